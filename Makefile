@@ -1,0 +1,120 @@
+# `make test` and `make demo` need only Go and a C compiler. The real servers also need Java 17 and Maven;
+# Elasticsearch 9 needs Java 21 to 25 beside it, which micromamba fetches if it is missing.
+
+.PHONY: help test lint test-services test-long chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+# Tools live in the user's cache, so that the module that users import does not depend on them.
+CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
+TOOLS := $(CACHE)/topo/bin
+
+# $(call install,PACKAGE,VERSION) builds a tool, unless that version of it is there.
+install = go version -m "$(TOOLS)/$(notdir $1)" 2>/dev/null | grep -q '^.mod.*[[:space:]]$2[[:space:]]' \
+	|| { echo "installing $(notdir $1) $2"; GOBIN="$(TOOLS)" go install $1@$2; }
+
+install-apidiff = $(call install,golang.org/x/exp/cmd/apidiff,v0.0.0-20261121134650-e1094eeca1b5)
+
+# Compiling buf takes minutes, so it comes from conda-forge, unless BUF names another.
+BUF_VERSION := 1.66.0
+BUF ?= $(CACHE)/topo/buf-$(BUF_VERSION)/bin/buf
+install-buf = command -v "$(BUF)" >/dev/null || micromamba create --yes --quiet --override-channels --channel conda-forge \
+	--prefix "$(CACHE)/topo/buf-$(BUF_VERSION)" buf=$(BUF_VERSION) && command -v "$(BUF)" >/dev/null \
+	|| { echo "cannot get buf: install micromamba, or name a buf with BUF=PATH" >&2; exit 1; }
+
+# The API that must keep working: the protos as one image, and each public package as Go's export data.
+BASELINE := .ci/baseline
+PUBLIC    = go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/internal(/|$$)'
+
+SERVICES := go run ./internal/testserver/services
+DEMO     := examples/logtopology/demo/demo.sh
+FUZZTIME ?= 30s
+
+# The test files that need real servers, their packages, and a pattern for the tests in them.
+SERVICE_FILES    = $(shell grep -rl --include='*_test.go' '^//go:build services' .)
+SERVICE_PACKAGES = $(filter-out ./internal/chaos/,$(sort $(dir $(SERVICE_FILES))))
+SERVICE_TESTS    = $(shell sed -nE 's/^func ((Test|Example)[A-Za-z0-9_]*).*/\1/p' $(SERVICE_FILES) | paste -sd '|' -)
+
+test: ## run the tests that need no server, with the race detector
+	go test -race ./...
+
+lint: ## check formatting, vet, lint, the API, and that what does not use Kafka builds without cgo
+	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on:" $$files >&2; exit 1; }
+	go vet -tags services ./...
+	@$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,v2.15.0)
+	"$(TOOLS)/golangci-lint" run
+	CGO_ENABLED=0 go build ./cmd/topo ./examples/wordcount
+	@$(MAKE) --no-print-directory compatible
+
+# apidiff exits with 0 whatever it finds. Export data begins with its package's path.
+compatible: ## check that the Go API and the protos keep all that the baseline has
+	@$(install-buf)
+	"$(BUF)" lint proto
+	"$(BUF)" breaking proto --against $(BASELINE)/proto.binpb
+	@$(install-apidiff)
+	@status=0; for old in $(BASELINE)/*.export; do \
+		package=$$(head -n 1 "$$old") && broken=$$("$(TOOLS)/apidiff" -incompatible "$$old" "$$package") && test -z "$$broken" \
+		|| { printf '%s would break programs that use it:\n%s\n' "$$package" "$$broken" >&2; status=1; }; \
+	done; exit $$status
+
+# -trimpath keeps this machine's paths out of the export data.
+baseline: ## make the present Go API and protos the baseline, so that what was added is checked too
+	@$(install-buf)
+	@$(install-apidiff)
+	@new=$$(mktemp -d) && trap 'rm -r "$$new"' EXIT && module=$$(go list -m) && packages=$$($(PUBLIC)) \
+	&& "$(BUF)" build proto --exclude-source-info -o "$$new/proto.binpb" \
+	&& for package in $$packages; do \
+		GOFLAGS=-trimpath "$(TOOLS)/apidiff" -w "$$new/$$(echo "$${package#$$module/}" | tr / -).export" "$$package" || exit; \
+	done && rm -rf $(BASELINE) && mkdir $(BASELINE) && cp "$$new"/* $(BASELINE)
+
+dist: ## build the archives, the .deb files and their checksums in dist/ (PLATFORMS='linux/amd64 ...' chooses)
+	@internal/dist/build.sh $(PLATFORMS)
+
+test-services: ## run the tests against real Kafka, HBase, etcd and Elasticsearch, in their short form
+	@$(SERVICES) run go test -race -tags services -count=1 -timeout 15m -run '^($(SERVICE_TESTS))$$' $(SERVICE_PACKAGES)
+	@$(MAKE) --no-print-directory chaos SHORT=1
+
+# It runs apart from the other tests: its daemons keep real leases, which a starved machine would let run out.
+chaos: ## put clusters through every fault under load (SEED=n repeats a run; RUN= and FAULTS= choose; SHORT=1 as in CI)
+	@TOPO_TEST_LONG=$(if $(SHORT),0,1) TOPO_CHAOS_SEED="$$SEED" TOPO_CHAOS_FAULTS="$$FAULTS" $(SERVICES) run \
+		go test -tags services -count=1 -timeout 40m -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./internal/chaos
+
+test-long: ## run every test at full size (LOGHUB_DIR names the Loghub files), then fuzz
+	TOPO_TEST_LONG=1 $(if $(LOGHUB_DIR),LOGHUB_DIR="$$(cd "$$LOGHUB_DIR" && pwd || echo "$$LOGHUB_DIR")") \
+		$(SERVICES) run go test -race -tags services -count=1 -p 1 -timeout 2h ./...
+	$(MAKE) fuzz
+
+fuzz: ## run each fuzz target for FUZZTIME
+	@grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ target; do \
+		echo "$$target in $${file%/*}"; \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
+	done
+
+# BENCH selects runs, as WORKLOAD/SYSTEM patterns; BENCHFLAGS can have -rounds N, -timed 8s and -profiles FOLDER.
+COMPARE = go test ./internal/bench/compare -run '^$$' -bench 'Compare/$(BENCH)' -benchtime 1x -timeout 3h
+
+bench: ## measure Topo beside Storm, Flink and bare limits, and write dist/bench.json and dist/bench.svg
+	$(COMPARE) -full -out "$(CURDIR)/dist" $(BENCHFLAGS)
+
+bench-topo: ## measure Topo and the limits alone, with no servers, in under a minute
+	$(COMPARE) -rounds 1 -timed 2s $(BENCHFLAGS)
+
+proto: ## regenerate the code in proto/
+	@$(install-buf)
+	@$(call install,google.golang.org/protobuf/cmd/protoc-gen-go,v1.36.12)
+	@$(call install,google.golang.org/grpc/cmd/protoc-gen-go-grpc,v1.6.2)
+	cd proto && PATH="$(TOOLS):$$PATH" "$(BUF)" generate
+
+services: ## start Kafka, HBase, etcd and Elasticsearch on loopback, with empty data, and leave them running
+	@$(SERVICES) start
+
+services-stop: ## stop them
+	@$(SERVICES) stop
+
+# Make hands LOGS to the script through the environment, so no shell expands the pattern on the way.
+demo: ## run the log topology on a local cluster (LOGS=glob reads your own files; KEEP=1 leaves it running)
+	@$(DEMO)
+
+demo-hbase: ## the same, through real Kafka and HBase
+	@$(SERVICES) run $(DEMO) hbase
