@@ -1,0 +1,216 @@
+package manual_test
+
+// The manual's Go fragments, with enough around each to compile. None of this is run.
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"os"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/bolt/elastic"
+	"github.com/topo/topo/bolt/hbase"
+	"github.com/topo/topo/bolt/kafka"
+	"github.com/topo/topo/bolt/window"
+	"github.com/topo/topo/logs"
+	"github.com/topo/topo/nimbus"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/spout"
+	"github.com/topo/topo/spout/http"
+	"github.com/topo/topo/spout/listen"
+	"github.com/topo/topo/supervisor"
+	"github.com/topo/topo/topology"
+)
+
+type (
+	Order   struct{ ID, Shop, Item, Customer string }
+	Click   struct{ User string }
+	Reading struct{ Value float64 }
+	Job     struct{ Receipt string }
+	Queue   struct {
+		Receive func(context.Context) (Job, error)
+		Delete  func(receipt string)
+	}
+)
+
+var (
+	t      *topology.Topology
+	orders topology.Stream[Order]
+)
+
+var counts = topology.NewState[string, int]("counts")
+
+func count(c *topology.Context, word string) error {
+	*counts.Update(c, word)++
+	return nil
+}
+
+func Example_state() {
+	var words topology.Stream[string]
+	itself := func(word string) string { return word }
+	topology.AddBolt(t, "count", topology.Fields(words, itself), bolt.Sink(count), topology.Keep(counts))
+}
+
+func Example_windows() {
+	var (
+		source            topology.SpoutFactory[Click, topology.Position]
+		newStore          topology.BoltFactory[window.Result[string, int64], topology.None]
+		userOf, clickUser func(Click) string
+		timeOf, clickTime func(Click) time.Time
+		orderUser         func(Order) string
+		orderTime         func(Order) time.Time
+	)
+	clicks := topology.AddSpout(t, "clicks", source, topology.Watermarks(timeOf, 5*time.Second))
+	byUser := window.Timed(clicks, userOf, timeOf)
+	counts := window.Count(t, "counts", byUser, window.Sliding(time.Hour, time.Minute), topology.Tasks(4))
+	topology.AddBolt(t, "store", counts.Results.Shuffle(), newStore) // gets window.Result{Key, Start, End, Value}
+
+	type mean struct{ Sum, N float64 } // exported fields, as for any state
+
+	average := window.Fold(
+		func(m *mean, r Reading) { m.Sum += r.Value; m.N++ },
+		func(m, later *mean) { m.Sum += later.Sum; m.N += later.N },
+		func(m *mean) float64 { return m.Sum / m.N })
+
+	joined := window.Join(t, "join",
+		window.Timed(clicks, clickUser, clickTime), window.Timed(orders, orderUser, orderTime), window.Session(30*time.Minute))
+	_, _ = average, joined
+}
+
+func Example_deadLetters() {
+	var archive interface {
+		Put(ctx context.Context, id string, doc []byte) error
+	}
+	var letters []topology.DeadLetter
+	topology.AddBolt(t, "keep", topology.DeadLetters(t).Shuffle(),
+		bolt.Sink(func(c *topology.Context, l topology.DeadLetter) error {
+			doc, err := json.Marshal(l) // without loss
+			if err != nil {
+				return topology.Permanent(err)
+			}
+			return topology.Unavailable(archive.Put(c.Context(), l.ID, doc))
+		}))
+
+	topology.AddReplay(t, "again", spout.Values(letters...)) // any spout of topology.DeadLetter
+}
+
+type archive struct{ db *sql.DB }
+
+func (a archive) Write(ctx context.Context, orders []Order) error {
+	batch, err := json.Marshal(orders)
+	if err != nil {
+		return topology.Permanent(err)
+	}
+	_, err = a.db.ExecContext(ctx, `INSERT OR REPLACE INTO orders SELECT value ->> 'ID', value FROM json_each(?)`, string(batch))
+	return topology.Unavailable(err) // which is nil if err is
+}
+
+func (a archive) Close() error { return a.db.Close() }
+
+func openArchive(context.Context, topology.Task) (archive, error) {
+	db, err := sql.Open("sqlite", os.Getenv("ARCHIVE"))
+	return archive{db}, err
+}
+
+type jobSpout struct{ queue *Queue }
+
+func (s jobSpout) Next(ctx context.Context) (Job, string, error) {
+	job, err := s.queue.Receive(ctx)
+	return job, job.Receipt, topology.Unavailable(err)
+}
+
+func (s jobSpout) Ack(receipt string) { s.queue.Delete(receipt) }
+
+func Example_connectors() {
+	topology.AddBolt(t, "archive", orders.Shuffle(), bolt.Batch(bolt.BatchConfig[Order]{}, openArchive))
+	var _ topology.Spout[Job, string] = jobSpout{}
+}
+
+func Example_hbase() {
+	cfg := hbase.Config{
+		ZooKeeper: "zk1:2181,zk2:2181,zk3:2181",
+		Create:    &hbase.TableSpec{Families: []string{"d"}, TTL: 180 * 24 * time.Hour, Compression: "gz"},
+	}
+	topology.AddBolt(t, "store", orders.Shuffle(), hbase.Bolt(cfg, func(o Order) (hbase.Row, error) {
+		return hbase.Row{
+			Table: "orders:" + o.Shop,
+			Key:   []byte(o.ID),
+			Cells: []hbase.Cell{{Family: "d", Qualifier: "item", Value: []byte(o.Item)}},
+		}, nil
+	}))
+}
+
+func Example_elasticsearch() {
+	cfg := elastic.Config{URLs: []string{"https://es1:9200", "https://es2:9200"}, CAFile: "/etc/topo/es-ca.pem"}
+	topology.AddBolt(t, "store", orders.Shuffle(), elastic.Bolt(cfg, func(o Order) (elastic.Document, error) {
+		source, err := json.Marshal(o)
+		return elastic.Document{Index: "orders-" + o.Shop, ID: o.ID, Source: source}, topology.Permanent(err)
+	}))
+}
+
+func Example_writingKafka() {
+	cfg := kafka.Config{Brokers: "localhost:9092", Topic: "orders"}
+	byCustomer := topology.Fields(orders, func(o Order) string { return o.Customer })
+	topology.AddBolt(t, "publish", byCustomer, kafka.Bolt(cfg, func(o Order) (kafka.Record, error) {
+		value, err := json.Marshal(o)
+		return kafka.Record{Key: []byte(o.Customer), Value: value}, topology.Permanent(err)
+	}), topology.Tasks(2))
+}
+
+func Example_http() {
+	lines := topology.AddSpout(t, "in", http.Spout(listen.Config{Addr: "7670"}), topology.OnHost(nil))
+	_ = lines
+}
+
+func enrich(c *topology.Context, r logs.Record, out topology.Stream[logs.Record]) error {
+	if level, _ := r.Field("level"); level == "ERROR" {
+		r = r.WithField("page", "yes")
+	}
+	out.Emit(c, r)
+	return nil
+}
+
+func Example_logs() {
+	var source *logs.Source
+	parsed := source.Parse(t, source.Group(source.Read(t)))
+	cleaned := source.Clean(t, parsed)
+	cleaned = topology.AddBolt(t, source.Name()+".enrich", source.Group(cleaned), bolt.Func(enrich))
+	_ = cleaned
+}
+
+type enricher struct {
+	misses  topology.Counter
+	lookups topology.Histogram
+}
+
+func newEnricher(_ context.Context, task topology.Task) (*enricher, error) {
+	task.SetGauge("cached", 0)
+	return &enricher{
+		misses:  task.Counter("misses"),                      // misses.Add(1)
+		lookups: task.Histogram("lookup_seconds", 0.001, 10), // lookups.Observe(took.Seconds())
+	}, nil
+}
+
+var _, _ = newEnricher, embed
+
+//nolint:errcheck // the fragment leaves out how a service waits for its goroutines
+func embed(ctx context.Context, conn *grpc.ClientConn, etcd, args []string, build func([]string) *topology.Topology) error {
+	go nimbus.Run(ctx, nimbus.Config{Etcd: etcd, Dir: "data/nimbus"})
+	go supervisor.Run(ctx, supervisor.Config{Etcd: etcd, Dir: "data/host",
+		Work: func(ctx context.Context, job supervisor.Job) error {
+			return topology.Work(ctx, build(job.Args), job.Ticket)
+		}})
+
+	// Once the supervisor has called Config.Ready:
+	graph, err := build(args).Graph()
+	if err != nil {
+		return err
+	}
+	_, err = topov1.NewNimbusClient(conn).Submit(ctx, &topov1.SubmitRequest{
+		Graph: graph, Program: &topov1.Program{Args: args}})
+	return err
+}

@@ -1,0 +1,111 @@
+// Package proxytest puts a TCP proxy before a server, so that a test can break the connections to it.
+package proxytest
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"sync"
+	"testing"
+)
+
+// A Proxy forwards TCP connections to a server. One that is shared can so give each test an outage of its own.
+type Proxy struct {
+	listener net.Listener
+
+	mu       sync.Mutex
+	to       string
+	life     context.Context // of the connections; it has ended during an outage
+	end      context.CancelFunc
+	rewrites [][2][]byte
+}
+
+// New starts a proxy on the listener, which lasts as long as the test. It forwards nothing until [Proxy.ForwardTo].
+func New(t testing.TB, listener net.Listener) *Proxy {
+	p := &Proxy{listener: listener}
+	p.mend()
+	var running sync.WaitGroup
+	running.Go(func() {
+		for conn, err := p.listener.Accept(); err == nil; conn, err = p.listener.Accept() {
+			running.Go(func() { p.forward(conn) })
+		}
+	})
+	t.Cleanup(func() {
+		_ = p.listener.Close()
+		p.Cut()
+		running.Wait()
+	})
+	return p
+}
+
+// ForwardTo sets the address to which new connections go.
+func (p *Proxy) ForwardTo(address string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.to = address
+}
+
+// Addr returns the address to give a client.
+func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// Port returns the port of Addr.
+func (p *Proxy) Port() int { return p.listener.Addr().(*net.TCPAddr).Port }
+
+// Rewrite replaces some bytes with as many others in what the server sends, on connections made from now on. It is
+// for servers that tell a client their own address, which would lead it round the proxy. Such replies are small, and
+// arrive in one read.
+func (p *Proxy) Rewrite(from, to []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.rewrites = append(p.rewrites, [2][]byte{from, to})
+}
+
+// Cut breaks every connection, and each new one until the result is called.
+func (p *Proxy) Cut() (mend func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.end()
+	return p.mend
+}
+
+func (p *Proxy) mend() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.life, p.end = context.WithCancel(context.Background())
+}
+
+func (p *Proxy) forward(client net.Conn) {
+	defer client.Close()
+	p.mu.Lock()
+	ctx, cancel := context.WithCancel(p.life)
+	to, rewrites := p.to, p.rewrites
+	p.mu.Unlock()
+	defer cancel()
+
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", to)
+	if err != nil {
+		return
+	}
+	pipe := func(dst, src net.Conn, rewrites [][2][]byte) {
+		defer cancel() // any end of one direction ends both
+		for buffer := make([]byte, 256<<10); ; {
+			n, err := src.Read(buffer)
+			if err != nil || ctx.Err() != nil {
+				return
+			}
+			data := buffer[:n]
+			for _, r := range rewrites {
+				data = bytes.ReplaceAll(data, r[0], r[1])
+			}
+			if _, err := dst.Write(data); err != nil {
+				return
+			}
+		}
+	}
+	var pipes sync.WaitGroup
+	pipes.Go(func() { pipe(server, client, nil) })
+	pipes.Go(func() { pipe(client, server, rewrites) })
+	<-ctx.Done()
+	_, _ = client.Close(), server.Close()
+	pipes.Wait()
+}

@@ -1,0 +1,130 @@
+package testserver
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/gofrs/flock"
+)
+
+// cacheDir returns a folder of Topo's in the user's cache, and creates it if need be.
+func cacheDir(name string) (string, error) {
+	root, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(root, "topo", name)
+	return dir, os.MkdirAll(dir, 0o750)
+}
+
+// lock waits for an exclusive lock on a file.
+func lock(ctx context.Context, path string) (unlock func(), err error) {
+	l := flock.New(path)
+	if _, err := l.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	return func() { _ = l.Unlock() }, nil
+}
+
+// cached returns the folder that fill made for this name and recipe, and calls fill if there is none yet.
+// One process fills at a time, and the folder gets its name only when it is whole.
+func cached(ctx context.Context, name, recipe string, fill func(dir string) error) (string, error) {
+	root, err := cacheDir("servers")
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(root, fmt.Sprintf("%s-%08x", name, uint32(xxhash.Sum64String(recipe))))
+	unlock, err := lock(ctx, dir+".lock")
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	if _, err := os.Stat(dir); err == nil {
+		return dir, nil
+	}
+	partial := dir + ".partial"
+	if err := emptyDir(partial); err != nil {
+		return "", err
+	}
+	if err := fill(partial); err != nil {
+		return "", fmt.Errorf("fetch %s: %w", name, err)
+	}
+	return dir, os.Rename(partial, dir)
+}
+
+// fetchJars returns a folder whose lib holds Maven artifacts (group:artifact:version) and all that they need to run.
+func fetchJars(ctx context.Context, name string, artifacts ...string) (string, error) {
+	var pom strings.Builder
+	pom.WriteString("<project><modelVersion>4.0.0</modelVersion>\n" +
+		"<groupId>topo</groupId><artifactId>" + name + "</artifactId><version>0</version>\n<dependencies>\n")
+	for _, a := range artifacts {
+		part := strings.Split(a, ":")
+		fmt.Fprintf(&pom, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n",
+			part[0], part[1], part[2])
+	}
+	pom.WriteString("</dependencies></project>\n")
+
+	return cached(ctx, name, pom.String(), func(dir string) error {
+		if err := writeFile(dir, "pom.xml", pom.String()); err != nil {
+			return err
+		}
+		return maven(ctx, dir, "dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=lib")
+	})
+}
+
+// FetchJars returns a folder of Maven artifacts (group:artifact:version) and all that they need to run.
+func FetchJars(ctx context.Context, name string, artifacts ...string) (string, error) {
+	dir, err := fetchJars(ctx, name, artifacts...)
+	return filepath.Join(dir, "lib"), err
+}
+
+// Fetch downloads what Kafka, HBase and Elasticsearch need, so that they can be started where there is no network.
+func Fetch(ctx context.Context) error {
+	for _, k := range []*kind{kafkaKind, hbaseKind, elasticsearchKind} {
+		if _, err := k.fetch(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := findJava(ctx, elasticsearch9.oldestJava, elasticsearch9.newestJava)
+	return err
+}
+
+// maven runs Maven in a folder that is being cached. Its local repository is not safe for two runs at once.
+func maven(ctx context.Context, dir string, args ...string) error {
+	unlock, err := lock(ctx, filepath.Join(filepath.Dir(dir), "maven.lock"))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return runIn(ctx, dir, append([]string{"mvn", "--batch-mode", "--quiet"}, args...)...)
+}
+
+// jars is the class path of a folder from fetchJars.
+func jars(dir string) string { return filepath.Join(dir, "lib", "*") }
+
+// runIn runs a command to its end. The error carries its output.
+func runIn(ctx context.Context, dir string, argv ...string) error {
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Dir = dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", argv[0], err, out)
+	}
+	return nil
+}
+
+func writeFile(dir, name, text string) error {
+	return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)
+}
+
+func emptyDir(dir string) error {
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	return os.MkdirAll(dir, 0o750)
+}

@@ -1,0 +1,64 @@
+package testserver
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"testing"
+)
+
+// EtcdAddr is the client address of the shared etcd.
+const EtcdAddr = "127.0.0.1:12379"
+
+const (
+	etcdModule  = "go.etcd.io/etcd/server/v3"
+	etcdVersion = "v3.7.4"
+)
+
+// StartEtcd starts a private etcd of one member.
+func StartEtcd(t testing.TB) *Server {
+	t.Helper()
+	return startPrivate(t, etcdKind)
+}
+
+// EtcdProgram returns the path of etcd, for a test that lays out a cluster of its own.
+func EtcdProgram(t testing.TB) string {
+	t.Helper()
+	dir, err := buildEtcd(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(dir, "etcd")
+}
+
+var etcdKind = &kind{
+	name:  "etcd",
+	ports: []int{12379, 12380}, // clients, peers
+	fetch: buildEtcd,
+	command: func(in *instance) []string {
+		clients, peers := "http://"+loopback(in.ports[0]), "http://"+loopback(in.ports[1])
+		return []string{
+			filepath.Join(in.program, "etcd"), "--data-dir=data", "--log-level=warn",
+			"--listen-client-urls=" + clients, "--advertise-client-urls=" + clients,
+			"--listen-peer-urls=" + peers, "--initial-advertise-peer-urls=" + peers, "--initial-cluster=default=" + peers,
+		}
+	},
+	probe: probeEtcd,
+}
+
+// buildEtcd builds in a module made for the purpose: `go install` refuses etcd's, which has replace directives.
+func buildEtcd(ctx context.Context) (string, error) {
+	goMod := fmt.Sprintf("module etcd\n\ngo 1.26.0\n\nrequire %s %s\n", etcdModule, etcdVersion)
+	return cached(ctx, "etcd", goMod, func(dir string) error {
+		if err := writeFile(dir, "go.mod", goMod); err != nil {
+			return err
+		}
+		return runIn(ctx, dir, "go", "build", "-mod=mod", "-buildvcs=false", "-o", "etcd", etcdModule)
+	})
+}
+
+// probeEtcd asks for /health, which makes a linearizable read.
+func probeEtcd(ctx context.Context, in *instance) error {
+	return get(ctx, http.DefaultClient, "http://"+in.addr()+"/health")
+}

@@ -1,0 +1,191 @@
+package testserver
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	readyTimeout = 5 * time.Minute // generous: a busy machine can slow a JVM's start tenfold
+	probeTimeout = 5 * time.Second
+	probePause   = 200 * time.Millisecond
+)
+
+// An instance is one server's program, folder and ports. It outlives the processes that serve it.
+type instance struct {
+	kind    *kind
+	program string // the folder from kind.fetch
+	dir     string // settings, data and log
+	ports   []int
+}
+
+// newInstance fetches the program and sets up dir, which loses whatever it held.
+func newInstance(ctx context.Context, k *kind, dir string, ports []int) (*instance, error) {
+	program, err := k.fetch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := emptyDir(dir); err != nil {
+		return nil, err
+	}
+	in := &instance{kind: k, program: program, dir: dir, ports: ports}
+	if k.setUp != nil {
+		if err := k.setUp(ctx, in); err != nil {
+			return nil, fmt.Errorf("set up %s: %w", k.name, err)
+		}
+	}
+	return in, nil
+}
+
+func (in *instance) addr() string { return loopback(in.ports[0]) }
+
+func (in *instance) logPath() string { return filepath.Join(in.dir, "server.log") }
+
+// logTail returns the last lines of the server's output, for an error message.
+func (in *instance) logTail() string {
+	log, err := os.ReadFile(in.logPath())
+	if err != nil {
+		return err.Error()
+	}
+	lines := strings.Split(string(log), "\n")
+	return strings.Join(lines[max(0, len(lines)-40):], "\n")
+}
+
+// A lifetime says whether a server outlives the process that starts it.
+type lifetime bool
+
+const (
+	detached lifetime = false
+	tethered lifetime = true
+)
+
+// tetherScript becomes the server, and leaves beside it a watcher that kills their process group when descriptor 3
+// reaches its end. That is a pipe from the parent, which the kernel closes however the parent dies.
+const tetherScript = `(read -r _ <&3; kill -KILL 0) 4<&- & exec "$@" 3<&-`
+
+// A process is a running server, in a session of its own.
+type process struct {
+	*os.Process
+	exited chan struct{} // closed when the process has been reaped
+}
+
+// launch starts the server. If inherit is not nil, the server holds that file open for as long as it lives.
+func (in *instance) launch(life lifetime, inherit *os.File) (*process, error) {
+	if err := checkFree(in.ports...); err != nil {
+		return nil, fmt.Errorf("start %s: %w", in.kind.name, err)
+	}
+	log, err := os.OpenFile(in.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	watched, tether, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer watched.Close()
+
+	argv := in.kind.command(in)
+	if life == tethered {
+		argv = append([]string{"sh", "-c", tetherScript, "sh"}, argv...)
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = in.dir, log, log
+	cmd.ExtraFiles = []*os.File{watched, inherit}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		_ = tether.Close()
+		return nil, fmt.Errorf("start %s: %w", in.kind.name, err)
+	}
+	p := &process{Process: cmd.Process, exited: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // a server ends by a signal, or else its log says why
+		_ = tether.Close()
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+// kill ends the process and those that it started, if it still runs, and waits for it.
+func (p *process) kill() {
+	select {
+	case <-p.exited:
+	default:
+		_ = syscall.Kill(-p.Pid, syscall.SIGKILL)
+		<-p.exited
+	}
+}
+
+// signal signals the server itself, which is p unless p is only its launcher.
+func (in *instance) signal(p *process, sig syscall.Signal) error {
+	if in.kind.pidFile == "" {
+		return p.Signal(sig)
+	}
+	text, err := os.ReadFile(filepath.Join(in.dir, in.kind.pidFile))
+	if err != nil {
+		return err
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if group, _ := syscall.Getpgid(pid); err != nil || group != p.Pid {
+		return fmt.Errorf("%s does not name a process of the server's", in.kind.pidFile)
+	}
+	return syscall.Kill(pid, sig)
+}
+
+// awaitReady probes the server until it answers, and kills it if it never does.
+func (in *instance) awaitReady(ctx context.Context, p *process) error {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	for {
+		err := in.probe(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(probePause):
+		case <-p.exited:
+			return fmt.Errorf("%s exited while starting; %s ends:\n%s", in.kind.name, in.logPath(), in.logTail())
+		case <-ctx.Done():
+			p.kill()
+			return fmt.Errorf("%s did not become ready (%w): %w; %s ends:\n%s",
+				in.kind.name, ctx.Err(), err, in.logPath(), in.logTail())
+		}
+	}
+}
+
+func (in *instance) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	return in.kind.probe(ctx, in)
+}
+
+// get succeeds if a URL answers 200.
+func get(ctx context.Context, client *http.Client, url string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	req.Close = true
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("GET %s: %s", req.URL.Path, resp.Status)
+	}
+	return nil
+}
+
+// java returns a command line for a JVM that listens on IPv4 only and leaves nothing behind when it is killed.
+func java(args ...string) []string {
+	return append([]string{"java", "-Djava.net.preferIPv4Stack=true", "-XX:-UsePerfData"}, args...)
+}

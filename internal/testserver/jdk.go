@@ -1,0 +1,62 @@
+package testserver
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+)
+
+// findJava returns the home of a Java whose major version is from oldest to newest. If the machine has none, it
+// fetches the newest from conda-forge.
+func findJava(ctx context.Context, oldest, newest int) (string, error) {
+	for _, home := range javaHomes() {
+		if v := javaVersion(home); oldest <= v && v <= newest {
+			return home, nil
+		}
+	}
+	if _, err := exec.LookPath("micromamba"); err != nil {
+		return "", fmt.Errorf("found no Java from version %d to %d: install one, or micromamba, which can fetch it",
+			oldest, newest)
+	}
+	spec := "openjdk=" + strconv.Itoa(newest)
+	dir, err := cached(ctx, "openjdk", spec, func(dir string) error {
+		return runIn(ctx, dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
+			"--override-channels", "--channel", "conda-forge", spec)
+	})
+	return filepath.Join(dir, "env", "lib", "jvm"), err
+}
+
+// javaHomes lists the folders that may hold a Java, the user's own choices first.
+func javaHomes() []string {
+	var homes []string
+	if home := os.Getenv("JAVA_HOME"); home != "" {
+		homes = append(homes, home)
+	}
+	if program, err := exec.LookPath("java"); err == nil {
+		if program, err = filepath.EvalSymlinks(program); err == nil {
+			homes = append(homes, filepath.Dir(filepath.Dir(program)))
+		}
+	}
+	for _, pattern := range []string{"/usr/lib/jvm/*", "/Library/Java/JavaVirtualMachines/*/Contents/Home"} {
+		found, _ := filepath.Glob(pattern) // the patterns are well formed
+		homes = append(homes, found...)
+	}
+	return homes
+}
+
+var javaRelease = regexp.MustCompile(`(?m)^JAVA_VERSION="(\d+)`)
+
+// javaVersion returns the major version of the Java in home, or 0 if there is none.
+func javaVersion(home string) int {
+	release, _ := os.ReadFile(filepath.Join(home, "release"))
+	match := javaRelease.FindSubmatch(release)
+	if match == nil {
+		return 0
+	}
+	version, _ := strconv.Atoi(string(match[1]))
+	return version
+}

@@ -1,0 +1,113 @@
+package testserver
+
+import (
+	"context"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const stopTimeout = 3 * time.Minute
+
+// A Server is a server of one test's own, on free ports. It is killed and its data removed when the test ends, and it
+// dies with the test's process. Its methods fail the test on error, so call them on the test's goroutine.
+type Server struct {
+	t        testing.TB
+	instance *instance
+	process  *process
+}
+
+func startPrivate(t testing.TB, k *kind) *Server {
+	t.Helper()
+	ports := make([]int, len(k.ports))
+	for i := range ports {
+		ports[i] = reservePort(t)
+	}
+	// Not t.TempDir: that holds the test's name, whose commas and other marks mean something in servers' settings.
+	dir, err := os.MkdirTemp("", "topo-"+k.name+"-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	in, err := newInstance(t.Context(), k, dir, ports)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &Server{t: t, instance: in}
+	t.Cleanup(func() {
+		s.Kill()
+		if t.Failed() {
+			t.Logf("the log of %s ends:\n%s", k.name, in.logTail())
+		}
+	})
+	s.Start()
+	return s
+}
+
+// Addr returns the address that clients are given. For HBase that is ZooKeeper's.
+func (s *Server) Addr() string { return s.instance.addr() }
+
+// Start runs a stopped or killed server again, with the same ports and data, and waits until it is ready.
+func (s *Server) Start() {
+	s.t.Helper()
+	if s.process != nil {
+		s.t.Fatalf("%s is already running", s.instance.kind.name)
+	}
+	p, err := s.instance.launch(tethered, nil)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.process = p
+	if err := s.instance.awaitReady(context.Background(), p); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// Kill ends the server with SIGKILL, if it runs, and waits until it is gone.
+func (s *Server) Kill() {
+	if s.process != nil {
+		s.process.kill()
+		s.process = nil
+		ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+		defer cancel()
+		if err := awaitFree(ctx, s.instance.ports...); err != nil {
+			s.t.Error(err)
+		}
+	}
+}
+
+// Stop asks the server to shut down, with SIGTERM, and waits until it has.
+func (s *Server) Stop() {
+	s.t.Helper()
+	s.Resume()
+	s.signal(syscall.SIGTERM)
+	select {
+	case <-s.process.exited:
+		s.process = nil
+	case <-time.After(stopTimeout):
+		s.t.Fatalf("%s still runs %v after SIGTERM", s.instance.kind.name, stopTimeout)
+	}
+}
+
+// Pause freezes the server: its connections stay open, and it answers nothing.
+func (s *Server) Pause() {
+	s.t.Helper()
+	s.signal(syscall.SIGSTOP)
+}
+
+// Resume lets a paused server go on.
+func (s *Server) Resume() {
+	s.t.Helper()
+	s.signal(syscall.SIGCONT)
+}
+
+func (s *Server) signal(sig syscall.Signal) {
+	s.t.Helper()
+	if s.process == nil {
+		s.t.Fatalf("%s is not running", s.instance.kind.name)
+	}
+	if err := s.instance.signal(s.process, sig); err != nil {
+		s.t.Fatalf("signal %s: %v", s.instance.kind.name, err)
+	}
+}

@@ -1,0 +1,75 @@
+package testserver
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+)
+
+const seaweedVersion = "4.18"
+
+// What a private S3 server has: one bucket, and one user.
+const (
+	S3Bucket    = "topo"
+	S3AccessKey = "tester"
+	S3SecretKey = "not-a-secret"
+)
+
+// StartS3 starts a private SeaweedFS. Its address is that of its S3 gateway.
+func StartS3(t testing.TB) *Server {
+	t.Helper()
+	return startPrivate(t, s3Kind)
+}
+
+// s3Services are the servers within SeaweedFS, each of which has a port for HTTP and then one for gRPC.
+var s3Services = []string{"s3", "master", "volume", "filer"}
+
+var s3Kind = &kind{
+	name:  "seaweedfs",
+	ports: make([]int, 2*len(s3Services)),
+	fetch: func(ctx context.Context) (string, error) {
+		const spec = "seaweedfs=" + seaweedVersion
+		return cached(ctx, "seaweedfs", spec, func(dir string) error {
+			return runIn(ctx, dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
+				"--override-channels", "--channel", "conda-forge", spec)
+		})
+	},
+	setUp: func(_ context.Context, in *instance) error {
+		return writeFile(in.dir, "s3.json", fmt.Sprintf(`{"identities": [{"name": "tester", "actions": ["Admin"],
+			"credentials": [{"accessKey": %q, "secretKey": %q}]}]}`, S3AccessKey, S3SecretKey))
+	},
+	command: func(in *instance) []string {
+		argv := []string{
+			filepath.Join(in.program, "env", "bin", "weed"), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+			"-s3", "-s3.config=s3.json", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0",
+			"-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock", "-master.telemetry=false",
+			"-master.electionTimeout=1s", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.preStopSeconds=0",
+		}
+		for i, service := range s3Services {
+			argv = append(argv, "-"+service+".port="+strconv.Itoa(in.ports[2*i]),
+				"-"+service+".port.grpc="+strconv.Itoa(in.ports[2*i+1]))
+		}
+		return argv
+	},
+	probe: probeS3,
+}
+
+// probeS3 makes the bucket, and writes to it.
+func probeS3(ctx context.Context, in *instance) error {
+	client, err := minio.New(in.addr(), &minio.Options{
+		Creds: credentials.NewStaticV4(S3AccessKey, S3SecretKey, ""), MaxRetries: 1,
+	})
+	if err != nil {
+		return err
+	}
+	_ = client.MakeBucket(ctx, S3Bucket, minio.MakeBucketOptions{}) // it may exist; the write tells
+	data := make([]byte, 64<<10)                                    // too much to be kept without a volume
+	_, err = client.PutObject(ctx, S3Bucket, "probe", bytes.NewReader(data), int64(len(data)), minio.PutObjectOptions{})
+	return err
+}

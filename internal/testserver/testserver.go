@@ -1,0 +1,69 @@
+// Package testserver runs the real servers that Topo's connectors are tested against, on loopback and without Docker.
+//
+// Shared servers listen on fixed ports and are started by `make services` (see [Up]). Tests use them side by side,
+// under names from [UniqueName]. A test that stops or damages a server starts a private one instead: see [Server].
+//
+// Each server is described by one kind, in a file of its own. Adding a server is adding such a file, and a place in
+// sharedKinds if `make services` should run it.
+package testserver
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+// A kind says how to fetch, set up, run and probe one sort of server.
+type kind struct {
+	name string
+	// ports are those of the shared instance, the clients' port first. A private instance gets as many free ones.
+	ports []int
+	// pidFile, if command starts the server as its child, is where in the instance's folder the server writes its pid.
+	pidFile string
+	// fetch returns the folder that holds the server's program, downloading it on first use.
+	fetch func(context.Context) (string, error)
+	// setUp fills an instance's empty folder. It may be nil.
+	setUp func(context.Context, *instance) error
+	// command runs the server in the foreground.
+	command func(*instance) []string
+	// probe makes one real call, which succeeds only once the server can serve a test.
+	probe func(context.Context, *instance) error
+}
+
+// Long reports whether tests should run at full size, as they do under `make test-long`.
+func Long() bool { return os.Getenv("TOPO_TEST_LONG") == "1" }
+
+// Patience bounds a test's wait for real processes. It is far above what any takes.
+const Patience = 5 * time.Minute
+
+// Eventually waits until probe returns nil, and fails the test with its last error after [Patience].
+func Eventually(t testing.TB, probe func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for err := probe(); err != nil; err = probe() {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up: %v", err)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+// Build builds programs into dir as users build them, without the race detector. The arguments are go build's.
+func Build(dir string, args ...string) error {
+	return runIn(context.Background(), ".", append([]string{"go", "build", "-o", dir}, args...)...)
+}
+
+// UniqueName returns a new name of lower-case letters and digits, for a topic, a group, a table or a key prefix.
+// It begins with the test's name, so that what a test leaves on a shared server can be traced.
+func UniqueName(t testing.TB) string {
+	letters := strings.Map(func(r rune) rune {
+		if r < 'a' || r > 'z' {
+			return -1
+		}
+		return r
+	}, strings.ToLower(t.Name()))
+	return letters[:min(len(letters), 24)] + strings.ToLower(rand.Text()[:10])
+}
