@@ -1,0 +1,68 @@
+package codec
+
+import (
+	"fmt"
+	"strings"
+)
+
+// shape writes t much as Go would, without the names of types. Field names stay, since swapping two fields of one
+// type changes what the bytes mean. A named composite type is labelled "#n=" where it first occurs and is "#n" after
+// that, which keeps recursive types finite.
+func (t *Type) shape() string {
+	s := shaper{labels: map[*Type]int{}}
+	s.write(t)
+	return s.String()
+}
+
+type shaper struct {
+	strings.Builder
+	labels map[*Type]int
+}
+
+func (s *shaper) write(t *Type) {
+	if n, ok := s.labels[t]; ok {
+		fmt.Fprintf(s, "#%d", n)
+		return
+	}
+	if t.Go.Name() != "" && (t.Elem != nil || t.Kind == Struct) {
+		s.labels[t] = len(s.labels) + 1
+		fmt.Fprintf(s, "#%d=", s.labels[t])
+	}
+	switch t.Kind {
+	case Bool, String:
+		s.WriteString(t.Go.Kind().String())
+	case Number:
+		fmt.Fprintf(s, "%s%d", strings.TrimRight(t.Go.Kind().String(), "0123456789"), t.Go.Bits())
+	case Bytes:
+		s.WriteString("bytes")
+	case Time:
+		s.WriteString("time")
+	case Proto:
+		fmt.Fprintf(s, "proto(%s)", t.message.FullName())
+	case Binary:
+		fmt.Fprintf(s, "binary(%s)", t.Go)
+	case Array:
+		fmt.Fprintf(s, "[%d]", t.Go.Len())
+	case Slice:
+		s.WriteString("[]")
+	case Pointer:
+		s.WriteString("*")
+	case Map:
+		s.WriteString("map[")
+		s.write(t.Key)
+		s.WriteString("]")
+	case Struct:
+		s.WriteString("{")
+		for i, f := range t.Fields {
+			if i > 0 {
+				s.WriteString("; ")
+			}
+			s.WriteString(f.Name + " ")
+			s.write(f.Type)
+		}
+		s.WriteString("}")
+	}
+	if t.Elem != nil {
+		s.write(t.Elem)
+	}
+}

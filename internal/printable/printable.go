@@ -1,0 +1,51 @@
+// Package printable makes text from users and workers safe to show on a terminal.
+package printable
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Line returns s as one line, with control characters and invalid bytes written as Go escapes.
+func Line(s string) string { return escape(s, "") }
+
+// Text is like Line, but keeps newlines and tabs.
+func Text(s string) string { return escape(s, "\n\t") }
+
+// JSON rewrites the control characters that JSON allows inside strings as \u escapes. The document's meaning
+// stays the same.
+func JSON(doc string) string {
+	var b strings.Builder
+	for _, r := range doc {
+		if r > '~' && controls(r) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+func escape(s, keep string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		invalid := r == utf8.RuneError && size == 1
+		if invalid || controls(r) && !strings.ContainsRune(keep, r) {
+			quoted := strconv.QuoteToASCII(s[:size])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		} else {
+			b.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// controls reports whether r steers a terminal, or reorders the text around it.
+func controls(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
