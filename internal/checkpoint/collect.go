@@ -1,0 +1,61 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// keptLatest is how many of the latest checkpoints are kept.
+const keptLatest = 3
+
+// Collect deletes the records that are no longer kept, and then the parts that no kept record names. It follows a
+// Commit, and no part of the next checkpoint may have been written yet.
+//
+// It leaves alone what a later owner may have written, since this one may have been superseded a moment ago.
+func (l *Log) Collect(ctx context.Context) error {
+	l.kept = l.owner.withWayBack(retain(l.kept), l.kept)
+	needed := map[string]bool{}
+	for _, c := range l.kept {
+		needed[recordName(c.Number)] = true
+		for p := range c.parts() {
+			needed[p.Name] = true
+		}
+	}
+	for _, wantRecords := range []bool{true, false} {
+		var errs []error
+		for _, name := range l.names {
+			number, ours := numberOf(name)
+			if ours && number <= l.last && !needed[name] && (name == recordName(number)) == wantRecords {
+				errs = append(errs, l.store.Delete(ctx, name))
+			}
+		}
+		if err := errors.Join(errs...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// retain chooses the checkpoints to keep. The latest few share most of their parts, and one damaged part would spoil
+// them all. So it also keeps the newest that shares none with the latest, and the oldest that does, to take its place.
+func retain(all []*Checkpoint) []*Checkpoint {
+	if len(all) <= keptLatest {
+		return all
+	}
+	inLatest := map[string]bool{}
+	for p := range all[len(all)-1].parts() {
+		inLatest[p.Name] = true
+	}
+	shares := func(c *Checkpoint) bool {
+		return slices.ContainsFunc(slices.Collect(c.parts()), func(p Part) bool { return inLatest[p.Name] })
+	}
+	heir := slices.IndexFunc(all, shares)
+	var kept []*Checkpoint
+	for i, c := range all {
+		if i >= len(all)-keptLatest || i == heir || i == heir-1 {
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,75 @@
+package deadletter
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+)
+
+// locked calls f while it holds the lock of a folder, which every change to its segments needs.
+func locked(dir string, f func() error) error {
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	return errors.Join(f(), lock.Unlock())
+}
+
+// segments returns the names of a folder's segments, oldest first. A missing folder has none.
+func segments(dir string) ([]segmentName, error) {
+	entries, err := os.ReadDir(dir)
+	var names []segmentName
+	for _, e := range entries {
+		if name, ok := parseName(e.Name()); ok {
+			names = append(names, name)
+		}
+	}
+	return names, unlessGone(err)
+}
+
+func unlessGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Size returns the bytes in a folder's segments. Those of its queue are apart, so that a replay can always fail again.
+func Size(dir string) (total int64, err error) {
+	names, err := segments(dir)
+	for _, name := range names {
+		info, statErr := os.Stat(filepath.Join(dir, name.String()))
+		if statErr == nil {
+			total += info.Size()
+		}
+		err = errors.Join(err, unlessGone(statErr))
+	}
+	return total, err
+}
+
+// makeDir is os.MkdirAll, but it also makes each new folder's name durable.
+func makeDir(dir string) error {
+	dir = filepath.Clean(dir)
+	parent := filepath.Dir(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func syncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}

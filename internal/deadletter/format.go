@@ -1,0 +1,97 @@
+package deadletter
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"hash/crc32"
+	"regexp"
+	"strconv"
+
+	"github.com/topo/topo/internal/stored"
+)
+
+const (
+	suffix  = ".letters"
+	magic   = "TOPODEAD"
+	version = 1
+
+	headerBytes = len(magic) + 4 + 4        // magic, version, checksum of both
+	frameBytes  = len(marker{}) + 4 + 4 + 4 // marker, length, checksum of the letter, checksum of those three
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
+
+// seal appends the checksum of b[from:].
+func seal(b []byte, from int) []byte {
+	return binary.BigEndian.AppendUint32(b, checksum(b[from:]))
+}
+
+// sealed reports whether b ends with the checksum of the rest.
+func sealed(b []byte) bool {
+	n := len(b) - 4
+	return binary.BigEndian.Uint32(b[n:]) == checksum(b[:n])
+}
+
+// A marker identifies a Writer and starts each of its records, so that a reader can find the next one after damage.
+// It is random so that no tuple, not even one that holds a copy of another segment, passes for a record; and it is
+// in the file's name so that no damage inside the file can lose it.
+type marker [8]byte
+
+// A segmentName is the content of a segment's file name. Names sort by start, then in each Writer's order.
+type segmentName struct {
+	start  int64 // the Unix time of the first letter, in nanoseconds
+	marker marker
+	serial uint32
+}
+
+func (n segmentName) String() string {
+	return fmt.Sprintf("%019d-%x-%08x%s", n.start, n.marker, n.serial, suffix)
+}
+
+var namePattern = regexp.MustCompile(`^([0-9]{19})-([0-9a-f]{16})-([0-9a-f]{8})\.letters$`)
+
+func parseName(s string) (n segmentName, ok bool) {
+	m := namePattern.FindStringSubmatch(s)
+	if m == nil {
+		return n, false
+	}
+	start, err := strconv.ParseInt(m[1], 10, 64)
+	// The pattern admits only digits that fit the other two.
+	serial, _ := strconv.ParseUint(m[3], 16, 32)
+	id, _ := hex.DecodeString(m[2])
+	return segmentName{start, marker(id), uint32(serial)}, err == nil
+}
+
+func header() []byte {
+	return seal(binary.BigEndian.AppendUint32([]byte(magic), version), 0)
+}
+
+func parseHeader(b []byte) (version uint32, ok bool) {
+	if len(b) < headerBytes || string(b[:len(magic)]) != magic || !sealed(b) {
+		return 0, false
+	}
+	return binary.BigEndian.Uint32(b[len(magic):]), true
+}
+
+func appendRecord(dst []byte, m marker, l *Letter) ([]byte, error) {
+	payload, err := stored.Marshal(l)
+	if err != nil {
+		return nil, err
+	}
+	start := len(dst)
+	dst = append(dst, m[:]...)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(len(payload)))
+	dst = binary.BigEndian.AppendUint32(dst, checksum(payload))
+	return append(seal(dst, start), payload...), nil
+}
+
+// parseFrame returns the length and the checksum of the letter that follows the frame b.
+func parseFrame(b []byte, m marker) (length int64, sum uint32, ok bool) {
+	if len(b) < frameBytes || marker(b) != m || !sealed(b) {
+		return 0, 0, false
+	}
+	return int64(binary.BigEndian.Uint32(b[len(m):])), binary.BigEndian.Uint32(b[len(m)+4:]), true
+}

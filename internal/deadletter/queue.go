@@ -1,0 +1,77 @@
+package deadletter
+
+// What is done to a queue by others than the workers that replay it. They take the same claims as workers do, so no
+// letter is deleted or moved under a worker that is replaying it.
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+)
+
+// PurgeQueue deletes the letters that match from the queue of the store in dir, but for those in claimed segments. It
+// returns how many.
+func PurgeQueue(ctx context.Context, dir string, match func(Letter) bool) (total int, err error) {
+	err = eachFree(ctx, dir, func(c *Claim) error {
+		return locked(c.dir, func() error {
+			n, err := sift(c.dir, c.name, c.scanner.size, match, "")
+			total += n
+			return err
+		})
+	})
+	return total, err
+}
+
+// HandOver passes each free segment in the queue of the store in dir to send, and deletes it if send returns nil. So
+// send must have made it durable elsewhere, with Receive. A crash may leave a segment in both places.
+func HandOver(ctx context.Context, dir string, send func(name string, content io.Reader) error) error {
+	return eachFree(ctx, dir, func(c *Claim) error {
+		if err := send(c.Name(), io.NewSectionReader(c.scanner.file, 0, c.scanner.size)); err != nil {
+			return err
+		}
+		return locked(c.dir, func() error {
+			return errors.Join(os.Remove(filepath.Join(c.dir, c.Name())), syncDir(c.dir))
+		})
+	})
+}
+
+// eachFree claims each free segment of a queue in turn, for as long as f takes.
+func eachFree(ctx context.Context, dir string, f func(*Claim) error) error {
+	visited := map[string]bool{}
+	for ctx.Err() == nil {
+		c, err := ClaimNext(dir, func(name string) bool { return visited[name] })
+		if c == nil {
+			return err
+		}
+		visited[c.Name()] = true
+		if err := errors.Join(err, f(c), c.abandon()); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// abandon gives up the claim, and leaves the segment as it is.
+func (c *Claim) abandon() error {
+	c.scanner.close()
+	return c.lock.Unlock()
+}
+
+// Claimed reports whether some segment in the queue of the store in dir is claimed.
+func Claimed(dir string) (claimed bool, err error) {
+	queue := QueueDir(dir)
+	err = locked(queue, func() error { // workers claim under this lock, so none of them meets these trials
+		names, err := segments(queue)
+		for i := 0; i < len(names) && err == nil && !claimed; i++ {
+			var c *Claim
+			if c, err = tryClaim(queue, names[i]); c != nil {
+				err = c.abandon()
+			}
+			claimed = c == nil && err == nil
+		}
+		return err
+	})
+	return claimed, unlessGone(err)
+}

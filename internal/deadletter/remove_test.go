@@ -1,0 +1,143 @@
+package deadletter
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/topo/topo/internal/stored"
+)
+
+func even(l Letter) bool { return l.Task%2 == 0 }
+func all(Letter) bool    { return true }
+func never(string) bool  { return false }
+
+func wantRemoved(t *testing.T, want int) func(int, error) {
+	return func(got int, err error) {
+		t.Helper()
+		if got != want || err != nil {
+			t.Fatalf("removed %d, with error %v; want %d", got, err, want)
+		}
+	}
+}
+
+func TestPurgeBesideALiveWriter(t *testing.T) {
+	dir := t.TempDir()
+	w := newWriter(t, dir)
+	must(t, w.Append(numbered(0, 1, 2, 3)))
+	wantRemoved(t, 2)(Purge(t.Context(), dir, even))
+	must(t, w.Append(numbered(4)))
+	checkHolds(t, dir, 1, 3, 4)
+	wantRemoved(t, 3)(Purge(t.Context(), dir, all))
+	must(t, w.Append(numbered(5)))
+	checkHolds(t, dir, 5)
+	wantRemoved(t, 0)(Purge(t.Context(), dir+"/missing", all))
+}
+
+func TestNoLetterIsLostOrDoubledBetweenWritersAndMovers(t *testing.T) {
+	const writers, each = 3, 60
+	dir := t.TempDir()
+	var running sync.WaitGroup
+	for i := range writers {
+		w := newWriter(t, dir)
+		running.Go(func() {
+			for n := range each {
+				_, err := Enqueue(t.Context(), dir, even)
+				if err = errors.Join(err, w.Append(numbered(i*each+n))); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	running.Wait()
+	seen := map[int]int{}
+	for _, folder := range []string{dir, QueueDir(dir)} {
+		for l, err := range Read(folder) {
+			must(t, err)
+			seen[l.Task]++
+		}
+	}
+	for n := range writers * each {
+		if seen[n] != 1 {
+			t.Errorf("letter %d is there %d times", n, seen[n])
+		}
+	}
+}
+
+func TestClaimIsExclusiveAndKeepsWhatIsNotDone(t *testing.T) {
+	dir := t.TempDir()
+	must(t, newWriter(t, dir).Append(numbered(0, 1, 2)))
+	wantRemoved(t, 3)(Enqueue(t.Context(), dir, all))
+	claim, err := ClaimNext(dir, never)
+	must(t, err)
+	if second, err := ClaimNext(dir, never); second != nil || err != nil {
+		t.Fatalf("a second claim: %v, %v", second, err)
+	}
+	for want := range 3 {
+		if l, err := claim.Next(); err != nil || l.Task != want {
+			t.Fatalf("got %v, %v", l, err)
+		}
+	}
+	if _, err := claim.Next(); !errors.Is(err, io.EOF) {
+		t.Fatalf("at the end: %v", err)
+	}
+	must(t, claim.Release(even))
+	checkHolds(t, QueueDir(dir), 1)
+
+	claim, err = ClaimNext(dir, never)
+	must(t, err)
+	must(t, claim.Release(all))
+	checkHolds(t, QueueDir(dir))
+}
+
+func TestFullStoreRefusesUntilLettersAreRemoved(t *testing.T) {
+	dir := t.TempDir()
+	w := NewWriter(dir, 1000)
+	defer w.Close()
+	must(t, newWriter(t, dir).Append([]Letter{{Value: make([]byte, 1000)}})) // another process's
+	if err := w.Append(numbered(1)); !errors.Is(err, ErrFull) || !strings.Contains(err.Error(), "1000 B") {
+		t.Fatalf("got %v", err)
+	}
+	wantRemoved(t, 1)(Enqueue(t.Context(), dir, all))
+	must(t, w.Append(numbered(1)))
+	checkHolds(t, dir, 1)
+}
+
+func TestRemovalKeepsADamagedOriginal(t *testing.T) {
+	dir := t.TempDir()
+	must(t, newWriter(t, dir).Append(numbered(0, 1, 2)))
+	path := segmentPaths(t, dir)[0]
+	data, err := os.ReadFile(path)
+	must(t, err)
+	data[len(data)/2] ^= 1
+	must(t, os.WriteFile(path, data, 0o600))
+	wantRemoved(t, 2)(Purge(t.Context(), dir, all))
+	copies, err := filepath.Glob(path + ".*.damaged")
+	must(t, err)
+	if kept, err := os.ReadFile(strings.Join(copies, "")); err != nil || string(kept) != string(data) {
+		t.Errorf("the original is not kept: %v", err)
+	}
+}
+
+func TestJSONIsReadableAndLossless(t *testing.T) {
+	value, err := stored.Marshal(struct{ Text, Bytes string }{"航班", "\xff"})
+	must(t, err)
+	want := Letter{NewID(), time.Unix(5, 6).UTC(), "parse", 2, "bus/default", "logs.Record", "bad", value}
+	text, err := json.Marshal(want)
+	must(t, err)
+	var got Letter
+	must(t, json.Unmarshal(text, &got))
+	if !reflect.DeepEqual(got, want) || !strings.Contains(string(text), `"Text":"航班"`) {
+		t.Errorf("%s gives %+v", text, got)
+	}
+	if err := json.Unmarshal([]byte(`{"level":"INFO"}`), &got); err == nil {
+		t.Error("other JSON passes for a letter")
+	}
+}

@@ -1,0 +1,136 @@
+package deadletter
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/topo/topo/internal/stored"
+)
+
+// A DamageError reports a stretch of a segment that holds no readable letter.
+type DamageError struct {
+	Path           string
+	Offset, Length int64
+}
+
+// Error names the file and the stretch.
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("%s is damaged at offset %d: skipped %d bytes", e.Path, e.Offset, e.Length)
+}
+
+// errEnd ends a segment. It is not io.EOF, which the error for an undecodable letter may wrap.
+var errEnd = errors.New("end of segment")
+
+const searchBytes = 64 << 10
+
+// A scanner reads the letters that one segment had when it was opened.
+type scanner struct {
+	file         *os.File
+	marker       marker
+	offset, size int64
+	err          error // the first failure to read, which ends the segment
+}
+
+func openScanner(path string, m marker) (*scanner, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &scanner{file: file, marker: m, size: info.Size()}, nil
+}
+
+func (s *scanner) close() {
+	_ = s.file.Close() // it was only read
+}
+
+// next returns the next letter, or an error for what it had to skip, or errEnd. It always moves forward.
+func (s *scanner) next() (Letter, error) {
+	l, err := s.scan()
+	if s.err != nil {
+		err = fmt.Errorf("skipped the rest of a segment, near offset %d: %w", s.offset, s.err)
+		s.offset, s.err = s.size, nil
+		return Letter{}, err
+	}
+	return l, err
+}
+
+func (s *scanner) scan() (Letter, error) {
+	if s.offset == 0 && s.size > 0 {
+		if err := s.checkHeader(); err != nil {
+			return Letter{}, err
+		}
+	}
+	if s.offset >= s.size {
+		return Letter{}, errEnd
+	}
+	start := s.offset
+	frame := s.read(start, int64(frameBytes))
+	length, sum, ok := parseFrame(frame, s.marker)
+	if !ok {
+		return Letter{}, s.skip(len(frame) < frameBytes)
+	}
+	payload := s.read(start+int64(frameBytes), length)
+	if cut := int64(len(payload)) < length; cut || checksum(payload) != sum {
+		return Letter{}, s.skip(cut)
+	}
+	s.offset += int64(frameBytes) + length
+	var l Letter
+	if err := stored.Unmarshal(payload, &l); err != nil {
+		return Letter{}, fmt.Errorf("%s at offset %d: %w", s.file.Name(), start, err)
+	}
+	return l, nil
+}
+
+func (s *scanner) checkHeader() error {
+	b := s.read(0, int64(headerBytes))
+	v, ok := parseHeader(b)
+	switch {
+	case !ok:
+		return s.skip(len(b) < headerBytes)
+	case v > version:
+		s.offset = s.size
+		return fmt.Errorf("%s was %w", s.file.Name(), stored.Newer(int(v), version))
+	}
+	s.offset = int64(headerBytes)
+	return nil
+}
+
+// skip moves from an unreadable place to the next marker; cut says that the file ended within the record there.
+//
+// A tail that is cut short, or is all zeros, is an Append that never returned: it is in progress, or a crash stopped
+// it. Nobody was told that it was stored, so it is no damage.
+func (s *scanner) skip(cut bool) error {
+	start := s.offset
+	zeros := true
+	s.offset = s.size
+	for at := start; at < s.size && s.err == nil; at += searchBytes {
+		// Windows overlap, for a marker that straddles two, and the search starts one byte in, to make progress.
+		window := s.read(at, searchBytes+int64(len(s.marker)))
+		if i := bytes.Index(window[min(1, len(window)):], s.marker[:]); i >= 0 {
+			s.offset = at + 1 + int64(i)
+			break
+		}
+		zeros = zeros && len(bytes.TrimLeft(window, "\x00")) == 0
+	}
+	if s.offset == s.size && (cut || zeros) {
+		return errEnd
+	}
+	return &DamageError{Path: s.file.Name(), Offset: start, Length: s.offset - start}
+}
+
+// read returns n bytes from offset, or as many as there are.
+func (s *scanner) read(offset, n int64) []byte {
+	b := make([]byte, min(n, s.size-offset))
+	got, err := s.file.ReadAt(b, offset)
+	if err != nil && !errors.Is(err, io.EOF) && s.err == nil {
+		s.err = err
+	}
+	return b[:got]
+}

@@ -1,0 +1,97 @@
+package objects
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// folder is a Store in a file system that has hard links, as NFS does. It is made at the first write.
+type folder string
+
+// Unfinished ends the name of what a Create has left behind in a crash.
+const Unfinished = ".tmp"
+
+func (f folder) path(name string) string { return filepath.Join(string(f), name) }
+
+func (f folder) String() string { return string(f) }
+
+func (f folder) Below(folders ...string) Store { return folder(f.path(filepath.Join(folders...))) }
+
+func (f folder) Put(_ context.Context, name string, data []byte) error {
+	if err := f.write(name, data); err != nil {
+		return err
+	}
+	return f.sync()
+}
+
+func (f folder) Create(_ context.Context, name string, data []byte) error {
+	draft := name + "." + rand.Text() + Unfinished
+	defer os.Remove(f.path(draft))
+	if err := f.write(draft, data); err != nil {
+		return err
+	}
+	// Synced even if the name is taken, since that may be by an earlier call that failed to sync.
+	return errors.Join(os.Link(f.path(draft), f.path(name)), f.sync())
+}
+
+func (f folder) write(name string, data []byte) error {
+	if err := f.make(); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(f.path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// make makes the folder and those above it, durably.
+func (f folder) make() error {
+	if _, err := os.Stat(string(f)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := folder(filepath.Dir(string(f)))
+	if err := parent.make(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(string(f), 0o700); err != nil {
+		return err
+	}
+	return parent.sync()
+}
+
+func (f folder) sync() error {
+	dir, err := os.Open(string(f))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func (f folder) Get(_ context.Context, name string) ([]byte, error) { return os.ReadFile(f.path(name)) }
+
+func (f folder) List(context.Context) ([]string, error) {
+	entries, err := os.ReadDir(string(f))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var names []string
+	for _, e := range entries {
+		if !e.IsDir() {
+			names = append(names, e.Name())
+		}
+	}
+	return names, err
+}
+
+func (f folder) Delete(_ context.Context, name string) error {
+	if err := os.Remove(f.path(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
