@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"sync"
+
+	"github.com/topo/topo/internal/acker"
+	"github.com/topo/topo/internal/wait"
+)
+
+// failure tells a spout that one of its trees has failed.
+type failure struct {
+	root    acker.Root
+	counted bool   // it uses up a try
+	reason  string // names the task
+}
+
+// mail is news for a spout task.
+type mail struct {
+	acks     []acker.Anchor
+	failures []failure
+	lost     bool // any tuple in flight may have been lost
+}
+
+func (m *mail) reset() {
+	clear(m.failures)
+	*m = mail{acks: m.acks[:0], failures: m.failures[:0]}
+}
+
+// mailbox carries mail to a spout task. What the task has pending bounds it, so a post never waits.
+type mailbox struct {
+	wake chan struct{}
+	// workers are those that the task's trees can touch.
+	workers map[int]bool
+
+	mu   sync.Mutex
+	mail mail
+}
+
+func (b *mailbox) post(m *mail) {
+	b.mu.Lock()
+	b.mail.acks = append(b.mail.acks, m.acks...)
+	b.mail.failures = append(b.mail.failures, m.failures...)
+	b.mail.lost = b.mail.lost || m.lost
+	b.mu.Unlock()
+	wait.Wake(b.wake)
+}
+
+// collect exchanges m, which has been read, for the new mail.
+func (b *mailbox) collect(m *mail) {
+	m.reset()
+	b.mu.Lock()
+	b.mail, *m = *m, b.mail
+	b.mu.Unlock()
+}
+
+// outbox collects a bolt task's acks and failures.
+type outbox struct {
+	worker  *Worker
+	acks    []acker.Anchor // not yet sorted by spout
+	bySpout []mail
+	used    []int
+}
+
+func (o *outbox) mailFor(root acker.Root) *mail {
+	spout := root.Spout()
+	m := &o.bySpout[spout]
+	if len(m.acks) == 0 && len(m.failures) == 0 {
+		o.used = append(o.used, spout)
+	}
+	return m
+}
+
+// ack adds edge ids for a tree. The children of one input tend to arrive together, and their acks merge into one.
+func (o *outbox) ack(root acker.Root, edges uint64) {
+	if last := len(o.acks) - 1; last >= 0 && o.acks[last].Root == root {
+		o.acks[last].Edges ^= edges
+		return
+	}
+	o.acks = append(o.acks, acker.Anchor{Root: root, Edges: edges})
+}
+
+func (o *outbox) fail(f failure) {
+	m := o.mailFor(f.root)
+	m.failures = append(m.failures, f)
+}
+
+func (o *outbox) flush() {
+	for rest := o.acks; len(rest) > 0; {
+		n, spout := 1, rest[0].Root.Spout()
+		for n < len(rest) && rest[n].Root.Spout() == spout {
+			n++
+		}
+		m := o.mailFor(rest[0].Root)
+		m.acks, rest = append(m.acks, rest[:n]...), rest[n:]
+	}
+	o.acks = o.acks[:0]
+
+	w := o.worker
+	for _, spout := range o.used {
+		m := &o.bySpout[spout]
+		if box := w.mailboxes[spout]; box != nil {
+			box.post(m)
+		} else {
+			w.peers[w.layout.spouts[spout].worker].sendMail(spout, m)
+		}
+		m.reset()
+	}
+	o.used = o.used[:0]
+}

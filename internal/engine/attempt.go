@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/topo/topo/internal/checkpoint"
+	"github.com/topo/topo/internal/keyed"
+)
+
+// Attempt makes a worker one attempt of a checkpointed topology: it starts from a checkpoint, takes part in later
+// ones, and ends with a *Setback at the first failure that would otherwise have a root replayed.
+type Attempt struct {
+	// From is what to start from. It is empty on a first run.
+	From checkpoint.Content
+	// Suspects are the records whose trees have failed in earlier attempts.
+	Suspects map[Record]Suspicion
+
+	// Cut is called by each task as it passes a barrier. Hurry asks for a barrier soon. Neither may block.
+	Cut   func(Cut)
+	Hurry func()
+}
+
+// Position is a record's partition, and the offset at which reading goes on after it.
+type Position struct {
+	Partition string
+	Next      int64
+}
+
+// Record names a value of a spout, in the same way in every attempt.
+type Record struct {
+	Spout string
+	Position
+}
+
+// Suspicion is how often a record has failed, and why it last did.
+type Suspicion struct {
+	Tries  int
+	Reason string
+}
+
+// Cut is a task's part of a checkpoint.
+type Cut struct {
+	Component string
+	// Positions are a spout's. A negative Next forgets a partition. The map is nil if the spout has none to tell of.
+	Positions map[string]checkpoint.Position
+	// Done says that a spout's task waits for nothing but the last checkpoint. It is true for a bolt.
+	Done bool
+
+	Watermark *int64 // of a bolt with event timers, once it has one
+	Shards    []ShardCut
+}
+
+// ShardCut is a snapshot of one store, and the shard that it belongs to, which has no parts yet.
+type ShardCut struct {
+	checkpoint.Shard
+	keyed.Snapshot
+}
+
+// Setback ends an attempt whose state can no longer be trusted.
+type Setback struct {
+	Reason string
+	// Blame is the record whose try this uses up, or nil.
+	Blame *Record
+}
+
+func (s *Setback) Error() string { return s.Reason }
+
+// ErrHung is in the error of a run that has left a task behind.
+var ErrHung = errors.New("is still in a call that ignores the end of its context")
+
+// setBack ends the attempt, unless the last checkpoint is committed and nothing can be lost.
+func (w *Worker) setBack(s *Setback) {
+	if w.concluded.Load() {
+		w.abort(errStopped)
+	}
+	w.abort(s)
+}
+
+// Stopped is closed when the run has been cut short, or is over.
+func (w *Worker) Stopped() <-chan struct{} { return w.ctx.Done() }
+
+// Cause says why the worker has Stopped.
+func (w *Worker) Cause() error { return context.Cause(w.ctx) }
+
+// Restore loads the state of the worker's tasks, before Run. An error from read is passed on.
+func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
+	for _, shard := range w.cfg.Attempt.From.Shards {
+		var stores []keyed.Store
+		for _, s := range w.layout.byName[shard.Component] {
+			if t := w.tasks[s.id]; t != nil && !t.component.IsSpout() {
+				stores = append(stores, t.runner.(*Bolt).state.storesOf(shard)...)
+			}
+		}
+		if len(stores) == 0 {
+			continue
+		}
+		for _, part := range shard.Parts {
+			run, err := read(part)
+			if err != nil {
+				return err
+			}
+			for _, store := range stores {
+				if err := Protect(func() error { return store.Load(run) }); err != nil {
+					return fmt.Errorf("state %q of %s cannot be restored: %w", shard.State, shard.Component, err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// Barrier starts a checkpoint at this worker's spouts. The one before must have been committed.
+func (w *Worker) Barrier() { w.raiseInSpouts(flagBarrier) }
+
+// Committed tells the spouts that the checkpoint is durable. After the last, the tasks end.
+func (w *Worker) Committed(last bool) {
+	w.concluded.Store(last)
+	w.raiseInSpouts(flagCommit)
+}
+
+func (w *Worker) raiseInSpouts(flag int32) {
+	for _, t := range w.local {
+		if t.component.IsSpout() {
+			t.raise(flag)
+		}
+	}
+}

@@ -1,0 +1,290 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/internal/acker"
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/wait"
+)
+
+// defaultHeldBytes is how much a bolt task may hold before it gets no more input.
+const defaultHeldBytes = 16 << 20
+
+// Bolt is a bolt task. But for the inbox and the stack of settled holds, all of it belongs to the task's goroutine, or to
+// a chained sender that stands in for that.
+type Bolt struct {
+	*Task
+	baton     sync.Mutex // see chain.go
+	inbox     inbox
+	receivers []receiver // by input
+	upstream  upstream
+	sharers   int // workers that send to it, and so share its window
+	pace      pace
+	lap       lap
+	outbox    outbox
+	holds     holds
+	// afterLetters are the acks of the inputs in Task.letters.
+	afterLetters []acker.Anchor
+	clock        time.Duration // read between laps
+
+	life // the instance, and when its methods are due
+
+	// For a checkpointed topology.
+	state    state
+	barriers int               // of the present checkpoint, so far
+	marks    map[int]watermark // by the id of each sender that has them
+	doomed   error             // how it has failed an input, after which it must never pass a barrier
+
+	// The input that is being executed.
+	executing    bool
+	input        [1]acker.Anchor
+	inputParent  [1]acker.Parent // where it is not in exactly one tree
+	unusual      bool            // it needs more than a plain ack
+	holding      Held
+	settledEarly bool
+	anchored     []acker.Parent // EmitAnchored's
+}
+
+func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error)) *Bolt {
+	w := t.worker
+	senders := w.layout.senders(t.component)
+	b := &Bolt{
+		Task:     t,
+		inbox:    inbox{wake: t.wake},
+		upstream: newUpstream(senders),
+		outbox:   outbox{worker: w, bySpout: make([]mail, len(w.layout.spouts))},
+		life:     life{factory: factory},
+		marks:    map[int]watermark{},
+	}
+	b.baton.Lock()
+	b.sharers = len(workersOf(slices.DeleteFunc(senders, func(s seat) bool { return s.component.Name == QueueSpout })))
+	b.sharers = max(b.sharers, 1)
+	for _, in := range t.component.Inputs {
+		b.receivers = append(b.receivers, in.newReceiver(b))
+		if w.checkpointed() && in.From.Owner.Timed() {
+			for _, s := range w.layout.byName[in.From.Owner.Name] {
+				b.marks[s.id] = watermark{at: noTime}
+			}
+		}
+	}
+	if w.checkpointed() {
+		b.state.init(t)
+	}
+	return b
+}
+
+func (b *Bolt) run() {
+	defer b.finish()
+	defer b.awaitSetback()
+	for b.chores() {
+		if !b.full() {
+			if d, ok := b.inbox.pop(); ok {
+				if !b.take(d) {
+					return
+				}
+				continue
+			}
+		}
+		if b.pause() {
+			continue
+		}
+		if b.flow == dry && b.upstream.least() == ended && b.worker.closing.Load() &&
+			!b.unflushed && b.holds.len() == 0 {
+			return
+		}
+		b.rest()
+	}
+}
+
+// pause does what is due when the bolt has no input to take. It reports whether that has made room for more.
+func (b *Bolt) pause() bool {
+	b.quiet()
+	wasFull := b.full()
+	b.concludeSettled()
+	b.flush()
+	return wasFull && !b.full()
+}
+
+// full reports whether the bolt holds all that it may.
+func (b *Bolt) full() bool { return b.holds.bytes >= b.maxHeldBytes() }
+
+func (b *Bolt) maxHeldBytes() int { return cmp.Or(b.component.MaxPendingBytes, defaultHeldBytes) }
+
+// take handles one delivery, and returns its credit. It returns false if the run is cut short.
+func (b *Bolt) take(d delivery) bool {
+	switch d.kind {
+	case deliversFlow:
+		b.upstream.set(d.sender, d.flow)
+		if b.upstream.least() == flowing {
+			b.announce(flowing)
+		}
+		return true
+	case deliversBarrier:
+		return b.takeBarrier()
+	case deliversWatermark:
+		return b.takeWatermark(d.sender, d.watermark)
+	}
+	began := b.clock
+	b.takeUp(d.load.tuples, began)
+	if !b.receivers[d.input].execute(d.batch) {
+		return false
+	}
+	now := b.clock
+	b.count.window = b.pace.observe(d.load.tuples, now-began)
+	window := b.count.window / b.sharers
+	if d.peer == nil {
+		b.worker.gates[b.id].refund(d.load, window)
+	} else {
+		d.peer.sendCredit(d.session, b.id, d.load, window)
+	}
+	if now-b.flushedAt >= lingerLimit {
+		b.flushEmitters(now)
+	}
+	b.sendOutcomes()
+	return true
+}
+
+// chores sees to all that does not come through the inbox. It returns false if the run is cut short.
+func (b *Bolt) chores() bool {
+	flags := b.takeFlags()
+	if flags&flagAbort != 0 {
+		return false
+	}
+	b.clock = b.worker.now()
+	b.turnTo(busy, b.clock)
+	if flags&flagAudit != 0 {
+		b.auditHeld()
+	}
+	if len(b.state.stores) > 0 {
+		b.state.scope.Now = time.Now().UnixNano()
+	}
+	if b.doomed == nil {
+		b.callWhatIsDue()
+		b.concludeSettled()
+	}
+	return b.doomed == nil
+}
+
+// waitUntil does the chores until ready is true. It returns false if the run is cut short first.
+func (b *Bolt) waitUntil(ready func() bool) bool {
+	for b.chores() {
+		if ready() {
+			return true
+		}
+		b.flush()
+		if b.instance == nil || b.retryAt != 0 {
+			b.await(busy)
+		} else {
+			b.await(blocked)
+		}
+	}
+	return false
+}
+
+func (b *Bolt) canExecute() bool { return b.instance != nil && b.retryAt == 0 && !b.blocked() }
+
+// checkEmit is the slow path after an emit. A call that emits without end waits here, where no tick can be given.
+func (b *Bolt) checkEmit() {
+	if h := b.holding; h.hold != nil && h.hold.open.Load() != h.serial {
+		b.noteError(errEmitOnSettled)
+	}
+	if !b.overdrawn() {
+		return
+	}
+	b.clock = b.worker.now()
+	from := b.clock
+	for b.blocked() && !b.aborted() {
+		b.concludeSettled()
+		b.sendOutcomes()
+		b.excused.Store(true)
+		b.await(blocked)
+		b.excused.Store(false)
+		b.clock = b.worker.now()
+	}
+	b.turnTo(busy, b.clock)
+	b.lap.began += b.clock - from
+	wait.Wake(b.wake) // what woke the task may still need seeing to
+	if b.aborted() {
+		panic(errCutShort) // nothing drains the queues any more
+	}
+}
+
+// inputAnchors returns the anchors of the input that is being executed.
+func (b *Bolt) inputAnchors() []acker.Anchor {
+	if b.input[0].Root != 0 {
+		return b.input[:]
+	}
+	return b.inputParent[0].Anchors
+}
+
+// fail fails the trees of an input. In a checkpointed topology the first failure is the bolt's last act.
+func (b *Bolt) fail(anchors []acker.Anchor, err error) {
+	if b.doomed != nil {
+		return
+	}
+	b.count.failed++
+	if b.worker.checkpointed() {
+		if len(anchors) == 0 {
+			b.doom(err)
+			return
+		}
+		b.stop(err)
+	}
+	b.noteError(err)
+	f := failure{counted: !IsUnavailable(err), reason: fmt.Sprintf("%s: %s", b, errorText(err))}
+	for _, a := range anchors {
+		f.root = a.Root
+		b.outbox.fail(f)
+	}
+}
+
+// giveUp dead-letters an input: as its last child if a bolt takes the letters, and otherwise in the local store.
+func (b *Bolt) giveUp(l deadletter.Letter, anchors []acker.Anchor, children uint64) {
+	if b.letterOut != nil {
+		var err error
+		if b.under([]acker.Parent{{Anchors: anchors, Children: &children}}, func() { err = b.routeLetter(l) }); err == nil {
+			b.count.deadLettered++
+			b.ack(anchors, children)
+			return
+		}
+		l = b.amend(l, err)
+	}
+	b.letters = append(b.letters, l)
+	for _, a := range anchors {
+		b.afterLetters = append(b.afterLetters, acker.Anchor{Root: a.Root, Edges: a.Edges ^ children})
+	}
+}
+
+func (b *Bolt) ack(anchors []acker.Anchor, children uint64) {
+	for _, a := range anchors {
+		b.outbox.ack(a.Root, a.Edges^children)
+	}
+}
+
+// flush sends all that the task has to send, as it must before it waits.
+func (b *Bolt) flush() {
+	b.flushEmitters(b.clock)
+	b.sendOutcomes()
+	b.armTimers()
+}
+
+// sendOutcomes sends acks and failures. Counts are published first, so they are exact once a spout has its acks.
+func (b *Bolt) sendOutcomes() {
+	if b.aborted() {
+		return
+	}
+	b.count.pending, b.count.pendingFill = uint64(b.holds.len()), float64(b.holds.bytes)/float64(b.maxHeldBytes())
+	b.publish(b.clock)
+	b.outbox.flush()
+	if len(b.letters) > 0 && b.writeLetters() {
+		b.ack(b.afterLetters, 0)
+		b.afterLetters = b.afterLetters[:0]
+		b.sendOutcomes()
+	}
+}

@@ -1,0 +1,276 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/topo/topo/internal/acker"
+	"github.com/topo/topo/internal/codec"
+	"github.com/topo/topo/internal/keygroup"
+	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/tap"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// MaxTupleBytes is the size of the largest value that can be emitted.
+const MaxTupleBytes = 64 << 20
+
+// emitter is a task's end of a stream, with its type hidden.
+type emitter interface{ flush() }
+
+// storedRouter is any emitterOf.
+type storedRouter interface {
+	// subscribe adds an input of a bolt, whose tasks are seats.
+	subscribe(seats []seat, input int, grouping topov1.Grouping)
+	// routeStored delivers the value of a dead letter.
+	routeStored(value []byte) error
+}
+
+// rootRouter is the emitter of a spout. An error means that the root can never be delivered.
+type rootRouter[T any] interface {
+	routeRoot(v *T, size int) error
+}
+
+// emitterOf is one task's end of one stream.
+//
+// A value that cannot be sent makes it panic. The deliveries made until then are in order, and the panic fails the
+// trees that they belong to.
+type emitterOf[T any] struct {
+	task    *Task
+	codec   *codec.Codec[T]
+	tap     *tap.Point
+	routers []router[T]
+	direct  []router[T]
+	outlets []*outlet[T]
+	only    *outlet[T] // if every value goes to that one, whatever it is
+	value   T          // the value being emitted, kept here so that taking its address allocates nothing
+}
+
+// router applies one subscriber's grouping.
+type router[T any] struct {
+	grouping topov1.Grouping
+	outlets  []*outlet[T]
+	turn     int
+	hash     func(*T) uint64
+	sent     []uint64 // for a partial key
+	choose   func(v T, tasks int, to []int) []int
+	chosen   []int
+	visit    func(*T) // in place of a grouping: see rehearsal.go
+}
+
+// connect returns an emitter that delivers to all of a stream's subscribers.
+func (t *Task) connect(s *Stream) emitter {
+	e := s.newEmitter(t)
+	for _, c := range t.worker.layout.components {
+		for index, in := range c.Inputs {
+			if in.From == s {
+				e.(storedRouter).subscribe(t.worker.layout.byName[c.Name], index, in.Grouping)
+			}
+		}
+	}
+	return e
+}
+
+func (e *emitterOf[T]) subscribe(seats []seat, input int, grouping topov1.Grouping) {
+	route := seats[0].component.Inputs[input].route.(Route[T])
+	switch grouping {
+	case topov1.Grouping_GROUPING_GLOBAL:
+		seats = seats[:1]
+	case topov1.Grouping_GROUPING_LOCAL_OR_SHUFFLE:
+		var local []seat
+		for _, s := range seats {
+			if s.worker == e.task.seat.worker {
+				local = append(local, s)
+			}
+		}
+		if local != nil {
+			seats = local
+		}
+	}
+	r := router[T]{grouping: grouping, choose: route.Choose, turn: e.task.index % len(seats)}
+	for _, s := range seats {
+		o := newOutlet(e.task, s, input, e.codec)
+		o.chained, r.outlets = route.Chained, append(r.outlets, o)
+	}
+	if route.NewHash != nil {
+		r.hash, r.sent = route.NewHash(), make([]uint64, len(seats))
+	}
+	e.outlets = append(e.outlets, r.outlets...)
+	if grouping == topov1.Grouping_GROUPING_DIRECT {
+		e.direct = append(e.direct, r)
+	} else {
+		e.routers = append(e.routers, r)
+	}
+	if e.only = nil; len(e.outlets) == 1 && len(e.routers) == 1 && e.direct == nil && r.choose == nil {
+		e.only = e.outlets[0]
+	}
+}
+
+// plain reports whether routing comes down to e.only.put, which the hot paths then call themselves.
+func (e *emitterOf[T]) plain(size int) bool {
+	return e.only != nil && size <= MaxTupleBytes && !e.tap.Open()
+}
+
+// route delivers v to every subscriber whose grouping is not direct.
+func (e *emitterOf[T]) route(v *T, size int) {
+	if size > MaxTupleBytes {
+		panic(fmt.Errorf("the emitted value takes more than the limit of %d MiB, or is cyclic", MaxTupleBytes>>20))
+	}
+	if e.tap.Open() {
+		e.tap.Offer(v, e.task.index, size)
+	}
+	for i := range e.routers {
+		r := &e.routers[i]
+		switch r.grouping {
+		case topov1.Grouping_GROUPING_FIELDS:
+			to := 0
+			if len(r.outlets) > 1 {
+				to = keygroup.Owner(keygroup.Of(r.hash(v)), len(r.outlets))
+			}
+			r.outlets[to].put(v, size)
+		case topov1.Grouping_GROUPING_PARTIAL_KEY:
+			r.outlets[r.lessLoaded(r.hash(v))].put(v, size)
+		case topov1.Grouping_GROUPING_ALL:
+			for _, o := range r.outlets {
+				o.put(v, size)
+			}
+		case topov1.Grouping_GROUPING_CUSTOM:
+			r.chosen = r.choose(*v, len(r.outlets), r.chosen[:0])
+			for _, to := range r.chosen {
+				r.outlet(to).put(v, size)
+			}
+		case topov1.Grouping_GROUPING_UNSPECIFIED:
+			r.visit(v)
+		default:
+			if r.turn++; r.turn == len(r.outlets) {
+				r.turn = 0
+			}
+			r.outlets[r.turn].put(v, size)
+		}
+	}
+}
+
+func (e *emitterOf[T]) routeRoot(v *T, size int) error {
+	if e.plain(size) {
+		e.only.put(v, size)
+	} else {
+		e.route(v, size)
+	}
+	return nil
+}
+
+func (e *emitterOf[T]) routeStored(value []byte) error {
+	if len(value) == 0 {
+		return errors.New("it has no value to replay")
+	}
+	if err := stored.Unmarshal(value, &e.value); err != nil {
+		return fmt.Errorf("its value cannot be read: %w", err)
+	}
+	e.route(&e.value, e.codec.Size(&e.value))
+	return nil
+}
+
+// lessLoaded picks, of a key's two tasks, the one that this sender has sent less to.
+func (r *router[T]) lessLoaded(hash uint64) int {
+	n := len(r.outlets)
+	to := keygroup.Owner(keygroup.Of(hash), n)
+	if n > 1 {
+		if other := (to + 1 + int(hash>>33)%(n-1)) % n; r.sent[other] < r.sent[to] {
+			to = other
+		}
+	}
+	r.sent[to]++
+	return to
+}
+
+func (r *router[T]) outlet(task int) *outlet[T] {
+	if task < 0 || task >= len(r.outlets) {
+		first := r.outlets[0]
+		panic(fmt.Errorf("a value was sent to task %d of %q, whose tasks are 0 to %d",
+			task, first.sender.worker.layout.seats[first.to].component.Name, len(r.outlets)-1))
+	}
+	return r.outlets[task]
+}
+
+func (e *emitterOf[T]) flush() {
+	for _, o := range e.outlets {
+		if o.load.tuples > 0 {
+			o.send()
+		}
+	}
+	var none T
+	e.value = none
+}
+
+func emitterFor[T any](b *Bolt, s *Stream) *emitterOf[T] {
+	if s == nil || s.Owner != b.component {
+		panic(foreignStreamError{b})
+	}
+	return b.emitters[s.index].(*emitterOf[T])
+}
+
+// foreignStreamError is a type of its own so that emitterFor formats nothing, and is inlined.
+type foreignStreamError struct{ bolt *Bolt }
+
+func (e foreignStreamError) Error() string {
+	return fmt.Sprintf("%s emitted on a stream that is not its own: use the one that its method is given", e.bolt)
+}
+
+func (e *emitterOf[T]) refuseDirect() {
+	if e.direct != nil {
+		panic(fmt.Errorf("%s has a subscriber with a direct grouping: emit with EmitDirect", e.task))
+	}
+}
+
+func (e *emitterOf[T]) routeUndirected(v T) {
+	e.refuseDirect()
+	e.value = v
+	e.route(&e.value, e.codec.Size(&e.value))
+}
+
+// Emit sends v on stream s, anchored to the input that b is executing, if any.
+func Emit[T any](b *Bolt, s *Stream, v T) {
+	e := emitterFor[T](b, s)
+	e.value = v
+	if size := e.codec.Size(&e.value); e.plain(size) {
+		e.only.put(&e.value, size)
+	} else {
+		e.refuseDirect()
+		e.route(&e.value, size)
+	}
+	if b.count.emitted++; b.unusual || b.overdrawn() { // as in emitted, which is too large to be inlined
+		b.checkEmit()
+	}
+}
+
+// EmitDirect is Emit, and names the task for subscribers with a direct grouping.
+func EmitDirect[T any](b *Bolt, s *Stream, task int, v T) {
+	e := emitterFor[T](b, s)
+	e.value = v
+	size := e.codec.Size(&e.value)
+	e.route(&e.value, size)
+	for i := range e.direct {
+		e.direct[i].outlet(task).put(&e.value, size)
+	}
+	b.emitted()
+}
+
+// EmitAnchored sends v on stream s, anchored only to the held inputs that heldOf finds in anchors.
+func EmitAnchored[T, A any](b *Bolt, s *Stream, v T, anchors []A, heldOf func(A) Held) {
+	e := emitterFor[T](b, s)
+	b.anchored = b.anchored[:0]
+	for _, a := range anchors {
+		if h := b.anchorTo(heldOf(a)); h != nil {
+			b.anchored = append(b.anchored, acker.Parent{Anchors: h.anchors, Children: &h.children})
+		}
+	}
+	b.under(b.anchored, func() { e.routeUndirected(v) })
+	b.emitted()
+}
+
+func (b *Bolt) emitted() {
+	b.count.emitted++
+	if b.unusual || b.overdrawn() {
+		b.checkEmit()
+	}
+}

@@ -1,0 +1,205 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"github.com/topo/topo/internal/checkpoint"
+)
+
+// maxUncommittedLetters is how many replayed dead letters may wait for a checkpoint.
+const maxUncommittedLetters = 32 << 10
+
+// commitWait says how far a spout's task has come in waiting for a checkpoint of all that it has emitted.
+type commitWait uint8
+
+const (
+	noWait commitWait = iota
+	forBarrier
+	forCommit
+)
+
+// ledger is what a spout's task keeps in a checkpointed topology: how far it has emitted each partition, and which ids
+// to ack once a checkpoint has that. A replay spout has no partitions, so it keeps the id of every letter.
+type ledger[T, ID any] struct {
+	task   *Task
+	locate func(*T, *ID) Position
+	ack    func(ID)
+
+	saved      map[string]checkpoint.Position // of all the component's tasks, as restored
+	partitions map[string]*partition[ID]
+	last       *partition[ID]
+	letters    []ID
+	toAck      []ID // at the next commit
+
+	resumed bool
+	placed  bool       // Resume has given a map, if only an empty one
+	wait    commitWait // the task emits nothing new until it is over
+	done    bool
+	bytes   int // of what the instance has given
+
+	events[T]
+}
+
+type partition[ID any] struct {
+	name string
+	checkpoint.Position
+	id      ID   // of its last value
+	moved   bool // since the last barrier
+	heardAt time.Duration
+}
+
+func newLedger[T, ID any](t *Task) *ledger[T, ID] {
+	c := t.component
+	return &ledger[T, ID]{
+		task: t, locate: c.locate.(func(*T, *ID) Position), events: newEvents[T](c),
+		saved: t.worker.cfg.Attempt.From.Sources[c.Name], partitions: map[string]*partition[ID]{},
+	}
+}
+
+// resume starts a new instance where the checkpoint, or the instance before it, left off. It takes over its Ack.
+func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, ID]) error {
+	l.ack, instance.Ack, l.bytes = instance.Ack, func(ID) {}, 0
+	if l.task.component.Replays {
+		l.resumed = true
+		return nil
+	}
+	var known map[string]int64
+	if l.saved != nil || l.resumed {
+		known = map[string]int64{}
+	}
+	for name, p := range l.saved {
+		known[name] = p.Next
+	}
+	for name, p := range l.partitions {
+		if known[name] = p.Next; p.Next < 0 {
+			delete(known, name)
+		}
+	}
+	own, err := instance.Resume(ctx, known)
+	if err != nil {
+		return err
+	}
+	for name, next := range own {
+		p, err := l.partition(name)
+		if err == nil && next >= 0 && next < p.Next {
+			err = Permanent(fmt.Errorf("it would read partition %q from %d, and so repeat what the checkpoint has up to %d",
+				name, next, p.Next))
+		}
+		if err != nil {
+			return err
+		}
+		p.Next, p.heardAt = next, l.listened
+	}
+	l.resumed, l.placed = true, l.placed || own != nil
+	return nil
+}
+
+func (l *ledger[T, ID]) partition(name string) (*partition[ID], error) {
+	p := l.partitions[name]
+	if p == nil {
+		if !utf8.ValidString(name) {
+			return nil, Permanent(fmt.Errorf("the name of partition %q is not UTF-8", name))
+		}
+		p = &partition[ID]{name: name, Position: l.saved[name]}
+		l.partitions[name] = p
+	}
+	return p, nil
+}
+
+// admit notes a value that is about to be emitted. An error says that it has used up its tries.
+func (l *ledger[T, ID]) admit(r *root[T, ID]) error {
+	t := l.task
+	at := l.locate(&r.value, &r.id)
+	l.bytes += r.bytes
+	if t.component.Replays {
+		if l.letters = append(l.letters, r.id); len(l.letters) >= maxUncommittedLetters {
+			l.awaitCommit()
+		}
+	} else if err := l.advance(at, r.id); err != nil {
+		t.worker.abort(fmt.Errorf("%s: %w", t, err))
+		panic(errCutShort)
+	}
+
+	if suspects := t.worker.cfg.Attempt.Suspects; len(suspects) > 0 {
+		limit := cmp.Or(t.component.MaxTries, DefaultMaxTries)
+		if s := suspects[Record{t.component.Name, at}]; s.Tries >= limit {
+			l.awaitCommit() // or the next such record would bring this one back
+			r.tries = int32(s.Tries - limit)
+			return fmt.Errorf("try %d, the last, failed in %s", s.Tries, s.Reason)
+		}
+	}
+	if l.timeOf != nil {
+		l.observe(r.value)
+	}
+	return nil
+}
+
+func (l *ledger[T, ID]) advance(at Position, id ID) (err error) {
+	p := l.last
+	if p == nil || p.name != at.Partition {
+		if p, err = l.partition(at.Partition); err != nil {
+			return err
+		}
+		l.last = p
+	}
+	if at.Next <= p.Next {
+		return fmt.Errorf("it gave position %d of partition %q after %d: positions must grow, and start above 0",
+			at.Next, at.Partition, p.Next)
+	}
+	p.Next, p.id, p.moved = at.Next, id, true
+	return nil
+}
+
+// blame names the record of a root.
+func (l *ledger[T, ID]) blame(r *root[T, ID]) (record *Record) {
+	err := Protect(func() error {
+		record = &Record{l.task.component.Name, l.locate(&r.value, &r.id)}
+		return nil
+	})
+	if err != nil {
+		l.task.worker.abort(fmt.Errorf("%s: the Position method of an id: %w", l.task, err))
+	}
+	return record
+}
+
+func (l *ledger[T, ID]) awaitCommit() {
+	l.wait = forBarrier
+	l.task.worker.cfg.Attempt.Hurry()
+}
+
+// cut returns the task's part of a checkpoint.
+func (l *ledger[T, ID]) cut() Cut {
+	c := Cut{Component: l.task.component.Name, Done: l.done}
+	if l.resumed && (l.placed || len(l.partitions) > 0) {
+		c.Positions = map[string]checkpoint.Position{}
+	}
+	l.toAck, l.letters = l.letters, nil
+	for name, p := range l.partitions {
+		if p.moved {
+			l.toAck, p.moved = append(l.toAck, p.id), false
+		}
+		if l.resumed {
+			c.Positions[name] = p.Position
+		}
+	}
+	if l.wait == forBarrier {
+		l.wait = forCommit
+	}
+	return c
+}
+
+// commit acks what the last cut covered.
+func (l *ledger[T, ID]) commit() error {
+	ids := l.toAck
+	if l.toAck = nil; l.wait == forCommit {
+		l.wait = noWait
+	}
+	for _, id := range ids {
+		l.ack(id)
+	}
+	return nil
+}

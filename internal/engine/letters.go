@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/stored"
+)
+
+// LetterStream is the name of the stream of a topology's dead letters.
+const LetterStream = "dead-letters"
+
+// NewLetterStream returns a stream that carries a topology's dead letters, as values of type T.
+//
+// Every task sends on it, but for the bolts that it feeds, directly or not: their letters go to the local store, which
+// keeps the graph free of cycles. A letter joins the trees of the value that it stands for, so the source moves on only
+// when the letter has been processed.
+func NewLetterStream[T any](wrap func(deadletter.Letter) T, unwrap func(T) deadletter.Letter) (*Stream, error) {
+	s, err := AddStream[T](new(Component), LetterStream)
+	s.unwrap = func(v any) deadletter.Letter { return unwrap(v.(T)) }
+	s.emitLetter = func(e emitter, l deadletter.Letter) { e.(*emitterOf[T]).routeUndirected(wrap(l)) }
+	return s, err
+}
+
+// newLetter makes the dead letter for a value of the given stream. If the value is a letter already, that is kept, so
+// that a replay takes it to where it first failed.
+func (t *Task) newLetter(from *Stream, value any, cause error) deadletter.Letter {
+	t.noteError(fmt.Errorf("dead letter: %w", cause))
+	if from.unwrap != nil {
+		return t.amend(from.unwrap(value), cause)
+	}
+	l := deadletter.Letter{
+		ID: deadletter.NewID(), Time: time.Now(),
+		Component: t.component.Name, Task: t.index, Type: from.Type, Error: errorText(cause),
+	}
+	if from.Owner != t.component {
+		l.Input = from.path()
+	}
+	var err error
+	if l.Value, err = stored.Marshal(value); err != nil {
+		// The value is cyclic, or its own marshaller refuses it. Waiting would not change that.
+		l.Error += fmt.Sprintf(" (the value could not be stored: %s)", errorText(err))
+	}
+	return l
+}
+
+// amend adds to a letter why it could not be passed on.
+func (t *Task) amend(l deadletter.Letter, cause error) deadletter.Letter {
+	l.Error = errorText(fmt.Errorf("%.2048s; then in %s: %w", l.Error, t, cause))
+	return l
+}
+
+// routeLetter emits a letter to the bolts that take the dead letters, anchored by the task's lineage.
+func (t *Task) routeLetter(l deadletter.Letter) error {
+	return Protect(func() error {
+		t.worker.layout.letters.emitLetter(t.letterOut, l)
+		return nil
+	})
+}
+
+// writeLetters puts Task.letters on disk, with one sync. While the store is full or the disk refuses, the task stands
+// still, which is back-pressure. It returns false if the run is cut short first.
+func (t *Task) writeLetters() bool {
+	t.excused.Store(true)
+	defer t.excused.Store(false)
+	for failures := 1; ; failures++ {
+		err := t.worker.deadLetters.Append(t.letters)
+		t.SetProblem(metrics.SubjectLetters, err)
+		if err == nil {
+			t.count.deadLettered += uint64(len(t.letters))
+			t.letters = nil
+			return true
+		}
+		select {
+		case <-time.After(Backoff(failures)):
+		case <-t.worker.ctx.Done():
+			return false
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+)
+
+// verdict wraps an error to say how the runtime should treat it. Of several, the outermost counts.
+type verdict struct {
+	error
+	permanent bool
+}
+
+func (v *verdict) Unwrap() error { return v.error }
+
+// Permanent marks an error that no retry can mend.
+func Permanent(err error) error { return judge(err, true) }
+
+// Unavailable marks an outage.
+func Unavailable(err error) error { return judge(err, false) }
+
+func judge(err error, permanent bool) error {
+	if err == nil {
+		return nil
+	}
+	return &verdict{err, permanent}
+}
+
+// IsPermanent reports whether err was marked by Permanent.
+func IsPermanent(err error) bool {
+	v, ok := errors.AsType[*verdict](err)
+	return ok && v.permanent
+}
+
+// IsUnavailable reports whether err was marked by Unavailable.
+func IsUnavailable(err error) bool {
+	v, ok := errors.AsType[*verdict](err)
+	return ok && !v.permanent
+}
+
+// panicError is a recovered panic. It hides any verdict in the panic's value.
+type panicError struct {
+	text  string
+	stack []byte
+}
+
+func (p *panicError) Error() string { return p.text }
+
+func recovered(value any) error { return &panicError{fmt.Sprint("panic: ", value), debug.Stack()} }
+
+func isPanic(err error) bool {
+	_, ok := errors.AsType[*panicError](err)
+	return ok
+}
+
+// Protect calls f, and returns its panic, if any, as an error.
+func Protect(f func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = recovered(p)
+		}
+	}()
+	return f()
+}
+
+// Backoff is the wait after the nth failure in a row, counted from 1.
+func Backoff(n int) time.Duration {
+	const first, longest = 200 * time.Millisecond, 5 * time.Second
+	return min(first<<min(n-1, 8), longest)
+}

@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/topo/topo/internal/deadletter"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// SetReplay makes c a spout whose values are dead letters. Each is delivered to where it failed, as a new root.
+func SetReplay[ID any](
+	c *Component, factory func(context.Context, *Task) (SpoutInstance[deadletter.Letter, ID], error),
+) error {
+	s, err := AddStream[deadletter.Letter](c, LetterStream)
+	s.unwrap = func(v any) deadletter.Letter { return v.(deadletter.Letter) }
+	s.newEmitter = func(t *Task) emitter { return &redeliverer{task: t, emitters: map[replayTarget]emitter{}} }
+	c.Replays = true
+	SetSpout(c, factory)
+	SetLocate(c, func(l *deadletter.Letter, _ *ID) Position { return Position{Partition: l.ID} })
+	return err
+}
+
+// redeliverer is the emitter of a replay spout. It makes an emitter for each place that letters go to, on first use.
+type redeliverer struct {
+	task     *Task
+	emitters map[replayTarget]emitter
+}
+
+type replayTarget struct {
+	component, input, valueType string
+	task                        int
+}
+
+func (r *redeliverer) routeRoot(l *deadletter.Letter, _ int) error {
+	target := replayTarget{l.Component, l.Input, l.Type, l.Task}
+	e := r.emitters[target]
+	if e == nil {
+		var err error
+		if e, err = r.connect(target); err != nil {
+			return err
+		}
+		r.emitters[target] = e
+	}
+	return e.(storedRouter).routeStored(l.Value)
+}
+
+func (r *redeliverer) connect(to replayTarget) (emitter, error) {
+	seats := r.task.worker.layout.byName[to.component]
+	if len(seats) == 0 || seats[0].component.Replays {
+		return nil, fmt.Errorf("the topology has no component %.80q to replay it to", to.component)
+	}
+	c := seats[0].component
+	var from *Stream
+	index := slices.IndexFunc(c.Inputs, func(in *Input) bool { return in.From.path() == to.input })
+	switch {
+	case index >= 0:
+		from = c.Inputs[index].From
+	case c.IsSpout() && to.input == "":
+		from = c.Streams[0]
+	default:
+		return nil, fmt.Errorf("%s has no input %.160q to replay it to", c.Name, to.input)
+	}
+	if from.Type != to.valueType {
+		return nil, fmt.Errorf("its value is a %.160s, and that stream now carries %s", to.valueType, from.Type)
+	}
+	if index < 0 {
+		return r.task.connect(from), nil
+	}
+
+	grouping := c.Inputs[index].Grouping
+	switch grouping {
+	case topov1.Grouping_GROUPING_ALL, topov1.Grouping_GROUPING_DIRECT, topov1.Grouping_GROUPING_CUSTOM:
+		// Other tasks may have had their own copies.
+		grouping, seats = topov1.Grouping_GROUPING_GLOBAL, seats[max(to.task, 0)%len(seats):]
+	}
+	e := from.newEmitter(r.task)
+	e.(storedRouter).subscribe(seats, index, grouping)
+	return e, nil
+}
+
+func (r *redeliverer) flush() {
+	for _, e := range r.emitters {
+		e.flush()
+	}
+}

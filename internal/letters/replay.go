@@ -1,0 +1,111 @@
+package letters
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// untouchedFor is how long a folder's queue must lie still for its topology to count as stopped. A worker looks into
+// it every second.
+const untouchedFor = 4 * time.Second
+
+// Idle says why no worker will take queued letters for now, or returns "" if one may.
+type Idle func(context.Context) (why string, err error)
+
+// Outcome is how far a replay has got.
+type Outcome struct {
+	// Queued counts the letters that this replay queued. Replayed and Waiting include those of earlier ones that match.
+	Queued, Replayed, Waiting uint64
+	// New counts the letters that were stored meanwhile, whether replayed ones or not.
+	New uint64
+	// Idle, if not empty, is why the wait was given up early.
+	Idle     string
+	Problems Problems
+}
+
+// Replay queues the letters that match, and waits until workers have settled them all, idle gives a reason not to, or
+// the timeout passes. Whichever it is, and after an error too, what has been queued stays so.
+func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, idle Idle, timeout time.Duration) (Outcome, error) {
+	before, err := s.Count(ctx, q)
+	if err != nil {
+		return Outcome{}, err
+	}
+	moved, err := s.Replay(ctx, q)
+	if err != nil {
+		return Outcome{}, err
+	}
+	o := Outcome{Queued: moved.GetQueued(), Waiting: before.GetQueued() + moved.GetQueued()}
+	o.Problems = o.Problems.With(before.GetProblems()...).With(moved.GetProblems()...)
+	if o.Waiting == 0 || timeout <= 0 {
+		return o, nil
+	}
+	if o.Idle, err = awaitQueue(ctx, s, q, idle, time.Now().Add(timeout)); err != nil {
+		return o, err
+	}
+
+	after, err := s.Count(ctx, q)
+	if err != nil {
+		return o, err
+	}
+	known := len(o.Problems)
+	if o.Problems = o.Problems.With(after.GetProblems()...); len(o.Problems) > known {
+		return o, nil // what can no longer be seen has not been replayed for that
+	}
+	o.Replayed, o.Waiting = less(o.Waiting, after.GetQueued()), after.GetQueued()
+	// Counts tell what is new, where times cannot: hosts' clocks differ, and a letter that fits nowhere keeps its time.
+	o.New = less(after.GetStored()+after.GetOthers()+o.Queued, before.GetStored()+before.GetOthers())
+	return o, nil
+}
+
+func less(a, b uint64) uint64 { return a - min(a, b) }
+
+// awaitQueue returns when no letter that matches is queued, at the deadline, or with idle's reason.
+func awaitQueue(ctx context.Context, s Store, q *topov1.LetterQuery, idle Idle, deadline time.Time) (string, error) {
+	q = proto.CloneOf(q)
+	q.QueuedOnly, q.Values = true, false
+	// One look can miss letters that pass from one host to another meanwhile. Two in a row cannot.
+	for emptyLooks := 0; emptyLooks < 2; {
+		emptyLooks++
+		_, err := Each(ctx, s, q, func(*topov1.Letter, []byte) bool {
+			emptyLooks = 0
+			return false
+		})
+		if err != nil {
+			return "", err
+		}
+		if emptyLooks > 0 {
+			continue
+		}
+		if why, err := idle(ctx); why != "" || err != nil || time.Now().After(deadline) {
+			return why, err
+		}
+		if !wait.Sleep(ctx, 250*time.Millisecond) {
+			return "", ctx.Err()
+		}
+	}
+	return "", nil
+}
+
+// Idle returns the Idle of a topology that runs alone. There is nobody to ask, so it watches the queue.
+func (f Folder) Idle() Idle {
+	var size int64
+	var touched time.Time
+	return func(context.Context) (string, error) {
+		claimed, claimErr := deadletter.Claimed(f.store())
+		now, sizeErr := deadletter.Size(f.queue())
+		if claimed || now != size {
+			size, touched = now, time.Now()
+		}
+		if err := errors.Join(claimErr, sizeErr); err != nil || time.Since(touched) < untouchedFor {
+			return "", err
+		}
+		return "nothing seems to run on " + f.Dir, nil
+	}
+}

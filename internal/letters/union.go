@@ -1,0 +1,95 @@
+package letters
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc/status"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Union is the Store of several hosts, which it asks all at once. What one of them fails at is a problem that names it.
+type Union struct {
+	// Hosts is keyed by the supervisors' ids.
+	Hosts map[string]Store
+	// Absent says which other hosts may have letters, and why they cannot be asked.
+	Absent Problems
+}
+
+func onHost(host, problem string) string { return fmt.Sprintf("supervisor %s: %s", host, problem) }
+
+func unanswered(host string, err error) string {
+	return fmt.Sprintf("supervisor %s does not answer: %s", host, status.Convert(err).Message())
+}
+
+// Read implements Store.
+func (u Union) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov1.LetterPart, error] {
+	sources := []source{func(_ context.Context, send func(*topov1.LetterPart)) {
+		for _, problem := range u.Absent {
+			send(&topov1.LetterPart{Problem: problem})
+		}
+	}}
+	for _, host := range slices.Sorted(maps.Keys(u.Hosts)) {
+		sources = append(sources, func(ctx context.Context, send func(*topov1.LetterPart)) {
+			for part, err := range u.Hosts[host].Read(ctx, q) {
+				switch {
+				case err != nil:
+					part = &topov1.LetterPart{Problem: unanswered(host, err)}
+				case part.GetProblem() != "":
+					part.Problem = onHost(host, part.GetProblem())
+				}
+				send(part)
+			}
+		})
+	}
+	return merge(ctx, sources)
+}
+
+// Count implements Store.
+func (u Union) Count(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
+	return u.sum(ctx, q, Store.Count)
+}
+
+// Purge implements Store.
+func (u Union) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
+	return u.sum(ctx, q, Store.Purge)
+}
+
+// Replay implements Store.
+func (u Union) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
+	return u.sum(ctx, q, Store.Replay)
+}
+
+// operation is a method of Store that gives a tally.
+type operation = func(Store, context.Context, *topov1.LetterQuery) (*topov1.LetterTally, error)
+
+func (u Union) sum(ctx context.Context, q *topov1.LetterQuery, do operation) (*topov1.LetterTally, error) {
+	sum, problems := &topov1.LetterTally{}, slices.Clone(u.Absent)
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for host, store := range u.Hosts {
+		asking.Go(func() {
+			t, err := do(store, ctx, q)
+			mu.Lock()
+			defer mu.Unlock()
+			sum.Stored += t.GetStored()
+			sum.Queued += t.GetQueued()
+			sum.Others += t.GetOthers()
+			sum.Claimed += t.GetClaimed()
+			if err != nil {
+				problems = problems.With(unanswered(host, err))
+			}
+			for _, problem := range t.GetProblems() {
+				problems = problems.With(onHost(host, problem))
+			}
+		})
+	}
+	asking.Wait()
+	sum.Problems = problems
+	return sum, ctx.Err()
+}

@@ -1,0 +1,37 @@
+package metrics
+
+// The keys of TaskReport.Failures.
+const (
+	Error       = "error"
+	Panic       = "panic"
+	Permanent   = "permanent"
+	Unavailable = "unavailable"
+	Undecodable = "undecodable"
+	Downstream  = "downstream"
+	Timeout     = "timeout"
+	Lost        = "lost"
+)
+
+// The causes for which each kind of task can fail.
+var (
+	BoltCauses  = []string{Error, Panic, Permanent, Unavailable, Undecodable}
+	SpoutCauses = []string{Downstream, Panic, Timeout, Lost}
+)
+
+// The metrics of connectors that have a meaning to the runtime.
+const (
+	Lag          = "lag"           // a gauge: the records that a source has not finished
+	BatchItems   = "batch_items"   // a histogram: the size of each write of a sink
+	WriteSeconds = "write_seconds" // and how long it took
+	Retries      = "retries"       // a counter: the items that a sink wrote again
+)
+
+// The subjects of the runtime's own problems that have a meaning to a diagnosis.
+const (
+	SubjectStart   = "start"
+	SubjectOutage  = "outage"
+	SubjectWriting = "writing" // of a sink that has one destination
+	SubjectStuck   = "stuck"
+	SubjectHeld    = "held inputs"
+	SubjectLetters = "dead letters"
+)

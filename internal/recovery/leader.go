@@ -1,0 +1,323 @@
+package recovery
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	mathrand "math/rand/v2"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/topo/topo/internal/checkpoint"
+	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/wait"
+)
+
+// The subjects of the leader's problems.
+const (
+	subjectRestore = "restore"
+	subjectDamage  = "damaged checkpoint"
+	subjectCollect = "old checkpoints"
+	subjectSlow    = "checkpoint"
+)
+
+// slowAfter is how long a checkpoint may take before that is a problem.
+const slowAfter = time.Minute
+
+// leader starts the attempts and commits the checkpoints. But for its two mailboxes, it belongs to one goroutine.
+type leader struct {
+	*Worker
+	news     mailbox[note]
+	requests mailbox[request]
+
+	log      *checkpoint.Log
+	backlog  []note
+	suspects map[engine.Record]engine.Suspicion
+	setbacks int // since the last commit
+
+	attempt uint64
+	hurried bool
+}
+
+func newLeader(w *Worker) *leader {
+	return &leader{
+		Worker: w, news: newMailbox[note](), requests: newMailbox[request](),
+		suspects: map[engine.Record]engine.Suspicion{},
+	}
+}
+
+// failure is a note that ends the attempt.
+type failure struct{ note }
+
+func (f failure) Error() string { return f.Reason }
+
+// run returns nil once the last checkpoint is committed.
+func (l *leader) run(ctx context.Context) error {
+	if err := l.open(ctx); err != nil {
+		return err
+	}
+	for fellBack := true; ; {
+		from, err := l.log.Latest()
+		if err != nil {
+			return err
+		}
+		if damage := l.log.Damage(); damage != nil && fellBack {
+			l.problems.SetProblem(subjectDamage, fmt.Errorf("%w; checkpoint %d, of %s, was restored instead",
+				damage, from.Number, from.Time.Format(time.RFC3339)))
+		}
+		err = l.lead(ctx, from)
+		f, failed := errors.AsType[failure](err)
+		if !failed {
+			return err
+		}
+		l.countRestore()
+		l.broadcast(note{Kind: noteStop, Reason: f.Reason})
+		if fellBack = f.Damaged && from != nil; fellBack {
+			l.log.Reject(f.Reason)
+		} else if !wait.Sleep(ctx, l.noteSetback(f.note)) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (l *leader) open(ctx context.Context) error {
+	if l.engine.Alone {
+		if _, err := l.engine.Claim(); err != nil {
+			return err
+		}
+	}
+	owner := checkpoint.Owner{
+		Cluster: l.cfg.Cluster, Epoch: l.cfg.Epoch, Host: l.engine.HostID, Run: rand.Text(),
+		Deployment: l.cfg.Deployment, Revision: l.cfg.Revision, Accepted: l.cfg.Accepted, Checkpointed: l.cfg.Checkpointed,
+	}
+	err := l.persist(ctx, func() (err error) {
+		l.log, err = checkpoint.Open(ctx, l.store, owner)
+		return err
+	})
+	if err != nil || l.cfg.Savepoint == "" {
+		return err
+	}
+	savepoint, err := objects.Open(l.cfg.Savepoint)
+	if err != nil {
+		return err
+	}
+	var adopted *checkpoint.Checkpoint
+	damage := l.log.Damage() // which Adopt forgets
+	err = l.persist(ctx, func() (err error) {
+		adopted, err = l.log.Adopt(ctx, savepoint, l.cfg.Savepoint+" for "+l.cfg.Deployment)
+		return err
+	})
+	if err != nil || adopted == nil {
+		return err
+	}
+	if _, err := l.fit(adopted); err != nil { // before it displaces what the store had
+		return err
+	}
+	if damage != nil {
+		l.problems.SetProblem(subjectDamage, fmt.Errorf("%w; the savepoint %s was restored instead", damage, savepoint))
+	}
+	return l.persist(ctx, func() error { return l.log.Commit(ctx, adopted) })
+}
+
+// noteSetback counts a failed attempt, and returns how long to wait before the next.
+func (l *leader) noteSetback(n note) time.Duration {
+	l.problems.SetProblem(subjectRestore, fmt.Errorf("going back to the last checkpoint, because of %s", n.Reason))
+	if n.Blame == nil {
+		if l.setbacks++; l.setbacks <= 2 { // one lost worker can end two
+			return 0
+		}
+		return engine.Backoff(l.setbacks - 2)
+	}
+	s := engine.Suspicion{Tries: l.suspects[*n.Blame].Tries + 1, Reason: n.Reason}
+	l.suspects[*n.Blame] = s
+	return engine.Backoff(s.Tries)
+}
+
+func (l *leader) broadcast(n note) {
+	n.Attempt = l.attempt
+	for worker := range l.links {
+		l.tell(worker, n)
+	}
+}
+
+// lead runs one attempt, to its failure or its last checkpoint.
+func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
+	content, err := l.fit(from)
+	if err != nil {
+		return err
+	}
+	if err := l.awaitLinks(ctx); err != nil {
+		return err
+	}
+	plan := &start{From: content, Claim: l.log.Claim(), Witness: l.log.Witness()}
+	for record, suspicion := range l.suspects {
+		plan.Suspects = append(plan.Suspects, suspect{record, suspicion})
+	}
+	if from == nil {
+		l.engine.Log.Info("starting with no state, since the store has no checkpoint", "store", l.store.String())
+	} else {
+		l.engine.Log.Info("restoring", "checkpoint", from.Number, "taken", from.Time, "store", l.store.String())
+	}
+	l.attempt = mathrand.Uint64() | 1
+	l.broadcast(note{Kind: noteStart, Start: plan, Reason: "worker 0 has started anew"})
+	if _, err := l.gather(ctx, notePrepared, len(l.links)); err != nil {
+		return err
+	}
+	l.broadcast(note{Kind: noteGo})
+
+	l.hurried = from == nil // to record where the sources start
+	for due := time.Now().Add(l.cfg.Every); ; {
+		if err := l.pause(ctx, due); err != nil {
+			return err
+		}
+		due = time.Now().Add(l.cfg.Every)
+		if last, err := l.checkpoint(ctx); last || err != nil {
+			return err
+		}
+	}
+}
+
+// awaitLinks returns when the leader has a stream to every worker. It discards the news of the attempt before.
+func (l *leader) awaitLinks(ctx context.Context) error {
+	for {
+		l.news.take()
+		l.backlog = nil
+		if !slices.ContainsFunc(l.links[1:], func(link *link) bool { return !link.isOpen() }) {
+			return nil
+		}
+		select {
+		case <-l.news.ready:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// sift takes the news, and keeps in the backlog what gather waits for.
+func (l *leader) sift() error {
+	for _, n := range l.news.take() {
+		switch {
+		case n.Kind == noteLost, n.Kind == noteFailed && n.Attempt == l.attempt:
+			return failure{n}
+		case n.Attempt != l.attempt:
+		case n.Kind == noteHurry:
+			l.hurried = true
+		default:
+			l.backlog = append(l.backlog, n)
+		}
+	}
+	return nil
+}
+
+// gather waits for so many notes of a kind.
+func (l *leader) gather(ctx context.Context, kind noteKind, count int) ([]note, error) {
+	defer l.problems.SetProblem(subjectSlow, nil)
+	slow := time.After(slowAfter)
+	for {
+		if err := l.sift(); err != nil {
+			return nil, err
+		}
+		if notes := l.backlog; len(notes) >= count {
+			l.backlog = nil
+			return notes, nil
+		}
+		select {
+		case <-l.news.ready:
+		case <-slow:
+			if kind == noteCut {
+				l.problems.SetProblem(subjectSlow, fmt.Errorf("it has waited %s, first for %s", slowAfter, l.laggard()))
+			}
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// laggard names the first component that has not passed the barrier.
+func (l *leader) laggard() string {
+	passed := map[string]int{}
+	for _, n := range l.backlog {
+		passed[n.Cut.Component]++
+	}
+	for _, c := range l.engine.Components {
+		if passed[c.Name] < len(l.engine.Tasks[c.Name]) {
+			return c.Name
+		}
+	}
+	return engine.QueueSpout
+}
+
+// pause waits until a checkpoint is due or is asked for.
+func (l *leader) pause(ctx context.Context, due time.Time) error {
+	timer := time.After(time.Until(due))
+	for {
+		if err := l.sift(); err != nil || l.hurried {
+			return err
+		}
+		select {
+		case <-l.news.ready:
+		case <-l.requests.ready:
+			l.hurried = true
+		case <-timer:
+			l.hurried = true
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// checkpoint takes one, and reports whether it was the last.
+func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
+	requests := l.requests.take()
+	defer func() { l.answer(ctx, requests, err) }()
+	l.hurried = false
+	began := time.Now()
+	l.broadcast(note{Kind: noteBarrier})
+	tasks := len(l.links) // each has a replay spout
+	for _, workers := range l.engine.Tasks {
+		tasks += len(workers)
+	}
+	notes, err := l.gather(ctx, noteCut, tasks)
+	if err != nil {
+		return false, err
+	}
+
+	before, _ := l.log.Latest() // it had no error when the attempt began
+	content, err := l.merge(before, notes)
+	if err != nil {
+		return false, err
+	}
+	if before == nil || !reflect.DeepEqual(content, before.Content) {
+		if err := l.commit(ctx, content); err != nil {
+			return false, err
+		}
+	}
+	l.countCheckpoint(content, began)
+	l.setbacks = 0
+	l.problems.SetProblem(subjectRestore, nil)
+	maps.DeleteFunc(l.suspects, func(r engine.Record, _ engine.Suspicion) bool {
+		return content.Sources[r.Spout][r.Partition].Next >= r.Next
+	})
+	last = !slices.ContainsFunc(notes, func(n note) bool { return !n.Cut.Done })
+	if last {
+		l.answer(ctx, requests, nil) // since the worker ends with the attempt
+		requests = nil
+	}
+	l.broadcast(note{Kind: noteCommitted, Last: last})
+	return last, nil
+}
+
+func (l *leader) commit(ctx context.Context, content checkpoint.Content) error {
+	c := &checkpoint.Checkpoint{Time: time.Now().UTC(), Content: content}
+	if err := l.persist(ctx, func() error { return l.log.Commit(ctx, c) }); errors.Is(err, checkpoint.ErrDamaged) {
+		return failure{note{Reason: err.Error() + "; check that every host still has the store"}}
+	} else if err != nil {
+		return err
+	}
+	l.problems.SetProblem(subjectCollect, l.log.Collect(ctx))
+	return nil
+}

@@ -1,0 +1,110 @@
+package recovery
+
+import (
+	"sync"
+
+	"github.com/topo/topo/internal/checkpoint"
+	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/wait"
+)
+
+type noteKind uint8
+
+const (
+	// From the leader.
+	noteStart noteKind = iota
+	noteGo
+	noteBarrier
+	noteCommitted
+	noteStop
+
+	// To the leader.
+	notePrepared
+	noteCut
+	noteHurry
+	noteFailed
+	noteLinked // a stream of its own worker has opened
+	noteLost   // or has broken
+)
+
+// note is a message between the leader and a worker, in JSON if it crosses a stream. It is never stored.
+type note struct {
+	Kind    noteKind
+	Attempt uint64
+
+	Start *start `json:",omitempty"`
+	Last  bool   `json:",omitempty"` // of committed: the tasks may end
+	Cut   *cut   `json:",omitempty"`
+
+	Reason  string         `json:",omitempty"` // why an attempt ends
+	Blame   *engine.Record `json:",omitempty"`
+	Damaged bool           `json:",omitempty"` // the checkpoint that it was to start from is
+}
+
+type start struct {
+	From     checkpoint.Content
+	Claim    int64
+	Witness  checkpoint.Witness
+	Suspects []suspect
+}
+
+type suspect struct {
+	engine.Record
+	engine.Suspicion
+}
+
+// cut is an engine.Cut whose snapshots have been written.
+type cut struct {
+	Component string
+	Positions map[string]checkpoint.Position
+	Done      bool
+	Watermark *int64
+	Shards    []shardCut
+}
+
+type shardCut struct {
+	checkpoint.Shard
+	Whole bool
+}
+
+// tell sends a note to a worker, which may be this one. If there is no stream to it the note is lost, and so is the
+// attempt that it belongs to.
+func (w *Worker) tell(worker int, n note) {
+	if worker == w.engine.Self {
+		w.receive(n)
+	} else {
+		w.links[worker].send(n)
+	}
+}
+
+func (w *Worker) receive(n note) {
+	if n.Kind < notePrepared {
+		w.orders.put(n)
+	} else if w.leader != nil {
+		w.leader.news.put(n)
+	}
+}
+
+// mailbox is a queue whose writers never wait. The protocol bounds it, since each side waits for the other.
+type mailbox[T any] struct {
+	ready chan struct{}
+	mu    sync.Mutex
+	items []T
+}
+
+func newMailbox[T any]() mailbox[T] { return mailbox[T]{ready: make(chan struct{}, 1)} }
+
+func (m *mailbox[T]) put(item T) {
+	m.mu.Lock()
+	m.items = append(m.items, item)
+	m.mu.Unlock()
+	wait.Wake(m.ready)
+}
+
+func (m *mailbox[T]) take() []T {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	items := m.items
+	m.items = nil
+	return items
+}

@@ -1,0 +1,57 @@
+package recovery
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/checkpoint"
+	"github.com/topo/topo/internal/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// progress is what the leader has done, as topov1.Checkpoints describes it.
+type progress struct {
+	completed, restores, bytes uint64
+	last                       time.Time
+	seconds                    metrics.Histogram
+}
+
+func (w *Worker) countCheckpoint(content checkpoint.Content, began time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p := &w.progress
+	if p.completed == 0 {
+		close(w.first)
+	}
+	p.completed, p.last, p.bytes = p.completed+1, time.Now(), 0
+	p.seconds.Add(p.last.Sub(began).Seconds(), 1)
+	for _, shard := range content.Shards {
+		for _, part := range shard.Parts {
+			p.bytes += uint64(part.Bytes)
+		}
+	}
+}
+
+func (w *Worker) countRestore() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.progress.restores++
+}
+
+// FirstCheckpoint is closed once Checkpoints counts one.
+func (w *Worker) FirstCheckpoint() <-chan struct{} { return w.first }
+
+// Checkpoints reports on the topology's checkpoints. It is nil but in worker 0.
+func (w *Worker) Checkpoints() *topov1.Checkpoints {
+	if w.leader == nil {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p := &w.progress
+	return &topov1.Checkpoints{
+		Completed: p.completed, Restores: p.restores, Bytes: p.bytes,
+		Last: timestamppb.New(p.last), Seconds: p.seconds.Report(0.001, 1000),
+	}
+}

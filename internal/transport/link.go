@@ -1,0 +1,100 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc/status"
+)
+
+var errSuperseded = errors.New("the peer has opened a new stream")
+
+// stream is either side of a gRPC stream.
+type stream interface {
+	SendMsg(any) error
+	RecvMsg(any) error
+}
+
+// link is what a mesh keeps for one peer.
+type link struct {
+	index    int
+	endpoint Endpoint
+	address  atomic.Pointer[string]
+	moved    chan struct{} // the address has changed
+
+	up     atomic.Bool                             // a session is open
+	latest atomic.Pointer[context.CancelCauseFunc] // ends the newest session
+	turn   sync.Mutex                              // held for the length of a session
+}
+
+func newLink(index int, endpoint Endpoint) *link {
+	return &link{index: index, endpoint: endpoint, moved: make(chan struct{}, 1)}
+}
+
+func (l *link) setAddress(address string) {
+	old := l.address.Swap(&address)
+	if old != nil && *old == address {
+		return
+	}
+	select {
+	case l.moved <- struct{}{}:
+	default:
+	}
+}
+
+// session carries messages both ways until either direction fails or ctx ends. It first ends the session before it:
+// a restarted peer may call before the silence of its old stream has been noticed.
+//
+// cancel must end ctx, and with it the stream.
+func (l *link) session(ctx context.Context, cancel context.CancelCauseFunc, s stream, incarnation uint64) {
+	if previous := l.latest.Swap(&cancel); previous != nil {
+		(*previous)(errSuperseded)
+	}
+	l.turn.Lock()
+	defer l.turn.Unlock()
+
+	l.endpoint.Open(incarnation)
+	l.up.Store(true)
+	defer l.up.Store(false)
+	var sender sync.WaitGroup
+	sender.Go(func() { l.send(ctx, s) })
+	cancel(l.receive(s))
+	sender.Wait()
+	cause := context.Cause(ctx)
+	if errors.Is(cause, context.Canceled) { // all that a server learns of a lost client
+		cause = errors.New("the connection was closed, or went silent")
+	}
+	l.endpoint.Close(fmt.Errorf("the stream broke: %s", status.Convert(cause).Message()))
+}
+
+// send stops at its first error. gRPC then ends the stream, and receive reports why once it has read what is left.
+func (l *link) send(ctx context.Context, s stream) {
+	for {
+		buf := buffers.Get(0)
+		var err error
+		if *buf, err = l.endpoint.Outgoing(ctx, *buf); err != nil || s.SendMsg(buf) != nil {
+			return
+		}
+	}
+}
+
+func (l *link) receive(s stream) error {
+	var message []byte
+	for {
+		if err := s.RecvMsg(&message); err != nil {
+			return err
+		}
+		if len(message) == 0 { // a pulse
+			continue
+		}
+		if err := l.endpoint.Incoming(message); err != nil {
+			return err
+		}
+		if cap(message) > keptBuffer {
+			message = nil
+		}
+	}
+}
