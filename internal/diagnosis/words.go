@@ -1,0 +1,59 @@
+package diagnosis
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Name is a cause as scripts and Prometheus see it, such as "slow_bolt".
+func Name(c topov1.Cause) string { return strings.ToLower(strings.TrimPrefix(c.String(), "CAUSE_")) }
+
+// Percent writes a share from 0 to 1. One that is above zero never reads as zero.
+func Percent(share float64) string {
+	if share > 0 && share < 0.005 {
+		return "<1%"
+	}
+	return fmt.Sprintf("%.0f%%", 100*max(share, 0))
+}
+
+// Count writes an amount in whole numbers, but for a small one.
+func Count(n float64) string {
+	if n < 10 {
+		return twoDigits(n)
+	}
+	return humanize.Commaf(math.Round(n))
+}
+
+// Seconds writes a time in the unit that suits it.
+func Seconds(s float64) string {
+	switch s = max(s, 0); {
+	case s < 1e-6:
+		return Count(s*1e9) + " ns"
+	case s < 1e-3:
+		return Count(s*1e6) + " µs"
+	case s < 1:
+		return Count(s*1e3) + " ms"
+	case s < 120:
+		return Count(s) + " s"
+	case s < 2*3600:
+		return Count(s/60) + " min"
+	}
+	return Count(s/3600) + " h"
+}
+
+func twoDigits(n float64) string { return strconv.FormatFloat(n, 'g', 2, 64) }
+
+// some lists the first few of the names.
+func some(names []string) string {
+	const few = 3
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,197 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+type folder struct {
+	Logs
+	t       *testing.T
+	mu      sync.Mutex
+	lines   []*topov1.LogLine
+	offsets map[uint32]int64
+}
+
+func newFolder(t *testing.T) *folder {
+	hide := strings.NewReplacer("hunter2", "[secret]").Replace
+	return &folder{Logs: Logs{Dir: t.TempDir(), Hide: hide}, t: t, offsets: map[uint32]int64{}}
+}
+
+func (f *folder) write(file string, mode int, text string) {
+	w, err := os.OpenFile(filepath.Join(f.Dir, file), os.O_WRONLY|os.O_CREATE|mode, 0o600)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	defer w.Close()
+	if _, err := w.WriteString(text); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func (f *folder) read(ctx context.Context, req *topov1.LogsRequest) {
+	if err := f.Read(ctx, req, func(part *topov1.LogsPart) error {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.lines = append(f.lines, part.GetLines()...); part.GetProblem() != "" {
+			f.lines = append(f.lines, &topov1.LogLine{Text: part.GetProblem()})
+		}
+		maps.Copy(f.offsets, part.GetOffsets())
+		return nil
+	}); err != nil {
+		f.t.Error(err)
+	}
+}
+
+// expect checks the lines that have come since the last check.
+func (f *folder) expect(want ...string) {
+	f.t.Helper()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var got []string
+	for _, line := range f.lines {
+		got = append(got, fmt.Sprintf("%d:%s", line.GetWorker(), strings.ReplaceAll(line.GetText(), "x", "")))
+	}
+	if f.lines = nil; !slices.Equal(got, want) {
+		f.t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestPastLines(t *testing.T) {
+	f := newFolder(t)
+	f.write("worker-0.log.1", 0, "ter2 is half a secret\nolder\n")
+	f.write("worker-0.log", 0, "one\r\nbad \xff hunter2\nunfinished")
+	f.write("worker-1.log", 0, "first\n"+strings.Repeat(strings.Repeat("x", 999)+"\n", 200)+"last\n")
+	f.write("notes.txt", 0, "not a log\n")
+
+	f.read(t.Context(), &topov1.LogsRequest{Tail: 1})
+	f.expect("0:bad \uFFFD [secret]", "1:last")
+	f.read(t.Context(), &topov1.LogsRequest{Tail: 9, Workers: []uint32{0}})
+	f.expect("0:older", "0:one", "0:bad \uFFFD [secret]")
+	f.read(t.Context(), &topov1.LogsRequest{Tail: 202, Workers: []uint32{1}})
+	f.expect(slices.Concat([]string{"1:first"}, slices.Repeat([]string{"1:"}, 200), []string{"1:last"})...)
+
+	f.write("worker-0.log", os.O_APPEND, " no more\n")
+	f.read(t.Context(), &topov1.LogsRequest{Tail: 9, Offsets: f.offsets})
+	f.expect("0:unfinished no more")
+}
+
+func TestLinesHaveTheirOwnTimes(t *testing.T) {
+	f, at := newFolder(t), time.Date(2026, 3, 1, 8, 0, 0, 0, time.Local)
+	stamp := func(minutes int, layout string) string {
+		return at.Add(time.Duration(minutes) * time.Minute).Format(layout)
+	}
+	f.write("worker-0.log", 0, "before any\n"+
+		stamp(0, "2006/01/02 15:04:05")+" INFO a\n"+
+		"time="+stamp(1, time.RFC3339Nano)+" level=ERROR\n\tits stack\ntime=\n"+
+		`{"time":"`+stamp(2, time.RFC3339)+`"}`+"\n")
+	for since, want := range map[time.Duration]string{0: "[0 0 1 1 1 2]", time.Minute + time.Millisecond: "[1 1 1 2]"} {
+		f.lines = nil
+		f.read(t.Context(), &topov1.LogsRequest{Tail: 9, Since: timestamppb.New(at.Add(since))})
+		var minutes []float64
+		for _, line := range f.lines {
+			minutes = append(minutes, line.GetTime().AsTime().Sub(at).Minutes())
+		}
+		if fmt.Sprint(minutes) != want {
+			t.Errorf("since %v: got %v, want %s", since, minutes, want)
+		}
+	}
+}
+
+func TestFollowing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFolder(t)
+		f.write("worker-0.log", 0, "past\n")
+		go f.read(t.Context(), &topov1.LogsRequest{Follow: true})
+		synctest.Wait()
+		after := func(file string, mode int, text string, want ...string) {
+			t.Helper()
+			f.write(file, mode, text)
+			time.Sleep(lookEvery)
+			synctest.Wait()
+			f.expect(want...)
+		}
+		after("worker-0.log", os.O_APPEND, "one\nhun", "0:one")
+		after("worker-0.log", os.O_APPEND, "ter2\n", "0:[secret]")
+		after("worker-7.log", 0, "a new worker\n", "7:a new worker")
+		after("worker-0.log", os.O_APPEND, strings.Repeat("x", maxLineBytes-3)+"hunter2"+strings.Repeat("x", 2<<20)+"\nshort\n",
+			"0:[se… (cut at 16 KiB)", "0:short")
+	})
+}
+
+// rotate does to the log of worker 0 what its supervisor would.
+func (f *folder) rotate() {
+	data, err := os.ReadFile(filepath.Join(f.Dir, "worker-0.log"))
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	f.write("worker-0.log.1", os.O_TRUNC, string(data))
+	f.write("worker-0.log", os.O_TRUNC, "")
+}
+
+func TestFollowingThroughRotations(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFolder(t)
+		say := func(text string) { f.write("worker-0.log", os.O_APPEND, text) }
+		expect := func(want ...string) {
+			t.Helper()
+			time.Sleep(2 * lookEvery)
+			synctest.Wait()
+			f.expect(want...)
+		}
+		say("past\n")
+		go f.read(t.Context(), &topov1.LogsRequest{Follow: true})
+		expect()
+
+		say("just before\n")
+		f.rotate()
+		say("a hunter2 across the old offset\n")
+		expect("0:just before", "0:a [secret] across the old offset")
+
+		say("last\n")
+		f.rotate()
+		say("short\n")
+		expect("0:last", "0:short")
+
+		for _, text := range []string{"overwritten\n", "skipped\n"} {
+			say(text)
+			f.rotate()
+		}
+		say("goes on\n")
+		expect("0:the log of worker 0 was rotated faster than it was read, so lines may be missing", "0:goes on")
+	})
+}
+
+func TestRotationWhileTheReaderIsSlow(t *testing.T) {
+	f, got := newFolder(t), 0
+	const count = 3 * partBytes / 1000
+	f.write("worker-0.log", 0, strings.Repeat(strings.Repeat("o", 999)+"\n", count))
+	err := f.Read(t.Context(), &topov1.LogsRequest{Offsets: map[uint32]int64{0: 0}}, func(part *topov1.LogsPart) error {
+		if got == 0 {
+			f.rotate()
+			f.write("worker-0.log", 0, strings.Repeat("new\n", partBytes))
+		}
+		for _, line := range part.GetLines() {
+			if got++; len(line.GetText()) != 999 {
+				return fmt.Errorf("line %d is %q", got, line.GetText())
+			}
+		}
+		return nil
+	})
+	if err != nil || got != count {
+		t.Errorf("got %d of %d lines: %v", got, count, err)
+	}
+}

@@ -1,0 +1,161 @@
+// Package trend keeps the last hour of each topology's figures, in bounded memory.
+package trend
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// Every is how often a topology should be sampled.
+	Every = 5 * time.Second
+
+	keep       = time.Hour
+	maxSamples = int(keep / Every)
+	// maxComponents is over all topologies. An hour of one takes about 30 KiB.
+	maxComponents = 2000
+	glanceSamples = 60
+)
+
+// figures are the fields of Load that are kept.
+var figures = [...]protoreflect.Name{
+	"in_rate", "out_rate", "failure_rate", "dead_letter_rate", "busy", "execute_p99", "complete_p99", "pending", "lag",
+}
+
+var unknown = float32(math.NaN())
+
+// Store is safe for concurrent use. Its zero value is empty.
+type Store struct {
+	mu         sync.Mutex
+	topologies map[string]*topology
+}
+
+type topology struct {
+	samples []sample // oldest first
+	finding *topov1.Finding
+	leftOut int
+}
+
+type sample struct {
+	at    time.Time
+	cause topov1.Cause
+	rate  float32
+	// names is shared with the sample before while it is the same.
+	names  []string
+	points [][len(figures)]float32
+}
+
+// Add takes the status that each of the cluster's topologies had at a time, and forgets those that are not among them.
+func (s *Store) Add(at time.Time, statuses []*topov1.TopologyStatus) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kept, room := map[string]*topology{}, maxComponents
+	for _, st := range statuses {
+		t := s.topologies[st.GetName()]
+		if t == nil {
+			t = &topology{}
+		}
+		kept[st.GetName()] = t
+		room -= t.add(at, st, room)
+	}
+	s.topologies = kept
+}
+
+// add returns how many components it has taken.
+func (t *topology) add(at time.Time, st *topov1.TopologyStatus, room int) int {
+	if t.finding = nil; len(st.GetDiagnosis()) > 0 {
+		t.finding = st.GetDiagnosis()[0]
+	}
+	spouts := map[string]bool{}
+	for _, c := range st.GetGraph().GetComponents() {
+		spouts[c.GetName()] = len(c.GetInputs()) == 0
+	}
+	n := min(len(st.GetLoads()), room)
+	next := sample{at: at.Round(0), cause: t.finding.GetCause(), points: make([][len(figures)]float32, n)}
+	for i, c := range st.GetLoads() {
+		if spouts[c.GetName()] {
+			next.rate += float32(c.GetLoad().GetInRate())
+		}
+		if i < n {
+			next.names, next.points[i] = append(next.names, c.GetName()), pointOf(c)
+		}
+	}
+	if last := len(t.samples) - 1; last >= 0 && slices.Equal(t.samples[last].names, next.names) {
+		next.names = t.samples[last].names
+	}
+	// Samples from the future are those from before the clock was set back.
+	t.samples = slices.DeleteFunc(t.samples, func(s sample) bool { return !s.at.Before(at) || at.Sub(s.at) >= keep })
+	t.samples = append(slices.Delete(t.samples, 0, max(0, len(t.samples)+1-maxSamples)), next)
+	t.leftOut = len(st.GetLoads()) - n
+	return n
+}
+
+func pointOf(c *topov1.ComponentLoad) (point [len(figures)]float32) {
+	load := c.GetLoad().ProtoReflect()
+	for i, name := range figures {
+		switch field := load.Descriptor().Fields().ByName(name); {
+		case len(c.GetTasks()) == 0, field.HasPresence() && !load.Has(field):
+			point[i] = unknown
+		case field.Kind() == protoreflect.Uint64Kind:
+			point[i] = float32(load.Get(field).Uint())
+		default:
+			point[i] = float32(load.Get(field).Float())
+		}
+	}
+	return point
+}
+
+// Overview answers the call of that name.
+func (s *Store) Overview() *topov1.OverviewResponse {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	resp := &topov1.OverviewResponse{}
+	for _, name := range slices.Sorted(maps.Keys(s.topologies)) {
+		t := s.topologies[name]
+		g := &topov1.Glance{Name: name, Time: timestamppb.New(t.samples[len(t.samples)-1].at), Finding: t.finding}
+		for _, sample := range t.samples[max(0, len(t.samples)-glanceSamples):] {
+			g.Rates = append(g.Rates, sample.rate)
+		}
+		resp.Topologies = append(resp.Topologies, g)
+	}
+	return resp
+}
+
+// Trends returns a topology's samples that are later than after, for the components of its latest. It has none of a
+// topology that it does not know.
+func (s *Store) Trends(name string, after time.Time) *topov1.TrendsResponse {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	resp, t := &topov1.TrendsResponse{}, s.topologies[name]
+	if t == nil {
+		return resp
+	}
+	resp.LeftOut = uint32(t.leftOut)
+	samples := slices.DeleteFunc(slices.Clone(t.samples), func(s sample) bool { return !s.at.After(after) })
+	trends := map[string][]*topov1.Trend{}
+	for _, component := range t.samples[len(t.samples)-1].names {
+		for _, figure := range figures {
+			trend := &topov1.Trend{
+				Component: component, Figure: string(figure), Values: slices.Repeat([]float32{unknown}, len(samples)),
+			}
+			trends[component], resp.Trends = append(trends[component], trend), append(resp.Trends, trend)
+		}
+	}
+	for i, sample := range samples {
+		resp.Times, resp.Causes = append(resp.Times, timestamppb.New(sample.at)), append(resp.Causes, sample.cause)
+		for c, component := range sample.names {
+			for f, trend := range trends[component] {
+				trend.Values[i] = sample.points[c][f]
+			}
+		}
+	}
+	return resp
+}

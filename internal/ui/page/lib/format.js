@@ -1,0 +1,46 @@
+// Figures as people read them. The API gives 64-bit integers and NaN as strings, which these take too.
+
+export const UNKNOWN = '–';
+
+const compact = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
+const short = new Intl.NumberFormat('en', {maximumSignificantDigits: 2});
+const whole = new Intl.NumberFormat('en');
+
+const ifKnown = write => value => value == null || !Number.isFinite(+value) ? UNKNOWN : write(+value);
+
+export const amount = ifKnown(n => Math.abs(n) < 1 ? short.format(n) : compact.format(n).replace('K', 'k'));
+export const count = ifKnown(n => whole.format(n));
+export const rate = ifKnown(n => amount(n) + '/s');
+export const percent = ifKnown(share => Math.round(share * 100) + '%');
+
+export const seconds = ifKnown(s => {
+  if (s === 0) return '0';
+  if (s >= 120) return span(s);
+  const [scale, unit] = [[1, 's'], [1e-3, 'ms'], [1e-6, 'µs']].find(([scale]) => s >= scale) ?? [1e-9, 'ns'];
+  return `${+(s / scale).toPrecision(s / scale < 10 ? 2 : 3)} ${unit}`;
+});
+
+// latency is for figures whose 0 means that nothing was measured.
+export const latency = s => seconds(s || null);
+
+export const bytes = ifKnown(n => {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(n, 1)) / 10));
+  return `${+(n / 1024 ** power).toFixed(1)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
+});
+
+function span(s) {
+  if (s < 120) return `${Math.floor(s)} s`;
+  if (s < 7200) return `${Math.floor(s / 60)} min`;
+  return s < 172800 ? `${Math.floor(s / 3600)} h` : `${Math.floor(s / 86400)} d`;
+}
+
+export const age = time => time ? span(Math.max(0, Date.now() - new Date(time)) / 1000) : UNKNOWN;
+export const clock = time => new Date(time).toLocaleTimeString('en-GB');
+export const moment = time => new Date(time).toLocaleString('sv'); // as 2026-03-01 08:00:00
+
+export const plural = (n, thing) => `${count(n)} ${thing}${+n === 1 ? '' : 's'}`;
+
+// word turns a protobuf enum's value, such as GROUPING_PARTIAL_KEY, into "partial key".
+export const word = (value, prefix) => value.slice(prefix.length + 1).toLowerCase().replaceAll('_', ' ');
+
+export const sum = (list, of) => list.reduce((total, item) => total + +(of(item) ?? 0), 0);

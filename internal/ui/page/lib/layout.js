@@ -1,0 +1,85 @@
+// Lays out a graph without cycles from left to right, in columns.
+//
+// A node goes one column right of the rightmost that feeds it. An edge that skips columns gets a waypoint in each, which
+// takes room like a node, so that no edge runs through one. Sweeps then order each column by where the neighbours of its
+// members are, which undoes most crossings, and move them as near to those as the others allow.
+
+const SWEEPS = 4;
+const WAYPOINT_HEIGHT = 4;
+
+// layOut takes the names of the nodes and edges as {from, to}. It returns the size of the drawing, the top left corner of
+// each node by name, and for each edge the corners of its path: in pairs, each pair to be joined by a curve.
+export function layOut(names, edges, {width, height, gapX, gapY}) {
+  const nodes = new Map(names.map(name => [name, {height, column: 0, left: [], right: []}]));
+  for (let moved = true, pass = 0; moved && pass < names.length; pass++) {
+    moved = false;
+    for (const edge of edges) {
+      const from = nodes.get(edge.from), to = nodes.get(edge.to);
+      if (to.column <= from.column) [to.column, moved] = [from.column + 1, true];
+    }
+  }
+  const columns = [];
+  const place = node => (columns[node.column] ??= []).push(node);
+  nodes.forEach(place);
+
+  const chains = edges.map(edge => {
+    const chain = [nodes.get(edge.from)], to = nodes.get(edge.to);
+    for (let column = chain[0].column + 1; column < to.column; column++) {
+      chain.push({height: WAYPOINT_HEIGHT, column, left: [], right: []});
+      place(chain.at(-1));
+    }
+    chain.push(to);
+    chain.slice(1).forEach((node, i) => {
+      node.left.push(chain[i]);
+      chain[i].right.push(node);
+    });
+    return chain;
+  });
+
+  columns.forEach(column => settle(column, () => 0, gapY));
+  const near = side => node => node[side].length ? mean(node[side].map(other => other.y)) : node.y;
+  for (let sweep = 0; sweep < SWEEPS; sweep++) {
+    columns.toReversed().forEach(column => settle(column, near('right'), gapY));
+    columns.forEach(column => settle(column, near('left'), gapY));
+  }
+
+  const all = columns.flat(), top = Math.min(...all.map(node => node.y - node.height / 2));
+  for (const node of all) [node.x, node.y] = [node.column * (width + gapX), node.y - top];
+  const parallel = new Map(); // edges that share both ends are spread apart
+  edges.forEach((edge, i) => parallel.set(pairOf(edge), [...parallel.get(pairOf(edge)) ?? [], i]));
+  return {
+    width: columns.length * (width + gapX) - gapX,
+    height: Math.max(...all.map(node => node.y + node.height / 2)),
+    corners: new Map([...nodes].map(([name, node]) => [name, {x: node.x, y: node.y - height / 2}])),
+    paths: chains.map((chain, i) => {
+      const twins = parallel.get(pairOf(edges[i]));
+      const shift = chain.length > 2 ? 0 : ((twins.indexOf(i) + 0.5) / twins.length - 0.5) * height;
+      return chain.slice(1).map((node, step) => [
+        {x: chain[step].x + width, y: chain[step].y + shift}, {x: node.x, y: node.y + shift},
+      ]);
+    }),
+  };
+}
+
+const pairOf = edge => `${edge.from}/${edge.to}`;
+const mean = values => values.reduce((a, b) => a + b) / values.length;
+
+// settle orders a column by where its members wish to be, and gives each the y of its middle. Members that would overlap
+// form a block, which sits at the mean of their wishes.
+function settle(column, wish, gap) {
+  const wishes = new Map(column.map(node => [node, wish(node)]));
+  column.sort((a, b) => wishes.get(a) - wishes.get(b));
+  const blocks = [];
+  let stacked = 0;
+  for (const node of column) {
+    node.y = stacked + node.height / 2; // if the whole column were one block
+    stacked += node.height + gap;
+    let block = {members: [node], shift: wishes.get(node) - node.y};
+    while (blocks.length && blocks.at(-1).shift > block.shift) {
+      const members = [...blocks.pop().members, ...block.members];
+      block = {members, shift: mean(members.map(member => wishes.get(member) - member.y))};
+    }
+    blocks.push(block);
+  }
+  for (const {members, shift} of blocks) members.forEach(node => node.y += shift);
+}

@@ -1,0 +1,76 @@
+// The frame of the page: its bar, and the view that the address names.
+//
+// A view is a function of a scope, {signal, redraw, session}. It starts its polls and streams, which end with the
+// signal, and returns a function that describes it as it is now.
+
+import {call, poll, within} from './lib/api.js';
+import {draw, h} from './lib/dom.js';
+import {link} from './lib/model.js';
+import {pill} from './lib/parts.js';
+import {cluster} from './views/cluster.js';
+import {topology} from './views/topology.js';
+
+const root = document.documentElement;
+const page = {signal: new AbortController().signal, redraw, session};
+const latestSession = poll(page, 5000, signal => call('Dashboard/Session', {}, signal));
+
+let shown = {}, due = false;
+
+// session says what the visitor may see, and why they cannot change anything if they cannot.
+function session() {
+  const {role, leads} = latestSession.value ?? {role: 'unknown'};
+  const admin = role === '' || role === 'admin';
+  return {admin, barred: !admin ? 'Only an admin may do this' : !leads ? 'Only the leader may do this' : null};
+}
+
+function redraw() {
+  if (due) return;
+  due = true;
+  requestAnimationFrame(() => {
+    due = false;
+    const [name, ...rest] = route();
+    if (!shown.scope || shown.name !== name) {
+      shown.scope?.end();
+      const scope = within(page);
+      shown = {name, scope, describe: name ? topology(scope, name) : cluster(scope)};
+      document.title = name ? `${name} · Topo` : 'Topo';
+    }
+    draw(document.getElementById('app'), bar(name), h('main', {key: name}, standby(), shown.describe(...rest)));
+  });
+}
+
+function route() {
+  try {
+    return location.hash.slice(2).split('/').map(decodeURIComponent);
+  } catch {
+    return [''];
+  }
+}
+
+function bar(name) {
+  const visitor = latestSession.value;
+  return h('header.bar',
+    h('a.brand', {href: link()}, h('img', {src: 'icon.svg', alt: ''}), 'Topo'),
+    name ? h('nav', h('a', {href: link()}, 'Cluster'), h('span', '/'), h('b', name)) : h('nav', h('b', 'Cluster')),
+    visitor?.role ? h('span.visitor', visitor.name, pill('calm', visitor.role)) : null,
+    h('button.theme', {'aria-label': 'Switch between light and dark', title: 'Light or dark', onclick: switchTheme}, h('i')));
+}
+
+function standby() {
+  const {leads, leader} = latestSession.value ?? {leads: true};
+  if (leads) return null;
+  if (!leader) return h('p.notice.limit', 'No nimbus leads the cluster just now, so nothing can be changed.');
+  return h('p.notice.calm', 'This nimbus is on standby: it shows everything, and changes nothing. The leader is ',
+    /^https?:\/\//.test(leader.web) ? h('a', {href: `${leader.web}/${location.hash}`}, leader.web) : leader.address, '.');
+}
+
+// The page follows the system until the visitor chooses otherwise, and again once they choose what the system has.
+function switchTheme() {
+  const system = matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light';
+  const next = (localStorage.theme || system) === 'dark' ? 'light' : 'dark';
+  root.dataset.theme = localStorage.theme = next === system ? '' : next;
+}
+
+root.dataset.theme = localStorage.theme ?? '';
+addEventListener('hashchange', redraw);
+redraw();

@@ -1,0 +1,27 @@
+// A sample of one stream's tuples, as they come.
+
+import {h} from '../lib/dom.js';
+import {feed} from '../lib/feed.js';
+import {bytes, clock} from '../lib/format.js';
+import {link} from '../lib/model.js';
+import {select} from '../lib/parts.js';
+
+const RATE = 5, MAX_SHOWN = 8192;
+
+// The value stays the text that it came as: to parse it would round its large integers.
+function lineOf({time, task, size, value, omitted}) {
+  const text = omitted ? `(${bytes(size)}: ${omitted})` : value.length > MAX_SHOWN ? value.slice(0, MAX_SHOWN) + '…' : value;
+  return {stamp: `${clock(time)} [${task}]`, text, tone: omitted && 'dim'};
+}
+
+export function tap(scope, name, chosen, {graph}) {
+  const streams = graph.components.flatMap(c => c.streams.map(s => [`${c.name}/${s.name}`, `${c.name}/${s.name} (${s.type})`]));
+  const stream = chosen || streams[0][0];
+  const lines = feed(scope, 'Inspect/Tap', {name, stream, rate: RATE}, part => [lineOf(part.tuple)]);
+  return () => [
+    h('div.tools',
+      select('Stream', streams, stream, other => location.hash = link(name, 'tap', other)),
+      lines.tools(), h('span.dim', `At most ${RATE} tuples a second. The topology never waits for a tap.`)),
+    lines.box('No tuple yet.'),
+  ];
+}
