@@ -1,0 +1,189 @@
+// Package control is the client's side of nimbus's API: it turns calls that store a wish into calls that return when
+// the wish has come true, and gRPC's errors into sentences.
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// callTimeout bounds a call that does not wait for workers. Nimbus's own deadlines are shorter, and explain more.
+const callTimeout = time.Minute
+
+// Client talks to a cluster through whichever of its nimbuses can serve each call.
+type Client struct {
+	addr     string           // as it was given
+	creds    *pki.Credentials // nil without TLS
+	conn     *router
+	api      topov1.NimbusClient
+	releases topov1.ReleasesClient
+}
+
+// Dial returns a client of the nimbuses at addr, a list with commas in which one live nimbus is enough. It connects on
+// first use, and with TLS if it is given a folder of certificates.
+func Dial(addr, certs string) (*Client, error) {
+	creds, err := pki.Load(certs, "")
+	if err != nil {
+		return nil, err
+	}
+	conn, err := newRouter(addr, creds)
+	if err != nil {
+		return nil, fmt.Errorf("--nimbus: %w", err)
+	}
+	return &Client{
+		addr: addr, creds: creds, conn: conn, api: topov1.NewNimbusClient(conn), releases: topov1.NewReleasesClient(conn),
+	}, nil
+}
+
+// Close ends the connections.
+func (c *Client) Close() { c.conn.close() }
+
+// List returns every topology, without counts.
+func (c *Client) List(ctx context.Context) ([]*topov1.TopologyStatus, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := c.api.List(ctx, &topov1.ListRequest{})
+	return resp.GetTopologies(), c.explain(err)
+}
+
+// Status returns a topology with its workers' fresh reports.
+func (c *Client) Status(ctx context.Context, name string) (*topov1.TopologyStatus, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	st, err := c.api.Status(ctx, &topov1.StatusRequest{Name: name})
+	return st, c.explain(err)
+}
+
+// Kill returns when the topology is gone. Nimbus bounds the wait.
+func (c *Client) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.KillOutcome, error) {
+	if req.GetDeployment() == "" { // a repeated call must not kill a later submission of the name
+		h, err := c.History(ctx, req.GetName())
+		if err != nil {
+			return nil, err
+		}
+		req = proto.CloneOf(req)
+		req.Deployment = h.GetDeployment()
+	}
+	outcome, err := c.api.Kill(ctx, req)
+	return outcome, c.explain(err)
+}
+
+// SetActive activates or deactivates a topology, and returns when every worker has that order.
+func (c *Client) SetActive(ctx context.Context, name string, active bool, timeout time.Duration) (
+	*topov1.TopologyStatus, error,
+) {
+	call, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := c.api.SetActive(call, &topov1.SetActiveRequest{Name: name, Active: active}); err != nil {
+		return nil, c.explain(err)
+	}
+	want := topov1.Activity_ACTIVITY_INACTIVE
+	if active {
+		want = topov1.Activity_ACTIVITY_ACTIVE
+	}
+	st, err := c.poll(ctx, name, timeout, func(st *topov1.TopologyStatus) (bool, error) {
+		if st.GetKilling() || st.GetInactive() == active {
+			return false, errors.New("another order has overtaken it")
+		}
+		done := true
+		for _, w := range st.GetWorkers() {
+			if w.GetState() == topov1.WorkerState_WORKER_STATE_LOST {
+				return false, fmt.Errorf("worker %d cannot be told until its supervisor is back", w.GetIndex())
+			}
+			// One that is not alive will find the order when it starts.
+			told := w.GetFresh() || w.GetState() != topov1.WorkerState_WORKER_STATE_ALIVE
+			done = done && told && w.GetActivity() == want
+		}
+		return done, nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("the order is stored, but not every worker has it: %w%s", err, standing(st))
+	}
+	return st, nil
+}
+
+// poll takes the topology's status until check is content with it, or fails. It returns the last that it took.
+func (c *Client) poll(ctx context.Context, name string, timeout time.Duration,
+	check func(*topov1.TopologyStatus) (bool, error),
+) (*topov1.TopologyStatus, error) {
+	deadline := time.Now().Add(timeout)
+	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
+		st, err := c.Status(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if done, err := check(st); done || err != nil {
+			return st, err
+		}
+		if time.Now().After(deadline) {
+			return st, fmt.Errorf("gave up waiting after %v", timeout)
+		}
+		if !wait.Sleep(ctx, pause) {
+			return st, ctx.Err()
+		}
+	}
+}
+
+// standing lists what holds a topology up, each on a line of its own after a line break. st may be nil.
+func standing(st *topov1.TopologyStatus) (lines string) {
+	for _, problem := range view.NewStatus(st).Problems {
+		lines += "\n  " + problem
+	}
+	return lines
+}
+
+// NotFoundError says that the cluster does not know a topology.
+type NotFoundError string
+
+// Error returns nimbus's words.
+func (e NotFoundError) Error() string { return string(e) }
+
+// UnreachableError says that nothing answers at nimbus's address.
+type UnreachableError string
+
+// Error says what to do about it.
+func (e UnreachableError) Error() string { return string(e) }
+
+func isNotFound(err error) bool { return errors.As(err, new(NotFoundError)) }
+
+func (c *Client) explain(err error) error { return explain(err, c.addr, c.creds) }
+
+// explain puts the status of a call to the nimbus at addr into words. Any other error is in words already.
+func explain(err error, addr string, creds *pki.Credentials) error {
+	s, isStatus := status.FromError(err)
+	if !isStatus {
+		return err
+	}
+	switch s.Code() {
+	case codes.OK:
+		return nil
+	case codes.Canceled:
+		return context.Canceled
+	case codes.Unavailable:
+		if cause := endpoint.Mistrust(err, creds); cause != "" {
+			return fmt.Errorf("cannot talk to nimbus at %s: %s", addr, cause)
+		}
+		return UnreachableError(fmt.Sprintf("cannot reach nimbus at %s: start it with `topo dev` or `topo nimbus`, "+
+			"or give its address with --nimbus or TOPO_NIMBUS (%s)", addr, s.Message()))
+	case codes.Unimplemented:
+		return fmt.Errorf("%s is not a nimbus, or is one of another version: check --nimbus (%s)", addr, s.Message())
+	case codes.NotFound:
+		return NotFoundError(s.Message())
+	case codes.DeadlineExceeded:
+		return fmt.Errorf("nimbus at %s did not answer in time: check its log", addr)
+	default:
+		return errors.New(s.Message())
+	}
+}

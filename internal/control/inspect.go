@@ -1,0 +1,46 @@
+package control
+
+import (
+	"context"
+
+	"github.com/topo/topo/internal/inspect"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Tap calls take with samples of a stream, until ctx ends, take fails or the topology has gone.
+func (c *Client) Tap(ctx context.Context, req *topov1.TapRequest, take func(*topov1.TapPart) error) error {
+	parts, err := topov1.NewInspectClient(c.conn).Tap(ctx, req)
+	return c.explain(inspect.Each(parts, err, take))
+}
+
+// Logs calls take with what a topology's workers have printed.
+func (c *Client) Logs(ctx context.Context, req *topov1.LogsRequest, take func(*topov1.LogsPart) error) error {
+	parts, err := topov1.NewInspectClient(c.conn).Logs(ctx, req)
+	return c.explain(inspect.Each(parts, err, take))
+}
+
+// SetLogLevel returns when every worker has the level, or cannot be told.
+func (c *Client) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := topov1.NewInspectClient(c.conn).SetLogLevel(ctx, req)
+	return resp, c.explain(err)
+}
+
+// Profiles returns the profiles that came whole, and why others did not.
+func (c *Client) Profiles(ctx context.Context, req *topov1.ProfileRequest) (whole [][]byte, problems []string, _ error) {
+	begun := map[uint32][]byte{}
+	parts, err := topov1.NewInspectClient(c.conn).Profile(ctx, req)
+	err = inspect.Each(parts, err, func(part *topov1.ProfilePart) error {
+		switch worker := part.GetWorker(); {
+		case part.GetProblem() != "":
+			problems = append(problems, part.GetProblem())
+		case part.GetLast():
+			whole = append(whole, begun[worker])
+		default:
+			begun[worker] = append(begun[worker], part.GetData()...)
+		}
+		return nil
+	})
+	return whole, problems, c.explain(err)
+}

@@ -1,0 +1,33 @@
+package control
+
+import (
+	"context"
+
+	"github.com/topo/topo/internal/letters"
+)
+
+// Letters returns the dead letters of the whole cluster.
+func (c *Client) Letters() letters.Store { return letters.Remote(c.conn, c.explain) }
+
+// Idle returns what tells a replay that the topology's workers will not take letters for now.
+func (c *Client) Idle(name string) letters.Idle {
+	return func(ctx context.Context) (string, error) {
+		switch st, err := c.Status(ctx, name); {
+		case isNotFound(err):
+			return name + " is not submitted", nil
+		case st.GetKilling():
+			return name + " is being killed", nil
+		case st.GetInactive():
+			return name + " is inactive", nil
+		default:
+			return "", err
+		}
+	}
+}
+
+// Standing lists what holds a topology up, each on a line of its own after a line break. It is empty if that cannot be
+// found out.
+func (c *Client) Standing(ctx context.Context, name string) string {
+	st, _ := c.Status(ctx, name)
+	return standing(st)
+}

@@ -1,0 +1,105 @@
+package release
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// maxDetail bounds the words that are stored with a revision.
+const maxDetail = 1000
+
+// Changes says how one revision differs from another, or nothing if they would run the same. It names variables but
+// gives neither their values nor the arguments, so that anyone who may see the cluster may read it.
+func Changes(from, to *topov1.Revision) string {
+	var changes []string
+	a, b := from.GetProgram(), to.GetProgram()
+	if a.GetBinary() != b.GetBinary() || a.GetPlatform() != b.GetPlatform() {
+		changes = append(changes, "new binary")
+	}
+	if !slices.Equal(a.GetArgs(), b.GetArgs()) {
+		changes = append(changes, "new arguments")
+	}
+	changes = slices.Concat(changes,
+		differences("file", files(a), files(b), func(x, y *topov1.File) bool { return proto.Equal(x, y) }),
+		differences("variable", variables(a), variables(b), func(x, y string) bool { return x == y }),
+		differences("component", components(from), components(to),
+			func(x, y *topov1.Component) bool { return proto.Equal(x, y) }))
+	if len(changes) == 0 && !proto.Equal(from.GetGraph(), to.GetGraph()) {
+		return "new graph"
+	}
+	return clip(strings.Join(changes, ", "), maxDetail)
+}
+
+func differences[V any](kind string, from, to map[string]V, same func(V, V) bool) (changes []string) {
+	for _, name := range slices.Sorted(maps.Keys(to)) {
+		if old, had := from[name]; !had {
+			changes = append(changes, fmt.Sprintf("added %s %s", kind, name))
+		} else if !same(old, to[name]) {
+			changes = append(changes, fmt.Sprintf("changed %s %s", kind, name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(from)) {
+		if _, has := to[name]; !has {
+			changes = append(changes, fmt.Sprintf("removed %s %s", kind, name))
+		}
+	}
+	return changes
+}
+
+func files(p *topov1.Program) map[string]*topov1.File {
+	byPath := map[string]*topov1.File{}
+	for _, f := range p.GetFiles() {
+		byPath[f.GetPath()] = f
+	}
+	return byPath
+}
+
+func variables(p *topov1.Program) map[string]string {
+	byName := map[string]string{}
+	for _, v := range p.GetEnv() {
+		name, value, _ := strings.Cut(v, "=")
+		byName[name] = value
+	}
+	return byName
+}
+
+func components(r *topov1.Revision) map[string]*topov1.Component {
+	byName := map[string]*topov1.Component{}
+	for _, c := range r.GetGraph().GetComponents() {
+		byName[c.GetName()] = c
+	}
+	return byName
+}
+
+// clip shortens text to about limit bytes, and keeps it valid UTF-8.
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// Progress says how the newest revision is doing.
+func Progress(h History) string {
+	r, trial := h.Newest(), h.GetTrial()
+	switch {
+	case r.GetState() == Current:
+		return fmt.Sprintf("accepted revision %d", r.GetNumber())
+	case trial == nil:
+		return fmt.Sprintf("going back from revision %d to %d: %s", r.GetNumber(), h.Current().GetNumber(), r.GetDetail())
+	case trial.GetPhase() == Staging:
+		return fmt.Sprintf("staging revision %d", r.GetNumber())
+	case trial.GetPhase() == Draining:
+		return fmt.Sprintf("draining, for revision %d", r.GetNumber())
+	case trial.GetFault() != "":
+		return fmt.Sprintf("revision %d is unhealthy: %s", r.GetNumber(), trial.GetFault())
+	default:
+		return fmt.Sprintf("watching revision %d for %v", r.GetNumber(), trial.GetTerms().GetWatch().AsDuration())
+	}
+}

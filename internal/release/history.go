@@ -1,0 +1,175 @@
+// Package release decides what a topology runs: it keeps the history of its revisions, and judges the one that is on
+// trial. It does no I/O and reads no clock.
+//
+// An upgrade adds a revision, on trial, and a verdict ends the trial. Going back takes no step of its own: the history
+// then wants the current revision again, and the scheduler makes that so as it would any other.
+package release
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// MaxRevisions is how many revisions a history holds.
+	MaxRevisions = 10
+	// maxHistoryBytes lets a history and its topology share one request to etcd.
+	maxHistoryBytes = 768 << 10
+)
+
+// The states of a revision.
+const (
+	OnTrial    = topov1.RevisionState_REVISION_STATE_ON_TRIAL
+	Current    = topov1.RevisionState_REVISION_STATE_CURRENT
+	Superseded = topov1.RevisionState_REVISION_STATE_SUPERSEDED
+	Failed     = topov1.RevisionState_REVISION_STATE_FAILED
+	Cancelled  = topov1.RevisionState_REVISION_STATE_CANCELLED
+)
+
+// History is a topology's revisions. It has one at least, and exactly one is Current. Only the newest can be OnTrial.
+type History struct{ *topov1.History }
+
+// Of returns a copy of the history of t, given what is stored of it. That is nothing before the first upgrade.
+func Of(t *topov1.Topology, stored *topov1.History) History {
+	if stored.GetDeployment() == t.GetDeployment() {
+		return History{proto.CloneOf(stored)}
+	}
+	return History{&topov1.History{Deployment: t.GetDeployment(), Revisions: []*topov1.Revision{{
+		Number: t.GetRevision(), Graph: t.GetGraph(), Program: t.GetProgram(), Created: t.GetSubmitted(),
+		Changes: "submitted", State: Current,
+	}}}}
+}
+
+// Accepted returns the number of t's current revision, as Of would, without copying the history.
+func Accepted(t *topov1.Topology, stored *topov1.History) uint64 {
+	if stored.GetDeployment() != t.GetDeployment() {
+		return t.GetRevision()
+	}
+	return History{stored}.Current().GetNumber()
+}
+
+// Newest returns the last revision to be added, whatever became of it.
+func (h History) Newest() *topov1.Revision { return h.Revisions[len(h.Revisions)-1] }
+
+// Current returns the last revision to be accepted.
+func (h History) Current() *topov1.Revision { return h.lastIn(Current) }
+
+// Wanted returns the revision that should run.
+func (h History) Wanted() *topov1.Revision { return cmp.Or(h.lastIn(OnTrial), h.Current()) }
+
+// Number returns the revision with that number, or nil.
+func (h History) Number(n uint64) *topov1.Revision {
+	return h.last(func(r *topov1.Revision) bool { return r.GetNumber() == n })
+}
+
+// MadeBy returns the revision that a request has made, or nil.
+func (h History) MadeBy(requestID string) *topov1.Revision {
+	return h.last(func(r *topov1.Revision) bool { return requestID != "" && r.GetRequestId() == requestID })
+}
+
+func (h History) lastIn(state topov1.RevisionState) *topov1.Revision {
+	return h.last(func(r *topov1.Revision) bool { return r.GetState() == state })
+}
+
+func (h History) last(match func(*topov1.Revision) bool) *topov1.Revision {
+	for _, r := range slices.Backward(h.GetRevisions()) {
+		if match(r) {
+			return r
+		}
+	}
+	return nil
+}
+
+// Apply returns t with the wanted revision's graph and program. All else that its owner has set stays.
+func (h History) Apply(t *topov1.Topology) *topov1.Topology {
+	t, r := proto.CloneOf(t), h.Wanted()
+	t.Revision, t.Graph, t.Program = r.GetNumber(), r.GetGraph(), r.GetProgram()
+	return t
+}
+
+// CheckSettled reports whether another trial may begin.
+func (h History) CheckSettled() error {
+	if h.GetTrial() == nil {
+		return nil
+	}
+	return fmt.Errorf("revision %d is still on trial: wait until `topo history` shows its outcome, "+
+		"or call it off with `topo rollback`", h.Newest().GetNumber())
+}
+
+// Begin numbers r, adds it and puts it on trial. The history must be settled.
+func (h History) Begin(r *topov1.Revision, terms *topov1.TrialTerms, baseline map[string]*topov1.Baseline) {
+	r.Number, r.State = h.Newest().GetNumber()+1, OnTrial
+	h.Revisions = append(h.Revisions, r)
+	h.Trial = &topov1.Trial{Terms: terms, Phase: Staging, Baseline: baseline}
+	h.trim()
+}
+
+// trim drops the oldest revisions, but never the way back: no run of failures pushes out what last worked.
+func (h History) trim() {
+	spared := []*topov1.Revision{h.Newest(), h.Current(), h.lastIn(Superseded)}
+	for len(h.Revisions) > MaxRevisions || proto.Size(h.History) > maxHistoryBytes {
+		i := slices.IndexFunc(h.Revisions, func(r *topov1.Revision) bool { return !slices.Contains(spared, r) })
+		if i < 0 {
+			return
+		}
+		h.Revisions = slices.Delete(h.Revisions, i, i+1)
+	}
+}
+
+// End ends the trial with a verdict, which must not be OnTrial.
+func (h History) End(v Verdict) {
+	if v.State == Current {
+		h.Current().State = Superseded
+	}
+	r := h.Newest()
+	r.State, r.Detail, r.Output = v.State, clip(v.Detail, maxDetail), v.Output
+	h.Trial = nil
+}
+
+// Agrees reports whether t wants what the history does. Unless it does, the scheduler has given up a staging.
+func (h History) Agrees(t *topov1.Topology) bool { return t.GetRevision() == h.Wanted().GetNumber() }
+
+// Concede records that the wanted revision could not be staged, and that another has gone on running.
+//
+// That ends a trial. But if it was the way back that could not be staged, the revision that failed is all that there
+// is, and becomes current.
+func (h History) Concede(running uint64, why *topov1.StagingFailure) {
+	if h.GetTrial() != nil {
+		h.End(Verdict{State: Failed, Detail: why.GetError(), Output: why.GetOutput()})
+	} else if r, back := h.Number(running), h.Current(); r != nil {
+		back.State, back.Output = Failed, why.GetOutput()
+		back.Detail = clip("going back to it failed: "+why.GetError(), maxDetail)
+		r.State = Current
+		r.Detail = clip(fmt.Sprintf("it runs only because revision %d no longer can: %s", back.GetNumber(), r.GetDetail()),
+			maxDetail)
+	}
+}
+
+// RollbackTarget returns the revision that a rollback to the given number means. For 0 that is the current one during
+// a trial, and otherwise the one that was current before.
+func (h History) RollbackTarget(to uint64) (*topov1.Revision, error) {
+	previous := h.lastIn(Superseded)
+	switch {
+	case to != 0 && h.Number(to) == nil:
+		return nil, fmt.Errorf("there is no revision %d: `topo history` shows those that are kept", to)
+	case to != 0:
+		return h.Number(to), nil
+	case h.GetTrial() != nil:
+		return h.Current(), nil
+	case h.Newest() != h.Current(): // whoever missed that it went back by itself must not go back twice
+		return nil, fmt.Errorf("revision %d has been undone already, and revision %d is current again: "+
+			"to go further back, give --revision", h.Newest().GetNumber(), h.Current().GetNumber())
+	case previous == nil && len(h.GetRevisions()) > 1:
+		return nil, errors.New("no earlier revision is known to work: name one from `topo history` with --revision")
+	case previous == nil:
+		return nil, errors.New("it has never been upgraded, so there is nothing to go back to")
+	default:
+		return previous, nil
+	}
+}

@@ -1,0 +1,244 @@
+package release
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+var graph = &topov1.Graph{Components: []*topov1.Component{
+	{Name: "source"},
+	{Name: "parse", Inputs: []*topov1.Input{{Component: "source"}}},
+	{Name: "sink", Inputs: []*topov1.Input{{Component: "parse"}}},
+}}
+
+// A flaw changes two healthy workers, of which the first has all of the tasks.
+type flaw func(workers []*topov1.WorkerStatus, tasks map[string]*topov1.TaskReport)
+
+func workers(flaws ...flaw) []*topov1.WorkerStatus {
+	var all []*topov1.WorkerStatus
+	for i := range uint32(2) {
+		all = append(all, &topov1.WorkerStatus{
+			Index: i, Host: "h", Epoch: 2, State: topov1.WorkerState_WORKER_STATE_ALIVE, Fresh: true,
+			Report: &topov1.WorkerReport{Phase: topov1.WorkerPhase_WORKER_PHASE_RUNNING},
+		})
+	}
+	tasks := map[string]*topov1.TaskReport{}
+	for _, c := range graph.GetComponents() {
+		tasks[c.GetName()] = &topov1.TaskReport{Component: c.GetName(), Acked: 1000, Pending: 5}
+		all[0].Report.Tasks = append(all[0].Report.Tasks, tasks[c.GetName()])
+	}
+	for _, f := range flaws {
+		f(all, tasks)
+	}
+	return all
+}
+
+func task(name string, change func(*topov1.TaskReport)) flaw {
+	return func(_ []*topov1.WorkerStatus, tasks map[string]*topov1.TaskReport) { change(tasks[name]) }
+}
+
+func worker(i int, change func(*topov1.WorkerStatus)) flaw {
+	return func(workers []*topov1.WorkerStatus, _ map[string]*topov1.TaskReport) { change(workers[i]) }
+}
+
+func problem(name, subject, text string) flaw {
+	return task(name, func(t *topov1.TaskReport) { t.Problems = []*topov1.Problem{{Subject: subject, Error: text}} })
+}
+
+func refuses(good, bad uint64) flaw {
+	return task("parse", func(t *topov1.TaskReport) { t.Acked, t.DeadLettered, t.LastError = good, bad, "no match\nstack" })
+}
+
+func died(times uint32) flaw {
+	return worker(1, func(w *topov1.WorkerStatus) {
+		w.Restarts, w.LastExit = times, &topov1.WorkerExit{Status: "exit status 2", Output: "panic"}
+	})
+}
+
+func in(state topov1.WorkerState) flaw {
+	return worker(1, func(w *topov1.WorkerStatus) { w.State, w.Report, w.Fresh = state, nil, false })
+}
+
+var (
+	outage   = problem("sink", "writing", "the store is down")
+	noAcks   = task("source", func(t *topov1.TaskReport) { t.Acked = 0 })
+	starting = worker(0, func(w *topov1.WorkerStatus) { w.Report.Phase = topov1.WorkerPhase_WORKER_PHASE_STARTING })
+	noPeer   = worker(0, func(w *topov1.WorkerStatus) {
+		w.Report.Problems = []*topov1.Problem{{Subject: "worker 1", Error: "refused"}}
+	})
+	lost   = in(topov1.WorkerState_WORKER_STATE_LOST)
+	silent = in(topov1.WorkerState_WORKER_STATE_UNSPECIFIED)
+)
+
+// spell is a look each second.
+type spell struct {
+	seconds int
+	Look
+}
+
+func watching(seconds int, flaws ...flaw) spell {
+	return spell{seconds, Look{Phase: Watching, New: workers(flaws...)}}
+}
+
+func running(revision uint64, flaws ...flaw) *topov1.TopologyStatus {
+	return &topov1.TopologyStatus{
+		Assignment: &topov1.Assignment{Blueprint: &topov1.Blueprint{Revision: revision}}, Workers: workers(flaws...),
+	}
+}
+
+func newJudge(t *testing.T, before ...flaw) *Judge {
+	t.Helper()
+	terms, err := CompleteTerms(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := submitted()
+	h.Begin(&topov1.Revision{Graph: graph}, terms, h.Baseline(running(1, before...)))
+	return NewJudge(h)
+}
+
+// run returns the verdict, and the second of the look that brought it.
+func run(j *Judge, spells ...spell) (v Verdict, second int) {
+	for _, s := range spells {
+		for range s.seconds {
+			s.Time = time.Unix(int64(second), 0)
+			if v = j.Observe(s.Look); v.State != OnTrial {
+				return v, second
+			}
+			second++
+		}
+	}
+	return v, second
+}
+
+func TestVerdicts(t *testing.T) {
+	const long = 500
+	for name, tc := range map[string]struct {
+		before []flaw
+		spells []spell
+		want   topov1.RevisionState
+		at     int
+		says   string
+	}{
+		"healthy":      {nil, []spell{watching(long)}, Current, 30, ""},
+		"a slow start": {nil, []spell{watching(50, starting), watching(long)}, Current, 80, ""},
+		"idle": {nil, []spell{watching(long, task("source", func(t *topov1.TaskReport) { t.Acked, t.Pending = 0, 0 }))},
+			Current, 30, ""},
+		"no start":                    {nil, []spell{watching(long, starting)}, Failed, 60, "has not built its tasks"},
+		"one death starts it again":   {nil, []spell{watching(20), watching(long, died(1))}, Current, 50, ""},
+		"two deaths":                  {nil, []spell{watching(20), watching(long, died(2))}, Failed, 20, "died 2 times: exit"},
+		"a new outage":                {nil, []spell{watching(long, outage)}, Failed, 60, "sink[0]: writing: the store is down"},
+		"a passing outage":            {nil, []spell{watching(25), watching(10, outage), watching(long)}, Current, 65, ""},
+		"outages add up":              {nil, []spell{watching(41, outage), watching(9), watching(long, outage)}, Failed, 70, "down"},
+		"an old outage":               {[]flaw{outage}, []spell{watching(long, outage, noAcks)}, Current, 30, "was there before"},
+		"an old outage stops a build": {[]flaw{outage}, []spell{watching(long, starting, problem("sink", "start", "x"))}, Current, 30, "start"},
+		"an old outage, renamed": {[]flaw{problem("parse", "writing", "the store is down")}, []spell{watching(long, outage)},
+			Current, 30, "was there before"},
+		"an old outage holds up others": {[]flaw{outage}, []spell{watching(long, outage, problem("parse", "held inputs", "x"))},
+			Current, 30, "sink"},
+		"an old outage excuses no other": {[]flaw{outage}, []spell{watching(long, outage, problem("source", "brokers", "x"))},
+			Failed, 60, "brokers"},
+		"an old outage excuses no crash": {[]flaw{outage}, []spell{watching(long, outage, died(2))}, Failed, 0, "died"},
+		"an outage that began in the drain": {nil, []spell{{5, Look{Phase: Draining, Old: workers(outage)}}, watching(long, outage)},
+			Current, 35, "was there before"},
+		"nothing is acked":           {nil, []spell{watching(long, noAcks)}, Failed, 60, "never had one acked"},
+		"a stuck task":               {nil, []spell{watching(long, problem("parse", "stuck", "x"))}, Failed, 60, "stuck"},
+		"a peer out of reach":        {nil, []spell{watching(long, noPeer)}, Failed, 60, "worker 1: refused"},
+		"a lost host is not its own": {nil, []spell{watching(long, lost, noPeer, noAcks)}, Current, 30, ""},
+		"a checkpoint that was passed over": {nil, []spell{watching(long, worker(0, func(w *topov1.WorkerStatus) {
+			w.Report.Problems = []*topov1.Problem{{Subject: "damaged checkpoint", Error: "x"}}
+		}))}, Current, 30, ""},
+		"a silent supervisor": {nil, []spell{watching(20), watching(200, silent), watching(long)}, Current, 250, ""},
+		"dead letters": {nil, []spell{watching(long, refuses(500, 500))}, Failed, 0,
+			"parse failed or dead-lettered 500 of 1000 inputs (50%, and 0% before): no match"},
+		"as many dead letters as before": {[]flaw{refuses(55, 45)}, []spell{watching(long, refuses(500, 500))}, Current, 30, ""},
+		"a handful of dead letters":      {nil, []spell{watching(long, refuses(0, 20))}, Current, 30, ""},
+		"dead letters within chance":     {nil, []spell{watching(long, refuses(880, 120))}, Current, 30, ""},
+		"trees that a lost worker failed": {nil,
+			[]spell{watching(long, task("source", func(t *topov1.TaskReport) { t.Failed = 5000 }))}, Current, 30, ""},
+		"never staged": {nil, []spell{{long, Look{Phase: Staging, Problems: []string{"no host fits"}}}}, Failed, 60,
+			"not staged within 1m0s: no host fits"},
+		"a long drain": {nil, []spell{{59, Look{Phase: Staging}}, {300, Look{Phase: Draining}}, watching(long)}, Current, 389, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			v, at := run(newJudge(t, tc.before...), tc.spells...)
+			if v.State != tc.want || at != tc.at || !strings.Contains(v.Detail, tc.says) || tc.says == "" && v.Detail != "" {
+				t.Errorf("got %+v at second %d, want %v at %d, saying %q", v, at, tc.want, tc.at, tc.says)
+			}
+		})
+	}
+}
+
+func TestTimeThatWasNotSeenDecidesNothing(t *testing.T) {
+	for _, s := range []spell{watching(1), watching(1, outage), {1, Look{Phase: Staging}}} {
+		j := newJudge(t)
+		for _, hour := range []int64{0, 1} {
+			s.Time = time.Unix(hour*3600, 0)
+			if v := j.Observe(s.Look); v.State != OnTrial {
+				t.Errorf("two looks an hour apart gave %+v", v)
+			}
+		}
+	}
+}
+
+func TestAFailedRevisionExcusesNoOther(t *testing.T) {
+	h, st := after(Failed, OnTrial), running(2, outage)
+	if baseline, look := h.Baseline(st), h.Look(time.Time{}, st); len(baseline) > 0 || len(look.Old) > 0 {
+		t.Errorf("got the baseline %v and %d old workers", baseline, len(look.Old))
+	}
+}
+
+func TestANewJudgeKeepsTheBaseline(t *testing.T) {
+	first, h := newJudge(t), submitted()
+	run(first, spell{1, Look{Phase: Draining, Old: workers(outage)}})
+	h.Begin(&topov1.Revision{Graph: graph}, nil, nil)
+	h.Trial = first.Trial()
+	if v, at := run(NewJudge(h), watching(100, outage)); v.State != Current || at != 30 {
+		t.Errorf("got %+v at second %d", v, at)
+	}
+}
+
+// Whatever comes and goes, a revision is accepted only straight after a whole watch of health, is failed only after a
+// timeout's worth of faults, and gets one or the other.
+func TestVerdictsOfRandomTrials(t *testing.T) {
+	faults := []flaw{outage, noAcks, noPeer, starting, in(topov1.WorkerState_WORKER_STATE_RESTARTING)}
+	for seed := range uint64(150) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var spells []spell
+		var timeline string // a letter a second: healthy, faulty or unseen
+		for len(timeline) < 1000 {
+			n := 2 + random.IntN(35)
+			kind := random.IntN(3)
+			spells = append(spells, []spell{watching(n), watching(n, faults[random.IntN(len(faults))]), watching(n, silent)}[kind])
+			timeline += strings.Repeat("hfu"[kind:kind+1], n)
+		}
+		v, at := run(newJudge(t), spells...)
+		seen := timeline[:min(at+1, len(timeline))]
+		watched := strings.Index(seen, strings.Repeat("h", 31))
+		accepted := v.State == Current && watched == len(seen)-31
+		failed := v.State == Failed && watched < 0 && strings.HasSuffix(seen, "f") && strings.Count(seen, "f") > 60
+		if !accepted && !failed {
+			t.Fatalf("seed %d: got %+v after %s", seed, v, seen)
+		}
+	}
+}
+
+func TestTerms(t *testing.T) {
+	none, err := CompleteTerms(&topov1.TrialTerms{Watch: durationpb.New(0), MaxFailures: new(0.0)})
+	if err != nil || none.GetWatch().AsDuration() != 0 || none.GetMaxFailures() != 0 {
+		t.Errorf("zeroes were not kept: %v, %v", none, err)
+	}
+	for _, bad := range []*topov1.TrialTerms{
+		{Watch: durationpb.New(-1)}, {Timeout: durationpb.New(0)}, {MaxFailures: new(10.0)}, {MaxFailures: new(-0.1)},
+	} {
+		if _, err := CompleteTerms(bad); err == nil {
+			t.Errorf("%v passed", bad)
+		}
+	}
+}

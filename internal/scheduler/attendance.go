@@ -1,0 +1,58 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/topo/topo/internal/state"
+)
+
+const (
+	// DefaultFailoverAfter is how long a host may be without a lease before it is lost.
+	DefaultFailoverAfter = 4 * time.Second
+	// calmAfter is how long all hosts get to register again, after something that may have kept all of them from it.
+	calmAfter = 15 * time.Second
+)
+
+// Attendance tells a host that is lost from one that is late. It is a leader's memory for one term, and goes by that
+// leader's clock alone.
+//
+// A missing lease is weak evidence. When etcd has been away, all leases can end together although every host is well.
+// So no host is lost until the leader has itself been in touch with etcd for a while, nor soon after the first host
+// returns to an empty cluster.
+type Attendance struct {
+	grace    time.Duration
+	calm     time.Time            // no host is lost before this
+	missed   map[string]time.Time // since when each absent host has been
+	deserted bool                 // there were workers to run, and no host at all
+}
+
+// NewAttendance is for a leader that has reached etcd without a break since inTouch.
+func NewAttendance(inTouch time.Time, grace time.Duration) *Attendance {
+	return &Attendance{grace: grace, calm: inTouch.Add(calmAfter)}
+}
+
+// Take notes who is absent from snap. It returns, for each such host that has workers, when it counts as lost.
+func (r *Attendance) Take(snap *state.Snapshot, now time.Time) (lostAt map[string]time.Time) {
+	if r.deserted && len(snap.Hosts) > 0 {
+		r.calm = now.Add(calmAfter)
+	}
+	missed, lostAt := map[string]time.Time{}, map[string]time.Time{}
+	for _, present := range snap.Assignments {
+		for _, a := range state.Epochs(present) {
+			for _, id := range a.GetHosts() {
+				if snap.Hosts[id] != nil {
+					continue
+				}
+				since, known := r.missed[id]
+				if !known {
+					since = now
+				}
+				if missed[id], lostAt[id] = since, since.Add(r.grace); lostAt[id].Before(r.calm) {
+					lostAt[id] = r.calm
+				}
+			}
+		}
+	}
+	r.missed, r.deserted = missed, len(missed) > 0 && len(snap.Hosts) == 0
+	return lostAt
+}

@@ -1,0 +1,35 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/stored"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// version is that of the values that this build writes, and the highest that it reads.
+const version = 1
+
+// Encode returns m in the versioned form in which it is stored.
+func Encode(m proto.Message) ([]byte, error) {
+	value, err := proto.Marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	return proto.Marshal(&topov1.Stored{Version: version, Value: value})
+}
+
+// Decode reverses Encode.
+func Decode(data []byte, into proto.Message) error {
+	var wrapper topov1.Stored
+	if err := proto.Unmarshal(data, &wrapper); err != nil || wrapper.GetVersion() == 0 {
+		return errors.New("it is damaged, or not a value of Topo's")
+	}
+	if wrapper.GetVersion() > version {
+		return fmt.Errorf("it was %w", stored.Newer(int(wrapper.GetVersion()), version))
+	}
+	return proto.Unmarshal(wrapper.GetValue(), into)
+}

@@ -1,0 +1,155 @@
+// Package state keeps the cluster's state in etcd: topologies, assignments, live hosts and the leader, as versioned
+// protobuf under one prefix.
+//
+// Readers never act on events. They take a whole Snapshot, from Store.Read or a Mirror, and make the world match
+// it. Every write is a transaction that fails with ErrStale unless what it was planned from still holds.
+package state
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	// DefaultPrefix is where a cluster's keys are unless it is told otherwise.
+	DefaultPrefix = "/topo"
+
+	// callTimeout bounds every call to etcd, whose client would wait for ever.
+	callTimeout = 5 * time.Second
+	// retryDelay is the pause before a failed watch or lease is set up again.
+	retryDelay = 500 * time.Millisecond
+)
+
+// ErrStale is the error for a write whose snapshot, or whose leadership, is out of date. Nothing was written.
+var ErrStale = errors.New("the cluster changed in the meantime")
+
+// Store is one cluster's part of etcd. It is safe for concurrent use.
+type Store struct {
+	client *clientv3.Client
+	prefix string // ends in a slash
+}
+
+// Open returns a store without waiting for etcd to answer. The options are for TLS.
+func Open(endpoints []string, prefix string, options ...grpc.DialOption) (*Store, error) {
+	if len(endpoints) == 0 {
+		return nil, errors.New("no etcd is named: give its address with --etcd")
+	}
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints:            endpoints,
+		Logger:               zap.NewNop(),
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: callTimeout,
+		DialOptions: append(options,
+			grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: callTimeout}),
+		),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("etcd at %s: %w", strings.Join(endpoints, ","), err)
+	}
+	return &Store{client: client, prefix: strings.TrimRight(cmp.Or(prefix, DefaultPrefix), "/") + "/"}, nil
+}
+
+// Close ends the connection to etcd.
+func (s *Store) Close() { _ = s.client.Close() } // its only error is that of its own cancelled context
+
+// Read returns the cluster as it is now.
+func (s *Store) Read(ctx context.Context) (*Snapshot, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := s.client.Get(ctx, s.prefix, clientv3.WithPrefix())
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	snap := NewSnapshot()
+	snap.Revision = resp.Header.Revision
+	for _, kv := range resp.Kvs {
+		if err := s.apply(snap, entry{key: string(kv.Key), value: kv.Value, modified: kv.ModRevision}); err != nil {
+			return nil, err
+		}
+	}
+	return snap, nil
+}
+
+// Ping returns nil if etcd has a quorum and lets this client read.
+func (s *Store) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := s.client.Get(ctx, s.prefix+clusterKey, clientv3.WithCountOnly()); err != nil {
+		return s.explain(err)
+	}
+	return nil
+}
+
+// apply is Snapshot.apply for an entry whose key still has the prefix.
+func (s *Store) apply(snap *Snapshot, e entry) error {
+	e.key = strings.TrimPrefix(e.key, s.prefix)
+	if err := snap.apply(e); err != nil {
+		return fmt.Errorf("cannot read the etcd key %q: %w", s.prefix+e.key, err)
+	}
+	return nil
+}
+
+func (s *Store) explain(err error) error {
+	where := strings.Join(s.client.Endpoints(), ",")
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("etcd at %s did not answer within %v: check that it runs and has a quorum", where, callTimeout)
+	}
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return fmt.Errorf("etcd at %s: %w: check --certs, and that `topo secure-etcd` was run for the prefix %s",
+			where, err, s.prefix)
+	}
+	return fmt.Errorf("etcd at %s: %w", where, err)
+}
+
+// txn gathers a transaction. Its keys are below the prefix.
+type txn struct {
+	store  *Store
+	guards []clientv3.Cmp
+	ops    []clientv3.Op
+	err    error
+}
+
+// unchanged requires that key be as it was in snap, present or absent.
+func (t *txn) unchanged(snap *Snapshot, key string) {
+	t.guards = append(t.guards, clientv3.Compare(clientv3.ModRevision(t.store.prefix+key), "=", snap.modified[key]))
+}
+
+func (t *txn) put(key string, m proto.Message, opts ...clientv3.OpOption) {
+	value, err := Encode(m)
+	t.err = errors.Join(t.err, err)
+	t.ops = append(t.ops, clientv3.OpPut(t.store.prefix+key, string(value), opts...))
+}
+
+func (t *txn) delete(key string, opts ...clientv3.OpOption) {
+	t.ops = append(t.ops, clientv3.OpDelete(t.store.prefix+key, opts...))
+}
+
+// commit returns the revision of the write.
+func (t *txn) commit(ctx context.Context) (int64, error) {
+	if t.err != nil {
+		return 0, t.err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := t.store.client.Txn(ctx).If(t.guards...).Then(t.ops...).Commit()
+	if err != nil {
+		return 0, t.store.explain(err)
+	}
+	if !resp.Succeeded {
+		return 0, ErrStale
+	}
+	return resp.Header.Revision, nil
+}

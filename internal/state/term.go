@@ -1,0 +1,95 @@
+package state
+
+import (
+	"context"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// maxPresumed keeps a transaction within etcd's 128 conditions.
+const maxPresumed = 100
+
+// Term is one spell of leadership, and the only way to change a topology or its assignment.
+type Term struct {
+	store *Store
+	won   int64 // the revision at which the leader's key was written
+	// InTouch is the time since which this nimbus has reached etcd without a break, also before its term.
+	InTouch time.Time
+}
+
+// begin starts a transaction that fails once the term is over.
+func (term *Term) begin() *txn {
+	leading := clientv3.Compare(clientv3.ModRevision(term.store.prefix+leaderKey), "=", term.won)
+	return &txn{store: term.store, guards: []clientv3.Cmp{leading}}
+}
+
+// Change is a write to the keys of one topology, or with only Host and Cordon to those of a host.
+// A field that is not set leaves its key alone.
+type Change struct {
+	Name string
+	// Reason says why, for the log.
+	Reason string
+
+	Topology   *topov1.Topology
+	History    *topov1.History
+	Assignment *topov1.Assignment
+	Pins       *topov1.Pins
+	// Killed removes the topology with its history, assignment and notices, and stores how it went. The pins stay.
+	Killed *topov1.KillOutcome
+	// ForgetKill removes the outcome of an earlier kill.
+	ForgetKill bool
+	// Host, if set, is closed with Cordon, or opened if that is nil.
+	Host   string
+	Cordon *topov1.Cordon
+	// Presumes names hosts whose absence the change rests on. It is stale if one of them is back.
+	Presumes []string
+}
+
+// Commit makes the change and returns its revision. It fails with ErrStale if the term is over, or if the topology,
+// its assignment or its pins are no longer as in snap. An assignment is also stale if a host has been closed since.
+func (term *Term) Commit(ctx context.Context, snap *Snapshot, c Change) (int64, error) {
+	t := term.begin()
+	t.unchanged(snap, topologiesDir+c.Name)
+	t.unchanged(snap, assignmentDir+c.Name)
+	t.unchanged(snap, pinsDir+c.Name)
+	for _, host := range c.Presumes[:min(len(c.Presumes), maxPresumed)] {
+		t.unchanged(snap, hostsDir+host)
+	}
+
+	if c.Topology != nil {
+		t.put(topologiesDir+c.Name, c.Topology)
+	}
+	if c.History != nil {
+		t.unchanged(snap, historiesDir+c.Name)
+		t.put(historiesDir+c.Name, c.History)
+	}
+	if c.Assignment != nil {
+		closed := clientv3.ModRevision(term.store.prefix + cordonsDir).WithPrefix()
+		t.guards = append(t.guards, clientv3.Compare(closed, "<", snap.Revision+1))
+		t.put(assignmentDir+c.Name, c.Assignment)
+		t.dropNotices(c.Name, snap.Assignments[c.Name], c.Assignment)
+	}
+	if c.Pins != nil {
+		t.put(pinsDir+c.Name, c.Pins)
+	}
+	if c.Killed != nil {
+		t.delete(topologiesDir + c.Name)
+		t.delete(historiesDir + c.Name)
+		t.delete(assignmentDir + c.Name)
+		t.delete(noticesDir+c.Name+"/", clientv3.WithPrefix())
+		t.put(killsDir+c.Name, c.Killed)
+	}
+	if c.Cordon != nil {
+		t.put(cordonsDir+c.Host, c.Cordon)
+	} else if c.Host != "" {
+		t.delete(cordonsDir + c.Host)
+	}
+	if c.ForgetKill {
+		t.unchanged(snap, killsDir+c.Name)
+		t.delete(killsDir + c.Name)
+	}
+	return t.commit(ctx)
+}

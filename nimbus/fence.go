@@ -1,0 +1,68 @@
+package nimbus
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	fenceEvery   = time.Second
+	fenceTimeout = 2 * time.Second
+	fencesAtOnce = 64
+)
+
+// fenceOrphans tells the workers of past epochs on lost hosts to stop, until ctx ends.
+//
+// No answer settles the matter. Silence may be a partition that will heal, and a worker that has stopped may be
+// started again by a supervisor that cannot reach etcd. So it goes on until the scheduler forgets the orphan.
+func (s *server) fenceOrphans(ctx context.Context) {
+	for ctx.Err() == nil {
+		snap, changed := s.mirror.Latest()
+		var again <-chan time.Time
+		if orphans := unsupervised(snap); len(orphans) > 0 {
+			changed, again = nil, time.After(fenceEvery)
+			var calls errgroup.Group
+			calls.SetLimit(fencesAtOnce)
+			for _, o := range orphans {
+				calls.Go(func() error { return s.fence(ctx, o) })
+			}
+			_ = calls.Wait() // most calls fail, since most lost hosts are down
+		}
+		select {
+		case <-changed:
+		case <-again:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// unsupervised returns the orphans whose own supervisors are not there to stop them.
+func unsupervised(snap *state.Snapshot) (orphans []*topov1.Orphan) {
+	for _, pins := range snap.Pins {
+		for _, o := range pins.GetOrphans() {
+			if snap.Hosts[o.GetHost()] == nil {
+				orphans = append(orphans, o)
+			}
+		}
+	}
+	return orphans
+}
+
+func (s *server) fence(ctx context.Context, o *topov1.Orphan) error {
+	conn, err := endpoint.Dial(o.GetAddress(), s.creds, pki.Worker)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
+	defer cancel()
+	_, err = topov1.NewMeshClient(conn).Fence(ctx, &topov1.FenceRequest{Deployment: o.GetDeployment(), Epoch: o.GetEpoch()})
+	return err
+}

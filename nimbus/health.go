@@ -1,0 +1,24 @@
+package nimbus
+
+import (
+	"context"
+	"errors"
+
+	"github.com/topo/topo/internal/health"
+)
+
+// answerProbes serves Config.Health until ctx ends. A standby is as ready as the leader.
+func (s *server) answerProbes(ctx context.Context, cfg Config) error {
+	return health.Run(ctx, health.Config{
+		Listen: cfg.Health, AllowRemote: cfg.Insecure, Credentials: s.creds, Log: s.log,
+		Ready: []health.Check{
+			{Name: "etcd", Test: s.store.Ping},
+			{Name: "leader", Test: func(context.Context) error {
+				if snap, _ := s.mirror.Latest(); snap == nil || !s.hasLeader(snap) {
+					return errors.New("no nimbus has been elected")
+				}
+				return nil
+			}},
+		},
+	})
+}

@@ -1,0 +1,93 @@
+package nimbus
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/scheduler"
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// SetActive implements topov1.NimbusServer.
+func (s *server) SetActive(ctx context.Context, req *topov1.SetActiveRequest) (*topov1.SetActiveResponse, error) {
+	_, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+		t, err := find(snap, req.GetName())
+		if err != nil {
+			return nil, err
+		}
+		if t.GetKill() != nil {
+			return nil, status.Errorf(codes.FailedPrecondition, "the topology %s is being killed", t.GetName())
+		}
+		t = proto.CloneOf(t)
+		t.Inactive = !req.GetActive()
+		change := &state.Change{Name: t.GetName(), Reason: "activated", Topology: t}
+		if t.GetInactive() {
+			change.Reason = "deactivated"
+		}
+		return change, nil
+	})
+	return &topov1.SetActiveResponse{}, err
+}
+
+// Kill implements topov1.NimbusServer. It only stores the intent and waits: supervisors and the scheduler act on it.
+func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.KillOutcome, error) {
+	if req.GetTimeout().AsDuration() < 0 {
+		return nil, status.Error(codes.InvalidArgument, "the timeout of a kill cannot be negative")
+	}
+	var dying *topov1.Topology
+	var repeated *topov1.KillOutcome // of an earlier call for the same submission
+	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+		if past := snap.Kills[req.GetName()]; past != nil && past.GetDeployment() == req.GetDeployment() {
+			repeated = past
+			return nil, nil
+		}
+		t, err := find(snap, req.GetName())
+		if err != nil {
+			return nil, err
+		}
+		if req.GetDeployment() != "" && req.GetDeployment() != t.GetDeployment() {
+			return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted anew", t.GetName())
+		}
+		timeout := scheduler.DrainTimeout(t.GetGraph())
+		if req.GetTimeout() != nil {
+			timeout = req.GetTimeout().AsDuration()
+		}
+		dying = proto.CloneOf(t)
+		drain := scheduler.NewDrain(time.Now(), timeout)
+		if t.GetKill() != nil && !scheduler.Deadline(drain).Before(scheduler.Deadline(t.GetKill())) {
+			return nil, nil
+		}
+		dying.Kill = drain
+		return &state.Change{Name: t.GetName(), Reason: "draining, to be killed", Topology: dying}, nil
+	})
+	if err != nil || repeated != nil {
+		return repeated, err
+	}
+
+	const lastCommit = 15 * time.Second
+	ctx, cancel := context.WithDeadline(ctx, scheduler.Deadline(dying.GetKill()).Add(scheduler.DrainGrace+lastCommit))
+	defer cancel()
+	snap, err := s.mirror.Await(ctx, func(snap *state.Snapshot) bool {
+		return snap.Revision >= revision && snap.Topologies[dying.GetName()].GetDeployment() != dying.GetDeployment()
+	})
+	if err != nil {
+		return nil, status.Errorf(codes.Aborted, "the kill of %s is stored but has not finished: "+
+			"check etcd, and follow it with `topo status %[1]s`", dying.GetName())
+	}
+	if outcome := snap.Kills[dying.GetName()]; outcome.GetDeployment() == dying.GetDeployment() {
+		return outcome, nil
+	}
+	return nil, status.Errorf(codes.Aborted, "%s is gone, but how its drain went is no longer known", dying.GetName())
+}
+
+func find(snap *state.Snapshot, name string) (*topov1.Topology, error) {
+	if t := snap.Topologies[name]; t != nil {
+		return t, nil
+	}
+	return nil, status.Errorf(codes.NotFound, "there is no topology %.80q: `topo list` shows those that there are", name)
+}

@@ -1,0 +1,44 @@
+package nimbus
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/letters"
+	"github.com/topo/topo/internal/pki"
+)
+
+// openLetters returns a topology's dead letters on every live host, wherever it runs now. A lost host is named if it
+// has ever had one of the topology's workers, unless a drain has closed it: its letters were then moved or given up.
+func (s *server) openLetters(ctx context.Context, topology string) (letters.Store, error) {
+	snap, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if snap.Topologies[topology] == nil && snap.Pins[topology] == nil {
+		return nil, status.Errorf(codes.NotFound,
+			"this cluster has never run a topology %q: `topo list` shows those that it runs", topology)
+	}
+	union := letters.Union{Hosts: map[string]letters.Store{}}
+	for _, host := range distinct(slices.Concat(snap.Pins[topology].GetHosts(), snap.Assignment(topology).GetHosts())) {
+		if snap.Hosts[host] == nil && snap.Cordons[host] == nil {
+			union.Absent = union.Absent.With(fmt.Sprintf("supervisor %s is lost: start it again on its folder; "+
+				"if it is gone for good, `topo nodes drain %[1]s --leave-dead-letters` gives its letters up", host))
+		}
+	}
+	for id, host := range snap.Hosts {
+		conn, err := endpoint.Dial(host.GetAddress(), s.creds, pki.Supervisor)
+		if err != nil {
+			union.Absent = union.Absent.With(fmt.Sprintf("supervisor %s cannot be dialled: %v", id, err))
+			continue
+		}
+		context.AfterFunc(ctx, func() { _ = conn.Close() }) // it fails only if closed twice
+		union.Hosts[id] = letters.Remote(conn, func(err error) error { return err })
+	}
+	return union, nil
+}

@@ -1,0 +1,168 @@
+package nimbus
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/scheduler"
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Nodes implements topov1.NimbusServer.
+func (s *server) Nodes(ctx context.Context, _ *topov1.NodesRequest) (*topov1.NodesResponse, error) {
+	snap, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &topov1.NodesResponse{Nodes: scheduler.Nodes(snap), Leader: snap.Leader}, nil
+}
+
+// ResumeNode implements topov1.NimbusServer.
+func (s *server) ResumeNode(ctx context.Context, req *topov1.ResumeNodeRequest) (*topov1.ResumeNodeResponse, error) {
+	_, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+		if err := checkKnown(snap, req.GetHost()); err != nil || snap.Cordons[req.GetHost()] == nil {
+			return nil, err
+		}
+		return &state.Change{Host: req.GetHost(), Reason: "opened the host to workers"}, nil
+	})
+	return &topov1.ResumeNodeResponse{}, err
+}
+
+// DrainNode implements topov1.NimbusServer.
+func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*topov1.DrainNodeResponse, error) {
+	host, resp := req.GetHost(), &topov1.DrainNodeResponse{}
+	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+		if err := checkDrain(snap, req); err != nil {
+			return nil, err
+		}
+		if resp.Topologies = scheduler.Tenants(snap, host); snap.Cordons[host] != nil {
+			return nil, nil
+		}
+		return &state.Change{Host: host, Reason: "closed the host", Cordon: &topov1.Cordon{Since: timestamppb.Now()}}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	snap, err := s.awaitVacancy(ctx, host, revision)
+	if err != nil || req.GetLeaveDeadLetters() {
+		return resp, err
+	}
+	if resp.Heir, resp.DeadLetters, err = s.evacuate(ctx, snap, host); err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "%s has no workers now, but still has dead letters: %s; "+
+			"keep its folder and drain it again, or pass --leave-dead-letters", host, status.Convert(err).Message())
+	}
+	return resp, nil
+}
+
+// checkKnown accepts a host that is live or closed, or that has had a worker and so may have dead letters.
+func checkKnown(snap *state.Snapshot, host string) error {
+	known := snap.Hosts[host] != nil || snap.Cordons[host] != nil || len(scheduler.Tenants(snap, host)) > 0
+	for _, pins := range snap.Pins {
+		known = known || slices.Contains(pins.GetHosts(), host)
+	}
+	if !known {
+		return status.Errorf(codes.NotFound, "there is no host %.80q: `topo nodes` shows those that there are", host)
+	}
+	return nil
+}
+
+func checkDrain(snap *state.Snapshot, req *topov1.DrainNodeRequest) error {
+	host := req.GetHost()
+	if err := checkKnown(snap, host); err != nil {
+		return err
+	}
+	if err := scheduler.CheckDrain(snap, host); err != nil {
+		return status.Errorf(codes.FailedPrecondition, "%s cannot be drained: %v", host, err)
+	}
+	if snap.Hosts[host] == nil && !req.GetLeaveDeadLetters() {
+		return status.Errorf(codes.FailedPrecondition, "%s is lost, so its dead letters cannot be moved: "+
+			"start its supervisor again, or pass --leave-dead-letters", host)
+	}
+	return nil
+}
+
+// awaitVacancy returns the first snapshot, from the given revision on, in which no worker is assigned to a closed host.
+// It gives up as soon as something stands in the way.
+func (s *server) awaitVacancy(ctx context.Context, host string, revision int64) (*state.Snapshot, error) {
+	var obstacle error
+	snap, err := s.mirror.Await(ctx, func(snap *state.Snapshot) bool {
+		if snap.Revision < revision {
+			return false
+		}
+		if snap.Cordons[host] == nil {
+			obstacle = status.Errorf(codes.Aborted, "%s was resumed before it had drained", host)
+		} else if err := scheduler.CheckDrain(snap, host); err != nil {
+			obstacle = status.Errorf(codes.Aborted, "%s stays closed, and its workers move when they can: %v", host, err)
+		}
+		tenants := scheduler.Tenants(snap, host)
+		for _, name := range tenants {
+			if failure := snap.Assignment(name).GetFailure(); failure.GetEpoch() >= uint64(revision) {
+				obstacle = status.Errorf(codes.Aborted, "%s stays closed, but %s could not leave it and will try again: %s",
+					host, name, failure.GetError())
+			}
+		}
+		return obstacle != nil || len(tenants) == 0
+	})
+	if err != nil {
+		return nil, status.FromContextError(err).Err()
+	}
+	return snap, obstacle
+}
+
+// evacuate has a vacant host send its dead letters to the open one that has fewest workers.
+func (s *server) evacuate(ctx context.Context, snap *state.Snapshot, host string) (heir string, moved uint64, err error) {
+	open := slices.DeleteFunc(scheduler.Nodes(snap), func(n *topov1.Node) bool { return !n.GetLive() || n.GetCordon() != nil })
+	if len(open) > 0 {
+		heir = slices.MinFunc(open, func(a, b *topov1.Node) int { return int(a.GetWorkers()) - int(b.GetWorkers()) }).GetHost().GetId()
+	}
+	if snap.Hosts[host] == nil {
+		return "", 0, status.Error(codes.Unavailable, "its supervisor is lost")
+	}
+	conn, err := endpoint.Dial(snap.Hosts[host].GetAddress(), s.creds, pki.Supervisor)
+	if err != nil {
+		return "", 0, err
+	}
+	defer conn.Close()
+
+	// A name's pins list the hosts that may have its letters. The heir joins them before, and the host leaves them after.
+	err = s.repin(ctx, snap, host, func(hosts []string) []string { return distinct(append(hosts, cmp.Or(heir, host))) })
+	if err != nil {
+		return "", 0, err
+	}
+	resp, err := topov1.NewSupervisorClient(conn).Evacuate(ctx, &topov1.EvacuateRequest{Heir: heir})
+	if err != nil {
+		return "", 0, err
+	}
+	return heir, resp.GetDeadLetters(), s.repin(ctx, snap, host, func(hosts []string) []string {
+		return slices.DeleteFunc(hosts, func(id string) bool { return id == host })
+	})
+}
+
+// repin edits the list of hosts of every name that has the given host in it.
+func (s *server) repin(ctx context.Context, snap *state.Snapshot, host string, edit func([]string) []string) error {
+	for name, pins := range snap.Pins {
+		if !slices.Contains(pins.GetHosts(), host) {
+			continue
+		}
+		_, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+			pins := proto.CloneOf(snap.Pins[name])
+			if pins.Hosts = edit(pins.GetHosts()); proto.Equal(pins, snap.Pins[name]) {
+				return nil, nil
+			}
+			return &state.Change{Name: name, Reason: "noted where the dead letters of " + host + " go", Pins: pins}, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

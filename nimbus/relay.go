@@ -1,0 +1,111 @@
+package nimbus
+
+// How a call of topov1.Inspect reaches the supervisors.
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// callAgainAfter is the pause before a supervisor whose stream has ended is followed again.
+const callAgainAfter = time.Second
+
+// hostCall is a call to one host's supervisor.
+type hostCall func(ctx context.Context, host string, supervisor topov1.InspectClient) error
+
+// hostsOf returns where a topology runs, or is about to.
+func hostsOf(snap *state.Snapshot, topology string) []string {
+	a := snap.Assignment(topology)
+	return distinct(slices.Concat(a.GetHosts(), a.GetNext().GetHosts()))
+}
+
+// callHost returns why the call failed, in words, or "".
+func (s *server) callHost(ctx context.Context, snap *state.Snapshot, host string, call hostCall) string {
+	if snap.Hosts[host] == nil {
+		return fmt.Sprintf("supervisor %s is lost", host)
+	}
+	conn, err := endpoint.Dial(snap.Hosts[host].GetAddress(), s.creds, pki.Supervisor)
+	if err == nil {
+		defer conn.Close()
+		err = call(ctx, host, topov1.NewInspectClient(conn))
+	}
+	if err != nil {
+		return fmt.Sprintf("supervisor %s: %s", host, status.Convert(err).Message())
+	}
+	return ""
+}
+
+// askHosts makes the call to all the hosts at once, and returns why any failed.
+func (s *server) askHosts(ctx context.Context, snap *state.Snapshot, hosts []string, timeout time.Duration,
+	call hostCall,
+) []string {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	hosts = distinct(hosts)
+	problems := make([]string, len(hosts))
+	var asking sync.WaitGroup
+	for i, host := range hosts {
+		asking.Go(func() { problems[i] = s.callHost(ctx, snap, host, call) })
+	}
+	asking.Wait()
+	return slices.DeleteFunc(problems, func(p string) bool { return p == "" })
+}
+
+// followHosts keeps the call going to each host that the topology is on, until ctx ends or the topology has gone. It
+// goes by the mirror once that is as new as snap, and so lasts through an absence of etcd. It complains once of a
+// failure that repeats.
+func (s *server) followHosts(ctx context.Context, snap *state.Snapshot, topology string, call hostCall,
+	complain func(string),
+) error {
+	var following sync.WaitGroup
+	defer following.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	latest := func() (*state.Snapshot, <-chan struct{}) {
+		mirrored, changed := s.mirror.Latest()
+		if mirrored == nil || mirrored.Revision < snap.Revision {
+			return snap, changed
+		}
+		return mirrored, changed
+	}
+	follow := func(host string) {
+		for last := ""; ctx.Err() == nil; wait.Sleep(ctx, callAgainAfter) {
+			if now, _ := latest(); slices.Contains(hostsOf(now, topology), host) {
+				if problem := s.callHost(ctx, now, host, call); problem != "" && problem != last && ctx.Err() == nil {
+					last = problem
+					complain(problem)
+				}
+			}
+		}
+	}
+
+	for followed := map[string]bool{}; ; {
+		now, changed := latest()
+		if now.Topologies[topology] == nil {
+			wait.Sleep(ctx, callAgainAfter) // for its last lines and tuples
+			return nil
+		}
+		for _, host := range hostsOf(now, topology) {
+			if !followed[host] {
+				followed[host] = true
+				following.Go(func() { follow(host) })
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		}
+	}
+}

@@ -1,0 +1,207 @@
+package nimbus
+
+// Every nimbus keeps every blob that the cluster needs, so that any can take over. Copies are always pulled, and
+// verified by whoever pulls. The leader has the others pull before it stores a program; keepBlobs makes up for
+// whatever that missed.
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/blob"
+	"github.com/topo/topo/internal/depot"
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/program"
+	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// replicatePatience outlasts the lease of a nimbus that has just died, after which it no longer counts.
+	replicatePatience = 20 * time.Second
+	// copyRetry is the pause before a failed copy is tried again.
+	copyRetry = time.Second
+)
+
+// Locate implements topov1.PeersServer.
+func (s *server) Locate(ctx context.Context, _ *topov1.LocateRequest) (*topov1.LocateResponse, error) {
+	snap, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	leads := s.term.Load() != nil && snap.Leader.GetId() == s.self.GetId()
+	return &topov1.LocateResponse{Leads: leads, Others: s.others(snap), Cluster: snap.Cluster.GetId()}, nil
+}
+
+// Replicate implements topov1.PeersServer.
+func (s *server) Replicate(ctx context.Context, req *topov1.ReplicateRequest) (*topov1.ReplicateResponse, error) {
+	snap, _ := s.mirror.Latest()
+	for _, digest := range req.GetSha256() {
+		if err := blob.CheckDigest(digest); err != nil {
+			return nil, status.Error(codes.InvalidArgument, err.Error())
+		}
+		if err := s.blobs.Fetch(ctx, digest, s.others(snap)); err != nil {
+			return nil, status.Errorf(codes.FailedPrecondition, "it cannot copy the blob %.12s: %v", digest, err)
+		}
+	}
+	return &topov1.ReplicateResponse{}, nil
+}
+
+func (s *server) dialPeer(addr string) (*grpc.ClientConn, error) {
+	return endpoint.Dial(addr, s.creds, pki.Nimbus)
+}
+
+// others returns the addresses of the live nimbuses but this one.
+func (s *server) others(snap *state.Snapshot) []string {
+	return slices.DeleteFunc(snap.NimbusAddresses(), func(addr string) bool { return addr == s.self.GetAddress() })
+}
+
+// replicate returns once p's blobs are on this nimbus and on a majority of the live ones. That is one other at least,
+// if there is any, while a single sick nimbus among three holds nothing up. Its errors are gRPC statuses.
+func (s *server) replicate(ctx context.Context, p *topov1.Program) error {
+	digests := program.Blobs(p)
+	if len(digests) == 0 {
+		return nil
+	}
+	for deadline := time.Now().Add(replicatePatience); ; {
+		snap, err := s.read(ctx)
+		if err != nil {
+			return err
+		}
+		others := s.others(snap)
+		for _, digest := range digests {
+			if err := s.blobs.Fetch(ctx, digest, others); err != nil {
+				return lacks(digest)
+			}
+		}
+		if err = s.spread(ctx, snap, digests); err == nil {
+			return nil
+		}
+		if time.Now().After(deadline) {
+			return status.Errorf(codes.FailedPrecondition, "the program would not outlive this nimbus, as too few of the "+
+				"others took a copy; mend or stop them:\n%v", err)
+		}
+		if !wait.Sleep(ctx, copyRetry) {
+			return status.FromContextError(ctx.Err()).Err()
+		}
+	}
+}
+
+// lacks is the error for a blob that no nimbus can supply. Its detail tells the client to upload it.
+func lacks(digest string) error {
+	st, err := status.Newf(codes.FailedPrecondition, "nimbus lacks the blob %s: upload it first", digest).
+		WithDetails(&topov1.ReplicateRequest{Sha256: []string{digest}})
+	return cmp.Or(err, st.Err())
+}
+
+// spread asks the other nimbuses to copy the blobs, and waits until enough have for a majority with this one.
+func (s *server) spread(ctx context.Context, snap *state.Snapshot, digests []string) error {
+	others := s.others(snap)
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results := make(chan error, len(others))
+	for _, addr := range others {
+		ctx, abandon := context.WithCancel(ctx)
+		asking.Go(func() { results <- s.askToCopy(ctx, addr, digests) })
+		asking.Go(func() { // a copy may take any time, so only its lease tells a frozen nimbus from a busy one
+			defer abandon()
+			_, _ = s.mirror.Await(ctx, func(now *state.Snapshot) bool {
+				return now.Revision >= snap.Revision && !slices.Contains(now.NimbusAddresses(), addr)
+			})
+		})
+	}
+	var failures []string
+	for wanted := (len(others) + 1) / 2; wanted > 0; {
+		if err := <-results; err != nil {
+			failures = append(failures, err.Error())
+		} else {
+			wanted--
+		}
+		if len(failures) > len(others)/2 {
+			return fmt.Errorf("  %s", strings.Join(failures, "\n  "))
+		}
+	}
+	return nil
+}
+
+func (s *server) askToCopy(ctx context.Context, addr string, digests []string) error {
+	conn, err := s.dialPeer(addr)
+	if err == nil {
+		defer conn.Close()
+		_, err = topov1.NewPeersClient(conn).Replicate(ctx, &topov1.ReplicateRequest{Sha256: digests})
+	}
+	if err != nil {
+		return fmt.Errorf("nimbus at %s: %s", addr, status.Convert(err).Message())
+	}
+	return nil
+}
+
+// keepBlobs makes the folder hold what the cluster needs, until ctx ends. It copies what it lacks as soon as it
+// learns of it. At every sweep it deletes what has not been needed for keep, and verifies the rest anew.
+func (s *server) keepBlobs(ctx context.Context, keep time.Duration) {
+	sweeps := time.NewTicker(depot.SweepEvery(keep))
+	defer sweeps.Stop()
+	intact := map[string]bool{} // false for one whose failure has been logged
+	for ctx.Err() == nil {
+		snap, changed := s.mirror.Latest()
+		var retry <-chan time.Time
+		if snap != nil && !s.catchUp(ctx, snap, intact) {
+			changed, retry = nil, time.After(copyRetry)
+		}
+		select {
+		case <-changed:
+		case <-retry:
+		case <-sweeps.C:
+			s.sweep(ctx, keep)
+			clear(intact)
+		case <-ctx.Done():
+		}
+	}
+}
+
+// catchUp fetches the blobs that snap needs and that are not known to be intact. It reports whether it has all.
+func (s *server) catchUp(ctx context.Context, snap *state.Snapshot, intact map[string]bool) bool {
+	complete := true
+	for _, digest := range slices.Sorted(maps.Keys(snap.Blobs())) {
+		good, tried := intact[digest]
+		if good {
+			continue
+		}
+		err := s.blobs.Fetch(ctx, digest, s.others(snap))
+		if err != nil && !tried && ctx.Err() == nil {
+			s.log.Warn("cannot copy a blob that the cluster needs; will keep trying", "sha256", digest, "error", err)
+		}
+		intact[digest] = err == nil
+		complete = complete && err == nil
+	}
+	return complete
+}
+
+// sweep goes by etcd itself, since a mirror that is cut off does not know what is needed now.
+func (s *server) sweep(ctx context.Context, keep time.Duration) {
+	snap, err := s.store.Read(ctx)
+	if err != nil {
+		return // the mirror logs an outage
+	}
+	deleted, err := s.blobs.Sweep(snap.Blobs(), time.Now(), keep)
+	if len(deleted) > 0 {
+		s.log.Info("deleted binaries and files that are no longer needed", "count", len(deleted))
+	}
+	if err != nil {
+		s.log.Warn("cannot collect old binaries and files", "error", err)
+	}
+}

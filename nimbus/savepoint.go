@@ -1,0 +1,63 @@
+package nimbus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Savepoint implements topov1.NimbusServer. Worker 0 does the work: nimbus has no access to the store.
+func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*topov1.SavepointResponse, error) {
+	snap, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t, err := find(snap, req.GetName())
+	if err != nil {
+		return nil, err
+	}
+	a := snap.Assignment(t.GetName())
+	address := snap.NoticeIn(t.GetName(), a, 0).GetAddress()
+	switch {
+	case !a.GetBlueprint().GetGraph().GetCheckpointed() && !t.GetGraph().GetCheckpointed():
+		return nil, status.Errorf(codes.FailedPrecondition, "%s has no state, so there is nothing to save: "+
+			"its sources keep their own positions", t.GetName())
+	case address == "":
+		return nil, status.Errorf(codes.FailedPrecondition, "%s is not running yet: see `topo status %[1]s`", t.GetName())
+	}
+
+	var resp *topov1.SavepointResponse
+	conn, err := endpoint.Dial(address, s.creds, pki.Worker)
+	if err == nil {
+		defer conn.Close()
+		resp, err = topov1.NewMeshClient(conn).TakeSavepoint(ctx,
+			&topov1.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
+	}
+	if err != nil && status.Code(err) != codes.DeadlineExceeded { // a worker's Unavailable must not pass for nimbus's
+		err = status.Errorf(codes.Aborted, "worker 0 of %s on %s took no savepoint: %s\nSee `topo status %[1]s`, and try again",
+			t.GetName(), a.GetHosts()[0], status.Convert(err).Message())
+	}
+	return resp, err
+}
+
+// checkSavepoint checks the one that a submission is to start from, as far as can be without reading it.
+func checkSavepoint(t *topov1.Topology) error {
+	if t.GetSavepoint() == "" {
+		return nil
+	}
+	if !t.GetGraph().GetCheckpointed() {
+		return errors.New("the topology has no state, so it cannot start from a savepoint: leave out --from")
+	}
+	if err := objects.CheckShared(t.GetSavepoint()); err != nil {
+		return fmt.Errorf("the savepoint: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topo/topo/internal/release"
+	"github.com/topo/topo/internal/scheduler"
+	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// assigned returns the workers that snap gives to the host, in present and in staged epochs.
+func assigned(snap *state.Snapshot, host string) map[workerID]*topov1.WorkerSpec {
+	specs := map[workerID]*topov1.WorkerSpec{}
+	for name, t := range snap.Topologies {
+		present := snap.Assignment(name)
+		for _, a := range state.Epochs(present) {
+			staged := a != present
+			if staged && t.GetKill() != nil {
+				continue
+			}
+			for i, h := range a.GetHosts() {
+				if h == host {
+					spec := specOf(snap, t, a, i)
+					spec.Staged, specs[idOf(spec)] = staged, spec
+				}
+			}
+		}
+	}
+	return specs
+}
+
+// specOf describes one worker of an epoch of t.
+func specOf(snap *state.Snapshot, t *topov1.Topology, a *topov1.Assignment, index int) *topov1.WorkerSpec {
+	graph := a.GetBlueprint().GetGraph()
+	spec := &topov1.WorkerSpec{
+		Orders: &topov1.Orders{
+			Topology: t.GetName(), Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), Worker: uint32(index),
+			Fingerprint: graph.GetFingerprint(), ClusterId: snap.Cluster.GetId(),
+			Tasks: a.GetTasks(), Activity: topov1.Activity_ACTIVITY_ACTIVE,
+		},
+		Program:      a.GetBlueprint().GetProgram(),
+		DrainTimeout: durationpb.New(scheduler.DrainTimeout(graph)),
+		Drain:        cmp.Or(t.GetKill(), a.GetRetire()),
+		AllLocal:     !slices.ContainsFunc(a.GetHosts(), func(h string) bool { return h != a.GetHosts()[index] }),
+	}
+	if graph.GetCheckpointed() {
+		spec.Orders.Checkpoints = &topov1.CheckpointOrders{
+			Savepoint: t.GetSavepoint(), Revision: a.GetBlueprint().GetRevision(),
+			Accepted: release.Accepted(t, snap.Histories[t.GetName()]), Checkpointed: t.GetCheckpointed(),
+		}
+	}
+	if t.GetInactive() {
+		spec.Orders.Activity = topov1.Activity_ACTIVITY_INACTIVE
+	}
+	for i := range a.GetHosts() {
+		spec.Orders.Workers = append(spec.Orders.Workers, snap.NoticeIn(t.GetName(), a, i).GetAddress())
+	}
+	for _, c := range graph.GetComponents() {
+		if len(c.GetInputs()) == 0 {
+			spec.Spouts = append(spec.Spouts, c.GetName())
+		}
+	}
+	return spec
+}
+
+// successors returns, by component, the numbers of tasks in the epoch that takes over from a worker's. It is nil while
+// none does.
+func successors(snap *state.Snapshot, id workerID) map[string]uint32 {
+	a := snap.Assignment(id.topology)
+	if a.GetRetire() != nil {
+		a = a.GetNext()
+	}
+	if a.GetEpoch() <= id.epoch || snap.Topologies[id.topology].GetKill() != nil {
+		return nil
+	}
+	counts := map[string]uint32{}
+	for component, tasks := range a.GetTasks() {
+		counts[component] = uint32(len(tasks.GetWorkers()))
+	}
+	return counts
+}
+
+// confirmDisplaced lets a worker that has found another in its place start again, if the place is still its own by a
+// read that a quorum of etcd has served since. The mirror would not do: on a host that is cut off, it is what misleads.
+func (s *supervisor) confirmDisplaced(ctx context.Context) {
+	for ctx.Err() == nil {
+		var retry <-chan time.Time
+		if doubted := s.displaced(); len(doubted) > 0 {
+			retry = time.After(time.Second)
+			if snap, err := s.store.Read(ctx); err == nil { // an outage is the mirror's to log
+				s.reinstate(doubted, assigned(snap, s.host.GetId()))
+			}
+		}
+		select {
+		case <-s.confirm:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *supervisor) displaced() (workers []*worker) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.workers {
+		if w.record.GetDisplaced() {
+			workers = append(workers, w)
+		}
+	}
+	return workers
+}
+
+func (s *supervisor) reinstate(doubted []*worker, specs map[workerID]*topov1.WorkerSpec) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range doubted {
+		if specs[w.id] != nil {
+			w.record.Displaced = false // its next start saves that
+			wait.Wake(s.reconcile)
+		}
+	}
+}

@@ -1,0 +1,162 @@
+package supervisor
+
+import (
+	"cmp"
+	"crypto/subtle"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// reissueEvery is how soon a renewal of the supervisor's certificates reaches its workers.
+const reissueEvery = 10 * time.Minute
+
+var errNoSuchTicket = status.Error(codes.Unauthenticated, "the supervisor knows no worker with this ticket")
+
+// Attach implements topov1.WorkerControlServer. It takes the worker's reports, while another goroutine sends orders.
+func (s *supervisor) Attach(stream topov1.WorkerControl_AttachServer) error {
+	w, r := s.admit(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token"))
+	if w == nil {
+		return errNoSuchTicket
+	}
+	done, sent := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(sent)
+		s.sendOrders(stream, w, r, done)
+	}()
+	defer func() {
+		s.mu.Lock()
+		if r.streams--; r.streams == 0 {
+			r.unheard = time.Now()
+			wait.Wake(s.reconcile)
+		}
+		w.notify()
+		s.mu.Unlock()
+		close(done)
+		<-sent
+	}()
+
+	for {
+		report, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		s.secrets.hideIn(report)
+		s.take(w, r, report)
+	}
+}
+
+// admit finds the run that was given the token, and counts a stream for it.
+func (s *supervisor) admit(tokens []string) (*worker, *run) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := s.holder(tokens)
+	if w == nil {
+		return nil, nil
+	}
+	w.run.streams, w.run.unheard = w.run.streams+1, time.Time{}
+	return w, w.run
+}
+
+// holder returns the worker whose present run was given the token, or nil. The caller holds mu.
+func (s *supervisor) holder(tokens []string) *worker {
+	if len(tokens) != 1 || tokens[0] == "" {
+		return nil
+	}
+	for _, w := range s.workers {
+		if subtle.ConstantTimeCompare([]byte(w.record.GetToken()), []byte(tokens[0])) == 1 {
+			return w
+		}
+	}
+	return nil
+}
+
+func (s *supervisor) take(w *worker, r *run, report *topov1.WorkerReport) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if w.run != r {
+		return
+	}
+	if report.GetPhase() != r.report.GetPhase() || hasCheckpointed(report) != hasCheckpointed(r.report) {
+		wait.Wake(s.publish)
+	}
+	r.report = report
+	w.notify()
+
+	pid, address := cmp.Or(w.record.GetPid(), report.GetPid()), w.record.GetAddress()
+	if _, port, err := net.SplitHostPort(report.GetAddress()); err == nil {
+		address = net.JoinHostPort(s.listener.Host, port)
+	}
+	if pid != w.record.GetPid() || address != w.record.GetAddress() {
+		w.record.Pid, w.record.Address = pid, address
+		w.saveOrWarn()
+		wait.Wake(s.publish)
+	}
+}
+
+// sendOrders sends r's orders, at once and whenever they change, until done is closed or the stream breaks.
+func (s *supervisor) sendOrders(stream topov1.WorkerControl_AttachServer, w *worker, r *run, done <-chan struct{}) {
+	var last *topov1.Orders
+	var creds *topov1.WorkerCredentials
+	reissue := time.NewTicker(reissueEvery)
+	defer reissue.Stop()
+	for {
+		s.mu.Lock()
+		orders, changed, over := s.orders(w, r), w.changed, w.run != r
+		s.mu.Unlock()
+		if over {
+			return
+		}
+		if creds == nil && s.creds != nil {
+			authorities, identity, err := s.creds.IssueWorker(orders.GetTopology(), orders.GetDeployment())
+			if err != nil { // orders without credentials would turn TLS off
+				w.log.Error("cannot make the worker's certificate, so it gets no orders", "error", err)
+				return
+			}
+			creds = &topov1.WorkerCredentials{Authorities: authorities, Identity: identity}
+		}
+		orders.Credentials = creds
+		if !proto.Equal(orders, last) && stream.Send(orders) != nil {
+			return
+		}
+		last = orders
+		select {
+		case <-changed:
+		case <-reissue.C:
+			creds = nil
+		case <-done:
+			return
+		}
+	}
+}
+
+// orders completes w's spec with what only this host knows. The caller holds mu.
+func (s *supervisor) orders(w *worker, r *run) *topov1.Orders {
+	o := proto.CloneOf(w.record.GetSpec().GetOrders())
+	o.HostId, o.DataDir, o.ReportId = s.host.GetId(), w.dataDir, r.reportID
+	if o.GetCheckpoints() != nil {
+		o.Checkpoints.Store = s.cfg.Checkpoints
+	}
+
+	// With its old port, a restarted worker is found by its peers even while etcd is away.
+	_, port, _ := net.SplitHostPort(w.record.GetAddress())
+	o.Listen = net.JoinHostPort(s.listener.BindHost, cmp.Or(port, "0"))
+
+	if o.Activity = w.activity(); r.stop.given() {
+		o.DrainTimeout, o.Successors = durationpb.New(r.stop.timeout), w.successors
+	}
+	return o
+}

@@ -1,0 +1,41 @@
+package supervisor
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"runtime"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/topo/topo/internal/scheduler"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// capacity returns what the host offers to tasks.
+func capacity(cfg Config) (*topov1.Resources, error) {
+	const maxCores = 1 << 20
+	if !(cfg.Cores >= 0 && cfg.Cores <= maxCores) {
+		return nil, fmt.Errorf("--cores %g is out of range: give up to %d cores, or 0 for the machine's", cfg.Cores, maxCores)
+	}
+	if cfg.MemoryBytes > scheduler.MaxAmount {
+		return nil, fmt.Errorf("--memory of %d bytes is out of range: give up to 64 TiB, or 0 for the machine's", cfg.MemoryBytes)
+	}
+	return &topov1.Resources{
+		CpuMillis:   uint64(math.Round(1000 * cmp.Or(cfg.Cores, float64(runtime.NumCPU())))),
+		MemoryBytes: cmp.Or(cfg.MemoryBytes, machineMemory()),
+	}, nil
+}
+
+// machineMemory is 0 where there is no /proc. A task that needs memory is then refused with the advice to give --memory.
+func machineMemory() uint64 {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return 0
+	}
+	info, err := proc.Meminfo()
+	if err != nil || info.MemTotalBytes == nil {
+		return 0
+	}
+	return *info.MemTotalBytes
+}

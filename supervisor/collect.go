@@ -1,0 +1,96 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/internal/depot"
+	"github.com/topo/topo/internal/program"
+)
+
+// collect deletes old binaries, files and logs, until ctx ends. It never touches a topology's durable folder.
+func (s *supervisor) collect(ctx context.Context) {
+	keepBlobs, keepLogs := cmp.Or(s.cfg.KeepBlobs, depot.DefaultKeep), cmp.Or(s.cfg.KeepLogs, depot.DefaultKeepLogs)
+	sweeps := time.NewTicker(depot.SweepEvery(min(keepBlobs, keepLogs)))
+	defer sweeps.Stop()
+	for {
+		select {
+		case <-sweeps.C:
+		case <-ctx.Done():
+			return
+		}
+		if err := errors.Join(s.collectBlobs(keepBlobs), s.collectLogs(keepLogs)); err != nil {
+			s.log.Warn("cannot collect old binaries and logs", "error", err)
+		}
+	}
+}
+
+// collectBlobs keeps what any topology could be rolled back to, so that going back needs no download, and what this
+// host's workers run, which etcd may have forgotten.
+func (s *supervisor) collectBlobs(keep time.Duration) error {
+	snap, _ := s.mirror.Latest()
+	if snap == nil {
+		return nil
+	}
+	needed := snap.Blobs()
+	s.mu.Lock()
+	for _, w := range s.workers {
+		for _, digest := range program.Blobs(w.record.GetSpec().GetProgram()) {
+			needed[digest] = true
+		}
+	}
+	s.mu.Unlock() // a worker that comes after this claims its blobs as it fetches them
+
+	deleted, err := s.depot.Sweep(needed, time.Now(), keep)
+	if len(deleted) > 0 {
+		s.log.Info("deleted binaries and files that are no longer needed", "count", len(deleted))
+	}
+	return err
+}
+
+// collectLogs holds mu throughout, so that no worker opens a log that is about to go.
+func (s *supervisor) collectLogs(keep time.Duration) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	inUse := map[string]bool{}
+	for _, w := range s.workers {
+		inUse[w.logPath], inUse[filepath.Dir(w.logPath)] = true, true
+	}
+	return sweepLogs(filepath.Join(s.dir, "logs"), inUse, time.Now(), keep)
+}
+
+var logName = regexp.MustCompile(`^worker-\d+\.log(\.1)?$`)
+
+// sweepLogs deletes the workers' logs below root that have not been written to for keep, and the folders that this
+// leaves empty. It spares the paths in use, the older halves of those, and whatever someone else has put there.
+func sweepLogs(root string, inUse map[string]bool, now time.Time, keep time.Duration) error {
+	topologies, err := os.ReadDir(root)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, topology := range topologies {
+		if !topology.IsDir() {
+			continue
+		}
+		dir := filepath.Join(root, topology.Name())
+		logs, unreadable := os.ReadDir(dir)
+		err = errors.Join(err, unreadable)
+		for _, log := range logs {
+			path := filepath.Join(dir, log.Name())
+			if logName.MatchString(log.Name()) && !inUse[strings.TrimSuffix(path, ".1")] && depot.Stale(log, now, keep) {
+				err = errors.Join(err, os.Remove(path))
+			}
+		}
+		if !inUse[dir] {
+			_ = os.Remove(dir) // it fails unless the folder is empty
+		}
+	}
+	return err
+}

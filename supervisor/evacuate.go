@@ -1,0 +1,89 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/name"
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Evacuate implements topov1.SupervisorServer.
+func (s *supervisor) Evacuate(ctx context.Context, req *topov1.EvacuateRequest) (*topov1.EvacuateResponse, error) {
+	snap, err := s.store.Read(ctx)
+	if err != nil {
+		return nil, status.Error(codes.Unavailable, err.Error())
+	}
+	if err := s.awaitVacancy(ctx, snap); err != nil {
+		return nil, err
+	}
+	heir := snap.Hosts[req.GetHeir()]
+	if heir == nil || heir.GetId() == s.host.GetId() {
+		heir = nil
+	}
+	topologies, err := os.ReadDir(s.dataDir(""))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, status.Error(codes.Internal, err.Error())
+	}
+	resp := &topov1.EvacuateResponse{}
+	for _, dir := range topologies {
+		if !dir.IsDir() || name.Check("topology", dir.Name()) != nil {
+			continue
+		}
+		moved, err := s.evacuate(ctx, dir.Name(), heir)
+		if resp.DeadLetters += uint64(moved); err != nil {
+			return nil, status.Errorf(codes.FailedPrecondition, "those of %s: %s", dir.Name(), status.Convert(err).Message())
+		}
+	}
+	return resp, nil
+}
+
+// awaitVacancy returns when the last worker is gone, since until then it may write letters.
+func (s *supervisor) awaitVacancy(ctx context.Context, snap *state.Snapshot) error {
+	if len(assigned(snap, s.host.GetId())) > 0 {
+		return status.Error(codes.FailedPrecondition, "the host still has workers")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range slices.Collect(maps.Values(s.workers)) {
+		s.await(ctx, w, func() bool { return s.workers[w.id] != w })
+	}
+	return status.FromContextError(ctx.Err()).Err()
+}
+
+// evacuate sends a topology's letters to the heir, which is nil if there is none, and returns how many.
+func (s *supervisor) evacuate(ctx context.Context, topology string, heir *topov1.Host) (moved int, err error) {
+	by := func(call carrier) func(string, io.Reader) error {
+		return func(segment string, content io.Reader) error {
+			if heir == nil {
+				return errors.New("no other host is open to take them")
+			}
+			return s.handOver(ctx, heir, call, &topov1.HandOverRequest{Topology: topology, Segment: segment}, content)
+		}
+	}
+	user, dir := s.users.of(topology), s.dataDir(topology)
+	if err := user.own(dir); err != nil {
+		return 0, err
+	}
+	err = user.as(func() (err error) {
+		moved, err = deadletter.Evacuate(ctx, deadletter.Dir(dir),
+			by(topov1.SupervisorClient.Shelter), by(topov1.SupervisorClient.HandOver))
+		return err
+	})
+	return moved, err
+}
+
+// Shelter implements topov1.SupervisorServer.
+func (s *supervisor) Shelter(stream topov1.Supervisor_ShelterServer) error {
+	return s.receive(stream, func(store string) string { return store })
+}

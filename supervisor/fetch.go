@@ -1,0 +1,86 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/topo/topo/internal/depot"
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/program"
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// fetchRetry is the pause before the nimbuses are asked again.
+const fetchRetry = 500 * time.Millisecond
+
+// openDepot opens the folder of blobs, and checks what the configuration says of collection.
+func (s *supervisor) openDepot() (err error) {
+	if s.cfg.KeepBlobs < 0 || s.cfg.KeepLogs < 0 {
+		return errors.New("--keep-blobs and --keep-logs cannot be negative")
+	}
+	dial := func(addr string) (*grpc.ClientConn, error) { return endpoint.Dial(addr, s.creds, pki.Nimbus) }
+	if s.depot, err = depot.Open(filepath.Join(s.dir, "blobs"), dial); err == nil {
+		s.blobs = s.depot.Store
+	}
+	return err
+}
+
+// fetch makes sure that the host has p's binary and files, intact. It needs a nimbus only for those that it lacks.
+func (s *supervisor) fetch(ctx context.Context, p *topov1.Program) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-s.detached:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+
+	for _, digest := range program.Blobs(p) {
+		err := s.fetchBlob(ctx, digest)
+		select {
+		case <-s.detached:
+			return errDetached
+		default:
+		}
+		if err != nil {
+			return fmt.Errorf("fetch %s: %w", describeBlob(p, digest), err)
+		}
+	}
+	return nil
+}
+
+// fetchBlob waits for as long as some nimbus cannot be asked. That is no fault of the program's, and must not count as
+// a failure to start it.
+func (s *supervisor) fetchBlob(ctx context.Context, digest string) error {
+	for logged := false; ; logged = true {
+		snap, _ := s.mirror.Latest()
+		err := s.depot.Fetch(ctx, digest, snap.NimbusAddresses())
+		if !errors.As(err, new(depot.UnreachableError)) {
+			return err
+		}
+		if !logged {
+			s.log.Warn("cannot fetch a blob; will keep trying", "sha256", digest, "error", err)
+		}
+		if !wait.Sleep(ctx, fetchRetry) {
+			return err
+		}
+	}
+}
+
+func describeBlob(p *topov1.Program, digest string) string {
+	for _, f := range p.GetFiles() {
+		if f.GetSha256() == digest {
+			return "the file " + f.GetPath()
+		}
+	}
+	return "the binary"
+}

@@ -1,0 +1,24 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+
+	"github.com/topo/topo/internal/health"
+)
+
+// answerProbes serves Config.Health until ctx ends. How the workers fare is no part of it: `topo status` tells that.
+func (s *supervisor) answerProbes(ctx context.Context) error {
+	return health.Run(ctx, health.Config{
+		Listen: s.cfg.Health, AllowRemote: s.cfg.Insecure, Credentials: s.creds, Log: s.log,
+		Ready: []health.Check{
+			{Name: "etcd", Test: s.store.Ping},
+			{Name: "registered", Test: func(context.Context) error {
+				if snap, _ := s.mirror.Latest(); snap == nil || snap.Hosts[s.host.GetId()] == nil {
+					return errors.New("this host is not among the cluster's live hosts")
+				}
+				return nil
+			}},
+		},
+	})
+}

@@ -1,0 +1,195 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/inspect"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// attendWait is how long a worker has to take a question.
+	attendWait = 20 * time.Second
+	// tapNewWorkersEvery is how soon a tap reaches a worker that has just started.
+	tapNewWorkersEvery = 200 * time.Millisecond
+)
+
+// inspector passes nimbus's questions on to the workers, and hides the secrets in their answers. Nimbus has checked
+// the requests.
+type inspector struct {
+	topov1.UnimplementedInspectServer
+	topov1.UnimplementedInspectedServer
+	s *supervisor
+}
+
+func (s *supervisor) registerInspector(api, control grpc.ServiceRegistrar) {
+	topov1.RegisterInspectServer(api, inspector{s: s})
+	topov1.RegisterInspectedServer(control, inspector{s: s})
+}
+
+// attendant is a worker's waiting stream. Whoever takes it from the run closes done, which ends the stream.
+type attendant struct {
+	stream topov1.Inspected_AttendServer
+	done   chan struct{}
+}
+
+// Attend implements topov1.InspectedServer.
+func (in inspector) Attend(stream topov1.Inspected_AttendServer) error {
+	in.s.mu.Lock()
+	var attendants chan<- attendant
+	if w := in.s.holder(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token")); w != nil {
+		attendants = w.run.attendants
+	}
+	in.s.mu.Unlock()
+	if attendants == nil {
+		return errNoSuchTicket
+	}
+	a := attendant{stream, make(chan struct{})}
+	select {
+	case attendants <- a:
+		<-a.done
+	case <-stream.Context().Done():
+	}
+	return nil
+}
+
+// subject is a run that can be asked.
+type subject struct {
+	*run
+	index   uint32
+	working bool // it does not merely stand by
+}
+
+func (in inspector) subjects(topology string) (subjects []subject) {
+	in.s.mu.Lock()
+	defer in.s.mu.Unlock()
+	for _, w := range in.s.workers {
+		if w.id.topology == topology && w.run != nil && w.run.streams > 0 {
+			subjects = append(subjects, subject{w.run, w.id.index, w.activity() != topov1.Activity_ACTIVITY_STAND_BY})
+		}
+	}
+	return subjects
+}
+
+// ask returns when the worker has given its last answer to take, or ctx ends.
+func (in inspector) ask(ctx context.Context, to subject, q *topov1.Question, take func(*topov1.Answer) error) error {
+	var a attendant
+	select {
+	case a = <-to.attendants:
+	case <-time.After(attendWait):
+		return fmt.Errorf("worker %d does not answer", to.index)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	withdraw := sync.OnceFunc(func() { close(a.done) })
+	defer withdraw()
+	err := a.stream.Send(q)
+	defer context.AfterFunc(ctx, withdraw)() // which ends a Recv
+	for err == nil {
+		var answer *topov1.Answer
+		switch answer, err = a.stream.Recv(); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+		case answer.GetError() != "":
+			return fmt.Errorf("worker %d: %s", to.index, in.s.secrets.hide(answer.GetError()))
+		default:
+			if err := take(answer); err != nil {
+				return err
+			}
+		}
+	}
+	return fmt.Errorf("worker %d has stopped", to.index)
+}
+
+// Tap implements topov1.InspectServer.
+func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer) error {
+	var tapping sync.WaitGroup
+	defer tapping.Wait()
+	ctx, send := stream.Context(), inspect.OneAtATime(stream.Send)
+	var tapped sync.Map // of runs
+	for {
+		for _, to := range in.subjects(req.GetName()) {
+			if _, busy := tapped.LoadOrStore(to.run, nil); busy {
+				continue
+			}
+			tapping.Go(func() {
+				defer tapped.Delete(to.run)
+				err := in.ask(ctx, to, &topov1.Question{About: &topov1.Question_Tap{Tap: req}}, func(a *topov1.Answer) error {
+					if t := a.GetTuple(); t != nil {
+						t.Value, t.Omitted = in.s.secrets.hide(t.GetValue()), in.s.secrets.hide(t.GetOmitted())
+					}
+					return send(&topov1.TapPart{Tuple: a.GetTuple()})
+				})
+				if err != nil && ctx.Err() == nil {
+					_ = send(&topov1.TapPart{Problem: err.Error()}) // if this fails, ctx ends
+				}
+			})
+		}
+		select {
+		case <-time.After(tapNewWorkersEvery):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// Logs implements topov1.InspectServer.
+func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServer) error {
+	if err := inspect.CheckLogs(req); err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	if in.s.cfg.Work != nil {
+		return status.Error(codes.FailedPrecondition, "its workers are goroutines, which log where their program does")
+	}
+	logs := inspect.Logs{
+		Dir: filepath.Join(in.s.dir, "logs", req.GetName()), Host: in.s.host.GetId(), Hide: in.s.secrets.hide,
+	}
+	return logs.Read(stream.Context(), req, stream.Send)
+}
+
+// SetLogLevel implements topov1.InspectServer.
+func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
+	resp, q := &topov1.LogLevelResponse{}, &topov1.Question{About: &topov1.Question_LogLevel{LogLevel: req}}
+	for _, to := range in.subjects(req.GetName()) {
+		if err := in.ask(ctx, to, q, func(*topov1.Answer) error { return nil }); err != nil {
+			resp.Problems = append(resp.Problems, err.Error())
+		} else if to.working {
+			resp.Workers++
+		}
+	}
+	return resp, nil
+}
+
+// Profile implements topov1.InspectServer.
+func (in inspector) Profile(req *topov1.ProfileRequest, stream topov1.Inspect_ProfileServer) error {
+	var profiling sync.WaitGroup
+	defer profiling.Wait()
+	send, q := inspect.OneAtATime(stream.Send), &topov1.Question{About: &topov1.Question_Profile{Profile: req}}
+	for _, to := range in.subjects(req.GetName()) {
+		if !to.working || !inspect.Selects(req.GetWorkers(), to.index) {
+			continue
+		}
+		profiling.Go(func() {
+			end := &topov1.ProfilePart{Worker: to.index, Last: true}
+			if err := in.ask(stream.Context(), to, q, func(a *topov1.Answer) error {
+				return send(&topov1.ProfilePart{Worker: to.index, Data: a.GetData()})
+			}); err != nil {
+				end.Last, end.Problem = false, err.Error()
+			}
+			_ = send(end) // if this fails, nobody is left to tell
+		})
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/blob"
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/letters"
+	"github.com/topo/topo/internal/name"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// forwardRetry is the pause before queued letters that are still here are tried again.
+const forwardRetry = 2 * time.Second
+
+func (s *supervisor) openLetters(_ context.Context, topology string) (letters.Store, error) {
+	folder := letters.Folder{
+		Dir: s.dataDir(topology), Host: s.host.GetId(), Hide: s.secrets.hide, Queued: func() { wait.Wake(s.forward) },
+	}
+	if user := s.users.of(topology); user != nil {
+		if _, err := os.Stat(folder.Dir); err == nil {
+			if err := user.own(folder.Dir); err != nil {
+				return nil, err
+			}
+		}
+		folder.As = user.as
+	}
+	return folder, nil
+}
+
+// forwardLetters hands over the queued letters of each topology that runs only on other hosts, until ctx ends. It goes
+// by the present state, so letters that were queued while nothing ran follow the next submission wherever it lands.
+func (s *supervisor) forwardLetters(ctx context.Context) {
+	logged := map[string]string{} // by topology, its last error
+	for ctx.Err() == nil {
+		snap, changed := s.mirror.Latest()
+		var retry <-chan time.Time
+		for topology, host := range s.heirs(snap) {
+			store := deadletter.Dir(s.dataDir(topology))
+			err := s.users.of(topology).as(func() error {
+				return deadletter.HandOver(ctx, store, func(segment string, content io.Reader) error {
+					head := &topov1.HandOverRequest{Topology: topology, Segment: segment}
+					return s.handOver(ctx, host, topov1.SupervisorClient.HandOver, head, content)
+				})
+			})
+			if err == nil {
+				delete(logged, topology)
+			} else if ctx.Err() == nil && logged[topology] != err.Error() {
+				logged[topology] = err.Error()
+				s.log.Warn("cannot hand over queued dead letters; will keep trying",
+					"topology", topology, "to", host.GetId(), "error", err)
+			}
+			// Without an error too: a worker that is on its way out may have a claim.
+			if left, _ := deadletter.Size(deadletter.QueueDir(store)); left > 0 {
+				retry = time.After(forwardRetry)
+			}
+		}
+		select {
+		case <-changed:
+		case <-s.forward:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// heirs returns, for each topology that has no worker here, a live host where it has one. snap may be nil.
+func (s *supervisor) heirs(snap *state.Snapshot) map[string]*topov1.Host {
+	if snap == nil {
+		return nil
+	}
+	heirs := map[string]*topov1.Host{}
+	for topology, t := range snap.Topologies {
+		hosts := snap.Assignment(topology).GetHosts()
+		live := slices.IndexFunc(hosts, func(id string) bool { return snap.Hosts[id] != nil })
+		if t.GetKill() == nil && live >= 0 && !slices.Contains(hosts, s.host.GetId()) {
+			heirs[topology] = snap.Hosts[hosts[live]]
+		}
+	}
+	return heirs
+}
+
+// carrier is the call HandOver, for queued letters, or Shelter, for stored ones.
+type carrier func(topov1.SupervisorClient, context.Context, ...grpc.CallOption) (topov1.Supervisor_HandOverClient, error)
+
+// handOver returns nil only if the host has all of content, durably.
+func (s *supervisor) handOver(ctx context.Context, to *topov1.Host, call carrier, head *topov1.HandOverRequest,
+	content io.Reader,
+) error {
+	conn, err := endpoint.Dial(to.GetAddress(), s.creds, pki.Supervisor)
+	if err != nil {
+		return err
+	}
+	defer conn.Close() // which breaks an unfinished stream, so that the other end keeps nothing
+	stream, err := call(topov1.NewSupervisorClient(conn), ctx)
+	if err != nil {
+		return err
+	}
+	if err = stream.Send(head); err == nil {
+		err = blob.Send(content, func(chunk []byte) error { return stream.Send(&topov1.HandOverRequest{Data: chunk}) })
+	}
+	if err == nil || errors.Is(err, io.EOF) { // the reason for an EOF comes with the reply
+		_, err = stream.CloseAndRecv()
+	}
+	return err
+}
+
+// HandOver implements topov1.SupervisorServer.
+func (s *supervisor) HandOver(stream topov1.Supervisor_HandOverServer) error {
+	return s.receive(stream, deadletter.QueueDir)
+}
+
+// receive puts one segment in the folder that within finds in its topology's store.
+func (s *supervisor) receive(stream topov1.Supervisor_HandOverServer, within func(store string) string) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	if err := name.Check("topology", first.GetTopology()); err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	content := io.MultiReader(bytes.NewReader(first.GetData()), blob.Receive(func() ([]byte, error) {
+		req, err := stream.Recv()
+		return req.GetData(), err
+	}))
+	user, dir := s.users.of(first.GetTopology()), s.dataDir(first.GetTopology())
+	if err = user.own(dir); err == nil {
+		err = user.as(func() error { return deadletter.Receive(within(deadletter.Dir(dir)), first.GetSegment(), content) })
+	}
+	if err != nil {
+		return fmt.Errorf("supervisor %s cannot take them: %w", s.host.GetId(), err)
+	}
+	wait.Wake(s.forward) // the topology may have moved on meanwhile
+	return stream.SendAndClose(&topov1.HandOverResponse{})
+}

@@ -1,0 +1,128 @@
+package supervisor
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// firstLook is how long a supervisor that has just started waits for etcd before it starts workers by its records.
+// After a reboot, they have most likely been moved.
+const firstLook = 3 * time.Second
+
+// loop keeps the host as it is assigned until ctx ends, and then until the workers that cannot outlive it have
+// stopped. Before its first snapshot it goes by the records that adopt found.
+func (s *supervisor) loop(ctx context.Context) {
+	var seen *state.Snapshot
+	m, done, notBefore := serve, ctx.Done(), time.Now().Add(firstLook)
+	for {
+		snap, changed := s.mirror.Latest()
+		s.mu.Lock()
+		if snap != seen {
+			seen, notBefore = snap, time.Time{}
+			s.assign(snap)
+		}
+		wake, running := s.step(m, notBefore)
+		s.mu.Unlock()
+		if m != serve && running == 0 {
+			return
+		}
+
+		var timer <-chan time.Time
+		if !wake.IsZero() {
+			timer = time.After(time.Until(wake))
+		}
+		select {
+		case <-changed:
+		case <-s.reconcile:
+		case <-timer:
+		case <-done:
+			switch done = nil; {
+			case s.cfg.Drain:
+				m = drainAll
+			case s.cfg.Work != nil:
+				m = leaveAll
+			default:
+				return
+			}
+		}
+	}
+}
+
+// assign brings every worker's spec up to date. The caller holds mu.
+func (s *supervisor) assign(snap *state.Snapshot) {
+	specs := assigned(snap, s.host.GetId())
+	for id, w := range s.workers {
+		w.assigned, w.successors = specs[id] != nil, successors(snap, id)
+	}
+	for id, spec := range specs {
+		switch w := s.workers[id]; {
+		case w == nil:
+			s.workers[id] = s.newWorker(&topov1.WorkerRecord{Spec: spec})
+		case !proto.Equal(w.record.GetSpec(), spec):
+			w.record.Spec = spec
+			w.saveOrWarn()
+			w.notify()
+		}
+	}
+}
+
+// step reconciles until there is nothing more to do. It returns when to step again, and how many workers run. The
+// caller holds mu.
+func (s *supervisor) step(m mode, notBefore time.Time) (wake time.Time, running int) {
+	for {
+		conditions := make(map[workerID]condition, len(s.workers))
+		running = 0
+		for id, w := range s.workers {
+			c := w.condition()
+			if c.startAt.Before(notBefore) {
+				c.startAt = notBefore
+			}
+			if conditions[id] = c; w.run != nil {
+				running++
+			}
+		}
+		actions, wake := reconcile(time.Now(), m, conditions)
+		if len(actions) == 0 {
+			return wake, running
+		}
+		for _, a := range actions {
+			s.apply(a)
+		}
+	}
+}
+
+func (s *supervisor) apply(a action) {
+	w := s.workers[a.id]
+	switch a.verb {
+	case startWorker:
+		s.watch(w, s.launch)
+	case releaseWorker:
+		w.run.released = true
+		w.notify()
+	case stopWorker:
+		w.log.Info("stopping the worker", "order", a.stop.activity, "timeout", a.stop.timeout)
+		w.run.stop = a.stop
+		if !w.run.alive {
+			w.run.cancel()
+		}
+		w.notify()
+	case killWorker:
+		w.log.Warn("killing the worker, which is frozen or did not stop in time")
+		w.run.killed = true
+		w.run.cancel()
+	case endWorker:
+		w.record.End = &topov1.WorkerEnd{Index: a.id.index, Host: s.host.GetId(), Detail: "it was not running"}
+		w.saveOrWarn()
+		wait.Wake(s.publish)
+	case forgetWorker:
+		delete(s.workers, a.id)
+		w.remove()
+		w.notify()
+	}
+}

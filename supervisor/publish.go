@@ -1,0 +1,93 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// stagingTries is how often in a row a staged worker must die for that to count as its program's fault.
+const stagingTries = 2
+
+// publishNotices makes etcd say what is true of this host's workers, until ctx ends: where each listens, for its
+// peers, and for nimbus how its staging and its drain have gone.
+func (s *supervisor) publishNotices(ctx context.Context) {
+	for ctx.Err() == nil {
+		snap, changed := s.mirror.Latest()
+		var retry <-chan time.Time
+		for id, notice := range s.unpublished(snap) {
+			// After a stale write comes a newer snapshot. An outage is the mirror's to log.
+			err := s.store.PublishNotice(ctx, snap, id.topology, int(id.index), notice)
+			if err != nil && !errors.Is(err, state.ErrStale) {
+				s.log.Debug("cannot publish a worker's notice", "error", err)
+				retry = time.After(time.Second)
+				break
+			}
+		}
+		select {
+		case <-changed:
+		case <-s.publish:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// unpublished returns the notices that differ from those in snap, which may be nil.
+func (s *supervisor) unpublished(snap *state.Snapshot) map[workerID]*topov1.WorkerNotice {
+	if snap == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	notices := map[workerID]*topov1.WorkerNotice{}
+	for id, w := range s.workers {
+		for _, a := range state.Epochs(snap.Assignment(id.topology)) {
+			if a.GetDeployment() != id.deployment || a.GetEpoch() != id.epoch {
+				continue
+			}
+			old := snap.NoticeIn(id.topology, a, int(id.index))
+			if notice := w.notice(old); notice != nil && !proto.Equal(notice, old) {
+				notices[id] = notice
+			}
+		}
+	}
+	return notices
+}
+
+// notice returns what etcd should say of w in place of old, or nil if there is nothing yet. The caller holds mu.
+func (w *worker) notice(old *topov1.WorkerNotice) *topov1.WorkerNotice {
+	n := &topov1.WorkerNotice{
+		Deployment: w.id.deployment, Epoch: w.id.epoch, Address: w.record.GetAddress(), End: w.record.GetEnd(),
+	}
+	known := w.record.GetSpec().GetOrders().GetCheckpoints().GetCheckpointed()
+	n.Checkpointed = old.GetCheckpointed() || !known && w.run != nil && hasCheckpointed(w.run.report)
+	switch exit := w.record.GetLastExit(); {
+	case !w.record.GetSpec().GetStaged():
+		n.Ready = old.GetReady() // which no longer matters, and is not worth a write
+	case w.run != nil && w.run.report.GetPhase() == topov1.WorkerPhase_WORKER_PHASE_STANDING_BY:
+		n.Ready = true
+	case w.deaths >= stagingTries:
+		n.Failure = &topov1.WorkerExit{
+			Time: exit.GetTime(), Status: exit.GetStatus(), Error: brief(exit.GetError()), Output: exit.GetOutput(),
+		}
+	}
+	if n.GetAddress() == "" && n.GetEnd() == nil && n.GetFailure() == nil {
+		return nil
+	}
+	return n
+}
+
+func hasCheckpointed(r *topov1.WorkerReport) bool { return r.GetCheckpoints().GetCompleted() > 0 }
+
+// brief cuts an error down for etcd, where one value may hold that of every worker.
+func brief(text string) string {
+	const most = 1000
+	return strings.ToValidUTF8(text[:min(len(text), most)], "")
+}

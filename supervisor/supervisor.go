@@ -1,0 +1,275 @@
+// Package supervisor runs the workers that nimbus assigns to one host. `topo supervisor` runs it, and a Go program
+// can embed it with [Run], with workers as processes or, through [Config.Work], as goroutines.
+//
+// Its folder holds:
+//
+//	id                  the host's identity, to which pinned tasks are tied
+//	topologies/NAME/    each topology's durable folder, which outlives a kill
+//	logs/NAME/          what each worker printed
+//	workers/            for each worker, its record, its binary and the folder that it runs in
+//	blobs/              binaries and files fetched from nimbus
+package supervisor
+
+// The goroutines of a supervisor:
+//
+//   - the loop (loop.go) reconciles the workers with the latest snapshot;
+//   - a watcher for each running worker (worker.go) starts it, waits for its end and records that;
+//   - gRPC's serve the workers (attach.go) and nimbus (status.go, letters.go);
+//   - the forwarder (letters.go) hands queued dead letters to a host that can replay them;
+//   - the mirror, the registration, the publisher (publish.go) and the confirmer (assigned.go) talk to etcd.
+//
+// Only the last four wait on etcd, and only a watcher on nimbus, so workers are restarted while both are away.
+// One mutex guards all workers.
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/topo/topo/internal/blob"
+	"github.com/topo/topo/internal/depot"
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/home"
+	"github.com/topo/topo/internal/letters"
+	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/program"
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Config is what a supervisor needs. Only Etcd and Dir are required.
+type Config struct {
+	// Etcd holds the addresses of etcd's members. The supervisor finds nimbus there.
+	Etcd []string
+	// EtcdPrefix is where the cluster's keys are in etcd; "/topo" if empty.
+	EtcdPrefix string
+	// Dir is the host's folder, which is locked while the supervisor runs. It holds the host's identity, so a copy of
+	// it must never be used beside the original.
+	Dir string
+	// Labels describe the host, for components that are placed by label.
+	Labels map[string]string
+	// Cores and MemoryBytes are what the tasks placed here may claim in all. Zero stands for the machine's.
+	Cores       float64
+	MemoryBytes uint64
+	// Listen is where nimbus reaches the supervisor; "127.0.0.1:0" if empty. Workers listen on the same host.
+	Listen string
+	// Advertise is the host by which nimbus and other workers reach this one, if that is not Listen's.
+	Advertise string
+	// Certs is a supervisor's folder from `topo certs`. With it, every link has mutual TLS, its workers' too. Members
+	// of etcd that are written as http://HOST:PORT are the exception.
+	Certs string
+	// Insecure allows links without TLS to leave loopback.
+	Insecure bool
+	// Health, if set, is the address at which /healthz and /readyz are served over plain HTTP.
+	Health string
+	// WorkerUsers gives, by topology, the name or number of the user that its worker processes run as. The entry for ""
+	// is for all other topologies. It needs Linux, and a supervisor that runs as root.
+	WorkerUsers map[string]string
+	// EnvFile names a file of NAME=VALUE lines, read at each start of a worker process and added to its environment.
+	// The values are treated as secrets.
+	EnvFile string
+	// Checkpoints is the store of the topologies that have state and name none themselves: s3://BUCKET/PREFIX, or the
+	// absolute path of a folder that all hosts share. Every supervisor of a cluster needs the same.
+	Checkpoints string
+	// Drain says that the whole cluster stops together with this supervisor, so that when Run's context ends it
+	// should drain its workers. Otherwise worker processes go on, for the next Run on Dir to adopt.
+	Drain bool
+	// Work, if set, runs each worker as a goroutine, and the host takes only topologies submitted without a binary.
+	// It should build the job's topology and return what topology.Work(ctx, t, job.Ticket) returns. When Run's
+	// context ends, these workers finish what they have in hand before Run returns.
+	Work func(ctx context.Context, job Job) error
+	// KeepBlobs is how long a binary or a file is kept once no worker, topology or history has it; 24 hours if zero.
+	KeepBlobs time.Duration
+	// KeepLogs is how long after its last line a log is kept that no worker has; 7 days if zero.
+	KeepLogs time.Duration
+	// Logger is slog's default if nil.
+	Logger *slog.Logger
+	// Ready, if set, is called once with the host's id, when it has first registered in etcd.
+	Ready func(host string)
+}
+
+// Job is one start of a worker that runs as a goroutine.
+type Job struct {
+	// Topology is the name under which it was submitted.
+	Topology string
+	// Args are the arguments that it was submitted with.
+	Args []string
+	// Ticket is for topology.Work.
+	Ticket string
+}
+
+type supervisor struct {
+	topov1.UnimplementedSupervisorServer
+	topov1.UnimplementedWorkerControlServer
+
+	cfg      Config
+	log      *slog.Logger
+	creds    *pki.Credentials // nil without TLS
+	users    users
+	dir      string
+	host     *topov1.Host
+	listener *endpoint.Listener
+	target   string // by which workers reach the control socket
+	store    *state.Store
+	mirror   *state.Mirror
+	blobs    *blob.Store
+	depot    *depot.Depot // fetches and collects the blobs
+	secrets  secrets
+
+	watchers  sync.WaitGroup
+	detached  chan struct{} // closed when watchers should leave their processes be
+	reconcile chan struct{} // wakes the loop
+	publish   chan struct{} // wakes the publisher
+	confirm   chan struct{} // wakes the confirmer
+	forward   chan struct{} // wakes the forwarder
+
+	mu       sync.Mutex
+	workers  map[workerID]*worker
+	reportID uint64
+}
+
+// Run is a supervisor until ctx ends, and then returns nil. It waits for an etcd that is away, and meanwhile keeps up
+// the workers that it had.
+func Run(ctx context.Context, cfg Config) error {
+	s := &supervisor{
+		cfg:       cfg,
+		log:       cmp.Or(cfg.Logger, slog.Default()),
+		detached:  make(chan struct{}),
+		reconcile: make(chan struct{}, 1),
+		publish:   make(chan struct{}, 1),
+		confirm:   make(chan struct{}, 1),
+		forward:   make(chan struct{}, 1),
+		workers:   map[workerID]*worker{},
+		reportID:  uint64(time.Now().UnixNano()), // above any that an adopted worker has seen
+	}
+	if _, err := s.secrets.load(cfg.EnvFile); err != nil {
+		return err
+	}
+	if err := objects.CheckShared(cfg.Checkpoints); cfg.Checkpoints != "" && err != nil {
+		return fmt.Errorf("--checkpoints: %w", err)
+	}
+	var err error
+	if s.creds, err = pki.Load(cfg.Certs, pki.Supervisor); err != nil {
+		return err
+	}
+	etcdTLS, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
+	if err != nil {
+		return err
+	}
+	dir, err := home.Claim("a supervisor", cfg.Dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	s.listener, err = endpoint.Listen(cmp.Or(cfg.Listen, "127.0.0.1:0"), cfg.Advertise, cfg.Insecure || s.creds != nil)
+	if err != nil {
+		return err
+	}
+	defer s.listener.Close()
+
+	s.dir = dir.Dir
+	s.host = &topov1.Host{Address: s.listener.Address(), Labels: cfg.Labels}
+	if cfg.Work == nil {
+		s.host.Platform = program.Platform
+	}
+	if s.host.Capacity, err = capacity(cfg); err != nil {
+		return err
+	}
+	if s.host.Id, err = dir.ID(); err != nil {
+		return err
+	}
+	if _, err := state.Encode(s.host); err != nil {
+		return fmt.Errorf("the host's labels: %w", err)
+	}
+	s.log = s.log.With("host", s.host.GetId())
+	if err := s.findUsers(); err != nil {
+		return err
+	}
+	if err := s.openDepot(); err != nil {
+		return err
+	}
+	if s.store, err = state.Open(cfg.Etcd, cfg.EtcdPrefix, etcdTLS...); err != nil {
+		return err
+	}
+	defer s.store.Close()
+	s.mirror = state.NewMirror(s.store)
+	return s.run(ctx)
+}
+
+func (s *supervisor) run(ctx context.Context) error {
+	socket, err := listenControl(s.dir, s.host.GetId(), len(s.users) > 0)
+	if err != nil {
+		return err
+	}
+	defer socket.close()
+	s.target = socket.target()
+	if err := s.adopt(); err != nil {
+		return err
+	}
+
+	// On the Unix socket, a ticket is the credential. The pings end the stream of a worker that is frozen.
+	pings := keepalive.ServerParameters{Time: 5 * time.Second, Timeout: 5 * time.Second}
+	control := endpoint.NewServer(nil, s.log, grpc.KeepaliveParams(pings), grpc.MaxRecvMsgSize(maxReport))
+	api := endpoint.NewServer(s.creds, s.log)
+	topov1.RegisterWorkerControlServer(control, s)
+	topov1.RegisterSupervisorServer(api, s)
+	letters.Register(api, s.openLetters)
+	s.registerInspector(api, control)
+	ready := sync.OnceFunc(func() {
+		if s.cfg.Ready != nil {
+			s.cfg.Ready(s.host.GetId())
+		}
+	})
+
+	// These outlast ctx, because the loop needs them while it drains. If one fails, it ends the loop as ctx does.
+	serving, stopServing := context.WithCancelCause(context.WithoutCancel(ctx))
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var g errgroup.Group
+	for _, serve := range []func() error{
+		func() error { return endpoint.Serve(serving, control, socket) },
+		func() error { return endpoint.Serve(serving, api, s.listener) },
+		func() error { return s.answerProbes(serving) },
+		func() error { return s.mirror.Run(serving, s.log) },
+		func() error { return s.store.Register(serving, s.log, s.host, ready) },
+		func() error { return s.mirror.WatchForTwin(serving, s.host.GetId(), s.host.GetAddress()) },
+		func() error { s.publishNotices(serving); return nil },
+		func() error { s.confirmDisplaced(serving); return nil },
+		func() error { s.forwardLetters(serving); return nil },
+		func() error { s.collect(serving); return nil },
+	} {
+		g.Go(func() error {
+			defer stop()
+			return serve()
+		})
+	}
+
+	s.loop(ctx)
+	close(s.detached)
+	s.watchers.Wait()
+	if s.leavesWorkers() {
+		stopServing(state.ErrRestarting)
+	}
+	stopServing(nil)
+	return g.Wait()
+}
+
+// leavesWorkers reports whether any worker goes on after the supervisor has stopped.
+func (s *supervisor) leavesWorkers() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.workers {
+		if w.run != nil {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,191 @@
+package supervisor
+
+// A worker that runs as another user can put anything in the folders that it may write to, such as a link to the
+// supervisor's keys. So root never follows a path that a worker could have changed:
+//
+//   - a topology's durable folder is the worker's, and the supervisor works in it only with the worker's rights (as);
+//   - the folder where a worker runs stays root's and is sticky, so the worker can add files but not replace any.
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"github.com/topo/topo/internal/name"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// passable is the mode of a folder that other users may go through, but not list.
+const passable = 0o711
+
+// account is a user that workers run as. A nil account is the supervisor's own user, and its methods do the least.
+type account struct {
+	name, home string
+	uid, gid   int
+	groups     []int
+}
+
+// users is Config.WorkerUsers, looked up.
+type users map[string]*account
+
+func (u users) of(topology string) *account {
+	if a := u[topology]; a != nil {
+		return a
+	}
+	return u[""]
+}
+
+// findUsers looks up the workers' users, lets them through the supervisor's folder, and checks that they can get
+// there and cannot get at its keys.
+func (s *supervisor) findUsers() error {
+	wanted := s.cfg.WorkerUsers
+	switch {
+	case len(wanted) == 0:
+		if s.creds != nil && s.cfg.Work == nil {
+			s.log.Warn("workers run as this supervisor's user, and so can read its keys: give --worker-user")
+		}
+		return nil
+	case s.cfg.Work != nil:
+		return errors.New("workers that are goroutines cannot run as another user: leave out WorkerUsers or Work")
+	case wanted[""] == "":
+		return errors.New("--worker-user: name a user without a topology too, or the others would run as root")
+	case os.Geteuid() != 0:
+		return errors.New("--worker-user: only root can start a process as another user, so run the supervisor as root")
+	}
+	for _, dir := range []string{s.dir, s.dataDir("")} {
+		if err := errors.Join(os.MkdirAll(dir, passable), os.Chmod(dir, passable)); err != nil {
+			return err
+		}
+	}
+	s.users = users{}
+	for topology, who := range wanted {
+		a, err := lookUp(who)
+		if err == nil && topology != "" {
+			err = name.Check("topology", topology)
+		}
+		if err == nil {
+			err = a.as(func() error { return s.checkReach(a) })
+		}
+		if err != nil {
+			return fmt.Errorf("--worker-user: %w", err)
+		}
+		s.users[topology] = a
+	}
+	return nil
+}
+
+// checkReach is called with a's rights.
+func (s *supervisor) checkReach(a *account) error {
+	if _, err := os.Stat(s.dir); err != nil {
+		return fmt.Errorf("%s cannot reach %s: let it through the folders above (chmod o+x), or choose another --dir",
+			a.name, s.dir)
+	}
+	if s.creds == nil {
+		return nil
+	}
+	if key := s.creds.Readable(); key != "" {
+		return fmt.Errorf("%s can read the supervisor's key %s: give the folder to root, with mode 700", a.name, key)
+	}
+	return nil
+}
+
+func lookUp(who string) (*account, error) {
+	u, err := user.Lookup(who)
+	if _, notNumber := strconv.Atoi(who); err != nil && notNumber == nil {
+		u, err = user.LookupId(who)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; make it with `useradd --system`", err)
+	}
+	groups, err := u.GroupIds()
+	if err != nil {
+		return nil, fmt.Errorf("the groups of %s: %w", u.Username, err)
+	}
+	var ids []int
+	for _, text := range append([]string{u.Uid, u.Gid}, groups...) {
+		id, err := strconv.Atoi(text)
+		if err != nil || id == 0 {
+			return nil, fmt.Errorf("%s is root or in root's group: name a user that is neither", u.Username)
+		}
+		ids = append(ids, id)
+	}
+	return &account{name: u.Username, home: u.HomeDir, uid: ids[0], gid: ids[1], groups: ids[2:]}, nil
+}
+
+// credential is for starting a process.
+func (a *account) credential() *syscall.Credential {
+	if a == nil {
+		return nil
+	}
+	c := &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid)}
+	for _, g := range a.groups {
+		c.Groups = append(c.Groups, uint32(g))
+	}
+	return c
+}
+
+// env replaces the variables that would describe root.
+func (a *account) env() []string {
+	if a == nil {
+		return nil
+	}
+	return []string{"HOME=" + a.home, "USER=" + a.name, "LOGNAME=" + a.name}
+}
+
+// own makes a topology's durable folder a's, with all that an earlier user left in it.
+func (a *account) own(dir string) error {
+	if a == nil {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir) // which no link leads out of
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if info, err := root.Stat("."); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) == a.uid {
+		return err
+	}
+	err = fs.WalkDir(root.FS(), ".", func(file string, _ fs.DirEntry, err error) error {
+		if err != nil || file == "." {
+			return err
+		}
+		return root.Lchown(file, a.uid, a.gid)
+	})
+	if err != nil {
+		return fmt.Errorf("give %s to %s: %w", dir, a.name, err)
+	}
+	return errors.Join(root.Chmod(".", 0o700), root.Lchown(".", a.uid, a.gid)) // last, as it marks the work as done
+}
+
+// admit lets the user run w's binary and read p's files, once they have been laid out, and write beside them.
+func (a *account) admit(w *worker, p *topov1.Program) error {
+	if a == nil {
+		return nil
+	}
+	modes := map[string]fs.FileMode{
+		w.dir: 0o710, filepath.Dir(w.binaryPath()): 0o710, w.workDir(): fs.ModeSticky | 0o770,
+	}
+	for _, f := range p.GetFiles() {
+		file := filepath.Join(w.workDir(), f.GetPath())
+		if modes[file] = 0o640; f.GetExecutable() {
+			modes[file] = 0o750
+		}
+		for dir := path.Dir(f.GetPath()); dir != "."; dir = path.Dir(dir) {
+			modes[filepath.Join(w.workDir(), dir)] = fs.ModeSticky | 0o770
+		}
+	}
+	err := errors.Join(os.Chmod(filepath.Dir(w.dir), passable), os.Chmod(w.binaryPath(), 0o555))
+	for file, mode := range modes {
+		err = errors.Join(err, os.Lchown(file, -1, a.gid), os.Chmod(file, mode))
+	}
+	return err
+}

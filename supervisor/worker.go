@@ -1,0 +1,249 @@
+package supervisor
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// lastReportWait is how long a worker's stream may stay open after its end, to deliver its last report.
+const lastReportWait = 2 * time.Second
+
+// worker is one worker of an assignment, through all of its starts. Its first fields never change, and the rest are
+// guarded by the supervisor's mutex. The messages inside record are replaced, never changed, so they may be shared.
+type worker struct {
+	id      workerID
+	log     *slog.Logger
+	dir     string // its own, under workers/
+	dataDir string
+	logPath string
+
+	record     *topov1.WorkerRecord
+	assigned   bool
+	successors map[string]uint32 // for its orders
+	run        *run              // nil between starts
+	deaths     int               // in a row
+	startAt    time.Time
+	final      *topov1.WorkerReport // the last report of a worker that has ended
+	changed    chan struct{}        // closed and replaced when its orders, report or streams may have changed
+}
+
+// run is one start of a worker.
+type run struct {
+	cancel   context.CancelFunc // abandons its preparation, or kills it
+	alive    bool               // it has been started, and is not merely being prepared
+	since    time.Time
+	stop     stopOrder
+	killed   bool
+	released bool // it need not stand by
+	streams  int
+	unheard  time.Time            // when its last stream ended; zero before the first, and while there is one
+	reportID uint64               // the latest asked for
+	report   *topov1.WorkerReport // the latest received, without secrets
+
+	attendants chan attendant // offers the streams on which it waits for questions
+}
+
+// exit is how a run ended, as seen from outside the worker.
+type exit struct {
+	status string
+	err    error
+	output string
+}
+
+// errDetached ends a watcher whose process goes on without this supervisor.
+var errDetached = errors.New("the supervisor is stopping")
+
+func (s *supervisor) newWorker(record *topov1.WorkerRecord) *worker {
+	id := idOf(record.GetSpec())
+	w := &worker{
+		id:       id,
+		log:      s.log.With("topology", id.topology, "epoch", id.epoch, "worker", id.index),
+		dir:      filepath.Join(s.dir, "workers", id.String()),
+		dataDir:  s.dataDir(id.topology),
+		record:   record,
+		assigned: true,
+		changed:  make(chan struct{}),
+	}
+	if s.cfg.Work == nil {
+		w.logPath = filepath.Join(s.dir, "logs", id.topology, fmt.Sprintf("worker-%d.log", id.index))
+	}
+	return w
+}
+
+// dataDir is a topology's durable folder on this host.
+func (s *supervisor) dataDir(topology string) string {
+	return filepath.Join(s.dir, "topologies", topology)
+}
+
+func (w *worker) condition() condition {
+	c := condition{
+		spec: w.record.GetSpec(), assigned: w.assigned, ended: w.record.GetEnd() != nil, startAt: w.startAt,
+		displaced: w.record.GetDisplaced(),
+	}
+	if r := w.run; r != nil {
+		c.running, c.stop, c.killed, c.released, c.unheard = true, r.stop, r.killed, r.released, r.unheard
+	}
+	return c
+}
+
+func (w *worker) notify() {
+	close(w.changed)
+	w.changed = make(chan struct{})
+}
+
+// await waits until ok is true of w, or ctx ends. The caller holds mu, which await gives up while it waits.
+func (s *supervisor) await(ctx context.Context, w *worker, ok func() bool) {
+	for !ok() && ctx.Err() == nil {
+		changed := w.changed
+		s.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
+	}
+}
+
+// watch begins a run of w. Its watcher calls live, which returns when the run is over. The caller holds mu.
+func (s *supervisor) watch(w *worker, live func(context.Context, *worker) exit) {
+	ctx, cancel := context.WithCancel(context.Background())
+	w.run = &run{cancel: cancel, since: time.Now(), attendants: make(chan attendant)}
+	s.watchers.Go(func() {
+		defer cancel()
+		if e := live(ctx, w); !errors.Is(e.err, errDetached) {
+			s.settle(w, e)
+		}
+	})
+}
+
+// launch starts w and waits for its end.
+func (s *supervisor) launch(ctx context.Context, w *worker) exit {
+	s.mu.Lock()
+	p := w.record.GetSpec().GetProgram()
+	s.mu.Unlock()
+	if err := os.MkdirAll(w.dataDir, 0o750); err != nil {
+		return notStarted(err)
+	}
+	if s.cfg.Work == nil {
+		return s.runProcess(ctx, w, p)
+	}
+
+	var ticket string
+	err := s.begin(ctx, w, func(t string) (int, error) {
+		ticket = t
+		return os.Getpid(), nil
+	})
+	if err != nil {
+		return notStarted(err)
+	}
+	job := Job{Topology: w.id.topology, Args: slices.Clone(p.GetArgs()), Ticket: ticket}
+	return exit{status: "returned", err: s.cfg.Work(ctx, job)}
+}
+
+func notStarted(err error) exit { return exit{status: "could not start", err: err} }
+
+// begin calls start with a new ticket, unless the run has been stopped. The ticket's token is on disk before the
+// worker exists, so no crash of the supervisor leaves a worker that the next one does not know.
+func (s *supervisor) begin(ctx context.Context, w *worker, start func(ticket string) (pid int, err error)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	w.record.Token = rand.Text()
+	ticket, err := proto.Marshal(&topov1.Ticket{Target: s.target, Token: w.record.GetToken()})
+	if err := errors.Join(err, w.save()); err != nil {
+		return err
+	}
+	pid, err := start(base64.StdEncoding.EncodeToString(ticket))
+	if err != nil {
+		return err
+	}
+	w.run.alive, w.run.since, w.record.Pid = true, time.Now(), int64(pid)
+	w.saveOrWarn()
+	w.log.Info("started the worker", "pid", pid)
+	return nil
+}
+
+// settle records the end of w's run.
+func (s *supervisor) settle(w *worker, e exit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := w.run
+	ctx, cancel := context.WithTimeout(context.Background(), lastReportWait)
+	defer cancel()
+	s.await(ctx, w, func() bool { return r.streams == 0 })
+
+	cause := r.report.GetError()
+	if cause == "" && e.err != nil {
+		cause = s.secrets.hide(e.err.Error())
+	}
+	if r.stop.given() {
+		end := endOf(w, e.status, cause)
+		end.Host = s.host.GetId()
+		w.log.Info("the worker has stopped", "drained", end.GetDrained(), "detail", end.GetDetail())
+		if w.record.GetSpec().GetDrain() != nil {
+			w.record.End, w.final = end, r.report
+		}
+	} else {
+		var ran, delay time.Duration
+		if r.alive {
+			ran = time.Since(r.since)
+			w.record.Restarts++
+		}
+		if r.killed {
+			cause = "it had stopped answering its supervisor, which killed it"
+		}
+		if w.record.Displaced = r.report.GetDisplaced(); w.record.GetDisplaced() {
+			wait.Wake(s.confirm)
+		}
+		w.deaths, delay = afterDeath(w.deaths, ran)
+		w.startAt = time.Now().Add(delay)
+		w.record.LastExit = &topov1.WorkerExit{
+			Time: timestamppb.Now(), Status: e.status, Error: cause, Output: s.secrets.hide(e.output),
+		}
+		w.log.Warn("the worker is down", "status", e.status, "error", cause, "restart_in", delay)
+	}
+	w.run, w.record.Token, w.record.Pid = nil, "", 0
+	w.saveOrWarn()
+	w.notify()
+	wait.Wake(s.reconcile)
+	wait.Wake(s.publish)
+}
+
+// endOf says how a run that was told to stop did so.
+func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
+	r, end := w.run, &topov1.WorkerEnd{Index: w.id.index}
+	switch phase := r.report.GetPhase(); {
+	case !r.alive:
+		end.Detail = "it was not running"
+	case phase == topov1.WorkerPhase_WORKER_PHASE_STOPPED, phase == topov1.WorkerPhase_WORKER_PHASE_FAILED:
+		for _, task := range r.report.GetTasks() {
+			if slices.Contains(w.record.GetSpec().GetSpouts(), task.GetComponent()) {
+				end.Unacked += task.GetPending()
+			}
+		}
+		end.Detail = brief(cause)
+		end.Drained = cause == "" && end.GetUnacked() == 0
+	case r.killed:
+		end.Detail = fmt.Sprintf("it did not stop within %v and was killed; what it left unacked is not known",
+			r.stop.timeout)
+	default:
+		end.Detail = fmt.Sprintf("it ended in mid-drain (%s); what it left unacked is not known", status)
+	}
+	return end
+}
