@@ -1,0 +1,158 @@
+package bolt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"time"
+
+	"github.com/topo/topo/internal/codec"
+	"github.com/topo/topo/topology"
+)
+
+// Writer stores batches for [Batch]. It may also have the method Close() error, which follows the last Write.
+type Writer[T any] interface {
+	// Write stores items, which all have one destination, and returns nil once the store has confirmed them. It must
+	// return when ctx ends, and must not keep or change the slice.
+	//
+	// It returns [ItemErrors] to give each item its own result, or any other error for all of them:
+	//
+	//   - After a [topology.Unavailable] error the items are written again, after a back-off, for as long as it takes.
+	//     The task's status shows the error under the destination's name.
+	//   - After a [topology.Permanent] error an item's input is dead-lettered.
+	//   - After any other error, or a panic, an item is written twice more. Then its input fails, and is replayed.
+	//
+	// An error of the last two kinds for a whole batch condemns nothing: the batch is halved until an item fails alone.
+	Write(ctx context.Context, items []T) error
+}
+
+// ItemErrors is the result of a Write in which items fared differently. It has one entry for each item, in their
+// order, which is nil if that item was stored.
+type ItemErrors []error
+
+func (e ItemErrors) Error() string {
+	var first error
+	failed := 0
+	for _, err := range e {
+		if err != nil {
+			first = cmp.Or(first, err)
+			failed++
+		}
+	}
+	return fmt.Sprintf("%d of %d items failed, the first with: %v", failed, len(e), first)
+}
+
+// BatchConfig says how [Batch] gathers items. The zero value suits most stores.
+type BatchConfig[T any] struct {
+	// MaxItems and MaxBytes bound a batch; a single item may be larger. The defaults are 1,000 and 4 MiB.
+	MaxItems, MaxBytes int
+	// FlushAfter is how long an item waits for its batch to fill while the bolt is busy. The default is 1 s.
+	FlushAfter time.Duration
+	// MaxWrites is how many destinations a task writes to at once. The default is 8. A destination that is being
+	// retried does not count, except that with 1 no two calls of Write ever overlap.
+	MaxWrites int
+	// Destination names the table, index or topic of an item. By default all have one.
+	Destination func(T) string
+	// Size is what an item counts towards MaxBytes. The default is the memory that it holds, if a stream could carry
+	// its type, and otherwise nothing.
+	Size func(T) int
+}
+
+// Batch is a sink that gathers its inputs, and acks each once a [Writer] has stored it. open is called for each task.
+//
+// A batch is written when it is full, when it has waited FlushAfter, on a tick, on a drain, and whenever the input is
+// quiet and no write to its destination is in flight. So batches grow under load, and a lone input goes at once.
+// Gathering goes on during a write.
+//
+// Each destination has one write at a time, and its failed items are written again before any later batch. Other
+// destinations go on meanwhile. What waits is bounded by [topology.MaxPendingBytes].
+func Batch[T any, W Writer[T]](
+	cfg BatchConfig[T], open func(context.Context, topology.Task) (W, error),
+) topology.BoltFactory[T, topology.None] {
+	return newBatch(func(in T) (T, error) { return in, nil }, false, cfg, open)
+}
+
+// BatchOf is [Batch] for inputs that must first be turned into items. An error from convert is the input's outcome.
+// What is dead-lettered is the input, not the item. Both count towards [topology.MaxPendingBytes].
+func BatchOf[In, T any, W Writer[T]](
+	convert func(In) (T, error), cfg BatchConfig[T], open func(context.Context, topology.Task) (W, error),
+) topology.BoltFactory[In, topology.None] {
+	return newBatch(convert, true, cfg, open)
+}
+
+func newBatch[In, T any, W Writer[T]](
+	convert func(In) (T, error), copies bool, cfg BatchConfig[T], open func(context.Context, topology.Task) (W, error),
+) topology.BoltFactory[In, topology.None] {
+	return func(ctx context.Context, task topology.Task) (topology.Bolt[In, topology.None], error) {
+		cfg, err := cfg.withDefaults()
+		if err != nil {
+			return nil, topology.Permanent(err)
+		}
+		writer, err := open(ctx, task)
+		if err != nil {
+			return nil, err
+		}
+		if _, closes := any(writer).(io.Closer); !closes && reflect.ValueOf(writer).MethodByName("Close").IsValid() {
+			return nil, topology.Permanent(fmt.Errorf(
+				"method Close of %T would never be called: make it a func() error", writer))
+		}
+		return &batchBolt[In, T]{convert, copies, newBatcher(ctx, cfg, task, writer)}, nil
+	}
+}
+
+func (c BatchConfig[T]) withDefaults() (BatchConfig[T], error) {
+	if c.MaxItems < 0 || c.MaxBytes < 0 || c.FlushAfter < 0 || c.MaxWrites < 0 {
+		return c, errors.New("a limit in BatchConfig is negative: leave it at zero for the default")
+	}
+	c.MaxItems, c.MaxBytes = cmp.Or(c.MaxItems, 1000), cmp.Or(c.MaxBytes, 4<<20)
+	c.FlushAfter, c.MaxWrites = cmp.Or(c.FlushAfter, time.Second), cmp.Or(c.MaxWrites, 8)
+	if c.Destination == nil {
+		c.Destination = func(T) string { return "" }
+	}
+	if c.Size == nil {
+		c.Size = func(T) int { return 0 }
+		if wire, err := codec.For[T](); err == nil {
+			item := new(T) // the task's own, so that measuring allocates nothing
+			c.Size = func(v T) int { *item = v; return wire.Size(item) }
+		}
+	}
+	return c, nil
+}
+
+type batchBolt[In, T any] struct {
+	convert func(In) (T, error)
+	copies  bool // an item takes memory beside its input's
+	batcher *batcher[T]
+}
+
+func (b *batchBolt[In, T]) Execute(c *topology.Context, in In, _ topology.None) error {
+	item, err := b.convert(in)
+	if err != nil {
+		return err
+	}
+	cfg := &b.batcher.cfg
+	size, extra := cfg.Size(item), 0
+	if b.copies {
+		extra = size
+	}
+	b.batcher.add(cfg.Destination(item), item, size, c.HoldWith(extra))
+	return nil
+}
+
+func (b *batchBolt[In, T]) Idle(*topology.Context, topology.None) error {
+	b.batcher.hurry(true)
+	return nil
+}
+
+func (b *batchBolt[In, T]) Tick(*topology.Context, topology.None) error {
+	b.batcher.hurry(false)
+	return nil
+}
+
+// Flush need not wait for the writes, since a drain waits for held inputs.
+func (b *batchBolt[In, T]) Flush(c *topology.Context, out topology.None) error { return b.Idle(c, out) }
+
+func (b *batchBolt[In, T]) Close() error { return b.batcher.close() }

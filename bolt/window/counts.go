@@ -1,0 +1,74 @@
+package window
+
+import (
+	"time"
+
+	"github.com/topo/topo/topology"
+)
+
+// counts cuts windows by the number of values. A key has a timer only if there is a timeout.
+type counts[T any, K comparable, A any] struct {
+	parts[T, K, A]
+	state   topology.State[K, counted[A]]
+	timeout int64
+}
+
+// counted is the state of a key that has had N values, the last of them at the time Last.
+type counted[A any] struct {
+	N, Last int64
+	Open    A // the pane that is filling
+	Passed  queue[A]
+}
+
+func (w *counts[T, K, A]) isLate(_, _ int64) bool { return false }
+
+func (w *counts[T, K, A]) add(c *topology.Context, key K, v T, now int64) {
+	s := w.state.Update(c, key)
+	w.folder.add(&s.Open, v)
+	s.N, s.Last = s.N+1, now
+	if !w.tumbles() && w.pane(s.N) == s.N {
+		w.pass(s)
+	}
+	if s.N%w.step == 0 {
+		if w.close(c, key, s); w.tumbles() {
+			w.state.Delete(c, key)
+			w.timers.Cancel(c, key)
+			return
+		}
+		s.Passed.dropBefore(w.merger, w.nextStart(s.N))
+	}
+	if w.timeout > 0 {
+		w.fireBy(c, key, now+w.timeout)
+	}
+}
+
+func (w *counts[T, K, A]) pass(s *counted[A]) {
+	s.Passed.push(w.merger, pane[A]{w.pane(s.N - 1), s.Open})
+	s.Open = *new(A)
+}
+
+func (w *counts[T, K, A]) close(c *topology.Context, key K, s *counted[A]) {
+	acc := &s.Open
+	if !w.tumbles() {
+		acc = s.Passed.total(w.merger)
+	}
+	w.emit(c, key, time.Time{}, time.Time{}, acc)
+}
+
+func (w *counts[T, K, A]) fire(c *topology.Context, key K, now int64) {
+	if w.timeout == 0 { // an earlier program had one
+		return
+	}
+	s := w.state.Update(c, key)
+	if due := s.Last + w.timeout; due > now {
+		w.timers.Set(c, key, timeAt(due))
+		return
+	}
+	if s.N%w.step != 0 {
+		if !w.tumbles() && w.pane(s.N) != s.N {
+			w.pass(s)
+		}
+		w.close(c, key, s)
+	}
+	w.state.Delete(c, key)
+}

@@ -1,0 +1,75 @@
+package window
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/topo/topo/topology"
+)
+
+// maxLead is how far ahead of the clock a value's time may be. It is the lead up to which a time moves watermarks.
+// A window further on would hold its memory until then or, at the end of the input, leave event time there for good.
+const maxLead = time.Hour
+
+// firstTime is the earliest time of a value. With maxSize, it keeps the bounds of all windows within int64 nanoseconds.
+var firstTime = time.Date(1700, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// Input is a stream, with the key and the clock by which it is windowed.
+type Input[T any, K comparable] struct {
+	stream topology.Stream[T]
+	key    func(T) K
+	timeOf func(T) time.Time // nil for processing time
+	// results says that the values are those of other windows, which the end of the input closes ahead of the clock.
+	results bool
+	err     error
+}
+
+// Keyed windows each key's values as they arrive: by processing time, or by count. Keys are as in [topology.Fields].
+// For one window over all values, give them all one key.
+func Keyed[T any, K comparable](s topology.Stream[T], key func(T) K) Input[T, K] {
+	return Input[T, K]{stream: s, key: key}
+}
+
+// Timed is like [Keyed], for windows of event time: they go by the values' own times, whatever their order of arrival.
+// The spouts above need [topology.Watermarks], which say when a window is complete.
+//
+// A value becomes a dead letter if its time is zero, before the year 1700, or over an hour ahead of the clock.
+func Timed[T any, K comparable](s topology.Stream[T], key func(T) K, timeOf func(T) time.Time) Input[T, K] {
+	in := Input[T, K]{stream: s, key: key, timeOf: timeOf}
+	_, in.results = any(new(T)).(interface{ isResult() })
+	switch {
+	case timeOf == nil:
+		in.err = errors.New("window.Timed has no function for the time: give one, or use window.Keyed")
+	case !s.HasWatermarks():
+		in.err = fmt.Errorf("its input of %s goes by event time, which needs topology.Watermarks on a spout above it",
+			reflect.TypeFor[T]())
+	}
+	return in
+}
+
+func (in *Input[T, K]) clock() topology.Clock {
+	if in.timeOf != nil {
+		return topology.EventTime
+	}
+	return topology.ProcessingTime
+}
+
+// eventTime returns a value's time. The clock is read only for one that is past the horizon, which it then moves.
+func (in *Input[T, K]) eventTime(v T, horizon *time.Time) (int64, error) {
+	at := in.timeOf(v)
+	if at.After(*horizon) {
+		*horizon = time.Now().Add(maxLead).Round(0)
+	}
+	switch {
+	case at.IsZero():
+		return 0, errors.New("the value has no time, and so belongs in no window")
+	case at.Before(firstTime):
+		return 0, fmt.Errorf("the value's time, %s, is before the year 1700", at.Format(time.RFC3339))
+	case at.After(*horizon) && !in.results:
+		return 0, fmt.Errorf("the value's time, %s, is over an hour ahead of this host's clock: check its unit and zone",
+			at.Format(time.RFC3339))
+	}
+	return at.UnixNano(), nil
+}

@@ -1,0 +1,107 @@
+package window
+
+import (
+	"time"
+
+	"github.com/topo/topo/topology"
+)
+
+// cutter keeps the windows of one kind of Shape. It holds nothing itself, so all of a bolt's tasks share one.
+// Each key has one value of state, and one timer, which is due no later than the next of its windows ends.
+type cutter[T any, K comparable] interface {
+	// isLate reports whether, by the event time now, a window that would hold a value of that time may have closed.
+	isLate(at, now int64) bool
+	add(c *topology.Context, key K, v T, at int64)
+	fire(c *topology.Context, key K, at int64)
+}
+
+// emitter takes a window as it closes.
+type emitter[K comparable, A any] func(c *topology.Context, key K, start, end time.Time, acc *A)
+
+// parts is what every cutter is made of.
+type parts[T any, K comparable, A any] struct {
+	folder[T, A]
+	grid
+	timers topology.Timers[K]
+	emit   emitter[K, A]
+}
+
+// fireBy makes sure that a key's timer is due no later than the given time.
+func (p *parts[T, K, A]) fireBy(c *topology.Context, key K, at int64) {
+	if due, ok := p.timers.Get(c, key); !ok || at < due.UnixNano() {
+		p.timers.Set(c, key, timeAt(at))
+	}
+}
+
+func timeAt(nanos int64) time.Time { return time.Unix(0, nanos).UTC() }
+
+// windows is a cutter, with what its bolt must declare.
+type windows[T any, K comparable] struct {
+	cutter[T, K]
+	timers topology.Timers[K]
+	keep   topology.Option
+}
+
+func newWindows[T any, K comparable, A any](
+	s Shape, clock topology.Clock, f folder[T, A], emit emitter[K, A],
+) windows[T, K] {
+	p := parts[T, K, A]{f, s.grid(), topology.NewTimers[K](s.name()+".ends", clock), emit}
+	switch s.kind {
+	case bySession:
+		state := topology.NewState[K, timeline[span[A]]](s.name())
+		return windows[T, K]{&sessions[T, K, A]{p, state}, p.timers, topology.Keep(state)}
+	case byCount:
+		state := topology.NewState[K, counted[A]](s.name())
+		return windows[T, K]{&counts[T, K, A]{p, state, int64(s.timeout)}, p.timers, topology.Keep(state)}
+	default:
+		state := topology.NewState[K, slide[A]](s.name())
+		return windows[T, K]{&periods[T, K, A]{p, state}, p.timers, topology.Keep(state)}
+	}
+}
+
+// options returns those of the bolt. After a mistake they leave out the state, which would only add errors that follow
+// from it.
+func (w windows[T, K]) options(mistake error, given []topology.Option, own ...topology.Option) []topology.Option {
+	if mistake != nil {
+		return []topology.Option{topology.Refuse(mistake)}
+	}
+	return append(append(own, w.keep), given...)
+}
+
+// task is what the tasks of all windowed bolts have in common.
+type task[T any, K comparable, Out any] struct {
+	windows[T, K]
+	horizon time.Time // see Input.eventTime
+	late    topology.Counter
+}
+
+func newTask[Out, T any, K comparable](w windows[T, K], t topology.Task) task[T, K, Out] {
+	return task[T, K, Out]{windows: w, late: t.Counter("late_values")}
+}
+
+// execute takes a value of one input, which the windows keep in the form given last.
+func execute[V, T any, K comparable, Out any](
+	c *topology.Context, t *task[T, K, Out], in *Input[V, K], v V, kept T, late topology.Stream[V],
+) error {
+	now := t.timers.Now(c)
+	if in.timeOf == nil {
+		t.add(c, in.key(v), kept, now.UnixNano())
+		return nil
+	}
+	at, err := in.eventTime(v, &t.horizon)
+	switch {
+	case err != nil:
+		return topology.Permanent(err)
+	case !now.IsZero() && t.isLate(at, now.UnixNano()):
+		t.late.Add(1)
+		late.Emit(c, v)
+	default:
+		t.add(c, in.key(v), kept, at)
+	}
+	return nil
+}
+
+func (t *task[T, K, Out]) fire(c *topology.Context, key K, at time.Time, _ Out) error {
+	t.cutter.fire(c, key, at.UnixNano())
+	return nil
+}

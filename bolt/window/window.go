@@ -1,0 +1,64 @@
+package window
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/topo/topo/topology"
+)
+
+// Result is what one key's window came to.
+type Result[K comparable, V any] struct {
+	Key K
+	// The window runs from Start up to, and without, End. Both are in UTC, and zero for a window by count.
+	Start, End time.Time
+	Value      V
+}
+
+// Time is the last instant of the window. Given to [Timed], it lets results be windowed again, and none is late.
+func (r Result[K, V]) Time() time.Time { return r.End.Add(-time.Nanosecond) }
+
+func (Result[K, V]) isResult() {}
+
+// Output is the streams of [Aggregate] and [Count].
+type Output[T any, K comparable, R any] struct {
+	// Results has each key's windows in order.
+	Results topology.Stream[Result[K, R]]
+	// Late has the values that came too late for a window of theirs, and so are in none. Only [Timed] input has any.
+	Late topology.Stream[T]
+}
+
+// Aggregate adds a bolt that emits what the aggregator makes of each key's values in each window. The options are those
+// of any bolt, such as [topology.Tasks]. Mistakes in the arguments keep the topology from running.
+func Aggregate[T any, K comparable, A, R any](
+	t *topology.Topology, name string, in Input[T, K], shape Shape, agg Aggregator[T, A, R], opts ...topology.Option,
+) (out Output[T, K, R]) {
+	w := newWindows(shape, in.clock(), agg.folder, func(c *topology.Context, key K, start, end time.Time, acc *A) {
+		out.Results.Emit(c, Result[K, R]{key, start, end, agg.result(acc)})
+	})
+	type bolt = aggregateBolt[T, K, R]
+	build := func(_ context.Context, task topology.Task) (*bolt, error) {
+		return &bolt{newTask[Output[T, K, R]](w, task), in}, nil
+	}
+	err := errors.Join(in.err, shape.check(in.clock()), agg.check(shape))
+	out = topology.AddBolt(t, name, topology.Fields(in.stream, in.key), build, w.options(err, opts,
+		topology.OnTimer(w.timers, (*bolt).fire))...)
+	return out
+}
+
+// Count is [Aggregate] for the number of values.
+func Count[T any, K comparable](
+	t *topology.Topology, name string, in Input[T, K], shape Shape, opts ...topology.Option,
+) Output[T, K, int64] {
+	return Aggregate(t, name, in, shape, Sum(func(T) int64 { return 1 }), opts...)
+}
+
+type aggregateBolt[T any, K comparable, R any] struct {
+	task[T, K, Output[T, K, R]]
+	in Input[T, K]
+}
+
+func (b *aggregateBolt[T, K, R]) Execute(c *topology.Context, v T, out Output[T, K, R]) error {
+	return execute(c, &b.task, &b.in, v, v, out.Late)
+}

@@ -1,0 +1,107 @@
+package bolt
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/topology"
+)
+
+// itemTries is how often an item that fails with a plain error is written before its input fails.
+const itemTries = 3
+
+// destinationWriter sees the batches of one destination through to an outcome for each item.
+type destinationWriter[T any] struct {
+	*batcher[T]
+	queue   *queue[T]
+	subject string // of its problem
+	hasSlot bool
+}
+
+// acquire waits for a turn to write. Those who have one give it back when their writes end, as they do on closing.
+func (w *destinationWriter[T]) acquire() {
+	w.slots <- struct{}{}
+	w.hasSlot = true
+}
+
+func (w *destinationWriter[T]) release() {
+	if w.hasSlot {
+		<-w.slots
+		w.hasSlot = false
+	}
+}
+
+// store writes items until each of their inputs is done, or the batcher closes. It rearranges both slices.
+func (w *destinationWriter[T]) store(items []T, held []topology.Held) {
+	var tries []uint8 // by item, once any has failed
+	for round := 1; ; round++ {
+		began := time.Now()
+		err := engine.Protect(func() error { return w.writer.Write(w.ctx, items) })
+		if w.ctx.Err() != nil {
+			return
+		}
+		w.sizes.Observe(float64(len(items)))
+		w.seconds.Observe(time.Since(began).Seconds())
+		results, itemised := errors.AsType[ItemErrors](err)
+		if itemised && len(results) != len(items) {
+			err, itemised = fmt.Errorf("the writer gave %d results for %d items", len(results), len(items)), false
+		}
+		if err != nil && !itemised && len(items) > 1 && !topology.IsUnavailable(err) {
+			w.retries.Add(uint64(len(items)))
+			half := len(items) / 2
+			if w.store(items[:half], held[:half]); w.ctx.Err() == nil {
+				w.store(items[half:], held[half:])
+			}
+			return
+		}
+
+		if err != nil && tries == nil {
+			tries = make([]uint8, len(items))
+		}
+		var outage error
+		kept := 0
+		for i := range items {
+			if itemised {
+				err = results[i]
+			}
+			switch {
+			case topology.IsUnavailable(err):
+				outage = err
+			case err == nil || topology.IsPermanent(err) || tries[i]+1 == itemTries:
+				held[i].Done(err)
+				continue
+			default:
+				tries[i]++
+			}
+			items[kept], held[kept], tries[kept] = items[i], held[i], tries[i]
+			kept++
+		}
+		w.task.SetProblem(w.subject, outage)
+		if items, held = items[:kept], held[:kept]; kept == 0 || !w.backOff(round, outage != nil) {
+			return
+		}
+		w.retries.Add(uint64(kept))
+	}
+}
+
+// backOff waits before a retry, and leaves its turn to the healthy destinations. It returns false on closing.
+func (w *destinationWriter[T]) backOff(round int, outage bool) bool {
+	w.mu.Lock()
+	w.setBehind(w.queue, true)
+	w.mu.Unlock()
+	pause := engine.Backoff(round)
+	if !outage {
+		pause /= 20 // the runtime's back-off follows, if this does not help
+	}
+	w.release()
+	if !wait.Sleep(w.ctx, pause) {
+		return false
+	}
+	if w.cfg.MaxWrites == 1 {
+		w.acquire()
+	}
+	return true
+}

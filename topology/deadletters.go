@@ -1,0 +1,92 @@
+package topology
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/stored"
+)
+
+// DeadLetter is a value that could not be processed, and why.
+type DeadLetter struct {
+	ID   string
+	Time time.Time
+	// Component and Task are the bolt that refused the value, or the spout whose root used up its tries.
+	Component string
+	Task      int
+	// Input is the "component/stream" by which the value reached that bolt. It is empty for a spout.
+	Input string
+	// Type is the name of the value's Go type.
+	Type  string
+	Error string
+	// Value is in Topo's stored encoding. Decode reads it.
+	Value []byte
+}
+
+// Decode fills in what `into` points to with the value. Fields are matched by name, so the type may have changed.
+func (l DeadLetter) Decode(into any) error { return stored.Unmarshal(l.Value, into) }
+
+// MarshalJSON returns an object with the members id, time, component, task, input, type, error, value and stored.
+// The last two are the value: as JSON to read, and as base64 of the stored encoding.
+func (l DeadLetter) MarshalJSON() ([]byte, error) { return deadletter.Letter(l).MarshalJSON() }
+
+// UnmarshalJSON reverses MarshalJSON. It takes the value from the member "stored".
+func (l *DeadLetter) UnmarshalJSON(data []byte) error {
+	return (*deadletter.Letter)(l).UnmarshalJSON(data)
+}
+
+// DeadLetters returns the stream of t's dead letters. If a bolt reads it, they go there and not to the local store,
+// and a value is acked only when its letter has been processed. So they can be kept where they outlive a host.
+//
+// A letter that this bolt refuses with a [Permanent] error, or fails on for every try, goes to the local store after
+// all. So do the dead letters of the bolts below it.
+func DeadLetters(t *Topology) Stream[DeadLetter] {
+	if t.letters == nil {
+		var err error
+		t.letters, err = engine.NewLetterStream(
+			func(l deadletter.Letter) DeadLetter { return DeadLetter(l) },
+			func(l DeadLetter) deadletter.Letter { return deadletter.Letter(l) })
+		t.errs = append(t.errs, err)
+	}
+	return Stream[DeadLetter]{t.letters}
+}
+
+// AddReplay adds a spout of dead letters, such as one that reads back what a bolt on [DeadLetters] has written. The
+// value of each goes to where it failed: to that one bolt, or to all that read that spout. The letter is acked when the
+// value has been processed, or dead-lettered anew. A letter that fits no place in t goes to the local store.
+//
+// The local store needs no such spout: a running topology replays what `topo dead-letters replay` queues there.
+func AddReplay[ID any, S Spout[DeadLetter, ID]](
+	t *Topology, name string, factory func(context.Context, Task) (S, error), opts ...Option,
+) {
+	type instance = engine.SpoutInstance[deadletter.Letter, ID]
+	c := t.add(name, true, opts)
+	build := bindSpout(c, factory)
+	if c.TimeOf != nil {
+		c.refuse(errors.New("dead letters have no event time: leave Watermarks out"))
+	}
+	c.refuse(engine.SetReplay(c.Component, func(ctx context.Context, task *engine.Task) (instance, error) {
+		s, err := build(ctx, task)
+		return instance{Ack: s.Ack, Close: s.Close, Next: func(ctx context.Context) (deadletter.Letter, ID, error) {
+			l, id, err := s.Next(ctx)
+			return deadletter.Letter(l), id, err
+		}}, err
+	}))
+}
+
+// ReadDeadLetters yields the dead letters in a topology's folder, oldest first, also while the topology runs. For one
+// that runs alone, the folder is its name within [DataDir]. Damage is yielded as an error, and the letters after it
+// follow.
+func ReadDeadLetters(dir string) iter.Seq2[DeadLetter, error] {
+	return func(yield func(DeadLetter, error) bool) {
+		for l, err := range deadletter.Read(deadletter.Dir(dir)) {
+			if !yield(DeadLetter(l), err) {
+				return
+			}
+		}
+	}
+}

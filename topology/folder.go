@@ -1,0 +1,50 @@
+package topology
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+)
+
+// folder is the durable folder of a topology that runs alone. It is locked when a task first asks for it, so a
+// topology that stores nothing leaves nothing behind.
+type folder struct {
+	dir   string
+	lock  *flock.Flock
+	claim func() (string, error) // locks the folder, and returns its id
+}
+
+func newFolder(dir string) *folder {
+	f := &folder{dir: dir, lock: flock.New(filepath.Join(dir, "lock"))}
+	f.claim = sync.OnceValues(f.lockAndIdentify)
+	return f
+}
+
+func (f *folder) lockAndIdentify() (string, error) {
+	if err := os.MkdirAll(f.dir, 0o700); err != nil {
+		return "", err
+	}
+	locked, err := f.lock.TryLock()
+	if err != nil {
+		return "", err
+	}
+	if !locked {
+		return "", fmt.Errorf("another run is using %s: stop it, or give this one a data folder of its own", f.dir)
+	}
+	path := filepath.Join(f.dir, "id")
+	id, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(id) == 0 {
+		id = []byte(rand.Text())
+		err = renameio.WriteFile(path, id, 0o600)
+	}
+	return string(id), err
+}
+
+func (f *folder) release() error { return f.lock.Close() }

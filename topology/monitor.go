@@ -1,0 +1,108 @@
+package topology
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/topo/topo/internal/diagnosis"
+	"github.com/topo/topo/internal/exporter"
+	"github.com/topo/topo/internal/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// MetricsEndpoint is where a topology that runs alone serves /metrics, for Prometheus, and /diagnosis, in words.
+type MetricsEndpoint struct {
+	// Listen is HOST:PORT, or empty for none. It must be on loopback, unless there are Certs or Insecure is set.
+	Listen string
+	// Certs is a nimbus's folder from `topo certs`. With it, a caller needs a reader's or an admin's certificate.
+	Certs    string
+	Insecure bool
+}
+
+// ServeMetrics has [Run] serve an endpoint while it lasts. On a cluster it has no effect: nimbus serves the metrics.
+func ServeMetrics(e MetricsEndpoint) Setting {
+	return Setting{func(t *Topology) error { t.endpoint = e; return nil }}
+}
+
+// readEnv fills in what the program has left open.
+func (e *MetricsEndpoint) readEnv() (err error) {
+	e.Listen = cmp.Or(e.Listen, os.Getenv("TOPO_METRICS"))
+	e.Certs = cmp.Or(e.Certs, os.Getenv("TOPO_METRICS_CERTS"))
+	if text := os.Getenv("TOPO_METRICS_INSECURE"); text != "" && !e.Insecure {
+		if e.Insecure, err = strconv.ParseBool(text); err != nil {
+			return fmt.Errorf("TOPO_METRICS_INSECURE is %q: write true or false", text)
+		}
+	}
+	return nil
+}
+
+// serveMetrics serves the endpoint, if there is one, until stop is called.
+func (t *Topology) serveMetrics() (stop func() error, err error) {
+	if t.endpoint.Listen == "" {
+		return func() error { return nil }, nil
+	}
+	creds, err := pki.Load(t.endpoint.Certs, pki.Nimbus)
+	if err != nil {
+		return nil, err
+	}
+	server, err := exporter.Listen(t.endpoint.Listen, creds, t.endpoint.Insecure, t.log())
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan error)
+	go func() { ended <- server.Serve(ctx, t.statuses) }()
+	return func() error { cancel(); return <-ended }, nil
+}
+
+// MetricsHandler gives the metrics of the latest [Run] to Prometheus, for a program that has a server of its own.
+// At a path that ends in /diagnosis it gives that instead, in words.
+func (t *Topology) MetricsHandler() http.Handler { return exporter.Handler(t.statuses) }
+
+// Status reports on each task of the latest [Run], while it lasts and afterwards. It is safe on any goroutine.
+func (t *Topology) Status() []*topov1.TaskReport {
+	if w := t.running.Load(); w != nil {
+		return (*w).Reports()
+	}
+	return nil
+}
+
+// Diagnosis says what has limited the latest [Run] in its last few seconds, the gravest first. It is nil before the
+// first, and safe on any goroutine.
+func (t *Topology) Diagnosis() []*topov1.Finding {
+	statuses, err := t.statuses(context.Background())
+	if err != nil {
+		return nil
+	}
+	return statuses[0].GetDiagnosis()
+}
+
+// statuses describes the latest Run as a nimbus would a cluster with one topology of one worker.
+func (t *Topology) statuses(context.Context) ([]*topov1.TopologyStatus, error) {
+	running := t.running.Load()
+	if running == nil {
+		return nil, errors.New("the topology has not started yet")
+	}
+	w := *running
+	report := &topov1.WorkerReport{
+		Phase: topov1.WorkerPhase_WORKER_PHASE_STARTING, Tasks: w.Reports(), Problems: w.Problems(), Checkpoints: w.Checkpoints(),
+	}
+	select {
+	case <-w.Ready():
+		report.Phase = topov1.WorkerPhase_WORKER_PHASE_RUNNING
+	default:
+	}
+	graph, graphErr := t.Graph()
+	host, hostErr := os.Hostname()
+	st := &topov1.TopologyStatus{Name: t.name, Graph: graph, Workers: []*topov1.WorkerStatus{
+		{Host: host, State: topov1.WorkerState_WORKER_STATE_ALIVE, Fresh: true, Report: report},
+	}}
+	diagnosis.Complete(st, time.Now())
+	return []*topov1.TopologyStatus{st}, errors.Join(graphErr, hostErr)
+}

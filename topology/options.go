@@ -1,0 +1,172 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"time"
+
+	"github.com/topo/topo/internal/acker"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// maxTasks is the number of tasks that a component can have.
+const maxTasks = 4000
+
+// The most that one task can claim.
+const (
+	maxCores  = 4096
+	maxMemory = 64 << 40
+)
+
+// Setting configures a topology, in [New].
+type Setting struct{ apply func(*Topology) error }
+
+// DataDir is where a topology that runs alone keeps its dead letters and its tasks' folders, under its name. The
+// default is ./topo-data. Nothing is made until something is stored. On a cluster the supervisor provides the folder.
+func DataDir(dir string) Setting {
+	return Setting{func(t *Topology) error {
+		if t.dataDir = dir; dir == "" {
+			return errors.New("DataDir is empty: name a folder")
+		}
+		return nil
+	}}
+}
+
+// Logger is where the runtime and the tasks log. The default is [slog.Default].
+func Logger(l *slog.Logger) Setting {
+	return Setting{func(t *Topology) error { t.logger = l; return nil }}
+}
+
+// DrainTimeout is how long a drain may take. The default is 30 s. What is unacked then is left for the next run.
+func DrainTimeout(d time.Duration) Setting {
+	return Setting{func(t *Topology) error { t.drainTimeout = d; return checkPeriod("DrainTimeout", d) }}
+}
+
+// MaxDeadLetterBytes is the size at which the local store of dead letters is full, on each host. The default is 1 GiB.
+// A task with a letter for a full store waits, and says so in its status. Nothing is dropped.
+func MaxDeadLetterBytes(n int) Setting {
+	return Setting{func(t *Topology) error {
+		t.maxLetterBytes = int64(n)
+		return checkRange("MaxDeadLetterBytes", n, math.MaxInt)
+	}}
+}
+
+// Workers is the number of workers on a cluster, unless the submitter gives one.
+func Workers(n int) Setting {
+	return Setting{func(t *Topology) error { t.workers = n; return checkRange("Workers", n, maxTasks) }}
+}
+
+// Option configures a component, in [AddSpout] or [AddBolt].
+type Option struct{ apply func(*component) error }
+
+// Refuse makes err a mistake in the component's declaration, which keeps the topology from running. It is for libraries
+// that add components and find their own arguments wrong. A nil err has no effect.
+func Refuse(err error) Option { return Option{func(*component) error { return err }} }
+
+// Tasks is the number of the component's tasks, from 1, the default, to 4,000.
+func Tasks(n int) Option {
+	return Option{func(c *component) error { c.tasks = n; return checkRange("Tasks", n, maxTasks) }}
+}
+
+// TickEvery has a bolt's Tick method called at this period, of 1 ms or more. Ticks do not queue behind inputs: one
+// that is due comes before the next input. Those that a long call has made late are merged into one.
+func TickEvery(period time.Duration) Option {
+	return Option{func(c *component) error {
+		if c.isSpout {
+			return errors.New("TickEvery is for bolts: a spout can wait for a timer in Next")
+		}
+		c.TickEvery = period
+		return checkPeriod("TickEvery", period)
+	}}
+}
+
+// MaxPending is how many unacked values each task of a spout may have before Next is no longer called. By default
+// the tasks share 32,768, and each has 1,024 at least.
+func MaxPending(n int) Option {
+	return spoutOption("MaxPending", checkRange("MaxPending", n, acker.MaxSlots), func(c *component) { c.MaxPending = n })
+}
+
+// MaxPendingBytes bounds the memory in each task's unsettled values: a spout's unacked roots, or a bolt's held inputs.
+// At the bound, the task takes no more. By default a spout's tasks share 16 MiB, with 2 MiB each at least, and each
+// task of a bolt has 16 MiB.
+func MaxPendingBytes(n int) Option {
+	return Option{func(c *component) error {
+		c.MaxPendingBytes = n
+		return checkRange("MaxPendingBytes", n, math.MaxInt)
+	}}
+}
+
+// MaxTries is how often the tree of a spout's value may fail before the value is dead-lettered. The default is 5. The
+// wait between tries doubles from 200 ms to 5 s. Outages and lost workers use up no tries.
+func MaxTries(n int) Option {
+	return spoutOption("MaxTries", checkRange("MaxTries", n, math.MaxInt32), func(c *component) { c.MaxTries = n })
+}
+
+// MessageTimeout has a spout replay a root whose tree is not complete in time, as Storm does. That uses up no try.
+// It is off by default: lost workers are detected, and a replay only adds to the load of a slow sink.
+func MessageTimeout(d time.Duration) Option {
+	return spoutOption("MessageTimeout", checkPeriod("MessageTimeout", d), func(c *component) { c.MessageTimeout = d })
+}
+
+// LocalDeadLetters keeps the component's dead letters in its host's local store, even if a bolt reads [DeadLetters].
+// Use it where values hold what must not be passed on, such as secrets that a later bolt masks.
+func LocalDeadLetters() Option {
+	return Option{func(c *component) error { c.KeepsLetters = true; return nil }}
+}
+
+// Needs declares the cores and the bytes of memory that each of the component's tasks takes, such as 0.5 and 256<<20.
+// A cluster places tasks only where that much is unclaimed. Neither is enforced, and zero claims nothing.
+func Needs(cores float64, memoryBytes int) Option {
+	return Option{func(c *component) error {
+		if !(cores >= 0 && cores <= maxCores) || memoryBytes < 0 || int64(memoryBytes) > maxMemory {
+			return fmt.Errorf("Needs(%g, %d) is out of range: use 0 to %d cores, and 0 to 64 TiB", cores, memoryBytes, maxCores)
+		}
+		c.resources = &topov1.Resources{CpuMillis: uint64(math.Ceil(cores * 1000)), MemoryBytes: uint64(memoryBytes)}
+		return nil
+	}}
+}
+
+// OnHost runs the component on a host that has all the given labels, or with none on any host, and keeps it there:
+// its tasks do not move, even when the host is lost. Use it for what reads or writes a host's own files.
+// It has no effect on a topology that runs alone.
+func OnHost(labels map[string]string) Option { return placement(labels, false) }
+
+// OnEachHost is like [OnHost], and runs the component, with its number of [Tasks], on every host that matches.
+func OnEachHost(labels map[string]string) Option { return placement(labels, true) }
+
+func placement(labels map[string]string, eachHost bool) Option {
+	return Option{func(c *component) error {
+		if c.placement != nil {
+			return errors.New("it is placed twice: give one OnHost or OnEachHost, with all the labels")
+		}
+		c.placement = &topov1.Placement{Labels: maps.Clone(labels), EachHost: eachHost}
+		return nil
+	}}
+}
+
+func spoutOption(option string, invalid error, set func(*component)) Option {
+	return Option{func(c *component) error {
+		if !c.isSpout {
+			return fmt.Errorf("%s is for spouts: set it on the spout that feeds this bolt", option)
+		}
+		set(c)
+		return invalid
+	}}
+}
+
+func checkRange(option string, n, most int) error {
+	if n < 1 || n > most {
+		return fmt.Errorf("%s(%d) is out of range: use 1 to %d", option, n, most)
+	}
+	return nil
+}
+
+func checkPeriod(option string, d time.Duration) error {
+	if d < time.Millisecond {
+		return fmt.Errorf("%s(%s) is too short: use 1ms or more, such as 5*time.Second", option, d)
+	}
+	return nil
+}

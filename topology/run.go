@@ -1,0 +1,95 @@
+package topology
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/recovery"
+	"github.com/topo/topo/internal/worker"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Run runs all of t's tasks in this process. It reads no flags or environment, and handles no signals.
+//
+// When ctx ends, or every spout has, Run drains: it stops the spouts, flushes the bolts in the graph's order, gives the
+// spouts their acks, and closes everything. It then returns nil. It returns an error for a mistake in the declaration,
+// a task that cannot start, a failed last Flush or Close, and a drain that is not over [DrainTimeout] after the end of
+// ctx. That error says what was left unacked.
+func Run(ctx context.Context, t *Topology) (err error) {
+	if err := t.check(); err != nil {
+		return err
+	}
+	host, hostErr := os.Hostname()
+	dir, dirErr := filepath.Abs(filepath.Join(t.dataDir, t.name))
+	if err := errors.Join(hostErr, dirErr); err != nil {
+		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
+	}
+	folder := newFolder(dir)
+	defer func() { err = errors.Join(err, folder.release()) }()
+
+	tasks := map[string][]int{}
+	for _, c := range t.components {
+		tasks[c.Name] = make([]int, c.tasks)
+	}
+	w, err := t.newRunner(engine.Config{
+		Topology: t.name, Components: t.engineComponents(), Tasks: tasks, Workers: 1, Alone: true,
+		DrainTimeout: t.drainTimeout, MaxLetterBytes: t.maxLetterBytes, HostID: host, Dir: dir, Claim: folder.claim,
+		Log: t.log().With("topology", t.name),
+	})
+	if err != nil {
+		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
+	}
+	stopServing, err := t.serveMetrics()
+	if err != nil {
+		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
+	}
+	defer func() { err = errors.Join(err, stopServing()) }()
+	t.running.Store(&w)
+	defer context.AfterFunc(ctx, func() { w.Drain(t.drainTimeout) })()
+	return w.Run(context.WithoutCancel(ctx))
+}
+
+// runner is an engine.Worker, or for a topology with state a recovery.Worker.
+type runner interface {
+	Run(context.Context) error
+	Drain(timeout time.Duration)
+	Ready() <-chan struct{}
+	Reports() []*topov1.TaskReport
+	Problems() []*topov1.Problem
+	Checkpoints() *topov1.Checkpoints
+}
+
+func (t *Topology) newRunner(cfg engine.Config) (runner, error) {
+	if !t.checkpointed() {
+		return engine.New(cfg)
+	}
+	checkpoints := t.checkpoints
+	checkpoints.Store = cmp.Or(checkpoints.Store, filepath.Dir(cfg.Dir))
+	return recovery.New(checkpoints, cfg)
+}
+
+// Work runs one worker of a submitted topology in this process, for a supervisor that is embedded in it and has given
+// the ticket. It returns when the supervisor has drained the worker. The end of ctx stops it at once, as a kill would.
+//
+// A topology's own program needs only [Main].
+func Work(ctx context.Context, t *Topology, ticket string) error { return t.work(ctx, ticket, nil) }
+
+func (t *Topology) work(ctx context.Context, ticket string, leave <-chan struct{}) error {
+	if err := t.check(); err != nil {
+		return err
+	}
+	cfg := worker.Config{
+		Components: t.engineComponents(), Fingerprint: t.fingerprint(), DrainTimeout: t.drainTimeout,
+		MaxLetterBytes: t.maxLetterBytes, Log: t.log(), Ticket: ticket, Leave: leave,
+	}
+	if t.checkpointed() {
+		cfg.Checkpoints = &t.checkpoints
+	}
+	return worker.Run(ctx, cfg)
+}

@@ -1,0 +1,49 @@
+package topology
+
+import (
+	"log/slog"
+
+	"github.com/topo/topo/internal/engine"
+)
+
+// Task is one running instance of a component. The runtime gives it to the component's factory. Its methods are safe
+// on any goroutine.
+type Task struct{ task *engine.Task }
+
+// Topology is the name under which the topology runs.
+func (t Task) Topology() string { return t.task.Topology() }
+
+// Component is the name of the task's component.
+func (t Task) Component() string { return t.task.Component() }
+
+// Index is the task's place among those of its component, from 0 to Count() - 1.
+func (t Task) Index() int { return t.task.Index() }
+
+// Count is the number of the component's tasks, in all workers.
+func (t Task) Count() int { return t.task.CountOf(t.task.Component()) }
+
+// CountOf is the number of tasks that the named component has, or 0 if there is no such component.
+func (t Task) CountOf(component string) int { return t.task.CountOf(component) }
+
+// HostID names the host: its supervisor's id, or for a topology that runs alone, its host name.
+func (t Task) HostID() string { return t.task.HostID() }
+
+// Dir returns a folder on this host that outlives restarts and resubmits. It is keyed by the names of the topology
+// and the component, so the component's tasks on one host share it. It fails if another run has the topology's folder.
+func (t Task) Dir() (string, error) { return t.task.Dir() }
+
+// ID returns a name that this task keeps across restarts and resubmits, and that no task running at the same time
+// shares, in any cluster or any run alone. It has at most 200 ASCII letters, digits, '_', '.' and '-'.
+// It fails where Dir does.
+func (t Task) ID() (string, error) { return t.task.ID() }
+
+// HasSuccessor reports, in Close, whether every task of the component is about to be taken over by one with the same
+// [Task.ID], as in an upgrade, or a rebalance that does not shrink it. A spout can then keep its place in a group.
+func (t Task) HasSuccessor() bool { return t.task.HasSuccessor() }
+
+// Logger returns the topology's logger, with attributes that name the task.
+func (t Task) Logger() *slog.Logger { return t.task.Logger() }
+
+// SetProblem shows a condition in the topology's status, such as a table that cannot be written, until it is called
+// for the same subject with a nil error. The start and the end of the condition are logged.
+func (t Task) SetProblem(subject string, err error) { t.task.SetProblem(subject, err) }

@@ -1,0 +1,121 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/keyed"
+)
+
+// Clock is the kind of time that timers and windows go by.
+type Clock int
+
+const (
+	// ProcessingTime is the clock of the task's host.
+	ProcessingTime Clock = iota
+	// EventTime is the time in the records themselves, as far as the [Watermarks] above a bolt have come.
+	EventTime
+)
+
+// Timers names a set of timers, of which each key can have one. They are [State] like any other: they survive crashes,
+// move with their keys, and are given to a bolt, by [OnTimer].
+type Timers[K comparable] struct{ spec *keyed.Spec }
+
+// NewTimers declares timers.
+func NewTimers[K comparable](name string, clock Clock) Timers[K] {
+	kind := keyed.ProcessingTimers
+	if clock == EventTime {
+		kind = keyed.EventTimers
+	}
+	return Timers[K]{keyed.DeclareTimers[K](name, kind)}
+}
+
+func (t Timers[K]) queue(c *Context) *keyed.Timers[K] { return c.bolt.Store(t.spec).(*keyed.Timers[K]) }
+
+// Set has the key's timer fire once the clock has reached the given time, in place of any time that it had.
+func (t Timers[K]) Set(c *Context, key K, at time.Time) { t.queue(c).Put(key, engine.Nanos(at)) }
+
+// Get returns the time of the key's timer, and whether it has one.
+func (t Timers[K]) Get(c *Context, key K) (time.Time, bool) {
+	if at, ok := t.queue(c).Get(key); ok {
+		return time.Unix(0, at).UTC(), true
+	}
+	return time.Time{}, false
+}
+
+// Cancel removes the key's timer, if it has one.
+func (t Timers[K]) Cancel(c *Context, key K) { t.queue(c).Delete(key) }
+
+// Now returns the time on these timers' clock, which is read once for a batch of inputs. Event time never goes back,
+// not even from one run to the next, and is zero before the first watermark.
+func (t Timers[K]) Now(c *Context) time.Time { return c.bolt.Now(t.spec) }
+
+// timerMethod is what OnTimer gave, with its types hidden.
+type timerMethod struct {
+	spec      *keyed.Spec
+	bolt, out reflect.Type
+	bind      func(bolt any, c *Context, out any) func(time.Time)
+}
+
+// OnTimer gives a bolt timers, and the method that is called with the key and the time of each as it fires:
+//
+//	topology.AddBolt(t, "sessions", byUser, newSessions, topology.OnTimer(timeouts, (*sessions).Expire))
+//
+// Timers fire between inputs, earliest first. Those of processing time wait during a drain. When all the spouts with
+// watermarks above a bolt have ended, all its timers of event time fire, so one that always sets another never ends.
+//
+// After an [Unavailable] error the timer fires again. A [Permanent] one makes its key a dead letter. Any other error
+// restores the last checkpoint, as often as it occurs, since there is no record to give up on.
+func OnTimer[B any, K comparable, Out any](t Timers[K], method func(B, *Context, K, time.Time, Out) error) Option {
+	return Option{func(c *component) error {
+		if method == nil {
+			return errors.New("OnTimer needs one of the bolt's methods")
+		}
+		c.timers = append(c.timers, timerMethod{
+			spec: t.spec, bolt: reflect.TypeFor[B](), out: reflect.TypeFor[Out](),
+			bind: func(bolt any, c *Context, out any) func(time.Time) {
+				b, o := bolt.(B), out.(Out)
+				return engine.BindTimers(c.bolt, t.spec, func(key K, at time.Time) error { return method(b, c, key, at, o) })
+			},
+		})
+		return c.keep(t.spec)
+	}}
+}
+
+// Watermarks gives a spout's values their event time, for the timers and windows below it that go by [EventTime].
+//
+// Each partition of the source has a watermark, which is the highest time seen in it, less the delay. A bolt's event
+// time is the lowest watermark of the partitions above it. So the delay is how far out of order one partition may be,
+// and partitions may be read at any pace. A zero time, and one over an hour ahead of the clock, move no watermark.
+func Watermarks[T any](timeOf func(T) time.Time, delay time.Duration) Option {
+	var invalid error
+	if timeOf == nil || delay < 0 {
+		invalid = errors.New("Watermarks needs a function, and a delay of zero or more")
+	}
+	return spoutOption("Watermarks", invalid, func(c *component) { c.TimeOf, c.Delay = timeOf, delay })
+}
+
+// HasWatermarks reports whether a spout with [Watermarks] is above the stream, or is its own. A bolt's event time does
+// not wait for an input that has none.
+func (s Stream[T]) HasWatermarks() bool {
+	return s.stream != nil && s.stream.Owner != nil && s.stream.Owner.Timed()
+}
+
+// IdleAfter is how long a partition may give nothing before it stops holding event time back. The default is 30 s.
+// Time under back-pressure does not count. What it gives afterwards may be late.
+func IdleAfter(d time.Duration) Option {
+	return spoutOption("IdleAfter", checkPeriod("IdleAfter", d), func(c *component) { c.IdleAfter = d })
+}
+
+func checkTimeOf[T any](c *component) error {
+	if _, ok := c.TimeOf.(func(T) time.Time); !ok && c.TimeOf != nil {
+		return fmt.Errorf("Watermarks has a %T, and the spout's values are %s", c.TimeOf, reflect.TypeFor[T]())
+	}
+	if c.TimeOf == nil && c.IdleAfter != 0 {
+		return errors.New("IdleAfter has no use without Watermarks")
+	}
+	return nil
+}

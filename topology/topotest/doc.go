@@ -1,0 +1,32 @@
+// Package topotest tests a topology on the real engine, with no cluster, no source and no sleep.
+//
+// A test takes the topology that its program runs, and names the components to stand in for. It runs inside
+// [testing/synctest.Test], whose clock stands still until the test moves it:
+//
+//	func TestCounts(t *testing.T) {
+//		synctest.Test(t, func(t *testing.T) {
+//			tt := topotest.New(t, wordCount())
+//			lines := topotest.Feed[string](tt, "lines") // takes the spout's place
+//			counts := topotest.Sink[Count](tt, "print") // and this the last bolt's
+//
+//			lines.Send("to be or", "not to be") // returns when the work has settled
+//			tt.Advance(time.Second)             // so the counters tick
+//			got := counts.Take()
+//			...
+//		})
+//	}
+//
+// [Collect] shows what any component emits. [Tester.Fail], [Tester.FailAfter] and [Tester.Crash] bring about failures,
+// replays and restores.
+//
+// Without being asked, a test fails if
+//
+//   - a value would not arrive unchanged in another worker;
+//   - a value is changed after it was emitted, by its sender or by a receiver;
+//   - a dead letter is left that the test has not taken;
+//   - the topology cannot start, or cannot drain when the test ends.
+//
+// Work has settled when every goroutine waits for a channel or the clock. One that waits for a socket never has, so
+// put a Feed or a Sink in the place of each component that keeps a connection. After 20 s of such a wait, the test
+// binary panics with that goroutine's stack.
+package topotest

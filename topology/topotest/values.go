@@ -1,0 +1,122 @@
+package topotest
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/engine"
+)
+
+// A watch checks the values of one stream.
+//
+// The subscribers get a copy that has been through the codec, as in another worker. So a value's sender and its
+// receivers share no memory, and a change to it shows which side made it, with no data race between them.
+type watch struct {
+	stream  *engine.Stream
+	outputs []func(any)
+
+	// These are under the tester's lock.
+	emitted  []emission
+	checked  int    // how many of those have been looked at once
+	mistake  string // the first, since one bug would report each value
+	reported bool
+}
+
+// An emission is one value: as its sender has it, as its receivers do, and as it was.
+type emission struct{ sent, received, was any }
+
+func (tt *Tester) watch(s *engine.Stream) *watch {
+	w := &watch{stream: s}
+	s.Watch(func(v any) any {
+		e, mistake := w.copy(v)
+		for _, add := range w.outputs {
+			add(v)
+		}
+		tt.mu.Lock()
+		defer tt.mu.Unlock()
+		if mistake == "" {
+			w.emitted = append(w.emitted, e)
+			return e.received
+		}
+		if w.mistake == "" {
+			w.mistake = mistake
+		}
+		return v
+	})
+	return w
+}
+
+// copy makes the copies of a value, or says why it cannot travel.
+func (w *watch) copy(v any) (e emission, mistake string) {
+	e.sent = v
+	for _, to := range []*any{&e.received, &e.was} {
+		var err error
+		if *to, err = w.stream.Copy(v); err != nil {
+			return e, fmt.Sprintf("a value of %q cannot travel to another worker: %v", nameOf(w.stream), err)
+		}
+	}
+	if diff := difference(v, e.was); diff != "" {
+		return e, fmt.Sprintf("a value of %q would arrive changed in another worker: mend its marshaller or, if the "+
+			"difference does not matter, give its type an Equal method (-emitted +arrived):\n%s", nameOf(w.stream), diff)
+	}
+	return e, ""
+}
+
+// checkValues reports each stream's first mistake. It must be called when the work has settled. To keep a test linear
+// in its values, each is looked at twice: when it has first settled, and with all at the end.
+func (tt *Tester) checkValues(all bool) {
+	tt.t.Helper()
+	tt.mu.Lock()
+	defer tt.mu.Unlock()
+	for _, w := range tt.streams {
+		if all {
+			w.checked = 0
+		}
+		for ; w.mistake == "" && w.checked < len(w.emitted); w.checked++ {
+			w.mistake = tt.changeOf(w.stream, w.emitted[w.checked])
+		}
+		if w.mistake != "" && !w.reported {
+			w.reported = true
+			tt.t.Errorf("topotest: %s", w.mistake)
+		}
+	}
+}
+
+func (tt *Tester) changeOf(s *engine.Stream, e emission) string {
+	const mend = "An emitted value is shared, and kept for replay: copy it to change it (-emitted +now):"
+	if diff := difference(e.was, e.sent); diff != "" {
+		return fmt.Sprintf("%q has changed a value after emitting it. %s\n%s", s.Owner.Name, mend, diff)
+	}
+	diff := difference(e.was, e.received)
+	if diff == "" {
+		return ""
+	}
+	var readers []string
+	for _, c := range tt.declared.Components {
+		for _, in := range c.Inputs {
+			if in.From == s {
+				readers = append(readers, fmt.Sprintf("%q", c.Name))
+			}
+		}
+	}
+	return fmt.Sprintf("%s has changed a value that it got from %q. %s\n%s",
+		strings.Join(readers, " or "), nameOf(s), mend, diff)
+}
+
+// likeness compares all fields, times by their instants, and any other type that has an Equal method by that.
+var likeness = cmp.Options{
+	cmp.Exporter(func(reflect.Type) bool { return true }), cmp.Comparer(proto.Equal),
+	cmpopts.EquateNaNs(), cmpopts.EquateEmpty(),
+}
+
+func difference(a, b any) string {
+	if reflect.DeepEqual(a, b) { // which is far quicker
+		return ""
+	}
+	return cmp.Diff(a, b, likeness)
+}
