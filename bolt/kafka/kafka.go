@@ -1,0 +1,82 @@
+// Package kafka is a sink that writes to Kafka topics. It needs cgo: the client is librdkafka.
+//
+// [Bolt] turns each input into a [Record], and acks it on Kafka's delivery report. By default the producer is
+// idempotent and waits for all replicas in sync, and a key goes to the partition that Java's client would choose.
+//
+// The records that one task sends to one partition keep their order, also across an outage. To keep the order of a key
+// with several tasks, feed the bolt by [topology.Fields].
+//
+// Absent brokers, a missing or forbidden topic and refused credentials make records wait, in bounded memory, and the
+// task's status shows the cause under the topic's name. Other topics go on. A record that Kafka refuses for what it is,
+// such as one over the topic's size limit, becomes a dead letter, and its neighbours are written once.
+package kafka
+
+// The bolt is a bolt.Batch with one destination for each topic. Its writer (write.go) hands a batch to librdkafka
+// (client.go) in rounds (round.go), which it cuts by what it knows of the topic (topic.go).
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/topology"
+)
+
+// Bolt returns the factory of a sink that writes toRecord's record for each input. An error from toRecord is that
+// input's outcome. Nothing connects until a task starts, and a Config that is not valid fails that start.
+func Bolt[T any](cfg Config, toRecord func(T) (Record, error)) topology.BoltFactory[T, topology.None] {
+	cfg.Properties = maps.Clone(cfg.Properties)
+	convert := func(in T) (*delivery, error) {
+		r, err := toRecord(in)
+		if err != nil {
+			return nil, err
+		}
+		if r.Topic == "" {
+			r.Topic = cfg.Topic
+		}
+		return &delivery{Record: r, size: r.size()}, topology.Permanent(r.validate())
+	}
+	batches := bolt.BatchConfig[*delivery]{
+		MaxItems:    10_000,
+		FlushAfter:  cfg.FlushAfter,
+		MaxWrites:   64, // a write mostly waits
+		Destination: func(d *delivery) string { return d.Topic },
+		Size:        func(d *delivery) int { return d.size },
+	}
+	return bolt.BatchOf(convert, batches, func(_ context.Context, task topology.Task) (*writer, error) {
+		if err := cfg.Validate(); err != nil {
+			return nil, err
+		}
+		if task.Index() == 0 {
+			cfg.warnOfIgnored(task.Logger())
+		}
+		return newWriter(cfg, task.Logger())
+	})
+}
+
+// Check reports why a bolt with this Config could not write: a bad setting or property, brokers that are out of reach or
+// refuse the credentials, or a Topic that is forbidden, or missing where the brokers would not create it.
+// It writes and creates nothing, so it cannot tell whether the client has the right to write.
+func Check(ctx context.Context, cfg Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	c, err := newClient(cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	creates, err := c.createsTopics(ctx)
+	if err == nil && cfg.Topic != "" {
+		if _, err = c.describe(ctx, cfg.Topic); errors.Is(err, errNoTopic) && creates {
+			err = nil
+		}
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("kafka: %w", err), ctx.Err())
+	}
+	return nil
+}

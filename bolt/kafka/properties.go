@@ -1,0 +1,123 @@
+package kafka
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/topo/topo/internal/rdconfig"
+)
+
+// ReadProperties reads the producer.properties of a Java client, for [Config]'s Properties. Keys that librdkafka shares
+// are kept, others are translated, and each of the rest is named in a warning.
+func ReadProperties(path string) (properties map[string]string, warnings []string, err error) {
+	return rdconfig.ReadFile(path, rdconfig.Producer)
+}
+
+// isTrue reads a boolean as librdkafka does.
+func isTrue(s string) bool { return slices.Contains([]string{"true", "t", "1"}, strings.ToLower(s)) }
+
+const untilDelivered = "the bolt tries until a record is delivered, since giving up on one would reorder its key"
+
+// reserved gives, for each property that users cannot set, the reason.
+var reserved = map[string]string{
+	"retries":                    untilDelivered,
+	"delivery.timeout.ms":        untilDelivered,
+	"bootstrap.servers":          "the bolt's brokers setting applies",
+	"transactional.id":           "the bolt uses no transactions",
+	"delivery.report.only.error": "the bolt acks on each delivery report",
+	"enable.gapless.guarantee":   "a refused record is a dead letter, and must not stop the producer",
+	"log.queue":                  "librdkafka's log goes to the topology's",
+}
+
+// aliases maps librdkafka's other name for a property to the one used here. A client that got both would take either.
+var aliases = map[string]string{
+	"request.required.acks":    "acks",
+	"queue.buffering.max.ms":   "linger.ms",
+	"message.send.max.retries": "retries",
+	"message.timeout.ms":       "delivery.timeout.ms",
+	"metadata.broker.list":     "bootstrap.servers",
+	"max.in.flight":            "max.in.flight.requests.per.connection",
+	"compression.codec":        "compression.type",
+}
+
+func canonical(key string) string {
+	// The binding and librdkafka each take a topic-level property under a prefix. Some names just begin that way.
+	key = strings.TrimPrefix(key, "{topic}.")
+	if rest := strings.TrimPrefix(key, "topic."); rest == "acks" || aliases[rest] != "" || reserved[rest] != "" {
+		key = rest
+	}
+	if name, ok := aliases[key]; ok {
+		return name
+	}
+	return key
+}
+
+// whyIgnored returns the reason why a property is not passed on, or "" if it is.
+func whyIgnored(key string) string {
+	if strings.HasPrefix(key, "go.") {
+		return "it sets up the Go binding, not librdkafka"
+	}
+	return reserved[canonical(key)]
+}
+
+func (c Config) warnOfIgnored(log *slog.Logger) {
+	for _, key := range slices.Sorted(maps.Keys(c.Properties)) {
+		if why := whyIgnored(key); why != "" {
+			log.Warn("ignoring a Kafka property", "property", key, "reason", why)
+		}
+	}
+}
+
+// userProperties returns those that are passed on, each under one name. Of two names, librdkafka's own counts, since
+// the other may have come from a Java client's file.
+func (c Config) userProperties() map[string]string {
+	p := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(c.Properties)) {
+		name := canonical(key)
+		if _, taken := p[name]; whyIgnored(key) == "" && (!taken || name != key) {
+			p[name] = c.Properties[key]
+		}
+	}
+	return p
+}
+
+// properties returns the settings of a client: the bolt's defaults, then the user's, then what must be so.
+func (c Config) properties() rdkafka.ConfigMap {
+	user := c.userProperties()
+	idempotent := user["acks"] != "0" && user["acks"] != "1"
+	if value, set := user["enable.idempotence"]; set {
+		idempotent = isTrue(value)
+	}
+	p := rdkafka.ConfigMap{
+		"client.id":          "topo",
+		"acks":               "all",
+		"enable.idempotence": idempotent,
+		"partitioner":        "murmur2_random",
+		"linger.ms":          2,        // the bolt has gathered a batch already, and waits for its reports
+		"message.max.bytes":  65 << 20, // over the largest tuple, so that the topic's limit is the only one
+	}
+	if !idempotent { // a retry could overtake the request after it
+		p["max.in.flight.requests.per.connection"] = 1
+	}
+	for key, value := range user {
+		p[key] = value
+	}
+	p["bootstrap.servers"] = c.Brokers
+	p["delivery.timeout.ms"] = 0 // none
+	p["go.delivery.report.fields"] = "none"
+	p["go.events.channel.size"], p["go.produce.channel.size"] = 1024, 0
+	return p
+}
+
+// number returns a property's value, or def. librdkafka refuses one that is no number when the client is made.
+func (c Config) number(key string, def float64) float64 {
+	if n, err := strconv.ParseFloat(c.userProperties()[key], 64); err == nil {
+		return n
+	}
+	return def
+}

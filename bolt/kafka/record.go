@@ -1,0 +1,92 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// Record is what is written for one input. Its slices must not change afterwards.
+type Record struct {
+	// Topic is where the record goes. Empty means the Config's.
+	Topic string
+	// Partition, unless it is nil, takes the choice from the partitioner. A record for a partition that the topic does
+	// not have is a dead letter.
+	Partition *int32
+	// Key chooses the partition. Records whose Key is nil, which is not the same as empty, spread over all of them.
+	Key []byte
+	// Value is nil for a tombstone, which is not the same as an empty value.
+	Value   []byte
+	Headers []Header
+	// Time is the record's timestamp, in milliseconds. Zero means the time of writing. Kafka's retention runs from it.
+	Time time.Time
+}
+
+// Header is one header of a record. Keys may repeat. It is the same type as the Header of spout/kafka.
+type Header = struct {
+	Key   string
+	Value []byte
+}
+
+// The timestamps that the client can express. It takes 0 for "now", and passes through int64 nanoseconds.
+var (
+	firstTime = time.UnixMilli(1)
+	lastTime  = time.Date(2262, time.January, 1, 0, 0, 0, 0, time.UTC)
+)
+
+func (r *Record) validate() error {
+	switch {
+	case r.Topic == "":
+		return errors.New("kafka: the record has no topic: give it one, or set Config.Topic")
+	case r.Partition != nil && *r.Partition < 0:
+		return fmt.Errorf("kafka: the record's partition is %d: leave it nil to let the partitioner choose", *r.Partition)
+	case !r.Time.IsZero() && (r.Time.Before(firstTime) || r.Time.After(lastTime)):
+		return fmt.Errorf("kafka: the record's time, %s, is not after the start of 1970 and before 2262: "+
+			"leave it zero for the time of writing", r.Time.UTC().Format(time.RFC3339))
+	}
+	for _, h := range r.Headers {
+		if strings.IndexByte(h.Key, 0) >= 0 {
+			return fmt.Errorf("kafka: the header key %.80q has a NUL byte, at which the client would cut it", h.Key)
+		}
+	}
+	return checkTopic(r.Topic)
+}
+
+// checkTopic runs for each record, hence no regular expression.
+func checkTopic(name string) error {
+	illegal := func(c rune) bool {
+		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-'
+	}
+	if len(name) > 249 || name == "." || name == ".." || strings.ContainsFunc(name, illegal) {
+		return fmt.Errorf("kafka: %.80q is not a topic's name, which is 1 to 249 letters, digits, '.', '_' or '-'", name)
+	}
+	return nil
+}
+
+// The most that Kafka's format adds to the bytes of a batch, a record and a header.
+const (
+	batchOverhead  = 61
+	recordOverhead = 36
+	headerOverhead = 10
+)
+
+// size is the most that the record takes in an uncompressed batch.
+func (r *Record) size() int {
+	n := recordOverhead + len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		n += headerOverhead + len(h.Key) + len(h.Value)
+	}
+	return n
+}
+
+// fill makes m the client's form of the record. It reuses m's headers, since the client copies a message.
+func (r *Record) fill(m *rdkafka.Message, partition int32) {
+	m.TopicPartition = rdkafka.TopicPartition{Topic: &r.Topic, Partition: partition}
+	m.Key, m.Value, m.Timestamp, m.Headers = r.Key, r.Value, r.Time, m.Headers[:0]
+	for _, h := range r.Headers {
+		m.Headers = append(m.Headers, rdkafka.Header(h))
+	}
+}

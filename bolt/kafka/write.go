@@ -1,0 +1,260 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/topology"
+)
+
+// stallAfter is how long a round may go without its reports, beyond linger.ms, before that is shown as a problem.
+const stallAfter = 5 * time.Second
+
+// A writer is the bolt.Writer of one task.
+//
+// In an outage Write returns Unavailable, so that the cause is shown, but leaves its round with librdkafka, which never
+// gives up on a record. The next Write gets the same deliveries, and waits for the same round. So nothing is produced
+// twice, and the producer's idempotence covers an outage of any length.
+type writer struct {
+	cfg         Config
+	log         *slog.Logger
+	patience    time.Duration
+	queueBytes  int  // the most that librdkafka's queue holds
+	unconfirmed bool // acks=0: the brokers never say that they refuse a record
+
+	topics sync.Map // of *topic, by name
+
+	inUse  sync.RWMutex // each Write reads client, and replaceBroken writes it
+	client *client
+
+	admitting sync.Mutex
+	admitted  []string
+}
+
+func newWriter(cfg Config, log *slog.Logger) (*writer, error) {
+	c, err := newClient(cfg, log)
+	if err != nil {
+		return nil, err
+	}
+	return &writer{
+		cfg: cfg, log: log, client: c,
+		patience:    stallAfter + time.Duration(cfg.number("linger.ms", 0)*float64(time.Millisecond)),
+		queueBytes:  int(cfg.number("queue.buffering.max.kbytes", 1<<20)) << 10,
+		unconfirmed: cfg.number("acks", -1) == 0,
+	}, nil
+}
+
+func (w *writer) Close() error {
+	w.client.close()
+	return nil
+}
+
+func (w *writer) Write(ctx context.Context, records []*delivery) error {
+	err := w.replaceBroken()
+	if err == nil {
+		err = w.deliver(ctx, records)
+	}
+	if err != nil && !topology.IsPermanent(err) {
+		err = topology.Unavailable(fmt.Errorf("kafka: %w", err))
+	}
+	if err == nil && !slices.ContainsFunc(records, func(d *delivery) bool { return d.outcome != nil }) {
+		return nil
+	}
+	results := make(bolt.ItemErrors, len(records))
+	for i, d := range records {
+		if results[i] = d.outcome; !d.settled {
+			results[i] = err
+		}
+	}
+	return results
+}
+
+// replaceBroken makes a new client after a fatal error, by which an idempotent producer says that it has lost track.
+func (w *writer) replaceBroken() error {
+	w.inUse.RLock()
+	old := w.client
+	w.inUse.RUnlock()
+	if !old.broken.Load() {
+		return nil
+	}
+	w.inUse.Lock()
+	defer w.inUse.Unlock()
+	if w.client != old {
+		return nil
+	}
+	fresh, err := newClient(w.cfg, w.log)
+	if err != nil {
+		return err
+	}
+	old.close()
+	w.client = fresh
+	return nil
+}
+
+// deliver settles the records, round by round, or returns why the rest of them must wait.
+func (w *writer) deliver(ctx context.Context, records []*delivery) error {
+	w.inUse.RLock()
+	defer w.inUse.RUnlock()
+	t := w.topic(records[0].Topic)
+	placed, most := false, len(records)
+	for {
+		first := slices.IndexFunc(records, func(d *delivery) bool { return !d.settled })
+		if first < 0 {
+			return nil
+		}
+		records = records[first:]
+
+		var err error
+		r := records[0].round
+		switch {
+		case r != nil && r.client != w.client: // whether they were written is unknown
+			r.dissolve()
+		case r != nil:
+			var refused bool
+			if refused, err = w.await(ctx, t, r); refused {
+				most = max(1, len(r.records)/2)
+			} else {
+				most = min(2*most, len(records))
+			}
+		case !placed || t.seen.IsZero():
+			placed, err = true, w.place(ctx, t, records)
+		default:
+			err = w.send(ctx, nextRound(records, t.rules, most), t)
+		}
+		if err != nil {
+			t.seen = time.Time{}
+			return err
+		}
+	}
+}
+
+// place looks at the topic if that is due, and chooses each record's partition.
+func (w *writer) place(ctx context.Context, t *topic, records []*delivery) error {
+	beyond := func(d *delivery) bool { return d.Partition != nil && int(*d.Partition) >= t.partitions }
+	if time.Since(t.seen) > lookEvery || slices.ContainsFunc(records, beyond) { // the topic may have grown
+		if err := w.look(ctx, t); err != nil {
+			return err
+		}
+	}
+	for _, d := range records {
+		var chosen int
+		switch {
+		case d.settled:
+			continue
+		case d.Partition != nil:
+			chosen = int(*d.Partition)
+		case w.cfg.Partitioner != nil:
+			chosen = w.cfg.Partitioner(d.Record, t.partitions)
+		default:
+			d.partition = rdkafka.PartitionAny
+			continue
+		}
+		if d.partition = int32(chosen); chosen < 0 || chosen >= t.partitions {
+			d.settle(topology.Permanent(fmt.Errorf("kafka: the record is for partition %d, and topic %q has 0 to %d",
+				chosen, t.name, t.partitions-1)))
+		}
+	}
+	return nil
+}
+
+// send starts a round with as many of the records as librdkafka takes. It waits for room only for the first.
+func (w *writer) send(ctx context.Context, records []*delivery, t *topic) error {
+	if why := t.rules.objection(records[0], time.Now()); why != "" && w.unconfirmed {
+		records[0].refuse(why + ", and with acks=0 Kafka would drop it in silence")
+		return nil
+	}
+	r := newRound(w.client)
+	defer r.release()
+	var m rdkafka.Message
+	for deadline := time.Now().Add(w.patience); len(records) > 0; {
+		d := records[0]
+		d.fill(&m, d.partition)
+		m.Opaque, d.round = d, r
+		r.open.Add(1)
+		err := w.client.Produce(&m, nil)
+		if err == nil {
+			records, r.records, r.bytes = records[1:], append(r.records, d), r.bytes+d.size
+			continue
+		}
+		d.round = nil
+		r.release()
+		switch code := rdconfig.CodeOf(err); {
+		case len(r.records) > 0: // d will be the first of the next round
+			return nil
+		case code == rdkafka.ErrMsgSizeTooLarge:
+			d.refuse("it is larger than the producer's message.max.bytes")
+			return nil
+		case code != rdkafka.ErrQueueFull:
+			return w.client.explain(t.name, err)
+		case len(d.Value) > w.queueBytes:
+			d.refuse("it is larger than the producer's queue.buffering.max.kbytes")
+			return nil
+		case time.Now().After(deadline) || !wait.Sleep(ctx, time.Millisecond):
+			return errors.Join(errors.New("the producer's queue is full of records that Kafka has not confirmed"),
+				w.client.monitor.Cause())
+		}
+	}
+	return nil
+}
+
+func (d *delivery) refuse(why string) {
+	d.settle(topology.Permanent(fmt.Errorf("kafka: topic %q cannot take this record of about %d bytes: %s",
+		d.Topic, d.size, why)))
+}
+
+// refusals are the verdicts on a batch that some record in it has caused.
+var refusals = map[rdkafka.ErrorCode]string{
+	rdkafka.ErrMsgSizeTooLarge:        "it is too large for the topic's max.message.bytes",
+	rdkafka.ErrRecordListTooLarge:     "it is too large for the topic's segment.bytes",
+	rdkafka.ErrInvalidTimestamp:       "its timestamp is outside the range that the topic allows",
+	rdkafka.ErrInvalidRecord:          "the broker finds it invalid, as it does one without a key in a compacted topic",
+	rdkafka.ErrInvalidDifferentRecord: "the broker finds its batch invalid",
+}
+
+// await waits for a round and judges it. A refusal condemns only a record that was alone. It reports whether one hit a
+// round of several, which shows that the topic's rules are not as they were thought to be.
+func (w *writer) await(ctx context.Context, t *topic, r *round) (refused bool, _ error) {
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+		return false, ctx.Err()
+	case <-time.After(w.patience):
+		return false, w.client.whyUnconfirmed(ctx, t.name)
+	}
+	r.dissolve()
+	var outage error
+	for _, d := range r.records {
+		if d.verdict == nil {
+			d.settle(nil)
+			continue
+		}
+		code := rdconfig.CodeOf(d.verdict)
+		switch why, isRefusal := refusals[code]; {
+		case !isRefusal:
+			if outage == nil {
+				outage = w.client.explain(t.name, d.verdict)
+			}
+		case len(r.records) == 1:
+			d.refuse(why)
+		default:
+			refused, t.seen = true, time.Time{}
+			if code == rdkafka.ErrMsgSizeTooLarge || code == rdkafka.ErrRecordListTooLarge {
+				t.rules.maxBytes = min(t.rules.maxBytes, r.bytes/2)
+			}
+		}
+	}
+	if outage == nil {
+		w.client.monitor.Clear()
+	}
+	return refused, outage
+}

@@ -1,0 +1,76 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/topo/topo/internal/stored"
+)
+
+const (
+	goldenBaselineName = "kafka-40d75ee0913a840a.json"
+	goldenBaseline     = `{"version":1,"topics":{"orders":{"id":"id1","partitions":2}}}`
+)
+
+// establishIn returns the baseline of a spout that finds this many partitions of its topic.
+func establishIn(dir string, partitions int32) (*baseline, error) {
+	b := newBaseline(Config{Brokers: "kafka1:9092", Group: "shop", Topics: []string{"orders"}}, dir)
+	return b, b.establish(survey{topics: map[string]incarnation{"orders": {"id1", partitions}}})
+}
+
+func folderWithBaseline(t *testing.T, text string) string {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, goldenBaselineName), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func TestGoldenBaseline(t *testing.T) {
+	b, err := establishIn(folderWithBaseline(t, goldenBaseline), 3)
+	if err != nil || !b.has(partition{"orders", 1}, "id1") || b.has(partition{"orders", 2}, "id1") {
+		t.Errorf("it is read as %v, %v", b.topics, err)
+	}
+
+	dir := t.TempDir()
+	if _, err := establishIn(dir, 2); err != nil {
+		t.Fatal(err)
+	}
+	if written, err := os.ReadFile(filepath.Join(dir, goldenBaselineName)); string(written) != goldenBaseline {
+		t.Errorf("it is written as %s, %v", written, err)
+	}
+}
+
+func TestANewerBaselineIsRefused(t *testing.T) {
+	_, err := establishIn(folderWithBaseline(t, `{"topics":[],"version":2}`), 1)
+	if text := fmt.Sprint(err); !errors.Is(err, stored.ErrNewerVersion) || !strings.Contains(text, goldenBaselineName) ||
+		strings.Contains(text, "delete") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestGoldenCommitMetadata(t *testing.T) {
+	commit := rdkafka.TopicPartition{Metadata: new("topo:topic=id1 2026-01-02T03:04:05Z")}
+	if ofAnotherIncarnation(commit, "id1") || !ofAnotherIncarnation(commit, "id2") {
+		t.Error("the topic's id is not read from it")
+	}
+	if written := *commitMetadata("id1"); !strings.HasPrefix(written, "topo:topic=id1 ") {
+		t.Errorf("it is written as %q", written)
+	}
+}
+
+func TestGoldenNameInACheckpoint(t *testing.T) {
+	const name = "orders partition 3 id id1 generation 2"
+	s := stretch{partition{"orders", 3}, "id1", 2}
+	got, err := parseMarks(map[string]int64{name: 42})
+	if err != nil || !reflect.DeepEqual(got, marks{s.partition: {{s, 42}}}) || s.String() != name {
+		t.Errorf("it is read as %v, %v, and written as %q", got, err, s)
+	}
+}

@@ -1,0 +1,100 @@
+package kafka
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/topo/topo/internal/rdconfig"
+)
+
+const commitsOnAck = "the spout commits offsets itself, once their records are acked"
+
+// reserved gives, for each property that users cannot set, the reason.
+var reserved = map[string]string{
+	"enable.auto.commit":       commitsOnAck,
+	"auto.commit.enable":       commitsOnAck,
+	"enable.auto.offset.store": commitsOnAck,
+	"offset.store.method":      commitsOnAck,
+	"auto.offset.reset":        "the spout's start setting says where a new group begins",
+	"enable.partition.eof":     "the spout needs it to find the end of a partition",
+	"bootstrap.servers":        "the spout's brokers setting applies",
+	"metadata.broker.list":     "the spout's brokers setting applies",
+	"group.id":                 "the spout's group setting applies",
+	"group.instance.id":        "each task has an id of its own",
+	"log.queue":                "librdkafka's log goes to the topology's",
+}
+
+// whyIgnored returns the reason why a property is not passed on, or "" if it is.
+func whyIgnored(key string) string {
+	if strings.HasPrefix(key, "go.") {
+		return "it sets up the Go binding, not librdkafka"
+	}
+	// The binding and librdkafka each take a topic-level property under a prefix too.
+	return reserved[strings.TrimPrefix(strings.TrimPrefix(key, "{topic}."), "topic.")]
+}
+
+func (c Config) warnOfIgnored(log *slog.Logger) {
+	for _, key := range slices.Sorted(maps.Keys(c.Properties)) {
+		if why := whyIgnored(key); why != "" {
+			log.Warn("ignoring a Kafka property", "property", key, "reason", why)
+		}
+	}
+}
+
+// classicProtocol reports whether the group uses Kafka's original protocol, and not the one named "consumer".
+func (c Config) classicProtocol() bool {
+	return !strings.EqualFold(c.Properties["group.protocol"], "consumer")
+}
+
+// isolation says how the reader sees open and aborted transactions.
+func (c Config) isolation() rdkafka.IsolationLevel {
+	if strings.EqualFold(c.Properties["isolation.level"], "read_uncommitted") {
+		return rdkafka.IsolationLevelReadUncommitted
+	}
+	return rdkafka.IsolationLevelReadCommitted
+}
+
+// properties returns the settings of a client: the spout's defaults, then the user's, then what must be so.
+func (c Config) properties() rdkafka.ConfigMap {
+	p := rdkafka.ConfigMap{
+		"client.id": "topo",
+		// librdkafka fetches until its queue passes either limit, so it holds that much and one reply from each broker.
+		"queued.min.messages":        5000,
+		"queued.max.messages.kbytes": 2048,
+		// By default a full queue stops fetching for a second, which starves a fast topology.
+		"fetch.queue.backoff.ms":             5,
+		"topic.metadata.refresh.interval.ms": int(relistEvery.Milliseconds()),
+	}
+	// A reply is unpacked whole, to many times its size if it is compressed. Brokers exceed this limit for a larger
+	// record. librdkafka checks the two against each other, so they are both ours or neither is.
+	if c.Properties["fetch.max.bytes"] == "" && c.Properties["message.max.bytes"] == "" {
+		p["fetch.max.bytes"], p["message.max.bytes"] = 512<<10, 512<<10
+	}
+	if c.classicProtocol() { // otherwise these are the broker's to choose
+		p["heartbeat.interval.ms"] = 1000                       // members learn of a rebalance from a heartbeat
+		p["partition.assignment.strategy"] = "roundrobin,range" // range gives every topic's first partition to one task
+	}
+	for key, value := range c.Properties {
+		if whyIgnored(key) == "" {
+			p[strings.TrimPrefix(key, "{topic}.")] = value
+		}
+	}
+	p["bootstrap.servers"] = c.Brokers
+	p["group.id"] = c.Group
+	p["enable.auto.commit"] = false
+	p["enable.auto.offset.store"] = false
+	p["enable.partition.eof"] = true
+	p["auto.offset.reset"] = "error" // a silent jump would look like a hole in the offsets
+	return p
+}
+
+// ReadProperties reads a Java client's consumer.properties, and returns what it means as [Config.Properties]. Keys that
+// librdkafka shares are kept, and others are translated. Each warning names a key that has no effect, and says why.
+// A setting that cannot be left out safely, such as a JKS trust store, is an error. Neither ever holds a secret.
+func ReadProperties(path string) (properties map[string]string, warnings []string, err error) {
+	return rdconfig.ReadFile(path, rdconfig.Consumer)
+}

@@ -1,0 +1,129 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/topology"
+)
+
+// Record is one Kafka record.
+type Record struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+	Time      time.Time // in UTC; zero if the record has no timestamp
+	Key       []byte    // nil if the record has no key
+	Value     []byte    // nil for a tombstone, which is not the same as an empty value
+	Headers   []Header
+}
+
+// Header is one header of a record. Keys may repeat. It is the same type as the Header of bolt/kafka.
+type Header = struct {
+	Key   string
+	Value []byte
+}
+
+// Receipt stands for a record in flight. The runtime hands it back to the spout when the record is acked.
+type Receipt struct {
+	lease *lease
+	slot  int32 // in the lease's tracker
+	next  int64 // the record's offset, plus one
+}
+
+// Position returns where the record lies, if its spout is in a topology with state.
+func (r Receipt) Position() topology.Position {
+	if r.lease == nil || r.lease.cumulative == nil {
+		return topology.Position{}
+	}
+	return topology.Position{Partition: r.lease.cumulative.name, Next: r.next}
+}
+
+// Spout returns the factory of a spout that reads what cfg describes. Nothing connects until a task starts, and a
+// Config that is not valid fails that start.
+//
+// In a topology with [topology.State] the spout joins no group. Its tasks divide the partitions among themselves and
+// start them from the checkpoint. The group's offsets seed the very first run, and after that only show the lag.
+func Spout(cfg Config) topology.SpoutFactory[Record, Receipt] {
+	cfg.Topics, cfg.Properties = slices.Clone(cfg.Topics), maps.Clone(cfg.Properties)
+	return func(ctx context.Context, task topology.Task) (topology.Spout[Record, Receipt], error) {
+		if err := cfg.Validate(); err != nil {
+			return nil, err
+		}
+		m, err := newMember(cfg, task)
+		if err != nil {
+			return nil, err
+		}
+		if task.Index() == 0 {
+			cfg.warnOfIgnored(task.Logger())
+		}
+		// Only Close ends the member, so that it is there to commit the last acks.
+		ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+		s := &spout{member: m, reader: reader{member: m}, stop: stop, stopped: make(chan error, 1)}
+		s.start = sync.OnceFunc(func() { go func() { s.stopped <- m.run(ctx) }() })
+		return s, nil
+	}
+}
+
+// closeWithin bounds Close. A commit cannot be cancelled, and waits out the session if the brokers are gone.
+const closeWithin = finishWithin + 2*time.Second
+
+type spout struct {
+	member  *member
+	reader  reader
+	start   func() // sets the member going, which must wait until it is known whether there is a Resume
+	stop    context.CancelFunc
+	stopped chan error
+}
+
+// Resume has the spout take part in checkpoints: see [topology.Position].
+func (s *spout) Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error) {
+	own, err := s.member.resume(ctx, saved)
+	if err == nil {
+		s.start()
+	}
+	return own, err
+}
+
+func (s *spout) Next(ctx context.Context) (Record, Receipt, error) {
+	s.start()
+	// The wait comes first, because a record that has been polled must be delivered.
+	if limiter := s.member.limiter; limiter != nil {
+		if err := limiter.Wait(ctx); err != nil {
+			return Record{}, Receipt{}, err
+		}
+	}
+	return s.reader.next(ctx)
+}
+
+func (*spout) Ack(r Receipt) { r.lease.ack(r) }
+
+// Close commits what has been acked, and leaves the group.
+func (s *spout) Close() error {
+	s.stop()
+	s.start() // if it has not run, only to close its client
+	s.reader.close()
+	var err error
+	select {
+	case err = <-s.stopped:
+	case <-time.After(closeWithin):
+		err = fmt.Errorf("no answer from %s in %v", s.member.cfg.Brokers, closeWithin)
+	}
+	if err != nil && !s.member.resumed() {
+		return fmt.Errorf("kafka: the next run will repeat the records since the last commit: %w", err)
+	}
+	return nil
+}
+
+// Check reports why a spout with this Config could not read: a bad setting or property, brokers that are out of reach or
+// refuse the credentials, a missing topic, or a group whose offsets are forbidden. It does not join the group.
+func Check(ctx context.Context, cfg Config) error {
+	return inspect(ctx, cfg, func(g *groupView) error {
+		_, err := g.commits()
+		return err
+	})
+}
