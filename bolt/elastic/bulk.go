@@ -1,0 +1,110 @@
+package elastic
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+)
+
+// maxSpare is the largest buffer that is kept for another request.
+const maxSpare = 2 * batchBytes
+
+// bulk is the memory of a bulk request and its reply, which is used again and again.
+type bulk struct {
+	lines      []byte
+	compressed bytes.Buffer
+	compressor *gzip.Writer
+	reply      bytes.Buffer
+	items      []item
+}
+
+// item is the server's result for one document.
+type item struct {
+	Index struct {
+		Status int    `json:"status"`
+		Error  *cause `json:"error"`
+	} `json:"index"`
+}
+
+// send makes one request of the documents at some positions. Unless the whole request fails, it calls refused for
+// each position whose document was not stored.
+func (c *Client) send(ctx context.Context, docs []Document, at []int, refused func(i int, why *Error)) error {
+	b := c.spare.Get().(*bulk)
+	r := &request{method: http.MethodPost, path: c.bulkPath, contentType: "application/x-ndjson", gzipped: c.gzip}
+	defer func() {
+		if r.readers.Load() == 0 && max(cap(b.lines), b.reply.Cap()) <= maxSpare {
+			c.spare.Put(b)
+		}
+	}()
+	if r.body = b.encode(docs, at); c.gzip {
+		r.body = b.compress()
+	}
+	if err := c.exchange(ctx, r, &b.reply); err != nil {
+		return err
+	}
+	if err := b.decode(len(at)); err != nil {
+		return fmt.Errorf("the reply to a bulk request is unreadable, so nothing counts as stored: %w", err)
+	}
+	for n, i := range at { // by position, since ids may repeat
+		if result := b.items[n].Index; result.Status/100 != 2 || result.Error != nil {
+			refused(i, result.Error.toError(result.Status))
+		}
+	}
+	return nil
+}
+
+// probe finds out whether bulk requests get through. No server stores its document, whose index's name is illegal.
+func (c *Client) probe(ctx context.Context) error {
+	docs := []Document{{Index: "_topo-probe", ID: "probe", Source: []byte("{}")}}
+	if err := c.send(ctx, docs, []int{0}, func(int, *Error) {}); err != nil {
+		return fmt.Errorf("no bulk request gets through: %w", err)
+	}
+	return nil
+}
+
+func (b *bulk) encode(docs []Document, at []int) []byte {
+	size := 0
+	for _, i := range at {
+		size += docs[i].size()
+	}
+	b.lines = slices.Grow(b.lines[:0], size)
+	for _, i := range at {
+		b.lines = docs[i].appendTo(b.lines)
+	}
+	return b.lines
+}
+
+// compress has no errors to look at, since its level is valid and it writes to memory.
+func (b *bulk) compress() []byte {
+	if b.compressor == nil {
+		b.compressor, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed)
+	}
+	b.compressed.Reset()
+	b.compressor.Reset(&b.compressed)
+	_, _ = b.compressor.Write(b.lines)
+	_ = b.compressor.Close()
+	return b.compressed.Bytes()
+}
+
+// decode fills in items from the reply, which must have a result for each of n documents.
+func (b *bulk) decode(n int) error {
+	b.items = slices.Grow(b.items[:0], n)[:n]
+	clear(b.items)
+	reply := struct {
+		Items []item `json:"items"`
+	}{b.items[:0]}
+	if err := json.Unmarshal(b.reply.Bytes(), &reply); err != nil {
+		return err
+	}
+	if b.items = reply.Items; len(b.items) != n {
+		return fmt.Errorf("it has %d results for %d documents", len(b.items), n)
+	}
+	if i := slices.IndexFunc(b.items, func(it item) bool { return it.Index.Status == 0 }); i >= 0 {
+		return fmt.Errorf("result %d has no status", i+1)
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package hbase
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/topo/topo/bolt/hbase/internal/remote"
+)
+
+// ErrNoTable is in the error for a table that does not exist. Test for it with
+// [errors.Is].
+var ErrNoTable = remote.ErrNoTable
+
+// A Client writes and reads rows. It is safe for concurrent use, and recovers
+// from any outage by itself: there is never a need to open another.
+type Client struct {
+	cluster *remote.Cluster
+	create  *TableSpec
+	log     *slog.Logger
+
+	clock atomic.Int64 // the latest time of a write, in milliseconds
+	scans atomic.Int64 // how many are under way
+}
+
+// Open returns a Client that connects when it is first used, so it fails only
+// if cfg is invalid. A nil log discards the client's messages.
+func Open(cfg Config, log *slog.Logger) (*Client, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	quorum, _ := parseQuorum(cfg.ZooKeeper) // valid, as just checked
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	cluster := remote.New(quorum, cfg.znode(), cmp.Or(cfg.Timeout, defaultTimeout), log)
+	return &Client{cluster: cluster, create: cfg.Create, log: log}, nil
+}
+
+// Close ends the connections, and fails the calls in flight. It returns nil.
+func (c *Client) Close() error {
+	c.cluster.Close()
+	return nil
+}
+
+// Tables returns the sorted names of the tables in all namespaces but HBase's
+// own, each as "name" or "namespace:name".
+func (c *Client) Tables(ctx context.Context) (names []string, err error) {
+	err = c.cluster.Retry(ctx, func() error {
+		names, err = c.cluster.Tables(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing HBase's tables: %w", err)
+	}
+	return names, nil
+}
+
+// Check validates cfg and makes one call each to ZooKeeper, the master and the
+// server of HBase's catalog. It changes nothing, and does not wait for a
+// cluster that is starting.
+func Check(ctx context.Context, cfg Config) error {
+	c, err := Open(cfg, nil)
+	if err != nil {
+		return err
+	}
+	defer c.cluster.Close()
+	if _, err := c.cluster.Tables(ctx); err != nil {
+		return err
+	}
+	return c.cluster.PingMeta(ctx)
+}

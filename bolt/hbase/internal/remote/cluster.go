@@ -1,0 +1,159 @@
+// Package remote talks to an HBase cluster: it finds servers and regions,
+// keeps connections, and makes single calls.
+//
+// It uses gohbase's connections and protocol types but not its top-level
+// client. That client retries on goroutines of its own, with a back-off that
+// has no ceiling, and tells its caller only that the deadline has passed. It
+// hangs for good after repeated connection drops, ServerNotRunningYetException
+// or a silent server, and its goroutines outlive Close.
+//
+// Here nothing retries in the background. Every call ends in bounded time with
+// its real cause, and a failure drops whatever cached fact led to it: the
+// connection, the table's layout, the server's address. So the next try starts
+// from the present state, and [Cluster.Retry] is the only retry loop.
+package remote
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/tsuna/gohbase/region"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/topo/topo/internal/wait"
+)
+
+var errClosed = errors.New("the HBase client is closed")
+
+// A Cluster is a handle on one HBase cluster, safe for concurrent use.
+type Cluster struct {
+	quorum  []string // ZooKeeper's servers, each host:port
+	znode   string
+	timeout time.Duration
+	log     *slog.Logger
+
+	// life ends at Close. Look-ups and connections are shared among callers,
+	// so they run under it and not under any one caller's context.
+	life context.Context
+	end  context.CancelCauseFunc
+
+	addrs   memo[string] // by the name of the znode that gives the address
+	conns   memo[conn]   // by service and address
+	layouts memo[Layout] // by table
+}
+
+// New returns a Cluster that connects when it is first used. The timeout
+// bounds each wait for a server, and the time for which Retry tries.
+func New(quorum []string, znode string, timeout time.Duration, log *slog.Logger) *Cluster {
+	c := &Cluster{quorum: quorum, znode: znode, timeout: timeout, log: log}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Close ends all connections, and with them the calls in flight.
+func (c *Cluster) Close() { c.end(errClosed) }
+
+// Retry calls try until its error is not [Passing] or the timeout is over, and
+// returns the last error.
+func (c *Cluster) Retry(ctx context.Context, try func() error) error {
+	pause := backoff.ExponentialBackOff{
+		InitialInterval:     20 * time.Millisecond,
+		MaxInterval:         500 * time.Millisecond,
+		Multiplier:          2,
+		RandomizationFactor: 0.3,
+	}
+	for start := time.Now(); ; {
+		err := try()
+		if !Passing(err) || time.Since(start) >= c.timeout {
+			return err
+		}
+		c.log.Debug("trying HBase again", "error", err)
+		if !wait.Sleep(ctx, pause.NextBackOff()) {
+			return ctx.Err()
+		}
+	}
+}
+
+// send makes one call to the server at addr.
+func (c *Cluster) send(ctx context.Context, service region.ClientType, addr string, r *request) error {
+	key := string(service) + " " + addr
+	for {
+		conn, err := c.conns.get(ctx, key, func() (*conn, error) {
+			return dial(c.life, addr, service, c.timeout, c.log)
+		})
+		if err != nil {
+			return c.unlessClosed(err)
+		}
+		// Servers close idle connections, which is no failure of this call.
+		if conn.life.Err() != nil && conn.answered.Load() {
+			c.conns.forget(key, conn)
+			continue
+		}
+		err = conn.call(ctx, r)
+		if conn.life.Err() != nil {
+			c.conns.forget(key, conn)
+		}
+		return c.unlessClosed(err)
+	}
+}
+
+// unlessClosed keeps a failure that Close caused from passing for an outage.
+func (c *Cluster) unlessClosed(err error) error {
+	if err != nil && c.life.Err() != nil {
+		return errClosed
+	}
+	return err
+}
+
+// withServer calls do with the address that the named znode gives, and forgets
+// that address if the server seems to have gone.
+func (c *Cluster) withServer(ctx context.Context, name string, do func(addr string) error) error {
+	addr, err := c.addrs.get(ctx, name, func() (*string, error) {
+		addr, err := c.locate(c.life, name)
+		return &addr, err
+	})
+	if err != nil {
+		return c.unlessClosed(err)
+	}
+	if err = do(*addr); Passing(err) {
+		c.addrs.forget(name, addr)
+	}
+	return err
+}
+
+// A memo caches values that are slow to fetch. Its zero value is ready.
+type memo[V any] struct {
+	values  sync.Map // string to *V
+	flights singleflight.Group
+}
+
+// get returns the value for key. Callers that miss together share one fetch,
+// which goes on if they leave. Errors are not kept.
+func (m *memo[V]) get(ctx context.Context, key string, fetch func() (*V, error)) (*V, error) {
+	if v, ok := m.values.Load(key); ok {
+		return v.(*V), nil
+	}
+	flight := m.flights.DoChan(key, func() (any, error) {
+		if v, ok := m.values.Load(key); ok {
+			return v, nil
+		}
+		v, err := fetch()
+		if err == nil {
+			m.values.Store(key, v)
+		}
+		return v, err
+	})
+	select {
+	case r := <-flight:
+		return r.Val.(*V), r.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// forget drops v, unless a newer value has already replaced it.
+func (m *memo[V]) forget(key string, v *V) { m.values.CompareAndDelete(key, v) }

@@ -1,0 +1,90 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ErrNoTable is in the error for a table that does not exist.
+var ErrNoTable = errors.New("no such table")
+
+// An Exception is a server's answer that a call, or one row of it, failed.
+type Exception struct {
+	Class   string // without its Java package
+	Message string // the first line, without the stack
+}
+
+func (e *Exception) Error() string {
+	if e.Message == "" {
+		return e.Class
+	}
+	return e.Class + ": " + e.Message
+}
+
+// maxMessage bounds a message, which may quote a whole row key.
+const maxMessage = 400
+
+// newException reads a Java class name and the text of a stack trace.
+func newException(class, trace string) *Exception {
+	line, _, _ := strings.Cut(trace, "\n")
+	for class != "" && strings.HasPrefix(line, class) { // some exceptions wrap themselves
+		line = strings.TrimLeft(line[len(class):], ": ")
+	}
+	if len(line) > maxMessage { // the reason may be at either end
+		line = line[:maxMessage/2] + "…" + line[len(line)-maxMessage/2:]
+	}
+	return &Exception{
+		Class:   strings.Clone(class[strings.LastIndexByte(class, '.')+1:]),
+		Message: strings.Clone(strings.ToValidUTF8(line, "")),
+	}
+}
+
+// exceptionIn recovers an exception from gohbase's error, which keeps it only
+// as text. It returns nil if err is of another kind.
+func exceptionIn(err error) *Exception {
+	_, rest, ok := strings.Cut(err.Error(), "HBase Java exception ")
+	if !ok {
+		return nil
+	}
+	class, trace, _ := strings.Cut(rest, ":\n")
+	return newException(class, trace)
+}
+
+// Threw reports whether err holds an exception of one of the classes.
+func Threw(err error, classes ...string) bool {
+	e, ok := errors.AsType[*Exception](err)
+	return ok && slices.Contains(classes, e.Class)
+}
+
+// passingError marks a failure that is not a server's exception as passing.
+type passingError struct{ error }
+
+func (e passingError) Unwrap() error { return e.error }
+
+// Passingf is [fmt.Errorf] for an error that is [Passing].
+func Passingf(format string, args ...any) error {
+	return passingError{fmt.Errorf(format, args...)}
+}
+
+// busy reports whether the right server is asking for the call again later.
+func busy(err error) bool {
+	return Threw(err, "CallDroppedException", "CallQueueTooBigException", "RegionTooBusyException",
+		"RetryImmediatelyException", "RpcThrottlingException")
+}
+
+// Passing reports whether err is part of a healthy cluster's life, such as a
+// region that moves or a server that restarts, so that another try soon is
+// likely to succeed.
+func Passing(err error) bool {
+	if err == nil {
+		return false
+	}
+	_, marked := errors.AsType[passingError](err)
+	return marked || busy(err) || Threw(err,
+		"NotServingRegionException", "RegionMovedException", "RegionOpeningException",
+		"ServerNotRunningYetException", "RegionServerStoppedException", "RegionServerAbortedException",
+		"PleaseHoldException", "MasterNotRunningException", "MasterStoppedException",
+		"UnknownScannerException", "ScannerResetException")
+}

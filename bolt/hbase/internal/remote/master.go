@@ -1,0 +1,110 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tsuna/gohbase/pb"
+	"github.com/tsuna/gohbase/region"
+	"google.golang.org/protobuf/proto"
+)
+
+// DefaultNamespace holds the tables whose names have no colon.
+const DefaultNamespace = "default"
+
+// TableName splits "name" or "namespace:name".
+func TableName(table string) *pb.TableName {
+	namespace, name, ok := strings.Cut(table, ":")
+	if !ok {
+		namespace, name = DefaultNamespace, table
+	}
+	return &pb.TableName{Namespace: []byte(namespace), Qualifier: []byte(name)}
+}
+
+// Master makes one call to the active master. After an error, reply must not
+// be used again.
+func (c *Cluster) Master(ctx context.Context, method string, param, reply proto.Message) error {
+	return c.withServer(ctx, masterNode, func(addr string) error {
+		return c.send(ctx, region.MasterClient, addr, newRequest(method, param, reply))
+	})
+}
+
+// Tables returns the sorted names of the users' tables in all namespaces.
+func (c *Cluster) Tables(ctx context.Context) ([]string, error) {
+	reply := new(pb.GetTableNamesResponse)
+	if err := c.Master(ctx, "GetTableNames", &pb.GetTableNamesRequest{}, reply); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, t := range reply.GetTableNames() {
+		name := string(t.GetNamespace()) + ":" + string(t.GetQualifier())
+		names = append(names, strings.TrimPrefix(name, DefaultNamespace+":"))
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+// CreateTable creates a table, and its namespace if need be. It returns once
+// Tables lists it, which is before its regions are open. It is no error if
+// someone else gets there first.
+func (c *Cluster) CreateTable(ctx context.Context, table string, families []*pb.ColumnFamilySchema,
+	splitKeys [][]byte,
+) error {
+	name := TableName(table)
+	param := &pb.CreateTableRequest{
+		TableSchema: &pb.TableSchema{TableName: name, ColumnFamilies: families},
+		SplitKeys:   splitKeys,
+	}
+	reply := new(pb.CreateTableResponse)
+	err := c.Master(ctx, "CreateTable", param, reply)
+	if Threw(err, "NamespaceNotFoundException") {
+		return c.createNamespace(ctx, name.GetNamespace())
+	}
+	if err == nil {
+		err = c.Retry(ctx, func() error { return c.created(ctx, table, reply.GetProcId()) })
+	}
+	if Threw(err, "TableExistsException") {
+		return nil
+	}
+	return err
+}
+
+// createNamespace starts the creation of a namespace. Its error is passing if
+// that went well, so that the caller tries the table again.
+func (c *Cluster) createNamespace(ctx context.Context, name []byte) error {
+	param := &pb.CreateNamespaceRequest{NamespaceDescriptor: &pb.NamespaceDescriptor{Name: name}}
+	err := c.Master(ctx, "CreateNamespace", param, new(pb.CreateNamespaceResponse))
+	if err != nil && !Threw(err, "NamespaceExistException") {
+		return fmt.Errorf("creating namespace %s: %w", name, err)
+	}
+	return Passingf("namespace %s is still being created", name)
+}
+
+// created returns nil if the table is listed, and else why it is not.
+func (c *Cluster) created(ctx context.Context, table string, procedure uint64) error {
+	if tables, err := c.Tables(ctx); err != nil || slices.Contains(tables, table) {
+		return err
+	}
+	if err := c.Procedure(ctx, procedure); err != nil {
+		return err
+	}
+	return Passingf("the master does not list the table yet")
+}
+
+// Procedure returns the outcome of a job on the master, which is passing while
+// the job runs.
+func (c *Cluster) Procedure(ctx context.Context, id uint64) error {
+	reply := new(pb.GetProcedureResultResponse)
+	if err := c.Master(ctx, "getProcedureResult", &pb.GetProcedureResultRequest{ProcId: &id}, reply); err != nil {
+		return err
+	}
+	if e := reply.GetException().GetGenericException(); e != nil {
+		return newException(e.GetClassName(), e.GetMessage())
+	}
+	if reply.GetState() == pb.GetProcedureResultResponse_RUNNING {
+		return Passingf("the master's procedure %d is still running", id)
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/tsuna/gohbase/pb"
+	"google.golang.org/protobuf/proto"
+)
+
+// Children of HBase's znode.
+const (
+	masterNode = "master"
+	metaNode   = "meta-region-server"
+	lockNode   = "topo-create-lock"
+)
+
+// sessionTimeout is how long a dead process keeps the lock.
+const sessionTimeout = 10 * time.Second
+
+// pbMagic precedes the protobuf messages that HBase stores.
+var pbMagic = []byte("PBUF")
+
+// locate returns the address of the server that the named znode announces.
+func (c *Cluster) locate(ctx context.Context, name string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*c.timeout)
+	defer cancel()
+	session, err := c.openSession(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer session.Close()
+
+	node := path.Join(c.znode, name)
+	data, _, err := session.Get(node)
+	if errors.Is(err, zk.ErrNoNode) {
+		return "", Passingf("HBase is not running: ZooKeeper at %s has no %s", session.Server(), node)
+	} else if err != nil {
+		return "", Passingf("reading %s from ZooKeeper at %s: %w", node, session.Server(), err)
+	}
+	addr, ok := serverIn(data)
+	if !ok {
+		return "", fmt.Errorf("%s in ZooKeeper at %s does not name an HBase server", node, session.Server())
+	}
+	return addr, nil
+}
+
+// serverIn decodes a znode: 0xFF, the writer's id with its length, the magic,
+// and a message that starts with the server's name.
+func serverIn(data []byte) (addr string, ok bool) {
+	if len(data) < 5 || data[0] != 0xFF {
+		return "", false
+	}
+	start := 5 + int64(binary.BigEndian.Uint32(data[1:]))
+	message, ok := bytes.CutPrefix(data[min(start, int64(len(data))):], pbMagic)
+	var m pb.Master
+	if !ok || proto.Unmarshal(message, &m) != nil {
+		return "", false
+	}
+	return net.JoinHostPort(m.GetMaster().GetHostName(), strconv.Itoa(int(m.GetMaster().GetPort()))), true
+}
+
+// WithLock calls do while holding a lock that all users of this cluster share.
+// The lock is an ephemeral znode, so it ends with a process that dies.
+func (c *Cluster) WithLock(ctx context.Context, do func() error) error {
+	session, err := c.openSession(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close() // releases the lock
+
+	node := path.Join(c.znode, lockNode)
+	err = c.Retry(ctx, func() error {
+		_, err := session.Create(node, nil, zk.FlagEphemeral, zk.WorldACL(zk.PermAll))
+		if errors.Is(err, zk.ErrNodeExists) {
+			return Passingf("other tables are being created")
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("taking the lock %s in ZooKeeper: %w", node, err)
+	}
+	return do()
+}
+
+// openSession returns a session with the first server that answers, within the
+// timeout. It never reconnects, and its calls fail once ctx ends.
+func (c *Cluster) openSession(ctx context.Context) (*session, error) {
+	var reasons []string
+	for _, i := range rand.Perm(len(c.quorum)) {
+		s, found, err := c.connect(ctx, c.quorum[i])
+		if err != nil {
+			reasons = append(reasons, err.Error())
+			continue
+		}
+		if !found {
+			s.Close()
+			return nil, fmt.Errorf("ZooKeeper at %s has no znode %s: start HBase, "+
+				"or set the znode to its zookeeper.znode.parent", c.quorum[i], c.znode)
+		}
+		return s, nil
+	}
+	err := fmt.Errorf("ZooKeeper at %s is unreachable: %s", strings.Join(c.quorum, ","), strings.Join(reasons, "; "))
+	if ctx.Err() != nil {
+		err = fmt.Errorf("%w: %w", err, ctx.Err())
+	}
+	return nil, err
+}
+
+// connect opens a session with one server and looks for HBase's znode. It dials
+// for the library, which would hide the reason of a failure and try for ever.
+func (c *Cluster) connect(ctx context.Context, server string) (s *session, found bool, err error) {
+	share := c.timeout / time.Duration(len(c.quorum))
+	attempt, cancel := context.WithTimeout(ctx, share)
+	defer cancel()
+	socket, err := new(net.Dialer).DialContext(attempt, "tcp", server)
+	if err != nil {
+		return nil, false, err
+	}
+	hangUp := func() { _ = socket.Close() }
+	defer context.AfterFunc(attempt, hangUp)()
+
+	unused := socket
+	conn, events, err := zk.Connect([]string{socket.RemoteAddr().String()}, sessionTimeout,
+		zk.WithLogger(zkLogger{c.log}), zk.WithLogInfo(false),
+		zk.WithDialer(func(string, string, time.Duration) (net.Conn, error) {
+			if unused == nil {
+				return nil, net.ErrClosed
+			}
+			unused = nil
+			return socket, nil
+		}))
+	if err != nil {
+		hangUp()
+		return nil, false, err
+	}
+	s = &session{conn, context.AfterFunc(ctx, hangUp)}
+	if err = awaitSession(events); err == nil {
+		found, _, err = s.Exists(c.znode)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s hung up, or is not a ZooKeeper", server)
+		if attempt.Err() != nil {
+			err = fmt.Errorf("no answer from %s in %v", server, share)
+		}
+		s.Close()
+		return nil, false, err
+	}
+	return s, found, nil
+}
+
+// awaitSession waits for the handshake's result. A call made after a failed one
+// would wait a second for the library's next try.
+func awaitSession(events <-chan zk.Event) error {
+	for event := range events {
+		if event.State == zk.StateHasSession {
+			return nil
+		}
+		if event.State == zk.StateDisconnected {
+			break
+		}
+	}
+	return zk.ErrConnectionClosed
+}
+
+type session struct {
+	*zk.Conn
+	unwatch func() bool // stops watching the context
+}
+
+func (s *session) Close() {
+	s.Conn.Close()
+	s.unwatch()
+}
+
+// zkLogger passes the library's lines on at debug level: whatever matters in
+// them also comes back as an error.
+type zkLogger struct{ log *slog.Logger }
+
+func (l zkLogger) Printf(format string, args ...any) {
+	l.log.Debug("ZooKeeper client", "said", fmt.Sprintf(format, args...))
+}

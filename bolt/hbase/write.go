@@ -1,0 +1,253 @@
+package hbase
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/bolt/hbase/internal/remote"
+	"github.com/topo/topo/topology"
+)
+
+// A call ends with the row that takes it to either limit. Servers log a warning
+// for each call of more than 5,000 rows.
+const (
+	callRows  = 5000
+	callBytes = 4 << 20
+)
+
+var putsPool = sync.Pool{New: func() any { return new(remote.Puts) }}
+
+// Write stores rows, of any tables, with one call to each region and the
+// regions of a table in parallel. It makes Client a [bolt.Writer].
+//
+// It returns nil if HBase has confirmed every row, and else [bolt.ItemErrors].
+// A row that can never be stored has a [topology.Permanent] error. Any other
+// failure is [topology.Unavailable]: the row may or may not be stored, and can
+// be written again.
+//
+// Rows with one key are applied in order. If one is unavailable, so are the
+// later ones, so that writing the failed rows again leaves the last on top.
+func (c *Client) Write(ctx context.Context, rows []Row) error {
+	w := write{client: c, rows: rows, errs: make(bolt.ItemErrors, len(rows))}
+	for table, positions := range w.validByTable() {
+		w.toTable(ctx, table, positions)
+	}
+	if !slices.ContainsFunc(w.errs, func(err error) bool { return err != nil }) {
+		return nil
+	}
+	return w.errs
+}
+
+// A write is the state of one call of Write. Its methods take ascending
+// positions in rows, and leave each row's latest outcome at its place in errs.
+// Goroutines work on different regions, and so on different positions.
+type write struct {
+	client *Client
+	rows   []Row
+	errs   bolt.ItemErrors
+}
+
+// validByTable fails the rows that HBase could never store and groups the rest.
+func (w *write) validByTable() map[string][]int {
+	tables := map[string][]int{}
+	for start, end := 0, 0; start < len(w.rows); start = end {
+		name := w.rows[start].Table
+		for end < len(w.rows) && w.rows[end].Table == name {
+			end++
+		}
+		illegal := checkTableName(name)
+		valid := slices.Grow(tables[canonical(name)], end-start)
+		for i := start; i < end; i++ {
+			if illegal != nil {
+				w.errs[i] = topology.Permanent(illegal)
+			} else if err := w.rows[i].check(); err != nil {
+				w.errs[i] = topology.Permanent(err)
+			} else {
+				valid = append(valid, i)
+			}
+		}
+		if len(valid) > 0 {
+			tables[canonical(name)] = valid
+		}
+	}
+	return tables
+}
+
+// toTable writes rows to one table, follows regions that move or split, and
+// leaves each failure in its final form.
+func (w *write) toTable(ctx context.Context, table string, all []int) {
+	todo := all
+	_ = w.client.cluster.Retry(ctx, func() error { // the rows keep their own errors
+		w.toRegions(ctx, table, todo)
+		if todo = w.failed(todo, remote.Passing); len(todo) > 0 {
+			return w.errs[todo[0]]
+		}
+		return nil
+	})
+	w.keepOrder(all)
+	for _, i := range all {
+		if err := w.errs[i]; err != nil && !topology.IsPermanent(err) {
+			w.errs[i] = topology.Unavailable(err)
+		}
+	}
+}
+
+// toRegions makes one try at each row.
+func (w *write) toRegions(ctx context.Context, table string, positions []int) {
+	layout, err := w.client.layoutForWrite(ctx, table)
+	if err != nil {
+		w.set(positions, err)
+		return
+	}
+	shares := map[int][]int{}
+	for _, i := range positions {
+		r := layout.Find(w.rows[i].Key)
+		share := shares[r]
+		if share == nil {
+			share = make([]int, 0, 1+len(positions)/len(layout.Regions)*3/2)
+		}
+		shares[r] = append(share, i)
+	}
+	now := w.client.now()
+	var wg sync.WaitGroup
+	for r, share := range shares {
+		wg.Go(func() { w.toRegion(ctx, &layout.Regions[r], share, now) })
+	}
+	wg.Wait()
+	w.keepOrder(positions)
+}
+
+// toRegion sends rows to their region, in as many calls as their size needs.
+func (w *write) toRegion(ctx context.Context, region *remote.Region, positions []int, now int64) {
+	for len(positions) > 0 {
+		n, err := w.call(ctx, region, positions, now)
+		if err != nil && !blamesRow(err) {
+			w.set(positions, err) // further calls would only wait for the same
+			return
+		}
+		w.isolate(ctx, region, positions[:n], now)
+		positions = positions[n:]
+	}
+}
+
+// isolate follows up a call. A server gives one row's exception to all the rows
+// of its call, so those that were blamed are sent again in halves, and a row is
+// condemned only when it has failed alone.
+func (w *write) isolate(ctx context.Context, region *remote.Region, sent []int, now int64) {
+	if len(sent) == 1 {
+		if err := w.errs[sent[0]]; blamesRow(err) {
+			w.errs[sent[0]] = topology.Permanent(err)
+		}
+		return
+	}
+	w.keepOrder(sent)
+	suspects := w.failed(sent, blamesRow)
+	w.toRegion(ctx, region, suspects[:len(suspects)/2], now)
+	w.toRegion(ctx, region, suspects[len(suspects)/2:], now)
+}
+
+// call sends the first n rows, as many as fit in one call. Its error is that of
+// the call as a whole.
+func (w *write) call(ctx context.Context, region *remote.Region, positions []int, now int64) (n int, err error) {
+	puts := putsPool.Get().(*remote.Puts)
+	defer putsPool.Put(puts)
+	puts.Reset()
+	for ; n < min(len(positions), callRows) && puts.Size() < callBytes; n++ {
+		row := &w.rows[positions[n]]
+		stamp := max(now, millis(row.Time))
+		for i := range row.Cells {
+			cell := &row.Cells[i]
+			puts.AddCell(row.Key, cell.Family, cell.Qualifier, cell.Value, stamp)
+		}
+		puts.EndRow()
+	}
+	sent := positions[:n]
+	w.set(sent, nil)
+	err = w.client.cluster.Put(ctx, region, puts, func(at int, err error) {
+		w.errs[sent[at]] = explain(err, &w.rows[sent[at]])
+	})
+	if err != nil {
+		err = explain(err, &w.rows[sent[0]])
+		w.set(sent, err)
+	}
+	return n, err
+}
+
+// keepOrder passes the error of a row that will be sent again to the stored
+// rows that follow it under the same key, so that they are sent again after it.
+func (w *write) keepOrder(positions []int) {
+	var waiting map[string]error
+	for _, i := range positions {
+		switch err := w.errs[i]; {
+		case err == nil && waiting != nil:
+			w.errs[i] = waiting[string(w.rows[i].Key)]
+		case err != nil && !topology.IsPermanent(err):
+			if waiting == nil {
+				waiting = map[string]error{}
+			}
+			waiting[string(w.rows[i].Key)] = err
+		}
+	}
+}
+
+func (w *write) set(positions []int, err error) {
+	for _, i := range positions {
+		w.errs[i] = err
+	}
+}
+
+// failed returns the positions whose error is of the given kind.
+func (w *write) failed(positions []int, kind func(error) bool) (matches []int) {
+	for _, i := range positions {
+		if err := w.errs[i]; err != nil && kind(err) {
+			matches = append(matches, i)
+		}
+	}
+	return matches
+}
+
+// now returns the time of a write. It never goes back, even if the host's clock
+// does, since HBase would hide a new value behind an old one with a later stamp.
+func (c *Client) now() int64 {
+	for {
+		last := c.clock.Load()
+		now := max(last, millis(time.Now()))
+		if c.clock.CompareAndSwap(last, now) {
+			return now
+		}
+	}
+}
+
+// blamesRow reports whether err is an exception about the content of a row. The
+// list is closed: an unknown failure must make rows wait, not make dead letters.
+func blamesRow(err error) bool {
+	e, ok := errors.AsType[*remote.Exception](err)
+	if !ok {
+		return false
+	}
+	switch e.Class {
+	case "FailedSanityCheckException", "ConstraintException", "RequestTooBigException":
+		return true
+	case "DoNotRetryIOException": // also says that a table is read-only
+		return strings.Contains(e.Message, "exceeds limit")
+	}
+	return false
+}
+
+// explain puts a failure to write row in the user's terms.
+func explain(err error, row *Row) error {
+	if e, ok := errors.AsType[*remote.Exception](err); ok && e.Class == "NoSuchColumnFamilyException" {
+		for _, cell := range row.Cells {
+			if strings.Contains(e.Message, "family "+cell.Family+" does not exist") {
+				return fmt.Errorf("family %s is missing from table %s: add it in HBase's shell", cell.Family, row.Table)
+			}
+		}
+	}
+	return fmt.Errorf("writing to table %s: %w", row.Table, err)
+}
