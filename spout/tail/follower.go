@@ -1,0 +1,360 @@
+package tail
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// lineWait is the least that a file must be quiet before a last line with no newline counts as whole.
+	lineWait = 5 * time.Second
+	// linger is how long a file that has been read stays open after its last write, and so is followed wherever it goes.
+	linger = 30 * time.Second
+	// maxHeld is how many files are held open. Others are opened for a moment at a time.
+	maxHeld = 512
+
+	// Looks are this far apart at least, since each that finds new bytes rewrites the positions of all files.
+	lookGap, lookGapPerFile = 100 * time.Millisecond, 500 * time.Microsecond
+	// saveEvery is how far the saved positions may be behind the acks.
+	saveEvery = time.Second
+)
+
+// host is what the follower needs of its task.
+type host interface {
+	SetProblem(subject string, err error)
+	SetGauge(name string, value float64)
+	Add(counter string, n uint64)
+	Logger() *slog.Logger
+	HostID() string
+}
+
+// The counters of a task.
+const lostBytes, cutRecords = "lost_bytes", "cut_records"
+
+// A follower keeps track of the files and reads them. It belongs to one goroutine, which alternates between two things:
+//
+//   - A look finds new files, new bytes and rotations, and notes the new bytes durably as stretches.
+//   - A turn reads one chunk of one file's stretches. Files take turns, so that a busy one starves no other.
+//
+// A turn decides nothing by the clock or by the state of the disk. That is why a replay gives the same records.
+type follower struct {
+	cfg      Config
+	dialect  dialect
+	patterns patterns
+	store    *store
+	host     host
+	now      func() time.Time
+
+	files []*file
+	queue []*file // those that wait for a turn
+	last  []batch // what was left in the splitters of files that are gone
+	held  int
+	chunk []byte
+
+	resumed  bool // checkpoints say where the files are read from
+	firstRun bool // there were no saved positions, and there has been no scan
+	flume    []flumePosition
+	suspects map[inode]suspect
+	empty    map[string]bool // the paths of matched files that have nothing to be known by yet
+	folders  map[string]bool // where changes matter
+
+	looked, scanned, saved time.Time
+	scanGap                time.Duration // the least time between scans, which grows with their cost
+	mustScan               bool
+	dirty                  bool // the saved positions are behind
+	mustSave               bool // and lack a stretch, so nothing may be read
+
+	found, shown problems // by the last scan; to the host
+	saveErr      error
+	losses       problems
+	cut          int64 // records
+}
+
+// A batch is the records of one turn.
+type batch struct {
+	lines []Record
+	marks []mark
+	// partition takes the place of marks in a topology with state.
+	partition *partition
+}
+
+func (b *batch) receipt(i int) Receipt {
+	if b.partition != nil {
+		return Receipt{partition: b.partition, end: b.lines[i].End}
+	}
+	return Receipt{mark: &b.marks[i]}
+}
+
+func newFollower(cfg Config, dir string, host host, now func() time.Time) (r *follower, err error) {
+	r = &follower{
+		cfg: cfg.withDefaults(), host: host, now: now,
+		chunk: make([]byte, chunkBytes), mustScan: true, losses: problems{},
+	}
+	host.Add(lostBytes, 0) // Prometheus sees no increase in a series that starts above zero
+	host.Add(cutRecords, 0)
+	if r.dialect, err = cfg.dialect(); err != nil {
+		return nil, err
+	}
+	if r.patterns, err = newPatterns(cfg); err != nil {
+		return nil, err
+	}
+	if r.store, err = openStore(dir); err != nil {
+		return nil, err
+	}
+	positions, saved, err := r.store.load()
+	if r.firstRun = !saved; err == nil && r.firstRun && cfg.FlumePositionsFile != "" {
+		r.flume, err = readFlumePositions(cfg.FlumePositionsFile)
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.store.close())
+	}
+	for _, p := range positions {
+		f := &file{position: *p, changed: now(), dead: p.Buried}
+		selecting := r.patterns.selecting(f.Name)
+		if f.ignored = selecting == ""; !f.ignored && !slices.Contains(cfg.Paths, f.Pattern) {
+			f.Pattern = selecting
+		}
+		r.files = append(r.files, f)
+	}
+	return r, nil
+}
+
+// nextLook returns when to look again. News brings that forward, and so does a file that is not at rest.
+func (r *follower) nextLook(news bool) time.Time {
+	soon := r.looked.Add(lookGap + time.Duration(len(r.files))*lookGapPerFile)
+	if news || r.mustScan || r.dirty || slices.ContainsFunc(r.files, (*file).restless) {
+		return soon
+	}
+	return later(soon, r.scanned.Add(max(r.cfg.Poll, r.scanGap)))
+}
+
+func (f *file) restless() bool {
+	return f.handle != nil || f.unacked() || f.readable() && f.err == nil && !f.finished()
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// look brings the follower up to date with the disk. It goes by the news, and now and then by a scan of everything.
+func (r *follower) look(news news) {
+	r.mustScan = r.mustScan || news.moved || !r.cfg.StopAtEnd && r.now().Sub(r.scanned) >= r.cfg.Poll
+	for path := range news.written {
+		r.mustScan = r.mustScan || r.empty[path]
+	}
+	if !r.scanned.IsZero() {
+		for _, f := range r.files {
+			if f.readable() && (f.restless() || news.written[f.Path]) {
+				r.refresh(f)
+			}
+		}
+	}
+	if r.mustScan && r.now().Sub(r.scanned) >= r.scanGap {
+		r.scan()
+	}
+
+	for _, f := range r.files {
+		r.dirty = f.settle() || r.dirty
+		if f.readable() {
+			r.extend(f)
+			r.rest(f)
+		}
+		if f.readable() && f.unread() && !f.queued && (f.err == nil || !r.cfg.StopAtEnd) {
+			f.queued, r.queue = true, append(r.queue, f)
+		}
+	}
+	r.files = slices.DeleteFunc(r.files, r.forget)
+	if r.mustSave || r.dirty && r.now().Sub(r.saved) >= saveEvery {
+		r.save()
+	}
+	r.report()
+	r.looked = r.now() // the gap runs from the end, or a slow look would leave no time to read
+}
+
+// extend notes a stretch for f's new bytes, or one that ends its last record.
+func (r *follower) extend(f *file) {
+	closed := r.cfg.StopAtEnd || f.copied
+	switch {
+	case f.sealed || f.finished() || f.err != nil:
+		f.sealed = r.cfg.StopAtEnd
+		return
+	case r.cfg.StopAtEnd:
+		f.sealed = true
+	case f.unread(): // a backlog gets no new stretch until it has been read, which keeps the list short
+		return
+	case f.left() == 0 && !closed: // the timer counts only here, at the file's end, and never behind a slow sink
+		wait := r.cfg.Wait
+		if f.splitter.inLine() {
+			wait = max(wait, lineWait)
+		}
+		if closed = r.now().Sub(f.changed) >= wait; !closed {
+			return
+		}
+	}
+	f.note(r.now(), closed)
+	r.dirty, r.mustSave = true, true
+}
+
+// rest closes a file that has been read and has gone quiet, and one that has been deleted for too long.
+func (r *follower) rest(f *file) {
+	switch quiet := r.now().Sub(f.changed); {
+	case f.handle == nil:
+	case f.deleted.IsZero():
+		if f.finished() && (!f.live || quiet >= linger) {
+			r.release(f)
+		}
+	case f.finished() && quiet >= lineWait:
+		r.bury(f, "")
+	case r.now().Sub(f.deleted) >= r.cfg.KeepDeleted && !f.finished():
+		r.bury(f, "it was deleted, and was closed to free its space")
+	}
+}
+
+// turn appends to lines what the next file's next chunk completes, which may be nothing. It returns false if no file
+// has anything to read until the next look.
+func (r *follower) turn(lines []Record) (b batch, ok bool) {
+	switch {
+	case r.mustSave:
+		return b, false
+	case len(r.last) > 0:
+		b, r.last = r.last[0], r.last[1:]
+		return b, true
+	case len(r.queue) == 0:
+		return b, false
+	}
+	f := r.queue[0]
+	r.queue, f.queued = r.queue[1:], false
+	if !f.readable() {
+		return batch{lines: lines}, true
+	}
+	err := r.using(f, func(o *opened) (err error) {
+		lines, err = r.read(f, o, lines)
+		return err
+	})
+	if r.judge(f, err); err == nil && f.unread() {
+		f.queued, r.queue = true, append(r.queue, f)
+	}
+	r.countCut(lines)
+	return f.track(lines), true
+}
+
+func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
+	st := f.Stretches[f.next]
+	// A copy can be shorter than a stretch. It lacks what was written between the copying and the truncation.
+	end := min(st.End, f.Content.Size)
+	chunk := r.chunk[:min(max(0, end-f.read()), chunkBytes)]
+	_, readErr := o.ReadAt(chunk, f.read())
+	var head []byte
+	if f.splitter == nil && readErr == nil {
+		head, readErr = o.head()
+	}
+	// To check after reading shows that the bytes came from this file, and not from what has replaced it.
+	if err := f.verify(o); err != nil || readErr != nil {
+		return lines, errors.Join(err, readErr)
+	}
+
+	if f.splitter == nil {
+		f.splitter = r.dialect.of(head).split(f.Offset)
+	}
+	s := f.splitter
+	s.stamp = Record{Origin: f.Origin, Pattern: f.Pattern, Path: st.Path, Time: st.Time}
+	if lines = s.feed(lines, chunk); s.offset >= end {
+		if st.Closed || end < st.End {
+			lines = s.flush(lines)
+			s.offset, s.start = st.End, st.End
+		}
+		f.next++
+	}
+	return lines, nil
+}
+
+func (r *follower) countCut(lines []Record) {
+	for i := range lines {
+		if line := &lines[i]; line.Cut {
+			r.host.Add(cutRecords, 1)
+			if r.cut++; r.cut&(r.cut-1) == 0 { // ever more rarely
+				r.host.Logger().Warn("a record is over the limit and was cut: raise the limit, or check what starts a record",
+					"path", line.Path, "offset", line.Offset, "bytes", line.End-line.Offset, "cut_so_far", r.cut)
+			}
+		}
+	}
+}
+
+// done reports, with StopAtEnd and after a look, that nothing more will be read.
+func (r *follower) done() bool {
+	return r.cfg.StopAtEnd && !r.mustScan && !r.mustSave && len(r.queue)+len(r.last) == 0
+}
+
+func (r *follower) save() {
+	positions := make([]*position, len(r.files))
+	for i, f := range r.files {
+		positions[i] = &f.position
+	}
+	if r.saved, r.saveErr = r.now(), r.store.save(positions); r.saveErr == nil {
+		r.dirty, r.mustSave = false, false
+	}
+}
+
+// report brings the task's problems and gauges up to date.
+func (r *follower) report() {
+	current := problems{}
+	maps.Copy(current, r.found)
+	if r.saveErr != nil {
+		current["positions"] = r.saveErr
+	}
+	var files, unread int64
+	for _, f := range r.files {
+		if f.err != nil {
+			current[f.Name] = fmt.Errorf("%q is not read: %w", f.Name, cause(f.err))
+		} else if !f.deleted.IsZero() && f.left() > 0 && r.now().Sub(f.deleted) >= lineWait {
+			current["deleted "+f.Name] = fmt.Errorf("%q is deleted, but keeps its disk space until the rest of it has "+
+				"been read, for %v at most", f.Name, r.cfg.KeepDeleted)
+		}
+		if f.readable() {
+			files, unread = files+1, unread+f.left()
+		}
+	}
+	for subject := range r.shown {
+		if current[subject] == nil {
+			r.host.SetProblem(subject, nil)
+		}
+	}
+	for subject, err := range current {
+		r.host.SetProblem(subject, err)
+	}
+	r.shown = current
+	r.host.SetGauge("files", float64(files))
+	r.host.SetGauge("unread_bytes", float64(unread))
+}
+
+// close saves the positions and lets another follower take them. With StopAtEnd, it also fails for what was not read.
+func (r *follower) close() error {
+	for _, f := range r.files {
+		r.dirty = f.settle() || r.dirty
+		r.release(f)
+	}
+	if r.dirty {
+		r.save()
+	}
+	failures := problems{"positions": r.saveErr}
+	if r.cfg.StopAtEnd {
+		maps.Copy(failures, r.losses)
+		for subject, err := range r.shown {
+			if subject != "positions" && !errors.Is(err, errNoMatch) && !errors.Is(err, errCompressed) {
+				failures[subject] = err
+			}
+		}
+	}
+	return errors.Join(failures.join(), r.store.close())
+}
+
+// validPath makes a path the same before and after it has been through the position file, which is JSON.
+func validPath(path string) string { return strings.ToValidUTF8(path, "\ufffd") }

@@ -1,0 +1,242 @@
+package tail
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestASecondRunReadsOnlyNewLines(t *testing.T) {
+	r := newRig(t)
+	r.cfg.StopAtEnd = true
+	r.append("a", "\ufeffsame\r\n\r\nsame\r\nlast")
+	first := r.run("same", "same", "last")
+	r.run()
+	r.append("a", "\r\nnew\n")
+	if line := r.run("new")[0]; line.Origin != first[0].Origin || line.Offset != 23 || first[1].Offset != 11 {
+		t.Errorf("%+v after %+v", line, first)
+	}
+}
+
+func TestRecordsAreTheSameAfterACrash(t *testing.T) {
+	r := newRig(t)
+	r.cfg.StartsRecord = Java
+	r.append("a", "one\nfailed\n\tat a\n")
+	r.must(os.Chtimes(r.path("a"), time.Time{}, time.Unix(1e9, 0)))
+	before := r.expect(0, "one")
+	before = append(before, r.expect(defaultWait, "failed\n\tat a")...) // cut by a pause
+	r.append("a", "\tat b\nhal")
+	before = append(before, r.expect(0)...)
+	before = append(before, r.expect(lineWait, "\tat b", "hal")...)
+	r.crash()
+
+	r.append("a", "f\nnew\n")
+	r.rename("a", "a.1")
+	r.cfg.StopAtEnd = true
+	after := r.run("one", "failed\n\tat a", "\tat b", "hal", "f", "new")
+	if diff := cmp.Diff(before, after[:4]); diff != "" || before[0].Time.Unix() != 1e9 {
+		t.Errorf("the first time is %v; the records changed:\n%s", before[0].Time, diff)
+	}
+	if last := after[5]; last.Path != r.path("a.1") || !last.Time.After(before[0].Time) {
+		t.Errorf("the new record is %+v", last)
+	}
+}
+
+func TestThePositionStopsAtTheFirstUnackedRecord(t *testing.T) {
+	r := newRig(t)
+	r.append("a", "1\n2\n3\n4\n")
+	r.take(0)
+	for _, i := range []int{3, 0, 2} {
+		r.marks[i].acked.Store(true)
+	}
+	r.look(saveEvery)
+	r.crash()
+	r.run("2", "3", "4")
+}
+
+func TestOneStuckRecordHoldsNoMemoryForLaterOnes(t *testing.T) {
+	r := newRig(t)
+	r.append("a", strings.Repeat("a line\n", 100_000))
+	r.take(0)
+	r.marks = r.marks[1:]
+	r.ackAll()
+	if r.look(0); len(r.f.files[0].pending) != 1 || r.f.files[0].Offset != 0 {
+		t.Errorf("%d turns are pending from offset %d", len(r.f.files[0].pending), r.f.files[0].Offset)
+	}
+}
+
+func TestALiveFileKeepsItsUnfinishedLineWhateverItsClock(t *testing.T) {
+	for _, skew := range []time.Duration{-24 * time.Hour, 24 * time.Hour} {
+		r := newRig(t)
+		write := func(text string) {
+			r.append("a", text)
+			r.must(os.Chtimes(r.path("a"), time.Time{}, r.now().Add(skew)))
+		}
+		write("one\r")
+		r.expect(0)
+		write("\ntw")
+		r.expect(lineWait, "one")
+		r.expect(lineWait - 1)
+		write("o")
+		r.expect(1)
+		if line := r.expect(lineWait, "two")[0]; line.Time.After(r.now()) {
+			t.Errorf("its time %v lies ahead", line.Time)
+		}
+	}
+}
+
+func TestAStackTraceIsNotCutBehindASlowSink(t *testing.T) {
+	r := newRig(t)
+	r.cfg.StartsRecord = Java
+	trace := "failed" + strings.Repeat("\n\tat a.B.c(B.java:1)", chunkBytes/10)
+	r.append("a", trace[:len(trace)-9])
+	r.look(0)
+	lines := r.turns(1)
+	r.look(time.Hour) // and no turn
+	r.append("a", trace[len(trace)-9:]+"\nnext\n")
+	r.look(time.Hour)
+	r.wantTexts(append(lines, r.take(0)...), trace)
+	r.expect(defaultWait, "next")
+}
+
+func TestABusyFileStarvesNoOther(t *testing.T) {
+	r := newRig(t)
+	r.append("a", strings.Repeat(strings.Repeat("x", 1023)+"\n", 2048))
+	r.look(0)
+	r.turns(1)
+	r.append("b", "quiet\n")
+	if r.look(0); !slices.Contains(texts(r.turns(2)), "quiet") {
+		t.Error("the quiet file had no turn")
+	}
+}
+
+func TestMoreFilesThanAreHeldOpen(t *testing.T) {
+	r := newRig(t)
+	for i := range maxHeld + 20 {
+		r.append(fmt.Sprint(i), "1\n")
+	}
+	if r.look(0); r.f.held != maxHeld {
+		t.Errorf("%d files are held", r.f.held)
+	}
+	if n := len(r.take(0)); n != maxHeld+20 || r.f.held != 0 {
+		t.Errorf("%d lines were read, and %d files are still held", n, r.f.held)
+	}
+}
+
+func TestFilesAtRestCostOnlyAScanNowAndThen(t *testing.T) {
+	r := newRig(t)
+	r.append("a", "1\n")
+	r.expect(0, "1")
+	r.append("a", "2\n")
+	r.f.look(news{written: map[string]bool{r.path("a"): true}}) // the news is enough
+	r.wantTexts(r.turns(9), "2")
+	r.ackAll()
+	r.look(linger)
+	if next := r.f.nextLook(false).Sub(r.now()); next != defaultPoll || r.f.held != 0 {
+		t.Errorf("the next look is in %v, and %d files are held", next, r.f.held)
+	}
+	r.append("a", "3\n") // and so is the poll
+	r.skipped += defaultPoll
+	r.f.look(news{})
+	r.wantTexts(r.turns(9), "3")
+}
+
+func TestNothingIsEmittedUntilItsOriginIsSaved(t *testing.T) {
+	r := newRig(t)
+	r.look(0)
+	r.append("a", "1\n")
+	r.must(os.RemoveAll(r.state))
+	if r.expect(0); r.problem("positions") == nil {
+		t.Error("there is no problem")
+	}
+	r.must(os.Mkdir(r.state, 0o700))
+	if r.expect(0, "1"); r.problem("positions") != nil {
+		t.Error("the problem stays")
+	}
+}
+
+func TestDamagedPositionsStopTheSpout(t *testing.T) {
+	r := newRig(t)
+	r.append("a", "1\n")
+	r.run("1")
+	path := filepath.Join(r.state, "positions.json")
+	good, err := os.ReadFile(path)
+	r.must(err)
+	for _, damaged := range []string{
+		"", "{}", string(good[:len(good)/2]), string(make([]byte, len(good))),
+		strings.Replace(string(good), `"offset":2`, `"offset":-2`, 1), `{"version":1,"files":[null]}`,
+	} {
+		r.must(os.WriteFile(path, []byte(damaged), 0o600))
+		if _, err := newFollower(r.cfg, r.state, r, r.now); !strings.Contains(fmt.Sprint(err), path+" is damaged") {
+			t.Errorf("with %.30q: %v", damaged, err)
+		}
+	}
+}
+
+func TestTwoSpoutsCannotSharePositions(t *testing.T) {
+	r := newRig(t)
+	r.look(0)
+	if _, err := newFollower(r.cfg, r.state, r, r.now); !errors.Is(err, errLocked) {
+		t.Errorf("error %v", err)
+	}
+}
+
+// The checksums are those of zlib's crc32 for "1", "1\n", "1\n2\n" and "1\n2\n3\n".
+const savedPositions = `{"version":1,"files":[{"origin":"7","pattern":%q,"name":%[2]q,"path":%[2]q,"device":%d,"inode":%d,
+	"content":{"size":6,"head":[2212294583,1733426259,1776384097,2002736344],"first":2212294583,"tail":2002736344},"modified":"2026-03-14T09:00:00Z",
+	"offset":2,"stretches":[{"end":4,"time":"2026-03-14T08:00:00Z","path":"/old"}]}]}`
+
+func TestTheStoredFormat(t *testing.T) {
+	r := newRig(t)
+	r.append("a", "1\n2\n3\n")
+	id := r.inode("a")
+	saved := fmt.Appendf(nil, savedPositions, r.cfg.Paths[0], r.path("a"), id.device, id.number)
+	r.must(os.WriteFile(filepath.Join(r.state, "positions.json"), saved, 0o600))
+	want := Record{
+		Text: "2", Raw: []byte("2"), Origin: 7, Offset: 2, End: 4,
+		Pattern: r.cfg.Paths[0], Path: "/old", Time: time.Date(2026, 3, 14, 8, 0, 0, 0, time.UTC),
+	}
+	if diff := cmp.Diff(want, r.run("2", "3")[0]); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func (r *rig) inode(name string) inode {
+	info, err := os.Stat(r.path(name))
+	r.must(err)
+	return inodeOf(info)
+}
+
+// FuzzPositions runs a follower from any positions that are accepted.
+func FuzzPositions(f *testing.F) {
+	f.Add(fmt.Sprintf(savedPositions, "*", "a", 1, 1))
+	r := newRig(f)
+	r.append("a", "1\n2\n3\n")
+	id := r.inode("a")
+	f.Fuzz(func(t *testing.T, data string) {
+		positions, _, err := decodePositions([]byte(data))
+		if err != nil {
+			return
+		}
+		r.TB = t
+		for _, p := range positions { // so that it stays within the rig
+			p.Name, p.Path, p.Device, p.Inode = r.path("a"), r.path("a"), id.device, id.number
+		}
+		if (&store{path: filepath.Join(r.state, "positions.json")}).save(positions) != nil {
+			return // a time that JSON reads and does not write
+		}
+		defer r.crash()
+		for _, line := range append(r.take(0), r.take(time.Minute)...) {
+			if line.Origin == 0 || !strings.HasPrefix("1\n2\n3\n"[line.Offset:], line.Text) {
+				t.Fatalf("%+v is not in the file", line)
+			}
+		}
+	})
+}

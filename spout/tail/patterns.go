@@ -1,0 +1,191 @@
+package tail
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+func validatePattern(pattern string) error {
+	if pattern == "" || !doublestar.ValidatePattern(pattern) {
+		return fmt.Errorf("%q is not a valid pattern: close each [ and {, or put \\ before it", pattern)
+	}
+	return nil
+}
+
+// A pattern is one of Config.Paths or Config.Exclude, made absolute.
+type pattern struct {
+	written string
+	literal string // the whole of it as a path: a file may well be called "app [1].log"
+	base    string // the folder before the first wildcard
+	rest    string
+}
+
+func newPattern(written string) (pattern, error) {
+	base, rest := doublestar.SplitPattern(filepath.Clean(written))
+	literal, literalErr := filepath.Abs(written)
+	base, baseErr := filepath.Abs(base)
+	return pattern{written, literal, base, rest}, errors.Join(literalErr, baseErr)
+}
+
+func (p pattern) matches(name string) bool {
+	rest, below := strings.CutPrefix(name, strings.TrimSuffix(p.base, "/")+"/")
+	return name == p.literal || below && doublestar.MatchUnvalidated(p.rest, rest)
+}
+
+// patterns selects the files to read.
+type patterns struct{ include, exclude []pattern }
+
+func newPatterns(cfg Config) (ps patterns, err error) {
+	for i, written := range slices.Concat(cfg.Paths, cfg.Exclude) {
+		p, err := newPattern(written)
+		if err != nil {
+			return ps, err
+		}
+		if i < len(cfg.Paths) {
+			ps.include = append(ps.include, p)
+		} else {
+			ps.exclude = append(ps.exclude, p)
+		}
+	}
+	return ps, nil
+}
+
+func (ps patterns) excludes(name string) bool {
+	return slices.ContainsFunc(ps.exclude, func(p pattern) bool {
+		if !strings.Contains(p.written, "/") {
+			return doublestar.MatchUnvalidated(p.written, filepath.Base(name))
+		}
+		return p.matches(name) || strings.HasPrefix(p.written, "**/") && doublestar.MatchUnvalidated(p.written, name)
+	})
+}
+
+// selecting returns the first pattern that would select a file of that name, or "".
+func (ps patterns) selecting(name string) string {
+	for _, p := range ps.include {
+		if p.matches(name) && !ps.excludes(name) {
+			return p.written
+		}
+	}
+	return ""
+}
+
+// PatternOf returns the [Record.Pattern] that a file with this absolute path would have, or "" if it would not be read.
+// It looks at no file.
+func (c Config) PatternOf(path string) string {
+	ps, err := newPatterns(c)
+	if err != nil {
+		return ""
+	}
+	return ps.selecting(path)
+}
+
+// A match is a regular file that a pattern selects.
+type match struct {
+	name    string // absolute, and perhaps through links
+	pattern string
+	info    fs.FileInfo
+}
+
+// A finding is all that the patterns select at one time.
+type finding struct {
+	matches  []match
+	folders  map[string]bool // where a new file could be selected
+	problems problems
+}
+
+var errNoMatch = errors.New("no file matches")
+
+func (ps patterns) find() finding {
+	found := finding{folders: map[string]bool{}, problems: problems{}}
+	for _, p := range ps.include {
+		matches, problems := len(found.matches), len(found.problems)
+		for _, name := range found.expand(p) {
+			if ps.excludes(name) {
+				continue
+			}
+			if info, err := os.Stat(name); err != nil {
+				found.note(name, err)
+			} else if info.Mode().IsRegular() {
+				found.matches = append(found.matches, match{name, p.written, info})
+			}
+		}
+		if len(found.matches) == matches && len(found.problems) == problems {
+			found.problems[p.written] = whyNoMatch(p)
+		}
+	}
+	return found
+}
+
+// expand follows links to folders, as a shell does, except in a pattern with **, which a cycle of links would trap.
+func (f *finding) expand(p pattern) []string {
+	if _, err := os.Stat(p.literal); err == nil {
+		f.folders[filepath.Dir(p.literal)] = true
+		return []string{p.literal}
+	}
+	var options []doublestar.GlobOption
+	if strings.Contains(p.rest, "**") {
+		options = append(options, doublestar.WithNoFollow())
+	}
+	names, _ := doublestar.Glob(walk{f, p.base}, p.rest, options...) // the pattern is valid, and walk notes the rest
+	for i, name := range names {
+		names[i] = filepath.Join(p.base, name)
+	}
+	return names
+}
+
+func (f *finding) note(path string, err error) {
+	if err != nil && !isAbsent(err) {
+		f.problems[path] = fmt.Errorf("%q is not read: %w", path, cause(err))
+	}
+}
+
+// cause strips an error of its path, which a message gives in quotes.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// A walk is the file system under a pattern's base. It notes which folders a glob looks into, and what it cannot read.
+type walk struct {
+	*finding
+	base string
+}
+
+func (w walk) Open(name string) (fs.File, error) { return os.Open(filepath.Join(w.base, name)) }
+
+func (w walk) ReadDir(name string) ([]fs.DirEntry, error) {
+	path := filepath.Join(w.base, name)
+	entries, err := os.ReadDir(path)
+	w.folders[path] = true
+	w.note(path, err)
+	return entries, err
+}
+
+func (w walk) Stat(name string) (fs.FileInfo, error) {
+	path := filepath.Join(w.base, name)
+	info, err := os.Stat(path)
+	if name != "." {
+		w.folders[filepath.Dir(path)] = true
+	}
+	w.note(path, err)
+	return info, err
+}
+
+func whyNoMatch(p pattern) error {
+	if info, err := os.Stat(p.literal); err == nil && info.IsDir() {
+		return fmt.Errorf("%w %q, which is a folder: write %q", errNoMatch, p.written, filepath.Join(p.written, "*.log"))
+	}
+	if dir, err := os.Getwd(); err == nil && !filepath.IsAbs(p.written) {
+		return fmt.Errorf("%w %q in %s", errNoMatch, p.written, dir)
+	}
+	return fmt.Errorf("%w %q", errNoMatch, p.written)
+}

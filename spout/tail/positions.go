@@ -1,0 +1,176 @@
+package tail
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"github.com/topo/topo/internal/stored"
+)
+
+const positionsVersion = 1
+
+// A position is what is durably known of one file. This is a stored format.
+type position struct {
+	Origin  uint64 `json:"origin,string"`
+	Pattern string `json:"pattern"` // the one that first matched it
+	Name    string `json:"name"`    // under which a pattern last matched it
+	Path    string `json:"path"`    // where it was last seen, with no links on the way
+
+	Device   uint64      `json:"device"`
+	Inode    uint64      `json:"inode"`
+	Content  fingerprint `json:"content"`
+	Modified time.Time   `json:"modified"`
+
+	// Every record before Offset has been acked.
+	Offset int64 `json:"offset"`
+	// Stretches cover, in order, all that may have been emitted beyond Offset.
+	Stretches []stretch `json:"stretches,omitempty"`
+
+	// Truncated says that the inode holds something else now, and that a copy is being looked for.
+	Truncated bool `json:"truncated,omitempty"`
+	// Lost says that the file has been searched for in vain, and that what was unread has been reported.
+	Lost bool `json:"lost,omitempty"`
+	// Unmatched is since when no pattern has matched the file.
+	Unmatched time.Time `json:"unmatched,omitzero"`
+
+	// The rest is set only in a topology with state: see resume.go.
+
+	// Start is where the file is read from if a checkpoint does not have it.
+	Start *int64 `json:"start,omitempty"`
+	// Emitted is the end of the last record that had been read when the file was lost.
+	Emitted int64 `json:"emitted,omitempty"`
+	// Buried says that the file will not be seen again, and is only kept until a checkpoint has its last record.
+	Buried bool `json:"buried,omitempty"`
+}
+
+// A stretch fixes, before they are emitted, all that the moment of reading could change about some records: those whose
+// first lines end by End, and not by the End of the stretch before.
+type stretch struct {
+	End  int64     `json:"end"`
+	Time time.Time `json:"time"`
+	Path string    `json:"path"`
+	// Closed makes End the end of a line and of a record, whatever follows.
+	Closed bool `json:"closed,omitempty"`
+}
+
+// noted returns how far the stretches reach.
+func (p *position) noted() int64 {
+	if len(p.Stretches) == 0 {
+		return p.Offset
+	}
+	return p.Stretches[len(p.Stretches)-1].End
+}
+
+func (p *position) valid() bool {
+	end := p.Offset
+	for _, s := range p.Stretches {
+		if s.End < end {
+			return false
+		}
+		end = s.End
+	}
+	return p.Origin != 0 && p.Offset >= 0 && (p.Start == nil || *p.Start >= 0) && p.Content.valid()
+}
+
+// A remnant is what is left of a file that is gone, once a checkpoint has all its records: enough to tell that an older
+// checkpoint does not.
+type remnant struct {
+	Origin uint64 `json:"origin,string"`
+	Name   string `json:"name"`
+	End    int64  `json:"end"`
+	// Start is as in position. A restore lets checkpoints forget the file, so after one it is nil: that a checkpoint lacks
+	// the file then says nothing.
+	Start *int64 `json:"start,omitempty"`
+}
+
+type positionsFile struct {
+	Version int         `json:"version"`
+	Files   []*position `json:"files"`
+	Gone    []remnant   `json:"gone,omitempty"`
+}
+
+// A store is the file of positions, held by one spout at a time.
+type store struct {
+	path string
+	lock *flock.Flock
+	gone []remnant // oldest first; loaded and saved with the positions
+}
+
+var errLocked = errors.New("another reader is using these positions: stop it, or give this one its own data folder")
+
+func openStore(dir string) (*store, error) {
+	s := &store{path: filepath.Join(dir, "positions.json"), lock: flock.New(filepath.Join(dir, "positions.lock"))}
+	switch locked, err := s.lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("lock %s: %w", s.path, err)
+	case !locked:
+		return nil, fmt.Errorf("%s: %w", s.path, errLocked)
+	}
+	return s, nil
+}
+
+func (s *store) close() error { return s.lock.Unlock() }
+
+// load returns the saved positions, and whether any have ever been saved. It refuses a damaged file, because to start
+// afresh would give every file a new origin, and so store every line twice.
+func (s *store) load() (positions []*position, saved bool, err error) {
+	data, err := os.ReadFile(s.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, fmt.Errorf("read the saved positions: %w", err)
+	}
+	if positions, s.gone, err = decodePositions(data); errors.Is(err, stored.ErrNewerVersion) {
+		return nil, false, fmt.Errorf("the position file %s was %w", s.path, err)
+	} else if err != nil {
+		return nil, false, fmt.Errorf("the position file %s is damaged (%w): restore it, or delete it to start as on "+
+			"the first run, which stores the lines that it reads again a second time", s.path, err)
+	}
+	return positions, true, nil
+}
+
+func decodePositions(data []byte) ([]*position, []remnant, error) {
+	var file positionsFile
+	switch err := json.Unmarshal(data, &file); {
+	case file.Version > positionsVersion: // before err: its members may have other types
+		return nil, nil, stored.Newer(file.Version, positionsVersion)
+	case err != nil:
+		return nil, nil, err
+	case file.Version < 1:
+		return nil, nil, errors.New("it has no version")
+	}
+	origins := map[uint64]bool{}
+	for i, p := range file.Files {
+		if p == nil || !p.valid() || origins[p.Origin] {
+			return nil, nil, fmt.Errorf("its entry number %d is impossible", i+1)
+		}
+		origins[p.Origin] = true
+	}
+	return file.Files, file.Gone, nil
+}
+
+// save replaces the positions atomically. They are durable when it returns.
+func (s *store) save(positions []*position) error {
+	data, err := json.Marshal(positionsFile{positionsVersion, positions, s.gone})
+	if err != nil {
+		return err
+	}
+	dir := filepath.Dir(s.path)
+	if err := renameio.WriteFile(s.path, append(data, '\n'), 0o600, renameio.WithTempDir(dir)); err != nil {
+		return fmt.Errorf("save the positions: %w", err)
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return fmt.Errorf("save the positions: %w", err)
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}

@@ -1,0 +1,162 @@
+package tail
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/topo/topo/topology"
+)
+
+// This file is about topologies with state, where two records of a file's position exist and each has its say.
+//
+// The position file says which file has which origin, and how its bytes divide into records. Both are durable before a
+// record is emitted, so the file is never behind a checkpoint in them. The checkpoint says how far each origin has
+// been read. The position file's own offset may be behind that, after a crash, or ahead, if an older checkpoint is
+// restored, so it only seeds the very first run.
+
+// A partition is a file as checkpoints know it. An ack stands for all the records before it too.
+type partition struct {
+	name  string
+	read  int64        // the end of the last record; it belongs to the follower
+	acked atomic.Int64 // the end of the last record that a checkpoint has
+}
+
+// Position returns where the record lies, if its spout is in a topology with state.
+func (r Receipt) Position() topology.Position {
+	if r.partition == nil {
+		return topology.Position{}
+	}
+	return topology.Position{Partition: r.partition.name, Next: r.end}
+}
+
+// partitionName is a stored format. The host is in it so that a task can tell its own files that are gone from those of
+// other tasks.
+func partitionName(origin uint64, host string) string {
+	return fmt.Sprintf("file %016x on %s", origin, host)
+}
+
+func parsePartitionName(name string) (origin uint64, host string, err error) {
+	number, host, _ := strings.Cut(strings.TrimPrefix(name, "file "), " on ")
+	if origin, err = strconv.ParseUint(number, 16, 64); err != nil || name != partitionName(origin, host) {
+		return 0, "", fmt.Errorf("the checkpoint has the partition %q, which is another kind of spout's: "+
+			"give this one another name", name)
+	}
+	return origin, host, nil
+}
+
+// resume moves each file to where the checkpoint has it, and takes the first look. It returns the files that have
+// something to read, which event time must wait for, and -1 for the names that the checkpoint can forget.
+func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
+	names, own, err := r.claim(saved)
+	if err != nil {
+		return nil, topology.Permanent(err)
+	}
+	r.resumed = true
+	r.mournGone(names, saved)
+	for _, f := range r.files {
+		name, known := names[f.Origin]
+		switch {
+		case known:
+			r.move(f, saved[name])
+		case f.Start != nil && saved != nil:
+			r.move(f, *f.Start)
+		default:
+			f.Start = nil // its own offset seeds it
+		}
+		if r.enrol(f); f.dead {
+			f.Start = nil // as in a remnant, since the checkpoint is about to forget it
+		} else if known {
+			own[f.partition.name] = f.Offset // perhaps under a new name for the host
+		}
+	}
+	r.dirty, r.mustSave = true, true
+	r.look(news{})
+	r.mustScan = true // from which the watcher learns its folders
+	for _, f := range r.files {
+		if name := f.partition.name; f.readable() && !f.finished() {
+			own[name] = f.Offset
+		} else if _, has := saved[name]; has && !f.dead {
+			delete(own, name) // the checkpoint keeps it, and event time does not wait for it
+		}
+	}
+	return own, nil
+}
+
+// claim finds this task's part of a checkpoint. It returns the names of the known files, and of this host's that are
+// gone, by their origins, and -1 for each of those names.
+func (r *follower) claim(saved map[string]int64) (names map[uint64]string, own map[string]int64, _ error) {
+	names, own = map[uint64]string{}, map[string]int64{}
+	known := map[uint64]bool{}
+	for _, f := range r.files {
+		known[f.Origin] = true
+	}
+	for name := range saved {
+		switch origin, host, err := parsePartitionName(name); {
+		case err != nil:
+			return nil, nil, err
+		case known[origin]:
+			names[origin], own[name] = name, -1
+		case host != r.host.HostID():
+		case r.firstRun:
+			return nil, nil, fmt.Errorf("the checkpoint has files of this host, and %s, which says what they are, is "+
+				"missing: restore it or, to count the files' records a second time, rename the spout and give its old name "+
+				"to topology.Forget", r.store.path)
+		default:
+			names[origin], own[name] = name, -1
+		}
+	}
+	return names, own, nil
+}
+
+// maxRemnants is how many files that are gone are remembered.
+const maxRemnants = 256
+
+// forget reports whether f is gone and needed no more. In a topology with state it then leaves a remnant.
+func (r *follower) forget(f *file) bool {
+	if !f.dead || !r.resumed {
+		return f.dead
+	}
+	if f.unacked() {
+		return false
+	}
+	gone := append(r.store.gone, remnant{Origin: f.Origin, Name: f.Name, End: f.partition.read, Start: f.Start})
+	r.store.gone, r.dirty = gone[max(0, len(gone)-maxRemnants):], true
+	return true
+}
+
+// mournGone reports what a checkpoint lacks of the files that only a later one had in full.
+func (r *follower) mournGone(names map[uint64]string, saved map[string]int64) {
+	for i, t := range r.store.gone {
+		from := t.End
+		if name, known := names[t.Origin]; known {
+			from = saved[name]
+		} else if t.Start != nil && saved != nil {
+			from = *t.Start
+		}
+		r.lose(t.Name, t.End-from, "it was gone when the topology went back to an older checkpoint")
+		r.store.gone[i].Start = nil
+	}
+}
+
+// move sets the offset of a file that has not been read in this run. Where it goes back before the stretches, the first
+// of them covers the difference.
+func (r *follower) move(f *file, offset int64) {
+	f.Offset = offset
+	f.Stretches = slices.DeleteFunc(f.Stretches, func(s stretch) bool { return s.End <= offset })
+	if f.Lost {
+		r.lose(f.Name, f.Emitted-offset, "it was gone when the topology went back to a checkpoint")
+	}
+	f.Emitted = 0
+}
+
+// enrol makes a partition of a file, which starts at its offset.
+func (r *follower) enrol(f *file) {
+	if f.Start == nil {
+		f.Start = new(f.Offset)
+	}
+	f.partition = &partition{name: partitionName(f.Origin, r.host.HostID()), read: f.Offset}
+	f.partition.acked.Store(f.Offset)
+}

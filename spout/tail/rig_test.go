@@ -1,0 +1,187 @@
+package tail
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A rig is a folder of logs, a folder of positions, a clock, and the task of the followers that read them.
+// It drives a follower by hand, so no test of it waits or races.
+type rig struct {
+	testing.TB
+	logs, state string
+	host        string
+	cfg         Config
+	skipped     time.Duration // how far the clock has been put forward
+	started     time.Time
+
+	f     *follower
+	marks []*mark // of the records that f has emitted
+
+	problems sync.Map
+	lost     atomic.Uint64 // bytes, over all its followers
+}
+
+func newRig(tb testing.TB) *rig {
+	r := &rig{TB: tb, logs: realPath(tb.TempDir()), state: tb.TempDir(), started: time.Now().Add(time.Hour)}
+	r.cfg = Config{Paths: []string{r.path("*")}}
+	tb.Cleanup(r.crash)
+	return r
+}
+
+func (r *rig) Logger() *slog.Logger                 { return slog.New(slog.DiscardHandler) }
+func (r *rig) SetProblem(subject string, err error) { r.problems.Store(subject, err) }
+func (r *rig) SetGauge(string, float64)             {}
+func (r *rig) HostID() string                       { return cmp.Or(r.host, "here") }
+func (r *rig) now() time.Time                       { return r.started.Add(r.skipped) }
+func (r *rig) path(name string) string              { return filepath.Join(r.logs, name) }
+
+func (r *rig) problem(subject string) error {
+	stored, _ := r.problems.Load(subject)
+	err, _ := stored.(error)
+	return err
+}
+
+func (r *rig) Add(counter string, n uint64) {
+	if counter == lostBytes {
+		r.lost.Add(n)
+	}
+}
+
+func (r *rig) wantLost(want int) {
+	r.Helper()
+	if got := r.lost.Load(); got != uint64(want) {
+		r.Errorf("%d bytes are lost, want %d", got, want)
+	}
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) append(name, text string) {
+	r.Helper()
+	r.must(os.MkdirAll(filepath.Dir(r.path(name)), 0o755))
+	f, err := os.OpenFile(r.path(name), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
+	r.must(err)
+	_, err = f.WriteString(text)
+	r.must(errors.Join(err, f.Close()))
+}
+
+func (r *rig) rename(from, to string) { r.Helper(); r.must(os.Rename(r.path(from), r.path(to))) }
+func (r *rig) remove(name string)     { r.Helper(); r.must(os.Remove(r.path(name))) }
+func (r *rig) truncate(name string)   { r.Helper(); r.must(os.Truncate(r.path(name), 0)) }
+
+func (r *rig) copy(from, to string) {
+	r.Helper()
+	data, err := os.ReadFile(r.path(from))
+	r.must(err)
+	r.append(to, string(data))
+}
+
+// look lets some time pass and has the follower, which it starts if need be, scan everything.
+func (r *rig) look(after time.Duration) {
+	r.Helper()
+	if r.skipped += after; r.f == nil {
+		var err error
+		r.f, err = newFollower(r.cfg, r.state, r, r.now)
+		r.must(err)
+	}
+	r.f.look(news{moved: true})
+}
+
+// turns returns the records of up to n turns.
+func (r *rig) turns(n int) (lines []Record) {
+	for range n {
+		b, ok := r.f.turn(nil)
+		if !ok {
+			break
+		}
+		lines = append(lines, b.lines...)
+		for i := range b.marks {
+			r.marks = append(r.marks, &b.marks[i])
+		}
+	}
+	return lines
+}
+
+// take returns all that the follower gives after some time has passed, and acks none of it.
+func (r *rig) take(after time.Duration) (lines []Record) {
+	r.Helper()
+	for range 3 { // a look, one for what a turn has found out, and one for what a backlog has held up
+		r.look(after)
+		lines, after = append(lines, r.turns(1<<20)...), 0
+	}
+	return lines
+}
+
+// expect takes records and checks their text.
+func (r *rig) expect(after time.Duration, want ...string) []Record {
+	r.Helper()
+	lines := r.take(after)
+	r.wantTexts(lines, want...)
+	return lines
+}
+
+func (r *rig) wantTexts(lines []Record, want ...string) {
+	r.Helper()
+	if got := texts(lines); !slices.Equal(got, want) {
+		r.Fatalf("records %.40q, want %.40q", got, want)
+	}
+}
+
+func texts(lines []Record) (all []string) {
+	for _, line := range lines {
+		all = append(all, line.Text)
+	}
+	return all
+}
+
+func (r *rig) ackAll() {
+	for _, m := range r.marks {
+		m.acked.Store(true)
+	}
+	r.marks = nil
+}
+
+// stop ends the follower cleanly.
+func (r *rig) stop() error {
+	defer func() { r.f, r.marks = nil, nil }()
+	return r.f.close()
+}
+
+// crash ends the follower, if there is one, without its last save.
+func (r *rig) crash() {
+	if r.f == nil {
+		return
+	}
+	for _, f := range r.f.files {
+		r.f.release(f)
+	}
+	r.must(r.f.store.close())
+	r.f, r.marks = nil, nil
+}
+
+// run is a whole run that acks everything.
+func (r *rig) run(want ...string) []Record {
+	r.Helper()
+	lines := r.expect(0, want...)
+	r.ackAll()
+	r.must(r.stop())
+	return lines
+}

@@ -1,0 +1,291 @@
+package tail
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+const (
+	// searchFor is how long a missing file, or the copy of a truncated one, is looked for. A scan is no snapshot, and
+	// can miss a file that is renamed under it.
+	searchFor = 3 * time.Second
+	// A missing file is remembered in case it comes back: for longer if its disk may only be unmounted.
+	forgetGone, forgetUnmounted = time.Hour, 7 * 24 * time.Hour
+)
+
+// A scan is one pass over all that the patterns select, and over the known files that they no longer do.
+type scan struct {
+	*follower
+	finding
+	start time.Time
+
+	byNumber  map[uint64][]*file
+	selected  map[uint64]match // by inode number
+	matched   map[*file]bool
+	listings  map[string][]match
+	fromStart map[string]bool // names to which StartAtEnd does not apply
+}
+
+func (r *follower) scan() {
+	c := scan{
+		follower: r, start: r.now(), finding: r.patterns.find(),
+		byNumber: map[uint64][]*file{}, matched: make(map[*file]bool, len(r.files)),
+		listings: map[string][]match{}, fromStart: map[string]bool{},
+	}
+	r.scanGap = 4 * r.now().Sub(c.start)
+	r.mustScan, r.empty = false, map[string]bool{}
+	for _, f := range r.files {
+		c.byNumber[f.Inode] = append(c.byNumber[f.Inode], f)
+	}
+	if r.firstRun {
+		c.selected = map[uint64]match{}
+		for _, m := range slices.Backward(c.matches) {
+			c.selected[inodeOf(m.info).number] = m
+		}
+		c.importFlume(r.flume)
+		r.dirty, r.mustSave = true, true // even with no files, so that the next run is not a first one
+	}
+
+	var strangers []match
+	for _, m := range c.matches {
+		switch {
+		case c.recognise(m):
+		case m.info.Size() == 0:
+			r.empty[realPath(m.name)] = true
+		default:
+			strangers = append(strangers, m)
+		}
+	}
+	for _, f := range r.files {
+		if !c.matched[f] && !f.dead {
+			c.pursue(f)
+		}
+	}
+	// The order of these three steps is what keeps a copy from being read as a new file: see holdBackCopies.
+	strangers = c.holdBackCopies(strangers)
+	c.adoptCopies()
+	for _, m := range strangers {
+		c.admit(m)
+	}
+
+	for _, f := range r.files {
+		c.giveUpOn(f)
+		if f.readable() {
+			c.finding.folders[filepath.Dir(f.Path)] = true
+		}
+	}
+	for path := range r.empty {
+		c.finding.folders[filepath.Dir(path)] = true
+	}
+	r.folders, r.found = c.finding.folders, c.problems
+	r.firstRun, r.flume, r.scanned = false, nil, r.now()
+}
+
+// owner returns the known file whose inode m has, if there is one.
+func (c *scan) owner(m match) *file {
+	id := inodeOf(m.info)
+	for _, f := range c.byNumber[id.number] {
+		// Devices can be numbered anew when a host restarts, so the same folder will do in place of the same device.
+		if f.Inode == id.number && !f.Truncated && !f.dead && (f.Device == id.device ||
+			f.handle == nil && !c.matched[f] && filepath.Dir(f.Path) == filepath.Dir(realPath(m.name))) {
+			return f
+		}
+	}
+	return nil
+}
+
+// recognise reports whether m is a known file, and brings that up to date.
+func (c *scan) recognise(m match) bool {
+	f := c.owner(m)
+	if f == nil || c.matched[f] { // under another name
+		return f != nil
+	}
+	if f.Name != m.name || !f.readable() || f.err != nil || !f.looksLike(m.info) || c.scanned.IsZero() {
+		if c.visit(f, realPath(m.name)); f.Truncated || f.dead {
+			return false
+		}
+	}
+	if f.ignored && !slices.Contains(c.cfg.Paths, f.Pattern) {
+		f.Pattern = m.pattern
+	}
+	c.dirty = c.dirty || f.Name != m.name || !f.Unmatched.IsZero()
+	f.Name, f.Device, f.Unmatched, f.ignored = m.name, inodeOf(m.info).device, time.Time{}, false
+	c.matched[f] = true
+	return true
+}
+
+// visit looks at f, whose inode has been found at path.
+func (c *scan) visit(f *file, path string) {
+	before, rotated := f.Path, !f.Unmatched.IsZero() && f.Unmatched.Before(c.start)
+	f.Path, f.missing, f.Lost, c.dirty = path, time.Time{}, false, c.dirty || before != path
+	if c.refresh(f); !f.Truncated {
+		return
+	}
+	// Either it was truncated, and a copy has a name like the one that it had, or its inode has been used again. An old
+	// file that is long out of the patterns must not take a later file of the same text for its copy.
+	if f.Path = before; rotated && before != path {
+		c.bury(f, "it was deleted")
+	}
+}
+
+// pursue follows a file that no pattern has matched, as after a rotation.
+func (c *scan) pursue(f *file) {
+	if f.Unmatched.IsZero() {
+		f.Unmatched, c.dirty = c.start.UTC(), true
+	}
+	if (f.Truncated || f.Lost) && f.missing.IsZero() { // in an earlier run
+		f.missing = c.start
+	}
+	if f.Truncated || f.ignored || f.Lost || !f.deleted.IsZero() {
+		return
+	}
+	if info, err := os.Lstat(f.Path); err == nil && inodeOf(info).number == f.Inode {
+		if !f.looksLike(info) || !f.readable() {
+			c.visit(f, f.Path)
+		}
+	} else if err != nil && !isAbsent(err) {
+		f.err = err
+	} else if m, found := c.inFolder(filepath.Dir(f.Path), f.Inode); found {
+		c.visit(f, m.name)
+	} else if f.handle == nil {
+		c.judge(f, errMoved)
+	}
+}
+
+// giveUpOn ends the search for a missing file when that has lasted long enough, and later forgets the file.
+func (c *scan) giveUpOn(f *file) {
+	away := c.start.Sub(f.Unmatched)
+	switch {
+	case f.dead || f.Unmatched.IsZero() && f.missing.IsZero():
+	case f.missing.IsZero():
+		if min(away, c.start.Sub(f.Modified)) > forgetUnmounted && (f.finished() || f.ignored) && f.handle == nil {
+			c.bury(f, "")
+		}
+	case !f.Lost && c.start.Sub(f.missing) < searchFor && (!c.cfg.StopAtEnd || !f.finished() || f.missing.After(c.start)):
+		c.mustScan = true
+	case f.Truncated:
+		c.bury(f, "it was truncated, and no copy was found")
+	default:
+		c.mourn(f, "it was deleted, or moved to another folder")
+		if f.Unmatched.IsZero() || away <= forgetGone {
+			return
+		}
+		folder, err := os.Stat(filepath.Dir(f.Path))
+		if away > forgetUnmounted || err == nil && inodeOf(folder).device == f.Device {
+			c.bury(f, "")
+		}
+	}
+}
+
+// list returns the regular files in a folder, as matches of no pattern.
+func (c *scan) list(folder string) []match {
+	if _, listed := c.listings[folder]; !listed {
+		entries, _ := os.ReadDir(folder) // what cannot be listed is not found, and that is reported
+		c.listings[folder] = nil
+		for _, entry := range entries {
+			if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
+				c.listings[folder] = append(c.listings[folder], match{name: filepath.Join(folder, entry.Name()), info: info})
+			}
+		}
+	}
+	return c.listings[folder]
+}
+
+func (c *scan) inFolder(folder string, number uint64) (match, bool) {
+	for _, m := range c.list(folder) {
+		if inodeOf(m.info).number == number {
+			return m, true
+		}
+	}
+	return match{}, false
+}
+
+// realPath returns a path without links, or as it is if it leads nowhere.
+func realPath(name string) string {
+	if path, err := filepath.EvalSymlinks(name); err == nil {
+		return path
+	}
+	return name
+}
+
+// A candidate is an open file that is not known yet. If it is empty, so is its fingerprint.
+type candidate struct {
+	*opened
+	match   match
+	head    []byte
+	content fingerprint
+}
+
+func openCandidate(m match) (*candidate, error) {
+	o, err := open(m.name, inodeOf(m.info).number)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not read: %w", m.name, cause(err))
+	}
+	in := &candidate{opened: o, match: m}
+	if in.head, err = o.head(); err == nil {
+		err = checkHead(in.head)
+	}
+	if err == nil && o.info.Size() > 0 {
+		if in.content, err = takeFingerprint(o, o.info.Size()); errors.Is(err, io.EOF) { // it is being truncated
+			err = errMoved
+		}
+	}
+	if err != nil {
+		o.close()
+		return nil, fmt.Errorf("%q is not read: %w", m.name, cause(err))
+	}
+	return in, nil
+}
+
+// admit makes a new file of m, unless it has become known since it was matched.
+func (c *scan) admit(m match) {
+	if c.recognise(m) {
+		return
+	}
+	in, err := openCandidate(m)
+	if err != nil {
+		if errors.Is(err, errMoved) {
+			c.mustScan = true
+		} else {
+			c.problems[m.name] = err
+		}
+		return
+	}
+	var offset int64
+	if c.firstRun && c.cfg.StartAtEnd && !c.fromStart[m.name] {
+		offset, err = c.lineStart(in, in.content.Size)
+	}
+	if err != nil || in.content.Size == 0 {
+		in.close()
+		c.note(m.name, err)
+		c.empty[realPath(m.name)] = true
+		return
+	}
+	c.matched[c.register(in, offset)] = true
+}
+
+// register gives a candidate its origin, and takes over its descriptor.
+func (c *scan) register(in *candidate, offset int64) *file {
+	f := &file{live: !c.scanned.IsZero()}
+	f.Origin, f.Pattern, f.Name, f.Offset = max(1, rand.Uint64()), in.match.pattern, in.match.name, offset
+	if c.files = append(c.files, f); c.resumed {
+		c.enrol(f)
+	}
+	c.settleIn(f, in)
+	return f
+}
+
+// settleIn makes a candidate the place of f's bytes, and takes over its descriptor.
+func (c *scan) settleIn(f *file, in *candidate) {
+	id := inodeOf(in.info)
+	f.Path, f.Device, f.Inode = realPath(in.match.name), id.device, id.number
+	f.Content, f.Modified, f.changed = in.content, in.info.ModTime().UTC(), c.now()
+	c.byNumber[id.number], c.dirty = append(c.byNumber[id.number], f), true
+	c.hold(f, in.opened)
+}

@@ -1,0 +1,136 @@
+package tail
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+)
+
+// A spout hands out what its follower reads. Four goroutines are involved, and they share no lock but the watcher's:
+//
+//   - The follower's does all the I/O. It keeps looking under back-pressure, when Next is not called, so that it sees
+//     each rotation and holds each file open before that can be deleted.
+//   - The watcher's gathers the system's announcements.
+//   - The one that calls Next takes a batch at a time from the follower.
+//   - The one that calls Ack sets a flag or an offset, which the follower reads at its next look.
+type spout struct {
+	follower *follower
+	batches  chan batch    // closed at the end, with StopAtEnd
+	spare    chan []Record // the memory of the two batches, on its way back
+	stop     chan struct{}
+	start    func() // sets the follower going, which must wait until it is known whether there is a Resume
+	running  sync.WaitGroup
+
+	// These belong to Next.
+	current batch
+	taken   int
+}
+
+func newSpout(r *follower) *spout {
+	s := &spout{follower: r, batches: make(chan batch), spare: make(chan []Record, 2), stop: make(chan struct{})}
+	s.start = sync.OnceFunc(func() { s.running.Go(s.follow) })
+	return s
+}
+
+func (s *spout) follow() {
+	r, w := s.follower, newWatcher(s.follower.host.Logger())
+	if !r.cfg.StopAtEnd {
+		w.start()
+	}
+	defer w.close()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+
+	var (
+		ready  batch
+		more   bool // a turn may give records
+		always = make(chan struct{})
+	)
+	close(always)
+	for {
+		var send chan<- batch
+		var read <-chan struct{}
+		if len(ready.lines) > 0 {
+			send = s.batches
+		} else if more {
+			read = always
+		} else if r.done() {
+			close(s.batches)
+			return
+		}
+		select {
+		case <-s.stop:
+			return
+		case send <- ready:
+			ready = batch{}
+		case <-read:
+			if ready.lines == nil {
+				select {
+				case ready.lines = <-s.spare:
+				default:
+				}
+			}
+			ready, more = r.turn(ready.lines)
+		case <-w.wake:
+			timer.Reset(r.nextLook(true).Sub(r.now()))
+		case <-timer.C:
+			scanned := r.scanned
+			if r.look(w.take()); !r.scanned.Equal(scanned) {
+				w.watch(r.folders)
+			}
+			more = true
+			timer.Reset(r.nextLook(false).Sub(r.now()))
+		}
+	}
+}
+
+// Resume has the spout take part in checkpoints: see topology.Position.
+func (s *spout) Resume(_ context.Context, saved map[string]int64) (map[string]int64, error) {
+	own, err := s.follower.resume(saved)
+	if err == nil {
+		s.start()
+	}
+	return own, err
+}
+
+// Next implements topology.Spout.
+func (s *spout) Next(ctx context.Context) (Record, Receipt, error) {
+	if s.taken == len(s.current.lines) {
+		s.start()
+		clear(s.current.lines)
+		select {
+		case s.spare <- s.current.lines[:0]:
+		default:
+		}
+		s.current, s.taken = batch{}, 0
+		var open bool
+		select {
+		case <-ctx.Done():
+			return Record{}, Receipt{}, ctx.Err()
+		case s.current, open = <-s.batches:
+		}
+		if !open {
+			return Record{}, Receipt{}, io.EOF
+		}
+	}
+	i := s.taken
+	s.taken++
+	return s.current.lines[i], s.current.receipt(i), nil
+}
+
+// Ack implements topology.Spout.
+func (s *spout) Ack(r Receipt) {
+	if r.partition != nil {
+		r.partition.acked.Store(r.end)
+	} else {
+		r.mark.acked.Store(true)
+	}
+}
+
+// Close saves the positions and lets another spout take them.
+func (s *spout) Close() error {
+	close(s.stop)
+	s.running.Wait()
+	return s.follower.close()
+}

@@ -1,0 +1,83 @@
+package tail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/topology"
+)
+
+func (r *rig) spout() *spout {
+	f, err := newFollower(r.cfg, r.state, r, time.Now)
+	r.must(err)
+	return newSpout(f)
+}
+
+func TestChangesAreSeenWithoutPolling(t *testing.T) {
+	r := newRig(t)
+	r.cfg.Paths, r.cfg.Poll = []string{r.path("**/*.log")}, time.Hour
+	r.append("a.log", "0\n")
+	r.append("empty.log", "")
+	r.append("store/target", "")
+	r.must(os.Symlink("store/target", r.path("link.log")))
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	s := r.spout()
+	defer s.Close()
+	for i, next := range []string{"a.log", "b.log", "new/deep/c.log", "empty.log", "store/target", "a.log"} {
+		line, receipt, err := s.Next(ctx)
+		if r.must(err); line.Text != fmt.Sprint(i) {
+			t.Fatalf("record %d is %+v", i, line)
+		}
+		s.Ack(receipt)
+		r.append(next, fmt.Sprintln(i+1))
+	}
+}
+
+func TestWhatWasReadAheadAndNotEmittedComesAgain(t *testing.T) {
+	r := newRig(t)
+	r.cfg.StopAtEnd = true
+	var want, got []string
+	for i := range 50_000 {
+		want = append(want, fmt.Sprint(i))
+	}
+	r.append("a", strings.Join(want, "\n"))
+	for _, most := range []int{1, 20_000, len(want)} {
+		s := r.spout()
+		for range most {
+			line, receipt, err := s.Next(t.Context())
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			r.must(err)
+			got = append(got, line.Text)
+			s.Ack(receipt)
+		}
+		r.must(s.Close())
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %d records, want each of %d once", len(got), len(want))
+	}
+}
+
+func TestInATopology(t *testing.T) {
+	r := newRig(t)
+	r.cfg.StopAtEnd = true
+	var got []Record
+	for _, text := range []string{"first\n", "second\n"} {
+		r.append("a", text)
+		topo := topology.New("t", topology.DataDir(r.state), topology.Logger(r.Logger()))
+		topology.AddBolt(topo, "take", topology.AddSpout(topo, "tail", Spout(r.cfg)).Shuffle(),
+			bolt.Sink(func(_ *topology.Context, line Record) error { got = append(got, line); return nil }))
+		r.must(topology.Run(t.Context(), topo))
+	}
+	r.wantTexts(got, "first", "second")
+}

@@ -1,0 +1,195 @@
+// Package tail is a spout that follows log files through rotation and restarts, and emits their records: lines, or
+// groups of lines such as a stack trace.
+//
+// A record is known by its file's origin and its offset. The origin is a number that the spout gives to a file once,
+// and makes durable before it emits anything of it. A record that is read again, after a crash, is the same in every
+// field, so a sink that builds its ids from them stores each record exactly once.
+//
+// A file keeps its origin when it is renamed, even to a name that no pattern matches. When it is copied and truncated,
+// the copy takes over the origin, and what is written next has a new one.
+//
+// Positions are kept in the component's durable folder, and move only past records that have been acked. Run one task
+// on each host, and on a cluster pin it with topology.OnHost or topology.OnEachHost.
+//
+// In a topology with [topology.State] each file is a partition, and the checkpoint says how far it has been read. The
+// durable folder is still needed, to tell which file has which origin.
+package tail
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/topo/topo/topology"
+)
+
+// MaxRecordBytes is the highest limit that can be set on the length of a record.
+const MaxRecordBytes = 16 << 20
+
+const (
+	defaultRecordBytes = 4 << 20
+	defaultWait        = time.Second
+	defaultPoll        = 5 * time.Second
+	defaultKeepDeleted = time.Hour
+)
+
+// Config says which files to read, and how. Only Paths is required.
+type Config struct {
+	// Paths are file names or patterns with *, **, ?, [a-z] and {a,b}. A file that several of them match is read once.
+	// Links to folders are followed, except by a pattern with **.
+	// A pattern that matches nothing, and a file or folder that cannot be read, are shown as problems.
+	Paths []string
+	// Exclude are patterns for files to leave out. One with no slash, such as *.gz, is matched against a file's name.
+	Exclude []string
+
+	// Encoding is a name from the WHATWG Encoding Standard, such as gbk or utf-16le. The default is UTF-8.
+	// A byte-order mark at the start of a file overrides it.
+	Encoding string
+	// StartsRecord, if set, makes a record of each line for which it is true and the lines that follow. It is given
+	// the line in UTF-8, must not keep it, and must depend on nothing else. Use [Java], or a regexp's Match method.
+	StartsRecord func(line []byte) bool
+	// MaxRecordBytes is the length at which a record is cut. The default is 4 MiB.
+	MaxRecordBytes int
+	// Wait is how long a file must be quiet before its last record counts as whole. The default is a second.
+	// A line with no newline waits five seconds at least.
+	Wait time.Duration
+
+	// StartAtEnd passes over what the files hold when the spout runs for the first time. Files that appear later, even
+	// while it is stopped, are read from their beginnings.
+	StartAtEnd bool
+	// FlumePositionsFile names the position file of Flume's TAILDIR source. When the spout runs for the first time, it
+	// goes on in each file from where Flume stopped.
+	FlumePositionsFile string
+	// StopAtEnd ends the spout at the files' present ends, and makes a file that cannot be read the run's error.
+	StopAtEnd bool
+
+	// Poll is the period of the search for changes that the system does not announce, as on NFS. The default is 5 s.
+	Poll time.Duration
+	// KeepDeleted is how long a deleted file is held open, and so keeps its disk space, while back-pressure keeps the
+	// spout from reading the rest of it. The default is an hour.
+	KeepDeleted time.Duration
+}
+
+// Record is one record of a file. Blank lines between records are passed over, and so are NULs before a line.
+type Record struct {
+	// Text is the record in UTF-8, with LF between its lines and none at its end. Bytes that are invalid in the encoding
+	// become U+FFFD.
+	Text string
+	// Raw is the same record as the file holds it.
+	Raw []byte
+	// Cut reports that the record was longer than the limit, and that this is its start.
+	Cut bool
+
+	// Origin stands for the file, and differs between files, also across hosts.
+	Origin uint64
+	// Offset is the number of bytes before the record.
+	Offset int64
+	// End is the offset after the record's last line. Reading from there gives just the records that follow.
+	End int64
+	// Number is that of the record's first line, from 1. Only [Records] sets it.
+	Number int
+
+	// Pattern is the first of Config.Paths that matched the file. Rotation does not change it.
+	Pattern string
+	// Path is the absolute path under which the file had last been matched when the record was first seen.
+	Path string
+	// Time is when the file had last been written, as of when the record was first seen. The record is no newer.
+	Time time.Time
+}
+
+// Validate reports the first mistake in the configuration. It looks at no file.
+func (c Config) Validate() error {
+	if len(c.Paths) == 0 {
+		return errors.New("no paths to read: name at least one file or pattern")
+	}
+	for _, pattern := range slices.Concat(c.Paths, c.Exclude) {
+		if err := validatePattern(pattern); err != nil {
+			return err
+		}
+	}
+	if min(c.Wait, c.Poll, c.KeepDeleted) < 0 {
+		return fmt.Errorf("a duration is negative: Wait is %v, Poll %v and KeepDeleted %v", c.Wait, c.Poll, c.KeepDeleted)
+	}
+	_, err := c.dialect()
+	return err
+}
+
+func (c Config) withDefaults() Config {
+	c.Wait = cmp.Or(c.Wait, defaultWait)
+	c.Poll = cmp.Or(c.Poll, defaultPoll)
+	c.KeepDeleted = cmp.Or(c.KeepDeleted, defaultKeepDeleted)
+	return c
+}
+
+// Check reports each pattern that matches no file, each file that is compressed, and all that cannot be read.
+func Check(ctx context.Context, cfg Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	patterns, err := newPatterns(cfg)
+	if err != nil {
+		return err
+	}
+	found := patterns.find()
+	for _, m := range found.matches {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if c, err := openCandidate(m); err != nil {
+			found.problems[m.name] = err
+		} else {
+			c.close()
+		}
+	}
+	if cfg.FlumePositionsFile != "" {
+		_, found.problems[cfg.FlumePositionsFile] = readFlumePositions(cfg.FlumePositionsFile)
+	}
+	return found.problems.join()
+}
+
+// problems holds what is wrong, by the pattern, the path or the other subject that it concerns.
+type problems map[string]error
+
+func (p problems) join() error {
+	var errs []error
+	for _, subject := range slices.Sorted(maps.Keys(p)) {
+		errs = append(errs, p[subject])
+	}
+	return errors.Join(errs...)
+}
+
+// Spout returns the factory of a spout that emits the records of the files.
+//
+// Its task shows the gauges files and unread_bytes, and the counters cut_records and lost_bytes. The last counts bytes
+// that the spout saw in a file and that were gone before it could read them.
+func Spout(cfg Config) topology.SpoutFactory[Record, Receipt] {
+	return func(_ context.Context, task topology.Task) (topology.Spout[Record, Receipt], error) {
+		if err := cfg.Validate(); err != nil {
+			return nil, err
+		}
+		dir, err := task.Dir()
+		if err != nil {
+			return nil, err
+		}
+		r, err := newFollower(cfg, dir, taskHost{task}, time.Now)
+		if errors.Is(err, errLocked) && task.Count() > 1 {
+			err = fmt.Errorf("%w; if that is another of this spout's %d tasks, run only one on each host", err, task.Count())
+		}
+		switch {
+		case errors.Is(err, errLocked) && !cfg.StopAtEnd: // perhaps by a predecessor that is still draining
+			return nil, topology.Unavailable(err)
+		case err != nil:
+			return nil, err
+		}
+		return newSpout(r), nil
+	}
+}
+
+// taskHost is the host of a follower that runs in a topology.
+type taskHost struct{ topology.Task }
+
+func (h taskHost) Add(counter string, n uint64) { h.Counter(counter).Add(n) }
