@@ -1,0 +1,92 @@
+package logs
+
+import (
+	"context"
+
+	kafkabolt "github.com/topo/topo/bolt/kafka"
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/topology"
+)
+
+// DeadLetterTopic is the configuration's `dead_letters: kafka`: a topic that takes the dead letters in place of the
+// local store. Each is the JSON of a [topology.DeadLetter], keyed by its id.
+type DeadLetterTopic struct {
+	kafkaAccess
+	topic, group conf.Text
+}
+
+const maxLocalLetterBytes = 1 << 50
+
+func (c *Config) readDeadLetters(m *conf.Map) {
+	c.maxLetterBytes = m.Get("max_size").Size(0, maxLocalLetterBytes)
+	if m.Get("kafka"); m.Has("kafka") {
+		k := m.Get("kafka").Map()
+		d := &DeadLetterTopic{
+			kafkaAccess: readKafkaAccess(k), topic: k.Need("topic").Text(""), group: k.Get("group").Text(""),
+		}
+		k.Close()
+		conf.Validate(k, d.settings)
+		c.DeadLetters = d
+	}
+	m.Close()
+}
+
+func (d *DeadLetterTopic) settings(env *conf.Env) (cfg kafkabolt.Config, err error) {
+	cfg.Brokers, cfg.Properties = d.expand(env)
+	if cfg.Topic = env.Expand(d.topic); cfg.Topic == "" {
+		return cfg, d.topic.Errorf("the topic's name is empty")
+	}
+	return cfg, cfg.Validate()
+}
+
+func (d *DeadLetterTopic) resolve() (cfg kafkabolt.Config, warnings []string, err error) {
+	if cfg, err = conf.Resolve(d.settings); err == nil {
+		warnings, err = d.addFile(cfg.Properties, kafkabolt.ReadProperties)
+	}
+	return cfg, warnings, err
+}
+
+// Name returns the name of the bolt that [DeadLetterTopic.Write] adds.
+func (*DeadLetterTopic) Name() string { return "dead-letters.kafka" }
+
+// Topic returns the topic's name. If that needs a variable which is not set, it is as the file has it.
+func (d *DeadLetterTopic) Topic() string {
+	name, err := conf.Resolve(func(env *conf.Env) (string, error) { return env.Expand(d.topic), nil })
+	if err != nil {
+		return d.topic.String()
+	}
+	return name
+}
+
+// Write adds the bolt that writes t's dead letters to the topic. A record's source moves on once Kafka has its letter.
+// A letter that Kafka refuses, as it does one that is too large, goes to the local store.
+func (d *DeadLetterTopic) Write(t *topology.Topology) {
+	type sink = topology.Bolt[topology.DeadLetter, topology.None]
+	topology.AddBolt(t, d.Name(), topology.DeadLetters(t).LocalOrShuffle(),
+		func(ctx context.Context, task topology.Task) (sink, error) {
+			cfg, warnings, err := d.resolve()
+			if err != nil {
+				return nil, err
+			}
+			logWarnings(task.Logger(), warnings)
+			return kafkabolt.Bolt(cfg, func(l topology.DeadLetter) (kafkabolt.Record, error) {
+				value, err := l.MarshalJSON()
+				return kafkabolt.Record{Key: []byte(l.ID), Value: value}, topology.Permanent(err)
+			})(ctx, task)
+		})
+}
+
+// Check expands the variables and tries to reach the topic. It writes nothing.
+func (d *DeadLetterTopic) Check(ctx context.Context) error {
+	cfg, _, err := d.resolve()
+	if err != nil {
+		return err
+	}
+	return kafkabolt.Check(ctx, cfg)
+}
+
+// Warnings is like [Source.Warnings].
+func (d *DeadLetterTopic) Warnings() []string {
+	_, warnings, _ := d.resolve()
+	return warnings
+}

@@ -1,0 +1,170 @@
+package logs
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	kafkabolt "github.com/topo/topo/bolt/kafka"
+	"github.com/topo/topo/logs/internal/format"
+	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/spout/kafka"
+)
+
+// The headers in which a record's identity goes from a Kafka sink to a Kafka source. They are a stored format, which
+// docs/log-kafka.md describes and a test pins.
+const (
+	idHeader     = "topo.id"
+	systemHeader = "topo.system"
+	originHeader = "topo.origin"
+	timeHeader   = "topo.time"
+	keyHeader    = "topo.key"
+	rawHeader    = "topo.raw"
+	// sumHeader ties the others to the value. Stream processors copy a record's headers to all that they derive from it,
+	// and records that shared an id would overwrite each other.
+	sumHeader = "topo.crc32"
+)
+
+const maxOriginBytes = 1 << 20
+
+// checkPortable refuses a record that a bolt has made such that the next hop would not take its identity.
+func checkPortable(r *Record) error {
+	switch {
+	case r.ID == "":
+		return errors.New("the record has no ID: keep the one that its source gave it")
+	case !portableID(r.ID):
+		return fmt.Errorf("the record's ID is not up to %d bytes of printable text", maxIDBytes)
+	case !logtime.InRange(r.Time):
+		return errors.New("the record's time is not between the years 1 and 9999")
+	}
+	return nil
+}
+
+func portableID(id string) bool {
+	return id != "" && len(id) <= maxIDBytes && utf8.ValidString(id) && !strings.ContainsFunc(id, unicode.IsControl)
+}
+
+func appendSum(dst, value []byte) []byte {
+	return strconv.AppendUint(dst, uint64(crc32.ChecksumIEEE(value)), 10)
+}
+
+// identityHeaders returns the headers of r, whose value in Kafka is given.
+func identityHeaders(r *Record, value []byte, asJSON bool) []kafkabolt.Header {
+	headers := make([]kafkabolt.Header, 0, 7)
+	buf := make([]byte, 0, 256) // one allocation for most records' headers
+	add := func(key string, grown []byte) {
+		headers, buf = append(headers, kafkabolt.Header{Key: key, Value: grown[len(buf):]}), grown
+	}
+	add(idHeader, append(buf, r.ID...))
+	add(systemHeader, append(buf, r.System...))
+	add(originHeader, r.Origin.appendJSON(buf))
+	if r.Time.IsZero() {
+		add(timeHeader, buf)
+	} else {
+		add(timeHeader, r.Time.UTC().AppendFormat(buf, time.RFC3339Nano))
+	}
+	add(sumHeader, appendSum(buf, value))
+	if r.Key != "" {
+		add(keyHeader, append(buf, r.Key...))
+	}
+	switch {
+	case r.OmitRaw || len(r.Raw) == 0 && r.Message != "":
+		headers = append(headers, kafkabolt.Header{Key: rawHeader})
+	case asJSON && string(r.Raw) != r.Message:
+		headers = append(headers, kafkabolt.Header{Key: rawHeader, Value: r.Raw})
+	}
+	return headers
+}
+
+// adoptIdentity gives the record of m the identity that its headers carry. Unless they are whole, well-formed and made
+// for this value, it leaves r as it is: with an id of its own it can be a second row, but never replace another.
+func adoptIdentity(r *Record, m *kafka.Record) {
+	var id, system, origin, stamp, key, raw, sum *kafka.Header // of several with one key, the last counts
+	for i := range m.Headers {
+		switch h := &m.Headers[i]; h.Key {
+		case idHeader:
+			id = h
+		case systemHeader:
+			system = h
+		case originHeader:
+			origin = h
+		case timeHeader:
+			stamp = h
+		case keyHeader:
+			key = h
+		case rawHeader:
+			raw = h
+		case sumHeader:
+			sum = h
+		}
+	}
+	if id == nil || system == nil || origin == nil || stamp == nil || sum == nil ||
+		string(sum.Value) != string(appendSum(make([]byte, 0, 10), m.Value)) {
+		return
+	}
+	carried := *r
+	carried.ID, carried.System, carried.Time = string(id.Value), string(system.Value), time.Time{}
+	if key != nil {
+		carried.Key = string(key.Value)
+	}
+	var err error
+	if len(stamp.Value) > 0 {
+		carried.Time, err = time.Parse(time.RFC3339Nano, string(stamp.Value))
+		carried.Time = carried.Time.UTC()
+	}
+	var isOrigin bool
+	if carried.Origin, isOrigin = decodeOrigin(origin.Value); !isOrigin || err != nil || checkPortable(&carried) != nil ||
+		carried.System == "" || !utf8.ValidString(carried.System) || !utf8.ValidString(carried.Key) {
+		return
+	}
+	carried.OmitRaw = raw != nil && len(raw.Value) == 0
+	if carried.isWrapped() {
+		if carried.Raw = nil; raw != nil && !carried.OmitRaw {
+			carried.Raw = raw.Value
+		}
+	}
+	*r = carried
+}
+
+// decodeOrigin reads the header that holds an origin.
+func decodeOrigin(data []byte) (o Origin, ok bool) {
+	text := string(data)
+	if len(text) > maxOriginBytes || format.DeeperThan(maxCarriedDepth, text) || !gjson.Valid(text) {
+		return o, false
+	}
+	return originOf(gjson.Parse(text))
+}
+
+// maxCarriedDepth is how deep the JSON from an earlier hop may be nested. gjson recurses without a limit of its own.
+const maxCarriedDepth = 10_000
+
+// isWrapped reports whether an unparsed record's text is the whole record as an earlier hop wrote it, with
+// `value: json`. Only a record with a carried identity has a system before it is parsed, and no log line begins with
+// the id that it will be given.
+func (r *Record) isWrapped() bool {
+	rest, ok := strings.CutPrefix(r.Message, `{"id":`)
+	return ok && r.System != "" && strings.HasPrefix(rest, string(appendString(make([]byte, 0, 64), r.ID)))
+}
+
+// unwrap replaces the text of a wrapped record by the message and the fields that it holds.
+func (r *Record) unwrap() error {
+	if format.DeeperThan(maxCarriedDepth, r.Message) {
+		return errors.New("the record's JSON is nested too deep")
+	}
+	inner, err := decodeRecord([]byte(r.Message))
+	if err != nil {
+		return fmt.Errorf("the record's headers are a kafka sink's, but %w", err)
+	}
+	r.Message, r.Fields = inner.Message, inner.Fields
+	if len(r.Raw) == 0 && !r.OmitRaw && r.Message != "" {
+		r.Raw = []byte(r.Message)
+	}
+	return nil
+}

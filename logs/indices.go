@@ -1,0 +1,89 @@
+package logs
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/logs/internal/search"
+)
+
+// Index describes one index of an `elasticsearch` sink.
+type Index struct {
+	Name string
+	// System is empty if the sink keeps all systems together.
+	System string
+	// From is the start of the index's period, and To that of the next. Both are zero for -all and -undated.
+	From, To time.Time
+	Closed   bool
+	// OpenUntil is set for an index that was opened again. Until then, close_after does not apply to it.
+	OpenUntil time.Time
+	// Records and Bytes leave out replicas. They are zero for a closed index.
+	Records, Bytes int64
+}
+
+// ClosedError comes with a result that is incomplete: it has all that the open indices hold, but closed ones may hold
+// more. [Sink.OpenIndex] mends that.
+type ClosedError struct {
+	// Indices names the closed indices whose periods were asked for.
+	Indices []string
+}
+
+func (e *ClosedError) Error() string {
+	const shown = 20
+	names := strings.Join(e.Indices[:min(len(e.Indices), shown)], ", ")
+	if len(e.Indices) > shown {
+		names += fmt.Sprintf(" and %d more", len(e.Indices)-shown)
+	}
+	return "records may be missing, because closed indices were not read: " + names
+}
+
+// Indices returns the indices of an `elasticsearch` sink, by name. An index that the sink's template did not make is
+// not among them, whatever its name.
+func (s *Sink) Indices(ctx context.Context) (indices []Index, err error) {
+	err = s.withStore(func(store *search.Store) error {
+		indices, err = listIndices(ctx, store)
+		return err
+	})
+	return indices, err
+}
+
+// CloseIndex takes one of the sink's indices out of its aliases, and then closes it. Records for it become dead letters.
+// It may be closed already.
+func (s *Sink) CloseIndex(ctx context.Context, name string) error {
+	return s.withStore(func(store *search.Store) error { return store.CloseIndex(ctx, name) })
+}
+
+// OpenIndex opens one of the sink's indices and puts it back in its aliases. Until the given time, the sink does not
+// close it for its age; delete_after still applies. It may be open already.
+func (s *Sink) OpenIndex(ctx context.Context, name string, until time.Time) error {
+	return s.withStore(func(store *search.Store) error { return store.OpenIndex(ctx, name, until) })
+}
+
+func (s *Sink) withStore(use func(*search.Store) error) error {
+	out, ok := s.output.(*elasticOutput)
+	if !ok {
+		return fmt.Errorf("the %s sink %q has no indices: only an elasticsearch sink does", s.kind, s.name)
+	}
+	return out.withStore(use)
+}
+
+func listIndices(ctx context.Context, store *search.Store) ([]Index, error) {
+	found, err := store.Indices(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sizes, err := store.Sizes(ctx, found)
+	if err != nil {
+		return nil, err
+	}
+	var indices []Index
+	for _, ix := range found {
+		indices = append(indices, Index{
+			Name: ix.Name, System: ix.System, From: ix.Period.Start, To: ix.Period.End, Closed: ix.Closed,
+			OpenUntil: ix.OpenUntil, Records: sizes[ix.Name].Records, Bytes: sizes[ix.Name].Bytes,
+		})
+	}
+	return indices, nil
+}

@@ -1,0 +1,134 @@
+// Package conf reads a YAML file strictly, and says where each mistake is.
+//
+// The caller walks the document, asking each mapping for the keys that it knows. A mistake does not end the walk: it
+// is noted with its line, and the getter returns a zero value, so that one run reports them all. Closing a mapping
+// reports the keys that nobody asked for. The code that uses a key is therefore also its only declaration.
+package conf
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+)
+
+// MaxSize is the size of the largest document, in bytes.
+const MaxSize = 1 << 20
+
+// maxMistakes bounds the report on a file that is not a configuration at all.
+const maxMistakes = 20
+
+// Doc is a parsed file and the mistakes found in it so far.
+type Doc struct {
+	name     string
+	root     *yaml.Node
+	mistakes []mistake
+}
+
+type mistake struct {
+	line int
+	text string
+}
+
+func (m mistake) Error() string { return m.text }
+
+// Parse parses data as one YAML document. The name stands for the file in errors.
+func Parse(name string, data []byte) (*Doc, error) {
+	if len(data) > MaxSize {
+		return nil, fmt.Errorf("%s is larger than 1 MiB, the limit for a configuration", name)
+	}
+	d := &Doc{name: name}
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && d.root == nil:
+			return nil, fmt.Errorf("%s is empty", name)
+		case errors.Is(err, io.EOF):
+			return d, nil
+		case err != nil:
+			return nil, syntaxError(name, data, err)
+		case isNull(document.Content[0]): // a stray "---"
+		case d.root != nil:
+			return nil, fmt.Errorf("%s:%d: a second YAML document starts here: join the two", name, document.Line)
+		default:
+			d.root = document.Content[0]
+		}
+	}
+}
+
+// likelyCauses explains the slips for which the YAML parser's own message is of little help.
+var likelyCauses = []struct {
+	sign *regexp.Regexp
+	hint string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "YAML is indented with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)(^ *|[:-])[\x{a0}\x{3000}]`), "replace the non-breaking or wide space with a plain one"},
+	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
+	{regexp.MustCompile(`: +"[^"\n]*\\[^"\\nt]`), "put text that has backslashes in 'single quotes'"},
+	{regexp.MustCompile(`[{\[][^"'\n]*[$\w]\{`), `inside {…} or […], put text such as "${VAR}" in quotes`},
+}
+
+var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+func syntaxError(name string, data []byte, err error) error {
+	text := err.Error()
+	if m := yamlLine.FindStringSubmatch(text); m != nil {
+		text = text[len(m[0]):]
+		if m[1] != "" {
+			name += ":" + m[1]
+		}
+	}
+	if strings.Contains(text, "UTF-8") {
+		return fmt.Errorf("%s: not valid YAML: %s (save the file as UTF-8)", name, text)
+	}
+	for _, cause := range likelyCauses {
+		if at := cause.sign.FindIndex(data); at != nil {
+			line := 1 + bytes.Count(data[:at[0]], []byte("\n"))
+			return fmt.Errorf("%s: not valid YAML: %s (see line %d: %s)", name, text, line, cause.hint)
+		}
+	}
+	return fmt.Errorf("%s: not valid YAML: %s", name, text)
+}
+
+// Root returns the document's top value.
+func (d *Doc) Root() Value { return d.value("", d.root) }
+
+// Err returns the mistakes noted so far, one a line and in the file's order, or nil.
+func (d *Doc) Err() error {
+	slices.SortStableFunc(d.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
+	var errs []error
+	for i, m := range d.mistakes {
+		if i == maxMistakes {
+			errs = append(errs, fmt.Errorf("%s: and %d more", d.name, len(d.mistakes)-i))
+			break
+		}
+		errs = append(errs, m)
+	}
+	return errors.Join(errs...)
+}
+
+// Suggest words the mend for a word that is none of the choices: the nearest choice if it is near, else all of them.
+func Suggest(word string, choices []string) string {
+	if len(choices) == 0 {
+		return "there is none to choose from"
+	}
+	all := "choose from " + strings.Join(slices.Sorted(slices.Values(choices)), ", ")
+	if len(word) > 100 {
+		return all
+	}
+	distance := func(choice string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice))
+	}
+	nearest := slices.MinFunc(choices, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+	if distance(nearest) > max(2, len(nearest)/3) {
+		return all
+	}
+	return fmt.Sprintf("did you mean %q?", nearest)
+}

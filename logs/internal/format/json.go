@@ -1,0 +1,113 @@
+package format
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Limits on one JSON record.
+const (
+	MaxDepth   = 100
+	MaxMembers = 10_000 // at the top level
+)
+
+// JSON is the format of records that are one JSON object each. Numbers and nested values keep their text.
+type JSON struct{}
+
+// Split implements Format.
+func (JSON) Split(dst []Member, text string) ([]Member, error) {
+	text = strings.TrimPrefix(text, "\ufeff")
+	if DeeperThan(MaxDepth, text) {
+		return dst, fmt.Errorf("the record's JSON is nested more than %d deep", MaxDepth)
+	}
+	if !gjson.Valid(text) {
+		if text = withoutHexEscapes(text); !gjson.Valid(text) {
+			return dst, whyNotJSON(text)
+		}
+	}
+	object := gjson.Parse(text)
+	if !object.IsObject() {
+		return dst, errors.New("the record is JSON, but not an object: each record must be one {…}")
+	}
+	limit := len(dst) + MaxMembers
+	object.ForEach(func(name, value gjson.Result) bool {
+		if value.Type == gjson.String {
+			dst = append(dst, Member{Name: name.Str, Value: value.Str})
+		} else {
+			dst = append(dst, Member{Name: name.Str, Value: value.Raw, JSON: true})
+		}
+		return len(dst) <= limit
+	})
+	if len(dst) > limit {
+		return dst, fmt.Errorf("the record's JSON has more than %d members", MaxMembers)
+	}
+	return dst, nil
+}
+
+// Names implements Format.
+func (JSON) Names() ([]string, bool) { return nil, false }
+
+// DeeperThan reports whether text, taken as JSON, nests more than limit objects and arrays.
+func DeeperThan(limit int, text string) bool {
+	if strings.Count(text, "{")+strings.Count(text, "[") <= limit {
+		return false
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(text) && depth <= limit; i++ {
+		switch b := text[i]; {
+		case b == '"':
+			quoted = !quoted
+		case quoted && b == '\\':
+			i++
+		case quoted:
+		case b == '{' || b == '[':
+			depth++
+		case b == '}' || b == ']':
+			depth--
+		}
+	}
+	return depth > limit
+}
+
+// withoutHexEscapes rewrites \xHH, which nginx puts in its "JSON" logs for quotes and for each byte beyond ASCII.
+func withoutHexEscapes(text string) string {
+	if !strings.Contains(text, `\x`) {
+		return text
+	}
+	out := make([]byte, 0, len(text))
+	for i := 0; i < len(text); i++ {
+		if text[i] != '\\' || i+4 > len(text) {
+			out = append(out, text[i])
+			continue
+		}
+		b, err := strconv.ParseUint(text[i+2:i+4], 16, 8)
+		switch {
+		case text[i+1] != 'x' || err != nil:
+			out, i = append(out, text[i:i+2]...), i+1
+		case b < 0x80:
+			out, i = append(append(out, `\u00`...), text[i+2:i+4]...), i+3
+		default:
+			out, i = append(out, byte(b)), i+3
+		}
+	}
+	return strings.ToValidUTF8(string(out), "\ufffd")
+}
+
+// whyNotJSON asks the standard parser, which is slower than gjson but says what is wrong and where.
+func whyNotJSON(text string) error {
+	switch strings.TrimSpace(text) {
+	case "":
+		return errors.New("the record is not JSON: it is empty")
+	case "[", "{", "[{":
+		return errors.New("the record is only the first line of JSON that has several: write one object a line")
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
+		return fmt.Errorf("the record is not JSON: %w, at byte %d", syntax, syntax.Offset)
+	}
+	return errors.New("the record is not JSON")
+}

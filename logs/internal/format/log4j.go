@@ -1,0 +1,142 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/topo/topo/logs/internal/conf"
+)
+
+// Log4j is the format of what Log4j 1 and 2 and Logback write by a conversion pattern, such as "%d [%t] %-5p %m%n".
+// The lines after the pattern's end, which are a stack trace, belong to the message.
+type Log4j struct {
+	template
+	times []Stamp
+}
+
+func readLog4j(source *conf.Map) Format { return compiled(source.Need("pattern"), NewLog4j) }
+
+// NewLog4j compiles a conversion pattern.
+func NewLog4j(pattern string) (*Log4j, error) {
+	f := new(Log4j)
+	if err := f.compile(strings.TrimPrefix(pattern, "\ufeff"), 0); err != nil {
+		return nil, err
+	}
+	if names, _ := f.Names(); len(names) == 0 {
+		return nil, errors.New("the pattern has no conversion: write it as the application does, such as '%d %p %m%n'")
+	}
+	// A record has lost the line ends and the spaces at its end.
+	for last := len(f.parts) - 1; f.parts[last].kind == lineEnd ||
+		f.parts[last].kind == literal && strings.Trim(f.parts[last].text, " ") == ""; last-- {
+		f.parts = f.parts[:last]
+	}
+	if last := &f.parts[len(f.parts)-1]; last.kind == message {
+		last.kind = remainder
+	} else {
+		f.parts = append(f.parts, part{kind: lineEnd})
+	}
+	f.shapeValues()
+	return f, nil
+}
+
+var (
+	javaName   = classOf(wordBytes + "$.?").orNonASCII()
+	methodName = classOf(wordBytes + "$<>-?").orNonASCII()
+	fileName   = classOf(wordBytes + "$.-?").orNonASCII()
+	numeral    = classOf(digits + "?-")
+	qualified  = classOf(wordBytes + "$.?<>-/@").orNonASCII()
+)
+
+// shapeValues gives their shapes to the values whose shape depends on their neighbours.
+func (f *Log4j) shapeValues() {
+	for i := range f.parts {
+		p, next := &f.parts[i], f.literalAt(i+1)
+		switch {
+		case p.kind == shaped && p.scan == nil:
+			p.scan = tokenBefore(javaTokens[p.name], next)
+		case p.kind == open && (p.name == "logger" || p.name == "class") && next != "" &&
+			i >= 2 && len(f.literalAt(i-1)) == 1 && f.parts[i-2].kind == open:
+			// A logger's name can be any text. But in "%t %c" or "%t:%C", only its being a Java name tells the two apart.
+			p.kind, p.scan = shaped, tokenBefore(javaName, next)
+		case p.kind == open && !strings.Contains(p.text, "."): // a name that is cut short can lose a bracket
+			p.bracketed = strings.HasSuffix(f.literalAt(i-1), "[") && strings.HasPrefix(next, "]")
+		}
+	}
+}
+
+var javaTokens = map[string]*class{
+	"method": methodName, "file": fileName, "line": numeral, "elapsed": numeral, "pid": numeral,
+	"sequence": digitClass, "priority": digitClass, "nanos": numeral,
+}
+
+var levels = strings.Fields("INFO DEBUG WARNING WARN ERROR TRACE FATAL NOTICE SEVERE CRITICAL")
+
+// scanLevel takes a word in capitals, which may be an application's own level, or a usual level in any case.
+func scanLevel(s string) int {
+	s = s[:min(len(s), 32)]
+	n := wordClass.span(s)
+	if n > 0 && capitalClass[s[0]] && (capitalClass.span(s) == n || strings.ToUpper(s[:n]) == s[:n]) {
+		return n
+	}
+	for _, level := range levels { // more letters follow in "%-5p%m"
+		if strings.HasPrefix(s, level) || strings.EqualFold(s[:n], level) {
+			return len(level)
+		}
+	}
+	return -1
+}
+
+// scanLocation takes what %l writes: "com.example.Shop.pay(Shop.java:42)", or nothing if the logger does not know it.
+func scanLocation(s string) int {
+	s = head(s)
+	n := qualified.span(s)
+	if strings.HasPrefix(s[n:], "(") {
+		n += strings.IndexByte(s[n:], ')') + 1
+	}
+	return n
+}
+
+var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
+
+// Split implements Format. An empty value gives no member, unless it is the message. Colour codes are dropped.
+func (f *Log4j) Split(dst []Member, text string) ([]Member, error) {
+	if strings.IndexByte(text, '\x1b') >= 0 { // from %highlight, or a console's output
+		text = colourCode.ReplaceAllLiteralString(text, "")
+	}
+	members, trace, err := f.split(dst, trimEnd(text))
+	if err != nil {
+		return dst, fmt.Errorf("the record does not match the source's pattern: %w%s", err, traceHint(text))
+	}
+	for i := len(members) - 1; i >= len(dst); i-- {
+		switch m := &members[i]; {
+		case m.Value == "" && m.Name != "message":
+			members = slices.Delete(members, i, i+1)
+		case trace != "" && m.Name == "message":
+			m.Value += "\n" + trace
+		}
+	}
+	return members, nil
+}
+
+var trailing = classOf(" \r\n")
+
+// trimEnd removes the spaces and line ends at the end of text.
+func trimEnd(text string) string {
+	for text != "" && trailing[text[len(text)-1]] {
+		text = text[:len(text)-1]
+	}
+	return text
+}
+
+func traceHint(text string) string {
+	starts := []string{"at ", "Caused by: ", "... "}
+	if text = strings.TrimLeft(text, " \t"); slices.ContainsFunc(starts, func(s string) bool { return strings.HasPrefix(text, s) }) {
+		return " (it looks like a line of a stack trace: set multiline in the source's files)"
+	}
+	return ""
+}
+
+func (f *Log4j) stamps() []Stamp { return f.times }

@@ -1,0 +1,208 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/topo/topo/logs/internal/conf"
+)
+
+// Nginx is the format of an access log, given the log_format that wrote it. Members are named as nginx's variables.
+type Nginx struct{ template }
+
+const combined = `$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent ` +
+	`"$http_referer" "$http_user_agent"`
+
+// nginxStamps lists nginx's variables that hold the time, the most exact first.
+var nginxStamps = []Stamp{
+	{Member: "msec", Layout: "epoch_s"},
+	{Member: "time_iso8601", Layout: "iso8601"},
+	{Member: "time_local", Layout: "dd/MMM/yyyy:HH:mm:ss Z"},
+}
+
+func nginxStampsOf(f Format) []Stamp {
+	names, _ := f.Names()
+	return slices.DeleteFunc(slices.Clone(nginxStamps), func(s Stamp) bool { return !slices.Contains(names, s.Member) })
+}
+
+func readNginx(source *conf.Map) Format {
+	if v := source.Get("log_format"); v.Present() {
+		return compiled(v, NewNginx)
+	}
+	f, _ := NewNginx(combined)
+	return f
+}
+
+var nginxVariable = regexp.MustCompile(`\$(?:\{(\w+)\}|(\w+))`)
+
+// NewNginx compiles a log format: its text alone, its strings in quotes, the whole directive, or "combined".
+func NewNginx(logFormat string) (*Nginx, error) {
+	text, escaped, err := readDirective(logFormat)
+	if err != nil {
+		return nil, err
+	}
+	variables := nginxVariable.FindAllStringSubmatchIndex(text, -1)
+	if len(variables) == 0 {
+		return nil, errors.New("the format has no variable: paste the log_format directive from nginx.conf, not its name")
+	}
+	if strings.Contains(text, "\n") {
+		return nil, errors.New("the format has a line end: write it on one line, or paste the whole log_format directive")
+	}
+	f := &Nginx{template{escaped: escaped}}
+	var errs []error
+	pos := 0
+	for _, at := range variables {
+		if at[0] > pos {
+			errs = append(errs, f.add(part{text: text[pos:at[0]]}))
+		}
+		written := text[at[0]:at[1]]
+		errs, pos = append(errs, f.add(part{kind: open, text: written, name: strings.ToLower(strings.Trim(written, "${}"))})), at[1]
+	}
+	if pos < len(text) {
+		errs = append(errs, f.add(part{text: text[pos:]}))
+	}
+	f.parts = append(f.parts, part{kind: lineEnd})
+	for i := range f.parts {
+		if p := &f.parts[i]; p.kind == open {
+			shapeVariable(p, f.literalAt(i+1))
+		}
+	}
+	return f, errors.Join(errs...)
+}
+
+var (
+	directive = regexp.MustCompile(`^(?:log_format\s+\S+\s+)?(?:escape=(\w+)\s+)?`)
+	// argument matches a word of nginx's configuration, a comment, or the end of a directive.
+	argument = regexp.MustCompile(`^\s*(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|#.*|;|([^\s;'"][^\s;]*))`)
+	unquoter = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`, `\t`, "\t", `\n`, "\n", `\r`, "\r")
+)
+
+// readDirective returns the text of a log format, and whether nginx escapes its values.
+func readDirective(s string) (text string, escaped bool, _ error) {
+	s = strings.TrimSpace(s)
+	head := directive.FindStringSubmatch(s)
+	switch {
+	case strings.EqualFold(s, "combined"):
+		return combined, true, nil
+	case head[0] == "" && !strings.HasPrefix(s, "'"):
+		return strings.ReplaceAll(s, `\t`, "\t"), true, nil
+	}
+	for rest := s[len(head[0]):]; rest != ""; {
+		m := argument.FindStringSubmatch(rest)
+		if m == nil {
+			return "", false, fmt.Errorf("the quote at %.20q is not closed", strings.TrimSpace(rest))
+		}
+		text, rest = text+unquoter.Replace(m[1]+m[2]+m[3]), rest[len(m[0]):]
+	}
+	return text, head[1] != "none", nil
+}
+
+var (
+	numberClass  = classOf(digits + ".-")
+	addressClass = classOf(wordBytes + ".:-/[]%")
+
+	numbers = regexp.MustCompile(`^(status|(body_)?bytes_sent|request_(length|time)|connection(_requests|_time)?|` +
+		`(remote|server)_port|pid|gzip_ratio)$`)
+	addresses = regexp.MustCompile(`^(realip_remote|remote|server|proxy_protocol)_addr$`)
+	upstreams = regexp.MustCompile(`^upstream_(addr|status|\w+_time|response_length|bytes_\w+)$`)
+	// The client chooses these, and all but the first kind can hold spaces.
+	clientWords = regexp.MustCompile(`^(request_uri|args|query_string|arg_\w+|host|http_host)$`)
+	clientTexts = regexp.MustCompile(`^(http_\w+|cookie_\w+|request|request_body|remote_user|content_type|uri)$`)
+)
+
+// shapeVariable says what is known of a variable's values, given the literal that follows it.
+func shapeVariable(p *part, next string) {
+	switch stamp := slices.IndexFunc(nginxStamps, func(s Stamp) bool { return s.Member == p.name }); {
+	case stamp >= 0:
+		p.kind, p.scan = shaped, mustTimeShape(nginxStamps[stamp].Layout)
+	case numbers.MatchString(p.name):
+		p.kind, p.scan = shaped, tokenBefore(numberClass, next)
+	case addresses.MatchString(p.name):
+		p.kind, p.scan = shaped, tokenBefore(addressClass, next)
+	case upstreams.MatchString(p.name) && strings.HasPrefix(next, " ") && !strings.HasPrefix(next, " : "):
+		p.kind, p.scan = shaped, scanUpstreams
+	default:
+		p.guarded = clientTexts.MatchString(p.name) || clientWords.MatchString(p.name) && !strings.Contains(next, " ")
+	}
+}
+
+// scanUpstreams takes one value for each server that was tried: "502, 200", or "404 : 200" after a redirect.
+func scanUpstreams(s string) int {
+	for n := 0; ; {
+		switch n += addressClass.span(s[n:]); {
+		case strings.HasPrefix(s[n:], ", "):
+			n += 2
+		case strings.HasPrefix(s[n:], " : "):
+			n += 3
+		default:
+			return n
+		}
+	}
+}
+
+// Split implements Format. A variable that was not set, which nginx writes as "-" or as nothing, gives no member.
+func (f *Nginx) Split(dst []Member, text string) ([]Member, error) {
+	members, after, err := f.split(dst, trimEnd(text))
+	if err == nil && after != "" {
+		err = errors.New("it has several lines")
+	}
+	if err != nil {
+		return dst, fmt.Errorf("the record does not match the source's log_format: %w", err)
+	}
+	escapes := ""
+	if f.escaped {
+		// Each of nginx's two ways escapes its backslashes, so neither can be taken for the other.
+		escapes = hexEscapes + jsonEscapes
+	}
+	return append(members[:len(dst)], nginxValues(members[len(dst):], escapes)...), nil
+}
+
+// The bytes that follow a backslash under escape=default and escape=json.
+const (
+	hexEscapes  = "x"
+	jsonEscapes = `"\bfnrtu`
+)
+
+// nginxValues removes, in place, the variables that were not set, and decodes the given escapes in the others.
+func nginxValues(members []Member, escapes string) []Member {
+	kept := members[:0]
+	for _, m := range members {
+		if m.Value != "" && m.Value != "-" {
+			kept = append(kept, Member{Name: m.Name, Value: unescape(m.Value, escapes)})
+		}
+	}
+	return kept
+}
+
+// unescape decodes the given escapes. A value that would not be UTF-8, such as a TLS handshake, keeps them.
+func unescape(s, escapes string) string {
+	if !strings.Contains(s, `\`) {
+		return s
+	}
+	out := make([]byte, 0, len(s))
+	for rest := s; rest != ""; {
+		if rest[0] != '\\' || len(rest) == 1 || strings.IndexByte(escapes, rest[1]) < 0 {
+			out, rest = append(out, rest[0]), rest[1:]
+			continue
+		}
+		switch r, isRune, tail, err := strconv.UnquoteChar(rest, '"'); {
+		case err != nil:
+			out, rest = append(out, '\\'), rest[1:]
+		case isRune:
+			out, rest = utf8.AppendRune(out, r), tail
+		default:
+			out, rest = append(out, byte(r)), tail
+		}
+	}
+	if !utf8.Valid(out) {
+		return s
+	}
+	return string(out)
+}
+
+func (f *Nginx) stamps() []Stamp { return nginxStampsOf(f) }

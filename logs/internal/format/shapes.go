@@ -1,0 +1,95 @@
+package format
+
+import (
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/topo/topo/logs/internal/logtime"
+)
+
+// A class is a set of bytes.
+type class [256]bool
+
+const (
+	digits    = "0123456789"
+	capitals  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	letters   = capitals + "abcdefghijklmnopqrstuvwxyz"
+	wordBytes = letters + digits + "_"
+)
+
+var digitClass, capitalClass, wordClass = classOf(digits), classOf(capitals), classOf(wordBytes)
+
+func classOf(members string) *class {
+	c := new(class)
+	for i := range len(members) {
+		c[members[i]] = true
+	}
+	return c
+}
+
+// orNonASCII adds the bytes of all other scripts to c.
+func (c *class) orNonASCII() *class {
+	for b := 0x80; b < len(c); b++ {
+		c[b] = true
+	}
+	return c
+}
+
+// span returns how many bytes at the start of s are of the class.
+func (c *class) span(s string) int {
+	n := 0
+	for n < len(s) && c[s[n]] {
+		n++
+	}
+	return n
+}
+
+// timeShape returns the scan function of a time's layout.
+func timeShape(layout string) (func(string) int, error) {
+	times, err := logtime.New(layout, time.UTC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return times.Extent, nil
+}
+
+// mustTimeShape is timeShape for a constant.
+func mustTimeShape(layout string) func(string) int {
+	scan, err := timeShape(layout)
+	if err != nil {
+		panic(err)
+	}
+	return scan
+}
+
+// head returns as much of s as a name or an address can take, so that looking for one that is not there reads little.
+func head(s string) string {
+	n := min(len(s), 512)
+	for n > 0 && n < len(s) && !utf8.RuneStart(s[n]) {
+		n--
+	}
+	return s[:n]
+}
+
+// tokenBefore returns the scan function of a run of the class's bytes, which may be empty, with the literal next behind
+// it. If that begins with one of those bytes, as in %C.%M or $remote_addr:$remote_port, the run gives back its last.
+func tokenBefore(c *class, next string) func(string) int {
+	return func(s string) int {
+		n := c.span(head(s))
+		if next != "" && c[next[0]] {
+			if last := strings.LastIndexByte(s[:n], next[0]); last >= 0 {
+				return last
+			}
+		}
+		return n
+	}
+}
+
+// literalAt returns the text of part i if it is a literal.
+func (t *template) literalAt(i int) string {
+	if i < 0 || i >= len(t.parts) || t.parts[i].kind != literal {
+		return ""
+	}
+	return t.parts[i].text
+}

@@ -1,0 +1,340 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// A template reads back what a logger wrote by a pattern of literal text and values: log4j's, or nginx's.
+//
+// Some values have a shape that tells where they end, such as a time or a number. The others are open: a thread's name
+// can hold anything, the text that follows it included. So the parts fall into runs, of literals and shaped values, with
+// one open value between two runs, and an open value ends at the first place where the whole of the next run fits:
+//
+//	[%t:%C@%L] %m        [QuorumPeer[myid=1]/0:0:2181:Election@774] Notification
+//
+// As in a glob, the first place leaves the most room for the rest, so a match never goes back to an earlier value.
+// Only a message with more behind it is sought from the right. The bytes read at places that do not fit are charged
+// to a budget in proportion to the text, which makes the time linear whatever the text is.
+type template struct {
+	parts []part // the last is a lineEnd or a remainder
+	// escaped says that the logger puts no bare " in a value.
+	escaped bool
+}
+
+type kind uint8
+
+const (
+	literal   kind = iota
+	shaped         // a value that its scan function delimits
+	open           // a value within one line
+	message        // an open value of any number of lines, with more of the pattern behind it
+	remainder      // all the text that is left
+	lineEnd        // LF, CRLF or the end of the text
+)
+
+type part struct {
+	kind kind
+	// text is a literal's text, or else the part as its pattern spells it.
+	text string
+	name string
+	// scan returns the length of the value at the start of its argument, or -1. If it fails, it has read little.
+	scan func(string) int
+	// A value is padded with spaces to width characters, at its end if leftAligned.
+	width       int
+	leftAligned bool
+	// bracketed marks an open value in [ ], which does not end within brackets of its own.
+	bracketed bool
+	// guarded marks an open value that a stranger chooses. A text in which it could end in two places is refused.
+	guarded bool
+}
+
+func (p *part) isOpen() bool { return p.kind == open || p.kind == message }
+
+// add appends a part. Nothing tells where an open value ends if another value follows at once, so those become one.
+func (t *template) add(p part) error {
+	if len(t.parts) == 0 {
+		t.parts = append(t.parts, p)
+		return nil
+	}
+	switch last := &t.parts[len(t.parts)-1]; {
+	case last.kind == literal && p.kind == literal:
+		last.text += p.text
+	case !last.isOpen() || p.kind == literal || p.kind == lineEnd:
+		t.parts = append(t.parts, p)
+	case p.name == "time" || p.name == "level":
+		return fmt.Errorf("nothing tells where %s ends and %s begins: use format: regex", last.text, p.text)
+	case last.kind == message || p.kind == message:
+		*last = part{kind: message, text: last.text + p.text, name: "message"}
+	default:
+		*last = part{kind: open, text: last.text + p.text, name: last.name + "_" + p.name, guarded: last.guarded || p.guarded}
+	}
+	return nil
+}
+
+// Names implements Format.
+func (t *template) Names() ([]string, bool) {
+	var names []string
+	for _, p := range t.parts {
+		if p.name != "" {
+			names = append(names, p.name)
+		}
+	}
+	return names, true
+}
+
+// A match is the state of reading one text.
+type match struct {
+	*template
+	text    string
+	members []Member
+	budget  int
+
+	// The furthest part that did not fit, and where.
+	missed, missedAt int
+	ambiguous        *part
+}
+
+// split appends the values of text, and returns the lines that follow the pattern's end.
+func (t *template) split(dst []Member, text string) (_ []Member, after string, _ error) {
+	m := match{template: t, text: text, members: dst, budget: 16*len(text) + 4096}
+	if end := m.from(0, 0); end >= 0 {
+		return m.members, text[end:], nil
+	}
+	return dst, "", m.explain()
+}
+
+var errTooAlike = errors.New("too many places in it look like the end of a value")
+
+func (m *match) explain() error {
+	switch p := m.parts[m.missed]; {
+	case m.ambiguous != nil:
+		return fmt.Errorf("%s could end in two places, since a value holds the text that follows it", m.ambiguous.text)
+	case m.budget < 0:
+		return errTooAlike
+	case p.kind == literal:
+		return fmt.Errorf("expected %q at byte %d", p.text, m.missedAt+1)
+	case p.kind == lineEnd:
+		return fmt.Errorf("expected the end of the line at byte %d", m.missedAt+1)
+	default:
+		return fmt.Errorf("expected %s at byte %d", p.text, m.missedAt+1)
+	}
+}
+
+// from matches the parts from i on at pos, and returns where they end, or -1.
+func (m *match) from(i, pos int) int {
+	i, pos = m.run(i, pos)
+	guarded, guardedEnd := -1, 0 // the open value before this one, if it is guarded
+	for pos >= 0 && i < len(m.parts) {
+		if m.parts[i].kind == message {
+			return m.fromMessage(i, pos)
+		}
+		this, slot := i, len(m.members)
+		m.members = append(m.members, Member{Name: m.parts[i].name})
+		var end int
+		start, limit := pos, m.limit(pos)
+		if end, i, pos = m.seek(this+1, pos+m.parts[this].least(m.text[pos:limit]), limit); pos < 0 {
+			break
+		}
+		m.members[slot].Value = m.parts[this].unpad(m.text[start:end])
+		if guarded >= 0 && m.fitsAgain(guarded+1, guardedEnd+1, end) {
+			m.ambiguous = &m.parts[guarded]
+			return -1
+		}
+		if guarded = -1; m.parts[this].guarded {
+			guarded, guardedEnd = this, end
+		}
+	}
+	return pos
+}
+
+// run matches the run of parts that starts at i, at pos. It returns the part and the place after it, or a place of -1.
+func (m *match) run(i, pos int) (int, int) {
+	start := pos
+	for ; i < len(m.parts); i++ {
+		p, rest, n := &m.parts[i], m.text[pos:], -1
+		switch p.kind {
+		case open, message:
+			return i, pos
+		case literal:
+			n = literalLength(rest, p.text)
+		case lineEnd:
+			n = lineEndLength(rest)
+		case remainder:
+			n, m.members = len(rest), append(m.members, Member{Name: p.name, Value: rest})
+		case shaped:
+			var value string
+			value, n = p.read(rest)
+			m.members = append(m.members, Member{Name: p.name, Value: value})
+		}
+		if n < 0 {
+			if m.budget -= pos - start + 1; i > m.missed || i == 0 || i == m.missed && m.missedAt == 0 {
+				m.missed, m.missedAt = i, pos
+			}
+			return i, -1
+		}
+		pos += n
+	}
+	return i, pos
+}
+
+// seek finds the first place, from pos to limit, at which the run that starts at part i fits. It returns that place,
+// and what run returns.
+func (m *match) seek(i, pos, limit int) (at, next, end int) {
+	kept := len(m.members)
+	for at = pos; at <= limit && m.budget >= 0; at++ {
+		skip := -1
+		if p := &m.parts[i]; p.kind == literal && (!m.escaped || p.text[0] != '"') { // the only bare " is at the limit
+			skip = strings.IndexByte(m.text[at:limit], p.text[0])
+		}
+		if at += skip; skip < 0 {
+			at = limit
+		}
+		if next, end = m.run(i, at); end >= 0 {
+			return at, next, end
+		}
+		m.members = m.members[:kept]
+	}
+	if i > m.missed {
+		m.missed, m.missedAt = i, limit
+	}
+	return 0, i, -1
+}
+
+// fitsAgain reports whether the run that starts at part i also fits between pos and end. If any other reading of the
+// text exists, then for some run it does.
+func (m *match) fitsAgain(i, pos, end int) bool {
+	kept := len(m.members)
+	_, _, again := m.seek(i, pos, min(m.limit(pos-1), end))
+	m.members = m.members[:kept]
+	return again >= 0 && again <= end || m.budget < 0
+}
+
+// fromMessage is from for a message with more behind it. It ends as late as it can, on the first line where it can.
+func (m *match) fromMessage(i, start int) int {
+	slot := len(m.members)
+	m.members = append(m.members, Member{Name: m.parts[i].name})
+	next := &m.parts[i+1]
+	for line := start; line <= len(m.text) && m.budget >= 0; {
+		limit := m.limit(line)
+		for at := limit; at >= line && m.budget >= 0; {
+			if end := m.from(i+1, at); end >= 0 {
+				m.members[slot].Value = m.parts[i].unpad(m.text[start:at])
+				return end
+			}
+			m.members, m.budget = m.members[:slot+1], m.budget-(limit-at)
+			if next.kind != literal {
+				break
+			}
+			at = line + strings.LastIndexByte(m.text[line:at], next.text[0])
+		}
+		line = limit + max(1, lineEndLength(m.text[limit:]))
+	}
+	return -1
+}
+
+// limit returns the furthest place at which an open value that starts at pos can end.
+func (m *match) limit(pos int) int {
+	rest := m.text[pos:]
+	if m.escaped {
+		rest = rest[:bareQuote(rest)]
+	}
+	if n := strings.IndexByte(rest, '\n'); n >= 0 {
+		rest = strings.TrimSuffix(rest[:n], "\r")
+	}
+	return pos + len(rest)
+}
+
+// bareQuote returns the place of the first " that no backslash escapes, or len(s).
+func bareQuote(s string) int {
+	for at := 0; ; at++ {
+		n := strings.IndexByte(s[at:], '"')
+		if n < 0 {
+			return len(s)
+		}
+		if at += n; (at-len(strings.TrimRight(s[:at], `\`)))%2 == 0 {
+			return at
+		}
+	}
+}
+
+// least returns the length that the open value at the start of line has at least.
+func (p *part) least(line string) int {
+	n := 0
+	for left := p.width; left > 0 && n < len(line); left-- {
+		_, size := utf8.DecodeRuneInString(line[n:])
+		if n += size; size == 4 { // two characters to Java
+			left--
+		}
+	}
+	if !p.bracketed {
+		return n
+	}
+	if end := strings.IndexByte(line, ']'); end >= 0 && strings.IndexByte(line[:end], '[') < 0 { // as nearly always
+		return end
+	}
+	for i, depth := 0, 0; i < len(line); i++ {
+		switch line[i] {
+		case '[':
+			depth++
+		case ']':
+			if depth--; depth < 0 {
+				return i
+			}
+		}
+	}
+	return n
+}
+
+func (p *part) unpad(value string) string {
+	switch {
+	case p.width == 0:
+		return value
+	case p.leftAligned:
+		return strings.TrimRight(value, " ")
+	}
+	return strings.TrimLeft(value, " ")
+}
+
+// read returns the shaped value at the start of s, and its length with the padding, or -1.
+func (p *part) read(s string) (string, int) {
+	start := 0
+	for !p.leftAligned && start < min(p.width, len(s)) && s[start] == ' ' {
+		start++
+	}
+	n := p.scan(s[start:])
+	if n < 0 {
+		return "", -1
+	}
+	end := start + n
+	for p.leftAligned && end < min(p.width, len(s)) && s[end] == ' ' {
+		end++
+	}
+	return s[start : start+n], end
+}
+
+// literalLength returns the length of the literal at the start of s, or -1. Editors and shippers strip the spaces at
+// the end of a line, so those may be missing.
+func literalLength(s, literal string) int {
+	if strings.HasPrefix(s, literal) {
+		return len(literal)
+	}
+	if rest, ok := strings.CutPrefix(s, strings.TrimRight(literal, " ")); ok && lineEndLength(rest) >= 0 {
+		return len(s) - len(rest)
+	}
+	return -1
+}
+
+func lineEndLength(s string) int {
+	switch {
+	case s == "":
+		return 0
+	case s[0] == '\n':
+		return 1
+	case strings.HasPrefix(s, "\r\n"):
+		return 2
+	}
+	return -1
+}

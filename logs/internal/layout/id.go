@@ -1,0 +1,84 @@
+// Package layout defines the stored formats of the log pipeline: record ids, table names, row keys and rows.
+//
+// Stored data and other people's programs depend on every byte of them. docs/log-storage.md describes them, and the
+// tests pin them.
+package layout
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"strconv"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// FileID returns the id of the line at an offset of the file that was assigned the given origin.
+func FileID(origin uint64, offset int64) string {
+	var buf [33]byte
+	return string(appendPlace(buf[:0], origin, offset))
+}
+
+// KafkaID returns the id of a Kafka record. A nil key or value differs from an empty one, and a zero time means none.
+//
+// The partition and the offset keep identical records apart and make a replay overwrite. The hash of the content keeps
+// a topic that was deleted and made again, and so reuses its offsets, from overwriting records that differ.
+func KafkaID(topic string, partition int32, offset int64, key, value []byte, t time.Time) string {
+	var (
+		buf [46]byte
+		h   xxhash.Digest
+	)
+	h.Reset()
+	_, _ = h.WriteString(topic)
+	_, _ = h.Write(strconv.AppendInt(append(buf[:0], '/'), int64(partition), 10))
+	origin := h.Sum64()
+
+	millis := int64(-1)
+	if !t.IsZero() {
+		millis = t.UnixMilli()
+	}
+	head := binary.BigEndian.AppendUint64(buf[:0], uint64(millis))
+	head = binary.BigEndian.AppendUint32(head, kafkaLength(key))
+	head = binary.BigEndian.AppendUint32(head, kafkaLength(value))
+	h.Reset()
+	_, _ = h.Write(head)
+	_, _ = h.Write(key)
+	_, _ = h.Write(value)
+
+	return string(appendHex(append(appendPlace(buf[:0], origin, offset), '-'), h.Sum64(), 6))
+}
+
+// SenderID returns the id of a record to which its sender gave a number under a key. The key may have several parts.
+//
+// The hash of the content keeps a key that is used again for something else from overwriting: a counter that has
+// restarted, or the name of a file that has been rotated.
+func SenderID(key []string, number int64, content []byte) string {
+	var (
+		buf [46]byte
+		h   xxhash.Digest
+	)
+	h.Reset()
+	for _, part := range key {
+		_, _ = h.Write(binary.BigEndian.AppendUint32(buf[:0], uint32(len(part))))
+		_, _ = h.WriteString(part)
+	}
+	return string(appendHex(append(appendPlace(buf[:0], h.Sum64(), number), '-'), xxhash.Sum64(content), 6))
+}
+
+func kafkaLength(b []byte) uint32 {
+	if b == nil {
+		return 1<<32 - 1
+	}
+	return uint32(len(b))
+}
+
+func appendPlace(dst []byte, origin uint64, offset int64) []byte {
+	return appendHex(append(appendHex(dst, origin, 8), '-'), uint64(offset), 8)
+}
+
+// appendHex appends the n high bytes of v in hexadecimal.
+func appendHex(dst []byte, v uint64, n int) []byte {
+	var b [8]byte
+	binary.BigEndian.PutUint64(b[:], v)
+	return hex.AppendEncode(dst, b[:n])
+}

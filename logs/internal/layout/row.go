@@ -1,0 +1,44 @@
+package layout
+
+import (
+	"fmt"
+	"time"
+)
+
+// Version is that of the rows, documents and SQLite files that this release writes, and the highest that it reads.
+const Version = 1
+
+// CheckVersion refuses what a later release wrote. The error's text follows "X was ".
+func CheckVersion(found int64) error {
+	if found > Version {
+		return fmt.Errorf("written by a newer release of Topo (format %d; this one reads %d): upgrade to read it",
+			found, Version)
+	}
+	return nil
+}
+
+// The names of a row's cells in HBase, and of its columns in SQLite.
+const (
+	JSONCell = "json"
+	RawCell  = "raw"
+)
+
+// Row is a record as a store holds it.
+type Row struct {
+	Table string
+	Key   []byte
+	Time  time.Time // the record's own, for writing only: the row is stamped with the later of this and the present
+	JSON  []byte    // the record
+	Raw   []byte    // its original bytes; empty if they are not kept
+}
+
+// Size returns the number of bytes that the row carries.
+func (r Row) Size() int { return len(r.Key) + len(r.JSON) + len(r.Raw) }
+
+// Scan selects rows of one table. They come in the order of their keys.
+type Scan struct {
+	Table       string
+	Start, Stop []byte    // from Start up to but not including Stop; nil sets no bound
+	MinStamp    time.Time // rows stamped earlier may be left out
+	KeysOnly    bool      // the cells may be left out
+}

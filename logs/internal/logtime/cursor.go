@@ -1,0 +1,138 @@
+package logtime
+
+import (
+	"fmt"
+	"strings"
+)
+
+// cursor consumes text from the left. The first failure sticks, so callers check once, with done. Failing costs nothing
+// until then, since a format may try many places for a time.
+type cursor struct {
+	rest   string
+	wanted string // what was expected at the first failure
+	found  string // the text from there on
+}
+
+func (c *cursor) fail(wanted string) {
+	if c.wanted == "" {
+		c.wanted, c.found = wanted, c.rest
+	}
+}
+
+func (c *cursor) done() error {
+	if c.rest != "" {
+		c.fail("the end")
+	}
+	switch {
+	case c.wanted == "":
+		return nil
+	case c.found == "":
+		return fmt.Errorf("expected %s at the end", c.wanted)
+	}
+	return fmt.Errorf("expected %s at %.20q", c.wanted, c.found)
+}
+
+// accept consumes one byte if it is in set.
+func (c *cursor) accept(set string) bool {
+	for i := 0; i < len(set) && c.rest != ""; i++ {
+		if set[i] == c.rest[0] {
+			c.rest = c.rest[1:]
+			return true
+		}
+	}
+	return false
+}
+
+// word consumes w, in any letter case, if it is next.
+func (c *cursor) word(w string) bool {
+	if len(c.rest) < len(w) || !strings.EqualFold(c.rest[:len(w)], w) {
+		return false
+	}
+	c.rest = c.rest[len(w):]
+	return true
+}
+
+func (c *cursor) atDigit() bool { return c.rest != "" && isDigit(c.rest[0]) }
+
+func isDigit(b byte) bool { return '0' <= b && b <= '9' }
+
+// number consumes from least to most digits.
+func (c *cursor) number(least, most int) int {
+	n, i := 0, 0
+	for ; i < most && i < len(c.rest) && isDigit(c.rest[i]); i++ {
+		n = n*10 + int(c.rest[i]-'0')
+	}
+	if i < least {
+		c.fail([...]string{1: "a number", "two digits", "three digits", "four digits"}[min(least, 4)])
+	}
+	c.rest = c.rest[i:]
+	return n
+}
+
+// fraction consumes up to most digits that follow a decimal point, and returns them as nanoseconds.
+func (c *cursor) fraction(most int) int {
+	if !c.atDigit() {
+		c.fail("a fraction of a second")
+	}
+	nanos := 0
+	for scale := 100_000_000; most > 0 && c.atDigit(); scale, most = scale/10, most-1 {
+		nanos += scale * c.number(1, 1)
+	}
+	return nanos
+}
+
+// subsecond consumes the digits after the seconds and their separator, and returns them as nanoseconds. A colon is no
+// decimal point: up to three digits after one count milliseconds, as they do in Java, so 35:11 is 35.011.
+func (c *cursor) subsecond(separator byte, most int) int {
+	before := len(c.rest)
+	nanos := c.fraction(most)
+	for digits := before - len(c.rest); separator == ':' && digits < 3; digits++ {
+		nanos /= 10
+	}
+	return nanos
+}
+
+// name consumes an English name, whole or as its first three letters, and returns its index.
+func (c *cursor) name(what string, names []string) int {
+	for i, name := range names {
+		if c.rest == "" || c.rest[0]|0x20 != name[0]|0x20 {
+			continue
+		}
+		if c.word(name) || c.word(name[:3]) {
+			return i
+		}
+	}
+	c.fail(what)
+	return 0
+}
+
+// zone consumes Z, +08, +0800, +08:00, UTC or GMT+8 and returns its offset in seconds, or else an abbreviation.
+func (c *cursor) zone() (offset int, abbreviation string) {
+	name := c.rest[:min(len(c.rest), 6)]
+	name = name[:len(name)-len(strings.TrimLeft(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZz"))]
+	c.rest = c.rest[len(name):]
+	switch name {
+	case "Z", "z":
+		return 0, ""
+	case "", "UT", "UTC", "GMT":
+	default:
+		return 0, name
+	}
+	sign := 1
+	if c.accept("-") {
+		sign = -1
+	} else if !c.accept("+") {
+		if name == "" {
+			c.fail("a zone")
+		}
+		return 0, ""
+	}
+	hours, minutes := c.number(1, 2), 0
+	if len(c.rest) > 1 && isDigit(c.rest[1]) && c.accept(":") || c.atDigit() {
+		minutes = c.number(2, 2)
+	}
+	if hours > 18 || minutes > 59 {
+		c.fail("an offset of at most 18 hours")
+	}
+	return sign * (hours*3600 + minutes*60), ""
+}

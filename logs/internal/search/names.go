@@ -1,0 +1,103 @@
+// Package search keeps log records in Elasticsearch or OpenSearch.
+//
+// The indices of one system are a series, with one index for each period:
+//
+//	log-shop-2026q4   an index, which is written to
+//	log-shop          the series' stem, and its alias
+//	log               the alias over every series
+//	topo-log-shop     the series' template
+//
+// The names and the documents are stored formats, which docs/log-search.md describes and the tests pin. The package
+// uses only what Elasticsearch 7.10 and OpenSearch 2 share, without any module: no scripts, no `flattened`, no points in
+// time and no life-cycle policies.
+package search
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/logs/internal/layout"
+)
+
+const (
+	placeholder = "{system}"
+	undated     = "undated"
+)
+
+var legalName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,127}$`)
+
+// Naming gives each system the stem of its indices' names.
+type Naming struct {
+	pattern, prefix, suffix string
+	alias                   string // empty if the one stem serves
+}
+
+// ParseNaming reads a pattern such as "log-{system}", and the alias over all systems. A pattern without {system} puts
+// them all in one series. An empty alias means what stands before {system}.
+func ParseNaming(pattern, alias string) (Naming, error) {
+	n := Naming{pattern: pattern, alias: alias}
+	n.prefix, n.suffix, _ = strings.Cut(pattern, placeholder)
+	switch {
+	case n.prefix == "" && pattern != "":
+		return n, fmt.Errorf(`the index %.80q would let a record name any index: add a prefix, as in "log-{system}"`,
+			pattern)
+	case !legalName.MatchString(n.prefix + n.suffix):
+		return n, fmt.Errorf("%.80q does not give index names: around one {system}, use up to 128 lower-case ASCII "+
+			"letters, digits, '_', '.' and '-', and start with a letter or a digit", pattern)
+	case alias == "":
+		n.alias = strings.TrimRight(n.prefix, "_.-")
+	case !legalName.MatchString(alias):
+		return n, fmt.Errorf("%.80q is not an alias: use up to 128 lower-case ASCII letters, digits, '_', '.' and '-', "+
+			"and start with a letter or a digit", alias)
+	}
+	_, _, isIndex := n.split(n.alias, time.UTC)
+	if isIndex || n.perSystem() && n.isStem(n.alias) {
+		return n, errors.New("the alias " + n.alias + " could be the name of one system's alias or index: choose another")
+	}
+	return n, nil
+}
+
+func (n Naming) perSystem() bool { return n.pattern != n.prefix }
+
+// stem returns the start of the names of a system's indices.
+//
+// Each '-' in the system's name becomes a '~', which no such name holds. So the hyphen before the period ends the
+// system: "log-shop-*" never matches an index of "shop-eu", and no system's alias is another's index.
+func (n Naming) stem(system string) string {
+	if !n.perSystem() {
+		return n.prefix
+	}
+	return n.prefix + strings.ReplaceAll(layout.SystemName(system), "-", "~") + n.suffix
+}
+
+var systemPart = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.~]{0,63}$`)
+
+func (n Naming) isStem(s string) bool {
+	if !n.perSystem() {
+		return s == n.prefix
+	}
+	rest, hasPrefix := strings.CutPrefix(s, n.prefix)
+	system, hasSuffix := strings.CutSuffix(rest, n.suffix)
+	return hasPrefix && hasSuffix && systemPart.MatchString(system)
+}
+
+// split takes an index's name apart, and reports whether it has the form of this naming's.
+func (n Naming) split(index string, zone *time.Location) (stem string, _ Period, ok bool) {
+	at := strings.LastIndexByte(index, '-')
+	if at < 0 || !n.isStem(index[:at]) {
+		return "", Period{}, false
+	}
+	period, ok := parsePeriod(index[at+1:], zone)
+	return index[:at], period, ok
+}
+
+// aliases returns the aliases that an open index of the series has.
+func (n Naming) aliases(stem string) []string {
+	if n.alias == stem {
+		return []string{stem}
+	}
+	return []string{stem, n.alias}
+}

@@ -1,0 +1,165 @@
+package search
+
+import (
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+	_ "time/tzdata"
+
+	"pgregory.net/rapid"
+)
+
+func newSpec(t testing.TB, pattern string, roll Roll, zone string) *Spec {
+	t.Helper()
+	naming, err := ParseNaming(pattern, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	location, err := time.LoadLocation(zone)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &Spec{Naming: naming, Roll: roll, Zone: location}
+}
+
+func instant(t *testing.T, text string) time.Time {
+	t.Helper()
+	if text == "" {
+		return time.Time{}
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return at
+}
+
+// A replay overwrites only while these stay as they are.
+func TestIndexNamesArePinned(t *testing.T) {
+	for _, c := range []struct {
+		pattern                string
+		roll                   Roll
+		zone, system, at, want string
+	}{
+		{"log-{system}", Quarter, "UTC", "shop", "2026-12-31T23:59:59.999Z", "log-shop-2026q4"},
+		{"log-{system}", Quarter, "UTC", "shop", "2022-04-01T00:30:00+08:00", "log-shop-2022q1"},
+		{"log-{system}", Quarter, "Asia/Shanghai", "shop", "2022-04-01T00:30:00+08:00", "log-shop-2022q2"},
+		{"log-{system}", Month, "UTC", "shop", "2026-03-01T00:00:00Z", "log-shop-2026.03"},
+		{"log-{system}", Day, "UTC", "shop", "2024-02-29T12:00:00Z", "log-shop-2024.02.29"},
+		{"log-{system}", All, "UTC", "shop", "2026-03-01T00:00:00Z", "log-shop-all"},
+		{"log-{system}", All, "UTC", "shop", "", "log-shop-undated"},
+		{"log-{system}", Day, "UTC", "shop", "", "log-shop-undated"},
+		{"log-{system}", Quarter, "UTC", "shop-eu", "1970-01-01T00:00:00Z", "log-shop~eu-1970q1"},
+		{"log-{system}", Quarter, "UTC", "a_b.c", "0900-01-01T00:00:00Z", "log-a_b.c-0900q1"},
+		{"log-{system}", Quarter, "UTC", "CRM", "", "log-crm~~130f70ae5b44ed4c-undated"},
+		{"log-{system}", Quarter, "UTC", "航班", "", "log-x~~32875d4f9f693746-undated"},
+		{"log-{system}", Quarter, "Asia/Shanghai", "shop", "9999-12-31T23:00:00Z", "log-shop-10000q1"},
+		{"log-{system}-prod", Quarter, "UTC", "shop", "2026-01-01T00:00:00Z", "log-shop-prod-2026q1"},
+		{"audit", Quarter, "UTC", "shop", "2026-01-01T00:00:00Z", "audit-2026q1"},
+		// Summer time began at this day's midnight, which the clocks therefore never showed.
+		{"log-{system}", Day, "America/Sao_Paulo", "shop", "2018-11-03T23:30:00-03:00", "log-shop-2018.11.03"},
+		{"log-{system}", Day, "America/Sao_Paulo", "shop", "2018-11-04T01:00:00-02:00", "log-shop-2018.11.04"},
+	} {
+		spec, at := newSpec(t, c.pattern, c.roll, c.zone), instant(t, c.at)
+		got, err := spec.NewWriter().Index(c.system, at)
+		if got != c.want || err != nil {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+		if _, p, ok := spec.split(got, spec.Zone); !ok || !p.End.IsZero() && (at.Before(p.Start) || !at.Before(p.End)) {
+			t.Errorf("%s is read back as %v, %v", got, p, ok)
+		}
+	}
+}
+
+func TestAnIndexDoesNotDependOnTheRecordBefore(t *testing.T) {
+	// In the last two zones, clocks have changed at midnight, and just after it.
+	for _, zone := range []string{"UTC", "America/Sao_Paulo", "America/St_Johns"} {
+		spec := newSpec(t, "log-{system}", Day, zone)
+		w := spec.NewWriter()
+		for at := instant(t, "2006-01-01T00:00:30Z"); at.Year() == 2006; at = at.Add(30 * time.Minute) {
+			got, _ := w.Index("a", at)
+			if want := "log-a-" + at.In(spec.Zone).Format("2006.01.02"); got != want {
+				t.Fatalf("%v in %s: got %s, want %s", at, zone, got, want)
+			}
+		}
+	}
+}
+
+func TestSeriesNeverMix(t *testing.T) {
+	parts := rapid.SliceOfN(rapid.SampledFrom(
+		[]string{"eu", "EU", "-", "~", "_", ".", "2026q4", "all", "*", " ", "航", "<", strings.Repeat("x", 60)}), 1, 3)
+	specs := rapid.SampledFrom([]*Spec{
+		newSpec(t, "log-{system}", Quarter, "UTC"), newSpec(t, "log-eu-{system}", Quarter, "UTC"),
+	})
+	legal := regexp.MustCompile(`^[a-z0-9][a-z0-9_.~-]{0,254}$`)
+	rapid.Check(t, func(t *rapid.T) {
+		specA, specB := specs.Draw(t, "sink a"), specs.Draw(t, "sink b")
+		a, b := strings.Join(parts.Draw(t, "a"), ""), strings.Join(parts.Draw(t, "b"), "")
+		if a == b && specA == specB {
+			return
+		}
+		stemA, stemB := specA.stem(a), specB.stem(b)
+		index := stemA + "-2026q4"
+		if stemA == stemB || !legal.MatchString(index) || specA == specB && stemB == index {
+			t.Fatalf("the stems are %s and %s", stemA, stemB)
+		}
+		own, other := specA.template(stemA, a), specB.template(stemB, b)
+		for _, pattern := range other["index_patterns"].([]string) {
+			matched, _ := path.Match(pattern, index)
+			if matched && (specA == specB || other["priority"].(int) >= own["priority"].(int)) {
+				t.Fatalf("%s takes %s", pattern, index)
+			}
+		}
+	})
+}
+
+func TestBadNamesAreRefused(t *testing.T) {
+	for _, c := range []struct{ pattern, alias, want string }{
+		{"{system}", "", "add a prefix"},
+		{"", "", "does not give index names"},
+		{"Log-{system}", "", "lower-case"},
+		{"log-*", "", "does not give index names"},
+		{"log-{system}-{system}", "", "around one {system}"},
+		{"log-{system}", "a,b", "is not an alias"},
+		{"log-{system}", "log-all", "one system's alias"},
+		{"audit", "audit-2026q1", "alias or index"},
+	} {
+		if _, err := ParseNaming(c.pattern, c.alias); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestWhatUpkeepDoes(t *testing.T) {
+	const day = 24 * time.Hour
+	spec := newSpec(t, "log-{system}", Quarter, "UTC")
+	spec.CloseAfter, spec.DeleteAfter = 100*day, 400*day
+	now := instant(t, "2026-12-25T00:00:00Z")
+	started := now.Add(-3 * day)
+	for _, c := range []struct {
+		period string
+		Index
+		want chore
+	}{
+		{"2026q3", Index{}, nothing}, // its start is old enough, but not its end
+		{"2026q2", Index{}, closing},
+		{"2026q2", Index{created: now.Add(-time.Hour)}, nothing},
+		{"2026q2", Index{created: now.Add(-2 * day)}, closing},
+		{"2026q2", Index{OpenUntil: now.Add(time.Hour)}, nothing},
+		{"2026q2", Index{OpenUntil: now.Add(-time.Hour)}, closing},
+		{"2026q2", Index{Closed: true, aliases: []string{"theirs"}}, nothing},
+		{"2026q4", Index{Closed: true, aliases: []string{"log"}}, closing},
+		{"2026q2", Index{markClosed: true}, adopting},
+		{"2025q3", Index{Closed: true}, deleting},
+		{"2025q3", Index{OpenUntil: now.Add(time.Hour)}, deleting},
+		{"undated", Index{}, nothing},
+		{"all", Index{}, nothing},
+	} {
+		c.stem, c.Period, _ = spec.split("log-shop-"+c.period, time.UTC)
+		if got := spec.due(c.Index, started, now); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}

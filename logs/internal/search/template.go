@@ -1,0 +1,173 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/topo/topo/logs/internal/layout"
+)
+
+// object is a JSON object in a request.
+type object = map[string]any
+
+// Spec says how a sink keeps its indices.
+type Spec struct {
+	Naming
+	Roll Roll
+	Zone *time.Location
+	// CloseAfter and DeleteAfter count from the end of a period. Zero means never.
+	CloseAfter, DeleteAfter time.Duration
+	// MaxSystems bounds the number of series. That of Catchall is neither counted nor refused.
+	MaxSystems int
+	Catchall   string
+	// Settings and Mappings are the user's additions to the template.
+	Settings, Mappings map[string]any
+}
+
+// A mark is what a template, and each index made from it, holds under `_meta.topo`. A name alone does not prove that
+// an index is the sink's.
+type mark struct {
+	Version int64  `json:"version"` // of the mark, the mappings and the documents
+	Pattern string `json:"index"`
+	System  string `json:"system,omitempty"` // a label, for the systems that an index's name does not spell out
+	// Closed is set once the sink has closed the index, so an open index with it was opened by other means.
+	Closed bool `json:"closed,omitempty"`
+	// OpenUntil keeps an index that was opened again from being closed for its age.
+	OpenUntil time.Time `json:"open_until,omitzero"`
+}
+
+type meta struct {
+	Topo mark `json:"topo"`
+}
+
+// maxKeyword is the length of the longest key or system that is indexed. A term holds 32,766 bytes at most.
+const maxKeyword = 1024
+
+// basePriority is above that of the templates that servers and their integrations come with, which is at most 200.
+const basePriority = 500
+
+// CheckMappings refuses a user's mappings if they change what reading records back depends on.
+func CheckMappings(mappings map[string]any) error {
+	for _, key := range []string{"_source", "_meta", "_routing", "enabled"} {
+		if _, set := mappings[key]; set {
+			return fmt.Errorf("the sink depends on its own %q: leave that out", key)
+		}
+	}
+	properties, _ := mappings["properties"].(object)
+	for _, name := range []string{"system", "key", "order", "words", "pairs", "raw", "raw_base64", "fields_json"} {
+		if _, set := properties[name]; set {
+			return fmt.Errorf("the sink depends on its own mapping of %q: a record's fields are mapped under "+
+				"properties.fields.properties", name)
+		}
+	}
+	return nil
+}
+
+func templateName(stem string) string { return "topo-" + stem }
+
+// template returns the template of a series.
+//
+// Each of its patterns starts with the stem and a hyphen. So two series' patterns can overlap only if one stem starts
+// the other, as "log-eu" does "log-eu-shop". The priority grows with the stem's length: then those two never tie, which
+// a server refuses, and the longer one wins, as it must.
+func (s *Spec) template(stem, system string) object {
+	patterns := []string{stem + "-" + string(All), stem + "-" + undated}
+	for digit := range 10 {
+		patterns = append(patterns, fmt.Sprintf("%s-%d*", stem, digit))
+	}
+	aliases := object{}
+	for _, alias := range s.aliases(stem) {
+		aliases[alias] = object{}
+	}
+	owner := meta{mark{Version: layout.Version, Pattern: s.pattern, System: system}}
+	keyword := object{"type": "keyword", "ignore_above": maxKeyword}
+	unindexed := object{"type": "object", "enabled": false}
+	mappings := object{
+		"_meta":   owner,
+		"dynamic": false,
+		"properties": object{
+			"id":      keyword,
+			"system":  keyword,
+			"key":     keyword,
+			"time":    object{"type": "date"},
+			"message": object{"type": "text"},
+			"fields":  object{"type": "object", "dynamic": false},
+			"origin": object{"properties": object{
+				"host": keyword, "file": keyword, "topic": keyword, "key": keyword,
+				"partition": object{"type": "integer"}, "offset": object{"type": "long"},
+			}},
+			"order":       object{"type": "keyword"},
+			"words":       object{"type": "text", "analyzer": "whitespace", "norms": false},
+			"pairs":       object{"type": "keyword", "doc_values": false},
+			"raw":         unindexed,
+			"raw_base64":  unindexed,
+			"fields_json": unindexed,
+		},
+	}
+	return object{
+		"index_patterns": patterns,
+		"priority":       basePriority + len(stem),
+		"_meta":          owner,
+		"template": object{
+			"aliases": aliases, "settings": merged(object{}, s.Settings), "mappings": merged(mappings, s.Mappings),
+		},
+	}
+}
+
+// merged returns base with more laid over it, and changes neither. A field that more gives another type keeps nothing
+// of its old mapping, whose parameters the new type may not have.
+func merged(base, more object) object {
+	if kind, typed := more["type"].(string); typed && base["type"] != nil && base["type"] != kind {
+		return more
+	}
+	result := maps.Clone(base)
+	for key, value := range more {
+		old, wasObject := base[key].(object)
+		if inner, isObject := value.(object); wasObject && isObject {
+			value = merged(old, inner)
+		}
+		result[key] = value
+	}
+	return result
+}
+
+// install puts a series' template in place, unless something else has its name.
+func (s *Store) install(ctx context.Context, stem, system string) error {
+	path := "/_index_template/" + templateName(stem)
+	var found struct {
+		Templates []struct {
+			Body struct {
+				Meta meta `json:"_meta"`
+			} `json:"index_template"`
+		} `json:"index_templates"`
+	}
+	if err := s.client.Do(ctx, http.MethodGet, path, nil, &found); err != nil && status(err) != http.StatusNotFound {
+		return fmt.Errorf("read the template %s: %w", templateName(stem), err)
+	}
+	for _, t := range found.Templates {
+		if t.Body.Meta.Topo.Pattern != s.pattern {
+			return fmt.Errorf("the template %s exists and is not this sink's: give the sink another index",
+				templateName(stem))
+		}
+		if err := layout.CheckVersion(t.Body.Meta.Topo.Version); err != nil {
+			return fmt.Errorf("the template %s was %w", templateName(stem), err)
+		}
+	}
+	if err := s.client.Do(ctx, http.MethodPut, path, s.template(stem, system), nil); err != nil {
+		return fmt.Errorf("install the template %s: %w", templateName(stem), err)
+	}
+	return nil
+}
+
+// Check has the server try out a template, with the user's settings and mappings. It changes nothing.
+func (s *Store) Check(ctx context.Context) error {
+	stem := s.stem(s.Catchall)
+	path := "/_index_template/_simulate/" + templateName(stem)
+	if err := s.client.Do(ctx, http.MethodPost, path, s.template(stem, s.Catchall), nil); err != nil {
+		return fmt.Errorf("the server would refuse the sink's template: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,318 @@
+package logs
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/format"
+	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/topology"
+)
+
+// The fields that the pipeline adds of its own accord.
+const (
+	tombstoneField     = "tombstone"      // the Kafka record has no value
+	truncatedField     = "truncated"      // the record was cut at max_record
+	timeErrorField     = "time_error"     // why the record's own time was not used
+	parseErrorField    = "parse_error"    // why the record is not of its format, with on_error: raw
+	encodingErrorField = "encoding_error" // why the record's text is probably garbled
+	systemField        = "system"         // the unlisted system that the record named
+)
+
+var ownFields = []string{tombstoneField, truncatedField, timeErrorField, parseErrorField, encodingErrorField, systemField}
+
+// A role is a part of a Record that one of its members can supply.
+const (
+	systemRole = iota
+	keyRole
+	timeRole
+	messageRole
+	roleCount
+)
+
+var roleNames = [roleCount]string{"system", "key", "time", "message"}
+
+// parsing is the part of a source's settings that says how its text becomes records.
+type parsing struct {
+	format          format.Format
+	members         [roleCount]string // the member that supplies each role, or ""
+	distinctMembers bool              // no two members of a record have one name
+	times           *logtime.Parser
+	system          conf.Text
+	systems         systemList
+	addNames        []string
+	addValues       []conf.Text
+	omitRaw         bool
+
+	keepUnparsed bool // a record that is not of the format goes on, with parseErrorField
+	ownOrigin    bool // the source reads files; any other is told a record's host and file by its sender
+
+	// What the source's rules add to its settings.
+	discreet   bool     // there is a mask, so the reasons that are stored must quote nothing
+	openSystem bool     // a record's own text can name its system
+	setSystems []string // the systems that they set
+	ruleFields []string // the fields that they set
+	warnings   []string
+}
+
+func readParsing(source *conf.Map) parsing {
+	p := parsing{
+		format:       format.Read(source),
+		members:      roleNames,
+		system:       source.Get("system").Text(""),
+		systems:      readSystems(source.Get("systems")),
+		omitRaw:      !source.Get("keep_raw").Bool(true),
+		keepUnparsed: source.Get("on_error").Choice("dead_letter", "dead_letter", "raw") == "raw",
+	}
+	stamps := format.Stamps(p.format)
+	if len(stamps) > 0 {
+		p.members[timeRole] = stamps[0].Member
+	}
+	if p.system.String() != "" { // it overrides a member that merely happens to be called "system"
+		p.members[systemRole] = ""
+	}
+	names, allKnown := p.format.Names()
+	fields := source.Get("fields").Map()
+	for role, key := range roleNames {
+		v := fields.Get(key)
+		p.members[role] = v.String(p.members[role])
+		if name := p.members[role]; v.Present() && name != "" && allKnown && !slices.Contains(names, name) {
+			v.Failf("the source's format gives no member %.80q: %s", name, conf.Suggest(name, names))
+		} else if allKnown && !slices.Contains(names, name) {
+			p.members[role] = "" // so that it is not looked for in every record
+		}
+	}
+	fields.Close()
+	p.distinctMembers = allKnown && len(slices.Compact(slices.Sorted(slices.Values(names)))) == len(names)
+	p.openSystem = p.members[systemRole] != ""
+	var stamp format.Stamp
+	if i := slices.IndexFunc(stamps, func(s format.Stamp) bool { return s.Member == p.members[timeRole] }); i >= 0 {
+		stamp = stamps[i]
+	}
+	v := source.Get("time")
+	p.times = readTimes(v, stamp)
+	if v.Present() && allKnown && !fields.Has("time") && !slices.Contains(names, p.members[timeRole]) {
+		v.Failf(`the source's format gives no member "time" to read: name one in fields, or use a group (?P<time>…)`)
+	}
+	for name, v := range source.Get("add_fields").Map().All() {
+		p.addNames, p.addValues = append(p.addNames, name), append(p.addValues, v.Text(""))
+	}
+	return p
+}
+
+// readTimes reads a source's `time`, which is a layout alone or a mapping. What it leaves out is as in the stamp.
+func readTimes(v conf.Value, stamp format.Stamp) *logtime.Parser {
+	layout, zone, year := v, cmp.Or(stamp.Zone, time.UTC), 0
+	if v.IsMap() {
+		m := v.Map()
+		layout = m.Get("layout")
+		zone = conf.Convert(m.Get("zone"), zone, logtime.Zone)
+		year = m.Get("year").Int(0, 1, 9999)
+		m.Close()
+	}
+	text := layout.String(stamp.Layout)
+	times, err := logtime.New(text, zone, year)
+	if lower := strings.ToLower(text); err != nil && (strings.HasPrefix(lower, "ep") || strings.HasPrefix(lower, "iso")) {
+		err = fmt.Errorf("unknown layout %.80q: %s", text, conf.Suggest(text, logtime.Names))
+	}
+	layout.Check(err)
+	return times
+}
+
+// A parser parses the records of one source, on one goroutine.
+type parser struct {
+	*parsing
+	fallback     string // the source's system, perhaps with placeholders
+	placeholders bool
+	added        []Field
+	scratch      []format.Member
+
+	sawBadTime, sawGarbled bool
+}
+
+func (p *parsing) newParser(env *conf.Env) (*parser, error) {
+	q := &parser{parsing: p, fallback: env.Expand(p.system)}
+	q.placeholders = strings.Contains(q.fallback, "{")
+	for i, value := range env.ExpandAll(p.addValues) {
+		q.added = append(q.added, Field{Name: p.addNames[i], Value: value})
+	}
+	return q, nil
+}
+
+// parse turns a record as a source emits it into a parsed one. If the record's own time cannot be read, the record
+// keeps the source's time and a field says why. After an error, r is of no use.
+//
+// A record from an earlier hop keeps its system, unless it had none there, and its key, unless a member supplies one.
+// If it is wrapped, the format applies to the message within; but for json, which the wrapping is taken to satisfy.
+func (p *parser) parse(r *Record) (err error) {
+	split, garbled := true, ""
+	if r.isWrapped() {
+		if err := r.unwrap(); err != nil {
+			return err
+		}
+		_, isJSON := p.format.(format.JSON)
+		split = !isJSON
+	} else {
+		garbled = whyGarbled(r)
+	}
+	members := p.scratch[:0]
+	if _, tombstone := r.Field(tombstoneField); split && !tombstone {
+		members, err = p.format.Split(members, strings.TrimPrefix(validText(r.Message), "\ufeff"))
+	}
+	p.scratch = members
+	defer clear(members) // they would keep the record's text alive
+	if err != nil {
+		if _, cut := r.Field(truncatedField); cut {
+			err = fmt.Errorf("the record is longer than max_record and was cut, and then %w", err)
+		}
+		if cause := cmp.Or(garbled, whatIsUnseen(r.Message)); cause != "" {
+			err = fmt.Errorf("%w (%s)", err, cause)
+		}
+		if !p.keepUnparsed {
+			return err
+		}
+		members, *r = nil, r.WithField(parseErrorField, err.Error())
+	}
+
+	var (
+		badTime error
+		values  [roleCount]string
+		found   [roleCount]bool
+	)
+	for role, name := range p.members {
+		values[role], found[role] = lookUp(members, name)
+	}
+	if found[timeRole] {
+		var t time.Time
+		if t, badTime = p.times.Parse(values[timeRole], r.Time); badTime == nil {
+			r.Time = t
+		}
+		found[timeRole] = badTime == nil // or else its text stays among the fields
+	}
+	if found[messageRole] {
+		r.Message = values[messageRole]
+	}
+	r.Key, r.OmitRaw = cmp.Or(values[keyRole], r.Key), r.OmitRaw || p.omitRaw
+	if r.System != "" && r.System != otherSystem {
+		found[systemRole] = values[systemRole] == r.System // or else its text stays among the fields
+	} else if r.System = values[systemRole]; strings.TrimSpace(r.System) == "" {
+		r.System = cmp.Or(p.systemOf(r.Origin), otherSystem)
+	}
+	r.Fields = p.fields(members, found, r.Fields)
+	if badTime != nil {
+		if p.discreet { // a mask would not know the start of a value for what it is
+			badTime = fmt.Errorf("cannot read the time as %v", p.times)
+		}
+		*r = r.WithField(timeErrorField, badTime.Error())
+		p.sawBadTime = true
+	}
+	if garbled != "" {
+		*r, p.sawGarbled = r.WithField(encodingErrorField, garbled), true
+	}
+	p.systems.apply(r)
+	return nil
+}
+
+// lookUp returns the value of the last member of that name, unless it is null. Failing that, a name such as
+// "meta.app" is a path into a member that is a JSON object.
+func lookUp(members []format.Member, name string) (string, bool) {
+	if name == "" {
+		return "", false
+	}
+	for i := len(members) - 1; i >= 0; i-- {
+		if m := &members[i]; m.Name == name {
+			if m.JSON && m.Value == "null" {
+				return "", false
+			}
+			return m.Value, true
+		}
+	}
+	if outer, path, nested := strings.Cut(name, "."); nested {
+		object, _ := lookUp(members, outer)
+		if value := gjson.Get(object, path); value.Type != gjson.Null {
+			return fieldOf(name, value).Value, true
+		}
+	}
+	return "", false
+}
+
+// fields returns the members that supplied no role, then the fields that the record came with, then the added ones.
+func (p *parser) fields(members []format.Member, supplied [roleCount]bool, own []Field) []Field {
+	var used [roleCount]string
+	n := 0
+	for role := range roleCount {
+		if supplied[role] {
+			used[n], n = p.members[role], n+1
+		}
+	}
+	var fields []Field
+	for i := range members {
+		if m := &members[i]; !slices.Contains(used[:n], m.Name) {
+			if fields == nil {
+				fields = make([]Field, 0, max(1, len(members)-n)+len(own)+len(p.added))
+			}
+			fields = append(fields, Field{m.Name, m.Value, m.JSON})
+		}
+	}
+	if p.distinctMembers && len(own)+len(p.added) == 0 {
+		return fields
+	}
+	return distinct(append(append(fields, own...), p.added...))
+}
+
+// systemOf returns the source's own system, with {topic} and {file} filled in.
+func (p *parser) systemOf(o Origin) string {
+	if !p.placeholders {
+		return p.fallback
+	}
+	_, file := filepath.Split(o.File)
+	if dot := strings.IndexByte(strings.TrimLeft(file, "."), '.'); dot > 0 { // app.log and app.log.1 are both app
+		file = strings.TrimLeft(file, ".")[:dot]
+	}
+	return strings.ReplaceAll(strings.ReplaceAll(p.fallback, "{topic}", o.Topic), "{file}", file)
+}
+
+type parseBolt struct {
+	*parser
+	log    *slog.Logger
+	open   func(*Record) error // takes a record's text out of its envelope; or nil
+	census *census             // nil if a later stage cleans the records
+
+	warnedOfTime, warnedOfEncoding bool
+}
+
+func (b *parseBolt) Execute(c *topology.Context, r Record, out topology.Stream[Record]) error {
+	if b.open != nil {
+		opened := r // a copy, so that only this branch moves a record to the heap
+		if err := b.open(&opened); err != nil {
+			return topology.Permanent(err)
+		}
+		r = opened
+	}
+	if err := b.parse(&r); err != nil {
+		return topology.Permanent(err)
+	}
+	if b.sawBadTime && !b.warnedOfTime { // a wrong layout fails on every record, and must not pass unseen
+		b.warnedOfTime = true
+		b.log.Warn("a record's time cannot be read: check the source's time setting. Such records are stored under "+
+			"the source's own time, with the reason in the field "+timeErrorField, "id", r.ID)
+	}
+	if b.sawGarbled && !b.warnedOfEncoding {
+		b.warnedOfEncoding = true
+		b.log.Warn("a record is not in the source's encoding: check that setting. Such records are stored with the field "+
+			encodingErrorField, "id", r.ID)
+	}
+	if b.census != nil {
+		b.census.add(r.System)
+	}
+	out.Emit(c, r)
+	return nil
+}

@@ -1,0 +1,100 @@
+package logs
+
+import (
+	"slices"
+	"time"
+)
+
+// otherSystem is the system of a record that names none, or one that is not in a `systems` list.
+const otherSystem = "other"
+
+// Record is one log record. Once emitted it is immutable, Fields and Raw included: a bolt changes its own copy of
+// the struct, and uses WithField to change a field.
+//
+// A sink places a record by its System, Key, Time and ID. A bolt that sets them must derive them from the record alone,
+// or a replay will add a second row. A bolt that makes several records of one must give each its own ID.
+type Record struct {
+	// ID is the same on every replay and differs between any two records. Ids of one origin sort in its order.
+	ID string
+	// System chooses the table. It is "other" if nothing supplies one, or if a `systems` list lacks it.
+	System string
+	// Key is the business key to look the record up by, such as a user's id. It may be empty.
+	Key string
+	// Time is the record's own time. If it has none, it is the time that its source gave it: Kafka's timestamp, or when
+	// its file had last been written. It is zero if there is no such time either.
+	Time time.Time
+	// Message is the record's whole text, in UTF-8, unless a field supplies it.
+	Message string
+	// Fields holds the record's other parts, in their order, each name once.
+	Fields []Field
+	// Origin says where the record was read.
+	Origin Origin
+	// Raw is the original bytes. A dead letter holds them whatever OmitRaw says.
+	Raw []byte
+	// OmitRaw tells the sinks not to store Raw.
+	OmitRaw bool
+}
+
+// Field is a named part of a record.
+type Field struct {
+	Name  string
+	Value string
+	// JSON reports that Value is not a string but the JSON text of a number, a boolean, null, an array or an object.
+	JSON bool
+}
+
+// Origin is the place of a record: a host, a file and a byte offset, or a topic, a partition and an offset.
+// For a line sent over HTTP it is the sender's address, the URL's path and the line's number.
+// It is where the record was first read, however many Kafka sinks it has been through since.
+type Origin struct {
+	Host string
+	File string
+
+	Topic     string
+	Partition int32
+	// Key is the Kafka record's own key, if it has one.
+	Key string
+
+	Offset int64
+}
+
+// Field returns the value of the named field, and whether there is one.
+func (r Record) Field(name string) (string, bool) {
+	for _, f := range r.Fields {
+		if f.Name == name {
+			return f.Value, true
+		}
+	}
+	return "", false
+}
+
+// WithField returns a copy of r in which the named field is the string value.
+func (r Record) WithField(name, value string) Record {
+	r.Fields = distinct(append(slices.Clip(r.Fields), Field{Name: name, Value: value}))
+	return r
+}
+
+// distinct merges, in place, the fields that share a name: the last value stands where the first one stood.
+func distinct(fields []Field) []Field {
+	const few = 24 // up to here, searching is quicker than building a map
+	var places map[string]int
+	if len(fields) > few {
+		places = make(map[string]int, len(fields))
+	}
+	kept := fields[:0]
+	for _, f := range fields {
+		at, seen := places[f.Name]
+		if places == nil {
+			at = slices.IndexFunc(kept, func(k Field) bool { return k.Name == f.Name })
+			seen = at >= 0
+		} else if !seen {
+			places[f.Name] = len(kept)
+		}
+		if seen {
+			kept[at] = f
+		} else {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}

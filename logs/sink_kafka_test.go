@@ -1,0 +1,232 @@
+package logs
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/spout/kafka"
+	"github.com/topo/topo/topology"
+)
+
+// A hop is a Kafka sink and a source that reads what it writes.
+type hop struct {
+	*testing.T
+	maker  *messageMaker
+	input  *kafkaInput
+	parser *parser
+}
+
+func newHop(t *testing.T, value, source string) hop {
+	cfg := mustConfig(t, fmt.Sprintf(`
+sources: [{name: in, kafka: {brokers: b, topics: t, group: g}, %s}]
+sinks: [{name: out, kafka: {brokers: b, topic: "log.{system}", value: %s}}]`, source, value))
+	out := cfg.Sinks[0].output.(*kafkaOutput)
+	s, _, err := out.resolve()
+	p, parserErr := conf.Resolve(cfg.Sources[0].parsing.newParser)
+	if err != nil || parserErr != nil {
+		t.Fatal(err, parserErr)
+	}
+	return hop{t, out.messageMaker(s.topics), cfg.Sources[0].input.(*kafkaInput), p}
+}
+
+func (h hop) write(r Record) kafka.Record {
+	h.Helper()
+	out, err := h.maker.message(r)
+	if err != nil {
+		h.Fatal(err)
+	}
+	m := kafka.Record{Topic: out.Topic, Offset: 99, Time: time.Now(), Key: out.Key, Value: out.Value}
+	m.Headers = append(m.Headers, out.Headers...)
+	return m
+}
+
+func (h hop) read(m kafka.Record) Record {
+	h.Helper()
+	r := h.input.record(m)
+	if err := h.parser.parse(&r); err != nil {
+		h.Fatal(err)
+	}
+	return r
+}
+
+func (h hop) expect(in, want Record) {
+	h.Helper()
+	if diff := cmp.Diff(want, h.read(h.write(in)), cmpopts.EquateEmpty()); diff != "" {
+		h.Error(diff)
+	}
+}
+
+func shopRecord() Record {
+	return Record{
+		ID: "id-1", System: "shop", Key: "k", Time: time.Date(2001, 2, 3, 4, 5, 6, 7, time.UTC), Message: "hi",
+		Origin: Origin{Host: "web1", File: "/a.log", Offset: 12}, Raw: []byte("hi"),
+	}
+}
+
+func TestKafkaHeadersAreAStoredFormat(t *testing.T) {
+	r := shopRecord()
+	r.Raw = []byte("INFO hi")
+	m := newHop(t, "json", "").write(r)
+	got := fmt.Sprintf("%s %s %s\n%s", m.Topic, m.Key, m.Value, m.Headers)
+	const origin = `{"host":"web1","file":"/a.log","offset":12}`
+	want := `log.shop k {"id":"id-1","system":"shop","key":"k","time":"2001-02-03T04:05:06.000000007Z","message":"hi",` +
+		`"fields":{},"origin":` + origin + "}\n[{topo.id id-1} {topo.system shop} {topo.origin " + origin + "} " +
+		"{topo.time 2001-02-03T04:05:06.000000007Z} {topo.crc32 4247847309} {topo.key k} {topo.raw INFO hi}]"
+	if got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestAJSONValueComesOutAsTheSameRecord(t *testing.T) {
+	for name, change := range map[string]func(*Record){
+		"plain":    func(*Record) {},
+		"bare":     func(r *Record) { r.System, r.Key, r.Time = otherSystem, "", time.Time{} },
+		"own raw":  func(r *Record) { r.Raw = []byte("\xb5\xc7 hi") },
+		"no raw":   func(r *Record) { r.Raw, r.OmitRaw = nil, true },
+		"odd text": func(r *Record) { r.ID, r.System, r.Message = `"航"`, "航 班\n", "{\"key\":1}\x1b" },
+		"of Kafka": func(r *Record) { r.Key, r.Origin = "", Origin{Topic: "t", Partition: 3, Offset: 1 << 60, Key: "own"} },
+		"tombstone": func(r *Record) {
+			r.Message, r.Raw, r.Fields = "", nil, []Field{{Name: tombstoneField, Value: "true", JSON: true}}
+		},
+		"fields": func(r *Record) {
+			r.Fields = []Field{{"n", "9007199254740993", true}, {"time", "soon", false}, {"id", `{"a":[1]}`, true}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := shopRecord()
+			change(&r)
+			for _, source := range []string{"format: json", "format: text", "format: json, fields: {key: id, message: time}"} {
+				newHop(t, "json", source).expect(r, r)
+			}
+		})
+	}
+}
+
+func TestALaterHopParsesWhatAnEarlierOneShips(t *testing.T) {
+	in := shopRecord()
+	in.Message = `{"type":"crm","message":"inner"}`
+	in.Raw = []byte(in.Message)
+	h := newHop(t, "raw", "format: json, fields: {system: type}")
+
+	want := in
+	want.Message, want.Fields = "inner", []Field{{Name: "type", Value: "crm"}}
+	h.expect(in, want)
+
+	in.System, want.System, want.Fields = otherSystem, "crm", nil
+	h.expect(in, want)
+
+	in, want = shopRecord(), shopRecord()
+	want.Key, want.Message = "h", "i"
+	newHop(t, "json", `format: regex, pattern: "(?P<key>.)(?P<message>.)"`).expect(in, want)
+}
+
+func TestRawValues(t *testing.T) {
+	h, r := newHop(t, "raw", ""), shopRecord()
+	r.Raw, r.OmitRaw = []byte("secret"), true
+	for _, h := range []hop{h, newHop(t, "json", "")} {
+		if m := h.write(r); strings.Contains(fmt.Sprintf("%s %s", m.Value, m.Headers), "secret") || !h.read(m).OmitRaw {
+			t.Errorf("keep_raw: false gives %s, %s", m.Value, m.Headers)
+		}
+	}
+	for _, value := range [][]byte{nil, {}} {
+		r := h.read(kafka.Record{Topic: "t", Key: []byte("own"), Value: value})
+		if m := h.write(r); m.Value == nil != (value == nil) || string(m.Key) != "own" {
+			t.Errorf("%#v is passed on as %#v, with the key %q", value, m.Value, m.Key)
+		}
+	}
+}
+
+func TestForeignHeadersDoNoHarm(t *testing.T) {
+	h := newHop(t, "raw", "")
+	good := h.write(shopRecord())
+	ignored := func(what string, m kafka.Record) {
+		t.Helper()
+		if diff := cmp.Diff(recordOfKafka(m), h.input.record(m)); diff != "" {
+			t.Errorf("%.80s: %.500s", what, diff)
+		}
+	}
+	for key, values := range map[string][]string{
+		idHeader:     {"", "a\x00b", "\xff", strings.Repeat("x", 513)},
+		systemHeader: {"", "\xff"},
+		originHeader: {"", "7", "{}", `{"offset":"1"}`, `{"offset":1`, strings.Repeat("[", 1<<20)},
+		timeHeader:   {"yesterday", "0000-01-01T00:00:00Z", "9999-12-31T23:59:59-01:00"},
+		sumHeader:    {"", "1"},
+	} {
+		m := good
+		m.Headers = slices.DeleteFunc(slices.Clone(good.Headers), func(h kafka.Header) bool { return h.Key == key })
+		ignored("without "+key, m)
+		for _, value := range values {
+			m.Headers = append(slices.Clone(good.Headers), kafka.Header{Key: key, Value: []byte(value)})
+			ignored(key+"="+value, m)
+		}
+	}
+	derived := good
+	derived.Value = []byte("another value under copied headers")
+	ignored("a derived record", derived)
+
+	h.input = mustConfig(t, `
+sources: [{name: in, kafka: {brokers: b, topics: t, group: g, trust_headers: false}}]
+sinks: [{name: out, sqlite: {path: p}}]`).Sources[0].input.(*kafkaInput)
+	ignored("trust_headers: false", good)
+}
+
+func TestARecordWithoutAnIdentityIsRefused(t *testing.T) {
+	for _, r := range []Record{{}, {ID: "a\nb"}, {ID: "a", Time: time.Date(10000, 1, 2, 0, 0, 0, 0, time.UTC)}} {
+		if _, err := newHop(t, "json", "").maker.message(r); !topology.IsPermanent(err) {
+			t.Errorf("%+v gives %v", r, err)
+		}
+	}
+}
+
+func TestKafkaMistakes(t *testing.T) {
+	const head = "sources: [{name: in, kafka: {brokers: b, topics: t, group: g}}]\nsinks: "
+	const sink = "[{name: out, kafka: {brokers: b, topic: u}}]\n"
+	for text, want := range map[string]string{
+		"[{name: out, kafka: {brokers: b}}]":                                  `f:2: sinks[0].kafka: "topic" is required`,
+		"[{name: out, kafka: {brokers: b, topic: '{system}'}}]":               "name any topic",
+		"[{name: out, kafka: {brokers: b, topic: u, value: jsno}}]":           `did you mean "json"`,
+		"[{name: out, kafka: {brokers: b, topic: u, properties: {acks: 2}}}]": "use all, 1 or 0",
+		"[{name: out, kafka: {brokers: b, topic: t}}]":                        "its sink out writes to",
+		sink + "dead_letters: {kafka: {brokers: b, topic: t}}":                "the dead letters go to",
+		sink + "dead_letters: {kafka: {brokers: b, topic: 'd.{system}'}}":     "not a topic's name",
+		sink + "dead_letters: {kafka: }":                                      `"brokers" is required`,
+		sink + "dead_letters: {maxsize: 1GiB}":                                `f:3: dead_letters: unknown key "maxsize"`,
+		sink + "dead_letters: {max_size: lots}":                               "expected a size",
+	} {
+		if _, err := parseConfig("f", []byte(head+text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestASourceMustNotReadWhatThePipelineWrites(t *testing.T) {
+	for _, c := range []struct {
+		reads, system, sink, dead string
+		loops                     bool
+	}{
+		{`topics: [out]`, "", "out", "dead", true},
+		{`topics: ["${T}"]`, "", "${T}", "dead", true},
+		{`topics: [log.shop]`, "shop", "log.{system}", "dead", true},
+		{`pattern: 'log\..*'`, "", "log.{system}", "dead", true},
+		{`pattern: 'log\..*'`, "{topic}", "log.{system}", "dead", true},
+		{`pattern: 'log\..*'`, "", "log.clean", "dead", true},
+		{`pattern: 'log\..*'`, "", "out", "log.dead", true},
+		{`topics: [log.raw]`, "shop", "log.{system}", "dead", false},
+		{`pattern: 'log\..*'`, "", "clean.log.{system}", "dead", false},
+	} {
+		_, err := parseConfig("f", fmt.Appendf(nil, `
+sources: [{name: in, system: %q, kafka: {brokers: "b:1", group: g, %s}}]
+sinks: [{name: out, kafka: {brokers: "b:1", topic: %q}}]
+dead_letters: {kafka: {brokers: "b:1", topic: %q}}`, c.system, c.reads, c.sink, c.dead))
+		if c.loops && !strings.Contains(fmt.Sprint(err), "go round for ever") || !c.loops && err != nil {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}

@@ -1,0 +1,213 @@
+package logs
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/spout/tail"
+	"github.com/topo/topo/topology"
+)
+
+// filesInput is a source's `files`.
+type filesInput struct {
+	groups  []fileGroup // those of `groups`, and then one for `paths`
+	exclude []conf.Text
+	flume   conf.Text
+	lines   tail.Config // the settings that hold no variable
+}
+
+// A fileGroup is some patterns, and what the records of their files have in common.
+type fileGroup struct {
+	paths  []conf.Text
+	system conf.Text
+	names  []string
+	values []conf.Text
+}
+
+func readFilesInput(m *conf.Map) input {
+	in := &filesInput{exclude: m.Get("exclude").Texts(), flume: m.Get("flume_positions_file").Text("")}
+	for _, v := range m.Get("groups").List() {
+		in.groups = append(in.groups, readFileGroup(v.Map()))
+	}
+	paths := m.Get("paths")
+	if len(in.groups) == 0 {
+		paths = m.Need("paths")
+	}
+	in.groups = append(in.groups, fileGroup{paths: paths.Texts()})
+	in.lines = tail.Config{
+		Encoding: conf.Convert(m.Get("encoding"), "", func(name string) (string, error) {
+			return name, tail.Config{Paths: []string{"*"}, Encoding: name}.Validate()
+		}),
+		StartsRecord:   readMultiline(m.Get("multiline")),
+		MaxRecordBytes: m.Get("max_record").Size(0, tail.MaxRecordBytes),
+		Wait:           m.Get("wait").Duration(0, 100*time.Millisecond),
+		StartAtEnd:     m.Get("start").Choice("earliest", "earliest", "latest") == "latest",
+		Poll:           m.Get("poll").Duration(0, 100*time.Millisecond),
+		KeepDeleted:    m.Get("keep_deleted").Duration(0, time.Second),
+	}
+	m.Close()
+	conf.Validate(m, in.settings)
+	return in
+}
+
+func readFileGroup(m *conf.Map) fileGroup {
+	g := fileGroup{paths: m.Need("paths").Texts(), system: m.Get("system").Text("")}
+	for name, v := range m.Get("add_fields").Map().All() {
+		g.names, g.values = append(g.names, name), append(g.values, v.Text(""))
+	}
+	m.Close()
+	return g
+}
+
+// readMultiline reads `multiline`, which is a preset or a mapping with a pattern.
+func readMultiline(v conf.Value) func([]byte) bool {
+	if !v.IsMap() {
+		return conf.Convert(v, nil, func(preset string) (func([]byte) bool, error) {
+			if !strings.EqualFold(preset, "java") {
+				return nil, errors.New(`expected java, or the pattern of a record's first line, as in {start: '^\d{4}-'}`)
+			}
+			return tail.Java, nil
+		})
+	}
+	m := v.Map()
+	defer m.Close()
+	start := m.Need("start")
+	pattern, err := regexp.Compile(start.Verbatim())
+	if start.Check(err); err != nil {
+		return nil
+	}
+	return pattern.Match
+}
+
+// filesSettings is a filesInput with its variables expanded.
+type filesSettings struct {
+	tail.Config
+	labels map[string]fileLabels // by pattern
+}
+
+type fileLabels struct {
+	system string // perhaps with {file}
+	fields []Field
+}
+
+func (in *filesInput) settings(env *conf.Env) (s filesSettings, err error) {
+	s = filesSettings{in.lines, map[string]fileLabels{}}
+	for _, g := range in.groups {
+		labels := fileLabels{system: env.Expand(g.system)}
+		for i, value := range env.ExpandAll(g.values) {
+			labels.fields = append(labels.fields, Field{Name: g.names[i], Value: value})
+		}
+		labels.fields = slices.Clip(labels.fields) // all the group's records share it
+		for _, path := range g.paths {
+			pattern, err := expandPattern(env, path)
+			if err == nil {
+				err = checkLocalPath(path, pattern)
+			}
+			if err != nil {
+				return s, err
+			}
+			if other, twice := s.labels[pattern]; twice && (other.system != labels.system ||
+				!slices.Equal(other.fields, labels.fields)) {
+				return s, path.Errorf("%q is already in another group, which would take all its files", pattern)
+			}
+			s.Paths, s.labels[pattern] = append(s.Paths, pattern), labels
+		}
+	}
+	for _, text := range in.exclude {
+		pattern, err := expandPattern(env, text)
+		if err != nil {
+			return s, err
+		}
+		s.Exclude = append(s.Exclude, pattern)
+	}
+	if s.FlumePositionsFile = env.Expand(in.flume); s.FlumePositionsFile != "" {
+		err = checkLocalPath(in.flume, s.FlumePositionsFile)
+	}
+	return s, err
+}
+
+func expandPattern(env *conf.Env, text conf.Text) (string, error) {
+	pattern := env.Expand(text)
+	if err := (tail.Config{Paths: []string{pattern}}).Validate(); err != nil {
+		return "", text.Errorf("%v", err)
+	}
+	return pattern, nil
+}
+
+// checkLocalPath refuses a relative path on a cluster, where it would lie in a folder that lasts for one submission.
+func checkLocalPath(setting conf.Text, path string) error {
+	if topology.Submitted() && !filepath.IsAbs(path) {
+		return setting.Errorf("%q must be an absolute path on a cluster, where each worker runs in a folder of its own",
+			path)
+	}
+	return nil
+}
+
+func (in *filesInput) addSpout(t *topology.Topology, s *Source, once bool, opts []topology.Option) topology.Stream[Record] {
+	// One task reads all of a host's files, and stays with them and their positions.
+	placement := append(s.placement(1), opts...)
+	if s.hosts == nil {
+		placement = append(placement, topology.OnHost(nil))
+	}
+	return topology.AddSpout(t, s.name, asRecords(
+		func(topology.Task) (topology.SpoutFactory[tail.Record, tail.Receipt], func(tail.Record) Record, error) {
+			settings, err := conf.Resolve(in.settings)
+			if err != nil {
+				return nil, nil, err
+			}
+			settings.StopAtEnd = once
+			host, err := os.Hostname()
+			return tail.Spout(settings.Config), settings.recorder(host), err
+		}), placement...)
+}
+
+// recorder returns the function that makes a record of a line, with the system and the fields of its file's group.
+func (s filesSettings) recorder(host string) func(tail.Record) Record {
+	var (
+		pattern, path string // of the line before: lines come in long runs from one file
+		labels        fileLabels
+	)
+	return func(line tail.Record) Record {
+		r := recordOfLine(host, line)
+		if line.Pattern != pattern || line.Path != path {
+			pattern, path, labels = line.Pattern, line.Path, s.labels[line.Pattern]
+			labels.system = (&parser{fallback: labels.system, placeholders: true}).systemOf(r.Origin)
+		}
+		if r.System = labels.system; r.Fields == nil {
+			r.Fields = labels.fields
+		} else {
+			r.Fields = append(r.Fields, labels.fields...)
+		}
+		return r
+	}
+}
+
+func (in *filesInput) check(ctx context.Context) error {
+	settings, err := conf.Resolve(in.settings)
+	if err != nil {
+		return err
+	}
+	return tail.Check(ctx, settings.Config)
+}
+
+func recordOfLine(host string, line tail.Record) Record {
+	r := Record{
+		ID:      layout.FileID(line.Origin, line.Offset),
+		Time:    line.Time,
+		Message: line.Text,
+		Origin:  Origin{Host: host, File: line.Path, Offset: line.Offset},
+		Raw:     line.Raw,
+	}
+	if line.Cut {
+		r.Fields = []Field{{Name: truncatedField, Value: "true", JSON: true}}
+	}
+	return r
+}

@@ -1,0 +1,171 @@
+package logs
+
+import (
+	"bytes"
+	"cmp"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/spout/flume"
+	"github.com/topo/topo/topology"
+)
+
+const defaultFlumeAddr = "127.0.0.1:4141"
+
+// The headers that Flume's own components set or read, under their default names.
+const (
+	flumeTime   = "timestamp"
+	flumeKey    = "key"
+	flumeHost   = "host"
+	flumeFile   = "file"
+	flumeOffset = "byteoffset"
+)
+
+// flumeInput is a source's `flume`.
+type flumeInput struct {
+	listening
+	events *flumeEvents
+}
+
+func readFlumeInput(m *conf.Map) input {
+	in := &flumeInput{listening: readListening(m, defaultFlumeAddr), events: readFlumeEvents(m, readEncoding(m))}
+	m.Close()
+	conf.Validate(m, in.inline)
+	return in
+}
+
+func (in *flumeInput) addSpout(t *topology.Topology, s *Source, once bool, opts []topology.Option) topology.Stream[Record] {
+	return addListener(t, s, once, opts, &in.listening, flume.Spout, func(task topology.Task) func(flume.Message) Record {
+		ids, events := newArrivals(), in.events.newReader(s.name, task.Logger())
+		return func(m flume.Message) Record {
+			r := Record{ID: ids.nextID(), Time: m.Arrived}
+			r.Origin.Host = cmp.Or(validText(m.Headers[flumeHost]), m.From)
+			r.Origin.File = validText(m.Headers[flumeFile])
+			r.Origin.Offset, _ = strconv.ParseInt(m.Headers[flumeOffset], 10, 64)
+			events.fill(&r, m.Event)
+			events.identify(&r, m.Event)
+			return r
+		}
+	})
+}
+
+// flumeEvents says how Flume's events become records, whether they come from an agent or from Kafka.
+type flumeEvents struct {
+	encoding          encoding.Encoding
+	system, key, time string   // the header that supplies each, or ""
+	id                []string // the headers that together name an event
+}
+
+func readFlumeEvents(m *conf.Map, enc encoding.Encoding) *flumeEvents {
+	headers := m.Get("headers").Map()
+	e := &flumeEvents{
+		encoding: enc,
+		system:   headers.Get("system").String(""),
+		key:      headers.Get("key").String(flumeKey),
+		time:     headers.Get("time").String(flumeTime),
+	}
+	for _, v := range headers.Get("id").List() {
+		e.id = append(e.id, v.String(""))
+	}
+	headers.Close()
+	return e
+}
+
+// An eventReader makes records of events, on one goroutine.
+type eventReader struct {
+	*flumeEvents
+	source string
+	text   func([]byte) string
+	log    *slog.Logger
+	warned bool
+}
+
+func (e *flumeEvents) newReader(source string, log *slog.Logger) *eventReader {
+	return &eventReader{flumeEvents: e, source: source, text: textDecoder(e.encoding), log: log}
+}
+
+// fill gives r the event's body as its text, and the headers as its fields.
+func (e *eventReader) fill(r *Record, event flume.Event) {
+	// Flume leaves a file's byte-order mark in the first event.
+	r.Raw = bytes.TrimPrefix(event.Body, []byte("\ufeff"))
+	if r.Fields = slices.Grow([]Field(nil), len(event.Headers)); r.OmitRaw { // an earlier hop sent its message, in UTF-8
+		r.Message = validText(string(r.Raw))
+	} else {
+		r.Message = e.text(r.Raw)
+	}
+	for name, value := range event.Headers {
+		if name == tombstoneField { // that field would keep the record from being parsed
+			name = "flume." + name
+		}
+		if name != flume.TokenHeader { // an agent's Kafka sink passes it on
+			r.Fields = append(r.Fields, Field{Name: validText(name), Value: validText(value)})
+		}
+	}
+	slices.SortFunc(r.Fields, func(a, b Field) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Value, b.Value))
+	})
+	r.Fields = distinct(r.Fields)
+}
+
+// identify gives r the system, the key, the id and the reference time that the event's headers supply.
+func (e *eventReader) identify(r *Record, event flume.Event) {
+	header := func(name string) string {
+		if name == "" {
+			return ""
+		}
+		return event.Headers[name]
+	}
+	r.System, r.Key = validText(strings.TrimSpace(header(e.system))), validText(header(e.key))
+	if id, ok := e.idOf(event); ok {
+		r.ID, r.Time = id, time.Time{} // the time that it had is that of this sending, and the next would differ
+	}
+	if millis, err := strconv.ParseInt(header(e.time), 10, 64); err == nil && logtime.InRange(time.UnixMilli(millis)) {
+		r.Time = time.UnixMilli(millis).UTC()
+	}
+}
+
+// idOf takes the last of the id's headers for the record's number, if it is one, so that ids sort in the file's order.
+func (e *eventReader) idOf(event flume.Event) (id string, ok bool) {
+	if len(e.id) == 0 {
+		return "", false
+	}
+	key := append(make([]string, 0, 8), e.source)
+	for _, name := range e.id {
+		if key = append(key, event.Headers[name]); event.Headers[name] == "" {
+			if !e.warned {
+				e.warned = true
+				e.log.Warn("an event lacks a header of its id: such events are stored twice if they are sent twice",
+					"header", name)
+			}
+			return "", false
+		}
+	}
+	last := key[len(key)-1]
+	if number, err := strconv.ParseInt(last, 10, 64); err == nil && number >= 0 && strconv.FormatInt(number, 10) == last {
+		return layout.SenderID(key[:len(key)-1], number, event.Body), true
+	}
+	return layout.SenderID(key, 0, event.Body), true
+}
+
+// flumeValue returns r as a Flume event with that body, in the form that it has in Kafka.
+func flumeValue(r *Record, body []byte) []byte {
+	event := flume.Event{Headers: make(map[string]string, len(r.Fields)+2), Body: body}
+	for _, f := range r.Fields {
+		event.Headers[f.Name] = f.Value
+	}
+	if !r.Time.IsZero() {
+		event.Headers[flumeTime] = strconv.FormatInt(r.Time.UnixMilli(), 10)
+	}
+	if r.Key != "" {
+		event.Headers[flumeKey] = r.Key
+	}
+	return flume.AppendEvent(make([]byte, 0, len(body)+32*len(event.Headers)+8), event)
+}

@@ -1,0 +1,65 @@
+package logs
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/topo/topo/topology"
+)
+
+// A recordSpout is a connector's spout whose values become records before they are emitted.
+type recordSpout[T, ID any] struct {
+	spout  topology.Spout[T, ID]
+	record func(T) Record
+}
+
+// asRecords makes the factory of a recordSpout from a function that configures the connector in its task.
+func asRecords[T, ID any](configure func(topology.Task) (topology.SpoutFactory[T, ID], func(T) Record, error),
+) topology.SpoutFactory[Record, ID] {
+	return func(ctx context.Context, task topology.Task) (topology.Spout[Record, ID], error) {
+		factory, record, err := configure(task)
+		if err != nil {
+			return nil, err
+		}
+		connector, err := factory(ctx, task)
+		if err != nil {
+			return nil, err
+		}
+		return &recordSpout[T, ID]{connector, record}, nil
+	}
+}
+
+func (s *recordSpout[T, ID]) Next(ctx context.Context) (Record, ID, error) {
+	value, id, err := s.spout.Next(ctx)
+	if err != nil {
+		return Record{}, id, err
+	}
+	return s.record(value), id, nil
+}
+
+func (s *recordSpout[T, ID]) Ack(id ID) { s.spout.Ack(id) }
+
+// Resume lets the source take part in checkpoints, if its connector can: see [topology.Position].
+func (s *recordSpout[T, ID]) Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error) {
+	connector, ok := s.spout.(interface {
+		Resume(context.Context, map[string]int64) (map[string]int64, error)
+	})
+	if !ok {
+		return nil, topology.Permanent(errors.New("only a kafka or a files source can feed a topology with state"))
+	}
+	return connector.Resume(ctx, saved)
+}
+
+// Partway lets a drain finish the batch that a server has begun.
+func (s *recordSpout[T, ID]) Partway() bool {
+	server, ok := s.spout.(interface{ Partway() bool })
+	return ok && server.Partway()
+}
+
+func (s *recordSpout[T, ID]) Close() error {
+	if closer, ok := s.spout.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}

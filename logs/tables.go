@@ -1,0 +1,153 @@
+package logs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/topology"
+)
+
+// tableSettings are the settings of any sink that keeps one table for each system.
+type tableSettings struct {
+	template   conf.Text
+	named      map[string]conf.Text
+	maxTables  int
+	systems    systemList
+	flush, ttl time.Duration
+}
+
+func readTableSettings(m *conf.Map, systems systemList) tableSettings {
+	s := tableSettings{
+		template:  m.Get("table").Text("log_{system}"),
+		named:     map[string]conf.Text{},
+		maxTables: m.Get("max_tables").Int(256, 1, 100_000),
+		systems:   systems.orOwn(m),
+		flush:     m.Get("flush").Duration(time.Second, time.Millisecond),
+		ttl:       m.Get("ttl").Duration(0, time.Second),
+	}
+	for system, v := range m.Get("tables").Map().All() {
+		s.named[system] = v.Text("")
+		if s.systems != nil {
+			s.systems[system] = true
+		}
+	}
+	return s
+}
+
+// tables says which table each system has.
+type tables struct {
+	template layout.Template
+	named    map[string]string // by system
+	max      int
+	systems  systemList
+}
+
+// tables expands the names, and spells them as the store does.
+func (s tableSettings) tables(env *conf.Env, spell func(string) string) (*tables, error) {
+	t := &tables{named: map[string]string{}, max: s.maxTables, systems: s.systems}
+	var failure, err error
+	if t.template, err = layout.ParseTemplate(spell(env.Expand(s.template))); err != nil {
+		failure = s.template.Errorf("%v", err)
+	}
+	for _, system := range slices.Sorted(maps.Keys(s.named)) {
+		if t.named[system], err = layout.Table(spell(env.Expand(s.named[system]))); err != nil {
+			failure = cmp.Or(failure, s.named[system].Errorf("%v", err))
+		}
+	}
+	return t, failure
+}
+
+func (t *tables) of(system string) string {
+	if table, ok := t.named[system]; ok {
+		return table
+	}
+	return t.template.Table(system)
+}
+
+// isNamed reports whether the table is given by name, in which case several systems may share it.
+func (t *tables) isNamed(table string) bool {
+	return slices.Contains(slices.Collect(maps.Values(t.named)), table)
+}
+
+// admit says whether a table may be made beside those that exist. The limit guards against records that invent systems,
+// so it neither refuses nor counts a table that the configuration names, or that of otherSystem.
+func (t *tables) admit(table string, existing []string) error {
+	other := t.of(otherSystem)
+	limited := func(table string) bool { return t.template.Matches(table) && table != other && !t.isNamed(table) }
+	count := 0
+	for _, e := range existing {
+		if limited(e) {
+			count++
+		}
+	}
+	if count >= t.max && limited(table) {
+		return fmt.Errorf("no table %s for this record's system: the sink has %d tables and its max_tables is %d; "+
+			"raise that, or list the systems", table, count, t.max)
+	}
+	return nil
+}
+
+// A rowMaker turns records into rows, on one goroutine.
+type rowMaker struct {
+	*tables
+	cache   map[string]string // table by system
+	scratch []byte
+}
+
+func (t *tables) rowMaker() *rowMaker { return &rowMaker{tables: t, cache: map[string]string{}} }
+
+const maxIDBytes = 512
+
+// makeStorable gives r the system and the key that a store places it by, or returns a permanent error if a bolt has
+// made a record that can have no place.
+func (r *Record) makeStorable(systems systemList) error {
+	switch {
+	case r.ID == "":
+		return topology.Permanent(errors.New("the record has no ID: keep the one that its source gave it"))
+	case len(r.ID) > maxIDBytes:
+		return topology.Permanent(fmt.Errorf("the record's ID is over %d bytes long", maxIDBytes))
+	case !logtime.InRange(r.Time):
+		return topology.Permanent(errors.New("the record's time is not between the years 1 and 9999"))
+	}
+	// The place must follow from the system and the key as the record's JSON spells them.
+	r.System, r.Key = cmp.Or(validText(r.System), otherSystem), validText(r.Key)
+	systems.apply(r)
+	return nil
+}
+
+// row returns the record's row, or a permanent error.
+func (m *rowMaker) row(r Record) (layout.Row, error) {
+	if err := r.makeStorable(m.systems); err != nil {
+		return layout.Row{}, err
+	}
+	row := layout.Row{Table: m.table(r.System), Key: layout.RowKey(r.Key, r.Time, r.ID), Time: r.Time}
+	m.scratch = r.appendJSON(m.scratch[:0])
+	if row.JSON = slices.Clone(m.scratch); len(m.scratch) > 1<<20 {
+		m.scratch = nil
+	}
+	if !r.OmitRaw {
+		row.Raw = r.Raw
+	}
+	return row, nil
+}
+
+func (m *rowMaker) table(system string) string {
+	table, ok := m.cache[system]
+	if !ok {
+		if len(m.cache) >= 4096 {
+			clear(m.cache)
+		}
+		if table = m.of(system); len(system) <= 256 {
+			m.cache[strings.Clone(system)] = table // a copy, since the system is a part of the record's text
+		}
+	}
+	return table
+}

@@ -1,0 +1,68 @@
+package logs
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/topo/topo/logs/internal/conf"
+)
+
+func readEncoding(m *conf.Map) encoding.Encoding {
+	return conf.Convert(m.Get("encoding"), unicode.UTF8, func(name string) (encoding.Encoding, error) {
+		enc, err := htmlindex.Get(name)
+		if canonical, _ := htmlindex.Name(enc); err != nil || canonical == "replacement" ||
+			strings.HasPrefix(canonical, "utf-16") {
+			return nil, fmt.Errorf("cannot read the encoding %.80q: use one in which a newline is one byte, such as "+
+				"utf-8, gbk, big5, shift_jis or windows-1252", name)
+		}
+		return enc, nil
+	})
+}
+
+// textDecoder returns a function, for one goroutine, that makes UTF-8 of a sender's bytes.
+func textDecoder(enc encoding.Encoding) func([]byte) string {
+	if enc == unicode.UTF8 {
+		return func(raw []byte) string { return validText(string(raw)) }
+	}
+	decoder := enc.NewDecoder()
+	return func(raw []byte) string {
+		text, _ := decoder.Bytes(raw) // it replaces what is invalid, and does not fail
+		return string(text)
+	}
+}
+
+// validText replaces invalid UTF-8, and keeps the rest.
+func validText(s string) string {
+	if utf8.ValidString(s) {
+		return s
+	}
+	return strings.ToValidUTF8(s, "\ufffd")
+}
+
+// whyGarbled returns the sign that an unparsed record was read in the wrong encoding, or "".
+func whyGarbled(r *Record) string {
+	switch text := r.Message; {
+	case len(text) > 3 && text[1] == 0 && text[3] == 0 && text[0] != 0 && text[2] != 0:
+		return "it looks like UTF-16, which is not the source's encoding"
+	case strings.Contains(text, "\ufffd") && !bytes.Contains(r.Raw, []byte("\ufffd")): // or else its writer put that there
+		return "it has bytes that are not of the source's encoding"
+	}
+	return ""
+}
+
+// whatIsUnseen returns what can make a text fail to parse although it looks right, or "".
+func whatIsUnseen(text string) string {
+	switch {
+	case strings.Contains(text, "\u00a0"):
+		return "it has a no-break space"
+	case strings.Contains(text, "\x1b["):
+		return "it has a terminal's colour codes"
+	}
+	return ""
+}
