@@ -1,0 +1,37 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/view"
+)
+
+func (c *cli) activate() *cobra.Command {
+	return c.setActive(true, "activate NAME", "Let a topology's spouts take input again")
+}
+
+// setActive makes activate or its opposite.
+func (c *cli) setActive(active bool, use, short string) *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:               use,
+		Short:             short,
+		Args:              oneName,
+		ValidArgsFunction: c.completeName,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			st, err := client.SetActive(cmd.Context(), args[0], active, timeout)
+			if err != nil {
+				return err
+			}
+			status := view.NewStatus(st)
+			return c.print(cmd, status, fmt.Sprintf("%s is %s\n", printable.Line(status.Name), status.State))
+		}),
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait until every worker has the order")
+	return cmd
+}

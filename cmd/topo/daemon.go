@@ -1,0 +1,104 @@
+package main
+
+// What the commands that keep running have in common.
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/state"
+)
+
+const (
+	insecureUsage  = "allow links that have no TLS to leave loopback"
+	healthUsage    = "the `address` at which to serve /healthz and /readyz"
+	metricsUsage   = "the `address` at which to serve /metrics for Prometheus, such as 127.0.0.1:7690"
+	advertiseUsage = "the `host` by which others reach this one, if not that of --listen"
+	envFileUsage   = "a `file` of NAME=VALUE lines with secrets for the workers' environment"
+)
+
+func etcdFlags(cmd *cobra.Command, endpoints *[]string, prefix *string) {
+	cmd.Flags().StringSliceVar(endpoints, "etcd", []string{"127.0.0.1:2379"}, "the `addresses` of etcd's members")
+	cmd.Flags().StringVar(prefix, "etcd-prefix", state.DefaultPrefix, "the `prefix` of this cluster's keys in etcd")
+}
+
+// logger logs to stderr, in JSON if that is the output's format.
+func (c *cli) logger(cmd *cobra.Command) *slog.Logger {
+	// Ctrl-C also ends the reader in `topo dev 2>&1 | tee log`, and the next line logged must not end the drain.
+	// Workers would inherit an ignored signal, so it is caught instead.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if c.output == "json" {
+		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
+	}
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+}
+
+// ready prints the first line that a daemon writes to stdout, for which a script can wait.
+func (c *cli) ready(cmd *cobra.Command, value any, text string) {
+	line := cmd.CommandPath() + " is ready: " + printable.Line(text)
+	if c.output == "json" {
+		doc, _ := json.Marshal(value) // it holds only strings
+		line = printable.JSON(string(doc))
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), line)
+}
+
+// showPage follows the ready line with the web page's address, if there is one. In JSON the ready line has it.
+func (c *cli) showPage(cmd *cobra.Command, url string) {
+	if url != "" && c.output != "json" {
+		fmt.Fprintln(cmd.OutOrStdout(), "Its web page is at", printable.Line(url))
+	}
+}
+
+// labels is the value of a --label flag.
+type labels map[string]string
+
+func (l labels) Type() string   { return "labels" }
+func (l labels) String() string { return "" }
+
+func (l labels) Set(list string) error {
+	for label := range strings.SplitSeq(list, ",") {
+		key, value, ok := strings.Cut(label, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if !ok || key == "" {
+			return fmt.Errorf("write the label %q as KEY=VALUE", label)
+		}
+		if old, given := l[key]; given && old != value {
+			return fmt.Errorf("the label %q has two values, and a host can have only one", key)
+		}
+		l[key] = value
+	}
+	return nil
+}
+
+// workerUsers is the value of a --worker-user flag: users by topology, with "" for all others.
+type workerUsers map[string]string
+
+func (u workerUsers) Type() string   { return "users" }
+func (u workerUsers) String() string { return "" }
+
+func (u workerUsers) Set(list string) error {
+	for entry := range strings.SplitSeq(list, ",") {
+		topology, user, ok := strings.Cut(entry, "=")
+		if !ok {
+			topology, user = "", entry
+		}
+		topology, user = strings.TrimSpace(topology), strings.TrimSpace(user)
+		if user == "" {
+			return fmt.Errorf("write %q as USER or TOPOLOGY=USER", entry)
+		}
+		if old, given := u[topology]; given && old != user {
+			return fmt.Errorf("the same workers cannot run as both %s and %s", old, user)
+		}
+		u[topology] = user
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+package main
+
+// The command line of dead-letters. What its verbs do is in deadletters_verbs.go.
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/letters"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// lettersCommand is one run of dead-letters.
+type lettersCommand struct {
+	*cli
+	query       topov1.LetterQuery
+	dataDir     string
+	limit       uint
+	all, detach bool
+	timeout     time.Duration
+	nimbusTyped bool // on the command line, which wins over TOPO_DATA_DIR
+
+	store  letters.Store
+	idle   letters.Idle
+	client *control.Client // nil outside a cluster
+}
+
+var letterVerbs = map[string]func(*lettersCommand, *cobra.Command) error{
+	"list": (*lettersCommand).list, "show": (*lettersCommand).show,
+	"replay": (*lettersCommand).replay, "purge": (*lettersCommand).purge,
+}
+
+// verbsOfFlag has the flags that are not for every verb. To ignore --limit in a purge would delete too much.
+var verbsOfFlag = map[string][]string{
+	"limit": {"list", "show"}, "all": {"purge", "replay"}, "timeout": {"replay"}, "detach": {"replay"},
+}
+
+func (c *cli) deadLetters() *cobra.Command {
+	l := &lettersCommand{cli: c}
+	cmd := &cobra.Command{
+		Use:   "dead-letters NAME list|show|replay|purge [ID...]",
+		Short: "List, show, replay or purge the values that a topology gave up on",
+		Long: `List, show, replay or purge the values that a topology gave up on.
+
+It acts on the letters that pass every filter, on all hosts of the cluster, whether or not the topology runs.
+For a topology that runs alone, name its data folder with --data-dir.
+
+A time is in RFC 3339, a date (in UTC), or an age such as 15m, 2h or 7d.`,
+		Example: `  topo dead-letters logs list --from 2h
+  topo dead-letters logs show k7d2m4qaxw3fe
+  topo dead-letters logs replay --component index --reason "mapping"
+  topo dead-letters logs purge --to 30d --data-dir ./topo-data`,
+		Args:              l.checkArgs,
+		ValidArgsFunction: l.complete,
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			err := l.checkQuery(args[1])
+			c.understood = err == nil
+			return err
+		},
+		RunE: l.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&l.query.Component, "component", "", "only the letters of the component with this `name`")
+	flags.StringVar(&l.query.Reason, "reason", "", "only those whose error contains this `text`, in any case")
+	flags.Var(moment{&l.query.From}, "from", "only those from this time on")
+	flags.Var(moment{&l.query.To}, "to", "only those before this time")
+	flags.StringVar(&l.dataDir, "data-dir", "", "the data `folder` of a topology that runs alone, such as ./topo-data")
+	flags.UintVar(&l.limit, "limit", 0, "list, show: only the oldest `number` of letters")
+	flags.BoolVar(&l.all, "all", false, "replay, purge: every letter, with no filter")
+	flags.BoolVar(&l.detach, "detach", false, "replay: return once the letters are queued")
+	flags.DurationVar(&l.timeout, "timeout", time.Minute, "replay: how long to wait for the workers")
+	return cmd
+}
+
+// checkArgs runs before flags are taken from the environment, so it sees what was typed.
+func (l *lettersCommand) checkArgs(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) >= 2 && letterVerbs[args[1]] != nil:
+	case len(args) >= 2 && letterVerbs[args[0]] != nil:
+		return fmt.Errorf("the topology's name comes first: topo dead-letters %s %s", args[1], args[0])
+	case len(args) >= 2:
+		return fmt.Errorf("dead-letters cannot %.80q: it can list, show, replay or purge", args[1])
+	default:
+		return errors.New("dead-letters takes the name of a topology, and then list, show, replay or purge")
+	}
+	l.query.Topology, l.query.Ids = args[0], args[2:]
+
+	flags := cmd.Flags()
+	for _, flag := range slices.Sorted(maps.Keys(verbsOfFlag)) {
+		if verbs := verbsOfFlag[flag]; flags.Changed(flag) && !slices.Contains(verbs, args[1]) {
+			return fmt.Errorf("%s takes no --%s", args[1], flag)
+		}
+	}
+	for _, flag := range []string{"component", "reason", "data-dir"} { // as an unset shell variable leaves them
+		if flags.Changed(flag) && flags.Lookup(flag).Value.String() == "" {
+			return fmt.Errorf("--%s is empty: give it a value, or leave it out", flag)
+		}
+	}
+	if l.nimbusTyped = flags.Changed("nimbus"); l.nimbusTyped && flags.Changed("data-dir") {
+		return errors.New("--nimbus is for a cluster and --data-dir for a topology that runs alone: give one of them")
+	}
+	return nil
+}
+
+func (l *lettersCommand) checkQuery(verb string) error {
+	switch filtered := letters.Filters(&l.query); {
+	case verb == "purge" && !filtered && !l.all:
+		return errors.New("purge deletes letters for good: choose them by id, --component, --reason, --from or --to, " +
+			"or give --all")
+	case slices.Contains(verbsOfFlag["all"], verb) && filtered && l.all:
+		return errors.New("--all means every letter: leave out either it or the filters")
+	case verb == "replay" && l.timeout <= 0:
+		return errors.New("--timeout must be more than 0: --detach returns at once")
+	}
+	return letters.Check(&l.query)
+}
+
+func (l *lettersCommand) run(cmd *cobra.Command, args []string) (err error) {
+	if l.dataDir != "" && !l.nimbusTyped {
+		folder, err := findFolder(l.dataDir, args[0])
+		if err != nil {
+			return err
+		}
+		l.store, l.idle = folder, folder.Idle()
+	} else {
+		if l.client, err = control.Dial(l.nimbus, l.certs); err != nil {
+			return err
+		}
+		defer l.client.Close()
+		l.store, l.idle = l.client.Letters(), l.client.Idle(args[0])
+	}
+
+	if err = letters.CheckIDs(cmd.Context(), l.store, &l.query); err == nil {
+		err = letterVerbs[args[1]](l, cmd)
+	}
+	if errors.As(err, new(control.UnreachableError)) || errors.As(err, new(control.NotFoundError)) {
+		return fmt.Errorf("%w\nFor a topology that runs alone, name its data folder: by default, --data-dir ./topo-data", err)
+	}
+	return err
+}
+
+// findFolder returns the store of a topology that runs alone, with the given topology.DataDir.
+func findFolder(dataDir, name string) (letters.Folder, error) {
+	dir, err := filepath.Abs(filepath.Join(dataDir, name))
+	if err == nil {
+		_, err = os.ReadDir(dir)
+	}
+	switch given := filepath.Dir(dir); {
+	case !errors.Is(err, fs.ErrNotExist):
+	case filepath.Base(given) == name:
+		err = fmt.Errorf("there is no folder %s: --data-dir is the folder above the topology's own, so try %s",
+			dir, filepath.Dir(given))
+	default:
+		err = fmt.Errorf("there is no folder %s: either %s has stored nothing yet, or that is not its name or its "+
+			"data folder, which by default is ./topo-data where it runs", dir, name)
+	}
+	return letters.Folder{Dir: dir}, err
+}
+
+func (l *lettersCommand) complete(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 1 {
+		return slices.Sorted(maps.Keys(letterVerbs)), cobra.ShellCompDirectiveNoFileComp
+	}
+	return l.completeName(cmd, args, word)
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/cmd/topo/internal/devcluster"
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/ui"
+)
+
+func (c *cli) dev() *cobra.Command {
+	cfg := devcluster.Config{Labels: map[string]string{}}
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a whole cluster on this machine",
+		Long: `Run etcd, a nimbus and two supervisors in one process, with workers as processes.
+
+When interrupted it drains its workers. Started again on the same --dir, it resumes their topologies.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if c.certs != "" {
+				return errors.New("topo dev has no TLS: leave out --certs and TOPO_CERTS, or run topo nimbus and topo supervisor")
+			}
+			ctx := cmd.Context()
+			if !signal.Ignored(syscall.SIGHUP) { // unless under nohup, a closed terminal leaves no worker either
+				var stop context.CancelFunc
+				ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+				defer stop()
+			}
+			cfg.Logger = c.logger(cmd)
+			defer context.AfterFunc(ctx, func() { cfg.Logger.Info("stopping, once the workers have drained") })()
+			cfg.Ready = func(at devcluster.Addresses) {
+				c.ready(cmd, at, "nimbus at "+at.Nimbus)
+				c.showPage(cmd, at.Web)
+			}
+			if cfg.Listen != endpoint.DefaultNimbus && !cmd.Flags().Changed("web") { // it may be a second cluster
+				cfg.Web = "127.0.0.1:0"
+			}
+			return devcluster.Run(ctx, cfg)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Dir, "dir", "topo-data/.dev", "the `folder` for the cluster's state and its topologies' data")
+	flags.StringVar(&cfg.Listen, "listen", endpoint.DefaultNimbus, "nimbus's `address`; port 0 takes a free one")
+	flags.StringVar(&cfg.Web, "web", ui.DefaultListen,
+		"the web page's `address`; with another --listen, the default is a free port")
+	flags.Var(labels(cfg.Labels), "label", "a `KEY=VALUE` label for both supervisors (repeatable)")
+	flags.StringVar(&cfg.EnvFile, "env-file", "", envFileUsage)
+	flags.StringVar(&cfg.Checkpoints, "checkpoints", "", checkpointsUsage+" (default: checkpoints, in --dir)")
+	flags.StringVar(&cfg.Metrics, "metrics", "", metricsUsage)
+	flags.BoolVar(&cfg.Insecure, "insecure", false, insecureUsage)
+	return cmd
+}

@@ -1,0 +1,25 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/view"
+)
+
+func (c *cli) history() *cobra.Command {
+	return &cobra.Command{
+		Use:               "history NAME",
+		Short:             "Show a topology's revisions, and how each upgrade went",
+		Args:              oneName,
+		ValidArgsFunction: c.completeName,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			h, err := client.History(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			history := view.NewHistory(h.History)
+			return c.print(cmd, history, history.Table())
+		}),
+	}
+}

@@ -1,0 +1,106 @@
+// Package devcluster runs a whole cluster in one process: etcd, a nimbus and two supervisors, whose workers are
+// processes as on any cluster.
+package devcluster
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/topo/topo/internal/home"
+	"github.com/topo/topo/internal/localetcd"
+	"github.com/topo/topo/nimbus"
+	"github.com/topo/topo/supervisor"
+)
+
+const supervisors = 2
+
+// Config describes the cluster. Its fields mean what they do in nimbus.Config and supervisor.Config.
+type Config struct {
+	Dir      string
+	Listen   string // nimbus's
+	Web      string // its page's; all else stays on loopback
+	Insecure bool
+	Metrics  string
+	Labels   map[string]string // for both supervisors, which also have supervisor=1 and supervisor=2
+	EnvFile  string
+	Logger   *slog.Logger
+	// Checkpoints is a folder in Dir if empty.
+	Checkpoints string
+	// Ready is called once a topology can be submitted.
+	Ready func(Addresses)
+}
+
+// Addresses says where a running cluster is.
+type Addresses struct {
+	Nimbus string `json:"nimbus"`
+	Web    string `json:"web"`
+	Etcd   string `json:"etcd"`
+	Dir    string `json:"dir"`
+}
+
+// Run runs the cluster until ctx ends, and then drains its workers. The topologies stay in the folder, and the next
+// Run on it resumes them.
+func Run(ctx context.Context, cfg Config) error {
+	dir, err := home.Claim("topo dev", cfg.Dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	etcd, err := localetcd.Start(ctx, dir.Dir)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	defer etcd.Close()
+
+	at := Addresses{Etcd: etcd.Addr(), Dir: dir.Dir}
+	g, ctx := errgroup.WithContext(ctx)
+	ready := make(chan struct{}, 1+supervisors)
+	// start runs one part, and waits until it is ready or the cluster is stopping.
+	start := func(run func() error) {
+		g.Go(run)
+		select {
+		case <-ready:
+		case <-ctx.Done():
+		}
+	}
+
+	start(func() error {
+		return nimbus.Run(ctx, nimbus.Config{
+			Etcd: []string{etcd.Addr()}, Dir: filepath.Join(dir.Dir, "nimbus"),
+			Listen: cfg.Listen, Web: cfg.Web, Metrics: cfg.Metrics, Insecure: cfg.Insecure, Logger: cfg.Logger,
+			Ready: func(n nimbus.Addresses) {
+				at.Nimbus, at.Web = n.API, n.Web
+				ready <- struct{}{}
+			},
+			FailoverAfter: time.Minute, // a supervisor in this process is never lost, only late
+		})
+	})
+	// The supervisors run even if the cluster is already stopping, to drain any workers that a killed run left.
+	for i := range supervisors {
+		n := strconv.Itoa(i + 1)
+		labels := map[string]string{"supervisor": n}
+		maps.Copy(labels, cfg.Labels)
+		start(func() error {
+			return supervisor.Run(ctx, supervisor.Config{
+				Etcd: []string{etcd.Addr()}, Dir: filepath.Join(dir.Dir, "supervisor-"+n),
+				Labels: labels, EnvFile: cfg.EnvFile, Drain: true, Logger: cfg.Logger,
+				Checkpoints: cmp.Or(cfg.Checkpoints, filepath.Join(dir.Dir, "checkpoints")),
+				Ready:       func(string) { ready <- struct{}{} },
+			})
+		})
+	}
+	if ctx.Err() == nil {
+		cfg.Ready(at)
+	}
+	return g.Wait()
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/view"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+func (c *cli) kill() *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "kill NAME",
+		Short: "Drain a topology and remove it",
+		Long: `Drain a topology, wait until its workers have gone, and free its name.
+
+Workers that outstay the timeout are killed. The topology's dead letters and durable folders stay on their hosts.`,
+		Args:              oneName,
+		ValidArgsFunction: c.completeName,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			req := &topov1.KillRequest{Name: args[0]}
+			if cmd.Flags().Changed("timeout") {
+				req.Timeout = durationpb.New(timeout)
+			}
+			say("Draining " + req.GetName())
+			outcome, err := client.Kill(cmd.Context(), req)
+			if err != nil && cmd.Context().Err() != nil {
+				return fmt.Errorf("%w; a kill that has begun goes on, as `topo status %s` shows", err, req.GetName())
+			}
+			if err != nil {
+				return err
+			}
+			kill := view.NewKill(req.GetName(), outcome)
+			return c.print(cmd, kill, kill.Table())
+		}),
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 0,
+		"how long the drain may take (default: the topology's own drain timeout)")
+	return cmd
+}

@@ -1,0 +1,24 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/view"
+)
+
+func (c *cli) list() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: "List the topologies",
+		Args:  cobra.NoArgs,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
+			topologies, err := client.List(cmd.Context())
+			if err != nil {
+				return err
+			}
+			list := view.NewList(topologies)
+			return c.print(cmd, list, list.Table())
+		}),
+	}
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/inspect"
+	"github.com/topo/topo/internal/printable"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+func (c *cli) logLevel() *cobra.Command {
+	req := &topov1.LogLevelRequest{}
+	var duration time.Duration
+	cmd := &cobra.Command{
+		Use:   "log-level NAME debug|info|warn|error|reset",
+		Short: "Change what a topology's workers log, for a while",
+		Long: `Change the level of the runtime's logger and of each task's, for a while.
+
+A worker goes back to its program's own level when the time is up, on "reset", and when it restarts.`,
+		Example:           "  topo log-level logs debug --component hbase --for 5m",
+		Args:              nameAnd("one of " + strings.Join(inspect.Levels, ", ")),
+		ValidArgsFunction: c.completeSecond(func(*topov1.Graph) []string { return inspect.Levels }),
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			req.Name, req.Level, req.Duration = args[0], strings.ToLower(args[1]), durationpb.New(duration)
+			resp, err := client.SetLogLevel(cmd.Context(), req)
+			if err != nil {
+				return err
+			}
+			if len(resp.GetProblems()) > 0 {
+				return fmt.Errorf("not every worker has the level:\n  %s", strings.Join(resp.GetProblems(), "\n  "))
+			}
+			result := struct {
+				Level   string    `json:"level"`
+				Workers uint32    `json:"workers"`
+				Until   time.Time `json:"until,omitzero"`
+			}{Level: req.GetLevel(), Workers: resp.GetWorkers()}
+			who := printable.Line(cmp.Or(req.GetComponent(), req.GetName()))
+			if req.GetLevel() == inspect.Reset {
+				return c.print(cmd, result, who+" has no level of yours now\n")
+			}
+			result.Until = time.Now().Add(duration).UTC()
+			return c.print(cmd, result, fmt.Sprintf("%s logs from %s up, for %v\n", who, req.GetLevel(), duration))
+		}),
+	}
+	cmd.Flags().StringVar(&req.Component, "component", "", "only the tasks of this `component`")
+	cmd.Flags().DurationVar(&duration, "for", inspect.DefaultLevelFor, "how long the level holds")
+	return cmd
+}

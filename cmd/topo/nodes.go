@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/view"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+func (c *cli) nodes() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "nodes",
+		Short: "List the cluster's hosts, or drain one",
+		Long: `List the cluster's hosts, with what their tasks claim of their cores and memory.
+
+A lost host is listed for as long as it has tasks.`,
+		Args: cobra.NoArgs,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
+			resp, err := client.Nodes(cmd.Context())
+			if err != nil {
+				return err
+			}
+			nodes := view.NewNodes(resp)
+			return c.print(cmd, nodes, nodes.Table())
+		}),
+	}
+	cmd.AddCommand(c.drainNode(), c.resumeNode())
+	return cmd
+}
+
+func (c *cli) drainNode() *cobra.Command {
+	req := &topov1.DrainNodeRequest{}
+	cmd := &cobra.Command{
+		Use:   "drain HOST",
+		Short: "Move everything off a host, and keep it empty",
+		Long: `Close a host to workers, move those that it has, and then move its dead letters.
+
+It refuses if a task is pinned to the host, or if the other hosts lack the room. Tasks that run once on each host are
+stopped there. The host stays closed, through restarts too, until "topo nodes resume".`,
+		Args:              oneHost,
+		ValidArgsFunction: c.completeHost,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			req.Host = args[0]
+			say("Draining " + req.GetHost())
+			resp, err := client.DrainNode(cmd.Context(), req)
+			if err != nil && cmd.Context().Err() != nil {
+				return fmt.Errorf("%w; the workers go on moving, and a second drain moves the dead letters", err)
+			}
+			if err != nil {
+				return err
+			}
+			drained := view.NewDrained(req.GetHost(), resp)
+			return c.print(cmd, drained, drained.Table())
+		}),
+	}
+	cmd.Flags().BoolVar(&req.LeaveDeadLetters, "leave-dead-letters", false,
+		"move only the workers, as for a host that will be back or is lost")
+	return cmd
+}
+
+func (c *cli) resumeNode() *cobra.Command {
+	return &cobra.Command{
+		Use:   "resume HOST",
+		Short: "Open a drained host to workers again",
+		Long: `Open a drained host to workers again.
+
+Tasks that run once on each host come back by themselves. For others, use "topo rebalance".`,
+		Args:              oneHost,
+		ValidArgsFunction: c.completeHost,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			if err := client.ResumeNode(cmd.Context(), args[0]); err != nil {
+				return err
+			}
+			return c.print(cmd, map[string]string{"host": args[0]}, printable.Line(args[0])+" is open to workers\n")
+		}),
+	}
+}
+
+// oneHost accepts the arguments of a command that acts on one host.
+func oneHost(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 || args[0] == "" {
+		return fmt.Errorf("%s takes the id of one host: `topo nodes` shows them", cmd.Name())
+	}
+	return nil
+}
+
+// completeHost offers the cluster's hosts to the shell.
+func (c *cli) completeHost(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
+	if len(args) > 0 || flagsFromEnv(cmd) != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	_ = c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error { // a shell has no place for errors
+		ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
+		defer cancel()
+		resp, err := client.Nodes(ctx)
+		for _, n := range resp.GetNodes() {
+			ids = append(ids, printable.Line(n.GetHost().GetId()))
+		}
+		return err
+	})(cmd, nil)
+	return ids, cobra.ShellCompDirectiveNoFileComp
+}

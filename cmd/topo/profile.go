@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/google/pprof/profile"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/inspect"
+	"github.com/topo/topo/internal/view"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+func (c *cli) profile() *cobra.Command {
+	req := &topov1.ProfileRequest{}
+	var duration time.Duration
+	var out string
+	cmd := &cobra.Command{
+		Use:   "profile NAME",
+		Short: "Save a pprof profile of a topology's workers",
+		Long: `Take a pprof profile of all of a topology's workers at once, and save the sum as one file.
+
+In the profiles cpu and goroutine each sample has the labels "component" and "task", and the command prints each
+component's share.`,
+		Example: `  topo profile logs
+  go tool pprof -tagfocus component=parse -top logs.cpu.pprof
+  topo profile logs --kind heap --worker 0`,
+		Args:              oneName,
+		ValidArgsFunction: c.completeName,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			req.Name, req.Duration = args[0], durationpb.New(duration)
+			if err := inspect.SettleProfile(req); err != nil {
+				c.understood = false
+				return err
+			}
+			if req.GetKind() == "cpu" {
+				say(fmt.Sprintf("Profiling %s for %v", req.GetName(), duration))
+			}
+			whole, problems, err := client.Profiles(cmd.Context(), req)
+			if err != nil {
+				return err
+			}
+			if len(whole) == 0 {
+				return errors.New("no worker gave a profile:\n  " + strings.Join(problems, "\n  "))
+			}
+			for _, problem := range problems {
+				warn(cmd, problem)
+			}
+			out = cmp.Or(out, req.GetName()+"."+req.GetKind()+".pprof") // nimbus knows the name, so it is no path
+			sum, err := saveSum(whole, out)
+			if err != nil {
+				return err
+			}
+			shares := view.NewProfile(sum, out, len(whole))
+			return c.print(cmd, shares, shares.Table())
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&req.Kind, "kind", inspect.Kinds[0], "the `profile`: "+strings.Join(inspect.Kinds, ", "))
+	flags.DurationVar(&duration, "for", inspect.DefaultProfileFor, "how long a cpu profile takes")
+	flags.StringVar(&out, "out", "", "the `file` to write (default NAME.KIND.pprof)")
+	flags.Var(workerList{&req.Workers}, "worker", "only the workers with these `indexes`")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("kind",
+		cobra.FixedCompletions(inspect.Kinds, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+// saveSum merges profiles that were taken at the same time, and writes the result to path.
+func saveSum(encoded [][]byte, path string) (*profile.Profile, error) {
+	var profiles []*profile.Profile
+	for _, data := range encoded {
+		p, err := profile.ParseData(data)
+		if err != nil {
+			return nil, fmt.Errorf("a worker's profile cannot be read: %w", err)
+		}
+		profiles = append(profiles, p)
+	}
+	sum, err := profile.Merge(profiles)
+	if err != nil {
+		return nil, err
+	}
+	sum.DurationNanos = profiles[0].DurationNanos // Merge takes them for one after another
+	var file bytes.Buffer
+	if err := sum.Write(&file); err != nil {
+		return nil, err
+	}
+	return sum, os.WriteFile(path, file.Bytes(), 0o644)
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/view"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+func (c *cli) rebalance() *cobra.Command {
+	req := &topov1.RebalanceRequest{Tasks: map[string]uint32{}}
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "rebalance NAME [--workers N] [--tasks COMPONENT=N]...",
+		Short: "Change a topology's numbers of workers and tasks",
+		Long: `Change a topology's numbers of workers and tasks, and spread it evenly over the hosts that there are now.
+
+The new workers are started while the old ones still run. Those then drain, so nothing is lost. The numbers may exceed
+those in the code, and hold through upgrades. It returns when the new workers run.`,
+		Example: `  topo rebalance logs --workers 4 --tasks parse=16
+  topo rebalance logs    # use hosts that have joined`,
+		Args:              oneName,
+		ValidArgsFunction: c.completeName,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if c.understood = req.GetWorkers() > 0 || !cmd.Flags().Changed("workers"); !c.understood {
+				return errors.New("--workers must be at least 1: to pause a topology, use `topo deactivate`")
+			}
+			return nil
+		},
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			if req.Name = args[0]; req.GetDryRun() {
+				plan, err := client.PlanRebalance(cmd.Context(), req)
+				if err != nil {
+					return err
+				}
+				return c.print(cmd, plan, plan.Table())
+			}
+			say("Rebalancing " + req.GetName())
+			st, err := client.Rebalance(cmd.Context(), req, timeout)
+			if err != nil {
+				return err
+			}
+			status := view.NewStatus(st)
+			return c.print(cmd, status, submitted(status))
+		}),
+	}
+	flags := cmd.Flags()
+	flags.Uint32Var(&req.Workers, "workers", 0, "the `number` of workers (default: as it is)")
+	flags.Var(taskCounts(req.GetTasks()), "tasks", "a `COMPONENT=N` number of tasks (repeatable)")
+	flags.BoolVar(&req.DryRun, "dry-run", false, "print where the tasks would run, and change nothing")
+	flags.DurationVar(&timeout, "timeout", 5*time.Minute, "how long to wait for the new workers")
+	return cmd
+}
+
+// taskCounts is the value of --tasks.
+type taskCounts map[string]uint32
+
+func (taskCounts) String() string { return "" }
+func (taskCounts) Type() string   { return "COMPONENT=N" }
+
+func (t taskCounts) Set(value string) error {
+	for pair := range strings.SplitSeq(value, ",") {
+		component, number, _ := strings.Cut(pair, "=")
+		component = strings.TrimSpace(component)
+		n, err := strconv.ParseUint(strings.TrimSpace(number), 10, 32)
+		if err != nil || component == "" {
+			return errors.New("write it as COMPONENT=N, such as parse=8")
+		}
+		if earlier, given := t[component]; given && earlier != uint32(n) {
+			return fmt.Errorf("%q is given both %d and %d tasks", component, earlier, n)
+		}
+		t[component] = uint32(n)
+	}
+	return nil
+}

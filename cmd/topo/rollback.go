@@ -1,0 +1,35 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+)
+
+func (c *cli) rollback() *cobra.Command {
+	t := &trial{cli: c}
+	var to uint64
+	cmd := &cobra.Command{
+		Use:   "rollback NAME",
+		Short: "Call off an upgrade, or go back to an earlier revision",
+		Long: `Call off the upgrade that is on trial, or else go back to the revision before the current one.
+
+Going back is an upgrade to a copy of that revision, with a new number and a trial of its own.`,
+		Args:              oneName,
+		ValidArgsFunction: c.completeName,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			h, err := client.History(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			resp, err := client.Rollback(cmd.Context(), args[0], h, to, t.terms())
+			if err != nil {
+				return err
+			}
+			return t.follow(cmd, client, args[0], h, resp)
+		}),
+	}
+	t.addTo(cmd)
+	cmd.Flags().Uint64Var(&to, "revision", 0, "the `revision` to go back to, as topo history shows it")
+	return cmd
+}

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/printable"
+)
+
+const checkpointsUsage = "the `URL` of the store for topologies' state: a folder that all hosts share, or s3://BUCKET/PREFIX"
+
+func (c *cli) savepoint() *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "savepoint NAME",
+		Short: "Save a copy of a topology's state, to start another from",
+		Long: `Copy a running topology's state and its sources' positions, at one cut, and print where the copy is.
+
+The topology goes on. The copy stays in its checkpoint store until you delete it.`,
+		Example:           `  topo submit ./examples/wordcount --name copy --from "$(topo savepoint wordcount)"`,
+		Args:              oneName,
+		ValidArgsFunction: c.completeName,
+		PreRunE: func(*cobra.Command, []string) error {
+			if c.understood = timeout > 0; !c.understood {
+				return errors.New("--timeout must be more than 0: a savepoint takes time to write")
+			}
+			return nil
+		},
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			say("Saving " + args[0])
+			url, err := client.Savepoint(cmd.Context(), args[0], timeout)
+			if err != nil {
+				return err
+			}
+			return c.print(cmd, map[string]string{"name": args[0], "savepoint": url}, printable.Line(url)+"\n")
+		}),
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Minute, "how long to wait for the checkpoint and its copy")
+	return cmd
+}

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/view"
+)
+
+func (c *cli) status() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status NAME",
+		Short: "Show a topology's diagnosis, workers, counts and problems",
+		Long: `Show a topology's diagnosis, workers, counts and problems.
+
+The counts are exact and taken now. They start from zero whenever a worker does.
+The diagnosis, the rates and the latencies are of the last 5 to 10 seconds.`,
+		Args:              oneName,
+		ValidArgsFunction: c.completeName,
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			st, err := client.Status(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			status := view.NewStatus(st)
+			return c.print(cmd, status, status.Table())
+		}),
+	}
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/topo/topo/internal/bundle"
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/name"
+	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/view"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+func (c *cli) submit() *cobra.Command {
+	var spec bundle.Spec
+	req := &topov1.SubmitRequest{}
+	cmd := &cobra.Command{
+		Use:   "submit PACKAGE|BINARY [flags] [-- ARGS]",
+		Short: "Run a topology on the cluster",
+		Long: `Build a main package, or take a built binary, and run its topology on the cluster.
+
+It returns when every worker runs, or with the reason why one does not. Each worker runs the binary with ARGS, in a
+folder that holds only the --file files.`,
+		Example: `  topo submit ./examples/wordcount --workers 2
+  topo submit ./logtopology --file conf/logs.yaml -- run --config conf/logs.yaml`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if dash := cmd.ArgsLenAtDash(); dash != 1 && (dash >= 0 || len(args) != 1) {
+				return errors.New("submit takes one package or binary; the topology's own arguments go after --")
+			}
+			if args[0] == "" { // go would build the current folder
+				return errors.New("the name of the package or binary is empty: for the current folder, write a dot")
+			}
+			return nil
+		},
+		PreRunE: func(*cobra.Command, []string) error {
+			if c.understood = spec.Timeout > 0; !c.understood {
+				return errors.New("--timeout must be more than 0: the program needs time to give its graph")
+			}
+			return nil
+		},
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			// A build can take minutes, so what can be refused without one is.
+			if req.GetName() != "" {
+				if err := name.Check("topology", req.GetName()); err != nil {
+					return err
+				}
+			}
+			if cmd.Flags().Changed("from") { // an unset variable in a script must not pass for "start with no state"
+				if err := objects.CheckShared(req.GetSavepoint()); err != nil {
+					return fmt.Errorf("--from takes what `topo savepoint` printed: %w", err)
+				}
+			}
+			if _, err := client.List(cmd.Context()); err != nil {
+				return err
+			}
+
+			spec.Target, spec.Args = args[0], args[1:]
+			say("Preparing " + spec.Target)
+			b, err := bundle.Make(cmd.Context(), spec)
+			if err != nil {
+				return fmt.Errorf("%w\nNothing was submitted", err)
+			}
+			defer b.Close()
+
+			req.Graph, req.Program = b.Graph, b.Program
+			if req.GetDryRun() {
+				plan, err := client.PlanSubmission(cmd.Context(), req)
+				if err != nil {
+					return err
+				}
+				return c.print(cmd, plan, plan.Table())
+			}
+			st, err := client.Submit(cmd.Context(),
+				control.Submission{Request: req, Blobs: b.Blobs, Progress: progressBar, Timeout: spec.Timeout})
+			if err != nil {
+				return err
+			}
+			status := view.NewStatus(st)
+			return c.print(cmd, status, submitted(status))
+		}),
+	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if errors.As(err, new(*pflag.NotExistError)) {
+			return fmt.Errorf("%w; the topology's own arguments go after --", err)
+		}
+		return err
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&req.Name, "name", "", "the topology's `name` (default: the one in its code)")
+	flags.Uint32Var(&req.Workers, "workers", 0, "the `number` of workers (default: the one in its code, or 1)")
+	flags.StringArrayVar(&spec.Files, "file", nil, "a `file` to put in each worker's folder (repeatable)")
+	flags.StringArrayVar(&spec.Env, "env", nil, "a `NAME=VALUE` variable for the workers, never a secret (repeatable)")
+	flags.StringVar(&spec.Tags, "tags", "", "Go build `tags`, separated by commas")
+	flags.DurationVar(&spec.Timeout, "timeout", time.Minute, "how long to wait for the graph, and again for the workers")
+	flags.StringVar(&req.Savepoint, "from", "", "the `savepoint` to start from, as topo savepoint printed it")
+	flags.BoolVar(&req.DryRun, "dry-run", false, "build it and print where its tasks would run, but submit nothing")
+	flags.BoolVar(&req.ForgetHosts, "forget-hosts", false,
+		"place pinned tasks afresh, leaving their files on the old hosts")
+	return cmd
+}
+
+// submitted says where a topology runs, and what is already wrong with it.
+func submitted(s view.Status) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s is running\n", s.Name)
+	for _, w := range s.Workers {
+		fmt.Fprintf(&b, "  worker %d: pid %d on %s\n", w.Index, w.PID, w.Host)
+	}
+	for _, problem := range s.Problems {
+		fmt.Fprintf(&b, "  problem: %s\n", printable.Line(problem))
+	}
+	return printable.Text(b.String())
+}
+
+func onTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
+
+// say tells a person, but not a script, what is taking time.
+func say(what string) {
+	if onTerminal() {
+		fmt.Fprintln(os.Stderr, printable.Line(what))
+	}
+}
+
+func progressBar(total int64) io.Writer {
+	if !onTerminal() || total == 0 {
+		return io.Discard
+	}
+	return progressbar.DefaultBytes(total, "Uploading")
+}

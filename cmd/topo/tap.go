@@ -1,0 +1,83 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/inspect"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// tapped is a line of tap's output.
+type tapped struct {
+	Time    time.Time `json:"time"`
+	Task    uint32    `json:"task"`
+	Value   any       `json:"value"`
+	Omitted string    `json:"omitted,omitempty"`
+}
+
+func newTapped(t *topov1.Tuple) tapped {
+	line := tapped{Time: t.GetTime().AsTime(), Task: t.GetTask(), Value: json.RawMessage(t.GetValue())}
+	switch {
+	case t.GetOmitted() != "":
+		line.Value, line.Omitted = nil, fmt.Sprintf("%d bytes: %s", t.GetSize(), t.GetOmitted())
+	case !json.Valid([]byte(t.GetValue())): // a secret has been taken out of a number, or across quotes
+		line.Value = t.GetValue()
+	}
+	return line
+}
+
+func (c *cli) tap() *cobra.Command {
+	req := &topov1.TapRequest{}
+	var limit uint
+	cmd := &cobra.Command{
+		Use:   "tap NAME STREAM",
+		Short: "Print a sample of a stream's tuples, as JSON lines",
+		Long: `Print a sample of a stream's tuples, as JSON lines, until interrupted.
+
+STREAM is a component, or COMPONENT/STREAM if that has several. The topology never waits for a tap: what comes faster
+than --rate, or than the output is read, is left out.`,
+		Example: `  topo tap wordcount split
+  topo tap wordcount split --rate 100 -n 1000 | jq .value`,
+		Args:              nameAnd("a stream: a component, or COMPONENT/STREAM"),
+		ValidArgsFunction: c.completeSecond(inspect.Streams),
+		PreRunE: func(*cobra.Command, []string) error {
+			if c.understood = req.GetRate() > 0 && req.GetRate() <= inspect.MaxRate; !c.understood {
+				return fmt.Errorf("--rate must be from 1 to %d", inspect.MaxRate)
+			}
+			return nil
+		},
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			req.Name, req.Stream = args[0], args[1]
+			printed, enough := uint(0), errors.New("enough")
+			err := client.Tap(cmd.Context(), req, func(part *topov1.TapPart) error {
+				if part.GetTuple() == nil {
+					warn(cmd, part.GetProblem())
+					return nil
+				}
+				if err := printLine(cmd, newTapped(part.GetTuple())); err != nil {
+					return err
+				}
+				if printed++; printed == limit {
+					return enough
+				}
+				return nil
+			})
+			switch {
+			case errors.Is(err, enough), cmd.Context().Err() != nil:
+				return nil
+			case err == nil:
+				warn(cmd, req.GetName()+" has been killed")
+			}
+			return err
+		}),
+	}
+	cmd.Flags().Uint32Var(&req.Rate, "rate", inspect.DefaultRate, "at most this `number` of tuples a second")
+	cmd.Flags().UintVarP(&limit, "limit", "n", 0, "stop after this `number` of tuples")
+	return cmd
+}

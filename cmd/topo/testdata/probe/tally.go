@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/topology"
+)
+
+var counts = topology.NewState[int64, int]("counts")
+
+// tally is a journal with state. It counts the numbers by their remainder of 7, and enters each with its count, which
+// is n/7+1 unless the mode is "double". The file STARTS has each number at which the spout was resumed.
+func tally(mode string) *topology.Topology {
+	settings := []topology.Setting{topology.CheckpointEvery(200 * time.Millisecond), topology.DrainTimeout(2 * time.Minute)}
+	if mode == "relative" {
+		settings = append(settings, topology.Checkpoints("state"))
+	}
+	t := topology.New("tally", settings...)
+	numbers := topology.AddSpout(t, "numbers", func(context.Context, topology.Task) (*naturals, error) {
+		return new(naturals), nil
+	})
+	byRest := topology.Fields(numbers, func(n int64) int64 { return n % 7 })
+	topology.AddBolt(t, "sink", byRest, bolt.Sink(func(c *topology.Context, n int64) error {
+		count := counts.Update(c, n%7)
+		if *count++; mode == "double" {
+			*count++
+		}
+		return enter("JOURNAL", n, *count, mode)
+	}), topology.Keep(counts), topology.Tasks(2))
+	return t
+}
+
+type naturals struct{ next int64 }
+
+func (s *naturals) Resume(_ context.Context, saved map[string]int64) (map[string]int64, error) {
+	s.next = saved["all"]
+	return map[string]int64{"all": s.next}, enter("STARTS", s.next)
+}
+
+func (s *naturals) Next(ctx context.Context) (int64, topology.Position, error) {
+	select {
+	case <-time.After(10 * time.Millisecond):
+		s.next++
+		return s.next - 1, topology.Position{Partition: "all", Next: s.next}, nil
+	case <-ctx.Done():
+		return 0, topology.Position{}, ctx.Err()
+	}
+}
+
+func (*naturals) Ack(topology.Position) {}

@@ -1,0 +1,103 @@
+package main
+
+// What upgrade and rollback have in common.
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/release"
+	"github.com/topo/topo/internal/view"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// trial holds the flags of a command that puts a revision on trial.
+type trial struct {
+	*cli
+	watch, timeout time.Duration
+	maxFailures    float64
+	detach         bool
+}
+
+func (t *trial) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.DurationVar(&t.watch, "watch", release.DefaultWatch, "how long it must be healthy without a break")
+	flags.DurationVar(&t.timeout, "timeout", release.DefaultTimeout,
+		"how long it may take to stage, and then how long it may be unhealthy in all")
+	flags.Float64Var(&t.maxFailures, "max-failures", release.DefaultMaxFailures,
+		"the `share` of its inputs that a component may fail or dead-letter, beyond its share before; 1 allows any")
+	flags.BoolVar(&t.detach, "detach", false, "return as soon as the order is stored")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		_, err := release.CompleteTerms(t.terms())
+		t.understood = err == nil
+		return err
+	}
+}
+
+func (t *trial) terms() *topov1.TrialTerms {
+	return &topov1.TrialTerms{
+		Watch: durationpb.New(t.watch), Timeout: durationpb.New(t.timeout), MaxFailures: new(t.maxFailures),
+	}
+}
+
+// follow waits for what nimbus has agreed to do to the topology whose history was before, and says how it ended.
+func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, before release.History,
+	resp *topov1.UpgradeResponse,
+) (err error) {
+	ctx, n := cmd.Context(), resp.GetRevision()
+	var h release.History
+	if t.detach {
+		h, err = client.History(ctx, name)
+	} else {
+		h, err = client.Follow(ctx, name, before.GetDeployment(), n, say)
+	}
+	if err != nil {
+		return err
+	}
+	r := h.Number(n)
+	var text string
+	switch {
+	case r.GetState() == release.Failed, r.GetState() == release.Cancelled:
+		return t.failure(cmd, client, name, h, r)
+	case r.GetState() == release.OnTrial:
+		text = fmt.Sprintf("%s has revision %d on trial (%s): follow it with `topo history %[1]s`", name, n, r.GetChanges())
+	case resp.GetChanges() != "":
+		text = fmt.Sprintf("%s runs revision %d: %s", name, n, r.GetChanges())
+		if r.GetDetail() != "" {
+			text += "; " + r.GetDetail()
+		}
+	case before.GetTrial() == nil:
+		text = fmt.Sprintf("%s is unchanged: nothing differs from revision %d", name, n)
+	case t.detach:
+		text = fmt.Sprintf("%s is going back to revision %d", name, n)
+	default:
+		say(release.Progress(h))
+		if err := client.AwaitRevision(ctx, name, n, t.timeout); err != nil {
+			return fmt.Errorf("revision %d is called off, but %w", before.Newest().GetNumber(), err)
+		}
+		text = fmt.Sprintf("%s is back at revision %d", name, n)
+	}
+	return t.print(cmd, view.NewRevision(h.History, r), printable.Line(text)+"\n")
+}
+
+// failure waits until the topology has gone back from r, and returns the error that tells of both.
+func (t *trial) failure(cmd *cobra.Command, client *control.Client, name string, h release.History,
+	r *topov1.Revision,
+) error {
+	why := fmt.Sprintf("revision %d of %s was not accepted: %s", r.GetNumber(), name, r.GetDetail())
+	if r.GetOutput() != "" {
+		why += "; its last output:\n" + r.GetOutput()
+	}
+	back := h.Current().GetNumber()
+	say(fmt.Sprintf("going back to revision %d", back))
+	// A --timeout that was too short for the new revision is too short for the old.
+	if err := client.AwaitRevision(cmd.Context(), name, back, max(t.timeout, release.DefaultTimeout)); err != nil {
+		return fmt.Errorf("%s\nIt is going back, but %w", why, err)
+	}
+	return fmt.Errorf("%s\nIt runs revision %d, as before", why, back)
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/topo/topo/internal/bundle"
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/release"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// upgrade holds the flags of `topo upgrade`.
+type upgrade struct {
+	trial
+	spec   bundle.Spec
+	base   bundle.Base
+	dryRun bool
+}
+
+func (c *cli) upgrade() *cobra.Command {
+	u := &upgrade{trial: trial{cli: c}}
+	cmd := &cobra.Command{
+		Use:   "upgrade NAME [PACKAGE|BINARY] [flags] [-- ARGS]",
+		Short: "Give a running topology a new binary, files or arguments",
+		Long: `Give a running topology a new binary, files, variables or arguments. What you do not give stays as it is.
+
+The new workers are started beside the old, which then drain. If the new revision does not stay healthy, the cluster
+goes back to the old one by itself, also when this command is no longer there to see it.`,
+		Example: `  topo upgrade wordcount ./examples/wordcount
+  topo upgrade logs --file conf/logs.yaml
+  topo upgrade logs --watch 5m -- run --config conf/logs.yaml --verbose`,
+		Args: u.parseArgs,
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return nil, cobra.ShellCompDirectiveDefault
+			}
+			return c.completeName(cmd, args, typed)
+		},
+		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
+			return u.run(cmd, client, args[0])
+		}),
+	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if errors.As(err, new(*pflag.NotExistError)) {
+			return fmt.Errorf("%w; the topology's own arguments go after --, and `topo rebalance` changes its size", err)
+		}
+		return err
+	})
+	u.addTo(cmd)
+	flags := cmd.Flags()
+	flags.StringArrayVar(&u.spec.Files, "file", nil, "a `file` to add or replace in each worker's folder (repeatable)")
+	flags.StringArrayVar(&u.base.RemoveFiles, "remove-file", nil, "a `path` to take out of that folder (repeatable)")
+	flags.StringArrayVar(&u.spec.Env, "env", nil, "a `NAME=VALUE` variable to set, never a secret (repeatable)")
+	flags.StringArrayVar(&u.base.UnsetEnv, "unset-env", nil, "the `name` of a variable to remove (repeatable)")
+	flags.StringVar(&u.spec.Tags, "tags", "", "Go build `tags`, separated by commas")
+	flags.BoolVar(&u.dryRun, "dry-run", false, "make every check and say what would change, but change nothing")
+	return cmd
+}
+
+func (u *upgrade) parseArgs(cmd *cobra.Command, args []string) error {
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		args, u.spec.Args = args[:dash], append([]string{}, args[dash:]...) // a bare -- leaves it with none
+	}
+	if len(args) != 1 && len(args) != 2 {
+		return errors.New("upgrade takes a topology's name, and perhaps a package or binary; " +
+			"the topology's own arguments go after --")
+	}
+	if len(args) == 2 {
+		if u.spec.Target = args[1]; args[1] == "" { // an unset variable in a script must not pass for "keep the binary"
+			return errors.New("the name of the package or binary is empty: for the current folder, write a dot")
+		}
+	}
+	return nil
+}
+
+func (u *upgrade) run(cmd *cobra.Command, client *control.Client, name string) error {
+	// A build can take minutes, so what can be refused without one is.
+	ctx := cmd.Context()
+	h, err := client.History(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := h.CheckSettled(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	current, err := client.CurrentRevision(ctx, name)
+	if err != nil {
+		return err
+	}
+
+	say("preparing the new revision")
+	u.base.Program, u.base.Fetch = current.GetProgram(), client.Download
+	u.spec.Base, u.spec.Timeout = &u.base, max(u.timeout, release.DefaultTimeout)
+	b, err := bundle.Make(ctx, u.spec)
+	if err != nil {
+		return fmt.Errorf("%w\nNothing was changed", err)
+	}
+	resp, err := client.Upgrade(ctx, &topov1.UpgradeRequest{
+		Name: name, Graph: b.Graph, Program: b.Program, Terms: u.terms(),
+		Deployment: h.GetDeployment(), Replaces: current.GetNumber(), DryRun: u.dryRun,
+	}, control.Parcel{Blobs: b.Blobs, Progress: progressBar})
+	b.Close() // before the long wait, in which the command may well be killed
+	if err != nil {
+		return err
+	}
+	if !u.dryRun {
+		return u.follow(cmd, client, name, h, resp)
+	}
+	text := fmt.Sprintf("%s would get revision %d: %s", name, resp.GetRevision(), resp.GetChanges())
+	if resp.GetChanges() == "" {
+		text = fmt.Sprintf("%s would be unchanged: nothing differs from revision %d", name, resp.GetRevision())
+	}
+	plan := map[string]any{"revision": resp.GetRevision(), "changes": resp.GetChanges()}
+	return u.print(cmd, plan, printable.Line(text)+"\n")
+}

@@ -1,0 +1,32 @@
+# An agent runs on each host that has logs, and ships them to Kafka: one topic for each system.
+#
+#   KAFKA_BROKERS=kafka:9092 logtopology run --config agent.yaml
+#
+# aggregator.yaml stores what it sends. docs/files.md describes the keys of `files`.
+
+data_dir: /var/lib/topo/agent # positions and dead letters: keep it across restarts and upgrades
+
+sources:
+  - name: apps
+    files:
+      groups:
+        # The * at the end matches rotated files too, so that any number of rotations can pass while the agent is down.
+        - {paths: "/var/log/shop/*.log*", system: shop, add_fields: {team: web}}
+        - {paths: "/var/log/payments/*.log*", system: payments, add_fields: {team: billing}}
+      exclude: ["*.gz"]
+      multiline: java # a stack trace stays with its line
+      # To take over from Flume's TAILDIR source, stop it and name its positionFile:
+      # flume_positions_file: /var/lib/flume/taildir_position.json
+    format: log4j
+    pattern: "%d [%c]-[%p] %m%n" # the application's own conversion pattern
+    time: {zone: UTC} # the zone in which the application writes its times
+    on_error: raw # ship a line of another form as it is, with the field parse_error
+
+  - name: nginx
+    files: {paths: "/var/log/nginx/access.log*", exclude: ["*.gz"]}
+    system: nginx
+    format: nginx
+
+sinks:
+  - name: bus
+    kafka: {brokers: "${KAFKA_BROKERS}", topic: "log.{system}"}

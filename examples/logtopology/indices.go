@@ -1,0 +1,200 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/logs"
+)
+
+func indicesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "indices",
+		Short: "List, close and open the indices of an elasticsearch sink",
+		Example: `  logtopology indices list --config logs.yaml
+  logtopology indices close --config logs.yaml --older-than 270d
+  logtopology indices open --config logs.yaml log-shop-2025q1 --for 2d`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return errors.New("say what to do: list, close or open") },
+	}
+
+	list := withIndices("list", "List indices, with their periods, states and sizes", nil)
+
+	closing := withIndices("close", "Take indices out of the aliases, and close them",
+		func(ctx context.Context, sink *logs.Sink, index string) error { return sink.CloseIndex(ctx, index) })
+
+	keep := ageValue(7 * day)
+	opening := withIndices("open", "Open indices, and put them back in the aliases",
+		func(ctx context.Context, sink *logs.Sink, index string) error {
+			return sink.OpenIndex(ctx, index, time.Now().Add(time.Duration(keep)))
+		})
+	opening.Flags().Var(&keep, "for", "how long close_after leaves them open")
+
+	cmd.AddCommand(list, closing, opening)
+	return cmd
+}
+
+// An indexChoice is what a command's arguments and flags select. An index must meet them all.
+type indexChoice struct {
+	names     []string
+	system    string
+	olderThan ageValue
+}
+
+func (c indexChoice) from(ctx context.Context, sink *logs.Sink) ([]logs.Index, error) {
+	indices, err := sink.Indices(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, index := range c.names {
+		if !slices.ContainsFunc(indices, func(ix logs.Index) bool { return ix.Name == index }) {
+			return nil, fmt.Errorf("the sink %q has no index %.300q: see '%s indices list'", sink.Name(), index, name)
+		}
+	}
+	cutoff := time.Now().Add(-time.Duration(c.olderThan))
+	return slices.DeleteFunc(indices, func(ix logs.Index) bool {
+		return len(c.names) > 0 && !slices.Contains(c.names, ix.Name) ||
+			c.system != "" && ix.System != c.system ||
+			c.olderThan > 0 && (ix.To.IsZero() || !ix.To.Before(cutoff))
+	}), nil
+}
+
+// withIndices returns a command that makes a change, if there is one, to the chosen indices, and then lists them.
+func withIndices(verb, short string, change func(context.Context, *logs.Sink, string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: verb + " --config FILE [INDEX...]", Short: short, Args: cobra.ArbitraryArgs}
+	var choice indexChoice
+	flags := cmd.Flags()
+	flags.StringVar(&choice.system, "system", "", "only this system's")
+	flags.Var(&choice.olderThan, "older-than", "only those whose period ended this long ago, such as 270d")
+	sinkName := flags.String("sink", "", "the sink (default: the first of kind elasticsearch)")
+	output := outputFlag(cmd, "table", "json")
+
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		switch choice.names = args; {
+		case choice.system == "" && flags.Changed("system"):
+			return errors.New("--system cannot be empty: leave the flag out to select all")
+		case change != nil && len(args) == 0 && choice.olderThan == 0:
+			return fmt.Errorf("name the indices to %s, or give --older-than", verb)
+		}
+		return nil
+	}
+	return withConfig(cmd, func(cfg *logs.Config, _ []string) error {
+		sink, err := chooseSink(cfg, *sinkName, func(s *logs.Sink) bool { return s.Kind() == "elasticsearch" })
+		if err != nil {
+			return err
+		}
+		indices, err := choice.from(cmd.Context(), sink)
+		if err != nil {
+			return err
+		}
+		var failures error
+		if change != nil {
+			for _, ix := range indices {
+				failures = errors.Join(failures, change(cmd.Context(), sink, ix.Name))
+			}
+			if indices, err = choice.from(cmd.Context(), sink); err != nil {
+				return errors.Join(failures, err)
+			}
+		}
+		return errors.Join(failures, printIndices(indices, output.chosen == "json"))
+	})
+}
+
+// An indexRow is an index as it is printed.
+type indexRow struct {
+	Index     string    `json:"index"`
+	System    string    `json:"system"`
+	From      time.Time `json:"from,omitzero"`
+	To        time.Time `json:"to,omitzero"`
+	Status    string    `json:"status"`
+	OpenUntil time.Time `json:"open_until,omitzero"`
+	Records   *int64    `json:"records"` // unknown while it is closed, as its size is
+	Bytes     *int64    `json:"bytes"`
+}
+
+func newIndexRow(ix logs.Index) indexRow {
+	row := indexRow{Index: ix.Name, System: ix.System, Status: "closed"}
+	if ix.To.Year() <= 9999 { // RFC 3339 has no way to write the end of the last year
+		row.From, row.To = ix.From, ix.To
+	}
+	if !ix.Closed {
+		row.Status, row.Records, row.Bytes = "open", &ix.Records, &ix.Bytes
+		if ix.OpenUntil.After(time.Now()) {
+			row.OpenUntil = ix.OpenUntil
+		}
+	}
+	return row
+}
+
+func printIndices(indices []logs.Index, asJSON bool) (err error) {
+	rows := make([]indexRow, len(indices))
+	for i, ix := range indices {
+		rows[i] = newIndexRow(ix)
+	}
+	if asJSON {
+		return json.NewEncoder(os.Stdout).Encode(rows)
+	}
+	if len(rows) == 0 {
+		fmt.Fprintln(os.Stderr, "No indices found.")
+		return nil
+	}
+	show := func(t time.Time, layout string) string {
+		if t.IsZero() {
+			return "-"
+		}
+		return t.Format(layout)
+	}
+	out := newTable("INDEX", "SYSTEM", "FROM", "TO", "STATUS", "RECORDS", "SIZE", "KEPT OPEN UNTIL")
+	for _, r := range rows {
+		records, size := "-", "-"
+		if r.Records != nil {
+			records, size = strconv.FormatInt(*r.Records, 10), humanize.IBytes(uint64(*r.Bytes))
+		}
+		err = errors.Join(err, out.row(r.Index, cmp.Or(r.System, "<all>"), show(r.From, time.DateOnly),
+			show(r.To, time.DateOnly), r.Status, records, size, show(r.OpenUntil, time.RFC3339)))
+	}
+	return errors.Join(err, out.flush())
+}
+
+const day = 24 * time.Hour
+
+// ageValue is a flag's length of time, which is above zero and may start with days.
+type ageValue time.Duration
+
+func (v *ageValue) Type() string { return "age" }
+
+func (v *ageValue) String() string {
+	switch d := time.Duration(*v); {
+	case d == 0:
+		return ""
+	case d%day == 0:
+		return fmt.Sprintf("%dd", d/day)
+	default:
+		return d.String()
+	}
+}
+
+var leadingDays = regexp.MustCompile(`^\d{1,5}[dD]`)
+
+func (v *ageValue) Set(s string) error {
+	age, err := time.ParseDuration(leadingDays.ReplaceAllStringFunc(s, func(days string) string {
+		n, _ := strconv.Atoi(days[:len(days)-1])
+		return fmt.Sprintf("%dh", 24*n)
+	}))
+	if err != nil || age <= 0 {
+		return errors.New("write an age with its unit, such as 270d or 12h")
+	}
+	*v = ageValue(age)
+	return nil
+}

@@ -1,0 +1,71 @@
+// Logtopology moves logs from Kafka, files, Flume and HTTP into HBase, Elasticsearch, Kafka or SQLite, keeps each
+// system's apart, and reads them back.
+//
+// It runs alone or, through `topo submit`, on a cluster. topology.go wires the stages of package logs; copy this folder
+// and add a bolt there to put your own logic between two of them. The other files are the commands.
+// docs/logs.md is the manual.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	_ "time/tzdata" // every host reads a zone's name alike, even one without a zone database
+
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/logs"
+)
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           name,
+		Short:         "Collect logs, store them in one table or index per system, and read them back",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(runCommand(), queryCommand(), tablesCommand(), parseCommand(), checkCommand(),
+		deadLettersCommand(), indicesCommand(), offsetsCommand())
+	return root
+}
+
+func main() {
+	cmd, err := rootCommand().ExecuteC()
+	if err == nil {
+		return
+	}
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		fmt.Fprintln(os.Stderr, strings.TrimSpace("error: "+printable(line)))
+	}
+	if _, ran := errors.AsType[failure](err); !ran {
+		fmt.Fprintf(os.Stderr, "See '%s --help' for usage.\n", cmd.CommandPath())
+		os.Exit(2)
+	}
+	os.Exit(1)
+}
+
+// A failure is the error of a command that was called correctly.
+type failure struct{ error }
+
+// withConfig gives cmd the --config flag, and makes it load that file and call run.
+func withConfig(cmd *cobra.Command, run func(cfg *logs.Config, args []string) error) *cobra.Command {
+	path := cmd.Flags().StringP("config", "c", os.Getenv("TOPO_CONFIG"), "the YAML `file`, also from TOPO_CONFIG")
+	if cmd.Args == nil {
+		cmd.Args = cobra.NoArgs
+	}
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *path == "" {
+			return errors.New("name the configuration with --config FILE")
+		}
+		cfg, err := logs.Load(*path)
+		if err == nil {
+			err = run(cfg, args)
+		}
+		if err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+	return cmd
+}

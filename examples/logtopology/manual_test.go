@@ -1,0 +1,12 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/topo/topo/internal/manual"
+)
+
+func TestManualFitsTheCommands(t *testing.T) {
+	manual.CheckCommands(t, rootCommand,
+		"docs/logs.md", "docs/log-kafka.md", "docs/log-search.md", "docs/kafka.md", "docs/monitoring.md")
+}

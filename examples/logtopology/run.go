@@ -1,0 +1,35 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/topo/topo/logs"
+	"github.com/topo/topo/topology"
+)
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run --config FILE [--once]",
+		Short: "Run the pipeline until it is interrupted, or to the sources' present ends",
+		Example: `  logtopology run --config logs.yaml --once
+  topo submit ./examples/logtopology --file logs.yaml -- run --config logs.yaml`,
+	}
+	once := cmd.Flags().Bool("once", false, "read to the present end of each source, print a summary and exit")
+	var metrics topology.MetricsEndpoint
+	cmd.Flags().StringVar(&metrics.Listen, "metrics", "", "the `address` of /metrics and /diagnosis, when it runs alone")
+	cmd.Flags().StringVar(&metrics.Certs, "metrics-certs", "", "a nimbus's `folder` of certificates, for TLS at that address")
+	cmd.Flags().BoolVar(&metrics.Insecure, "metrics-insecure", false, "allow that address to leave loopback without TLS")
+	output := outputFlag(cmd, "table", "json")
+	return withConfig(cmd, func(cfg *logs.Config, _ []string) error {
+		read := (*logs.Source).Read
+		if *once {
+			read = (*logs.Source).ReadOnce
+		}
+		t, err := build(name, cfg, read, topology.ServeMetrics(metrics))
+		if err != nil {
+			return err
+		}
+		topology.Main(t) // on a cluster it does not return
+		return printSummary(cfg, t, name, "", output)
+	})
+}
