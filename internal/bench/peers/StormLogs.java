@@ -1,0 +1,178 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonGenerator;
+import com.fasterxml.jackson.core.JsonParser;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.time.Instant;
+import java.time.ZoneOffset;
+import java.time.format.DateTimeFormatter;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.zip.CRC32;
+import org.apache.hadoop.hbase.HBaseConfiguration;
+import org.apache.hadoop.hbase.TableName;
+import org.apache.hadoop.hbase.client.Admin;
+import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
+import org.apache.hadoop.hbase.client.Connection;
+import org.apache.hadoop.hbase.client.ConnectionFactory;
+import org.apache.hadoop.hbase.client.Put;
+import org.apache.hadoop.hbase.client.Table;
+import org.apache.hadoop.hbase.client.TableDescriptorBuilder;
+import org.apache.storm.Config;
+import org.apache.storm.task.OutputCollector;
+import org.apache.storm.task.TopologyContext;
+import org.apache.storm.tuple.Tuple;
+import org.apache.storm.tuple.Values;
+import org.apache.storm.utils.TupleUtils;
+
+/** The log topology in Storm. Its rows have the layout and the size of ours, so that HBase has the same work. */
+final class StormLogs {
+    private static final JsonFactory JSON = new JsonFactory();
+    private static final HexFormat HEX = HexFormat.of();
+    private static final DateTimeFormatter ROW_TIME =
+        DateTimeFormatter.ofPattern("yyyyMMddHHmmssnnnnnnnnn").withZone(ZoneOffset.UTC);
+    private static final byte[] FAMILY = {'d'}, JSON_CELL = "json".getBytes(UTF_8), RAW_CELL = "raw".getBytes(UTF_8);
+
+    private static long crc(byte[] data) {
+        var sum = new CRC32();
+        sum.update(data);
+        return sum.getValue();
+    }
+
+    static final class Parse extends StormJobs.Bolt {
+        private String topic;
+
+        Parse() {
+            super("system", "put");
+        }
+
+        public void prepare(Map<String, Object> conf, TopologyContext context, OutputCollector collector) {
+            super.prepare(conf, context, collector);
+            topic = (String) conf.get("bench.topic");
+        }
+
+        public void execute(Tuple in) {
+            try {
+                out.emit(in, convert(in.getBinary(0), in.getInteger(1), in.getLong(2)));
+                out.ack(in);
+            } catch (IOException e) {
+                out.fail(in);
+            }
+        }
+
+        private Values convert(byte[] raw, int partition, long offset) throws IOException {
+            String system = "", key = "", message = "";
+            Instant time = Instant.EPOCH;
+            var others = new ArrayList<String>();
+            try (JsonParser in = JSON.createParser(raw)) {
+                in.nextToken();
+                for (String name; (name = in.nextFieldName()) != null; ) {
+                    in.nextToken();
+                    switch (name) {
+                        case "type" -> system = in.getText();
+                        case "key" -> key = in.getText();
+                        case "loginfo" -> message = in.getText();
+                        case "logTime" -> time = Instant.ofEpochMilli(in.getLongValue());
+                        default -> others.addAll(List.of(name, in.getText()));
+                    }
+                }
+            }
+            String id = HEX.toHexDigits((long) partition) + "-" + HEX.toHexDigits(offset) + "-" + HEX.toHexDigits(crc(raw), 12);
+            var json = new ByteArrayOutputStream(512);
+            try (JsonGenerator out = JSON.createGenerator(json)) {
+                out.writeStartObject();
+                out.writeStringField("id", id);
+                out.writeStringField("system", system);
+                out.writeStringField("key", key);
+                out.writeStringField("time", time.toString());
+                out.writeStringField("message", message);
+                out.writeObjectFieldStart("fields");
+                for (int i = 0; i < others.size(); i += 2) {
+                    out.writeStringField(others.get(i), others.get(i + 1));
+                }
+                out.writeEndObject();
+                out.writeObjectFieldStart("origin");
+                out.writeStringField("topic", topic);
+                out.writeNumberField("partition", partition);
+                out.writeNumberField("offset", offset);
+            }
+            String row = HEX.toHexDigits((byte) crc(key.getBytes(UTF_8))) + "|" + key + "|" + ROW_TIME.format(time) + "|" + id;
+            return new Values(system,
+                new Put(row.getBytes(UTF_8)).addColumn(FAMILY, JSON_CELL, json.toByteArray()).addColumn(FAMILY, RAW_CELL, raw));
+        }
+    }
+
+    /** Writes a table's batch when it is full and at each tick, and acks its tuples afterwards. */
+    static final class Store extends StormJobs.Bolt {
+        private record Batch(Table table, List<Put> puts, List<Tuple> inputs) {}
+
+        private transient Connection hbase;
+        private transient Map<String, Batch> batches;
+        private int batchSize;
+
+        public Map<String, Object> getComponentConfiguration() {
+            return Map.of(Config.TOPOLOGY_TICK_TUPLE_FREQ_SECS, 1);
+        }
+
+        public void prepare(Map<String, Object> conf, TopologyContext context, OutputCollector collector) {
+            super.prepare(conf, context, collector);
+            batches = new HashMap<>();
+            batchSize = Integer.parseInt((String) conf.get("bench.batch"));
+            var settings = HBaseConfiguration.create();
+            settings.set("hbase.zookeeper.quorum", (String) conf.get("bench.zookeeper"));
+            try {
+                hbase = ConnectionFactory.createConnection(settings);
+            } catch (IOException e) {
+                throw new UncheckedIOException(e);
+            }
+        }
+
+        public void execute(Tuple in) {
+            if (TupleUtils.isTick(in)) {
+                batches.values().forEach(this::write);
+                return;
+            }
+            Batch batch = batches.computeIfAbsent(in.getString(0), this::open);
+            batch.puts.add((Put) in.getValue(1));
+            batch.inputs.add(in);
+            if (batch.puts.size() >= batchSize) {
+                write(batch);
+            }
+        }
+
+        private Batch open(String system) {
+            var name = TableName.valueOf("log_" + system);
+            try (Admin admin = hbase.getAdmin()) {
+                synchronized (Store.class) {
+                    if (!admin.tableExists(name)) {
+                        admin.createTable(
+                            TableDescriptorBuilder.newBuilder(name).setColumnFamily(ColumnFamilyDescriptorBuilder.of(FAMILY)).build(),
+                            new byte[][] {{'8', '0'}});
+                    }
+                }
+                return new Batch(hbase.getTable(name), new ArrayList<>(), new ArrayList<>());
+            } catch (IOException e) {
+                throw new UncheckedIOException(e);
+            }
+        }
+
+        private void write(Batch batch) {
+            try {
+                batch.table.put(batch.puts);
+                batch.inputs.forEach(out::ack);
+                tally.add(batch.puts.size(), 0);
+            } catch (IOException e) {
+                batch.inputs.forEach(out::fail);
+                Probe.failed.addAndGet(batch.inputs.size());
+            }
+            batch.puts.clear();
+            batch.inputs.clear();
+        }
+    }
+}
