@@ -1,0 +1,99 @@
+# Alerts for Topo. docs/monitoring.md explains them; the thresholds are starting points.
+#
+# Every nimbus gives the same series, so each rule takes their maximum before it adds anything up.
+groups:
+  - name: topo
+    rules:
+      - record: component:topo_task_acked:rate5m
+        expr: |
+          sum by (job, topology, component) (
+            max by (job, topology, component, task) (rate(topo_task_acked_total[5m])))
+
+      - record: component:topo_source_lag_records:sum
+        expr: |
+          sum by (job, topology, component) (max by (job, topology, component, task) (topo_source_lag_records))
+
+      - alert: TopoSourceLagging
+        expr: |
+          (component:topo_source_lag_records:sum > 1000) > 300 * component:topo_task_acked:rate5m
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.topology }}: {{ $labels.component }} is {{ $value | humanize }} records behind, over five minutes of work'
+
+      # The second half catches letters that came before a worker's first scrape, which no increase shows.
+      - alert: TopoDeadLetters
+        expr: |
+          max by (job, topology, component) (increase(topo_task_dead_letters_total[15m])) > 0
+          or (max by (job, topology, component) (topo_task_dead_letters_total) > 0
+            unless max by (job, topology, component) (topo_task_dead_letters_total offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.topology }}: {{ $labels.component }} has dead-lettered tuples in the last 15 minutes'
+
+      # The counters of the Kafka spout and of the file spout.
+      - alert: TopoInputLost
+        expr: |
+          max by (job, topology, component) (increase(topo_custom_total{name=~"lost_records|lost_bytes"}[15m])) > 0
+          or (max by (job, topology, component) (topo_custom_total{name=~"lost_records|lost_bytes"}) > 0
+            unless max by (job, topology, component) (topo_custom_total{name=~"lost_records|lost_bytes"} offset 15m))
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topology }}: input of {{ $labels.component }} was deleted before it was read'
+
+      - alert: TopoSinkStalled
+        expr: |
+          max by (job, topology, component) (topo_diagnosis{cause=~"sink_outage|stuck"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topology }}: {{ $labels.component }} is retrying an outage, or is stuck'
+
+      - alert: TopoSourceSilent
+        expr: |
+          min by (job, topology, component) (topo_source_quiet_seconds) > 900
+          and on (job, topology) topo_topology_active == 1
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.topology }}: {{ $labels.component }} has read nothing for {{ $value | humanizeDuration }}'
+
+      # A system of the log pipeline. It stays silent when a restart has taken its counter away.
+      - record: system:topo_records:active15m
+        expr: |
+          max by (job, topology, system) (
+            label_replace(increase(topo_custom_total{name=~"records\\..+", name!="records.other"}[15m]), "system", "$1", "name", "records\\.(.+)")
+          ) > bool 0
+
+      - alert: TopoSystemSilent
+        expr: |
+          max_over_time(system:topo_records:active15m[1d]) == 1
+          unless system:topo_records:active15m == 1
+          and on (job, topology) topo_topology_active == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.topology }}: the system {{ $labels.system }} has sent no logs for 20 minutes'
+
+      - alert: TopoWorkerDown
+        expr: |
+          max by (job, topology, worker) (topo_worker_up) == 0
+          or max by (job, topology) (topo_topology_workers) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topology }}: a worker is not running'
+
+      - alert: TopoCheckpointsLate
+        expr: |
+          min by (job, topology) (topo_checkpoint_age_seconds) > 600
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topology }} has had no checkpoint for {{ $value | humanizeDuration }}'
+
+      - alert: TopoMetricsMissing
+        expr: |
+          absent(up{job="topo"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No target of the job topo answers, so no other alert can fire
