@@ -85,7 +85,7 @@ func BenchmarkCompare(b *testing.B) {
 				continue
 			}
 			for _, s := range w.subjects {
-				if s.peer() && !*full {
+				if s.peer && !*full {
 					continue
 				}
 				b.Run(w.name+"/"+s.system, func(b *testing.B) {

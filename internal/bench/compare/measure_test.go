@@ -58,7 +58,7 @@ func (r *run) finish(o output) sample {
 	r.enter(probe.Checking)
 	r.enter(probe.Stopping)
 	patience := time.Minute
-	if r.peer() {
+	if r.peer {
 		patience = 5 * time.Second
 	}
 	_, err := r.await(10*time.Millisecond, patience, func(s sample) error { return o.pending(s, r.acks) })
@@ -69,7 +69,8 @@ func (r *run) finish(o output) sample {
 	// Storm batches what another worker sends for a queue, and flushes such a batch only when it is full. So a stopped
 	// source leaves the last few batches' trees open. That is held against neither its run nor its rate.
 	const stranded = 4000
-	if err != nil && r.peer() && r.acks && last.Emitted > 0 && last.Failed == 0 && last.Emitted-last.Acked <= stranded {
+	strands := r.peer && r.acks && r.workers > 1
+	if err != nil && strands && last.Emitted > 0 && last.Failed == 0 && last.Emitted-last.Acked <= stranded {
 		r.tb.Logf("%s stalled: %v", r.system, err)
 		if last.Acked*o.fanOut <= last.Received && last.Received < last.Emitted*o.fanOut {
 			return last

@@ -62,7 +62,7 @@ func (t *topic) fill(tb testing.TB) {
 
 func parseKafka(r *run) result {
 	records := int64(6_000_000)
-	if r.peer() { // the untimed third must last until Java has compiled its code
+	if r.peer { // the untimed third must last until Java has compiled its code
 		records *= 3
 	}
 	t := r.topic(records)
@@ -97,7 +97,7 @@ sources:
 sinks:
   - {name: store, %s}
 `, t.brokers, t.name, group, sink), 0o600))
-	if !r.peer() {
+	if !r.peer {
 		flags = []string{"-config=" + path}
 	}
 	figures, last := r.throughBacklog(t, append(flags, "-group="+group)...)

@@ -24,11 +24,10 @@ type subject struct {
 	flags   []string
 	workers int
 	acks    bool
+	peer    bool // Storm or Flink
 	warmUp  time.Duration
 	launch  func(r *run, flags []string)
 }
-
-func (s subject) peer() bool { return s.warmUp >= javaWarmUp }
 
 // named returns the subject under another name, with further flags, which override its own.
 func (s subject) named(system string, flags ...string) subject {
@@ -40,7 +39,7 @@ const goWarmUp, javaWarmUp = 500 * time.Millisecond, 15 * time.Second
 
 // program is a subject in Go that runs as one process.
 func program(system, name, job string, flags ...string) subject {
-	return subject{system, append(flags, "-job="+job), 1, true, goWarmUp, func(r *run, flags []string) {
+	return subject{system, append(flags, "-job="+job), 1, true, false, goWarmUp, func(r *run, flags []string) {
 		r.spawn(syscall.SIGKILL, slices.Concat([]string{filepath.Join(*bin, name)}, r.profileFlag(), flags)...)
 	}}
 }
@@ -139,7 +138,7 @@ var stormPrompt = append([]string{
 // storm runs one worker, in a LocalCluster.
 func storm(job string, heap int, flags ...string) subject {
 	all := slices.Concat(stormTuned, flags, []string{"-job=" + job})
-	return subject{"storm", all, 1, true, javaWarmUp, func(r *run, flags []string) {
+	return subject{"storm", all, 1, true, true, javaWarmUp, func(r *run, flags []string) {
 		jars := classPath("storm")
 		if job == "logs" {
 			jars = classPath("storm", "hbase-client")
@@ -189,7 +188,7 @@ func stormCluster(job string, heap int, flags ...string) subject {
 // flink runs in a local environment, with object reuse and a checkpoint each second.
 func flink(job string) subject {
 	all := []string{"-job=" + job, "-pipeline.object-reuse=true", "-execution.checkpointing.interval=1s"}
-	return subject{"flink", all, 1, false, javaWarmUp, func(r *run, flags []string) {
+	return subject{"flink", all, 1, false, true, javaWarmUp, func(r *run, flags []string) {
 		r.spawn(syscall.SIGKILL, slices.Concat([]string{"java"}, javaOptions(2048), []string{
 			"-Djava.io.tmpdir=" + r.dir, "-cp", classPath("flink"), "FlinkJobs",
 			"-execution.checkpointing.dir=file://" + r.dir,

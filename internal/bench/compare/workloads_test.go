@@ -68,7 +68,7 @@ func TestTheSubjectsInGoGiveTheRightOutput(t *testing.T) {
 	*timed = 50 * time.Millisecond
 	for _, w := range workloads() {
 		for _, s := range w.subjects {
-			if !w.needsFull && !s.peer() && s.workers == 1 {
+			if !w.needsFull && !s.peer && s.workers == 1 {
 				t.Run(w.name+"/"+s.system, func(t *testing.T) {
 					s.warmUp = 0
 					if got := w.measure(newRun(t, nil, w.name, s)); got[peakMB] <= 0 {
