@@ -24,6 +24,10 @@ func (w *counts[T, K, A]) isLate(_, _ int64) bool { return false }
 
 func (w *counts[T, K, A]) add(c *topology.Context, key K, v T, now int64) {
 	s := w.state.Update(c, key)
+	if w.timeout > 0 && s.N > 0 && s.Last+w.timeout <= now { // timers rest during a drain, and can fall behind
+		w.timeOut(c, key, s)
+		*s = counted[A]{}
+	}
 	w.folder.add(&s.Open, v)
 	s.N, s.Last = s.N+1, now
 	if !w.tumbles() && w.pane(s.N) == s.N {
@@ -64,11 +68,17 @@ func (w *counts[T, K, A]) fire(c *topology.Context, key K, now int64) {
 		w.timers.Set(c, key, timeAt(due))
 		return
 	}
-	if s.N%w.step != 0 {
-		if !w.tumbles() && w.pane(s.N) != s.N {
-			w.pass(s)
-		}
-		w.close(c, key, s)
-	}
+	w.timeOut(c, key, s)
 	w.state.Delete(c, key)
+}
+
+// timeOut emits the window as it stands, unless it has had no value since it was last emitted.
+func (w *counts[T, K, A]) timeOut(c *topology.Context, key K, s *counted[A]) {
+	if s.N%w.step == 0 {
+		return
+	}
+	if !w.tumbles() && w.pane(s.N) != s.N {
+		w.pass(s)
+	}
+	w.close(c, key, s)
 }

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/bolt/internal/bolttest"
 	"github.com/topo/topo/bolt/window"
 	"github.com/topo/topo/spout"
@@ -119,6 +120,35 @@ func TestTheEndLeavesWindowsOfArrivalToTheNextRun(t *testing.T) {
 }
 
 // Each bubble's clock starts at the same time, so the second run's is behind the first's.
+func TestACountWindowTimesOutThoughItsTimerIsBehind(t *testing.T) {
+	for _, shape := range []window.Shape{window.TumblingCount(2), window.SlidingCount(4, 2)} {
+		synctest.Test(t, func(t *testing.T) {
+			dir, p := t.TempDir(), newTopic(1)
+			start := func() *job {
+				j := newJob(t, dir)
+				held := topology.AddBolt(j.Topology, "hold", j.read(p, 0).Shuffle(),
+					bolt.Func(func(c *topology.Context, e event, out topology.Stream[event]) error {
+						if e.ID == 2 {
+							time.Sleep(5 * time.Second)
+						}
+						out.Emit(c, e)
+						return nil
+					}))
+				return list(j, window.Keyed(held, keyOf), shape.Timeout(4*time.Second))
+			}
+			j := start()
+			p.send(0, 1, 2)
+			j.drain() // during which timers rest
+			j.want("k [1]")
+
+			j = start()
+			time.Sleep(time.Minute)
+			j.drain()
+			j.want("k [1]", "k [2]")
+		})
+	}
+}
+
 func TestAClockThatGoesBackReopensNoWindow(t *testing.T) {
 	dir := t.TempDir()
 	var sent []event
