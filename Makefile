@@ -16,12 +16,16 @@ install = go version -m "$(TOOLS)/$(notdir $1)" 2>/dev/null | grep -q '^.mod.*[[
 
 install-apidiff = $(call install,golang.org/x/exp/cmd/apidiff,v0.0.0-20261121134650-e1094eeca1b5)
 
-# Compiling buf takes minutes, so it comes from conda-forge, unless BUF names another.
-BUF_VERSION := 1.66.0
-BUF ?= $(CACHE)/topo/buf-$(BUF_VERSION)/bin/buf
-install-buf = command -v "$(BUF)" >/dev/null || micromamba create --yes --quiet --override-channels --channel conda-forge \
-	--prefix "$(CACHE)/topo/buf-$(BUF_VERSION)" buf=$(BUF_VERSION) && command -v "$(BUF)" >/dev/null \
-	|| { echo "cannot get buf: install micromamba, or name a buf with BUF=PATH" >&2; exit 1; }
+# Compiling these takes minutes, so they come from conda-forge, unless BUF or LINTER names another.
+# $(call fetch,PACKAGE,VARIABLE) gets the version in VARIABLE_VERSION, unless the program in VARIABLE is there.
+fetch = command -v "$($2)" >/dev/null || micromamba create --yes --quiet --override-channels --channel conda-forge \
+	--prefix "$(CACHE)/topo/$1-$($2_VERSION)" $1=$($2_VERSION) && command -v "$($2)" >/dev/null \
+	|| { echo "cannot get $1: install micromamba, or name a $1 with $2=PATH" >&2; exit 1; }
+
+BUF_VERSION    := 1.66.0
+BUF            ?= $(CACHE)/topo/buf-$(BUF_VERSION)/bin/buf
+LINTER_VERSION := 2.12.2
+LINTER         ?= $(CACHE)/topo/golangci-lint-$(LINTER_VERSION)/bin/golangci-lint
 
 # The API that must keep working: the protos as one image, and each public package as Go's export data.
 BASELINE := .ci/baseline
@@ -36,20 +40,24 @@ SERVICE_FILES    = $(shell grep -rl --include='*_test.go' '^//go:build services'
 SERVICE_PACKAGES = $(filter-out ./internal/chaos/,$(sort $(dir $(SERVICE_FILES))))
 SERVICE_TESTS    = $(shell sed -nE 's/^func ((Test|Example)[A-Za-z0-9_]*).*/\1/p' $(SERVICE_FILES) | paste -sd '|' -)
 
+# `make lint` runs vet. Left alone, the race detector holds each test program for a second at its exit.
+RACE := GORACE=atexit_sleep_ms=0
+TEST := go test -race -vet=off
+
 test: ## run the tests that need no server, with the race detector
-	go test -race ./...
+	$(RACE) $(TEST) ./...
 
 lint: ## check formatting, vet, lint, the API, and that what does not use Kafka builds without cgo
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on:" $$files >&2; exit 1; }
 	go vet -tags services ./...
-	@$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,v2.15.0)
-	"$(TOOLS)/golangci-lint" run
+	@$(call fetch,golangci-lint,LINTER)
+	"$(LINTER)" run
 	CGO_ENABLED=0 go build ./cmd/topo ./examples/wordcount
 	@$(MAKE) --no-print-directory compatible
 
 # apidiff exits with 0 whatever it finds. Export data begins with its package's path.
 compatible: ## check that the Go API and the protos keep all that the baseline has
-	@$(install-buf)
+	@$(call fetch,buf,BUF)
 	"$(BUF)" lint proto
 	"$(BUF)" breaking proto --against $(BASELINE)/proto.binpb
 	@$(install-apidiff)
@@ -60,7 +68,7 @@ compatible: ## check that the Go API and the protos keep all that the baseline h
 
 # -trimpath keeps this machine's paths out of the export data.
 baseline: ## make the present Go API and protos the baseline, so that what was added is checked too
-	@$(install-buf)
+	@$(call fetch,buf,BUF)
 	@$(install-apidiff)
 	@new=$$(mktemp -d) && trap 'rm -r "$$new"' EXIT && module=$$(go list -m) && packages=$$($(PUBLIC)) \
 	&& "$(BUF)" build proto --exclude-source-info -o "$$new/proto.binpb" \
@@ -72,13 +80,13 @@ dist: ## build the archives, the .deb files and their checksums in dist/ (PLATFO
 	@internal/dist/build.sh $(PLATFORMS)
 
 test-services: ## run the tests against real Kafka, HBase, etcd and Elasticsearch, in their short form
-	@$(SERVICES) run go test -race -tags services -count=1 -timeout 15m -run '^($(SERVICE_TESTS))$$' $(SERVICE_PACKAGES)
+	@$(RACE) $(SERVICES) run $(TEST) -tags services -count=1 -timeout 15m -run '^($(SERVICE_TESTS))$$' $(SERVICE_PACKAGES)
 	@$(MAKE) --no-print-directory chaos SHORT=1
 
 # It runs apart from the other tests: its daemons keep real leases, which a starved machine would let run out.
 chaos: ## put clusters through every fault under load (SEED=n repeats a run; RUN= and FAULTS= choose; SHORT=1 as in CI)
 	@TOPO_TEST_LONG=$(if $(SHORT),0,1) TOPO_CHAOS_SEED="$$SEED" TOPO_CHAOS_FAULTS="$$FAULTS" $(SERVICES) run \
-		go test -tags services -count=1 -timeout 40m -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./internal/chaos
+		go test -vet=off -tags services -count=1 -timeout 40m -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./internal/chaos
 
 test-long: ## run every test at full size (LOGHUB_DIR names the Loghub files), then fuzz
 	TOPO_TEST_LONG=1 $(if $(LOGHUB_DIR),LOGHUB_DIR="$$(cd "$$LOGHUB_DIR" && pwd || echo "$$LOGHUB_DIR")") \
@@ -101,7 +109,7 @@ bench-topo: ## measure Topo and the limits alone, with no servers, in under a mi
 	$(COMPARE) -rounds 1 -timed 2s $(BENCHFLAGS)
 
 proto: ## regenerate the code in proto/
-	@$(install-buf)
+	@$(call fetch,buf,BUF)
 	@$(call install,google.golang.org/protobuf/cmd/protoc-gen-go,v1.36.12)
 	@$(call install,google.golang.org/grpc/cmd/protoc-gen-go-grpc,v1.6.2)
 	cd proto && PATH="$(TOOLS):$$PATH" "$(BUF)" generate
