@@ -16,16 +16,12 @@ install = go version -m "$(TOOLS)/$(notdir $1)" 2>/dev/null | grep -q '^.mod.*[[
 
 install-apidiff = $(call install,golang.org/x/exp/cmd/apidiff,v0.0.0-20261121134650-e1094eeca1b5)
 
-# Compiling these takes minutes, so they come from conda-forge, unless BUF or LINTER names another.
-# $(call fetch,PACKAGE,VARIABLE) gets the version in VARIABLE_VERSION, unless the program in VARIABLE is there.
-fetch = command -v "$($2)" >/dev/null || micromamba create --yes --quiet --override-channels --channel conda-forge \
-	--prefix "$(CACHE)/topo/$1-$($2_VERSION)" $1=$($2_VERSION) && command -v "$($2)" >/dev/null \
-	|| { echo "cannot get $1: install micromamba, or name a $1 with $2=PATH" >&2; exit 1; }
-
-BUF_VERSION    := 1.66.0
-BUF            ?= $(CACHE)/topo/buf-$(BUF_VERSION)/bin/buf
-LINTER_VERSION := 2.12.2
-LINTER         ?= $(CACHE)/topo/golangci-lint-$(LINTER_VERSION)/bin/golangci-lint
+# Compiling buf takes minutes, so it comes from conda-forge, unless BUF names another.
+BUF_VERSION := 1.66.0
+BUF ?= $(CACHE)/topo/buf-$(BUF_VERSION)/bin/buf
+install-buf = command -v "$(BUF)" >/dev/null || micromamba create --yes --quiet --override-channels --channel conda-forge \
+	--prefix "$(CACHE)/topo/buf-$(BUF_VERSION)" buf=$(BUF_VERSION) && command -v "$(BUF)" >/dev/null \
+	|| { echo "cannot get buf: install micromamba, or name a buf with BUF=PATH" >&2; exit 1; }
 
 # The API that must keep working: the protos as one image, and each public package as Go's export data.
 BASELINE := .ci/baseline
@@ -47,17 +43,21 @@ TEST := go test -race -vet=off
 test: ## run the tests that need no server, with the race detector
 	$(RACE) $(TEST) ./...
 
+# With empty caches, the compiler and the analyzers spend much of their time collecting garbage. The linter is built
+# from source because conda-forge's 2.12 takes the methods of generic types for unused.
+lint: export GOGC := 400
+lint: export GOMEMLIMIT := 3GiB
 lint: ## check formatting, vet, lint, the API, and that what does not use Kafka builds without cgo
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on:" $$files >&2; exit 1; }
 	go vet -tags services ./...
-	@$(call fetch,golangci-lint,LINTER)
-	"$(LINTER)" run
+	@$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,v2.15.0)
+	"$(TOOLS)/golangci-lint" run
 	CGO_ENABLED=0 go build ./cmd/topo ./examples/wordcount
 	@$(MAKE) --no-print-directory compatible
 
 # apidiff exits with 0 whatever it finds. Export data begins with its package's path.
 compatible: ## check that the Go API and the protos keep all that the baseline has
-	@$(call fetch,buf,BUF)
+	@$(install-buf)
 	"$(BUF)" lint proto
 	"$(BUF)" breaking proto --against $(BASELINE)/proto.binpb
 	@$(install-apidiff)
@@ -68,7 +68,7 @@ compatible: ## check that the Go API and the protos keep all that the baseline h
 
 # -trimpath keeps this machine's paths out of the export data.
 baseline: ## make the present Go API and protos the baseline, so that what was added is checked too
-	@$(call fetch,buf,BUF)
+	@$(install-buf)
 	@$(install-apidiff)
 	@new=$$(mktemp -d) && trap 'rm -r "$$new"' EXIT && module=$$(go list -m) && packages=$$($(PUBLIC)) \
 	&& "$(BUF)" build proto --exclude-source-info -o "$$new/proto.binpb" \
@@ -109,7 +109,7 @@ bench-topo: ## measure Topo and the limits alone, with no servers, in under a mi
 	$(COMPARE) -rounds 1 -timed 2s $(BENCHFLAGS)
 
 proto: ## regenerate the code in proto/
-	@$(call fetch,buf,BUF)
+	@$(install-buf)
 	@$(call install,google.golang.org/protobuf/cmd/protoc-gen-go,v1.36.12)
 	@$(call install,google.golang.org/grpc/cmd/protoc-gen-go-grpc,v1.6.2)
 	cd proto && PATH="$(TOOLS):$$PATH" "$(BUF)" generate
