@@ -2,7 +2,6 @@ package testserver
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"path/filepath"
 	"testing"
@@ -47,14 +46,10 @@ var etcdKind = &kind{
 	probe: probeEtcd,
 }
 
-// buildEtcd builds in a module made for the purpose: `go install` refuses etcd's, which has replace directives.
+// buildEtcd builds in Topo's module, which requires the server for `topo dev`, so most of it is compiled already.
 func buildEtcd(ctx context.Context) (string, error) {
-	goMod := fmt.Sprintf("module etcd\n\ngo 1.26.0\n\nrequire %s %s\n", etcdModule, etcdVersion)
-	return cached(ctx, "etcd", goMod, func(dir string) error {
-		if err := writeFile(dir, "go.mod", goMod); err != nil {
-			return err
-		}
-		return runIn(ctx, dir, "go", "build", "-mod=mod", "-buildvcs=false", "-o", "etcd", etcdModule)
+	return cached(ctx, "etcd", etcdVersion, func(dir string) error {
+		return runIn(ctx, ".", "go", "build", "-ldflags=-s", "-o", filepath.Join(dir, "etcd"), etcdModule)
 	})
 }
 

@@ -23,3 +23,13 @@ func TestManualHasTheTestedVersions(t *testing.T) {
 		}
 	}
 }
+
+func TestEtcdIsTheVersionThatTheModuleRequires(t *testing.T) {
+	goMod, err := os.ReadFile("../../go.mod")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(string(goMod), etcdModule+" "+etcdVersion+"\n") {
+		t.Errorf("go.mod does not require %s %s: change etcdVersion", etcdModule, etcdVersion)
+	}
+}
