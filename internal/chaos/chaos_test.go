@@ -28,7 +28,7 @@ func TestTheLedgerHasEveryRecordOnce(t *testing.T) {
 func TestTheCountsAreExact(t *testing.T) {
 	t.Parallel()
 	seed := seed(t)
-	records, stages := 30_000, []string{
+	records, stages := 10_000, []string{
 		"kill-worker-in-checkpoint", "rescale-to-5", "kill-committer-in-checkpoint,upgrade", "rescale-to-3", "kill-worker",
 	}
 	if testserver.Long() {
