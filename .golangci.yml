@@ -8,7 +8,8 @@ issues:
   max-same-issues: 0
 
 linters:
-  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  default: standard # errcheck, ineffassign, staticcheck, unused
+  disable: [govet] # make vet runs it
   enable:
     - bodyclose
     - copyloopvar

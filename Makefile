@@ -1,7 +1,7 @@
 # `make test` and `make demo` need only Go and a C compiler. The real servers also need Java 17 and Maven;
 # Elasticsearch 9 needs Java 21 to 25 beside it, which micromamba fetches if it is missing.
 
-.PHONY: help test lint test-services test-long chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
+.PHONY: help test vet lint test-services test-long chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,23 +36,26 @@ SERVICE_FILES    = $(shell grep -rl --include='*_test.go' '^//go:build services'
 SERVICE_PACKAGES = $(filter-out ./internal/chaos/,$(sort $(dir $(SERVICE_FILES))))
 SERVICE_TESTS    = $(shell sed -nE 's/^func ((Test|Example)[A-Za-z0-9_]*).*/\1/p' $(SERVICE_FILES) | paste -sd '|' -)
 
-# `make lint` runs vet. Left alone, the race detector holds each test program for a second at its exit.
+# With empty caches, the compiler and the analyzers spend much of their time collecting garbage.
+ROOMY := GOGC=400 GOMEMLIMIT=3GiB
+
+# Left alone, the race detector holds each test program for a second at its exit. Vet has a target of its own, and
+# the linker would drop the debug information.
 RACE := GORACE=atexit_sleep_ms=0
-TEST := go test -race -vet=off
+TEST := go test -race -vet=off -gcflags=all=-dwarf=false -toolexec 'env $(ROOMY)'
 
 test: ## run the tests that need no server, with the race detector
 	$(RACE) $(TEST) ./...
 
-# With empty caches, the compiler and the analyzers spend much of their time collecting garbage. The linter is built
-# from source because conda-forge's 2.12 takes the methods of generic types for unused.
-lint: export GOGC := 400
-lint: export GOMEMLIMIT := 3GiB
-lint: ## check formatting, vet, lint, the API, and that what does not use Kafka builds without cgo
+vet: ## check formatting and vet, and that what does not use Kafka builds without cgo
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on:" $$files >&2; exit 1; }
-	go vet -tags services ./...
-	@$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,v2.15.0)
-	"$(TOOLS)/golangci-lint" run
-	CGO_ENABLED=0 go build ./cmd/topo ./examples/wordcount
+	$(ROOMY) go vet -tags services ./...
+	$(ROOMY) CGO_ENABLED=0 go build ./cmd/topo ./examples/wordcount
+
+# The linter is built from source because conda-forge's 2.12 takes the methods of generic types for unused.
+lint: vet ## the same, then golangci-lint and the frozen API
+	@export $(ROOMY); $(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,v2.15.0)
+	$(ROOMY) "$(TOOLS)/golangci-lint" run
 	@$(MAKE) --no-print-directory compatible
 
 # apidiff exits with 0 whatever it finds. Export data begins with its package's path.
@@ -80,7 +83,7 @@ dist: ## build the archives, the .deb files and their checksums in dist/ (PLATFO
 	@internal/dist/build.sh $(PLATFORMS)
 
 test-services: ## run the tests against real Kafka, HBase, etcd and Elasticsearch, in their short form
-	@$(RACE) $(SERVICES) run $(TEST) -tags services -count=1 -timeout 15m -run '^($(SERVICE_TESTS))$$' $(SERVICE_PACKAGES)
+	@TOPO_TEST_LONG=0 $(RACE) $(SERVICES) run $(TEST) -tags services -count=1 -timeout 15m -run '^($(SERVICE_TESTS))$$' $(SERVICE_PACKAGES)
 	@$(MAKE) --no-print-directory chaos SHORT=1
 
 # It runs apart from the other tests: its daemons keep real leases, which a starved machine would let run out.

@@ -60,6 +60,9 @@ var hbaseKind = &kind{
 // hbaseCommand picks the collector that costs least in all: it has no threads that run beside the server's own.
 func hbaseCommand(in *instance) []string {
 	argv := java("-Xmx2g", "-XX:+UseParallelGC", "-XX:ParallelGCThreads=2", "--add-modules", "jdk.unsupported")
+	if os.Getenv("TOPO_TEST_LONG") == "0" { // short tests end before the optimizing compiler pays for itself
+		argv = append(argv, "-XX:TieredStopAtLevel=1")
+	}
 	for _, pkg := range []string{
 		"java.io", "java.nio", "sun.nio.ch", "java.lang", "java.lang.reflect", "java.util", "java.util.concurrent",
 		"jdk.internal.ref", "jdk.internal.misc",
