@@ -69,6 +69,7 @@ func TestDelimited(t *testing.T) {
 func FuzzDelimited(f *testing.F) {
 	f.Add("#CS#", "a#CS", "CS#b", "c")
 	f.Add(",", `"a`, "b,\n", "")
+	f.Add(",", " a ", "b ", "c d")
 	f.Fuzz(func(t *testing.T, separator, a, b, c string) {
 		values := []string{a, b, c}
 		text := strings.Join(values, separator)
@@ -78,10 +79,20 @@ func FuzzDelimited(f *testing.F) {
 		format, want := Delimited{Separator: separator, Columns: []string{"a", "b", "c"}}, "a="+a+"|b="+b+"|c="+c
 		checkMembers(t, Delimited{Separator: separator, Columns: format.Columns, Quoted: true, Rest: true, FromNginx: true}, text)
 
-		var line strings.Builder
-		if w := csv.NewWriter(&line); w.WriteAll([][]string{values}) == nil && !strings.Contains(a+c, " ") {
-			expect(t, Delimited{Separator: ",", Columns: format.Columns, Quoted: true}, line.String(), want)
+		written, read := make([]string, len(values)), make([]string, len(values))
+		for i, value := range values {
+			var cell strings.Builder
+			if err := csv.NewWriter(&cell).WriteAll([][]string{{value}}); err != nil {
+				t.Fatal(err)
+			}
+			if written[i] = strings.TrimSuffix(cell.String(), "\n"); written[i] == value { // it is bare
+				value = strings.Trim(value, " ")
+			}
+			read[i] = format.Columns[i] + "=" + value
 		}
+		expect(t, Delimited{Separator: ",", Columns: format.Columns, Quoted: true},
+			strings.Join(written, ",")+"\n", strings.Join(read, "|"))
+
 		format.Separator = "#CS#"
 		text = strings.Join(values, format.Separator)
 		if got := show(format, text); got != want && !strings.HasPrefix(got, "error: ") && trimLineEnd(text) == text {
