@@ -109,7 +109,7 @@ func (k *recordMasker) apply(r *Record) error {
 	parts := append(k.parts[:0],
 		mask.Part{Text: r.Message, Secret: k.secret[messageRole], Whole: true},
 		mask.Part{Text: r.Key, Secret: k.secret[keyRole]},
-		mask.Part{Text: r.Origin.Key, Secret: k.secret[keyRole] && r.Origin.Key == r.Key},
+		mask.Part{Text: r.Origin.Key, Secret: k.secret[keyRole] && r.hasKeyOfOrigin()},
 		mask.Part{}, mask.Part{}, mask.Part{})
 	if !k.parser.ownOrigin {
 		parts[host].Text, parts[file].Text = r.Origin.Host, r.Origin.File

@@ -61,7 +61,7 @@ func testReadsAsTablesDo(r *searchRig) {
 			ID: fmt.Sprintf("%04d", i), System: pick("crm", "航班"), Key: pick(keys...), Message: pick(messages...),
 			Time: times[random.IntN(len(times))], Fields: fields[i%len(fields)], OmitRaw: i%7 == 0,
 			Raw:    []byte(pick("", "raw\xff", "<raw>\x00\u2028\"")),
-			Origin: Origin{Topic: "t", Key: pick(keys...), Offset: int64(i)},
+			Origin: Origin{Topic: "t", Key: pick(pick(keys...), "\x00\xc8", "\x00\xc9"), Offset: int64(i)},
 		})
 	}
 	indices, dead := store(r.T, r.settings("@-{system}", "gzip: true, zone: Asia/Shanghai"), append(all, all[:30]...)...)

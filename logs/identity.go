@@ -124,6 +124,10 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 		carried.System == "" || !utf8.ValidString(carried.System) || !utf8.ValidString(carried.Key) {
 		return
 	}
+	// An origin without key_base64 spells a binary key with U+FFFD. Kafka's own key may still have the bytes.
+	if own := r.Origin.Key; key == nil && own != carried.Origin.Key && string([]rune(own)) == carried.Origin.Key {
+		carried.Origin.Key = own
+	}
 	carried.OmitRaw = raw != nil && len(raw.Value) == 0
 	if carried.isWrapped() {
 		if carried.Raw = nil; raw != nil && !carried.OmitRaw {

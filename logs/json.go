@@ -1,6 +1,8 @@
 package logs
 
 import (
+	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strconv"
@@ -57,6 +59,9 @@ func (o *Origin) appendJSON(dst []byte) []byte {
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), o.Offset, 10)
 	if o.Key != "" {
 		dst = appendString(append(dst, `,"key":`...), o.Key)
+	}
+	if !utf8.ValidString(o.Key) { // "key" has U+FFFD for some of its bytes
+		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"key_base64":"`...), []byte(o.Key)), '"')
 	}
 	return append(dst, '}')
 }
@@ -143,8 +148,12 @@ func decodeRecord(data []byte) (Record, error) {
 	return r, err
 }
 
-// originOf reverses Origin.appendJSON, and reports whether the object has the offset that every origin has.
+// originOf reverses Origin.appendJSON, and reports whether the object is well-formed: every origin has an offset.
 func originOf(object gjson.Result) (o Origin, ok bool) {
+	var (
+		exactKey []byte
+		damaged  bool
+	)
 	for name, value := range object.ForEach {
 		switch name.Str {
 		case "host":
@@ -157,11 +166,17 @@ func originOf(object gjson.Result) (o Origin, ok bool) {
 			o.Partition = int32(value.Int())
 		case "key":
 			o.Key = value.Str
+		case "key_base64":
+			var err error
+			if exactKey, err = base64.StdEncoding.DecodeString(value.Str); err != nil {
+				exactKey, damaged = nil, true
+			}
 		case "offset":
 			o.Offset, ok = value.Int(), value.Type == gjson.Number
 		}
 	}
-	return o, ok
+	o.Key = cmp.Or(string(exactKey), o.Key)
+	return o, ok && !damaged
 }
 
 func fieldOf(name string, value gjson.Result) Field {

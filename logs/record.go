@@ -18,7 +18,7 @@ type Record struct {
 	ID string
 	// System chooses the table. It is "other" if nothing supplies one, or if a `systems` list lacks it.
 	System string
-	// Key is the business key to look the record up by, such as a user's id. It may be empty.
+	// Key is the business key to look the record up by, such as a user's id. It is text, and may be empty.
 	Key string
 	// Time is the record's own time. If it has none, it is the time that its source gave it: Kafka's timestamp, or when
 	// its file had last been written. It is zero if there is no such time either.
@@ -52,7 +52,7 @@ type Origin struct {
 
 	Topic     string
 	Partition int32
-	// Key is the Kafka record's own key, if it has one.
+	// Key is the Kafka record's own key, if it has one. It may be any bytes.
 	Key string
 
 	Offset int64
@@ -67,6 +67,9 @@ func (r Record) Field(name string) (string, bool) {
 	}
 	return "", false
 }
+
+// hasKeyOfOrigin reports whether the business key, which is stored as text, is the key that the record had in Kafka.
+func (r *Record) hasKeyOfOrigin() bool { return validText(r.Key) == validText(r.Origin.Key) }
 
 // WithField returns a copy of r in which the named field is the string value.
 func (r Record) WithField(name, value string) Record {

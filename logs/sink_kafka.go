@@ -129,7 +129,11 @@ func (m *messageMaker) message(r Record) (kafka.Record, error) {
 	m.systems.apply(&r)
 
 	out := kafka.Record{Topic: m.topicOf(r.System)}
-	if key := cmp.Or(r.Key, r.Origin.Key); key != "" {
+	key := r.Key
+	if key == "" || r.hasKeyOfOrigin() {
+		key = r.Origin.Key
+	}
+	if key != "" {
 		out.Key = []byte(key)
 	}
 	asJSON := m.value == "json"

@@ -109,6 +109,46 @@ func TestAJSONValueComesOutAsTheSameRecord(t *testing.T) {
 	}
 }
 
+func TestABinaryKeySurvivesEveryHop(t *testing.T) {
+	for _, value := range []string{"json", "raw", "flume"} {
+		h := newHop(t, value, "")
+		for _, key := range []string{"\x00\x00\x00\xc8", "\x00\x00\x00\xc9", "\x00\x00\x00\ufffd", "航\xe7\x8f", "\xff\xfe"} {
+			m := kafka.Record{Topic: "t", Key: []byte(key), Value: []byte("hi")}
+			for n := range 4 {
+				r := h.read(m)
+				if n == 2 { // as a bolt might
+					r.Key = r.Origin.Key
+				}
+				if m = h.write(r); string(m.Key) != key || r.Origin.Key != key {
+					t.Fatalf("value: %s, hop %d: %q became %q, and in the origin %q", value, n+1, key, m.Key, r.Origin.Key)
+				}
+			}
+		}
+	}
+}
+
+func TestABinaryKeyIsAStoredFormat(t *testing.T) {
+	const (
+		key    = "\x00\xc8\xc8"
+		asText = `{"topic":"t","partition":0,"offset":7,"key":"\u0000` + "\ufffd\ufffd\""
+	)
+	h := newHop(t, "raw", "")
+	m := h.write(h.read(kafka.Record{Topic: "t", Offset: 7, Key: []byte(key), Value: []byte("hi")}))
+	origin := &m.Headers[slices.IndexFunc(m.Headers, func(h kafka.Header) bool { return h.Key == originHeader })]
+	if want := asText + `,"key_base64":"AMjI"}`; string(origin.Value) != want {
+		t.Errorf("got  %s\nwant %s", origin.Value, want)
+	}
+
+	origin.Value = []byte(asText + "}")
+	if got := h.read(m).Origin; got != (Origin{Topic: "t", Offset: 7, Key: key}) {
+		t.Errorf("without key_base64, the origin is %#v", got)
+	}
+	m.Key = []byte("\xffanother")
+	if got := h.read(m).Origin.Key; got != "\x00\ufffd\ufffd" {
+		t.Errorf("without key_base64 and under another key, the origin's is %q", got)
+	}
+}
+
 func TestALaterHopParsesWhatAnEarlierOneShips(t *testing.T) {
 	in := shopRecord()
 	in.Message = `{"type":"crm","message":"inner"}`
@@ -155,7 +195,7 @@ func TestForeignHeadersDoNoHarm(t *testing.T) {
 	for key, values := range map[string][]string{
 		idHeader:     {"", "a\x00b", "\xff", strings.Repeat("x", 513)},
 		systemHeader: {"", "\xff"},
-		originHeader: {"", "7", "{}", `{"offset":"1"}`, `{"offset":1`, strings.Repeat("[", 1<<20)},
+		originHeader: {"", "7", "{}", `{"offset":"1"}`, `{"offset":1`, `{"offset":1,"key_base64":"?"}`, strings.Repeat("[", 1<<20)},
 		timeHeader:   {"yesterday", "0000-01-01T00:00:00Z", "9999-12-31T23:59:59-01:00"},
 		sumHeader:    {"", "1"},
 	} {

@@ -30,7 +30,7 @@ func TestSQLiteSink(t *testing.T) {
 // testSink holds what every sink with tables must do.
 func testSink(t *testing.T, newStore storeUnderTest) {
 	for name, test := range map[string]func(*testing.T, func(string) string, string){
-		"queries": testQueries, "bad records": testBadRecords, "tables": testTables,
+		"queries": testQueries, "bad records": testBadRecords, "tables": testTables, "binary keys": testBinaryKeys,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -95,6 +95,17 @@ func testQueries(t *testing.T, settings func(string) string, _ string) {
 		if diff := cmp.Diff(want, query(t, reader, q)); diff != "" {
 			t.Fatalf("%.50v:\n%.2000s", q, diff)
 		}
+	}
+}
+
+func testBinaryKeys(t *testing.T, settings func(string) string, _ string) {
+	var want []Record
+	for i, key := range []string{"\x00\x00\x00\xc8", "\x00\x00\x00\xc9", "\x00\x00\x00\ufffd"} {
+		want = append(want, Record{ID: fmt.Sprint(i), System: "shop", Raw: []byte("hi"), Origin: Origin{Topic: "t", Key: key}})
+	}
+	reader, _ := store(t, settings(""), want...)
+	if diff := cmp.Diff(want, query(t, reader, Query{})); diff != "" {
+		t.Error(diff)
 	}
 }
 

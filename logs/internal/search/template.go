@@ -96,7 +96,7 @@ func (s *Spec) template(stem, system string) object {
 			"message": object{"type": "text"},
 			"fields":  object{"type": "object", "dynamic": false},
 			"origin": object{"properties": object{
-				"host": keyword, "file": keyword, "topic": keyword, "key": keyword,
+				"host": keyword, "file": keyword, "topic": keyword, "key": keyword, "key_base64": keyword,
 				"partition": object{"type": "integer"}, "offset": object{"type": "long"},
 			}},
 			"order":       object{"type": "keyword"},
