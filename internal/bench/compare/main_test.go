@@ -55,7 +55,7 @@ func prepareAndRun(m *testing.M) (err error) {
 		return err
 	}
 	ctx := context.Background()
-	if err := errors.Join(testserver.Build(*bin, append(programs, "../subject/kafka")...),
+	if err := errors.Join(testserver.Build(*bin, append(programs, "../subject/kafka", "../limit/clients")...),
 		testserver.Fetch(ctx), buildPeers(ctx)); err != nil {
 		return err
 	}

@@ -24,8 +24,8 @@ type servers struct {
 
 // topic holds so many of probe's records, uncompressed, in four partitions.
 type topic struct {
-	brokers, name   string
-	records, digest int64
+	brokers, name string
+	records       int64
 }
 
 func (r *run) topic(records int64) *topic {
@@ -51,8 +51,7 @@ func (t *topic) fill(tb testing.TB) {
 	defer client.Close()
 	var batch []*kgo.Record
 	for n := range t.records {
-		value := probe.Record(int(n))
-		t.digest += probe.RecordDigest(value)
+		value := probe.Record(n)
 		if batch = append(batch, &kgo.Record{Value: value}); len(batch) == 10_000 || n == t.records-1 {
 			check(tb, client.ProduceSync(tb.Context(), batch...).FirstErr())
 			batch = nil
@@ -68,7 +67,7 @@ func parseKafka(r *run) result {
 	t := r.topic(records)
 	figures, last := r.throughBacklog(t, "-group="+testserver.UniqueName(r.tb))
 	last.Emitted = t.records
-	check(r.tb, output{1, func(int64) int64 { return t.digest }}.wrong(last))
+	check(r.tb, output{1, func(int64) int64 { return probe.RecordsDigest(0, t.records) }}.wrong(last))
 	return figures
 }
 

@@ -39,7 +39,7 @@ func workloads() []workload {
 			stormCluster("wordcount", 256, "-splits=2", "-counts=2", fewPending, "-topology.producer.batch.size=100"),
 		}},
 		{"kafka", true, parseKafka, []subject{
-			program("topo", "kafka", "kafka"), storm("kafka", 256), flink("kafka"), program("limit", "kafka", "poll"),
+			program("topo", "kafka", "kafka"), storm("kafka", 256), flink("kafka"), program("limit", "clients", "kafka"),
 		}},
 		{"hbase", true, intoHBase, []subject{
 			program("topo", "kafka", "logs"), storm("logs", 512, "-batch=1000", "-topology.max.spout.pending=32000"),

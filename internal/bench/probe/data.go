@@ -5,9 +5,6 @@ import (
 	"iter"
 	"math/bits"
 	"strings"
-	"unsafe"
-
-	"github.com/tidwall/gjson"
 )
 
 const (
@@ -47,26 +44,5 @@ func CountsDigest(counts iter.Seq2[string, int]) (sum int64) {
 	for _, n := range counts {
 		sum += int64(n) * int64(n+1) / 2
 	}
-	return sum
-}
-
-// Record returns the nth record of a topic: about 210 bytes of JSON, for one of eight systems.
-func Record(n int) []byte {
-	return fmt.Appendf(nil,
-		`{"type":"system%d","key":"user%06d","logTime":%d,"level":"INFO","loginfo":"order %09d was accepted `+
-			`for delivery after its payment had been confirmed by the bank, and a receipt was sent by mail"}`,
-		n%7+n/7%2, n*7919%100_000, 1_700_000_000_000+n, n)
-}
-
-// RecordDigest parses a [Record], and adds up the lengths of its strings and the last digits of its time.
-func RecordDigest(record []byte) (sum int64) {
-	gjson.Parse(unsafe.String(unsafe.SliceData(record), len(record))).ForEach(func(_, value gjson.Result) bool {
-		if value.Type == gjson.Number {
-			sum += value.Int() % 1000
-		} else {
-			sum += int64(len(value.Str))
-		}
-		return true
-	})
 	return sum
 }

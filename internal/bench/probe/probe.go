@@ -19,6 +19,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/cpu"
 )
 
 // Phase is how far a run has come. Every process is in one before any is told the next.
@@ -35,8 +37,8 @@ const (
 // Reading is what one process has done so far.
 type Reading struct {
 	Pid int
-	// Emitted is zero until the source has stopped.
-	Emitted, Acked, Failed int64
+	// Sources counts the source's tasks that have yet to stop. Each adds to Emitted only when it stops.
+	Sources, Emitted, Acked, Failed int64
 	// Received counts the tuples at the end of the graph. Digest is a sum over them that the driver can work out too.
 	Received, Digest int64
 	// Latency has the [Quantiles] in nanoseconds, once the run is stopping.
@@ -48,7 +50,7 @@ var Quantiles = []float64{0.5, 0.9, 0.99, 0.999}
 
 // Probe holds the figures of a [Reading].
 type Probe struct {
-	Emitted, Acked, Failed, Received, Digest atomic.Int64
+	Sources, Emitted, Acked, Failed, Received, Digest atomic.Int64
 	// Refresh, if not nil, is called before each reading.
 	Refresh func()
 
@@ -111,7 +113,7 @@ func (p *Probe) read() Reading {
 		p.Refresh()
 	}
 	r := Reading{
-		Pid: os.Getpid(), Emitted: p.Emitted.Load(), Acked: p.Acked.Load(), Failed: p.Failed.Load(),
+		Pid: os.Getpid(), Sources: p.Sources.Load(), Emitted: p.Emitted.Load(), Acked: p.Acked.Load(), Failed: p.Failed.Load(),
 		Received: p.Received.Load(), Digest: p.Digest.Load(),
 	}
 	p.mu.Lock()
@@ -135,4 +137,26 @@ func (p *Probe) Record(latency time.Duration) {
 		defer p.mu.Unlock()
 		p.latencies = append(p.latencies, int64(latency))
 	}
+}
+
+// A Tally is one task's share of Received and Digest. It touches the probe's shared counters once in a [Cycle].
+type Tally struct {
+	received, digest int64
+	_                cpu.CacheLinePad
+}
+
+// Count notes one tuple, and what it adds to the digest.
+func (t *Tally) Count(p *Probe, digest int64) {
+	t.digest += digest
+	t.received++
+	if t.received == Cycle {
+		t.Publish(p)
+	}
+}
+
+// Publish reports what has been counted. A task calls it when its input is quiet.
+func (t *Tally) Publish(p *Probe) {
+	p.Digest.Add(t.digest)
+	p.Received.Add(t.received)
+	t.received, t.digest = 0, 0
 }

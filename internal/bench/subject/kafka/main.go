@@ -1,4 +1,5 @@
-// Command kafka is Topo's side of the workloads that read Kafka, and the bare Poll loop that is their limit.
+// Command kafka is Topo's side of the workloads that read Kafka. But for the number of tasks, every setting that a user
+// could tune is left at its default.
 package main
 
 import (
@@ -6,8 +7,7 @@ import (
 	"flag"
 	"log"
 
-	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
+	kafkasink "github.com/topo/topo/bolt/kafka"
 	"github.com/topo/topo/internal/bench/probe"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/spout/kafka"
@@ -15,83 +15,65 @@ import (
 )
 
 var (
-	report  = probe.New()
-	job     = flag.String("job", "", "kafka, poll or logs")
-	brokers = flag.String("brokers", "", "Kafka's address")
-	topic   = flag.String("topic", "", "the topic to read")
-	group   = flag.String("group", "", "a new consumer group")
-	config  = flag.String("config", "", "the file of the job logs, with one source and one sink")
+	report      = probe.New()
+	job         = flag.String("job", "", "kafka, relay or logs")
+	parallelism = flag.Int("parallelism", 1, "the tasks of each component; the job logs has them in its file")
+	brokers     = flag.String("brokers", "", "Kafka's address")
+	topic       = flag.String("topic", "", "the topic to read")
+	group       = flag.String("group", "", "the consumer group")
+	output      = flag.String("output", "", "the topic that the job relay writes")
+	config      = flag.String("config", "", "the file of the job logs, with one source and one sink")
 )
 
 func main() {
 	flag.Parse()
+	t, tasks := topology.New("bench"), topology.Tasks(*parallelism)
+	source := kafka.Spout(kafka.Config{Brokers: *brokers, Topics: []string{*topic}, Group: *group})
 	switch *job {
 	case "kafka":
-		t := topology.New("bench")
-		records := topology.AddSpout(t, "source",
-			kafka.Spout(kafka.Config{Brokers: *brokers, Topics: []string{*topic}, Group: *group}))
-		topology.AddBolt(t, "parse", records.Shuffle(),
-			func(context.Context, topology.Task) (*parser, error) { return new(parser), nil })
-		report.Connect()
-		topology.Main(t)
-	case "poll":
-		report.Connect()
-		log.Fatal(poll())
+		topology.AddBolt(t, "parse", topology.AddSpout(t, "source", source, tasks).Shuffle(), newParser, tasks)
+	case "relay":
+		topology.AddBolt(t, "write", topology.AddSpout(t, "source", source, tasks).Shuffle(), newRelay, tasks)
 	case "logs":
-		runLogs()
+		t = logPipeline()
 	default:
 		log.Fatalf("there is no job %q", *job)
 	}
+	report.Connect()
+	topology.Main(t)
 }
 
-type parser struct{ received, digest int64 }
+type parser struct {
+	event probe.Event
+	tally probe.Tally
+}
 
-func (p *parser) parse(record []byte) {
-	p.digest += probe.RecordDigest(record)
-	if p.received++; p.received%probe.Cycle == 0 {
-		p.publish()
+func newParser(context.Context, topology.Task) (*parser, error) { return new(parser), nil }
+
+func (p *parser) Execute(_ *topology.Context, r kafka.Record, _ topology.None) error {
+	if err := p.event.Parse(r.Value); err != nil {
+		return topology.Permanent(err)
 	}
-}
-
-func (p *parser) publish() {
-	report.Digest.Store(p.digest)
-	report.Received.Store(p.received)
-}
-
-func (p *parser) Execute(_ *topology.Context, m kafka.Record, _ topology.None) error {
-	p.parse(m.Value)
+	p.tally.Count(report, p.event.Digest())
 	return nil
 }
 
 func (p *parser) Idle(*topology.Context, topology.None) error {
-	p.publish()
+	p.tally.Publish(report)
 	return nil
 }
 
-// poll reads and parses in one goroutine, and tracks and commits nothing.
-func poll() error {
-	consumer, err := rdkafka.NewConsumer(&rdkafka.ConfigMap{
-		"bootstrap.servers": *brokers, "group.id": *group, "auto.offset.reset": "earliest",
-		"enable.auto.commit": false, "enable.auto.offset.store": false, "fetch.queue.backoff.ms": 5,
-	})
-	if err == nil {
-		err = consumer.Subscribe(*topic, nil)
-	}
-	for p := new(parser); err == nil; {
-		switch event := consumer.Poll(100).(type) {
-		case *rdkafka.Message:
-			p.parse(event.Value)
-		case rdkafka.Error:
-			err = event
-		case nil:
-			p.publish()
-		}
-	}
-	return err
+// newRelay counts nothing, since the driver watches the output topic.
+func newRelay(ctx context.Context, task topology.Task) (topology.Bolt[kafka.Record, topology.None], error) {
+	var relay probe.Relay
+	return kafkasink.Bolt(kafkasink.Config{Brokers: *brokers, Topic: *output}, func(r kafka.Record) (kafkasink.Record, error) {
+		key, value, err := relay.Convert(r.Value)
+		return kafkasink.Record{Key: key, Value: value}, topology.Permanent(err)
+	})(ctx, task)
 }
 
-// runLogs runs the stages that logtopology does. A record counts as received when its source has the ack.
-func runLogs() {
+// logPipeline has the stages that logtopology has. A record counts as received when its source has the ack.
+func logPipeline() *topology.Topology {
 	cfg, err := logs.Load(*config)
 	if err != nil {
 		log.Fatal(err)
@@ -105,13 +87,13 @@ func runLogs() {
 	report.Refresh = func() {
 		var acked, failed uint64
 		for _, task := range t.Status() {
-			if failed += task.GetFailed() + task.GetDeadLettered(); task.GetComponent() == source.Name() {
+			failed += task.GetFailed() + task.GetDeadLettered()
+			if task.GetComponent() == source.Name() {
 				acked += task.GetAcked()
 			}
 		}
 		report.Received.Store(int64(acked))
 		report.Failed.Store(int64(failed))
 	}
-	report.Connect()
-	topology.Main(t)
+	return t
 }
