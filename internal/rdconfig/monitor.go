@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -35,7 +36,23 @@ type Monitor struct {
 func Open[C any](
 	config rdkafka.ConfigMap, log *slog.Logger, newClient func(*rdkafka.ConfigMap) (C, error),
 ) (C, *Monitor, error) {
+	return OpenTraced(config, log, Trace{}, newClient)
+}
+
+// A Trace reads a part of librdkafka's debug log, for what the client reports in no other way.
+type Trace struct {
+	// Contexts is a value of the property debug. Its lines reach the topology's log only if the user has set that too.
+	Contexts string
+	// Read is given each line of the log, on one goroutine. The text may hold secrets.
+	Read func(rdkafka.LogEvent)
+}
+
+// OpenTraced is [Open] with a Trace.
+func OpenTraced[C any](
+	config rdkafka.ConfigMap, log *slog.Logger, trace Trace, newClient func(*rdkafka.ConfigMap) (C, error),
+) (C, *Monitor, error) {
 	config = maps.Clone(config)
+	paceReconnects(config)
 	for _, names := range javaNames { // of two names, librdkafka's own counts: the other may be from a Java client's file
 		if _, set := config[names[0]]; set {
 			delete(config, names[1])
@@ -52,6 +69,16 @@ func Open[C any](
 		logged:   make(chan struct{}),
 	}
 	config["go.logs.channel.enable"], config["go.logs.channel"] = true, m.logs
+	mostVerbose := debugLevel
+	if trace.Contexts != "" {
+		config["debug"] = strings.TrimSuffix(trace.Contexts+","+properties["debug"], ",")
+		if properties["debug"] == "" { // librdkafka now ignores log_level
+			mostVerbose = debugLevel - 1
+			if level, err := strconv.Atoi(properties["log_level"]); err == nil {
+				mostVerbose = min(mostVerbose, level)
+			}
+		}
+	}
 	if usesKerberos(properties) {
 		if err := prepareKerberos(config, properties); err != nil {
 			var none C
@@ -65,23 +92,47 @@ func Open[C any](
 		}
 		return client, nil, fmt.Errorf("kafka: librdkafka refuses the properties: %w", m.Redact(err))
 	}
-	go m.forwardLogs(log)
+	go m.forwardLogs(log, mostVerbose, trace)
 	return client, m, nil
 }
 
-func (m *Monitor) forwardLogs(log *slog.Logger) {
+// paceReconnects makes a client back off from a broker that is away, unless the user has set these properties.
+//
+// By default librdkafka connects to a broker on demand, and each demand cancels the back-off. An admin call that waits
+// for one broker (the controller, or a leader) renews its demand at each failure, so the client reconnects in a tight
+// loop until the call times out. A client that stays connected to every broker makes no such demands. It then notices a
+// broker's return only after its back-off, which therefore gets the limit that it has in Java.
+func paceReconnects(config rdkafka.ConfigMap) {
+	if config["enable.sparse.connections"] == nil {
+		config["enable.sparse.connections"] = false
+	}
+	if config["reconnect.backoff.ms"] == nil && config["reconnect.backoff.max.ms"] == nil {
+		config["reconnect.backoff.max.ms"] = 1000
+	}
+}
+
+// debugLevel is syslog's, which librdkafka uses.
+const debugLevel = 7
+
+func (m *Monitor) forwardLogs(log *slog.Logger, mostVerbose int, trace Trace) {
 	defer close(m.logged)
 	for line := range m.logs {
+		if trace.Read != nil {
+			trace.Read(line)
+		}
 		if line.Tag == "FAIL" && strings.Contains(line.Message, "Disconnected") {
 			m.mu.Lock()
 			m.hungUp = true
 			m.mu.Unlock()
 		}
+		if line.Level > mostVerbose {
+			continue
+		}
 		level := slog.LevelWarn // even for librdkafka's errors: it retries them, and what lasts becomes a problem
 		switch line.Level {     // as in syslog
 		case 5, 6:
 			level = slog.LevelInfo
-		case 7:
+		case debugLevel:
 			level = slog.LevelDebug
 		}
 		log.Log(context.Background(), level, "librdkafka", "tag", line.Tag, "text", m.redactor.Replace(line.Message))
