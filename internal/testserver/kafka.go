@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // KafkaAddr is the address of the shared Kafka broker. It creates topics on first use, with four partitions.
@@ -40,16 +41,10 @@ func kafkaTool(in *instance, args ...string) []string {
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars(in.program)), args...)
 }
 
-// setUpKafka formats a broker's storage. Of two settings with one key, the extra one counts.
-func setUpKafka(ctx context.Context, in *instance, extra []string, formatArgs ...string) error {
-	broker, controller := loopback(in.ports[0]), loopback(in.ports[1])
-	settings := []string{
-		"process.roles=broker,controller",
-		"node.id=1",
-		fmt.Sprintf("listeners=PLAINTEXT://%s,CONTROLLER://%s", broker, controller),
-		"advertised.listeners=PLAINTEXT://" + broker,
-		"controller.listener.names=CONTROLLER",
-		"controller.quorum.voters=1@" + controller,
+// brokerSettings are those that every version of Kafka gets.
+func brokerSettings(in *instance) []string {
+	return []string{
+		"advertised.listeners=PLAINTEXT://" + in.addr(),
 		"log.dirs=data",
 		"num.partitions=4",
 		"offsets.topic.num.partitions=1",
@@ -62,7 +57,22 @@ func setUpKafka(ctx context.Context, in *instance, extra []string, formatArgs ..
 		"log.cleaner.backoff.ms=1000",
 		"log.cleaner.dedupe.buffer.size=8388608",
 	}
-	if err := writeFile(in.dir, "server.properties", strings.Join(append(settings, extra...), "\n")+"\n"); err != nil {
+}
+
+func writeSettings(in *instance, settings []string) error {
+	return writeFile(in.dir, "server.properties", strings.Join(settings, "\n")+"\n")
+}
+
+// setUpKafka formats a broker's storage. Of two settings with one key, the extra one counts.
+func setUpKafka(ctx context.Context, in *instance, extra []string, formatArgs ...string) error {
+	controller := loopback(in.ports[1])
+	settings := append(brokerSettings(in),
+		"process.roles=broker,controller",
+		"node.id=1",
+		fmt.Sprintf("listeners=PLAINTEXT://%s,CONTROLLER://%s", in.addr(), controller),
+		"controller.listener.names=CONTROLLER",
+		"controller.quorum.voters=1@"+controller)
+	if err := writeSettings(in, append(settings, extra...)); err != nil {
 		return err
 	}
 	const clusterID = "dG9wby10ZXN0LXNlcnZlcg"
@@ -78,4 +88,25 @@ func probeKafka(ctx context.Context, in *instance) error {
 	}
 	defer client.Close()
 	return client.Ping(ctx)
+}
+
+// askBroker sends a request to the broker at addr and to no other, so the answer is that broker's own view.
+func askBroker[R kmsg.Response](ctx context.Context, addr string, request kmsg.Request) (reply R, err error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr))
+	if err != nil {
+		return reply, err
+	}
+	defer client.Close()
+	response, err := client.SeedBrokers()[0].Request(ctx, request)
+	if err != nil {
+		return reply, err
+	}
+	return response.(R), nil
+}
+
+// metadataAt returns what one broker knows of all brokers and topics.
+func metadataAt(ctx context.Context, addr string) (*kmsg.MetadataResponse, error) {
+	return askBroker[*kmsg.MetadataResponse](ctx, addr, kmsg.NewPtrMetadataRequest())
 }

@@ -13,7 +13,7 @@ func TestManualHasTheTestedVersions(t *testing.T) {
 	}
 	hbase, _, _ := strings.Cut(hbaseVersion, "-")
 	for _, row := range [][2]string{
-		{"Kafka", kafkaVersion}, {"librdkafka", librdkafkaVersion}, {"HBase", hbase},
+		{"Kafka", kafkaVersion}, {"Kafka", oldKafkaVersion}, {"librdkafka", librdkafkaVersion}, {"HBase", hbase},
 		{"Elasticsearch", elasticsearch9.version}, {"Elasticsearch", elasticsearch7.version},
 		{"OpenSearch", openSearch.version}, {"etcd", strings.TrimPrefix(etcdVersion, "v")},
 		{"SeaweedFS, as S3", seaweedVersion}, {"Flume", flumeVersion},

@@ -29,6 +29,15 @@ func FreeAddr(t testing.TB) string {
 	return loopback(reservePort(t))
 }
 
+func reservePorts(t testing.TB, n int) []int {
+	t.Helper()
+	ports := make([]int, n)
+	for i := range ports {
+		ports[i] = reservePort(t)
+	}
+	return ports
+}
+
 func reservePort(t testing.TB) int {
 	t.Helper()
 	dir, err := cacheDir("ports")

@@ -20,10 +20,14 @@ type Server struct {
 
 func startPrivate(t testing.TB, k *kind) *Server {
 	t.Helper()
-	ports := make([]int, len(k.ports))
-	for i := range ports {
-		ports[i] = reservePort(t)
-	}
+	s := newPrivate(t, k, reservePorts(t, len(k.ports)))
+	s.Start()
+	return s
+}
+
+// newPrivate sets a server up, and does not start it.
+func newPrivate(t testing.TB, k *kind, ports []int) *Server {
+	t.Helper()
 	// Not t.TempDir: that holds the test's name, whose commas and other marks mean something in servers' settings.
 	dir, err := os.MkdirTemp("", "topo-"+k.name+"-")
 	if err != nil {
@@ -41,7 +45,6 @@ func startPrivate(t testing.TB, k *kind) *Server {
 			t.Logf("the log of %s ends:\n%s", k.name, in.logTail())
 		}
 	})
-	s.Start()
 	return s
 }
 
@@ -51,6 +54,12 @@ func (s *Server) Addr() string { return s.instance.addr() }
 // Start runs a stopped or killed server again, with the same ports and data, and waits until it is ready.
 func (s *Server) Start() {
 	s.t.Helper()
+	s.launch()
+	s.awaitReady()
+}
+
+func (s *Server) launch() {
+	s.t.Helper()
 	if s.process != nil {
 		s.t.Fatalf("%s is already running", s.instance.kind.name)
 	}
@@ -59,7 +68,11 @@ func (s *Server) Start() {
 		s.t.Fatal(err)
 	}
 	s.process = p
-	if err := s.instance.awaitReady(context.Background(), p); err != nil {
+}
+
+func (s *Server) awaitReady() {
+	s.t.Helper()
+	if err := s.instance.awaitReady(context.Background(), s.process); err != nil {
 		s.t.Fatal(err)
 	}
 }
