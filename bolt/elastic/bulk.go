@@ -46,6 +46,9 @@ func (c *Client) send(ctx context.Context, docs []Document, at []int, refused fu
 	if err := c.exchange(ctx, r, &b.reply); err != nil {
 		return err
 	}
+	if allStored(b.reply.Bytes(), len(at)) {
+		return nil
+	}
 	if err := b.decode(len(at)); err != nil {
 		return fmt.Errorf("the reply to a bulk request is unreadable, so nothing counts as stored: %w", err)
 	}
@@ -88,6 +91,23 @@ func (b *bulk) compress() []byte {
 	_, _ = b.compressor.Write(b.lines)
 	_ = b.compressor.Close()
 	return b.compressed.Bytes()
+}
+
+// allStored reports whether the reply is, byte for byte, the one that servers give when they have stored all of n
+// documents. Nearly every reply is, and so need not be decoded.
+func allStored(reply []byte, n int) bool {
+	const created, replaced = `{"index":{"status":201}}`, `{"index":{"status":200}}`
+	const start, end = `{"items":[`, "]}"
+	if n == 0 || len(reply) != len(start)+n*len(created+",")-1+len(end) ||
+		!bytes.HasPrefix(reply, []byte(start)) || !bytes.HasSuffix(reply, []byte(end)) {
+		return false
+	}
+	for result := range slices.Chunk(reply[len(start):len(reply)-len(end)], len(created+",")) {
+		if text := bytes.TrimSuffix(result, []byte(",")); string(text) != created && string(text) != replaced {
+			return false
+		}
+	}
+	return true
 }
 
 // decode fills in items from the reply, which must have a result for each of n documents.
