@@ -10,10 +10,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
 	kafkabolt "github.com/topo/topo/bolt/kafka"
 	"github.com/topo/topo/logs/internal/format"
+	"github.com/topo/topo/logs/internal/jsontext"
 	"github.com/topo/topo/logs/internal/logtime"
 	"github.com/topo/topo/spout/kafka"
 )
@@ -48,17 +47,22 @@ func checkPortable(r *Record) error {
 }
 
 func portableID(id string) bool {
-	return id != "" && len(id) <= maxIDBytes && utf8.ValidString(id) && !strings.ContainsFunc(id, unicode.IsControl)
+	for i := range len(id) {
+		if id[i]-' ' > '~'-' ' { // which no source's own id has
+			return len(id) <= maxIDBytes && utf8.ValidString(id) && !strings.ContainsFunc(id, unicode.IsControl)
+		}
+	}
+	return id != "" && len(id) <= maxIDBytes
 }
 
 func appendSum(dst, value []byte) []byte {
 	return strconv.AppendUint(dst, uint64(crc32.ChecksumIEEE(value)), 10)
 }
 
-// identityHeaders returns the headers of r, whose value in Kafka is given.
-func identityHeaders(r *Record, value []byte, asJSON bool) []kafkabolt.Header {
+// identityHeaders returns the headers of r, whose value in Kafka is given, but for rawHeader. It appends their values
+// to buf, in their order.
+func identityHeaders(buf []byte, r *Record, value []byte) ([]byte, []kafkabolt.Header) {
 	headers := make([]kafkabolt.Header, 0, 7)
-	buf := make([]byte, 0, 256) // one allocation for most records' headers
 	add := func(key string, grown []byte) {
 		headers, buf = append(headers, kafkabolt.Header{Key: key, Value: grown[len(buf):]}), grown
 	}
@@ -74,6 +78,10 @@ func identityHeaders(r *Record, value []byte, asJSON bool) []kafkabolt.Header {
 	if r.Key != "" {
 		add(keyHeader, append(buf, r.Key...))
 	}
+	return buf, headers
+}
+
+func appendRawHeader(headers []kafkabolt.Header, r *Record, asJSON bool) []kafkabolt.Header {
 	switch {
 	case r.OmitRaw || len(r.Raw) == 0 && r.Message != "":
 		headers = append(headers, kafkabolt.Header{Key: rawHeader})
@@ -105,7 +113,7 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 			sum = h
 		}
 	}
-	if id == nil || system == nil || origin == nil || stamp == nil || sum == nil ||
+	if id == nil || system == nil || origin == nil || stamp == nil || sum == nil || len(origin.Value) > maxOriginBytes ||
 		string(sum.Value) != string(appendSum(make([]byte, 0, 10), m.Value)) {
 		return
 	}
@@ -120,7 +128,7 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 		carried.Time = carried.Time.UTC()
 	}
 	var isOrigin bool
-	if carried.Origin, isOrigin = decodeOrigin(origin.Value); !isOrigin || err != nil || checkPortable(&carried) != nil ||
+	if carried.Origin, isOrigin = decodeOrigin(string(origin.Value)); !isOrigin || err != nil || checkPortable(&carried) != nil ||
 		carried.System == "" || !utf8.ValidString(carried.System) || !utf8.ValidString(carried.Key) {
 		return
 	}
@@ -137,16 +145,7 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 	*r = carried
 }
 
-// decodeOrigin reads the header that holds an origin.
-func decodeOrigin(data []byte) (o Origin, ok bool) {
-	text := string(data)
-	if len(text) > maxOriginBytes || format.DeeperThan(maxCarriedDepth, text) || !gjson.Valid(text) {
-		return o, false
-	}
-	return originOf(gjson.Parse(text))
-}
-
-// maxCarriedDepth is how deep the JSON from an earlier hop may be nested. gjson recurses without a limit of its own.
+// maxCarriedDepth is how deep the JSON from an earlier hop may be nested.
 const maxCarriedDepth = 10_000
 
 // isWrapped reports whether an unparsed record's text is the whole record as an earlier hop wrote it, with
@@ -154,7 +153,7 @@ const maxCarriedDepth = 10_000
 // the id that it will be given.
 func (r *Record) isWrapped() bool {
 	rest, ok := strings.CutPrefix(r.Message, `{"id":`)
-	return ok && r.System != "" && strings.HasPrefix(rest, string(appendString(make([]byte, 0, 64), r.ID)))
+	return ok && r.System != "" && strings.HasPrefix(rest, string(jsontext.AppendString(make([]byte, 0, 64), r.ID)))
 }
 
 // unwrap replaces the text of a wrapped record by the message and the fields that it holds.
@@ -162,7 +161,7 @@ func (r *Record) unwrap() error {
 	if format.DeeperThan(maxCarriedDepth, r.Message) {
 		return errors.New("the record's JSON is nested too deep")
 	}
-	inner, err := decodeRecord([]byte(r.Message))
+	inner, err := decodeRecord(r.Message)
 	if err != nil {
 		return fmt.Errorf("the record's headers are a kafka sink's, but %w", err)
 	}

@@ -6,13 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/topo/topo/logs/internal/jsontext"
 	"github.com/topo/topo/logs/internal/layout"
 )
 
@@ -22,26 +21,26 @@ func (r Record) MarshalJSON() ([]byte, error) { return r.appendJSON(nil), nil }
 
 // appendJSON is written by hand because it runs for every record in every sink.
 func (r *Record) appendJSON(dst []byte) []byte {
-	dst = appendString(append(dst, `{"id":`...), r.ID)
-	dst = appendString(append(dst, `,"system":`...), r.System)
-	dst = appendString(append(dst, `,"key":`...), r.Key)
+	dst = jsontext.AppendString(append(dst, `{"id":`...), r.ID)
+	dst = jsontext.AppendString(append(dst, `,"system":`...), r.System)
+	dst = jsontext.AppendString(append(dst, `,"key":`...), r.Key)
 	if r.Time.IsZero() {
 		dst = append(dst, `,"time":null`...)
 	} else {
 		dst = append(r.Time.UTC().AppendFormat(append(dst, `,"time":"`...), time.RFC3339Nano), '"')
 	}
-	dst = appendString(append(dst, `,"message":`...), r.Message)
+	dst = jsontext.AppendString(append(dst, `,"message":`...), r.Message)
 
 	dst = append(dst, `,"fields":{`...)
 	for i, f := range r.Fields {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = append(appendString(dst, f.Name), ':')
-		if f.JSON && gjson.Valid(f.Value) {
-			dst = appendValue(dst, f.Value)
+		dst = append(jsontext.AppendString(dst, f.Name), ':')
+		if f.JSON && jsontext.Valid(f.Value) {
+			dst = jsontext.AppendValue(dst, f.Value)
 		} else {
-			dst = appendString(dst, f.Value)
+			dst = jsontext.AppendString(dst, f.Value)
 		}
 	}
 
@@ -50,15 +49,15 @@ func (r *Record) appendJSON(dst []byte) []byte {
 
 func (o *Origin) appendJSON(dst []byte) []byte {
 	if o.Topic != "" {
-		dst = appendString(append(dst, `{"topic":`...), o.Topic)
+		dst = jsontext.AppendString(append(dst, `{"topic":`...), o.Topic)
 		dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(o.Partition), 10)
 	} else {
-		dst = appendString(append(dst, `{"host":`...), o.Host)
-		dst = appendString(append(dst, `,"file":`...), o.File)
+		dst = jsontext.AppendString(append(dst, `{"host":`...), o.Host)
+		dst = jsontext.AppendString(append(dst, `,"file":`...), o.File)
 	}
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), o.Offset, 10)
 	if o.Key != "" {
-		dst = appendString(append(dst, `,"key":`...), o.Key)
+		dst = jsontext.AppendString(append(dst, `,"key":`...), o.Key)
 	}
 	if !utf8.ValidString(o.Key) { // "key" has U+FFFD for some of its bytes
 		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"key_base64":"`...), []byte(o.Key)), '"')
@@ -66,80 +65,37 @@ func (o *Origin) appendJSON(dst []byte) []byte {
 	return append(dst, '}')
 }
 
-func appendString(dst []byte, s string) []byte {
-	dst = append(dst, '"')
-	for len(s) > 0 {
-		n := 0
-		for n < len(s) && s[n]-' ' <= '~'-' ' && s[n] != '"' && s[n] != '\\' {
-			n++
-		}
-		if dst, s = append(dst, s[:n]...), s[n:]; s == "" {
-			break
-		}
-		r, size := utf8.DecodeRuneInString(s)
-		if i := strings.IndexByte("\"\\\n\r\t", s[0]); i >= 0 {
-			dst = append(dst, '\\', `"\nrt`[i])
-		} else {
-			dst = appendRune(dst, r)
-		}
-		s = s[size:]
-	}
-	return append(dst, '"')
-}
-
-// appendValue appends valid JSON on one line. Line ends and tabs can only stand between its tokens, and other control
-// characters only inside its strings.
-func appendValue(dst []byte, value string) []byte {
-	for _, r := range value {
-		if r >= ' ' {
-			dst = appendRune(dst, r)
-		}
-	}
-	return dst
-}
-
-// appendRune escapes what would steer a terminal or reorder the text around it.
-func appendRune(dst []byte, r rune) []byte {
-	if r < ' ' || r > '~' && r <= '\u2069' && unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
-		return fmt.Appendf(dst, `\u%04x`, r)
-	}
-	return utf8.AppendRune(dst, r)
-}
-
 // decodeRecord reverses appendJSON. A record with no member "version" has version 1, which saves the bytes in each row.
-func decodeRecord(data []byte) (Record, error) {
-	text := string(data)
-	if !gjson.Valid(text) {
+// The record's strings point into text.
+func decodeRecord(text string) (r Record, err error) {
+	if !jsontext.Valid(text) {
 		return Record{}, errors.New("it does not hold JSON")
 	}
-	var (
-		r   Record
-		err error
-	)
-	for name, value := range gjson.Parse(text).ForEach {
-		switch name.Str {
+	var m jsontext.Member
+	for members := jsontext.Read(text, jsontext.AnyDepth); members.Next(&m); {
+		switch m.Name {
 		case "version":
-			if err := layout.CheckVersion(value.Int()); err != nil {
+			if err := layout.CheckVersion(integerOf(m)); err != nil {
 				return Record{}, fmt.Errorf("it was %w", err)
 			}
 		case "id":
-			r.ID = value.Str
+			r.ID = stringOf(m)
 		case "system":
-			r.System = value.Str
+			r.System = stringOf(m)
 		case "key":
-			r.Key = value.Str
+			r.Key = stringOf(m)
 		case "time":
-			if value.Type != gjson.Null {
-				r.Time, err = time.Parse(time.RFC3339Nano, value.Str)
+			if !m.JSON || m.Value != "null" {
+				r.Time, err = time.Parse(time.RFC3339Nano, stringOf(m))
 			}
 		case "message":
-			r.Message = value.Str
+			r.Message = stringOf(m)
 		case "fields":
-			for name, value := range value.ForEach {
-				r.Fields = append(r.Fields, fieldOf(name.Str, value))
+			for fields := jsontext.Read(m.Value, jsontext.AnyDepth); fields.Next(&m); {
+				r.Fields = append(r.Fields, Field(m))
 			}
 		case "origin":
-			r.Origin, _ = originOf(value)
+			r.Origin, _ = decodeOrigin(m.Value)
 		}
 	}
 	if r.ID == "" {
@@ -148,36 +104,48 @@ func decodeRecord(data []byte) (Record, error) {
 	return r, err
 }
 
-// originOf reverses Origin.appendJSON, and reports whether the object is well-formed: every origin has an offset.
-func originOf(object gjson.Result) (o Origin, ok bool) {
+// decodeOrigin reverses Origin.appendJSON, and reports whether text is well-formed: every origin has an offset.
+func decodeOrigin(text string) (o Origin, ok bool) {
 	var (
+		m        jsontext.Member
 		exactKey []byte
-		damaged  bool
+		err      error
 	)
-	for name, value := range object.ForEach {
-		switch name.Str {
+	members := jsontext.Read(text, jsontext.AnyDepth)
+	for members.Next(&m) {
+		switch m.Name {
 		case "host":
-			o.Host = value.Str
+			o.Host = stringOf(m)
 		case "file":
-			o.File = value.Str
+			o.File = stringOf(m)
 		case "topic":
-			o.Topic = value.Str
+			o.Topic = stringOf(m)
 		case "partition":
-			o.Partition = int32(value.Int())
+			o.Partition = int32(integerOf(m))
 		case "key":
-			o.Key = value.Str
+			o.Key = stringOf(m)
 		case "key_base64":
-			var err error
-			if exactKey, err = base64.StdEncoding.DecodeString(value.Str); err != nil {
-				exactKey, damaged = nil, true
-			}
+			exactKey, err = base64.StdEncoding.DecodeString(stringOf(m))
 		case "offset":
-			o.Offset, ok = value.Int(), value.Type == gjson.Number
+			o.Offset, ok = integerOf(m), m.IsNumber()
 		}
 	}
+	if err != nil {
+		return o, false
+	}
 	o.Key = cmp.Or(string(exactKey), o.Key)
-	return o, ok && !damaged
+	return o, ok && members.Valid()
 }
+
+// stringOf returns "" for a member that is not a string.
+func stringOf(m jsontext.Member) string {
+	if m.JSON {
+		return ""
+	}
+	return m.Value
+}
+
+func integerOf(m jsontext.Member) int64 { return gjson.Parse(m.Value).Int() }
 
 func fieldOf(name string, value gjson.Result) Field {
 	if value.Type == gjson.String {

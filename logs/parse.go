@@ -259,7 +259,7 @@ func (p *parser) fields(members []format.Member, supplied [roleCount]bool, own [
 			if fields == nil {
 				fields = make([]Field, 0, max(1, len(members)-n)+len(own)+len(p.added))
 			}
-			fields = append(fields, Field{m.Name, m.Value, m.JSON})
+			fields = append(fields, Field(*m))
 		}
 	}
 	if p.distinctMembers && len(own)+len(p.added) == 0 {

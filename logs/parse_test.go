@@ -3,6 +3,8 @@ package logs
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/jsontext"
 	"github.com/topo/topo/spout/kafka"
 )
 
@@ -95,6 +98,25 @@ func TestWithFieldLeavesTheOriginalAlone(t *testing.T) {
 	}
 }
 
+func TestFieldsOfOneNameAreMerged(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for n := range 300 {
+		var fields, want []Field
+		for i := range n {
+			f := Field{Name: strings.TrimLeft(fmt.Sprint(random.IntN(n), "_id"[:n%4]), "0"), Value: fmt.Sprint(i)}
+			fields = append(fields, f)
+			if at := slices.IndexFunc(want, func(w Field) bool { return w.Name == f.Name }); at >= 0 {
+				want[at] = f
+			} else {
+				want = append(want, f)
+			}
+		}
+		if got := distinct(fields); !slices.Equal(got, want) {
+			t.Fatalf("got  %v\nwant %v", got, want)
+		}
+	}
+}
+
 // FuzzRecordJSON checks that whatever is parsed is stored as valid JSON, safe for a terminal, and reads back the same.
 func FuzzRecordJSON(f *testing.F) {
 	f.Add([]byte(`{"key":"\u001b[2J\u0085","time":"2020-01-01T00:00:00.5Z","a":{"b":`+"\n"+`"\u009b`+"\u009b\"}}"), int64(0))
@@ -110,36 +132,15 @@ func FuzzRecordJSON(f *testing.F) {
 			if !json.Valid(line) || strings.ContainsFunc(string(line), unicode.IsControl) {
 				t.Fatalf("the JSON is %q", line)
 			}
-			back, err := decodeRecord(line)
+			back, err := decodeRecord(string(line))
 			back.Raw = r.Raw
 			sameField := cmp.Comparer(func(a, b Field) bool {
 				return a == b || a.JSON && b.JSON && a.Name == b.Name &&
-					string(appendValue(nil, a.Value)) == string(appendValue(nil, b.Value))
+					string(jsontext.AppendValue(nil, a.Value)) == string(jsontext.AppendValue(nil, b.Value))
 			})
 			if diff := cmp.Diff(r, back, sameField); err != nil || diff != "" {
 				t.Fatalf("%v\n%s", err, diff)
 			}
 		}
 	})
-}
-
-// BenchmarkMessageToRow is the pipeline's own work on each record between Kafka and HBase.
-func BenchmarkMessageToRow(b *testing.B) {
-	cfg := mustConfig(b, validConfig)
-	p, _ := conf.Resolve(cfg.Sources[0].parsing.newParser)
-	s, _ := conf.Resolve(cfg.Sinks[0].output.(*hbaseOutput).settings)
-	rows := s.tables.rowMaker()
-	m := kafka.Record{Topic: "self_log", Time: brokerTime, Value: []byte(`{"type":"shop","key":"user-1042",` +
-		`"logTime":1773479002410,"level":"INFO","loginfo":"placed order A-7731 for 249.00 from 192.0.2.17, by card"}`)}
-	b.ReportAllocs()
-	for b.Loop() {
-		m.Offset++
-		r := recordOfKafka(m)
-		if err := p.parse(&r); err != nil {
-			b.Fatal(err)
-		}
-		if _, err := rows.row(r); err != nil {
-			b.Fatal(err)
-		}
-	}
 }

@@ -29,7 +29,7 @@ func (a *elasticArchive) records(ctx context.Context, q Query, yield func(Record
 		if err != nil {
 			return err
 		}
-		r, err := decodeRecord(hit.JSON)
+		r, err := decodeRecord(string(hit.JSON))
 		if err != nil {
 			return fmt.Errorf("cannot read a document of %s as a log record: %w", hit.Index, err)
 		}

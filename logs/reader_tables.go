@@ -53,7 +53,7 @@ func (a *tableArchive) records(ctx context.Context, q Query, yield func(Record) 
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		r, err := decodeRecord(pair.Values[0])
+		r, err := decodeRecord(string(pair.Values[0]))
 		if err != nil {
 			return fmt.Errorf("cannot read the row whose key ends in %.100q as a log record: %w", pair.Key, err)
 		}

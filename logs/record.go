@@ -79,25 +79,49 @@ func (r Record) WithField(name, value string) Record {
 
 // distinct merges, in place, the fields that share a name: the last value stands where the first one stood.
 func distinct(fields []Field) []Field {
-	const few = 24 // up to here, searching is quicker than building a map
-	var places map[string]int
+	const few = 128 // up to here, a filter and a search are quicker than building a map
+	var (
+		places map[string]int
+		filter nameFilter
+	)
 	if len(fields) > few {
 		places = make(map[string]int, len(fields))
 	}
-	kept := fields[:0]
-	for _, f := range fields {
-		at, seen := places[f.Name]
-		if places == nil {
-			at = slices.IndexFunc(kept, func(k Field) bool { return k.Name == f.Name })
-			seen = at >= 0
-		} else if !seen {
-			places[f.Name] = len(kept)
+	kept := 0
+	for i := range fields {
+		name, at := fields[i].Name, -1
+		if places != nil {
+			if place, seen := places[name]; seen {
+				at = place
+			} else {
+				places[name] = kept
+			}
+		} else if filter.add(name) {
+			at = slices.IndexFunc(fields[:kept], func(f Field) bool { return f.Name == name })
 		}
-		if seen {
-			kept[at] = f
-		} else {
-			kept = append(kept, f)
+		if at < 0 {
+			at = kept
+			kept++
+		}
+		if at != i {
+			fields[at] = fields[i]
 		}
 	}
-	return kept
+	return fields[:kept]
+}
+
+// A nameFilter is a Bloom filter with one hash, of a name's length and a few of its bytes.
+type nameFilter [16]uint64
+
+// add reports whether the name may have been added before.
+func (f *nameFilter) add(name string) bool {
+	h := uint32(len(name))
+	if n := len(name); n > 1 {
+		h += uint32(name[n/2])<<8 | uint32(name[n-2])<<16 | uint32(name[n-1])<<24
+	}
+	h = h * 0x9e3779b1 >> 22
+	word, bit := &f[h/64], uint64(1)<<(h%64)
+	seen := *word&bit != 0
+	*word |= bit
+	return seen
 }

@@ -146,25 +146,7 @@ func (out *elasticOutput) newBolt(ctx context.Context, task topology.Task, start
 	indices := s.spec.NewWriter()
 	s.Prepare = indices.Prepare
 
-	var scratch []byte
-	convert := func(r Record) (elastic.Document, error) {
-		if err := r.makeStorable(out.systems); err != nil {
-			return elastic.Document{}, err
-		}
-		index, err := indices.Index(r.System, r.Time)
-		if err != nil {
-			return elastic.Document{}, topology.Permanent(err)
-		}
-		if r.OmitRaw {
-			r.Raw = nil
-		}
-		scratch = r.appendJSON(scratch[:0])
-		source, err := search.Document(scratch, r.Raw, r.Time)
-		if len(scratch) > 1<<20 {
-			scratch = nil
-		}
-		return elastic.Document{Index: index, ID: r.ID, Source: source}, topology.Permanent(err)
-	}
+	convert := (&documentMaker{systems: out.systems, indices: indices}).document
 	batches := bolt.BatchConfig[elastic.Document]{
 		MaxItems:    5000, // each request costs the server a sync
 		FlushAfter:  out.flush,
@@ -183,6 +165,31 @@ func (out *elasticOutput) newBolt(ctx context.Context, task topology.Task, start
 		}
 		return w, nil
 	})(ctx, task)
+}
+
+// A documentMaker turns records into documents, on one goroutine.
+type documentMaker struct {
+	systems systemList
+	indices *search.Writer
+	encoder search.Encoder
+	scratch []byte
+}
+
+// document returns the record's document, or a permanent error.
+func (m *documentMaker) document(r Record) (elastic.Document, error) {
+	if err := r.makeStorable(m.systems); err != nil {
+		return elastic.Document{}, err
+	}
+	index, err := m.indices.Index(r.System, r.Time)
+	if err != nil {
+		return elastic.Document{}, topology.Permanent(err)
+	}
+	m.scratch = r.appendJSON(m.scratch[:0])
+	source, err := m.encoder.Document(view(m.scratch), view(r.storedRaw()), r.Time)
+	if len(m.scratch) > maxScratch {
+		m.scratch = nil
+	}
+	return elastic.Document{Index: index, ID: r.ID, Source: source}, topology.Permanent(err)
 }
 
 // An elasticWriter is a client that may also close and delete old indices, on a goroutine of its own.

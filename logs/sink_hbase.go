@@ -5,6 +5,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
@@ -71,17 +72,17 @@ func (out *hbaseOutput) newBolt(ctx context.Context, task topology.Task) (topolo
 	if err != nil {
 		return nil, err
 	}
-	rows := s.tables.rowMaker()
-	return hbase.Bolt(s.Config, func(r Record) (hbase.Row, error) {
-		row, err := rows.row(r)
-		cells := []hbase.Cell{
-			{Family: s.family, Qualifier: layout.JSONCell, Value: row.JSON},
-			{Family: s.family, Qualifier: layout.RawCell, Value: row.Raw},
-		}
-		if len(row.Raw) == 0 {
-			cells = cells[:1]
-		}
-		return hbase.Row{Table: row.Table, Key: row.Key, Time: row.Time, Cells: cells}, err
+	tables := newSystemCache(s.tables.placeOf)
+	batches := bolt.BatchConfig[Record]{
+		MaxItems:    5000, // each call costs the server a sync, and it warns of larger ones
+		MaxBytes:    2 << 20,
+		FlushAfter:  out.flush,
+		Destination: func(r Record) string { return tables.of(r.System) },
+		Size:        func(r Record) int { return r.rowSize() },
+	}
+	return bolt.Batch(batches, func(_ context.Context, task topology.Task) (*hbaseWriter, error) {
+		client, err := hbase.Open(s.Config, task.Logger())
+		return &hbaseWriter{client: client, tables: s.tables, family: s.family}, err
 	})(ctx, task)
 }
 

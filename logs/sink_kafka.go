@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/topo/topo/bolt/kafka"
@@ -110,13 +109,12 @@ func (*kafkaOutput) open(context.Context) (archive, error) {
 // A messageMaker turns records into Kafka's, on one goroutine.
 type messageMaker struct {
 	*kafkaOutput
-	topics  layout.Topics
-	cache   map[string]string // topic by system
+	topics  systemCache
 	scratch []byte
 }
 
 func (out *kafkaOutput) messageMaker(topics layout.Topics) *messageMaker {
-	return &messageMaker{kafkaOutput: out, topics: topics, cache: map[string]string{}}
+	return &messageMaker{kafkaOutput: out, topics: newSystemCache(topics.Topic)}
 }
 
 // message leaves the timestamp to be the time of writing. Kafka's retention runs from it, and would delete the lines of
@@ -128,22 +126,19 @@ func (m *messageMaker) message(r Record) (kafka.Record, error) {
 	r.System, r.Key = cmp.Or(validText(r.System), otherSystem), validText(r.Key)
 	m.systems.apply(&r)
 
-	out := kafka.Record{Topic: m.topicOf(r.System)}
 	key := r.Key
 	if key == "" || r.hasKeyOfOrigin() {
 		key = r.Origin.Key
 	}
-	if key != "" {
-		out.Key = []byte(key)
-	}
+	// The key, the headers and any JSON are gathered in scratch, and then share one allocation of their exact size.
+	m.scratch = append(m.scratch[:0], key...)
+	out := kafka.Record{Topic: m.topics.of(r.System)}
 	asJSON := m.value == "json"
 	switch _, tombstone := r.Field(tombstoneField); {
 	case asJSON:
-		m.scratch = r.appendJSON(m.scratch[:0])
-		if out.Value = slices.Clone(m.scratch); len(m.scratch) > 1<<20 {
-			m.scratch = nil
-		}
-	case len(r.Raw) > 0 && !r.OmitRaw:
+		m.scratch = r.appendJSON(m.scratch)
+		out.Value = m.scratch[len(key):]
+	case len(r.storedRaw()) > 0:
 		out.Value = r.Raw
 	case r.Message != "" || !tombstone:
 		out.Value = []byte(r.Message)
@@ -151,19 +146,24 @@ func (m *messageMaker) message(r Record) (kafka.Record, error) {
 	if m.value == "flume" && out.Value != nil {
 		out.Value = flumeValue(&r, out.Value)
 	}
-	out.Headers = identityHeaders(&r, out.Value, asJSON)
-	return out, nil
-}
+	headersAt := len(m.scratch)
+	m.scratch, out.Headers = identityHeaders(m.scratch, &r, out.Value)
 
-func (m *messageMaker) topicOf(system string) string {
-	topic, ok := m.cache[system]
-	if !ok {
-		if len(m.cache) >= 4096 {
-			clear(m.cache)
-		}
-		if topic = m.topics.Topic(system); len(system) <= 256 {
-			m.cache[strings.Clone(system)] = topic // a copy, since the system is a part of the record's text
-		}
+	own := slices.Clone(m.scratch)
+	if len(m.scratch) > maxScratch {
+		m.scratch = nil
 	}
-	return topic
+	if key != "" {
+		out.Key = own[:len(key)]
+	}
+	if asJSON {
+		out.Value = own[len(key):headersAt]
+	}
+	own = own[headersAt:]
+	for i := range out.Headers {
+		h := &out.Headers[i]
+		h.Value, own = own[:len(h.Value)], own[len(h.Value):]
+	}
+	out.Headers = appendRawHeader(out.Headers, &r, asJSON)
+	return out, nil
 }

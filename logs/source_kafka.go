@@ -189,11 +189,12 @@ func (s *Source) opener(log *slog.Logger) func(*Record) error {
 	}
 }
 
+// recordOfKafka copies no text, since the spout never changes or reuses the bytes of a record.
 func recordOfKafka(m kafka.Record) Record {
 	r := Record{
 		ID:      layout.KafkaID(m.Topic, m.Partition, m.Offset, m.Key, m.Value, m.Time),
-		Message: validText(string(m.Value)),
-		Origin:  Origin{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Key: string(m.Key)},
+		Message: validText(view(m.Value)),
+		Origin:  Origin{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Key: view(m.Key)},
 		Raw:     m.Value,
 	}
 	if logtime.InRange(m.Time) { // a producer can send any number

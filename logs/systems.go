@@ -1,6 +1,10 @@
 package logs
 
-import "github.com/topo/topo/logs/internal/conf"
+import (
+	"strings"
+
+	"github.com/topo/topo/logs/internal/conf"
+)
 
 // A systemList is a `systems` setting. The nil list allows every system.
 type systemList map[string]bool
@@ -34,4 +38,28 @@ func (l systemList) apply(r *Record) {
 		*r = r.WithField(systemField, r.System)
 		r.System = otherSystem
 	}
+}
+
+// A systemCache remembers the name of each system's table or topic, on one goroutine. It is bounded, since records can
+// invent systems.
+type systemCache struct {
+	name  func(system string) string
+	names map[string]string
+}
+
+func newSystemCache(name func(system string) string) systemCache {
+	return systemCache{name, map[string]string{}}
+}
+
+func (c systemCache) of(system string) string {
+	name, ok := c.names[system]
+	if !ok {
+		if len(c.names) >= 4096 {
+			clear(c.names)
+		}
+		if name = c.name(system); len(system) <= 256 {
+			c.names[strings.Clone(system)] = name // a copy, since the system is a part of the record's text
+		}
+	}
+	return name
 }

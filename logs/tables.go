@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/topo/topo/logs/internal/conf"
@@ -98,11 +97,14 @@ func (t *tables) admit(table string, existing []string) error {
 // A rowMaker turns records into rows, on one goroutine.
 type rowMaker struct {
 	*tables
-	cache   map[string]string // table by system
+	names   systemCache
 	scratch []byte
 }
 
-func (t *tables) rowMaker() *rowMaker { return &rowMaker{tables: t, cache: map[string]string{}} }
+func (t *tables) rowMaker() *rowMaker { return &rowMaker{tables: t, names: newSystemCache(t.of)} }
+
+// maxScratch is the largest buffer that is kept for the next record.
+const maxScratch = 1 << 20
 
 const maxIDBytes = 512
 
@@ -123,31 +125,30 @@ func (r *Record) makeStorable(systems systemList) error {
 	return nil
 }
 
+// placeOf returns the table of a record that has this system before makeStorable.
+func (t *tables) placeOf(system string) string {
+	r := Record{ID: "any", System: system}
+	_ = r.makeStorable(t.systems) // it has an id, and no time
+	return t.of(r.System)
+}
+
 // row returns the record's row, or a permanent error.
 func (m *rowMaker) row(r Record) (layout.Row, error) {
 	if err := r.makeStorable(m.systems); err != nil {
 		return layout.Row{}, err
 	}
-	row := layout.Row{Table: m.table(r.System), Key: layout.RowKey(r.Key, r.Time, r.ID), Time: r.Time}
+	row := layout.Row{Table: m.names.of(r.System), Key: layout.RowKey(r.Key, r.Time, r.ID), Time: r.Time, Raw: r.storedRaw()}
 	m.scratch = r.appendJSON(m.scratch[:0])
-	if row.JSON = slices.Clone(m.scratch); len(m.scratch) > 1<<20 {
+	if row.JSON = slices.Clone(m.scratch); len(m.scratch) > maxScratch {
 		m.scratch = nil
-	}
-	if !r.OmitRaw {
-		row.Raw = r.Raw
 	}
 	return row, nil
 }
 
-func (m *rowMaker) table(system string) string {
-	table, ok := m.cache[system]
-	if !ok {
-		if len(m.cache) >= 4096 {
-			clear(m.cache)
-		}
-		if table = m.of(system); len(system) <= 256 {
-			m.cache[strings.Clone(system)] = table // a copy, since the system is a part of the record's text
-		}
+// storedRaw returns the original bytes, if they are to be stored.
+func (r *Record) storedRaw() []byte {
+	if r.OmitRaw {
+		return nil
 	}
-	return table
+	return r.Raw
 }

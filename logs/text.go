@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
@@ -25,10 +26,10 @@ func readEncoding(m *conf.Map) encoding.Encoding {
 	})
 }
 
-// textDecoder returns a function, for one goroutine, that makes UTF-8 of a sender's bytes.
+// textDecoder returns a function, for one goroutine, that makes UTF-8 of a record's Raw. The two may share their memory.
 func textDecoder(enc encoding.Encoding) func([]byte) string {
 	if enc == unicode.UTF8 {
-		return func(raw []byte) string { return validText(string(raw)) }
+		return func(raw []byte) string { return validText(view(raw)) }
 	}
 	decoder := enc.NewDecoder()
 	return func(raw []byte) string {
@@ -36,6 +37,9 @@ func textDecoder(enc encoding.Encoding) func([]byte) string {
 		return string(text)
 	}
 }
+
+// view returns b as a string, without a copy. The bytes must not change while the string is in use.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // validText replaces invalid UTF-8, and keeps the rest.
 func validText(s string) string {

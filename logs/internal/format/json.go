@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/topo/topo/logs/internal/jsontext"
 )
 
 // Limits on one JSON record.
@@ -22,31 +22,37 @@ type JSON struct{}
 // Split implements Format.
 func (JSON) Split(dst []Member, text string) ([]Member, error) {
 	text = strings.TrimPrefix(text, "\ufeff")
+	members, ok := splitObject(dst, text)
+	if ok {
+		return members, nil
+	}
 	if DeeperThan(MaxDepth, text) {
 		return dst, fmt.Errorf("the record's JSON is nested more than %d deep", MaxDepth)
 	}
-	if !gjson.Valid(text) {
-		if text = withoutHexEscapes(text); !gjson.Valid(text) {
-			return dst, whyNotJSON(text)
-		}
+	text = withoutHexEscapes(text)
+	switch members, ok = splitObject(dst, text); {
+	case ok:
+		return members, nil
+	case !jsontext.Valid(text):
+		return members, whyNotJSON(text)
+	case len(members)-len(dst) > MaxMembers:
+		return members, fmt.Errorf("the record's JSON has more than %d members", MaxMembers)
 	}
-	object := gjson.Parse(text)
+	return members, errors.New("the record is JSON, but not an object: each record must be one {…}")
+}
+
+// splitObject appends the members of text, and reports whether it is an object within the limits.
+func splitObject(dst []Member, text string) (_ []Member, ok bool) {
+	object, limit := jsontext.Read(text, MaxDepth), len(dst)+MaxMembers
 	if !object.IsObject() {
-		return dst, errors.New("the record is JSON, but not an object: each record must be one {…}")
+		return dst, false
 	}
-	limit := len(dst) + MaxMembers
-	object.ForEach(func(name, value gjson.Result) bool {
-		if value.Type == gjson.String {
-			dst = append(dst, Member{Name: name.Str, Value: value.Str})
-		} else {
-			dst = append(dst, Member{Name: name.Str, Value: value.Raw, JSON: true})
+	for m := new(jsontext.Member); object.Next(m); {
+		if dst = append(dst, Member(*m)); len(dst) > limit {
+			return dst, false
 		}
-		return len(dst) <= limit
-	})
-	if len(dst) > limit {
-		return dst, fmt.Errorf("the record's JSON has more than %d members", MaxMembers)
 	}
-	return dst, nil
+	return dst, object.Valid()
 }
 
 // Names implements Format.
@@ -98,7 +104,7 @@ func withoutHexEscapes(text string) string {
 	return strings.ToValidUTF8(string(out), "\ufffd")
 }
 
-// whyNotJSON asks the standard parser, which is slower than gjson but says what is wrong and where.
+// whyNotJSON asks the standard parser, which is slower but says what is wrong and where.
 func whyNotJSON(text string) error {
 	switch strings.TrimSpace(text) {
 	case "":

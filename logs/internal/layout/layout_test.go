@@ -158,3 +158,20 @@ func FuzzSystemName(f *testing.F) {
 		}
 	})
 }
+
+func FuzzAppendTime(f *testing.F) {
+	for _, seconds := range []int64{-62135596799, -1, 0, 1767366245, 253402300799} {
+		f.Add(seconds, uint32(123456789))
+		f.Add(seconds, uint32(5))
+	}
+	f.Fuzz(func(t *testing.T, seconds int64, nanos uint32) {
+		at := time.Unix(seconds%1e12, int64(nanos%1e9))
+		if year := at.UTC().Year(); year < 1 || year > 9999 || at.IsZero() {
+			return
+		}
+		want := strings.Replace(at.UTC().Format("20060102150405.000000000"), ".", "", 1)
+		if got := string(AppendTime(nil, at)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	})
+}

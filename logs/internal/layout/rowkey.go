@@ -22,7 +22,11 @@ const (
 
 // RowKey returns the row key of a record. The time must be zero, for none, or lie in the years 1 to 9999.
 func RowKey(key string, t time.Time, id string) []byte {
-	dst := make([]byte, 0, 5+min(len(key), longKey)+TimeWidth+len(id))
+	return AppendRowKey(make([]byte, 0, 5+min(len(key), longKey)+TimeWidth+len(id)), key, t, id)
+}
+
+// AppendRowKey appends what RowKey returns.
+func AppendRowKey(dst []byte, key string, t time.Time, id string) []byte {
 	if key == "" {
 		dst = append(appendBucket(dst, id), separator, separator)
 	} else {
@@ -62,23 +66,22 @@ func SplitKeys(regions int) [][]byte {
 
 // AppendTime appends t as a row key holds it. The zero time is all zeros, and sorts before any other.
 func AppendTime(dst []byte, t time.Time) []byte {
-	var date, nanos int
-	if !t.IsZero() {
-		t = t.UTC()
-		year, month, day := t.Date()
-		hour, minute, second := t.Clock()
-		date = ((((year*100+int(month))*100+day)*100+hour)*100+minute)*100 + second
-		nanos = t.Nanosecond()
+	if t.IsZero() {
+		return append(dst, "00000000000000000000000"...)
 	}
-	return appendDigits(appendDigits(dst, date, 14), nanos, 9)
+	t = t.UTC()
+	year, month, day := t.Date()
+	hour, minute, second := t.Clock()
+	nanos := t.Nanosecond()
+	dst = appendPair(appendPair(appendPair(appendPair(dst, year/100), year), int(month)), day)
+	dst = appendPair(appendPair(appendPair(dst, hour), minute), second)
+	dst = appendPair(appendPair(appendPair(appendPair(dst, nanos/1e7), nanos/1e5), nanos/1e3), nanos/10)
+	return append(dst, byte('0'+nanos%10))
 }
 
-func appendDigits(dst []byte, n, width int) []byte {
-	dst = append(dst, make([]byte, width)...)
-	for i := range width {
-		dst[len(dst)-1-i], n = byte('0'+n%10), n/10
-	}
-	return dst
+// appendPair appends the last two digits of n.
+func appendPair(dst []byte, n int) []byte {
+	return append(dst, byte('0'+uint32(n)/10%10), byte('0'+uint32(n)%10))
 }
 
 // appendBucket uses CRC-32 because every language has it built in.

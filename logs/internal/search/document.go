@@ -1,6 +1,7 @@
 package search
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/topo/topo/logs/internal/jsontext"
 	"github.com/topo/topo/logs/internal/layout"
 )
 
@@ -26,54 +28,66 @@ const (
 	maxPair     = 200      // bytes; a longer pair is cut
 	maxPart     = 10 << 20 // a record's JSON, or its original bytes, as in the sinks with tables
 	maxDocument = 64 << 20
+	maxScratch  = 1 << 20 // the largest document whose buffers an Encoder keeps
 )
 
+// An Encoder makes documents, on one goroutine. Its zero value is ready.
+type Encoder struct {
+	doc, pairs, term []byte
+	name             [maxPair]byte
+	names            []string // of the members of the objects that are being checked
+}
+
 // Document returns the document of a record, which is given as JSON. Its raw bytes may be empty.
-func Document(record, raw []byte, t time.Time) ([]byte, error) {
+func (e *Encoder) Document(record, raw string, t time.Time) ([]byte, error) {
 	if len(record) > maxPart || len(raw) > maxPart {
 		return nil, errors.New("the record is too large: its JSON and its original bytes may be 10 MiB each")
 	}
-	r := gjson.ParseBytes(record)
-	fields := r.Get("fields")
-	doc := make([]byte, 0, 2*len(record)+len(fields.Raw)+len(raw)+128)
+	r, doc := partsOf(record), e.doc[:0]
 
-	if parsable(fields, 0) {
+	if e.parsable(r.fields, 0) {
 		doc = append(doc, record[:len(record)-1]...)
 	} else {
-		doc = appendParsable(append(doc, record[:fields.Index]...), fields)
-		doc = append(doc, record[fields.Index+len(fields.Raw):len(record)-1]...)
-		doc = gjson.AppendJSONString(append(doc, `,"fields_json":`...), fields.Raw)
+		at := gjson.Get(record, "fields").Index
+		doc = e.appendParsable(append(doc, record[:at]...), r.fields)
+		doc = append(doc, record[at+len(r.fields):len(record)-1]...)
+		doc = jsontext.AppendString(append(doc, `,"fields_json":`...), r.fields)
 	}
 
-	order := string(layout.AppendTime(nil, t)) + "|" + r.Get("id").Str
-	doc = gjson.AppendJSONString(append(doc, `,"order":`...), order)
+	doc = layout.AppendTime(append(doc, `,"order":"`...), t)
+	quote := len(doc)
+	doc = jsontext.AppendString(doc, r.id)
+	doc[quote] = '|'
 
-	doc = append(doc, `,"words":"`...)
-	for s := range texts(r) {
-		doc = appendWords(doc, s)
-	}
-
-	doc = append(doc, `","pairs":[`...)
-	for name, value := range leaves(fields, maxPair) {
-		if doc[len(doc)-1] != '[' {
-			doc = append(doc, ',')
+	doc = appendWords(appendWords(append(doc, `,"words":"`...), r.message), r.key)
+	pairs := e.pairs[:0]
+	for name, value := range leaves(r.fields, e.name[:]) {
+		if len(pairs) > 0 {
+			pairs = append(pairs, ',')
 		}
-		if doc = gjson.AppendJSONString(doc, Pair{name, value}.term()); len(doc) > maxDocument {
+		e.term = appendTerm(e.term[:0], name, value)
+		doc, pairs = appendWords(doc, value), jsontext.AppendString(pairs, string(e.term))
+		if len(pairs) > maxDocument {
 			break
 		}
 	}
-	doc = append(doc, ']')
+	doc = append(append(append(doc, `","pairs":[`...), pairs...), ']')
 
 	switch {
-	case !utf8.Valid(raw):
-		doc = append(base64.StdEncoding.AppendEncode(append(doc, `,"raw_base64":"`...), raw), '"')
+	case !utf8.ValidString(raw):
+		doc = append(base64.StdEncoding.AppendEncode(append(doc, `,"raw_base64":"`...), []byte(raw)), '"')
 	case len(raw) > 0:
-		doc = gjson.AppendJSONString(append(doc, `,"raw":`...), string(raw))
+		doc = jsontext.AppendString(append(doc, `,"raw":`...), raw)
 	}
 	if len(doc) > maxDocument {
 		return nil, errors.New("the record is too large: with its search terms, its document is over 64 MiB")
 	}
-	return append(doc, '}'), nil
+	if doc = append(doc, '}'); len(doc) > maxScratch {
+		*e = Encoder{}
+		return doc, nil
+	}
+	e.doc, e.pairs = doc, pairs
+	return slices.Clone(doc), nil
 }
 
 // restore reverses Document. The record's JSON may keep the added members.
@@ -98,9 +112,16 @@ func restore(doc []byte) (record, raw []byte, err error) {
 }
 
 // term returns the pair as `pairs` holds it.
-func (p Pair) term() string {
-	term := p.Name + "=" + p.Value[:min(len(p.Value), maxPair)]
-	return strings.ToValidUTF8(term[:min(len(term), maxPair)], "")
+func (p Pair) term() string { return string(appendTerm(nil, []byte(p.Name), p.Value)) }
+
+func appendTerm(dst, name []byte, value string) []byte {
+	start := len(dst)
+	dst = append(append(append(dst, name...), '='), value[:min(len(value), maxPair)]...)
+	dst = dst[:min(len(dst), start+maxPair)]
+	if term := dst[start:]; !utf8.Valid(term) {
+		dst = append(dst[:start], bytes.ToValidUTF8(term, nil)...)
+	}
+	return dst
 }
 
 // exact reports whether no other pair has the same term.
@@ -109,36 +130,46 @@ func (p Pair) exact() bool {
 	return len(term) <= maxPair-utf8.UTFMax && strings.Count(term, "=") == 1
 }
 
-// parsable reports whether every server can parse a value. Even where nothing is mapped, they refuse a name that occurs
-// twice in an object, some refuse a name that is blank or has a blank part between dots, and the JSON parsers of the
-// newer ones bound the lengths of names and numbers, and the depth.
-func parsable(v gjson.Result, depth int) bool {
-	const maxNumber, maxNesting = 100, 16
-	switch {
-	case v.Type == gjson.Number:
-		return len(v.Raw) <= maxNumber
-	case v.Type != gjson.JSON:
-		return true
-	case depth > maxNesting:
+// parsable reports whether every server can parse an object or an array. Even where nothing is mapped, they refuse a
+// name that occurs twice in an object, some refuse a name that is blank or has a blank part between dots, and the JSON
+// parsers of the newer ones bound the lengths of names and numbers, and the depth.
+func (e *Encoder) parsable(container string, depth int) bool {
+	const maxNesting = 16
+	if depth > maxNesting {
 		return false
 	}
-	seen := map[string]bool{}
-	for name, inner := range v.ForEach {
-		if v.IsObject() {
-			if seen[name.Str] || !parsableName(name.Str) {
+	outer := len(e.names)
+	defer func() { e.names = slices.Delete(e.names, outer, len(e.names)) }()
+	var m jsontext.Member
+	for members := jsontext.Read(container, jsontext.AnyDepth); members.Next(&m); {
+		if members.IsObject() {
+			if !parsableName(m.Name) {
 				return false
 			}
-			seen[name.Str] = true
+			e.names = append(e.names, m.Name)
 		}
-		if !parsable(inner, depth+1) {
+		if !e.parsableValue(m, depth+1) {
 			return false
 		}
 	}
-	return true
+	names := e.names[outer:]
+	slices.Sort(names)
+	return len(slices.Compact(names)) == len(names)
+}
+
+func (e *Encoder) parsableValue(m jsontext.Member, depth int) bool {
+	const maxNumber = 100
+	if m.Nests() {
+		return e.parsable(m.Value, depth)
+	}
+	return !m.IsNumber() || len(m.Value) <= maxNumber
 }
 
 func parsableName(name string) bool {
 	const maxLength, maxDots = 255, 8
+	if name != "" && len(name) <= maxLength && !strings.ContainsFunc(name, func(r rune) bool { return r <= '.' || r > '~' }) {
+		return true
+	}
 	// Half of a surrogate pair has been decoded as U+FFFD.
 	if len(name) > maxLength || strings.Count(name, ".") > maxDots || strings.ContainsRune(name, utf8.RuneError) {
 		return false
@@ -152,11 +183,12 @@ func parsableName(name string) bool {
 }
 
 // appendParsable appends the members of fields that a server can parse, so that users' mappings still apply to them.
-func appendParsable(dst []byte, fields gjson.Result) []byte {
+func (e *Encoder) appendParsable(dst []byte, fields string) []byte {
 	dst = append(dst, '{')
 	seen := map[string]bool{}
-	for name, value := range fields.ForEach {
-		if seen[name.Str] || !parsableName(name.Str) || !parsable(value, 1) {
+	for name, value := range gjson.Parse(fields).ForEach {
+		member := jsontext.Member{Value: value.Raw, JSON: true}
+		if seen[name.Str] || !parsableName(name.Str) || !e.parsableValue(member, 1) {
 			continue
 		}
 		if len(seen) > 0 {

@@ -25,7 +25,7 @@ func TestDocumentsArePinned(t *testing.T) {
 		{`{"":1,"ok":2}`, "\xff", head + `{"ok":2},"origin":{},"fields_json":"{\"\":1,\"ok\":2}",` + order +
 			`1 2 ","pairs":["=1","ok=2"],"raw_base64":"/w=="}`},
 	} {
-		doc, err := Document(record("java.lang.Error 航班CA12", c.fields), []byte(c.raw), time.Unix(1e9, 5))
+		doc, err := new(Encoder).Document(string(record("java.lang.Error 航班CA12", c.fields)), c.raw, time.Unix(1e9, 5))
 		if string(doc) != c.want || err != nil || !json.Valid(doc) {
 			t.Errorf("got %v\n%s\nwant\n%s", err, doc, c.want)
 		}
@@ -38,7 +38,8 @@ func TestDocumentsArePinned(t *testing.T) {
 
 func TestADocumentsSizeIsBounded(t *testing.T) {
 	fields := `{"` + strings.Repeat("n", 1<<20) + `":[` + strings.Repeat("1,", 400_000) + `1]}`
-	if _, err := Document(record("", fields), nil, time.Time{}); err == nil || !strings.Contains(err.Error(), "64 MiB") {
+	_, err := new(Encoder).Document(string(record("", fields)), "", time.Time{})
+	if err == nil || !strings.Contains(err.Error(), "64 MiB") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -80,9 +81,10 @@ func TestWordsHoldEveryTextThatMatches(t *testing.T) {
 }
 
 func BenchmarkDocument(b *testing.B) {
-	r := record("card declined for order 81723 by the issuing bank, 用户登陆", `{"level":"WARN","code":54,"host":"web-3"}`)
+	r := string(record("card declined for order 81723 by the issuing bank, 用户登陆", `{"level":"WARN","code":54,"host":"web-3"}`))
+	var e Encoder
 	for b.Loop() {
-		if _, err := Document(r, r, time.Unix(1e9, 0)); err != nil {
+		if _, err := e.Document(r, r, time.Unix(1e9, 0)); err != nil {
 			b.Fatal(err)
 		}
 	}

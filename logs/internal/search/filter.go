@@ -6,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
+	"github.com/topo/topo/logs/internal/jsontext"
 )
 
 // Pair is a field's name and one of its values.
@@ -32,9 +32,9 @@ func (f Filter) Match(record []byte) bool {
 	if f.Empty() {
 		return true
 	}
-	r := gjson.ParseBytes(record)
+	r := partsOf(string(record))
 	for _, want := range f.Fields {
-		if !hasPair(r.Get("fields"), want) {
+		if !hasPair(r.fields, want) {
 			return false
 		}
 	}
@@ -42,67 +42,77 @@ func (f Filter) Match(record []byte) bool {
 		return true
 	}
 	text := strings.ToLower(f.Text)
-	for s := range texts(r) {
-		if containsWhole(strings.ToLower(s), text) {
+	hasText := func(s string) bool { return containsWhole(strings.ToLower(s), text) }
+	if hasText(r.message) || hasText(r.key) {
+		return true
+	}
+	for _, value := range leaves(r.fields, nil) {
+		if hasText(value) {
 			return true
 		}
 	}
 	return false
 }
 
-func hasPair(fields gjson.Result, want Pair) bool {
-	for name, value := range leaves(fields, len(want.Name)+1) {
-		if name == want.Name && value == want.Value {
+func hasPair(fields string, want Pair) bool {
+	for name, value := range leaves(fields, make([]byte, len(want.Name)+1)) {
+		if string(name) == want.Name && value == want.Value {
 			return true
 		}
 	}
 	return false
 }
 
-// texts yields the parts of a record that Filter.Text is looked for in.
-func texts(record gjson.Result) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		if !yield(record.Get("message").Str) || !yield(record.Get("key").Str) {
-			return
-		}
-		for _, value := range leaves(record.Get("fields"), 0) {
-			if !yield(value) {
-				return
-			}
+// parts are the members of a record that a search looks at.
+type parts struct {
+	id, key, message string
+	fields           string // as JSON
+}
+
+func partsOf(record string) (p parts) {
+	var m jsontext.Member
+	for members := jsontext.Read(record, jsontext.AnyDepth); members.Next(&m); {
+		switch m.Name {
+		case "id":
+			p.id = m.Value
+		case "key":
+			p.key = m.Value
+		case "message":
+			p.message = m.Value
+		case "fields":
+			p.fields = m.Value
 		}
 	}
+	return p
 }
 
 // maxDepth is the nesting that the json format allows. What a bolt nests deeper counts as one value, its JSON text.
 const maxDepth = 100
 
-// leaves yields each string, number, boolean and null under an object, as text, with its dotted name. Names are cut at
-// maxName bytes, or a long one would be copied for each value under it.
-func leaves(object gjson.Result, maxName int) iter.Seq2[string, string] {
-	return func(yield func(name, value string) bool) {
-		var walk func(name string, v gjson.Result, depth int) bool
-		walk = func(name string, v gjson.Result, depth int) bool {
-			switch {
-			case v.Type == gjson.String:
-				return yield(name, v.Str)
-			case v.Type != gjson.JSON || depth > maxDepth:
-				return yield(name, v.Raw)
-			}
-			for member, inner := range v.ForEach {
-				path := name
-				if depth == 0 {
-					path = member.Str
-				} else if v.IsObject() {
-					path += "." + member.Str
-				}
-				if !walk(path[:min(len(path), maxName)], inner, depth+1) {
-					return false
-				}
-			}
-			return true
+// leaves yields each string, number, boolean and null under an object, as text, with its dotted name. Each name is
+// written in the buffer and cut at its length, or a long one would be copied for each value under it.
+func leaves(object string, buffer []byte) iter.Seq2[[]byte, string] {
+	return func(yield func(name []byte, value string) bool) { walk(object, 0, buffer, 0, yield) }
+}
+
+// walk yields the leaves of an object or an array whose own name is buffer[:named].
+func walk(container string, depth int, buffer []byte, named int, yield func([]byte, string) bool) bool {
+	var m jsontext.Member
+	for members := jsontext.Read(container, jsontext.AnyDepth); members.Next(&m); {
+		n := named
+		if depth > 0 && members.IsObject() {
+			n += copy(buffer[n:], ".")
 		}
-		walk("", object, 0)
+		n += copy(buffer[n:], m.Name)
+		if m.Nests() && depth < maxDepth {
+			if !walk(m.Value, depth+1, buffer, n, yield) {
+				return false
+			}
+		} else if !yield(buffer[:n], m.Value) {
+			return false
+		}
 	}
+	return true
 }
 
 // containsWhole reports whether text occurs in s without cutting a word at either end.
@@ -149,12 +159,31 @@ func classOf(r rune) class {
 	return letter
 }
 
+// asciiLetters has the lower case of each ASCII character that is of the class letter, and 0 for any other byte.
+var asciiLetters = func() (table [256]byte) {
+	for r := range rune(utf8.RuneSelf) {
+		if classOf(r) == letter {
+			table[r] = byte(unicode.ToLower(r))
+		}
+	}
+	return table
+}()
+
 // appendWords appends the words of s in lower case, each followed by a space. They need no escaping in JSON.
 func appendWords(dst []byte, s string) []byte {
 	inWord := false
-	for _, r := range s {
-		r = unicode.ToLower(r)
-		c := classOf(r)
+	for i := 0; i < len(s); {
+		if c := asciiLetters[s[i]]; c != 0 {
+			dst, inWord = append(dst, c), true
+			i++
+			continue
+		}
+		r, size := utf8.DecodeRuneInString(s[i:])
+		i += size
+		c := gap
+		if size > 1 {
+			r, c = lowerAndClassOf(r)
+		}
 		if inWord && c != letter {
 			dst = append(dst, ' ')
 		}
@@ -169,4 +198,12 @@ func appendWords(dst []byte, s string) []byte {
 		dst = append(dst, ' ')
 	}
 	return dst
+}
+
+func lowerAndClassOf(r rune) (rune, class) {
+	if '\u4e00' <= r && r <= '\u9fff' { // nearly all of Chinese, without a search of three tables
+		return r, sign
+	}
+	r = unicode.ToLower(r)
+	return r, classOf(r)
 }

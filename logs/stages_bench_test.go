@@ -1,0 +1,94 @@
+package logs
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/spout/kafka"
+)
+
+// A recordShape is one kind of log record. Its text takes a system's number, a user's, and a count.
+type recordShape struct{ name, settings, text string }
+
+var recordShapes = []recordShape{
+	{"flat", "format: json, fields: {system: type, time: logTime, message: loginfo}",
+		`{"type":"system%d","key":"user%06d","logTime":1700%09[3]d,"level":"INFO","loginfo":"order %09[3]d was accepted ` +
+			`for delivery after its payment had been confirmed by the bank, and a receipt was sent by mail"}`},
+	{"nested", "format: json, fields: {system: service.name, key: user.id, time: '@timestamp'}",
+		`{"@timestamp": "2026-03-14T09:02:11.%09[3]d+08:00", "log.level": "info", "message": "GET /orders/%[3]d 200", ` +
+			`"service": {"name": "system%[1]d", "version": "1.4.2"}, "user": {"id": "user%06[2]d", "roles": ["buyer", "seller"]}, ` +
+			`"http": {"request": {"method": "GET", "bytes": 0}, "response": {"status_code": 200, "bytes": 612}}, "ok": true}`},
+	{"escaped", "format: json",
+		`{"system":"system%d","key":"user%06d","time":"2026-03-14T09:02:11.%09dZ","message":"\u7528\u6237 \"ann\" 登陆失败，密码错误",` +
+			`"stack":"java.lang.IllegalStateException: closed` +
+			strings.Repeat(`\n\tat com.example.shop.LoginController.login(LoginController.java:42)`, 6) + `"}`},
+	{"log4j", `format: log4j, pattern: '%d [%X{system}] [%X{key}] %p %c - %m%n'`,
+		"2026-03-14 09:02:11,123 [system%d] [user%06d] INFO com.example.shop.LoginController - 用户登陆入参：order = %d, channel = web"},
+	{"nginx", "format: nginx, system: web, fields: {key: remote_user}",
+		`192.0.2.%d - user%06d [14/Mar/2026:09:02:11 +0800] "GET /orders/%d?full=1 HTTP/1.1" 200 612 "https://example.com/" ` +
+			`"Mozilla/5.0 (X11; Linux x86_64)"`},
+}
+
+func (s recordShape) values(n int) (values [][]byte) {
+	for i := range n {
+		values = append(values, fmt.Appendf(nil, s.text, i%8, i*7919%100_000, i))
+	}
+	return values
+}
+
+// BenchmarkStages is the pipeline's own work on a record from Kafka: reading and parsing it, and then also encoding
+// it for each kind of sink.
+func BenchmarkStages(b *testing.B) {
+	for _, shape := range recordShapes {
+		cfg := mustConfig(b, fmt.Sprintf("sources: [{name: in, kafka: {brokers: b, topics: t, group: g}, %s}]\n"+
+			"sinks: [{name: rows, hbase: {zookeeper: z}}, {name: bus, kafka: {brokers: b, topic: u}},"+
+			"{name: docs, elasticsearch: {url: 'http://e'}}]", shape.settings))
+		p, _ := conf.Resolve(cfg.Sources[0].parsing.newParser)
+		s, _ := conf.Resolve(cfg.Sinks[0].output.(*hbaseOutput).settings)
+		rows, batch, encoded := &hbaseWriter{tables: s.tables, family: s.family}, []Record(nil), new(hbaseRows)
+		out := cfg.Sinks[1].output.(*kafkaOutput)
+		k, _, _ := out.resolve()
+		messages := out.messageMaker(k.topics)
+		e, _ := conf.Resolve(cfg.Sinks[2].output.(*elasticOutput).settings)
+		documents := documentMaker{indices: e.spec.NewWriter()}
+		values := shape.values(1000)
+		for _, sink := range []struct {
+			name   string
+			encode func(Record) error
+		}{
+			{"parse", func(Record) error { return nil }},
+			{"hbase", func(r Record) error {
+				if batch = append(batch, r); len(batch) == 1000 {
+					refused := rows.encode(encoded, batch)
+					batch = batch[:0]
+					return errors.Join(refused...)
+				}
+				return nil
+			}},
+			{"elasticsearch", func(r Record) error { _, err := documents.document(r); return err }},
+			{"kafka", func(r Record) error { _, err := messages.message(r); return err }},
+		} {
+			b.Run(shape.name+"/"+sink.name, func(b *testing.B) {
+				b.ReportAllocs()
+				before, _ := usage(b)
+				m := kafka.Record{Topic: "self_log", Time: brokerTime}
+				for b.Loop() {
+					m.Offset++
+					m.Value = values[m.Offset%1000]
+					r := recordOfKafka(m)
+					if err := p.parse(&r); err != nil || p.sawBadTime || r.Key == "" {
+						b.Fatal(err, r)
+					}
+					if err := sink.encode(r); err != nil {
+						b.Fatal(err)
+					}
+				}
+				after, _ := usage(b)
+				b.ReportMetric(float64(after-before)/float64(b.N), "cpu-ns/op")
+			})
+		}
+	}
+}
