@@ -20,7 +20,7 @@ import (
 
 func fake(t *testing.T, opts ...kfake.Opt) (*kfake.Cluster, Config) {
 	t.Parallel()
-	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1), kfake.SeedTopics(4, "t"))...)
+	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(3), kfake.SeedTopics(4, "t"))...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,16 +28,13 @@ func fake(t *testing.T, opts ...kfake.Opt) (*kfake.Cluster, Config) {
 	return cluster, Config{Brokers: cluster.ListenAddrs()[0], Topic: "t"}
 }
 
-// refuse fails each produce request for which judge, given the size of its largest batch, returns an error.
-func refuse(cluster *kfake.Cluster, judge func(bytes int) *kerr.Error) {
+// refuse answers each produce request for which judge returns an error. librdkafka sends one batch in each.
+func refuse(cluster *kfake.Cluster, judge func(batch []byte) *kerr.Error) {
 	cluster.ControlKey(kmsg.Produce.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
 		request := r.(*kmsg.ProduceRequest)
-		topic, largest := request.Topics[0], 0
-		for _, p := range topic.Partitions {
-			largest = max(largest, len(p.Records))
-		}
-		verdict := judge(largest)
+		topic := request.Topics[0]
+		verdict := judge(topic.Partitions[0].Records)
 		if verdict == nil {
 			return nil, nil, false
 		}
@@ -55,13 +52,13 @@ func TestRefusalsThatAreNoRecordsFault(t *testing.T) {
 	t.Parallel()
 	for verdict, words := range map[*kerr.Error]string{
 		kerr.TopicAuthorizationFailed: `not authorised to write topic "t"`,
-		kerr.NotEnoughReplicas:        "does not confirm the records",
+		kerr.NotEnoughReplicas:        `does not confirm the records for topic "t": the last try ended with "Broker: Not enough in-sync`,
 	} {
 		t.Run(verdict.Message, func(t *testing.T) {
 			cluster, cfg := fake(t)
 			cfg.Properties = map[string]string{"linger.ms": "200"} // one batch a partition, which the mending cannot split
 			var mended atomic.Bool
-			refuse(cluster, func(int) *kerr.Error {
+			refuse(cluster, func([]byte) *kerr.Error {
 				if mended.Load() {
 					return nil
 				}
@@ -80,8 +77,8 @@ func TestRefusalsThatAreNoRecordsFault(t *testing.T) {
 
 func TestALimitThatTheBrokerDoesNotTell(t *testing.T) {
 	cluster, cfg := fake(t)
-	refuse(cluster, func(bytes int) *kerr.Error {
-		if bytes > 5000 {
+	refuse(cluster, func(batch []byte) *kerr.Error {
+		if len(batch) > 5000 {
 			return kerr.MessageTooLarge
 		}
 		return nil

@@ -12,7 +12,8 @@
 package kafka
 
 // The bolt is a bolt.Batch with one destination for each topic. Its writer (write.go) hands a batch to librdkafka
-// (client.go) in rounds (round.go), which it cuts by what it knows of the topic (topic.go).
+// (client.go) in rounds (round.go), which it cuts by what it knows of the topic (topic.go), and judges by their reports
+// (judge.go). What it knows comes from the brokers (cluster.go) and from librdkafka's log (trace.go).
 
 import (
 	"context"
@@ -24,6 +25,9 @@ import (
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/topology"
 )
+
+// maxBatch is the most records that one Write gets.
+const maxBatch = 10_000
 
 // Bolt returns the factory of a sink that writes toRecord's record for each input. An error from toRecord is that
 // input's outcome. Nothing connects until a task starts, and a Config that is not valid fails that start.
@@ -40,7 +44,7 @@ func Bolt[T any](cfg Config, toRecord func(T) (Record, error)) topology.BoltFact
 		return &delivery{Record: r, size: r.size()}, topology.Permanent(r.validate())
 	}
 	batches := bolt.BatchConfig[*delivery]{
-		MaxItems:    10_000,
+		MaxItems:    maxBatch,
 		FlushAfter:  cfg.FlushAfter,
 		MaxWrites:   64, // a write mostly waits
 		Destination: func(d *delivery) string { return d.Topic },
@@ -57,26 +61,45 @@ func Bolt[T any](cfg Config, toRecord func(T) (Record, error)) topology.BoltFact
 	})
 }
 
-// Check reports why a bolt with this Config could not write: a bad setting or property, brokers that are out of reach or
-// refuse the credentials, or a Topic that is forbidden, or missing where the brokers would not create it.
+// Check reports why a bolt with this Config could not write: a bad setting or property, brokers that are out of reach,
+// too old or refuse the credentials, or a Topic that is forbidden, or missing where the brokers would not create it.
 // It writes and creates nothing, so it cannot tell whether the client has the right to write.
 func Check(ctx context.Context, cfg Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
 	}
+	mayCreate := cfg.flag(createTopics, true)
+	cfg.Properties = cfg.userProperties()
+	cfg.Properties[createTopics] = "false"
 	c, err := newClient(cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	creates, err := c.createsTopics(ctx)
-	if err == nil && cfg.Topic != "" {
-		if _, err = c.describe(ctx, cfg.Topic); errors.Is(err, errNoTopic) && creates {
-			err = nil
-		}
-	}
-	if err != nil {
+	if err := c.check(ctx, cfg.Topic, mayCreate); err != nil {
 		return errors.Join(fmt.Errorf("kafka: %w", err), ctx.Err())
 	}
 	return nil
+}
+
+func (c *client) check(ctx context.Context, topic string, mayCreate bool) error {
+	all, err := c.metadata(ctx, nil)
+	if err != nil {
+		return err
+	}
+	found, err := c.configuration(ctx, description{brokers: all.Brokers, from: all.OriginatingBroker.ID})
+	if err == nil {
+		err = c.checkIdempotence(found)
+	}
+	if _, listed := all.Topics[topic]; err != nil || listed || topic == "" {
+		return err
+	}
+	if found.before011 { // such a broker may create any topic that it is asked about
+		return c.missing(topic)
+	}
+	_, err = c.describe(ctx, topic) // tells a missing topic from a forbidden one
+	if errors.Is(err, errNoTopic) && mayCreate && found.broker["auto.create.topics.enable"] == "true" {
+		return nil
+	}
+	return err
 }

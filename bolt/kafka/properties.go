@@ -86,13 +86,25 @@ func (c Config) userProperties() map[string]string {
 	return p
 }
 
+// flag returns a boolean property's value, or def.
+func (c Config) flag(key string, def bool) bool {
+	if value, set := c.userProperties()[key]; set {
+		return isTrue(value)
+	}
+	return def
+}
+
+func (c Config) idempotent() bool {
+	acks := c.userProperties()["acks"]
+	return c.flag("enable.idempotence", acks != "0" && acks != "1")
+}
+
+// createTopics is the property by which a client asks the brokers to create a topic that it misses.
+const createTopics = "allow.auto.create.topics"
+
 // properties returns the settings of a client: the bolt's defaults, then the user's, then what must be so.
 func (c Config) properties() rdkafka.ConfigMap {
-	user := c.userProperties()
-	idempotent := user["acks"] != "0" && user["acks"] != "1"
-	if value, set := user["enable.idempotence"]; set {
-		idempotent = isTrue(value)
-	}
+	user, idempotent := c.userProperties(), c.idempotent()
 	p := rdkafka.ConfigMap{
 		"client.id":          "topo",
 		"acks":               "all",

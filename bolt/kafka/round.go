@@ -1,8 +1,11 @@
 package kafka
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
 // A delivery is a record on its way. It keeps its state from one Write to the next.
@@ -12,10 +15,12 @@ type delivery struct {
 	partition int32 // chosen before each sending
 
 	round   *round // set from its sending until that round has been judged
-	verdict error  // of its report; to be read once the round is done
+	verdict error  // of its report, or errNoReport; to be read once the round is done or its client is closed
 	settled bool
 	outcome error // once it is settled: nil or Permanent
 }
+
+var errNoReport = errors.New("no delivery report")
 
 // report takes the delivery report, on the client's goroutine.
 func (d *delivery) report(verdict error) {
@@ -36,10 +41,14 @@ type round struct {
 	bytes   int
 	open    atomic.Int32  // the reports to come, and one more while records are being added
 	done    chan struct{} // closed at zero
+
+	lastFailure atomic.Pointer[string]
+	corruptions atomic.Int32  // how often a broker has called one of its batches corrupt
+	condemned   chan struct{} // closed at corruptionLimit
 }
 
 func newRound(c *client) *round {
-	r := &round{client: c, done: make(chan struct{})}
+	r := &round{client: c, done: make(chan struct{}), condemned: make(chan struct{})}
 	r.open.Store(1)
 	return r
 }
@@ -50,12 +59,18 @@ func (r *round) release() {
 	}
 }
 
-// dissolve makes the round's records unsent again, but for those that are settled.
-func (r *round) dissolve() {
-	for _, d := range r.records {
-		d.round = nil
+// corruptionLimit is how often a broker must call a round's batches corrupt for that to be no accident on the wire.
+const corruptionLimit = 3
+
+// noteFailure takes librdkafka's words for why one of the round's batches has failed. It may yet retry the batch.
+func (r *round) noteFailure(why string) {
+	r.lastFailure.Store(&why)
+	if why == rdkafka.ErrInvalidMsg.String() && r.corruptions.Add(1) == corruptionLimit {
+		close(r.condemned)
 	}
 }
+
+func (r *round) isCondemned() bool { return r.corruptions.Load() >= corruptionLimit }
 
 // nextRound returns the first of the unsettled records that can share a round, up to most of them.
 func nextRound(records []*delivery, r rules, most int) []*delivery {

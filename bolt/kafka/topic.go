@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/topo/topo/internal/wait"
 	"github.com/topo/topo/topology"
@@ -30,14 +29,23 @@ type topic struct {
 	name       string
 	partitions int
 	rules      rules
-	seen       time.Time // zero if it should be looked at again
+	seen       time.Time // zero if it must be looked at again
+	noHeaders  error     // why records with headers must wait, if they must
+	most       int       // the records that a round may hold; fewer after a refusal
+
+	told, compacted bool      // whether the brokers have told its settings, and what those say
+	refusedKeyless  time.Time // without the settings, only a refusal shows that it is compacted
 }
+
+// needsKey reports whether records without a key are refused without being sent. A broker before Kafka 2.4 would call
+// their batch corrupt, which librdkafka retries for ever.
+func (t *topic) needsKey() bool { return t.compacted || time.Since(t.refusedKeyless) < lookEvery }
 
 // rules are the grounds on which the brokers refuse a batch for a topic. They only decide which records share a round.
 // Whether a record is refused is left to the brokers.
 type rules struct {
 	maxBytes      int
-	needsKey      bool
+	doubtsKeyless bool  // a batch with such a record has been called corrupt
 	before, after int64 // how many milliseconds a timestamp may be from the broker's clock
 }
 
@@ -53,7 +61,6 @@ func rulesOf(settings map[string]string) rules {
 	}
 	r := rules{
 		maxBytes: int(number("max.message.bytes", int64(defaultRules.maxBytes))),
-		needsKey: strings.Contains(settings["cleanup.policy"], "compact"),
 		before:   math.MaxInt64, after: math.MaxInt64,
 	}
 	if settings["message.timestamp.type"] != "LogAppendTime" {
@@ -69,8 +76,8 @@ func (r rules) objection(d *delivery, now time.Time) string {
 	switch {
 	case batchOverhead+d.size > r.maxBytes:
 		return "it is larger than the topic's max.message.bytes"
-	case r.needsKey && d.Key == nil:
-		return "it has no key, and the topic is compacted"
+	case r.doubtsKeyless && d.Key == nil:
+		return "it has no key, and the topic may be compacted"
 	case d.Time.IsZero():
 		return ""
 	}
@@ -87,66 +94,92 @@ func (w *writer) topic(name string) *topic {
 	if t, ok := w.topics.Load(name); ok {
 		return t.(*topic)
 	}
-	return &topic{name: name, rules: defaultRules}
+	return &topic{name: name, rules: defaultRules, most: maxBatch}
 }
 
 // look brings t up to date, and has the brokers create the topic if they will.
 func (w *writer) look(ctx context.Context, t *topic) error {
 	c := w.client
-	partitions, err := c.describe(ctx, t.name)
-	switch {
-	case errors.Is(err, errNoTopic) && c.mayCreate:
-		partitions, err = w.create(ctx, t.name)
-	case err == nil:
-		err = c.announce(t.name) // so that the producer knows every partition that we do
-	}
+	d, err := w.find(ctx, t)
 	if err == nil && w.unconfirmed { // a leader that is not ready would drop the records in silence
-		err = c.askLeaders(ctx, t.name, len(partitions))
+		err = c.askLeaders(ctx, d)
 	}
 	if err != nil {
 		return err
 	}
-	if settings := c.settings(ctx, rdkafka.ResourceTopic, t.name); settings != nil {
-		t.rules = rulesOf(settings)
+	found, err := c.configuration(ctx, d)
+	if err == nil {
+		err = c.checkIdempotence(found)
 	}
-	t.partitions, t.seen = len(partitions), time.Now()
+	if err != nil {
+		return err
+	}
+	if found.topic != nil {
+		t.rules, t.told = rulesOf(found.topic), true
+		t.compacted = strings.Contains(found.topic["cleanup.policy"], "compact")
+	}
+	t.partitions, t.seen = len(d.partitions), time.Now()
+	if !c.idempotent { // the brokers refuse an idempotent producer wherever they would not keep headers
+		t.noHeaders = found.whyNoHeaders(t.name)
+	}
 	w.topics.Store(t.name, t)
 	return nil
 }
 
-func (w *writer) create(ctx context.Context, name string) ([]rdkafka.TopicPartitionInfo, error) {
-	if err := w.admit(name); err != nil {
-		return nil, err
+var (
+	formatBefore011 = regexp.MustCompile(`^0\.(8|9|10)\b`)
+	// From this protocol on, brokers ignore a topic's message.format.version.
+	protocolFrom3 = regexp.MustCompile(`^([3-9]|\d\d+)\.`)
+)
+
+// whyNoHeaders returns nil if the topic keeps the headers of its records.
+func (c configuration) whyNoHeaders(topic string) error {
+	const loss = "the records for topic %q have headers, which would be lost: %s"
+	switch {
+	case c.before011:
+		return fmt.Errorf(loss, topic, "a broker is older than Kafka 0.11, so upgrade it")
+	case formatBefore011.MatchString(c.topic["message.format.version"]) &&
+		!protocolFrom3.MatchString(c.broker["inter.broker.protocol.version"]):
+		return fmt.Errorf(loss, topic, "its message.format.version is before 0.11, so raise that")
 	}
-	if err := w.client.announce(name); err != nil {
-		return nil, err
+	return nil
+}
+
+// find describes a topic, and waits for the brokers to create it if they may.
+func (w *writer) find(ctx context.Context, t *topic) (description, error) {
+	if w.mayCreate && t.partitions == 0 {
+		if err := w.admit(ctx, t.name); err != nil {
+			return description{}, err
+		}
 	}
 	for deadline := time.Now().Add(creationGrace); ; {
-		partitions, err := w.client.describe(ctx, name)
-		if err == nil {
-			return partitions, w.client.announce(name)
-		}
-		if !errors.Is(err, errNoTopic) || time.Now().After(deadline) || !wait.Sleep(ctx, 100*time.Millisecond) {
-			return nil, err
+		d, err := w.client.describe(ctx, t.name)
+		if !errors.Is(err, errNoTopic) || !w.mayCreate || time.Now().After(deadline) ||
+			!wait.Sleep(ctx, 100*time.Millisecond) {
+			return d, err
 		}
 	}
 }
 
-// admit asks Config.Admit about one topic at a time. Those that it has admitted count as existing from then on.
-func (w *writer) admit(name string) error {
+// admit asks Config.Admit about one missing topic at a time. Those that it has admitted count as existing from then on.
+func (w *writer) admit(ctx context.Context, name string) error {
 	if w.cfg.Admit == nil {
 		return nil
 	}
 	w.admitting.Lock()
 	defer w.admitting.Unlock()
-	if slices.Contains(w.admitted, name) {
+	if slices.Contains(w.admitted, name) || time.Since(w.listedAt) < lookEvery && slices.Contains(w.listed, name) {
 		return nil
 	}
-	existing, err := w.client.listTopics()
-	if err != nil || slices.Contains(existing, name) {
+	listed, err := w.client.listTopics(ctx)
+	if err != nil {
 		return err
 	}
-	existing = slices.Compact(slices.Sorted(slices.Values(append(existing, w.admitted...))))
+	w.listed, w.listedAt = listed, time.Now()
+	if slices.Contains(listed, name) {
+		return nil
+	}
+	existing := slices.Compact(slices.Sorted(slices.Values(slices.Concat(listed, w.admitted))))
 	if err := w.cfg.Admit(name, existing); err != nil {
 		return topology.Permanent(fmt.Errorf("kafka: %w", err))
 	}

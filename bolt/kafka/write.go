@@ -31,6 +31,7 @@ type writer struct {
 	patience    time.Duration
 	queueBytes  int  // the most that librdkafka's queue holds
 	unconfirmed bool // acks=0: the brokers never say that they refuse a record
+	mayCreate   bool // the client asks the brokers to create a topic that it misses
 
 	topics sync.Map // of *topic, by name
 
@@ -39,6 +40,8 @@ type writer struct {
 
 	admitting sync.Mutex
 	admitted  []string
+	listed    []string // the cluster's topics
+	listedAt  time.Time
 }
 
 func newWriter(cfg Config, log *slog.Logger) (*writer, error) {
@@ -51,6 +54,7 @@ func newWriter(cfg Config, log *slog.Logger) (*writer, error) {
 		patience:    stallAfter + time.Duration(cfg.number("linger.ms", 0)*float64(time.Millisecond)),
 		queueBytes:  int(cfg.number("queue.buffering.max.kbytes", 1<<20)) << 10,
 		unconfirmed: cfg.number("acks", -1) == 0,
+		mayCreate:   cfg.flag(createTopics, true),
 	}, nil
 }
 
@@ -60,9 +64,11 @@ func (w *writer) Close() error {
 }
 
 func (w *writer) Write(ctx context.Context, records []*delivery) error {
-	err := w.replaceBroken()
-	if err == nil {
-		err = w.deliver(ctx, records)
+	err := errWithdrawn
+	for errors.Is(err, errWithdrawn) {
+		if err = w.replaceBroken(); err == nil {
+			err = w.deliver(ctx, records)
+		}
 	}
 	if err != nil && !topology.IsPermanent(err) {
 		err = topology.Unavailable(fmt.Errorf("kafka: %w", err))
@@ -79,7 +85,8 @@ func (w *writer) Write(ctx context.Context, records []*delivery) error {
 	return results
 }
 
-// replaceBroken makes a new client after a fatal error, by which an idempotent producer says that it has lost track.
+// replaceBroken makes a new client after a fatal error, by which an idempotent producer says that it has lost track, or
+// to take a round back. It waits for the Writes under way, so only rounds that have stalled are left with the old one.
 func (w *writer) replaceBroken() error {
 	w.inUse.RLock()
 	old := w.client
@@ -106,7 +113,7 @@ func (w *writer) deliver(ctx context.Context, records []*delivery) error {
 	w.inUse.RLock()
 	defer w.inUse.RUnlock()
 	t := w.topic(records[0].Topic)
-	placed, most := false, len(records)
+	placed := false
 	for {
 		first := slices.IndexFunc(records, func(d *delivery) bool { return !d.settled })
 		if first < 0 {
@@ -117,19 +124,17 @@ func (w *writer) deliver(ctx context.Context, records []*delivery) error {
 		var err error
 		r := records[0].round
 		switch {
-		case r != nil && r.client != w.client: // whether they were written is unknown
-			r.dissolve()
+		case r != nil && r.client != w.client:
+			_ = w.judge(t, r) // the old client's troubles are not the new one's
+			t.seen = time.Time{}
 		case r != nil:
-			var refused bool
-			if refused, err = w.await(ctx, t, r); refused {
-				most = max(1, len(r.records)/2)
-			} else {
-				most = min(2*most, len(records))
+			if err = w.await(ctx, t, r); err == nil {
+				err = w.judge(t, r)
 			}
 		case !placed || t.seen.IsZero():
 			placed, err = true, w.place(ctx, t, records)
 		default:
-			err = w.send(ctx, nextRound(records, t.rules, most), t)
+			err = w.send(ctx, nextRound(records, t.rules, t.most), t)
 		}
 		if err != nil {
 			t.seen = time.Time{}
@@ -140,17 +145,20 @@ func (w *writer) deliver(ctx context.Context, records []*delivery) error {
 
 // place looks at the topic if that is due, and chooses each record's partition.
 func (w *writer) place(ctx context.Context, t *topic, records []*delivery) error {
-	beyond := func(d *delivery) bool { return d.Partition != nil && int(*d.Partition) >= t.partitions }
-	if time.Since(t.seen) > lookEvery || slices.ContainsFunc(records, beyond) { // the topic may have grown
-		if err := w.look(ctx, t); err != nil {
-			return err
-		}
+	if err := w.refresh(ctx, t, records); err != nil {
+		return err
 	}
+	needsKey := t.needsKey()
 	for _, d := range records {
 		var chosen int
 		switch {
 		case d.settled:
 			continue
+		case needsKey && d.Key == nil:
+			d.refuse("it has no key, and the topic is compacted")
+			continue
+		case t.noHeaders != nil && len(d.Headers) > 0:
+			return t.noHeaders
 		case d.Partition != nil:
 			chosen = int(*d.Partition)
 		case w.cfg.Partitioner != nil:
@@ -167,6 +175,25 @@ func (w *writer) place(ctx context.Context, t *topic, records []*delivery) error
 	return nil
 }
 
+// refresh looks at the topic after a failure, before a record is refused on old knowledge, and every so often.
+func (w *writer) refresh(ctx context.Context, t *topic, records []*delivery) error {
+	age := time.Since(t.seen)
+	if t.seen.IsZero() || slices.ContainsFunc(records, func(d *delivery) bool {
+		beyond := d.Partition != nil && int(*d.Partition) >= t.partitions
+		return !d.settled && (beyond || t.compacted && d.Key == nil && age > time.Second)
+	}) {
+		return w.look(ctx, t)
+	}
+	if age <= lookEvery {
+		return nil
+	}
+	err := w.look(ctx, t)
+	if err != nil && !w.unconfirmed { // the leaders may be well, and the reports will show it if they are not
+		t.seen, err = time.Now(), nil
+	}
+	return err
+}
+
 // send starts a round with as many of the records as librdkafka takes. It waits for room only for the first.
 func (w *writer) send(ctx context.Context, records []*delivery, t *topic) error {
 	if why := t.rules.objection(records[0], time.Now()); why != "" && w.unconfirmed {
@@ -175,11 +202,12 @@ func (w *writer) send(ctx context.Context, records []*delivery, t *topic) error 
 	}
 	r := newRound(w.client)
 	defer r.release()
+	w.client.trace.rounds.Store(t.name, r)
 	var m rdkafka.Message
 	for deadline := time.Now().Add(w.patience); len(records) > 0; {
 		d := records[0]
 		d.fill(&m, d.partition)
-		m.Opaque, d.round = d, r
+		m.Opaque, d.round, d.verdict = d, r, errNoReport
 		r.open.Add(1)
 		err := w.client.Produce(&m, nil)
 		if err == nil {
@@ -205,56 +233,4 @@ func (w *writer) send(ctx context.Context, records []*delivery, t *topic) error 
 		}
 	}
 	return nil
-}
-
-func (d *delivery) refuse(why string) {
-	d.settle(topology.Permanent(fmt.Errorf("kafka: topic %q cannot take this record of about %d bytes: %s",
-		d.Topic, d.size, why)))
-}
-
-// refusals are the verdicts on a batch that some record in it has caused.
-var refusals = map[rdkafka.ErrorCode]string{
-	rdkafka.ErrMsgSizeTooLarge:        "it is too large for the topic's max.message.bytes",
-	rdkafka.ErrRecordListTooLarge:     "it is too large for the topic's segment.bytes",
-	rdkafka.ErrInvalidTimestamp:       "its timestamp is outside the range that the topic allows",
-	rdkafka.ErrInvalidRecord:          "the broker finds it invalid, as it does one without a key in a compacted topic",
-	rdkafka.ErrInvalidDifferentRecord: "the broker finds its batch invalid",
-}
-
-// await waits for a round and judges it. A refusal condemns only a record that was alone. It reports whether one hit a
-// round of several, which shows that the topic's rules are not as they were thought to be.
-func (w *writer) await(ctx context.Context, t *topic, r *round) (refused bool, _ error) {
-	select {
-	case <-r.done:
-	case <-ctx.Done():
-		return false, ctx.Err()
-	case <-time.After(w.patience):
-		return false, w.client.whyUnconfirmed(ctx, t.name)
-	}
-	r.dissolve()
-	var outage error
-	for _, d := range r.records {
-		if d.verdict == nil {
-			d.settle(nil)
-			continue
-		}
-		code := rdconfig.CodeOf(d.verdict)
-		switch why, isRefusal := refusals[code]; {
-		case !isRefusal:
-			if outage == nil {
-				outage = w.client.explain(t.name, d.verdict)
-			}
-		case len(r.records) == 1:
-			d.refuse(why)
-		default:
-			refused, t.seen = true, time.Time{}
-			if code == rdkafka.ErrMsgSizeTooLarge || code == rdkafka.ErrRecordListTooLarge {
-				t.rules.maxBytes = min(t.rules.maxBytes, r.bytes/2)
-			}
-		}
-	}
-	if outage == nil {
-		w.client.monitor.Clear()
-	}
-	return refused, outage
 }

@@ -1,0 +1,185 @@
+package kafka
+
+// This file has the client's questions to the brokers. None goes to the controller, which may be away while every
+// leader is well. That rules out librdkafka's DescribeTopics and DescribeCluster.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/wait"
+)
+
+// callTimeout bounds each question to the brokers.
+const callTimeout = 5 * time.Second
+
+// metadata asks any broker about one topic, or about all if topic is nil. Asking for one has the producer look it up
+// afresh, and has the brokers create it if they and the client's properties allow.
+func (c *client) metadata(ctx context.Context, topic *string) (*rdkafka.Metadata, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// The call cannot be interrupted, so it gets a long timeout only once a broker has proved slow.
+	for timeout := 250 * time.Millisecond; ; {
+		reply, err := c.GetMetadata(topic, topic == nil, int(timeout.Milliseconds()))
+		switch {
+		case err == nil && reply.OriginatingBroker.ID >= 0:
+			c.monitor.Clear()
+			return reply, nil
+		case err == nil: // over a bootstrap connection, which librdkafka is about to drop
+			err = errors.New("no broker answers at the address that it advertises")
+		case rdconfig.CodeOf(err) == rdkafka.ErrTimedOut:
+			timeout = min(4*timeout, callTimeout)
+		}
+		if !wait.Sleep(ctx, 10*time.Millisecond) {
+			return nil, c.monitor.Explain(err)
+		}
+	}
+}
+
+// A description is one broker's account of a topic.
+type description struct {
+	topic      string
+	partitions []rdkafka.PartitionMetadata
+	brokers    []rdkafka.BrokerMetadata
+	from       int32 // the broker that gave it
+}
+
+// describe looks a topic up, which may create it. It wraps errNoTopic until the topic exists.
+func (c *client) describe(ctx context.Context, topic string) (description, error) {
+	reply, err := c.metadata(ctx, &topic)
+	if err != nil {
+		return description{}, err
+	}
+	t := reply.Topics[topic]
+	switch code := t.Error.Code(); {
+	case code != rdkafka.ErrNoError && code != rdkafka.ErrLeaderNotAvailable:
+		return description{}, c.explain(topic, t.Error)
+	case len(t.Partitions) == 0: // it is being created
+		return description{}, c.missing(topic)
+	}
+	return description{topic, t.Partitions, reply.Brokers, reply.OriginatingBroker.ID}, nil
+}
+
+func (c *client) listTopics(ctx context.Context) ([]string, error) {
+	reply, err := c.metadata(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Collect(maps.Keys(reply.Topics)), nil
+}
+
+// askLeaders returns nil if each partition's leader answers for it. A new topic is listed a moment before they do, and
+// a broker that has crashed is listed for some seconds more.
+func (c *client) askLeaders(ctx context.Context, d description) error {
+	request := map[rdkafka.TopicPartition]rdkafka.OffsetSpec{}
+	for _, p := range d.partitions {
+		if p.Leader < 0 {
+			return fmt.Errorf("no broker leads partition %d of topic %q", p.ID, d.topic)
+		}
+		request[rdkafka.TopicPartition{Topic: &d.topic, Partition: p.ID}] = rdkafka.LatestOffsetSpec
+	}
+	reply, err := c.admin.ListOffsets(ctx, request, rdkafka.SetAdminRequestTimeout(callTimeout))
+	if err != nil {
+		return c.explain(d.topic, err)
+	}
+	answered := map[int32]bool{}
+	for p, info := range reply.ResultInfos {
+		if info.Error.Code() != rdkafka.ErrNoError {
+			return c.explain(d.topic, info.Error)
+		}
+		answered[p.Partition] = info.Offset >= 0 // a leader that is away gives OffsetInvalid, and no error
+	}
+	for _, p := range d.partitions {
+		if !answered[p.ID] {
+			return fmt.Errorf("%s, the leader of partition %d of topic %q, does not answer",
+				d.broker(p.Leader), p.ID, d.topic)
+		}
+	}
+	return nil
+}
+
+// broker names a broker for the user.
+func (d description) broker(id int32) string {
+	for _, b := range d.brokers {
+		if b.ID == id {
+			return fmt.Sprintf("broker %d at %s:%d", id, b.Host, b.Port)
+		}
+	}
+	return fmt.Sprint("broker ", id)
+}
+
+// A configuration is the settings of a topic and of a broker. Either is nil if the broker does not tell: many a client
+// is not allowed to ask.
+type configuration struct {
+	topic, broker map[string]string
+	before011     bool // some broker is older than Kafka 0.11, whose record format brought headers and idempotence
+}
+
+// configuration asks the broker that gave d, whose topic may be empty. librdkafka sends a request for a topic's settings
+// to the controller, unless the request also names a broker.
+func (c *client) configuration(ctx context.Context, d description) (configuration, error) {
+	resources := []rdkafka.ConfigResource{{Type: rdkafka.ResourceBroker, Name: strconv.Itoa(int(d.from))}}
+	if d.topic != "" {
+		resources = append(resources, rdkafka.ConfigResource{Type: rdkafka.ResourceTopic, Name: d.topic})
+	}
+	reply, err := c.admin.DescribeConfigs(ctx, resources, rdkafka.SetAdminRequestTimeout(callTimeout))
+	// The request came with 0.11, but some later services lack it too. The trace knows better, though it may lag.
+	old, known := c.trace.hasOldBroker(d.brokers)
+	found := configuration{before011: old || !known && rdconfig.CodeOf(err) == rdkafka.ErrUnsupportedFeature}
+	if err != nil && !known && !found.before011 {
+		return found, c.monitor.Explain(err)
+	}
+	for _, r := range reply {
+		if r.Error.Code() != rdkafka.ErrNoError {
+			continue
+		}
+		settings := map[string]string{}
+		for key, entry := range r.Config {
+			settings[key] = entry.Value
+		}
+		if r.Type == rdkafka.ResourceTopic {
+			found.topic = settings
+		} else {
+			found.broker = settings
+		}
+	}
+	return found, nil
+}
+
+// whyUnconfirmed says why a round has no reports. librdkafka retries in silence.
+func (c *client) whyUnconfirmed(ctx context.Context, topic string, r *round) error {
+	asking := ctx
+	if c.monitor.Cause() != nil { // it is enough to learn whether that is one broker's trouble or the cluster's
+		var cancel context.CancelFunc
+		asking, cancel = context.WithTimeout(ctx, time.Second)
+		defer cancel()
+	}
+	d, err := c.describe(asking, topic)
+	if err == nil {
+		err = c.askLeaders(ctx, d)
+	}
+	if err != nil {
+		return err
+	}
+	settings, _ := c.configuration(ctx, d) // without them, any replica that lags is named
+	least, _ := strconv.Atoi(settings.topic["min.insync.replicas"])
+	for _, p := range d.partitions {
+		if len(p.Isrs) < least || least == 0 && len(p.Isrs) < len(p.Replicas) {
+			return fmt.Errorf("partition %d of topic %q has only %d of its %d replicas in sync: see its "+
+				"min.insync.replicas", p.ID, topic, len(p.Isrs), len(p.Replicas))
+		}
+	}
+	why := "it may be overloaded, or throttle this client"
+	if failure := r.lastFailure.Load(); failure != nil {
+		why = "the last try ended with " + strconv.Quote(*failure)
+	}
+	return fmt.Errorf("the cluster at %s answers, but does not confirm the records for topic %q: %s", c.brokers, topic, why)
+}
