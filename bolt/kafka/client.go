@@ -13,7 +13,7 @@ import (
 
 var errNoTopic = errors.New("does not exist")
 
-// A client is a librdkafka producer, with one goroutine that takes its events. Its errors are in words.
+// A client is a librdkafka producer, with one goroutine that takes its errors. Its errors are in words.
 type client struct {
 	*rdkafka.Producer
 	admin      *rdkafka.AdminClient // shares the producer's connections
@@ -22,7 +22,7 @@ type client struct {
 	brokers    string
 	idempotent bool
 	broken     atomic.Bool   // it must be replaced: it has had a fatal error, or retries a batch that cannot succeed
-	eventsDone chan struct{} // closed after the last report
+	eventsDone chan struct{} // closed after the last event
 }
 
 // newClient returns at once, and connects in the background.
@@ -45,16 +45,15 @@ func newClient(cfg Config, log *slog.Logger) (*client, error) {
 func (c *client) takeEvents(log *slog.Logger) {
 	defer close(c.eventsDone)
 	for event := range c.Events() {
-		switch event := event.(type) {
-		case *rdkafka.Message:
-			event.Opaque.(*delivery).report(event.TopicPartition.Error)
-		case rdkafka.Error:
-			if event.IsFatal() {
-				c.broken.Store(true)
-			}
-			if event.IsFatal() || !c.monitor.Note(event) {
-				log.Warn("Kafka reports an error", "error", c.monitor.Redact(event))
-			}
+		err, ok := event.(rdkafka.Error)
+		if !ok {
+			continue
+		}
+		if err.IsFatal() {
+			c.broken.Store(true)
+		}
+		if err.IsFatal() || !c.monitor.Note(err) {
+			log.Warn("Kafka reports an error", "error", c.monitor.Redact(err))
 		}
 	}
 }

@@ -3,19 +3,12 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/topo/topo/internal/rdconfig"
-	"github.com/topo/topo/topology"
 )
-
-func (d *delivery) refuse(why string) {
-	d.settle(topology.Permanent(fmt.Errorf("kafka: topic %q cannot take this record of about %d bytes: %s",
-		d.Topic, d.size, why)))
-}
 
 // refusals are the verdicts on a batch that some record in it has caused.
 var refusals = map[rdkafka.ErrorCode]string{
@@ -40,30 +33,46 @@ func (w *writer) await(ctx context.Context, t *topic, r *round) error {
 	if len(r.records) == 1 {
 		condemned = r.condemned
 	}
-	select {
-	case <-r.done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-condemned:
-	case <-time.After(w.patience):
+	stalled := time.After(w.patience)
+	for waiting := true; waiting; {
+		if r.collect() {
+			return nil
+		}
+		select {
+		case report := <-r.reports:
+			r.take(report)
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-condemned:
+			waiting = false
+		case <-stalled:
+			waiting = false
+		}
 	}
 	if r.isCondemned() {
 		w.client.broken.Store(true)
 		return errWithdrawn
 	}
-	asking, cancel := context.WithCancel(ctx)
+	return w.diagnose(ctx, t, r)
+}
+
+// diagnose returns why a round has stalled, or nil if its reports come first.
+func (w *writer) diagnose(ctx context.Context, t *topic, r *round) error {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	cause := make(chan error, 1)
-	go func() { cause <- w.client.whyUnconfirmed(asking, t.name, r) }()
-	select {
-	case err := <-cause:
-		return err
-	case <-r.done:
-		cancel()
-		<-cause
-		return nil
+	go func() { cause <- w.client.whyUnconfirmed(ctx, t.name, r) }()
+	for !r.collect() {
+		select {
+		case report := <-r.reports:
+			r.take(report)
+		case err := <-cause:
+			return err
+		}
 	}
+	cancel()
+	<-cause
+	return nil
 }
 
 // judge settles the records of a round that is done, or whose client is closed, and makes the others unsent again. It
@@ -72,19 +81,20 @@ func (w *writer) await(ctx context.Context, t *topic, r *round) error {
 // A refusal condemns only a record that was alone. One that hits a round of several shows that the topic's rules are not
 // as they were thought to be, so the next round is smaller.
 func (w *writer) judge(t *topic, r *round) (outage error) {
+	r.collect()
 	r.client.trace.rounds.Delete(t.name)
+	t.round = nil
 	alone, refused := len(r.records) == 1, false
 	for _, d := range r.records {
-		d.round = nil
-		if d.verdict == nil {
+		if d.err == nil {
 			d.settle(nil)
 			if alone && d.Key == nil {
 				t.rules.doubtsKeyless = false
 			}
 			continue
 		}
-		code := rdconfig.CodeOf(d.verdict)
-		if errors.Is(d.verdict, errNoReport) {
+		code := rdconfig.CodeOf(d.err)
+		if errors.Is(d.err, errNoReport) {
 			if !r.isCondemned() {
 				continue // whether it was written is unknown
 			}
@@ -95,7 +105,7 @@ func (w *writer) judge(t *topic, r *round) (outage error) {
 		switch why, isRefusal := refusals[code]; {
 		case !isRefusal:
 			if outage == nil {
-				outage = w.client.explain(t.name, d.verdict)
+				outage = w.client.explain(t.name, d.err)
 			}
 		case alone:
 			d.refuse(why)
@@ -105,7 +115,7 @@ func (w *writer) judge(t *topic, r *round) (outage error) {
 		default:
 			refused, t.seen = true, time.Time{}
 			if code == rdkafka.ErrMsgSizeTooLarge || code == rdkafka.ErrRecordListTooLarge {
-				t.rules.maxBytes = min(t.rules.maxBytes, r.bytes/2)
+				t.rules.maxBytes = min(t.rules.maxBytes, min(r.bytes, w.batchBytes)/2)
 			}
 		}
 	}

@@ -33,16 +33,6 @@ const maxBatch = 10_000
 // input's outcome. Nothing connects until a task starts, and a Config that is not valid fails that start.
 func Bolt[T any](cfg Config, toRecord func(T) (Record, error)) topology.BoltFactory[T, topology.None] {
 	cfg.Properties = maps.Clone(cfg.Properties)
-	convert := func(in T) (*delivery, error) {
-		r, err := toRecord(in)
-		if err != nil {
-			return nil, err
-		}
-		if r.Topic == "" {
-			r.Topic = cfg.Topic
-		}
-		return &delivery{Record: r, size: r.size()}, topology.Permanent(r.validate())
-	}
 	batches := bolt.BatchConfig[*delivery]{
 		MaxItems:    maxBatch,
 		FlushAfter:  cfg.FlushAfter,
@@ -50,15 +40,35 @@ func Bolt[T any](cfg Config, toRecord func(T) (Record, error)) topology.BoltFact
 		Destination: func(d *delivery) string { return d.Topic },
 		Size:        func(d *delivery) int { return d.size },
 	}
-	return bolt.BatchOf(convert, batches, func(_ context.Context, task topology.Task) (*writer, error) {
-		if err := cfg.Validate(); err != nil {
-			return nil, err
+	return func(ctx context.Context, task topology.Task) (topology.Bolt[T, topology.None], error) {
+		var w *writer
+		open := func(context.Context, topology.Task) (_ *writer, err error) {
+			if err := cfg.Validate(); err != nil {
+				return nil, err
+			}
+			if task.Index() == 0 {
+				cfg.warnOfIgnored(task.Logger())
+			}
+			w, err = newWriter(cfg, task.Logger())
+			return w, err
 		}
-		if task.Index() == 0 {
-			cfg.warnOfIgnored(task.Logger())
+		convert := func(in T) (*delivery, error) {
+			r, err := toRecord(in)
+			if err != nil {
+				return nil, err
+			}
+			if r.Topic == "" {
+				r.Topic = cfg.Topic
+			}
+			if err := r.validate(cfg.Topic); err != nil {
+				return nil, topology.Permanent(err)
+			}
+			d := w.pool.get()
+			d.Record, d.size = r, r.size()
+			return d, nil
 		}
-		return newWriter(cfg, task.Logger())
-	})
+		return bolt.BatchOf(convert, batches, open)(ctx, task)
+	}
 }
 
 // Check reports why a bolt with this Config could not write: a bad setting or property, brokers that are out of reach,

@@ -241,18 +241,3 @@ func TestOrderSurvivesAKilledBroker(t *testing.T) {
 	s.expect()
 	checkNumbered(t, peerOf(t, broker.Addr()).read("t"), n)
 }
-
-func BenchmarkWrite(b *testing.B) {
-	cfg := Config{Brokers: testserver.KafkaAddr, Topic: testserver.UniqueName(b)}
-	s, records := start(b, cfg), numbered(0, 1000)
-	s.send(records[0]).awaitAcked(1)
-	b.ReportAllocs()
-	b.SetBytes(100)
-	b.ResetTimer()
-	for i := range b.N {
-		s.in <- records[i%len(records)]
-	}
-	s.awaitAcked(1 + b.N)
-	b.StopTimer()
-	s.expect()
-}

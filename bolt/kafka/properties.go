@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
@@ -48,7 +49,8 @@ var aliases = map[string]string{
 func canonical(key string) string {
 	// The binding and librdkafka each take a topic-level property under a prefix. Some names just begin that way.
 	key = strings.TrimPrefix(key, "{topic}.")
-	if rest := strings.TrimPrefix(key, "topic."); rest == "acks" || aliases[rest] != "" || reserved[rest] != "" {
+	rest := strings.TrimPrefix(key, "topic.")
+	if rest == "acks" || rest == "partitioner" || aliases[rest] != "" || reserved[rest] != "" {
 		key = rest
 	}
 	if name, ok := aliases[key]; ok {
@@ -99,6 +101,12 @@ func (c Config) idempotent() bool {
 	return c.flag("enable.idempotence", acks != "0" && acks != "1")
 }
 
+func (c Config) hashesLikeJava() bool {
+	return cmp.Or(c.userProperties()["partitioner"], javaPartitioner) == javaPartitioner
+}
+
+const javaPartitioner = "murmur2_random"
+
 // createTopics is the property by which a client asks the brokers to create a topic that it misses.
 const createTopics = "allow.auto.create.topics"
 
@@ -109,7 +117,7 @@ func (c Config) properties() rdkafka.ConfigMap {
 		"client.id":          "topo",
 		"acks":               "all",
 		"enable.idempotence": idempotent,
-		"partitioner":        "murmur2_random",
+		"partitioner":        javaPartitioner,
 		"linger.ms":          2,        // the bolt has gathered a batch already, and waits for its reports
 		"message.max.bytes":  65 << 20, // over the largest tuple, so that the topic's limit is the only one
 	}
@@ -122,7 +130,7 @@ func (c Config) properties() rdkafka.ConfigMap {
 	p["bootstrap.servers"] = c.Brokers
 	p["delivery.timeout.ms"] = 0 // none
 	p["go.delivery.report.fields"] = "none"
-	p["go.events.channel.size"], p["go.produce.channel.size"] = 1024, 0
+	p["go.events.channel.size"], p["go.produce.channel.size"] = 16, 0 // reports go to their rounds
 	return p
 }
 

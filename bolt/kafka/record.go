@@ -37,7 +37,8 @@ var (
 	lastTime  = time.Date(2262, time.January, 1, 0, 0, 0, 0, time.UTC)
 )
 
-func (r *Record) validate() error {
+// validate takes the name of a topic that is known to be legal.
+func (r *Record) validate(legal string) error {
 	switch {
 	case r.Topic == "":
 		return errors.New("kafka: the record has no topic: give it one, or set Config.Topic")
@@ -52,10 +53,13 @@ func (r *Record) validate() error {
 			return fmt.Errorf("kafka: the header key %.80q has a NUL byte, at which the client would cut it", h.Key)
 		}
 	}
+	if r.Topic == legal {
+		return nil
+	}
 	return checkTopic(r.Topic)
 }
 
-// checkTopic runs for each record, hence no regular expression.
+// checkTopic may run for each record, hence no regular expression.
 func checkTopic(name string) error {
 	illegal := func(c rune) bool {
 		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-'
@@ -83,9 +87,12 @@ func (r *Record) size() int {
 }
 
 // fill makes m the client's form of the record. It reuses m's headers, since the client copies a message.
-func (r *Record) fill(m *rdkafka.Message, partition int32) {
+func (r *Record) fill(m *rdkafka.Message, partition int32, now time.Time) {
 	m.TopicPartition = rdkafka.TopicPartition{Topic: &r.Topic, Partition: partition}
 	m.Key, m.Value, m.Timestamp, m.Headers = r.Key, r.Value, r.Time, m.Headers[:0]
+	if r.Time.IsZero() { // or librdkafka would read the clock for each record
+		m.Timestamp = now
+	}
 	for _, h := range r.Headers {
 		m.Headers = append(m.Headers, rdkafka.Header(h))
 	}

@@ -1,34 +1,12 @@
 package kafka
 
 import (
-	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
-
-// A delivery is a record on its way. It keeps its state from one Write to the next.
-type delivery struct {
-	Record
-	size      int
-	partition int32 // chosen before each sending
-
-	round   *round // set from its sending until that round has been judged
-	verdict error  // of its report, or errNoReport; to be read once the round is done or its client is closed
-	settled bool
-	outcome error // once it is settled: nil or Permanent
-}
-
-var errNoReport = errors.New("no delivery report")
-
-// report takes the delivery report, on the client's goroutine.
-func (d *delivery) report(verdict error) {
-	d.verdict = verdict
-	d.round.release()
-}
-
-func (d *delivery) settle(outcome error) { d.settled, d.outcome = true, outcome }
 
 // A round is the records of one topic that are with librdkafka at one time.
 //
@@ -39,24 +17,31 @@ type round struct {
 	client  *client
 	records []*delivery
 	bytes   int
-	open    atomic.Int32  // the reports to come, and one more while records are being added
-	done    chan struct{} // closed at zero
+
+	reports  chan rdkafka.Event // has room for all, so that the client never waits, and no one is woken while sending
+	reported int
 
 	lastFailure atomic.Pointer[string]
 	corruptions atomic.Int32  // how often a broker has called one of its batches corrupt
 	condemned   chan struct{} // closed at corruptionLimit
 }
 
-func newRound(c *client) *round {
-	r := &round{client: c, done: make(chan struct{}), condemned: make(chan struct{})}
-	r.open.Store(1)
-	return r
+func newRound(c *client, records int) *round {
+	return &round{client: c, reports: make(chan rdkafka.Event, records), condemned: make(chan struct{})}
 }
 
-func (r *round) release() {
-	if r.open.Add(-1) == 0 {
-		close(r.done)
+func (r *round) take(report rdkafka.Event) {
+	m := report.(*rdkafka.Message)
+	m.Opaque.(*delivery).err = m.TopicPartition.Error
+	r.reported++
+}
+
+// collect takes the reports that have come, and returns whether they are all.
+func (r *round) collect() bool {
+	for range len(r.reports) {
+		r.take(<-r.reports)
 	}
+	return r.reported == len(r.records)
 }
 
 // corruptionLimit is how often a broker must call a round's batches corrupt for that to be no accident on the wire.
@@ -72,21 +57,25 @@ func (r *round) noteFailure(why string) {
 
 func (r *round) isCondemned() bool { return r.corruptions.Load() >= corruptionLimit }
 
-// nextRound returns the first of the unsettled records that can share a round, up to most of them.
-func nextRound(records []*delivery, r rules, most int) []*delivery {
-	var chosen []*delivery
-	now, bytes := time.Now(), batchOverhead
-	for _, d := range records {
+// nextRound returns the first of the unsettled records that can share a round. librdkafka's batches hold up to
+// batchBytes, so a round needs a limit of its own only if that is more than the topic takes.
+func nextRound(records []*delivery, t *topic, batchBytes int) []*delivery {
+	now, bytes, limited := time.Now(), batchOverhead, batchBytes > t.rules.maxBytes
+	end, chosen := 0, 0
+	for i, d := range records {
 		if d.settled {
 			continue
 		}
-		doubtful := r.objection(d, now) != ""
-		if bytes += d.size; len(chosen) > 0 && (doubtful || bytes > r.maxBytes) {
+		doubtful := t.rules.objection(d, now) != ""
+		bytes += d.size
+		if chosen > 0 && (doubtful || limited && bytes > t.rules.maxBytes) {
 			break
 		}
-		if chosen = append(chosen, d); doubtful || len(chosen) == most {
+		end, chosen = i+1, chosen+1
+		if doubtful || chosen == t.most {
 			break
 		}
 	}
-	return chosen
+	// A copy, since the round may outlive the Write that was lent the records.
+	return slices.DeleteFunc(slices.Clone(records[:end]), func(d *delivery) bool { return d.settled })
 }

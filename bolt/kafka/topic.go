@@ -31,6 +31,7 @@ type topic struct {
 	rules      rules
 	seen       time.Time // zero if it must be looked at again
 	noHeaders  error     // why records with headers must wait, if they must
+	round      *round    // under way
 	most       int       // the records that a round may hold; fewer after a refusal
 
 	told, compacted bool      // whether the brokers have told its settings, and what those say

@@ -30,9 +30,12 @@ type writer struct {
 	log         *slog.Logger
 	patience    time.Duration
 	queueBytes  int  // the most that librdkafka's queue holds
+	batchBytes  int  // the most that it puts in a batch of several records
+	hashesKeys  bool // as Java does
 	unconfirmed bool // acks=0: the brokers never say that they refuse a record
 	mayCreate   bool // the client asks the brokers to create a topic that it misses
 
+	pool   deliveryPool
 	topics sync.Map // of *topic, by name
 
 	inUse  sync.RWMutex // each Write reads client, and replaceBroken writes it
@@ -53,6 +56,8 @@ func newWriter(cfg Config, log *slog.Logger) (*writer, error) {
 		cfg: cfg, log: log, client: c,
 		patience:    stallAfter + time.Duration(cfg.number("linger.ms", 0)*float64(time.Millisecond)),
 		queueBytes:  int(cfg.number("queue.buffering.max.kbytes", 1<<20)) << 10,
+		batchBytes:  int(cfg.number("batch.size", 1_000_000)),
+		hashesKeys:  cfg.hashesLikeJava(),
 		unconfirmed: cfg.number("acks", -1) == 0,
 		mayCreate:   cfg.flag(createTopics, true),
 	}, nil
@@ -73,12 +78,13 @@ func (w *writer) Write(ctx context.Context, records []*delivery) error {
 	if err != nil && !topology.IsPermanent(err) {
 		err = topology.Unavailable(fmt.Errorf("kafka: %w", err))
 	}
-	if err == nil && !slices.ContainsFunc(records, func(d *delivery) bool { return d.outcome != nil }) {
+	if err == nil && !slices.ContainsFunc(records, func(d *delivery) bool { return d.err != nil }) {
+		w.pool.put(records)
 		return nil
 	}
 	results := make(bolt.ItemErrors, len(records))
 	for i, d := range records {
-		if results[i] = d.outcome; !d.settled {
+		if results[i] = d.err; !d.settled {
 			results[i] = err
 		}
 	}
@@ -122,7 +128,7 @@ func (w *writer) deliver(ctx context.Context, records []*delivery) error {
 		records = records[first:]
 
 		var err error
-		r := records[0].round
+		r := t.round
 		switch {
 		case r != nil && r.client != w.client:
 			_ = w.judge(t, r) // the old client's troubles are not the new one's
@@ -134,7 +140,7 @@ func (w *writer) deliver(ctx context.Context, records []*delivery) error {
 		case !placed || t.seen.IsZero():
 			placed, err = true, w.place(ctx, t, records)
 		default:
-			err = w.send(ctx, nextRound(records, t.rules, t.most), t)
+			err = w.send(ctx, byPartition(nextRound(records, t, w.batchBytes), t.partitions), t)
 		}
 		if err != nil {
 			t.seen = time.Time{}
@@ -163,6 +169,8 @@ func (w *writer) place(ctx context.Context, t *topic, records []*delivery) error
 			chosen = int(*d.Partition)
 		case w.cfg.Partitioner != nil:
 			chosen = w.cfg.Partitioner(d.Record, t.partitions)
+		case w.hashesKeys && d.Key != nil:
+			chosen = javaPartition(d.Key, t.partitions)
 		default:
 			d.partition = rdkafka.PartitionAny
 			continue
@@ -196,28 +204,25 @@ func (w *writer) refresh(ctx context.Context, t *topic, records []*delivery) err
 
 // send starts a round with as many of the records as librdkafka takes. It waits for room only for the first.
 func (w *writer) send(ctx context.Context, records []*delivery, t *topic) error {
-	if why := t.rules.objection(records[0], time.Now()); why != "" && w.unconfirmed {
+	now := time.Now()
+	if why := t.rules.objection(records[0], now); why != "" && w.unconfirmed {
 		records[0].refuse(why + ", and with acks=0 Kafka would drop it in silence")
 		return nil
 	}
-	r := newRound(w.client)
-	defer r.release()
-	w.client.trace.rounds.Store(t.name, r)
+	r := newRound(w.client, len(records))
+	w.client.trace.rounds.Store(t.name, r) // before its first batch can fail
 	var m rdkafka.Message
-	for deadline := time.Now().Add(w.patience); len(records) > 0; {
-		d := records[0]
-		d.fill(&m, d.partition)
-		m.Opaque, d.round, d.verdict = d, r, errNoReport
-		r.open.Add(1)
-		err := w.client.Produce(&m, nil)
+	for deadline := now.Add(w.patience); len(r.records) < len(records); {
+		d := records[len(r.records)]
+		d.fill(&m, d.partition, now)
+		m.Opaque, d.err = d, errNoReport
+		err := w.client.Produce(&m, r.reports)
 		if err == nil {
-			records, r.records, r.bytes = records[1:], append(r.records, d), r.bytes+d.size
+			t.round, r.records, r.bytes = r, records[:len(r.records)+1], r.bytes+d.size
 			continue
 		}
-		d.round = nil
-		r.release()
 		switch code := rdconfig.CodeOf(err); {
-		case len(r.records) > 0: // d will be the first of the next round
+		case len(r.records) > 0: // d will be in the next round
 			return nil
 		case code == rdkafka.ErrMsgSizeTooLarge:
 			d.refuse("it is larger than the producer's message.max.bytes")

@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"math"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// javaPartition returns the partition that Java's producer gives a key: its 32-bit MurmurHash2, with Kafka's seed and
+// without the sign bit, modulo the partitions. librdkafka would choose the same, but too late for [byPartition].
+func javaPartition(key []byte, partitions int) int {
+	const seed, m = 0x9747b28c, 0x5bd1e995
+	h := seed ^ uint32(len(key))
+	for ; len(key) >= 4; key = key[4:] {
+		k := binary.LittleEndian.Uint32(key) * m
+		h = h*m ^ (k^k>>24)*m
+	}
+	if len(key) > 0 {
+		for i, b := range key {
+			h ^= uint32(b) << (8 * i)
+		}
+		h *= m
+	}
+	h = (h ^ h>>13) * m
+	return int((h ^ h>>15) & math.MaxInt32 % uint32(partitions))
+}
+
+// byPartition returns the records with each partition's together and in their order, or as they are if librdkafka is to
+// choose a partition for one.
+//
+// librdkafka sends a request for each partition whenever linger.ms has passed, and requests are what a broker spends
+// most on. Records that alternate between partitions would take several small ones for each, in place of one.
+func byPartition(records []*delivery, partitions int) []*delivery {
+	if partitions == 1 || len(records) <= partitions {
+		return records
+	}
+	next := make([]int, partitions+1) // in the end, where each partition's next record goes
+	for _, d := range records {
+		if d.partition == rdkafka.PartitionAny {
+			return records
+		}
+		next[d.partition+1]++
+	}
+	for p := range partitions {
+		next[p+1] += next[p]
+	}
+	sorted := make([]*delivery, len(records))
+	for _, d := range records {
+		sorted[next[d.partition]] = d
+		next[d.partition]++
+	}
+	return sorted
+}
