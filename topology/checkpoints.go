@@ -50,6 +50,13 @@ func Forget(names ...string) Setting {
 //
 // A spout that has been resumed gets its acks only when a checkpoint is committed, and only for the last value of each
 // partition, which stands for all before it.
+//
+// A partition can go on under a new name, as it must if its offsets go back. The ids then have the method
+//
+//	Replaces() string
+//
+// which gives the name that this task last used for it, or "". With the new name's first value the checkpoint forgets
+// the old one, and the new one inherits its event time.
 type Position struct {
 	// Partition names a part of the source that is read in order.
 	Partition string
@@ -73,6 +80,16 @@ var (
 	errNoResume = errors.New("it cannot take part in checkpoints, which a topology with state needs: " +
 		"it has no method Resume (see topology.Position)")
 )
+
+// replacedBy returns the partition that the id's own replaces, or "".
+func replacedBy[ID any](id ID) string {
+	for _, v := range []any{id, &id} {
+		if r, ok := v.(interface{ Replaces() string }); ok {
+			return r.Replaces()
+		}
+	}
+	return ""
+}
 
 // locateSpout tells the engine how to find a value's position, or notes why the spout cannot be checkpointed.
 func locateSpout[T, ID, S any](c *component) {

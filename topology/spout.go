@@ -21,7 +21,7 @@ import (
 //	Partway() bool
 //
 // which is called on Next's goroutine. While it is true a drain goes on calling Next, with a context that has ended.
-// For a topology with [State], see [Position].
+// For a topology with [State], see [Position]. A source that gives many values at once can be a [BatchSpout].
 type Spout[T, ID any] interface {
 	// Next returns the next value. It has a goroutine of its own, may block, and must return when ctx ends. It is not
 	// called under back-pressure, which can last for any time.
@@ -36,6 +36,21 @@ type Spout[T, ID any] interface {
 	// Ack is called once for each value, in any order, when its tree is complete or it has been dead-lettered. The
 	// calls come from one goroutine, beside Next, and should be quick. There is no Fail: the runtime replays.
 	Ack(ID)
+}
+
+// BatchSpout is a [Spout] that hands over many values in one call, and gets their acks so too. Each value is still
+// tracked, replayed and dead-lettered by itself.
+type BatchSpout[T, ID any] interface {
+	Spout[T, ID]
+
+	// NextBatch is called in place of Next. It waits for one value, adds those that need no waiting, and returns how
+	// many it has put at the start of values, with their ids in ids. The two have one length, which is at least 1.
+	// Values that come with an error are emitted too. Where values can be large, it should stop at about 256 KiB:
+	// the limit on pending bytes is checked between calls.
+	NextBatch(ctx context.Context, values []T, ids []ID) (int, error)
+
+	// AckBatch is called in place of Ack, except in a topology with [State]. It must not keep the slice.
+	AckBatch(ids []ID)
 }
 
 // SpoutFactory builds the spout of one task. It is a convenient result type for a package that provides a spout;
@@ -80,6 +95,10 @@ func bindSpout[T, ID any, S Spout[T, ID]](
 		if grouped, ok := spout.(interface{ Partway() bool }); ok {
 			instance.Partway = grouped.Partway
 		}
+		if batched, ok := spout.(BatchSpout[T, ID]); ok {
+			instance.NextBatch, instance.AckBatch = batched.NextBatch, batched.AckBatch
+		}
+		instance.Replaces = replacedBy[ID]
 		instance.Resume = func(context.Context, map[string]int64) (map[string]int64, error) {
 			return nil, Permanent(errNoResume)
 		}

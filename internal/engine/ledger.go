@@ -25,9 +25,10 @@ const (
 // ledger is what a spout's task keeps in a checkpointed topology: how far it has emitted each partition, and which ids
 // to ack once a checkpoint has that. A replay spout has no partitions, so it keeps the id of every letter.
 type ledger[T, ID any] struct {
-	task   *Task
-	locate func(*T, *ID) Position
-	ack    func(ID)
+	task     *Task
+	locate   func(*T, *ID) Position
+	ack      func(ID)
+	replaces func(ID) string // or nil
 
 	saved      map[string]checkpoint.Position // of all the component's tasks, as restored
 	partitions map[string]*partition[ID]
@@ -63,6 +64,7 @@ func newLedger[T, ID any](t *Task) *ledger[T, ID] {
 // resume starts a new instance where the checkpoint, or the instance before it, left off. It takes over its Ack.
 func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, ID]) error {
 	l.ack, instance.Ack, l.bytes = instance.Ack, func(ID) {}, 0
+	l.replaces, instance.AckBatch = instance.Replaces, nil
 	if l.task.component.Replays {
 		l.resumed = true
 		return nil
@@ -141,8 +143,11 @@ func (l *ledger[T, ID]) admit(r *root[T, ID]) error {
 func (l *ledger[T, ID]) advance(at Position, id ID) (err error) {
 	p := l.last
 	if p == nil || p.name != at.Partition {
-		if p, err = l.partition(at.Partition); err != nil {
-			return err
+		if p = l.partitions[at.Partition]; p == nil {
+			if p, err = l.partition(at.Partition); err != nil {
+				return err
+			}
+			l.succeed(p, id)
 		}
 		l.last = p
 	}
@@ -152,6 +157,18 @@ func (l *ledger[T, ID]) advance(at Position, id ID) (err error) {
 	}
 	p.Next, p.id, p.moved = at.Next, id, true
 	return nil
+}
+
+// succeed gives a new partition the event time of the one that it replaces, if any, and forgets that one.
+func (l *ledger[T, ID]) succeed(p *partition[ID], id ID) {
+	if l.replaces == nil {
+		return
+	}
+	if name := l.replaces(id); name != "" && name != p.name {
+		if old, err := l.partition(name); err == nil { // or else no partition has that name
+			p.Latest, p.heardAt, old.Next = old.Latest, old.heardAt, -1
+		}
+	}
 }
 
 // blame names the record of a root.

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -14,6 +16,8 @@ import (
 const (
 	ringSize   = 2048
 	firstAhead = 16
+	// maxRead is the most values that one call of NextBatch is asked for.
+	maxRead = 256
 	// sparse is the gap between values from which a batch is not worth waiting for.
 	sparse = 200 * time.Microsecond
 )
@@ -38,7 +42,10 @@ type reader[T, ID any] struct {
 	done  atomic.Bool
 	err   error // why it stopped, or nil if it was told to; valid once done
 
-	partway func() bool // the spout's, or nil
+	spout   SpoutInstance[T, ID]
+	values  []T // for NextBatch to fill, with ids
+	ids     []ID
+	largest int // the size of the largest value of the last batch
 	wokeAt  time.Duration
 
 	_       [64]byte // each side writes to its own cache line
@@ -55,23 +62,23 @@ type reader[T, ID any] struct {
 }
 
 // run reads until Next fails or ctx ends.
-func (r *reader[T, ID]) run(ctx context.Context, next func(context.Context) (T, ID, error)) {
+func (r *reader[T, ID]) run(ctx context.Context) {
 	defer wait.Wake(r.task.wake)
 	defer r.done.Store(true)
 	r.err = errGoexit
-	r.err = Protect(func() error { return r.read(ctx, next) })
+	r.err = Protect(func() error { return r.read(ctx) })
 	if ctx.Err() != nil && (!IsPermanent(r.err) || errors.Is(r.err, ctx.Err())) {
 		r.err = nil
 	}
 }
 
-func (r *reader[T, ID]) read(ctx context.Context, next func(context.Context) (T, ID, error)) error {
+func (r *reader[T, ID]) read(ctx context.Context) error {
 	var written, bytes, mayWrite, mayBytes int64
 	outages := 0
 	for w := r.task.worker; ; {
 		for written >= mayWrite || bytes >= mayBytes || w.halted.Load() {
 			until, halted := ctx, w.halted.Load()
-			if r.partway != nil && r.partway() { // only the end of the run stops it now, and not the start of a drain
+			if r.spout.Partway != nil && r.spout.Partway() { // only the end of the run stops it now, and not the start of a drain
 				until, halted = w.ctx, false
 			}
 			if until.Err() != nil {
@@ -88,7 +95,24 @@ func (r *reader[T, ID]) read(ctx context.Context, next func(context.Context) (T,
 			}
 		}
 
-		value, id, err := next(ctx)
+		var got load
+		var err error
+		if r.spout.NextBatch != nil {
+			got, err = r.readBatch(ctx, written, load{tuples: int(mayWrite - written), bytes: int(mayBytes - bytes)})
+		} else if value, id, failed := r.spout.Next(ctx); failed != nil {
+			err = failed
+		} else {
+			slot := &r.ring[written%ringSize]
+			slot.value, slot.id = value, id
+			got = load{tuples: 1, bytes: r.measure(slot)}
+		}
+		if got.tuples > 0 {
+			written, bytes = written+int64(got.tuples), bytes+int64(got.bytes)
+			r.written.Store(written)
+			if r.asleep.Load() && r.asleep.Swap(false) {
+				r.wakeTask()
+			}
+		}
 		if err != nil {
 			if ctx.Err() != nil || !IsUnavailable(err) {
 				return err
@@ -106,17 +130,39 @@ func (r *reader[T, ID]) read(ctx context.Context, next func(context.Context) (T,
 			outages = 0
 			r.task.SetProblem(subjectOutage, nil)
 		}
-
-		slot := &r.ring[written%ringSize]
-		slot.value, slot.id = value, id
-		slot.bytes = min(r.codec.Size(&slot.value), MaxTupleBytes+1)
-		bytes += int64(slot.bytes)
-		written++
-		r.written.Store(written)
-		if r.asleep.Load() && r.asleep.Swap(false) {
-			r.wakeTask()
-		}
 	}
+}
+
+func (r *reader[T, ID]) measure(slot *reading[T, ID]) int {
+	slot.bytes = min(r.codec.Size(&slot.value), MaxTupleBytes+1)
+	return slot.bytes
+}
+
+// readBatch puts the values of one call of NextBatch in the ring. It asks for as many as there is room for, if none
+// is larger than the largest of the last call.
+func (r *reader[T, ID]) readBatch(ctx context.Context, written int64, room load) (got load, err error) {
+	if r.values == nil {
+		r.values, r.ids, r.largest = make([]T, maxRead), make([]ID, maxRead), room.bytes
+	}
+	want := min(room.tuples, maxRead, max(room.bytes/r.largest, 1))
+	n, err := r.spout.NextBatch(ctx, r.values[:want:want], r.ids[:want:want])
+	switch {
+	case n < 0 || n > want:
+		return load{}, Permanent(fmt.Errorf("NextBatch returned %d, with room for %d values", n, want))
+	case n == 0:
+		return load{}, cmp.Or(err, ctx.Err())
+	}
+	r.largest = 1
+	for i := range n {
+		slot := &r.ring[(written+int64(i))%ringSize]
+		slot.value, slot.id = r.values[i], r.ids[i]
+		size := r.measure(slot)
+		got.bytes, r.largest = got.bytes+size, max(r.largest, size)
+	}
+	clear(r.values[:n])
+	clear(r.ids[:n])
+	got.tuples = n
+	return got, err
 }
 
 // wakeTask tells the task of a value. Go queues the task behind this goroutine, whose next call of Next may well block

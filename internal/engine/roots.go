@@ -178,6 +178,18 @@ func (s *spoutTask[T, ID]) release(slot int) {
 	}
 }
 
+// ackCompleted gives a spout that has AckBatch the ids of the round.
+func (s *spoutTask[T, ID]) ackCompleted() {
+	if len(s.completed) == 0 {
+		return
+	}
+	if err := Protect(func() error { s.instance.AckBatch(s.completed); return nil }); err != nil {
+		s.ackPanicked(err)
+	}
+	clear(s.completed)
+	s.completed = s.completed[:0]
+}
+
 func (s *spoutTask[T, ID]) ackPanicked(err error) {
 	s.broken = fmt.Errorf("in Ack: %w", err)
 	s.noteError(s.broken)

@@ -41,6 +41,7 @@ type spoutTask[T, ID any] struct {
 	reader    *reader[T, ID]
 	acked     load  // of this instance's values
 	tookBytes int   // and of all that it gave
+	completed []ID  // for the next call of AckBatch
 	broken    error // Ack has panicked
 
 	ledger *ledger[T, ID] // nil unless the topology is checkpointed
@@ -128,6 +129,9 @@ func (s *spoutTask[T, ID]) runInstance() (again bool) {
 	if s.noteBuild(err); err != nil {
 		return true
 	}
+	if s.instance.AckBatch != nil {
+		s.instance.Ack = func(id ID) { s.completed = append(s.completed, id) }
+	}
 	defer func() { s.closeInstance(s.instance.Close, !again) }()
 
 	// If a factory's error is about to stop the worker, no input should have been touched.
@@ -138,7 +142,7 @@ func (s *spoutTask[T, ID]) runInstance() (again bool) {
 	s.reader = s.newReader()
 	reading, stopReading := context.WithCancel(ctx)
 	defer stopReading()
-	go s.reader.run(reading, s.instance.Next)
+	go s.reader.run(reading)
 	s.pump(stopReading)
 
 	err = cmp.Or(s.broken, s.reader.err)
@@ -164,7 +168,7 @@ func (s *spoutTask[T, ID]) newReader() *reader[T, ID] {
 	c, tasks := s.component, s.CountOf(s.component.Name)
 	r := &reader[T, ID]{
 		task: s.Task, codec: c.Streams[0].codec.(*codec.Codec[T]),
-		ring: new([ringSize]reading[T, ID]), room: make(chan struct{}, 1), partway: s.instance.Partway,
+		ring: new([ringSize]reading[T, ID]), room: make(chan struct{}, 1), spout: s.instance,
 		limit: load{
 			tuples: cmp.Or(c.MaxPending, max(defaultPending/tasks, leastPending)),
 			bytes:  cmp.Or(c.MaxPendingBytes, max(defaultPendingBytes/tasks, leastPendingBytes)),
@@ -197,6 +201,7 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 			s.takeReadings()
 		}
 		s.ackLettered()
+		s.ackCompleted()
 		if s.ledger != nil {
 			if !spent && readerDone && r.waiting() == 0 {
 				spent, s.ledger.ended = true, isEnd(r.err)

@@ -300,7 +300,9 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	l.setbacks = 0
 	l.problems.SetProblem(subjectRestore, nil)
 	maps.DeleteFunc(l.suspects, func(r engine.Record, _ engine.Suspicion) bool {
-		return content.Sources[r.Spout][r.Partition].Next >= r.Next
+		at, kept := content.Sources[r.Spout][r.Partition]
+		forgotten := !kept && before != nil && before.Sources[r.Spout][r.Partition].Next > 0
+		return forgotten || at.Next >= r.Next
 	})
 	last = !slices.ContainsFunc(notes, func(n note) bool { return !n.Cut.Done })
 	if last {
