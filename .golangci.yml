@@ -120,6 +120,15 @@ linters:
           deny:
             - {pkg: github.com/confluentinc, desc: only the Kafka packages need cgo}
 
+        franz:
+          files:
+            - $all
+            - "!$test"
+            - "!${base-path}/spout/kafka/**"
+            - "!${base-path}/internal/{e2e,bench,rig,testserver,sinktest}/**"
+          deny:
+            - {pkg: github.com/twmb/franz-go, desc: "it only fetches for the Kafka spout; librdkafka has every other job"}
+
         test-only:
           files:
             - $all
@@ -127,4 +136,3 @@ linters:
             - "!${base-path}/internal/{e2e,bench,rig,testserver,sinktest}/**"
           deny:
             - {pkg: github.com/topo/topo/internal/testserver, desc: it is for tests}
-            - {pkg: github.com/twmb/franz-go, desc: it is the independent Kafka client of the tests}

@@ -30,7 +30,7 @@ type baselineFile struct {
 //
 // Kafka cannot remember this, because it drops a group's offsets with their topic. So it is kept in the component's
 // folder, in one file for each named topic or pattern, which is written once. A topic that the user adds to the list
-// thus gets a baseline of its own.
+// thus gets a baseline of its own. A host that has no file asks the group whether the spout has run elsewhere.
 type baseline struct {
 	cfg    Config
 	dir    string
@@ -48,37 +48,90 @@ func (b *baseline) has(p partition, topicID string) bool {
 	return sameTopic(first.ID, topicID) && p.index < first.Partitions
 }
 
-// establish loads the baseline, and takes from s whatever part of it was never saved.
-func (b *baseline) establish(s survey) error {
+// errUnidentified keeps a baseline from being saved without ids, which would hide a topic's re-creation for good.
+var errUnidentified = errors.New("the controller has not given the topics' ids yet")
+
+// A fileError is a baseline's failure that no later try would fix.
+type fileError struct{ error }
+
+func (e fileError) Unwrap() error { return e.error }
+
+// establish loads the baseline. Whatever part of it was never saved comes from s, less what later says has been added
+// since the first start.
+func (b *baseline) establish(s survey, later func(map[string]incarnation) error) error {
+	load := func(selector string, names ...string) error {
+		return b.load(selector, func() (map[string]incarnation, error) {
+			now := map[string]incarnation{}
+			for _, name := range names {
+				if s.unidentified[name] {
+					return nil, errUnidentified
+				}
+				now[name] = s.topics[name]
+			}
+			return now, later(now)
+		})
+	}
 	if b.cfg.Pattern != "" {
-		return b.load(b.cfg.Pattern, s.topics)
+		return load(b.cfg.Pattern, s.names()...)
 	}
 	for _, name := range b.cfg.Topics {
-		now := map[string]incarnation{}
-		if t, ok := s.topics[name]; ok {
-			now[name] = t
-		} else if !slices.Contains(s.missing, name) {
-			continue // forbidden, so it may well exist
+		var err error
+		if _, exists := s.topics[name]; exists {
+			err = load(name, name)
+		} else if slices.Contains(s.missing, name) { // or else it is forbidden, and may well exist
+			err = load(name)
 		}
-		if err := b.load(name, now); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *baseline) load(selector string, now map[string]incarnation) error {
+// withoutLater removes from topics the partitions that the group's commits show to have come after the first start.
+// That start committed an offset in every partition before it read any. So if the spout has committed in a topic, or
+// with this very selection of topics, the partitions that have no offset are new.
+func withoutLater(topics map[string]incarnation, commits map[partition]commit, selection string) {
+	ran, read, count := false, map[string]bool{}, map[string]int32{}
+	for p, c := range commits {
+		ran = ran || c.selection == selection
+		read[p.topic] = read[p.topic] || c.topicID != ""
+		count[p.topic] = max(count[p.topic], p.index+1)
+	}
+	for name, t := range topics {
+		if ran || read[name] {
+			topics[name] = incarnation{t.ID, count[name]}
+		}
+	}
+}
+
+func (b *baseline) load(selector string, first func() (map[string]incarnation, error)) error {
 	if b.loaded[selector] {
 		return nil
 	}
+	key := xxhash.Sum64String(b.cfg.Brokers + "\x00" + b.cfg.Group + "\x00" + selector)
+	path := filepath.Join(b.dir, fmt.Sprintf("kafka-%016x.json", key))
+	var now map[string]incarnation
+	if _, err := os.Stat(path); err != nil {
+		if now, err = first(); err != nil {
+			return err
+		}
+	}
+	if err := b.read(path, now); err != nil {
+		return fileError{err}
+	}
+	b.loaded[selector] = true
+	return nil
+}
+
+// read takes in a file, which it writes from now if there is none.
+func (b *baseline) read(path string, now map[string]incarnation) error {
 	lock := flock.New(filepath.Join(b.dir, "kafka.lock")) // the component's tasks share the folder
 	if err := lock.Lock(); err != nil {
 		return err
 	}
 	defer lock.Close()
 
-	key := xxhash.Sum64String(b.cfg.Brokers + "\x00" + b.cfg.Group + "\x00" + selector)
-	path := filepath.Join(b.dir, fmt.Sprintf("kafka-%016x.json", key))
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if text, err = json.Marshal(baselineFile{baselineVersion, now}); err == nil {
@@ -101,6 +154,5 @@ func (b *baseline) load(selector string, now map[string]incarnation) error {
 			path, err)
 	}
 	maps.Copy(b.topics, first.Topics)
-	b.loaded[selector] = true
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"sync"
 	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -19,20 +21,22 @@ type client struct {
 	*rdkafka.Consumer
 	admin   *rdkafka.AdminClient // shares the consumer's connections
 	monitor *rdconfig.Monitor
+
+	ctx     context.Context // of its errands
+	cancel  context.CancelFunc
+	errands sync.WaitGroup
 }
 
-// newClient returns at once, and connects in the background. Only a group's member has an instance id.
-func newClient(cfg Config, instanceID string, log *slog.Logger) (*client, error) {
+// newClient returns at once, and connects in the background. The properties of its role outrank those of cfg.
+func newClient(cfg Config, role rdkafka.ConfigMap, log *slog.Logger) (*client, error) {
 	properties := cfg.properties()
-	// Under the "consumer" protocol an id only does harm: it can neither be taken over nor be given up.
-	if instanceID != "" && cfg.classicProtocol() {
-		properties["group.instance.id"] = instanceID
-	}
+	maps.Copy(properties, role)
 	consumer, monitor, err := rdconfig.Open(properties, log, rdkafka.NewConsumer)
 	if err != nil {
 		return nil, err
 	}
 	c := &client{Consumer: consumer, monitor: monitor}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if c.admin, err = rdkafka.NewAdminClientFromConsumer(consumer); err != nil {
 		c.close()
 		return nil, err
@@ -41,48 +45,56 @@ func newClient(cfg Config, instanceID string, log *slog.Logger) (*client, error)
 }
 
 func (c *client) close() {
+	c.cancel()
+	c.errands.Wait()
 	_ = c.Close() // fails only if it is called twice
 	c.monitor.Close()
 }
 
-// offsets asks the partitions' leaders for an offset each. For a time that no record has reached, it is negative.
-func (c *client) offsets(
-	ctx context.Context, partitions []partition, spec rdkafka.OffsetSpec, isolation rdkafka.IsolationLevel,
-) (map[partition]int64, error) {
-	offsets := make(map[partition]int64, len(partitions))
-	if len(partitions) == 0 {
-		return offsets, nil
-	}
-	request := make(map[rdkafka.TopicPartition]rdkafka.OffsetSpec, len(partitions))
-	for _, p := range partitions {
-		request[p.at(0)] = spec
-	}
-	reply, err := c.admin.ListOffsets(ctx, request,
-		rdkafka.SetAdminIsolationLevel(isolation), rdkafka.SetAdminRequestTimeout(callTimeout))
-	if err != nil {
-		return nil, fmt.Errorf("list offsets: %w", err)
-	}
-	for tp, info := range reply.ResultInfos {
-		if info.Error.Code() != rdkafka.ErrNoError {
-			return nil, fmt.Errorf("list the offsets of %v: %w", partitionOf(tp), info.Error)
-		}
-		offsets[partitionOf(tp)] = int64(info.Offset)
-	}
-	if len(offsets) != len(partitions) {
-		return nil, fmt.Errorf("list offsets: got %d of %d partitions", len(offsets), len(partitions))
-	}
-	return offsets, nil
+// An errand is a question that is asked in the background, since the one broker that can answer it may be away.
+type errand[T any] struct {
+	done   chan struct{}
+	result T
+	err    error
 }
 
-// groupOffsets returns what the group has committed. Where it has nothing, the offset is negative.
-func (c *client) groupOffsets(partitions []partition) ([]rdkafka.TopicPartition, error) {
+func sendErrand[T any](c *client, ask func(context.Context) (T, error)) *errand[T] {
+	e := &errand[T]{done: make(chan struct{})}
+	c.errands.Go(func() {
+		defer close(e.done)
+		e.result, e.err = ask(c.ctx)
+	})
+	return e
+}
+
+// doneBy waits for the answer until the deadline, which may have passed, and reports whether it has come.
+func (e *errand[T]) doneBy(deadline time.Time) bool {
+	select {
+	case <-e.done:
+		return true
+	case <-time.After(time.Until(deadline)):
+	}
+	select {
+	case <-e.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// groupOffsets returns the group's last commit in each of the partitions where it has one.
+func (c *client) groupOffsets(partitions []partition) (map[partition]commit, error) {
+	commits := map[partition]commit{}
+	if len(partitions) == 0 {
+		return commits, nil
+	}
 	request := make([]rdkafka.TopicPartition, len(partitions))
 	for i, p := range partitions {
 		request[i] = p.at(int64(rdkafka.OffsetInvalid))
 	}
 	reply, err := c.Committed(request, int(callTimeout.Milliseconds()))
 	if rdconfig.CodeOf(err) == rdkafka.ErrGroupIDNotFound { // as some brokers say of one that nobody has joined
-		return request, nil
+		return commits, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the group's offsets: %w", err)
@@ -91,8 +103,11 @@ func (c *client) groupOffsets(partitions []partition) ([]rdkafka.TopicPartition,
 		if tp.Error != nil {
 			return nil, fmt.Errorf("read the group's offset of %v: %w", partitionOf(tp), tp.Error)
 		}
+		if tp.Offset >= 0 {
+			commits[partitionOf(tp)] = commitOf(tp)
+		}
 	}
-	return reply, nil
+	return commits, nil
 }
 
 func (c *client) describeGroup(ctx context.Context, name string) (group rdkafka.ConsumerGroupDescription, _ error) {

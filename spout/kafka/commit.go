@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -14,19 +13,44 @@ import (
 // errRebalancing is a refused commit that needs no attention: it is made again once the group has settled.
 var errRebalancing = errors.New("the group is rebalancing")
 
-// commit saves the safe offset of every lease where it has moved. What fails stays due.
-// If none has moved for a while, it saves one again, as a sign of life.
-func (m *member) commit() error {
-	var due []rdkafka.TopicPartition
-	silent := m.joined && time.Since(m.committedAt) >= idleStepEvery
+// recommitEvery is how old a partition's commit may get. Before Kafka 2.1 each one expires by its own age, even in a
+// live group, by default after a day.
+const recommitEvery = 5 * time.Minute
+
+// due returns the commits to make: of every lease whose safe offset has moved, or whose last commit is old.
+// If there has been none for a while, one is made again, as a sign of life.
+func (m *member) due() (due []rdkafka.TopicPartition) {
+	var oldest *lease
+	commitOf := func(l *lease, safe place) rdkafka.TopicPartition {
+		return commit{place: safe, topicID: l.progress().topicID, selection: m.cfg.selection(), lost: l.lost}.in(l.partition)
+	}
 	for _, l := range m.leases {
-		if safe := l.safe(); safe != l.committed || silent && len(due) == 0 {
-			tp := l.at(safe)
-			tp.Metadata = commitMetadata(l.topicID)
-			due = append(due, tp)
+		if safe := l.safe(); safe.offset != l.committed || time.Since(l.committedAt) >= recommitEvery {
+			due = append(due, commitOf(l, safe))
+		} else if oldest == nil || l.committedAt.Before(oldest.committedAt) {
+			oldest = l
 		}
 	}
+	if len(due) == 0 && oldest != nil && m.silent() {
+		due = append(due, commitOf(oldest, oldest.safe()))
+	}
+	return due
+}
+
+func (m *member) silent() bool { return m.joined && time.Since(m.heardAt) >= m.signOfLifeEvery() }
+
+// commit makes the commits that are due. What fails stays due.
+func (m *member) commit() error {
+	if err := m.recallLosses(); err != nil {
+		return m.client.monitor.Redact(err)
+	}
+	due := m.due()
 	if len(due) == 0 {
+		if m.silent() && !m.resumed() { // a member with no partition must know its coordinator's silences too
+			if _, err := m.client.describeGroup(m.client.ctx, m.cfg.Group); err == nil {
+				m.heard()
+			}
+		}
 		return nil
 	}
 	if !m.joined {
@@ -39,10 +63,10 @@ func (m *member) commit() error {
 			continue
 		}
 		l := m.leases[partitionOf(tp)]
-		l.committed, l.provisional = int64(tp.Offset), false
+		l.committed, l.committedAt, l.provisional = int64(tp.Offset), time.Now(), false
 	}
 	if err == nil {
-		m.committedAt = time.Now()
+		m.heard()
 		return nil
 	}
 	switch rdconfig.CodeOf(err) {
@@ -64,18 +88,25 @@ func (m *member) commitAndReport() {
 	}
 }
 
-// measureLag learns where the logs end now.
-func (m *member) measureLag(ctx context.Context) error {
-	ends, err := m.readable(ctx, m.reachable(), rdkafka.LatestOffsetSpec)
+// recallLosses reads what the group's commits have on record for a resumed member's new leases, so that the next commit
+// carries it on. Such a lease does not start from the group's offset, and so has not waited for it.
+func (m *member) recallLosses() error {
+	var unknown []partition
+	for p, l := range m.leases {
+		if !l.lostKnown {
+			unknown = append(unknown, p)
+		}
+	}
+	commits, err := m.client.groupOffsets(unknown)
 	if err != nil {
 		return err
 	}
-	for p, end := range ends {
-		m.leases[p].end = end
-	}
-	// Until the task knows its partitions, a zero would read as "caught up".
-	if m.joined && len(m.unopened()) == 0 {
-		m.reportLag()
+	for _, p := range unknown {
+		l := m.leases[p]
+		if c, ok := commits[p]; ok && c.mayBeOf(l.progress().topicID) {
+			l.committedBefore, l.lost = c.offset, l.lost+c.lost
+		}
+		l.lostKnown = true
 	}
 	return nil
 }
@@ -83,11 +114,8 @@ func (m *member) measureLag(ctx context.Context) error {
 func (m *member) reportLag() {
 	var lag int64
 	for _, l := range m.leases {
-		done := l.safe()
-		if l.committed != noOffset {
-			done = min(done, l.committed)
-		}
-		lag += max(l.end, l.next()) - done
+		done := min(l.safe().offset, max(l.committed, l.began))
+		lag += max(l.end, l.progress().offset) - done
 	}
 	m.task.SetGauge("lag", float64(lag))
 }

@@ -21,83 +21,86 @@ import (
 
 // TestMain lets many tests run at once whatever the number of cores, since they mostly wait for Kafka's timers.
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8")
+	_ = flag.Set("test.parallel", "16")
 	os.Exit(m.Run())
 }
 
 func fakeCluster(t *testing.T, opts ...kfake.Opt) *kfake.Cluster {
-	c := must(kfake.NewCluster(append(opts, kfake.NumBrokers(1))...))
+	c := must(kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(1)}, opts...)...))
 	t.Cleanup(c.Close)
 	return c
 }
 
 func TestRefusedCommitIsShownAndMadeAgain(t *testing.T) {
-	t.Parallel()
-	cluster := fakeCluster(t)
-	var relent atomic.Bool
-	cluster.ControlKey(int16(kmsg.OffsetCommit), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		cluster.KeepControl()
-		if relent.Load() {
-			return nil, nil, false
-		}
-		request := r.(*kmsg.OffsetCommitRequest)
-		reply := request.ResponseKind().(*kmsg.OffsetCommitResponse)
-		for _, topic := range request.Topics {
-			refused := kmsg.OffsetCommitResponseTopic{Topic: topic.Topic}
-			for _, p := range topic.Partitions {
-				refused.Partitions = append(refused.Partitions, kmsg.OffsetCommitResponseTopicPartition{
-					Partition: p.Partition, ErrorCode: kerr.GroupAuthorizationFailed.Code,
-				})
+	onBothFetchers(t, func(t *testing.T) {
+		t.Parallel()
+		cluster := fakeCluster(t)
+		var relent atomic.Bool
+		cluster.ControlKey(int16(kmsg.OffsetCommit), func(r kmsg.Request) (kmsg.Response, error, bool) {
+			cluster.KeepControl()
+			if relent.Load() {
+				return nil, nil, false
 			}
-			reply.Topics = append(reply.Topics, refused)
-		}
-		return reply, nil, true
-	})
-	f := newFixture(t, cluster.ListenAddrs()[0], 1)
-	values := f.produce(1, numbered("v", 5)...)
+			request := r.(*kmsg.OffsetCommitRequest)
+			reply := request.ResponseKind().(*kmsg.OffsetCommitResponse)
+			for _, topic := range request.Topics {
+				refused := kmsg.OffsetCommitResponseTopic{Topic: topic.Topic}
+				for _, p := range topic.Partitions {
+					refused.Partitions = append(refused.Partitions, kmsg.OffsetCommitResponseTopicPartition{
+						Partition: p.Partition, ErrorCode: kerr.GroupAuthorizationFailed.Code,
+					})
+				}
+				reply.Topics = append(reply.Topics, refused)
+			}
+			return reply, nil, true
+		})
+		f := newFixture(t, cluster.ListenAddrs()[0], 1)
+		values := f.produce(1, numbered("v", 5)...)
 
-	r := f.start(f.config(), setup{})
-	r.await(values...)
-	r.awaitProblem("commit", "Group authorization failed")
-	r.awaitGauge("lag", 5)
-	relent.Store(true)
-	f.awaitOffsets(5)
-	r.awaitProblem("commit", "")
-	r.awaitGauge("lag", 0)
-	r.wantExactly(values...)
+		r := f.start(f.config(), setup{})
+		r.await(values...)
+		r.awaitProblem("commit", "Group authorization failed")
+		r.awaitGauge("lag", 5)
+		relent.Store(true)
+		f.awaitOffsets(5)
+		r.awaitProblem("commit", "")
+		r.awaitGauge("lag", 0)
+		r.wantExactly(values...)
+	})
 }
 
 func TestUndecodableBatchIsNeverSkipped(t *testing.T) {
-	t.Parallel()
-	cluster := fakeCluster(t)
-	f := newFixture(t, cluster.ListenAddrs()[0], 1)
-	first, second := f.produce(1, "a", "b"), f.produce(1, "c")
-	var mended atomic.Bool
-	cluster.ControlKey(int16(kmsg.Fetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		cluster.KeepControl()
-		request := r.(*kmsg.FetchRequest)
-		if mended.Load() || len(request.Topics) == 0 || request.Topics[0].Partitions[0].FetchOffset > 0 {
-			return nil, nil, false
-		}
-		const gzip = 1
-		batch := kmsg.RecordBatch{Magic: 2, Attributes: gzip, LastOffsetDelta: 1, NumRecords: 2, Records: []byte("not gzip")}
-		batch.Length = int32(len(batch.AppendTo(nil)) - 12) // all that follows the offset and the length
-		p := kmsg.NewFetchResponseTopicPartition()
-		p.HighWatermark, p.LastStableOffset, p.RecordBatches = 3, 3, batch.AppendTo(nil)
-		reply := request.ResponseKind().(*kmsg.FetchResponse)
-		reply.Topics = []kmsg.FetchResponseTopic{{
-			Topic: f.topic, TopicID: request.Topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{p},
-		}}
-		return reply, nil, true
-	})
+	onBothFetchers(t, func(t *testing.T) {
+		t.Parallel()
+		cluster := fakeCluster(t)
+		f := newFixture(t, cluster.ListenAddrs()[0], 1)
+		first, second := f.produce(1, "a", "b"), f.produce(1, "c")
+		var mended atomic.Bool
+		cluster.ControlKey(int16(kmsg.Fetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
+			cluster.KeepControl()
+			request := r.(*kmsg.FetchRequest)
+			if mended.Load() || len(request.Topics) == 0 || request.Topics[0].Partitions[0].FetchOffset > 0 {
+				return nil, nil, false
+			}
+			const gzip = 1
+			batch := kmsg.RecordBatch{Attributes: gzip, LastOffsetDelta: 1, NumRecords: 2, Records: []byte("not gzip")}
+			p := kmsg.NewFetchResponseTopicPartition()
+			p.HighWatermark, p.LastStableOffset, p.RecordBatches = 3, 3, sealed(batch)
+			reply := request.ResponseKind().(*kmsg.FetchResponse)
+			reply.Topics = []kmsg.FetchResponseTopic{{
+				Topic: f.topic, TopicID: request.Topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{p},
+			}}
+			return reply, nil, true
+		})
 
-	r := f.start(f.config(), setup{})
-	r.awaitProblem("fetch", "Decompression")
-	r.wantExactly()
-	mended.Store(true)
-	f.awaitOffsets(3)
-	r.wantExactly(append(first, second...)...)
-	r.awaitProblem("fetch", "")
+		r := f.start(f.config(), setup{})
+		r.awaitProblem("fetch", "ecompression")
+		r.wantExactly()
+		mended.Store(true)
+		f.awaitOffsets(3)
+		r.wantExactly(append(first, second...)...)
+		r.awaitProblem("fetch", "")
+	})
 }
 
 func TestAuthentication(t *testing.T) {
@@ -124,21 +127,23 @@ func TestAuthentication(t *testing.T) {
 }
 
 func TestOffsetsOutliveTheUpgradeThatBringsTopicIDs(t *testing.T) {
-	t.Parallel()
-	old := newFixture(t, fakeCluster(t, kfake.MaxVersions(kversion.V2_7_0())).ListenAddrs()[0], 1)
-	values := old.produce(1, "a", "b")
-	old.once(old.config(), setup{}).wantExactly(values...)
-	request := []rdkafka.ConsumerGroupTopicPartitions{{
-		Group: old.group, Partitions: []rdkafka.TopicPartition{{Topic: &old.topic}},
-	}}
-	commits := must(old.admin.ListConsumerGroupOffsets(t.Context(), request)).ConsumerGroupsTopicPartitions
+	onBothFetchers(t, func(t *testing.T) {
+		t.Parallel()
+		old := newFixture(t, fakeCluster(t, kfake.MaxVersions(kversion.V2_7_0())).ListenAddrs()[0], 1)
+		values := old.produce(1, "a", "b")
+		old.once(old.config(), setup{}).wantExactly(values...)
+		request := []rdkafka.ConsumerGroupTopicPartitions{{
+			Group: old.group, Partitions: []rdkafka.TopicPartition{{Topic: &old.topic}},
+		}}
+		commits := must(old.admin.ListConsumerGroupOffsets(t.Context(), request)).ConsumerGroupsTopicPartitions
 
-	upgraded := newFixture(t, fakeCluster(t).ListenAddrs()[0], 0)
-	upgraded.topic, upgraded.group = old.topic, old.group
-	upgraded.create(1)
-	upgraded.produce(1, "a", "b", "c")
-	must(upgraded.admin.AlterConsumerGroupOffsets(t.Context(), commits))
-	upgraded.once(upgraded.config(), setup{}).wantExactly("c")
+		upgraded := newFixture(t, fakeCluster(t).ListenAddrs()[0], 0)
+		upgraded.topic, upgraded.group = old.topic, old.group
+		upgraded.create(1)
+		upgraded.produce(1, "a", "b", "c")
+		must(upgraded.admin.AlterConsumerGroupOffsets(t.Context(), commits))
+		upgraded.once(upgraded.config(), setup{}).wantExactly("c")
+	})
 }
 
 func TestUnreachableBrokers(t *testing.T) {

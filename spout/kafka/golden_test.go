@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -22,7 +23,7 @@ const (
 // establishIn returns the baseline of a spout that finds this many partitions of its topic.
 func establishIn(dir string, partitions int32) (*baseline, error) {
 	b := newBaseline(Config{Brokers: "kafka1:9092", Group: "shop", Topics: []string{"orders"}}, dir)
-	return b, b.establish(survey{topics: map[string]incarnation{"orders": {"id1", partitions}}})
+	return b, b.establish(survey{topics: map[string]incarnation{"orders": {"id1", partitions}}}, neverRan)
 }
 
 func folderWithBaseline(t *testing.T, text string) string {
@@ -57,20 +58,38 @@ func TestANewerBaselineIsRefused(t *testing.T) {
 }
 
 func TestGoldenCommitMetadata(t *testing.T) {
-	commit := rdkafka.TopicPartition{Metadata: new("topo:topic=id1 2026-01-02T03:04:05Z")}
-	if ofAnotherIncarnation(commit, "id1") || !ofAnotherIncarnation(commit, "id2") {
-		t.Error("the topic's id is not read from it")
+	for metadata, want := range map[string]commit{
+		"another program's":                   {},
+		"topo:topic=id1 2026-01-02T03:04:05Z": {topicID: "id1"},
+		"topo:topic=id1 2026-01-02T03:04:05Z selection=0123abcd epochs=3@10,5@25 lost=7": {
+			topicID: "id1", selection: "0123abcd", lost: 7, place: place{epochs: epochs{{3, 10}, {5, 25}}},
+		},
+	} {
+		want.offset, want.metadata = 42, metadata
+		if got := commitOf(rdkafka.TopicPartition{Offset: 42, Metadata: &metadata}); !reflect.DeepEqual(got, want) {
+			t.Errorf("%q is read as %+v", metadata, got)
+		}
+		written := regexp.MustCompile(`\d+-\d+-\d+T\S+`).ReplaceAllString(*want.in(partition{}).Metadata, "2026-01-02T03:04:05Z")
+		if want.topicID != "" && written != metadata {
+			t.Errorf("%q is written as %q", metadata, written)
+		}
 	}
-	if written := *commitMetadata("id1"); !strings.HasPrefix(written, "topo:topic=id1 ") {
-		t.Errorf("it is written as %q", written)
+	if got := (Config{Topics: []string{"b", "a"}}).selection(); got != "e4bf29e2" {
+		t.Errorf("the selection is %s", got)
 	}
 }
 
-func TestGoldenNameInACheckpoint(t *testing.T) {
-	const name = "orders partition 3 id id1 generation 2"
+func TestGoldenNamesInACheckpoint(t *testing.T) {
 	s := stretch{partition{"orders", 3}, "id1", 2}
-	got, err := parseMarks(map[string]int64{name: 42})
-	if err != nil || !reflect.DeepEqual(got, marks{s.partition: {{s, 42}}}) || s.String() != name {
-		t.Errorf("it is read as %v, %v, and written as %q", got, err, s)
+	for name, want := range map[string]mark{
+		"orders partition 3 id id1 generation 2":                  {},
+		"orders partition 3 id id1 generation 2 unread":           {unread: true},
+		"orders partition 3 id id1 generation 2 epochs 3@10,5@25": {place: place{epochs: epochs{{3, 10}, {5, 25}}}},
+	} {
+		want.stretch, want.name, want.offset = s, name, 42
+		got, err := parseMarks(map[string]int64{name: 42})
+		if err != nil || !reflect.DeepEqual(got, marks{s.partition: {want}}) || want.label() != name {
+			t.Errorf("%q is read as %v, %v, and written as %q", name, got, err, want.label())
+		}
 	}
 }

@@ -20,6 +20,8 @@ const (
 	slowJoin = 15 * time.Second
 	// finishWithin bounds the wait, at Close, for a rebalance to end and the last commit to be accepted.
 	finishWithin = 10 * time.Second
+	// oldSession is the session time-out on brokers before Kafka 2.8, and was Java's default then.
+	oldSession = 10 * time.Second
 )
 
 // membership is a member's standing in its group.
@@ -33,10 +35,59 @@ type membership struct {
 	verified   bool      // the first assignment is known not to be out of date
 	rebalanced bool      // a step is due at once
 	rebalances int
+
+	session  time.Duration
+	heardAt  time.Time // when the coordinator last answered
+	lapsedAt time.Time // when it last did so after a silence in which the session may have run out
+}
+
+// signOfLifeEvery is how often an idle member has the coordinator answer.
+func (m *membership) signOfLifeEvery() time.Duration { return min(idleStepEvery, m.session/3) }
+
+// heard notes an answer of the coordinator.
+func (m *membership) heard() {
+	now := time.Now()
+	if !m.heardAt.IsZero() && now.Sub(m.heardAt) >= m.session*2/3 {
+		m.lapsedAt = now
+	}
+	m.heardAt = now
+}
+
+// connect gives the member a new client. It has an instance id if it is to join the group.
+func (m *member) connect(joining bool) error {
+	role := rdkafka.ConfigMap{}
+	// Under the "consumer" protocol an id only does harm: it can neither be taken over nor be given up.
+	if joining && m.cfg.classicProtocol() {
+		role["group.instance.id"], role["session.timeout.ms"] = m.instanceID, int(m.session.Milliseconds())
+	}
+	c, err := newClient(m.cfg, role, m.log)
+	if err != nil {
+		return err
+	}
+	if m.client != nil {
+		m.client.close()
+	}
+	m.client = c
+	return nil
+}
+
+// suitOldBrokers shortens the session, before the first join, on brokers that may have no static members. There a
+// killed task's replacement has to wait it out.
+func (m *member) suitOldBrokers() error {
+	old := func(name string) bool { return m.survey.topics[name].ID == noTopicID && !m.survey.unidentified[name] }
+	if m.session <= oldSession || m.cfg.number("session.timeout.ms") > 0 || m.cfg.number("heartbeat.interval.ms") > 3000 ||
+		!m.joinBegan.IsZero() || !slices.ContainsFunc(m.survey.names(), old) {
+		return nil
+	}
+	m.session = oldSession
+	return m.connect(true)
 }
 
 // keepMembership subscribes to the topics that exist, and reports on a join that does not end.
 func (m *member) keepMembership(ctx context.Context) error {
+	if err := m.suitOldBrokers(); err != nil {
+		return err
+	}
 	if m.joined && !m.verified && !m.cfg.StopAtEnd {
 		if err := m.verifyAssignment(ctx); err != nil {
 			return err
@@ -105,6 +156,7 @@ func (m *member) onRebalance(c *rdkafka.Consumer, event rdkafka.Event) error {
 			m.assigned[partitionOf(tp)] = true
 		}
 		m.joined, m.joinErr, m.rebalanced = true, nil, true
+		m.heard()
 		if incremental {
 			err = c.IncrementalAssign(nil)
 		} else {
@@ -156,10 +208,7 @@ func (m *member) release(partitions []rdkafka.TopicPartition) {
 func (m *member) onError(err rdkafka.Error) {
 	switch {
 	case err.Code() == rdkafka.ErrFencedInstanceID:
-		// Joining again would fence the other in turn, for ever.
-		m.joined, m.subscribed = false, nil
-		m.fail(topology.Permanent(fmt.Errorf("kafka: %w in group %q: is the same topology running twice?",
-			fence.ErrDisplaced, m.cfg.Group)))
+		m.onFenced()
 	case err.IsFatal():
 		m.joined, m.subscribed = false, nil
 		m.fail(fmt.Errorf("kafka: %w", m.client.monitor.Redact(err)))
@@ -173,18 +222,35 @@ func (m *member) onError(err rdkafka.Error) {
 	}
 }
 
+// onFenced ends the spout, for good if another process has joined with the task's id: to join again would fence that
+// one in turn, for ever.
+//
+// But a member can fence itself. When its session runs out while the coordinator is away, librdkafka forgets its member
+// id. A coordinator that then returns still lists that id, and takes a request without it for a rival's. So after such
+// a silence the spout is only built anew. If there is a rival after all, that one is fenced with no silence, and stops.
+func (m *member) onFenced() {
+	m.joined, m.subscribed = false, nil
+	if m.heard(); time.Since(m.lapsedAt) < m.session {
+		m.fail(fmt.Errorf("kafka: the session in group %q ran out while its coordinator was away; joining anew", m.cfg.Group))
+		return
+	}
+	m.fail(topology.Permanent(fmt.Errorf("kafka: %w in group %q: is the same topology running twice?",
+		fence.ErrDisplaced, m.cfg.Group)))
+}
+
 // finish makes the last commit and leaves the group. By itself, a static member would keep its partitions from the
 // others until its session timed out.
 //
 // But it keeps its place for a successor, which then takes over with no rebalance. Brokers would make the first member
-// of an emptied group wait for group.initial.rebalance.delay.ms, 3 s by default.
+// of an emptied group wait for group.initial.rebalance.delay.ms, 3 s by default. Before Kafka 2.3 they ignore the
+// instance id, and a successor would wait a whole session for a member that stayed.
 func (m *member) finish() error {
 	if len(m.subscribed) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), finishWithin)
 	defer cancel()
-	staying := m.task.HasSuccessor() && m.cfg.classicProtocol()
+	staying := m.task.HasSuccessor() && m.cfg.classicProtocol() && !m.knownAsDynamic(ctx)
 	m.pollQueued()
 	err := m.commit()
 	for ; ctx.Err() == nil; err = m.commit() {
@@ -204,16 +270,23 @@ func (m *member) finish() error {
 	return errors.Join(err, m.leave(ctx))
 }
 
+// knownAsDynamic reports whether the group has members, and lists none with this one's instance id.
+func (m *member) knownAsDynamic(ctx context.Context) bool {
+	group, err := m.client.describeGroup(ctx, m.cfg.Group)
+	return err == nil && len(group.Members) > 0 && !slices.ContainsFunc(group.Members, m.is)
+}
+
+func (m *member) is(d rdkafka.MemberDescription) bool { return d.GroupInstanceID == m.instanceID }
+
 // leave returns once the group no longer lists this member. A cooperative rebalance can be under way with no event to
 // tell of it. librdkafka then puts off leaving until it is over, and never leaves if it is closed first.
 func (m *member) leave(ctx context.Context) error {
 	if err := m.subscribe(nil); err != nil {
 		return err
 	}
-	isThis := func(d rdkafka.MemberDescription) bool { return d.GroupInstanceID == m.instanceID }
 	for m.cfg.classicProtocol() && ctx.Err() == nil {
 		// If the brokers cannot say, the session's time-out is all that is left.
-		if group, err := m.client.describeGroup(ctx, m.cfg.Group); err != nil || !slices.ContainsFunc(group.Members, isThis) {
+		if group, err := m.client.describeGroup(ctx, m.cfg.Group); err != nil || !slices.ContainsFunc(group.Members, m.is) {
 			break
 		}
 		m.poll(pollFor / 4)

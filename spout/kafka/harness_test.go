@@ -75,8 +75,21 @@ func newFixture(t testing.TB, brokers string, partitions int) *fixture {
 }
 
 func (f *fixture) config() kafka.Config {
-	return kafka.Config{Brokers: f.brokers, Topics: []string{f.topic}, Group: f.group, Properties: map[string]string{}}
+	cfg := kafka.Config{Brokers: f.brokers, Topics: []string{f.topic}, Group: f.group, Properties: map[string]string{}}
+	if f.polls() {
+cfg.Properties["socket.nagle.disable"] = "true" // which franz-go's fetcher does not translate
+	}
+	return cfg
 }
+
+// onBothFetchers runs a test once for each fetcher, which [fixture.config] then chooses.
+func onBothFetchers(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	t.Run("franz-go", test)
+	t.Run("librdkafka", test)
+}
+
+func (f *fixture) polls() bool { return strings.Contains(f.t.Name(), "/librdkafka") }
 
 func (f *fixture) create(partitions int) {
 	f.t.Helper()
@@ -106,7 +119,7 @@ func (f *fixture) producer(opts ...kgo.Opt) *kgo.Client {
 	client := must(kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(f.brokers), kgo.DefaultProduceTopic(f.topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchMaxBytes(8 << 20), kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.MetadataMinAge(100 * time.Millisecond), kgo.AlwaysRetryEOF(),
 	}, opts...)...))
 	f.t.Cleanup(client.Close)
 	return client
@@ -244,6 +257,16 @@ func (r *run) logged() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.log.String()
+}
+
+func (r *run) awaitLog(text string) {
+	r.t.Helper()
+	eventually(r.t, func() error {
+		if !strings.Contains(r.logged(), text) {
+			return fmt.Errorf("the log does not say %q", text)
+		}
+		return nil
+	})
 }
 
 func (r *run) wait() error {

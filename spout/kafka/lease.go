@@ -1,9 +1,11 @@
 package kafka
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
@@ -29,63 +31,76 @@ const noOffset = -1
 // cannot move the offset of a later tenure.
 type lease struct {
 	partition
-	stop int64 // no record from this offset on is delivered
 
-	cumulative *cumulative // nil unless the member is resumed
+	// fault is set by the reader, which then leaves the lease alone until the member has cleared it.
+	fault atomic.Pointer[fault]
 
 	// These belong to the member's goroutine.
-	topicID   string
-	committed int64 // or noOffset
-	end       int64 // of the log, when last seen
-	// provisional is set while the start would come out later if it were chosen again, as Latest does. Nothing is read
-	// until it has been committed, so that a crash cannot skip what arrived meanwhile.
+	committed       int64 // or noOffset
+	began           int64 // its first position
+	committedAt     time.Time
+	lost            int64 // by the group, in this tenure and before it
+	lostKnown       bool  // the group's last commit has been read, which has the earlier part
+	committedBefore int64 // by a resumed member's predecessor; valid if that has lost any
+	identified      bool  // see [history]
+	end             int64 // of the log, when last seen
+	shortSince      time.Time
+	// provisional is that of the beginning. Nothing is read until it has been committed, so that a crash cannot skip
+	// what arrived meanwhile.
 	provisional bool
 
-	mu      sync.Mutex
-	tracker tracker
-	closed  bool
+	mu       sync.Mutex
+	topicID  string
+	next     place
+	stop     int64 // no record from this offset on is delivered
+	accepted bool  // the leader has answered a fetch from the position
+	doubtful bool  // until then the position may turn out to lie before the stop
+	closed   bool
+	tracker  tracker
+	book     *book // takes the tracker's place if the member is resumed
 }
 
-var (
-	errNotWanted = errors.New("the lease is closed or has reached its stop")
-	errRewound   = errors.New("the offsets went backwards")
-)
-
-// deliver puts a record in flight, unless it returns an error.
-func (l *lease) deliver(offset int64) (Receipt, error) {
+// deliver puts a batch's records in flight and moves the position past it. It returns how many of them are wanted,
+// which are the first, and writes their receipts.
+func (l *lease) deliver(b batch, receipts []Receipt) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case l.closed || offset >= l.stop:
-		return Receipt{}, errNotWanted
-	case offset < l.tracker.next:
-		return Receipt{}, errRewound
-	case l.cumulative != nil:
-		l.tracker.skipTo(offset + 1)
-		l.cumulative.delivered = offset + 1
-		return Receipt{lease: l, next: offset + 1}, nil
+	if l.closed {
+		return 0
 	}
-	return Receipt{lease: l, slot: l.tracker.deliver(offset)}, nil
-}
-
-func (l *lease) ack(r Receipt) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.cumulative != nil {
-		l.cumulative.acked = r.next
+	l.accepted = true
+	if next := min(b.next, l.stop); next > l.next.offset {
+		l.next = place{next, l.next.epochs.with(b.epoch, l.next.offset)}
+	}
+	records := b.records
+	if b.next > l.stop {
+		if i := slices.IndexFunc(records, func(r Record) bool { return r.Offset >= l.stop }); i >= 0 {
+			records = records[:i]
+		}
+	}
+	if l.book != nil {
+		l.book.deliver(l.markLocked(), records, receipts)
 	} else {
-		l.tracker.ack(r.slot)
+		l.tracker.deliver(records, receipts)
 	}
+	return len(records)
 }
 
-// skipTo passes over offsets that hold no record. It does nothing once the lease is closed, since deliver may have
-// refused records below offset.
-func (l *lease) skipTo(offset int64) {
+// move sets the position of a lease that is not being fetched. Records in flight still hold the commit back.
+func (l *lease) move(to place) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.closed {
-		l.tracker.skipTo(min(offset, l.stop))
+	if l.book != nil && to.offset < l.next.offset {
+		l.book.rewind()
 	}
+	l.next = to
+}
+
+// stopAt lowers the stop.
+func (l *lease) stopAt(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stop = min(l.stop, offset)
 }
 
 // close ends deliveries. Acks still count.
@@ -95,21 +110,40 @@ func (l *lease) close() {
 	l.closed = true
 }
 
-// next returns the offset to read from.
-func (l *lease) next() int64 {
+// adopt reports whether the lease may be of the topic with this id. It keeps the id if it had none.
+func (l *lease) adopt(topicID string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.tracker.next
+	if l.topicID == noTopicID {
+		l.topicID = topicID
+	}
+	return sameTopic(l.topicID, topicID)
 }
 
-// safe returns the offset to commit.
-func (l *lease) safe() int64 {
+// progress is a lease's shared state at one moment.
+type progress struct {
+	place
+	topicID  string
+	stop     int64
+	accepted bool
+	finished bool // it has reached its stop
+}
+
+func (l *lease) progress() progress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.cumulative != nil {
-		return l.cumulative.safe(l.tracker.next)
+	return progress{l.next, l.topicID, l.stop, l.accepted, l.next.offset >= l.stop && (l.accepted || !l.doubtful)}
+}
+
+// safe returns the place to commit: that of the oldest record in flight or, if there is none, the position.
+func (l *lease) safe() place {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	offset := l.tracker.safe(l.next.offset)
+	if l.book != nil {
+		offset = l.book.safe(l.next.offset)
 	}
-	return l.tracker.safe()
+	return place{offset, l.next.epochs.before(offset)}
 }
 
 // busy reports whether any record is in flight.
@@ -117,6 +151,17 @@ func (l *lease) busy() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return !l.tracker.settled()
+}
+
+// mark returns the position of a resumed member's lease.
+func (l *lease) mark() mark {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.markLocked()
+}
+
+func (l *lease) markLocked() mark {
+	return mark{stretch: stretch{l.partition, l.topicID, l.book.generation}, place: l.next, name: l.book.name}
 }
 
 // A plan is what the member wants the reader to do. It does not change once it is published.

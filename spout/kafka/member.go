@@ -1,11 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -14,6 +14,7 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"golang.org/x/time/rate"
 
+	"github.com/topo/topo/spout/kafka/internal/franzconfig"
 	"github.com/topo/topo/topology"
 )
 
@@ -28,6 +29,8 @@ const (
 	missingGrace = 3 * time.Second
 	// fetchProblemFor is how long fetches must go well for their problem to be cleared.
 	fetchProblemFor = 5 * time.Second
+	// leadersWait is how long a step waits for the partitions' leaders. A later answer is taken by a later step.
+	leadersWait = 500 * time.Millisecond
 )
 
 // A member is a task's presence in the consumer group. It turns the partitions that the task should read into leases,
@@ -45,24 +48,28 @@ type member struct {
 	marks    marks     // nil unless the member is resumed; the reader asks only that
 
 	// These are shared with the reader. All else belongs to the goroutine that calls run.
-	plan        atomic.Pointer[plan]
-	fetchFailed atomic.Pointer[error] // the reader has stopped, and waits for a new plan
-	limiter     *rate.Limiter         // nil without a rate limit
+	plan    atomic.Pointer[plan]
+	hurry   atomic.Bool                  // a lease has a new fault
+	franz   atomic.Pointer[franzFetcher] // nil if librdkafka fetches
+	limiter *rate.Limiter                // nil without a rate limit
 
 	membership
 	survey       survey
+	leaders      leaders
 	leases       map[partition]*lease
-	lost         topology.Counter // offsets that retention took
-	committedAt  time.Time        // when Kafka last took a commit
+	seeding      bool             // the member is resumed, and is opening the partitions of the very first run
+	lost         topology.Counter // offsets that retention or a truncation took
 	missingSince time.Time        // zero while every named topic exists
 	refetchedAt  time.Time        // when the reader last started again after a failure
+	refetchErr   error            // that failure
 	failure      error            // ends the spout
 }
 
 func newMember(cfg Config, task topology.Task) (*member, error) {
 	m := &member{
 		cfg: cfg, task: task, log: task.Logger(), surveyor: newSurveyor(cfg), lost: task.Counter("lost_records"),
-		membership: membership{assigned: map[partition]bool{}},
+		membership: membership{assigned: map[partition]bool{}, session: cfg.session()},
+		leaders:    leaders{asked: map[int32]*errand[map[partition]extent]{}, away: map[int32]error{}},
 		leases:     map[partition]*lease{},
 	}
 	m.plan.Store(&plan{replaced: make(chan struct{})})
@@ -80,15 +87,45 @@ func newMember(cfg Config, task topology.Task) (*member, error) {
 	if m.instanceID, err = task.ID(); err != nil {
 		return nil, err
 	}
-	if m.client, err = newClient(cfg, m.instanceID, m.log); err != nil {
+	m.surveyor.identifier.franz = &m.franz
+	if err := m.connect(true); err != nil {
 		return nil, err
 	}
 	return m, nil
 }
 
+// newFetcher returns franz-go's fetcher if it has all the properties, and else librdkafka's.
+func (m *member) newFetcher() fetcher {
+	settings, err := franzconfig.Translate(m.cfg.Brokers, m.cfg.chosen())
+	if err != nil {
+		return m.useLibrdkafka(err)
+	}
+	f, err := newFranzFetcher(settings)
+	if err != nil {
+		return m.useLibrdkafka(err)
+	}
+	m.franz.Store(f)
+	m.task.SetGauge(franzGauge, 1)
+	return f
+}
+
+// A task sets one of these gauges to 1.
+const franzGauge, librdkafkaGauge = "fetcher_franz_go", "fetcher_librdkafka"
+
+func (m *member) useLibrdkafka(why error) fetcher {
+	if m.franz.Swap(nil) != nil {
+		m.task.SetGauge(franzGauge, 0)
+	}
+	m.task.SetGauge(librdkafkaGauge, 1)
+	if m.task.Index() == 0 {
+		m.log.Info("fetching with librdkafka, which is slower than franz-go", "reason", why)
+	}
+	return newPollFetcher(m.cfg, m.log)
+}
+
 // run serves until ctx ends. Then it commits, leaves the group and closes the client.
 func (m *member) run(ctx context.Context) error {
-	defer m.client.close()
+	defer func() { m.client.close() }()
 	var (
 		last time.Time // when the last step ended
 		err  error     // of that step
@@ -96,12 +133,15 @@ func (m *member) run(ctx context.Context) error {
 	for ; ctx.Err() == nil; m.poll(pollFor) {
 		pause := stepEvery
 		if err == nil && m.idle() {
-			pause = idleStepEvery
+			pause = m.signOfLifeEvery()
 		}
-		if m.failure != nil || !m.rebalanced && time.Since(last) < pause {
+		// A fault that lasts comes back at once, and must not hurry the steps.
+		urgent := m.rebalanced || m.hurry.Load() && time.Since(m.refetchedAt) >= stepEvery
+		if m.failure != nil || !urgent && time.Since(last) < pause {
 			continue
 		}
 		m.rebalanced = false
+		m.hurry.Store(false)
 		if err = m.step(ctx); ctx.Err() != nil {
 			break
 		}
@@ -122,11 +162,22 @@ func (m *member) resumed() bool { return m.marks != nil }
 // idle reports whether a step would have nothing to do but look for changes.
 func (m *member) idle() bool {
 	for _, l := range m.leases {
-		if l.next() != l.committed {
+		if l.progress().offset != l.committed {
 			return false
 		}
 	}
-	return m.joined && m.client.monitor.Cause() == nil && m.fetchFailed.Load() == nil && m.survey.problem() == nil
+	return m.joined && m.client.monitor.Cause() == nil && !m.unsettled()
+}
+
+// unsettled reports whether some partition waits for its leader.
+func (m *member) unsettled() bool {
+	for _, l := range m.leases {
+		if l.fault.Load() != nil {
+			return true
+		}
+	}
+	return len(m.leaders.asked)+len(m.leaders.away) > 0 || len(m.survey.leaders) < m.survey.count() ||
+		len(m.survey.faults) > 0 || len(m.unopened()) > 0
 }
 
 func (m *member) reportConnection(err error) {
@@ -134,7 +185,7 @@ func (m *member) reportConnection(err error) {
 		m.client.monitor.Clear()
 	} else {
 		m.pollQueued()
-		err = m.client.monitor.Explain(err)
+		err = m.explain(err)
 		if m.cfg.StopAtEnd && m.survey.topics == nil && m.client.monitor.Refused() { // someone waits for this run to end
 			m.fail(topology.Permanent(fmt.Errorf("kafka: %w", err)))
 		}
@@ -142,34 +193,36 @@ func (m *member) reportConnection(err error) {
 	m.task.SetProblem("brokers", topology.Unavailable(err))
 }
 
-func (m *member) step(ctx context.Context) error {
-	// Before the survey, so that a fetch that failed on a re-created topic finds its lease already replaced.
-	fetchErr := m.fetchFailed.Load()
-	if err := m.lookAtTopics(ctx); err != nil || m.failure != nil {
-		return err
+// explain adds to the error of a call what librdkafka has said about the connection.
+func (m *member) explain(err error) error {
+	if _, away := errors.AsType[leaderError](err); away && m.client.monitor.Cause() != nil {
+		return fmt.Errorf("%w: %w", m.client.monitor.Redact(err), m.client.monitor.Cause())
 	}
-	if err := m.takePartitions(ctx); err != nil {
-		return err
-	}
-	m.commitAndReport()
-	if err := m.recoverFetching(ctx, fetchErr); err != nil {
-		return err
-	}
-	return m.measureLag(ctx)
+	return m.client.monitor.Explain(err)
 }
 
-// takePartitions gives a lease to each partition that has become the task's.
-func (m *member) takePartitions(ctx context.Context) error {
-	if m.resumed() {
-		return m.reopen(ctx, m.openable())
-	}
-	if err := m.keepMembership(ctx); err != nil {
+// step does all that it can, so that one absent broker holds up only what needs it.
+func (m *member) step(ctx context.Context) error {
+	if err := m.lookAtTopics(); err != nil || m.failure != nil {
+		// While no broker can be reached a commit would block for a whole session, and the problem would go untold.
+		if m.pollQueued(); m.failure == nil && m.client.monitor.Cause() == nil {
+			m.commitAndReport()
+		}
 		return err
 	}
-	if toOpen := m.openable(); m.joined && len(toOpen) > 0 {
-		return m.open(ctx, toOpen)
+	var groupErr error
+	if !m.resumed() {
+		groupErr = m.keepMembership(ctx)
 	}
-	return nil
+	leadersErr := m.placePartitions(leadersWait)
+	m.publish() // before the commit, which waits for the coordinator
+	m.commitAndReport()
+	m.reportFetching(leadersErr)
+	// Until the task knows its partitions, a zero would read as "caught up".
+	if m.joined && len(m.unopened()) == 0 {
+		m.reportLag()
+	}
+	return cmp.Or(groupErr, leadersErr)
 }
 
 // drop ends a lease. A resumed member remembers how far it came, since the group's offset is only the checkpoint's.
@@ -177,29 +230,22 @@ func (m *member) drop(l *lease) {
 	l.close()
 	delete(m.leases, l.partition)
 	if m.resumed() {
-		m.marks.put(mark{l.cumulative.stretch, l.next()})
+		m.marks.put(l.mark())
 	}
 }
 
 // lookAtTopics takes a survey, and drops the leases of topics that have been deleted or re-created.
-func (m *member) lookAtTopics(ctx context.Context) error {
-	s, err := m.surveyor.survey(ctx, m.client)
+func (m *member) lookAtTopics() error {
+	s, err := m.surveyor.survey(m.client, m.unsettled())
 	if err != nil {
 		return err
 	}
 	m.survey = s
 	m.task.SetProblem("topics", s.problem())
 	for p, l := range m.leases {
-		if now, exists := s.topics[p.topic]; !exists || !sameTopic(now.ID, l.topicID) {
+		if now, exists := s.topics[p.topic]; !exists || !l.adopt(now.ID) {
 			m.log.Warn("the topic was deleted; a new one of its name is read from its beginning", "partition", p.String())
 			m.drop(l)
-		} else if l.topicID == noTopicID {
-			l.topicID = now.ID
-		}
-	}
-	if m.baseline != nil {
-		if err := m.baseline.establish(s); err != nil {
-			m.fail(fmt.Errorf("kafka: keep the list of partitions at the first start: %w", err))
 		}
 	}
 	switch {
@@ -210,8 +256,36 @@ func (m *member) lookAtTopics(ctx context.Context) error {
 	case time.Since(m.missingSince) >= missingGrace:
 		m.fail(topology.Permanent(fmt.Errorf("kafka: %w", errors.Join(s.faults...))))
 	}
-	return nil
+	return m.establishBaseline()
 }
+
+// establishBaseline is needed only where Start applies, which it does not after a topology's first checkpoint.
+func (m *member) establishBaseline() error {
+	if m.baseline == nil || m.resumed() && !m.seeding {
+		return nil
+	}
+	var commits map[partition]commit
+	err := m.baseline.establish(m.survey, func(topics map[string]incarnation) (err error) {
+		if commits == nil {
+			if commits, err = m.client.groupOffsets(m.survey.partitions()); err != nil {
+				return err
+			}
+		}
+		// With fixed shares, the other tasks' commits may be from this very start.
+		ranHere := !m.fixedShare() || slices.ContainsFunc(m.wanted(), func(p partition) bool { return commits[p].topicID != "" })
+		if ranHere {
+			withoutLater(topics, commits, m.cfg.selection())
+		}
+		return nil
+	})
+	if _, lasting := errors.AsType[fileError](err); lasting {
+		m.fail(fmt.Errorf("kafka: keep the list of partitions at the first start: %w", err))
+		return nil
+	}
+	return err
+}
+
+func (m *member) fixedShare() bool { return m.cfg.StopAtEnd || m.resumed() }
 
 // wanted returns the existing partitions that this task should read.
 //
@@ -220,7 +294,7 @@ func (m *member) lookAtTopics(ctx context.Context) error {
 // resumed member has the same share, which no later partition or topic changes.
 func (m *member) wanted() []partition {
 	return slices.DeleteFunc(m.survey.partitions(), func(p partition) bool {
-		if m.cfg.StopAtEnd || m.resumed() {
+		if m.fixedShare() {
 			return (xxhash.Sum64String(p.topic)>>1+uint64(p.index))%uint64(m.task.Count()) != uint64(m.task.Index())
 		}
 		return !m.assigned[p]
@@ -232,34 +306,18 @@ func (m *member) unopened() []partition {
 	return slices.DeleteFunc(m.wanted(), func(p partition) bool { return m.leases[p] != nil })
 }
 
-// openable returns the unopened partitions that have a leader.
-func (m *member) openable() []partition {
-	return slices.DeleteFunc(m.unopened(), func(p partition) bool { return m.survey.leaderless[p] })
-}
-
-// reachable returns the leased partitions that have a leader.
-func (m *member) reachable() []partition {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(m.leases)), func(p partition) bool { return m.survey.leaderless[p] })
-}
-
-// recoverFetching sets the reader going again if it has failed. A lasting cause makes it fail again, at the same record.
-func (m *member) recoverFetching(ctx context.Context, failed *error) error {
-	if failed == nil {
-		if time.Since(m.refetchedAt) >= fetchProblemFor {
-			m.task.SetProblem("fetch", nil)
+// reportFetching shows why fetches fail, unless it is that their leader is away.
+func (m *member) reportFetching(leadersErr error) {
+	var problem error
+	if f := m.franz.Load(); f != nil && leadersErr == nil && m.survey.problem() == nil {
+		if trouble := f.trouble.Load(); trouble != nil {
+			problem = topology.Unavailable(m.client.monitor.Redact(*trouble))
 		}
-		return nil
 	}
-	if err := m.reposition(ctx); err != nil {
-		return err
+	if m.refetchErr != nil && time.Since(m.refetchedAt) < fetchProblemFor {
+		problem = m.refetchErr
 	}
-	if !errors.Is(*failed, errOutOfRange) {
-		m.task.SetProblem("fetch", *failed)
-	}
-	m.refetchedAt = time.Now()
-	m.fetchFailed.Store(nil)
-	m.replacePlan(m.draftPlan())
-	return nil
+	m.task.SetProblem("fetch", problem)
 }
 
 // fail makes Next return err.
@@ -295,7 +353,7 @@ func (m *member) draftPlan() *plan {
 
 func (m *member) replacePlan(p *plan) {
 	if m.limiter != nil && len(p.leases) > 0 {
-		limit := m.cfg.RateLimit * float64(len(p.leases)) / float64(len(m.survey.partitions()))
+		limit := m.cfg.RateLimit * float64(len(p.leases)) / float64(m.survey.count())
 		m.limiter.SetLimit(rate.Limit(limit))
 		m.limiter.SetBurst(int(min(1+limit/20, 1e9))) // 50 ms' worth makes up for timers that fire late
 	}

@@ -1,13 +1,12 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -29,6 +28,8 @@ type GroupOffset struct {
 	Committed int64 // the next record to read, or -1 if the group has no offset
 	Earliest  int64 // the oldest record that Kafka still has
 	Latest    int64 // one past the newest record that can be read
+	// Lost is how many offsets the group's spouts have counted in lost_records here, since [SetOffsets] last moved it.
+	Lost int64
 }
 
 // Seek says where [SetOffsets] moves a group.
@@ -50,9 +51,10 @@ type Move struct {
 }
 
 // Offsets returns where cfg's group stands in each partition of its topics, in order. It does not join the group.
+// If a partition's leader cannot be reached, the error names the partition.
 func Offsets(ctx context.Context, cfg Config) (positions []GroupOffset, err error) {
 	err = inspect(ctx, cfg, func(g *groupView) error {
-		positions, err = g.positions(ctx)
+		positions, _, err = g.positions(ctx, Earliest)
 		return err
 	})
 	return positions, err
@@ -97,12 +99,12 @@ func inspect(ctx context.Context, cfg Config, f func(*groupView) error) error {
 	if err := cfg.Validate(); err != nil {
 		return err
 	}
-	c, err := newClient(cfg, "", slog.New(slog.DiscardHandler))
+	c, err := newClient(cfg, nil, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	s, err := newSurveyor(cfg).survey(ctx, c)
+	s, err := newSurveyor(cfg).survey(c, false)
 	if err == nil {
 		err = s.problem()
 	}
@@ -112,7 +114,9 @@ func inspect(ctx context.Context, cfg Config, f func(*groupView) error) error {
 	if err == nil {
 		return nil
 	}
-	if rdconfig.CodeOf(err) != rdkafka.ErrNoError || ctx.Err() != nil {
+	if _, away := errors.AsType[leaderError](err); away && ctx.Err() == nil {
+		err = c.monitor.Redact(err)
+	} else if rdconfig.CodeOf(err) != rdkafka.ErrNoError || ctx.Err() != nil {
 		for event := c.Poll(0); event != nil; event = c.Poll(0) {
 			if cause, ok := event.(rdkafka.Error); ok {
 				c.monitor.Note(cause)
@@ -124,68 +128,50 @@ func inspect(ctx context.Context, cfg Config, f func(*groupView) error) error {
 }
 
 // commits returns the group's last commit in each partition where it has one.
-func (g *groupView) commits() (map[partition]rdkafka.TopicPartition, error) {
-	all, err := g.client.groupOffsets(g.survey.partitions())
-	if err != nil {
-		return nil, err
-	}
-	commits := map[partition]rdkafka.TopicPartition{}
-	for _, commit := range all {
-		if p := partitionOf(commit); commit.Offset >= 0 && !ofAnotherIncarnation(commit, g.survey.topics[p.topic].ID) {
-			commits[p] = commit
-		}
-	}
-	return commits, nil
+func (g *groupView) commits() (map[partition]commit, error) {
+	commits, err := g.client.groupOffsets(g.survey.partitions())
+	maps.DeleteFunc(commits, func(p partition, c commit) bool { return !c.mayBeOf(g.survey.topics[p.topic].ID) })
+	return commits, err
 }
 
-func (g *groupView) positions(ctx context.Context) ([]GroupOffset, error) {
+// positions also returns the partitions' extents, with what start needs.
+func (g *groupView) positions(ctx context.Context, start Start) ([]GroupOffset, map[partition]extent, error) {
 	commits, err := g.commits() // before the ends, which a later commit could rightly be past
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	partitions := g.survey.partitions()
-	earliest, err := g.client.offsets(ctx, partitions, rdkafka.EarliestOffsetSpec, g.cfg.isolation())
-	if err != nil {
-		return nil, err
-	}
-	latest, err := g.client.offsets(ctx, partitions, rdkafka.LatestOffsetSpec, g.cfg.isolation())
-	if err != nil {
-		return nil, err
+	partitions, cfg := g.survey.partitions(), g.cfg
+	cfg.Start = start
+	extents, err := g.client.extents(ctx, cfg, partitions, nil)
+	if err != nil { // one connection may have dropped
+		rest := slices.DeleteFunc(slices.Clone(partitions), func(p partition) bool { return extents[p].whole })
+		var more map[partition]extent
+		if more, err = g.client.extents(ctx, cfg, rest, nil); err != nil {
+			return nil, nil, err
+		}
+		maps.Copy(extents, more)
 	}
 	positions := make([]GroupOffset, len(partitions))
 	for i, p := range partitions {
-		positions[i] = GroupOffset{p.topic, p.index, noOffset, earliest[p], latest[p]}
-		if commit, ok := commits[p]; ok {
-			positions[i].Committed = int64(commit.Offset)
+		positions[i] = GroupOffset{Topic: p.topic, Partition: p.index, Committed: noOffset, Earliest: extents[p].first, Latest: extents[p].end}
+		if c, ok := commits[p]; ok {
+			positions[i].Committed, positions[i].Lost = c.offset, c.lost
 		}
 	}
-	return positions, nil
+	return positions, extents, nil
 }
 
 func (g *groupView) plan(ctx context.Context, seek Seek) ([]Move, error) {
-	positions, err := g.positions(ctx)
+	positions, extents, err := g.positions(ctx, seek.To)
 	if err != nil {
 		return nil, err
 	}
 	if len(seek.Offsets) > 0 {
 		return g.movesTo(seek.Offsets, positions)
 	}
-	// After the ends: if no record has reached the time, then none before those ends has.
-	var atTime map[partition]int64
-	if seek.To.from == fromTime {
-		spec := rdkafka.NewOffsetSpecForTimestamp(seek.To.time.UnixMilli())
-		if atTime, err = g.client.offsets(ctx, g.survey.partitions(), spec, g.cfg.isolation()); err != nil {
-			return nil, err
-		}
-	}
 	moves := make([]Move, len(positions))
 	for i, p := range positions {
-		moves[i] = Move{p, p.Latest}
-		if seek.To.from == fromEarliest {
-			moves[i].To = p.Earliest
-		} else if offset, ok := atTime[partition{p.Topic, p.Partition}]; ok && offset >= 0 {
-			moves[i].To = offset
-		}
+		moves[i] = Move{p, startOf(history{}, seek.To, extents[partition{p.Topic, p.Partition}]).offset}
 	}
 	return moves, nil
 }
@@ -238,8 +224,7 @@ func (g *groupView) awaitEmpty(ctx context.Context, seek Seek) error {
 	if err != nil || len(members) == 0 {
 		return err
 	}
-	sessionMs, _ := strconv.Atoi(g.cfg.Properties["session.timeout.ms"]) // librdkafka has checked it
-	wait := time.Duration(cmp.Or(sessionMs, 45_000))*time.Millisecond + sessionSlack
+	wait := g.cfg.session() + sessionSlack
 	if seek.OnMembers != nil {
 		seek.OnMembers(len(members), wait)
 	}
@@ -263,9 +248,7 @@ func (g *groupView) awaitEmpty(ctx context.Context, seek Seek) error {
 		if members, err = g.members(ctx); err != nil || len(members) == 0 {
 			return err
 		}
-		if slices.ContainsFunc(g.survey.partitions(), func(p partition) bool {
-			return now[p].Offset != before[p].Offset || metadataOf(now[p]) != metadataOf(before[p])
-		}) {
+		if !maps.EqualFunc(now, before, func(a, b commit) bool { return a.offset == b.offset && a.metadata == b.metadata }) {
 			break
 		}
 	}
@@ -285,9 +268,8 @@ func (g *groupView) members(ctx context.Context) ([]rdkafka.MemberDescription, e
 func (g *groupView) commit(ctx context.Context, moves []Move) error {
 	request := rdkafka.ConsumerGroupTopicPartitions{Group: g.cfg.Group}
 	for _, m := range moves {
-		tp := partition{m.Topic, m.Partition}.at(m.To)
-		tp.Metadata = commitMetadata(g.survey.topics[m.Topic].ID)
-		request.Partitions = append(request.Partitions, tp)
+		c := commit{place: place{offset: m.To}, topicID: g.survey.topics[m.Topic].ID}
+		request.Partitions = append(request.Partitions, c.in(partition{m.Topic, m.Partition}))
 	}
 	reply, err := g.client.admin.AlterConsumerGroupOffsets(ctx, []rdkafka.ConsumerGroupTopicPartitions{request},
 		rdkafka.SetAdminRequestTimeout(callTimeout))

@@ -14,26 +14,28 @@ import (
 )
 
 func TestSpoutStartsAtTheOffsetsThatWereSet(t *testing.T) {
-	f := onSharedBroker(t, 2)
-	noon := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
-	client := f.producer()
-	for i, v := range numbered("v", 6) {
-		f.send(client, &kgo.Record{Partition: int32(i % 2), Value: []byte(v), Timestamp: noon.Add(time.Duration(i) * time.Hour)})
-	}
-	cfg := f.config()
-	cfg.Start = kafka.Latest // which a group with offsets takes no notice of
-	for _, c := range []struct {
-		seek kafka.Seek
-		want []string
-	}{
-		{kafka.Seek{To: kafka.At(noon.Add(5 * time.Hour))}, []string{"v5"}},
-		{kafka.Seek{To: kafka.Earliest}, numbered("v", 6)},
-		{kafka.Seek{Offsets: []kafka.Offset{{Topic: f.topic, Partition: 0, Offset: 1}}}, []string{"v2", "v4"}},
-		{kafka.Seek{To: kafka.Earliest, DryRun: true}, nil},
-	} {
-		must(kafka.SetOffsets(t.Context(), cfg, c.seek))
-		f.once(cfg, setup{}).wantExactly(c.want...)
-	}
+	onBothFetchers(t, func(t *testing.T) {
+		f := onSharedBroker(t, 2)
+		noon := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+		client := f.producer()
+		for i, v := range numbered("v", 6) {
+			f.send(client, &kgo.Record{Partition: int32(i % 2), Value: []byte(v), Timestamp: noon.Add(time.Duration(i) * time.Hour)})
+		}
+		cfg := f.config()
+		cfg.Start = kafka.Latest // which a group with offsets takes no notice of
+		for _, c := range []struct {
+			seek kafka.Seek
+			want []string
+		}{
+			{kafka.Seek{To: kafka.At(noon.Add(5 * time.Hour))}, []string{"v5"}},
+			{kafka.Seek{To: kafka.Earliest}, numbered("v", 6)},
+			{kafka.Seek{Offsets: []kafka.Offset{{Topic: f.topic, Partition: 0, Offset: 1}}}, []string{"v2", "v4"}},
+			{kafka.Seek{To: kafka.Earliest, DryRun: true}, nil},
+		} {
+			must(kafka.SetOffsets(t.Context(), cfg, c.seek))
+			f.once(cfg, setup{}).wantExactly(c.want...)
+		}
+	})
 }
 
 func TestSetOffsetsChecksAllBeforeItMovesAny(t *testing.T) {

@@ -1,163 +1,166 @@
 package kafka
 
 import (
-	"context"
+	"cmp"
 	"math"
-	"strings"
+	"slices"
 	"time"
-
-	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// topicIDPrefix begins the metadata of each commit. The topic's id follows, and then a space and the time of the
-// commit. This is a stored format.
-//
-// Kafka keys offsets by the topic's name, and accepts one from a consumer that has not yet noticed that the topic was
-// re-created. The id exposes such an offset even when it falls within the new log. A lease takes its id from a survey
-// made before its position was chosen, so a race can only make a good offset look stale, and records repeat.
-//
-// The time makes each commit differ from the last, which tells [SetOffsets] that an idle member lives.
-const topicIDPrefix = "topo:topic="
+// shortFor is how long a log's end must lie before a lease's stop until the records between count as lost. An end can
+// seem lower for a moment after an election.
+const shortFor = 15 * time.Second
 
-func commitMetadata(topicID string) *string {
-	return new(topicIDPrefix + topicID + " " + time.Now().UTC().Format(time.RFC3339))
-}
-
-func metadataOf(commit rdkafka.TopicPartition) string {
-	if commit.Metadata == nil {
-		return ""
+// placePartitions asks the leaders where their logs begin and end. With the answers that come within wait, it gives a
+// lease to each partition that has become the task's, and a position to each lease that has a fault.
+func (m *member) placePartitions(wait time.Duration) error {
+	extents, leadersErr := m.askLeaders(wait)
+	cleared := false
+	for p, log := range extents {
+		if !sameTopic(log.topicID, m.survey.topics[p.topic].ID) {
+			delete(extents, p)
+		} else if l := m.leases[p]; l != nil {
+			l.end = log.end
+			cleared = m.recover(l, log) || cleared
+			cleared = m.lowerStop(l) || cleared
+		}
 	}
-	return *commit.Metadata
-}
-
-// ofAnotherIncarnation reports whether a commit is known to be of an earlier topic of the same name.
-func ofAnotherIncarnation(commit rdkafka.TopicPartition, topicID string) bool {
-	rest, ours := strings.CutPrefix(metadataOf(commit), topicIDPrefix)
-	id, _, _ := strings.Cut(rest, " ")
-	return ours && !sameTopic(id, topicID)
-}
-
-// bounds are the ends of some partitions' logs.
-type bounds struct {
-	first map[partition]int64 // the oldest offset that Kafka still has
-	high  map[partition]int64 // one past the newest, whether or not its transaction has ended
-}
-
-func (m *member) bounds(ctx context.Context, partitions []partition) (b bounds, err error) {
-	const all = rdkafka.IsolationLevelReadUncommitted
-	if b.first, err = m.client.offsets(ctx, partitions, rdkafka.EarliestOffsetSpec, all); err != nil {
-		return b, err
+	ready := slices.DeleteFunc(m.unopened(), func(p partition) bool { return !extents[p].whole || !m.joined })
+	err := m.open(ready, extents)
+	if cleared {
+		m.replacePlan(m.draftPlan())
 	}
-	b.high, err = m.client.offsets(ctx, partitions, rdkafka.LatestOffsetSpec, all)
-	return b, err
+	return cmp.Or(err, leadersErr)
 }
 
-// readable asks for offsets as the reader sees the log: by default, it ends before the first open transaction.
-func (m *member) readable(ctx context.Context, ps []partition, spec rdkafka.OffsetSpec) (map[partition]int64, error) {
-	return m.client.offsets(ctx, ps, spec, m.cfg.isolation())
-}
-
-// open gives each of the partitions a lease.
-func (m *member) open(ctx context.Context, partitions []partition) error {
-	commits, err := m.client.groupOffsets(partitions)
-	if err != nil {
-		return err
-	}
-	b, err := m.bounds(ctx, partitions)
-	if err != nil {
-		return err
-	}
-	ends, err := m.readable(ctx, partitions, rdkafka.LatestOffsetSpec)
-	if err != nil {
-		return err
-	}
-	// After the ends: if no record has reached the time, then none before those ends has.
-	var atTime map[partition]int64
-	if m.cfg.Start.from == fromTime {
-		spec := rdkafka.NewOffsetSpecForTimestamp(m.cfg.Start.time.UnixMilli())
-		if atTime, err = m.readable(ctx, partitions, spec); err != nil {
+// open gives each of the partitions a lease: at the checkpoint's position if the member is resumed, and else at the
+// group's offset.
+func (m *member) open(partitions []partition, extents map[partition]extent) (err error) {
+	var commits map[partition]commit
+	if !m.resumed() {
+		if commits, err = m.client.groupOffsets(partitions); err != nil {
 			return err
 		}
 	}
-
-	for _, commit := range commits {
-		p := partitionOf(commit)
-		l, start := m.newLease(p, ends[p]), b.first[p]
-		switch {
-		case ofAnotherIncarnation(commit, l.topicID):
-			m.log.Warn("the group's offset is of a deleted topic; reading the new one from its beginning",
-				"partition", p.String())
-		case commit.Offset >= 0:
-			l.committed = int64(commit.Offset)
-			start = m.withinLog(p, l.committed, b)
-		case m.baseline != nil && m.baseline.has(p, l.topicID):
-			start, l.provisional = l.end, true
-			if offset, ok := atTime[p]; ok && offset >= 0 {
-				start = offset
-			}
-		}
-		l.tracker = newTracker(start)
-		m.leases[p] = l
-		m.log.Debug("reading a partition", "partition", p.String(), "offset", start)
-	}
-	return nil
-}
-
-// newLease returns a lease that lacks only its start.
-func (m *member) newLease(p partition, end int64) *lease {
-	l := &lease{partition: p, topicID: m.survey.topics[p.topic].ID, stop: math.MaxInt64, committed: noOffset, end: end}
-	if m.cfg.StopAtEnd {
-		l.stop = end
-	}
-	return l
-}
-
-// withinLog returns offset if the log has it. If not, it says so and returns the log's beginning.
-func (m *member) withinLog(p partition, offset int64, b bounds) int64 {
-	first := b.first[p]
-	switch {
-	case offset < first:
-		m.lost.Add(uint64(first - offset))
-		m.log.Warn("Kafka removed records before they were read; going on from the earliest that it has",
-			"partition", p.String(), "lost", first-offset, "from", offset, "to", first)
-	case offset > b.high[p]:
-		m.log.Warn("the position is past the end of the log, which was cut or re-created; reading from its beginning",
-			"partition", p.String(), "offset", offset, "end", b.high[p])
-	default:
-		return offset
-	}
-	return first
-}
-
-// reposition moves every lease whose position has left the log. librdkafka does not say which one a fetch failed for.
-func (m *member) reposition(ctx context.Context) error {
-	partitions := m.reachable()
-	positions := make(map[partition]int64, len(partitions))
 	for _, p := range partitions {
-		positions[p] = m.leases[p].next() // before the bounds, which a later position could rightly be past
-	}
-	b, err := m.bounds(ctx, partitions)
-	if err != nil {
-		return err
-	}
-	for p, was := range positions {
-		l := m.leases[p]
-		if m.resumed() && was > b.high[p] {
-			m.drop(l) // for the next step to reopen
+		log := extents[p]
+		l := &lease{partition: p, topicID: m.survey.topics[p.topic].ID, stop: math.MaxInt64, committed: noOffset, end: log.end}
+		var h history
+		switch {
+		case !m.resumed():
+			h = m.fromGroup(l, commits)
+		case m.awaitsID(p):
+			err = errUnidentified
 			continue
+		default:
+			h = m.fromCheckpoint(l)
 		}
-		switch now := m.withinLog(p, was, b); {
-		case now > was:
-			l.skipTo(now)
-		case now < was:
-			l.close()
-			m.leases[p] = &lease{
-				partition: p, topicID: l.topicID, stop: l.stop, committed: l.committed, end: l.end, tracker: newTracker(now),
-			}
-			if m.cfg.StopAtEnd {
-				m.leases[p].stop = b.high[p]
-			}
+		otherwise := Earliest
+		if m.startApplies(p) {
+			otherwise = m.cfg.Start
 		}
+		b := startOf(h, otherwise, log)
+		l.next, l.identified, l.provisional = b.place, h.identified || !h.known, b.provisional && !m.resumed()
+		l.began = b.offset
+		if m.cfg.StopAtEnd {
+			l.stop, l.doubtful = log.end, b.offset > log.high || b.offset == log.end && len(b.epochs) > 0
+		}
+		m.leases[p] = l
+		m.report(l, h.offset, b)
+		m.log.Debug("reading a partition", "partition", p.String(), "offset", b.offset)
 	}
-	return nil
+	return err
+}
+
+// startApplies reports whether p, if it has no position, begins at the configured start and not at its beginning.
+func (m *member) startApplies(p partition) bool {
+	return m.baseline != nil && (!m.resumed() || m.seeding) && m.baseline.has(p, m.survey.topics[p.topic].ID)
+}
+
+// fromGroup gives a new lease what its partition's commit has, if there is one.
+func (m *member) fromGroup(l *lease, commits map[partition]commit) history {
+	l.lostKnown = true
+	c, committed := commits[l.partition]
+	if !committed {
+		return history{}
+	}
+	if !c.mayBeOf(l.topicID) {
+		m.log.Warn("the group's offset is of a deleted topic; reading the new one from its beginning", "partition", l.String())
+		return history{stale: true}
+	}
+	identified := c.topicID != "" && c.topicID != noTopicID
+	if identified { // if the topic is unidentified, a later survey compares the two
+		l.topicID = c.topicID
+	}
+	l.committed, l.lost = c.offset, c.lost
+	return history{known: true, place: c.place, identified: identified}
+}
+
+// recover clears a lease's fault, and reports whether it has. The position moves if the log no longer has it. A fault
+// that has another cause comes back, at the same record.
+func (m *member) recover(l *lease, log extent) bool {
+	f := l.fault.Load()
+	if f == nil || !log.whole || log.askedAt.Before(f.at) {
+		return false
+	}
+	now := l.progress()
+	h := history{known: true, place: now.place, identified: (l.identified || now.accepted) && now.topicID != noTopicID, fault: *f}
+	b := startOf(h, Earliest, log)
+	if (b.offset < h.offset || f.truncation != nil) && m.survey.identifiedAt.Before(f.at) {
+		return false // a re-created topic looks the same, until its id is known
+	}
+	l.move(b.place)
+	l.began = min(l.began, b.offset)
+	if m.cfg.StopAtEnd && (b.offset < h.offset || f.truncation != nil) {
+		l.stopAt(log.end)
+	}
+	m.report(l, h.offset, b)
+	m.refetchedAt, m.refetchErr = time.Now(), cmp.Or(f.err, m.lastingFetchErr())
+	l.fault.Store(nil)
+	return true
+}
+
+// lastingFetchErr returns the fetch's error that is being shown, if any.
+func (m *member) lastingFetchErr() error {
+	if time.Since(m.refetchedAt) >= fetchProblemFor {
+		return nil
+	}
+	return m.refetchErr
+}
+
+// lowerStop gives up a stop that the log was truncated below before the position came near, and reports whether it has.
+func (m *member) lowerStop(l *lease) bool {
+	now := l.progress()
+	switch {
+	case !m.cfg.StopAtEnd || now.finished || l.end >= now.stop || l.end < now.offset:
+		l.shortSince = time.Time{}
+	case l.shortSince.IsZero():
+		l.shortSince = time.Now()
+	case time.Since(l.shortSince) >= shortFor:
+		l.stopAt(l.end)
+		m.countLoss(l, now.stop-l.end)
+		m.log.Warn("the log was truncated before it was read to its end", "partition", l.String(), "lost", now.stop-l.end)
+		return true
+	}
+	return false
+}
+
+// report logs and counts what has kept a lease from going on at from.
+func (m *member) report(l *lease, from int64, b beginning) {
+	if b.warning == "" || b.lost > 0 && m.countedBefore(l, b) {
+		return
+	}
+	m.countLoss(l, b.lost)
+	m.log.Warn(b.warning, "partition", l.String(), "lost", b.lost, "from", from, "to", b.offset)
+}
+
+func (m *member) countLoss(l *lease, n int64) {
+	m.lost.Add(uint64(n))
+	l.lost, l.committedAt = l.lost+n, time.Time{} // so that a commit is due
+}
+
+// countedBefore reports whether an earlier run has counted this loss. A checkpoint gets the new position only with the
+// next record, so each run until then finds the loss again. But the group's offset has moved at once.
+func (m *member) countedBefore(l *lease, b beginning) bool {
+	return m.resumed() && !l.progress().accepted && m.recallLosses() == nil && l.lost > 0 && l.committedBefore == b.offset
 }

@@ -1,10 +1,13 @@
 package kafka
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -58,30 +61,49 @@ func (c Config) isolation() rdkafka.IsolationLevel {
 	return rdkafka.IsolationLevelReadCommitted
 }
 
-// properties returns the settings of a client: the spout's defaults, then the user's, then what must be so.
-func (c Config) properties() rdkafka.ConfigMap {
-	p := rdkafka.ConfigMap{
-		"client.id": "topo",
-		// librdkafka fetches until its queue passes either limit, so it holds that much and one reply from each broker.
-		"queued.min.messages":        5000,
-		"queued.max.messages.kbytes": 2048,
-		// By default a full queue stops fetching for a second, which starves a fast topology.
-		"fetch.queue.backoff.ms":             5,
-		"topic.metadata.refresh.interval.ms": int(relistEvery.Milliseconds()),
-	}
-	// A reply is unpacked whole, to many times its size if it is compressed. Brokers exceed this limit for a larger
-	// record. librdkafka checks the two against each other, so they are both ours or neither is.
-	if c.Properties["fetch.max.bytes"] == "" && c.Properties["message.max.bytes"] == "" {
-		p["fetch.max.bytes"], p["message.max.bytes"] = 512<<10, 512<<10
+// number returns a property that librdkafka has checked, or 0 if it is not set.
+func (c Config) number(key string) int {
+	n, _ := strconv.ParseInt(c.Properties[key], 0, 32)
+	return int(n)
+}
+
+// session is how long the group waits for a silent member.
+func (c Config) session() time.Duration {
+	return time.Duration(cmp.Or(c.number("session.timeout.ms"), 45_000)) * time.Millisecond
+}
+
+// chosen returns the spout's default properties, and over them the user's.
+func (c Config) chosen() map[string]string {
+	p := map[string]string{
+		"client.id":  "topo",
+		"check.crcs": "true",
+		// Fetching goes on until the queue passes either limit, so it holds that much and one reply from each broker.
+		"queued.min.messages":        "5000",
+		"queued.max.messages.kbytes": "2048",
+		// By default a full queue stops librdkafka for a second, which starves a fast topology.
+		"fetch.queue.backoff.ms":             "5",
+		"topic.metadata.refresh.interval.ms": strconv.FormatInt(relistEvery.Milliseconds(), 10),
 	}
 	if c.classicProtocol() { // otherwise these are the broker's to choose
-		p["heartbeat.interval.ms"] = 1000                       // members learn of a rebalance from a heartbeat
+		p["heartbeat.interval.ms"] = "1000"                     // members learn of a rebalance from a heartbeat
 		p["partition.assignment.strategy"] = "roundrobin,range" // range gives every topic's first partition to one task
 	}
 	for key, value := range c.Properties {
 		if whyIgnored(key) == "" {
 			p[strings.TrimPrefix(key, "{topic}.")] = value
 		}
+	}
+	return p
+}
+
+// properties returns the settings of a librdkafka client: the chosen ones, and over them what must be so.
+func (c Config) properties() rdkafka.ConfigMap {
+	p := rdkafka.ConfigMap{}
+	for key, value := range c.chosen() {
+		p[key] = value
+	}
+	if n := c.number("fetch.max.bytes"); n > 0 && p["message.max.bytes"] == nil { // which librdkafka wants no larger
+		p["message.max.bytes"] = min(max(n, minReplyBytes), 1_000_000)
 	}
 	p["bootstrap.servers"] = c.Brokers
 	p["group.id"] = c.Group

@@ -5,156 +5,149 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"time"
-
-	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// errOutOfRange is a failed fetch that moving the position, or a new lease, mends.
-var errOutOfRange = errors.New("a position is outside its log")
+// confirmFor is how long a reader trusts that its topics have not been re-created. See [reader.confirmed].
+const confirmFor = 250 * time.Millisecond
 
-// A reader fetches the records of the member's plan. It has no goroutine and no queue beside librdkafka's.
-//
-// Each plan gets a new client, which starts at the leases' own positions. Plans change seldom, and this way nothing
-// that librdkafka has queued or cached, about a revoked partition or a deleted topic, can reach a later lease.
+// A reader has a fetcher follow the member's plan, and puts what that yields in flight. It runs inside Next.
 type reader struct {
-	member *member
-	plan   *plan
-	client *client              // nil if there is nothing to read, or fetching has failed
-	unread map[partition]*lease // the plan's leases that have not reached their stop
+	member  *member
+	fetcher fetcher
+	plan    *plan
+	unread  map[*lease]bool // the plan's leases that have not reached their stop
 
-	confirmedAt time.Time // see confirmed
+	identifier  identifier
+	confirmedAt time.Time
 }
 
-func (r *reader) next(ctx context.Context) (Record, Receipt, error) {
+// read waits for records, and returns how many it has written, with their receipts.
+func (r *reader) read(ctx context.Context, records []Record, receipts []Receipt) (int, error) {
 	for ctx.Err() == nil {
 		if p := r.member.plan.Load(); p != r.plan {
-			if err := r.follow(p); err != nil {
-				return Record{}, Receipt{}, err
+			if p.err != nil {
+				return 0, p.err
 			}
+			r.adopt(p)
 		}
 		if r.plan.final && len(r.unread) == 0 {
-			return Record{}, Receipt{}, io.EOF
+			return 0, io.EOF
 		}
-		if r.client == nil {
-			select {
-			case <-r.plan.replaced:
-			case <-ctx.Done():
+		b, err := r.fetcher.fetch(ctx, r.plan.replaced, records)
+		switch {
+		case errors.Is(err, errOnlyLibrdkafka):
+			r.fetcher.close()
+			r.fetcher = r.member.useLibrdkafka(err)
+			r.follow(nil)
+		case err != nil:
+			return 0, err
+		default:
+			if n := r.deliver(b, receipts); n > 0 {
+				return n, nil
 			}
-			continue
-		}
-		switch event := r.client.Poll(int(pollFor.Milliseconds())).(type) {
-		case *rdkafka.Message:
-			if r.member.resumed() && !r.confirmed(ctx) {
-				continue
-			}
-			if receipt, ok := r.onRecord(event); ok {
-				return recordOf(event), receipt, nil
-			}
-		case rdkafka.PartitionEOF:
-			// A log may end in transaction markers and aborted records, which only this event gets the position past.
-			if l := r.unread[partitionOf(rdkafka.TopicPartition(event))]; l != nil {
-				r.reached(l, int64(event.Offset))
-			}
-		case rdkafka.Error:
-			r.onError(event)
 		}
 	}
-	return Record{}, Receipt{}, ctx.Err()
+	return 0, ctx.Err()
 }
 
-func (r *reader) follow(p *plan) error {
-	r.close()
-	if p.err != nil {
-		return p.err
-	}
-	r.unread = make(map[partition]*lease, len(p.leases))
-	var positions []rdkafka.TopicPartition
+func (r *reader) adopt(p *plan) {
+	r.plan, r.unread, r.confirmedAt = p, make(map[*lease]bool, len(p.leases)), time.Time{}
 	for _, l := range p.leases {
-		if next := l.next(); next < l.stop {
-			r.unread[l.partition] = l
-			positions = append(positions, l.at(next))
+		if l.fault.Load() != nil || !l.progress().finished {
+			r.unread[l] = true
 		}
 	}
-	if len(positions) > 0 {
-		var err error
-		if r.client, err = newClient(r.member.cfg, "", r.member.log); err != nil {
-			return err
-		}
-		if err := r.client.Assign(positions); err != nil {
-			return fmt.Errorf("kafka: start fetching: %w", err)
-		}
+	r.follow(nil)
+}
+
+// follow has the fetcher read the unread leases that have no fault, but for some.
+func (r *reader) follow(except []*lease) {
+	r.fetcher.follow(slices.DeleteFunc(slices.Clone(r.plan.leases), func(l *lease) bool {
+		return !r.unread[l] || l.fault.Load() != nil || slices.Contains(except, l)
+	}))
+}
+
+// deliver returns how many of the batch's records are now in flight.
+func (r *reader) deliver(b batch, receipts []Receipt) int {
+	l := b.lease
+	switch {
+	case b.fault != nil:
+		r.halt(l, *b.fault)
+		return 0
+	case !r.unread[l]:
+		return 0
+	case r.member.resumed() && !b.byID && !r.confirmed():
+		r.halt(nil, fault{})
+		return 0
 	}
-	r.plan, r.confirmedAt = p, time.Time{}
+	if f := contradiction(b, l.progress().place); f != nil {
+		r.halt(l, *f)
+		return 0
+	}
+	n := l.deliver(b, receipts)
+	if l.progress().finished {
+		delete(r.unread, l)
+	}
+	return n
+}
+
+// contradiction returns a fault if a batch cannot follow what has been read up to from.
+func contradiction(b batch, from place) *fault {
+	if len(b.records) == 0 {
+		return nil
+	}
+	first := b.records[0].Offset
+	switch anchor, epoch := from.anchor(); {
+	case first < anchor:
+		return &fault{err: fmt.Errorf("cannot fetch %v: the broker gave offset %d, and not %d", b.lease, first, anchor)}
+	case first < from.offset: // where there was no record before
+		return &fault{truncation: &truncation{at: first}}
+	case b.epoch != noEpoch && b.epoch < epoch: // this log never had the leader that wrote the last record
+		return &fault{truncation: &truncation{at: from.epochs.divergence(b.epoch, anchor)}}
+	}
 	return nil
 }
 
-// onRecord reports whether the record is to be delivered.
-func (r *reader) onRecord(record *rdkafka.Message) (Receipt, bool) {
-	if err := record.TopicPartition.Error; err != nil {
-		r.halt(fmt.Errorf("cannot fetch %v: %w", partitionOf(record.TopicPartition), r.client.monitor.Redact(err)))
-		return Receipt{}, false
-	}
-	l, offset := r.unread[partitionOf(record.TopicPartition)], int64(record.TopicPartition.Offset)
+// halt stops fetching a lease, or all if it is nil, until the member has looked at it and made a new plan.
+func (r *reader) halt(l *lease, f fault) {
+	faulty := []*lease{l}
 	if l == nil {
-		return Receipt{}, false
+		faulty = slices.Collect(maps.Keys(r.unread))
 	}
-	receipt, err := l.deliver(offset)
-	if errors.Is(err, errRewound) {
-		r.halt(fmt.Errorf("cannot fetch %v at offset %d: %w", l.partition, offset, err))
-	} else if offset+1 >= l.stop {
-		r.reached(l, offset+1)
+	r.follow(faulty) // first, since the member may move a lease as soon as it has a fault
+	f.at = time.Now()
+	for _, l := range faulty {
+		l.fault.CompareAndSwap(nil, &f)
 	}
-	return receipt, err == nil
+	r.member.hurry.Store(true)
 }
 
-// reached notes that l has no more records below offset.
-func (r *reader) reached(l *lease, offset int64) {
-	l.skipTo(offset)
-	if offset >= l.stop {
-		delete(r.unread, l.partition)
-		_ = r.client.Pause([]rdkafka.TopicPartition{l.at(offset)}) // only saves fetching what onRecord would drop
+// confirmed reports false if a topic of a resumed reader is no longer the one that its leases were made for.
+//
+// A fetch by name follows a topic through its re-creation, at the old offsets. The member would notice only seconds
+// later, and have the new topic read from its beginning, so what was delivered meanwhile would count twice. If there is
+// no answer, reading goes on: while the controller is away no topic can be re-created.
+func (r *reader) confirmed() bool {
+	if time.Since(r.confirmedAt) < confirmFor {
+		return true
 	}
-}
-
-// onError halts on any error but a lost connection. Left to itself, librdkafka goes on past a batch that it cannot
-// decode, and the gap would pass for a hole in the offsets.
-func (r *reader) onError(err rdkafka.Error) {
-	switch {
-	case err.Code() == rdkafka.ErrAutoOffsetReset:
-		r.halt(errOutOfRange)
-	case err.IsFatal() || !r.client.monitor.Note(err): // the member reports on connections
-		r.halt(fmt.Errorf("cannot fetch: %w", r.client.monitor.Redact(err)))
-	}
-}
-
-// halt stops fetching until the member has checked the positions and made a new plan.
-func (r *reader) halt(err error) {
-	r.close()
-	r.member.fetchFailed.Store(&err)
-}
-
-func (r *reader) close() {
-	if r.client != nil {
-		r.client.close()
-		r.client = nil
-	}
-}
-
-func recordOf(record *rdkafka.Message) Record {
-	m := Record{
-		Topic:     *record.TopicPartition.Topic,
-		Partition: record.TopicPartition.Partition,
-		Offset:    int64(record.TopicPartition.Offset),
-		Time:      record.Timestamp.UTC(),
-		Key:       record.Key,
-		Value:     record.Value,
-	}
-	if len(record.Headers) > 0 {
-		m.Headers = make([]Header, len(record.Headers))
-		for i, h := range record.Headers {
-			m.Headers[i] = Header(h)
+	want := map[string]string{}
+	for l := range r.unread {
+		if id := l.progress().topicID; id != noTopicID {
+			want[l.topic] = id
 		}
 	}
-	return m
+	if len(want) > 0 {
+		now, answered := r.identifier.identify(r.member.client, slices.Collect(maps.Keys(want)))
+		for topic, id := range want {
+			if got, exists := now.ids[topic]; answered && (!exists || !sameTopic(got, id)) {
+				return false
+			}
+		}
+	}
+	r.confirmedAt = time.Now()
+	return true
 }

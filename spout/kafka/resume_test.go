@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -95,6 +94,12 @@ func onFakeBroker(t *testing.T, partitions int, opts ...kfake.Opt) (*fixture, *k
 	return newFixture(t, cluster.ListenAddrs()[0], partitions), cluster
 }
 
+func (f *fixture) grow(partitions int) {
+	f.t.Helper()
+	must(f.admin.CreatePartitions(f.t.Context(), []rdkafka.PartitionsSpecification{{Topic: f.topic, IncreaseTo: partitions}}))
+	f.awaitPartitions(partitions)
+}
+
 // replaceTopic deletes the topic and creates it again.
 func (f *fixture) replaceTopic(partitions int) {
 	f.t.Helper()
@@ -126,54 +131,56 @@ func countsOnceThroughRestoresAndRescales(f *fixture) {
 }
 
 func TestResumedSpoutCountsOnceAndJoinsNoGroup(t *testing.T) {
-	f, cluster := onFakeBroker(t, 4)
-	cluster.ControlKey(int16(kmsg.JoinGroup), func(kmsg.Request) (kmsg.Response, error, bool) {
-		t.Error("a task asks to join the group")
-		return nil, nil, false
+	onBothFetchers(t, func(t *testing.T) {
+		f, cluster := onFakeBroker(t, 4)
+		cluster.ControlKey(int16(kmsg.JoinGroup), func(kmsg.Request) (kmsg.Response, error, bool) {
+			t.Error("a task asks to join the group")
+			return nil, nil, false
+		})
+		countsOnceThroughRestoresAndRescales(f)
 	})
-	countsOnceThroughRestoresAndRescales(f)
 }
 
 func TestGroupSeedsOnlyTheFirstCheckpointedRun(t *testing.T) {
-	f, _ := onFakeBroker(t, 1)
-	setOffset := func(offset rdkafka.Offset) {
-		must(f.admin.AlterConsumerGroupOffsets(t.Context(), []rdkafka.ConsumerGroupTopicPartitions{{
-			Group: f.group, Partitions: []rdkafka.TopicPartition{{Topic: &f.topic, Offset: offset}},
-		}}))
-		f.awaitOffsets(int64(offset))
-	}
-	values := f.produce(1, numbered("a", 6)...)
-	setOffset(4)
-	f.countToEnd(setup{}).wantCounted(values[4:]...)
-	for _, offset := range []rdkafka.Offset{0, 11} {
-		values = f.produce(1, numbered(fmt.Sprint("b", offset), 3)...)
-		setOffset(offset)
-		f.countToEnd(setup{}).wantCounted(values...)
-	}
+	onBothFetchers(t, func(t *testing.T) {
+		f, _ := onFakeBroker(t, 1)
+		setOffset := func(offset rdkafka.Offset) {
+			must(f.admin.AlterConsumerGroupOffsets(t.Context(), []rdkafka.ConsumerGroupTopicPartitions{{
+				Group: f.group, Partitions: []rdkafka.TopicPartition{{Topic: &f.topic, Offset: offset}},
+			}}))
+			f.awaitOffsets(int64(offset))
+		}
+		values := f.produce(1, numbered("a", 6)...)
+		setOffset(4)
+		f.countToEnd(setup{}).wantCounted(values[4:]...)
+		for _, offset := range []rdkafka.Offset{0, 11} {
+			values = f.produce(1, numbered(fmt.Sprint("b", offset), 3)...)
+			setOffset(offset)
+			f.countToEnd(setup{}).wantCounted(values...)
+		}
+	})
 }
 
 func TestResumedSpoutReadsLaterPartitionsWhole(t *testing.T) {
-	f, _ := onFakeBroker(t, 1)
-	grow := func(n int) {
-		must(f.admin.CreatePartitions(t.Context(), []rdkafka.PartitionsSpecification{{Topic: f.topic, IncreaseTo: n}}))
-		f.awaitPartitions(n)
-	}
-	f.produce(1, "before")
-	cfg := f.config()
-	cfg.Start = kafka.Latest
-	r := f.count(cfg, tasks(2))
-	f.awaitOffsets(1)
-	r.awaitGauge("lag", 0)
-	grow(3)
-	values := f.produce(3, numbered("a", 9)...)
-	f.awaitOffsets(4, 3, 3)
-	r.cancel()
-	r.wantCounted(values...)
+	onBothFetchers(t, func(t *testing.T) {
+		f, _ := onFakeBroker(t, 1)
+		f.produce(1, "before")
+		cfg := f.config()
+		cfg.Start = kafka.Latest
+		r := f.count(cfg, tasks(2))
+		f.awaitOffsets(1)
+		r.awaitGauge("lag", 0)
+		f.grow(3)
+		values := f.produce(3, numbered("a", 9)...)
+		f.awaitOffsets(4, 3, 3)
+		r.cancel()
+		r.wantCounted(values...)
 
-	grow(4)
-	values = f.produce(4, numbered("b", 8)...)
-	cfg.StopAtEnd = true
-	f.count(cfg, setup{}).wantCounted(values...)
+		f.grow(4)
+		values = f.produce(4, numbered("b", 8)...)
+		cfg.StopAtEnd = true
+		f.count(cfg, setup{}).wantCounted(values...)
+	})
 }
 
 // countsARecreatedTopicOnce needs a topic of two partitions.
@@ -194,72 +201,77 @@ func countsARecreatedTopicOnce(f *fixture) {
 }
 
 func TestResumedSpoutCountsARecreatedTopicOnce(t *testing.T) {
-	f, _ := onFakeBroker(t, 2)
-	countsARecreatedTopicOnce(f)
+	onBothFetchers(t, func(t *testing.T) {
+		f, _ := onFakeBroker(t, 2)
+		countsARecreatedTopicOnce(f)
+	})
 }
 
 func TestResumedSpoutReportsWhatRetentionTook(t *testing.T) {
-	f, _ := onFakeBroker(t, 1)
-	f.countToEnd(setup{}).wantCounted()
-	values := f.produce(1, numbered("v", 10)...)
-	must(f.admin.DeleteRecords(t.Context(), []rdkafka.TopicPartition{{Topic: &f.topic, Offset: 7}}))
-	r := f.countToEnd(setup{})
-	r.wantCounted(values[7:]...)
-	r.awaitLost(7)
+	onBothFetchers(t, func(t *testing.T) {
+		f, _ := onFakeBroker(t, 1)
+		f.countToEnd(setup{}).wantCounted()
+		values := f.produce(1, numbered("v", 10)...)
+		must(f.admin.DeleteRecords(t.Context(), []rdkafka.TopicPartition{{Topic: &f.topic, Offset: 7}}))
+		r := f.countToEnd(setup{})
+		r.wantCounted(values[7:]...)
+		r.awaitLost(7)
+	})
 }
 
 func TestCheckpointsOnBrokersWithoutTopicIDs(t *testing.T) {
-	f, _ := onFakeBroker(t, 1, kfake.MaxVersions(kversion.V2_7_0()))
-	values := f.produce(1, numbered("old", 5)...)
-	f.countToEnd(setup{}).wantCounted(values...)
-	f.replaceTopic(1)
-	values = f.produce(1, "a", "b")
-	f.countToEnd(setup{}).wantCounted(values...)
+	onBothFetchers(t, func(t *testing.T) {
+		f, _ := onFakeBroker(t, 1, kfake.MaxVersions(kversion.V2_7_0()))
+		values := f.produce(1, numbered("old", 5)...)
+		f.countToEnd(setup{}).wantCounted(values...)
+		f.replaceTopic(1)
+		values = f.produce(1, "a", "b")
+		f.countToEnd(setup{}).wantCounted(values...)
 
-	upgraded := newFixture(t, fakeCluster(t).ListenAddrs()[0], 0)
-	upgraded.topic, upgraded.dir = f.topic, f.dir
-	upgraded.create(1)
-	upgraded.produce(1, "a", "b", "c")
-	upgraded.countToEnd(setup{}).wantCounted("c")
-	upgraded.replaceTopic(1)
-	values = upgraded.produce(1, numbered("new", 9)...)
-	upgraded.countToEnd(setup{}).wantCounted(values...)
+		upgraded := newFixture(t, fakeCluster(t).ListenAddrs()[0], 0)
+		upgraded.topic, upgraded.dir = f.topic, f.dir
+		upgraded.create(1)
+		upgraded.produce(1, "a", "b", "c")
+		upgraded.countToEnd(setup{}).wantCounted("c")
+		upgraded.replaceTopic(1)
+		values = upgraded.produce(1, numbered("new", 9)...)
+		upgraded.countToEnd(setup{}).wantCounted(values...)
+	})
 }
 
 func TestResumedSpoutWaitsForItsTopicAndKeepsItsRate(t *testing.T) {
-	f, _ := onFakeBroker(t, 0)
-	cfg := f.config()
-	cfg.RateLimit = 40
-	r := f.count(cfg, tasks(2))
-	r.awaitProblem("topics", "does not exist")
-	f.create(2)
-	began := time.Now()
-	values := f.produce(2, numbered("v", 60)...)
-	r.await(values...)
-	if took := time.Since(began); took < time.Second {
-		t.Errorf("60 records took %v at 40 a second", took)
-	}
-	r.cancel()
-	r.wantCounted(values...)
+	onBothFetchers(t, func(t *testing.T) {
+		f, _ := onFakeBroker(t, 0)
+		cfg := f.config()
+		cfg.RateLimit = 40
+		r := f.count(cfg, tasks(2))
+		r.awaitProblem("topics", "does not exist")
+		f.create(2)
+		began := time.Now()
+		values := f.produce(2, numbered("v", 60)...)
+		r.await(values...)
+		if took := time.Since(began); took < time.Second {
+			t.Errorf("60 records took %v at 40 a second", took)
+		}
+		r.cancel()
+		r.wantCounted(values...)
+	})
 }
 
 func TestResumedSpoutReadsOnBesideAGroupThatHasMembers(t *testing.T) {
-	f, _ := onFakeBroker(t, 1)
-	other := f.start(f.config(), setup{dir: t.TempDir()})
-	other.await(f.produce(1, "a")...)
-	f.awaitOffsets(1)
-	r := f.count(f.config(), setup{})
-	eventually(t, func() error {
-		if !strings.Contains(r.logged(), "reading a partition") {
-			return errors.New("the spout has not started")
-		}
-		return nil
+	onBothFetchers(t, func(t *testing.T) {
+		f, _ := onFakeBroker(t, 1)
+		other := f.start(f.config(), setup{dir: t.TempDir()})
+		other.await(f.produce(1, "a")...)
+		f.awaitOffsets(1)
+		r := f.count(f.config(), setup{})
+		r.awaitLog("reading a partition")
+		values := f.produce(1, "b")
+		r.awaitProblem("commit", "a group of its own")
+		r.await(values...)
+		r.cancel()
+		r.wantCounted(values...)
 	})
-	values := f.produce(1, "b")
-	r.awaitProblem("commit", "a group of its own")
-	r.await(values...)
-	r.cancel()
-	r.wantCounted(values...)
 }
 
 // BenchmarkRestore measures the time from a failure to the first record that is read again, of which 200 ms are the

@@ -66,7 +66,13 @@ func TestSecuredBroker(t *testing.T) {
 			if err := topology.Run(ctx, writing); err != nil {
 				t.Fatal(err)
 			}
-			f.once(in, setup{}).wantExactly(values...)
+			r := f.once(in, setup{})
+			r.wantExactly(values...)
+			if strings.Contains(c.file, "ssl.cipher.suites") {
+				r.awaitGauge("fetcher_librdkafka", 1)
+			} else {
+				r.awaitGauge("fetcher_franz_go", 1)
+			}
 			f.awaitOffsets(100)
 		})
 	}

@@ -11,7 +11,8 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Record is one Kafka record.
+// Record is one Kafka record. Its bytes are never reused, so they can be kept. Neighbouring records share a block of
+// memory, of 2 KiB or four records, so clone a small part that is to be kept for long.
 type Record struct {
 	Topic     string
 	Partition int32
@@ -30,17 +31,24 @@ type Header = struct {
 
 // Receipt stands for a record in flight. The runtime hands it back to the spout when the record is acked.
 type Receipt struct {
-	lease *lease
-	slot  int32 // in the lease's tracker
-	next  int64 // the record's offset, plus one
+	span   *span
+	offset int64
 }
 
 // Position returns where the record lies, if its spout is in a topology with state.
 func (r Receipt) Position() topology.Position {
-	if r.lease == nil || r.lease.cumulative == nil {
+	if r.span == nil || r.span.chapter == nil {
 		return topology.Position{}
 	}
-	return topology.Position{Partition: r.lease.cumulative.name, Next: r.next}
+	return topology.Position{Partition: r.span.chapter.name, Next: r.offset + 1}
+}
+
+// Replaces returns the name that the record's partition had in checkpoints before its leader changed, or "".
+func (r Receipt) Replaces() string {
+	if r.span == nil || r.span.chapter == nil {
+		return ""
+	}
+	return r.span.chapter.replaces
 }
 
 // Spout returns the factory of a spout that reads what cfg describes. Nothing connects until a task starts, and a
@@ -63,7 +71,8 @@ func Spout(cfg Config) topology.SpoutFactory[Record, Receipt] {
 		}
 		// Only Close ends the member, so that it is there to commit the last acks.
 		ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-		s := &spout{member: m, reader: reader{member: m}, stop: stop, stopped: make(chan error, 1)}
+		s := &spout{member: m, stop: stop, stopped: make(chan error, 1)}
+		s.reader = reader{member: m, fetcher: m.newFetcher(), identifier: identifier{franz: &m.franz}}
 		s.start = sync.OnceFunc(func() { go func() { s.stopped <- m.run(ctx) }() })
 		return s, nil
 	}
@@ -78,11 +87,18 @@ type spout struct {
 	start   func() // sets the member going, which must wait until it is known whether there is a Resume
 	stop    context.CancelFunc
 	stopped chan error
+
+	// Next takes a small batch, and gives out its records from given on.
+	records       [32]Record
+	receipts      [32]Receipt
+	given, filled int
 }
 
+var _ topology.BatchSpout[Record, Receipt] = (*spout)(nil)
+
 // Resume has the spout take part in checkpoints: see [topology.Position].
-func (s *spout) Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error) {
-	own, err := s.member.resume(ctx, saved)
+func (s *spout) Resume(_ context.Context, saved map[string]int64) (map[string]int64, error) {
+	own, err := s.member.resume(saved)
 	if err == nil {
 		s.start()
 	}
@@ -90,23 +106,47 @@ func (s *spout) Resume(ctx context.Context, saved map[string]int64) (map[string]
 }
 
 func (s *spout) Next(ctx context.Context) (Record, Receipt, error) {
-	s.start()
-	// The wait comes first, because a record that has been polled must be delivered.
-	if limiter := s.member.limiter; limiter != nil {
-		if err := limiter.Wait(ctx); err != nil {
+	if s.given == s.filled {
+		clear(s.records[:s.filled])
+		var err error
+		s.given = 0
+		if s.filled, err = s.NextBatch(ctx, s.records[:], s.receipts[:]); err != nil {
 			return Record{}, Receipt{}, err
 		}
 	}
-	return s.reader.next(ctx)
+	s.given++
+	return s.records[s.given-1], s.receipts[s.given-1], nil
 }
 
-func (*spout) Ack(r Receipt) { r.lease.ack(r) }
+func (s *spout) NextBatch(ctx context.Context, records []Record, receipts []Receipt) (int, error) {
+	s.start()
+	limiter := s.member.limiter
+	if limiter == nil {
+		return s.reader.read(ctx, records, receipts)
+	}
+	// The wait comes first, because a record that has been fetched must be delivered.
+	if err := limiter.Wait(ctx); err != nil {
+		return 0, err
+	}
+	allowed := int(min(1+max(limiter.Tokens(), 0), float64(len(records))))
+	n, err := s.reader.read(ctx, records[:allowed], receipts)
+	for paid := 1; paid < n; { // the burst may have shrunk meanwhile
+		part := min(n-paid, limiter.Burst())
+		limiter.ReserveN(time.Now(), part)
+		paid += part
+	}
+	return n, err
+}
+
+func (*spout) Ack(r Receipt) { ack([]Receipt{r}) }
+
+func (*spout) AckBatch(receipts []Receipt) { ack(receipts) }
 
 // Close commits what has been acked, and leaves the group.
 func (s *spout) Close() error {
 	s.stop()
 	s.start() // if it has not run, only to close its client
-	s.reader.close()
+	s.reader.fetcher.close()
 	var err error
 	select {
 	case err = <-s.stopped:

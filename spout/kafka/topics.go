@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,8 +12,12 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// relistEvery is how often a pattern is matched against all topics, which is a costly question on a large cluster.
-const relistEvery = 10 * time.Second
+const (
+	// relistEvery is how often all topics are listed, which is a costly question on a large cluster.
+	relistEvery = 10 * time.Second
+	// maxAskedSingly is how many topics are asked for one by one. librdkafka asks for either one or all.
+	maxAskedSingly = 8
+)
 
 // An incarnation is one life of a topic, from its creation to its deletion. The baseline stores it as JSON.
 type incarnation struct {
@@ -30,10 +33,14 @@ func sameTopic(a, b string) bool { return a == b || a == noTopicID || b == noTop
 
 // A survey is the state of the spout's topics at one moment.
 type survey struct {
-	topics     map[string]incarnation
-	missing    []string           // named topics that do not exist
-	leaderless map[partition]bool // these cannot be asked for offsets
-	faults     []error            // missing and forbidden topics, in words
+	topics  map[string]incarnation
+	missing []string            // named topics that do not exist
+	leaders map[partition]int32 // of those that have one
+	faults  []error             // missing and forbidden topics, in words
+
+	// The ids are as old as identifiedAt. An unidentified topic has noTopicID only because nobody has answered yet.
+	identifiedAt time.Time
+	unidentified map[string]bool
 }
 
 func (s survey) names() []string { return slices.Sorted(maps.Keys(s.topics)) }
@@ -48,12 +55,25 @@ func (s survey) partitions() []partition {
 	return all
 }
 
+// count is the number of partitions.
+func (s survey) count() (n int) {
+	for _, t := range s.topics {
+		n += int(t.Partitions)
+	}
+	return n
+}
+
+func (s survey) leaderless(p partition) bool {
+	_, led := s.leaders[p]
+	return !led
+}
+
 // problem says what keeps any of the topics from being read, or is nil.
 func (s survey) problem() error {
-	if len(s.leaderless) == 0 {
+	offline := slices.DeleteFunc(s.partitions(), func(p partition) bool { return !s.leaderless(p) })
+	if len(offline) == 0 {
 		return errors.Join(s.faults...)
 	}
-	offline := slices.DeleteFunc(s.partitions(), func(p partition) bool { return !s.leaderless[p] })
 	return errors.Join(append(slices.Clip(s.faults),
 		fmt.Errorf("no broker leads %v (%d partitions have no leader)", offline[0], len(offline)))...)
 }
@@ -64,7 +84,12 @@ type surveyor struct {
 	cfg     Config
 	pattern *regexp.Regexp // or nil
 	names   []string
+
+	listing map[string]rdkafka.TopicMetadata // of all topics, if there are too many to ask for each
 	listed  time.Time
+
+	identifier identifier
+	known      identities
 }
 
 // newSurveyor takes a valid Config.
@@ -81,58 +106,102 @@ func (s *surveyor) matches(name string) bool {
 	return s.pattern.FindString(name) == name && !strings.HasPrefix(name, "__")
 }
 
-func (s *surveyor) relist(c *client) error {
+// relist lists all topics, if the surveyor needs that and it is due.
+func (s *surveyor) relist(c *client, urgent bool) error {
+	if s.pattern == nil && len(s.names) <= maxAskedSingly {
+		return nil
+	}
+	if time.Since(s.listed) < relistEvery && (!urgent || len(s.names) <= maxAskedSingly) {
+		return nil
+	}
 	all, err := c.GetMetadata(nil, true, int(callTimeout.Milliseconds()))
 	if err != nil {
 		return fmt.Errorf("list topics: %w", err)
 	}
-	s.names, s.listed = nil, time.Now()
-	for name := range all.Topics {
-		if s.matches(name) {
-			s.names = append(s.names, name)
+	if s.pattern != nil {
+		s.names = slices.DeleteFunc(slices.Sorted(maps.Keys(all.Topics)), func(name string) bool { return !s.matches(name) })
+	}
+	s.listing, s.listed = map[string]rdkafka.TopicMetadata{}, time.Now()
+	if len(s.names) > maxAskedSingly {
+		for _, name := range s.names {
+			if t, ok := all.Topics[name]; ok {
+				s.listing[name] = t
+			}
 		}
 	}
-	slices.Sort(s.names)
 	return nil
 }
 
-func (s *surveyor) survey(ctx context.Context, c *client) (survey, error) {
-	if s.pattern != nil && time.Since(s.listed) >= relistEvery {
-		if err := s.relist(c); err != nil {
-			return survey{}, err
-		}
+// describe asks any broker, and so does not depend on the controller.
+func (s *surveyor) describe(c *client, name string) (rdkafka.TopicMetadata, error) {
+	if t, ok := s.listing[name]; ok {
+		return t, nil
 	}
-	found := survey{topics: map[string]incarnation{}, leaderless: map[partition]bool{}}
+	reply, err := c.GetMetadata(&name, false, int(callTimeout.Milliseconds()))
+	if err != nil {
+		return rdkafka.TopicMetadata{}, fmt.Errorf("describe topic %q: %w", name, err)
+	}
+	t, ok := reply.Topics[name]
+	if !ok {
+		return t, fmt.Errorf("describe topic %q: the broker's reply leaves it out", name)
+	}
+	return t, nil
+}
+
+// survey looks at the topics. It is urgent if the leaders that the last one found may have changed.
+func (s *surveyor) survey(c *client, urgent bool) (survey, error) {
+	if err := s.relist(c, urgent); err != nil {
+		return survey{}, err
+	}
+	found := survey{topics: map[string]incarnation{}, leaders: map[partition]int32{}, unidentified: map[string]bool{}}
 	if len(s.names) == 0 {
 		found.faults = append(found.faults, fmt.Errorf("no topic's whole name matches the pattern %#q", s.cfg.Pattern))
-		return found, nil
 	}
-	reply, err := c.admin.DescribeTopics(ctx, rdkafka.NewTopicCollectionOfTopicNames(s.names),
-		rdkafka.SetAdminRequestTimeout(callTimeout))
-	if err != nil {
-		return survey{}, fmt.Errorf("describe topics: %w", err)
-	}
-	for _, t := range reply.TopicDescriptions {
+	for _, name := range s.names {
+		t, err := s.describe(c, name)
+		if err != nil {
+			return survey{}, err
+		}
 		switch t.Error.Code() {
 		case rdkafka.ErrNoError:
-			found.topics[t.Name] = incarnation{ID: t.TopicID.String(), Partitions: int32(len(t.Partitions))}
+			found.topics[name] = incarnation{ID: noTopicID, Partitions: int32(len(t.Partitions))}
 			for _, p := range t.Partitions {
-				if p.Leader == nil || p.Leader.ID < 0 {
-					found.leaderless[partition{t.Name, int32(p.Partition)}] = true
+				if p.Leader >= 0 {
+					found.leaders[partition{name, p.ID}] = p.Leader
 				}
 			}
 		case rdkafka.ErrUnknownTopicOrPart:
+			delete(s.known.ids, name)
 			if s.pattern == nil {
-				found.missing = append(found.missing, t.Name)
+				found.missing = append(found.missing, name)
 				found.faults = append(found.faults,
-					fmt.Errorf("topic %q does not exist at %s: create it, or correct its name", t.Name, s.cfg.Brokers))
+					fmt.Errorf("topic %q does not exist at %s: create it, or correct its name", name, s.cfg.Brokers))
 			}
 		case rdkafka.ErrTopicAuthorizationFailed:
 			found.faults = append(found.faults,
-				fmt.Errorf("not authorised to read topic %q: grant this client Read on it", t.Name))
+				fmt.Errorf("not authorised to read topic %q: grant this client Read on it", name))
 		default:
-			return survey{}, fmt.Errorf("describe topic %q: %w", t.Name, t.Error)
+			return survey{}, fmt.Errorf("describe topic %q: %w", name, t.Error)
 		}
 	}
+	s.identify(c, &found)
 	return found, nil
+}
+
+// identify adds the topics' ids. Without a new answer, the last one stands.
+func (s *surveyor) identify(c *client, found *survey) {
+	if len(found.topics) == 0 {
+		return
+	}
+	if now, answered := s.identifier.identify(c, found.names()); answered {
+		s.known = now
+	}
+	found.identifiedAt = s.known.askedAt
+	for name, t := range found.topics {
+		if id, ok := s.known.ids[name]; ok {
+			found.topics[name] = incarnation{id, t.Partitions}
+		} else {
+			found.unidentified[name] = true
+		}
+	}
 }

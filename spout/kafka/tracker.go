@@ -1,56 +1,84 @@
 package kafka
 
-// A tracker finds the offset that is safe to commit for one partition: that of the oldest record in flight or, if there
-// is none, the next one to read. It does no I/O and takes no lock.
-//
-// Offsets have holes, so counting acks upward from the last commit would stop at the first hole. A window of flags would
-// grow without bound behind one stuck record. So the records in flight form a linked list in order of offset, inside a
-// slice whose slots are reused: each step takes constant time, and memory follows the number in flight.
+import (
+	"math/bits"
+	"slices"
+	"sync/atomic"
+)
+
+// spanOffsets is the length of a span.
+const spanOffsets = 64
+
+// A span is a range of offsets that were delivered together, with a bit for each record of it that is in flight. A hole
+// in the offsets is a bit that was never set. An ack clears bits and touches nothing else, so it needs no lock.
+type span struct {
+	first   int64
+	unacked atomic.Uint64
+	// chapter is set in a topology with state. The span then stands for all the records of that chapter, and has no bits.
+	chapter *chapter
+}
+
+func (s *span) bit(offset int64) uint64 { return 1 << uint(offset-s.first) }
+
+// A tracker finds the oldest record in flight of one partition. Spans that have been acked whole are swept out, even
+// from behind a stuck record, so its memory follows the number in flight. It takes no lock.
 type tracker struct {
-	next  int64  // every record below it has been delivered
-	slots []slot // slots[0] is the list's sentinel
-	free  int32  // the first unused slot, chained through newer; 0 if there is none
+	spans []*span
 }
 
-type slot struct {
-	offset       int64
-	older, newer int32
-}
-
-func newTracker(start int64) tracker { return tracker{next: start, slots: make([]slot, 1)} }
-
-// deliver notes that a record is in flight, and returns the slot to pass to ack. The offset must be at least t.next.
-func (t *tracker) deliver(offset int64) int32 {
-	i := t.free
-	if i == 0 {
-		i = int32(len(t.slots))
-		t.slots = append(t.slots, slot{})
+// deliver puts records in flight, and writes their receipts. Their offsets must grow.
+func (t *tracker) deliver(records []Record, receipts []Receipt) {
+	for i := 0; i < len(records); {
+		s := &span{first: records[i].Offset}
+		var unacked uint64
+		for ; i < len(records) && records[i].Offset-s.first < spanOffsets; i++ {
+			offset := records[i].Offset
+			unacked |= s.bit(offset)
+			receipts[i] = Receipt{s, offset}
+		}
+		s.unacked.Store(unacked)
+		if len(t.spans) == cap(t.spans) {
+			t.sweep()
+			t.spans = slices.Grow(t.spans, len(t.spans)+1) // so that sweeps take constant time for each span
+		}
+		t.spans = append(t.spans, s)
 	}
-	t.free = t.slots[i].newer
-	newest := t.slots[0].older
-	t.slots[i] = slot{offset: offset, older: newest}
-	t.slots[newest].newer, t.slots[0].older = i, i
-	t.next = offset + 1
-	return i
 }
 
-// ack ends the flight of the record in slot i. Call it once for each deliver.
-func (t *tracker) ack(i int32) {
-	s := t.slots[i]
-	t.slots[s.older].newer, t.slots[s.newer].older = s.newer, s.older
-	t.slots[i].newer, t.free = t.free, i
+func (t *tracker) sweep() {
+	t.spans = slices.DeleteFunc(t.spans, func(s *span) bool { return s.unacked.Load() == 0 })
 }
-
-// skipTo notes that no record below offset remains to be delivered.
-func (t *tracker) skipTo(offset int64) { t.next = max(t.next, offset) }
 
 // settled reports whether no record is in flight.
-func (t *tracker) settled() bool { return t.slots[0].newer == 0 }
+func (t *tracker) settled() bool {
+	t.sweep()
+	return len(t.spans) == 0
+}
 
-// safe returns the offset to commit. It never decreases.
-func (t *tracker) safe() int64 {
-	if t.settled() {
-		return t.next
+// safe returns the lowest offset in flight, or next if that is lower. After a truncation the spans are out of order.
+func (t *tracker) safe(next int64) int64 {
+	t.sweep()
+	for _, s := range t.spans {
+		if unacked := s.unacked.Load(); unacked != 0 {
+			next = min(next, s.first+int64(bits.TrailingZeros64(unacked)))
+		}
 	}
-	return t.slots[t.slots[0].newer].offset
+	return next
+}
+
+// ack ends the flight of some records, with one atomic operation for each run of them in one span.
+func ack(receipts []Receipt) {
+	for i := 0; i < len(receipts); {
+		s := receipts[i].span
+		if s.chapter != nil {
+			s.chapter.acked.Store(receipts[i].offset + 1)
+			i++
+			continue
+		}
+		var acked uint64
+		for ; i < len(receipts) && receipts[i].span == s; i++ {
+			acked |= s.bit(receipts[i].offset)
+		}
+		s.unacked.And(^acked)
+	}
 }

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -10,91 +9,93 @@ import (
 	"pgregory.net/rapid"
 )
 
-// naiveTracker keeps the offsets in flight in a set, and searches it.
-type naiveTracker struct {
-	next     int64
-	inFlight map[int64]int32
+// deliverAt gives a lease one batch of records at these offsets, and returns the receipts of those that it wants.
+func deliverAt(l *lease, epoch int32, offsets ...int64) []Receipt {
+	b := batch{epoch: epoch, next: offsets[len(offsets)-1] + 1}
+	for _, offset := range offsets {
+		b.records = append(b.records, Record{Offset: offset})
+	}
+	receipts := make([]Receipt, len(offsets))
+	return receipts[:l.deliver(b, receipts)]
 }
 
-func (n naiveTracker) safe() int64 {
-	return slices.Min(append(slices.Collect(maps.Keys(n.inFlight)), n.next))
-}
-
-func TestTrackerAgreesWithNaiveTwin(t *testing.T) {
+func TestLeaseCommitsTheLowestOffsetInFlight(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		start := rapid.Int64Range(0, 1<<40).Draw(t, "start")
-		got, want := newTracker(start), naiveTracker{start, map[int64]int32{}}
-		peak, lastSafe := 0, start
+		next := rapid.Int64Range(0, 1<<40).Draw(t, "start")
+		l, inFlight := &lease{stop: math.MaxInt64, next: place{offset: next}}, map[Receipt]int{}
+		delivered := 0
 		t.Repeat(map[string]func(*rapid.T){
 			"deliver": func(t *rapid.T) {
-				for _, hole := range rapid.SliceOfN(rapid.Int64Range(0, 3), 1, 4).Draw(t, "holes") {
-					offset := want.next + hole
-					want.inFlight[offset], want.next = got.deliver(offset), offset+1
+				var offsets []int64
+				for _, hole := range rapid.SliceOfN(rapid.SampledFrom([]int64{0, 0, 0, 1, 62, 63, 1000}), 1, 150).Draw(t, "holes") {
+					offsets, next = append(offsets, next+hole), next+hole+1
 				}
-				peak = max(peak, len(want.inFlight))
+				for _, r := range deliverAt(l, 0, offsets...) {
+					inFlight[r], delivered = delivered, delivered+1
+				}
 			},
 			"ack": func(t *rapid.T) {
-				for range min(len(want.inFlight), rapid.IntRange(1, 6).Draw(t, "acks")) {
-					offset := rapid.SampledFrom(slices.Sorted(maps.Keys(want.inFlight))).Draw(t, "offset")
-					got.ack(want.inFlight[offset])
-					delete(want.inFlight, offset)
+				all := slices.SortedFunc(maps.Keys(inFlight), func(a, b Receipt) int { return inFlight[a] - inFlight[b] })
+				if rapid.Bool().Draw(t, "shuffled") {
+					all = rapid.Permutation(all).Draw(t, "order")
+				}
+				all = all[:rapid.IntRange(0, len(all)).Draw(t, "acks")]
+				ack(all)
+				for _, r := range all {
+					delete(inFlight, r)
 				}
 			},
-			"skip": func(t *rapid.T) {
-				to := want.next + rapid.Int64Range(-3, 3).Draw(t, "by")
-				got.skipTo(to)
-				want.next = max(want.next, to)
+			"move": func(t *rapid.T) {
+				next = max(0, next+rapid.Int64Range(-100, 100).Draw(t, "by"))
+				l.move(place{offset: next})
 			},
 			"": func(t *rapid.T) {
-				if got.safe() != want.safe() || got.settled() != (len(want.inFlight) == 0) {
-					t.Fatalf("safe = %d, settled = %v; the twin is %+v", got.safe(), got.settled(), want)
+				want := next
+				for r := range inFlight {
+					want = min(want, r.offset)
 				}
-				if got.safe() < lastSafe {
-					t.Fatalf("safe fell from %d to %d", lastSafe, got.safe())
-				}
-				lastSafe = got.safe()
-				if len(got.slots) > peak+1 {
-					t.Fatalf("%d slots, though at most %d records were in flight", len(got.slots), peak)
+				if got := l.safe().offset; got != want || l.busy() != (len(inFlight) > 0) {
+					t.Fatalf("safe = %d, busy = %v; want %d, with %d in flight", got, l.busy(), want, len(inFlight))
 				}
 			},
 		})
 	})
 }
 
-func TestTrackerCrossesHoles(t *testing.T) {
-	tr := newTracker(0)
-	slots := map[int64]int32{}
-	for _, offset := range []int64{0, 1, 5, 6} {
-		slots[offset] = tr.deliver(offset)
+func TestAStuckRecordHoldsNoMemoryForThoseBehindIt(t *testing.T) {
+	l := &lease{stop: math.MaxInt64}
+	deliverAt(l, 0, 0)
+	for offset := range int64(100_000) {
+		ack(deliverAt(l, 0, offset+1))
 	}
-	for _, step := range []struct{ ack, safe int64 }{{1, 0}, {0, 5}, {6, 5}, {5, 7}} {
-		tr.ack(slots[step.ack])
-		if got := tr.safe(); got != step.safe {
-			t.Fatalf("after the ack of %d, safe = %d, want %d", step.ack, got, step.safe)
-		}
+	if n := cap(l.tracker.spans); n > 8 || l.safe().offset != 0 {
+		t.Errorf("there is room for %d spans, and safe = %d", n, l.safe().offset)
 	}
 }
 
-func TestClosedLeaseNeverPassesARefusedRecord(t *testing.T) {
-	l := &lease{stop: math.MaxInt64, tracker: newTracker(3)}
-	l.close()
-	if _, err := l.deliver(3); !errors.Is(err, errNotWanted) {
-		t.Fatalf("deliver = %v, want a refusal", err)
+func TestLeaseNeverPassesARefusedRecord(t *testing.T) {
+	closed, stopping := &lease{stop: math.MaxInt64, next: place{offset: 3}, closed: true}, &lease{stop: 5}
+	if got := deliverAt(closed, 0, 3); len(got) > 0 || closed.safe().offset != 3 {
+		t.Errorf("a closed lease took %d records, and safe = %d", len(got), closed.safe().offset)
 	}
-	l.skipTo(4)
-	if got := l.safe(); got != 3 {
-		t.Fatalf("safe = %d, want 3", got)
+	got := deliverAt(stopping, 0, 1, 2, 7)
+	if ack(got); len(got) != 2 || stopping.safe().offset != 5 || !stopping.progress().finished {
+		t.Errorf("a lease that stops at 5 took %d records, and safe = %d", len(got), stopping.safe().offset)
 	}
 }
 
-func BenchmarkDeliverAndAck(b *testing.B) {
-	l := &lease{stop: math.MaxInt64, tracker: newTracker(0)}
-	var window [1024]Receipt
-	for offset := int64(0); b.Loop(); offset++ {
-		r := &window[offset%int64(len(window))]
-		if r.lease != nil {
-			l.ack(*r)
+func TestEachLeaderAndEachTruncationRenamesThePartition(t *testing.T) {
+	l := &lease{partition: partition{"t", 0}, topicID: "id", stop: math.MaxInt64, book: &book{name: "before"}}
+	const prefix = "t partition 0 id id generation "
+	check := func(r Receipt, name, replaces string) {
+		t.Helper()
+		if r.Position().Partition != name || r.Replaces() != replaces {
+			t.Errorf("%q replaces %q; want %q and %q", r.Position().Partition, r.Replaces(), name, replaces)
 		}
-		*r, _ = l.deliver(offset)
 	}
+	check(deliverAt(l, 1, 0, 1)[1], prefix+"0 epochs 1@0", "before")
+	check(deliverAt(l, 1, 2)[0], prefix+"0 epochs 1@0", "before")
+	check(deliverAt(l, 2, 3, 4)[0], prefix+"0 epochs 1@0,2@3", prefix+"0 epochs 1@0")
+	l.move(place{2, epochs{{1, 0}}})
+	check(deliverAt(l, 4, 2)[0], prefix+"1 epochs 1@0,4@2", prefix+"0 epochs 1@0,2@3")
 }

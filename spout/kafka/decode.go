@@ -1,0 +1,228 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Places in a batch of records. Up to the magic byte they are those of an older format's message too.
+const (
+	lengthAt, epochAt, magicAt = 8, 12, 16
+	checkedFrom                = 21 // by the CRC
+	lastDeltaAt, countAt       = 23, 57
+	batchHeaderBytes           = 61
+)
+
+// Bits of a batch's attributes.
+const (
+	codecBits        = 7
+	appendTimeBit    = 1 << 3
+	transactionalBit = 1 << 4
+	controlBit       = 1 << 5
+)
+
+// An envelope is what can be told of a batch without decoding it.
+type envelope struct {
+	bytes, records int
+	next           int64
+	epoch          int32
+}
+
+// envelopeOf returns false if data does not begin with a whole batch. A broker cuts a reply wherever its limit falls.
+func envelopeOf(data []byte) (envelope, bool) {
+	if len(data) <= magicAt {
+		return envelope{}, false
+	}
+	be := binary.BigEndian
+	e := envelope{bytes: epochAt + int(be.Uint32(data[lengthAt:])), records: 1, next: int64(be.Uint64(data)) + 1, epoch: noEpoch}
+	e.bytes = max(e.bytes, magicAt+1) // so that a batch which is too short reaches the decoder, and is reported
+	if e.bytes > len(data) {
+		return e, false
+	}
+	if data[magicAt] == 2 && e.bytes >= batchHeaderBytes {
+		e.next += int64(int32(be.Uint32(data[lastDeltaAt:])))
+		e.records, e.epoch = int(be.Uint32(data[countAt:])), max(int32(be.Uint32(data[epochAt:])), noEpoch)
+	}
+	return e, true
+}
+
+// A decoder turns one partition's part of a reply into records, as many at a time as it is asked for.
+//
+// franz-go's own decoder unpacks a whole batch at once, and its records point into the reply. Neither would keep memory
+// bounded: a compressed batch can unpack to any size, and one record that waits for a sink would hold megabytes.
+type decoder struct {
+	checkCRCs bool
+	unpacker  unpacker
+	arena     arena
+
+	partition partition
+	unopened  []byte            // whole batches
+	aborted   map[int64][]int64 // by producer, the first offsets of aborted transactions that have not ended, in order
+	next      int64             // records below it are skipped
+
+	envelope envelope // of the open batch
+	header   kmsg.RecordBatch
+	left     int           // its records that have not been decoded
+	old      []*kgo.Record // those records, if it has a format from before Kafka 0.11
+	millis   int64         // the last timestamp, and the same as a Time
+	time     time.Time
+}
+
+// start begins a part of a reply.
+func (d *decoder) start(p partition, from int64, batches []byte, aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction) {
+	d.partition, d.next, d.unopened, d.left, d.old, d.aborted = p, from, batches, 0, nil, nil
+	d.millis, d.time = -1, time.Time{}
+	if len(aborted) > 0 {
+		d.aborted = map[int64][]int64{}
+	}
+	for _, t := range aborted {
+		d.aborted[t.ProducerID] = append(d.aborted[t.ProducerID], t.FirstOffset)
+	}
+	for _, offsets := range d.aborted {
+		slices.Sort(offsets)
+	}
+}
+
+func (d *decoder) done() bool { return d.left == 0 && len(d.unopened) == 0 }
+
+// read decodes records of one epoch into room. The batch is good even with an error, which is of what follows it.
+func (d *decoder) read(room []Record) (b batch, err error) {
+	b.epoch, b.next = noEpoch, d.next
+	n, bytes := 0, 0
+	for first := true; n < len(room) && bytes < maxBatchBytes && !d.done() && err == nil; first = false {
+		if d.left == 0 {
+			d.envelope, _ = envelopeOf(d.unopened)
+			if !first && d.envelope.epoch != b.epoch {
+				break
+			}
+			err = d.open()
+		}
+		for err == nil && d.left > 0 && n < len(room) && bytes < maxBatchBytes {
+			r := &room[n]
+			var size int
+			if size, err = d.decode(r); err == nil && r.Offset >= d.next {
+				n, bytes, d.next = n+1, bytes+size, r.Offset+1
+			}
+			d.left--
+		}
+		if err == nil && d.left == 0 { // compaction may have removed the batch's last records
+			d.next = max(d.next, d.envelope.next)
+		}
+		b.epoch = d.envelope.epoch
+	}
+	if b.records, b.next = room[:n], d.next; err != nil {
+		d.left, d.unopened = 0, nil
+		return b, fmt.Errorf("cannot decode %v at offset %d: %w", d.partition, d.next, err)
+	}
+	return b, nil
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// open takes the next batch. One that has nothing to deliver is left with no records.
+func (d *decoder) open() error {
+	data := d.unopened[:d.envelope.bytes]
+	d.unopened, d.old = d.unopened[len(data):], nil
+	switch magic := data[magicAt]; {
+	case magic < 2:
+		return d.openOld(data)
+	case magic > 2:
+		return fmt.Errorf("the batch has the unknown format %d", magic)
+	}
+	h := &d.header
+	if err := h.ReadFrom(data); err != nil || h.NumRecords < 0 {
+		return errors.New("the batch's header is damaged")
+	}
+	if d.checkCRCs && crc32.Checksum(data[checkedFrom:], castagnoli) != uint32(h.CRC) {
+		return errors.New("the batch fails its CRC")
+	}
+	if d.withheld(h) || h.NumRecords == 0 || d.envelope.next <= d.next {
+		return nil
+	}
+	d.left = int(h.NumRecords)
+	return d.unpacker.open(kgo.CompressionCodecType(h.Attributes&codecBits), h.Records)
+}
+
+// withheld reports whether a batch is a transaction's marker, or belongs to an aborted one.
+func (d *decoder) withheld(h *kmsg.RecordBatch) bool {
+	if h.Attributes&(transactionalBit|controlBit) == 0 {
+		return false
+	}
+	starts := d.aborted[h.ProducerID]
+	aborted := len(starts) > 0 && starts[0] <= h.FirstOffset
+	if h.Attributes&controlBit == 0 {
+		return aborted
+	}
+	if aborted { // a producer has one transaction at a time, so this marker ends it
+		d.aborted[h.ProducerID] = starts[1:]
+	}
+	return true
+}
+
+func (d *decoder) openOld(message []byte) error {
+	if len(message) == magicAt+1 {
+		return errors.New("the message is too short")
+	}
+	got, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: d.next, DisableCRCValidation: !d.checkCRCs},
+		&kmsg.FetchResponseTopicPartition{RecordBatches: message}, d.unpacker.whole(), nil)
+	d.old, d.left = got.Records, len(got.Records)
+	return got.Err
+}
+
+// decode writes the open batch's next record to r, and returns its size.
+func (d *decoder) decode(r *Record) (int, error) {
+	r.Topic, r.Partition, r.Headers = d.partition.topic, d.partition.index, nil
+	if d.old != nil {
+		old := d.old[len(d.old)-d.left]
+		r.Offset, r.Key, r.Value, r.Time = old.Offset, d.arena.clone(old.Key), d.arena.clone(old.Value), time.Time{}
+		if old.Attrs.TimestampType() >= 0 {
+			r.Time = d.timeOf(old.Timestamp.UnixMilli())
+		}
+		return len(r.Key) + len(r.Value), nil
+	}
+
+	data, err := d.unpacker.record(&d.arena)
+	if err != nil {
+		return 0, err
+	}
+	in := kbin.Reader{Src: data}
+	in.Int8() // attributes, of which there are none
+	millis := d.header.FirstTimestamp + in.Varlong()
+	if d.header.Attributes&appendTimeBit != 0 {
+		millis = d.header.MaxTimestamp
+	}
+	r.Time, r.Offset = d.timeOf(millis), d.header.FirstOffset+int64(in.Varint())
+	r.Key, r.Value = slices.Clip(in.VarintBytes()), slices.Clip(in.VarintBytes())
+	if n := in.VarintArrayLen(); n > 0 {
+		r.Headers = d.arena.headers(int(n), len(data))
+		for i := range r.Headers {
+			// Nothing else refers to the key's bytes, since every slice is clipped.
+			r.Headers[i] = Header{Key: in.UnsafeVarintString(), Value: slices.Clip(in.VarintBytes())}
+		}
+	}
+	if !in.Ok() || r.Offset >= d.envelope.next {
+		return 0, errRecordDamaged
+	}
+	return len(data), nil
+}
+
+var errRecordDamaged = errors.New("a record is damaged")
+
+// timeOf remembers its last result, since neighbours mostly have one timestamp.
+func (d *decoder) timeOf(millis int64) time.Time {
+	if millis != d.millis {
+		d.millis, d.time = millis, time.Time{}
+		if millis != -1 {
+			d.time = time.UnixMilli(millis).UTC()
+		}
+	}
+	return d.time
+}

@@ -1,0 +1,87 @@
+package kafka
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// topicIDPrefix begins the metadata of each commit. The topic's id follows, then a space and the time of the commit,
+// and then the other fields that are set, each as a space and NAME=VALUE. This is a stored format.
+//
+// The time makes each commit differ from the last, which tells [SetOffsets] that an idle member lives.
+const topicIDPrefix = "topo:topic="
+
+// A commit is a group's offset in one partition, with what the spout keeps in its metadata.
+type commit struct {
+	place
+	// topicID is "" if another program made the commit.
+	//
+	// Kafka keys offsets by the topic's name, and accepts one from a consumer that has not yet noticed that the topic was
+	// re-created. The id exposes such an offset even when it falls within the new log. A lease takes its id from a survey
+	// made before its position was chosen, so a race can only make a good offset look stale, and records repeat.
+	topicID   string
+	selection string // see [Config.selection]
+	lost      int64  // see [GroupOffset]
+	metadata  string // as it was read
+}
+
+// selection stands for the topics or the pattern, in few bytes.
+func (c Config) selection() string {
+	topics := slices.Compact(slices.Sorted(slices.Values(c.Topics)))
+	return fmt.Sprintf("%08x", uint32(xxhash.Sum64String(strings.Join(append(topics, c.Pattern), "\x00"))))
+}
+
+// mayBeOf reports false if the commit is known to be of another topic than the one with this id.
+func (c commit) mayBeOf(topicID string) bool { return c.topicID == "" || sameTopic(c.topicID, topicID) }
+
+// in returns the commit as librdkafka takes it.
+func (c commit) in(p partition) rdkafka.TopicPartition {
+	tp := p.at(c.offset)
+	metadata := topicIDPrefix + c.topicID + " " + time.Now().UTC().Format(time.RFC3339)
+	if c.selection != "" {
+		metadata += " selection=" + c.selection
+	}
+	if len(c.epochs) > 0 {
+		metadata += " epochs=" + c.epochs.String()
+	}
+	if c.lost > 0 {
+		metadata += " lost=" + strconv.FormatInt(c.lost, 10)
+	}
+	if epoch := c.epochs.last(); epoch != noEpoch { // for other clients
+		tp.LeaderEpoch = &epoch
+	}
+	tp.Metadata = &metadata
+	return tp
+}
+
+func commitOf(tp rdkafka.TopicPartition) commit {
+	c := commit{place: place{offset: int64(tp.Offset)}}
+	if epoch := epochOf(tp); epoch != noEpoch && c.offset > 0 {
+		c.epochs = epochs{{epoch, c.offset - 1}}
+	}
+	if tp.Metadata != nil {
+		c.metadata = *tp.Metadata
+	}
+	rest, ours := strings.CutPrefix(c.metadata, topicIDPrefix)
+	if !ours {
+		return c
+	}
+	c.topicID, rest, _ = strings.Cut(rest, " ")
+	for field := range strings.FieldsSeq(rest) {
+		switch name, value, _ := strings.Cut(field, "="); name {
+		case "selection":
+			c.selection = value
+		case "epochs":
+			c.epochs = parseEpochs(value).before(c.offset)
+		case "lost":
+			c.lost, _ = strconv.ParseInt(value, 10, 64) // or 0
+		}
+	}
+	return c
+}

@@ -1,0 +1,253 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// A pollFetcher fetches with librdkafka, in a client that belongs to no group. Under back-pressure it is simply not
+// polled, and librdkafka stops fetching once its queue is full.
+//
+// Each set of leases gets a new client, which starts at their own positions. They change seldom, and this way nothing
+// that librdkafka has queued or cached, about a revoked partition or a deleted topic, can reach a later lease.
+type pollFetcher struct {
+	cfg    Config
+	log    *slog.Logger
+	size   replySize
+	leases []*lease
+
+	client   *client // nil until it is needed
+	assigned map[partition]*lease
+	openedAt time.Time
+	ahead    rdkafka.Event // polled, and not yet handled
+
+	// suspects are leases of which some have been truncated. librdkafka does not say which, so each is fetched alone.
+	suspects []*lease
+	// unverifiable holds the leases whose leader does not know their epoch. They start without one.
+	unverifiable map[*lease]bool
+}
+
+func newPollFetcher(cfg Config, log *slog.Logger) *pollFetcher {
+	return &pollFetcher{cfg: cfg, log: log, size: newReplySize(cfg), unverifiable: map[*lease]bool{}}
+}
+
+func (f *pollFetcher) follow(leases []*lease) {
+	if !slices.Equal(leases, f.leases) {
+		f.close()
+		f.leases = leases
+		f.suspects = slices.DeleteFunc(f.suspects, func(l *lease) bool { return !slices.Contains(leases, l) })
+	}
+}
+
+func (f *pollFetcher) close() {
+	if f.client != nil {
+		f.client.close()
+		f.client, f.ahead = nil, nil
+	}
+}
+
+func (f *pollFetcher) open() error {
+	leases := f.leases
+	if len(f.suspects) > 0 {
+		leases = f.suspects[:1]
+	}
+	f.assigned = map[partition]*lease{}
+	var positions, toVerify []rdkafka.TopicPartition
+	for _, l := range leases {
+		now := l.progress()
+		if now.finished {
+			continue
+		}
+		offset, epoch := now.anchor()
+		tp := l.at(offset)
+		if epoch != noEpoch && !f.unverifiable[l] {
+			tp.LeaderEpoch = &epoch
+			toVerify = append(toVerify, tp)
+		}
+		f.assigned[l.partition], positions = l, append(positions, tp)
+	}
+	var err error
+	if f.client, err = newClient(f.cfg, f.size.properties(), f.log); err != nil {
+		return err
+	}
+	f.openedAt = time.Now()
+	if err = f.client.Assign(positions); err == nil && len(toVerify) > 0 {
+		err = f.seek(toVerify)
+	}
+	if err != nil {
+		f.close()
+		return fmt.Errorf("kafka: start fetching: %w", err)
+	}
+	return nil
+}
+
+// seek has librdkafka check the positions' epochs with their leaders, which an assignment alone does not.
+func (f *pollFetcher) seek(positions []rdkafka.TopicPartition) error {
+	results, err := f.client.SeekPartitions(positions)
+	for _, tp := range results {
+		err = cmp.Or(err, tp.Error)
+	}
+	return err
+}
+
+func (f *pollFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, room []Record) (batch, error) {
+	if len(f.leases) == 0 {
+		select {
+		case <-interrupt:
+		case <-ctx.Done():
+		}
+		return batch{}, nil
+	}
+	if f.client == nil {
+		if err := f.open(); err != nil {
+			return batch{}, err
+		}
+	}
+	b := f.handle(room)
+	// A suspect whose leader is away must not hold up the rest. It is checked again with them.
+	if len(f.suspects) > 0 && (b.lease == f.suspects[0] && f.client != nil || time.Since(f.openedAt) >= callTimeout) {
+		f.suspects = f.suspects[1:]
+		f.close()
+	}
+	return b, nil
+}
+
+func (f *pollFetcher) poll(timeout time.Duration) (event rdkafka.Event) {
+	if event, f.ahead = f.ahead, nil; event != nil {
+		return event
+	}
+	return f.client.Poll(int(timeout.Milliseconds()))
+}
+
+func (f *pollFetcher) handle(room []Record) batch {
+	switch event := f.poll(pollFor).(type) {
+	case *rdkafka.Message:
+		return f.gather(event, room)
+	case rdkafka.PartitionEOF:
+		// A log may end in transaction markers and aborted records, which only this event gets the position past.
+		return f.until(batch{lease: f.assigned[partitionOf(rdkafka.TopicPartition(event))], epoch: noEpoch, next: int64(event.Offset)})
+	case *rdkafka.Stats:
+		if f.size.observe(event.String()) {
+			f.close()
+		}
+	case rdkafka.Error:
+		return f.onError(event)
+	}
+	return batch{}
+}
+
+// until stops fetching a lease with the batch that reaches its stop, which only saves the network.
+func (f *pollFetcher) until(b batch) batch {
+	if b.lease != nil && b.next >= b.lease.progress().stop {
+		_ = f.client.Pause([]rdkafka.TopicPartition{b.lease.at(b.next)})
+	}
+	return b
+}
+
+// gather makes a batch of a record and those that are queued behind it.
+func (f *pollFetcher) gather(m *rdkafka.Message, room []Record) batch {
+	p := partitionOf(m.TopicPartition)
+	b := batch{lease: f.assigned[p], epoch: epochOf(m.TopicPartition), records: room[:0]}
+	if err := m.TopicPartition.Error; err != nil {
+		b.fault = &fault{err: fmt.Errorf("cannot fetch %v: %w", p, f.client.monitor.Redact(err))}
+		return b
+	}
+	delete(f.unverifiable, b.lease)
+	for bytes := 0; ; {
+		b.records, b.next = append(b.records, recordOf(m)), int64(m.TopicPartition.Offset)+1
+		if bytes += len(m.Key) + len(m.Value); len(b.records) == len(room) || bytes >= maxBatchBytes {
+			return f.until(b)
+		}
+		event := f.poll(0)
+		m, _ = event.(*rdkafka.Message)
+		if m == nil || m.TopicPartition.Error != nil || partitionOf(m.TopicPartition) != p ||
+			epochOf(m.TopicPartition) != b.epoch || int64(m.TopicPartition.Offset) < b.next {
+			f.ahead = event
+			return f.until(b)
+		}
+	}
+}
+
+// onError gives a fault for any error but a lost connection. Left to itself, librdkafka goes on past a batch that it
+// cannot decode, and the gap would pass for a hole in the offsets.
+func (f *pollFetcher) onError(err rdkafka.Error) batch {
+	switch {
+	case err.Code() == rdkafka.ErrAutoOffsetReset:
+		if numbers := epochMismatch.FindStringSubmatch(err.Error()); numbers != nil {
+			return f.onMismatch(numbers[1:], strings.Contains(err.Error(), "No epoch found"))
+		}
+		return batch{fault: &fault{outOfRange: true}}
+	case err.IsFatal() || !f.client.monitor.Note(err): // the member reports on connections
+		return batch{fault: &fault{err: fmt.Errorf("cannot fetch: %w", f.client.monitor.Redact(err))}}
+	}
+	return batch{}
+}
+
+// epochMismatch finds, in librdkafka's words, a position and its leader's answer on it. The API has no other way to them.
+var epochMismatch = regexp.MustCompile(
+	`offset (\d+) \(leader epoch -?\d+\): broker end offset is (-?\d+) \(offset leader epoch (-?\d+)\)`)
+
+func (f *pollFetcher) onMismatch(numbers []string, unknownEpoch bool) batch {
+	var n [3]int64
+	for i := range n {
+		n[i], _ = strconv.ParseInt(numbers[i], 10, 64) // they are digits
+	}
+	position, end, epoch := n[0], n[1], int32(n[2])
+	assigned := slices.DeleteFunc(slices.Clone(f.leases), func(l *lease) bool { return f.assigned[l.partition] != l })
+	candidates := slices.DeleteFunc(slices.Clone(assigned), func(l *lease) bool {
+		now := l.progress()
+		anchor, _ := now.anchor()
+		return position != anchor && position != now.offset
+	})
+	if len(candidates) == 0 { // librdkafka has skipped offsets since the last record
+		candidates = assigned
+	}
+	f.close()
+	if len(candidates) != 1 {
+		f.suspects = candidates
+		return batch{}
+	}
+	l := candidates[0]
+	f.suspects = slices.DeleteFunc(f.suspects, func(s *lease) bool { return s == l })
+	now := l.progress()
+	if unknownEpoch {
+		f.unverifiable[l] = true
+	} else if at := now.epochs.divergence(epoch, end); at < now.offset {
+		return batch{lease: l, fault: &fault{truncation: &truncation{at: at}}}
+	}
+	return batch{}
+}
+
+func epochOf(tp rdkafka.TopicPartition) int32 {
+	if tp.LeaderEpoch == nil {
+		return noEpoch
+	}
+	return max(*tp.LeaderEpoch, noEpoch)
+}
+
+func recordOf(record *rdkafka.Message) Record {
+	m := Record{
+		Topic:     *record.TopicPartition.Topic,
+		Partition: record.TopicPartition.Partition,
+		Offset:    int64(record.TopicPartition.Offset),
+		Time:      record.Timestamp.UTC(),
+		Key:       record.Key,
+		Value:     record.Value,
+	}
+	if len(record.Headers) > 0 {
+		m.Headers = make([]Header, len(record.Headers))
+		for i, h := range record.Headers {
+			m.Headers[i] = Header(h)
+		}
+	}
+	return m
+}

@@ -1,0 +1,180 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Unless fetch.max.bytes is set, the brokers of a task share fetchBytes, and each has at least minFetchBytes.
+const fetchBytes, minFetchBytes = 4 << 20, 512 << 10
+
+// A question is a request for some cursors. It is asked in the background, where it must not touch them. What it
+// returns runs on the router's goroutine, and clears busy on each cursor that it has an answer for.
+type question func(context.Context, *kgo.Broker) (apply func(), err error)
+
+// awaiting finds cursors by their partitions, each once.
+type awaiting map[partition]*cursor
+
+func awaitingOf(cursors []*cursor) awaiting {
+	all := make(awaiting, len(cursors))
+	for _, c := range cursors {
+		all[c.lease.partition] = c
+	}
+	return all
+}
+
+// answered returns nil if the partition's cursor has no use for an answer.
+func (a awaiting) answered(topic string, index int32) *cursor {
+	c := a[partition{topic, index}]
+	if c == nil || !c.busy || c.ended {
+		return nil
+	}
+	c.busy = false
+	return c
+}
+
+// verification asks a leader where the cursors' epochs end in its log.
+func (r *router) verification(cursors []*cursor) question {
+	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	request.ReplicaID = -1 // a consumer
+	for i, c := range cursors {
+		if i == 0 || c.lease.topic != cursors[i-1].lease.topic {
+			request.Topics = append(request.Topics, kmsg.OffsetForLeaderEpochRequestTopic{Topic: c.lease.topic})
+		}
+		t := &request.Topics[len(request.Topics)-1]
+		t.Partitions = append(t.Partitions, kmsg.OffsetForLeaderEpochRequestTopicPartition{
+			Partition: c.lease.index, CurrentLeaderEpoch: c.leaderEpoch, LeaderEpoch: c.epoch(),
+		})
+	}
+	return func(ctx context.Context, b *kgo.Broker) (func(), error) {
+		reply, err := request.RequestWith(ctx, b)
+		if err != nil && lacks(ctx, b, request) {
+			reply, err = unsupported(request), nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		return func() {
+			asked := awaitingOf(cursors)
+			for _, t := range reply.Topics {
+				for _, p := range t.Partitions {
+					if c := asked.answered(t.Topic, p.Partition); c != nil {
+						r.tell(c.verify(p))
+					}
+				}
+			}
+		}, nil
+	}
+}
+
+// lacks reports whether a broker says that it has no such request, as some that only speak Kafka's protocol do.
+func lacks(ctx context.Context, b *kgo.Broker, request kmsg.Request) bool {
+	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, b)
+	return err == nil && versions.ErrorCode == 0 && !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool {
+		return k.ApiKey == request.Key() && k.MinVersion <= min(k.MaxVersion, request.MaxVersion())
+	})
+}
+
+func unsupported(request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+	reply := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	for _, t := range request.Topics {
+		for _, p := range t.Partitions {
+			reply.Topics = append(reply.Topics, kmsg.OffsetForLeaderEpochResponseTopic{
+				Topic:      t.Topic,
+				Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{Partition: p.Partition, ErrorCode: kerr.UnsupportedVersion.Code}},
+			})
+		}
+	}
+	return reply
+}
+
+// firstByID is the version of Fetch from which topics are given by their ids.
+const firstByID = 13
+
+// fetchByName keeps a request to the versions that name topics.
+type fetchByName struct{ *kmsg.FetchRequest }
+
+func (fetchByName) MaxVersion() int16 { return firstByID - 1 }
+
+// fetching asks one of so many brokers for its cursors' records.
+func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
+	// A broker fills its reply in the request's order, so those that have waited longest go first.
+	slices.SortStableFunc(cursors, func(a, b *cursor) int { return cmp.Compare(a.turn, b.turn) })
+	s := r.settings
+	request := kmsg.NewPtrFetchRequest()
+	request.ReplicaID, request.SessionEpoch, request.Rack = -1, -1, s.Rack // a consumer, with no fetch session
+	request.MaxWaitMillis, request.MinBytes = int32(s.MaxWait.Milliseconds()), s.MinBytes
+	request.MaxBytes = cmp.Or(s.MaxBytes, max(fetchBytes/int32(brokers), minFetchBytes)) >> b.shrink
+	if s.ReadCommitted {
+		request.IsolationLevel = 1
+	}
+	partitionBytes := int32(min(int64(cmp.Or(s.MaxPartitionBytes, request.MaxBytes))<<b.grow, int64(s.MaxReceiveBytes)))
+	names := map[[16]byte]string{}
+	var sent kmsg.Request = request
+	for i, c := range cursors {
+		if i == 0 || c.lease.topic != cursors[i-1].lease.topic {
+			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: c.lease.topic, TopicID: c.uuid})
+			if names[c.uuid] = c.lease.topic; c.uuid == [16]byte{} {
+				sent = fetchByName{request}
+			}
+		}
+		p := kmsg.NewFetchRequestTopicPartition()
+		p.Partition, p.FetchOffset, p.CurrentLeaderEpoch, p.PartitionMaxBytes = c.lease.index, c.at.offset, c.leaderEpoch, partitionBytes
+		t := &request.Topics[len(request.Topics)-1]
+		t.Partitions = append(t.Partitions, p)
+		if !c.answered { // the reader may be waiting only to hear that the position is good
+			request.MaxWaitMillis = 0
+		}
+	}
+	return func(ctx context.Context, to *kgo.Broker) (func(), error) {
+		answer, err := to.Request(ctx, sent)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return func() { b.shrink = min(b.shrink+1, maxResize) }, err
+		} else if err != nil {
+			return nil, err
+		}
+		reply := answer.(*kmsg.FetchResponse)
+		return func() { r.takeFetched(b, awaitingOf(cursors), names, reply) }, kerr.ErrorForCode(reply.ErrorCode)
+	}
+}
+
+// maxResize bounds a broker's shrink and grow.
+const maxResize = 8
+
+func (r *router) takeFetched(b *broker, asked awaiting, names map[[16]byte]string, reply *kmsg.FetchResponse) {
+	now, byID := time.Now(), reply.Version >= firstByID
+	if now.Sub(b.calledAt) < overdueAfter {
+		b.shrink = max(b.shrink-1, 0)
+	}
+	for _, t := range reply.Topics {
+		if byID {
+			t.Topic = names[t.TopicID]
+		}
+		for i := range t.Partitions {
+			p := &t.Partitions[i]
+			c := asked.answered(t.Topic, p.Partition)
+			if c == nil {
+				continue
+			}
+			from := c.at.offset
+			if got := c.advance(p, now); got != nil {
+				got.byID = byID
+				r.tell(got)
+			}
+			if c.at.offset > from {
+				r.turn++
+				c.turn = r.turn
+			} else if reply.Version < 3 && len(p.RecordBatches) > 0 { // later versions give the first batch whole
+				b.grow = min(b.grow+1, maxResize)
+			}
+		}
+	}
+}

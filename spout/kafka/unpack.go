@@ -1,0 +1,119 @@
+package kafka
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// windowBytes is how much of a compressed batch is unpacked at a time.
+const windowBytes = 64 << 10
+
+// An unpacker gives the bytes of a batch's records, one record at a time, and decompresses no more than that needs.
+type unpacker struct {
+	maxRecordBytes int
+
+	window []byte    // unpacked and not yet given
+	stream io.Reader // has the rest; nil if there is none
+	buffer []byte    // behind the window, if the batch is compressed
+
+	source bytes.Reader
+	gzip   *gzip.Reader
+	lz4    *lz4.Reader
+	zstd   *zstd.Decoder // it has no goroutines, and so needs no closing
+	old    kgo.Decompressor
+}
+
+func (u *unpacker) open(codec kgo.CompressionCodecType, data []byte) (err error) {
+	u.window, u.stream = nil, nil
+	u.source.Reset(data)
+	if codec != kgo.CodecNone && (len(u.buffer) < windowBytes || cap(u.buffer) > 64*windowBytes) {
+		u.buffer = make([]byte, windowBytes)
+	}
+	switch codec {
+	case kgo.CodecNone:
+		u.window = data
+	case kgo.CodecSnappy: // it has no stream, but shrinks nothing to less than a twentieth
+		if u.window, err = xerial.DecodeInto(u.buffer, data); cap(u.window) > cap(u.buffer) {
+			u.buffer = u.window[:cap(u.window)]
+		}
+	case kgo.CodecGzip:
+		if u.gzip == nil {
+			u.gzip = new(gzip.Reader)
+		}
+		u.stream, err = u.gzip, u.gzip.Reset(&u.source)
+	case kgo.CodecLz4:
+		if u.lz4 == nil {
+			u.lz4 = lz4.NewReader(nil)
+		}
+		u.lz4.Reset(&u.source)
+		u.stream = u.lz4
+	case kgo.CodecZstd:
+		if u.zstd == nil {
+			u.zstd, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)) // fails only for a bad option
+		}
+		u.stream, err = u.zstd, u.zstd.Reset(&u.source)
+	default:
+		err = fmt.Errorf("the codec %d is unknown", codec)
+	}
+	return decompression(err)
+}
+
+// whole returns the decompressor for the formats from before Kafka 0.11.
+func (u *unpacker) whole() kgo.Decompressor {
+	if u.old == nil {
+		u.old = kgo.DefaultDecompressor()
+	}
+	return u.old
+}
+
+// record copies the next record, without its length, to the arena.
+func (u *unpacker) record(a *arena) ([]byte, error) {
+	if len(u.window) < binary.MaxVarintLen32 && u.stream != nil {
+		if err := u.refill(); err != nil {
+			return nil, err
+		}
+	}
+	length, used := kbin.Varint(u.window)
+	size := int(length)
+	switch {
+	case used <= 0 || size <= 0 || u.stream == nil && used+size > len(u.window):
+		return nil, errRecordDamaged
+	case size > u.maxRecordBytes:
+		return nil, fmt.Errorf("a record has %d bytes: raise receive.message.max.bytes, which is %d", size, u.maxRecordBytes)
+	}
+	data := a.bytes(size)
+	n := copy(data, u.window[used:])
+	u.window = u.window[used+n:]
+	if n < size {
+		_, err := io.ReadFull(u.stream, data[n:])
+		return data, decompression(err)
+	}
+	return data, nil
+}
+
+func (u *unpacker) refill() error {
+	kept := copy(u.buffer, u.window)
+	n, err := io.ReadFull(u.stream, u.buffer[kept:windowBytes])
+	u.window = u.buffer[:kept+n]
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // if it is cut short, so is a record
+		u.stream, err = nil, nil
+	}
+	return decompression(err)
+}
+
+func decompression(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("decompression failed: %w", err)
+}
