@@ -6,11 +6,9 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -22,16 +20,22 @@ var (
 	full     = flag.Bool("full", false, "run the peers and the servers too, in a network namespace that has only loopback")
 	rounds   = flag.Int("rounds", 3, "how often each subject runs")
 	timed    = flag.Duration("timed", 5*time.Second, "how long each run is timed")
-	outDir   = flag.String("out", "", "the folder for bench.json and bench.svg")
+	outDir   = flag.String("out", "", "the folder for the report, the chart and the runs' figures")
+	merge    = flag.Bool("merge", false, "keep the figures in -out of the subjects that do not run now")
+	extend   = flag.Bool("append", false, "keep all figures in -out, and add rounds at the parallelism that won there")
+	scale    = flag.Float64("scale", 1, "the factor for backlogs and warm-ups; below 1 it is only for a trial of the driver")
 	profiles = flag.String("profiles", "", "the folder for a CPU profile of each of Topo's runs")
 	heapMB   = flag.Int("heap", 0, "Storm's heap in MB, in place of each workload's own")
 
 	// bin holds the subjects' programs. Only the process that has entered the namespace is given it.
 	bin = flag.String("bin", "", "")
+	// peers holds the jars of Storm and Flink, and their jobs.
+	peers = flag.String("peers", "", "")
 )
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); *bin != "" {
+	flag.Parse()
+	if *bin != "" {
 		os.Exit(m.Run())
 	}
 	if err := prepareAndRun(m); err != nil {
@@ -55,8 +59,11 @@ func prepareAndRun(m *testing.M) (err error) {
 		return err
 	}
 	ctx := context.Background()
-	if err := errors.Join(testserver.Build(*bin, append(programs, "../subject/kafka", "../limit/clients")...),
-		testserver.Fetch(ctx), buildPeers(ctx)); err != nil {
+	if *peers, err = buildPeers(ctx); err != nil {
+		return err
+	}
+	programs = append(programs, "../subject/kafka", "../limit/clients")
+	if err := errors.Join(testserver.Build(*bin, programs...), testserver.Fetch(ctx)); err != nil {
 		return err
 	}
 	return runConfined()
@@ -70,41 +77,9 @@ func runConfined() error {
 		args = append(args, "--map-current-user", "--keep-caps")
 	}
 	args = append(args, "sh", "-c", `ip link set lo up && hostname localhost && "$@"; exit`, "sh")
-	cmd := exec.Command("unshare", slices.Concat(args, os.Args, []string{"-bin", *bin})...)
+	cmd := exec.Command("unshare", slices.Concat(args, os.Args, []string{"-bin", *bin, "-peers", *peers})...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
-}
-
-// BenchmarkCompare needs -benchtime 1x. Select runs with -bench Compare/WORKLOAD/SYSTEM.
-func BenchmarkCompare(b *testing.B) {
-	var all results
-	servers := &servers{tb: b}
-	for range *rounds {
-		for _, w := range workloads() {
-			if w.needsFull && !*full {
-				continue
-			}
-			for _, s := range w.subjects {
-				if s.peer && !*full {
-					continue
-				}
-				b.Run(w.name+"/"+s.system, func(b *testing.B) {
-					r := w.measure(newRun(b, servers, w.name, s))
-					all.add(w.name, s.system, r)
-					b.ReportMetric(0, "ns/op")
-					for _, f := range r.shown() {
-						b.ReportMetric(r[f], string(f))
-					}
-				})
-			}
-		}
-	}
-	fmt.Print("\n", all.table(), "\n", all.verdicts())
-	if *outDir != "" {
-		check(b, os.MkdirAll(*outDir, 0o750))
-		check(b, os.WriteFile(filepath.Join(*outDir, "bench.json"), all.json(), 0o600))
-		check(b, os.WriteFile(filepath.Join(*outDir, "bench.svg"), all.chart(), 0o600))
-	}
 }
 
 func check(tb testing.TB, err error) {

@@ -4,12 +4,15 @@ package compare
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/topo/topo/internal/bench/probe"
 )
@@ -38,7 +41,7 @@ func wordsOf(keys int) output {
 
 // pending says what a stopped subject has yet to do.
 func (o output) pending(s sample, acks bool) error {
-	if s.Emitted == 0 || s.Received < s.Emitted*o.fanOut || acks && s.Acked < s.Emitted {
+	if s.Sources > 0 || s.Emitted == 0 || s.Received < s.Emitted*o.fanOut || acks && s.Acked < s.Emitted {
 		return fmt.Errorf("of %d values, %d are acked, and %d tuples have arrived", s.Emitted, s.Acked, s.Received)
 	}
 	return nil
@@ -63,21 +66,22 @@ func (r *run) finish(o output) sample {
 	}
 	_, err := r.await(10*time.Millisecond, patience, func(s sample) error { return o.pending(s, r.acks) })
 	last := r.sample() // a reading is not atomic, so the one that saw the last tuple may lack its digest
-	if r.workers > 1 && !slices.ContainsFunc(last.each, func(w probe.Reading) bool { return w.Emitted == 0 && w.Received > 0 }) {
+	crossed := func(w probe.Reading) bool { return w.Received > 0 && (w.Emitted == 0 || w.Emitted < last.Emitted) }
+	if err == nil && r.workers > 1 && !slices.ContainsFunc(last.each, crossed) {
 		r.tb.Fatalf("no tuple left the source's worker: %+v", last.each)
 	}
 	// Storm batches what another worker sends for a queue, and flushes such a batch only when it is full. So a stopped
 	// source leaves the last few batches' trees open. That is held against neither its run nor its rate.
-	const stranded = 4000
-	strands := r.peer && r.acks && r.workers > 1
-	if err != nil && strands && last.Emitted > 0 && last.Failed == 0 && last.Emitted-last.Acked <= stranded {
-		r.tb.Logf("%s stalled: %v", r.system, err)
+	stranded := int64(4000 * r.parallelism * r.parallelism)
+	strands := r.isStorm() && r.workers > 1 && errors.Is(err, errStalled)
+	if strands && last.Sources == 0 && last.Emitted > 0 && last.Emitted-last.Acked <= stranded {
+		r.tb.Logf("%s left trees open: %v", r.system, err)
 		if last.Acked*o.fanOut <= last.Received && last.Received < last.Emitted*o.fanOut {
 			return last
 		}
 		err = nil
 	}
-	check(r.tb, cmp.Or(err, o.wrong(last)))
+	r.check(cmp.Or(err, o.wrong(last)))
 	return last
 }
 
@@ -92,7 +96,7 @@ func between(from, to sample, fanOut int64) result {
 // warmAndTime returns samples from the two ends of the timed part of a run.
 func (r *run) warmAndTime() (from, to sample) {
 	r.awaitReceived(10*time.Millisecond, 1)
-	time.Sleep(r.warmUp)
+	time.Sleep(time.Duration(*scale * float64(r.warmUp)))
 	from = r.enter(probe.Timing)
 	time.Sleep(*timed)
 	return from, r.enter(probe.Checking)
@@ -103,6 +107,7 @@ func flatOut(o output) func(*run) result {
 	return func(r *run) result {
 		r.start()
 		from, to := r.warmAndTime()
+		r.awaitReceived(10*time.Millisecond, to.Received+1) // or it has stalled while it was timed
 		r.finish(o)
 		return between(from, to, o.fanOut)
 	}
@@ -111,7 +116,7 @@ func flatOut(o output) func(*run) result {
 // atRate measures the time from when each tuple was due until it reached the last stage.
 func atRate(rate int) func(*run) result {
 	return func(r *run) result {
-		r.start("-rate=" + strconv.Itoa(rate))
+		r.start("-rate=" + strconv.Itoa(rate/r.parallelism))
 		from, to := r.warmAndTime()
 		figures := between(from, to, 1)
 		for i, nanos := range r.finish(tuplesOf(probe.TupleBytes)).Latency {
@@ -121,7 +126,7 @@ func atRate(rate int) func(*run) result {
 	}
 }
 
-// idle measures the start of a topology that gives one tuple, and then what it costs to keep.
+// idle measures the start of a topology whose sources give one tuple each, and then what it costs to keep.
 func idle(r *run) result {
 	r.start("-rate=0")
 	first := r.awaitReceived(time.Millisecond, 1)
@@ -133,13 +138,20 @@ func idle(r *run) result {
 	}
 }
 
-// throughBacklog measures a subject on a topic, after a third of it and until just before its end.
-func (r *run) throughBacklog(t *topic, flags ...string) (result, sample) {
+// throughBacklog measures a subject on so many records, after a third of them and until just before their end.
+func (r *run) throughBacklog(records int64, flags ...string) (result, sample) {
 	const pause = 50 * time.Millisecond
-	r.start(append(flags, "-brokers="+t.brokers, "-topic="+t.name)...)
-	r.awaitReceived(pause, t.records/3)
-	from, to := r.enter(probe.Timing), r.awaitReceived(pause, t.records*19/20)
+	unix.Sync() // or the kernel would write out an earlier run's data during this one
+	r.start(flags...)
+	r.awaitReceived(pause, 1)
+	r.awaitReceived(pause, records/3)
+	from, to := r.enter(probe.Timing), r.awaitReceived(pause, records*19/20)
 	r.enter(probe.Checking)
-	r.awaitReceived(pause, t.records)
-	return between(from, to, 1), r.sample()
+	r.awaitReceived(pause, records)
+	if to.Received == from.Received {
+		r.tb.Fatalf("a backlog of %d records is too short to be timed: raise -scale", records)
+	}
+	figures := between(from, to, 1)
+	figures[spanSeconds] = to.at.Sub(from.at).Seconds()
+	return figures, r.sample()
 }

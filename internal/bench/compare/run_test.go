@@ -4,6 +4,7 @@ package compare
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -24,10 +25,15 @@ import (
 // run is the driver's side of one subject's life.
 type run struct {
 	subject
-	tb       testing.TB
-	servers  *servers
-	workload string
-	dir      string
+	tb          testing.TB
+	servers     *servers
+	workload    string
+	parallelism int
+	dir         string
+	// progress, if it is set, counts what has been received, in place of the subject.
+	progress func() int64
+	// onStall, if it is set, is told that the run is given up to be repeated.
+	onStall func()
 
 	listener *net.TCPListener
 	began    time.Time
@@ -40,10 +46,10 @@ type connection struct {
 	answers *json.Decoder
 }
 
-func newRun(tb testing.TB, servers *servers, workload string, s subject) *run {
+func newRun(tb testing.TB, servers *servers, workload string, s subject, parallelism int) *run {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	check(tb, err)
-	r := &run{subject: s, tb: tb, servers: servers, workload: workload, dir: tb.TempDir(), listener: listener}
+	r := &run{subject: s, tb: tb, servers: servers, workload: workload, parallelism: parallelism, dir: tb.TempDir(), listener: listener}
 	tb.Cleanup(func() {
 		_ = listener.Close()
 		for _, c := range r.probes {
@@ -53,14 +59,36 @@ func newRun(tb testing.TB, servers *servers, workload string, s subject) *run {
 	return r
 }
 
+// errStalled is in the error of a run whose subject has stopped making progress.
+var errStalled = errors.New("stalled")
+
+// How long a subject may take until its first tuple, and then from one to the next.
+const startPatience, stallPatience = 2 * time.Minute, 30 * time.Second
+
+// check ends the run if there is an error. That is a failure, unless it is a stall and the run can be repeated.
+func (r *run) check(err error) {
+	r.tb.Helper()
+	if errors.Is(err, errStalled) && r.onStall != nil {
+		r.onStall()
+		r.tb.Skip(err)
+	}
+	check(r.tb, err)
+}
+
 // start starts the subject, with further flags, and waits for each of its workers.
 func (r *run) start(flags ...string) {
+	if !r.serial {
+		flags = append(flags, "-parallelism="+strconv.Itoa(r.parallelism))
+	}
 	r.began = time.Now()
 	r.launch(r, append(append(flags, "-driver="+r.listener.Addr().String()), r.flags...))
-	check(r.tb, r.listener.SetDeadline(time.Now().Add(testserver.Patience)))
+	check(r.tb, r.listener.SetDeadline(time.Now().Add(startPatience)))
 	for len(r.probes) < r.workers {
 		conn, err := r.listener.Accept()
-		check(r.tb, err)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			err = fmt.Errorf("%w: %d of %d workers have started", errStalled, len(r.probes), r.workers)
+		}
+		r.check(err)
 		r.probes = append(r.probes, connection{conn, json.NewDecoder(conn)})
 	}
 }
@@ -112,7 +140,10 @@ func (r *run) sample() (s sample) {
 		check(r.tb, c.answers.Decode(&one))
 		s.each, s.Latency = append(s.each, one), append(s.Latency, one.Latency...)
 		s.Emitted, s.Acked, s.Failed = s.Emitted+one.Emitted, s.Acked+one.Acked, s.Failed+one.Failed
-		s.Received, s.Digest = s.Received+one.Received, s.Digest+one.Digest
+		s.Sources, s.Received, s.Digest = s.Sources+one.Sources, s.Received+one.Received, s.Digest+one.Digest
+	}
+	if r.progress != nil {
+		s.Received = r.progress()
 	}
 	s.at = time.Now()
 	for _, one := range s.each {
@@ -136,22 +167,29 @@ func (r *run) await(pause, patience time.Duration, accept func(sample) error) (s
 		if s.Acked != moved.Acked || s.Received != moved.Received {
 			moved = s
 		}
-		if err := accept(s); err == nil {
+		switch err := accept(s); {
+		case err == nil:
 			return s, nil
-		} else if s.Failed > 0 || s.at.Sub(moved.at) > patience {
+		case s.Failed > 0:
 			return s, fmt.Errorf("%w, and %d failed", err, s.Failed)
+		case s.at.Sub(moved.at) > patience:
+			return s, fmt.Errorf("%w: %w", errStalled, err)
 		}
 	}
 }
 
 func (r *run) awaitReceived(pause time.Duration, n int64) sample {
-	s, err := r.await(pause, time.Minute, func(s sample) error {
+	patience := stallPatience
+	if n == 1 {
+		patience = startPatience
+	}
+	s, err := r.await(pause, patience, func(s sample) error {
 		if s.Received < n {
 			return fmt.Errorf("%d of %d tuples have arrived", s.Received, n)
 		}
 		return nil
 	})
-	check(r.tb, err)
+	r.check(err)
 	return s
 }
 

@@ -4,11 +4,9 @@ package compare
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,8 +23,17 @@ type subject struct {
 	workers int
 	acks    bool
 	peer    bool // Storm or Flink
+	serial  bool // it has no parallelism to choose
 	warmUp  time.Duration
 	launch  func(r *run, flags []string)
+}
+
+func (s subject) isStorm() bool { return strings.HasPrefix(s.system, "storm") }
+
+// fixed returns the subject without a choice of parallelism.
+func (s subject) fixed() subject {
+	s.serial = true
+	return s
 }
 
 // named returns the subject under another name, with further flags, which override its own.
@@ -39,20 +46,21 @@ const goWarmUp, javaWarmUp = 500 * time.Millisecond, 15 * time.Second
 
 // program is a subject in Go that runs as one process.
 func program(system, name, job string, flags ...string) subject {
-	return subject{system, append(flags, "-job="+job), 1, true, false, goWarmUp, func(r *run, flags []string) {
+	launch := func(r *run, flags []string) {
 		r.spawn(syscall.SIGKILL, slices.Concat([]string{filepath.Join(*bin, name)}, r.profileFlag(), flags)...)
-	}}
+	}
+	return subject{system: system, flags: append(flags, "-job="+job), workers: 1, acks: true, warmUp: goWarmUp, launch: launch}
 }
 
 func (r *run) profileFlag() []string {
 	if *profiles == "" {
 		return nil
 	}
-	return []string{"-profile=" + filepath.Join(*profiles, r.workload+"-"+r.system)}
+	return []string{"-profile=" + filepath.Join(*profiles, fmt.Sprintf("%s-%s-p%d", r.workload, r.system, r.parallelism))}
 }
 
 func topo(job string, flags ...string) subject { return program("topo", "subject", job, flags...) }
-func limit(job string) subject                 { return program("limit", "limit", job) }
+func limit(job string) subject                 { return program("limit", "limit", job).fixed() }
 
 // topoCluster submits to `topo dev`, whose own CPU and memory are not counted, as Storm's daemons' are not.
 func topoCluster(job string, flags ...string) subject {
@@ -66,55 +74,12 @@ func topoCluster(job string, flags ...string) subject {
 	return s
 }
 
-// The peers' jars, by the name of a folder in bin.
-var artifacts = map[string][]string{
-	"storm": {
-		"org.apache.storm:storm-server:2.8.3", "org.apache.storm:storm-kafka-client:2.8.3",
-		"org.apache.kafka:kafka-clients:3.9.1",
-	},
-	"hbase-client": {"org.apache.hbase:hbase-shaded-client:2.6.4-hadoop3"},
-	"flink": {
-		"org.apache.flink:flink-clients:2.3.0", "org.apache.flink:flink-streaming-java:2.3.0",
-		"org.apache.flink:flink-connector-base:2.3.0", "org.apache.flink:flink-connector-kafka:5.0.0-2.2",
-	},
-}
-
-func classPath(names ...string) string {
-	paths := []string{filepath.Join(*bin, "peers.jar")}
-	for _, name := range names {
-		paths = append(paths, filepath.Join(*bin, name, "*"))
-	}
-	return strings.Join(paths, ":")
-}
-
-func buildPeers(ctx context.Context) error {
-	for name, wanted := range artifacts {
-		lib, err := testserver.FetchJars(ctx, name, wanted...)
-		if err = errors.Join(err, os.Symlink(lib, filepath.Join(*bin, name))); err != nil {
-			return err
-		}
-	}
-	classes := filepath.Join(*bin, "classes")
-	javac := []string{"javac", "-proc:none", "-sourcepath", "../peers", "-d", classes, "-cp"}
-	for _, argv := range [][]string{
-		slices.Concat(javac, []string{classPath("storm", "hbase-client"), "../peers/StormJobs.java"}),
-		slices.Concat(javac, []string{classPath("flink"), "../peers/FlinkJobs.java"}),
-		{"jar", "--create", "--file", classPath(), "-C", classes, "."},
-	} {
-		if out, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w\n%s", argv[0], err, out)
-		}
-	}
-	return nil
-}
-
 func javaOptions(heapMB int) []string {
 	return []string{fmt.Sprintf("-Xmx%dm", heapMB), "-XX:+UseParallelGC", "-Djava.net.preferIPv4Stack=true"}
 }
 
 // stormTuned has the settings under which Storm was fastest.
 var stormTuned = []string{
-	"-topology.acker.executors=1",
 	"-topology.message.timeout.secs=120",
 	"-topology.max.spout.pending=10000",
 	"-topology.producer.batch.size=1000",
@@ -138,14 +103,15 @@ var stormPrompt = append([]string{
 // storm runs one worker, in a LocalCluster.
 func storm(job string, heap int, flags ...string) subject {
 	all := slices.Concat(stormTuned, flags, []string{"-job=" + job})
-	return subject{"storm", all, 1, true, true, javaWarmUp, func(r *run, flags []string) {
+	launch := func(r *run, flags []string) {
 		jars := classPath("storm")
 		if job == "logs" {
 			jars = classPath("storm", "hbase-client")
 		}
 		r.spawn(syscall.SIGKILL, slices.Concat([]string{"java"}, javaOptions(cmp.Or(*heapMB, heap)),
 			[]string{"-Djava.io.tmpdir=" + r.dir, "-cp", jars, "StormJobs"}, flags)...)
-	}}
+	}
+	return subject{system: "storm", flags: all, workers: 1, acks: true, peer: true, warmUp: javaWarmUp, launch: launch}
 }
 
 const stormSettings = `storm.local.hostname: localhost
@@ -166,7 +132,7 @@ func stormCluster(job string, heap int, flags ...string) subject {
 		in := func(path ...string) string { return filepath.Join(r.dir, filepath.Join(path...)) }
 		options := strings.Join(javaOptions(cmp.Or(*heapMB, heap)), " ")
 		check(r.tb, errors.Join(
-			os.Symlink(filepath.Join(*bin, "storm"), in("lib")), os.Symlink(in("lib"), in("lib-worker")),
+			os.Symlink(filepath.Join(*peers, "storm"), in("lib")), os.Symlink(in("lib"), in("lib-worker")),
 			os.Mkdir(in("conf"), 0o700), os.Mkdir(in("log4j2"), 0o700),
 			os.WriteFile(in("conf", "storm.yaml"), fmt.Appendf(nil, stormSettings, in("data"), options), 0o600),
 			os.WriteFile(in("log4j2", "worker.xml"), []byte(stormWorkerLog), 0o600)))
@@ -188,10 +154,11 @@ func stormCluster(job string, heap int, flags ...string) subject {
 // flink runs in a local environment, with object reuse and a checkpoint each second.
 func flink(job string) subject {
 	all := []string{"-job=" + job, "-pipeline.object-reuse=true", "-execution.checkpointing.interval=1s"}
-	return subject{"flink", all, 1, false, true, javaWarmUp, func(r *run, flags []string) {
+	launch := func(r *run, flags []string) {
 		r.spawn(syscall.SIGKILL, slices.Concat([]string{"java"}, javaOptions(2048), []string{
 			"-Djava.io.tmpdir=" + r.dir, "-cp", classPath("flink"), "FlinkJobs",
 			"-execution.checkpointing.dir=file://" + r.dir,
 		}, flags)...)
-	}}
+	}
+	return subject{system: "flink", flags: all, workers: 1, peer: true, warmUp: javaWarmUp, launch: launch}
 }

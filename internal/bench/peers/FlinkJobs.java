@@ -7,6 +7,7 @@ import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.functions.RichFlatMapFunction;
 import org.apache.flink.api.common.serialization.AbstractDeserializationSchema;
+import org.apache.flink.api.common.serialization.SerializationSchema.InitializationContext;
 import org.apache.flink.api.common.state.ValueState;
 import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
@@ -22,6 +23,9 @@ import org.apache.flink.api.connector.source.lib.NumberSequenceSource;
 import org.apache.flink.api.connector.source.lib.NumberSequenceSource.NumberSequenceSplit;
 import org.apache.flink.api.java.tuple.Tuple2;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.connector.base.DeliveryGuarantee;
+import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
+import org.apache.flink.connector.kafka.sink.KafkaSink;
 import org.apache.flink.connector.kafka.source.KafkaSource;
 import org.apache.flink.connector.kafka.source.enumerator.initializer.OffsetsInitializer;
 import org.apache.flink.core.io.InputStatus;
@@ -29,24 +33,31 @@ import org.apache.flink.core.io.SimpleVersionedSerializer;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.util.Collector;
+import org.apache.kafka.clients.producer.ProducerRecord;
 
 /** Flink's side of the workloads. The driver gives the settings, as flags whose names have a dot. */
 public final class FlinkJobs {
     public static void main(String[] args) throws Exception {
         var flags = Probe.parse(args);
-        var env = StreamExecutionEnvironment.createLocalEnvironment(1, Configuration.fromMap(flags));
+        int parallelism = Integer.parseInt(flags.get("parallelism"));
+        var env = StreamExecutionEnvironment.createLocalEnvironment(parallelism, Configuration.fromMap(flags));
         String driver = flags.get("driver");
         switch (flags.get("job")) {
-            case "stages" -> payloads(env).map(v -> v).rebalance().flatMap(new Discard(driver));
-            case "chained" -> payloads(env).map(v -> v).flatMap(new Discard(driver));
-            case "wordcount-state" -> read(env, new Repeater<>(Probe.lines()), Types.STRING)
+            case "stages" -> payloads(env, driver).map(v -> v).rebalance().flatMap(new Discard(driver));
+            case "chained" -> payloads(env, driver).map(v -> v).flatMap(new Discard(driver));
+            case "wordcount-state" -> read(env, new Repeater<>(driver, Probe.lines()), Types.STRING)
                 .flatMap(FlinkJobs::split, Types.STRING).keyBy(word -> word).flatMap(new Count(driver));
             case "paced" -> {
                 TypeInformation<Tuple2<String, Long>> type = Types.TUPLE(Types.STRING, Types.LONG);
-                read(env, new Pacer(Integer.parseInt(flags.get("rate"))), type)
+                read(env, new Pacer(driver, Integer.parseInt(flags.get("rate"))), type)
                     .map(v -> v, type).rebalance().flatMap(new Arrive(driver));
             }
-            case "kafka" -> env.fromSource(kafka(flags), WatermarkStrategy.noWatermarks(), "source").flatMap(new Parse(driver));
+            case "kafka" -> records(env, flags).flatMap(new Parse(driver));
+            case "relay" -> records(env, flags).sinkTo(KafkaSink.<byte[]>builder()
+                .setKafkaProducerConfig(Probe.producerSettings(flags))
+                .setDeliveryGuarantee(DeliveryGuarantee.AT_LEAST_ONCE)
+                .setRecordSerializer(new Relay(driver, flags.get("output")))
+                .build());
             default -> throw new IllegalArgumentException("there is no job " + flags.get("job"));
         }
         env.execute();
@@ -57,8 +68,8 @@ public final class FlinkJobs {
     }
 
     /** These are bytes, which Flink copies whole. It writes a string a character at a time, which is far slower. */
-    private static DataStream<byte[]> payloads(StreamExecutionEnvironment env) {
-        return read(env, new Repeater<>(new byte[][] {Probe.PAYLOAD.getBytes()}), TypeInformation.of(byte[].class));
+    private static DataStream<byte[]> payloads(StreamExecutionEnvironment env, String driver) {
+        return read(env, new Repeater<>(driver, new byte[][] {Probe.PAYLOAD.getBytes()}), TypeInformation.of(byte[].class));
     }
 
     private static void split(String line, Collector<String> out) {
@@ -67,10 +78,10 @@ public final class FlinkJobs {
         }
     }
 
-    private static KafkaSource<byte[]> kafka(Map<String, String> flags) {
-        return KafkaSource.<byte[]>builder()
+    private static DataStream<byte[]> records(StreamExecutionEnvironment env, Map<String, String> flags) {
+        var source = KafkaSource.<byte[]>builder()
             .setBootstrapServers(flags.get("brokers")).setTopics(flags.get("topic")).setGroupId(flags.get("group"))
-            .setStartingOffsets(OffsetsInitializer.earliest())
+            .setStartingOffsets(OffsetsInitializer.committedOffsets())
             .setProperty("max.poll.records", "2000").setProperty("receive.buffer.bytes", "1048576")
             .setValueOnlyDeserializer(new AbstractDeserializationSchema<byte[]>() {
                 public byte[] deserialize(byte[] value) {
@@ -78,17 +89,24 @@ public final class FlinkJobs {
                 }
             })
             .build();
+        return env.fromSource(source, WatermarkStrategy.noWatermarks(), "source");
     }
 
     /** A source that is its own reader. It asks for no split, so it borrows the parts that deal with those. */
     abstract static class Generator<T> implements Source<T, NumberSequenceSplit, Collection<NumberSequenceSplit>>,
         SourceReader<T, NumberSequenceSplit> {
         private final NumberSequenceSource splits = new NumberSequenceSource(0, 0);
+        private final String driver;
+        private transient Probe.Tally tally;
         private boolean resting;
         long emitted;
 
+        Generator(String driver) {
+            this.driver = driver;
+        }
+
         InputStatus rest() {
-            Probe.emitted.set(emitted);
+            tally.stop(emitted);
             resting = true;
             return InputStatus.NOTHING_AVAILABLE;
         }
@@ -100,7 +118,7 @@ public final class FlinkJobs {
         public Boundedness getBoundedness() { return Boundedness.CONTINUOUS_UNBOUNDED; }
         public SourceReader<T, NumberSequenceSplit> createReader(SourceReaderContext context) { return this; }
         public List<NumberSequenceSplit> snapshotState(long checkpoint) { return List.of(); }
-        public void start() {}
+        public void start() { tally = Probe.newSource(driver); }
         public void addSplits(List<NumberSequenceSplit> added) {}
         public void notifyNoMoreSplits() {}
         public void close() {}
@@ -124,7 +142,8 @@ public final class FlinkJobs {
     static final class Repeater<T> extends Generator<T> {
         private final T[] values;
 
-        Repeater(T[] values) {
+        Repeater(String driver, T[] values) {
+            super(driver);
             this.values = values;
         }
 
@@ -143,7 +162,8 @@ public final class FlinkJobs {
         private final int rate;
         private long due;
 
-        Pacer(int rate) {
+        Pacer(String driver, int rate) {
+            super(driver);
             this.rate = rate;
         }
 
@@ -212,7 +232,25 @@ public final class FlinkJobs {
         Parse(String driver) { super(driver); }
 
         public void flatMap(byte[] record, Collector<Void> out) {
-            tally.add(1, Probe.recordDigest(record));
+            tally.add(1, Event.parse(record).digest());
+        }
+    }
+
+    static final class Relay implements KafkaRecordSerializationSchema<byte[]> {
+        private final String driver, topic;
+
+        Relay(String driver, String topic) {
+            this.driver = driver;
+            this.topic = topic;
+        }
+
+        public void open(InitializationContext context, KafkaSinkContext sink) {
+            Probe.connect(driver);
+        }
+
+        public ProducerRecord<byte[], byte[]> serialize(byte[] record, KafkaSinkContext sink, Long time) {
+            Event event = Event.parse(record);
+            return new ProducerRecord<>(topic, event.relayedKey(), event.relayedValue());
         }
     }
 }

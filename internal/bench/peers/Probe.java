@@ -1,38 +1,54 @@
-import com.fasterxml.jackson.core.JsonFactory;
-import com.fasterxml.jackson.core.JsonParser;
-import com.fasterxml.jackson.core.JsonToken;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
-import java.io.UncheckedIOException;
 import java.net.Socket;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.Map;
+import java.util.Properties;
 import java.util.StringJoiner;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicLongArray;
 
 /** The twin of the Go package probe, which describes the protocol and the data. */
 final class Probe {
     static final int TIMING = 1, STOPPING = 3, CYCLE = 4096;
     static final String PAYLOAD = "x".repeat(100);
     private static final double[] QUANTILES = {0.5, 0.9, 0.99, 0.999};
-    private static final JsonFactory JSON = new JsonFactory();
 
-    static final AtomicLong emitted = new AtomicLong(), acked = new AtomicLong(), failed = new AtomicLong();
+    static final AtomicLong failed = new AtomicLong();
+    private static long sources, emitted;
     private static volatile int phase;
     private static boolean connected;
     private static Tally[] tallies = {};
     private static long[] latencies = new long[1024];
     private static int timed;
 
-    /** One sink task's share of the figures. Ordered writes cost it no fence. */
+    /** One task's share of the figures. Ordered writes cost it no fence, and no two tasks write to one cache line. */
     static final class Tally {
-        private final AtomicLong received = new AtomicLong(), digest = new AtomicLong();
+        private static final int RECEIVED = 16, DIGEST = 17, ACKED = 18;
+        private final AtomicLongArray figures = new AtomicLongArray(ACKED + 16);
+        private boolean stopped;
 
         void add(long tuples, long toDigest) {
-            digest.lazySet(digest.getPlain() + toDigest);
-            received.lazySet(received.getPlain() + tuples);
+            figures.lazySet(DIGEST, figures.getPlain(DIGEST) + toDigest);
+            figures.lazySet(RECEIVED, figures.getPlain(RECEIVED) + tuples);
+        }
+
+        void acked(long inAll) {
+            figures.lazySet(ACKED, inAll);
+        }
+
+        /** Notes that a source has stopped. It may be called again. */
+        void stop(long inAll) {
+            if (!stopped) {
+                stopped = true;
+                synchronized (Probe.class) {
+                    emitted += inAll;
+                    sources--;
+                }
+            }
         }
     }
 
@@ -50,6 +66,19 @@ final class Probe {
         connect(driver);
         tallies = Arrays.copyOf(tallies, tallies.length + 1);
         return tallies[tallies.length - 1] = new Tally();
+    }
+
+    static synchronized Tally newSource(String driver) {
+        sources++;
+        return newTally(driver);
+    }
+
+    /** Returns the settings of a producer in the workload relay: large batches, confirmed by all replicas. */
+    static Properties producerSettings(Map<String, String> flags) {
+        var settings = new Properties();
+        settings.putAll(Map.of("bootstrap.servers", flags.get("brokers"), "acks", "all", "enable.idempotence", "true",
+            "batch.size", "262144", "linger.ms", "5", "send.buffer.bytes", "1048576"));
+        return settings;
     }
 
     static synchronized void connect(String driver) {
@@ -75,10 +104,11 @@ final class Probe {
     }
 
     private static synchronized String read() {
-        long received = 0, digest = 0;
+        long received = 0, digest = 0, acked = 0;
         for (Tally t : tallies) {
-            received += t.received.get();
-            digest += t.digest.get();
+            received += t.figures.get(Tally.RECEIVED);
+            digest += t.figures.get(Tally.DIGEST);
+            acked += t.figures.get(Tally.ACKED);
         }
         var latency = new StringJoiner(",");
         if (stopping() && timed > 0) {
@@ -87,8 +117,8 @@ final class Probe {
                 latency.add(Long.toString(latencies[(int) (q * timed)]));
             }
         }
-        return "{\"Pid\":" + ProcessHandle.current().pid() + ",\"Emitted\":" + emitted + ",\"Acked\":" + acked
-            + ",\"Failed\":" + failed + ",\"Received\":" + received + ",\"Digest\":" + digest
+        return "{\"Pid\":" + ProcessHandle.current().pid() + ",\"Sources\":" + sources + ",\"Emitted\":" + emitted
+            + ",\"Acked\":" + acked + ",\"Failed\":" + failed + ",\"Received\":" + received + ",\"Digest\":" + digest
             + ",\"Latency\":[" + latency + "]}\n";
     }
 
@@ -118,21 +148,5 @@ final class Probe {
             lines[i] = line.toString();
         }
         return lines;
-    }
-
-    static long recordDigest(byte[] record) {
-        try (JsonParser in = JSON.createParser(record)) {
-            long sum = 0;
-            for (JsonToken token; (token = in.nextToken()) != null; ) {
-                if (token == JsonToken.VALUE_STRING) {
-                    sum += in.getTextLength();
-                } else if (token == JsonToken.VALUE_NUMBER_INT) {
-                    sum += in.getLongValue() % 1000;
-                }
-            }
-            return sum;
-        } catch (IOException e) {
-            throw new UncheckedIOException(e);
-        }
     }
 }

@@ -1,15 +1,19 @@
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.storm.Config;
 import org.apache.storm.LocalCluster;
 import org.apache.storm.StormSubmitter;
+import org.apache.storm.generated.GlobalStreamId;
+import org.apache.storm.grouping.CustomStreamGrouping;
 import org.apache.storm.kafka.spout.KafkaSpout;
 import org.apache.storm.kafka.spout.KafkaSpoutConfig;
 import org.apache.storm.spout.SpoutOutputCollector;
 import org.apache.storm.task.OutputCollector;
 import org.apache.storm.task.TopologyContext;
+import org.apache.storm.task.WorkerTopologyContext;
 import org.apache.storm.topology.OutputFieldsDeclarer;
 import org.apache.storm.topology.TopologyBuilder;
 import org.apache.storm.topology.base.BaseRichBolt;
@@ -25,37 +29,48 @@ public final class StormJobs {
         var conf = new Config();
         flags.forEach((name, value) -> conf.put(name.startsWith("topology.") ? name : "bench." + name,
             name.startsWith("topology.") ? typed(value) : value));
+        int tasks = Integer.parseInt(flags.get("parallelism"));
+        conf.setNumAckers(tasks);
         var graph = new TopologyBuilder();
         switch (flags.get("job")) {
             case "hop" -> {
-                graph.setSpout("source", new Source(false));
-                graph.setBolt("sink", new Discard()).shuffleGrouping("source");
+                graph.setSpout("source", new Source(false), tasks);
+                var sink = graph.setBolt("sink", new Discard(), tasks);
+                if (tasks == 1) {
+                    sink.shuffleGrouping("source");
+                } else {
+                    sink.customGrouping("source", new Remote());
+                }
             }
             case "stages" -> {
-                graph.setSpout("source", new Source(false));
-                graph.setBolt("pass", new Pass("value")).shuffleGrouping("source");
-                graph.setBolt("sink", new Discard()).shuffleGrouping("pass");
+                graph.setSpout("source", new Source(false), tasks);
+                graph.setBolt("pass", new Pass("value"), tasks).shuffleGrouping("source");
+                graph.setBolt("sink", new Discard(), tasks).shuffleGrouping("pass");
             }
             case "wordcount" -> {
-                graph.setSpout("source", new Source(true));
-                graph.setBolt("split", new Split(), Integer.valueOf(flags.getOrDefault("splits", "1")))
+                graph.setSpout("source", new Source(true), tasks);
+                graph.setBolt("split", new Split(), tasks * Integer.parseInt(flags.getOrDefault("splits", "1")))
                     .shuffleGrouping("source");
-                graph.setBolt("count", new Count(), Integer.valueOf(flags.getOrDefault("counts", "1")))
+                graph.setBolt("count", new Count(), tasks * Integer.parseInt(flags.getOrDefault("counts", "1")))
                     .fieldsGrouping("split", new Fields("word"));
             }
             case "paced" -> {
-                graph.setSpout("source", new Pacer(Integer.parseInt(flags.get("rate"))));
-                graph.setBolt("pass", new Pass("value", "due")).shuffleGrouping("source");
-                graph.setBolt("sink", new Arrive()).shuffleGrouping("pass");
+                graph.setSpout("source", new Pacer(Integer.parseInt(flags.get("rate"))), tasks);
+                graph.setBolt("pass", new Pass("value", "due"), tasks).shuffleGrouping("source");
+                graph.setBolt("sink", new Arrive(), tasks).shuffleGrouping("pass");
             }
             case "kafka" -> {
-                graph.setSpout("source", kafka(flags));
-                graph.setBolt("parse", new Parse()).shuffleGrouping("source");
+                graph.setSpout("source", kafka(flags), tasks);
+                graph.setBolt("parse", new Parse(), tasks).shuffleGrouping("source");
+            }
+            case "relay" -> {
+                graph.setSpout("source", kafka(flags), tasks);
+                graph.setBolt("write", new StormRelay(flags), tasks).shuffleGrouping("source");
             }
             case "logs" -> {
-                graph.setSpout("source", kafka(flags));
-                graph.setBolt("parse", new StormLogs.Parse()).shuffleGrouping("source");
-                graph.setBolt("store", new StormLogs.Store(), 2).shuffleGrouping("parse");
+                graph.setSpout("source", kafka(flags), tasks);
+                graph.setBolt("parse", new StormLogs.Parse(), tasks).shuffleGrouping("source");
+                graph.setBolt("store", new StormLogs.Store(), 2 * tasks).shuffleGrouping("parse");
             }
             default -> throw new IllegalArgumentException("there is no job " + flags.get("job"));
         }
@@ -88,9 +103,25 @@ public final class StormJobs {
             .build());
     }
 
+    /** Sends every tuple to another worker, so that more tasks do not spare the workload hop its crossing. */
+    static final class Remote implements CustomStreamGrouping {
+        private transient List<List<Integer>> choices;
+        private int turn;
+
+        public void prepare(WorkerTopologyContext context, GlobalStreamId stream, List<Integer> targets) {
+            choices = targets.stream().filter(task -> !context.getThisWorkerTasks().contains(task)).map(List::of).toList();
+        }
+
+        public List<Integer> chooseTasks(int sender, List<Object> values) {
+            turn = (turn + 1) % choices.size();
+            return choices.get(turn);
+        }
+    }
+
     abstract static class Spout extends BaseRichSpout {
         private final String[] fields;
         transient SpoutOutputCollector out;
+        transient Probe.Tally tally;
         long emitted, acked, maxPending;
 
         Spout(String... fields) {
@@ -102,13 +133,13 @@ public final class StormJobs {
         }
 
         public void open(Map<String, Object> conf, TopologyContext context, SpoutOutputCollector collector) {
-            Probe.connect((String) conf.get("bench.driver"));
+            tally = Probe.newSource((String) conf.get("bench.driver"));
             out = collector;
             maxPending = ((Number) conf.get(Config.TOPOLOGY_MAX_SPOUT_PENDING)).longValue();
         }
 
         public void ack(Object id) {
-            Probe.acked.lazySet(++acked);
+            tally.acked(++acked);
         }
 
         public void fail(Object id) {
@@ -127,7 +158,7 @@ public final class StormJobs {
         public void nextTuple() {
             for (int i = 0; i < 100 && emitted - acked < maxPending; i++) {
                 if (emitted % Probe.CYCLE == 0 && Probe.stopping()) {
-                    Probe.emitted.set(emitted);
+                    tally.stop(emitted);
                     return;
                 }
                 out.emit(new Values(values[(int) emitted & values.length - 1]), ++emitted);
@@ -146,7 +177,7 @@ public final class StormJobs {
 
         public void nextTuple() {
             if (rate == 0 && emitted > 0 || Probe.stopping()) {
-                Probe.emitted.set(emitted);
+                tally.stop(emitted);
                 return;
             }
             if (emitted == 0) {
@@ -231,7 +262,7 @@ public final class StormJobs {
 
     static final class Parse extends Bolt {
         public void execute(Tuple in) {
-            tally.add(1, Probe.recordDigest(in.getBinary(0)));
+            tally.add(1, Event.parse(in.getBinary(0)).digest());
             out.ack(in);
         }
     }

@@ -1,9 +1,7 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import com.fasterxml.jackson.core.JsonFactory;
-import com.fasterxml.jackson.core.JsonGenerator;
-import com.fasterxml.jackson.core.JsonParser;
-import java.io.ByteArrayOutputStream;
+import com.alibaba.fastjson2.JSONReader;
+import com.alibaba.fastjson2.JSONWriter;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.Instant;
@@ -33,7 +31,6 @@ import org.apache.storm.utils.TupleUtils;
 
 /** The log topology in Storm. Its rows have the layout and the size of ours, so that HBase has the same work. */
 final class StormLogs {
-    private static final JsonFactory JSON = new JsonFactory();
     private static final HexFormat HEX = HexFormat.of();
     private static final DateTimeFormatter ROW_TIME =
         DateTimeFormatter.ofPattern("yyyyMMddHHmmssnnnnnnnnn").withZone(ZoneOffset.UTC);
@@ -58,53 +55,58 @@ final class StormLogs {
         }
 
         public void execute(Tuple in) {
-            try {
-                out.emit(in, convert(in.getBinary(0), in.getInteger(1), in.getLong(2)));
-                out.ack(in);
-            } catch (IOException e) {
-                out.fail(in);
-            }
+            out.emit(in, convert(in.getBinary(0), in.getInteger(1), in.getLong(2)));
+            out.ack(in);
         }
 
-        private Values convert(byte[] raw, int partition, long offset) throws IOException {
+        private static JSONWriter name(JSONWriter out, String name) {
+            out.writeName(name);
+            out.writeColon();
+            return out;
+        }
+
+        private Values convert(byte[] raw, int partition, long offset) {
             String system = "", key = "", message = "";
             Instant time = Instant.EPOCH;
             var others = new ArrayList<String>();
-            try (JsonParser in = JSON.createParser(raw)) {
-                in.nextToken();
-                for (String name; (name = in.nextFieldName()) != null; ) {
-                    in.nextToken();
+            try (JSONReader in = JSONReader.of(raw)) {
+                in.nextIfObjectStart();
+                while (!in.nextIfObjectEnd()) {
+                    String name = in.readFieldName();
                     switch (name) {
-                        case "type" -> system = in.getText();
-                        case "key" -> key = in.getText();
-                        case "loginfo" -> message = in.getText();
-                        case "logTime" -> time = Instant.ofEpochMilli(in.getLongValue());
-                        default -> others.addAll(List.of(name, in.getText()));
+                        case "type" -> system = in.readString();
+                        case "key" -> key = in.readString();
+                        case "loginfo" -> message = in.readString();
+                        case "logTime" -> time = Instant.ofEpochMilli(in.readInt64Value());
+                        default -> others.addAll(List.of(name, in.readString()));
                     }
                 }
             }
             String id = HEX.toHexDigits((long) partition) + "-" + HEX.toHexDigits(offset) + "-" + HEX.toHexDigits(crc(raw), 12);
-            var json = new ByteArrayOutputStream(512);
-            try (JsonGenerator out = JSON.createGenerator(json)) {
-                out.writeStartObject();
-                out.writeStringField("id", id);
-                out.writeStringField("system", system);
-                out.writeStringField("key", key);
-                out.writeStringField("time", time.toString());
-                out.writeStringField("message", message);
-                out.writeObjectFieldStart("fields");
+            byte[] json;
+            try (JSONWriter out = JSONWriter.ofUTF8()) {
+                out.startObject();
+                name(out, "id").writeString(id);
+                name(out, "system").writeString(system);
+                name(out, "key").writeString(key);
+                name(out, "time").writeString(time.toString());
+                name(out, "message").writeString(message);
+                name(out, "fields").startObject();
                 for (int i = 0; i < others.size(); i += 2) {
-                    out.writeStringField(others.get(i), others.get(i + 1));
+                    name(out, others.get(i)).writeString(others.get(i + 1));
                 }
-                out.writeEndObject();
-                out.writeObjectFieldStart("origin");
-                out.writeStringField("topic", topic);
-                out.writeNumberField("partition", partition);
-                out.writeNumberField("offset", offset);
+                out.endObject();
+                name(out, "origin").startObject();
+                name(out, "topic").writeString(topic);
+                name(out, "partition").writeInt32(partition);
+                name(out, "offset").writeInt64(offset);
+                out.endObject();
+                out.endObject();
+                json = out.getBytes();
             }
             String row = HEX.toHexDigits((byte) crc(key.getBytes(UTF_8))) + "|" + key + "|" + ROW_TIME.format(time) + "|" + id;
             return new Values(system,
-                new Put(row.getBytes(UTF_8)).addColumn(FAMILY, JSON_CELL, json.toByteArray()).addColumn(FAMILY, RAW_CELL, raw));
+                new Put(row.getBytes(UTF_8)).addColumn(FAMILY, JSON_CELL, json).addColumn(FAMILY, RAW_CELL, raw));
         }
     }
 

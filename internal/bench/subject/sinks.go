@@ -6,8 +6,6 @@ import (
 	"maps"
 	"time"
 
-	"golang.org/x/sys/cpu"
-
 	"github.com/topo/topo/internal/bench/probe"
 	"github.com/topo/topo/topology"
 )
@@ -17,51 +15,37 @@ func newSink[S any](context.Context, topology.Task) (*S, error) {
 	return new(S), nil
 }
 
-// tally counts a sink's inputs, and reports them now and then.
-type tally struct {
-	unreported, digest int64
-	_                  cpu.CacheLinePad
+// wordTally is the tally of a task that counts words, whose digest is worked out only once that is wanted.
+type wordTally struct {
+	published int64 // the digest so far
+	probe.Tally
 }
 
-func (t *tally) count() {
-	if t.unreported++; t.unreported == probe.Cycle {
-		t.publish()
-	}
-}
-
-func (t *tally) publish() {
-	report.Received.Add(t.unreported)
-	t.unreported = 0
-}
-
-// publishCounts reports the digest of a task's word counts too, once that is wanted.
-func (t *tally) publishCounts(counts iter.Seq2[string, int]) {
+func (t *wordTally) publish(counts iter.Seq2[string, int]) {
 	if report.Reached(probe.Checking) {
 		digest := probe.CountsDigest(counts)
-		report.Digest.Add(digest - t.digest)
-		t.digest = digest
+		report.Digest.Add(digest - t.published)
+		t.published = digest
 	}
-	t.publish()
+	t.Publish(report)
 }
 
 // discard's digest is the number of bytes.
-type discard struct{ tally }
+type discard struct{ tally probe.Tally }
 
 func (d *discard) Execute(_ *topology.Context, v string, _ topology.None) error {
-	d.digest += int64(len(v))
-	d.count()
+	d.tally.Count(report, int64(len(v)))
 	return nil
 }
 
 func (d *discard) Idle(*topology.Context, topology.None) error {
-	report.Digest.Store(d.digest)
-	d.publish()
+	d.tally.Publish(report)
 	return nil
 }
 
 type counter struct {
 	counts map[string]int
-	tally
+	tally  wordTally
 }
 
 func newCounter(context.Context, topology.Task) (*counter, error) {
@@ -71,27 +55,27 @@ func newCounter(context.Context, topology.Task) (*counter, error) {
 
 func (c *counter) Execute(_ *topology.Context, word string, _ topology.None) error {
 	c.counts[word]++
-	c.count()
+	c.tally.Count(report, 0)
 	return nil
 }
 
 func (c *counter) Idle(*topology.Context, topology.None) error {
-	c.publishCounts(maps.All(c.counts))
+	c.tally.publish(maps.All(c.counts))
 	return nil
 }
 
 var kept = topology.NewState[string, int]("counts")
 
-type stateCounter struct{ tally }
+type stateCounter struct{ tally wordTally }
 
 func (s *stateCounter) Execute(c *topology.Context, word string, _ topology.None) error {
 	*kept.Update(c, word)++
-	s.count()
+	s.tally.Count(report, 0)
 	return nil
 }
 
 func (s *stateCounter) Idle(c *topology.Context, _ topology.None) error {
-	s.publishCounts(kept.All(c))
+	s.tally.publish(kept.All(c))
 	return nil
 }
 

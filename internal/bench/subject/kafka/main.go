@@ -8,6 +8,7 @@ import (
 	"log"
 
 	kafkasink "github.com/topo/topo/bolt/kafka"
+	"github.com/topo/topo/internal/bench/pipeline"
 	"github.com/topo/topo/internal/bench/probe"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/spout/kafka"
@@ -72,18 +73,12 @@ func newRelay(ctx context.Context, task topology.Task) (topology.Bolt[kafka.Reco
 	})(ctx, task)
 }
 
-// logPipeline has the stages that logtopology has. A record counts as received when its source has the ack.
+// logPipeline counts a record as received when its source has the ack.
 func logPipeline() *topology.Topology {
-	cfg, err := logs.Load(*config)
+	t, source, err := pipeline.Load(*config, (*logs.Source).Read)
 	if err != nil {
 		log.Fatal(err)
 	}
-	settings, err := cfg.Settings()
-	if err != nil {
-		log.Fatal(err)
-	}
-	t, source, sink := topology.New("bench", settings...), cfg.Sources[0], cfg.Sinks[0]
-	sink.Write(t, sink.Group(source.Clean(t, source.Parse(t, source.Group(source.Read(t))))))
 	report.Refresh = func() {
 		var acked, failed uint64
 		for _, task := range t.Status() {
