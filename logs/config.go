@@ -66,6 +66,7 @@ func parseConfig(path string, data []byte) (*Config, error) {
 	}
 	for i, source := range c.Sources {
 		sources[i].Check(c.link(source))
+		sources[i].Check(checkSharedGroup(source, c.Sources[:i]))
 	}
 	for i, sink := range c.Sinks {
 		sinks[i].Check(checkSharedIndices(sink, c.Sinks[:i]))

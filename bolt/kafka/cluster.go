@@ -76,6 +76,16 @@ func (c *client) listTopics(ctx context.Context) ([]string, error) {
 	return slices.Collect(maps.Keys(reply.Topics)), nil
 }
 
+func (c *client) clusterID(ctx context.Context) (string, error) {
+	if _, err := c.metadata(ctx, nil); err != nil {
+		return "", err
+	}
+	asking, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	id, _ := c.admin.ClusterID(asking) // it came with the metadata, or there is none and this times out
+	return id, ctx.Err()
+}
+
 // askLeaders returns nil if each partition's leader answers for it. A new topic is listed a moment before they do, and
 // a broker that has crashed is listed for some seconds more.
 func (c *client) askLeaders(ctx context.Context, d description) error {

@@ -113,3 +113,23 @@ func (c *client) check(ctx context.Context, topic string, mayCreate bool) error 
 	}
 	return err
 }
+
+// ClusterID returns the id of the cluster at cfg's Brokers. It tells whether two lists of brokers lead to one cluster.
+// It is empty before Kafka 0.10.1. The Properties may be a consumer's.
+func ClusterID(ctx context.Context, cfg Config) (string, error) {
+	cfg.Properties = cfg.userProperties()
+	cfg.Properties["enable.idempotence"] = "false"
+	if err := cfg.Validate(); err != nil {
+		return "", err
+	}
+	c, err := newClient(cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return "", err
+	}
+	defer c.close()
+	id, err := c.clusterID(ctx)
+	if err != nil {
+		return "", errors.Join(fmt.Errorf("kafka: %w", err), ctx.Err())
+	}
+	return id, nil
+}
