@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/logs"
+	"github.com/topo/topo/spout/kafka"
 )
 
 // A verdict is the outcome of checking one source or sink, or the topic of dead letters.
@@ -23,6 +24,8 @@ type verdict struct {
 	Warnings []string `json:"warnings,omitempty"`
 
 	check func(context.Context) error
+	kafka *kafka.Config // of a Kafka source
+	lost  bool
 }
 
 func checkCommand() *cobra.Command {
@@ -39,15 +42,20 @@ func checkCommand() *cobra.Command {
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
+		groups := make(chan error, 1)
+		go func() { groups <- cfg.CheckGroups(ctx) }()
 		verdicts := checkAll(ctx, cfg)
 
-		var errs []error
+		errs := []error{<-groups}
 		out := newTable("KIND", "NAME", "STATUS")
 		for _, v := range verdicts {
 			for _, warning := range v.Warnings {
 				fmt.Fprintln(os.Stderr, printable(fmt.Sprintf("warning: %s %s: %s", v.Kind, v.Name, warning)))
 			}
 			status := "ok"
+			if v.lost {
+				status = "has lost records"
+			}
 			if v.Error != "" {
 				status = "failed"
 				for line := range strings.SplitSeq(v.Error, "\n") {
@@ -67,8 +75,11 @@ func checkCommand() *cobra.Command {
 func checkAll(ctx context.Context, cfg *logs.Config) []*verdict {
 	var verdicts []*verdict
 	for _, source := range cfg.Sources {
-		verdicts = append(verdicts,
-			&verdict{Kind: "source", Name: source.Name(), Warnings: source.Warnings(), check: source.Check})
+		v := &verdict{Kind: "source", Name: source.Name(), Warnings: source.Warnings(), check: source.Check}
+		if settings, err := source.Kafka(); err == nil {
+			v.kafka = &settings
+		}
+		verdicts = append(verdicts, v)
 	}
 	for _, sink := range cfg.Sinks {
 		verdicts = append(verdicts,
@@ -83,9 +94,22 @@ func checkAll(ctx context.Context, cfg *logs.Config) []*verdict {
 		checks.Go(func() {
 			if err := v.check(ctx); err != nil {
 				v.Error = err.Error()
+			} else if v.kafka != nil {
+				v.checkOffsets(ctx)
 			}
 		})
 	}
 	checks.Wait()
 	return verdicts
+}
+
+// checkOffsets warns of lost records. They do not fail the check, since the source can still run.
+func (v *verdict) checkOffsets(ctx context.Context) {
+	positions, err := kafka.Offsets(ctx, *v.kafka)
+	if err != nil {
+		v.Warnings = append(v.Warnings, "it is not known whether records have expired unread: "+err.Error())
+		return
+	}
+	found := gaps(positions)
+	v.Warnings, v.lost = append(v.Warnings, found...), len(found) > 0
 }

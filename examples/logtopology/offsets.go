@@ -53,11 +53,22 @@ func showOffsetsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		columns := []string{"topic", "partition", "committed", "earliest", "latest", "lag"}
+		if slices.ContainsFunc(positions, func(p kafka.GroupOffset) bool { return lost(p) > 0 }) {
+			columns = append(columns, "lost")
+		}
 		var rows [][]any
 		for _, p := range positions {
-			rows = append(rows, []any{p.Topic, p.Partition, known(p.Committed), p.Earliest, p.Latest, lag(p, p.Committed)})
+			row := []any{p.Topic, p.Partition, known(p.Committed), p.Earliest, p.Latest, lag(p, p.Committed), lost(p)}
+			rows = append(rows, row[:len(columns)])
 		}
-		return printOffsets(output, rows, "topic", "partition", "committed", "earliest", "latest", "lag")
+		if err := printOffsets(output, rows, columns...); err != nil {
+			return err
+		}
+		for _, gap := range gaps(positions) {
+			fmt.Fprintln(os.Stderr, "warning:", printable(gap))
+		}
+		return nil
 	})
 }
 
@@ -197,12 +208,38 @@ func known(offset int64) any {
 	return offset
 }
 
-// lag counts the offsets that a group at this one has still to read.
+// lag counts the offsets from this one to the end, as Kafka's own tools do, even those that have expired.
 func lag(p kafka.GroupOffset, offset int64) any {
 	if offset < 0 {
 		return nil
 	}
-	return max(0, p.Latest-max(offset, p.Earliest))
+	return max(0, p.Latest-offset)
+}
+
+// expired counts the offsets that Kafka has removed, and that the group has yet to find missing.
+func expired(p kafka.GroupOffset) int64 {
+	if p.Committed < 0 {
+		return 0
+	}
+	return max(0, p.Earliest-p.Committed)
+}
+
+// lost counts the offsets that the group has not read, and never will.
+func lost(p kafka.GroupOffset) int64 { return p.Lost + expired(p) }
+
+// gaps describes each partition in which the group has lost records.
+func gaps(positions []kafka.GroupOffset) (all []string) {
+	for _, p := range positions {
+		if n := expired(p); n > 0 {
+			all = append(all, fmt.Sprintf("%s[%d]: the committed offset, %d, is before the earliest, %d: "+
+				"%d records expired before they were read", p.Topic, p.Partition, p.Committed, p.Earliest, n))
+		}
+		if p.Lost > 0 {
+			all = append(all, fmt.Sprintf("%s[%d]: %d records were gone before the group could read them; "+
+				"'offsets set' clears this count", p.Topic, p.Partition, p.Lost))
+		}
+	}
+	return all
 }
 
 // printOffsets prints a table, where nil is a dash, or a JSON array of objects.

@@ -1,6 +1,11 @@
 package main
 
 import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/logs"
@@ -29,7 +34,32 @@ func runCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := checkGroups(cmd.Context(), cfg); err != nil {
+			return err
+		}
 		topology.Main(t) // on a cluster it does not return
-		return printSummary(cfg, t, name, "", output)
+		if err := printSummary(cfg, t, name, "", output); err != nil {
+			return err
+		}
+		if lost := counted(t, lostRecords); *once && lost > 0 {
+			return fmt.Errorf("%d records were gone from Kafka before they could be read: 'offsets show' says where", lost)
+		}
+		return nil
 	})
+}
+
+// checkGroups refuses sources that would divide a topic between them. While their brokers are away it waits, but not on
+// a cluster, where the process must report soon.
+func checkGroups(ctx context.Context, cfg *logs.Config) error {
+	for {
+		err := cfg.CheckGroups(ctx)
+		if !topology.IsUnavailable(err) {
+			return err
+		}
+		fmt.Fprintln(os.Stderr, "warning:", printable(err.Error()))
+		if topology.Submitted() {
+			return nil
+		}
+		time.Sleep(5 * time.Second)
+	}
 }

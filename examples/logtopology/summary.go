@@ -20,6 +20,9 @@ type summary struct {
 	DeadLettered uint64 `json:"dead_lettered"`
 	DeadLetters  string `json:"dead_letters"` // the folder of those that are not in Kafka
 
+	LostRecords uint64 `json:"lost_records,omitempty"` // gone from Kafka before they were read
+	LostBytes   uint64 `json:"lost_bytes,omitempty"`   // likewise from files
+
 	Topic   string `json:"dead_letters_topic,omitempty"`
 	InTopic uint64 `json:"dead_letters_in_topic,omitempty"`
 
@@ -46,6 +49,7 @@ func summarise(cfg *logs.Config, t *topology.Topology, folder, replay string) *s
 		DeadLetters: filepath.Join(folder, "dead-letters"), verb: "read",
 		StoredBy: map[string]uint64{}, DeadLetteredBy: map[string]uint64{}, reasons: map[string]string{},
 	}
+	s.LostRecords, s.LostBytes = counted(t, lostRecords), counted(t, lostBytes)
 	if replay != "" {
 		s.verb = "replayed"
 	}
@@ -81,6 +85,17 @@ func summarise(cfg *logs.Config, t *topology.Topology, folder, replay string) *s
 	return s
 }
 
+// The counters of the Kafka spout and of the files spout.
+const lostRecords, lostBytes = "lost_records", "lost_bytes"
+
+// counted returns a counter's sum over all tasks.
+func counted(t *topology.Topology, counter string) (sum uint64) {
+	for _, task := range t.Status() {
+		sum += task.GetCounters()[counter]
+	}
+	return sum
+}
+
 func (s *summary) write(output *outputFormat) error {
 	if output.chosen == "json" {
 		return json.NewEncoder(os.Stdout).Encode(s)
@@ -88,6 +103,12 @@ func (s *summary) write(output *outputFormat) error {
 	fmt.Printf("%s %d, stored %d, dead-lettered %d", s.verb, s.Read, s.Stored, s.DeadLettered)
 	if s.Dropped > 0 {
 		fmt.Printf(", dropped %d", s.Dropped)
+	}
+	if s.LostRecords > 0 {
+		fmt.Printf(", lost %d", s.LostRecords)
+	}
+	if s.LostBytes > 0 {
+		fmt.Printf(", lost %d bytes of files", s.LostBytes)
 	}
 	fmt.Println()
 	for _, component := range s.components {
