@@ -29,7 +29,9 @@ type batch struct {
 	records []Record
 	epoch   int32
 	next    int64 // no record below it remains
-	byID    bool  // the broker was asked for the lease's topic id, so the records cannot be of a later topic
+	// confirmAfter is set if the records may be of a later topic of the same name. They are not if the topic still had
+	// the lease's id after this time.
+	confirmAfter time.Time
 
 	// fault takes the place of the records. If there is no lease, the fetcher cannot tell which one it is of.
 	fault *fault

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -93,7 +94,7 @@ func (f *franzFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, roo
 	if p.fault == nil {
 		b, err = f.decoder.read(room)
 	}
-	b.lease, b.byID = p.cursor.lease, p.byID
+	b.lease, b.confirmAfter = p.cursor.lease, p.confirmAfter
 	switch {
 	case err != nil && len(b.records) == 0:
 		b.fault, *p = &fault{err: err}, part{}
@@ -124,14 +125,14 @@ func (f *franzFetcher) metadata(ctx context.Context, names []string) (*kmsg.Meta
 
 // A part is one partition's part of a reply, or else a fault, or else the error that ends the fetcher.
 type part struct {
-	cursor  *cursor
-	from    int64
-	batches []byte
-	records int
-	aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction
-	byID    bool
-	fault   *fault
-	err     error
+	cursor       *cursor
+	from         int64
+	batches      []byte
+	records      int
+	aborted      []kmsg.FetchResponseTopicPartitionAbortedTransaction
+	confirmAfter time.Time // as in a batch
+	fault        *fault
+	err          error
 }
 
 // A queue carries parts from the router to fetch. The router asks for no more while it is full.

@@ -83,8 +83,8 @@ func TestGoldenNamesInACheckpoint(t *testing.T) {
 	s := stretch{partition{"orders", 3}, "id1", 2}
 	for name, want := range map[string]mark{
 		"orders partition 3 id id1 generation 2":                  {},
-		"orders partition 3 id id1 generation 2 unread":           {unread: true},
-		"orders partition 3 id id1 generation 2 epochs 3@10,5@25": {place: place{epochs: epochs{{3, 10}, {5, 25}}}},
+		"orders partition 3 id id1 unread generation 2":           {unread: true},
+		"orders partition 3 id id1 epochs 3@10,5@25 generation 2": {place: place{epochs: epochs{{3, 10}, {5, 25}}}},
 	} {
 		want.stretch, want.name, want.offset = s, name, 42
 		got, err := parseMarks(map[string]int64{name: 42})

@@ -77,7 +77,7 @@ func newFixture(t testing.TB, brokers string, partitions int) *fixture {
 func (f *fixture) config() kafka.Config {
 	cfg := kafka.Config{Brokers: f.brokers, Topics: []string{f.topic}, Group: f.group, Properties: map[string]string{}}
 	if f.polls() {
-cfg.Properties["socket.nagle.disable"] = "true" // which franz-go's fetcher does not translate
+		cfg.Properties["socket.nagle.disable"] = "true" // which franz-go's fetcher does not translate
 	}
 	return cfg
 }

@@ -3,8 +3,9 @@ package kafka
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
+	"strconv"
 	"sync/atomic"
 )
 
@@ -16,13 +17,9 @@ type stretch struct {
 	generation int
 }
 
-// A checkpoint's name for a partition is a stored format: the stretch, and then one of the suffixes or neither.
-// Neither a topic's name nor its id holds a space.
-const (
-	stretchFormat = "%s partition %d id %s generation %d"
-	epochsSuffix  = " epochs "
-	unreadSuffix  = " unread"
-)
+// labelPattern is a stored format: a checkpoint's name for a partition. A release that does not know the part in the
+// middle refuses the name, where it would ignore one at the end and then keep two positions for the partition.
+var labelPattern = regexp.MustCompile(`^(\S+) partition (\d{1,9}) id (\S+)(?: (unread)| epochs (\S+))? generation (\d{1,9})$`)
 
 // A mark says how far a stretch has been read. A checkpoint keeps only a name and an offset, so the rest is in the name.
 type mark struct {
@@ -34,14 +31,14 @@ type mark struct {
 
 // label returns the name that says all of m.
 func (m mark) label() string {
-	name := fmt.Sprintf(stretchFormat, m.topic, m.index, m.topicID, m.generation)
+	var state string
 	switch {
 	case m.unread:
-		name += unreadSuffix
+		state = " unread"
 	case len(m.epochs) > 0:
-		name += epochsSuffix + m.epochs.String()
+		state = " epochs " + m.epochs.String()
 	}
-	return name
+	return fmt.Sprintf("%s partition %d id %s%s generation %d", m.topic, m.index, m.topicID, state, m.generation)
 }
 
 // marks are what a resumed member knows of the partitions that it has no lease for.
@@ -53,13 +50,17 @@ type marks map[partition][]mark
 func parseMarks(saved map[string]int64) (marks, error) {
 	all := marks{}
 	for name, next := range saved {
-		m := mark{name: name, unread: strings.HasSuffix(name, unreadSuffix)}
-		if _, err := fmt.Sscanf(name, stretchFormat, &m.topic, &m.index, &m.topicID, &m.generation); err != nil {
+		parts := labelPattern.FindStringSubmatch(name)
+		if parts == nil {
 			return nil, fmt.Errorf("kafka: the checkpoint has the partition %q, which is another kind of spout's: "+
 				"give this one another name", name)
 		}
-		_, epochs, _ := strings.Cut(name[len(m.topic):], epochsSuffix)
-		m.place = place{next, parseEpochs(epochs)}
+		index, _ := strconv.Atoi(parts[2]) // both are a few digits
+		generation, _ := strconv.Atoi(parts[6])
+		m := mark{
+			stretch: stretch{partition{parts[1], int32(index)}, parts[3], generation},
+			place:   place{next, parseEpochs(parts[5])}, unread: parts[4] != "", name: name,
+		}
 		all[m.partition] = append(all[m.partition], m)
 	}
 	return all, nil

@@ -14,6 +14,10 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
+// confirmFor is how long a pollFetcher's topics are trusted not to have been re-created. librdkafka does not say when it
+// fetched a record, and to ask the controller after each would be too slow.
+const confirmFor = 250 * time.Millisecond
+
 // A pollFetcher fetches with librdkafka, in a client that belongs to no group. Under back-pressure it is simply not
 // polled, and librdkafka stops fetching once its queue is full.
 //
@@ -113,6 +117,7 @@ func (f *pollFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, room
 		}
 	}
 	b := f.handle(room)
+	b.confirmAfter = time.Now().Add(-confirmFor)
 	// A suspect whose leader is away must not hold up the rest. It is checked again with them.
 	if len(f.suspects) > 0 && (b.lease == f.suspects[0] && f.client != nil || time.Since(f.openedAt) >= callTimeout) {
 		f.suspects = f.suspects[1:]

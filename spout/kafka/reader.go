@@ -10,9 +10,6 @@ import (
 	"time"
 )
 
-// confirmFor is how long a reader trusts that its topics have not been re-created. See [reader.confirmed].
-const confirmFor = 250 * time.Millisecond
-
 // A reader has a fetcher follow the member's plan, and puts what that yields in flight. It runs inside Next.
 type reader struct {
 	member  *member
@@ -79,7 +76,7 @@ func (r *reader) deliver(b batch, receipts []Receipt) int {
 		return 0
 	case !r.unread[l]:
 		return 0
-	case r.member.resumed() && !b.byID && !r.confirmed():
+	case r.member.resumed() && b.confirmAfter.After(r.confirmedAt) && !r.confirmed():
 		r.halt(nil, fault{})
 		return 0
 	}
@@ -131,9 +128,7 @@ func (r *reader) halt(l *lease, f fault) {
 // later, and have the new topic read from its beginning, so what was delivered meanwhile would count twice. If there is
 // no answer, reading goes on: while the controller is away no topic can be re-created.
 func (r *reader) confirmed() bool {
-	if time.Since(r.confirmedAt) < confirmFor {
-		return true
-	}
+	askedAt := time.Now()
 	want := map[string]string{}
 	for l := range r.unread {
 		if id := l.progress().topicID; id != noTopicID {
@@ -148,6 +143,6 @@ func (r *reader) confirmed() bool {
 			}
 		}
 	}
-	r.confirmedAt = time.Now()
+	r.confirmedAt = askedAt
 	return true
 }

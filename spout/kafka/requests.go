@@ -166,7 +166,9 @@ func (r *router) takeFetched(b *broker, asked awaiting, names map[[16]byte]strin
 			}
 			from := c.at.offset
 			if got := c.advance(p, now); got != nil {
-				got.byID = byID
+				if !byID {
+					got.confirmAfter = now
+				}
 				r.tell(got)
 			}
 			if c.at.offset > from {

@@ -207,6 +207,11 @@ func TestResumedSpoutCountsARecreatedTopicOnce(t *testing.T) {
 	})
 }
 
+func TestARecreatedTopicIsCountedOnceWhereFetchesGoByName(t *testing.T) {
+	f, _ := onFakeBroker(t, 2, kfake.MaxVersions(kversion.V3_0_0()))
+	countsARecreatedTopicOnce(f)
+}
+
 func TestResumedSpoutReportsWhatRetentionTook(t *testing.T) {
 	onBothFetchers(t, func(t *testing.T) {
 		f, _ := onFakeBroker(t, 1)

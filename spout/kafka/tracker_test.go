@@ -86,16 +86,16 @@ func TestLeaseNeverPassesARefusedRecord(t *testing.T) {
 
 func TestEachLeaderAndEachTruncationRenamesThePartition(t *testing.T) {
 	l := &lease{partition: partition{"t", 0}, topicID: "id", stop: math.MaxInt64, book: &book{name: "before"}}
-	const prefix = "t partition 0 id id generation "
+	const prefix = "t partition 0 id id "
 	check := func(r Receipt, name, replaces string) {
 		t.Helper()
 		if r.Position().Partition != name || r.Replaces() != replaces {
 			t.Errorf("%q replaces %q; want %q and %q", r.Position().Partition, r.Replaces(), name, replaces)
 		}
 	}
-	check(deliverAt(l, 1, 0, 1)[1], prefix+"0 epochs 1@0", "before")
-	check(deliverAt(l, 1, 2)[0], prefix+"0 epochs 1@0", "before")
-	check(deliverAt(l, 2, 3, 4)[0], prefix+"0 epochs 1@0,2@3", prefix+"0 epochs 1@0")
+	check(deliverAt(l, 1, 0, 1)[1], prefix+"epochs 1@0 generation 0", "before")
+	check(deliverAt(l, 1, 2)[0], prefix+"epochs 1@0 generation 0", "before")
+	check(deliverAt(l, 2, 3, 4)[0], prefix+"epochs 1@0,2@3 generation 0", prefix+"epochs 1@0 generation 0")
 	l.move(place{2, epochs{{1, 0}}})
-	check(deliverAt(l, 4, 2)[0], prefix+"1 epochs 1@0,4@2", prefix+"0 epochs 1@0,2@3")
+	check(deliverAt(l, 4, 2)[0], prefix+"epochs 1@0,4@2 generation 1", prefix+"epochs 1@0,2@3 generation 0")
 }

@@ -111,6 +111,7 @@ func Translate(brokers string, given map[string]string) (Settings, error) {
 		kgo.ClientID(p.take("", "client.id")),
 		kgo.RequestTimeoutOverhead(p.millis(60_000, "socket.timeout.ms")),
 		kgo.BrokerMaxReadBytes(s.MaxReceiveBytes + room),
+		kgo.FetchMaxBytes(room), // only the client's own consumer would use it, but it must not exceed the last
 		kgo.DisableClientMetrics(),
 	}
 	s.Options = append(s.Options, p.security()...)
