@@ -74,10 +74,11 @@ func (c *cursor) fraction(most int) int {
 	if !c.atDigit() {
 		c.fail("a fraction of a second")
 	}
-	nanos := 0
-	for scale := 100_000_000; most > 0 && c.atDigit(); scale, most = scale/10, most-1 {
-		nanos += scale * c.number(1, 1)
+	nanos, i := 0, 0
+	for scale := 100_000_000; i < most && i < len(c.rest) && isDigit(c.rest[i]); scale, i = scale/10, i+1 {
+		nanos += scale * int(c.rest[i]-'0')
 	}
+	c.rest = c.rest[i:]
 	return nanos
 }
 
@@ -108,9 +109,12 @@ func (c *cursor) name(what string, names []string) int {
 
 // zone consumes Z, +08, +0800, +08:00, UTC or GMT+8 and returns its offset in seconds, or else an abbreviation.
 func (c *cursor) zone() (offset int, abbreviation string) {
-	name := c.rest[:min(len(c.rest), 6)]
-	name = name[:len(name)-len(strings.TrimLeft(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZz"))]
-	c.rest = c.rest[len(name):]
+	n := 0
+	for n < min(len(c.rest), 6) && ('A' <= c.rest[n] && c.rest[n] <= 'Z' || c.rest[n] == 'z') {
+		n++
+	}
+	name := c.rest[:n]
+	c.rest = c.rest[n:]
 	switch name {
 	case "Z", "z":
 		return 0, ""

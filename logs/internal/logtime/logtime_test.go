@@ -190,3 +190,17 @@ func FuzzUsualISO(f *testing.F) {
 		}
 	})
 }
+
+func FuzzUsualEpoch(f *testing.F) {
+	for _, text := range []string{"1700000000123", "0000000000000", "-170000000012", "1700000000.12", "17000000001e2"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, digits := range []int{evidentUnit, 0, 3, 6, 9} {
+			got, err := epoch(text, digits)
+			if want, wantErr := anyEpoch(text, digits); !got.Equal(want) || (err == nil) != (wantErr == nil) {
+				t.Fatalf("with %d digits: got %v, %v; want %v, %v", digits, got, err, want, wantErr)
+			}
+		}
+	})
+}

@@ -146,6 +146,16 @@ var errNotNumber = errors.New("it is not a number")
 // epoch reads a count since 1970 whose last `digits` whole digits are parts of a second. It works on the text, because
 // a float64 cannot hold nanoseconds.
 func epoch(text string, digits int) (time.Time, error) {
+	if len(text) == 13 && (digits == 3 || digits == evidentUnit) { // the usual form: milliseconds of our own era
+		c := cursor{rest: text}
+		if millis := c.number(13, 13); c.wanted == "" {
+			return time.UnixMilli(int64(millis)), nil
+		}
+	}
+	return anyEpoch(text, digits)
+}
+
+func anyEpoch(text string, digits int) (time.Time, error) {
 	if strings.ContainsAny(text, "eE") { // written by a program that held it as a float
 		f, err := strconv.ParseFloat(text, 64)
 		if err != nil {
