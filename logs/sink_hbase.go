@@ -50,11 +50,12 @@ func (out *hbaseOutput) settings(env *conf.Env) (hbaseSettings, error) {
 		Znode:      env.Expand(out.znode),
 		FlushAfter: out.flush,
 		Create: &hbase.TableSpec{
-			Families:    []string{s.family},
-			TTL:         out.ttl,
-			Compression: out.compression,
-			SplitKeys:   layout.SplitKeys(out.regions),
-			Admit:       tables.admit,
+			Families:      []string{s.family},
+			TTL:           out.ttl,
+			Compression:   out.compression,
+			NoBloomFilter: true, // rows are found by a prefix of their key
+			SplitKeys:     layout.SplitKeys(out.regions),
+			Admit:         tables.admit,
 		},
 	}
 	if err != nil {

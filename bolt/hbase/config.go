@@ -55,6 +55,10 @@ type TableSpec struct {
 	// Compression names one of HBase's algorithms, such as "gz" or "snappy".
 	// The servers must have its codec. The default is none.
 	Compression string
+	// NoBloomFilter leaves out HBase's filter of row keys, which only speeds
+	// up a Get of one row. For a table that is read by scans, that saves the
+	// servers work at each flush and compaction.
+	NoBloomFilter bool
 	// SplitKeys are the boundaries between a new table's regions, in any order.
 	SplitKeys [][]byte
 	// Admit, if set, decides whether a missing table may be created, given the

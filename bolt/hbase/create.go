@@ -85,6 +85,9 @@ func (s *TableSpec) families() []*pb.ColumnFamilySchema {
 		seconds := int64((s.TTL + time.Second - 1) / time.Second)
 		attributes = append(attributes, attribute("TTL", strconv.FormatInt(seconds, 10)))
 	}
+	if s.NoBloomFilter {
+		attributes = append(attributes, attribute("BLOOMFILTER", "NONE"))
+	}
 	var families []*pb.ColumnFamilySchema
 	for _, name := range s.Families {
 		families = append(families, &pb.ColumnFamilySchema{Name: []byte(name), Attributes: attributes})

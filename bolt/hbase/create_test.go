@@ -25,6 +25,7 @@ func TestJavaReadsOurTable(t *testing.T) {
 	cfg.Create.Families = []string{"d", "e"}
 	cfg.Create.TTL = 180*24*time.Hour + time.Millisecond
 	cfg.Create.Compression = "gz"
+	cfg.Create.NoBloomFilter = true
 	at := time.Date(2200, time.January, 1, 0, 0, 0, 1e6, time.UTC)
 	mustWrite(t, open(t, cfg),
 		hbase.Row{Table: table, Key: []byte("z\x00\xff"), Time: at, Cells: []hbase.Cell{
@@ -40,8 +41,8 @@ func TestJavaReadsOurTable(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, &stderr)
 	}
-	want := `family d versions=1 ttl=15552001 compression=GZ
-family e versions=1 ttl=15552001 compression=GZ
+	want := `family d versions=1 ttl=15552001 compression=GZ bloom=NONE
+family e versions=1 ttl=15552001 compression=GZ bloom=NONE
 region []
 region [c]
 region [m]

@@ -16,8 +16,9 @@ public class Dump {
              Table table = connection.getTable(name);
              ResultScanner rows = table.getScanner(new Scan())) {
             for (ColumnFamilyDescriptor f : table.getDescriptor().getColumnFamilies()) {
-                System.out.printf("family %s versions=%d ttl=%d compression=%s%n",
-                    f.getNameAsString(), f.getMaxVersions(), f.getTimeToLive(), f.getCompressionType());
+                System.out.printf("family %s versions=%d ttl=%d compression=%s bloom=%s%n",
+                    f.getNameAsString(), f.getMaxVersions(), f.getTimeToLive(), f.getCompressionType(),
+                    f.getBloomFilterType());
             }
             for (byte[] start : connection.getRegionLocator(name).getStartKeys()) {
                 System.out.printf("region [%s]%n", text(start));
