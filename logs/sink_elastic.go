@@ -129,11 +129,21 @@ func (out *elasticOutput) settings(env *conf.Env) (s elasticSettings, err error)
 	return s, cmp.Or(badName, err)
 }
 
+// Each request costs the server a sync, so a few large ones are cheaper than many small ones. What is pending is divided
+// among the requests in flight and the batches that gather behind them.
+const (
+	elasticBatch  = 5000
+	elasticWrites = 4
+	// A record waits beside its document, so with the engine's default the sink would take only half of what a source
+	// may have pending.
+	elasticPendingBytes = 32 << 20
+)
+
 func (out *elasticOutput) addBolt(t *topology.Topology, sink *Sink, in topology.Input[Record]) {
 	started := time.Now() // before any task of this process can have made an index
 	topology.AddBolt(t, sink.name, in, func(ctx context.Context, task topology.Task) (recordSink, error) {
 		return out.newBolt(ctx, task, started)
-	}, sink.placement()...)
+	}, append(sink.placement(), topology.MaxPendingBytes(elasticPendingBytes))...)
 }
 
 type recordSink = topology.Bolt[Record, topology.None]
@@ -148,7 +158,8 @@ func (out *elasticOutput) newBolt(ctx context.Context, task topology.Task, start
 
 	convert := (&documentMaker{systems: out.systems, indices: indices}).document
 	batches := bolt.BatchConfig[elastic.Document]{
-		MaxItems:    5000, // each request costs the server a sync
+		MaxItems:    elasticBatch,
+		MaxWrites:   elasticWrites,
 		FlushAfter:  out.flush,
 		Destination: func(d elastic.Document) string { return d.Index },
 		Size:        func(d elastic.Document) int { return len(d.Source) },
