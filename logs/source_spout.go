@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/topo/topo/topology"
 )
@@ -26,7 +27,11 @@ func asRecords[T, ID any](configure func(topology.Task) (topology.SpoutFactory[T
 		if err != nil {
 			return nil, err
 		}
-		return &recordSpout[T, ID]{connector, record}, nil
+		spout := &recordSpout[T, ID]{connector, record}
+		if batches, ok := connector.(topology.BatchSpout[T, ID]); ok {
+			return &recordBatchSpout[T, ID]{recordSpout: spout, batches: batches}, nil
+		}
+		return spout, nil
 	}
 }
 
@@ -63,3 +68,22 @@ func (s *recordSpout[T, ID]) Close() error {
 	}
 	return nil
 }
+
+// A recordBatchSpout is the recordSpout of a connector that gives its values in batches.
+type recordBatchSpout[T, ID any] struct {
+	*recordSpout[T, ID]
+	batches topology.BatchSpout[T, ID]
+	values  []T
+}
+
+func (s *recordBatchSpout[T, ID]) NextBatch(ctx context.Context, records []Record, ids []ID) (int, error) {
+	s.values = slices.Grow(s.values[:0], len(records))[:len(records)]
+	n, err := s.batches.NextBatch(ctx, s.values, ids)
+	for i := range n {
+		records[i] = s.record(s.values[i])
+	}
+	clear(s.values[:n]) // they would keep the records' text alive
+	return n, err
+}
+
+func (s *recordBatchSpout[T, ID]) AckBatch(ids []ID) { s.batches.AckBatch(ids) }

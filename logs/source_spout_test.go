@@ -1,0 +1,54 @@
+package logs
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/topology"
+)
+
+// numbers gives those below end, only in batches. The last batch comes with io.EOF.
+type numbers struct {
+	topology.Spout[int, int] // nil, so that Next and Ack panic
+	next, end                int
+	acked                    []int
+}
+
+func (s *numbers) NextBatch(_ context.Context, values, ids []int) (n int, err error) {
+	for ; n < len(values) && s.next < s.end; n, s.next = n+1, s.next+1 {
+		values[n], ids[n] = s.next, s.next
+	}
+	if s.next == s.end {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (s *numbers) AckBatch(ids []int) { s.acked = append(s.acked, ids...) }
+
+func TestASourcePassesOnItsConnectorsBatches(t *testing.T) {
+	connector, topo := &numbers{end: 1000}, newTopology(t.TempDir())
+	records := topology.AddSpout(topo, "in", asRecords(
+		func(topology.Task) (topology.SpoutFactory[int, int], func(int) Record, error) {
+			return func(context.Context, topology.Task) (topology.Spout[int, int], error) { return connector, nil },
+				func(n int) Record { return Record{ID: strconv.Itoa(n)} }, nil
+		}))
+	var got []string
+	topology.AddBolt(topo, "out", records.Shuffle(), bolt.Sink(func(_ *topology.Context, r Record) error {
+		got = append(got, r.ID)
+		return nil
+	}))
+	run(t, topo)
+	if slices.Sort(connector.acked); len(got) != connector.end || len(connector.acked) != connector.end {
+		t.Fatalf("%d records and %d acks", len(got), len(connector.acked))
+	}
+	for n := range connector.end {
+		if got[n] != strconv.Itoa(n) || connector.acked[n] != n {
+			t.Fatalf("record %d is %q, and that ack is of %d", n, got[n], connector.acked[n])
+		}
+	}
+}
