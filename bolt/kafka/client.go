@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -23,6 +24,9 @@ type client struct {
 	idempotent bool
 	broken     atomic.Bool   // it must be replaced: it has had a fatal error, or retries a batch that cannot succeed
 	eventsDone chan struct{} // closed after the last event
+
+	away     atomic.Pointer[error] // why the last call for metadata found no broker, if it did not
+	awaiting sync.Mutex            // held by the caller that waits for one meanwhile
 }
 
 // newClient returns at once, and connects in the background.

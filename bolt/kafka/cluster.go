@@ -23,7 +23,16 @@ const callTimeout = 5 * time.Second
 
 // metadata asks any broker about one topic, or about all if topic is nil. Asking for one has the producer look it up
 // afresh, and has the brokers create it if they and the client's properties allow.
+//
+// While no broker is connected, one caller waits for the brokers and the others fail at once. Each that waits takes a
+// thread, which librdkafka wakes at every attempt to connect, and there can be a caller for each topic.
 func (c *client) metadata(ctx context.Context, topic *string) (*rdkafka.Metadata, error) {
+	if cause := c.away.Load(); cause != nil {
+		if !c.awaiting.TryLock() {
+			return nil, *cause
+		}
+		defer c.awaiting.Unlock()
+	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// The call cannot be interrupted, so it gets a long timeout only once a broker has proved slow.
@@ -32,6 +41,7 @@ func (c *client) metadata(ctx context.Context, topic *string) (*rdkafka.Metadata
 		switch {
 		case err == nil && reply.OriginatingBroker.ID >= 0:
 			c.monitor.Clear()
+			c.away.Store(nil)
 			return reply, nil
 		case err == nil: // over a bootstrap connection, which librdkafka is about to drop
 			err = errors.New("no broker answers at the address that it advertises")
@@ -39,7 +49,11 @@ func (c *client) metadata(ctx context.Context, topic *string) (*rdkafka.Metadata
 			timeout = min(4*timeout, callTimeout)
 		}
 		if !wait.Sleep(ctx, 10*time.Millisecond) {
-			return nil, c.monitor.Explain(err)
+			cause := c.monitor.Explain(err)
+			if rdconfig.CodeOf(err) == rdkafka.ErrTransport {
+				c.away.Store(&cause)
+			}
+			return nil, cause
 		}
 	}
 }

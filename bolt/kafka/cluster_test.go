@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -268,4 +269,37 @@ func TestATopicInAnOldFormat(t *testing.T) {
 			t.Errorf("the topic has %+v", got)
 		}
 	})
+}
+
+func TestOneCallerWaitsForBrokersThatAreAway(t *testing.T) {
+	_, cfg, gates := gated(t)
+	for _, g := range gates {
+		g.setAway(true)
+	}
+	c, err := newClient(cfg, discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.close()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, cause := c.describe(ended, "t")
+	for _, g := range gates {
+		g.setAway(false)
+	}
+
+	c.awaiting.Lock() // as the caller that waits does
+	if _, err := c.describe(t.Context(), "t"); cause == nil || !errors.Is(err, cause) {
+		t.Errorf("a second caller got %v, want %v", err, cause)
+	}
+	c.awaiting.Unlock()
+	eventually(t, "the brokers are found", func() bool {
+		_, err := c.describe(t.Context(), "t")
+		return err == nil
+	})
+	c.awaiting.Lock()
+	defer c.awaiting.Unlock()
+	if _, err := c.describe(t.Context(), "t"); err != nil {
+		t.Errorf("with the brokers back, a second caller got %v", err)
+	}
 }
