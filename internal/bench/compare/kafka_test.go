@@ -4,7 +4,9 @@ package compare
 
 import (
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -13,19 +15,33 @@ import (
 	"github.com/topo/topo/internal/testserver"
 )
 
-// Each system's backlog is long enough that its untimed third lasts until Java has compiled its code, and that the timed
-// part takes some seconds.
+// Each system's backlog is long enough for the timed part to take several seconds.
 var (
-	parseBacklogs = map[string]int64{"topo": 36_000_000, "storm": 15_000_000, "flink": 36_000_000, "limit": 36_000_000}
-	relayBacklogs = map[string]int64{"topo": 6_000_000, "storm": 9_000_000, "flink": 15_000_000}
+	parseBacklogs = map[string]int64{"topo": 30_000_000, "storm": 9_000_000, "flink": 30_000_000, "limit": 30_000_000}
+	relayBacklogs = map[string]int64{"topo": 6_000_000, "storm": 4_500_000, "flink": 9_000_000}
 )
+
+// warmUpFlags has a peer spread the first sixth of a backlog over ten seconds, in which Java compiles its code. The next
+// sixth goes at full speed, and is not timed either.
+func (r *run) warmUpFlags(b backlog) []string {
+	if !r.peer {
+		return nil
+	}
+	return []string{
+		fmt.Sprint("-warm-up-records=", b.size()/6/int64(r.parallelism)),
+		fmt.Sprint("-warm-up-nanos=", int64(*scale*float64(10*time.Second))),
+	}
+}
 
 func parseKafka(sh shape) func(*run) result {
 	return func(r *run) result {
 		b := r.backlog(sh, parseBacklogs[r.system])
-		flags := r.readFlags(b)
+		flags := append(r.readFlags(b), r.warmUpFlags(b)...)
 		if r.system == "limit" {
-			flags = append(flags[:2], fmt.Sprint("-partitions=", b.partitions), fmt.Sprint("-offset=", b.from/b.partitions))
+			flags = []string{
+				"-brokers=" + b.brokers, "-topic=" + b.name,
+				fmt.Sprint("-partitions=", b.partitions), fmt.Sprint("-offset=", b.from/b.partitions),
+			}
 		}
 		figures, last := r.throughBacklog(b.size(), flags...)
 		last.Emitted = b.size()
@@ -44,7 +60,7 @@ func relay(r *run) result {
 		check(r.tb, err)
 		return records
 	}
-	figures, _ := r.throughBacklog(b.size(), append(r.readFlags(b), "-output="+out.name)...)
+	figures, _ := r.throughBacklog(b.size(), slices.Concat(r.readFlags(b), r.warmUpFlags(b), []string{"-output=" + out.name})...)
 
 	client := newClient(r.tb, b.brokers, kgo.ConsumeTopics(out.name), kgo.FetchMaxBytes(4<<20))
 	var digest uint64

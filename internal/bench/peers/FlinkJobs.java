@@ -79,12 +79,14 @@ public final class FlinkJobs {
     }
 
     private static DataStream<byte[]> records(StreamExecutionEnvironment env, Map<String, String> flags) {
+        var warmUp = new WarmUp(flags);
         var source = KafkaSource.<byte[]>builder()
             .setBootstrapServers(flags.get("brokers")).setTopics(flags.get("topic")).setGroupId(flags.get("group"))
             .setStartingOffsets(OffsetsInitializer.committedOffsets())
-            .setProperty("max.poll.records", "2000").setProperty("receive.buffer.bytes", "1048576")
+            .setProperties(Probe.consumerSettings())
             .setValueOnlyDeserializer(new AbstractDeserializationSchema<byte[]>() {
                 public byte[] deserialize(byte[] value) {
+                    warmUp.step();
                     return value;
                 }
             })

@@ -73,6 +73,16 @@ final class Probe {
         return newTally(driver);
     }
 
+    /**
+     * Returns a consumer's settings. The wait is short because a consumer leaves out of a fetch the partitions of which it
+     * still holds records: once the others are at their end, each fetch would wait for half a second.
+     */
+    static Properties consumerSettings() {
+        var settings = new Properties();
+        settings.putAll(Map.of("max.poll.records", "2000", "receive.buffer.bytes", "1048576", "fetch.max.wait.ms", "5"));
+        return settings;
+    }
+
     /** Returns the settings of a producer in the workload relay: large batches, confirmed by all replicas. */
     static Properties producerSettings(Map<String, String> flags) {
         var settings = new Properties();

@@ -61,7 +61,7 @@ public final class StormJobs {
             }
             case "kafka" -> {
                 graph.setSpout("source", kafka(flags), tasks);
-                graph.setBolt("parse", new Parse(), tasks).shuffleGrouping("source");
+                graph.setBolt("parse", new Parse(new WarmUp(flags)), tasks).shuffleGrouping("source");
             }
             case "relay" -> {
                 graph.setSpout("source", kafka(flags), tasks);
@@ -95,8 +95,7 @@ public final class StormJobs {
             .setProp("group.id", flags.get("group"))
             .setProp("key.deserializer", ByteArrayDeserializer.class)
             .setProp("value.deserializer", ByteArrayDeserializer.class)
-            .setProp("max.poll.records", 2000)
-            .setProp("receive.buffer.bytes", 1 << 20)
+            .setProp(Probe.consumerSettings())
             .setOffsetCommitPeriodMs(200)
             .setRecordTranslator(r -> new Values(r.value(), r.partition(), r.offset(), r.timestamp()),
                 new Fields("value", "partition", "offset", "timestamp"))
@@ -261,7 +260,14 @@ public final class StormJobs {
     }
 
     static final class Parse extends Bolt {
+        private final WarmUp warmUp;
+
+        Parse(WarmUp warmUp) {
+            this.warmUp = warmUp;
+        }
+
         public void execute(Tuple in) {
+            warmUp.step();
             tally.add(1, Event.parse(in.getBinary(0)).digest());
             out.ack(in);
         }

@@ -16,11 +16,13 @@ final class StormRelay extends StormJobs.Bolt {
     private final AtomicInteger inFlight = new AtomicInteger();
     private final Properties settings;
     private final String topic;
+    private final WarmUp warmUp;
     private transient KafkaProducer<byte[], byte[]> producer;
 
     StormRelay(Map<String, String> flags) {
         settings = Probe.producerSettings(flags);
         topic = flags.get("output");
+        warmUp = new WarmUp(flags);
     }
 
     public void prepare(Map<String, Object> conf, TopologyContext context, OutputCollector collector) {
@@ -29,6 +31,7 @@ final class StormRelay extends StormJobs.Bolt {
     }
 
     public void execute(Tuple in) {
+        warmUp.step();
         Event event = Event.parse(in.getBinary(0));
         inFlight.incrementAndGet();
         producer.send(new ProducerRecord<>(topic, event.relayedKey(), event.relayedValue()), (stored, error) -> {
