@@ -204,6 +204,9 @@ func (m *member) explain(err error) error {
 // step does all that it can, so that one absent broker holds up only what needs it.
 func (m *member) step(ctx context.Context) error {
 	if err := m.lookAtTopics(); err != nil || m.failure != nil {
+		if !m.joinBegan.IsZero() { // a join is not slow while there is nobody to answer it
+			m.joinBegan = time.Now()
+		}
 		// While no broker can be reached a commit would block for a whole session, and the problem would go untold.
 		if m.pollQueued(); m.failure == nil && m.client.monitor.Cause() == nil {
 			m.commitAndReport()

@@ -13,9 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Unless fetch.max.bytes is set, the brokers of a task share fetchBytes, and each has at least minFetchBytes.
-const fetchBytes, minFetchBytes = 4 << 20, 512 << 10
-
 // A question is a request for some cursors. It is asked in the background, where it must not touch them. What it
 // returns runs on the router's goroutine, and clears busy on each cursor that it has an answer for.
 type question func(context.Context, *kgo.Broker) (apply func(), err error)
@@ -112,11 +109,11 @@ func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
 	request := kmsg.NewPtrFetchRequest()
 	request.ReplicaID, request.SessionEpoch, request.Rack = -1, -1, s.Rack // a consumer, with no fetch session
 	request.MaxWaitMillis, request.MinBytes = int32(s.MaxWait.Milliseconds()), s.MinBytes
-	request.MaxBytes = cmp.Or(s.MaxBytes, max(fetchBytes/int32(brokers), minFetchBytes)) >> b.shrink
+	var partitionBytes int32
+	request.MaxBytes, partitionBytes = b.size.next(s, brokers, len(cursors))
 	if s.ReadCommitted {
 		request.IsolationLevel = 1
 	}
-	partitionBytes := int32(min(int64(cmp.Or(s.MaxPartitionBytes, request.MaxBytes))<<b.grow, int64(s.MaxReceiveBytes)))
 	names := map[[16]byte]string{}
 	var sent kmsg.Request = request
 	for i, c := range cursors {
@@ -137,7 +134,7 @@ func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
 	return func(ctx context.Context, to *kgo.Broker) (func(), error) {
 		answer, err := to.Request(ctx, sent)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return func() { b.shrink = min(b.shrink+1, maxResize) }, err
+			return b.size.timedOut, err
 		} else if err != nil {
 			return nil, err
 		}
@@ -146,14 +143,9 @@ func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
 	}
 }
 
-// maxResize bounds a broker's shrink and grow.
-const maxResize = 8
-
 func (r *router) takeFetched(b *broker, asked awaiting, names map[[16]byte]string, reply *kmsg.FetchResponse) {
 	now, byID := time.Now(), reply.Version >= firstByID
-	if now.Sub(b.calledAt) < overdueAfter {
-		b.shrink = max(b.shrink-1, 0)
-	}
+	bytes := 0
 	for _, t := range reply.Topics {
 		if byID {
 			t.Topic = names[t.TopicID]
@@ -165,6 +157,7 @@ func (r *router) takeFetched(b *broker, asked awaiting, names map[[16]byte]strin
 				continue
 			}
 			from := c.at.offset
+			bytes += len(p.RecordBatches)
 			if got := c.advance(p, now); got != nil {
 				if !byID {
 					got.confirmAfter = now
@@ -175,8 +168,9 @@ func (r *router) takeFetched(b *broker, asked awaiting, names map[[16]byte]strin
 				r.turn++
 				c.turn = r.turn
 			} else if reply.Version < 3 && len(p.RecordBatches) > 0 { // later versions give the first batch whole
-				b.grow = min(b.grow+1, maxResize)
+				b.size.tooSmall(len(p.RecordBatches))
 			}
 		}
 	}
+	b.size.took(bytes, now.Sub(b.calledAt))
 }

@@ -43,8 +43,7 @@ type router struct {
 type broker struct {
 	cancel   context.CancelFunc // of the call; nil if there is none
 	calledAt time.Time
-	shrink   int // halves the size of a fetch this often, on a link too slow for a whole one within the time-out
-	grow     int // doubles it, for a broker from before Kafka 0.10.1 that has a larger record
+	size     fetchSize
 }
 
 func newRouter(f *franzFetcher) *router {
@@ -154,6 +153,9 @@ func (r *router) review() (lost, failing bool) {
 		if trouble == nil && c.failure != nil && time.Since(c.failingSince) >= troubleAfter {
 			trouble = new(fmt.Errorf("cannot fetch %v: %w", c.lease, c.failure))
 		}
+	}
+	if r.queue.full() { // nothing is being tried
+		trouble = nil
 	}
 	r.trouble.Store(trouble)
 	return lost, failing

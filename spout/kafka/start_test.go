@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"fmt"
 	"reflect"
 	"testing"
 	"time"
@@ -65,21 +64,6 @@ func TestAnIdlePartitionIsCommittedAgainBesideABusyOne(t *testing.T) {
 		idle.committedAt = time.Now().Add(-age)
 		if due := m.due(); len(due) != want {
 			t.Errorf("after %v, %v are due", age, due)
-		}
-	}
-}
-
-func TestReplySizeFollowsTheCompression(t *testing.T) {
-	s := newReplySize(Config{})
-	for _, step := range []struct{ received, unpacked, least, most int }{
-		{1000, 1000, firstReplyBytes, firstReplyBytes}, // too little to go by
-		{1 << 20, 3 << 20, maxReplyBytes, maxReplyBytes},
-		{100 << 10, 500 << 20, minReplyBytes, 2000},
-	} {
-		s.properties()
-		s.observe(fmt.Sprintf(`{"topics":{"t":{"rxmsgs":1e9}},"rx_bytes":%d,"rxmsg_bytes":%d,"rxmsgs":1}`, step.received, step.unpacked))
-		if s.bytes < step.least || s.bytes > step.most {
-			t.Errorf("after %+v the size is %d", step, s.bytes)
 		}
 	}
 }
