@@ -22,6 +22,7 @@ import org.apache.hadoop.hbase.client.ConnectionFactory;
 import org.apache.hadoop.hbase.client.Put;
 import org.apache.hadoop.hbase.client.Table;
 import org.apache.hadoop.hbase.client.TableDescriptorBuilder;
+import org.apache.hadoop.hbase.regionserver.BloomType;
 import org.apache.storm.Config;
 import org.apache.storm.task.OutputCollector;
 import org.apache.storm.task.TopologyContext;
@@ -29,7 +30,7 @@ import org.apache.storm.tuple.Tuple;
 import org.apache.storm.tuple.Values;
 import org.apache.storm.utils.TupleUtils;
 
-/** The log topology in Storm. Its rows have the layout and the size of ours, so that HBase has the same work. */
+/** The log topology in Storm. Its tables and rows are laid out as ours, so that HBase has the same work. */
 final class StormLogs {
     private static final HexFormat HEX = HexFormat.of();
     private static final DateTimeFormatter ROW_TIME =
@@ -153,8 +154,8 @@ final class StormLogs {
             try (Admin admin = hbase.getAdmin()) {
                 synchronized (Store.class) {
                     if (!admin.tableExists(name)) {
-                        admin.createTable(
-                            TableDescriptorBuilder.newBuilder(name).setColumnFamily(ColumnFamilyDescriptorBuilder.of(FAMILY)).build(),
+                        var family = ColumnFamilyDescriptorBuilder.newBuilder(FAMILY).setBloomFilterType(BloomType.NONE).build();
+                        admin.createTable(TableDescriptorBuilder.newBuilder(name).setColumnFamily(family).build(),
                             new byte[][] {{'8', '0'}});
                     }
                 }
