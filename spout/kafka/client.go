@@ -21,6 +21,7 @@ type client struct {
 	*rdkafka.Consumer
 	admin   *rdkafka.AdminClient // shares the consumer's connections
 	monitor *rdconfig.Monitor
+	fatal   bool // Poll has given a fatal error
 
 	ctx     context.Context // of its errands
 	cancel  context.CancelFunc
@@ -47,7 +48,9 @@ func newClient(cfg Config, role rdkafka.ConfigMap, log *slog.Logger) (*client, e
 func (c *client) close() {
 	c.cancel()
 	c.errands.Wait()
-	_ = c.Close() // fails only if it is called twice
+	if !c.fatal || !c.destroy() {
+		_ = c.Close() // fails only if it is called twice
+	}
 	c.monitor.Close()
 }
 

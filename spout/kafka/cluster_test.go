@@ -357,6 +357,9 @@ func TestAMemberThatFencesItselfJoinsAnew(t *testing.T) {
 	r.await(f.produce(1, "after")...)
 	f.awaitOffsets(2)
 	r.drain()
+	if strings.Contains(r.logged(), "no answer from") {
+		t.Error("the fenced client did not close")
+	}
 }
 
 func TestOldBrokers(t *testing.T) {

@@ -125,7 +125,10 @@ func (m *member) useLibrdkafka(why error) fetcher {
 
 // run serves until ctx ends. Then it commits, leaves the group and closes the client.
 func (m *member) run(ctx context.Context) error {
-	defer func() { m.client.close() }()
+	defer func() {
+		m.pollQueued() // which may have a fatal error
+		m.client.close()
+	}()
 	var (
 		last time.Time // when the last step ended
 		err  error     // of that step

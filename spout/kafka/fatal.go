@@ -1,0 +1,44 @@
+package kafka
+
+import (
+	"reflect"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// Poll notes a fatal error, after which the client must be closed in another way.
+func (c *client) Poll(timeoutMs int) rdkafka.Event {
+	event := c.Consumer.Poll(timeoutMs)
+	if err, ok := event.(rdkafka.Error); ok && err.IsFatal() {
+		c.fatal = true
+	}
+	return event
+}
+
+// destroy frees a client that has had a fatal error, and reports whether it could.
+//
+// librdkafka refuses to close such a consumer. Consumer.Close of confluent-kafka-go 2.14 misses the refusal and waits
+// for ever, with the client's threads and connections. AdminClient.Close destroys a client without closing it first, but
+// only one of its own. So the admin client, which shares the consumer's, is made its owner.
+func (c *client) destroy() bool {
+	if c.admin == nil {
+		return false
+	}
+	stopLogs := private[chan bool](c.Consumer, "readerTermChan")
+	stopsLogs, derived := private[chan bool](c.admin, "adminTermChan"), private[bool](c.admin, "isDerived")
+	if stopLogs == nil || stopsLogs == nil || derived == nil {
+		return false
+	}
+	*stopsLogs, *derived = *stopLogs, false
+	c.admin.Close()
+	return true
+}
+
+// private returns the address of a field of the struct that owner points to, or nil if it has none of that name and type.
+func private[T any](owner any, name string) *T {
+	field := reflect.ValueOf(owner).Elem().FieldByName(name)
+	if !field.IsValid() || field.Type() != reflect.TypeFor[T]() {
+		return nil
+	}
+	return (*T)(field.Addr().UnsafePointer())
+}
