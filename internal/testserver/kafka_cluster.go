@@ -35,18 +35,34 @@ func StartKafkaCluster(t testing.TB) *KafkaCluster {
 		k.name = fmt.Sprint("kafka-node", id)
 		k.setUp = func(ctx context.Context, in *instance) error { return setUpKafka(ctx, in, nodeSettings(id, voters)) }
 		k.command = func(in *instance) []string { return kafkaTool(in, "-Xmx256m", "kafka.Kafka", "server.properties") }
-		node := newPrivate(t, &k, ports[id])
+		c.nodes = append(c.nodes, newPrivate(t, &k, ports[id]))
+	}
+	c.Restart()
+	return c
+}
+
+// Restart kills every node that runs, starts them all, and waits until the cluster has settled.
+func (c *KafkaCluster) Restart() {
+	c.t.Helper()
+	for _, node := range c.nodes {
+		node.Kill()
+	}
+	for _, node := range c.nodes {
 		node.launch() // none is ready until there is a quorum
-		c.nodes = append(c.nodes, node)
 	}
 	for _, node := range c.nodes {
 		node.awaitReady()
 	}
 	c.AwaitSettled()
-	return c
 }
 
 func nodeSettings(id int, voters []string) []string {
+	// A dead broker stays the listed leader for its session. The long one is ZooKeeper's default, and outlasts the
+	// time-outs of clients' requests.
+	session := 5000
+	if Long() {
+		session = 18000
+	}
 	return []string{
 		fmt.Sprint("node.id=", id),
 		"controller.quorum.voters=" + strings.Join(voters, ","),
@@ -55,10 +71,9 @@ func nodeSettings(id int, voters []string) []string {
 		"offsets.topic.num.partitions=3",
 		"offsets.topic.replication.factor=3",
 		"auto.leader.rebalance.enable=false",
-		// A dead broker stays the listed leader for this long, which is time enough for clients to trip over it.
-		"broker.session.timeout.ms=5000",
+		fmt.Sprint("broker.session.timeout.ms=", session),
 		"broker.heartbeat.interval.ms=500",
-		"initial.broker.registration.timeout.ms=" + fmt.Sprint(readyTimeout.Milliseconds()),
+		fmt.Sprint("initial.broker.registration.timeout.ms=", readyTimeout.Milliseconds()),
 	}
 }
 
