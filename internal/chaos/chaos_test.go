@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -63,7 +64,7 @@ func seed(tb testing.TB) (n uint64) {
 
 // schedule returns the faults of TOPO_CHAOS_FAULTS in their order, or else those of one stage after another, each
 // stage's in the seed's order.
-func schedule(tb testing.TB, seed uint64, known []fault, stages ...string) (chosen []fault) {
+func schedule[F fmt.Stringer](tb testing.TB, seed uint64, known []F, stages ...string) (chosen []F) {
 	tb.Helper()
 	if list := os.Getenv("TOPO_CHAOS_FAULTS"); list != "" {
 		return named(tb, known, list)
@@ -78,7 +79,7 @@ func schedule(tb testing.TB, seed uint64, known []fault, stages ...string) (chos
 }
 
 // named returns the faults in a list with commas.
-func named(tb testing.TB, known []fault, list string) (chosen []fault) {
+func named[F fmt.Stringer](tb testing.TB, known []F, list string) (chosen []F) {
 	tb.Helper()
 	for name := range strings.SplitSeq(list, ",") {
 		i := slices.Index(names(known), strings.TrimSpace(name))
@@ -90,9 +91,9 @@ func named(tb testing.TB, known []fault, list string) (chosen []fault) {
 	return chosen
 }
 
-func names(faults []fault) (names []string) {
+func names[F fmt.Stringer](faults []F) (names []string) {
 	for _, f := range faults {
-		names = append(names, f.name)
+		names = append(names, f.String())
 	}
 	return names
 }

@@ -8,4 +8,6 @@
 //   - A workload (ledger_test.go, counts_test.go) is a topology, its load and its checker, which is in package audit.
 //
 // A run (run_test.go) joins them.
+//
+// The files named brokers are a second run of the same shape, in which Kafka breaks and the topologies run standalone.
 package chaos

@@ -28,6 +28,8 @@ type fault struct {
 	do      func(*run)
 }
 
+func (f fault) String() string { return f.name }
+
 const (
 	// pastLeases is over the life of a lease in etcd together with nimbus's wait for the host that had it.
 	pastLeases = 12 * time.Second

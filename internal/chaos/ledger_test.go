@@ -24,17 +24,21 @@ type ledger struct {
 	records []audit.Record
 }
 
-// startLedger starts the load for a build of the topology that is in the folder dir.
-func startLedger(tb testing.TB, dir string) *ledger {
+// openTable makes a table in the shared HBase. Its one row has a key that is before all of a topology's.
+func openTable(tb testing.TB, name string) *hbase.Client {
 	store, err := hbase.Open(hbase.Config{
 		ZooKeeper: testserver.ZooKeeperAddr, Timeout: patience, Create: &hbase.TableSpec{Families: []string{"d"}},
 	}, nil)
 	check(tb, err)
 	tb.Cleanup(func() { _ = store.Close() })
+	check(tb, store.Write(tb.Context(), []hbase.Row{{Table: name, Key: []byte("-"), Cells: []hbase.Cell{{Family: "d"}}}}))
+	return store
+}
+
+// startLedger starts the load for a build of the topology that is in the folder dir.
+func startLedger(tb testing.TB, dir string) *ledger {
 	topic := testserver.NewTopic(tb, partitions)
-	// This makes the table. Its key is before those of the topology's rows.
-	check(tb, store.Write(tb.Context(), []hbase.Row{{Table: topic.Name, Key: []byte("-"), Cells: []hbase.Cell{{Family: "d"}}}}))
-	l := &ledger{binary: filepath.Join(dir, "ledger"), store: store}
+	l := &ledger{binary: filepath.Join(dir, "ledger"), store: openTable(tb, topic.Name)}
 	l.feed = startFeed(tb, topic, script{
 		burst: 2, backlog: 3000, forward: true, // 600 records a second, for 30 s without a commit
 		record: func() string {

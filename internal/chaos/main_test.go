@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"fmt"
 	"log"
 	"os"
 	"testing"
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(bin)
-	if err := build(bin, "../../cmd/topo", "./testdata/ledger", "./testdata/counts"); err != nil {
+	if err := build(bin, "../../cmd/topo", "./testdata/ledger", "./testdata/counts", "./testdata/reader"); err != nil {
 		log.Panic(err)
 	}
 	m.Run()
@@ -40,6 +41,12 @@ func check(tb testing.TB, err error) {
 	if err != nil {
 		tb.Fatal(err)
 	}
+}
+
+// logTimed logs with the time of day, by which the processes' logs can be searched.
+func logTimed(tb testing.TB, format string, args ...any) {
+	tb.Helper()
+	tb.Log(time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
 }
 
 // patience is how long the cluster may take over any one thing before it counts as stuck. The benchmark, and not

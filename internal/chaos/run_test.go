@@ -150,10 +150,9 @@ func table(effects []audit.Effect) string {
 	return text.String()
 }
 
-// logf logs with the time of day, by which the daemons' logs can be searched.
 func (r *run) logf(format string, args ...any) {
 	r.tb.Helper()
-	r.tb.Log(time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
+	logTimed(r.tb, format, args...)
 }
 
 // between rolls a number from least to most. Unlike the dice's own methods, it always takes one roll.

@@ -1,5 +1,5 @@
 // Package audit judges the history of a run under faults: what was sent, what was stored and when, and what was broken.
-// It also compares counts in keyed state with a plain count. It does no I/O.
+// It also compares counts in keyed state with a plain count, and a reader of Kafka with the log. It does no I/O.
 //
 // A history passes if all of these hold:
 //
