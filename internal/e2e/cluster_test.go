@@ -52,6 +52,10 @@ type cluster struct {
 	tb     testing.TB
 	dir    string
 	nimbus string
+	// properties are those of the topology's Kafka source.
+	properties map[string]string
+	// program is what is submitted: a binary, or a package that topo builds.
+	program string
 }
 
 const (
@@ -60,7 +64,7 @@ const (
 )
 
 func startCluster(tb testing.TB) *cluster {
-	c := &cluster{tb: tb, dir: tb.TempDir(), nimbus: testserver.FreeAddr(tb)}
+	c := &cluster{tb: tb, dir: tb.TempDir(), nimbus: testserver.FreeAddr(tb), program: filepath.Join(bin, "logtopology")}
 	etcd, prefix := "--etcd="+testserver.EtcdAddr, "--etcd-prefix=/"+testserver.UniqueName(tb)
 	c.daemon("nimbus", etcd, prefix, "--dir=nimbus", "--listen="+c.nimbus)
 	c.daemon("supervisor", etcd, prefix, "--dir=host-1", "--drain")
@@ -128,18 +132,24 @@ func hbaseSink(from *topic, zookeeper string, tasks int) string {
 
 // submit runs the log topology on two workers, from the topic to a sink that is named "sink".
 func (c *cluster) submit(from *topic, sourceTasks int, sink string) {
+	properties := []byte("{}")
+	if c.properties != nil {
+		var err error
+		properties, err = json.Marshal(c.properties)
+		check(c.tb, err)
+	}
 	config := fmt.Sprintf(`
 sources:
   - name: bus
-    kafka: {brokers: %q, topics: [%s], group: %[2]s, start: earliest}
+    kafka: {brokers: %q, topics: [%s], group: %[2]s, start: earliest, properties: %s}
     tasks: %d
     format: json
     fields: {system: type, key: key, time: logTime, message: loginfo}
 sinks:
   - %s
-`, testserver.KafkaAddr, from.name, sourceTasks, sink)
+`, from.kafka.Brokers, from.name, properties, sourceTasks, sink)
 	check(c.tb, os.WriteFile(filepath.Join(c.dir, configFile), []byte(config), 0o600))
-	c.run("topo", "submit", filepath.Join(bin, "logtopology"), "--name", topologyName, "--workers", "2",
+	c.run("topo", "submit", c.program, "--name", topologyName, "--workers", "2",
 		"--file", configFile, "--", "run", "--config", configFile)
 }
 

@@ -30,9 +30,9 @@ type entry struct {
 var firstTime = time.Date(2024, 3, 1, 0, 0, 0, 0, time.UTC)
 
 func TestEightSystemsGiveEightTables(t *testing.T) {
-	t.Run("generated", func(t *testing.T) { passThroughCluster(t, generatedLines()) })
+	t.Run("generated", func(t *testing.T) { passThroughCluster(t, generatedLines(), deliver) })
 	if testserver.Long() {
-		t.Run("loghub", func(t *testing.T) { passThroughCluster(t, loghubLines(t)) })
+		t.Run("loghub", func(t *testing.T) { passThroughCluster(t, loghubLines(t), deliverThroughKill) })
 	}
 }
 
@@ -68,9 +68,33 @@ func loghubLines(t *testing.T) map[string][]string {
 	return lines
 }
 
+// deliver starts a cluster, and has it move values from the topic to HBase.
+func deliver(t *testing.T, bus *topic, values [][]byte) *cluster {
+	c := startCluster(t)
+	check(t, bus.send(time.Time{}, values...))
+	c.submit(bus, 5, hbaseSink(bus, testserver.ZooKeeperAddr, 2))
+	return c
+}
+
+// deliverThroughKill submits the example's source, as the manual does, and kills a worker while the second half of
+// the values is on its way.
+func deliverThroughKill(t *testing.T, bus *topic, values [][]byte) *cluster {
+	store, c := testserver.StartHBase(t), startCluster(t)
+	var err error
+	c.program, err = filepath.Abs("../../examples/logtopology")
+	check(t, err)
+	check(t, bus.send(time.Time{}, values[:len(values)/2]...))
+	c.submit(bus, 2, hbaseSink(bus, store.Addr(), 2))
+	bus.awaitNoLag()
+	store.Pause()
+	check(t, bus.send(time.Time{}, values[len(values)/2:]...))
+	killWithUnackedTuples(t, c, bus, store, 0)
+	return c
+}
+
 // passThroughCluster sends 2,000 lines of each system, and then a few bad records, and reads them back.
-func passThroughCluster(t *testing.T, lines map[string][]string) {
-	bus, c := newTopic(t), startCluster(t)
+func passThroughCluster(t *testing.T, lines map[string][]string, deliver func(*testing.T, *topic, [][]byte) *cluster) {
+	bus := newTopic(t)
 	var entries []entry
 	var values [][]byte
 	for system, texts := range lines {
@@ -81,8 +105,7 @@ func passThroughCluster(t *testing.T, lines map[string][]string) {
 			entries, values = append(entries, e), append(values, value)
 		}
 	}
-	check(t, bus.send(time.Time{}, values...))
-	c.submit(bus, 5, hbaseSink(bus, testserver.ZooKeeperAddr, 2))
+	c := deliver(t, bus, values)
 	bus.awaitNoLag()
 
 	s := c.status()
