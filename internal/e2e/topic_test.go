@@ -28,6 +28,12 @@ func newTopic(tb testing.TB) *topic {
 	return &topic{tb: tb, name: kafka.Name, kafka: kafka}
 }
 
+// newTopicOn makes the topic on a private broker.
+func newTopicOn(tb testing.TB, broker *testserver.Server, settings map[string]string) *topic {
+	kafka := testserver.NewPrivateTopic(tb, testserver.TopicSpec{Brokers: broker.Addr(), Partitions: partitions, Settings: settings})
+	return &topic{tb: tb, name: kafka.Name, kafka: kafka}
+}
+
 func (t *topic) delete() { t.kafka.Delete() }
 
 func (t *topic) create() {
