@@ -87,9 +87,9 @@ test-services: ## run the tests against real Kafka, HBase, etcd and Elasticsearc
 	@$(MAKE) --no-print-directory chaos SHORT=1
 
 # It runs apart from the other tests: its daemons keep real leases, which a starved machine would let run out.
-chaos: ## put clusters through every fault under load (SEED=n repeats a run; RUN= and FAULTS= choose; SHORT=1 as in CI)
+chaos: ## put clusters and Kafka through every fault under load (SEED=n repeats a run; RUN= and FAULTS= choose; SHORT=1 as in CI)
 	@TOPO_TEST_LONG=$(if $(SHORT),0,1) TOPO_CHAOS_SEED="$$SEED" TOPO_CHAOS_FAULTS="$$FAULTS" $(SERVICES) run \
-		go test -vet=off -tags services -count=1 -timeout 40m -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./internal/chaos
+		go test -vet=off -tags services -count=1 -timeout 1h -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./internal/chaos
 
 test-long: ## run every test at full size (LOGHUB_DIR names the Loghub files), then fuzz
 	TOPO_TEST_LONG=1 $(if $(LOGHUB_DIR),LOGHUB_DIR="$$(cd "$$LOGHUB_DIR" && pwd || echo "$$LOGHUB_DIR")") \

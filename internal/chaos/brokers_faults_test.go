@@ -12,6 +12,7 @@ func (f brokerFault) String() string { return f.name }
 
 var brokerFaults = []brokerFault{
 	{"kill-partition-leader", killPartitionLeader},
+	{"freeze-partition-leader", freezePartitionLeader},
 	{"kill-controller", func(r *brokerRun) { r.endureDeath(r.kafka.Controller(), func() {}) }},
 	{"kill-follower", killFollower},
 	{"kill-all-brokers", func(r *brokerRun) { r.kafka.Restart() }},
@@ -38,6 +39,15 @@ func killPartitionLeader(r *brokerRun) {
 	leader, _ := r.kafka.Replicas(r.fragile.Name, 0)
 	r.eachReader((*reader).leave)
 	r.endureDeath(leader, func() { r.eachReader((*reader).comeBack) })
+}
+
+// freezePartitionLeader is what a host's loss of power looks like: the broker's connections stay open, and silent.
+func freezePartitionLeader(r *brokerRun) {
+	leader, _ := r.kafka.Replicas(r.fragile.Name, 0)
+	r.logf("  node %d is frozen", leader)
+	r.kafka.Node(leader).Pause()
+	r.awaitFlow()
+	r.kafka.Node(leader).Resume()
 }
 
 // killFollower kills the broker that follows in the fragile topics. It may well lead a partition of another.

@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -33,6 +35,7 @@ type reader struct {
 	tb      testing.TB
 	name    string
 	job     string
+	fetcher string
 	absence absence
 	topics  []*testserver.Topic
 	args    []string
@@ -65,7 +68,7 @@ func (r *reader) start() {
 	log, err := os.OpenFile(filepath.Join(r.dir, "log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	check(r.tb, err)
 	defer log.Close()
-	cmd := exec.Command(filepath.Join(bin, "reader"), append([]string{"-job", r.job, "-group", r.name}, r.args...)...)
+	cmd := exec.Command(filepath.Join(bin, "reader"), append([]string{"-job", r.job, "-fetcher", r.fetcher, "-group", r.name}, r.args...)...)
 	cmd.Dir, cmd.Stderr, cmd.Env = r.dir, log, append(os.Environ(), "TOPO_METRICS="+r.metrics)
 	check(r.tb, cmd.Start())
 	r.process, r.exited = cmd.Process, make(chan struct{})
@@ -122,33 +125,39 @@ func (r *reader) await(what string, probe func() error) {
 	})
 }
 
-// lost returns how many records the reader has ever reported as lost.
+// lost returns how many records the reader has ever reported as lost. It also checks that the reader has the fetcher
+// that it is meant to try.
 func (r *reader) lost() (n int64) {
 	r.tb.Helper()
-	r.await("to give its metrics", func() (err error) {
-		n, err = r.counter("lost_records")
+	r.await("to give its metrics", func() error {
+		metrics, err := r.customMetrics()
+		if gauge := "fetcher_" + strings.ReplaceAll(r.fetcher, "-", "_"); err == nil && metrics[gauge] != 1 {
+			err = fmt.Errorf("%s is not set among %v", gauge, metrics)
+		}
+		n = int64(metrics["lost_records"])
 		return err
 	})
 	return r.lostBefore + n
 }
 
-// counter returns the value of a counter of the spout's own.
-func (r *reader) counter(name string) (sum int64, err error) {
+// customMetrics returns the gauges and counters of the components' own, by name.
+func (r *reader) customMetrics() (map[string]float64, error) {
 	reply, err := (&http.Client{Timeout: patience}).Get("http://" + r.metrics + "/metrics")
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	defer reply.Body.Close()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(reply.Body)
-	for _, series := range families["topo_custom_total"].GetMetric() {
+	metrics := map[string]float64{}
+	for _, series := range slices.Concat(families["topo_custom_total"].GetMetric(), families["topo_custom_value"].GetMetric()) {
 		for _, label := range series.GetLabel() {
-			if label.GetName() == "name" && label.GetValue() == name {
-				sum += int64(series.GetCounter().GetValue())
+			if label.GetName() == "name" {
+				metrics[label.GetValue()] += series.GetCounter().GetValue() + series.GetGauge().GetValue()
 			}
 		}
 	}
-	return sum, err
+	return metrics, err
 }
 
 // awaitOffsets waits until each offset of the reader's group stands in a relation to the one that is given.

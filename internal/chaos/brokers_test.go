@@ -19,7 +19,7 @@ import (
 func TestBrokersFailUnderLoad(t *testing.T) {
 	plan, burst := "kill-partition-leader,kill-controller,kill-follower,unclean-election", 2
 	if testserver.Long() {
-		plan, burst = plan+",kill-all-brokers,"+plan, 5
+		plan, burst = plan+",freeze-partition-leader,kill-all-brokers,"+plan, 5
 	}
 	chosen := schedule(t, seed(t), brokerFaults, plan)
 	r := startBrokerRun(t, burst)
@@ -69,15 +69,12 @@ func startBrokerRun(tb testing.TB, burst int) *brokerRun {
 
 	inputs := []*testserver.Topic{r.safe, r.fragile}
 	for _, fetcher := range []string{"franz-go", "librdkafka"} {
-		args := []string{
-			fmt.Sprint("-librdkafka=", fetcher == "librdkafka"), "-zookeeper", testserver.ZooKeeperAddr, "-table", r.table,
-		}
 		for _, a := range []absence{present, frozen, drained} {
-			r.addReader("rows", fetcher, a, inputs, args...)
+			r.addReader("rows", fetcher, a, inputs, "-zookeeper", testserver.ZooKeeperAddr, "-table", r.table)
 		}
 		// A killed reader without state forgets what it had read, so only one with state can count its loss exactly.
 		for _, a := range []absence{present, frozen, killed} {
-			r.addReader("counts", fetcher, a, inputs, args...)
+			r.addReader("counts", fetcher, a, inputs)
 		}
 	}
 	r.addReader("relay", "franz-go", present, inputs[:1], "-outputs", r.safeOutput.Name+","+r.fragileOutput.Name)
@@ -91,7 +88,7 @@ func (r *brokerRun) addReader(job, fetcher string, a absence, topics []*testserv
 		names = append(names, topic.Name)
 	}
 	added := &reader{
-		tb: r.tb, name: fmt.Sprintf("%s-%s-%s", job, fetcher, a), job: job, absence: a, topics: topics,
+		tb: r.tb, name: fmt.Sprintf("%s-%s-%s", job, fetcher, a), job: job, fetcher: fetcher, absence: a, topics: topics,
 		args: slices.Concat(args, []string{"-brokers", r.kafka.Addr(), "-topics", strings.Join(names, ",")}),
 	}
 	added.open()

@@ -28,14 +28,14 @@ import (
 )
 
 var (
-	job        = flag.String("job", "", "rows, counts or relay")
-	brokers    = flag.String("brokers", "", "Kafka's addresses")
-	topics     = flag.String("topics", "", "the topics to read")
-	group      = flag.String("group", "", "the consumer group, which also begins each row's key")
-	librdkafka = flag.Bool("librdkafka", false, "fetch with librdkafka")
-	zookeeper  = flag.String("zookeeper", "", "HBase's address")
-	table      = flag.String("table", "", "the table for the rows")
-	outputs    = flag.String("outputs", "", "the topics to relay to")
+	job       = flag.String("job", "", "rows, counts or relay")
+	brokers   = flag.String("brokers", "", "Kafka's addresses")
+	topics    = flag.String("topics", "", "the topics to read")
+	group     = flag.String("group", "", "the consumer group, which also begins each row's key")
+	fetcher   = flag.String("fetcher", "", "franz-go or librdkafka")
+	zookeeper = flag.String("zookeeper", "", "HBase's address")
+	table     = flag.String("table", "", "the table for the rows")
+	outputs   = flag.String("outputs", "", "the topics to relay to")
 )
 
 var counts = topology.NewState[string, int]("counts")
@@ -45,7 +45,7 @@ func main() {
 	// A frozen reader must stay in its group however slow the machine is, or its position would fall back to its commit.
 	source := kafka.Config{Brokers: *brokers, Topics: strings.Split(*topics, ","), Group: *group,
 		Properties: map[string]string{"session.timeout.ms": "290000"}}
-	if *librdkafka {
+	if *fetcher == "librdkafka" {
 		source.Properties["socket.nagle.disable"] = "true"
 	}
 	t := topology.New("reader", topology.CheckpointEvery(500*time.Millisecond))
