@@ -68,13 +68,15 @@ func uncleanElection(r *brokerRun) {
 	// All that follows is doomed. The readers commit some, read more, and the absent ones never see the rest.
 	r.load.send(short, 50)
 	r.awaitFlow()
+	now := r.rounds[len(r.rounds)-1]
+	now.uncut = entriesOf(r.fragile)
 	r.eachReader((*reader).leave)
 	r.load.flow(false, short)
 	r.load.send(short, 10)
 	r.load.awaitConfirmed()
 	before := r.fragile.Ends()
 	r.kill(leader)
-	r.rounds[len(r.rounds)-1].cutAt = r.load.next()
+	now.cutAt = r.load.next()
 
 	r.load.send(regrown, int(before[regrown.partition]-common[regrown.partition])+1)
 	r.kafka.Node(followers[0]).Start()

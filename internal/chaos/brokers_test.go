@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt/hbase"
+	"github.com/topo/topo/internal/chaos/audit"
 	"github.com/topo/topo/internal/testserver"
 )
 
@@ -52,6 +53,8 @@ type round struct {
 	// cutAt is the serial number of the first record that was sent after the leader of an unclean election had died,
 	// or 0 in a round without one.
 	cutAt int
+	// uncut is what the fragile topic held while that leader alone had its end.
+	uncut []audit.Entry
 	ended time.Time
 	// lost is how much each reader's lost_records grew.
 	lost map[*reader]int64

@@ -18,8 +18,10 @@ func (r *brokerRun) verify() {
 	logs, safe := map[*round]audit.Log{}, entriesOf(r.safe)
 	sent, kept := r.load.awaitConfirmed(), slices.Concat(safe, entriesOf(r.fragile))
 	for _, round := range r.rounds {
-		inOther := func(e audit.Entry) bool { return r.roundOf(e) != round }
-		logs[round] = audit.Log{Sent: sent[round.first:round.end], Kept: slices.DeleteFunc(slices.Clone(kept), inOther)}
+		own := func(entries []audit.Entry) []audit.Entry {
+			return slices.DeleteFunc(slices.Clone(entries), func(e audit.Entry) bool { return r.roundOf(e) != round })
+		}
+		logs[round] = audit.Log{Sent: own(sent), Earlier: own(round.uncut), Kept: own(kept)}
 		r.verifyKafka(round, logs[round])
 	}
 	for _, reader := range r.readers {
@@ -38,7 +40,7 @@ func (r *brokerRun) verify() {
 func (r *brokerRun) verifyKafka(round *round, log audit.Log) {
 	r.tb.Helper()
 	gone := log.Gone()
-	r.tb.Logf("%s: Kafka confirmed %d records, and lost %d of them", round.fault, len(log.Sent), len(gone))
+	r.tb.Logf("%s: Kafka confirmed %d records, and lost %d offsets", round.fault, len(log.Sent), len(gone))
 	isSafe := func(e audit.Entry) bool { return e.Topic == r.safe.Name }
 	if (len(gone) > 0) != (round.cutAt > 0) || slices.ContainsFunc(gone, isSafe) {
 		r.tb.Errorf("that is not what %s should do", round.fault)

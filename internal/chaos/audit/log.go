@@ -3,6 +3,7 @@ package audit
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +31,9 @@ func (e Entry) String() string {
 type Log struct {
 	// Sent has every record that was sent, with the offset that Kafka last confirmed for it.
 	Sent []Entry
+	// Earlier is what the topics held of those records some time before a cut. A write that timed out and was sent
+	// again is there twice, and its first copy may be where the logs diverge.
+	Earlier []Entry
 	// Kept is what the topics held of those records in the end, in the order of each partition.
 	Kept []Entry
 }
@@ -41,15 +45,15 @@ type place struct {
 
 func (e Entry) place() place { return place{e.Topic, e.Partition} }
 
-// Gone returns the entries that Kafka confirmed and no longer has.
+// Gone returns the entries that Kafka is known to have had, and no longer has.
 func (l Log) Gone() (gone []Entry) {
-	kept := map[Entry]bool{}
+	seen := map[Entry]bool{}
 	for _, e := range l.Kept {
-		kept[e] = true
+		seen[e] = true
 	}
-	for _, e := range l.Sent {
-		if !kept[e] {
-			gone = append(gone, e)
+	for _, e := range slices.Concat(l.Sent, l.Earlier) {
+		if !seen[e] {
+			gone, seen[e] = append(gone, e), true
 		}
 	}
 	return gone

@@ -15,22 +15,23 @@ func entries(from int64, letters string) (list []Entry) {
 }
 
 func TestCheckReader(t *testing.T) {
-	// The logs diverge at 2. The old leader also stored w, at 5, and died before it confirmed that.
+	// The logs diverge at 2, where d was written before a retry put it at 3. The old leader also stored w, at 5, and
+	// died before it confirmed that.
 	kept := entries(0, "abwxyz")
-	log := Log{Sent: slices.Concat(kept, entries(2, "cde")), Kept: kept}
+	log := Log{Sent: slices.Concat(kept, entries(3, "de")), Earlier: entries(0, "abdd"), Kept: kept}
 	for name, tc := range map[string]struct {
 		taken [][]Entry
 		loss  int64
 		want  error
 	}{
-		"cut before the position":    {[][]Entry{kept, entries(2, "cd")}, 2, nil},
-		"an unconfirmed one is read": {[][]Entry{kept, entries(2, "cdew")}, 4, nil},
+		"cut before the position":    {[][]Entry{kept, entries(2, "dd")}, 2, nil},
+		"an unconfirmed one is read": {[][]Entry{kept, entries(2, "ddew")}, 4, nil},
 		"cut after the position":     {[][]Entry{kept}, 0, nil},
-		"the loss is not counted":    {[][]Entry{kept, entries(2, "cd")}, 0, ErrLossMiscounted},
-		"unread records are counted": {[][]Entry{kept, entries(2, "cd")}, 3, ErrLossMiscounted},
-		"rewritten ones are skipped": {[][]Entry{entries(0, "abcdyz")}, 2, ErrUndercounted},
+		"the loss is not counted":    {[][]Entry{kept, entries(2, "dd")}, 0, ErrLossMiscounted},
+		"unread records are counted": {[][]Entry{kept, entries(2, "dd")}, 3, ErrLossMiscounted},
+		"rewritten ones are skipped": {[][]Entry{entries(0, "abddyz")}, 2, ErrUndercounted},
 		"a lost one was skipped":     {[][]Entry{kept, entries(3, "de")}, 3, ErrUndercounted},
-		"it goes back to the start":  {[][]Entry{kept, entries(0, "abcd")}, 2, ErrOvercounted},
+		"it goes back to the start":  {[][]Entry{kept, entries(0, "abdd")}, 2, ErrOvercounted},
 		"a value that was not sent":  {[][]Entry{kept, entries(2, "q")}, 1, ErrForeign},
 		"a wrong offset":             {[][]Entry{kept, entries(1, "a")}, 0, ErrForeign},
 	} {
