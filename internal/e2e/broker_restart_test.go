@@ -11,9 +11,9 @@ import (
 	"github.com/topo/topo/internal/testserver"
 )
 
-// A static member whose session ends while the broker is away joins again under a new member id. If its earlier request
-// is served late, it is fenced by itself, which must not be taken for a second run of the topology. That needs the
-// session to end at about the broker's return, so many lone members run, with sessions that are spread around it.
+// A static member forgets its member id when its session ends while the broker is away. The broker comes back with that
+// id on its list, and may fence the member as its own rival, which must not be taken for a second run of the topology.
+// The session must end at about the broker's return, so many lone members run, with sessions spread around that time.
 func TestABrokersRestartEndsNoRun(t *testing.T) {
 	if !testserver.Long() {
 		t.Skip("it restarts a broker four times: set TOPO_TEST_LONG=1")
@@ -44,10 +44,11 @@ func TestABrokersRestartEndsNoRun(t *testing.T) {
 		for group, run := range runs {
 			eventually(t, func() error {
 				run.wantRunning()
-				if offsets, err := bus.kafka.CommittedBy(group); !slices.Equal(offsets, ends) {
-					return fmt.Errorf("group %s is at %v of %v: %w", group, offsets, ends, err)
+				offsets, err := bus.kafka.CommittedBy(group)
+				if err == nil && !slices.Equal(offsets, ends) {
+					return fmt.Errorf("group %s is at %v of %v", group, offsets, ends)
 				}
-				return nil
+				return err
 			})
 		}
 	}
