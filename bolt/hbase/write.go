@@ -21,8 +21,6 @@ const (
 	callBytes = 4 << 20
 )
 
-var putsPool = sync.Pool{New: func() any { return new(remote.Puts) }}
-
 // Write stores rows, of any tables, with one call to each region and the
 // regions of a table in parallel. It makes Client a [bolt.Writer].
 //
@@ -155,9 +153,7 @@ func (w *write) isolate(ctx context.Context, region *remote.Region, sent []int, 
 // call sends the first n rows, as many as fit in one call. Its error is that of
 // the call as a whole.
 func (w *write) call(ctx context.Context, region *remote.Region, positions []int, now int64) (n int, err error) {
-	puts := putsPool.Get().(*remote.Puts)
-	defer putsPool.Put(puts)
-	puts.Reset()
+	puts := remote.NewPuts()
 	for ; n < min(len(positions), callRows) && puts.Size() < callBytes; n++ {
 		row := &w.rows[positions[n]]
 		stamp := max(now, millis(row.Time))

@@ -115,6 +115,7 @@ func (c *conn) write(ctx context.Context, r *request) error {
 	stop := context.AfterFunc(ctx, func() { c.drop(Passingf("a call to %s was cancelled half sent", c.addr)) })
 	defer stop()
 	c.client.QueueRPC(r)
+	r.recycle()
 	return nil
 }
 
@@ -153,6 +154,15 @@ type request struct {
 
 func newRequest(method string, param, reply proto.Message) *request {
 	return &request{method: method, param: param, reply: reply}
+}
+
+// recycle gives up the rows once they are on the wire or will never be. Calls
+// spend far longer waiting for their replies, so they can share a few buffers.
+func (r *request) recycle() {
+	if r.puts != nil {
+		sparePuts.Put(r.puts)
+		r.puts = nil
+	}
 }
 
 func (r *request) Name() string                    { return r.method }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/tsuna/gohbase/pb"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -26,8 +27,14 @@ type Puts struct {
 	message []byte
 }
 
-// Reset empties p and keeps its memory.
-func (p *Puts) Reset() { p.cells, p.counts, p.pending = p.cells[:0], p.counts[:0], 0 }
+var sparePuts = sync.Pool{New: func() any { return new(Puts) }}
+
+// NewPuts returns an empty call, in the memory of an earlier one if there is any.
+func NewPuts() *Puts {
+	p := sparePuts.Get().(*Puts)
+	p.cells, p.counts, p.pending = p.cells[:0], p.counts[:0], 0
+	return p
+}
 
 // AddCell adds a cell to the present row. The caller has checked the lengths.
 func (p *Puts) AddCell(row []byte, family, qualifier string, value []byte, stamp int64) {
@@ -43,13 +50,15 @@ func (p *Puts) Size() int { return len(p.cells) }
 
 // Put writes the rows to a region and calls failed with the position of each
 // row that the server refused. If it returns an error, no row is confirmed.
-// Rows with the same key are applied in order.
+// Rows with the same key are applied in order. It takes p over.
 func (c *Cluster) Put(ctx context.Context, r *Region, p *Puts, failed func(row int, err error)) error {
 	p.region = r.Name
-	reply := new(emptypb.Empty)
-	err := c.toRegion(ctx, r, &request{method: "Multi", puts: p, reply: reply})
+	rows, reply := len(p.counts), new(emptypb.Empty)
+	call := &request{method: "Multi", puts: p, reply: reply}
+	err := c.toRegion(ctx, r, call)
+	call.recycle()
 	if err == nil {
-		err = readResults(reply.ProtoReflect().GetUnknown(), len(p.counts), func(row int, err error) {
+		err = readResults(reply.ProtoReflect().GetUnknown(), rows, func(row int, err error) {
 			c.doubt(r, err)
 			failed(row, err)
 		})
