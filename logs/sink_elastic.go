@@ -134,16 +134,13 @@ func (out *elasticOutput) settings(env *conf.Env) (s elasticSettings, err error)
 const (
 	elasticBatch  = 5000
 	elasticWrites = 4
-	// A record waits beside its document, so with the engine's default the sink would take only half of what a source
-	// may have pending.
-	elasticPendingBytes = 32 << 20
 )
 
 func (out *elasticOutput) addBolt(t *topology.Topology, sink *Sink, in topology.Input[Record]) {
 	started := time.Now() // before any task of this process can have made an index
 	topology.AddBolt(t, sink.name, in, func(ctx context.Context, task topology.Task) (recordSink, error) {
 		return out.newBolt(ctx, task, started)
-	}, append(sink.placement(), topology.MaxPendingBytes(elasticPendingBytes))...)
+	}, sink.placement()...)
 }
 
 type recordSink = topology.Bolt[Record, topology.None]

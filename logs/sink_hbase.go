@@ -64,8 +64,18 @@ func (out *hbaseOutput) settings(env *conf.Env) (hbaseSettings, error) {
 	return s, s.Validate()
 }
 
+// Each call costs the server a sync, so a few large ones are cheaper than many small ones. What is pending is divided
+// among the batches in flight and those that gather behind them.
+const (
+	hbaseBatch      = 5000 // a server warns of larger calls
+	hbaseBatchBytes = 2 << 20
+	hbaseWrites     = 4
+	// hbasePendingBytes is half of the engine's default, since the engine counts the records and not their rows.
+	hbasePendingBytes = 8 << 20
+)
+
 func (out *hbaseOutput) addBolt(t *topology.Topology, sink *Sink, in topology.Input[Record]) {
-	topology.AddBolt(t, sink.name, in, out.newBolt, sink.placement()...)
+	topology.AddBolt(t, sink.name, in, out.newBolt, append(sink.placement(), topology.MaxPendingBytes(hbasePendingBytes))...)
 }
 
 func (out *hbaseOutput) newBolt(ctx context.Context, task topology.Task) (topology.Bolt[Record, topology.None], error) {
@@ -75,8 +85,9 @@ func (out *hbaseOutput) newBolt(ctx context.Context, task topology.Task) (topolo
 	}
 	tables := newSystemCache(s.tables.placeOf)
 	batches := bolt.BatchConfig[Record]{
-		MaxItems:    5000, // each call costs the server a sync, and it warns of larger ones
-		MaxBytes:    2 << 20,
+		MaxItems:    hbaseBatch,
+		MaxBytes:    hbaseBatchBytes,
+		MaxWrites:   hbaseWrites,
 		FlushAfter:  out.flush,
 		Destination: func(r Record) string { return tables.of(r.System) },
 		Size:        func(r Record) int { return r.rowSize() },
