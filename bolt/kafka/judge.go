@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -58,10 +59,12 @@ func (w *writer) await(ctx context.Context, t *topic, r *round) error {
 
 // diagnose returns why a round has stalled, or nil if its reports come first.
 func (w *writer) diagnose(ctx context.Context, t *topic, r *round) error {
+	var asking sync.WaitGroup
+	defer asking.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	cause := make(chan error, 1)
-	go func() { cause <- w.client.whyUnconfirmed(ctx, t.name, r) }()
+	asking.Go(func() { cause <- w.client.whyUnconfirmed(ctx, t.name, r) })
 	for !r.collect() {
 		select {
 		case report := <-r.reports:
@@ -70,8 +73,6 @@ func (w *writer) diagnose(ctx context.Context, t *topic, r *round) error {
 			return err
 		}
 	}
-	cancel()
-	<-cause
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -21,7 +22,8 @@ type client struct {
 	*rdkafka.Consumer
 	admin   *rdkafka.AdminClient // shares the consumer's connections
 	monitor *rdconfig.Monitor
-	fatal   bool // Poll has given a fatal error
+	franz   *atomic.Pointer[franzFetcher] // the task's, if it has one: some questions go better through that
+	fatal   bool                          // Poll has given a fatal error
 
 	ctx     context.Context // of its errands
 	cancel  context.CancelFunc
@@ -36,7 +38,7 @@ func newClient(cfg Config, role rdkafka.ConfigMap, log *slog.Logger) (*client, e
 	if err != nil {
 		return nil, err
 	}
-	c := &client{Consumer: consumer, monitor: monitor}
+	c := &client{Consumer: consumer, monitor: monitor, franz: new(atomic.Pointer[franzFetcher])}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if c.admin, err = rdkafka.NewAdminClientFromConsumer(consumer); err != nil {
 		c.close()
@@ -111,15 +113,4 @@ func (c *client) groupOffsets(partitions []partition) (map[partition]commit, err
 		}
 	}
 	return commits, nil
-}
-
-func (c *client) describeGroup(ctx context.Context, name string) (group rdkafka.ConsumerGroupDescription, _ error) {
-	reply, err := c.admin.DescribeConsumerGroups(ctx, []string{name}, rdkafka.SetAdminRequestTimeout(callTimeout))
-	if err != nil {
-		return group, fmt.Errorf("describe the group: %w", err)
-	}
-	if group = reply.ConsumerGroupDescriptions[0]; group.Error.Code() != rdkafka.ErrNoError {
-		return group, fmt.Errorf("describe the group: %w", group.Error)
-	}
-	return group, nil
 }

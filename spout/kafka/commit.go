@@ -47,7 +47,7 @@ func (m *member) commit() error {
 	due := m.due()
 	if len(due) == 0 {
 		if m.silent() && !m.resumed() { // a member with no partition must know its coordinator's silences too
-			if _, err := m.client.describeGroup(m.client.ctx, m.cfg.Group); err == nil {
+			if _, err := m.client.groupOffsets(m.survey.anyPartition()); err == nil {
 				m.heard()
 			}
 		}

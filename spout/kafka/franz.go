@@ -33,8 +33,12 @@ type franzFetcher struct {
 	decoder decoder
 }
 
-// newFranzFetcher connects only when it has something to ask.
-func newFranzFetcher(settings franzconfig.Settings) (*franzFetcher, error) {
+// newFranzFetcher connects only when it has something to ask. Its error says why only librdkafka can fetch.
+func newFranzFetcher(cfg Config) (*franzFetcher, error) {
+	settings, err := franzconfig.Translate(cfg.Brokers, cfg.chosen())
+	if err != nil {
+		return nil, err
+	}
 	client, err := kgo.NewClient(append(settings.Options, kgo.RequestRetries(2))...)
 	if err != nil {
 		return nil, err

@@ -67,7 +67,7 @@ func (m *member) connect(joining bool) error {
 	if m.client != nil {
 		m.client.close()
 	}
-	m.client = c
+	m.client, c.franz = c, &m.franz
 	return nil
 }
 
@@ -88,7 +88,7 @@ func (m *member) keepMembership(ctx context.Context) error {
 	if err := m.suitOldBrokers(); err != nil {
 		return err
 	}
-	if m.joined && !m.verified && !m.cfg.StopAtEnd {
+	if m.joined && !m.verified && !m.cfg.StopAtEnd && m.cfg.classicProtocol() {
 		if err := m.verifyAssignment(ctx); err != nil {
 			return err
 		}
@@ -125,18 +125,18 @@ func (m *member) subscribe(names []string) (err error) {
 // verifyAssignment forces a rebalance if some partition has no owner. A static member that takes a dead one's place
 // inherits its assignment without a rebalance, even if topics or partitions have been added since.
 func (m *member) verifyAssignment(ctx context.Context) error {
-	group, err := m.client.describeGroup(ctx, m.cfg.Group)
+	group, err := m.describeGroup(ctx)
 	if err != nil {
 		return err
 	}
 	m.verified = true
-	if group.State != rdkafka.ConsumerGroupStateStable {
+	if !group.stable {
 		return nil // a new assignment is on its way
 	}
 	owned := map[partition]bool{}
-	for _, peer := range group.Members {
-		for _, tp := range peer.Assignment.TopicPartitions {
-			owned[partitionOf(tp)] = true
+	for _, peer := range group.members {
+		for _, p := range peer.partitions {
+			owned[p] = true
 		}
 	}
 	if slices.ContainsFunc(m.survey.partitions(), func(p partition) bool { return !owned[p] }) {
@@ -272,11 +272,15 @@ func (m *member) finish() error {
 
 // knownAsDynamic reports whether the group has members, and lists none with this one's instance id.
 func (m *member) knownAsDynamic(ctx context.Context) bool {
-	group, err := m.client.describeGroup(ctx, m.cfg.Group)
-	return err == nil && len(group.Members) > 0 && !slices.ContainsFunc(group.Members, m.is)
+	group, err := m.describeGroup(ctx)
+	return err == nil && len(group.members) > 0 && !slices.ContainsFunc(group.members, m.is)
 }
 
-func (m *member) is(d rdkafka.MemberDescription) bool { return d.GroupInstanceID == m.instanceID }
+func (m *member) is(other groupMember) bool { return other.instanceID == m.instanceID }
+
+func (m *member) describeGroup(ctx context.Context) (description, error) {
+	return m.client.describeGroup(ctx, m.cfg.Group, m.survey.anyPartition())
+}
 
 // leave returns once the group no longer lists this member. A cooperative rebalance can be under way with no event to
 // tell of it. librdkafka then puts off leaving until it is over, and never leaves if it is closed first.
@@ -286,7 +290,7 @@ func (m *member) leave(ctx context.Context) error {
 	}
 	for m.cfg.classicProtocol() && ctx.Err() == nil {
 		// If the brokers cannot say, the session's time-out is all that is left.
-		if group, err := m.client.describeGroup(ctx, m.cfg.Group); err != nil || !slices.ContainsFunc(group.Members, m.is) {
+		if group, err := m.describeGroup(ctx); err != nil || !slices.ContainsFunc(group.members, m.is) {
 			break
 		}
 		m.poll(pollFor / 4)

@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -21,7 +20,6 @@ type identities struct {
 // An identifier learns topics' ids. franz-go can ask any broker for them, but librdkafka only the controller. So the
 // question is an errand, and while answers fail to come nothing waits for them.
 type identifier struct {
-	franz    *atomic.Pointer[franzFetcher] // either may be nil
 	errand   *errand[identities]
 	doubtful bool
 }
@@ -30,7 +28,7 @@ type identifier struct {
 func (i *identifier) identify(c *client, names []string) (identities, bool) {
 	deadline := time.Now()
 	if i.errand == nil {
-		i.errand = sendErrand(c, func(ctx context.Context) (identities, error) { return i.ask(ctx, c, names) })
+		i.errand = sendErrand(c, func(ctx context.Context) (identities, error) { return c.identities(ctx, names) })
 		if !i.doubtful {
 			deadline = deadline.Add(identifyWait)
 		}
@@ -43,12 +41,10 @@ func (i *identifier) identify(c *client, names []string) (identities, bool) {
 	return e.result, e.err == nil
 }
 
-func (i *identifier) ask(ctx context.Context, c *client, names []string) (identities, error) {
+func (c *client) identities(ctx context.Context, names []string) (identities, error) {
 	found := identities{ids: map[string]string{}, askedAt: time.Now()}
-	if i.franz != nil {
-		if f := i.franz.Load(); f != nil && f.identify(ctx, names, found.ids) {
-			return found, nil
-		}
+	if f := c.franz.Load(); f != nil && f.identify(ctx, names, found.ids) {
+		return found, nil
 	}
 	reply, err := c.admin.DescribeTopics(ctx, rdkafka.NewTopicCollectionOfTopicNames(names),
 		rdkafka.SetAdminRequestTimeout(callTimeout))

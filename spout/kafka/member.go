@@ -14,7 +14,6 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"golang.org/x/time/rate"
 
-	"github.com/topo/topo/spout/kafka/internal/franzconfig"
 	"github.com/topo/topo/topology"
 )
 
@@ -87,7 +86,6 @@ func newMember(cfg Config, task topology.Task) (*member, error) {
 	if m.instanceID, err = task.ID(); err != nil {
 		return nil, err
 	}
-	m.surveyor.identifier.franz = &m.franz
 	if err := m.connect(true); err != nil {
 		return nil, err
 	}
@@ -96,11 +94,7 @@ func newMember(cfg Config, task topology.Task) (*member, error) {
 
 // newFetcher returns franz-go's fetcher if it has all the properties, and else librdkafka's.
 func (m *member) newFetcher() fetcher {
-	settings, err := franzconfig.Translate(m.cfg.Brokers, m.cfg.chosen())
-	if err != nil {
-		return m.useLibrdkafka(err)
-	}
-	f, err := newFranzFetcher(settings)
+	f, err := newFranzFetcher(m.cfg)
 	if err != nil {
 		return m.useLibrdkafka(err)
 	}

@@ -79,7 +79,7 @@ func SetOffsets(ctx context.Context, cfg Config, seek Seek) (moves []Move, err e
 		if moves, err = g.plan(ctx, seek); err != nil { // the logs may have moved during the wait
 			return err
 		}
-		return g.commit(ctx, moves)
+		return g.commit(moves)
 	})
 	if err != nil {
 		return nil, err
@@ -104,6 +104,10 @@ func inspect(ctx context.Context, cfg Config, f func(*groupView) error) error {
 		return err
 	}
 	defer c.close()
+	if f, err := newFranzFetcher(cfg); err == nil {
+		defer f.close()
+		c.franz.Store(f)
+	}
 	s, err := newSurveyor(cfg).survey(c, false)
 	if err == nil {
 		err = s.problem()
@@ -254,37 +258,33 @@ func (g *groupView) awaitEmpty(ctx context.Context, seek Seek) error {
 	}
 	return fmt.Errorf("group %q has live members (%d, such as %.80q at %.80q), so nothing was changed: "+
 		"stop the topology, and any other consumer in the group, first",
-		g.cfg.Group, len(members), members[0].ClientID, members[0].Host)
+		g.cfg.Group, len(members), members[0].clientID, members[0].host)
 }
 
-func (g *groupView) members(ctx context.Context) ([]rdkafka.MemberDescription, error) {
-	group, err := g.client.describeGroup(ctx, g.cfg.Group)
-	if rdconfig.CodeOf(err) == rdkafka.ErrGroupIDNotFound {
-		return nil, nil
-	}
-	return group.Members, err
+func (g *groupView) members(ctx context.Context) ([]groupMember, error) {
+	group, err := g.client.describeGroup(ctx, g.cfg.Group, g.survey.anyPartition())
+	return group.members, err
 }
 
-func (g *groupView) commit(ctx context.Context, moves []Move) error {
-	request := rdkafka.ConsumerGroupTopicPartitions{Group: g.cfg.Group}
+// commit is that of a consumer outside the group, and not an admin call: see [client.describeGroup].
+func (g *groupView) commit(moves []Move) error {
+	var request []rdkafka.TopicPartition
 	for _, m := range moves {
 		c := commit{place: place{offset: m.To}, topicID: g.survey.topics[m.Topic].ID}
-		request.Partitions = append(request.Partitions, c.in(partition{m.Topic, m.Partition}))
+		request = append(request, c.in(partition{m.Topic, m.Partition}))
 	}
-	reply, err := g.client.admin.AlterConsumerGroupOffsets(ctx, []rdkafka.ConsumerGroupTopicPartitions{request},
-		rdkafka.SetAdminRequestTimeout(callTimeout))
-	if err != nil {
-		return fmt.Errorf("set the group's offsets: %w", err)
-	}
+	results, err := g.client.CommitOffsets(request)
 	var errs []error
-	for _, group := range reply.ConsumerGroupsTopicPartitions {
-		for _, tp := range group.Partitions {
-			if rdconfig.CodeOf(tp.Error) == rdkafka.ErrUnknownMemberID {
-				return fmt.Errorf("a consumer has just joined group %q, so nothing was changed: stop it first", g.cfg.Group)
-			} else if tp.Error != nil {
-				errs = append(errs, fmt.Errorf("%v was not moved: %w", partitionOf(tp), tp.Error))
-			}
+	if err != nil {
+		errs = append(errs, fmt.Errorf("set the group's offsets: %w", err))
+	}
+	for _, tp := range results {
+		if tp.Error != nil {
+			errs = append(errs, fmt.Errorf("%v was not moved: %w", partitionOf(tp), tp.Error))
 		}
 	}
-	return errors.Join(errs...)
+	if err = errors.Join(errs...); rdconfig.CodeOf(err) == rdkafka.ErrUnknownMemberID {
+		return fmt.Errorf("a consumer has just joined group %q, so nothing was changed: stop it first", g.cfg.Group)
+	}
+	return err
 }

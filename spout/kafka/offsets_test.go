@@ -90,3 +90,17 @@ func TestSetOffsetsOutwaitsAKilledMember(t *testing.T) {
 	}
 	f.awaitOffsets(0)
 }
+
+func TestSetOffsetsSeesTheMembersOfTheConsumerProtocol(t *testing.T) {
+	onBothFetchers(t, func(t *testing.T) {
+		f := onSharedBroker(t, 1)
+		cfg := f.config()
+		cfg.Properties["group.protocol"] = "consumer"
+		f.start(cfg, setup{}).await(f.produce(1, "a")...)
+		seen := 0
+		must(kafka.SetOffsets(t.Context(), cfg, kafka.Seek{DryRun: true, OnMembers: func(n int, _ time.Duration) { seen = n }}))
+		if seen != 1 {
+			t.Errorf("%d members are seen, want 1", seen)
+		}
+	})
+}

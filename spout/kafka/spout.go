@@ -72,7 +72,7 @@ func Spout(cfg Config) topology.SpoutFactory[Record, Receipt] {
 		// Only Close ends the member, so that it is there to commit the last acks.
 		ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 		s := &spout{member: m, stop: stop, stopped: make(chan error, 1)}
-		s.reader = reader{member: m, fetcher: m.newFetcher(), identifier: identifier{franz: &m.franz}}
+		s.reader = reader{member: m, fetcher: m.newFetcher()}
 		s.start = sync.OnceFunc(func() { go func() { s.stopped <- m.run(ctx) }() })
 		return s, nil
 	}
@@ -145,8 +145,9 @@ func (*spout) AckBatch(receipts []Receipt) { ack(receipts) }
 // Close commits what has been acked, and leaves the group.
 func (s *spout) Close() error {
 	s.stop()
-	s.start() // if it has not run, only to close its client
-	s.reader.fetcher.close()
+	s.start()                      // if it has not run, only to close its client
+	defer s.reader.fetcher.close() // last, since the member asks through it as it leaves
+	s.reader.fetcher.follow(nil)
 	var err error
 	select {
 	case err = <-s.stopped:

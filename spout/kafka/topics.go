@@ -55,6 +55,14 @@ func (s survey) partitions() []partition {
 	return all
 }
 
+// anyPartition returns one partition, or none if there is none.
+func (s survey) anyPartition() []partition {
+	for name := range s.topics {
+		return []partition{{name, 0}}
+	}
+	return nil
+}
+
 // count is the number of partitions.
 func (s survey) count() (n int) {
 	for _, t := range s.topics {

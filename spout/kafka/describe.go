@@ -1,0 +1,107 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/spout/kafka/internal/franzconfig"
+)
+
+// A description is a group as its coordinator lists it. One that does not exist has no members.
+type description struct {
+	stable  bool
+	members []groupMember
+}
+
+type groupMember struct {
+	instanceID, clientID, host string
+	partitions                 []partition
+}
+
+// describeGroup asks with franz-go if it can. librdkafka's admin calls to a coordinator abort the process if that one
+// goes away at the wrong moment (https://github.com/confluentinc/librdkafka/pull/5397), and this is the only one that
+// the spout cannot do without. So where it must be made, it waits until the coordinator has just answered
+// a question about some partition.
+func (c *client) describeGroup(ctx context.Context, name string, some []partition) (d description, err error) {
+	if f := c.franz.Load(); f != nil {
+		if d, err = f.describeGroup(ctx, name); err == nil {
+			return d, nil
+		} else if !franzconfig.RefusedByTLS(err) {
+			return d, fmt.Errorf("describe the group: %w", err)
+		}
+	}
+	if _, err := c.groupOffsets(some); err != nil {
+		return d, err
+	}
+	reply, err := c.admin.DescribeConsumerGroups(ctx, []string{name}, rdkafka.SetAdminRequestTimeout(callTimeout))
+	if err == nil && reply.ConsumerGroupDescriptions[0].Error.Code() != rdkafka.ErrNoError {
+		err = reply.ConsumerGroupDescriptions[0].Error
+	}
+	if rdconfig.CodeOf(err) == rdkafka.ErrGroupIDNotFound {
+		return d, nil
+	} else if err != nil {
+		return d, fmt.Errorf("describe the group: %w", err)
+	}
+	group := reply.ConsumerGroupDescriptions[0]
+	d.stable = group.State == rdkafka.ConsumerGroupStateStable
+	for _, m := range group.Members {
+		member := groupMember{instanceID: m.GroupInstanceID, clientID: m.ClientID, host: m.Host}
+		for _, tp := range m.Assignment.TopicPartitions {
+			member.partitions = append(member.partitions, partitionOf(tp))
+		}
+		d.members = append(d.members, member)
+	}
+	return d, nil
+}
+
+var errNoGroup = errors.New("the coordinator's reply leaves the group out")
+
+func (f *franzFetcher) describeGroup(ctx context.Context, name string) (d description, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	reply, err := (&kmsg.DescribeGroupsRequest{Groups: []string{name}}).RequestWith(ctx, f.client)
+	if err != nil {
+		return d, err
+	} else if len(reply.Groups) == 0 {
+		return d, errNoGroup
+	}
+	group := reply.Groups[0]
+	if group.ErrorCode == kerr.GroupIDNotFound.Code || group.State == "Dead" { // or it has the "consumer" protocol
+		return f.describeConsumerGroup(ctx, name), nil
+	}
+	d.stable = group.State == "Stable"
+	for _, m := range group.Members {
+		member := groupMember{clientID: m.ClientID, host: m.ClientHost}
+		if m.InstanceID != nil {
+			member.instanceID = *m.InstanceID
+		}
+		var assignment kmsg.ConsumerMemberAssignment
+		_ = assignment.ReadFrom(m.MemberAssignment) // it is empty during a rebalance
+		for _, t := range assignment.Topics {
+			for _, index := range t.Partitions {
+				member.partitions = append(member.partitions, partition{t.Topic, index})
+			}
+		}
+		d.members = append(d.members, member)
+	}
+	return d, kerr.ErrorForCode(group.ErrorCode)
+}
+
+// describeConsumerGroup gives only who the members are. It gives none if it fails, as it does before Kafka 4.0: a group
+// that has members refuses others' commits anyway.
+func (f *franzFetcher) describeConsumerGroup(ctx context.Context, name string) (d description) {
+	if reply, err := (&kmsg.ConsumerGroupDescribeRequest{Groups: []string{name}}).RequestWith(ctx, f.client); err == nil {
+		for _, group := range reply.Groups {
+			for _, m := range group.Members {
+				d.members = append(d.members, groupMember{clientID: m.ClientID, host: m.ClientHost})
+			}
+		}
+	}
+	return d
+}
