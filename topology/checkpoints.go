@@ -56,7 +56,7 @@ func Forget(names ...string) Setting {
 //	Replaces() string
 //
 // which gives the name that this task last used for it, or "". With the new name's first value the checkpoint forgets
-// the old one, and the new one inherits its event time.
+// the old one, and the new one inherits its event time. A position can also carry a note: see [SavedNotes].
 type Position struct {
 	// Partition names a part of the source that is read in order.
 	Partition string
@@ -69,6 +69,8 @@ func (p Position) Position() Position { return p }
 
 type (
 	positioned interface{ Position() Position }
+	replacer   interface{ Replaces() string }
+	noter      interface{ Note() string }
 	resumer    interface {
 		Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error)
 	}
@@ -81,14 +83,26 @@ var (
 		"it has no method Resume (see topology.Position)")
 )
 
-// replacedBy returns the partition that the id's own replaces, or "".
-func replacedBy[ID any](id ID) string {
-	for _, v := range []any{id, &id} {
-		if r, ok := v.(interface{ Replaces() string }); ok {
-			return r.Replaces()
+// SavedNotes returns, from the context of a spout's Resume, the notes on the saved positions, by partition.
+//
+// An id may have the method
+//
+//	Note() string
+//
+// for what an offset alone cannot say, such as which version of a log it is in. The checkpoint keeps the note of each
+// partition's last value, until Resume gives that partition another offset.
+func SavedNotes(ctx context.Context) map[string]string { return engine.SavedNotes(ctx) }
+
+// textOf returns a function that calls an optional method of an id, or gives "" if it has none.
+func textOf[ID, Has any](method func(Has) string) func(ID) string {
+	return func(id ID) string {
+		for _, v := range []any{id, &id} {
+			if has, ok := v.(Has); ok {
+				return method(has)
+			}
 		}
+		return ""
 	}
-	return ""
 }
 
 // locateSpout tells the engine how to find a value's position, or notes why the spout cannot be checkpointed.

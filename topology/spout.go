@@ -98,7 +98,7 @@ func bindSpout[T, ID any, S Spout[T, ID]](
 		if batched, ok := spout.(BatchSpout[T, ID]); ok {
 			instance.NextBatch, instance.AckBatch = batched.NextBatch, batched.AckBatch
 		}
-		instance.Replaces = replacedBy[ID]
+		instance.Replaces, instance.Note = textOf[ID](replacer.Replaces), textOf[ID](noter.Note)
 		instance.Resume = func(context.Context, map[string]int64) (map[string]int64, error) {
 			return nil, Permanent(errNoResume)
 		}

@@ -3,6 +3,7 @@ package topology_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -100,15 +101,18 @@ type renamed struct {
 
 func (r renamed) Position() topology.Position { return r.at }
 func (r renamed) Replaces() string            { return r.was }
+func (r renamed) Note() string                { return fmt.Sprint("before ", r.at.Next) }
 
 type renamer struct {
+	moves map[string]int64
+	notes map[string]string
 	ids   []renamed
 	saved map[string]int64
 }
 
-func (r *renamer) Resume(_ context.Context, saved map[string]int64) (map[string]int64, error) {
-	r.saved = saved
-	return saved, nil
+func (r *renamer) Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error) {
+	r.saved, r.notes = saved, topology.SavedNotes(ctx)
+	return r.moves, nil
 }
 
 func (r *renamer) Next(context.Context) (int, renamed, error) {
@@ -122,21 +126,25 @@ func (r *renamer) Next(context.Context) (int, renamed, error) {
 
 func (*renamer) Ack(renamed) {}
 
-func TestTheCheckpointForgetsAReplacedPartition(t *testing.T) {
+func TestTheCheckpointForgetsAReplacedPartitionAndKeepsNotes(t *testing.T) {
 	store := t.TempDir()
 	id := func(name string, next int64, was string) renamed {
 		return renamed{topology.Position{Partition: name, Next: next}, was}
 	}
-	run := func(ids ...renamed) map[string]int64 {
-		r := &renamer{ids: ids}
+	run := func(moves map[string]int64, ids ...renamed) *renamer {
+		r := &renamer{ids: ids, moves: moves}
 		f := &fixture{t: t, Topology: topology.New("test", topology.DataDir(store))}
 		f.tally(topology.AddSpout(f.Topology, "source", func(context.Context, topology.Task) (*renamer, error) { return r, nil }), nil)
 		f.run()
-		return r.saved
+		return r
 	}
-	run(id("a", 50, ""), id("other", 7, ""))
-	run(id("b", 20, "a"), id("c", 21, "b"), id("c", 22, "b"))
-	if got, want := run(), (map[string]int64{"c": 22, "other": 7}); !maps.Equal(got, want) {
-		t.Errorf("the checkpoint has %v, want %v", got, want)
+	run(nil, id("a", 50, ""), id("still", 7, ""), id("moved", 3, ""))
+	run(map[string]int64{"still": 7, "moved": 9}, id("b", 20, "a"), id("c", 21, "b"), id("c", 22, "b"))
+	got := run(nil)
+	if want := (map[string]int64{"c": 22, "still": 7, "moved": 9}); !maps.Equal(got.saved, want) {
+		t.Errorf("the checkpoint has %v, want %v", got.saved, want)
+	}
+	if want := (map[string]string{"c": "before 22", "still": "before 7"}); !maps.Equal(got.notes, want) {
+		t.Errorf("the notes are %v, want %v", got.notes, want)
 	}
 }

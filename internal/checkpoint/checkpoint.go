@@ -85,6 +85,8 @@ type Position struct {
 	Next int64 `json:"next"`
 	// Latest is the highest event time seen in it, in nanoseconds since 1970, or zero.
 	Latest int64 `json:"latest,omitempty"`
+	// Note is what the spout has said of the value before Next. A release that does not know it drops it.
+	Note string `json:"note,omitempty"`
 }
 
 // Shard is one task's share of one piece of state.

@@ -89,8 +89,9 @@ type SpoutInstance[T, ID any] struct {
 	// NextBatch and AckBatch, if they are set, are called in place of Next and Ack.
 	NextBatch func(context.Context, []T, []ID) (int, error)
 	AckBatch  func([]ID)
-	// Replaces names the partition that the id's own takes the place of, or gives "". It may be nil.
-	Replaces func(ID) string
+	// Replaces names the partition that the id's own takes the place of, and Note gives the note on its position.
+	// Either may give "", or be nil.
+	Replaces, Note func(ID) string
 	// Resume is needed in a checkpointed topology, but not by a replay spout.
 	Resume func(context.Context, map[string]int64) (map[string]int64, error)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"time"
 	"unicode/utf8"
 
@@ -25,10 +26,10 @@ const (
 // ledger is what a spout's task keeps in a checkpointed topology: how far it has emitted each partition, and which ids
 // to ack once a checkpoint has that. A replay spout has no partitions, so it keeps the id of every letter.
 type ledger[T, ID any] struct {
-	task     *Task
-	locate   func(*T, *ID) Position
-	ack      func(ID)
-	replaces func(ID) string // or nil
+	task           *Task
+	locate         func(*T, *ID) Position
+	ack            func(ID)
+	replaces, note func(ID) string // or nil
 
 	saved      map[string]checkpoint.Position // of all the component's tasks, as restored
 	partitions map[string]*partition[ID]
@@ -50,6 +51,7 @@ type partition[ID any] struct {
 	checkpoint.Position
 	id      ID   // of its last value
 	moved   bool // since the last barrier
+	unnoted bool // its Note is of an earlier value
 	heardAt time.Duration
 }
 
@@ -64,7 +66,7 @@ func newLedger[T, ID any](t *Task) *ledger[T, ID] {
 // resume starts a new instance where the checkpoint, or the instance before it, left off. It takes over its Ack.
 func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, ID]) error {
 	l.ack, instance.Ack, l.bytes = instance.Ack, func(ID) {}, 0
-	l.replaces, instance.AckBatch = instance.Replaces, nil
+	l.replaces, l.note, instance.AckBatch = instance.Replaces, instance.Note, nil
 	if l.task.component.Replays {
 		l.resumed = true
 		return nil
@@ -73,15 +75,18 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 	if l.saved != nil || l.resumed {
 		known = map[string]int64{}
 	}
+	notes := map[string]string{}
 	for name, p := range l.saved {
-		known[name] = p.Next
+		known[name], notes[name] = p.Next, p.Note
 	}
 	for name, p := range l.partitions {
-		if known[name] = p.Next; p.Next < 0 {
+		l.takeNote(p)
+		if known[name], notes[name] = p.Next, p.Note; p.Next < 0 {
 			delete(known, name)
 		}
 	}
-	own, err := instance.Resume(ctx, known)
+	maps.DeleteFunc(notes, func(name, note string) bool { return note == "" || known[name] <= 0 })
+	own, err := instance.Resume(context.WithValue(ctx, notesKey{}, notes), known)
 	if err != nil {
 		return err
 	}
@@ -94,10 +99,29 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 		if err != nil {
 			return err
 		}
+		if next != p.Next {
+			p.Note = ""
+		}
 		p.Next, p.heardAt = next, l.listened
 	}
 	l.resumed, l.placed = true, l.placed || own != nil
 	return nil
+}
+
+type notesKey struct{}
+
+// SavedNotes returns the notes on the positions that come with ctx to a spout's Resume.
+func SavedNotes(ctx context.Context) map[string]string {
+	notes, _ := ctx.Value(notesKey{}).(map[string]string)
+	return notes
+}
+
+// takeNote brings a partition's note up to its last value. That is left until it is needed, to keep it off the hot path.
+func (l *ledger[T, ID]) takeNote(p *partition[ID]) {
+	if p.unnoted && l.note != nil {
+		p.Note = ValidText(l.note(p.id))
+	}
+	p.unnoted = false
 }
 
 func (l *ledger[T, ID]) partition(name string) (*partition[ID], error) {
@@ -155,7 +179,7 @@ func (l *ledger[T, ID]) advance(at Position, id ID) (err error) {
 		return fmt.Errorf("it gave position %d of partition %q after %d: positions must grow, and start above 0",
 			at.Next, at.Partition, p.Next)
 	}
-	p.Next, p.id, p.moved = at.Next, id, true
+	p.Next, p.id, p.moved, p.unnoted = at.Next, id, true, true
 	return nil
 }
 
@@ -196,6 +220,7 @@ func (l *ledger[T, ID]) cut() Cut {
 	}
 	l.toAck, l.letters = l.letters, nil
 	for name, p := range l.partitions {
+		l.takeNote(p)
 		if p.moved {
 			l.toAck, p.moved = append(l.toAck, p.id), false
 		}

@@ -79,17 +79,13 @@ func TestGoldenCommitMetadata(t *testing.T) {
 	}
 }
 
-func TestGoldenNamesInACheckpoint(t *testing.T) {
+func TestGoldenPositionInACheckpoint(t *testing.T) {
+	const name = "orders partition 3 id id1 generation 2"
 	s := stretch{partition{"orders", 3}, "id1", 2}
-	for name, want := range map[string]mark{
-		"orders partition 3 id id1 generation 2":                  {},
-		"orders partition 3 id id1 unread generation 2":           {unread: true},
-		"orders partition 3 id id1 epochs 3@10,5@25 generation 2": {place: place{epochs: epochs{{3, 10}, {5, 25}}}},
-	} {
-		want.stretch, want.name, want.offset = s, name, 42
-		got, err := parseMarks(map[string]int64{name: 42})
-		if err != nil || !reflect.DeepEqual(got, marks{s.partition: {want}}) || want.label() != name {
-			t.Errorf("%q is read as %v, %v, and written as %q", name, got, err, want.label())
+	for note, want := range map[string]epochs{"": nil, "3@10,5@25": {{3, 10}, {5, 25}}} {
+		got, err := parseMarks(map[string]int64{name: 42}, map[string]string{name: note})
+		if err != nil || !reflect.DeepEqual(got, marks{s.partition: {{s, place{42, want}, name}}}) || s.String() != name || want.String() != note {
+			t.Errorf("with %q it is read as %v, %v, and written as %q with %q", note, got, err, s, want)
 		}
 	}
 }

@@ -3,9 +3,7 @@ package kafka
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"sync/atomic"
 )
 
@@ -17,29 +15,25 @@ type stretch struct {
 	generation int
 }
 
-// labelPattern is a stored format: a checkpoint's name for a partition. A release that does not know the part in the
-// middle refuses the name, where it would ignore one at the end and then keep two positions for the partition.
-var labelPattern = regexp.MustCompile(`^(\S+) partition (\d{1,9}) id (\S+)(?: (unread)| epochs (\S+))? generation (\d{1,9})$`)
+// stretchFormat is a stored format. Neither a topic's name nor its id holds a space.
+const stretchFormat = "%s partition %d id %s generation %d"
 
-// A mark says how far a stretch has been read. A checkpoint keeps only a name and an offset, so the rest is in the name.
+func (s stretch) String() string {
+	return fmt.Sprintf(stretchFormat, s.topic, s.index, s.topicID, s.generation)
+}
+
+// unopened is the generation of a partition whose leader has never answered.
+const unopened = -1
+
+// A mark says how far a stretch has been read. A checkpoint has its epochs in the note on the position.
 type mark struct {
 	stretch
 	place
-	unread bool   // its leader has not answered yet, so the offset means nothing
-	name   string // by which the runtime knows the partition now, or ""
+	name string // by which the runtime knows the partition now, or ""
 }
 
-// label returns the name that says all of m.
-func (m mark) label() string {
-	var state string
-	switch {
-	case m.unread:
-		state = " unread"
-	case len(m.epochs) > 0:
-		state = " epochs " + m.epochs.String()
-	}
-	return fmt.Sprintf("%s partition %d id %s%s generation %d", m.topic, m.index, m.topicID, state, m.generation)
-}
+// unread reports whether the offset is no position, but only holds the partition's place.
+func (m mark) unread() bool { return m.generation == unopened && m.offset == 0 }
 
 // marks are what a resumed member knows of the partitions that it has no lease for.
 //
@@ -47,19 +41,13 @@ func (m mark) label() string {
 // brokers configured, and would then be counted a second time.
 type marks map[partition][]mark
 
-func parseMarks(saved map[string]int64) (marks, error) {
+func parseMarks(saved map[string]int64, notes map[string]string) (marks, error) {
 	all := marks{}
 	for name, next := range saved {
-		parts := labelPattern.FindStringSubmatch(name)
-		if parts == nil {
+		m := mark{place: place{next, parseEpochs(notes[name])}, name: name}
+		if _, err := fmt.Sscanf(name, stretchFormat, &m.topic, &m.index, &m.topicID, &m.generation); err != nil {
 			return nil, fmt.Errorf("kafka: the checkpoint has the partition %q, which is another kind of spout's: "+
 				"give this one another name", name)
-		}
-		index, _ := strconv.Atoi(parts[2]) // both are a few digits
-		generation, _ := strconv.Atoi(parts[6])
-		m := mark{
-			stretch: stretch{partition{parts[1], int32(index)}, parts[3], generation},
-			place:   place{next, parseEpochs(parts[5])}, unread: parts[4] != "", name: name,
 		}
 		all[m.partition] = append(all[m.partition], m)
 	}
@@ -77,20 +65,18 @@ func (all marks) latest(p partition, topicID string) mark {
 	for _, matches := range []func(a, b string) bool{func(a, b string) bool { return a == b }, sameTopic} {
 		found := slices.DeleteFunc(slices.Clone(all[p]), func(m mark) bool { return !matches(m.topicID, topicID) })
 		if len(found) > 0 {
-			return slices.MaxFunc(found, func(a, b mark) int {
-				return cmp.Or(cmp.Compare(a.generation, b.generation), cmp.Compare(a.offset, b.offset))
-			})
+			return slices.MaxFunc(found, func(a, b mark) int { return cmp.Compare(a.generation, b.generation) })
 		}
 	}
-	return mark{stretch: stretch{partition: p, topicID: topicID}, unread: true}
+	return mark{stretch: stretch{p, topicID, unopened}}
 }
 
-// A chapter is the records of a lease that the checkpoint knows under one name. It ends with a change of leader or of
-// generation. An ack stands for all the chapter's records before it too.
+// A chapter is the records of a lease that have one name and one note in a checkpoint. It ends with a change of leader
+// or of stretch. An ack stands for all the chapter's records before it too.
 type chapter struct {
 	name, replaces string
 	stretch        stretch
-	epoch          int32
+	epochs         epochs
 	acked          atomic.Int64 // one past the last such record, or 0
 }
 
@@ -108,8 +94,8 @@ func (b *book) deliver(m mark, records []Record, receipts []Receipt) {
 	if len(records) == 0 {
 		return
 	}
-	if b.current == nil || b.current.chapter.stretch != m.stretch || b.current.chapter.epoch != m.epochs.last() {
-		c := &chapter{name: m.label(), replaces: b.name, stretch: m.stretch, epoch: m.epochs.last()}
+	if b.current == nil || b.current.chapter.stretch != m.stretch || b.current.chapter.epochs.last() != m.epochs.last() {
+		c := &chapter{name: m.String(), replaces: b.name, stretch: m.stretch, epochs: m.epochs}
 		b.earlier, b.current, b.name = b.safe(records[0].Offset), &span{chapter: c}, c.name
 	}
 	for i := range records {

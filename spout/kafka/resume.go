@@ -11,9 +11,9 @@ import (
 
 // resume takes the member out of its group for good, opens its share of the partitions where saved has them, and
 // returns their positions. A partition whose leader is away is opened later. It comes before run.
-func (m *member) resume(saved map[string]int64) (map[string]int64, error) {
+func (m *member) resume(saved map[string]int64, notes map[string]string) (map[string]int64, error) {
 	var err error
-	if m.marks, err = parseMarks(saved); err != nil {
+	if m.marks, err = parseMarks(saved, notes); err != nil {
 		return nil, topology.Permanent(err)
 	}
 	// With an instance id, a commit would be fenced by a predecessor that has kept its place in the group.
@@ -54,7 +54,7 @@ func (m *member) announce() map[string]int64 {
 				own[old.name] = -1
 			}
 		}
-		at.name = at.label()
+		at.name = at.String()
 		own[at.name] = at.offset
 		if m.marks.put(at); l != nil {
 			l.book.name = at.name // nothing is being delivered yet
@@ -104,8 +104,11 @@ func (m *member) awaitsID(p partition) bool {
 func (m *member) fromCheckpoint(l *lease) history {
 	at := m.marks.latest(l.partition, l.topicID)
 	l.book = &book{generation: at.generation, name: at.name}
-	stale := at.unread && len(m.marks[l.partition]) > 0
-	return history{known: !at.unread, stale: stale, place: at.place, identified: at.topicID != noTopicID}
+	if at.unread() {
+		l.book.generation = 0
+		return history{stale: len(m.marks[l.partition]) > 0}
+	}
+	return history{known: true, place: at.place, identified: at.topicID != noTopicID}
 }
 
 // commitForLag makes the last commit of a resumed member. No run will start from it, so a failure is no error.

@@ -43,7 +43,15 @@ func (r Receipt) Position() topology.Position {
 	return topology.Position{Partition: r.span.chapter.name, Next: r.offset + 1}
 }
 
-// Replaces returns the name that the record's partition had in checkpoints before its leader changed, or "".
+// Note returns the leader epochs up to the record, for a checkpoint: see [topology.SavedNotes].
+func (r Receipt) Note() string {
+	if r.span == nil || r.span.chapter == nil {
+		return ""
+	}
+	return r.span.chapter.epochs.String()
+}
+
+// Replaces returns the name that the record's partition last had in checkpoints, which a truncation changes.
 func (r Receipt) Replaces() string {
 	if r.span == nil || r.span.chapter == nil {
 		return ""
@@ -97,8 +105,8 @@ type spout struct {
 var _ topology.BatchSpout[Record, Receipt] = (*spout)(nil)
 
 // Resume has the spout take part in checkpoints: see [topology.Position].
-func (s *spout) Resume(_ context.Context, saved map[string]int64) (map[string]int64, error) {
-	own, err := s.member.resume(saved)
+func (s *spout) Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error) {
+	own, err := s.member.resume(saved, topology.SavedNotes(ctx))
 	if err == nil {
 		s.start()
 	}

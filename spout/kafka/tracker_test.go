@@ -84,18 +84,18 @@ func TestLeaseNeverPassesARefusedRecord(t *testing.T) {
 	}
 }
 
-func TestEachLeaderAndEachTruncationRenamesThePartition(t *testing.T) {
-	l := &lease{partition: partition{"t", 0}, topicID: "id", stop: math.MaxInt64, book: &book{name: "before"}}
-	const prefix = "t partition 0 id id "
-	check := func(r Receipt, name, replaces string) {
+func TestAReceiptNotesItsEpochsAndATruncationRenamesThePartition(t *testing.T) {
+	const first, second = "t partition 0 id id generation 0", "t partition 0 id id generation 1"
+	l := &lease{partition: partition{"t", 0}, topicID: "id", stop: math.MaxInt64, book: &book{name: first}}
+	check := func(r Receipt, name, note string) {
 		t.Helper()
-		if r.Position().Partition != name || r.Replaces() != replaces {
-			t.Errorf("%q replaces %q; want %q and %q", r.Position().Partition, r.Replaces(), name, replaces)
+		if r.Position().Partition != name || r.Replaces() != first || r.Note() != note {
+			t.Errorf("%q replaces %q, with the note %q; want %q and %q", r.Position().Partition, r.Replaces(), r.Note(), name, note)
 		}
 	}
-	check(deliverAt(l, 1, 0, 1)[1], prefix+"epochs 1@0 generation 0", "before")
-	check(deliverAt(l, 1, 2)[0], prefix+"epochs 1@0 generation 0", "before")
-	check(deliverAt(l, 2, 3, 4)[0], prefix+"epochs 1@0,2@3 generation 0", prefix+"epochs 1@0 generation 0")
-	l.move(place{2, epochs{{1, 0}}})
-	check(deliverAt(l, 4, 2)[0], prefix+"epochs 1@0,4@2 generation 1", prefix+"epochs 1@0,2@3 generation 0")
+	earlier := deliverAt(l, 1, 0, 1)[1]
+	check(deliverAt(l, 2, 2, 3)[0], first, "1@0,2@2")
+	check(earlier, first, "1@0")
+	l.move(place{1, epochs{{1, 0}}})
+	check(deliverAt(l, 4, 1)[0], second, "1@0,4@1")
 }
