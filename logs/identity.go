@@ -128,7 +128,8 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 		carried.Time = carried.Time.UTC()
 	}
 	var isOrigin bool
-	if carried.Origin, isOrigin = decodeOrigin(string(origin.Value)); !isOrigin || err != nil || checkPortable(&carried) != nil ||
+	carried.Origin, isOrigin = decodeOrigin(string(origin.Value))
+	if !isOrigin || err != nil || checkPortable(&carried) != nil ||
 		carried.System == "" || !utf8.ValidString(carried.System) || !utf8.ValidString(carried.Key) {
 		return
 	}
