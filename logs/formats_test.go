@@ -119,6 +119,8 @@ func TestPitfallsOfParsing(t *testing.T) {
 			`not begin with a time such as "Oct 11 22:14:15" or "2003-10-11T22:14:15Z" (it has a no-break space)…`},
 		{"GBK that is read as UTF-8 is flagged", "", "a\xb5\xc7b\nc\ufffd", "|" + fileTime +
 			"|a\ufffdb|encoding_error=it has bytes that are not of the source's encoding;\n|" + fileTime + "|c\ufffd|"},
+		{"a bad byte is flagged beside a replacement character", "", "a\xff \ufffd", "|" + fileTime +
+			"|a\ufffd \ufffd|encoding_error=it has bytes that are not of the source's encoding;"},
 		{"UTF-16 with no byte-order mark is named", "format: log4j, pattern: '%p %m'", "I\x00N\x00F\x00O\x00",
 			":1: the record does not match the source's pattern: expected \" \" at byte 2 (it looks like UTF-16…"},
 		{"JSON on several lines is named", "format: json", "{\n}", ":1: the record is only the first line of JSON…"},

@@ -54,7 +54,7 @@ func whyGarbled(r *Record) string {
 	switch text := r.Message; {
 	case len(text) > 3 && text[1] == 0 && text[3] == 0 && text[0] != 0 && text[2] != 0:
 		return "it looks like UTF-16, which is not the source's encoding"
-	case strings.Contains(text, "\ufffd") && !bytes.Contains(r.Raw, []byte("\ufffd")): // or else its writer put that there
+	case strings.Contains(text, "\ufffd") && strings.Count(text, "\ufffd") > bytes.Count(r.Raw, []byte("\ufffd")): // more than its writer put there
 		return "it has bytes that are not of the source's encoding"
 	}
 	return ""
