@@ -252,6 +252,27 @@ func TestNothingWaitsForTheController(t *testing.T) {
 	})
 }
 
+// Some tasks have no partition, and so must hear from the coordinator in another way than by their commits.
+func TestADrainAfterTheCoordinatorsBrokerHasLeft(t *testing.T) {
+	onBothFetchers(t, func(t *testing.T) {
+		c := onThreeBrokers(t)
+		c.brokers = c.cluster.ListenAddrs()[0]
+		r := c.start(c.config(), tasks(5))
+		r.await(c.produce(3, numbered("a", 30)...)...)
+		r.awaitGauge("lag", 0)
+		if err := c.cluster.RemoveNode(1); err != nil {
+			t.Fatal(err)
+		}
+		r.await(c.produce(3, numbered("b", 30)...)...)
+		r.drain()
+		for _, p := range must(kafka.Offsets(t.Context(), c.config())) {
+			if p.Committed != 20 {
+				t.Errorf("after the drain, %+v", p)
+			}
+		}
+	})
+}
+
 func TestFetchingFollowsTheLeaders(t *testing.T) {
 	onBothFetchers(t, func(t *testing.T) {
 		c := onThreeBrokers(t)

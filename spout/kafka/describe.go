@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,10 +25,10 @@ type groupMember struct {
 	partitions                 []partition
 }
 
-// describeGroup asks with franz-go if it can. librdkafka's admin calls to a coordinator abort the process if that one
-// goes away at the wrong moment (https://github.com/confluentinc/librdkafka/pull/5397), and this is the only one that
-// the spout cannot do without. So where it must be made, it waits until the coordinator has just answered
-// a question about some partition.
+// describeGroup asks with franz-go if it can. librdkafka's admin calls to a coordinator abort the process if they time
+// out before they are sent (https://github.com/confluentinc/librdkafka/pull/5397), and this is the only one that the spout
+// cannot do without. So that call is made once the coordinator has answered a question about some partition, and is
+// abandoned long before librdkafka would time it out.
 func (c *client) describeGroup(ctx context.Context, name string, some []partition) (d description, err error) {
 	if f := c.franz.Load(); f != nil {
 		if d, err = f.describeGroup(ctx, name); err == nil {
@@ -39,7 +40,9 @@ func (c *client) describeGroup(ctx context.Context, name string, some []partitio
 	if _, err := c.groupOffsets(some); err != nil {
 		return d, err
 	}
-	reply, err := c.admin.DescribeConsumerGroups(ctx, []string{name}, rdkafka.SetAdminRequestTimeout(callTimeout))
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	reply, err := c.admin.DescribeConsumerGroups(ctx, []string{name}, rdkafka.SetAdminRequestTimeout(time.Hour)) // the most allowed
 	if err == nil && reply.ConsumerGroupDescriptions[0].Error.Code() != rdkafka.ErrNoError {
 		err = reply.ConsumerGroupDescriptions[0].Error
 	}

@@ -74,9 +74,8 @@ func (m *member) connect(joining bool) error {
 // suitOldBrokers shortens the session, before the first join, on brokers that may have no static members. There a
 // killed task's replacement has to wait it out.
 func (m *member) suitOldBrokers() error {
-	old := func(name string) bool { return m.survey.topics[name].ID == noTopicID && !m.survey.unidentified[name] }
 	if m.session <= oldSession || m.cfg.number("session.timeout.ms") > 0 || m.cfg.number("heartbeat.interval.ms") > 3000 ||
-		!m.joinBegan.IsZero() || !slices.ContainsFunc(m.survey.names(), old) {
+		!m.joinBegan.IsZero() || !m.survey.beforeIDs() {
 		return nil
 	}
 	m.session = oldSession
@@ -270,10 +269,13 @@ func (m *member) finish() error {
 	return errors.Join(err, m.leave(ctx))
 }
 
-// knownAsDynamic reports whether the group has members, and lists none with this one's instance id.
+// knownAsDynamic reports whether the brokers may ignore instance ids, and the group does not list this member's.
 func (m *member) knownAsDynamic(ctx context.Context) bool {
+	if !m.survey.beforeIDs() {
+		return false
+	}
 	group, err := m.describeGroup(ctx)
-	return err == nil && len(group.members) > 0 && !slices.ContainsFunc(group.members, m.is)
+	return err != nil || !slices.ContainsFunc(group.members, m.is)
 }
 
 func (m *member) is(other groupMember) bool { return other.instanceID == m.instanceID }
@@ -285,10 +287,12 @@ func (m *member) describeGroup(ctx context.Context) (description, error) {
 // leave returns once the group no longer lists this member. A cooperative rebalance can be under way with no event to
 // tell of it. librdkafka then puts off leaving until it is over, and never leaves if it is closed first.
 func (m *member) leave(ctx context.Context) error {
+	// Otherwise the member has left by the time that its client is closed, and only franz-go can ask at no risk.
+	ask := m.client.GetRebalanceProtocol() == "COOPERATIVE" || m.franz.Load() != nil
 	if err := m.subscribe(nil); err != nil {
 		return err
 	}
-	for m.cfg.classicProtocol() && ctx.Err() == nil {
+	for ask && m.cfg.classicProtocol() && ctx.Err() == nil {
 		// If the brokers cannot say, the session's time-out is all that is left.
 		if group, err := m.describeGroup(ctx); err != nil || !slices.ContainsFunc(group.members, m.is) {
 			break

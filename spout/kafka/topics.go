@@ -63,6 +63,11 @@ func (s survey) anyPartition() []partition {
 	return nil
 }
 
+// beforeIDs reports whether the brokers are known to be older than Kafka 2.8.
+func (s survey) beforeIDs() bool {
+	return slices.ContainsFunc(s.names(), func(name string) bool { return s.topics[name].ID == noTopicID && !s.unidentified[name] })
+}
+
 // count is the number of partitions.
 func (s survey) count() (n int) {
 	for _, t := range s.topics {
