@@ -292,6 +292,31 @@ func TestFetchingFollowsTheLeaders(t *testing.T) {
 	})
 }
 
+// The broker plays a link that has turned slow, by never answering a fetch for much.
+func TestFetchesShrinkWhenAFastLinkTurnsSlow(t *testing.T) {
+	f, cluster := onFakeBroker(t, 1)
+	cfg := f.config()
+	cfg.Properties["socket.timeout.ms"] = "300000" // beyond the test's patience
+	var slow, grown atomic.Bool
+	cluster.ControlKey(int16(kmsg.Fetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		large := r.(*kmsg.FetchRequest).MaxBytes > 512<<10
+		grown.Store(large)
+		return nil, nil, large && slow.Load()
+	})
+	r := f.start(cfg, setup{})
+	eventually(t, func() error {
+		r.await(f.produce(1, fmt.Sprint(time.Now(), strings.Repeat("x", 400<<10)))...)
+		if !grown.Load() {
+			return errors.New("the fetches have not grown")
+		}
+		return nil
+	})
+	slow.Store(true)
+	r.await(f.produce(1, "a")...) // which a fetch from before may still bring
+	r.await(f.produce(1, "b")...)
+}
+
 func TestAFollowerInTheClientsRackIsRead(t *testing.T) {
 	onBothFetchers(t, func(t *testing.T) {
 		c := onThreeBrokers(t)

@@ -38,11 +38,16 @@ func (f *fetchSize) took(bytes int, elapsed time.Duration) {
 	case elapsed < quickFetch:
 		f.bytes *= 2 // which the next fetch bounds, at 1 GiB or less
 	case elapsed > slowFetch:
-		f.timedOut()
+		f.bytes = max(f.bytes/2, minFetchBytes)
 	}
 }
 
-func (f *fetchSize) timedOut() { f.bytes = max(f.bytes/2, minFetchBytes) }
+// gaveUp notes a fetch that took too long. Nothing is known of the link now, and the size soon grows back if it is fast.
+func (f *fetchSize) gaveUp() { f.bytes = minFetchBytes }
+
+// ambitious reports whether the size has grown by itself. A fetch of such a size is given up as soon as it is overdue,
+// since on a link that has turned slow it could take minutes.
+func (f *fetchSize) ambitious(s franzconfig.Settings) bool { return s.MaxBytes == 0 && f.bytes > baseFetchBytes }
 
 // tooSmall notes that so many bytes of a partition held no whole record, which happens before Kafka 0.10.1.
 func (f *fetchSize) tooSmall(bytes int) { f.partition = max(f.partition, int32(min(2*bytes, 1<<30))) }

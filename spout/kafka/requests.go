@@ -134,7 +134,7 @@ func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
 	return func(ctx context.Context, to *kgo.Broker) (func(), error) {
 		answer, err := to.Request(ctx, sent)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return b.size.timedOut, err
+			return b.size.gaveUp, err
 		} else if err != nil {
 			return nil, err
 		}

@@ -110,21 +110,22 @@ func (r *router) failed(c *cursor, err error) {
 // locateWhenDue asks for the leaders if it is time to, and returns how long until it should be called again.
 func (r *router) locateWhenDue(ctx context.Context) time.Duration {
 	const never = time.Hour
+	overdue := r.reviewCalls()
 	lost, failing := r.review()
 	if !failing {
 		r.backoff = 0
 	}
-	if r.locating || len(r.cursors) == 0 {
+	if len(r.cursors) == 0 {
 		return never
+	} else if r.locating {
+		return overdueAfter
 	}
 	every := never
 	if r.settings.RefreshEvery > 0 {
 		every = r.settings.RefreshEvery
 	}
-	for _, b := range r.brokers {
-		if b.cancel != nil && time.Since(b.calledAt) >= r.settings.MaxWait+overdueAfter {
-			every = min(every, maxRelocate)
-		}
+	if overdue {
+		every = min(every, maxRelocate)
 	}
 	if lost {
 		every = r.backoff
@@ -142,7 +143,22 @@ func (r *router) locateWhenDue(ctx context.Context) time.Duration {
 		reply, err := r.metadata(ctx, slices.Collect(maps.Keys(names)))
 		return func() { r.locate(names, reply, err) }
 	})
-	return never
+	return overdueAfter
+}
+
+// reviewCalls reports whether some call is overdue, and gives up those that are better made smaller.
+func (r *router) reviewCalls() (overdue bool) {
+	for _, b := range r.brokers {
+		if b.cancel == nil || time.Since(b.calledAt) < r.settings.MaxWait+overdueAfter {
+			continue
+		}
+		overdue = true
+		if b.size.ambitious(r.settings) {
+			b.size.gaveUp()
+			b.cancel()
+		}
+	}
+	return overdue
 }
 
 // review reports whether some cursor has no broker, and whether some has failed since its last reply.
