@@ -200,15 +200,15 @@ func (m *member) explain(err error) error {
 
 // step does all that it can, so that one absent broker holds up only what needs it.
 func (m *member) step(ctx context.Context) error {
-	if err := m.lookAtTopics(); err != nil || m.failure != nil {
-		if !m.joinBegan.IsZero() { // a join is not slow while there is nobody to answer it
-			m.joinBegan = time.Now()
-		}
-		// While no broker can be reached a commit would block for a whole session, and the problem would go untold.
-		if m.pollQueued(); m.failure == nil && m.client.monitor.Cause() == nil {
-			m.commitAndReport()
-		}
-		return err
+	surveyErr := m.lookAtTopics() // if that fails, the last survey stands
+	if m.survey.topics == nil || m.failure != nil {
+		return surveyErr
+	}
+	if err := m.establishBaseline(); err != nil || m.failure != nil {
+		return cmp.Or(surveyErr, err)
+	}
+	if surveyErr != nil && !m.joinBegan.IsZero() { // a join is not slow while there is nobody to answer it
+		m.joinBegan = time.Now()
 	}
 	var groupErr error
 	if !m.resumed() {
@@ -216,13 +216,19 @@ func (m *member) step(ctx context.Context) error {
 	}
 	leadersErr := m.placePartitions(leadersWait)
 	m.publish() // before the commit, which waits for the coordinator
-	m.commitAndReport()
-	m.reportFetching(leadersErr)
+	if surveyErr != nil {
+		m.pollQueued()
+	}
+	// While no broker can be reached a commit would block for a whole session, and the problem would go untold.
+	if m.failure == nil && (surveyErr == nil || m.client.monitor.Cause() == nil) {
+		m.commitAndReport()
+	}
+	m.reportFetching(cmp.Or(surveyErr, leadersErr))
 	// Until the task knows its partitions, a zero would read as "caught up".
 	if m.joined && len(m.unopened()) == 0 {
 		m.reportLag()
 	}
-	return cmp.Or(groupErr, leadersErr)
+	return cmp.Or(surveyErr, groupErr, leadersErr)
 }
 
 // drop ends a lease. A resumed member remembers how far it came, since the group's offset is only the checkpoint's.
@@ -256,7 +262,7 @@ func (m *member) lookAtTopics() error {
 	case time.Since(m.missingSince) >= missingGrace:
 		m.fail(topology.Permanent(fmt.Errorf("kafka: %w", errors.Join(s.faults...))))
 	}
-	return m.establishBaseline()
+	return nil
 }
 
 // establishBaseline is needed only where Start applies, which it does not after a topology's first checkpoint.
@@ -306,10 +312,10 @@ func (m *member) unopened() []partition {
 	return slices.DeleteFunc(m.wanted(), func(p partition) bool { return m.leases[p] != nil })
 }
 
-// reportFetching shows why fetches fail, unless it is that their leader is away.
-func (m *member) reportFetching(leadersErr error) {
+// reportFetching shows why fetches fail, unless it is that brokers are away.
+func (m *member) reportFetching(brokersErr error) {
 	var problem error
-	if f := m.franz.Load(); f != nil && leadersErr == nil && m.survey.problem() == nil {
+	if f := m.franz.Load(); f != nil && brokersErr == nil && m.survey.problem() == nil {
 		if trouble := f.trouble.Load(); trouble != nil {
 			problem = topology.Unavailable(m.client.monitor.Redact(*trouble))
 		}

@@ -172,5 +172,10 @@ func (r *router) takeFetched(b *broker, asked awaiting, names map[[16]byte]strin
 			}
 		}
 	}
+	if bytes > 0 { // some brokers leave out the partitions that a full reply has no room for
+		for _, c := range asked {
+			c.busy = false
+		}
+	}
 	b.size.took(bytes, now.Sub(b.calledAt))
 }

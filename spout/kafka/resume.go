@@ -72,6 +72,9 @@ func (m *member) seed() error {
 	} else if forbidden {
 		return m.survey.problem()
 	}
+	if err := m.establishBaseline(); err != nil || m.failure != nil {
+		return err
+	}
 	commits, err := m.client.groupOffsets(m.wanted())
 	if err != nil {
 		return err
