@@ -184,7 +184,8 @@ func (d *decoder) decode(r *Record) (int, error) {
 		old := d.old[len(d.old)-d.left]
 		r.Offset, r.Key, r.Value, r.Time = old.Offset, d.arena.clone(old.Key), d.arena.clone(old.Value), time.Time{}
 		if old.Attrs.TimestampType() >= 0 {
-			r.Time = d.timeOf(old.Timestamp.UnixMilli())
+			d.setTime(old.Timestamp.UnixMilli())
+			r.Time = d.time
 		}
 		return len(r.Key) + len(r.Value), nil
 	}
@@ -193,36 +194,67 @@ func (d *decoder) decode(r *Record) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	in := kbin.Reader{Src: data}
-	in.Int8() // attributes, of which there are none
-	millis := d.header.FirstTimestamp + in.Varlong()
+	in := fields{data: data, at: 1} // past the attributes, of which there are none
+	millis := d.header.FirstTimestamp + in.number()
 	if d.header.Attributes&appendTimeBit != 0 {
 		millis = d.header.MaxTimestamp
 	}
-	r.Time, r.Offset = d.timeOf(millis), d.header.FirstOffset+int64(in.Varint())
-	r.Key, r.Value = slices.Clip(in.VarintBytes()), slices.Clip(in.VarintBytes())
-	if n := in.VarintArrayLen(); n > 0 {
+	if millis != d.millis {
+		d.setTime(millis)
+	}
+	r.Time, r.Offset = d.time, d.header.FirstOffset+in.number()
+	r.Key = in.bytes()
+	r.Value = in.bytes()
+	n := in.number()
+	if n > 0 && n < int64(len(data)) {
 		r.Headers = d.arena.headers(int(n), len(data))
 		for i := range r.Headers {
-			// Nothing else refers to the key's bytes, since every slice is clipped.
-			r.Headers[i] = Header{Key: in.UnsafeVarintString(), Value: slices.Clip(in.VarintBytes())}
+			name := kbin.UnsafeString(in.bytes()) // nothing else refers to those bytes
+			r.Headers[i] = Header{Key: name, Value: in.bytes()}
 		}
 	}
-	if !in.Ok() || r.Offset >= d.envelope.next {
+	if in.at != len(data) || r.Offset >= d.envelope.next {
 		return 0, errRecordDamaged
 	}
 	return len(data), nil
 }
 
-var errRecordDamaged = errors.New("a record is damaged")
+// fields reads those of one record. After any that is damaged, at lies past the end.
+type fields struct {
+	data []byte
+	at   int
+}
 
-// timeOf remembers its last result, since neighbours mostly have one timestamp.
-func (d *decoder) timeOf(millis int64) time.Time {
-	if millis != d.millis {
-		d.millis, d.time = millis, time.Time{}
-		if millis != -1 {
-			d.time = time.UnixMilli(millis).UTC()
+func (f *fields) number() int64 {
+	if f.at < len(f.data) {
+		if n, used := binary.Varint(f.data[f.at:]); used > 0 {
+			f.at += used
+			return n
 		}
 	}
-	return d.time
+	f.at = len(f.data) + 1
+	return -1
+}
+
+// bytes returns a slice that cannot be appended to in place.
+func (f *fields) bytes() []byte {
+	n := f.number()
+	if n < 0 {
+		return nil
+	} else if n > int64(len(f.data)-f.at) {
+		f.at = len(f.data) + 1
+		return nil
+	}
+	f.at += int(n)
+	return f.data[f.at-int(n) : f.at : f.at]
+}
+
+var errRecordDamaged = errors.New("a record is damaged")
+
+// setTime keeps a timestamp as a Time, since neighbouring records mostly have the same.
+func (d *decoder) setTime(millis int64) {
+	d.millis, d.time = millis, time.Time{}
+	if millis != -1 {
+		d.time = time.UnixMilli(millis).UTC()
+	}
 }

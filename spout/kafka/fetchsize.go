@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// Unless fetch.max.bytes is set, a task's brokers share sharedFetchBytes. Each starts at baseFetchBytes, which it
-	// can have however many they are, and which is also the least that one partition gets in its turn.
+	// Unless fetch.max.bytes is set, the fetches of all tasks share sharedFetchBytes. Each starts at baseFetchBytes, which
+	// it can have however many they are, and which is also the least that one partition gets in its turn.
 	sharedFetchBytes, baseFetchBytes = 4 << 20, 512 << 10
 	minFetchBytes                    = 16 << 10
 	// The size doubles after a full reply that took less than quickFetch, and halves after one that took over slowFetch.
@@ -23,9 +23,9 @@ type fetchSize struct {
 	partition int32 // the least that a partition needs
 }
 
-// next returns the limits of a reply and of each partition in it, for one of so many brokers.
-func (f *fetchSize) next(s franzconfig.Settings, brokers, partitions int) (reply, partition int32) {
-	most := cmp.Or(s.MaxBytes, max(sharedFetchBytes/int32(brokers), baseFetchBytes))
+// next returns the limits of a reply and of each partition in it, for one of so many fetches at a time.
+func (f *fetchSize) next(s franzconfig.Settings, fetches, partitions int) (reply, partition int32) {
+	most := cmp.Or(s.MaxBytes, max(sharedFetchBytes/int32(fetches), baseFetchBytes))
 	f.bytes = min(cmp.Or(f.bytes, s.MaxBytes, baseFetchBytes), most)
 	partition = cmp.Or(s.MaxPartitionBytes, max(f.bytes/int32(partitions), baseFetchBytes))
 	return f.bytes, min(max(partition, f.partition), s.MaxReceiveBytes)
@@ -47,7 +47,9 @@ func (f *fetchSize) gaveUp() { f.bytes = minFetchBytes }
 
 // ambitious reports whether the size has grown by itself. A fetch of such a size is given up as soon as it is overdue,
 // since on a link that has turned slow it could take minutes.
-func (f *fetchSize) ambitious(s franzconfig.Settings) bool { return s.MaxBytes == 0 && f.bytes > baseFetchBytes }
+func (f *fetchSize) ambitious(s franzconfig.Settings) bool {
+	return s.MaxBytes == 0 && f.bytes > baseFetchBytes
+}
 
 // tooSmall notes that so many bytes of a partition held no whole record, which happens before Kafka 0.10.1.
 func (f *fetchSize) tooSmall(bytes int) { f.partition = max(f.partition, int32(min(2*bytes, 1<<30))) }

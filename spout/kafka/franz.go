@@ -22,6 +22,7 @@ var errOnlyLibrdkafka = errors.New("only librdkafka can connect")
 type franzFetcher struct {
 	client   *kgo.Client
 	settings franzconfig.Settings
+	tasks    int // of the spout
 	queue    queue
 	followed chan []*cursor        // holds the newest set, until the router takes it
 	trouble  atomic.Pointer[error] // why some partition has long been failing, or nil
@@ -34,7 +35,7 @@ type franzFetcher struct {
 }
 
 // newFranzFetcher connects only when it has something to ask. Its error says why only librdkafka can fetch.
-func newFranzFetcher(cfg Config) (*franzFetcher, error) {
+func newFranzFetcher(cfg Config, tasks int) (*franzFetcher, error) {
 	settings, err := franzconfig.Translate(cfg.Brokers, cfg.chosen())
 	if err != nil {
 		return nil, err
@@ -44,7 +45,7 @@ func newFranzFetcher(cfg Config) (*franzFetcher, error) {
 		return nil, err
 	}
 	f := &franzFetcher{
-		client: client, settings: settings, followed: make(chan []*cursor, 1),
+		client: client, settings: settings, tasks: tasks, followed: make(chan []*cursor, 1),
 		queue: queue{
 			maxBytes: settings.QueueBytes, maxRecords: settings.QueueRecords,
 			filled: make(chan struct{}, 1), drained: make(chan struct{}, 1),

@@ -94,7 +94,7 @@ func newMember(cfg Config, task topology.Task) (*member, error) {
 
 // newFetcher returns franz-go's fetcher if it has all the properties, and else librdkafka's.
 func (m *member) newFetcher() fetcher {
-	f, err := newFranzFetcher(m.cfg)
+	f, err := newFranzFetcher(m.cfg, m.task.Count())
 	if err != nil {
 		return m.useLibrdkafka(err)
 	}

@@ -104,7 +104,7 @@ func inspect(ctx context.Context, cfg Config, f func(*groupView) error) error {
 		return err
 	}
 	defer c.close()
-	if f, err := newFranzFetcher(cfg); err == nil {
+	if f, err := newFranzFetcher(cfg, 1); err == nil {
 		defer f.close()
 		c.franz.Store(f)
 	}

@@ -78,8 +78,8 @@ func (c Config) chosen() map[string]string {
 		"client.id":  "topo",
 		"check.crcs": "true",
 		// Fetching goes on until the queue passes either limit, so it holds that much and one reply from each broker.
-		"queued.min.messages":        "5000",
-		"queued.max.messages.kbytes": "2048",
+		"queued.min.messages":        "20000",
+		"queued.max.messages.kbytes": "4096",
 		// By default a full queue stops librdkafka for a second, which starves a fast topology.
 		"fetch.queue.backoff.ms":             "5",
 		"topic.metadata.refresh.interval.ms": strconv.FormatInt(relistEvery.Milliseconds(), 10),

@@ -110,7 +110,7 @@ func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
 	request.ReplicaID, request.SessionEpoch, request.Rack = -1, -1, s.Rack // a consumer, with no fetch session
 	request.MaxWaitMillis, request.MinBytes = int32(s.MaxWait.Milliseconds()), s.MinBytes
 	var partitionBytes int32
-	request.MaxBytes, partitionBytes = b.size.next(s, brokers, len(cursors))
+	request.MaxBytes, partitionBytes = b.size.next(s, brokers*r.tasks, len(cursors))
 	if s.ReadCommitted {
 		request.IsolationLevel = 1
 	}
