@@ -108,7 +108,7 @@ COMPARE = go test ./internal/bench/compare -run '^$$' -bench 'Compare/$(BENCH)' 
 bench: ## measure Topo beside Storm, Flink and bare limits, and write dist/bench.json and dist/bench.svg
 	$(COMPARE) -full -out "$(CURDIR)/dist" $(BENCHFLAGS)
 
-bench-topo: ## measure Topo and the limits alone, with no servers, in under a minute
+bench-topo: ## measure Topo and the limits alone, with no servers, in about a minute
 	$(COMPARE) -rounds 1 -timed 2s $(BENCHFLAGS)
 
 proto: ## regenerate the code in proto/
