@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"math"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -78,7 +80,35 @@ func (r *run) backlog(sh shape, records int64) backlog {
 		check(r.tb, backlog{sh, s.kafka.Addr(), t.records, records}.fill(r.tb.Context()))
 		t.records = records
 	}
-	return backlog{sh, s.kafka.Addr(), s.input.records - records, s.input.records}
+	b := backlog{sh, s.kafka.Addr(), s.input.records - records, s.input.records}
+	syscall.Sync()
+	check(r.tb, b.readOnce(r.tb.Context()))
+	return b
+}
+
+// readOnce brings the backlog into the page cache and the broker's code up to speed. Otherwise the first system to read a
+// new topic pays for that.
+func (b backlog) readOnce(ctx context.Context) error {
+	starts := map[int32]kgo.Offset{}
+	for p := range int32(b.partitions) {
+		starts[p] = kgo.NewOffset().At(b.from / b.partitions)
+	}
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.brokers), kgo.FetchMaxBytes(4<<20),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{b.name: starts}))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	for left := b.size(); left > 0; {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		left -= int64(fetches.NumRecords())
+	}
+	return nil
 }
 
 func newClient(tb testing.TB, brokers string, options ...kgo.Opt) *kgo.Client {

@@ -45,7 +45,9 @@ func workloads() []workload {
 		flink("paced"), flink("paced").named("flink-prompt", "-execution.buffer-timeout.interval=0ms"),
 	}
 	const manyPending = "-topology.max.spout.pending=32000"
-	parsers := []subject{program("topo", "kafka", "kafka"), storm("kafka", 256), flink("kafka"), program("limit", "clients", "kafka")}
+	parsers := func(stormHeap int) []subject {
+		return []subject{program("topo", "kafka", "kafka"), storm("kafka", stormHeap), flink("kafka"), program("limit", "clients", "kafka")}
+	}
 	all := []workload{
 		{"stages", "spout → bolt → bolt, 100 bytes", throughput, false, tuples,
 			[]subject{topo("stages"), storm("stages", 512), flink("stages"), limit("stages")}},
@@ -60,7 +62,7 @@ func workloads() []workload {
 			topoCluster("wordcount", "-splits=2", "-counts=2"),
 			stormCluster("wordcount", 256, "-splits=2", "-counts=2", fewPending, "-topology.producer.batch.size=100"),
 		}},
-		{"kafka", "210 bytes of JSON, parsed and dropped", throughput, true, parseKafka(plain), parsers},
+		{"kafka", "210 bytes of JSON, parsed and dropped", throughput, true, parseKafka(plain), parsers(256)},
 		{"relay", "Kafka → JSON → Kafka, with `acks=all`", throughput, true, relay,
 			[]subject{program("topo", "kafka", "relay"), storm("relay", 512, manyPending), flink("relay")}},
 		{"hbase", "the log pipeline, from Kafka to eight tables", throughput, true, intoHBase, []subject{
@@ -68,8 +70,8 @@ func workloads() []workload {
 		}},
 		{"elasticsearch", "the same, to eight indices", throughput, true, intoElasticsearch,
 			[]subject{program("topo", "kafka", "logs"), program("limit", "clients", "elasticsearch")}},
-		{"kafka-zstd", "`kafka` on compressed batches", throughput, true, parseKafka(compressed), parsers},
-		{"kafka-200", "`kafka` on 200 partitions", throughput, true, parseKafka(wide), parsers},
+		{"kafka-zstd", "`kafka` on compressed batches", throughput, true, parseKafka(compressed), parsers(256)},
+		{"kafka-200", "`kafka` on 200 partitions", throughput, true, parseKafka(wide), parsers(2048)},
 		{"latency-1k", "1,000/s", latency, false, atRate(1000), paced},
 		{"latency-100k", "100,000/s", latency, false, atRate(100_000), paced},
 		{"idle", "", idling, false, idle, []subject{topo("paced"), storm("paced", 128, stormUnbatched...), flink("paced")}},
