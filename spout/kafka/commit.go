@@ -21,18 +21,19 @@ const recommitEvery = 5 * time.Minute
 // If there has been none for a while, one is made again, as a sign of life.
 func (m *member) due() (due []rdkafka.TopicPartition) {
 	var oldest *lease
-	commitOf := func(l *lease, safe place) rdkafka.TopicPartition {
-		return commit{place: safe, topicID: l.progress().topicID, selection: m.cfg.selection(), lost: l.lost}.in(l.partition)
+	selection := m.cfg.selection()
+	request := func(l *lease, safe place) rdkafka.TopicPartition {
+		return commit{place: safe, topicID: l.progress().topicID, selection: selection, lost: l.lost}.in(l.partition)
 	}
 	for _, l := range m.leases {
 		if safe := l.safe(); safe.offset != l.committed || time.Since(l.committedAt) >= recommitEvery {
-			due = append(due, commitOf(l, safe))
+			due = append(due, request(l, safe))
 		} else if oldest == nil || l.committedAt.Before(oldest.committedAt) {
 			oldest = l
 		}
 	}
 	if len(due) == 0 && oldest != nil && m.silent() {
-		due = append(due, commitOf(oldest, oldest.safe()))
+		due = append(due, request(oldest, oldest.safe()))
 	}
 	return due
 }

@@ -265,9 +265,11 @@ func (m *member) lookAtTopics() error {
 	return nil
 }
 
-// establishBaseline is needed only where Start applies, which it does not after a topology's first checkpoint.
+// usesBaseline reports whether a Start other than Earliest can apply, which it cannot after a topology's first checkpoint.
+func (m *member) usesBaseline() bool { return m.baseline != nil && (!m.resumed() || m.seeding) }
+
 func (m *member) establishBaseline() error {
-	if m.baseline == nil || m.resumed() && !m.seeding {
+	if !m.usesBaseline() {
 		return nil
 	}
 	var commits map[partition]commit
@@ -320,10 +322,7 @@ func (m *member) reportFetching(brokersErr error) {
 			problem = topology.Unavailable(m.client.monitor.Redact(*trouble))
 		}
 	}
-	if m.refetchErr != nil && time.Since(m.refetchedAt) < fetchProblemFor {
-		problem = m.refetchErr
-	}
-	m.task.SetProblem("fetch", problem)
+	m.task.SetProblem("fetch", cmp.Or(m.lastingFetchErr(), problem))
 }
 
 // fail makes Next return err.

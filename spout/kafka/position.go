@@ -74,7 +74,7 @@ func (m *member) open(partitions []partition, extents map[partition]extent) (err
 
 // startApplies reports whether p, if it has no position, begins at the configured start and not at its beginning.
 func (m *member) startApplies(p partition) bool {
-	return m.baseline != nil && (!m.resumed() || m.seeding) && m.baseline.has(p, m.survey.topics[p.topic].ID)
+	return m.usesBaseline() && m.baseline.has(p, m.survey.topics[p.topic].ID)
 }
 
 // fromGroup gives a new lease what its partition's commit has, if there is one.
@@ -106,12 +106,13 @@ func (m *member) recover(l *lease, log extent) bool {
 	now := l.progress()
 	h := history{known: true, place: now.place, identified: (l.identified || now.accepted) && now.topicID != noTopicID, fault: *f}
 	b := startOf(h, Earliest, log)
-	if (b.offset < h.offset || f.truncation != nil) && m.survey.identifiedAt.Before(f.at) {
+	shorter := b.offset < h.offset || f.truncation != nil
+	if shorter && m.survey.identifiedAt.Before(f.at) {
 		return false // a re-created topic looks the same, until its id is known
 	}
 	l.move(b.place)
 	l.began = min(l.began, b.offset)
-	if m.cfg.StopAtEnd && (b.offset < h.offset || f.truncation != nil) {
+	if m.cfg.StopAtEnd && shorter {
 		l.stopAt(log.end)
 	}
 	m.report(l, h.offset, b)
