@@ -83,7 +83,7 @@ func (p *Peer) takeMarker(kind byte, r *frameReader) error {
 	case frameMarker:
 		marker.kind, marker.flow = deliversFlow, flow(r.below(int(ended)+1))
 	case frameWatermark:
-		marker.kind, marker.watermark = deliversWatermark, watermark{idle: r.below(2) == 1, at: r.int64()}
+		marker.kind, marker.watermark = deliversWatermark, watermark{state: sourceState(r.below(int(sourceQuiet) + 1)), at: r.int64()}
 	}
 	switch {
 	case r.err != nil || from.worker != p.index || kind != frameMarker && !w.checkpointed():

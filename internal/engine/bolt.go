@@ -128,7 +128,7 @@ func (b *Bolt) take(d delivery) bool {
 	case deliversBarrier:
 		return b.takeBarrier()
 	case deliversWatermark:
-		return b.takeWatermark(d.sender, d.watermark)
+		return b.mergeWatermark(d.sender, d.watermark)
 	}
 	began := b.clock
 	b.takeUp(d.load.tuples, began)

@@ -18,7 +18,7 @@ const (
 	frameMarker               // sending task, flow
 	frameBarrier              // sending task
 	frameAligned              // receiving task
-	frameWatermark            // sending task, whether it is idle, time (eight bytes)
+	frameWatermark            // sending task, state, time (eight bytes)
 	frameBye                  // the worker has drained, and needs nothing more
 
 	// Frames that overtake those.

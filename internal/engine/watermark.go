@@ -24,51 +24,6 @@ const (
 // Nanos returns t as an event time. Times beyond the years 1678 to 2262 become the first or the last that there is.
 func Nanos(t time.Time) int64 { return min(max(int64(t.Sub(time.Unix(0, 0))), noTime+1), endOfTime-1) }
 
-// watermark says that a task expects to send nothing earlier. An idle one holds no other back.
-type watermark struct {
-	at   int64
-	idle bool
-}
-
-// confluence combines watermarks: the least of those that are active or, if none is, the greatest.
-type confluence struct {
-	least, most  int64
-	active, open bool
-}
-
-func newConfluence() confluence { return confluence{least: endOfTime, most: noTime} }
-
-func (c *confluence) add(m watermark) {
-	if m.at == endOfTime {
-		return
-	}
-	if c.most, c.open = max(c.most, m.at), true; !m.idle {
-		c.least, c.active = min(c.least, m.at), true
-	}
-}
-
-func (c *confluence) result() watermark {
-	if c.active || !c.open {
-		return watermark{at: c.least}
-	}
-	return watermark{at: c.most, idle: true}
-}
-
-// sendWatermark sends a watermark, if it is news, behind all that the task has emitted. It never goes back.
-func (t *Task) sendWatermark(m watermark) {
-	if m.at = max(m.at, t.told.at); m == t.told {
-		return
-	}
-	t.told = m
-	t.flushEmitters(t.worker.now())
-	idle := 0
-	if m.idle {
-		idle = 1
-	}
-	frame := le.AppendUint64(appendFrame(nil, frameWatermark, 8, t.id, idle), uint64(m.at))
-	t.broadcast(delivery{kind: deliversWatermark, sender: t.id, watermark: m}, frame)
-}
-
 // events is the part of a ledger that follows event time.
 type events[T any] struct {
 	timeOf           func(T) time.Time // nil if the spout has no watermarks
@@ -124,37 +79,20 @@ func (s *spoutTask[T, ID]) tellWatermark() {
 	}
 	l.tellAt = s.clock + watermarkEvery
 	all := newConfluence()
-	all.add(watermark{at: noTime, idle: true}) // for a task with no partition
+	all.add(watermark{at: noTime, state: sourceIdle}) // for a task with no partition
 	for _, p := range l.partitions {
-		m := watermark{at: noTime, idle: l.allIdle || p.Next < 0 || l.listened-p.heardAt >= l.idleAfter}
+		m := watermark{at: noTime}
+		if l.allIdle || p.Next < 0 || l.listened-p.heardAt >= l.idleAfter {
+			m.state = sourceIdle
+		}
 		if p.Latest != 0 && p.Latest > noTime+int64(l.delay) {
 			m.at = p.Latest - int64(l.delay)
 		}
 		all.add(m)
 	}
 	m := all.result()
-	if l.allIdle = m.idle; l.ended {
+	if l.allIdle = m.state == sourceIdle; l.ended {
 		m = watermark{at: endOfTime}
 	}
 	s.sendWatermark(m)
-}
-
-// takeWatermark notes a sender's watermark, fires the timers that have become due, and passes the bolt's own on. It
-// returns false if the run is cut short.
-func (b *Bolt) takeWatermark(sender int, m watermark) bool {
-	if _, timed := b.marks[sender]; !timed {
-		return true // it sends only dead letters here
-	}
-	b.marks[sender] = m
-	all := newConfluence()
-	for _, m := range b.marks {
-		all.add(m)
-	}
-	m = all.result()
-	b.state.advance(m.at)
-	if !b.waitUntil(func() bool { return !b.state.eventsDue() }) {
-		return false
-	}
-	b.sendWatermark(m)
-	return true
 }

@@ -1,0 +1,50 @@
+package engine
+
+// startRound reports whether checkpoints let a spout's task emit new values.
+func (s *spoutTask[T, ID]) startRound() bool {
+	l := s.ledger
+	if l != nil && l.timeOf != nil {
+		l.startRound(s.clock)
+	}
+	return l == nil || l.wait == noWait && !s.aligning()
+}
+
+// endRound sees to barriers and watermarks, and reports whether the task, if it is active, may go on emitting.
+func (s *spoutTask[T, ID]) endRound(active bool) bool {
+	l, limit := s.ledger, s.reader.limit
+	if len(s.retries) == 0 && len(s.lettered) == 0 {
+		s.passBarrier()
+	}
+	taking := active && l.wait == noWait && !s.aligning()
+	if l.timeOf != nil {
+		if s.clock >= l.tellAt {
+			s.tellWatermark()
+		}
+		l.listening = taking && !s.blocked() && s.slab.Len() < limit.tuples && l.bytes-s.acked.bytes < limit.bytes
+		if l.listening && (!l.allIdle || s.told.state == sourceActive) {
+			s.setAlarm(l.tellAt)
+		}
+	}
+	return taking
+}
+
+// passBarrier has a spout's task act on a commit and on a barrier, in that order, if they are due. It must have no
+// root that waits to be emitted or to be written as a dead letter.
+func (s *spoutTask[T, ID]) passBarrier() {
+	l, w := s.ledger, s.worker
+	due := s.attention.Load() & (flagCommit | flagBarrier)
+	if due&flagCommit != 0 {
+		s.attention.And(^flagCommit)
+		if err := Protect(l.commit); err != nil {
+			s.ackPanicked(err)
+		}
+	}
+	// A first checkpoint must have the positions that a spout starts from.
+	if due&flagBarrier == 0 || !l.resumed && !w.stopping.Load() || s.aligning() || s.aborted() {
+		return
+	}
+	s.attention.And(^flagBarrier)
+	s.tellWatermark()
+	s.sendBarrier()
+	w.cfg.Attempt.Cut(l.cut())
+}
