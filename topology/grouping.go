@@ -104,6 +104,18 @@ func Merge[T any](inputs ...Input[T]) Input[T] {
 	return merged
 }
 
+// Streams returns the streams of the input, without their groupings.
+func (in Input[T]) Streams() []Stream[T] {
+	streams := make([]Stream[T], len(in.routes))
+	for i, r := range in.routes {
+		streams[i] = Stream[T]{r.From}
+	}
+	return streams
+}
+
+// Streams returns s alone. It lets a function that chooses the grouping itself take either a stream or a [Merge].
+func (s Stream[T]) Streams() []Stream[T] { return []Stream[T]{s} }
+
 // subscribe makes this an input of c, and returns the number of its streams.
 func (in Input[T]) subscribe(c *component) int {
 	c.refuse(in.err)

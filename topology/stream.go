@@ -33,6 +33,10 @@ func (s Stream[T]) EmitAnchored(c *Context, v T, anchors ...Held) {
 	engine.EmitAnchored(c.bolt, s.stream, v, anchors, func(h Held) engine.Held { return h.held })
 }
 
+// IsRead reports whether a bolt subscribes to the stream. The answer is final once the topology runs, so a bolt can ask
+// before it emits a value that must not go unseen.
+func (s Stream[T]) IsRead() bool { return s.stream != nil && s.stream.Read }
+
 // declarer is a *Stream of any type.
 type declarer interface {
 	declare(c *component, name string)

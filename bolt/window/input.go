@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/topo/topo/topology"
@@ -16,37 +17,59 @@ const maxLead = time.Hour
 // firstTime is the earliest time of a value. With maxSize, it keeps the bounds of all windows within int64 nanoseconds.
 var firstTime = time.Date(1700, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// Input is a stream, with the key and the clock by which it is windowed.
+// Source is a [topology.Stream], or a [topology.Merge] of several. Windows group their input by key, so the groupings
+// in a Merge have no effect.
+type Source[T any] interface{ Streams() []topology.Stream[T] }
+
+// Input is a source, with the key and the clock by which it is windowed.
 type Input[T any, K comparable] struct {
-	stream topology.Stream[T]
-	key    func(T) K
-	timeOf func(T) time.Time // nil for processing time
+	streams []topology.Stream[T]
+	key     func(T) K
+	timeOf  func(T) time.Time // nil for processing time
 	// results says that the values are those of other windows, which the end of the input closes ahead of the clock.
-	results bool
-	err     error
+	results  bool
+	dropLate bool
+	err      error
 }
 
 // Keyed windows each key's values as they arrive: by processing time, or by count. Keys are as in [topology.Fields].
 // For one window over all values, give them all one key.
-func Keyed[T any, K comparable](s topology.Stream[T], key func(T) K) Input[T, K] {
-	return Input[T, K]{stream: s, key: key}
+func Keyed[T any, K comparable](s Source[T], key func(T) K) Input[T, K] {
+	return Input[T, K]{streams: s.Streams(), key: key}
 }
 
 // Timed is like [Keyed], for windows of event time: they go by the values' own times, whatever their order of arrival.
-// The spouts above need [topology.Watermarks], which say when a window is complete.
+// Each stream needs a spout with [topology.Watermarks] above it. They say when a window is complete.
 //
-// A value becomes a dead letter if its time is zero, before the year 1700, or over an hour ahead of the clock.
-func Timed[T any, K comparable](s topology.Stream[T], key func(T) K, timeOf func(T) time.Time) Input[T, K] {
-	in := Input[T, K]{stream: s, key: key, timeOf: timeOf}
+// A value becomes a dead letter if its time is zero, before the year 1700, or over an hour ahead of the clock. So does
+// one that comes after its window has closed, unless a bolt reads [Output.Late] or the input has [Input.DropLate].
+func Timed[T any, K comparable](s Source[T], key func(T) K, timeOf func(T) time.Time) Input[T, K] {
+	in := Input[T, K]{streams: s.Streams(), key: key, timeOf: timeOf}
 	_, in.results = any(new(T)).(interface{ isResult() })
 	switch {
 	case timeOf == nil:
 		in.err = errors.New("window.Timed has no function for the time: give one, or use window.Keyed")
-	case !s.HasWatermarks():
-		in.err = fmt.Errorf("its input of %s goes by event time, which needs topology.Watermarks on a spout above it",
+	case slices.ContainsFunc(in.streams, func(s topology.Stream[T]) bool { return !s.HasWatermarks() }):
+		in.err = fmt.Errorf("its input of %s goes by event time, which needs topology.Watermarks on a spout above each stream",
 			reflect.TypeFor[T]())
 	}
 	return in
+}
+
+// DropLate returns an input whose late values are discarded if nothing reads their stream, instead of becoming dead
+// letters. The counter late_values still counts them.
+func (in Input[T, K]) DropLate() Input[T, K] {
+	in.dropLate = true
+	return in
+}
+
+// byKey returns the input of the windowed bolt.
+func (in *Input[T, K]) byKey() topology.Input[T] {
+	inputs := make([]topology.Input[T], len(in.streams))
+	for i, s := range in.streams {
+		inputs[i] = topology.Fields(s, in.key)
+	}
+	return topology.Merge(inputs...)
 }
 
 func (in *Input[T, K]) clock() topology.Clock {

@@ -55,8 +55,8 @@ func Join[L, R any, K comparable](
 	default:
 		err = shape.check(left.clock())
 	}
-	out = topology.AddBolt(t, name, topology.Fields(left.stream, left.key), build, w.options(err, opts,
-		topology.AlsoInput(topology.Fields(right.stream, right.key), (*bolt).executeRight),
+	out = topology.AddBolt(t, name, left.byKey(), build, w.options(err, opts,
+		topology.AlsoInput(right.byKey(), (*bolt).executeRight),
 		topology.OnTimer(w.timers, (*bolt).fire))...)
 	return out
 }
@@ -84,11 +84,11 @@ type joinBolt[K comparable, L, R any] struct {
 }
 
 func (b *joinBolt[K, L, R]) Execute(c *topology.Context, v L, out Joined[K, L, R]) error {
-	return execute(c, &b.task, &b.left, v, either[L, R]{left: v}, out.LateLeft)
+	return execute(c, &b.task, &b.left, v, either[L, R]{left: v}, out.LateLeft, "LateLeft")
 }
 
 func (b *joinBolt[K, L, R]) executeRight(c *topology.Context, v R, out Joined[K, L, R]) error {
-	return execute(c, &b.task, &b.right, v, either[L, R]{right: v, isRight: true}, out.LateRight)
+	return execute(c, &b.task, &b.right, v, either[L, R]{right: v, isRight: true}, out.LateRight, "LateRight")
 }
 
 type either[L, R any] struct {

@@ -1,8 +1,10 @@
 package window
 
 import (
+	"fmt"
 	"time"
 
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/topology"
 )
 
@@ -79,9 +81,10 @@ func newTask[Out, T any, K comparable](w windows[T, K], t topology.Task) task[T,
 	return task[T, K, Out]{windows: w, late: t.Counter("late_values")}
 }
 
-// execute takes a value of one input, which the windows keep in the form given last.
+// execute takes a value of one input, which the windows keep in the form of kept. The input's late values belong on
+// the stream late, which the user knows as lateName.
 func execute[V, T any, K comparable, Out any](
-	c *topology.Context, t *task[T, K, Out], in *Input[V, K], v V, kept T, late topology.Stream[V],
+	c *topology.Context, t *task[T, K, Out], in *Input[V, K], v V, kept T, late topology.Stream[V], lateName string,
 ) error {
 	now := t.timers.Now(c)
 	if in.timeOf == nil {
@@ -94,11 +97,20 @@ func execute[V, T any, K comparable, Out any](
 		return topology.Permanent(err)
 	case !now.IsZero() && t.isLate(at, now.UnixNano()):
 		t.late.Add(1)
+		if !late.IsRead() && !in.dropLate {
+			return topology.Permanent(lateError(timeAt(at), now, lateName))
+		}
 		late.Emit(c, v)
 	default:
 		t.add(c, in.key(v), kept, at)
 	}
 	return nil
+}
+
+func lateError(at, eventTime time.Time, stream string) error {
+	return fmt.Errorf("%w: its time is %s, and event time had reached %s. Raise the delay of topology.Watermarks, "+
+		"read the stream %s, or discard such values with DropLate",
+		deadletter.ErrLate, at.Format(time.RFC3339Nano), eventTime.UTC().Format(time.RFC3339Nano), stream)
 }
 
 func (t *task[T, K, Out]) fire(c *topology.Context, key K, at time.Time, _ Out) error {

@@ -26,6 +26,7 @@ type Output[T any, K comparable, R any] struct {
 	// Results has each key's windows in order.
 	Results topology.Stream[Result[K, R]]
 	// Late has the values that came too late for a window of theirs, and so are in none. Only [Timed] input has any.
+	// If no bolt reads it, they become dead letters; see [Input.DropLate].
 	Late topology.Stream[T]
 }
 
@@ -42,7 +43,7 @@ func Aggregate[T any, K comparable, A, R any](
 		return &bolt{newTask[Output[T, K, R]](w, task), in}, nil
 	}
 	err := errors.Join(in.err, shape.check(in.clock()), agg.check(shape))
-	out = topology.AddBolt(t, name, topology.Fields(in.stream, in.key), build, w.options(err, opts,
+	out = topology.AddBolt(t, name, in.byKey(), build, w.options(err, opts,
 		topology.OnTimer(w.timers, (*bolt).fire))...)
 	return out
 }
@@ -60,5 +61,5 @@ type aggregateBolt[T any, K comparable, R any] struct {
 }
 
 func (b *aggregateBolt[T, K, R]) Execute(c *topology.Context, v T, out Output[T, K, R]) error {
-	return execute(c, &b.task, &b.in, v, v, out.Late)
+	return execute(c, &b.task, &b.in, v, v, out.Late, "Late")
 }

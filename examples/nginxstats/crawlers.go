@@ -19,6 +19,7 @@ import (
 func findCrawlers(t *topology.Topology, records topology.Stream[logs.Record], s settings) topology.Stream[logs.Record] {
 	requests := topology.AddBolt(t, "requests", records.LocalOrShuffle(), bolt.Func(toRequest), topology.Tasks(s.tasks))
 	byClient := window.Timed(requests, func(r request) string { return r.Client }, func(r request) time.Time { return r.Time })
+	// Nothing reads stats.Late, so a request that misses its windows is kept as a dead letter.
 	stats := window.Aggregate(t, "traffic", byClient, window.Sliding(s.size, s.step),
 		window.Fold((*traffic).add, (*traffic).merge, (*traffic).summary).Subtracting((*traffic).subtract),
 		topology.Tasks(s.tasks))

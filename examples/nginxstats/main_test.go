@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -126,5 +127,19 @@ func TestBadRecordsAreDeadLettersAndMakeNoOthersLate(t *testing.T) {
 		s.get(2, "192.0.2.1", "/", "Safari")
 		s.get(65, "192.0.2.4", "/", "Firefox")
 		s.want("1m0s 192.0.2.1: 2/1/2 over agents, last GET /")
+	})
+}
+
+func TestALateRequestIsAMaskedDeadLetter(t *testing.T) {
+	onSite(t, func(s site) {
+		s.get(65, "192.0.2.4", "/", "Firefox")
+		s.get(1, "192.0.2.1", "/price", "curl")
+		letters := s.DeadLetters()
+		if len(letters) != 1 || !strings.Contains(letters[0].Error, "is late") {
+			s.t.Fatalf("got the dead letters %v, want one of a late value", letters)
+		}
+		if text, err := json.Marshal(letters[0]); err != nil || !strings.Contains(string(text), "GET /price?token=***") {
+			s.t.Errorf("the dead letter is %s, with the error %v", text, err)
+		}
 	})
 }

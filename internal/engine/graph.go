@@ -46,6 +46,7 @@ type Stream struct {
 	Name  string
 	Type  string // for people
 	Shape string // the layout on the wire
+	Read  bool   // a bolt subscribes to it, or a test collects it
 
 	index      int
 	codec      any                 // *codec.Codec[T]
@@ -121,6 +122,7 @@ func AddStream[T any](c *Component, name string) (*Stream, error) {
 // AddInput subscribes c to a stream of T.
 func AddInput[T any](c *Component, r Route[T]) {
 	index := len(c.Inputs)
+	r.From.Read = true
 	c.Inputs = append(c.Inputs, &Input{
 		From: r.From, Grouping: r.Grouping, route: r,
 		newReceiver: func(b *Bolt) receiver {

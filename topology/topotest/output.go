@@ -34,7 +34,8 @@ func (o *Output[T]) add(from *engine.Stream, v T) {
 }
 
 // Collect gathers all that is emitted on a stream, whose subscribers still get it. The stream is named by its
-// component, or as "component/Field" if that emits on a struct of streams.
+// component, or as "component/Field" if that emits on a struct of streams. It then counts as read, so a window's late
+// values come here instead of becoming dead letters.
 func Collect[T any](tt *Tester, stream string) *Output[T] {
 	tt.t.Helper()
 	tt.mustNotHaveStarted("Collect")
@@ -43,6 +44,7 @@ func Collect[T any](tt *Tester, stream string) *Output[T] {
 	for _, s := range tt.component(component).Streams {
 		if w := tt.streams[s]; w != nil && nameOf(s) == stream {
 			mustCarry[T](tt, s)
+			s.Read = true
 			o := &Output[T]{tt: tt}
 			w.outputs = append(w.outputs, func(v any) { o.add(s, v.(T)) })
 			return o
