@@ -29,7 +29,7 @@ func (m *mail) reset() {
 // mailbox carries mail to a spout task. What the task has pending bounds it, so a post never waits.
 type mailbox struct {
 	wake chan struct{}
-	// workers are those that the task's trees can touch.
+	// workers are those that the task's trees can touch, besides its own. The component's tasks share the map.
 	workers map[int]bool
 
 	mu   sync.Mutex

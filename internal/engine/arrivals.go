@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/topo/topo/internal/codec"
 )
 
@@ -42,8 +44,14 @@ func (p *Peer) dispatch(kind byte, r *frameReader) error {
 	switch kind {
 	case frameBatch:
 		return p.takeBatch(r)
-	case frameMarker, frameBarrier, frameAligned, frameWatermark:
+	case frameMarker, frameBarrier, frameWatermark:
 		return p.takeMarker(kind, r)
+	case frameAligned:
+		receiver := w.layout.vertices[r.below(len(w.layout.vertices))]
+		if r.err != nil || !w.checkpointed() || !slices.Contains(receiver.workers, p.index) {
+			return errMalformed
+		}
+		w.release(receiver)
 	case frameBye:
 		p.answerBye()
 	case frameByeHeard:
@@ -78,20 +86,23 @@ func (p *Peer) dispatch(kind byte, r *frameReader) error {
 func (p *Peer) takeMarker(kind byte, r *frameReader) error {
 	w := p.worker
 	from := w.layout.seats[r.below(len(w.tasks))]
-	marker := delivery{kind: deliversBarrier, sender: from.id}
+	var f flow
+	var m watermark
 	switch kind {
 	case frameMarker:
-		marker.kind, marker.flow = deliversFlow, flow(r.below(int(ended)+1))
+		f = flow(r.below(int(ended) + 1))
 	case frameWatermark:
-		marker.kind, marker.watermark = deliversWatermark, watermark{state: sourceState(r.below(int(sourceQuiet) + 1)), at: r.int64()}
+		m = watermark{state: sourceState(r.below(int(sourceQuiet) + 1)), at: r.int64()}
 	}
 	switch {
 	case r.err != nil || from.worker != p.index || kind != frameMarker && !w.checkpointed():
 		return errMalformed
-	case kind == frameAligned:
-		w.release(from)
+	case kind == frameMarker:
+		w.mergeFlow(from, f)
+	case kind == frameBarrier:
+		w.mergeBarrier(from)
 	default:
-		w.deliverMarker(marker)
+		w.mergeWatermark(from, m)
 	}
 	return nil
 }

@@ -6,56 +6,49 @@ import (
 	"github.com/topo/topo/internal/wait"
 )
 
-// Barriers are aligned by their senders. A task that has sent one sends nothing more until each of its receivers has
-// heard from all its other senders too. So a receiver never has to put input aside, which would hold credit that
-// another sender needs to reach its own barrier. One barrier is under way at a time, so they carry no numbers.
+// Barriers are aligned by their senders. A task that has sent one sends nothing more until each junction below it has
+// heard from all its other senders too, and has put the barrier in its bolts' inboxes. So a bolt never has to put input
+// aside, which would hold credit that another sender needs to reach its own barrier. One barrier is under way at a
+// time, so they carry no numbers.
 
 // sendBarrier sends a barrier behind all that the task has emitted.
 func (t *Task) sendBarrier() {
 	w := t.worker
 	t.flushEmitters(w.now())
-	t.unaligned.Store(int32(len(w.layout.receivers(t.component))))
-	t.broadcast(delivery{kind: deliversBarrier, sender: t.id}, appendFrame(nil, frameBarrier, 0, t.id))
-}
-
-// broadcast gives a marker to the task's receivers: as it is in this worker, and as a frame to the others.
-func (t *Task) broadcast(marker delivery, frame []byte) {
-	w := t.worker
-	w.deliverMarker(marker)
-	for worker := range workersOf(w.layout.receivers(t.component)) {
-		if worker != w.cfg.Self {
-			w.peers[worker].sendFrame(frame)
-		}
-	}
+	t.unaligned.Store(int32(t.vertex.junctions))
+	w.mergeBarrier(t.seat)
+	w.sendFrame(t.vertex.receiverWorkers, frameBarrier, nil, t.id)
 }
 
 // aligning reports whether the task must still hold back its output.
 func (t *Task) aligning() bool { return t.unaligned.Load() > 0 }
 
-// release tells a receiver's senders in this worker that it has all its barriers.
-func (w *Worker) release(receiver seat) {
-	for _, s := range w.layout.senders(receiver.component) {
-		if t := w.tasks[s.id]; t != nil && t.unaligned.Add(-1) == 0 {
-			wait.Wake(t.wake)
+// mergeBarrier gives a sender's barrier to its receivers in this worker, and releases the senders of those that then
+// have all their barriers.
+func (w *Worker) mergeBarrier(sender seat) {
+	for j := range w.junctionsBelow(sender) {
+		if j.countBarrier() {
+			w.release(j.vertex)
+			w.sendFrame(j.vertex.senderWorkers, frameAligned, nil, j.vertex.number)
 		}
 	}
 }
 
-// takeBarrier counts a barrier. At the last, the bolt settles all its inputs, passes the barrier on, and takes its
-// snapshot. It returns false if the run is cut short.
-func (b *Bolt) takeBarrier() bool {
-	w := b.worker
-	if b.barriers++; b.barriers < b.upstream.size() {
-		return true
-	}
-	b.barriers = 0
-	w.release(b.seat)
-	for worker := range workersOf(w.layout.senders(b.component)) {
-		if worker != w.cfg.Self {
-			w.peers[worker].sendFrame(appendFrame(nil, frameAligned, 0, b.id))
+// release tells a component's senders in this worker that one of its junctions has all its barriers.
+func (w *Worker) release(receiver *vertex) {
+	for _, sender := range receiver.senders {
+		for _, t := range w.tasksOf[sender.number] {
+			if t.unaligned.Add(-1) == 0 {
+				wait.Wake(t.wake)
+			}
 		}
 	}
+}
 
+// takeBarrier has the bolt settle all its inputs, pass the barrier on, and take its snapshot. It returns false if the
+// run is cut short.
+func (b *Bolt) takeBarrier() bool {
+	w := b.worker
 	if !b.waitUntil(b.settleAll) {
 		return false
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,8 +22,8 @@ type Bolt struct {
 	baton     sync.Mutex // see chain.go
 	inbox     inbox
 	receivers []receiver // by input
-	upstream  upstream
-	sharers   int // workers that send to it, and so share its window
+	upstream  flow       // of the sender that is furthest from its end
+	sharers   int        // workers that send to it, and so share its window
 	pace      pace
 	lap       lap
 	outbox    outbox
@@ -36,10 +35,8 @@ type Bolt struct {
 	life // the instance, and when its methods are due
 
 	// For a checkpointed topology.
-	state    state
-	barriers int               // of the present checkpoint, so far
-	marks    map[int]watermark // by the id of each sender that has them
-	doomed   error             // how it has failed an input, after which it must never pass a barrier
+	state  state
+	doomed error // how it has failed an input, after which it must never pass a barrier
 
 	// The input that is being executed.
 	executing    bool
@@ -53,25 +50,16 @@ type Bolt struct {
 
 func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error)) *Bolt {
 	w := t.worker
-	senders := w.layout.senders(t.component)
 	b := &Bolt{
-		Task:     t,
-		inbox:    inbox{wake: t.wake},
-		upstream: newUpstream(senders),
-		outbox:   outbox{worker: w, bySpout: make([]mail, len(w.layout.spouts))},
-		life:     life{factory: factory},
-		marks:    map[int]watermark{},
+		Task:    t,
+		inbox:   inbox{wake: t.wake},
+		sharers: t.vertex.sharers,
+		outbox:  outbox{worker: w, bySpout: make([]mail, len(w.layout.spouts))},
+		life:    life{factory: factory},
 	}
 	b.baton.Lock()
-	b.sharers = len(workersOf(slices.DeleteFunc(senders, func(s seat) bool { return s.component.Name == QueueSpout })))
-	b.sharers = max(b.sharers, 1)
 	for _, in := range t.component.Inputs {
 		b.receivers = append(b.receivers, in.newReceiver(b))
-		if w.checkpointed() && in.From.Owner.Timed() {
-			for _, s := range w.layout.byName[in.From.Owner.Name] {
-				b.marks[s.id] = watermark{at: noTime}
-			}
-		}
 	}
 	if w.checkpointed() {
 		b.state.init(t)
@@ -94,7 +82,7 @@ func (b *Bolt) run() {
 		if b.pause() {
 			continue
 		}
-		if b.flow == dry && b.upstream.least() == ended && b.worker.closing.Load() &&
+		if b.flow == dry && b.upstream == ended && b.worker.closing.Load() &&
 			!b.unflushed && b.holds.len() == 0 {
 			return
 		}
@@ -120,15 +108,15 @@ func (b *Bolt) maxHeldBytes() int { return cmp.Or(b.component.MaxPendingBytes, d
 func (b *Bolt) take(d delivery) bool {
 	switch d.kind {
 	case deliversFlow:
-		b.upstream.set(d.sender, d.flow)
-		if b.upstream.least() == flowing {
+		b.upstream = d.flow
+		if b.upstream == flowing {
 			b.announce(flowing)
 		}
 		return true
 	case deliversBarrier:
 		return b.takeBarrier()
 	case deliversWatermark:
-		return b.mergeWatermark(d.sender, d.watermark)
+		return b.takeWatermark(d.watermark)
 	}
 	began := b.clock
 	b.takeUp(d.load.tuples, began)

@@ -19,8 +19,8 @@ const (
 	sourceQuiet
 )
 
-// confluence combines the watermarks of a spout task's partitions: the least of those that are not idle or, if all
-// are idle, the greatest. The result is active if any of them is.
+// confluence combines watermarks: the least of those that are not idle or, if all are idle, the greatest. The result
+// is active if any of them is.
 type confluence struct {
 	least, most int64
 	seen        [sourceQuiet + 1]bool
@@ -36,6 +36,14 @@ func (c *confluence) add(m watermark) {
 	c.most = max(c.most, m.at)
 	if m.state != sourceIdle {
 		c.least = min(c.least, m.at)
+	}
+}
+
+// join adds all that has been added to another.
+func (c *confluence) join(other *confluence) {
+	c.least, c.most = min(c.least, other.least), max(c.most, other.most)
+	for state, seen := range other.seen {
+		c.seen[state] = c.seen[state] || seen
 	}
 }
 
@@ -58,20 +66,15 @@ func (t *Task) sendWatermark(m watermark) {
 		return
 	}
 	t.told = m
-	t.flushEmitters(t.worker.now())
-	frame := le.AppendUint64(appendFrame(nil, frameWatermark, 8, t.id, int(m.state)), uint64(m.at))
-	t.broadcast(delivery{kind: deliversWatermark, sender: t.id, watermark: m}, frame)
+	w := t.worker
+	t.flushEmitters(w.now())
+	w.mergeWatermark(t.seat, m)
+	w.sendFrame(t.vertex.receiverWorkers, frameWatermark, le.AppendUint64(nil, uint64(m.at)), t.id, int(m.state))
 }
 
-// mergeWatermark notes a sender's watermark, and has the bolt take the merged one.
-func (b *Bolt) mergeWatermark(sender int, m watermark) bool {
-	if _, timed := b.marks[sender]; !timed {
-		return true // it sends only dead letters here
+// mergeWatermark gives a sender's watermark to its receivers in this worker.
+func (w *Worker) mergeWatermark(sender seat, m watermark) {
+	for j := range w.junctionsBelow(sender) {
+		j.setWatermark(sender, m)
 	}
-	b.marks[sender] = m
-	all := newConfluence()
-	for _, m := range b.marks {
-		all.add(m)
-	}
-	return b.takeWatermark(all.result())
 }

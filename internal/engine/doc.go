@@ -11,6 +11,11 @@
 // A task waits in one place, on its wake channel. Whoever has something for it puts that in a mailbox or raises a
 // flag, and then wakes it. Between two tuples it looks at one atomic word, to see whether a flag is up.
 //
+// # Markers
+//
+// Flows, barriers and watermarks travel behind their sender's data. A worker merges them once for each receiving
+// component, and the bolts get only the merged ones (junction.go).
+//
 // # Why it cannot deadlock
 //
 // No send blocks. A batch always goes into its receiver's inbox or its peer's queue, even past the receiver's credit;
@@ -34,7 +39,8 @@
 //
 // # Locks
 //
-// A Peer's lock may be held while a gate's, an inbox's or a mailbox's is taken. Reports take an inbox's or a meter's
-// under that of the Meters, and a Histogram's under its meter's. No other two are held together, a bolt's
-// baton apart: senders only try for that, so nobody waits for it but the bolt's own goroutine, which then holds no other.
+// A Peer's lock may be held while a gate's, an inbox's or a mailbox's is taken, and a junction's while an inbox's is.
+// Reports take an inbox's or a meter's under that of the Meters, and a Histogram's under its meter's. No other two are
+// held together, a bolt's baton apart: senders only try for that, so nobody waits for it but the bolt's own goroutine,
+// which then holds no other.
 package engine

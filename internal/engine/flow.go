@@ -32,52 +32,42 @@ func (t *Task) announce(f flow) {
 	w := t.worker
 	t.flow = f
 	t.flushEmitters(w.now())
-	w.deliverMarker(delivery{kind: deliversFlow, sender: t.id, flow: f})
-	for worker := range workersOf(w.layout.receivers(t.component)) {
+	w.mergeFlow(t.seat, f)
+	for _, worker := range t.vertex.receiverWorkers {
 		if worker != w.cfg.Self {
 			w.peers[worker].sendMarker(t.id, f)
 		}
 	}
 }
 
-// deliverMarker gives a sender's marker to its receivers in this worker.
-func (w *Worker) deliverMarker(marker delivery) {
-	for _, s := range w.layout.receivers(w.layout.seats[marker.sender].component) {
-		if t := w.tasks[s.id]; t != nil {
-			t.runner.(*Bolt).inbox.push(marker)
-		}
+// mergeFlow gives a sender's flow to its receivers in this worker.
+func (w *Worker) mergeFlow(sender seat, f flow) {
+	for j := range w.junctionsBelow(sender) {
+		j.setFlow(sender, f)
 	}
 }
 
-// upstream follows the flow of a bolt's senders.
-type upstream struct {
-	flows map[int]flow // by task id
-	tally [ended + 1]int
+// flows merges the flows of a component's senders.
+type flows struct {
+	bySender []flow
+	tally    [ended + 1]int
 }
 
-func newUpstream(senders []seat) upstream {
-	u := upstream{flows: map[int]flow{}, tally: [...]int{flowing: len(senders), ended: 0}}
-	for _, s := range senders {
-		if f := s.usualFlow(); f != flowing {
-			u.set(s.id, f)
-		}
-	}
-	return u
+func (fs *flows) add(f flow) {
+	fs.bySender = append(fs.bySender, f)
+	fs.tally[f]++
 }
 
-func (u *upstream) set(sender int, f flow) {
-	u.tally[u.flows[sender]]--
-	u.tally[f]++
-	u.flows[sender] = f
+func (fs *flows) set(sender int, f flow) {
+	fs.tally[fs.bySender[sender]]--
+	fs.tally[f]++
+	fs.bySender[sender] = f
 }
-
-// size is the number of senders.
-func (u *upstream) size() int { return u.tally[flowing] + u.tally[dry] + u.tally[ended] }
 
 // least is the flow of the sender that is furthest from its end.
-func (u *upstream) least() flow {
+func (fs *flows) least() flow {
 	f := flowing
-	for f < ended && u.tally[f] == 0 {
+	for f < ended && fs.tally[f] == 0 {
 		f++
 	}
 	return f

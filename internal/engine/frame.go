@@ -17,7 +17,7 @@ const (
 	frameBatch     = iota + 1 // task, input, tuples, bytes of credit; for each tuple: length, value, anchors
 	frameMarker               // sending task, flow
 	frameBarrier              // sending task
-	frameAligned              // receiving task
+	frameAligned              // receiving component
 	frameWatermark            // sending task, state, time (eight bytes)
 	frameBye                  // the worker has drained, and needs nothing more
 

@@ -22,7 +22,7 @@ type delivery struct {
 	batch any // *batch[T]
 	load  load
 
-	sender    int // the task that a marker speaks for
+	// A marker speaks for all the bolt's senders.
 	flow      flow
 	watermark watermark
 
@@ -30,7 +30,13 @@ type delivery struct {
 	session uint64
 }
 
-// inbox is the queue of a bolt task. Gates bound it, so a push never waits.
+// supersedes reports whether a watermark says all that the delivery right before it does.
+func (d *delivery) supersedes(before *delivery) bool {
+	return before.kind == deliversWatermark && before.watermark.state == d.watermark.state
+}
+
+// inbox is the queue of a bolt task. Gates bound it, so a push never waits. Watermarks take no credit, but a run of
+// them takes one place.
 type inbox struct {
 	wake chan struct{}
 
@@ -41,6 +47,9 @@ type inbox struct {
 
 func (in *inbox) push(d delivery) {
 	in.mu.Lock()
+	if last := len(in.items) - 1; d.kind == deliversWatermark && last >= in.head && d.supersedes(&in.items[last]) {
+		in.items = in.items[:last]
+	}
 	if in.head > len(in.items)/2 && len(in.items) == cap(in.items) {
 		in.items, in.head = slices.Delete(in.items, 0, in.head), 0
 	}

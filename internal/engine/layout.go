@@ -10,7 +10,8 @@ import (
 // layout is where every task of a topology runs. All workers derive the same one, so they agree on the tasks' ids.
 type layout struct {
 	components []*Component
-	seats      []seat // by task id
+	vertices   []*vertex // in the order of components
+	seats      []seat    // by task id
 	byName     map[string][]seat
 	spouts     []seat // by the number that roots carry
 
@@ -22,6 +23,7 @@ type layout struct {
 // seat is the place of one task.
 type seat struct {
 	component *Component
+	vertex    *vertex
 	id        int // among all tasks
 	index     int // among its component's
 	worker    int
@@ -39,21 +41,25 @@ func newLayout(components []*Component, workersOf map[string][]int, workers int)
 		if len(workersOf[c.Name]) == 0 {
 			return nil, fmt.Errorf("the assignment gives component %q no task", c.Name)
 		}
+		v := &vertex{component: c, number: len(l.vertices), firstSpout: len(l.spouts)}
+		l.vertices = append(l.vertices, v)
 		for index, worker := range workersOf[c.Name] {
 			if worker >= workers {
 				return nil, fmt.Errorf("the assignment puts %s[%d] on worker %d of %d", c.Name, index, worker, workers)
 			}
-			s := seat{component: c, id: len(l.seats), index: index, worker: worker}
+			s := seat{component: c, vertex: v, id: len(l.seats), index: index, worker: worker}
 			l.seats = append(l.seats, s)
 			l.byName[c.Name] = append(l.byName[c.Name], s)
 			if c.IsSpout() {
 				l.spouts = append(l.spouts, s)
 			}
 		}
+		v.seats, v.workers = l.byName[c.Name], sortedSet(slices.Clone(workersOf[c.Name]))
 	}
 	if len(l.spouts) > acker.MaxSpouts {
 		return nil, fmt.Errorf("the topology has %d spout tasks, and the limit is %d", len(l.spouts), acker.MaxSpouts)
 	}
+	l.link()
 	return l, nil
 }
 
@@ -82,49 +88,4 @@ func (c *Component) Timed() bool {
 		}
 	}
 	return false
-}
-
-// seatsWhere returns the tasks of the components that match.
-func (l *layout) seatsWhere(match func(*Component) bool) []seat {
-	var seats []seat
-	for _, c := range l.components {
-		if match(c) {
-			seats = append(seats, l.byName[c.Name]...)
-		}
-	}
-	return seats
-}
-
-// senders returns the tasks that send to those of c.
-func (l *layout) senders(c *Component) []seat {
-	return l.seatsWhere(func(from *Component) bool { return l.sends(from, c) })
-}
-
-// receivers returns the tasks that those of c send to.
-func (l *layout) receivers(c *Component) []seat {
-	return l.seatsWhere(func(to *Component) bool { return l.sends(c, to) })
-}
-
-// descendants returns the tasks that a tuple from c, or any child of it, can reach.
-func (l *layout) descendants(c *Component) []seat {
-	reached := map[*Component]bool{}
-	var visit func(from *Component)
-	visit = func(from *Component) {
-		for _, to := range l.components {
-			if !reached[to] && l.sends(from, to) {
-				reached[to] = true
-				visit(to)
-			}
-		}
-	}
-	visit(c)
-	return l.seatsWhere(func(to *Component) bool { return reached[to] })
-}
-
-func workersOf(seats []seat) map[int]bool {
-	workers := map[int]bool{}
-	for _, s := range seats {
-		workers[s.worker] = true
-	}
-	return workers
 }

@@ -138,7 +138,7 @@ func (b *Bolt) quiet() {
 		b.unidled = false
 		_ = b.callHook("Idle", b.instance.Idle) // reported there
 	}
-	if b.upstream.least() == flowing {
+	if b.upstream == flowing {
 		// The markers of a drain are behind input that a full bolt does not take, until a flush makes room.
 		if b.full() && b.worker.stopping.Load() && b.unflushed && b.retryAt == 0 {
 			b.callFlush()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/topo/topo/internal/acker"
@@ -51,12 +52,10 @@ func newPeer(w *Worker, index int) *Peer {
 		markers: map[int]flow{}, breaks: map[int]int{},
 	}
 	p.part = sync.OnceFunc(func() { close(p.parted) })
-	for _, c := range w.layout.components {
-		if workersOf(w.layout.receivers(c))[index] {
-			for _, s := range w.layout.byName[c.Name] {
-				if s.worker == w.cfg.Self {
-					p.markers[s.id] = s.usualFlow()
-				}
+	for _, v := range w.layout.vertices {
+		if slices.Contains(v.receiverWorkers, index) {
+			for _, t := range w.tasksOf[v.number] {
+				p.markers[t.id] = t.usualFlow()
 			}
 		}
 	}
@@ -88,11 +87,16 @@ func (p *Peer) sendMarker(task int, f flow) {
 	}
 }
 
-// sendFrame queues a frame in order. It serves a checkpointed topology, in which a peer has one session only.
-func (p *Peer) sendFrame(frame []byte) {
-	p.mu.Lock()
-	defer p.unlockAndSend()
-	p.ordered = append(p.ordered, frame...)
+// sendFrame queues a frame in order, for those of the given workers that are peers. Its body is the numbers, and then
+// the tail. It serves a checkpointed topology, in which a peer has one session only.
+func (w *Worker) sendFrame(workers []int, kind byte, tail []byte, numbers ...int) {
+	for _, worker := range workers {
+		if p := w.peers[worker]; p != nil {
+			p.mu.Lock()
+			p.ordered = append(appendFrame(p.ordered, kind, len(tail), numbers...), tail...)
+			p.unlockAndSend()
+		}
+	}
 }
 
 // sendCredit returns the credit for a batch, unless the session that brought it is over.
@@ -287,8 +291,9 @@ func (w *Worker) announceBreak(other int) {
 
 // replayAcross has the local spouts replay whose trees can touch both of two workers.
 func (w *Worker) replayAcross(a, b int) {
+	self := w.cfg.Self
 	for _, box := range w.mailboxes {
-		if box != nil && box.workers[a] && box.workers[b] {
+		if box != nil && (a == self || box.workers[a]) && (b == self || box.workers[b]) {
 			box.post(&mail{lost: true})
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/topo/topo/internal/acker"
@@ -49,8 +48,8 @@ type spoutTask[T, ID any] struct {
 
 func newSpout[T, ID any](t *Task, factory func(context.Context, *Task) (SpoutInstance[T, ID], error)) runner {
 	w := t.worker
-	number := slices.Index(w.layout.spouts, t.seat)
-	box := &mailbox{wake: t.wake, workers: workersOf(append(w.layout.descendants(t.component), t.seat))}
+	number := t.vertex.firstSpout + t.index
+	box := &mailbox{wake: t.wake, workers: t.vertex.reach}
 	w.mailboxes[number] = box
 	s := &spoutTask[T, ID]{Task: t, factory: factory, mailbox: box, slab: acker.New(number, rand.Uint32())}
 	if w.checkpointed() {

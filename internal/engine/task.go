@@ -45,7 +45,7 @@ type Task struct {
 	wake      chan struct{}
 	attention atomic.Int32
 	excused   atomic.Bool  // it waits in the runtime, and cannot answer the watchdog
-	unaligned atomic.Int32 // receivers that still wait for other senders' barriers
+	unaligned atomic.Int32 // junctions that still wait for other senders' barriers
 	silent    int          // audits in a row that it has not answered; the watchdog's own
 
 	// The rest belongs to the task's goroutine.

@@ -59,10 +59,12 @@ type Worker struct {
 	status
 	layout      *layout
 	local       []*Task
-	tasks       []*Task    // by id; nil where remote
-	gates       []*gate    // by the id of the receiving task
-	mailboxes   []*mailbox // by spout number; nil where remote
-	peers       []*Peer    // by worker; nil for this one
+	tasks       []*Task     // by id; nil where remote
+	tasksOf     [][]*Task   // the local ones, by the number of their vertex
+	junctions   []*junction // likewise; nil where this worker has no bolt task
+	gates       []*gate     // by the id of the receiving task
+	mailboxes   []*mailbox  // by spout number; nil where remote
+	peers       []*Peer     // by worker; nil for this one
 	deadLetters *deadletter.Writer
 	started     time.Time
 
@@ -105,6 +107,8 @@ func New(cfg Config) (*Worker, error) {
 	w := &Worker{
 		cfg: cfg, status: status{log: cfg.Log}, layout: l,
 		tasks:       make([]*Task, len(l.seats)),
+		tasksOf:     make([][]*Task, len(l.vertices)),
+		junctions:   make([]*junction, len(l.vertices)),
 		mailboxes:   make([]*mailbox, len(l.spouts)),
 		peers:       make([]*Peer, cfg.Workers),
 		deadLetters: deadletter.NewWriter(deadletter.Dir(cfg.Dir), cfg.MaxLetterBytes),
@@ -114,19 +118,25 @@ func New(cfg Config) (*Worker, error) {
 	}
 	w.ctx, w.abort = context.WithCancelCause(context.Background())
 	w.closing.Store(cfg.Alone)
-	for i := range w.peers {
-		if i != cfg.Self {
-			w.peers[i] = newPeer(w, i)
-		}
-	}
 	for _, s := range l.seats {
 		w.gates = append(w.gates, newGate())
 		if s.worker == cfg.Self {
 			w.tasks[s.id] = newTask(w, s)
 			w.local = append(w.local, w.tasks[s.id])
+			w.tasksOf[s.vertex.number] = append(w.tasksOf[s.vertex.number], w.tasks[s.id])
 			if s.component.IsSpout() {
 				w.spoutsLeft.Add(1)
 			}
+		}
+	}
+	for _, v := range l.vertices {
+		if !v.component.IsSpout() && len(w.tasksOf[v.number]) > 0 {
+			w.junctions[v.number] = newJunction(w, v)
+		}
+	}
+	for i := range w.peers {
+		if i != cfg.Self {
+			w.peers[i] = newPeer(w, i)
 		}
 	}
 	for _, t := range w.local { // now that every receiver exists
@@ -179,6 +189,11 @@ func (w *Worker) Run(ctx context.Context) error {
 		w.part()
 	}
 	w.abort(errStopped)
+	for _, j := range w.junctions {
+		if j != nil {
+			j.stop()
+		}
+	}
 	w.keepError(w.deadLetters.Close())
 
 	w.control.Lock()

@@ -1,0 +1,180 @@
+package engine
+
+import (
+	"iter"
+	"sync"
+	"time"
+)
+
+const (
+	// Each watermark that a junction gets pays for pushesPerUpdate pushes to its bolts. A merged watermark that is not
+	// paid for waits until pushEvery has passed since the last. Otherwise senders that take turns at being the slowest
+	// would each wake every bolt.
+	pushesPerUpdate = 2
+	pushEvery       = watermarkEvery / 2
+	// A junction with no more than fewBolts never has a watermark wait.
+	fewBolts = 16
+)
+
+// junction merges the markers of a component's senders for all its tasks in this worker, so that the cost of markers
+// follows the senders plus the receivers, and not their product.
+//
+// A sender's data is in the inboxes before its marker comes here, and a merged marker is pushed under the lock. So each
+// bolt finds a merged marker behind all the data that it speaks for, and before what a sender sends once it has been
+// released from a barrier, or has said that it flows again.
+type junction struct {
+	worker *Worker
+	vertex *vertex
+	bolts  []*Bolt
+	// These give the place of each sending component's first task, among the flows and among the watermarks.
+	firstFlow, firstWatermark map[*vertex]int
+
+	mu       sync.Mutex
+	flows    flows
+	barriers int // of the present checkpoint, so far
+
+	merger   *merger
+	pushed   watermark
+	pushedAt time.Duration
+	updates  int // since then
+	alarm    *time.Timer
+	alarmAt  time.Duration
+}
+
+func newJunction(w *Worker, v *vertex) *junction {
+	j := &junction{
+		worker: w, vertex: v, firstFlow: map[*vertex]int{}, firstWatermark: map[*vertex]int{},
+		pushed: watermark{at: noTime}, pushedAt: -pushEvery,
+	}
+	for _, sender := range v.senders {
+		j.firstFlow[sender] = len(j.flows.bySender)
+		for _, s := range sender.seats {
+			j.flows.add(s.usualFlow())
+		}
+	}
+	timed := 0
+	for _, sender := range v.timed {
+		j.firstWatermark[sender] = timed
+		timed += len(sender.seats)
+	}
+	if timed > 0 {
+		j.merger = newMerger(timed, v.idleAfter)
+	}
+	for _, t := range w.tasksOf[v.number] {
+		b := t.runner.(*Bolt)
+		b.upstream = j.flows.least()
+		j.bolts = append(j.bolts, b)
+	}
+	return j
+}
+
+// junctionsBelow yields the junctions of this worker that a task sends to.
+func (w *Worker) junctionsBelow(sender seat) iter.Seq[*junction] {
+	return func(yield func(*junction) bool) {
+		for _, v := range sender.vertex.receivers {
+			if j := w.junctions[v.number]; j != nil && !yield(j) {
+				return
+			}
+		}
+	}
+}
+
+func (j *junction) push(marker delivery) {
+	for _, b := range j.bolts {
+		b.inbox.push(marker)
+	}
+}
+
+func (j *junction) setFlow(sender seat, f flow) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	before := j.flows.least()
+	j.flows.set(j.firstFlow[sender.vertex]+sender.index, f)
+	if least := j.flows.least(); least != before {
+		j.pushWatermark()
+		j.push(delivery{kind: deliversFlow, flow: least})
+	}
+}
+
+// countBarrier counts one sender's barrier, and reports whether that was the last, which the bolts then have.
+func (j *junction) countBarrier() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.barriers++
+	if j.barriers < len(j.flows.bySender) {
+		return false
+	}
+	j.barriers = 0
+	j.pushWatermark()
+	j.push(delivery{kind: deliversBarrier})
+	return true
+}
+
+func (j *junction) setWatermark(sender seat, m watermark) {
+	first, timed := j.firstWatermark[sender.vertex]
+	if !timed {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	now := j.worker.now()
+	j.merger.set(first+sender.index, m, now)
+	j.updates++
+	j.offerWatermark(now)
+}
+
+// offerWatermark pushes the merged watermark, or has that done soon.
+func (j *junction) offerWatermark(now time.Duration) {
+	m, due := j.merger.merged, j.pushedAt+pushEvery
+	paid := len(j.bolts) <= max(fewBolts, j.updates*pushesPerUpdate)
+	if paid || now >= due || m.state != j.pushed.state || m.at == endOfTime {
+		j.pushWatermark()
+	} else if m != j.pushed {
+		j.setAlarm(due, now)
+	}
+	j.setAlarm(j.merger.deadline(), now)
+}
+
+// pushWatermark pushes the merged watermark, if it is news.
+func (j *junction) pushWatermark() {
+	if j.merger == nil || j.merger.merged == j.pushed {
+		return
+	}
+	j.pushed, j.pushedAt, j.updates = j.merger.merged, j.worker.now(), 0
+	j.push(delivery{kind: deliversWatermark, watermark: j.pushed})
+}
+
+// setAlarm has ring called at the given time, unless it is due sooner. Zero asks for nothing.
+func (j *junction) setAlarm(at, now time.Duration) {
+	if at == 0 || j.alarmAt != 0 && j.alarmAt <= at {
+		return
+	}
+	j.alarmAt = at
+	if j.alarm == nil {
+		j.alarm = time.AfterFunc(at-now, j.ring)
+	} else {
+		j.alarm.Reset(at - now)
+	}
+}
+
+// ring sees to what has waited for the clock. It does nothing during a drain, so that no timer fires after the last
+// checkpoint.
+func (j *junction) ring() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.alarmAt = 0
+	if w := j.worker; !w.stopping.Load() && w.ctx.Err() == nil {
+		now := w.now()
+		j.merger.settle(now)
+		j.offerWatermark(now)
+	}
+}
+
+// stop cancels the alarm, which would keep the state of a worker that has ended in memory.
+func (j *junction) stop() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.alarm != nil {
+		j.alarm.Stop()
+	}
+}
