@@ -102,7 +102,7 @@ func AddBolt[In, Out any, B Bolt[In, Out]](
 func checkOwner[B, Out any](option string, bolt, out reflect.Type) error {
 	if bolt != reflect.TypeFor[B]() || out != reflect.TypeFor[Out]() {
 		return fmt.Errorf("%s names a method of %s that emits on %s: it needs one of %s that emits on %s",
-			option, bolt, out, reflect.TypeFor[B](), reflect.TypeFor[Out]())
+			option, bolt, typeName(out), reflect.TypeFor[B](), typeName(reflect.TypeFor[Out]()))
 	}
 	return nil
 }

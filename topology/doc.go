@@ -32,8 +32,8 @@
 // copy a value to change it.
 //
 // A stream's type may be made of booleans, numbers, strings, arrays, slices, maps, pointers, structs with exported
-// fields, time.Time, protobuf messages, and types with both MarshalBinary and UnmarshalBinary. One value takes at
-// most 64 MiB.
+// fields, time.Time, protobuf messages, and types with both MarshalBinary and UnmarshalBinary. Any other type needs a
+// pair of gob or text methods, as the numbers of math/big have. A time keeps its location. One value takes at most 64 MiB.
 //
 // # State
 //

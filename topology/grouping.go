@@ -60,9 +60,9 @@ func (s Stream[T]) Custom(choose func(v T, tasks int, to []int) []int) Input[T] 
 	return in
 }
 
-// Fields gives all the values with one key to one task. A key is a string, an integer, a boolean, or a struct or an
-// array of those. Its task depends only on its value and the number of tasks, in every process and every version.
-// Several senders may call key at once.
+// Fields gives all the values with one key to one task. A key is a string, an integer, a boolean, a netip.Addr,
+// AddrPort or Prefix, or a struct or an array of those. Its task depends only on its value and the number of tasks, in
+// every process and every version. Several senders may call key at once.
 func Fields[T any, K comparable](s Stream[T], key func(T) K) Input[T] {
 	in := byKey(s, key, topov1.Grouping_GROUPING_FIELDS)
 	in.keys = []reflect.Type{reflect.TypeFor[K]()}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 )
 
 // method is one that a spout or a bolt may have. Go ignores a method whose signature is slightly off, so without a
@@ -40,15 +41,21 @@ func checkMethods(t reflect.Type, methods []method) error {
 		switch {
 		case found.IsValid() && found.Type() != m.signature:
 			errs = append(errs, fmt.Errorf("method %s of %s is a %s, and would never be called: make it a %s",
-				m.name, t, found.Type(), m.signature))
+				m.name, t, typeName(found.Type()), typeName(m.signature)))
 		case !found.IsValid() && onPointer:
 			errs = append(errs, fmt.Errorf("method %s has a pointer receiver, and would never be called: "+
 				"have the factory return *%s", m.name, t))
 		case !found.IsValid() && m.neededBy != "":
-			errs = append(errs, fmt.Errorf("%s needs a method %s on %s: add it, as a %s", m.neededBy, m.name, t, m.signature))
+			errs = append(errs, fmt.Errorf("%s needs a method %s on %s: add it, as a %s",
+				m.neededBy, m.name, t, typeName(m.signature)))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// typeName writes a type as its user would. Reflection does not know the alias None.
+func typeName(t reflect.Type) string {
+	return strings.ReplaceAll(t.String(), "struct {}", "topology.None")
 }
 
 // checkBuilt checks what a factory has returned.

@@ -17,8 +17,9 @@ type Arena struct {
 	// that remain would not do: every level of a nested value could claim the same bytes again.
 	unclaimed int
 
-	zone       *time.Location // the latest fixed zone, since a stream's times tend to share one
-	zoneOffset int
+	// The zone of the latest time and its location, since a stream's times tend to share one.
+	zone     Zone
+	location *time.Location
 }
 
 // claim reports whether the input can back n more values of at least minWire bytes each, and reserves those bytes.
@@ -54,15 +55,4 @@ func (a *Arena) string(b []byte) string {
 		return ""
 	}
 	return unsafe.String(unsafe.SliceData(a.bytes(b)), len(b))
-}
-
-// inZone returns t, a local time, in a zone with the given offset: the local one if it fits.
-func (a *Arena) inZone(t time.Time, offset int) time.Time {
-	if _, local := t.Zone(); local == offset {
-		return t
-	}
-	if a.zone == nil || a.zoneOffset != offset {
-		a.zone, a.zoneOffset = time.FixedZone("", offset), offset
-	}
-	return t.In(a.zone)
 }

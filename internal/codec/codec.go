@@ -10,8 +10,8 @@
 //	slice, map        uvarint 0 for nil, else length+1; the elements, or keys and values in turn
 //	pointer           0 for nil, else 1 and the value
 //	array, struct     the elements or fields in order; a single 0 if there are none
-//	time.Time         Unix seconds (8 bytes), nanoseconds (4), zone offset (4)
-//	marshalled value  uvarint length, the bytes from protobuf or MarshalBinary
+//	time.Time         Unix seconds (8 bytes), nanoseconds (4), zone offset (4); unless UTC, the zone's kind and name
+//	marshalled value  uvarint length, the bytes from protobuf or from the type's own method
 //
 // Every value takes at least one byte, which is what lets a length be checked against the input that must back it.
 // A value travels as a tree: two pointers to one object arrive as pointers to two equal objects.

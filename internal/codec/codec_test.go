@@ -128,6 +128,11 @@ func TestTypesThatCannotTravel(t *testing.T) {
 	type item struct{ Done chan int }
 	type order struct{ Items []*item }
 	type secret struct{ Public, private int }
+	type amount big.Int
+	type priced struct { // its text methods are those of the number alone
+		*big.Int
+		currency string
+	}
 	type stamped struct {
 		time.Time
 		note string
@@ -144,15 +149,16 @@ func TestTypesThatCannotTravel(t *testing.T) {
 		{refusal[struct{ proto.Message }](), ".Message is an interface", "use a concrete type"},
 		{refusal[secret](), "secret.private is unexported", "export it"},
 		{refusal[stamped](), "stamped.note is unexported", "embedded Time"},
-		{refusal[struct{ N *big.Int }](), ".N.neg is unexported", "MarshalBinary"},
-		{refusal[struct{ Mu sync.Mutex }](), ".Mu.mu is unexported", "export it"},
+		{refusal[struct{ N *amount }](), ".N.neg is unexported", "your own type, give the type the methods MarshalBinary"},
+		{refusal[priced](), "priced.currency is unexported", "export it"},
+		{refusal[struct{ Mu sync.Mutex }](), ".Mu.mu is unexported", "If it is not, leave it out"},
 		{refusal[*dynamicpb.Message](), "is unexported", "export it"},
 	} {
 		if tc.err == nil || !strings.Contains(tc.err.Error(), tc.path) || !strings.Contains(tc.err.Error(), tc.mend) {
 			t.Errorf("got %v, want an error with %q and %q", tc.err, tc.path, tc.mend)
 		}
 	}
-	_, _ = secret{}.private, stamped{}.note
+	_, _, _ = priced{}.currency, secret{}.private, stamped{}.note
 }
 
 func TestMarshallerFailures(t *testing.T) {

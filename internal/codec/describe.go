@@ -1,8 +1,8 @@
 package codec
 
 import (
-	"encoding"
 	"fmt"
+	"maps"
 	"reflect"
 	"sync"
 	"time"
@@ -27,7 +27,7 @@ const (
 	Struct
 	Time   // time.Time
 	Proto  // a protobuf message: the struct, not the pointer to it
-	Binary // a type with its own MarshalBinary and UnmarshalBinary
+	Binary // a type that turns itself into bytes, by its binary, gob or text methods
 )
 
 // A Type describes a Go type that can travel. It is immutable. A recursive Go type gives a cyclic graph of Types.
@@ -46,7 +46,8 @@ type Type struct {
 	refs    []Field    // the parts that may hold more memory, with nested structs flattened
 	entries *sync.Pool // of a Map: *entry
 	message protoreflect.MessageDescriptor
-	nests   bool // of a Proto: its messages can nest without bound
+	methods *methods // of a Binary
+	nests   bool     // of a Proto: its messages can nest without bound
 }
 
 // A Field is one field of a struct.
@@ -72,10 +73,26 @@ func Describe(t reflect.Type) (*Type, error) {
 // A describer holds the types met so far, some of them still incomplete.
 type describer map[reflect.Type]*Type
 
+// describe uses gob or text methods only for a type that cannot travel without them. Many types have such methods for
+// people or for JSON, and their stored form is that of their parts.
 func (d describer) describe(rt reflect.Type, path string) (*Type, error) {
 	if t, ok := d[rt]; ok {
 		return t, nil
 	}
+	fallback := fallbackMethods(rt)
+	if fallback == nil {
+		return d.describeNew(rt, path)
+	}
+	attempt := maps.Clone(d) // a failure leaves incomplete types behind
+	if t, err := attempt.describeNew(rt, path); err == nil {
+		maps.Copy(d, attempt)
+		return t, nil
+	}
+	d[rt] = &Type{Go: rt, Kind: Binary, size: int(rt.Size()), methods: fallback}
+	return d[rt], nil
+}
+
+func (d describer) describeNew(rt reflect.Type, path string) (*Type, error) {
 	t := &Type{Go: rt, size: int(rt.Size())}
 	d[rt] = t
 
@@ -85,8 +102,8 @@ func (d describer) describe(rt reflect.Type, path string) (*Type, error) {
 		t.Kind = Proto
 		t.message = reflect.New(rt).Interface().(proto.Message).ProtoReflect().Descriptor()
 		t.nests = nests(t.message, map[protoreflect.FullName]bool{})
-	case rt != timeType && marshalsItself(rt):
-		t.Kind = Binary
+	case rt != timeType && binaryMethods.belongTo(rt):
+		t.Kind, t.methods = Binary, binaryMethods
 	case kind == reflect.Struct && rt.ConvertibleTo(timeType):
 		t.Kind = Time
 	case kind == reflect.Bool:
@@ -95,7 +112,7 @@ func (d describer) describe(rt reflect.Type, path string) (*Type, error) {
 		t.Kind = Number
 	case kind == reflect.String:
 		t.Kind = String
-	case kind == reflect.Slice && rt.Elem().Kind() == reflect.Uint8 && !marshalsItself(rt.Elem()):
+	case kind == reflect.Slice && rt.Elem().Kind() == reflect.Uint8 && !binaryMethods.belongTo(rt.Elem()):
 		t.Kind = Bytes
 	case kind == reflect.Slice:
 		t.Kind = Slice
@@ -116,10 +133,10 @@ func (d describer) describe(rt reflect.Type, path string) (*Type, error) {
 		t.Kind = Struct
 		t.Fields, err = d.fields(rt, path)
 	case kind == reflect.Interface:
-		err = fmt.Errorf("%s is an interface (%s), which cannot travel between workers: "+
+		err = fmt.Errorf("%s is an interface (%s), which cannot be sent or stored: "+
 			"use a concrete type, or a struct with a pointer for each alternative", path, rt)
 	default:
-		err = fmt.Errorf("%s has type %s, which cannot travel between workers: "+
+		err = fmt.Errorf("%s has type %s, which cannot be sent or stored: "+
 			"remove it, or send the data that it stands for", path, rt)
 	}
 	return t, err
@@ -133,7 +150,7 @@ func (d describer) fields(rt reflect.Type, path string) ([]Field, error) {
 		}
 		// An embedded struct counts by its fields, which are promoted even if its own name is not exported.
 		if !f.IsExported() && (!f.Anonymous || pointee(f.Type).Kind() != reflect.Struct) {
-			return nil, unexportedError(rt, path+"."+f.Name)
+			return nil, unexportedError(rt, path, f)
 		}
 		t, err := d.describe(f.Type, path+"."+f.Name)
 		if err != nil {
@@ -142,14 +159,6 @@ func (d describer) fields(rt reflect.Type, path string) ([]Field, error) {
 		fields = append(fields, Field{Name: f.Name, Offset: f.Offset, Type: t})
 	}
 	return fields, nil
-}
-
-func unexportedError(owner reflect.Type, path string) error {
-	mend := fmt.Sprintf("export it, or give %s the methods MarshalBinary and UnmarshalBinary", owner)
-	if name, ok := embeddedMarshaller(owner); ok {
-		mend += fmt.Sprintf(" and turn the embedded %s, whose methods would pass for them, into a named field", name)
-	}
-	return fmt.Errorf("%s is unexported, so it cannot travel between workers: %s", path, mend)
 }
 
 // measure works out the layout of t. It descends only into what t holds by value, so it meets no cycle.
@@ -186,38 +195,7 @@ func (t *Type) measure() {
 	t.minWire = max(t.minWire, 1)
 }
 
-var (
-	timeType        = reflect.TypeFor[time.Time]()
-	marshalerType   = reflect.TypeFor[encoding.BinaryMarshaler]()
-	unmarshalerType = reflect.TypeFor[encoding.BinaryUnmarshaler]()
-	appenderType    = reflect.TypeFor[encoding.BinaryAppender]()
-)
-
-// marshalsItself reports whether rt has a pair of binary marshalling methods that are surely its own. Reflection
-// cannot tell a declared method from a promoted one, and a promoted one would drop the struct's other fields, so a
-// struct that embeds a marshaller travels field by field.
-func marshalsItself(rt reflect.Type) bool {
-	p := reflect.PointerTo(rt)
-	_, embeds := embeddedMarshaller(rt)
-	return p.Implements(marshalerType) && p.Implements(unmarshalerType) && !embeds
-}
-
-// embeddedMarshaller returns the name of an embedded field that could lend rt a binary marshalling method.
-func embeddedMarshaller(rt reflect.Type) (string, bool) {
-	if rt.Kind() != reflect.Struct {
-		return "", false
-	}
-	for f := range rt.Fields() {
-		t := f.Type
-		if t.Kind() != reflect.Interface {
-			t = reflect.PointerTo(pointee(t))
-		}
-		if f.Anonymous && (t.Implements(marshalerType) || t.Implements(unmarshalerType) || t.Implements(appenderType)) {
-			return f.Name, true
-		}
-	}
-	return "", false
-}
+var timeType = reflect.TypeFor[time.Time]()
 
 func pointee(rt reflect.Type) reflect.Type {
 	if rt.Kind() == reflect.Pointer {

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"encoding"
 	"encoding/binary"
 	"fmt"
 	"reflect"
@@ -20,12 +19,8 @@ func (t *Type) AppendMarshalled(dst []byte, p unsafe.Pointer) (_ []byte, err err
 	if t.Kind == Proto {
 		return proto.MarshalOptions{AllowPartial: true}.MarshalAppend(dst, v.(proto.Message))
 	}
-	if appender, ok := v.(encoding.BinaryAppender); ok {
-		// The appender sees only the spare room, so a faulty one cannot touch the values before it.
-		b, err := appender.AppendBinary(dst[len(dst):])
-		return append(dst, b...), err
-	}
-	b, err := v.(encoding.BinaryMarshaler).MarshalBinary()
+	// An appender sees only the spare room, so a faulty one cannot touch the values before it.
+	b, err := t.methods.marshal(v, dst[len(dst):])
 	return append(dst, b...), err
 }
 
@@ -37,7 +32,7 @@ func (t *Type) Unmarshal(data []byte, p unsafe.Pointer) (err error) {
 	if t.Kind == Proto {
 		return proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(data, v.(proto.Message))
 	}
-	return v.(encoding.BinaryUnmarshaler).UnmarshalBinary(data)
+	return t.methods.unmarshal(v, data)
 }
 
 // explain, when deferred, adds the type's name to *err, and turns a panic into such an error.

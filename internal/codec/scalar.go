@@ -3,7 +3,6 @@ package codec
 import (
 	"encoding/binary"
 	"math"
-	"time"
 	"unsafe"
 )
 
@@ -131,39 +130,4 @@ func decodeBytes(a *Arena, src []byte, p unsafe.Pointer, _ int) ([]byte, error) 
 	}
 	*(*[]byte)(p) = a.bytes(src[:n])
 	return src[n:], nil
-}
-
-const (
-	timeBytes = 16
-	utcOffset = math.MinInt32 // stands for time.UTC itself, as opposed to another zone at offset 0
-)
-
-// encodeTime keeps the instant and the zone's offset. The zone's name and the monotonic reading stay behind.
-func encodeTime(dst []byte, p unsafe.Pointer, _ limits) ([]byte, error) {
-	t := (*time.Time)(p)
-	offset := utcOffset
-	if t.Location() != time.UTC {
-		_, offset = t.Zone()
-	}
-	dst = binary.NativeEndian.AppendUint64(dst, uint64(t.Unix()))
-	dst = binary.NativeEndian.AppendUint32(dst, uint32(t.Nanosecond()))
-	return binary.NativeEndian.AppendUint32(dst, uint32(offset)), nil
-}
-
-func decodeTime(a *Arena, src []byte, p unsafe.Pointer, _ int) ([]byte, error) {
-	if len(src) < timeBytes {
-		return nil, ErrMalformed
-	}
-	seconds := int64(binary.NativeEndian.Uint64(src))
-	nanos := int64(binary.NativeEndian.Uint32(src[8:]))
-	offset := int(int32(binary.NativeEndian.Uint32(src[12:])))
-	if nanos >= int64(time.Second) {
-		return nil, ErrMalformed
-	}
-	if t := time.Unix(seconds, nanos); offset == utcOffset {
-		*(*time.Time)(p) = t.UTC()
-	} else {
-		*(*time.Time)(p) = a.inZone(t, offset)
-	}
-	return src[timeBytes:], nil
 }

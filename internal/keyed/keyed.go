@@ -95,6 +95,9 @@ func declare[K comparable, V any](name string, kind Kind) (*Spec, func(*Spec, *S
 func (s *Spec) Shape() string { return fmt.Sprintf("%s by %s", s.Kind, keyShape(s.Key)) }
 
 func keyShape(t reflect.Type) string {
+	if name := keygroup.AddressName(t); name != "" {
+		return name
+	}
 	switch t.Kind() {
 	case reflect.String, reflect.Bool:
 		return t.Kind().String()

@@ -57,7 +57,7 @@ func Hasher[K comparable]() (func(k *K) uint64, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(parts) == 1 && parts[0].kind != reflect.String {
+	if len(parts) == 1 && parts[0].kind != reflect.String && parts[0].address == noAddress {
 		only := parts[0]
 		return func(k *K) uint64 {
 			var buf [8]byte
@@ -68,27 +68,30 @@ func Hasher[K comparable]() (func(k *K) uint64, error) {
 	return func(k *K) uint64 { return hash(parts, unsafe.Pointer(k)) }, nil
 }
 
-// A part is one string, integer or boolean within a key.
+// A part is one string, integer, boolean or address within a key.
 type part struct {
-	offset uintptr
-	kind   reflect.Kind
+	offset  uintptr
+	kind    reflect.Kind
+	address addressType
 }
 
 // flatten appends the parts of a t that lies at offset.
 func flatten(parts []part, t reflect.Type, offset uintptr, path string) (_ []part, err error) {
 	switch kind := t.Kind(); {
 	case kind == reflect.String, kind == reflect.Bool, reflect.Int <= kind && kind <= reflect.Uintptr:
-		return append(parts, part{offset, kind}), nil
+		return append(parts, part{offset: offset, kind: kind}), nil
 	case kind == reflect.Array:
 		elem, err := flatten(nil, t.Elem(), 0, path+"[]")
 		for i := range uintptr(t.Len()) {
 			for _, p := range elem {
-				parts = append(parts, part{offset + i*t.Elem().Size() + p.offset, p.kind})
+				parts = append(parts, part{offset + i*t.Elem().Size() + p.offset, p.kind, p.address})
 			}
 		}
 		return parts, err
 	case t.PkgPath() == "time" && t.Name() == "Time":
 		return nil, fmt.Errorf("%s is a time.Time, which cannot be in a key: use its Unix or UnixNano", path)
+	case addressTypeOf(t) != noAddress:
+		return append(parts, part{offset, kind, addressTypeOf(t)}), nil
 	case kind == reflect.Struct:
 		for f := range t.Fields() {
 			if f.Name == "_" {
@@ -101,7 +104,7 @@ func flatten(parts []part, t reflect.Type, offset uintptr, path string) (_ []par
 		return parts, nil
 	default:
 		return nil, fmt.Errorf("%s has type %s, which cannot be in a key: "+
-			"use a string, an integer, a boolean, or a struct or array of them", path, t)
+			"make the key of strings, integers, booleans and netip addresses, such as the value's text", path, t)
 	}
 }
 
@@ -138,6 +141,10 @@ func hash(parts []part, key unsafe.Pointer) uint64 {
 	var d xxhash.Digest
 	d.Reset()
 	for i, p := range parts {
+		if p.address != noAddress {
+			p.address.write(&d, unsafe.Add(key, p.offset))
+			continue
+		}
 		if p.kind != reflect.String || i < len(parts)-1 {
 			var buf [8]byte
 			binary.LittleEndian.PutUint64(buf[:], p.word(key))

@@ -161,25 +161,3 @@ func setFloat(p unsafe.Pointer, size uintptr, h head) bool {
 	}
 	return true
 }
-
-func (d *decoder) time(h head, t *time.Time) error {
-	switch {
-	case h.isTag(tagTime):
-		return t.UnmarshalText(d.next().data)
-	case h.major() == majorArray && h.arg == 3:
-		var parts [3]int64 // seconds, nanoseconds, offset
-		for i := range parts {
-			var ok bool
-			if parts[i], ok = d.next().int(); !ok {
-				return mismatch(h, reflect.TypeOf(*t))
-			}
-		}
-		*t = time.Unix(parts[0], parts[1]).UTC()
-		if parts[2] != 0 {
-			*t = t.In(time.FixedZone("", int(parts[2])))
-		}
-		return nil
-	default:
-		return mismatch(h, reflect.TypeOf(*t))
-	}
-}

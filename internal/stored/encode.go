@@ -162,14 +162,3 @@ func appendString(dst []byte, s string) []byte {
 func appendBytes(dst, b []byte) []byte {
 	return append(appendHead(dst, majorBytes, uint64(len(b))), b...)
 }
-
-// appendTime writes RFC 3339 text where that is exact. It is not for a year outside 0 to 9999, or for the odd
-// seconds in the offset of an old local time.
-func appendTime(dst []byte, t time.Time) []byte {
-	_, offset := t.Zone()
-	if text, err := t.MarshalText(); err == nil && offset%60 == 0 {
-		return appendString(appendHead(dst, majorTag, tagTime), string(text))
-	}
-	dst = appendHead(dst, majorArray, 3)
-	return appendInt(appendInt(appendInt(dst, t.Unix()), int64(t.Nanosecond())), int64(offset))
-}

@@ -39,8 +39,12 @@ func (j *renderer) write(s string) { j.out = append(j.out, s...) }
 
 func (j *renderer) item() error {
 	h := j.next()
-	for h.isTag(tagIndirect) || h.isTag(tagTime) {
+	for h.isTag(tagIndirect) {
 		h = j.next()
+	}
+	if h.isTag(tagTime) {
+		h = j.next()
+		h.data = plainTime(h.data)
 	}
 	n, isInt := h.int()
 	f, isFloat := h.float()

@@ -2,6 +2,7 @@ package topotest
 
 import (
 	"fmt"
+	"math/big"
 	"reflect"
 	"strings"
 
@@ -108,10 +109,13 @@ func (tt *Tester) changeOf(s *engine.Stream, e emission) string {
 		strings.Join(readers, " or "), nameOf(s), mend, diff)
 }
 
-// likeness compares all fields, times by their instants, and any other type that has an Equal method by that.
+// likeness compares all fields, times by their instants, big numbers by their values, and any other type that has an
+// Equal method by that.
 var likeness = cmp.Options{
 	cmp.Exporter(func(reflect.Type) bool { return true }), cmp.Comparer(proto.Equal),
 	cmpopts.EquateNaNs(), cmpopts.EquateEmpty(),
+	cmp.Comparer(func(a, b big.Rat) bool { return a.Cmp(&b) == 0 }),
+	cmp.Comparer(func(a, b big.Float) bool { return a.Cmp(&b) == 0 }),
 }
 
 func difference(a, b any) string {

@@ -6,10 +6,12 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"math/big"
 	"net/netip"
 	"reflect"
 	"strings"
 	"time"
+	_ "time/tzdata" // the tests need the same zones on every host
 
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
@@ -20,19 +22,22 @@ import (
 // Everything has a field of each kind.
 type Everything struct {
 	Plain
-	Float32 float32
-	Float64 float64
-	Complex complex64
-	Text    string
-	Time    time.Time
-	Stamp   Stamp
-	Event   Event
-	Blob    Blob
-	Blobs   map[string]Blob
-	Addr    netip.Addr
-	Message *structpb.Value
-	Tree    *Tree
-	Ignored string `json:"-" cbor:"-"`
+	Float32  float32
+	Float64  float64
+	Complex  complex64
+	Text     string
+	Time     time.Time
+	Stamp    Stamp
+	Event    Event
+	Blob     Blob
+	Blobs    map[string]Blob
+	Addr     netip.Addr
+	BigInt   *big.Int
+	BigRat   big.Rat
+	BigFloat *big.Float
+	Message  *structpb.Value
+	Tree     *Tree
+	Ignored  string `json:"-" cbor:"-"`
 }
 
 // Plain holds what a generator can fill by reflection alone.
@@ -112,19 +117,22 @@ func Draw(t *rapid.T) Everything {
 	blob := rapid.Map(text, func(s string) Blob { return NewBlob("blob " + s) })
 	float32s := rapid.Map(rapid.Uint32(), math.Float32frombits)
 	e := Everything{
-		Plain:   rapid.Make[Plain]().Draw(t, "plain"),
-		Float32: float32s.Draw(t, "float32"),
-		Float64: math.Float64frombits(rapid.Uint64().Draw(t, "float64")),
-		Complex: complex(rapid.Float32().Draw(t, "real"), rapid.Float32().Draw(t, "imaginary")),
-		Text:    text.Draw(t, "text"),
-		Time:    drawTime(t),
-		Stamp:   Stamp(drawTime(t)),
-		Event:   Event{drawTime(t), text.Draw(t, "name")},
-		Blob:    blob.Draw(t, "blob"),
-		Blobs:   rapid.MapOfN(text, blob, 0, 3).Draw(t, "blobs"),
-		Addr:    netip.AddrFrom16(rapid.Make[[16]byte]().Draw(t, "addr")),
-		Tree:    drawTree(t, 4),
-		Ignored: text.Draw(t, "ignored"),
+		Plain:    rapid.Make[Plain]().Draw(t, "plain"),
+		Float32:  float32s.Draw(t, "float32"),
+		Float64:  math.Float64frombits(rapid.Uint64().Draw(t, "float64")),
+		Complex:  complex(rapid.Float32().Draw(t, "real"), rapid.Float32().Draw(t, "imaginary")),
+		Text:     text.Draw(t, "text"),
+		Time:     drawTime(t),
+		Stamp:    Stamp(drawTime(t)),
+		Event:    Event{drawTime(t), text.Draw(t, "name")},
+		Blob:     blob.Draw(t, "blob"),
+		Blobs:    rapid.MapOfN(text, blob, 0, 3).Draw(t, "blobs"),
+		Addr:     netip.AddrFrom16(rapid.Make[[16]byte]().Draw(t, "addr")),
+		BigInt:   new(big.Int).Lsh(big.NewInt(rapid.Int64().Draw(t, "int")), 100),
+		BigRat:   *big.NewRat(rapid.Int64().Draw(t, "numerator"), 21),
+		BigFloat: new(big.Float).SetPrec(200).Quo(big.NewFloat(rapid.Float64Range(-1e9, 1e9).Draw(t, "float")), big.NewFloat(3)),
+		Tree:     drawTree(t, 4),
+		Ignored:  text.Draw(t, "ignored"),
 	}
 	if rapid.Bool().Draw(t, "nils") {
 		e.Bytes, e.Points, e.Labels, e.ByPoint = nil, nil, nil, nil
@@ -146,8 +154,18 @@ func drawTime(t *rapid.T) time.Time {
 	seconds := rapid.OneOf(rapid.Int64Range(0, 1<<32), rapid.Int64Range(-1<<50, 1<<50)).Draw(t, "seconds")
 	zone := rapid.SampledFrom([]*time.Location{
 		time.UTC, time.Local, time.FixedZone("CST", 8*3600), time.FixedZone("", -9000), time.FixedZone("LMT", 29143),
+		Zone("America/New_York"), Zone("Europe/London"),
 	}).Draw(t, "zone")
 	return time.Unix(seconds, rapid.Int64Range(0, 1e9-1).Draw(t, "nanos")).In(zone)
+}
+
+// Zone returns a location of the IANA database.
+func Zone(name string) *time.Location {
+	location, err := time.LoadLocation(name)
+	if err != nil {
+		panic(err)
+	}
+	return location
 }
 
 func drawTree(t *rapid.T, depth int) *Tree {
@@ -184,6 +202,9 @@ func Diff(want, got any) string {
 		cmp.Comparer(sameTime),
 		cmp.Comparer(func(a, b Stamp) bool { return sameTime(time.Time(a), time.Time(b)) }),
 		cmp.Comparer(func(a, b Blob) bool { return bytes.Equal(a.data, b.data) }),
+		cmp.Comparer(func(a, b big.Int) bool { return a.Cmp(&b) == 0 }),
+		cmp.Comparer(func(a, b big.Rat) bool { return a.Cmp(&b) == 0 }),
+		cmp.Comparer(func(a, b big.Float) bool { return a.Cmp(&b) == 0 && a.Prec() == b.Prec() }),
 		cmp.Comparer(func(a, b netip.Addr) bool { return a == b }),
 		cmp.Comparer(func(a, b *structpb.Value) bool { return proto.Equal(a, b) }),
 	)
