@@ -53,21 +53,42 @@ func (b *mailbox) collect(m *mail) {
 	b.mu.Unlock()
 }
 
-// outbox collects a bolt task's acks and failures.
+// maxTrays is the most spout tasks for which a bolt task sorts mail at one time. It is a power of two.
+const maxTrays = 32
+
+// outbox collects a bolt task's acks and failures, and sorts them by spout when it is flushed.
 type outbox struct {
-	worker  *Worker
-	acks    []acker.Anchor // not yet sorted by spout
-	bySpout []mail
-	used    []int
+	worker   *Worker
+	acks     []acker.Anchor
+	failures []failure
+
+	// Spouts whose numbers differ by a multiple of maxTrays take turns at one tray, so that a bolt task keeps nothing for
+	// each spout task.
+	trays []tray
+	used  []int // the trays that have mail
 }
 
+type tray struct {
+	spout int
+	mail
+}
+
+func newOutbox(w *Worker) outbox {
+	return outbox{worker: w, trays: make([]tray, min(len(w.layout.spouts), maxTrays))}
+}
+
+// mailFor returns the mail for a root's spout, which the caller must add to.
 func (o *outbox) mailFor(root acker.Root) *mail {
 	spout := root.Spout()
-	m := &o.bySpout[spout]
-	if len(m.acks) == 0 && len(m.failures) == 0 {
-		o.used = append(o.used, spout)
+	i := spout & (maxTrays - 1)
+	t := &o.trays[i]
+	if len(t.acks) == 0 && len(t.failures) == 0 {
+		o.used = append(o.used, i)
+	} else if t.spout != spout {
+		o.send(t)
 	}
-	return m
+	t.spout = spout
+	return &t.mail
 }
 
 // ack adds edge ids for a tree. The children of one input tend to arrive together, and their acks merge into one.
@@ -79,12 +100,14 @@ func (o *outbox) ack(root acker.Root, edges uint64) {
 	o.acks = append(o.acks, acker.Anchor{Root: root, Edges: edges})
 }
 
-func (o *outbox) fail(f failure) {
-	m := o.mailFor(f.root)
-	m.failures = append(m.failures, f)
-}
+func (o *outbox) fail(f failure) { o.failures = append(o.failures, f) }
 
 func (o *outbox) flush() {
+	for _, f := range o.failures {
+		m := o.mailFor(f.root)
+		m.failures = append(m.failures, f)
+	}
+	o.failures = nil
 	for rest := o.acks; len(rest) > 0; {
 		n, spout := 1, rest[0].Root.Spout()
 		for n < len(rest) && rest[n].Root.Spout() == spout {
@@ -95,15 +118,18 @@ func (o *outbox) flush() {
 	}
 	o.acks = o.acks[:0]
 
-	w := o.worker
-	for _, spout := range o.used {
-		m := &o.bySpout[spout]
-		if box := w.mailboxes[spout]; box != nil {
-			box.post(m)
-		} else {
-			w.peers[w.layout.spouts[spout].worker].sendMail(spout, m)
-		}
-		m.reset()
+	for _, i := range o.used {
+		o.send(&o.trays[i])
 	}
 	o.used = o.used[:0]
+}
+
+func (o *outbox) send(t *tray) {
+	w := o.worker
+	if box := w.mailboxes[t.spout]; box != nil {
+		box.post(&t.mail)
+	} else {
+		w.peers[w.layout.spouts[t.spout].worker].sendMail(t.spout, &t.mail)
+	}
+	t.reset()
 }

@@ -54,7 +54,7 @@ func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error
 		Task:    t,
 		inbox:   inbox{wake: t.wake},
 		sharers: t.vertex.sharers,
-		outbox:  outbox{worker: w, bySpout: make([]mail, len(w.layout.spouts))},
+		outbox:  newOutbox(w),
 		life:    life{factory: factory},
 	}
 	b.baton.Lock()
