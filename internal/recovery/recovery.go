@@ -38,7 +38,9 @@ import (
 type Config struct {
 	// Store is the URL under which each topology has a folder.
 	Store string
-	Every time.Duration
+	// Objects, if it is set, is used in place of the store at that URL.
+	Objects objects.Store
+	Every   time.Duration
 	// Dropped names the components whose state or positions a checkpoint may have in vain.
 	Dropped []string
 
@@ -77,9 +79,12 @@ type Worker struct {
 
 // New prepares a worker. It does no I/O.
 func New(cfg Config, engineConfig engine.Config) (*Worker, error) {
-	root, err := objects.Open(cfg.Store)
-	if err != nil {
-		return nil, err
+	root := cfg.Objects
+	if root == nil {
+		var err error
+		if root, err = objects.Open(cfg.Store); err != nil {
+			return nil, err
+		}
 	}
 	root = root.Below(engineConfig.Topology)
 	engineConfig.Meters = new(engine.Meters)
