@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/topo/topo/internal/acker"
@@ -19,7 +18,7 @@ const defaultHeldBytes = 16 << 20
 // a chained sender that stands in for that.
 type Bolt struct {
 	*Task
-	baton     sync.Mutex // see chain.go
+	baton     baton // see chain.go
 	inbox     inbox
 	receivers []receiver // by input
 	upstream  flow       // of the sender that is furthest from its end
@@ -52,6 +51,7 @@ func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error
 	w := t.worker
 	b := &Bolt{
 		Task:    t,
+		baton:   make(baton, 1),
 		inbox:   inbox{wake: t.wake},
 		sharers: t.vertex.sharers,
 		outbox:  newOutbox(w),

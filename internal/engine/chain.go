@@ -10,6 +10,22 @@ import (
 // input. A chained sender that finds it free executes its batch at once, which wakes nobody and keeps the batch in one
 // core's cache. One that does not queues the batch as usual, so ticks, markers and retries need no second mechanism.
 
+// baton is a lock. It is a channel because a fake clock stands still while a goroutine waits for a mutex, and a sender
+// that has the baton may be waiting for a retry.
+type baton chan struct{}
+
+func (b baton) Lock()   { b <- struct{}{} }
+func (b baton) Unlock() { <-b }
+
+func (b baton) TryLock() bool {
+	select {
+	case b <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
 // rest waits for work, and leaves the baton free meanwhile.
 func (b *Bolt) rest() {
 	b.turnTo(b.restsAs(), b.worker.now())

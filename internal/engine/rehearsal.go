@@ -77,19 +77,6 @@ func (*receiverOf[T]) intercept(handler any, around func(func() error) error) an
 	return func(v T) error { return around(func() error { return handle(v) }) }
 }
 
-// Unchain keeps a bolt on its own goroutine. That waits for a mutex while a chained sender stands in for it, and a fake
-// clock does not move meanwhile, so a retry would never come.
-func (c *Component) Unchain() {
-	for i, in := range c.Inputs {
-		c.Inputs[i].route = in.route.(interface{ unchained() any }).unchained()
-	}
-}
-
-func (r Route[T]) unchained() any {
-	r.Chained = false
-	return r
-}
-
 // OnWorker has note called whenever a worker prepares one of the component's tasks. It is given a function that cuts
 // that worker's run short, with no drain.
 func (c *Component) OnWorker(note func(crash func(cause error))) {

@@ -136,7 +136,6 @@ func (tt *Tester) start() {
 		tt.started = true
 		for _, c := range tt.declared.Components {
 			if !c.IsSpout() {
-				c.Unchain()
 				c.Intercept(func(execute func() error) error { return tt.execute(c, execute) })
 			}
 		}
