@@ -1,7 +1,7 @@
 # `make test` and `make demo` need only Go and a C compiler. The real servers also need Java 17 and Maven;
 # Elasticsearch 9 needs Java 21 to 25 beside it, which micromamba fetches if it is missing.
 
-.PHONY: help test vet lint test-services test-long chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
+.PHONY: help test vet lint test-services test-long sim chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -86,14 +86,19 @@ test-services: ## run the tests against real Kafka, HBase, etcd and Elasticsearc
 	@TOPO_TEST_LONG=0 $(RACE) $(SERVICES) run $(TEST) -tags services -count=1 -timeout 15m -run '^($(SERVICE_TESTS))$$' $(SERVICE_PACKAGES)
 	@$(MAKE) --no-print-directory chaos SHORT=1
 
+sim: ## simulate SEEDS scenarios (500), from the seed FROM (1); SEED=n repeats one, and prints its log
+	go test -vet=off -count=1 -timeout 2h ./internal/sim -run Simulation \
+		$(if $(SEED),-v -seed $(SEED),-from $(or $(FROM),1) -seeds $(or $(SEEDS),500))
+
 # It runs apart from the other tests: its daemons keep real leases, which a starved machine would let run out.
 chaos: ## put clusters and Kafka through every fault under load (SEED=n repeats a run; RUN= and FAULTS= choose; SHORT=1 as in CI)
 	@TOPO_TEST_LONG=$(if $(SHORT),0,1) TOPO_CHAOS_SEED="$$SEED" TOPO_CHAOS_FAULTS="$$FAULTS" $(SERVICES) run \
 		go test -vet=off -tags services -count=1 -timeout 1h -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./internal/chaos
 
-test-long: ## run every test at full size (LOGHUB_DIR names the Loghub files), then fuzz
+test-long: ## run every test at full size (LOGHUB_DIR names the Loghub files), simulate 20,000 seeds, then fuzz
 	TOPO_TEST_LONG=1 $(if $(LOGHUB_DIR),LOGHUB_DIR="$$(cd "$$LOGHUB_DIR" && pwd || echo "$$LOGHUB_DIR")") \
 		$(SERVICES) run go test -race -tags services -count=1 -p 1 -timeout 2h ./...
+	$(MAKE) sim SEEDS=20000
 	$(MAKE) fuzz
 
 fuzz: ## run each fuzz target for FUZZTIME
