@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"runtime/pprof"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -35,9 +36,9 @@ func (w *Worker) watch(exits <-chan *Task) bool {
 			t.SetProblem(subjectStuck, nil)
 		case <-audits.C:
 			w.cfg.Meters.mark()
-			dump := sync.OnceValue(dumpGoroutines)
+			goroutines := sync.OnceValue(goroutinesByTask)
 			for t := range running {
-				t.audit(dump)
+				t.audit(goroutines)
 			}
 		case <-aborted:
 			aborted, grace = nil, time.After(abortGrace)
@@ -57,48 +58,51 @@ const subjectStuck = metrics.SubjectStuck
 
 // audit asks the task for a sign of life, and reports it if it has given none for a while. Only the task's own
 // goroutine can answer, and only between two calls of the component.
-func (t *Task) audit(dump func() string) {
+func (t *Task) audit(goroutines func() map[string]string) {
 	t.silent++
 	if t.attention.Load()&flagAudit == 0 || t.excused.Load() {
 		t.silent = 0
 	}
 	var err error
 	if silence := time.Duration(t.silent) * auditEvery; silence >= stuckAfter {
-		err = fmt.Errorf("one call of its factory or of a method has not returned for %s:\n%s", silence, t.stack(dump()))
+		calls := callsOf(goroutines()[strconv.Quote(t.label())])
+		err = fmt.Errorf("one call of its factory or of a method has not returned for %s:\n%s", silence, calls)
 	}
 	t.SetProblem(subjectStuck, err)
 	t.raise(flagAudit)
 }
 
-// dumpGoroutines returns every stack, each in a paragraph with its goroutine's labels.
-func dumpGoroutines() string {
+const enginePath = "/internal/engine."
+
+// goroutinesByTask returns the profile's paragraph on the goroutine that runs each task, by the task's quoted label.
+func goroutinesByTask() map[string]string {
 	var text strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&text, 1) // a Builder never fails
-	return text.String()
+	byTask := map[string]string{}
+	for goroutine := range strings.SplitSeq(text.String(), "\n\n") {
+		_, rest, _ := strings.Cut(goroutine, `"task":`)
+		label, err := strconv.QuotedPrefix(rest)
+		// The goroutines that a task starts have its labels too. One that rests has left the task to a chained sender.
+		if err == nil && strings.Contains(goroutine, ".runTask") && !strings.Contains(goroutine, enginePath+"(*Bolt).rest+") {
+			byTask[label] = goroutine
+		}
+	}
+	return byTask
 }
 
-// stack returns the calls that the task's goroutine is in, innermost first, down to the engine's own.
-func (t *Task) stack(dump string) string {
-	const engine = "/internal/engine."
-	for goroutine := range strings.SplitSeq(dump, "\n\n") {
-		// The goroutines that a task starts have its labels too. One that rests has left the task to a chained sender.
-		if !strings.Contains(goroutine, fmt.Sprintf("%q", t.label())) || !strings.Contains(goroutine, ".runTask") ||
-			strings.Contains(goroutine, engine+"(*Bolt).rest+") {
-			continue
-		}
-		var calls []string
-		for line := range strings.Lines(goroutine) {
-			if f := strings.Fields(line); len(f) >= 4 && strings.HasPrefix(f[1], "0x") { // #, address, function, file
-				function, _, _ := strings.Cut(f[2], "+0x")
-				if strings.Contains(function, engine) && len(calls) > 0 {
-					break
-				}
-				calls = append(calls, function+" at "+strings.Join(f[3:], " "))
+// callsOf returns the calls that a goroutine is in, innermost first, down to the engine's own.
+func callsOf(goroutine string) string {
+	var calls []string
+	for line := range strings.Lines(goroutine) {
+		if f := strings.Fields(line); len(f) >= 4 && strings.HasPrefix(f[1], "0x") { // #, address, function, file
+			function, _, _ := strings.Cut(f[2], "+0x")
+			if strings.Contains(function, enginePath) && len(calls) > 0 {
+				break
 			}
+			calls = append(calls, function+" at "+strings.Join(f[3:], " "))
 		}
-		return strings.Join(calls, "\n")
 	}
-	return ""
+	return strings.Join(calls, "\n")
 }
 
 // label names the task in profiles, apart from those of any other topology in the process.
