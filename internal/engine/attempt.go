@@ -10,12 +10,12 @@ import (
 )
 
 // Attempt makes a worker one attempt of a checkpointed topology: it starts from a checkpoint, takes part in later
-// ones, and ends with a *Setback at the first failure that would otherwise have a root replayed.
+// ones, and ends with a *Setback when a worker or a stream is lost, or a failed call cannot be undone.
 type Attempt struct {
 	// From is what to start from. It is empty on a first run.
 	From checkpoint.Content
-	// Suspects are the records whose trees have failed in earlier attempts.
-	Suspects map[Record]Suspicion
+	// Precautions are those that the failures of earlier attempts call for.
+	Precautions []Precaution
 
 	// Cut is called by each task as it passes a barrier. Hurry asks for a barrier soon. Neither may block.
 	Cut   func(Cut)
@@ -28,24 +28,12 @@ type Position struct {
 	Next      int64
 }
 
-// Record names a value of a spout, in the same way in every attempt.
-type Record struct {
-	Spout string
-	Position
-}
-
-// Suspicion is how often a record has failed, and why it last did.
-type Suspicion struct {
-	Tries  int
-	Reason string
-}
-
 // Cut is a task's part of a checkpoint.
 type Cut struct {
 	Component string
 	// Positions are a spout's. A negative Next forgets a partition. The map is nil if the spout has none to tell of.
 	Positions map[string]checkpoint.Position
-	// Done says that a spout's task waits for nothing but the last checkpoint. It is true for a bolt.
+	// Done says that a spout's task waits for nothing but the last checkpoint. It is true for a bolt that has no parked input.
 	Done bool
 
 	Watermark *int64 // of a bolt with event timers, once it has one
@@ -61,8 +49,8 @@ type ShardCut struct {
 // Setback ends an attempt whose state can no longer be trusted.
 type Setback struct {
 	Reason string
-	// Blame is the record whose try this uses up, or nil.
-	Blame *Record
+	// Precautions keep the same failure from ending the next attempt.
+	Precautions []Precaution
 }
 
 func (s *Setback) Error() string { return s.Reason }
@@ -87,13 +75,22 @@ func (w *Worker) Cause() error { return context.Cause(w.ctx) }
 // Restore loads the state of the worker's tasks, before Run. An error from read is passed on.
 func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
 	for _, shard := range w.cfg.Attempt.From.Shards {
-		var stores []keyed.Store
+		var loaders []func(run []byte) error
 		for _, s := range w.layout.byName[shard.Component] {
-			if t := w.tasks[s.id]; t != nil && !t.component.IsSpout() {
-				stores = append(stores, t.runner.(*Bolt).state.storesOf(shard)...)
+			t := w.tasks[s.id]
+			if t == nil || t.component.IsSpout() {
+				continue
+			}
+			b := t.runner.(*Bolt)
+			if shard.State == ParkedState {
+				loaders = append(loaders, b.restoreParked)
+				break
+			}
+			for _, store := range b.state.storesOf(shard) {
+				loaders = append(loaders, store.Load)
 			}
 		}
-		if len(stores) == 0 {
+		if len(loaders) == 0 {
 			continue
 		}
 		for _, part := range shard.Parts {
@@ -101,8 +98,8 @@ func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
 			if err != nil {
 				return err
 			}
-			for _, store := range stores {
-				if err := Protect(func() error { return store.Load(run) }); err != nil {
+			for _, load := range loaders {
+				if err := Protect(func() error { return load(run) }); err != nil {
 					return fmt.Errorf("state %q of %s cannot be restored: %w", shard.State, shard.Component, err)
 				}
 			}

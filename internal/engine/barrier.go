@@ -78,5 +78,5 @@ func (b *Bolt) settleAll() bool {
 		b.callFlush()
 	}
 	b.concludeSettled()
-	return b.doomed == nil && !b.unflushed && b.holds.len() == 0
+	return b.doomed == nil && !b.unflushed && b.holds.len() == 0 && b.eventTimeSettled() && b.saveParked()
 }

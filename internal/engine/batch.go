@@ -25,6 +25,7 @@ type batch[T any] struct {
 // garbled is a tuple that arrived but could not be decoded.
 type garbled struct {
 	anchors []acker.Anchor
+	encoded []byte
 	err     error
 }
 
@@ -53,11 +54,14 @@ type lineage struct {
 	root     acker.Root
 	children uint64 // the XOR of the edge ids that the present input has given out
 	parents  []acker.Parent
-	edges    acker.Edges
+	edges    acker.Edges // for the children of the present input: see origin.go
+	random   acker.Edges
 	joined   []acker.Anchor
 }
 
-func newLineage() lineage { return lineage{edges: acker.Edges(rand.Uint64())} }
+func newLineage() lineage {
+	return lineage{edges: acker.Edges(rand.Uint64()), random: acker.Edges(rand.Uint64())}
+}
 
 // child returns the anchor of a new delivery, where root is set.
 func (l *lineage) child() acker.Anchor {
@@ -72,9 +76,13 @@ func (l *lineage) childOfParents() []acker.Anchor {
 	return l.joined
 }
 
-// under calls emit with the given parents in place of the present lineage.
-func (l *lineage) under(parents []acker.Parent, emit func()) {
-	defer func(root acker.Root, parents []acker.Parent) { l.root, l.parents = root, parents }(l.root, l.parents)
-	l.root, l.parents = 0, parents
+// under calls emit with the given parents in place of the present lineage, and with edge ids drawn from edges.
+func (l *lineage) under(parents []acker.Parent, edges *acker.Edges, emit func()) {
+	defer func(root acker.Root, parents []acker.Parent, own acker.Edges) {
+		drawn := l.edges
+		l.root, l.parents, l.edges = root, parents, own
+		*edges = drawn
+	}(l.root, l.parents, l.edges)
+	l.root, l.parents, l.edges = 0, parents, *edges
 	emit()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/topo/topo/internal/acker"
@@ -27,6 +28,8 @@ type Bolt struct {
 	lap       lap
 	outbox    outbox
 	holds     holds
+	parking   parking
+	goroutine atomic.Int64 // the id of the one that has the baton
 	// afterLetters are the acks of the inputs in Task.letters.
 	afterLetters []acker.Anchor
 	clock        time.Duration // read between laps
@@ -35,13 +38,16 @@ type Bolt struct {
 
 	// For a checkpointed topology.
 	state  state
-	doomed error // how it has failed an input, after which it must never pass a barrier
+	call   call
+	eras   eras
+	doomed error // why it has asked for a restore, after which it must never pass a barrier
 
 	// The input that is being executed.
 	executing    bool
 	input        [1]acker.Anchor
 	inputParent  [1]acker.Parent // where it is not in exactly one tree
 	unusual      bool            // it needs more than a plain ack
+	retrying     *parked         // if this is not its first try
 	holding      Held
 	settledEarly bool
 	anchored     []acker.Parent // EmitAnchored's
@@ -63,13 +69,15 @@ func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error
 	}
 	if w.checkpointed() {
 		b.state.init(t)
+		b.call.atomic = true
+		b.takePrecautions()
 	}
 	return b
 }
 
 func (b *Bolt) run() {
+	b.enter()
 	defer b.finish()
-	defer b.awaitSetback()
 	for b.chores() {
 		if !b.full() {
 			if d, ok := b.inbox.pop(); ok {
@@ -83,7 +91,7 @@ func (b *Bolt) run() {
 			continue
 		}
 		if b.flow == dry && b.upstream == ended && b.worker.closing.Load() &&
-			!b.unflushed && b.holds.len() == 0 {
+			!b.unflushed && b.holds.len()+b.parking.len() == 0 {
 			return
 		}
 		b.rest()
@@ -100,7 +108,7 @@ func (b *Bolt) pause() bool {
 }
 
 // full reports whether the bolt holds all that it may.
-func (b *Bolt) full() bool { return b.holds.bytes >= b.maxHeldBytes() }
+func (b *Bolt) full() bool { return b.holds.bytes+b.parking.bytes >= b.maxHeldBytes() }
 
 func (b *Bolt) maxHeldBytes() int { return cmp.Or(b.component.MaxPendingBytes, defaultHeldBytes) }
 
@@ -153,6 +161,7 @@ func (b *Bolt) chores() bool {
 		b.state.scope.Now = time.Now().UnixNano()
 	}
 	if b.doomed == nil {
+		b.concludeSettled()
 		b.callWhatIsDue()
 		b.concludeSettled()
 	}
@@ -176,6 +185,9 @@ func (b *Bolt) waitUntil(ready func() bool) bool {
 }
 
 func (b *Bolt) canExecute() bool { return b.instance != nil && b.retryAt == 0 && !b.blocked() }
+
+// canExecuteNew is canExecute for an input that has not been tried, which goes after the retries that are due.
+func (b *Bolt) canExecuteNew() bool { return b.canExecute() && !b.retryDue() }
 
 // checkEmit is the slow path after an emit. A call that emits without end waits here, where no tick can be given.
 func (b *Bolt) checkEmit() {
@@ -211,19 +223,9 @@ func (b *Bolt) inputAnchors() []acker.Anchor {
 	return b.inputParent[0].Anchors
 }
 
-// fail fails the trees of an input. In a checkpointed topology the first failure is the bolt's last act.
+// fail fails the trees of an input, in a topology without state.
 func (b *Bolt) fail(anchors []acker.Anchor, err error) {
-	if b.doomed != nil {
-		return
-	}
 	b.count.failed++
-	if b.worker.checkpointed() {
-		if len(anchors) == 0 {
-			b.doom(err)
-			return
-		}
-		b.stop(err)
-	}
 	b.noteError(err)
 	f := failure{counted: !IsUnavailable(err), reason: fmt.Sprintf("%s: %s", b, errorText(err))}
 	for _, a := range anchors {
@@ -236,7 +238,10 @@ func (b *Bolt) fail(anchors []acker.Anchor, err error) {
 func (b *Bolt) giveUp(l deadletter.Letter, anchors []acker.Anchor, children uint64) {
 	if b.letterOut != nil {
 		var err error
-		if b.under([]acker.Parent{{Anchors: anchors, Children: &children}}, func() { err = b.routeLetter(l) }); err == nil {
+		b.journal.exempting(func() {
+			b.under([]acker.Parent{{Anchors: anchors, Children: &children}}, &b.random, func() { err = b.routeLetter(l) })
+		})
+		if err == nil {
 			b.count.deadLettered++
 			b.ack(anchors, children)
 			return
@@ -260,6 +265,11 @@ func (b *Bolt) flush() {
 	b.flushEmitters(b.clock)
 	b.sendOutcomes()
 	b.armTimers()
+	if b.canExecute() {
+		b.setAlarm(b.parking.nextAt())
+	} else {
+		b.setAlarm(b.retryAt)
+	}
 }
 
 // sendOutcomes sends acks and failures. Counts are published first, so they are exact once a spout has its acks.
@@ -267,7 +277,8 @@ func (b *Bolt) sendOutcomes() {
 	if b.aborted() {
 		return
 	}
-	b.count.pending, b.count.pendingFill = uint64(b.holds.len()), float64(b.holds.bytes)/float64(b.maxHeldBytes())
+	b.count.pending = uint64(b.holds.len() + b.parking.len())
+	b.count.pendingFill = float64(b.holds.bytes+b.parking.bytes) / float64(b.maxHeldBytes())
 	b.publish(b.clock)
 	b.outbox.flush()
 	if len(b.letters) > 0 && b.writeLetters() {

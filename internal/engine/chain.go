@@ -35,6 +35,7 @@ func (b *Bolt) rest() {
 		wait.Wake(b.wake) // the sender that has the baton may be waiting for this very signal
 		b.baton.Lock()
 	}
+	b.enter()
 }
 
 func (b *Bolt) restsAs() activity {
@@ -53,6 +54,7 @@ func (b *Bolt) takeFrom(sender *Task, d delivery) bool {
 	if !b.inbox.empty() || b.full() || !b.canExecute() || b.doomed != nil || b.attention.Load() != 0 {
 		return false
 	}
+	b.enter()
 	began := b.worker.now()
 	sender.turnTo(blocked, began)
 	excused := sender.excused.Swap(true)

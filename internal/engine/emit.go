@@ -29,6 +29,8 @@ type storedRouter interface {
 // rootRouter is the emitter of a spout. An error means that the root can never be delivered.
 type rootRouter[T any] interface {
 	routeRoot(v *T, size int) error
+	// fansOut reports whether a root can have several deliveries.
+	fansOut() bool
 }
 
 // emitterOf is one task's end of one stream.
@@ -159,6 +161,10 @@ func (e *emitterOf[T]) routeRoot(v *T, size int) error {
 	return nil
 }
 
+func (e *emitterOf[T]) fansOut() bool {
+	return len(e.routers) != 1 || e.routers[0].grouping == topov1.Grouping_GROUPING_ALL || e.routers[0].choose != nil
+}
+
 func (e *emitterOf[T]) routeStored(value []byte) error {
 	if len(value) == 0 {
 		return errors.New("it has no value to replay")
@@ -230,6 +236,10 @@ func (e *emitterOf[T]) routeUndirected(v T) {
 
 // Emit sends v on stream s, anchored to the input that b is executing, if any.
 func Emit[T any](b *Bolt, s *Stream, v T) {
+	if !b.onOwnGoroutine() {
+		b.refuseGoroutine("emitted")
+		return
+	}
 	e := emitterFor[T](b, s)
 	e.value = v
 	if size := e.codec.Size(&e.value); e.plain(size) {
@@ -245,6 +255,10 @@ func Emit[T any](b *Bolt, s *Stream, v T) {
 
 // EmitDirect is Emit, and names the task for subscribers with a direct grouping.
 func EmitDirect[T any](b *Bolt, s *Stream, task int, v T) {
+	if !b.onOwnGoroutine() {
+		b.refuseGoroutine("emitted")
+		return
+	}
 	e := emitterFor[T](b, s)
 	e.value = v
 	size := e.codec.Size(&e.value)
@@ -257,14 +271,43 @@ func EmitDirect[T any](b *Bolt, s *Stream, task int, v T) {
 
 // EmitAnchored sends v on stream s, anchored only to the held inputs that heldOf finds in anchors.
 func EmitAnchored[T, A any](b *Bolt, s *Stream, v T, anchors []A, heldOf func(A) Held) {
+	if !b.onOwnGoroutine() {
+		b.refuseGoroutine("emitted")
+		return
+	}
 	e := emitterFor[T](b, s)
 	b.anchored = b.anchored[:0]
+	edges, forOthers, revoked := &b.random, false, 0
 	for _, a := range anchors {
-		if h := b.anchorTo(heldOf(a)); h != nil {
+		held := heldOf(a)
+		if h := held.hold; h != nil && h.bolt == b && h.revoked == held.serial {
+			revoked++
+		} else if h := b.anchorTo(held); h != nil {
 			b.anchored = append(b.anchored, acker.Parent{Anchors: h.anchors, Children: &h.children})
+			forOthers = forOthers || h != b.holding.hold
+			if len(anchors) == 1 && len(h.anchors) == 1 {
+				edges = b.edgesOf(h)
+			}
 		}
 	}
-	b.under(b.anchored, func() { e.routeUndirected(v) })
+	if revoked > 0 && revoked == len(anchors) {
+		return // the call that held the input was undone, and this is the rest of it
+	}
+	emit := func() { b.under(b.anchored, edges, func() { e.routeUndirected(v) }) }
+	if !forOthers {
+		emit()
+		b.emitted()
+		return
+	}
+	// The value belongs to inputs that have had their calls, so it stands even if the present one fails.
+	for _, a := range anchors {
+		if held := heldOf(a); held.hold != nil && held.hold.bolt == b && held.hold.open.Load() == held.serial {
+			held.hold.effects = true
+		}
+	}
+	b.journal.exempting(emit)
+	b.call.overlaps = true
+	b.call.before++
 	b.emitted()
 }
 

@@ -102,6 +102,8 @@ type BoltInstance struct {
 	Handlers                 []any // for each input, a func(T) error
 	Tick, Idle, Flush, Close func() error
 	Timers                   map[*keyed.Spec]func(time.Time) // from BindTimers
+	// Abandon is called, where it has an entry, with the key and the time of a timer that has become a dead letter.
+	Abandon map[*keyed.Spec]func(key any, at time.Time) error
 }
 
 // AddStream gives c an output. If T cannot travel it returns the error beside a stream that serves for wiring only.

@@ -41,8 +41,14 @@ type hold struct {
 	executeErr error // overrules err: a deferred Done(nil) must not hide a panic
 	anchors    []acker.Anchor
 	children   uint64
+	edges      acker.Edges // for its children, once Execute has returned
 	bytes      int
 	since      time.Duration
+	successes  uint64  // of the task, before it was executed
+	failed     *parked // if this is not its first try
+	era        *era
+	effects    bool   // state has been written, or a value emitted, that can no longer be taken back
+	revoked    uint64 // the last use whose call was undone
 }
 
 // holds are the held inputs of one bolt task.
@@ -64,8 +70,15 @@ func (held Held) Done(err error) {
 	if h == nil {
 		return
 	}
-	if !h.settle(held.serial, err) && held.serial > h.bolt.holds.abandoned.Load() {
-		h.bolt.noteError(errSettledTwice)
+	b := h.bolt
+	switch settled := h.settle(held.serial, err); {
+	case !settled && held.serial > b.holds.abandoned.Load():
+		b.noteError(errSettledTwice)
+	case !settled || !b.call.atomic || !b.onOwnGoroutine():
+	case held == b.holding:
+		b.call.doneErr = err
+	case err == nil:
+		b.call.overlaps = true
 	}
 }
 
@@ -93,6 +106,10 @@ func (h *hold) push() {
 
 // Hold keeps the input that is being executed open. Calling it again for the same input returns the same Held.
 func (b *Bolt) Hold() Held {
+	if !b.onOwnGoroutine() {
+		b.refuseGoroutine("called Hold")
+		return Held{}
+	}
 	if !b.executing {
 		panic(errors.New("only Execute, and the method of a further input, can call Hold"))
 	}
@@ -109,6 +126,8 @@ func (b *Bolt) Hold() Held {
 	}
 	hs.serial++
 	h.anchors, h.children, h.bytes, h.since = append(h.anchors[:0], b.inputAnchors()...), 0, 0, b.clock
+	h.successes, h.failed, h.era, h.effects = b.successes(), b.retrying, b.inputEra(), false
+	h.era.enter()
 	b.ages.enter(b.clock, 1)
 	h.open.Store(hs.serial)
 	b.holding, b.unusual = Held{h, hs.serial}, true
@@ -118,7 +137,9 @@ func (b *Bolt) Hold() Held {
 // Charge holds the input, and counts bytes beside its own until it is settled.
 func (b *Bolt) Charge(bytes int) Held {
 	held := b.Hold()
-	held.hold.bytes += min(max(bytes, 0), MaxTupleBytes)
+	if held.hold != nil {
+		held.hold.bytes += min(max(bytes, 0), MaxTupleBytes)
+	}
 	return held
 }
 
@@ -133,6 +154,14 @@ func (b *Bolt) anchorTo(held Held) *hold {
 		return h
 	}
 	return nil
+}
+
+// edgesOf returns the generator of the edge ids of a held input's children.
+func (b *Bolt) edgesOf(h *hold) *acker.Edges {
+	if h == b.holding.hold {
+		return &b.edges
+	}
+	return &h.edges
 }
 
 // concludeSettled acts on the outcomes that Done has left, in the order in which they came.
@@ -154,7 +183,8 @@ func (b *Bolt) concludeSettled() {
 			b.ages.leave(h.since, b.clock)
 			b.holds.bytes -= h.bytes
 			b.holds.free = append(b.holds.free, h)
-			h.err, h.executeErr = nil, nil
+			b.leaveEra(h.era)
+			h.err, h.executeErr, h.failed, h.era = nil, nil, nil, nil
 			if cap(h.anchors) > 16 {
 				h.anchors = nil
 			}
@@ -165,6 +195,7 @@ func (b *Bolt) concludeSettled() {
 	if b.holds.overdue && b.holds.len() == 0 {
 		b.auditHeld()
 	}
+	b.noteRecovery()
 }
 
 // failHeld settles every input that is still held with err. The bolt's own late outcomes are then ignored.

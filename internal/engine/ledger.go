@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -27,7 +26,6 @@ const (
 // to ack once a checkpoint has that. A replay spout has no partitions, so it keeps the id of every letter.
 type ledger[T, ID any] struct {
 	task           *Task
-	locate         func(*T, *ID) Position
 	ack            func(ID)
 	replaces, note func(ID) string // or nil
 
@@ -58,7 +56,7 @@ type partition[ID any] struct {
 func newLedger[T, ID any](t *Task) *ledger[T, ID] {
 	c := t.component
 	return &ledger[T, ID]{
-		task: t, locate: c.locate.(func(*T, *ID) Position), events: newEvents[T](c),
+		task: t, events: newEvents[T](c),
 		saved: t.worker.cfg.Attempt.From.Sources[c.Name], partitions: map[string]*partition[ID]{},
 	}
 }
@@ -136,10 +134,9 @@ func (l *ledger[T, ID]) partition(name string) (*partition[ID], error) {
 	return p, nil
 }
 
-// admit notes a value that is about to be emitted. An error says that it has used up its tries.
-func (l *ledger[T, ID]) admit(r *root[T, ID]) error {
+// admit notes a value that is about to be emitted.
+func (l *ledger[T, ID]) admit(r *root[T, ID], at Position) {
 	t := l.task
-	at := l.locate(&r.value, &r.id)
 	l.bytes += r.bytes
 	if t.component.Replays {
 		if l.letters = append(l.letters, r.id); len(l.letters) >= maxUncommittedLetters {
@@ -150,18 +147,9 @@ func (l *ledger[T, ID]) admit(r *root[T, ID]) error {
 		panic(errCutShort)
 	}
 
-	if suspects := t.worker.cfg.Attempt.Suspects; len(suspects) > 0 {
-		limit := cmp.Or(t.component.MaxTries, DefaultMaxTries)
-		if s := suspects[Record{t.component.Name, at}]; s.Tries >= limit {
-			l.awaitCommit() // or the next such record would bring this one back
-			r.tries = int32(s.Tries - limit)
-			return fmt.Errorf("try %d, the last, failed in %s", s.Tries, s.Reason)
-		}
-	}
 	if l.timeOf != nil {
 		l.observe(r.value)
 	}
-	return nil
 }
 
 func (l *ledger[T, ID]) advance(at Position, id ID) (err error) {
@@ -193,18 +181,6 @@ func (l *ledger[T, ID]) succeed(p *partition[ID], id ID) {
 			p.Latest, p.heardAt, old.Next = old.Latest, old.heardAt, -1
 		}
 	}
-}
-
-// blame names the record of a root.
-func (l *ledger[T, ID]) blame(r *root[T, ID]) (record *Record) {
-	err := Protect(func() error {
-		record = &Record{l.task.component.Name, l.locate(&r.value, &r.id)}
-		return nil
-	})
-	if err != nil {
-		l.task.worker.abort(fmt.Errorf("%s: the Position method of an id: %w", l.task, err))
-	}
-	return record
 }
 
 func (l *ledger[T, ID]) awaitCommit() {

@@ -26,7 +26,7 @@ func NewLetterStream[T any](wrap func(deadletter.Letter) T, unwrap func(T) deadl
 
 // newLetter makes the dead letter for a value of the given stream. If the value is a letter already, that is kept, so
 // that a replay takes it to where it first failed.
-func (t *Task) newLetter(from *Stream, value any, cause error) deadletter.Letter {
+func (t *Task) newLetter(from *Stream, value any, _ uint64, cause error) deadletter.Letter {
 	t.noteError(fmt.Errorf("dead letter: %w", cause))
 	if from.unwrap != nil {
 		return t.amend(from.unwrap(value), cause)

@@ -25,9 +25,14 @@ type life struct {
 	panics        int // with no input acked in between
 	ackedAtPanic  uint64
 	outages       int  // Unavailable errors in a row
+	inOutage      bool // the last was of an input or a timer
 	unidled       bool // it has had input since its last Idle
 	unflushed     bool // and since its last Flush
 	flushErr      error
+	flushedTo     uint64 // the task's successes, when Flush last had all of them
+	moved         bool   // a Tick has since written state, some of which may now be in the bolt's own fields
+	spoiled       bool   // the instance must be replaced once the present input's call has ended
+	timersFired   uint64
 }
 
 // Context returns the context of the present instance.
@@ -38,19 +43,23 @@ func (b *Bolt) callWhatIsDue() {
 		b.build()
 	}
 	if b.instance != nil && b.tickAt != 0 && b.clock >= b.tickAt {
-		_ = b.callHook("Tick", b.instance.Tick)        // reported there
-		b.unflushed = b.unflushed || b.state.written() // it may have moved some of the state to the bolt's own fields
-		b.clock = b.worker.now()
-		period := b.component.TickEvery
-		b.tickAt = b.clock + period - (b.clock-b.tickAt)%period // keep the beat, and skip what was missed
+		_ = b.callHook("Tick", b.instance.Tick) // reported there
+		if b.state.written() {
+			b.unflushed, b.moved = true, true
+		}
+		b.noteTick()
 		b.flush()
 	}
 	if b.clock >= b.retryAt {
 		b.retryAt = 0
 	}
-	if len(b.state.timers) > 0 {
-		b.fireTimers()
+	if b.call.serial && b.gathered() && b.retryAt == 0 { // so that the next input's Flush is of that input alone
+		b.callFlush()
 	}
+	if b.parking.len() > 0 {
+		b.retryParked()
+	}
+	b.moveEventTime()
 	if b.instance == nil {
 		b.setAlarm(max(b.buildAt, 1))
 	} else {
@@ -58,6 +67,21 @@ func (b *Bolt) callWhatIsDue() {
 	}
 	b.setAlarm(b.retryAt)
 }
+
+// noteTick sets the time of the next tick. It keeps the beat, and skips what was missed.
+func (b *Bolt) noteTick() {
+	b.clock = b.worker.now()
+	period := b.component.TickEvery
+	b.tickAt = b.clock + period - (b.clock-b.tickAt)%period
+}
+
+// gathered reports whether the instance may have in its own fields what only its Flush passes on.
+func (b *Bolt) gathered() bool {
+	return b.instance != nil && b.instance.Flush != nil && (b.moved || b.successes() > b.flushedTo)
+}
+
+// noteFlushed notes a Flush that has succeeded, and covers so many inputs that are yet to be counted as successes.
+func (b *Bolt) noteFlushed(uncounted uint64) { b.flushedTo, b.moved = b.successes()+uncounted, false }
 
 func (b *Bolt) build() {
 	b.ctx, b.cancel = context.WithCancel(b.worker.ctx)
@@ -80,15 +104,24 @@ func (b *Bolt) build() {
 }
 
 // discard drops an instance that has panicked, and fails what it held with cause. The chores build the next.
+//
+// With state, the inputs that it has acked are not executed again, so it is first flushed of what it has gathered.
 func (b *Bolt) discard(cause error) {
+	if b.call.atomic && b.gathered() && b.doomed == nil && !b.aborted() {
+		if err := b.callAtomically("Flush", b.instance.Flush); err != nil {
+			b.restore(fmt.Errorf("Flush: %w", err), againstOverlap)
+		}
+	}
+	b.drop(cause)
+}
+
+// drop is discard for an instance that has nothing to pass on.
+func (b *Bolt) drop(cause error) {
 	b.closeInstance(b.instance.Close, false)
 	b.cancel()
-	b.instance = nil
+	b.instance, b.spoiled = nil, false
 	b.failHeld(cause)
-	if b.worker.checkpointed() { // its state may be half written
-		b.concludeSettled()
-		b.doom(cause)
-	}
+	b.noteFlushed(0)
 	if b.count.acked != b.ackedAtPanic {
 		b.panics, b.ackedAtPanic = 0, b.count.acked
 	}
@@ -111,6 +144,9 @@ func (b *Bolt) callHook(name string, hook func() error) error {
 	default:
 		err = fmt.Errorf("%s: %w", name, err)
 		b.noteError(err)
+		if name == "Flush" && b.call.atomic && b.gathered() && !IsPermanent(err) {
+			b.restore(err, againstOverlap) // what it had gathered may be gone, and is in no checkpoint
+		}
 		if isPanic(err) {
 			b.discard(err) // any of the held inputs may be the cause, so this uses up their tries
 		}
@@ -118,18 +154,21 @@ func (b *Bolt) callHook(name string, hook func() error) error {
 	return err
 }
 
-// awaitRetry takes an outage that Execute has reported. What the call emitted stays in the input's trees.
+// awaitRetry takes an outage that Execute or a timer has reported. Nothing else is executed before the next try.
 func (b *Bolt) awaitRetry(err error) {
-	if b.children != 0 {
-		for _, a := range b.inputAnchors() {
-			b.outbox.ack(a.Root, b.children)
-		}
-	}
 	b.countFailures(metrics.Unavailable, 1)
-	b.unusual = true
 	b.outages++
 	b.retryAt = b.worker.now() + Backoff(b.outages)
+	b.inOutage = true
 	b.SetProblem(subjectOutage, err)
+}
+
+// endOutage follows a call that has not reported one.
+func (b *Bolt) endOutage() {
+	if b.inOutage {
+		b.inOutage, b.outages = false, 0
+		b.SetProblem(subjectOutage, nil)
+	}
 }
 
 // quiet is called when the task has no input to take.
@@ -168,14 +207,19 @@ func (b *Bolt) callFlush() {
 		b.setAlarm(b.retryAt)
 		return
 	}
-	b.outages, b.unflushed = 0, false
-	if b.flushErr != nil {
-		b.failHeld(b.flushErr)
-		if b.worker.checkpointed() && !IsPermanent(b.flushErr) { // what it had gathered is in no checkpoint
-			b.concludeSettled()
-			b.doom(b.flushErr)
-		}
+	b.unflushed = false
+	if !b.parking.judge.down() {
+		b.outages = 0
 	}
+	switch {
+	case b.flushErr == nil:
+	case b.call.atomic && b.instance != nil && b.holds.len() > 0: // they are executed again, so it must forget them
+		b.drop(b.flushErr)
+	default:
+		b.failHeld(b.flushErr)
+	}
+	b.concludeSettled()
+	b.noteFlushed(0)
 }
 
 // finish ends the task, after a whole drain or when the run is cut short.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/topo/topo/internal/acker"
 	"github.com/topo/topo/internal/codec"
@@ -14,15 +15,22 @@ type outlet[T any] struct {
 	gate   *gate
 	to     int // task id
 	input  int
-	load   load
 	limit  int // tuples in a full batch
 
+	parcel[T]
+	sealed []parcel[T] // the earlier ones, which have filled up during the present call: see journal
+
 	local   *receiverOf[T]
-	batch   *batch[T]
 	chained bool
 
-	peer    *Peer
-	codec   *codec.Codec[T]
+	peer  *Peer
+	codec *codec.Codec[T]
+}
+
+// parcel is a batch that has not been sent, in one of its two forms.
+type parcel[T any] struct {
+	load    load
+	batch   *batch[T]
 	encoded []byte
 }
 
@@ -42,8 +50,11 @@ func newOutlet[T any](sender *Task, to seat, input int, wire *codec.Codec[T]) *o
 
 // put adds one delivery of v, anchored by the sender's lineage.
 func (o *outlet[T]) put(v *T, size int) {
+	var from, to int
 	if o.local == nil {
-		o.encode(v)
+		from = len(o.encoded)
+		size += o.encode(v)
+		to = len(o.encoded)
 	} else {
 		if o.batch == nil {
 			o.batch = o.local.newBatch()
@@ -52,45 +63,84 @@ func (o *outlet[T]) put(v *T, size int) {
 		if l := &o.sender.lineage; l.root != 0 {
 			anchor = l.child()
 		} else {
-			anchor = o.batch.keep(o.manyAnchors())
+			anchors := l.childOfParents()
+			anchor, size = o.batch.keep(anchors), size+anchorBytes*len(anchors) // they can outweigh the value
 		}
+		from, to = len(o.batch.tuples), len(o.batch.tuples)+1
 		o.batch.tuples = append(o.batch.tuples, tuple[T]{*v, anchor})
 	}
 	o.load.tuples++
 	o.load.bytes += size
-	if o.load.tuples >= o.limit || o.load.bytes >= maxBatchBytes {
+	j := &o.sender.journal
+	if j.open && !j.exempt {
+		j.entries = append(j.entries, journalEntry{o, int32(len(o.sealed)), int32(from), int32(to), int32(size)})
+	}
+	switch {
+	case o.load.tuples < o.limit && o.load.bytes < maxBatchBytes:
+	case j.open:
+		full := o.parcel
+		o.sealed, o.parcel = append(o.sealed, full), parcel[T]{}
+		j.seal(o, full.load)
+	default:
 		o.send()
 	}
 }
 
-func (o *outlet[T]) encode(v *T) {
+// encode appends a delivery of v. If that is not in exactly one tree, it returns the size of its anchors.
+func (o *outlet[T]) encode(v *T) int {
 	buf, err := appendValue(o.encoded, o.codec, v)
 	if err != nil {
 		panic(fmt.Errorf("the emitted value cannot be encoded: %w", err))
 	}
-	if l := &o.sender.lineage; l.root != 0 {
+	l := &o.sender.lineage
+	if l.root != 0 {
 		o.encoded = appendAnchor(buf, l.child())
-	} else {
-		o.encoded = appendAnchors(buf, o.manyAnchors())
+		return 0
 	}
+	anchors := l.childOfParents()
+	o.encoded = appendAnchors(buf, anchors)
+	return anchorBytes * len(anchors)
 }
 
-// manyAnchors returns the anchors of a delivery that is not in exactly one tree. They can outweigh its value.
-func (o *outlet[T]) manyAnchors() []acker.Anchor {
-	anchors := o.sender.childOfParents()
-	o.load.bytes += anchorBytes * len(anchors)
-	return anchors
+func (o *outlet[T]) withdraw(e journalEntry) {
+	p := &o.parcel
+	if int(e.batch) < len(o.sealed) {
+		p = &o.sealed[e.batch]
+	}
+	if o.local == nil {
+		p.encoded = slices.Delete(p.encoded, int(e.from), int(e.to))
+	} else {
+		p.batch.tuples = slices.Delete(p.batch.tuples, int(e.from), int(e.to))
+	}
+	p.load.tuples--
+	p.load.bytes -= int(e.load)
+}
+
+func (o *outlet[T]) sendSealed() {
+	for i := range o.sealed {
+		p := &o.sealed[i]
+		if p.load.tuples > 0 {
+			o.sendParcel(p)
+		}
+		if o.encoded == nil {
+			o.encoded = p.encoded
+		}
+	}
+	clear(o.sealed)
+	o.sealed = o.sealed[:0]
 }
 
 // send passes on what has been collected. It does not wait, unless it executes a chained bolt.
-func (o *outlet[T]) send() {
+func (o *outlet[T]) send() { o.sendParcel(&o.parcel) }
+
+func (o *outlet[T]) sendParcel(p *parcel[T]) {
 	if o.local == nil {
-		o.limit = o.peer.sendBatch(o.sender, o.to, o.input, o.load, o.encoded)
-		o.encoded, o.load = Recycle(o.encoded), load{}
+		o.limit = o.peer.sendBatch(o.sender, o.to, o.input, p.load, p.encoded)
+		p.encoded, p.load = Recycle(p.encoded), load{}
 		return
 	}
-	d := delivery{input: o.input, batch: o.batch, load: o.load}
-	o.limit, o.batch, o.load = o.gate.charge(o.sender, o.load), nil, load{}
+	d := delivery{input: o.input, batch: p.batch, load: p.load}
+	o.limit, p.batch, p.load = o.gate.charge(o.sender, p.load), nil, load{}
 	if b := o.local.bolt; !o.chained || !b.takeFrom(o.sender, d) {
 		b.inbox.push(d)
 	}

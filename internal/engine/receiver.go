@@ -3,11 +3,13 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/topo/topo/internal/acker"
 	"github.com/topo/topo/internal/codec"
 	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/stored"
 )
 
 // receiver is one input of a bolt task, with its type hidden.
@@ -16,6 +18,8 @@ type receiver interface {
 	execute(batch any) bool
 	// concludeHeld acts on the outcome of a held input.
 	concludeHeld(h *hold)
+	// restore parks an input from a checkpoint.
+	restore(savedInput) error
 	// decode builds a batch from a frame. It is called on a peer's goroutine.
 	decode(r *frameReader, tuples int, arena *codec.Arena) any
 }
@@ -43,13 +47,17 @@ func (r *receiverOf[T]) execute(boxed any) bool {
 	b, in := r.bolt, boxed.(*batch[T])
 	for _, g := range in.garbled {
 		b.countFailures(metrics.Undecodable, 1)
-		b.fail(g.anchors, g.err)
+		if b.call.atomic { // no root is replayed, so its bytes are all that can be kept
+			b.giveUp(b.newLetter(r.from, g.encoded, b.originOf(g.anchors), g.err), g.anchors, 0)
+		} else {
+			b.fail(g.anchors, g.err)
+		}
 	}
 	if len(in.garbled) > 0 {
 		b.takeUp(len(in.tuples), b.clock)
 	}
 	for next := 0; next < len(in.tuples); {
-		if !b.waitUntil(b.canExecute) {
+		if !b.waitUntil(b.canExecuteNew) {
 			return false
 		}
 		from := next
@@ -66,36 +74,41 @@ func (r *receiverOf[T]) execute(boxed any) bool {
 func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 	b := r.bolt
 	handle := b.instance.Handlers[r.index].(func(T) error)
-	if b.worker.checkpointed() {
+	if b.call.atomic {
 		if r.instance != b.instance {
 			r.instance, r.atomic = b.instance, atomically(b, handle)
 		}
 		handle = r.atomic
 	}
-	b.executing, b.unflushed, b.unidled = true, true, true
+	b.executing, b.unflushed, b.unidled, b.unusual = true, true, true, b.inOutage || b.retrying != nil
 	defer func() {
 		p := recover()
 		if p != nil {
-			r.conclude(&in.tuples[i].value, recovered(p))
+			r.conclude(in, i, recovered(p))
 			next = i + 1
 		}
-		b.executing, b.root, b.parents = false, 0, nil
-		if p != nil {
+		b.executing, b.unusual, b.root, b.parents = false, false, 0, nil
+		switch {
+		case b.spoiled:
+			b.drop(errCutShort) // it holds no other input
+		case p != nil:
 			b.discard(Unavailable(fmt.Errorf("rebuilt after a panic on another input: %v", p)))
 		}
 	}()
 	for ; i < end; i++ {
 		t := &in.tuples[i]
-		b.root, b.children, b.input[0] = t.anchor.Root, 0, t.anchor
+		b.root, b.children, b.input[0], b.edges = t.anchor.Root, 0, t.anchor, acker.Edges(t.anchor.Edges)
 		if b.root == 0 {
 			b.inputParent[0] = acker.Parent{Anchors: in.kept(t.anchor), Children: &b.children}
-			b.parents, b.unusual = b.inputParent[:], true
+			b.parents, b.unusual, b.edges = b.inputParent[:], true, acker.Edges(b.random.Next())
 		}
 		if err := handle(t.value); err == nil && !b.unusual {
 			b.outbox.ack(b.root, t.anchor.Edges^b.children)
 			b.count.acked++
-		} else if !r.conclude(&t.value, err) {
+		} else if !r.conclude(in, i, err) {
 			return i
+		} else if b.spoiled {
+			return i + 1
 		}
 		if b.attention.Load() != 0 {
 			return i + 1
@@ -104,23 +117,29 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 	return i
 }
 
-// conclude acts on the result of Execute, where the hot loop cannot. It returns false if the same input is to be
-// executed again.
-func (r *receiverOf[T]) conclude(v *T, err error) bool {
-	b := r.bolt
+// conclude acts on the result of Execute for tuple i, where the hot loop cannot. It returns false if the same input is
+// to be executed again before any other.
+func (r *receiverOf[T]) conclude(in *batch[T], i int, err error) bool {
+	b, v := r.bolt, &in.tuples[i].value
+	if b.call.atomic {
+		err = b.endInput(err)
+	}
 	held := b.holding
 	if held.hold == nil && IsUnavailable(err) {
+		b.renew(b.inputAnchors(), b.children) // what the call has emitted stays in the input's trees
+		in.tuples[i].anchor = b.input[0]
 		b.awaitRetry(err)
 		return false
 	}
 	b.unusual = false
-	if b.outages > 0 {
-		b.outages = 0
-		b.SetProblem(subjectOutage, nil)
-	}
+	b.endOutage()
 	h := held.hold
 	if h == nil {
-		r.settle(v, b.inputAnchors(), b.children, err)
+		try := try{anchors: b.inputAnchors(), children: b.children, failed: b.retrying, successes: b.successes()}
+		if err != nil {
+			try.era = b.inputEra()
+		}
+		r.settle(v, try, err)
 		return true
 	}
 
@@ -129,8 +148,11 @@ func (r *receiverOf[T]) conclude(v *T, err error) bool {
 	}
 	r.held[h.slot] = *v
 	h.receiver = r
-	h.bytes += r.codec.Size(v) + holdOverhead + anchorBytes*len(h.anchors)
-	h.children ^= b.children
+	h.bytes += r.sizeOf(v, h.anchors)
+	h.children, h.edges = h.children^b.children, b.edges
+	if err != nil && b.call.atomic && !h.effects {
+		h.children = 0 // they have been withdrawn
+	}
 	b.holds.bytes += h.bytes
 	b.holding = Held{}
 	if b.settledEarly {
@@ -143,27 +165,87 @@ func (r *receiverOf[T]) conclude(v *T, err error) bool {
 	return true
 }
 
+// sizeOf is the memory that an input takes while it is held or parked.
+func (r *receiverOf[T]) sizeOf(v *T, anchors []acker.Anchor) int {
+	return r.codec.Size(v) + holdOverhead + anchorBytes*len(anchors)
+}
+
 func (r *receiverOf[T]) concludeHeld(h *hold) {
-	r.settle(&r.held[h.slot], h.anchors, h.children, cmp.Or(h.executeErr, h.err))
+	b, err := r.bolt, cmp.Or(h.executeErr, h.err)
+	if err != nil && h.effects && b.call.atomic {
+		b.restore(err, againstOverlap)
+	}
+	r.settle(&r.held[h.slot], try{h.anchors, h.children, h.failed, h.successes, h.era}, err)
 	var none T
 	r.held[h.slot] = none
 }
 
-// settle tells an input's trees of its outcome.
-func (r *receiverOf[T]) settle(v *T, anchors []acker.Anchor, children uint64, err error) {
+// try is one execution of an input.
+type try struct {
+	anchors   []acker.Anchor
+	children  uint64
+	failed    *parked // nil for the first
+	successes uint64  // of the task, before it
+	era       *era
+}
+
+// settle acts on the outcome of a try.
+func (r *receiverOf[T]) settle(v *T, t try, err error) {
 	b := r.bolt
-	switch {
-	case err == nil:
-		b.ack(anchors, children)
+	if err == nil {
+		b.ack(t.anchors, t.children)
 		b.count.acked++
-	case b.aborted(): // most likely the cause; and the trees are replayed in any case
-	case IsPermanent(err) || len(anchors) == 0 && !b.worker.checkpointed(): // in no tree, so nothing could replay it
-		b.countFailures(causeOf(err), 1)
-		b.giveUp(b.newLetter(r.from, *v, err), anchors, children)
-	default:
-		b.countFailures(causeOf(err), 1)
-		b.fail(anchors, err)
+		return
 	}
+	if b.aborted() { // most likely the cause; and the input comes again in any case
+		return
+	}
+	p, origin := t.failed, b.originOf(t.anchors)
+	if p != nil {
+		origin = p.origin
+	}
+	switch {
+	case !IsPermanent(err) && (b.call.atomic || isNetwork(err)):
+		if p == nil {
+			p = b.newParked(t.successes)
+		}
+		if err = b.judge(p, err, b.maxTriesOf(t.anchors)); err == nil {
+			anchors := slices.Clone(t.anchors)
+			b.renew(anchors, t.children)
+			p.era = t.era
+			r.park(p, *v, anchors, origin)
+			return
+		}
+	case !IsPermanent(err) && len(t.anchors) > 0:
+		b.countFailures(causeOf(err), 1)
+		b.fail(t.anchors, err)
+		return
+	default: // an input that is in no tree cannot be replayed
+		b.countFailures(causeOf(err), 1)
+	}
+	b.giveUp(b.newLetter(r.from, *v, origin, err), t.anchors, t.children)
+}
+
+// park keeps an input for its next try.
+func (r *receiverOf[T]) park(p *parked, v T, anchors []acker.Anchor, origin uint64) {
+	b := r.bolt
+	p.bytes, p.origin = r.sizeOf(&v, anchors)+parkedOverhead, origin
+	p.save = func() (savedInput, error) {
+		value, err := stored.Marshal(v)
+		return savedInput{Input: r.from.path(), Type: r.from.Type, Value: value, Origin: origin}, err
+	}
+	p.retry = func() {
+		in := r.newBatch()
+		in.tuples = append(in.tuples, tuple[T]{v, in.keep(anchors)})
+		if r.executeFrom(in, 0, 1) == 0 { // an outage, which the whole task now waits out
+			anchors = slices.Clone(b.inputAnchors())
+			p.due, p.outage, p.cause = 0, true, Unavailable(p.cause)
+			b.park(p)
+		}
+		in.reset()
+		r.batches.Put(in)
+	}
+	b.park(p)
 }
 
 func (r *receiverOf[T]) decode(frame *frameReader, tuples int, arena *codec.Arena) any {
@@ -179,7 +261,7 @@ func (r *receiverOf[T]) decode(frame *frameReader, tuples int, arena *codec.Aren
 			in.tuples[last] = tuple[T]{}
 			in.tuples = in.tuples[:last]
 			err = fmt.Errorf("a %s from %s cannot be decoded: %w", r.from.Type, r.from.Owner.Name, err)
-			in.garbled = append(in.garbled, garbled{append([]acker.Anchor(nil), anchors...), err})
+			in.garbled = append(in.garbled, garbled{slices.Clone(anchors), slices.Clone(value), err})
 		}
 	}
 	return in

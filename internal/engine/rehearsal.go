@@ -28,17 +28,27 @@ func Carries[T any](s *Stream) bool {
 }
 
 // Watch has see called with each value of s, on its sender's goroutine. The subscribers get what it returns instead.
-func (s *Stream) Watch(see func(v any) any) {
+// sent is then called with the value, unless that is withdrawn.
+func (s *Stream) Watch(see func(v any) any, sent func(v any)) {
 	plain := s.newEmitter
 	s.newEmitter = func(t *Task) emitter {
 		e := plain(t)
-		e.(interface{ watch(func(any) any) }).watch(see)
+		e.(watcher).watch(see, sent)
 		return e
 	}
 }
 
-func (e *emitterOf[T]) watch(see func(any) any) {
-	e.routers = append(e.routers, router[T]{visit: func(v *T) { *v = see(*v).(T) }})
+// watcher is any emitterOf.
+type watcher interface {
+	watch(see func(any) any, sent func(any))
+}
+
+func (e *emitterOf[T]) watch(see func(any) any, sent func(any)) {
+	e.routers = append(e.routers, router[T]{visit: func(v *T) {
+		emitted := any(*v)
+		*v = see(emitted).(T)
+		e.task.journal.ifKept(func() { sent(emitted) })
+	}})
 }
 
 // Copy returns a value of s as another worker would receive it.

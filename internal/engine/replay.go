@@ -46,6 +46,8 @@ func (r *redeliverer) routeRoot(l *deadletter.Letter, _ int) error {
 	return e.(storedRouter).routeStored(l.Value)
 }
 
+func (*redeliverer) fansOut() bool { return true }
+
 func (r *redeliverer) connect(to replayTarget) (emitter, error) {
 	seats := r.task.worker.layout.byName[to.component]
 	if len(seats) == 0 || seats[0].component.Replays {

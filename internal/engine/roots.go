@@ -19,6 +19,7 @@ const DefaultMaxTries = 5
 type root[T, ID any] struct {
 	reading[T, ID]
 	order     uint64 // its place in the spout's output
+	origin    uint64 // see origin.go
 	takenAt   time.Duration
 	emittedAt time.Duration // in the present attempt
 	tries     int32         // failures that count
@@ -85,12 +86,14 @@ func (s *spoutTask[T, ID]) emitAll(next func() int) {
 			r.emittedAt = s.clock
 			s.root, s.children = s.slab.Begin(slot), 0
 			var err error
-			if r.letter != nil {
+			switch {
+			case r.letter != nil:
+				s.edges = acker.Edges(s.random.Next())
 				err = s.routeLetter(*r.letter)
-			} else if s.ledger == nil {
+			case s.locate == nil:
 				err = s.out.routeRoot(&r.value, r.bytes)
-			} else if err = s.ledger.admit(r); err == nil {
-				err = s.out.routeRoot(&r.value, r.bytes)
+			default:
+				err = s.routeLocated(r)
 			}
 			if err != nil {
 				s.slab.Fail(s.root)
@@ -103,12 +106,34 @@ func (s *spoutTask[T, ID]) emitAll(next func() int) {
 		return nil
 	}
 	for err := Protect(emit); err != nil && !s.aborted(); err = Protect(emit) {
+		s.journal.withdraw()
 		s.noteError(err)
 		s.fail(failure{root: s.root, counted: true, reason: fmt.Sprintf("%s: %s", s, errorText(err))}, metrics.Panic)
 		if s.aborted() {
 			return
 		}
 	}
+}
+
+// routeLocated emits a root that has a position. With state it goes to all of its subscribers, or to none.
+func (s *spoutTask[T, ID]) routeLocated(r *root[T, ID]) error {
+	at := s.locate(&r.value, &r.id)
+	r.origin = s.origins.of(s.component.Name, at)
+	if s.edges = acker.Edges(r.origin); r.origin == 0 {
+		s.edges = acker.Edges(s.random.Next())
+	}
+	if s.ledger == nil {
+		return s.out.routeRoot(&r.value, r.bytes)
+	}
+	s.ledger.admit(r, at)
+	if !s.out.fansOut() {
+		return s.out.routeRoot(&r.value, r.bytes)
+	}
+	s.journal.begin()
+	s.journal.strict = true
+	err := s.out.routeRoot(&r.value, r.bytes)
+	s.journal.commit()
+	return err
 }
 
 func (s *spoutTask[T, ID]) readMail() {
@@ -204,12 +229,8 @@ func (s *spoutTask[T, ID]) fail(f failure, cause string) {
 	r := &s.roots[slot]
 	s.count.failed++
 	s.countFailures(cause, 1)
-	if s.ledger != nil {
-		setback := &Setback{Reason: f.reason}
-		if f.counted {
-			setback.Blame = s.ledger.blame(r)
-		}
-		s.worker.setBack(setback)
+	if s.ledger != nil { // bolts retry in place, so this is a panic in a key or a time function
+		s.giveUp(slot, fmt.Errorf("it cannot be emitted by %s", f.reason))
 		return
 	}
 	r.failures++
@@ -230,10 +251,10 @@ func (s *spoutTask[T, ID]) giveUp(slot int, cause error) {
 	switch {
 	case r.letter != nil:
 		s.letters = append(s.letters, s.amend(*r.letter, cause))
-	case s.letterOut == nil, s.ledger != nil && int(r.tries) >= cmp.Or(s.component.MaxTries, DefaultMaxTries):
-		s.letters = append(s.letters, s.newLetter(s.component.Streams[0], r.value, cause))
+	case s.letterOut == nil:
+		s.letters = append(s.letters, s.newLetter(s.component.Streams[0], r.value, r.origin, cause))
 	default:
-		r.letter, r.tries, r.failures = new(s.newLetter(s.component.Streams[0], r.value, cause)), 0, 0
+		r.letter, r.tries, r.failures = new(s.newLetter(s.component.Streams[0], r.value, r.origin, cause)), 0, 0
 		s.retryAt(slot, s.clock)
 		return
 	}

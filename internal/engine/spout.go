@@ -43,7 +43,9 @@ type spoutTask[T, ID any] struct {
 	completed []ID  // for the next call of AckBatch
 	broken    error // Ack has panicked
 
-	ledger *ledger[T, ID] // nil unless the topology is checkpointed
+	locate  func(*T, *ID) Position // or nil
+	origins origins
+	ledger  *ledger[T, ID] // nil unless the topology is checkpointed
 }
 
 func newSpout[T, ID any](t *Task, factory func(context.Context, *Task) (SpoutInstance[T, ID], error)) runner {
@@ -52,6 +54,7 @@ func newSpout[T, ID any](t *Task, factory func(context.Context, *Task) (SpoutIns
 	box := &mailbox{wake: t.wake, workers: t.vertex.reach}
 	w.mailboxes[number] = box
 	s := &spoutTask[T, ID]{Task: t, factory: factory, mailbox: box, slab: acker.New(number, rand.Uint32())}
+	s.locate, _ = t.component.locate.(func(*T, *ID) Position)
 	if w.checkpointed() {
 		s.ledger = newLedger[T, ID](t)
 	}

@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -19,7 +19,10 @@ type state struct {
 	timers []timers
 
 	eventTime int64
-	inputOver bool // every event timer is due
+	// restoredTime is the checkpoint's event time, which is the latest of all tasks. eventTime is earlier than that only
+	// while it waits for inputs that the checkpoint had as parked.
+	restoredTime int64
+	inputOver    bool // every event timer is due
 }
 
 func (s *state) init(t *Task) {
@@ -35,19 +38,35 @@ func (s *state) init(t *Task) {
 	if at, ok := t.worker.cfg.Attempt.From.Watermarks[t.component.Name]; ok {
 		s.eventTime = at
 	}
+	s.restoredTime = s.eventTime
 }
 
-// Store returns the task's store of a piece of state. It panics if the bolt has not declared that.
+// now is the event time for an input, which has been parked unless p is nil.
+func (s *state) now(p *parked) int64 {
+	if p != nil && p.restored {
+		return p.eventTime
+	}
+	return max(s.eventTime, s.restoredTime)
+}
+
+// Store returns the task's store of a piece of state. Asking for one that the bolt has not declared stops the worker,
+// since no input could ever succeed.
 func (b *Bolt) Store(spec *keyed.Spec) keyed.Store {
+	if !b.onOwnGoroutine() {
+		b.refuseGoroutine("used its state")
+		runtime.Goexit() // there is nothing safe to return, and a panic would end the process
+	}
 	for i, own := range b.state.specs {
 		if own == spec {
 			return b.state.stores[i]
 		}
 	}
-	if spec == nil {
-		panic(errors.New("a zero State or Timers was used: make it with NewState or NewTimers"))
+	err := fmt.Errorf("%s used a zero State or Timers: make it with NewState or NewTimers", b)
+	if spec != nil {
+		err = fmt.Errorf("%s used the state %q, which AddBolt was not given with Keep or OnTimer", b, spec.Name)
 	}
-	panic(fmt.Errorf("%s used the state %q, which AddBolt was not given with Keep or OnTimer", b, spec.Name))
+	b.worker.abort(err)
+	panic(err)
 }
 
 // storesOf returns the task's store, if any, that has keys in a shard.
@@ -70,94 +89,14 @@ func (b *Bolt) snapshot(cut *Cut) error {
 		cut.Shards = append(cut.Shards, ShardCut{Snapshot: snapshot, Shard: checkpoint.Shard{
 			Component: cut.Component, State: spec.Name, Shape: spec.Shape(), From: s.scope.From, To: s.scope.To,
 		}})
-		if spec.Kind == keyed.EventTimers && s.eventTime != noTime {
-			cut.Watermark = new(s.eventTime)
+		if spec.Kind == keyed.EventTimers && s.now(nil) != noTime {
+			cut.Watermark = new(s.now(nil))
 		}
 		b.SetGauge("keys in "+spec.Name, float64(s.stores[i].Len()))
 	}
-	return nil
-}
-
-// atomically makes each call of an input's handler all or nothing for the state.
-func atomically[T any](b *Bolt, handle func(T) error) func(T) error {
-	return func(v T) error {
-		b.state.scope.Call++
-		emitted := b.count.emitted
-		if err := handle(v); err != nil {
-			return b.undo(err, emitted)
-		}
-		return nil
-	}
-}
-
-// callAtomically makes a call of Tick, Idle or Flush all or nothing for the state. The next call starts from the same
-// state, and would emit the same again, so a failed one that has both written and emitted sets the attempt back.
-func (b *Bolt) callAtomically(name string, hook func() error) error {
-	b.state.scope.Call++
-	emitted := b.count.emitted
-	err := Protect(hook)
-	if err != nil && !isPanic(err) && b.state.written() && (!b.state.rollback() || b.count.emitted != emitted) {
-		b.doom(fmt.Errorf("%s: %w", name, err))
-	}
-	return err
+	b.reviewPrecautions()
+	return b.snapshotParked(cut)
 }
 
 // written reports whether the present call has written to the state.
 func (s *state) written() bool { return slices.ContainsFunc(s.stores, keyed.Store.Written) }
-
-// rollback undoes the present call's writes, and reports whether it could undo them all.
-func (s *state) rollback() bool {
-	whole := true
-	for _, store := range s.stores {
-		whole = store.Rollback() && whole
-	}
-	return whole
-}
-
-// undo discards the writes of a call that has failed. Where the verdict would then leave a trace of the call, or repeat
-// what it emitted, it sets the attempt back.
-func (b *Bolt) undo(err error, emittedBefore uint64) error {
-	whole := b.state.rollback()
-	switch {
-	case IsPermanent(err) && !whole:
-		return fmt.Errorf("%s (after an Update that cannot be undone)", errorText(err))
-	case IsUnavailable(err) && (!whole || b.count.emitted != emittedBefore):
-		b.doom(err)
-	}
-	return err
-}
-
-// doom stops a bolt whose state or output lacks something, and sets the attempt back with no record to blame.
-func (b *Bolt) doom(err error) {
-	if b.doomed == nil {
-		b.stop(err)
-		b.noteError(err)
-		b.blameNone()
-	}
-}
-
-// stop has the bolt do nothing more than send its outcomes.
-func (b *Bolt) stop(cause error) {
-	b.doomed = cause
-	b.raise(flagAlarm) // to leave the hot loop
-}
-
-// awaitSetback leaves it to a spout to end the attempt, since only that knows which record to blame. It does so itself
-// if none does, as when the failed input was emitted on one that had been settled. It must wait on the task's own
-// goroutine: a chained sender's may be that of the very spout.
-func (b *Bolt) awaitSetback() {
-	if b.doomed == nil {
-		return
-	}
-	const patience = 10 * time.Second
-	b.sendOutcomes()
-	select {
-	case <-b.worker.ctx.Done():
-	case <-time.After(patience):
-		b.blameNone()
-	}
-}
-
-func (b *Bolt) blameNone() {
-	b.worker.setBack(&Setback{Reason: fmt.Sprintf("%s: %s", b, errorText(b.doomed))})
-}

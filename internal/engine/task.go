@@ -50,6 +50,7 @@ type Task struct {
 
 	// The rest belongs to the task's goroutine.
 	lineage
+	journal   journal
 	count     counters
 	ages      ages
 	emitters  []emitter // by stream, and then letterOut

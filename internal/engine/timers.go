@@ -23,13 +23,13 @@ type timers struct {
 
 // Now is the time by which the given timers fire. It is zero before a first watermark.
 func (b *Bolt) Now(spec *keyed.Spec) time.Time {
-	switch {
-	case spec.Kind != keyed.EventTimers:
+	if spec.Kind != keyed.EventTimers {
 		return time.Unix(0, b.state.scope.Now).UTC()
-	case b.state.eventTime == noTime:
-		return time.Time{}
 	}
-	return time.Unix(0, b.state.eventTime).UTC()
+	if at := b.state.now(b.retrying); at != noTime {
+		return time.Unix(0, at).UTC()
+	}
+	return time.Time{}
 }
 
 // advance moves event time on. At the end of the input it moves with the timers that fire, so that a later run can
@@ -70,16 +70,20 @@ func (b *Bolt) fireTimers() {
 		if spec == nil && !b.worker.stopping.Load() {
 			spec, at = s.due(keyed.ProcessingTimers)
 		}
-		if spec == nil || !b.canExecute() || b.doomed != nil {
+		if spec == nil || !b.canExecuteNew() || b.doomed != nil {
 			return
 		}
 		if spec.Kind == keyed.EventTimers {
 			s.eventTime = max(s.eventTime, at)
 		}
-		b.unflushed, b.unidled = true, true
-		b.instance.Timers[spec](time.Unix(0, at).UTC())
+		b.fireTimer(spec, at)
 	}
 	wait.Wake(b.wake)
+}
+
+func (b *Bolt) fireTimer(spec *keyed.Spec, at int64) {
+	b.unflushed, b.unidled = true, true
+	b.instance.Timers[spec](time.Unix(0, at).UTC())
 }
 
 // armTimers has the task woken for its next timer, if nothing else will wake it.
@@ -97,33 +101,80 @@ func (b *Bolt) armTimers() {
 	}
 }
 
-// BindTimers returns the entry of BoltInstance.Timers that calls fire for the earliest of the given timers.
+// BindTimers returns the entry of BoltInstance.Timers that calls fire for the earliest of the given timers, or for the
+// one that is being retried.
 func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(time.Time) {
 	queue := b.Store(spec).(*keyed.Timers[K])
 	return func(at time.Time) {
-		b.state.scope.Call++
-		key, emitted := queue.Pop(), b.count.emitted
-		err := Protect(func() error { return fire(key, at) })
-		if err != nil {
-			b.countFailures(causeOf(err), 1)
-			err = b.undo(fmt.Errorf("timer %q: %w", spec.Name, err), emitted) // which sets the timer again
+		p := b.retrying
+		var key K
+		if p != nil {
+			key = p.key.(K)
+			if set, ok := queue.Get(key); !ok || set != p.timerAt {
+				return // the bolt has cancelled or moved it meanwhile
+			}
 		}
-		if IsUnavailable(err) {
-			b.outages++
-			b.retryAt = b.worker.now() + Backoff(b.outages)
-			b.SetProblem(subjectOutage, err)
+		b.beginCall()
+		if p == nil {
+			key = queue.Pop()
+		} else {
+			queue.Delete(key)
+		}
+		err := Protect(func() error { return fire(key, at) })
+		if err == nil {
+			b.journal.commit()
+			b.timersFired++
+			b.endOutage()
 			return
 		}
-		if b.outages > 0 {
-			b.outages = 0
-			b.SetProblem(subjectOutage, nil)
+		err = fmt.Errorf("timer %q: %w", spec.Name, err)
+		b.undoCall(err) // which sets the timer again
+		switch last := b.failTimer(p, spec, key, at.UnixNano(), err); {
+		case last != nil:
+			b.giveUp(b.timerLetter(spec, key, last), nil, 0)
+			b.abandonTimer(spec, key, at, func() { queue.Delete(key) })
+		case !IsUnavailable(err):
+			queue.Suspend(key)
 		}
-		if IsPermanent(err) {
-			queue.Delete(key)
-			b.giveUp(b.timerLetter(spec, key, err), nil, 0)
-		} else if err != nil {
-			b.doom(err)
+		if isPanic(err) && b.instance != nil {
+			b.discard(Unavailable(fmt.Errorf("rebuilt after a panic in a timer: %w", err)))
 		}
+	}
+}
+
+// failTimer sees to the next try of a timer. If there is to be none, it returns the dead letter's error.
+func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err error) error {
+	if b.doomed != nil || b.aborted() {
+		return nil
+	}
+	if IsUnavailable(err) {
+		b.awaitRetry(err)
+		return nil
+	}
+	b.endOutage()
+	if p == nil {
+		p = b.newParked(b.successes())
+		p.key, p.timerAt, p.isEvent, p.bytes = key, at, spec.Kind == keyed.EventTimers, holdOverhead
+		p.retry = func() {
+			if p.isEvent || !b.worker.stopping.Load() {
+				b.fireTimer(spec, at)
+			}
+		}
+	}
+	last := b.judge(p, err, b.maxTriesOf(nil))
+	if last == nil {
+		b.park(p)
+	}
+	return last
+}
+
+// abandonTimer removes a timer that has become a dead letter, and lets the bolt clear away what it was for.
+func (b *Bolt) abandonTimer(spec *keyed.Spec, key any, at time.Time, remove func()) {
+	b.state.scope.Call++
+	remove()
+	if abandon := b.instance.Abandon[spec]; abandon != nil {
+		b.moved = true
+		_ = b.callHook("OnTimerFailure", func() error { return abandon(key, at) }) // reported there
 	}
 }
 

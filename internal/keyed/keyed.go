@@ -55,6 +55,9 @@ type Store interface {
 	Written() bool
 	// Rollback undoes the present call's writes. It returns false if it cannot.
 	Rollback() bool
+	// KeepCopies says whether a value that can be changed in place is copied before the bolt gets it. Rollback then
+	// never returns false.
+	KeepCopies(bool)
 	// Snapshot encodes what has changed since the last one, or everything. The first is always whole.
 	Snapshot() (Snapshot, error)
 	// Load applies one run of a snapshot, and passes over the keys that the task does not own.

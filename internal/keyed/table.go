@@ -3,17 +3,12 @@ package keyed
 import (
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/topo/topo/internal/keygroup"
 	"github.com/topo/topo/internal/stored"
 )
 
-const (
-	pageSize = 1024
-	// keptUndo is the length of the longest undo log whose memory is kept for the next call.
-	keptUndo = 1024
-)
+const pageSize = 1024
 
 // The values of entry.written for an entry that has no value.
 const (
@@ -42,8 +37,13 @@ type Table[K comparable, V any] struct {
 
 	call    uint64
 	undo    []before[V]
+	wrote   bool
 	deletes bool // the call has left some entry without a value
-	spoiled bool // the call may have changed what a value refers to
+	lent    bool // the call has got a value that is not flat, and there is no copy of it
+
+	copying bool
+	copies  []byte // of the undo log
+	scratch []byte
 
 	deltas, deltaRows int // since the last whole snapshot
 	sweptTo           int // the page at which the search for expired values goes on
@@ -59,13 +59,6 @@ type entry[K comparable, V any] struct {
 	key     K
 	value   V
 	written int64 // Scope.Now at the last write, or deleted, or vacant
-}
-
-// before is an entry as a write found it.
-type before[V any] struct {
-	slot    int32
-	value   V
-	written int64
 }
 
 func (t *Table[K, V]) at(slot int32) *entry[K, V] {
@@ -101,6 +94,9 @@ func (t *Table[K, V]) Len() int { return t.live }
 func (t *Table[K, V]) Get(key K) (value V, ok bool) {
 	if slot := t.find(key); slot >= 0 {
 		if e := t.at(slot); t.holds(e) {
+			if !t.flat {
+				t.lend(slot)
+			}
 			return e.value, true
 		}
 	}
@@ -115,11 +111,14 @@ func (t *Table[K, V]) Put(key K, value V) {
 
 // Update returns a key's value, or a zero one, to be changed in place during the present call.
 func (t *Table[K, V]) Update(key K) *V {
+	if !t.flat {
+		t.Get(key) // so that a copy comes first in the undo log
+	}
 	slot := t.open(key)
 	var value V
 	e := t.at(slot)
 	if t.holds(e) {
-		value, t.spoiled = e.value, !t.flat
+		value = e.value
 	}
 	t.set(slot, value, t.scope.Now)
 	return &e.value
@@ -137,7 +136,14 @@ func (t *Table[K, V]) Delete(key K) {
 func (t *Table[K, V]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		for slot := range t.used {
-			if e := t.at(slot); t.holds(e) && !yield(e.key, e.value) {
+			e := t.at(slot)
+			if !t.holds(e) {
+				continue
+			}
+			if !t.flat {
+				t.lend(slot)
+			}
+			if !yield(e.key, e.value) {
 				return
 			}
 		}
@@ -157,7 +163,7 @@ func (t *Table[K, V]) open(key K) int32 {
 		}
 	}
 	e := t.at(slot)
-	t.undo = append(t.undo, before[V]{slot, e.value, e.written})
+	t.undo, t.wrote = append(t.undo, before[V]{slot: slot, value: e.value, written: e.written}), true
 	return slot
 }
 
@@ -209,36 +215,4 @@ func (t *Table[K, V]) release(slot int32) {
 	delete(t.slots, e.key)
 	*e = entry[K, V]{written: vacant}
 	t.free, t.last = append(t.free, slot), -1
-}
-
-// endCall makes the last call's writes final. A deleted key that no snapshot has seen is forgotten at once, so keys
-// that come and go take no memory however long a checkpoint is delayed.
-func (t *Table[K, V]) endCall() {
-	if t.deletes {
-		for _, u := range t.undo {
-			if p, word, mask := t.bit(u.slot); t.at(u.slot).written == deleted && p.saved[word]&mask == 0 {
-				t.release(u.slot)
-			}
-		}
-	}
-	if t.undo = t.undo[:0]; cap(t.undo) > keptUndo {
-		t.undo = nil
-	}
-	t.call, t.deletes, t.spoiled = t.scope.Call, false, false
-}
-
-// Written implements Store.
-func (t *Table[K, V]) Written() bool { return t.call == t.scope.Call && len(t.undo) > 0 }
-
-// Rollback implements Store. It cannot undo an Update of a value that holds a map, a slice or a pointer.
-func (t *Table[K, V]) Rollback() bool {
-	if t.call != t.scope.Call {
-		return true
-	}
-	whole := !t.spoiled
-	for _, u := range slices.Backward(t.undo) {
-		t.set(u.slot, u.value, u.written)
-	}
-	t.endCall()
-	return whole
 }

@@ -32,6 +32,13 @@ func (t *Timers[K]) Pop() K {
 	return key
 }
 
+// Suspend keeps a key's timer from being the earliest, until it is next written. It stays in the snapshots.
+func (t *Timers[K]) Suspend(key K) {
+	if slot := t.find(key); slot >= 0 {
+		t.queue.set(slot, 0, false)
+	}
+}
+
 // queue is a heap of slots by time, in which any slot can be found.
 type queue struct {
 	items  []timer

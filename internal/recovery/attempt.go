@@ -38,12 +38,8 @@ func (w *Worker) begin(ctx context.Context, n note) *attempt {
 		begun: make(chan struct{}), over: make(chan struct{}),
 	}
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
-	suspects := map[engine.Record]engine.Suspicion{}
-	for _, s := range a.plan.Suspects {
-		suspects[s.Record] = s.Suspicion
-	}
 	a.engine, a.err = w.newEngine(&engine.Attempt{
-		From: a.plan.From, Suspects: suspects, Cut: a.write, Hurry: func() { a.report(note{Kind: noteHurry}) },
+		From: a.plan.From, Precautions: a.plan.Precautions, Cut: a.write, Hurry: func() { a.report(note{Kind: noteHurry}) },
 	})
 	go func() {
 		defer close(a.over)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/topo/topo/internal/checkpoint"
+	"github.com/topo/topo/internal/engine"
 )
 
 // fit returns the part of a checkpoint that the graph has a place for, or says why the graph must not start from it.
@@ -58,7 +59,7 @@ func (l *leader) fit(from *checkpoint.Checkpoint) (checkpoint.Content, error) {
 		return !ok
 	})
 	for _, s := range from.Shards {
-		if _, ok := declared[piece{s.Component, s.State}]; ok {
+		if _, ok := declared[piece{s.Component, s.State}]; ok || s.State == engine.ParkedState {
 			content.Shards = append(content.Shards, s)
 		}
 	}
@@ -83,7 +84,9 @@ func piecesOf(c checkpoint.Content) map[piece]string {
 		pieces[piece{component: spout}] = ""
 	}
 	for _, s := range c.Shards {
-		pieces[piece{s.Component, s.State}] = s.Shape
+		if s.State != engine.ParkedState {
+			pieces[piece{s.Component, s.State}] = s.Shape
+		}
 	}
 	return pieces
 }

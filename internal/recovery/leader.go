@@ -25,8 +25,12 @@ const (
 	subjectSlow    = "checkpoint"
 )
 
-// slowAfter is how long a checkpoint may take before that is a problem.
-const slowAfter = time.Minute
+const (
+	// slowAfter is how long a checkpoint may take before that is a problem.
+	slowAfter = time.Minute
+	// firstPeriod is the time from a restore to the next checkpoint. It doubles from there, up to Config.Every.
+	firstPeriod = 250 * time.Millisecond
+)
 
 // leader starts the attempts and commits the checkpoints. But for its two mailboxes, it belongs to one goroutine.
 type leader struct {
@@ -34,19 +38,20 @@ type leader struct {
 	news     mailbox[note]
 	requests mailbox[request]
 
-	log      *checkpoint.Log
-	backlog  []note
-	suspects map[engine.Record]engine.Suspicion
-	setbacks int // since the last commit
+	log         *checkpoint.Log
+	backlog     []note
+	precautions map[engine.Precaution]time.Time // when each was last asked for
+	setbacks    int                             // since the last commit
 
-	attempt uint64
-	hurried bool
+	attempt  uint64 // the id of the present one
+	attempts int
+	hurried  bool
 }
 
 func newLeader(w *Worker) *leader {
 	return &leader{
 		Worker: w, news: newMailbox[note](), requests: newMailbox[request](),
-		suspects: map[engine.Record]engine.Suspicion{},
+		precautions: map[engine.Precaution]time.Time{},
 	}
 }
 
@@ -126,15 +131,18 @@ func (l *leader) open(ctx context.Context) error {
 // noteSetback counts a failed attempt, and returns how long to wait before the next.
 func (l *leader) noteSetback(n note) time.Duration {
 	l.problems.SetProblem(subjectRestore, fmt.Errorf("going back to the last checkpoint, because of %s", n.Reason))
-	if n.Blame == nil {
-		if l.setbacks++; l.setbacks <= 2 { // one lost worker can end two
-			return 0
-		}
-		return engine.Backoff(l.setbacks - 2)
+	known := len(l.precautions)
+	for _, p := range n.Precautions {
+		l.precautions[p] = time.Now()
 	}
-	s := engine.Suspicion{Tries: l.suspects[*n.Blame].Tries + 1, Reason: n.Reason}
-	l.suspects[*n.Blame] = s
-	return engine.Backoff(s.Tries)
+	if len(l.precautions) > known {
+		return 0
+	}
+	l.setbacks++
+	if l.setbacks <= 2 { // one lost worker can end two
+		return 0
+	}
+	return engine.Backoff(l.setbacks - 2)
 }
 
 func (l *leader) broadcast(n note) {
@@ -154,15 +162,13 @@ func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
 		return err
 	}
 	plan := &start{From: content, Claim: l.log.Claim(), Witness: l.log.Witness()}
-	for record, suspicion := range l.suspects {
-		plan.Suspects = append(plan.Suspects, suspect{record, suspicion})
-	}
+	plan.Precautions = slices.Collect(maps.Keys(l.precautions))
 	if from == nil {
 		l.engine.Log.Info("starting with no state, since the store has no checkpoint", "store", l.store.String())
 	} else {
 		l.engine.Log.Info("restoring", "checkpoint", from.Number, "taken", from.Time, "store", l.store.String())
 	}
-	l.attempt = mathrand.Uint64() | 1
+	l.attempt, l.attempts = mathrand.Uint64()|1, l.attempts+1
 	l.broadcast(note{Kind: noteStart, Start: plan, Reason: "worker 0 has started anew"})
 	if _, err := l.gather(ctx, notePrepared, len(l.links)); err != nil {
 		return err
@@ -170,11 +176,17 @@ func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
 	l.broadcast(note{Kind: noteGo})
 
 	l.hurried = from == nil // to record where the sources start
-	for due := time.Now().Add(l.cfg.Every); ; {
+	// Checkpoints come early at first, so that there is progress even if something ends each attempt within a period.
+	period := l.cfg.Every
+	if from != nil || l.attempts > 1 {
+		period = min(period, firstPeriod)
+	}
+	for due := time.Now().Add(period); ; {
 		if err := l.pause(ctx, due); err != nil {
 			return err
 		}
-		due = time.Now().Add(l.cfg.Every)
+		period = min(2*period, l.cfg.Every)
+		due = time.Now().Add(period)
 		if last, err := l.checkpoint(ctx); last || err != nil {
 			return err
 		}
@@ -299,11 +311,7 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	l.countCheckpoint(content, began)
 	l.setbacks = 0
 	l.problems.SetProblem(subjectRestore, nil)
-	maps.DeleteFunc(l.suspects, func(r engine.Record, _ engine.Suspicion) bool {
-		at, kept := content.Sources[r.Spout][r.Partition]
-		forgotten := !kept && before != nil && before.Sources[r.Spout][r.Partition].Next > 0
-		return forgotten || at.Next >= r.Next
-	})
+	maps.DeleteFunc(l.precautions, func(p engine.Precaution, at time.Time) bool { return time.Since(at) > p.Lasts() })
 	last = !slices.ContainsFunc(notes, func(n note) bool { return !n.Cut.Done })
 	if last {
 		l.answer(ctx, requests, nil) // since the worker ends with the attempt

@@ -36,21 +36,16 @@ type note struct {
 	Last  bool   `json:",omitempty"` // of committed: the tasks may end
 	Cut   *cut   `json:",omitempty"`
 
-	Reason  string         `json:",omitempty"` // why an attempt ends
-	Blame   *engine.Record `json:",omitempty"`
-	Damaged bool           `json:",omitempty"` // the checkpoint that it was to start from is
+	Reason      string              `json:",omitempty"` // why an attempt ends
+	Precautions []engine.Precaution `json:",omitempty"`
+	Damaged     bool                `json:",omitempty"` // the checkpoint that it was to start from is
 }
 
 type start struct {
-	From     checkpoint.Content
-	Claim    int64
-	Witness  checkpoint.Witness
-	Suspects []suspect
-}
-
-type suspect struct {
-	engine.Record
-	engine.Suspicion
+	From        checkpoint.Content
+	Claim       int64
+	Witness     checkpoint.Witness
+	Precautions []engine.Precaution
 }
 
 // cut is an engine.Cut whose snapshots have been written.

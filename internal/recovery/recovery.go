@@ -185,7 +185,7 @@ func (w *Worker) judge(a *attempt) (again bool, err error) {
 		return false, &engine.UnfinishedError{Left: []string{
 			setback.Reason, "the next run repeats what came after the last checkpoint"}}
 	default:
-		w.tell(0, note{Kind: noteFailed, Attempt: a.id, Reason: setback.Reason, Blame: setback.Blame})
+		w.tell(0, note{Kind: noteFailed, Attempt: a.id, Reason: setback.Reason, Precautions: setback.Precautions})
 	}
 	return true, nil
 }

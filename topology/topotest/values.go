@@ -35,9 +35,6 @@ func (tt *Tester) watch(s *engine.Stream) *watch {
 	w := &watch{stream: s}
 	s.Watch(func(v any) any {
 		e, mistake := w.copy(v)
-		for _, add := range w.outputs {
-			add(v)
-		}
 		tt.mu.Lock()
 		defer tt.mu.Unlock()
 		if mistake == "" {
@@ -48,6 +45,10 @@ func (tt *Tester) watch(s *engine.Stream) *watch {
 			w.mistake = mistake
 		}
 		return v
+	}, func(v any) {
+		for _, add := range w.outputs {
+			add(v)
+		}
 	})
 	return w
 }

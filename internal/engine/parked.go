@@ -1,0 +1,262 @@
+package engine
+
+import (
+	"cmp"
+	"container/heap"
+	"fmt"
+	"time"
+
+	"github.com/topo/topo/internal/acker"
+	"github.com/topo/topo/internal/wait"
+)
+
+const (
+	// subjectRetries is the problem of a task whose parked inputs wait out an outage.
+	subjectRetries = "retries"
+	// parkedOverhead is the memory that a parked input takes beyond a held one.
+	parkedOverhead = 384
+)
+
+// parked is an input or a timer that has failed, and waits for its next try while the others go on. The bolt's limit on
+// held inputs bounds them.
+//
+// A checkpointed topology parks after any error that is not permanent. One without state replays the root instead, and
+// parks only after a network error, since only the bolt can see whether its other inputs fail alike.
+type parked struct {
+	retry func() // makes the next try, with Bolt.retrying set
+	due   time.Duration
+	order uint64 // in which they first failed
+	bytes int
+	since time.Duration
+
+	tries, failures int   // those that count towards MaxTries, and all
+	cause           error // of the last
+	outage          bool  // that was one
+	suspect         suspect
+
+	// Of an input.
+	era       *era
+	origin    uint64
+	save      func() (savedInput, error)
+	saved     *savedInput
+	restored  bool  // from a checkpoint
+	eventTime int64 // of the bolt, when it was saved there
+
+	// Of a timer.
+	key     any
+	timerAt int64
+	isEvent bool
+}
+
+// parking is the parked inputs and timers of one bolt task.
+type parking struct {
+	queue    parkedQueue
+	bytes    int
+	serial   uint64
+	outages  int // those of the queue whose last failure was one
+	judge    outageJudge
+	pausedTo time.Duration // while everything fails, they are tried one at a time
+	maxTries int           // for an input that no spout's limit applies to
+
+	reported   bool   // an outage, as a problem
+	reportedAt uint64 // the successes until then
+}
+
+func (ps *parking) len() int { return len(ps.queue) }
+
+// nextAt is when the next try is due, or zero.
+func (ps *parking) nextAt() time.Duration {
+	if len(ps.queue) == 0 {
+		return 0
+	}
+	return max(ps.queue[0].due, ps.pausedTo, 1)
+}
+
+func (b *Bolt) retryDue() bool { return len(b.parking.queue) > 0 && b.parking.nextAt() <= b.clock }
+
+// successes counts the inputs and the timers that have succeeded.
+func (b *Bolt) successes() uint64 { return b.count.acked + b.timersFired }
+
+// newParked starts the record of something that has failed for the first time, and was tried after so many successes.
+func (b *Bolt) newParked(successes uint64) *parked {
+	b.parking.serial++
+	return &parked{order: b.parking.serial, suspect: suspect{successes: successes}}
+}
+
+// judge counts a failure, and sets the time of the next try. If there is to be none, it returns the dead letter's error.
+func (b *Bolt) judge(p *parked, err error, limit int) error {
+	b.countFailures(causeOf(err), 1)
+	if IsPermanent(err) {
+		return err
+	}
+	ps, now := &b.parking, b.worker.now()
+	b.seeSuccesses()
+	ruled := ownFault
+	if IsUnavailable(err) {
+		ruled = outage
+	} else if isNetwork(err) {
+		if ruled = ps.judge.judge(&p.suspect, now); ruled == outage {
+			p.tries = 0
+		}
+	}
+	p.cause, p.failures, p.outage = err, p.failures+1, ruled == outage
+	if !p.outage {
+		p.tries++
+	}
+	if ruled == ownFault && p.tries >= limit {
+		return fmt.Errorf("try %d, the last, failed in %s: %w", p.tries, b, err)
+	}
+	b.count.failed++
+	b.noteError(err)
+
+	// The second try comes before the next input, so that a passing error does not change the order of a key's inputs.
+	// The third makes up for the wait, and the last is as late as that of a root.
+	switch {
+	case p.outage || limit <= 2 || p.failures > 2:
+		p.due = now + Backoff(p.failures)
+	case p.failures == 1:
+		p.due = 0
+	default:
+		p.due = now + Backoff(1) + Backoff(2)
+	}
+	if p.outage && (p.failures > 1 || !IsUnavailable(err)) {
+		ps.reported, ps.reportedAt = true, b.successes()
+		b.SetProblem(subjectRetries, Unavailable(err))
+	}
+	if p.outage && ps.judge.down() && !IsUnavailable(err) {
+		b.slowDown(p, now)
+	}
+	return nil
+}
+
+// slowDown spares a server that is down. After each back-off one parked input is tried, and then one new input: the
+// parked ones might all be at fault themselves.
+func (b *Bolt) slowDown(p *parked, now time.Duration) {
+	p.due = now
+	newOneWaits := p.failures > 1 && (b.inHand > 0 || !b.inbox.empty()) && !b.full()
+	if b.retryAt == 0 && !newOneWaits {
+		b.outages++
+		b.retryAt = now + Backoff(b.outages)
+		b.parking.pausedTo = b.retryAt
+		b.raise(flagAlarm)
+	}
+}
+
+// seeSuccesses tells the judge of them. When they end an outage, all that it has parked is due at once, in order.
+func (b *Bolt) seeSuccesses() {
+	ps := &b.parking
+	wasDown := ps.judge.down()
+	ps.judge.see(b.successes())
+	if !wasDown || ps.judge.down() {
+		return
+	}
+	ps.pausedTo, b.outages = 0, 0
+	for _, p := range ps.queue {
+		if p.suspect.number != 0 {
+			p.due = 0
+		}
+	}
+	heap.Init(&ps.queue)
+}
+
+func (b *Bolt) park(p *parked) {
+	ps := &b.parking
+	heap.Push(&ps.queue, p)
+	ps.bytes += p.bytes
+	if p.outage {
+		ps.outages++
+	}
+	p.era.enter()
+	p.since, p.saved = b.clock, nil
+	b.ages.enter(b.clock, 1)
+	if p.due == 0 {
+		b.raise(flagAlarm) // to leave the hot loop
+	}
+}
+
+// retryParked makes a batch of the tries that are due.
+func (b *Bolt) retryParked() {
+	ps := &b.parking
+	defer b.noteRecovery()
+	for range maxBatch {
+		b.seeSuccesses()
+		if !b.retryDue() || !b.canExecute() || b.doomed != nil {
+			return
+		}
+		p := heap.Pop(&ps.queue).(*parked)
+		ps.bytes -= p.bytes
+		if p.outage {
+			ps.outages--
+		}
+		if ps.judge.down() && p.suspect.number != 0 {
+			ps.pausedTo = b.clock + Backoff(b.outages+1)
+		}
+		b.ages.leave(p.since, b.clock)
+		b.ages.endRun(b.clock)
+		b.retrying = p
+		p.retry()
+		b.retrying = nil
+		b.leaveEra(p.era)
+		b.clock = b.worker.now()
+	}
+	wait.Wake(b.wake)
+}
+
+// noteRecovery ends the problem of an outage once nothing waits for its end, and no try is still held in doubt.
+func (b *Bolt) noteRecovery() {
+	if ps := &b.parking; ps.reported && ps.outages == 0 && (b.successes() != ps.reportedAt || b.holds.len() == 0) {
+		ps.reported = false
+		b.SetProblem(subjectRetries, nil)
+	}
+}
+
+// awaitsOutage reports whether something is parked after an error that was marked as an outage.
+func (ps *parking) awaitsOutage() bool {
+	for i := 0; ps.outages > 0 && i < len(ps.queue); i++ {
+		if p := ps.queue[i]; p.key == nil && IsUnavailable(p.cause) {
+			return true
+		}
+	}
+	return false
+}
+
+// maxTriesOf is how often an input with these anchors may fail: as its spout says, or else the most of any spout above.
+func (b *Bolt) maxTriesOf(anchors []acker.Anchor) int {
+	if len(anchors) == 1 {
+		if c := b.worker.layout.spouts[anchors[0].Root.Spout()].component; !c.Replays || c.MaxTries > 0 {
+			return cmp.Or(c.MaxTries, DefaultMaxTries)
+		}
+	}
+	if b.parking.maxTries == 0 {
+		b.parking.maxTries = mostTries(b.component, map[*Component]bool{})
+	}
+	return b.parking.maxTries
+}
+
+func mostTries(c *Component, seen map[*Component]bool) (most int) {
+	if seen[c] = true; c.IsSpout() {
+		return cmp.Or(c.MaxTries, DefaultMaxTries)
+	}
+	for _, in := range c.Inputs {
+		if !seen[in.From.Owner] {
+			most = max(most, mostTries(in.From.Owner, seen))
+		}
+	}
+	return most
+}
+
+// parkedQueue is a heap by the time of the next try.
+type parkedQueue []*parked
+
+func (q parkedQueue) Len() int      { return len(q) }
+func (q parkedQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
+func (q parkedQueue) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(q[i].due, q[j].due), cmp.Compare(q[i].order, q[j].order)) < 0
+}
+func (q *parkedQueue) Push(x any) { *q = append(*q, x.(*parked)) }
+func (q *parkedQueue) Pop() any {
+	last := len(*q) - 1
+	p := (*q)[last]
+	(*q)[last], *q = nil, (*q)[:last]
+	return p
+}

@@ -1,0 +1,89 @@
+package keyed
+
+import (
+	"slices"
+
+	"github.com/topo/topo/internal/stored"
+)
+
+// The longest undo log, and the most bytes of copies, whose memory is kept for the next call.
+const (
+	keptUndo   = 1024
+	keptCopies = 1 << 20
+)
+
+// before is an entry as the present call found it.
+type before[V any] struct {
+	slot    int32
+	value   V
+	written int64
+	// If these differ, Table.copies has between them a run of one row, with all that the value referred to.
+	from, to int
+}
+
+// KeepCopies implements Store.
+func (t *Table[K, V]) KeepCopies(keep bool) { t.copying = keep }
+
+// lend notes that the bolt is about to get a value that it could change in place.
+func (t *Table[K, V]) lend(slot int32) {
+	if t.call != t.scope.Call {
+		t.endCall()
+	}
+	if !t.copying {
+		t.lent = true
+		return
+	}
+	for _, u := range t.undo[max(len(t.undo)-2, 0):] { // an Update tends to follow a Get, or another Update
+		if u.slot == slot && u.from < u.to {
+			return
+		}
+	}
+	e := t.at(slot)
+	run, err := t.rows.Append(stored.StartRun(t.scratch), &e.key, &e.value, 0)
+	if err != nil {
+		t.lent = true
+		return
+	}
+	stored.EndRun(run, 1)
+	from := len(t.copies)
+	t.scratch, t.copies = run, append(t.copies, run...)
+	t.undo = append(t.undo, before[V]{slot: slot, value: e.value, written: e.written, from: from, to: len(t.copies)})
+}
+
+// endCall makes the last call's writes final. A deleted key that no snapshot has seen is forgotten at once, so keys
+// that come and go take no memory however long a checkpoint is delayed.
+func (t *Table[K, V]) endCall() {
+	if t.deletes {
+		for _, u := range t.undo {
+			if p, word, mask := t.bit(u.slot); t.at(u.slot).written == deleted && p.saved[word]&mask == 0 {
+				t.release(u.slot)
+			}
+		}
+	}
+	t.undo, t.copies = t.undo[:0], t.copies[:0]
+	if cap(t.undo) > keptUndo || cap(t.copies) > keptCopies {
+		t.undo, t.copies, t.scratch = nil, nil, nil
+	}
+	t.call, t.wrote, t.deletes, t.lent = t.scope.Call, false, false, false
+}
+
+// Written implements Store.
+func (t *Table[K, V]) Written() bool { return t.call == t.scope.Call && t.wrote }
+
+// Rollback implements Store. Without copies, it cannot undo a call that has written after getting a value that holds a
+// map, a slice or a pointer.
+func (t *Table[K, V]) Rollback() bool {
+	if t.call != t.scope.Call {
+		return true
+	}
+	whole := !t.lent || !t.wrote
+	for _, u := range slices.Backward(t.undo) {
+		if u.from < u.to {
+			err := t.rows.Read(t.copies[u.from:u.to], func(_ *K, v *V, _ int64) { u.value = *v })
+			whole = whole && err == nil
+		}
+		t.set(u.slot, u.value, u.written)
+	}
+	t.endCall()
+	return whole
+}
