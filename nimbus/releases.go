@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/endpoint"
@@ -55,7 +56,7 @@ func (s *server) readHistory(ctx context.Context, name string) (release.History,
 func (s *server) Upgrade(ctx context.Context, req *topov1.UpgradeRequest) (*topov1.UpgradeResponse, error) {
 	return s.propose(ctx, proposal{
 		name: req.GetName(), deployment: req.GetDeployment(), requestID: req.GetRequestId(),
-		terms: req.GetTerms(), dryRun: req.GetDryRun(),
+		terms: req.GetTerms(), dryRun: req.GetDryRun(), skipStateCheck: req.GetDryRun() && req.GetSkipStateCheck(),
 		choose: func(h release.History) (*topov1.Revision, error) {
 			if replaces, current := req.GetReplaces(), h.Current().GetNumber(); replaces != 0 && replaces != current {
 				return nil, fmt.Errorf("someone has made revision %d current in the meantime: "+
@@ -70,6 +71,7 @@ func (s *server) Upgrade(ctx context.Context, req *topov1.UpgradeRequest) (*topo
 func (s *server) Rollback(ctx context.Context, req *topov1.RollbackRequest) (*topov1.UpgradeResponse, error) {
 	return s.propose(ctx, proposal{
 		name: req.GetName(), deployment: req.GetDeployment(), requestID: req.GetRequestId(), terms: req.GetTerms(),
+		rollback: true, forget: req.GetForget(),
 		choose: func(h release.History) (*topov1.Revision, error) {
 			if newest := h.Newest().GetNumber(); req.GetNewest() != 0 && req.GetNewest() != newest {
 				return nil, fmt.Errorf("someone has added revision %d in the meantime: "+
@@ -86,10 +88,11 @@ func (s *server) Rollback(ctx context.Context, req *topov1.RollbackRequest) (*to
 
 // proposal is what an upgrade and a rollback have in common.
 type proposal struct {
-	name, deployment, requestID string
-	terms                       *topov1.TrialTerms
-	author                      string
-	dryRun                      bool
+	name, deployment, requestID      string
+	terms                            *topov1.TrialTerms
+	author                           string
+	dryRun, skipStateCheck, rollback bool
+	forget                           []string // for a rollback, beside those in its graph
 	// choose returns what to run: a revision from the history, or a new one without a number.
 	choose func(release.History) (*topov1.Revision, error)
 }
@@ -105,13 +108,22 @@ func (s *server) propose(ctx context.Context, p proposal) (*topov1.UpgradeRespon
 	}
 	p.author = endpoint.Caller(ctx).Name
 	var d decision
+	var rehearsed *state.Snapshot
 	if _, err := s.change(ctx, func(snap *state.Snapshot) (_ *state.Change, err error) {
+		rehearsed = snap
 		d, err = p.decide(snap, nil)
 		return nil, err
 	}); err != nil {
 		return nil, err
 	}
+	var check stateCheck
+	if d.beginsTrial() && !p.skipStateCheck {
+		if check, err = s.checkState(ctx, rehearsed, d.change.Topology, p); err != nil {
+			return nil, err
+		}
+	}
 	if p.dryRun {
+		check.addTo(d.response)
 		d.response.Missing, err = s.missing(d.program)
 		return d.response, err
 	}
@@ -120,7 +132,7 @@ func (s *server) propose(ctx context.Context, p proposal) (*topov1.UpgradeRespon
 		return nil, err
 	}
 	var before *topov1.TopologyStatus
-	if d.change != nil && d.change.History.GetTrial() != nil {
+	if d.beginsTrial() {
 		if before, err = s.Status(ctx, &topov1.StatusRequest{Name: p.name}); err != nil {
 			return nil, err
 		}
@@ -129,7 +141,11 @@ func (s *server) propose(ctx context.Context, p proposal) (*topov1.UpgradeRespon
 		d, err = p.decide(snap, before)
 		return d.change, err
 	})
-	return d.response, err
+	if err != nil {
+		return nil, err
+	}
+	check.addTo(d.response)
+	return d.response, nil
 }
 
 // decision is what a proposal comes to.
@@ -138,6 +154,8 @@ type decision struct {
 	change   *state.Change   // nil if there is nothing to do
 	program  *topov1.Program // whose blobs the nimbuses must have first
 }
+
+func (d decision) beginsTrial() bool { return d.change != nil && d.change.History.GetTrial() != nil }
 
 // decide is pure but for the time that it stamps. The status before is for the trial's baseline, and may be nil in a
 // rehearsal. Its errors are gRPC statuses.
@@ -176,8 +194,12 @@ func (p proposal) decide(snap *state.Snapshot, before *topov1.TopologyStatus) (d
 	if chosen.GetNumber() != 0 {
 		changes = fmt.Sprintf("back to revision %d: %s", chosen.GetNumber(), changes)
 	}
+	graph := proto.CloneOf(chosen.GetGraph())
+	if len(p.forget) > 0 {
+		graph.Forget = append(graph.Forget, p.forget...)
+	}
 	h.Begin(&topov1.Revision{
-		Graph: chosen.GetGraph(), Program: d.program, Created: timestamppb.Now(), Changes: changes,
+		Graph: graph, Program: d.program, Created: timestamppb.Now(), Changes: changes,
 		RequestId: p.requestID, Author: p.author,
 	}, p.terms, h.Baseline(before))
 

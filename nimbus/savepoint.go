@@ -35,17 +35,24 @@ func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*
 	}
 
 	var resp *topov1.SavepointResponse
-	conn, err := endpoint.Dial(address, s.creds, pki.Worker)
-	if err == nil {
-		defer conn.Close()
-		resp, err = topov1.NewMeshClient(conn).TakeSavepoint(ctx,
-			&topov1.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
-	}
+	err = s.callWorker(address, func(worker topov1.MeshClient) (err error) {
+		resp, err = worker.TakeSavepoint(ctx, &topov1.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
+		return err
+	})
 	if err != nil && status.Code(err) != codes.DeadlineExceeded { // a worker's Unavailable must not pass for nimbus's
 		err = status.Errorf(codes.Aborted, "worker 0 of %s on %s took no savepoint: %s\nSee `topo status %[1]s`, and try again",
 			t.GetName(), a.GetHosts()[0], status.Convert(err).Message())
 	}
 	return resp, err
+}
+
+func (s *server) callWorker(address string, call func(topov1.MeshClient) error) error {
+	conn, err := endpoint.Dial(address, s.creds, pki.Worker)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return call(topov1.NewMeshClient(conn))
 }
 
 // checkSavepoint checks the one that a submission is to start from, as far as can be without reading it.

@@ -44,17 +44,12 @@ func specOf(snap *state.Snapshot, t *topov1.Topology, a *topov1.Assignment, inde
 			Topology: t.GetName(), Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), Worker: uint32(index),
 			Fingerprint: graph.GetFingerprint(), ClusterId: snap.Cluster.GetId(),
 			Tasks: a.GetTasks(), Activity: topov1.Activity_ACTIVITY_ACTIVE,
+			Checkpoints: release.CheckpointOrders(t, snap.Histories[t.GetName()], a.GetBlueprint()),
 		},
 		Program:      a.GetBlueprint().GetProgram(),
 		DrainTimeout: durationpb.New(scheduler.DrainTimeout(graph)),
 		Drain:        cmp.Or(t.GetKill(), a.GetRetire()),
 		AllLocal:     !slices.ContainsFunc(a.GetHosts(), func(h string) bool { return h != a.GetHosts()[index] }),
-	}
-	if graph.GetCheckpointed() {
-		spec.Orders.Checkpoints = &topov1.CheckpointOrders{
-			Savepoint: t.GetSavepoint(), Revision: a.GetBlueprint().GetRevision(),
-			Accepted: release.Accepted(t, snap.Histories[t.GetName()]), Checkpointed: t.GetCheckpointed(),
-		}
 	}
 	if t.GetInactive() {
 		spec.Orders.Activity = topov1.Activity_ACTIVITY_INACTIVE

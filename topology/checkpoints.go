@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/topo/topo/internal/engine"
 	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/recovery"
+	"github.com/topo/topo/internal/stored"
 )
 
 // Checkpoints is the store in which a topology with [State] keeps its checkpoints, under its name. It is a folder that
@@ -30,12 +33,46 @@ func CheckpointEvery(period time.Duration) Setting {
 	return Setting{func(t *Topology) error { t.checkpoints.Every = period; return checkPeriod("CheckpointEvery", period) }}
 }
 
-// Forget lets a topology start from a checkpoint that has the named state ("bolt/state"), or the state or positions of
-// the named component, although the program no longer does. Without it, a program that both lacks something of the
-// checkpoint and has something new refuses to start, since that is how a change of name looks.
+// Forget lets a topology start from a checkpoint although that loses data, which is otherwise refused. A name is one of
+//
+//	"bolt/state"          a state that the program no longer has; for a window, with its timers
+//	"component"           all such states of a bolt, or the positions of a spout that another has replaced
+//	"bolt/state/Field"    the fields of that name, at any depth, that the state's values lose while they gain others
+//
+// The refusal gives the names. Forget never empties a state that the program still has.
 func Forget(names ...string) Setting {
-	return Setting{func(t *Topology) error { t.checkpoints.Dropped = append(t.checkpoints.Dropped, names...); return nil }}
+	return Setting{func(t *Topology) error { t.checkpoints.Forget = append(t.checkpoints.Forget, names...); return nil }}
 }
+
+// Convert keeps state whose type has changed, as when a field is renamed, moved or given another type:
+//
+//	topology.Convert(func(old struct{ Total int }) Balance { return Balance{Sum: float64(old.Total)} })
+//
+// New is the type of a state's values, or any type within them, such as a field's or a window's accumulator. At a
+// restore, a stored value in the place of a New is converted if it has exactly the fields and types of Old, and not
+// those of New. So none is converted twice, and the setting can stay in the program. Give one for each older type.
+//
+// The function may be called more than once for a value, so its result must depend on its argument alone.
+func Convert[Old, New any](convert func(Old) New) Setting {
+	return Setting{func(t *Topology) error {
+		if convert == nil {
+			return errors.New("topology.Convert needs a function")
+		}
+		conversion, err := stored.NewConversion(convert)
+		if err != nil {
+			return fmt.Errorf("topology.Convert: %w", err)
+		}
+		t.checkpoints.Conversions = append(t.checkpoints.Conversions, conversion)
+		return nil
+	}}
+}
+
+// CheckpointStore returns the URL of the topology's checkpoints and the id of its state, or "" if it has no state. The
+// id stays through restarts, upgrades and savepoints, and an empty store has a new one.
+//
+// A spout that also keeps positions of its own, from which a first run starts, should note the id beside them. If
+// Resume then gets no saved positions, and finds another id there, the state that has counted those records is missing.
+func (t Task) CheckpointStore() (url, stateID string) { return t.task.CheckpointStore() }
 
 // Position is where a value lies in its source. A spout can take part in checkpoints if its ids are of this type, or
 // have its method, and if it also has the method
@@ -128,12 +165,25 @@ func (t *Topology) checkpointed() bool {
 	return slices.ContainsFunc(t.components, func(c *component) bool { return len(c.States) > 0 })
 }
 
+// describeState returns the graph's state_schema.
+func (t *Topology) describeState() ([]byte, error) {
+	declared, err := recovery.Declare(t.checkpoints, t.engineComponents())
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(declared)
+}
+
 // checkCheckpoints returns what keeps a topology with state from being checkpointed.
 func (t *Topology) checkCheckpoints() error {
-	if !t.checkpointed() {
-		return nil
-	}
 	var errs []error
+	if errors.Join(t.errs...) == nil { // or else a state may be missing
+		_, err := recovery.Declare(t.checkpoints, t.engineComponents())
+		errs = append(errs, err)
+	}
+	if !t.checkpointed() {
+		return errors.Join(errs...)
+	}
 	for _, c := range t.components {
 		errs = append(errs, c.named(c.unresumable))
 		if c.MessageTimeout != 0 {

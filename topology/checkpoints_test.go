@@ -101,7 +101,7 @@ func TestStateSurvivesAChangeOfItsFields(t *testing.T) {
 		N    int64
 	}
 	changed := topology.NewState[int, later]("totals")
-	f := newStateful(t, 0, store)
+	f := newStateful(t, 0, store, topology.Forget("tally/totals/Sum"))
 	var got later
 	f.bolt("tally", byKey(f.read(newJournal(97*3+1, true))), func(c call, v int, _ ints) error {
 		got, _ = changed.Get(c, keyOf(v))

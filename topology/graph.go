@@ -3,6 +3,7 @@ package topology
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -16,9 +17,14 @@ func (t *Topology) Graph() (*topov1.Graph, error) {
 	if err := t.check(); err != nil {
 		return nil, err
 	}
+	stateSchema, err := t.describeState()
+	if err != nil {
+		return nil, err
+	}
 	g := &topov1.Graph{
 		Name: t.name, Fingerprint: t.fingerprint(),
 		Workers: uint32(t.workers), DrainTimeout: durationpb.New(t.drainTimeout), Checkpointed: t.checkpointed(),
+		StateSchema: stateSchema, Forget: slices.Clone(t.checkpoints.Forget),
 	}
 	for _, c := range t.components {
 		described := &topov1.Component{

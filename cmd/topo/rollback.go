@@ -9,6 +9,7 @@ import (
 func (c *cli) rollback() *cobra.Command {
 	t := &trial{cli: c}
 	var to uint64
+	var forget []string
 	cmd := &cobra.Command{
 		Use:   "rollback NAME",
 		Short: "Call off an upgrade, or go back to an earlier revision",
@@ -22,7 +23,7 @@ Going back is an upgrade to a copy of that revision, with a new number and a tri
 			if err != nil {
 				return err
 			}
-			resp, err := client.Rollback(cmd.Context(), args[0], h, to, t.terms())
+			resp, err := client.Rollback(cmd.Context(), args[0], h, to, t.terms(), forget...)
 			if err != nil {
 				return err
 			}
@@ -31,5 +32,7 @@ Going back is an upgrade to a copy of that revision, with a new number and a tri
 	}
 	t.addTo(cmd)
 	cmd.Flags().Uint64Var(&to, "revision", 0, "the `revision` to go back to, as topo history shows it")
+	cmd.Flags().StringArrayVar(&forget, "forget", nil,
+		"the `name` of a state or a field that going back may drop, as for topology.Forget (repeatable)")
 	return cmd
 }

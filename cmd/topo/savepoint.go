@@ -19,7 +19,8 @@ func (c *cli) savepoint() *cobra.Command {
 		Short: "Save a copy of a topology's state, to start another from",
 		Long: `Copy a running topology's state and its sources' positions, at one cut, and print where the copy is.
 
-The topology goes on. The copy stays in its checkpoint store until you delete it.`,
+The topology goes on. The copy stays in its checkpoint store until you delete it. One that fails, times out or is
+interrupted is removed.`,
 		Example:           `  topo submit ./examples/wordcount --name copy --from "$(topo savepoint wordcount)"`,
 		Args:              oneName,
 		ValidArgsFunction: c.completeName,

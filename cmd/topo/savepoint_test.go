@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -110,4 +111,38 @@ func TestStateOnACluster(t *testing.T) {
 	mustSay(t, j.fails(1, j.submission("first", "one", "--from", savepoint)...), "has no state", "Nothing was submitted")
 	j.submit("plain", "flow")
 	mustSay(t, j.fails(1, "savepoint", "plain"), "plain has no state")
+}
+
+func TestUpgradesThatWouldLoseStateAreRefusedBeforeTheStreamStops(t *testing.T) {
+	t.Parallel()
+	_, dev := startDev(t, t.TempDir())
+	j := newJournal(dev, "tally")
+	if text := j.ok(j.submission("first", "tally")...); strings.Contains(text, "resumes") {
+		t.Errorf("a first submission says %q", text)
+	}
+	j.awaitEntry("first")
+	workers := pids(j.status(j.name))
+	for mode, says := range map[string]string{"float": "does not fit float64", "stateless": `Forget("sink/counts")`} {
+		mustSay(t, j.fails(1, j.upgrade(mode, "--dry-run")...), says)
+		mustSay(t, j.fails(1, j.upgrade(mode)...), says, "Nothing was changed")
+	}
+	if now := pids(j.status(j.name)); !slices.Equal(now, workers) || len(j.history()) != 1 {
+		t.Fatalf("the refusals left the workers %v, for %v, and the history %v", now, workers, j.history())
+	}
+
+	j.goesOn(j.upgrade("twice", "--watch", "0")...)
+	mustSay(t, j.fails(1, "rollback", j.name), `Forget("again/counts")`, "--forget")
+	mustSay(t, j.ok("rollback", j.name, "--watch", "0", "--forget", "again/counts"), `it drops the state "again/counts"`)
+	if check := decode[view.StateCheck](j.user, j.upgrade("converted", "--dry-run")...); len(check.Dropped) > 0 || check.Unchecked != "" {
+		t.Errorf("the dry run of a conversion gives %+v", check)
+	}
+	j.goesOn(j.upgrade("converted", "--watch", "0")...)
+
+	j.ok("kill", j.name)
+	mustSay(t, j.fails(1, j.submission("first", "tally")...), "does not fit int", "topology.Convert", "has been removed")
+	mustSay(t, j.ok(j.submission("float", "tally")...), "it resumes from checkpoint", "to start empty")
+	if r := j.status(j.name).Checkpoints.Resumed; r == nil || r.Checkpoint == 0 || filepath.Base(r.Store) != "checkpoints" {
+		t.Errorf("the status says that it resumed from %+v", r)
+	}
+	j.ok("kill", j.name)
 }

@@ -136,7 +136,7 @@ func TestEveryCallTakesItsRole(t *testing.T) {
 		supervisor: {
 			"nimbus": "Count Evacuate Logs Profile Purge Read Replay SetLogLevel Tap Workers", "supervisor": "HandOver Shelter",
 		},
-		s.Workers[1].Address: {"worker": "Link", "nimbus": "Fence TakeSavepoint"},
+		s.Workers[1].Address: {"worker": "Link", "nimbus": "CheckState Fence TakeSavepoint"},
 	} {
 		for caller, creds := range callers {
 			if got := strings.Join(admitted(t, addr, creds), " "); got != want[caller] {

@@ -117,6 +117,9 @@ func submitted(s view.Status) string {
 	for _, w := range s.Workers {
 		fmt.Fprintf(&b, "  worker %d: pid %d on %s\n", w.Index, w.PID, w.Host)
 	}
+	if s.Checkpoints != nil && s.Checkpoints.Resumed != nil {
+		b.WriteString(s.Checkpoints.Resumed.Lines())
+	}
 	for _, problem := range s.Problems {
 		fmt.Fprintf(&b, "  problem: %s\n", printable.Line(problem))
 	}

@@ -82,7 +82,11 @@ func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, 
 		}
 		text = fmt.Sprintf("%s is back at revision %d", name, n)
 	}
-	return t.print(cmd, view.NewRevision(h.History, r), printable.Line(text)+"\n")
+	outcome := struct {
+		view.Revision
+		view.StateCheck
+	}{view.NewRevision(h.History, r), view.NewStateCheck(resp)}
+	return t.print(cmd, outcome, printable.Line(text)+"\n"+outcome.Lines())
 }
 
 // failure waits until the topology has gone back from r, and returns the error that tells of both.

@@ -11,6 +11,7 @@ import (
 	"github.com/topo/topo/internal/control"
 	"github.com/topo/topo/internal/printable"
 	"github.com/topo/topo/internal/release"
+	"github.com/topo/topo/internal/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -58,7 +59,7 @@ goes back to the old one by itself, also when this command is no longer there to
 	flags.StringArrayVar(&u.spec.Env, "env", nil, "a `NAME=VALUE` variable to set, never a secret (repeatable)")
 	flags.StringArrayVar(&u.base.UnsetEnv, "unset-env", nil, "the `name` of a variable to remove (repeatable)")
 	flags.StringVar(&u.spec.Tags, "tags", "", "Go build `tags`, separated by commas")
-	flags.BoolVar(&u.dryRun, "dry-run", false, "make every check and say what would change, but change nothing")
+	flags.BoolVar(&u.dryRun, "dry-run", false, "make every check, that of the checkpoint too, and say what would change, but change nothing")
 	return cmd
 }
 
@@ -115,6 +116,10 @@ func (u *upgrade) run(cmd *cobra.Command, client *control.Client, name string) e
 	if resp.GetChanges() == "" {
 		text = fmt.Sprintf("%s would be unchanged: nothing differs from revision %d", name, resp.GetRevision())
 	}
-	plan := map[string]any{"revision": resp.GetRevision(), "changes": resp.GetChanges()}
-	return u.print(cmd, plan, printable.Line(text)+"\n")
+	plan := struct {
+		Revision uint64 `json:"revision"`
+		Changes  string `json:"changes"`
+		view.StateCheck
+	}{resp.GetRevision(), resp.GetChanges(), view.NewStateCheck(resp)}
+	return u.print(cmd, plan, printable.Line(text)+"\n"+plan.Lines())
 }

@@ -46,7 +46,7 @@ type Checkpoint struct {
 	Number int64     `json:"number"`
 	Time   time.Time `json:"time"`
 	Owner  Owner     `json:"owner"`
-	// Claim marks a record that only announces a new owner, and has no content.
+	// Claim marks a record that only announces a new owner, and has no content but the StateID.
 	Claim bool `json:"claim,omitempty"`
 	// Lineage names the savepoint that it descends from, if any.
 	Lineage string `json:"lineage,omitempty"`
@@ -56,6 +56,9 @@ type Checkpoint struct {
 
 // Content is what a restore needs.
 type Content struct {
+	// StateID is random for each store. Every record passes it on, as does a savepoint, so a source that has noted it
+	// can tell the store that has counted its records from an empty one.
+	StateID string `json:"state_id,omitempty"`
 	// Sources has, for each spout, the position of each of its partitions.
 	Sources map[string]map[string]Position `json:"sources,omitempty"`
 	// Watermarks has each bolt's event time, in nanoseconds since 1970.
@@ -94,6 +97,8 @@ type Shard struct {
 	Component string `json:"component"`
 	State     string `json:"state"`
 	Shape     string `json:"shape"`
+	// Types is a fingerprint of the key's and the value's types. A program that has the same ones need not check the rows.
+	Types string `json:"types,omitempty"`
 	// It has the key groups from From up to, and without, To.
 	From int `json:"from"`
 	To   int `json:"to"`

@@ -22,6 +22,11 @@ func (l *Log) Collect(ctx context.Context) error {
 			needed[p.Name] = true
 		}
 	}
+	for pin := range l.pinned.Range {
+		for p := range (*pin.(**Checkpoint)).parts() {
+			needed[p.Name] = true
+		}
+	}
 	for _, wantRecords := range []bool{true, false} {
 		var errs []error
 		for _, name := range l.names {
@@ -35,6 +40,12 @@ func (l *Log) Collect(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Pin keeps the parts of a checkpoint from collection, until release is called.
+func (l *Log) Pin(c *Checkpoint) (release func()) {
+	l.pinned.Store(&c, nil)
+	return func() { l.pinned.Delete(&c) }
 }
 
 // retain chooses the checkpoints to keep. The latest few share most of their parts, and one damaged part would spoil

@@ -2,21 +2,24 @@ package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/topo/topo/internal/fence"
 	"github.com/topo/topo/internal/objects"
 )
 
-// Log is one owner's hold on a topology's checkpoints. It belongs to one goroutine. After an outage, any method can
-// be called again.
+// Log is one owner's hold on a topology's checkpoints. It belongs to one goroutine, but for Pin and Save. After an
+// outage, any method can be called again.
 //
 // Records are numbered, and only their owner knows the last number without asking. A new owner takes the next number
 // with a claim, so the old one's next commit finds it taken. A taken number may have been collected since, so each
@@ -31,11 +34,15 @@ type Log struct {
 	damage  []error       // why others cannot be used, newest first
 	lineage string
 	names   []string // of the objects, as of the last write
+	stateID string
+
+	pinned sync.Map      // its keys are a **Checkpoint for each call of Pin
+	saving chan struct{} // is full while a savepoint is written
 }
 
 // Open takes the log over from whoever had it, unless that is a later epoch of the same cluster.
 func Open(ctx context.Context, store objects.Store, owner Owner) (*Log, error) {
-	l := &Log{store: store, owner: owner}
+	l := &Log{store: store, owner: owner, stateID: rand.Text(), saving: make(chan struct{}, 1)}
 	for {
 		err := l.take(ctx)
 		if err == nil {
@@ -108,9 +115,10 @@ func (l *Log) take(ctx context.Context) error {
 			return refusef("%w: epoch %d has the checkpoints in %s, and this worker is of epoch %d",
 				fence.ErrDisplaced, c.Owner.Epoch, l.store, l.owner.Epoch)
 		}
+		l.stateID = cmp.Or(c.StateID, l.stateID)
 		break
 	}
-	claim, err := l.append(ctx, &Checkpoint{Claim: true, Time: time.Now().UTC()})
+	claim, err := l.append(ctx, &Checkpoint{Claim: true, Time: time.Now().UTC(), Content: Content{StateID: l.stateID}})
 	if err != nil {
 		return err
 	}
@@ -211,6 +219,9 @@ func (l *Log) append(ctx context.Context, c *Checkpoint) ([]byte, error) {
 
 // Claim is the number of the record by which the log was taken over. NewPart needs it.
 func (l *Log) Claim() int64 { return l.claim }
+
+// StateID is what the content of each new checkpoint must have.
+func (l *Log) StateID() string { return l.stateID }
 
 // Latest returns the checkpoint to restore, or nil if there has never been one. It refuses to pass off a log whose
 // checkpoints are all damaged as a new one.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -138,7 +139,8 @@ func TestASavepointStandsAloneAndIsAdoptedOnce(t *testing.T) {
 	ctx, root := t.Context(), must(objects.Open(t.TempDir()))
 	store, savepoint := root.Below("checkpoints"), root.Below("saved")
 	l := must(Open(ctx, store, Owner{}))
-	must(0, errors.Join(commit(ctx, l, "a", true), commit(ctx, l, "b", false), l.Save(ctx, must(l.Latest()), savepoint)))
+	must(0, errors.Join(commit(ctx, l, "a", true), commit(ctx, l, "b", false)))
+	must(l.Save(ctx, must(l.Latest()), root, "saved"))
 	for range 10 {
 		must(0, commit(ctx, l, "later", true))
 	}
@@ -187,7 +189,8 @@ func TestASavepointDoesNotReplaceTheDamagedCheckpointsThatCameOfIt(t *testing.T)
 	ctx, root := t.Context(), must(objects.Open(t.TempDir()))
 	store, savepoint := root.Below("checkpoints"), root.Below("saved")
 	l := must(Open(ctx, store, Owner{}))
-	must(0, errors.Join(commit(ctx, l, "a", true), l.Save(ctx, must(l.Latest()), savepoint)))
+	must(0, commit(ctx, l, "a", true))
+	must(l.Save(ctx, must(l.Latest()), root, "saved"))
 	must(0, l.Commit(ctx, must(l.Adopt(ctx, savepoint, "clone"))))
 	must(0, store.Put(ctx, recordName(l.last), []byte("rot")))
 
@@ -212,6 +215,60 @@ func TestANewerFormatIsRefusedAndNotPassedOver(t *testing.T) {
 	must(0, store.Put(ctx, recordName(3), []byte("topo-checkpoint 2 00000000\n")))
 	_, err := Open(ctx, store, Owner{})
 	wantError(t, err, "newer release of Topo (format 2")
+}
+
+func TestTheStateIDIsPassedOnByClaimsAndSavepoints(t *testing.T) {
+	ctx, root := t.Context(), must(objects.Open(t.TempDir()))
+	id := must(Open(ctx, root.Below("a"), Owner{})).StateID() // and it takes no checkpoint
+	l := must(Open(ctx, root.Below("a"), Owner{Deployment: "d", Revision: 2, Accepted: 1}))
+	must(0, l.Commit(ctx, &Checkpoint{Content: Content{StateID: l.StateID()}}))
+	must(l.Save(ctx, must(l.Latest()), root, "saved"))
+
+	l = must(Open(ctx, root.Below("a"), Owner{Deployment: "d", Revision: 3, Accepted: 1}))
+	if must(l.Latest()) != nil || l.StateID() != id {
+		t.Errorf("after an undone first revision the id is %q, want %q and no checkpoint", l.StateID(), id)
+	}
+	other := must(Open(ctx, root.Below("b"), Owner{}))
+	if other.StateID() == id {
+		t.Error("an empty store has the same id")
+	}
+	must(0, other.Commit(ctx, must(other.Adopt(ctx, root.Below("saved"), "clone"))))
+	if got := must(Open(ctx, root.Below("b"), Owner{})).StateID(); got != id {
+		t.Errorf("after the savepoint the id is %q, want %q", got, id)
+	}
+}
+
+func TestPeekFindsWhatAStartWouldAndWritesNothing(t *testing.T) {
+	ctx, store := t.Context(), must(objects.Open(t.TempDir()))
+	_, err := Peek(ctx, store, Owner{Checkpointed: true})
+	wantError(t, err, "has none of them")
+	must(0, commit(ctx, must(Open(ctx, store, Owner{Deployment: "d", Revision: 1, Accepted: 1})), "a", true))
+	onTrial := must(Open(ctx, store, Owner{Deployment: "d", Revision: 2, Accepted: 1}))
+	must(0, commit(ctx, onTrial, "b", true))
+	for accepted, want := range map[uint64]string{1: "a", 2: "b"} {
+		c := must(Peek(ctx, store, Owner{Deployment: "d", Revision: 3, Accepted: accepted}))
+		if got := string(must(c.Shards[0].Parts[0].Read(ctx, store))); got != want {
+			t.Errorf("with revision %d accepted it finds %q, want %q", accepted, got, want)
+		}
+	}
+	must(0, commit(ctx, onTrial, "c", true))
+}
+
+func TestASavepointThatACrashLeftUnfinishedIsRemovedByTheNext(t *testing.T) {
+	ctx, root := t.Context(), must(objects.Open(t.TempDir()))
+	l, savepoints := must(Open(ctx, root.Below("checkpoints"), Owner{})), root.Below("savepoints")
+	must(0, commit(ctx, l, "a", true))
+	must(l.Save(ctx, must(l.Latest()), savepoints, "whole"))
+	must(0, errors.Join(savepoints.Put(ctx, "whole"+markerSuffix, nil), savepoints.Put(ctx, "half"+markerSuffix, nil),
+		savepoints.Below("half").Put(ctx, "a.part", nil)))
+	must(l.Save(ctx, must(l.Latest()), savepoints, "next"))
+	var left []string
+	for _, entry := range must(os.ReadDir(savepoints.String())) {
+		left = append(left, entry.Name())
+	}
+	if !slices.Equal(left, []string{"next", "whole"}) || len(must(savepoints.Below("whole").List(ctx))) != 2 {
+		t.Errorf("the savepoints are %q", left)
+	}
 }
 
 func FuzzDecode(f *testing.F) {

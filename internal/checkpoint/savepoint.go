@@ -7,17 +7,54 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/topo/topo/internal/objects"
 )
 
-// savepointName is the name of a savepoint's record.
-const savepointName = "savepoint"
+const (
+	// savepointName is the name of a savepoint's record.
+	savepointName = "savepoint"
+	// markerSuffix ends the name of an empty object that lies beside a savepoint's folder while that is written.
+	markerSuffix = ".unfinished"
+	// removeWithin bounds the removal of a copy that has failed.
+	removeWithin = time.Minute
+)
 
-// Save copies a checkpoint of the log, with all its parts, to a store of its own.
-func (l *Log) Save(ctx context.Context, c *Checkpoint, to objects.Store) error {
+// Save copies a checkpoint, with all its parts, to a new folder among the savepoints, and returns its URL. The
+// checkpoint must be pinned if the log is in use meanwhile.
+//
+// A copy that fails or is cancelled is removed. If a crash or an outage prevents that, its marker has the next Save do so.
+func (l *Log) Save(ctx context.Context, c *Checkpoint, savepoints objects.Store, name string) (string, error) {
+	select {
+	case l.saving <- struct{}{}:
+		defer func() { <-l.saving }()
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
+	if err := removeUnfinished(ctx, savepoints); err != nil {
+		return "", err
+	}
+	to, marker := savepoints.Below(name), name+markerSuffix
+	err := l.copyMarked(ctx, c, savepoints, name)
+	if err == nil {
+		return to.String(), nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeWithin)
+	defer cancel()
+	if removeSavepoint(ctx, savepoints, name) == nil {
+		_ = savepoints.Delete(ctx, marker) // or else the next Save does
+	}
+	return "", err
+}
+
+func (l *Log) copyMarked(ctx context.Context, c *Checkpoint, savepoints objects.Store, name string) error {
+	to, marker := savepoints.Below(name), name+markerSuffix
+	if err := savepoints.Put(ctx, marker, nil); err != nil {
+		return err
+	}
 	saved, err := l.copyParts(ctx, c, l.store, to)
 	if err != nil {
 		return err
@@ -26,7 +63,58 @@ func (l *Log) Save(ctx context.Context, c *Checkpoint, to objects.Store) error {
 	if err != nil {
 		return err
 	}
-	return to.Create(ctx, savepointName, data)
+	if err := to.Create(ctx, savepointName, data); err != nil {
+		return err
+	}
+	if _, err := savepoints.Get(ctx, marker); errors.Is(err, fs.ErrNotExist) {
+		return errors.New("a later run of the topology has removed the unfinished copy")
+	} else if err != nil {
+		return err
+	}
+	return cmp.Or(savepoints.Delete(ctx, marker), context.Cause(ctx))
+}
+
+// removeUnfinished removes each savepoint that has a marker and no record.
+//
+// A superseded worker may still be writing one. It looks for its marker after it has written the record, and this looks
+// for the record after it has deleted the marker, so no savepoint is both reported and removed.
+func removeUnfinished(ctx context.Context, savepoints objects.Store) error {
+	names, err := savepoints.List(ctx)
+	if err != nil {
+		return err
+	}
+	for _, marker := range names {
+		name, isMarker := strings.CutSuffix(marker, markerSuffix)
+		if !isMarker || strings.Trim(name, ".") == "" {
+			continue
+		}
+		if err := savepoints.Delete(ctx, marker); err != nil {
+			return err
+		}
+		_, err := savepoints.Below(name).Get(ctx, savepointName)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = removeSavepoint(ctx, savepoints, name)
+		}
+		if err != nil {
+			return errors.Join(err, savepoints.Put(ctx, marker, nil))
+		}
+	}
+	return nil
+}
+
+// removeSavepoint deletes the record first, so that what a failure leaves does not pass for a savepoint.
+func removeSavepoint(ctx context.Context, savepoints objects.Store, name string) error {
+	folder := savepoints.Below(name)
+	parts, err := folder.List(ctx)
+	if err != nil {
+		return err
+	}
+	for _, object := range append([]string{savepointName}, parts...) {
+		if err := folder.Delete(ctx, object); err != nil {
+			return err
+		}
+	}
+	return savepoints.Delete(ctx, name) // the empty folder, in a store that has folders
 }
 
 // Adopt reads a savepoint into the log's store, and returns the checkpoint to commit for it. The checkpoints before are
@@ -59,7 +147,8 @@ func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string) (*C
 		return nil, fmt.Errorf("the savepoint %s: %w", from, err)
 	}
 	l.kept, l.damage, l.lineage = nil, nil, lineage
-	c.Time = time.Now().UTC()
+	l.stateID = cmp.Or(c.StateID, l.stateID)
+	c.Time, c.StateID = time.Now().UTC(), l.stateID
 	return c, nil
 }
 
@@ -70,6 +159,9 @@ func (l *Log) copyParts(ctx context.Context, c *Checkpoint, from, to objects.Sto
 	for i, shard := range c.Shards {
 		copied.Shards[i].Parts = nil
 		for _, p := range shard.Parts {
+			if ctx.Err() != nil { // a folder does not look
+				return nil, context.Cause(ctx)
+			}
 			data, err := p.Read(ctx, from)
 			if err != nil {
 				return nil, err

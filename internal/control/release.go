@@ -51,7 +51,7 @@ func (c *Client) Download(ctx context.Context, digest string, into *blob.Store) 
 // Upgrade uploads what nimbus lacks and stores the revision, unless req is a dry run. Follow waits for the outcome.
 func (c *Client) Upgrade(ctx context.Context, req *topov1.UpgradeRequest, p Parcel) (*topov1.UpgradeResponse, error) {
 	if req.GetDryRun() {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		ctx, cancel := context.WithTimeout(ctx, callTimeout+req.GetTerms().GetTimeout().AsDuration())
 		defer cancel()
 		resp, err := c.releases.Upgrade(ctx, req)
 		return resp, c.explain(err)
@@ -60,7 +60,7 @@ func (c *Client) Upgrade(ctx context.Context, req *topov1.UpgradeRequest, p Parc
 	req.RequestId = newID()
 	var resp *topov1.UpgradeResponse
 	inDoubt, err := c.deliver(ctx, p, func(ctx context.Context, dryRun bool) (_ []string, err error) {
-		req.DryRun = dryRun
+		req.DryRun, req.SkipStateCheck = dryRun, dryRun
 		resp, err = c.releases.Upgrade(ctx, req)
 		return resp.GetMissing(), err
 	})
@@ -73,11 +73,11 @@ func (c *Client) Upgrade(ctx context.Context, req *topov1.UpgradeRequest, p Parc
 	return resp, nil
 }
 
-// Rollback goes back to a revision of the topology whose history is h; to is as in a RollbackRequest. The revision is
-// chosen from h and not by nimbus, so that a trial that fails in the meantime cannot make it one further back.
-func (c *Client) Rollback(ctx context.Context, name string, h release.History, to uint64, terms *topov1.TrialTerms) (
-	*topov1.UpgradeResponse, error,
-) {
+// Rollback goes back to a revision of the topology whose history is h; to and forget are as in a RollbackRequest. The
+// revision is chosen from h and not by nimbus, so that a trial that fails in the meantime cannot make it one further back.
+func (c *Client) Rollback(ctx context.Context, name string, h release.History, to uint64, terms *topov1.TrialTerms,
+	forget ...string,
+) (*topov1.UpgradeResponse, error) {
 	target, err := h.RollbackTarget(to)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -85,7 +85,7 @@ func (c *Client) Rollback(ctx context.Context, name string, h release.History, t
 	ctx, cancel := context.WithTimeout(ctx, deliverTimeout)
 	defer cancel()
 	resp, err := c.releases.Rollback(ctx, &topov1.RollbackRequest{
-		Name: name, To: target.GetNumber(), Terms: terms,
+		Name: name, To: target.GetNumber(), Terms: terms, Forget: forget,
 		RequestId: newID(), Deployment: h.GetDeployment(), Newest: h.Newest().GetNumber(),
 	})
 	if err != nil && !refused(err) {

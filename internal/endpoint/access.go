@@ -90,6 +90,7 @@ var access = map[pki.Role]rules{
 		"/topo.v1.Mesh/Fence": nimbuses,
 
 		"/topo.v1.Mesh/TakeSavepoint": nimbuses,
+		"/topo.v1.Mesh/CheckState":    nimbuses,
 	},
 }
 

@@ -47,8 +47,9 @@ type Config struct {
 	// Taps is where its streams can be sampled. It may be nil.
 	Taps *tap.Board
 
-	// Attempt is nil unless the topology is checkpointed.
-	Attempt *Attempt
+	// Attempt is nil unless the topology is checkpointed. CheckpointStore is then the URL of its checkpoints.
+	Attempt         *Attempt
+	CheckpointStore string
 	// Meters may be nil, for new ones.
 	Meters *Meters
 }

@@ -26,9 +26,9 @@ const (
 
 // Spec is a declared piece of state. Each task of its bolt makes a Store from it.
 type Spec struct {
-	Name string
-	Kind Kind
-	Key  reflect.Type
+	Name       string
+	Kind       Kind
+	Key, Value reflect.Type
 	// TTL is how long a value lasts after its last write. Zero means for ever.
 	TTL time.Duration
 	// Err says why there can be no such state.
@@ -84,7 +84,7 @@ func DeclareTimers[K comparable](name string, kind Kind) *Spec {
 func declare[K comparable, V any](name string, kind Kind) (*Spec, func(*Spec, *Scope) *Table[K, V]) {
 	hash, keyErr := keygroup.Hasher[K]()
 	rows, rowsErr := stored.RowsOf[K, V]()
-	spec := &Spec{Name: name, Kind: kind, Key: reflect.TypeFor[K](), Err: errors.Join(keyErr, rowsErr)}
+	spec := &Spec{Name: name, Kind: kind, Key: reflect.TypeFor[K](), Value: reflect.TypeFor[V](), Err: errors.Join(keyErr, rowsErr)}
 	return spec, func(s *Spec, scope *Scope) *Table[K, V] {
 		return &Table[K, V]{
 			spec: s, scope: scope, hash: hash, detach: keygroup.Detacher[K](), rows: rows,

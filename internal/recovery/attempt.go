@@ -119,7 +119,7 @@ func (a *attempt) prepare() error {
 			return err
 		}
 	}
-	err := a.engine.Restore(func(p checkpoint.Part) (run []byte, err error) {
+	err := a.engine.Restore(w.declared.converting(a.plan.From, func(p checkpoint.Part) (run []byte, err error) {
 		if a.ctx.Err() != nil {
 			return nil, context.Cause(a.ctx)
 		}
@@ -128,7 +128,7 @@ func (a *attempt) prepare() error {
 			return err
 		})
 		return run, err
-	})
+	}))
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,8 @@ package recovery
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,93 +13,59 @@ import (
 	"github.com/topo/topo/internal/engine"
 )
 
-// fit returns the part of a checkpoint that the graph has a place for, or says why the graph must not start from it.
-//
-// A piece may be added, and one may be removed. Both at once look like a change of name, after which the graph would
-// start empty or read its input again.
-func (l *leader) fit(from *checkpoint.Checkpoint) (checkpoint.Content, error) {
+// fit returns what an attempt starts from, or says why the program must not start from the checkpoint, which may be nil.
+func (l *leader) fit(ctx context.Context, from *checkpoint.Checkpoint) (content checkpoint.Content, err error) {
 	if from == nil {
-		return checkpoint.Content{}, nil
+		return checkpoint.Content{StateID: l.log.StateID()}, nil
 	}
-	declared := map[piece]string{} // the shape of each
-	for _, c := range l.engine.Components {
-		if c.IsSpout() && !c.Replays {
-			declared[piece{component: c.Name}] = ""
-		}
-		for _, spec := range c.States {
-			declared[piece{c.Name, spec.Name}] = spec.Shape()
-		}
+	title := titleOf(from, l.store)
+	if latest, _ := l.log.Latest(); latest != from { // it is about to be adopted
+		title = "the savepoint " + l.cfg.Savepoint
 	}
-	stored := piecesOf(from.Content)
-	var gone, added []piece
-	for p, shape := range stored {
-		switch want, ok := declared[p]; {
-		case ok && want != shape:
-			return checkpoint.Content{}, fmt.Errorf("checkpoint %d has %s as %s, and the program declares %s: "+
-				"give the new state a new name, and the old one to topology.Forget", from.Number, p, shape, want)
-		case !ok && !slices.Contains(l.cfg.Dropped, p.name()) && !slices.Contains(l.cfg.Dropped, p.component):
-			gone = append(gone, p)
-		}
-	}
-	for p := range declared {
-		if _, ok := stored[p]; !ok {
-			added = append(added, p)
-		}
-	}
-	if len(gone) > 0 && len(added) > 0 {
-		return checkpoint.Content{}, fmt.Errorf("checkpoint %d in %s has %s, which the program lacks, and not %s: "+
-			"keep the old names, or if the old is to be lost, add the setting topology.Forget(%q)",
-			from.Number, l.store, describe(gone), describe(added), gone[0].name())
-	}
-	if len(gone) > 0 {
-		l.engine.Log.Warn("the program no longer has some of the checkpoint, which is left out", "what", describe(gone))
-	}
-
-	content := checkpoint.Content{Sources: maps.Clone(from.Sources), Watermarks: from.Watermarks}
-	maps.DeleteFunc(content.Sources, func(spout string, _ map[string]checkpoint.Position) bool {
-		_, ok := declared[piece{component: spout}]
-		return !ok
+	var dropped []string
+	err = l.persist(ctx, func() (err error) {
+		content, dropped, err = l.declared.fit(ctx, l.store, from.Content, title)
+		return err
 	})
-	for _, s := range from.Shards {
-		if _, ok := declared[piece{s.Component, s.State}]; ok || s.State == engine.ParkedState {
-			content.Shards = append(content.Shards, s)
-		}
+	if errors.Is(err, checkpoint.ErrDamaged) {
+		return content, failure{note{Reason: err.Error(), Damaged: true}}
+	} else if err != nil {
+		return content, err
 	}
+	if len(dropped) > 0 {
+		l.engine.Log.Warn("the program no longer has some of the checkpoint, which is left out", "what", strings.Join(dropped, "; "))
+	}
+	l.noteResumed(from, dropped)
+	content.StateID = l.log.StateID()
 	return content, nil
 }
 
-// piece is a bolt's state, or a spout's positions.
-type piece struct{ component, state string }
-
-func (p piece) name() string { return strings.TrimSuffix(p.component+"/"+p.state, "/") }
-
-func (p piece) String() string {
-	if p.state == "" {
-		return fmt.Sprintf("the positions of %q", p.component)
-	}
-	return fmt.Sprintf("the state %q", p.name())
-}
-
-func piecesOf(c checkpoint.Content) map[piece]string {
-	pieces := map[piece]string{}
-	for spout := range c.Sources {
-		pieces[piece{component: spout}] = ""
-	}
-	for _, s := range c.Shards {
-		if s.State != engine.ParkedState {
-			pieces[piece{s.Component, s.State}] = s.Shape
+// converting wraps a function that reads the parts of a checkpoint, so that it makes the program's conversions.
+func (d *Declaration) converting(from checkpoint.Content, read func(checkpoint.Part) ([]byte, error),
+) func(checkpoint.Part) ([]byte, error) {
+	states := map[checkpoint.Part]*declaredState{}
+	for _, shard := range from.Shards {
+		if s := d.state(piece{shard.Component, shard.State}); s != nil && s.Value.Converts() && shard.Types != s.fingerprint() {
+			for _, part := range shard.Parts {
+				states[part] = s
+			}
 		}
 	}
-	return pieces
-}
-
-func describe(pieces []piece) string {
-	slices.SortFunc(pieces, func(a, b piece) int { return cmp.Compare(a.name(), b.name()) })
-	var words []string
-	for _, p := range pieces {
-		words = append(words, p.String())
+	return func(part checkpoint.Part) ([]byte, error) {
+		run, err := read(part)
+		s := states[part]
+		if err != nil || s == nil {
+			return run, err
+		}
+		err = engine.Protect(func() (err error) {
+			run, err = s.Value.Compare().Values(run)
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", piece{s.Bolt, s.Name}.unrestorable(), err)
+		}
+		return run, nil
 	}
-	return strings.Join(words, " and ")
 }
 
 // merge makes a checkpoint's content from the tasks' cuts and the checkpoint before.
@@ -111,14 +79,16 @@ func (l *leader) merge(before *checkpoint.Checkpoint, notes []note) (checkpoint.
 	for _, s := range before.Shards {
 		chains[shardID{piece{s.Component, s.State}, s.From}] = s.Parts
 	}
-	next := checkpoint.Content{Sources: map[string]map[string]checkpoint.Position{}, Watermarks: map[string]int64{}}
+	next := checkpoint.Content{
+		StateID: l.log.StateID(), Sources: map[string]map[string]checkpoint.Position{}, Watermarks: map[string]int64{},
+	}
 	for _, c := range l.engine.Components { // a partition that no task reads now may come back
 		if positions, ok := before.Sources[c.Name]; ok && c.IsSpout() {
 			next.Sources[c.Name] = maps.Clone(positions)
 		}
 	}
 
-	read := map[piece]bool{}
+	read, fingerprints := map[piece]bool{}, l.declared.fingerprints()
 	for _, n := range notes {
 		c := n.Cut
 		if c.Positions != nil && next.Sources[c.Component] == nil {
@@ -142,6 +112,7 @@ func (l *leader) merge(before *checkpoint.Checkpoint, notes []note) (checkpoint.
 			if !s.Whole {
 				s.Parts = slices.Concat(chains[shardID{piece{s.Component, s.State}, s.From}], s.Parts)
 			}
+			s.Types = fingerprints[piece{s.Component, s.State}]
 			next.Shards = append(next.Shards, s.Shard)
 		}
 	}

@@ -113,13 +113,13 @@ func (l *leader) open(ctx context.Context) error {
 	var adopted *checkpoint.Checkpoint
 	damage := l.log.Damage() // which Adopt forgets
 	err = l.persist(ctx, func() (err error) {
-		adopted, err = l.log.Adopt(ctx, savepoint, l.cfg.Savepoint+" for "+l.cfg.Deployment)
+		adopted, err = l.log.Adopt(ctx, savepoint, l.cfg.lineage())
 		return err
 	})
 	if err != nil || adopted == nil {
 		return err
 	}
-	if _, err := l.fit(adopted); err != nil { // before it displaces what the store had
+	if _, err := l.fit(ctx, adopted); err != nil { // before it displaces what the store had
 		return err
 	}
 	if damage != nil {
@@ -154,7 +154,7 @@ func (l *leader) broadcast(n note) {
 
 // lead runs one attempt, to its failure or its last checkpoint.
 func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
-	content, err := l.fit(from)
+	content, err := l.fit(ctx, from)
 	if err != nil {
 		return err
 	}
@@ -285,7 +285,7 @@ func (l *leader) pause(ctx context.Context, due time.Time) error {
 // checkpoint takes one, and reports whether it was the last.
 func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	requests := l.requests.take()
-	defer func() { l.answer(ctx, requests, err) }()
+	defer func() { l.answer(requests, err) }()
 	l.hurried = false
 	began := time.Now()
 	l.broadcast(note{Kind: noteBarrier})
@@ -313,10 +313,6 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	l.problems.SetProblem(subjectRestore, nil)
 	maps.DeleteFunc(l.precautions, func(p engine.Precaution, at time.Time) bool { return time.Since(at) > p.Lasts() })
 	last = !slices.ContainsFunc(notes, func(n note) bool { return !n.Cut.Done })
-	if last {
-		l.answer(ctx, requests, nil) // since the worker ends with the attempt
-		requests = nil
-	}
 	l.broadcast(note{Kind: noteCommitted, Last: last})
 	return last, nil
 }

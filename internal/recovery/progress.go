@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/checkpoint"
+	"github.com/topo/topo/internal/engine"
 	"github.com/topo/topo/internal/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -15,6 +16,7 @@ type progress struct {
 	completed, restores, bytes uint64
 	last                       time.Time
 	seconds                    metrics.Histogram
+	resumed                    *topov1.Resumed
 }
 
 func (w *Worker) countCheckpoint(content checkpoint.Content, began time.Time) {
@@ -30,6 +32,22 @@ func (w *Worker) countCheckpoint(content checkpoint.Content, began time.Time) {
 		for _, part := range shard.Parts {
 			p.bytes += uint64(part.Bytes)
 		}
+	}
+}
+
+// noteResumed records the checkpoint that the worker starts from. Those of later restores do not replace it.
+func (w *Worker) noteResumed(from *checkpoint.Checkpoint, dropped []string) {
+	resumed := &topov1.Resumed{
+		Checkpoint: uint64(from.Number), Taken: timestamppb.New(from.Time), Store: engine.ValidText(w.store.String()),
+		Dropped: dropped,
+	}
+	if from.Lineage == w.cfg.lineage() {
+		resumed.Savepoint = w.cfg.Savepoint
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.progress.completed == 0 {
+		w.progress.resumed = resumed
 	}
 }
 
@@ -52,6 +70,6 @@ func (w *Worker) Checkpoints() *topov1.Checkpoints {
 	p := &w.progress
 	return &topov1.Checkpoints{
 		Completed: p.completed, Restores: p.restores, Bytes: p.bytes,
-		Last: timestamppb.New(p.last), Seconds: p.seconds.Report(0.001, 1000),
+		Last: timestamppb.New(p.last), Seconds: p.seconds.Report(0.001, 1000), Resumed: p.resumed,
 	}
 }

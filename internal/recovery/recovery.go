@@ -29,6 +29,7 @@ import (
 	"github.com/topo/topo/internal/checkpoint"
 	"github.com/topo/topo/internal/engine"
 	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/stored"
 	"github.com/topo/topo/internal/transport"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -41,8 +42,9 @@ type Config struct {
 	// Objects, if it is set, is used in place of the store at that URL.
 	Objects objects.Store
 	Every   time.Duration
-	// Dropped names the components whose state or positions a checkpoint may have in vain.
-	Dropped []string
+	// Forget and Conversions are the program's topology.Forget and topology.Convert.
+	Forget      []string
+	Conversions []stored.Conversion
 
 	// Cluster and Epoch are empty for a topology that runs alone.
 	Cluster string
@@ -60,6 +62,7 @@ type Worker struct {
 	engine   engine.Config
 	root     objects.Store // the topology's folder
 	store    objects.Store // its checkpoints
+	declared *Declaration
 	problems *engine.Board
 	links    []*link // by worker; nil for this one
 	leader   *leader // nil but in worker 0
@@ -94,6 +97,11 @@ func New(cfg Config, engineConfig engine.Config) (*Worker, error) {
 		orders: newMailbox[note](), linked: make(chan struct{}, 1), wished: make(chan struct{}, 1),
 		ready: make(chan struct{}), first: make(chan struct{}), progress: progress{last: time.Now()},
 	}
+	declared, err := Declare(cfg, engineConfig.Components)
+	if err != nil {
+		return nil, err
+	}
+	w.declared = declared
 	w.isReady = sync.OnceFunc(func() { close(w.ready) })
 	for i := range w.links {
 		if i != engineConfig.Self {
@@ -111,7 +119,7 @@ func New(cfg Config, engineConfig engine.Config) (*Worker, error) {
 
 func (w *Worker) newEngine(a *engine.Attempt) (*engine.Worker, error) {
 	cfg := w.engine
-	cfg.Attempt = a
+	cfg.Attempt, cfg.CheckpointStore = a, w.store.String()
 	return engine.New(cfg)
 }
 

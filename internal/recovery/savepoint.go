@@ -4,40 +4,55 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/topo/topo/internal/checkpoint"
 )
 
-// request asks for a savepoint.
+// request asks the leader for a new checkpoint, which is then kept from collection until ctx ends.
 type request struct {
 	ctx    context.Context
 	result chan<- result
 }
 
 type result struct {
-	url string
-	err error
+	log   *checkpoint.Log
+	taken *checkpoint.Checkpoint
+	err   error
 }
 
-func (l *leader) savepoint(ctx context.Context) (string, error) {
+// awaitCheckpoint makes a request. The caller must end ctx.
+func (l *leader) awaitCheckpoint(ctx context.Context) result {
 	results := make(chan result, 1)
 	l.requests.put(request{ctx, results})
 	select {
 	case r := <-results:
-		return r.url, r.err
+		return r
 	case <-ctx.Done():
-		return "", context.Cause(ctx)
+		return result{err: context.Cause(ctx)}
 	}
 }
 
-// answer saves the checkpoint that has just been taken, unless that failed. No other is taken or collected meanwhile.
-func (l *leader) answer(ctx context.Context, requests []request, failed error) {
+// savepoint copies on its caller's goroutine, so the leader goes on with checkpoints and restores meanwhile.
+func (l *leader) savepoint(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r := l.awaitCheckpoint(ctx)
+	if r.err != nil {
+		return "", r.err
+	}
+	name := fmt.Sprintf("%s-%d", time.Now().UTC().Format("20060102T150405.000Z"), r.taken.Number)
+	return r.log.Save(ctx, r.taken, l.root.Below("savepoints"), name)
+}
+
+// answer gives the requests the checkpoint that has just been taken, unless that failed.
+func (l *leader) answer(requests []request, failed error) {
 	for _, r := range requests {
 		if failed != nil {
 			r.result <- result{err: fmt.Errorf("the checkpoint for it failed: %w", failed)}
-		} else if r.ctx.Err() == nil {
-			c, _ := l.log.Latest()
-			now := time.Now().UTC().Format("20060102T150405.000Z")
-			to := l.root.Below("savepoints", fmt.Sprintf("%s-%d", now, c.Number))
-			r.result <- result{to.String(), l.log.Save(ctx, c, to)}
+			continue
 		}
+		taken, _ := l.log.Latest() // it has just been committed
+		context.AfterFunc(r.ctx, l.log.Pin(taken))
+		r.result <- result{log: l.log, taken: taken}
 	}
 }

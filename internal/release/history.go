@@ -54,6 +54,14 @@ func Accepted(t *topov1.Topology, stored *topov1.History) uint64 {
 	return History{stored}.Current().GetNumber()
 }
 
+// CheckpointOrders say which checkpoint a blueprint of t starts from. The supervisor adds its store.
+func CheckpointOrders(t *topov1.Topology, stored *topov1.History, b *topov1.Blueprint) *topov1.CheckpointOrders {
+	return &topov1.CheckpointOrders{
+		Savepoint: t.GetSavepoint(), Checkpointed: t.GetCheckpointed(),
+		Revision: b.GetRevision(), Accepted: Accepted(t, stored), Forget: b.GetGraph().GetForget(),
+	}
+}
+
 // Newest returns the last revision to be added, whatever became of it.
 func (h History) Newest() *topov1.Revision { return h.Revisions[len(h.Revisions)-1] }
 

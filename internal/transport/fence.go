@@ -16,14 +16,28 @@ const fenceName = "Fence"
 // serveFence is topov1.MeshServer's Fence, by hand because this server's messages are raw bytes. Whatever else may have
 // come to listen at an orphan's address is left alone.
 func (m *Mesh) serveFence(_ any, _ context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-	var data []byte
-	if err := receive(&data); err != nil {
+	if err := m.receiveRequest(receive, new(topov1.FenceRequest)); err != nil {
 		return nil, err
-	}
-	var req topov1.FenceRequest
-	if proto.Unmarshal(data, &req) != nil || req.GetDeployment() != m.cfg.Deployment || req.GetEpoch() != m.cfg.Epoch {
-		return nil, status.Error(codes.NotFound, "this worker is of another epoch")
 	}
 	m.cfg.Fence()
 	return new([]byte), nil
+}
+
+// request is a message for the workers of one epoch.
+type request interface {
+	proto.Message
+	GetDeployment() string
+	GetEpoch() uint64
+}
+
+// receiveRequest fills in req, and refuses it unless it is for this worker's epoch.
+func (m *Mesh) receiveRequest(receive func(any) error, req request) error {
+	var data []byte
+	if err := receive(&data); err != nil {
+		return err
+	}
+	if proto.Unmarshal(data, req) != nil || req.GetDeployment() != m.cfg.Deployment || req.GetEpoch() != m.cfg.Epoch {
+		return status.Error(codes.NotFound, "this worker is of another epoch")
+	}
+	return nil
 }

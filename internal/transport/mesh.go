@@ -22,6 +22,7 @@ import (
 
 	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 const (
@@ -62,6 +63,8 @@ type Config struct {
 	Fence func()
 	// Savepoint takes one for the cluster's leader, and returns its URL. It is nil in a topology without state.
 	Savepoint func(context.Context) (string, error)
+	// CheckState answers the cluster's leader before an upgrade.
+	CheckState func(context.Context, *topov1.CheckStateRequest) (*topov1.CheckStateResponse, error)
 }
 
 // Mesh keeps a worker's links up.
@@ -121,6 +124,7 @@ func (m *Mesh) Run(ctx context.Context, listener net.Listener) error {
 		Methods: []grpc.MethodDesc{
 			{MethodName: fenceName, Handler: m.serveFence},
 			{MethodName: savepointName, Handler: m.serveSavepoint},
+			{MethodName: checkStateName, Handler: m.serveCheckState},
 		},
 		Streams: []grpc.StreamDesc{{
 			StreamName: streamName, ClientStreams: true, ServerStreams: true,

@@ -81,6 +81,8 @@ type Checkpoints struct {
 	Restores  uint64     `json:"restores"`
 	Last      *time.Time `json:"last"`
 	Bytes     uint64     `json:"bytes"`
+	// Resumed is nil if worker 0 started with no state.
+	Resumed *Resumed `json:"resumed"`
 }
 
 // Diagnosis is what limits a topology, the gravest first.
@@ -130,6 +132,7 @@ func (s *Status) addFigures(st *topov1.TopologyStatus) {
 	for _, w := range st.GetWorkers() {
 		if c := w.GetReport().GetCheckpoints(); c != nil {
 			s.Checkpoints = &Checkpoints{Completed: c.GetCompleted(), Restores: c.GetRestores(), Bytes: c.GetBytes()}
+			s.Checkpoints.Resumed = newResumed(c.GetResumed())
 			if c.GetCompleted() > 0 {
 				s.Checkpoints.Last = optionalTime(c.GetLast())
 			}

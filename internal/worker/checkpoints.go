@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/topo/topo/internal/objects"
 	"github.com/topo/topo/internal/recovery"
@@ -17,7 +18,7 @@ func checkpointing(cfg recovery.Config, orders *topov1.Orders) (recovery.Config,
 	given := orders.GetCheckpoints()
 	cfg.Cluster, cfg.Epoch, cfg.Deployment = orders.GetClusterId(), orders.GetEpoch(), orders.GetDeployment()
 	cfg.Savepoint, cfg.Revision, cfg.Accepted = given.GetSavepoint(), given.GetRevision(), given.GetAccepted()
-	cfg.Checkpointed = given.GetCheckpointed()
+	cfg.Checkpointed, cfg.Forget = given.GetCheckpointed(), slices.Concat(cfg.Forget, given.GetForget())
 	if cfg.Store = cmp.Or(cfg.Store, given.GetStore()); cfg.Store == "" {
 		return cfg, errors.New("the topology has state and nowhere to keep it: " +
 			"start the supervisors with --checkpoints URL, or give it the setting topology.Checkpoints")

@@ -105,6 +105,9 @@ func (w *worker) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := w.checkStaged(ctx, eng, orders); err != nil {
+		return err
+	}
 	if w.creds, err = firstCredentials(orders); err != nil {
 		return err
 	}
@@ -124,7 +127,7 @@ func (w *worker) run(ctx context.Context) error {
 	mesh := transport.New(transport.Config{
 		Deployment: orders.GetDeployment(), Epoch: orders.GetEpoch(), Self: int(orders.GetWorker()), Peers: peers,
 		Credentials: w.creds, Log: w.cfg.Log, Fence: func() { cancel(fencedError{orders.GetEpoch()}) },
-		Savepoint: savepointOf(eng),
+		Savepoint: savepointOf(eng), CheckState: w.stateChecker(eng, orders),
 	})
 	w.update(func() {
 		w.engine, w.address = eng, listener.Addr().String()

@@ -104,7 +104,12 @@ type Graph struct {
 	// How long a drain may take unless its order says otherwise.
 	DrainTimeout *durationpb.Duration `protobuf:"bytes,5,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	// Some bolt has state.
-	Checkpointed  bool `protobuf:"varint,6,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	Checkpointed bool `protobuf:"varint,6,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	// Its states and their types, in a form that only workers read. Empty for a
+	// program of a release that did not describe them.
+	StateSchema []byte `protobuf:"bytes,7,opt,name=state_schema,json=stateSchema,proto3" json:"state_schema,omitempty"`
+	// What it may leave out of a checkpoint, as in topology.Forget.
+	Forget        []string `protobuf:"bytes,8,rep,name=forget,proto3" json:"forget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -179,6 +184,20 @@ func (x *Graph) GetCheckpointed() bool {
 		return x.Checkpointed
 	}
 	return false
+}
+
+func (x *Graph) GetStateSchema() []byte {
+	if x != nil {
+		return x.StateSchema
+	}
+	return nil
+}
+
+func (x *Graph) GetForget() []string {
+	if x != nil {
+		return x.Forget
+	}
+	return nil
 }
 
 // Component is a spout, if it has no inputs, or a bolt.
@@ -498,7 +517,7 @@ var File_topo_v1_graph_proto protoreflect.FileDescriptor
 
 const file_topo_v1_graph_proto_rawDesc = "" +
 	"\n" +
-	"\x13topo/v1/graph.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\"\xef\x01\n" +
+	"\x13topo/v1/graph.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\"\xaa\x02\n" +
 	"\x05Graph\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\n" +
@@ -507,7 +526,9 @@ const file_topo_v1_graph_proto_rawDesc = "" +
 	"\vfingerprint\x18\x03 \x01(\tR\vfingerprint\x12\x18\n" +
 	"\aworkers\x18\x04 \x01(\rR\aworkers\x12>\n" +
 	"\rdrain_timeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\x12\"\n" +
-	"\fcheckpointed\x18\x06 \x01(\bR\fcheckpointed\"\xec\x01\n" +
+	"\fcheckpointed\x18\x06 \x01(\bR\fcheckpointed\x12!\n" +
+	"\fstate_schema\x18\a \x01(\fR\vstateSchema\x12\x16\n" +
+	"\x06forget\x18\b \x03(\tR\x06forget\"\xec\x01\n" +
 	"\tComponent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12)\n" +

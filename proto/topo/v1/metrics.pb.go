@@ -282,7 +282,9 @@ type Checkpoints struct {
 	// From the barrier to the commit.
 	Seconds *Histogram `protobuf:"bytes,4,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// The size of the state that the last refers to.
-	Bytes         uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Bytes uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Absent if the worker started with no state.
+	Resumed       *Resumed `protobuf:"bytes,6,opt,name=resumed,proto3" json:"resumed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -352,6 +354,93 @@ func (x *Checkpoints) GetBytes() uint64 {
 	return 0
 }
 
+func (x *Checkpoints) GetResumed() *Resumed {
+	if x != nil {
+		return x.Resumed
+	}
+	return nil
+}
+
+// Resumed is the checkpoint that a worker started from.
+type Resumed struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Checkpoint uint64                 `protobuf:"varint,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Taken      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=taken,proto3" json:"taken,omitempty"`
+	// The URL of the folder that has the topology's checkpoints.
+	Store string `protobuf:"bytes,3,opt,name=store,proto3" json:"store,omitempty"`
+	// The savepoint of this submission that it descends from, if any.
+	Savepoint string `protobuf:"bytes,4,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
+	// What the program has left out of it, in words.
+	Dropped       []string `protobuf:"bytes,5,rep,name=dropped,proto3" json:"dropped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resumed) Reset() {
+	*x = Resumed{}
+	mi := &file_topo_v1_metrics_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resumed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resumed) ProtoMessage() {}
+
+func (x *Resumed) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_metrics_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resumed.ProtoReflect.Descriptor instead.
+func (*Resumed) Descriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Resumed) GetCheckpoint() uint64 {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return 0
+}
+
+func (x *Resumed) GetTaken() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Taken
+	}
+	return nil
+}
+
+func (x *Resumed) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+func (x *Resumed) GetSavepoint() string {
+	if x != nil {
+		return x.Savepoint
+	}
+	return ""
+}
+
+func (x *Resumed) GetDropped() []string {
+	if x != nil {
+		return x.Dropped
+	}
+	return nil
+}
+
 // Load is how a task or a component has fared in the last 5 to 10 seconds.
 type Load struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -385,7 +474,7 @@ type Load struct {
 
 func (x *Load) Reset() {
 	*x = Load{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[3]
+	mi := &file_topo_v1_metrics_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +486,7 @@ func (x *Load) String() string {
 func (*Load) ProtoMessage() {}
 
 func (x *Load) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[3]
+	mi := &file_topo_v1_metrics_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +499,7 @@ func (x *Load) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Load.ProtoReflect.Descriptor instead.
 func (*Load) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{3}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Load) GetInRate() float64 {
@@ -551,7 +640,7 @@ type ComponentLoad struct {
 
 func (x *ComponentLoad) Reset() {
 	*x = ComponentLoad{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[4]
+	mi := &file_topo_v1_metrics_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +652,7 @@ func (x *ComponentLoad) String() string {
 func (*ComponentLoad) ProtoMessage() {}
 
 func (x *ComponentLoad) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[4]
+	mi := &file_topo_v1_metrics_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +665,7 @@ func (x *ComponentLoad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ComponentLoad.ProtoReflect.Descriptor instead.
 func (*ComponentLoad) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{4}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ComponentLoad) GetName() string {
@@ -616,7 +705,7 @@ type Edge struct {
 
 func (x *Edge) Reset() {
 	*x = Edge{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[5]
+	mi := &file_topo_v1_metrics_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +717,7 @@ func (x *Edge) String() string {
 func (*Edge) ProtoMessage() {}
 
 func (x *Edge) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[5]
+	mi := &file_topo_v1_metrics_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +730,7 @@ func (x *Edge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edge.ProtoReflect.Descriptor instead.
 func (*Edge) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Edge) GetFrom() string {
@@ -695,7 +784,7 @@ type OldestPending struct {
 
 func (x *OldestPending) Reset() {
 	*x = OldestPending{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[6]
+	mi := &file_topo_v1_metrics_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +796,7 @@ func (x *OldestPending) String() string {
 func (*OldestPending) ProtoMessage() {}
 
 func (x *OldestPending) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[6]
+	mi := &file_topo_v1_metrics_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +809,7 @@ func (x *OldestPending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OldestPending.ProtoReflect.Descriptor instead.
 func (*OldestPending) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *OldestPending) GetSpout() string {
@@ -778,7 +867,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[7]
+	mi := &file_topo_v1_metrics_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +879,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[7]
+	mi := &file_topo_v1_metrics_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +892,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Finding) GetCause() Cause {
@@ -863,13 +952,22 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\x04busy\x18\x01 \x01(\x01R\x04busy\x12\x12\n" +
 	"\x04idle\x18\x02 \x01(\x01R\x04idle\x12\x18\n" +
 	"\ablocked\x18\x03 \x01(\x01R\ablocked\x12\x12\n" +
-	"\x04full\x18\x04 \x01(\x01R\x04full\"\xbb\x01\n" +
+	"\x04full\x18\x04 \x01(\x01R\x04full\"\xe7\x01\n" +
 	"\vCheckpoints\x12\x1c\n" +
 	"\tcompleted\x18\x01 \x01(\x04R\tcompleted\x12\x1a\n" +
 	"\brestores\x18\x02 \x01(\x04R\brestores\x12.\n" +
 	"\x04last\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04last\x12,\n" +
 	"\aseconds\x18\x04 \x01(\v2\x12.topo.v1.HistogramR\aseconds\x12\x14\n" +
-	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"\xa2\x04\n" +
+	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\x12*\n" +
+	"\aresumed\x18\x06 \x01(\v2\x10.topo.v1.ResumedR\aresumed\"\xa9\x01\n" +
+	"\aResumed\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x01 \x01(\x04R\n" +
+	"checkpoint\x120\n" +
+	"\x05taken\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\x12\x14\n" +
+	"\x05store\x18\x03 \x01(\tR\x05store\x12\x1c\n" +
+	"\tsavepoint\x18\x04 \x01(\tR\tsavepoint\x12\x18\n" +
+	"\adropped\x18\x05 \x03(\tR\adropped\"\xa2\x04\n" +
 	"\x04Load\x12\x17\n" +
 	"\ain_rate\x18\x01 \x01(\x01R\x06inRate\x12\x19\n" +
 	"\bout_rate\x18\x02 \x01(\x01R\aoutRate\x12\x19\n" +
@@ -955,32 +1053,35 @@ func file_topo_v1_metrics_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_metrics_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_topo_v1_metrics_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_topo_v1_metrics_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_topo_v1_metrics_proto_goTypes = []any{
 	(Cause)(0),                    // 0: topo.v1.Cause
 	(*Histogram)(nil),             // 1: topo.v1.Histogram
 	(*Times)(nil),                 // 2: topo.v1.Times
 	(*Checkpoints)(nil),           // 3: topo.v1.Checkpoints
-	(*Load)(nil),                  // 4: topo.v1.Load
-	(*ComponentLoad)(nil),         // 5: topo.v1.ComponentLoad
-	(*Edge)(nil),                  // 6: topo.v1.Edge
-	(*OldestPending)(nil),         // 7: topo.v1.OldestPending
-	(*Finding)(nil),               // 8: topo.v1.Finding
-	nil,                           // 9: topo.v1.ComponentLoad.TasksEntry
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Resumed)(nil),               // 4: topo.v1.Resumed
+	(*Load)(nil),                  // 5: topo.v1.Load
+	(*ComponentLoad)(nil),         // 6: topo.v1.ComponentLoad
+	(*Edge)(nil),                  // 7: topo.v1.Edge
+	(*OldestPending)(nil),         // 8: topo.v1.OldestPending
+	(*Finding)(nil),               // 9: topo.v1.Finding
+	nil,                           // 10: topo.v1.ComponentLoad.TasksEntry
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_topo_v1_metrics_proto_depIdxs = []int32{
-	10, // 0: topo.v1.Checkpoints.last:type_name -> google.protobuf.Timestamp
+	11, // 0: topo.v1.Checkpoints.last:type_name -> google.protobuf.Timestamp
 	1,  // 1: topo.v1.Checkpoints.seconds:type_name -> topo.v1.Histogram
-	4,  // 2: topo.v1.ComponentLoad.load:type_name -> topo.v1.Load
-	9,  // 3: topo.v1.ComponentLoad.tasks:type_name -> topo.v1.ComponentLoad.TasksEntry
-	0,  // 4: topo.v1.Finding.cause:type_name -> topo.v1.Cause
-	4,  // 5: topo.v1.ComponentLoad.TasksEntry.value:type_name -> topo.v1.Load
-	6,  // [6:6] is the sub-list for method output_type
-	6,  // [6:6] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	4,  // 2: topo.v1.Checkpoints.resumed:type_name -> topo.v1.Resumed
+	11, // 3: topo.v1.Resumed.taken:type_name -> google.protobuf.Timestamp
+	5,  // 4: topo.v1.ComponentLoad.load:type_name -> topo.v1.Load
+	10, // 5: topo.v1.ComponentLoad.tasks:type_name -> topo.v1.ComponentLoad.TasksEntry
+	0,  // 6: topo.v1.Finding.cause:type_name -> topo.v1.Cause
+	5,  // 7: topo.v1.ComponentLoad.TasksEntry.value:type_name -> topo.v1.Load
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_metrics_proto_init() }
@@ -988,15 +1089,15 @@ func file_topo_v1_metrics_proto_init() {
 	if File_topo_v1_metrics_proto != nil {
 		return
 	}
-	file_topo_v1_metrics_proto_msgTypes[3].OneofWrappers = []any{}
-	file_topo_v1_metrics_proto_msgTypes[7].OneofWrappers = []any{}
+	file_topo_v1_metrics_proto_msgTypes[4].OneofWrappers = []any{}
+	file_topo_v1_metrics_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_metrics_proto_rawDesc), len(file_topo_v1_metrics_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -528,9 +528,11 @@ type UpgradeRequest struct {
 	Deployment string `protobuf:"bytes,6,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	Replaces   uint64 `protobuf:"varint,7,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// Make every check and list what must be uploaded, but store nothing.
-	DryRun        bool `protobuf:"varint,8,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DryRun bool `protobuf:"varint,8,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// With dry_run, do not read the checkpoint: the upgrade itself follows.
+	SkipStateCheck bool `protobuf:"varint,9,opt,name=skip_state_check,json=skipStateCheck,proto3" json:"skip_state_check,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *UpgradeRequest) Reset() {
@@ -619,6 +621,13 @@ func (x *UpgradeRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *UpgradeRequest) GetSkipStateCheck() bool {
+	if x != nil {
+		return x.SkipStateCheck
+	}
+	return false
+}
+
 type RollbackRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -630,7 +639,9 @@ type RollbackRequest struct {
 	RequestId  string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Deployment string `protobuf:"bytes,5,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	// If set, refuse unless this is still the newest revision, in any state.
-	Newest        uint64 `protobuf:"varint,6,opt,name=newest,proto3" json:"newest,omitempty"`
+	Newest uint64 `protobuf:"varint,6,opt,name=newest,proto3" json:"newest,omitempty"`
+	// Added to Graph.forget of the copy.
+	Forget        []string `protobuf:"bytes,7,rep,name=forget,proto3" json:"forget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +718,13 @@ func (x *RollbackRequest) GetNewest() uint64 {
 	return 0
 }
 
+func (x *RollbackRequest) GetForget() []string {
+	if x != nil {
+		return x.Forget
+	}
+	return nil
+}
+
 type UpgradeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The revision that is to run.
@@ -714,7 +732,11 @@ type UpgradeResponse struct {
 	// As in Revision. Empty if the revision is the current one, and so no new one.
 	Changes string `protobuf:"bytes,2,opt,name=changes,proto3" json:"changes,omitempty"`
 	// After a dry run, the SHA-256 of each blob that nimbus lacks.
-	Missing       []string `protobuf:"bytes,3,rep,name=missing,proto3" json:"missing,omitempty"`
+	Missing []string `protobuf:"bytes,3,rep,name=missing,proto3" json:"missing,omitempty"`
+	// What the revision leaves out of the topology's checkpoint, in words.
+	Dropped []string `protobuf:"bytes,4,rep,name=dropped,proto3" json:"dropped,omitempty"`
+	// Why the checkpoint could not be checked, if it could not.
+	Unchecked     string `protobuf:"bytes,5,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -768,6 +790,20 @@ func (x *UpgradeResponse) GetMissing() []string {
 		return x.Missing
 	}
 	return nil
+}
+
+func (x *UpgradeResponse) GetDropped() []string {
+	if x != nil {
+		return x.Dropped
+	}
+	return nil
+}
+
+func (x *UpgradeResponse) GetUnchecked() string {
+	if x != nil {
+		return x.Unchecked
+	}
+	return ""
 }
 
 type RevisionsRequest struct {
@@ -1034,7 +1070,7 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\r_max_failures\"@\n" +
 	"\bBaseline\x12\x1a\n" +
 	"\bfailures\x18\x01 \x01(\x01R\bfailures\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem\"\x95\x02\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\xbf\x02\n" +
 	"\x0eUpgradeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x05graph\x18\x02 \x01(\v2\x0e.topo.v1.GraphR\x05graph\x12*\n" +
@@ -1046,7 +1082,8 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"deployment\x18\x06 \x01(\tR\n" +
 	"deployment\x12\x1a\n" +
 	"\breplaces\x18\a \x01(\x04R\breplaces\x12\x17\n" +
-	"\adry_run\x18\b \x01(\bR\x06dryRun\"\xb7\x01\n" +
+	"\adry_run\x18\b \x01(\bR\x06dryRun\x12(\n" +
+	"\x10skip_state_check\x18\t \x01(\bR\x0eskipStateCheck\"\xcf\x01\n" +
 	"\x0fRollbackRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x04R\x02to\x12)\n" +
@@ -1056,11 +1093,14 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\n" +
 	"deployment\x18\x05 \x01(\tR\n" +
 	"deployment\x12\x16\n" +
-	"\x06newest\x18\x06 \x01(\x04R\x06newest\"a\n" +
+	"\x06newest\x18\x06 \x01(\x04R\x06newest\x12\x16\n" +
+	"\x06forget\x18\a \x03(\tR\x06forget\"\x99\x01\n" +
 	"\x0fUpgradeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\achanges\x18\x02 \x01(\tR\achanges\x12\x18\n" +
-	"\amissing\x18\x03 \x03(\tR\amissing\"&\n" +
+	"\amissing\x18\x03 \x03(\tR\amissing\x12\x18\n" +
+	"\adropped\x18\x04 \x03(\tR\adropped\x12\x1c\n" +
+	"\tunchecked\x18\x05 \x01(\tR\tunchecked\"&\n" +
 	"\x10RevisionsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x0f\n" +
 	"\rLocateRequest\"X\n" +

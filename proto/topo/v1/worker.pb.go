@@ -344,6 +344,130 @@ func (x *SavepointResponse) GetUrl() string {
 	return ""
 }
 
+type CheckStateRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	Epoch      uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// As in the other program's Graph.
+	StateSchema []byte `protobuf:"bytes,3,opt,name=state_schema,json=stateSchema,proto3" json:"state_schema,omitempty"`
+	// Those that its workers would get, without the store.
+	Orders        *CheckpointOrders `protobuf:"bytes,4,opt,name=orders,proto3" json:"orders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckStateRequest) Reset() {
+	*x = CheckStateRequest{}
+	mi := &file_topo_v1_worker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckStateRequest) ProtoMessage() {}
+
+func (x *CheckStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_worker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckStateRequest.ProtoReflect.Descriptor instead.
+func (*CheckStateRequest) Descriptor() ([]byte, []int) {
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *CheckStateRequest) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
+func (x *CheckStateRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *CheckStateRequest) GetStateSchema() []byte {
+	if x != nil {
+		return x.StateSchema
+	}
+	return nil
+}
+
+func (x *CheckStateRequest) GetOrders() *CheckpointOrders {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
+}
+
+type CheckStateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why the program must not start, and what to do about it. Empty if it may.
+	Refusal string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// What it would leave out of the checkpoint, in words.
+	Dropped       []string `protobuf:"bytes,2,rep,name=dropped,proto3" json:"dropped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckStateResponse) Reset() {
+	*x = CheckStateResponse{}
+	mi := &file_topo_v1_worker_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckStateResponse) ProtoMessage() {}
+
+func (x *CheckStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_worker_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckStateResponse.ProtoReflect.Descriptor instead.
+func (*CheckStateResponse) Descriptor() ([]byte, []int) {
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *CheckStateResponse) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+func (x *CheckStateResponse) GetDropped() []string {
+	if x != nil {
+		return x.Dropped
+	}
+	return nil
+}
+
 // Ticket tells a new worker how to reach its supervisor. A process finds it in
 // TOPO_TICKET, in binary form under standard base64.
 type Ticket struct {
@@ -358,7 +482,7 @@ type Ticket struct {
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_topo_v1_worker_proto_msgTypes[4]
+	mi := &file_topo_v1_worker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +494,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[4]
+	mi := &file_topo_v1_worker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +507,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{4}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Ticket) GetTarget() string {
@@ -437,7 +561,7 @@ type Orders struct {
 	Credentials *WorkerCredentials `protobuf:"bytes,15,opt,name=credentials,proto3" json:"credentials,omitempty"`
 	// By component, how many tasks the epoch that takes over has, if one does.
 	Successors map[string]uint32 `protobuf:"bytes,16,rep,name=successors,proto3" json:"successors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	// Read from the first orders only, and only by a topology with state.
+	// Read from the first orders only.
 	Checkpoints   *CheckpointOrders `protobuf:"bytes,17,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -445,7 +569,7 @@ type Orders struct {
 
 func (x *Orders) Reset() {
 	*x = Orders{}
-	mi := &file_topo_v1_worker_proto_msgTypes[5]
+	mi := &file_topo_v1_worker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +581,7 @@ func (x *Orders) String() string {
 func (*Orders) ProtoMessage() {}
 
 func (x *Orders) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[5]
+	mi := &file_topo_v1_worker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +594,7 @@ func (x *Orders) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Orders.ProtoReflect.Descriptor instead.
 func (*Orders) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Orders) GetTopology() string {
@@ -604,14 +728,16 @@ type CheckpointOrders struct {
 	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	Accepted uint64 `protobuf:"varint,4,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	// As in Topology.
-	Checkpointed  bool `protobuf:"varint,5,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	Checkpointed bool `protobuf:"varint,5,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	// As in Graph.
+	Forget        []string `protobuf:"bytes,6,rep,name=forget,proto3" json:"forget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CheckpointOrders) Reset() {
 	*x = CheckpointOrders{}
-	mi := &file_topo_v1_worker_proto_msgTypes[6]
+	mi := &file_topo_v1_worker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +749,7 @@ func (x *CheckpointOrders) String() string {
 func (*CheckpointOrders) ProtoMessage() {}
 
 func (x *CheckpointOrders) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[6]
+	mi := &file_topo_v1_worker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +762,7 @@ func (x *CheckpointOrders) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointOrders.ProtoReflect.Descriptor instead.
 func (*CheckpointOrders) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CheckpointOrders) GetStore() string {
@@ -674,6 +800,13 @@ func (x *CheckpointOrders) GetCheckpointed() bool {
 	return false
 }
 
+func (x *CheckpointOrders) GetForget() []string {
+	if x != nil {
+		return x.Forget
+	}
+	return nil
+}
+
 // WorkerCredentials are good among the workers of one deployment, and nowhere else.
 type WorkerCredentials struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -687,7 +820,7 @@ type WorkerCredentials struct {
 
 func (x *WorkerCredentials) Reset() {
 	*x = WorkerCredentials{}
-	mi := &file_topo_v1_worker_proto_msgTypes[7]
+	mi := &file_topo_v1_worker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +832,7 @@ func (x *WorkerCredentials) String() string {
 func (*WorkerCredentials) ProtoMessage() {}
 
 func (x *WorkerCredentials) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[7]
+	mi := &file_topo_v1_worker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +845,7 @@ func (x *WorkerCredentials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerCredentials.ProtoReflect.Descriptor instead.
 func (*WorkerCredentials) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WorkerCredentials) GetAuthorities() []byte {
@@ -738,7 +871,7 @@ type TaskWorkers struct {
 
 func (x *TaskWorkers) Reset() {
 	*x = TaskWorkers{}
-	mi := &file_topo_v1_worker_proto_msgTypes[8]
+	mi := &file_topo_v1_worker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +883,7 @@ func (x *TaskWorkers) String() string {
 func (*TaskWorkers) ProtoMessage() {}
 
 func (x *TaskWorkers) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[8]
+	mi := &file_topo_v1_worker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +896,7 @@ func (x *TaskWorkers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskWorkers.ProtoReflect.Descriptor instead.
 func (*TaskWorkers) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskWorkers) GetWorkers() []uint32 {
@@ -798,7 +931,7 @@ type WorkerReport struct {
 
 func (x *WorkerReport) Reset() {
 	*x = WorkerReport{}
-	mi := &file_topo_v1_worker_proto_msgTypes[9]
+	mi := &file_topo_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -810,7 +943,7 @@ func (x *WorkerReport) String() string {
 func (*WorkerReport) ProtoMessage() {}
 
 func (x *WorkerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[9]
+	mi := &file_topo_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -823,7 +956,7 @@ func (x *WorkerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerReport.ProtoReflect.Descriptor instead.
 func (*WorkerReport) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WorkerReport) GetPid() int64 {
@@ -953,7 +1086,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_topo_v1_worker_proto_msgTypes[10]
+	mi := &file_topo_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1098,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[10]
+	mi := &file_topo_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1111,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaskReport) GetComponent() string {
@@ -1177,7 +1310,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_topo_v1_worker_proto_msgTypes[11]
+	mi := &file_topo_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1189,7 +1322,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[11]
+	mi := &file_topo_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1202,7 +1335,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Problem) GetSubject() string {
@@ -1249,7 +1382,7 @@ type PeerHello struct {
 
 func (x *PeerHello) Reset() {
 	*x = PeerHello{}
-	mi := &file_topo_v1_worker_proto_msgTypes[12]
+	mi := &file_topo_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1261,7 +1394,7 @@ func (x *PeerHello) String() string {
 func (*PeerHello) ProtoMessage() {}
 
 func (x *PeerHello) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[12]
+	mi := &file_topo_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1274,7 +1407,7 @@ func (x *PeerHello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerHello.ProtoReflect.Descriptor instead.
 func (*PeerHello) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PeerHello) GetDeployment() string {
@@ -1329,7 +1462,17 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"deployment\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"%\n" +
 	"\x11SavepointResponse\x12\x10\n" +
-	"\x03url\x18\x01 \x01(\tR\x03url\"6\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\"\x9f\x01\n" +
+	"\x11CheckStateRequest\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x01 \x01(\tR\n" +
+	"deployment\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12!\n" +
+	"\fstate_schema\x18\x03 \x01(\fR\vstateSchema\x121\n" +
+	"\x06orders\x18\x04 \x01(\v2\x19.topo.v1.CheckpointOrdersR\x06orders\"H\n" +
+	"\x12CheckStateResponse\x12\x18\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x18\n" +
+	"\adropped\x18\x02 \x03(\tR\adropped\"6\n" +
 	"\x06Ticket\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\"\xa2\x06\n" +
@@ -1363,13 +1506,14 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x14.topo.v1.TaskWorkersR\x05value:\x028\x01\x1a=\n" +
 	"\x0fSuccessorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xa2\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xba\x01\n" +
 	"\x10CheckpointOrders\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x1c\n" +
 	"\tsavepoint\x18\x02 \x01(\tR\tsavepoint\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x1a\n" +
 	"\baccepted\x18\x04 \x01(\x04R\baccepted\x12\"\n" +
-	"\fcheckpointed\x18\x05 \x01(\bR\fcheckpointed\"Q\n" +
+	"\fcheckpointed\x18\x05 \x01(\bR\fcheckpointed\x12\x16\n" +
+	"\x06forget\x18\x06 \x03(\tR\x06forget\"Q\n" +
 	"\x11WorkerCredentials\x12 \n" +
 	"\vauthorities\x18\x01 \x01(\fR\vauthorities\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\fR\bidentity\"'\n" +
@@ -1462,10 +1606,12 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\x13WORKER_PHASE_FAILED\x10\x05\x12\x1c\n" +
 	"\x18WORKER_PHASE_STANDING_BY\x10\x062E\n" +
 	"\rWorkerControl\x124\n" +
-	"\x06Attach\x12\x15.topo.v1.WorkerReport\x1a\x0f.topo.v1.Orders(\x010\x012\x8a\x01\n" +
+	"\x06Attach\x12\x15.topo.v1.WorkerReport\x1a\x0f.topo.v1.Orders(\x010\x012\xd1\x01\n" +
 	"\x04Mesh\x126\n" +
 	"\x05Fence\x12\x15.topo.v1.FenceRequest\x1a\x16.topo.v1.FenceResponse\x12J\n" +
-	"\rTakeSavepoint\x12\x1d.topo.v1.TakeSavepointRequest\x1a\x1a.topo.v1.SavepointResponseB4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
+	"\rTakeSavepoint\x12\x1d.topo.v1.TakeSavepointRequest\x1a\x1a.topo.v1.SavepointResponse\x12E\n" +
+	"\n" +
+	"CheckState\x12\x1a.topo.v1.CheckStateRequest\x1a\x1b.topo.v1.CheckStateResponseB4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
 
 var (
 	file_topo_v1_worker_proto_rawDescOnce sync.Once
@@ -1480,7 +1626,7 @@ func file_topo_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_topo_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_topo_v1_worker_proto_goTypes = []any{
 	(Activity)(0),                 // 0: topo.v1.Activity
 	(WorkerPhase)(0),              // 1: topo.v1.WorkerPhase
@@ -1488,63 +1634,68 @@ var file_topo_v1_worker_proto_goTypes = []any{
 	(*FenceResponse)(nil),         // 3: topo.v1.FenceResponse
 	(*TakeSavepointRequest)(nil),  // 4: topo.v1.TakeSavepointRequest
 	(*SavepointResponse)(nil),     // 5: topo.v1.SavepointResponse
-	(*Ticket)(nil),                // 6: topo.v1.Ticket
-	(*Orders)(nil),                // 7: topo.v1.Orders
-	(*CheckpointOrders)(nil),      // 8: topo.v1.CheckpointOrders
-	(*WorkerCredentials)(nil),     // 9: topo.v1.WorkerCredentials
-	(*TaskWorkers)(nil),           // 10: topo.v1.TaskWorkers
-	(*WorkerReport)(nil),          // 11: topo.v1.WorkerReport
-	(*TaskReport)(nil),            // 12: topo.v1.TaskReport
-	(*Problem)(nil),               // 13: topo.v1.Problem
-	(*PeerHello)(nil),             // 14: topo.v1.PeerHello
-	nil,                           // 15: topo.v1.Orders.TasksEntry
-	nil,                           // 16: topo.v1.Orders.SuccessorsEntry
-	nil,                           // 17: topo.v1.TaskReport.GaugesEntry
-	nil,                           // 18: topo.v1.TaskReport.CountersEntry
-	nil,                           // 19: topo.v1.TaskReport.HistogramsEntry
-	nil,                           // 20: topo.v1.TaskReport.FailuresEntry
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*Checkpoints)(nil),           // 23: topo.v1.Checkpoints
-	(*Times)(nil),                 // 24: topo.v1.Times
-	(*Histogram)(nil),             // 25: topo.v1.Histogram
+	(*CheckStateRequest)(nil),     // 6: topo.v1.CheckStateRequest
+	(*CheckStateResponse)(nil),    // 7: topo.v1.CheckStateResponse
+	(*Ticket)(nil),                // 8: topo.v1.Ticket
+	(*Orders)(nil),                // 9: topo.v1.Orders
+	(*CheckpointOrders)(nil),      // 10: topo.v1.CheckpointOrders
+	(*WorkerCredentials)(nil),     // 11: topo.v1.WorkerCredentials
+	(*TaskWorkers)(nil),           // 12: topo.v1.TaskWorkers
+	(*WorkerReport)(nil),          // 13: topo.v1.WorkerReport
+	(*TaskReport)(nil),            // 14: topo.v1.TaskReport
+	(*Problem)(nil),               // 15: topo.v1.Problem
+	(*PeerHello)(nil),             // 16: topo.v1.PeerHello
+	nil,                           // 17: topo.v1.Orders.TasksEntry
+	nil,                           // 18: topo.v1.Orders.SuccessorsEntry
+	nil,                           // 19: topo.v1.TaskReport.GaugesEntry
+	nil,                           // 20: topo.v1.TaskReport.CountersEntry
+	nil,                           // 21: topo.v1.TaskReport.HistogramsEntry
+	nil,                           // 22: topo.v1.TaskReport.FailuresEntry
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Checkpoints)(nil),           // 25: topo.v1.Checkpoints
+	(*Times)(nil),                 // 26: topo.v1.Times
+	(*Histogram)(nil),             // 27: topo.v1.Histogram
 }
 var file_topo_v1_worker_proto_depIdxs = []int32{
-	15, // 0: topo.v1.Orders.tasks:type_name -> topo.v1.Orders.TasksEntry
-	0,  // 1: topo.v1.Orders.activity:type_name -> topo.v1.Activity
-	21, // 2: topo.v1.Orders.drain_timeout:type_name -> google.protobuf.Duration
-	9,  // 3: topo.v1.Orders.credentials:type_name -> topo.v1.WorkerCredentials
-	16, // 4: topo.v1.Orders.successors:type_name -> topo.v1.Orders.SuccessorsEntry
-	8,  // 5: topo.v1.Orders.checkpoints:type_name -> topo.v1.CheckpointOrders
-	1,  // 6: topo.v1.WorkerReport.phase:type_name -> topo.v1.WorkerPhase
-	12, // 7: topo.v1.WorkerReport.tasks:type_name -> topo.v1.TaskReport
-	13, // 8: topo.v1.WorkerReport.problems:type_name -> topo.v1.Problem
-	22, // 9: topo.v1.WorkerReport.started:type_name -> google.protobuf.Timestamp
-	23, // 10: topo.v1.WorkerReport.checkpoints:type_name -> topo.v1.Checkpoints
-	13, // 11: topo.v1.TaskReport.problems:type_name -> topo.v1.Problem
-	22, // 12: topo.v1.TaskReport.last_error_time:type_name -> google.protobuf.Timestamp
-	17, // 13: topo.v1.TaskReport.gauges:type_name -> topo.v1.TaskReport.GaugesEntry
-	18, // 14: topo.v1.TaskReport.counters:type_name -> topo.v1.TaskReport.CountersEntry
-	19, // 15: topo.v1.TaskReport.histograms:type_name -> topo.v1.TaskReport.HistogramsEntry
-	20, // 16: topo.v1.TaskReport.failures:type_name -> topo.v1.TaskReport.FailuresEntry
-	24, // 17: topo.v1.TaskReport.times:type_name -> topo.v1.Times
-	25, // 18: topo.v1.TaskReport.execute_latency:type_name -> topo.v1.Histogram
-	25, // 19: topo.v1.TaskReport.complete_latency:type_name -> topo.v1.Histogram
-	12, // 20: topo.v1.TaskReport.recent:type_name -> topo.v1.TaskReport
-	22, // 21: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
-	10, // 22: topo.v1.Orders.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	25, // 23: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
-	11, // 24: topo.v1.WorkerControl.Attach:input_type -> topo.v1.WorkerReport
-	2,  // 25: topo.v1.Mesh.Fence:input_type -> topo.v1.FenceRequest
-	4,  // 26: topo.v1.Mesh.TakeSavepoint:input_type -> topo.v1.TakeSavepointRequest
-	7,  // 27: topo.v1.WorkerControl.Attach:output_type -> topo.v1.Orders
-	3,  // 28: topo.v1.Mesh.Fence:output_type -> topo.v1.FenceResponse
-	5,  // 29: topo.v1.Mesh.TakeSavepoint:output_type -> topo.v1.SavepointResponse
-	27, // [27:30] is the sub-list for method output_type
-	24, // [24:27] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	10, // 0: topo.v1.CheckStateRequest.orders:type_name -> topo.v1.CheckpointOrders
+	17, // 1: topo.v1.Orders.tasks:type_name -> topo.v1.Orders.TasksEntry
+	0,  // 2: topo.v1.Orders.activity:type_name -> topo.v1.Activity
+	23, // 3: topo.v1.Orders.drain_timeout:type_name -> google.protobuf.Duration
+	11, // 4: topo.v1.Orders.credentials:type_name -> topo.v1.WorkerCredentials
+	18, // 5: topo.v1.Orders.successors:type_name -> topo.v1.Orders.SuccessorsEntry
+	10, // 6: topo.v1.Orders.checkpoints:type_name -> topo.v1.CheckpointOrders
+	1,  // 7: topo.v1.WorkerReport.phase:type_name -> topo.v1.WorkerPhase
+	14, // 8: topo.v1.WorkerReport.tasks:type_name -> topo.v1.TaskReport
+	15, // 9: topo.v1.WorkerReport.problems:type_name -> topo.v1.Problem
+	24, // 10: topo.v1.WorkerReport.started:type_name -> google.protobuf.Timestamp
+	25, // 11: topo.v1.WorkerReport.checkpoints:type_name -> topo.v1.Checkpoints
+	15, // 12: topo.v1.TaskReport.problems:type_name -> topo.v1.Problem
+	24, // 13: topo.v1.TaskReport.last_error_time:type_name -> google.protobuf.Timestamp
+	19, // 14: topo.v1.TaskReport.gauges:type_name -> topo.v1.TaskReport.GaugesEntry
+	20, // 15: topo.v1.TaskReport.counters:type_name -> topo.v1.TaskReport.CountersEntry
+	21, // 16: topo.v1.TaskReport.histograms:type_name -> topo.v1.TaskReport.HistogramsEntry
+	22, // 17: topo.v1.TaskReport.failures:type_name -> topo.v1.TaskReport.FailuresEntry
+	26, // 18: topo.v1.TaskReport.times:type_name -> topo.v1.Times
+	27, // 19: topo.v1.TaskReport.execute_latency:type_name -> topo.v1.Histogram
+	27, // 20: topo.v1.TaskReport.complete_latency:type_name -> topo.v1.Histogram
+	14, // 21: topo.v1.TaskReport.recent:type_name -> topo.v1.TaskReport
+	24, // 22: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
+	12, // 23: topo.v1.Orders.TasksEntry.value:type_name -> topo.v1.TaskWorkers
+	27, // 24: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
+	13, // 25: topo.v1.WorkerControl.Attach:input_type -> topo.v1.WorkerReport
+	2,  // 26: topo.v1.Mesh.Fence:input_type -> topo.v1.FenceRequest
+	4,  // 27: topo.v1.Mesh.TakeSavepoint:input_type -> topo.v1.TakeSavepointRequest
+	6,  // 28: topo.v1.Mesh.CheckState:input_type -> topo.v1.CheckStateRequest
+	9,  // 29: topo.v1.WorkerControl.Attach:output_type -> topo.v1.Orders
+	3,  // 30: topo.v1.Mesh.Fence:output_type -> topo.v1.FenceResponse
+	5,  // 31: topo.v1.Mesh.TakeSavepoint:output_type -> topo.v1.SavepointResponse
+	7,  // 32: topo.v1.Mesh.CheckState:output_type -> topo.v1.CheckStateResponse
+	29, // [29:33] is the sub-list for method output_type
+	25, // [25:29] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_worker_proto_init() }
@@ -1559,7 +1710,7 @@ func file_topo_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_worker_proto_rawDesc), len(file_topo_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -127,6 +127,7 @@ var WorkerControl_ServiceDesc = grpc.ServiceDesc{
 const (
 	Mesh_Fence_FullMethodName         = "/topo.v1.Mesh/Fence"
 	Mesh_TakeSavepoint_FullMethodName = "/topo.v1.Mesh/TakeSavepoint"
+	Mesh_CheckState_FullMethodName    = "/topo.v1.Mesh/CheckState"
 )
 
 // MeshClient is the client API for Mesh service.
@@ -141,6 +142,9 @@ type MeshClient interface {
 	Fence(ctx context.Context, in *FenceRequest, opts ...grpc.CallOption) (*FenceResponse, error)
 	// TakeSavepoint is served by worker 0 of the given epoch, if it has state.
 	TakeSavepoint(ctx context.Context, in *TakeSavepointRequest, opts ...grpc.CallOption) (*SavepointResponse, error)
+	// CheckState is served by worker 0 of the given epoch. It says whether another
+	// program could start from the topology's checkpoint.
+	CheckState(ctx context.Context, in *CheckStateRequest, opts ...grpc.CallOption) (*CheckStateResponse, error)
 }
 
 type meshClient struct {
@@ -171,6 +175,16 @@ func (c *meshClient) TakeSavepoint(ctx context.Context, in *TakeSavepointRequest
 	return out, nil
 }
 
+func (c *meshClient) CheckState(ctx context.Context, in *CheckStateRequest, opts ...grpc.CallOption) (*CheckStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckStateResponse)
+	err := c.cc.Invoke(ctx, Mesh_CheckState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MeshServer is the server API for Mesh service.
 // All implementations must embed UnimplementedMeshServer
 // for forward compatibility.
@@ -183,6 +197,9 @@ type MeshServer interface {
 	Fence(context.Context, *FenceRequest) (*FenceResponse, error)
 	// TakeSavepoint is served by worker 0 of the given epoch, if it has state.
 	TakeSavepoint(context.Context, *TakeSavepointRequest) (*SavepointResponse, error)
+	// CheckState is served by worker 0 of the given epoch. It says whether another
+	// program could start from the topology's checkpoint.
+	CheckState(context.Context, *CheckStateRequest) (*CheckStateResponse, error)
 	mustEmbedUnimplementedMeshServer()
 }
 
@@ -198,6 +215,9 @@ func (UnimplementedMeshServer) Fence(context.Context, *FenceRequest) (*FenceResp
 }
 func (UnimplementedMeshServer) TakeSavepoint(context.Context, *TakeSavepointRequest) (*SavepointResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TakeSavepoint not implemented")
+}
+func (UnimplementedMeshServer) CheckState(context.Context, *CheckStateRequest) (*CheckStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckState not implemented")
 }
 func (UnimplementedMeshServer) mustEmbedUnimplementedMeshServer() {}
 func (UnimplementedMeshServer) testEmbeddedByValue()              {}
@@ -256,6 +276,24 @@ func _Mesh_TakeSavepoint_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Mesh_CheckState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MeshServer).CheckState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Mesh_CheckState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MeshServer).CheckState(ctx, req.(*CheckStateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Mesh_ServiceDesc is the grpc.ServiceDesc for Mesh service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -270,6 +308,10 @@ var Mesh_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "TakeSavepoint",
 			Handler:    _Mesh_TakeSavepoint_Handler,
+		},
+		{
+			MethodName: "CheckState",
+			Handler:    _Mesh_CheckState_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -17,19 +17,41 @@ func tally(mode string) *topology.Topology {
 	if mode == "relative" {
 		settings = append(settings, topology.Checkpoints("state"))
 	}
+	if mode == "converted" {
+		settings = append(settings, topology.Convert(func(n int) float64 { return float64(n) }))
+	}
 	t := topology.New("tally", settings...)
 	numbers := topology.AddSpout(t, "numbers", func(context.Context, topology.Task) (*naturals, error) {
 		return new(naturals), nil
 	})
 	byRest := topology.Fields(numbers, func(n int64) int64 { return n % 7 })
-	topology.AddBolt(t, "sink", byRest, bolt.Sink(func(c *topology.Context, n int64) error {
+	switch mode {
+	case "float", "converted":
+		addCounter(t, byRest, "sink", topology.NewState[int64, float64]("counts"), mode)
+	case "stateless":
+		topology.AddBolt(t, "sink", byRest, bolt.Sink(func(*topology.Context, int64) error { return nil }))
+	case "twice":
+		addCounter(t, byRest, "again", counts, mode)
+		fallthrough
+	default:
+		addCounter(t, byRest, "sink", counts, mode)
+	}
+	return t
+}
+
+func addCounter[N int | float64](
+	t *topology.Topology, in topology.Input[int64], name string, counts topology.State[int64, N], mode string,
+) {
+	topology.AddBolt(t, name, in, bolt.Sink(func(c *topology.Context, n int64) error {
 		count := counts.Update(c, n%7)
 		if *count++; mode == "double" {
 			*count++
 		}
+		if name != "sink" {
+			return nil
+		}
 		return enter("JOURNAL", n, *count, mode)
 	}), topology.Keep(counts), topology.Tasks(2))
-	return t
 }
 
 type naturals struct{ next int64 }

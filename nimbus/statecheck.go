@@ -1,0 +1,75 @@
+package nimbus
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/release"
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// checkStateWithin bounds the check before a real upgrade, which may be meant to fix a worker that hangs. Its staged
+// worker checks again.
+const checkStateWithin = 15 * time.Second
+
+// stateCheck is as in a topov1.UpgradeResponse.
+type stateCheck struct {
+	dropped   []string
+	unchecked string
+}
+
+func (c stateCheck) addTo(resp *topov1.UpgradeResponse) {
+	resp.Dropped, resp.Unchecked = c.dropped, c.unchecked
+}
+
+// checkState asks whether the revision that next wants could start from the topology's checkpoint. The running worker 0
+// answers, since nimbus has no access to the store. The only error is a refusal.
+func (s *server) checkState(ctx context.Context, snap *state.Snapshot, next *topov1.Topology, p proposal) (stateCheck, error) {
+	t, a := snap.Topologies[p.name], snap.Assignment(p.name)
+	address := snap.NoticeIn(p.name, a, 0).GetAddress()
+	switch {
+	case !t.GetGraph().GetCheckpointed() && !next.GetGraph().GetCheckpointed():
+		return stateCheck{}, nil
+	case len(next.GetGraph().GetStateSchema()) == 0:
+		return stateCheck{unchecked: "the program is built with a release of Topo that does not describe its state"}, nil
+	case address == "":
+		return stateCheck{unchecked: "worker 0 is not running"}, nil
+	}
+
+	limit := checkStateWithin
+	if p.dryRun {
+		limit = p.terms.GetTimeout().AsDuration()
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var resp *topov1.CheckStateResponse
+	err := s.callWorker(address, func(worker topov1.MeshClient) (err error) {
+		orders := release.CheckpointOrders(t, snap.Histories[p.name], state.BlueprintOf(next))
+		orders.Checkpointed = orders.GetCheckpointed() && next.GetGraph().GetCheckpointed() // or it needs no store
+		resp, err = worker.CheckState(ctx, &topov1.CheckStateRequest{
+			Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), StateSchema: next.GetGraph().GetStateSchema(), Orders: orders,
+		})
+		return err
+	})
+	switch {
+	case status.Code(err) == codes.Unimplemented:
+		return stateCheck{unchecked: "the running program is built with a release of Topo that cannot check it"}, nil
+	case status.Code(err) == codes.DeadlineExceeded:
+		return stateCheck{unchecked: fmt.Sprintf("worker 0 has not read it within %v", limit)}, nil
+	case err != nil:
+		return stateCheck{unchecked: "worker 0: " + status.Convert(err).Message()}, nil
+	case resp.GetRefusal() == "":
+		return stateCheck{dropped: resp.GetDropped()}, nil
+	case p.rollback:
+		return stateCheck{}, status.Errorf(codes.FailedPrecondition, "%s: %s\nA rollback takes each name for Forget as "+
+			"--forget NAME. For any other change, make it in that revision's code, and `topo upgrade` to it",
+			p.name, resp.GetRefusal())
+	default:
+		return stateCheck{}, status.Errorf(codes.FailedPrecondition, "%s: %s", p.name, resp.GetRefusal())
+	}
+}
