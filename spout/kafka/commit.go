@@ -23,7 +23,11 @@ func (m *member) due() (due []rdkafka.TopicPartition) {
 	var oldest *lease
 	selection := m.cfg.selection()
 	request := func(l *lease, safe place) rdkafka.TopicPartition {
-		return commit{place: safe, topicID: l.progress().topicID, selection: selection, lost: l.lost}.in(l.partition)
+		c := commit{place: safe, topicID: l.progress().topicID, selection: selection, lost: l.lost}
+		if m.counted || safe.offset != l.began { // a first run that has checkpointed no record has nothing to lose
+			_, c.stateID = m.task.CheckpointStore()
+		}
+		return c.in(l.partition)
 	}
 	for _, l := range m.leases {
 		if safe := l.safe(); safe.offset != l.committed || time.Since(l.committedAt) >= recommitEvery {

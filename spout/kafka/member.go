@@ -57,6 +57,7 @@ type member struct {
 	leaders      leaders
 	leases       map[partition]*lease
 	seeding      bool             // the member is resumed, and is opening the partitions of the very first run
+	counted      bool             // the member is resumed, and an earlier run has read with the same state
 	lost         topology.Counter // offsets that retention or a truncation took
 	missingSince time.Time        // zero while every named topic exists
 	refetchedAt  time.Time        // when the reader last started again after a failure

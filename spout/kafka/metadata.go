@@ -28,6 +28,7 @@ type commit struct {
 	topicID   string
 	selection string // see [Config.selection]
 	lost      int64  // see [GroupOffset]
+	stateID   string // of the state that has counted the records before it, if any: see [topology.Task.CheckpointStore]
 	metadata  string // as it was read
 }
 
@@ -52,6 +53,9 @@ func (c commit) in(p partition) rdkafka.TopicPartition {
 	}
 	if c.lost > 0 {
 		metadata += " lost=" + strconv.FormatInt(c.lost, 10)
+	}
+	if c.stateID != "" {
+		metadata += " state=" + c.stateID
 	}
 	if epoch := c.epochs.last(); epoch != noEpoch { // for other clients
 		tp.LeaderEpoch = &epoch
@@ -79,6 +83,8 @@ func commitOf(tp rdkafka.TopicPartition) commit {
 			c.selection = value
 		case "epochs":
 			c.epochs = parseEpochs(value).before(c.offset)
+		case "state":
+			c.stateID = value
 		case "lost":
 			c.lost, _ = strconv.ParseInt(value, 10, 64) // or 0
 		}

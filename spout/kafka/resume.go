@@ -20,7 +20,7 @@ func (m *member) resume(saved map[string]int64, notes map[string]string) (map[st
 	if err := m.connect(false); err != nil {
 		return nil, err
 	}
-	m.joined, m.seeding = true, saved == nil
+	m.joined, m.seeding, m.counted = true, saved == nil, saved != nil
 
 	if err = m.lookAtTopics(); err == nil && m.seeding {
 		err = m.seed()
@@ -72,6 +72,9 @@ func (m *member) seed() error {
 	} else if forbidden {
 		return m.survey.problem()
 	}
+	if err := m.checkStore(); err != nil || m.failure != nil {
+		return err
+	}
 	if err := m.establishBaseline(); err != nil || m.failure != nil {
 		return err
 	}
@@ -93,6 +96,32 @@ func (m *member) seed() error {
 	err = m.placePartitions(wait)
 	if slices.ContainsFunc(m.unopened(), needsLeader) {
 		return cmp.Or(err, m.survey.problem(), errNoAnswer)
+	}
+	return nil
+}
+
+// checkStore fails the spout if the group's offsets are ahead of the state, because other checkpoints have counted the
+// records before them. Every task looks at every partition, so that none starts and replaces the evidence.
+func (m *member) checkStore() error {
+	partitions := m.survey.partitions()
+	commits, err := m.client.groupOffsets(partitions)
+	if err != nil {
+		return err
+	}
+	store, stateID := m.task.CheckpointStore()
+	for _, p := range partitions {
+		switch c := commits[p]; {
+		case c.stateID == "" || !c.mayBeOf(m.survey.topics[p.topic].ID):
+		case c.stateID == stateID:
+			m.counted = true
+		default:
+			m.fail(topology.Permanent(fmt.Errorf("kafka: a topology with state has read %v up to offset %d as group %q, "+
+				"and %s has none of its checkpoints, so the state would lack those records\n"+
+				"Put that store back, or start from a savepoint with `topo submit --from`. To start with no state, give the "+
+				"spout a new group, or set this group's offsets anew with kafka.SetOffsets or Kafka's own tools",
+				p, c.offset, m.cfg.Group, store)))
+			return nil
+		}
 	}
 	return nil
 }

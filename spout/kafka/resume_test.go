@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -159,6 +160,29 @@ func TestGroupSeedsOnlyTheFirstCheckpointedRun(t *testing.T) {
 			f.countToEnd(setup{}).wantCounted(values...)
 		}
 	})
+}
+
+func TestAnEmptyStoreBehindOffsetsThatStateHasCountedIsRefused(t *testing.T) {
+	f, _ := onFakeBroker(t, 2)
+	f.countToEnd(setup{}).wantCounted() // it commits offsets, but has counted nothing
+	f.dir = t.TempDir()
+	first := f.produce(2, numbered("a", 10)...)
+	f.countToEnd(setup{}).wantCounted(first...)
+	second, store := f.produce(2, numbered("b", 10)...), f.dir
+
+	f.dir = t.TempDir()
+	for range 2 { // the first refusal must not make the second a first run
+		if err := f.countToEnd(tasks(3)).wait(); err == nil || !strings.Contains(err.Error(), f.dir+"/test/checkpoints has none") {
+			t.Fatalf("a run with an empty store gives %v", err)
+		}
+	}
+	empty := f.dir
+	f.dir = store
+	f.countToEnd(setup{}).wantCounted(second...)
+
+	f.dir = empty
+	must(kafka.SetOffsets(t.Context(), f.config(), kafka.Seek{To: kafka.Earliest}))
+	f.countToEnd(setup{}).wantCounted(slices.Concat(first, second)...)
 }
 
 func TestResumedSpoutReadsLaterPartitionsWhole(t *testing.T) {

@@ -31,6 +31,7 @@ type host interface {
 	Add(counter string, n uint64)
 	Logger() *slog.Logger
 	HostID() string
+	CheckpointStore() (url, stateID string)
 }
 
 // The counters of a task.

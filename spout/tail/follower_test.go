@@ -221,7 +221,8 @@ func FuzzPositions(f *testing.F) {
 	r.append("a", "1\n2\n3\n")
 	id := r.inode("a")
 	f.Fuzz(func(t *testing.T, data string) {
-		positions, _, err := decodePositions([]byte(data))
+		decoded, err := decodePositions([]byte(data))
+		positions := decoded.Files
 		if err != nil {
 			return
 		}

@@ -95,13 +95,16 @@ type positionsFile struct {
 	Version int         `json:"version"`
 	Files   []*position `json:"files"`
 	Gone    []remnant   `json:"gone,omitempty"`
+	// StateID names the state that has counted the records before the offsets: see [topology.Task.CheckpointStore].
+	StateID string `json:"state_id,omitempty"`
 }
 
 // A store is the file of positions, held by one spout at a time.
 type store struct {
-	path string
-	lock *flock.Flock
-	gone []remnant // oldest first; loaded and saved with the positions
+	path    string
+	lock    *flock.Flock
+	gone    []remnant // oldest first; loaded and saved with the positions
+	stateID string    // likewise
 }
 
 var errLocked = errors.New("another reader is using these positions: stop it, or give this one its own data folder")
@@ -129,38 +132,39 @@ func (s *store) load() (positions []*position, saved bool, err error) {
 	if err != nil {
 		return nil, false, fmt.Errorf("read the saved positions: %w", err)
 	}
-	if positions, s.gone, err = decodePositions(data); errors.Is(err, stored.ErrNewerVersion) {
+	file, err := decodePositions(data)
+	if errors.Is(err, stored.ErrNewerVersion) {
 		return nil, false, fmt.Errorf("the position file %s was %w", s.path, err)
 	} else if err != nil {
 		return nil, false, fmt.Errorf("the position file %s is damaged (%w): restore it, or delete it to start as on "+
 			"the first run, which stores the lines that it reads again a second time", s.path, err)
 	}
-	return positions, true, nil
+	s.gone, s.stateID = file.Gone, file.StateID
+	return file.Files, true, nil
 }
 
-func decodePositions(data []byte) ([]*position, []remnant, error) {
-	var file positionsFile
+func decodePositions(data []byte) (file positionsFile, _ error) {
 	switch err := json.Unmarshal(data, &file); {
 	case file.Version > positionsVersion: // before err: its members may have other types
-		return nil, nil, stored.Newer(file.Version, positionsVersion)
+		return file, stored.Newer(file.Version, positionsVersion)
 	case err != nil:
-		return nil, nil, err
+		return file, err
 	case file.Version < 1:
-		return nil, nil, errors.New("it has no version")
+		return file, errors.New("it has no version")
 	}
 	origins := map[uint64]bool{}
 	for i, p := range file.Files {
 		if p == nil || !p.valid() || origins[p.Origin] {
-			return nil, nil, fmt.Errorf("its entry number %d is impossible", i+1)
+			return file, fmt.Errorf("its entry number %d is impossible", i+1)
 		}
 		origins[p.Origin] = true
 	}
-	return file.Files, file.Gone, nil
+	return file, nil
 }
 
 // save replaces the positions atomically. They are durable when it returns.
 func (s *store) save(positions []*position) error {
-	data, err := json.Marshal(positionsFile{positionsVersion, positions, s.gone})
+	data, err := json.Marshal(positionsFile{positionsVersion, positions, s.gone, s.stateID})
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,14 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 	if err != nil {
 		return nil, topology.Permanent(err)
 	}
-	r.resumed = true
+	store, stateID := r.host.CheckpointStore()
+	if saved == nil && r.countedByOther(stateID) {
+		return nil, topology.Permanent(fmt.Errorf("a topology with state has read the files up to the offsets in %s, "+
+			"and %s has none of its checkpoints, so the state would lack those records\n"+
+			"Put that store back, or start from a savepoint with `topo submit --from`. To start with no state, delete %[1]s: "+
+			"the files are then read as on a first run", r.store.path, store))
+	}
+	r.resumed, r.store.stateID = true, stateID
 	r.mournGone(names, saved)
 	for _, f := range r.files {
 		name, known := names[f.Origin]
@@ -83,6 +90,12 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 		}
 	}
 	return own, nil
+}
+
+// countedByOther reports whether the position file has moved past records that another state than this one has counted.
+func (r *follower) countedByOther(stateID string) bool {
+	moved := func(f *file) bool { return f.Start != nil && f.Offset > *f.Start }
+	return r.store.stateID != "" && r.store.stateID != stateID && (len(r.store.gone) > 0 || slices.ContainsFunc(r.files, moved))
 }
 
 // claim finds this task's part of a checkpoint. It returns the names of the known files, and of this host's that are

@@ -45,6 +45,7 @@ func (r *rig) Logger() *slog.Logger                 { return slog.New(slog.Disca
 func (r *rig) SetProblem(subject string, err error) { r.problems.Store(subject, err) }
 func (r *rig) SetGauge(string, float64)             {}
 func (r *rig) HostID() string                       { return cmp.Or(r.host, "here") }
+func (r *rig) CheckpointStore() (string, string)    { return "the store", "the state" }
 func (r *rig) now() time.Time                       { return r.started.Add(r.skipped) }
 func (r *rig) path(name string) string              { return filepath.Join(r.logs, name) }
 

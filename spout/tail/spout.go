@@ -35,6 +35,9 @@ func newSpout(r *follower) *spout {
 
 func (s *spout) follow() {
 	r, w := s.follower, newWatcher(s.follower.host.Logger())
+	if !r.resumed { // no state counts what is read from here on
+		r.store.stateID = ""
+	}
 	if !r.cfg.StopAtEnd {
 		w.start()
 	}

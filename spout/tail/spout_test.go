@@ -81,3 +81,44 @@ func TestInATopology(t *testing.T) {
 	}
 	r.wantTexts(got, "first", "second")
 }
+
+func TestAnEmptyStoreBehindPositionsThatStateHasCountedIsRefused(t *testing.T) {
+	r := newRig(t)
+	r.cfg.StopAtEnd = true
+	run := func(store string, opts ...topology.Option) (got []Record, err error) {
+		topo := topology.New("t", topology.DataDir(r.state), topology.Checkpoints(store), topology.Logger(r.Logger()))
+		lines := topology.Fields(topology.AddSpout(topo, "tail", Spout(r.cfg)), func(Record) int { return 0 })
+		topology.AddBolt(topo, "take", lines,
+			bolt.Sink(func(_ *topology.Context, line Record) error { got = append(got, line); return nil }), opts...)
+		err = topology.Run(t.Context(), topo)
+		return got, err
+	}
+	keep, store, empty := topology.Keep(topology.NewState[int, int]("n")), t.TempDir(), t.TempDir()
+	reads := func(store string, opts []topology.Option, want ...string) {
+		t.Helper()
+		got, err := run(store, opts...)
+		r.must(err)
+		r.wantTexts(got, want...)
+	}
+	stateful := []topology.Option{keep}
+	r.append("a", "first\n")
+	reads(store, stateful, "first")
+	r.append("a", "second\n")
+	var refusal error
+	for range 2 {
+		if _, refusal = run(empty, keep); refusal == nil || !strings.Contains(refusal.Error(), empty+"/t/checkpoints has none") {
+			t.Fatalf("a run with an empty store gives %v", refusal)
+		}
+	}
+	reads(store, stateful, "second")
+
+	_, advice, _ := strings.Cut(refusal.Error(), "delete ")
+	path, _, _ := strings.Cut(advice, ":")
+	r.must(os.Remove(path))
+	reads(empty, stateful, "first", "second")
+
+	r.append("a", "third\n") // once a run without state has moved the positions, they seed any store
+	reads(empty, nil, "third")
+	r.append("a", "fourth\n")
+	reads(t.TempDir(), stateful, "fourth")
+}
