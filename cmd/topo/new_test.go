@@ -20,8 +20,10 @@ func TestNewProjectPassesAndRunsWithNoNetwork(t *testing.T) {
 		}
 		return string(out)
 	}
-	mustSay(t, inProject("test", "-v", "-vet=off"), "--- PASS: TestAddsUpEachMinute")
-	mustSay(t, inProject("run", "."), `"tea" 5`, `"cake" 1`)
+	mustSay(t, inProject("test", "-v", "-vet=off"), "--- PASS: TestAddsUpEachItem")
+	for range 2 { // the second run has the totals of the first, and counts nothing twice
+		mustSay(t, inProject("run", "."), `"tea" 5`, `"cake" 1`)
+	}
 
 	mustSay(t, u.fails(1, "new", "my-shop"), "already there")
 	if source, err := os.ReadFile(filepath.Join(u.dir, "my-shop", "main.go")); err != nil {

@@ -3,14 +3,17 @@
 //	go run ./examples/wordcount                  # in this process
 //	topo submit ./examples/wordcount --workers 2 # on a cluster
 //
-// Its counts are in memory. The folder kafka has the same topology with counts that outlast a crash.
+// Its counts are keyed state, so each word is counted once even if a worker dies. The folder kafka has the same topology
+// on a stream without end.
 package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -24,15 +27,21 @@ func main() {
 	if len(lines) == 0 {
 		lines = []string{"to be or", "not to be"}
 	}
-	topology.Main(wordCount(lines, os.Stdout))
+	// A run goes on from the last checkpoint in its folder. Each run here has a text of its own, so it gets a new folder.
+	dir := filepath.Join(os.TempDir(), "wordcount-"+rand.Text())
+	defer os.RemoveAll(dir)
+	topology.Main(wordCount(lines, os.Stdout, dir))
 }
 
-func wordCount(text []string, w io.Writer) *topology.Topology {
-	t := topology.New("wordcount")
+// totals only names the state. Each task of the bolt that keeps it has its own words.
+var totals = topology.NewState[string, int]("totals")
+
+func wordCount(text []string, w io.Writer, dir string) *topology.Topology {
+	t := topology.New("wordcount", topology.DataDir(dir), topology.CheckpointEvery(time.Second))
 	lines := topology.AddSpout(t, "lines", spout.Values(text...))
 	words := topology.AddBolt(t, "split", lines.Shuffle(), bolt.Func(split), topology.Tasks(4))
 	byWord := topology.Fields(words, func(word string) string { return word })
-	counts := topology.AddBolt(t, "count", byWord, newCounter, topology.Tasks(4), topology.TickEvery(time.Second))
+	counts := topology.AddBolt(t, "count", byWord, newCounter, topology.Tasks(4), topology.Keep(totals))
 	topology.AddBolt(t, "print", counts.Global(), bolt.Sink(func(_ *topology.Context, c Count) error {
 		_, err := fmt.Fprintf(w, "%q %d\n", c.Word, c.N)
 		return err
@@ -53,30 +62,26 @@ type Count struct {
 	N    int
 }
 
-// counter counts the words of one task, in memory. Its methods run on one goroutine, so it needs no lock.
-type counter struct {
-	counts  map[string]int
-	changed map[string]bool
-}
+// counter notes which totals have changed. Its methods run on one goroutine, so it needs no lock. The notes need not be
+// state, since Flush empties them before each checkpoint.
+type counter struct{ changed map[string]bool }
 
 func newCounter(context.Context, topology.Task) (*counter, error) {
-	return &counter{counts: map[string]int{}, changed: map[string]bool{}}, nil
+	return &counter{changed: map[string]bool{}}, nil
 }
 
-func (k *counter) Execute(_ *topology.Context, word string, _ topology.Stream[Count]) error {
-	k.counts[word]++
+func (k *counter) Execute(c *topology.Context, word string, _ topology.Stream[Count]) error {
+	*totals.Update(c, word)++
 	k.changed[word] = true
 	return nil
 }
 
-// Tick emits the counts that have changed.
-func (k *counter) Tick(c *topology.Context, out topology.Stream[Count]) error {
+// Flush emits the totals that have changed. The checkpoint waits until they are printed, so none is lost.
+func (k *counter) Flush(c *topology.Context, out topology.Stream[Count]) error {
 	for word := range k.changed {
-		out.Emit(c, Count{word, k.counts[word]})
+		n, _ := totals.Get(c, word)
+		out.Emit(c, Count{word, n})
 	}
 	clear(k.changed)
 	return nil
 }
-
-// Flush emits the last counts, when the lines have ended.
-func (k *counter) Flush(c *topology.Context, out topology.Stream[Count]) error { return k.Tick(c, out) }

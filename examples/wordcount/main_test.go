@@ -16,7 +16,7 @@ import (
 func TestCountsEachWord(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		if err := topology.Run(t.Context(), wordCount([]string{"to be or", "not to be"}, &out)); err != nil {
+		if err := topology.Run(t.Context(), wordCount([]string{"to be or", "not to be"}, &out, t.TempDir())); err != nil {
 			t.Fatal(err)
 		}
 		got := slices.Sorted(strings.Lines(out.String()))
@@ -27,37 +27,37 @@ func TestCountsEachWord(t *testing.T) {
 	})
 }
 
-func TestTickEmitsTheCountsThatHaveChanged(t *testing.T) {
+func TestEachCheckpointEmitsTheCountsThatHaveChanged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tt := topotest.New(t, wordCount(nil, io.Discard))
+		tt := topotest.New(t, wordCount(nil, io.Discard, t.TempDir()))
 		lines := topotest.Feed[string](tt, "lines")
 		counts := topotest.Collect[Count](tt, "count")
 
 		lines.Send("to be or", "not to be")
 		tt.Advance(time.Second)
 		if got := counts.Take(); len(got) != 4 || !slices.Contains(got, Count{"to", 2}) {
-			t.Errorf("the first tick gave %v, want four words, and \"to\" twice", got)
+			t.Errorf("the first checkpoint gave %v, want four words, and \"to\" twice", got)
 		}
 
 		lines.Send("be")
 		tt.Advance(time.Second)
 		if got, want := counts.Take(), []Count{{"be", 3}}; !slices.Equal(got, want) {
-			t.Errorf("the second tick gave %v, want %v", got, want)
+			t.Errorf("the second checkpoint gave %v, want %v", got, want)
 		}
 	})
 }
 
-// This counter is at least once. The one in the folder kafka has state, and counts each line exactly once.
-func TestReplayedLineCountsAgain(t *testing.T) {
+func TestALineCountsOnceThroughAFailureAndACrash(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tt := topotest.New(t, wordCount(nil, io.Discard))
+		tt := topotest.New(t, wordCount(nil, io.Discard, t.TempDir()))
 		lines := topotest.Feed[string](tt, "lines")
 		counts := topotest.Collect[Count](tt, "count")
 
 		tt.FailAfter("split", errors.New("a lost ack"))
 		lines.Send("again")
-		tt.Advance(time.Second)
-		if got, want := counts.Take(), []Count{{"again", 2}}; !slices.Equal(got, want) {
+		tt.Crash()
+		tt.Advance(2 * time.Second)
+		if got, want := counts.Take(), []Count{{"again", 1}}; !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})

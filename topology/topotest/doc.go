@@ -10,7 +10,7 @@
 //			counts := topotest.Sink[Count](tt, "print") // and this the last bolt's
 //
 //			lines.Send("to be or", "not to be") // returns when the work has settled
-//			tt.Advance(time.Second)             // so the counters tick
+//			tt.Advance(time.Second)             // so the counters flush
 //			got := counts.Take()
 //			...
 //		})

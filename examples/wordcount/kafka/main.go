@@ -1,5 +1,5 @@
-// Kafka keeps a running count of the words in a Kafka topic. It is the wordcount above it with its counts in keyed
-// state, so each record is counted exactly once, through crashes, restarts and changes in the number of tasks.
+// Kafka keeps a running count of the words in a Kafka topic. It is the wordcount above it with a real source.
+// Each record is counted exactly once, through crashes, restarts and changes in the number of tasks.
 //
 //	go run ./examples/wordcount/kafka --brokers localhost:9092 --topic lines
 //	topo submit ./examples/wordcount/kafka --workers 2 -- --brokers localhost:9092 --topic lines

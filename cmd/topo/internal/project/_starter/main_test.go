@@ -9,7 +9,7 @@ import (
 	"github.com/topo/topo/topology/topotest"
 )
 
-func TestAddsUpEachMinute(t *testing.T) {
+func TestAddsUpEachItem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tt := topotest.New(t, declare())
 		lines := topotest.Feed[string](tt, "lines") // takes the spout's place
