@@ -151,6 +151,7 @@ func (e *examination) diagnose() []*topov1.Finding {
 	for _, c := range e.components {
 		e.checkProblems(c)
 		e.checkFailures(c)
+		e.checkLosses(c)
 	}
 	if whole { // or else the figures are old, or show only that a worker is missing
 		e.checkLimits()

@@ -52,6 +52,10 @@ func TestFindings(t *testing.T) {
 	for want, change := range map[string]func(scene){
 		"healthy: it keeps up with its sources, at 100 tuples a second; the busiest bolt is out, at 20%": func(scene) {},
 
+		"problem: out may have lost 5 of its tuples with no anchor, when a stream between workers broke": func(s scene) {
+			s.out[0].Counters, s.out[1].Counters = map[string]uint64{"unanchored_lost": 2}, map[string]uint64{"unanchored_lost": 3}
+		},
+
 		"worker_down: it has no workers yet: no host has room": func(s scene) {
 			s.Workers, s.Problems = nil, []string{"no host has room"}
 		},

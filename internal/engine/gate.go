@@ -31,6 +31,8 @@ type gate struct {
 	queued  load
 	window  int
 	waiters []*Task // once for each batch sent while closed
+
+	unconfirmed unconfirmed
 }
 
 func newGate() *gate { return &gate{window: firstWindow} }
@@ -59,6 +61,7 @@ func (g *gate) refund(l load, window int) {
 	defer g.mu.Unlock()
 	g.queued.tuples -= l.tuples
 	g.queued.bytes -= l.bytes
+	g.unconfirmed.refund(l.tuples)
 	g.window = max(window, minWindow)
 	if !g.closed() {
 		g.release()

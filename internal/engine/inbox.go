@@ -87,10 +87,18 @@ func (in *inbox) load() (l load) {
 }
 
 // dropFrom discards the batches of a peer whose stream has broken. Their trees are replayed, and the peer's credit
-// starts anew: if they stayed, each reconnection would add a window to the queue of a stalled task.
-func (in *inbox) dropFrom(p *Peer) {
+// starts anew: if they stayed, each reconnection would add a window to the queue of a stalled task. It returns the
+// number of tuples that were in no tree.
+func (in *inbox) dropFrom(p *Peer) (unanchored int) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	kept := slices.DeleteFunc(in.items[in.head:], func(d delivery) bool { return d.peer == p && d.batch != nil })
+	kept := slices.DeleteFunc(in.items[in.head:], func(d delivery) bool {
+		if d.peer != p || d.batch == nil {
+			return false
+		}
+		unanchored += d.batch.(interface{ unanchored() int }).unanchored()
+		return true
+	})
 	in.items = in.items[:in.head+len(kept)]
+	return unanchored
 }

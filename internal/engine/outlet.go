@@ -32,6 +32,8 @@ type parcel[T any] struct {
 	load    load
 	batch   *batch[T]
 	encoded []byte
+	// unanchored counts the encoded tuples that are in no tree. Only a topology without state, which withdraws none, uses it.
+	unanchored int
 }
 
 func newOutlet[T any](sender *Task, to seat, input int, wire *codec.Codec[T]) *outlet[T] {
@@ -99,6 +101,9 @@ func (o *outlet[T]) encode(v *T) int {
 	}
 	anchors := l.childOfParents()
 	o.encoded = appendAnchors(buf, anchors)
+	if len(anchors) == 0 {
+		o.unanchored++
+	}
 	return anchorBytes * len(anchors)
 }
 
@@ -135,8 +140,8 @@ func (o *outlet[T]) send() { o.sendParcel(&o.parcel) }
 
 func (o *outlet[T]) sendParcel(p *parcel[T]) {
 	if o.local == nil {
-		o.limit = o.peer.sendBatch(o.sender, o.to, o.input, p.load, p.encoded)
-		p.encoded, p.load = Recycle(p.encoded), load{}
+		o.limit = o.peer.sendBatch(o.sender, o.to, o.input, p.load, p.unanchored, p.encoded)
+		p.encoded, p.load, p.unanchored = Recycle(p.encoded), load{}, 0
 		return
 	}
 	d := delivery{input: o.input, batch: p.batch, load: p.load}

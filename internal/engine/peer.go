@@ -71,11 +71,16 @@ func (p *Peer) unlockAndSend() {
 
 // sendBatch queues encoded tuples, and returns the size for the next batch. It charges the gate under the lock, so
 // that a break forgets both the batch and its charge, or neither.
-func (p *Peer) sendBatch(sender *Task, to, input int, l load, tuples []byte) int {
+func (p *Peer) sendBatch(sender *Task, to, input int, l load, unanchored int, tuples []byte) int {
 	p.mu.Lock()
 	defer p.unlockAndSend()
 	p.ordered = append(appendFrame(p.ordered, frameBatch, len(tuples), to, input, l.tuples, l.bytes), tuples...)
-	return p.worker.gates[to].charge(sender, l)
+	g := p.worker.gates[to]
+	size := g.charge(sender, l)
+	if unanchored > 0 && !p.worker.checkpointed() {
+		g.noteUnanchored(sender, unanchored)
+	}
+	return size
 }
 
 func (p *Peer) sendMarker(task int, f flow) {
@@ -232,8 +237,10 @@ func (p *Peer) Close(cause error) {
 	p.mu.Lock()
 	p.session++
 	p.urgent, p.ordered, p.sent = nil, nil, 0
+	loss := possibleLoss{}
 	for _, s := range w.layout.seats {
 		if s.worker == p.index {
+			loss.takeUnconfirmed(w.gates[s.id])
 			w.gates[s.id].reset()
 		}
 	}
@@ -252,9 +259,10 @@ func (p *Peer) Close(cause error) {
 	}
 	for _, t := range w.local {
 		if b, ok := t.runner.(*Bolt); ok {
-			b.inbox.dropFrom(p)
+			loss[t] += b.inbox.dropFrom(p)
 		}
 	}
+	loss.report(p.index)
 	p.Unreachable(cause)
 	w.announceBreak(p.index)
 }

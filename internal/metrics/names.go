@@ -26,6 +26,9 @@ const (
 	Retries      = "retries"       // a counter: the items that a sink wrote again
 )
 
+// UnanchoredLost is the runtime's counter of tuples with no anchor that a broken stream between workers may have lost.
+const UnanchoredLost = "unanchored_lost"
+
 // The subjects of the runtime's own problems that have a meaning to a diagnosis.
 const (
 	SubjectStart   = "start"
