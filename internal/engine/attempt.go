@@ -7,6 +7,7 @@ import (
 
 	"github.com/topo/topo/internal/checkpoint"
 	"github.com/topo/topo/internal/keyed"
+	"github.com/topo/topo/internal/keygroup"
 )
 
 // Attempt makes a worker one attempt of a checkpointed topology: it starts from a checkpoint, takes part in later
@@ -76,7 +77,7 @@ func (w *Worker) Cause() error { return context.Cause(w.ctx) }
 func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
 	for _, shard := range w.cfg.Attempt.From.Shards {
 		var loaders []func(run []byte) error
-		for _, s := range w.layout.byName[shard.Component] {
+		for _, s := range w.ownersOf(shard) {
 			t := w.tasks[s.id]
 			if t == nil || t.component.IsSpout() {
 				continue
@@ -106,6 +107,16 @@ func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
 		}
 	}
 	return nil
+}
+
+// ownersOf returns the tasks that can have a share in a shard.
+func (w *Worker) ownersOf(shard checkpoint.Shard) []seat {
+	seats := w.layout.byName[shard.Component]
+	if shard.State == ParkedState || len(seats) == 0 {
+		return seats
+	}
+	owner := func(group int) int { return keygroup.Owner(min(max(group, 0), keygroup.Count-1), len(seats)) }
+	return seats[owner(shard.From) : owner(max(shard.From, shard.To-1))+1]
 }
 
 // Barrier starts a checkpoint at this worker's spouts. The one before must have been committed.

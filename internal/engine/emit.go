@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/topo/topo/internal/acker"
 	"github.com/topo/topo/internal/codec"
@@ -43,18 +44,18 @@ type emitterOf[T any] struct {
 	tap     *tap.Point
 	routers []router[T]
 	direct  []router[T]
-	outlets []*outlet[T]
+	pool    *sync.Pool // see fanOut
 	only    *outlet[T] // if every value goes to that one, whatever it is
 	value   T          // the value being emitted, kept here so that taking its address allocates nothing
 }
 
 // router applies one subscriber's grouping.
 type router[T any] struct {
+	fanOut[T]
 	grouping topov1.Grouping
-	outlets  []*outlet[T]
 	turn     int
 	hash     func(*T) uint64
-	sent     []uint64 // for a partial key
+	sent     []uint64 // for a partial key, if the outlets are kept
 	choose   func(v T, tasks int, to []int) []int
 	chosen   []int
 	visit    func(*T) // in place of a grouping: see rehearsal.go
@@ -79,32 +80,27 @@ func (e *emitterOf[T]) subscribe(seats []seat, input int, grouping topov1.Groupi
 	case topov1.Grouping_GROUPING_GLOBAL:
 		seats = seats[:1]
 	case topov1.Grouping_GROUPING_LOCAL_OR_SHUFFLE:
-		var local []seat
-		for _, s := range seats {
-			if s.worker == e.task.seat.worker {
-				local = append(local, s)
-			}
-		}
-		if local != nil {
+		if local := e.task.worker.seatsOf[seats[0].vertex.number]; local != nil {
 			seats = local
 		}
 	}
 	r := router[T]{grouping: grouping, choose: route.Choose, turn: e.task.index % len(seats)}
-	for _, s := range seats {
-		o := newOutlet(e.task, s, input, e.codec)
-		o.chained, r.outlets = route.Chained, append(r.outlets, o)
-	}
+	r.fanOut = fanOut[T]{sender: e.task, seats: seats, input: input, codec: e.codec, chained: route.Chained, pool: e.pool}
+	r.init()
 	if route.NewHash != nil {
-		r.hash, r.sent = route.NewHash(), make([]uint64, len(seats))
+		r.hash = route.NewHash()
 	}
-	e.outlets = append(e.outlets, r.outlets...)
+	if grouping == topov1.Grouping_GROUPING_PARTIAL_KEY {
+		r.sent = make([]uint64, len(r.kept))
+	}
 	if grouping == topov1.Grouping_GROUPING_DIRECT {
 		e.direct = append(e.direct, r)
 	} else {
 		e.routers = append(e.routers, r)
 	}
-	if e.only = nil; len(e.outlets) == 1 && len(e.routers) == 1 && e.direct == nil && r.choose == nil {
-		e.only = e.outlets[0]
+	e.only = nil
+	if len(seats) == 1 && len(e.routers) == 1 && e.direct == nil && r.choose == nil {
+		e.only = r.outlet(0)
 	}
 }
 
@@ -126,28 +122,28 @@ func (e *emitterOf[T]) route(v *T, size int) {
 		switch r.grouping {
 		case topov1.Grouping_GROUPING_FIELDS:
 			to := 0
-			if len(r.outlets) > 1 {
-				to = keygroup.Owner(keygroup.Of(r.hash(v)), len(r.outlets))
+			if len(r.seats) > 1 {
+				to = keygroup.Owner(keygroup.Of(r.hash(v)), len(r.seats))
 			}
-			r.outlets[to].put(v, size)
+			r.outlet(to).put(v, size)
 		case topov1.Grouping_GROUPING_PARTIAL_KEY:
-			r.outlets[r.lessLoaded(r.hash(v))].put(v, size)
+			r.outlet(r.lessLoaded(r.hash(v))).put(v, size)
 		case topov1.Grouping_GROUPING_ALL:
-			for _, o := range r.outlets {
-				o.put(v, size)
+			for to := range r.seats {
+				r.outlet(to).put(v, size)
 			}
 		case topov1.Grouping_GROUPING_CUSTOM:
-			r.chosen = r.choose(*v, len(r.outlets), r.chosen[:0])
+			r.chosen = r.choose(*v, len(r.seats), r.chosen[:0])
 			for _, to := range r.chosen {
-				r.outlet(to).put(v, size)
+				r.checkedOutlet(to).put(v, size)
 			}
 		case topov1.Grouping_GROUPING_UNSPECIFIED:
 			r.visit(v)
 		default:
-			if r.turn++; r.turn == len(r.outlets) {
+			if r.turn++; r.turn == len(r.seats) {
 				r.turn = 0
 			}
-			r.outlets[r.turn].put(v, size)
+			r.outlet(r.turn).put(v, size)
 		}
 	}
 }
@@ -176,33 +172,46 @@ func (e *emitterOf[T]) routeStored(value []byte) error {
 	return nil
 }
 
-// lessLoaded picks, of a key's two tasks, the one that this sender has sent less to.
+// lessLoaded picks, of a key's two tasks, the one that this sender has sent less to. Senders that borrow their
+// outlets count together.
 func (r *router[T]) lessLoaded(hash uint64) int {
-	n := len(r.outlets)
+	n := len(r.seats)
 	to := keygroup.Owner(keygroup.Of(hash), n)
-	if n > 1 {
-		if other := (to + 1 + int(hash>>33)%(n-1)) % n; r.sent[other] < r.sent[to] {
-			to = other
+	if n == 1 {
+		return to
+	}
+	other := (to + 1 + int(hash>>33)%(n-1)) % n
+	if r.kept == nil {
+		gates := r.sender.worker.gates
+		sent, sentOther := &gates[r.seats[to].id].byPartialKey, &gates[r.seats[other].id].byPartialKey
+		if sentOther.Load() < sent.Load() {
+			to, sent = other, sentOther
 		}
+		sent.Add(1)
+		return to
+	}
+	if r.sent[other] < r.sent[to] {
+		to = other
 	}
 	r.sent[to]++
 	return to
 }
 
-func (r *router[T]) outlet(task int) *outlet[T] {
-	if task < 0 || task >= len(r.outlets) {
-		first := r.outlets[0]
+// checkedOutlet returns the outlet to a task that the program has chosen.
+func (r *router[T]) checkedOutlet(task int) *outlet[T] {
+	if task < 0 || task >= len(r.seats) {
 		panic(fmt.Errorf("a value was sent to task %d of %q, whose tasks are 0 to %d",
-			task, first.sender.worker.layout.seats[first.to].component.Name, len(r.outlets)-1))
+			task, r.seats[0].component.Name, len(r.seats)-1))
 	}
-	return r.outlets[task]
+	return r.outlet(task)
 }
 
 func (e *emitterOf[T]) flush() {
-	for _, o := range e.outlets {
-		if o.load.tuples > 0 {
-			o.send()
-		}
+	for i := range e.routers {
+		e.routers[i].flush()
+	}
+	for i := range e.direct {
+		e.direct[i].flush()
 	}
 	var none T
 	e.value = none
@@ -264,7 +273,7 @@ func EmitDirect[T any](b *Bolt, s *Stream, task int, v T) {
 	size := e.codec.Size(&e.value)
 	e.route(&e.value, size)
 	for i := range e.direct {
-		e.direct[i].outlet(task).put(&e.value, size)
+		e.direct[i].checkedOutlet(task).put(&e.value, size)
 	}
 	b.emitted()
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/topo/topo/internal/wait"
@@ -27,6 +28,9 @@ type load struct{ tuples, bytes int }
 // whoever takes the new credit first, so none starves. The queue is thus bounded by the window plus a few batches for
 // each sender, and a tuple larger than the window still passes.
 type gate struct {
+	// byPartialKey counts the values that were sent through it by senders too many to keep counts of their own.
+	byPartialKey atomic.Uint64
+
 	mu      sync.Mutex
 	queued  load
 	window  int
@@ -49,6 +53,13 @@ func (g *gate) charge(sender *Task, l load) int {
 		g.waiters = append(g.waiters, sender)
 		sender.attention.Add(blockedUnit)
 	}
+	return batchSize(g.window)
+}
+
+// nextBatchSize is the size for a batch of a sender that does not remember what charge returned.
+func (g *gate) nextBatchSize() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	return batchSize(g.window)
 }
 

@@ -115,8 +115,9 @@ func AddStream[T any](c *Component, name string) (*Stream, error) {
 		return s, err
 	}
 	s.codec, s.Shape = wire, wire.Shape()
+	pool := newOutletPool[T]()
 	s.newEmitter = func(t *Task) emitter {
-		return &emitterOf[T]{task: t, codec: wire, tap: t.worker.cfg.Taps.Point(t.component.Name + "/" + name)}
+		return &emitterOf[T]{task: t, codec: wire, pool: pool, tap: t.worker.cfg.Taps.Point(t.component.Name + "/" + name)}
 	}
 	return s, nil
 }

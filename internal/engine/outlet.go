@@ -15,7 +15,8 @@ type outlet[T any] struct {
 	gate   *gate
 	to     int // task id
 	input  int
-	limit  int // tuples in a full batch
+	limit  int  // tuples in a full batch
+	listed bool // see fanOut
 
 	parcel[T]
 	sealed []parcel[T] // the earlier ones, which have filled up during the present call: see journal
@@ -36,19 +37,8 @@ type parcel[T any] struct {
 	unanchored int
 }
 
-func newOutlet[T any](sender *Task, to seat, input int, wire *codec.Codec[T]) *outlet[T] {
-	w := sender.worker
-	o := &outlet[T]{
-		sender: sender, gate: w.gates[to.id], to: to.id, input: input, limit: batchSize(firstWindow), codec: wire,
-	}
-	if t := w.tasks[to.id]; t != nil {
-		o.local = t.runner.(*Bolt).receivers[input].(*receiverOf[T])
-	} else {
-		o.peer = w.peers[to.worker]
-	}
-	sender.maxBlocks += 2 // a spout can fill each outlet once with one root, and then flush it
-	return o
-}
+// reset makes a spare of an outlet that has sent all its tuples. Only its buffer is kept.
+func (o *outlet[T]) reset() { *o = outlet[T]{parcel: parcel[T]{encoded: o.encoded}} }
 
 // put adds one delivery of v, anchored by the sender's lineage.
 func (o *outlet[T]) put(v *T, size int) {

@@ -62,7 +62,8 @@ type Worker struct {
 	local       []*Task
 	tasks       []*Task     // by id; nil where remote
 	tasksOf     [][]*Task   // the local ones, by the number of their vertex
-	junctions   []*junction // likewise; nil where this worker has no bolt task
+	seatsOf     [][]seat    // their seats
+	junctions   []*junction // by vertex; nil where this worker has no bolt task
 	gates       []*gate     // by the id of the receiving task
 	mailboxes   []*mailbox  // by spout number; nil where remote
 	peers       []*Peer     // by worker; nil for this one
@@ -109,6 +110,7 @@ func New(cfg Config) (*Worker, error) {
 		cfg: cfg, status: status{log: cfg.Log}, layout: l,
 		tasks:       make([]*Task, len(l.seats)),
 		tasksOf:     make([][]*Task, len(l.vertices)),
+		seatsOf:     make([][]seat, len(l.vertices)),
 		junctions:   make([]*junction, len(l.vertices)),
 		mailboxes:   make([]*mailbox, len(l.spouts)),
 		peers:       make([]*Peer, cfg.Workers),
@@ -125,6 +127,7 @@ func New(cfg Config) (*Worker, error) {
 			w.tasks[s.id] = newTask(w, s)
 			w.local = append(w.local, w.tasks[s.id])
 			w.tasksOf[s.vertex.number] = append(w.tasksOf[s.vertex.number], w.tasks[s.id])
+			w.seatsOf[s.vertex.number] = append(w.seatsOf[s.vertex.number], s)
 			if s.component.IsSpout() {
 				w.spoutsLeft.Add(1)
 			}

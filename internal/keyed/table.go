@@ -8,7 +8,8 @@ import (
 	"github.com/topo/topo/internal/stored"
 )
 
-const pageSize = 1024
+// pageSize is small, since each of thousands of tasks may have only a few keys. It is a multiple of 64.
+const pageSize = 256
 
 // The values of entry.written for an entry that has no value.
 const (
