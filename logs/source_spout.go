@@ -56,6 +56,20 @@ func (s *recordSpout[T, ID]) Resume(ctx context.Context, saved map[string]int64)
 	return connector.Resume(ctx, saved)
 }
 
+// CaughtUp reports whether the connector knows that a partition has nothing to read: see [topology.IdleAfter].
+func (s *recordSpout[T, ID]) CaughtUp(partition string) bool {
+	connector, ok := s.spout.(interface{ CaughtUp(string) bool })
+	return ok && connector.CaughtUp(partition)
+}
+
+// TaskPartitions names the partitions that the connector reads now, if it can tell.
+func (s *recordSpout[T, ID]) TaskPartitions() []string {
+	if connector, ok := s.spout.(interface{ TaskPartitions() []string }); ok {
+		return connector.TaskPartitions()
+	}
+	return nil
+}
+
 // Partway lets a drain finish the batch that a server has begun.
 func (s *recordSpout[T, ID]) Partway() bool {
 	server, ok := s.spout.(interface{ Partway() bool })

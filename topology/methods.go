@@ -17,7 +17,12 @@ type method struct {
 
 var (
 	closeMethod  = method{name: "Close", signature: reflect.TypeFor[func() error]()}
-	spoutMethods = []method{{name: "Partway", signature: reflect.TypeFor[func() bool]()}, resumeMethod, closeMethod}
+	spoutMethods = []method{
+		{name: "Partway", signature: reflect.TypeFor[func() bool]()},
+		{name: "CaughtUp", signature: reflect.TypeFor[func(string) bool]()},
+		{name: "TaskPartitions", signature: reflect.TypeFor[func() []string]()},
+		resumeMethod, closeMethod,
+	}
 )
 
 func boltMethods[Out any](c *component) []method {

@@ -21,7 +21,8 @@ import (
 //	Partway() bool
 //
 // which is called on Next's goroutine. While it is true a drain goes on calling Next, with a context that has ended.
-// For a topology with [State], see [Position]. A source that gives many values at once can be a [BatchSpout].
+// For a topology with [State], see [Position], and for event time, [IdleAfter]. A source that gives many values at once
+// can be a [BatchSpout].
 type Spout[T, ID any] interface {
 	// Next returns the next value. It has a goroutine of its own, may block, and must return when ctx ends. It is not
 	// called under back-pressure, which can last for any time.
@@ -94,6 +95,12 @@ func bindSpout[T, ID any, S Spout[T, ID]](
 		instance := engine.SpoutInstance[T, ID]{Next: spout.Next, Ack: spout.Ack, Close: closeOf(s)}
 		if grouped, ok := spout.(interface{ Partway() bool }); ok {
 			instance.Partway = grouped.Partway
+		}
+		if telling, ok := spout.(interface{ CaughtUp(string) bool }); ok {
+			instance.CaughtUp = telling.CaughtUp
+		}
+		if listing, ok := spout.(interface{ TaskPartitions() []string }); ok {
+			instance.TaskPartitions = listing.TaskPartitions
 		}
 		if batched, ok := spout.(BatchSpout[T, ID]); ok {
 			instance.NextBatch, instance.AckBatch = batched.NextBatch, batched.AckBatch

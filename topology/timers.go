@@ -89,7 +89,10 @@ func OnTimer[B any, K comparable, Out any](t Timers[K], method func(B, *Context,
 //
 // Each partition of the source has a watermark, which is the highest time seen in it, less the delay. A bolt's event
 // time is the lowest watermark of the partitions above it. So the delay is how far out of order one partition may be,
-// and partitions may be read at any pace. A zero time, and one over an hour ahead of the clock, move no watermark.
+// and partitions may be read at any pace.
+//
+// A time that jumps ahead by much more than the partition's recent steps counts only once the next values confirm it, and
+// so does the partition's first. A zero time, and one over an hour ahead of the clock, move no watermark.
 func Watermarks[T any](timeOf func(T) time.Time, delay time.Duration) Option {
 	var invalid error
 	if timeOf == nil || delay < 0 {
@@ -104,8 +107,20 @@ func (s Stream[T]) HasWatermarks() bool {
 	return s.stream != nil && s.stream.Owner != nil && s.stream.Owner.Timed()
 }
 
-// IdleAfter is how long a partition may give nothing before it stops holding event time back. The default is 30 s.
-// Time under back-pressure does not count. What it gives afterwards may be late.
+// IdleAfter is how long a partition must have had nothing to read before it is idle, and stops holding event time back.
+// The default is 30 s. What it gives afterwards may be late. A spout says that it has nothing to read with the method
+//
+//	CaughtUp(partition string) bool
+//
+// It must be true only while the spout knows that Next has returned all that the partition has, so it is false for a
+// backlog and in an outage. Without the method, no partition is ever idle. The task as a whole then stops holding other
+// tasks back once Next has blocked for this long.
+//
+// A spout that finds partitions after its Resume can have event time wait for them before their first value, with
+//
+//	TaskPartitions() []string
+//
+// which names all that the task reads now. Both methods are called beside Next, several times a second, and must not block.
 func IdleAfter(d time.Duration) Option {
 	return spoutOption("IdleAfter", checkPeriod("IdleAfter", d), func(c *component) { c.IdleAfter = d })
 }

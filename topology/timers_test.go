@@ -96,7 +96,7 @@ func TestATimersErrorsHaveTheirUsualMeaning(t *testing.T) {
 	})
 }
 
-func TestEventTimeFollowsTheSlowestPartitionUntilItIsIdle(t *testing.T) {
+func TestEventTimeStaysWithTheSlowestPartitionOfASpoutThatCannotTell(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		j := newJournal(20, false) // the partitions end at 16, 17, 18 and 19
 		source := f.read(j, topology.Tasks(2), topology.Watermarks(second, 2*time.Second), topology.IdleAfter(time.Minute))
@@ -104,10 +104,10 @@ func TestEventTimeFollowsTheSlowestPartitionUntilItIsIdle(t *testing.T) {
 		f.start()
 		time.Sleep(50 * time.Second)
 		wantInts(t, "timers fired", a.fired.all(), upTo(15))
-		time.Sleep(20 * time.Second)
-		wantInts(t, "timers fired once all are idle", a.fired.all(), upTo(18))
+		time.Sleep(3 * time.Minute)
+		wantInts(t, "timers fired after a silence, which may be an outage", a.fired.all(), upTo(15))
 		f.drain()
-		wantInts(t, "timers fired after a drain", a.fired.all(), upTo(18))
+		wantInts(t, "timers fired after a drain", a.fired.all(), upTo(15))
 		wantInts(t, "late values", a.late.all(), nil)
 	})
 }
@@ -139,7 +139,7 @@ func TestTheEndOfTheInputFiresEveryEventTimer(t *testing.T) {
 	})
 }
 
-func TestEventTimeIsRestoredAndAWildTimeDoesNotMoveIt(t *testing.T) {
+func TestEventTimeIsRestoredAndAnImplausibleTimeDoesNotMoveIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, j := t.TempDir(), newJournal(0, true)
 		timeOf := func(v int) time.Time { return second(v) }

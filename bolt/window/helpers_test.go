@@ -111,8 +111,8 @@ func (r *reader) Next(ctx context.Context) (event, topology.Position, error) {
 		r.mu.Lock()
 		for p, next := range r.next {
 			if events := r.partitions[p]; next < int64(len(events)) {
-				r.mu.Unlock()
 				r.next[p]++
+				r.mu.Unlock()
 				return events[next], topology.Position{Partition: strconv.Itoa(p), Next: next + 1}, nil
 			}
 		}
@@ -127,6 +127,13 @@ func (r *reader) Next(ctx context.Context) (event, topology.Position, error) {
 			return event{}, topology.Position{}, ctx.Err()
 		}
 	}
+}
+
+func (r *reader) CaughtUp(partition string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p, _ := strconv.Atoi(partition)
+	return r.next[p] == int64(len(r.partitions[p]))
 }
 
 func (*reader) Ack(topology.Position) {}

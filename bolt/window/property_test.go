@@ -107,7 +107,7 @@ func (s *scenario) plan(latest time.Time) (moves []*move) {
 	if s.Join {
 		partitions *= 2
 	}
-	marks := map[partition]time.Time{}
+	marks, counts := map[partition]time.Time{}, map[partition]int{}
 	for _, r := range s.Runs {
 		for i := range r.Moves {
 			m := &r.Moves[i]
@@ -120,9 +120,11 @@ func (s *scenario) plan(latest time.Time) (moves []*move) {
 				continue
 			}
 			m.mayBeLate, m.mustBeLate = s.Model.isLate(m.event.Time, marks[own]), len(marks) == partitions
-			for _, mark := range marks {
-				m.mustBeLate = m.mustBeLate && s.Model.isLate(m.event.Time, mark)
+			for p, mark := range marks {
+				confirmed := counts[p] > 1 // a partition's first time is not trusted by itself
+				m.mustBeLate = m.mustBeLate && confirmed && s.Model.isLate(m.event.Time, mark)
 			}
+			counts[own]++
 			if mark := m.event.Time.Add(-seconds(s.Delay)); mark.After(marks[own]) {
 				marks[own] = mark
 			}
@@ -157,7 +159,9 @@ func (tr *trial) key(e event) string {
 func (tr *trial) input(j *job, r run, name string, p *topic) window.Input[event, string] {
 	opts := []topology.Option{topology.Tasks(r.Spouts)}
 	if tr.Timed {
-		opts = append(opts, topology.Watermarks(timeOf, seconds(tr.Delay)), topology.IdleAfter(time.Hour))
+		// The extra hour cancels out. It keeps every step within the delay, so that none needs to be confirmed.
+		anHourOn := func(e event) time.Time { return e.Time.Add(time.Hour) }
+		opts = append(opts, topology.Watermarks(anHourOn, seconds(tr.Delay)+time.Hour), topology.IdleAfter(time.Hour))
 	}
 	events := topology.AddBolt(j.Topology, name+".trap", topology.AddSpout(j.Topology, name, p.spout, opts...).Shuffle(),
 		bolt.Func(func(c *topology.Context, e event, out topology.Stream[event]) error {

@@ -61,7 +61,7 @@ func TestAQuietSourceClosesNoWindow(t *testing.T) {
 		list(j, timed(j.read(p, 0)), window.Tumbling(10*time.Second))
 		p.send(0, 1, 11)
 		time.Sleep(time.Hour)
-		p.send(1, 12)
+		p.send(1, 12, 13)
 		j.drain()
 		j.want("k 0..10 [1]")
 	})

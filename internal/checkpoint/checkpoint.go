@@ -86,10 +86,21 @@ type Owner struct {
 // Position is how far one partition of a source has been processed.
 type Position struct {
 	Next int64 `json:"next"`
-	// Latest is the highest event time seen in it, in nanoseconds since 1970, or zero.
-	Latest int64 `json:"latest,omitempty"`
+	Progress
 	// Note is what the spout has said of the value before Next. A release that does not know it drops it.
 	Note string `json:"note,omitempty"`
+}
+
+// Progress is how far event time has come in one partition. Its times are nanoseconds since 1970, or zero for none.
+type Progress struct {
+	// Latest is the highest time that is trusted.
+	Latest int64 `json:"latest,omitempty"`
+	// Step is how many nanoseconds past Latest a time may be and still be trusted at once, or zero for the default.
+	Step int64 `json:"step,omitempty"`
+	// Ahead has the times beyond that, which wait for later records to confirm them.
+	Ahead [2]int64 `json:"ahead,omitzero"`
+	// Outlier is the highest time that was not trusted when it came.
+	Outlier int64 `json:"outlier,omitempty"`
 }
 
 // Shard is one task's share of one piece of state.

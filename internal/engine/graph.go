@@ -93,6 +93,9 @@ type SpoutInstance[T, ID any] struct {
 	// Replaces names the partition that the id's own takes the place of, and Note gives the note on its position.
 	// Either may give "", or be nil.
 	Replaces, Note func(ID) string
+	// CaughtUp and TaskPartitions tell event time what to wait for. They are called beside Next, and either may be nil.
+	CaughtUp       func(partition string) bool
+	TaskPartitions func() []string
 	// Resume is needed in a checkpointed topology, but not by a replay spout.
 	Resume func(context.Context, map[string]int64) (map[string]int64, error)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"time"
 	"unicode/utf8"
 
 	"github.com/topo/topo/internal/checkpoint"
@@ -50,7 +49,7 @@ type partition[ID any] struct {
 	id      ID   // of its last value
 	moved   bool // since the last barrier
 	unnoted bool // its Note is of an earlier value
-	heardAt time.Duration
+	standing
 }
 
 func newLedger[T, ID any](t *Task) *ledger[T, ID] {
@@ -100,7 +99,7 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 		if next != p.Next {
 			p.Note = ""
 		}
-		p.Next, p.heardAt = next, l.listened
+		p.Next = next
 	}
 	l.resumed, l.placed = true, l.placed || own != nil
 	return nil
@@ -178,7 +177,7 @@ func (l *ledger[T, ID]) succeed(p *partition[ID], id ID) {
 	}
 	if name := l.replaces(id); name != "" && name != p.name {
 		if old, err := l.partition(name); err == nil { // or else no partition has that name
-			p.Latest, p.heardAt, old.Next = old.Latest, old.heardAt, -1
+			p.Progress, old.Next = old.Progress, -1
 		}
 	}
 }

@@ -47,6 +47,7 @@ type levels struct {
 	oldest      time.Duration // when the oldest of them came; zero if there is none
 	window      int           // the tuples that a bolt's queue is meant to hold
 	finished    bool
+	eventTime   eventTimeLevel
 }
 
 // meter has the figures of one task. All that it has is guarded by the status's lock.
@@ -108,7 +109,7 @@ func (ms *Meters) Rest() {
 	defer ms.mu.Unlock()
 	for _, m := range ms.tasks {
 		m.mu.Lock()
-		m.published.levels, m.problems = levels{finished: m.published.finished}, nil
+		m.published.levels, m.problems = levels{finished: m.published.finished, eventTime: m.published.eventTime}, nil
 		m.mu.Unlock()
 	}
 }
@@ -192,6 +193,9 @@ func (m *meter) countFailures(cause string, n int) {
 // publish shows the task's counts in its reports.
 func (t *Task) publish(now time.Duration) {
 	t.count.oldest = t.ages.oldest(now)
+	if b, ok := t.runner.(*Bolt); ok && t.vertex.idleAfter > 0 {
+		b.showEventTime(now)
+	}
 	t.mu.Lock()
 	t.published = t.count
 	t.complete.Take(&t.ages.latency)
@@ -233,6 +237,9 @@ func (m *meter) report() *topov1.TaskReport {
 	}
 	if inHand > 0 && m.activity == busy { // a task that is blocked only waits for the one to blame
 		r.OldestSeconds = max(r.OldestSeconds, (now - m.inputAt).Seconds())
+	}
+	if t.vertex.idleAfter > 0 {
+		r.EventTime = c.eventTime.report(t, now)
 	}
 	m.addTo(r)
 	m.mu.Unlock()

@@ -41,6 +41,8 @@ type reader[T, ID any] struct {
 	room  chan struct{} // the task signals it when a limit may have lifted
 	done  atomic.Bool
 	err   error // why it stopped, or nil if it was told to; valid once done
+	// backOffs grows as each back-off after an Unavailable error begins and ends, so it is odd during one.
+	backOffs atomic.Int64
 
 	spout   SpoutInstance[T, ID]
 	values  []T // for NextBatch to fill, with ids
@@ -119,18 +121,27 @@ func (r *reader[T, ID]) read(ctx context.Context) error {
 			}
 			outages++
 			r.task.SetProblem(subjectOutage, err)
-			select {
-			case <-time.After(Backoff(outages)):
-				continue
-			case <-ctx.Done():
+			if !r.backOff(ctx, Backoff(outages)) {
 				return ctx.Err()
 			}
+			continue
 		}
 		if outages > 0 {
 			outages = 0
 			r.task.SetProblem(subjectOutage, nil)
 		}
 	}
+}
+
+// backOff waits, and reports false if ctx ends first. The task hears of it, since an outage is not idleness.
+func (r *reader[T, ID]) backOff(ctx context.Context, d time.Duration) bool {
+	signal := func() {
+		r.backOffs.Add(1)
+		wait.Wake(r.task.wake)
+	}
+	signal()
+	defer signal()
+	return wait.Sleep(ctx, d)
 }
 
 func (r *reader[T, ID]) measure(slot *reading[T, ID]) int {

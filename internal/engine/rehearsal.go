@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"log/slog"
-	"time"
 
 	"github.com/topo/topo/internal/codec"
 )
@@ -103,12 +102,8 @@ func SetFeed[T any](c *Component, factory func(context.Context, *Task) (SpoutIns
 	SetLocate(c, func(_ *T, at *Position) Position { return *at })
 	c.newRunner = func(t *Task) runner {
 		s := newSpout(t, factory).(*spoutTask[T, Position])
-		if l := s.ledger; l != nil && l.timeOf != nil {
-			timeOf := l.timeOf
-			l.timeOf = func(v T) time.Time {
-				l.tellAt, l.horizon = 0, endOfTime
-				return timeOf(v)
-			}
+		if s.ledger != nil {
+			s.ledger.scripted, s.ledger.pollEvery = true, never
 		}
 		return s
 	}

@@ -4,28 +4,24 @@ package engine
 func (s *spoutTask[T, ID]) startRound() bool {
 	l := s.ledger
 	if l != nil && l.timeOf != nil {
-		l.startRound(s.clock)
+		l.startRound()
 	}
 	return l == nil || l.wait == noWait && !s.aligning()
 }
 
 // endRound sees to barriers and watermarks, and reports whether the task, if it is active, may go on emitting.
 func (s *spoutTask[T, ID]) endRound(active bool) bool {
-	l, limit := s.ledger, s.reader.limit
+	l := s.ledger
+	if l.timeOf != nil {
+		s.noteInterruptions()
+	}
 	if len(s.retries) == 0 && len(s.lettered) == 0 {
 		s.passBarrier()
 	}
-	taking := active && l.wait == noWait && !s.aligning()
 	if l.timeOf != nil {
-		if s.clock >= l.tellAt {
-			s.tellWatermark()
-		}
-		l.listening = taking && !s.blocked() && s.slab.Len() < limit.tuples && l.bytes-s.acked.bytes < limit.bytes
-		if l.listening && (!l.allIdle || s.told.state == sourceActive) {
-			s.setAlarm(l.tellAt)
-		}
+		s.watchEventTime()
 	}
-	return taking
+	return active && l.wait == noWait && !s.aligning()
 }
 
 // passBarrier has a spout's task act on a commit and on a barrier, in that order, if they are due. It must have no

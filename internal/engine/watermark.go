@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/topo/topo/internal/checkpoint"
 )
 
 // Event times are nanoseconds since 1970. These two stand for none yet, and for the end of the input.
@@ -16,8 +18,7 @@ const (
 const (
 	watermarkEvery   = 100 * time.Millisecond
 	defaultIdleAfter = 30 * time.Second
-	// maxLead is how far past the clock an event time may be and still move a watermark. One wild time would otherwise
-	// make all later records late, for good.
+	// maxLead is how far past the clock an event time may be and still move a watermark.
 	maxLead = time.Hour
 )
 
@@ -26,73 +27,127 @@ func Nanos(t time.Time) int64 { return min(max(int64(t.Sub(time.Unix(0, 0))), no
 
 // events is the part of a ledger that follows event time.
 type events[T any] struct {
-	timeOf           func(T) time.Time // nil if the spout has no watermarks
-	delay, idleAfter time.Duration
+	timeOf func(T) time.Time // nil if the spout has no watermarks
+	delay  time.Duration
+	// scripted is set for a test's feed. Each of its times counts at once, and its watermark follows each value.
+	scripted bool
 
-	// listened is how long the task has been ready for values. Back-pressure makes no partition idle.
-	listened  time.Duration
-	listening bool
-	lastRound time.Duration
-	horizon   int64
-	tellAt    time.Duration
-	allIdle   bool
-	ended     bool
+	horizon int64         // a time beyond it is implausible
+	untold  bool          // a value has come since the watermark was last computed
+	toldAt  time.Duration // when that was
+	ended   bool
+
+	idleness
 }
 
 func newEvents[T any](c *Component) events[T] {
 	timeOf, _ := c.TimeOf.(func(T) time.Time)
-	return events[T]{timeOf: timeOf, delay: c.Delay, idleAfter: cmp.Or(c.IdleAfter, defaultIdleAfter)}
+	return events[T]{timeOf: timeOf, delay: c.Delay, idleness: newIdleness(cmp.Or(c.IdleAfter, defaultIdleAfter))}
 }
 
-// startRound reads the clocks, once for many values.
-func (e *events[T]) startRound(now time.Duration) {
-	if e.listening {
-		e.listened += now - e.lastRound
-	}
-	e.lastRound, e.horizon = now, time.Now().Add(maxLead).UnixNano()
-}
+// startRound reads the clock, once for many values.
+func (e *events[T]) startRound() { e.horizon = time.Now().Add(maxLead).UnixNano() }
 
 // observe notes the time of the value that has just been admitted.
 func (l *ledger[T, ID]) observe(v T) {
-	if l.allIdle { // as after an outage, from which the first partition to return must not run away with the time
-		l.allIdle = false
-		for _, p := range l.partitions {
-			p.heardAt = l.listened
-		}
-	}
-	p, t := l.last, l.timeOf(v)
-	p.heardAt = l.listened
+	p := l.last
+	p.gave, l.untold = true, true
+	t := l.timeOf(v)
 	switch at := Nanos(t); {
 	case t.IsZero():
+	case l.scripted:
+		p.progress().trust(at)
 	case at > l.horizon:
 		l.task.noteError(fmt.Errorf("position %d of %s has the time %s, which is over an hour ahead of this host's clock "+
 			"and does not move the watermark", p.Next, p.name, t.Format(time.RFC3339)))
-	case at > p.Latest || p.Latest == 0:
-		p.Latest = at
+	default:
+		p.progress().observe(at, l.delay)
 	}
 }
 
+func (p *partition[ID]) progress() *progress { return (*progress)(&p.Progress) }
+
+// watermarkOf returns the watermark of a partition that has come so far.
+func (e *events[T]) watermarkOf(p checkpoint.Progress) int64 {
+	if p.Latest == 0 || p.Latest <= noTime+int64(e.delay) {
+		return noTime
+	}
+	return p.Latest - int64(e.delay)
+}
+
+// watchEventTime ends a round of a spout's task. It sends the watermark if that is due, and sets the alarm for the next.
+func (s *spoutTask[T, ID]) watchEventTime() {
+	l := s.ledger
+	if s.clock >= s.nextTell() {
+		s.tellWatermark()
+	}
+	if at := s.nextTell(); at < never && !s.aligning() { // the end of an alignment wakes it
+		s.setAlarm(at)
+	}
+	l.wasFull = s.slab.Len() >= s.reader.limit.tuples || l.bytes-s.acked.bytes >= s.reader.limit.bytes
+}
+
+// nextTell is when the watermark must next be computed, or never.
+func (s *spoutTask[T, ID]) nextTell() time.Duration {
+	l := s.ledger
+	switch {
+	case l.untold && l.scripted:
+		return s.clock
+	case l.untold:
+		return l.toldAt + watermarkEvery
+	}
+	return l.reviewAt
+}
+
+// tellWatermark merges the watermarks of the task's partitions, and sends the result.
 func (s *spoutTask[T, ID]) tellWatermark() {
 	l := s.ledger
 	if l.timeOf == nil || !l.resumed || s.aligning() {
 		return
 	}
-	l.tellAt = s.clock + watermarkEvery
-	all := newConfluence()
-	all.add(watermark{at: noTime, state: sourceIdle}) // for a task with no partition
-	for _, p := range l.partitions {
-		m := watermark{at: noTime}
-		if l.allIdle || p.Next < 0 || l.listened-p.heardAt >= l.idleAfter {
-			m.state = sourceIdle
-		}
-		if p.Latest != 0 && p.Latest > noTime+int64(l.delay) {
-			m.at = p.Latest - int64(l.delay)
-		}
-		all.add(m)
+	s.clock = s.worker.now()
+	state := s.reviewIdleness()
+	l.toldAt, l.untold = s.clock, false
+	if state == sourceIdle || l.ended {
+		l.confirmAcrossPartitions()
 	}
-	m := all.result()
-	if l.allIdle = m.state == sourceIdle; l.ended {
+
+	least, newest := l.extremes()
+	m := watermark{at: noTime, state: state} // which leaves the last watermark as it is
+	switch {
+	case l.ended:
 		m = watermark{at: endOfTime}
+	case state == sourceIdle:
+		m.at = newest
+	case least.standing != nil:
+		m.at = l.watermarkOf(least.Progress)
 	}
 	s.sendWatermark(m)
+	s.showWatermark(least, newest)
+}
+
+// extremes returns the partition with the lowest watermark of those that are not idle, if there is one, and the highest
+// watermark of all.
+func (l *ledger[T, ID]) extremes() (least source, newest int64) {
+	lowest, newest := int64(endOfTime), int64(noTime)
+	for p := range l.sources() {
+		at := l.watermarkOf(p.Progress)
+		newest = max(newest, at)
+		if !p.idle && (at < lowest || at == lowest && p.name < least.name) {
+			least, lowest = p, at
+		}
+	}
+	return least, newest
+}
+
+// confirmAcrossPartitions lets the last times of partitions that have nothing more to read confirm each other. A sparse
+// stream can be spread over so many partitions that none has enough values of its own.
+func (l *ledger[T, ID]) confirmAcrossPartitions() {
+	var all []*progress
+	for _, p := range l.partitions {
+		if p.Next >= 0 {
+			all = append(all, p.progress())
+		}
+	}
+	confirmTogether(all, l.delay)
 }

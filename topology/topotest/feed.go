@@ -35,7 +35,8 @@ func Feed[T any](tt *Tester, spout string) *Source[T] {
 	in := &Source[T]{tt: tt, name: spout, more: make(chan struct{})}
 	engine.SetFeed(c, func(_ context.Context, task *engine.Task) (engine.SpoutInstance[T, engine.Position], error) {
 		s := &feedSpout[T]{Source: in, reads: task.Index() == 0}
-		return engine.SpoutInstance[T, engine.Position]{Next: s.next, Ack: s.ack, Resume: s.resume}, nil
+		caughtUp := func(string) bool { return true } // Send returns only once its value has been read
+		return engine.SpoutInstance[T, engine.Position]{Next: s.next, Ack: s.ack, Resume: s.resume, CaughtUp: caughtUp}, nil
 	})
 	return in
 }

@@ -22,7 +22,82 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Cause is the kind of a finding. They are in the order of a diagnosis.
+// HoldReason is why event time is no further.
+type HoldReason int32
+
+const (
+	HoldReason_HOLD_REASON_UNSPECIFIED HoldReason = 0
+	// The partition gives values, and is the furthest behind.
+	HoldReason_HOLD_REASON_READING HoldReason = 1
+	// It gives nothing, and is not caught up: it has a backlog, or is out of reach.
+	HoldReason_HOLD_REASON_NOT_CAUGHT_UP HoldReason = 2
+	// It is caught up, and becomes idle after IdleAfter.
+	HoldReason_HOLD_REASON_CAUGHT_UP HoldReason = 3
+	// It gives nothing, and its spout has no method CaughtUp.
+	HoldReason_HOLD_REASON_SILENT HoldReason = 4
+	// The spout is in an outage, is being rebuilt, or is deactivated.
+	HoldReason_HOLD_REASON_INTERRUPTED HoldReason = 5
+	// All partitions are idle, so it waits for newer values.
+	HoldReason_HOLD_REASON_IDLE  HoldReason = 6
+	HoldReason_HOLD_REASON_ENDED HoldReason = 7
+	// A bolt has an input that it holds or will retry, or a timer that it will retry.
+	HoldReason_HOLD_REASON_PENDING_INPUT HoldReason = 8
+)
+
+// Enum value maps for HoldReason.
+var (
+	HoldReason_name = map[int32]string{
+		0: "HOLD_REASON_UNSPECIFIED",
+		1: "HOLD_REASON_READING",
+		2: "HOLD_REASON_NOT_CAUGHT_UP",
+		3: "HOLD_REASON_CAUGHT_UP",
+		4: "HOLD_REASON_SILENT",
+		5: "HOLD_REASON_INTERRUPTED",
+		6: "HOLD_REASON_IDLE",
+		7: "HOLD_REASON_ENDED",
+		8: "HOLD_REASON_PENDING_INPUT",
+	}
+	HoldReason_value = map[string]int32{
+		"HOLD_REASON_UNSPECIFIED":   0,
+		"HOLD_REASON_READING":       1,
+		"HOLD_REASON_NOT_CAUGHT_UP": 2,
+		"HOLD_REASON_CAUGHT_UP":     3,
+		"HOLD_REASON_SILENT":        4,
+		"HOLD_REASON_INTERRUPTED":   5,
+		"HOLD_REASON_IDLE":          6,
+		"HOLD_REASON_ENDED":         7,
+		"HOLD_REASON_PENDING_INPUT": 8,
+	}
+)
+
+func (x HoldReason) Enum() *HoldReason {
+	p := new(HoldReason)
+	*p = x
+	return p
+}
+
+func (x HoldReason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (HoldReason) Descriptor() protoreflect.EnumDescriptor {
+	return file_topo_v1_metrics_proto_enumTypes[0].Descriptor()
+}
+
+func (HoldReason) Type() protoreflect.EnumType {
+	return &file_topo_v1_metrics_proto_enumTypes[0]
+}
+
+func (x HoldReason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use HoldReason.Descriptor instead.
+func (HoldReason) EnumDescriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{0}
+}
+
+// Cause is the kind of a finding.
 type Cause int32
 
 const (
@@ -48,6 +123,10 @@ const (
 	Cause_CAUSE_STARTING    Cause = 13
 	Cause_CAUSE_IDLE_SOURCE Cause = 14
 	Cause_CAUSE_HEALTHY     Cause = 15
+	// Windows or timers wait for one partition, or for a bolt's pending input.
+	Cause_CAUSE_STALLED_EVENT_TIME Cause = 20
+	// Values have come after their windows had closed.
+	Cause_CAUSE_LATE_VALUES Cause = 21
 )
 
 // Enum value maps for Cause.
@@ -69,24 +148,28 @@ var (
 		13: "CAUSE_STARTING",
 		14: "CAUSE_IDLE_SOURCE",
 		15: "CAUSE_HEALTHY",
+		20: "CAUSE_STALLED_EVENT_TIME",
+		21: "CAUSE_LATE_VALUES",
 	}
 	Cause_value = map[string]int32{
-		"CAUSE_UNSPECIFIED":   0,
-		"CAUSE_WORKER_DOWN":   1,
-		"CAUSE_SINK_OUTAGE":   2,
-		"CAUSE_SOURCE_OUTAGE": 3,
-		"CAUSE_STUCK":         4,
-		"CAUSE_FAILING":       5,
-		"CAUSE_PROBLEM":       6,
-		"CAUSE_SKEWED_KEY":    7,
-		"CAUSE_SLOW_BOLT":     8,
-		"CAUSE_PENDING_LIMIT": 9,
-		"CAUSE_BLOCKED":       10,
-		"CAUSE_SLOW_SOURCE":   11,
-		"CAUSE_INACTIVE":      12,
-		"CAUSE_STARTING":      13,
-		"CAUSE_IDLE_SOURCE":   14,
-		"CAUSE_HEALTHY":       15,
+		"CAUSE_UNSPECIFIED":        0,
+		"CAUSE_WORKER_DOWN":        1,
+		"CAUSE_SINK_OUTAGE":        2,
+		"CAUSE_SOURCE_OUTAGE":      3,
+		"CAUSE_STUCK":              4,
+		"CAUSE_FAILING":            5,
+		"CAUSE_PROBLEM":            6,
+		"CAUSE_SKEWED_KEY":         7,
+		"CAUSE_SLOW_BOLT":          8,
+		"CAUSE_PENDING_LIMIT":      9,
+		"CAUSE_BLOCKED":            10,
+		"CAUSE_SLOW_SOURCE":        11,
+		"CAUSE_INACTIVE":           12,
+		"CAUSE_STARTING":           13,
+		"CAUSE_IDLE_SOURCE":        14,
+		"CAUSE_HEALTHY":            15,
+		"CAUSE_STALLED_EVENT_TIME": 20,
+		"CAUSE_LATE_VALUES":        21,
 	}
 )
 
@@ -101,11 +184,11 @@ func (x Cause) String() string {
 }
 
 func (Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_topo_v1_metrics_proto_enumTypes[0].Descriptor()
+	return file_topo_v1_metrics_proto_enumTypes[1].Descriptor()
 }
 
 func (Cause) Type() protoreflect.EnumType {
-	return &file_topo_v1_metrics_proto_enumTypes[0]
+	return &file_topo_v1_metrics_proto_enumTypes[1]
 }
 
 func (x Cause) Number() protoreflect.EnumNumber {
@@ -114,7 +197,7 @@ func (x Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cause.Descriptor instead.
 func (Cause) EnumDescriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{0}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{1}
 }
 
 // Histogram counts values in buckets whose upper bounds, which they include, are
@@ -633,7 +716,9 @@ type ComponentLoad struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Load  *Load                  `protobuf:"bytes,2,opt,name=load,proto3" json:"load,omitempty"`
 	// By index, of the tasks that have reported.
-	Tasks         map[uint32]*Load `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tasks map[uint32]*Load `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// That of its task which is furthest behind; absent unless it has watermarks.
+	EventTime     *EventTime `protobuf:"bytes,4,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -689,6 +774,174 @@ func (x *ComponentLoad) GetTasks() map[uint32]*Load {
 	return nil
 }
 
+func (x *ComponentLoad) GetEventTime() *EventTime {
+	if x != nil {
+		return x.EventTime
+	}
+	return nil
+}
+
+// EventTime is a spout's watermark, or the event time of a bolt.
+type EventTime struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent before the first watermark.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// How long ago it last moved, or the task started.
+	StillSeconds float64 `protobuf:"fixed64,2,opt,name=still_seconds,json=stillSeconds,proto3" json:"still_seconds,omitempty"`
+	// What it waits for. A worker reports only a holder within the task itself.
+	Holder *EventTimeHolder `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
+	// The highest watermark of any partition that it depends on.
+	Newest *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=newest,proto3" json:"newest,omitempty"`
+	// The bolt has windows or timers that go by it.
+	HasTimers     bool `protobuf:"varint,5,opt,name=has_timers,json=hasTimers,proto3" json:"has_timers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EventTime) Reset() {
+	*x = EventTime{}
+	mi := &file_topo_v1_metrics_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EventTime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EventTime) ProtoMessage() {}
+
+func (x *EventTime) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_metrics_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EventTime.ProtoReflect.Descriptor instead.
+func (*EventTime) Descriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *EventTime) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *EventTime) GetStillSeconds() float64 {
+	if x != nil {
+		return x.StillSeconds
+	}
+	return 0
+}
+
+func (x *EventTime) GetHolder() *EventTimeHolder {
+	if x != nil {
+		return x.Holder
+	}
+	return nil
+}
+
+func (x *EventTime) GetNewest() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Newest
+	}
+	return nil
+}
+
+func (x *EventTime) GetHasTimers() bool {
+	if x != nil {
+		return x.HasTimers
+	}
+	return false
+}
+
+// EventTimeHolder is the partition, or the bolt, that keeps event time where it is.
+type EventTimeHolder struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	Task      uint32                 `protobuf:"varint,2,opt,name=task,proto3" json:"task,omitempty"`
+	Reason    HoldReason             `protobuf:"varint,3,opt,name=reason,proto3,enum=topo.v1.HoldReason" json:"reason,omitempty"`
+	// Empty if the holder is a bolt, or a spout's task as a whole.
+	Partition string `protobuf:"bytes,4,opt,name=partition,proto3" json:"partition,omitempty"`
+	// How long ago the partition last gave a value, or the task started.
+	SilentSeconds float64 `protobuf:"fixed64,5,opt,name=silent_seconds,json=silentSeconds,proto3" json:"silent_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EventTimeHolder) Reset() {
+	*x = EventTimeHolder{}
+	mi := &file_topo_v1_metrics_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EventTimeHolder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EventTimeHolder) ProtoMessage() {}
+
+func (x *EventTimeHolder) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_metrics_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EventTimeHolder.ProtoReflect.Descriptor instead.
+func (*EventTimeHolder) Descriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *EventTimeHolder) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *EventTimeHolder) GetTask() uint32 {
+	if x != nil {
+		return x.Task
+	}
+	return 0
+}
+
+func (x *EventTimeHolder) GetReason() HoldReason {
+	if x != nil {
+		return x.Reason
+	}
+	return HoldReason_HOLD_REASON_UNSPECIFIED
+}
+
+func (x *EventTimeHolder) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
+func (x *EventTimeHolder) GetSilentSeconds() float64 {
+	if x != nil {
+		return x.SilentSeconds
+	}
+	return 0
+}
+
 // Edge is one input of a bolt, over all its tasks.
 type Edge struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -705,7 +958,7 @@ type Edge struct {
 
 func (x *Edge) Reset() {
 	*x = Edge{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[6]
+	mi := &file_topo_v1_metrics_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +970,7 @@ func (x *Edge) String() string {
 func (*Edge) ProtoMessage() {}
 
 func (x *Edge) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[6]
+	mi := &file_topo_v1_metrics_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +983,7 @@ func (x *Edge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edge.ProtoReflect.Descriptor instead.
 func (*Edge) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Edge) GetFrom() string {
@@ -784,7 +1037,7 @@ type OldestPending struct {
 
 func (x *OldestPending) Reset() {
 	*x = OldestPending{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[7]
+	mi := &file_topo_v1_metrics_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -796,7 +1049,7 @@ func (x *OldestPending) String() string {
 func (*OldestPending) ProtoMessage() {}
 
 func (x *OldestPending) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[7]
+	mi := &file_topo_v1_metrics_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -809,7 +1062,7 @@ func (x *OldestPending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OldestPending.ProtoReflect.Descriptor instead.
 func (*OldestPending) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OldestPending) GetSpout() string {
@@ -867,7 +1120,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[8]
+	mi := &file_topo_v1_metrics_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1132,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[8]
+	mi := &file_topo_v1_metrics_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1145,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Finding) GetCause() Cause {
@@ -991,15 +1244,30 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\x0eoldest_seconds\x18\x10 \x01(\x01R\roldestSeconds\x12\x18\n" +
 	"\apending\x18\x11 \x01(\x04R\apending\x12\x15\n" +
 	"\x03lag\x18\x12 \x01(\x01H\x00R\x03lag\x88\x01\x01B\x06\n" +
-	"\x04_lag\"\xc8\x01\n" +
+	"\x04_lag\"\xfb\x01\n" +
 	"\rComponentLoad\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\x04load\x18\x02 \x01(\v2\r.topo.v1.LoadR\x04load\x127\n" +
-	"\x05tasks\x18\x03 \x03(\v2!.topo.v1.ComponentLoad.TasksEntryR\x05tasks\x1aG\n" +
+	"\x05tasks\x18\x03 \x03(\v2!.topo.v1.ComponentLoad.TasksEntryR\x05tasks\x121\n" +
+	"\n" +
+	"event_time\x18\x04 \x01(\v2\x12.topo.v1.EventTimeR\teventTime\x1aG\n" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12#\n" +
-	"\x05value\x18\x02 \x01(\v2\r.topo.v1.LoadR\x05value:\x028\x01\"n\n" +
+	"\x05value\x18\x02 \x01(\v2\r.topo.v1.LoadR\x05value:\x028\x01\"\xe5\x01\n" +
+	"\tEventTime\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12#\n" +
+	"\rstill_seconds\x18\x02 \x01(\x01R\fstillSeconds\x120\n" +
+	"\x06holder\x18\x03 \x01(\v2\x18.topo.v1.EventTimeHolderR\x06holder\x122\n" +
+	"\x06newest\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06newest\x12\x1d\n" +
+	"\n" +
+	"has_timers\x18\x05 \x01(\bR\thasTimers\"\xb5\x01\n" +
+	"\x0fEventTimeHolder\x12\x1c\n" +
+	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\rR\x04task\x12+\n" +
+	"\x06reason\x18\x03 \x01(\x0e2\x13.topo.v1.HoldReasonR\x06reason\x12\x1c\n" +
+	"\tpartition\x18\x04 \x01(\tR\tpartition\x12%\n" +
+	"\x0esilent_seconds\x18\x05 \x01(\x01R\rsilentSeconds\"n\n" +
 	"\x04Edge\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x0e\n" +
@@ -1020,7 +1288,18 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\x04text\x18\x04 \x01(\tR\x04text\x12\x14\n" +
 	"\x05error\x18\x05 \x01(\tR\x05error\x12\x16\n" +
 	"\x06advice\x18\x06 \x01(\tR\x06adviceB\a\n" +
-	"\x05_task*\xdc\x02\n" +
+	"\x05_task*\xfd\x01\n" +
+	"\n" +
+	"HoldReason\x12\x1b\n" +
+	"\x17HOLD_REASON_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13HOLD_REASON_READING\x10\x01\x12\x1d\n" +
+	"\x19HOLD_REASON_NOT_CAUGHT_UP\x10\x02\x12\x19\n" +
+	"\x15HOLD_REASON_CAUGHT_UP\x10\x03\x12\x16\n" +
+	"\x12HOLD_REASON_SILENT\x10\x04\x12\x1b\n" +
+	"\x17HOLD_REASON_INTERRUPTED\x10\x05\x12\x14\n" +
+	"\x10HOLD_REASON_IDLE\x10\x06\x12\x15\n" +
+	"\x11HOLD_REASON_ENDED\x10\a\x12\x1d\n" +
+	"\x19HOLD_REASON_PENDING_INPUT\x10\b*\x91\x03\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11CAUSE_WORKER_DOWN\x10\x01\x12\x15\n" +
@@ -1038,7 +1317,9 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\x0eCAUSE_INACTIVE\x10\f\x12\x12\n" +
 	"\x0eCAUSE_STARTING\x10\r\x12\x15\n" +
 	"\x11CAUSE_IDLE_SOURCE\x10\x0e\x12\x11\n" +
-	"\rCAUSE_HEALTHY\x10\x0fB4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
+	"\rCAUSE_HEALTHY\x10\x0f\x12\x1c\n" +
+	"\x18CAUSE_STALLED_EVENT_TIME\x10\x14\x12\x15\n" +
+	"\x11CAUSE_LATE_VALUES\x10\x15B4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
 
 var (
 	file_topo_v1_metrics_proto_rawDescOnce sync.Once
@@ -1052,36 +1333,44 @@ func file_topo_v1_metrics_proto_rawDescGZIP() []byte {
 	return file_topo_v1_metrics_proto_rawDescData
 }
 
-var file_topo_v1_metrics_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_topo_v1_metrics_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_topo_v1_metrics_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_topo_v1_metrics_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_topo_v1_metrics_proto_goTypes = []any{
-	(Cause)(0),                    // 0: topo.v1.Cause
-	(*Histogram)(nil),             // 1: topo.v1.Histogram
-	(*Times)(nil),                 // 2: topo.v1.Times
-	(*Checkpoints)(nil),           // 3: topo.v1.Checkpoints
-	(*Resumed)(nil),               // 4: topo.v1.Resumed
-	(*Load)(nil),                  // 5: topo.v1.Load
-	(*ComponentLoad)(nil),         // 6: topo.v1.ComponentLoad
-	(*Edge)(nil),                  // 7: topo.v1.Edge
-	(*OldestPending)(nil),         // 8: topo.v1.OldestPending
-	(*Finding)(nil),               // 9: topo.v1.Finding
-	nil,                           // 10: topo.v1.ComponentLoad.TasksEntry
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(HoldReason)(0),               // 0: topo.v1.HoldReason
+	(Cause)(0),                    // 1: topo.v1.Cause
+	(*Histogram)(nil),             // 2: topo.v1.Histogram
+	(*Times)(nil),                 // 3: topo.v1.Times
+	(*Checkpoints)(nil),           // 4: topo.v1.Checkpoints
+	(*Resumed)(nil),               // 5: topo.v1.Resumed
+	(*Load)(nil),                  // 6: topo.v1.Load
+	(*ComponentLoad)(nil),         // 7: topo.v1.ComponentLoad
+	(*EventTime)(nil),             // 8: topo.v1.EventTime
+	(*EventTimeHolder)(nil),       // 9: topo.v1.EventTimeHolder
+	(*Edge)(nil),                  // 10: topo.v1.Edge
+	(*OldestPending)(nil),         // 11: topo.v1.OldestPending
+	(*Finding)(nil),               // 12: topo.v1.Finding
+	nil,                           // 13: topo.v1.ComponentLoad.TasksEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_topo_v1_metrics_proto_depIdxs = []int32{
-	11, // 0: topo.v1.Checkpoints.last:type_name -> google.protobuf.Timestamp
-	1,  // 1: topo.v1.Checkpoints.seconds:type_name -> topo.v1.Histogram
-	4,  // 2: topo.v1.Checkpoints.resumed:type_name -> topo.v1.Resumed
-	11, // 3: topo.v1.Resumed.taken:type_name -> google.protobuf.Timestamp
-	5,  // 4: topo.v1.ComponentLoad.load:type_name -> topo.v1.Load
-	10, // 5: topo.v1.ComponentLoad.tasks:type_name -> topo.v1.ComponentLoad.TasksEntry
-	0,  // 6: topo.v1.Finding.cause:type_name -> topo.v1.Cause
-	5,  // 7: topo.v1.ComponentLoad.TasksEntry.value:type_name -> topo.v1.Load
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	14, // 0: topo.v1.Checkpoints.last:type_name -> google.protobuf.Timestamp
+	2,  // 1: topo.v1.Checkpoints.seconds:type_name -> topo.v1.Histogram
+	5,  // 2: topo.v1.Checkpoints.resumed:type_name -> topo.v1.Resumed
+	14, // 3: topo.v1.Resumed.taken:type_name -> google.protobuf.Timestamp
+	6,  // 4: topo.v1.ComponentLoad.load:type_name -> topo.v1.Load
+	13, // 5: topo.v1.ComponentLoad.tasks:type_name -> topo.v1.ComponentLoad.TasksEntry
+	8,  // 6: topo.v1.ComponentLoad.event_time:type_name -> topo.v1.EventTime
+	14, // 7: topo.v1.EventTime.time:type_name -> google.protobuf.Timestamp
+	9,  // 8: topo.v1.EventTime.holder:type_name -> topo.v1.EventTimeHolder
+	14, // 9: topo.v1.EventTime.newest:type_name -> google.protobuf.Timestamp
+	0,  // 10: topo.v1.EventTimeHolder.reason:type_name -> topo.v1.HoldReason
+	1,  // 11: topo.v1.Finding.cause:type_name -> topo.v1.Cause
+	6,  // 12: topo.v1.ComponentLoad.TasksEntry.value:type_name -> topo.v1.Load
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_metrics_proto_init() }
@@ -1090,14 +1379,14 @@ func file_topo_v1_metrics_proto_init() {
 		return
 	}
 	file_topo_v1_metrics_proto_msgTypes[4].OneofWrappers = []any{}
-	file_topo_v1_metrics_proto_msgTypes[8].OneofWrappers = []any{}
+	file_topo_v1_metrics_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_metrics_proto_rawDesc), len(file_topo_v1_metrics_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   10,
+			NumEnums:      2,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1079,7 +1079,9 @@ type TaskReport struct {
 	// holds or is executing.
 	OldestSeconds float64 `protobuf:"fixed64,25,opt,name=oldest_seconds,json=oldestSeconds,proto3" json:"oldest_seconds,omitempty"`
 	// How long ago it last took a value from Next, or an input.
-	QuietSeconds  float64 `protobuf:"fixed64,26,opt,name=quiet_seconds,json=quietSeconds,proto3" json:"quiet_seconds,omitempty"`
+	QuietSeconds float64 `protobuf:"fixed64,26,opt,name=quiet_seconds,json=quietSeconds,proto3" json:"quiet_seconds,omitempty"`
+	// Absent unless the task has watermarks.
+	EventTime     *EventTime `protobuf:"bytes,30,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1294,6 +1296,13 @@ func (x *TaskReport) GetQuietSeconds() float64 {
 		return x.QuietSeconds
 	}
 	return 0
+}
+
+func (x *TaskReport) GetEventTime() *EventTime {
+	if x != nil {
+		return x.EventTime
+	}
+	return nil
 }
 
 // Problem is a condition that still holds, such as an outage.
@@ -1529,7 +1538,7 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\treport_id\x18\a \x01(\x04R\breportId\x124\n" +
 	"\astarted\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12\x1c\n" +
 	"\tdisplaced\x18\t \x01(\bR\tdisplaced\x126\n" +
-	"\vcheckpoints\x18\x14 \x01(\v2\x14.topo.v1.CheckpointsR\vcheckpoints\"\xa5\n" +
+	"\vcheckpoints\x18\x14 \x01(\v2\x14.topo.v1.CheckpointsR\vcheckpoints\"\xd8\n" +
 	"\n" +
 	"\n" +
 	"TaskReport\x12\x1c\n" +
@@ -1563,7 +1572,9 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"queue_fill\x18\x17 \x01(\x01R\tqueueFill\x12!\n" +
 	"\fpending_fill\x18\x18 \x01(\x01R\vpendingFill\x12%\n" +
 	"\x0eoldest_seconds\x18\x19 \x01(\x01R\roldestSeconds\x12#\n" +
-	"\rquiet_seconds\x18\x1a \x01(\x01R\fquietSeconds\x1a9\n" +
+	"\rquiet_seconds\x18\x1a \x01(\x01R\fquietSeconds\x121\n" +
+	"\n" +
+	"event_time\x18\x1e \x01(\v2\x12.topo.v1.EventTimeR\teventTime\x1a9\n" +
 	"\vGaugesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a;\n" +
@@ -1656,6 +1667,7 @@ var file_topo_v1_worker_proto_goTypes = []any{
 	(*Checkpoints)(nil),           // 25: topo.v1.Checkpoints
 	(*Times)(nil),                 // 26: topo.v1.Times
 	(*Histogram)(nil),             // 27: topo.v1.Histogram
+	(*EventTime)(nil),             // 28: topo.v1.EventTime
 }
 var file_topo_v1_worker_proto_depIdxs = []int32{
 	10, // 0: topo.v1.CheckStateRequest.orders:type_name -> topo.v1.CheckpointOrders
@@ -1680,22 +1692,23 @@ var file_topo_v1_worker_proto_depIdxs = []int32{
 	27, // 19: topo.v1.TaskReport.execute_latency:type_name -> topo.v1.Histogram
 	27, // 20: topo.v1.TaskReport.complete_latency:type_name -> topo.v1.Histogram
 	14, // 21: topo.v1.TaskReport.recent:type_name -> topo.v1.TaskReport
-	24, // 22: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
-	12, // 23: topo.v1.Orders.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	27, // 24: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
-	13, // 25: topo.v1.WorkerControl.Attach:input_type -> topo.v1.WorkerReport
-	2,  // 26: topo.v1.Mesh.Fence:input_type -> topo.v1.FenceRequest
-	4,  // 27: topo.v1.Mesh.TakeSavepoint:input_type -> topo.v1.TakeSavepointRequest
-	6,  // 28: topo.v1.Mesh.CheckState:input_type -> topo.v1.CheckStateRequest
-	9,  // 29: topo.v1.WorkerControl.Attach:output_type -> topo.v1.Orders
-	3,  // 30: topo.v1.Mesh.Fence:output_type -> topo.v1.FenceResponse
-	5,  // 31: topo.v1.Mesh.TakeSavepoint:output_type -> topo.v1.SavepointResponse
-	7,  // 32: topo.v1.Mesh.CheckState:output_type -> topo.v1.CheckStateResponse
-	29, // [29:33] is the sub-list for method output_type
-	25, // [25:29] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	28, // 22: topo.v1.TaskReport.event_time:type_name -> topo.v1.EventTime
+	24, // 23: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
+	12, // 24: topo.v1.Orders.TasksEntry.value:type_name -> topo.v1.TaskWorkers
+	27, // 25: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
+	13, // 26: topo.v1.WorkerControl.Attach:input_type -> topo.v1.WorkerReport
+	2,  // 27: topo.v1.Mesh.Fence:input_type -> topo.v1.FenceRequest
+	4,  // 28: topo.v1.Mesh.TakeSavepoint:input_type -> topo.v1.TakeSavepointRequest
+	6,  // 29: topo.v1.Mesh.CheckState:input_type -> topo.v1.CheckStateRequest
+	9,  // 30: topo.v1.WorkerControl.Attach:output_type -> topo.v1.Orders
+	3,  // 31: topo.v1.Mesh.Fence:output_type -> topo.v1.FenceResponse
+	5,  // 32: topo.v1.Mesh.TakeSavepoint:output_type -> topo.v1.SavepointResponse
+	7,  // 33: topo.v1.Mesh.CheckState:output_type -> topo.v1.CheckStateResponse
+	30, // [30:34] is the sub-list for method output_type
+	26, // [26:30] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_worker_proto_init() }

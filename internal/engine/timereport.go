@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/keyed"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// readingFor is how long a partition counts as being read after its last value.
+const readingFor = 10 * time.Second
+
+// eventTimeLevel is what a task publishes of its event time. Its zero value means that there has been no watermark.
+type eventTimeLevel struct {
+	at, newest optionalTime
+	movedAt    time.Duration
+
+	reason    topov1.HoldReason
+	partition string
+	gaveAt    time.Duration // when the partition last gave a value, or zero
+}
+
+// optionalTime is an event time, or none if it is the zero value.
+type optionalTime struct {
+	nanos int64
+	set   bool
+}
+
+func optional(at int64) optionalTime {
+	if at == noTime {
+		return optionalTime{}
+	}
+	return optionalTime{at, true}
+}
+
+func (t optionalTime) timestamp() *timestamppb.Timestamp {
+	if !t.set {
+		return nil
+	}
+	return timestamppb.New(time.Unix(0, t.nanos))
+}
+
+func (e *eventTimeLevel) moveTo(at int64, now time.Duration) {
+	if at != endOfTime && optional(at) != e.at {
+		e.at, e.movedAt = optional(at), now
+	}
+}
+
+// showWatermark notes the watermark that the task has sent, and the partition that keeps it there, for its reports.
+func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
+	l, e := s.ledger, &s.count.eventTime
+	e.moveTo(s.told.at, s.clock)
+	e.newest, e.partition, e.gaveAt = optional(newest), least.name, 0
+	if least.standing != nil {
+		e.gaveAt = least.gaveAt
+	}
+	switch {
+	case l.ended:
+		e.moveTo(newest, s.clock)
+		e.reason, e.partition, e.gaveAt = topov1.HoldReason_HOLD_REASON_ENDED, "", 0
+	case l.interrupted:
+		e.reason = topov1.HoldReason_HOLD_REASON_INTERRUPTED
+	case least.standing == nil:
+		e.reason = topov1.HoldReason_HOLD_REASON_IDLE
+	case s.instance.CaughtUp == nil:
+		e.reason = topov1.HoldReason_HOLD_REASON_SILENT
+	case least.caughtUp:
+		e.reason = topov1.HoldReason_HOLD_REASON_CAUGHT_UP
+	default:
+		e.reason = topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP
+	}
+	s.publish(s.clock)
+}
+
+// showEventTime notes the bolt's event time for its reports.
+func (b *Bolt) showEventTime(now time.Duration) {
+	e := &b.count.eventTime
+	e.moveTo(b.state.now(nil), now)
+	e.reason = topov1.HoldReason_HOLD_REASON_UNSPECIFIED
+	if b.heldBack() {
+		e.reason = topov1.HoldReason_HOLD_REASON_PENDING_INPUT
+	}
+}
+
+func (e eventTimeLevel) report(t *Task, now time.Duration) *topov1.EventTime {
+	r := &topov1.EventTime{
+		Time: e.at.timestamp(), Newest: e.newest.timestamp(), StillSeconds: (now - e.movedAt).Seconds(),
+		HasTimers: slices.ContainsFunc(t.component.States, func(s *keyed.Spec) bool { return s.Kind == keyed.EventTimers }),
+	}
+	reason := e.reason
+	switch {
+	case reason == topov1.HoldReason_HOLD_REASON_UNSPECIFIED && !t.component.IsSpout():
+		return r
+	case reason == topov1.HoldReason_HOLD_REASON_UNSPECIFIED: // the spout has not been built yet
+		reason = topov1.HoldReason_HOLD_REASON_INTERRUPTED
+	case reason != topov1.HoldReason_HOLD_REASON_INTERRUPTED && e.gaveAt != 0 && now-e.gaveAt < readingFor:
+		reason = topov1.HoldReason_HOLD_REASON_READING
+	}
+	r.Holder = &topov1.EventTimeHolder{Component: t.component.Name, Task: uint32(t.index), Reason: reason, Partition: e.partition}
+	if e.partition != "" {
+		r.Holder.SilentSeconds = (now - e.gaveAt).Seconds()
+	}
+	return r
+}
