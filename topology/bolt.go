@@ -31,6 +31,10 @@ import (
 // An error from Tick or Idle is reported, and changes nothing else. Flush is called again after an [Unavailable]
 // error; any other is the outcome of all the inputs that the bolt holds. After a panic in any method, the held inputs
 // fail and the bolt is built anew.
+//
+// In a topology with [State], a call that fails has its writes to the state undone and its emits withdrawn, and its input
+// is executed again. Nothing undoes a change to the bolt's own fields, so change those last. Flush is also called before
+// the bolt is built anew.
 type Bolt[In, Out any] interface {
 	// Execute processes one input. Its result is the input's outcome, unless it calls [Context.Hold].
 	Execute(c *Context, in In, out Out) error
@@ -69,6 +73,12 @@ func AddBolt[In, Out any, B Bolt[In, Out]](
 	for _, timer := range c.timers {
 		c.refuse(checkOwner[B, Out]("OnTimer", timer.bolt, timer.out))
 	}
+	for _, failure := range c.timerFailures {
+		c.refuse(checkOwner[B, Out]("OnTimerFailure", failure.bolt, failure.out))
+		if !slices.ContainsFunc(c.timers, func(timer timerMethod) bool { return timer.spec == failure.spec }) {
+			c.refuse(errors.New("OnTimerFailure names timers that the bolt is not given with OnTimer"))
+		}
+	}
 	c.refuse(c.checkState())
 
 	engine.SetBolt(c.Component, func(ctx context.Context, task *engine.Bolt) (*engine.BoltInstance, error) {
@@ -93,6 +103,9 @@ func AddBolt[In, Out any, B Bolt[In, Out]](
 		for _, timer := range c.timers {
 			instance.Timers[timer.spec] = timer.bind(b, call, out)
 		}
+		for _, failure := range c.timerFailures {
+			instance.Abandon[failure.spec] = failure.bind(b, call, out)
+		}
 		return instance, nil
 	})
 	return out
@@ -116,7 +129,10 @@ func readsTwice(inputs []*engine.Input, n int) bool {
 }
 
 func bindOptional[Out any](bolt any, c *Context, out Out) *engine.BoltInstance {
-	instance := &engine.BoltInstance{Close: closeOf(bolt), Timers: map[*keyed.Spec]func(time.Time){}}
+	instance := &engine.BoltInstance{
+		Close: closeOf(bolt), Timers: map[*keyed.Spec]func(time.Time){},
+		Abandon: map[*keyed.Spec]func(any, time.Time) error{},
+	}
 	if b, ok := bolt.(interface{ Tick(*Context, Out) error }); ok {
 		instance.Tick = func() error { return b.Tick(c, out) }
 	}

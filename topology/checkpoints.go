@@ -144,9 +144,7 @@ func textOf[ID, Has any](method func(Has) string) func(ID) string {
 
 // locateSpout tells the engine how to find a value's position, or notes why the spout cannot be checkpointed.
 func locateSpout[T, ID, S any](c *component) {
-	switch id, spout, want := reflect.TypeFor[ID](), reflect.TypeFor[S](), reflect.TypeFor[positioned](); {
-	case spout.Kind() != reflect.Interface && !spout.Implements(reflect.TypeFor[resumer]()):
-		c.unresumable = errNoResume
+	switch id, want := reflect.TypeFor[ID](), reflect.TypeFor[positioned](); {
 	case reflect.PointerTo(id).Implements(want):
 		engine.SetLocate(c.Component, func(_ *T, id *ID) engine.Position {
 			return engine.Position(any(id).(positioned).Position())
@@ -158,6 +156,9 @@ func locateSpout[T, ID, S any](c *component) {
 	default:
 		c.unresumable = fmt.Errorf("it cannot take part in checkpoints, which a topology with state needs: "+
 			"its ids, of type %s, have no position (see topology.Position)", id)
+	}
+	if spout := reflect.TypeFor[S](); spout.Kind() != reflect.Interface && !spout.Implements(reflect.TypeFor[resumer]()) {
+		c.unresumable = errNoResume
 	}
 }
 

@@ -6,7 +6,8 @@ import (
 	"github.com/topo/topo/internal/engine"
 )
 
-// Context is a bolt's handle on the runtime. Use it only in the bolt's methods, on their goroutine.
+// Context is a bolt's handle on the runtime. Use it only in the bolt's methods, on their goroutine: an emit, a Hold or
+// a use of state from another goroutine stops the worker, with an error that says so.
 type Context struct{ bolt *engine.Bolt }
 
 // Context returns the context that the bolt's factory was given. It ends once the bolt has been closed, or when the
@@ -30,8 +31,8 @@ func (c *Context) HoldWith(bytes int) Held { return Held{c.bolt.Charge(bytes)} }
 // Held is an input that a bolt has kept open. It is a small value, which may be copied.
 type Held struct{ held engine.Held }
 
-// Done gives the input its outcome, and may be called from any goroutine. With an [Unavailable] error the input's
-// roots are replayed, without using up a try.
+// Done gives the input its outcome, and may be called from any goroutine. After an error that is not [Permanent] the
+// input's roots are replayed, or in a topology with [State] the input is executed again. [Unavailable] uses up no try.
 //
 // A second call is reported as the task's error, and has no other effect. So is an emit anchored to an input that is
 // done. After the bolt has been built anew, calls for what the old one held are ignored.

@@ -25,6 +25,9 @@
 //   - [Unavailable] means an outage. It is tried again after a back-off, for as long as that takes.
 //   - Any other error fails its trees. Their roots are replayed after a back-off, and go to the dead letters after
 //     [MaxTries]. A panic is such an error, and also has the bolt built anew.
+//   - A network error or a deadline that has no mark counts as an outage while the bolt's other inputs fail alike.
+//
+// In a topology with state no root is replayed. A call that fails is undone, and the same bolt tries the input again.
 //
 // # Values
 //

@@ -207,8 +207,10 @@ func TestFiguresOutliveARestore(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		first := once()
 		f.tally(f.read(newJournal(100, false)), func(c call, v int, _ ints) error {
-			if c.Task().Counter("calls").Add(1); v == 50 && first(v) {
-				return errors.New("a passing error")
+			c.Task().Counter("calls").Add(1)
+			if v == 50 && first(v) { // too late to undo the write
+				held := c.Hold()
+				go held.Done(errors.New("a passing error"))
 			}
 			return nil
 		})
@@ -218,7 +220,7 @@ func TestFiguresOutliveARestore(t *testing.T) {
 		wantEqual(t, "inputs over both attempts", r.Received[0] > 150, true)
 		wantEqual(t, "calls", r.Counters["calls"], r.Received[0])
 		wantNear(t, "seconds", r.Times.Busy+r.Times.Idle+r.Times.Blocked, 7, 1e-6)
-		wantText(t, f.wantDiagnosis("failing"), "(1 failed): a passing error")
+		wantText(t, r.LastError, "a passing error")
 
 		reply := httptest.NewRecorder()
 		f.MetricsHandler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/", nil))

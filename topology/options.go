@@ -99,7 +99,8 @@ func MaxPendingBytes(n int) Option {
 	}}
 }
 
-// MaxTries is how often the tree of a spout's value may fail before the value is dead-lettered. The default is 5. The
+// MaxTries is how often the tree of a spout's value may fail before the value is dead-lettered. In a topology with
+// [State], it is how often each bolt tries an input that comes from the spout. The default is 5, which takes 3 s: the
 // wait between tries doubles from 200 ms to 5 s. Outages and lost workers use up no tries.
 func MaxTries(n int) Option {
 	return spoutOption("MaxTries", checkRange("MaxTries", n, math.MaxInt32), func(c *component) { c.MaxTries = n })

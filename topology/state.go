@@ -54,8 +54,8 @@ func (s State[K, V]) Put(c *Context, key K, value V) { s.table(c).Put(key, value
 //
 //	*counts.Update(c, word)++
 //
-// A change to a value that holds a map, a slice or a pointer can be undone only by going back to the last checkpoint,
-// even for a [Permanent] or an [Unavailable] error. So do first whatever can fail.
+// If the value holds a map, a slice or a pointer, the first call that fails after changing it restores the last
+// checkpoint. The bolt then copies such values before each call gets them, until it has not failed so for ten minutes.
 func (s State[K, V]) Update(c *Context, key K) *V { return s.table(c).Update(key) }
 
 // Delete removes a key's value, if it has one.

@@ -231,11 +231,9 @@ func TestEachValueCountsOnceThroughFailures(t *testing.T) {
 		k.want(t, n)
 		wantInts(t, "the output", distinct(got.all()), upTo(n))
 		if f.status("tally").LastError+f.status("sink").LastError == "" {
-			t.Error("no task reports the error of an earlier attempt")
+			t.Error("no task reports an error")
 		}
-		if emitted := f.status("source").Emitted; emitted <= n {
-			t.Errorf("the spouts report %d values over all attempts, want over %d", emitted, n)
-		}
+		wantEqual(t, "values emitted", f.status("source").Emitted, n)
 	})
 }
 
@@ -303,7 +301,7 @@ func TestPermanentAndUnavailableUndoTheCallWithoutARestore(t *testing.T) {
 	})
 }
 
-func TestAValueThatAlwaysFailsIsDeadLetteredAtItsSpout(t *testing.T) {
+func TestAValueThatAlwaysFailsIsADeadLetterOfItsBolt(t *testing.T) {
 	everywhereStateful(t, func(t *testing.T, f *fixture) {
 		j := newJournal(1000, false)
 		var tries atomic.Int64
@@ -316,10 +314,10 @@ func TestAValueThatAlwaysFailsIsDeadLetteredAtItsSpout(t *testing.T) {
 			return nil
 		})
 		f.runThrough(j)
-		k.want(t, 1000, 700, 701)
+		k.want(t, 1000)
 		letters, values := f.letters()
 		wantInts(t, "dead letters", distinct(values), []int{700, 701})
-		wantText(t, letters[0].Component+": "+letters[0].Error, "source: try 2, the last, failed in sink[0]: poison")
+		wantText(t, letters[0].Component+": "+letters[0].Error, "sink: try 2, the last, failed in sink[0]: poison")
 		wantEqual(t, "tries", tries.Load(), 4)
 	})
 }
@@ -344,7 +342,8 @@ func TestAChangeInPlaceIsUndoneByARestore(t *testing.T) {
 		f.run()
 		wantInts(t, "members", members, []int{0, 1, 2, 4})
 		letters, _ := f.letters()
-		wantText(t, letters[0].Error, "too late", "cannot be undone")
+		wantText(t, letters[0].Error, "too late")
+		wantEqual(t, "dead letters", len(letters), 1)
 	})
 }
 
@@ -465,19 +464,14 @@ func TestMistakesWithStateAreRefused(t *testing.T) {
 	}
 }
 
-func TestMisuseOfStateIsNamed(t *testing.T) {
-	for want, execute := range map[string]func(call, int){
-		"a key that another task owns":     func(c call, v int) { totals.Put(c, v+1000, total{}) },
-		"which AddBolt was not given with": func(c call, v int) { topology.NewState[int, int]("other").Get(c, v) },
-	} {
-		inBubble(t, func(t *testing.T, f *fixture) {
-			f.tally(f.read(newJournal(5, true), topology.MaxTries(1)),
-				func(c call, v int, _ ints) error { execute(c, v); return nil }, topology.Tasks(4))
-			f.run()
-			letters, _ := f.letters()
-			wantText(t, letters[0].Error, want)
-		})
-	}
+func TestAWriteUnderAnotherTasksKeyIsNamed(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		f.tally(f.read(newJournal(5, true), topology.MaxTries(1)),
+			func(c call, v int, _ ints) error { totals.Put(c, v+1000, total{}); return nil }, topology.Tasks(4))
+		f.run()
+		letters, _ := f.letters()
+		wantText(t, letters[0].Error, "a key that another task owns")
+	})
 }
 
 // stuttering gives one position twice.

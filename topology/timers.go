@@ -67,8 +67,9 @@ type timerMethod struct {
 // Timers fire between inputs, earliest first. Those of processing time wait during a drain. When all the spouts with
 // watermarks above a bolt have ended, all its timers of event time fire, so one that always sets another never ends.
 //
-// After an [Unavailable] error the timer fires again. A [Permanent] one makes its key a dead letter. Any other error
-// restores the last checkpoint, as often as it occurs, since there is no record to give up on.
+// A call that fails is undone. After an [Unavailable] error the timer fires again, and everything else waits. After any
+// other it is tried again while the bolt goes on, and its key becomes a dead letter after [MaxTries], or at once if the
+// error is [Permanent]. See [OnTimerFailure].
 func OnTimer[B any, K comparable, Out any](t Timers[K], method func(B, *Context, K, time.Time, Out) error) Option {
 	return Option{func(c *component) error {
 		if method == nil {

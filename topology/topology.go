@@ -44,9 +44,10 @@ type component struct {
 	resources *topov1.Resources
 	inputs    []furtherInput
 
-	keys        []reflect.Type // of its Fields groupings
-	timers      []timerMethod
-	unresumable error // why the spout cannot take part in checkpoints
+	keys          []reflect.Type // of its Fields groupings
+	timers        []timerMethod
+	timerFailures []timerFailure
+	unresumable   error // why the spout cannot take part in checkpoints
 }
 
 // New returns an empty topology. Its name and those of its components have 1 to 63 ASCII letters, digits, '_', '.'

@@ -57,7 +57,7 @@ func Join[L, R any, K comparable](
 	}
 	out = topology.AddBolt(t, name, left.byKey(), build, w.options(err, opts,
 		topology.AlsoInput(right.byKey(), (*bolt).executeRight),
-		topology.OnTimer(w.timers, (*bolt).fire))...)
+		topology.OnTimer(w.timers, (*bolt).fire), topology.OnTimerFailure(w.timers, (*bolt).skip))...)
 	return out
 }
 

@@ -40,6 +40,9 @@ func timeAt(nanos int64) time.Time { return time.Unix(0, nanos).UTC() }
 // windows is a cutter, with what its bolt must declare.
 type windows[T any, K comparable] struct {
 	cutter[T, K]
+	// muted is the same cutter, but emits nothing. forget deletes all of a key's windows.
+	muted  cutter[T, K]
+	forget func(*topology.Context, K)
 	timers topology.Timers[K]
 	keep   topology.Option
 }
@@ -50,15 +53,27 @@ func newWindows[T any, K comparable, A any](
 	p := parts[T, K, A]{f, s.grid(), topology.NewTimers[K](s.name()+".ends", clock), emit}
 	switch s.kind {
 	case bySession:
-		state := topology.NewState[K, timeline[span[A]]](s.name())
-		return windows[T, K]{&sessions[T, K, A]{p, state}, p.timers, topology.Keep(state)}
+		return cutWith(s, p, func(p parts[T, K, A], state topology.State[K, timeline[span[A]]]) cutter[T, K] {
+			return &sessions[T, K, A]{p, state}
+		})
 	case byCount:
-		state := topology.NewState[K, counted[A]](s.name())
-		return windows[T, K]{&counts[T, K, A]{p, state, int64(s.timeout)}, p.timers, topology.Keep(state)}
+		return cutWith(s, p, func(p parts[T, K, A], state topology.State[K, counted[A]]) cutter[T, K] {
+			return &counts[T, K, A]{p, state, int64(s.timeout)}
+		})
 	default:
-		state := topology.NewState[K, slide[A]](s.name())
-		return windows[T, K]{&periods[T, K, A]{p, state}, p.timers, topology.Keep(state)}
+		return cutWith(s, p, func(p parts[T, K, A], state topology.State[K, slide[A]]) cutter[T, K] {
+			return &periods[T, K, A]{p, state}
+		})
 	}
+}
+
+// cutWith declares the state, of type S, that one kind of cutter needs.
+func cutWith[T any, K comparable, A, S any](
+	s Shape, p parts[T, K, A], newCutter func(parts[T, K, A], topology.State[K, S]) cutter[T, K],
+) windows[T, K] {
+	state, muted := topology.NewState[K, S](s.name()), p
+	muted.emit = func(*topology.Context, K, time.Time, time.Time, *A) {}
+	return windows[T, K]{newCutter(p, state), newCutter(muted, state), state.Delete, p.timers, topology.Keep(state)}
 }
 
 // options returns those of the bolt. After a mistake they leave out the state, which would only add errors that follow
@@ -115,5 +130,18 @@ func lateError(at, eventTime time.Time, stream string) error {
 
 func (t *task[T, K, Out]) fire(c *topology.Context, key K, at time.Time, _ Out) error {
 	t.cutter.fire(c, key, at.UnixNano())
+	return nil
+}
+
+// skip discards a window that cannot be closed, so that the key's later ones are. If the fault lies in merging, and so in
+// parts that later windows share, it discards those too.
+func (t *task[T, K, Out]) skip(c *topology.Context, key K, at time.Time, _ Out) error {
+	defer func() {
+		if recover() != nil {
+			t.forget(c, key)
+			t.timers.Cancel(c, key)
+		}
+	}()
+	t.muted.fire(c, key, at.UnixNano())
 	return nil
 }

@@ -44,7 +44,7 @@ func Aggregate[T any, K comparable, A, R any](
 	}
 	err := errors.Join(in.err, shape.check(in.clock()), agg.check(shape))
 	out = topology.AddBolt(t, name, in.byKey(), build, w.options(err, opts,
-		topology.OnTimer(w.timers, (*bolt).fire))...)
+		topology.OnTimer(w.timers, (*bolt).fire), topology.OnTimerFailure(w.timers, (*bolt).skip))...)
 	return out
 }
 

@@ -96,7 +96,7 @@ func (b *book) deliver(m mark, records []Record, receipts []Receipt) {
 	}
 	if b.current == nil || b.current.chapter.stretch != m.stretch || b.current.chapter.epochs.last() != m.epochs.last() {
 		c := &chapter{name: m.String(), replaces: b.name, stretch: m.stretch, epochs: m.epochs}
-		b.earlier, b.current, b.name = b.safe(records[0].Offset), &span{chapter: c}, c.name
+		b.earlier, b.current, b.name = b.safe(records[0].Offset), &span{partition: c.name, chapter: c}, c.name
 	}
 	for i := range records {
 		receipts[i] = Receipt{b.current, records[i].Offset}

@@ -35,12 +35,12 @@ type Receipt struct {
 	offset int64
 }
 
-// Position returns where the record lies, if its spout is in a topology with state.
+// Position returns where the record lies.
 func (r Receipt) Position() topology.Position {
-	if r.span == nil || r.span.chapter == nil {
+	if r.span == nil {
 		return topology.Position{}
 	}
-	return topology.Position{Partition: r.span.chapter.name, Next: r.offset + 1}
+	return topology.Position{Partition: r.span.partition, Next: r.offset + 1}
 }
 
 // Note returns the leader epochs up to the record, for a checkpoint: see [topology.SavedNotes].

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"fmt"
 	"math/bits"
 	"slices"
 	"sync/atomic"
@@ -12,8 +13,9 @@ const spanOffsets = 64
 // A span is a range of offsets that were delivered together, with a bit for each record of it that is in flight. A hole
 // in the offsets is a bit that was never set. An ack clears bits and touches nothing else, so it needs no lock.
 type span struct {
-	first   int64
-	unacked atomic.Uint64
+	partition string // its name in a position
+	first     int64
+	unacked   atomic.Uint64
 	// chapter is set in a topology with state. The span then stands for all the records of that chapter, and has no bits.
 	chapter *chapter
 }
@@ -23,13 +25,17 @@ func (s *span) bit(offset int64) uint64 { return 1 << uint(offset-s.first) }
 // A tracker finds the oldest record in flight of one partition. Spans that have been acked whole are swept out, even
 // from behind a stuck record, so its memory follows the number in flight. It takes no lock.
 type tracker struct {
-	spans []*span
+	partition string
+	spans     []*span
 }
 
 // deliver puts records in flight, and writes their receipts. Their offsets must grow.
 func (t *tracker) deliver(records []Record, receipts []Receipt) {
 	for i := 0; i < len(records); {
-		s := &span{first: records[i].Offset}
+		if t.partition == "" {
+			t.partition = fmt.Sprintf("%s/%d", records[i].Topic, records[i].Partition)
+		}
+		s := &span{partition: t.partition, first: records[i].Offset}
 		var unacked uint64
 		for ; i < len(records) && records[i].Offset-s.first < spanOffsets; i++ {
 			offset := records[i].Offset

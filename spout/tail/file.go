@@ -49,7 +49,7 @@ type mark struct {
 // Receipt identifies an emitted record to the spout.
 type Receipt struct {
 	mark      *mark
-	partition *partition // in place of a mark
+	partition *partition // where there is a mark, it only has a name
 	end       int64
 }
 
@@ -116,7 +116,7 @@ func (f *file) track(lines []Record) batch {
 		marks[i].offset = lines[i].Offset
 	}
 	f.pending = append(f.pending, marks)
-	return batch{lines: lines, marks: marks}
+	return batch{lines: lines, marks: marks, partition: &partition{name: partitionName(f.Origin, "")}}
 }
 
 // settle moves Offset up to the first record that has not been acked, and reports whether it moved.

@@ -80,15 +80,16 @@ type follower struct {
 type batch struct {
 	lines []Record
 	marks []mark
-	// partition takes the place of marks in a topology with state.
+	// In a topology with state there are no marks, and the partition takes the acks.
 	partition *partition
 }
 
 func (b *batch) receipt(i int) Receipt {
-	if b.partition != nil {
-		return Receipt{partition: b.partition, end: b.lines[i].End}
+	r := Receipt{partition: b.partition, end: b.lines[i].End}
+	if b.marks != nil {
+		r.mark = &b.marks[i]
 	}
-	return Receipt{mark: &b.marks[i]}
+	return r
 }
 
 func newFollower(cfg Config, dir string, host host, now func() time.Time) (r *follower, err error) {

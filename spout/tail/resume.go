@@ -24,7 +24,7 @@ type partition struct {
 	acked atomic.Int64 // the end of the last record that a checkpoint has
 }
 
-// Position returns where the record lies, if its spout is in a topology with state.
+// Position returns where the record lies.
 func (r Receipt) Position() topology.Position {
 	if r.partition == nil {
 		return topology.Position{}

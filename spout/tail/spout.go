@@ -124,7 +124,7 @@ func (s *spout) Next(ctx context.Context) (Record, Receipt, error) {
 
 // Ack implements topology.Spout.
 func (s *spout) Ack(r Receipt) {
-	if r.partition != nil {
+	if r.mark == nil {
 		r.partition.acked.Store(r.end)
 	} else {
 		r.mark.acked.Store(true)
