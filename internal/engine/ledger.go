@@ -70,11 +70,14 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 	}
 	var known map[string]int64
 	if l.saved != nil || l.resumed {
-		known = map[string]int64{}
+		known = make(map[string]int64, len(l.saved))
 	}
 	notes := map[string]string{}
 	for name, p := range l.saved {
-		known[name], notes[name] = p.Next, p.Note
+		known[name] = p.Next
+		if p.Note != "" {
+			notes[name] = p.Note
+		}
 	}
 	for name, p := range l.partitions {
 		l.takeNote(p)

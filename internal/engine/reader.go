@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	ringSize   = 2048
+	maxRing    = 2048
 	firstAhead = 16
 	// maxRead is the most values that one call of NextBatch is asked for.
 	maxRead = 256
@@ -36,9 +36,9 @@ type reading[T, ID any] struct {
 type reader[T, ID any] struct {
 	task  *Task
 	codec *codec.Codec[T]
-	limit load // of what has been read and not yet acked
-	ring  *[ringSize]reading[T, ID]
-	room  chan struct{} // the task signals it when a limit may have lifted
+	limit load             // of what has been read and not yet acked
+	ring  []reading[T, ID] // its length is a power of two
+	room  chan struct{}    // the task signals it when a limit may have lifted
 	done  atomic.Bool
 	err   error // why it stopped, or nil if it was told to; valid once done
 	// backOffs grows as each back-off after an Unavailable error begins and ends, so it is odd during one.
@@ -62,6 +62,18 @@ type reader[T, ID any] struct {
 	pacedAt    time.Duration
 	pacedTaken int64
 }
+
+// ringSize is the length of the ring of each of a spout's tasks. Many tasks have shorter ones, as they have lower limits.
+func ringSize(tasks int) int {
+	size := maxRing
+	for size > maxRead && size*tasks > 2*defaultPending {
+		size /= 2
+	}
+	return size
+}
+
+// slot returns the place of the nth value in the ring.
+func (r *reader[T, ID]) slot(n int64) *reading[T, ID] { return &r.ring[n&int64(len(r.ring)-1)] }
 
 // run reads until Next fails or ctx ends.
 func (r *reader[T, ID]) run(ctx context.Context) {
@@ -104,7 +116,7 @@ func (r *reader[T, ID]) read(ctx context.Context) error {
 		} else if value, id, failed := r.spout.Next(ctx); failed != nil {
 			err = failed
 		} else {
-			slot := &r.ring[written%ringSize]
+			slot := r.slot(written)
 			slot.value, slot.id = value, id
 			got = load{tuples: 1, bytes: r.measure(slot)}
 		}
@@ -165,7 +177,7 @@ func (r *reader[T, ID]) readBatch(ctx context.Context, written int64, room load)
 	}
 	r.largest = 1
 	for i := range n {
-		slot := &r.ring[(written+int64(i))%ringSize]
+		slot := r.slot(written + int64(i))
 		slot.value, slot.id = r.values[i], r.ids[i]
 		size := r.measure(slot)
 		got.bytes, r.largest = got.bytes+size, max(r.largest, size)
@@ -199,5 +211,5 @@ func (r *reader[T, ID]) advance(taken int64, now time.Duration) {
 		ahead = (taken - r.pacedTaken) * int64(queueTime) / int64(elapsed)
 		r.pacedAt, r.pacedTaken = now, taken
 	}
-	r.ahead.Store(min(max(ahead, minWindow), ringSize))
+	r.ahead.Store(min(max(ahead, minWindow), int64(len(r.ring))))
 }

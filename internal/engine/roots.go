@@ -41,7 +41,7 @@ func (s *spoutTask[T, ID]) takeReadings() {
 		if slot == len(s.roots) {
 			s.roots = append(s.roots, root[T, ID]{})
 		}
-		from, to := &r.ring[taken%ringSize], &s.roots[slot]
+		from, to := r.slot(taken), &s.roots[slot]
 		to.reading, to.order, to.takenAt = *from, s.count.emitted, s.clock
 		s.tookBytes += from.bytes
 		*from = reading[T, ID]{}

@@ -170,7 +170,7 @@ func (s *spoutTask[T, ID]) newReader() *reader[T, ID] {
 	c, tasks := s.component, s.CountOf(s.component.Name)
 	r := &reader[T, ID]{
 		task: s.Task, codec: c.Streams[0].codec.(*codec.Codec[T]),
-		ring: new([ringSize]reading[T, ID]), room: make(chan struct{}, 1), spout: s.instance,
+		ring: make([]reading[T, ID], ringSize(tasks)), room: make(chan struct{}, 1), spout: s.instance,
 		limit: load{
 			tuples: cmp.Or(c.MaxPending, max(defaultPending/tasks, leastPending)),
 			bytes:  cmp.Or(c.MaxPendingBytes, max(defaultPendingBytes/tasks, leastPendingBytes)),
