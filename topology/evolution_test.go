@@ -167,10 +167,11 @@ func TestAChangedTypeIsRefusedUntilItIsConverted(t *testing.T) {
 
 func TestAConversionThatCannotWorkIsRefused(t *testing.T) {
 	for want, setting := range map[string]topology.Setting{
-		"are stored alike":       topology.Convert(func(cents int32) int { return int(cents) / 100 }),
-		"no state's values hold": topology.Convert(totalToSum),
-		"needs a function":       topology.Convert[string, int](nil),
-		"is an interface":        topology.Convert(func(any) int { return 0 }),
+		"are stored alike":           topology.Convert(func(cents int32) int { return int(cents) / 100 }),
+		"Addr and string are stored": topology.Convert(netip.Addr.String),
+		"no state's values hold":     topology.Convert(totalToSum),
+		"needs a function":           topology.Convert[string, int](nil),
+		"is an interface":            topology.Convert(func(any) int { return 0 }),
 	} {
 		_, err := read[int](newEvolution(t), setting)
 		wantError(t, err, want)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/topo/topo/internal/checkpoint"
 	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/keyed"
 	"github.com/topo/topo/internal/objects"
 	"github.com/topo/topo/internal/stored"
 )
@@ -24,8 +25,9 @@ const windowTimers = ".ends"
 // A fitting compares one checkpoint with one program.
 type fitting struct {
 	*Declaration
-	store objects.Store
-	from  checkpoint.Content
+	store  objects.Store
+	from   checkpoint.Content
+	shards map[piece][]checkpoint.Shard // of from
 
 	kept    checkpoint.Content
 	dropped []string // what the program may leave out, in words
@@ -43,13 +45,13 @@ type fitting struct {
 func (d *Declaration) fit(ctx context.Context, store objects.Store, from checkpoint.Content, title string) (
 	kept checkpoint.Content, dropped []string, err error,
 ) {
-	f := &fitting{Declaration: d, store: store, from: from, kept: checkpoint.Content{Watermarks: from.Watermarks}}
-	f.fitSources()
 	shards := map[piece][]checkpoint.Shard{}
 	for _, s := range from.Shards {
 		p := piece{s.Component, s.State}
 		shards[p] = append(shards[p], s)
 	}
+	f := &fitting{Declaration: d, store: store, from: from, shards: shards, kept: checkpoint.Content{Watermarks: from.Watermarks}}
+	f.fitSources()
 	for _, p := range slices.SortedFunc(maps.Keys(shards), piece.compare) {
 		if err := f.fitState(ctx, p, shards[p]); err != nil {
 			return kept, nil, err
@@ -202,20 +204,25 @@ func (f *fitting) fitFields(p piece, found stored.Differences) {
 // addedStates returns the program's states that the checkpoint lacks.
 func (f *fitting) addedStates() (added []piece) {
 	for _, s := range f.States {
-		if p := (piece{s.Bolt, s.Name}); !f.has(p) {
+		if p := (piece{s.Bolt, s.Name}); f.shapeOf(p) == "" {
 			added = append(added, p)
 		}
 	}
 	return added
 }
 
-func (f *fitting) has(p piece) bool {
-	return slices.ContainsFunc(f.from.Shards, func(s checkpoint.Shard) bool { return p == piece{s.Component, s.State} })
+// shapeOf returns the shape in which the checkpoint has a state, or "" if it has no such state.
+func (f *fitting) shapeOf(p piece) string {
+	if shards := f.shards[p]; len(shards) > 0 {
+		return shards[0].Shape
+	}
+	return ""
 }
 
 // forgetName returns the name by which p is best forgotten. For a window's timers, that is the name of its state.
 func (f *fitting) forgetName(p piece) string {
-	if window := (piece{p.component, strings.TrimSuffix(p.state, windowTimers)}); f.has(window) {
+	window := piece{p.component, strings.TrimSuffix(p.state, windowTimers)}
+	if f.shapeOf(window) != "" && !strings.HasPrefix(f.shapeOf(p), string(keyed.Values)) {
 		return window.name()
 	}
 	return p.name()

@@ -81,13 +81,15 @@ func storedAlike(a, b *codec.Type, compared map[[2]*codec.Type]bool) bool {
 		return true
 	}
 	compared[pair] = true
-	isText := func(t *codec.Type) bool { return t.Kind == codec.String || t.Kind == codec.Bytes }
+	isBytes := func(t *codec.Type) bool {
+		return t.Kind == codec.String || t.Kind == codec.Bytes || kindOf(t) == kindMarshalled
+	}
 	switch {
 	case a.Kind == codec.Pointer:
 		return storedAlike(a.Elem, b, compared)
 	case b.Kind == codec.Pointer:
 		return storedAlike(a, b.Elem, compared)
-	case isText(a) && isText(b):
+	case isBytes(a) && isBytes(b):
 		return true
 	case a.Kind != b.Kind:
 		return false
@@ -104,8 +106,6 @@ func storedAlike(a, b *codec.Type, compared map[[2]*codec.Type]bool) bool {
 		return storedAlike(a.Elem, b.Elem, compared)
 	case kindArray:
 		return a.Go.Len() == b.Go.Len() && storedAlike(a.Elem, b.Elem, compared)
-	case kindMarshalled:
-		return a.Go == b.Go
 	}
 	x, y := reflect.Zero(a.Go), reflect.Zero(b.Go)
 	return x.CanFloat() == y.CanFloat() && x.CanComplex() == y.CanComplex()
