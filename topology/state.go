@@ -21,8 +21,8 @@ import (
 // of that bolt then has the keys that its [Fields] grouping sends to it, in memory. Use the methods only in the bolt's
 // own, on their goroutine. A topology with any state is checkpointed: see [Checkpoints] and [Position].
 //
-// Values are stored by the names of their fields, so V may gain and lose fields from one version of a program to the
-// next. V may be any type that a stream can carry.
+// Values are stored by the names of their fields, so V may gain or lose fields from one version of a program to the
+// next. For both at once, see [Convert] and [Forget]. V may be any type that a stream can carry.
 type State[K comparable, V any] struct{ spec *keyed.Spec }
 
 // NewState declares state. Checkpoints know it by this name and its bolt's, which has the form of a component's.

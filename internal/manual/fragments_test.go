@@ -55,6 +55,15 @@ func Example_state() {
 	topology.AddBolt(t, "count", topology.Fields(words, itself), bolt.Sink(count), topology.Keep(counts))
 }
 
+func Example_convert() {
+	type Balance struct{ Sum float64 }
+
+	t := topology.New("bank", topology.Convert(func(old struct{ Total int }) Balance {
+		return Balance{Sum: float64(old.Total)}
+	}))
+	_ = t
+}
+
 func Example_windows() {
 	var (
 		source            topology.SpoutFactory[Click, topology.Position]
