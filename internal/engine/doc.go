@@ -28,9 +28,10 @@
 // stream between workers or with a bolt that is rebuilt. The first is announced to the spouts, which replay all that
 // they have pending (peer.go); the second fails what it held (hold.go).
 //
-// A checkpointed topology replays no roots. Its trees only bound what is pending, and name the record to blame for a
-// failure, which ends the worker (attempt.go). A bolt that has failed an input passes no barrier (barrier.go), so no
-// checkpoint lacks the effect of a record that its positions cover.
+// A checkpointed topology replays no roots, and its trees only bound what is pending. A call that fails is undone
+// (call.go, journal.go), and its input is parked for another try (parked.go). At a barrier each earlier input is in the
+// state, sent on, in the dead letters, or parked and in the checkpoint as such (parked_saved.go). A bolt that cannot undo
+// a call passes no barrier, and ends the worker (attempt.go). Watermarks wait for held and parked inputs (eventtime.go).
 //
 // # Metrics
 //
