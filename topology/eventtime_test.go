@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -220,6 +221,21 @@ func TestEventTimeWaitsForPartitionsThatAppearLate(t *testing.T) {
 		f.wantEventTime(99)
 		f.drain()
 		wantInts(t, "late values", a.late.all(), nil)
+	})
+}
+
+func TestPartitionsOfOneValueEachMoveEventTime(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, f *fixture) {
+		b := newBroker(map[string][]int{})
+		f.alarms(f.timed("source", b, true), topology.EventTime, nil)
+		f.start()
+		time.Sleep(time.Second)
+		for i := range 100 {
+			b.add(strconv.Itoa(i), 600*i)
+			time.Sleep(5 * time.Second)
+		}
+		f.wantEventTime(600 * 96) // the last four are not idle yet
+		f.drain()
 	})
 }
 

@@ -48,6 +48,9 @@ func newIdleness(idleAfter time.Duration) idleness {
 type standing struct {
 	gave   bool          // it has given a value since the last review
 	gaveAt time.Duration // the review that last found so
+	// awaited is set while event time waits for the partition's own times: from when Resume announces it, or it gives
+	// a time that it can confirm by itself, until it is idle.
+	awaited bool
 
 	caughtUp bool
 	idleAt   time.Duration // if it stays caught up
@@ -58,7 +61,7 @@ type standing struct {
 }
 
 // restart has the partition hold event time again, for all of idleAfter.
-func (st *standing) restart() { *st = standing{gave: st.gave, gaveAt: st.gaveAt} }
+func (st *standing) restart() { st.caughtUp, st.due, st.idle = false, false, false }
 
 // source is a partition that event time may have to wait for.
 type source struct {
@@ -111,7 +114,9 @@ func (s *spoutTask[T, ID]) reviewIdleness() sourceState {
 	}
 	for p := range l.sources() {
 		if p.gave {
-			*p.standing = standing{gaveAt: s.clock}
+			p.restart()
+			p.gave, p.gaveAt = false, s.clock
+			p.awaited = p.awaited || p.Ahead[0] == 0
 		}
 	}
 	l.allIdle, l.reviewAt = false, never
@@ -168,6 +173,7 @@ func (s *spoutTask[T, ID]) pollSpout() error {
 			p.due, p.readUpTo = true, s.reader.written.Load()
 		}
 		p.idle = s.reader.taken.Load() >= p.readUpTo
+		p.awaited = p.awaited && !p.idle
 	}
 	return nil
 }

@@ -102,7 +102,7 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 		if next != p.Next {
 			p.Note = ""
 		}
-		p.Next = next
+		p.Next, p.awaited = next, true
 	}
 	l.resumed, l.placed = true, l.placed || own != nil
 	return nil

@@ -66,8 +66,8 @@ func (p *progress) jump(at, allowed int64, delay time.Duration) {
 		p.Outlier = at
 	}
 	run := make([]int64, 0, len(p.Ahead)+1)
-	for _, earlier := range p.Ahead {
-		if earlier != 0 && distance(at, earlier) <= allowed { // or else the partition has fallen back from it
+	for _, earlier := range p.unconfirmed() {
+		if distance(at, earlier) <= allowed { // or else the partition has fallen back from it
 			run = append(run, earlier)
 		}
 	}
@@ -87,32 +87,42 @@ func (p *progress) jump(at, allowed int64, delay time.Duration) {
 	}
 }
 
-// confirmTogether trusts those unconfirmed times of several partitions that would be trusted if they came, in order,
-// at the end of the partition that is furthest ahead.
-func confirmTogether(partitions []*progress, delay time.Duration) {
+// confirmTogether judges the unconfirmed times of some partitions as if they came, in order, at the end of the partition
+// that is furthest ahead, which may be one of the others. Each is then trusted as far as that partition would have come.
+func confirmTogether(unconfirmed, others []*progress, delay time.Duration) {
 	var lead progress
-	var times []int64
-	for _, p := range partitions {
+	for _, p := range slices.Concat(unconfirmed, others) {
 		if p.Latest != 0 && (lead.Latest == 0 || p.Latest > lead.Latest) {
 			lead = progress{Latest: p.Latest, Step: p.Step}
 		}
-		for _, at := range p.Ahead {
-			if at != 0 {
-				times = append(times, at)
-			}
-		}
+	}
+	var times []int64
+	for _, p := range unconfirmed {
+		times = append(times, p.unconfirmed()...)
 	}
 	slices.Sort(times)
 	for _, at := range times {
 		lead.observe(at, delay)
 	}
-	if lead.Latest == 0 || len(times) == 0 {
+	if lead.Latest == 0 {
 		return
 	}
-	for _, p := range partitions {
-		// A time that is only behind the other partitions may still be a wrong one, so just the newest is kept.
-		if slices.Contains(p.Ahead[:], lead.Latest) {
-			p.Latest, p.Step, p.Ahead = lead.Latest, lead.Step, [2]int64{}
+	for _, p := range unconfirmed {
+		highest := slices.Max(p.unconfirmed())
+		p.trust(min(highest, lead.Latest))
+		if p.Latest == lead.Latest {
+			p.Step = lead.Step
+		}
+		if highest <= lead.Latest {
+			p.Ahead = [2]int64{}
 		}
 	}
+}
+
+// unconfirmed returns the times that wait for confirmation.
+func (p *progress) unconfirmed() []int64 {
+	if n := slices.Index(p.Ahead[:], 0); n >= 0 {
+		return p.Ahead[:n]
+	}
+	return p.Ahead[:]
 }

@@ -108,13 +108,17 @@ func TestPartitionsConfirmEachOther(t *testing.T) {
 		"a first record near another partition":         {[][]int{{1, 11}, {12}}, 12},
 		"an outlier at the end of two partitions":       {[][]int{{1, 2, y}, {3, 4, y}, {5, 6}}, 6},
 	} {
-		var all []*progress
+		var unconfirmed, others []*progress
 		for _, seconds := range c.partitions {
-			all = append(all, progressAfter(0, seconds...))
+			if p := progressAfter(0, seconds...); len(p.unconfirmed()) > 0 {
+				unconfirmed = append(unconfirmed, p)
+			} else {
+				others = append(others, p)
+			}
 		}
-		confirmTogether(all, 0)
+		confirmTogether(unconfirmed, others, 0)
 		got := untrusted
-		for _, p := range all {
+		for _, p := range slices.Concat(unconfirmed, others) {
 			got = max(got, p.latestSecond())
 		}
 		if got != c.want {

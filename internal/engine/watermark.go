@@ -108,9 +108,7 @@ func (s *spoutTask[T, ID]) tellWatermark() {
 	s.clock = s.worker.now()
 	state := s.reviewIdleness()
 	l.toldAt, l.untold = s.clock, false
-	if state == sourceIdle || l.ended {
-		l.confirmAcrossPartitions()
-	}
+	l.confirmAcrossPartitions()
 
 	least, newest := l.extremes()
 	m := watermark{at: noTime, state: state} // which leaves the last watermark as it is
@@ -140,14 +138,22 @@ func (l *ledger[T, ID]) extremes() (least source, newest int64) {
 	return least, newest
 }
 
-// confirmAcrossPartitions lets the last times of partitions that have nothing more to read confirm each other. A sparse
-// stream can be spread over so many partitions that none has enough values of its own.
+// confirmAcrossPartitions lets other partitions confirm the last times of those that have nothing more to read. A sparse
+// stream can be spread over so many partitions, or files, that none has enough values of its own.
+//
+// A partition that event time has been waiting for is left to confirm its own, since it may be far behind the others.
 func (l *ledger[T, ID]) confirmAcrossPartitions() {
-	var all []*progress
+	var unconfirmed, others []*progress
 	for _, p := range l.partitions {
-		if p.Next >= 0 {
-			all = append(all, p.progress())
+		switch {
+		case p.Next < 0:
+		case len(p.progress().unconfirmed()) > 0 && (l.ended || p.caughtUp && !p.awaited):
+			unconfirmed = append(unconfirmed, p.progress())
+		default:
+			others = append(others, p.progress())
 		}
 	}
-	confirmTogether(all, l.delay)
+	if len(unconfirmed) > 0 {
+		confirmTogether(unconfirmed, others, l.delay)
+	}
 }
