@@ -155,6 +155,7 @@ func (c *cursor) refused(err error) *part {
 
 // fail has the cursor wait for fresh metadata.
 func (c *cursor) fail(err error) {
+	c.lease.fetchFailed()
 	c.broker, c.failure, c.failingSince = noBroker, err, cmp.Or(c.failingSince, time.Now())
 }
 

@@ -27,4 +27,4 @@ package kafka
 // reader leaves a fault on the lease, and the member moves the position if it must and clears the fault.
 //
 // In a topology with state the member is resumed (resume.go): it stays out of the group, and starts a fixed share of
-// the partitions from the checkpoint (marks.go).
+// the partitions from the checkpoint (marks.go). Event time asks which of them are caught up (caughtup.go).

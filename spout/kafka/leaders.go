@@ -15,12 +15,12 @@ import (
 // An extent is where a partition's log begins and ends, as its leader gave it after askedAt.
 type extent struct {
 	end     int64 // as the reader sees the log: by default, before the first open transaction
+	high    int64 // one past the newest offset, whether or not its transaction has ended; noOffset if it is not known
 	askedAt time.Time
 	topicID string // from the survey before
 
 	whole  bool  // it has the rest too
 	first  int64 // the oldest offset that Kafka still has
-	high   int64 // one past the newest, whether or not its transaction has ended
 	atTime int64 // of the first record at the configured start time or later; negative if there is none
 }
 
@@ -72,9 +72,9 @@ func (c *client) offsets(
 	return offsets, nil
 }
 
-// extents returns the whole extents of some partitions, and just the ends of others. It leaves out those whose leader
-// fails to answer, and its error is of the first such.
-func (c *client) extents(ctx context.Context, cfg Config, whole, ends []partition) (map[partition]extent, error) {
+// extents returns the whole extents of some partitions, and just the ends of others, with their high offsets if withHigh
+// is set. It leaves out those whose leader fails to answer, and its error is of the first such.
+func (c *client) extents(ctx context.Context, cfg Config, whole, ends []partition, withHigh bool) (map[partition]extent, error) {
 	askedAt := time.Now()
 	var failure error
 	ask := func(partitions []partition, spec rdkafka.OffsetSpec, isolation rdkafka.IsolationLevel) map[partition]int64 {
@@ -84,7 +84,11 @@ func (c *client) extents(ctx context.Context, cfg Config, whole, ends []partitio
 		return offsets
 	}
 	first := ask(whole, rdkafka.EarliestOffsetSpec, rdkafka.IsolationLevelReadUncommitted)
-	high := ask(whole, rdkafka.LatestOffsetSpec, rdkafka.IsolationLevelReadUncommitted)
+	wantHigh := whole
+	if withHigh {
+		wantHigh = slices.Concat(whole, ends)
+	}
+	high := ask(wantHigh, rdkafka.LatestOffsetSpec, rdkafka.IsolationLevelReadUncommitted)
 	end := ask(slices.Concat(whole, ends), rdkafka.LatestOffsetSpec, cfg.isolation())
 	var atTime map[partition]int64
 	if cfg.Start.from == fromTime { // after the ends: if no record has reached the time, then none before those ends has
@@ -93,7 +97,11 @@ func (c *client) extents(ctx context.Context, cfg Config, whole, ends []partitio
 
 	extents := make(map[partition]extent, len(end))
 	for p, offset := range end {
-		extents[p] = extent{end: offset, askedAt: askedAt}
+		e := extent{end: offset, high: noOffset, askedAt: askedAt}
+		if h, ok := high[p]; ok {
+			e.high = h
+		}
+		extents[p] = e
 	}
 	for _, p := range whole {
 		extents[p] = extent{end: end[p], askedAt: askedAt, whole: true, first: first[p], high: high[p], atTime: atTime[p]}
@@ -148,7 +156,7 @@ func (m *member) askLeaders(wait time.Duration) (map[partition]extent, error) {
 	maps.DeleteFunc(shares, func(id int32, _ share) bool { return m.leaders.asked[id] != nil })
 	for id, s := range shares {
 		m.leaders.asked[id] = sendErrand(c, func(ctx context.Context) (map[partition]extent, error) {
-			found, err := c.extents(ctx, m.cfg, s.whole, s.ends)
+			found, err := c.extents(ctx, m.cfg, s.whole, s.ends, m.timed.Load())
 			for p, e := range found {
 				e.topicID = topics[p.topic].ID
 				found[p] = e

@@ -56,6 +56,7 @@ type lease struct {
 	accepted bool  // the leader has answered a fetch from the position
 	doubtful bool  // until then the position may turn out to lie before the stop
 	closed   bool
+	logEnd   logEnd
 	tracker  tracker
 	book     *book // takes the tracker's place if the member is resumed
 }
@@ -93,7 +94,7 @@ func (l *lease) move(to place) {
 	if l.book != nil && to.offset < l.next.offset {
 		l.book.rewind()
 	}
-	l.next = to
+	l.next, l.logEnd = to, logEnd{}
 }
 
 // stopAt lowers the stop.
@@ -132,8 +133,10 @@ type progress struct {
 func (l *lease) progress() progress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return progress{l.next, l.topicID, l.stop, l.accepted, l.next.offset >= l.stop && (l.accepted || !l.doubtful)}
+	return progress{l.next, l.topicID, l.stop, l.accepted, l.finishedLocked()}
 }
+
+func (l *lease) finishedLocked() bool { return l.next.offset >= l.stop && (l.accepted || !l.doubtful) }
 
 // safe returns the place to commit: that of the oldest record in flight or, if there is none, the position.
 func (l *lease) safe() place {

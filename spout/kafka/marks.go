@@ -22,6 +22,11 @@ func (s stretch) String() string {
 	return fmt.Sprintf(stretchFormat, s.topic, s.index, s.topicID, s.generation)
 }
 
+func parseStretch(name string) (s stretch, err error) {
+	_, err = fmt.Sscanf(name, stretchFormat, &s.topic, &s.index, &s.topicID, &s.generation)
+	return s, err
+}
+
 // unopened is the generation of a partition whose leader has never answered.
 const unopened = -1
 
@@ -44,12 +49,12 @@ type marks map[partition][]mark
 func parseMarks(saved map[string]int64, notes map[string]string) (marks, error) {
 	all := marks{}
 	for name, next := range saved {
-		m := mark{place: place{next, parseEpochs(notes[name])}, name: name}
-		if _, err := fmt.Sscanf(name, stretchFormat, &m.topic, &m.index, &m.topicID, &m.generation); err != nil {
+		s, err := parseStretch(name)
+		if err != nil {
 			return nil, fmt.Errorf("kafka: the checkpoint has the partition %q, which is another kind of spout's: "+
 				"give this one another name", name)
 		}
-		all[m.partition] = append(all[m.partition], m)
+		all[s.partition] = append(all[s.partition], mark{s, place{next, parseEpochs(notes[name])}, name})
 	}
 	return all, nil
 }

@@ -51,6 +51,9 @@ type member struct {
 	hurry   atomic.Bool                  // a lease has a new fault
 	franz   atomic.Pointer[franzFetcher] // nil if librdkafka fetches
 	limiter *rate.Limiter                // nil without a rate limit
+	// So are these, with CaughtUp.
+	share atomic.Pointer[share] // nil unless the member is resumed
+	timed atomic.Bool           // event time depends on the ends of the logs
 
 	membership
 	survey       survey
@@ -159,6 +162,9 @@ func (m *member) resumed() bool { return m.marks != nil }
 
 // idle reports whether a step would have nothing to do but look for changes.
 func (m *member) idle() bool {
+	if m.timed.Load() && m.franz.Load() == nil { // only the steps learn where the logs end
+		return false
+	}
 	for _, l := range m.leases {
 		if l.progress().offset != l.committed {
 			return false
@@ -248,6 +254,7 @@ func (m *member) lookAtTopics() error {
 		return err
 	}
 	m.survey = s
+	m.publishShare()
 	m.task.SetProblem("topics", s.problem())
 	for p, l := range m.leases {
 		if now, exists := s.topics[p.topic]; !exists || !l.adopt(now.ID) {

@@ -146,11 +146,11 @@ func (g *groupView) positions(ctx context.Context, start Start) ([]GroupOffset, 
 	}
 	partitions, cfg := g.survey.partitions(), g.cfg
 	cfg.Start = start
-	extents, err := g.client.extents(ctx, cfg, partitions, nil)
+	extents, err := g.client.extents(ctx, cfg, partitions, nil, false)
 	if err != nil { // one connection may have dropped
 		rest := slices.DeleteFunc(slices.Clone(partitions), func(p partition) bool { return extents[p].whole })
 		var more map[partition]extent
-		if more, err = g.client.extents(ctx, cfg, rest, nil); err != nil {
+		if more, err = g.client.extents(ctx, cfg, rest, nil, false); err != nil {
 			return nil, nil, err
 		}
 		maps.Copy(extents, more)

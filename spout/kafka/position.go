@@ -23,6 +23,7 @@ func (m *member) placePartitions(wait time.Duration) error {
 			l.end = log.end
 			cleared = m.recover(l, log) || cleared
 			cleared = m.lowerStop(l) || cleared
+			l.sawEnd(log.high, log.askedAt.Add(extentLasts))
 		}
 	}
 	ready := slices.DeleteFunc(m.unopened(), func(p partition) bool { return !extents[p].whole || !m.joined })

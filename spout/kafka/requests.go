@@ -156,6 +156,9 @@ func (r *router) takeFetched(b *broker, asked awaiting, names map[[16]byte]strin
 			if c == nil {
 				continue
 			}
+			if p.ErrorCode == 0 { // the next reply is due after this one's wait and its own
+				c.lease.sawEnd(p.HighWatermark, b.calledAt.Add(2*r.settings.MaxWait+overdueAfter))
+			}
 			from := c.at.offset
 			bytes += len(p.RecordBatches)
 			if got := c.advance(p, now); got != nil {

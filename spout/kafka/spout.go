@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/topo/topo/topology"
@@ -100,6 +101,9 @@ type spout struct {
 	records       [32]Record
 	receipts      [32]Receipt
 	given, filled int
+	keeping       atomic.Bool // Next has records that it has not given out
+
+	directory directory
 }
 
 var _ topology.BatchSpout[Record, Receipt] = (*spout)(nil)
@@ -121,8 +125,12 @@ func (s *spout) Next(ctx context.Context) (Record, Receipt, error) {
 		if s.filled, err = s.NextBatch(ctx, s.records[:], s.receipts[:]); err != nil {
 			return Record{}, Receipt{}, err
 		}
+		s.keeping.Store(true)
 	}
 	s.given++
+	if s.given == s.filled {
+		s.keeping.Store(false)
+	}
 	return s.records[s.given-1], s.receipts[s.given-1], nil
 }
 

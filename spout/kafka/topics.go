@@ -38,6 +38,8 @@ type survey struct {
 	leaders map[partition]int32 // of those that have one
 	faults  []error             // missing and forbidden topics, in words
 
+	forbidden []string
+
 	// The ids are as old as identifiedAt. An unidentified topic has noTopicID only because nobody has answered yet.
 	identifiedAt time.Time
 	unidentified map[string]bool
@@ -191,6 +193,7 @@ func (s *surveyor) survey(c *client, urgent bool) (survey, error) {
 					fmt.Errorf("topic %q does not exist at %s: create it, or correct its name", name, s.cfg.Brokers))
 			}
 		case rdkafka.ErrTopicAuthorizationFailed:
+			found.forbidden = append(found.forbidden, name)
 			found.faults = append(found.faults,
 				fmt.Errorf("not authorised to read topic %q: grant this client Read on it", name))
 		default:

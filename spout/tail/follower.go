@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -74,6 +75,8 @@ type follower struct {
 	saveErr      error
 	losses       problems
 	cut          int64 // records
+
+	listing atomic.Pointer[listing] // nil unless it is resumed; any goroutine may load it
 }
 
 // A batch is the records of one turn.
@@ -179,6 +182,7 @@ func (r *follower) look(news news) {
 	}
 	r.report()
 	r.looked = r.now() // the gap runs from the end, or a slow look would leave no time to read
+	r.publishPartitions()
 }
 
 // extend notes a stretch for f's new bytes, or one that ends its last record.
@@ -245,7 +249,9 @@ func (r *follower) turn(lines []Record) (b batch, ok bool) {
 		f.queued, r.queue = true, append(r.queue, f)
 	}
 	r.countCut(lines)
-	return f.track(lines), true
+	b = f.track(lines)
+	f.publishEnd()
+	return b, true
 }
 
 func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {

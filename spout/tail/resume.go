@@ -22,6 +22,10 @@ type partition struct {
 	name  string
 	read  int64        // the end of the last record; it belongs to the follower
 	acked atomic.Int64 // the end of the last record that a checkpoint has
+
+	// The file is caught up once Next has given the records up to end.
+	given atomic.Int64
+	end   atomic.Int64 // read, or math.MaxInt64 while the file has more
 }
 
 // Position returns where the record lies.
@@ -172,4 +176,5 @@ func (r *follower) enrol(f *file) {
 	}
 	f.partition = &partition{name: partitionName(f.Origin, r.host.HostID()), read: f.Offset}
 	f.partition.acked.Store(f.Offset)
+	f.partition.given.Store(f.Offset)
 }

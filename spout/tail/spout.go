@@ -13,7 +13,8 @@ import (
 //     each rotation and holds each file open before that can be deleted.
 //   - The watcher's gathers the system's announcements.
 //   - The one that calls Next takes a batch at a time from the follower.
-//   - The one that calls Ack sets a flag or an offset, which the follower reads at its next look.
+//   - The one that calls Ack sets a flag or an offset, which the follower reads at its next look. It also calls CaughtUp,
+//     which reads what the follower has published.
 type spout struct {
 	follower *follower
 	batches  chan batch    // closed at the end, with StopAtEnd
@@ -119,6 +120,9 @@ func (s *spout) Next(ctx context.Context) (Record, Receipt, error) {
 	}
 	i := s.taken
 	s.taken++
+	if p := s.current.partition; p != nil && s.taken == len(s.current.lines) {
+		p.given.Store(s.current.lines[i].End)
+	}
 	return s.current.lines[i], s.current.receipt(i), nil
 }
 
