@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"sync"
@@ -34,7 +35,7 @@ var (
 	counts  = topology.NewState[string, digest](stateName)
 	lists   = topology.NewState[string, []int](stateName)
 	sets    = topology.NewState[string, map[int]int](stateName)
-	waiting = topology.NewState[int, []event]("waiting")
+	waiting = topology.NewState[int, postponed]("waiting")
 
 	eventTimers      = topology.NewTimers[int]("due", topology.EventTime)
 	processingTimers = topology.NewTimers[int]("due", topology.ProcessingTime)
@@ -69,6 +70,8 @@ type holder struct {
 	taskID
 	calls []call
 }
+
+const holderTick = 250 * ms
 
 type call struct {
 	event
@@ -112,12 +115,19 @@ func (b *holder) finish(c *topology.Context, out events, all bool) {
 // postponer keeps each event in its state, and passes it on when the event's own timer fires.
 type postponer struct{ taskID }
 
+// postponed is an event in a form that is flat, so that undoing a write needs no restore.
+type postponed struct {
+	Key    string
+	At     int64
+	Copies int // so that a repeat shows
+}
+
 func (b *postponer) Execute(c *topology.Context, e event, _ events) error {
 	return b.try(e.ID, false).around(func() {
-		earlier, _ := waiting.Get(c, e.ID) // so that a repeat shows
-		waiting.Put(c, e.ID, append(slices.Clip(earlier), e))
+		earlier, _ := waiting.Get(c, e.ID)
+		waiting.Put(c, e.ID, postponed{e.Key, e.At.UnixNano(), earlier.Copies + 1})
 		if b.stage.kind == kindSort {
-			eventTimers.Set(c, e.ID, e.At.Add(ms))
+			eventTimers.Set(c, e.ID, e.At.Add(time.Nanosecond)) // as a window's timer follows its last instant
 		} else {
 			processingTimers.Set(c, e.ID, time.Now().Add(b.latency(e)))
 		}
@@ -127,8 +137,8 @@ func (b *postponer) Execute(c *topology.Context, e event, _ events) error {
 func (b *postponer) fire(c *topology.Context, id int, _ time.Time, out events) error {
 	due, _ := waiting.Get(c, id)
 	return b.try(id, true).around(func() { waiting.Delete(c, id) }, func() {
-		for _, e := range due {
-			out.Emit(c, e)
+		for range due.Copies {
+			out.Emit(c, event{id, due.Key, time.Unix(0, due.At).UTC()})
 		}
 	})
 }
@@ -183,6 +193,13 @@ func (b *combiner) Tick(c *topology.Context, out topology.Stream[[]int]) error {
 }
 
 func (b *combiner) Flush(c *topology.Context, out topology.Stream[[]int]) error {
+	var worst fault
+	for _, id := range b.ids {
+		worst = cmp.Or(worst, b.try(id, true))
+	}
+	if err := worst.strike(beforeWrite); err != nil {
+		return err
+	}
 	if len(b.ids) > 0 {
 		out.EmitAnchored(c, b.ids, b.held...)
 	}

@@ -63,6 +63,9 @@ func (c *cluster) launch(worker int) {
 		panic(err) // the scenario is not a valid topology
 	}
 	c.log.printf("worker %d starts", worker)
+	if worker == 0 {
+		c.locked(func() { clear(c.preparedUntil) })
+	}
 	c.processes[worker].Store(p)
 	c.background.Go(p.run)
 }

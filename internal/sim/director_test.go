@@ -51,7 +51,9 @@ func (c *cluster) perform(step incident) {
 		c.killAll()
 		c.start(step.layout)
 	case drainAndScale, fixAndReplay:
-		_ = c.drain() // an outage may keep it from finishing, and the next epoch then repeats more
+		if c.drain() != nil { // a worker has left before the others, as one does that has not begun yet
+			c.allowForLoss()
+		}
 		if step.kind == fixAndReplay {
 			c.fix()
 		}
@@ -73,7 +75,7 @@ func (c *cluster) fix() { c.locked(func() { c.fixed = true }) }
 func (c *cluster) settle() bool {
 	c.restarts.Wait()
 	from := max(c.now(), c.calmFrom())
-	for ; c.now() < from+patience; time.Sleep(time.Second) {
+	for ; c.now() < from+patience+c.serialTime(); time.Sleep(time.Second) {
 		var lastCall time.Duration
 		c.locked(func() { lastCall = c.lastCall })
 		if c.now() >= max(from, lastCall)+quietFor && len(c.unacked()) == 0 && c.handOver() == 0 {
@@ -83,6 +85,18 @@ func (c *cluster) settle() bool {
 	c.report("no end", "after %s: unacked %v, %d dead letters queued; %s", c.now(), c.unacked(), c.handOver(), c.problems())
 	c.killAll()
 	return false
+}
+
+// serialTime is how much longer a run may take because stages hold one input at a time.
+func (w *world) serialTime() (total time.Duration) {
+	w.locked(func() {
+		for st := range w.serial {
+			if st.holds() {
+				total += time.Duration(w.events) * (st.takes + holderTick)
+			}
+		}
+	})
+	return total
 }
 
 // calmFrom is the time from which no record arrives, and nothing is away.

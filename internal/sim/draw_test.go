@@ -16,7 +16,6 @@ var firstEventTime = time.Date(1999, time.December, 31, 0, 0, 0, 0, time.UTC)
 type drawer struct {
 	*scenario
 	random  *rand.Rand
-	events  int
 	outputs []output
 	// soleReader keeps the only spout to one task.
 	soleReader bool
@@ -133,7 +132,8 @@ func (d *drawer) drawGraph() {
 	for range 1 + d.random.IntN(2) {
 		d.drawEnd(choose(d, ends...))
 	}
-	if d.stateful && !slices.ContainsFunc(d.stages, func(st *stage) bool { return st.kind != kindSink && st.kind != kindPass && st.kind != kindHold }) {
+	hasState := func(st *stage) bool { return !st.kind.isOneOf(kindPass, kindHold, kindSink) }
+	if d.stateful && !slices.ContainsFunc(d.stages, hasState) {
 		d.drawMiddle(kindCount)
 	}
 }
@@ -177,6 +177,9 @@ func (d *drawer) addStage(kind stageKind, inputs ...string) *stage {
 	st.step = choose(d, st.size, st.size, st.size*2/5, 0)
 	if kind.isOneOf(kindPass, kindHold, kindSink, kindCombine) {
 		st.grouping = choose(d, "shuffle", "fields", "local", "chain", "chain", "global")
+	}
+	if !kind.isOneOf(kindWindow, kindJoin, kindCombine) && st.takes < time.Second && d.chance(3) {
+		st.maxHeldBytes = 1500 // about eight inputs
 	}
 	if kind == kindJoin { // which calls no code of ours that could fail
 		st.size, st.step, st.readsLate = st.size/4, st.step/4, true

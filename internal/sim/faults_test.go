@@ -35,7 +35,7 @@ const (
 type fault struct {
 	failure failure
 	point   point
-	// deferred faults strike after Execute: through Done, or in the event's timer.
+	// deferred faults strike after Execute: through Done, in the event's timer, or in the Flush that has it.
 	deferred bool
 	// tries is how often it strikes. It is below MaxTries, or zero for poison, which strikes until it is fixed.
 	tries int
@@ -53,6 +53,9 @@ func (s *scenario) faultOf(st *stage, id int) fault {
 	if !s.stateful && s.pick(len(s.stages), "stage", id) != slices.Index(s.stages, st) {
 		return fault{}
 	}
+	if id < 0 {
+		return s.closingFault(st, id)
+	}
 	f := s.placeFault(st, id)
 	switch {
 	case s.oneIn(st.poisonOneIn, "poison", st.name, id):
@@ -63,19 +66,31 @@ func (s *scenario) faultOf(st *stage, id int) fault {
 	default:
 		return fault{}
 	}
-	if st.kind == kindWindow { // an aggregator returns no error
+	switch {
+	case st.kind == kindWindow: // an aggregator returns no error
 		f.failure = panics
-	} else if f.failure == panics && f.deferred && st.holds() { // Done takes only errors
+	case f.deferred && f.failure == panics && st.holds(): // Done takes only errors
+		f.failure = plainError
+	case f.deferred && f.failure == permanent && st.kind == kindCombine: // which would be a verdict on all its events
 		f.failure = plainError
 	}
 	return f
 }
 
+// closingFault is that of a window as it closes. Windows have negative ids, and no poison.
+func (s *scenario) closingFault(st *stage, id int) fault {
+	if !s.oneIn(st.passingOneIn, "passing", st.name, id) {
+		return fault{}
+	}
+	return fault{failure: panics, deferred: true, tries: 1 + s.pick(2, "tries", st.name, id)}
+}
+
 // placeFault chooses where a stage fails for a subject, which is an event or an outage.
 func (s *scenario) placeFault(st *stage, subject any) fault {
 	f := fault{point: point(s.pick(3, "point", st.name, subject))}
-	if st.kind == kindCombine { // nothing can undo a write to the bolt's own fields
-		return fault{point: beforeWrite}
+	if st.kind == kindCombine {
+		// Nothing undoes a write to the bolt's own fields. An error from Flush is the outcome of all that it holds.
+		return fault{point: beforeWrite, deferred: !st.anchors && s.oneIn(2, "deferred", st.name, subject)}
 	}
 	if st.holds() || st.kind.isOneOf(kindSort, kindDelay) {
 		f.deferred = s.pick(3, "deferred", st.name, subject) > 0
@@ -117,17 +132,22 @@ func (f fault) around(write, emit func()) error {
 	return nil
 }
 
-// mayRestore reports whether the engine cannot undo this failure of a stage, and so may go back to a checkpoint.
-func (f fault) mayRestore(st *stage) bool {
-	switch {
-	case st.kind.isOneOf(kindList, kindSet, kindWindow): // a map or a slice has been changed in place
-		return f.point > beforeWrite || st.kind == kindWindow
-	case st.kind == kindHoldCount && f.deferred: // other calls have written since
-		return true
-	case st.kind == kindHold && f.deferred: // the emit has left
-		return f.point == afterEmit
-	case st.kind.isOneOf(kindHoldCount, kindCombine): // the bolt's own fields go with it
-		return f.failure == panics
+// changesInPlace reports whether the fault follows a change to a map or a slice in the stage's state. To undo that, a
+// bolt must first have been told to keep copies.
+func (f fault) changesInPlace(st *stage) bool {
+	return st.kind == kindWindow || st.kind.isOneOf(kindList, kindSet) && f.point > beforeWrite
+}
+
+// overlaps reports whether the fault comes when the input's effects are mixed with those of others. To undo that, a bolt
+// must first have been told to take one input at a time.
+func (f fault) overlaps(st *stage) bool {
+	switch st.kind {
+	case kindHold: // the emit has left
+		return f.deferred && f.point == afterEmit
+	case kindHoldCount: // a panic also fails the other held inputs, which have written state
+		return f.deferred || f.failure == panics
+	case kindCombine:
+		return f.deferred
 	}
 	return false
 }

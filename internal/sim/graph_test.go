@@ -41,16 +41,20 @@ func (p *process) addStage(t *topology.Topology, st *stage, inputs []events) eve
 		groupings = append(groupings, st.group(in))
 	}
 	in := topology.Merge(groupings...)
+	options := []topology.Option{st.state()}
+	if st.maxHeldBytes > 0 {
+		options = append(options, topology.MaxPendingBytes(st.maxHeldBytes))
+	}
 	switch st.kind {
 	case kindHold, kindHoldCount:
-		return topology.AddBolt(t, st.name, in, factory(p, st, func(id taskID) *holder { return &holder{taskID: id} }),
-			st.state(), topology.TickEvery(250*ms))
+		build := func(id taskID) *holder { return &holder{taskID: id} }
+		return topology.AddBolt(t, st.name, in, factory(p, st, build), append(options, topology.TickEvery(holderTick))...)
 	case kindSort, kindDelay:
-		return topology.AddBolt(t, st.name, in, factory(p, st, func(id taskID) *postponer { return &postponer{id} }),
-			topology.Keep(waiting), st.state())
+		build := func(id taskID) *postponer { return &postponer{id} }
+		return topology.AddBolt(t, st.name, in, factory(p, st, build), append(options, topology.Keep(waiting))...)
 	case kindSink:
 		build := func(id taskID) *sink { return &sink{taskID: id, closed: make(chan struct{})} }
-		topology.AddBolt(t, st.name, in, factory(p, st, build))
+		topology.AddBolt(t, st.name, in, factory(p, st, build), options...)
 	case kindCombine:
 		p.addCombiner(t, st, in)
 	case kindWindow:
@@ -58,7 +62,8 @@ func (p *process) addStage(t *topology.Topology, st *stage, inputs []events) eve
 	case kindJoin:
 		p.addJoin(t, st, inputs[0], inputs[1])
 	default:
-		return topology.AddBolt(t, st.name, in, factory(p, st, func(id taskID) *passer { return &passer{id} }), st.state())
+		build := func(id taskID) *passer { return &passer{id} }
+		return topology.AddBolt(t, st.name, in, factory(p, st, build), options...)
 	}
 	return events{}
 }
@@ -175,19 +180,23 @@ func (st *stage) shape() window.Shape {
 }
 
 func (p *process) addWindow(t *topology.Topology, st *stage, s events) {
-	add := func(e event, write func()) { _ = taskID{process: p, stage: st}.try(e.ID, false).around(write, nil) } // it can only panic
+	task := taskID{process: p, stage: st} // whose faults are all panics
+	add := func(e event, write func()) { _ = task.try(e.ID, false).around(write, nil) }
+	result := func(d *digest) digest {
+		_ = task.try(-d.Squares, true).around(nil, nil)
+		return *d
+	}
 	in := window.Timed(s, keyOf, timeOf)
 	var out window.Output[event, string, digest]
 	if st.collects {
 		out = window.Aggregate(t, st.name, in, st.shape(), window.Fold(
 			func(ids *[]int, e event) { add(e, func() { *ids = append(*ids, e.ID) }) },
 			func(ids, later *[]int) { *ids = append(*ids, *later...) },
-			func(ids *[]int) digest { return digestOf(*ids) }))
+			func(ids *[]int) digest { return result(new(digestOf(*ids))) }))
 	} else {
 		out = window.Aggregate(t, st.name, in, st.shape(), window.Fold(
 			func(d *digest, e event) { add(e, func() { d.add(e.ID) }) },
-			(*digest).merge,
-			func(d *digest) digest { return *d }))
+			(*digest).merge, result))
 	}
 	addRecorder(p, t, st.name+results, out.Results, func(r window.Result[string, digest]) string {
 		return windowLine(r.Key, r.Start, r.End, r.Value)

@@ -20,6 +20,7 @@ type scenario struct {
 	// busyFor is about how long input arrives and incidents happen.
 	busyFor time.Duration
 
+	events  int // in all partitions, with ids from 1
 	sources []*source
 	stages  []*stage // each follows its inputs
 	first   layout
@@ -105,6 +106,8 @@ type stage struct {
 	prompt bool
 	// anchors has a combiner hold its inputs.
 	anchors bool
+	// maxHeldBytes is its limit on held inputs, or zero for the default.
+	maxHeldBytes int
 
 	// Windows slide by step. They are sessions if that is zero, and size is then the gap.
 	size, step time.Duration
@@ -206,7 +209,7 @@ func (st *stage) String() string {
 	if st.kind.isOneOf(kindWindow, kindJoin) {
 		return text + fmt.Sprintf(" size=%s step=%s collects=%t readsLate=%t", st.size, st.step, st.collects, st.readsLate)
 	}
-	return text + fmt.Sprintf(" takes=%s prompt=%t anchors=%t", st.takes, st.prompt, st.anchors)
+	return text + fmt.Sprintf(" takes=%s prompt=%t anchors=%t maxHeldBytes=%d", st.takes, st.prompt, st.anchors, st.maxHeldBytes)
 }
 
 func (l layout) String() string { return fmt.Sprintf("%d workers, %v", l.workers, l.tasks) }

@@ -72,6 +72,8 @@ func scratchDir(t *testing.T) string {
 	return dir
 }
 
+const findingPrefix = "FOUND "
+
 // summarize gives a line for each kind of finding.
 func summarize(findings []finding) string {
 	byKind := map[string][]string{}
@@ -80,7 +82,7 @@ func summarize(findings []finding) string {
 	}
 	var text strings.Builder
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
-		fmt.Fprintf(&text, "\nFOUND %s: %s", kind, firstFew(slices.Sorted(slices.Values(byKind[kind]))))
+		fmt.Fprintf(&text, "\n%s%s: %s", findingPrefix, kind, firstFew(slices.Sorted(slices.Values(byKind[kind]))))
 	}
 	return text.String()
 }

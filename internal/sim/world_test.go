@@ -24,6 +24,11 @@ type world struct {
 	// replayed has the events whose dead letters have been queued.
 	replayed map[int]bool
 
+	// preparedUntil is how long the present worker 0 keeps each stage prepared for failures that cannot be undone.
+	preparedUntil map[*stage]time.Duration
+	// serial has the stages that may have been made to take one input at a time.
+	serial map[*stage]bool
+
 	restores, allowedRestores int
 	findings                  []finding
 }
@@ -50,6 +55,7 @@ func newWorld(s *scenario) *world {
 		scenario: s, began: began, log: &logBuffer{began: began},
 		acked: map[int]bool{}, written: map[string]map[string]int{}, tries: map[visit]int{},
 		struck: map[taskID]map[int]bool{}, replayed: map[int]bool{},
+		preparedUntil: map[*stage]time.Duration{}, serial: map[*stage]bool{},
 	}
 }
 
@@ -80,11 +86,26 @@ func (t taskID) try(id int, deferred bool) fault {
 	}
 	if f.failure != noFailure {
 		w.log.printf("%s[%d] fails event %d: %s", st.name, t.index, id, f)
-		if f.mayRestore(st) {
-			w.allowedRestores++
-		}
+		w.allowRestore(st, f)
 	}
 	return f
+}
+
+// allowRestore allows one for a failure that cannot be undone, unless the stage should still be prepared for it.
+func (w *world) allowRestore(st *stage, f fault) {
+	var remembered time.Duration
+	switch {
+	case f.changesInPlace(st):
+		remembered = 10 * time.Minute
+	case f.overlaps(st):
+		remembered, w.serial[st] = 30*time.Second, true
+	default:
+		return
+	}
+	if w.now() >= w.preparedUntil[st] {
+		w.preparedUntil[st] = w.now() + remembered
+		w.allowedRestores++
+	}
 }
 
 func (t taskID) outage(id int, deferred bool) fault {
