@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync/atomic"
@@ -85,6 +86,25 @@ func TestANetworkOutageMakesNoDeadLetters(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestANetworkOutageLeavesAnInputItsTries(t *testing.T) {
+	withEachSink(t, func(t *testing.T, f *fixture, add func(*journal, func(int) error)) {
+		var triesSince atomic.Int64
+		back := time.Now().Add(8 * time.Second)
+		add(newJournal(1, true), func(int) error {
+			if time.Now().Before(back) {
+				return errRefused
+			}
+			if triesSince.Add(1) == 1 {
+				return errors.New("the database is starting up")
+			}
+			return nil
+		})
+		f.run()
+		_, values := f.letters()
+		wantInts(t, "dead letters", values, nil)
+	})
 }
 
 func TestAServerThatIsDownIsNotFlooded(t *testing.T) {

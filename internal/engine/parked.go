@@ -30,6 +30,7 @@ type parked struct {
 	since time.Duration
 
 	tries, failures int   // those that count towards MaxTries, and all
+	doubted         int   // the tries that were used up by network errors in doubt
 	cause           error // of the last
 	outage          bool  // that was one
 	suspect         suspect
@@ -95,9 +96,15 @@ func (b *Bolt) judge(p *parked, err error, limit int) error {
 	if IsUnavailable(err) {
 		ruled = outage
 	} else if isNetwork(err) {
-		if ruled = ps.judge.judge(&p.suspect, now); ruled == outage {
-			p.tries = 0
-		}
+		ruled = ps.judge.judge(&p.suspect, now)
+	}
+	switch {
+	case ruled == inDoubt:
+		p.doubted++
+	case !isNetwork(err): // the input has got past the network, so those errors were an outage
+		p.tries, p.doubted = p.tries-p.doubted, 0
+	case ruled == outage:
+		p.tries, p.doubted = 0, 0
 	}
 	p.cause, p.failures, p.outage = err, p.failures+1, ruled == outage
 	if !p.outage {

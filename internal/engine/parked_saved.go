@@ -50,7 +50,7 @@ func (b *Bolt) saveParked() bool {
 		}
 		err := Protect(func() error {
 			saved, err := p.save()
-			saved.Task, saved.Tries, saved.Error, saved.EventTime = b.index, p.tries, errorText(p.cause), b.state.now(p)
+			saved.Task, saved.Tries, saved.Error, saved.EventTime = b.index, p.tries-p.doubted, errorText(p.cause), b.state.now(p)
 			p.saved = &saved
 			return err
 		})
