@@ -138,6 +138,12 @@ func BenchmarkTasks(b *testing.B) {
 	}
 }
 
+func TestManyTasksOnSeveralWorkersGetEachValueOnce(t *testing.T) {
+	for _, mode := range wideModes {
+		t.Run(mode, func(t *testing.T) { wide{mode, 100, 3}.run(t, 100, func() {}) })
+	}
+}
+
 // Anything that is kept or made for each pair of tasks shows here, from about eight bytes for each.
 func TestTenTimesTheTasksAllocateAboutTenTimesAsMuch(t *testing.T) {
 	for _, mode := range wideModes {
