@@ -18,20 +18,13 @@ func (s *supervisor) Workers(ctx context.Context, req *topov1.WorkersRequest) (*
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	resp := &topov1.WorkersResponse{}
-	if req.GetTopology() == "" {
-		for _, w := range s.workers {
-			st := s.status(w)
-			st.Report = &topov1.WorkerReport{Phase: st.GetReport().GetPhase()}
-			resp.Workers = append(resp.Workers, st)
-		}
-		return resp, nil
-	}
+	all := req.GetTopology() == ""
 
 	// The request for a report travels in the same orders as the activity, so the answer proves that it has that.
 	s.reportID++
 	id, asked := s.reportID, map[*worker]topov1.Activity{}
 	for _, w := range s.workers {
-		if w.id.topology != req.GetTopology() {
+		if !all && w.id.topology != req.GetTopology() {
 			continue
 		}
 		asked[w] = w.activity()
@@ -49,9 +42,23 @@ func (s *supervisor) Workers(ctx context.Context, req *topov1.WorkersRequest) (*
 
 		st := s.status(w)
 		st.Fresh, st.Activity = fresh(), activity
+		if all {
+			st.Report = withoutFigures(st.GetReport())
+		}
 		resp.Workers = append(resp.Workers, st)
 	}
 	return resp, nil
+}
+
+// withoutFigures returns the phase and the problems of a report, which are all that a list of topologies needs.
+func withoutFigures(r *topov1.WorkerReport) *topov1.WorkerReport {
+	short := &topov1.WorkerReport{Phase: r.GetPhase(), Problems: r.GetProblems()}
+	for _, t := range r.GetTasks() {
+		if len(t.GetProblems()) > 0 {
+			short.Tasks = append(short.Tasks, &topov1.TaskReport{Component: t.GetComponent(), Index: t.GetIndex(), Problems: t.GetProblems()})
+		}
+	}
+	return short
 }
 
 // status describes w as it is known now. The caller holds mu.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -165,7 +166,9 @@ func (s *supervisor) begin(ctx context.Context, w *worker, start func(ticket str
 		return err
 	}
 	w.record.Token = rand.Text()
-	ticket, err := proto.Marshal(&topov1.Ticket{Target: s.target, Token: w.record.GetToken()})
+	ticket, err := proto.Marshal(&topov1.Ticket{
+		Target: s.target, Token: w.record.GetToken(), LastEndedItself: endedItself(w.record.GetLastExit()),
+	})
 	if err := errors.Join(err, w.save()); err != nil {
 		return err
 	}
@@ -177,6 +180,13 @@ func (s *supervisor) begin(ctx context.Context, w *worker, start func(ticket str
 	w.saveOrWarn()
 	w.log.Info("started the worker", "pid", pid)
 	return nil
+}
+
+// endedItself tells a process that exited or crashed from one that was killed, or whose end is not known.
+func endedItself(e *topov1.WorkerExit) bool {
+	return slices.ContainsFunc([]string{"exit status", "signal: abort", "signal: segmentation"}, func(prefix string) bool {
+		return strings.HasPrefix(e.GetStatus(), prefix)
+	})
 }
 
 // settle records the end of w's run.
@@ -228,22 +238,22 @@ func (s *supervisor) settle(w *worker, e exit) {
 // endOf says how a run that was told to stop did so.
 func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
 	r, end := w.run, &topov1.WorkerEnd{Index: w.id.index}
+	for _, task := range r.report.GetTasks() {
+		if slices.Contains(w.record.GetSpec().GetSpouts(), task.GetComponent()) {
+			end.Unacked += task.GetPending()
+		}
+	}
+	const inexact = "what it left unacked is known only as of its last report"
 	switch phase := r.report.GetPhase(); {
 	case !r.alive:
 		end.Detail = "it was not running"
 	case phase == topov1.WorkerPhase_WORKER_PHASE_STOPPED, phase == topov1.WorkerPhase_WORKER_PHASE_FAILED:
-		for _, task := range r.report.GetTasks() {
-			if slices.Contains(w.record.GetSpec().GetSpouts(), task.GetComponent()) {
-				end.Unacked += task.GetPending()
-			}
-		}
 		end.Detail = brief(cause)
 		end.Drained = cause == "" && end.GetUnacked() == 0
 	case r.killed:
-		end.Detail = fmt.Sprintf("it did not stop within %v and was killed; what it left unacked is not known",
-			r.stop.timeout)
+		end.Detail = fmt.Sprintf("it did not stop within %v and was killed; %s", r.stop.timeout, inexact)
 	default:
-		end.Detail = fmt.Sprintf("it ended in mid-drain (%s); what it left unacked is not known", status)
+		end.Detail = fmt.Sprintf("it ended in mid-drain (%s); %s", status, inexact)
 	}
 	return end
 }

@@ -25,7 +25,7 @@ const (
 type Setting struct{ apply func(*Topology) error }
 
 // DataDir is where a topology that runs alone keeps its dead letters and its tasks' folders, under its name. The
-// default is ./topo-data. Nothing is made until something is stored. On a cluster the supervisor provides the folder.
+// default is ./topo-data. A run that stores nothing leaves nothing there. On a cluster the supervisor provides the folder.
 func DataDir(dir string) Setting {
 	return Setting{func(t *Topology) error {
 		if t.dataDir = dir; dir == "" {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/recovery"
 	"github.com/topo/topo/internal/worker"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -37,10 +38,12 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	for _, c := range t.components {
 		tasks[c.Name] = make([]int, c.tasks)
 	}
+	log := t.log().With("topology", t.name)
+	guard := poison.New(dir, 0, poison.UnknownExit, log)
 	w, err := t.newRunner(engine.Config{
 		Topology: t.name, Components: t.engineComponents(), Tasks: tasks, Workers: 1, Alone: true,
 		DrainTimeout: t.drainTimeout, MaxLetterBytes: t.maxLetterBytes, HostID: host, Dir: dir, Claim: folder.claim,
-		Log: t.log().With("topology", t.name),
+		Log: log, Guard: guard,
 	})
 	if err != nil {
 		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
@@ -52,7 +55,7 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	defer func() { err = errors.Join(err, stopServing()) }()
 	t.running.Store(&w)
 	defer context.AfterFunc(ctx, func() { w.Drain(t.drainTimeout) })()
-	return w.Run(context.WithoutCancel(ctx))
+	return guard.Run(w.Ready(), func() error { return w.Run(context.WithoutCancel(ctx)) })
 }
 
 // runner is an engine.Worker, or for a topology with state a recovery.Worker.

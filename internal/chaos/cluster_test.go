@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/topo/topo/internal/chaos/lab"
+	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/testserver"
 	"github.com/topo/topo/internal/view"
 )
@@ -162,6 +163,8 @@ func (c *cluster) workers() ([]worker, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Two kills of one worker in a short time start a search, during which it does all its work.
+	status.Problems = slices.DeleteFunc(status.Problems, func(p string) bool { return strings.Contains(p, poison.Subject) })
 	if len(status.Problems) > 0 || len(status.Workers) == 0 {
 		return nil, fmt.Errorf("the topology is %s, with the problems %q", status.State, status.Problems)
 	}

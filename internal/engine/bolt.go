@@ -44,6 +44,8 @@ type Bolt struct {
 
 	// The input that is being executed.
 	executing    bool
+	cursor       int         // its place in its batch
+	shown        inputSource // guarded by the meter's lock: see stuck.go
 	input        [1]acker.Anchor
 	inputParent  [1]acker.Parent // where it is not in exactly one tree
 	unusual      bool            // it needs more than a plain ack

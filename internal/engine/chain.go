@@ -47,7 +47,7 @@ func (b *Bolt) restsAs() activity {
 
 // takeFrom executes a batch on its sender's goroutine, and reports whether the bolt was free to.
 func (b *Bolt) takeFrom(sender *Task, d delivery) bool {
-	if !b.baton.TryLock() {
+	if b.searching() || !b.baton.TryLock() { // a search must tell the calls apart
 		return false
 	}
 	defer b.baton.Unlock()

@@ -98,6 +98,7 @@ func (b *Bolt) build() {
 		return
 	}
 	b.buildFailures = 0
+	b.guardInstance()
 	if b.component.TickEvery > 0 {
 		b.tickAt = b.clock + b.component.TickEvery
 	}

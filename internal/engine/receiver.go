@@ -57,7 +57,7 @@ func (r *receiverOf[T]) execute(boxed any) bool {
 		b.takeUp(len(in.tuples), b.clock)
 	}
 	for next := 0; next < len(in.tuples); {
-		if !b.waitUntil(b.canExecuteNew) {
+		if !b.awaitHeldSuspects() || !b.waitUntil(b.canExecuteNew) {
 			return false
 		}
 		from := next
@@ -81,7 +81,9 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 		handle = r.atomic
 	}
 	b.executing, b.unflushed, b.unidled, b.unusual = true, true, true, b.inOutage || b.retrying != nil
+	b.show(in)
 	defer func() {
+		b.show(nil)
 		p := recover()
 		if p != nil {
 			r.conclude(in, i, recovered(p))
@@ -97,6 +99,7 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 	}()
 	for ; i < end; i++ {
 		t := &in.tuples[i]
+		b.cursor = i
 		b.root, b.children, b.input[0], b.edges = t.anchor.Root, 0, t.anchor, acker.Edges(t.anchor.Edges)
 		if b.root == 0 {
 			b.inputParent[0] = acker.Parent{Anchors: in.kept(t.anchor), Children: &b.children}

@@ -76,6 +76,7 @@ func (s *spoutTask[T, ID]) replayDue() {
 // emitAll starts an attempt for each slot that next gives, until it gives -1 or the task is blocked. A panic, as in
 // a key function, fails the root that caused it.
 func (s *spoutTask[T, ID]) emitAll(next func() int) {
+	searching := s.searching()
 	emit := func() error {
 		for !s.blocked() {
 			slot := next()
@@ -90,6 +91,8 @@ func (s *spoutTask[T, ID]) emitAll(next func() int) {
 			case r.letter != nil:
 				s.edges = acker.Edges(s.random.Next())
 				err = s.routeLetter(*r.letter)
+			case searching:
+				err = s.routeGuarded(r)
 			case s.locate == nil:
 				err = s.out.routeRoot(&r.value, r.bytes)
 			default:

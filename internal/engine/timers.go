@@ -105,6 +105,7 @@ func (b *Bolt) armTimers() {
 // one that is being retried.
 func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(time.Time) {
 	queue := b.Store(spec).(*keyed.Timers[K])
+	fire = guardTimers(b, spec, showTimers(b, spec, fire))
 	return func(at time.Time) {
 		p := b.retrying
 		var key K

@@ -66,7 +66,7 @@ func (t *Task) audit(goroutines func() map[string]string) {
 	var err error
 	if silence := time.Duration(t.silent) * auditEvery; silence >= stuckAfter {
 		calls := callsOf(goroutines()[strconv.Quote(t.label())])
-		err = fmt.Errorf("one call of its factory or of a method has not returned for %s:\n%s", silence, calls)
+		err = fmt.Errorf("%s has not returned for %s:\n%s", t.describeCall(), silence, calls)
 	}
 	t.SetProblem(subjectStuck, err)
 	t.raise(flagAudit)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/tap"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -21,7 +22,7 @@ import (
 
 var (
 	errCutShort = errors.New("the run was cut short")
-	errGoexit   = errors.New("its goroutine was ended by runtime.Goexit")
+	errGoexit   = poison.ErrGoexit
 )
 
 // Config is a worker's share of a topology.
@@ -46,6 +47,8 @@ type Config struct {
 	Log   *slog.Logger
 	// Taps is where its streams can be sampled. It may be nil.
 	Taps *tap.Board
+	// Guard finds an input that kills the process. It may be nil.
+	Guard *poison.Guard
 
 	// Attempt is nil unless the topology is checkpointed. CheckpointStore is then the URL of its checkpoints.
 	Attempt         *Attempt

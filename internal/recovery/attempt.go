@@ -107,7 +107,9 @@ func (a *attempt) run() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.running = nil
-	w.engine.Meters.Rest()
+	if _, unfinished := errors.AsType[*engine.UnfinishedError](err); !unfinished { // the last report says what a drain has left
+		w.engine.Meters.Rest()
+	}
 	return err
 }
 

@@ -216,7 +216,9 @@ func (w *Worker) Ready() <-chan struct{} { return w.ready }
 func (w *Worker) Reports() []*topov1.TaskReport { return w.engine.Meters.Reports() }
 
 // Problems returns the conditions of the worker as a whole.
-func (w *Worker) Problems() []*topov1.Problem { return w.problems.Problems() }
+func (w *Worker) Problems() []*topov1.Problem {
+	return append(w.problems.Problems(), w.engine.Guard.Problems()...)
+}
 
 // Savepoint takes a checkpoint, copies it to where it is never collected, and returns that place's URL. Only worker 0
 // can, and only while Run runs.

@@ -17,6 +17,8 @@ type Summary struct {
 	WorkersRunning int       `json:"workers_running"`
 	Tasks          int       `json:"tasks"`
 	Submitted      time.Time `json:"submitted"`
+	// Problems are those of the Status.
+	Problems []string `json:"problems"`
 }
 
 // NewList returns the view of the topologies.
@@ -25,7 +27,7 @@ func NewList(topologies []*topov1.TopologyStatus) List {
 	for _, st := range topologies {
 		full := NewStatus(st)
 		s := Summary{
-			Name: full.Name, State: full.State, Submitted: full.Submitted,
+			Name: full.Name, State: full.State, Submitted: full.Submitted, Problems: full.Problems,
 			Workers: len(full.Workers), WorkersRunning: full.WorkersRunning,
 		}
 		for _, c := range full.Components {
@@ -41,7 +43,7 @@ type Kill struct {
 	Name string `json:"name"`
 	// Drained says that every worker finished its work.
 	Drained bool `json:"drained"`
-	// Unacked counts only what workers reported, so it is a lower bound unless Drained.
+	// Unacked counts only what workers reported, so it is not exact unless each of them stopped by itself.
 	Unacked uint64      `json:"unacked"`
 	Workers []WorkerEnd `json:"workers"`
 }

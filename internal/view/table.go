@@ -15,10 +15,10 @@ import (
 
 // Table returns the list for a terminal.
 func (l List) Table() string {
-	rows := [][]any{{"NAME", "STATE", "WORKERS", "TASKS", "AGE"}}
+	rows := [][]any{{"NAME", "STATE", "WORKERS", "TASKS", "PROBLEMS", "AGE"}}
 	for _, s := range l {
 		workers := fmt.Sprintf("%d/%d", s.WorkersRunning, s.Workers)
-		rows = append(rows, []any{s.Name, s.State, workers, s.Tasks, age(s.Submitted)})
+		rows = append(rows, []any{s.Name, s.State, workers, s.Tasks, len(s.Problems), age(s.Submitted)})
 	}
 	return table(rows)
 }
@@ -128,8 +128,11 @@ func (k Kill) Table() string {
 			lines = append(lines, fmt.Sprintf("worker %d on %s: %s", w.Index, w.Host, detail))
 		}
 	}
-	return section(fmt.Sprintf("%s killed before it had drained; its workers reported %d unacked, "+
-		"for the next run to replay:", name, k.Unacked), lines)
+	left := "the next run replays what was not acked"
+	if k.Unacked > 0 { // none may only mean that no worker could tell
+		left = fmt.Sprintf("its workers reported %d unacked, for the next run to replay", k.Unacked)
+	}
+	return section(fmt.Sprintf("%s killed before it had drained; %s:", name, left), lines)
 }
 
 func table(rows [][]any) string {

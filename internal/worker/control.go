@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/inspect"
+	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -33,8 +34,9 @@ const (
 // control is a worker's connection to its supervisor. One goroutine attaches and sends reports; while it is attached,
 // a second reads orders. A third attends to questions, such as a tap.
 type control struct {
-	orders  chan *topov1.Orders // the newest that have not been read
-	refused chan error          // the supervisor does not know this worker
+	orders   chan *topov1.Orders // the newest that have not been read
+	refused  chan error          // the supervisor does not know this worker
+	lastExit poison.Exit         // of the worker's process before this one
 
 	report  func() *topov1.WorkerReport
 	due     chan struct{}
@@ -63,7 +65,10 @@ func attach(ctx context.Context, ticket string, report func() *topov1.WorkerRepo
 	}
 	c := &control{
 		orders: make(chan *topov1.Orders, 1), refused: make(chan error, 1), report: report,
-		due: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
+		due: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}), lastExit: poison.Killed,
+	}
+	if t.GetLastEndedItself() {
+		c.lastExit = poison.EndedItself
 	}
 	ctx, c.cancel = context.WithCancel(metadata.AppendToOutgoingContext(ctx, tokenKey, t.GetToken()))
 	go func() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/recovery"
 	"github.com/topo/topo/internal/tap"
 	"github.com/topo/topo/internal/transport"
@@ -33,7 +34,7 @@ type stateless struct{ *engine.Worker }
 
 func (s stateless) Endpoint(worker int) transport.Endpoint { return s.Peer(worker) }
 
-func newRunner(cfg Config, orders *topov1.Orders, taps *tap.Board) (runner, error) {
+func newRunner(cfg Config, orders *topov1.Orders, taps *tap.Board, guard *poison.Guard) (runner, error) {
 	if orders.GetFingerprint() != cfg.Fingerprint {
 		return nil, errors.New("this worker built another graph than the one that was submitted: " +
 			"the components, streams and groupings must depend only on the program, its arguments and its files")
@@ -54,7 +55,7 @@ func newRunner(cfg Config, orders *topov1.Orders, taps *tap.Board) (runner, erro
 		HostID: orders.GetHostId(), Dir: orders.GetDataDir(),
 		Claim: func() (string, error) { return orders.GetClusterId(), nil }, // a name runs once in a cluster
 		Log:   cfg.Log.With("topology", orders.GetTopology(), "worker", self),
-		Taps:  taps,
+		Taps:  taps, Guard: guard,
 	}
 	if cfg.Checkpoints == nil {
 		eng, err := engine.New(engineConfig)

@@ -21,6 +21,7 @@ import (
 	"github.com/topo/topo/internal/fence"
 	"github.com/topo/topo/internal/inspect"
 	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/recovery"
 	"github.com/topo/topo/internal/transport"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -101,7 +102,8 @@ func (w *worker) run(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	eng, err := newRunner(w.cfg, orders, &w.inspected.Taps)
+	guard := poison.New(orders.GetDataDir(), int(orders.GetWorker()), w.control.lastExit, w.cfg.Log)
+	eng, err := newRunner(w.cfg, orders, &w.inspected.Taps, guard)
 	if err != nil {
 		return err
 	}
@@ -140,7 +142,7 @@ func (w *worker) run(ctx context.Context) error {
 
 	select {
 	case <-w.released:
-		return eng.Run(ctx)
+		return guard.Run(eng.Ready(), func() error { return eng.Run(ctx) })
 	case <-w.cfg.Leave: // it has nothing in hand yet
 		return nil
 	case <-ctx.Done():

@@ -1591,8 +1591,8 @@ func (x *WorkerStatus) GetLog() string {
 
 type WorkersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The topology whose workers are to report afresh. If empty, all workers are
-	// listed, each with only the phase of its latest report.
+	// The topology whose workers are to report afresh. If empty, all workers do,
+	// and each report has only its phase and its problems.
 	Topology      string `protobuf:"bytes,1,opt,name=topology,proto3" json:"topology,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1274,7 +1274,7 @@ type WorkerEnd struct {
 	Host  string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
 	// It finished all of its work.
 	Drained bool `protobuf:"varint,3,opt,name=drained,proto3" json:"drained,omitempty"`
-	// The roots that its spouts still had pending, if it made a last report.
+	// The roots that its spouts had pending in its last report.
 	Unacked uint64 `protobuf:"varint,4,opt,name=unacked,proto3" json:"unacked,omitempty"`
 	// Unless drained, what happened.
 	Detail        string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`

@@ -475,9 +475,11 @@ type Ticket struct {
 	// A gRPC target, such as unix:///run/topo/control.sock.
 	Target string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
 	// Names the worker, and is sent as the metadata "topo-worker-token".
-	Token         string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	// The worker's last process exited or crashed, as opposed to being killed.
+	LastEndedItself bool `protobuf:"varint,3,opt,name=last_ended_itself,json=lastEndedItself,proto3" json:"last_ended_itself,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Ticket) Reset() {
@@ -522,6 +524,13 @@ func (x *Ticket) GetToken() string {
 		return x.Token
 	}
 	return ""
+}
+
+func (x *Ticket) GetLastEndedItself() bool {
+	if x != nil {
+		return x.LastEndedItself
+	}
+	return false
 }
 
 // Orders is the state that a worker should be in. Fields 1 to 10 are read from
@@ -1481,10 +1490,11 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\x06orders\x18\x04 \x01(\v2\x19.topo.v1.CheckpointOrdersR\x06orders\"H\n" +
 	"\x12CheckStateResponse\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x18\n" +
-	"\adropped\x18\x02 \x03(\tR\adropped\"6\n" +
+	"\adropped\x18\x02 \x03(\tR\adropped\"b\n" +
 	"\x06Ticket\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"\xa2\x06\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\x12*\n" +
+	"\x11last_ended_itself\x18\x03 \x01(\bR\x0flastEndedItself\"\xa2\x06\n" +
 	"\x06Orders\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\x12\x1e\n" +
 	"\n" +

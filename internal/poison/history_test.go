@@ -1,0 +1,99 @@
+package poison
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+var input = ids{1, 2}
+
+// lastsUntil returns the death of a process whose one input blocks for good, and which dies so long after that came.
+func (h *history) lastsUntil(end time.Duration, d death) death {
+	if !h.searching() {
+		return d
+	}
+	d.noted, d.pulse.At, d.calls = true, end, []note{{Input: input, State: running}}
+	suspects := h.unproven(input)
+	if len(suspects) == 0 {
+		return d
+	}
+	switch s := suspects[0]; {
+	case end < s.Control:
+		d.pulse.Stage, d.pulse.Input, d.calls = inControl, input, nil
+	case end < s.Control+s.Patience:
+		d.pulse.Stage, d.pulse.Input, d.pulse.Began = inCall, input, s.Control
+	default:
+		d.calls[0].Overdue = true
+	}
+	return d
+}
+
+// deathsToConvict returns 0 if a thousand deaths are not enough. end is told how long the next control period is.
+func deathsToConvict(d death, end func(control time.Duration) time.Duration) int {
+	var h history
+	for deaths := 1; deaths <= 1000; deaths++ {
+		var control time.Duration
+		if suspects := h.unproven(input); len(suspects) > 0 {
+			control = suspects[0].Control
+		}
+		h.add(h.lastsUntil(end(control), d))
+		if h.conviction(input) != nil {
+			return deaths
+		}
+	}
+	return 0
+}
+
+func TestOnlyADeathThatFollowsTheCallConvicts(t *testing.T) {
+	afterCall := func(d time.Duration) func(time.Duration) time.Duration {
+		return func(control time.Duration) time.Duration { return control + d }
+	}
+	afterStart := func(d time.Duration) func(time.Duration) time.Duration {
+		return func(time.Duration) time.Duration { return d }
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	atRandom := func(time.Duration) time.Duration { return time.Duration(100+random.IntN(3000)) * time.Millisecond }
+	for name, c := range map[string]struct {
+		death death
+		end   func(time.Duration) time.Duration
+		want  int
+	}{
+		"an exit at once":                    {death{}, afterCall(0), 5},
+		"an exit after a while":              {death{}, afterCall(time.Second), 8},
+		"the same, which a supervisor sees":  {death{exit: EndedItself}, afterCall(time.Second), 5},
+		"a crash after half a minute":        {death{crash: "panic"}, afterCall(30 * time.Second), 5},
+		"a kill while memory grows":          {death{exit: Killed, pulse: pulse{Growing: true}}, afterCall(time.Second), 5},
+		"kills whenever the call is blocked": {death{exit: Killed}, afterCall(time.Second), 0},
+		"kills at one interval":              {death{}, afterStart(2 * time.Second), 0},
+		"kills at random":                    {death{}, atRandom, 0},
+		"a crash of something else":          {death{exit: EndedItself, crash: "panic"}, afterStart(2 * time.Second), 0},
+	} {
+		if got := deathsToConvict(c.death, c.end); got != c.want {
+			t.Errorf("%s: convicted after %d deaths, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestAConvictionSparesInputsThatShareOneID(t *testing.T) {
+	var h history
+	h.suspect(input)
+	h.addEvidence(input, proof, "")
+	if h.conviction(input) == nil || h.conviction(ids{1, 3}) != nil || h.conviction(ids{3, 2}) != nil {
+		t.Errorf("the convictions are %+v and %+v", h.Suspects[1], h.Suspects[2])
+	}
+	h.add(death{noted: true, calls: []note{{Input: ids{3, 2}, State: running}}})
+	if h.conviction(ids{4, 2}) == nil {
+		t.Error("a value that has killed from two origins is not refused from a third")
+	}
+}
+
+func TestKillsThatAreFarApartStartNoSearch(t *testing.T) {
+	for d, want := range map[*death]bool{{exit: Killed}: false, {exit: Killed, hostRanOut: true}: true, {exit: EndedItself}: true} {
+		h := history{Deaths: 1, Settled: true}
+		h.add(*d)
+		if h.searching() != want {
+			t.Errorf("after %+v, searching is %v", *d, !want)
+		}
+	}
+}
