@@ -86,6 +86,19 @@ func OnTimer[B any, K comparable, Out any](t Timers[K], method func(B, *Context,
 	}}
 }
 
+// TimerReach says that a bolt sets its timers of event time at most this far past the times of their values, as a window
+// does by its size. The end of the input leaves event time at the last timer that fired. If some value had a time that
+// was never confirmed, event time goes no further than this past the last that was. The default is zero.
+func TimerReach(d time.Duration) Option {
+	return Option{func(c *component) error {
+		if c.isSpout || d < 0 {
+			return errors.New("TimerReach is for bolts, and needs a duration of zero or more")
+		}
+		c.TimerReach = d
+		return nil
+	}}
+}
+
 // Watermarks gives a spout's values their event time, for the timers and windows below it that go by [EventTime].
 //
 // Each partition of the source has a watermark, which is the highest time seen in it, less the delay. A bolt's event

@@ -38,6 +38,7 @@ type Cut struct {
 	Done bool
 
 	Watermark *int64 // of a bolt with event timers, once it has one
+	BeforeEnd int64  // the same, without what the timers that fired at the end of the input have added
 	Shards    []ShardCut
 }
 

@@ -32,7 +32,8 @@ type Component struct {
 	States           []*keyed.Spec
 	TimeOf           any // a spout's func(T) time.Time, if it has watermarks
 	Delay, IdleAfter time.Duration
-	locate           any // a spout's func(*T, *ID) Position
+	TimerReach       time.Duration // how far past a value's time a bolt sets its event timers
+	locate           any           // a spout's func(*T, *ID) Position
 
 	newRunner func(*Task) runner
 }

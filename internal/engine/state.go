@@ -23,6 +23,8 @@ type state struct {
 	// while it waits for inputs that the checkpoint had as parked.
 	restoredTime int64
 	inputOver    bool // every event timer is due
+	// watermark is eventTime as it was before the end of the input, when timers began to move it.
+	watermark int64
 }
 
 func (s *state) init(t *Task) {
@@ -38,7 +40,7 @@ func (s *state) init(t *Task) {
 	if at, ok := t.worker.cfg.Attempt.From.Watermarks[t.component.Name]; ok {
 		s.eventTime = at
 	}
-	s.restoredTime = s.eventTime
+	s.restoredTime, s.watermark = s.eventTime, s.eventTime
 }
 
 // now is the event time for an input, which has been parked unless p is nil.
@@ -90,7 +92,7 @@ func (b *Bolt) snapshot(cut *Cut) error {
 			Component: cut.Component, State: spec.Name, Shape: spec.Shape(), From: s.scope.From, To: s.scope.To,
 		}})
 		if spec.Kind == keyed.EventTimers && s.now(nil) != noTime {
-			cut.Watermark = new(s.now(nil))
+			cut.Watermark, cut.BeforeEnd = new(s.now(nil)), s.watermark
 		}
 		b.SetGauge("keys in "+spec.Name, float64(s.stores[i].Len()))
 	}

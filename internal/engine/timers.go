@@ -36,7 +36,7 @@ func (b *Bolt) Now(spec *keyed.Spec) time.Time {
 // tell what is late from what is new.
 func (s *state) advance(to int64) {
 	if s.inputOver = to == endOfTime; !s.inputOver {
-		s.eventTime = max(s.eventTime, to)
+		s.eventTime, s.watermark = max(s.eventTime, to), max(s.watermark, to)
 	}
 }
 

@@ -157,7 +157,7 @@ func (w *Worker) eachLink(do func(*link)) {
 // write stores a task's snapshots while the task goes on, and then reports its cut.
 func (a *attempt) write(c engine.Cut) {
 	a.helpers.Go(func() {
-		written := &cut{Component: c.Component, Positions: c.Positions, Done: c.Done, Watermark: c.Watermark}
+		written := &cut{Component: c.Component, Positions: c.Positions, Done: c.Done, Watermark: c.Watermark, BeforeEnd: c.BeforeEnd}
 		for _, shard := range c.Shards {
 			for _, run := range shard.Runs {
 				part := checkpoint.NewPart(a.plan.Claim, run)

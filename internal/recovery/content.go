@@ -80,7 +80,7 @@ func (l *leader) merge(before *checkpoint.Checkpoint, notes []note) (checkpoint.
 		chains[shardID{piece{s.Component, s.State}, s.From}] = s.Parts
 	}
 	next := checkpoint.Content{
-		StateID: l.log.StateID(), Sources: map[string]map[string]checkpoint.Position{}, Watermarks: map[string]int64{},
+		StateID: l.log.StateID(), Sources: map[string]map[string]checkpoint.Position{},
 	}
 	for _, c := range l.engine.Components { // a partition that no task reads now may come back
 		if positions, ok := before.Sources[c.Name]; ok && c.IsSpout() {
@@ -105,9 +105,6 @@ func (l *leader) merge(before *checkpoint.Checkpoint, notes []note) (checkpoint.
 				read[id], next.Sources[c.Component][partition] = true, at
 			}
 		}
-		if at, known := next.Watermarks[c.Component]; c.Watermark != nil && (!known || *c.Watermark > at) {
-			next.Watermarks[c.Component] = *c.Watermark
-		}
 		for _, s := range c.Shards {
 			if !s.Whole {
 				s.Parts = slices.Concat(chains[shardID{piece{s.Component, s.State}, s.From}], s.Parts)
@@ -116,6 +113,7 @@ func (l *leader) merge(before *checkpoint.Checkpoint, notes []note) (checkpoint.
 			next.Shards = append(next.Shards, s.Shard)
 		}
 	}
+	next.Watermarks = eventTimes(l.engine.Components, notes, next.Sources)
 	slices.SortFunc(next.Shards, func(a, b checkpoint.Shard) int {
 		return cmp.Or(cmp.Compare(a.Component, b.Component), cmp.Compare(a.State, b.State), cmp.Compare(a.From, b.From))
 	})

@@ -54,6 +54,7 @@ type cut struct {
 	Positions map[string]checkpoint.Position
 	Done      bool
 	Watermark *int64
+	BeforeEnd int64
 	Shards    []shardCut
 }
 
