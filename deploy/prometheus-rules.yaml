@@ -49,6 +49,14 @@ groups:
         annotations:
           summary: '{{ $labels.topology }}: {{ $labels.component }} is retrying an outage, or is stuck'
 
+      - alert: TopoEventTimeStalled
+        expr: |
+          max by (job, topology, component) (topo_diagnosis{cause="stalled_event_time"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.topology }}: the windows and timers of {{ $labels.component }} wait for event time'
+
       - alert: TopoSourceSilent
         expr: |
           min by (job, topology, component) (topo_source_quiet_seconds) > 900

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -66,11 +67,18 @@ func (t *Topology) serveMetrics() (stop func() error, err error) {
 func (t *Topology) MetricsHandler() http.Handler { return exporter.Handler(t.statuses) }
 
 // Status reports on each task of the latest [Run], while it lasts and afterwards. It is safe on any goroutine.
+// The event time of a bolt's task names the partition, or the bolt, that holds it back.
 func (t *Topology) Status() []*topov1.TaskReport {
-	if w := t.running.Load(); w != nil {
-		return (*w).Reports()
+	w := t.running.Load()
+	if w == nil {
+		return nil
 	}
-	return nil
+	reports := (*w).Reports()
+	if slices.ContainsFunc(reports, func(r *topov1.TaskReport) bool { return r.GetEventTime() != nil }) {
+		graph, _ := t.Graph() // it has no mistake, since it has run
+		diagnosis.NameHolders(graph, reports)
+	}
+	return reports
 }
 
 // Diagnosis says what has limited the latest [Run] in its last few seconds, the gravest first. It is nil before the

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/metrics"
 	"github.com/topo/topo/topology"
 )
 
@@ -45,6 +46,7 @@ type windows[T any, K comparable] struct {
 	forget func(*topology.Context, K)
 	timers topology.Timers[K]
 	keep   topology.Option
+	size   time.Duration // of a window of time, or a session's gap
 }
 
 func newWindows[T any, K comparable, A any](
@@ -73,7 +75,7 @@ func cutWith[T any, K comparable, A, S any](
 ) windows[T, K] {
 	state, muted := topology.NewState[K, S](s.name()), p
 	muted.emit = func(*topology.Context, K, time.Time, time.Time, *A) {}
-	return windows[T, K]{newCutter(p, state), newCutter(muted, state), state.Delete, p.timers, topology.Keep(state)}
+	return windows[T, K]{newCutter(p, state), newCutter(muted, state), state.Delete, p.timers, topology.Keep(state), time.Duration(s.size)}
 }
 
 // options returns those of the bolt. After a mistake they leave out the state, which would only add errors that follow
@@ -82,7 +84,7 @@ func (w windows[T, K]) options(mistake error, given []topology.Option, own ...to
 	if mistake != nil {
 		return []topology.Option{topology.Refuse(mistake)}
 	}
-	return append(append(own, w.keep), given...)
+	return append(append(own, w.keep, topology.TimerReach(w.size)), given...)
 }
 
 // task is what the tasks of all windowed bolts have in common.
@@ -90,10 +92,11 @@ type task[T any, K comparable, Out any] struct {
 	windows[T, K]
 	horizon time.Time // see Input.eventTime
 	late    topology.Counter
+	counter func(name string) topology.Counter // makes the others, which show only once they count something
 }
 
 func newTask[Out, T any, K comparable](w windows[T, K], t topology.Task) task[T, K, Out] {
-	return task[T, K, Out]{windows: w, late: t.Counter("late_values")}
+	return task[T, K, Out]{windows: w, late: t.Counter(metrics.LateValues), counter: t.Counter}
 }
 
 // execute takes a value of one input, which the windows keep in the form of kept. The input's late values belong on
@@ -113,7 +116,11 @@ func execute[V, T any, K comparable, Out any](
 	case !now.IsZero() && t.isLate(at, now.UnixNano()):
 		t.late.Add(1)
 		if !late.IsRead() && !in.dropLate {
+			t.counter(metrics.LateDeadLettered).Add(1)
 			return topology.Permanent(lateError(timeAt(at), now, lateName))
+		}
+		if !late.IsRead() {
+			t.counter(metrics.LateDropped).Add(1)
 		}
 		late.Emit(c, v)
 	default:

@@ -1,6 +1,7 @@
 package window_test
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -90,6 +91,58 @@ func TestADrainKeepsWindowsOpenAndTheEndClosesThem(t *testing.T) {
 		j.finish()
 		j.want("k 0..10 [1 2 3]", "late 4", "k 10..20 [10]")
 	})
+}
+
+func TestAWrongTimeAtTheEndOfARunMakesNothingLateInTheNext(t *testing.T) {
+	for shape, want := range map[window.Shape][]string{
+		window.Tumbling(10 * time.Second): {"k 0..10 [1 2 3]", "k 3000..3010 [3000]", "late 4", "k 10..20 [14 15]"},
+		window.Session(10 * time.Second):  {"k 1..13 [1 2 3]", "k 3000..3010 [3000]", "late 4", "k 14..25 [14 15]"},
+	} {
+		for _, first := range [][]int{{3000, 1, 2, 3}, {1, 2, 3000, 3}, {1, 2, 3, 3000}} {
+			synctest.Test(t, func(t *testing.T) {
+				dir, p := t.TempDir(), newTopic(1)
+				p.setEnded(true)
+				var j *job
+				for _, seconds := range [][]int{first, {4, 14, 15}} {
+					p.send(0, seconds...)
+					j = newJob(t, dir)
+					list(j, timed(j.read(p, 0)), shape).finish()
+				}
+				j.want(want...)
+			})
+		}
+	}
+}
+
+func TestTheDiagnosisSaysWhereLateValuesWent(t *testing.T) {
+	for want, build := range map[string]func(*job, window.Input[event, string]) window.Output[event, string, int64]{
+		"2 late values (2 dead-lettered)": func(j *job, in window.Input[event, string]) window.Output[event, string, int64] {
+			return window.Count(j.Topology, "windows", in, window.Tumbling(time.Second))
+		},
+		"2 late values (2 dropped)": func(j *job, in window.Input[event, string]) window.Output[event, string, int64] {
+			return window.Count(j.Topology, "windows", in.DropLate(), window.Tumbling(time.Second))
+		},
+		"2 late values (2 sent on its stream": func(j *job, in window.Input[event, string]) window.Output[event, string, int64] {
+			out := window.Count(j.Topology, "windows", in, window.Tumbling(time.Second))
+			note(j, out.Late, lateLine)
+			return out
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			j, p := newJob(t, t.TempDir()), newTopic(1)
+			note(j, build(j, timed(j.read(p, 0))).Results, func(window.Result[string, int64]) string { return "" })
+			j.start()
+			defer j.drain()
+			p.send(0, 10, 11, 1, 2, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24)
+			if got := fmt.Sprint(j.Diagnosis()); !strings.Contains(got, want) || strings.Contains(got, "keeps up") {
+				t.Errorf("got the diagnosis %s, want one of %q", got, want)
+			}
+			time.Sleep(time.Hour)
+			if got := fmt.Sprint(j.Diagnosis()); strings.Contains(got, "late") {
+				t.Errorf("an hour later, the diagnosis is %s", got)
+			}
+		})
+	}
 }
 
 func TestTheEndLeavesWindowsOfArrivalToTheNextRun(t *testing.T) {

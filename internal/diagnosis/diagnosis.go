@@ -21,6 +21,8 @@ type component struct {
 	load    *topov1.Load
 	below   []*component // the bolts that its tuples can reach
 	stalled bool         // a finding has said why it holds back those above it
+
+	eventTime *topov1.EventTime // nil unless it has watermarks
 }
 
 type task struct {
@@ -51,6 +53,7 @@ type examination struct {
 // Complete fills in the parts of a status that follow from its graph and its workers' reports.
 func Complete(st *topov1.TopologyStatus, now time.Time) {
 	e := &examination{status: st, now: now, components: componentsOf(st)}
+	e.traceEventTimes()
 	st.Loads, st.Edges, st.Oldest = e.loads(), e.edges(), e.oldest()
 	st.Diagnosis = e.diagnose()
 }
@@ -98,7 +101,7 @@ func (e *examination) loads() (loads []*topov1.ComponentLoad) {
 	}
 	for _, c := range e.components {
 		l := byName[c.GetName()]
-		l.Load = c.load
+		l.Load, l.EventTime = c.load, c.eventTime
 		for _, t := range c.tasks {
 			l.Tasks[t.GetIndex()] = t.load
 		}
@@ -152,12 +155,21 @@ func (e *examination) diagnose() []*topov1.Finding {
 		e.checkProblems(c)
 		e.checkFailures(c)
 		e.checkLosses(c)
+		e.checkLateValues(c)
 	}
 	if whole { // or else the figures are old, or show only that a worker is missing
 		e.checkLimits()
 	}
-	slices.SortStableFunc(e.findings, func(a, b *topov1.Finding) int { return cmp.Compare(a.GetCause(), b.GetCause()) })
+	slices.SortStableFunc(e.findings, func(a, b *topov1.Finding) int { return cmp.Compare(rank(a.GetCause()), rank(b.GetCause())) })
 	return e.findings
+}
+
+// rank orders the causes, the gravest first. Their numbers do that, but for those of event time.
+func rank(c topov1.Cause) float64 {
+	if c == topov1.Cause_CAUSE_STALLED_EVENT_TIME || c == topov1.Cause_CAUSE_LATE_VALUES {
+		return float64(topov1.Cause_CAUSE_PROBLEM) + 0.5
+	}
+	return float64(c)
 }
 
 // find adds a finding about a component, which may be nil.

@@ -51,6 +51,7 @@ func (e *examination) checkLimits() {
 			e.checkSpout(c)
 		}
 	}
+	e.checkStalls()
 	e.checkHealth()
 }
 

@@ -14,6 +14,11 @@ import (
 // Name is a cause as scripts and Prometheus see it, such as "slow_bolt".
 func Name(c topov1.Cause) string { return strings.ToLower(strings.TrimPrefix(c.String(), "CAUSE_")) }
 
+// ReasonName is a reason as scripts and Prometheus see it, such as "not_caught_up".
+func ReasonName(r topov1.HoldReason) string {
+	return strings.ToLower(strings.TrimPrefix(r.String(), "HOLD_REASON_"))
+}
+
 // Percent writes a share from 0 to 1. One that is above zero never reads as zero.
 func Percent(share float64) string {
 	if share > 0 && share < 0.005 {

@@ -65,6 +65,7 @@ type meter struct {
 	inputAt  time.Duration // and when it turned to the present input
 	received []uint64
 	failures map[string]uint64
+	late     growth
 
 	execute, complete metrics.Histogram
 	instruments
@@ -238,10 +239,11 @@ func (m *meter) report() *topov1.TaskReport {
 	if inHand > 0 && m.activity == busy { // a task that is blocked only waits for the one to blame
 		r.OldestSeconds = max(r.OldestSeconds, (now - m.inputAt).Seconds())
 	}
+	m.addTo(r)
 	if t.vertex.idleAfter > 0 {
 		r.EventTime = c.eventTime.report(t, now)
+		r.EventTime.SinceLateSeconds = m.late.secondsSince(r.GetCounters()[metrics.LateValues])
 	}
-	m.addTo(r)
 	m.mu.Unlock()
 
 	if b, ok := t.runner.(*Bolt); ok && c.window > 0 {

@@ -21,6 +21,7 @@ type eventTimeLevel struct {
 	reason    topov1.HoldReason
 	partition string
 	gaveAt    time.Duration // when the partition last gave a value, or zero
+	heldSince time.Duration // when the task last held nothing back
 }
 
 // optionalTime is an event time, or none if it is the zero value.
@@ -64,11 +65,11 @@ func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
 	case l.interrupted:
 		e.reason = topov1.HoldReason_HOLD_REASON_INTERRUPTED
 	case least.standing == nil:
-		e.reason = topov1.HoldReason_HOLD_REASON_IDLE
+		e.reason, e.heldSince = topov1.HoldReason_HOLD_REASON_IDLE, s.clock
 	case s.instance.CaughtUp == nil:
 		e.reason = topov1.HoldReason_HOLD_REASON_SILENT
 	case least.caughtUp:
-		e.reason = topov1.HoldReason_HOLD_REASON_CAUGHT_UP
+		e.reason, e.heldSince = topov1.HoldReason_HOLD_REASON_CAUGHT_UP, max(e.heldSince, least.idleAt-l.idleAfter)
 	default:
 		e.reason = topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP
 	}
@@ -79,9 +80,11 @@ func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
 func (b *Bolt) showEventTime(now time.Duration) {
 	e := &b.count.eventTime
 	e.moveTo(b.state.now(nil), now)
-	e.reason = topov1.HoldReason_HOLD_REASON_UNSPECIFIED
-	if b.heldBack() {
-		e.reason = topov1.HoldReason_HOLD_REASON_PENDING_INPUT
+	switch {
+	case !b.heldBack():
+		e.reason = topov1.HoldReason_HOLD_REASON_UNSPECIFIED
+	case e.reason == topov1.HoldReason_HOLD_REASON_UNSPECIFIED:
+		e.reason, e.heldSince = topov1.HoldReason_HOLD_REASON_PENDING_INPUT, now
 	}
 }
 
@@ -99,9 +102,29 @@ func (e eventTimeLevel) report(t *Task, now time.Duration) *topov1.EventTime {
 	case reason != topov1.HoldReason_HOLD_REASON_INTERRUPTED && e.gaveAt != 0 && now-e.gaveAt < readingFor:
 		reason = topov1.HoldReason_HOLD_REASON_READING
 	}
-	r.Holder = &topov1.EventTimeHolder{Component: t.component.Name, Task: uint32(t.index), Reason: reason, Partition: e.partition}
+	r.Holder = &topov1.EventTimeHolder{
+		Component: t.component.Name, Task: uint32(t.index), Reason: reason, Partition: e.partition,
+		HoldingSeconds: (now - e.heldSince).Seconds(),
+	}
 	if e.partition != "" {
 		r.Holder.SilentSeconds = (now - e.gaveAt).Seconds()
 	}
 	return r
+}
+
+// growth notes when a counter last grew, as closely as reports are made.
+type growth struct {
+	count uint64
+	at    time.Time
+}
+
+// secondsSince takes the counter's present value. It returns nil while that is zero.
+func (g *growth) secondsSince(count uint64) *float64 {
+	if count == 0 {
+		return nil
+	}
+	if count != g.count {
+		g.count, g.at = count, time.Now()
+	}
+	return new(time.Since(g.at).Seconds())
 }

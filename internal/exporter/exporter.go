@@ -24,6 +24,9 @@ func Families(topologies []*topov1.TopologyStatus, now time.Time) []*dto.MetricF
 	for _, st := range topologies {
 		s := series{families: all}.with("topology", st.GetName())
 		addTopology(s, st)
+		for _, l := range st.GetLoads() {
+			addEventTime(s.with("component", l.GetName()), l.GetEventTime())
+		}
 		specs, seen := map[string]*topov1.Component{}, map[string]bool{}
 		for _, c := range st.GetGraph().GetComponents() {
 			specs[c.GetName()] = c
@@ -69,6 +72,22 @@ func addTopology(s series, st *topov1.TopologyStatus) {
 			seen[key] = true
 			s.with("cause", key[0]).with("component", key[1]).gauge("diagnosis", "A finding of the present diagnosis; always 1.", 1)
 		}
+	}
+}
+
+// addEventTime adds a component's event time, which is nil if it has none.
+func addEventTime(s series, t *topov1.EventTime) {
+	if t == nil {
+		return
+	}
+	if at := t.GetTime(); at != nil {
+		s.gauge("event_time_seconds", "A bolt's event time, or a spout's watermark, since 1970.",
+			float64(at.GetSeconds())+float64(at.GetNanos())/1e9)
+	}
+	s.gauge("event_time_still_seconds", "Time since event time last moved, or since the start.", t.GetStillSeconds())
+	if h := t.GetHolder(); h != nil {
+		s.with("holder", h.GetComponent()).with("holder_task", number(h.GetTask())).with("partition", h.GetPartition()).
+			with("reason", diagnosis.ReasonName(h.GetReason())).gauge("event_time_holder", "What event time waits for; always 1.", 1)
 	}
 }
 

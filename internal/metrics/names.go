@@ -29,6 +29,13 @@ const (
 // UnanchoredLost is the runtime's counter of tuples with no anchor that a broken stream between workers may have lost.
 const UnanchoredLost = "unanchored_lost"
 
+// The counters of a windowed bolt. Late values that are in neither of the last two were emitted on a stream.
+const (
+	LateValues       = "late_values"
+	LateDeadLettered = "late_values_dead_lettered"
+	LateDropped      = "late_values_dropped"
+)
+
 // The subjects of the runtime's own problems that have a meaning to a diagnosis.
 const (
 	SubjectStart   = "start"

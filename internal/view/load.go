@@ -144,6 +144,7 @@ func (s *Status) addFigures(st *topov1.TopologyStatus) {
 	}
 	for i, c := range s.Components {
 		s.Components[i].Load = newLoad(loads[c.Name].GetLoad())
+		s.Components[i].EventTime = newEventTime(loads[c.Name].GetEventTime())
 		for j, t := range c.Tasks {
 			c.Tasks[j].Load = newLoad(loads[c.Name].GetTasks()[t.Index])
 		}

@@ -92,6 +92,9 @@ type Component struct {
 	Kind string `json:"kind"`
 	Counts
 	Tallies
+	// EventTime is nil unless it has watermarks.
+	EventTime *EventTime `json:"event_time"`
+
 	Load   Load               `json:"load"`
 	Gauges map[string]float64 `json:"gauges"`
 	Tasks  []Task             `json:"tasks"`

@@ -52,6 +52,31 @@ func TestStatusOfTroubledTopology(t *testing.T) {
 	}
 }
 
+func TestStatusShowsEventTimeAndItsHolder(t *testing.T) {
+	s := NewStatus(&topov1.TopologyStatus{
+		Graph: &topov1.Graph{Components: []*topov1.Component{{Name: "count"}, {Name: "untimed"}}},
+		Loads: []*topov1.ComponentLoad{{Name: "count", EventTime: &topov1.EventTime{
+			Time: &timestamppb.Timestamp{Seconds: 1767225600}, StillSeconds: 40,
+			Holder: &topov1.EventTimeHolder{
+				Component: "in", Task: 1, Partition: "p\x1b", Reason: topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP, SilentSeconds: 41,
+			},
+		}}},
+	})
+	doc, err := json.Marshal(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	both := string(doc) + strings.Join(strings.Fields(s.Table()), " ")
+	for _, want := range []string{
+		`"event_time":{"time":"2026-01-01T00:00:00Z","still_seconds":40,`, `"reason":"not_caught_up"`, `"event_time":null`,
+		`count 2026-01-01T00:00:00Z 40 s partition "p\x1b" of in[1], which has given nothing for 41 s and is not caught up`,
+	} {
+		if !strings.Contains(both, want) {
+			t.Errorf("%s is not in %s", want, both)
+		}
+	}
+}
+
 func TestStatusShowsReplaySpoutOnceItReports(t *testing.T) {
 	st := &topov1.TopologyStatus{Workers: []*topov1.WorkerStatus{{}, {Index: 1, Host: "b"}}}
 	if s := NewStatus(st); len(s.Components) != 0 {

@@ -32,7 +32,7 @@ func (s Status) Table() string {
 			s.Epoch, s.Revision, age(*s.Since), s.Reason)) + "\n"
 	}
 	parts := []string{
-		head, s.Diagnosis.Table(), workerTable(s.Workers), s.switchTable(), s.loadTable(), s.taskTable(),
+		head, s.Diagnosis.Table(), workerTable(s.Workers), s.switchTable(), s.loadTable(), s.eventTimeTable(), s.taskTable(),
 		section("Problems:", s.Problems), section("Last errors:", s.lastErrors()),
 	}
 	for _, w := range s.Workers {

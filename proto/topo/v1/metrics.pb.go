@@ -793,9 +793,11 @@ type EventTime struct {
 	// The highest watermark of any partition that it depends on.
 	Newest *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=newest,proto3" json:"newest,omitempty"`
 	// The bolt has windows or timers that go by it.
-	HasTimers     bool `protobuf:"varint,5,opt,name=has_timers,json=hasTimers,proto3" json:"has_timers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	HasTimers bool `protobuf:"varint,5,opt,name=has_timers,json=hasTimers,proto3" json:"has_timers,omitempty"`
+	// How long ago the task's counter "late_values" last grew; absent if it never has.
+	SinceLateSeconds *float64 `protobuf:"fixed64,6,opt,name=since_late_seconds,json=sinceLateSeconds,proto3,oneof" json:"since_late_seconds,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *EventTime) Reset() {
@@ -863,6 +865,13 @@ func (x *EventTime) GetHasTimers() bool {
 	return false
 }
 
+func (x *EventTime) GetSinceLateSeconds() float64 {
+	if x != nil && x.SinceLateSeconds != nil {
+		return *x.SinceLateSeconds
+	}
+	return 0
+}
+
 // EventTimeHolder is the partition, or the bolt, that keeps event time where it is.
 type EventTimeHolder struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -873,8 +882,10 @@ type EventTimeHolder struct {
 	Partition string `protobuf:"bytes,4,opt,name=partition,proto3" json:"partition,omitempty"`
 	// How long ago the partition last gave a value, or the task started.
 	SilentSeconds float64 `protobuf:"fixed64,5,opt,name=silent_seconds,json=silentSeconds,proto3" json:"silent_seconds,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// How long its task has held event time back without a break.
+	HoldingSeconds float64 `protobuf:"fixed64,6,opt,name=holding_seconds,json=holdingSeconds,proto3" json:"holding_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *EventTimeHolder) Reset() {
@@ -938,6 +949,13 @@ func (x *EventTimeHolder) GetPartition() string {
 func (x *EventTimeHolder) GetSilentSeconds() float64 {
 	if x != nil {
 		return x.SilentSeconds
+	}
+	return 0
+}
+
+func (x *EventTimeHolder) GetHoldingSeconds() float64 {
+	if x != nil {
+		return x.HoldingSeconds
 	}
 	return 0
 }
@@ -1254,20 +1272,23 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12#\n" +
-	"\x05value\x18\x02 \x01(\v2\r.topo.v1.LoadR\x05value:\x028\x01\"\xe5\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\r.topo.v1.LoadR\x05value:\x028\x01\"\xaf\x02\n" +
 	"\tEventTime\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12#\n" +
 	"\rstill_seconds\x18\x02 \x01(\x01R\fstillSeconds\x120\n" +
 	"\x06holder\x18\x03 \x01(\v2\x18.topo.v1.EventTimeHolderR\x06holder\x122\n" +
 	"\x06newest\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06newest\x12\x1d\n" +
 	"\n" +
-	"has_timers\x18\x05 \x01(\bR\thasTimers\"\xb5\x01\n" +
+	"has_timers\x18\x05 \x01(\bR\thasTimers\x121\n" +
+	"\x12since_late_seconds\x18\x06 \x01(\x01H\x00R\x10sinceLateSeconds\x88\x01\x01B\x15\n" +
+	"\x13_since_late_seconds\"\xde\x01\n" +
 	"\x0fEventTimeHolder\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\rR\x04task\x12+\n" +
 	"\x06reason\x18\x03 \x01(\x0e2\x13.topo.v1.HoldReasonR\x06reason\x12\x1c\n" +
 	"\tpartition\x18\x04 \x01(\tR\tpartition\x12%\n" +
-	"\x0esilent_seconds\x18\x05 \x01(\x01R\rsilentSeconds\"n\n" +
+	"\x0esilent_seconds\x18\x05 \x01(\x01R\rsilentSeconds\x12'\n" +
+	"\x0fholding_seconds\x18\x06 \x01(\x01R\x0eholdingSeconds\"n\n" +
 	"\x04Edge\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x0e\n" +
@@ -1379,6 +1400,7 @@ func file_topo_v1_metrics_proto_init() {
 		return
 	}
 	file_topo_v1_metrics_proto_msgTypes[4].OneofWrappers = []any{}
+	file_topo_v1_metrics_proto_msgTypes[6].OneofWrappers = []any{}
 	file_topo_v1_metrics_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -10,6 +10,8 @@ const causes = {
   CAUSE_STUCK: ['fault', 'Stuck'],
   CAUSE_FAILING: ['fault', 'Failing'],
   CAUSE_PROBLEM: ['limit', 'Problem'],
+  CAUSE_STALLED_EVENT_TIME: ['limit', 'Event time stalled'],
+  CAUSE_LATE_VALUES: ['limit', 'Late values'],
   CAUSE_SKEWED_KEY: ['limit', 'Skewed key'],
   CAUSE_SLOW_BOLT: ['limit', 'Bottleneck'],
   CAUSE_PENDING_LIMIT: ['limit', 'Pending limit'],
