@@ -15,6 +15,7 @@ import (
 
 // openLetters returns a topology's dead letters on every live host, wherever it runs now. A lost host is named if it
 // has ever had one of the topology's workers, unless a drain has closed it: its letters were then moved or given up.
+// Nor is it named once another host has taken its letters from the checkpoint store.
 func (s *server) openLetters(ctx context.Context, topology string) (letters.Store, error) {
 	snap, err := s.read(ctx)
 	if err != nil {
@@ -24,11 +25,11 @@ func (s *server) openLetters(ctx context.Context, topology string) (letters.Stor
 		return nil, status.Errorf(codes.NotFound,
 			"this cluster has never run a topology %q: `topo list` shows those that it runs", topology)
 	}
-	union := letters.Union{Hosts: map[string]letters.Store{}}
+	union := letters.Union{Hosts: map[string]letters.Store{}, Lost: map[string]string{}}
 	for _, host := range distinct(slices.Concat(snap.Pins[topology].GetHosts(), snap.Assignment(topology).GetHosts())) {
 		if snap.Hosts[host] == nil && snap.Cordons[host] == nil {
-			union.Absent = union.Absent.With(fmt.Sprintf("supervisor %s is lost: start it again on its folder; "+
-				"if it is gone for good, `topo nodes drain %[1]s --leave-dead-letters` gives its letters up", host))
+			union.Lost[host] = fmt.Sprintf("supervisor %s is lost: start it again on its folder; "+
+				"if it is gone for good, `topo nodes drain %[1]s --leave-dead-letters` gives its letters up", host)
 		}
 	}
 	for id, host := range snap.Hosts {

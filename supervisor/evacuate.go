@@ -75,7 +75,10 @@ func (s *supervisor) evacuate(ctx context.Context, topology string, heir *topov1
 	if err := user.own(dir); err != nil {
 		return 0, err
 	}
-	err = user.as(func() (err error) {
+	if deadletter.IsEmpty(deadletter.Dir(dir)) {
+		return 0, nil
+	}
+	err = s.withBackup(ctx, topology, func() (err error) {
 		moved, err = deadletter.Evacuate(ctx, deadletter.Dir(dir),
 			by(topov1.SupervisorClient.Shelter), by(topov1.SupervisorClient.HandOver))
 		return err

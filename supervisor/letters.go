@@ -25,22 +25,37 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// forwardRetry is the pause before queued letters that are still here are tried again.
-const forwardRetry = 2 * time.Second
+const (
+	// forwardRetry is the pause before queued letters that are still here are tried again.
+	forwardRetry = 2 * time.Second
+	// restorePoll is how often a host that has replayed letters, and no worker any more, looks for a restore.
+	restorePoll = 10 * time.Second
+)
 
-func (s *supervisor) openLetters(_ context.Context, topology string) (letters.Store, error) {
+func (s *supervisor) openLetters(ctx context.Context, topology string) (letters.Store, error) {
 	folder := letters.Folder{
 		Dir: s.dataDir(topology), Host: s.host.GetId(), Hide: s.secrets.hide, Queued: func() { wait.Wake(s.forward) },
 	}
-	if user := s.users.of(topology); user != nil {
-		if _, err := os.Stat(folder.Dir); err == nil {
-			if err := user.own(folder.Dir); err != nil {
-				return nil, err
-			}
-		}
+	snap, _ := s.mirror.Latest()
+	user, adopts := s.users.of(topology), s.adopts(snap, topology)
+	if user != nil {
 		folder.As = user.as
 	}
-	return folder, nil
+	if _, err := os.Stat(folder.Dir); err != nil && !adopts {
+		return folder, nil
+	}
+	if adopts {
+		folder.ShareOf, folder.Lost = s.shareOf(ctx, snap, topology), lostHosts(snap, topology)
+		folder.HadWorker = slices.Contains(hostsOf(snap, topology), folder.Host)
+	}
+	if err := user.own(folder.Dir); err != nil {
+		return nil, err
+	}
+	err := user.as(func() (err error) {
+		folder.Backup, err = s.backupOf(topology)
+		return err
+	})
+	return folder, err
 }
 
 // forwardLetters hands over the queued letters of each topology that runs only on other hosts, until ctx ends. It goes
@@ -52,7 +67,12 @@ func (s *supervisor) forwardLetters(ctx context.Context) {
 		var retry <-chan time.Time
 		for topology, host := range s.heirs(snap) {
 			store := deadletter.Dir(s.dataDir(topology))
-			err := s.users.of(topology).as(func() error {
+			queued, _ := deadletter.Size(deadletter.QueueDir(store))
+			replayed, _ := deadletter.Size(deadletter.ReplayedDir(store)) // which a restore may return to the queue
+			if queued+replayed == 0 {
+				continue
+			}
+			err := s.withBackup(ctx, topology, func() error {
 				return deadletter.HandOver(ctx, store, func(segment string, content io.Reader) error {
 					head := &topov1.HandOverRequest{Topology: topology, Segment: segment}
 					return s.handOver(ctx, host, topov1.SupervisorClient.HandOver, head, content)
@@ -68,6 +88,8 @@ func (s *supervisor) forwardLetters(ctx context.Context) {
 			// Without an error too: a worker that is on its way out may have a claim.
 			if left, _ := deadletter.Size(deadletter.QueueDir(store)); left > 0 {
 				retry = time.After(forwardRetry)
+			} else if replayed > 0 && retry == nil {
+				retry = time.After(restorePoll)
 			}
 		}
 		select {
@@ -140,7 +162,9 @@ func (s *supervisor) receive(stream topov1.Supervisor_HandOverServer, within fun
 	}))
 	user, dir := s.users.of(first.GetTopology()), s.dataDir(first.GetTopology())
 	if err = user.own(dir); err == nil {
-		err = user.as(func() error { return deadletter.Receive(within(deadletter.Dir(dir)), first.GetSegment(), content) })
+		err = s.withBackup(stream.Context(), first.GetTopology(), func() error {
+			return deadletter.Receive(within(deadletter.Dir(dir)), first.GetSegment(), content)
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("supervisor %s cannot take them: %w", s.host.GetId(), err)

@@ -28,6 +28,7 @@ const (
 type secrets struct {
 	mu     sync.Mutex
 	values []string // from every reading, since older workers still have the older ones; longest first
+	env    []string // of the last reading
 }
 
 // load returns the variables in the file at path, as NAME=VALUE, or none if path is empty.
@@ -47,6 +48,7 @@ func (s *secrets) load(path string) ([]string, error) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.env = env
 	for _, v := range env {
 		_, value, _ := strings.Cut(v, "=")
 		for _, form := range formsOf(value) {
@@ -57,6 +59,13 @@ func (s *secrets) load(path string) ([]string, error) {
 	}
 	slices.SortFunc(s.values, func(a, b string) int { return len(b) - len(a) })
 	return env, nil
+}
+
+// latest returns the variables of the last load, which the caller must not change.
+func (s *secrets) latest() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.env
 }
 
 // formsOf returns value as it is, and as it stands between quotes in a log's line, an error or a tapped tuple.

@@ -16,6 +16,7 @@ package supervisor
 //   - a watcher for each running worker (worker.go) starts it, waits for its end and records that;
 //   - gRPC's serve the workers (attach.go) and nimbus (status.go, letters.go);
 //   - the forwarder (letters.go) hands queued dead letters to a host that can replay them;
+//   - the adopter (letterbackup.go) takes the dead letters of lost hosts from the checkpoint store;
 //   - the mirror, the registration, the publisher (publish.go) and the confirmer (assigned.go) talk to etcd.
 //
 // Only the last four wait on etcd, and only a watcher on nimbus, so workers are restarted while both are away.
@@ -123,6 +124,7 @@ type supervisor struct {
 	blobs    *blob.Store
 	depot    *depot.Depot // fetches and collects the blobs
 	secrets  secrets
+	stores   sync.Map // the checkpoint stores that have been opened for dead letters
 
 	watchers  sync.WaitGroup
 	detached  chan struct{} // closed when watchers should leave their processes be
@@ -244,6 +246,7 @@ func (s *supervisor) run(ctx context.Context) error {
 		func() error { s.publishNotices(serving); return nil },
 		func() error { s.confirmDisplaced(serving); return nil },
 		func() error { s.forwardLetters(serving); return nil },
+		func() error { s.adoptLetters(serving); return nil },
 		func() error { s.collect(serving); return nil },
 	} {
 		g.Go(func() error {

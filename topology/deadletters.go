@@ -13,6 +13,7 @@ import (
 
 // DeadLetter is a value that could not be processed, and why.
 type DeadLetter struct {
+	// ID is the same in each repeat of the failure, if the spout's ids have a [Position].
 	ID   string
 	Time time.Time
 	// Component and Task are the bolt that refused the value, or the spout whose root used up its tries.
@@ -27,16 +28,31 @@ type DeadLetter struct {
 	Value []byte
 }
 
+func publicLetter(l deadletter.Letter) DeadLetter {
+	return DeadLetter{l.ID, l.Time, l.Component, l.Task, l.Input, l.Type, l.Error, l.Value}
+}
+
+func (l DeadLetter) internal() deadletter.Letter {
+	return deadletter.Letter{
+		ID: l.ID, Time: l.Time, Component: l.Component, Task: l.Task, Input: l.Input, Type: l.Type, Error: l.Error, Value: l.Value,
+	}
+}
+
 // Decode fills in what `into` points to with the value. Fields are matched by name, so the type may have changed.
 func (l DeadLetter) Decode(into any) error { return stored.Unmarshal(l.Value, into) }
 
 // MarshalJSON returns an object with the members id, time, component, task, input, type, error, value and stored.
 // The last two are the value: as JSON to read, and as base64 of the stored encoding.
-func (l DeadLetter) MarshalJSON() ([]byte, error) { return deadletter.Letter(l).MarshalJSON() }
+func (l DeadLetter) MarshalJSON() ([]byte, error) { return l.internal().MarshalJSON() }
 
 // UnmarshalJSON reverses MarshalJSON. It takes the value from the member "stored".
 func (l *DeadLetter) UnmarshalJSON(data []byte) error {
-	return (*deadletter.Letter)(l).UnmarshalJSON(data)
+	var read deadletter.Letter
+	if err := read.UnmarshalJSON(data); err != nil {
+		return err
+	}
+	*l = publicLetter(read)
+	return nil
 }
 
 // DeadLetters returns the stream of t's dead letters. If a bolt reads it, they go there and not to the local store,
@@ -47,9 +63,7 @@ func (l *DeadLetter) UnmarshalJSON(data []byte) error {
 func DeadLetters(t *Topology) Stream[DeadLetter] {
 	if t.letters == nil {
 		var err error
-		t.letters, err = engine.NewLetterStream(
-			func(l deadletter.Letter) DeadLetter { return DeadLetter(l) },
-			func(l DeadLetter) deadletter.Letter { return deadletter.Letter(l) })
+		t.letters, err = engine.NewLetterStream(publicLetter, DeadLetter.internal)
 		t.errs = append(t.errs, err)
 	}
 	return Stream[DeadLetter]{t.letters}
@@ -73,18 +87,18 @@ func AddReplay[ID any, S Spout[DeadLetter, ID]](
 		s, err := build(ctx, task)
 		return instance{Ack: s.Ack, Close: s.Close, Next: func(ctx context.Context) (deadletter.Letter, ID, error) {
 			l, id, err := s.Next(ctx)
-			return deadletter.Letter(l), id, err
+			return l.internal(), id, err
 		}}, err
 	}))
 }
 
-// ReadDeadLetters yields the dead letters in a topology's folder, oldest first, also while the topology runs. For one
-// that runs alone, the folder is its name within [DataDir]. Damage is yielded as an error, and the letters after it
-// follow.
+// ReadDeadLetters yields the dead letters in a topology's folder, oldest first and each id once, also while the
+// topology runs. For one that runs standalone, the folder is its name within [DataDir]. Damage is yielded as an error,
+// and the letters after it follow.
 func ReadDeadLetters(dir string) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
-		for l, err := range deadletter.Read(deadletter.Dir(dir)) {
-			if !yield(DeadLetter(l), err) {
+		for l, err := range deadletter.Letters(deadletter.Dir(dir)) {
+			if !yield(publicLetter(l), err) {
 				return
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/engine"
 	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/recovery"
@@ -69,6 +70,10 @@ type runner interface {
 }
 
 func (t *Topology) newRunner(cfg engine.Config) (runner, error) {
+	var err error
+	if cfg.LetterBackup, err = deadletter.StandaloneBackup(cfg.Dir, t.checkpoints.Store); err != nil {
+		return nil, err
+	}
 	if !t.checkpointed() {
 		return engine.New(cfg)
 	}
@@ -89,7 +94,7 @@ func (t *Topology) work(ctx context.Context, ticket string, leave <-chan struct{
 	}
 	cfg := worker.Config{
 		Components: t.engineComponents(), Fingerprint: t.fingerprint(), DrainTimeout: t.drainTimeout,
-		MaxLetterBytes: t.maxLetterBytes, Log: t.log(), Ticket: ticket, Leave: leave,
+		MaxLetterBytes: t.maxLetterBytes, Store: t.checkpoints.Store, Log: t.log(), Ticket: ticket, Leave: leave,
 	}
 	if t.checkpointed() {
 		cfg.Checkpoints = &t.checkpoints

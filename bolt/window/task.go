@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/engine"
 	"github.com/topo/topo/internal/metrics"
 	"github.com/topo/topo/topology"
 )
@@ -122,6 +123,7 @@ func execute[V, T any, K comparable, Out any](
 		if !late.IsRead() {
 			t.counter(metrics.LateDropped).Add(1)
 		}
+		engine.NoteLate(c.Context())
 		late.Emit(c, v)
 	default:
 		t.add(c, in.key(v), kept, at)

@@ -24,6 +24,7 @@ type lettersCommand struct {
 	*cli
 	query       topov1.LetterQuery
 	dataDir     string
+	recoverFrom string
 	limit       uint
 	all, detach bool
 	timeout     time.Duration
@@ -74,6 +75,8 @@ A time is in RFC 3339, a date (in UTC), or an age such as 15m, 2h or 7d.`,
 	flags.Var(moment{&l.query.From}, "from", "only those from this time on")
 	flags.Var(moment{&l.query.To}, "to", "only those before this time")
 	flags.StringVar(&l.dataDir, "data-dir", "", "the data `folder` of a topology that runs alone, such as ./topo-data")
+	flags.StringVar(&l.recoverFrom, "recover-from", "",
+		"with --data-dir: first take over the letters that a lost data folder has left in the checkpoint store at this `URL`")
 	flags.UintVar(&l.limit, "limit", 0, "list, show: only the oldest `number` of letters")
 	flags.BoolVar(&l.all, "all", false, "replay, purge: every letter, with no filter")
 	flags.BoolVar(&l.detach, "detach", false, "replay: return once the letters are queued")
@@ -100,7 +103,7 @@ func (l *lettersCommand) checkArgs(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("%s takes no --%s", args[1], flag)
 		}
 	}
-	for _, flag := range []string{"component", "reason", "data-dir"} { // as an unset shell variable leaves them
+	for _, flag := range []string{"component", "reason", "data-dir", "recover-from"} { // as an unset shell variable leaves them
 		if flags.Changed(flag) && flags.Lookup(flag).Value.String() == "" {
 			return fmt.Errorf("--%s is empty: give it a value, or leave it out", flag)
 		}
@@ -118,6 +121,8 @@ func (l *lettersCommand) checkQuery(verb string) error {
 			"or give --all")
 	case slices.Contains(verbsOfFlag["all"], verb) && filtered && l.all:
 		return errors.New("--all means every letter: leave out either it or the filters")
+	case l.recoverFrom != "" && (l.dataDir == "" || l.nimbusTyped):
+		return errors.New("--recover-from needs --data-dir: a cluster recovers the letters of its lost hosts by itself")
 	case verb == "replay" && l.timeout <= 0:
 		return errors.New("--timeout must be more than 0: --detach returns at once")
 	}
@@ -126,7 +131,7 @@ func (l *lettersCommand) checkQuery(verb string) error {
 
 func (l *lettersCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if l.dataDir != "" && !l.nimbusTyped {
-		folder, err := findFolder(l.dataDir, args[0])
+		folder, err := findFolder(l.dataDir, args[0], l.recoverFrom)
 		if err != nil {
 			return err
 		}
@@ -149,9 +154,9 @@ func (l *lettersCommand) run(cmd *cobra.Command, args []string) (err error) {
 }
 
 // findFolder returns the store of a topology that runs alone, with the given topology.DataDir.
-func findFolder(dataDir, name string) (letters.Folder, error) {
+func findFolder(dataDir, name, recoverFrom string) (letters.Folder, error) {
 	dir, err := filepath.Abs(filepath.Join(dataDir, name))
-	if err == nil {
+	if err == nil && recoverFrom == "" {
 		_, err = os.ReadDir(dir)
 	}
 	switch given := filepath.Dir(dir); {
@@ -163,7 +168,10 @@ func findFolder(dataDir, name string) (letters.Folder, error) {
 		err = fmt.Errorf("there is no folder %s: either %s has stored nothing yet, or that is not its name or its "+
 			"data folder, which by default is ./topo-data where it runs", dir, name)
 	}
-	return letters.Folder{Dir: dir}, err
+	if err != nil {
+		return letters.Folder{}, err
+	}
+	return letters.OpenFolder(dir, recoverFrom)
 }
 
 func (l *lettersCommand) complete(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {

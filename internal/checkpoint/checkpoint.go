@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/objects"
 	"github.com/topo/topo/internal/stored"
 )
@@ -50,6 +51,8 @@ type Checkpoint struct {
 	Claim bool `json:"claim,omitempty"`
 	// Lineage names the savepoint that it descends from, if any.
 	Lineage string `json:"lineage,omitempty"`
+	// Letters is its place among the dead letters. See letters.go.
+	Letters *deadletter.Timeline `json:"letters,omitempty"`
 
 	Content
 }

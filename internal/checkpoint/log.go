@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/fence"
 	"github.com/topo/topo/internal/objects"
 )
@@ -35,6 +36,8 @@ type Log struct {
 	lineage string
 	names   []string // of the objects, as of the last write
 	stateID string
+	// firstTimeline is the timeline of the attempts that start from no checkpoint.
+	firstTimeline string
 
 	pinned sync.Map      // its keys are a **Checkpoint for each call of Pin
 	saving chan struct{} // is full while a savepoint is written
@@ -42,7 +45,7 @@ type Log struct {
 
 // Open takes the log over from whoever had it, unless that is a later epoch of the same cluster.
 func Open(ctx context.Context, store objects.Store, owner Owner) (*Log, error) {
-	l := &Log{store: store, owner: owner, stateID: rand.Text(), saving: make(chan struct{}, 1)}
+	l := &Log{store: store, owner: owner, stateID: rand.Text(), firstTimeline: deadletter.NewID(), saving: make(chan struct{}, 1)}
 	for {
 		err := l.take(ctx)
 		if err == nil {
@@ -116,9 +119,13 @@ func (l *Log) take(ctx context.Context) error {
 				fence.ErrDisplaced, c.Owner.Epoch, l.store, l.owner.Epoch)
 		}
 		l.stateID = cmp.Or(c.StateID, l.stateID)
+		l.inheritTimeline(c)
 		break
 	}
-	claim, err := l.append(ctx, &Checkpoint{Claim: true, Time: time.Now().UTC(), Content: Content{StateID: l.stateID}})
+	claim, err := l.append(ctx, &Checkpoint{
+		Claim: true, Time: time.Now().UTC(),
+		Letters: &deadletter.Timeline{ID: l.firstTimeline}, Content: Content{StateID: l.stateID},
+	})
 	if err != nil {
 		return err
 	}

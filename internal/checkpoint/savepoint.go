@@ -155,6 +155,7 @@ func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string) (*C
 // copyParts returns a checkpoint like c, whose parts are checked copies under new names.
 func (l *Log) copyParts(ctx context.Context, c *Checkpoint, from, to objects.Store) (*Checkpoint, error) {
 	copied := *c
+	copied.Letters = nil // a start from a savepoint undoes no dead letter
 	copied.Shards = slices.Clone(c.Shards)
 	for i, shard := range c.Shards {
 		copied.Shards[i].Parts = nil

@@ -3,42 +3,101 @@ package deadletter
 import (
 	"errors"
 	"io"
-	"math"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/gofrs/flock"
 )
 
-// A Claim is one segment of a queue, which no other worker reads while this one has it. It stays on disk until it is
-// released, so a crash has its letters replayed again.
-type Claim struct {
-	dir     string
-	name    segmentName
-	lock    *flock.Flock
-	scanner *scanner
+// A Queue is one reader's view of the letters that wait for a replay. It belongs to one goroutine.
+type Queue struct {
+	store   string
+	listed  []segmentName // those of the last listing that have not been tried
+	skipped map[segmentName]bool
+
+	timeline *Timeline // nil without state
+	known    timelines
+	given    map[recordKey]bool // the records that Next has given
 }
 
-// ClaimNext claims the oldest free segment in the queue of the store in dir, leaving out those for which skip is
-// true. It returns nil if there is none.
-func ClaimNext(dir string, skip func(name string) bool) (*Claim, error) {
-	queue := QueueDir(dir)
-	names, err := segments(queue)
-	if err != nil || len(names) == 0 {
+// NewQueue returns the queue of the store in dir, for a topology without state.
+func NewQueue(dir string) *Queue {
+	return &Queue{store: dir, skipped: map[segmentName]bool{}, given: map[recordKey]bool{}}
+}
+
+// In returns q, for an attempt of a topology with state.
+func (q *Queue) In(attempt Timeline) *Queue {
+	q.timeline = &attempt
+	return q
+}
+
+// Skip has the segment of a claim left alone from now on.
+func (q *Queue) Skip(c *Claim) { q.skipped[c.name] = true }
+
+// Claim claims the oldest free segment. It returns nil if there is none.
+func (q *Queue) Claim() (*Claim, error) {
+	if c, err := q.claimListed(); c != nil || err != nil {
+		return c, err
+	}
+	var err error
+	if q.listed, err = segments(QueueDir(q.store)); err != nil {
 		return nil, err
 	}
-	var claim *Claim
-	err = locked(queue, func() (err error) { // so that no segment is replaced between its lock and its opening
-		for _, name := range names {
-			if !skip(name.String()) {
-				if claim, err = tryClaim(queue, name); claim != nil || err != nil {
-					break
-				}
+	if len(q.listed) == 0 {
+		q.given = map[recordKey]bool{}
+		return nil, nil
+	}
+	if q.known, err = loadTimelines(q.store); err != nil {
+		return nil, err
+	}
+	return q.claimListed()
+}
+
+func (q *Queue) claimListed() (c *Claim, err error) {
+	if len(q.listed) == 0 {
+		return nil, nil
+	}
+	dir := QueueDir(q.store)
+	err = locked(dir, func() (err error) { // so that no segment is replaced between its lock and its opening
+		for ; len(q.listed) > 0 && c == nil && err == nil; q.listed = q.listed[1:] {
+			if !q.skipped[q.listed[0]] {
+				c, err = tryClaim(dir, q.listed[0])
 			}
 		}
 		return err
 	})
-	return claim, err
+	if c != nil {
+		c.queue = q
+	} else {
+		q.listed = nil
+	}
+	return c, unlessGone(err)
+}
+
+// progress is how far the replay of one letter has come.
+type progress uint8
+
+const (
+	given    progress = iota
+	done              // it has had its effect
+	needless          // it is void, or a second copy of a record
+	foreign           // another worker has taken it, in the reader's attempt or a later one
+)
+
+// A Claim is one segment of a queue, which no other worker reads while this one has it. Its letters stay on disk until
+// it is released, so a crash loses none. The caller keeps its methods from running at the same time.
+type Claim struct {
+	queue   *Queue
+	dir     string
+	name    segmentName
+	lock    *flock.Flock
+	scanner *scanner
+
+	letters []progress // of those that have been read, in order
+	keys    map[recordKey]bool
+	stamped int // how many of them Stamp has seen to
+	waiting int // how many of them are given and not done
 }
 
 func tryClaim(queue string, name segmentName) (*Claim, error) {
@@ -51,27 +110,133 @@ func tryClaim(queue string, name segmentName) (*Claim, error) {
 	if err != nil {
 		return nil, errors.Join(unlessGone(err), lock.Unlock())
 	}
-	return &Claim{dir: queue, name: name, lock: lock, scanner: scanner}, nil
+	return &Claim{dir: queue, name: name, lock: lock, scanner: scanner, keys: map[recordKey]bool{}}, nil
 }
 
 // Name is the segment's file name.
 func (c *Claim) Name() string { return c.name.String() }
 
-// Next returns the next letter, or io.EOF. Reading can go on after any other error.
-func (c *Claim) Next() (Letter, error) {
-	l, err := c.scanner.next()
-	if errors.Is(err, errEnd) {
-		err = io.EOF
+// Next returns the next letter that is to be replayed and its index, or io.EOF. Reading can go on after any other error.
+func (c *Claim) Next() (l Letter, index int, err error) {
+	for {
+		if l, err = c.scanner.next(); errors.Is(err, errEnd) {
+			return l, 0, io.EOF
+		} else if err != nil {
+			return l, 0, err
+		}
+		p := c.queue.examine(&l)
+		c.letters, c.keys[l.key()] = append(c.letters, p), true
+		if p == given {
+			c.waiting++
+			l.Replayed = nil
+			return l, len(c.letters) - 1, nil
+		}
 	}
-	return l, err
 }
 
-// Release removes the letters that are done from the queue, and gives up the claim.
-func (c *Claim) Release(done func(Letter) bool) error {
-	c.scanner.close()
-	err := locked(c.dir, func() error {
-		_, err := sift(c.dir, c.name, math.MaxInt64, done, "")
-		return err
+func (q *Queue) examine(l *Letter) progress {
+	t := q.timeline
+	if q.given[l.key()] || q.known.Void(l.Written) || t != nil && t.Void(l.Written) {
+		return needless
+	}
+	q.given[l.key()] = true
+	switch {
+	case t == nil || !t.has(l.Replayed) || t.Void(l.Replayed):
+		return given
+	case l.Replayed.Moment.Attempt >= t.Now.Attempt:
+		return foreign
+	}
+	return done // a checkpoint has it, but a crash came before the release
+}
+
+// Done notes that a letter has had its effect: for good, or with state in a committed checkpoint.
+func (c *Claim) Done(index int) {
+	c.letters[index] = done
+	c.waiting--
+}
+
+// Waiting is the number of letters that Next has given and that are not done.
+func (c *Claim) Waiting() int { return c.waiting }
+
+// Stamp notes in the segment that the letters up to and with the given index were replayed at s. It must come before the
+// checkpoint that has their effect. Whoever reads them after a crash can then tell whether that was committed.
+func (c *Claim) Stamp(through int, s *Stamp) error {
+	if through < c.stamped {
+		return nil
+	}
+	index := -1
+	stamp := sieve{dir: c.dir, judge: func(l *Letter) fate {
+		index++
+		if index < c.stamped || index > through || c.letters[index] != given {
+			return keep
+		}
+		l.Replayed = s
+		return change
+	}}
+	return locked(c.dir, func() error {
+		_, err := stamp.rewrite(c.name, wholeSegment)
+		// The claim is a lock on the file, which has been replaced.
+		err = errors.Join(err, c.lock.Unlock())
+		if _, lockErr := c.lock.TryLock(); err != nil || lockErr != nil {
+			return errors.Join(err, lockErr)
+		}
+		c.stamped = through + 1
+		return nil
 	})
-	return errors.Join(err, c.lock.Unlock())
+}
+
+// Release removes the letters that are done from the queue, and gives up the claim. With state it keeps them aside, for
+// a restore of an earlier checkpoint.
+func (c *Claim) Release() error {
+	if slices.Contains(c.letters, foreign) {
+		c.queue.Skip(c)
+	}
+	err := c.dropOriginals()
+	if err == nil {
+		err = locked(c.dir, c.removeDone)
+	}
+	return errors.Join(err, c.abandon())
+}
+
+// dropOriginals deletes from the store the records that a crash in the middle of Enqueue has left there too. They would
+// otherwise be replayed a second time.
+func (c *Claim) dropOriginals() error {
+	store := c.queue.store
+	names, err := segments(store)
+	originals := sieve{dir: store, judge: dropping(func(l Letter) bool { return c.keys[l.key()] })}
+	for _, name := range names {
+		if err == nil && name.start == c.name.start && name.serial == c.name.serial {
+			_, err = originals.sift(name)
+		}
+	}
+	return err
+}
+
+func (c *Claim) removeDone() error {
+	s := sieve{dir: c.dir}
+	finished := drop
+	if c.queue.timeline != nil {
+		s.moveTo, finished = ReplayedDir(c.queue.store), move
+	}
+	index := -1
+	s.judge = func(*Letter) fate {
+		index++
+		switch {
+		case index >= len(c.letters):
+			return keep
+		case c.letters[index] == done:
+			return finished
+		case c.letters[index] == needless:
+			return drop
+		}
+		return keep
+	}
+	_, err := s.rewrite(c.name, wholeSegment)
+	return err
+}
+
+// abandon gives up the claim, and leaves the segment as it is.
+func (c *Claim) abandon() error {
+	c.scanner.close()
+	return c.lock.Unlock()
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/topo/topo/internal/stored"
 )
 
@@ -128,26 +130,54 @@ func TestStrangersInTheFolder(t *testing.T) {
 	}
 }
 
-// TestGolden pins the stored format, in both directions.
+// TestGolden pins the stored format. The first sample is from before letters had a nonce and stamps.
 func TestGolden(t *testing.T) {
 	const name = "0000000007000000000-0102030405060708-00000001.letters"
-	head, err := hex.DecodeString("544f504f4445414400000001f0b14152" + "01020304050607080000006527f5ff58ae226278")
-	must(t, err)
-	want := append(head, "\x01\xa8"+"\x62ID\x6dabcdefghijklm"+"\x64Time\xc0\x741970-01-01T00:00:07Z"+
-		"\x69Component\x61c"+"\x64Task\x07"+"\x65Input\x63a/b"+"\x64Type\x63int"+
-		"\x65Error\x62no"+"\x65Value\x42\x01\x05"...)
+	const fields = "\x62ID\x6dabcdefghijklm" + "\x64Time\xc0\x741970-01-01T00:00:07Z" +
+		"\x69Component\x61c" + "\x64Task\x07" + "\x65Input\x63a/b" + "\x64Type\x63int" +
+		"\x65Error\x62no" + "\x65Value\x42\x01\x05"
+	first := numbered(7)[0]
+	first.ID, first.Component, first.Input, first.Type, first.Error = "abcdefghijklm", "c", "a/b", "int", "no"
+	first.Value = []byte{1, 5}
+	second := first
+	second.Late, second.Nonce, second.Written = true, 9, &Stamp{"t", Moment{3, 4}, "s"}
 
-	l := numbered(7)[0]
-	l.ID, l.Component, l.Input, l.Type, l.Error, l.Value = "abcdefghijklm", "c", "a/b", "int", "no", []byte{1, 5}
-	n := segmentName{l.Time.UnixNano(), marker{1, 2, 3, 4, 5, 6, 7, 8}, 1}
-	got, err := appendRecord(header(), n.marker, &l)
-	if err != nil || !bytes.Equal(got, want) || n.String() != name {
-		t.Errorf("got %s: %x, %v\nwant %s: %x", n, got, err, name, want)
+	var segment []byte
+	for _, sample := range []struct {
+		frame, payload string
+		want           Letter
+	}{
+		{"0000006527f5ff58ae226278", "\x01\xa8" + fields, first},
+		{"000000b3d9efcfc577802c4e", "\x01\xac" + fields + "\x64Late\xf5" + "\x65Nonce\x09" + "\x67Written\xa3" +
+			"\x68Timeline\x61t" + "\x66Moment\xa2\x67Attempt\x03\x68Barriers\x04" + "\x65Spout\x61s" + "\x68Replayed\xf6", second},
+	} {
+		head, err := hex.DecodeString("544f504f4445414400000001f0b14152" + "0102030405060708" + sample.frame)
+		must(t, err)
+		segment = append(head, sample.payload...)
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, name), segment, 0o600))
+		if diff := cmp.Diff([]Letter{sample.want}, collect(t, Letters(dir))); diff != "" {
+			t.Error(diff)
+		}
 	}
 
+	n := segmentName{second.Time.UnixNano(), marker{1, 2, 3, 4, 5, 6, 7, 8}, 1}
+	got, err := appendRecord(header(), n.marker, &second)
+	if err != nil || !bytes.Equal(got, segment) || n.String() != name {
+		t.Errorf("got %s: %x, %v\nwant %s: %x", n, got, err, name, segment)
+	}
+}
+
+// The sample has the letters 1 to 3, of which the second is queued, as a release with no stamps left them.
+func TestStoreAndQueueOfAnEarlierRelease(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, name), want, 0o600))
-	checkHolds(t, dir, 7)
+	must(t, os.CopyFS(dir, os.DirFS("testdata/unstamped")))
+	attempt := Timeline{ID: "t"}.Restored(1, nil)
+	must(t, Settle(t.Context(), dir, attempt))
+	checkHolds(t, dir, 1, 3)
+	wantRemoved(t, 2)(Enqueue(t.Context(), dir, all))
+	wantTasks(t, "replayed", replayAll(t, dir, attempt, 0, true), 1, 2, 3)
+	checkHolds(t, QueueDir(dir))
 }
 
 // TestGoldenJSON pins the form in which letters are kept in Kafka, in both directions.

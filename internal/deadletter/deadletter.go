@@ -6,14 +6,22 @@
 // take no lock.
 //
 // Letters that are to be replayed move to segments in a subfolder, the queue, from which a worker claims them.
+//
+// Four things keep the letters' sum right through failures:
+//
+//   - A letter's id follows from its input, so a repeat has the same one, and records with one id are one letter (id.go).
+//   - A move between folders or hosts writes before it deletes. A crash can leave two copies of one record, which its
+//     nonce tells from a letter that was replayed and has failed again.
+//   - With state, a letter is stamped with the checkpoint that will cover its writing, and then its replay. A restore
+//     undoes whichever came after the restored checkpoint (timeline.go, settle.go).
+//   - Where there is a checkpoint store, it has a copy of the folder (backup.go), from which another host takes the
+//     letters of one that is lost (adopt.go).
 package deadletter
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/topo/topo/internal/stored"
@@ -24,7 +32,7 @@ func Dir(topologyDir string) string { return filepath.Join(topologyDir, "dead-le
 
 // A Letter is a tuple that was given up on, and the reason. The names of its fields are part of the stored format.
 type Letter struct {
-	ID        string    // from NewID; Append sets it if it is empty
+	ID        string    // from IDOf; Append sets it if it is empty
 	Time      time.Time // when the tuple was given up on; Append sets it if it is zero
 	Component string
 	Task      int
@@ -32,10 +40,13 @@ type Letter struct {
 	Type      string // the tuple's Go type
 	Error     string
 	Value     []byte // the tuple, as package stored encodes it
-}
 
-// NewID returns 13 lower-case letters and digits: 65 random bits.
-func NewID() string { return strings.ToLower(rand.Text()[:13]) }
+	Late bool // its error wraps ErrLate
+	// Nonce is random for each Append of a letter, and stays with that record wherever it is moved.
+	Nonce uint64
+	// Written and Replayed say when a topology with state stored the letter, and when it took it from the queue.
+	Written, Replayed *Stamp
+}
 
 // letterJSON has the value twice: for people, and without loss for a replay.
 type letterJSON struct {
@@ -68,6 +79,9 @@ func (l *Letter) UnmarshalJSON(data []byte) error {
 	if j.ID == "" || j.Component == "" {
 		return errors.New(`it is not a dead letter: it lacks "id" or "component"`)
 	}
-	*l = Letter{j.ID, j.Time, j.Component, j.Task, j.Input, j.Type, j.Error, j.Stored}
+	*l = Letter{
+		ID: j.ID, Time: j.Time, Component: j.Component, Task: j.Task, Input: j.Input, Type: j.Type, Error: j.Error,
+		Value: j.Stored,
+	}
 	return nil
 }

@@ -1,13 +1,22 @@
 package deadletter
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
 )
+
+// QueueDir is where the letters of the store in dir wait for a worker to replay them.
+func QueueDir(dir string) string { return filepath.Join(dir, "replay") }
+
+// ReplayedDir is where the store in dir keeps replayed letters for as long as a restore may undo their effect.
+func ReplayedDir(dir string) string { return filepath.Join(dir, "replayed") }
 
 // locked calls f while it holds the lock of a folder, which every change to its segments needs.
 func locked(dir string, f func() error) error {
@@ -64,6 +73,28 @@ func makeDir(dir string) error {
 		return err
 	}
 	return syncDir(parent)
+}
+
+// readJSON fills in value from a small file. A missing file leaves it as it is.
+func readJSON(path string, value any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return unlessGone(err)
+	}
+	if err := json.Unmarshal(data, value); err != nil {
+		return fmt.Errorf("%s is damaged; delete it: %w", path, err)
+	}
+	return nil
+}
+
+// writeJSON replaces a small file, durably.
+func writeJSON(path string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Dir(path)
+	return errors.Join(renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir)), syncDir(dir))
 }
 
 func syncDir(dir string) error {

@@ -8,11 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/google/renameio/v2"
 )
 
 // Evacuate empties the store in dir, which no worker may be using, and returns how many letters it moved. Each stored
@@ -43,7 +40,7 @@ func sendAway(dir string, name segmentName, send func(string, io.Reader) error) 
 		return 0, unlessGone(err)
 	}
 	defer scanner.close()
-	if err := send(name.String(), io.NewSectionReader(scanner.file, 0, scanner.size)); err != nil {
+	if err := send(name.String(), scanner.whole()); err != nil {
 		return 0, err
 	}
 	for _, err := scanner.next(); !errors.Is(err, errEnd); _, err = scanner.next() {
@@ -57,26 +54,17 @@ func sendAway(dir string, name segmentName, send func(string, io.Reader) error) 
 // Receive puts a segment from HandOver or Evacuate in dir, a store or its queue, whole and durably or not at all. If it
 // is there from an earlier try, that copy stays, since a worker may have begun on it.
 func Receive(dir, name string, content io.Reader) error {
-	if _, ok := parseName(name); !ok {
+	parsed, ok := parseName(name)
+	if !ok {
 		return fmt.Errorf("%.80q is not the name of a segment", name)
 	}
-	if err := makeDir(dir); err != nil {
+	segment := draft{dir: dir, name: parsed}
+	defer segment.discard()
+	if err := segment.open(); err != nil {
 		return err
 	}
-	path := filepath.Join(dir, name)
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir))
-	if err != nil {
+	if _, err := io.Copy(segment.out, content); err != nil {
 		return err
 	}
-	defer (&draft{file: file}).discard()
-	if _, err := io.Copy(file, content); err != nil {
-		return err
-	}
-	return locked(dir, func() error {
-		_, err := os.Stat(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			err = file.CloseAtomicallyReplace()
-		}
-		return errors.Join(err, syncDir(dir))
-	})
+	return segment.commitNew()
 }

@@ -15,11 +15,9 @@ import (
 // returns how many.
 func PurgeQueue(ctx context.Context, dir string, match func(Letter) bool) (total int, err error) {
 	err = eachFree(ctx, dir, func(c *Claim) error {
-		return locked(c.dir, func() error {
-			n, err := sift(c.dir, c.name, c.scanner.size, match, "")
-			total += n
-			return err
-		})
+		n, err := sieve{dir: c.dir, judge: dropping(match)}.sift(c.name)
+		total += n
+		return err
 	})
 	return total, err
 }
@@ -28,7 +26,7 @@ func PurgeQueue(ctx context.Context, dir string, match func(Letter) bool) (total
 // send must have made it durable elsewhere, with Receive. A crash may leave a segment in both places.
 func HandOver(ctx context.Context, dir string, send func(name string, content io.Reader) error) error {
 	return eachFree(ctx, dir, func(c *Claim) error {
-		if err := send(c.Name(), io.NewSectionReader(c.scanner.file, 0, c.scanner.size)); err != nil {
+		if err := send(c.Name(), c.scanner.whole()); err != nil {
 			return err
 		}
 		return locked(c.dir, func() error {
@@ -39,24 +37,18 @@ func HandOver(ctx context.Context, dir string, send func(name string, content io
 
 // eachFree claims each free segment of a queue in turn, for as long as f takes.
 func eachFree(ctx context.Context, dir string, f func(*Claim) error) error {
-	visited := map[string]bool{}
+	queue := NewQueue(dir)
 	for ctx.Err() == nil {
-		c, err := ClaimNext(dir, func(name string) bool { return visited[name] })
+		c, err := queue.Claim()
 		if c == nil {
 			return err
 		}
-		visited[c.Name()] = true
+		queue.Skip(c)
 		if err := errors.Join(err, f(c), c.abandon()); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
-}
-
-// abandon gives up the claim, and leaves the segment as it is.
-func (c *Claim) abandon() error {
-	c.scanner.close()
-	return c.lock.Unlock()
 }
 
 // Claimed reports whether some segment in the queue of the store in dir is claimed.

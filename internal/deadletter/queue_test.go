@@ -39,7 +39,7 @@ func TestPurgeQueueLeavesWhatIsClaimed(t *testing.T) {
 	if claimed, err := Claimed(dir); claimed || err != nil {
 		t.Errorf("before the claim: %v, %v", claimed, err)
 	}
-	claim, err := ClaimNext(dir, func(string) bool { return false })
+	claim, err := NewQueue(dir).Claim()
 	if err != nil {
 		t.Fatal(err)
 	}

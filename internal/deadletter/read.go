@@ -12,7 +12,35 @@ import (
 	"time"
 )
 
-// Read returns the letters in dir, oldest first: each Writer's in the order of appending, merged by their times.
+// Letters is Read for whoever asks what the store in dir holds. It leaves out the letters that a restore has made void,
+// and gives each letter once.
+func Letters(dir string) iter.Seq2[Letter, error] {
+	return func(yield func(Letter, error) bool) {
+		seen := IDSet{}
+		for l, err := range Valid(dir, dir) {
+			if (err != nil || seen.Add(l.identity())) && !yield(l, err) {
+				return
+			}
+		}
+	}
+}
+
+// Valid is Read for the store in dir or one of its subfolders, without the letters that a restore has made void.
+func Valid(dir, folder string) iter.Seq2[Letter, error] {
+	return func(yield func(Letter, error) bool) {
+		known, err := loadTimelines(dir)
+		if err != nil && !yield(Letter{}, err) {
+			return
+		}
+		for l, err := range Read(folder) {
+			if !known.Void(l.Written) && !yield(l, err) {
+				return
+			}
+		}
+	}
+}
+
+// Read returns every record in dir, oldest first: each Writer's in the order of appending, merged by their times.
 // A missing folder is empty. An error, such as a *DamageError, comes with a zero Letter, and reading goes on after it.
 //
 // Read is safe beside writers. It holds one letter for each segment that overlaps the present one in time.

@@ -17,7 +17,6 @@ import (
 
 func even(l Letter) bool { return l.Task%2 == 0 }
 func all(Letter) bool    { return true }
-func never(string) bool  { return false }
 
 func wantRemoved(t *testing.T, want int) func(int, error) {
 	return func(got int, err error) {
@@ -75,25 +74,30 @@ func TestClaimIsExclusiveAndKeepsWhatIsNotDone(t *testing.T) {
 	dir := t.TempDir()
 	must(t, newWriter(t, dir).Append(numbered(0, 1, 2)))
 	wantRemoved(t, 3)(Enqueue(t.Context(), dir, all))
-	claim, err := ClaimNext(dir, never)
+	claim, err := NewQueue(dir).Claim()
 	must(t, err)
-	if second, err := ClaimNext(dir, never); second != nil || err != nil {
+	if second, err := NewQueue(dir).Claim(); second != nil || err != nil {
 		t.Fatalf("a second claim: %v, %v", second, err)
 	}
 	for want := range 3 {
-		if l, err := claim.Next(); err != nil || l.Task != want {
+		if l, _, err := claim.Next(); err != nil || l.Task != want {
 			t.Fatalf("got %v, %v", l, err)
 		}
 	}
-	if _, err := claim.Next(); !errors.Is(err, io.EOF) {
+	if _, _, err := claim.Next(); !errors.Is(err, io.EOF) {
 		t.Fatalf("at the end: %v", err)
 	}
-	must(t, claim.Release(even))
+	claim.Done(0)
+	claim.Done(2)
+	must(t, claim.Release())
 	checkHolds(t, QueueDir(dir), 1)
 
-	claim, err = ClaimNext(dir, never)
+	claim, err = NewQueue(dir).Claim()
 	must(t, err)
-	must(t, claim.Release(all))
+	_, index, err := claim.Next()
+	must(t, err)
+	claim.Done(index)
+	must(t, claim.Release())
 	checkHolds(t, QueueDir(dir))
 }
 
@@ -129,7 +133,10 @@ func TestRemovalKeepsADamagedOriginal(t *testing.T) {
 func TestJSONIsReadableAndLossless(t *testing.T) {
 	value, err := stored.Marshal(struct{ Text, Bytes string }{"航班", "\xff"})
 	must(t, err)
-	want := Letter{NewID(), time.Unix(5, 6).UTC(), "parse", 2, "bus/default", "logs.Record", "bad", value}
+	want := Letter{
+		ID: NewID(), Time: time.Unix(5, 6).UTC(), Component: "parse", Task: 2, Input: "bus/default", Type: "logs.Record",
+		Error: "bad", Value: value,
+	}
 	text, err := json.Marshal(want)
 	must(t, err)
 	var got Letter

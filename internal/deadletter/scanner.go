@@ -24,14 +24,21 @@ func (e *DamageError) Error() string {
 // errEnd ends a segment. It is not io.EOF, which the error for an undecodable letter may wrap.
 var errEnd = errors.New("end of segment")
 
-const searchBytes = 64 << 10
+const (
+	searchBytes = 64 << 10
+	aheadBytes  = 16 << 10
+)
 
 // A scanner reads the letters that one segment had when it was opened.
 type scanner struct {
-	file         *os.File
+	content      io.ReaderAt
+	path         string
 	marker       marker
 	offset, size int64
 	err          error // the first failure to read, which ends the segment
+
+	ahead   []byte // what was last read, from the offset aheadAt
+	aheadAt int64
 }
 
 func openScanner(path string, m marker) (*scanner, error) {
@@ -43,12 +50,17 @@ func openScanner(path string, m marker) (*scanner, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &scanner{file: file, marker: m, size: info.Size()}, nil
+	return &scanner{content: file, path: path, marker: m, size: info.Size()}, nil
 }
 
 func (s *scanner) close() {
-	_ = s.file.Close() // it was only read
+	if file, ok := s.content.(io.Closer); ok {
+		_ = file.Close() // it was only read
+	}
 }
+
+// whole returns all of the segment's bytes.
+func (s *scanner) whole() io.Reader { return io.NewSectionReader(s.content, 0, s.size) }
 
 // next returns the next letter, or an error for what it had to skip, or errEnd. It always moves forward.
 func (s *scanner) next() (Letter, error) {
@@ -83,7 +95,7 @@ func (s *scanner) scan() (Letter, error) {
 	s.offset += int64(frameBytes) + length
 	var l Letter
 	if err := stored.Unmarshal(payload, &l); err != nil {
-		return Letter{}, fmt.Errorf("%s at offset %d: %w", s.file.Name(), start, err)
+		return Letter{}, fmt.Errorf("%s at offset %d: %w", s.path, start, err)
 	}
 	return l, nil
 }
@@ -96,7 +108,7 @@ func (s *scanner) checkHeader() error {
 		return s.skip(len(b) < headerBytes)
 	case v > version:
 		s.offset = s.size
-		return fmt.Errorf("%s was %w", s.file.Name(), stored.Newer(int(v), version))
+		return fmt.Errorf("%s was %w", s.path, stored.Newer(int(v), version))
 	}
 	s.offset = int64(headerBytes)
 	return nil
@@ -122,15 +134,20 @@ func (s *scanner) skip(cut bool) error {
 	if s.offset == s.size && (cut || zeros) {
 		return errEnd
 	}
-	return &DamageError{Path: s.file.Name(), Offset: start, Length: s.offset - start}
+	return &DamageError{Path: s.path, Offset: start, Length: s.offset - start}
 }
 
-// read returns n bytes from offset, or as many as there are.
+// read returns n bytes from offset, or as many as there are. It reads ahead, so that small letters share a system call.
 func (s *scanner) read(offset, n int64) []byte {
-	b := make([]byte, min(n, s.size-offset))
-	got, err := s.file.ReadAt(b, offset)
-	if err != nil && !errors.Is(err, io.EOF) && s.err == nil {
-		s.err = err
+	n = min(n, s.size-offset)
+	if offset < s.aheadAt || offset+n > s.aheadAt+int64(len(s.ahead)) {
+		b := make([]byte, min(max(n, aheadBytes), s.size-offset))
+		got, err := s.content.ReadAt(b, offset)
+		if err != nil && !errors.Is(err, io.EOF) && int64(got) < n && s.err == nil {
+			s.err = err
+		}
+		s.ahead, s.aheadAt = b[:got], offset
 	}
-	return b[:got]
+	rest := s.ahead[offset-s.aheadAt:]
+	return rest[:min(n, int64(len(rest)))]
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	mathrand "math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,8 +40,8 @@ func NewWriter(dir string, limit int64) *Writer {
 	return w
 }
 
-// Append stores letters durably and sets the IDs that are empty. After an error it has stored none of them and left them
-// unchanged, and the call can be repeated. Only if the disk also refuses the undoing may a letter be stored twice.
+// Append stores letters durably and sets their nonces and any empty IDs. After an error it has stored none of them and
+// left them unchanged, and the call can be repeated.
 func (w *Writer) Append(letters []Letter) error {
 	if len(letters) == 0 {
 		return nil
@@ -55,6 +56,7 @@ func (w *Writer) Append(letters []Letter) error {
 		if l.Time.IsZero() {
 			l.Time = time.Now()
 		}
+		l.Nonce = mathrand.Uint64()
 		var err error
 		if records, err = appendRecord(records, w.marker, l); err != nil {
 			return fmt.Errorf("encode a dead letter of %s: %w", l.Component, err)

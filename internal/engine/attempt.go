@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/topo/topo/internal/checkpoint"
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/keyed"
 	"github.com/topo/topo/internal/keygroup"
 )
@@ -15,6 +16,8 @@ import (
 type Attempt struct {
 	// From is what to start from. It is empty on a first run.
 	From checkpoint.Content
+	// Timeline tells which dead letters the restore undoes, and stamps the new ones.
+	Timeline deadletter.Timeline
 	// Precautions are those that the failures of earlier attempts call for.
 	Precautions []Precaution
 
@@ -36,6 +39,8 @@ type Cut struct {
 	Positions map[string]checkpoint.Position
 	// Done says that a spout's task waits for nothing but the last checkpoint. It is true for a bolt that has no parked input.
 	Done bool
+	// Letters says that the task has written or replayed a dead letter since the barrier before.
+	Letters bool
 
 	Watermark *int64 // of a bolt with event timers, once it has one
 	BeforeEnd int64  // the same, without what the timers that fired at the end of the input have added

@@ -52,11 +52,13 @@ func (b *Bolt) takeBarrier() bool {
 	if !b.waitUntil(b.settleAll) {
 		return false
 	}
-	if b.flush(); b.aborted() { // which may have left dead letters unwritten
+	b.flush()
+	if !b.ackLettered(true) || b.aborted() {
 		return false
 	}
 	b.sendBarrier()
 	cut := Cut{Component: b.component.Name, Done: true}
+	b.cutLetters(&cut)
 	if err := Protect(func() error { return b.snapshot(&cut) }); err != nil {
 		w.abort(fmt.Errorf("%s cannot take a checkpoint: %w", b, err))
 		return false

@@ -57,6 +57,8 @@ type lineage struct {
 	edges    acker.Edges // for the children of the present input: see origin.go
 	random   acker.Edges
 	joined   []acker.Anchor
+	// given, if it has a root, is the anchor of the one delivery that is about to be made: see replay.go.
+	given acker.Anchor
 }
 
 func newLineage() lineage {
@@ -72,6 +74,10 @@ func (l *lineage) child() acker.Anchor {
 
 // childOfParents returns the anchors of a new delivery, where root is not set. The next call overwrites them.
 func (l *lineage) childOfParents() []acker.Anchor {
+	if l.given.Root != 0 {
+		l.children ^= l.given.Edges
+		return append(l.joined[:0], l.given)
+	}
 	l.joined = l.edges.Join(l.joined[:0], l.parents)
 	return l.joined
 }

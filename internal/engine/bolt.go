@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/acker"
-	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/wait"
 )
 
@@ -29,10 +28,8 @@ type Bolt struct {
 	outbox    outbox
 	holds     holds
 	parking   parking
-	goroutine atomic.Int64 // the id of the one that has the baton
-	// afterLetters are the acks of the inputs in Task.letters.
-	afterLetters []acker.Anchor
-	clock        time.Duration // read between laps
+	goroutine atomic.Int64  // the id of the one that has the baton
+	clock     time.Duration // read between laps
 
 	life // the instance, and when its methods are due
 
@@ -93,7 +90,7 @@ func (b *Bolt) run() {
 			continue
 		}
 		if b.flow == dry && b.upstream == ended && b.worker.closing.Load() &&
-			!b.unflushed && b.holds.len()+b.parking.len() == 0 {
+			!b.unflushed && b.holds.len()+b.parking.len() == 0 && !b.unstored.pending() {
 			return
 		}
 		b.rest()
@@ -236,26 +233,6 @@ func (b *Bolt) fail(anchors []acker.Anchor, err error) {
 	}
 }
 
-// giveUp dead-letters an input: as its last child if a bolt takes the letters, and otherwise in the local store.
-func (b *Bolt) giveUp(l deadletter.Letter, anchors []acker.Anchor, children uint64) {
-	if b.letterOut != nil {
-		var err error
-		b.journal.exempting(func() {
-			b.under([]acker.Parent{{Anchors: anchors, Children: &children}}, &b.random, func() { err = b.routeLetter(l) })
-		})
-		if err == nil {
-			b.count.deadLettered++
-			b.ack(anchors, children)
-			return
-		}
-		l = b.amend(l, err)
-	}
-	b.letters = append(b.letters, l)
-	for _, a := range anchors {
-		b.afterLetters = append(b.afterLetters, acker.Anchor{Root: a.Root, Edges: a.Edges ^ children})
-	}
-}
-
 func (b *Bolt) ack(anchors []acker.Anchor, children uint64) {
 	for _, a := range anchors {
 		b.outbox.ack(a.Root, a.Edges^children)
@@ -283,9 +260,7 @@ func (b *Bolt) sendOutcomes() {
 	b.count.pendingFill = float64(b.holds.bytes+b.parking.bytes) / float64(b.maxHeldBytes())
 	b.publish(b.clock)
 	b.outbox.flush()
-	if len(b.letters) > 0 && b.writeLetters() {
-		b.ack(b.afterLetters, 0)
-		b.afterLetters = b.afterLetters[:0]
-		b.sendOutcomes()
+	if b.unstored.pending() {
+		b.ackLettered(false)
 	}
 }

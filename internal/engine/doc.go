@@ -5,6 +5,7 @@
 //   - Each task has one, which owns the task's bolt or its slab of trees (bolt.go, spout.go).
 //     While a bolt's rests, a chained sender may stand in for it (chain.go).
 //   - Each spout task has a second, which calls Next and fills a ring (reader.go).
+//   - Two serve the dead letters: one writes those of all tasks, and one follows the checkpoints (letterstore.go).
 //   - The caller of Worker.Run waits for the tasks, and reports those that are stuck (worker.go).
 //   - The transport lends two for each peer: one takes frames from it and one hands frames to it (peer.go).
 //

@@ -99,6 +99,11 @@ type SpoutInstance[T, ID any] struct {
 	TaskPartitions func() []string
 	// Resume is needed in a checkpointed topology, but not by a replay spout.
 	Resume func(context.Context, map[string]int64) (map[string]int64, error)
+
+	// The queue's spout has these for a checkpointed topology, where Ack waits for a commit. completed is called when a
+	// tree is complete, and prepare with the ids that a checkpoint is about to cover. That returns false if it cannot.
+	completed func(ID)
+	prepare   func([]ID) bool
 }
 
 // BoltInstance is what a bolt's factory built, with its methods bound to the task. The optional ones may be nil.

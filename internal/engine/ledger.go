@@ -65,6 +65,9 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 	l.ack, instance.Ack, l.bytes = instance.Ack, func(ID) {}, 0
 	l.replaces, l.note, instance.AckBatch = instance.Replaces, instance.Note, nil
 	if l.task.component.Replays {
+		if instance.completed != nil {
+			instance.Ack = instance.completed
+		}
 		l.resumed = true
 		return nil
 	}

@@ -1,11 +1,11 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/metrics"
 	"github.com/topo/topo/internal/stored"
 )
 
@@ -26,13 +26,13 @@ func NewLetterStream[T any](wrap func(deadletter.Letter) T, unwrap func(T) deadl
 
 // newLetter makes the dead letter for a value of the given stream. If the value is a letter already, that is kept, so
 // that a replay takes it to where it first failed.
-func (t *Task) newLetter(from *Stream, value any, _ uint64, cause error) deadletter.Letter {
+func (t *Task) newLetter(from *Stream, value any, origin uint64, cause error) deadletter.Letter {
 	t.noteError(fmt.Errorf("dead letter: %w", cause))
 	if from.unwrap != nil {
 		return t.amend(from.unwrap(value), cause)
 	}
 	l := deadletter.Letter{
-		ID: deadletter.NewID(), Time: time.Now(),
+		Time: time.Now(), Late: errors.Is(cause, deadletter.ErrLate),
 		Component: t.component.Name, Task: t.index, Type: from.Type, Error: errorText(cause),
 	}
 	if from.Owner != t.component {
@@ -43,6 +43,7 @@ func (t *Task) newLetter(from *Stream, value any, _ uint64, cause error) deadlet
 		// The value is cyclic, or its own marshaller refuses it. Waiting would not change that.
 		l.Error += fmt.Sprintf(" (the value could not be stored: %s)", errorText(err))
 	}
+	l.ID = deadletter.IDOf(&l, origin)
 	return l
 }
 
@@ -58,25 +59,4 @@ func (t *Task) routeLetter(l deadletter.Letter) error {
 		t.worker.layout.letters.emitLetter(t.letterOut, l)
 		return nil
 	})
-}
-
-// writeLetters puts Task.letters on disk, with one sync. While the store is full or the disk refuses, the task stands
-// still, which is back-pressure. It returns false if the run is cut short first.
-func (t *Task) writeLetters() bool {
-	t.excused.Store(true)
-	defer t.excused.Store(false)
-	for failures := 1; ; failures++ {
-		err := t.worker.deadLetters.Append(t.letters)
-		t.SetProblem(metrics.SubjectLetters, err)
-		if err == nil {
-			t.count.deadLettered += uint64(len(t.letters))
-			t.letters = nil
-			return true
-		}
-		select {
-		case <-time.After(Backoff(failures)):
-		case <-t.worker.ctx.Done():
-			return false
-		}
-	}
 }

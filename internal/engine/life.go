@@ -84,7 +84,7 @@ func (b *Bolt) gathered() bool {
 func (b *Bolt) noteFlushed(uncounted uint64) { b.flushedTo, b.moved = b.successes()+uncounted, false }
 
 func (b *Bolt) build() {
-	b.ctx, b.cancel = context.WithCancel(b.worker.ctx)
+	b.ctx, b.cancel = context.WithCancel(context.WithValue(b.worker.ctx, boltKey{}, b))
 	err := Protect(func() (err error) {
 		b.instance, err = b.factory(b.ctx, b)
 		return err

@@ -104,11 +104,13 @@ func (b *Bolt) restoreParked(run []byte) error {
 		}
 		if to := b.sibling(row.Task); err != nil && to != nil {
 			to.park(&parked{cause: err, retry: func() {
-				to.giveUp(deadletter.Letter{
-					ID: deadletter.NewID(), Time: time.Now(), Component: to.component.Name, Task: to.index,
+				l := deadletter.Letter{
+					Time: time.Now(), Component: to.component.Name, Task: to.index,
 					Input: row.Input, Type: row.Type, Value: row.Value,
 					Error: errorText(fmt.Errorf("%.2048s; then it could not be tried again: %w", row.Error, err)),
-				}, nil, 0)
+				}
+				l.ID = deadletter.IDOf(&l, row.Origin)
+				to.giveUp(l, nil, 0)
 			}, save: func() (savedInput, error) { return row, nil }})
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,76 +15,132 @@ import (
 // QueueSpout names the replay spout that each worker has of its own. No declared component can have that name.
 const QueueSpout = "(replay)"
 
-// queuePoll is how often a worker looks into its host's queue of letters to replay.
-const queuePoll = time.Second
+const (
+	// queuePoll is how often a worker looks into its host's queue of letters to replay.
+	queuePoll = time.Second
+	// maxClaims is how many segments a worker replays at once. Each takes two file descriptors.
+	maxClaims = 128
+	// lastSyncWithin bounds the update of the backup as the spout closes. The next run makes up for one that fails.
+	lastSyncWithin = 2 * time.Second
+
+	subjectQueue = "queue"
+)
 
 func newQueueComponent() (*Component, error) {
 	c := &Component{Name: QueueSpout}
-	return c, SetReplay(c, func(_ context.Context, t *Task) (SpoutInstance[deadletter.Letter, string], error) {
-		q := &queueReader{task: t, acks: make(chan struct{}, 1), unreadable: map[string]bool{}}
-		return SpoutInstance[deadletter.Letter, string]{Next: q.next, Ack: q.ack, Close: q.release}, nil
+	return c, SetReplay(c, func(_ context.Context, t *Task) (SpoutInstance[deadletter.Letter, queuedID], error) {
+		store := t.worker.letters
+		q := &queueReader{task: t, store: store, queue: deadletter.NewQueue(store.dir), changed: make(chan struct{}, 1)}
+		if a := t.worker.cfg.Attempt; a != nil {
+			q.queue = q.queue.In(a.Timeline)
+		}
+		return SpoutInstance[deadletter.Letter, queuedID]{
+			Next: q.next, Ack: q.ack, Close: q.close, completed: q.completed, prepare: q.prepare,
+		}, nil
 	})
 }
 
-// queueReader reads the letters that an operator has queued, a segment at a time. They leave the queue once acked: as
-// processed, or as dead letters again.
+// queueReader reads the letters that an operator has queued. They leave the queue once acked: as processed, or as dead
+// letters again. It reads on while earlier segments wait for their acks, so one checkpoint serves many.
+//
+// With state it is a two-phase commit. At a barrier it stamps, in the queue, the letters that it has emitted. After a
+// crash the restored checkpoint's timeline then says of each whether the state has its effect.
 type queueReader struct {
-	task       *Task
-	claim      *deadletter.Claim
-	unreadable map[string]bool // segments to leave alone
-	acks       chan struct{}
+	task    *Task
+	store   *letterStore
+	changed chan struct{} // something may have been finished
 
-	mu      sync.Mutex
-	unacked int
-	acked   map[string]bool
+	// These belong to the goroutine that calls next.
+	queue    *deadletter.Queue
+	reading  *claim // the last of claims, until its end
+	unsynced bool   // the backup has letters that have been released
+
+	mu     sync.Mutex // guards the rest, and the methods of every claim
+	claims []*claim
+	open   int  // trees that are not complete, with state
+	uncut  bool // letters have been given since a checkpoint was last asked for
 }
 
-func (q *queueReader) next(ctx context.Context) (deadletter.Letter, string, error) {
+type claim struct {
+	*deadletter.Claim
+	open int // as in queueReader
+}
+
+type queuedID struct {
+	claim *claim
+	index int
+}
+
+func (q *queueReader) next(ctx context.Context) (deadletter.Letter, queuedID, error) {
 	for ctx.Err() == nil {
-		if q.claim == nil {
+		if q.reading == nil {
 			if err := q.awaitClaim(ctx); err != nil {
-				return deadletter.Letter{}, "", err
+				return deadletter.Letter{}, queuedID{}, err
 			}
 		}
-		switch l, err := q.claim.Next(); {
+		switch l, index, err := q.read(); {
 		case err == nil:
-			q.mu.Lock()
-			q.unacked++
-			q.mu.Unlock()
-			return l, l.ID, nil
-		case !errors.Is(err, io.EOF):
-			q.unreadable[q.claim.Name()] = true
-			q.task.SetProblem(q.claim.Name(), err)
-		case q.awaitAcks(ctx):
-			name := q.claim.Name()
-			if err := q.release(); err != nil { // claiming it again would repeat its letters without end
-				q.unreadable[name] = true
-				q.task.SetProblem(name, err)
-			}
+			return l, queuedID{q.reading, index}, nil
+		case err == io.EOF: //nolint:errorlint // the error for a letter that is cut short wraps it
+			q.reading = nil
+		default:
+			q.skip(q.reading, err)
 		}
 	}
-	return deadletter.Letter{}, "", ctx.Err()
+	return deadletter.Letter{}, queuedID{}, ctx.Err()
 }
 
-// awaitClaim waits for a segment. In a run alone it gives io.EOF once there is none and the other spouts have ended.
+func (q *queueReader) read() (deadletter.Letter, int, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l, index, err := q.reading.Next()
+	if err == nil && q.task.worker.checkpointed() {
+		q.reading.open++
+		q.open++
+		q.uncut = true
+	}
+	return l, index, err
+}
+
+// skip leaves a segment alone from now on, since claiming it again would repeat its fault without end.
+func (q *queueReader) skip(c *claim, err error) {
+	q.queue.Skip(c.Claim)
+	q.task.SetProblem(c.Name(), err)
+}
+
+// awaitClaim waits for a segment, and meanwhile releases those that are finished. In a standalone run it gives io.EOF once
+// there is none and the other spouts have ended.
 func (q *queueReader) awaitClaim(ctx context.Context) error {
 	w := q.task.worker
 	var sourcesDone <-chan struct{}
 	if w.cfg.Alone {
 		sourcesDone = w.sourcesDone
 	}
+	select {
+	case <-q.store.tried:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	for {
+		held := q.releaseFinished()
 		var err error
-		q.claim, err = deadletter.ClaimNext(deadletter.Dir(w.cfg.Dir), func(name string) bool {
-			return q.unreadable[name] || w.halted.Load() // an inactive topology would keep it from a purge
-		})
-		if q.task.SetProblem("queue", err); q.claim != nil {
-			q.acked = map[string]bool{}
+		if held < maxClaims && !w.halted.Load() { // an inactive topology would keep its claims from a purge
+			err = q.claim()
+		}
+		if q.reading != nil {
 			return nil
 		}
+		q.hurry()
+		q.task.SetProblem(subjectQueue, errors.Join(err, q.sync(ctx)))
+
+		end := sourcesDone
+		if held > 0 {
+			end = nil
+		}
 		select {
+		case <-q.changed:
 		case <-time.After(queuePoll):
-		case <-sourcesDone:
+		case <-end:
 			return io.EOF
 		case <-ctx.Done():
 			return ctx.Err()
@@ -91,37 +148,132 @@ func (q *queueReader) awaitClaim(ctx context.Context) error {
 	}
 }
 
-func (q *queueReader) awaitAcks(ctx context.Context) bool {
-	for {
+// claim starts on the next segment, if there is one.
+func (q *queueReader) claim() error {
+	select {
+	case <-q.store.opened:
+	default:
+		return nil
+	}
+	c, err := q.queue.Claim()
+	if c != nil {
+		q.reading = &claim{Claim: c}
 		q.mu.Lock()
-		unacked := q.unacked
-		q.mu.Unlock()
-		if unacked == 0 {
+		defer q.mu.Unlock()
+		q.claims = append(q.claims, q.reading)
+	}
+	return err
+}
+
+// hurry asks for a checkpoint, if that is all that the letters wait for.
+func (q *queueReader) hurry() {
+	q.mu.Lock()
+	due := q.uncut && q.open == 0
+	q.uncut = q.uncut && !due
+	q.mu.Unlock()
+	if due {
+		q.task.worker.cfg.Attempt.Hurry()
+	}
+}
+
+// releaseFinished releases the segments that wait for nothing, and returns how many are left. A checkpoint can have a
+// letter whose input is still parked. Its segment stays until that is over, so that the command can tell the outcome.
+func (q *queueReader) releaseFinished() int {
+	q.mu.Lock()
+	var finished []*claim
+	q.claims = slices.DeleteFunc(q.claims, func(c *claim) bool {
+		if c.Waiting() > 0 || c.open > 0 {
+			return false
+		}
+		finished = append(finished, c)
+		return true
+	})
+	held := len(q.claims)
+	q.mu.Unlock()
+	for _, c := range finished {
+		q.unsynced = true
+		if err := c.Release(); err != nil {
+			q.skip(c, err)
+		}
+	}
+	return held
+}
+
+func (q *queueReader) sync(ctx context.Context) error {
+	if !q.unsynced {
+		return nil
+	}
+	err := q.store.backup.Sync(ctx)
+	q.unsynced = err != nil
+	return err
+}
+
+func (q *queueReader) ack(id queuedID) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	id.claim.Done(id.index)
+	if id.claim.Waiting() == 0 {
+		wait.Wake(q.changed)
+	}
+}
+
+func (q *queueReader) completed(id queuedID) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.open--
+	id.claim.open--
+	if id.claim.open == 0 {
+		wait.Wake(q.changed)
+	}
+}
+
+// prepare stamps the letters that have been emitted since the last barrier. It returns false if the run is cut short first.
+func (q *queueReader) prepare(ids []queuedID) bool {
+	t := q.task
+	defer t.excused.Store(t.excused.Swap(true))
+	stamp := t.stamp(nil)
+	for failures := 1; ; failures++ {
+		err := q.stampAll(ids, stamp)
+		if err == nil {
+			err = q.store.backup.Sync(t.worker.ctx)
+		}
+		if t.aborted() {
+			return false
+		}
+		t.SetProblem("replayed letters", err)
+		if err == nil {
 			return true
 		}
-		select {
-		case <-q.acks:
-		case <-ctx.Done():
+		if !wait.Sleep(t.worker.ctx, Backoff(failures)) {
 			return false
 		}
 	}
 }
 
-func (q *queueReader) ack(id string) {
+func (q *queueReader) stampAll(ids []queuedID, stamp *deadletter.Stamp) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.acked[id] = true
-	if q.unacked--; q.unacked == 0 {
-		wait.Wake(q.acks)
+	for i, id := range ids { // they are in the order of reading
+		if i+1 < len(ids) && ids[i+1].claim == id.claim {
+			continue
+		}
+		if err := id.claim.Stamp(id.index, stamp); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
-// release is called when no ack can come.
-func (q *queueReader) release() error {
-	claim := q.claim
-	if claim == nil {
-		return nil
+// close is called when no ack can come.
+func (q *queueReader) close() (err error) {
+	for _, c := range q.claims {
+		err = errors.Join(err, c.Release())
+		q.unsynced = true
 	}
-	q.claim = nil
-	return claim.Release(func(l deadletter.Letter) bool { return q.acked[l.ID] })
+	ctx, cancel := context.WithTimeout(q.task.worker.ctx, lastSyncWithin)
+	defer cancel()
+	if syncErr := q.sync(ctx); syncErr != nil && !q.task.aborted() {
+		q.task.log.Warn("the checkpoint store still has dead letters that have been replayed", "error", syncErr)
+	}
+	return err
 }

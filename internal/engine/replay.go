@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/topo/topo/internal/acker"
 	"github.com/topo/topo/internal/deadletter"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -42,6 +43,16 @@ func (r *redeliverer) routeRoot(l *deadletter.Letter, _ int) error {
 			return err
 		}
 		r.emitters[target] = e
+	}
+
+	// The value gets the origin that it had when it failed. So the letter keeps its id if it fails there again, and what
+	// follows from the value has the ids that it would have had at first.
+	t, origin := r.task, max(deadletter.OriginOf(l), 1)
+	if l.Input == "" {
+		t.edges = acker.Edges(origin)
+	} else {
+		t.root, t.given = 0, acker.Anchor{Root: t.root, Edges: origin}
+		defer func() { t.root, t.given = t.given.Root, acker.Anchor{} }()
 	}
 	return e.(storedRouter).routeStored(l.Value)
 }

@@ -253,24 +253,12 @@ func (s *spoutTask[T, ID]) giveUp(slot int, cause error) {
 	r := &s.roots[slot]
 	switch {
 	case r.letter != nil:
-		s.letters = append(s.letters, s.amend(*r.letter, cause))
+		s.keepRoot(slot, s.amend(*r.letter, cause))
 	case s.letterOut == nil:
-		s.letters = append(s.letters, s.newLetter(s.component.Streams[0], r.value, r.origin, cause))
+		s.keepRoot(slot, s.newLetter(s.component.Streams[0], r.value, r.origin, cause))
 	default:
 		r.letter, r.tries, r.failures = new(s.newLetter(s.component.Streams[0], r.value, r.origin, cause)), 0, 0
 		s.retryAt(slot, s.clock)
-		return
-	}
-	s.lettered = append(s.lettered, slot)
-}
-
-// ackLettered writes the dead letters, and then acks their roots.
-func (s *spoutTask[T, ID]) ackLettered() {
-	if len(s.lettered) > 0 && s.writeLetters() {
-		for _, slot := range s.lettered {
-			s.release(slot)
-		}
-		s.lettered = s.lettered[:0]
 	}
 }
 

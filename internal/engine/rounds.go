@@ -15,7 +15,7 @@ func (s *spoutTask[T, ID]) endRound(active bool) bool {
 	if l.timeOf != nil {
 		s.noteInterruptions()
 	}
-	if len(s.retries) == 0 && len(s.lettered) == 0 {
+	if len(s.retries) == 0 {
 		s.passBarrier()
 	}
 	if l.timeOf != nil {
@@ -25,7 +25,7 @@ func (s *spoutTask[T, ID]) endRound(active bool) bool {
 }
 
 // passBarrier has a spout's task act on a commit and on a barrier, in that order, if they are due. It must have no
-// root that waits to be emitted or to be written as a dead letter.
+// root that waits to be emitted.
 func (s *spoutTask[T, ID]) passBarrier() {
 	l, w := s.ledger, s.worker
 	due := s.attention.Load() & (flagCommit | flagBarrier)
@@ -40,7 +40,15 @@ func (s *spoutTask[T, ID]) passBarrier() {
 		return
 	}
 	s.attention.And(^flagBarrier)
+	if !s.ackLettered(true) {
+		return
+	}
 	s.tellWatermark()
 	s.sendBarrier()
-	w.cfg.Attempt.Cut(l.cut())
+	cut := l.cut()
+	if prepare := s.instance.prepare; prepare != nil && len(l.toAck) > 0 && !prepare(l.toAck) {
+		return
+	}
+	s.cutLetters(&cut)
+	w.cfg.Attempt.Cut(cut)
 }

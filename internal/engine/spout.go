@@ -32,7 +32,6 @@ type spoutTask[T, ID any] struct {
 	slab     *acker.Slab
 	roots    []root[T, ID] // by slot
 	retries  retries
-	lettered []int // the slots of the roots in Task.letters
 	expireAt time.Duration
 
 	instance  SpoutInstance[T, ID]
@@ -202,7 +201,7 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		if taking {
 			s.takeReadings()
 		}
-		s.ackLettered()
+		s.ackLettered(false)
 		s.ackCompleted()
 		if s.ledger != nil {
 			if !spent && readerDone && r.waiting() == 0 {

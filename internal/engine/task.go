@@ -11,7 +11,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/metrics"
 	"github.com/topo/topo/internal/wait"
 )
@@ -57,9 +56,9 @@ type Task struct {
 	letterOut emitter   // nil if its dead letters go to the local store
 	maxBlocks int32     // see overdrawn
 	flushedAt time.Duration
-	flow      flow                // as last announced
-	told      watermark           // likewise
-	letters   []deadletter.Letter // for the local store; their values are unacked until writeLetters is done
+	flow      flow      // as last announced
+	told      watermark // likewise
+	unstored  unstored  // its dead letters, whose values are not acked yet
 	alarm     *time.Timer
 	alarmAt   time.Duration
 	labels    context.Context // for profiles

@@ -132,7 +132,7 @@ func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time)
 		b.undoCall(err) // which sets the timer again
 		switch last := b.failTimer(p, spec, key, at.UnixNano(), err); {
 		case last != nil:
-			b.giveUp(b.timerLetter(spec, key, last), nil, 0)
+			b.giveUp(b.timerLetter(spec, key, at, last), nil, 0)
 			b.abandonTimer(spec, key, at, func() { queue.Delete(key) })
 		case !IsUnavailable(err):
 			queue.Suspend(key)
@@ -180,11 +180,13 @@ func (b *Bolt) abandonTimer(spec *keyed.Spec, key any, at time.Time, remove func
 }
 
 // timerLetter is the dead letter of a timer. Its value is the key, and it cannot be replayed.
-func (b *Bolt) timerLetter(spec *keyed.Spec, key any, cause error) deadletter.Letter {
+func (b *Bolt) timerLetter(spec *keyed.Spec, key any, at time.Time, cause error) deadletter.Letter {
 	b.noteError(fmt.Errorf("dead letter: %w", cause))
 	value, _ := stored.Marshal(key) // any key can be stored
-	return deadletter.Letter{
-		ID: deadletter.NewID(), Time: time.Now(), Component: b.component.Name, Task: b.index,
+	l := deadletter.Letter{
+		Time: time.Now(), Component: b.component.Name, Task: b.index,
 		Input: "(timer)/" + spec.Name, Type: spec.Key.String(), Error: errorText(cause), Value: value,
 	}
+	l.ID = deadletter.IDOf(&l, uint64(at.UnixNano()))
+	return l
 }

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/objects"
 	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/tap"
 	"github.com/topo/topo/internal/wait"
@@ -38,6 +38,8 @@ type Config struct {
 	DrainTimeout time.Duration
 	// MaxLetterBytes is the size at which the local store of dead letters is full.
 	MaxLetterBytes int64
+	// LetterBackup is the checkpoint store, which gets a copy of the dead letters. It may be nil.
+	LetterBackup objects.Store
 
 	HostID string
 	// Dir is the topology's durable folder. It is made when something is first stored.
@@ -61,17 +63,17 @@ type Config struct {
 type Worker struct {
 	cfg Config
 	status
-	layout      *layout
-	local       []*Task
-	tasks       []*Task     // by id; nil where remote
-	tasksOf     [][]*Task   // the local ones, by the number of their vertex
-	seatsOf     [][]seat    // their seats
-	junctions   []*junction // by vertex; nil where this worker has no bolt task
-	gates       []*gate     // by the id of the receiving task
-	mailboxes   []*mailbox  // by spout number; nil where remote
-	peers       []*Peer     // by worker; nil for this one
-	deadLetters *deadletter.Writer
-	started     time.Time
+	layout    *layout
+	local     []*Task
+	tasks     []*Task     // by id; nil where remote
+	tasksOf   [][]*Task   // the local ones, by the number of their vertex
+	seatsOf   [][]seat    // their seats
+	junctions []*junction // by vertex; nil where this worker has no bolt task
+	gates     []*gate     // by the id of the receiving task
+	mailboxes []*mailbox  // by spout number; nil where remote
+	peers     []*Peer     // by worker; nil for this one
+	letters   *letterStore
+	started   time.Time
 
 	ctx   context.Context // ends when the run is cut short
 	abort context.CancelCauseFunc
@@ -117,13 +119,13 @@ func New(cfg Config) (*Worker, error) {
 		junctions:   make([]*junction, len(l.vertices)),
 		mailboxes:   make([]*mailbox, len(l.spouts)),
 		peers:       make([]*Peer, cfg.Workers),
-		deadLetters: deadletter.NewWriter(deadletter.Dir(cfg.Dir), cfg.MaxLetterBytes),
 		sourcesDone: make(chan struct{}),
 		started:     time.Now(),
 		ready:       make(chan struct{}),
 	}
 	w.ctx, w.abort = context.WithCancelCause(context.Background())
 	w.closing.Store(cfg.Alone)
+	w.letters = newLetterStore(w)
 	for _, s := range l.seats {
 		w.gates = append(w.gates, newGate())
 		if s.worker == cfg.Self {
@@ -188,6 +190,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 	})()
 
+	w.letters.start()
 	exits := make(chan *Task, len(w.local))
 	for _, t := range w.local {
 		go w.runTask(t, exits)
@@ -201,7 +204,7 @@ func (w *Worker) Run(ctx context.Context) error {
 			j.stop()
 		}
 	}
-	w.keepError(w.deadLetters.Close())
+	w.keepError(w.letters.close())
 
 	w.control.Lock()
 	defer w.control.Unlock()

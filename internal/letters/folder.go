@@ -34,6 +34,27 @@ type Folder struct {
 	Queued func()
 	// As, if set, calls do on the same goroutine, with the rights of the user whose folder it is.
 	As func(do func() error) error
+
+	// Backup is the folder's copy in the checkpoint store. It may be nil.
+	Backup *deadletter.Backup
+	// ShareOf, if set, says which other folders' letters this one adopts from the backup.
+	ShareOf func(host string) deadletter.Share
+	// Lost names hosts that are lost. Read says which of them have no letters left but those in this folder.
+	Lost []string
+	// HadWorker says that the topology has run here, so Backup is surely in the store that it uses.
+	HadWorker bool
+}
+
+// catchUp has the folder follow what has happened elsewhere, and returns those of Lost whose letters it now has.
+func (f Folder) catchUp(ctx context.Context) (recovered []string, _ error) {
+	if f.ShareOf == nil || f.Backup == nil {
+		return nil, f.Backup.Sync(ctx)
+	}
+	survey, err := f.Backup.Adopt(ctx, f.ShareOf)
+	if err != nil || !survey.InUse && !f.HadWorker {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(f.Lost), func(host string) bool { return survey.Left[host] }), nil
 }
 
 func (f Folder) as(do func() error) error {
@@ -43,11 +64,20 @@ func (f Folder) as(do func() error) error {
 	return f.As(do)
 }
 
-// tally has do fill in a tally, with the owner's rights.
-func (f Folder) tally(ctx context.Context, do func(*topov1.LetterTally)) (*topov1.LetterTally, error) {
+// change has do change the folder and fill in a tally, with the owner's rights. Nothing is changed while the backup is out
+// of reach, since the folder may then have letters that another host has adopted.
+func (f Folder) change(ctx context.Context, do func(*topov1.LetterTally)) (*topov1.LetterTally, error) {
+	if err := f.checkOwner(); err != nil {
+		return nil, err
+	}
 	t := &topov1.LetterTally{}
 	return t, f.as(func() error {
+		if _, err := f.catchUp(ctx); err != nil {
+			f.note(t, err)
+			return ctx.Err()
+		}
 		do(t)
+		f.note(t, f.Backup.Sync(ctx))
 		return ctx.Err()
 	})
 }
@@ -65,23 +95,39 @@ func (f Folder) shown(text string) string {
 // Read implements Store.
 func (f Folder) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov1.LetterPart, error] {
 	sources := []source{f.parts(f.queue(), q)}
-	if !q.GetQueuedOnly() {
+	if q.GetOutcomes() {
+		sources = []source{f.parts(deadletter.OutcomeDir(f.store()), &topov1.LetterQuery{Brief: true})}
+	} else if !q.GetQueuedOnly() {
 		sources = append(sources, f.parts(f.store(), q))
 	}
-	return merge(ctx, sources)
+	return func(yield func(*topov1.LetterPart, error) bool) {
+		first := &topov1.LetterPart{}
+		err := f.as(func() (err error) {
+			first.Recovered, err = f.catchUp(ctx)
+			return err
+		})
+		if err != nil {
+			first.Problem = f.shown(err.Error())
+		}
+		if err == nil && len(first.GetRecovered()) == 0 || yield(first, nil) {
+			distinct(merge(ctx, sources))(yield)
+		}
+	}
 }
 
-// parts reads the store or its queue.
+// parts reads the store or one of its subfolders.
 func (f Folder) parts(dir string, q *topov1.LetterQuery) source {
 	read := func(ctx context.Context, send func(*topov1.LetterPart)) {
 		match := matcher(q, f.shown)
-		for l, err := range deadletter.Read(dir) {
+		for l, err := range deadletter.Valid(f.store(), dir) {
 			switch {
 			case ctx.Err() != nil:
 				return
 			case err != nil:
 				send(&topov1.LetterPart{Problem: validText(err.Error())})
 			case !match(l):
+			case q.GetBrief():
+				send(&topov1.LetterPart{Letter: f.describe(l, dir)})
 			case q.GetValues():
 				first := min(len(l.Value), partBytes)
 				send(&topov1.LetterPart{Letter: f.describe(l, dir), Value: l.Value[:first]})
@@ -107,6 +153,7 @@ func (f Folder) describe(l deadletter.Letter, dir string) *topov1.Letter {
 		Id: validText(l.ID), Time: timestamppb.New(l.Time), Component: validText(l.Component), Task: int64(l.Task),
 		Input: validText(l.Input), Type: validText(l.Type), Error: f.shown(l.Error),
 		Host: f.Host, Queued: dir == f.queue(), Size: uint64(len(l.Value)),
+		Late: l.Late, Outcome: dir == deadletter.OutcomeDir(f.store()),
 	}
 }
 
@@ -121,59 +168,70 @@ func preview(value []byte) string {
 
 // Count implements Store.
 func (f Folder) Count(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
-	return f.tally(ctx, func(t *topov1.LetterTally) {
-		t.Stored, t.Others = f.count(ctx, f.store(), q, t)
-		t.Queued, _ = f.count(ctx, f.queue(), q, t)
-	})
+	return count(ctx, f, q)
 }
 
-// count adds what it cannot read to t's problems.
-func (f Folder) count(ctx context.Context, dir string, q *topov1.LetterQuery, t *topov1.LetterTally) (in, out uint64) {
-	match := matcher(q, f.shown)
-	for l, err := range deadletter.Read(dir) {
-		switch {
-		case ctx.Err() != nil:
-			return in, out
-		case err != nil:
-			note(t, err)
-		case match(l):
-			in++
-		default:
-			out++
+// matching returns the ids of the letters in the given folders of which some record matches. It adds what it cannot read to
+// t's problems.
+func (f Folder) matching(ctx context.Context, q *topov1.LetterQuery, t *topov1.LetterTally, dirs ...string) deadletter.IDSet {
+	match, ids := matcher(q, f.shown), deadletter.IDSet{}
+	for _, dir := range dirs {
+		for l, err := range deadletter.Valid(f.store(), dir) {
+			if ctx.Err() != nil {
+				break
+			}
+			f.note(t, err)
+			if err == nil && match(l) {
+				ids.Add(l.ID)
+			}
 		}
 	}
-	return in, out
+	return ids
 }
 
 // Purge implements Store.
 func (f Folder) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
-	if err := f.checkOwner(); err != nil {
-		return nil, err
-	}
-	return f.tally(ctx, func(t *topov1.LetterTally) {
-		match := matcher(q, f.shown)
-		fromStore, storeErr := deadletter.Purge(ctx, f.store(), match)
-		fromQueue, queueErr := deadletter.PurgeQueue(ctx, f.store(), match)
-		t.Stored, t.Queued = uint64(fromStore), uint64(fromQueue)
-		note(t, errors.Join(storeErr, queueErr))
+	return f.change(ctx, func(t *topov1.LetterTally) {
+		if q.GetRepeats() {
+			_, err := deadletter.Purge(ctx, f.store(), matcher(q, f.shown))
+			f.note(t, err)
+			return
+		}
+		ids, purged := f.matching(ctx, q, t, f.store(), f.queue()), deadletter.IDSet{}
+		counting := func(n *uint64) func(deadletter.Letter) bool {
+			return func(l deadletter.Letter) bool {
+				if ids.Has(l.ID) && purged.Add(l.ID) {
+					*n++
+				}
+				return ids.Has(l.ID)
+			}
+		}
+		// First go the earlier records of letters that have failed again, which a restore would otherwise bring back.
+		_, replayedErr := deadletter.Purge(ctx, deadletter.ReplayedDir(f.store()),
+			func(l deadletter.Letter) bool { return ids.Has(l.ID) })
+		_, storeErr := deadletter.Purge(ctx, f.store(), counting(&t.Stored))
+		_, queueErr := deadletter.PurgeQueue(ctx, f.store(), counting(&t.Queued))
+		f.note(t, errors.Join(replayedErr, storeErr, queueErr))
 		if queueErr == nil {
-			t.Claimed, _ = f.count(ctx, f.queue(), q, t)
+			t.Claimed = uint64(len(f.matching(ctx, q, t, f.queue())))
 		}
 	})
 }
 
 // Replay implements Store.
 func (f Folder) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
-	if err := f.checkOwner(); err != nil {
-		return nil, err
-	}
 	if f.Queued != nil {
 		defer f.Queued()
 	}
-	return f.tally(ctx, func(t *topov1.LetterTally) {
-		n, err := deadletter.Enqueue(ctx, f.store(), matcher(q, f.shown))
+	return f.change(ctx, func(t *topov1.LetterTally) {
+		match := matcher(q, f.shown)
+		if Filters(q) { // which may pass only some records of a letter
+			ids := f.matching(ctx, q, t, f.store())
+			match = func(l deadletter.Letter) bool { return ids.Has(l.ID) }
+		}
+		n, err := deadletter.Enqueue(ctx, f.store(), match)
 		t.Queued = uint64(n)
-		note(t, err)
+		f.note(t, errors.Join(err, deadletter.ForgetOutcomes(f.store())))
 	})
 }
 
@@ -189,8 +247,8 @@ func (f Folder) checkOwner() error {
 }
 
 // note adds err, unless it is nil, to t's problems.
-func note(t *topov1.LetterTally, err error) {
+func (f Folder) note(t *topov1.LetterTally, err error) {
 	if err != nil {
-		t.Problems = Problems(t.GetProblems()).With(validText(err.Error()))
+		t.Problems = Problems(t.GetProblems()).With(f.shown(err.Error()))
 	}
 }

@@ -72,7 +72,7 @@ func CheckIDs(ctx context.Context, s Store, q *topov1.LetterQuery) error {
 		return nil
 	}
 	q = proto.CloneOf(q)
-	q.Values = false
+	q.Values, q.Brief = false, true
 	found := map[string]bool{}
 	problems, err := Each(ctx, s, q, func(l *topov1.Letter, _ []byte) bool {
 		found[l.GetId()] = true

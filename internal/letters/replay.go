@@ -23,6 +23,8 @@ type Idle func(context.Context) (why string, err error)
 type Outcome struct {
 	// Queued counts the letters that this replay queued. Replayed and Waiting include those of earlier ones that match.
 	Queued, Replayed, Waiting uint64
+	// Succeeded, Late and Failed divide Replayed by what became of each letter's value, and of all that followed from it.
+	Succeeded, Late, Failed uint64
 	// New counts the letters that were stored meanwhile, whether replayed ones or not.
 	New uint64
 	// Idle, if not empty, is why the wait was given up early.
@@ -34,6 +36,10 @@ type Outcome struct {
 // the timeout passes. Whichever it is, and after an error too, what has been queued stays so.
 func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, idle Idle, timeout time.Duration) (Outcome, error) {
 	before, err := s.Count(ctx, q)
+	if err != nil {
+		return Outcome{}, err
+	}
+	earlier, err := outcomes(ctx, s, q)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -61,7 +67,35 @@ func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, idle Idle, time
 	o.Replayed, o.Waiting = less(o.Waiting, after.GetQueued()), after.GetQueued()
 	// Counts tell what is new, where times cannot: hosts' clocks differ, and a letter that fits nowhere keeps its time.
 	o.New = less(after.GetStored()+after.GetOthers()+o.Queued, before.GetStored()+before.GetOthers())
-	return o, nil
+
+	all, err := outcomes(ctx, s, q)
+	for id, late := range all {
+		switch _, old := earlier[id]; {
+		case old:
+		case late:
+			o.Late++
+		default:
+			o.Failed++
+		}
+	}
+	// There are also notes on letters that are still queued, and on those of another replay at the same time.
+	o.Failed = min(o.Failed, o.Replayed)
+	o.Late = min(o.Late, o.Replayed-o.Failed)
+	o.Succeeded = o.Replayed - o.Failed - o.Late
+	return o, err
+}
+
+// outcomes returns the replayed letters that did not succeed, and for each whether it was only late.
+func outcomes(ctx context.Context, s Store, q *topov1.LetterQuery) (map[string]bool, error) {
+	late := map[string]bool{}
+	q = &topov1.LetterQuery{Topology: q.GetTopology(), Outcomes: true}
+	_, err := Each(ctx, s, q, func(l *topov1.Letter, _ []byte) bool { // Count meets the same problems
+		if was, seen := late[l.GetId()]; l.GetOutcome() {
+			late[l.GetId()] = l.GetLate() && (was || !seen)
+		}
+		return true
+	})
+	return late, err
 }
 
 func less(a, b uint64) uint64 { return a - min(a, b) }
@@ -69,7 +103,7 @@ func less(a, b uint64) uint64 { return a - min(a, b) }
 // awaitQueue returns when no letter that matches is queued, at the deadline, or with idle's reason.
 func awaitQueue(ctx context.Context, s Store, q *topov1.LetterQuery, idle Idle, deadline time.Time) (string, error) {
 	q = proto.CloneOf(q)
-	q.QueuedOnly, q.Values = true, false
+	q.QueuedOnly, q.Brief, q.Values = true, true, false
 	// One look can miss letters that pass from one host to another meanwhile. Two in a row cannot.
 	for emptyLooks := 0; emptyLooks < 2; {
 		emptyLooks++

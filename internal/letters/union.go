@@ -19,6 +19,8 @@ type Union struct {
 	Hosts map[string]Store
 	// Absent says which other hosts may have letters, and why they cannot be asked.
 	Absent Problems
+	// Lost says the same, by id, of the hosts whose letters one of Hosts may have taken from the checkpoint store.
+	Lost map[string]string
 }
 
 func onHost(host, problem string) string { return fmt.Sprintf("supervisor %s: %s", host, problem) }
@@ -29,11 +31,38 @@ func unanswered(host string, err error) string {
 
 // Read implements Store.
 func (u Union) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov1.LetterPart, error] {
-	sources := []source{func(_ context.Context, send func(*topov1.LetterPart)) {
-		for _, problem := range u.Absent {
-			send(&topov1.LetterPart{Problem: problem})
+	return func(yield func(*topov1.LetterPart, error) bool) {
+		// Every host has said whose letters it has recovered before the first letter comes.
+		lost, told := maps.Clone(u.Lost), false
+		tell := func() bool {
+			told = true
+			for _, problem := range slices.Clone(u.Absent).With(slices.Sorted(maps.Values(lost))...) {
+				if !yield(&topov1.LetterPart{Problem: problem}, nil) {
+					return false
+				}
+			}
+			return true
 		}
-	}}
+		for part, err := range distinct(u.records(ctx, q)) {
+			for _, host := range part.GetRecovered() {
+				delete(lost, host)
+			}
+			if !told && part.GetLetter() != nil && !tell() {
+				return
+			}
+			if len(part.GetRecovered()) == 0 && !yield(part, err) || err != nil {
+				return
+			}
+		}
+		if !told {
+			tell()
+		}
+	}
+}
+
+// records is Read of each of Hosts, merged. A letter that several have comes once for each.
+func (u Union) records(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov1.LetterPart, error] {
+	var sources []source
 	for _, host := range slices.Sorted(maps.Keys(u.Hosts)) {
 		sources = append(sources, func(ctx context.Context, send func(*topov1.LetterPart)) {
 			for part, err := range u.Hosts[host].Read(ctx, q) {
@@ -42,6 +71,8 @@ func (u Union) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov
 					part = &topov1.LetterPart{Problem: unanswered(host, err)}
 				case part.GetProblem() != "":
 					part.Problem = onHost(host, part.GetProblem())
+				case part.GetLetter() != nil:
+					part.Letter.Host = host
 				}
 				send(part)
 			}
@@ -52,7 +83,7 @@ func (u Union) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov
 
 // Count implements Store.
 func (u Union) Count(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
-	return u.sum(ctx, q, Store.Count)
+	return count(ctx, u, q)
 }
 
 // Purge implements Store.
@@ -69,7 +100,14 @@ func (u Union) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lette
 type operation = func(Store, context.Context, *topov1.LetterQuery) (*topov1.LetterTally, error)
 
 func (u Union) sum(ctx context.Context, q *topov1.LetterQuery, do operation) (*topov1.LetterTally, error) {
-	sum, problems := &topov1.LetterTally{}, slices.Clone(u.Absent)
+	// A read has the letters of lost hosts recovered, and tells which are still missing.
+	problems, err := Each(ctx, u, &topov1.LetterQuery{Topology: q.GetTopology(), QueuedOnly: true, Brief: true},
+		func(*topov1.Letter, []byte) bool { return false })
+	if err != nil {
+		return nil, err
+	}
+	u.dropRepeats(ctx, q)
+	sum := &topov1.LetterTally{}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for host, store := range u.Hosts {
@@ -79,7 +117,6 @@ func (u Union) sum(ctx context.Context, q *topov1.LetterQuery, do operation) (*t
 			defer mu.Unlock()
 			sum.Stored += t.GetStored()
 			sum.Queued += t.GetQueued()
-			sum.Others += t.GetOthers()
 			sum.Claimed += t.GetClaimed()
 			if err != nil {
 				problems = problems.With(unanswered(host, err))

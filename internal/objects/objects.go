@@ -32,7 +32,10 @@ type Store interface {
 // Open returns the store at a URL, and does no I/O. The URL is one of
 //
 //	/a/folder    file:///a/folder    s3://bucket/prefix?endpoint=http://host:port&region=name
-func Open(location string) (Store, error) {
+func Open(location string) (Store, error) { return OpenAs(location, nil) }
+
+// OpenAs is Open for a process that has env, a list of NAME=VALUE, added to this one's environment.
+func OpenAs(location string, env []string) (Store, error) {
 	if location == "" {
 		return nil, errors.New("the checkpoint store's URL is empty: give a folder, or s3://BUCKET/PREFIX")
 	}
@@ -49,7 +52,7 @@ func Open(location string) (Store, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the checkpoint store: %w", err)
 	case u.Scheme == "s3":
-		return openS3(u)
+		return openS3(u, env)
 	case u.Scheme == "file" && u.Host == "" && u.Path != "":
 		return folder(filepath.Clean(u.Path)), nil
 	}

@@ -27,7 +27,7 @@ type bucket struct {
 	url    *url.URL
 }
 
-func openS3(u *url.URL) (Store, error) {
+func openS3(u *url.URL, env []string) (Store, error) {
 	query := u.Query()
 	for key := range query {
 		if key != "endpoint" && key != "region" {
@@ -42,12 +42,27 @@ func openS3(u *url.URL) (Store, error) {
 		return nil, fmt.Errorf("%s: write the endpoint as https://HOST:PORT or http://HOST:PORT", u)
 	}
 	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds: credentials.NewEnvAWS(), Secure: endpoint.Scheme == "https", Region: query.Get("region"), MaxRetries: 1,
+		Creds: credentialsIn(env), Secure: endpoint.Scheme == "https", Region: query.Get("region"), MaxRetries: 1,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", u, err)
 	}
 	return bucket{client, u}, nil
+}
+
+// credentialsIn returns the keys that env has, or else those of this process's environment.
+func credentialsIn(env []string) *credentials.Credentials {
+	values := map[string]string{}
+	for _, v := range env {
+		name, value, _ := strings.Cut(v, "=")
+		values[name] = value
+	}
+	id := cmp.Or(values["AWS_ACCESS_KEY_ID"], values["AWS_ACCESS_KEY"])
+	if id == "" {
+		return credentials.NewEnvAWS()
+	}
+	secret := cmp.Or(values["AWS_SECRET_ACCESS_KEY"], values["AWS_SECRET_KEY"])
+	return credentials.NewStaticV4(id, secret, values["AWS_SESSION_TOKEN"])
 }
 
 func (b bucket) String() string { return b.url.String() }

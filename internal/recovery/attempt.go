@@ -39,7 +39,8 @@ func (w *Worker) begin(ctx context.Context, n note) *attempt {
 	}
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	a.engine, a.err = w.newEngine(&engine.Attempt{
-		From: a.plan.From, Precautions: a.plan.Precautions, Cut: a.write, Hurry: func() { a.report(note{Kind: noteHurry}) },
+		From: a.plan.From, Precautions: a.plan.Precautions, Timeline: a.plan.Timeline,
+		Cut: a.write, Hurry: func() { a.report(note{Kind: noteHurry}) },
 	})
 	go func() {
 		defer close(a.over)
@@ -72,6 +73,7 @@ func (a *attempt) obey(n note) {
 	case n.Kind == noteBarrier:
 		a.engine.Barrier()
 	case n.Kind == noteCommitted:
+		a.engine.KeepsFrom(n.Oldest)
 		a.engine.Committed(n.Last)
 	}
 }
@@ -157,7 +159,10 @@ func (w *Worker) eachLink(do func(*link)) {
 // write stores a task's snapshots while the task goes on, and then reports its cut.
 func (a *attempt) write(c engine.Cut) {
 	a.helpers.Go(func() {
-		written := &cut{Component: c.Component, Positions: c.Positions, Done: c.Done, Watermark: c.Watermark, BeforeEnd: c.BeforeEnd}
+		written := &cut{
+			Component: c.Component, Positions: c.Positions, Done: c.Done, Letters: c.Letters,
+			Watermark: c.Watermark, BeforeEnd: c.BeforeEnd,
+		}
 		for _, shard := range c.Shards {
 			for _, run := range shard.Runs {
 				part := checkpoint.NewPart(a.plan.Claim, run)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/checkpoint"
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/engine"
 	"github.com/topo/topo/internal/objects"
 	"github.com/topo/topo/internal/wait"
@@ -46,6 +47,7 @@ type leader struct {
 	attempt  uint64 // the id of the present one
 	attempts int
 	hurried  bool
+	timeline deadletter.Timeline // as of the last barrier
 }
 
 func newLeader(w *Worker) *leader {
@@ -169,6 +171,7 @@ func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
 		l.engine.Log.Info("restoring", "checkpoint", from.Number, "taken", from.Time, "store", l.store.String())
 	}
 	l.attempt, l.attempts = mathrand.Uint64()|1, l.attempts+1
+	plan.Timeline = l.startTimeline(from)
 	l.broadcast(note{Kind: noteStart, Start: plan, Reason: "worker 0 has started anew"})
 	if _, err := l.gather(ctx, notePrepared, len(l.links)); err != nil {
 		return err
@@ -303,7 +306,8 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if before == nil || !reflect.DeepEqual(content, before.Content) {
+	lettered := l.cutTimeline(notes)
+	if before == nil || lettered || !reflect.DeepEqual(content, before.Content) {
 		if err := l.commit(ctx, content); err != nil {
 			return false, err
 		}
@@ -313,12 +317,12 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	l.problems.SetProblem(subjectRestore, nil)
 	maps.DeleteFunc(l.precautions, func(p engine.Precaution, at time.Time) bool { return time.Since(at) > p.Lasts() })
 	last = !slices.ContainsFunc(notes, func(n note) bool { return !n.Cut.Done })
-	l.broadcast(note{Kind: noteCommitted, Last: last})
+	l.broadcast(note{Kind: noteCommitted, Last: last, Oldest: l.log.Oldest(l.timeline.ID)})
 	return last, nil
 }
 
 func (l *leader) commit(ctx context.Context, content checkpoint.Content) error {
-	c := &checkpoint.Checkpoint{Time: time.Now().UTC(), Content: content}
+	c := &checkpoint.Checkpoint{Time: time.Now().UTC(), Letters: new(l.timeline), Content: content}
 	if err := l.persist(ctx, func() error { return l.log.Commit(ctx, c) }); errors.Is(err, checkpoint.ErrDamaged) {
 		return failure{note{Reason: err.Error() + "; check that every host still has the store"}}
 	} else if err != nil {

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/topo/topo/internal/checkpoint"
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/engine"
 	"github.com/topo/topo/internal/wait"
 )
@@ -35,6 +36,8 @@ type note struct {
 	Start *start `json:",omitempty"`
 	Last  bool   `json:",omitempty"` // of committed: the tasks may end
 	Cut   *cut   `json:",omitempty"`
+	// Oldest, of committed, is the moment of the oldest checkpoint that is kept.
+	Oldest deadletter.Moment `json:",omitzero"`
 
 	Reason      string              `json:",omitempty"` // why an attempt ends
 	Precautions []engine.Precaution `json:",omitempty"`
@@ -45,6 +48,7 @@ type start struct {
 	From        checkpoint.Content
 	Claim       int64
 	Witness     checkpoint.Witness
+	Timeline    deadletter.Timeline
 	Precautions []engine.Precaution
 }
 
@@ -53,6 +57,7 @@ type cut struct {
 	Component string
 	Positions map[string]checkpoint.Position
 	Done      bool
+	Letters   bool
 	Watermark *int64
 	BeforeEnd int64
 	Shards    []shardCut

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"strings"
 
@@ -39,11 +40,20 @@ func (c *cluster) check(err error) {
 	}
 }
 
+// syncIdle has a host that has no worker follow the restores, as its supervisor does before it touches the letters.
+func (c *cluster) syncIdle(host int) {
+	if dir := c.lettersDir(host); host >= c.layout.workers && !deadletter.IsEmpty(dir) {
+		backup := deadletter.NewBackup(dir, fmt.Sprint("host", host), store{bucket: c.bucket}, topologyName)
+		c.check(backup.Sync(context.Background()))
+	}
+}
+
 // letters returns the stored dead letters of all hosts. Those with one id are one letter.
 func (c *cluster) letters() (all []letter) {
 	seen := map[string]bool{}
 	for host := range hosts {
-		for l, err := range deadletter.Read(c.lettersDir(host)) {
+		c.syncIdle(host)
+		for l, err := range deadletter.Letters(c.lettersDir(host)) {
 			c.check(err)
 			if err == nil && !seen[l.ID] {
 				seen[l.ID] = true
@@ -71,6 +81,7 @@ func (c *cluster) replay() {
 // handOver moves the queues of the hosts that have no worker to one that has. It returns how many letters are queued.
 func (c *cluster) handOver() (queued int) {
 	for host := c.layout.workers; host < hosts; host++ {
+		c.syncIdle(host)
 		c.check(deadletter.HandOver(context.Background(), c.lettersDir(host), func(name string, content io.Reader) error {
 			return deadletter.Receive(deadletter.QueueDir(c.lettersDir(0)), name, content)
 		}))

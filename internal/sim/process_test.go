@@ -65,7 +65,8 @@ func (c *cluster) newProcess(index int) (*process, error) {
 	cfg := engine.Config{
 		Topology: topologyName, Components: declared.Components, Tasks: c.layout.tasks, Self: index, Workers: c.layout.workers,
 		DrainTimeout: drainTimeout, MaxLetterBytes: 1 << 30, HostID: fmt.Sprint("host", index), Dir: p.dir, Log: log,
-		Claim: func() (string, error) { return "cluster", nil },
+		LetterBackup: store{bucket: c.bucket, process: p},
+		Claim:        func() (string, error) { return "cluster", nil },
 	}
 	if !c.stateful {
 		w, err := engine.New(cfg)

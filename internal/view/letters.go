@@ -131,17 +131,20 @@ func (p Purge) Table() string { return "purged " + DeadLetters(p.Purged) + "\n" 
 
 // Replay is how far a replay of dead letters has got. Its fields are those of letters.Outcome.
 type Replay struct {
-	Queued   uint64   `json:"queued"`
-	Replayed uint64   `json:"replayed"`
-	Waiting  uint64   `json:"waiting"`
-	New      uint64   `json:"new"`
-	Idle     string   `json:"idle"`
-	Problems []string `json:"problems"`
+	Queued    uint64   `json:"queued"`
+	Replayed  uint64   `json:"replayed"`
+	Succeeded uint64   `json:"succeeded"`
+	Late      uint64   `json:"late"`
+	Failed    uint64   `json:"failed"`
+	Waiting   uint64   `json:"waiting"`
+	New       uint64   `json:"new"`
+	Idle      string   `json:"idle"`
+	Problems  []string `json:"problems"`
 }
 
 // NewReplay returns the view of a replay's outcome.
 func NewReplay(o letters.Outcome) Replay {
-	return Replay{o.Queued, o.Replayed, o.Waiting, o.New, o.Idle, append([]string{}, o.Problems...)}
+	return Replay{o.Queued, o.Replayed, o.Succeeded, o.Late, o.Failed, o.Waiting, o.New, o.Idle, append([]string{}, o.Problems...)}
 }
 
 // Table returns the outcome for a terminal.
@@ -153,6 +156,9 @@ func (r Replay) Table() (text string) {
 		text = fmt.Sprintf("replayed %s; no new ones were stored\n", DeadLetters(r.Replayed))
 	case r.Waiting == 0:
 		text = "there are no dead letters to replay\n"
+	}
+	if r.Replayed > 0 {
+		text += fmt.Sprintf("%d succeeded, %d late, %d failed again\n", r.Succeeded, r.Late, r.Failed)
 	}
 	switch {
 	case r.Waiting > 0 && r.Idle != "":

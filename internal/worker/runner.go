@@ -49,10 +49,14 @@ func newRunner(cfg Config, orders *topov1.Orders, taps *tap.Board, guard *poison
 			tasks[name] = append(tasks[name], int(worker))
 		}
 	}
+	backup, err := letterBackup(cfg, orders)
+	if err != nil {
+		return nil, err
+	}
 	engineConfig := engine.Config{
 		Topology: orders.GetTopology(), Components: cfg.Components,
 		Tasks: tasks, Self: self, Workers: workers, DrainTimeout: cfg.DrainTimeout, MaxLetterBytes: cfg.MaxLetterBytes,
-		HostID: orders.GetHostId(), Dir: orders.GetDataDir(),
+		HostID: orders.GetHostId(), Dir: orders.GetDataDir(), LetterBackup: backup,
 		Claim: func() (string, error) { return orders.GetClusterId(), nil }, // a name runs once in a cluster
 		Log:   cfg.Log.With("topology", orders.GetTopology(), "worker", self),
 		Taps:  taps, Guard: guard,

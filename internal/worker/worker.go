@@ -33,6 +33,8 @@ type Config struct {
 	Fingerprint    string
 	DrainTimeout   time.Duration
 	MaxLetterBytes int64
+	// Store is the checkpoint store that the topology names, with or without state.
+	Store string
 	// Checkpoints is nil for a topology without state.
 	Checkpoints *recovery.Config
 	Log         *slog.Logger

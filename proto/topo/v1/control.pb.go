@@ -1694,7 +1694,15 @@ type LetterQuery struct {
 	// For Read: leave out the letters that are not queued.
 	QueuedOnly bool `protobuf:"varint,7,opt,name=queued_only,json=queuedOnly,proto3" json:"queued_only,omitempty"`
 	// For Read: give whole values in place of previews.
-	Values        bool `protobuf:"varint,8,opt,name=values,proto3" json:"values,omitempty"`
+	Values bool `protobuf:"varint,8,opt,name=values,proto3" json:"values,omitempty"`
+	// For Read: give neither values nor previews.
+	Brief bool `protobuf:"varint,9,opt,name=brief,proto3" json:"brief,omitempty"`
+	// For Read: in place of letters, give the notes on replayed letters that were
+	// late or have failed again. No other condition applies.
+	Outcomes bool `protobuf:"varint,10,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
+	// For Purge: delete only the stored records that match. They repeat letters
+	// that another host has.
+	Repeats       bool `protobuf:"varint,11,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1785,14 +1793,38 @@ func (x *LetterQuery) GetValues() bool {
 	return false
 }
 
+func (x *LetterQuery) GetBrief() bool {
+	if x != nil {
+		return x.Brief
+	}
+	return false
+}
+
+func (x *LetterQuery) GetOutcomes() bool {
+	if x != nil {
+		return x.Outcomes
+	}
+	return false
+}
+
+func (x *LetterQuery) GetRepeats() bool {
+	if x != nil {
+		return x.Repeats
+	}
+	return false
+}
+
 // LetterPart is a letter with the start of its value, more of the last letter's
 // value, or a problem. A problem may cut a value short.
 type LetterPart struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Letter *Letter                `protobuf:"bytes,1,opt,name=letter,proto3" json:"letter,omitempty"`
 	// In Topo's stored encoding.
-	Value         []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Value   []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	// From a supervisor, ahead of its letters: the lost hosts whose letters it has
+	// taken from the checkpoint store.
+	Recovered     []string `protobuf:"bytes,4,rep,name=recovered,proto3" json:"recovered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1848,6 +1880,13 @@ func (x *LetterPart) GetProblem() string {
 	return ""
 }
 
+func (x *LetterPart) GetRecovered() []string {
+	if x != nil {
+		return x.Recovered
+	}
+	return nil
+}
+
 // Letter is a dead letter without its value.
 type Letter struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1865,7 +1904,12 @@ type Letter struct {
 	// The bytes of its stored value.
 	Size uint64 `protobuf:"varint,10,opt,name=size,proto3" json:"size,omitempty"`
 	// The start of its value as JSON, unless whole values were asked for.
-	Preview       string `protobuf:"bytes,11,opt,name=preview,proto3" json:"preview,omitempty"`
+	Preview string `protobuf:"bytes,11,opt,name=preview,proto3" json:"preview,omitempty"`
+	// Its value reached a window after that had closed.
+	Late bool `protobuf:"varint,12,opt,name=late,proto3" json:"late,omitempty"`
+	// It is only a note that a replayed letter, which the id stands for, was late
+	// or else has failed again.
+	Outcome       bool `protobuf:"varint,13,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1975,6 +2019,20 @@ func (x *Letter) GetPreview() string {
 		return x.Preview
 	}
 	return ""
+}
+
+func (x *Letter) GetLate() bool {
+	if x != nil {
+		return x.Late
+	}
+	return false
+}
+
+func (x *Letter) GetOutcome() bool {
+	if x != nil {
+		return x.Outcome
+	}
+	return false
 }
 
 // LetterTally counts what a call found, deleted or queued.
@@ -2374,7 +2432,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x0eWorkersRequest\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\"B\n" +
 	"\x0fWorkersResponse\x12/\n" +
-	"\aworkers\x18\x01 \x03(\v2\x15.topo.v1.WorkerStatusR\aworkers\"\x86\x02\n" +
+	"\aworkers\x18\x01 \x03(\v2\x15.topo.v1.WorkerStatusR\aworkers\"\xd2\x02\n" +
 	"\vLetterQuery\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x16\n" +
@@ -2384,12 +2442,17 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x03ids\x18\x06 \x03(\tR\x03ids\x12\x1f\n" +
 	"\vqueued_only\x18\a \x01(\bR\n" +
 	"queuedOnly\x12\x16\n" +
-	"\x06values\x18\b \x01(\bR\x06values\"e\n" +
+	"\x06values\x18\b \x01(\bR\x06values\x12\x14\n" +
+	"\x05brief\x18\t \x01(\bR\x05brief\x12\x1a\n" +
+	"\boutcomes\x18\n" +
+	" \x01(\bR\boutcomes\x12\x18\n" +
+	"\arepeats\x18\v \x01(\bR\arepeats\"\x83\x01\n" +
 	"\n" +
 	"LetterPart\x12'\n" +
 	"\x06letter\x18\x01 \x01(\v2\x0f.topo.v1.LetterR\x06letter\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem\"\x94\x02\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x1c\n" +
+	"\trecovered\x18\x04 \x03(\tR\trecovered\"\xc2\x02\n" +
 	"\x06Letter\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
@@ -2402,7 +2465,9 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x06queued\x18\t \x01(\bR\x06queued\x12\x12\n" +
 	"\x04size\x18\n" +
 	" \x01(\x04R\x04size\x12\x18\n" +
-	"\apreview\x18\v \x01(\tR\apreview\"\x8b\x01\n" +
+	"\apreview\x18\v \x01(\tR\apreview\x12\x12\n" +
+	"\x04late\x18\f \x01(\bR\x04late\x12\x18\n" +
+	"\aoutcome\x18\r \x01(\bR\aoutcome\"\x8b\x01\n" +
 	"\vLetterTally\x12\x16\n" +
 	"\x06stored\x18\x01 \x01(\x04R\x06stored\x12\x16\n" +
 	"\x06queued\x18\x02 \x01(\x04R\x06queued\x12\x16\n" +

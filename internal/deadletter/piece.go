@@ -1,0 +1,89 @@
+package deadletter
+
+// The names of the objects in a backup. docs/formats.md lists them.
+
+import (
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+const (
+	pieceSuffix    = ".piece"
+	takenSuffix    = ".taken"
+	timelineSuffix = ".timeline"
+)
+
+const (
+	storedFolder = iota
+	queuedFolder
+	replayedFolder
+)
+
+// folders has the folders of a store that are backed up, in the order in which letters pass through them.
+var folders = []struct {
+	name string
+	in   func(dir string) string
+}{
+	storedFolder:   {"stored", func(dir string) string { return dir }},
+	queuedFolder:   {"queued", QueueDir},
+	replayedFolder: {"replayed", ReplayedDir},
+}
+
+// A generation is one file that has had a segment's name. Its content only grows.
+type generation struct {
+	folder  int // in folders
+	segment segmentName
+	inode   uint64
+}
+
+// A piece is an object that has the bytes of a generation from one offset up to another. Both lie between two records.
+type piece struct {
+	owner, host string
+	generation
+	from, to int64
+}
+
+func (p piece) String() string {
+	return fmt.Sprintf("%s_%s_%s_%x_%d_%d_%s%s", p.owner, folders[p.folder].name,
+		strings.TrimSuffix(p.segment.String(), suffix), p.inode, p.from, p.to, url.PathEscape(p.host), pieceSuffix)
+}
+
+func parsePiece(name string) (p piece, ok bool) {
+	fields := strings.SplitN(strings.TrimSuffix(name, pieceSuffix), "_", 7)
+	if len(fields) != 7 {
+		return p, false
+	}
+	for i, f := range folders {
+		if f.name == fields[1] {
+			p.folder = i
+		}
+	}
+	// A field that does not parse makes the name differ below.
+	p.owner = fields[0]
+	p.segment, _ = parseName(fields[2] + suffix)
+	p.inode, _ = strconv.ParseUint(fields[3], 16, 64)
+	p.from, _ = strconv.ParseInt(fields[4], 10, 64)
+	p.to, _ = strconv.ParseInt(fields[5], 10, 64)
+	p.host, _ = url.PathUnescape(fields[6])
+	return p, p.String() == name && p.from < p.to
+}
+
+// takenName returns a new name for an object that lists the records that were adopted from an owner.
+func takenName(owner string) string { return owner + "_" + NewID() + takenSuffix }
+
+func isTakenFrom(owner, name string) bool {
+	return strings.HasPrefix(name, owner+"_") && strings.HasSuffix(name, takenSuffix)
+}
+
+func timelineName(t Timeline) string {
+	return fmt.Sprintf("%s_%d%s", t.ID, t.Now.Attempt, timelineSuffix)
+}
+
+func parseTimelineName(name string) (id string, attempt uint64, ok bool) {
+	name, ok = strings.CutSuffix(name, timelineSuffix)
+	id, digits, _ := strings.Cut(name, "_")
+	attempt, err := strconv.ParseUint(digits, 10, 64)
+	return id, attempt, ok && err == nil
+}

@@ -1,0 +1,96 @@
+package deadletter
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Settle brings the store in dir into line with a restore. Letters whose replay was undone return to the queue. Those
+// whose writing was undone are deleted, since their records are read again.
+//
+// The timeline is saved before any is deleted, and readers go by that, so the end of ctx only leaves room unreclaimed.
+func Settle(ctx context.Context, dir string, t Timeline) error {
+	if _, err := os.Stat(dir); err != nil {
+		return unlessGone(err)
+	}
+	var settled Moment // the gaps up to this one have been seen to
+	err := locked(dir, func() error {
+		known, _ := loadTimelines(dir) // a damaged file is replaced
+		settled = known[t.ID].Now
+		isNew := known.isNew(t.ID, t.Now.Attempt)
+		if isNew {
+			known[t.ID] = t
+		}
+		if err := requeueUndone(dir, known); err != nil || !isNew {
+			return err
+		}
+		return writeJSON(timelinesPath(dir), known)
+	})
+	if err != nil {
+		return err
+	}
+	t.Gaps = slices.DeleteFunc(slices.Clone(t.Gaps), func(g Gap) bool { return !settled.Before(g.To) })
+	return dropVoid(ctx, dir, t)
+}
+
+// requeueUndone returns to the queue the replayed letters whose effect the state no longer has.
+func requeueUndone(dir string, known timelines) error {
+	_, err := sieve{dir: ReplayedDir(dir), moveTo: QueueDir(dir), judge: func(l *Letter) fate {
+		switch {
+		case known.Void(l.Written):
+			return drop
+		case known.Void(l.Replayed):
+			l.Replayed = nil
+			return move
+		}
+		return keep
+	}}.siftAll(context.Background())
+	return err
+}
+
+// dropVoid deletes the stored letters that were written in t's gaps. One attempt wrote all the letters of a segment, so
+// the first that has a stamp tells whether the rest need to be read.
+func dropVoid(ctx context.Context, dir string, t Timeline) error {
+	names, err := segments(dir)
+	void := sieve{dir: dir, judge: dropping(func(l Letter) bool { return t.Void(l.Written) })}
+	for i := 0; i < len(names) && len(t.Gaps) > 0 && err == nil && ctx.Err() == nil; i++ {
+		s := firstStamp(dir, names[i])
+		inGap := t.has(s) && slices.ContainsFunc(t.Gaps, func(g Gap) bool {
+			return g.From.Attempt <= s.Moment.Attempt && s.Moment.Attempt < g.To.Attempt
+		})
+		if inGap {
+			_, err = void.sift(names[i])
+		}
+	}
+	return err
+}
+
+// firstStamp returns when the first of a segment's leading letters that has a stamp was written, or nil.
+func firstStamp(dir string, name segmentName) *Stamp {
+	const leading = 16
+	s, err := openScanner(filepath.Join(dir, name.String()), name.marker)
+	if err != nil {
+		return nil
+	}
+	defer s.close()
+	for range leading {
+		if l, _ := s.next(); l.Written != nil {
+			return l.Written
+		}
+	}
+	return nil
+}
+
+// ForgetReplayed deletes the replayed letters that no restore can bring back, and returns how many. oldest is the
+// timeline of the oldest checkpoint that is kept.
+func ForgetReplayed(ctx context.Context, dir string, oldest Timeline) (int, error) {
+	names, err := segments(ReplayedDir(dir))
+	if len(names) == 0 {
+		return 0, err
+	}
+	return sieve{dir: ReplayedDir(dir), judge: dropping(func(l Letter) bool {
+		return !oldest.has(l.Replayed) || oldest.Covers(l.Replayed)
+	})}.siftAll(ctx)
+}

@@ -1,0 +1,191 @@
+package deadletter
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+)
+
+// A fate is what becomes of a letter when its segment is sifted.
+type fate uint8
+
+const (
+	keep   fate = iota
+	change      // it stays, as the judge has left it
+	drop
+	move
+)
+
+// dropping returns the judge that drops the letters that match.
+func dropping(match func(Letter) bool) func(*Letter) fate {
+	return func(l *Letter) fate {
+		if match(*l) {
+			return drop
+		}
+		return keep
+	}
+}
+
+// A sieve rewrites the segments of one folder.
+type sieve struct {
+	dir string
+	// judge is called with each readable letter of a segment, in order.
+	judge func(*Letter) fate
+	// moveTo is the folder in which moved letters get a new segment, which is durable before the old one changes.
+	moveTo string
+}
+
+// siftAll sifts every segment, and returns how many letters did not stay as they were. It keeps those that are
+// appended meanwhile.
+func (s sieve) siftAll(ctx context.Context) (total int, err error) {
+	names, err := segments(s.dir)
+	// A letter that fails again may be appended to a segment whose turn has yet to come.
+	sizes := make([]int64, len(names))
+	for i, name := range names {
+		if info, statErr := os.Stat(filepath.Join(s.dir, name.String())); statErr == nil {
+			sizes[i] = info.Size()
+		}
+	}
+	for i := 0; i < len(names) && err == nil; i++ {
+		if ctx.Err() != nil {
+			return total, ctx.Err()
+		}
+		err = locked(s.dir, func() error {
+			n, err := s.rewrite(names[i], sizes[i])
+			total += n
+			return err
+		})
+	}
+	return total, err
+}
+
+// sift sifts one segment, and returns how many letters did not stay as they were.
+func (s sieve) sift(name segmentName) (n int, err error) {
+	err = locked(s.dir, func() (err error) {
+		n, err = s.rewrite(name, wholeSegment)
+		return err
+	})
+	return n, err
+}
+
+const wholeSegment = 1<<63 - 1
+
+// rewrite judges the letters that end within the first `within` bytes of a segment. The caller holds the folder's lock.
+func (s sieve) rewrite(name segmentName, within int64) (int, error) {
+	path := filepath.Join(s.dir, name.String())
+	scanner, err := openScanner(path, name.marker)
+	if err != nil {
+		return 0, unlessGone(err)
+	}
+	defer scanner.close()
+
+	kept, moved := draft{dir: s.dir, name: name}, draft{dir: s.moveTo, name: name}
+	_, _ = rand.Read(moved.name.marker[:]) // it never fails
+	defer kept.discard()
+	defer moved.discard()
+	affected, damaged := 0, false
+	for l, err := scanner.next(); !errors.Is(err, errEnd); l, err = scanner.next() {
+		if err != nil {
+			damaged = true
+			continue
+		}
+		outcome := keep
+		if scanner.offset <= within {
+			outcome = s.judge(&l)
+		}
+		if outcome != keep {
+			affected++
+		}
+		switch outcome {
+		case keep, change:
+			err = kept.add(&l)
+		case move:
+			err = moved.add(&l)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	if affected == 0 {
+		return 0, nil
+	}
+	if damaged { // what could not be read may yet be recovered by hand
+		if err := os.Link(path, path+"."+NewID()+".damaged"); err != nil {
+			return 0, err
+		}
+	}
+	if moved.file != nil {
+		if err := moved.commit(); err != nil {
+			return 0, err
+		}
+	}
+	if kept.file != nil {
+		return affected, kept.commit()
+	}
+	return affected, errors.Join(os.Remove(path), syncDir(s.dir))
+}
+
+// A draft is a segment that appears whole, or not at all.
+type draft struct {
+	dir    string
+	name   segmentName
+	file   *renameio.PendingFile // nil until it has a letter
+	out    *bufio.Writer
+	record []byte
+}
+
+func (d *draft) open() (err error) {
+	if err := makeDir(d.dir); err != nil {
+		return err
+	}
+	path := filepath.Join(d.dir, d.name.String())
+	if d.file, err = renameio.NewPendingFile(path, renameio.WithTempDir(d.dir)); err != nil {
+		return err
+	}
+	d.out = bufio.NewWriterSize(d.file, 64<<10)
+	return nil
+}
+
+func (d *draft) add(l *Letter) (err error) {
+	d.record = d.record[:0]
+	if d.file == nil {
+		if err := d.open(); err != nil {
+			return err
+		}
+		d.record = header()
+	}
+	if d.record, err = appendRecord(d.record, d.name.marker, l); err == nil {
+		_, err = d.out.Write(d.record)
+	}
+	return err
+}
+
+func (d *draft) commit() error {
+	if err := d.out.Flush(); err != nil {
+		return err
+	}
+	return errors.Join(d.file.CloseAtomicallyReplace(), syncDir(d.dir))
+}
+
+// commitNew is commit for a segment that an earlier try may have left. That one stays, since a worker may have begun on it.
+func (d *draft) commitNew() error {
+	return locked(d.dir, func() error {
+		_, err := os.Stat(filepath.Join(d.dir, d.name.String()))
+		if errors.Is(err, fs.ErrNotExist) {
+			return d.commit()
+		}
+		return errors.Join(err, syncDir(d.dir))
+	})
+}
+
+func (d *draft) discard() {
+	if d.file != nil {
+		_ = d.file.Cleanup() // at worst a hidden temporary file stays
+	}
+}

@@ -1,0 +1,171 @@
+package supervisor
+
+// The workers back up the dead letters that they write. The supervisor keeps the backup up to date when it changes the
+// folder itself, and takes from it the letters of hosts that are lost.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/state"
+)
+
+// adoptRetry is the pause before an adoption that has failed is tried again.
+const adoptRetry = 15 * time.Second
+
+// backupOf returns the backup of a topology's letters on this host, or nil if it has no checkpoint store. That is the one
+// which its last worker here had, or else the supervisor's. The caller has the rights of the topology's user.
+func (s *supervisor) backupOf(topology string) (*deadletter.Backup, error) {
+	dir := deadletter.Dir(s.dataDir(topology))
+	known, err := deadletter.Registered(dir)
+	url := cmp.Or(known.URL, s.cfg.Checkpoints)
+	if err != nil || url == "" {
+		return nil, err
+	}
+	env := s.secrets.latest()
+	if snap, _ := s.mirror.Latest(); snap != nil {
+		env = slices.Concat(snap.Topologies[topology].GetProgram().GetEnv(), env)
+	}
+	env = slices.DeleteFunc(slices.Clone(env), func(v string) bool { return !strings.HasPrefix(v, "AWS_") })
+	key := fmt.Sprintf("%q %q", url, env)
+	store, open := s.stores.Load(key) // so that the calls share its connections
+	if !open {
+		if store, err = objects.OpenAs(url, env); err != nil {
+			return nil, err
+		}
+		s.stores.Store(key, store)
+	}
+	return deadletter.NewBackup(dir, s.host.GetId(), store.(objects.Store), topology), nil
+}
+
+// withBackup calls change, which moves a topology's letters, with the rights of its user. Before that the folder learns
+// what has happened elsewhere, and after it the backup learns what has happened here.
+func (s *supervisor) withBackup(ctx context.Context, topology string, change func() error) error {
+	return s.users.of(topology).as(func() error {
+		backup, err := s.backupOf(topology)
+		if err != nil {
+			return err
+		}
+		if err := backup.Sync(ctx); err != nil {
+			return err
+		}
+		return errors.Join(change(), backup.Sync(ctx))
+	})
+}
+
+// hostsOf returns the hosts that have, or have had, a worker of the topology.
+func hostsOf(snap *state.Snapshot, topology string) []string {
+	return slices.Concat(snap.Assignment(topology).GetHosts(), snap.Pins[topology].GetHosts())
+}
+
+// adopts reports whether this is the one host that takes a topology's letters from those that are lost.
+func (s *supervisor) adopts(snap *state.Snapshot, topology string) bool {
+	if snap == nil {
+		return false
+	}
+	hosts := append(hostsOf(snap, topology), slices.Sorted(maps.Keys(snap.Hosts))...)
+	i := slices.IndexFunc(hosts, func(id string) bool { return snap.Hosts[id] != nil && snap.Cordons[id] == nil })
+	return i >= 0 && hosts[i] == s.host.GetId()
+}
+
+// shareOf returns what says how much of another folder's letters to adopt. A host counts as lost only by a read that a
+// quorum of etcd has served: where this host is the one that is cut off, the mirror misleads.
+func (s *supervisor) shareOf(ctx context.Context, snap *state.Snapshot, topology string) func(string) deadletter.Share {
+	read := sync.OnceValues(func() (*state.Snapshot, error) { return s.store.Read(ctx) })
+	return func(host string) deadletter.Share {
+		if host == s.host.GetId() { // the topology's folder has been lost, and not the host's
+			return deadletter.All
+		}
+		if host == "" || snap.Hosts[host] != nil {
+			return deadletter.None
+		}
+		switch now, err := read(); {
+		case err != nil || now.Hosts[host] != nil:
+			return deadletter.None
+		case slices.Contains(now.Assignment(topology).GetHosts(), host):
+			return deadletter.Stored
+		}
+		return deadletter.All
+	}
+}
+
+// lostHosts returns those of a topology's hosts that are not live.
+func lostHosts(snap *state.Snapshot, topology string) []string {
+	return slices.DeleteFunc(hostsOf(snap, topology), func(id string) bool { return snap.Hosts[id] != nil })
+}
+
+// adoptLetters takes the letters of the folders that no worker can be using, until ctx ends. It looks whenever a topology
+// has moved, so a replay that a lost host had begun goes on with no command.
+func (s *supervisor) adoptLetters(ctx context.Context) {
+	seenTo, logged := map[string]string{}, map[string]string{} // by topology: a situation, and its last error
+	for ctx.Err() == nil {
+		snap, changed := s.mirror.Latest()
+		var retry <-chan time.Time
+		for _, topology := range s.adopted(snap) {
+			var err error
+			if seenTo[topology], err = s.adoptUnused(ctx, snap, topology, seenTo[topology]); err == nil {
+				delete(logged, topology)
+				continue
+			}
+			retry = time.After(adoptRetry)
+			if ctx.Err() == nil && logged[topology] != err.Error() {
+				logged[topology] = err.Error()
+				s.log.Warn("cannot look for the dead letters of lost hosts; will keep trying", "topology", topology, "error", err)
+			}
+		}
+		select {
+		case <-changed:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// adopted returns the submitted topologies for which this host adopts. snap may be nil.
+func (s *supervisor) adopted(snap *state.Snapshot) (topologies []string) {
+	if snap == nil {
+		return nil
+	}
+	for topology := range snap.Topologies {
+		if slices.Contains(snap.Assignment(topology).GetHosts(), s.host.GetId()) && s.adopts(snap, topology) {
+			topologies = append(topologies, topology)
+		}
+	}
+	return topologies
+}
+
+// adoptUnused adopts, unless the topology's situation is still the one that has been seen to. It returns that.
+func (s *supervisor) adoptUnused(ctx context.Context, snap *state.Snapshot, topology, seenTo string) (string, error) {
+	err := s.users.of(topology).as(func() error {
+		known, _ := deadletter.Registered(deadletter.Dir(s.dataDir(topology))) // the worker reports a damaged file
+		situation := fmt.Sprint(known, snap.Assignment(topology).GetEpoch(), lostHosts(snap, topology))
+		if known.URL == "" || situation == seenTo {
+			return nil
+		}
+		backup, err := s.backupOf(topology)
+		if err != nil {
+			return err
+		}
+		shareOf := s.shareOf(ctx, snap, topology)
+		_, err = backup.Adopt(ctx, func(host string) deadletter.Share {
+			if shareOf(host) == deadletter.All {
+				return deadletter.All
+			}
+			return deadletter.None // its supervisor may only be restarting
+		})
+		if err == nil {
+			seenTo = situation
+		}
+		return err
+	})
+	return seenTo, err
+}
