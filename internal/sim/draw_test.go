@@ -44,6 +44,9 @@ func draw(seed uint64) *scenario {
 	for range sources {
 		d.drawSource()
 	}
+	if d.chance(5) {
+		d.drawWrongTime()
+	}
 	d.drawGraph()
 	d.first = d.drawLayout()
 	d.drawScript()
@@ -118,6 +121,14 @@ func (d *drawer) drawPartition(name string, delay time.Duration, keys int) *part
 		add(last)
 	}
 	return p
+}
+
+// drawWrongTime puts one record half an hour ahead, which must not make its successors late.
+func (d *drawer) drawWrongTime() {
+	records := choose(d, choose(d, d.sources...).partitions...).records
+	if r := &records[d.random.IntN(len(records))]; !r.closing {
+		r.At, r.closing = r.At.Add(30*time.Minute), d.endless
+	}
 }
 
 func (d *drawer) drawGraph() {

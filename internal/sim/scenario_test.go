@@ -44,7 +44,8 @@ type record struct {
 	arrives time.Duration
 	// mayBeLate is set if it is further out of order than the watermarks allow, or follows a time of true idleness.
 	mayBeLate bool
-	// closing is set in the last records of an endless partition. Their times close the windows of all the others.
+	// closing is set if no watermark will pass its time. An endless partition ends with such records, which close the
+	// windows of all the others.
 	closing bool
 }
 
