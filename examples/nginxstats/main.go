@@ -39,7 +39,7 @@ func parseFlags(args []string) (s settings) {
 	flags.DurationVar(&s.size, "window", 5*time.Minute, "the length of a window")
 	flags.DurationVar(&s.step, "step", time.Minute, "the time from one window to the next")
 	flags.DurationVar(&s.delay, "delay", 10*time.Second, "how far out of order a partition's requests may be")
-	flags.DurationVar(&s.idle, "idle", 30*time.Second, "how long windows wait for a partition that gives nothing")
+	flags.DurationVar(&s.idle, "idle", 30*time.Second, "how long windows wait for a partition that has nothing to read")
 	flags.IntVar(&s.tasks, "tasks", 2, "the tasks that keep windows")
 	flags.IntVar(&s.limits.requests, "requests", 600, "suspect a client with more requests in a window")
 	flags.IntVar(&s.limits.pages, "pages", 200, "suspect a client with more distinct pages")

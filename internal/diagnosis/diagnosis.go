@@ -166,8 +166,11 @@ func (e *examination) diagnose() []*topov1.Finding {
 
 // rank orders the causes, the gravest first. Their numbers do that, but for those of event time.
 func rank(c topov1.Cause) float64 {
-	if c == topov1.Cause_CAUSE_STALLED_EVENT_TIME || c == topov1.Cause_CAUSE_LATE_VALUES {
-		return float64(topov1.Cause_CAUSE_PROBLEM) + 0.5
+	switch c {
+	case topov1.Cause_CAUSE_LATE_VALUES:
+		return float64(topov1.Cause_CAUSE_PROBLEM) + 0.1
+	case topov1.Cause_CAUSE_STALLED_EVENT_TIME:
+		return float64(topov1.Cause_CAUSE_PROBLEM) + 0.2
 	}
 	return float64(c)
 }

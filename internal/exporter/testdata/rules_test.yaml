@@ -124,6 +124,18 @@ tests:
           - exp_labels: {severity: critical, job: topo, topology: unplaced}
             exp_annotations: {summary: 'unplaced: a worker is not running'}
 
+  - name: event time is stalled after ten minutes
+    interval: 1m
+    input_series:
+      - {series: 'topo_diagnosis{job="topo",topology="counts",cause="stalled_event_time",component="windows"}', values: 1x15}
+    alert_rule_test:
+      - {alertname: TopoEventTimeStalled, eval_time: 9m}
+      - alertname: TopoEventTimeStalled
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: topo, topology: counts, component: windows}
+            exp_annotations: {summary: 'counts: the windows and timers of windows wait for event time'}
+
   - name: checkpoints are late after ten minutes
     interval: 1m
     input_series:
