@@ -3,7 +3,6 @@ package topology_test
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -74,7 +73,7 @@ func (s *blindSpout) Next(ctx context.Context) (int, topology.Position, error) {
 		s.mu.Lock()
 		err, changed := s.err, s.changed
 		for _, name := range slices.Sorted(maps.Keys(s.partitions)) {
-			if values, i := s.partitions[name], s.next[name]; (err == nil || errors.Is(err, io.EOF)) && !s.away[name] && int(i) < len(values) {
+			if values, i := s.partitions[name], s.next[name]; err == nil && !s.away[name] && int(i) < len(values) {
 				s.next[name]++
 				s.mu.Unlock()
 				return values[i], topology.Position{Partition: name, Next: i + 1}, nil
@@ -305,5 +304,33 @@ func TestAJumpIsConfirmedAcrossRuns(t *testing.T) {
 			f.wantEventTime(run.eventTime)
 			f.drain()
 		}
+	})
+}
+
+// panickySpout panics the first time that it is asked.
+type panickySpout struct {
+	tellingSpout
+	first func(int) bool
+}
+
+func (s panickySpout) CaughtUp(partition string) bool {
+	if s.first(0) {
+		panic("confused")
+	}
+	return s.tellingSpout.CaughtUp(partition)
+}
+
+func TestAPanicInCaughtUpHasTheSpoutRebuilt(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, f *fixture) {
+		b, first := newBroker(map[string][]int{"a": upTo(10), "empty": nil}), once()
+		source := topology.AddSpout(f.Topology, "source", func(context.Context, topology.Task) (panickySpout, error) {
+			return panickySpout{tellingSpout{&blindSpout{b, map[string]int64{}}}, first}, nil
+		}, topology.Watermarks(second, 0))
+		f.alarms(source, topology.EventTime, nil)
+		f.start()
+		time.Sleep(time.Minute)
+		wantText(t, f.status("source").LastError, "in CaughtUp or TaskPartitions")
+		f.wantEventTime(9)
+		f.drain()
 	})
 }

@@ -56,8 +56,8 @@ func (l *lease) caughtUp(now time.Time) bool {
 	return l.finishedLocked() || l.next.offset >= end.offset && now.Before(end.freshUntil) && now.Sub(end.failedAt) > failureLasts
 }
 
-// A share is what the last survey found for a resumed member to read. It does not change once it is published.
-type share struct {
+// A taskShare is what the last survey found for a resumed member to read. It does not change once it is published.
+type taskShare struct {
 	partitions []partition
 	topics     map[string]incarnation
 	forbidden  []string
@@ -70,7 +70,7 @@ func (m *member) publishShare() {
 	if !m.resumed() {
 		return
 	}
-	s := &share{partitions: m.wanted(), topics: m.survey.topics, forbidden: m.survey.forbidden, absent: m.survey.forbidden}
+	s := &taskShare{partitions: m.wanted(), topics: m.survey.topics, forbidden: m.survey.forbidden, absent: m.survey.forbidden}
 	if len(s.topics) == 0 {
 		s.absent = m.cfg.Topics
 		if m.cfg.Pattern != "" {
@@ -81,7 +81,7 @@ func (m *member) publishShare() {
 }
 
 // gone reports whether a stretch is of a topic that has been deleted.
-func (s *share) gone(of stretch) bool {
+func (s *taskShare) gone(of stretch) bool {
 	if now, exists := s.topics[of.topic]; exists {
 		return !sameTopic(now.ID, of.topicID)
 	}

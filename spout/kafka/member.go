@@ -52,8 +52,8 @@ type member struct {
 	franz   atomic.Pointer[franzFetcher] // nil if librdkafka fetches
 	limiter *rate.Limiter                // nil without a rate limit
 	// So are these, with CaughtUp.
-	share atomic.Pointer[share] // nil unless the member is resumed
-	timed atomic.Bool           // event time depends on the ends of the logs
+	share atomic.Pointer[taskShare] // nil unless the member is resumed
+	timed atomic.Bool               // event time depends on the ends of the logs
 
 	membership
 	survey       survey
