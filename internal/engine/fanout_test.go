@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/stored"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -82,5 +84,30 @@ func TestManySendersShareAHotKeyBetweenItsTwoTasks(t *testing.T) {
 	}
 	if !slices.Equal(counts, []int{50, 50}) {
 		t.Errorf("the tasks got %v", counts)
+	}
+}
+
+func TestAReplayKeepsOneOutletForEachReceiver(t *testing.T) {
+	value, err := stored.Marshal(7)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, grouping := range []topov1.Grouping{topov1.Grouping_GROUPING_SHUFFLE, topov1.Grouping_GROUPING_ALL} {
+		w, _, bolts := wideWorker(t, 100, Route[int]{Grouping: grouping})
+		r := w.tasksOf[2][0].emitters[0].(*redeliverer)
+		for task := range bolts {
+			l := deadletter.Letter{Component: "bolt", Task: task, Input: "spout/default", Type: "int", Value: value}
+			if err := r.routeRoot(&l, 0); err != nil {
+				t.Fatal(err)
+			}
+		}
+		r.flush()
+		outlets := 0
+		for _, e := range r.emitters {
+			outlets += len(e.(*emitterOf[int]).routers[0].kept)
+		}
+		if outlets != len(bolts) || slices.ContainsFunc(bolts, func(b *Bolt) bool { return len(valuesOf(b)) != 1 }) {
+			t.Errorf("with %s, it has %d outlets, or some task did not get one value", grouping, outlets)
+		}
 	}
 }

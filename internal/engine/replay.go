@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,15 +32,18 @@ type redeliverer struct {
 
 type replayTarget struct {
 	component, input, valueType string
-	task                        int
+	task                        int // or anyTask
 }
 
+// anyTask is the task of a target whose grouping chooses one anew. The letters of all its tasks then share an emitter.
+const anyTask = -1
+
 func (r *redeliverer) routeRoot(l *deadletter.Letter, _ int) error {
-	target := replayTarget{l.Component, l.Input, l.Type, l.Task}
-	e := r.emitters[target]
+	target := replayTarget{l.Component, l.Input, l.Type, max(l.Task, 0)}
+	e := cmp.Or(r.emitters[replayTarget{l.Component, l.Input, l.Type, anyTask}], r.emitters[target])
 	if e == nil {
 		var err error
-		if e, err = r.connect(target); err != nil {
+		if e, err = r.connect(&target); err != nil {
 			return err
 		}
 		r.emitters[target] = e
@@ -59,7 +63,8 @@ func (r *redeliverer) routeRoot(l *deadletter.Letter, _ int) error {
 
 func (*redeliverer) fansOut() bool { return true }
 
-func (r *redeliverer) connect(to replayTarget) (emitter, error) {
+// connect makes the emitter for a target, and sets the target's task to anyTask if it does not matter.
+func (r *redeliverer) connect(to *replayTarget) (emitter, error) {
 	seats := r.task.worker.layout.byName[to.component]
 	if len(seats) == 0 || seats[0].component.Replays {
 		return nil, fmt.Errorf("the topology has no component %.80q to replay it to", to.component)
@@ -79,6 +84,7 @@ func (r *redeliverer) connect(to replayTarget) (emitter, error) {
 		return nil, fmt.Errorf("its value is a %.160s, and that stream now carries %s", to.valueType, from.Type)
 	}
 	if index < 0 {
+		to.task = anyTask
 		return r.task.connect(from), nil
 	}
 
@@ -86,7 +92,9 @@ func (r *redeliverer) connect(to replayTarget) (emitter, error) {
 	switch grouping {
 	case topov1.Grouping_GROUPING_ALL, topov1.Grouping_GROUPING_DIRECT, topov1.Grouping_GROUPING_CUSTOM:
 		// Other tasks may have had their own copies.
-		grouping, seats = topov1.Grouping_GROUPING_GLOBAL, seats[max(to.task, 0)%len(seats):]
+		grouping, seats = topov1.Grouping_GROUPING_GLOBAL, seats[to.task%len(seats):]
+	default:
+		to.task = anyTask
 	}
 	e := from.newEmitter(r.task)
 	e.(storedRouter).subscribe(seats, index, grouping)
