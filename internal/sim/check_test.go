@@ -24,7 +24,7 @@ func (c *cluster) checkExactlyOnce() {
 		c.report("damaged checkpoint", "%v", err)
 		return
 	}
-	setAside, letters := map[visit]int{}, c.letters()
+	setAside, letters := map[visit]int{}, append(c.letters(), c.routedLetters(final.lines(letterRecorder))...)
 	for _, l := range letters {
 		setAside[l.visit]++
 	}
@@ -109,7 +109,8 @@ func (c *cluster) checkLetter(want calculation, l letter) {
 
 // deservesLetter reports whether an event may still be a dead letter of a stage at the end.
 func (c *cluster) deservesLetter(st *stage, l letter) bool {
-	if c.faultOf(st, l.id).isPoison() && (!c.fixed || l.isTimer()) { // a timer cannot be replayed
+	replayable := !l.isTimer() && !c.routesLetters
+	if c.faultOf(st, l.id).isPoison() && (!c.fixed || !replayable) {
 		return true
 	}
 	for task, ids := range c.struck { // one input that gets network errors cannot be told from a bad one
@@ -135,8 +136,11 @@ func (c *cluster) checkPoison(want calculation, setAside map[visit]int) {
 
 // checkAtLeastOnce checks a run without state. Each event reaches every sink, unless it is a dead letter on the way.
 func (c *cluster) checkAtLeastOnce() {
-	setAside := map[visit]int{}
-	for _, l := range c.letters() {
+	setAside, routed := map[visit]int{}, lines{}
+	for id := range c.written[letterRecorder] {
+		routed[id] = 1
+	}
+	for _, l := range append(c.letters(), c.routedLetters(routed)...) {
 		setAside[l.visit]++
 		if !slices.ContainsFunc(c.stages, func(st *stage) bool { return c.deservesLetter(st, l) }) {
 			c.report("wrong dead letter", "event %d in %s: %s", l.id, l.component, l.Error)

@@ -22,6 +22,7 @@ type cluster struct {
 	dir          string
 	bucket       *bucket
 	incarnations atomic.Uint64
+	replaced     [hosts]atomic.Int32 // how often each host has been lost
 
 	epoch      uint64
 	layout     layout
@@ -38,7 +39,12 @@ func newCluster(w *world, dir string) *cluster {
 	return &cluster{world: w, dir: dir, bucket: &bucket{objects: map[string][]byte{}, wrote: make(chan struct{}, 1)}}
 }
 
-func (c *cluster) hostDir(host int) string { return filepath.Join(c.dir, fmt.Sprint("host", host)) }
+// hostID names the machine that is in a host's place now.
+func (c *cluster) hostID(host int) string {
+	return fmt.Sprintf("host%d-%d", host, c.replaced[host].Load())
+}
+
+func (c *cluster) hostDir(host int) string { return filepath.Join(c.dir, c.hostID(host)) }
 
 func (c *cluster) process(worker int) *process { return c.processes[worker].Load() }
 
@@ -84,6 +90,16 @@ func (c *cluster) kill(worker int, downFor time.Duration) {
 			c.launch(worker)
 		}
 	})
+}
+
+// lose kills a worker, and starts it again on a machine with an empty disk. Another then adopts its dead letters.
+func (c *cluster) lose(worker, adopter int, downFor time.Duration) {
+	c.restarts.Wait()
+	lost := c.hostID(worker)
+	c.kill(worker, downFor)
+	c.replaced[worker].Add(1)
+	time.Sleep(c.upTo(2*downFor, "adoption", c.now()))
+	c.adopt(adopter, lost)
 }
 
 // cut breaks the stream between two workers, if they are two.

@@ -44,6 +44,9 @@ func (c *cluster) perform(step incident) {
 	case killWorker, killAtWrite:
 		c.allowForLoss()
 		c.kill(worker, step.lasts)
+	case loseHost:
+		c.allowForLoss()
+		c.lose(worker, other, step.lasts)
 	case cutStream:
 		c.allowForLoss()
 		c.cut(worker, other, step.lasts)

@@ -30,7 +30,7 @@ type output struct {
 
 func draw(seed uint64) *scenario {
 	d := &drawer{scenario: &scenario{seed: seed}, random: rand.New(rand.NewPCG(seed, 0))}
-	d.stateful, d.endless = !d.chance(6), d.chance(3)
+	d.stateful, d.endless, d.routesLetters = !d.chance(6), d.chance(3), d.chance(8)
 	d.checkpointEvery = choose(d, 500*ms, 2*time.Second, 5*time.Second)
 	d.idleAfter = choose(d, 3*time.Second, 3*time.Second, 6*time.Second, 30*time.Second)
 	d.busyFor = d.between(2*time.Second, 25*time.Second)
@@ -224,6 +224,9 @@ func (d *drawer) drawLayout() layout {
 			place(name, choose(d, 1, 1, 2))
 		}
 	}
+	if d.routesLetters {
+		place(letterRecorder, choose(d, 1, 2))
+	}
 	return l
 }
 
@@ -240,14 +243,14 @@ func (d *drawer) drawScript() {
 	}
 	steps := choose(d, 0, 1, 2, 3, 6)
 	for range steps {
-		kind := choose(d, killWorker, killWorker, killAtWrite, cutStream, cutStream, drainAndScale, killAndScale,
-			replayLetters, fixAndReplay)
+		kind := choose(d, killWorker, killWorker, killAtWrite, loseHost, cutStream, cutStream,
+			drainAndScale, killAndScale, replayLetters, fixAndReplay)
 		add(kind, choose(d, 300*ms, 2*d.busyFor/time.Duration(steps)))
 	}
 	if d.chance(3) {
 		add(settleAndFix, 0)
 		if d.chance(2) {
-			add(choose(d, killWorker, killAtWrite, cutStream), 1500*ms)
+			add(choose(d, killWorker, killAtWrite, loseHost, cutStream), 1500*ms)
 		}
 	}
 }

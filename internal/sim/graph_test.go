@@ -11,7 +11,10 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-const topologyName = "sim"
+const (
+	topologyName   = "sim"
+	letterRecorder = "letters"
+)
 
 func keyOf(e event) string     { return e.Key }
 func idOf(e event) int         { return e.ID }
@@ -30,6 +33,9 @@ func (p *process) declare() *topology.Topology {
 			inputs = append(inputs, streams[name])
 		}
 		streams[st.name] = p.addStage(t, st, inputs)
+	}
+	if p.world.routesLetters {
+		addRecorder(p, t, letterRecorder, topology.DeadLetters(t), p.world.noteRouted)
 	}
 	return t
 }

@@ -15,6 +15,8 @@ type scenario struct {
 	stateful bool
 	// endless sources block after their last record, as Kafka does. The others end.
 	endless bool
+	// routesLetters gives the dead letters to a bolt, and not to the hosts' disks.
+	routesLetters bool
 
 	checkpointEvery, idleAfter time.Duration
 	// busyFor is about how long input arrives and incidents happen.
@@ -132,6 +134,7 @@ type incidentKind string
 const (
 	killWorker    incidentKind = "kill"
 	killAtWrite   incidentKind = "kill at the store's next write"
+	loseHost      incidentKind = "kill, and lose the disk"
 	cutStream     incidentKind = "cut"
 	drainAndScale incidentKind = "drain and rescale"
 	killAndScale  incidentKind = "kill all and rescale"
@@ -182,8 +185,8 @@ func (s *scenario) upTo(most time.Duration, about ...any) time.Duration {
 func (s *scenario) String() string {
 	var b strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&b, format+"\n", args...) }
-	line("stateful=%t endless=%t checkpointEvery=%s idleAfter=%s linkLatency=%s",
-		s.stateful, s.endless, s.checkpointEvery, s.idleAfter, s.linkLatency)
+	line("stateful=%t endless=%t routesLetters=%t checkpointEvery=%s idleAfter=%s linkLatency=%s",
+		s.stateful, s.endless, s.routesLetters, s.checkpointEvery, s.idleAfter, s.linkLatency)
 	line("store: latency=%s failsOneIn=%d outages=%v", s.storeLatency, s.storeFailsOneIn, s.storeOutages)
 	for _, src := range s.sources {
 		line("%s: delay=%s pause=%s maxPending=%d greedy=%t blocks=%t tellsCaughtUp=%t",
@@ -218,7 +221,7 @@ func (l layout) String() string { return fmt.Sprintf("%d workers, %v", l.workers
 func (i incident) String() string {
 	text := fmt.Sprintf("after %s: %s", i.after, i.kind)
 	switch i.kind {
-	case killWorker, killAtWrite:
+	case killWorker, killAtWrite, loseHost:
 		return text + fmt.Sprintf(", worker %d for %s", i.worker, i.lasts)
 	case cutStream:
 		return text + fmt.Sprintf(", workers %d and %d for %s", i.worker, i.other, i.lasts)

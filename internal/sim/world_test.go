@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/topo/topo/internal/deadletter"
 )
 
 // world is what lies outside the workers, and outlives them: the sources' offsets, the sinks' contents, and the course
@@ -23,6 +25,8 @@ type world struct {
 	struck map[taskID]map[int]bool
 	// replayed has the events whose dead letters have been queued.
 	replayed map[int]bool
+	// routed has, by id, the dead letters that have been sent to a bolt.
+	routed map[string]deadletter.Letter
 
 	// preparedUntil is how long the present worker 0 keeps each stage prepared for failures that cannot be undone.
 	preparedUntil map[*stage]time.Duration
@@ -54,7 +58,7 @@ func newWorld(s *scenario) *world {
 	return &world{
 		scenario: s, began: began, log: &logBuffer{began: began},
 		acked: map[int]bool{}, written: map[string]map[string]int{}, tries: map[visit]int{},
-		struck: map[taskID]map[int]bool{}, replayed: map[int]bool{},
+		struck: map[taskID]map[int]bool{}, replayed: map[int]bool{}, routed: map[string]deadletter.Letter{},
 		preparedUntil: map[*stage]time.Duration{}, serial: map[*stage]bool{},
 	}
 }
