@@ -23,7 +23,7 @@ type Writer[T any] interface {
 	//   - After a [topology.Unavailable] error the items are written again, after a back-off, for as long as it takes.
 	//     The task's status shows the error under the destination's name.
 	//   - After a [topology.Permanent] error an item's input is dead-lettered.
-	//   - After any other error, or a panic, an item is written twice more. Then its input fails, and is replayed.
+	//   - After any other error, or a panic, an item is written twice more. Then its input fails, and is tried again.
 	//
 	// An error of the last two kinds for a whole batch condemns nothing: the batch is halved until an item fails alone.
 	Write(ctx context.Context, items []T) error

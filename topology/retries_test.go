@@ -3,7 +3,9 @@ package topology_test
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -100,7 +102,10 @@ func TestBadRecordsHoldUpNeitherTheirNeighboursNorCheckpoints(t *testing.T) {
 			synctest.Wait()
 			wantEqual(t, "good values executed at once", good.Load(), int64(99*round))
 			time.Sleep(250 * time.Millisecond)
-			wantEqual(t, "values in a checkpoint", j.committed(), 100*round)
+			// Each round's bad value has its last try 12 rounds on, and is not acked before.
+			if acked := j.committed() / 100; acked < round-13 || acked > max(round-12, 0) {
+				t.Fatalf("after %d rounds, %d are acked", round, acked)
+			}
 		}
 		f.drain()
 		k.want(t, 4000, bad...)
@@ -109,6 +114,23 @@ func TestBadRecordsHoldUpNeitherTheirNeighboursNorCheckpoints(t *testing.T) {
 		wantEqual(t, "tries", tries.Load(), 5*40)
 		f.wantNoRestore(4000)
 	}, topology.CheckpointEvery(100*time.Millisecond))
+}
+
+// awaitParked waits until the tally has so many parked inputs, and has settled all others, and then for a checkpoint of that.
+func (f *fixture) awaitParked(store string, j *journal, parked int) {
+	f.t.Helper()
+	rig.Eventually(f.t, "the parked inputs", func() bool {
+		r := f.status("tally")
+		return int(r.Pending) == parked && int(r.Acked) == int(j.length.Load())-parked
+	})
+	newest := func() (number int) {
+		names, _ := filepath.Glob(filepath.Join(store, "test", "checkpoints", "*.checkpoint"))
+		_, _ = fmt.Sscanf(strings.TrimLeft(filepath.Base(slices.Max(append(names, ""))), "0"), "%d", &number) // or 0
+		return number
+	}
+	before := newest()
+	rig.Eventually(f.t, "a checkpoint", func() bool { return newest() >= before+2 })
+	wantEqual(f.t, "all values are acked", j.committed() == int(j.length.Load()), false)
 }
 
 func TestParkedInputsSurviveAKillAndFollowTheirKeys(t *testing.T) {
@@ -122,7 +144,7 @@ func TestParkedInputsSurviveAKillAndFollowTheirKeys(t *testing.T) {
 		return nil
 	}, topology.Tasks(2))
 	f.startRig(rig.Config{})
-	f.awaitCommit(j)
+	f.awaitParked(store, j, 100)
 	f.rig.Kill(0)
 	f.rig.Kill(1)
 
@@ -141,7 +163,7 @@ func TestAParkedInputThatNoLongerFitsIsADeadLetter(t *testing.T) {
 	fail := failing(always, errFlaky, is(4))
 	f.tally(f.read(j, topology.MaxTries(1000)), func(_ call, v int, _ ints) error { return fail(v) })
 	f.start()
-	f.awaitCommit(j)
+	f.awaitParked(store, j, 1)
 	f.rig.Kill(0)
 
 	f = newStateful(t, 0, store)

@@ -39,6 +39,8 @@ type Cut struct {
 	Positions map[string]checkpoint.Position
 	// Done says that a spout's task waits for nothing but the last checkpoint. It is true for a bolt that has no parked input.
 	Done bool
+	// ParkedFor is the number of cuts, this one included, that have had the bolt's oldest parked input.
+	ParkedFor int
 	// Letters says that the task has written or replayed a dead letter since the barrier before.
 	Letters bool
 
@@ -128,8 +130,10 @@ func (w *Worker) ownersOf(shard checkpoint.Shard) []seat {
 // Barrier starts a checkpoint at this worker's spouts. The one before must have been committed.
 func (w *Worker) Barrier() { w.raiseInSpouts(flagBarrier) }
 
-// Committed tells the spouts that the checkpoint is durable. After the last, the tasks end.
-func (w *Worker) Committed(last bool) {
+// Committed tells the spouts that the checkpoint is durable. After the last, the tasks end. parkedFor is the most of
+// any Cut.
+func (w *Worker) Committed(last bool, parkedFor int) {
+	w.parkedFor.Store(int64(parkedFor))
 	w.concluded.Store(last)
 	w.raiseInSpouts(flagCommit)
 }

@@ -32,7 +32,8 @@ type ledger[T, ID any] struct {
 	partitions map[string]*partition[ID]
 	last       *partition[ID]
 	letters    []ID
-	toAck      []ID // at the next commit
+	cuts       int
+	toAck      []cutIDs[ID] // oldest first
 
 	resumed bool
 	placed  bool       // Resume has given a map, if only an empty one
@@ -41,6 +42,12 @@ type ledger[T, ID any] struct {
 	bytes   int // of what the instance has given
 
 	events[T]
+}
+
+// cutIDs are the ids that stand for what one cut has added to those before it.
+type cutIDs[ID any] struct {
+	cut int
+	ids []ID
 }
 
 type partition[ID any] struct {
@@ -199,15 +206,19 @@ func (l *ledger[T, ID]) cut() Cut {
 	if l.resumed && (l.placed || len(l.partitions) > 0) {
 		c.Positions = map[string]checkpoint.Position{}
 	}
-	l.toAck, l.letters = l.letters, nil
+	ids := l.letters
+	l.cuts, l.letters = l.cuts+1, nil
 	for name, p := range l.partitions {
 		l.takeNote(p)
 		if p.moved {
-			l.toAck, p.moved = append(l.toAck, p.id), false
+			ids, p.moved = append(ids, p.id), false
 		}
 		if l.resumed {
 			c.Positions[name] = p.Position
 		}
+	}
+	if len(ids) > 0 {
+		l.toAck = append(l.toAck, cutIDs[ID]{l.cuts, ids})
 	}
 	if l.wait == forBarrier {
 		l.wait = forCommit
@@ -215,11 +226,23 @@ func (l *ledger[T, ID]) cut() Cut {
 	return c
 }
 
-// commit acks what the last cut covered.
+// commit acks what the checkpoints cover, but for those cuts since which some input has been parked. The source must
+// not take a record for done that has yet to reach a sink or the dead letters.
 func (l *ledger[T, ID]) commit() error {
-	ids := l.toAck
-	if l.toAck = nil; l.wait == forCommit {
+	through := l.cuts
+	if !l.task.component.Replays { // a letter that is parked is safe in the checkpoint, and must not be replayed again
+		through -= int(l.task.worker.parkedFor.Load())
+	}
+	var ids []ID
+	for ; len(l.toAck) > 0 && l.toAck[0].cut <= through; l.toAck = l.toAck[1:] {
+		ids = append(ids, l.toAck[0].ids...)
+	}
+	switch {
+	case l.wait != forCommit:
+	case len(l.toAck) == 0:
 		l.wait = noWait
+	default:
+		l.wait = forBarrier
 	}
 	for _, id := range ids {
 		l.ack(id)

@@ -40,6 +40,7 @@ type parked struct {
 	origin    uint64
 	save      func() (savedInput, error)
 	saved     *savedInput
+	cuts      int   // how many have had it
 	restored  bool  // from a checkpoint
 	eventTime int64 // of the bolt, when it was saved there
 
@@ -215,16 +216,6 @@ func (b *Bolt) noteRecovery() {
 		ps.reported = false
 		b.SetProblem(subjectRetries, nil)
 	}
-}
-
-// awaitsOutage reports whether something is parked after an error that was marked as an outage.
-func (ps *parking) awaitsOutage() bool {
-	for i := 0; ps.outages > 0 && i < len(ps.queue); i++ {
-		if p := ps.queue[i]; p.key == nil && IsUnavailable(p.cause) {
-			return true
-		}
-	}
-	return false
 }
 
 // maxTriesOf is how often an input with these anchors may fail: as its spout says, or else the most of any spout above.

@@ -16,6 +16,7 @@ import (
 
 // A bolt takes no input while it settles for a barrier. If it waited there for its parked inputs, each bad record would
 // stop its neighbours for all its back-offs. So those inputs go into the checkpoint, and the barrier passes at once.
+// Only the spouts' acks wait for them: see ledger.commit.
 
 // ParkedState names the shards in which a checkpoint has a bolt's parked inputs. No declared state can have that name.
 const ParkedState = "(parked)"
@@ -34,14 +35,14 @@ type savedInput struct {
 	EventTime   int64 // of the bolt, by which the input is judged late or not
 }
 
-// saveParked prepares the parked inputs for a checkpoint, and reports whether the barrier may pass them. It must wait for
-// a sink that says it is down, so that the sources' positions do, and at the end, when no checkpoint may follow.
+// saveParked prepares the parked inputs for a checkpoint, and reports whether the barrier may pass them. It waits for them
+// at the end, when no other checkpoint may follow.
 func (b *Bolt) saveParked() bool {
 	ps := &b.parking
 	if ps.len() == 0 {
 		return true
 	}
-	if b.flow != flowing || b.worker.stopping.Load() || ps.awaitsOutage() {
+	if b.flow != flowing || b.worker.stopping.Load() {
 		return false
 	}
 	for _, p := range ps.queue {
@@ -70,6 +71,8 @@ func (b *Bolt) snapshotParked(cut *Cut) error {
 	for len(inputs) > 0 {
 		var rows []savedInput
 		for size := 0; len(inputs) > 0 && size < savedRunBytes; inputs = inputs[1:] {
+			inputs[0].cuts++
+			cut.ParkedFor = max(cut.ParkedFor, inputs[0].cuts)
 			row := inputs[0].saved
 			rows, size = append(rows, *row), size+len(row.Value)+len(row.Error)+holdOverhead
 		}

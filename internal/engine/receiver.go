@@ -242,7 +242,7 @@ func (r *receiverOf[T]) park(p *parked, v T, anchors []acker.Anchor, origin uint
 		in.tuples = append(in.tuples, tuple[T]{v, in.keep(anchors)})
 		if r.executeFrom(in, 0, 1) == 0 { // an outage, which the whole task now waits out
 			anchors = slices.Clone(b.inputAnchors())
-			p.due, p.outage, p.cause = 0, true, Unavailable(p.cause)
+			p.due = 0
 			b.park(p)
 		}
 		in.reset()

@@ -46,7 +46,7 @@ func (s *spoutTask[T, ID]) passBarrier() {
 	s.tellWatermark()
 	s.sendBarrier()
 	cut := l.cut()
-	if prepare := s.instance.prepare; prepare != nil && len(l.toAck) > 0 && !prepare(l.toAck) {
+	if prepare := s.instance.prepare; prepare != nil && len(l.toAck) > 0 && !prepare(l.toAck[0].ids) { // it replays, so it has no other
 		return
 	}
 	s.cutLetters(&cut)

@@ -87,7 +87,8 @@ type Worker struct {
 	stopping         atomic.Bool // spouts must finish
 	closing          atomic.Bool // bolts may close when their senders have ended
 	leaving          atomic.Bool
-	concluded        atomic.Bool // the last checkpoint is committed
+	concluded        atomic.Bool  // the last checkpoint is committed
+	parkedFor        atomic.Int64 // as of the latest commit: see Cut
 	successors       atomic.Pointer[map[string]uint32]
 
 	control    sync.Mutex

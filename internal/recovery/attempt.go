@@ -74,7 +74,7 @@ func (a *attempt) obey(n note) {
 		a.engine.Barrier()
 	case n.Kind == noteCommitted:
 		a.engine.KeepsFrom(n.Oldest)
-		a.engine.Committed(n.Last)
+		a.engine.Committed(n.Last, n.ParkedFor)
 	}
 }
 
@@ -160,7 +160,7 @@ func (w *Worker) eachLink(do func(*link)) {
 func (a *attempt) write(c engine.Cut) {
 	a.helpers.Go(func() {
 		written := &cut{
-			Component: c.Component, Positions: c.Positions, Done: c.Done, Letters: c.Letters,
+			Component: c.Component, Positions: c.Positions, Done: c.Done, Letters: c.Letters, ParkedFor: c.ParkedFor,
 			Watermark: c.Watermark, BeforeEnd: c.BeforeEnd,
 		}
 		for _, shard := range c.Shards {

@@ -31,6 +31,8 @@ const (
 	slowAfter = time.Minute
 	// firstPeriod is the time from a restore to the next checkpoint. It doubles from there, up to Config.Every.
 	firstPeriod = 250 * time.Millisecond
+	// parkedPeriod is the longest time from a checkpoint that has parked inputs to the next.
+	parkedPeriod = 5 * time.Second
 )
 
 // leader starts the attempts and commits the checkpoints. But for its two mailboxes, it belongs to one goroutine.
@@ -44,10 +46,11 @@ type leader struct {
 	precautions map[engine.Precaution]time.Time // when each was last asked for
 	setbacks    int                             // since the last commit
 
-	attempt  uint64 // the id of the present one
-	attempts int
-	hurried  bool
-	timeline deadletter.Timeline // as of the last barrier
+	attempt   uint64 // the id of the present one
+	attempts  int
+	hurried   bool
+	parkedFor int                 // as of the last checkpoint: see engine.Cut
+	timeline  deadletter.Timeline // as of the last barrier
 }
 
 func newLeader(w *Worker) *leader {
@@ -193,6 +196,9 @@ func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
 		if last, err := l.checkpoint(ctx); last || err != nil {
 			return err
 		}
+		if l.parkedFor > 0 { // the sources' acks wait for a checkpoint without those inputs
+			due = time.Now().Add(min(time.Until(due), parkedPeriod))
+		}
 	}
 }
 
@@ -317,7 +323,11 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	l.problems.SetProblem(subjectRestore, nil)
 	maps.DeleteFunc(l.precautions, func(p engine.Precaution, at time.Time) bool { return time.Since(at) > p.Lasts() })
 	last = !slices.ContainsFunc(notes, func(n note) bool { return !n.Cut.Done })
-	l.broadcast(note{Kind: noteCommitted, Last: last, Oldest: l.log.Oldest(l.timeline.ID)})
+	l.parkedFor = 0
+	for _, n := range notes {
+		l.parkedFor = max(l.parkedFor, n.Cut.ParkedFor)
+	}
+	l.broadcast(note{Kind: noteCommitted, Last: last, ParkedFor: l.parkedFor, Oldest: l.log.Oldest(l.timeline.ID)})
 	return last, nil
 }
 

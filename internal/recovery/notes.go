@@ -36,6 +36,8 @@ type note struct {
 	Start *start `json:",omitempty"`
 	Last  bool   `json:",omitempty"` // of committed: the tasks may end
 	Cut   *cut   `json:",omitempty"`
+	// ParkedFor, of committed, is the most of any cut.
+	ParkedFor int `json:",omitempty"`
 	// Oldest, of committed, is the moment of the oldest checkpoint that is kept.
 	Oldest deadletter.Moment `json:",omitzero"`
 
@@ -58,6 +60,7 @@ type cut struct {
 	Positions map[string]checkpoint.Position
 	Done      bool
 	Letters   bool
+	ParkedFor int
 	Watermark *int64
 	BeforeEnd int64
 	Shards    []shardCut
