@@ -52,3 +52,16 @@ func TestASourcePassesOnItsConnectorsBatches(t *testing.T) {
 		}
 	}
 }
+
+// partitioned is a connector that is caught up on the first of its two partitions.
+type partitioned struct{ topology.Spout[int, int] }
+
+func (partitioned) TaskPartitions() []string       { return []string{"a", "b"} }
+func (partitioned) CaughtUp(partition string) bool { return partition == "a" }
+
+func TestASourcePassesOnWhatItsConnectorKnowsOfPartitions(t *testing.T) {
+	s := &recordSpout[int, int]{spout: partitioned{}}
+	if names := s.TaskPartitions(); !slices.Equal(names, []string{"a", "b"}) || !s.CaughtUp("a") || s.CaughtUp("b") {
+		t.Errorf("it has the partitions %q, and is caught up on a: %v, on b: %v", names, s.CaughtUp("a"), s.CaughtUp("b"))
+	}
+}
