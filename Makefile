@@ -1,7 +1,7 @@
 # `make test` and `make demo` need only Go and a C compiler. The real servers also need Java 17 and Maven;
 # Elasticsearch 9 needs Java 21 to 25 beside it, which micromamba fetches if it is missing.
 
-.PHONY: help test vet lint test-services test-long sim chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
+.PHONY: help test vet lint test-services test-long sim sim-planted chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -89,6 +89,9 @@ test-services: ## run the tests against real Kafka, HBase, etcd and Elasticsearc
 sim: ## simulate SEEDS scenarios (500), from the seed FROM (1); SEED=n repeats one, and prints its log
 	go test -vet=off -count=1 -timeout 2h ./internal/sim -run Simulation \
 		$(if $(SEED),-v -seed $(SEED),-from $(or $(FROM),1) -seeds $(or $(SEEDS),500))
+
+sim-planted: ## check that the simulation finds each of three bugs that are planted in the engine
+	go test -vet=off -count=1 ./internal/sim -run Planted -planted -v
 
 # It runs apart from the other tests: its daemons keep real leases, which a starved machine would let run out.
 chaos: ## put clusters and Kafka through every fault under load (SEED=n repeats a run; RUN= and FAULTS= choose; SHORT=1 as in CI)

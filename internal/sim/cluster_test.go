@@ -24,6 +24,8 @@ type cluster struct {
 	incarnations atomic.Uint64
 	replaced     [hosts]atomic.Int32 // how often each host has been lost
 
+	lossesOverAt time.Duration // when every kill and cut so far has been noticed
+
 	epoch      uint64
 	layout     layout
 	pipes      map[[2]int]*pipe

@@ -70,15 +70,21 @@ func (c *cluster) perform(step incident) {
 }
 
 // allowForLoss allows the restores of one kill or cut. Each worker notices a loss by itself, and can end an attempt.
-func (c *cluster) allowForLoss() { c.locked(func() { c.allowedRestores += c.layout.workers - 1 }) }
+func (c *cluster) allowForLoss() {
+	c.lossesOverAt = c.now() + longestSilence
+	c.locked(func() { c.allowedRestores += c.layout.workers - 1 })
+}
 
 func (c *cluster) fix() { c.locked(func() { c.fixed = true }) }
 
 // settle waits until the topology has done all that it has to do. If it never does, settle stops it and returns false.
 func (c *cluster) settle() bool {
 	c.restarts.Wait()
-	from := max(c.now(), c.calmFrom())
+	from := max(c.now(), c.calmFrom(), c.lossesOverAt)
 	for ; c.now() < from+patience+c.serialTime(); time.Sleep(time.Second) {
+		if c.standalone && c.process(0).hasExited() && c.handOver() > 0 { // a replay waits for the next run
+			c.launch(0)
+		}
 		var lastCall time.Duration
 		c.locked(func() { lastCall = c.lastCall })
 		if c.now() >= max(from, lastCall)+quietFor && len(c.unacked()) == 0 && c.handOver() == 0 {

@@ -30,7 +30,8 @@ type output struct {
 
 func draw(seed uint64) *scenario {
 	d := &drawer{scenario: &scenario{seed: seed}, random: rand.New(rand.NewPCG(seed, 0))}
-	d.stateful, d.endless, d.routesLetters = !d.chance(6), d.chance(3), d.chance(8)
+	d.stateful, d.endless = !d.chance(6), d.chance(3)
+	d.standalone, d.routesLetters = d.chance(7), d.chance(8)
 	d.checkpointEvery = choose(d, 500*ms, 2*time.Second, 5*time.Second)
 	d.idleAfter = choose(d, 3*time.Second, 3*time.Second, 6*time.Second, 30*time.Second)
 	d.busyFor = d.between(2*time.Second, 25*time.Second)
@@ -76,13 +77,16 @@ func (d *drawer) drawSource() {
 	src.blocks = (src.tellsCaughtUp || d.soleReader) && d.chance(2)
 	keys := choose(d, 2, 5, 20)
 	for i := range 1 + d.random.IntN(4) {
-		src.partitions = append(src.partitions, d.drawPartition(fmt.Sprint(src.name, "-", i), src.delay, keys))
+		// One that has no closing records must go idle, or the last windows never close.
+		goesIdle := i > 0 && src.tellsCaughtUp && d.idleAfter < quietFor && d.chance(2)
+		p := d.drawPartition(fmt.Sprint(src.name, "-", i), src.delay, keys, d.endless && !goesIdle)
+		src.partitions = append(src.partitions, p)
 	}
 	d.outputs = append(d.outputs, output{name: src.name, sources: 1 << len(d.sources), inOrder: true})
 	d.sources = append(d.sources, src)
 }
 
-func (d *drawer) drawPartition(name string, delay time.Duration, keys int) *partition {
+func (d *drawer) drawPartition(name string, delay time.Duration, keys int, closes bool) *partition {
 	p := &partition{name: name}
 	if d.chance(4) {
 		p.outages = d.outage(d.idleAfter+time.Second, d.idleAfter+10*time.Second)
@@ -91,7 +95,7 @@ func (d *drawer) drawPartition(name string, delay time.Duration, keys int) *part
 	longestGap := choose(d, 0, min(2*d.busyFor/time.Duration(count), d.idleAfter/3)) // zero makes a backlog
 	longestStep := choose(d, 100*ms, time.Second, 4*time.Second)
 	hasStragglers, idleBefore := d.chance(8), -1
-	if d.idleAfter < 10*time.Second && d.chance(8) {
+	if d.idleAfter < quietFor && d.chance(8) {
 		idleBefore = d.random.IntN(count)
 	}
 
@@ -116,7 +120,7 @@ func (d *drawer) drawPartition(name string, delay time.Duration, keys int) *part
 		}
 		add(r)
 	}
-	for i := 0; d.endless && i < 3; i++ {
+	for i := 0; closes && i < 3; i++ {
 		last.At, last.closing = firstEventTime.Add(17*time.Minute), true
 		add(last)
 	}
@@ -134,7 +138,10 @@ func (d *drawer) drawWrongTime() {
 func (d *drawer) drawGraph() {
 	middles, ends := []stageKind{kindPass, kindHold}, []stageKind{kindSink, kindCombine}
 	if d.stateful {
-		middles = append(middles, kindPass, kindHold, kindCount, kindList, kindSet, kindHoldCount, kindSort, kindDelay)
+		middles = append(middles, kindPass, kindHold, kindCount, kindList, kindSet, kindHoldCount, kindSort)
+		if !d.standalone { // which would end before the last timers of processing time
+			middles = append(middles, kindDelay)
+		}
 		ends = append(ends, kindWindow, kindWindow, kindWindow, kindJoin)
 	}
 	for range d.random.IntN(4) {
@@ -206,6 +213,9 @@ func (d *drawer) addStage(kind stageKind, inputs ...string) *stage {
 
 func (d *drawer) drawLayout() layout {
 	l := layout{workers: 1 + d.random.IntN(3), tasks: map[string][]int{}}
+	if d.standalone {
+		l.workers = 1
+	}
 	place := func(name string, tasks int) {
 		for range tasks {
 			l.tasks[name] = append(l.tasks[name], d.random.IntN(l.workers))
@@ -232,6 +242,9 @@ func (d *drawer) drawLayout() layout {
 
 func (d *drawer) drawScript() {
 	add := func(kind incidentKind, within time.Duration) {
+		if d.standalone && kind == loseHost { // no supervisor would adopt its dead letters before a replay
+			kind = killWorker
+		}
 		step := incident{
 			kind: kind, after: d.between(0, within), worker: d.random.IntN(3), other: d.random.IntN(3),
 			lasts: choose(d, 20*ms, 500*ms, 6*time.Second),

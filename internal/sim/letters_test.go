@@ -42,7 +42,11 @@ func (c *cluster) check(err error) {
 }
 
 func (c *cluster) backup(host int) *deadletter.Backup {
-	return deadletter.NewBackup(c.lettersDir(host), c.hostID(host), store{bucket: c.bucket}, topologyName)
+	id := c.hostID(host)
+	if c.standalone {
+		id = ""
+	}
+	return deadletter.NewBackup(c.lettersDir(host), id, store{bucket: c.bucket}, topologyName)
 }
 
 // sync brings a host's letters and their copy in line, as its supervisor does before and after it touches them.

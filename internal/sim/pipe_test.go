@@ -9,6 +9,9 @@ import (
 	"github.com/topo/topo/internal/wait"
 )
 
+// longestSilence is how long the transport can take to notice a break.
+const longestSilence = 8 * time.Second
+
 // pipe stands in for the transport between two workers of one layout. It runs one session after another.
 type pipe struct {
 	cluster *cluster
@@ -84,7 +87,7 @@ func serve(intact context.Context, self, peer *process, out chan<- message, in <
 	})
 	receive(intact, self, peer, in)
 	if intact.Err() != nil || peer.isKilled() {
-		silence := []time.Duration{ms, 200 * ms, 8 * time.Second}[w.pick(3, "silence", self.index, w.now())]
+		silence := []time.Duration{ms, 200 * ms, longestSilence}[w.pick(3, "silence", self.index, w.now())]
 		wait.Sleep(session, w.upTo(silence, "notice", self.index, w.now()))
 	}
 	end()

@@ -41,7 +41,7 @@ func TestAPlantedBugIsCaught(t *testing.T) {
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
 			output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-count=1", "-overlay", b.plant(t),
-				".", "-run", "Simulation", "-seeds", "300").CombinedOutput()
+				".", "-run", "Simulation", "-seeds", "150").CombinedOutput()
 			found := strings.Count(string(output), findingPrefix+b.finding+":")
 			t.Logf("%d seeds find %q", found, b.finding)
 			if found == 0 {

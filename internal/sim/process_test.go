@@ -15,9 +15,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-const drainTimeout = 30 * time.Second
-
-var errKilled = errors.New("killed")
+// drainTimeout is longer than all the outages and retries that a drain can meet.
+const drainTimeout = 90 * time.Second
 
 // process is one life of a worker.
 type process struct {
@@ -31,7 +30,8 @@ type process struct {
 	endpoint func(peer int) transport.Endpoint
 
 	running  context.Context // ends when it is killed, or has exited
-	stop     context.CancelCauseFunc
+	stop     context.CancelFunc
+	killed   atomic.Bool
 	draining atomic.Bool
 	exited   chan struct{}
 	err      error // valid once it has exited
@@ -53,7 +53,7 @@ func (c *cluster) newProcess(index int) (*process, error) {
 		world: c.world, index: index, incarnation: incarnation, exited: make(chan struct{}),
 		dir: filepath.Join(c.dir, fmt.Sprint("process", incarnation)),
 	}
-	p.running, p.stop = context.WithCancelCause(context.Background())
+	p.running, p.stop = context.WithCancel(context.Background())
 	if err := errors.Join(os.MkdirAll(c.hostDir(index), 0o700), os.Symlink(c.hostDir(index), p.dir)); err != nil {
 		return nil, err
 	}
@@ -65,18 +65,19 @@ func (c *cluster) newProcess(index int) (*process, error) {
 	cfg := engine.Config{
 		Topology: topologyName, Components: declared.Components, Tasks: c.layout.tasks, Self: index, Workers: c.layout.workers,
 		DrainTimeout: drainTimeout, MaxLetterBytes: 1 << 30, HostID: c.hostID(index), Dir: p.dir, Log: log,
-		LetterBackup: store{bucket: c.bucket, process: p},
-		Claim:        func() (string, error) { return "cluster", nil },
+		LetterBackup: store{bucket: c.bucket, process: p}, Alone: c.standalone,
+		Claim: func() (string, error) { return "cluster", nil },
 	}
 	if !c.stateful {
 		w, err := engine.New(cfg)
 		p.worker, p.endpoint = w, func(peer int) transport.Endpoint { return w.Peer(peer) }
 		return p, err
 	}
-	w, err := recovery.New(recovery.Config{
-		Objects: store{bucket: c.bucket, process: p}, Every: c.checkpointEvery,
-		Cluster: "cluster", Deployment: "deployment", Epoch: c.epoch,
-	}, cfg)
+	checkpoints := recovery.Config{Objects: store{bucket: c.bucket, process: p}, Every: c.checkpointEvery}
+	if !c.standalone {
+		checkpoints.Cluster, checkpoints.Deployment, checkpoints.Epoch = "cluster", "deployment", c.epoch
+	}
+	w, err := recovery.New(checkpoints, cfg)
 	p.worker, p.endpoint = w, w.Endpoint
 	return p, err
 }
@@ -85,17 +86,29 @@ func (p *process) run() {
 	defer close(p.exited)
 	p.err = p.worker.Run(p.running)
 	if !p.isKilled() {
-		p.world.log.printf("worker %d exits: %v", p.index, p.err)
-		_, unfinished := errors.AsType[*engine.UnfinishedError](p.err)
-		if !p.draining.Load() || p.err != nil && !unfinished {
-			p.world.report("worker stopped", "worker %d: %v", p.index, p.err)
-		}
+		p.judgeExit()
 	}
-	p.stop(nil)
+	p.stop()
 	p.world.locked(func() { p.world.restores += int(p.worker.Checkpoints().GetRestores()) })
 }
 
-func (p *process) isKilled() bool { return errors.Is(context.Cause(p.running), errKilled) }
+// judgeExit reports an exit that nothing has asked for, and a drain that has stood still until its deadline.
+func (p *process) judgeExit() {
+	w := p.world
+	w.log.printf("worker %d exits: %v", p.index, p.err)
+	unfinished, isUnfinished := errors.AsType[*engine.UnfinishedError](p.err)
+	switch {
+	case p.err == nil && (p.draining.Load() || w.standalone && len(w.unacked()) == 0):
+	case !isUnfinished || !p.draining.Load():
+		w.report("worker stopped", "worker %d: %v", p.index, p.err)
+	case unfinished.Timeout > 0 && w.serialTime() == 0:
+		w.report("no end", "worker %d: %v", p.index, p.err)
+	}
+}
+
+func (p *process) isKilled() bool { return p.killed.Load() }
+
+func (p *process) hasExited() bool { return p.running.Err() != nil && !p.isKilled() }
 
 // kill ends the process as SIGKILL would. Its goroutines run on for a moment, but reach nothing outside it.
 func (p *process) kill() {
@@ -103,7 +116,8 @@ func (p *process) kill() {
 	if err := errors.Join(os.Symlink(os.DevNull, broken), os.Rename(broken, p.dir)); err != nil {
 		p.world.report("simulation", "%v", err)
 	}
-	p.stop(errKilled)
+	p.killed.Store(true)
+	p.stop()
 }
 
 func (p *process) drain() {

@@ -15,6 +15,8 @@ type scenario struct {
 	stateful bool
 	// endless sources block after their last record, as Kafka does. The others end.
 	endless bool
+	// standalone has one worker, which exits when its sources have ended.
+	standalone bool
 	// routesLetters gives the dead letters to a bolt, and not to the hosts' disks.
 	routesLetters bool
 
@@ -185,8 +187,8 @@ func (s *scenario) upTo(most time.Duration, about ...any) time.Duration {
 func (s *scenario) String() string {
 	var b strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&b, format+"\n", args...) }
-	line("stateful=%t endless=%t routesLetters=%t checkpointEvery=%s idleAfter=%s linkLatency=%s",
-		s.stateful, s.endless, s.routesLetters, s.checkpointEvery, s.idleAfter, s.linkLatency)
+	line("stateful=%t endless=%t standalone=%t routesLetters=%t", s.stateful, s.endless, s.standalone, s.routesLetters)
+	line("checkpointEvery=%s idleAfter=%s linkLatency=%s", s.checkpointEvery, s.idleAfter, s.linkLatency)
 	line("store: latency=%s failsOneIn=%d outages=%v", s.storeLatency, s.storeFailsOneIn, s.storeOutages)
 	for _, src := range s.sources {
 		line("%s: delay=%s pause=%s maxPending=%d greedy=%t blocks=%t tellsCaughtUp=%t",
