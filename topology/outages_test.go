@@ -107,6 +107,24 @@ func TestANetworkOutageLeavesAnInputItsTries(t *testing.T) {
 	})
 }
 
+func TestAnInputWhoseRetryMeetsANetworkOutageIsSpared(t *testing.T) {
+	withEachSink(t, func(t *testing.T, f *fixture, add func(*journal, func(int) error)) {
+		began := time.Now()
+		add(newJournal(10, true), func(v int) error {
+			switch since := time.Since(began); {
+			case since < 100*time.Millisecond && v == 0:
+				return errors.New("deadlock detected")
+			case since >= 100*time.Millisecond && since < 8*time.Second:
+				return errRefused
+			}
+			return nil
+		})
+		f.run()
+		_, values := f.letters()
+		wantInts(t, "dead letters", values, nil)
+	})
+}
+
 func TestAServerThatIsDownIsNotFlooded(t *testing.T) {
 	withEachSink(t, func(t *testing.T, f *fixture, add func(*journal, func(int) error)) {
 		const n = 1000

@@ -64,7 +64,7 @@ type outageJudge struct {
 type suspect struct {
 	number    uint64 // zero until it has had a network error
 	since     time.Duration
-	successes uint64 // before its first try
+	successes uint64 // before the try that gave its first network error
 	company   bool   // another had failed shortly before
 }
 

@@ -201,6 +201,9 @@ func (b *Bolt) retryParked() {
 		}
 		b.ages.leave(p.since, b.clock)
 		b.ages.endRun(b.clock)
+		if p.suspect.number == 0 { // what succeeded before this try says nothing of a network error in it
+			p.suspect.successes = b.successes()
+		}
 		b.retrying = p
 		p.retry()
 		b.retrying = nil
