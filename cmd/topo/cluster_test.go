@@ -182,6 +182,37 @@ func TestLostBlobFailsOnlyItsTopology(t *testing.T) {
 	c.ok("submit", "testdata/probe", "--name", "victim", "--tags", "unused", "--file", file, "--", "flow")
 }
 
+func TestDeadLettersOutliveTheirHost(t *testing.T) {
+	t.Parallel()
+	c, store := newCluster(t, testserver.EtcdAddr), t.TempDir()
+	launch := func(folder string) { c.launchSupervisor(folder, "--checkpoints", store).await() }
+	launch("a")
+	launch("b")
+	p, lines := newPicky(c.user, "picky"), numbered(10)
+	p.feed(lines...)
+	p.submit(2)
+	c.await(p.name, "all is acked", func(s view.Status) bool { return s.Components[0].Acked == 10 })
+	c.ok("kill", "picky")
+
+	c.hosts["b"].stop(syscall.SIGTERM)
+	mustSay(t, p.do("purge", "--reason", "line-00"), "purged 1 dead letter\n")
+	mustSay(t, p.do("purge", "--reason", "line-01"), "purged 1 dead letter\n")
+	launch("b") // with its disk, which still has one of those
+	if left := p.list(); len(left) != 8 {
+		t.Errorf("after the host's return, the letters are %+v", left)
+	}
+
+	for _, folder := range []string{"a", "b"} {
+		c.hosts[folder].stop(syscall.SIGTERM)
+	}
+	launch("new")
+	p.set("mended", true)
+	mustSay(t, p.do("replay"), "8 dead letters queued for the next run")
+	p.submit(1)
+	p.awaitLetters(0)
+	p.mustHaveDone(lines[2:])
+}
+
 func TestLostHostIsNamedBesideTheOtherDeadLetters(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, testserver.EtcdAddr)

@@ -13,6 +13,8 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/topo/topo/internal/stored"
 )
 
 // A Share is how much of another folder's letters is adopted.
@@ -155,7 +157,11 @@ func (a *adoption) download(ctx context.Context, pieces []piece) error {
 			}
 			seen[key], a.taken = true, binary.BigEndian.AppendUint64(a.taken, uint64(key))
 			l.Nonce += a.salt
-			if err := segment.add(&l); err != nil {
+			payload, err := stored.Marshal(&l)
+			if err == nil {
+				err = segment.add(payload)
+			}
+			if err != nil {
 				return err
 			}
 		}

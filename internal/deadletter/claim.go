@@ -98,6 +98,8 @@ type Claim struct {
 	keys    map[recordKey]bool
 	stamped int // how many of them Stamp has seen to
 	waiting int // how many of them are given and not done
+
+	ended, damaged bool
 }
 
 func tryClaim(queue string, name segmentName) (*Claim, error) {
@@ -120,8 +122,10 @@ func (c *Claim) Name() string { return c.name.String() }
 func (c *Claim) Next() (l Letter, index int, err error) {
 	for {
 		if l, err = c.scanner.next(); errors.Is(err, errEnd) {
+			c.ended = true
 			return l, 0, io.EOF
 		} else if err != nil {
+			c.damaged = true
 			return l, 0, err
 		}
 		p := c.queue.examine(&l)
@@ -167,11 +171,10 @@ func (c *Claim) Stamp(through int, s *Stamp) error {
 	index := -1
 	stamp := sieve{dir: c.dir, judge: func(l *Letter) fate {
 		index++
-		if index < c.stamped || index > through || c.letters[index] != given {
-			return keep
+		if c.stamped <= index && index <= through && c.letters[index] == given {
+			l.Replayed = s
 		}
-		l.Replayed = s
-		return change
+		return keep
 	}}
 	return locked(c.dir, func() error {
 		_, err := stamp.rewrite(c.name, wholeSegment)
@@ -218,6 +221,9 @@ func (c *Claim) removeDone() error {
 	if c.queue.timeline != nil {
 		s.moveTo, finished = ReplayedDir(c.queue.store), move
 	}
+	if c.ended && !c.damaged && !slices.ContainsFunc(c.letters, func(p progress) bool { return p != done }) {
+		return c.removeWhole(s.moveTo)
+	}
 	index := -1
 	s.judge = func(*Letter) fate {
 		index++
@@ -233,6 +239,19 @@ func (c *Claim) removeDone() error {
 	}
 	_, err := s.rewrite(c.name, wholeSegment)
 	return err
+}
+
+// removeWhole moves the segment to another folder, or deletes it if that is empty.
+func (c *Claim) removeWhole(moveTo string) error {
+	path := filepath.Join(c.dir, c.Name())
+	if moveTo == "" {
+		return errors.Join(unlessGone(os.Remove(path)), syncDir(c.dir))
+	}
+	if err := makeDir(moveTo); err != nil {
+		return err
+	}
+	// It needs no sync: the stamps say the same in either folder.
+	return unlessGone(os.Rename(path, filepath.Join(moveTo, c.Name())))
 }
 
 // abandon gives up the claim, and leaves the segment as it is.

@@ -81,11 +81,15 @@ func appendRecord(dst []byte, m marker, l *Letter) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return appendPayload(dst, m, payload), nil
+}
+
+func appendPayload(dst []byte, m marker, payload []byte) []byte {
 	start := len(dst)
 	dst = append(dst, m[:]...)
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(payload)))
 	dst = binary.BigEndian.AppendUint32(dst, checksum(payload))
-	return append(seal(dst, start), payload...), nil
+	return append(seal(dst, start), payload...)
 }
 
 // parseFrame returns the length and the checksum of the letter that follows the frame b.

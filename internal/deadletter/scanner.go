@@ -37,6 +37,7 @@ type scanner struct {
 	offset, size int64
 	err          error // the first failure to read, which ends the segment
 
+	payload []byte // of the letter that next has last given
 	ahead   []byte // what was last read, from the offset aheadAt
 	aheadAt int64
 }
@@ -93,6 +94,7 @@ func (s *scanner) scan() (Letter, error) {
 		return Letter{}, s.skip(cut)
 	}
 	s.offset += int64(frameBytes) + length
+	s.payload = payload
 	var l Letter
 	if err := stored.Unmarshal(payload, &l); err != nil {
 		return Letter{}, fmt.Errorf("%s at offset %d: %w", s.path, start, err)

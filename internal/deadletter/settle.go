@@ -56,7 +56,7 @@ func dropVoid(ctx context.Context, dir string, t Timeline) error {
 	names, err := segments(dir)
 	void := sieve{dir: dir, judge: dropping(func(l Letter) bool { return t.Void(l.Written) })}
 	for i := 0; i < len(names) && len(t.Gaps) > 0 && err == nil && ctx.Err() == nil; i++ {
-		s := firstStamp(dir, names[i])
+		s := firstStamp(dir, names[i], func(l Letter) *Stamp { return l.Written })
 		inGap := t.has(s) && slices.ContainsFunc(t.Gaps, func(g Gap) bool {
 			return g.From.Attempt <= s.Moment.Attempt && s.Moment.Attempt < g.To.Attempt
 		})
@@ -67,8 +67,8 @@ func dropVoid(ctx context.Context, dir string, t Timeline) error {
 	return err
 }
 
-// firstStamp returns when the first of a segment's leading letters that has a stamp was written, or nil.
-func firstStamp(dir string, name segmentName) *Stamp {
+// firstStamp returns the first stamp that stampOf finds in a segment's leading letters, or nil.
+func firstStamp(dir string, name segmentName, stampOf func(Letter) *Stamp) *Stamp {
 	const leading = 16
 	s, err := openScanner(filepath.Join(dir, name.String()), name.marker)
 	if err != nil {
@@ -76,8 +76,8 @@ func firstStamp(dir string, name segmentName) *Stamp {
 	}
 	defer s.close()
 	for range leading {
-		if l, _ := s.next(); l.Written != nil {
-			return l.Written
+		if l, _ := s.next(); stampOf(l) != nil {
+			return stampOf(l)
 		}
 	}
 	return nil
@@ -85,12 +85,17 @@ func firstStamp(dir string, name segmentName) *Stamp {
 
 // ForgetReplayed deletes the replayed letters that no restore can bring back, and returns how many. oldest is the
 // timeline of the oldest checkpoint that is kept.
-func ForgetReplayed(ctx context.Context, dir string, oldest Timeline) (int, error) {
-	names, err := segments(ReplayedDir(dir))
-	if len(names) == 0 {
-		return 0, err
+func ForgetReplayed(ctx context.Context, dir string, oldest Timeline) (total int, err error) {
+	dir = ReplayedDir(dir)
+	final := func(s *Stamp) bool { return !oldest.has(s) || oldest.Covers(s) }
+	forget := sieve{dir: dir, judge: dropping(func(l Letter) bool { return final(l.Replayed) })}
+	names, err := segments(dir)
+	for i := 0; i < len(names) && err == nil && ctx.Err() == nil; i++ {
+		if final(firstStamp(dir, names[i], func(l Letter) *Stamp { return l.Replayed })) { // the rest came no earlier
+			var n int
+			n, err = forget.sift(names[i])
+			total += n
+		}
 	}
-	return sieve{dir: ReplayedDir(dir), judge: dropping(func(l Letter) bool {
-		return !oldest.has(l.Replayed) || oldest.Covers(l.Replayed)
-	})}.siftAll(ctx)
+	return total, err
 }

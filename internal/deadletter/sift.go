@@ -3,21 +3,27 @@ package deadletter
 import (
 	"bufio"
 	"context"
-	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/topo/topo/internal/stored"
 )
+
+// movedBytes is the size at which a segment of moved letters takes no more. A worker rewrites the one that it is
+// replaying at each barrier, and a purge cannot touch it meanwhile.
+const movedBytes = 1 << 20
 
 // A fate is what becomes of a letter when its segment is sifted.
 type fate uint8
 
 const (
-	keep   fate = iota
-	change      // it stays, as the judge has left it
+	keep fate = iota
 	drop
 	move
 )
@@ -35,9 +41,9 @@ func dropping(match func(Letter) bool) func(*Letter) fate {
 // A sieve rewrites the segments of one folder.
 type sieve struct {
 	dir string
-	// judge is called with each readable letter of a segment, in order.
+	// judge is called with each readable letter of a segment, in order. It may change Replayed, and nothing else.
 	judge func(*Letter) fate
-	// moveTo is the folder in which moved letters get a new segment, which is durable before the old one changes.
+	// moveTo is the folder in which moved letters get new segments, which are durable before the old one changes.
 	moveTo string
 }
 
@@ -86,7 +92,7 @@ func (s sieve) rewrite(name segmentName, within int64) (int, error) {
 	defer scanner.close()
 
 	kept, moved := draft{dir: s.dir, name: name}, draft{dir: s.moveTo, name: name}
-	_, _ = rand.Read(moved.name.marker[:]) // it never fails
+	binary.BigEndian.PutUint64(moved.name.marker[:], rand.Uint64()>>1)
 	defer kept.discard()
 	defer moved.discard()
 	affected, damaged := 0, false
@@ -95,18 +101,23 @@ func (s sieve) rewrite(name segmentName, within int64) (int, error) {
 			damaged = true
 			continue
 		}
-		outcome := keep
+		outcome, stamp, payload := keep, l.Replayed, scanner.payload
 		if scanner.offset <= within {
 			outcome = s.judge(&l)
 		}
-		if outcome != keep {
+		if outcome != keep || l.Replayed != stamp {
 			affected++
 		}
+		if l.Replayed != stamp {
+			if payload, err = stored.Marshal(&l); err != nil {
+				return 0, err
+			}
+		}
 		switch outcome {
-		case keep, change:
-			err = kept.add(&l)
+		case keep:
+			err = kept.add(payload)
 		case move:
-			err = moved.add(&l)
+			err = errors.Join(moved.rollAt(movedBytes), moved.add(payload))
 		}
 		if err != nil {
 			return 0, err
@@ -138,6 +149,7 @@ type draft struct {
 	file   *renameio.PendingFile // nil until it has a letter
 	out    *bufio.Writer
 	record []byte
+	size   int
 }
 
 func (d *draft) open() (err error) {
@@ -152,7 +164,8 @@ func (d *draft) open() (err error) {
 	return nil
 }
 
-func (d *draft) add(l *Letter) (err error) {
+// add appends the record of a letter in its stored form.
+func (d *draft) add(payload []byte) error {
 	d.record = d.record[:0]
 	if d.file == nil {
 		if err := d.open(); err != nil {
@@ -160,10 +173,23 @@ func (d *draft) add(l *Letter) (err error) {
 		}
 		d.record = header()
 	}
-	if d.record, err = appendRecord(d.record, d.name.marker, l); err == nil {
-		_, err = d.out.Write(d.record)
-	}
+	d.record = appendPayload(d.record, d.name.marker, payload)
+	d.size += len(d.record)
+	_, err := d.out.Write(d.record)
 	return err
+}
+
+// rollAt commits the draft if it has reached a size, and starts that of a segment which sorts right after it.
+func (d *draft) rollAt(size int) error {
+	if d.size < size {
+		return nil
+	}
+	if err := d.commit(); err != nil {
+		return err
+	}
+	binary.BigEndian.PutUint64(d.name.marker[:], binary.BigEndian.Uint64(d.name.marker[:])+1)
+	d.file, d.size = nil, 0
+	return nil
 }
 
 func (d *draft) commit() error {

@@ -109,9 +109,14 @@ func (f Folder) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topo
 		if err != nil {
 			first.Problem = f.shown(err.Error())
 		}
-		if err == nil && len(first.GetRecovered()) == 0 || yield(first, nil) {
-			distinct(merge(ctx, sources))(yield)
+		if (err != nil || len(first.GetRecovered()) > 0) && !yield(first, nil) {
+			return
 		}
+		parts := merge(ctx, sources)
+		if !q.GetRepeats() {
+			parts = distinct(parts)
+		}
+		parts(yield)
 	}
 }
 

@@ -85,7 +85,7 @@ func (u Union) dropRepeats(ctx context.Context, q *topov1.LetterQuery) {
 	})
 	for ids := range slices.Chunk(repeated, maxIDs) {
 		matching := proto.CloneOf(q)
-		matching.Ids, anyRecord.Ids = ids, ids
+		matching.Ids, anyRecord.Ids, anyRecord.Repeats = ids, ids, true
 		ok = ok && u.keepFirst(ctx, matching, anyRecord)
 	}
 }

@@ -1700,8 +1700,9 @@ type LetterQuery struct {
 	// For Read: in place of letters, give the notes on replayed letters that were
 	// late or have failed again. No other condition applies.
 	Outcomes bool `protobuf:"varint,10,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
-	// For Purge: delete only the stored records that match. They repeat letters
-	// that another host has.
+	// Go by records, of which a letter has several if its failure was repeated.
+	// A supervisor's Read then gives each, and its Purge deletes only the stored
+	// ones that match.
 	Repeats       bool `protobuf:"varint,11,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
