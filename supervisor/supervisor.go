@@ -77,8 +77,9 @@ type Config struct {
 	// EnvFile names a file of NAME=VALUE lines, read at each start of a worker process and added to its environment.
 	// The values are treated as secrets.
 	EnvFile string
-	// Checkpoints is the store of the topologies that have state and name none themselves: s3://BUCKET/PREFIX, or the
-	// absolute path of a folder that all hosts share. Every supervisor of a cluster needs the same.
+	// Checkpoints is the store of the topologies that name none themselves, for their state and a copy of their dead
+	// letters: s3://BUCKET/PREFIX, or the absolute path of a folder that all hosts share. Every supervisor of a cluster
+	// needs the same.
 	Checkpoints string
 	// Drain says that the whole cluster stops together with this supervisor, so that when Run's context ends it
 	// should drain its workers. Otherwise worker processes go on, for the next Run on Dir to adopt.
