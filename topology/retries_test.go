@@ -1,6 +1,7 @@
 package topology_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/rig"
 	"github.com/topo/topo/topology"
 )
@@ -365,6 +367,39 @@ func TestAPanicLosesNothingThatTheBoltHadGathered(t *testing.T) {
 		f.run()
 		k.want(t, 300)
 		f.wantNoRestore(300)
+	})
+}
+
+// slowStore takes a while over each batch, and stores nothing if it is closed meanwhile.
+type slowStore struct{ stored *list[int] }
+
+func (s slowStore) Write(ctx context.Context, values []int) error {
+	select {
+	case <-time.After(10 * time.Millisecond):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for _, v := range values {
+		s.stored.add(v)
+	}
+	return nil
+}
+
+func TestRecordsThatPanicNeitherSlowNorRepeatTheirNeighbours(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		_, out := f.tally(f.read(newJournal(1000, true)), pass)
+		stored := new(list[int])
+		topology.AddBolt(f.Topology, "sink", out.Shuffle(), bolt.BatchOf(
+			func(v int) (int, error) { return v / min(v%20, 1), nil }, bolt.BatchConfig[int]{},
+			func(context.Context, topology.Task) (slowStore, error) { return slowStore{stored}, nil }))
+		began := time.Now()
+		f.run()
+		wantInts(t, "values stored", stored.all(), slices.DeleteFunc(upTo(1000), func(v int) bool { return v%20 == 0 }))
+		letters, _ := f.letters()
+		wantEqual(t, "dead letters", len(letters), 50)
+		if took := time.Since(began); took > 5*time.Second {
+			t.Errorf("it took %s", took)
+		}
 	})
 }
 

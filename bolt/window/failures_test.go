@@ -41,7 +41,10 @@ func TestAWindowThatCannotBeClosedCostsThatWindow(t *testing.T) {
 				j.finish()
 				j.want(c.want...)
 				letters := 0
-				for range topology.ReadDeadLetters(filepath.Join(dir, "test")) {
+				for _, err := range topology.ReadDeadLetters(filepath.Join(dir, "test")) {
+					if err != nil {
+						t.Fatal(err)
+					}
 					letters++
 				}
 				if letters != c.letters {

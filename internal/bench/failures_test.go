@@ -61,8 +61,8 @@ var (
 )
 
 // BenchmarkFailures runs a source, a bolt with state and a sink for 20 s, with a checkpoint each second. The bolt fails
-// after it has written and emitted: for one record in 1,000 every time, or in one call of 1,000. Its state is a number or
-// a slice. Run it with -benchtime 1x.
+// after it has written and emitted: for one record in 1,000 every time, by an error or a panic, or in one call of 1,000.
+// Its state is a number or a slice. Run it with -benchtime 1x.
 func BenchmarkFailures(b *testing.B) {
 	errBad := errors.New("bad")
 	faults := []struct {
@@ -72,6 +72,12 @@ func BenchmarkFailures(b *testing.B) {
 	}{
 		{"none", 0, func(_, _ int) bool { return false }},
 		{"bad-record", 1, func(v, _ int) bool { return v%1000 == 0 }},
+		{"panic", 1, func(v, _ int) bool {
+			if v%1000 == 0 {
+				panic(errBad)
+			}
+			return false
+		}},
 		{"passing-error", 0, func(_, call int) bool { return call%1000 == 0 }},
 	}
 	writes := []struct {

@@ -6,9 +6,14 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/wait"
 )
 
-const subjectOutage = metrics.SubjectOutage
+const (
+	subjectOutage = metrics.SubjectOutage
+	// heldGrace is how long an instance that has panicked gets to finish its held inputs, in a topology with state.
+	heldGrace = 5 * time.Second
+)
 
 // life is the instance of a bolt task, and the times at which the task must call or rebuild it.
 type life struct {
@@ -21,6 +26,7 @@ type life struct {
 	buildAt time.Duration
 	retryAt time.Duration // if not zero, neither Execute nor Flush is called before
 
+	buildTook     time.Duration
 	buildFailures int
 	panics        int // with no input acked in between
 	ackedAtPanic  uint64
@@ -85,6 +91,7 @@ func (b *Bolt) noteFlushed(uncounted uint64) { b.flushedTo, b.moved = b.successe
 
 func (b *Bolt) build() {
 	b.ctx, b.cancel = context.WithCancel(context.WithValue(b.worker.ctx, boltKey{}, b))
+	began := b.worker.now()
 	err := Protect(func() (err error) {
 		b.instance, err = b.factory(b.ctx, b)
 		return err
@@ -97,7 +104,7 @@ func (b *Bolt) build() {
 		b.buildAt = b.clock + Backoff(b.buildFailures)
 		return
 	}
-	b.buildFailures = 0
+	b.buildFailures, b.buildTook = 0, b.clock-began
 	b.guardInstance()
 	if b.component.TickEvery > 0 {
 		b.tickAt = b.clock + b.component.TickEvery
@@ -106,14 +113,35 @@ func (b *Bolt) build() {
 
 // discard drops an instance that has panicked, and fails what it held with cause. The chores build the next.
 //
-// With state, the inputs that it has acked are not executed again, so it is first flushed of what it has gathered.
+// With state, the inputs that it has acked are not executed again, so it is first flushed of what it has gathered. It
+// also gets a little time to finish what it holds, which a bad record would otherwise have repeated at each of its tries.
 func (b *Bolt) discard(cause error) {
-	if b.call.atomic && b.gathered() && b.doomed == nil && !b.aborted() {
-		if err := b.callAtomically("Flush", b.instance.Flush); err != nil {
-			b.restore(fmt.Errorf("Flush: %w", err), againstOverlap)
+	holds := b.instance.Flush != nil && b.holds.len() > 0
+	if b.call.atomic && (b.gathered() || holds) && b.doomed == nil && !b.aborted() {
+		err := b.callAtomically("Flush", b.instance.Flush)
+		if err == nil {
+			b.awaitHeld()
+		} else if b.gathered() {
+			b.restore(fmt.Errorf("in Flush: %w", err), againstOverlap)
 		}
 	}
 	b.drop(cause)
+}
+
+// awaitHeld waits until the bolt holds nothing, for heldGrace at most.
+func (b *Bolt) awaitHeld() {
+	defer wait.Wake(b.wake) // what has woken the task may still need seeing to
+	for until := b.worker.now() + heldGrace; ; {
+		b.clock = b.worker.now()
+		b.concludeSettled()
+		if b.holds.len() == 0 || b.clock >= until || b.takeFlags()&flagAbort != 0 || b.doomed != nil {
+			return
+		}
+		b.flushEmitters(b.clock)
+		b.sendOutcomes()
+		b.setAlarm(until)
+		b.await(busy)
+	}
 }
 
 // drop is discard for an instance that has nothing to pass on.
@@ -126,8 +154,9 @@ func (b *Bolt) drop(cause error) {
 	if b.count.acked != b.ackedAtPanic {
 		b.panics, b.ackedAtPanic = 0, b.count.acked
 	}
-	if b.panics++; b.panics > 1 { // spares the server that the factory connects to; short, since all inputs wait
-		b.buildAt = b.worker.now() + Backoff(b.panics-1)/10
+	b.panics++
+	if b.panics > 1 { // spares the server that the factory connects to, if it takes any time; short, since all inputs wait
+		b.buildAt = b.worker.now() + min(Backoff(b.panics-1)/10, 4*b.buildTook)
 	}
 	b.setAlarm(max(b.buildAt, 1))
 }

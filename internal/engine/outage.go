@@ -41,7 +41,7 @@ func isNetwork(err error) bool {
 	}
 	// Three types implement net.Error and are often a record's fault: a missing file, a bad URL and a bad address.
 	found, ok := errors.AsType[net.Error](err)
-	switch e := found.(type) { //nolint:errorlint // it has been unwrapped
+	switch e := found.(type) {
 	case syscall.Errno, *net.AddrError, *net.ParseError:
 		return false
 	case *url.Error:

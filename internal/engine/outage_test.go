@@ -18,7 +18,7 @@ import (
 )
 
 func TestWhichErrorsAreOfTheNetwork(t *testing.T) {
-	_, badURL := url.Parse("http://a b/")
+	badURL := &url.Error{Op: "parse", Err: url.InvalidHostError(" ")}
 	_, _, badAddress := net.SplitHostPort("no port")
 	for want, errs := range map[bool][]error{
 		true: {

@@ -78,10 +78,11 @@ func (q *queueReader) next(ctx context.Context) (deadletter.Letter, queuedID, er
 				return deadletter.Letter{}, queuedID{}, err
 			}
 		}
-		switch l, index, err := q.read(); {
-		case err == nil:
+		l, index, err := q.read()
+		switch err { //nolint:errorlint // the error for a letter that is cut short wraps io.EOF
+		case nil:
 			return l, queuedID{q.reading, index}, nil
-		case err == io.EOF: //nolint:errorlint // the error for a letter that is cut short wraps it
+		case io.EOF:
 			q.reading = nil
 		default:
 			q.skip(q.reading, err)

@@ -71,7 +71,7 @@ func (p program) meet(where string, n int) {
 		time.AfterFunc(20*time.Millisecond, func() { panic("on my goroutine") })
 	case "overflow":
 		debug.SetMaxStack(1 << 20)
-		recurse(0)
+		os.Exit(recurse(1))
 	case "memory": // as the kernel would end it
 		memory := make([]byte, 64<<20)
 		for i := 0; i < len(memory); i += 4096 {
@@ -89,7 +89,12 @@ func (p program) meet(where string, n int) {
 	}
 }
 
-func recurse(n int) int { return recurse(n+1) + n }
+func recurse(n int) int {
+	if n == 0 {
+		return 0
+	}
+	return recurse(n+1) + n
+}
 
 var (
 	seen   = topology.NewState[int, bool]("seen")
