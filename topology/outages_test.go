@@ -125,6 +125,24 @@ func TestAnInputWhoseRetryMeetsANetworkOutageIsSpared(t *testing.T) {
 	})
 }
 
+func TestInputsThatSucceedDoNotBlameATimerForANetworkOutage(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		j, back := newJournal(1, false), time.Now().Add(8*time.Second)
+		a := f.alarms(f.read(j), topology.ProcessingTime, func(int) error {
+			if time.Now().Before(back) {
+				return errRefused
+			}
+			return nil
+		})
+		f.start()
+		time.Sleep(2500 * time.Millisecond)
+		j.growTo(2) // an input that succeeds before the first timer's fifth try, and whose own timer fails only after it
+		time.Sleep(20 * time.Second)
+		f.drain()
+		wantInts(t, "timers fired", sorted(a.fired.all()), []int{0, 1})
+	})
+}
+
 func TestAServerThatIsDownIsNotFlooded(t *testing.T) {
 	withEachSink(t, func(t *testing.T, f *fixture, add func(*journal, func(int) error)) {
 		const n = 1000

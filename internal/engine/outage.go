@@ -51,7 +51,7 @@ func isNetwork(err error) bool {
 }
 
 // outageJudge tells, from how a task's other inputs fare, whether a network error is an outage or the input's fault.
-// It reads no clock. successes is always the task's running count of calls that have succeeded.
+// It reads no clock. Successes are always running counts of the task's calls.
 type outageJudge struct {
 	successes uint64
 	recent    uint64 // a bit for each of the last 64 inputs, set if it had a network error
@@ -64,7 +64,7 @@ type outageJudge struct {
 type suspect struct {
 	number    uint64 // zero until it has had a network error
 	since     time.Duration
-	successes uint64 // before the try that gave its first network error
+	successes uint64 // of its kind, before the try that gave its first network error
 	company   bool   // another had failed shortly before
 }
 
@@ -87,9 +87,9 @@ func (j *outageJudge) see(successes uint64) {
 // down reports whether everything seems to fail.
 func (j *outageJudge) down() bool { return j.streak >= 2 }
 
-// judge rules on a network error of the input that s stands for.
-func (j *outageJudge) judge(s *suspect, now time.Duration) ruling {
-	alone := s.successes == j.successes
+// judge rules on a network error of the input that s stands for, given the successes of its kind so far.
+func (j *outageJudge) judge(s *suspect, successesLike uint64, now time.Duration) ruling {
+	alone := s.successes == successesLike
 	if s.number == 0 {
 		s.company = j.suspects > 0 && now-j.latestAt < patience
 		j.suspects, j.latestAt, j.recent = j.suspects+1, now, j.recent<<1|1

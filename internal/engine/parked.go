@@ -79,6 +79,15 @@ func (b *Bolt) retryDue() bool { return len(b.parking.queue) > 0 && b.parking.ne
 // successes counts the inputs and the timers that have succeeded.
 func (b *Bolt) successes() uint64 { return b.count.acked + b.timersFired }
 
+// successesLike counts only the timers for a timer, and only the inputs for an input. Often just one of the two needs a
+// server, and the other's successes then do not show that the server is there.
+func (b *Bolt) successesLike(p *parked) uint64 {
+	if p.key != nil {
+		return b.timersFired
+	}
+	return b.count.acked
+}
+
 // newParked starts the record of something that has failed for the first time, and was tried after so many successes.
 func (b *Bolt) newParked(successes uint64) *parked {
 	b.parking.serial++
@@ -97,7 +106,7 @@ func (b *Bolt) judge(p *parked, err error, limit int) error {
 	if IsUnavailable(err) {
 		ruled = outage
 	} else if isNetwork(err) {
-		ruled = ps.judge.judge(&p.suspect, now)
+		ruled = ps.judge.judge(&p.suspect, b.successesLike(p), now)
 	}
 	switch {
 	case ruled == inDoubt:
@@ -202,7 +211,7 @@ func (b *Bolt) retryParked() {
 		b.ages.leave(p.since, b.clock)
 		b.ages.endRun(b.clock)
 		if p.suspect.number == 0 { // what succeeded before this try says nothing of a network error in it
-			p.suspect.successes = b.successes()
+			p.suspect.successes = b.successesLike(p)
 		}
 		b.retrying = p
 		p.retry()

@@ -138,7 +138,7 @@ func (r *receiverOf[T]) conclude(in *batch[T], i int, err error) bool {
 	b.endOutage()
 	h := held.hold
 	if h == nil {
-		try := try{anchors: b.inputAnchors(), children: b.children, failed: b.retrying, successes: b.successes()}
+		try := try{anchors: b.inputAnchors(), children: b.children, failed: b.retrying, successes: b.count.acked}
 		if err != nil {
 			try.era = b.inputEra()
 		}
@@ -188,7 +188,7 @@ type try struct {
 	anchors   []acker.Anchor
 	children  uint64
 	failed    *parked // nil for the first
-	successes uint64  // of the task, before it
+	successes uint64  // of the task's inputs, before it
 	era       *era
 }
 

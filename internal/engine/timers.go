@@ -154,7 +154,7 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 	}
 	b.endOutage()
 	if p == nil {
-		p = b.newParked(b.successes())
+		p = b.newParked(b.timersFired)
 		p.key, p.timerAt, p.isEvent, p.bytes = key, at, spec.Kind == keyed.EventTimers, holdOverhead
 		p.retry = func() {
 			if p.isEvent || !b.worker.stopping.Load() {
