@@ -111,8 +111,9 @@ func (s *supervisor) adoptLetters(ctx context.Context) {
 		snap, changed := s.mirror.Latest()
 		var retry <-chan time.Time
 		for _, topology := range s.adopted(snap) {
-			var err error
-			if seenTo[topology], err = s.adoptUnused(ctx, snap, topology, seenTo[topology]); err == nil {
+			situation, err := s.adoptUnused(ctx, snap, topology, seenTo[topology])
+			seenTo[topology] = situation
+			if err == nil {
 				delete(logged, topology)
 				continue
 			}

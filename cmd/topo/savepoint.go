@@ -10,7 +10,8 @@ import (
 	"github.com/topo/topo/internal/printable"
 )
 
-const checkpointsUsage = "the `URL` of the store for topologies' state: a folder that all hosts share, or s3://BUCKET/PREFIX"
+const checkpointsUsage = "the `URL` of the store for topologies' state and dead letters: " +
+	"a folder that all hosts share, or s3://BUCKET/PREFIX"
 
 func (c *cli) savepoint() *cobra.Command {
 	var timeout time.Duration

@@ -135,27 +135,20 @@ func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
 
 // tend opens the store, and then deletes replayed letters as the checkpoints that lack them are collected.
 func (s *letterStore) tend(ctx context.Context) {
-	w := s.worker
-	problems := w.tasks[w.layout.byName[QueueSpout][w.cfg.Self].id]
-	report := func(err error) {
-		if ctx.Err() == nil {
-			problems.SetProblem(metrics.SubjectLetters, err)
-		}
-	}
-	err := s.open(ctx)
-	report(err)
-	if err == nil {
-		close(s.opened)
-	}
-	close(s.tried)
-	for failures := 1; err != nil; failures++ {
-		if !wait.Sleep(ctx, Backoff(failures)) {
-			return
-		}
-		err = s.open(ctx)
-		report(err)
+	for failures := 1; ; failures++ {
+		err := s.open(ctx)
+		s.report(err)
 		if err == nil {
 			close(s.opened)
+		}
+		if failures == 1 {
+			close(s.tried)
+		}
+		if err == nil {
+			break
+		}
+		if !wait.Sleep(ctx, Backoff(failures)) {
+			return
 		}
 	}
 
@@ -168,11 +161,18 @@ func (s *letterStore) tend(ctx context.Context) {
 		}
 		if oldest := *s.oldest.Load(); oldest != forgotten {
 			err := s.forget(ctx, oldest)
-			report(err)
+			s.report(err)
 			if err == nil {
 				forgotten = oldest
 			}
 		}
+	}
+}
+
+// report shows an error of tend as a problem of the worker's replay spout.
+func (s *letterStore) report(err error) {
+	if w := s.worker; w.ctx.Err() == nil {
+		w.tasks[w.layout.byName[QueueSpout][w.cfg.Self].id].SetProblem(metrics.SubjectLetters, err)
 	}
 }
 
