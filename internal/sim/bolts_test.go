@@ -79,13 +79,13 @@ type call struct {
 	due  time.Time
 }
 
-func (b *holder) Execute(c *topology.Context, e event, _ events) error {
-	// Once the input is held, an error is its outcome. So a fault strikes before the call is in flight.
-	if err := b.try(e.ID, false).around(func() { b.remember(c, e) }, nil); err != nil {
-		return err
+func (b *holder) Execute(c *topology.Context, e event, out events) error {
+	if b.stage.eager {
+		b.finish(c, out, false)
 	}
-	b.calls = append(b.calls, call{e, c.Hold(), time.Now().Add(b.latency(e))})
-	return nil
+	return b.try(e.ID, false).around(func() { b.remember(c, e) }, func() {
+		b.calls = append(b.calls, call{e, c.Hold(), time.Now().Add(b.latency(e))})
+	})
 }
 
 func (t taskID) latency(e event) time.Duration {

@@ -189,8 +189,9 @@ func (d *drawer) drawEnd(kind stageKind) {
 func (d *drawer) addStage(kind stageKind, inputs ...string) *stage {
 	st := &stage{
 		name: fmt.Sprint(kind, len(d.stages)), kind: kind, inputs: inputs,
-		takes: choose(d, 5*ms, 300*ms, 2*time.Second), prompt: d.chance(2), anchors: !d.stateful || d.chance(2),
-		size: choose(d, time.Second, 4*time.Second, 15*time.Second), collects: d.chance(2), readsLate: d.chance(2),
+		takes: choose(d, 5*ms, 300*ms, 2*time.Second), prompt: d.chance(2), eager: d.chance(2),
+		anchors: !d.stateful || d.chance(2),
+		size:    choose(d, time.Second, 4*time.Second, 15*time.Second), collects: d.chance(2), readsLate: d.chance(2),
 	}
 	st.step = choose(d, st.size, st.size, st.size*2/5, 0)
 	if kind.isOneOf(kindPass, kindHold, kindSink, kindCombine) {

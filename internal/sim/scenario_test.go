@@ -109,6 +109,8 @@ type stage struct {
 	takes time.Duration
 	// prompt holders finish all their inputs at Flush. The others leave that to their ticks.
 	prompt bool
+	// eager holders also finish the inputs that are due whenever they execute another.
+	eager bool
 	// anchors has a combiner hold its inputs.
 	anchors bool
 	// maxHeldBytes is its limit on held inputs, or zero for the default.
@@ -215,7 +217,8 @@ func (st *stage) String() string {
 	if st.kind.isOneOf(kindWindow, kindJoin) {
 		return text + fmt.Sprintf(" size=%s step=%s collects=%t readsLate=%t", st.size, st.step, st.collects, st.readsLate)
 	}
-	return text + fmt.Sprintf(" takes=%s prompt=%t anchors=%t maxHeldBytes=%d", st.takes, st.prompt, st.anchors, st.maxHeldBytes)
+	return text + fmt.Sprintf(" takes=%s prompt=%t eager=%t anchors=%t maxHeldBytes=%d",
+		st.takes, st.prompt, st.eager, st.anchors, st.maxHeldBytes)
 }
 
 func (l layout) String() string { return fmt.Sprintf("%d workers, %v", l.workers, l.tasks) }
