@@ -431,6 +431,37 @@ func TestARecordThatFailsEveryFlushIsADeadLetter(t *testing.T) {
 	})
 }
 
+// forgetful keeps each input for its Flush, even one whose call then fails.
+type forgetful struct {
+	result func(int) error
+	values []int
+	held   []topology.Held
+}
+
+func (b *forgetful) Execute(c call, v int, _ ints) error {
+	b.values, b.held = append(b.values, v), append(b.held, c.Hold())
+	return b.result(v)
+}
+
+func (b *forgetful) Flush(c call, out ints) error {
+	for i, held := range b.held {
+		out.EmitAnchored(c, b.values[i], held)
+		held.Done(nil)
+	}
+	b.values, b.held = nil, nil
+	return nil
+}
+
+func TestNothingIsEmittedForTheFailedTriesOfAHeldInput(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		b := &forgetful{result: failing(2, errFlaky, is(3))}
+		k, _ := f.tally(topology.AddBolt(f.Topology, "forgetful", f.read(newJournal(10, true)).Shuffle(),
+			func(context.Context, topology.Task) (*forgetful, error) { return b, nil }), nil)
+		f.run()
+		k.want(t, 10)
+	})
+}
+
 func TestATimerThatAlwaysFailsCostsOneTimer(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		source := f.read(newJournal(50, true), topology.Watermarks(second, 0))

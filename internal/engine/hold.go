@@ -48,7 +48,7 @@ type hold struct {
 	failed     *parked // if this is not its first try
 	era        *era
 	effects    bool   // state has been written, or a value emitted, that can no longer be taken back
-	revoked    uint64 // the last use whose call was undone
+	revoked    uint64 // its last use, if that call was undone
 }
 
 // holds are the held inputs of one bolt task.
@@ -63,6 +63,15 @@ type holds struct {
 }
 
 func (hs *holds) len() int { return len(hs.all) - len(hs.free) }
+
+// recycle frees a hold's slot. One that is revoked must say so for as long as the bolt keeps its Held, so it is replaced.
+func (hs *holds) recycle(h *hold) {
+	if h.revoked != 0 {
+		h = &hold{bolt: h.bolt, slot: h.slot}
+		hs.all[h.slot] = h
+	}
+	hs.free = append(hs.free, h)
+}
 
 // Done settles the input. It is safe on any goroutine.
 func (held Held) Done(err error) {
@@ -182,7 +191,7 @@ func (b *Bolt) concludeSettled() {
 			h.receiver.concludeHeld(h)
 			b.ages.leave(h.since, b.clock)
 			b.holds.bytes -= h.bytes
-			b.holds.free = append(b.holds.free, h)
+			b.holds.recycle(h)
 			b.leaveEra(h.era)
 			h.err, h.executeErr, h.failed, h.era = nil, nil, nil, nil
 			if cap(h.anchors) > 16 {
