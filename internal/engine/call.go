@@ -15,11 +15,14 @@ import (
 // A Precaution is something that a bolt does so that more of its failures can be undone.
 type Precaution struct {
 	Component string
-	// Against is the name of a state, whose values are then copied before the bolt gets them, or one of the two below.
+	// Against is the name of a state, whose values are then copied before the bolt gets them, or one of those below.
 	Against string
 }
 
 const (
+	// inTimers follows the name of a state that is copied for timers only. A window's state can be large, and has many
+	// inputs for each timer.
+	inTimers = " (in timers)"
 	// againstBursts: all that a call emits waits for its end, however much that is.
 	againstBursts = "(bursts)"
 	// againstOverlap: an input is flushed and, if held, done before the next is executed, all as one call.
@@ -164,6 +167,9 @@ func (b *Bolt) undoCall(cause error) {
 	}
 	for i, store := range b.state.stores {
 		name := b.state.specs[i].Name
+		if _, forAll := b.call.precautions[name]; b.state.scope.Timer && !forAll {
+			name += inTimers
+		}
 		if store.Written() {
 			b.prolong(name)
 		}
@@ -229,7 +235,8 @@ func (b *Bolt) reviewPrecautions() {
 	}
 	b.call.serial, b.journal.strict = taken[againstOverlap] != 0, taken[againstBursts] != 0
 	for i, store := range b.state.stores {
-		store.KeepCopies(taken[b.state.specs[i].Name] != 0)
+		name := b.state.specs[i].Name
+		store.KeepCopies(taken[name+inTimers] != 0 || taken[name] != 0, taken[name] != 0)
 	}
 }
 

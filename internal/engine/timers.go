@@ -121,8 +121,10 @@ func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time)
 		} else {
 			queue.Delete(key)
 		}
+		b.state.scope.Timer = true
 		err := Protect(func() error { return fire(key, at) })
 		if err == nil {
+			b.state.scope.Timer = false
 			b.journal.commit()
 			b.timersFired++
 			b.endOutage()
@@ -130,6 +132,7 @@ func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time)
 		}
 		err = fmt.Errorf("timer %q: %w", spec.Name, err)
 		b.undoCall(err) // which sets the timer again
+		b.state.scope.Timer = false
 		switch last := b.failTimer(p, spec, key, at.UnixNano(), err); {
 		case last != nil:
 			b.giveUp(b.timerLetter(spec, key, at, last), nil, 0)

@@ -43,6 +43,8 @@ type Scope struct {
 	From, To int
 	// Call differs for each call of the bolt. Rollback undoes the writes made since it changed.
 	Call uint64
+	// Timer says that the call is that of a timer.
+	Timer bool
 	// Now is the time, in nanoseconds since 1970.
 	Now int64
 }
@@ -55,9 +57,9 @@ type Store interface {
 	Written() bool
 	// Rollback undoes the present call's writes. It returns false if it cannot.
 	Rollback() bool
-	// KeepCopies says whether a value that can be changed in place is copied before the bolt gets it. Rollback then
-	// never returns false.
-	KeepCopies(bool)
+	// KeepCopies says whether a value that can be changed in place is copied before the bolt gets it, in the calls
+	// of timers and in all others. Rollback then never returns false.
+	KeepCopies(inTimers, inOthers bool)
 	// Snapshot encodes what has changed since the last one, or everything. The first is always whole.
 	Snapshot() (Snapshot, error)
 	// Load applies one run of a snapshot, and passes over the keys that the task does not own.

@@ -42,9 +42,9 @@ type Table[K comparable, V any] struct {
 	deletes bool // the call has left some entry without a value
 	lent    bool // the call has got a value that is not flat, and there is no copy of it
 
-	copying bool
-	copies  []byte // of the undo log
-	scratch []byte
+	copyInTimers, copyInOthers bool
+	copies                     []byte // of the undo log
+	scratch                    []byte
 
 	deltas, deltaRows int // since the last whole snapshot
 	sweptTo           int // the page at which the search for expired values goes on

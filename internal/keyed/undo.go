@@ -22,14 +22,16 @@ type before[V any] struct {
 }
 
 // KeepCopies implements Store.
-func (t *Table[K, V]) KeepCopies(keep bool) { t.copying = keep }
+func (t *Table[K, V]) KeepCopies(inTimers, inOthers bool) {
+	t.copyInTimers, t.copyInOthers = inTimers, inOthers
+}
 
 // lend notes that the bolt is about to get a value that it could change in place.
 func (t *Table[K, V]) lend(slot int32) {
 	if t.call != t.scope.Call {
 		t.endCall()
 	}
-	if !t.copying {
+	if t.scope.Timer && !t.copyInTimers || !t.scope.Timer && !t.copyInOthers {
 		t.lent = true
 		return
 	}

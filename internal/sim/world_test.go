@@ -29,12 +29,18 @@ type world struct {
 	routed map[string]deadletter.Letter
 
 	// preparedUntil is how long the present worker 0 keeps each stage prepared for failures that cannot be undone.
-	preparedUntil map[*stage]time.Duration
+	preparedUntil map[preparation]time.Duration
 	// serial has the stages that may have been made to take one input at a time.
 	serial map[*stage]bool
 
 	restores, allowedRestores int
 	findings                  []finding
+}
+
+// preparation is a stage's, against one kind of failure. Copying values for timers does not prepare it for inputs.
+type preparation struct {
+	stage     *stage
+	forTimers bool
 }
 
 // visit is an event in a component.
@@ -59,7 +65,7 @@ func newWorld(s *scenario) *world {
 		scenario: s, began: began, log: &logBuffer{began: began},
 		acked: map[int]bool{}, written: map[string]map[string]int{}, tries: map[visit]int{},
 		struck: map[taskID]map[int]bool{}, replayed: map[int]bool{}, routed: map[string]deadletter.Letter{},
-		preparedUntil: map[*stage]time.Duration{}, serial: map[*stage]bool{},
+		preparedUntil: map[preparation]time.Duration{}, serial: map[*stage]bool{},
 	}
 }
 
@@ -98,16 +104,17 @@ func (t taskID) try(id int, deferred bool) fault {
 // allowRestore allows one for a failure that cannot be undone, unless the stage should still be prepared for it.
 func (w *world) allowRestore(st *stage, f fault) {
 	var remembered time.Duration
+	prepared := preparation{stage: st}
 	switch {
 	case f.changesInPlace(st):
-		remembered = 10 * time.Minute
+		remembered, prepared.forTimers = 10*time.Minute, f.deferred && st.kind == kindWindow
 	case f.overlaps(st):
 		remembered, w.serial[st] = 30*time.Second, true
 	default:
 		return
 	}
-	if w.now() >= w.preparedUntil[st] {
-		w.preparedUntil[st] = w.now() + remembered
+	if w.now() >= w.preparedUntil[prepared] {
+		w.preparedUntil[prepared] = w.now() + remembered
 		w.allowedRestores++
 	}
 }
