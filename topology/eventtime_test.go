@@ -208,6 +208,27 @@ func TestASpoutThatIsNotBeingReadIsNotIdle(t *testing.T) {
 	}
 }
 
+func TestASpoutThatRunsASlowChainedBoltIsNotIdle(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, f *fixture) {
+		const n = 200
+		b := newBroker(map[string][]int{"a": upTo(n)})
+		b.pace = time.Second // so that the bolt is idle when a batch comes, and its sender runs it
+		backlog := f.timed("slow", b, false, topology.IdleAfter(10*time.Second))
+		f.bolt("pause", backlog.Chain(), func(call, int, ints) error {
+			time.Sleep(20 * time.Second)
+			return nil
+		})
+		other := newBroker(map[string][]int{"a": upTo(4 * n)})
+		other.pace = time.Second
+		ahead := f.timed("ahead", other, true)
+		a := f.alarms(f.bolt("merge", topology.Merge(backlog.Shuffle(), ahead.Shuffle()), pass), topology.EventTime, nil)
+		f.start()
+		time.Sleep(n*20*time.Second + time.Minute)
+		f.drain()
+		wantInts(t, "late values", a.late.all(), nil)
+	})
+}
+
 func TestEventTimeWaitsForPartitionsThatAppearLate(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, f *fixture) {
 		b := newBroker(map[string][]int{})

@@ -98,7 +98,12 @@ func (s *spoutTask[T, ID]) noteInterruptions() {
 			p.restart()
 		}
 	}
-	if l.wasFull || l.untold || r.waiting() > 0 {
+	s.noteActivity()
+}
+
+// noteActivity ends the silence of a source that has given a value, or that was not asked for one.
+func (s *spoutTask[T, ID]) noteActivity() {
+	if l := s.ledger; l.wasFull || l.untold || s.reader.waiting() > 0 {
 		l.silentSince = s.clock
 	}
 }
@@ -123,6 +128,7 @@ func (s *spoutTask[T, ID]) reviewIdleness() sourceState {
 	if l.interrupted {
 		return sourceActive
 	}
+	s.noteActivity() // the round may have been long, as when the task has run a chained bolt
 	if err := Protect(s.pollSpout); err != nil {
 		s.broken = fmt.Errorf("in CaughtUp or TaskPartitions: %w", err)
 		s.noteError(s.broken)
