@@ -229,6 +229,38 @@ func TestASpoutThatRunsASlowChainedBoltIsNotIdle(t *testing.T) {
 	})
 }
 
+func TestABoltThatIsSlowToLeaveIdlenessHoldsEventTime(t *testing.T) {
+	for _, beside := range []string{"another task", "another bolt", "the spout"} {
+		onFakeClock(t, func(t *testing.T, f *fixture) {
+			b := newBroker(map[string][]int{"a": upTo(10)})
+			source := f.timed("source", b, true)
+			pause := func(c call, v int, out ints) error {
+				if v == 10 {
+					time.Sleep(5 * time.Second)
+				}
+				return pass(c, v, out)
+			}
+			var in topology.Input[int]
+			switch beside {
+			case "another task":
+				in = f.bolt("slow", source.Shuffle(), pause, topology.Tasks(2)).Shuffle()
+			case "another bolt":
+				in = topology.Merge(f.bolt("slow", source.Shuffle(), pause).Shuffle(), f.bolt("quick", source.Shuffle(), pass).Shuffle())
+			default:
+				in = topology.Merge(f.bolt("slow", source.Shuffle(), pause).Shuffle(), source.Shuffle())
+			}
+			a := f.alarms(f.bolt("merge", in, pass), topology.EventTime, nil)
+			f.start()
+			time.Sleep(time.Minute + 2*time.Second) // so all are idle, and no checkpoint is near
+			b.add("a", 10, 11, 12, 13)
+			time.Sleep(5 * time.Second)
+			f.wantEventTime(13)
+			f.drain()
+			wantInts(t, "late values beside "+beside, a.late.all(), nil)
+		})
+	}
+}
+
 func TestEventTimeWaitsForPartitionsThatAppearLate(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, f *fixture) {
 		b := newBroker(map[string][]int{})

@@ -26,8 +26,9 @@ type junction struct {
 	worker *Worker
 	vertex *vertex
 	bolts  []*Bolt
-	// These give the place of each sending component's first task, among the flows and among the watermarks.
-	firstFlow, firstWatermark map[*vertex]int
+	// These give the place of each sending component's tasks, among the flows and among the watermarks.
+	firstFlow map[*vertex]int
+	places    map[*vertex]senderPlace
 
 	mu       sync.Mutex
 	flows    flows
@@ -43,7 +44,7 @@ type junction struct {
 
 func newJunction(w *Worker, v *vertex) *junction {
 	j := &junction{
-		worker: w, vertex: v, firstFlow: map[*vertex]int{}, firstWatermark: map[*vertex]int{},
+		worker: w, vertex: v, firstFlow: map[*vertex]int{},
 		pushed: watermark{at: noTime}, pushedAt: -pushEvery,
 	}
 	for _, sender := range v.senders {
@@ -52,13 +53,8 @@ func newJunction(w *Worker, v *vertex) *junction {
 			j.flows.add(s.usualFlow())
 		}
 	}
-	timed := 0
-	for _, sender := range v.timed {
-		j.firstWatermark[sender] = timed
-		timed += len(sender.seats)
-	}
-	if timed > 0 {
-		j.merger = newMerger(timed, v.idleAfter)
+	if len(v.timed) > 0 {
+		j.merger, j.places = newMergerFor(v)
 	}
 	for _, t := range w.tasksOf[v.number] {
 		b := t.runner.(*Bolt)
@@ -111,14 +107,18 @@ func (j *junction) countBarrier() bool {
 }
 
 func (j *junction) setWatermark(sender seat, m watermark) {
-	first, timed := j.firstWatermark[sender.vertex]
+	place, timed := j.places[sender.vertex]
 	if !timed {
 		return
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	now := j.worker.now()
-	j.merger.set(first+sender.index, m, now)
+	if place.group == nil {
+		j.merger.set(place.sender+sender.index, m, now)
+	} else {
+		j.merger.set(place.sender, place.group.set(place.member+sender.index, m), now)
+	}
 	j.updates++
 	j.offerWatermark(now)
 }

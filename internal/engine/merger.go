@@ -15,6 +15,9 @@ type merger struct {
 	merged    watermark
 	idleAfter time.Duration
 	marks     []watermark // by sender
+	// ceiling is a sender that hears of all the others' spouts, or noCeiling. Whenever they give something it soon moves
+	// too, so the merged watermark waits for it even while it is idle.
+	ceiling int
 	// tree has the confluence of all senders at 1. The halves of i are at 2i and 2i+1, and the senders come last.
 	tree []confluence
 
@@ -23,6 +26,8 @@ type merger struct {
 	holding, overtaken, skipped senderSet
 	graceEnds                   time.Duration
 }
+
+const noCeiling = -1
 
 // senderSet is nil when it is empty, since a map that has once been large stays slow to range over.
 type senderSet map[int]bool
@@ -53,7 +58,7 @@ func (s *senderSet) moveTo(other *senderSet) senderSet {
 
 func newMerger(senders int, idleAfter time.Duration) *merger {
 	m := &merger{
-		merged: watermark{at: noTime}, idleAfter: idleAfter,
+		merged: watermark{at: noTime}, idleAfter: idleAfter, ceiling: noCeiling,
 		marks: make([]watermark, senders), tree: make([]confluence, 2*senders),
 	}
 	start := newConfluence()
@@ -123,6 +128,9 @@ func (m *merger) settle(now time.Duration) {
 	result := m.tree[1].result()
 	if result.state == sourceIdle && m.skipped != nil { // it is not known to be caught up
 		result.state = sourceQuiet
+	}
+	if m.ceiling != noCeiling {
+		result.at = min(result.at, m.marks[m.ceiling].at)
 	}
 	m.merged = watermark{at: max(m.merged.at, result.at), state: result.state}
 }

@@ -22,6 +22,8 @@ type vertex struct {
 	reach     map[int]bool // workers that a spout's tuples, or any of their children, can reach
 	// timed are the senders whose watermarks count. One that sends only dead letters here is not among them.
 	timed []*vertex
+	// timeSources has the numbers of the spouts that its watermarks come from.
+	timeSources []int
 	// idleAfter is the longest IdleAfter of the spouts that its watermarks come from, or zero if it has no watermarks.
 	idleAfter time.Duration
 }
@@ -31,6 +33,7 @@ func (l *layout) link() {
 	for _, to := range l.vertices { // each follows those that it reads, whose idleAfter is thus known
 		if to.component.TimeOf != nil {
 			to.idleAfter = cmp.Or(to.component.IdleAfter, defaultIdleAfter)
+			to.timeSources = []int{to.number}
 		}
 		var sharers []int
 		for _, from := range l.vertices {
@@ -46,6 +49,7 @@ func (l *layout) link() {
 			}
 			if from.idleAfter > 0 && to.reads(from) {
 				to.timed, to.idleAfter = append(to.timed, from), max(to.idleAfter, from.idleAfter)
+				to.timeSources = sortedSet(append(to.timeSources, from.timeSources...))
 			}
 		}
 		to.sharers = max(len(sortedSet(sharers)), 1)

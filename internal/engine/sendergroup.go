@@ -1,0 +1,73 @@
+package engine
+
+import "slices"
+
+// A senderGroup is the bolt tasks, among a component's senders, whose watermarks come from the same spouts. They count as one
+// sender.
+//
+// They all hear of the same idleness and of the same return from it, but each after the inputs that it has yet to finish.
+// So one that is idle beside one that is active may only be behind. Its timers are then still to fire, and what they emit
+// would be late if it were skipped.
+type senderGroup struct {
+	times  *merger // to which every member is active, so it gives the least
+	states []sourceState
+	tally  [sourceQuiet + 1]int
+}
+
+func (g *senderGroup) init(members int) {
+	g.times, g.states = newMerger(members, 0), make([]sourceState, members)
+	g.tally[sourceActive] = members
+}
+
+// set takes a member's watermark, and returns the group's.
+func (g *senderGroup) set(member int, m watermark) watermark {
+	g.tally[g.states[member]]--
+	g.tally[m.state]++
+	g.states[member] = m.state
+	g.times.set(member, watermark{at: m.at}, 0)
+
+	state := sourceIdle
+	if g.tally[sourceActive] > 0 {
+		state = sourceActive
+	} else if g.tally[sourceQuiet] > 0 {
+		state = sourceQuiet
+	}
+	return watermark{at: g.times.merged.at, state: state}
+}
+
+// senderPlace says where the watermarks of a component's tasks enter a merger.
+type senderPlace struct {
+	sender int // of the merger: the first of a spout's tasks, or the group of a bolt's
+	group  *senderGroup
+	member int // the first of a bolt's tasks, in that
+}
+
+// newMergerFor returns the merger of a component's timed senders, and the place of each.
+func newMergerFor(v *vertex) (*merger, map[*vertex]senderPlace) {
+	places, senders, ceiling := map[*vertex]senderPlace{}, 0, noCeiling
+	for _, first := range v.timed {
+		if _, placed := places[first]; placed {
+			continue
+		}
+		if first.component.IsSpout() {
+			places[first] = senderPlace{sender: senders}
+			senders += len(first.seats)
+			continue
+		}
+		g, members := new(senderGroup), 0
+		for _, other := range v.timed {
+			if !other.component.IsSpout() && slices.Equal(other.timeSources, first.timeSources) {
+				places[other] = senderPlace{sender: senders, group: g, member: members}
+				members += len(other.seats)
+			}
+		}
+		g.init(members)
+		if slices.Equal(first.timeSources, v.timeSources) {
+			ceiling = senders
+		}
+		senders++
+	}
+	m := newMerger(senders, v.idleAfter)
+	m.ceiling = ceiling
+	return m, places
+}
