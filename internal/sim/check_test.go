@@ -145,7 +145,7 @@ func (c *cluster) checkAtLeastOnce() {
 		if !slices.ContainsFunc(c.stages, func(st *stage) bool { return c.deservesLetter(st, l) }) {
 			c.report("wrong dead letter", "event %d in %s: %s", l.id, l.component, l.Error)
 		}
-		if setAside[l.visit] == 2 {
+		if setAside[l.visit] == 2 && !c.emittedAgain[l.id] {
 			c.report("set aside twice", "event %d has dead letters of %s with different ids", l.id, l.component)
 		}
 	}

@@ -79,15 +79,15 @@ func (d *drawer) drawSource() {
 	for i := range 1 + d.random.IntN(4) {
 		// One that has no closing records must go idle, or the last windows never close.
 		goesIdle := i > 0 && src.tellsCaughtUp && d.idleAfter < quietFor && d.chance(2)
-		p := d.drawPartition(fmt.Sprint(src.name, "-", i), src.delay, keys, d.endless && !goesIdle)
+		p := d.drawPartition(src, keys, d.endless && !goesIdle)
 		src.partitions = append(src.partitions, p)
 	}
 	d.outputs = append(d.outputs, output{name: src.name, sources: 1 << len(d.sources), inOrder: true})
 	d.sources = append(d.sources, src)
 }
 
-func (d *drawer) drawPartition(name string, delay time.Duration, keys int, closes bool) *partition {
-	p := &partition{name: name}
+func (d *drawer) drawPartition(src *source, keys int, closes bool) *partition {
+	p := &partition{name: fmt.Sprint(src.name, "-", len(src.partitions))}
 	if d.chance(4) {
 		p.outages = d.outage(d.idleAfter+time.Second, d.idleAfter+10*time.Second)
 	}
@@ -96,7 +96,7 @@ func (d *drawer) drawPartition(name string, delay time.Duration, keys int, close
 	longestStep := choose(d, 100*ms, time.Second, 4*time.Second)
 	hasStragglers, idleBefore := d.chance(8), -1
 	if d.idleAfter < quietFor && d.chance(8) {
-		idleBefore = d.random.IntN(count)
+		idleBefore, src.hasIdleSpell = d.random.IntN(count), true
 	}
 
 	latest := firstEventTime.Add(choose(d, 0, 0, 20*time.Second, 10*time.Minute))
@@ -108,7 +108,7 @@ func (d *drawer) drawPartition(name string, delay time.Duration, keys int, close
 	}
 	for i := range count {
 		latest = latest.Add(d.between(0, longestStep))
-		last.At = latest.Add(-d.between(0, delay))
+		last.At = latest.Add(-d.between(0, src.delay))
 		last.arrives += d.between(0, longestGap)
 		if i == idleBefore {
 			last.arrives += 2 * d.idleAfter

@@ -35,7 +35,12 @@ func calculate(s *scenario, setAside map[visit]int) calculation {
 	}
 	for _, st := range s.stages {
 		for _, name := range st.inputs {
-			c.inputs[st.name] = append(c.inputs[st.name], outputs[name]...)
+			overtaken := s.mayBeOvertaken(name, st)
+			for _, r := range outputs[name] {
+				r.mayBeLate = r.mayBeLate || r.sorted && overtaken
+				r.sorted = r.sorted || st.kind == kindSort
+				c.inputs[st.name] = append(c.inputs[st.name], r)
+			}
 		}
 		taken := without(st.name, c.inputs[st.name])
 		switch st.kind {
@@ -55,6 +60,22 @@ func calculate(s *scenario, setAside map[visit]int) calculation {
 		outputs[st.name] = taken
 	}
 	return c
+}
+
+// mayBeOvertaken reports whether an input of a stage can stand idle while another spout moves the stage's event time on.
+// What waits for a timer above that input is then late when it comes.
+func (s *scenario) mayBeOvertaken(input string, st *stage) bool {
+	above := s.sourcesAbove(input)
+	return len(above) < len(s.sourcesAbove(st.name)) && slices.ContainsFunc(above, func(src *source) bool { return src.hasIdleSpell })
+}
+
+func (s *scenario) sourcesAbove(component string) []*source {
+	return slices.DeleteFunc(slices.Clone(s.sources), func(src *source) bool { return !s.feeds(src, component) })
+}
+
+func (s *scenario) feeds(src *source, component string) bool {
+	st := s.stage(component)
+	return component == src.name || st != nil && slices.ContainsFunc(st.inputs, func(in string) bool { return s.feeds(src, in) })
 }
 
 func idLines(records []record) lines {

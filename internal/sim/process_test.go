@@ -87,9 +87,15 @@ func (p *process) run() {
 	p.err = p.worker.Run(p.running)
 	if !p.isKilled() {
 		p.judgeExit()
+		p.countRestores()
 	}
 	p.stop()
-	p.world.locked(func() { p.world.restores += int(p.worker.Checkpoints().GetRestores()) })
+}
+
+// countRestores is called once, as the process exits or is killed.
+func (p *process) countRestores() {
+	restores := int(p.worker.Checkpoints().GetRestores())
+	p.world.locked(func() { p.world.restores += restores })
 }
 
 // judgeExit reports an exit that nothing has asked for, and a drain that has stood still until its deadline.
@@ -115,6 +121,9 @@ func (p *process) kill() {
 	broken := p.dir + ".broken"
 	if err := errors.Join(os.Symlink(os.DevNull, broken), os.Rename(broken, p.dir)); err != nil {
 		p.world.report("simulation", "%v", err)
+	}
+	if p.running.Err() == nil {
+		p.countRestores()
 	}
 	p.killed.Store(true)
 	p.stop()

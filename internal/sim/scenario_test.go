@@ -51,6 +51,8 @@ type record struct {
 	// closing is set if no watermark will pass its time. An endless partition ends with such records, which close the
 	// windows of all the others.
 	closing bool
+	// sorted is set, in the calculation, once it has waited for a timer of event time.
+	sorted bool
 }
 
 type partition struct {
@@ -72,6 +74,7 @@ type source struct {
 	blocks bool
 	// tellsCaughtUp gives the spout the method CaughtUp.
 	tellsCaughtUp bool
+	hasIdleSpell  bool
 }
 
 type stageKind string

@@ -25,6 +25,9 @@ type world struct {
 	struck map[taskID]map[int]bool
 	// replayed has the events whose dead letters have been queued.
 	replayed map[int]bool
+	// emittedAgain has the events whose calls have emitted, failed, and been made again in place. Without state, each of
+	// those emits stands as a value of its own.
+	emittedAgain map[int]bool
 	// routed has, by id, the dead letters that have been sent to a bolt.
 	routed map[string]deadletter.Letter
 
@@ -65,7 +68,7 @@ func newWorld(s *scenario) *world {
 		scenario: s, began: began, log: &logBuffer{began: began},
 		acked: map[int]bool{}, written: map[string]map[string]int{}, tries: map[visit]int{},
 		struck: map[taskID]map[int]bool{}, replayed: map[int]bool{}, routed: map[string]deadletter.Letter{},
-		preparedUntil: map[preparation]time.Duration{}, serial: map[*stage]bool{},
+		emittedAgain: map[int]bool{}, preparedUntil: map[preparation]time.Duration{}, serial: map[*stage]bool{},
 	}
 }
 
@@ -97,6 +100,9 @@ func (t taskID) try(id int, deferred bool) fault {
 	if f.failure != noFailure {
 		w.log.printf("%s[%d] fails event %d: %s", st.name, t.index, id, f)
 		w.allowRestore(st, f)
+		if f.point == afterEmit && (f.failure == netError || f.failure == unavailable) {
+			w.emittedAgain[id] = true
+		}
 	}
 	return f
 }
