@@ -80,7 +80,9 @@ func (w *destinationWriter[T]) store(items []T, held []topology.Held) {
 			kept++
 		}
 		w.task.SetProblem(w.subject, outage)
-		if items, held = items[:kept], held[:kept]; kept == 0 || !w.backOff(round, outage != nil) {
+		// Other errors are retried at once. A wait would hold up the destination, and the runtime's back-off follows.
+		items, held = items[:kept], held[:kept]
+		if kept == 0 || outage != nil && !w.backOff(round) {
 			return
 		}
 		w.retries.Add(uint64(kept))
@@ -88,16 +90,12 @@ func (w *destinationWriter[T]) store(items []T, held []topology.Held) {
 }
 
 // backOff waits before a retry, and leaves its turn to the healthy destinations. It returns false on closing.
-func (w *destinationWriter[T]) backOff(round int, outage bool) bool {
+func (w *destinationWriter[T]) backOff(round int) bool {
 	w.mu.Lock()
 	w.setBehind(w.queue, true)
 	w.mu.Unlock()
-	pause := engine.Backoff(round)
-	if !outage {
-		pause /= 20 // the runtime's back-off follows, if this does not help
-	}
 	w.release()
-	if !wait.Sleep(w.ctx, pause) {
+	if !wait.Sleep(w.ctx, engine.Backoff(round)) {
 		return false
 	}
 	if w.cfg.MaxWrites == 1 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -164,12 +165,13 @@ func TestAServerThatIsDownIsNotFlooded(t *testing.T) {
 }
 
 func TestRecordsThatAlwaysTimeOutAreDeadLetters(t *testing.T) {
-	for _, bad := range [][]int{{50}, {99}, {0, 1, 2}, {10, 11, 60}} {
+	everyThird := slices.DeleteFunc(upTo(100), func(v int) bool { return v%3 != 1 })
+	for _, bad := range [][]int{{50}, {99}, {98, 99}, {0, 1, 2}, {10, 11, 60}, upTo(50)[30:], everyThird} {
 		t.Run(fmt.Sprint(bad), func(t *testing.T) {
 			withEachSink(t, func(t *testing.T, f *fixture, add func(*journal, func(int) error)) {
 				add(newJournal(100, true), failing(always, context.DeadlineExceeded, is(bad...)))
 				f.start()
-				time.Sleep(time.Minute)
+				time.Sleep(3 * time.Minute)
 				synctest.Wait()
 				_, values := f.letters()
 				wantInts(t, "dead letters", sorted(values), bad)
@@ -178,4 +180,52 @@ func TestRecordsThatAlwaysTimeOutAreDeadLetters(t *testing.T) {
 			})
 		})
 	}
+}
+
+// callsInFlight adds a sink that holds each input for as long as its call takes.
+func (f *fixture) callsInFlight(in ints, answer func(v int) (time.Duration, error)) {
+	f.bolt("sink", in.Shuffle(), func(c call, v int, _ ints) error {
+		held := c.Hold()
+		took, err := answer(v)
+		time.AfterFunc(took, func() { held.Done(err) })
+		return nil
+	})
+}
+
+func TestTimeOutsThatEndLastAreNoOutageAndHoldUpNoCheckpoint(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		j := newJournal(0, false)
+		_, out := f.tally(f.read(j), pass)
+		f.callsInFlight(out, func(v int) (time.Duration, error) {
+			if v%10 == 3 {
+				return time.Duration(4000+v) * time.Millisecond, context.DeadlineExceeded
+			}
+			return time.Millisecond, nil
+		})
+		f.start()
+		for round := 1; round <= 5; round++ {
+			j.growTo(200 * round)
+			time.Sleep(12 * time.Second)
+			wantEqual(t, "values acked by the sink", f.status("sink").Acked, uint64(180*round))
+		}
+		time.Sleep(2 * time.Minute)
+		letters, _ := f.letters()
+		wantEqual(t, "dead letters", len(letters), 100)
+		f.drain()
+	})
+}
+
+func TestFailuresThatEndBeforeEarlierSuccessesAreAnOutage(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		back := time.Now().Add(10 * time.Minute)
+		_, out := f.tally(f.read(newJournal(100, true)), pass)
+		f.callsInFlight(out, func(v int) (time.Duration, error) {
+			if v >= 95 && time.Now().Before(back) {
+				return time.Millisecond, errRefused
+			}
+			return time.Second, nil
+		})
+		f.run()
+		wantEqual(t, "values acked by the sink", f.status("sink").Acked, 100)
+	})
 }

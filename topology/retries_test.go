@@ -403,6 +403,28 @@ func TestRecordsThatPanicNeitherSlowNorRepeatTheirNeighbours(t *testing.T) {
 	})
 }
 
+func TestAPanicLetsABoltWithNoFlushFinishWhatItHolds(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		executed := new(list[int])
+		look := lookups(func(int) time.Duration { return 50 * time.Millisecond }, func(v int) error {
+			executed.add(100 / (v - 30))
+			return nil
+		})
+		k, _ := f.tally(topology.AddBolt(f.Topology, "lookup", f.read(newJournal(60, true)).Shuffle(),
+			func(context.Context, topology.Task) (*unflushed, error) { return &unflushed{look()}, nil },
+			topology.TickEvery(10*time.Millisecond)), nil)
+		f.run()
+		k.want(t, 60, 30)
+		wantEqual(t, "calls for good records", executed.len(), 59)
+	})
+}
+
+// unflushed is a scripted bolt with only Execute and Tick.
+type unflushed struct{ s scripted }
+
+func (u *unflushed) Execute(c call, v int, out ints) error { return u.s.Execute(c, v, out) }
+func (u *unflushed) Tick(c call, out ints) error           { return u.s.Tick(c, out) }
+
 func TestARecordThatFailsEveryFlushIsADeadLetter(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		_, out := f.tally(f.read(newJournal(100, true)), pass)

@@ -67,6 +67,9 @@ type timerMethod struct {
 // Timers fire between inputs, earliest first. Those of processing time wait during a drain. When all the spouts with
 // watermarks above a bolt have ended, all its timers of event time fire, so one that always sets another never ends.
 //
+// Inputs can be ahead of event time, far so in a backlog. So an input may meet a timer of its key that is earlier than
+// the input's own time, and has not fired yet. Check for that with [Timers.Get] before you replace it, or use a session window.
+//
 // A call that fails is undone. After an [Unavailable] error the timer fires again, and everything else waits. After any
 // other it is tried again while the bolt goes on, and its key becomes a dead letter after [MaxTries], or at once if the
 // error is [Permanent]. See [OnTimerFailure].

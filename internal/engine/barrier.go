@@ -80,5 +80,6 @@ func (b *Bolt) settleAll() bool {
 		b.callFlush()
 	}
 	b.concludeSettled()
+	b.freezeParked()
 	return b.doomed == nil && !b.unflushed && b.holds.len() == 0 && b.eventTimeSettled() && b.saveParked()
 }

@@ -146,6 +146,9 @@ func (b *Bolt) callWithin(name string, hook func() error) error {
 // callAtomically makes a call of Tick, Idle or Flush. If it fails after writing to the state it is undone, since the
 // next starts from the same state. Otherwise its emits stand: they come from the bolt's fields, which nothing undoes.
 func (b *Bolt) callAtomically(name string, hook func() error) error {
+	if hook == nil {
+		return nil
+	}
 	if !b.call.atomic {
 		return Protect(hook)
 	}

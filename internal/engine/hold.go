@@ -44,7 +44,7 @@ type hold struct {
 	edges      acker.Edges // for its children, once Execute has returned
 	bytes      int
 	since      time.Duration
-	successes  uint64  // of the task's inputs, before it was executed
+	try        uint64  // its number for the outageJudge
 	failed     *parked // if this is not its first try
 	era        *era
 	effects    bool   // state has been written, or a value emitted, that can no longer be taken back
@@ -135,7 +135,7 @@ func (b *Bolt) Hold() Held {
 	}
 	hs.serial++
 	h.anchors, h.children, h.bytes, h.since = append(h.anchors[:0], b.inputAnchors()...), 0, 0, b.clock
-	h.successes, h.failed, h.era, h.effects = b.count.acked, b.retrying, b.inputEra(), false
+	h.try, h.failed, h.era, h.effects = b.parking.inputs.start(b.count.acked), b.retrying, b.inputEra(), false
 	h.era.enter()
 	b.ages.enter(b.clock, 1)
 	h.open.Store(hs.serial)

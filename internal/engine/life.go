@@ -116,12 +116,16 @@ func (b *Bolt) build() {
 // With state, the inputs that it has acked are not executed again, so it is first flushed of what it has gathered. It
 // also gets a little time to finish what it holds, which a bad record would otherwise have repeated at each of its tries.
 func (b *Bolt) discard(cause error) {
-	holds := b.instance.Flush != nil && b.holds.len() > 0
-	if b.call.atomic && (b.gathered() || holds) && b.doomed == nil && !b.aborted() {
+	if b.call.atomic && (b.gathered() || b.holds.len() > 0) && b.doomed == nil && !b.aborted() {
 		err := b.callAtomically("Flush", b.instance.Flush)
-		if err == nil {
+		if err == nil && b.holds.len() > 0 {
+			b.noteFlushed(0)
 			b.awaitHeld()
-		} else if b.gathered() {
+			if b.gathered() { // as it finished them
+				err = b.callAtomically("Flush", b.instance.Flush)
+			}
+		}
+		if err != nil && b.gathered() {
 			b.restore(fmt.Errorf("in Flush: %w", err), againstOverlap)
 		}
 	}
@@ -137,8 +141,16 @@ func (b *Bolt) awaitHeld() {
 		if b.holds.len() == 0 || b.clock >= until || b.takeFlags()&flagAbort != 0 || b.doomed != nil {
 			return
 		}
+		if b.tickAt != 0 && b.clock >= b.tickAt {
+			if b.callAtomically("Tick", b.instance.Tick) != nil {
+				return
+			}
+			b.noteTick()
+			continue
+		}
 		b.flushEmitters(b.clock)
 		b.sendOutcomes()
+		b.setAlarm(b.tickAt)
 		b.setAlarm(until)
 		b.await(busy)
 	}
@@ -238,7 +250,7 @@ func (b *Bolt) callFlush() {
 		return
 	}
 	b.unflushed = false
-	if !b.parking.judge.down() {
+	if !b.parking.down {
 		b.outages = 0
 	}
 	switch {

@@ -1,71 +1,46 @@
 package engine
 
 import (
-	"database/sql/driver"
-	"errors"
-	"io"
 	"math/bits"
-	"net"
-	"net/url"
 	"slices"
-	"syscall"
 	"time"
-
-	"google.golang.org/grpc/codes"
-	grpcstatus "google.golang.org/grpc/status"
 )
 
 const (
 	// patience is how long an input is spared whose network error may or may not be its own fault.
 	patience = 20 * time.Second
-	// outageShare is how many of the last 64 inputs must have had a network error for an outage amid successes.
+	// credence is how long each input that has failed speaks for an outage, once no new input fails. Without a limit, a job
+	// whose last two records always time out would never end.
+	credence = time.Minute
+	// outageShare is how many of the last 64 inputs must have found a server unreachable for an outage amid successes.
 	outageShare = 16
+	// maxUnexplained is more failures than any outage needs to speak for it.
+	maxUnexplained = 1 << 16
 )
 
-// networkErrors are those that a lost connection gives, even where no net.OpError wraps them.
-var networkErrors = []error{
-	syscall.ECONNREFUSED, syscall.ECONNRESET, syscall.ECONNABORTED, syscall.EPIPE, syscall.ETIMEDOUT,
-	syscall.ENETDOWN, syscall.ENETUNREACH, syscall.EHOSTDOWN, syscall.EHOSTUNREACH, driver.ErrBadConn,
-}
-
-// isNetwork reports whether an error that has no verdict comes from the network, or from a deadline.
-func isNetwork(err error) bool {
-	if _, judged := errors.AsType[*verdict](err); judged || err == nil {
-		return false
-	}
-	if code := grpcstatus.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded {
-		return true
-	}
-	if slices.ContainsFunc(networkErrors, func(target error) bool { return errors.Is(err, target) }) {
-		return true
-	}
-	// Three types implement net.Error and are often a record's fault: a missing file, a bad URL and a bad address.
-	found, ok := errors.AsType[net.Error](err)
-	switch e := found.(type) {
-	case syscall.Errno, *net.AddrError, *net.ParseError:
-		return false
-	case *url.Error:
-		return e.Timeout() || isNetwork(e.Err) || errors.Is(e.Err, io.EOF) || errors.Is(e.Err, io.ErrUnexpectedEOF)
-	}
-	return ok
-}
-
-// outageJudge tells, from how a task's other inputs fare, whether a network error is an outage or the input's fault.
-// It reads no clock. Successes are always running counts of the task's calls.
+// outageJudge tells, from how a task's other inputs fare, whether a network error is an outage or the input's fault. It
+// reads no clock.
+//
+// It goes by the order in which tries start, and not that in which they end: of calls in flight together, those that time
+// out end last. A failure is unexplained until a try that started after it has succeeded.
 type outageJudge struct {
-	successes uint64
-	recent    uint64 // a bit for each of the last 64 inputs, set if it had a network error
-	streak    int    // inputs that have failed so, and were started after the last success
-	suspects  uint64 // all inputs that have ever failed so
-	latestAt  time.Duration
+	started     uint64 // numbers the tries, but for those that succeed at once
+	proven      uint64 // the last of them that has succeeded, or was followed by a success
+	successes   uint64
+	unexplained []uint64 // the number of one try of each such input, in order
+
+	recent      uint64 // a bit for each of the last 64 inputs, set if it found a server unreachable
+	suspects    uint64 // all inputs that have ever had a network error
+	latestAt    time.Duration
+	unreachable bool // the latest of them found a server so
 }
 
 // suspect is what the judge knows of one input.
 type suspect struct {
-	number    uint64 // zero until it has had a network error
-	since     time.Duration
-	successes uint64 // of its kind, before the try that gave its first network error
-	company   bool   // another had failed shortly before
+	number  uint64 // zero until it has had a network error
+	since   time.Duration
+	try     uint64 // the number of the try that gave the first
+	company bool   // another input had failed shortly before
 }
 
 // ruling is what a network error counts as.
@@ -77,31 +52,52 @@ const (
 	outage
 )
 
-// see takes note of the successes so far.
+// see takes the task's running count of successes. Those that are new to the judge have succeeded at once.
 func (j *outageJudge) see(successes uint64) {
-	if n := successes - j.successes; n > 0 {
-		j.successes, j.recent, j.streak = successes, j.recent<<min(n, 64), 0
+	if successes != j.successes {
+		j.succeed(j.started, successes-j.successes)
+	}
+}
+
+// start returns the number of a try that is held, or has failed.
+func (j *outageJudge) start(successes uint64) uint64 {
+	j.see(successes)
+	j.started++
+	return j.started
+}
+
+// succeed counts successes, of which none started before the try with the given number.
+func (j *outageJudge) succeed(try, count uint64) {
+	j.successes, j.recent, j.proven = j.successes+count, j.recent<<min(count, 64), max(j.proven, try)
+	for len(j.unexplained) > 0 && j.unexplained[0] <= j.proven {
+		j.unexplained = j.unexplained[1:]
 	}
 }
 
 // down reports whether everything seems to fail.
-func (j *outageJudge) down() bool { return j.streak >= 2 }
+func (j *outageJudge) down(now time.Duration) bool {
+	n := len(j.unexplained)
+	return n >= 2 && (j.unreachable || now-j.latestAt < time.Duration(n)*credence)
+}
 
-// judge rules on a network error of the input that s stands for, given the successes of its kind so far.
-func (j *outageJudge) judge(s *suspect, successesLike uint64, now time.Duration) ruling {
-	alone := s.successes == successesLike
+// judge rules on the network error of a try of the input that s stands for.
+func (j *outageJudge) judge(s *suspect, try uint64, unreachable bool, now time.Duration) ruling {
 	if s.number == 0 {
 		s.company = j.suspects > 0 && now-j.latestAt < patience
-		j.suspects, j.latestAt, j.recent = j.suspects+1, now, j.recent<<1|1
-		s.number, s.since = j.suspects, now
-		if alone {
-			j.streak++
+		j.suspects, j.latestAt, j.unreachable, j.recent = j.suspects+1, now, unreachable, j.recent<<1
+		s.number, s.since, s.try = j.suspects, now, try
+		if unreachable {
+			j.recent |= 1
+		}
+		if try > j.proven && len(j.unexplained) < maxUnexplained {
+			at, _ := slices.BinarySearch(j.unexplained, try)
+			j.unexplained = slices.Insert(j.unexplained, at, try)
 		}
 	}
-	switch {
-	case j.down() || bits.OnesCount64(j.recent) >= outageShare:
+	switch share := bits.OnesCount64(j.recent); {
+	case j.down(now), unreachable && share >= outageShare && now-j.latestAt < time.Duration(share)*credence:
 		return outage
-	case now-s.since < patience && (alone || s.company || j.suspects > s.number):
+	case now-s.since < patience && (s.try > j.proven || s.company || j.suspects > s.number):
 		return inDoubt
 	}
 	return ownFault

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/acker"
+	"github.com/topo/topo/internal/keyed"
 	"github.com/topo/topo/internal/wait"
 )
 
@@ -52,13 +53,19 @@ type parked struct {
 
 // parking is the parked inputs and timers of one bolt task.
 type parking struct {
-	queue    parkedQueue
-	bytes    int
-	serial   uint64
-	outages  int // those of the queue whose last failure was one
-	judge    outageJudge
-	pausedTo time.Duration // while everything fails, they are tried one at a time
-	maxTries int           // for an input that no spout's limit applies to
+	queue   parkedQueue
+	bytes   int
+	serial  uint64
+	outages int // those of the queue whose last failure was one
+
+	inputs, timers outageJudge
+	down           bool          // one of them finds that everything fails
+	pausedTo       time.Duration // while everything fails, they are tried one at a time
+	maxTries       int           // for an input that no spout's limit applies to
+
+	// frozen keeps all tries for after a barrier. Slow ones that are held would otherwise overlap, and keep it waiting.
+	frozen    bool
+	unsavable bool // an input cannot go into the checkpoint, so the barrier waits for its tries after all
 
 	reported   bool   // an outage, as a problem
 	reportedAt uint64 // the successes until then
@@ -68,45 +75,54 @@ func (ps *parking) len() int { return len(ps.queue) }
 
 // nextAt is when the next try is due, or zero.
 func (ps *parking) nextAt() time.Duration {
-	if len(ps.queue) == 0 {
+	if len(ps.queue) == 0 || ps.frozen {
 		return 0
 	}
 	return max(ps.queue[0].due, ps.pausedTo, 1)
 }
 
-func (b *Bolt) retryDue() bool { return len(b.parking.queue) > 0 && b.parking.nextAt() <= b.clock }
+func (b *Bolt) retryDue() bool {
+	at := b.parking.nextAt()
+	return at != 0 && at <= b.clock
+}
 
 // successes counts the inputs and the timers that have succeeded.
 func (b *Bolt) successes() uint64 { return b.count.acked + b.timersFired }
 
-// successesLike counts only the timers for a timer, and only the inputs for an input. Often just one of the two needs a
-// server, and the other's successes then do not show that the server is there.
-func (b *Bolt) successesLike(p *parked) uint64 {
-	if p.key != nil {
-		return b.timersFired
+// judgeOf returns the judge of a timer or of an input, brought up to date. They are apart, since often just one of the two
+// needs a server, and the other's successes then do not show that the server is there.
+func (b *Bolt) judgeOf(p *parked) *outageJudge {
+	b.parking.inputs.see(b.count.acked)
+	b.parking.timers.see(b.timersFired)
+	if p != nil && p.key != nil {
+		return &b.parking.timers
 	}
-	return b.count.acked
+	return &b.parking.inputs
 }
 
-// newParked starts the record of something that has failed for the first time, and was tried after so many successes.
-func (b *Bolt) newParked(successes uint64) *parked {
+// newParked starts the record of something that has failed for the first time.
+func (b *Bolt) newParked() *parked {
 	b.parking.serial++
-	return &parked{order: b.parking.serial, suspect: suspect{successes: successes}}
+	return &parked{order: b.parking.serial}
 }
 
 // judge counts a failure, and sets the time of the next try. If there is to be none, it returns the dead letter's error.
-func (b *Bolt) judge(p *parked, err error, limit int) error {
+// try is the judge's number for a try that was held, and otherwise zero.
+func (b *Bolt) judge(p *parked, try uint64, err error, limit int) error {
 	b.countFailures(causeOf(err), 1)
 	if IsPermanent(err) {
 		return err
 	}
 	ps, now := &b.parking, b.worker.now()
-	b.seeSuccesses()
-	ruled := ownFault
+	b.reviewOutage(now)
+	judge, ruled := b.judgeOf(p), ownFault
 	if IsUnavailable(err) {
 		ruled = outage
 	} else if isNetwork(err) {
-		ruled = ps.judge.judge(&p.suspect, b.successesLike(p), now)
+		if try == 0 {
+			try = judge.start(judge.successes)
+		}
+		ruled = judge.judge(&p.suspect, try, isUnreachable(err), now)
 	}
 	switch {
 	case ruled == inDoubt:
@@ -140,7 +156,8 @@ func (b *Bolt) judge(p *parked, err error, limit int) error {
 		ps.reported, ps.reportedAt = true, b.successes()
 		b.SetProblem(subjectRetries, Unavailable(err))
 	}
-	if p.outage && ps.judge.down() && !IsUnavailable(err) {
+	if p.outage && judge.down(now) && !IsUnavailable(err) {
+		ps.down = true
 		b.slowDown(p, now)
 	}
 	return nil
@@ -150,8 +167,9 @@ func (b *Bolt) judge(p *parked, err error, limit int) error {
 // parked ones might all be at fault themselves.
 func (b *Bolt) slowDown(p *parked, now time.Duration) {
 	p.due = now
-	newOneWaits := p.failures > 1 && (b.inHand > 0 || !b.inbox.empty()) && !b.full()
-	if b.retryAt == 0 && !newOneWaits {
+	timer, _ := b.state.due(keyed.ProcessingTimers)
+	newOneWaits := p.failures > 1 && ((b.inHand > 0 || !b.inbox.empty()) && !b.full() || timer != nil || b.state.eventsDue())
+	if b.retryAt == 0 && !newOneWaits && isUnreachable(p.cause) {
 		b.outages++
 		b.retryAt = now + Backoff(b.outages)
 		b.parking.pausedTo = b.retryAt
@@ -159,15 +177,13 @@ func (b *Bolt) slowDown(p *parked, now time.Duration) {
 	}
 }
 
-// seeSuccesses tells the judge of them. When they end an outage, all that it has parked is due at once, in order.
-func (b *Bolt) seeSuccesses() {
+// reviewOutage notices when an outage is over. All that it has parked is then due at once, in order.
+func (b *Bolt) reviewOutage(now time.Duration) {
 	ps := &b.parking
-	wasDown := ps.judge.down()
-	ps.judge.see(b.successes())
-	if !wasDown || ps.judge.down() {
+	if !ps.down || b.judgeOf(nil).down(now) || ps.timers.down(now) {
 		return
 	}
-	ps.pausedTo, b.outages = 0, 0
+	ps.down, ps.pausedTo, b.outages = false, 0, 0
 	for _, p := range ps.queue {
 		if p.suspect.number != 0 {
 			p.due = 0
@@ -196,7 +212,7 @@ func (b *Bolt) retryParked() {
 	ps := &b.parking
 	defer b.noteRecovery()
 	for range maxBatch {
-		b.seeSuccesses()
+		b.reviewOutage(b.clock)
 		if !b.retryDue() || !b.canExecute() || b.doomed != nil {
 			return
 		}
@@ -205,14 +221,11 @@ func (b *Bolt) retryParked() {
 		if p.outage {
 			ps.outages--
 		}
-		if ps.judge.down() && p.suspect.number != 0 {
+		if ps.down && p.suspect.number != 0 {
 			ps.pausedTo = b.clock + Backoff(b.outages+1)
 		}
 		b.ages.leave(p.since, b.clock)
 		b.ages.endRun(b.clock)
-		if p.suspect.number == 0 { // what succeeded before this try says nothing of a network error in it
-			p.suspect.successes = b.successesLike(p)
-		}
 		b.retrying = p
 		p.retry()
 		b.retrying = nil

@@ -35,15 +35,17 @@ type savedInput struct {
 	EventTime   int64 // of the bolt, by which the input is judged late or not
 }
 
-// saveParked prepares the parked inputs for a checkpoint, and reports whether the barrier may pass them. It waits for them
-// at the end, when no other checkpoint may follow.
+// freezeParked stops the tries for a barrier that may pass the parked inputs. At the end it waits for them instead, since
+// no other checkpoint may follow.
+func (b *Bolt) freezeParked() {
+	b.parking.frozen = b.flow == flowing && !b.worker.stopping.Load() && !b.parking.unsavable
+}
+
+// saveParked prepares the parked inputs for a checkpoint, and reports whether the barrier may pass them.
 func (b *Bolt) saveParked() bool {
 	ps := &b.parking
-	if ps.len() == 0 {
-		return true
-	}
-	if b.flow != flowing || b.worker.stopping.Load() {
-		return false
+	if !ps.frozen {
+		return ps.len() == 0
 	}
 	for _, p := range ps.queue {
 		if p.save == nil || p.saved != nil {
@@ -56,7 +58,7 @@ func (b *Bolt) saveParked() bool {
 			return err
 		})
 		if err != nil {
-			p.saved = nil
+			p.saved, ps.unsavable, ps.frozen = nil, true, false
 			return false
 		}
 	}
@@ -65,6 +67,7 @@ func (b *Bolt) saveParked() bool {
 
 // snapshotParked adds to a cut what saveParked has prepared.
 func (b *Bolt) snapshotParked(cut *Cut) error {
+	b.parking.frozen, b.parking.unsavable = false, false
 	snapshot := keyed.Snapshot{Whole: true}
 	inputs := slices.DeleteFunc(slices.Clone(b.parking.queue), func(p *parked) bool { return p.saved == nil })
 	slices.SortFunc(inputs, func(p, q *parked) int { return int(p.order - q.order) })
@@ -146,7 +149,7 @@ func (r *receiverOf[T]) restore(row savedInput) error {
 	if b == nil {
 		return nil
 	}
-	p := b.newParked(0)
+	p := b.newParked()
 	p.tries, p.failures, p.cause = row.Tries, row.Tries, errors.New(row.Error)
 	p.era, p.restored, p.eventTime = b.eras.present(), true, row.EventTime
 	b.state.eventTime = min(b.state.eventTime, row.EventTime)

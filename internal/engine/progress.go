@@ -13,6 +13,8 @@ const (
 	firstStep = time.Minute
 	// stepMemory sets how soon a long step is forgotten: the allowance shrinks by one part in so many with each new time.
 	stepMemory = 32
+	// denseRatio is how many times shorter than the allowance a step must be to shrink that four times as fast.
+	denseRatio = 8
 )
 
 // progress decides which of a partition's times move its watermark.
@@ -54,7 +56,11 @@ func (p *progress) observe(at int64, delay time.Duration) {
 		p.jump(cmp.Or(at, -1), allowed, delay)
 	case ahead > 0:
 		p.trust(at)
-		p.Step, p.Ahead = max(2*ahead, step-step/stepMemory), [2]int64{}
+		forgotten := step / stepMemory
+		if ahead < step/denseRatio {
+			forgotten *= 4
+		}
+		p.Step, p.Ahead = max(2*ahead, step-forgotten), [2]int64{}
 	case distance(at, p.Latest) <= allowed: // a record that is far behind says nothing about a jump
 		p.Ahead = [2]int64{}
 	}

@@ -138,7 +138,7 @@ func (r *receiverOf[T]) conclude(in *batch[T], i int, err error) bool {
 	b.endOutage()
 	h := held.hold
 	if h == nil {
-		try := try{anchors: b.inputAnchors(), children: b.children, failed: b.retrying, successes: b.count.acked}
+		try := try{anchors: b.inputAnchors(), children: b.children, failed: b.retrying}
 		if err != nil {
 			try.era = b.inputEra()
 		}
@@ -178,18 +178,22 @@ func (r *receiverOf[T]) concludeHeld(h *hold) {
 	if err != nil && h.effects && b.call.atomic {
 		b.restore(err, againstOverlap)
 	}
-	r.settle(&r.held[h.slot], try{h.anchors, h.children, h.failed, h.successes, h.era}, err)
+	if err == nil {
+		b.parking.inputs.see(b.count.acked)
+		b.parking.inputs.succeed(h.try, 1)
+	}
+	r.settle(&r.held[h.slot], try{h.anchors, h.children, h.failed, h.try, h.era}, err)
 	var none T
 	r.held[h.slot] = none
 }
 
 // try is one execution of an input.
 type try struct {
-	anchors   []acker.Anchor
-	children  uint64
-	failed    *parked // nil for the first
-	successes uint64  // of the task's inputs, before it
-	era       *era
+	anchors  []acker.Anchor
+	children uint64
+	failed   *parked // nil for the first
+	number   uint64  // for the outageJudge, if it was held
+	era      *era
 }
 
 // settle acts on the outcome of a try.
@@ -210,9 +214,9 @@ func (r *receiverOf[T]) settle(v *T, t try, err error) {
 	switch {
 	case !IsPermanent(err) && (b.call.atomic || isNetwork(err)):
 		if p == nil {
-			p = b.newParked(t.successes)
+			p = b.newParked()
 		}
-		if err = b.judge(p, err, b.maxTriesOf(t.anchors)); err == nil {
+		if err = b.judge(p, t.number, err, b.maxTriesOf(t.anchors)); err == nil {
 			anchors := slices.Clone(t.anchors)
 			b.renew(anchors, t.children)
 			p.era = t.era

@@ -157,7 +157,7 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 	}
 	b.endOutage()
 	if p == nil {
-		p = b.newParked(b.timersFired)
+		p = b.newParked()
 		p.key, p.timerAt, p.isEvent, p.bytes = key, at, spec.Kind == keyed.EventTimers, holdOverhead
 		p.retry = func() {
 			if p.isEvent || !b.worker.stopping.Load() {
@@ -165,7 +165,7 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 			}
 		}
 	}
-	last := b.judge(p, err, b.maxTriesOf(nil))
+	last := b.judge(p, 0, err, b.maxTriesOf(nil))
 	if last == nil {
 		b.park(p)
 	}
