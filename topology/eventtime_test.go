@@ -3,6 +3,7 @@ package topology_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -385,5 +386,52 @@ func TestAPanicInCaughtUpHasTheSpoutRebuilt(t *testing.T) {
 		wantText(t, f.status("source").LastError, "in CaughtUp or TaskPartitions")
 		f.wantEventTime(9)
 		f.drain()
+	})
+}
+
+func TestABurstAfterAnIdleSpellHasNoLateValues(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, f *fixture) {
+		b := newBroker(map[string][]int{"a": upTo(10)})
+		source := f.timed("source", b, true)
+		slow := func(c call, v int, out ints) error {
+			if v == 10 { // longer than any grace period
+				time.Sleep(5 * time.Minute)
+			}
+			return pass(c, v, out)
+		}
+		var halves []topology.Input[int]
+		for half := range 2 {
+			own := f.bolt(fmt.Sprint("half", half), source.Shuffle(), func(c call, v int, out ints) error {
+				if v%2 != half {
+					return nil
+				}
+				return slow(c, v, out)
+			}, topology.Tasks(2))
+			halves = append(halves, own.Shuffle())
+		}
+		a := f.alarms(f.bolt("both", topology.Merge(halves...), pass), topology.EventTime, nil)
+		f.start()
+		time.Sleep(time.Minute)
+		b.add("a", upTo(16)[10:]...)
+		time.Sleep(10 * time.Minute)
+		f.drain()
+		wantInts(t, "late values", a.late.all(), nil)
+		wantInts(t, "timers fired", a.fired.all(), upTo(16))
+	})
+}
+
+func TestABurstThatReachesTwoSpoutsInTurnHasNoLateValues(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, f *fixture) {
+		first, second := newBroker(map[string][]int{"a": {0, 2}}), newBroker(map[string][]int{"a": {1, 3}})
+		both := topology.Merge(f.timed("first", first, true).Shuffle(), f.timed("second", second, true).Shuffle())
+		a := f.alarms(f.bolt("both", both, pass), topology.EventTime, nil)
+		f.start()
+		time.Sleep(time.Minute)
+		first.add("a", 4, 6, 8)
+		second.add("a", 5, 7, 9)
+		time.Sleep(time.Minute)
+		f.drain()
+		wantInts(t, "late values", a.late.all(), nil)
+		wantInts(t, "timers fired", a.fired.all(), upTo(10))
 	})
 }

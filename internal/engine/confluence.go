@@ -23,17 +23,18 @@ const (
 // is active if any of them is.
 type confluence struct {
 	least, most int64
+	lowest      int64 // the least of all, idle or not
 	seen        [sourceQuiet + 1]bool
 }
 
-func newConfluence() confluence { return confluence{least: endOfTime, most: noTime} }
+func newConfluence() confluence { return confluence{least: endOfTime, most: noTime, lowest: endOfTime} }
 
 func (c *confluence) add(m watermark) {
 	if m.at == endOfTime {
 		return
 	}
 	c.seen[m.state] = true
-	c.most = max(c.most, m.at)
+	c.most, c.lowest = max(c.most, m.at), min(c.lowest, m.at)
 	if m.state != sourceIdle {
 		c.least = min(c.least, m.at)
 	}
@@ -42,6 +43,7 @@ func (c *confluence) add(m watermark) {
 // join adds all that has been added to another.
 func (c *confluence) join(other *confluence) {
 	c.least, c.most = min(c.least, other.least), max(c.most, other.most)
+	c.lowest = min(c.lowest, other.lowest)
 	for state, seen := range other.seen {
 		c.seen[state] = c.seen[state] || seen
 	}

@@ -5,7 +5,8 @@ import "time"
 // merger merges the watermarks of a component's senders, in logarithmic time for each. It reads no clock.
 //
 // The merged watermark is the least of the active senders'. Idle senders hold nothing back, and if all are idle it is
-// the greatest. It never goes back.
+// the greatest. It never goes back. Input that follows a general silence tends to reach all senders at about the same
+// time, and the first to report it must not run away with the time. So the idle ones then count again for idleAfter.
 //
 // A sender that goes quiet still holds it back, since the silence may be an outage that the others are about to report
 // too. The sender is skipped only once another has advanced, which shows that input still comes. When a quiet sender
@@ -25,6 +26,8 @@ type merger struct {
 	// period is over too.
 	holding, overtaken, skipped senderSet
 	graceEnds                   time.Duration
+	// recountEnds is when idle senders cease to count again, or zero.
+	recountEnds time.Duration
 }
 
 const noCeiling = -1
@@ -84,6 +87,9 @@ func (m *merger) set(sender int, mark watermark, now time.Duration) {
 			m.startGrace(now)
 		}
 	}
+	if m.merged.state != sourceActive && mark.state == sourceActive && mark.at != endOfTime && m.recountEnds == 0 {
+		m.recountEnds = now + m.idleAfter
+	}
 	if advances(before, mark) {
 		m.holding.moveTo(&m.overtaken)
 	}
@@ -112,8 +118,8 @@ func (m *merger) startGrace(now time.Duration) {
 
 // deadline is the time at which settle must be called, or zero if there is none.
 func (m *merger) deadline() time.Duration {
-	if m.overtaken == nil {
-		return 0
+	if m.overtaken == nil || m.recountEnds != 0 && m.recountEnds < m.graceEnds {
+		return m.recountEnds
 	}
 	return m.graceEnds
 }
@@ -125,7 +131,13 @@ func (m *merger) settle(now time.Duration) {
 			m.update(sender)
 		}
 	}
+	if now >= m.recountEnds {
+		m.recountEnds = 0
+	}
 	result := m.tree[1].result()
+	if m.recountEnds != 0 && result.state == sourceActive {
+		result.at = m.tree[1].lowest
+	}
 	if result.state == sourceIdle && m.skipped != nil { // it is not known to be caught up
 		result.state = sourceQuiet
 	}

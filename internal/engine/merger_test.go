@@ -37,6 +37,9 @@ func TestMerger(t *testing.T) {
 		"it never goes back":        three + "a idle 10; a active 20; = active 50; b active 60; = active 50",
 		"ended senders are left out": three + "a active end; = active 50; c active end; b idle 50; = idle 50; " +
 			"b active end; = active end",
+		"a burst waits for the idle": three + "a idle 10; b idle 50; c idle 90; wait 1h; c active 500; = active 90; " +
+			"a active 300; b active 400; = active 300",
+		"but not for ever": three + "a idle 10; b idle 50; c idle 90; c active 500; wait 29s; = active 90; wait 1s; = active 500",
 
 		"quiet holds until another advances": three + "a quiet 10; wait 1h; = active 10; c active 91; = active 50",
 		"an earlier advance does not count":  three + "c active 91; a quiet 10; c active 91; = active 10",
@@ -103,7 +106,7 @@ func TestMergerEqualsAScanOfItsSenders(t *testing.T) {
 	for senders := 1; senders <= 20; senders++ {
 		t.Run(fmt.Sprint(senders), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(uint64(senders), 0))
-			m, marks, highest := newMerger(senders, time.Second), make([]watermark, senders), int64(noTime)
+			m, marks, highest := newMerger(senders, 0), make([]watermark, senders), int64(noTime)
 			for i := range marks {
 				marks[i].at = noTime
 			}

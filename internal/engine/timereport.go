@@ -69,7 +69,11 @@ func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
 	case s.instance.CaughtUp == nil:
 		e.reason = topov1.HoldReason_HOLD_REASON_SILENT
 	case least.caughtUp:
-		e.reason, e.heldSince = topov1.HoldReason_HOLD_REASON_CAUGHT_UP, max(e.heldSince, least.idleAt-l.idleAfter)
+		// Between two back-offs of an outage a spout can seem caught up, for a moment. That does not end the holding.
+		if since := least.idleAt - l.idleAfter; e.reason != topov1.HoldReason_HOLD_REASON_INTERRUPTED || since < s.clock {
+			e.heldSince = max(e.heldSince, since)
+		}
+		e.reason = topov1.HoldReason_HOLD_REASON_CAUGHT_UP
 	default:
 		e.reason = topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP
 	}
