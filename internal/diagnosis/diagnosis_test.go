@@ -93,6 +93,21 @@ func TestFindings(t *testing.T) {
 			s.in.Recent.Emitted, s.in.QuietSeconds, s.in.Gauges = 0, 60, map[string]float64{"lag": 7}
 			s.Workers[0].Report.Checkpoints = &topov1.Checkpoints{Last: ago(100)}
 		},
+		"slow_source: in has read nothing for 8 s, though its source has 35,000 unread": func(s scene) {
+			s.in.Recent.Emitted, s.in.QuietSeconds, s.in.Gauges = 0, 8, map[string]float64{"lag": 35000, "unread": 35000}
+		},
+		"slow_source: in is behind: it reads 100 a second and nothing holds it back, but its source has 900 unread": func(s scene) {
+			s.in.Gauges = map[string]float64{"lag": 1400, "unread": 900}
+		},
+		"healthy: it keeps up with its sources, at 200 tuples a second; the busiest bolt is out, at 20%": func(s scene) {
+			s.in.Recent.Emitted, s.in.Gauges = 1000, map[string]float64{"lag": 1400, "unread": 50}
+		},
+		`slow_source: in has read nothing for 12 s, though its partition "p" is not caught up`: func(s scene) {
+			s.in.Recent.Emitted, s.in.QuietSeconds = 0, 12
+			s.in.EventTime = &topov1.EventTime{Holder: &topov1.EventTimeHolder{
+				Reason: topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP, Partition: "p", SilentSeconds: 12,
+			}}
+		},
 		"inactive: it is inactive: its spouts take no input": func(s scene) { s.Inactive, s.in.Recent.Emitted = true, 0 },
 	} {
 		s := newScene()

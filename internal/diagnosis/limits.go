@@ -145,7 +145,7 @@ func (e *examination) checkSpout(c *component) {
 	for _, t := range c.tasks {
 		quiet, finished = min(quiet, t.GetQuietSeconds()), finished && t.GetFinished()
 	}
-	name, rate, lag := c.GetName(), c.load.GetInRate(), c.load.GetLag()
+	name, rate, lag, backlog := c.GetName(), c.load.GetInRate(), c.load.GetLag(), c.backlog()
 	switch {
 	case fullest.load.GetFull() >= mostly:
 		e.find(topov1.Cause_CAUSE_PENDING_LIMIT, c, fmt.Sprintf(
@@ -162,7 +162,14 @@ func (e *examination) checkSpout(c *component) {
 	case rate > 0 && lag > rate*e.lagAllowed():
 		e.find(topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is the bottleneck: it reads %s a second and is %s behind, "+
 			"though nothing holds it back", name, Count(rate), Count(lag)), "Give it more tasks, or look at its source.")
+	case backlog != "" && e.backlogStallsEventTime(c): // which is a finding of its own
+	case rate > 0 && backlog != "":
+		e.find(topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is behind: it reads %s a second and nothing holds it back, but %s",
+			name, Count(rate), backlog), "Look at its source and the link to it, or give it more tasks.")
 	case rate > 0:
+	case backlog != "":
+		e.find(topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though %s",
+			name, Seconds(quiet), backlog), "Look at its source, and the link to it.")
 	case lag > 0 && quiet > e.lagAllowed() && c.load.GetPending() == 0:
 		e.find(topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though it is %s behind",
 			name, Seconds(quiet), Count(lag)), "Look at its source.")

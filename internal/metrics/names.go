@@ -21,6 +21,7 @@ var (
 // The metrics of connectors that have a meaning to the runtime.
 const (
 	Lag          = "lag"           // a gauge: the records that a source has not finished
+	Unread       = "unread"        // a gauge: those of them that its spout has not given yet
 	BatchItems   = "batch_items"   // a histogram: the size of each write of a sink
 	WriteSeconds = "write_seconds" // and how long it took
 	Retries      = "retries"       // a counter: the items that a sink wrote again

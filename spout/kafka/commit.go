@@ -117,10 +117,14 @@ func (m *member) recallLosses() error {
 }
 
 func (m *member) reportLag() {
-	var lag int64
+	var lag, unread int64
 	for _, l := range m.leases {
 		done := min(l.safe().offset, max(l.committed, l.began))
 		lag += max(l.end, l.progress().offset) - done
+		if at := l.progress(); !at.finished {
+			unread += max(l.end-at.offset, 0)
+		}
 	}
 	m.task.SetGauge("lag", float64(lag))
+	m.task.SetGauge("unread", float64(unread))
 }

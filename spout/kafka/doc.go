@@ -7,7 +7,8 @@
 // a topic that was deleted and created again, and reads the new one from its beginning. After an unclean election it
 // goes on from where the logs diverge.
 //
-// Each task sets the gauge "lag": how many offsets of its partitions the group has not committed. If retention or a
+// Each task sets the gauge "lag": how many offsets of its partitions the group has not committed. The gauge
+// "unread" has those of them that Next has not returned yet. If retention or a
 // truncation removes records, it logs a warning and counts their offsets in the counter "lost_records".
 //
 // See [Spout] and [Config]. [ReadProperties] takes the settings from a Java client's file. [Offsets] shows a group's
