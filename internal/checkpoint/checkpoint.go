@@ -113,6 +113,8 @@ type Shard struct {
 	Shape     string `json:"shape"`
 	// Types is a fingerprint of the key's and the value's types. A program that has the same ones need not check the rows.
 	Types string `json:"types,omitempty"`
+	// Marshalled names the types within those that marshal themselves, by their paths. The rows cannot tell.
+	Marshalled map[string]string `json:"marshalled,omitempty"`
 	// It has the key groups from From up to, and without, To.
 	From int `json:"from"`
 	To   int `json:"to"`

@@ -88,7 +88,7 @@ func (l *leader) merge(before *checkpoint.Checkpoint, notes []note) (checkpoint.
 		}
 	}
 
-	read, fingerprints := map[piece]bool{}, l.declared.fingerprints()
+	read, types := map[piece]bool{}, l.declared.types()
 	for _, n := range notes {
 		c := n.Cut
 		if c.Positions != nil && next.Sources[c.Component] == nil {
@@ -109,7 +109,8 @@ func (l *leader) merge(before *checkpoint.Checkpoint, notes []note) (checkpoint.
 			if !s.Whole {
 				s.Parts = slices.Concat(chains[shardID{piece{s.Component, s.State}, s.From}], s.Parts)
 			}
-			s.Types = fingerprints[piece{s.Component, s.State}]
+			t := types[piece{s.Component, s.State}]
+			s.Types, s.Marshalled = t.fingerprint, t.marshalled
 			next.Shards = append(next.Shards, s.Shard)
 		}
 	}

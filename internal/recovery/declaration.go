@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/topo/topo/internal/engine"
@@ -80,13 +81,26 @@ func (d *Declaration) state(p piece) *declaredState {
 	return &d.States[i]
 }
 
-// fingerprints returns what checkpoints record of each state's types.
-func (d *Declaration) fingerprints() map[piece]string {
-	fingerprints := map[piece]string{}
+// The roots of the paths in checkpoint.Shard.Marshalled.
+const rootKey, rootValue = "key", "value"
+
+// types is what checkpoints record of a state's types.
+type types struct {
+	fingerprint string
+	marshalled  map[string]string
+}
+
+func (d *Declaration) types() map[piece]types {
+	all := map[piece]types{}
 	for _, s := range d.States {
-		fingerprints[piece{s.Bolt, s.Name}] = s.fingerprint()
+		t := types{s.fingerprint(), s.Value.Marshalled(rootValue)}
+		maps.Copy(t.marshalled, s.Key.Marshalled(rootKey))
+		if len(t.marshalled) == 0 { // as a record that is read back has it
+			t.marshalled = nil
+		}
+		all[piece{s.Bolt, s.Name}] = t
 	}
-	return fingerprints
+	return all
 }
 
 func (s *declaredState) fingerprint() string { return s.Key.Fingerprint() + s.Value.Fingerprint() }

@@ -34,6 +34,7 @@ type fitting struct {
 
 	faults      []string // what it may not
 	convertible bool     // a conversion would fix some fault
+	replaced    bool     // some fault is a type that marshals itself, and has been replaced
 	toForget    []string // the names that would let the program start
 	toRename    []string // the states that must also get a new name for that
 }
@@ -180,7 +181,25 @@ func (f *fitting) fitTypes(ctx context.Context, p piece, declared *declaredState
 		f.adviseRenaming(p)
 	}
 	f.fitFields(p, found)
-	return nil
+	return f.fitMarshalled(ctx, p, declared, shards)
+}
+
+// fitMarshalled refuses to have one type read the bytes that another has marshalled.
+func (f *fitting) fitMarshalled(ctx context.Context, p piece, declared *declaredState, shards []checkpoint.Shard) error {
+	earlier := shards[0].Marshalled
+	misfits := append(declared.Key.Replaced(rootKey, earlier), declared.Value.Replaced(rootValue, earlier)...)
+	if len(misfits) == 0 {
+		return nil
+	}
+	used, err := f.hasKeys(ctx, p, shards)
+	if used {
+		for _, misfit := range misfits {
+			f.faults = append(f.faults, p.unrestorable()+": "+misfit)
+		}
+		f.replaced = true
+		f.adviseRenaming(p)
+	}
+	return err
 }
 
 // fitFields lets fields go, unless others have come anywhere in the value: that is how a rename or a move looks.
@@ -262,6 +281,10 @@ func (f *fitting) refusal(title string) string {
 	if f.convertible {
 		b.WriteString(", or add the setting topology.Convert(func(OLD) NEW {…}), where NEW is the value's type, " +
 			"or the changed type within it, and OLD has exactly the fields and types that were stored there")
+	}
+	if f.replaced {
+		b.WriteString(". To replace a type that marshals itself, put the new one in a field of a new name, " +
+			"and fill that with topology.Convert")
 	}
 	b.WriteString(".\nTo do without it, ")
 	if len(f.toRename) > 0 {
