@@ -215,7 +215,7 @@ func TestAWorkerThatLosesTheStoresMountSpoilsNoCheckpoint(t *testing.T) {
 
 	point(t, mount, local)
 	j.growTo(200)
-	rig.Eventually(t, "the problem", func() bool { return strings.Contains(f.workerProblems(), "that all hosts share") })
+	rig.Eventually(t, "the problem", func() bool { return strings.Contains(f.workerProblems(), "Mount the store again") })
 	if j.committed() == 200 {
 		t.Error("values were acked whose state is not in the store")
 	}

@@ -15,18 +15,7 @@ const keptLatest = 3
 // It leaves alone what a later owner may have written, since this one may have been superseded a moment ago.
 func (l *Log) Collect(ctx context.Context) error {
 	l.kept = l.owner.withWayBack(retain(l.kept), l.kept)
-	needed := map[string]bool{}
-	for _, c := range l.kept {
-		needed[recordName(c.Number)] = true
-		for p := range c.parts() {
-			needed[p.Name] = true
-		}
-	}
-	for pin := range l.pinned.Range {
-		for p := range (*pin.(**Checkpoint)).parts() {
-			needed[p.Name] = true
-		}
-	}
+	needed := l.needed()
 	for _, wantRecords := range []bool{true, false} {
 		var errs []error
 		for _, name := range l.names {
@@ -39,7 +28,27 @@ func (l *Log) Collect(ctx context.Context) error {
 			return err
 		}
 	}
+	if marker := l.Witness().replacement(); slices.Contains(l.names, marker) { // the store now has a record of the run
+		return l.store.Delete(ctx, marker)
+	}
 	return nil
+}
+
+// needed returns the names of the kept records, and of the parts that are kept or pinned.
+func (l *Log) needed() map[string]bool {
+	needed := map[string]bool{}
+	for _, c := range l.kept {
+		needed[recordName(c.Number)] = true
+		for p := range c.parts() {
+			needed[p.Name] = true
+		}
+	}
+	for pin := range l.pinned.Range {
+		for p := range (*pin.(**Checkpoint)).parts() {
+			needed[p.Name] = true
+		}
+	}
+	return needed
 }
 
 // Pin keeps the parts of a checkpoint from collection, until release is called.

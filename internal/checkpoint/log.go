@@ -220,6 +220,11 @@ func (l *Log) append(ctx context.Context, c *Checkpoint) ([]byte, error) {
 	} else if numbers[0] > c.Number {
 		return nil, errOvertaken
 	}
+	if !c.Claim {
+		if err := l.withdrawIfAlone(ctx, c.Number); err != nil {
+			return nil, err
+		}
+	}
 	l.last = c.Number
 	return data, nil
 }
@@ -255,59 +260,21 @@ func (l *Log) Damage() error { return errors.Join(l.damage...) }
 
 // Commit makes c, whose parts are written, the latest checkpoint. It fills in all but c's time and content.
 //
-// The error is ErrDamaged if a new part is not in the store, as when its writer has lost a mount. Such checkpoints would
-// otherwise have the sound ones collected.
+// The error is ErrDamaged if any of its parts, new or old, is not in the store. A store that has vanished is an outage.
 func (l *Log) Commit(ctx context.Context, c *Checkpoint) error {
 	c.Lineage = l.lineage
-	_, err := l.append(ctx, c)
+	err := l.checkBeforeCommit(ctx, c)
+	if err == nil {
+		_, err = l.append(ctx, c)
+	}
 	if errors.Is(err, errOvertaken) {
 		return refusef("%w: %w in %s; two topologies of one name need two stores", fence.ErrDisplaced, err, l.store)
 	} else if err != nil {
 		return err
 	}
-	if err := l.checkNewParts(ctx, c); err != nil {
+	if err := l.checkParts(ctx, c, l.names); err != nil {
 		return fmt.Errorf("checkpoint %d in %s: %w", c.Number, l.store, err)
 	}
 	l.kept = append(l.kept, c)
 	return nil
-}
-
-// checkNewParts goes by the last listing. It reads a part that is not in that, since a file server's listing may lag.
-func (l *Log) checkNewParts(ctx context.Context, c *Checkpoint) error {
-	old := map[string]bool{}
-	if len(l.kept) > 0 {
-		for p := range l.kept[len(l.kept)-1].parts() {
-			old[p.Name] = true
-		}
-	}
-	for p := range c.parts() {
-		if _, listed := slices.BinarySearch(l.names, p.Name); !listed && !old[p.Name] {
-			if _, err := p.Read(ctx, l.store); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// Witness returns what another worker needs for Sees.
-func (l *Log) Witness() Witness { return Witness{l.last, l.owner.Run} }
-
-// Witness names a log's last record.
-type Witness struct {
-	Number int64
-	Run    string
-}
-
-// Sees checks that store is the one that the owner writes to, and not another host's folder of the same name.
-func (w Witness) Sees(ctx context.Context, store objects.Store) error {
-	c, err := read(ctx, store, w.Number)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && c.Owner.Run != w.Run {
-		return fmt.Errorf("%s does not have what worker 0 has written there: "+
-			"the checkpoint store must be S3, or a folder that all hosts share", store)
-	}
-	if errors.Is(err, ErrDamaged) {
-		return nil // it is there, and nothing else is needed of it
-	}
-	return err
 }

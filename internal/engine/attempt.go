@@ -127,8 +127,12 @@ func (w *Worker) ownersOf(shard checkpoint.Shard) []seat {
 	return seats[owner(shard.From) : owner(max(shard.From, shard.To-1))+1]
 }
 
-// Barrier starts a checkpoint at this worker's spouts. The one before must have been committed.
+// Barrier starts a checkpoint at this worker's spouts. Every task must have given its Cut for the one before. If that
+// has not been committed, this one takes its place.
 func (w *Worker) Barrier() { w.raiseInSpouts(flagBarrier) }
+
+// Rewrite makes the next snapshot of each task's state whole.
+func (w *Worker) Rewrite() { w.rewrites.Add(1) }
 
 // Committed tells the spouts that the checkpoint is durable. After the last, the tasks end. parkedFor is the most of
 // any Cut.

@@ -46,7 +46,8 @@ func (s *spoutTask[T, ID]) passBarrier() {
 	s.tellWatermark()
 	s.sendBarrier()
 	cut := l.cut()
-	if prepare := s.instance.prepare; prepare != nil && len(l.toAck) > 0 && !prepare(l.toAck[0].ids) { // it replays, so it has no other
+	last := len(l.toAck) - 1 // any before it are of checkpoints that were given up, and have been prepared
+	if prepare := s.instance.prepare; prepare != nil && last >= 0 && !prepare(l.toAck[last].ids) {
 		return
 	}
 	s.cutLetters(&cut)

@@ -17,6 +17,8 @@ type state struct {
 	specs  []*keyed.Spec
 	stores []keyed.Store // by spec
 	timers []timers
+	// rewrites is the worker's count as of the last snapshot.
+	rewrites int64
 
 	eventTime int64
 	// restoredTime is the checkpoint's event time, which is the latest of all tasks. eventTime is earlier than that only
@@ -83,6 +85,12 @@ func (s *state) storesOf(shard checkpoint.Shard) []keyed.Store {
 
 func (b *Bolt) snapshot(cut *Cut) error {
 	s := &b.state
+	if asked := b.worker.rewrites.Load(); asked != s.rewrites {
+		s.rewrites = asked
+		for _, store := range s.stores {
+			store.Rewrite()
+		}
+	}
 	for i, spec := range s.specs {
 		snapshot, err := s.stores[i].Snapshot()
 		if err != nil {

@@ -88,6 +88,7 @@ type Worker struct {
 	closing          atomic.Bool // bolts may close when their senders have ended
 	leaving          atomic.Bool
 	concluded        atomic.Bool  // the last checkpoint is committed
+	rewrites         atomic.Int64 // the calls of Rewrite
 	parkedFor        atomic.Int64 // as of the latest commit: see Cut
 	successors       atomic.Pointer[map[string]uint32]
 

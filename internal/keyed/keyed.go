@@ -62,6 +62,8 @@ type Store interface {
 	KeepCopies(inTimers, inOthers bool)
 	// Snapshot encodes what has changed since the last one, or everything. The first is always whole.
 	Snapshot() (Snapshot, error)
+	// Rewrite makes the next snapshot whole.
+	Rewrite()
 	// Load applies one run of a snapshot, and passes over the keys that the task does not own.
 	Load(run []byte) error
 }

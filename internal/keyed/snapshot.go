@@ -69,6 +69,9 @@ func (t *Table[K, V]) Snapshot() (Snapshot, error) {
 	return w.Snapshot, nil
 }
 
+// Rewrite implements Store.
+func (t *Table[K, V]) Rewrite() { t.deltas = maxDeltas }
+
 func (t *Table[K, V]) write(w *runWriter, slot int32) (err error) {
 	switch e := t.at(slot); {
 	case e.written > deleted:

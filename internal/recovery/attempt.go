@@ -28,8 +28,9 @@ type attempt struct {
 	over    chan struct{}
 	err     error // valid once over
 
-	writes  *semaphore.Weighted
-	helpers sync.WaitGroup
+	writes   *semaphore.Weighted
+	helpers  sync.WaitGroup
+	presence presence
 }
 
 func (w *Worker) begin(ctx context.Context, n note) *attempt {
@@ -37,6 +38,7 @@ func (w *Worker) begin(ctx context.Context, n note) *attempt {
 		worker: w, id: n.Attempt, plan: n.Start, writes: semaphore.NewWeighted(maxWrites),
 		begun: make(chan struct{}), over: make(chan struct{}),
 	}
+	a.presence.expect(a.plan.Witness)
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	a.engine, a.err = w.newEngine(&engine.Attempt{
 		From: a.plan.From, Precautions: a.plan.Precautions, Timeline: a.plan.Timeline,
@@ -72,7 +74,12 @@ func (a *attempt) obey(n note) {
 		close(a.begun)
 	case n.Kind == noteBarrier:
 		a.engine.Barrier()
+	case n.Kind == noteRewrite:
+		a.presence.doubt()
+		a.engine.Rewrite()
+		a.report(note{Kind: notePrepared})
 	case n.Kind == noteCommitted:
+		a.presence.expect(n.Witness)
 		a.engine.KeepsFrom(n.Oldest)
 		a.engine.Committed(n.Last, n.ParkedFor)
 	}
@@ -109,8 +116,13 @@ func (a *attempt) run() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.running = nil
-	if _, unfinished := errors.AsType[*engine.UnfinishedError](err); !unfinished { // the last report says what a drain has left
+	unfinished, ok := errors.AsType[*engine.UnfinishedError](err)
+	if !ok { // the last report says what a drain has left
 		w.engine.Meters.Rest()
+		return err
+	}
+	for _, p := range w.problems.Problems() { // such as what has kept the last checkpoint from the store
+		unfinished.Left = append(unfinished.Left, p.GetSubject()+": "+p.GetError())
 	}
 	return err
 }
@@ -184,5 +196,15 @@ func (a *attempt) put(part checkpoint.Part, run []byte) error {
 	}
 	defer a.writes.Release(1)
 	w := a.worker
-	return errors.Join(w.persist(a.ctx, func() error { return w.store.Put(a.ctx, part.Name, run) }), a.ctx.Err())
+	err := w.persist(a.ctx, func() error {
+		err := a.presence.check(a.ctx, w.store)
+		if err == nil {
+			err = w.store.Put(a.ctx, part.Name, run)
+		}
+		if err != nil {
+			a.presence.doubt()
+		}
+		return err
+	})
+	return errors.Join(err, a.ctx.Err())
 }

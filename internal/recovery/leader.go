@@ -24,6 +24,7 @@ const (
 	subjectDamage  = "damaged checkpoint"
 	subjectCollect = "old checkpoints"
 	subjectSlow    = "checkpoint"
+	subjectParts   = "incomplete checkpoint"
 )
 
 const (
@@ -159,6 +160,10 @@ func (l *leader) broadcast(n note) {
 
 // lead runs one attempt, to its failure or its last checkpoint.
 func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
+	// Sound checkpoints must not be rejected as damaged while the store's mount is missing.
+	if err := l.persist(ctx, func() error { return l.log.Witness().CheckPresent(ctx, l.store) }); err != nil {
+		return err
+	}
 	content, err := l.fit(ctx, from)
 	if err != nil {
 		return err
@@ -297,27 +302,17 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	defer func() { l.answer(requests, err) }()
 	l.hurried = false
 	began := time.Now()
-	l.broadcast(note{Kind: noteBarrier})
-	tasks := len(l.links) // each has a replay spout
-	for _, workers := range l.engine.Tasks {
-		tasks += len(workers)
-	}
-	notes, err := l.gather(ctx, noteCut, tasks)
-	if err != nil {
-		return false, err
-	}
-
-	before, _ := l.log.Latest() // it had no error when the attempt began
-	content, err := l.merge(before, notes)
-	if err != nil {
-		return false, err
-	}
-	lettered := l.cutTimeline(notes)
-	if before == nil || lettered || !reflect.DeepEqual(content, before.Content) {
-		if err := l.commit(ctx, content); err != nil {
+	notes, content, err := l.cutAndCommit(ctx, false)
+	for failures := 1; errors.Is(err, checkpoint.ErrDamaged); failures++ {
+		if err := l.askForRewrite(ctx, err, failures); err != nil {
 			return false, err
 		}
+		notes, content, err = l.cutAndCommit(ctx, true)
 	}
+	if err != nil {
+		return false, err
+	}
+	l.problems.SetProblem(subjectParts, nil)
 	l.countCheckpoint(content, began)
 	l.setbacks = 0
 	l.problems.SetProblem(subjectRestore, nil)
@@ -327,17 +322,57 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	for _, n := range notes {
 		l.parkedFor = max(l.parkedFor, n.Cut.ParkedFor)
 	}
-	l.broadcast(note{Kind: noteCommitted, Last: last, ParkedFor: l.parkedFor, Oldest: l.log.Oldest(l.timeline.ID)})
+	l.broadcast(note{
+		Kind: noteCommitted, Last: last, ParkedFor: l.parkedFor, Oldest: l.log.Oldest(l.timeline.ID), Witness: l.log.Witness(),
+	})
 	return last, nil
+}
+
+// cutAndCommit sends a barrier, and commits the tasks' cuts unless the store has the same already. The error is
+// checkpoint.ErrDamaged if the store lacks a part. The cuts that replace those are always committed.
+func (l *leader) cutAndCommit(ctx context.Context, replacing bool) (notes []note, content checkpoint.Content, err error) {
+	l.broadcast(note{Kind: noteBarrier})
+	tasks := len(l.links) // each has a replay spout
+	for _, workers := range l.engine.Tasks {
+		tasks += len(workers)
+	}
+	notes, err = l.gather(ctx, noteCut, tasks)
+	if err != nil {
+		return nil, content, err
+	}
+
+	before, _ := l.log.Latest() // it had no error when the attempt began
+	content, err = l.merge(before, notes)
+	if err != nil {
+		return nil, content, err
+	}
+	lettered := l.cutTimeline(notes)
+	if before == nil || replacing || lettered || !reflect.DeepEqual(content, before.Content) || !l.log.Intact(ctx) {
+		err = l.commit(ctx, content)
+	}
+	return notes, content, err
 }
 
 func (l *leader) commit(ctx context.Context, content checkpoint.Content) error {
 	c := &checkpoint.Checkpoint{Time: time.Now().UTC(), Letters: new(l.timeline), Content: content}
-	if err := l.persist(ctx, func() error { return l.log.Commit(ctx, c) }); errors.Is(err, checkpoint.ErrDamaged) {
-		return failure{note{Reason: err.Error() + "; check that every host still has the store"}}
-	} else if err != nil {
-		return err
+	err := l.persist(ctx, func() error { return l.log.Commit(ctx, c) })
+	if err == nil {
+		l.problems.SetProblem(subjectCollect, l.log.Collect(ctx))
+	} else if errors.Is(err, checkpoint.ErrDamaged) {
+		l.problems.SetProblem(subjectCollect, l.log.Abandon(ctx, c))
 	}
-	l.problems.SetProblem(subjectCollect, l.log.Collect(ctx))
-	return nil
+	return err
+}
+
+// askForRewrite returns once every worker will make its next snapshots whole. A restore would be no cure for a missing
+// part, since the state in memory may be the only copy.
+func (l *leader) askForRewrite(ctx context.Context, damage error, failures int) error {
+	l.problems.SetProblem(subjectParts, fmt.Errorf("%w, so the whole state is written again; "+
+		"check that every host has %s, and that nothing else deletes from it", damage, l.store))
+	if failures > 1 && !wait.Sleep(ctx, engine.Backoff(failures)) {
+		return context.Cause(ctx)
+	}
+	l.broadcast(note{Kind: noteRewrite})
+	_, err := l.gather(ctx, notePrepared, len(l.links))
+	return err
 }

@@ -16,6 +16,7 @@ const (
 	noteStart noteKind = iota
 	noteGo
 	noteBarrier
+	noteRewrite // the next snapshots must be whole; the answer is notePrepared
 	noteCommitted
 	noteStop
 
@@ -36,6 +37,8 @@ type note struct {
 	Start *start `json:",omitempty"`
 	Last  bool   `json:",omitempty"` // of committed: the tasks may end
 	Cut   *cut   `json:",omitempty"`
+	// Witness, of committed, names the last record.
+	Witness checkpoint.Witness `json:",omitzero"`
 	// ParkedFor, of committed, is the most of any cut.
 	ParkedFor int `json:",omitempty"`
 	// Oldest, of committed, is the moment of the oldest checkpoint that is kept.

@@ -19,8 +19,7 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// gatedStore lets a savepoint write its first part, and has each later one wait for its outcome from the test. It can
-// also lose the parts of checkpoints, which forces a restore.
+// gatedStore lets a savepoint write its first part, and has each later one wait for its outcome from the test.
 type gatedStore struct {
 	objects.Store
 	*gate
@@ -29,7 +28,7 @@ type gatedStore struct {
 type gate struct {
 	outcomes chan error
 	copied   atomic.Int64
-	loseNext atomic.Bool
+	failNext atomic.Bool // has a call fail after it has changed a slice, which forces a restore
 }
 
 func (s gatedStore) Below(folders ...string) objects.Store {
@@ -37,10 +36,7 @@ func (s gatedStore) Below(folders ...string) objects.Store {
 }
 
 func (s gatedStore) Put(ctx context.Context, name string, data []byte) error {
-	switch {
-	case filepath.Base(s.String()) == "checkpoints" && s.loseNext.Swap(false):
-		return nil
-	case filepath.Base(filepath.Dir(s.String())) == "savepoints" && s.copied.Add(1) > 1:
+	if filepath.Base(filepath.Dir(s.String())) == "savepoints" && s.copied.Add(1) > 1 {
 		select {
 		case err := <-s.outcomes:
 			if err != nil {
@@ -79,11 +75,17 @@ func startTicking(t *testing.T, dir string, g *gate) *recovery.Worker {
 	quiet := slog.New(slog.DiscardHandler)
 	top, tasks := topology.New("t"), map[string][]int{"in": {0}}
 	in := topology.AddSpout(top, "in", func(context.Context, topology.Task) (*ticks, error) { return new(ticks), nil })
-	last := topology.NewState[int, int64]("last")
+	last := topology.NewState[int, []int64]("last")
 	for _, name := range []string{"a", "b", "c"} {
 		tasks[name] = []int{0}
 		topology.AddBolt(top, name, topology.Fields(in, func(int64) int { return 0 }),
-			bolt.Sink(func(c *topology.Context, n int64) error { last.Put(c, 0, n); return nil }), topology.Keep(last))
+			bolt.Sink(func(c *topology.Context, n int64) error {
+				*last.Update(c, 0) = []int64{n}
+				if g.failNext.Swap(false) {
+					return errors.New("failed once")
+				}
+				return nil
+			}), topology.Keep(last))
 	}
 	declared, declareErr := engine.Rehearse(top, dir, quiet)
 	store, openErr := objects.Open(dir)
@@ -120,7 +122,7 @@ func TestASlowSavepointHoldsUpNothingAndEndsWholeOrLeavesNothing(t *testing.T) {
 			}()
 			synctest.Wait()
 			before := w.Checkpoints()
-			g.loseNext.Store(true)
+			g.failNext.Store(true)
 			time.Sleep(20 * time.Second)
 			if now := w.Checkpoints(); now.GetCompleted() < before.GetCompleted()+10 || now.GetRestores() == before.GetRestores() {
 				t.Errorf("during the copy, the checkpoints went from %v to %v", before, now)
