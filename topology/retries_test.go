@@ -310,6 +310,29 @@ func lookups(delay func(v int) time.Duration, fail func(int) error) func() scrip
 	}
 }
 
+func TestAPrecautionLastsUntilACheckpointIsCommitted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// Taken one at a time, the inputs before the first barrier outlast the precaution. The bad one follows that barrier.
+		const bad = 40
+		f, j := newStateful(t, 0, t.TempDir(), topology.CheckpointEvery(time.Hour)), newJournal(bad+1, true)
+		doneAfter := func(d time.Duration, result func(int) error) func(call, int, ints) error {
+			return func(c call, v int, out ints) error {
+				held := c.Hold()
+				out.Emit(c, v)
+				time.AfterFunc(d, func() { held.Done(result(v)) })
+				return nil
+			}
+		}
+		_, counted := f.tally(f.read(j, topology.MaxPending(bad)), pass)
+		called := f.bolt("call", counted.Shuffle(), doneAfter(time.Second, failing(always, errFlaky, is(bad))))
+		f.bolt("sink", called.Shuffle(), doneAfter(5*time.Second, failing(0, nil, is())))
+		f.start()
+		time.Sleep(5 * time.Minute)
+		wantEqual(t, "values committed", j.committed(), bad+1)
+		f.drain()
+	})
+}
+
 func TestWhatAFailedCallEmittedForOtherInputsStands(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		fail := failing(2, errFlaky, func(v int) bool { return v%7 == 3 })

@@ -225,15 +225,22 @@ func (b *Bolt) prolong(against string) {
 	}
 }
 
-// reviewPrecautions ends those that no failure has needed for a while. It is called at barriers, so a checkpoint gets
-// past the failure that a precaution was taken for.
+// lapsed stands for the end of a precaution whose time was up at the last barrier.
+const lapsed time.Duration = -1
+
+// reviewPrecautions ends those that no failure has needed for a while. It is called at barriers, and ends one only at the
+// second that finds its time up. The first is committed by then, so a checkpoint has got past the failure that the
+// precaution was taken for.
 func (b *Bolt) reviewPrecautions() {
 	taken, now := b.call.precautions, b.worker.now()
 	for against, until := range taken {
-		if until == 0 {
+		switch {
+		case until == 0:
 			taken[against] = now + Precaution{Against: against}.Lasts()
-		} else if until <= now {
+		case until == lapsed:
 			delete(taken, against)
+		case until <= now:
+			taken[against] = lapsed
 		}
 	}
 	b.call.serial, b.journal.strict = taken[againstOverlap] != 0, taken[againstBursts] != 0
