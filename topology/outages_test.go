@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
 )
 
@@ -141,6 +142,26 @@ func TestInputsThatSucceedDoNotBlameATimerForANetworkOutage(t *testing.T) {
 		time.Sleep(20 * time.Second)
 		f.drain()
 		wantInts(t, "timers fired", sorted(a.fired.all()), []int{0, 1})
+	})
+}
+
+func TestAHeldInputWithNoAnchorWaitsOutAnOutage(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		const n = 10
+		source := topology.AddSpout(f.Topology, "source", spout.Values(upTo(n)...))
+		loose := f.bolt("loosen", source.Shuffle(), func(c call, v int, out ints) error {
+			out.EmitAnchored(c, v)
+			return nil
+		})
+		write := failing(7, topology.Unavailable(errRefused), is(3))
+		f.bolt("sink", loose.Shuffle(), func(c call, v int, _ ints) error {
+			c.Hold().Done(write(v))
+			return nil
+		})
+		f.start()
+		time.Sleep(time.Minute)
+		f.drain()
+		wantEqual(t, "values acked by the sink", f.status("sink").Acked, n)
 	})
 }
 

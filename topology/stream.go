@@ -27,8 +27,8 @@ func (s Stream[T]) EmitDirect(c *Context, task int, v T) {
 
 // EmitAnchored sends v anchored to the given held inputs, and to no other. If v fails, all their trees fail.
 //
-// A value without an anchor is not replayed: it is dead-lettered at its first failure, and can be lost with a worker or
-// with a stream between two.
+// A value without an anchor is not replayed: it is dead-lettered at its first failure but for an outage, and can be lost
+// with a worker or with a stream between two.
 func (s Stream[T]) EmitAnchored(c *Context, v T, anchors ...Held) {
 	engine.EmitAnchored(c.bolt, s.stream, v, anchors, func(h Held) engine.Held { return h.held })
 }

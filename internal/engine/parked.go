@@ -22,7 +22,8 @@ const (
 // held inputs bounds them.
 //
 // A checkpointed topology parks after any error that is not permanent. One without state replays the root instead, and
-// parks only after a network error, since only the bolt can see whether its other inputs fail alike.
+// parks only after a network error, since only the bolt can see whether its other inputs fail alike, and in an
+// outage if the input has no root.
 type parked struct {
 	retry func() // makes the next try, with Bolt.retrying set
 	due   time.Duration

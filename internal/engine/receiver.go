@@ -212,7 +212,7 @@ func (r *receiverOf[T]) settle(v *T, t try, err error) {
 		origin = p.origin
 	}
 	switch {
-	case !IsPermanent(err) && (b.call.atomic || isNetwork(err)):
+	case !IsPermanent(err) && (b.call.atomic || isNetwork(err) || IsUnavailable(err) && len(t.anchors) == 0):
 		if p == nil {
 			p = b.newParked()
 		}
