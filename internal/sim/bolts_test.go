@@ -83,7 +83,11 @@ func (b *holder) Execute(c *topology.Context, e event, out events) error {
 	if b.stage.eager {
 		b.finish(c, out, false)
 	}
-	return b.try(e.ID, false).around(func() { b.remember(c, e) }, func() {
+	f := b.try(e.ID, false)
+	if !b.process.world.stateful { // where nothing would withdraw what a failed call goes on to emit
+		f.point = beforeWrite
+	}
+	return f.around(func() { b.remember(c, e) }, func() {
 		b.calls = append(b.calls, call{e, c.Hold(), time.Now().Add(b.latency(e))})
 	})
 }

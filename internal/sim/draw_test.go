@@ -131,7 +131,7 @@ func (d *drawer) drawPartition(src *source, keys int, closes bool) *partition {
 func (d *drawer) drawWrongTime() {
 	records := choose(d, choose(d, d.sources...).partitions...).records
 	if r := &records[d.random.IntN(len(records))]; !r.closing {
-		r.At, r.closing = r.At.Add(30*time.Minute), d.endless
+		r.At, r.closing, d.wrongTime = r.At.Add(30*time.Minute), d.endless, r.ID
 	}
 }
 

@@ -58,7 +58,7 @@ func (s *scenario) faultOf(st *stage, id int) fault {
 	}
 	f := s.placeFault(st, id)
 	switch {
-	case s.oneIn(st.poisonOneIn, "poison", st.name, id):
+	case s.oneIn(st.poisonOneIn, "poison", st.name, id) && id != s.wrongTime:
 		f.failure = []failure{permanent, plainError, panics}[s.pick(3, "failure", st.name, id)]
 	case s.oneIn(st.passingOneIn, "passing", st.name, id):
 		f.failure = []failure{plainError, plainError, unavailable, netError, panics}[s.pick(5, "failure", st.name, id)]
@@ -145,7 +145,7 @@ func (f fault) overlaps(st *stage) bool {
 	case kindHold: // the emit has left
 		return f.deferred && f.point == afterEmit
 	case kindHoldCount: // a panic also fails the other held inputs, which have written state
-		return f.deferred || f.failure == panics
+		return f.deferred || f.failure == panics || st.eager && f.point > beforeWrite
 	case kindCombine:
 		return f.deferred
 	}

@@ -24,11 +24,14 @@ type scenario struct {
 	// busyFor is about how long input arrives and incidents happen.
 	busyFor time.Duration
 
-	events  int // in all partitions, with ids from 1
-	sources []*source
-	stages  []*stage // each follows its inputs
-	first   layout
-	script  []incident
+	events int // in all partitions, with ids from 1
+	// wrongTime is the event with a wrong time, or zero. It is never poison: the end of the input closes its window without
+	// moving event time there, so a replay would open that window again.
+	wrongTime int
+	sources   []*source
+	stages    []*stage // each follows its inputs
+	first     layout
+	script    []incident
 
 	linkLatency, storeLatency time.Duration // the most that a message or a call takes
 	storeFailsOneIn           int           // zero for never

@@ -90,6 +90,7 @@ func (s *spout) Next(ctx context.Context) (event, topology.Position, error) {
 	w := s.process.world
 	for pause := s.pause; pause == 0 || wait.Sleep(ctx, pause); {
 		if e, at, ok := s.take(); ok {
+			w.locked(func() { w.lastCall = w.now() })
 			return e, at, nil
 		}
 		next, away := s.outlook()

@@ -100,7 +100,8 @@ func (t taskID) try(id int, deferred bool) fault {
 	if f.failure != noFailure {
 		w.log.printf("%s[%d] fails event %d: %s", st.name, t.index, id, f)
 		w.allowRestore(st, f)
-		if f.point == afterEmit && (f.failure == netError || f.failure == unavailable) {
+		emitted := f.point == afterEmit && (st.kind == kindPass || st.kind == kindHold && deferred)
+		if emitted && (f.failure == netError || f.failure == unavailable) {
 			w.emittedAgain[id] = true
 		}
 	}
