@@ -60,9 +60,21 @@ func (s store) call(ctx context.Context, operation string, do func() error) erro
 	return err
 }
 
+// losesPart reports whether a checkpoint's part goes astray, as when a host has just lost its mount.
+func (s store) losesPart() bool {
+	if s.process == nil || path.Base(s.folder) != "checkpoints" {
+		return false
+	}
+	w := s.process.world
+	return w.oneIn(4*w.storeFailsOneIn, "part lost", []any{s.process.index, w.now()})
+}
+
 func (s store) Put(ctx context.Context, name string, data []byte) error {
+	lost := s.losesPart()
 	return s.call(ctx, "put", func() error {
-		s.bucket.objects[path.Join(s.folder, name)] = slices.Clone(data)
+		if !lost {
+			s.bucket.objects[path.Join(s.folder, name)] = slices.Clone(data)
+		}
 		return nil
 	})
 }

@@ -111,6 +111,7 @@ func TestCommitsStopAtTheOldestUnackedRecord(t *testing.T) {
 		r.await("0", "1", "5", "6")
 		f.awaitOffsets(5)
 		r.awaitGauge("lag", 3)
+		r.awaitGauge("unread", 0)
 		r.release()
 		f.awaitOffsets(8) // past the last marker
 		r.awaitGauge("lag", 0)
