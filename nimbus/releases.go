@@ -201,7 +201,7 @@ func (p proposal) decide(snap *state.Snapshot, before *topov1.TopologyStatus) (d
 	h.Begin(&topov1.Revision{
 		Graph: graph, Program: d.program, Created: timestamppb.Now(), Changes: changes,
 		RequestId: p.requestID, Author: p.author,
-	}, p.terms, h.Baseline(before))
+	}, p.terms, h.Baseline(before, graph))
 
 	t = h.Apply(t)
 	if err := checkTopology(t); err != nil {

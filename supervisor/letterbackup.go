@@ -1,7 +1,7 @@
 package supervisor
 
 // The workers back up the dead letters that they write. The supervisor keeps the backup up to date when it changes the
-// folder itself, and takes from it the letters of hosts that are lost.
+// folder itself, and takes from it the letters of hosts that are lost, and those of a folder that this host has lost.
 
 import (
 	"cmp"
@@ -55,7 +55,7 @@ func (s *supervisor) withBackup(ctx context.Context, topology string, change fun
 		if err != nil {
 			return err
 		}
-		if err := backup.Sync(ctx); err != nil {
+		if err := backup.Recover(ctx); err != nil {
 			return err
 		}
 		return errors.Join(change(), backup.Sync(ctx))
@@ -80,6 +80,9 @@ func (s *supervisor) adopts(snap *state.Snapshot, topology string) bool {
 // shareOf returns what says how much of another folder's letters to adopt. A host counts as lost only by a read that a
 // quorum of etcd has served: where this host is the one that is cut off, the mirror misleads.
 func (s *supervisor) shareOf(ctx context.Context, snap *state.Snapshot, topology string) func(string) deadletter.Share {
+	if !s.adopts(snap, topology) {
+		return deadletter.Own(s.host.GetId())
+	}
 	read := sync.OnceValues(func() (*state.Snapshot, error) { return s.store.Read(ctx) })
 	return func(host string) deadletter.Share {
 		if host == s.host.GetId() { // the topology's folder has been lost, and not the host's
@@ -110,7 +113,7 @@ func (s *supervisor) adoptLetters(ctx context.Context) {
 	for ctx.Err() == nil {
 		snap, changed := s.mirror.Latest()
 		var retry <-chan time.Time
-		for _, topology := range s.adopted(snap) {
+		for _, topology := range s.assignedHere(snap) {
 			situation, err := s.adoptUnused(ctx, snap, topology, seenTo[topology])
 			seenTo[topology] = situation
 			if err == nil {
@@ -131,13 +134,13 @@ func (s *supervisor) adoptLetters(ctx context.Context) {
 	}
 }
 
-// adopted returns the submitted topologies for which this host adopts. snap may be nil.
-func (s *supervisor) adopted(snap *state.Snapshot) (topologies []string) {
+// assignedHere returns the topologies that have a worker on this host. snap may be nil.
+func (s *supervisor) assignedHere(snap *state.Snapshot) (topologies []string) {
 	if snap == nil {
 		return nil
 	}
 	for topology := range snap.Topologies {
-		if slices.Contains(snap.Assignment(topology).GetHosts(), s.host.GetId()) && s.adopts(snap, topology) {
+		if slices.Contains(snap.Assignment(topology).GetHosts(), s.host.GetId()) {
 			topologies = append(topologies, topology)
 		}
 	}

@@ -41,12 +41,13 @@ func (s *supervisor) openLetters(ctx context.Context, topology string) (letters.
 	if user != nil {
 		folder.As = user.as
 	}
-	if _, err := os.Stat(folder.Dir); err != nil && !adopts {
+	folder.HadWorker = snap != nil && slices.Contains(hostsOf(snap, topology), folder.Host)
+	if _, err := os.Stat(folder.Dir); err != nil && !adopts && !folder.HadWorker {
 		return folder, nil
 	}
+	folder.ShareOf = s.shareOf(ctx, snap, topology)
 	if adopts {
-		folder.ShareOf, folder.Lost = s.shareOf(ctx, snap, topology), lostHosts(snap, topology)
-		folder.HadWorker = slices.Contains(hostsOf(snap, topology), folder.Host)
+		folder.Lost = lostHosts(snap, topology)
 	}
 	if err := user.own(folder.Dir); err != nil {
 		return nil, err

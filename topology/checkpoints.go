@@ -95,6 +95,13 @@ func (t Task) CheckpointStore() (url, stateID string) { return t.task.Checkpoint
 //
 // which gives the name that this task last used for it, or "". With the new name's first value the checkpoint forgets
 // the old one, and the new one inherits its event time. A position can also carry a note: see [SavedNotes].
+//
+// A dead letter's id follows from its record's position. If a partition's name is not the same in every run, with state
+// and without, the ids should have the method
+//
+//	StableName() string
+//
+// which gives a name that is, or "" for the position's own. It is called when the partition differs from the last value's.
 type Position struct {
 	// Partition names a part of the source that is read in order.
 	Partition string
@@ -106,10 +113,11 @@ type Position struct {
 func (p Position) Position() Position { return p }
 
 type (
-	positioned interface{ Position() Position }
-	replacer   interface{ Replaces() string }
-	noter      interface{ Note() string }
-	resumer    interface {
+	positioned  interface{ Position() Position }
+	replacer    interface{ Replaces() string }
+	noter       interface{ Note() string }
+	stableNamer interface{ StableName() string }
+	resumer     interface {
 		Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error)
 	}
 )
@@ -157,6 +165,12 @@ func locateSpout[T, ID, S any](c *component) {
 	default:
 		c.unresumable = fmt.Errorf("it cannot take part in checkpoints, which a topology with state needs: "+
 			"its ids, of type %s, have no position (see topology.Position)", id)
+	}
+	switch id, want := reflect.TypeFor[ID](), reflect.TypeFor[stableNamer](); {
+	case reflect.PointerTo(id).Implements(want):
+		engine.SetStableName(c.Component, func(id *ID) string { return any(id).(stableNamer).StableName() })
+	case id.Implements(want):
+		engine.SetStableName(c.Component, func(id *ID) string { return any(*id).(stableNamer).StableName() })
 	}
 	if spout := reflect.TypeFor[S](); spout.Kind() != reflect.Interface && !spout.Implements(reflect.TypeFor[resumer]()) {
 		c.unresumable = errNoResume

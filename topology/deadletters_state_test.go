@@ -2,9 +2,12 @@ package topology_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,13 +60,17 @@ func (s *site) tally(j *journal, workers int, settings ...topology.Setting) (*fi
 // revision starts a revision as a cluster's only worker.
 func (s *site) revision(j *journal, number, accepted uint64) (*fixture, *tally) {
 	f, k := s.tally(j, 1, topology.CheckpointEvery(5*time.Millisecond))
+	s.startRevision(f, number, accepted)
+	return f, k
+}
+
+func (s *site) startRevision(f *fixture, number, accepted uint64) {
 	dir := f.dir
 	f.startRig(rig.Config{Amend: func(o *topov1.Orders) {
 		o.DataDir, o.ClusterId = dir, "cluster"
 		o.Checkpoints = &topov1.CheckpointOrders{Revision: number, Accepted: accepted}
 	}})
 	f.dir = dir
-	return f, k
 }
 
 func (f *fixture) letterIDs() (ids []string) {
@@ -319,4 +326,93 @@ func TestLettersThatWaitForTheStoreAreBounded(t *testing.T) {
 		f.cancel()
 		wantError(t, <-f.result, "the store is full")
 	}, topology.MaxDeadLetterBytes(10))
+}
+
+// stateless starts, on trial, a revision that has the same components and no state.
+func (s *site) stateless(j *journal, number, accepted uint64) *fixture {
+	f := s.fixture(1)
+	source := topology.AddSpout(f.Topology, "source", func(_ context.Context, task topology.Task) (*journalReader, error) {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		return &journalReader{j, task, maps.Collect(slices.All(j.acked[:]))}, nil
+	})
+	f.bolt("tally", source.Shuffle(), s.refuseTens)
+	s.startRevision(f, number, accepted)
+	return f
+}
+
+func TestFailedUpgradeWithoutStateUndoesItsLettersAndItsReplays(t *testing.T) {
+	s, j := newSite(t), newJournal(15, false)
+	f, _ := s.revision(j, 1, 1)
+	f.awaitCommit(j)
+	f.drain()
+
+	j.growTo(35)
+	f = s.stateless(j, 2, 1)
+	rig.Eventually(t, "the trial's letters", func() bool { return len(f.letterIDs()) == 4 })
+	wantEqual(t, "outcomes of a replay that fails", f.replay(), [...]uint64{0, 0, 4})
+	s.fixed.Store(true)
+	wantEqual(t, "outcomes of one that succeeds", f.replay(), [...]uint64{4, 0, 0})
+	f.drain()
+
+	f, k := s.revision(j, 1, 1)
+	rig.Eventually(t, "the trial's input and replay", func() bool { return f.status("tally").Acked >= 22 })
+	f.drain()
+	k.want(t, 35)
+	f.wantLetters()
+	wantEqual(t, "left in the queue", f.queued(), 0)
+}
+
+func TestFailuresOfReplaysAndOfRetriesAreReportedApart(t *testing.T) {
+	s, j := newSite(t), newJournal(4, false)
+	f := s.fixture(1, topology.CheckpointEvery(5*time.Millisecond))
+	f.tally(f.read(j, topology.MaxTries(2)), func(call, int, ints) error { return errors.New("no") })
+	s.startRevision(f, 1, 1)
+	f.awaitCommit(j)
+	wantEqual(t, "outcomes", f.replay(), [...]uint64{0, 0, 4})
+	f.drain()
+	var tries, retries, replays uint64
+	for _, r := range f.rig.Tasks() {
+		if r.GetComponent() == "tally" {
+			tries += r.GetFailed() + r.GetDeadLettered()
+			retries, replays = retries+r.GetRetryFailures(), replays+r.GetReplayFailures()
+		}
+	}
+	wantEqual(t, "tries, retries and replays", [...]uint64{tries, retries, replays}, [...]uint64{16, 4, 8})
+}
+
+// aliased is a position whose partition has another name in each run.
+type aliased struct {
+	run  string
+	next int64
+}
+
+func (a aliased) Position() topology.Position {
+	return topology.Position{Partition: a.run, Next: a.next}
+}
+func (aliased) StableName() string { return "all" }
+
+type aliasedSpout struct{ at aliased }
+
+func (s *aliasedSpout) Next(context.Context) (int, aliased, error) {
+	if s.at.next == 2 {
+		return 0, aliased{}, io.EOF
+	}
+	s.at.next++
+	return 10, s.at, nil
+}
+
+func (*aliasedSpout) Ack(aliased) {}
+
+func TestLetterKeepsItsIDUnderAnotherNameOfItsPartition(t *testing.T) {
+	s := newSite(t)
+	for _, run := range []string{"first", "second"} {
+		f := s.fixture(0)
+		source := topology.AddSpout(f.Topology, "source", func(context.Context, topology.Task) (*aliasedSpout, error) {
+			return &aliasedSpout{aliased{run: run}}, nil
+		})
+		f.bolt("picky", source.Shuffle(), s.refuseTens)
+		f.run()
+		f.wantLetters(10, 10)
+	}
 }

@@ -223,3 +223,31 @@ func TestLettersOfTopologyAlone(t *testing.T) {
 	})
 	p.mustHaveDone(lines)
 }
+
+func TestDeletedFoldersOfLettersComeBackFromTheCheckpointStore(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	_, dev := startDev(t, dir)
+	p := newPicky(dev, "picky")
+	p.feed(numbered(40)...)
+	p.submit(2)
+	dev.await(p.name, "all is acked", func(s view.Status) bool { return s.Components[0].Acked == 40 })
+	loseEach := func(pattern string) {
+		t.Helper()
+		folders, _ := filepath.Glob(filepath.Join(dir, "supervisor-*", "topologies", pattern))
+		if len(folders) != 2 {
+			t.Fatalf("the folders are %q", folders)
+		}
+		for _, folder := range folders {
+			if err := os.RemoveAll(folder); err != nil {
+				t.Fatal(err)
+			}
+			if n := len(p.list()); n != 40 {
+				t.Errorf("without %s there are %d letters", folder, n)
+			}
+		}
+	}
+	loseEach("picky/dead-letters")
+	dev.ok("kill", p.name)
+	loseEach("picky")
+}

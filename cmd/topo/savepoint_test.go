@@ -132,7 +132,8 @@ func TestUpgradesThatWouldLoseStateAreRefusedBeforeTheStreamStops(t *testing.T) 
 
 	j.goesOn(j.upgrade("twice", "--watch", "0")...)
 	mustSay(t, j.fails(1, "rollback", j.name), `Forget("again/counts")`, "--forget")
-	mustSay(t, j.ok("rollback", j.name, "--watch", "0", "--forget", "again/counts"), `it drops the state "again/counts"`)
+	mustSay(t, j.ok("rollback", j.name, "--watch", "0", "--forget", "again/counts"),
+		"it resumes from checkpoint", `it drops the state "again/counts"`)
 	if check := decode[view.StateCheck](j.user, j.upgrade("converted", "--dry-run")...); len(check.Dropped) > 0 || check.Unchecked != "" {
 		t.Errorf("the dry run of a conversion gives %+v", check)
 	}

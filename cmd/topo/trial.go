@@ -3,6 +3,7 @@ package main
 // What upgrade and rollback have in common.
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -85,8 +86,25 @@ func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, 
 	outcome := struct {
 		view.Revision
 		view.StateCheck
-	}{view.NewRevision(h.History, r), view.NewStateCheck(resp)}
-	return t.print(cmd, outcome, printable.Line(text)+"\n"+outcome.Lines())
+		Resumed *view.Resumed `json:"resumed,omitempty"`
+	}{Revision: view.NewRevision(h.History, r), StateCheck: view.NewStateCheck(resp)}
+	// After a revision without state, or one that is called off, the sources go back, perhaps a long way.
+	if switched := resp.GetChanges() != "" || before.GetTrial() != nil; switched && !t.detach {
+		outcome.Resumed = resumed(cmd.Context(), client, name)
+	}
+	return t.print(cmd, outcome, printable.Line(text)+"\n"+outcome.Resumed.CheckpointLine()+outcome.Lines())
+}
+
+// resumed returns the checkpoint that a topology's workers have started from, or nil if there is none or it is not known.
+func resumed(ctx context.Context, client *control.Client, name string) *view.Resumed {
+	st, err := client.Status(ctx, name)
+	if err != nil { // the command has succeeded all the same
+		return nil
+	}
+	if c := view.NewStatus(st).Checkpoints; c != nil {
+		return c.Resumed
+	}
+	return nil
 }
 
 // failure waits until the topology has gone back from r, and returns the error that tells of both.

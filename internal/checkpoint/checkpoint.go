@@ -15,6 +15,7 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,6 +54,8 @@ type Checkpoint struct {
 	Lineage string `json:"lineage,omitempty"`
 	// Letters is its place among the dead letters. See letters.go.
 	Letters *deadletter.Timeline `json:"letters,omitempty"`
+	// Outstanding has, in a savepoint, the dead letters that had been written and not replayed at its cut.
+	Outstanding []Part `json:"outstanding,omitempty"`
 
 	Content
 }
@@ -184,7 +187,7 @@ func decode(data []byte) (*Checkpoint, error) {
 	if checksum(body) != sum || json.Unmarshal(body, c) != nil {
 		return nil, fmt.Errorf("%w: its record is cut short or fails its checksum", ErrDamaged)
 	}
-	for p := range c.parts() {
+	for _, p := range slices.AppendSeq(slices.Clone(c.Outstanding), c.parts()) {
 		if _, ours := numberOf(p.Name); !ours || strings.ContainsAny(p.Name, `/\`) {
 			return nil, fmt.Errorf("%w: its record has %q for the name of a part", ErrDamaged, p.Name)
 		}

@@ -140,7 +140,7 @@ func TestASavepointStandsAloneAndIsAdoptedOnce(t *testing.T) {
 	store, savepoint := root.Below("checkpoints"), root.Below("saved")
 	l := must(Open(ctx, store, Owner{}))
 	must(0, errors.Join(commit(ctx, l, "a", true), commit(ctx, l, "b", false)))
-	must(l.Save(ctx, must(l.Latest()), root, "saved"))
+	must(l.Save(ctx, must(l.Latest()), root, "saved", nil))
 	for range 10 {
 		must(0, commit(ctx, l, "later", true))
 	}
@@ -190,7 +190,7 @@ func TestASavepointDoesNotReplaceTheDamagedCheckpointsThatCameOfIt(t *testing.T)
 	store, savepoint := root.Below("checkpoints"), root.Below("saved")
 	l := must(Open(ctx, store, Owner{}))
 	must(0, commit(ctx, l, "a", true))
-	must(l.Save(ctx, must(l.Latest()), root, "saved"))
+	must(l.Save(ctx, must(l.Latest()), root, "saved", nil))
 	must(0, l.Commit(ctx, must(l.Adopt(ctx, savepoint, "clone"))))
 	must(0, store.Put(ctx, recordName(l.last), []byte("rot")))
 
@@ -222,7 +222,7 @@ func TestTheStateIDIsPassedOnByClaimsAndSavepoints(t *testing.T) {
 	id := must(Open(ctx, root.Below("a"), Owner{})).StateID() // and it takes no checkpoint
 	l := must(Open(ctx, root.Below("a"), Owner{Deployment: "d", Revision: 2, Accepted: 1}))
 	must(0, l.Commit(ctx, &Checkpoint{Content: Content{StateID: l.StateID()}}))
-	must(l.Save(ctx, must(l.Latest()), root, "saved"))
+	must(l.Save(ctx, must(l.Latest()), root, "saved", nil))
 
 	l = must(Open(ctx, root.Below("a"), Owner{Deployment: "d", Revision: 3, Accepted: 1}))
 	if must(l.Latest()) != nil || l.StateID() != id {
@@ -258,10 +258,10 @@ func TestASavepointThatACrashLeftUnfinishedIsRemovedByTheNext(t *testing.T) {
 	ctx, root := t.Context(), must(objects.Open(t.TempDir()))
 	l, savepoints := must(Open(ctx, root.Below("checkpoints"), Owner{})), root.Below("savepoints")
 	must(0, commit(ctx, l, "a", true))
-	must(l.Save(ctx, must(l.Latest()), savepoints, "whole"))
+	must(l.Save(ctx, must(l.Latest()), savepoints, "whole", nil))
 	must(0, errors.Join(savepoints.Put(ctx, "whole"+markerSuffix, nil), savepoints.Put(ctx, "half"+markerSuffix, nil),
 		savepoints.Below("half").Put(ctx, "a.part", nil)))
-	must(l.Save(ctx, must(l.Latest()), savepoints, "next"))
+	must(l.Save(ctx, must(l.Latest()), savepoints, "next", nil))
 	var left []string
 	for _, entry := range must(os.ReadDir(savepoints.String())) {
 		left = append(left, entry.Name())

@@ -24,10 +24,10 @@ const (
 )
 
 // Save copies a checkpoint, with all its parts, to a new folder among the savepoints, and returns its URL. The
-// checkpoint must be pinned if the log is in use meanwhile.
+// checkpoint must be pinned if the log is in use meanwhile. letters may be nil, for a savepoint that says nothing of them.
 //
 // A copy that fails or is cancelled is removed. If a crash or an outage prevents that, its marker has the next Save do so.
-func (l *Log) Save(ctx context.Context, c *Checkpoint, savepoints objects.Store, name string) (string, error) {
+func (l *Log) Save(ctx context.Context, c *Checkpoint, savepoints objects.Store, name string, letters Letters) (string, error) {
 	select {
 	case l.saving <- struct{}{}:
 		defer func() { <-l.saving }()
@@ -38,7 +38,7 @@ func (l *Log) Save(ctx context.Context, c *Checkpoint, savepoints objects.Store,
 		return "", err
 	}
 	to, marker := savepoints.Below(name), name+markerSuffix
-	err := l.copyMarked(ctx, c, savepoints, name)
+	err := l.copyMarked(ctx, c, savepoints, name, letters)
 	if err == nil {
 		return to.String(), nil
 	}
@@ -50,13 +50,16 @@ func (l *Log) Save(ctx context.Context, c *Checkpoint, savepoints objects.Store,
 	return "", err
 }
 
-func (l *Log) copyMarked(ctx context.Context, c *Checkpoint, savepoints objects.Store, name string) error {
+func (l *Log) copyMarked(ctx context.Context, c *Checkpoint, savepoints objects.Store, name string, letters Letters) error {
 	to, marker := savepoints.Below(name), name+markerSuffix
 	if err := savepoints.Put(ctx, marker, nil); err != nil {
 		return err
 	}
 	saved, err := l.copyParts(ctx, c, l.store, to)
 	if err != nil {
+		return err
+	}
+	if err := l.saveLetters(ctx, saved, to, letters); err != nil {
 		return err
 	}
 	data, err := saved.encode()
@@ -119,9 +122,10 @@ func removeSavepoint(ctx context.Context, savepoints objects.Store, name string)
 
 // Adopt reads a savepoint into the log's store, and returns the checkpoint to commit for it. The checkpoints before are
 // never restored again. It returns nil if the log already has the lineage, which names this use of the savepoint.
+// spouts are those of the program. The caller sees to the checkpoint's Outstanding, which stay in the savepoint.
 //
 // A deployment that has checkpointed has adopted its savepoint before, and is refused: it would lose all it has done.
-func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string) (*Checkpoint, error) {
+func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string, spouts ...string) (*Checkpoint, error) {
 	if l.lineage == lineage {
 		return nil, nil
 	}
@@ -146,6 +150,7 @@ func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string) (*C
 	if err != nil {
 		return nil, fmt.Errorf("the savepoint %s: %w", from, err)
 	}
+	l.forkTimeline(c, lineage, spouts)
 	l.kept, l.damage, l.lineage = nil, nil, lineage
 	l.stateID = cmp.Or(c.StateID, l.stateID)
 	c.Time, c.StateID = time.Now().UTC(), l.stateID
@@ -155,7 +160,6 @@ func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string) (*C
 // copyParts returns a checkpoint like c, whose parts are checked copies under new names.
 func (l *Log) copyParts(ctx context.Context, c *Checkpoint, from, to objects.Store) (*Checkpoint, error) {
 	copied := *c
-	copied.Letters = nil // a start from a savepoint undoes no dead letter
 	copied.Shards = slices.Clone(c.Shards)
 	for i, shard := range c.Shards {
 		copied.Shards[i].Parts = nil

@@ -5,7 +5,6 @@ package deadletter
 // ever names the only copy of a letter, whoever adopts from whom.
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -29,12 +28,15 @@ const (
 	All
 )
 
-// Standalone is the argument of Adopt for a topology that runs standalone. It leaves alone the letters of a cluster.
-func Standalone(host string) Share {
-	if host == "" {
-		return All
+// Own returns the argument of Adopt that takes only what the host's own earlier folders have left, which have been lost.
+// A topology that runs standalone has the empty host, and so leaves alone the letters of a cluster.
+func Own(host string) func(string) Share {
+	return func(other string) Share {
+		if other == host {
+			return All
+		}
+		return None
 	}
-	return None
 }
 
 // A Survey is what Adopt has seen in the backup.
@@ -76,6 +78,15 @@ func (b *Backup) Adopt(ctx context.Context, shareOf func(host string) Share) (Su
 		return err
 	})
 	return survey, err
+}
+
+// Recover is Adopt for the folders that this host has lost.
+func (b *Backup) Recover(ctx context.Context) error {
+	if b == nil {
+		return nil
+	}
+	_, err := b.Adopt(ctx, Own(b.host))
+	return err
 }
 
 // An adoption takes the letters of one other folder.
@@ -138,14 +149,7 @@ func (a *adoption) download(ctx context.Context, pieces []piece) error {
 		} else if err != nil {
 			return err
 		}
-		var damage error
-		if int64(len(data)) < p.to-p.from {
-			damage = &DamageError{Path: p.String(), Offset: int64(len(data)), Length: p.to - p.from - int64(len(data))}
-		}
-		if p.from > 0 {
-			data = append(header(), data...)
-		}
-		s := &scanner{content: bytes.NewReader(data), path: p.String(), marker: p.segment.marker, size: int64(len(data))}
+		s, damage := p.scan(data)
 		for l, err := s.next(); !errors.Is(err, errEnd); l, err = s.next() {
 			if err != nil {
 				damage = err

@@ -77,10 +77,25 @@ type Registration struct {
 
 func registrationPath(dir string) string { return filepath.Join(dir, "backup", "owner.json") }
 
-// Registered returns what the store in dir records of its backup. It is zero if there has never been one.
+// sparePath is that of a second registration, without the owner. It lies beside the store, so that the backup of one that has
+// been deleted can still be found.
+func sparePath(dir string) string { return filepath.Clean(dir) + "-backup.json" }
+
+// Registered returns what the store in dir records of its backup. It is zero if there has never been one, and has no owner
+// if the store has been lost.
 func Registered(dir string) (r Registration, err error) {
 	err = readJSON(registrationPath(dir), &r)
+	if err == nil && r.Owner == "" {
+		err = readJSON(sparePath(dir), &r)
+	}
 	return r, err
+}
+
+func register(dir string, r Registration) error {
+	if err := writeJSON(sparePath(dir), Registration{URL: r.URL, Host: r.Host}); err != nil || r.Owner == "" {
+		return err
+	}
+	return writeJSON(registrationPath(dir), r)
 }
 
 // Unregister records that the store in dir has no backup any more, if it had one.
@@ -89,7 +104,7 @@ func Unregister(dir string) error {
 	if r.URL == "" {
 		return err
 	}
-	return writeJSON(registrationPath(dir), Registration{Owner: r.Owner})
+	return register(dir, Registration{Owner: r.Owner})
 }
 
 // IsEmpty reports whether the store in dir surely has nothing to back up.
@@ -127,7 +142,7 @@ func (b *Backup) locked(ctx context.Context, f func(owner string) error) (err er
 	}
 	r := Registration{Owner: cmp.Or(was.Owner, NewID()), URL: b.url, Host: b.host}
 	if r != was {
-		if err := writeJSON(path, r); err != nil {
+		if err := register(b.dir, r); err != nil {
 			return err
 		}
 	}

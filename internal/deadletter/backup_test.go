@@ -202,3 +202,17 @@ func TestDataFolderIsNotItsOwnBackup(t *testing.T) {
 		}
 	}
 }
+
+func TestDeletedFolderIsFoundAndRecoveredByItsOwnHost(t *testing.T) {
+	shared := newShared(t)
+	a, b := newHost(t, "a", shared), newHost(t, "b", shared)
+	a.write(numbered(1, 2)...)
+	b.write(numbered(3)...)
+	must(t, os.RemoveAll(a.dir))
+	if r, err := Registered(a.dir); err != nil || r != (Registration{URL: shared.String(), Host: "a"}) {
+		t.Errorf("the deleted folder has the registration %+v, %v", r, err)
+	}
+	a.write(numbered(4)...)
+	must(t, a.Recover(t.Context()))
+	wantTasks(t, "recovered", collect(t, Letters(a.dir)), 1, 2, 4)
+}

@@ -16,9 +16,10 @@ type Queue struct {
 	listed  []segmentName // those of the last listing that have not been tried
 	skipped map[segmentName]bool
 
-	timeline *Timeline // nil without state
-	known    timelines
-	given    map[recordKey]bool // the records that Next has given
+	timeline  *Timeline // nil without state
+	interlude *Stamp
+	known     timelines
+	given     map[recordKey]bool // the records that Next has given
 }
 
 // NewQueue returns the queue of the store in dir, for a topology without state.
@@ -31,6 +32,10 @@ func (q *Queue) In(attempt Timeline) *Queue {
 	q.timeline = &attempt
 	return q
 }
+
+// During has a topology without state keep the letters that it replays, stamped with s, for a restore that undoes that
+// moment. It keeps none that it has written itself, since the restore reads their records again. s may be nil.
+func (q *Queue) During(s *Stamp) { q.interlude = s }
 
 // Skip has the segment of a claim left alone from now on.
 func (q *Queue) Skip(c *Claim) { q.skipped[c.name] = true }
@@ -218,18 +223,25 @@ func (c *Claim) dropOriginals() error {
 func (c *Claim) removeDone() error {
 	s := sieve{dir: c.dir}
 	finished := drop
-	if c.queue.timeline != nil {
+	interlude := c.queue.interlude
+	if c.queue.timeline != nil || interlude != nil {
 		s.moveTo, finished = ReplayedDir(c.queue.store), move
 	}
-	if c.ended && !c.damaged && !slices.ContainsFunc(c.letters, func(p progress) bool { return p != done }) {
+	if interlude == nil && c.ended && !c.damaged && !slices.ContainsFunc(c.letters, func(p progress) bool { return p != done }) {
 		return c.removeWhole(s.moveTo)
 	}
 	index := -1
-	s.judge = func(*Letter) fate {
+	s.judge = func(l *Letter) fate {
 		index++
 		switch {
 		case index >= len(c.letters):
 			return keep
+		case c.letters[index] == done && interlude != nil:
+			if w := l.Written; w != nil && w.Timeline == interlude.Timeline && w.Moment == interlude.Moment {
+				return drop
+			}
+			l.Replayed = interlude
+			return move
 		case c.letters[index] == done:
 			return finished
 		case c.letters[index] == needless:

@@ -3,6 +3,7 @@ package deadletter
 // The names of the objects in a backup. docs/formats.md lists them.
 
 import (
+	"bytes"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -48,6 +49,17 @@ type piece struct {
 func (p piece) String() string {
 	return fmt.Sprintf("%s_%s_%s_%x_%d_%d_%s%s", p.owner, folders[p.folder].name,
 		strings.TrimSuffix(p.segment.String(), suffix), p.inode, p.from, p.to, url.PathEscape(p.host), pieceSuffix)
+}
+
+// scan returns a scanner of the piece's content, and an error if that is cut short.
+func (p piece) scan(data []byte) (_ *scanner, damage error) {
+	if size := int64(len(data)); size < p.to-p.from {
+		damage = &DamageError{Path: p.String(), Offset: size, Length: p.to - p.from - size}
+	}
+	if p.from > 0 {
+		data = append(header(), data...)
+	}
+	return &scanner{content: bytes.NewReader(data), path: p.String(), marker: p.segment.marker, size: int64(len(data))}, damage
 }
 
 func parsePiece(name string) (p piece, ok bool) {

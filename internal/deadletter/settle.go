@@ -31,8 +31,33 @@ func Settle(ctx context.Context, dir string, t Timeline) error {
 	if err != nil {
 		return err
 	}
+	if settled != (Moment{}) {
+		t.Ends = nil
+	}
 	t.Gaps = slices.DeleteFunc(slices.Clone(t.Gaps), func(g Gap) bool { return !settled.Before(g.To) })
 	return dropVoid(ctx, dir, t)
+}
+
+// Resume is Settle for a worker of t's attempt. A savepoint that was started with another checkpoint store may have ended t.
+// Since t goes on after all, its new letters must count.
+func Resume(ctx context.Context, dir string, t Timeline) error {
+	err := locked(dir, func() error {
+		known, _ := loadTimelines(dir) // Settle replaces a damaged file
+		ended := false
+		for id, other := range known {
+			before := len(other.Ends)
+			other.Ends = slices.DeleteFunc(other.Ends, func(e End) bool { return e.ID == t.ID })
+			known[id], ended = other, ended || len(other.Ends) < before
+		}
+		if !ended {
+			return nil
+		}
+		return writeJSON(timelinesPath(dir), known)
+	})
+	if unlessGone(err) != nil {
+		return err
+	}
+	return Settle(ctx, dir, t)
 }
 
 // requeueUndone returns to the queue the replayed letters whose effect the state no longer has.
@@ -41,7 +66,7 @@ func requeueUndone(dir string, known timelines) error {
 		switch {
 		case known.Void(l.Written):
 			return drop
-		case known.Void(l.Replayed):
+		case known.undoesReplay(l.Replayed):
 			l.Replayed = nil
 			return move
 		}
@@ -50,11 +75,15 @@ func requeueUndone(dir string, known timelines) error {
 	return err
 }
 
-// dropVoid deletes the stored letters that were written in t's gaps. One attempt wrote all the letters of a segment, so
-// the first that has a stamp tells whether the rest need to be read.
+// dropVoid deletes the stored letters that t has undone. One attempt wrote all the letters of a segment, so the first
+// that has a stamp tells whether the rest may lie in a gap.
 func dropVoid(ctx context.Context, dir string, t Timeline) error {
-	names, err := segments(dir)
 	void := sieve{dir: dir, judge: dropping(func(l Letter) bool { return t.Void(l.Written) })}
+	if len(t.Ends) > 0 {
+		_, err := void.siftAll(ctx)
+		return err
+	}
+	names, err := segments(dir)
 	for i := 0; i < len(names) && len(t.Gaps) > 0 && err == nil && ctx.Err() == nil; i++ {
 		s := firstStamp(dir, names[i], func(l Letter) *Stamp { return l.Written })
 		inGap := t.has(s) && slices.ContainsFunc(t.Gaps, func(g Gap) bool {

@@ -39,6 +39,31 @@ type Timeline struct {
 	Now Moment `json:"now"`
 	// Gaps are the times that restores have undone, in order.
 	Gaps []Gap `json:"gaps,omitempty"`
+	// Ends are set if it starts from a savepoint. They name the earlier timelines of the same state, the latest first.
+	Ends []End `json:"ends,omitempty"`
+}
+
+// An End says that a start from a savepoint has undone the letters that another timeline wrote from some moment on.
+type End struct {
+	ID string `json:"id"`
+	At Moment `json:"at"`
+	// Spouts are as in a Gap.
+	Spouts []string `json:"spouts"`
+}
+
+// Fork returns the timeline of a start from a savepoint that has t, by a program with the given spouts. displaced are the
+// timelines of the same state whose checkpoints the savepoint replaces. What t does not descend from is undone whole.
+func (t Timeline) Fork(id string, spouts []string, displaced ...Timeline) Timeline {
+	ends := append([]End{{t.ID, t.Now, spouts}}, t.Ends...)
+	for _, other := range displaced {
+		for _, e := range append([]End{{ID: other.ID}}, other.Ends...) {
+			if !slices.ContainsFunc(ends, func(known End) bool { return known.ID == e.ID }) {
+				ends = append(ends, End{ID: e.ID, Spouts: spouts})
+			}
+		}
+	}
+	// The savepoint's own letters are written at the zero moment, which no restore undoes.
+	return Timeline{ID: id, Now: Moment{Barriers: 1}, Ends: ends[:min(len(ends), maxGaps)]}
 }
 
 // A Gap is the moments from From up to, and without, To.
@@ -53,7 +78,7 @@ type Gap struct {
 func (t Timeline) Restored(attempt uint64, spouts []string) Timeline {
 	start := Moment{Attempt: attempt}
 	recent := t.Gaps[max(len(t.Gaps)+1-maxGaps, 0):]
-	return Timeline{ID: t.ID, Now: start, Gaps: append(slices.Clip(recent), Gap{t.Now, start, spouts})}
+	return Timeline{ID: t.ID, Now: start, Gaps: append(slices.Clip(recent), Gap{t.Now, start, spouts}), Ends: t.Ends}
 }
 
 // Stamp returns the stamp of a task that has passed so many barriers in t's attempt.
@@ -61,11 +86,22 @@ func (t Timeline) Stamp(barriers uint64) *Stamp {
 	return &Stamp{Timeline: t.ID, Moment: Moment{t.Now.Attempt, barriers}}
 }
 
-// Void reports whether a restore has undone what was done at s, which may be nil.
+// Void reports whether a restore, or the start from a savepoint, has undone a letter that was written at s, which may be nil.
 func (t Timeline) Void(s *Stamp) bool {
-	return t.has(s) && slices.ContainsFunc(t.Gaps, func(g Gap) bool {
-		return !s.Moment.Before(g.From) && s.Moment.Before(g.To) && (s.Spout == "" || slices.Contains(g.Spouts, s.Spout))
+	return t.undoes(s) || s != nil && slices.ContainsFunc(t.Ends, func(e End) bool {
+		return s.Timeline == e.ID && !s.Moment.Before(e.At) && s.readBy(e.Spouts)
 	})
+}
+
+// undoes reports whether a restore within t has undone what was done at s, which may be nil.
+func (t Timeline) undoes(s *Stamp) bool {
+	return t.has(s) && slices.ContainsFunc(t.Gaps, func(g Gap) bool {
+		return !s.Moment.Before(g.From) && s.Moment.Before(g.To) && s.readBy(g.Spouts)
+	})
+}
+
+func (s *Stamp) readBy(spouts []string) bool {
+	return s.Spout == "" || slices.Contains(spouts, s.Spout)
 }
 
 // Covers reports whether the state has the effect of what was done at s, which may be nil.
@@ -86,8 +122,22 @@ func loadTimelines(dir string) (timelines, error) {
 	return known, nil
 }
 
-// Void reports whether a restore has undone what was done at s, which may be nil.
-func (ts timelines) Void(s *Stamp) bool { return s != nil && ts[s.Timeline].Void(s) }
+// Void reports whether any of them has undone a letter that was written at s, which may be nil.
+func (ts timelines) Void(s *Stamp) bool {
+	if s == nil {
+		return false
+	}
+	for _, t := range ts {
+		if t.Void(s) {
+			return true
+		}
+	}
+	return false
+}
+
+// undoesReplay reports whether a restore has undone the replay at s, which may be nil. A start from a savepoint undoes none,
+// since the savepoint brings those letters itself.
+func (ts timelines) undoesReplay(s *Stamp) bool { return s != nil && ts[s.Timeline].undoes(s) }
 
 // isNew reports whether an attempt of a timeline is later than all that are known.
 func (ts timelines) isNew(id string, attempt uint64) bool { return attempt > ts[id].Now.Attempt }

@@ -34,6 +34,7 @@ type Component struct {
 	Delay, IdleAfter time.Duration
 	TimerReach       time.Duration // how far past a value's time a bolt sets its event timers
 	locate           any           // a spout's func(*T, *ID) Position
+	stableName       any           // nil, or what SetStableName was given
 
 	newRunner func(*Task) runner
 }
@@ -150,6 +151,9 @@ func SetSpout[T, ID any](c *Component, factory func(context.Context, *Task) (Spo
 
 // SetLocate tells how to find the position of a spout's value, which a checkpointed topology needs.
 func SetLocate[T, ID any](c *Component, locate func(*T, *ID) Position) { c.locate = locate }
+
+// SetStableName tells how to find the name that a value's partition has in every run, where its position has another.
+func SetStableName[ID any](c *Component, name func(*ID) string) { c.stableName = name }
 
 // SetBolt makes c a bolt.
 func SetBolt(c *Component, factory func(context.Context, *Bolt) (*BoltInstance, error)) {

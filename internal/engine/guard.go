@@ -181,7 +181,7 @@ func (s *spoutTask[T, ID]) routeGuarded(r *root[T, ID]) error {
 	var at Position
 	if s.locate != nil {
 		at = s.locate(&r.value, &r.id)
-		r.origin = s.origins.of(s.component.Name, at)
+		r.origin = s.originAt(at, &r.id)
 	}
 	in, refused := s.identify("", r.origin, r.value), true
 	in.Once = s.component.Replays

@@ -6,6 +6,7 @@ package engine
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/topo/topo/internal/acker"
 	"github.com/topo/topo/internal/deadletter"
@@ -40,13 +41,18 @@ type unstored struct {
 
 func (u *unstored) pending() bool { return u.filling != nil || u.writing != nil }
 
-// stamp returns the stamp for what the task does now, or nil without state. spout is the source of the record, if known.
+// stamp returns the stamp for what the task does now, or nil if no restore can undo it. spout is the source of the record,
+// if known.
 func (t *Task) stamp(spout *Component) *deadletter.Stamp {
-	a := t.worker.cfg.Attempt
-	if a == nil {
+	var s *deadletter.Stamp
+	switch cfg := &t.worker.cfg; {
+	case cfg.Attempt != nil:
+		s = cfg.Attempt.Timeline.Stamp(t.unstored.barriers)
+	case cfg.Interlude != nil:
+		s = new(deadletter.Stamp) // which the writer completes
+	default:
 		return nil
 	}
-	s := a.Timeline.Stamp(t.unstored.barriers)
 	switch {
 	case spout == nil || spout.Name == QueueSpout:
 	case spout.Replays: // no checkpoint has its position, so it may never give the letter again
@@ -150,6 +156,17 @@ func (b *Bolt) giveUp(l deadletter.Letter, anchors []acker.Anchor, children uint
 
 func (b *Bolt) spoutOf(a acker.Anchor) *Component {
 	return b.worker.layout.spouts[a.Root.Spout()].component
+}
+
+// classifyFailure goes with each count of a failed try or a dead letter. It tells an upgrade's trial which of them say
+// nothing new about the program.
+func (b *Bolt) classifyFailure(anchors []acker.Anchor, retried bool) {
+	switch {
+	case slices.ContainsFunc(anchors, func(a acker.Anchor) bool { return b.spoutOf(a).Replays }):
+		b.count.replayFailures++
+	case retried:
+		b.count.retryFailures++
+	}
 }
 
 // noteReplayed notes the outcome of the queued letters, if any, that an input with these anchors comes from.

@@ -37,13 +37,19 @@ type letterStore struct {
 	committed     chan struct{}
 }
 
-func newLetterStore(w *Worker) *letterStore {
-	dir, host := deadletter.Dir(w.cfg.Dir), w.cfg.HostID
-	if w.cfg.Alone {
+// Backup returns the copy of the host's dead letters in the checkpoint store, or nil if there is none.
+func (cfg *Config) Backup() *deadletter.Backup {
+	host := cfg.HostID
+	if cfg.Alone {
 		host = ""
 	}
+	return deadletter.NewBackup(deadletter.Dir(cfg.Dir), host, cfg.LetterBackup, cfg.Topology)
+}
+
+func newLetterStore(w *Worker) *letterStore {
+	dir := deadletter.Dir(w.cfg.Dir)
 	return &letterStore{
-		worker: w, dir: dir, backup: deadletter.NewBackup(dir, host, w.cfg.LetterBackup, w.cfg.Topology),
+		worker: w, dir: dir, backup: w.cfg.Backup(),
 		letters:  deadletter.NewWriter(dir, w.cfg.MaxLetterBytes),
 		outcomes: deadletter.NewWriter(deadletter.OutcomeDir(dir), maxOutcomeBytes),
 		wake:     make(chan struct{}, 1), committed: make(chan struct{}, 1),
@@ -118,6 +124,9 @@ func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
 		letters, outcomes = append(letters, g.letters...), append(outcomes, g.outcomes...)
 		needsBackup = needsBackup || g.count > 0
 	}
+	if err := s.completeStamps(ctx, letters); err != nil {
+		return err
+	}
 	if err := s.letters.Append(letters); err != nil {
 		return err
 	}
@@ -131,6 +140,22 @@ func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
 		return nil
 	}
 	return s.backup.Sync(ctx)
+}
+
+// completeStamps sets the time in the stamps of a revision that is on trial without state.
+func (s *letterStore) completeStamps(ctx context.Context, letters []deadletter.Letter) error {
+	interlude := s.worker.cfg.Interlude
+	if interlude == nil || len(letters) == 0 {
+		return nil
+	}
+	now, err := interlude(ctx)
+	for i, l := range letters {
+		letters[i].Written = nil
+		if now != nil && l.Written != nil {
+			letters[i].Written = &deadletter.Stamp{Timeline: now.Timeline, Moment: now.Moment, Spout: l.Written.Spout}
+		}
+	}
+	return err
 }
 
 // tend opens the store, and then deletes replayed letters as the checkpoints that lack them are collected.
@@ -181,7 +206,7 @@ func (s *letterStore) report(err error) {
 func (s *letterStore) open(ctx context.Context) error {
 	cfg := &s.worker.cfg
 	if a := cfg.Attempt; a != nil {
-		if err := deadletter.Settle(ctx, s.dir, a.Timeline); err != nil {
+		if err := deadletter.Resume(ctx, s.dir, a.Timeline); err != nil {
 			return err
 		}
 		if cfg.Self == 0 {
@@ -193,13 +218,10 @@ func (s *letterStore) open(ctx context.Context) error {
 	switch {
 	case s.backup == nil:
 		return deadletter.Unregister(s.dir)
-	case cfg.Alone: // on a cluster the supervisors adopt, since they know which hosts are lost
-		_, err := s.backup.Adopt(ctx, deadletter.Standalone)
-		return err
-	case cfg.Attempt == nil && deadletter.IsEmpty(s.dir): // it needs nothing of the checkpoint store yet
+	case !cfg.Alone && cfg.Attempt == nil && deadletter.IsEmpty(s.dir): // it needs nothing of the checkpoint store yet
 		return s.backup.Register(ctx)
 	}
-	return s.backup.Sync(ctx)
+	return s.backup.Recover(ctx) // the supervisors see to other hosts, since they know which are lost
 }
 
 func (s *letterStore) forget(ctx context.Context, oldest deadletter.Moment) error {

@@ -35,6 +35,7 @@ const (
 // counters are kept by a task's goroutine without synchronisation, and published once a batch.
 type counters struct {
 	emitted, acked, failed, deadLettered, replayed uint64
+	replayFailures, retryFailures                  uint64
 	tookAt                                         time.Duration // when it last had a value or an input
 
 	levels
@@ -219,6 +220,7 @@ func (m *meter) report() *topov1.TaskReport {
 	r := &topov1.TaskReport{
 		Component: t.component.Name, Index: uint32(t.index),
 		Emitted: c.emitted, Acked: c.acked, Failed: c.failed, DeadLettered: c.deadLettered,
+		ReplayFailures: c.replayFailures, RetryFailures: c.retryFailures,
 		Replayed: c.replayed, Pending: c.pending, PendingFill: min(c.pendingFill, 1), Finished: c.finished,
 		Problems: problems, LastError: m.lastError, Received: slices.Clone(m.received), Failures: maps.Clone(m.failures),
 		Times: &topov1.Times{
@@ -226,6 +228,9 @@ func (m *meter) report() *topov1.TaskReport {
 			Blocked: m.times[blocked].Seconds(), Full: m.times[full].Seconds(),
 		},
 		CompleteLatency: m.complete.Report(quickestTree, slowest), QuietSeconds: (now - c.tookAt).Seconds(),
+	}
+	if t.component.Replays {
+		r.ReplayFailures = c.deadLettered
 	}
 	if !t.component.IsSpout() {
 		r.ExecuteLatency = m.execute.Report(quickestCall, slowest)

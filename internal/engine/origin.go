@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/topo/topo/internal/acker"
@@ -18,13 +20,18 @@ type origins struct {
 	hash      uint64
 }
 
-// of returns the origin of a root, or zero if the spout gives it no position.
-func (o *origins) of(spout string, at Position) uint64 {
+// originAt returns the origin of a root, or zero if the spout gives it no position.
+func (s *spoutTask[T, ID]) originAt(at Position, id *ID) uint64 {
 	if at == (Position{}) {
 		return 0
 	}
+	o := &s.origins
 	if o.hash == 0 || at.Partition != o.partition {
-		o.partition, o.hash = at.Partition, xxhash.Sum64String(at.Partition)*31+xxhash.Sum64String(spout)
+		name := at.Partition
+		if stable, ok := s.component.stableName.(func(*ID) string); ok {
+			name = cmp.Or(stable(id), name)
+		}
+		o.partition, o.hash = at.Partition, xxhash.Sum64String(name)*31+xxhash.Sum64String(s.component.Name)
 	}
 	mixer := acker.Edges(o.hash + uint64(at.Next)*0x9e3779b97f4a7c15)
 	return mixer.Next()

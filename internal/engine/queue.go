@@ -126,7 +126,7 @@ func (q *queueReader) awaitClaim(ctx context.Context) error {
 		held := q.releaseFinished()
 		var err error
 		if held < maxClaims && !w.halted.Load() { // an inactive topology would keep its claims from a purge
-			err = q.claim()
+			err = q.claim(ctx)
 		}
 		if q.reading != nil {
 			return nil
@@ -150,11 +150,21 @@ func (q *queueReader) awaitClaim(ctx context.Context) error {
 }
 
 // claim starts on the next segment, if there is one.
-func (q *queueReader) claim() error {
+func (q *queueReader) claim(ctx context.Context) error {
 	select {
 	case <-q.store.opened:
 	default:
 		return nil
+	}
+	if interlude := q.task.worker.cfg.Interlude; interlude != nil {
+		if size, err := deadletter.Size(deadletter.QueueDir(q.store.dir)); size == 0 { // so the store is not needed yet
+			return err
+		}
+		now, err := interlude(ctx)
+		if err != nil {
+			return err
+		}
+		q.queue.During(now)
 	}
 	c, err := q.queue.Claim()
 	if c != nil {

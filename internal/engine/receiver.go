@@ -47,6 +47,7 @@ func (r *receiverOf[T]) execute(boxed any) bool {
 	b, in := r.bolt, boxed.(*batch[T])
 	for _, g := range in.garbled {
 		b.countFailures(metrics.Undecodable, 1)
+		b.classifyFailure(g.anchors, false)
 		if b.call.atomic { // no root is replayed, so its bytes are all that can be kept
 			b.giveUp(b.newLetter(r.from, g.encoded, b.originOf(g.anchors), g.err), g.anchors, 0)
 		} else {
@@ -207,6 +208,7 @@ func (r *receiverOf[T]) settle(v *T, t try, err error) {
 	if b.aborted() { // most likely the cause; and the input comes again in any case
 		return
 	}
+	b.classifyFailure(t.anchors, t.failed != nil)
 	p, origin := t.failed, b.originOf(t.anchors)
 	if p != nil {
 		origin = p.origin

@@ -121,7 +121,7 @@ func (s *spoutTask[T, ID]) emitAll(next func() int) {
 // routeLocated emits a root that has a position. With state it goes to all of its subscribers, or to none.
 func (s *spoutTask[T, ID]) routeLocated(r *root[T, ID]) error {
 	at := s.locate(&r.value, &r.id)
-	r.origin = s.origins.of(s.component.Name, at)
+	r.origin = s.originAt(at, &r.id)
 	if s.edges = acker.Edges(r.origin); r.origin == 0 {
 		s.edges = acker.Edges(s.random.Next())
 	}

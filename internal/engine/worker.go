@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/objects"
 	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/tap"
@@ -40,6 +41,9 @@ type Config struct {
 	MaxLetterBytes int64
 	// LetterBackup is the checkpoint store, which gets a copy of the dead letters. It may be nil.
 	LetterBackup objects.Store
+	// Interlude is set for a revision without state that starts on trial. It returns the stamp by which a return to the
+	// last checkpoint undoes that revision's dead letters and replays, or nil if there is no checkpoint.
+	Interlude func(context.Context) (*deadletter.Stamp, error)
 
 	HostID string
 	// Dir is the topology's durable folder. It is made when something is first stored.

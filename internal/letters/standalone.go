@@ -32,7 +32,7 @@ func OpenFolder(dir, checkpoints string) (Folder, error) {
 		store, err = objects.Open(known.URL)
 	case known.Host == "":
 		store, err = deadletter.StandaloneBackup(dir, checkpoints)
-		f.ShareOf = deadletter.Standalone
+		f.ShareOf = deadletter.Own("")
 	}
 	f.Backup = deadletter.NewBackup(f.store(), known.Host, store, filepath.Base(dir))
 	return f, err

@@ -119,13 +119,16 @@ func (l *leader) open(ctx context.Context) error {
 	var adopted *checkpoint.Checkpoint
 	damage := l.log.Damage() // which Adopt forgets
 	err = l.persist(ctx, func() (err error) {
-		adopted, err = l.log.Adopt(ctx, savepoint, l.cfg.lineage())
+		adopted, err = l.log.Adopt(ctx, savepoint, l.cfg.lineage(), l.spouts()...)
 		return err
 	})
 	if err != nil || adopted == nil {
 		return err
 	}
 	if _, err := l.fit(ctx, adopted); err != nil { // before it displaces what the store had
+		return err
+	}
+	if err := l.importLetters(ctx, adopted, savepoint); err != nil {
 		return err
 	}
 	if damage != nil {

@@ -41,7 +41,7 @@ func (l *leader) savepoint(ctx context.Context) (string, error) {
 		return "", r.err
 	}
 	name := fmt.Sprintf("%s-%d", time.Now().UTC().Format("20060102T150405.000Z"), r.taken.Number)
-	return r.log.Save(ctx, r.taken, l.root.Below("savepoints"), name)
+	return r.log.Save(ctx, r.taken, l.root.Below("savepoints"), name, l.outstanding(ctx))
 }
 
 // answer gives the requests the checkpoint that has just been taken, unless that failed.

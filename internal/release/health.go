@@ -18,12 +18,15 @@ const maxProblem = 200
 
 // tally is a component's counts, summed over the tasks that have reported.
 type tally struct {
-	good, bad, pending uint64
-	spout              bool
-	lastError          string
+	good, pending uint64
+	// tries are those that failed, or ended in a dead letter. bad leaves out a task's later tries of the same input.
+	tries, bad uint64
+	spout      bool
+	lastError  string
 }
 
-// tallies leaves out a spout's failed trees: they are the failures of its bolts, or the loss of a worker.
+// tallies leaves out a spout's failed trees: they are the failures of its bolts, or the loss of a worker. It also leaves
+// out what comes of a replay of dead letters, which have failed before.
 func tallies(graph *topov1.Graph, workers []*topov1.WorkerStatus) map[string]*tally {
 	sums := map[string]*tally{}
 	for _, c := range graph.GetComponents() {
@@ -36,12 +39,15 @@ func tallies(graph *topov1.Graph, workers []*topov1.WorkerStatus) map[string]*ta
 				continue
 			}
 			t.good += task.GetAcked()
-			t.bad += task.GetDeadLettered()
 			t.pending += task.GetPending()
 			t.lastError = cmp.Or(t.lastError, task.GetLastError())
+			tries := task.GetDeadLettered()
 			if !t.spout {
-				t.bad += task.GetFailed()
+				tries += task.GetFailed()
 			}
+			tries -= min(tries, task.GetReplayFailures()) // a letter is classified at once, and counted when it is stored
+			t.tries += tries
+			t.bad += tries - min(tries, task.GetRetryFailures())
 		}
 	}
 	return sums
@@ -54,13 +60,17 @@ func (t *tally) share() float64 { return float64(t.bad) / float64(t.good+t.bad) 
 func (t *tally) surelyAbove(limit float64) bool {
 	const handful = 20
 	n := float64(t.good + t.bad)
-	return t.bad > handful && limit < 1 && float64(t.bad) > n*limit+3*math.Sqrt(n*limit*(1-limit))
+	return t.tries > handful && limit < 1 && float64(t.bad) > n*limit+3*math.Sqrt(n*limit*(1-limit))
 }
 
-// Baseline returns what a status says is wrong under the current revision, by component.
-func (h History) Baseline(st *topov1.TopologyStatus) map[string]*topov1.Baseline {
+// Baseline returns what a status says is wrong under the current revision, by component. next is the graph that it
+// will be compared with.
+func (h History) Baseline(st *topov1.TopologyStatus, next *topov1.Graph) map[string]*topov1.Baseline {
 	baseline, workers := map[string]*topov1.Baseline{}, h.currentWorkers(st)
 	for name, t := range tallies(h.Current().GetGraph(), workers) {
+		if !next.GetCheckpointed() { // its bolts will get each try as a new input
+			t.bad = t.tries
+		}
 		if t.bad > 0 {
 			baseline[name] = &topov1.Baseline{Failures: t.share()}
 		}

@@ -99,7 +99,7 @@ func newJudge(t *testing.T, before ...flaw) *Judge {
 		t.Fatal(err)
 	}
 	h := submitted()
-	h.Begin(&topov1.Revision{Graph: graph}, terms, h.Baseline(running(1, before...)))
+	h.Begin(&topov1.Revision{Graph: graph}, terms, h.Baseline(running(1, before...), graph))
 	return NewJudge(h)
 }
 
@@ -189,7 +189,7 @@ func TestTimeThatWasNotSeenDecidesNothing(t *testing.T) {
 
 func TestAFailedRevisionExcusesNoOther(t *testing.T) {
 	h, st := after(Failed, OnTrial), running(2, outage)
-	if baseline, look := h.Baseline(st), h.Look(time.Time{}, st); len(baseline) > 0 || len(look.Old) > 0 {
+	if baseline, look := h.Baseline(st, graph), h.Look(time.Time{}, st); len(baseline) > 0 || len(look.Old) > 0 {
 		t.Errorf("got the baseline %v and %d old workers", baseline, len(look.Old))
 	}
 }
@@ -239,6 +239,35 @@ func TestTerms(t *testing.T) {
 	} {
 		if _, err := CompleteTerms(bad); err == nil {
 			t.Errorf("%v passed", bad)
+		}
+	}
+}
+
+func TestShareOfFailuresCountsEachInputOnceAndNoReplay(t *testing.T) {
+	// counts has "parse" give up on some inputs and some replayed letters, after five tries of each.
+	counts := func(good, bad, replayed uint64) flaw {
+		return task("parse", func(t *topov1.TaskReport) {
+			t.Acked, t.Failed, t.DeadLettered = good, 4*(bad+replayed), bad+replayed
+			t.RetryFailures, t.ReplayFailures = 4*bad, 5*replayed
+		})
+	}
+	for name, c := range map[string]struct {
+		now  flaw
+		want topov1.RevisionState
+	}{
+		"a replay that fails":       {counts(10, 0, 500), Current},
+		"8% of bad inputs":          {counts(920, 80, 0), Current},
+		"20% beside a replay":       {counts(800, 200, 5000), Failed},
+		"a few inputs, all failing": {counts(0, 5, 0), Failed},
+	} {
+		if v, _ := run(newJudge(t), watching(100, c.now)); v.State != c.want {
+			t.Errorf("%s: got %+v", name, v)
+		}
+	}
+	for withState, want := range map[bool]float64{true: 0.2, false: 1000.0 / 1800} {
+		baseline := submitted().Baseline(running(1, counts(800, 200, 70)), &topov1.Graph{Checkpointed: withState})
+		if got := baseline["parse"].GetFailures(); got != want {
+			t.Errorf("for a revision with state %v, the baseline is %v, want %v", withState, got, want)
 		}
 	}
 }

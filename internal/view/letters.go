@@ -154,6 +154,8 @@ func (r Replay) Table() (text string) {
 		text = fmt.Sprintf("replayed %s; %d new appeared meanwhile, which `list` shows\n", DeadLetters(r.Replayed), r.New)
 	case r.Replayed > 0:
 		text = fmt.Sprintf("replayed %s; no new ones were stored\n", DeadLetters(r.Replayed))
+	case r.Waiting == 0 && len(r.Problems) > 0: // there may well be some
+		text = "no dead letters were replayed\n"
 	case r.Waiting == 0:
 		text = "there are no dead letters to replay\n"
 	}

@@ -32,10 +32,17 @@ func (r *Resumed) Lines() string {
 	if r.Savepoint != "" {
 		return indented("it resumes from the savepoint %s", r.Savepoint) + droppedLines(r.Dropped)
 	}
-	return indented("it resumes from checkpoint %d, of %s, in %s", r.Checkpoint, r.Taken.Format(time.RFC3339), r.Store) +
-		droppedLines(r.Dropped) +
+	return r.CheckpointLine() + droppedLines(r.Dropped) +
 		indented("to start empty, submit it under another --name, or kill it and remove that folder; "+
 			"Kafka's offsets and the positions of files must then be reset too")
+}
+
+// CheckpointLine names the checkpoint. It is empty if r is nil.
+func (r *Resumed) CheckpointLine() string {
+	if r == nil {
+		return ""
+	}
+	return indented("it resumes from checkpoint %d, of %s, in %s", r.Checkpoint, r.Taken.Format(time.RFC3339), r.Store)
 }
 
 // StateCheck is what an upgrade or a rollback does to a topology's checkpoint.

@@ -62,6 +62,7 @@ func newRunner(cfg Config, orders *topov1.Orders, taps *tap.Board, guard *poison
 		Taps:  taps, Guard: guard,
 	}
 	if cfg.Checkpoints == nil {
+		engineConfig.Interlude = interlude(backup, orders)
 		eng, err := engine.New(engineConfig)
 		return stateless{eng}, err
 	}

@@ -82,6 +82,7 @@ func (l *lease) deliver(b batch, receipts []Receipt) int {
 	if l.book != nil {
 		l.book.deliver(l.markLocked(), records, receipts)
 	} else {
+		l.tracker.follow(stretch{partition: l.partition, topicID: l.topicID})
 		l.tracker.deliver(records, receipts)
 	}
 	return len(records)

@@ -22,6 +22,11 @@ func (s stretch) String() string {
 	return fmt.Sprintf(stretchFormat, s.topic, s.index, s.topicID, s.generation)
 }
 
+// stableName leaves out the generation, which only a checkpoint knows.
+func (s stretch) stableName() string {
+	return fmt.Sprintf("%s partition %d id %s", s.topic, s.index, s.topicID)
+}
+
 func parseStretch(name string) (s stretch, err error) {
 	_, err = fmt.Sscanf(name, stretchFormat, &s.topic, &s.index, &s.topicID, &s.generation)
 	return s, err
@@ -80,6 +85,7 @@ func (all marks) latest(p partition, topicID string) mark {
 // or of stretch. An ack stands for all the chapter's records before it too.
 type chapter struct {
 	name, replaces string
+	stableName     string
 	stretch        stretch
 	epochs         epochs
 	acked          atomic.Int64 // one past the last such record, or 0
@@ -100,7 +106,7 @@ func (b *book) deliver(m mark, records []Record, receipts []Receipt) {
 		return
 	}
 	if b.current == nil || b.current.chapter.stretch != m.stretch || b.current.chapter.epochs.last() != m.epochs.last() {
-		c := &chapter{name: m.String(), replaces: b.name, stretch: m.stretch, epochs: m.epochs}
+		c := &chapter{name: m.String(), replaces: b.name, stableName: m.stableName(), stretch: m.stretch, epochs: m.epochs}
 		b.earlier, b.current, b.name = b.safe(records[0].Offset), &span{partition: c.name, chapter: c}, c.name
 	}
 	for i := range records {

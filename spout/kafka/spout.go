@@ -52,6 +52,14 @@ func (r Receipt) Note() string {
 	return r.span.chapter.epochs.String()
 }
 
+// StableName returns the name that the record's partition has without state, or "" if its position has that one.
+func (r Receipt) StableName() string {
+	if r.span == nil || r.span.chapter == nil {
+		return ""
+	}
+	return r.span.chapter.stableName
+}
+
 // Replaces returns the name that the record's partition last had in checkpoints, which a truncation changes.
 func (r Receipt) Replaces() string {
 	if r.span == nil || r.span.chapter == nil {

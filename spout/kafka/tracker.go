@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"fmt"
 	"math/bits"
 	"slices"
 	"sync/atomic"
@@ -25,16 +24,21 @@ func (s *span) bit(offset int64) uint64 { return 1 << uint(offset-s.first) }
 // A tracker finds the oldest record in flight of one partition. Spans that have been acked whole are swept out, even
 // from behind a stuck record, so its memory follows the number in flight. It takes no lock.
 type tracker struct {
-	partition string
+	stretch   stretch
+	partition string // the stretch's stable name
 	spans     []*span
+}
+
+// follow names the stretch that the next records are of.
+func (t *tracker) follow(s stretch) {
+	if s != t.stretch {
+		t.stretch, t.partition = s, s.stableName()
+	}
 }
 
 // deliver puts records in flight, and writes their receipts. Their offsets must grow.
 func (t *tracker) deliver(records []Record, receipts []Receipt) {
 	for i := 0; i < len(records); {
-		if t.partition == "" {
-			t.partition = fmt.Sprintf("%s/%d", records[i].Topic, records[i].Partition)
-		}
 		s := &span{partition: t.partition, first: records[i].Offset}
 		var unacked uint64
 		for ; i < len(records) && records[i].Offset-s.first < spanOffsets; i++ {

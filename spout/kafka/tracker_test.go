@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -98,4 +99,14 @@ func TestAReceiptNotesItsEpochsAndATruncationRenamesThePartition(t *testing.T) {
 	check(earlier, first, "1@0")
 	l.move(place{1, epochs{{1, 0}}})
 	check(deliverAt(l, 4, 1)[0], second, "1@0,4@1")
+}
+
+func TestAPartitionHasOneStableNameWithStateAndWithout(t *testing.T) {
+	name := func(topicID string, b *book) string {
+		r := deliverAt(&lease{partition: partition{"t", 0}, topicID: topicID, stop: math.MaxInt64, book: b}, 1, 0)[0]
+		return cmp.Or(r.StableName(), r.Position().Partition)
+	}
+	if with, without := name("id", &book{generation: 3}), name("id", nil); with != without || name("other", nil) == without {
+		t.Errorf("it is %q with state, %q without, and %q in a new topic", with, without, name("other", nil))
+	}
 }

@@ -58,12 +58,13 @@ type follower struct {
 	held  int
 	chunk []byte
 
-	resumed  bool // checkpoints say where the files are read from
-	firstRun bool // there were no saved positions, and there has been no scan
-	flume    []flumePosition
-	suspects map[inode]suspect
-	empty    map[string]bool // the paths of matched files that have nothing to be known by yet
-	folders  map[string]bool // where changes matter
+	resumed    bool // checkpoints say where the files are read from
+	afterState bool // it is not resumed, and an earlier run was
+	firstRun   bool // there were no saved positions, and there has been no scan
+	flume      []flumePosition
+	suspects   map[inode]suspect
+	empty      map[string]bool // the paths of matched files that have nothing to be known by yet
+	folders    map[string]bool // where changes matter
 
 	looked, scanned, saved time.Time
 	scanGap                time.Duration // the least time between scans, which grows with their cost

@@ -19,9 +19,10 @@ import (
 
 // A partition is a file as checkpoints know it. An ack stands for all the records before it too.
 type partition struct {
-	name  string
-	read  int64        // the end of the last record; it belongs to the follower
-	acked atomic.Int64 // the end of the last record that a checkpoint has
+	name       string
+	stableName string       // without the host; empty if name is that
+	read       int64        // the end of the last record; it belongs to the follower
+	acked      atomic.Int64 // the end of the last record that a checkpoint has
 
 	// The file is caught up once Next has given the records up to end.
 	given atomic.Int64
@@ -34,6 +35,14 @@ func (r Receipt) Position() topology.Position {
 		return topology.Position{}
 	}
 	return topology.Position{Partition: r.partition.name, Next: r.end}
+}
+
+// StableName returns the name that the record's file has without state, or "" if its position has that one.
+func (r Receipt) StableName() string {
+	if r.partition == nil {
+		return ""
+	}
+	return r.partition.stableName
 }
 
 // partitionName is a stored format. The host is in it so that a task can tell its own files that are gone from those of
@@ -175,6 +184,7 @@ func (r *follower) enrol(f *file) {
 		f.Start = new(f.Offset)
 	}
 	f.partition = &partition{name: partitionName(f.Origin, r.host.HostID()), read: f.Offset}
+	f.partition.stableName = partitionName(f.Origin, "")
 	f.partition.acked.Store(f.Offset)
 	f.partition.given.Store(f.Offset)
 }

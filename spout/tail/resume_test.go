@@ -325,3 +325,27 @@ func TestStateCountsStackTracesOnceThroughCrashesRotationsAndRescales(t *testing
 		}
 	}
 }
+
+func TestRestoreReadsAgainWhatARunWithoutStateHasFound(t *testing.T) {
+	j := &job{rig: newRig(t)}
+	j.append("old", "one\n")
+	j.restore(cut{})
+	j.wantTaken("one")
+	saved := j.commit()
+	j.crash()
+
+	j.append("new", "two\n")
+	s := j.spout()
+	_, without, err := s.Next(t.Context())
+	j.must(err)
+	s.Ack(without)
+	j.must(s.Close())
+
+	j.restore(saved)
+	j.wantTaken("one", "two")
+	for _, with := range j.last {
+		if at := without.Position(); with.StableName() != at.Partition || with.Position().Next != at.Next {
+			t.Errorf("the record was at %v, and with state is at %v of %q", at, with.Position(), with.StableName())
+		}
+	}
+}

@@ -276,6 +276,8 @@ func (c *scan) register(in *candidate, offset int64) *file {
 	f.Origin, f.Pattern, f.Name, f.Offset = max(1, rand.Uint64()), in.match.pattern, in.match.name, offset
 	if c.files = append(c.files, f); c.resumed {
 		c.enrol(f)
+	} else if c.afterState {
+		f.Start = new(offset) // for a return to the last checkpoint, which lacks the file
 	}
 	c.settleIn(f, in)
 	return f

@@ -3,6 +3,7 @@ package tail
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 	"time"
 )
@@ -37,6 +38,7 @@ func newSpout(r *follower) *spout {
 func (s *spout) follow() {
 	r, w := s.follower, newWatcher(s.follower.host.Logger())
 	if !r.resumed { // no state counts what is read from here on
+		r.afterState = r.store.stateID != "" || slices.ContainsFunc(r.files, func(f *file) bool { return f.Start != nil })
 		r.store.stateID = ""
 	}
 	if !r.cfg.StopAtEnd {

@@ -1090,9 +1090,13 @@ type TaskReport struct {
 	// How long ago it last took a value from Next, or an input.
 	QuietSeconds float64 `protobuf:"fixed64,26,opt,name=quiet_seconds,json=quietSeconds,proto3" json:"quiet_seconds,omitempty"`
 	// Absent unless the task has watermarks.
-	EventTime     *EventTime `protobuf:"bytes,30,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	EventTime *EventTime `protobuf:"bytes,30,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
+	// Two parts of the sum of `failed` and `dead_lettered`: those that come of a replay
+	// of dead letters, and of the rest, those of an input that the task had tried before.
+	ReplayFailures uint64 `protobuf:"varint,31,opt,name=replay_failures,json=replayFailures,proto3" json:"replay_failures,omitempty"`
+	RetryFailures  uint64 `protobuf:"varint,32,opt,name=retry_failures,json=retryFailures,proto3" json:"retry_failures,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *TaskReport) Reset() {
@@ -1312,6 +1316,20 @@ func (x *TaskReport) GetEventTime() *EventTime {
 		return x.EventTime
 	}
 	return nil
+}
+
+func (x *TaskReport) GetReplayFailures() uint64 {
+	if x != nil {
+		return x.ReplayFailures
+	}
+	return 0
+}
+
+func (x *TaskReport) GetRetryFailures() uint64 {
+	if x != nil {
+		return x.RetryFailures
+	}
+	return 0
 }
 
 // Problem is a condition that still holds, such as an outage.
@@ -1548,8 +1566,7 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\treport_id\x18\a \x01(\x04R\breportId\x124\n" +
 	"\astarted\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12\x1c\n" +
 	"\tdisplaced\x18\t \x01(\bR\tdisplaced\x126\n" +
-	"\vcheckpoints\x18\x14 \x01(\v2\x14.topo.v1.CheckpointsR\vcheckpoints\"\xd8\n" +
-	"\n" +
+	"\vcheckpoints\x18\x14 \x01(\v2\x14.topo.v1.CheckpointsR\vcheckpoints\"\xa8\v\n" +
 	"\n" +
 	"TaskReport\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x14\n" +
@@ -1584,7 +1601,9 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\x0eoldest_seconds\x18\x19 \x01(\x01R\roldestSeconds\x12#\n" +
 	"\rquiet_seconds\x18\x1a \x01(\x01R\fquietSeconds\x121\n" +
 	"\n" +
-	"event_time\x18\x1e \x01(\v2\x12.topo.v1.EventTimeR\teventTime\x1a9\n" +
+	"event_time\x18\x1e \x01(\v2\x12.topo.v1.EventTimeR\teventTime\x12'\n" +
+	"\x0freplay_failures\x18\x1f \x01(\x04R\x0ereplayFailures\x12%\n" +
+	"\x0eretry_failures\x18  \x01(\x04R\rretryFailures\x1a9\n" +
 	"\vGaugesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a;\n" +
