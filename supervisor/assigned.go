@@ -70,6 +70,9 @@ func specOf(snap *state.Snapshot, t *topov1.Topology, a *topov1.Assignment, inde
 func successors(snap *state.Snapshot, id workerID) map[string]uint32 {
 	a := snap.Assignment(id.topology)
 	if a.GetRetire() != nil {
+		if a.GetBlueprint().GetGraph().GetCheckpointed() != a.GetNext().GetBlueprint().GetGraph().GetCheckpointed() {
+			return nil // a spout with state takes no place in a group, and one that was kept for it would block its commits
+		}
 		a = a.GetNext()
 	}
 	if a.GetEpoch() <= id.epoch || snap.Topologies[id.topology].GetKill() != nil {

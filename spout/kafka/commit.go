@@ -24,7 +24,7 @@ func (m *member) due() (due []rdkafka.TopicPartition) {
 	selection := m.cfg.selection()
 	request := func(l *lease, safe place) rdkafka.TopicPartition {
 		c := commit{place: safe, topicID: l.progress().topicID, selection: selection, lost: l.lost}
-		if m.counted || safe.offset != l.began { // a first run that has checkpointed no record has nothing to lose
+		if m.resumed() && (m.counted || safe.offset != l.began) { // a first run that has checkpointed no record has nothing to lose
 			_, c.stateID = m.task.CheckpointStore()
 		}
 		return c.in(l.partition)
