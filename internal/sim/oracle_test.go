@@ -66,7 +66,8 @@ func calculate(s *scenario, setAside map[visit]int) calculation {
 // What waits for a timer above that input is then late when it comes.
 func (s *scenario) mayBeOvertaken(input string, st *stage) bool {
 	above := s.sourcesAbove(input)
-	return len(above) < len(s.sourcesAbove(st.name)) && slices.ContainsFunc(above, func(src *source) bool { return src.hasIdleSpell })
+	return len(above) < len(s.sourcesAbove(st.name)) &&
+		slices.ContainsFunc(above, func(src *source) bool { return src.hasIdleSpell })
 }
 
 func (s *scenario) sourcesAbove(component string) []*source {
