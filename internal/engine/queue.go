@@ -79,10 +79,10 @@ func (q *queueReader) next(ctx context.Context) (deadletter.Letter, queuedID, er
 			}
 		}
 		l, index, err := q.read()
-		switch err { //nolint:errorlint // the error for a letter that is cut short wraps io.EOF
+		switch err {
 		case nil:
 			return l, queuedID{q.reading, index}, nil
-		case io.EOF:
+		case io.EOF: //nolint:errorlint // the error for a letter that is cut short wraps it
 			q.reading = nil
 		default:
 			q.skip(q.reading, err)

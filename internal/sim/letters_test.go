@@ -130,7 +130,8 @@ func (c *cluster) handOver() (queued int) {
 		c.sync(host)
 	}
 	for host := range hosts {
-		for range deadletter.Read(deadletter.QueueDir(c.lettersDir(host))) {
+		for _, err := range deadletter.Read(deadletter.QueueDir(c.lettersDir(host))) {
+			c.check(err)
 			queued++
 		}
 	}
