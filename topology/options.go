@@ -91,7 +91,7 @@ func MaxPending(n int) Option {
 
 // MaxPendingBytes bounds the memory in each task's unsettled values: a spout's unacked roots, or a bolt's held inputs.
 // At the bound, the task takes no more. By default a spout's tasks share 16 MiB, with 2 MiB each at least, and each
-// task of a bolt has 16 MiB.
+// task of a bolt has 16 MiB, or 64 MiB for inputs that wait for a retry.
 func MaxPendingBytes(n int) Option {
 	return Option{func(c *component) error {
 		c.MaxPendingBytes = n

@@ -60,7 +60,7 @@ var (
 	latest = topology.NewState[int, []int]("latest")
 )
 
-// BenchmarkFailures runs a source, a bolt with state and a sink for 20 s, with a checkpoint each second. The bolt fails
+// BenchmarkFailures runs a source, a bolt with state and a sink for 10 s, with a checkpoint each second. The bolt fails
 // after it has written and emitted: for one record in 1,000 every time, by an error or a panic, or in one call of 1,000.
 // Its state is a number or a slice. Run it with -benchtime 1x.
 func BenchmarkFailures(b *testing.B) {
@@ -96,7 +96,7 @@ func BenchmarkFailures(b *testing.B) {
 	for _, state := range writes {
 		for _, fault := range faults {
 			b.Run(fmt.Sprintf("state=%s/fault=%s", state.name, fault.name), func(b *testing.B) {
-				src, calls := &numberSource{lasts: 20 * time.Second}, 0
+				src, calls := &numberSource{lasts: 10 * time.Second}, 0
 				t := topology.New("bench", topology.DataDir(b.TempDir()), topology.CheckpointEvery(time.Second),
 					topology.Logger(slog.New(slog.DiscardHandler)))
 				numbers := topology.AddSpout(t, "source", func(context.Context, topology.Task) (*numberSource, error) { return src, nil })

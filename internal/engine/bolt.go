@@ -11,8 +11,11 @@ import (
 	"github.com/topo/topo/internal/wait"
 )
 
-// defaultHeldBytes is how much a bolt task may hold before it gets no more input.
-const defaultHeldBytes = 16 << 20
+// These are how much a bolt task may hold, or have parked, before it gets no more input.
+const (
+	defaultHeldBytes   = 16 << 20
+	defaultParkedBytes = 64 << 20
+)
 
 // Bolt is a bolt task. But for the inbox and the stack of settled holds, all of it belongs to the task's goroutine, or to
 // a chained sender that stands in for that.
@@ -107,7 +110,16 @@ func (b *Bolt) pause() bool {
 }
 
 // full reports whether the bolt holds all that it may.
-func (b *Bolt) full() bool { return b.holds.bytes+b.parking.bytes >= b.maxHeldBytes() }
+func (b *Bolt) full() bool { return b.heldBytes() >= b.maxHeldBytes() }
+
+// heldBytes is what counts towards the limit. By default parked inputs get more room than held ones: they stay for seconds,
+// and a fast stream has many of them in that time.
+func (b *Bolt) heldBytes() int {
+	if b.component.MaxPendingBytes == 0 {
+		return b.holds.bytes + b.parking.bytes/(defaultParkedBytes/defaultHeldBytes)
+	}
+	return b.holds.bytes + b.parking.bytes
+}
 
 func (b *Bolt) maxHeldBytes() int { return cmp.Or(b.component.MaxPendingBytes, defaultHeldBytes) }
 
@@ -257,7 +269,7 @@ func (b *Bolt) sendOutcomes() {
 		return
 	}
 	b.count.pending = uint64(b.holds.len() + b.parking.len())
-	b.count.pendingFill = float64(b.holds.bytes+b.parking.bytes) / float64(b.maxHeldBytes())
+	b.count.pendingFill = float64(b.heldBytes()) / float64(b.maxHeldBytes())
 	b.publish(b.clock)
 	b.outbox.flush()
 	if b.unstored.pending() {

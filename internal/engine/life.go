@@ -13,6 +13,8 @@ const (
 	subjectOutage = metrics.SubjectOutage
 	// heldGrace is how long an instance that has panicked gets to finish its held inputs, in a topology with state.
 	heldGrace = 5 * time.Second
+	// quickBuild is less than a factory takes that connects to a server.
+	quickBuild = 200 * time.Microsecond
 )
 
 // life is the instance of a bolt task, and the times at which the task must call or rebuild it.
@@ -167,7 +169,7 @@ func (b *Bolt) drop(cause error) {
 		b.panics, b.ackedAtPanic = 0, b.count.acked
 	}
 	b.panics++
-	if b.panics > 1 { // spares the server that the factory connects to, if it takes any time; short, since all inputs wait
+	if b.panics > 1 && b.buildTook >= quickBuild { // spares the server that the factory connects to, if it takes any time; short, since all inputs wait
 		b.buildAt = b.worker.now() + min(Backoff(b.panics-1)/10, 4*b.buildTook)
 	}
 	b.setAlarm(max(b.buildAt, 1))

@@ -3,7 +3,8 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
+	"runtime"
+	"strings"
 	"time"
 )
 
@@ -43,12 +44,26 @@ func IsUnavailable(err error) bool {
 // panicError is a recovered panic. It hides any verdict in the panic's value.
 type panicError struct {
 	text  string
-	stack []byte
+	calls []uintptr // few of them are ever logged, so the text of the stack is left until then
 }
 
 func (p *panicError) Error() string { return p.text }
 
-func recovered(value any) error { return &panicError{fmt.Sprint("panic: ", value), debug.Stack()} }
+func recovered(value any) error {
+	const deepest = 48
+	calls := make([]uintptr, deepest)
+	return &panicError{fmt.Sprint("panic: ", value), calls[:runtime.Callers(3, calls)]}
+}
+
+func (p *panicError) stack() string {
+	var text strings.Builder
+	for frames, more := runtime.CallersFrames(p.calls), true; more; {
+		var f runtime.Frame
+		f, more = frames.Next()
+		fmt.Fprintf(&text, "%s\n\t%s:%d\n", f.Function, f.File, f.Line)
+	}
+	return text.String()
+}
 
 func isPanic(err error) bool {
 	_, ok := errors.AsType[*panicError](err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/topo/topo/internal/acker"
@@ -31,6 +32,7 @@ type parked struct {
 	bytes int
 	since time.Duration
 
+	maxTries        int
 	tries, failures int   // those that count towards MaxTries, and all
 	doubted         int   // the tries that were used up by network errors in doubt
 	cause           error // of the last
@@ -109,7 +111,7 @@ func (b *Bolt) newParked() *parked {
 
 // judge counts a failure, and sets the time of the next try. If there is to be none, it returns the dead letter's error.
 // try is the judge's number for a try that was held, and otherwise zero.
-func (b *Bolt) judge(p *parked, try uint64, err error, limit int) error {
+func (b *Bolt) judge(p *parked, try uint64, err error) error {
 	b.countFailures(causeOf(err), 1)
 	if IsPermanent(err) {
 		return err
@@ -137,7 +139,7 @@ func (b *Bolt) judge(p *parked, try uint64, err error, limit int) error {
 	if !p.outage {
 		p.tries++
 	}
-	if ruled == ownFault && p.tries >= limit {
+	if ruled == ownFault && p.tries >= p.maxTries {
 		return fmt.Errorf("try %d, the last, failed in %s: %w", p.tries, b, err)
 	}
 	b.count.failed++
@@ -146,7 +148,7 @@ func (b *Bolt) judge(p *parked, try uint64, err error, limit int) error {
 	// The second try comes before the next input, so that a passing error does not change the order of a key's inputs.
 	// The third makes up for the wait, and the last is as late as that of a root.
 	switch {
-	case p.outage || limit <= 2 || p.failures > 2:
+	case p.outage || p.maxTries <= 2 || p.failures > 2:
 		p.due = now + Backoff(p.failures)
 	case p.failures == 1:
 		p.due = 0
@@ -191,6 +193,22 @@ func (b *Bolt) reviewOutage(now time.Duration) {
 		}
 	}
 	heap.Init(&ps.queue)
+}
+
+// anchorsWhileParked returns the anchors for the next try of an input.
+//
+// With state, trees only bound what is pending. An input that must sit out a back-off leaves them, or the spout's limit
+// would cap the stream's rate. It stays during an outage, to hold the spout back, and in the tree of a replayed dead letter,
+// which tells what became of that.
+func (b *Bolt) anchorsWhileParked(p *parked, t try) []acker.Anchor {
+	replayed := func(a acker.Anchor) bool { return b.worker.layout.spouts[a.Root.Spout()].component.Replays }
+	if b.call.atomic && p.due != 0 && !p.outage && p.doubted == 0 && !slices.ContainsFunc(t.anchors, replayed) {
+		b.ack(t.anchors, t.children)
+		return nil
+	}
+	anchors := slices.Clone(t.anchors)
+	b.renew(anchors, t.children)
+	return anchors
 }
 
 func (b *Bolt) park(p *parked) {

@@ -217,12 +217,11 @@ func (r *receiverOf[T]) settle(v *T, t try, err error) {
 	case !IsPermanent(err) && (b.call.atomic || isNetwork(err) || IsUnavailable(err) && len(t.anchors) == 0):
 		if p == nil {
 			p = b.newParked()
+			p.maxTries = b.maxTriesOf(t.anchors)
 		}
-		if err = b.judge(p, t.number, err, b.maxTriesOf(t.anchors)); err == nil {
-			anchors := slices.Clone(t.anchors)
-			b.renew(anchors, t.children)
+		if err = b.judge(p, t.number, err); err == nil {
 			p.era = t.era
-			r.park(p, *v, anchors, origin)
+			r.park(p, *v, b.anchorsWhileParked(p, t), origin)
 			return
 		}
 	case !IsPermanent(err) && len(t.anchors) > 0:

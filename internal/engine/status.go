@@ -104,7 +104,7 @@ func (s *status) noteError(err error) {
 	s.mu.Unlock()
 
 	if p, ok := errors.AsType[*panicError](err); ok {
-		attrs = append(attrs, "stack", string(p.stack))
+		attrs = append(attrs, "stack", p.stack())
 	}
 	s.log.Error("task error", attrs...)
 }

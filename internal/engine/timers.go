@@ -159,6 +159,7 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 	b.classifyFailure(nil, p != nil)
 	if p == nil {
 		p = b.newParked()
+		p.maxTries = b.maxTriesOf(nil)
 		p.key, p.timerAt, p.isEvent, p.bytes = key, at, spec.Kind == keyed.EventTimers, holdOverhead
 		p.retry = func() {
 			if p.isEvent || !b.worker.stopping.Load() {
@@ -166,7 +167,7 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 			}
 		}
 	}
-	last := b.judge(p, 0, err, b.maxTriesOf(nil))
+	last := b.judge(p, 0, err)
 	if last == nil {
 		b.park(p)
 	}

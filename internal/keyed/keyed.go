@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/topo/topo/internal/codec"
 	"github.com/topo/topo/internal/keygroup"
 	"github.com/topo/topo/internal/stored"
 )
@@ -88,10 +89,11 @@ func DeclareTimers[K comparable](name string, kind Kind) *Spec {
 func declare[K comparable, V any](name string, kind Kind) (*Spec, func(*Spec, *Scope) *Table[K, V]) {
 	hash, keyErr := keygroup.Hasher[K]()
 	rows, rowsErr := stored.RowsOf[K, V]()
+	wire, _ := codec.For[V]() // it refuses the same types as the rows do
 	spec := &Spec{Name: name, Kind: kind, Key: reflect.TypeFor[K](), Value: reflect.TypeFor[V](), Err: errors.Join(keyErr, rowsErr)}
 	return spec, func(s *Spec, scope *Scope) *Table[K, V] {
 		return &Table[K, V]{
-			spec: s, scope: scope, hash: hash, detach: keygroup.Detacher[K](), rows: rows,
+			spec: s, scope: scope, hash: hash, detach: keygroup.Detacher[K](), rows: rows, wire: wire,
 			flat: isFlat(reflect.TypeFor[V]()), slots: map[K]int32{}, last: -1, deltas: maxDeltas,
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/topo/topo/internal/codec"
 	"github.com/topo/topo/internal/keygroup"
 	"github.com/topo/topo/internal/stored"
 )
@@ -43,8 +44,8 @@ type Table[K comparable, V any] struct {
 	lent    bool // the call has got a value that is not flat, and there is no copy of it
 
 	copyInTimers, copyInOthers bool
-	copies                     []byte // of the undo log
-	scratch                    []byte
+	copies                     []byte          // of the undo log
+	wire                       *codec.Codec[V] // makes them
 
 	deltas, deltaRows int // since the last whole snapshot
 	sweptTo           int // the page at which the search for expired values goes on

@@ -3,7 +3,7 @@ package keyed
 import (
 	"slices"
 
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/codec"
 )
 
 // The longest undo log, and the most bytes of copies, whose memory is kept for the next call.
@@ -17,7 +17,7 @@ type before[V any] struct {
 	slot    int32
 	value   V
 	written int64
-	// If these differ, Table.copies has between them a run of one row, with all that the value referred to.
+	// If these differ, Table.copies has between them the value's encoding, with all that it referred to.
 	from, to int
 }
 
@@ -41,14 +41,13 @@ func (t *Table[K, V]) lend(slot int32) {
 		}
 	}
 	e := t.at(slot)
-	run, err := t.rows.Append(stored.StartRun(t.scratch), &e.key, &e.value, 0)
+	from := len(t.copies)
+	copies, err := t.wire.Append(t.copies, &e.value)
 	if err != nil {
 		t.lent = true
 		return
 	}
-	stored.EndRun(run, 1)
-	from := len(t.copies)
-	t.scratch, t.copies = run, append(t.copies, run...)
+	t.copies = copies
 	t.undo = append(t.undo, before[V]{slot: slot, value: e.value, written: e.written, from: from, to: len(t.copies)})
 }
 
@@ -64,7 +63,7 @@ func (t *Table[K, V]) endCall() {
 	}
 	t.undo, t.copies = t.undo[:0], t.copies[:0]
 	if cap(t.undo) > keptUndo || cap(t.copies) > keptCopies {
-		t.undo, t.copies, t.scratch = nil, nil, nil
+		t.undo, t.copies = nil, nil
 	}
 	t.call, t.wrote, t.deletes, t.lent = t.scope.Call, false, false, false
 }
@@ -81,8 +80,9 @@ func (t *Table[K, V]) Rollback() bool {
 	whole := !t.lent || !t.wrote
 	for _, u := range slices.Backward(t.undo) {
 		if u.from < u.to {
-			err := t.rows.Read(t.copies[u.from:u.to], func(_ *K, v *V, _ int64) { u.value = *v })
-			whole = whole && err == nil
+			var copied V
+			err := t.wire.Decode(new(codec.Arena), t.copies[u.from:u.to], &copied)
+			u.value, whole = copied, whole && err == nil
 		}
 		t.set(u.slot, u.value, u.written)
 	}
