@@ -155,9 +155,9 @@ func textOf[ID, Has any](method func(Has) string) func(ID) string {
 func locateSpout[T, ID, S any](c *component) {
 	switch id, want := reflect.TypeFor[ID](), reflect.TypeFor[positioned](); {
 	case reflect.PointerTo(id).Implements(want):
-		engine.SetLocate(c.Component, func(_ *T, id *ID) engine.Position {
-			return engine.Position(any(id).(positioned).Position())
-		})
+		method, _ := reflect.PointerTo(id).MethodByName("Position") // once, since a type assertion for each value is slow
+		position := method.Func.Interface().(func(*ID) Position)
+		engine.SetLocate(c.Component, func(_ *T, id *ID) engine.Position { return engine.Position(position(id)) })
 	case id.Implements(want): // a pointer or an interface
 		engine.SetLocate(c.Component, func(_ *T, id *ID) engine.Position {
 			return engine.Position(any(*id).(positioned).Position())

@@ -40,11 +40,14 @@ type stagedOutlet interface {
 }
 
 // journalEntry locates one delivery: in which of its outlet's batches, and where among the tuples or the encoded bytes.
+// With more than four fields it would not be built in registers.
 type journalEntry struct {
-	outlet         stagedOutlet
-	batch          int32
-	from, to, load int32
+	outlet      stagedOutlet
+	batch, load int32
+	at          span
 }
+
+type span struct{ from, to int32 }
 
 func (j *journal) begin() { j.open, j.leaked = true, false }
 

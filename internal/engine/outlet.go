@@ -65,7 +65,7 @@ func (o *outlet[T]) put(v *T, size int) {
 	o.load.bytes += size
 	j := &o.sender.journal
 	if j.open && !j.exempt {
-		j.entries = append(j.entries, journalEntry{o, int32(len(o.sealed)), int32(from), int32(to), int32(size)})
+		j.entries = append(j.entries, journalEntry{o, int32(len(o.sealed)), int32(size), span{int32(from), int32(to)}})
 	}
 	switch {
 	case o.load.tuples < o.limit && o.load.bytes < maxBatchBytes:
@@ -103,9 +103,9 @@ func (o *outlet[T]) withdraw(e journalEntry) {
 		p = &o.sealed[e.batch]
 	}
 	if o.local == nil {
-		p.encoded = slices.Delete(p.encoded, int(e.from), int(e.to))
+		p.encoded = slices.Delete(p.encoded, int(e.at.from), int(e.at.to))
 	} else {
-		p.batch.tuples = slices.Delete(p.batch.tuples, int(e.from), int(e.to))
+		p.batch.tuples = slices.Delete(p.batch.tuples, int(e.at.from), int(e.at.to))
 	}
 	p.load.tuples--
 	p.load.bytes -= int(e.load)

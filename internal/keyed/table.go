@@ -44,7 +44,8 @@ type Table[K comparable, V any] struct {
 	lent    bool // the call has got a value that is not flat, and there is no copy of it
 
 	copyInTimers, copyInOthers bool
-	copies                     []byte          // of the undo log
+	copies                     []byte // of the undo log
+	copyEnds                   []int
 	wire                       *codec.Codec[V] // makes them
 
 	deltas, deltaRows int // since the last whole snapshot
@@ -165,7 +166,8 @@ func (t *Table[K, V]) open(key K) int32 {
 		}
 	}
 	e := t.at(slot)
-	t.undo, t.wrote = append(t.undo, before[V]{slot: slot, value: e.value, written: e.written}), true
+	t.undo = append(t.undo, before[V]{slot, 0, e.value, e.written})
+	t.wrote = true
 	return slot
 }
 

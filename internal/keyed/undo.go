@@ -12,13 +12,13 @@ const (
 	keptCopies = 1 << 20
 )
 
-// before is an entry as the present call found it.
+// before is an entry as the present call found it. With more than four fields it would not be built in registers.
 type before[V any] struct {
-	slot    int32
+	slot int32
+	// copy, if it is not zero, numbers the part of Table.copies that has the value with all that it referred to.
+	copy    int32
 	value   V
 	written int64
-	// If these differ, Table.copies has between them the value's encoding, with all that it referred to.
-	from, to int
 }
 
 // KeepCopies implements Store.
@@ -36,19 +36,27 @@ func (t *Table[K, V]) lend(slot int32) {
 		return
 	}
 	for _, u := range t.undo[max(len(t.undo)-2, 0):] { // an Update tends to follow a Get, or another Update
-		if u.slot == slot && u.from < u.to {
+		if u.slot == slot && u.copy != 0 {
 			return
 		}
 	}
 	e := t.at(slot)
-	from := len(t.copies)
 	copies, err := t.wire.Append(t.copies, &e.value)
 	if err != nil {
 		t.lent = true
 		return
 	}
-	t.copies = copies
-	t.undo = append(t.undo, before[V]{slot: slot, value: e.value, written: e.written, from: from, to: len(t.copies)})
+	t.copies, t.copyEnds = copies, append(t.copyEnds, len(copies))
+	t.undo = append(t.undo, before[V]{slot, int32(len(t.copyEnds)), e.value, e.written})
+}
+
+// copied returns the encoding with the given number.
+func (t *Table[K, V]) copied(number int32) []byte {
+	start := 0
+	if number > 1 {
+		start = t.copyEnds[number-2]
+	}
+	return t.copies[start:t.copyEnds[number-1]]
 }
 
 // endCall makes the last call's writes final. A deleted key that no snapshot has seen is forgotten at once, so keys
@@ -61,9 +69,12 @@ func (t *Table[K, V]) endCall() {
 			}
 		}
 	}
-	t.undo, t.copies = t.undo[:0], t.copies[:0]
+	if len(t.copyEnds) > 0 {
+		t.copies, t.copyEnds = t.copies[:0], t.copyEnds[:0]
+	}
+	t.undo = t.undo[:0]
 	if cap(t.undo) > keptUndo || cap(t.copies) > keptCopies {
-		t.undo, t.copies = nil, nil
+		t.undo, t.copies, t.copyEnds = nil, nil, nil
 	}
 	t.call, t.wrote, t.deletes, t.lent = t.scope.Call, false, false, false
 }
@@ -79,9 +90,9 @@ func (t *Table[K, V]) Rollback() bool {
 	}
 	whole := !t.lent || !t.wrote
 	for _, u := range slices.Backward(t.undo) {
-		if u.from < u.to {
+		if u.copy != 0 {
 			var copied V
-			err := t.wire.Decode(new(codec.Arena), t.copies[u.from:u.to], &copied)
+			err := t.wire.Decode(new(codec.Arena), t.copied(u.copy), &copied)
 			u.value, whole = copied, whole && err == nil
 		}
 		t.set(u.slot, u.value, u.written)
