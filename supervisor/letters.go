@@ -32,11 +32,23 @@ const (
 	restorePoll = 10 * time.Second
 )
 
+// newestSnapshot reads etcd, so that this host agrees with nimbus on which hosts are lost. If etcd is away it returns the
+// mirror's, which may be nil.
+func (s *supervisor) newestSnapshot(ctx context.Context) *state.Snapshot {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	snap, err := s.store.Read(ctx)
+	if err != nil {
+		snap, _ = s.mirror.Latest()
+	}
+	return snap
+}
+
 func (s *supervisor) openLetters(ctx context.Context, topology string) (letters.Store, error) {
 	folder := letters.Folder{
 		Dir: s.dataDir(topology), Host: s.host.GetId(), Hide: s.secrets.hide, Queued: func() { wait.Wake(s.forward) },
 	}
-	snap, _ := s.mirror.Latest()
+	snap := s.newestSnapshot(ctx)
 	user, adopts := s.users.of(topology), s.adopts(snap, topology)
 	if user != nil {
 		folder.As = user.as

@@ -28,6 +28,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -226,11 +227,14 @@ func (s *supervisor) run(ctx context.Context) error {
 	topov1.RegisterSupervisorServer(api, s)
 	letters.Register(api, s.openLetters)
 	s.registerInspector(api, control)
-	ready := sync.OnceFunc(func() {
-		if s.cfg.Ready != nil {
+	// It is ready once it has registered, and has seen that in its mirror.
+	var steps atomic.Int32
+	step := func() {
+		if steps.Add(1) == 2 && s.cfg.Ready != nil {
 			s.cfg.Ready(s.host.GetId())
 		}
-	})
+	}
+	registered, watching := sync.OnceFunc(step), sync.OnceFunc(step)
 
 	// These outlast ctx, because the loop needs them while it drains. If one fails, it ends the loop as ctx does.
 	serving, stopServing := context.WithCancelCause(context.WithoutCancel(ctx))
@@ -242,8 +246,8 @@ func (s *supervisor) run(ctx context.Context) error {
 		func() error { return endpoint.Serve(serving, api, s.listener) },
 		func() error { return s.answerProbes(serving) },
 		func() error { return s.mirror.Run(serving, s.log) },
-		func() error { return s.store.Register(serving, s.log, s.host, ready) },
-		func() error { return s.mirror.WatchForTwin(serving, s.host.GetId(), s.host.GetAddress()) },
+		func() error { return s.store.Register(serving, s.log, s.host, registered) },
+		func() error { return s.mirror.WatchForTwin(serving, s.host.GetId(), s.host.GetAddress(), watching) },
 		func() error { s.publishNotices(serving); return nil },
 		func() error { s.confirmDisplaced(serving); return nil },
 		func() error { s.forwardLetters(serving); return nil },

@@ -152,7 +152,7 @@ func TestOnlyALaterRegistrationIsATwin(t *testing.T) {
 			m := NewMirror(nil)
 			ctx, cancel := context.WithCancel(t.Context())
 			done := make(chan error, 1)
-			go func() { done <- m.WatchForTwin(ctx, "h", "own") }()
+			go func() { done <- m.WatchForTwin(ctx, "h", "own", func() {}) }()
 			for _, l := range c.listings {
 				snap := NewSnapshot()
 				snap.Hosts["h"], snap.modified[hostsDir+"h"] = &topov1.Host{Address: l.address}, l.revision

@@ -8,9 +8,10 @@ import (
 
 // WatchForTwin is for the nimbus or the supervisor that registers with the given id and address. It fails when another
 // process takes over that id, which it can have only from a copy of the folder, and returns nil when ctx ends.
+// It calls watching whenever it sees the entry of its own process. Before the first time, it would miss a twin.
 //
 // Left alone, two such supervisors would both run the host's workers, and two nimbuses depose each other for ever.
-func (m *Mirror) WatchForTwin(ctx context.Context, id, address string) error {
+func (m *Mirror) WatchForTwin(ctx context.Context, id, address string, watching func()) error {
 	listed := func(snap *Snapshot) (address string, revision int64) {
 		return cmp.Or(snap.Hosts[id].GetAddress(), snap.Nimbuses[id].GetAddress()),
 			max(snap.modified[hostsDir+id], snap.modified[nimbusesDir+id])
@@ -20,6 +21,7 @@ func (m *Mirror) WatchForTwin(ctx context.Context, id, address string) error {
 	_, _ = m.Await(ctx, func(snap *Snapshot) bool {
 		if at, revision := listed(snap); at == address {
 			own = revision
+			watching()
 		} else if own > 0 && revision > own {
 			twin = at
 		}
