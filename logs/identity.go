@@ -26,6 +26,8 @@ const (
 	timeHeader   = "topo.time"
 	keyHeader    = "topo.key"
 	rawHeader    = "topo.raw"
+	zoneHeader   = "topo.zone"
+	parsedHeader = "topo.parsed"
 	// sumHeader ties the others to the value. Stream processors copy a record's headers to all that they derive from it,
 	// and records that shared an id would overwrite each other.
 	sumHeader = "topo.crc32"
@@ -62,7 +64,7 @@ func appendSum(dst, value []byte) []byte {
 // identityHeaders returns the headers of r, whose value in Kafka is given, but for rawHeader. It appends their values
 // to buf, in their order.
 func identityHeaders(buf []byte, r *Record, value []byte) ([]byte, []kafkabolt.Header) {
-	headers := make([]kafkabolt.Header, 0, 7)
+	headers := make([]kafkabolt.Header, 0, 9)
 	add := func(key string, grown []byte) {
 		headers, buf = append(headers, kafkabolt.Header{Key: key, Value: grown[len(buf):]}), grown
 	}
@@ -77,6 +79,12 @@ func identityHeaders(buf []byte, r *Record, value []byte) ([]byte, []kafkabolt.H
 	add(sumHeader, appendSum(buf, value))
 	if r.Key != "" {
 		add(keyHeader, append(buf, r.Key...))
+	}
+	if r.Zone != "" {
+		add(zoneHeader, append(buf, r.Zone...))
+	}
+	if r.Parsed {
+		add(parsedHeader, append(buf, "true"...))
 	}
 	return buf, headers
 }
@@ -94,7 +102,7 @@ func appendRawHeader(headers []kafkabolt.Header, r *Record, asJSON bool) []kafka
 // adoptIdentity gives the record of m the identity that its headers carry. Unless they are whole, well-formed and made
 // for this value, it leaves r as it is: with an id of its own it can be a second row, but never replace another.
 func adoptIdentity(r *Record, m *kafka.Record) {
-	var id, system, origin, stamp, key, raw, sum *kafka.Header // of several with one key, the last counts
+	var id, system, origin, stamp, key, raw, zone, parsed, sum *kafka.Header // of several with one key, the last counts
 	for i := range m.Headers {
 		switch h := &m.Headers[i]; h.Key {
 		case idHeader:
@@ -109,6 +117,10 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 			key = h
 		case rawHeader:
 			raw = h
+		case zoneHeader:
+			zone = h
+		case parsedHeader:
+			parsed = h
 		case sumHeader:
 			sum = h
 		}
@@ -121,6 +133,9 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 	carried.ID, carried.System, carried.Time = string(id.Value), string(system.Value), time.Time{}
 	if key != nil {
 		carried.Key = string(key.Value)
+	}
+	if zone != nil {
+		carried.Zone = view(zone.Value)
 	}
 	var err error
 	if len(stamp.Value) > 0 {
@@ -139,6 +154,7 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 	}
 	carried.OmitRaw = raw != nil && len(raw.Value) == 0
 	if carried.isWrapped() {
+		carried.Parsed = parsed != nil
 		if carried.Raw = nil; raw != nil && !carried.OmitRaw {
 			carried.Raw = raw.Value
 		}

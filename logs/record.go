@@ -33,6 +33,11 @@ type Record struct {
 	Raw []byte
 	// OmitRaw tells the sinks not to store Raw.
 	OmitRaw bool
+	// Parsed reports that a format other than text has split the record, here or at an earlier hop.
+	Parsed bool
+	// Zone is the time zone of the host whose file held the record, in the form of the header topo.zone. It applies to
+	// a time that names no zone, and is empty for a record that did not come from a file. The stores do not keep it.
+	Zone string
 }
 
 // Field is a named part of a record.
