@@ -27,26 +27,47 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(runCommand(), queryCommand(), tablesCommand(), parseCommand(), checkCommand(),
 		deadLettersCommand(), indicesCommand(), offsetsCommand())
+	refuseRepeats(root)
 	return root
 }
+
+// The exit statuses, beside 0.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	exitPartial = 3
+)
 
 func main() {
 	cmd, err := rootCommand().ExecuteC()
 	if err == nil {
 		return
 	}
+	if _, ok := errors.AsType[partial](err); ok {
+		report("warning", err)
+		os.Exit(exitPartial)
+	}
+	report("error", err)
+	if _, ran := errors.AsType[failure](err); ran {
+		os.Exit(exitFailure)
+	}
+	fmt.Fprintf(os.Stderr, "See '%s --help' for usage.\n", cmd.CommandPath())
+	os.Exit(exitUsage)
+}
+
+// report prints each line of err on standard error, after a label.
+func report(label string, err error) {
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, strings.TrimSpace("error: "+printable(line)))
+		fmt.Fprintln(os.Stderr, strings.TrimSpace(label+": "+printable(line)))
 	}
-	if _, ran := errors.AsType[failure](err); !ran {
-		fmt.Fprintf(os.Stderr, "See '%s --help' for usage.\n", cmd.CommandPath())
-		os.Exit(2)
-	}
-	os.Exit(1)
 }
 
 // A failure is the error of a command that was called correctly.
 type failure struct{ error }
+
+// A partial is the error of a command that has printed an incomplete answer. It says what the answer leaves out.
+// A command returns it by itself: joined with another error, it is a failure.
+type partial struct{ error }
 
 // withConfig gives cmd the --config flag, and makes it load that file and call run.
 func withConfig(cmd *cobra.Command, run func(cfg *logs.Config, args []string) error) *cobra.Command {
@@ -62,10 +83,10 @@ func withConfig(cmd *cobra.Command, run func(cfg *logs.Config, args []string) er
 		if err == nil {
 			err = run(cfg, args)
 		}
-		if err != nil {
-			return failure{err}
+		if _, ok := err.(partial); ok || err == nil { //nolint:errorlint // a joined error is a failure
+			return err
 		}
-		return nil
+		return failure{err}
 	}
 	return cmd
 }

@@ -89,6 +89,7 @@ func setOffsetsCommand() *cobra.Command {
 		func(s string) (err error) { seek.To, err = parsePlace(s); return err })
 	flags.Func("offset", "the next record to read, as `[TOPIC:]PARTITION=OFFSET`; repeat it, or use commas",
 		func(s string) (err error) { typed, err = appendOffsets(typed, s); return err })
+	allowRepeats(flags.Lookup("offset"))
 	storm := flags.StringArray("storm", nil, "a `file` of the JSON that storm-kafka left in ZooKeeper; --offset overrides it")
 	flags.BoolVar(&seek.DryRun, "dry-run", false, "check and print the move, and change nothing")
 	output := outputFlag(cmd, "table", "json")

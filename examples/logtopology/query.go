@@ -129,7 +129,8 @@ func withReader(cmd *cobra.Command, run func(*logs.Reader) error) *cobra.Command
 		if err != nil {
 			return err
 		}
-		return errors.Join(run(reader), reader.Close())
+		defer reader.Close()
+		return run(reader)
 	})
 }
 
