@@ -24,6 +24,7 @@ type Config struct {
 	// DeadLetters is nil unless the dead letters go to Kafka.
 	DeadLetters *DeadLetterTopic
 
+	path           string
 	dataDir        conf.Text
 	maxLetterBytes int // or 0 for the runtime's default
 }
@@ -49,7 +50,7 @@ func parseConfig(path string, data []byte) (*Config, error) {
 		return nil, err
 	}
 	root := doc.Root().Map()
-	c := &Config{dataDir: root.Get("data_dir").Text(defaultDataDir)}
+	c := &Config{path: path, dataDir: root.Get("data_dir").Text(defaultDataDir)}
 	taken := stageNames{}
 	sources := root.Need("sources").List()
 	for _, v := range sources {
@@ -69,6 +70,7 @@ func parseConfig(path string, data []byte) (*Config, error) {
 		sources[i].Check(checkSharedGroup(source, c.Sources[:i]))
 	}
 	for i, sink := range c.Sinks {
+		sink.config = c
 		sinks[i].Check(checkSharedIndices(sink, c.Sinks[:i]))
 	}
 	if err := doc.Err(); err != nil {

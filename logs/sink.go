@@ -17,6 +17,7 @@ type Sink struct {
 	tasks  int
 	hosts  map[string]string
 	output output
+	config *Config
 }
 
 // An output is one kind of sink.
