@@ -96,9 +96,22 @@ func (b *batch) receipt(i int) Receipt {
 	return r
 }
 
-func newFollower(cfg Config, dir string, host host, now func() time.Time) (r *follower, err error) {
+// newFollower locks the positions in dir, and returns a follower that goes on from them.
+func newFollower(cfg Config, dir string, host host, now func() time.Time) (*follower, error) {
+	s, err := openStore(dir)
+	if err != nil {
+		return nil, err
+	}
+	r, err := loadFollower(cfg, s, host, now)
+	if err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return r, nil
+}
+
+func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *follower, err error) {
 	r = &follower{
-		cfg: cfg.withDefaults(), host: host, now: now,
+		cfg: cfg.withDefaults(), store: s, host: host, now: now,
 		chunk: make([]byte, chunkBytes), mustScan: true, losses: problems{},
 	}
 	host.Add(lostBytes, 0) // Prometheus sees no increase in a series that starts above zero
@@ -109,15 +122,12 @@ func newFollower(cfg Config, dir string, host host, now func() time.Time) (r *fo
 	if r.patterns, err = newPatterns(cfg); err != nil {
 		return nil, err
 	}
-	if r.store, err = openStore(dir); err != nil {
-		return nil, err
-	}
 	positions, saved, err := r.store.load()
 	if r.firstRun = !saved; err == nil && r.firstRun && cfg.FlumePositionsFile != "" {
 		r.flume, err = readFlumePositions(cfg.FlumePositionsFile)
 	}
 	if err != nil {
-		return nil, errors.Join(err, r.store.close())
+		return nil, err
 	}
 	for _, p := range positions {
 		f := &file{position: *p, changed: now(), dead: p.Buried}

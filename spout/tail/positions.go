@@ -34,6 +34,11 @@ type position struct {
 	// Stretches cover, in order, all that may have been emitted beyond Offset.
 	Stretches []stretch `json:"stretches,omitempty"`
 
+	// Skipped is where reading began, with StartAtEnd or Flume's positions.
+	Skipped int64 `json:"skipped,omitempty"`
+	// Losses are the bytes that were seen, and were gone before they were read.
+	Losses []Range `json:"losses,omitempty"`
+
 	// Truncated says that the inode holds something else now, and that a copy is being looked for.
 	Truncated bool `json:"truncated,omitempty"`
 	// Lost says that the file has been searched for in vain, and that what was unread has been reported.
@@ -109,8 +114,13 @@ type store struct {
 
 var errLocked = errors.New("another reader is using these positions: stop it, or give this one its own data folder")
 
+// storeIn returns the store in a folder, without locking it.
+func storeIn(dir string) *store {
+	return &store{path: filepath.Join(dir, "positions.json"), lock: flock.New(filepath.Join(dir, "positions.lock"))}
+}
+
 func openStore(dir string) (*store, error) {
-	s := &store{path: filepath.Join(dir, "positions.json"), lock: flock.New(filepath.Join(dir, "positions.lock"))}
+	s := storeIn(dir)
 	switch locked, err := s.lock.TryLock(); {
 	case err != nil:
 		return nil, fmt.Errorf("lock %s: %w", s.path, err)

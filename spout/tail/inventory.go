@@ -1,0 +1,114 @@
+package tail
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"log/slog"
+	"time"
+)
+
+// A Range is the bytes of a file from From up to, but not including, To.
+type Range struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+// File is one file of an [Inventory]. Its offsets and its size count uncompressed bytes.
+type File struct {
+	// Origin is as in [Record]. It is 0 if the spout has not seen the file yet.
+	Origin uint64
+	// Pattern is the one that first matched the file, and Name the path under which a pattern last did.
+	Pattern, Name string
+	// Path is where the file's bytes are now, perhaps compressed. It is empty if they are gone.
+	Path string
+	// Start is where reading began. What lies before it was skipped by StartAtEnd or by Flume's positions.
+	Start int64
+	// Acked is the offset before which every record has been acked.
+	Acked int64
+	// Size and Modified are the last that are known.
+	Size     int64
+	Modified time.Time
+	// Lost holds the bytes that were seen, and were gone before they were read.
+	Lost []Range
+
+	cfg   Config
+	known position
+}
+
+// Inventory lists the files that a spout with the positions in dir knows or would find. It takes no lock and writes
+// nothing, so the spout may be running. The folder need not hold any positions.
+func Inventory(ctx context.Context, cfg Config, dir string) ([]File, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	r, err := loadFollower(cfg, storeIn(dir), noHost{}, time.Now)
+	if err != nil {
+		return nil, err
+	}
+	saved := map[uint64]bool{}
+	for _, f := range r.files {
+		saved[f.Origin] = true
+	}
+	r.scan()
+	var files []File
+	for _, f := range r.files {
+		r.release(f)
+		if f.ignored {
+			continue
+		}
+		entry := f.describe(cfg, f.readable())
+		if !saved[f.Origin] {
+			entry.Origin = 0
+		}
+		files = append(files, entry)
+	}
+	return files, ctx.Err()
+}
+
+func (p *position) describe(cfg Config, present bool) File {
+	f := File{
+		Origin: p.Origin, Pattern: p.Pattern, Name: p.Name, Start: p.Skipped, Acked: p.Offset,
+		Size: p.Content.Size, Modified: p.Modified, Lost: p.Losses, cfg: cfg, known: *p,
+	}
+	if present {
+		f.Path = p.Path
+	}
+	return f
+}
+
+// Records yields the file's records from its start up to Size, as the spout splits them, with their Origin, Offset, End
+// and Number. It yields nothing for a file that is gone. An error ends the sequence.
+func (f File) Records(ctx context.Context) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		if f.Path == "" {
+			return
+		}
+		o, err := open(f.Path, f.known.Inode)
+		if err != nil {
+			yield(Record{}, fmt.Errorf("%q is not read: %w", f.Path, cause(err)))
+			return
+		}
+		defer o.close()
+		for record, err := range Records(io.NewSectionReader(o, 0, f.Size), f.cfg) {
+			if err == nil {
+				err = ctx.Err()
+			}
+			record.Origin, record.Pattern, record.Path, record.Time = f.Origin, f.Pattern, f.Name, f.Modified
+			if !yield(record, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// noHost is the host of a follower that only looks.
+type noHost struct{}
+
+func (noHost) SetProblem(string, error)          {}
+func (noHost) SetGauge(string, float64)          {}
+func (noHost) Add(string, uint64)                {}
+func (noHost) Logger() *slog.Logger              { return slog.New(slog.DiscardHandler) }
+func (noHost) HostID() string                    { return "" }
+func (noHost) CheckpointStore() (string, string) { return "", "" }
