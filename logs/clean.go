@@ -15,6 +15,8 @@ type cleaning struct {
 	rules []rule
 	masks bool     // one of them is a mask
 	wired sync.Map // of the topologies that have the stage
+
+	maskRules []rule // those of the rules that are masks
 }
 
 // A rule makes the step that applies it in one task.
@@ -38,6 +40,7 @@ func (c *cleaning) read(source *conf.Map, p *parsing) {
 			c.rules = append(c.rules, readSet(v.Map(), p))
 		case "mask":
 			c.rules, c.masks = append(c.rules, readMask(v.Map())), true
+			c.maskRules = append(c.maskRules, c.rules[len(c.rules)-1])
 		}
 		m.Close()
 	}
@@ -66,7 +69,7 @@ func (s *Source) Clean(t *topology.Topology, parsed topology.Stream[Record]) top
 		steps, err := conf.Resolve(s.newCleaner)
 		return &cleanBolt{cleaner: append(steps, newCensus(task).count)}, err
 	}
-	return topology.AddBolt(t, s.name+".clean", s.Group(parsed), newBolt, s.boltPlacement()...)
+	return topology.AddBolt(t, s.name+".clean", s.Group(parsed), newBolt, append(s.boltPlacement(), s.replayGuard()...)...)
 }
 
 // checkCleaned refuses a topology that would pass over the source's rules.
@@ -91,6 +94,9 @@ func (s *Source) newCleaner(env *conf.Env) (cleaner, error) {
 		if steps[i], err = newStep(env, p); err != nil {
 			return nil, err
 		}
+	}
+	if s.cleaning.masks {
+		steps = append(steps, (&idMasker{added: p.addNames}).apply)
 	}
 	return steps, nil
 }

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -13,6 +14,7 @@ import (
 	kafkabolt "github.com/topo/topo/bolt/kafka"
 	"github.com/topo/topo/logs/internal/format"
 	"github.com/topo/topo/logs/internal/jsontext"
+	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/logtime"
 	"github.com/topo/topo/spout/kafka"
 )
@@ -101,6 +103,9 @@ func appendRawHeader(headers []kafkabolt.Header, r *Record, asJSON bool) []kafka
 
 // adoptIdentity gives the record of m the identity that its headers carry. Unless they are whole, well-formed and made
 // for this value, it leaves r as it is: with an id of its own it can be a second row, but never replace another.
+//
+// Any producer can write such headers, so the id is bound to all that the producer has chosen. A record that is sent
+// again has the same id, and one that differs in anything has another.
 func adoptIdentity(r *Record, m *kafka.Record) {
 	var id, system, origin, stamp, key, raw, zone, parsed, sum *kafka.Header // of several with one key, the last counts
 	for i := range m.Headers {
@@ -159,7 +164,23 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 			carried.Raw = raw.Value
 		}
 	}
+	carried.ID = boundID(carried.ID, m)
 	*r = carried
+}
+
+// headerPrefix begins the names of all the headers that a record's row can depend on.
+const headerPrefix = "topo."
+
+// boundID returns the id from the headers of m, bound to its key, its value and those headers.
+func boundID(id string, m *kafka.Record) string {
+	var buf [1024]byte
+	content := layout.AppendFramed(layout.AppendFramed(buf[:0], m.Key), m.Value)
+	for _, h := range m.Headers {
+		if strings.HasPrefix(h.Key, headerPrefix) {
+			content = layout.AppendFramed(layout.AppendFramed(content, []byte(h.Key)), h.Value)
+		}
+	}
+	return layout.SplitID(id).Bind(content)
 }
 
 // maxCarriedDepth is how deep the JSON from an earlier hop may be nested.
@@ -167,10 +188,15 @@ const maxCarriedDepth = 10_000
 
 // isWrapped reports whether an unparsed record's text is the whole record as an earlier hop wrote it, with
 // `value: json`. Only a record with a carried identity has a system before it is parsed, and no log line begins with
-// the id that it will be given.
+// the id that it will be given. The ids are compared up to the binding, which each hop replaces.
 func (r *Record) isWrapped() bool {
 	rest, ok := strings.CutPrefix(r.Message, `{"id":`)
-	return ok && r.System != "" && strings.HasPrefix(rest, string(jsontext.AppendString(make([]byte, 0, 64), r.ID)))
+	if !ok || r.System == "" {
+		return false
+	}
+	id := layout.SplitID(r.ID)
+	quoted := jsontext.AppendString(make([]byte, 0, 64), cmp.Or(id.Place, id.Extra))
+	return strings.HasPrefix(rest, string(quoted[:len(quoted)-1]))
 }
 
 // unwrap replaces the text of a wrapped record by the message and the fields that it holds.

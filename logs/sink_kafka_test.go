@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/spout/kafka"
 	"github.com/topo/topo/topology"
 )
@@ -58,7 +59,9 @@ func (h hop) read(m kafka.Record) Record {
 
 func (h hop) expect(in, want Record) {
 	h.Helper()
-	if diff := cmp.Diff(want, h.read(h.write(in)), cmpopts.EquateEmpty()); diff != "" {
+	got := h.read(h.write(in))
+	got.ID = strings.TrimSuffix(got.ID, layout.SplitID(got.ID).Binding)
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 		h.Error(diff)
 	}
 }

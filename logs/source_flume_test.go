@@ -105,7 +105,7 @@ func TestARecordKeepsItsIdentityAsAFlumeEvent(t *testing.T) {
 		t.Errorf("the value is %q, %v", event, err)
 	}
 	got, err := readEvents(t, "headers: {id: level, system: level}")(m)
-	if err != nil || got.ID != in.ID || got.System != in.System || got.Key != in.Key || !got.Time.Equal(in.Time) ||
+	if err != nil || !strings.HasPrefix(got.ID, in.ID+".") || got.System != in.System || got.Key != in.Key || !got.Time.Equal(in.Time) ||
 		got.Origin != in.Origin || got.Message != "the line" {
 		t.Errorf("got %+v, %v", got, err)
 	}

@@ -106,7 +106,7 @@ func (t *tables) rowMaker() *rowMaker { return &rowMaker{tables: t, names: newSy
 // maxScratch is the largest buffer that is kept for the next record.
 const maxScratch = 1 << 20
 
-const maxIDBytes = 512
+const maxIDBytes = layout.MaxIDBytes
 
 // makeStorable gives r the system and the key that a store places it by, or returns a permanent error if a bolt has
 // made a record that can have no place.

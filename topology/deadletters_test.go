@@ -203,7 +203,7 @@ func TestReplaySpoutDeliversWhatFitsAndKeepsTheRest(t *testing.T) {
 	letters := routed.all()
 	for _, change := range []func(*topology.DeadLetter){
 		func(l *topology.DeadLetter) { l.Component = "gone" },
-		func(l *topology.DeadLetter) { l.Input = "other/default" },
+		func(l *topology.DeadLetter) { l.Input, l.Type = "other/default", "uint8" },
 		func(l *topology.DeadLetter) { l.Type = "uint8" },
 	} {
 		misfit := letters[0]
@@ -222,4 +222,40 @@ func TestReplaySpoutDeliversWhatFitsAndKeepsTheRest(t *testing.T) {
 		wantEqual(t, "kept", len(kept), 3)
 		wantText(t, kept[0].Error+kept[1].Error+kept[2].Error, `no component "gone"`, `no input "other/default"`, "now carries int")
 	})
+}
+
+func TestAReplayPassesTheGuardsAboveItsBolt(t *testing.T) {
+	var routed list[topology.DeadLetter]
+	first := newFixture(t, 0)
+	first.bolt("sink", first.spout("source", &source{n: 3}).Shuffle(), func(call, int, ints) error {
+		return topology.Permanent(errors.New("refused"))
+	})
+	first.onLetters(func(_ call, l topology.DeadLetter) error { routed.add(l); return nil })
+	first.run()
+
+	adding := func(n int) topology.Option {
+		return topology.GuardReplays(func() (func(*int) error, error) {
+			return func(v *int) error {
+				if *v == 2 {
+					return errors.New("2 cannot be guarded")
+				}
+				*v += n
+				return nil
+			}, nil
+		})
+	}
+	pass := bolt.Func(func(c *topology.Context, v int, out topology.Stream[int]) error { out.Emit(c, v); return nil })
+	for sender, want := range map[string][]int{"source": {10, 11}, "renamed": {110, 111}} {
+		inBubble(t, func(t *testing.T, f *fixture) {
+			topology.AddReplay(f.Topology, "again", spout.Values(routed.all()...))
+			own := topology.AddBolt(f.Topology, "own", f.spout(sender, &source{}).Shuffle(), pass, adding(10))
+			other := topology.AddBolt(f.Topology, "other", f.spout("another", &source{}).Shuffle(), pass, adding(100))
+			got := f.collect("sink", topology.Merge(own.Shuffle(), other.Shuffle()))
+			f.run()
+			wantInts(t, "replayed below "+sender, sorted(got.all()), want)
+			kept, _ := f.letters()
+			wantEqual(t, "kept", len(kept), 1)
+			wantText(t, kept[0].Error, "2 cannot be guarded")
+		})
+	}
 }

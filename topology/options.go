@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/acker"
+	"github.com/topo/topo/internal/engine"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -116,6 +117,24 @@ func MessageTimeout(d time.Duration) Option {
 // Use it where values hold what must not be passed on, such as secrets that a later bolt masks.
 func LocalDeadLetters() Option {
 	return Option{func(c *component) error { c.KeepsLetters = true; return nil }}
+}
+
+// GuardReplays is for a bolt whose work no value may pass round, such as masking. A dead letter of a bolt below it is
+// replayed straight to that bolt, and may date from before this one did what it does now. So each such value of type T
+// goes through the guard first, which may change it. If the guard fails, the letter stays a dead letter.
+//
+// newGuard is called where letters are replayed, which may be in any worker. Each guard is used by one goroutine.
+func GuardReplays[T any](newGuard func() (func(*T) error, error)) Option {
+	untyped := func() (engine.ReplayGuard, error) {
+		guard, err := newGuard()
+		return func(value any) error {
+			if v, ok := value.(*T); ok {
+				return guard(v)
+			}
+			return nil
+		}, err
+	}
+	return Option{func(c *component) error { c.NewReplayGuard = untyped; return nil }}
 }
 
 // Needs declares the cores and the bytes of memory that each of the component's tasks takes, such as 0.5 and 256<<20.

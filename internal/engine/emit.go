@@ -23,8 +23,8 @@ type emitter interface{ flush() }
 type storedRouter interface {
 	// subscribe adds an input of a bolt, whose tasks are seats.
 	subscribe(seats []seat, input int, grouping topov1.Grouping)
-	// routeStored delivers the value of a dead letter.
-	routeStored(value []byte) error
+	// routeStored delivers the value of a dead letter, once the guard has seen it. That may be nil.
+	routeStored(value []byte, guard ReplayGuard) error
 }
 
 // rootRouter is the emitter of a spout. An error means that the root can never be delivered.
@@ -161,12 +161,17 @@ func (e *emitterOf[T]) fansOut() bool {
 	return len(e.routers) != 1 || e.routers[0].grouping == topov1.Grouping_GROUPING_ALL || e.routers[0].choose != nil
 }
 
-func (e *emitterOf[T]) routeStored(value []byte) error {
+func (e *emitterOf[T]) routeStored(value []byte, guard ReplayGuard) error {
 	if len(value) == 0 {
 		return errors.New("it has no value to replay")
 	}
 	if err := stored.Unmarshal(value, &e.value); err != nil {
 		return fmt.Errorf("its value cannot be read: %w", err)
+	}
+	if guard != nil {
+		if err := guard(&e.value); err != nil {
+			return err
+		}
 	}
 	e.route(&e.value, e.codec.Size(&e.value))
 	return nil

@@ -22,6 +22,8 @@ type Component struct {
 	Replays bool     // it is a spout of dead letters, and so sends to every bolt
 	// KeepsLetters sends its dead letters to the local store, even if a bolt takes the topology's.
 	KeepsLetters bool
+	// NewReplayGuard, if set, makes the guard of the letters that are replayed to the bolts below this one.
+	NewReplayGuard func() (ReplayGuard, error)
 
 	TickEvery      time.Duration
 	MessageTimeout time.Duration

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/topo/topo/internal/acker"
 	"github.com/topo/topo/internal/deadletter"
@@ -17,7 +18,7 @@ func SetReplay[ID any](
 ) error {
 	s, err := AddStream[deadletter.Letter](c, LetterStream)
 	s.unwrap = func(v any) deadletter.Letter { return v.(deadletter.Letter) }
-	s.newEmitter = func(t *Task) emitter { return &redeliverer{task: t, emitters: map[replayTarget]emitter{}} }
+	s.newEmitter = func(t *Task) emitter { return &redeliverer{task: t, emitters: map[replayTarget]*replayRoute{}} }
 	c.Replays = true
 	SetSpout(c, factory)
 	SetLocate(c, func(l *deadletter.Letter, _ *ID) Position { return Position{Partition: l.ID} })
@@ -27,7 +28,13 @@ func SetReplay[ID any](
 // redeliverer is the emitter of a replay spout. It makes an emitter for each place that letters go to, on first use.
 type redeliverer struct {
 	task     *Task
-	emitters map[replayTarget]emitter
+	emitters map[replayTarget]*replayRoute
+}
+
+// A replayRoute delivers letters to one place, through the guards of the bolts above it.
+type replayRoute struct {
+	emitter
+	guard ReplayGuard
 }
 
 type replayTarget struct {
@@ -58,36 +65,41 @@ func (r *redeliverer) routeRoot(l *deadletter.Letter, _ int) error {
 		t.root, t.given = 0, acker.Anchor{Root: t.root, Edges: origin}
 		defer func() { t.root, t.given = t.given.Root, acker.Anchor{} }()
 	}
-	return e.(storedRouter).routeStored(l.Value)
+	return e.emitter.(storedRouter).routeStored(l.Value, e.guard)
 }
 
 func (*redeliverer) fansOut() bool { return true }
 
 // connect makes the emitter for a target, and sets the target's task to anyTask if it does not matter.
-func (r *redeliverer) connect(to *replayTarget) (emitter, error) {
+func (r *redeliverer) connect(to *replayTarget) (*replayRoute, error) {
 	seats := r.task.worker.layout.byName[to.component]
 	if len(seats) == 0 || seats[0].component.Replays {
 		return nil, fmt.Errorf("the topology has no component %.80q to replay it to", to.component)
 	}
 	c := seats[0].component
+	inputs := inputsFor(c, to)
 	var from *Stream
-	index := slices.IndexFunc(c.Inputs, func(in *Input) bool { return in.From.path() == to.input })
 	switch {
-	case index >= 0:
-		from = c.Inputs[index].From
+	case len(inputs) > 0:
+		from = inputs[0].From
 	case c.IsSpout() && to.input == "":
 		from = c.Streams[0]
 	default:
-		return nil, fmt.Errorf("%s has no input %.160q to replay it to", c.Name, to.input)
+		return nil, fmt.Errorf("%s has no input %.160q to replay it to, and no other of type %.160s", c.Name, to.input, to.valueType)
 	}
 	if from.Type != to.valueType {
 		return nil, fmt.Errorf("its value is a %.160s, and that stream now carries %s", to.valueType, from.Type)
 	}
-	if index < 0 {
+	if len(inputs) == 0 {
 		to.task = anyTask
-		return r.task.connect(from), nil
+		return &replayRoute{emitter: r.task.connect(from)}, nil
+	}
+	guard, err := guardAbove(inputs)
+	if err != nil {
+		return nil, err
 	}
 
+	index := slices.Index(c.Inputs, inputs[0])
 	grouping := c.Inputs[index].Grouping
 	switch grouping {
 	case topov1.Grouping_GROUPING_ALL, topov1.Grouping_GROUPING_DIRECT, topov1.Grouping_GROUPING_CUSTOM:
@@ -98,7 +110,25 @@ func (r *redeliverer) connect(to *replayTarget) (emitter, error) {
 	}
 	e := from.newEmitter(r.task)
 	e.(storedRouter).subscribe(seats, index, grouping)
-	return e, nil
+	return &replayRoute{e, guard}, nil
+}
+
+// inputsFor returns the inputs of c by which a letter's value may have come. That is the one which the letter names, if
+// c still has it. Otherwise they are those of the value's type that lie below its sender, as after a bolt has been put
+// between the two; or failing that, all of its type.
+func inputsFor(c *Component, to *replayTarget) []*Input {
+	if i := slices.IndexFunc(c.Inputs, func(in *Input) bool { return in.From.path() == to.input }); i >= 0 {
+		return c.Inputs[i : i+1]
+	}
+	fitting := slices.DeleteFunc(slices.Clone(c.Inputs), func(in *Input) bool { return in.From.Type != to.valueType })
+	sender, _, _ := strings.Cut(to.input, "/")
+	below := slices.DeleteFunc(slices.Clone(fitting), func(in *Input) bool {
+		return !slices.ContainsFunc(componentsAbove([]*Input{in}), func(c *Component) bool { return c.Name == sender })
+	})
+	if len(below) > 0 {
+		return below
+	}
+	return fitting
 }
 
 func (r *redeliverer) flush() {

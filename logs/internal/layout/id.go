@@ -28,11 +28,6 @@ func KafkaID(topic string, partition int32, offset int64, key, value []byte, t t
 		buf [46]byte
 		h   xxhash.Digest
 	)
-	h.Reset()
-	_, _ = h.WriteString(topic)
-	_, _ = h.Write(strconv.AppendInt(append(buf[:0], '/'), int64(partition), 10))
-	origin := h.Sum64()
-
 	millis := int64(-1)
 	if !t.IsZero() {
 		millis = t.UnixMilli()
@@ -45,7 +40,19 @@ func KafkaID(topic string, partition int32, offset int64, key, value []byte, t t
 	_, _ = h.Write(key)
 	_, _ = h.Write(value)
 
-	return string(appendHex(append(appendPlace(buf[:0], origin, offset), '-'), h.Sum64(), 6))
+	return string(appendHex(append(appendPlace(buf[:0], KafkaOrigin(topic, partition), offset), '-'), h.Sum64(), 6))
+}
+
+// KafkaOrigin returns the origin in the ids of a partition's records.
+func KafkaOrigin(topic string, partition int32) uint64 {
+	var (
+		buf [12]byte
+		h   xxhash.Digest
+	)
+	h.Reset()
+	_, _ = h.WriteString(topic)
+	_, _ = h.Write(strconv.AppendInt(append(buf[:0], '/'), int64(partition), 10))
+	return h.Sum64()
 }
 
 // SenderID returns the id of a record to which its sender gave a number under a key. The key may have several parts.
@@ -63,6 +70,11 @@ func SenderID(key []string, number int64, content []byte) string {
 		_, _ = h.WriteString(part)
 	}
 	return string(appendHex(append(appendPlace(buf[:0], h.Sum64(), number), '-'), xxhash.Sum64(content), 6))
+}
+
+// AppendFramed appends b after its length, which tells nil from empty, so that no two lists of parts join alike.
+func AppendFramed(dst, b []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, kafkaLength(b)), b...)
 }
 
 func kafkaLength(b []byte) uint32 {

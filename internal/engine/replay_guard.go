@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A ReplayGuard sees, and may change, the value of a dead letter before it is replayed. It is given a pointer to the value.
+type ReplayGuard func(value any) error
+
+// componentsAbove returns each component whose values can reach one of the inputs, the nearest first.
+func componentsAbove(inputs []*Input) (above []*Component) {
+	for todo := slices.Clone(inputs); len(todo) > 0; todo = todo[1:] {
+		if c := todo[0].From.Owner; c != nil && !slices.Contains(above, c) {
+			above, todo = append(above, c), append(todo, c.Inputs...)
+		}
+	}
+	return above
+}
+
+// guardAbove returns a guard that applies those of all the components above the inputs, the farthest first.
+func guardAbove(inputs []*Input) (ReplayGuard, error) {
+	var guards []ReplayGuard
+	for _, c := range slices.Backward(componentsAbove(inputs)) {
+		if c.NewReplayGuard == nil {
+			continue
+		}
+		guard, err := c.NewReplayGuard()
+		if err != nil {
+			return nil, fmt.Errorf("%s must see it before it is replayed, and cannot: %w", c.Name, err)
+		}
+		guards = append(guards, guard)
+	}
+	return func(value any) error {
+		for _, guard := range guards {
+			if err := guard(value); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, nil
+}
