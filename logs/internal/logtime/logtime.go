@@ -44,8 +44,7 @@ func New(layout string, zone *time.Location, year int) (*Parser, error) {
 	case "iso8601", "iso 8601", "iso-8601", "rfc3339":
 		return &Parser{"ISO 8601", isoLayout{zone}}, nil
 	case "syslog":
-		traditional, err := newJavaLayout("MMM d HH:mm:ss", zone, year)
-		return &Parser{"a time of syslog", isoOr{isoLayout{zone}, traditional}}, err
+		return &Parser{"a time of syslog", syslogLayout{isoLayout{zone}, zone, year}}, nil
 	}
 	java, err := newJavaLayout(layout, zone, year)
 	if err != nil {
