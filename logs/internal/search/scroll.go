@@ -1,0 +1,132 @@
+package search
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"time"
+
+	"github.com/topo/topo/bolt/elastic"
+)
+
+// A match is a document that a search found, with whatever the search asked for.
+type match struct {
+	Index  string          `json:"_index"`
+	ID     string          `json:"_id"`
+	SeqNo  int64           `json:"_seq_no"`
+	Term   int64           `json:"_primary_term"`
+	Source json.RawMessage `json:"_source"`
+	Fields struct{ Order []string }
+}
+
+// matches is the reply to a search that must have heard from every shard.
+type matches struct {
+	Scroll   string               `json:"_scroll_id"`
+	TimedOut bool                 `json:"timed_out"`
+	Shards   struct{ Failed int } `json:"_shards"`
+	Hits     struct {
+		Total struct{ Value int64 }
+		Hits  []match
+	}
+	Aggregations map[string]struct {
+		Buckets []struct {
+			Key   string
+			Count int64 `json:"doc_count"`
+		}
+	}
+}
+
+const (
+	// wholeSearch ends the path of a search that fails unless every shard answers.
+	wholeSearch = "/_search?allow_partial_search_results=false"
+	// maxMatches is the most that a server gives in one reply, unless it is set up otherwise.
+	maxMatches = 10_000
+)
+
+// ask makes a search, and fails if its answer is partial.
+func (s *Store) ask(ctx context.Context, path string, request object) (found matches, _ error) {
+	if err := s.client.Do(ctx, http.MethodPost, path, request, &found); err != nil {
+		return found, err
+	}
+	if found.TimedOut || found.Shards.Failed > 0 {
+		return found, errors.New("some shards did not answer a search: see the cluster's health")
+	}
+	return found, nil
+}
+
+// scroll yields, in pages and in no particular order, what a search finds in an index as it is now. Unlike paging by a
+// sorted member, it reads each document once however large the index is. Of each match, it asks only for the members
+// that a pattern such as "_id" or "*" names.
+func (s *Store) scroll(ctx context.Context, index string, request object, members string) iter.Seq2[[]match, error] {
+	const keep = "10m"
+	filter := "filter_path=error,_scroll_id,timed_out,_shards.failed,hits.total,hits.hits." + members
+	return func(yield func([]match, error) bool) {
+		s.refresh(ctx, index)
+		first := merged(request, object{"size": maxMatches, "sort": "_doc", "_source": false})
+		found, err := s.ask(ctx, "/"+index+wholeSearch+"&scroll="+keep+"&"+filter, first)
+		id, left := found.Scroll, found.Hits.Total.Value
+		defer func() { s.endScroll(ctx, id) }()
+		for err == nil && len(found.Hits.Hits) > 0 {
+			id, left = found.Scroll, left-int64(len(found.Hits.Hits))
+			if !yield(found.Hits.Hits, nil) || left == 0 {
+				return
+			}
+			found, err = s.ask(ctx, "/_search/scroll?"+filter, object{"scroll": keep, "scroll_id": id})
+		}
+		if err == nil && left != 0 { // a request that is sent twice skips a page
+			err = fmt.Errorf("the server left out %d documents: try again", left)
+		}
+		if err != nil {
+			yield(nil, fmt.Errorf("read the index %s: %w", index, err))
+		}
+	}
+}
+
+// endScroll frees a scroll. If that fails, the server frees it a little later.
+func (s *Store) endScroll(ctx context.Context, id string) {
+	if id == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	_ = s.client.Do(ctx, http.MethodDelete, "/_search/scroll", object{"scroll_id": id}, nil)
+}
+
+// remove deletes documents, but for any that has been written again since a search with seq_no_primary_term found it.
+func (s *Store) remove(ctx context.Context, docs []match) error {
+	if len(docs) == 0 {
+		return nil
+	}
+	var lines bytes.Buffer
+	encoder := json.NewEncoder(&lines)
+	for _, d := range docs {
+		action := object{"_index": d.Index, "_id": d.ID, "if_seq_no": d.SeqNo, "if_primary_term": d.Term}
+		_ = encoder.Encode(object{"delete": action}) // it holds strings and numbers, and goes to memory
+	}
+	var reply struct {
+		Items []struct {
+			Delete struct {
+				Status int
+				Error  struct{ Type, Reason string }
+			}
+		}
+	}
+	const path = "/_bulk?filter_path=error,items.*.status,items.*.error"
+	if err := s.client.Do(ctx, http.MethodPost, path, lines.Bytes(), &reply); err != nil {
+		return fmt.Errorf("delete documents of %s: %w", docs[0].Index, err)
+	}
+	if len(reply.Items) != len(docs) {
+		return fmt.Errorf("delete documents of %s: the reply has %d results for %d", docs[0].Index, len(reply.Items), len(docs))
+	}
+	for i, item := range reply.Items {
+		if d := item.Delete; d.Status != http.StatusOK && d.Status != http.StatusNotFound && d.Status != http.StatusConflict {
+			refusal := &elastic.Error{Status: d.Status, Type: d.Error.Type, Reason: d.Error.Reason}
+			return fmt.Errorf("delete documents of %s: %w", docs[i].Index, refusal)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,222 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/tidwall/gjson"
+
+	"github.com/topo/topo/bolt/elastic"
+	"github.com/topo/topo/logs/internal/layout"
+)
+
+// Entry is the id and the time of a stored record. The time is zero if it has none.
+type Entry struct {
+	ID   string
+	Time time.Time
+}
+
+// isRecord is a search for the documents that a sink wrote.
+var isRecord = object{"exists": object{"field": "order"}}
+
+// Entries yields every record of an open index, in no particular order. It reads no document's source. An error ends
+// the sequence, and there is one unless every record was read.
+func (s *Store) Entries(ctx context.Context, ix Index) iter.Seq2[Entry, error] {
+	request := object{"query": isRecord, "stored_fields": "_none_", "docvalue_fields": []string{"order"}}
+	return func(yield func(Entry, error) bool) {
+		for page, err := range s.scroll(ctx, ix.Name, request, "fields") {
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			for _, m := range page {
+				entry, err := parseOrder(strings.Join(m.Fields.Order, ""))
+				if err != nil {
+					err = fmt.Errorf("a document of %s is not a log record: %w", ix.Name, err)
+				}
+				if !yield(entry, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+func parseOrder(order string) (Entry, error) {
+	stamp, id, _ := strings.Cut(order, "|")
+	none := string(layout.AppendTime(make([]byte, 0, 32), time.Time{}))
+	if stamp == none {
+		return Entry{ID: id}, nil
+	}
+	const seconds = "20060102150405"
+	if len(stamp) == len(none) {
+		if t, err := time.Parse(seconds, stamp[:len(seconds)]+"."+stamp[len(seconds):]); err == nil {
+			return Entry{id, t}, nil
+		}
+	}
+	return Entry{}, fmt.Errorf("its order is %.100q", order)
+}
+
+// Stored is a whole record as an index holds it.
+type Stored struct {
+	ID string
+	// JSON is the record's, and may have further members. Raw is its original bytes.
+	JSON, Raw []byte
+	// Err is set if the document is damaged.
+	Err error
+
+	match
+}
+
+// Documents yields, in pages and in no particular order, the records that an open index has when it is called. An error
+// ends the sequence.
+func (s *Store) Documents(ctx context.Context, ix Index) iter.Seq2[[]Stored, error] {
+	return s.documents(ctx, ix.Name, isRecord)
+}
+
+// documents scrolls over ids alone and then fetches the sources, because a scroll's page cannot follow their size.
+func (s *Store) documents(ctx context.Context, index string, query object) iter.Seq2[[]Stored, error] {
+	return func(yield func([]Stored, error) bool) {
+		size := firstPage
+		for rest, err := range s.scroll(ctx, index, object{"query": query}, "_id") {
+			for err == nil && len(rest) > 0 {
+				n := min(size, len(rest))
+				var page []Stored
+				page, size, err = s.fetch(ctx, index, rest[:n])
+				if err == nil && !yield(page, nil) {
+					return
+				}
+				rest = rest[n:]
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+	}
+}
+
+// fetch returns those of some documents that still exist, and how many to fetch next.
+func (s *Store) fetch(ctx context.Context, index string, docs []match) (page []Stored, next int, _ error) {
+	ids := make([]string, len(docs))
+	for i, d := range docs {
+		ids[i] = d.ID
+	}
+	request := object{"query": object{"ids": object{"values": ids}}, "size": len(ids), "seq_no_primary_term": true}
+	found, err := s.ask(ctx, "/"+index+wholeSearch, request)
+	if err != nil {
+		return nil, 0, fmt.Errorf("read the index %s: %w", index, err)
+	}
+	largest := 1
+	for _, m := range found.Hits.Hits {
+		record, raw, err := restore(m.Source)
+		page = append(page, Stored{ID: m.ID, JSON: record, Raw: raw, Err: err, match: m})
+		largest = max(largest, len(m.Source))
+	}
+	return page, max(1, min(maxPage, pageBytes/largest)), nil
+}
+
+// A Replacement is a new document for a stored one. Source is what [Encoder.Document] gives.
+type Replacement struct {
+	Old    Stored
+	ID     string
+	Source []byte
+}
+
+// Replace writes each new document to the index of the old one, whose age it keeps, and then deletes the old one if its
+// id differs. After an error it can be repeated. The old text stays on the server's disks until [Store.Expunge].
+func (s *Store) Replace(ctx context.Context, changes []Replacement) error {
+	var (
+		docs     []elastic.Document
+		replaced []match
+	)
+	for _, c := range changes {
+		_, stamp := cutStamp(c.Old.Source)
+		docs = append(docs, elastic.Document{Index: c.Old.Index, ID: c.ID, Source: withStamp(c.Source, stamp)})
+		if c.ID != c.Old.ID {
+			replaced = append(replaced, c.Old.match)
+		}
+	}
+	if err := s.client.Write(ctx, docs); err != nil {
+		return fmt.Errorf("replace documents: %w", err)
+	}
+	return s.remove(ctx, replaced)
+}
+
+// cutStamp parts a document into what the record gave and what its place added, each member after a comma.
+func cutStamp(doc []byte) (plain, stamp []byte) {
+	for name, value := range gjson.ParseBytes(doc).ForEach {
+		part := &plain
+		if slices.Contains([]string{"age_from", "outlier", "period"}, name.Str) {
+			part = &stamp
+		}
+		*part = fmt.Appendf(*part, ",%s:%s", name.Raw, value.Raw)
+	}
+	return slices.Concat([]byte("{"), plain[min(1, len(plain)):], []byte("}")), stamp
+}
+
+func withStamp(doc, stamp []byte) []byte {
+	if len(stamp) == 0 {
+		return doc
+	}
+	return slices.Concat(doc[:len(doc)-1], stamp, []byte("}"))
+}
+
+// Expunge has the server rewrite the files of an open index without its deleted and replaced documents, and returns
+// once none is left. A server keeps them for half a minute or more, until every replica has had the deletion.
+func (s *Store) Expunge(ctx context.Context, ix Index) (err error) {
+	const allowed = "index.merge.policy.expunge_deletes_allowed" // the percentage that a merge would leave
+	var settings map[string]struct{ Settings map[string]any }
+	path := "/" + ix.Name + "/_settings"
+	if err := s.client.Do(ctx, http.MethodGet, path+"/"+allowed+"?flat_settings", nil, &settings); err != nil {
+		return fmt.Errorf("expunge the index %s: %w", ix.Name, err)
+	}
+	defer func() {
+		before := object{allowed: settings[ix.Name].Settings[allowed]}
+		if err = errors.Join(err, s.command(context.WithoutCancel(ctx), http.MethodPut, path, before)); err != nil {
+			err = fmt.Errorf("expunge the index %s: %w", ix.Name, err)
+		}
+	}()
+	if err := s.command(ctx, http.MethodPut, path, object{allowed: 0}); err != nil {
+		return err
+	}
+	_, err = backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, s.mergeDeleted(ctx, ix.Name) },
+		backoff.WithBackOff(backoff.NewConstantBackOff(5*time.Second)), backoff.WithMaxElapsedTime(time.Hour))
+	return err
+}
+
+// mergeDeleted fails if deleted documents remain. A merge that outlasts its request goes on, and a later call finds it
+// done. Only a refusal is permanent.
+func (s *Store) mergeDeleted(ctx context.Context, index string) error {
+	var stats struct {
+		Shards struct{ Failed int } `json:"_shards"`
+		All    struct {
+			Total struct{ Docs struct{ Deleted int64 } }
+		} `json:"_all"`
+	}
+	var err error
+	// The last two let go of the old files, and of the log of writes.
+	for _, step := range []string{"_refresh", "_flush?force", "_forcemerge?only_expunge_deletes", "_refresh", "_flush?force"} {
+		if err == nil {
+			err = s.client.Do(ctx, http.MethodPost, "/"+index+"/"+step, nil, nil)
+		}
+	}
+	if err == nil {
+		err = s.client.Do(ctx, http.MethodGet, "/"+index+"/_stats/docs", nil, &stats)
+	}
+	switch left := stats.All.Total.Docs.Deleted; {
+	case status(err)/100 == 4 && status(err) != http.StatusTooManyRequests:
+		return backoff.Permanent(err)
+	case err == nil && (left > 0 || stats.Shards.Failed > 0):
+		return fmt.Errorf("the server still keeps %d deleted documents: a replica may be away, or a pipeline is "+
+			"replacing documents", left)
+	}
+	return err
+}
