@@ -23,7 +23,7 @@ func (m *member) due() (due []rdkafka.TopicPartition) {
 	var oldest *lease
 	selection := m.cfg.selection()
 	request := func(l *lease, safe place) rdkafka.TopicPartition {
-		c := commit{place: safe, topicID: l.progress().topicID, selection: selection, lost: l.lost}
+		c := commit{place: safe, topicID: l.progress().topicID, selection: selection, lost: l.lost, coverage: l.coverage}
 		if m.resumed() && (m.counted || safe.offset != l.began) { // a first run that has checkpointed no record has nothing to lose
 			_, c.stateID = m.task.CheckpointStore()
 		}
@@ -110,6 +110,7 @@ func (m *member) recallLosses() error {
 		l := m.leases[p]
 		if c, ok := commits[p]; ok && c.mayBeOf(l.progress().topicID) {
 			l.committedBefore, l.lost = c.offset, l.lost+c.lost
+			l.coverage = c.coverage.with(l.coverage.removed...)
 		}
 		l.lostKnown = true
 	}

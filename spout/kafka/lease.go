@@ -40,6 +40,7 @@ type lease struct {
 	began           int64 // its first position
 	committedAt     time.Time
 	lost            int64 // by the group, in this tenure and before it
+	coverage        coverage
 	lostKnown       bool  // the group's last commit has been read, which has the earlier part
 	committedBefore int64 // by a resumed member's predecessor; valid if that has lost any
 	identified      bool  // see [history]

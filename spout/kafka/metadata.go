@@ -29,6 +29,7 @@ type commit struct {
 	selection string // see [Config.selection]
 	lost      int64  // see [GroupOffset]
 	stateID   string // of the state that has counted the records before it, if any: see [topology.Task.CheckpointStore]
+	coverage  coverage
 	metadata  string // as it was read
 }
 
@@ -57,6 +58,7 @@ func (c commit) in(p partition) rdkafka.TopicPartition {
 	if c.stateID != "" {
 		metadata += " state=" + c.stateID
 	}
+	metadata += c.coverage.fields()
 	if epoch := c.epochs.last(); epoch != noEpoch { // for other clients
 		tp.LeaderEpoch = &epoch
 	}
@@ -74,6 +76,7 @@ func commitOf(tp rdkafka.TopicPartition) commit {
 	}
 	rest, ours := strings.CutPrefix(c.metadata, topicIDPrefix)
 	if !ours {
+		c.coverage = coverageFrom(c.offset) // what lies before another program's offset was that program's to read
 		return c
 	}
 	c.topicID, rest, _ = strings.Cut(rest, " ")
@@ -85,6 +88,11 @@ func commitOf(tp rdkafka.TopicPartition) commit {
 			c.epochs = parseEpochs(value).before(c.offset)
 		case "state":
 			c.stateID = value
+		case "first":
+			first, err := strconv.ParseInt(value, 10, 64)
+			c.coverage.first, c.coverage.begun = first, err == nil
+		case "removed":
+			c.coverage = c.coverage.with(parseRanges(value)...)
 		case "lost":
 			c.lost, _ = strconv.ParseInt(value, 10, 64) // or 0
 		}

@@ -92,6 +92,8 @@ type groupView struct {
 	cfg    Config
 	client *client
 	survey survey
+
+	coverages map[partition]coverage // as of the last call of positions
 }
 
 // inspect connects, checks that every topic can be read, and calls f. It says why a call to Kafka failed.
@@ -156,10 +158,12 @@ func (g *groupView) positions(ctx context.Context, start Start) ([]GroupOffset, 
 		maps.Copy(extents, more)
 	}
 	positions := make([]GroupOffset, len(partitions))
+	g.coverages = map[partition]coverage{}
 	for i, p := range partitions {
 		positions[i] = GroupOffset{Topic: p.topic, Partition: p.index, Committed: noOffset, Earliest: extents[p].first, Latest: extents[p].end}
 		if c, ok := commits[p]; ok {
 			positions[i].Committed, positions[i].Lost = c.offset, c.lost
+			g.coverages[p] = c.coverage
 		}
 	}
 	return positions, extents, nil
@@ -271,7 +275,9 @@ func (g *groupView) commit(moves []Move) error {
 	var request []rdkafka.TopicPartition
 	for _, m := range moves {
 		c := commit{place: place{offset: m.To}, topicID: g.survey.topics[m.Topic].ID}
-		request = append(request, c.in(partition{m.Topic, m.Partition}))
+		p := partition{m.Topic, m.Partition}
+		c.coverage = g.coverages[p].after(m)
+		request = append(request, c.in(p))
 	}
 	results, err := g.client.CommitOffsets(request)
 	var errs []error

@@ -63,6 +63,9 @@ func (m *member) open(partitions []partition, extents map[partition]extent) (err
 		b := startOf(h, otherwise, log)
 		l.next, l.identified, l.provisional = b.place, h.identified || !h.known, b.provisional && !m.resumed()
 		l.began = b.offset
+		if !h.known {
+			l.coverage = coverageFrom(b.offset)
+		}
 		if m.cfg.StopAtEnd {
 			l.stop, l.doubtful = log.end, b.offset > log.high || b.offset == log.end && len(b.epochs) > 0
 		}
@@ -93,7 +96,7 @@ func (m *member) fromGroup(l *lease, commits map[partition]commit) history {
 	if identified { // if the topic is unidentified, a later survey compares the two
 		l.topicID = c.topicID
 	}
-	l.committed, l.lost = c.offset, c.lost
+	l.committed, l.lost, l.coverage = c.offset, c.lost, c.coverage
 	return history{known: true, place: c.place, identified: identified}
 }
 
@@ -153,6 +156,9 @@ func (m *member) report(l *lease, from int64, b beginning) {
 		return
 	}
 	m.countLoss(l, b.lost)
+	if b.lost > 0 {
+		l.coverage = l.coverage.with(Range{from, b.offset})
+	}
 	m.log.Warn(b.warning, "partition", l.String(), "lost", b.lost, "from", from, "to", b.offset)
 }
 

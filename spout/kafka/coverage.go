@@ -1,0 +1,78 @@
+package kafka
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Range is the offsets from From up to, and not including, To.
+type Range struct{ From, To int64 }
+
+// keptRanges is how many ranges of lost offsets a commit has room for.
+const keptRanges = 16
+
+// A coverage says which offsets below its position a group has never read. Commits carry it, so that it can still be
+// told, once Kafka has removed a record, whether the record had been read. A value is never changed.
+type coverage struct {
+	begun   bool    // first is known
+	first   int64   // the group began here
+	removed []Range // Kafka removed these before the group came to them; in order, and apart
+}
+
+func coverageFrom(first int64) coverage { return coverage{begun: true, first: first} }
+
+// with adds ranges of removed offsets. If there are too many, the oldest are joined.
+func (c coverage) with(removed ...Range) coverage {
+	all := slices.SortedFunc(slices.Values(slices.Concat(c.removed, removed)), func(a, b Range) int {
+		return cmp.Compare(a.From, b.From)
+	})
+	c.removed = nil
+	for _, r := range all {
+		if last := len(c.removed) - 1; last >= 0 && r.From <= c.removed[last].To {
+			c.removed[last].To = max(c.removed[last].To, r.To)
+		} else if r.From < r.To {
+			c.removed = append(c.removed, r)
+		}
+	}
+	if extra := len(c.removed) - keptRanges; extra > 0 {
+		c.removed[extra].From = c.removed[0].From
+		c.removed = c.removed[extra:]
+	}
+	return c
+}
+
+// after returns the coverage of a group that is moved. One that had no offset begins where it is put.
+func (c coverage) after(m Move) coverage {
+	if m.Committed == noOffset {
+		return coverageFrom(m.To)
+	}
+	c.first = min(c.first, m.To)
+	return c.with(Range{m.Committed, m.Earliest})
+}
+
+// fields returns the coverage as fields of a commit's metadata.
+func (c coverage) fields() string {
+	var text strings.Builder
+	if c.begun {
+		fmt.Fprintf(&text, " first=%d", c.first)
+	}
+	separator := " removed="
+	for _, r := range c.removed {
+		fmt.Fprintf(&text, "%s%d-%d", separator, r.From, r.To)
+		separator = ","
+	}
+	return text.String()
+}
+
+// parseRanges leaves out what is no range.
+func parseRanges(text string) (ranges []Range) {
+	for item := range strings.SplitSeq(text, ",") {
+		var r Range
+		if _, err := fmt.Sscanf(item, "%d-%d", &r.From, &r.To); err == nil {
+			ranges = append(ranges, r)
+		}
+	}
+	return ranges
+}
