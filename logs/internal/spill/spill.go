@@ -8,7 +8,7 @@ import (
 	"bufio"
 	"bytes"
 	"container/heap"
-	"encoding/gob"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +26,46 @@ type Pair struct {
 func (p Pair) size() int {
 	const overhead = 96
 	return len(p.Key) + len(p.Values[0]) + len(p.Values[1]) + overhead
+}
+
+func (p Pair) lengths() [3]int { return [3]int{len(p.Key), len(p.Values[0]), len(p.Values[1])} }
+
+// pairIn returns the pair whose parts lie in block, one after another. An empty part is nil.
+func pairIn(block []byte, lengths [3]int) Pair {
+	var parts [3][]byte
+	for i, n := range lengths {
+		if n > 0 {
+			parts[i], block = block[:n:n], block[n:]
+		}
+	}
+	return Pair{parts[0], [2][]byte(parts[1:])}
+}
+
+// write adds the three lengths and then the three parts to w, whose Flush reports any error.
+func (p Pair) write(w *bufio.Writer) {
+	head := w.AvailableBuffer()
+	for _, n := range p.lengths() {
+		head = binary.AppendUvarint(head, uint64(n))
+	}
+	for _, part := range [...][]byte{head, p.Key, p.Values[0], p.Values[1]} {
+		_, _ = w.Write(part)
+	}
+}
+
+// read reverses write. It returns io.EOF if r has no more pairs.
+func (p *Pair) read(r *bufio.Reader) error {
+	var lengths [3]int
+	for i := range lengths {
+		n, err := binary.ReadUvarint(r)
+		if err != nil {
+			return err
+		}
+		lengths[i] = int(n)
+	}
+	block := make([]byte, lengths[0]+lengths[1]+lengths[2])
+	_, err := io.ReadFull(r, block)
+	*p = pairIn(block, lengths)
+	return err
 }
 
 // Sorter sorts pairs by key. Call Add for each, then Sorted once, then Close.
@@ -49,7 +89,8 @@ func (s *Sorter) Add(p Pair) error {
 	if s.cutoff != nil && bytes.Compare(p.Key, s.cutoff) >= 0 {
 		return nil
 	}
-	s.pairs = append(s.pairs, Pair{bytes.Clone(p.Key), [2][]byte{bytes.Clone(p.Values[0]), bytes.Clone(p.Values[1])}})
+	lengths := p.lengths()
+	s.pairs = append(s.pairs, pairIn(slices.Concat(p.Key, p.Values[0], p.Values[1]), lengths))
 	if s.size += p.size(); s.size < s.budget {
 		return nil
 	}
@@ -84,11 +125,8 @@ func (s *Sorter) spill() (err error) {
 		}
 	}
 	w := bufio.NewWriterSize(s.file, 256<<10)
-	encoder := gob.NewEncoder(w)
-	for i := range s.pairs {
-		if err := encoder.Encode(&s.pairs[i]); err != nil {
-			return err
-		}
+	for _, p := range s.pairs {
+		p.write(w)
 	}
 	if err := w.Flush(); err != nil {
 		return err
@@ -110,15 +148,14 @@ func (s *Sorter) Sorted() iter.Seq2[Pair, error] {
 		var runs merge
 		err := runs.add(s.nextInMemory)
 		for _, section := range s.runs {
-			decoder := gob.NewDecoder(bufio.NewReaderSize(section, 32<<10))
-			err = errors.Join(err, runs.add(func(p *Pair) error { return decoder.Decode(p) }))
+			r := bufio.NewReaderSize(section, 32<<10)
+			err = errors.Join(err, runs.add(func(p *Pair) error { return p.read(r) }))
 		}
 		for n := 0; err == nil && len(runs) > 0 && (s.limit == 0 || n < s.limit); n++ {
-			first := heap.Pop(&runs).(run)
-			if !yield(first.head, nil) {
+			if !yield(runs[0].head, nil) {
 				return
 			}
-			err = runs.add(first.next)
+			err = runs.advance()
 		}
 		if err != nil {
 			yield(Pair{}, fmt.Errorf("read back the temporary file of a sort: %w", err))
@@ -159,6 +196,18 @@ func (m *merge) add(next func(*Pair) error) error {
 		return err
 	}
 	return nil
+}
+
+// advance moves the first run to its next pair.
+func (m *merge) advance() error {
+	first := &(*m)[0]
+	err := first.next(&first.head)
+	if errors.Is(err, io.EOF) {
+		heap.Pop(m)
+		return nil
+	}
+	heap.Fix(m, 0)
+	return err
 }
 
 func (m merge) Len() int           { return len(m) }

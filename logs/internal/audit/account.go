@@ -1,0 +1,93 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/topo/topo/logs/internal/spill"
+)
+
+// A Fate is what has become of a record. Of two that apply, the first counts.
+type Fate int
+
+// The fates. Those from Expired on leave a gap.
+const (
+	Stored Fate = iota
+	DeadLettered
+	Dropped
+	Expired
+	Skipped // it lies before where the pipeline began
+	Unread
+	Unknown // the store lacks it, and what would explain that cannot be seen
+	Lost
+	Missing
+	Fates
+)
+
+// MaxGaps is how many gaps of each fate an account lists.
+const MaxGaps = 1000
+
+// An Account says what has become of one stream's records in one sink.
+type Account struct {
+	Stream, Sink int
+	Counts       [Fates]int64
+	// Held is how many records the source has, in the period or not.
+	Held int64
+	// Gaps are in order. MoreGaps is how many are not listed.
+	Gaps     []Gap
+	MoreGaps int64
+}
+
+// A Gap is a run of records that have one fate, and are neither in the store nor dead letters.
+type Gap struct {
+	Fate Fate
+	// First and Last are the offsets of its first record and its last.
+	First, Last int64
+	// FirstLine and LastLine are the numbers of their first lines in a file.
+	FirstLine, LastLine int64
+	// Records leaves out the offsets between them that hold no record, or a dropped one.
+	Records int64
+
+	doubtful bool // it may yet turn out to have expired
+}
+
+// Accounts calls take with the account of each stream in each of its sinks, in that order.
+func (a *Auditor) Accounts(ctx context.Context, take func(Account) error) error {
+	sorter := spill.New(a.budget, 0)
+	defer sorter.Close()
+	if err := a.join(ctx, sorter); err != nil {
+		return err
+	}
+	verdicts := newCursor(sorter)
+	defer verdicts.stop()
+	for stream, s := range a.streams {
+		for _, sink := range slices.Sorted(slices.Values(s.Sinks)) {
+			t := &tally{stream: s, sink: a.sinks[sink], period: a.period}
+			t.Account = Account{Stream: stream, Sink: sink, Held: s.records}
+			for verdicts.ok && verdicts.key[0] == verdictKey(stream, sink, 0)[0] {
+				offset := int64(verdicts.key[1])
+				t.add(offset, bestVerdict(verdicts))
+			}
+			if err := cmp.Or(verdicts.err, ctx.Err()); err != nil {
+				return err
+			}
+			if err := take(t.finish()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// bestVerdict takes all the verdicts on the cursor's record, which has one for each of its ids.
+func bestVerdict(c *cursor) verdict {
+	best := verdict{fate: Fates}
+	for key := c.key; c.at(key); c.advance() {
+		var v verdict
+		if v.read(c.value); v.fate < best.fate {
+			best = v
+		}
+	}
+	return best
+}

@@ -1,0 +1,98 @@
+package audit
+
+import (
+	"encoding/binary"
+	"time"
+)
+
+// This file has the values that are sorted. Each is a list of varints, which only this process reads.
+
+const (
+	foundBytes    = 5 * binary.MaxVarintLen64
+	expectedBytes = 10 * binary.MaxVarintLen64
+	verdictBytes  = 4 * binary.MaxVarintLen64
+)
+
+func appendNumbers(dst []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		dst = binary.AppendVarint(dst, n)
+	}
+	return dst
+}
+
+func readNumbers(src []byte, numbers ...*int64) {
+	for _, n := range numbers {
+		var size int
+		*n, size = binary.Varint(src)
+		src = src[size:]
+	}
+}
+
+// timeOf reverses UnixMilli, for the zero time too.
+func timeOf(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
+
+// The flags of what has been found, and of a verdict.
+const (
+	isStored int64 = 1 << iota
+	isLasting
+	isLetter
+	isMasked
+	mayHaveExpired
+)
+
+// found is a Find, under the key of its id.
+type found struct {
+	hashes
+	millis, sink, flags int64
+}
+
+func (f *found) append(dst []byte) []byte {
+	return appendNumbers(dst, f.content, f.binding, f.millis, f.sink, f.flags)
+}
+
+func (f *found) read(src []byte) {
+	readNumbers(src, &f.content, &f.binding, &f.millis, &f.sink, &f.flags)
+}
+
+// expected is a Record, under the key of one of its ids.
+type expected struct {
+	hashes                                      [2]hashes
+	stream, offset, line, millis, arrivalMillis int64
+	dropped                                     bool
+}
+
+func (e *expected) append(dst []byte) []byte {
+	var dropped int64
+	if e.dropped {
+		dropped = 1
+	}
+	return appendNumbers(dst, e.hashes[0].content, e.hashes[0].binding, e.hashes[1].content, e.hashes[1].binding,
+		e.stream, e.offset, e.line, e.millis, e.arrivalMillis, dropped)
+}
+
+func (e *expected) read(src []byte) {
+	var dropped int64
+	readNumbers(src, &e.hashes[0].content, &e.hashes[0].binding, &e.hashes[1].content, &e.hashes[1].binding,
+		&e.stream, &e.offset, &e.line, &e.millis, &e.arrivalMillis, &dropped)
+	e.dropped = dropped != 0
+}
+
+// A verdict is what has become of one record in one sink. Its key is the stream and the sink, and then the offset.
+type verdict struct {
+	fate                Fate
+	flags, line, millis int64
+}
+
+func (v *verdict) append(dst []byte) []byte {
+	return appendNumbers(dst, int64(v.fate), v.flags, v.line, v.millis)
+}
+
+func (v *verdict) read(src []byte) {
+	var fate int64
+	readNumbers(src, &fate, &v.flags, &v.line, &v.millis)
+	v.fate = Fate(fate)
+}
+
+func verdictKey(stream, sink int, offset int64) sortKey {
+	return sortKey{uint64(stream)<<32 | uint64(sink), uint64(offset)}
+}

@@ -1,0 +1,189 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"math"
+
+	"github.com/topo/topo/logs/internal/spill"
+)
+
+// A cursor reads a sorter one pair ahead.
+type cursor struct {
+	next func() (spill.Pair, error, bool)
+	stop func()
+
+	key   sortKey
+	value []byte
+	ok    bool
+	err   error
+}
+
+func newCursor(s *spill.Sorter) *cursor {
+	c := &cursor{}
+	c.next, c.stop = iter.Pull2(s.Sorted())
+	c.advance()
+	return c
+}
+
+func (c *cursor) advance() {
+	var p spill.Pair
+	p, c.err, c.ok = c.next()
+	if c.ok = c.ok && c.err == nil; c.ok {
+		c.key, c.value = keyIn(p), p.Values[0]
+	}
+}
+
+func (c *cursor) at(key sortKey) bool { return c.ok && c.key == key }
+
+// A lookup is one way to ask whether a record is among those found under a key.
+type lookup struct {
+	hashes
+	sink int64
+}
+
+// The lookups that name no hash. A hash is odd, so neither can be taken for one.
+func anyRecord(sink int64) lookup { return lookup{hashes{0, 2}, sink} }
+
+func maskedAt(millis, sink int64) lookup { return lookup{hashes{millis, 4}, sink} }
+
+// A joiner gives a verdict on each record, one key at a time.
+type joiner struct {
+	*Auditor
+	verdicts *spill.Sorter
+	byOrigin map[uint64][]int // the streams that have lost their oldest records
+
+	flags  map[lookup]int64 // of all that has been found under the present key
+	millis int64            // of the last of that
+}
+
+// join adds the verdicts to a sorter.
+func (a *Auditor) join(ctx context.Context, verdicts *spill.Sorter) error {
+	j := &joiner{Auditor: a, verdicts: verdicts, byOrigin: map[uint64][]int{}}
+	for i, s := range a.streams {
+		if s.Held > 0 {
+			j.byOrigin[s.Origin] = append(j.byOrigin[s.Origin], i)
+		}
+	}
+	finds, records := newCursor(a.found), newCursor(a.expected)
+	defer finds.stop()
+	defer records.stop()
+
+	for n := 0; finds.ok || records.ok; n++ {
+		key := records.key
+		if !records.ok || finds.ok && finds.key.before(key) {
+			key = finds.key
+		}
+		j.forget()
+		for ; finds.at(key); finds.advance() {
+			j.remember(finds.value)
+		}
+		err := j.judgeRemoved(key)
+		for ; records.at(key) && err == nil; records.advance() {
+			err = j.judge(records.value)
+		}
+		if n%4096 == 0 {
+			err = cmp.Or(err, ctx.Err())
+		}
+		if err = cmp.Or(err, finds.err, records.err); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(finds.err, records.err)
+}
+
+func (j *joiner) forget() {
+	const few = 8 // a larger map is slow to clear
+	if j.flags == nil || len(j.flags) > few {
+		j.flags = map[lookup]int64{}
+	}
+	clear(j.flags)
+}
+
+func (j *joiner) remember(value []byte) {
+	var f found
+	f.read(value)
+	j.millis = f.millis
+	j.flags[lookup{f.hashes, f.sink}] |= f.flags
+	j.flags[anyRecord(f.sink)] |= f.flags
+	if f.flags&isMasked != 0 {
+		j.flags[maskedAt(f.millis, f.sink)] |= f.flags
+	}
+}
+
+// find returns the flags of what a sink has of a record.
+//
+// A topic that is made anew uses its offsets again, so the hashes in the id must agree too. A row may have the id that
+// the record gets now, or one that it got under another configuration: the one from before a mask, the one from before
+// ids were bound, or one from other masks, of which only the time can be compared.
+func (j *joiner) find(e *expected, sink int64) int64 {
+	flags := j.flags[lookup{e.hashes[0], sink}]
+	if flags&isStored != 0 || j.flags[anyRecord(sink)] == 0 {
+		return flags
+	}
+	read := e.hashes[1]
+	return flags | j.flags[lookup{read, sink}] | j.flags[lookup{hashes{content: read.content}, sink}] |
+		j.flags[maskedAt(e.millis, sink)]
+}
+
+func (j *joiner) judge(value []byte) error {
+	var e expected
+	e.read(value)
+	s := j.streams[e.stream]
+	for _, i := range s.Sinks {
+		v := verdict{flags: j.find(&e, int64(i)), line: e.line, millis: e.millis}
+		switch sink := j.sinks[i]; {
+		case v.flags&isStored != 0:
+			v.fate = Stored
+		case v.flags|j.find(&e, EverySink) != 0:
+			v.fate = DeadLettered
+		case e.offset >= s.Acked:
+			v.fate = Unread
+		case e.dropped:
+			v.fate = Dropped
+		case sink.Unreadable != nil && sink.Unreadable(timeOf(e.millis)):
+			v.fate = Unknown
+		default:
+			v.fate = Missing
+			if sink.MayHaveExpired != nil && sink.MayHaveExpired(timeOf(e.millis), timeOf(e.arrivalMillis)) {
+				v.flags |= mayHaveExpired
+			}
+		}
+		if err := j.add(int(e.stream), i, e.offset, v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// judgeRemoved gives verdicts on what has been found of a record that its source no longer has.
+func (j *joiner) judgeRemoved(key sortKey) error {
+	if len(j.flags) == 0 || key[1] > math.MaxInt64 {
+		return nil
+	}
+	for _, stream := range j.byOrigin[key[0]] {
+		s, offset := j.streams[stream], int64(key[1])
+		if offset >= s.Held {
+			continue
+		}
+		for _, sink := range s.Sinks {
+			v := verdict{fate: Stored, flags: j.flags[anyRecord(int64(sink))] | j.flags[anyRecord(EverySink)], millis: j.millis}
+			if v.flags == 0 {
+				continue
+			}
+			if v.flags&isStored == 0 {
+				v.fate = DeadLettered
+			}
+			if err := j.add(stream, sink, offset, v); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (j *joiner) add(stream, sink int, offset int64, v verdict) error {
+	var value [verdictBytes]byte
+	return j.verdicts.Add(pairOf(verdictKey(stream, sink, offset), v.append(value[:0])))
+}

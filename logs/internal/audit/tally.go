@@ -1,0 +1,178 @@
+package audit
+
+import (
+	"slices"
+	"time"
+)
+
+// A tally makes an account from the verdicts on one stream's records, which come in the order of their offsets.
+//
+// A row that has expired leaves no trace, and a record's time says only that its row may have: an old log can have been
+// loaded yesterday. But rows expire about in the order of their offsets. So a record that may have expired is missing if
+// it follows rows that are far from expiring. A replayed dead letter is such a row too, among expired ones, so each
+// lasting row vouches for one record only, and when more are absent than that, all of them have expired.
+type tally struct {
+	Account
+	stream *Stream
+	sink   *Sink
+	period Period
+
+	next     int64     // the first offset that has not been accounted for
+	lastTime time.Time // of the last record
+	begun    bool      // some record has reached the sink or the dead letters
+
+	vouched  int64        // lasting rows, less the absent records since
+	doubtful [Fates]int64 // how many of the counted records have expired if vouched falls below zero
+	settled  int          // no gap before this index is doubtful
+
+	open   Gap // the last gap, if the next record may extend it
+	listed [Fates]int
+}
+
+func (t *tally) add(offset int64, v verdict) {
+	at := timeOf(v.millis)
+	t.addRemoved(min(offset, t.stream.Held), at)
+	t.next, t.lastTime = offset+1, at
+	gap := Gap{Fate: v.fate, First: offset, Last: offset, FirstLine: v.line, LastLine: v.line, Records: 1}
+	switch {
+	case v.fate <= DeadLettered:
+		t.begun = true
+		t.closeGap()
+		t.noteAge(v.flags)
+		if t.period.overlaps(at, at) {
+			t.Counts[v.fate]++
+		}
+	case v.fate != Unread && t.skips(offset):
+		gap.Fate = Skipped
+		t.addGap(gap)
+	case v.fate == Dropped:
+		t.Counts[Dropped]++
+		if t.open.Fate == Missing { // so that each offset of such a gap is missing
+			t.closeGap()
+		}
+	default:
+		t.addAbsent(gap, v.flags&mayHaveExpired != 0)
+	}
+}
+
+func (t *tally) skips(offset int64) bool { return !t.begun && offset < t.stream.First }
+
+func (t *tally) noteAge(flags int64) {
+	switch {
+	case flags&isLasting != 0:
+		t.vouched++
+	case flags&isStored != 0: // rows are expiring at this very offset
+		t.expireDoubtful()
+	}
+}
+
+// addRemoved accounts for the offsets from next up to end, which the source no longer has and of which nothing was
+// found. The record that follows them has the given time.
+func (t *tally) addRemoved(end int64, nextTime time.Time) {
+	s := t.stream
+	if t.next >= end || !s.Numbered {
+		return
+	}
+	if !t.period.overlaps(t.lastTime, nextTime) {
+		t.next = end
+		return
+	}
+	for t.next < end {
+		fate, to := t.fateOfRemoved(end)
+		gap := Gap{Fate: fate, First: t.next, Last: to - 1, Records: to - t.next}
+		explained := fate == Lost || fate == Skipped
+		t.addAbsent(gap, !explained && t.sink.MayHaveExpired != nil && t.sink.MayHaveExpired(t.lastTime, time.Time{}))
+		t.next = to
+	}
+}
+
+// fateOfRemoved returns the fate of the offset next, retention aside, and the end of the offsets that share it.
+func (t *tally) fateOfRemoved(end int64) (Fate, int64) {
+	s := t.stream
+	for _, lost := range s.Lost {
+		if lost.From > t.next {
+			end = min(end, lost.From)
+		} else if lost.To > t.next {
+			return Lost, min(end, lost.To)
+		}
+	}
+	switch {
+	case t.skips(t.next):
+		return Skipped, min(end, s.First)
+	case s.Excusable || s.sparse || t.sink.Unreadable != nil || !t.begun && (s.First < 0 || s.records == 0):
+		return Unknown, end
+	}
+	return Missing, end
+}
+
+func (t *tally) addAbsent(gap Gap, mayHaveExpired bool) {
+	switch {
+	case !mayHaveExpired:
+	case t.sink.ExpiresInOrder && t.vouched >= gap.Records:
+		t.vouched -= gap.Records
+		t.doubtful[gap.Fate] += gap.Records
+		gap.doubtful = true
+	default:
+		t.expireDoubtful()
+		gap.Fate = Expired
+	}
+	t.addGap(gap)
+}
+
+func (t *tally) expireDoubtful() {
+	t.vouched = 0
+	for fate, n := range t.doubtful {
+		t.Counts[fate] -= n
+		t.Counts[Expired] += n
+	}
+	t.doubtful = [Fates]int64{}
+	if t.open.doubtful {
+		t.open.Fate, t.open.doubtful = Expired, false
+	}
+	gaps := slices.Clone(t.Gaps[t.settled:])
+	t.Gaps = t.Gaps[:t.settled]
+	for _, gap := range gaps {
+		t.listed[gap.Fate]--
+		if gap.doubtful {
+			gap.Fate, gap.doubtful = Expired, false
+		}
+		t.list(gap)
+	}
+	t.settled = len(t.Gaps)
+}
+
+func (t *tally) addGap(gap Gap) {
+	t.Counts[gap.Fate] += gap.Records
+	if t.open.Records == 0 || t.open.Fate != gap.Fate || t.open.doubtful != gap.doubtful {
+		t.closeGap()
+		t.open = gap
+		return
+	}
+	t.open.Last, t.open.LastLine = gap.Last, gap.LastLine
+	t.open.Records += gap.Records
+}
+
+func (t *tally) closeGap() {
+	if t.open.Records > 0 {
+		t.list(t.open)
+		t.open = Gap{}
+	}
+}
+
+func (t *tally) list(gap Gap) {
+	if t.listed[gap.Fate] == MaxGaps {
+		t.MoreGaps++
+		return
+	}
+	t.listed[gap.Fate]++
+	t.Gaps = append(t.Gaps, gap)
+}
+
+func (t *tally) finish() Account {
+	t.addRemoved(t.stream.Held, t.stream.oldest)
+	t.closeGap()
+	for i := range t.Gaps {
+		t.Gaps[i].doubtful = false
+	}
+	return t.Account
+}
