@@ -3,7 +3,6 @@ package logs
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/topo/topo/logs/internal/search"
@@ -31,12 +30,7 @@ type ClosedError struct {
 }
 
 func (e *ClosedError) Error() string {
-	const shown = 20
-	names := strings.Join(e.Indices[:min(len(e.Indices), shown)], ", ")
-	if len(e.Indices) > shown {
-		names += fmt.Sprintf(" and %d more", len(e.Indices)-shown)
-	}
-	return "records may be missing, because closed indices were not read: " + names
+	return "records may be missing, because closed indices were not read: " + abridged(e.Indices)
 }
 
 // Indices returns the indices of an `elasticsearch` sink, by name. An index that the sink's template did not make is

@@ -2,96 +2,135 @@ package logs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
-	"time"
+	"slices"
+	"strings"
 
-	"github.com/topo/topo/logs/internal/logtime"
-	"github.com/topo/topo/logs/internal/search"
+	"github.com/topo/topo/logs/internal/conf"
 )
-
-// Query selects records. Its zero value selects them all.
-type Query struct {
-	// System and Key, unless empty, must equal the record's.
-	System, Key string
-	// From is the earliest time to select, and To the first that is left out. Zero sets no bound.
-	// A record with no time at all is left out by either bound.
-	From, To time.Time
-	// Text, unless empty, must occur in the message, the key or a field's value. It is never a pattern: it matches as it
-	// is written, in any letter case, and not as a part of a longer word. Each Chinese character counts as a word.
-	Text string
-	// Fields must each equal a field of the record, by Name and Value: the number 7 and the string "7" both match "7".
-	// A name with dots also reaches into objects, and an array matches by any of its elements.
-	Fields []Field
-	// Limit, if above zero, selects only the first so many.
-	Limit int
-}
-
-// possible reports whether the query's range holds any time.
-func (q Query) possible() (bool, error) {
-	for _, bound := range []time.Time{q.From, q.To} {
-		if !logtime.InRange(bound) {
-			return false, fmt.Errorf("the query's time %v is not between the years 1 and 9999", bound)
-		}
-	}
-	return q.To.IsZero() || q.From.Before(q.To), nil
-}
-
-func (q Query) filter() search.Filter {
-	filter := search.Filter{Text: validText(q.Text)}
-	for _, f := range q.Fields {
-		filter.Fields = append(filter.Fields, search.Pair{Name: validText(f.Name), Value: validText(f.Value)})
-	}
-	return filter
-}
 
 // Table describes one of a sink's tables, or indices.
 type Table struct {
 	Name string
-	// System is that of the table's first row.
+	// System is that of the table's first record.
 	System string
-	Rows   int64
+	// Rows leaves out those that another program wrote.
+	Rows int64
 }
 
 // Reader reads a sink's records back. It is safe for concurrent use.
-type Reader struct{ archive archive }
+type Reader struct {
+	archive archive
+	sink    *Sink
+}
 
-// An archive is the reading side of one kind of sink.
+// An archive is the reading side of one kind of sink. Its methods note in the selection what they leave out.
 type archive interface {
-	records(ctx context.Context, q Query, yield func(Record) bool) error
-	count(ctx context.Context, q Query) (int64, error)
-	list(ctx context.Context) ([]Table, error)
+	records(ctx context.Context, s *selection, yield func(Record) bool) error
+	count(ctx context.Context, s *selection) (int64, error)
+	list(ctx context.Context, omitted *Omissions) ([]Table, error)
+	systems(ctx context.Context) ([]string, error)
 	Close() error
 }
 
 // Records yields the selected records in time order, with ties in their source's order and those with no time first.
-// An error ends the sequence. If the query touches closed indices, a [*ClosedError] follows the last record.
+// An error ends the sequence. What cannot be read does not: see [Query.Omitted].
 //
-// From tables, it reads only a key's rows if there is a key. Without one it reads whole tables before it yields
+// From tables, it reads only the keys' rows if there are keys. Without any it reads whole tables before it yields
 // anything, and sorts in a temporary file what does not fit in 32 MiB. From indices, it reads a page at a time.
 func (r *Reader) Records(ctx context.Context, q Query) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		possible, err := q.possible()
-		if possible {
-			err = r.archive.records(ctx, q, func(record Record) bool { return yield(record, nil) })
-		}
-		if err != nil {
+		more := true
+		err := q.answer(func(s *selection) error {
+			return r.archive.records(ctx, s, func(record Record) bool {
+				more = yield(record, nil)
+				return more
+			})
+		})
+		if err != nil && more {
 			yield(Record{}, err)
 		}
 	}
 }
 
-// Count returns the number of records that Records would yield, also when the error is a [*ClosedError].
-func (r *Reader) Count(ctx context.Context, q Query) (int64, error) {
-	if possible, err := q.possible(); !possible {
-		return 0, err
-	}
-	return r.archive.count(ctx, q)
+// Count returns the number of selected records, also with an error that says what could not be read. It does not read
+// a record whose place shows that it is selected, and so counts that even if it is damaged.
+func (r *Reader) Count(ctx context.Context, q Query) (n int64, err error) {
+	err = q.answer(func(s *selection) error {
+		n, err = r.archive.count(ctx, s)
+		return err
+	})
+	return n, err
 }
 
-// Tables returns the sink's tables that hold rows, by name. It counts every row.
-// For an `elasticsearch` sink these are its open indices, and a [*ClosedError] comes with them if it has others.
-func (r *Reader) Tables(ctx context.Context) ([]Table, error) { return r.archive.list(ctx) }
+// HasField reports whether any record that q selects has a field of that name, as [Query.Fields] understands names.
+func (r *Reader) HasField(ctx context.Context, q Query, name string) (bool, error) {
+	q.Limit, q.Omitted = 1, new(Omissions)
+	var n int64
+	err := q.answer(func(s *selection) (err error) {
+		s.filter.Names, s.countUndated = []string{validText(name)}, false
+		n, err = r.archive.count(ctx, s)
+		return err
+	})
+	return n > 0, err
+}
+
+// ErrUnknownSystem is what the error of [Reader.CheckSystem] wraps.
+var ErrUnknownSystem = errors.New("there is no system")
+
+// CheckSystem tells a misspelt system from one that has no records yet. Unless the configuration names the system or
+// the sink may hold a record of it, the error is an [ErrUnknownSystem] that lists the systems there are.
+func (r *Reader) CheckSystem(ctx context.Context, system string) error {
+	declared := r.sink.declaredSystems()
+	if slices.Contains(declared, system) {
+		return nil
+	}
+	var omitted Omissions
+	n, err := r.Count(ctx, Query{System: system, Limit: 1, Omitted: &omitted})
+	if err != nil || n > 0 || omitted.Err() != nil {
+		return err
+	}
+	stored, err := r.archive.systems(ctx)
+	if err != nil {
+		return err
+	}
+	advice := "it holds no records"
+	if known := distinctTexts(append(stored, declared...)); len(known) > 0 {
+		advice = "it has " + abridged(known)
+		if nearest, ok := conf.Nearest(system, known); ok {
+			advice = fmt.Sprintf("did you mean %.200q? It has %s", nearest, abridged(known))
+		}
+	}
+	return fmt.Errorf("%w %.80q in the sink %s: %s", ErrUnknownSystem, system, r.sink.name, advice)
+}
+
+// declaredSystems returns the systems that the sink's sources give by name.
+func (s *Sink) declaredSystems() (systems []string) {
+	for _, source := range s.from {
+		p := &source.parsing
+		for system := range p.systems {
+			systems = append(systems, system)
+		}
+		if system := p.system.String(); !strings.Contains(system, "{") { // not a placeholder or a variable
+			systems = append(systems, system)
+		}
+		systems = append(systems, p.setSystems...)
+	}
+	return systems
+}
+
+// Tables returns the sink's tables that hold records, by name. It counts every row. For an `elasticsearch` sink these
+// are its open indices. If others are closed or cannot be read, the error of [Omissions.Err] comes with them.
+func (r *Reader) Tables(ctx context.Context) ([]Table, error) {
+	var omitted Omissions
+	tables, err := r.archive.list(ctx, &omitted)
+	if err != nil {
+		return nil, err
+	}
+	return tables, omitted.Err()
+}
 
 // Close ends the reader's connections.
 func (r *Reader) Close() error { return r.archive.Close() }

@@ -1,14 +1,12 @@
 package logs
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
-	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/spill"
@@ -34,17 +32,17 @@ func newTableArchive(store rowStore, t *tables) *tableArchive {
 	return &tableArchive{store, t, 32 << 20}
 }
 
-func (a *tableArchive) records(ctx context.Context, q Query, yield func(Record) bool) error {
-	sorter := spill.New(a.sortBudget, max(q.Limit, 0))
+func (a *tableArchive) records(ctx context.Context, s *selection, yield func(Record) bool) error {
+	sorter := spill.New(a.sortBudget, s.limit)
 	defer sorter.Close()
-	for row, err := range a.selected(ctx, q, false) {
-		if err != nil {
-			return err
-		}
+	var sortErr error
+	err := a.selected(ctx, s, false, func(row layout.Row) bool {
 		order, _ := layout.Order(row.Key)
-		if err := sorter.Add(spill.Pair{Key: order, Values: [2][]byte{row.JSON, row.Raw}}); err != nil {
-			return err
-		}
+		sortErr = sorter.Add(spill.Pair{Key: order, Values: [2][]byte{row.JSON, row.Raw}})
+		return sortErr == nil
+	})
+	if err := errors.Join(err, sortErr); err != nil {
+		return err
 	}
 	for pair, err := range sorter.Sorted() {
 		if err != nil {
@@ -55,148 +53,121 @@ func (a *tableArchive) records(ctx context.Context, q Query, yield func(Record) 
 		}
 		r, err := decodeRecord(string(pair.Values[0]))
 		if err != nil {
-			return fmt.Errorf("cannot read the row whose key ends in %.100q as a log record: %w", pair.Key, err)
+			return err
 		}
-		if r.Raw = pair.Values[1]; !yield(r) {
+		r.Raw = pair.Values[1]
+		if !yield(r) {
 			break
 		}
 	}
 	return nil
 }
 
-func (a *tableArchive) count(ctx context.Context, q Query) (n int64, _ error) {
-	for _, err := range a.selected(ctx, q, true) {
-		if err != nil {
-			return 0, err
-		}
-		if n++; n == int64(q.Limit) {
-			break
-		}
+func (a *tableArchive) count(ctx context.Context, s *selection) (n int64, _ error) {
+	err := a.selected(ctx, s, true, func(layout.Row) bool {
+		n++
+		return n != int64(s.limit) || s.countUndated
+	})
+	if s.limit > 0 {
+		n = min(n, int64(s.limit))
 	}
-	return n, nil
+	return n, err
 }
 
-func (a *tableArchive) list(ctx context.Context) ([]Table, error) {
-	names, err := a.ownTables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var list []Table
-	for _, name := range names {
+func (a *tableArchive) list(ctx context.Context, omitted *Omissions) (list []Table, _ error) {
+	var everything selection
+	err := a.eachTable(ctx, &everything, func(name string) (more bool, err error) {
 		t := Table{Name: name}
-		if t.System, err = a.firstSystem(ctx, name); err != nil {
-			return nil, err
+		_, err = a.scan(ctx, name, &everything, true, func(layout.Row) bool { t.Rows++; return true })
+		if err != nil || t.Rows == 0 {
+			return true, err
 		}
-		if err := a.scan(ctx, name, Query{}, true, func(layout.Row) bool { t.Rows++; return true }); err != nil {
-			return nil, err
-		}
-		if t.Rows > 0 {
-			list = append(list, t)
-		}
-	}
-	return list, nil
+		t.System, err = a.firstSystem(ctx, name)
+		list = append(list, t)
+		return true, err
+	})
+	*omitted = everything.omitted
+	return list, err
 }
 
-// selected yields the rows that q selects, its limit aside, in no particular order. An error ends the sequence.
-func (a *tableArchive) selected(ctx context.Context, q Query, keysOnly bool) iter.Seq2[layout.Row, error] {
-	return func(yield func(layout.Row, error) bool) {
-		names, err := a.tablesFor(ctx, q)
-		for more := true; more && err == nil && len(names) > 0; names = names[1:] {
-			err = a.scan(ctx, names[0], q, keysOnly, func(row layout.Row) bool {
-				more = yield(row, nil)
-				return more
-			})
-		}
-		if err != nil {
-			yield(layout.Row{}, err)
-		}
-	}
+func (a *tableArchive) systems(ctx context.Context) ([]string, error) {
+	systems := slices.Collect(maps.Keys(a.tables.named))
+	err := a.eachTable(ctx, new(selection), func(name string) (bool, error) {
+		system, err := a.firstSystem(ctx, name)
+		systems = append(systems, system)
+		return true, err
+	})
+	return systems, err
 }
 
-func (a *tableArchive) tablesFor(ctx context.Context, q Query) ([]string, error) {
-	if q.System == "" {
-		return a.ownTables(ctx)
-	}
-	all, err := a.Tables(ctx)
-	table := a.tables.of(q.System)
-	if err != nil || !slices.Contains(all, table) {
-		return nil, err
-	}
-	if !a.tables.isNamed(table) { // see ownTables
-		if system, err := a.firstSystem(ctx, table); err != nil || system != validText(q.System) {
-			return nil, err
-		}
-	}
-	return []string{table}, nil
-}
-
-// ownTables returns the sink's tables. A name of the template's form is not proof, because "log_{system}" also fits
-// another sink's "log_eu_shop" or a stranger's table, so it is checked against the system of the table's first row.
+// ownTables returns the sink's tables: those that it has by name, and those of the template's form that hold one of its
+// records. They may hold other rows too.
 func (a *tableArchive) ownTables(ctx context.Context) ([]string, error) {
-	all, err := a.Tables(ctx)
+	names, err := a.candidates(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
 	var own []string
-	for _, name := range all {
-		if a.tables.isNamed(name) {
+	for _, name := range names {
+		system, err := a.firstSystem(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if system != "" || a.tables.isNamed(name) {
 			own = append(own, name)
-		} else if a.tables.template.Matches(name) {
-			system, err := a.firstSystem(ctx, name)
-			if err != nil {
-				return nil, err
-			}
-			if a.tables.template.Table(system) == name {
-				own = append(own, name)
-			}
 		}
 	}
 	return own, nil
 }
 
-func (a *tableArchive) firstSystem(ctx context.Context, table string) (string, error) {
-	for row, err := range a.Scan(ctx, layout.Scan{Table: table}) {
-		return gjson.GetBytes(row.JSON, "system").Str, err
-	}
-	return "", nil
+// candidates returns the tables whose names allow them to hold the systems' records, or any system's if none is given.
+// A system that has a table by name may also have records in the template's, from before it got that name.
+func (a *tableArchive) candidates(ctx context.Context, systems []string) ([]string, error) {
+	all, err := a.Tables(ctx)
+	return slices.DeleteFunc(all, func(name string) bool {
+		if len(systems) == 0 {
+			return !a.tables.isNamed(name) && !a.tables.template.Matches(name)
+		}
+		return !slices.ContainsFunc(systems, func(system string) bool {
+			return name == a.tables.of(system) || name == a.tables.template.Table(system)
+		})
+	}), err
 }
 
-// scan gives one table's selected rows to take, until that returns false.
-func (a *tableArchive) scan(ctx context.Context, table string, q Query, keysOnly bool, take func(layout.Row) bool) error {
-	shared, filter := q.System != "" && a.tables.isNamed(table), q.filter()
-	spec := layout.Scan{Table: table, MinStamp: q.From, KeysOnly: keysOnly && !shared && filter.Empty()}
-	if q.Key != "" {
-		spec.Start, spec.Stop = layout.KeyRange(validText(q.Key), q.From, q.To)
+// eachTable gives read the tables that may hold what s selects, until it returns false. A table that cannot be read is
+// an omission, unless none can be.
+func (a *tableArchive) eachTable(ctx context.Context, s *selection, read func(table string) (more bool, _ error)) error {
+	names, err := a.candidates(ctx, s.systems)
+	if err != nil {
+		return err
 	}
-	within, taken := timeFilter(q), 0
-	for row, err := range a.Scan(ctx, spec) {
+	for _, name := range names {
+		more, err := read(name)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		if err != nil {
-			return err
-		}
-		order, ok := layout.Order(row.Key)
-		if !ok {
-			return fmt.Errorf("table %s has a row %.100q that the log pipeline did not write", table, row.Key)
-		}
-		if !within(order[:layout.TimeWidth]) || shared && gjson.GetBytes(row.JSON, "system").Str != q.System ||
-			!filter.Match(row.JSON) {
-			continue
-		}
-		// One key's rows come in order, so those past the limit cannot be among the first.
-		if taken++; !take(row) || q.Key != "" && taken == q.Limit {
+			s.omitted.Failures = append(s.omitted.Failures, fmt.Errorf("the table %s cannot be read: %w", name, err))
+		} else if !more {
 			break
 		}
+	}
+	if len(names) > 0 && len(s.omitted.Failures) == len(names) {
+		return s.omitted.Failures[0]
 	}
 	return nil
 }
 
-// timeFilter returns a test of a row key's time against the query's bounds.
-func timeFilter(q Query) func(rowTime []byte) bool {
-	if q.From.IsZero() && q.To.IsZero() {
-		return func([]byte) bool { return true }
-	}
-	undated := layout.AppendTime(nil, time.Time{})
-	from, to := layout.AppendTime(nil, q.From), layout.AppendTime(nil, q.To)
-	return func(t []byte) bool {
-		return !bytes.Equal(t, undated) && bytes.Compare(t, from) >= 0 && (q.To.IsZero() || bytes.Compare(t, to) < 0)
-	}
+// selected gives take the rows that s selects, its limit aside, in no particular order, until take returns false.
+func (a *tableArchive) selected(ctx context.Context, s *selection, keysOnly bool, take func(layout.Row) bool) error {
+	return a.eachTable(ctx, s, func(table string) (bool, error) { return a.scan(ctx, table, s, keysOnly, take) })
+}
+
+// firstSystem returns the system of the sink's first record in a table, or "" if it has none there.
+func (a *tableArchive) firstSystem(ctx context.Context, table string) (system string, _ error) {
+	_, err := a.scan(ctx, table, new(selection), false, func(row layout.Row) bool {
+		system = systemOfRow(row)
+		return false
+	})
+	return system, err
 }

@@ -88,5 +88,5 @@ func (s *Sink) Open(ctx context.Context) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{a}, nil
+	return &Reader{a, s}, nil
 }

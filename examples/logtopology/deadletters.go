@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,15 +57,19 @@ func listLettersCommand() *cobra.Command {
 	var from, to timeValue
 	flags := cmd.Flags()
 	all := flags.Bool("all", false, "also those that have been replayed")
-	component := flags.String("component", "", "only those of this component, such as SOURCE.parse or a sink")
-	reason := flags.String("reason", "", "only those whose error holds this `text`, in any letter case")
+	components := flags.StringSlice("component", nil,
+		"only those of this `component`, such as SOURCE.parse or a sink; repeat it, or use commas, for any of several")
+	reasons := flags.StringArray("reason", nil,
+		"only those whose error holds this `text`, in any letter case; repeat it to require several")
 	flags.Var(&from, "from", "only those made at this time or later")
 	flags.Var(&to, "to", "only those made before this time")
 	output := outputFlag(cmd, "table", "json")
 
+	cmd.PreRunE = func(*cobra.Command, []string) error { return checkRange(time.Time(from), time.Time(to)) }
+
 	selects := func(l topology.DeadLetter) bool {
-		return (*component == "" || l.Component == *component) &&
-			strings.Contains(strings.ToLower(l.Error), strings.ToLower(*reason)) &&
+		lacks := func(reason string) bool { return !strings.Contains(strings.ToLower(l.Error), strings.ToLower(reason)) }
+		return (len(*components) == 0 || slices.Contains(*components, l.Component)) && !slices.ContainsFunc(*reasons, lacks) &&
 			!l.Time.Before(time.Time(from)) && (time.Time(to).IsZero() || l.Time.Before(time.Time(to)))
 	}
 	return withLetterTopic(cmd, func(cfg *logs.Config) error {

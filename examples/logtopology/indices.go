@@ -48,7 +48,7 @@ func indicesCommand() *cobra.Command {
 // An indexChoice is what a command's arguments and flags select. An index must meet them all.
 type indexChoice struct {
 	names     []string
-	system    string
+	systems   *systemsValue
 	olderThan ageValue
 }
 
@@ -62,12 +62,28 @@ func (c indexChoice) from(ctx context.Context, sink *logs.Sink) ([]logs.Index, e
 			return nil, fmt.Errorf("the sink %q has no index %.300q: see '%s indices list'", sink.Name(), index, name)
 		}
 	}
+	systems, err := c.resolveSystems(ctx, sink)
+	if err != nil {
+		return nil, err
+	}
+	if len(systems) > 0 && slices.ContainsFunc(indices, func(ix logs.Index) bool { return ix.System == "" }) {
+		return nil, fmt.Errorf("the sink %q keeps all systems in the same indices: leave --system out", sink.Name())
+	}
 	cutoff := time.Now().Add(-time.Duration(c.olderThan))
 	return slices.DeleteFunc(indices, func(ix logs.Index) bool {
 		return len(c.names) > 0 && !slices.Contains(c.names, ix.Name) ||
-			c.system != "" && ix.System != c.system ||
+			len(systems) > 0 && !slices.Contains(systems, ix.System) ||
 			c.olderThan > 0 && (ix.To.IsZero() || !ix.To.Before(cutoff))
 	}), nil
+}
+
+func (c indexChoice) resolveSystems(ctx context.Context, sink *logs.Sink) ([]string, error) {
+	reader, err := sink.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	return c.systems.resolve(ctx, reader)
 }
 
 // withIndices returns a command that makes a change, if there is one, to the chosen indices, and then lists them.
@@ -75,14 +91,14 @@ func withIndices(verb, short string, change func(context.Context, *logs.Sink, st
 	cmd := &cobra.Command{Use: verb + " --config FILE [INDEX...]", Short: short, Args: cobra.ArbitraryArgs}
 	var choice indexChoice
 	flags := cmd.Flags()
-	flags.StringVar(&choice.system, "system", "", "only this system's")
+	choice.systems = systemsFlag(cmd, "only those of this `system`; repeat it, or use commas, for several")
 	flags.Var(&choice.olderThan, "older-than", "only those whose period ended this long ago, such as 270d")
 	sinkName := flags.String("sink", "", "the sink (default: the first of kind elasticsearch)")
 	output := outputFlag(cmd, "table", "json")
 
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		switch choice.names = args; {
-		case choice.system == "" && flags.Changed("system"):
+		case slices.Contains(*choice.systems, ""):
 			return errors.New("--system cannot be empty: leave the flag out to select all")
 		case change != nil && len(args) == 0 && choice.olderThan == 0:
 			return fmt.Errorf("name the indices to %s, or give --older-than", verb)

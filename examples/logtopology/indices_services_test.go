@@ -172,7 +172,7 @@ func testCommandsOnIndices(p searchPipeline) {
 		cmd := exec.CommandContext(p.Context(), name, append(strings.Fields(args), "--config", "logs.yaml")...)
 		cmd.Dir, cmd.Env = p.dir, append(os.Environ(), "TOPIC="+p.topic)
 		out, err := cmd.CombinedOutput()
-		if err != nil || !strings.Contains(string(out), warning) || !strings.Contains(string(out), want) {
+		if cmd.ProcessState.ExitCode() != exitPartial || !strings.Contains(string(out), warning) || !strings.Contains(string(out), want) {
 			p.Errorf("%s: %v\n%s", args, err, out)
 		}
 	}

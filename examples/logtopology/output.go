@@ -82,3 +82,8 @@ func printable(s string) string {
 	}
 	return b.String()
 }
+
+// note prints a remark on an answer that is complete.
+func note(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "note:", printable(fmt.Sprintf(format, args...)))
+}

@@ -3,14 +3,15 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -24,17 +25,18 @@ func queryCommand() *cobra.Command {
 		Short: "Print stored records in time order",
 		Example: `  logtopology query --config logs.yaml --system shop --key 1042
   logtopology query --config logs.yaml --from 2026-03-01 --to 2026-03-02T12:00:00+08:00 -o json
-  logtopology query --config logs.yaml --from 15m --count
+  logtopology query --config logs.yaml --system shop,pay --from 15m --count
   logtopology query --config logs.yaml --sink search --text 航班取消 --field type=航班`,
 	}
 	var q logs.Query
 	flags := cmd.Flags()
-	flags.StringVar(&q.System, "system", "", "only this system")
-	flags.StringVar(&q.Key, "key", "", "only this business key")
+	systems := systemsFlag(cmd, "only this `system`; repeat it, or use commas, for any of several")
+	flags.StringArrayVar(&q.Keys, "key", nil, "only this business `key`; repeat it for any of several")
 	flags.Var((*timeValue)(&q.From), "from", "from this time on: RFC 3339, a date (in UTC), or an age such as 15m")
 	flags.Var((*timeValue)(&q.To), "to", "up to this time, and not including it")
-	flags.StringVar(&q.Text, "text", "", "only with these `words` in the message, the key or a field, in any letter case")
-	fields := flags.StringArray("field", nil, "only with this field, as `NAME=VALUE`; repeat it for several")
+	flags.StringArrayVar(&q.Texts, "text", nil,
+		"only with these `words` in the message, the key or a field, in any letter case; repeat it to require several")
+	fields := flags.StringArray("field", nil, "only with this field, as `NAME=VALUE`; repeat it to require several")
 	flags.IntVar(&q.Limit, "limit", 0, "only the first `N` records; 0 is no limit")
 	count := flags.Bool("count", false, "print only the number of records")
 	output := outputFlag(cmd, "table", "json", "raw")
@@ -43,11 +45,9 @@ func queryCommand() *cobra.Command {
 		switch {
 		case q.Limit < 0:
 			return errors.New("--limit cannot be negative")
-		case !q.To.IsZero() && q.To.Before(q.From):
-			return errors.New("--to is before --from: swap them")
-		case q.Key == "" && flags.Changed("key"), q.System == "" && flags.Changed("system"):
+		case slices.Contains(q.Keys, "") || slices.Contains(*systems, ""):
 			return errors.New("--key and --system cannot be empty: leave the flag out to select all")
-		case strings.TrimSpace(q.Text) == "" && flags.Changed("text"):
+		case slices.ContainsFunc(q.Texts, func(text string) bool { return strings.TrimSpace(text) == "" }):
 			return errors.New("--text cannot be blank: leave the flag out to select all")
 		}
 		for _, field := range *fields {
@@ -57,41 +57,69 @@ func queryCommand() *cobra.Command {
 			}
 			q.Fields = append(q.Fields, logs.Field{Name: name, Value: value})
 		}
-		return nil
+		return checkRange(q.From, q.To)
 	}
-	return withReader(cmd, func(reader *logs.Reader) error {
-		if *count {
-			n, err := reader.Count(cmd.Context(), q)
-			if err = warnIfClosed(err); err == nil {
-				fmt.Println(n)
-			}
+	return withReader(cmd, func(reader *logs.Reader) (err error) {
+		ctx := cmd.Context()
+		if q.Systems, err = systems.resolve(ctx, reader); err != nil {
 			return err
 		}
-		var closed error // it is told after the records, where a long list does not hide it
-		defer func() { _ = warnIfClosed(closed) }()
-		records := func(yield func(logs.Record, error) bool) {
-			for r, err := range reader.Records(cmd.Context(), q) {
-				if _, isClosed := errors.AsType[*logs.ClosedError](err); isClosed {
-					closed = err
-				} else if !yield(r, err) {
-					return
-				}
-			}
+		q.Omitted = new(logs.Omissions)
+		var found int64
+		if *count {
+			found, err = printCount(ctx, reader, q)
+		} else {
+			found, err = printRecords(reader.Records(ctx, q), output.chosen)
 		}
-		if output.chosen == "table" {
-			return printTable(records)
+		if err != nil {
+			return err
 		}
-		return printLines(records, output.chosen == "raw")
+		// The rest is told after the records, where a long list does not hide it.
+		for _, table := range slices.Sorted(maps.Keys(q.Omitted.Foreign)) {
+			note("skipped the rows of %s that another program wrote (%d)", table, q.Omitted.Foreign[table])
+		}
+		if err := q.Omitted.Err(); err != nil || found > 0 {
+			return asPartial(err)
+		}
+		return explainEmpty(ctx, reader, q)
 	})
 }
 
-// warnIfClosed turns the error of a result that left out closed indices into a warning, and returns any other.
-func warnIfClosed(err error) error {
-	if _, closed := errors.AsType[*logs.ClosedError](err); !closed {
-		return err
+func printCount(ctx context.Context, reader *logs.Reader, q logs.Query) (int64, error) {
+	n, err := reader.Count(ctx, q)
+	if err == nil {
+		_, err = fmt.Println(n)
 	}
-	fmt.Fprintf(os.Stderr, "warning: %v\nOpen them with '%s indices open INDEX...'.\n", err, name)
-	return nil
+	return n, err
+}
+
+// printRecords prints records in a format of -o, and returns their number.
+func printRecords(records iter.Seq2[logs.Record, error], format string) (n int64, err error) {
+	counted := func(yield func(logs.Record, error) bool) {
+		for r, err := range records {
+			n++
+			if !yield(r, err) {
+				return
+			}
+		}
+	}
+	if format == "table" {
+		err = printTable(counted)
+	} else {
+		err = printLines(counted, format == "raw")
+	}
+	return n, err
+}
+
+// asPartial returns a reader's error as a partial if it comes with an answer, and otherwise as it is.
+func asPartial(err error) error {
+	if _, closed := errors.AsType[*logs.ClosedError](err); closed {
+		return partial{fmt.Errorf("%w\nopen them with '%s indices open INDEX...'", err, name)}
+	}
+	if _, incomplete := errors.AsType[*logs.PartialError](err); incomplete {
+		return partial{err}
+	}
+	return err
 }
 
 func tablesCommand() *cobra.Command {
@@ -99,22 +127,27 @@ func tablesCommand() *cobra.Command {
 	output := outputFlag(cmd, "table", "json")
 	return withReader(cmd, func(reader *logs.Reader) error {
 		tables, err := reader.Tables(cmd.Context())
-		if err = warnIfClosed(err); err != nil {
+		err = asPartial(err)
+		if _, answered := errors.AsType[partial](err); err != nil && !answered {
 			return err
 		}
-		if output.chosen == "json" {
-			list := []map[string]any{}
-			for _, t := range tables {
-				list = append(list, map[string]any{"table": t.Name, "system": t.System, "rows": t.Rows})
-			}
-			return json.NewEncoder(os.Stdout).Encode(list)
-		}
-		out := newTable("TABLE", "SYSTEM", "ROWS")
-		for _, t := range tables {
-			err = errors.Join(err, out.row(t.Name, t.System, t.Rows))
-		}
-		return errors.Join(err, out.flush())
+		return cmp.Or(printTables(tables, output.chosen == "json"), err)
 	})
+}
+
+func printTables(tables []logs.Table, asJSON bool) (err error) {
+	if asJSON {
+		list := []map[string]any{}
+		for _, t := range tables {
+			list = append(list, map[string]any{"table": t.Name, "system": t.System, "rows": t.Rows})
+		}
+		return json.NewEncoder(os.Stdout).Encode(list)
+	}
+	out := newTable("TABLE", "SYSTEM", "ROWS")
+	for _, t := range tables {
+		err = errors.Join(err, out.row(t.Name, t.System, t.Rows))
+	}
+	return errors.Join(err, out.flush())
 }
 
 // withReader is withConfig for a command that reads the sink that --sink names.
@@ -130,7 +163,11 @@ func withReader(cmd *cobra.Command, run func(*logs.Reader) error) *cobra.Command
 			return err
 		}
 		defer reader.Close()
-		return run(reader)
+		err = run(reader)
+		if errors.Is(err, logs.ErrUnknownSystem) && *sinkName == "" && len(cfg.Sinks) > 1 {
+			return fmt.Errorf("%w\nchoose another sink with --sink", err)
+		}
+		return err
 	})
 }
 
@@ -195,30 +232,4 @@ func printLines(records iter.Seq2[logs.Record, error], raw bool) error {
 		}
 	}
 	return out.Flush()
-}
-
-// timeValue is the value of --from or --to.
-type timeValue time.Time
-
-func (v *timeValue) Type() string { return "time" }
-
-func (v *timeValue) String() string {
-	if time.Time(*v).IsZero() {
-		return ""
-	}
-	return time.Time(*v).Format(time.RFC3339Nano)
-}
-
-func (v *timeValue) Set(s string) error {
-	if age := ageValue(0); age.Set(s) == nil {
-		*v = timeValue(time.Now().Add(-time.Duration(age)))
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.Parse(layout, strings.Replace(s, " ", "T", 1)); err == nil {
-			*v = timeValue(t)
-			return nil
-		}
-	}
-	return errors.New("write a time such as 2026-03-01T09:30:00+08:00, a date such as 2026-03-01, or an age such as 15m")
 }

@@ -114,21 +114,25 @@ func (d *Doc) Err() error {
 	return errors.Join(errs...)
 }
 
-// Suggest words the mend for a word that is none of the choices: the nearest choice if it is near, else all of them.
+// Suggest words the fix for a word that is none of the choices: the nearest choice if it is near, else all of them.
 func Suggest(word string, choices []string) string {
 	if len(choices) == 0 {
 		return "there is none to choose from"
 	}
-	all := "choose from " + strings.Join(slices.Sorted(slices.Values(choices)), ", ")
-	if len(word) > 100 {
-		return all
+	if nearest, ok := Nearest(word, choices); ok {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return "choose from " + strings.Join(slices.Sorted(slices.Values(choices)), ", ")
+}
+
+// Nearest returns the choice that a word may be a misspelling of.
+func Nearest(word string, choices []string) (nearest string, ok bool) {
+	if len(word) > 100 || len(choices) == 0 {
+		return "", false
 	}
 	distance := func(choice string) int {
 		return levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice))
 	}
-	nearest := slices.MinFunc(choices, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
-	if distance(nearest) > max(2, len(nearest)/3) {
-		return all
-	}
-	return fmt.Sprintf("did you mean %q?", nearest)
+	nearest = slices.MinFunc(choices, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+	return nearest, distance(nearest) <= max(2, len(nearest)/3)
 }

@@ -55,6 +55,11 @@ func Order(rowKey []byte) ([]byte, bool) {
 	return order, len(order) > TimeWidth && order[TimeWidth] == separator
 }
 
+// BucketStart returns what the row keys of a bucket start with.
+func BucketStart(bucket int) []byte {
+	return append(hex.AppendEncode(nil, []byte{byte(bucket)}), separator)
+}
+
 // SplitKeys returns the keys that divide the buckets evenly among a number of regions, from 1 to Buckets.
 func SplitKeys(regions int) [][]byte {
 	var keys [][]byte

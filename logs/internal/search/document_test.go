@@ -52,7 +52,7 @@ func TestWhatAFilterMatches(t *testing.T) {
 		"10.0.0.1": false, "(été)": true, "timeout": true, "航班": true, "k9": true, "tags": false, "time*": false,
 		"java OR go": false, "(": true, "*": false, "timeout k9": false,
 	} {
-		if got := (Filter{Text: text}).Match(r); got != want {
+		if got := (Filter{Texts: []string{text}}).Match(r); got != want {
 			t.Errorf("the text %q: got %v", text, got)
 		}
 	}
@@ -74,7 +74,7 @@ func TestWordsHoldEveryTextThatMatches(t *testing.T) {
 		from := rapid.IntRange(0, len(message)-1).Draw(t, "from")
 		text := string(message[from:rapid.IntRange(from+1, len(message)).Draw(t, "to")])
 		words, phrase := " "+string(appendWords(nil, string(message))), " "+string(appendWords(nil, text))
-		if (Filter{Text: text}).Match(record(string(message), "{}")) && !strings.Contains(words, phrase) {
+		if (Filter{Texts: []string{text}}).Match(record(string(message), "{}")) && !strings.Contains(words, phrase) {
 			t.Fatalf("%q lacks %q", words, phrase)
 		}
 	})

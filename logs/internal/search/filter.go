@@ -2,9 +2,13 @@ package search
 
 import (
 	"iter"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/topo/topo/logs/internal/jsontext"
 )
@@ -17,50 +21,85 @@ type Pair struct{ Name, Value string }
 // A search server only narrows the candidates, by the words and pairs that document.go gives it. Whatever its
 // analyzers are, it must return every record that Match accepts, and Match has the last word.
 type Filter struct {
-	// Text, unless empty, must occur in the message, the key or a field's value: as it is written, in any letter case,
-	// and neither starting nor ending inside a word.
-	Text string
+	// Texts must each occur in the message, the key or a field's value: as they are written, in any letter case, and
+	// neither starting nor ending inside a word.
+	Texts []string
 	// Fields must all be there. A name with dots also reaches into objects, and an array has each element's value.
+	// A name also stands for what it means in the record's JSON, as "key", "origin.offset" and "fields.level" do.
 	Fields []Pair
+	// Names must each be that of a field, whatever its value.
+	Names []string
 }
 
 // Empty reports whether the filter accepts every record.
-func (f Filter) Empty() bool { return f.Text == "" && len(f.Fields) == 0 }
+func (f Filter) Empty() bool { return len(f.Texts)+len(f.Fields)+len(f.Names) == 0 }
 
 // Match reports whether the filter accepts a record, given as JSON.
 func (f Filter) Match(record []byte) bool {
 	if f.Empty() {
 		return true
 	}
-	r := partsOf(string(record))
+	json := string(record)
+	r := partsOf(json)
 	for _, want := range f.Fields {
-		if !hasPair(r.fields, want) {
+		if !hasField(json, r.fields, want.Name, func(value string) bool { return value == want.Value }) {
 			return false
 		}
 	}
-	if f.Text == "" {
-		return true
+	for _, name := range f.Names {
+		if !hasField(json, r.fields, name, func(string) bool { return true }) {
+			return false
+		}
 	}
-	text := strings.ToLower(f.Text)
-	hasText := func(s string) bool { return containsWhole(strings.ToLower(s), text) }
-	if hasText(r.message) || hasText(r.key) {
+	return !slices.ContainsFunc(f.Texts, func(text string) bool { return !r.hasText(text) })
+}
+
+func (r parts) hasText(text string) bool {
+	text = strings.ToLower(text)
+	within := func(s string) bool { return containsWhole(strings.ToLower(s), text) }
+	if within(r.message) || within(r.key) {
 		return true
 	}
 	for _, value := range leaves(r.fields, nil) {
-		if hasText(value) {
+		if within(value) {
 			return true
 		}
 	}
 	return false
 }
 
-func hasPair(fields string, want Pair) bool {
-	for name, value := range leaves(fields, make([]byte, len(want.Name)+1)) {
-		if string(name) == want.Name && value == want.Value {
+// member matches the names of the values that a record's JSON has outside its fields.
+var member = regexp.MustCompile(`^(id|system|key|time|message|origin\.(host|file|topic|partition|offset|key|key_base64))$`)
+
+// fieldNames returns the names within a record's fields that a filter's name may stand for.
+func fieldNames(name string) []string {
+	if inner, ok := strings.CutPrefix(name, "fields."); ok {
+		return []string{name, inner}
+	}
+	return []string{name}
+}
+
+// hasField reports whether a record has an acceptable value under a filter's name.
+func hasField(record, fields, name string, accept func(value string) bool) bool {
+	names := fieldNames(name)
+	for found, value := range leaves(fields, make([]byte, len(name)+1)) {
+		if slices.Contains(names, string(found)) && accept(value) {
 			return true
 		}
 	}
-	return false
+	if !member.MatchString(name) {
+		return false
+	}
+	value := gjson.Get(record, name)
+	return value.Exists() && accept(fieldValue(value))
+}
+
+// fieldValue returns a value as leaves does.
+func fieldValue(value gjson.Result) string {
+	if value.Type == gjson.String {
+		return value.Str
+	}
+	return value.Raw
 }
 
 // parts are the members of a record that a search looks at.

@@ -28,7 +28,7 @@ func FuzzFilter(f *testing.F) {
 	f.Fuzz(func(t *testing.T, message, name, value string) {
 		message, name, value = string([]rune(message)), string([]rune(name)), string([]rune(value)) // as in a record
 		record, _ := json.Marshal(map[string]any{"message": message, "fields": map[string]string{name: value}})
-		if !(Filter{Text: message, Fields: []Pair{{Name: name, Value: value}}}).Match(record) {
+		if !(Filter{Texts: []string{message}, Fields: []Pair{{Name: name, Value: value}}}).Match(record) {
 			t.Fatalf("%s is not found", record)
 		}
 	})

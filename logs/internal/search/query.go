@@ -2,45 +2,43 @@ package search
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
-
-	"github.com/cenkalti/backoff/v5"
-	"github.com/tidwall/gjson"
-
-	"github.com/topo/topo/logs/internal/layout"
 )
 
 // Query selects records, as logs.Query does.
 type Query struct {
-	System, Key string
-	From, To    time.Time
+	// Systems and Keys, unless empty, must each hold the record's.
+	Systems, Keys []string
+	From, To      time.Time
+	// Undated selects the records with no time, in place of those from From to To.
+	Undated bool
 	Filter
-	Limit int
 }
 
 // Hit is a record that a query found.
 type Hit struct {
-	Index     string
+	Index, ID string
 	JSON, Raw []byte
-	order     string
+	// Err is set if the document is damaged. It is then unknown whether the query selects it.
+	Err   error
+	order string
 }
 
 // Selection is a query and the indices that it reads.
 type Selection struct {
 	// Closed names the indices that the query's range touches, and that cannot be read.
 	Closed []string
+	// Failed says, for each list of indices of which the searches so far have missed some shards, what they missed.
+	Failed map[string]error
 
-	store   *Store
-	query   Query
-	targets []string
+	store    *Store
+	query    Query
+	targets  []string
+	maxTries uint // of a search
 }
 
 // zoneMargin is the most that two zones differ by. An index that was written under another `zone` can reach that far
@@ -50,16 +48,12 @@ const zoneMargin = 26 * time.Hour
 // Select finds the indices of a query. It reads them by name, not through an alias, which other sinks may share and
 // which an open index may have been left out of.
 func (s *Store) Select(ctx context.Context, q Query) (*Selection, error) {
-	pattern := s.prefix + "*"
-	if q.System != "" {
-		pattern = s.stem(q.System) + "-*"
-	}
-	indices, err := s.find(ctx, pattern)
+	indices, err := s.indicesOf(ctx, q.Systems)
 	if err != nil {
 		return nil, err
 	}
 	indices = slices.DeleteFunc(indices, func(ix Index) bool { return !ix.Period.touches(q.From, q.To, zoneMargin) })
-	found := &Selection{store: s, query: q, targets: targets(indices)}
+	found := &Selection{Failed: map[string]error{}, store: s, query: q, targets: targets(indices), maxTries: 6}
 	for _, ix := range indices {
 		if ix.Closed && ix.Period.touches(q.From, q.To, 0) {
 			found.Closed = append(found.Closed, ix.Name)
@@ -69,6 +63,22 @@ func (s *Store) Select(ctx context.Context, q Query) (*Selection, error) {
 		s.refresh(ctx, target)
 	}
 	return found, nil
+}
+
+// indicesOf returns the indices that can hold the systems' records, or all of them if no system is given.
+func (s *Store) indicesOf(ctx context.Context, systems []string) ([]Index, error) {
+	if len(systems) == 0 || !s.perSystem() {
+		return s.Indices(ctx)
+	}
+	var all []Index
+	for _, system := range systems {
+		indices, err := s.find(ctx, s.stem(system)+"-*")
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, indices...)
+	}
+	return all, nil
 }
 
 // targets joins the names of the open indices into lists that each fit in a request line, which holds 4 KiB.
@@ -91,70 +101,46 @@ func (s *Store) refresh(ctx context.Context, target string) {
 	_ = s.client.Do(ctx, http.MethodPost, "/"+target+"/_refresh", nil, nil)
 }
 
-// candidates returns a search for at least the records that q selects, and whether it finds no others.
-// Users' text is only ever the value of a term or a phrase, so none of it is syntax.
-func (q Query) candidates() (_ object, exact bool) {
-	exact = q.Text == ""
-	all := []object{}
-	for _, p := range []Pair{{"system", q.System}, {"key", q.Key}} {
-		if len(p.Value) > maxKeyword { // it may be too long to have been indexed
-			exact = false
-			all = append(all, object{"bool": object{"should": []object{
-				{"term": object{p.Name: p.Value[:min(len(p.Value), utf8.UTFMax*maxKeyword)]}}, // a long term is refused
-				{"bool": object{"must_not": object{"exists": object{"field": p.Name}}}},
-			}}})
-		} else if p.Value != "" {
-			all = append(all, object{"term": object{p.Name: p.Value}})
-		}
-	}
-	if !q.From.IsZero() || !q.To.IsZero() {
-		bounds := object{"gte": "0001"} // the first year, which leaves out the records with no time
-		if !q.From.IsZero() {
-			bounds["gte"] = string(layout.AppendTime(nil, q.From))
-		}
-		if !q.To.IsZero() {
-			bounds["lt"] = string(layout.AppendTime(nil, q.To))
-		}
-		all = append(all, object{"range": object{"order": bounds}})
-	}
-	for _, p := range q.Fields {
-		all, exact = append(all, object{"term": object{"pairs": p.term()}}), exact && p.exact()
-	}
-	if words := strings.Fields(string(appendWords(nil, q.Text))); len(words) > 0 {
-		const enough = 32 // to narrow the search, and within any server's limit on clauses
-		all = append(all, object{"match_phrase": object{"words": strings.Join(words[:min(len(words), enough)], " ")}})
-	}
-	return object{"bool": object{"filter": all}}, exact
-}
-
-func (q Query) match(record []byte) bool {
-	return (q.System == "" || gjson.GetBytes(record, "system").Str == q.System) &&
-		(q.Key == "" || gjson.GetBytes(record, "key").Str == q.Key) && q.Match(record)
-}
-
-// Count returns the number of hits that Hits would yield. The server counts them if it can tell them from the rest.
-func (s *Selection) Count(ctx context.Context) (n int64, _ error) {
+// Count returns the number of hits that Hits would yield, if the server can tell them from the other documents.
+func (s *Selection) Count(ctx context.Context) (n int64, known bool, _ error) {
 	query, exact := s.query.candidates()
 	if !exact {
-		for _, err := range s.Hits(ctx) {
-			if err != nil {
-				return 0, err
-			}
-			n++
-		}
-		return n, nil
+		return 0, false, nil
 	}
 	for _, target := range s.targets {
-		found, err := s.store.search(ctx, target, object{"query": query, "size": 0, "track_total_hits": true})
+		found, err := s.search(ctx, target, object{"query": query, "size": 0, "track_total_hits": true})
 		if err != nil {
-			return 0, err
+			return 0, false, err
 		}
 		n += found.Hits.Total.Value
 	}
-	if s.query.Limit > 0 {
-		n = min(n, int64(s.query.Limit))
+	return n, true, nil
+}
+
+// Foreign counts, by index, the documents that another program wrote to the indices that the query reads.
+func (s *Selection) Foreign(ctx context.Context) (map[string]int64, error) {
+	return s.countBy(ctx, "_index", object{"bool": object{"must_not": exists("order")}})
+}
+
+// Systems counts, by system, the records of the indices that the query reads.
+func (s *Selection) Systems(ctx context.Context) (map[string]int64, error) {
+	return s.countBy(ctx, "system", exists("order"))
+}
+
+// countBy counts the documents that a search finds, for each of the commonest values of a field.
+func (s *Selection) countBy(ctx context.Context, field string, query object) (map[string]int64, error) {
+	counts := map[string]int64{}
+	for _, target := range s.targets {
+		groups := object{"groups": object{"terms": object{"field": field, "size": 1000}}}
+		found, err := s.search(ctx, target, object{"query": query, "size": 0, "aggs": groups})
+		if err != nil {
+			return nil, err
+		}
+		for _, bucket := range found.Aggregations.Groups.Buckets {
+			counts[bucket.Key] += bucket.Count
+		}
 	}
-	return n, nil
+	return counts, nil
 }
 
 // Hits yields the selected records in time order, with ties in the order of their ids. An error ends the sequence.
@@ -164,7 +150,7 @@ func (s *Selection) Hits(ctx context.Context) iter.Seq2[Hit, error] {
 		for _, target := range s.targets {
 			cursors = append(cursors, s.newCursor(target))
 		}
-		for taken := 0; s.query.Limit <= 0 || taken < s.query.Limit; taken++ {
+		for {
 			var first *cursor
 			for _, c := range cursors {
 				if err := c.fill(ctx); err != nil {
@@ -216,21 +202,18 @@ func (c *cursor) fill(ctx context.Context) error {
 		if c.after != nil {
 			request["search_after"] = c.after
 		}
-		found, err := c.store.search(ctx, c.target, request)
+		found, err := c.search(ctx, c.target, request)
 		if err != nil {
 			return err
 		}
 		largest := 1
 		for _, h := range found.Hits.Hits {
+			if len(h.Sort) == 0 {
+				return fmt.Errorf("the server did not sort the document %.100q of %s", h.ID, h.Index)
+			}
 			record, raw, err := restore(h.Source)
-			if err == nil && (len(h.Sort) == 0 || h.Sort[0] == "") {
-				err = errors.New("it has no order")
-			}
-			if err != nil {
-				return fmt.Errorf("the document %.100q of %s is not a log record: %w", h.ID, h.Index, err)
-			}
-			if c.query.match(record) {
-				c.page = append(c.page, Hit{h.Index, record, raw, h.Sort[0]})
+			if err != nil || c.query.match(record) {
+				c.page = append(c.page, Hit{ID: h.ID, Index: h.Index, JSON: record, Raw: raw, Err: err, order: h.Sort[0]})
 			}
 			c.after, largest = h.Sort, max(largest, len(h.Source))
 		}
@@ -238,34 +221,4 @@ func (c *cursor) fill(ctx context.Context) error {
 		c.size = max(1, min(maxPage, pageBytes/len(c.targets)/largest))
 	}
 	return nil
-}
-
-type searchReply struct {
-	TimedOut bool `json:"timed_out"`
-	Hits     struct {
-		Total struct{ Value int64 }
-		Hits  []struct {
-			Index  string          `json:"_index"`
-			ID     string          `json:"_id"`
-			Source json.RawMessage `json:"_source"`
-			Sort   []string
-		}
-	}
-}
-
-// search fails rather than give what some of the shards found. It waits a little for shards that are starting, as those
-// of a new index are.
-func (s *Store) search(ctx context.Context, target string, request object) (searchReply, error) {
-	path := "/" + target + "/_search?allow_partial_search_results=false"
-	reply, err := backoff.Retry(ctx, func() (reply searchReply, err error) {
-		err = s.client.Do(ctx, http.MethodPost, path, request, &reply)
-		if code := status(err); err != nil && code != http.StatusServiceUnavailable && code != http.StatusTooManyRequests {
-			err = backoff.Permanent(err)
-		}
-		return reply, err
-	}, backoff.WithMaxTries(6))
-	if err == nil && reply.TimedOut {
-		err = errors.New("the server's time limit for a search ran out: narrow the query")
-	}
-	return reply, err
 }

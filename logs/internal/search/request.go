@@ -1,0 +1,82 @@
+package search
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+type searchReply struct {
+	TimedOut bool   `json:"timed_out"`
+	Shards   shards `json:"_shards"`
+	Hits     struct {
+		Total struct{ Value int64 }
+		Hits  []struct {
+			Index  string          `json:"_index"`
+			ID     string          `json:"_id"`
+			Source json.RawMessage `json:"_source"`
+			Sort   []string
+		}
+	}
+	Aggregations struct {
+		Groups struct {
+			Buckets []struct {
+				Key   string
+				Count int64 `json:"doc_count"`
+			}
+		}
+	}
+}
+
+// shards says which of a search's shards answered.
+type shards struct {
+	Total, Successful int
+	Failures          []struct {
+		Index  string
+		Reason struct{ Type, Reason string }
+	}
+}
+
+// err returns nil if all the shards of a list of indices answered.
+func (s shards) err(target string) error {
+	if s.Successful >= s.Total {
+		return nil
+	}
+	cause := fmt.Sprintf("some of %.300s are not available", target)
+	if len(s.Failures) > 0 {
+		f := s.Failures[0]
+		cause = fmt.Sprintf("index %s: %s %.300s", f.Index, f.Reason.Type, f.Reason.Reason)
+	}
+	return fmt.Errorf("%d of %d shards did not answer: %s", s.Total-s.Successful, s.Total, cause)
+}
+
+// search waits a little for shards that are starting, as those of a new index are. After that it gives what the other
+// shards found, and notes in s.Failed what it missed. It fails if no shard answers.
+func (s *Selection) search(ctx context.Context, target string, request object) (searchReply, error) {
+	path, tries := "/"+target+"/_search?allow_partial_search_results=true", uint(0)
+	return backoff.Retry(ctx, func() (reply searchReply, _ error) {
+		tries++
+		err := s.store.client.Do(ctx, http.MethodPost, path, request, &reply)
+		switch code := status(err); {
+		case code == http.StatusServiceUnavailable || code == http.StatusTooManyRequests:
+			return reply, err
+		case err != nil:
+			return reply, backoff.Permanent(err)
+		case reply.TimedOut:
+			return reply, backoff.Permanent(errors.New("the server's time limit for a search ran out: narrow the query"))
+		}
+		missed := reply.Shards.err(target)
+		if missed == nil || s.Failed[target] != nil {
+			return reply, nil
+		}
+		if tries < s.maxTries {
+			return reply, missed
+		}
+		s.Failed[target] = missed
+		return reply, nil
+	}, backoff.WithMaxTries(s.maxTries))
+}

@@ -1,0 +1,95 @@
+package logs
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/logs/internal/search"
+)
+
+// Query selects records. Its zero value selects them all.
+type Query struct {
+	// System and Key, unless empty, must equal the record's.
+	System, Key string
+	// Systems and Keys widen System and Key: the record may have any one of those that are given.
+	Systems, Keys []string
+	// From is the earliest time to select, and To the first that is left out. Zero sets no bound.
+	// A record with no time at all is left out by either bound.
+	From, To time.Time
+	// Text, unless empty, must occur in the message, the key or a field's value. It is never a pattern: it matches as it
+	// is written, in any letter case, and not as a part of a longer word. Each Chinese character counts as a word.
+	Text string
+	// Texts must each occur too.
+	Texts []string
+	// Fields must each equal a field of the record, by Name and Value: the number 7 and the string "7" both match "7".
+	// A name with dots also reaches into objects, and an array matches by any of its elements. A name also stands for
+	// what it means in the record's JSON, as "key", "origin.offset" and "fields.level" do.
+	Fields []Field
+	// Limit, if above zero, selects only the first so many.
+	Limit int
+	// Omitted, unless nil, is set to what the answer leaves out. If it is nil, records with no time are not counted, and
+	// an answer that could not read everything ends with the error of [Omissions.Err].
+	Omitted *Omissions
+}
+
+// A selection is a Query in the form that the archives take.
+type selection struct {
+	systems, keys []string // each is given once
+	from, to      time.Time
+	filter        search.Filter
+	limit         int // or 0 for none
+	countUndated  bool
+	omitted       Omissions
+}
+
+// answer gives the query to read, unless it can select nothing, and then reports what that left out.
+func (q Query) answer(read func(*selection) error) error {
+	for _, bound := range []time.Time{q.From, q.To} {
+		if !logtime.InRange(bound) {
+			return fmt.Errorf("the query's time %v is not between the years 1 and 9999", bound)
+		}
+	}
+	s := q.selection()
+	if q.To.IsZero() || q.From.Before(q.To) {
+		if err := read(s); err != nil {
+			return err
+		}
+	}
+	if q.Omitted == nil {
+		return s.omitted.Err()
+	}
+	*q.Omitted = s.omitted
+	return nil
+}
+
+func (q Query) selection() *selection {
+	s := &selection{
+		systems: distinctTexts(append([]string{q.System}, q.Systems...)),
+		keys:    distinctTexts(append([]string{q.Key}, q.Keys...)),
+		from:    q.From,
+		to:      q.To,
+		filter:  search.Filter{Texts: distinctTexts(append([]string{q.Text}, q.Texts...))},
+		limit:   max(q.Limit, 0),
+	}
+	for _, f := range q.Fields {
+		s.filter.Fields = append(s.filter.Fields, search.Pair{Name: validText(f.Name), Value: validText(f.Value)})
+	}
+	s.countUndated = q.Omitted != nil && s.bounded()
+	return s
+}
+
+// bounded reports whether the selection has a range of time.
+func (s *selection) bounded() bool { return !s.from.IsZero() || !s.to.IsZero() }
+
+// distinctTexts returns the texts that are not empty, spelt as they are stored, in order and each once.
+func distinctTexts(texts []string) (kept []string) {
+	for _, text := range texts {
+		if text != "" {
+			kept = append(kept, validText(text))
+		}
+	}
+	slices.Sort(kept)
+	return slices.Compact(kept)
+}
