@@ -14,6 +14,7 @@ import (
 type cleaning struct {
 	rules []rule
 	masks bool     // one of them is a mask
+	drops bool     // one of them is a drop
 	wired sync.Map // of the topologies that have the stage
 
 	maskRules []rule // those of the rules that are masks
@@ -36,6 +37,7 @@ func (c *cleaning) read(source *conf.Map, p *parsing) {
 		switch kind, v := m.OneOf("drop", "set", "mask"); kind {
 		case "drop":
 			c.rules = append(c.rules, readDrop(v, p))
+			c.drops = true
 		case "set":
 			c.rules = append(c.rules, readSet(v.Map(), p))
 		case "mask":

@@ -107,6 +107,13 @@ func appendRawHeader(headers []kafkabolt.Header, r *Record, asJSON bool) []kafka
 // Any producer can write such headers, so the id is bound to all that the producer has chosen. A record that is sent
 // again has the same id, and one that differs in anything has another.
 func adoptIdentity(r *Record, m *kafka.Record) {
+	if adoptCarried(r, m) {
+		r.ID = boundID(r.ID, m)
+	}
+}
+
+// adoptCarried is adoptIdentity with the id as it stands in the headers. It reports whether it has taken them.
+func adoptCarried(r *Record, m *kafka.Record) bool {
 	var id, system, origin, stamp, key, raw, zone, parsed, sum *kafka.Header // of several with one key, the last counts
 	for i := range m.Headers {
 		switch h := &m.Headers[i]; h.Key {
@@ -132,7 +139,7 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 	}
 	if id == nil || system == nil || origin == nil || stamp == nil || sum == nil || len(origin.Value) > maxOriginBytes ||
 		string(sum.Value) != string(appendSum(make([]byte, 0, 10), m.Value)) {
-		return
+		return false
 	}
 	carried := *r
 	carried.ID, carried.System, carried.Time = string(id.Value), string(system.Value), time.Time{}
@@ -151,7 +158,7 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 	carried.Origin, isOrigin = decodeOrigin(string(origin.Value))
 	if !isOrigin || err != nil || checkPortable(&carried) != nil ||
 		carried.System == "" || !utf8.ValidString(carried.System) || !utf8.ValidString(carried.Key) {
-		return
+		return false
 	}
 	// An origin without key_base64 spells a binary key with U+FFFD. Kafka's own key may still have the bytes.
 	if own := r.Origin.Key; key == nil && own != carried.Origin.Key && string([]rune(own)) == carried.Origin.Key {
@@ -164,8 +171,8 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 			carried.Raw = raw.Value
 		}
 	}
-	carried.ID = boundID(carried.ID, m)
 	*r = carried
+	return true
 }
 
 // headerPrefix begins the names of all the headers that a record's row can depend on.

@@ -25,6 +25,7 @@ type output interface {
 	addBolt(t *topology.Topology, s *Sink, in topology.Input[Record])
 	check(ctx context.Context) error
 	open(ctx context.Context) (archive, error)
+	audit(ctx context.Context, to *auditedStore) error
 }
 
 // outputs maps each kind's key to the function that reads its settings, given the sink's `systems`.

@@ -127,7 +127,7 @@ type hbaseStore struct {
 func (s hbaseStore) Scan(ctx context.Context, spec layout.Scan) iter.Seq2[layout.Row, error] {
 	return func(yield func(layout.Row, error) bool) {
 		for found, err := range s.Client.Scan(ctx, hbase.ScanSpec(spec)) {
-			row := layout.Row{Table: spec.Table, Key: found.Key}
+			row := layout.Row{Table: spec.Table, Key: found.Key, Time: found.Time}
 			for _, cell := range found.Cells {
 				switch {
 				case cell.Family != s.family:

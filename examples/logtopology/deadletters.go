@@ -100,12 +100,11 @@ func listLettersCommand() *cobra.Command {
 	})
 }
 
-// printLetter prints a line of JSON that is safe on a terminal. Of what encoding/json lets through, printable escapes
-// all but DEL in a way that is JSON's too.
+// printLetter prints a line of JSON that is safe on a terminal.
 func printLetter(w io.Writer, l topology.DeadLetter) error {
 	line, err := l.MarshalJSON()
 	if err == nil {
-		_, err = fmt.Fprintln(w, printable(strings.ReplaceAll(string(line), "\x7f", `\u007f`)))
+		_, err = fmt.Fprintln(w, printableJSON(line))
 	}
 	return err
 }

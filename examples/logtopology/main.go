@@ -26,7 +26,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(runCommand(), queryCommand(), tablesCommand(), parseCommand(), checkCommand(),
-		deadLettersCommand(), indicesCommand(), offsetsCommand())
+		deadLettersCommand(), indicesCommand(), offsetsCommand(), auditCommand())
 	refuseRepeats(root)
 	return root
 }

@@ -87,3 +87,9 @@ func printable(s string) string {
 func note(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "note:", printable(fmt.Sprintf(format, args...)))
 }
+
+// printableJSON is printable for a line from encoding/json. Of what that lets through, printable escapes all but DEL in
+// a way that is JSON's too.
+func printableJSON(line []byte) string {
+	return printable(strings.ReplaceAll(string(line), "\x7f", `\u007f`))
+}

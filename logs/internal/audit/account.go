@@ -32,8 +32,6 @@ const MaxGaps = 1000
 type Account struct {
 	Stream, Sink int
 	Counts       [Fates]int64
-	// Held is how many records the source has, in the period or not.
-	Held int64
 	// Gaps are in order. MoreGaps is how many are not listed.
 	Gaps     []Gap
 	MoreGaps int64
@@ -64,7 +62,7 @@ func (a *Auditor) Accounts(ctx context.Context, take func(Account) error) error 
 	for stream, s := range a.streams {
 		for _, sink := range slices.Sorted(slices.Values(s.Sinks)) {
 			t := &tally{stream: s, sink: a.sinks[sink], period: a.period}
-			t.Account = Account{Stream: stream, Sink: sink, Held: s.records}
+			t.Account = Account{Stream: stream, Sink: sink}
 			for verdicts.ok && verdicts.key[0] == verdictKey(stream, sink, 0)[0] {
 				offset := int64(verdicts.key[1])
 				t.add(offset, bestVerdict(verdicts))

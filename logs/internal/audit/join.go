@@ -136,6 +136,9 @@ func (j *joiner) judge(value []byte) error {
 		switch sink := j.sinks[i]; {
 		case v.flags&isStored != 0:
 			v.fate = Stored
+			if timeOf(e.millis).IsZero() { // the row may have the time at which it was read
+				v.millis = j.millis
+			}
 		case v.flags|j.find(&e, EverySink) != 0:
 			v.fate = DeadLettered
 		case e.offset >= s.Acked:

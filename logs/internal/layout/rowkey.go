@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"hash/crc32"
+	"strconv"
 	"time"
 )
 
@@ -58,6 +59,34 @@ func Order(rowKey []byte) ([]byte, bool) {
 // BucketStart returns what the row keys of a bucket start with.
 func BucketStart(bucket int) []byte {
 	return append(hex.AppendEncode(nil, []byte{byte(bucket)}), separator)
+}
+
+// SplitRowKey returns the time and the id in a row key. It returns false for a key of some other layout.
+func SplitRowKey(rowKey []byte) (t time.Time, id string, ok bool) {
+	order, ok := Order(rowKey)
+	if !ok {
+		return t, "", false
+	}
+	return SplitOrder(string(order))
+}
+
+// SplitOrder is SplitRowKey for what Order returns.
+func SplitOrder(order string) (t time.Time, id string, ok bool) {
+	if len(order) <= TimeWidth || order[TimeWidth] != separator {
+		return t, "", false
+	}
+	var parts [7]int
+	for i, digits := range [...]int{4, 2, 2, 2, 2, 2, 9} {
+		n, err := strconv.Atoi(order[:digits])
+		if err != nil {
+			return t, "", false
+		}
+		parts[i], order = n, order[digits:]
+	}
+	if parts != [7]int{} {
+		t = time.Date(parts[0], time.Month(parts[1]), parts[2], parts[3], parts[4], parts[5], parts[6], time.UTC)
+	}
+	return t, order[1:], true
 }
 
 // SplitKeys returns the keys that divide the buckets evenly among a number of regions, from 1 to Buckets.

@@ -59,3 +59,11 @@ func (t Topics) Topic(system string) string {
 func (t Topics) Matches(topic string) bool {
 	return t.perSystem && Template{t.prefix, t.suffix}.Matches(topic)
 }
+
+// Pattern returns a regular expression for the whole name of each topic.
+func (t Topics) Pattern() string {
+	if !t.perSystem {
+		return regexp.QuoteMeta(t.prefix)
+	}
+	return regexp.QuoteMeta(t.prefix) + "[a-z0-9_-]+" + regexp.QuoteMeta(t.suffix)
+}

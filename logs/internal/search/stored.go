@@ -50,18 +50,11 @@ func (s *Store) Entries(ctx context.Context, ix Index) iter.Seq2[Entry, error] {
 }
 
 func parseOrder(order string) (Entry, error) {
-	stamp, id, _ := strings.Cut(order, "|")
-	none := string(layout.AppendTime(make([]byte, 0, 32), time.Time{}))
-	if stamp == none {
-		return Entry{ID: id}, nil
+	t, id, ok := layout.SplitOrder(order)
+	if !ok {
+		return Entry{}, fmt.Errorf("its order is %.100q", order)
 	}
-	const seconds = "20060102150405"
-	if len(stamp) == len(none) {
-		if t, err := time.Parse(seconds, stamp[:len(seconds)]+"."+stamp[len(seconds):]); err == nil {
-			return Entry{id, t}, nil
-		}
-	}
-	return Entry{}, fmt.Errorf("its order is %.100q", order)
+	return Entry{id, t}, nil
 }
 
 // Stored is a whole record as an index holds it.

@@ -179,9 +179,9 @@ func (s *Store) Scan(ctx context.Context, spec layout.Scan) iter.Seq2[layout.Row
 }
 
 func (s *Store) scan(ctx context.Context, spec layout.Scan, yield func(layout.Row, error) bool) error {
-	columns, conditions, args := "row_key, json, raw", "1", []any{}
+	columns, conditions, args := "row_key, stamp, json, raw", "1", []any{}
 	if spec.KeysOnly {
-		columns = "row_key, NULL, NULL"
+		columns = "row_key, stamp, NULL, NULL"
 	}
 	if spec.Start != nil {
 		conditions, args = conditions+" AND row_key >= ?", append(args, spec.Start)
@@ -200,9 +200,11 @@ func (s *Store) scan(ctx context.Context, spec layout.Scan, yield func(layout.Ro
 	defer rows.Close()
 	for rows.Next() {
 		r := layout.Row{Table: spec.Table}
-		if err := rows.Scan(&r.Key, &r.JSON, &r.Raw); err != nil {
+		var stamp int64
+		if err := rows.Scan(&r.Key, &stamp, &r.JSON, &r.Raw); err != nil {
 			return err
 		}
+		r.Time = time.UnixMilli(stamp)
 		if !yield(r, nil) {
 			return nil
 		}

@@ -1,0 +1,183 @@
+package logs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/topo/topo/logs/internal/audit"
+	"github.com/topo/topo/topology"
+)
+
+// Audit says what [Config.Audit] checks, and where the pipeline keeps what is in neither a source nor a sink.
+type Audit struct {
+	// Sources and Sinks are those to check. Empty means all, but for sources that listen and so hold no records.
+	Sources []*Source
+	Sinks   []*Sink
+	// From and To select records by their time, as in a [Query]. A record whose time is not known is never left out.
+	From, To time.Time
+
+	// Folder is the topology's folder on this host, which has the positions of its files.
+	Folder string
+	// DeadLetters yield those that the topology has stored: see package deadletters. Those in [Config.DeadLetters] are
+	// read in any case.
+	DeadLetters []iter.Seq2[topology.DeadLetter, error]
+
+	// Progress, if not nil, is kept up to date.
+	Progress *AuditProgress
+}
+
+// AuditProgress is how far an audit has got. It may be read while the audit runs.
+type AuditProgress struct {
+	// Found counts the rows and the dead letters that have been read, and Read the records of the sources.
+	Found, Read atomic.Int64
+	// Comparing is set once all of both have been.
+	Comparing atomic.Bool
+}
+
+// Audit accounts for each offset of the Kafka sources and each record of the files sources, in each of their sinks. It
+// reads the sources and the stores themselves and changes neither, so it can run beside the pipeline or after a crash.
+// It calls take once for each partition or file and each sink.
+//
+// It keeps to a fixed amount of memory, and sorts in temporary files. If a part of something could not be read, the
+// error is an [*IncompleteAuditError], and comes after all the accounts.
+func (c *Config) Audit(ctx context.Context, request Audit, take func(Account) error) error {
+	run, err := c.planAudit(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer run.auditor.Close()
+
+	// The plan has the sources' positions. Whatever was acked by then is a dead letter now or in its store, and a letter
+	// that is replayed meanwhile is in its store before it is gone. So the letters are read first, and the stores last.
+	group, reading := errgroup.WithContext(ctx)
+	group.Go(func() error { return run.readStores(reading) })
+	group.Go(func() error {
+		for _, source := range run.sources {
+			if err := source.read(reading, run); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+
+	run.Progress.Comparing.Store(true)
+	lettersMatter := false
+	err = run.auditor.Accounts(ctx, func(a audit.Account) error {
+		lettersMatter = lettersMatter || a.Counts[audit.Expired]+a.Counts[audit.Unknown]+a.Counts[audit.Missing] > 0
+		return take(run.streams[a.Stream].account(a, run.sinks[a.Sink]))
+	})
+	if lettersMatter {
+		run.sinkProblems = append(run.sinkProblems, run.letterProblems...)
+	}
+	if problems := append(run.sourceProblems, run.sinkProblems...); err == nil && len(problems) > 0 {
+		return &IncompleteAuditError{problems}
+	}
+	return err
+}
+
+// IncompleteAuditError says what an audit could not read.
+type IncompleteAuditError struct{ Problems []error }
+
+func (e *IncompleteAuditError) Error() string { return errors.Join(e.Problems...).Error() }
+
+// auditBudget is the memory of each of an audit's three sorts.
+const auditBudget = 32 << 20
+
+// An auditRun is one call of [Config.Audit].
+type auditRun struct {
+	Audit
+	config  *Config
+	began   time.Time
+	auditor *audit.Auditor
+
+	sources []auditedSource
+	streams []*auditedStream
+	sinks   []*Sink
+	stores  []*audit.Sink // one for each of sinks
+
+	// The first belongs to the goroutine that reads the sources, and the others to the one that reads the stores.
+	sourceProblems, sinkProblems, letterProblems []error
+}
+
+// An auditedSource is a source whose positions have been noted.
+type auditedSource interface {
+	// read gives the run's auditor each record that the source holds.
+	read(ctx context.Context, run *auditRun) error
+}
+
+// An auditable is an input that still holds its records after they have been read.
+type auditable interface {
+	// planAudit adds the source's partitions or files to the run's streams.
+	planAudit(ctx context.Context, s *Source, sinks []int, run *auditRun) (auditedSource, error)
+}
+
+// Auditable reports whether [Config.Audit] can check the source: it can those that read Kafka or files.
+func (s *Source) Auditable() bool {
+	_, ok := s.input.(auditable)
+	return ok
+}
+
+func (c *Config) planAudit(ctx context.Context, request Audit) (*auditRun, error) {
+	run := &auditRun{Audit: request, config: c, began: time.Now()}
+	if run.Progress == nil {
+		run.Progress = new(AuditProgress)
+	}
+	for _, source := range c.Sources {
+		named := slices.Contains(request.Sources, source)
+		in, ok := source.input.(auditable)
+		if named && !ok {
+			return nil, fmt.Errorf("the source %q listens, and keeps nothing to compare the stores with", source.name)
+		}
+		if !ok || !named && len(request.Sources) > 0 {
+			continue
+		}
+		sinks := run.addSinksOf(source)
+		if len(sinks) == 0 {
+			continue
+		}
+		planned, err := in.planAudit(ctx, source, sinks, run)
+		if err != nil {
+			return nil, fmt.Errorf("the source %q: %w", source.name, err)
+		}
+		run.sources = append(run.sources, planned)
+	}
+	if len(run.sources) == 0 {
+		return nil, errors.New("there is nothing to audit: that takes a kafka or a files source, and a sink that takes it")
+	}
+	streams := make([]*audit.Stream, len(run.streams))
+	for i, s := range run.streams {
+		streams[i] = &s.Stream
+	}
+	run.auditor = audit.New(streams, run.stores, audit.Period{From: run.From, To: run.To}, auditBudget)
+	return run, nil
+}
+
+// addSinksOf returns the indices of the selected sinks that take the source.
+func (run *auditRun) addSinksOf(source *Source) (indices []int) {
+	for _, sink := range run.config.Sinks {
+		if !slices.Contains(sink.from, source) || len(run.Sinks) > 0 && !slices.Contains(run.Sinks, sink) {
+			continue
+		}
+		if !slices.Contains(run.sinks, sink) {
+			run.sinks, run.stores = append(run.sinks, sink), append(run.stores, new(audit.Sink))
+		}
+		indices = append(indices, slices.Index(run.sinks, sink))
+	}
+	return indices
+}
+
+// addStream returns the stream's index.
+func (run *auditRun) addStream(s *auditedStream) int {
+	run.streams = append(run.streams, s)
+	return len(run.streams) - 1
+}

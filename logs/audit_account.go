@@ -1,0 +1,106 @@
+package logs
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/topo/topo/logs/internal/audit"
+)
+
+// An Account says what has become of the records of one Kafka partition, or of one file, in one sink.
+type Account struct {
+	Source string `json:"source"`
+	Sink   string `json:"sink"`
+	// Topic and Partition are set for a partition, and File for a file.
+	Topic     string `json:"topic,omitempty"`
+	Partition *int32 `json:"partition,omitempty"`
+	File      string `json:"file,omitempty"`
+	// Gone says that the file no longer exists, so only what has been stored of it can be counted.
+	Gone bool `json:"gone,omitempty"`
+
+	AuditCounts
+	// Gaps are in order. Up to 1,000 of each fate are listed, and MoreGaps counts the others.
+	Gaps     []Gap `json:"gaps"`
+	MoreGaps int64 `json:"more_gaps,omitempty"`
+}
+
+// AuditCounts counts records by their fate.
+type AuditCounts struct {
+	Stored       int64 `json:"stored"`
+	DeadLettered int64 `json:"dead_lettered"`
+	// Dropped counts those that a rule drops.
+	Dropped int64 `json:"dropped"`
+	// Expired counts those that the sink's retention has removed.
+	Expired int64 `json:"expired"`
+	// Lost counts those that Kafka removed before they were read. For a file that is counted in LostBytes.
+	Lost      int64 `json:"lost"`
+	LostBytes int64 `json:"lost_bytes"`
+	// Unread counts those that the pipeline has yet to finish with.
+	Unread int64 `json:"unread"`
+	// Skipped counts those that lie before where the pipeline began.
+	Skipped int64 `json:"skipped"`
+	// Unknown counts those that are not in the sink, where the reason cannot be seen: Kafka no longer has the record,
+	// which a rule may have dropped, or it belongs in a closed index.
+	Unknown int64 `json:"unknown"`
+	// Missing counts those that the pipeline has passed, and for which none of the above holds.
+	Missing int64 `json:"missing"`
+	// NoRecord counts the offsets that hold no record to read, as after a transaction or compaction, at any time.
+	NoRecord int64 `json:"no_record"`
+}
+
+// Add adds the other's counts to c.
+func (c *AuditCounts) Add(other AuditCounts) {
+	for fate, n := range other.byFate() {
+		*c.byFate()[fate] += *n
+	}
+	c.LostBytes += other.LostBytes
+	c.NoRecord += other.NoRecord
+}
+
+func (c *AuditCounts) byFate() [audit.Fates]*int64 {
+	return [audit.Fates]*int64{
+		audit.Stored: &c.Stored, audit.DeadLettered: &c.DeadLettered, audit.Dropped: &c.Dropped, audit.Expired: &c.Expired,
+		audit.Skipped: &c.Skipped, audit.Unread: &c.Unread, audit.Unknown: &c.Unknown, audit.Lost: &c.Lost,
+		audit.Missing: &c.Missing,
+	}
+}
+
+// A Gap is a run of records that have one fate, and are neither in the sink nor dead letters.
+type Gap struct {
+	// Fate is expired, lost, unread, skipped, unknown or missing, as in [AuditCounts].
+	Fate string `json:"fate"`
+	// First and Last are the offsets of its first record and of its last. For what was lost of a file, they are those of
+	// its first byte and of its last.
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+	// FirstLine and LastLine are the lines of a file on which those records begin.
+	FirstLine int64 `json:"first_line,omitempty"`
+	LastLine  int64 `json:"last_line,omitempty"`
+	// Records is how many it has, or 0 for what was lost of a file.
+	Records int64 `json:"records"`
+}
+
+var fateNames = map[audit.Fate]string{
+	audit.Expired: "expired", audit.Skipped: "skipped", audit.Unread: "unread", audit.Unknown: "unknown",
+	audit.Lost: "lost", audit.Missing: "missing",
+}
+
+// An auditedStream is a partition or a file.
+type auditedStream struct {
+	audit.Stream
+	// known is what its account has whatever the sink: its name, and the counts and gaps that only the source knows.
+	known Account
+}
+
+func (s *auditedStream) account(found audit.Account, sink *Sink) Account {
+	a := s.known
+	a.Sink, a.Gaps, a.MoreGaps = sink.name, append([]Gap{}, a.Gaps...), found.MoreGaps
+	for fate, n := range a.byFate() {
+		*n += found.Counts[fate]
+	}
+	for _, g := range found.Gaps {
+		a.Gaps = append(a.Gaps, Gap{fateNames[g.Fate], g.First, g.Last, g.FirstLine, g.LastLine, g.Records})
+	}
+	slices.SortStableFunc(a.Gaps, func(a, b Gap) int { return cmp.Compare(a.First, b.First) })
+	return a
+}

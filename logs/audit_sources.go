@@ -1,0 +1,168 @@
+package logs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/topo/topo/logs/internal/audit"
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/spout/kafka"
+	"github.com/topo/topo/spout/tail"
+)
+
+// expectation returns what the sinks should have of a record that a spout has made. A record that a stage refuses
+// should be a dead letter, under the id that it came with.
+func (s *stages) expectation(r Record) audit.Record {
+	expected := audit.Record{ReadID: r.ID, ID: r.ID, Time: r.Time}
+	err := s.apply(&r)
+	if expected.Dropped = errors.Is(err, errDropped); err == nil || expected.Dropped {
+		expected.ID, expected.Time = r.ID, r.Time
+	}
+	return expected
+}
+
+// A producer's clock may be ahead, and a line's time may be read in the wrong zone. A record can be stored that much
+// before its time.
+const clockSlack, zoneSlack = time.Hour, 26 * time.Hour
+
+// auditedTopics are the partitions of a Kafka source. Their streams follow each other, from the index first on.
+type auditedTopics struct {
+	source *Source
+	input  *kafkaInput
+	config kafka.Config
+	logs   []kafka.Log
+	first  int
+}
+
+func (in *kafkaInput) planAudit(ctx context.Context, s *Source, sinks []int, run *auditRun) (auditedSource, error) {
+	cfg, _, err := in.resolve()
+	if err != nil {
+		return nil, err
+	}
+	logs, err := kafka.Logs(ctx, cfg)
+	topics := &auditedTopics{s, in, cfg, logs, len(run.streams)}
+	for _, log := range logs {
+		stream := audit.Stream{
+			Origin: layout.KafkaOrigin(log.Topic, log.Partition), Sinks: sinks, Numbered: true,
+			First: log.First, Acked: log.Committed,
+		}
+		if log.Committed < 0 || log.First < 0 && cfg.Start != kafka.Earliest {
+			stream.First = math.MaxInt64 // it began wherever the first stored record is
+		}
+		placed := int64(0)
+		for _, r := range log.Removed {
+			stream.Lost, placed = append(stream.Lost, audit.Range(r)), placed+r.To-r.From
+		}
+		stream.Excusable = s.cleaning.drops || placed < log.Lost
+		run.addStream(&auditedStream{stream, Account{Source: s.name, Topic: log.Topic, Partition: &log.Partition}})
+	}
+	return topics, err
+}
+
+func (t *auditedTopics) read(ctx context.Context, run *auditRun) error {
+	stages, err := t.source.newStages("")
+	if err != nil {
+		return err
+	}
+	streams, records := run.streams[t.first:], make([]int64, len(t.logs))
+	err = kafka.Scan(ctx, t.config, t.logs, func(i int, batch []kafka.Record) error {
+		streams[i].Held, records[i] = t.logs[i].Earliest, records[i]+int64(len(batch))
+		run.Progress.Read.Add(int64(len(batch)))
+		for _, m := range batch {
+			expected := stages.expectation(t.input.record(m))
+			if expected.Offset = m.Offset; !m.Time.IsZero() && m.Time.Before(run.began) {
+				expected.EarliestArrival = m.Time.Add(-clockSlack)
+			}
+			if err := run.auditor.Expect(t.first+i, expected); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("the source %q: %w", t.source.name, err)
+	}
+	for i, log := range t.logs {
+		streams[i].Held, streams[i].known.NoRecord = log.Earliest, log.Latest-log.Earliest-records[i]
+	}
+	return nil
+}
+
+// auditedFiles are the files of a source. Their streams follow each other, from the index first on.
+type auditedFiles struct {
+	source   *Source
+	settings filesSettings
+	dir      string // of the positions
+	files    []tail.File
+	first    int
+}
+
+func (in *filesInput) planAudit(ctx context.Context, s *Source, sinks []int, run *auditRun) (auditedSource, error) {
+	settings, err := conf.Resolve(in.settings)
+	if err != nil {
+		return nil, err
+	}
+	a := &auditedFiles{source: s, settings: settings, dir: filepath.Join(run.Folder, "components", s.name), first: len(run.streams)}
+	if a.files, err = tail.Inventory(ctx, settings.Config, a.dir); err != nil {
+		return nil, err
+	}
+	if len(a.files) > 0 && !slices.ContainsFunc(a.files, func(f tail.File) bool { return f.Origin != 0 }) {
+		run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q has no positions in %s: either it has "+
+			"never run, or that is not its folder, and all its lines count as unread", s.name, a.dir))
+	}
+	a.files = slices.DeleteFunc(a.files, func(f tail.File) bool { return f.Modified.Add(zoneSlack).Before(run.From) })
+	slices.SortStableFunc(a.files, func(a, b tail.File) int { return cmp.Compare(cmp.Or(a.Path, a.Name), cmp.Or(b.Path, b.Name)) })
+	for _, f := range a.files {
+		stream := &auditedStream{
+			audit.Stream{Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked},
+			Account{Source: s.name, File: cmp.Or(f.Path, f.Name), Gone: f.Path == ""},
+		}
+		if stream.known.Gone {
+			stream.Held = math.MaxInt64
+		}
+		for _, lost := range f.Lost {
+			stream.known.LostBytes += lost.To - lost.From
+			stream.known.Gaps = append(stream.known.Gaps, Gap{Fate: fateNames[audit.Lost], First: lost.From, Last: lost.To - 1})
+		}
+		run.addStream(stream)
+	}
+	return a, nil
+}
+
+func (a *auditedFiles) read(ctx context.Context, run *auditRun) error {
+	stages, err := a.source.newStages(a.dir)
+	host, hostErr := os.Hostname()
+	if err := cmp.Or(err, hostErr); err != nil {
+		return err
+	}
+	record := a.settings.recorder(host)
+	for i, f := range a.files {
+		for line, err := range f.Records(ctx) {
+			if err != nil {
+				run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q: %w", a.source.name, err))
+				break
+			}
+			run.Progress.Read.Add(1)
+			expected := stages.expectation(record(line))
+			expected.Offset, expected.Line = line.Offset, int64(line.Number)
+			switch {
+			case expected.Time.Equal(line.Time): // it has no time of its own, and was stored under that of its reading
+				expected.Time = time.Time{}
+			case expected.Time.Before(line.Time):
+				expected.EarliestArrival = expected.Time.Add(-zoneSlack)
+			}
+			if err := run.auditor.Expect(a.first+i, expected); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,63 @@
+// Package deadletters reads the dead letters that a topology has stored, whether it runs standalone or on a cluster.
+package deadletters
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"path/filepath"
+
+	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/letters"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/topology"
+)
+
+// InFolder yields the letters of the topology with this name and [topology.DataDir], and those that wait for their
+// replay. The topology may be running. If some could not be read, an error follows the others.
+func InFolder(ctx context.Context, dataDir, name string) iter.Seq2[topology.DeadLetter, error] {
+	return func(yield func(topology.DeadLetter, error) bool) {
+		dir, err := filepath.Abs(filepath.Join(dataDir, name))
+		var folder letters.Folder
+		if err == nil {
+			folder, err = letters.OpenFolder(dir, "")
+		}
+		read(ctx, folder, err, name, yield)
+	}
+}
+
+// OnCluster is like [InFolder] for all hosts of a cluster. nimbus and certs are as the flags of `topo` take them, and
+// each may be empty.
+func OnCluster(ctx context.Context, nimbus, certs, name string) iter.Seq2[topology.DeadLetter, error] {
+	return func(yield func(topology.DeadLetter, error) bool) {
+		client, err := control.Dial(cmp.Or(nimbus, endpoint.DefaultNimbus), certs)
+		var store letters.Store
+		if err == nil {
+			defer client.Close()
+			store = client.Letters()
+		}
+		read(ctx, store, err, name, yield)
+	}
+}
+
+// read yields the letters of a store, or the error of opening it.
+func read(ctx context.Context, store letters.Store, openErr error, name string, yield func(topology.DeadLetter, error) bool) {
+	query := &topov1.LetterQuery{Topology: name, Values: true}
+	if err := cmp.Or(letters.Check(query), openErr); err != nil {
+		yield(topology.DeadLetter{}, err)
+		return
+	}
+	wanted := true
+	problems, err := letters.Each(ctx, store, query, func(l *topov1.Letter, value []byte) bool {
+		wanted = yield(topology.DeadLetter{
+			ID: l.GetId(), Time: l.GetTime().AsTime(), Component: l.GetComponent(), Task: int(l.GetTask()),
+			Input: l.GetInput(), Type: l.GetType(), Error: l.GetError(), Value: value,
+		}, nil)
+		return wanted
+	})
+	if err = errors.Join(err, problems.Err()); err != nil && wanted {
+		yield(topology.DeadLetter{}, err)
+	}
+}
