@@ -154,11 +154,14 @@ func (p *parsing) newParser(env *conf.Env) (*parser, error) {
 // If it is wrapped, the format applies to the message within; but for json, which the wrapping is taken to satisfy.
 func (p *parser) parse(r *Record) (err error) {
 	split, garbled := true, ""
+	_, isJSON := p.format.(format.JSON)
+	if n := format.RegistryHeader(r.Raw); n > 0 && isJSON {
+		r.Message = validText(view(r.Raw[n:]))
+	}
 	if r.isWrapped() {
 		if err := r.unwrap(); err != nil {
 			return err
 		}
-		_, isJSON := p.format.(format.JSON)
 		split = !isJSON
 	} else {
 		garbled = whyGarbled(r)

@@ -21,7 +21,10 @@ func TestJSONMembers(t *testing.T) {
 		`{"body":"{\x22q\x22:\x22\xE8\x88\xAA\x22}\x5C \\x22"}`: {{"body", `{"q":"航"}\ \x22`, false}},
 		`{"s":"\"` + strings.Repeat("[", 500) + `"}`:            {{"s", `"` + strings.Repeat("[", 500), false}},
 		`{"a":` + deep + `}`:                                    {{"a", deep, true}},
-		`{}`:                                                    nil,
+		`{"a": NaN, "b":[-Infinity,{"c":Infinity}], "NaN":"\" NaN","d":-nan}`: {
+			{"a", "NaN", false}, {"b", `["-Infinity",{"c":"Infinity"}]`, true}, {"NaN", `" NaN`, false}, {"d", "-nan", false},
+		},
+		`{}`: nil,
 	} {
 		got, err := JSON{}.Split(nil, text)
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
@@ -32,13 +35,17 @@ func TestJSONMembers(t *testing.T) {
 
 func TestWhatIsNotAJSONRecord(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                         "it is empty",
-		"hello":                    "not JSON: invalid character 'h'",
-		`{"a":1`:                   "not JSON: unexpected end",
-		`{"a":1}{"a":2}`:           "at byte 8",
-		`{"a":"\xZZ"}`:             "not JSON",
-		`[{"a":1}]`:                "not an object",
-		strings.Repeat("[", 1<<20): "nested more than 100",
+		"":                               "it is empty",
+		"hello":                          "not JSON: invalid character 'h'",
+		`{"a":1`:                         "not JSON: unexpected end",
+		`{"a":1}{"a":2}`:                 "at byte 8",
+		`{"a":"\xZZ"}`:                   "not JSON",
+		`{"a":NaN,"b":x}`:                "at byte 14",
+		`{NaN :1}`:                       "not JSON",
+		`{"a":NaNa}`:                     "not JSON",
+		"\x00\x00\x00\x00\x07\x0copened": "a schema registry's header",
+		`[{"a":1}]`:                      "not an object",
+		strings.Repeat("[", 1<<20):       "nested more than 100",
 		"{" + strings.Repeat(`"a":1,`, MaxMembers) + `"a":1}`: "more than 10000 members",
 	} {
 		if _, err := (JSON{}).Split(nil, text); err == nil || !strings.Contains(err.Error(), want) {
@@ -69,6 +76,7 @@ func TestRegex(t *testing.T) {
 // FuzzJSON checks the format against the standard library.
 func FuzzJSON(f *testing.F) {
 	f.Add(`{"a":"b\u00e9","c":[1,{"d":null}],"a":-1e5}`)
+	f.Add(`{"a":NaN,"b":[-Infinity,"NaN"]}`)
 	f.Add(`{"a":"\x22\xff\\x"}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		if !utf8.ValidString(text) {

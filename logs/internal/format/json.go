@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,7 +17,8 @@ const (
 	MaxMembers = 10_000 // at the top level
 )
 
-// JSON is the format of records that are one JSON object each. Numbers and nested values keep their text.
+// JSON is the format of records that are one JSON object each. Numbers and nested values keep their text, but
+// for NaN and the infinities, which become strings.
 type JSON struct{}
 
 // Split implements Format.
@@ -30,11 +32,13 @@ func (JSON) Split(dst []Member, text string) ([]Member, error) {
 		return dst, fmt.Errorf("the record's JSON is nested more than %d deep", MaxDepth)
 	}
 	text = withoutHexEscapes(text)
-	switch members, ok = splitObject(dst, text); {
+	quoted := replaceNonFinite(text, strconv.Quote)
+	switch members, ok = splitObject(dst, quoted); {
 	case ok:
 		return members, nil
-	case !jsontext.Valid(text):
-		return members, whyNotJSON(text)
+	case !jsontext.Valid(quoted):
+		// Numbers of the same length leave the fault at its place.
+		return members, whyNotJSON(replaceNonFinite(text, func(word string) string { return strings.Repeat("1", len(word)) }))
 	case len(members)-len(dst) > MaxMembers:
 		return members, fmt.Errorf("the record's JSON has more than %d members", MaxMembers)
 	}
@@ -104,6 +108,54 @@ func withoutHexEscapes(text string) string {
 	return strings.ToValidUTF8(string(out), "\ufffd")
 }
 
+// nonFinite lists the words for numbers that JSON lacks, as Python, JavaScript, C and Go write them after a sign.
+var nonFinite = []string{"NaN", "Infinity", "nan", "inf", "Inf"}
+
+var (
+	bareWordClass  = classOf(wordBytes + "+-.")
+	jsonSpaceClass = classOf(" \t\r\n")
+)
+
+// replaceNonFinite replaces each value such as NaN or -Infinity that stands outside a string.
+func replaceNonFinite(text string, replacement func(word string) string) string {
+	var out strings.Builder
+	copied := 0
+	for i := 0; i < len(text); {
+		if text[i] == '"' {
+			i += 1 + bareQuote(text[i+1:]) + 1
+			continue
+		}
+		end := i + max(1, bareWordClass.span(text[i:]))
+		word, unsigned := text[i:end], text[i:end]
+		if word[0] == '-' || word[0] == '+' {
+			unsigned = word[1:]
+		}
+		if slices.Contains(nonFinite, unsigned) && !strings.HasPrefix(text[end+jsonSpaceClass.span(text[end:]):], ":") {
+			out.WriteString(text[copied:i])
+			out.WriteString(replacement(word))
+			copied = end
+		}
+		i = end
+	}
+	if copied == 0 {
+		return text
+	}
+	out.WriteString(text[copied:])
+	return out.String()
+}
+
+// RegistryHeader returns the length of the header that a schema registry's serializer has put before a JSON object, or
+// 0. The header is a zero byte and the schema's id, of four bytes or, from Apicurio, of eight. It is not UTF-8, so it
+// must be removed before the value is taken for text.
+func RegistryHeader(value []byte) int {
+	for _, n := range [...]int{5, 9} {
+		if len(value) > n+1 && value[0] == 0 && value[n] == '{' && value[n+1] >= '\t' {
+			return n
+		}
+	}
+	return 0
+}
+
 // whyNotJSON asks the standard parser, which is slower but says what is wrong and where.
 func whyNotJSON(text string) error {
 	switch strings.TrimSpace(text) {
@@ -111,6 +163,9 @@ func whyNotJSON(text string) error {
 		return errors.New("the record is not JSON: it is empty")
 	case "[", "{", "[{":
 		return errors.New("the record is only the first line of JSON that has several: write one object a line")
+	}
+	if strings.HasPrefix(text, "\x00\x00") {
+		return errors.New("the record is not JSON: it begins like a schema registry's header, and Avro and Protobuf are not read")
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
 		return fmt.Errorf("the record is not JSON: %w, at byte %d", syntax, syntax.Offset)
