@@ -1,8 +1,10 @@
 package format
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,27 +21,42 @@ type Log4j struct {
 
 func readLog4j(source *conf.Map) Format { return compiled(source.Need("pattern"), NewLog4j) }
 
-// NewLog4j compiles a conversion pattern.
+// NewLog4j compiles a conversion pattern, or the default pattern of that name.
 func NewLog4j(pattern string) (*Log4j, error) {
+	pattern = strings.TrimPrefix(pattern, "\ufeff")
+	pattern, err := expandVariables(cmp.Or(defaultPatterns[pattern], pattern))
+	if err != nil {
+		return nil, err
+	}
 	f := new(Log4j)
-	if err := f.compile(strings.TrimPrefix(pattern, "\ufeff"), 0); err != nil {
+	if err := f.compile(pattern, 0); err != nil {
 		return nil, err
 	}
 	if names, _ := f.Names(); len(names) == 0 {
-		return nil, errors.New("the pattern has no conversion: write it as the application does, such as '%d %p %m%n'")
+		return nil, errors.New("the pattern has no conversion: write it as the application does, such as '%d %p %m%n', " +
+			"or name a default: " + strings.Join(slices.Sorted(maps.Keys(defaultPatterns)), ", "))
 	}
-	// A record has lost the line ends and the spaces at its end.
-	for last := len(f.parts) - 1; f.parts[last].kind == lineEnd ||
-		f.parts[last].kind == literal && strings.Trim(f.parts[last].text, " ") == ""; last-- {
-		f.parts = f.parts[:last]
-	}
-	if last := &f.parts[len(f.parts)-1]; last.kind == message {
-		last.kind = remainder
-	} else {
-		f.parts = append(f.parts, part{kind: lineEnd})
-	}
+	f.endPattern()
 	f.shapeValues()
 	return f, nil
+}
+
+// endPattern makes the pattern end as a record does, which has lost the line ends and the spaces at its end.
+func (f *Log4j) endPattern() {
+	last := len(f.parts) - 1
+	for p := &f.parts[last]; p.kind == lineEnd || p.isGroupEdge() || p.kind == literal && strings.Trim(p.text, " ") == ""; {
+		last--
+		p = &f.parts[last]
+	}
+	if f.parts[last].kind == message {
+		f.parts = f.parts[:last+1]
+		f.parts[last].kind = remainder
+		return
+	}
+	for last+1 < len(f.parts) && f.parts[last+1].kind == groupEnd { // its padding stands before a stack trace
+		last++
+	}
+	f.parts = append(f.parts[:last+1], part{kind: lineEnd})
 }
 
 var (
@@ -53,23 +70,36 @@ var (
 // shapeValues gives their shapes to the values whose shape depends on their neighbours.
 func (f *Log4j) shapeValues() {
 	for i := range f.parts {
-		p, next := &f.parts[i], f.literalAt(i+1)
+		p, next := &f.parts[i], f.literalBeside(i, 1)
 		switch {
 		case p.kind == shaped && p.scan == nil:
 			p.scan = tokenBefore(javaTokens[p.name], next)
 		case p.kind == open && (p.name == "logger" || p.name == "class") && next != "" &&
-			i >= 2 && len(f.literalAt(i-1)) == 1 && f.parts[i-2].kind == open:
+			i >= 2 && len(f.literalBeside(i, -1)) == 1 && f.parts[i-2].kind == open:
 			// A logger's name can be any text. But in "%t %c" or "%t:%C", only its being a Java name tells the two apart.
 			p.kind, p.scan = shaped, tokenBefore(javaName, next)
-		case p.kind == open && !strings.Contains(p.text, "."): // a name that is cut short can lose a bracket
-			p.bracketed = strings.HasSuffix(f.literalAt(i-1), "[") && strings.HasPrefix(next, "]")
+		case p.kind == optional && p.take == nil:
+			p.take = takeEnclosed(p.name, f.bracketsAfter(i))
+		case p.kind == open && !p.truncated: // a name that is cut short can lose a bracket
+			p.opener = enclosure(f.literalBeside(i, -1), next)
+			// Log4j writes a map as {a=1, b=2} and a stack as [a, b]. Logback writes a=1, b=2.
+			p.collection = p.opener == 0 && (p.name == "mdc" || p.name == "map" || p.name == "ndc")
+			p.list = p.collection && strings.HasPrefix(next, " ")
 		}
 	}
 }
 
+// enclosure returns the opening bracket of a value that stands between two literals, or 0 if they do not enclose it.
+func enclosure(before, after string) byte {
+	if before == "" || after == "" || closers[before[len(before)-1]] != after[0] {
+		return 0
+	}
+	return before[len(before)-1]
+}
+
 var javaTokens = map[string]*class{
 	"method": methodName, "file": fileName, "line": numeral, "elapsed": numeral, "pid": numeral,
-	"sequence": digitClass, "priority": digitClass, "nanos": numeral,
+	"sequence": digitClass, "priority": digitClass, "nanos": numeral, "micros": digitClass,
 }
 
 var levels = strings.Fields("INFO DEBUG WARNING WARN ERROR TRACE FATAL NOTICE SEVERE CRITICAL")
@@ -134,7 +164,7 @@ func trimEnd(text string) string {
 func traceHint(text string) string {
 	starts := []string{"at ", "Caused by: ", "... "}
 	if text = strings.TrimLeft(text, " \t"); slices.ContainsFunc(starts, func(s string) bool { return strings.HasPrefix(text, s) }) {
-		return " (it looks like a line of a stack trace: set multiline in the source's files)"
+		return " (it looks like a line of a stack trace, which was not joined to its record)"
 	}
 	return ""
 }

@@ -9,8 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/topo/topo/logs/internal/conf"
-	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/agnivade/levenshtein"
 )
 
 // These stand in the table of conversions for those that give no member of their own.
@@ -18,25 +17,33 @@ const (
 	newline = "(newline)"
 	nothing = "(nothing)" // it writes a stack trace, or nothing at all
 	wrapper = "(wrapper)" // it changes what the pattern within it writes
+	colour  = "(colour)"  // a wrapper that adds a terminal's colour codes
+
+	// Spring Boot's conversions write "[value] ", or nothing.
+	bracketsIfSet   = "(brackets)"
+	applicationName = "(application)"
+	correlationID   = "(correlation)"
 )
 
 // conversions maps each word that can follow % to the member that it gives.
 var conversions = func() map[string]string {
 	byWord := map[string]string{}
 	for member, words := range map[string]string{
-		"time": "d date", "level": "p le level", "message": "m msg message",
+		"time": "d date", "level": "p le level", "message": "m msg message s",
 		"logger": "c lo logger", "class": "C class", "method": "M method", "file": "F file", "line": "L line",
 		"location": "l location", "thread": "t tn thread threadName", "thread_id": "T tid threadId",
-		"priority": "tp threadPriority", "pid": "pid processId", "elapsed": "r relative", "nanos": "N nano",
-		"sequence": "sn sequenceNumber lsn", "mdc": "X mdc MDC", "map": "K map MAP", "ndc": "x NDC", "kvp": "kvp",
+		"priority": "tp threadPriority", "pid": "pid processId i", "elapsed": "r relative", "nanos": "N nano",
+		"sequence": "sn sequenceNumber lsn", "mdc": "X mdc MDC", "map": "K map MAP", "ndc": "x NDC", "kvp": "kvp maskedKvp",
 		"marker": "marker markerSimpleName", "uuid": "u uuid", "context": "cn contextName", "property": "property",
-		"optional": "notEmpty varsNotEmpty variablesNotEmpty",
+		"optional": "notEmpty varsNotEmpty variablesNotEmpty", "host": "h H", "micros": "ms micros",
 
 		newline: "n",
-		nothing: "ex exception throwable xEx xException xThrowable rEx rException rThrowable wEx nopex nopexception",
-		wrapper: "enc encode replace maxLen maxLength equals equalsIgnoreCase highlight style clr " +
-			"black red green yellow blue magenta cyan white gray " +
+		nothing: "e E ex exception throwable xEx xException xThrowable rEx rException rThrowable rootException " +
+			"wEx wex xwEx nopex nopexception",
+		wrapper: "enc encode replace maxLen maxLength equals equalsIgnoreCase",
+		colour: "highlight style clr black red green yellow blue magenta cyan white gray " +
 			"boldRed boldGreen boldYellow boldBlue boldMagenta boldCyan boldWhite",
+		bracketsIfSet: "esb", applicationName: "applicationName applicationGroup", correlationID: "correlationId",
 	} {
 		for word := range strings.FieldsSeq(words) {
 			byWord[word] = member
@@ -52,7 +59,7 @@ type conversion struct {
 	options []string // the texts in braces; before them, for a wrapper, the one in Logback's parentheses
 }
 
-var specifier = regexp.MustCompile(`^%(-?)(\d{0,3})(?:\.-?\d+)?([A-Za-z]*)`)
+var specifier = regexp.MustCompile(`^%(-?)(\d{0,3})(\.-?\d+)?([A-Za-z]*)`)
 
 const maxWrappers = 16
 
@@ -65,8 +72,8 @@ func (f *Log4j) compile(pattern string, depth int) error {
 		var err error
 		n := 1
 		switch next := pattern[:min(2, len(pattern))]; {
-		case next == "${":
-			err = errors.New("the application replaces ${…} in its pattern: write the value, or %X{name} to read any text")
+		case strings.HasPrefix(pattern, "%kvp- "):
+			n, err = len("%kvp-"), f.add(part{kind: optional, text: "%kvp", name: "kvp", gives: []string{"kvp"}, take: takePairs})
 		case next == `\n` || next[0] == '\n':
 			n, err = strings.IndexAny(next, "n\n")+1, f.add(part{kind: lineEnd})
 		case next == `\r`: // a line end takes it
@@ -81,7 +88,7 @@ func (f *Log4j) compile(pattern string, depth int) error {
 				n, err = len(c.text), f.convert(c, depth)
 			}
 		default:
-			for n < len(pattern) && !strings.Contains("%$\\\n", pattern[n:n+1]) {
+			for n < len(pattern) && !strings.Contains("%\\\n", pattern[n:n+1]) {
 				n++
 			}
 			err = f.add(part{text: pattern[:n]})
@@ -97,22 +104,20 @@ func (f *Log4j) compile(pattern string, depth int) error {
 // readConversion reads the specifier at the start of pattern.
 func readConversion(pattern string) (conversion, error) {
 	m := specifier.FindStringSubmatch(pattern)
-	c := conversion{word: m[3], part: part{name: conversions[m[3]], leftAligned: m[1] != ""}}
+	c := conversion{word: m[4], part: part{name: conversions[m[4]], leftAligned: m[1] != ""}}
 	c.width, _ = strconv.Atoi(m[2])
-	switch {
-	case c.word == "" && strings.HasPrefix(pattern[len(m[0]):], "("):
-		return c, fmt.Errorf("a group such as %s(…) is not read: write what is within it", m[0])
-	case c.word == "":
-		return c, fmt.Errorf("no conversion follows the %% at %.20q: write %%%% for a per cent sign", pattern)
-	case c.name == "":
-		mend := conf.Suggest(c.word, slices.Sorted(maps.Keys(conversions)))
-		if !strings.HasSuffix(mend, "?") {
-			mend = "write %X{" + c.word + "} to read any text in its place."
-		}
-		return c, fmt.Errorf("unknown conversion %.40s: %s Put {} between a conversion and a letter", m[0], mend)
-	}
+	c.truncated = m[3] != "" && (c.width > 0 || m[3][1] == '-')
 	n := len(m[0])
-	for n < len(pattern) && (pattern[n] == '{' || pattern[n] == '(' && c.name == wrapper && c.options == nil) {
+	switch {
+	case c.word == "" && strings.HasPrefix(pattern[n:], "("): // Logback's group
+		c.name = wrapper
+	case c.word == "":
+		return c, fmt.Errorf("no conversion follows the %% at %.20q: if the records have a per cent sign there, write %%%%", pattern)
+	case c.name == "":
+		return c, unknownConversion(m[0], c.word)
+	}
+	composite := c.name == wrapper || c.name == colour || c.name == bracketsIfSet
+	for n < len(pattern) && (pattern[n] == '{' || pattern[n] == '(' && composite && c.options == nil) {
 		length := enclosed(pattern[n:])
 		if length < 0 {
 			return c, fmt.Errorf("the %c after %s is not closed", pattern[n], m[0])
@@ -123,9 +128,24 @@ func readConversion(pattern string) (conversion, error) {
 	return c, nil
 }
 
+// anyText is the advice for a part of a pattern whose output is not known.
+const anyText = "write the text that it gives, with its brackets and spaces, and %X{name} for each value: '[%X{tenant}] '. " +
+	"If it gives nothing at times, or a value can hold the text that follows it, use format: regex"
+
+func unknownConversion(specifier, word string) error {
+	// Only a slip of one letter is taken for a known word. "traceId" is near to "threadId", and means something else.
+	for _, known := range slices.Sorted(maps.Keys(conversions)) {
+		if len(known) > 3 && levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(known)) <= 1 {
+			return fmt.Errorf("unknown conversion %.40s: did you mean %q? If it is the application's own, %s", specifier, known, anyText)
+		}
+	}
+	return fmt.Errorf("unknown conversion %.40s: if it is a known one with letters behind it, put {} between them. "+
+		"If it is the application's own, %s", specifier, anyText)
+}
+
 // enclosed returns the length of the text from the bracket that s starts with to its partner, or -1.
 func enclosed(s string) int {
-	closer := map[byte]byte{'{': '}', '(': ')'}[s[0]]
+	closer := closers[s[0]]
 	for i, depth := 0, 0; i < len(s); i++ {
 		switch s[i] {
 		case '\\':
@@ -156,13 +176,15 @@ func (f *Log4j) convert(c conversion, depth int) error {
 		return nil
 	case newline:
 		p = part{kind: lineEnd}
-	case wrapper:
-		return f.compile(c.option(0), depth+1)
+	case wrapper, colour:
+		return f.convertGroup(c, depth)
+	case bracketsIfSet, applicationName, correlationID:
+		p = springPart(c)
 	case "time":
 		return f.convertDate(c)
 	case "message":
 		if p.kind = message; slices.ContainsFunc(f.parts, func(p part) bool { return p.kind == message }) {
-			return errors.New("the pattern has the message twice: write %X{name} for one of them")
+			return errors.New("the pattern has the message twice, so nothing tells where either ends: use format: regex")
 		}
 	case "level":
 		if p.scan = scanLevel; c.option(0) != "" { // it gives the levels other names
@@ -185,47 +207,29 @@ func (f *Log4j) convert(c conversion, depth int) error {
 	return f.add(p)
 }
 
-// dateLayouts gives the layouts that go by a name. The names that begin with ISO8601 or DEFAULT are all ISO 8601.
-var dateLayouts = map[string]string{
-	"ABSOLUTE": "HH:mm:ss,SSS", "ABSOLUTE_MICROS": "HH:mm:ss,SSSSSS", "ABSOLUTE_NANOS": "HH:mm:ss,SSSSSSSSS",
-	"ABSOLUTE_PERIOD": "HH:mm:ss.SSS", "DATE": "dd MMM yyyy HH:mm:ss,SSS", "DATE_PERIOD": "dd MMM yyyy HH:mm:ss.SSS",
-	"COMPACT": "yyyyMMddHHmmssSSS", "UNIX": "epoch_s", "UNIX_MILLIS": "epoch_ms",
-}
-
-// logbackDate matches Logback's options of %d: a layout, in quotes if it has a comma, and a zone.
-var logbackDate = regexp.MustCompile(`^(?:"(.*)"|(.*?))(?:, *"?(UTC|GMT[-+:\d]*|[A-Z]\w+/[\w/+-]+)"?)?$`)
-
-func (f *Log4j) convertDate(c conversion) (err error) {
-	m := logbackDate.FindStringSubmatch(strings.Join(strings.Split(strings.TrimSpace(c.option(0)), "\n"), " "))
-	stamp, zone := Stamp{Member: "time", Layout: m[1] + m[2]}, m[3]+c.option(1)
-	switch name := strings.ToUpper(stamp.Layout); {
-	case name == "" || strings.HasPrefix(name, "ISO8601") || strings.HasPrefix(name, "DEFAULT"):
-		stamp.Layout = "iso8601"
-	case dateLayouts[name] != "":
-		stamp.Layout = dateLayouts[name]
+// convertGroup adds the pattern within a wrapper. If the wrapper has a width, what that writes is padded as a whole.
+func (f *Log4j) convertGroup(c conversion, depth int) error {
+	inner := c.option(0)
+	if c.width == 0 {
+		return f.compile(inner, depth+1)
 	}
-	if zone != "" {
-		if stamp.Zone, err = logtime.Zone(zone); err != nil {
-			return err
-		}
+	if f.groups == maxGroups {
+		return fmt.Errorf("the pattern has more than %d groups with a width", maxGroups)
 	}
-
-	p := c.part
-	if n := len(f.parts); len(f.times) == 1 && n >= 2 && f.parts[n-2].name == "time" && f.parts[n-1].kind == literal {
-		// "%d{yyyy-MM-dd} %d{HH:mm:ss}" is one time.
-		between := f.parts[n-1].text
-		joined := f.times[0].Layout + "'" + strings.ReplaceAll(between, "'", "''") + "'" + stamp.Layout
-		if _, err := timeShape(joined); err == nil {
-			p.text, stamp.Layout = f.parts[n-2].text+between+p.text, joined
-			f.parts, f.times = f.parts[:n-2], nil
-		}
-	}
-	if len(f.times) > 0 {
-		stamp.Member += "_" + strconv.Itoa(len(f.times)+1)
-	}
-	if p.scan, err = timeShape(stamp.Layout); err != nil {
+	edge := part{kind: groupStart, text: c.text, group: f.groups, width: c.width, leftAligned: c.leftAligned}
+	f.groups++
+	f.parts = append(f.parts, edge)
+	if err := f.compile(inner, depth+1); err != nil {
 		return err
 	}
-	p.kind, p.name, f.times = shaped, stamp.Member, append(f.times, stamp)
-	return f.add(p)
+	if last := &f.parts[len(f.parts)-1]; last.kind == message && last.width == 0 && c.leftAligned {
+		last.width, last.leftAligned = 1, true // it is sought from the right, so it takes the padding and must drop it
+	}
+	edge.kind = groupEnd
+	for _, word := range anySpecifier.FindAllStringSubmatch(c.text, -1) {
+		edge.coloured = edge.coloured || conversions[word[1]] == colour
+	}
+	return f.add(edge)
 }
+
+var anySpecifier = regexp.MustCompile(`%[-.\d]*([A-Za-z]+)`)

@@ -48,7 +48,8 @@ func NewNginx(logFormat string) (*Nginx, error) {
 	}
 	variables := nginxVariable.FindAllStringSubmatchIndex(text, -1)
 	if len(variables) == 0 {
-		return nil, errors.New("the format has no variable: paste the log_format directive from nginx.conf, not its name")
+		return nil, errors.New("the format has no variable: paste the log_format directive from nginx.conf, not its name. " +
+			`For Apache's combined format, leave log_format out`)
 	}
 	if strings.Contains(text, "\n") {
 		return nil, errors.New("the format has a line end: write it on one line, or paste the whole log_format directive")
@@ -69,14 +70,15 @@ func NewNginx(logFormat string) (*Nginx, error) {
 	f.parts = append(f.parts, part{kind: lineEnd})
 	for i := range f.parts {
 		if p := &f.parts[i]; p.kind == open {
-			shapeVariable(p, f.literalAt(i+1))
+			shapeVariable(p, f.literalBeside(i, -1), f.literalBeside(i, 1))
 		}
 	}
+	f.markLists()
 	return f, errors.Join(errs...)
 }
 
 var (
-	directive = regexp.MustCompile(`^(?:log_format\s+\S+\s+)?(?:escape=(\w+)\s+)?`)
+	directive = regexp.MustCompile(`^(?:(?:#.*\n\s*)*log_format\s+\S+\s+)?(?:escape=(\w+)\s+)?`)
 	// argument matches a word of nginx's configuration, a comment, or the end of a directive.
 	argument = regexp.MustCompile(`^\s*(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|#.*|;|([^\s;'"][^\s;]*))`)
 	unquoter = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`, `\t`, "\t", `\n`, "\n", `\r`, "\r")
@@ -92,57 +94,18 @@ func readDirective(s string) (text string, escaped bool, _ error) {
 	case head[0] == "" && !strings.HasPrefix(s, "'"):
 		return strings.ReplaceAll(s, `\t`, "\t"), true, nil
 	}
-	for rest := s[len(head[0]):]; rest != ""; {
+	for rest, ended := s[len(head[0]):], false; rest != ""; {
 		m := argument.FindStringSubmatch(rest)
 		if m == nil {
 			return "", false, fmt.Errorf("the quote at %.20q is not closed", strings.TrimSpace(rest))
 		}
+		if ended && m[1]+m[2]+m[3] != "" {
+			return "", false, errors.New("another directive follows the first: give only the log_format that this log is written by")
+		}
+		ended = ended || strings.TrimSpace(m[0]) == ";"
 		text, rest = text+unquoter.Replace(m[1]+m[2]+m[3]), rest[len(m[0]):]
 	}
 	return text, head[1] != "none", nil
-}
-
-var (
-	numberClass  = classOf(digits + ".-")
-	addressClass = classOf(wordBytes + ".:-/[]%")
-
-	numbers = regexp.MustCompile(`^(status|(body_)?bytes_sent|request_(length|time)|connection(_requests|_time)?|` +
-		`(remote|server)_port|pid|gzip_ratio)$`)
-	addresses = regexp.MustCompile(`^(realip_remote|remote|server|proxy_protocol)_addr$`)
-	upstreams = regexp.MustCompile(`^upstream_(addr|status|\w+_time|response_length|bytes_\w+)$`)
-	// The client chooses these, and all but the first kind can hold spaces.
-	clientWords = regexp.MustCompile(`^(request_uri|args|query_string|arg_\w+|host|http_host)$`)
-	clientTexts = regexp.MustCompile(`^(http_\w+|cookie_\w+|request|request_body|remote_user|content_type|uri)$`)
-)
-
-// shapeVariable says what is known of a variable's values, given the literal that follows it.
-func shapeVariable(p *part, next string) {
-	switch stamp := slices.IndexFunc(nginxStamps, func(s Stamp) bool { return s.Member == p.name }); {
-	case stamp >= 0:
-		p.kind, p.scan = shaped, mustTimeShape(nginxStamps[stamp].Layout)
-	case numbers.MatchString(p.name):
-		p.kind, p.scan = shaped, tokenBefore(numberClass, next)
-	case addresses.MatchString(p.name):
-		p.kind, p.scan = shaped, tokenBefore(addressClass, next)
-	case upstreams.MatchString(p.name) && strings.HasPrefix(next, " ") && !strings.HasPrefix(next, " : "):
-		p.kind, p.scan = shaped, scanUpstreams
-	default:
-		p.guarded = clientTexts.MatchString(p.name) || clientWords.MatchString(p.name) && !strings.Contains(next, " ")
-	}
-}
-
-// scanUpstreams takes one value for each server that was tried: "502, 200", or "404 : 200" after a redirect.
-func scanUpstreams(s string) int {
-	for n := 0; ; {
-		switch n += addressClass.span(s[n:]); {
-		case strings.HasPrefix(s[n:], ", "):
-			n += 2
-		case strings.HasPrefix(s[n:], " : "):
-			n += 3
-		default:
-			return n
-		}
-	}
 }
 
 // Split implements Format. A variable that was not set, which nginx writes as "-" or as nothing, gives no member.
@@ -165,7 +128,7 @@ func (f *Nginx) Split(dst []Member, text string) ([]Member, error) {
 // The bytes that follow a backslash under escape=default and escape=json.
 const (
 	hexEscapes  = "x"
-	jsonEscapes = `"\bfnrtu`
+	jsonEscapes = `"\bfnrtuv` // Apache has these too, and \v
 )
 
 // nginxValues removes, in place, the variables that were not set, and decodes the given escapes in the others.

@@ -18,7 +18,11 @@ const (
 	wordBytes = letters + digits + "_"
 )
 
-var digitClass, capitalClass, wordClass = classOf(digits), classOf(capitals), classOf(wordBytes)
+var (
+	digitClass, capitalClass, wordClass = classOf(digits), classOf(capitals), classOf(wordBytes)
+
+	spaceClass, hexClass = classOf(" "), classOf(digits + "abcdef")
+)
 
 func classOf(members string) *class {
 	c := new(class)
@@ -84,12 +88,4 @@ func tokenBefore(c *class, next string) func(string) int {
 		}
 		return n
 	}
-}
-
-// literalAt returns the text of part i if it is a literal.
-func (t *template) literalAt(i int) string {
-	if i < 0 || i >= len(t.parts) || t.parts[i].kind != literal {
-		return ""
-	}
-	return t.parts[i].text
 }

@@ -3,15 +3,19 @@ package format
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// Syslog is the format of RFC 5424, of RFC 3164, and of the files that syslog daemons write, which are like the latter
-// without the priority and may have an ISO 8601 time.
+// Syslog is the format of RFC 5424, of RFC 3164, of the files that syslog daemons write, and of what devices send in the
+// name of those. It takes a part of the header only where the text has that part's shape. All else stays in the message.
 //
-// The members are time, facility, level, host, app, pid, msgid and message, and ID.NAME for each parameter of the
-// structured data.
+// The members are time, facility, level, host, app, pid, msgid and message, ID.NAME for each parameter of the
+// structured data, and those in syslog_devices.go.
+//
+// The parsers of leodido/go-syslog are not used, since they keep to the RFCs: even at their best effort, they drop the
+// message or misread the header of most of the devices in this package's tests.
 type Syslog struct{}
 
 var (
@@ -19,23 +23,19 @@ var (
 	facilities = strings.Fields("kern user mail daemon auth syslog lpr news uucp cron authpriv ftp ntp audit alert clock " +
 		"local0 local1 local2 local3 local4 local5 local6 local7")
 
-	scanSyslogTime = mustTimeShape("syslog")
+	syslogEnd = classOf(" \r\n\x00")
 )
 
 // Split implements Format.
 func (Syslog) Split(dst []Member, text string) ([]Member, error) {
-	members, rest, err := splitPriority(dst, trimEnd(strings.TrimRight(text, "\x00")))
-	if err == nil {
-		if header, modern := strings.CutPrefix(rest, "1 "); modern {
-			members, err = split5424(members, header)
-		} else {
-			members, err = split3164(members, rest)
-		}
+	for text != "" && syslogEnd[text[len(text)-1]] {
+		text = text[:len(text)-1]
 	}
-	if err != nil {
+	r := syslogReader{members: dst, rest: withoutOctetCount(text)}
+	if err := r.readHeader(); err != nil {
 		return dst, fmt.Errorf("the record is not syslog: %w", err)
 	}
-	return members, nil
+	return append(r.members, Member{Name: "message", Value: strings.TrimPrefix(r.rest, "\ufeff")}), nil
 }
 
 // Names implements Format.
@@ -43,106 +43,103 @@ func (Syslog) Names() ([]string, bool) { return nil, false }
 
 func (Syslog) stamps() []Stamp { return []Stamp{{Member: "time", Layout: "syslog"}} }
 
-func splitPriority(dst []Member, text string) (_ []Member, rest string, _ error) {
-	if !strings.HasPrefix(text, "<") {
-		return dst, text, nil
+// withoutOctetCount removes the length that RFC 6587 puts before a message on TCP.
+func withoutOctetCount(text string) string {
+	if n := digitClass.span(text); n > 0 && strings.HasPrefix(text[n:], " <") {
+		return text[n+1:]
 	}
-	number, rest, closed := strings.Cut(text[1:], ">")
+	return text
+}
+
+// A syslogReader consumes a record's header from the left, and leaves the message. To try a reading, work on a copy.
+type syslogReader struct {
+	members     []Member
+	rest        string
+	hasPriority bool
+}
+
+// add appends a member, unless its value is empty.
+func (r *syslogReader) add(name, value string) {
+	if value != "" {
+		r.members = append(r.members, Member{Name: name, Value: value})
+	}
+}
+
+// skip consumes n bytes, and the spaces after them.
+func (r *syslogReader) skip(n int) {
+	for n < len(r.rest) && (r.rest[n] == ' ' || r.rest[n] == '\t') {
+		n++
+	}
+	r.rest = r.rest[n:]
+}
+
+// cutWord returns the text before the first space or line end of s, and the text after that and any further spaces.
+func cutWord(s string) (word, rest string) {
+	n := 0
+	for n < len(s) && s[n] > ' ' {
+		n++
+	}
+	return s[:n], s[n+spaceClass.span(s[n:]):]
+}
+
+var errNoHeader = errors.New(`it does not begin with a time such as "Oct 11 22:14:15" or "2003-10-11T22:14:15Z"`)
+
+func (r *syslogReader) readHeader() error {
+	if strings.HasPrefix(r.rest, "<") {
+		number, _, closed := strings.Cut(r.rest[1:], ">")
+		if !closed || !r.addPriority(number) {
+			return errors.New("its priority is not from <0> to <191>")
+		}
+		r.skip(len(number) + len("<>"))
+	}
+	if strings.HasPrefix(r.rest, "1 ") {
+		if done, err := r.read5424(); done {
+			return err
+		}
+	}
+	switch {
+	case r.read3164(), r.takeCiscoHeader("time", "host"), r.takeKeyedHeader():
+	case r.hasPriority:
+		r.readUndated()
+	case !isJournalNote(r.rest) && !hasRouterOSTopics(r.rest):
+		return errNoHeader
+	}
+	return nil
+}
+
+// addPriority adds the members that a priority's number gives, and reports whether it is one.
+func (r *syslogReader) addPriority(number string) bool {
 	priority, err := strconv.ParseUint(number, 10, 8)
-	if !closed || err != nil || int(priority/8) >= len(facilities) {
-		return dst, "", errors.New("its priority is not from <0> to <191>")
+	if err != nil || int(priority/8) >= len(facilities) {
+		return false
 	}
-	return append(dst,
-		Member{Name: "facility", Value: facilities[priority/8]}, Member{Name: "level", Value: severities[priority%8]}), rest, nil
+	r.setPriority(facilities[priority/8], severities[priority%8])
+	return true
 }
 
-// split3164 reads "Oct 11 22:14:15 host app[pid]: message". A local sender leaves out the host, and some the tag.
-func split3164(dst []Member, text string) ([]Member, error) {
-	n := scanSyslogTime(text)
-	if n < 0 || n < len(text) && text[n] != ' ' {
-		return dst, errors.New(`it does not begin with a time such as "Oct 11 22:14:15" or "2003-10-11T22:14:15Z"`)
+// setPriority adds a facility and a level, unless the record has given them already.
+func (r *syslogReader) setPriority(facility, level string) {
+	if !r.hasPriority {
+		r.add("facility", facility)
+		r.add("level", level)
 	}
-	dst, text = append(dst, Member{Name: "time", Value: text[:n]}), strings.TrimLeft(text[n:], " ")
-
-	if host, rest, _ := strings.Cut(text, " "); host != "" && (!strings.HasSuffix(host, ":") || strings.HasSuffix(host, "::")) {
-		dst, text = append(dst, Member{Name: "host", Value: host}), strings.TrimLeft(rest, " ")
-	}
-	if app, pid, rest, ok := cutTag(text); ok {
-		if dst, text = append(dst, Member{Name: "app", Value: app}), rest; pid != "" {
-			dst = append(dst, Member{Name: "pid", Value: pid})
-		}
-	}
-	return append(dst, Member{Name: "message", Value: text}), nil
+	r.hasPriority = true
 }
 
-// cutTag reads "app: " or "app[pid]: ". The name may have spaces if a pid follows, as on macOS.
-func cutTag(text string) (app, pid, rest string, ok bool) {
-	tag, rest, ok := strings.Cut(text, ":")
-	if name, inside, bracket := strings.Cut(tag, "["); bracket {
-		pid, closed := strings.CutSuffix(inside, "]")
-		ok = ok && closed && name != "" && len(name) <= 48 && pid != "" && digitClass.span(pid) == len(pid)
-		return name, pid, strings.TrimPrefix(rest, " "), ok
+// severity returns the usual name of a severity, or "" if word is none.
+func severity(word string) string {
+	switch word {
+	case "panic":
+		return "emerg"
+	case "critical":
+		return "crit"
+	case "error":
+		return "err"
+	case "warn":
+		return "warning"
 	}
-	ok = ok && tag != "" && !strings.Contains(tag, " ") && !strings.HasPrefix(rest, "//")
-	return tag, "", strings.TrimPrefix(rest, " "), ok
-}
-
-// split5424 reads what follows the version. A "-" stands for a value that is missing.
-func split5424(dst []Member, text string) (_ []Member, err error) {
-	for _, name := range [...]string{"time", "host", "app", "pid", "msgid"} {
-		value, rest, ok := strings.Cut(text, " ")
-		if !ok || value == "" {
-			return dst, fmt.Errorf("its RFC 5424 header breaks off at the %s", name)
-		}
-		if text = rest; value != "-" {
-			dst = append(dst, Member{Name: name, Value: value})
-		}
+	if slices.Contains(severities, word) {
+		return word
 	}
-	if rest, none := strings.CutPrefix(text, "-"); none {
-		text = rest
-	} else if dst, text, err = splitStructuredData(dst, text); err != nil {
-		return dst, err
-	}
-	if text != "" && text[0] != ' ' {
-		return dst, errStructuredData
-	}
-	return append(dst, Member{Name: "message", Value: strings.TrimPrefix(strings.TrimPrefix(text, " "), "\ufeff")}), nil
-}
-
-var (
-	errStructuredData = errors.New(`its structured data is neither "-" nor like [id name="value"]`)
-	parameterUnquoter = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\]`, `]`)
-)
-
-// splitStructuredData reads one or more of [id name="value" …]. A name may repeat: the second is ID.NAME.2.
-func splitStructuredData(dst []Member, text string) (_ []Member, rest string, _ error) {
-	const maxName = 128 // the RFC allows 32. Each member repeats its id, so there must be some limit.
-	seen := map[string]int{}
-	for first, limit := true, len(dst)+MaxMembers; first || strings.HasPrefix(text, "["); first = false {
-		n := strings.IndexAny(text, " ]")
-		if n < 2 || n > maxName || text[0] != '[' {
-			return dst, "", errStructuredData
-		}
-		id := text[1:n]
-		for text = text[n:]; strings.HasPrefix(text, " "); {
-			name, quoted, ok := strings.Cut(text[1:], `="`)
-			end := bareQuote(quoted)
-			if !ok || name == "" || strings.ContainsAny(name, ` ]"`) || end == len(quoted) {
-				return dst, "", errStructuredData
-			}
-			name = id + "." + name
-			if seen[name]++; seen[name] > 1 {
-				name += "." + strconv.Itoa(seen[name])
-			}
-			dst, text = append(dst, Member{Name: name, Value: parameterUnquoter.Replace(quoted[:end])}), quoted[end+1:]
-			if len(dst) > limit {
-				return dst, "", fmt.Errorf("its structured data has more than %d parameters", MaxMembers)
-			}
-		}
-		if !strings.HasPrefix(text, "]") {
-			return dst, "", errStructuredData
-		}
-		text = text[1:]
-	}
-	return dst, text, nil
+	return ""
 }

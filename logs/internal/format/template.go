@@ -3,6 +3,7 @@ package format
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -22,36 +23,11 @@ type template struct {
 	parts []part // the last is a lineEnd or a remainder
 	// escaped says that the logger puts no bare " in a value.
 	escaped bool
+	groups  int // how many padded groups there are
 }
 
-type kind uint8
-
-const (
-	literal   kind = iota
-	shaped         // a value that its scan function delimits
-	open           // a value within one line
-	message        // an open value of any number of lines, with more of the pattern behind it
-	remainder      // all the text that is left
-	lineEnd        // LF, CRLF or the end of the text
-)
-
-type part struct {
-	kind kind
-	// text is a literal's text, or else the part as its pattern spells it.
-	text string
-	name string
-	// scan returns the length of the value at the start of its argument, or -1. If it fails, it has read little.
-	scan func(string) int
-	// A value is padded with spaces to width characters, at its end if leftAligned.
-	width       int
-	leftAligned bool
-	// bracketed marks an open value in [ ], which does not end within brackets of its own.
-	bracketed bool
-	// guarded marks an open value that a stranger chooses. A text in which it could end in two places is refused.
-	guarded bool
-}
-
-func (p *part) isOpen() bool { return p.kind == open || p.kind == message }
+// maxGroups limits the padded groups of one pattern.
+const maxGroups = 8
 
 // add appends a part. Nothing tells where an open value ends if another value follows at once, so those become one.
 func (t *template) add(p part) error {
@@ -59,13 +35,13 @@ func (t *template) add(p part) error {
 		t.parts = append(t.parts, p)
 		return nil
 	}
-	switch last := &t.parts[len(t.parts)-1]; {
+	switch last, before := &t.parts[len(t.parts)-1], t.neighbour(len(t.parts), -1); {
 	case last.kind == literal && p.kind == literal:
 		last.text += p.text
-	case !last.isOpen() || p.kind == literal || p.kind == lineEnd:
+	case !before.isOpen() || p.kind == literal || p.kind == lineEnd || p.isGroupEdge():
 		t.parts = append(t.parts, p)
-	case p.name == "time" || p.name == "level":
-		return fmt.Errorf("nothing tells where %s ends and %s begins: use format: regex", last.text, p.text)
+	case p.name == "time" || p.name == "level" || last.isGroupEdge():
+		return fmt.Errorf("nothing tells where %s ends and %s begins: use format: regex", before.text, p.text)
 	case last.kind == message || p.kind == message:
 		*last = part{kind: message, text: last.text + p.text, name: "message"}
 	default:
@@ -74,11 +50,34 @@ func (t *template) add(p part) error {
 	return nil
 }
 
+// neighbour returns the nearest part before or after part i, as step is -1 or 1, that is not the edge of a group.
+// If there is none, it returns an empty literal.
+func (t *template) neighbour(i, step int) *part {
+	for i += step; i >= 0 && i < len(t.parts); i += step {
+		if !t.parts[i].isGroupEdge() {
+			return &t.parts[i]
+		}
+	}
+	return &noPart
+}
+
+var noPart part
+
+// literalBeside returns the text of a part's neighbour if that is a literal.
+func (t *template) literalBeside(i, step int) string {
+	if p := t.neighbour(i, step); p.kind == literal {
+		return p.text
+	}
+	return ""
+}
+
 // Names implements Format.
 func (t *template) Names() ([]string, bool) {
 	var names []string
 	for _, p := range t.parts {
-		if p.name != "" {
+		if p.kind == optional {
+			names = append(names, p.gives...)
+		} else if p.name != "" {
 			names = append(names, p.name)
 		}
 	}
@@ -92,6 +91,10 @@ type match struct {
 	members []Member
 	budget  int
 
+	groupStarts [maxGroups]int
+	// plain says that no value is taken for a list.
+	plain bool
+
 	// The furthest part that did not fit, and where.
 	missed, missedAt int
 	ambiguous        *part
@@ -100,10 +103,15 @@ type match struct {
 // split appends the values of text, and returns the lines that follow the pattern's end.
 func (t *template) split(dst []Member, text string) (_ []Member, after string, _ error) {
 	m := match{template: t, text: text, members: dst, budget: 16*len(text) + 4096}
-	if end := m.from(0, 0); end >= 0 {
-		return m.members, text[end:], nil
+	end := m.from(0, 0)
+	if end < 0 && m.ambiguous == nil && slices.ContainsFunc(t.parts, func(p part) bool { return p.list }) {
+		m.members, m.plain = dst, true // a value may end in a comma
+		end = m.from(0, 0)
 	}
-	return dst, "", m.explain()
+	if end < 0 {
+		return dst, "", m.explain()
+	}
+	return m.members, text[end:], nil
 }
 
 var errTooAlike = errors.New("too many places in it look like the end of a value")
@@ -133,6 +141,9 @@ func (m *match) from(i, pos int) int {
 		}
 		this, slot := i, len(m.members)
 		m.members = append(m.members, Member{Name: m.parts[i].name})
+		if m.parts[this].quotesEmpty && strings.HasPrefix(m.text[pos:], `""`) {
+			pos += len(`""`)
+		}
 		var end int
 		start, limit := pos, m.limit(pos)
 		if end, i, pos = m.seek(this+1, pos+m.parts[this].least(m.text[pos:limit]), limit); pos < 0 {
@@ -168,6 +179,14 @@ func (m *match) run(i, pos int) (int, int) {
 			var value string
 			value, n = p.read(rest)
 			m.members = append(m.members, Member{Name: p.name, Value: value})
+		case optional:
+			if m.members, n = p.take(m.members, rest); n < 0 {
+				m.budget -= len(rest)
+			}
+		case groupStart:
+			m.groupStarts[p.group], n = pos, p.leadingPadding(rest)
+		case groupEnd:
+			n = p.trailingPadding(m.text[m.groupStarts[p.group]:pos], rest, m.literalBeside(i, 1))
 		}
 		if n < 0 {
 			if m.budget -= pos - start + 1; i > m.missed || i == 0 || i == m.missed && m.missedAt == 0 {
@@ -183,14 +202,19 @@ func (m *match) run(i, pos int) (int, int) {
 // seek finds the first place, from pos to limit, at which the run that starts at part i fits. It returns that place,
 // and what run returns.
 func (m *match) seek(i, pos, limit int) (at, next, end int) {
-	kept := len(m.members)
+	kept, list := len(m.members), m.parts[i-1].list && !m.plain
 	for at = pos; at <= limit && m.budget >= 0; at++ {
 		skip := -1
 		if p := &m.parts[i]; p.kind == literal && (!m.escaped || p.text[0] != '"') { // the only bare " is at the limit
 			skip = strings.IndexByte(m.text[at:limit], p.text[0])
+		} else if p.isGroupEdge() {
+			skip = 0
 		}
 		if at += skip; skip < 0 {
 			at = limit
+		}
+		if list && betweenItems(m.text, at) || at < limit && !utf8.RuneStart(m.text[at]) {
+			continue
 		}
 		if next, end = m.run(i, at); end >= 0 {
 			return at, next, end
@@ -216,7 +240,7 @@ func (m *match) fitsAgain(i, pos, end int) bool {
 func (m *match) fromMessage(i, start int) int {
 	slot := len(m.members)
 	m.members = append(m.members, Member{Name: m.parts[i].name})
-	next := &m.parts[i+1]
+	next := m.literalBeside(i, 1)
 	for line := start; line <= len(m.text) && m.budget >= 0; {
 		limit := m.limit(line)
 		for at := limit; at >= line && m.budget >= 0; {
@@ -225,10 +249,10 @@ func (m *match) fromMessage(i, start int) int {
 				return end
 			}
 			m.members, m.budget = m.members[:slot+1], m.budget-(limit-at)
-			if next.kind != literal {
+			if next == "" {
 				break
 			}
-			at = line + strings.LastIndexByte(m.text[line:at], next.text[0])
+			at = line + strings.LastIndexByte(m.text[line:at], next[0])
 		}
 		line = limit + max(1, lineEndLength(m.text[limit:]))
 	}
@@ -258,83 +282,4 @@ func bareQuote(s string) int {
 			return at
 		}
 	}
-}
-
-// least returns the length that the open value at the start of line has at least.
-func (p *part) least(line string) int {
-	n := 0
-	for left := p.width; left > 0 && n < len(line); left-- {
-		_, size := utf8.DecodeRuneInString(line[n:])
-		if n += size; size == 4 { // two characters to Java
-			left--
-		}
-	}
-	if !p.bracketed {
-		return n
-	}
-	if end := strings.IndexByte(line, ']'); end >= 0 && strings.IndexByte(line[:end], '[') < 0 { // as nearly always
-		return end
-	}
-	for i, depth := 0, 0; i < len(line); i++ {
-		switch line[i] {
-		case '[':
-			depth++
-		case ']':
-			if depth--; depth < 0 {
-				return i
-			}
-		}
-	}
-	return n
-}
-
-func (p *part) unpad(value string) string {
-	switch {
-	case p.width == 0:
-		return value
-	case p.leftAligned:
-		return strings.TrimRight(value, " ")
-	}
-	return strings.TrimLeft(value, " ")
-}
-
-// read returns the shaped value at the start of s, and its length with the padding, or -1.
-func (p *part) read(s string) (string, int) {
-	start := 0
-	for !p.leftAligned && start < min(p.width, len(s)) && s[start] == ' ' {
-		start++
-	}
-	n := p.scan(s[start:])
-	if n < 0 {
-		return "", -1
-	}
-	end := start + n
-	for p.leftAligned && end < min(p.width, len(s)) && s[end] == ' ' {
-		end++
-	}
-	return s[start : start+n], end
-}
-
-// literalLength returns the length of the literal at the start of s, or -1. Editors and shippers strip the spaces at
-// the end of a line, so those may be missing.
-func literalLength(s, literal string) int {
-	if strings.HasPrefix(s, literal) {
-		return len(literal)
-	}
-	if rest, ok := strings.CutPrefix(s, strings.TrimRight(literal, " ")); ok && lineEndLength(rest) >= 0 {
-		return len(s) - len(rest)
-	}
-	return -1
-}
-
-func lineEndLength(s string) int {
-	switch {
-	case s == "":
-		return 0
-	case s[0] == '\n':
-		return 1
-	case strings.HasPrefix(s, "\r\n"):
-		return 2
-	}
-	return -1
 }

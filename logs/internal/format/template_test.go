@@ -65,6 +65,46 @@ var log4jCases = []struct{ pattern, text, want string }{
 	{"%d-%p: %m", stamp + "-info: x", "time=" + stamp + "|level=info|message=x"},
 	{"%d %c%n%p: %m%n", stamp + " a.B\r\nINFO: x", "time=" + stamp + "|logger=a.B|level=INFO|message=x"},
 
+	// Brackets within a value.
+	{"%p (%t) %m", "INFO (Camel (a) #1) b (c) d", "level=INFO|thread=Camel (a) #1|message=b (c) d"},
+	{"%p <%t> {%X{a}} %m", "INFO <a <b> c> {x {y} z} m", "level=INFO|thread=a <b> c|a=x {y} z|message=m"},
+	{"%p (%.20t) %m", "INFO (a (b) c) m", "level=INFO|thread=a (b) c|message=m"},
+	{"%p (%t) %m", "INFO (a (b) m", "level=INFO|thread=a (b|message=m"},
+	{"%p %X %x %m", "INFO {a=1, b=c d} [e f, g] m n", "level=INFO|mdc={a=1, b=c d}|ndc=[e f, g]|message=m n"},
+	{"%p %X %m", "INFO a=1, b=2 m n", "level=INFO|mdc=a=1, b=2|message=m n"},
+	{"%d %-5p [%c] (%t) %s%e%n", stamp + " INFO  [a.B] (pool (2) 1) m", "time=" + stamp + "|level=INFO|logger=a.B|thread=pool (2) 1|message=m"},
+
+	// Groups that are padded as a whole.
+	{"%-16(%p [%t]) %c - %m", "INFO [main]      a.B - m", "level=INFO|thread=main|logger=a.B|message=m"},
+	{"%-16(%p [%t]) %c - %m", "INFO [a very long name] a.B - m", "level=INFO|thread=a very long name|logger=a.B|message=m"},
+	{"%-20(%p %t) %m", "INFO Signal Handler   indented", "level=INFO|thread=Signal Handler|message= indented"},
+	{"%-12(%p %t) %m", "INFO 线程 一    m", "level=INFO|thread=线程 一|message=m"},
+	{"%12(%F:%L) %(%p:) %m", "    B.java:3 INFO: m", "file=B.java|line=3|level=INFO|message=m"},
+	{"%-20(%-8([%p]) %r)|%m", "[INFO]   12         |m", "level=INFO|elapsed=12|message=m"},
+	{"%-24(%green(%p) [%t]) %m", "\x1b[32mINFO\x1b[0;39m [a]     m", "level=INFO|thread=a|message=m"},
+	{"%-10(%p:) %m", "INFO:", "level=INFO|message="},
+	{"%p %-10(%m)%n", "INFO m", "level=INFO|message=m"},
+	{"%p %-10(%m) (%c)", "INFO m (x)      (a.B)", "level=INFO|message=m (x)|logger=a.B"},
+	{"%m %-10([%t])%n", "m [a]       \n" + trace, "message=m\n" + trace + "|thread=a"},
+
+	// Variables.
+	{"${LEVEL:-%5p} ${APP:-shop} ${HOSTNAME} $${ctx:user} ${A:-}%m", " INFO cart web1 kim m",
+		"level=INFO|APP=cart|host=web1|user=kim|message=m"},
+	{"%d{${F:-${G:-HH:mm}}} %-${W:-5}p [${spring.application.name:},%X{a}] $%m", "10:33 INFO  [shop,] $m",
+		"time=10:33|level=INFO|spring.application.name=shop|message=m"},
+	{"%p %esb(%X{user})%correlationId{job(4),step(2)}%c: %m", "INFO [kim] [j1  -s1] a.B: m",
+		"level=INFO|user=kim|job=j1|step=s1|logger=a.B|message=m"},
+
+	// The defaults that go by a name.
+	{"logback", "10:33:26.007 [main] INFO a.B - x -- y", "time=10:33:26.007|thread=main|level=INFO|logger=a.B|message=x -- y"},
+	{"logback", "10:33:26.007 [main] INFO a.B -- x - y", "time=10:33:26.007|thread=main|level=INFO|logger=a.B|message=x - y"},
+	{"logback", `10:33:26.007 [main] WARN  a.B -k="a- b" l="2"- x`,
+		`time=10:33:26.007|thread=main|level=WARN|logger=a.B|kvp=k="a- b" l="2"|message=x`},
+	{"log4j2", "10:33:26.007 [main] WARN  a.B -", "time=10:33:26.007|thread=main|level=WARN|logger=a.B|message="},
+	{"spring_boot", "2019-02-12 10:33:26.007  INFO [shop,00000000000000a1,00000000000000b2] 41 --- [           main] a.B" +
+		strings.Repeat(" ", 37) + " : m", "time=2019-02-12 10:33:26.007|level=INFO|application=shop|traceId=00000000000000a1|" +
+		"spanId=00000000000000b2|pid=41|thread=main|logger=a.B|message=m"},
+
 	{"%d %p %m%n", "\tat a.B.c(B.java:3)", "error: expected %d at byte 1 (it looks like a line of a stack trace"},
 	{"%d %p %m%n", stamp + " hello there", "error: expected %p at byte 25"},
 	{"%d [%t] %m%n", stamp + " [main\n] x", `error: expected "] " at byte 30`},
@@ -84,10 +124,12 @@ func TestLog4j(t *testing.T) {
 
 func TestBadConversionPatterns(t *testing.T) {
 	for pattern, want := range map[string]string{
-		"%d %levl %m": `did you mean "level"?`, "%traceIdentifier %m": "%X{traceIdentifier}", "%d{yyyy %m": "not closed",
+		"%d %levl %m": `did you mean "level"?`, "%traceIdentifier %m": "%X{name} for each value", "%d{yyyy %m": "not closed",
 		"100% %m": "write %%", "%d{YYYY-MM-dd} %m": "write yyyy", "%d{ISO8601}{Mars} %m": "unknown zone",
-		"${PID:- } %m": "write the value", "plain%n": "no conversion", "%t%d": "nothing tells where %t ends",
-		"%-30(%d %t) %m": "a group", "%m %m": "twice", strings.Repeat("%red{", 20) + strings.Repeat("}", 20): "nested",
+		"${LAYOUT} %m": "write its value", "plain%n": "no conversion", "%t%d": "nothing tells where %t ends",
+		"%-30(%t)%m": "nothing tells where %t ends", "%m %m": "twice", strings.Repeat("%red{", 20) + strings.Repeat("}", 20): "nested",
+		"${A:-%m": "not closed", "%traceId %m": "a known one with letters behind it", "spring": "log4j2, logback, spring_boot",
+		strings.Repeat("%5(%p)", maxGroups+1): "more than 8 groups",
 	} {
 		if _, err := NewLog4j(pattern); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v; want an error with %q", pattern, err, want)
@@ -120,11 +162,31 @@ var nginxCases = []struct{ format, text, want string }{
 		"remote_addr=::1|remote_port=4711|upstream_addr=10.0.0.1:80, 10.0.0.2:80 : unix:/s|upstream_status=502, 404 : 200|" +
 			"request_time=0.012|scheme=http|host_request_uri=h/p"},
 	{`$request_uri\t$status $http_user_agent`, "/a\t200 b c", "request_uri=/a|status=200|http_user_agent=b c"},
+	{"combined", `::1 - "" [` + local + `] "GET /\"a\"" 401 - "-" "x"`,
+		"remote_addr=::1|time_local=" + local + `|request=GET /"a"|status=401|http_user_agent=x`},
+	{`"$remote_user" $status`, `"" 200`, "status=200"},
+	{"# ours\nlog_format a '$status';", "200", "status=200"},
+
+	// Lists.
+	{`$proxy_add_x_forwarded_for $host "$request"`, `a, b, c h "GET"`, "proxy_add_x_forwarded_for=a, b, c|host=h|request=GET"},
+	{`$http_x_forwarded_for $country "$request"`, `a, b NO "GET"`, "http_x_forwarded_for=a, b|country=NO|request=GET"},
+	{`$http_x_forwarded_for $country "$request"`, `a, NO "GET"`, "http_x_forwarded_for=a,|country=NO|request=GET"},
+	{`$http_x_forwarded_for $country "$request"`, `a b NO "GET"`, "error: could end in two places"},
+	{`$http_x_forwarded_for,$country,$status`, `a, b,NO,200`, "http_x_forwarded_for=a, b|country=NO|status=200"},
+	{"$sent_http_content_type $sent_http_vary $http_user_agent", "text/html; charset=utf-8 Accept, Origin curl 8",
+		"sent_http_content_type=text/html; charset=utf-8|sent_http_vary=Accept, Origin|http_user_agent=curl 8"},
+	{"$request_uri $country $status", "/a, NO 200", "request_uri=/a,|country=NO|status=200"},
+	{"$upstream_addr,$upstream_response_time,$cache", "a:80, b:80 : c:80,0.1, - : 0.3,HIT",
+		"upstream_addr=a:80, b:80 : c:80|upstream_response_time=0.1, - : 0.3|cache=HIT"},
+	{"$upstream_status, $upstream_response_time, $status", "200, 0.1, 200", "upstream_status=200|upstream_response_time=0.1|status=200"},
+	{"$upstream_status, $upstream_response_time, $status", "502, 200, 0.1, 0.2, 200", "error: could end in two places"},
+	{"$upstream_http_x_db_time $status", "3 ms 200", "upstream_http_x_db_time=3 ms|status=200"},
 
 	// A client must not be able to choose its own address.
 	{"$http_referer|$remote_addr|$http_user_agent", "r|192.0.2.7|u", "http_referer=r|remote_addr=192.0.2.7|http_user_agent=u"},
 	{"$http_referer|$remote_addr|$http_user_agent", "r|10.0.0.1|r|192.0.2.7|u", "error: $http_referer could end in two places"},
 	{"$http_referer|$remote_addr", "r|10.0.0.1|192.0.2.7", "http_referer=r|10.0.0.1|remote_addr=192.0.2.7"},
+	{"$proxy_add_x_forwarded_for $remote_addr $http_user_agent", "a, 192.0.2.7 10.0.0.1 u", "error: could end in two places"},
 	{"combined", request + "\n" + request, "error: several lines"},
 }
 
@@ -137,7 +199,8 @@ func TestNginx(t *testing.T) {
 		}
 		expect(t, f, c.text, c.want)
 	}
-	for format, want := range map[string]string{"main": "not its name", "log_format a '$b": "not closed", "$a\n$b": "one line"} {
+	for format, want := range map[string]string{"main": "not its name", "log_format a '$b": "not closed", "$a\n$b": "one line",
+		"log_format a '$b';\nlog_format c '$d';": "another directive"} {
 		if _, err := NewNginx(format); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v; want an error with %q", format, err, want)
 		}
@@ -150,6 +213,7 @@ func TestHostileLinesTakeLinearTime(t *testing.T) {
 	for pattern, unit := range map[string]string{
 		"[%t] [%c] [%x] [%X] %p!%m": "] [", "%t.%C@%L %m": "a.", "%t %d{yyyy-MM-dd  HH} %m": " 2019-02-12",
 		"%m [%t] (%c)!%n": " [", "%m (%c)!%n": " (\n", "%t-%L!%m": "-", "%t1%r!%m": "1", "%t %l!%m": " a(",
+		"%-40(%t) %p!%m": " ", "%t -%kvp- %p!%m": ` -"`, "%t %esb{A}%correlationId[%c] %p!%m": " [a", "%m (%t) %X %p!%n": " (",
 	} {
 		f, err := NewLog4j(pattern)
 		if err != nil {
@@ -159,6 +223,7 @@ func TestHostileLinesTakeLinearTime(t *testing.T) {
 	}
 	for format, unit := range map[string]string{
 		"$http_a $upstream_addr $status!": ", 1", "$http_a|$remote_addr|$http_b!": "|a", `"$request" $status`: `\\\"`,
+		"$http_a $host $status!": "a, ", "$a,$upstream_addr,$status!": ", ",
 	} {
 		f, err := NewNginx(format)
 		if err != nil {

@@ -1,0 +1,89 @@
+package format
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	numberClass  = classOf(digits + ".-")
+	addressClass = classOf(wordBytes + ".:-/[]%")
+
+	numbers = regexp.MustCompile(`^(status|(body_)?bytes_sent|request_(length|time)|connection(_requests|_time)?|` +
+		`(remote|server)_port|pid|gzip_ratio)$`)
+	addresses = regexp.MustCompile(`^(realip_remote|remote|server|proxy_protocol)_addr$`)
+	// These have one item for each server that was tried.
+	upstreams = regexp.MustCompile(`^upstream_(addr|status|[a-z_]+_time|response_length|bytes_\w+)$`)
+	// These never hold a space.
+	words = regexp.MustCompile(`^(host|server_name|hostname|scheme|request_method|request_id|ssl_(protocol|cipher)|` +
+		`upstream_cache_status|pipe)$`)
+	// The client chooses these, and all but the first kind can hold spaces.
+	clientWords = regexp.MustCompile(`^(request_uri|args|query_string|arg_\w+|host|http_host)$`)
+	clientTexts = regexp.MustCompile(`^(http_\w+|proxy_add_x_forwarded_for|cookie_\w+|request|request_body|remote_user|` +
+		`content_type|uri)$`)
+)
+
+// shapeVariable says what is known of a variable's values, given the literals before and after it.
+func shapeVariable(p *part, before, next string) {
+	// The literal could be taken for what stands between two items of a list.
+	likeList := strings.HasPrefix(next, ", ") || strings.HasPrefix(next, " : ") || strings.HasPrefix(next, ":")
+	switch stamp := slices.IndexFunc(nginxStamps, func(s Stamp) bool { return s.Member == p.name }); {
+	case stamp >= 0:
+		p.kind, p.scan = shaped, mustTimeShape(nginxStamps[stamp].Layout)
+	case numbers.MatchString(p.name):
+		p.kind, p.scan = shaped, tokenBefore(numberClass, next)
+	case addresses.MatchString(p.name):
+		p.kind, p.scan = shaped, tokenBefore(addressClass, next)
+	case upstreams.MatchString(p.name) && !strings.HasPrefix(p.name, "upstream_http_"):
+		if p.guarded = likeList; !likeList && (strings.HasPrefix(next, " ") || strings.HasPrefix(next, ",")) {
+			p.kind, p.scan = shaped, scanUpstreams
+		}
+	case words.MatchString(p.name) && strings.HasPrefix(next, " "):
+		p.kind, p.scan = shaped, scanWord
+	default:
+		p.guarded = clientTexts.MatchString(p.name) || clientWords.MatchString(p.name) && !strings.Contains(next, " ")
+		p.quotesEmpty = p.name == "remote_user" && !strings.HasSuffix(before, `"`) // as Apache writes it
+	}
+}
+
+// markLists marks the variables outside quotes that may be lists, as a header with several values is.
+//
+// A client can end its header with a comma, so that the next value would pass for the list's last item. That pays only
+// if the client can make up for the value further on, before the next quote. Such a variable is not marked, and a line
+// that has two readings is refused.
+func (f *Nginx) markLists() {
+	clientFollows := false
+	for i := len(f.parts) - 1; i >= 0; i-- {
+		switch p, next := &f.parts[i], f.literalBeside(i, 1); {
+		case p.kind == literal && f.escaped && strings.Contains(p.text, `"`):
+			clientFollows = false
+		case p.kind == open:
+			separated := strings.HasPrefix(next, " ") || next == "," || next == ";"
+			p.list = separated && !clientWords.MatchString(p.name) && (!p.guarded || !clientFollows)
+			clientFollows = clientFollows || p.guarded
+		}
+	}
+}
+
+// scanUpstreams takes one value for each server that was tried: "502, 200", or "404 : 200" after a redirect.
+func scanUpstreams(s string) int {
+	for n := 0; ; {
+		switch n += addressClass.span(s[n:]); {
+		case strings.HasPrefix(s[n:], ", "):
+			n += 2
+		case strings.HasPrefix(s[n:], " : "):
+			n += 3
+		default:
+			return n
+		}
+	}
+}
+
+// scanWord takes all before the next space or line end.
+func scanWord(s string) int {
+	if n := strings.IndexAny(s, " \n"); n >= 0 {
+		return n
+	}
+	return len(s)
+}
