@@ -89,8 +89,10 @@ func (s *Sorter) Add(p Pair) error {
 	if s.cutoff != nil && bytes.Compare(p.Key, s.cutoff) >= 0 {
 		return nil
 	}
-	lengths := p.lengths()
-	s.pairs = append(s.pairs, pairIn(slices.Concat(p.Key, p.Values[0], p.Values[1]), lengths))
+	if n := len(s.pairs); n == cap(s.pairs) { // append would grow it by a quarter, and copy it many more times
+		s.pairs = slices.Grow(s.pairs, n)
+	}
+	s.pairs = append(s.pairs, pairIn(slices.Concat(p.Key, p.Values[0], p.Values[1]), p.lengths()))
 	if s.size += p.size(); s.size < s.budget {
 		return nil
 	}
