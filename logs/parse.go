@@ -287,6 +287,7 @@ type parseBolt struct {
 	*parser
 	log    *slog.Logger
 	open   func(*Record) error // takes a record's text out of its envelope; or nil
+	events *flumeEvents        // nil unless parsing settles the records' ids
 	census *census             // nil if a later stage cleans the records
 
 	warnedOfTime, warnedOfEncoding bool
@@ -300,8 +301,12 @@ func (b *parseBolt) Execute(c *topology.Context, r Record, out topology.Stream[R
 		}
 		r = opened
 	}
+	reference, headers := r.Time, r.Fields
 	if err := b.parse(&r); err != nil {
 		return topology.Permanent(err)
+	}
+	if b.events != nil {
+		r.ID, r.Time = b.events.settle(Record{Time: reference, Fields: headers}, r)
 	}
 	if b.sawBadTime && !b.warnedOfTime { // a wrong layout fails on every record, and must not pass unseen
 		b.warnedOfTime = true

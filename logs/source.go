@@ -95,7 +95,7 @@ func (noRecords) Resume(context.Context, map[string]int64) (none map[string]int6
 func (s *Source) Parse(t *topology.Topology, in topology.Input[Record]) topology.Stream[Record] {
 	newBolt := func(_ context.Context, task topology.Task) (topology.Bolt[Record, topology.Stream[Record]], error) {
 		p, err := conf.Resolve(s.parsing.newParser)
-		b := &parseBolt{parser: p, log: task.Logger(), open: s.opener(task.Logger())}
+		b := &parseBolt{parser: p, log: task.Logger(), open: s.opener(task.Logger()), events: s.eventsToSettle()}
 		if len(s.cleaning.rules) == 0 {
 			b.census = newCensus(task)
 		}

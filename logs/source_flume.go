@@ -37,6 +37,9 @@ type flumeInput struct {
 
 func readFlumeInput(m *conf.Map) input {
 	in := &flumeInput{listening: readListening(m, defaultFlumeAddr), events: readFlumeEvents(m, readEncoding(m))}
+	if in.events.id == nil {
+		in.events.id, in.events.idByDefault = []string{flumeHost, flumeFile, flumeOffset}, true
+	}
 	m.Close()
 	conf.Validate(m, in.inline)
 	return in
@@ -62,6 +65,7 @@ type flumeEvents struct {
 	encoding          encoding.Encoding
 	system, key, time string   // the header that supplies each, or ""
 	id                []string // the headers that together name an event
+	idByDefault       bool     // the configuration does not choose those
 }
 
 func readFlumeEvents(m *conf.Map, enc encoding.Encoding) *flumeEvents {
@@ -71,6 +75,9 @@ func readFlumeEvents(m *conf.Map, enc encoding.Encoding) *flumeEvents {
 		system:   headers.Get("system").String(""),
 		key:      headers.Get("key").String(flumeKey),
 		time:     headers.Get("time").String(flumeTime),
+	}
+	if headers.Has("id") {
+		e.id = []string{} // an empty list turns the default off
 	}
 	for _, v := range headers.Get("id").List() {
 		e.id = append(e.id, v.String(""))
@@ -124,12 +131,46 @@ func (e *eventReader) identify(r *Record, event flume.Event) {
 		return event.Headers[name]
 	}
 	r.System, r.Key = validText(strings.TrimSpace(header(e.system))), validText(header(e.key))
-	if id, ok := e.idOf(event); ok {
-		r.ID, r.Time = id, time.Time{} // the time that it had is that of this sending, and the next would differ
+	id, named := e.idOf(event)
+	if named {
+		r.ID = id
 	}
-	if millis, err := strconv.ParseInt(header(e.time), 10, 64); err == nil && logtime.InRange(time.UnixMilli(millis)) {
-		r.Time = time.UnixMilli(millis).UTC()
+	if t, ok := headerTime(header(e.time)); ok {
+		r.Time = t
+	} else if named && !e.idByDefault { // with the default id, settle does this
+		r.Time = time.Time{} // the time that it had is that of this sending, and the next would differ
 	}
+}
+
+func headerTime(header string) (time.Time, bool) {
+	millis, err := strconv.ParseInt(header, 10, 64)
+	t := time.UnixMilli(millis).UTC()
+	return t, err == nil && logtime.InRange(t)
+}
+
+// eventsToSettle returns the settings of a source whose records must go through settle, or nil.
+func (s *Source) eventsToSettle() *flumeEvents {
+	if in, ok := s.input.(*flumeInput); ok && in.events.idByDefault {
+		return in.events
+	}
+	return nil
+}
+
+// settle returns the id and the time of an event under the default id, once parsing has shown whether it has a time of
+// its own. Until then its arrival stays as the reference, which gives a syslog line its year.
+//
+// An event with no time of its own cannot keep its arrival, which differs when it is sent again. If a header gives it a
+// time, that goes into the id, since nothing else tells it from the same line at the same offset after a rotation.
+func (e *flumeEvents) settle(unparsed, parsed Record) (string, time.Time) {
+	id := layout.SplitID(parsed.ID)
+	if !id.HasHash() || !parsed.Time.Equal(unparsed.Time) {
+		return parsed.ID, parsed.Time
+	}
+	header, _ := unparsed.Field(e.time)
+	if t, ok := headerTime(header); ok {
+		return id.At(t), t
+	}
+	return parsed.ID, time.Time{}
 }
 
 // idOf takes the last of the id's headers for the record's number, if it is one, so that ids sort in the file's order.

@@ -31,6 +31,9 @@ func asRecords[T, ID any](configure func(topology.Task) (topology.SpoutFactory[T
 		if batches, ok := connector.(topology.BatchSpout[T, ID]); ok {
 			return &recordBatchSpout[T, ID]{recordSpout: spout, batches: batches}, nil
 		}
+		if server, ok := connector.(grouping); ok {
+			return &recordServer[T, ID]{spout, server}, nil
+		}
 		return spout, nil
 	}
 }
@@ -70,17 +73,20 @@ func (s *recordSpout[T, ID]) TaskPartitions() []string {
 	return nil
 }
 
-// Partway lets a drain finish the batch that a server has begun.
-func (s *recordSpout[T, ID]) Partway() bool {
-	server, ok := s.spout.(interface{ Partway() bool })
-	return ok && server.Partway()
-}
-
 func (s *recordSpout[T, ID]) Close() error {
 	if closer, ok := s.spout.(io.Closer); ok {
 		return closer.Close()
 	}
 	return nil
+}
+
+// grouping is the method by which a drain or a deactivation finishes the batch that a server has begun.
+type grouping interface{ Partway() bool }
+
+// A recordServer is the recordSpout of a connector that is a server.
+type recordServer[T, ID any] struct {
+	*recordSpout[T, ID]
+	grouping
 }
 
 // A recordBatchSpout is the recordSpout of a connector that gives its values in batches.

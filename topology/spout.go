@@ -20,7 +20,8 @@ import (
 //
 //	Partway() bool
 //
-// which is called on Next's goroutine. While it is true a drain goes on calling Next, with a context that has ended.
+// which is called on Next's goroutine. While it is true a deactivation goes on calling Next, and so does a drain, with
+// a context that has ended.
 // For a topology with [State], see [Position], and for event time, [IdleAfter]. A source that gives many values at once
 // can be a [BatchSpout].
 type Spout[T, ID any] interface {

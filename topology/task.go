@@ -41,6 +41,10 @@ func (t Task) ID() (string, error) { return t.task.ID() }
 // [Task.ID], as in an upgrade, or a rebalance that does not shrink it. A spout can then keep its place in a group.
 func (t Task) HasSuccessor() bool { return t.task.HasSuccessor() }
 
+// Deactivated reports whether the topology is deactivated, so that Next is not called again until it is activated.
+// A spout that is a server can then tell its senders to try later.
+func (t Task) Deactivated() bool { return t.task.Deactivated() }
+
 // Logger returns the topology's logger, with attributes that name the task.
 func (t Task) Logger() *slog.Logger { return t.task.Logger() }
 

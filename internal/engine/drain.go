@@ -31,6 +31,9 @@ func (w *Worker) SetActive(active bool) {
 	w.wakeAll()
 }
 
+// Deactivated reports whether the spouts are stopped from taking new input, other than by a drain.
+func (t *Task) Deactivated() bool { return t.worker.halted.Load() && !t.worker.stopping.Load() }
+
 // SetSuccessors says, before a drain, how many tasks each component will have in the epoch that follows.
 func (w *Worker) SetSuccessors(tasks map[string]uint32) { w.successors.Store(&tasks) }
 

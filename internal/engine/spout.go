@@ -197,7 +197,9 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		s.readMail()
 		s.expire()
 		s.replayDue()
-		taking := s.startRound() && (stopping || !w.halted.Load())
+		// A spout with groups finishes the one that it has begun, since that group's sender is waiting.
+		finishing := stopping || s.instance.Partway != nil
+		taking := s.startRound() && (finishing || !w.halted.Load())
 		if taking {
 			s.takeReadings()
 		}
@@ -208,7 +210,7 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 				spent, s.ledger.ended = true, isEnd(r.err)
 				s.ledger.awaitCommit() // so that Close follows the last Ack
 			}
-			taking = s.endRound(stopping || !w.halted.Load())
+			taking = s.endRound(finishing || !w.halted.Load())
 		}
 		s.count.pending = uint64(s.slab.Len())
 		if stopping { // what is in the ring is left unacked too, if the drain is cut short

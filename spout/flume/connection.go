@@ -87,8 +87,8 @@ func (c *connection) serveCall(conn peekConn, first bool) (inStep bool, _ error)
 	if err != nil {
 		return false, err
 	}
-	frame := c.in.NewBuffer()
-	switch err = frame.Append(rest); {
+	frame := c.in.NewBuffer(c.Conn)
+	switch err = frame.Fill(rest); {
 	case err == nil:
 		inStep, err = true, c.deliver(frame.Bytes, first)
 	case errors.Is(err, intake.ErrTooLarge):
@@ -100,7 +100,7 @@ func (c *connection) serveCall(conn peekConn, first bool) (inStep bool, _ error)
 	frame.Release()
 
 	result := statusOK
-	if errors.Is(err, intake.ErrFull) || errors.Is(err, intake.ErrStalled) || errors.Is(err, intake.ErrClosed) {
+	if intake.Temporary(err) {
 		result, err = statusFailed, nil
 		c.in.Refused()
 	} else if err != nil {

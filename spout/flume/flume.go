@@ -1,8 +1,8 @@
 // Package flume provides a spout that stands in for Apache Flume's Avro source, and Flume's event format.
 //
 // An agent points its Avro sink at the spout, with or without compression-type = deflate. A batch is answered OK when
-// each of its events has been acked, and FAILED, with nothing emitted, when the topology is overloaded or stalled. The
-// agent keeps the batch in its channel until it has the OK.
+// each of its events has been acked, and FAILED, with nothing emitted, when the topology is overloaded, stalled or
+// deactivated. The agent keeps the batch in its channel until it has the OK.
 //
 // Flume's Avro sink has no means of authentication. So if the Config has a Token, every event must carry that in the
 // header [TokenHeader].

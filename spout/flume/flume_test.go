@@ -44,7 +44,7 @@ func eitherWay(t *testing.T, test func(t *testing.T, deflate bool)) {
 func TestPromises(t *testing.T) {
 	eitherWay(t, func(t *testing.T, deflate bool) {
 		intaketest.Protocol[Message, Receipt]{
-			Spout: Spout, FreeAddr: testserver.FreeAddr,
+			Spout: Spout, FreeAddr: testserver.FreeAddr, Compressed: deflate,
 			Text: func(m Message) string { return string(m.Body) + m.Headers[TokenHeader] },
 			Send: func(conn net.Conn, token string, texts []string) intaketest.Answer {
 				var events []avroEvent

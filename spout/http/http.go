@@ -5,7 +5,7 @@
 //
 //	204                 when every line has been acked
 //	429, Retry-After    when the topology is overloaded or stalled; nothing was emitted
-//	503, Retry-After    when the topology is stopping
+//	503, Retry-After    when the topology is stopping or deactivated
 //	413                 when the body is past MaxBatchBytes, before or after decompression
 //	another 4xx         with the cause as text; nothing was emitted
 //
@@ -69,7 +69,7 @@ func Spout(cfg listen.Config) topology.SpoutFactory[Line, Receipt] {
 		}
 		s.server = http.Server{
 			Handler: s, ConnState: s.noteState, ErrorLog: log.New(serverLog{s.in.Gate}, "", 0),
-			ReadTimeout: intake.ReadTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+			ConnContext: withConn, ReadTimeout: intake.ReadTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 			// HTTP/2 would buffer bodies, and multiply requests, outside the limits on bytes and on connections.
 			Protocols: new(http.Protocols),
 		}
@@ -86,6 +86,17 @@ type spout struct {
 	origins http.CrossOriginProtection
 	serving sync.WaitGroup
 	unused  sync.Map // the connections that have sent no request yet, for each of which Shutdown would wait
+}
+
+// connKey is the key of a request's connection in its context.
+type connKey struct{}
+
+// withConn gives a connection's requests the connection as the intake accepted it, below any TLS.
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	return context.WithValue(ctx, connKey{}, conn)
 }
 
 func (s *spout) noteState(conn net.Conn, state http.ConnState) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -54,7 +55,8 @@ func (s *spout) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		status = rejected.status
 		s.in.Rejected(r.RemoteAddr, err)
 	} else {
-		if status = http.StatusTooManyRequests; errors.Is(err, intake.ErrClosed) {
+		status = http.StatusTooManyRequests
+		if errors.Is(err, intake.ErrClosed) || errors.Is(err, intake.ErrInactive) {
 			status = http.StatusServiceUnavailable
 		}
 		s.in.Refused()
@@ -94,7 +96,7 @@ func (s *spout) checkHead(w http.ResponseWriter, r *http.Request) error {
 
 // receive reads the body, and waits until its lines have been acked.
 func (s *spout) receive(r *http.Request) error {
-	body := s.in.NewBuffer()
+	body := s.in.NewBuffer(r.Context().Value(connKey{}).(net.Conn))
 	defer body.Release()
 	if err := s.read(body, r); err != nil {
 		return err
@@ -116,11 +118,11 @@ func (s *spout) receive(r *http.Request) error {
 func (s *spout) read(into *intake.Buffer, r *http.Request) (err error) {
 	switch coding := strings.ToLower(strings.Join(r.Header.Values("Content-Encoding"), ", ")); coding {
 	case "", "identity":
-		err = into.Append(r.Body)
+		err = into.Fill(r.Body)
 	case "gzip", "x-gzip":
 		var plain io.Reader
 		if plain, err = gzip.NewReader(r.Body); err == nil {
-			err = into.Append(plain)
+			err = into.Fill(plain)
 		}
 	default:
 		return reject(http.StatusUnsupportedMediaType, "the Content-Encoding %.40q is not supported: use gzip", coding)

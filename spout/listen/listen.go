@@ -33,9 +33,11 @@ type Config struct {
 	Insecure bool
 
 	// MaxBatchBytes is the size of the largest batch, after decompression: 16 MiB by default, and up to 1 GiB. The spout
-	// holds four times as much at most, and 1 MiB if that is more, counting what it is still reading. Past that it refuses.
+	// holds four times as much at most, and 1 MiB if that is more, counting what it is still reading. Past that it cuts
+	// off the senders that have stalled within a batch, and if there are none it refuses.
 	MaxBatchBytes int
-	// MaxConnections is the number of open connections at which further ones are closed at once. The default is 1,024.
+	// MaxConnections is the number of open connections at which a new one takes the place of the one that has been
+	// silent longest, or is closed at once if none is silent. The default is 1,024.
 	MaxConnections int
 	// StallAfter is how long a batch may go unacked before the topology counts as stalled. Until that batch is acked,
 	// all that have not begun are refused. The default is 5 s. Keep it below the senders' time-out, so that they hear.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 )
@@ -11,22 +13,19 @@ import (
 // ErrTooLarge is the error for a batch past the Config's MaxBatchBytes.
 var ErrTooLarge = errors.New("the batch is too large")
 
-const (
-	firstCapacity = 4 << 10
-	batchesHeld   = 4
-	leastHeld     = 1 << 20
-)
+const minChunk, maxChunk = 4 << 10, 256 << 10
 
-// A Buffer holds one batch. It grows by what has arrived, never by what a sender says is to come, and takes each
-// increase from what the Gate allows all of its Buffers together.
+// A Buffer holds one batch. It grows a chunk at a time by what has arrived, never by what a sender says is to come, and
+// takes each chunk from what the Gate allows all of its Buffers together.
 type Buffer struct {
 	gate *Gate
+	from *conn
 	// Bytes is what has been read. It is never written again, so values may go on referring to it after Release.
 	Bytes []byte
 }
 
-// NewBuffer returns an empty Buffer, which must be released.
-func (g *Gate) NewBuffer() *Buffer { return &Buffer{gate: g} }
+// NewBuffer returns an empty Buffer, which must be released, for the next batch of a connection from [Gate.Listen].
+func (g *Gate) NewBuffer(from net.Conn) *Buffer { return &Buffer{gate: g, from: from.(*conn)} }
 
 // TooLarge returns an [ErrTooLarge] that states the limit.
 func (g *Gate) TooLarge() error {
@@ -34,56 +33,54 @@ func (g *Gate) TooLarge() error {
 		ErrTooLarge, humanize.IBytes(uint64(g.MaxBatchBytes)), g.MaxBatchBytes)
 }
 
-// Append reads r to its end. It fails with [ErrTooLarge], [ErrFull], or r's error.
-func (b *Buffer) Append(r io.Reader) error {
-	for {
-		var err error
-		if free := b.Bytes[len(b.Bytes):cap(b.Bytes)]; len(free) > 0 {
-			var n int
-			n, err = r.Read(free)
-			b.Bytes = b.Bytes[:len(b.Bytes)+n]
-		} else {
-			err = b.growIfMore(r)
-		}
+// Fill reads r to its end. It fails with [ErrTooLarge], [ErrFull], or r's error. After it has succeeded the connection
+// is not closed to make room, however long it waits for its answer.
+func (b *Buffer) Fill(r io.Reader) error {
+	var chunks [][]byte
+	for size := 0; ; {
+		chunk, err := b.readChunk(r, size)
+		chunks, size = append(chunks, chunk), size+len(chunk)
 		if err == io.EOF { //nolint:errorlint // as io.Reader has it
-			return nil
+			break
 		} else if err != nil {
 			return err
 		}
 	}
+	if !b.gate.pin(b.from) {
+		return errEvicted
+	}
+	b.Bytes = chunks[0]
+	if len(chunks) > 1 {
+		b.Bytes = slices.Concat(chunks...)
+	}
+	return nil
 }
 
-// growIfMore reads a byte before it makes room, so that a batch which fits exactly is neither refused nor copied.
-func (b *Buffer) growIfMore(r io.Reader) error {
-	var next [1]byte
-	if _, err := io.ReadFull(r, next[:]); err != nil {
-		return err
+// readChunk reads on from a number of bytes. It reads a byte before it takes room, so that a batch which fits exactly
+// is not refused.
+func (b *Buffer) readChunk(r io.Reader, before int) (chunk []byte, err error) {
+	var first [1]byte
+	if _, err := io.ReadFull(r, first[:]); err != nil {
+		return nil, err
 	}
-	size := min(max(2*len(b.Bytes), firstCapacity), b.gate.MaxBatchBytes)
-	switch {
-	case size == len(b.Bytes):
-		return b.gate.TooLarge()
-	case !b.gate.reserve(size - len(b.Bytes)):
-		return ErrFull
+	size := min(max(before, minChunk), maxChunk, b.gate.MaxBatchBytes-before)
+	if size == 0 {
+		return nil, b.gate.TooLarge()
 	}
-	b.Bytes = append(append(make([]byte, 0, size), b.Bytes...), next[0])
-	return nil
+	if err := b.gate.reserve(b.from, size); err != nil {
+		return nil, err
+	}
+	chunk = append(make([]byte, 0, size), first[0])
+	for len(chunk) < size && err == nil { // io.ReadFull would take a body that is cut short for a whole one
+		var n int
+		n, err = r.Read(chunk[len(chunk):size])
+		chunk = chunk[:len(chunk)+n]
+	}
+	return chunk, err
 }
 
 // Release gives the Buffer's room to other batches.
 func (b *Buffer) Release() {
-	b.gate.reserve(-cap(b.Bytes))
+	b.gate.release(b.from)
 	b.Bytes = nil
-}
-
-// reserve never waits: senders that waited for each other's half-read batches would do so for ever.
-func (g *Gate) reserve(n int) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.buffered+n > max(batchesHeld*g.MaxBatchBytes, leastHeld) {
-		return false
-	}
-	g.buffered += n
-	g.task.SetGauge(bufferedBytes, float64(g.buffered))
-	return true
 }

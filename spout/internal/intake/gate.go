@@ -17,13 +17,16 @@ import (
 type Gate struct {
 	listen.Config
 	task     topology.Task
+	made     time.Time
 	tokenSum [sha256.Size]byte
 	warnings rate.Sometimes
 
-	accepted, refused, rejected, turnedAway topology.Counter
+	accepted, refused, rejected, turnedAway, evicted topology.Counter
 
 	mu       sync.Mutex
-	buffered int // the capacity of all the Buffers
+	conns    map[*conn]struct{}
+	buffered int             // what the connections hold in all
+	problems map[string]bool // those that the task has been told of
 }
 
 // bufferedBytes is the gauge of what the Buffers hold.
@@ -39,6 +42,8 @@ func newGate(cfg listen.Config, task topology.Task) *Gate {
 		warnings: rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		accepted: task.Counter("batches_accepted"), refused: task.Counter("batches_refused"),
 		rejected: task.Counter("batches_rejected"), turnedAway: task.Counter("connections_refused"),
+		evicted: task.Counter("connections_evicted"),
+		made:    time.Now(), conns: map[*conn]struct{}{}, problems: map[string]bool{},
 	}
 }
 

@@ -22,12 +22,18 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// The reasons to try again later. After the first two, nothing has been emitted.
+// The reasons to try again later. After any but ErrClosed, nothing has been emitted.
 var (
-	ErrFull    = errors.New("too much is waiting to be stored")
-	ErrStalled = errors.New("the pipeline is stalled")
-	ErrClosed  = errors.New("the pipeline is stopping")
+	ErrFull     = errors.New("too much is waiting to be stored")
+	ErrStalled  = errors.New("the pipeline is stalled")
+	ErrInactive = errors.New("the pipeline is deactivated")
+	ErrClosed   = errors.New("the pipeline is stopping")
 )
+
+// Temporary reports whether err is a reason to try again later.
+func Temporary(err error) bool {
+	return errors.Is(err, ErrFull) || errors.Is(err, ErrStalled) || errors.Is(err, ErrInactive) || errors.Is(err, ErrClosed)
+}
 
 const (
 	// ReadTimeout is how long a sender has for a TLS handshake, or for a batch once it has started to send that.
@@ -67,12 +73,23 @@ func New[T any](cfg listen.Config, task topology.Task) *Intake[T] {
 	return &Intake[T]{Gate: newGate(cfg, task), handOver: make(chan *batch[T]), closed: make(chan struct{})}
 }
 
-// Ready returns the reason why a batch would be refused now, or nil.
+// Ready returns the reason why a batch that has yet to be read would be refused now, or nil.
 func (in *Intake[T]) Ready() error {
+	if err := in.taking(); err != nil {
+		return err
+	}
+	return in.hasRoom()
+}
+
+// taking returns the reason why the topology takes no batch now, or nil.
+func (in *Intake[T]) taking() error {
 	select {
 	case <-in.closed:
 		return ErrClosed
 	default:
+	}
+	if in.task.Deactivated() { // Next may still be waiting, but nothing should enter
+		return ErrInactive
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -88,7 +105,7 @@ func (in *Intake[T]) Ready() error {
 // If ctx ends before the batch has begun, the batch is withdrawn. Afterwards Deliver waits on regardless, because the
 // values still take up the caller's Buffer.
 func (in *Intake[T]) Deliver(ctx context.Context, count int, next func() T) error {
-	if err := in.Ready(); err != nil {
+	if err := in.taking(); err != nil {
 		return err
 	}
 	if count > 0 {
@@ -96,7 +113,7 @@ func (in *Intake[T]) Deliver(ctx context.Context, count int, next func() T) erro
 		b.unacked.Store(int64(count))
 		select {
 		case in.handOver <- b:
-		case <-time.After(in.StallAfter): // back-pressure, a drain, or a deactivated topology
+		case <-time.After(in.StallAfter): // back-pressure, or a drain or a deactivation that has begun since
 			return ErrStalled
 		case <-ctx.Done():
 			return ctx.Err()

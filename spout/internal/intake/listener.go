@@ -2,12 +2,9 @@ package intake
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -28,7 +25,6 @@ func (g *Gate) Listen() (net.Listener, error) {
 type listener struct {
 	*net.TCPListener
 	gate *Gate
-	open atomic.Int64
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -41,37 +37,22 @@ func (l *listener) Accept() (net.Conn, error) {
 			time.Sleep(acceptPause)
 			continue
 		}
-		if err := l.admit(c.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")); err != nil {
-			l.gate.turnedAway.Add(1)
-			l.gate.Warn("refused a connection", "from", c.RemoteAddr().String(), "error", err)
-			_ = c.Close()
-			continue
+		admitted, err := l.admit(c)
+		if err == nil {
+			return admitted, nil
 		}
-		l.open.Add(1)
-		return &conn{TCPConn: c, leave: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
+		l.gate.turnedAway.Add(1)
+		l.gate.Warn("refused a connection", "from", c.RemoteAddr().String(), "error", err)
+		_ = c.Close()
 	}
 }
 
-func (l *listener) admit(from netip.Addr) error {
-	allowed := l.gate.Allow
-	switch {
-	case len(allowed) > 0 && !slices.ContainsFunc(allowed, func(p netip.Prefix) bool { return p.Contains(from) }):
-		return errors.New("its address is in none of the allowed networks")
-	case l.open.Load() >= int64(l.gate.MaxConnections):
-		return fmt.Errorf("%d connections are open, which is the limit", l.gate.MaxConnections)
+func (l *listener) admit(c *net.TCPConn) (*conn, error) {
+	from, allowed := c.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone(""), l.gate.Allow
+	if len(allowed) > 0 && !slices.ContainsFunc(allowed, func(p netip.Prefix) bool { return p.Contains(from) }) {
+		return nil, errors.New("its address is in none of the allowed networks")
 	}
-	return nil
-}
-
-// A conn counts against the limit until it is closed.
-type conn struct {
-	*net.TCPConn
-	leave func()
-}
-
-func (c *conn) Close() error {
-	c.leave()
-	return c.TCPConn.Close()
+	return l.gate.admit(c)
 }
 
 // Host returns the host of a sender's HOST:PORT.

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"io"
 	"net"
 	"net/http/httptest"
 	"net/netip"
@@ -37,6 +36,8 @@ type Protocol[T, ID any] struct {
 	// Text returns the text that was sent for a value.
 	Text     func(T) string
 	FreeAddr func(testing.TB) string
+	// Compressed says that Send writes fewer bytes than the batch has.
+	Compressed bool
 }
 
 const never = time.Hour
@@ -122,6 +123,9 @@ func (p Protocol[T, ID]) Run(t *testing.T) {
 		"a drain that is cut short still answers":  p.drainCutShort,
 		"TLS and a token":                          p.tlsAndToken,
 		"networks and connections are limited":     p.connections,
+		"a silent connection gives way":            p.silentConnection,
+		"stalled senders give way":                 p.stalledSenders,
+		"a deactivated spout refuses":              p.deactivated,
 		"an open address is refused":               p.openAddress,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -205,6 +209,9 @@ func (p Protocol[T, ID]) memory(t *testing.T) {
 	f.want(f.post(big), Later)
 	f.want(f.post("small"), Later)
 	f.awaitGauge("buffered_bytes", is(4*limit))
+	if problems := f.problems(); len(problems) != 1 || !strings.Contains(problems[0], "fill all 1.0 MiB") {
+		t.Errorf("the problems are %v", problems)
+	}
 	f.Resume()
 	for _, answer := range waiting {
 		f.want(answer, Stored)
@@ -287,16 +294,15 @@ func (p Protocol[T, ID]) connections(t *testing.T) {
 
 	loopback := []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
 	f = p.start(t, listen.Config{Allow: loopback, MaxConnections: 1, StallAfter: never}, never)
-	first, err := f.dial()
-	if err != nil {
-		t.Fatal(err)
-	}
+	first := f.stallOn("first")
 	f.want(f.post("one too many"), HungUp)
-	_ = first.(*net.TCPConn).CloseWrite()
-	_, _ = io.Copy(io.Discard, first) // until the spout has closed its end
-	_ = first.Close()
-	f.want(f.post("room again"), Stored)
-	f.wantSeen("room again")
+	if problems := f.problems(); len(problems) != 1 || !strings.Contains(problems[0], "which is the limit") {
+		t.Errorf("the problems are %v", problems)
+	}
+	f.Resume()
+	f.want(first, Stored)
+	rig.Eventually(t, "there is room again", func() bool { return <-f.post("room again") == Stored })
+	f.wantSeen("first", "room again")
 }
 
 func (p Protocol[T, ID]) openAddress(t *testing.T) {

@@ -1,0 +1,73 @@
+package logs
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"path/filepath"
+	"testing"
+
+	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/spout/flume"
+)
+
+// sendEvent calls append on a connection of its own, as an agent would, and waits for the answer.
+func sendEvent(t *testing.T, addr string, event flume.Event) {
+	t.Helper()
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	const handshakeAndMetadata = 16 + 1 + 16 + 1 + 1
+	call := flume.AppendEvent(append(make([]byte, handshakeAndMetadata), "\x0cappend"...), event)
+	frame := binary.BigEndian.AppendUint32([]byte{0, 0, 0, 1, 0, 0, 0, 1}, uint32(len(call)))
+	if _, err := conn.Write(append(frame, call...)); err != nil {
+		t.Fatal(err)
+	}
+	answer := make([]byte, 12+7)
+	if _, err := io.ReadFull(conn, answer); err != nil || answer[17] != 0 || answer[18] != 0 {
+		t.Fatalf("the answer is %q, %v", answer, err)
+	}
+}
+
+func TestAnEventsPlaceInItsFileIsItsID(t *testing.T) {
+	for settings, want := range map[string]string{
+		"":                    "map[anonymous:2 dated:1 rotated:2 stamped:1 undated:1]",
+		", headers: {id: []}": "map[anonymous:2 dated:2 rotated:2 stamped:2 undated:2]",
+	} {
+		addr := testserver.FreeAddr(t)
+		p := serve(t, fmt.Sprintf(`
+sources: [{name: in, flume: {listen: %q%s}, format: json}]
+sinks: [{name: out, sqlite: {path: %q, flush: 1ms}}]`, addr, settings, filepath.Join(t.TempDir(), "logs.db")))
+		send := func(message, more, stamp string) {
+			headers := map[string]string{"host": "web1", "file": "/var/log/app.log", "byteoffset": "0"}
+			if stamp != "" {
+				headers["timestamp"] = stamp
+			}
+			if message == "anonymous" {
+				delete(headers, "host")
+			}
+			sendEvent(t, addr, flume.Event{Headers: headers, Body: fmt.Appendf(nil, `{"message":%q%s}`, message, more)})
+		}
+		for _, stamp := range []string{"1600000000000", "1600000005000"} {
+			send("dated", `,"time":"2020-01-05T00:00:00Z"`, stamp) // the agent crashed, and read it again
+			send("rotated", "", stamp)
+			send("stamped", "", "1600000000000")
+			send("undated", "", "")
+			send("anonymous", "", "")
+		}
+		rows, ids := map[string]int{}, map[string]bool{}
+		for _, r := range p.stored() {
+			if ids[r.ID] {
+				t.Errorf("two rows have the id of %q, and would be one document", r.Message)
+			}
+			rows[r.Message]++
+			ids[r.ID] = true
+		}
+		if fmt.Sprint(rows) != want {
+			t.Errorf("with %q: %v", settings, rows)
+		}
+	}
+}

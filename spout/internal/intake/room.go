@@ -1,0 +1,170 @@
+package intake
+
+// This file shares the Gate's two limits, on connections and on bytes, among the senders.
+//
+// While there is room, a sender may be silent for as long as its protocol allows. When there is none, those that have
+// been silent longest are cut off, so that a few stalled senders cannot shut out the rest. That loses and doubles nothing:
+// a connection whose batch has been read whole is pinned until it has its answer, and any other has delivered nothing.
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	batchesHeld = 4
+	leastHeld   = 1 << 20
+	// maxSilence is how long a sender may send nothing and keep room that another needs.
+	maxSilence = time.Second
+
+	connectionsProblem, memoryProblem = "connections", "memory"
+)
+
+var errEvicted = errors.New("the sender was silent while others needed its room")
+
+// A conn counts against the limits until it is closed.
+type conn struct {
+	net.Conn
+	gate  *Gate
+	heard atomic.Int64 // when it last sent anything or was answered, as a time since the Gate was made
+
+	// These are guarded by the Gate's mutex.
+	held   int // bytes
+	pinned bool
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.touch()
+	}
+	return n, err
+}
+
+func (c *conn) touch() { c.heard.Store(int64(time.Since(c.gate.made))) }
+
+// CloseWrite lets net/http end an answer before it closes a connection that has input unread.
+func (c *conn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
+
+func (c *conn) Close() error {
+	c.gate.mu.Lock()
+	c.gate.forget(c)
+	c.gate.mu.Unlock()
+	return c.Conn.Close()
+}
+
+// admit counts a new connection, unless the limit is reached and none of the others is silent.
+func (g *Gate) admit(accepted net.Conn) (*conn, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.conns) >= g.MaxConnections && !g.evict(func(*conn) bool { return true }) {
+		err := fmt.Errorf("%d connections are open, which is the limit", g.MaxConnections)
+		g.setProblem(connectionsProblem, fmt.Errorf("refusing senders: %w", err))
+		return nil, err
+	}
+	c := &conn{Conn: accepted, gate: g}
+	c.touch()
+	g.conns[c] = struct{}{}
+	return c, nil
+}
+
+func (g *Gate) forget(c *conn) {
+	delete(g.conns, c)
+	g.setProblem(connectionsProblem, nil)
+}
+
+// evict closes the eligible connection that has been silent longest, and reports whether there was one.
+func (g *Gate) evict(eligible func(*conn) bool) bool {
+	var victim *conn
+	latest := int64(time.Since(g.made) - maxSilence)
+	for c := range g.conns {
+		if heard := c.heard.Load(); heard <= latest && !c.pinned && eligible(c) {
+			victim, latest = c, heard
+		}
+	}
+	if victim == nil {
+		return false
+	}
+	g.forget(victim)
+	g.hold(victim, 0)
+	_ = victim.Conn.Close()
+	g.evicted.Add(1)
+	g.Warn("closed a connection", "from", victim.RemoteAddr(), "error", errEvicted)
+	return true
+}
+
+// reserve never waits: senders that waited for each other's half-read batches would do so for ever.
+func (g *Gate) reserve(c *conn, n int) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if _, open := g.conns[c]; !open {
+		return errEvicted
+	}
+	if err := g.makeRoom(n, c); err != nil {
+		return err
+	}
+	g.hold(c, c.held+n)
+	return nil
+}
+
+// makeRoom fails with ErrFull unless n more bytes fit, if need be without the silent senders other than one.
+func (g *Gate) makeRoom(n int, spared *conn) error {
+	limit := max(batchesHeld*g.MaxBatchBytes, leastHeld)
+	for g.buffered+n > limit {
+		if g.evict(func(c *conn) bool { return c.held > 0 && c != spared }) {
+			continue
+		}
+		if g.buffered+minChunk > limit {
+			g.setProblem(memoryProblem, fmt.Errorf("refusing senders: batches that are arriving or waiting to be stored "+
+				"fill all %s", humanize.IBytes(uint64(limit))))
+		}
+		return ErrFull
+	}
+	return nil
+}
+
+// hasRoom fails with ErrFull if not even the smallest batch would fit.
+func (g *Gate) hasRoom() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.makeRoom(min(minChunk, g.MaxBatchBytes), nil)
+}
+
+// pin keeps a connection from being evicted until its Buffer is released. It reports false if it is too late.
+func (g *Gate) pin(c *conn) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_, c.pinned = g.conns[c]
+	return c.pinned
+}
+
+func (g *Gate) release(c *conn) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c.touch() // so that it has time to take its answer
+	c.pinned = false
+	g.hold(c, 0)
+}
+
+// hold sets the bytes that a connection holds.
+func (g *Gate) hold(c *conn, n int) {
+	if n < c.held {
+		g.setProblem(memoryProblem, nil)
+	}
+	g.buffered += n - c.held
+	c.held = n
+	g.task.SetGauge(bufferedBytes, float64(g.buffered))
+}
+
+// setProblem tells the task only of a change.
+func (g *Gate) setProblem(subject string, err error) {
+	if g.problems[subject] != (err != nil) {
+		g.problems[subject] = err != nil
+		g.task.SetProblem(subject, err)
+	}
+}
