@@ -32,6 +32,12 @@ func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "check --config FILE", Short: "Validate the configuration, then try each connection"}
 	timeout := cmd.Flags().Duration("timeout", 20*time.Second, "how long to wait for the connections")
 	output := outputFlag(cmd, "table", "json")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *timeout <= 0 {
+			return errors.New("--timeout must be above zero")
+		}
+		return nil
+	}
 	return withConfig(cmd, func(cfg *logs.Config, _ []string) error {
 		t, err := build(name, cfg, (*logs.Source).Read)
 		if err != nil {
@@ -43,7 +49,7 @@ func checkCommand() *cobra.Command {
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
 		groups := make(chan error, 1)
-		go func() { groups <- cfg.CheckGroups(ctx) }()
+		go func() { groups <- bounded(ctx, cfg.CheckGroups) }()
 		verdicts := checkAll(ctx, cfg)
 
 		errs := []error{<-groups}
@@ -92,7 +98,7 @@ func checkAll(ctx context.Context, cfg *logs.Config) []*verdict {
 	var checks sync.WaitGroup
 	for _, v := range verdicts {
 		checks.Go(func() {
-			if err := v.check(ctx); err != nil {
+			if err := bounded(ctx, v.check); err != nil {
 				v.Error = err.Error()
 			} else if v.kafka != nil {
 				v.checkOffsets(ctx)
@@ -105,11 +111,34 @@ func checkAll(ctx context.Context, cfg *logs.Config) []*verdict {
 
 // checkOffsets warns of lost records. They do not fail the check, since the source can still run.
 func (v *verdict) checkOffsets(ctx context.Context) {
-	positions, err := kafka.Offsets(ctx, *v.kafka)
+	var positions []kafka.GroupOffset
+	err := bounded(ctx, func(ctx context.Context) (err error) {
+		positions, err = kafka.Offsets(ctx, *v.kafka)
+		return err
+	})
 	if err != nil {
 		v.Warnings = append(v.Warnings, "it is not known whether records have expired unread: "+err.Error())
 		return
 	}
 	found := gaps(positions)
 	v.Warnings, v.lost = append(v.Warnings, found...), len(found) > 0
+}
+
+// bounded returns check's error, but gives up on it soon after ctx ends. Not all that a check does can be interrupted: a
+// walk of a huge folder, or a read from a network disk that hangs. Such a check ends with the process.
+func bounded(ctx context.Context, check func(context.Context) error) error {
+	const grace = 500 * time.Millisecond // for a check that was interrupted to say what it was waiting for
+	done := make(chan error, 1)
+	go func() { done <- check(ctx) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(grace):
+		return errors.New("the check did not end within --timeout")
+	}
 }

@@ -16,6 +16,9 @@ func validatePattern(pattern string) error {
 	if pattern == "" || !doublestar.ValidatePattern(pattern) {
 		return fmt.Errorf("%q is not a valid pattern: close each [ and {, or put \\ before it", pattern)
 	}
+	if alternatives(pattern) > maxAlternatives {
+		return fmt.Errorf("the braces of %.80q stand for over %d patterns: use * or [...] in place of some", pattern, maxAlternatives)
+	}
 	return nil
 }
 

@@ -51,7 +51,8 @@ func Parse(name string, data []byte) (*Doc, error) {
 		case errors.Is(err, io.EOF) && d.root == nil:
 			return nil, fmt.Errorf("%s is empty", name)
 		case errors.Is(err, io.EOF):
-			return d, nil
+			_, err := (&aliasCounter{name: name, anchored: map[*yaml.Node]size{}}).count(d.root)
+			return d, err
 		case err != nil:
 			return nil, syntaxError(name, data, err)
 		case isNull(document.Content[0]): // a stray "---"
