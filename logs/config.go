@@ -3,9 +3,12 @@ package logs
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/topology"
@@ -25,6 +28,7 @@ type Config struct {
 	DeadLetters *DeadLetterTopic
 
 	path           string
+	realPath       string // with no links; or "" if the configuration came through a pipe
 	dataDir        conf.Text
 	maxLetterBytes int // or 0 for the runtime's default
 }
@@ -41,7 +45,15 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
-	return parseConfig(path, data)
+	c, err := parseConfig(path, data)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		absolute, _ := filepath.Abs(path)
+		c.realPath, _ = filepath.EvalSymlinks(absolute) // it is "" after an error
+	}
+	return c, nil
 }
 
 func parseConfig(path string, data []byte) (*Config, error) {
@@ -104,30 +116,38 @@ func (c *Config) link(source *Source) error {
 // Settings returns what the file says of the topology as a whole, to pass to [topology.New]: its data folder, and the
 // limit on its local dead letters.
 func (c *Config) Settings() ([]topology.Setting, error) {
-	dir, err := c.DataDir()
+	folder, err := c.dataFolder()
 	if err != nil {
 		return nil, err
 	}
-	settings := []topology.Setting{topology.DataDir(dir)}
+	isNew := folder.isNew()
+	var once sync.Once
+	for _, source := range c.Sources {
+		source.onStart = func(log *slog.Logger) { once.Do(func() { folder.claim(isNew, log) }) }
+	}
+	settings := []topology.Setting{topology.DataDir(folder.path)}
 	if c.maxLetterBytes != 0 {
 		settings = append(settings, topology.MaxDeadLetterBytes(c.maxLetterBytes))
 	}
 	return settings, nil
 }
 
-// DataDir returns the folder under which a topology that runs alone has its positions and dead letters. On a cluster
-// the supervisor provides the folder, and `data_dir` is not read.
+// DataDir returns the folder under which a topology that runs standalone has its positions and dead letters. Where
+// another working directory would otherwise store a file again, a relative `data_dir` starts at the configuration's
+// folder: see docs/logs.md. On a cluster the supervisor provides the folder, and `data_dir` is not read.
 func (c *Config) DataDir() (string, error) {
-	if topology.Submitted() {
-		return defaultDataDir, nil
+	folder, err := c.dataFolder()
+	if err != nil {
+		return "", err
 	}
-	return conf.Resolve(func(env *conf.Env) (string, error) {
-		dir := env.Expand(c.dataDir)
-		if dir == "" {
-			return "", c.dataDir.Errorf("the folder's name is empty")
-		}
-		return dir, nil
-	})
+	return folder.path, nil
+}
+
+func (c *Config) dataFolder() (*dataFolder, error) {
+	if topology.Submitted() {
+		return &dataFolder{path: defaultDataDir}, nil
+	}
+	return conf.Resolve(c.findDataFolder)
 }
 
 // Source returns the source of that name. The name may be empty if there is only one.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -21,6 +22,8 @@ type Source struct {
 	parsing  parsing
 	cleaning cleaning
 	ordered  bool // some sink needs the records of a key in their order
+	// onStart, unless nil, is called when the pipeline runs, as opposed to being built and checked.
+	onStart func(*slog.Logger)
 }
 
 // An input is one kind of source. Its spout emits records that have an ID, an Origin, Raw, their whole text as Message,
@@ -94,6 +97,9 @@ func (noRecords) Resume(context.Context, map[string]int64) (none map[string]int6
 // Give the result to [Source.Clean]. A topology that passes over a source's rules does not start.
 func (s *Source) Parse(t *topology.Topology, in topology.Input[Record]) topology.Stream[Record] {
 	newBolt := func(_ context.Context, task topology.Task) (topology.Bolt[Record, topology.Stream[Record]], error) {
+		if s.onStart != nil {
+			s.onStart(task.Logger())
+		}
 		p, err := conf.Resolve(s.parsing.newParser)
 		b := &parseBolt{parser: p, log: task.Logger(), open: s.opener(task.Logger()), events: s.eventsToSettle()}
 		if len(s.cleaning.rules) == 0 {
