@@ -17,6 +17,8 @@ import (
 type Log4j struct {
 	template
 	times []Stamp
+	// withoutMillis is the pattern as Logback 1.2 takes it, if that differs.
+	withoutMillis *Log4j
 }
 
 func readLog4j(source *conf.Map) Format { return compiled(source.Need("pattern"), NewLog4j) }
@@ -38,6 +40,9 @@ func NewLog4j(pattern string) (*Log4j, error) {
 	}
 	f.endPattern()
 	f.shapeValues()
+	if other := unquotedMillis.ReplaceAllString(pattern, "$1}{GMT}"); other != pattern {
+		f.withoutMillis, _ = NewLog4j(other)
+	}
 	return f, nil
 }
 
@@ -138,7 +143,7 @@ func (f *Log4j) Split(dst []Member, text string) ([]Member, error) {
 	}
 	members, trace, err := f.split(dst, trimEnd(text))
 	if err != nil {
-		return dst, fmt.Errorf("the record does not match the source's pattern: %w%s", err, traceHint(text))
+		return dst, fmt.Errorf("the record does not match the source's pattern: %w%s", err, cmp.Or(f.millisHint(text), traceHint(text)))
 	}
 	for i := len(members) - 1; i >= len(dst); i-- {
 		switch m := &members[i]; {

@@ -52,3 +52,18 @@ func (f *Log4j) convertDate(c conversion) (err error) {
 	p.kind, p.name, f.times = shaped, stamp.Member, append(f.times, stamp)
 	return f.add(p)
 }
+
+// unquotedMillis matches a date such as %d{HH:mm:ss,SSS}, in which Logback takes SSS for the name of a zone. Since it has
+// no such zone, release 1.2 writes GMT, and later ones do not start.
+var unquotedMillis = regexp.MustCompile(`(%d(?:ate)?\{[^{}",]*ss),SSS\}`)
+
+// millisHint explains a record that does not match for that reason.
+func (f *Log4j) millisHint(text string) string {
+	if f.withoutMillis == nil {
+		return ""
+	}
+	if _, _, err := f.withoutMillis.split(nil, trimEnd(text)); err != nil {
+		return ""
+	}
+	return " (its time has no milliseconds. If Logback wrote it, it is in GMT: write }{GMT} in place of ,SSS})"
+}

@@ -32,6 +32,32 @@ func springPart(c conversion) part {
 
 var lastName = regexp.MustCompile(`([A-Za-z][\w.]*)[^A-Za-z]*$`)
 
+// framedValue matches a pattern such as "[%marker] " or "user=%X{user} ": one conversion between two literals.
+var framedValue = regexp.MustCompile(`^( *[^%\\ ][^%\\]*)%[-.\d]*[A-Za-z]+(?:\{[^{}]*\})*([^%\\{A-Za-z][^%\\]*)$`)
+
+// notEmptyPart returns the part for %notEmpty{…}. That is free text, but if another value follows at once, the literals
+// within it tell where it ends. They do not before the message, which can begin in the same way.
+func notEmptyPart(c conversion) part {
+	p := c.part
+	p.kind = open
+	frame, next := framedValue.FindStringSubmatch(c.option(0)), specifier.FindStringSubmatch(c.after)
+	if frame == nil || next == nil || slices.Contains([]string{"message", newline, nothing}, conversions[next[4]]) {
+		return p
+	}
+	prefix, suffix := frame[1], frame[2]
+	p.kind, p.gives = optional, []string{p.name}
+	p.take = func(dst []Member, s string) ([]Member, int) {
+		value, begins := strings.CutPrefix(head(s), prefix)
+		end := strings.Index(value, suffix)
+		if !begins || end < 0 {
+			return dst, 0
+		}
+		n := len(prefix) + end + len(suffix)
+		return append(dst, Member{Name: "optional", Value: strings.Trim(s[:n], " ")}), n
+	}
+	return p
+}
+
 // bracketsAfter returns, for each pair of square brackets that the pattern has right after part i, the text that closes
 // it: "] " for "[%t] ".
 func (f *Log4j) bracketsAfter(i int) (closings []string) {

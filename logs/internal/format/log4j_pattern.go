@@ -57,6 +57,7 @@ type conversion struct {
 	part
 	word    string
 	options []string // the texts in braces; before them, for a wrapper, the one in Logback's parentheses
+	after   string   // the rest of the pattern
 }
 
 var specifier = regexp.MustCompile(`^%(-?)(\d{0,3})(\.-?\d+)?([A-Za-z]*)`)
@@ -85,6 +86,7 @@ func (f *Log4j) compile(pattern string, depth int) error {
 		case next[0] == '%':
 			var c conversion
 			if c, err = readConversion(pattern); err == nil {
+				c.after = pattern[len(c.text):]
 				n, err = len(c.text), f.convert(c, depth)
 			}
 		default:
@@ -190,6 +192,8 @@ func (f *Log4j) convert(c conversion, depth int) error {
 		if p.scan = scanLevel; c.option(0) != "" { // it gives the levels other names
 			p.scan = tokenBefore(wordClass, "")
 		}
+	case "optional":
+		p = notEmptyPart(c)
 	case "location":
 		p.scan = scanLocation
 	case "mdc", "map", "property":

@@ -57,7 +57,10 @@ func TestSpringBootsPatternsWithEachOptionalPart(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%s: %v", pattern, err)
 			}
-			for _, thread := range []string{"main", "a [1] of b", "io-8080-exec-10"} {
+			for _, thread := range []string{"main", "a [1] of b", "io-8080-exec-10", "3] of a cut one"} {
+				if !line.console && thread[0] == '3' {
+					continue
+				}
 				padded := thread
 				if line.console {
 					padded = fmt.Sprintf("%15s", thread)

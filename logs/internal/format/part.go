@@ -63,7 +63,11 @@ var closers = [256]byte{'[': ']', '(': ')', '{': '}', '<': '>'}
 func (p *part) least(line string) int {
 	n, _ := characters(line, p.width)
 	if p.opener != 0 {
-		if end := unpairedCloser(line, p.opener); end >= 0 {
+		end := unpairedCloser(line, p.opener)
+		if end < n && n+1 < len(line) && line[n] == closers[p.opener] && line[n+1] == ' ' {
+			return n // it fills its width, and was cut within brackets of its own
+		}
+		if end >= 0 {
 			return end
 		}
 	} else if p.collection && line != "" && closers[line[0]] != 0 {

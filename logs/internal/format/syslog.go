@@ -23,7 +23,7 @@ var (
 	facilities = strings.Fields("kern user mail daemon auth syslog lpr news uucp cron authpriv ftp ntp audit alert clock " +
 		"local0 local1 local2 local3 local4 local5 local6 local7")
 
-	syslogEnd = classOf(" \r\n\x00")
+	syslogEnd, blankClass = classOf(" \r\n\x00"), classOf(" \t")
 )
 
 // Split implements Format.
@@ -66,12 +66,7 @@ func (r *syslogReader) add(name, value string) {
 }
 
 // skip consumes n bytes, and the spaces after them.
-func (r *syslogReader) skip(n int) {
-	for n < len(r.rest) && (r.rest[n] == ' ' || r.rest[n] == '\t') {
-		n++
-	}
-	r.rest = r.rest[n:]
-}
+func (r *syslogReader) skip(n int) { r.rest = r.rest[n+blankClass.span(r.rest[n:]):] }
 
 // cutWord returns the text before the first space or line end of s, and the text after that and any further spaces.
 func cutWord(s string) (word, rest string) {
@@ -79,7 +74,7 @@ func cutWord(s string) (word, rest string) {
 	for n < len(s) && s[n] > ' ' {
 		n++
 	}
-	return s[:n], s[n+spaceClass.span(s[n:]):]
+	return s[:n], s[n+blankClass.span(s[n:]):]
 }
 
 var errNoHeader = errors.New(`it does not begin with a time such as "Oct 11 22:14:15" or "2003-10-11T22:14:15Z"`)

@@ -38,7 +38,8 @@ func (r *syslogReader) read5424() (done bool, _ error) {
 
 	// Heroku and others leave out the structured data. Meraki and others put the version before a header of RFC 3164.
 	app, pid, msgid := fields[1], fields[2], fields[3]
-	likely := (msgid == "-" || pid == "-" || digitClass.span(pid) == len(pid)) && !strings.HasSuffix(app, ":")
+	likeID := (pid == "-" || digitClass.span(pid) == len(pid)) && strings.ToUpper(msgid) == msgid
+	likely := (msgid == "-" || likeID) && !strings.HasSuffix(app, ":")
 	switch {
 	case whole && (hasData || likely):
 		*r = c

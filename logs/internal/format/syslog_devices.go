@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,7 +50,7 @@ func (r *syslogReader) takeCiscoHeader(timeName, hostName string) bool {
 			}
 			break
 		}
-		if isMnemonic(c.rest) || sure && c.takeUptime() {
+		if isMnemonic(c.rest) || c.takeUptime(sure) {
 			break
 		}
 		label, _, ok := strings.Cut(head(c.rest), ":")
@@ -60,7 +61,10 @@ func (r *syslogReader) takeCiscoHeader(timeName, hostName string) bool {
 		switch {
 		case !ok || label == "" || labels == maxLabels:
 			return false
-		case digitClass.span(label) == len(label) && numbers < 2:
+		case digitClass.span(label) == len(label):
+			if numbers == 2 || digitClass.span(c.rest[len(label)+1:]) > 0 { // a time of day, or an address
+				return false
+			}
 			c.add([...]string{"sequence", "sequence.2"}[numbers], label)
 			numbers, sure = numbers+1, true
 		case label[0] == '*' && !spaced: // a wireless controller's task
@@ -82,11 +86,15 @@ func (r *syslogReader) takeCiscoHeader(timeName, hostName string) bool {
 }
 
 // takeUptime consumes the time since the device started, which it writes if it is not told to write the date.
-func (r *syslogReader) takeUptime() bool {
+// Unless the header is sure to be Cisco's, a mnemonic must follow.
+func (r *syslogReader) takeUptime(sure bool) bool {
 	written := ciscoUptime.FindString(head(r.rest))
+	if written == "" || !sure && !isMnemonic(r.rest[len(written):]) {
+		return false
+	}
 	r.add("uptime", strings.TrimSuffix(written, ": "))
 	r.skip(len(written))
-	return written != ""
+	return true
 }
 
 // takeKeyedHeader finds the time and the host of a firewall that writes nothing but pairs, as those of Fortinet, Sophos
@@ -104,18 +112,20 @@ func (r *syslogReader) takeKeyedHeader() bool {
 			break
 		}
 		key, text := rest[:n], rest[n+1:]
-		value, after := cutWord(text)
+		value, _ := cutWord(text)
+		value, _, _ = strings.Cut(value, ",")
+		after := text[len(value):]
 		if quoted, ok := strings.CutPrefix(text, `"`); ok {
 			value = quoted[:bareQuote(quoted)]
-			_, after = cutWord(quoted[len(value):])
+			after = strings.TrimPrefix(quoted[len(value):], `"`)
 		}
 		if i := slices.Index(keys[:], key); i >= 0 && values[i] == "" {
 			values[i] = value
 		}
-		rest = after
+		rest = strings.TrimLeft(after, ", ")
 	}
 
-	date, clock, zone, epoch, stamp, host := values[0], values[1], values[2]+values[3], values[4], values[5], values[6]
+	date, clock, zone, epoch, stamp, host := values[0], values[1], cmp.Or(values[2], values[3]), values[4], values[5], values[6]
 	const epochSeconds = 10 // digits
 	switch {
 	case date != "" && clock != "" && zone == "" && len(epoch) >= epochSeconds && digitClass.span(epoch) == len(epoch):

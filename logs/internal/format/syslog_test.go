@@ -103,7 +103,13 @@ var syslogCases = map[string]string{
 		"app=%SYS-5-RELOAD|message=m",
 	"<13>cron: Apr  2 08:30:01 is the next run": notice + "message=cron: Apr  2 08:30:01 is the next run",
 
+	"<13>00:20:10: %SYS-5-RELOAD: m": notice + "uptime=00:20:10|app=%SYS-5-RELOAD|message=m",
+	"<13>00:20:10: m":                notice + "message=00:20:10: m",
+
 	// Other devices.
+	`date=2026-04-02,time=08:30:01,devname="fg",tz="+0200"`: `time=2026-04-02 08:30:01 +0200|host=fg|` +
+		`message=date=2026-04-02,time=08:30:01,devname="fg",tz="+0200"`,
+	dated + "h\ta: m": noted + "host=h|app=a|message=m",
 	"<13>Apr  2 2021 08:30:01+08:00 s57 %%01IFNET/4/IF_STATE(l)[3]:Port 1: down": notice + "time=Apr  2 2021 08:30:01+08:00|" +
 		"host=s57|app=%%01IFNET/4/IF_STATE(l)|sequence=3|message=Port 1: down",
 	"<13>Apr  2 08:30:01 2021 h3c %%10SHELL/5/SHELL_LOGIN: m": notice + "time=Apr  2 08:30:01 2021|host=h3c|" +
@@ -142,6 +148,8 @@ var syslogCases = map[string]string{
 	modern + "h a[9]: 3 of 4 done":              zoned + "host=h|app=a|pid=9|message=3 of 4 done",
 	modern + "h the fan has stopped":            zoned + "host=h|message=the fan has stopped",
 	"<13>1 1775118601.25 mx1 flows a=1 b=2 c=3": notice + "time=1775118601.25|host=mx1|message=flows a=1 b=2 c=3",
+	modern + "h a 9 ID7 m":                      zoned + "host=h|app=a|pid=9|msgid=ID7|message=m",
+	modern + "h a - Fan stopped":                zoned + "host=h|message=a - Fan stopped",
 
 	"<192>Oct 11 22:14:15 h a: m": "error: priority",
 	"hello":                       "error: does not begin with a time",
