@@ -1,6 +1,7 @@
 package format
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -47,7 +48,8 @@ func (f *Log4j) convertDate(c conversion) (err error) {
 		stamp.Member += "_" + strconv.Itoa(len(f.times)+1)
 	}
 	if p.scan, err = timeShape(stamp.Layout); err != nil {
-		return err
+		// What was written by hh or YYYY would be misread by HH or yyyy.
+		return fmt.Errorf("%w. Make that change in the application first, and read by it only what is written afterwards", err)
 	}
 	p.kind, p.name, f.times = shaped, stamp.Member, append(f.times, stamp)
 	return f.add(p)

@@ -64,7 +64,7 @@ func (p *part) least(line string) int {
 	n, _ := characters(line, p.width)
 	if p.opener != 0 {
 		end := unpairedCloser(line, p.opener)
-		if end < n && n+1 < len(line) && line[n] == closers[p.opener] && line[n+1] == ' ' {
+		if end >= 0 && end < n && n < len(line) && unpairedCloser(line[end+1:n+1], p.opener) == n-end-1 {
 			return n // it fills its width, and was cut within brackets of its own
 		}
 		if end >= 0 {

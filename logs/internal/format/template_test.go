@@ -132,7 +132,8 @@ func TestBadConversionPatterns(t *testing.T) {
 		"100% %m": "write %%", "%d{YYYY-MM-dd} %m": "write yyyy", "%d{ISO8601}{Mars} %m": "unknown zone",
 		"${LAYOUT} %m": "write its value", "plain%n": "no conversion", "%t%d": "nothing tells where %t ends",
 		"%-30(%t)%m": "nothing tells where %t ends", "%m %m": "twice", strings.Repeat("%red{", 20) + strings.Repeat("}", 20): "nested",
-		"${A:-%m": "not closed", "%traceId %m": "a known one with letters behind it", "spring": "log4j2, logback, spring_boot",
+		"${A:-%m": "not closed", "%traceId %m": "a known one with letters behind it", "%d{yyyy-MM-dd hh:mm} %m": "in the application first",
+		"spring":                              "log4j2, logback, spring_boot",
 		strings.Repeat("%5(%p)", maxGroups+1): "more than 8 groups",
 	} {
 		if _, err := NewLog4j(pattern); err == nil || !strings.Contains(err.Error(), want) {
