@@ -81,6 +81,10 @@ A time is in RFC 3339, a date (in UTC), or an age such as 15m, 2h or 7d.`,
 	flags.BoolVar(&l.all, "all", false, "replay, purge: every letter, with no filter")
 	flags.BoolVar(&l.detach, "detach", false, "replay: return once the letters are queued")
 	flags.DurationVar(&l.timeout, "timeout", time.Minute, "replay: how long to wait for the workers")
+	for _, name := range []string{"component", "reason", "from", "to", "data-dir"} {
+		f := flags.Lookup(name)
+		f.Value = &onceValue{Value: f.Value}
+	}
 	return cmd
 }
 

@@ -37,6 +37,7 @@ func TestCommandLine(t *testing.T) {
 		{2, "or give --all", []string{"dead-letters", "logs", "purge"}},
 		{2, "either it or the filters", []string{"dead-letters", "logs", "purge", "--all", "--to", "1h"}},
 		{2, "purge takes no --limit", []string{"dead-letters", "logs", "purge", "--all", "--limit", "1"}},
+		{2, "give it once", []string{"dead-letters", "logs", "purge", "--component", "a", "--component", "b"}},
 		{2, "--reason is empty", []string{"dead-letters", "logs", "purge", "--to", "1h", "--reason", ""}},
 		{2, "the greater is the earlier", []string{"dead-letters", "logs", "list", "--from", "1h", "--to", "2d"}},
 		{2, "with its zone", []string{"dead-letters", "logs", "list", "--from", "2026-03-01 08:00:00"}},

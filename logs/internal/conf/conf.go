@@ -30,6 +30,9 @@ type Doc struct {
 	name     string
 	root     *yaml.Node
 	mistakes []mistake
+
+	patternBytes int  // see affordable
+	abandoned    bool // values are being withheld, so further mistakes would be false ones
 }
 
 type mistake struct {
@@ -51,6 +54,7 @@ func Parse(name string, data []byte) (*Doc, error) {
 		case errors.Is(err, io.EOF) && d.root == nil:
 			return nil, fmt.Errorf("%s is empty", name)
 		case errors.Is(err, io.EOF):
+			d.checkPasted(d.root)
 			_, err := (&aliasCounter{name: name, anchored: map[*yaml.Node]size{}}).count(d.root)
 			return d, err
 		case err != nil:
@@ -74,6 +78,9 @@ var likelyCauses = []struct {
 	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
 	{regexp.MustCompile(`: +"[^"\n]*\\[^"\\nt]`), "put text that has backslashes in 'single quotes'"},
 	{regexp.MustCompile(`[{\[][^"'\n]*[$\w]\{`), `inside {…} or […], put text such as "${VAR}" in quotes`},
+	{regexp.MustCompile(`(?m)^[ -]*\w+：`), "replace the wide colon with a plain one and a space"},
+	{regexp.MustCompile(`(?m)^ *[–—•] `), "start an item of a list with a plain hyphen"},
+	{regexp.MustCompile(`(?m)^ *[A-Za-z_]+:[^\s/]`), "put a space after the colon"},
 }
 
 var yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)

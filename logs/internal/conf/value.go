@@ -50,6 +50,9 @@ func (v Value) Where() string {
 
 // Failf notes a mistake in the value.
 func (v Value) Failf(format string, args ...any) {
+	if v.doc.abandoned {
+		return
+	}
 	v.doc.mistakes = append(v.doc.mistakes, mistake{v.line, v.Where() + ": " + fmt.Sprintf(format, args...)})
 }
 
@@ -104,9 +107,13 @@ func (v Value) scalar() (string, bool) {
 	return v.node.Value, true
 }
 
-// Verbatim returns the value as it is written, even if it looks like a number or holds "${".
+// Verbatim returns the value as it is written, even if it looks like a number or holds "${". Regular expressions are
+// read this way, so the value counts against their limit, and past that it is empty.
 func (v Value) Verbatim() string {
 	s, _ := v.scalar()
+	if !v.affordable(s) {
+		return ""
+	}
 	return s
 }
 
