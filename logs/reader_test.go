@@ -45,20 +45,17 @@ func (m *memoryStore) Scan(_ context.Context, spec layout.Scan) iter.Seq2[layout
 	}
 }
 
-func memoryReader(t *testing.T, tables map[string][]layout.Row) (*Reader, *memoryStore) {
-	for _, rows := range tables {
+func memoryReader(t *testing.T, content map[string][]layout.Row) (*Reader, *memoryStore) {
+	for _, rows := range content {
 		sort.Slice(rows, func(i, j int) bool { return string(rows[i].Key) < string(rows[j].Key) })
 	}
 	template, err := layout.ParseTemplate("log_{system}")
 	if err != nil {
 		t.Fatal(err)
 	}
-	store := &memoryStore{tables: tables}
-	return &Reader{newTableArchive(store, newTestTables(template)), &Sink{name: "db"}}, store
-}
-
-func newTestTables(template layout.Template) *tables {
-	return &tables{template: template, named: map[string]string{"moved": "elsewhere"}}
+	store := &memoryStore{tables: content}
+	names := &tables{template: template, named: map[string]string{"moved": "elsewhere"}}
+	return &Reader{newTableArchive(store, names), &Sink{name: "db"}}, store
 }
 
 func rowOf(id, system, key string, seconds int64) layout.Row {
@@ -102,7 +99,8 @@ func TestForeignRowsHideNothing(t *testing.T) {
 		t.Errorf("foreign rows: %v", omitted.Foreign)
 	}
 	tables, err := reader.Tables(t.Context())
-	if want := "[{elsewhere moved 1} {log_eu_desk eu_desk 1} {log_gate gate 1} {log_moved moved 1}]"; fmt.Sprint(tables) != want || err != nil {
+	want := "[{elsewhere moved 1} {log_eu_desk eu_desk 1} {log_gate gate 1} {log_moved moved 1}]"
+	if fmt.Sprint(tables) != want || err != nil {
 		t.Errorf("tables: %v, %v", tables, err)
 	}
 }
