@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 )
 
 // maxSpare is the largest buffer that is kept for another request.
@@ -40,7 +41,7 @@ func (c *Client) send(ctx context.Context, docs []Document, at []int, refused fu
 			c.spare.Put(b)
 		}
 	}()
-	if r.body = b.encode(docs, at); c.gzip {
+	if r.body = b.encode(docs, at, c.versions.next()); c.gzip {
 		r.body = b.compress()
 	}
 	if err := c.exchange(ctx, r, &b.reply); err != nil {
@@ -69,14 +70,14 @@ func (c *Client) probe(ctx context.Context) error {
 	return nil
 }
 
-func (b *bulk) encode(docs []Document, at []int) []byte {
-	size := 0
+func (b *bulk) encode(docs []Document, at []int, version int64) []byte {
+	size, digits := 0, strconv.AppendInt(nil, version, 10)
 	for _, i := range at {
 		size += docs[i].size()
 	}
 	b.lines = slices.Grow(b.lines[:0], size)
 	for _, i := range at {
-		b.lines = docs[i].appendTo(b.lines)
+		b.lines = docs[i].appendTo(b.lines, digits)
 	}
 	return b.lines
 }

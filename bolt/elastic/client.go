@@ -28,6 +28,7 @@ type Client struct {
 	prepare     func(context.Context, *Client, string) error
 	log         *slog.Logger
 
+	versions versions
 	bulkPath string
 	spare    sync.Pool // of *bulk
 }

@@ -16,7 +16,7 @@ const (
 	// which then exits.
 	maxDepth = 500
 
-	actionStart, actionMiddle, actionEnd = `{"index":{"_index":"`, `","_id":"`, "\"}}\n"
+	actionStart, actionMiddle, actionEnd = `{"index":{"_index":"`, `","_id":"`, `","version_type":"external_gte","version":`
 )
 
 var byteOrderMark = []byte("\uFEFF")
@@ -33,7 +33,7 @@ type Document struct {
 
 // size is about what d adds to a request.
 func (d Document) size() int {
-	return len(actionStart+actionMiddle+actionEnd) + len(d.Index) + len(d.ID) + len(d.Source) + 1
+	return len(actionStart+actionMiddle+actionEnd) + 20 + len(d.Index) + len(d.ID) + len(d.Source) + 1
 }
 
 // object returns the source with nothing around it.
@@ -103,7 +103,7 @@ func checkIndex(name string) error {
 }
 
 // appendTo appends the two lines of a bulk request that store d, which has passed both checks.
-func (d Document) appendTo(b []byte) []byte {
+func (d Document) appendTo(b, version []byte) []byte {
 	const hex = "0123456789abcdef"
 	b = append(append(append(b, actionStart...), d.Index...), actionMiddle...)
 	for i := range len(d.ID) {
@@ -113,7 +113,7 @@ func (d Document) appendTo(b []byte) []byte {
 			b = append(b, c)
 		}
 	}
-	b = append(b, actionEnd...)
+	b = append(append(append(b, actionEnd...), version...), "}}\n"...)
 	for line := range bytes.Lines(d.object()) {
 		b = append(b, bytes.TrimRight(line, "\r\n")...)
 	}

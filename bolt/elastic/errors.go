@@ -78,6 +78,7 @@ func (c *cause) toError(status int) *Error {
 // setUpFaults are words by which to know a fault of the cluster's that has the status and the type of a bad document.
 var setUpFaults = []string{
 	"this action would add", // shards, past the cluster's limit
+	"documents in the",      // shard, or index, past Lucene's limit
 	"no write index is defined",
 	"data stream",
 	"pipeline with id",

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -125,7 +127,7 @@ func TestAgainstRealServers(t *testing.T) {
 		for name, test := range map[string]func(cluster){
 			"replay": testReplay, "bad documents": testBadDocuments, "mapping conflict": testMappingConflict,
 			"write block": testWriteBlock, "closed index": testClosedIndex, "faulty set-up": testFaultySetUp,
-			"probe": testProbe,
+			"probe": testProbe, "a late request": testLateRequest,
 		} {
 			t.Run(name, func(t *testing.T) { test(connect(t, at(url))) })
 		}
@@ -143,6 +145,26 @@ func testReplay(c cluster) {
 		c.wantCount(index, 6000)
 		c.wantSource(index, "7", `{"n":-7}`)
 	}
+}
+
+// testLateRequest has a node carry out a request after the client has given it up and written a newer document.
+func testLateRequest(c cluster) {
+	index := c.newIndex()
+	var late []byte
+	gateway := serve(c.T, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		late, _ = io.ReadAll(r.Body)
+		w.WriteHeader(http.StatusGatewayTimeout)
+	}))
+	err := open(c.T, at(gateway.URL)).Write(c.Context(), []elastic.Document{doc(index, "a", `{"n":1}`)})
+	bolttest.WantOutcomes(c.T, err, "unavailable 504")
+	mustWrite(c.T, c.Client, doc(index, "a", `{"n":2}`))
+	c.do("POST", "/_bulk", string(late), nil)
+	c.wantSource(index, "a", `{"n":2}`)
+
+	// A writer whose clock is far ahead does not keep others from writing.
+	c.do("PUT", "/"+index+"/_doc/a?version_type=external&version=900000000000000000", `{"n":3}`, nil)
+	mustWrite(c.T, c.Client, doc(index, "a", `{"n":4}`), doc(index, "b", "{}"), doc(index, "a", `{"n":5}`))
+	c.wantSource(index, "a", `{"n":5}`)
 }
 
 func testBadDocuments(c cluster) {

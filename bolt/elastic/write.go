@@ -97,7 +97,7 @@ func (w *write) store(at []int, wasBusy bool) {
 	if w.errs != nil {
 		w.fail(nil, at...)
 	}
-	err := w.client.send(w.ctx, w.docs, at, func(i int, why *Error) { w.fail(why.outcome(w.docs[i].Index), i) })
+	err := w.send(at)
 	refused, _ := errors.AsType[*Error](err)
 	switch {
 	case err == nil:
@@ -113,6 +113,29 @@ func (w *write) store(at []int, wasBusy bool) {
 	default:
 		w.outage = topology.Unavailable(err)
 		w.fail(w.outage, at...)
+	}
+}
+
+// send makes one request, and further ones for the documents whose stored versions turn out to be ahead of the client's.
+func (w *write) send(at []int) error {
+	const maxTries = 4
+	for try := 1; ; try++ {
+		var behind []int
+		err := w.client.send(w.ctx, w.docs, at, func(i int, why *Error) {
+			w.fail(why.outcome(w.docs[i].Index), i)
+			if w.client.versions.catchUp(why) {
+				behind = append(behind, i)
+			}
+		})
+		if err != nil || behind == nil || try == maxTries {
+			return err
+		}
+		w.dropSuperseded(at)
+		at = slices.DeleteFunc(behind, func(i int) bool { return w.errs[i] == nil })
+		if len(at) == 0 {
+			return nil
+		}
+		w.fail(nil, at...)
 	}
 }
 

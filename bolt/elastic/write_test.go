@@ -51,6 +51,20 @@ func TestEachItemIsSettledByItsOwnResult(t *testing.T) {
 	}
 }
 
+func TestAFullShardIsNotTheDocumentsFault(t *testing.T) {
+	for _, reason := range []string{
+		"Number of documents in the index can't exceed [2147483519]",
+		"Number of documents in the shard cannot exceed [2147483519]",
+		"number of documents in the index cannot exceed 2147483519",
+	} {
+		f := &fake{whole: func([]elastic.Document) (int, string) {
+			return 200, `{"items":[{"index":{"status":400,"error":{"type":"illegal_argument_exception","reason":"` +
+				reason + `"}}}]}`
+		}}
+		bolttest.WantOutcomes(t, f.start(t).Write(t.Context(), numbered("i", 1)), "unavailable 2147483519")
+	}
+}
+
 func TestShortOrUnreadableReplyStoresNothing(t *testing.T) {
 	const stored = `{"index":{"status":201}}`
 	for name, reply := range map[string]string{
