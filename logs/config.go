@@ -81,9 +81,8 @@ func parseConfig(path string, data []byte) (*Config, error) {
 		sources[i].Check(c.link(source))
 		sources[i].Check(checkSharedGroup(source, c.Sources[:i]))
 	}
-	for i, sink := range c.Sinks {
+	for _, sink := range c.Sinks {
 		sink.config = c
-		sinks[i].Check(checkSharedIndices(sink, c.Sinks[:i]))
 	}
 	if err := doc.Err(); err != nil {
 		return nil, err

@@ -16,6 +16,8 @@ import (
 
 	"github.com/topo/topo/bolt/elastic"
 	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/spout"
+	"github.com/topo/topo/topology"
 )
 
 // A searchRig is a corner of a search server. In the texts that its methods take, @ stands for the unique start of the
@@ -88,6 +90,40 @@ func (r *searchRig) settings(index, more string) string {
 
 func (r *searchRig) sink(settings string) *Sink {
 	return mustConfig(r, "sources: [{name: in, files: {paths: x}}]\nsinks: [{name: out, "+settings+"}]").Sinks[0]
+}
+
+// pipeline returns a sink named "out" of a pipeline that reads a file of the given name.
+func (r *searchRig) pipeline(name, more string) *Sink {
+	const config = "sources: [{name: %s, files: {paths: /logs/%[1]s}}]\nsinks: [{name: out, tasks: 2, %s}]"
+	return mustConfig(r, fmt.Sprintf(config, name, r.settings("@-{system}", more))).Sinks[0]
+}
+
+// write runs a sink, and so a round of its upkeep. No record may be a dead letter.
+func (r *searchRig) write(sink *Sink, records ...Record) {
+	r.Helper()
+	dataDir := r.TempDir()
+	topo := newTopology(dataDir)
+	sink.Write(topo, topology.AddSpout(topo, "in", spout.Values(records...)).Shuffle())
+	run(r.T, topo)
+	r.wantLetters(deadLetters(r.T, dataDir), nil)
+}
+
+// counts returns the number of records in each of the sink's open indices.
+func (r *searchRig) counts(sink *Sink) map[string]int64 {
+	r.Helper()
+	indices, err := sink.Indices(r.Context())
+	r.must(err)
+	counts := map[string]int64{}
+	for _, ix := range indices {
+		counts[r.shorten(ix.Name)] = ix.Records
+	}
+	return counts
+}
+
+// ids returns the ids that a query of the sink gives.
+func (r *searchRig) ids(sink *Sink, q Query) string {
+	r.Helper()
+	return r.read(openReader(r.T, sink.config), q)
 }
 
 // states returns the sink's indices, each closed one in brackets.

@@ -29,7 +29,10 @@ func TestElasticSink(t *testing.T) {
 		for name, test := range map[string]func(*searchRig){
 			"reads as tables do": testReadsAsTablesDo, "paging": testPaging, "names": testNames,
 			"refused records": testRefusedRecords, "closing by hand": testClosingByHand, "upkeep": testUpkeep,
-			"waiting": testWaiting,
+			"waiting": testWaiting, "stray times": testStrayTimes, "old logs": testOldLogs, "full shards": testFullShards,
+			"a race with a new part": testRaceWithANewPart, "renamed indices": testRenamedIndices,
+			"the site's layout": testSiteLayout, "a missing shard": testMissingShard, "replacing": testReplacing,
+			"sharing": testSharing, "unsigned indices": testUnsignedIndices, "ageing by arrival": testAgeingByArrival,
 		} {
 			t.Run(name, func(t *testing.T) { test(newSearchRig(t, url)) })
 		}
@@ -98,8 +101,8 @@ func testReadsAsTablesDo(r *searchRig) {
 	var mappings map[string]struct {
 		Mappings struct{ Properties map[string]map[string]any }
 	}
-	r.do("GET", "/@-crm-2001q3/_mapping", "", &mappings)
-	properties := mappings[r.expand("@-crm-2001q3")].Mappings.Properties
+	r.do("GET", "/@-crm-outliers/_mapping", "", &mappings)
+	properties := mappings[r.expand("@-crm-outliers")].Mappings.Properties
 	r.want("the type of time", properties["time"]["type"], "date")
 	r.want("what the fields added to the mapping", properties["fields"]["properties"], nil)
 }
@@ -112,8 +115,8 @@ func testPaging(r *searchRig) {
 	for i := range tied {
 		all = append(all, dated(fmt.Sprintf("%05d", i), system, midYear(2020)))
 	}
-	for i := range days { // the names of the two systems' indices sort apart, and their times take turns
-		all = append(all, dated(fmt.Sprint("day", i), system[i%2:], midYear(2020).AddDate(0, 0, 1+i)))
+	for i := range days * 50 { // the names of the two systems' indices sort apart, and their times take turns
+		all = append(all, dated(fmt.Sprintf("day%03d", i), system[i/50%2:], midYear(2020).AddDate(0, 0, 1+i/50)))
 	}
 	index := "@-" + strings.Repeat("x", 125-len(r.prefix)) + "-{system}"
 	reader, _ := store(r.T, r.settings(index, "roll: day"), all...)
@@ -213,8 +216,9 @@ func (r *searchRig) makeStranger(index string) {
 }
 
 func testUpkeep(r *searchRig) {
-	year := time.Now().Year()
-	ancient, old, older := year-10, year-3, year-4
+	now := time.Now().UTC()
+	year, current := now.Year(), fmt.Sprintf("@-a-%dq%d", now.Year(), (now.Month()+2)/3)
+	ancient, old, older := year-9, year-3, year-4
 	name := func(year int) string { return fmt.Sprintf("@-a-%dq2", year) }
 	closed := func(year int) string { return "[" + name(year) + "]" }
 	r.makeStranger("@-theirs-2001q1")
@@ -223,32 +227,32 @@ func testUpkeep(r *searchRig) {
 	settings := r.settings("@-{system}", "close_after: 270d")
 	sink := r.sink(settings)
 	_, dead := store(r.T, settings, dated("1", "a", midYear(ancient)), dated("2", "a", midYear(older)),
-		dated("3", "a", midYear(old)), dated("4", "a", midYear(year)), dated("5", "a", time.Time{}))
+		dated("3", "a", midYear(old)), dated("4", "a", now), dated("5", "a", time.Time{}))
 	r.wantLetters(dead, nil)
-	r.want("after loading", r.states(sink), []string{name(ancient), name(older), name(old), name(year), "@-a-undated"})
+	r.want("after loading", r.states(sink), []string{name(ancient), name(older), name(old), current, "@-a-undated"})
 
 	// Nor does a replay of dead letters, which may run meanwhile.
 	replay := newTopology(r.TempDir())
 	topology.AddReplay(replay, replaySpout, spout.Values[topology.DeadLetter]())
 	sink.Write(replay, topology.AddSpout(replay, "in", spout.Values[Record]()).Shuffle())
 	r.must(topology.Run(r.Context(), replay))
-	r.want("after a replay", r.states(sink), []string{name(ancient), name(older), name(old), name(year), "@-a-undated"})
+	r.want("after a replay", r.states(sink), []string{name(ancient), name(older), name(old), current, "@-a-undated"})
 
 	settings = r.settings("@-{system}", "close_after: 270d, delete_after: 2500d")
 	store(r.T, settings)
-	r.want("after a round", r.states(sink), []string{closed(older), closed(old), name(year), "@-a-undated"})
+	r.want("after a round", r.states(sink), []string{closed(older), closed(old), current, "@-a-undated"})
 	r.want("the alias", r.count("@", ""), 2)
 
 	r.must(sink.OpenIndex(r.Context(), r.expand(name(old)), time.Now().Add(time.Hour)))
 	r.do("POST", "/"+name(older)+"/_open", "", nil)
 	r.do("POST", "/@-a-undated/_close", "", nil)
 	store(r.T, settings)
-	r.want("after an operator", r.states(sink), []string{name(older), name(old), name(year), "[@-a-undated]"})
-	r.want("the alias", r.holders("@"), []string{name(older), name(old), name(year)})
+	r.want("after an operator", r.states(sink), []string{name(older), name(old), current, "[@-a-undated]"})
+	r.want("the alias", r.holders("@"), []string{name(older), name(old), current})
 
 	r.must(sink.OpenIndex(r.Context(), r.expand(name(old)), time.Now().Add(-time.Hour)))
 	store(r.T, settings)
-	r.want("after its time", r.states(sink), []string{name(older), closed(old), name(year), "[@-a-undated]"})
+	r.want("after its time", r.states(sink), []string{name(older), closed(old), current, "[@-a-undated]"})
 
 	for _, index := range []string{"@-theirs-2001q1", "@-*", "_all"} {
 		if err := sink.CloseIndex(r.Context(), r.expand(index)); err == nil || !strings.Contains(err.Error(), "no index") {

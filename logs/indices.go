@@ -13,14 +13,23 @@ type Index struct {
 	Name string
 	// System is empty if the sink keeps all systems together.
 	System string
-	// From is the start of the index's period, and To that of the next. Both are zero for -all and -undated.
+	// From is the start of the index's period, and To that of the next. Both are zero for -all, -undated and
+	// -outliers.
 	From, To time.Time
 	Closed   bool
 	// OpenUntil is set for an index that was opened again. Until then, close_after does not apply to it.
 	OpenUntil time.Time
 	// Records and Bytes leave out replicas. They are zero for a closed index.
 	Records, Bytes int64
+	// Partial reports that some of an open index's shards did not answer, so that Records and Bytes are too low.
+	Partial bool
+	// Own reports that this sink has written to the index. Others describes the other sinks that have.
+	Own    bool
+	Others []string
 }
+
+// ErrNotOwner is wrapped by the error of [Sink.CloseIndex] for an index that another sink would keep open.
+var ErrNotOwner = search.ErrNotOwner
 
 // ClosedError comes with a result that is incomplete: it has all that the open indices hold, but closed ones may hold
 // more. [Sink.OpenIndex] mends that.
@@ -44,7 +53,7 @@ func (s *Sink) Indices(ctx context.Context) (indices []Index, err error) {
 }
 
 // CloseIndex takes one of the sink's indices out of its aliases, and then closes it. Records for it become dead letters.
-// It may be closed already.
+// It may be closed already. If another sink has written to it, that sink's ages must allow it too.
 func (s *Sink) CloseIndex(ctx context.Context, name string) error {
 	return s.withStore(func(store *search.Store) error { return store.CloseIndex(ctx, name) })
 }
@@ -55,12 +64,21 @@ func (s *Sink) OpenIndex(ctx context.Context, name string, until time.Time) erro
 	return s.withStore(func(store *search.Store) error { return store.OpenIndex(ctx, name, until) })
 }
 
+// AdoptIndex makes this sink the only one whose close_after and delete_after count for an index, until another sink
+// writes to it. It is for the indices of a pipeline that is retired, or that has changed beyond recognition.
+func (s *Sink) AdoptIndex(ctx context.Context, name string) error {
+	return s.withStore(func(store *search.Store) error { return store.AdoptIndex(ctx, name) })
+}
+
 func (s *Sink) withStore(use func(*search.Store) error) error {
 	out, ok := s.output.(*elasticOutput)
 	if !ok {
 		return fmt.Errorf("the %s sink %q has no indices: only an elasticsearch sink does", s.kind, s.name)
 	}
-	return out.withStore(use)
+	return out.withStore(func(store *search.Store) error {
+		store.Owner = s.indexOwner()
+		return use(store)
+	})
 }
 
 func listIndices(ctx context.Context, store *search.Store) ([]Index, error) {
@@ -74,10 +92,15 @@ func listIndices(ctx context.Context, store *search.Store) ([]Index, error) {
 	}
 	var indices []Index
 	for _, ix := range found {
-		indices = append(indices, Index{
+		size := sizes[ix.Name]
+		index := Index{
 			Name: ix.Name, System: ix.System, From: ix.Period.Start, To: ix.Period.End, Closed: ix.Closed,
-			OpenUntil: ix.OpenUntil, Records: sizes[ix.Name].Records, Bytes: sizes[ix.Name].Bytes,
-		})
+			OpenUntil: ix.OpenUntil, Records: size.Records, Bytes: size.Bytes, Partial: !ix.Closed && !size.Complete,
+		}
+		if store.Owner != nil {
+			index.Own, index.Others = store.Writers(ix)
+		}
+		indices = append(indices, index)
 	}
 	return indices, nil
 }

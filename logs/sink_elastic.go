@@ -3,18 +3,13 @@ package logs
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
-	"strings"
-	"sync"
+	"regexp"
 	"time"
 
-	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/bolt/elastic"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/logtime"
 	"github.com/topo/topo/logs/internal/search"
-	"github.com/topo/topo/topology"
 )
 
 // elasticOutput is a sink's `elasticsearch`.
@@ -43,21 +38,23 @@ func readElasticOutput(m *conf.Map, systems systemList) output {
 		alias:    m.Get("alias").Text(""),
 		systems:  systems.orOwn(m),
 		spec: search.Spec{
-			Roll:        search.Roll(m.Get("roll").Choice("quarter", "quarter", "month", "day", "all")),
-			Zone:        conf.Convert(m.Get("zone"), time.UTC, logtime.Zone),
-			CloseAfter:  m.Get("close_after").Duration(0, time.Second),
-			DeleteAfter: m.Get("delete_after").Duration(0, time.Second),
-			MaxSystems:  m.Get("max_systems").Int(256, 1, 100_000),
-			Catchall:    otherSystem,
-			Settings:    m.Get("settings").Object(),
-			Mappings:    m.Get("mappings").Object(),
+			Roll:       search.Roll(m.Get("roll").Choice("quarter", "quarter", "month", "day", "all")),
+			Zone:       conf.Convert(m.Get("zone"), time.UTC, logtime.Zone),
+			MaxSystems: m.Get("max_systems").Int(256, 1, 100_000),
+			Catchall:   otherSystem,
+			Settings:   m.Get("settings").Object(),
+			Mappings:   m.Get("mappings").Object(),
 		},
 	}
+	for _, v := range m.Get("composed_of").List() {
+		out.spec.ComposedOf = append(out.spec.ComposedOf, v.String(""))
+	}
+	out.spec.CloseAfter = readAge(m.Get("close_after"), out.spec.Roll, time.Hour)
+	out.spec.DeleteAfter = readAge(m.Get("delete_after"), out.spec.Roll, 24*time.Hour)
 	m.Get("mappings").Check(search.CheckMappings(out.spec.Mappings))
 	switch spec := &out.spec; {
-	case spec.Roll == search.All && out.ages():
-		m.Get("roll").Failf("with all, no index ever ages: roll by quarter, month or day, or leave out " +
-			"close_after and delete_after")
+	case spec.Roll == search.All && spec.CloseAfter > 0:
+		m.Get("roll").Failf("with all, no index is ever finished: roll by quarter, month or day, or leave out close_after")
 	case spec.DeleteAfter > 0 && spec.DeleteAfter <= spec.CloseAfter:
 		m.Get("delete_after").Failf("must be longer than close_after, or indices are deleted before they are closed")
 	}
@@ -69,28 +66,24 @@ func readElasticOutput(m *conf.Map, systems systemList) output {
 
 func (out *elasticOutput) ages() bool { return out.spec.CloseAfter > 0 || out.spec.DeleteAfter > 0 }
 
-// checkSharedIndices refuses a sink that has the indices of another and ages them differently. An index is marked with
-// its pattern, not with a sink, so the shorter ages would close and delete the records of both.
-func checkSharedIndices(sink *Sink, others []*Sink) error {
-	a, ok := sink.output.(*elasticOutput)
-	if !ok {
-		return nil
+var inMinutes = regexp.MustCompile(`^(\d+) *m$`)
+
+// readAge reads close_after or delete_after, and refuses what can only be a slip of the unit. For quarters and months,
+// that is any age under the given one.
+func readAge(v conf.Value, roll search.Roll, shortest time.Duration) time.Duration {
+	age := v.Duration(0, time.Second)
+	if age == 0 {
+		return 0
 	}
-	isOwnNode := func(url conf.Text) bool {
-		return slices.ContainsFunc(a.urls, func(own conf.Text) bool {
-			return strings.TrimRight(own.String(), "/") == strings.TrimRight(url.String(), "/")
-		})
+	minutes := int64(age / time.Minute)
+	switch written := v.String(""); {
+	case inMinutes.MatchString(written):
+		v.Failf("%s is %d minutes, not months: write months in days, such as %dd", written, minutes, minutes*31)
+	case age < shortest && (roll == search.Quarter || roll == search.Month):
+		v.Failf("%s is too short for indices that each hold a %s: write the age in days, such as 180d, or roll by day",
+			written, roll)
 	}
-	for _, other := range others {
-		b, ok := other.output.(*elasticOutput)
-		if ok && a.index.String() == b.index.String() && slices.ContainsFunc(b.urls, isOwnNode) &&
-			(a.spec.CloseAfter != b.spec.CloseAfter || a.spec.DeleteAfter != b.spec.DeleteAfter) {
-			return fmt.Errorf("the sinks %q and %q both have the index %q, so one would close or delete the other's "+
-				"indices: give each an index of its own, or both the same close_after and delete_after",
-				other.name, sink.name, a.index.String())
-		}
-	}
-	return nil
+	return age
 }
 
 func (out *elasticOutput) naming(env *conf.Env) (search.Naming, error) {
@@ -127,109 +120,6 @@ func (out *elasticOutput) settings(env *conf.Env) (s elasticSettings, err error)
 	s.spec.Naming, badName = out.naming(env)
 	s.Config, err = out.connection(env)
 	return s, cmp.Or(badName, err)
-}
-
-// Each request costs the server a sync, so a few large ones are cheaper than many small ones. What is pending is divided
-// among the requests in flight and the batches that gather behind them.
-const (
-	elasticBatch  = 5000
-	elasticWrites = 4
-)
-
-func (out *elasticOutput) addBolt(t *topology.Topology, sink *Sink, in topology.Input[Record]) {
-	started := time.Now() // before any task of this process can have made an index
-	topology.AddBolt(t, sink.name, in, func(ctx context.Context, task topology.Task) (recordSink, error) {
-		return out.newBolt(ctx, task, started)
-	}, sink.placement()...)
-}
-
-type recordSink = topology.Bolt[Record, topology.None]
-
-func (out *elasticOutput) newBolt(ctx context.Context, task topology.Task, started time.Time) (recordSink, error) {
-	s, err := conf.Resolve(out.settings)
-	if err != nil {
-		return nil, err
-	}
-	indices := s.spec.NewWriter()
-	s.Prepare = indices.Prepare
-
-	convert := (&documentMaker{systems: out.systems, indices: indices}).document
-	batches := bolt.BatchConfig[elastic.Document]{
-		MaxItems:    elasticBatch,
-		MaxWrites:   elasticWrites,
-		FlushAfter:  out.flush,
-		Destination: func(d elastic.Document) string { return d.Index },
-		Size:        func(d elastic.Document) int { return len(d.Source) },
-	}
-	return bolt.BatchOf(convert, batches, func(ctx context.Context, task topology.Task) (*elasticWriter, error) {
-		client, err := elastic.Open(s.Config, task.Logger())
-		if err != nil {
-			return nil, err
-		}
-		w := &elasticWriter{Client: client, stop: make(chan struct{})}
-		ctx, w.cancel = context.WithCancel(ctx)
-		if out.ages() && task.Index() == 0 && task.CountOf(replaySpout) == 0 {
-			w.upkeep.Go(func() { w.keepUp(ctx, task, s.spec.On(client), started) })
-		}
-		return w, nil
-	})(ctx, task)
-}
-
-// A documentMaker turns records into documents, on one goroutine.
-type documentMaker struct {
-	systems systemList
-	indices *search.Writer
-	encoder search.Encoder
-	scratch []byte
-}
-
-// document returns the record's document, or a permanent error.
-func (m *documentMaker) document(r Record) (elastic.Document, error) {
-	if err := r.makeStorable(m.systems); err != nil {
-		return elastic.Document{}, err
-	}
-	index, err := m.indices.Index(r.System, r.Time)
-	if err != nil {
-		return elastic.Document{}, topology.Permanent(err)
-	}
-	m.scratch = r.appendJSON(m.scratch[:0])
-	source, err := m.encoder.Document(view(m.scratch), view(r.storedRaw()), r.Time)
-	if len(m.scratch) > maxScratch {
-		m.scratch = nil
-	}
-	return elastic.Document{Index: index, ID: r.ID, Source: source}, topology.Permanent(err)
-}
-
-// An elasticWriter is a client that may also close and delete old indices, on a goroutine of its own.
-type elasticWriter struct {
-	*elastic.Client
-	stop   chan struct{}
-	cancel context.CancelFunc
-	upkeep sync.WaitGroup
-}
-
-func (w *elasticWriter) keepUp(ctx context.Context, task topology.Task, store *search.Store, started time.Time) {
-	for {
-		pause := 5 * time.Minute
-		err := store.Upkeep(ctx, started, task.Logger())
-		if task.SetProblem("old indices", err); err != nil {
-			pause = 10 * time.Second
-		}
-		select {
-		case <-w.stop:
-			return
-		case <-time.After(pause):
-		}
-	}
-}
-
-// Close gives a round of upkeep some time to finish, or runs that are all short would never close or delete anything.
-func (w *elasticWriter) Close() error {
-	defer w.cancel()
-	defer time.AfterFunc(20*time.Second, w.cancel).Stop()
-	close(w.stop)
-	w.upkeep.Wait()
-	return w.Client.Close()
 }
 
 func (out *elasticOutput) check(ctx context.Context) error {

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/topo/topo/logs/internal/search"
 )
 
 func TestElasticSettingsAreChecked(t *testing.T) {
@@ -39,7 +41,7 @@ sinks:
 		{"log-{", "Log-{", `f:10: sinks[0].elasticsearch.index: "Log-{system}" does not give index names`},
 		{"alias: log", "alias: log-all", "the alias log-all could be"},
 		{"quarter", "quater", `f:12: sinks[0].elasticsearch.roll: unknown value "quater": did you mean "quarter"?`},
-		{"quarter", "all", "f:12: sinks[0].elasticsearch.roll: with all, no index ever ages"},
+		{"quarter", "all", "f:12: sinks[0].elasticsearch.roll: with all, no index is ever finished"},
 		{"UTC", "CST", `f:13: sinks[0].elasticsearch.zone: unknown zone "CST"`},
 		{"730d", "270d", "f:15: sinks[0].elasticsearch.delete_after: must be longer than close_after"},
 		{"{number_of_replicas: 0}", "none", "f:16: sinks[0].elasticsearch.settings: expected keys and values"},
@@ -56,22 +58,49 @@ sinks:
 	}
 }
 
-func TestSinksThatShareIndicesMustAgeThemAlike(t *testing.T) {
-	for second, refused := range map[string]bool{
-		`url: "http://a", delete_after: 7d`:                        true,
-		`url: ["http://c", "http://b/"]`:                           true,
-		`url: "http://a", delete_after: 730d, close_after: 7d`:     true,
-		`url: "http://a", delete_after: 730d`:                      false,
-		`url: "http://c", delete_after: 7d`:                        false,
-		`url: "http://a", delete_after: 7d, index: "dbg-{system}"`: false,
+func TestOnlyASlipOfAnAgeIsRefused(t *testing.T) {
+	for settings, want := range map[string]string{
+		"delete_after: 6m":              "6m is 6 minutes, not months: write months in days, such as 186d",
+		"roll: day, delete_after: 24m":  "24m is 24 minutes",
+		"roll: all, delete_after: 120m": "120m is 120 minutes",
+		"close_after: 3m":               "3m is 3 minutes",
+		"delete_after: 6h":              "6h is too short for indices that each hold a quarter",
+		"roll: month, close_after: 90s": "90s is too short for indices that each hold a month",
+		"close_after: 12h":              "",
+		"delete_after: 1d":              "",
+		"roll: day, delete_after: 6h":   "",
+		"roll: all, delete_after: 30d":  "",
 	} {
 		_, err := parseConfig("f", []byte(`sources: [{name: in, files: {paths: x}}]
+sinks: [{name: out, elasticsearch: {url: "http://127.0.0.1:1", `+settings+`}}]`))
+		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("with %s: got %v", settings, err)
+		}
+	}
+}
+
+func TestWhichOriginsAreASinksOwn(t *testing.T) {
+	cfg := mustConfig(t, `sources:
+  - {name: disk, files: {paths: ["/var/log/shop/**/*.log", "/srv/a [1].txt"]}}
+  - {name: bus, kafka: {brokers: b, group: g, pattern: "pay.*"}}
 sinks:
-  - {name: audit, elasticsearch: {url: ["http://a", "http://b"], delete_after: 730d}}
-  - {name: debug, elasticsearch: {`+second+`}}`))
-		const want = `f:4: sinks[1]: the sinks "audit" and "debug" both have the index "log-{system}"`
-		if refused && !strings.Contains(fmt.Sprint(err), want) || !refused && err != nil {
-			t.Errorf("with %s: got %v", second, err)
+  - {name: agent, from: disk, elasticsearch: {url: "http://127.0.0.1:1"}}
+  - {name: aggregator, from: bus, elasticsearch: {url: "http://127.0.0.1:1"}}`)
+	for _, c := range []struct {
+		topic, file       string
+		agent, aggregator search.Evidence
+	}{
+		{"", "/var/log/shop/eu/app.log", search.Own, search.Possible},
+		{"", "/var/log/shop/app.log.2.gz", search.Own, search.Possible},
+		{"", "/srv/a [1].txt", search.Own, search.Possible},
+		{"", "/var/log/audit/app.log", search.Foreign, search.Possible},
+		{"payments", "", search.Foreign, search.Own},
+		{"repay", "", search.Foreign, search.Foreign},
+	} {
+		for i, want := range []search.Evidence{c.agent, c.aggregator} {
+			if got := cfg.Sinks[i].indexOwner().Reads(c.topic, c.file); got != want {
+				t.Errorf("%+v: %s gives %v", c, cfg.Sinks[i].name, got)
+			}
 		}
 	}
 }

@@ -53,7 +53,7 @@ func BenchmarkStages(b *testing.B) {
 		k, _, _ := out.resolve()
 		messages := out.messageMaker(k.topics)
 		e, _ := conf.Resolve(cfg.Sinks[2].output.(*elasticOutput).settings)
-		documents := documentMaker{indices: e.spec.NewWriter()}
+		documents := documentMaker{indices: e.spec.On(nil).NewWriter(nil)}
 		values := shape.values(1000)
 		for _, sink := range []struct {
 			name   string

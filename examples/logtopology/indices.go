@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -21,12 +22,12 @@ import (
 func indicesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "indices",
-		Short: "List, close and open the indices of an elasticsearch sink",
+		Short: "List, close, open and adopt the indices of an elasticsearch sink",
 		Example: `  logtopology indices list --config logs.yaml
   logtopology indices close --config logs.yaml --older-than 270d
   logtopology indices open --config logs.yaml log-shop-2025q1 --for 2d`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return errors.New("say what to do: list, close or open") },
+		RunE: func(*cobra.Command, []string) error { return errors.New("say what to do: list, close, open or adopt") },
 	}
 
 	list := withIndices("list", "List indices, with their periods, states and sizes", nil)
@@ -41,7 +42,10 @@ func indicesCommand() *cobra.Command {
 		})
 	opening.Flags().Var(&keep, "for", "how long close_after leaves them open")
 
-	cmd.AddCommand(list, closing, opening)
+	adopting := withIndices("adopt", "Make this sink the only one whose close_after and delete_after count for indices",
+		func(ctx context.Context, sink *logs.Sink, index string) error { return sink.AdoptIndex(ctx, index) })
+
+	cmd.AddCommand(list, closing, opening, adopting)
 	return cmd
 }
 
@@ -117,14 +121,36 @@ func withIndices(verb, short string, change func(context.Context, *logs.Sink, st
 		var failures error
 		if change != nil {
 			for _, ix := range indices {
-				failures = errors.Join(failures, change(cmd.Context(), sink, ix.Name))
+				err := change(cmd.Context(), sink, ix.Name)
+				if errors.Is(err, logs.ErrNotOwner) && len(choice.names) == 0 {
+					report("warning", fmt.Errorf("did not %w", err))
+				} else {
+					failures = errors.Join(failures, err)
+				}
 			}
 			if indices, err = choice.from(cmd.Context(), sink); err != nil {
 				return errors.Join(failures, err)
 			}
 		}
-		return errors.Join(failures, printIndices(indices, output.chosen == "json"))
+		if err := errors.Join(failures, printIndices(indices, output.chosen == "json")); err != nil || change != nil {
+			return err
+		}
+		return undercounted(indices)
 	})
+}
+
+// undercounted returns the error of a list in which some sizes are too low, or nil.
+func undercounted(indices []logs.Index) error {
+	var names []string
+	for _, ix := range indices {
+		if ix.Partial {
+			names = append(names, ix.Name)
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	return partial{fmt.Errorf("some shards did not answer, so these indices may hold more: %.2000s", strings.Join(names, ", "))}
 }
 
 // An indexRow is an index as it is printed.
@@ -137,20 +163,35 @@ type indexRow struct {
 	OpenUntil time.Time `json:"open_until,omitzero"`
 	Records   *int64    `json:"records"` // unknown while it is closed, as its size is
 	Bytes     *int64    `json:"bytes"`
+	Own       bool      `json:"own"`
+	Others    []string  `json:"others,omitempty"`
 }
 
 func newIndexRow(ix logs.Index) indexRow {
-	row := indexRow{Index: ix.Name, System: ix.System, Status: "closed"}
+	row := indexRow{Index: ix.Name, System: ix.System, Status: "closed", Own: ix.Own, Others: ix.Others}
 	if ix.To.Year() <= 9999 { // RFC 3339 has no way to write the end of the last year
 		row.From, row.To = ix.From, ix.To
 	}
 	if !ix.Closed {
 		row.Status, row.Records, row.Bytes = "open", &ix.Records, &ix.Bytes
+		if ix.Partial {
+			row.Status = "partial"
+		}
 		if ix.OpenUntil.After(time.Now()) {
 			row.OpenUntil = ix.OpenUntil
 		}
 	}
 	return row
+}
+
+func (r indexRow) writers() string {
+	switch {
+	case !r.Own:
+		return "others"
+	case len(r.Others) > 0:
+		return "this and others"
+	}
+	return "this sink"
 }
 
 func printIndices(indices []logs.Index, asJSON bool) (err error) {
@@ -171,14 +212,14 @@ func printIndices(indices []logs.Index, asJSON bool) (err error) {
 		}
 		return t.Format(layout)
 	}
-	out := newTable("INDEX", "SYSTEM", "FROM", "TO", "STATUS", "RECORDS", "SIZE", "KEPT OPEN UNTIL")
+	out := newTable("INDEX", "SYSTEM", "FROM", "TO", "STATUS", "RECORDS", "SIZE", "WRITTEN BY", "KEPT OPEN UNTIL")
 	for _, r := range rows {
 		records, size := "-", "-"
 		if r.Records != nil {
 			records, size = strconv.FormatInt(*r.Records, 10), humanize.IBytes(uint64(*r.Bytes))
 		}
 		err = errors.Join(err, out.row(r.Index, cmp.Or(r.System, "<all>"), show(r.From, time.DateOnly),
-			show(r.To, time.DateOnly), r.Status, records, size, show(r.OpenUntil, time.RFC3339)))
+			show(r.To, time.DateOnly), r.Status, records, size, r.writers(), show(r.OpenUntil, time.RFC3339)))
 	}
 	return errors.Join(err, out.flush())
 }

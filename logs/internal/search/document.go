@@ -24,6 +24,8 @@ import (
 //	pairs         NAME=VALUE for each value in `fields`. So any field can be searched, and none needs a mapping.
 //	raw           the original bytes, or raw_base64 if they are not UTF-8
 //	fields_json   the whole of `fields` as a string, if it has members that a server would refuse to parse
+//
+// In some indices it also has the members of stamp.go.
 const (
 	maxPair     = 200      // bytes; a longer pair is cut
 	maxPart     = 10 << 20 // a record's JSON, or its original bytes, as in the sinks with tables

@@ -16,8 +16,9 @@ func FuzzNaming(f *testing.F) {
 			return
 		}
 		want, isPeriod := parsePeriod(period, time.UTC)
-		if stem, got, ok := n.split(n.stem(system)+"-"+period, time.UTC); isPeriod && (!ok || stem != n.stem(system) || got != want) {
-			t.Fatalf("got %q, %v, %v; want %q, %v", stem, got, ok, n.stem(system), want)
+		got, ok := n.split(n.stem(system)+"-"+period, time.UTC)
+		if isPeriod && (!ok || got != address{n.stem(system), want, 1}) {
+			t.Fatalf("got %v, %v; want %q, %v", got, ok, n.stem(system), want)
 		}
 	})
 }

@@ -61,3 +61,33 @@ func TestNewerIndicesAndTemplatesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestATemplateThatIsTheSameIsNotWritten(t *testing.T) {
+	version := newSpec(t, "log-{system}", All, "UTC").template("log-shop", "shop")["version"]
+	s := serveMark(t, fmt.Sprintf(`%s,"version":%d`, goldenMark, version))
+	if err := s.install(t.Context(), "log-shop", "shop"); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestGoldenStamps(t *testing.T) {
+	spec, now := newSpec(t, "log-{system}", Quarter, "UTC"), instant(t, "2026-02-03T04:05:06Z")
+	const arrival = `,"age_from":"2026-02-03T04:05:06.000Z"`
+	for _, c := range []struct{ index, period, want string }{
+		{"2026q1", "2026q1", ""},
+		{"undated", "undated", arrival},
+		{"all", "all", arrival},
+		{"2040q1", "2040q1", arrival},
+		{"outliers", "2040q1", arrival + `,"outlier":true`},
+		{"outliers", "1970q1", arrival + `,"outlier":true`},
+		{"outliers", "2009q1", `,"age_from":"2009-04-01T00:00:00.000Z","outlier":true,"period":"2009q1"`},
+	} {
+		a, _ := spec.split("log-shop-"+c.index, time.UTC)
+		period, _ := parsePeriod(c.period, time.UTC)
+		const doc = `{"id":"1","fields":{"period":"x","outlier":1}}`
+		plain, stamp := cutStamp(withStamp([]byte(doc), a.stamp(period, now)))
+		if string(plain) != doc || string(stamp) != c.want {
+			t.Errorf("%+v: got %s and %s", c, plain, stamp)
+		}
+	}
+}

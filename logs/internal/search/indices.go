@@ -26,124 +26,46 @@ func (s *Spec) On(client *elastic.Client) *Store { return &Store{s, client} }
 
 // Index is one of the sink's indices.
 type Index struct {
+	// Name is the server's. It is not that of the address if a life-cycle policy has replaced the index by a copy, as
+	// shrinking and mounting a snapshot do. The address is then an alias of the copy.
 	Name string
+	address
 	// System is empty if the series holds every system.
 	System string
-	Period Period
 	Closed bool
 	// OpenUntil, if it lies ahead, keeps the index from being closed for its age.
 	OpenUntil time.Time
 
-	stem       string
+	aliases []string
+
+	// The rest is known only after survey.
+	marked     bool // as one of this naming's
 	created    time.Time
-	aliases    []string
+	shards     int
+	readOnly   bool
+	managed    bool // by a life-cycle policy
 	markClosed bool
 	version    int64
+	claims     claims
 }
 
-// Indices returns the sink's indices, by name.
+// Indices returns the sink's indices, by name. Other sinks with the same naming may have written to them.
 func (s *Store) Indices(ctx context.Context) ([]Index, error) { return s.find(ctx, s.prefix+"*") }
 
-// index returns one of the sink's indices as it is now.
+// index returns one of the sink's indices as it is now, by its name or by its address.
 func (s *Store) index(ctx context.Context, name string) (_ Index, found bool, err error) {
-	if _, _, ok := s.split(name, s.Zone); !ok {
-		return Index{}, false, nil
+	pattern := s.prefix + "*"
+	if _, ok := s.split(name, s.Zone); ok {
+		pattern = name + "*" // a bare name that matches nothing is an error on some servers
 	}
-	list, err := s.find(ctx, name+"*") // a bare name that matches nothing is an error on some servers
-	if i := slices.IndexFunc(list, func(ix Index) bool { return ix.Name == name }); i >= 0 {
+	list, err := s.find(ctx, pattern)
+	if i := slices.IndexFunc(list, func(ix Index) bool { return ix.Name == name || ix.name() == name }); i >= 0 {
 		return list[i], true, nil
 	}
 	return Index{}, false, err
 }
 
-// find returns those of the sink's indices that a pattern matches.
-//
-// It reads the marks before the states, and an index is marked after it is closed. So an index that is found open and
-// marked as closed was opened again: it is not one that somebody closed between the two requests.
-func (s *Store) find(ctx context.Context, pattern string) ([]Index, error) {
-	const states = "?expand_wildcards=open,closed"
-	var described map[string]struct {
-		Mappings struct {
-			Meta meta `json:"_meta"`
-		}
-		Settings struct {
-			Index struct {
-				Created int64 `json:"creation_date,string"`
-			}
-		}
-	}
-	var resolved struct {
-		Indices []struct {
-			Name                string
-			Aliases, Attributes []string
-		}
-	}
-	const wanted = "&filter_path=*.mappings._meta.topo,*.settings.index.creation_date"
-	err := s.client.Do(ctx, http.MethodGet, "/"+pattern+states+wanted, nil, &described)
-	if err == nil {
-		err = s.client.Do(ctx, http.MethodGet, "/_resolve/index/"+pattern+states, nil, &resolved)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("list the indices %s: %w", pattern, err)
-	}
-	var list []Index
-	for _, r := range resolved.Indices {
-		d := described[r.Name]
-		m := d.Mappings.Meta.Topo
-		if stem, period, ok := s.split(r.Name, s.Zone); ok && m.Pattern == s.pattern {
-			if err := layout.CheckVersion(m.Version); err != nil {
-				return nil, fmt.Errorf("the index %s was %w", r.Name, err)
-			}
-			list = append(list, Index{
-				Name: r.Name, System: m.System, Period: period, Closed: slices.Contains(r.Attributes, "closed"),
-				OpenUntil: m.OpenUntil, stem: stem, created: time.UnixMilli(d.Settings.Index.Created),
-				aliases: r.Aliases, markClosed: m.Closed, version: m.Version,
-			})
-		}
-	}
-	slices.SortFunc(list, func(a, b Index) int { return cmp.Compare(a.Name, b.Name) })
-	return list, nil
-}
-
-// Size is what an open index holds, without its replicas.
-type Size struct{ Records, Bytes int64 }
-
-// Sizes returns the sizes of the open ones among the indices, by name.
-func (s *Store) Sizes(ctx context.Context, indices []Index) (map[string]Size, error) {
-	sizes := map[string]Size{}
-	for _, target := range targets(indices) {
-		var stats struct {
-			Indices map[string]struct {
-				Primaries struct {
-					Docs  struct{ Count int64 }
-					Store struct {
-						Bytes int64 `json:"size_in_bytes"`
-					}
-				}
-			}
-		}
-		s.refresh(ctx, target)
-		if err := s.client.Do(ctx, http.MethodGet, "/"+target+"/_stats/docs,store", nil, &stats); err != nil {
-			return nil, fmt.Errorf("read the indices' sizes: %w", err)
-		}
-		for name, ix := range stats.Indices {
-			sizes[name] = Size{ix.Primaries.Docs.Count, ix.Primaries.Store.Bytes}
-		}
-	}
-	return sizes, nil
-}
-
-// CloseIndex takes an index out of the aliases, and closes it. It may be closed already.
-func (s *Store) CloseIndex(ctx context.Context, name string) error {
-	return s.change(ctx, "close", name, s.close)
-}
-
-// OpenIndex opens an index, puts it in the aliases, and keeps it from being closed for its age until the given time.
-// It may be open already.
-func (s *Store) OpenIndex(ctx context.Context, name string, until time.Time) error {
-	return s.change(ctx, "open", name, func(ctx context.Context, ix Index) error { return s.open(ctx, ix, until) })
-}
-
+// change does something to the index that a user has named.
 func (s *Store) change(ctx context.Context, verb, name string, do func(context.Context, Index) error) error {
 	ix, found, err := s.index(ctx, name)
 	switch {
@@ -158,53 +80,123 @@ func (s *Store) change(ctx context.Context, verb, name string, do func(context.C
 	return nil
 }
 
-// close leaves the aliases first, because one closed index fails every search on an alias that holds it.
-func (s *Store) close(ctx context.Context, ix Index) error {
-	if err := s.setAliases(ctx, ix, "remove"); err != nil {
-		return err
-	}
-	if err := s.command(ctx, http.MethodPost, "/"+ix.Name+"/_close?wait_for_active_shards=0", nil); err != nil {
-		// It may have closed all the same, if only the reply was lost.
-		if now, found, _ := s.index(ctx, ix.Name); found && !now.Closed {
-			err = errors.Join(err, s.setAliases(ctx, now, "add"))
-		}
-		return err
-	}
-	return s.setMark(ctx, ix, mark{Closed: true})
+// find returns those of the sink's indices whose addresses a pattern matches.
+func (s *Store) find(ctx context.Context, pattern string) ([]Index, error) {
+	list, err := s.survey(ctx, pattern)
+	return slices.DeleteFunc(list, func(ix Index) bool { return !ix.marked }), err
 }
 
-// open sets the mark first, so that no round of upkeep finds the index open and free to close.
-func (s *Store) open(ctx context.Context, ix Index, until time.Time) error {
-	if err := s.setMark(ctx, ix, mark{OpenUntil: until.UTC().Truncate(time.Second)}); err != nil {
-		return err
-	}
-	if err := s.command(ctx, http.MethodPost, "/"+ix.Name+"/_open", nil); err != nil {
-		return err
-	}
-	return s.setAliases(ctx, ix, "add")
-}
+const openOrClosed = "?expand_wildcards=open,closed"
 
-// setAliases adds an index to the sink's aliases or removes it from them, in one step. Other aliases are left alone.
-func (s *Store) setAliases(ctx context.Context, ix Index, action string) error {
-	var actions []object
-	for _, alias := range s.aliases(ix.stem) {
-		if action == "add" || slices.Contains(ix.aliases, alias) {
-			actions = append(actions, object{action: object{"index": ix.Name, "alias": alias}})
+// A description is what the sink needs of an index's mappings and settings.
+type description struct {
+	Mappings struct {
+		Meta       meta `json:"_meta"`
+		Properties struct {
+			Claims claimsMapping `json:"topo_writers"`
 		}
 	}
-	if actions == nil {
-		return nil
+	Settings struct {
+		Index struct {
+			Created   int64 `json:"creation_date,string"`
+			Shards    int   `json:"number_of_shards,string"`
+			Blocks    struct{ Write string }
+			Lifecycle struct{ Name string }
+		}
 	}
-	err := s.command(ctx, http.MethodPost, "/_aliases", object{"actions": actions})
-	if action == "remove" && status(err) == http.StatusNotFound { // somebody else was quicker
-		return nil
-	}
-	return err
 }
 
-func (s *Store) setMark(ctx context.Context, ix Index, m mark) error {
-	m.Version, m.Pattern, m.System = ix.version, s.pattern, ix.System
-	return s.command(ctx, http.MethodPut, "/"+ix.Name+"/_mapping", object{"_meta": meta{m}})
+const descriptionFilter = "&filter_path=*.mappings._meta.topo,*.mappings.properties.topo_writers," +
+	"*.settings.index.creation_date,*.settings.index.number_of_shards,*.settings.index.blocks.write," +
+	"*.settings.index.lifecycle.name"
+
+// survey is like find, but also returns the indices that have an address of the sink's and not its mark.
+//
+// It reads the marks before the states, and an index is marked after it is closed. So an index that is found open and
+// marked as closed was opened again: it is not one that somebody closed between the two requests.
+func (s *Store) survey(ctx context.Context, pattern string) ([]Index, error) {
+	var described map[string]description
+	if err := s.client.Do(ctx, http.MethodGet, "/"+pattern+openOrClosed+descriptionFilter, nil, &described); err != nil {
+		return nil, fmt.Errorf("list the indices %s: %w", pattern, err)
+	}
+	present, err := s.resolve(ctx, pattern)
+	if err != nil {
+		return nil, err
+	}
+	var list []Index
+	for _, ix := range present {
+		d, known := described[ix.Name]
+		if !known { // it was made between the two requests
+			continue
+		}
+		m, settings := d.Mappings.Meta.Topo, d.Settings.Index
+		ix.marked = m.Pattern == s.pattern
+		if err := layout.CheckVersion(m.Version); err != nil && ix.marked {
+			return nil, fmt.Errorf("the index %s was %w", ix.Name, err)
+		}
+		ix.System, ix.OpenUntil, ix.markClosed, ix.version = m.System, m.OpenUntil, m.Closed, m.Version
+		ix.created, ix.shards = time.UnixMilli(settings.Created), settings.Shards
+		ix.readOnly, ix.managed = settings.Blocks.Write == "true", settings.Lifecycle.Name != "" || ix.Name != ix.name()
+		ix.claims = d.Mappings.Properties.Claims.decode()
+		list = append(list, ix)
+	}
+	return list, nil
+}
+
+type resolution struct {
+	Indices []struct {
+		Name                string
+		Aliases, Attributes []string
+	}
+	Aliases []struct {
+		Name    string
+		Indices []string
+	}
+}
+
+// resolve returns the names, aliases and states of the indices whose addresses a pattern matches, by address. It reads no
+// mapping, so it is cheap enough to follow every write.
+func (s *Store) resolve(ctx context.Context, pattern string) ([]Index, error) {
+	var (
+		list    []Index
+		renamed []Index
+		listed  = map[string]bool{}
+	)
+	read := func(pattern string) (r resolution, _ error) {
+		if err := s.client.Do(ctx, http.MethodGet, "/_resolve/index/"+pattern+openOrClosed, nil, &r); err != nil {
+			return r, fmt.Errorf("list the indices %.300s: %w", pattern, err)
+		}
+		for _, found := range r.Indices {
+			for _, name := range append([]string{found.Name}, found.Aliases...) {
+				if a, ok := s.split(name, s.Zone); ok && !listed[found.Name] {
+					listed[found.Name] = true
+					list = append(list, Index{
+						Name: found.Name, address: a, aliases: slices.Sorted(slices.Values(found.Aliases)),
+						Closed: slices.Contains(found.Attributes, "closed"),
+					})
+				}
+			}
+		}
+		return r, nil
+	}
+	first, err := read(pattern)
+	if err != nil {
+		return nil, err
+	}
+	for _, alias := range first.Aliases {
+		if _, ok := s.split(alias.Name, s.Zone); ok && len(alias.Indices) == 1 && !listed[alias.Indices[0]] {
+			renamed = append(renamed, Index{Name: alias.Indices[0]})
+		}
+	}
+	for _, target := range targets(renamed) {
+		if _, err := read(target); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(list, func(a, b Index) int {
+		return cmp.Or(cmp.Compare(a.stem+"-"+a.Period.Name, b.stem+"-"+b.Period.Name), cmp.Compare(a.part, b.part))
+	})
+	return list, nil
 }
 
 // command makes a change, which a server may answer with 200 although it has not carried it out.

@@ -2,10 +2,15 @@
 //
 // The indices of one system are a series, with one index for each period:
 //
-//	log-shop-2026q4   an index, which is written to
-//	log-shop          the series' stem, and its alias
-//	log               the alias over every series
-//	topo-log-shop     the series' template
+//	log-shop-2026q4     an index, which is written to
+//	log-shop-2026q4_2   its second part, made when the first is full
+//	log-shop-outliers   the index for records whose periods have none
+//	log-shop            the series' stem, and its alias
+//	log                 the alias over every series
+//	topo-log-shop       the series' template
+//
+// chain.go explains which index takes a record, and why it is then in no other. claims.go explains which sink may
+// close and delete an index.
 //
 // The names and the documents are stored formats, which docs/log-search.md describes and the tests pin. The package
 // uses only what Elasticsearch 7.10 and OpenSearch 2 share, without any module: no scripts, no `flattened`, no points in
@@ -16,6 +21,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,6 +31,7 @@ import (
 const (
 	placeholder = "{system}"
 	undated     = "undated"
+	outliers    = "outliers"
 )
 
 var legalName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,127}$`)
@@ -53,7 +60,7 @@ func ParseNaming(pattern, alias string) (Naming, error) {
 		return n, fmt.Errorf("%.80q is not an alias: use up to 128 lower-case ASCII letters, digits, '_', '.' and '-', "+
 			"and start with a letter or a digit", alias)
 	}
-	_, _, isIndex := n.split(n.alias, time.UTC)
+	_, isIndex := n.split(n.alias, time.UTC)
 	if isIndex || n.perSystem() && n.isStem(n.alias) {
 		return n, errors.New("the alias " + n.alias + " could be the name of one system's alias or index: choose another")
 	}
@@ -84,14 +91,36 @@ func (n Naming) isStem(s string) bool {
 	return hasPrefix && hasSuffix && systemPart.MatchString(system)
 }
 
+// An address is the name that the sink gives an index.
+type address struct {
+	stem   string
+	Period Period
+	part   int // from 1
+}
+
+func (a address) name() string {
+	if a.part > 1 {
+		return a.stem + "-" + a.Period.Name + "_" + strconv.Itoa(a.part)
+	}
+	return a.stem + "-" + a.Period.Name
+}
+
 // split takes an index's name apart, and reports whether it has the form of this naming's.
-func (n Naming) split(index string, zone *time.Location) (stem string, _ Period, ok bool) {
+func (n Naming) split(index string, zone *time.Location) (a address, ok bool) {
 	at := strings.LastIndexByte(index, '-')
 	if at < 0 || !n.isStem(index[:at]) {
-		return "", Period{}, false
+		return a, false
 	}
-	period, ok := parsePeriod(index[at+1:], zone)
-	return index[:at], period, ok
+	period, part, _ := strings.Cut(index[at+1:], "_")
+	number, _ := strconv.Atoi(part) // a name with no proper number fails the comparison below
+	a.stem, a.part = index[:at], max(number, 1)
+	a.Period, ok = parsePeriod(period, zone)
+	return a, ok && a.name() == index
+}
+
+// systemOf returns the system of a stem as the stem spells it.
+func (n Naming) systemOf(stem string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(stem, n.prefix), n.suffix)
 }
 
 // aliases returns the aliases that an open index of the series has.

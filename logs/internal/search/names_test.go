@@ -21,7 +21,7 @@ func newSpec(t testing.TB, pattern string, roll Roll, zone string) *Spec {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Spec{Naming: naming, Roll: roll, Zone: location}
+	return &Spec{Naming: naming, Roll: roll, Zone: location, MaxSystems: 256, Owner: named("me")}
 }
 
 func instant(t *testing.T, text string) time.Time {
@@ -34,6 +34,28 @@ func instant(t *testing.T, text string) time.Time {
 		t.Fatal(err)
 	}
 	return at
+}
+
+// ownIndex returns the first index of a record's period.
+func ownIndex(t *testing.T, w *Writer, system string, at time.Time) string {
+	t.Helper()
+	it, err := w.Item(system, at)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return address{it.system.stem, *it.period, 1}.name()
+}
+
+func TestPartsAreNamedInOneWay(t *testing.T) {
+	spec := newSpec(t, "log-{system}", Quarter, "UTC")
+	for name, want := range map[string]int{
+		"log-a_2-2026q4": 1, "log-a-2026q4_2": 2, "log-a-outliers_12": 12, "log-a-all_3": 3,
+		"log-a-2026q4_1": 0, "log-a-2026q4_02": 0, "log-a-2026q4_": 0, "log-a-2026q4_shrunken": 0, "log-a-2026q4_2_2": 0,
+	} {
+		if a, ok := spec.split(name, time.UTC); ok != (want > 0) || ok && a.part != want {
+			t.Errorf("%s is read as %+v, %v", name, a, ok)
+		}
+	}
 }
 
 // A replay overwrites only while these stay as they are.
@@ -63,11 +85,12 @@ func TestIndexNamesArePinned(t *testing.T) {
 		{"log-{system}", Day, "America/Sao_Paulo", "shop", "2018-11-04T01:00:00-02:00", "log-shop-2018.11.04"},
 	} {
 		spec, at := newSpec(t, c.pattern, c.roll, c.zone), instant(t, c.at)
-		got, err := spec.NewWriter().Index(c.system, at)
-		if got != c.want || err != nil {
-			t.Errorf("%+v: got %q, %v", c, got, err)
+		got := ownIndex(t, spec.On(nil).NewWriter(nil), c.system, at)
+		if got != c.want {
+			t.Errorf("%+v: got %q", c, got)
 		}
-		if _, p, ok := spec.split(got, spec.Zone); !ok || !p.End.IsZero() && (at.Before(p.Start) || !at.Before(p.End)) {
+		a, ok := spec.split(got, spec.Zone)
+		if p := a.Period; !ok || p.dated() && (at.Before(p.Start) || !at.Before(p.End)) {
 			t.Errorf("%s is read back as %v, %v", got, p, ok)
 		}
 	}
@@ -77,9 +100,9 @@ func TestAnIndexDoesNotDependOnTheRecordBefore(t *testing.T) {
 	// In the last two zones, clocks have changed at midnight, and just after it.
 	for _, zone := range []string{"UTC", "America/Sao_Paulo", "America/St_Johns"} {
 		spec := newSpec(t, "log-{system}", Day, zone)
-		w := spec.NewWriter()
+		w := spec.On(nil).NewWriter(nil)
 		for at := instant(t, "2006-01-01T00:00:30Z"); at.Year() == 2006; at = at.Add(30 * time.Minute) {
-			got, _ := w.Index("a", at)
+			got := ownIndex(t, w, "a", at)
 			if want := "log-a-" + at.In(spec.Zone).Format("2006.01.02"); got != want {
 				t.Fatalf("%v in %s: got %s, want %s", at, zone, got, want)
 			}
@@ -128,38 +151,6 @@ func TestBadNamesAreRefused(t *testing.T) {
 	} {
 		if _, err := ParseNaming(c.pattern, c.alias); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: got %v", c, err)
-		}
-	}
-}
-
-func TestWhatUpkeepDoes(t *testing.T) {
-	const day = 24 * time.Hour
-	spec := newSpec(t, "log-{system}", Quarter, "UTC")
-	spec.CloseAfter, spec.DeleteAfter = 100*day, 400*day
-	now := instant(t, "2026-12-25T00:00:00Z")
-	started := now.Add(-3 * day)
-	for _, c := range []struct {
-		period string
-		Index
-		want chore
-	}{
-		{"2026q3", Index{}, nothing}, // its start is old enough, but not its end
-		{"2026q2", Index{}, closing},
-		{"2026q2", Index{created: now.Add(-time.Hour)}, nothing},
-		{"2026q2", Index{created: now.Add(-2 * day)}, closing},
-		{"2026q2", Index{OpenUntil: now.Add(time.Hour)}, nothing},
-		{"2026q2", Index{OpenUntil: now.Add(-time.Hour)}, closing},
-		{"2026q2", Index{Closed: true, aliases: []string{"theirs"}}, nothing},
-		{"2026q4", Index{Closed: true, aliases: []string{"log"}}, closing},
-		{"2026q2", Index{markClosed: true}, adopting},
-		{"2025q3", Index{Closed: true}, deleting},
-		{"2025q3", Index{OpenUntil: now.Add(time.Hour)}, deleting},
-		{"undated", Index{}, nothing},
-		{"all", Index{}, nothing},
-	} {
-		c.stem, c.Period, _ = spec.split("log-shop-"+c.period, time.UTC)
-		if got := spec.due(c.Index, started, now); got != c.want {
-			t.Errorf("%+v: got %q", c, got)
 		}
 	}
 }

@@ -18,10 +18,10 @@ const (
 	All     Roll = "all"
 )
 
-// Period is the time that an index holds: from Start up to but not including End. Both are zero for the periods "all"
-// and "undated", which never age.
+// Period is the time that an index holds: from Start up to but not including End. Both are zero for the periods
+// "all", "undated" and "outliers", whose documents age one by one.
 type Period struct {
-	Name       string // the end of the index's name; it holds no hyphen
+	Name       string // the end of the index's name; it holds no hyphen or underscore
 	Start, End time.Time
 }
 
@@ -55,7 +55,7 @@ func parsePeriod(name string, zone *time.Location) (Period, bool) {
 	number := func(group int) int { n, _ := strconv.Atoi(m[group]); return n }
 	switch {
 	case m == nil:
-		return Period{Name: name}, name == undated || name == string(All)
+		return Period{Name: name}, name == undated || name == outliers || name == string(All)
 	case m[2] != "":
 		return Quarter.periodOfDate(number(1), 3*number(2), 1, zone), true
 	case m[4] == "":
@@ -67,6 +67,26 @@ func parsePeriod(name string, zone *time.Location) (Period, bool) {
 // olderThan reports whether the whole period lies more than age before now. An age of zero means never.
 func (p Period) olderThan(age time.Duration, now time.Time) bool {
 	return age > 0 && !p.End.IsZero() && p.End.Before(now.Add(-age))
+}
+
+// firstPlausible is later than the times that clocks start from when they are not set: 1970, and 1980 for FAT and GPS.
+var firstPlausible = time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// dated reports whether the period has a start and an end.
+func (p Period) dated() bool { return !p.End.IsZero() }
+
+// ancient reports whether the period is too early for any log.
+func (p Period) ancient() bool { return p.dated() && p.End.Before(firstPlausible) }
+
+// ahead reports whether the period starts later than a wrong zone could explain.
+func (p Period) ahead(now time.Time) bool { return p.Start.After(now.Add(zoneMargin)) }
+
+// plausible reports whether a log can have been written in the period.
+func (p Period) plausible(now time.Time) bool { return p.dated() && !p.ancient() && !p.ahead(now) }
+
+// current reports whether live logs belong in the period, even those that are some days late.
+func (p Period) current(now time.Time) bool {
+	return !p.dated() || p.plausible(now) && !p.olderThan(7*24*time.Hour, now)
 }
 
 // touches reports whether the period, widened on both sides, can hold a time from `from` up to but not including `to`.

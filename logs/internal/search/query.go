@@ -98,6 +98,8 @@ func targets(indices []Index) (lists []string) {
 // refresh makes the latest writes visible. A user who may only read is refused, and sees them a second later; any other
 // failure recurs in the request that follows.
 func (s *Store) refresh(ctx context.Context, target string) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // a server waits a minute for a shard that is missing
+	defer cancel()
 	_ = s.client.Do(ctx, http.MethodPost, "/"+target+"/_refresh", nil, nil)
 }
 

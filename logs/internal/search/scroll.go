@@ -58,6 +58,20 @@ func (s *Store) ask(ctx context.Context, path string, request object) (found mat
 	return found, nil
 }
 
+// askFresh is ask for a search of some indices that must see every confirmed write. A user who may only read cannot
+// refresh them, and sees a write a second later.
+func (s *Store) askFresh(ctx context.Context, target, parameters string, request object) (matches, error) {
+	var refreshed matches
+	err := s.client.Do(ctx, http.MethodPost, "/"+target+"/_refresh", nil, &refreshed)
+	if err == nil && refreshed.Shards.Failed > 0 {
+		err = errors.New("some shards could not be refreshed: see the cluster's health")
+	}
+	if err != nil && status(err) != http.StatusForbidden {
+		return matches{}, err
+	}
+	return s.ask(ctx, "/"+target+wholeSearch+parameters, request)
+}
+
 // scroll yields, in pages and in no particular order, what a search finds in an index as it is now. Unlike paging by a
 // sorted member, it reads each document once however large the index is. Of each match, it asks only for the members
 // that a pattern such as "_id" or "*" names.
@@ -65,9 +79,8 @@ func (s *Store) scroll(ctx context.Context, index string, request object, member
 	const keep = "10m"
 	filter := "filter_path=error,_scroll_id,timed_out,_shards.failed,hits.total,hits.hits." + members
 	return func(yield func([]match, error) bool) {
-		s.refresh(ctx, index)
 		first := merged(request, object{"size": maxMatches, "sort": "_doc", "_source": false})
-		found, err := s.ask(ctx, "/"+index+wholeSearch+"&scroll="+keep+"&"+filter, first)
+		found, err := s.askFresh(ctx, index, "&scroll="+keep+"&"+filter, first)
 		id, left := found.Scroll, found.Hits.Total.Value
 		defer func() { s.endScroll(ctx, id) }()
 		for err == nil && len(found.Hits.Hits) > 0 {

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/tidwall/gjson"
 
 	"github.com/topo/topo/bolt/elastic"
 	"github.com/topo/topo/logs/internal/layout"
@@ -24,7 +22,7 @@ type Entry struct {
 }
 
 // isRecord is a search for the documents that a sink wrote.
-var isRecord = object{"exists": object{"field": "order"}}
+var isRecord = exists("order")
 
 // Entries yields every record of an open index, in no particular order. It reads no document's source. An error ends
 // the sequence, and there is one unless every record was read.
@@ -141,25 +139,6 @@ func (s *Store) Replace(ctx context.Context, changes []Replacement) error {
 		return fmt.Errorf("replace documents: %w", err)
 	}
 	return s.remove(ctx, replaced)
-}
-
-// cutStamp parts a document into what the record gave and what its place added, each member after a comma.
-func cutStamp(doc []byte) (plain, stamp []byte) {
-	for name, value := range gjson.ParseBytes(doc).ForEach {
-		part := &plain
-		if slices.Contains([]string{"age_from", "outlier", "period"}, name.Str) {
-			part = &stamp
-		}
-		*part = fmt.Appendf(*part, ",%s:%s", name.Raw, value.Raw)
-	}
-	return slices.Concat([]byte("{"), plain[min(1, len(plain)):], []byte("}")), stamp
-}
-
-func withStamp(doc, stamp []byte) []byte {
-	if len(stamp) == 0 {
-		return doc
-	}
-	return slices.Concat(doc[:len(doc)-1], stamp, []byte("}"))
 }
 
 // Expunge has the server rewrite the files of an open index without its deleted and replaced documents, and returns

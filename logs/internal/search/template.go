@@ -2,7 +2,9 @@ package search
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"net/http"
 	"time"
@@ -25,6 +27,13 @@ type Spec struct {
 	Catchall   string
 	// Settings and Mappings are the user's additions to the template.
 	Settings, Mappings map[string]any
+	// ComposedOf names component templates. With none, an index takes its layout from the site's templates.
+	ComposedOf []string
+	// MaxShardDocs is the number of documents in a shard at which a period goes on in a further index. Zero means
+	// defaultMaxShardDocs.
+	MaxShardDocs int64
+	// Owner is the sink. Whatever writes, closes or deletes needs it.
+	Owner Owner
 }
 
 // A mark is what a template, and each index made from it, holds under `_meta.topo`. A name alone does not prove that
@@ -57,7 +66,10 @@ func CheckMappings(mappings map[string]any) error {
 		}
 	}
 	properties, _ := mappings["properties"].(object)
-	for _, name := range []string{"system", "key", "order", "words", "pairs", "raw", "raw_base64", "fields_json"} {
+	for _, name := range []string{
+		"system", "key", "order", "words", "pairs", "raw", "raw_base64", "fields_json",
+		ageFromField, outlierField, periodField, claimsField,
+	} {
 		if _, set := properties[name]; set {
 			return fmt.Errorf("the sink depends on its own mapping of %q: a record's fields are mapped under "+
 				"properties.fields.properties", name)
@@ -74,21 +86,42 @@ func templateName(stem string) string { return "topo-" + stem }
 // the other, as "log-eu" does "log-eu-shop". The priority grows with the stem's length: then those two never tie, which
 // a server refuses, and the longer one wins, as it must.
 func (s *Spec) template(stem, system string) object {
-	patterns := []string{stem + "-" + string(All), stem + "-" + undated}
+	var patterns []string
+	for _, period := range []string{string(All), undated, outliers} {
+		patterns = append(patterns, stem+"-"+period, stem+"-"+period+"_*")
+	}
 	for digit := range 10 {
 		patterns = append(patterns, fmt.Sprintf("%s-%d*", stem, digit))
 	}
+	contents := s.contents(stem, system)
+	template := object{
+		"index_patterns": patterns, "priority": basePriority + len(stem), "_meta": s.newMark(system), "template": contents,
+	}
+	if len(s.ComposedOf) > 0 {
+		template["composed_of"] = s.ComposedOf
+	}
+	// A server gives a template back in a form of its own, so a checksum tells whether it is the same.
+	text, _ := json.Marshal(template) // the user's parts have been checked to be JSON
+	template["version"] = int64(crc32.ChecksumIEEE(text) >> 1)
+	return template
+}
+
+func (s *Spec) newMark(system string) meta {
+	return meta{mark{Version: layout.Version, Pattern: s.pattern, System: system}}
+}
+
+// contents returns the aliases, settings and mappings of a new index.
+func (s *Spec) contents(stem, system string) object {
 	aliases := object{}
 	for _, alias := range s.aliases(stem) {
 		aliases[alias] = object{}
 	}
-	owner := meta{mark{Version: layout.Version, Pattern: s.pattern, System: system}}
 	keyword := object{"type": "keyword", "ignore_above": maxKeyword}
 	unindexed := object{"type": "object", "enabled": false}
 	mappings := object{
-		"_meta":   owner,
+		"_meta":   s.newMark(system),
 		"dynamic": false,
-		"properties": object{
+		"properties": merged(stampMappings, object{
 			"id":      keyword,
 			"system":  keyword,
 			"key":     keyword,
@@ -105,16 +138,9 @@ func (s *Spec) template(stem, system string) object {
 			"raw":         unindexed,
 			"raw_base64":  unindexed,
 			"fields_json": unindexed,
-		},
+		}),
 	}
-	return object{
-		"index_patterns": patterns,
-		"priority":       basePriority + len(stem),
-		"_meta":          owner,
-		"template": object{
-			"aliases": aliases, "settings": merged(object{}, s.Settings), "mappings": merged(mappings, s.Mappings),
-		},
-	}
+	return object{"aliases": aliases, "settings": merged(object{}, s.Settings), "mappings": merged(mappings, s.Mappings)}
 }
 
 // merged returns base with more laid over it, and changes neither. A field that more gives another type keeps nothing
@@ -134,19 +160,21 @@ func merged(base, more object) object {
 	return result
 }
 
-// install puts a series' template in place, unless something else has its name.
+// install puts a series' template in place, unless it is there already or something else has its name.
 func (s *Store) install(ctx context.Context, stem, system string) error {
 	path := "/_index_template/" + templateName(stem)
 	var found struct {
 		Templates []struct {
 			Body struct {
-				Meta meta `json:"_meta"`
+				Meta    meta `json:"_meta"`
+				Version int64
 			} `json:"index_template"`
 		} `json:"index_templates"`
 	}
 	if err := s.client.Do(ctx, http.MethodGet, path, nil, &found); err != nil && status(err) != http.StatusNotFound {
 		return fmt.Errorf("read the template %s: %w", templateName(stem), err)
 	}
+	template := s.template(stem, system)
 	for _, t := range found.Templates {
 		if t.Body.Meta.Topo.Pattern != s.pattern {
 			return fmt.Errorf("the template %s exists and is not this sink's: give the sink another index",
@@ -155,8 +183,11 @@ func (s *Store) install(ctx context.Context, stem, system string) error {
 		if err := layout.CheckVersion(t.Body.Meta.Topo.Version); err != nil {
 			return fmt.Errorf("the template %s was %w", templateName(stem), err)
 		}
+		if t.Body.Version == template["version"] {
+			return nil
+		}
 	}
-	if err := s.client.Do(ctx, http.MethodPut, path, s.template(stem, system), nil); err != nil {
+	if err := s.client.Do(ctx, http.MethodPut, path, template, nil); err != nil {
 		return fmt.Errorf("install the template %s: %w", templateName(stem), err)
 	}
 	return nil
@@ -166,7 +197,8 @@ func (s *Store) install(ctx context.Context, stem, system string) error {
 func (s *Store) Check(ctx context.Context) error {
 	stem := s.stem(s.Catchall)
 	path := "/_index_template/_simulate/" + templateName(stem)
-	if err := s.client.Do(ctx, http.MethodPost, path, s.template(stem, s.Catchall), nil); err != nil {
+	err := s.client.Do(ctx, http.MethodPost, path, s.template(stem, s.Catchall), nil)
+	if err != nil && status(err) != http.StatusForbidden { // the sink can do without a template
 		return fmt.Errorf("the server would refuse the sink's template: %w", err)
 	}
 	return nil

@@ -1,10 +1,10 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"slices"
 	"time"
@@ -22,65 +22,101 @@ const (
 type chore string
 
 const (
-	nothing  chore = ""
-	deleting chore = "delete"
-	closing  chore = "close"
-	adopting chore = "keep open" // it was opened with the server's own API, and lacks its aliases
+	nothing   chore = ""
+	deleting  chore = "delete"
+	closing   chore = "close"
+	reopening chore = "keep open" // it was opened with the server's own API, and lacks its aliases
 )
 
-// due returns what an index needs now, from a sink that has been running since started.
-func (s *Spec) due(ix Index, started, now time.Time) chore {
+// due returns what an index needs now, from a sink that has been running since started. If the sink's own ages call
+// for more than other sinks allow, it also returns their objection.
+func (s *Spec) due(ix Index, started, now time.Time) (_ chore, objection error) {
 	inAliases := slices.ContainsFunc(s.aliases(ix.stem), func(a string) bool { return slices.Contains(ix.aliases, a) })
 	filling := !ix.created.Before(started.Truncate(time.Millisecond)) && now.Sub(ix.created) < backfill
-	switch {
-	case ix.Period.olderThan(s.DeleteAfter, now):
-		return deleting
-	case ix.Closed && inAliases: // it was closed with the server's own API
-		return closing
-	case ix.Closed:
-		return nothing
-	case ix.markClosed:
-		return adopting
-	case ix.Period.olderThan(s.CloseAfter, now) && now.After(ix.OpenUntil) && !filling:
-		return closing
+	if s.ages().deletes(ix.Period, now) {
+		if objection = s.permits(ix, now, ages.deletes); objection == nil {
+			return deleting, nil
+		}
 	}
-	return nothing
+	switch own := s.owns(ix); {
+	case ix.Closed && inAliases && own: // it was closed with the server's own API
+		return closing, objection
+	case ix.Closed:
+	case ix.markClosed && own:
+		return reopening, objection
+	case ix.Period.olderThan(s.CloseAfter, now) && now.After(ix.OpenUntil) && !filling:
+		if err := s.permits(ix, now, ages.closes); err != nil {
+			return nothing, err
+		}
+		return closing, objection
+	}
+	return nothing, objection
 }
 
-// Upkeep closes and deletes the indices that are old enough, for a sink that has been running since started. A failure
-// on one index does not spare the others. Each step can be repeated, so several rounds can run at once.
-func (s *Store) Upkeep(ctx context.Context, started time.Time, log *slog.Logger) error {
-	indices, err := s.Indices(ctx)
+// Upkeep looks after a sink's indices, on one goroutine. Each step can be repeated, so several can run at once.
+type Upkeep struct {
+	*Writer
+	started  time.Time
+	findings map[string]finding
+	kept     map[string]bool // the indices for which an objection has been logged
+}
+
+// NewUpkeep returns the upkeep of a sink that has been running since started.
+func (w *Writer) NewUpkeep(started time.Time) *Upkeep {
+	return &Upkeep{w, started, map[string]finding{}, map[string]bool{}}
+}
+
+// Round records the sink's present ages in its claims, and closes and deletes what is old enough. A failure on one index
+// does not spare the others.
+func (u *Upkeep) Round(ctx context.Context) error {
+	indices, err := u.review(ctx, u.prefix+"*", u.findings)
 	for _, ix := range indices {
-		if ctx.Err() == nil && s.due(ix, started, time.Now()) != nothing {
-			if failure := s.tend(ctx, ix.Name, started, log); err == nil {
-				err = failure
-			}
+		job, objection := u.due(ix, u.started, time.Now())
+		if ix.agesByDocument(time.Now()) && u.DeleteAfter > 0 {
+			objection = u.permits(ix, time.Now(), func(a ages, _ Period, _ time.Time) bool { return a.remove > 0 })
+		}
+		if objection != nil && !u.kept[ix.Name] && (u.owns(ix) || hasKey(u.others(ix), unsigned)) {
+			u.kept[ix.Name] = true
+			u.log.Warn("an index is kept beyond close_after or delete_after", "index", ix.Name, "cause", objection)
+		}
+		if job != nothing && ctx.Err() == nil {
+			err = cmp.Or(err, u.tend(ctx, ix.name()))
+		}
+	}
+	for _, ix := range indices { // these can take long, so they come last
+		if ix.Closed || !u.owns(ix) || ctx.Err() != nil {
+			continue
+		}
+		if ix.Period.Name == outliers {
+			err = cmp.Or(err, u.seriesOf(&system{name: ix.System, stem: ix.stem}).gatherAll(ctx))
+		}
+		if ix.agesByDocument(time.Now()) && u.DeleteAfter > 0 {
+			err = cmp.Or(err, u.expire(ctx, ix.name()))
 		}
 	}
 	return errors.Join(err, ctx.Err())
 }
 
-// tend looks at the index afresh, since an operator may have opened it while the round dealt with others.
-func (s *Store) tend(ctx context.Context, name string, started time.Time, log *slog.Logger) error {
-	ix, found, err := s.index(ctx, name)
+// tend looks at the index afresh, since it may have been opened or claimed while the round dealt with others.
+func (u *Upkeep) tend(ctx context.Context, name string) error {
+	ix, found, err := u.index(ctx, name)
 	if !found {
 		return err
 	}
-	job := s.due(ix, started, time.Now())
+	job, _ := u.due(ix, u.started, time.Now())
 	switch job {
 	case nothing:
 		return nil
 	case deleting:
-		err = s.command(ctx, http.MethodDelete, "/"+name, nil)
+		err = u.command(ctx, http.MethodDelete, "/"+ix.Name, nil)
 	case closing:
-		err = s.close(ctx, ix)
-	case adopting:
-		err = s.open(ctx, ix, time.Now().Add(KeepOpen))
+		err = u.close(ctx, ix)
+	case reopening:
+		err = u.open(ctx, ix, time.Now().Add(KeepOpen))
 	}
 	if err != nil && status(err) != http.StatusNotFound {
-		return fmt.Errorf("%s the index %s: %w", job, name, err)
+		return fmt.Errorf("%s the index %s: %w", job, ix.Name, err)
 	}
-	log.Info("index upkeep", "action", string(job), "index", name)
+	u.log.Info("index upkeep", "action", string(job), "index", ix.Name)
 	return nil
 }

@@ -2,179 +2,153 @@ package search
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/topo/topo/bolt/elastic"
 	"github.com/topo/topo/topology"
 )
 
 const (
 	// trust is how long what the server has said about indices is relied on.
 	trust = time.Minute
-	// maxCached bounds each cache, since records can invent systems and times.
+	// maxCached bounds each cache, since records can invent systems.
 	maxCached = 4096
 )
 
-// Writer chooses the indices of one task's records, and makes each ready before it is written to.
+// Writer stores the records of one task.
 type Writer struct {
-	spec *Spec
+	*Store
+	log    *slog.Logger
+	census census
 
-	// Only Index uses these.
-	stems  map[string]string // by system
-	date   [3]int            // of the latest record
-	period string            // of that date
+	// Only Item uses these.
+	systems map[string]*system
+	date    [3]int  // of the latest record
+	period  *Period // of that date
+	current bool    // whether that period was current then
 
-	mu      sync.Mutex
-	systems map[string]string    // by stem
-	ready   map[string]time.Time // by index: when it was last seen to be the sink's
-
-	// Set-up is serial, so that a task cannot overrun MaxSystems. It holds up no index that is ready.
-	setUp     sync.Mutex
-	installed map[string]bool // stems whose templates this writer has put in place
-	series    map[string]bool // stems that have indices
-	listed    time.Time       // when series was read
+	mu     sync.Mutex
+	series map[string]*series // by stem; only those that were admitted
 }
+
+// A system is what Item keeps of one.
+type system struct {
+	name, stem string
+	series     *series // nil until it is known to have indices
+}
+
+// An Item is a document on its way to an index.
+type Item struct {
+	ID     string
+	Source []byte
+	// Queue names the items that are best written together. Their number is bounded, whatever systems and times the
+	// records invent. It is the name of the item's index, if that is known.
+	Queue string
+
+	system *system
+	period *Period
+	time   time.Time
+}
+
+var undatedPeriod = Period{Name: undated}
 
 // NewWriter returns a writer for one task.
-func (s *Spec) NewWriter() *Writer {
+func (s *Store) NewWriter(log *slog.Logger) *Writer {
 	return &Writer{
-		spec: s, stems: map[string]string{}, systems: map[string]string{},
-		ready: map[string]time.Time{}, installed: map[string]bool{},
+		Store: s, log: log, census: census{store: s, newcomers: map[string]bool{}},
+		systems: map[string]*system{}, series: map[string]*series{},
 	}
 }
 
-// Index returns the index of a record, or an error if it is too old to keep. One goroutine calls it.
-func (w *Writer) Index(system string, t time.Time) (string, error) {
-	if age := w.spec.DeleteAfter; age > 0 && !t.IsZero() && time.Since(t) > age {
-		return "", fmt.Errorf("the record's time, %s, is older than the sink's delete_after", t.UTC().Format(time.RFC3339))
+// Item returns the item of a record, but for its ID and Source. It fails if the record is too old to keep, or if its
+// system is known to be one too many. One goroutine calls it.
+func (w *Writer) Item(systemName string, t time.Time) (Item, error) {
+	it, current := Item{system: w.systemOf(systemName), period: &undatedPeriod, time: t}, true
+	if !t.IsZero() {
+		w.setDate(t)
+		it.period, current = w.period, w.current
 	}
-	if t.IsZero() {
-		return w.stemOf(system) + "-" + undated, nil
+	if age := w.DeleteAfter; age > 0 && it.period.dated() && !it.period.ancient() && time.Since(t) > age {
+		return it, fmt.Errorf("the record's time, %s, is older than the sink's delete_after", t.UTC().Format(time.RFC3339))
 	}
-	year, month, day := t.In(w.spec.Zone).Date()
+	stem := it.system.stem
+	if it.system.series == nil {
+		known, queue, err := w.census.classify(stem)
+		if !known {
+			it.Queue = queue
+			return it, err
+		}
+		it.system.series = w.seriesOf(it.system)
+	}
+	if current || it.system.series.view.Load().hasIndex(*it.period) {
+		it.Queue = stem + "-" + it.period.Name
+	} else {
+		it.Queue = stem + "-" + outliers
+	}
+	return it, nil
+}
+
+func (w *Writer) setDate(t time.Time) {
+	year, month, day := t.In(w.Zone).Date()
 	if date := [3]int{year, int(month), day}; date != w.date {
-		w.date, w.period = date, w.spec.Roll.periodOfDate(year, int(month), day, w.spec.Zone).Name
+		period := w.Roll.periodOfDate(year, int(month), day, w.Zone)
+		w.date, w.period, w.current = date, &period, period.current(time.Now())
 	}
-	return w.stemOf(system) + "-" + w.period, nil
 }
 
-func (w *Writer) stemOf(system string) string {
-	stem, cached := w.stems[system]
-	if cached {
-		return stem
+func (w *Writer) systemOf(name string) *system {
+	if !w.perSystem() {
+		name = ""
 	}
-	if stem = w.spec.stem(system); len(system) > 256 || !w.spec.perSystem() {
-		return stem
+	if known := w.systems[name]; known != nil {
+		return known
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.stems) >= maxCached {
-		clear(w.stems)
+	s := &system{stem: w.stem(name)}
+	if len(name) > 256 {
+		s.name = w.Naming.systemOf(s.stem)
+		return s
+	}
+	if len(w.systems) >= maxCached {
 		clear(w.systems)
 	}
-	system = strings.Clone(system) // it is a part of the record's text
-	w.stems[system], w.systems[stem] = stem, system
-	return stem
+	s.name = strings.Clone(name) // it is a part of the record's text
+	w.systems[s.name] = s
+	return s
 }
 
-// Prepare makes sure that an index exists and was made from the sink's template. It suits elastic.Config.Prepare.
-// Too many systems is a permanent error. Anything else is the fault of the server or the set-up, and makes records wait.
-func (w *Writer) Prepare(ctx context.Context, client *elastic.Client, index string) error {
-	stem := index[:strings.LastIndexByte(index, '-')]
-	w.mu.Lock()
-	seen, system := w.ready[index], w.systems[stem]
-	w.mu.Unlock()
-	if time.Since(seen) < trust {
-		return nil
-	}
-	if system == "" && w.spec.perSystem() {
-		system = strings.TrimSuffix(strings.TrimPrefix(stem, w.spec.prefix), w.spec.suffix)
-	}
-
-	switch err := w.prepare(ctx, w.spec.On(client), index, stem, system); {
-	case errors.Is(err, errTooManySystems):
-		return topology.Permanent(err)
-	case err != nil:
-		// Only the text is kept, since the client may have marked a refusal of a request as permanent.
-		return topology.Unavailable(errors.New(err.Error()))
-	}
+func (w *Writer) seriesOf(of *system) *series {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.ready) >= maxCached {
-		clear(w.ready)
+	if w.series[of.stem] == nil {
+		w.series[of.stem] = newSeries(w, of.stem, of.name)
 	}
-	w.ready[index] = time.Now()
-	return nil
+	return w.series[of.stem]
 }
 
-func (w *Writer) prepare(ctx context.Context, s *Store, index, stem, system string) error {
-	w.setUp.Lock()
-	defer w.setUp.Unlock()
-	if err := w.admit(ctx, s, stem); err != nil {
-		return err
-	}
-	_, exists, err := s.index(ctx, index)
-	if err != nil {
-		return err
-	}
-	if !exists || !w.installed[stem] {
-		if err := s.install(ctx, stem, system); err != nil {
-			return err
+// Write is the bolt.Writer of items. Too many systems, a closed index and a fault in a document are permanent errors.
+// Anything else is the fault of the server or the set-up, and makes records wait.
+func (w *Writer) Write(ctx context.Context, items []Item) error {
+	b := &batch{items: items}
+	var stuck error // what has kept one new series from starting would keep the next too
+	for _, at := range groupBy(b.all(), func(i int) string { return items[i].system.stem }) {
+		of := items[at[0]].system
+		settled, err := w.census.settled(of.stem)
+		if !settled && stuck != nil {
+			err = stuck
+		} else if !settled {
+			err = w.census.admit(ctx, of.stem, func() error { return w.seriesOf(of).start(ctx, b.periodsOf(at)) })
 		}
-		w.installed[stem] = true
-	}
-	if !exists {
-		if err := s.create(ctx, index); err != nil {
-			return err
+		if err == nil {
+			w.seriesOf(of).store(ctx, b, at)
+			continue
 		}
-	}
-	w.series[stem] = true
-	return nil
-}
-
-var errTooManySystems = errors.New("raise max_systems, or list the systems")
-
-func (w *Writer) admit(ctx context.Context, s *Store, stem string) error {
-	// Other tasks add series too, so one is admitted only on a fresh count. A refusal can rest on an older one.
-	catchall := s.stem(s.Catchall)
-	count := func() int {
-		if w.series[catchall] {
-			return len(w.series) - 1
-		}
-		return len(w.series)
-	}
-	if !w.series[stem] && (count() < s.MaxSystems || time.Since(w.listed) > trust) {
-		indices, err := s.Indices(ctx)
-		if err != nil {
-			return err
-		}
-		w.series, w.listed = map[string]bool{}, time.Now()
-		for _, ix := range indices {
-			w.series[ix.stem] = true
+		b.fail(err, at...)
+		if !topology.IsPermanent(err) {
+			stuck = err
 		}
 	}
-	if !w.series[stem] && stem != catchall && count() >= s.MaxSystems {
-		return fmt.Errorf("no indices %s-* for this record's system: the sink has %d systems and its max_systems is %d; %w",
-			stem, count(), s.MaxSystems, errTooManySystems)
-	}
-	return nil
-}
-
-// create makes an index rather than leave that to the first write, so that no record goes where no query would look.
-func (s *Store) create(ctx context.Context, index string) error {
-	err := s.client.Do(ctx, http.MethodPut, "/"+index, nil, nil)
-	refusal, _ := errors.AsType[*elastic.Error](err)
-	if err != nil && (refusal == nil || refusal.Type != "resource_already_exists_exception") {
-		return fmt.Errorf("create the index %s: %w", index, err)
-	}
-	if _, ours, err := s.index(ctx, index); ours || err != nil {
-		return err
-	}
-	return fmt.Errorf("the index %s was not made from this sink's template: it was there before, or another template "+
-		"has a higher priority; remove that index and any such template, or give the sink another index", index)
+	return b.result()
 }

@@ -1,0 +1,81 @@
+package search
+
+import (
+	"slices"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/topology"
+)
+
+// A batch is one call of Write. Functions take the positions of some of its items, in rising order.
+type batch struct {
+	items []Item
+	errs  bolt.ItemErrors // nil until something fails
+}
+
+func (b *batch) all() []int {
+	at := make([]int, len(b.items))
+	for i := range at {
+		at[i] = i
+	}
+	return at
+}
+
+// fail gives items their result. Unless the error is marked, it makes them wait.
+func (b *batch) fail(err error, at ...int) {
+	if err == nil && b.errs == nil {
+		return
+	}
+	if b.errs == nil {
+		b.errs = make(bolt.ItemErrors, len(b.items))
+	}
+	if !topology.IsPermanent(err) {
+		err = topology.Unavailable(err)
+	}
+	for _, i := range at {
+		b.errs[i] = err
+	}
+}
+
+func (b *batch) failed(i int) bool { return b.errs != nil && b.errs[i] != nil }
+
+func (b *batch) anyStored(at []int) bool {
+	return slices.ContainsFunc(at, func(i int) bool { return !b.failed(i) })
+}
+
+func (b *batch) result() error {
+	if slices.ContainsFunc(b.errs, func(err error) bool { return err != nil }) {
+		return b.errs
+	}
+	return nil
+}
+
+// A share is the items of a batch that have one series and one period.
+type share struct {
+	period Period
+	at     []int
+}
+
+func (b *batch) periodsOf(at []int) (shares []share) {
+	for _, group := range groupBy(at, func(i int) string { return b.items[i].period.Name }) {
+		shares = append(shares, share{*b.items[group[0]].period, group})
+	}
+	return shares
+}
+
+// groupBy returns the groups in the order of their first members.
+func groupBy[T any](members []T, key func(T) string) (groups [][]T) {
+	if !slices.ContainsFunc(members, func(m T) bool { return key(m) != key(members[0]) }) && len(members) > 0 {
+		return [][]T{members}
+	}
+	places := map[string]int{}
+	for _, m := range members {
+		place, seen := places[key(m)]
+		if !seen {
+			place = len(groups)
+			places[key(m)], groups = place, append(groups, nil)
+		}
+		groups[place] = append(groups[place], m)
+	}
+	return groups
+}

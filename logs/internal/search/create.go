@@ -1,0 +1,138 @@
+package search
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/topo/topo/bolt/elastic"
+)
+
+// create makes an index rather than leave that to the first write, so that no record goes where no query would look.
+//
+// The request describes the whole index, so a user who may not manage templates needs none. The template is still worth
+// having: it keeps other templates off the index, and it serves if a write finds the index just deleted.
+func (s *Store) create(ctx context.Context, a address, system string) error {
+	contents := s.contents(a.stem, system)
+	contents["mappings"] = merged(contents["mappings"].(object), s.ownClaim(nil).mappings())
+	forbidden := s.install(ctx, a.stem, system)
+	switch {
+	case forbidden == nil:
+		delete(contents, "aliases") // a template gives them without a privilege on their names
+	case status(forbidden) != http.StatusForbidden:
+		return forbidden
+	}
+	layout, err := s.siteLayout(ctx, a.name())
+	if err != nil && status(err) != http.StatusForbidden {
+		return fmt.Errorf("read the templates that match the index %s: %w", a.name(), err)
+	}
+	contents["settings"] = merged(layout, s.Settings)
+
+	err = s.client.Do(ctx, http.MethodPut, "/"+a.name(), contents, nil)
+	refusal, _ := errors.AsType[*elastic.Error](err)
+	if err != nil && (refusal == nil || refusal.Type != "resource_already_exists_exception") {
+		return errors.Join(fmt.Errorf("create the index %s: %w", a.name(), err), forbidden)
+	}
+	return nil
+}
+
+// layoutSettings start the names of the settings that an index takes from the site's templates. A life-cycle policy or an
+// ingest pipeline is not among them, since it could delete or change records.
+var layoutSettings = []string{
+	"number_of_shards", "number_of_replicas", "auto_expand_replicas", "routing.allocation.", "codec", "refresh_interval",
+}
+
+// siteLayout returns the shards, replicas and tiers that an index would have from the site's templates, but for those
+// that the user sets. A server applies only the template of the highest priority, which is the sink's.
+func (s *Store) siteLayout(ctx context.Context, index string) (object, error) {
+	layout := object{}
+	if len(s.ComposedOf) > 0 {
+		return layout, nil
+	}
+	site, err := s.siteSettings(ctx, index)
+	own := flattened(s.Settings)
+	if hasKey(own, "number_of_replicas") {
+		delete(site, "auto_expand_replicas") // it would override the user's number
+	}
+	for name, value := range site {
+		if !hasKey(own, name) && slices.ContainsFunc(layoutSettings, func(p string) bool { return strings.HasPrefix(name, p) }) {
+			layout["index."+name] = value
+		}
+	}
+	return layout, err
+}
+
+// A siteTemplate is a composable template or a legacy one.
+type siteTemplate struct {
+	Patterns        []string `json:"index_patterns"`
+	Priority, Order int64
+	Meta            meta `json:"_meta"`
+	DataStream      any  `json:"data_stream"`
+	Settings        object
+}
+
+func (t siteTemplate) applies(index string) bool {
+	return t.Meta.Topo.Pattern == "" && t.DataStream == nil && slices.ContainsFunc(t.Patterns, func(pattern string) bool {
+		matched, _ := path.Match(pattern, index) // a pattern that is bad here has a character that no index of ours has
+		return matched
+	})
+}
+
+// siteSettings returns the flattened settings of the best composable template that is not a sink's, or else those of
+// the legacy templates.
+func (s *Store) siteSettings(ctx context.Context, index string) (object, error) {
+	var composable struct {
+		Templates []struct {
+			Name string
+			Body siteTemplate `json:"index_template"`
+		} `json:"index_templates"`
+	}
+	const wanted = "?filter_path=*.name,*.*.index_patterns,*.*.priority,*.*._meta.topo,*.*.data_stream"
+	err := s.client.Do(ctx, http.MethodGet, "/_index_template"+wanted, nil, &composable)
+	if err != nil && status(err) != http.StatusNotFound {
+		return nil, err
+	}
+	best, priority := "", int64(-1)
+	for _, t := range composable.Templates {
+		if t.Body.applies(index) && t.Body.Priority > priority {
+			best, priority = t.Name, t.Body.Priority
+		}
+	}
+	if best != "" {
+		var resolved struct{ Template siteTemplate }
+		err := s.client.Do(ctx, http.MethodPost, "/_index_template/_simulate/"+url.PathEscape(best), nil, &resolved)
+		return flattened(resolved.Template.Settings), err
+	}
+
+	var legacy map[string]siteTemplate
+	err = s.client.Do(ctx, http.MethodGet, "/_template?filter_path=*.index_patterns,*.order,*.settings", nil, &legacy)
+	settings := object{}
+	for _, t := range slices.SortedFunc(maps.Values(legacy), func(a, b siteTemplate) int { return cmp.Compare(a.Order, b.Order) }) {
+		if t.applies(index) {
+			maps.Copy(settings, flattened(t.Settings))
+		}
+	}
+	return settings, err
+}
+
+// flattened returns settings by their dotted names, without the optional "index." at the start.
+func flattened(settings object) object {
+	flat := object{}
+	for key, value := range settings {
+		inner, nested := value.(object)
+		if !nested {
+			flat[strings.TrimPrefix(key, "index.")] = value
+		}
+		for name, value := range flattened(inner) {
+			flat[strings.TrimPrefix(key+"."+name, "index.")] = value
+		}
+	}
+	return flat
+}

@@ -1,0 +1,93 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// expired returns a search for the documents that every sink with a claim on the index would let go, or nil if there
+// can be none.
+func (s *Spec) expired(ix Index, now time.Time) object {
+	age := s.DeleteAfter
+	for _, c := range s.others(ix) {
+		if c.remove <= 0 {
+			return nil
+		}
+		age = max(age, c.remove)
+	}
+	cutoff := now.Add(-age)
+	old := []object{{"range": object{ageFromField: object{"lt": date(cutoff)}}}}
+	if since := ix.claims[unsigned].since; !since.IsZero() && since.Before(cutoff) {
+		old = append(old, object{"bool": object{"filter": isRecord, "must_not": exists(ageFromField)}})
+	}
+	return anyOf(old...)
+}
+
+// expire deletes the old documents of an index that ages by document, and the index itself if they are all that it has.
+func (u *Upkeep) expire(ctx context.Context, name string) error {
+	ix, found, err := u.index(ctx, name)
+	old := u.expired(ix, time.Now())
+	if !found || old == nil || !u.owns(ix) {
+		return err
+	}
+	gone, err := u.dropIfExpired(ctx, ix, old)
+	if err == nil && !gone && !ix.readOnly {
+		err = u.removeAll(ctx, ix, old)
+	}
+	if err != nil && status(err) != http.StatusNotFound {
+		return fmt.Errorf("delete the old records of %s: %w", ix.Name, err)
+	}
+	return nil
+}
+
+func (u *Upkeep) removeAll(ctx context.Context, ix Index, old object) error {
+	removed := 0
+	for page, err := range u.scroll(ctx, ix.Name, object{"query": old, "seq_no_primary_term": true}, "*") {
+		if err == nil {
+			err = u.remove(ctx, page)
+		}
+		if err != nil {
+			return err
+		}
+		removed += len(page)
+	}
+	if removed > 0 {
+		u.log.Info("index upkeep", "action", "delete old records", "index", ix.Name, "records", removed)
+	}
+	return nil
+}
+
+// dropIfExpired deletes an index that has nothing to keep. It blocks writes and looks again first, so that no record
+// can be acked in between. A writer waits for that moment, and then makes the index anew.
+func (u *Upkeep) dropIfExpired(ctx context.Context, ix Index, old object) (gone bool, err error) {
+	spent := func() (bool, error) {
+		found, err := u.askFresh(ctx, ix.Name, "", object{"size": 0, "query": object{"bool": object{"must_not": old}}})
+		return err == nil && found.Hits.Total.Value == 0, err
+	}
+	if time.Since(ix.created) < min(u.DeleteAfter, time.Hour) { // its first records may be on their way
+		return false, nil
+	}
+	if empty, err := spent(); !empty {
+		return false, err
+	}
+	defer func() {
+		if !gone && !ix.readOnly {
+			lift := object{"index.blocks.write": nil}
+			err = errors.Join(err, u.command(context.WithoutCancel(ctx), http.MethodPut, "/"+ix.Name+"/_settings", lift))
+		}
+	}()
+	if err := u.command(ctx, http.MethodPut, "/"+ix.Name+"/_block/write", nil); err != nil {
+		return false, err
+	}
+	if empty, err := spent(); !empty {
+		return false, err
+	}
+	if err := u.command(ctx, http.MethodDelete, "/"+ix.Name, nil); err != nil {
+		return false, err
+	}
+	u.log.Info("index upkeep", "action", string(deleting), "index", ix.Name)
+	return true, nil
+}

@@ -1,0 +1,80 @@
+package search
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/topo/topo/topology"
+)
+
+// movableOutliers returns the indices of outliers that documents can be moved out of.
+func (v *view) movableOutliers() []Index {
+	return slices.DeleteFunc(v.parts(outliers), func(ix Index) bool { return !ix.marked || ix.Closed || ix.readOnly })
+}
+
+// countOutliers returns, by the names of some periods, how many outliers would go to the period's index.
+func (s *series) countOutliers(ctx context.Context, periods []string) (map[string]int64, error) {
+	counts := map[string]int64{}
+	for _, ix := range s.view.Load().movableOutliers() {
+		found, err := s.askFresh(ctx, ix.Name, "", object{
+			"size": 0, "query": object{"terms": object{periodField: periods}},
+			"aggs": object{"periods": object{"terms": object{"field": periodField, "size": len(periods)}}},
+		})
+		if err != nil {
+			return nil, fmt.Errorf("count the records of %s: %w", ix.Name, err)
+		}
+		for _, period := range found.Aggregations["periods"].Buckets {
+			counts[period.Key] += period.Count
+		}
+	}
+	return counts, nil
+}
+
+// gather moves a period's outliers to the index that it has earned. One that the index refuses stays where it is.
+func (s *series) gather(ctx context.Context, p Period) error {
+	for _, ix := range s.view.Load().movableOutliers() {
+		for page, err := range s.documents(ctx, ix.Name, object{"term": object{periodField: p.Name}}) {
+			if err != nil {
+				return err
+			}
+			b := new(batch)
+			for _, doc := range page {
+				if entry, err := parseOrder(gjson.GetBytes(doc.Source, "order").Str); err == nil {
+					source, _ := cutStamp(doc.Source)
+					b.items = append(b.items, Item{ID: doc.ID, Source: source, period: &p, time: entry.Time})
+				}
+			}
+			s.settle(ctx, b, b.periodsOf(b.all()))
+			if at := slices.IndexFunc(b.errs, topology.IsUnavailable); at >= 0 {
+				return fmt.Errorf("move records out of %s: %w", ix.Name, b.errs[at])
+			}
+		}
+	}
+	return nil
+}
+
+// gatherAll finishes any move that was cut short.
+func (s *series) gatherAll(ctx context.Context) error {
+	s.mu.Lock()
+	err := s.load(ctx)
+	s.mu.Unlock()
+	var periods []string
+	for _, ix := range *s.view.Load() {
+		if ix.marked && !ix.Closed && ix.Period.dated() {
+			periods = append(periods, ix.Period.Name)
+		}
+	}
+	if err != nil || len(periods) == 0 {
+		return err
+	}
+	waiting, err := s.countOutliers(ctx, periods)
+	for name := range waiting {
+		p, _ := parsePeriod(name, s.Zone)
+		err = cmp.Or(err, s.gather(ctx, p))
+	}
+	return err
+}
