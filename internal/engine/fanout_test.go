@@ -104,7 +104,7 @@ func TestAReplayKeepsOneOutletForEachReceiver(t *testing.T) {
 		r.flush()
 		outlets := 0
 		for _, e := range r.emitters {
-			outlets += len(e.(*emitterOf[int]).routers[0].kept)
+			outlets += len(e.emitter.(*emitterOf[int]).routers[0].kept)
 		}
 		if outlets != len(bolts) || slices.ContainsFunc(bolts, func(b *Bolt) bool { return len(valuesOf(b)) != 1 }) {
 			t.Errorf("with %s, it has %d outlets, or some task did not get one value", grouping, outlets)
