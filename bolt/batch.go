@@ -21,7 +21,7 @@ type Writer[T any] interface {
 	// It returns [ItemErrors] to give each item its own result, or any other error for all of them:
 	//
 	//   - After a [topology.Unavailable] error the items are written again, after a back-off, for as long as it takes.
-	//     The task's status shows the error under the destination's name.
+	//     The task's status shows the error under the destination's name. Use [StoreDown] if no destination could be written.
 	//   - After a [topology.Permanent] error an item's input is dead-lettered.
 	//   - After any other error, or a panic, an item is written twice more. Then its input fails, and is tried again.
 	//

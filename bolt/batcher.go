@@ -35,7 +35,16 @@ type batcher[T any] struct {
 	timer  *time.Timer
 	timing bool
 	behind int // the queues that are
+
+	// A queue that is due gets its goroutine only once few others wait for their first turn. Until then it is in line.
+	line      []*queue[T]
+	notInLine map[*queue[T]]struct{}
+	starting  int // goroutines that wait for their first turn
+	outages   outages
 }
+
+// maxStarting bounds the goroutines that wait for their first turn, since a stream can invent destinations.
+const maxStarting = 64
 
 // batch is a run of items with the inputs that they came from.
 type batch[T any] struct {
@@ -57,7 +66,7 @@ func newBatcher[T any](ctx context.Context, cfg BatchConfig[T], task topology.Ta
 	b := &batcher[T]{
 		cfg: cfg, task: task, writer: writer, slots: make(chan struct{}, cfg.MaxWrites), queues: map[string]*queue[T]{},
 		sizes: task.Histogram(metrics.BatchItems, 1, 100_000), seconds: task.Histogram(metrics.WriteSeconds, 0.001, 100),
-		retries: task.Counter(metrics.Retries),
+		retries: task.Counter(metrics.Retries), notInLine: map[*queue[T]]struct{}{},
 	}
 	b.ctx, b.cancel = context.WithCancel(ctx)
 	b.spare.New = func() any { return new(batch[T]) }
@@ -74,6 +83,7 @@ func (b *batcher[T]) add(destination string, item T, size int, held topology.Hel
 		if q = b.queues[destination]; q == nil {
 			q = &queue[T]{destination: destination}
 			b.queues[destination] = q
+			b.notInLine[q] = struct{}{}
 		}
 		b.last = q
 	}
@@ -116,10 +126,31 @@ func (b *batcher[T]) isDue(q *queue[T]) bool {
 }
 
 func (b *batcher[T]) startIfDue(q *queue[T]) {
-	if !q.writing && b.isDue(q) && b.ctx.Err() == nil {
-		q.writing = true
-		b.writers.Go(func() { b.serve(q) })
+	if q.writing || !b.isDue(q) || b.ctx.Err() != nil {
+		return
 	}
+	q.writing = true
+	if b.starting < maxStarting {
+		b.starting++
+		b.writers.Go(func() { b.serve(q) })
+		return
+	}
+	b.line = append(b.line, q)
+	delete(b.notInLine, q)
+}
+
+// startNext follows a goroutine's first turn, and gives its place to the first queue in line.
+func (b *batcher[T]) startNext() {
+	if len(b.line) == 0 || b.ctx.Err() != nil {
+		b.starting--
+		return
+	}
+	q := b.line[0]
+	b.line[0] = nil
+	b.line = b.line[1:]
+	b.notInLine[q] = struct{}{}
+	q.batches[len(q.batches)-1].due = true // it may have missed a flush
+	b.writers.Go(func() { b.serve(q) })
 }
 
 // hurry has what waits written without more company: if quiet is set, unless input comes first; or else in any case.
@@ -127,7 +158,7 @@ func (b *batcher[T]) hurry(quiet bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.quiet = b.quiet || quiet
-	for _, q := range b.queues {
+	for q := range b.notInLine {
 		if n := len(q.batches); n > 0 && !quiet {
 			q.batches[n-1].due = true
 		}
@@ -146,6 +177,9 @@ func (b *batcher[T]) expire() {
 func (b *batcher[T]) take(q *queue[T], started bool) *batch[T] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if !started {
+		b.startNext()
+	}
 	if b.ctx.Err() == nil && (!started || b.isDue(q)) {
 		next := q.batches[0]
 		b.setBehind(q, len(q.batches) > 1 || !b.fits(next, 1))
@@ -157,6 +191,7 @@ func (b *batcher[T]) take(q *queue[T], started bool) *batch[T] {
 	b.setBehind(q, false)
 	if len(q.batches) == 0 {
 		delete(b.queues, q.destination)
+		delete(b.notInLine, q)
 		b.last = nil
 	}
 	return nil
@@ -168,7 +203,7 @@ func (b *batcher[T]) serve(q *queue[T]) {
 	if q.destination != "" {
 		w.subject = q.destination
 	}
-	defer b.task.SetProblem(w.subject, nil)
+	defer w.report(nil)
 	for started := false; ; started = true {
 		w.acquire()
 		next := b.take(q, started)

@@ -19,12 +19,31 @@ type destinationWriter[T any] struct {
 	queue   *queue[T]
 	subject string // of its problem
 	hasSlot bool
+
+	hasProblem bool // the status shows its failure
+	probing    bool // it is the one destination that is retried while the store is down
 }
 
 // acquire waits for a turn to write. Those who have one give it back when their writes end, as they do on closing.
 func (w *destinationWriter[T]) acquire() {
-	w.slots <- struct{}{}
-	w.hasSlot = true
+	for {
+		w.slots <- struct{}{}
+		w.hasSlot = true
+		if w.storeIsDown() == nil {
+			return
+		}
+		w.release()
+		w.awaitStore()
+	}
+}
+
+func (w *destinationWriter[T]) awaitStore() {
+	if back := w.storeIsDown(); back != nil {
+		select {
+		case <-back:
+		case <-w.ctx.Done():
+		}
+	}
 }
 
 func (w *destinationWriter[T]) release() {
@@ -79,7 +98,7 @@ func (w *destinationWriter[T]) store(items []T, held []topology.Held) {
 			items[kept], held[kept], tries[kept] = items[i], held[i], tries[i]
 			kept++
 		}
-		w.task.SetProblem(w.subject, outage)
+		w.report(outage)
 		// Other errors are retried at once. A wait would hold up the destination, and the runtime's back-off follows.
 		items, held = items[:kept], held[:kept]
 		if kept == 0 || outage != nil && !w.backOff(round) {
@@ -95,11 +114,14 @@ func (w *destinationWriter[T]) backOff(round int) bool {
 	w.setBehind(w.queue, true)
 	w.mu.Unlock()
 	w.release()
-	if !wait.Sleep(w.ctx, engine.Backoff(round)) {
-		return false
+	if w.hasProblem {
+		wait.Sleep(w.ctx, engine.Backoff(round))
+	} else {
+		w.awaitRecovery()
 	}
+	w.awaitStore()
 	if w.cfg.MaxWrites == 1 {
 		w.acquire()
 	}
-	return true
+	return w.ctx.Err() == nil
 }

@@ -20,6 +20,8 @@ const (
 	lookEvery = time.Minute
 	// creationGrace is how long the brokers get to create a topic before it is reported as missing.
 	creationGrace = 3 * time.Second
+	// refusalLife is how long the list of topics that led to a refusal is used to refuse others.
+	refusalLife = 2 * time.Second
 	// clockSlack is how far a broker's clock may be from ours.
 	clockSlack = time.Minute
 )
@@ -172,6 +174,11 @@ func (w *writer) admit(ctx context.Context, name string) error {
 	if slices.Contains(w.admitted, name) || time.Since(w.listedAt) < lookEvery && slices.Contains(w.listed, name) {
 		return nil
 	}
+	if time.Since(w.refusedAt) < refusalLife { // at a limit, refusals come in floods
+		if err := w.cfg.Admit(name, w.existing); err != nil {
+			return topology.Permanent(fmt.Errorf("kafka: %w", err))
+		}
+	}
 	listed, err := w.client.listTopics(ctx)
 	if err != nil {
 		return err
@@ -180,8 +187,9 @@ func (w *writer) admit(ctx context.Context, name string) error {
 	if slices.Contains(listed, name) {
 		return nil
 	}
-	existing := slices.Compact(slices.Sorted(slices.Values(slices.Concat(listed, w.admitted))))
-	if err := w.cfg.Admit(name, existing); err != nil {
+	w.existing = slices.Compact(slices.Sorted(slices.Values(slices.Concat(listed, w.admitted))))
+	if err := w.cfg.Admit(name, w.existing); err != nil {
+		w.refusedAt = time.Now()
 		return topology.Permanent(fmt.Errorf("kafka: %w", err))
 	}
 	w.admitted = append(w.admitted, name)

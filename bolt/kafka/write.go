@@ -45,6 +45,8 @@ type writer struct {
 	admitted  []string
 	listed    []string // the cluster's topics
 	listedAt  time.Time
+	existing  []string // what Admit was last given
+	refusedAt time.Time
 }
 
 func newWriter(cfg Config, log *slog.Logger) (*writer, error) {
@@ -76,7 +78,7 @@ func (w *writer) Write(ctx context.Context, records []*delivery) error {
 		}
 	}
 	if err != nil && !topology.IsPermanent(err) {
-		err = topology.Unavailable(fmt.Errorf("kafka: %w", err))
+		err = w.outage(fmt.Errorf("kafka: %w", err))
 	}
 	if err == nil && !slices.ContainsFunc(records, func(d *delivery) bool { return d.err != nil }) {
 		w.pool.put(records)
@@ -89,6 +91,16 @@ func (w *writer) Write(ctx context.Context, records []*delivery) error {
 		}
 	}
 	return results
+}
+
+// outage marks a failure as that of all topics if no broker is connected.
+func (w *writer) outage(err error) error {
+	w.inUse.RLock()
+	defer w.inUse.RUnlock()
+	if w.client.away.Load() != nil {
+		return bolt.StoreDown(err)
+	}
+	return topology.Unavailable(err)
 }
 
 // replaceBroken makes a new client after a fatal error, by which an idempotent producer says that it has lost track, or

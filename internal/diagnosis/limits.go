@@ -77,6 +77,14 @@ func (e *examination) checkBolt(c *component) {
 	switch {
 	case hot.load.GetBusy() >= saturated:
 		e.explainBusy(c, hot)
+	case fullest.load.GetFull() >= mostly && fullest.GetHistograms()[metrics.WriteSeconds] != nil:
+		// A sink holds its inputs until they are written, so a higher limit would only let more of them wait.
+		f := e.find(topov1.Cause_CAUSE_SLOW_BOLT, c, "", "Look at what it writes to, or give it more tasks.")
+		f.Text = fmt.Sprintf("%s has waited for its writes %s of the time", c.blame(f, fullest), Percent(fullest.load.GetFull()))
+		if writes := fullest.GetRecent().GetHistograms()[metrics.WriteSeconds]; writes.GetSum() > 0 {
+			f.Text += ", " + cost(fullest)
+		}
+		c.stalled = true
 	case fullest.load.GetFull() >= mostly:
 		f := e.find(topov1.Cause_CAUSE_PENDING_LIMIT, c, "", "Raise its MaxPendingBytes, or have it settle its inputs sooner.")
 		f.Text = fmt.Sprintf("%s is at its limit of held inputs %s of the time, with %s held",
