@@ -126,7 +126,7 @@ type hbaseStore struct {
 
 func (s hbaseStore) Scan(ctx context.Context, spec layout.Scan) iter.Seq2[layout.Row, error] {
 	return func(yield func(layout.Row, error) bool) {
-		for found, err := range s.Client.Scan(ctx, hbase.ScanSpec(spec)) {
+		for found, err := range s.Client.Scan(ctx, hbase.ScanSpec{Table: spec.Table, Start: spec.Start, Stop: spec.Stop, MinStamp: spec.MinStamp, KeysOnly: spec.KeysOnly}) {
 			row := layout.Row{Table: spec.Table, Key: found.Key, Time: found.Time}
 			for _, cell := range found.Cells {
 				switch {

@@ -21,8 +21,9 @@ type Client struct {
 	create  *TableSpec
 	log     *slog.Logger
 
-	clock atomic.Int64 // the latest time of a write, in milliseconds
-	scans atomic.Int64 // how many are under way
+	clock   clusterClock
+	refusal atomic.Pointer[refusal] // the last one by Admit
+	scans   atomic.Int64            // how many are under way
 }
 
 // Open returns a Client that connects when it is first used, so it fails only

@@ -45,7 +45,7 @@ type Config struct {
 	Create *TableSpec
 }
 
-// A TableSpec describes new tables. It never alters a table that exists. Every
+// A TableSpec describes new tables; [Client.Alter] changes one that exists. Every
 // family keeps one version of a cell.
 type TableSpec struct {
 	// Families names the column families, at least one.
@@ -61,6 +61,8 @@ type TableSpec struct {
 	NoBloomFilter bool
 	// SplitKeys are the boundaries between a new table's regions, in any order.
 	SplitKeys [][]byte
+	// Attributes are stored with the table, for [Client.Describe].
+	Attributes map[string]string
 	// Admit, if set, decides whether a missing table may be created, given the
 	// names of all that exist. If it returns an error, the rows for that table
 	// fail permanently with it.
@@ -68,7 +70,8 @@ type TableSpec struct {
 	// Its consent is confirmed, and the table created, under a lock in
 	// ZooKeeper. So a limit that it puts on the number of tables holds across
 	// tasks, processes and restarts. It may be called concurrently, and more
-	// than once for a table.
+	// than once for a table. For two seconds after a refusal, it is first asked
+	// with the same names, so that a flood of refusals costs HBase nothing.
 	Admit func(table string, existing []string) error
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +17,9 @@ import (
 // layoutForWrite returns a table's regions, and creates it if it is missing.
 // Nothing remembers that a table exists, so one that is dropped is made again.
 func (c *Client) layoutForWrite(ctx context.Context, table string) (*remote.Layout, error) {
+	if err := c.refuseAgain(table); err != nil {
+		return nil, err
+	}
 	layout, err := c.cluster.Layout(ctx, table)
 	if !errors.Is(err, ErrNoTable) {
 		return layout, err
@@ -57,12 +59,35 @@ func (c *Client) admit(ctx context.Context, table string) (missing bool, err err
 	if err != nil || slices.Contains(existing, table) {
 		return false, err
 	}
-	return true, topology.Permanent(c.create.Admit(table, existing))
+	if err = c.create.Admit(table, slices.Clone(existing)); err != nil {
+		c.refusal.Store(&refusal{existing, time.Now()})
+	}
+	return true, topology.Permanent(err)
+}
+
+// A refusal is the sorted names of the tables that existed when Admit refused another.
+type refusal struct {
+	existing []string
+	at       time.Time
+}
+
+const refusalLife = 2 * time.Second
+
+// refuseAgain returns Admit's refusal of a table that was missing a moment ago, without a call to HBase.
+func (c *Client) refuseAgain(table string) error {
+	last := c.refusal.Load()
+	if last == nil || time.Since(last.at) > refusalLife {
+		return nil
+	}
+	if _, exists := slices.BinarySearch(last.existing, table); exists || c.cluster.Knows(table) {
+		return nil
+	}
+	return topology.Permanent(c.create.Admit(table, slices.Clone(last.existing)))
 }
 
 func (c *Client) createTable(ctx context.Context, table string) error {
 	spec := c.create
-	err := c.cluster.CreateTable(ctx, table, spec.families(), spec.splitKeys())
+	err := c.cluster.CreateTable(ctx, table, spec.schema(), spec.splitKeys())
 	if err == nil {
 		c.log.Debug("created an HBase table", "table", table)
 		return nil
@@ -76,21 +101,15 @@ func (c *Client) createTable(ctx context.Context, table string) error {
 	return fmt.Errorf("cannot create table %s: %w", table, err)
 }
 
-func (s *TableSpec) families() []*pb.ColumnFamilySchema {
-	attribute := func(name, value string) *pb.BytesBytesPair {
-		return &pb.BytesBytesPair{First: []byte(name), Second: []byte(value)}
-	}
-	attributes := []*pb.BytesBytesPair{attribute("VERSIONS", "1"), attribute("COMPRESSION", s.compression())}
-	if s.TTL > 0 {
-		seconds := int64((s.TTL + time.Second - 1) / time.Second)
-		attributes = append(attributes, attribute("TTL", strconv.FormatInt(seconds, 10)))
-	}
+func (s *TableSpec) schema() *pb.TableSchema {
+	settings := map[string]string{"VERSIONS": "1", "COMPRESSION": s.compression(), ttlSetting: ttlSeconds(s.TTL)}
 	if s.NoBloomFilter {
-		attributes = append(attributes, attribute("BLOOMFILTER", "NONE"))
+		settings[bloomSetting] = "NONE"
 	}
-	var families []*pb.ColumnFamilySchema
+	schema := &pb.TableSchema{Attributes: pairs(s.Attributes)}
 	for _, name := range s.Families {
-		families = append(families, &pb.ColumnFamilySchema{Name: []byte(name), Attributes: attributes})
+		family := &pb.ColumnFamilySchema{Name: []byte(name), Attributes: pairs(settings)}
+		schema.ColumnFamilies = append(schema.ColumnFamilies, family)
 	}
-	return families
+	return schema
 }

@@ -38,6 +38,12 @@ type Row struct {
 	Time time.Time
 	// Cells holds at least one cell.
 	Cells []Cell
+	// Stamp, unless it is zero, is the cells' exact stamp, whatever Time is. A
+	// row that is written again with the Time that a scan gave keeps its age.
+	Stamp time.Time
+	// Withdraw, unless it is zero, first deletes the values of these cells that
+	// have exactly this stamp. One in the future would otherwise hide the write.
+	Withdraw time.Time
 }
 
 // A Cell is one column of a row. With its row's key and its names, it may
@@ -46,6 +52,9 @@ type Cell struct {
 	Family    string
 	Qualifier string
 	Value     []byte
+	// Delete removes the column from the row, in place of writing Value. It also
+	// hides a value that is written later with the same stamp.
+	Delete bool
 }
 
 // size returns the bytes that the row takes in a call.
@@ -63,8 +72,8 @@ func (c *Cell) size(key []byte) int {
 
 // check returns why HBase could never store the row, its table's name aside.
 func (r *Row) check() error {
-	if len(r.Key) == 0 || len(r.Key) > maxKey {
-		return fmt.Errorf("the row key has %d bytes; HBase takes 1 to %d", len(r.Key), maxKey)
+	if err := r.checkKey(); err != nil {
+		return err
 	}
 	if len(r.Cells) == 0 {
 		return errors.New("the row has no cells")
@@ -83,6 +92,37 @@ func (r *Row) check() error {
 		return fmt.Errorf("the row is too large: %d bytes, and the limit is %d (64 MiB)", n, maxRow)
 	}
 	return nil
+}
+
+func (r *Row) checkKey() error {
+	if len(r.Key) == 0 || len(r.Key) > maxKey {
+		return fmt.Errorf("the row key has %d bytes; HBase takes 1 to %d", len(r.Key), maxKey)
+	}
+	return nil
+}
+
+// addTo adds the row to a call. The server stamps it unless its Time is ahead of now, so that of two writes the later
+// wins whatever the writers' clocks say.
+func (r *Row) addTo(puts *remote.Puts, now time.Time) {
+	stamp := int64(remote.ServerTime)
+	switch {
+	case !r.Stamp.IsZero():
+		stamp = millis(r.Stamp)
+	case !r.Time.IsZero() && millis(r.Time) > now.UnixMilli():
+		stamp = millis(r.Time)
+	}
+	for i := range r.Cells {
+		cell := &r.Cells[i]
+		if !r.Withdraw.IsZero() {
+			puts.AddMarker(r.Key, cell.Family, cell.Qualifier, millis(r.Withdraw), remote.DeleteVersion)
+		}
+		if cell.Delete {
+			puts.AddMarker(r.Key, cell.Family, cell.Qualifier, stamp, remote.DeleteColumn)
+		} else {
+			puts.AddCell(r.Key, cell.Family, cell.Qualifier, cell.Value, stamp)
+		}
+	}
+	puts.EndRow()
 }
 
 func checkFamily(name string) error {

@@ -34,6 +34,8 @@ type ScanSpec struct {
 	MinStamp time.Time
 	// KeysOnly leaves each row's Cells nil, and its Time that of the first cell.
 	KeysOnly bool
+	// Family, unless it is empty, leaves out the cells of all others.
+	Family string
 }
 
 // Scan yields rows in key order, and ends after yielding an error. The rows are
@@ -96,6 +98,9 @@ func (c *Client) readPage(ctx context.Context, spec ScanSpec, start []byte, size
 		StopRow:       spec.Stop,
 		TimeRange:     &pb.TimeRange{From: new(uint64(millis(spec.MinStamp)))},
 		MaxResultSize: new(uint64(size)),
+	}
+	if spec.Family != "" {
+		scan.Column = []*pb.Column{{Family: []byte(spec.Family)}}
 	}
 	if spec.KeysOnly {
 		keysOnly := filter.NewList(filter.MustPassAll, filter.NewFirstKeyOnlyFilter(), filter.NewKeyOnlyFilter(false))

@@ -32,7 +32,23 @@ const (
 // Rows with one key are applied in order. If one is unavailable, so are the
 // later ones, so that writing the failed rows again leaves the last on top.
 func (c *Client) Write(ctx context.Context, rows []Row) error {
-	w := write{client: c, rows: rows, errs: make(bolt.ItemErrors, len(rows))}
+	w := write{client: c, rows: rows}
+	if slices.ContainsFunc(rows, func(r Row) bool { return !r.Time.IsZero() }) {
+		w.now, w.began = c.Now(ctx), time.Now()
+	}
+	return w.run(ctx)
+}
+
+// Delete removes whole rows, of which it needs only the Table and the Key. It
+// batches them, and reports on them, as Write does. A cell whose stamp lies in
+// the future stays: see [Row.Withdraw].
+func (c *Client) Delete(ctx context.Context, rows []Row) error {
+	w := write{client: c, rows: rows, deletes: true}
+	return w.run(ctx)
+}
+
+func (w *write) run(ctx context.Context) error {
+	w.errs = make(bolt.ItemErrors, len(w.rows))
 	for table, positions := range w.validByTable() {
 		w.toTable(ctx, table, positions)
 	}
@@ -42,18 +58,24 @@ func (c *Client) Write(ctx context.Context, rows []Row) error {
 	return w.errs
 }
 
-// A write is the state of one call of Write. Its methods take ascending
+// A write is the state of one call of Write or Delete. Its methods take ascending
 // positions in rows, and leave each row's latest outcome at its place in errs.
 // Goroutines work on different regions, and so on different positions.
 type write struct {
 	client *Client
 	rows   []Row
 	errs   bolt.ItemErrors
+
+	deletes    bool
+	now, began time.Time // its start, by the cluster's clock and by the host's, if a row has a Time
 }
 
 // validByTable fails the rows that HBase could never store and groups the rest.
 func (w *write) validByTable() map[string][]int {
-	tables := map[string][]int{}
+	tables, check := map[string][]int{}, (*Row).check
+	if w.deletes {
+		check = (*Row).checkKey
+	}
 	for start, end := 0, 0; start < len(w.rows); start = end {
 		name := w.rows[start].Table
 		for end < len(w.rows) && w.rows[end].Table == name {
@@ -64,7 +86,7 @@ func (w *write) validByTable() map[string][]int {
 		for i := start; i < end; i++ {
 			if illegal != nil {
 				w.errs[i] = topology.Permanent(illegal)
-			} else if err := w.rows[i].check(); err != nil {
+			} else if err := check(&w.rows[i]); err != nil {
 				w.errs[i] = topology.Permanent(err)
 			} else {
 				valid = append(valid, i)
@@ -90,7 +112,11 @@ func (w *write) toTable(ctx context.Context, table string, all []int) {
 	})
 	w.keepOrder(all)
 	for _, i := range all {
-		if err := w.errs[i]; err != nil && !topology.IsPermanent(err) {
+		switch err := w.errs[i]; {
+		case err == nil || topology.IsPermanent(err):
+		case remote.Down(err):
+			w.errs[i] = bolt.StoreDown(err)
+		default:
 			w.errs[i] = topology.Unavailable(err)
 		}
 	}
@@ -98,7 +124,11 @@ func (w *write) toTable(ctx context.Context, table string, all []int) {
 
 // toRegions makes one try at each row.
 func (w *write) toRegions(ctx context.Context, table string, positions []int) {
-	layout, err := w.client.layoutForWrite(ctx, table)
+	find := w.client.layoutForWrite
+	if w.deletes {
+		find = w.client.cluster.Layout
+	}
+	layout, err := find(ctx, table)
 	if err != nil {
 		w.set(positions, err)
 		return
@@ -112,24 +142,23 @@ func (w *write) toRegions(ctx context.Context, table string, positions []int) {
 		}
 		shares[r] = append(share, i)
 	}
-	now := w.client.now()
 	var wg sync.WaitGroup
 	for r, share := range shares {
-		wg.Go(func() { w.toRegion(ctx, &layout.Regions[r], share, now) })
+		wg.Go(func() { w.toRegion(ctx, &layout.Regions[r], share) })
 	}
 	wg.Wait()
 	w.keepOrder(positions)
 }
 
 // toRegion sends rows to their region, in as many calls as their size needs.
-func (w *write) toRegion(ctx context.Context, region *remote.Region, positions []int, now int64) {
+func (w *write) toRegion(ctx context.Context, region *remote.Region, positions []int) {
 	for len(positions) > 0 {
-		n, err := w.call(ctx, region, positions, now)
+		n, err := w.call(ctx, region, positions)
 		if err != nil && !blamesRow(err) {
 			w.set(positions, err) // further calls would only wait for the same
 			return
 		}
-		w.isolate(ctx, region, positions[:n], now)
+		w.isolate(ctx, region, positions[:n])
 		positions = positions[n:]
 	}
 }
@@ -137,7 +166,7 @@ func (w *write) toRegion(ctx context.Context, region *remote.Region, positions [
 // isolate follows up a call. A server gives one row's exception to all the rows
 // of its call, so those that were blamed are sent again in halves, and a row is
 // condemned only when it has failed alone.
-func (w *write) isolate(ctx context.Context, region *remote.Region, sent []int, now int64) {
+func (w *write) isolate(ctx context.Context, region *remote.Region, sent []int) {
 	if len(sent) == 1 {
 		if err := w.errs[sent[0]]; blamesRow(err) {
 			w.errs[sent[0]] = topology.Permanent(err)
@@ -146,22 +175,20 @@ func (w *write) isolate(ctx context.Context, region *remote.Region, sent []int, 
 	}
 	w.keepOrder(sent)
 	suspects := w.failed(sent, blamesRow)
-	w.toRegion(ctx, region, suspects[:len(suspects)/2], now)
-	w.toRegion(ctx, region, suspects[len(suspects)/2:], now)
+	w.toRegion(ctx, region, suspects[:len(suspects)/2])
+	w.toRegion(ctx, region, suspects[len(suspects)/2:])
 }
 
 // call sends the first n rows, as many as fit in one call. Its error is that of
 // the call as a whole.
-func (w *write) call(ctx context.Context, region *remote.Region, positions []int, now int64) (n int, err error) {
-	puts := remote.NewPuts()
+func (w *write) call(ctx context.Context, region *remote.Region, positions []int) (n int, err error) {
+	puts, now := remote.NewPuts(), w.now.Add(time.Since(w.began))
 	for ; n < min(len(positions), callRows) && puts.Size() < callBytes; n++ {
-		row := &w.rows[positions[n]]
-		stamp := max(now, millis(row.Time))
-		for i := range row.Cells {
-			cell := &row.Cells[i]
-			puts.AddCell(row.Key, cell.Family, cell.Qualifier, cell.Value, stamp)
+		if row := &w.rows[positions[n]]; w.deletes {
+			puts.DeleteRow(row.Key)
+		} else {
+			row.addTo(puts, now)
 		}
-		puts.EndRow()
 	}
 	sent := positions[:n]
 	w.set(sent, nil)
@@ -206,18 +233,6 @@ func (w *write) failed(positions []int, kind func(error) bool) (matches []int) {
 		}
 	}
 	return matches
-}
-
-// now returns the time of a write. It never goes back, even if the host's clock
-// does, since HBase would hide a new value behind an old one with a later stamp.
-func (c *Client) now() int64 {
-	for {
-		last := c.clock.Load()
-		now := max(last, millis(time.Now()))
-		if c.clock.CompareAndSwap(last, now) {
-			return now
-		}
-	}
 }
 
 // blamesRow reports whether err is an exception about the content of a row. The

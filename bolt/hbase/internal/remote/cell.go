@@ -1,6 +1,9 @@
 package remote
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+)
 
 // Cells travel beside a call's message, in a block of KeyValues:
 //
@@ -12,17 +15,29 @@ const (
 	// CellOverhead is what a cell takes beyond its row, names and value. HBase
 	// counts it against the limit on a cell's size.
 	CellOverhead = 4 + 4 + 4 + keyOverhead
-
-	typePut = 4
 )
+
+// A Kind says what a cell does.
+type Kind byte
+
+// The kinds of cell, by HBase's numbers.
+const (
+	Put           Kind = 4
+	DeleteVersion Kind = 8  // deletes the column's value that has exactly this stamp
+	DeleteColumn  Kind = 12 // deletes the column's values up to this stamp
+)
+
+// ServerTime is the stamp that a server replaces with its own time.
+const ServerTime = math.MaxInt64
 
 // A Cell is a view into a block of cells.
 type Cell struct {
 	Row, Family, Qualifier, Value []byte
 	Stamp                         int64 // milliseconds since 1970
+	Kind                          Kind
 }
 
-func appendCell(b, row []byte, family, qualifier string, value []byte, stamp int64) []byte {
+func appendCell(b, row []byte, family, qualifier string, value []byte, stamp int64, kind Kind) []byte {
 	keyLen := keyOverhead + len(row) + len(family) + len(qualifier)
 	b = binary.BigEndian.AppendUint32(b, uint32(4+4+keyLen+len(value)))
 	b = binary.BigEndian.AppendUint32(b, uint32(keyLen))
@@ -33,7 +48,7 @@ func appendCell(b, row []byte, family, qualifier string, value []byte, stamp int
 	b = append(b, family...)
 	b = append(b, qualifier...)
 	b = binary.BigEndian.AppendUint64(b, uint64(stamp))
-	b = append(b, typePut)
+	b = append(b, byte(kind))
 	return append(b, value...)
 }
 
@@ -60,6 +75,7 @@ func cutCell(b []byte) (c Cell, rest []byte, ok bool) {
 		Family:    b[rowEnd+1 : familyEnd : familyEnd],
 		Qualifier: b[familyEnd:stampAt:stampAt],
 		Stamp:     int64(binary.BigEndian.Uint64(b[stampAt:])),
+		Kind:      Kind(b[keyEnd-1]),
 		Value:     b[keyEnd:valueEnd:valueEnd],
 	}, b[end:], true
 }

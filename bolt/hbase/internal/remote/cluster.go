@@ -41,6 +41,8 @@ type Cluster struct {
 	life context.Context
 	end  context.CancelCauseFunc
 
+	locking chan struct{} // held by the one caller that has, or asks ZooKeeper for, the lock
+
 	addrs   memo[string] // by the name of the znode that gives the address
 	conns   memo[conn]   // by service and address
 	layouts memo[Layout] // by table
@@ -49,7 +51,7 @@ type Cluster struct {
 // New returns a Cluster that connects when it is first used. The timeout
 // bounds each wait for a server, and the time for which Retry tries.
 func New(quorum []string, znode string, timeout time.Duration, log *slog.Logger) *Cluster {
-	c := &Cluster{quorum: quorum, znode: znode, timeout: timeout, log: log}
+	c := &Cluster{quorum: quorum, znode: znode, timeout: timeout, log: log, locking: make(chan struct{}, 1)}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -116,11 +118,17 @@ func (c *Cluster) withServer(ctx context.Context, name string, do func(addr stri
 		addr, err := c.locate(c.life, name)
 		return &addr, err
 	})
+	if err != nil && name == metaNode {
+		err = downError{err}
+	}
 	if err != nil {
 		return c.unlessClosed(err)
 	}
 	if err = do(*addr); Passing(err) {
 		c.addrs.forget(name, addr)
+		if name == metaNode && !busy(err) {
+			return downError{err}
+		}
 	}
 	return err
 }

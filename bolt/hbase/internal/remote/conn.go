@@ -170,7 +170,7 @@ func (r *request) Description() string             { return r.method }
 func (r *request) Context() context.Context        { return r.ctx }
 func (r *request) ResultChan() chan hrpc.RPCResult { return r.result }
 func (r *request) NewResponse() proto.Message      { return r.reply }
-func (r *request) CellBlocksEnabled() bool         { return r.puts != nil }
+func (r *request) CellBlocksEnabled() bool         { return r.puts != nil && !r.puts.deletes }
 
 func (r *request) ToProto() proto.Message {
 	if r.puts != nil {

@@ -68,6 +68,17 @@ func Passingf(format string, args ...any) error {
 	return passingError{fmt.Errorf(format, args...)}
 }
 
+// downError marks a failure to reach hbase:meta, without which no table can be found.
+type downError struct{ error }
+
+func (e downError) Unwrap() error { return e.error }
+
+// Down reports whether err is an outage of the whole cluster.
+func Down(err error) bool {
+	_, down := errors.AsType[downError](err)
+	return down
+}
+
 // busy reports whether the right server is asking for the call again later.
 func busy(err error) bool {
 	return Threw(err, "CallDroppedException", "CallQueueTooBigException", "RegionTooBusyException",

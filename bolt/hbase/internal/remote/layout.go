@@ -51,6 +51,12 @@ func (c *Cluster) Layout(ctx context.Context, table string) (*Layout, error) {
 	})
 }
 
+// Knows reports whether a table's layout is cached.
+func (c *Cluster) Knows(table string) bool {
+	_, known := c.layouts.values.Load(table)
+	return known
+}
+
 // PingMeta makes one call to the server of hbase:meta.
 func (c *Cluster) PingMeta(ctx context.Context) error {
 	return c.withServer(ctx, metaNode, func(addr string) error { return c.send(ctx, region.RegionClient, addr, ping()) })

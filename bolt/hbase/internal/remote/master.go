@@ -46,17 +46,35 @@ func (c *Cluster) Tables(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
+// Schemas returns the settings of those of the tables that exist, or of all the users' tables if none is named.
+func (c *Cluster) Schemas(ctx context.Context, tables ...string) ([]*pb.TableSchema, error) {
+	param, reply := new(pb.GetTableDescriptorsRequest), new(pb.GetTableDescriptorsResponse)
+	for _, table := range tables {
+		param.TableNames = append(param.TableNames, TableName(table))
+	}
+	if err := c.Master(ctx, "GetTableDescriptors", param, reply); err != nil {
+		return nil, err
+	}
+	return reply.GetTableSchema(), nil
+}
+
+// ModifyTable gives a table new settings, and waits until its regions have opened again with them.
+func (c *Cluster) ModifyTable(ctx context.Context, schema *pb.TableSchema) error {
+	param := &pb.ModifyTableRequest{TableName: schema.GetTableName(), TableSchema: schema}
+	reply := new(pb.CreateTableResponse) // gohbase's own type lacks the procedure's id, which is the same field
+	if err := c.Master(ctx, "ModifyTable", param, reply); err != nil {
+		return err
+	}
+	return c.Retry(ctx, func() error { return c.Procedure(ctx, reply.GetProcId()) })
+}
+
 // CreateTable creates a table, and its namespace if need be. It returns once
 // Tables lists it, which is before its regions are open. It is no error if
 // someone else gets there first.
-func (c *Cluster) CreateTable(ctx context.Context, table string, families []*pb.ColumnFamilySchema,
-	splitKeys [][]byte,
-) error {
+func (c *Cluster) CreateTable(ctx context.Context, table string, schema *pb.TableSchema, splitKeys [][]byte) error {
 	name := TableName(table)
-	param := &pb.CreateTableRequest{
-		TableSchema: &pb.TableSchema{TableName: name, ColumnFamilies: families},
-		SplitKeys:   splitKeys,
-	}
+	schema.TableName = name
+	param := &pb.CreateTableRequest{TableSchema: schema, SplitKeys: splitKeys}
 	reply := new(pb.CreateTableResponse)
 	err := c.Master(ctx, "CreateTable", param, reply)
 	if Threw(err, "NamespaceNotFoundException") {

@@ -23,6 +23,7 @@ type Puts struct {
 	cells   []byte
 	counts  []int // of each row's cells
 	pending int   // cells since the last EndRow
+	deletes bool
 	actions []byte
 	message []byte
 }
@@ -32,14 +33,27 @@ var sparePuts = sync.Pool{New: func() any { return new(Puts) }}
 // NewPuts returns an empty call, in the memory of an earlier one if there is any.
 func NewPuts() *Puts {
 	p := sparePuts.Get().(*Puts)
-	p.cells, p.counts, p.pending = p.cells[:0], p.counts[:0], 0
+	p.cells, p.counts, p.pending, p.deletes = p.cells[:0], p.counts[:0], 0, false
 	return p
 }
 
 // AddCell adds a cell to the present row. The caller has checked the lengths.
 func (p *Puts) AddCell(row []byte, family, qualifier string, value []byte, stamp int64) {
-	p.cells = appendCell(p.cells, row, family, qualifier, value, stamp)
+	p.cells = appendCell(p.cells, row, family, qualifier, value, stamp, Put)
 	p.pending++
+}
+
+// AddMarker adds a cell that deletes to the present row.
+func (p *Puts) AddMarker(row []byte, family, qualifier string, stamp int64, kind Kind) {
+	p.cells = appendCell(p.cells, row, family, qualifier, nil, stamp, kind)
+	p.pending++
+}
+
+// DeleteRow adds the deletion of a whole row, in all its families. A call either deletes rows or writes them.
+func (p *Puts) DeleteRow(row []byte) {
+	p.deletes = true
+	p.AddMarker(row, "", "", ServerTime, DeleteColumn) // it only carries the key
+	p.EndRow()
 }
 
 // EndRow completes a row.
@@ -88,7 +102,8 @@ func (p *Puts) header() proto.Message {
 }
 
 // inline returns the same request with the cells inside it. gohbase asks for
-// this slower form if it is a version whose cell blocks work otherwise.
+// this slower form if it is a version whose cell blocks work otherwise, and
+// deletions of rows always take it.
 func (p *Puts) inline() proto.Message {
 	all := &pb.RegionAction{Region: specifier(p.region)}
 	rest := p.cells
@@ -98,16 +113,24 @@ func (p *Puts) inline() proto.Message {
 			var c Cell
 			c, rest, _ = cutCell(rest)
 			put.Row = c.Row
+			value := &pb.MutationProto_ColumnValue_QualifierValue{
+				Qualifier: c.Qualifier, Value: c.Value, Timestamp: new(uint64(c.Stamp)), DeleteType: deleteTypes[c.Kind],
+			}
 			put.ColumnValue = append(put.ColumnValue, &pb.MutationProto_ColumnValue{
-				Family: c.Family,
-				QualifierValue: []*pb.MutationProto_ColumnValue_QualifierValue{
-					{Qualifier: c.Qualifier, Value: c.Value, Timestamp: new(uint64(c.Stamp))},
-				},
+				Family: c.Family, QualifierValue: []*pb.MutationProto_ColumnValue_QualifierValue{value},
 			})
+		}
+		if p.deletes {
+			put.MutateType, put.ColumnValue = pb.MutationProto_DELETE.Enum(), nil
 		}
 		all.Action = append(all.Action, &pb.Action{Index: new(uint32(i)), Mutation: put})
 	}
 	return &pb.MultiRequest{RegionAction: []*pb.RegionAction{all}}
+}
+
+var deleteTypes = map[Kind]*pb.MutationProto_DeleteType{
+	DeleteVersion: pb.MutationProto_DELETE_ONE_VERSION.Enum(),
+	DeleteColumn:  pb.MutationProto_DELETE_MULTIPLE_VERSIONS.Enum(),
 }
 
 var errBadReply = errors.New("HBase's reply to a write is damaged")

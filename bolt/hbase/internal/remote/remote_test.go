@@ -76,7 +76,7 @@ func TestBothFormsOfPutsAgree(t *testing.T) {
 }
 
 func FuzzReplies(f *testing.F) {
-	f.Add(appendCell(nil, []byte("row"), "d", "q", []byte("value"), 1))
+	f.Add(appendCell(nil, []byte("row"), "d", "q", []byte("value"), 1, Put))
 	f.Add(appendBytes(nil, 1, appendBytes(nil, 1, appendBytes(appendNumber(nil, 1, 0), 2, nil))))
 	f.Add([]byte("\xff\x00\x00\x00\x01xPBUF"))
 	f.Fuzz(func(t *testing.T, b []byte) {

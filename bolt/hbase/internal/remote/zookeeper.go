@@ -24,6 +24,7 @@ const (
 	masterNode = "master"
 	metaNode   = "meta-region-server"
 	lockNode   = "topo-create-lock"
+	clockNode  = "topo-clock-"
 )
 
 // sessionTimeout is how long a dead process keeps the lock.
@@ -74,6 +75,12 @@ func serverIn(data []byte) (addr string, ok bool) {
 // WithLock calls do while holding a lock that all users of this cluster share.
 // The lock is an ephemeral znode, so it ends with a process that dies.
 func (c *Cluster) WithLock(ctx context.Context, do func() error) error {
+	select {
+	case c.locking <- struct{}{}:
+		defer func() { <-c.locking }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	session, err := c.openSession(ctx)
 	if err != nil {
 		return err
@@ -84,7 +91,7 @@ func (c *Cluster) WithLock(ctx context.Context, do func() error) error {
 	err = c.Retry(ctx, func() error {
 		_, err := session.Create(node, nil, zk.FlagEphemeral, zk.WorldACL(zk.PermAll))
 		if errors.Is(err, zk.ErrNodeExists) {
-			return Passingf("other tables are being created")
+			return Passingf("other tables are being created or altered")
 		}
 		return err
 	})
@@ -92,6 +99,25 @@ func (c *Cluster) WithLock(ctx context.Context, do func() error) error {
 		return fmt.Errorf("taking the lock %s in ZooKeeper: %w", node, err)
 	}
 	return do()
+}
+
+// Time returns ZooKeeper's time, which it tells only as that at which a znode was made.
+func (c *Cluster) Time(ctx context.Context) (time.Time, error) {
+	session, err := c.openSession(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	defer session.Close() // removes the znode
+
+	node, err := session.Create(path.Join(c.znode, clockNode), nil, zk.FlagEphemeral|zk.FlagSequence, zk.WorldACL(zk.PermAll))
+	if err != nil {
+		return time.Time{}, err
+	}
+	_, stat, err := session.Get(node)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return time.UnixMilli(stat.Ctime), nil
 }
 
 // openSession returns a session with the first server that answers, within the
