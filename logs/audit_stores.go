@@ -132,7 +132,7 @@ func auditTables(ctx context.Context, out output, ttl time.Duration, to *audited
 			if !ok {
 				continue
 			}
-			expiring := ttl > 0 && time.Since(row.Time)+time.Since(to.run.began)+margin >= ttl
+			expiring := ttl > 0 && time.Since(row.Stamp)+time.Since(to.run.began)+margin >= ttl
 			if err := to.add(id, t, expiring); err != nil {
 				return err
 			}

@@ -60,7 +60,7 @@ func (s *Sink) owner() owner {
 		return value
 	}
 	for _, source := range s.from {
-		o.signature.add(source, s.config.dataDir.String(), expand)
+		o.signature.add(source, s.config.dataDir.String(), expand, s.locate)
 	}
 	for _, list := range []*[]string{&o.signature.Sources, &o.signature.Inputs, &o.signature.Brokers} {
 		slices.Sort(*list)
@@ -74,14 +74,14 @@ func (s *Sink) owner() owner {
 	return o
 }
 
-func (sig *signature) add(source *Source, dataDir string, expand func(conf.Text) string) {
+func (sig *signature) add(source *Source, dataDir string, expand func(conf.Text) string, locate func(string) string) {
 	sig.Sources = append(sig.Sources, source.name)
 	addInput := func(parts ...string) { sig.Inputs = append(sig.Inputs, shortHash(parts...)) }
 	switch in := source.input.(type) {
 	case *filesInput:
 		for _, group := range in.groups {
 			for _, pattern := range group.paths {
-				addInput("files", dataDir, absolute(expand(pattern)))
+				addInput("files", dataDir, locate(expand(pattern)))
 			}
 		}
 	case *kafkaInput:
@@ -100,6 +100,17 @@ func (sig *signature) add(source *Source, dataDir string, expand func(conf.Text)
 	case *flumeInput:
 		addInput("flume", dataDir, expand(in.addr), expand(source.parsing.system))
 	}
+}
+
+// locate returns a pattern of files in a form that does not depend on the working directory. A relative pattern is taken
+// from the sink's SQLite file, so that a folder with both can be moved.
+func (s *Sink) locate(pattern string) string {
+	if out, ok := s.output.(*sqliteOutput); ok && !filepath.IsAbs(pattern) {
+		if relative, err := filepath.Rel(filepath.Dir(out.place()), absolute(pattern)); err == nil {
+			return relative
+		}
+	}
+	return absolute(pattern)
 }
 
 // String returns the signature to store: one line of JSON, in ASCII.

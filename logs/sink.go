@@ -42,6 +42,9 @@ func readSink(m *conf.Map, taken stageNames, sources []*Source) *Sink {
 	if kind, settings := m.OneOf(slices.Sorted(maps.Keys(outputs))...); kind != "" {
 		s.kind, s.output = kind, outputs[kind](settings.Map(), systems)
 	}
+	if out, ok := s.output.(tableOutput); ok {
+		out.retention().sink = s
+	}
 	if !m.Has("from") {
 		m.Get("from")
 		s.from = sources

@@ -2,7 +2,7 @@ package logs
 
 import (
 	"context"
-	"iter"
+	"log/slog"
 	"strings"
 
 	"github.com/topo/topo/bolt"
@@ -64,6 +64,18 @@ func (out *hbaseOutput) settings(env *conf.Env) (hbaseSettings, error) {
 	return s, s.Validate()
 }
 
+func (out *hbaseOutput) place() string {
+	s, _ := conf.Resolve(out.settings) // two quorums are taken for one cluster, which errs towards keeping rows
+	return "hbase " + s.family
+}
+
+// openClient returns a client whose new tables list the sink.
+func (out *hbaseOutput) openClient(s hbaseSettings, log *slog.Logger) (*hbase.Client, error) {
+	user := newTableUser(out.sink.owner(), out.ttl)
+	s.Create.Attributes = map[string]string{usersAttribute(s.family): userList{[]tableUser{user}, user.Seconds}.String()}
+	return hbase.Open(s.Config, log)
+}
+
 // Each call costs the server a sync, so a few large ones are cheaper than many small ones. What is pending is divided
 // among the batches in flight and those that gather behind them.
 const (
@@ -92,9 +104,15 @@ func (out *hbaseOutput) newBolt(ctx context.Context, task topology.Task) (topolo
 		Destination: func(r Record) string { return tables.of(r.System) },
 		Size:        func(r Record) int { return r.rowSize() },
 	}
-	return bolt.Batch(batches, func(_ context.Context, task topology.Task) (*hbaseWriter, error) {
-		client, err := hbase.Open(s.Config, task.Logger())
-		return &hbaseWriter{client: client, tables: s.tables, family: s.family}, err
+	return bolt.Batch(batches, func(ctx context.Context, task topology.Task) (*hbaseWriter, error) {
+		w := &hbaseWriter{tables: s.tables, family: s.family, creations: creations{task: task}}
+		s.Create.Admit = w.admit
+		if w.client, err = out.openClient(s, task.Logger()); err != nil {
+			return nil, err
+		}
+		w.upkeep = newHBaseUpkeep(out.newRetention(w.client, s))
+		w.upkeep.start(ctx, task)
+		return w, nil
 	})(ctx, task)
 }
 
@@ -103,7 +121,15 @@ func (out *hbaseOutput) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return hbase.Check(ctx, s.Config)
+	if err := hbase.Check(ctx, s.Config); err != nil {
+		return err
+	}
+	client, err := hbase.Open(s.Config, nil)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return out.newRetention(client, s).check(ctx)
 }
 
 func (out *hbaseOutput) open(context.Context) (archive, error) {
@@ -116,30 +142,4 @@ func (out *hbaseOutput) open(context.Context) (archive, error) {
 		return nil, err
 	}
 	return newTableArchive(hbaseStore{client, s.family}, s.tables), nil
-}
-
-// hbaseStore reads HBase's cells as rows of the layout.
-type hbaseStore struct {
-	*hbase.Client
-	family string
-}
-
-func (s hbaseStore) Scan(ctx context.Context, spec layout.Scan) iter.Seq2[layout.Row, error] {
-	return func(yield func(layout.Row, error) bool) {
-		for found, err := range s.Client.Scan(ctx, hbase.ScanSpec{Table: spec.Table, Start: spec.Start, Stop: spec.Stop, MinStamp: spec.MinStamp, KeysOnly: spec.KeysOnly}) {
-			row := layout.Row{Table: spec.Table, Key: found.Key, Time: found.Time}
-			for _, cell := range found.Cells {
-				switch {
-				case cell.Family != s.family:
-				case cell.Qualifier == layout.JSONCell:
-					row.JSON = cell.Value
-				case cell.Qualifier == layout.RawCell:
-					row.Raw = cell.Value
-				}
-			}
-			if !yield(row, err) {
-				return
-			}
-		}
-	}
 }

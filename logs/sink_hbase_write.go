@@ -5,10 +5,13 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/topology"
 )
 
 // An hbaseWriter encodes a batch of records only when it writes them, into memory that it uses again. So a row costs no
@@ -18,13 +21,18 @@ type hbaseWriter struct {
 	tables *tables
 	family string
 	spare  sync.Pool // of *hbaseRows
+
+	upkeep    *hbaseUpkeep
+	creations creations
+	failing   atomic.Bool // the last write met an outage
 }
 
 // hbaseRows is one batch as HBase takes it.
 type hbaseRows struct {
 	rows  []hbase.Row
 	cells []hbase.Cell
-	bytes []byte // the keys and the JSON
+	times []time.Time // of each row's record
+	bytes []byte      // the keys and the JSON
 }
 
 // maxSpareRows is the most bytes of keys and JSON that are kept for another batch.
@@ -49,7 +57,7 @@ func (w *hbaseWriter) Write(ctx context.Context, records []Record) error {
 	}
 	defer w.recycle(b)
 	refused := w.encode(b, records)
-	err := w.client.Write(ctx, b.rows)
+	err := w.store(ctx, b)
 	if refused == nil {
 		return err
 	}
@@ -62,6 +70,54 @@ func (w *hbaseWriter) Write(ctx context.Context, records []Record) error {
 	return refused
 }
 
+// skewMargin is more than the clocks of one cluster differ.
+const skewMargin = 10 * time.Minute
+
+// store writes rows, which the servers stamp with their arrival. Its error is nil or ItemErrors.
+func (w *hbaseWriter) store(ctx context.Context, b *hbaseRows) error {
+	if len(b.rows) == 0 {
+		return nil
+	}
+	table := b.rows[0].Table
+	defer w.creations.end(table)
+	now := w.client.Now(ctx)
+	future, farAhead := now.Add(skewMargin), false
+	for i, t := range b.times {
+		if t.After(future) { // an earlier release stamped the row with that time, which would hide this write
+			b.rows[i].Withdraw = t
+			farAhead = farAhead || t.Sub(now) > maxLead
+		}
+	}
+	err := w.client.Write(ctx, b.rows)
+	results, _ := errors.AsType[bolt.ItemErrors](err)
+	w.failing.Store(slices.ContainsFunc(results, topology.IsUnavailable))
+	if err != nil && !slices.Contains(results, nil) {
+		return err
+	}
+	failure := w.upkeep.join(ctx, table)
+	if failure == nil && farAhead {
+		failure = w.upkeep.markAhead(ctx, table)
+	}
+	if hbase.IsDenied(failure) { // queries can then find the rows only by stamps that are as late as their times
+		for i, t := range b.times {
+			b.rows[i].Time, b.rows[i].Withdraw = t.Add(time.Millisecond), time.Time{}
+		}
+		return w.client.Write(ctx, b.rows)
+	}
+	if failure != nil {
+		return bolt.ItemErrors(slices.Repeat([]error{topology.Unavailable(failure)}, len(b.rows)))
+	}
+	return err
+}
+
+func (w *hbaseWriter) admit(table string, existing []string) error {
+	err := w.tables.admit(table, existing)
+	if err == nil {
+		w.creations.begin(table)
+	}
+	return err
+}
+
 // encode fills b with the rows of the records that can have one. If some cannot, it returns an error for each of those,
 // and nil for the others.
 func (w *hbaseWriter) encode(b *hbaseRows, records []Record) (refused bolt.ItemErrors) {
@@ -71,7 +127,7 @@ func (w *hbaseWriter) encode(b *hbaseRows, records []Record) (refused bolt.ItemE
 		size += records[i].rowSize() - len(records[i].storedRaw())
 	}
 	b.rows, b.cells = slices.Grow(b.rows[:0], len(records)), slices.Grow(b.cells[:0], 2*len(records))
-	b.bytes = slices.Grow(b.bytes[:0], size)
+	b.times, b.bytes = slices.Grow(b.times[:0], len(records)), slices.Grow(b.bytes[:0], size)
 	for i, r := range records {
 		if err := r.makeStorable(w.tables.systems); err != nil {
 			if refused == nil {
@@ -85,11 +141,9 @@ func (w *hbaseWriter) encode(b *hbaseRows, records []Record) (refused bolt.ItemE
 		b.bytes = layout.AppendRowKey(b.bytes, r.Key, r.Time, r.ID)
 		jsonAt, cellsAt := len(b.bytes), len(b.cells)
 		b.bytes = r.appendJSON(b.bytes)
-		b.cells = append(b.cells, hbase.Cell{Family: w.family, Qualifier: layout.JSONCell, Value: b.bytes[jsonAt:]})
-		if raw := r.storedRaw(); len(raw) > 0 {
-			b.cells = append(b.cells, hbase.Cell{Family: w.family, Qualifier: layout.RawCell, Value: raw})
-		}
-		b.rows = append(b.rows, hbase.Row{Table: table, Key: b.bytes[keyAt:jsonAt], Time: r.Time, Cells: b.cells[cellsAt:]})
+		b.cells = appendCells(b.cells, w.family, b.bytes[jsonAt:], r.storedRaw())
+		b.rows = append(b.rows, hbase.Row{Table: table, Key: b.bytes[keyAt:jsonAt], Cells: b.cells[cellsAt:]})
+		b.times = append(b.times, r.Time)
 	}
 	return refused
 }
@@ -102,4 +156,11 @@ func (w *hbaseWriter) recycle(b *hbaseRows) {
 	}
 }
 
-func (w *hbaseWriter) Close() error { return w.client.Close() }
+func (w *hbaseWriter) Close() error {
+	patience := 20 * time.Second
+	if w.failing.Load() {
+		patience = 0
+	}
+	w.upkeep.close(patience)
+	return w.client.Close()
+}

@@ -45,11 +45,9 @@ func TestABatchHasTheRowsThatItsRecordsHaveAlone(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			row := hbase.Row{Table: alone.Table, Key: alone.Key, Time: alone.Time}
+			row := hbase.Row{Table: alone.Table, Key: alone.Key}
 			row.Cells = append(row.Cells, hbase.Cell{Family: "d", Qualifier: "json", Value: alone.JSON})
-			if len(alone.Raw) > 0 {
-				row.Cells = append(row.Cells, hbase.Cell{Family: "d", Qualifier: "raw", Value: alone.Raw})
-			}
+			row.Cells = append(row.Cells, hbase.Cell{Family: "d", Qualifier: "raw", Value: alone.Raw, Delete: len(alone.Raw) == 0})
 			records, want = append(records, r), append(want, row)
 		}
 		if refused := w.encode(b, records); refused != nil {

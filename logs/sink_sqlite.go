@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -53,13 +50,35 @@ func (out *sqliteOutput) settings(env *conf.Env) (s sqliteSettings, err error) {
 	return s, checkLocalPath(out.path, s.path)
 }
 
+func (out *sqliteOutput) place() string {
+	s, _ := conf.Resolve(out.settings) // the path is all that matters
+	return absolute(s.path)
+}
+
+// A sqliteFile is a sink's file, with what retention needs to know of the sink.
+type sqliteFile struct {
+	sqliteSettings
+	owner   sqlite.Owner
+	authors *authorship
+}
+
+func (out *sqliteOutput) file() (sqliteFile, error) {
+	s, err := conf.Resolve(out.settings)
+	if err != nil {
+		return sqliteFile{}, err
+	}
+	o, authors := out.sink.owner(), newAuthorship(out.sink, s.tables)
+	wrote := func(r layout.Row) bool { return authors.of(r) == thisSink }
+	return sqliteFile{s, sqlite.Owner{TTL: out.ttl, Signature: o.String(), Signed: o.signed, Wrote: wrote}, authors}, nil
+}
+
 func (out *sqliteOutput) addBolt(t *topology.Topology, sink *Sink, in topology.Input[Record]) {
 	// A file takes one writer at a time, so more tasks would only wait for each other.
 	topology.AddBolt(t, sink.name, in, out.newBolt, topology.OnHost(sink.hosts))
 }
 
 func (out *sqliteOutput) newBolt(ctx context.Context, task topology.Task) (topology.Bolt[Record, topology.None], error) {
-	s, err := conf.Resolve(out.settings)
+	s, err := out.file()
 	if err != nil {
 		return nil, err
 	}
@@ -79,26 +98,20 @@ func (out *sqliteOutput) newBolt(ctx context.Context, task topology.Task) (topol
 		return row, topology.Permanent(sqlite.CheckRow(row))
 	}
 	return bolt.BatchOf(convert, batches, func(ctx context.Context, task topology.Task) (*sqliteWriter, error) {
-		store, err := sqlite.Create(ctx, s.path)
-		if err != nil {
-			return nil, err
-		}
-		w := &sqliteWriter{store: store, tables: s.tables, ttl: out.ttl, admitted: map[string]bool{}}
-		if w.stop = make(chan struct{}); out.ttl > 0 {
-			w.expiry.Go(func() { w.keepExpiring(ctx, task) })
-		}
-		return w, nil
+		return newSQLiteWriter(ctx, task, s)
 	})(ctx, task)
 }
 
 // check opens the file if there is one, and asks whether it, or the folder that would hold it, can be written.
 func (out *sqliteOutput) check(ctx context.Context) error {
-	s, err := conf.Resolve(out.settings)
+	s, err := out.file()
 	if err != nil {
 		return err
 	}
-	if store, err := sqlite.Open(ctx, s.path, out.ttl); err == nil {
-		_ = store.Close() // it was only read
+	if store, err := sqlite.Open(ctx, s.path, s.owner); err == nil {
+		if err := errors.Join(s.checkOverdue(ctx, store), store.Close()); err != nil {
+			return err
+		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -113,70 +126,52 @@ func (out *sqliteOutput) check(ctx context.Context) error {
 }
 
 func (out *sqliteOutput) open(ctx context.Context) (archive, error) {
-	s, err := conf.Resolve(out.settings)
+	s, err := out.file()
 	if err != nil {
 		return nil, err
 	}
-	store, err := sqlite.Open(ctx, s.path, out.ttl)
+	store, err := sqlite.Open(ctx, s.path, s.owner)
 	if err != nil {
 		return nil, err
 	}
 	return newTableArchive(store, s.tables), nil
 }
 
-// A sqliteWriter is written to by one goroutine at a time. With a time to live, another deletes the expired rows.
-type sqliteWriter struct {
-	store    *sqlite.Store
-	tables   *tables
-	ttl      time.Duration
-	admitted map[string]bool
-
-	stop   chan struct{}
-	expiry sync.WaitGroup
+// A sqliteRewriter is a rewriter. It reads by one connection and writes by another.
+type sqliteRewriter struct {
+	*sqlite.Store
+	writer *sqlite.Store
 }
 
-func (w *sqliteWriter) Write(ctx context.Context, rows []layout.Row) error {
-	table := rows[0].Table
-	if !w.admitted[table] {
-		existing, err := w.store.Tables(ctx)
-		if err != nil {
-			return topology.Unavailable(err)
-		}
-		if err := w.tables.admit(table, existing); err != nil && !slices.Contains(existing, table) {
-			return bolt.ItemErrors(slices.Repeat([]error{topology.Permanent(err)}, len(rows)))
-		}
+func (out *sqliteOutput) openRewriter(ctx context.Context) (rewriter, *tables, error) {
+	file, err := out.file()
+	if err != nil {
+		return nil, nil, err
 	}
-	// Each row has been checked, so a failure is the file's: a full disk, or another writer's lock.
-	if err := w.store.Write(ctx, rows); err != nil {
-		return topology.Unavailable(err)
+	unexpiring := file.owner
+	unexpiring.TTL = 0
+	reader, err := sqlite.Open(ctx, file.path, unexpiring)
+	if err != nil {
+		return nil, nil, err
 	}
-	w.admitted[table] = true
-	return nil
+	writer, err := sqlite.Create(ctx, file.path, file.owner)
+	if err != nil {
+		return nil, nil, errors.Join(err, reader.Close())
+	}
+	return sqliteRewriter{reader, writer}, file.tables, nil
 }
 
-func (w *sqliteWriter) keepExpiring(ctx context.Context, task topology.Task) {
-	for {
-		task.SetProblem("ttl", w.expire(ctx))
-		select {
-		case <-w.stop:
-			return
-		case <-time.After(time.Minute):
+func (w sqliteRewriter) replace(ctx context.Context, rows []replacement) error {
+	written, deleted := plan(rows)
+	for _, row := range written {
+		if err := sqlite.CheckRow(row); err != nil {
+			return err
 		}
 	}
+	return w.writer.Replace(ctx, written, deleted)
 }
 
-// expire leaves alone the tables of other sinks in the same file, which have their own times to live.
-func (w *sqliteWriter) expire(ctx context.Context) error {
-	own, err := newTableArchive(w.store, w.tables).ownTables(ctx)
-	for _, table := range own {
-		err = errors.Join(err, w.store.Expire(ctx, table, w.ttl))
-	}
-	return err
-}
-
-// Close lets a round of expiry finish, or runs that are all short would never free any space.
-func (w *sqliteWriter) Close() error {
-	close(w.stop)
-	w.expiry.Wait()
-	return w.store.Close()
+// Close scrubs the file even if nothing was replaced, since an earlier run may have ended before it did.
+func (w sqliteRewriter) Close() error {
+	return errors.Join(w.Store.Close(), w.writer.Scrub(context.Background()), w.writer.Close())
 }

@@ -31,7 +31,7 @@ func TestSQLiteSink(t *testing.T) {
 func testSink(t *testing.T, newStore storeUnderTest) {
 	for name, test := range map[string]func(*testing.T, func(string) string, string){
 		"queries": testQueries, "bad records": testBadRecords, "tables": testTables, "binary keys": testBinaryKeys,
-		"selections": testTableSelections,
+		"selections": testTableSelections, "rewriting": testRewriting,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -21,6 +21,7 @@ type tableSettings struct {
 	maxTables  int
 	systems    systemList
 	flush, ttl time.Duration
+	sink       *Sink
 }
 
 func readTableSettings(m *conf.Map, systems systemList) tableSettings {
@@ -45,13 +46,14 @@ func readTableSettings(m *conf.Map, systems systemList) tableSettings {
 type tables struct {
 	template layout.Template
 	named    map[string]string // by system
+	byName   map[string]bool   // the tables in named
 	max      int
 	systems  systemList
 }
 
 // tables expands the names, and spells them as the store does.
 func (s tableSettings) tables(env *conf.Env, spell func(string) string) (*tables, error) {
-	t := &tables{named: map[string]string{}, max: s.maxTables, systems: s.systems}
+	t := &tables{named: map[string]string{}, byName: map[string]bool{}, max: s.maxTables, systems: s.systems}
 	var failure, err error
 	if t.template, err = layout.ParseTemplate(spell(env.Expand(s.template))); err != nil {
 		failure = s.template.Errorf("%v", err)
@@ -60,6 +62,7 @@ func (s tableSettings) tables(env *conf.Env, spell func(string) string) (*tables
 		if t.named[system], err = layout.Table(spell(env.Expand(s.named[system]))); err != nil {
 			failure = cmp.Or(failure, s.named[system].Errorf("%v", err))
 		}
+		t.byName[t.named[system]] = true
 	}
 	return t, failure
 }
@@ -73,8 +76,11 @@ func (t *tables) of(system string) string {
 
 // isNamed reports whether the table is given by name, in which case several systems may share it.
 func (t *tables) isNamed(table string) bool {
-	return slices.Contains(slices.Collect(maps.Values(t.named)), table)
+	return t.byName[table]
 }
+
+// fits reports whether the sink could write to a table of this name.
+func (t *tables) fits(table string) bool { return t.isNamed(table) || t.template.Matches(table) }
 
 // admit says whether a table may be made beside those that exist. The limit guards against records that invent systems,
 // so it neither refuses nor counts a table that the configuration names, or that of otherSystem.

@@ -27,9 +27,14 @@ const (
 type Row struct {
 	Table string
 	Key   []byte
-	Time  time.Time // the record's own, for writing only: the row is stamped with the later of this and the present
+	Time  time.Time // the record's own, for writing only
 	JSON  []byte    // the record
 	Raw   []byte    // its original bytes; empty if they are not kept
+
+	// Stamp is when the row arrived, and Owner the sink that wrote it to SQLite, or 0. A scan gives the stamp, and with
+	// the cells the owner. A row that is written with a Stamp keeps both.
+	Stamp time.Time
+	Owner int64
 }
 
 // Size returns the number of bytes that the row carries.
@@ -39,6 +44,7 @@ func (r Row) Size() int { return len(r.Key) + len(r.JSON) + len(r.Raw) }
 type Scan struct {
 	Table       string
 	Start, Stop []byte    // from Start up to but not including Stop; nil sets no bound
-	MinStamp    time.Time // rows stamped earlier may be left out
+	MinStamp    time.Time // rows that are stamped earlier, and not dated a day later, may be left out
 	KeysOnly    bool      // the cells may be left out
+	OwnFamily   bool      // in HBase, rows that have no cell in the sink's column family are left out
 }

@@ -8,18 +8,28 @@ import (
 )
 
 var (
-	plainSystem = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,63}$`)
-	hashedName  = regexp.MustCompile(`--[0-9a-f]{16}$`)
-	notInSlug   = regexp.MustCompile(`[^A-Za-z0-9]+`)
-	tableName   = regexp.MustCompile(`^(\w{1,64}:)?\w[\w.-]{0,189}$`)
+	hashedName = regexp.MustCompile(`--[0-9a-f]{16}$`)
+	notInSlug  = regexp.MustCompile(`[^A-Za-z0-9]+`)
+	tableName  = regexp.MustCompile(`^(\w{1,64}:)?\w[\w.-]{0,189}$`)
 )
+
+// isPlain reports whether a name matches [a-z0-9_][a-z0-9_.-]{0,63}. It is asked of every table for each new system.
+func isPlain(name string) bool {
+	for i := range len(name) {
+		c := name[i]
+		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '_' && (i == 0 || c != '.' && c != '-') {
+			return false
+		}
+	}
+	return len(name) >= 1 && len(name) <= 64
+}
 
 // SystemName returns the part of a table's name that stands for a system.
 //
 // A plain lower-case id stays as it is. Any other id becomes a readable slug and a hash, and so does a plain id that
 // looks like such a result. No name has a capital letter, so names also differ in stores that ignore letter case.
 func SystemName(system string) string {
-	if plainSystem.MatchString(system) && !hashedName.MatchString(system) {
+	if isPlain(system) && !hashedName.MatchString(system) {
 		return system
 	}
 	slug := strings.ToLower(strings.Trim(notInSlug.ReplaceAllString(system, "_"), "_"))
@@ -69,5 +79,5 @@ func (t Template) Table(system string) string { return t.prefix + SystemName(sys
 func (t Template) Matches(table string) bool {
 	rest, hasPrefix := strings.CutPrefix(table, t.prefix)
 	name, hasSuffix := strings.CutSuffix(rest, t.suffix)
-	return hasPrefix && hasSuffix && plainSystem.MatchString(name)
+	return hasPrefix && hasSuffix && isPlain(name)
 }

@@ -1,0 +1,265 @@
+package logs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/bolt/hbase"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/topology"
+)
+
+// An hbaseUpkeep is one task's work on its tables' settings: before it acks its first rows in a table, and in the
+// background.
+type hbaseUpkeep struct {
+	*hbaseRetention
+	task topology.Task // the zero Task if there is no background
+
+	mu     sync.Mutex
+	joined map[string]bool // the tables that the task has written to
+	ahead  map[string]bool // those that it has marked as having rows dated far ahead
+
+	surveys   map[surveyKey]survey // which only the background uses, as it does restamped
+	restamped map[string]bool
+
+	again, stop, done chan struct{}
+	cancel            context.CancelFunc
+}
+
+// A surveyKey has a table scanned again only when its settings have changed.
+type surveyKey struct {
+	table  string
+	ttl    time.Duration
+	listed bool
+}
+
+func newHBaseUpkeep(r *hbaseRetention) *hbaseUpkeep {
+	return &hbaseUpkeep{
+		hbaseRetention: r, joined: map[string]bool{}, ahead: map[string]bool{}, surveys: map[surveyKey]survey{},
+		restamped: map[string]bool{}, again: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
+	}
+}
+
+func (u *hbaseUpkeep) has(set map[string]bool, table string) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return set[table]
+}
+
+func (u *hbaseUpkeep) add(set map[string]bool, table string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	set[table] = true
+}
+
+var errNoScan = errors.New("the table is scanned in the background")
+
+// join follows a write, and keeps another sink's shorter ttl from expiring the rows. What needs a scan, or a permission
+// that the sink lacks, is left to the background, which reports it.
+func (u *hbaseUpkeep) join(ctx context.Context, table string) error {
+	if u.has(u.joined, table) {
+		return nil
+	}
+	found, err := u.store.Describe(ctx, table)
+	if err != nil && !hbase.IsDenied(err) {
+		return err
+	}
+	settled := true
+	for _, d := range found {
+		change, problem := u.decide(table, u.read(d), true, func() (survey, error) { return survey{}, errNoScan })
+		if err = u.apply(ctx, table, change); err != nil && !hbase.IsDenied(err) {
+			return err
+		}
+		settled = err == nil && problem == nil
+	}
+	u.add(u.joined, table)
+	if !settled {
+		select {
+		case u.again <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+// aheadAttribute marks a table that has rows dated more than maxLead after their stamps. A query cannot skip its old cells.
+const aheadAttribute = "topo.dated_ahead"
+
+// maxLead leaves an hour of a query's margin to the clocks.
+const maxLead = clockMargin - time.Hour
+
+func (u *hbaseUpkeep) markAhead(ctx context.Context, table string) error {
+	if u.has(u.ahead, table) {
+		return nil
+	}
+	err := u.store.Alter(ctx, table, func(d *hbase.Description) { d.Attributes[aheadAttribute] = "true" })
+	if err == nil {
+		u.add(u.ahead, table)
+	}
+	return err
+}
+
+// start reviews the tables at once, every so often, and when a write finds one that needs it.
+func (u *hbaseUpkeep) start(ctx context.Context, task topology.Task) {
+	u.task = task
+	ctx, u.cancel = context.WithCancel(ctx)
+	go func() {
+		defer close(u.done)
+		for {
+			u.review(ctx)
+			select {
+			case <-u.again:
+			case <-time.After(retentionEvery):
+			case <-u.stop:
+				if len(u.again) > 0 {
+					u.review(ctx)
+				}
+				return
+			}
+		}
+	}()
+}
+
+// close lets a review finish, or runs that are all short would never apply a changed ttl.
+func (u *hbaseUpkeep) close(patience time.Duration) {
+	close(u.stop)
+	giveUp := time.AfterFunc(patience, u.cancel)
+	<-u.done
+	giveUp.Stop()
+	u.cancel()
+}
+
+// review applies the ttl. The first task sees to all tables, and any other to those that it alone may know to be in use.
+func (u *hbaseUpkeep) review(ctx context.Context) {
+	first := u.task.Index() == 0
+	found, err := u.candidates(ctx)
+	if err != nil { // writes report an outage, so it is not told twice
+		u.task.Logger().Debug("cannot review the tables' ttl", "error", err)
+		return
+	}
+	var problems []error
+	for _, d := range found {
+		t, joined := u.read(d), u.has(u.joined, d.Table)
+		u.mu.Lock()
+		if d.Attributes[aheadAttribute] == "" { // it may have been dropped and made again
+			delete(u.ahead, d.Table)
+		}
+		u.mu.Unlock()
+		if !first && (!joined || t.own != nil) {
+			continue
+		}
+		if err := u.reviewTable(ctx, d.Table, t, joined || !t.listed && u.expects(d.Table)); ctx.Err() != nil {
+			u.task.Logger().Warn("the run ended before the sink had applied its ttl; the next one starts again", "table", d.Table)
+			return
+		} else if err != nil {
+			problems = append(problems, err)
+		}
+	}
+	u.task.SetProblem(ttlSubject, firstFew(problems))
+}
+
+func (u *hbaseUpkeep) reviewTable(ctx context.Context, table string, t tableTTL, inUse bool) error {
+	key := surveyKey{table, t.TTL, t.listed}
+	change, problem := u.decide(table, t, inUse, func() (found survey, err error) {
+		if found, known := u.surveys[key]; known {
+			return found, nil
+		}
+		if found, err = u.survey(ctx, table, t, 0); err == nil && (found.foreign || found.notOwn) {
+			u.surveys[key] = found
+		}
+		return found, err
+	})
+	if err := u.apply(ctx, table, change); err != nil {
+		return u.problem(table, t, fmt.Sprintf("the change failed (%v)", err))
+	}
+	if change == (ttlChange{enrol: true}) && problem != nil { // the sink that was in the way may have changed too
+		if found, err := u.store.Describe(ctx, table); err == nil && len(found) == 1 && u.current(u.read(found[0])) {
+			return u.reviewTable(ctx, table, u.read(found[0]), inUse)
+		}
+	}
+	if change.lengthen || change.shorten {
+		u.task.Logger().Info("changed a table's time to live", "table", table, "ttl", spellTTL(u.ttl))
+	}
+	if problem != nil || t.listed && t.own == nil || u.ttl == 0 || u.restamped[table] {
+		return problem
+	}
+	err := u.restamp(ctx, table)
+	u.restamped[table] = err == nil
+	return err
+}
+
+// restamp has the sink's rows that an earlier release stamped in the future age from now on.
+func (u *hbaseUpkeep) restamp(ctx context.Context, table string) error {
+	now := u.store.Now(ctx)
+	var batch []hbase.Row
+	size := 0
+	flush := func() error {
+		err := u.store.Write(ctx, batch)
+		batch, size = nil, 0
+		return err
+	}
+	for row, err := range u.store.scan(ctx, layout.Scan{Table: table, MinStamp: now.Add(skewMargin)}) {
+		if err != nil {
+			return err
+		}
+		if u.authors.of(row) != thisSink {
+			continue
+		}
+		if row.Stamp.Sub(now) > maxLead {
+			if err := u.markAhead(ctx, table); err != nil {
+				return err
+			}
+		}
+		cells := appendCells(nil, u.store.family, row.JSON, row.Raw)
+		batch, size = append(batch, hbase.Row{Table: table, Key: row.Key, Cells: cells, Withdraw: row.Stamp}), size+row.Size()
+		if size >= hbaseBatchBytes {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
+}
+
+// creations shows in a task's status that records wait for new tables, once that has gone on for a while.
+type creations struct {
+	task topology.Task
+
+	mu     sync.Mutex
+	tables map[string]bool
+	since  time.Time
+}
+
+const (
+	creationSubject  = "creating tables"
+	creationPatience = 5 * time.Second
+)
+
+func (c *creations) begin(table string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.tables) == 0 {
+		c.tables, c.since = map[string]bool{}, time.Now()
+	}
+	c.tables[table] = true
+	if time.Since(c.since) > creationPatience {
+		c.task.SetProblem(creationSubject, fmt.Errorf("records wait while HBase creates tables for new systems, now %s; "+
+			"this ends by itself, and fewer regions or a list of systems would shorten it", table))
+	}
+}
+
+// end follows each write.
+func (c *creations) end(table string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.tables[table] {
+		return
+	}
+	delete(c.tables, table)
+	if len(c.tables) == 0 {
+		c.task.SetProblem(creationSubject, nil)
+	}
+}

@@ -1,0 +1,213 @@
+package logs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/sqlite"
+	"github.com/topo/topo/topology"
+)
+
+// ttlSubject is the subject of a sink's problem with retention.
+const ttlSubject = "ttl"
+
+// retentionEvery is how often a sink sees to retention.
+const retentionEvery = time.Minute
+
+// A sqliteWriter is written to by one goroutine at a time. Two others delete the expired rows, and watch that the file
+// is still in its place.
+type sqliteWriter struct {
+	sqliteFile
+	task topology.Task
+
+	mu       sync.Mutex
+	store    *sqlite.Store // nil from the loss of a file until the next write
+	existing []string      // the file's tables, as last listed or made
+	listedAt time.Time
+
+	stop       chan struct{}
+	background sync.WaitGroup
+}
+
+func newSQLiteWriter(ctx context.Context, task topology.Task, file sqliteFile) (*sqliteWriter, error) {
+	store, err := sqlite.Create(ctx, file.path, file.owner)
+	if sqlite.IsOutage(err) {
+		return nil, topology.Unavailable(err)
+	} else if err != nil {
+		return nil, err
+	}
+	w := &sqliteWriter{sqliteFile: file, task: task, store: store, stop: make(chan struct{})}
+	w.background.Go(w.watch)
+	if file.owner.TTL > 0 {
+		w.background.Go(func() { w.keepExpiring(ctx) })
+	}
+	return w, nil
+}
+
+func (w *sqliteWriter) Write(ctx context.Context, rows []layout.Row) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	err := w.write(ctx, rows)
+	if errors.Is(err, sqlite.ErrMoved) {
+		w.closeIfMoved()
+		err = w.write(ctx, rows)
+	}
+	switch {
+	case topology.IsPermanent(err):
+		return bolt.ItemErrors(slices.Repeat([]error{err}, len(rows)))
+	case w.store == nil || sqlite.IsOutage(err):
+		return bolt.StoreDown(err)
+	}
+	return topology.Unavailable(err) // each row has been checked, so the fault is the table's
+}
+
+func (w *sqliteWriter) write(ctx context.Context, rows []layout.Row) (err error) {
+	if w.store == nil {
+		if w.store, err = sqlite.Create(ctx, w.path, w.owner); err != nil {
+			return err
+		}
+	}
+	table := rows[0].Table
+	if slices.Contains(w.existing, table) {
+		return w.store.Write(ctx, rows)
+	}
+	// At the limit, refusals come in floods, and a list that is a moment old will do for them.
+	if time.Since(w.listedAt) > 2*time.Second || w.tables.admit(table, w.existing) == nil {
+		if w.existing, err = w.store.Tables(ctx); err != nil {
+			return err
+		}
+		w.listedAt = time.Now()
+	}
+	if slices.Contains(w.existing, table) {
+		return w.store.Write(ctx, rows)
+	}
+	if err := w.tables.admit(table, w.existing); err != nil {
+		return topology.Permanent(err)
+	}
+	if err := w.store.Write(ctx, rows); err != nil {
+		return err
+	}
+	w.existing = append(w.existing, table)
+	return nil
+}
+
+// watch lets go of a file that is moved while the sink is idle, so that it is whole at once.
+func (w *sqliteWriter) watch() {
+	for w.pause(time.Second) {
+		w.mu.Lock()
+		w.closeIfMoved()
+		w.mu.Unlock()
+	}
+}
+
+func (w *sqliteWriter) closeIfMoved() {
+	if w.store == nil || w.store.CheckInPlace() == nil {
+		return
+	}
+	log := w.task.Logger().With("path", w.path)
+	log.Warn("the SQLite file has been removed, moved or replaced; new rows go to the file that is at its path, or to a new one")
+	if err := w.store.Close(); err != nil {
+		log.Warn("closing the old SQLite file", "error", err)
+	}
+	w.store, w.existing, w.listedAt = nil, nil, time.Time{}
+}
+
+// pause returns false once the writer is closing.
+func (w *sqliteWriter) pause(d time.Duration) bool {
+	select {
+	case <-w.stop:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (w *sqliteWriter) keepExpiring(ctx context.Context) {
+	var claimed *sqlite.Store // the file in which the sink has claimed its rows
+	for more := true; more; more = w.pause(retentionEvery) {
+		w.mu.Lock()
+		store := w.store
+		w.mu.Unlock()
+		if store == nil {
+			continue
+		}
+		err := w.expire(ctx, store, store != claimed)
+		if err == nil {
+			claimed = store
+			err = w.checkOverdue(ctx, store)
+		}
+		if store.CheckInPlace() == nil {
+			w.task.SetProblem(ttlSubject, err)
+		}
+	}
+}
+
+// expire also visits tables that no longer fit the sink's template, since rows that it owns may be left in them.
+func (w *sqliteWriter) expire(ctx context.Context, store *sqlite.Store, claim bool) error {
+	names, err := store.Tables(ctx)
+	for _, table := range names {
+		if claim && w.tables.fits(table) {
+			err = errors.Join(err, store.Claim(ctx, table))
+		}
+		err = errors.Join(err, store.Expire(ctx, table))
+	}
+	return err
+}
+
+// checkOverdue says how to apply the time to live to rows that may be the sink's, and that it cannot claim by itself.
+func (f sqliteFile) checkOverdue(ctx context.Context, store *sqlite.Store) error {
+	if f.owner.TTL == 0 {
+		return nil
+	}
+	names, err := store.Tables(ctx)
+	if err != nil {
+		return err
+	}
+	var problems []error
+	for _, table := range slices.DeleteFunc(names, func(table string) bool { return !f.tables.fits(table) }) {
+		rows, err := store.Overdue(ctx, table)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(rows, func(r layout.Row) bool { return f.authors.of(r) == perhapsThisSink }) {
+			continue
+		}
+		statement, err := store.ClaimStatement(ctx, table)
+		if err != nil {
+			return err
+		}
+		advice := "run this on " + f.path + ": " + statement
+		if statement == "" {
+			advice = "start the pipeline, which then gives the SQL that hands them to this sink"
+		}
+		problems = append(problems, fmt.Errorf("table %s has rows past the ttl that name no sink, so they are kept; "+
+			"if all such rows are this sink's, %s", table, advice))
+	}
+	return firstFew(problems)
+}
+
+// firstFew joins the problems of some tables, and counts the rest.
+func firstFew(problems []error) error {
+	const shown = 3
+	if len(problems) > shown {
+		problems = append(problems[:shown:shown], fmt.Errorf("%d more tables have such a problem", len(problems)-shown))
+	}
+	return errors.Join(problems...)
+}
+
+// Close lets a round of expiry finish, or runs that are all short would never free any space.
+func (w *sqliteWriter) Close() error {
+	close(w.stop)
+	w.background.Wait()
+	w.closeIfMoved()
+	if w.store == nil {
+		return nil
+	}
+	return w.store.Close()
+}
