@@ -18,10 +18,18 @@ type cleaning struct {
 	wired sync.Map // of the topologies that have the stage
 
 	maskRules []rule // those of the rules that are masks
+	masking   masking
 }
 
 // A rule makes the step that applies it in one task.
-type rule func(*conf.Env, *parser) (step, error)
+type rule func(*conf.Env, *cleanTask) (step, error)
+
+// A cleanTask is what the steps of one task share.
+type cleanTask struct {
+	*parser
+	extractions []extraction    // from the record in hand, if the source has a mask
+	maskers     []*recordMasker // in their order
+}
 
 // A step changes a record, whose Fields it must not write to, or returns errDropped.
 type step func(*Record) error
@@ -30,7 +38,7 @@ var errDropped = errors.New("a rule has dropped the record")
 
 func (c *cleaning) read(source *conf.Map, p *parsing) {
 	for name, v := range source.Get("extract").Map().All() {
-		c.rules = append(c.rules, readExtract(name, v, p))
+		c.rules = append(c.rules, readExtract(name, v, p, len(c.rules) == 0))
 	}
 	for _, item := range source.Get("clean").List() {
 		m := item.Map()
@@ -39,9 +47,9 @@ func (c *cleaning) read(source *conf.Map, p *parsing) {
 			c.rules = append(c.rules, readDrop(v, p))
 			c.drops = true
 		case "set":
-			c.rules = append(c.rules, readSet(v.Map(), p))
+			c.rules = append(c.rules, readSet(v.Map(), p, c))
 		case "mask":
-			c.rules, c.masks = append(c.rules, readMask(v.Map())), true
+			c.rules, c.masks = append(c.rules, readMask(v.Map(), &c.masking)), true
 			c.maskRules = append(c.maskRules, c.rules[len(c.rules)-1])
 		}
 		m.Close()
@@ -91,14 +99,19 @@ func (s *Source) newCleaner(env *conf.Env) (cleaner, error) {
 	if err != nil {
 		return nil, err
 	}
-	steps := make(cleaner, len(s.cleaning.rules))
-	for i, newStep := range s.cleaning.rules {
-		if steps[i], err = newStep(env, p); err != nil {
-			return nil, err
-		}
-	}
+	steps, err := (&cleanTask{parser: p}).newSteps(env, s.cleaning.rules)
 	if s.cleaning.masks {
 		steps = append(steps, (&idMasker{added: p.addNames}).apply)
+	}
+	return steps, err
+}
+
+func (task *cleanTask) newSteps(env *conf.Env, rules []rule) (steps cleaner, err error) {
+	steps = make(cleaner, len(rules))
+	for i, newStep := range rules {
+		if steps[i], err = newStep(env, task); err != nil {
+			return nil, err
+		}
 	}
 	return steps, nil
 }

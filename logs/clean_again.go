@@ -21,13 +21,11 @@ func (s *Source) newRemasker(env *conf.Env) (*remasker, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &remasker{masks: make(cleaner, len(s.cleaning.maskRules)), ids: idMasker{added: p.addNames}}
-	for i, newStep := range s.cleaning.maskRules {
-		if k.masks[i], err = newStep(env, p); err != nil {
-			return nil, err
-		}
+	masks, err := (&cleanTask{parser: p}).newSteps(env, s.cleaning.maskRules)
+	if err != nil {
+		return nil, err
 	}
-	return k, nil
+	return &remasker{masks: masks, ids: idMasker{added: p.addNames}}, nil
 }
 
 // apply reports whether what is stored of the record has changed.

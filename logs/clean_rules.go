@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -14,13 +16,29 @@ import (
 	"github.com/topo/topo/logs/internal/format"
 )
 
-// A place is the part of a record that a rule names: its system, key or message, or a field.
+// A place is the part of a record that a rule names: its system, key or message, a part of its origin, or a field.
 type place struct {
-	name string
-	role int // or noRole
+	name   string
+	role   int                  // or noRole
+	origin func(*Origin) string // or nil
 }
 
 const noRole = -1
+
+// originParts holds the parts of the origin by the names that the record's JSON gives them.
+var originParts = map[string]func(*Origin) string{
+	"origin.host":   func(o *Origin) string { return o.Host },
+	"origin.file":   func(o *Origin) string { return o.File },
+	"origin.topic":  func(o *Origin) string { return o.Topic },
+	"origin.key":    func(o *Origin) string { return validText(o.Key) },
+	"origin.offset": func(o *Origin) string { return strconv.FormatInt(o.Offset, 10) },
+	"origin.partition": func(o *Origin) string {
+		if o.Topic == "" {
+			return ""
+		}
+		return strconv.Itoa(int(o.Partition))
+	},
+}
 
 // placeOf takes the name of a member that supplies a role for that role, since the member is no field any more.
 func placeOf(v conf.Value, name string, p *parsing) place {
@@ -31,7 +49,7 @@ func placeOf(v conf.Value, name string, p *parsing) place {
 	if role == timeRole {
 		v.Failf("a rule cannot read or set the record's time: the source's format gives it")
 	}
-	return place{name, role}
+	return place{name, role, originParts[name]}
 }
 
 // readInput reads the `field` that a rule looks at. A misspelt one would never match, in silence. But a record can
@@ -40,15 +58,17 @@ func readInput(m *conf.Map, p *parsing) place {
 	v := m.Get("field")
 	at := placeOf(v, v.String("message"), p)
 	names, _ := p.format.Names()
-	known := slices.Concat(names, roleNames[:], p.addNames, p.ruleFields, ownFields)
-	if mend := conf.Suggest(at.name, known); at.role == noRole && !slices.Contains(known, at.name) && len(names) > 0 &&
-		strings.HasSuffix(mend, "?") {
+	known := slices.Concat(names, roleNames[:], p.addNames, p.ruleFields, ownFields, slices.Sorted(maps.Keys(originParts)))
+	if mend := conf.Suggest(at.name, known); at.role == noRole && !slices.Contains(known, at.name) &&
+		(len(names) > 0 || strings.HasPrefix(at.name, "origin.")) && strings.HasSuffix(mend, "?") {
 		p.warnings = append(p.warnings, fmt.Sprintf("%s: the source's format gives no field %.80q: %s", v.Where(), at.name, mend))
 	}
 	return at
 }
 
-// get returns "" for a field that is missing. A name such as "meta.app" is also a path into a field that is JSON.
+// get returns "" for a field that is missing. A name such as "meta.app" is also a path into a field that is JSON. As in
+// the record's JSON, "fields.level" is the field level, and "origin.file" a part of the origin; but a field that has
+// such a name itself comes first.
 func (at place) get(r *Record) string {
 	switch at.role {
 	case systemRole:
@@ -58,12 +78,23 @@ func (at place) get(r *Record) string {
 	case messageRole:
 		return r.Message
 	}
-	value, found := r.Field(at.name)
-	if outer, path, nested := strings.Cut(at.name, "."); !found && nested {
-		object, _ := r.Field(outer)
-		return fieldOf(at.name, gjson.Get(object, path)).Value
+	value, found := fieldAt(r, at.name)
+	if name, inFields := strings.CutPrefix(at.name, "fields."); !found && inFields {
+		value, _ = fieldAt(r, name)
+	} else if !found && at.origin != nil {
+		value = at.origin(&r.Origin)
 	}
 	return value
+}
+
+func fieldAt(r *Record, name string) (string, bool) {
+	value, found := r.Field(name)
+	if outer, path, nested := strings.Cut(name, "."); !found && nested {
+		object, _ := r.Field(outer)
+		member := gjson.Get(object, path)
+		return fieldOf(name, member).Value, member.Exists()
+	}
+	return value, found
 }
 
 func (at place) set(r *Record, value string, systems systemList) {
@@ -135,7 +166,7 @@ func (all conditions) hold(r *Record) bool {
 }
 
 // stateless returns the rule of a step that any number of tasks can share.
-func stateless(s step) rule { return func(*conf.Env, *parser) (step, error) { return s, nil } }
+func stateless(s step) rule { return func(*conf.Env, *cleanTask) (step, error) { return s, nil } }
 
 func readDrop(v conf.Value, p *parsing) rule {
 	when := readConditions(v, p)
@@ -150,12 +181,15 @@ func readDrop(v conf.Value, p *parsing) rule {
 	})
 }
 
-func readSet(m *conf.Map, p *parsing) rule {
+func readSet(m *conf.Map, p *parsing, c *cleaning) rule {
 	field := m.Need("field")
 	at, value, when := placeOf(field, field.String(""), p), m.Need("value").String(""), readConditions(m.Get("when"), p)
 	p.ruleFields = append(p.ruleFields, at.name)
 	if m.Close(); at.role == systemRole {
 		p.setSystems = append(p.setSystems, value)
+	}
+	if c.masks {
+		c.masking.constants = append(c.masking.constants, constant{at, value})
 	}
 	return stateless(func(r *Record) error {
 		if when.hold(r) {
@@ -165,8 +199,15 @@ func readSet(m *conf.Map, p *parsing) rule {
 	})
 }
 
+// An extraction is a value that `extract` has cut from a text. A mask needs that text to know what the value is.
+type extraction struct {
+	to            place
+	value, source string
+	offset        int // of the value in the source
+}
+
 // readExtract reads one entry of `extract`: a pattern for the message, or {field, matches}.
-func readExtract(name string, v conf.Value, p *parsing) rule {
+func readExtract(name string, v conf.Value, p *parsing, first bool) rule {
 	to, from, text := placeOf(v, name, p), place{role: messageRole}, v
 	if v.IsMap() {
 		m := v.Map()
@@ -178,14 +219,50 @@ func readExtract(name string, v conf.Value, p *parsing) rule {
 	pattern := readRegexp(text)
 	p.ruleFields = append(p.ruleFields, name)
 	p.openSystem = p.openSystem || to.role == systemRole
-	return stateless(func(r *Record) error {
-		groups := pattern.FindStringSubmatch(from.get(r))
-		if len(groups) > 1 { // or else the whole match is the value
-			groups = groups[1:]
+	return func(_ *conf.Env, task *cleanTask) (step, error) {
+		return func(r *Record) error {
+			if first {
+				clear(task.extractions)
+				task.extractions = task.extractions[:0]
+			}
+			source := from.get(r)
+			start, end := firstGroup(pattern.FindStringSubmatchIndex(source))
+			if start == end {
+				return nil
+			}
+			to.set(r, source[start:end], p.systems)
+			if p.discreet {
+				task.noteExtraction(extraction{to, source[start:end], source, start}, from)
+			}
+			return nil
+		}, nil
+	}
+}
+
+// firstGroup returns the bounds of the first group of a match that has any text, or with no groups, of the whole match.
+func firstGroup(match []int) (start, end int) {
+	if len(match) > 2 {
+		match = match[2:]
+	}
+	for bounds := range slices.Chunk(match, 2) {
+		if bounds[0] < bounds[1] {
+			return bounds[0], bounds[1]
 		}
-		if value := cmp.Or(groups...); value != "" {
-			to.set(r, value, p.systems)
+	}
+	return 0, 0
+}
+
+// noteExtraction traces a value that was cut from another extracted value back to the text that both came from.
+func (task *cleanTask) noteExtraction(e extraction, from place) {
+	for _, earlier := range task.extractions {
+		if earlier.to.is(from) && earlier.value == e.source {
+			e.source, e.offset = earlier.source, earlier.offset+e.offset
+			break
 		}
-		return nil
-	})
+	}
+	task.extractions = append(task.extractions, e)
+}
+
+func (at place) is(other place) bool {
+	return at.role == other.role && (at.role != noRole || at.name == other.name)
 }

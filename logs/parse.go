@@ -166,6 +166,11 @@ func (p *parser) parse(r *Record) (err error) {
 	} else {
 		garbled = whyGarbled(r)
 	}
+	if p.discreet {
+		if err := checkMaskable(r, garbled, split); err != nil {
+			return err
+		}
+	}
 	members := p.scratch[:0]
 	if _, tombstone := r.Field(tombstoneField); split && !tombstone {
 		members, err = p.format.Split(members, strings.TrimPrefix(validText(r.Message), "\ufeff"))

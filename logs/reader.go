@@ -43,7 +43,7 @@ type archive interface {
 func (r *Reader) Records(ctx context.Context, q Query) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		more := true
-		err := q.answer(func(s *selection) error {
+		err := r.answer(q, func(s *selection) error {
 			return r.archive.records(ctx, s, func(record Record) bool {
 				more = yield(record, nil)
 				return more
@@ -58,7 +58,7 @@ func (r *Reader) Records(ctx context.Context, q Query) iter.Seq2[Record, error] 
 // Count returns the number of selected records, also with an error that says what could not be read. It does not read
 // a record whose place shows that it is selected, and so counts that even if it is damaged.
 func (r *Reader) Count(ctx context.Context, q Query) (n int64, err error) {
-	err = q.answer(func(s *selection) error {
+	err = r.answer(q, func(s *selection) error {
 		n, err = r.archive.count(ctx, s)
 		return err
 	})
@@ -69,7 +69,7 @@ func (r *Reader) Count(ctx context.Context, q Query) (n int64, err error) {
 func (r *Reader) HasField(ctx context.Context, q Query, name string) (bool, error) {
 	q.Limit, q.Omitted = 1, new(Omissions)
 	var n int64
-	err := q.answer(func(s *selection) (err error) {
+	err := r.answer(q, func(s *selection) (err error) {
 		s.filter.Names, s.countUndated = []string{validText(name)}, false
 		n, err = r.archive.count(ctx, s)
 		return err

@@ -20,12 +20,16 @@ sources:
     format: log4j
     pattern: "%d [%c]-[%p] %m%n" # the application's own conversion pattern
     time: {zone: UTC} # the zone in which the application writes its times
-    on_error: raw # ship a line of another form as it is, with the field parse_error
+    # Cookies and credentials do not leave the host. A line of another form cannot be masked, and stays as a dead letter.
+    clean: &credentials
+      - mask:
+          fields: [password, passwd, pwd, passphrase, secret, token, api_key, access_key, private_key, authorization, cookie, session_id]
 
   - name: nginx
     files: {paths: "/var/log/nginx/access.log*", exclude: ["*.gz"]}
     system: nginx
     format: nginx
+    clean: *credentials
 
 sinks:
   - name: bus

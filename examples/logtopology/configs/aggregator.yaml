@@ -11,6 +11,10 @@ sources:
     kafka: {brokers: "${KAFKA_BROKERS}", pattern: 'log\..*', group: aggregator}
     tasks: 2
     format: json
+    # An agent has masked its records already, and this changes none of those. It is for any other producer.
+    clean:
+      - mask:
+          fields: [password, passwd, pwd, passphrase, secret, token, api_key, access_key, private_key, authorization, cookie, session_id]
 
 sinks:
   - name: store

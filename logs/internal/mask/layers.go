@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"html"
 	"strconv"
 	"strings"
 	"unicode"
@@ -14,39 +15,45 @@ import (
 type layer struct {
 	text    string
 	escapes escapes // those that were decoded to make it
-	known   []span  // the values that have a sensitive name, or that an expression hides
-	lowered string
+	// coloured says that the text has colour codes. They only get in the way, so the next layer is searched instead.
+	coloured bool
+	known    []span // the values that have a sensitive name, or that an expression hides
+	hosts    []int  // the places, in order, of each "@" that ends the password of a URL
+	lowered  string
 }
 
-const maxLayers = 5
+const maxLayers = 7
 
 // escapes is a way to escape: the byte that begins one.
 type escapes byte
 
 const (
+	colours     escapes = 0x1b // of a terminal; they stand for nothing
 	backslashes escapes = '\\' // of JSON, nginx and syslog
+	entities    escapes = '&'  // of HTML and XML
 	percents    escapes = '%'  // of URLs and forms
 )
 
-// appendLayers appends the layers of text. Backslashes go first, since a log adds them to a URL and not the reverse.
+// appendLayers appends the layers of text. Escapes are decoded in the reverse of the order in which they are usually
+// added: a log adds backslashes to a page, and a page adds entities to a URL.
 func appendLayers(layers []layer, text string) []layer {
 	layers = append(layers, layer{text: text})
-	for len(layers) < maxLayers {
-		next := layer{text: backslashes.decode(text), escapes: backslashes}
-		if len(next.text) == len(text) {
-			next = layer{text: percents.decode(text), escapes: percents}
+	for decoded := true; decoded && len(layers) < maxLayers; {
+		decoded = false
+		for _, e := range [...]escapes{colours, backslashes, entities, percents} {
+			if next := e.decode(text); len(next) < len(text) {
+				layers[len(layers)-1].coloured = e == colours
+				layers, text, decoded = append(layers, layer{text: next, escapes: e}), next, true
+				break
+			}
 		}
-		if len(next.text) == len(text) {
-			break
-		}
-		layers, text = append(layers, next), next.text
 	}
 	return layers
 }
 
 // decode returns text with its escapes decoded, which makes it shorter if it has any.
 func (e escapes) decode(text string) string {
-	if strings.IndexByte(text, byte(e)) < 0 {
+	if !e.mayBeIn(text) {
 		return text
 	}
 	out := make([]byte, 0, len(text))
@@ -58,25 +65,92 @@ func (e escapes) decode(text string) string {
 	return string(out)
 }
 
+// mayBeIn is a quick test that spares most texts the decoding.
+func (e escapes) mayBeIn(text string) bool {
+	sign := byte(e)
+	if e == colours {
+		sign = '['
+	}
+	for pos := 0; ; pos++ {
+		n := strings.IndexByte(text[pos:], sign)
+		if n < 0 {
+			return false
+		}
+		pos += n
+		switch e {
+		case colours:
+			if among(byteAt(text, pos-1), "\x1bbB3e[") && colourLength(text[pos:]) > 0 {
+				return true
+			}
+		case entities:
+			if entityLength(text[pos:]) > 0 {
+				return true
+			}
+		default:
+			return true
+		}
+	}
+}
+
+// colourLength returns the length of what follows the escape character in a colour code, such as "[1;31m", or 0.
+func colourLength(s string) int {
+	end := skipName(s, 1, func(b byte) bool { return isDigit(b) || b == ';' || b == ':' })
+	if byteAt(s, 0) != '[' || !among(byteAt(s, end), "mK") {
+		return 0
+	}
+	return end + 1
+}
+
+// entityLength returns the length of what has the form of an entity, at the "&" that s begins with, or 0.
+func entityLength(s string) int {
+	end := skip(ahead(s, 0, 12), 2, isAlnum)
+	if next := byteAt(s, 1); !isLetter(next) && next != '#' || byteAt(s, end) != ';' {
+		return 0
+	}
+	return end + 1
+}
+
+// appendUncoloured is appendNext for colours. It knows the ways in which logs spell the escape character.
+func appendUncoloured(dst []byte, s string) ([]byte, int) {
+	if strings.HasPrefix(s, `\\`) {
+		return append(dst, s[:2]...), 2
+	}
+	if b := s[0]; b == byte(colours) || b == '\\' || b == '#' || b == '^' {
+		lead := prefixLength(s, "\x1b", `\u001b`, `\x1b`, `\033`, `\e`, "#033", "^[")
+		if n := colourLength(s[lead:]); lead > 0 && n > 0 {
+			return dst, lead + n
+		}
+	}
+	return append(dst, s[0]), 1
+}
+
 // appendNext appends what the escape or the byte at the start of s stands for, and returns its length in s.
 func (e escapes) appendNext(dst []byte, s string) ([]byte, int) {
+	if e == colours {
+		return appendUncoloured(dst, s)
+	}
 	if s[0] != byte(e) {
 		return append(dst, s[0]), 1
 	}
 	next := byteAt(s, 1)
 	switch {
+	case e == entities:
+		entity := s[:entityLength(s)]
+		if text := html.UnescapeString(entity); utf8.RuneCountInString(text) == 1 {
+			return append(dst, text...), len(entity)
+		}
 	case e == percents:
-		if b, ok := hex(s[1:], 2); ok {
+		if b, ok := parseHex(s[1:], 2); ok {
 			return append(dst, byte(b)), 3
 		}
 	case next == 'x':
-		if b, ok := hex(s[2:], 2); ok {
+		if b, ok := parseHex(s[2:], 2); ok {
 			return append(dst, byte(b)), 4
 		}
 	case next == 'u':
-		if r, ok := hex(s[2:], 4); ok {
+		if r, ok := parseHex(s[2:], 4); ok {
 			if rest, paired := strings.CutPrefix(s[6:], `\u`); paired && utf16.IsSurrogate(r) {
-				low, _ := hex(rest, 4)
+				low, _ := parseHex(rest, 4)
 				if both := utf16.DecodeRune(r, low); both != utf8.RuneError {
 					return utf8.AppendRune(dst, both), 12
 				}
@@ -91,8 +165,8 @@ func (e escapes) appendNext(dst []byte, s string) ([]byte, int) {
 	return append(dst, s[0]), 1
 }
 
-func hex(s string, digits int) (rune, bool) {
-	if len(s) < digits || strings.Trim(s[:digits], "0123456789abcdefABCDEF") != "" {
+func parseHex(s string, digits int) (rune, bool) {
+	if len(s) < digits || !all(s[:digits], isHex) {
 		return 0, false
 	}
 	n, err := strconv.ParseUint(s[:digits], 16, 16)

@@ -6,16 +6,18 @@
 // pattern or is a listed word.
 //
 // Both passes see through escapes: see layers.go. Where it is not clear how far a value goes, more is hidden, not less.
+// A placeholder, the text that stands in for a hidden value, is never hidden again.
+//
+// The time is linear in a record's length. To keep it so, a search that looks ahead must either hide what it has read,
+// so that the next search begins after it, or read a bounded number of bytes.
 package mask
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
 // Rules says what to hide. Names and words match in any letter case.
@@ -30,8 +32,12 @@ type Rules struct {
 	Expressions []*regexp.Regexp
 	Words       []string
 
-	// With stands in for what is hidden. It must need no escape in JSON.
+	// With stands in for what is hidden, unless there is a HashKey. It must need no escape in JSON.
 	With string
+	// HashKey, unless it is nil, has each value replaced by its keyed hash.
+	HashKey []byte
+	// Placeholders holds the With of each other mask that the records pass through.
+	Placeholders []string
 	// Separator, unless it is empty, is text that no value holds. It ends a value in the record's whole text.
 	Separator string
 }
@@ -39,42 +45,52 @@ type Rules struct {
 // Part is one text of a record.
 type Part struct {
 	Text string
+	// Name is that of the field, if the text is a field's value. It tells an order number from a card's number.
+	Name string
 	// Secret says that all of the text is to be hidden.
 	Secret bool
 	// Whole says that the text may be the record's whole text, which holds each other part with no name beside it.
 	Whole bool
+	// Label says that the text classifies the record, as a level does, and so equals a plain word only by chance.
+	Label bool
+	// Searched says that an earlier call has found nothing in this text, so only the other parts' secrets are looked for.
+	Searched bool
+}
+
+// A Cut says that the text of one part was cut from that of another. What is hidden there is hidden in the piece too.
+type Cut struct {
+	Piece, Source int // indices of parts
+	Offset        int // of the piece in the source
 }
 
 // A span is the bytes of a text from one place up to another.
 type span struct{ from, to int }
 
+func (s span) empty() bool { return s.from >= s.to }
+
 // Masker applies rules, on one goroutine.
 type Masker struct {
-	rules    Rules
-	names    []name
-	patterns patternSet
-	words    *wordList // or nil
+	separator   string
+	names       *nameIndex
+	patterns    patternSet
+	expressions []expression
+	words       *wordList // or nil
+	placeholders
 
 	// The state of one call of Apply.
-	layers  [][]layer       // by part
-	secrets map[string]bool // true if it is hidden within a longer word too
-	spans   []span
+	layers  [][]layer // by part
+	spans   [][]span  // by part
+	secrets secretSet
+	finder  finder
 }
 
 // New returns a masker.
 func New(rules Rules) *Masker {
 	return &Masker{
-		rules: rules, names: namesOf(rules), patterns: patternsOf(rules.Patterns), words: newWordList(rules.Words),
-		secrets: map[string]bool{},
+		separator: rules.Separator, names: newNameIndex(rules), patterns: patternsOf(rules.Patterns),
+		expressions: expressionsOf(rules.Expressions), words: newWordList(rules.Words), placeholders: newPlaceholders(rules),
 	}
 }
-
-// minEcho is the length from which a secret is hidden wherever it stands. A shorter one stands everywhere by chance.
-const minEcho = 4
-
-// minGroupEcho is the length from which an expression's group is hidden within longer words too. A shorter one is often
-// a piece of a value, such as the middle digits of a telephone number, and would be found by chance in ids.
-const minGroupEcho = 8
 
 // maxSearch bounds the count of a record's secrets times its size, which is the cost of looking for them.
 const maxSearch = 1 << 28
@@ -82,137 +98,106 @@ const maxSearch = 1 << 28
 var errTooManySecrets = errors.New("the record has too many values to mask for its size: the limit is 256 in 1 MiB")
 
 // Apply hides what the rules say in the texts of one record. After an error, none has been changed.
-func (m *Masker) Apply(parts []Part) error {
+//
+// Hiding a value can bring another to light, as when a listed word stood against a number. A caller that needs a result
+// which a further call leaves alone repeats the call until nothing changes.
+func (m *Masker) Apply(parts []Part, cuts ...Cut) error {
 	defer m.forget()
 	m.layers = slices.Grow(m.layers[:0], len(parts))[:len(parts)]
+	m.spans = slices.Grow(m.spans[:0], len(parts))[:len(parts)]
 	size := 0
-	for i, part := range parts {
-		if size += len(part.Text); part.Secret {
-			m.noteSecret(part.Text, 1)
-			continue
-		}
-		m.layers[i] = appendLayers(m.layers[i][:0], part.Text)
-		for j := range m.layers[i] {
-			m.findNamed(&m.layers[i][j])
-			m.findMatches(&m.layers[i][j])
-		}
+	for i := range parts {
+		size += len(parts[i].Text)
+		m.layers[i] = m.findSecrets(m.layers[i][:0], &parts[i])
 	}
-	if len(m.secrets)*size > maxSearch {
+	if len(m.secrets.list)*size > maxSearch {
 		return errTooManySecrets
 	}
 	for i := range parts {
-		if part := &parts[i]; !part.Secret {
-			part.Text = m.replace(part.Text, m.find(m.layers[i], part.Whole))
-		} else if part.Text != "" {
-			part.Text = m.rules.With
+		part := &parts[i]
+		if part.Searched && !part.Secret && len(m.secrets.list) > 0 {
+			m.layers[i] = appendLayers(m.layers[i], part.Text)
+		}
+		m.spans[i] = m.findHidden(m.spans[i][:0], m.layers[i], part)
+	}
+	for _, cut := range cuts {
+		m.spans[cut.Piece] = inherit(m.spans[cut.Piece], m.spans[cut.Source], cut.Offset, len(parts[cut.Piece].Text))
+	}
+	for i := range parts {
+		switch part := &parts[i]; {
+		case len(m.spans[i]) == 0:
+		case part.Secret:
+			part.Text = m.placeholderOf(part.Text)
+		default:
+			part.Text = m.replace(part.Text, m.spans[i])
 		}
 	}
 	return nil
 }
 
-// forget lets go of the record's text.
+// forget lets go of the record's text, and of the memory that a large record has taken.
 func (m *Masker) forget() {
-	for _, layers := range m.layers {
+	for i, layers := range m.layers {
 		clear(layers)
-	}
-	if len(m.secrets) > 64 { // an emptied map is as slow to walk as it was when full
-		m.secrets = map[string]bool{}
-	}
-	clear(m.secrets)
-}
-
-// findMatches notes what the expressions hide in a layer. A group needs the text around it, which a field that was cut
-// from this text has lost, so it becomes a secret.
-func (m *Masker) findMatches(l *layer) {
-	for _, expression := range m.rules.Expressions {
-		for _, match := range expression.FindAllStringSubmatchIndex(l.text, -1) {
-			for at := range slices.Chunk(match[min(2, len(match)-2):], 2) {
-				if at[0] == at[1] {
-					continue
-				}
-				if l.known = append(l.known, span{at[0], at[1]}); len(match) > 2 {
-					m.noteForms(l.text[at[0]:at[1]], minEcho, minGroupEcho)
-				}
-			}
+		if cap(m.spans[i]) > 64 {
+			m.spans[i] = nil
 		}
 	}
+	m.secrets.reset()
 }
 
-// jsonScalar matches a string or a number in JSON, with the colon that makes a string a name.
-var jsonScalar = regexp.MustCompile(`"((?:[^"\\]|\\.)*)"(\s*:)?|([-\d][-+.\deE]*)`)
-
-// noteSecret notes a value to hide, if it has the least length, and the values within it if it is a JSON structure.
-func (m *Masker) noteSecret(value string, least int) {
-	m.noteForms(value, least, minEcho)
-	if isStructure(value) {
-		for _, scalar := range jsonScalar.FindAllStringSubmatch(value, -1) {
-			if scalar[2] == "" {
-				m.noteForms(scalar[1]+scalar[3], minEcho, minEcho)
-			}
+// findSecrets is the first pass over a part. It appends the part's layers.
+func (m *Masker) findSecrets(layers []layer, part *Part) []layer {
+	if part.Secret {
+		m.noteSecret(part.Text, ofField)
+	}
+	if part.Secret || part.Searched || part.Text == "" {
+		return layers
+	}
+	layers = appendLayers(layers, part.Text)
+	for i := range layers {
+		if l := &layers[i]; !l.coloured {
+			m.findNamed(l)
 		}
+		m.findMatches(&layers[i])
 	}
+	return layers
 }
 
-// noteForms notes a value in each form that it can have in a layer of another text. Below the length inWords, it
-// is to be hidden only where it is a word by itself.
-func (m *Masker) noteForms(value string, least, inWords int) {
-	switch value = strings.TrimSpace(value); value {
-	case "-", "true", "false", "null", m.rules.With:
-		return
+// findHidden is the second pass over a part. It appends what to hide, in order.
+func (m *Masker) findHidden(spans []span, layers []layer, part *Part) []span {
+	if all := (span{0, len(part.Text)}); part.Secret && !all.empty() && !m.inPlaceholder(part.Text, all) {
+		return append(spans, all)
 	}
-	for _, l := range appendLayers(make([]layer, 0, maxLayers), value) {
-		if len(l.text) >= least && utf8.ValidString(l.text) {
-			for _, form := range [...]string{
-				l.text,
-				strings.ReplaceAll(l.text, " ", "+"), strings.ReplaceAll(l.text, "+", " "), // as in a form
-				strings.ReplaceAll(l.text, `"`, `""`), // as in CSV
-			} {
-				m.secrets[form] = m.secrets[form] || len(form) >= inWords
-			}
-		}
-		least = max(least, minEcho)
-	}
-}
-
-// find returns what to hide in a text, in order, given its layers.
-func (m *Masker) find(layers []layer, whole bool) []span {
-	spans := m.spans[:0]
 	for i := len(layers) - 1; i >= 0; i-- {
 		l := &layers[i]
-		spans = m.patterns.find(append(spans, l.known...), l.text)
-		if m.words != nil {
-			spans = m.words.find(spans, l.lower())
-		}
-		for secret, inWords := range m.secrets {
-			if whole || len(secret) >= minEcho {
-				spans = findEchoes(spans, l.text, secret, inWords)
-			}
-			if len(spans) > 2*len(l.text) { // secrets that overlap must not multiply the memory
-				spans = merge(spans)
+		spans = append(spans, l.known...)
+		if !part.Searched && !l.coloured {
+			spans = m.patterns.find(spans, l, part.Name)
+			if m.words != nil {
+				spans = m.words.find(spans, l.lower())
 			}
 		}
-		if spans = merge(spans); i > 0 {
+		spans = m.secrets.find(spans, l.text, part)
+		if len(spans) == 0 {
+			continue
+		}
+		spans = merge(slices.DeleteFunc(spans, func(s span) bool { return m.inPlaceholder(l.text, s) }))
+		if i > 0 {
 			l.escapes.locate(spans, layers[i-1].text)
 		}
-	}
-	if cap(spans) <= 1024 {
-		m.spans = spans
 	}
 	return spans
 }
 
-// findEchoes appends the places of a secret. Unless inWords, it counts only where it is not a part of a longer word.
-func findEchoes(spans []span, text, secret string, inWords bool) []span {
-	for pos := 0; ; {
-		n := strings.Index(text[pos:], secret)
-		if n < 0 {
-			return spans
-		}
-		at := span{pos + n, pos + n + len(secret)}
-		if pos = at.from + 1; inWords || !isAlnum(byteAt(text, at.from-1)) && !isAlnum(byteAt(text, at.to)) {
-			spans, pos = append(spans, at), at.to
+// inherit adds to the spans of a piece of text those of its source that overlap it.
+func inherit(spans, ofSource []span, offset, length int) []span {
+	for _, s := range ofSource {
+		if overlap := (span{max(s.from-offset, 0), min(s.to-offset, length)}); !overlap.empty() {
+			spans = append(spans, overlap)
 		}
 	}
+	return merge(spans)
 }
 
 // merge sorts spans, and joins those that overlap or touch.
@@ -229,65 +214,4 @@ func merge(spans []span) []span {
 	return merged
 }
 
-// replace returns text with the spans hidden. In JSON, what is hidden outside a string becomes a string.
-func (m *Masker) replace(text string, spans []span) string {
-	if len(spans) == 0 {
-		return text
-	}
-	var out strings.Builder
-	out.Grow(len(text) + len(m.rules.With) + 2)
-	isJSON := isStructure(text) && json.Valid([]byte(text))
-	pos, inString := 0, false
-	for _, s := range spans {
-		if s.to <= pos {
-			continue
-		}
-		s.from = max(s.from, pos)
-		with := m.rules.With
-		if isJSON {
-			if inString = inString != oddQuotes(text[pos:s.from]); !inString {
-				s.from = pos + len(strings.TrimRight(text[pos:s.from], numberBytes))
-				s.to = len(text) - len(strings.TrimLeft(text[s.to:], numberBytes))
-				with = `"` + with + `"`
-			} else if kept := text[pos:s.from]; (len(kept)-len(strings.TrimRight(kept, `\`)))%2 == 1 {
-				s.from-- // the span begins within an escape, as an address does in "\nann@example.com"
-			}
-			inString = inString != oddQuotes(text[s.from:s.to])
-		}
-		out.WriteString(text[pos:s.from])
-		out.WriteString(with)
-		pos = s.to
-	}
-	out.WriteString(text[pos:])
-	return out.String()
-}
-
-const numberBytes = "0123456789+-.eE"
-
-// oddQuotes reports whether an odd number of JSON's strings begin or end in s.
-func oddQuotes(s string) (odd bool) {
-	for i := 0; i < len(s); i++ {
-		switch s[i] {
-		case '\\':
-			i++
-		case '"':
-			odd = !odd
-		}
-	}
-	return odd
-}
-
 func isStructure(s string) bool { return strings.HasPrefix(s, "{") || strings.HasPrefix(s, "[") }
-
-// byteAt returns s[i], or 0 outside s.
-func byteAt(s string, i int) byte {
-	if i < 0 || i >= len(s) {
-		return 0
-	}
-	return s[i]
-}
-
-func isDigit(b byte) bool           { return '0' <= b && b <= '9' }
-func isLetter(b byte) bool          { return 'a' <= b|0x20 && b|0x20 <= 'z' }
-func isAlnum(b byte) bool           { return isDigit(b) || isLetter(b) }
-func among(b byte, set string) bool { return strings.IndexByte(set, b) >= 0 }

@@ -35,7 +35,7 @@ func apply(t testing.TB, m *Masker, parts ...Part) (texts []string) {
 var (
 	marked = regexp.MustCompile(`(?s)«(.*?)»`)
 	cases  = []string{
-		`password=«a» Password = «b» PASSWORD:«c» 密码：«d» pin => '«e f»' user[password]=«g» my_password=h passwords=i`,
+		`password=«a» Password = «b» PASSWORD:«c» 密码：«d» pin => '«e f»' user[password]=«g» my_password=«h» passwords=i`,
 		`User(password=«a,b&c», name=ann) password=«x»&next=1 password=«y»;z=2 (password=«z»)`,
 		`Authorization: Bearer «abc.def» then «abc.def»`,
 		"Authorization: «Token a b»\r\nSet-Cookie: «a=1; b=\"2\"; c=3»\nAuthorization: «Digest nonce=\"n\", response=\"r\"»",
@@ -75,7 +75,7 @@ func TestWhatIsHidden(t *testing.T) {
 
 func TestJSONStaysJSON(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"tel":13800138000,"pin":12,"x":-1.13800138000e5}`:    `{"tel":"***","pin":"***","x":"***"}`,
+		`{"tel":13800138000,"pin":12,"x":-1.13800138000e5}`:    `{"tel":"***","pin":"***","x":-1.13800138000e5}`,
 		`{"password":{"old":"abcd","new":[1]},"m":"was abcd"}`: `{"password":"***","m":"was ***"}`,
 		`["to\nann@example.com","a \"password=b\" c"]`:         `["to***","a \"password=***\" c"]`,
 	} {
@@ -118,8 +118,14 @@ func TestHostileTextTakesLinearTime(t *testing.T) {
 	rules.Expressions = nil
 	m := New(rules)
 	for _, unit := range []string{`password="`, "password:[", "password ", "password=,a", "a@", "a", "1 ", "1", "%25", `\\`, "机密", "<pin>",
-		`authorization:="`, `authorization:\`} {
-		apply(t, m, Part{Text: strings.Repeat(unit, 1<<19/len(unit)), Whole: true}, Part{Text: "a", Secret: true})
+		`authorization:="`, `authorization:\`, "password=a(", "password=a ", "password a1", `("password",'a`, `name="password" `,
+		`<password `, `<pin><a>`, "://a:", "://", "@tcp(", "mysql -p", "mysql -p'", "insert into t(pin) values (", "insert (", "--password ",
+		"identified with ", "password=a;b ", "\x1b[", "&a", "a'", "é@", `"value":"password","name":`, "password:|\n ", "Password", "name=pin ",
+		"sqlplus a/", "bearer ", "password_", "(pin,", "4111111111111111 ", "[hmac-"} {
+		err := m.Apply([]Part{{Text: strings.Repeat(unit, 1<<19/len(unit)), Whole: true}, {Text: "a", Secret: true}})
+		if err != nil && !errors.Is(err, errTooManySecrets) {
+			t.Errorf("%q: %v", unit, err)
+		}
 	}
 	var many strings.Builder
 	for i := range 50_000 {
@@ -149,7 +155,7 @@ func TestWordsAsPeopleSaveThem(t *testing.T) {
 }
 
 func FuzzApply(f *testing.F) {
-	for _, c := range cases {
+	for _, c := range slices.Concat(cases, forms) {
 		f.Add(marked.ReplaceAllString(c, "$1"), "a")
 	}
 	m := New(everything)

@@ -1,217 +1,290 @@
 package mask
 
 import (
-	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
-// A name is a sensitive name, and the way to find its value.
-type name struct {
-	text  string // in lower case
-	kind  nameKind
-	field string // the variable in which nginx would log the value
+// A finder finds the values that have a sensitive name, in one layer.
+type finder struct {
+	*Masker
+	layer    *layer
+	text     string
+	unclosed int // the XML elements whose end tag was looked for in vain
+	rowsEnd  int // the place after the last row of an SQL INSERT that was read
 }
 
-type nameKind uint8
-
-const (
-	fieldName nameKind = iota
-	cookieName
-	paramName
-	headerName // a field that is an HTTP header whose value has spaces
-)
-
-var spacedHeaders = []string{"authorization", "proxy-authorization", "cookie", "set-cookie"}
-
-func namesOf(rules Rules) (names []name) {
-	for kind, list := range [][]string{fieldName: rules.Fields, cookieName: rules.Cookies, paramName: rules.Params} {
-		for _, text := range list {
-			kind := nameKind(kind)
-			if text = lower(text); kind == fieldName {
-				path := strings.Trim(text, ".")
-				if text = path[strings.LastIndexByte(path, '.')+1:]; slices.Contains(spacedHeaders, text) {
-					kind = headerName
-				}
-			}
-			if text != "" {
-				names = append(names, name{text, kind, strings.ReplaceAll(text, "-", "_")})
-			}
-		}
-	}
-	return names
+// A mention is a sensitive name in a text, with the other words that make one name with it.
+type mention struct {
+	*name
+	span          // of all its words, such as "--db-password"
+	exact    bool // it has no other words
+	relation relation
 }
 
-// Covers reports whether all of the field of that name is secret. Each step of a path counts, and so do nginx's
-// variables: cookie_sid is the cookie sid, arg_token the parameter token, and http_authorization a field authorization.
-func (m *Masker) Covers(field string) bool {
-	if len(m.names) == 0 {
-		return false
-	}
-	for step := range strings.SplitSeq(lower(field), ".") {
-		prefix, variable, _ := strings.Cut(step, "_")
-		for _, n := range m.names {
-			if step == n.text || variable == n.field && (prefix == "cookie" || prefix == "arg" || prefix == "http") {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// findNamed notes the values in a layer that have a sensitive name before them.
+// findNamed notes the values in a layer that have a sensitive name, or a marker, before them.
 func (m *Masker) findNamed(l *layer) {
-	for _, n := range m.names {
-		for pos := 0; ; {
-			skip := strings.Index(l.lower()[pos:], n.text)
-			if skip < 0 {
-				break
-			}
-			before := byteAt(l.text, pos+skip-1)
-			if pos += skip + len(n.text); isAlnum(n.text[0]) && (isAlnum(before) || before == '_') {
-				continue
-			}
-			if value := m.valueAfter(n.kind, before, l.text, pos); value.from < value.to {
-				l.known, pos = append(l.known, value), value.to
-				m.noteSecret(l.text[value.from:value.to], minEcho)
-			}
-		}
+	x, folded := m.names, l.text
+	if x.empty {
+		return
 	}
-}
-
-// valueAfter returns the value of the name that ends at pos and has a certain byte before it, or an empty span.
-func (m *Masker) valueAfter(kind nameKind, before byte, text string, pos int) span {
-	rest := text[pos:]
-	at := func(s string, length int) span { return span{len(text) - len(s), len(text) - len(s) + length} }
-	if kind == cookieName || kind == paramName {
-		rest, ok := strings.CutPrefix(rest, "=")
-		switch {
-		case !ok:
-			return span{}
-		case strings.HasPrefix(rest, `"`) && kind == cookieName:
-			return at(rest[1:], quotedLength(rest[1:], '"'))
-		}
-		return at(rest, m.bareLength(rest, [...]string{cookieName: ";", paramName: "&"}[kind], ""))
+	if x.nonASCII {
+		folded = l.lower()
 	}
-
-	if rest, ok := strings.CutPrefix(rest, ">"); ok && before == '<' { // XML
-		if data, ok := strings.CutPrefix(rest, "<![CDATA["); ok {
-			return at(data, lengthTo(data, "]]>"))
-		}
-		return at(rest, lengthTo(rest, "<"))
-	}
-	if rest, ok := strings.CutPrefix(rest, "\"\r\n\r\n"); ok { // a part of a multipart form
-		return at(rest, lengthTo(rest, "\r\n--"))
-	}
-	quoted, spaces := among(before, `"'`) && byteAt(rest, 0) == before, " \t"
-	if quoted {
-		rest, spaces = rest[1:], " \t\r\n"
-	}
-	rest = strings.TrimLeft(strings.TrimPrefix(rest, "]"), spaces) // user[password]=…
-	sign := rest
-	for _, s := range [...]string{"=>", "=", ":", "："} {
-		if after, ok := strings.CutPrefix(rest, s); ok {
-			rest = strings.TrimLeft(after, spaces)
-			break
-		}
-	}
-	switch first := byteAt(rest, 0); {
-	case len(rest) == len(sign):
-		return span{}
-	case among(first, `"'`):
-		return at(rest[1:], quotedLength(rest[1:], first))
-	case among(first, "{["):
-		return at(rest, structureLength(rest))
-	case quoted:
-		return at(rest, m.bareLength(rest, ",}]", ""))
-	}
-	for _, scheme := range [...]string{"Bearer ", "Basic "} {
-		if len(rest) > len(scheme) && strings.EqualFold(rest[:len(scheme)], scheme) {
-			rest, kind = rest[len(scheme):], fieldName
-		}
-	}
-	if kind == headerName {
-		return at(rest, m.headerLength(rest))
-	}
-	return at(rest, m.bareLength(rest, "", "&,;|)}]"))
-}
-
-// headerLength returns the length of a header's value: the rest of its line, or of the quoted text that it stands in.
-// Quotes that follow a "=" are its own, as in Digest response="…".
-func (m *Masker) headerLength(s string) int {
-	for i := 0; i < len(s); i++ {
-		switch rest := s[i:]; {
-		case strings.HasPrefix(rest, `="`):
-			i += 2 + quotedLength(rest[2:], '"')
-		case among(s[i], "\r\n\"\\"), // past an escape, a later layer will show how far it goes
-			m.rules.Separator != "" && strings.HasPrefix(rest, m.rules.Separator):
-			return i
-		}
-	}
-	return len(s)
-}
-
-func lengthTo(s, end string) int {
-	before, _, _ := strings.Cut(s, end)
-	return len(before)
-}
-
-// bareLength returns the length of a value that has no quotes. White space, a double quote and any of the stops end it.
-// A password can hold any of the marks, so those end it only where no more of it seems to follow.
-func (m *Masker) bareLength(s, stops, marks string) int {
-	for i := 0; i < len(s); i++ {
-		switch b := s[i]; {
-		case b <= ' ' || b == '"' || among(b, stops),
-			b == '\\' && (byteAt(s, i+1) == '"' || strings.HasPrefix(s[i:], `\x22`)),
-			m.rules.Separator != "" && strings.HasPrefix(s[i:], m.rules.Separator),
-			among(b, marks) && startsAfresh(s[i+1:]):
-			return i
-		case b == '\\' && byteAt(s, i+1) == '\\':
-			i++
-		}
-	}
-	return len(s)
-}
-
-// startsAfresh reports whether s is the end of a phrase, or begins with another name and its "=".
-func startsAfresh(s string) bool {
-	n := 0
-	for isAlnum(byteAt(s, n)) || among(byteAt(s, n), "_-.") {
-		n++
-	}
-	if n == 0 {
-		return byteAt(s, 0) <= ' ' || s[0] == '"'
-	}
-	return byteAt(s, n) == '='
-}
-
-// quotedLength returns the length of s up to its closing quote, or if the text was cut short, all of it.
-func quotedLength(s string, quote byte) int {
-	for i := 0; i < len(s); i++ {
-		switch s[i] {
-		case '\\':
-			i++
-		case quote:
-			return i
-		}
-	}
-	return len(s)
-}
-
-// structureLength returns the length of the JSON object or array at the start of s, or all of s.
-func structureLength(s string) int {
-	for i, depth := 0, 0; i < len(s); i++ {
-		switch s[i] {
-		case '\\': // the structure is within a string, and a later layer will show it
-			i++
-		case '"':
-			i += 1 + quotedLength(s[i+1:], '"')
-		case '{', '[':
-			depth++
-		case '}', ']':
-			if depth--; depth == 0 {
-				return i + 1
+	f := &m.finder
+	*f = finder{Masker: m, layer: l, text: l.text}
+	for pos := x.next(folded, 0); pos < len(folded); {
+		next := pos + 1
+		for _, n := range x.byFirst[folded[pos]] {
+			if end := n.match(l.text, folded, pos); end > 0 {
+				next = max(next, f.read(n, span{pos, end}))
 			}
 		}
+		pos = x.next(folded, next)
 	}
-	return len(s)
+	*f = finder{}
+}
+
+// hide notes a value, and returns the place from which to search on.
+func (f *finder) hide(value span, why evidence) int {
+	if value.empty() {
+		return 0
+	}
+	if !f.inPlaceholder(f.text, value) {
+		f.layer.known = append(f.layer.known, value)
+		f.noteSecret(f.text[value.from:value.to], why)
+	}
+	return value.to
+}
+
+// read hides the value of a name that stands at a span. Like the methods that it calls, it returns the place from which
+// to search on, which is 0 if there is no value.
+func (f *finder) read(n *name, at span) int {
+	if n.kind == marker {
+		return n.read(f, at)
+	}
+	end, rel := n.suffix(f.text, at.to)
+	if rel == unrelated {
+		return 0
+	}
+	start := skipBack(f.text, at.from, isNameByte)
+	m := mention{n, span{start, end}, start == at.from && end == at.to, rel}
+	switch n.kind {
+	case cookieName, paramName:
+		return f.readParameter(m)
+	case shortName:
+		// PWD=/home/ann is a folder.
+		if rest := f.text[end:]; byteAt(rest, 0) != '=' || byteAt(rest, 1) == '/' || ahead(rest, 2, 2) == `:\` {
+			return 0
+		}
+	}
+	if next := f.readElement(m); next > 0 {
+		return next
+	}
+	if next, assigned := f.readAssignment(m); assigned {
+		return next
+	}
+	if next := f.readPair(m); next > 0 || rel != same {
+		return next
+	}
+	if isOption(f.text, m.span) {
+		return f.readArgument(m.to)
+	}
+	return f.readApposition(m)
+}
+
+func (f *finder) readParameter(m mention) int {
+	if byteAt(f.text, m.to) != '=' {
+		return 0
+	}
+	pos := m.to + 1
+	if m.kind == paramName {
+		return f.hide(f.word(pos, "&", noMarks), ofName)
+	}
+	if value, _, ok := f.quoted(pos); ok && f.text[pos] == '"' {
+		return f.hide(value, ofName)
+	}
+	return f.hide(f.word(pos, ";", noMarks), ofName)
+}
+
+// An assignment is a name and the sign that gives it a value.
+type assignment struct {
+	sign   string
+	quoted bool // the name is in quotes
+	spaced bool // there is space before the sign
+	value  int  // the place after the sign and the space that follows it
+}
+
+// assignmentAt reads what follows a name that ends at pos: the end of its quotes or brackets, and a sign.
+func (f *finder) assignmentAt(pos int) (a assignment, ok bool) {
+	text := f.text
+	if isQuote(byteAt(text, pos)) {
+		a.quoted, pos = true, skip(ahead(text, 0, pos+2), pos, isQuote) // CSV doubles them
+	}
+	pos += prefixLength(text[pos:], "”", "」", "】", "’")
+	if rest := ahead(text, pos, maxName); byteAt(rest, 0) == ':' { // PHP's [password:protected] => …
+		if inner, _, found := strings.Cut(rest, "]"); found && (hasSuffixFold(inner, ":private") || inner == ":protected") {
+			pos += len(inner)
+		}
+	}
+	if byteAt(text, pos) == ']' { // user[password]=…
+		pos++
+	}
+	if index := skipName(text, pos+1, isNameByte); byteAt(text, pos) == '[' && ahead(text, index, 2) == "]=" {
+		pos = index + 1
+	}
+	space := isBlank
+	if a.quoted {
+		space = isSpace
+	}
+	at := skip(text, pos, space)
+	if b := byteAt(text, at); b != ':' && b != '=' && b != '-' && b < utf8.RuneSelf {
+		return a, false
+	}
+	a.sign = text[at : at+prefixLength(text[at:], "=>", "->", ":=", "== ", "=", ":", "：", "＝", "→", "为：", "是：", "为:", "是:")]
+	a.spaced, a.value = at > pos, skip(text, at+len(a.sign), space)
+	a.value += prefixLength(text[a.value:], "\u3000", "\u00a0")
+	// Token::parse and token://host assign nothing.
+	return a, a.sign != "" && (a.sign != ":" || prefixLength(text[at:], "://") == 0 && (ahead(text, at, 2) != "::" || !isLetter(byteAt(text, at+2))))
+}
+
+func (a assignment) isColon() bool {
+	return strings.HasSuffix(a.sign, ":") || strings.HasSuffix(a.sign, "：")
+}
+
+// readAssignment reads name=value and its like, and reports whether the name is followed by a sign.
+func (f *finder) readAssignment(m mention) (next int, assigned bool) {
+	a, ok := f.assignmentAt(m.to)
+	if !ok {
+		return 0, false
+	}
+	sentence := a.isColon() && !a.quoted
+	if m.relation == possible && sentence || f.isSyntaxToken(m) {
+		return 0, true
+	}
+	// In "password= user=ann" and "password: user: ann" the password is empty.
+	if rest := f.text[a.value:]; !a.quoted && isBlank(f.text[a.value-1]) {
+		if n := pairLength(rest, true); n > 0 && (rest[n-1] == '=' && a.sign == "=" && !a.spaced || rest[n-1] == ':' && byteAt(rest, n) == ' ') {
+			return 0, true
+		}
+	}
+	return f.readValue(m, a), true
+}
+
+var syntaxErrors = vocabularyOf("unexpected unrecognized unrecognised")
+
+// isSyntaxToken reports whether the name is a parser's word for a piece of its input, as in "Unexpected token '<'".
+func (f *finder) isSyntaxToken(m mention) bool {
+	return m.text == "token" && byteAt(f.text, m.from-1) == ' ' &&
+		syntaxErrors.has(f.text[skipBack(f.text, m.from-1, isLetter):m.from-1])
+}
+
+// readValue hides the value of an assignment, in whichever form it has.
+func (f *finder) readValue(m mention, a assignment) int {
+	text, pos := f.text, a.value
+	why := ofName
+	if a.isColon() && !a.quoted {
+		why = ofSentence
+	}
+	if !a.quoted && endsOuterString(text[pos:]) {
+		return 0
+	}
+	if value, _, ok := f.quoted(pos); ok {
+		return f.hide(value, ofName)
+	}
+	if value, ok := f.block(m, pos); ok {
+		return f.hide(value, ofName)
+	}
+	if value, ok := f.object(pos); ok {
+		return f.hide(value, why)
+	}
+	if isStructure(text[pos:]) {
+		value := span{pos, pos + structureLength(text[pos:])}
+		if !a.quoted { // a password can begin with a bracket, as {bcrypt}… does
+			value.to = f.word(value.to, "", pairMarks).to
+		}
+		return f.hide(value, ofName)
+	}
+	if n := prefixLength(text[pos:], "Bearer ", "Basic "); n > 0 && pos+n < len(text) {
+		return f.hide(f.word(pos+n, "", pairMarks), ofName)
+	}
+	if m.kind == headerName && !a.quoted {
+		return f.hide(f.header(pos, !a.isColon()), why)
+	}
+	stops, marks := "", pairMarks
+	if a.quoted {
+		stops = ",}]"
+	} else if a.isColon() {
+		marks = colonMarks
+	}
+	first := f.word(pos, stops, marks)
+	if word := text[first.from:first.to]; isNoValue(word) || !m.exact && isFlag(word) ||
+		(word == "YES" || word == "NO") && hasSuffixFold(text[:m.from], "using ") { // as MySQL says
+		return 0
+	}
+	if a.quoted || first.empty() {
+		return f.hide(first, why)
+	}
+	if whole := f.phrase(m, first, marks); whole != first {
+		f.hide(first, why) // which may be all of the secret, and stand elsewhere by itself
+		return f.hide(whole, why)
+	}
+	return f.hide(first, why)
+}
+
+// endsOuterString reports whether the quote that s begins with ends a JSON string, as in {"prompt":"Password: ","n":1}.
+func endsOuterString(s string) bool {
+	return prefixLength(s, `","`, `", "`) > 0 || len(s) > 1 && len(s) < 8 && s[0] == '"' && strings.Trim(s[1:], "}]") == ""
+}
+
+// isNoValue reports whether a word is a parameter of an SQL statement, or the address of a Java object.
+func isNoValue(word string) bool {
+	class, address, _ := strings.Cut(word, "@")
+	if dot := strings.LastIndexByte(class, '.'); len(address) >= 5 && len(address) <= 8 && all(address, isHex) {
+		return dot > 0 && isLower(class[0]) && isUpper(byteAt(class, dot+1)) && strings.Count(class, ".") > 1
+	}
+	return word == "?" || len(word) == 2 && word[0] == '$' && isDigit(word[1])
+}
+
+// readApposition reads a value that follows its name with no sign: PASSWORD 'x', setPassword("x"), password [x1], or
+// "the password is x1". Without quotes it must not look like a word of the sentence.
+func (f *finder) readApposition(m mention) int {
+	text := f.text
+	if byteAt(text, m.from-1) == '/' || f.isSyntaxToken(m) { // the end of a path
+		return 0
+	}
+	pos := skip(text, m.to, isBlank)
+	pos += prefixLength(text[pos:], "is ", "was ", "to ", "为", "是")
+	bracket := byteAt(text, pos)
+	if bracket == '(' || bracket == '[' {
+		pos++
+	}
+	if pos == m.to && byteAt(text, pos) < utf8.RuneSelf || endsOuterString(text[pos:]) {
+		return 0
+	}
+	if value, _, ok := f.quoted(pos); ok && byteAt(text, value.from) > ' ' {
+		if m.credential || m.password || m.unspaced || bracket == '(' {
+			return f.hide(value, ofSentence)
+		}
+		return 0
+	}
+	if pos == m.to || !m.credential && !m.password && (m.text != "pin" || !m.exact) || bracket == '(' {
+		return 0
+	}
+	word := f.word(pos, "", colonMarks)
+	if word.to-word.from <= maxName && (!looksRandom(text[word.from:word.to]) || pairLength(text[pos:], true) > 0) {
+		return 0
+	}
+	return f.hide(word, ofSentence)
+}
+
+// looksRandom reports whether a word has a digit, and is no count, date, address, path or amount.
+func looksRandom(word string) bool {
+	word = strings.TrimRight(word, ".")
+	if all(word, isDigit) {
+		return len(word) >= minRepeat
+	}
+	unit := word[skip(word, 0, isDigit):]
+	return len(word) >= 6 && isAlnum(word[0]) && strings.ContainsAny(word, "0123456789") && !strings.ContainsAny(word, ":/[") &&
+		!all(word, func(b byte) bool { return !isLetter(b) }) && (len(unit) > 2 || !all(unit, isLetter)) && !isNoValue(word)
 }

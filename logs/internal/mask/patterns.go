@@ -3,6 +3,7 @@ package mask
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // PatternNames lists the kinds of value that are known by their look.
@@ -15,59 +16,44 @@ func patternsOf(names []string) patternSet {
 	return patternSet{has("phone"), has("email"), has("card"), has("id_card")}
 }
 
-// find appends the places in text of the set's patterns.
-func (p patternSet) find(spans []span, text string) []span {
+// find appends the places of the set's patterns in a layer, which is of the field with that name.
+func (p patternSet) find(spans []span, l *layer, field string) []span {
 	if p.email {
-		spans = findEmails(spans, text)
+		spans = findEmails(spans, l)
 	}
 	if !p.phone && !p.card && !p.idCard {
 		return spans
 	}
 	var n number
-	for pos := 0; pos < len(text); pos++ {
+	for text, pos := l.text, 0; pos < len(text); pos++ {
 		if !isDigit(text[pos]) {
 			continue
 		}
 		n.read(text, pos)
-		if pos = n.ends[0]; n.digits(n.count) < 8 {
+		pos = n.ends[0]
+		if n.digits(n.count) < 8 {
 			continue
 		}
 		if groups, lead := n.phone(); p.phone && groups > 0 {
-			spans = append(spans, span{n.start - lead, n.ends[groups-1]})
+			spans = n.appendAlone(spans, span{n.start - lead, n.ends[groups-1]}, field)
 		}
-		if groups := n.card(); p.card && groups > 0 {
-			spans = append(spans, span{n.start, n.ends[groups-1]})
+		if groups := n.card(); p.card && groups > 0 && !isInSeries(text, span{n.start, n.ends[groups-1]}) {
+			spans = n.appendAlone(spans, span{n.start, n.ends[groups-1]}, field)
 		}
 		if p.idCard && n.isIDCard() {
-			spans = append(spans, span{n.start, n.start + idCardLength})
+			spans = n.appendAlone(spans, span{n.start, n.start + idCardLength}, field)
 		}
 	}
 	return spans
 }
 
-func findEmails(spans []span, text string) []span {
-	for at := 0; ; at++ {
-		n := strings.IndexByte(text[at:], '@')
-		if n < 0 {
-			return spans
-		}
-		at += n
-		from, to := at, at+1
-		for b := byteAt(text, from-1); isAlnum(b) || among(b, "._%+-"); b = byteAt(text, from-1) {
-			from--
-		}
-		// The address ends with the last label, but the first, that begins with two letters.
-		for i, topLevel := to, false; isAlnum(byteAt(text, i)) || among(byteAt(text, i), ".-"); i++ {
-			if text[i] == '.' {
-				topLevel = isLetter(byteAt(text, i+1)) && isLetter(byteAt(text, i+2))
-			} else if topLevel && text[i] != '-' {
-				to = i + 1
-			}
-		}
-		if from < at && to > at+1 {
-			spans = append(spans, span{from, to})
-		}
+// appendAlone appends the span of a number, unless what surrounds it shows that it is something else.
+func (n *number) appendAlone(spans []span, s span, field string) []span {
+	ungrouped := s == span{n.start, n.ends[0]}
+	if isInLongerID(n.text, s) || isInLongerNumber(n.text, s, ungrouped) || ungrouped && isLabelledAsID(n.text, s, field) {
+		return spans
 	}
+	return append(spans, s)
 }
 
 // A number is the groups of digits that follow one another at some place, as in "(415) 555-2671". The number that it
@@ -116,7 +102,8 @@ func (n *number) phone() (groups, lead int) {
 		for groups = n.count; n.digits(groups) > 15; {
 			groups--
 		}
-		if n.digits(groups) >= 8 {
+		decimal := groups == 2 && n.text[n.ends[0]] == '.' && prefixLength(text, "1.", "44.", "86.") == 0 // but for WHOIS's form
+		if n.digits(groups) >= 8 && !decimal {
 			return groups, 1
 		}
 	}
@@ -126,11 +113,12 @@ func (n *number) phone() (groups, lead int) {
 		n.begins(13) && strings.HasPrefix(text, "86") && mobile(2),
 		n.begins(15) && strings.HasPrefix(text, "0086") && mobile(4):
 		return 1, 0
-	case n.begins(3, 4, 4) && mobile(0):
+	case n.begins(3, 4, 4) && mobile(0) && (text[3] == text[8] || text[3] != '.' && text[8] != '.'):
 		return 3, 0
-	case text[0] == '0' && (n.begins(3, 8) || n.begins(4, 7) || n.begins(4, 8)) && n.text[n.ends[0]] == '-': // a landline
+	case text[0] == '0' && byteAt(n.text, n.ends[0]) == '-' && // a landline
+		(n.begins(3, 8) && among(text[1], "12") || (n.begins(4, 7) || n.begins(4, 8)) && text[1] >= '3'):
 		return 2, 0
-	case n.begins(3, 3, 4) && text[0] >= '2' && among(text[3], "-.)"): // North America
+	case n.begins(3, 3, 4) && text[0] >= '2' && (among(text[3], "-)") || text[3] == '.' && text[7] == '.'): // North America
 		if before == '(' && text[3] == ')' {
 			lead = 1
 		}
@@ -147,7 +135,7 @@ func (n *number) card() int {
 		return 0
 	}
 	switch {
-	case n.sizes[0] >= 13 && n.sizes[0] <= 19 && n.luhn(1):
+	case isCardLength(text, n.sizes[0]) && n.luhn(1):
 		return 1
 	case (n.begins(4, 6, 5) || n.begins(4, 6, 4)) && n.luhn(3):
 		return 3
@@ -157,6 +145,19 @@ func (n *number) card() int {
 		return 4
 	}
 	return 0
+}
+
+// isCardLength reports whether the network whose prefix the digits have issues numbers of that length.
+func isCardLength(digits string, length int) bool {
+	switch prefix := ahead(digits, 0, 2); {
+	case prefix[0] == '4': // Visa
+		return length == 13 || length == 16 || length == 19
+	case prefix == "34" || prefix == "37": // American Express
+		return length == 15
+	case "51" <= prefix && prefix <= "55" || "23" <= prefix && prefix <= "27": // Mastercard
+		return length == 16
+	}
+	return length >= 13 && length <= 19
 }
 
 // luhn reports whether the first groups end in the right check digit.
@@ -176,7 +177,11 @@ func (n *number) luhn(groups int) bool {
 
 const idCardLength = 18
 
-// isIDCard reports whether the number is that of a Chinese identity card, by its year and its check character.
+var provinces = vocabularyOf(`11 12 13 14 15 21 22 23 31 32 33 34 35 36 37 41 42 43 44 45 46 50 51 52 53 54 61 62 63 64 65
+	71 81 82 83`)
+
+// isIDCard reports whether the number is that of a Chinese identity card, by its province, its date of birth and
+// its check character.
 func (n *number) isIDCard() bool {
 	text := n.text[n.start:]
 	if !n.begins(idCardLength) && (!n.begins(idCardLength-1) || !among(byteAt(text, idCardLength-1), "Xx")) {
@@ -186,5 +191,9 @@ func (n *number) isIDCard() bool {
 	for i := range idCardLength {
 		sum = (sum*2 + min(int(text[i]-'0'), 10)) % 11 // ISO 7064, MOD 11-2
 	}
-	return sum == 1 && (text[6:8] == "19" || text[6:8] == "20")
+	if sum != 1 || !provinces.has(text[:2]) || text[6:8] != "19" && text[6:8] != "20" {
+		return false
+	}
+	_, err := time.Parse("20060102", text[6:14])
+	return err == nil
 }

@@ -1,0 +1,88 @@
+package mask
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// fileTypes end the names of files and of systemd's units, such as logo@2x.png, and no domain.
+var fileTypes = vocabularyOf("png jpg jpeg gif svg webp css js json jar tgz service socket slice scope timer")
+
+func findEmails(spans []span, l *layer) []span {
+	text := l.text
+	for at := 0; ; at++ {
+		n := strings.IndexByte(text[at:], '@')
+		if n < 0 {
+			return spans
+		}
+		at += n
+		if _, isHost := slices.BinarySearch(l.hosts, at); isHost {
+			continue
+		}
+		from, to := mailboxStart(text, at), domainEnd(text, at+1)
+		if n := stringPrefixLength(text[from:at]); n > 0 && byteAt(text, to) == '\'' { // b'ann@example.com'
+			from += n + 1
+		}
+		if from < at && to > at+1 {
+			spans = append(spans, span{from, to})
+		}
+	}
+}
+
+func isWordRune(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) }
+
+// mailboxStart returns the start of the part of an address before the "@". Chinese text puts no space before an address,
+// so its characters count only where they reach the "@".
+func mailboxStart(text string, at int) int {
+	if byteAt(text, at-1) == '"' { // "ann lee"@example.com
+		if open := skipBack(text, at-1, func(b byte) bool { return b != '"' }); byteAt(text, open-1) == '"' && open < at-1 && isAlnum(text[open]) {
+			return open - 1
+		}
+	}
+	from, unspaced := at, true
+	for {
+		r, size := utf8.DecodeLastRuneInString(text[:from])
+		before, _ := utf8.DecodeLastRuneInString(text[:from-size])
+		switch {
+		case isUnspaced(r) && !unspaced:
+			return from
+		case isWordRune(r), strings.ContainsRune("._%+-", r), (r == '\'' || r == '’') && from < at && unicode.IsLetter(before):
+			from, unspaced = from-size, unspaced && isUnspaced(r)
+		default:
+			return from
+		}
+	}
+}
+
+// domainEnd returns the end of the domain that begins at pos: its last label, but the first, that begins with two
+// letters. It returns 0 if there is none.
+func domainEnd(text string, pos int) (end int) {
+	last := ""
+	for first := true; ; first = false {
+		start, unspaced := pos, isUnspaced(firstRune(text[pos:]))
+		for {
+			r, size := utf8.DecodeRuneInString(text[pos:])
+			if !isWordRune(r) && r != '-' || !first && !unspaced && isUnspaced(r) {
+				break
+			}
+			pos += size
+		}
+		label := strings.TrimRight(text[start:pos], "-")
+		r, size := utf8.DecodeRuneInString(label)
+		second := firstRune(label[size:])
+		// After an address in Latin letters, ".请查收" is the next sentence.
+		if !first && unicode.IsLetter(r) && isWordRune(second) && !unicode.IsDigit(second) && (end == 0 || !unspaced) {
+			end, last = start+len(label), label
+		}
+		if label == "" || byteAt(text, pos) != '.' {
+			break
+		}
+		pos++
+	}
+	if fileTypes.has(last) {
+		return 0
+	}
+	return end
+}

@@ -1,0 +1,245 @@
+package mask
+
+import "strings"
+
+// This file reads the forms in which a name is not followed by a sign: XML, and a name and a value that are two members.
+
+// maxTag is how far the end of a tag, or the other member of a pair, is looked for.
+const maxTag = 512
+
+// maxUnclosed is how often the rest of a text is searched in vain for an end tag. From then on all the rest is hidden.
+const maxUnclosed = 8
+
+// readElement reads <name>value</name>, with any prefix and attributes.
+func (f *finder) readElement(m mention) int {
+	text, start := f.text, m.from
+	if byteAt(text, start-1) == ':' {
+		start = skipBack(text, start-1, isNameByte)
+	}
+	if byteAt(text, start-1) != '<' || !isSpace(byteAt(text, m.to)) && byteAt(text, m.to) != '>' {
+		return 0
+	}
+	end, ok := tagEnd(text, m.to)
+	if !ok {
+		return 0
+	}
+	if value, ok := f.memberValue(span{m.to, end}); ok {
+		return f.hide(value, ofName)
+	}
+	return f.readContent(text[start:m.to], end)
+}
+
+// tagEnd returns the place after the ">" of the tag that pos is in.
+func tagEnd(text string, pos int) (int, bool) {
+	tag := ahead(text, pos, maxTag)
+	for i := 0; i < len(tag) && tag[i] != '<'; i++ {
+		switch b := tag[i]; {
+		case b == '>':
+			return pos + i + 1, true
+		case isQuote(b) && byteAt(tag, i-1) == '=':
+			i += 1 + lengthTo(tag[i+1:], tag[i:i+1])
+		}
+	}
+	return 0, false
+}
+
+// readContent hides what an element holds, given the place after its start tag.
+func (f *finder) readContent(tag string, pos int) int {
+	text := f.text
+	if text[pos-2] == '/' {
+		return 0
+	}
+	pos = skip(text, pos, isSpace)
+	if n := prefixLength(text[pos:], "<![CDATA["); n > 0 {
+		end := pos + n + lengthTo(text[pos+n:], "]]>")
+		for strings.HasPrefix(text[end:], "]]><![CDATA[") { // which is how "]]>" is written
+			end += len("]]>") + lengthTo(text[end+len("]]>"):], "]]>")
+		}
+		return f.hide(span{pos + n, end}, ofName)
+	}
+	end := len(text)
+	if f.unclosed < maxUnclosed {
+		end = pos + lengthTo(text[pos:], "</"+tag+">")
+		if end == len(text) {
+			f.unclosed++
+			end = pos + lengthTo(text[pos:], "<")
+		}
+	}
+	return f.hide(span{pos, pos + len(strings.TrimRight(text[pos:end], " \t\r\n"))}, ofName)
+}
+
+var (
+	nameMembers  = vocabularyOf("name key k field param parameter header property attribute variable id type")
+	valueMembers = vocabularyOf("value values val v newvalue oldvalue new_value old_value defaultvalue stringvalue string content")
+)
+
+// IsNameMember reports whether a field of that name may hold the name of a pair, as in {"name":…,"value":…}.
+func IsNameMember(field string) bool {
+	return nameMembers.has(field) || hasSuffixFold(field, "name") || hasSuffixFold(field, "key")
+}
+
+// IsValueMember reports whether a field of that name holds the value of a pair.
+func IsValueMember(field string) bool {
+	return valueMembers.has(field) || hasSuffixFold(field, "value")
+}
+
+// readPair reads the forms in which the name is itself a value.
+func (f *finder) readPair(m mention) int {
+	text, name := f.text, m.span
+	if quote := byteAt(text, name.to); isQuote(quote) {
+		name.from = skipBack(text, name.from, func(b byte) bool { return isNameByte(b) || among(b, "[:") })
+		if byteAt(text, name.from-1) != quote {
+			return 0
+		}
+		name = span{name.from - 1, name.to + 1}
+	} else if ahead(text, name.to, 2) == `]"` { // name="user[password]"
+		name = span{max(skipBack(text, name.from, func(b byte) bool { return isNameByte(b) || among(b, "[]") })-1, 0), name.to + 2}
+	}
+	sign := skipBack(text, name.from, isBlank)
+	switch before := byteAt(text, sign-1); {
+	case before == '(' || before == '[' || (before == 'b' || before == 'u') && byteAt(text, sign-2) == '(':
+		return f.readTuple(name)
+	case before == ':' && ahead(text, name.to, 3) == ";s:": // PHP's s:8:"password";s:1:"x"
+		value, _, _ := f.quoted(name.to + 1)
+		return f.hide(value, ofName)
+	case before == ':' || before == '=' || before == '>':
+		end := skipBack(text, sign, func(b byte) bool { return among(b, ":=> \"'") })
+		start := skipBack(text, end, isNameByte)
+		if !IsNameMember(text[start:end]) {
+			return 0
+		}
+		if ahead(text, name.to, 2) == "</" {
+			return f.readNextElement(name.to)
+		}
+		return f.readMembers(span{start, name.to})
+	}
+	return 0
+}
+
+// readTuple reads ("name", "value"), ["name", "value"] and (name,value). Three or more are a list of names.
+func (f *finder) readTuple(name span) int {
+	text := f.text
+	if byteAt(text, name.to) != ',' {
+		return 0
+	}
+	value, end, quoted := f.quoted(skip(text, name.to+1, isBlank))
+	if !quoted { // Scala's tuple has no space. A column of SQL or a parameter of a function is a plain word.
+		value = f.word(name.to+1, ",)", noMarks)
+		end = value.to
+	}
+	long := value.to-value.from > maxName
+	if !long && (!among(byteAt(text, end), ")]") || !quoted && !isQuote(text[name.from]) && !looksRandom(text[value.from:value.to])) {
+		return 0
+	}
+	return f.hide(value, ofName)
+}
+
+// readNextElement reads <name>password</name><value>x</value>, from the end tag of the first.
+func (f *finder) readNextElement(pos int) int {
+	text := f.text
+	pos, ok := tagEnd(text, pos+1)
+	pos = skip(text, pos, isSpace)
+	if !ok || byteAt(text, pos) != '<' {
+		return 0
+	}
+	tag := text[pos+1 : skipName(text, pos+1, func(b byte) bool { return isNameByte(b) || b == ':' })]
+	end, ok := tagEnd(text, pos+1)
+	if !ok || !IsValueMember(tag[strings.IndexByte(tag, ':')+1:]) {
+		return 0
+	}
+	return f.readContent(tag, end)
+}
+
+// readMembers finds the value that belongs to a member such as name="password": another member of the same object or
+// tag, the content of that element, or the body of a part of a multipart form.
+func (f *finder) readMembers(member span) int {
+	text := f.text
+	inForm := hasSuffixFold(text[:skipBack(text, member.from, isBlank)], "form-data;")
+	for _, lineEnd := range [...]string{"\r\n", "\n"} {
+		if n := strings.Index(ahead(text, member.to, maxTag), lineEnd+lineEnd); n == 0 || n > 0 && inForm {
+			body := member.to + n + 2*len(lineEnd)
+			return f.hide(span{body, body + lengthTo(text[body:], lineEnd+"--")}, ofName)
+		}
+	}
+	next := 0
+	for pos := f.afterOwnName(member); ; { // old_value and new_value both count
+		value, ok := f.memberValue(span{pos, min(pos+maxTag, len(text))})
+		if !ok || value.empty() {
+			break
+		}
+		next = f.hide(value, ofName)
+		pos = min(next+1, len(text))
+		if !isQuote(byteAt(text, next)) {
+			pos = next
+		}
+	}
+	if next > 0 {
+		return next
+	}
+	from := max(member.from-maxTag, 0)
+	opening := from + strings.LastIndexAny(text[from:member.from], "{}<()")
+	if opening < from || among(text[opening], "})") {
+		return 0
+	}
+	// The value may stand before the name. It is read in a text that ends at the name, so that this takes bounded time.
+	f.text = text[:member.from]
+	value, ok := f.memberValue(span{opening + 1, member.from})
+	f.text = text
+	if ok {
+		f.hide(value, ofName)
+		return member.to
+	}
+	if end, ok := tagEnd(text, member.to); ok && text[opening] == '<' {
+		if tag := text[opening+1 : skipName(text, opening+1, func(b byte) bool { return isNameByte(b) || b == ':' })]; !strings.EqualFold(tag, "input") {
+			return f.readContent(tag, end)
+		}
+	}
+	return 0
+}
+
+// afterOwnName returns the end of a member, or in <input type="password" name="p" value="x"> that of the name.
+func (f *finder) afterOwnName(member span) int {
+	tag := ahead(f.text, member.to, maxTag)
+	before, _, found := strings.Cut(tag[:lengthTo(tag, ">")], " name=")
+	if !found || !hasPrefixFold(f.text[member.from:], "type=") || strings.Contains(before, "value=") {
+		return member.to
+	}
+	return member.to + len(before) + len(" name=")
+}
+
+// memberValue returns the value of the first member called "value" that begins within a span. It gives up at the end of
+// the object or the tag, and at the name of another pair.
+func (f *finder) memberValue(within span) (span, bool) {
+	text := f.text
+	for pos := within.from; pos < within.to && !among(text[pos], "{}<>()"); {
+		end := skipName(text, pos, isNameByte)
+		if end == pos {
+			pos++
+			continue
+		}
+		member := text[pos:end]
+		a, assigned := f.assignmentAt(end)
+		switch pos = end; {
+		case !assigned:
+		case strings.EqualFold(member, "name") || strings.EqualFold(member, "key"):
+			return span{}, false
+		case !IsValueMember(member):
+			pos = a.value
+		case isStructure(text[a.value:]):
+			return span{a.value, a.value + structureLength(text[a.value:])}, true
+		default:
+			if value, _, ok := f.quoted(a.value); ok {
+				return value, true
+			}
+			if a.quoted {
+				return f.word(a.value, ",}]", pairMarks), true
+			}
+			first := f.word(a.value, "", colonMarks)
+			if first.empty() {
+				return first, true
+			}
+			return f.phrase(mention{name: &name{password: true}, span: span{end - len(member), end}}, first, colonMarks), true
+		}
+	}
+	return span{}, false
+}

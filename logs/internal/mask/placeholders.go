@@ -1,0 +1,138 @@
+package mask
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"hash"
+	"io"
+	"slices"
+	"strings"
+)
+
+// A keyed hash is written as hashPrefix, the first hashBytes of the HMAC-SHA256 in hexadecimal, and "]". It is a stored
+// format: a query finds a record only by making the same text again.
+const (
+	hashPrefix = "[hmac-"
+	hashBytes  = 12
+	hashLength = len(hashPrefix) + 2*hashBytes + 1
+)
+
+// placeholders makes the text that stands in for a hidden value, and recognises that of any mask.
+type placeholders struct {
+	with  string
+	hmac  hash.Hash // or nil
+	fixed []string  // the placeholders that are no hashes, the longest first
+}
+
+func newPlaceholders(rules Rules) placeholders {
+	p := placeholders{with: rules.With, fixed: append([]string{rules.With}, rules.Placeholders...)}
+	slices.SortFunc(p.fixed, func(a, b string) int { return len(b) - len(a) })
+	p.fixed = slices.DeleteFunc(slices.Compact(p.fixed), func(s string) bool { return s == "" })
+	if rules.HashKey != nil {
+		p.hmac = hmac.New(sha256.New, rules.HashKey)
+	}
+	return p
+}
+
+// Hash returns the text that stands in for a value, and whether that is its keyed hash.
+func (m *Masker) Hash(value string) (string, bool) { return m.placeholderOf(value), m.hmac != nil }
+
+// IsHash reports whether s is the text of a keyed hash.
+func IsHash(s string) bool {
+	return len(s) == hashLength && strings.HasPrefix(s, hashPrefix) && s[hashLength-1] == ']' &&
+		all(s[len(hashPrefix):hashLength-1], isHex)
+}
+
+// placeholderOf hashes a value with its escapes decoded, so that it gives one text however it was written.
+func (p *placeholders) placeholderOf(value string) string {
+	if p.hmac == nil {
+		return p.with
+	}
+	layers := appendLayers(make([]layer, 0, maxLayers), value)
+	p.hmac.Reset()
+	_, _ = io.WriteString(p.hmac, strings.TrimSpace(layers[len(layers)-1].text))
+	return hashPrefix + hex.EncodeToString(p.hmac.Sum(nil)[:hashBytes]) + "]"
+}
+
+// placeholderLength returns the length of the placeholder that s begins with, or 0.
+func (p *placeholders) placeholderLength(s string) int {
+	if IsHash(ahead(s, 0, hashLength)) {
+		return hashLength
+	}
+	for _, fixed := range p.fixed {
+		if strings.HasPrefix(s, fixed) {
+			return len(fixed)
+		}
+	}
+	return 0
+}
+
+// inPlaceholder reports whether a span of text lies within one placeholder.
+func (p *placeholders) inPlaceholder(text string, s span) bool {
+	around := func(length int) string {
+		if s.to-s.from > length {
+			return ""
+		}
+		return text[max(s.to-length, 0):min(s.from+length, len(text))]
+	}
+	for _, fixed := range p.fixed {
+		if strings.Contains(around(len(fixed)), fixed) {
+			return true
+		}
+	}
+	near := around(hashLength)
+	at := strings.Index(near, hashPrefix)
+	return at >= 0 && IsHash(ahead(near, at, hashLength))
+}
+
+// replace returns text with the spans hidden. In JSON, what is hidden outside a string becomes a string.
+func (p *placeholders) replace(text string, spans []span) string {
+	var out strings.Builder
+	out.Grow(len(text) + len(p.with) + 2)
+	isJSON := isStructure(text) && json.Valid([]byte(text))
+	pos, inString := 0, false
+	for _, s := range spans {
+		if s.to <= pos {
+			continue
+		}
+		s.from = max(s.from, pos)
+		opening, closing := "", ""
+		if isJSON {
+			inString = inString != oddQuotes(text[pos:s.from])
+			if kept := text[pos:s.from]; !inString {
+				s.from = pos + len(strings.TrimRight(kept, numberBytes))
+				s.to = len(text) - len(strings.TrimLeft(text[s.to:], numberBytes))
+				opening = `"`
+			} else if (len(kept)-len(strings.TrimRight(kept, `\`)))%2 == 1 {
+				s.from-- // the span begins within an escape, as an address does in "\nann@example.com"
+			}
+			inString = inString != oddQuotes(text[s.from:s.to])
+			if !inString {
+				closing = `"`
+			}
+		}
+		for _, piece := range [...]string{text[pos:s.from], opening, p.placeholderOf(text[s.from:s.to]), closing} {
+			out.WriteString(piece)
+		}
+		pos = s.to
+	}
+	out.WriteString(text[pos:])
+	return out.String()
+}
+
+const numberBytes = "0123456789+-.eE"
+
+// oddQuotes reports whether an odd number of JSON's strings begin or end in s.
+func oddQuotes(s string) (odd bool) {
+	for i := 0; i < len(s); i++ {
+		switch s[i] {
+		case '\\':
+			i++
+		case '"':
+			odd = !odd
+		}
+	}
+	return odd
+}

@@ -1,0 +1,339 @@
+package mask
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// quotePairs holds the quotes whose two ends differ, each opening before its closing.
+var quotePairs = [...][2]string{{"“", "”"}, {"‘", "’"}, {"「", "」"}, {"『", "』"}, {"【", "】"}, {"《", "》"}, {"«", "»"}}
+
+// quoted returns the text within the quotes that open at pos, and the place after them. If the text was cut short, the
+// value is all the rest.
+func (f *finder) quoted(pos int) (value span, end int, ok bool) {
+	text := f.text
+	pos += stringPrefixLength(text[pos:])
+	switch quote := byteAt(text, pos); {
+	case quote == '"' && strings.HasPrefix(text[pos:], `""`) && strings.HasSuffix(text[:skipBack(text, pos, isBlank)], `"":`) && !among(byteAt(text, pos+2), ",}"): // JSON in a CSV value
+		value = span{pos + 2, pos + 2 + lengthTo(text[pos+2:], `""`)}
+		return value, min(value.to+2, len(text)), true
+	case isQuote(quote):
+		value = span{pos + 1, pos + 1 + quotedLength(text[pos+1:], quote)}
+		return value, min(value.to+1, len(text)), true
+	case quote >= utf8.RuneSelf:
+		for _, pair := range quotePairs {
+			if rest, ok := strings.CutPrefix(text[pos:], pair[0]); ok {
+				value = span{pos + len(pair[0]), pos + len(pair[0]) + lengthTo(rest, pair[1])}
+				return value, min(value.to+len(pair[1]), len(text)), true
+			}
+		}
+	}
+	return span{}, pos, false
+}
+
+// stringPrefixLength returns the length of what a language puts before a string's quote: the b of Python's b'x', or
+// PHP's string(1) and s:1:.
+func stringPrefixLength(s string) int {
+	if among(byteAt(s, 0), "burNE") && isQuote(byteAt(s, 1)) && !endsWord(s[2:], " \r\n,)]}") {
+		return 1
+	}
+	start := skipName(s, 0, isSpace)
+	if byteAt(s, start) != 's' {
+		return 0
+	}
+	for _, form := range [...][2]string{{"string(", `) "`}, {"s:", `:"`}} {
+		if strings.HasPrefix(s[start:], form[0]) {
+			if end := skipName(s, start+len(form[0]), isDigit); strings.HasPrefix(s[end:], form[1]) {
+				return end + len(form[1]) - 1
+			}
+		}
+	}
+	return 0
+}
+
+// quotedLength returns the length of s up to its closing quote, or all of it. A quote that is doubled, as in SQL, does
+// not close it. Nor does one before a letter or a digit, since many programs escape nothing.
+func quotedLength(s string, quote byte) int {
+	for i := 0; i < len(s); i++ {
+		switch next := byteAt(s, i+1); {
+		case s[i] == '\\', s[i] == quote && next == quote && !endsWord(s[i+2:], "\t\r\n"):
+			i++
+		case s[i] == quote && !isAlnum(next):
+			return i
+		}
+	}
+	return len(s)
+}
+
+func endsWord(s, ends string) bool { return s == "" || among(s[0], ends) }
+
+// structureLength returns the length of the brackets that s begins with, such as a JSON object, or all of s.
+func structureLength(s string) int {
+	opening, closing := "{[", "}]"
+	if s[0] == '(' {
+		opening, closing = "(", ")"
+	}
+	for i, depth := 0, 0; i < len(s); i++ {
+		switch b := s[i]; {
+		case b == '\\': // the structure is within a string, and a later layer will show it
+			i++
+		case b == '"' || b == '\'' && among(s[i-1], "([{ ,:="):
+			i += 1 + quotedLength(s[i+1:], b)
+		case among(b, opening):
+			depth++
+		case among(b, closing):
+			depth--
+			if depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return len(s)
+}
+
+// maxObject is how far the end of an object is looked for, before the object is hidden whatever it holds.
+const maxObject = 512
+
+// object reads a value such as Some(x), Optional[x] or Secret{value=x}. The span is empty if it only describes a secret.
+func (f *finder) object(pos int) (span, bool) {
+	text := f.text
+	if ahead(text, pos, 3) == "[C@" || ahead(text, pos, 3) == "[B@" { // the address of a Java array
+		return span{}, skip(text, pos+3, isHex) >= pos+8
+	}
+	open := skipName(text, pos, func(b byte) bool { return isNameByte(b) || b == '$' })
+	if ahead(text, open, 2) == " {" {
+		open++
+	}
+	if !isLetter(byteAt(text, pos)) || !among(byteAt(text, open), "([{") {
+		return span{}, false
+	}
+	end := open + structureLength(ahead(text, open, maxObject))
+	if end == open+maxObject {
+		return span{pos, open + structureLength(text[open:])}, true
+	}
+	if !among(text[end-1], ")]}") || f.word(end, "", colonMarks).to > end {
+		return span{}, false
+	}
+	inner := span{open + 1, end - 1}
+	if isUpper(text[pos]) && isDescription(text[inner.from:inner.to]) {
+		return span{}, true
+	}
+	if value, _, ok := f.quoted(inner.from); ok && value.to < end {
+		inner = value
+	}
+	f.noteForms(text[inner.from:inner.to], ofSentence)
+	return span{pos, end}, true
+}
+
+// isDescription reports whether the text of an object has only facts about it. Those are either members such as its
+// kind and its expiry, or as Android writes them, its address and then the object that it stands for.
+func isDescription(inner string) bool {
+	if n := skip(inner, 0, isHex); n >= 5 && n <= 8 && byteAt(inner, n) == ' ' {
+		return strings.Contains(inner, "{")
+	}
+	for member := range strings.SplitSeq(inner, ",") {
+		member = strings.TrimSpace(member)
+		n := strings.IndexAny(member, ":=")
+		if n < 0 || !describes(member[:n]) || strings.Contains(strings.TrimSpace(member[n+1:]), " ") {
+			return false
+		}
+	}
+	return true
+}
+
+// block reads a value of several lines: a key in PEM, or a block of YAML.
+func (f *finder) block(m mention, pos int) (span, bool) {
+	text := f.text
+	if strings.HasPrefix(text[pos:], "-----BEGIN ") {
+		end := min(pos+lengthTo(text[pos:], "-----END ")+len("-----END "), len(text))
+		return span{pos, min(end+lengthTo(text[end:], "-----")+len("-----"), len(text))}, true
+	}
+	end := skipName(text, pos+1, func(b byte) bool { return among(b, "+-\r") })
+	if !among(byteAt(text, pos), "|>") || byteAt(text, end) != '\n' {
+		return span{}, false
+	}
+	depth := m.from - skipBack(text, m.from, isBlank)
+	for end < len(text) && skip(text, end+1, isBlank)-(end+1) > depth {
+		end += 1 + lengthTo(text[end+1:], "\n")
+	}
+	return span{pos, end}, true
+}
+
+// header reads the value of an HTTP header: the rest of its line, or of the quoted text that it stands in. Quotes that
+// follow a "=" are its own, as in Digest response="…". Among pairs, it ends before the next that has only a space
+// before it.
+func (f *finder) header(pos int, amongPairs bool) span {
+	text := f.text
+	for i := pos + f.placeholderLength(text[pos:]); i < len(text); i++ {
+		switch rest := text[i:]; {
+		case strings.HasPrefix(rest, `="`):
+			i += 2 + quotedLength(rest[2:], '"')
+		case among(rest[0], "\r\n\"\\"), // past an escape, a later layer will show how far it goes
+			rest[0] == '\'' && endsWord(rest[1:], " \r\n"),
+			f.separator != "" && strings.HasPrefix(rest, f.separator),
+			amongPairs && rest[0] == ' ' && !among(text[i-1], ";,") && !hasSuffixFold(text[:i], "digest") && pairLength(rest[1:], false) > 0:
+			return span{pos, i}
+		}
+	}
+	return span{pos, len(text)}
+}
+
+// A markSet says what punctuation can end a value that has no quotes.
+type markSet uint8
+
+const (
+	noMarks    markSet = iota
+	pairMarks          // that before name=value, or at the end of a phrase
+	colonMarks         // that before name:value too
+)
+
+// word reads a value that has no quotes, up to white space or any of the stops. A password can hold any punctuation, so
+// a mark ends it only where no more of it seems to follow.
+func (f *finder) word(pos int, stops string, marks markSet) span {
+	text := f.text
+	i := pos + f.placeholderLength(text[pos:])
+	for ; i < len(text); i++ {
+		b, rest := text[i], text[i:]
+		if f.separator != "" && b == f.separator[0] && strings.HasPrefix(rest, f.separator) {
+			break
+		}
+		if isAlnum(b) {
+			continue
+		}
+		if b <= ' ' || among(b, stops) || marks != noMarks && endsValue(rest, marks) {
+			break
+		}
+		// A quote that is escaped may open the value, which a later layer will show.
+		if n := prefixLength(rest, `"`, `\"`, `\x22`, "&quot;", "&#34;"); n > 0 && (i == pos && n > 1 || !isAlnum(byteAt(rest, n))) {
+			break
+		}
+		if strings.HasPrefix(rest, `\\`) {
+			i++
+		}
+	}
+	return span{pos, i}
+}
+
+// endsValue reports whether s begins with a mark that is followed by the end of a phrase, or by another pair.
+func endsValue(s string, marks markSet) bool {
+	if s[0] >= utf8.RuneSelf {
+		r, size := utf8.DecodeRuneInString(s)
+		return unicode.IsSpace(r) || strings.ContainsRune("，；。、！？（）】」”｜", r) &&
+			(!isAlnum(byteAt(s, size)) || pairLength(s[size:], true) > 0)
+	}
+	if prefixLength(s, "</", "&lt;/", "/>") > 0 {
+		return true
+	}
+	if n := prefixLength(s, `\n`, `\r`, `\t`); n > 0 && isLower(s[1]) {
+		return pairLength(s[n:], true) > 0 || prefixLength(s[n:], `\n`, `\t`) > 0
+	}
+	n := skipName(s, 0, func(b byte) bool { return among(b, ")}]>'") })
+	if n > 0 && byteAt(s, n) == '.' && byteAt(s, n+1) <= ' ' {
+		return true
+	}
+	n += prefixLength(s[n:], "&amp;", "&", ",", ";", "|")
+	if n == 0 {
+		return false
+	}
+	rest := s[n:]
+	if byteAt(rest, 0) <= ' ' || rest[0] == '"' || isUnspaced(firstRune(rest)) || prefixLength(rest, `\"`, "，", "。") > 0 {
+		return true
+	}
+	for words := 1; s[n-1] == ';' && words < 3; words++ { // a connection string's name has spaces: ;User Id=sa
+		if end := skipName(rest, 0, isLetter); end > 0 && byteAt(rest, end) == ' ' {
+			rest = rest[end+1:]
+		}
+	}
+	// Here "name=" needs no value after it, though base64 can end that way: base64 has none of the marks.
+	return pairLength(rest, marks == colonMarks) > 0 || skipName(rest, 0, isNameByte) > 0 && byteAt(rest, skipName(rest, 0, isNameByte)) == '='
+}
+
+// pairLength returns the length of the name and the sign that s begins with, or 0 if it does not begin with a pair.
+func pairLength(s string, colon bool) int {
+	n := 0
+	for n < maxName {
+		r, size := utf8.DecodeRuneInString(s[n:])
+		if !unicode.IsLetter(r) && r != '_' && r != '@' && (n == 0 || r >= utf8.RuneSelf || !isNameByte(byte(r)) && r != '[' && r != ']') {
+			break
+		}
+		n += size
+	}
+	if n == 0 {
+		return 0
+	}
+	sign := prefixLength(s[n:], "=", "＝", "：", " = ", " => ", " -> ")
+	if colon && sign == 0 {
+		sign = prefixLength(s[n:], ":", " : ")
+	}
+	// In base64, "=" is followed by another or by the end.
+	if sign == 0 || s[n] == '=' && (byteAt(s, n+1) == '=' || byteAt(s, n+1) <= ' ' && n > maxPlainWord) {
+		return 0
+	}
+	return n + sign
+}
+
+var (
+	// outcomes are words that say what became of a value.
+	outcomes = vocabularyOf(`failed fails succeeded rejected accepted denied refused expired invalid incorrect wrong
+		retrying ok success failure error`)
+	// sentenceWords are words with which a sentence goes on after a value.
+	sentenceWords = vocabularyOf(`from for at in on by to with via and or but of as is was were has had does did not then
+		when while using after because where limit user username order status host port ip id request login code result
+		session account client server took done`)
+)
+
+// maxPhrase is the number of words in the longest value without quotes.
+const maxPhrase = 32
+
+// phrase extends the first word of a value that has no quotes over the words that may belong to it. It never takes the
+// next pair. In a list, where a mark ends the value, it takes every word up to the mark. Elsewhere it stops at a word
+// with which a sentence would go on.
+func (f *finder) phrase(m mention, first span, marks markSet) span {
+	text := f.text
+	if f.inPlaceholder(text, first) {
+		return first
+	}
+	var (
+		listed  = among(byteAt(text, skipBack(text, m.from, isBlank)-1), ",;&({[|")
+		inQuery = among(byteAt(text, m.from-1), "?&")
+		plain   = isPlain(text[first.from:first.to]) && !isDigit(text[first.from]) // so far the value reads like a phrase
+		digits  = isDigitGroup(strings.TrimPrefix(text[first.from:first.to], "+"))
+		open    = !inQuery && !isOption(text, m.span) && (m.password || plain && !m.unspaced) // the next word may be the value's
+		value   = first
+		last    = first
+	)
+	for range maxPhrase {
+		if byteAt(text, last.to) != ' ' {
+			if listed && !m.unspaced && last.to < len(text) && among(text[last.to], ",;&)}]|") {
+				return span{first.from, last.to}
+			}
+			break
+		}
+		next := f.word(last.to+1, "", marks)
+		word := text[next.from:next.to]
+		if word == "" || f.separator == " " || pairLength(text[next.from:], true) > 0 || startsOtherText(word) {
+			break
+		}
+		digits = digits && isDigitGroup(word)
+		after := ahead(text, next.to+1, maxName)
+		goesOn := outcomes.has(strings.TrimRight(word, ".!")) || !plain && isUnspaced(firstRune(word)) ||
+			sentenceWords.has(word) && (!plain || strings.ContainsAny(after[:lengthTo(after, " ")], "0123456789=:"))
+		open = open && !goesOn
+		if open || digits && !inQuery {
+			value.to = next.to
+		} else if !listed {
+			break
+		}
+		plain, last = plain && isPlain(word), next
+	}
+	return value
+}
+
+func isDigitGroup(word string) bool { return word != "" && len(word) <= 6 && all(word, isDigit) }
+
+// startsOtherText reports whether a word is an option, a bracket, a path, an address, a time or a protocol.
+func startsOtherText(word string) bool {
+	return among(word[0], "-([{<>|/'\"\\") || strings.HasPrefix(word, "HTTP/") ||
+		isDigit(word[0]) && strings.Count(word, ".")+strings.Count(word, ":")+strings.Count(word, "-") > 1
+}
