@@ -16,15 +16,29 @@ import (
 // folder is the durable folder of a topology that runs alone. It is locked when a task first asks for it, so a
 // topology that stores nothing leaves nothing behind.
 type folder struct {
-	dir   string
-	lock  *flock.Flock
-	claim func() (string, error) // locks the folder, and returns its id
+	dir  string
+	lock *flock.Flock
+
+	mu sync.Mutex
+	id string // once the folder is locked
 }
 
 func newFolder(dir string) *folder {
-	f := &folder{dir: dir, lock: flock.New(filepath.Join(dir, "lock"))}
-	f.claim = sync.OnceValues(f.lockAndIdentify)
-	return f
+	return &folder{dir: dir, lock: flock.New(filepath.Join(dir, "lock"))}
+}
+
+// claim locks the folder, and returns its id. A failure is not remembered, since a full disk may get room.
+func (f *folder) claim() (string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.id == "" {
+		id, err := f.lockAndIdentify()
+		if err != nil {
+			return "", err
+		}
+		f.id = id
+	}
+	return f.id, nil
 }
 
 func (f *folder) lockAndIdentify() (string, error) {

@@ -15,7 +15,7 @@ import (
 // returns how many.
 func PurgeQueue(ctx context.Context, dir string, match func(Letter) bool) (total int, err error) {
 	err = eachFree(ctx, dir, func(c *Claim) error {
-		n, err := sieve{dir: c.dir, judge: dropping(match)}.sift(c.name)
+		n, err := sieve{dir: c.dir, judge: dropping(match), purges: true}.sift(c.name)
 		total += n
 		return err
 	})

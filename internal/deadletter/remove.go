@@ -7,7 +7,7 @@ import (
 
 // Purge deletes the stored letters in dir that match, and returns how many records that was. It is safe beside writers.
 func Purge(ctx context.Context, dir string, match func(Letter) bool) (int, error) {
-	n, err := sieve{dir: dir, judge: dropping(match)}.siftAll(ctx)
+	n, err := sieve{dir: dir, judge: dropping(match), purges: true}.siftAll(ctx)
 	if err != nil {
 		return n, fmt.Errorf("removing dead letters from %s: %w", dir, err)
 	}

@@ -40,6 +40,20 @@ func TestPurgeBesideALiveWriter(t *testing.T) {
 	wantRemoved(t, 0)(Purge(t.Context(), dir+"/missing", all))
 }
 
+func TestPurgeOnAFullDisk(t *testing.T) {
+	dir := t.TempDir()
+	w := newWriter(t, dir)
+	letters := numbered(0, 1, 3, 5, 7, 9)
+	letters[0].Error, letters[5].Error = "to be forgotten", strings.Repeat("x", 1<<21)
+	must(t, w.Append(letters))
+	withFullDisk(t, func() { wantRemoved(t, 1)(Purge(t.Context(), dir, even)) })
+	must(t, w.Append(numbered(11)))
+	checkHolds(t, dir, 1, 3, 5, 7, 9, 11)
+	if content, err := os.ReadFile(segmentPaths(t, dir)[0]); err != nil || strings.Contains(string(content), "forgotten") {
+		t.Errorf("the letter is still in its file, or %v", err)
+	}
+}
+
 func TestNoLetterIsLostOrDoubledBetweenWritersAndMovers(t *testing.T) {
 	const writers, each = 3, 60
 	dir := t.TempDir()

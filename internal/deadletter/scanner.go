@@ -24,6 +24,8 @@ func (e *DamageError) Error() string {
 // errEnd ends a segment. It is not io.EOF, which the error for an undecodable letter may wrap.
 var errEnd = errors.New("end of segment")
 
+var errBlank = errors.New("a purged letter")
+
 const (
 	searchBytes = 64 << 10
 	aheadBytes  = 16 << 10
@@ -66,6 +68,9 @@ func (s *scanner) whole() io.Reader { return io.NewSectionReader(s.content, 0, s
 // next returns the next letter, or an error for what it had to skip, or errEnd. It always moves forward.
 func (s *scanner) next() (Letter, error) {
 	l, err := s.scan()
+	for errors.Is(err, errBlank) {
+		l, err = s.scan()
+	}
 	if s.err != nil {
 		err = fmt.Errorf("skipped the rest of a segment, near offset %d: %w", s.offset, s.err)
 		s.offset, s.err = s.size, nil
@@ -94,6 +99,9 @@ func (s *scanner) scan() (Letter, error) {
 		return Letter{}, s.skip(cut)
 	}
 	s.offset += int64(frameBytes) + length
+	if isBlank(payload) {
+		return Letter{}, errBlank
+	}
 	s.payload = payload
 	var l Letter
 	if err := stored.Unmarshal(payload, &l); err != nil {

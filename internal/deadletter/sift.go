@@ -45,6 +45,8 @@ type sieve struct {
 	judge func(*Letter) fate
 	// moveTo is the folder in which moved letters get new segments, which are durable before the old one changes.
 	moveTo string
+	// purges says that judge only keeps and drops, and that on a full disk the segment may be renamed to do so.
+	purges bool
 }
 
 // siftAll sifts every segment, and returns how many letters did not stay as they were. It keeps those that are
@@ -96,6 +98,8 @@ func (s sieve) rewrite(name segmentName, within int64) (int, error) {
 	defer kept.discard()
 	defer moved.discard()
 	affected, damaged := 0, false
+	var dropped []span
+	var full error // why the kept letters cannot be written, in a purge
 	for l, err := scanner.next(); !errors.Is(err, errEnd); l, err = scanner.next() {
 		if err != nil {
 			damaged = true
@@ -115,11 +119,17 @@ func (s sieve) rewrite(name segmentName, within int64) (int, error) {
 		}
 		switch outcome {
 		case keep:
-			err = kept.add(payload)
+			if full == nil {
+				err = kept.add(payload)
+			}
+		case drop:
+			dropped = append(dropped, span{scanner.offset - int64(frameBytes+len(scanner.payload)), scanner.offset})
 		case move:
 			err = errors.Join(moved.rollAt(movedBytes), moved.add(payload))
 		}
-		if err != nil {
+		if s.purges && noRoom(err) {
+			full = err
+		} else if err != nil {
 			return 0, err
 		}
 	}
@@ -136,10 +146,19 @@ func (s sieve) rewrite(name segmentName, within int64) (int, error) {
 			return 0, err
 		}
 	}
-	if kept.file != nil {
-		return affected, kept.commit()
+	if kept.file == nil && full == nil {
+		return affected, errors.Join(os.Remove(path), syncDir(s.dir))
 	}
-	return affected, errors.Join(os.Remove(path), syncDir(s.dir))
+	if full == nil && s.purges {
+		full = kept.sync()
+	}
+	switch {
+	case noRoom(full):
+		return affected, blank(s.dir, name, dropped)
+	case full != nil:
+		return 0, full
+	}
+	return affected, kept.commit()
 }
 
 // A draft is a segment that appears whole, or not at all.
@@ -190,6 +209,14 @@ func (d *draft) rollAt(size int) error {
 	binary.BigEndian.PutUint64(d.name.marker[:], binary.BigEndian.Uint64(d.name.marker[:])+1)
 	d.file, d.size = nil, 0
 	return nil
+}
+
+// sync finds out whether the disk has room for the draft, before it takes another file's place.
+func (d *draft) sync() error {
+	if err := d.out.Flush(); err != nil {
+		return err
+	}
+	return d.file.Sync()
 }
 
 func (d *draft) commit() error {

@@ -2,11 +2,13 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -159,11 +161,14 @@ func (t *Task) flushEmitters(now time.Duration) {
 }
 
 // noteBuild takes the result of a call of the task's factory. A first build that fails stops the worker, unless the
-// cause is an outage: a set-up that has never worked is not likely to start.
+// cause is an outage or a full disk: a set-up that has never worked is not likely to start.
 func (t *Task) noteBuild(err error) {
 	w := t.worker
 	if err != nil && t.aborted() {
 		return
+	}
+	if !IsPermanent(err) && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) {
+		err = Unavailable(err)
 	}
 	if IsPermanent(err) || err != nil && !t.built && !IsUnavailable(err) {
 		t.noteError(err)
