@@ -19,7 +19,7 @@ func TestHBaseTakesAChangedTTLWhereThatIsSafe(t *testing.T) {
 	const day = 24 * time.Hour
 	prefix, dir := testserver.UniqueName(t), t.TempDir()
 	table := prefix + "app"
-	spec := &hbase.TableSpec{Families: []string{"d"}, NoBloomFilter: true} // as the first release made them
+	spec := &hbase.TableSpec{Families: []string{"d"}} // with no list of sinks
 	client, err := hbase.Open(hbase.Config{ZooKeeper: testserver.ZooKeeperAddr, Timeout: 2 * time.Minute, Create: spec}, nil)
 	if err != nil {
 		t.Fatal(err)

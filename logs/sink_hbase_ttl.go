@@ -158,14 +158,13 @@ func (r *hbaseRetention) decideUnlisted(table string, t tableTTL, inUse bool, sc
 		return ttlChange{}, nil
 	}
 	found, err := scan()
-	madeByPipeline := t.NoBloomFilter // HBase's default is to have one
 	switch {
 	case err != nil || !inUse && !found.own:
 		return ttlChange{}, err
 	case found.foreign:
 		return ttlChange{}, r.problem(table, t, "it has another program's rows, which the change would affect too")
-	case !madeByPipeline:
-		return ttlChange{}, r.problem(table, t, "the pipeline did not make it")
+	case !found.own && !found.notOwn: // an empty table may be anyone's, until the sink has written to it
+		return ttlChange{}, nil
 	case !found.notOwn:
 		return ttlChange{enrol: true, lengthen: true, shorten: true}, nil
 	case outlives(r.ttl, t.TTL):

@@ -24,7 +24,7 @@ func TestWhatASinkMayDoToATablesTTL(t *testing.T) {
 	}
 	byHand := listed(year, day)
 	byHand.applied = day
-	earlier := func(ttl time.Duration) tableTTL { return tableTTL{Family: hbase.Family{TTL: ttl, NoBloomFilter: true}} }
+	earlier := func(ttl time.Duration) tableTTL { return tableTTL{Family: hbase.Family{TTL: ttl}} }
 	own, mixed, foreign := survey{own: true}, survey{own: true, notOwn: true}, survey{foreign: true, notOwn: true}
 	for name, c := range map[string]struct { // the sink's ttl is a day
 		table   tableTTL
@@ -48,7 +48,7 @@ func TestWhatASinkMayDoToATablesTTL(t *testing.T) {
 		"earlier, shared, brief": {earlier(hour), false, mixed, ttlChange{lengthen: true}, ""},
 		"a stranger's":           {earlier(hour), false, foreign, ttlChange{}, ""},
 		"a stranger's, in use":   {earlier(hour), true, foreign, ttlChange{}, "another program's rows"},
-		"made by hand":           {tableTTL{}, true, own, ttlChange{}, "did not make it"},
+		"empty":                  {earlier(0), true, survey{}, ttlChange{}, ""},
 	} {
 		r := hbaseRetention{owner: me, ttl: day}
 		got, err := r.decide("t", c.table, c.inUse, func() (survey, error) { return c.rows, nil })

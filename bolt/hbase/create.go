@@ -104,7 +104,7 @@ func (c *Client) createTable(ctx context.Context, table string) error {
 func (s *TableSpec) schema() *pb.TableSchema {
 	settings := map[string]string{"VERSIONS": "1", "COMPRESSION": s.compression(), ttlSetting: ttlSeconds(s.TTL)}
 	if s.NoBloomFilter {
-		settings[bloomSetting] = "NONE"
+		settings["BLOOMFILTER"] = "NONE"
 	}
 	schema := &pb.TableSchema{Attributes: pairs(s.Attributes)}
 	for _, name := range s.Families {

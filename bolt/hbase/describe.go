@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tsuna/gohbase/pb"
@@ -15,11 +14,7 @@ import (
 	"github.com/topo/topo/bolt/hbase/internal/remote"
 )
 
-// The names of a family's settings.
-const (
-	ttlSetting   = "TTL"
-	bloomSetting = "BLOOMFILTER"
-)
+const ttlSetting = "TTL"
 
 // A Description is some of the settings of a table that exists.
 type Description struct {
@@ -31,10 +26,10 @@ type Description struct {
 	Families map[string]Family
 }
 
-// A Family is some of the settings of a column family. They mean what those of a [TableSpec] do.
+// A Family is the settings of a column family that can be altered.
 type Family struct {
-	TTL           time.Duration
-	NoBloomFilter bool
+	// TTL is how long cells live. Zero means for ever.
+	TTL time.Duration
 }
 
 // Describe returns those of the tables that exist, or all tables if none is named.
@@ -96,7 +91,7 @@ func describe(schema *pb.TableSchema) Description {
 	}
 	for _, family := range schema.GetColumnFamilies() {
 		settings := unpair(family.GetAttributes())
-		f := Family{NoBloomFilter: strings.EqualFold(settings[bloomSetting], "NONE")}
+		var f Family
 		if seconds, err := strconv.Atoi(settings[ttlSetting]); err == nil && seconds > 0 && seconds < math.MaxInt32 {
 			f.TTL = time.Duration(seconds) * time.Second
 		}

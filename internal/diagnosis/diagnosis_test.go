@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -84,6 +85,10 @@ func TestFindings(t *testing.T) {
 		},
 		"pending_limit: out[0] is at its limit of held inputs 100% of the time, with 9,000 held": func(s scene) {
 			s.out[0].Recent.Times, s.out[0].Pending, s.in.Recent.Times = &topov1.Times{Full: 5}, 9000, blocked
+		},
+		"slow_bolt: out[0] has waited for its writes 100% of the time": func(s scene) {
+			s.out[0].Recent.Times, s.in.Recent.Times = &topov1.Times{Full: 5}, blocked
+			s.out[0].Histograms = map[string]*topov1.Histogram{metrics.WriteSeconds: {}}
 		},
 		"slow_source: in has read nothing for 60 s, though it is 7 behind": func(s scene) {
 			s.in.Recent.Emitted, s.in.QuietSeconds, s.in.Gauges = 0, 60, map[string]float64{"lag": 7}
