@@ -76,6 +76,11 @@ func testOldLogs(r *searchRig) {
 	r.must(r.client.Do(r.Context(), "PUT", r.expand("/@-a-outliers/_doc/0000"), doc.Source, nil))
 	r.write(sink)
 	r.want("after upkeep", r.counts(sink), want)
+
+	r.do("DELETE", "/@-a-outliers/_doc/unset", "", nil)
+	r.write(sink, dated("first", "a", midYear(2006)))
+	r.write(sink, numberedAt(midYear(2006), 100, 40)...)
+	r.want("with no outliers left", r.counts(sink), map[string]int64{"@-a-2005q2": 40, "@-a-2006q2": 41})
 }
 
 func testFullShards(r *searchRig) {
@@ -170,6 +175,13 @@ func testSiteLayout(r *searchRig) {
 	r.want("outside it", settingsOf("@-b-undated"), []any{"1", "0", nil})
 	r.write(r.pipeline("in", `composed_of: "@"`), dated("3", "c", time.Time{}))
 	r.want("with a component", settingsOf("@-c-undated"), []any{"2", "0", nil})
+
+	legacy := newSearchRig(r.T, r.url)
+	legacy.prefix = "old" + legacy.prefix // a legacy template cannot lie within the stock one's pattern
+	legacy.do("PUT", "/_template/@", `{"index_patterns":["@-d*"],"settings":{"number_of_shards":3}}`, nil)
+	defer legacy.do("DELETE", "/_template/@", "", nil)
+	legacy.write(legacy.pipeline("in", ""), dated("4", "d", time.Time{}))
+	r.want("under a legacy template", settingsOf(legacy.expand("@-d-undated")), []any{"3", "0", nil})
 }
 
 func testMissingShard(r *searchRig) {

@@ -2,6 +2,7 @@ package logs
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -48,10 +49,10 @@ func (out *elasticOutput) newBolt(ctx context.Context, task topology.Task, sink 
 			return nil, err
 		}
 		maker.indices = s.spec.On(client).NewWriter(task.Logger())
-		w := &elasticWriter{Writer: maker.indices, client: client, stop: make(chan struct{})}
-		ctx, w.cancel = context.WithCancel(ctx)
+		w := &elasticWriter{Writer: maker.indices, client: client, log: task.Logger(), stop: make(chan struct{})}
+		w.ctx, w.cancel = context.WithCancel(ctx)
 		if task.Index() == 0 && task.CountOf(replaySpout) == 0 {
-			w.upkeep.Go(func() { w.keepUp(ctx, task, started, out.ages()) })
+			w.upkeep.Go(func() { w.keepUp(w.ctx, task, started, out.ages()) })
 		}
 		return w, nil
 	})(ctx, task)
@@ -87,7 +88,9 @@ func (m *documentMaker) document(r Record) (search.Item, error) {
 type elasticWriter struct {
 	*search.Writer
 	client *elastic.Client
+	log    *slog.Logger
 	stop   chan struct{}
+	ctx    context.Context
 	cancel context.CancelFunc
 	upkeep sync.WaitGroup
 }
@@ -121,5 +124,8 @@ func (w *elasticWriter) Close() error {
 	defer time.AfterFunc(20*time.Second, w.cancel).Stop()
 	close(w.stop)
 	w.upkeep.Wait()
+	if err := w.Tidy(w.ctx); err != nil {
+		w.log.Info("an empty index may be left", "error", err)
+	}
 	return w.client.Close()
 }

@@ -127,14 +127,22 @@ func loadQuarters(t *testing.T, url string, lines []string) searchPipeline {
 	}
 	p.produce(records...)
 	t.Cleanup(func() {
-		p.ask("DELETE", "/"+strings.Join(slices.Collect(maps.Keys(want)), ","), nil)
+		names := append(slices.Collect(maps.Keys(want)), p.topic+"-hpc-outliers")
+		p.ask("DELETE", "/"+strings.Join(names, ",")+"?ignore_unavailable=true", nil)
 		p.ask("DELETE", "/_index_template/topo-"+p.topic+"-hpc", nil)
 	})
 
 	for range 2 {
 		p.expect("read 2000, stored 2000, dead-lettered 0", "run", "--once")
-		if got := p.indices("list"); len(got) != 12 || !maps.Equal(got, want) {
-			t.Errorf("the indices hold %v, want %v", got, want)
+		got, placed := p.indices("list"), map[string]int64{}
+		for index, n := range want {
+			if _, earned := got[index]; !earned && n < 60 { // a quarter with so few records may have no index
+				index = p.topic + "-hpc-outliers"
+			}
+			placed[index] += n
+		}
+		if !maps.Equal(got, placed) {
+			t.Errorf("the indices hold %v, want %v", got, placed)
 		}
 		p.expectAliasCount(2000)
 		p.group += "again" // a replay from offset 0
@@ -159,6 +167,11 @@ func testCommandsOnIndices(p searchPipeline) {
 	age := time.Since(time.Date(2004, 2, 1, 0, 0, 0, 0, time.UTC)).String()
 	first, second := p.topic+"-hpc-2003q3", p.topic+"-hpc-2003q4"
 	before := p.indices("list", "--older-than", age)
+	// The pipeline has run under two other groups, and so as two other pipelines.
+	if out := p.logtopology("indices", "close", "--older-than", age); strings.Contains(out, "closed") {
+		p.Errorf("it closed the indices of others:\n%s", out)
+	}
+	p.indices("adopt", "--older-than", age)
 	if got := p.indices("close", "--older-than", age); !maps.Equal(got, map[string]int64{first: -1, second: -1}) {
 		p.Fatalf("closed %v", got)
 	}

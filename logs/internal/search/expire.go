@@ -33,7 +33,10 @@ func (u *Upkeep) expire(ctx context.Context, name string) error {
 	if !found || old == nil || !u.owns(ix) {
 		return err
 	}
-	gone, err := u.dropIfExpired(ctx, ix, old)
+	gone := false
+	if time.Since(ix.created) >= min(u.DeleteAfter, time.Hour) { // or its first records may be on their way
+		gone, err = u.dropIfSpent(ctx, ix, object{"bool": object{"must_not": old}})
+	}
 	if err == nil && !gone && !ix.readOnly {
 		err = u.removeAll(ctx, ix, old)
 	}
@@ -60,15 +63,12 @@ func (u *Upkeep) removeAll(ctx context.Context, ix Index, old object) error {
 	return nil
 }
 
-// dropIfExpired deletes an index that has nothing to keep. It blocks writes and looks again first, so that no record
-// can be acked in between. A writer waits for that moment, and then makes the index anew.
-func (u *Upkeep) dropIfExpired(ctx context.Context, ix Index, old object) (gone bool, err error) {
+// dropIfSpent deletes an index in which a search finds nothing to keep. It blocks writes and looks again first, so that
+// no record can be acked in between. A writer waits for that moment, and then makes the index anew.
+func (w *Writer) dropIfSpent(ctx context.Context, ix Index, keep object) (gone bool, err error) {
 	spent := func() (bool, error) {
-		found, err := u.askFresh(ctx, ix.Name, "", object{"size": 0, "query": object{"bool": object{"must_not": old}}})
+		found, err := w.askFresh(ctx, ix.Name, "", object{"size": 0, "query": keep})
 		return err == nil && found.Hits.Total.Value == 0, err
-	}
-	if time.Since(ix.created) < min(u.DeleteAfter, time.Hour) { // its first records may be on their way
-		return false, nil
 	}
 	if empty, err := spent(); !empty {
 		return false, err
@@ -76,18 +76,18 @@ func (u *Upkeep) dropIfExpired(ctx context.Context, ix Index, old object) (gone 
 	defer func() {
 		if !gone && !ix.readOnly {
 			lift := object{"index.blocks.write": nil}
-			err = errors.Join(err, u.command(context.WithoutCancel(ctx), http.MethodPut, "/"+ix.Name+"/_settings", lift))
+			err = errors.Join(err, w.command(context.WithoutCancel(ctx), http.MethodPut, "/"+ix.Name+"/_settings", lift))
 		}
 	}()
-	if err := u.command(ctx, http.MethodPut, "/"+ix.Name+"/_block/write", nil); err != nil {
+	if err := w.command(ctx, http.MethodPut, "/"+ix.Name+"/_block/write", nil); err != nil {
 		return false, err
 	}
 	if empty, err := spent(); !empty {
 		return false, err
 	}
-	if err := u.command(ctx, http.MethodDelete, "/"+ix.Name, nil); err != nil {
+	if err := w.command(ctx, http.MethodDelete, "/"+ix.Name, nil); err != nil {
 		return false, err
 	}
-	u.log.Info("index upkeep", "action", string(deleting), "index", ix.Name)
+	w.log.Info("index upkeep", "action", string(deleting), "index", ix.Name)
 	return true, nil
 }

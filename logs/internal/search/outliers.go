@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -77,4 +79,24 @@ func (s *series) gatherAll(ctx context.Context) error {
 		err = cmp.Or(err, s.gather(ctx, p))
 	}
 	return err
+}
+
+// Tidy deletes the indices of outliers that the task has emptied, as loading old logs does. It is for the end of a run,
+// since until then the next period would need them again.
+func (w *Writer) Tidy(ctx context.Context) error {
+	w.mu.Lock()
+	all := slices.Collect(maps.Values(w.series))
+	w.mu.Unlock()
+	for _, s := range all {
+		if !s.gathered.Load() {
+			continue
+		}
+		for _, ix := range s.view.Load().movableOutliers() {
+			_, err := w.dropIfSpent(ctx, ix, object{"match_all": object{}})
+			if err != nil && status(err) != http.StatusNotFound { // another task was quicker
+				return fmt.Errorf("delete the index %s if it is empty: %w", ix.Name, err)
+			}
+		}
+	}
+	return nil
 }

@@ -40,7 +40,8 @@ type series struct {
 	claimed map[string]bool   // homes that have been claimed since the view was loaded
 	earned  map[string]Period // periods whose indices this task has made, until it has moved their outliers there
 
-	warning sync.Once // about outliers
+	warning  sync.Once   // about outliers
+	gathered atomic.Bool // the task has moved outliers, and may have left none
 }
 
 // A fill says how full an index is.

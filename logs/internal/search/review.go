@@ -35,7 +35,8 @@ func (s *Store) review(ctx context.Context, pattern string, findings map[string]
 	series := map[string]finding{}
 	for _, ix := range indices {
 		first, predates := ix.claims[unsigned]
-		if predates && !(first.released && s.owns(ix)) && !ix.Closed && !hasKey(findings, ix.Name) {
+		settled := !predates || first.released && s.owns(ix)
+		if !settled && !ix.Closed && !hasKey(findings, ix.Name) {
 			f, failure := s.examine(ctx, ix)
 			if failure != nil {
 				err, series[ix.stem] = cmp.Or(err, failure), finding{foreign: true}
@@ -52,7 +53,7 @@ func (s *Store) review(ctx context.Context, pattern string, findings map[string]
 			f = series[ix.stem]
 		}
 		first, predates := ix.claims[unsigned]
-		if !s.owns(ix) && !(predates && f.own) {
+		if wrote := s.owns(ix) || predates && f.own; !wrote {
 			continue
 		}
 		changes := s.ownClaim(ix.claims)

@@ -21,6 +21,7 @@ func (s *series) store(ctx context.Context, b *batch, at []int) {
 	clear(s.earned)
 	s.mu.Unlock()
 	for _, p := range earned {
+		s.gathered.Store(true)
 		if err := s.gather(ctx, p); err != nil {
 			s.log.Warn("records stay among the outliers until the next round of upkeep", "error", err)
 		}
@@ -46,26 +47,39 @@ func (s *series) settle(ctx context.Context, b *batch, shares []share) {
 			}
 		}
 		shares = nil
+		// Upkeep may have deleted such a home, and a write would make it anew with no claim.
+		if slices.ContainsFunc(placed, func(p placement) bool { return p.home().agesByDocument(time.Now()) }) {
+			placed, shares = s.confirm(ctx, b, placed)
+		}
 		for _, alike := range groupBy(placed, func(p placement) string { return fingerprint(p.chain) }) {
 			s.write(ctx, b, alike)
 		}
-		if !slices.ContainsFunc(placed, func(p placement) bool { return b.anyStored(p.at) }) {
-			s.distrust()
-			return
-		}
-		present, err := s.present(ctx, placed)
-		for _, p := range placed {
-			switch {
-			case err != nil:
-				b.fail(err, p.at...)
-			case fingerprint(present.chain(p.period)) != fingerprint(p.chain):
-				shares = append(shares, p.share)
-			}
-		}
+		_, changed := s.confirm(ctx, b, slices.DeleteFunc(placed, func(p placement) bool { return !b.anyStored(p.at) }))
+		shares = append(shares, changed...)
 		if len(shares) > 0 || slices.ContainsFunc(b.errs, topology.IsUnavailable) {
 			s.distrust()
 		}
 	}
+}
+
+// confirm parts placements into those whose chains are still as they were, and the rest. If it cannot tell, it fails
+// them all.
+func (s *series) confirm(ctx context.Context, b *batch, placed []placement) (same []placement, changed []share) {
+	if len(placed) == 0 {
+		return nil, nil
+	}
+	present, err := s.present(ctx, placed)
+	for _, p := range placed {
+		switch {
+		case err != nil:
+			b.fail(err, p.at...)
+		case fingerprint(present.chain(p.period)) == fingerprint(p.chain):
+			same = append(same, p)
+		default:
+			changed = append(changed, p.share)
+		}
+	}
+	return same, changed
 }
 
 // fingerprint has the aliases, because an index that a write has made anew without the template has none.
@@ -119,7 +133,7 @@ func (s *series) write(ctx context.Context, b *batch, placed []placement) {
 		}
 		if home.Period.Name == outliers {
 			s.warning.Do(func() {
-				s.log.Warn("records whose times are far from the rest go to one index, and have outlier: true there",
+				s.log.Warn("records with implausible times, or too few to give their period an index, are kept as outliers",
 					"index", home.Name, "time", b.items[p.at[0]].time)
 			})
 		}
