@@ -50,10 +50,7 @@ func (s *Sink) owner() owner {
 	}
 	var variables []string
 	expand := func(t conf.Text) string {
-		value, err := conf.Resolve(func(env *conf.Env) (string, error) { return env.Expand(t), nil })
-		if err != nil {
-			return t.String()
-		}
+		value := expanded(t)
 		if value != t.String() {
 			variables = append(variables, value)
 		}
