@@ -48,6 +48,10 @@ func mailboxStart(text string, at int) int {
 		switch {
 		case isUnspaced(r) && !unspaced:
 			return from
+		case r == '%' && from+2 <= at && all(text[from:from+2], isHex): // the next layer shows whether the escape is a part
+			return from + 2
+		case r == '\\' && from+5 <= at && text[from] == 'u' && all(text[from+1:from+5], isHex):
+			return from + 5
 		case isWordRune(r), strings.ContainsRune("._%+-", r), (r == '\'' || r == '’') && from < at && unicode.IsLetter(before):
 			from, unspaced = from-size, unspaced && isUnspaced(r)
 		default:

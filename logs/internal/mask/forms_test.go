@@ -1,8 +1,11 @@
 package mask
 
 import (
+	"encoding/json"
+	"math/rand/v2"
 	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 var usual = Rules{
@@ -17,6 +20,7 @@ var forms = []string{
 	`X-Api-Key: «k-1» apiKey=«k-2» APIKEY=«k-3» API key: «k-4»`,
 	`password_confirmation=«b1» passwordHash=«b2» AWS_SECRET_ACCESS_KEY=«b3» pinCode=«1» password_for_db=«b4» ПАРОЛЬ=«да»`,
 	`spring.datasource.password=«c1» user[password][first]=«c2» --db.password=«c3»`,
+	`{"passwords":«["a"]»,"tokens":12,"secrets":[]}x token 1042 expired; secret=«<a1>», password («b2b2b2») --password «-c3c3c3» -x`,
 	`spinner=on spin=3 mapping=a pinned=true shipping: free tokenizer=ik secretary: Lee`,
 	`token_type=bearer tokenCount=12 max_tokens=400 password_hint=pet tokenExpiresAt=17 secretName=tls hasPassword=true`,
 	`c.s.TokenService: refreshed; at a.b.Token.parse(Token.java:41); Token::parse; PasswordEncoder: bcrypt`,
@@ -37,6 +41,7 @@ var forms = []string{
 	`a(b(password=«x1»)) curl -H 'X-Api-Key: «k9»' -H 'Cookie: «a=1; b=2»' http://h/`,
 	`cookie=«a=1; b=2» status=200`,
 	`{"prompt":"Enter password: ","user":"kim"}`,
+	`{"m":"cut at password='«ab»","n":"<token>«cd»","password":"«e\\»","secret":"«f»","user":"kim"}`,
 	`{"m":"password=«abc1»\nuser=kim"}`,
 	"secret: «-----BEGIN KEY-----\nAAAA\n-----END KEY-----» next",
 	"  password: «|\n    one\n    two»\n  user: kim",
@@ -103,6 +108,7 @@ var forms = []string{
 
 	// Patterns.
 	`«d'arcy@example.com» «zoé@example.com» «kim@bücher.example» «иван@почта.рф» «用户@例子.公司» '«a@b.cn»' b'«c@d.cn»'`,
+	`["\u003c«ann@example.com»\u003e", "to%3D«ann%2Bx@example.com»"]`,
 	`请发到«ann@example.com»谢谢 «"ann lee"@example.com» logo@2x.png user@1000.service lib@18.2.0`,
 	`score=0.6942197125273575 lat=39.15012345678 +39.15012345678 13800138000.25 250.123 4567 «13800138000».0`,
 	`2654a5aa707a63803a17986074662cda 550e8400-e29b-41d4-a716-13800138000a ORD13800138000 x13800138000y`,
@@ -153,5 +159,27 @@ func TestAKeyedHashIsTheSameHoweverItsValueIsWritten(t *testing.T) {
 	got := apply(t, New(rules), Part{Text: `{"m":"to ann\u0040example.com","u":"/?a=ann%40example.com"}`}, Part{Text: "ann@example.com", Secret: true})
 	if want := `{"m":"to ` + hash + `","u":"/?a=` + hash + `"} ` + hash; strings.Join(got, " ") != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+// spliced returns pieces of the forms, cut anywhere and put together.
+func spliced(rng *rand.Rand) (text string) {
+	for range 1 + rng.IntN(4) {
+		form := marked.ReplaceAllString(forms[rng.IntN(len(forms))], "$1")
+		from := rng.IntN(len(form))
+		text += form[from:min(len(form), from+1+rng.IntN(50))]
+	}
+	return strings.ToValidUTF8(text, "")
+}
+
+func TestBrokenFormsStayTextAndJSON(t *testing.T) {
+	m, rng := New(usual), rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		text := spliced(rng)
+		object, _ := json.Marshal(map[string]any{"a": text, "b": []any{spliced(rng), 1}})
+		got := apply(t, m, Part{Text: text, Whole: true}, Part{Text: string(object)})
+		if !utf8.ValidString(got[0]) || !json.Valid([]byte(got[1])) {
+			t.Fatalf("%q and %s\nbecame %q and %s", text, object, got[0], got[1])
+		}
 	}
 }

@@ -20,6 +20,8 @@ type layer struct {
 	known    []span // the values that have a sensitive name, or that an expression hides
 	hosts    []int  // the places, in order, of each "@" that ends the password of a URL
 	lowered  string
+	outline  outline
+	outlined bool // the outline has been worked out
 }
 
 const maxLayers = 7

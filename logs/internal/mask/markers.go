@@ -145,7 +145,8 @@ func (f *finder) argument(pos int) (value span, quoted bool) {
 		pos, stops = pos+1, ",]"
 	}
 	pos = skip(text, pos, isBlank)
-	if pos == start || byteAt(text, pos) == '-' || endsOuterString(text[pos:]) {
+	nextOption := byteAt(text, pos) == '-' && !looksRandom(text[pos+1:skipName(text, pos+1, isNameByte)])
+	if pos == start || nextOption || endsOuterString(text[pos:]) {
 		return span{}, false
 	}
 	if value, _, ok := f.quoted(pos); ok {

@@ -156,8 +156,8 @@ func (m *Masker) findSecrets(layers []layer, part *Part) []layer {
 	}
 	layers = appendLayers(layers, part.Text)
 	for i := range layers {
-		if l := &layers[i]; !l.coloured {
-			m.findNamed(l)
+		if !layers[i].coloured {
+			m.findNamed(layers[:i+1])
 		}
 		m.findMatches(&layers[i])
 	}

@@ -9,7 +9,8 @@ import (
 type finder struct {
 	*Masker
 	layer    *layer
-	text     string
+	text     string // the layer's, up to where a value must end
+	outline  outline
 	unclosed int // the XML elements whose end tag was looked for in vain
 	rowsEnd  int // the place after the last row of an SQL INSERT that was read
 }
@@ -22,8 +23,9 @@ type mention struct {
 	relation relation
 }
 
-// findNamed notes the values in a layer that have a sensitive name, or a marker, before them.
-func (m *Masker) findNamed(l *layer) {
+// findNamed notes the values in the last of a text's layers that have a sensitive name, or a marker, before them.
+func (m *Masker) findNamed(layers []layer) {
+	l := &layers[len(layers)-1]
 	x, folded := m.names, l.text
 	if x.empty {
 		return
@@ -37,6 +39,7 @@ func (m *Masker) findNamed(l *layer) {
 		next := pos + 1
 		for _, n := range x.byFirst[folded[pos]] {
 			if end := n.match(l.text, folded, pos); end > 0 {
+				f.text, f.outline = l.text, outlineOf(layers)
 				next = max(next, f.read(n, span{pos, end}))
 			}
 		}
@@ -61,12 +64,18 @@ func (f *finder) hide(value span, why evidence) int {
 // to search on, which is 0 if there is no value.
 func (f *finder) read(n *name, at span) int {
 	if n.kind == marker {
+		f.confine(at.to, false)
 		return n.read(f, at)
+	}
+	if n.isPluralAt(f.text, at.to) {
+		f.confine(at.to+1, true)
+		return f.readCollection(at.to + 1)
 	}
 	end, rel := n.suffix(f.text, at.to)
 	if rel == unrelated {
 		return 0
 	}
+	f.confine(end, true)
 	start := skipBack(f.text, at.from, isNameByte)
 	m := mention{n, span{start, end}, start == at.from && end == at.to, rel}
 	switch n.kind {
@@ -92,6 +101,26 @@ func (f *finder) read(n *name, at span) int {
 	}
 	return f.readApposition(m)
 }
+
+// confine ends the text with the JSON string that holds a name which ends at pos. A name that may be a member's, and ends
+// its string, has its value outside it.
+func (f *finder) confine(pos int, member bool) {
+	if end, inString := f.outline.stringEnd(pos); inString && (!member || end > pos && f.text[pos:end] != "]") {
+		f.text = f.text[:end]
+	}
+}
+
+// readCollection reads the value of a name in the plural, which ends at pos. Only a list or an object holds secrets.
+func (f *finder) readCollection(pos int) int {
+	a, ok := f.assignmentAt(pos)
+	if !ok || !isCollection(f.text[a.value:]) {
+		return 0
+	}
+	return f.hide(f.structure(a.value), ofSentence)
+}
+
+// isCollection reports whether s begins with a list or an object that is not empty.
+func isCollection(s string) bool { return isStructure(s) && !among(byteAt(s, 1), "]}") }
 
 func (f *finder) readParameter(m mention) int {
 	if byteAt(f.text, m.to) != '=' {
@@ -199,7 +228,7 @@ func (f *finder) readValue(m mention, a assignment) int {
 		return f.hide(value, why)
 	}
 	if isStructure(text[pos:]) {
-		value := span{pos, pos + structureLength(text[pos:])}
+		value := f.structure(pos)
 		if !a.quoted { // a password can begin with a bracket, as {bcrypt}… does
 			value.to = f.word(value.to, "", pairMarks).to
 		}
@@ -268,11 +297,13 @@ func (f *finder) readApposition(m mention) int {
 		}
 		return 0
 	}
-	if pos == m.to || !m.credential && !m.password && (m.text != "pin" || !m.exact) || bracket == '(' {
+	if pos == m.to || !m.credential && !m.password && (m.text != "pin" || !m.exact) || pos == m.to+1 && bracket == '(' {
 		return 0
 	}
 	word := f.word(pos, "", colonMarks)
-	if word.to-word.from <= maxName && (!looksRandom(text[word.from:word.to]) || pairLength(text[pos:], true) > 0) {
+	value := text[word.from:word.to]
+	numbered := m.text != "pin" && !m.password && all(value, isDigit) && len(value) < maxPlainWord // as in "token 1042 expired"
+	if len(value) <= maxName && (numbered || !looksRandom(value) || pairLength(text[pos:], true) > 0) {
 		return 0
 	}
 	return f.hide(word, ofSentence)

@@ -172,6 +172,11 @@ func isWordEdge(text string, pos int) bool {
 	return isUpper(after) && (isLower(before) || isLower(byteAt(text, pos+1)))
 }
 
+// isPluralAt reports whether an "s" after the name, which ends at pos, makes it a word such as "passwords".
+func (n *name) isPluralAt(text string, pos int) bool {
+	return n.credential && n.kind == fieldName && fold(byteAt(text, pos)) == 's' && !isNameByte(byteAt(text, pos+1))
+}
+
 // A relation says what a longer name has to do with the sensitive name in it.
 type relation uint8
 
@@ -231,6 +236,9 @@ func (m *Masker) Hides(field, value string) bool {
 			end := n.match(field, folded, pos)
 			if end == 0 || n.kind >= shortName || isFlag(value) && end-pos < len(field) {
 				continue
+			}
+			if n.isPluralAt(field, end) && end+1 == len(field) && isCollection(value) {
+				return true
 			}
 			step := field[:end+lengthTo(ahead(field, end, 2*maxName), ".")]
 			end, rel := n.suffix(step, end)

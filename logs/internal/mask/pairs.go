@@ -218,6 +218,10 @@ func (f *finder) memberValue(within span) (span, bool) {
 			continue
 		}
 		member := text[pos:end]
+		if closing, inString := f.outline.stringEnd(end); inString && closing > end && closing < len(text) {
+			pos = closing // the word is in the value of another member
+			continue
+		}
 		a, assigned := f.assignmentAt(end)
 		switch pos = end; {
 		case !assigned:
@@ -226,7 +230,7 @@ func (f *finder) memberValue(within span) (span, bool) {
 		case !IsValueMember(member):
 			pos = a.value
 		case isStructure(text[a.value:]):
-			return span{a.value, a.value + structureLength(text[a.value:])}, true
+			return f.structure(a.value), true
 		default:
 			if value, _, ok := f.quoted(a.value); ok {
 				return value, true

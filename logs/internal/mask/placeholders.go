@@ -105,8 +105,8 @@ func (p *placeholders) replace(text string, spans []span) string {
 				s.from = pos + len(strings.TrimRight(kept, numberBytes))
 				s.to = len(text) - len(strings.TrimLeft(text[s.to:], numberBytes))
 				opening = `"`
-			} else if (len(kept)-len(strings.TrimRight(kept, `\`)))%2 == 1 {
-				s.from-- // the span begins within an escape, as an address does in "\nann@example.com"
+			} else {
+				s = wholeEscapes(text, pos, s)
 			}
 			inString = inString != oddQuotes(text[s.from:s.to])
 			if !inString {
@@ -120,6 +120,25 @@ func (p *placeholders) replace(text string, spans []span) string {
 	}
 	out.WriteString(text[pos:])
 	return out.String()
+}
+
+// wholeEscapes widens a span of JSON that begins or ends within an escape, as an address does in "\nann@example.com". No
+// escape is open at pos, which is not after the span's start.
+func wholeEscapes(text string, pos int, s span) span {
+	for pos < s.to {
+		end := pos + 1
+		if text[pos] == '\\' {
+			end = pos + len(`\n`)
+			if text[pos+1] == 'u' {
+				end = pos + len(`\u0000`)
+			}
+		}
+		if pos < s.from && s.from < end {
+			s.from = pos
+		}
+		pos = end
+	}
+	return span{s.from, pos}
 }
 
 const numberBytes = "0123456789+-.eE"

@@ -13,6 +13,11 @@ var quotePairs = [...][2]string{{"“", "”"}, {"‘", "’"}, {"「", "」"}, 
 // value is all the rest.
 func (f *finder) quoted(pos int) (value span, end int, ok bool) {
 	text := f.text
+	if _, inString := f.outline.stringEnd(pos); !inString {
+		if closing, opens := f.outline.stringEnd(pos + 1); opens && closing < len(text) {
+			return span{pos + 1, closing}, closing + 1, true
+		}
+	}
 	pos += stringPrefixLength(text[pos:])
 	switch quote := byteAt(text, pos); {
 	case quote == '"' && strings.HasPrefix(text[pos:], `""`) && strings.HasSuffix(text[:skipBack(text, pos, isBlank)], `"":`) && !among(byteAt(text, pos+2), ",}"): // JSON in a CSV value
@@ -67,6 +72,14 @@ func quotedLength(s string, quote byte) int {
 }
 
 func endsWord(s, ends string) bool { return s == "" || among(s[0], ends) }
+
+// structure returns the object or the list that begins at pos.
+func (f *finder) structure(pos int) span {
+	if _, inString := f.outline.stringEnd(pos); len(f.outline) > 0 && !inString {
+		return span{pos, f.outline.structureEnd(f.text, pos)}
+	}
+	return span{pos, pos + structureLength(f.text[pos:])}
+}
 
 // structureLength returns the length of the brackets that s begins with, such as a JSON object, or all of s.
 func structureLength(s string) int {
@@ -192,13 +205,17 @@ const (
 // a mark ends it only where no more of it seems to follow.
 func (f *finder) word(pos int, stops string, marks markSet) span {
 	text := f.text
-	i := pos + f.placeholderLength(text[pos:])
+	i, open := pos+f.placeholderLength(text[pos:]), 0
 	for ; i < len(text); i++ {
 		b, rest := text[i], text[i:]
 		if f.separator != "" && b == f.separator[0] && strings.HasPrefix(rest, f.separator) {
 			break
 		}
 		if isAlnum(b) {
+			continue
+		}
+		if open > 0 && (b == ')' || b == '>') { // the value's own bracket
+			open--
 			continue
 		}
 		if b <= ' ' || among(b, stops) || marks != noMarks && endsValue(rest, marks) {
@@ -210,6 +227,8 @@ func (f *finder) word(pos int, stops string, marks markSet) span {
 		}
 		if strings.HasPrefix(rest, `\\`) {
 			i++
+		} else if b == '(' || b == '<' {
+			open++
 		}
 	}
 	return span{pos, i}

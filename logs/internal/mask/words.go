@@ -14,7 +14,30 @@ import (
 )
 
 // A wordList finds any number of words in one pass.
-type wordList struct{ automaton ahocorasick.AhoCorasick }
+type wordList struct {
+	automaton         ahocorasick.AhoCorasick
+	shortest, longest int
+	// starts is a Bloom filter of the words' first bytes. It spares most of a text the automaton, which is slow.
+	starts [1 << 10]uint64
+}
+
+// startBit returns the bit of starts for the text that s begins with. It has at least the shortest word's length.
+func (w *wordList) startBit(s string) (word *uint64, bit uint64) {
+	h := uint32(s[0]) | uint32(s[min(w.shortest-1, 1)])<<8 | uint32(s[min(w.shortest-1, 2)])<<16 | uint32(s[min(w.shortest-1, 5)])<<24
+	h = h * 0x9e3779b1 >> 16
+	return &w.starts[h/64], 1 << (h % 64)
+}
+
+// candidates returns the part of a text outside which no word can stand.
+func (w *wordList) candidates(text string) span {
+	within := span{len(text), 0}
+	for pos := range len(text) - w.shortest + 1 {
+		if word, bit := w.startBit(text[pos:]); *word&bit != 0 {
+			within = span{min(within.from, pos), min(pos+w.longest, len(text))}
+		}
+	}
+	return within
+}
 
 // newWordList returns nil if there are no words.
 func newWordList(words []string) *wordList {
@@ -28,18 +51,30 @@ func newWordList(words []string) *wordList {
 		return nil
 	}
 	builder := ahocorasick.NewAhoCorasickBuilder(ahocorasick.Opts{MatchKind: ahocorasick.StandardMatch})
-	return &wordList{builder.Build(slices.Compact(forms))}
+	w := &wordList{automaton: builder.Build(slices.Compact(slices.Clone(forms))), shortest: len(forms[0])}
+	for _, form := range forms {
+		w.shortest, w.longest = min(w.shortest, len(form)), max(w.longest, len(form))
+	}
+	for _, form := range forms {
+		word, bit := w.startBit(form)
+		*word |= bit
+	}
+	return w
 }
 
 // find appends the places of the words in a text that is in lower case. Words that overlap are all found.
 func (w *wordList) find(spans []span, text string) []span {
-	first := len(spans)
-	matches := w.automaton.IterOverlapping(text)
+	first, within := len(spans), w.candidates(text)
+	if within.empty() {
+		return spans
+	}
+	matches := w.automaton.IterOverlapping(text[within.from:within.to])
 	for m := matches.Next(); m != nil; m = matches.Next() {
-		if last := len(spans) - 1; last >= first && m.Start() <= spans[last].to {
-			spans[last] = span{min(spans[last].from, m.Start()), m.End()}
+		at := span{within.from + m.Start(), within.from + m.End()}
+		if last := len(spans) - 1; last >= first && at.from <= spans[last].to {
+			spans[last] = span{min(spans[last].from, at.from), at.to}
 		} else {
-			spans = append(spans, span{m.Start(), m.End()})
+			spans = append(spans, at)
 		}
 	}
 	return spans
