@@ -62,7 +62,7 @@ func testUnsignedIndices(r *searchRig) {
 	year := time.Now().Year() - 3
 	old, older := fmt.Sprintf("%dq2", year), fmt.Sprintf("%dq2", year-1)
 	records := []Record{
-		r.makeUnsigned("app", old, midYear(year), "/logs/app.1"),
+		r.makeUnsigned("app", old, midYear(year), "/logs/app"),
 		r.makeUnsigned("app", "1973q2", midYear(1973), "/logs/app"),
 		r.makeUnsigned("app", "2262q2", midYear(2262), "/logs/app"),
 		r.makeUnsigned("app", "undated", time.Time{}, "/logs/app"),

@@ -166,3 +166,12 @@ func absolute(path string) string {
 	}
 	return path
 }
+
+// expanded returns the text as it is written if one of its variables is not set.
+func expanded(t conf.Text) string {
+	value, err := conf.Resolve(func(env *conf.Env) (string, error) { return env.Expand(t), nil })
+	if err != nil {
+		return t.String()
+	}
+	return value
+}

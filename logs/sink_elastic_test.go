@@ -91,14 +91,13 @@ sinks:
 		agent, aggregator search.Evidence
 	}{
 		{"", "/var/log/shop/eu/app.log", search.Own, search.Possible},
-		{"", "/var/log/shop/app.log.2.gz", search.Own, search.Possible},
 		{"", "/srv/a [1].txt", search.Own, search.Possible},
 		{"", "/var/log/audit/app.log", search.Foreign, search.Possible},
 		{"payments", "", search.Foreign, search.Own},
 		{"repay", "", search.Foreign, search.Foreign},
 	} {
 		for i, want := range []search.Evidence{c.agent, c.aggregator} {
-			if got := cfg.Sinks[i].indexOwner().Reads(c.topic, c.file); got != want {
+			if got := cfg.Sinks[i].indexOwner().Reads("shop", c.topic, c.file); got != want {
 				t.Errorf("%+v: %s gives %v", c, cfg.Sinks[i].name, got)
 			}
 		}

@@ -30,8 +30,8 @@ type Owner interface {
 	Outdates(signature string) bool
 	// Describe names the sink of a stored signature, for a message.
 	Describe(signature string) string
-	// Reads says whether the sink's sources give records with that topic, or that file, as their origin.
-	Reads(topic, file string) Evidence
+	// Reads says whether the sink's sources give records of a system with that topic, or that file, as their origin.
+	Reads(system, topic, file string) Evidence
 }
 
 // ErrNotOwner means that an index holds records that are not the sink's to close or delete.

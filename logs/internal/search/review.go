@@ -76,12 +76,13 @@ func (s *Store) examine(ctx context.Context, ix Index) (f finding, _ error) {
 	if err != nil {
 		return f, fmt.Errorf("find out who wrote the index %s: %w", ix.Name, err)
 	}
+	system := cmp.Or(ix.System, s.Catchall)
 	note := func(e Evidence) { f = finding{f.own || e == Own, f.foreign || e == Foreign} }
 	for _, topic := range found.Aggregations["topics"].Buckets {
-		note(s.Owner.Reads(topic.Key, ""))
+		note(s.Owner.Reads(system, topic.Key, ""))
 	}
 	for _, file := range found.Aggregations["files"].Buckets {
-		note(s.Owner.Reads("", file.Key))
+		note(s.Owner.Reads(system, "", file.Key))
 	}
 	return f, nil
 }

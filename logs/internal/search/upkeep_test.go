@@ -16,7 +16,7 @@ func (n named) Signature() string            { return string(n) }
 func (n named) Signed(signature string) bool { return signature == string(n) }
 func (named) Outdates(string) bool           { return false }
 func (named) Describe(s string) string       { return s }
-func (named) Reads(_, _ string) Evidence     { return Possible }
+func (named) Reads(_, _, _ string) Evidence  { return Possible }
 
 func TestWhatUpkeepDoes(t *testing.T) {
 	const day = 24 * time.Hour
