@@ -142,7 +142,6 @@ func TestMistakesInFormatsAndRules(t *testing.T) {
 		"format: nginx, pattern: $a":                         "nginx takes log_format",
 		"separator: '|'":                                     `this key needs "format: delimited"`,
 		"format: delimited, columns: a":                      "a separator is required",
-		"format: delimited, separator: ' '":                  `"columns" is required`,
 		"format: delimited, preset: nginx-lua":               `did you mean "nginx_lua"?`,
 		"format: delimited, separator: x, columns: [a, a]":   `two columns are called "a"`,
 		"format: delimited, separator: x, columns: 'a...,b'": "only the last column",

@@ -123,7 +123,6 @@ func TestPitfallsOfParsing(t *testing.T) {
 			"|a\ufffd \ufffd|encoding_error=it has bytes that are not of the source's encoding;"},
 		{"UTF-16 with no byte-order mark is named", "format: log4j, pattern: '%p %m'", "I\x00N\x00F\x00O\x00",
 			":1: the record does not match the source's pattern: expected \" \" at byte 2 (it looks like UTF-16…"},
-		{"JSON on several lines is named", "format: json", "{\n}", ":1: the record is only the first line of JSON…"},
 		{"a line is stored raw if the source says so", "format: nginx, on_error: raw", "hello", "|" + fileTime +
 			`|hello|parse_error=the record does not match the source's log_format: expected " - " at byte 6;`},
 		{"nginx's time follows its variable", "format: nginx, log_format: '$msec $time_local', fields: {time: time_local}",

@@ -2,6 +2,7 @@ package logs
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -27,7 +28,9 @@ const (
 	systemField        = "system"         // the unlisted system that the record named
 )
 
-var ownFields = []string{tombstoneField, truncatedField, timeErrorField, parseErrorField, encodingErrorField, systemField}
+var ownFields = []string{
+	tombstoneField, truncatedField, partOfField, timeErrorField, parseErrorField, encodingErrorField, systemField,
+}
 
 // A role is a part of a Record that one of its members can supply.
 const (
@@ -54,6 +57,7 @@ type parsing struct {
 
 	keepUnparsed bool // a record that is not of the format goes on, with parseErrorField
 	ownOrigin    bool // the source reads files; any other is told a record's host and file by its sender
+	unframed     bool // headers and comments of its delimited format arrive as records
 
 	// What the source's rules add to its settings.
 	discreet   bool     // there is a mask, so the reasons that are stored must quote nothing
@@ -134,6 +138,7 @@ type parser struct {
 	placeholders bool
 	added        []Field
 	scratch      []format.Member
+	table        table
 
 	sawBadTime, sawGarbled bool
 }
@@ -171,13 +176,19 @@ func (p *parser) parse(r *Record) (err error) {
 			return err
 		}
 	}
+	later, err := p.checkPart(r)
+	if err != nil {
+		return err
+	}
 	members := p.scratch[:0]
 	if _, tombstone := r.Field(tombstoneField); split && !tombstone {
-		members, err = p.format.Split(members, strings.TrimPrefix(validText(r.Message), "\ufeff"))
+		members, err = p.split(members, r, later)
 	}
 	p.scratch = members
 	defer clear(members) // they would keep the record's text alive
-	if err != nil {
+	if errors.Is(err, errDropped) {
+		return err
+	} else if err != nil {
 		if _, cut := r.Field(truncatedField); cut {
 			err = fmt.Errorf("the record is longer than max_record and was cut, and then %w", err)
 		}
@@ -307,7 +318,9 @@ func (b *parseBolt) Execute(c *topology.Context, r Record, out topology.Stream[R
 		r = opened
 	}
 	reference, headers := r.Time, r.Fields
-	if err := b.parse(&r); err != nil {
+	if err := b.parse(&r); errors.Is(err, errDropped) {
+		return nil
+	} else if err != nil {
 		return topology.Permanent(err)
 	}
 	if b.events != nil {

@@ -38,6 +38,9 @@ type Record struct {
 	// Zone is the time zone of the host whose file held the record, in the form of the header topo.zone. It applies to
 	// a time that names no zone, and is empty for a record that did not come from a file. The stores do not keep it.
 	Zone string
+	// Header and FirstLine hold what parsing needs of the lines before the record, and are empty once it is parsed: the
+	// header of a delimited file, and the first line of the record that this is a later part of.
+	Header, FirstLine string
 }
 
 // Field is a named part of a record.

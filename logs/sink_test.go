@@ -190,7 +190,8 @@ sinks: [{name: out, sqlite: {path: "${DIR}/logs.db"}}]`)
 		t.Errorf("messages %.20q", got)
 	}
 	dead := deadLetters(t, dataDir)
-	if len(dead) != 2 || !strings.Contains(dead["not \xffJSON"], "not JSON") || !strings.Contains(dead[tooLong[:3<<20]], "max_record") {
+	if len(dead) != 3 || !strings.Contains(dead["not \xffJSON"], "not JSON") ||
+		!strings.Contains(dead[tooLong[:3<<20]], "max_record") || !strings.Contains(dead[tooLong[3<<20:]], "a later part") {
 		t.Errorf("dead letters: %.100q", dead)
 	}
 }

@@ -22,6 +22,8 @@ type filesInput struct {
 	exclude []conf.Text
 	flume   conf.Text
 	lines   tail.Config // the settings that hold no variable
+	// ownStart reports that `multiline` is a pattern, which overrides what the format knows of a record's start.
+	ownStart bool
 }
 
 // A fileGroup is some patterns, and what the records of their files have in common.
@@ -53,6 +55,7 @@ func readFilesInput(m *conf.Map) input {
 		Poll:           m.Get("poll").Duration(0, 100*time.Millisecond),
 		KeepDeleted:    m.Get("keep_deleted").Duration(0, time.Second),
 	}
+	in.ownStart = m.Get("multiline").IsMap()
 	m.Close()
 	conf.Validate(m, in.settings)
 	return in
@@ -205,9 +208,15 @@ func recordOfLine(host string, line tail.Record) Record {
 		Message: line.Text,
 		Origin:  Origin{Host: host, File: line.Path, Offset: line.Offset},
 		Raw:     line.Raw,
+
+		Header:    line.Header,
+		FirstLine: line.FirstLine,
 	}
 	if line.Cut {
 		r.Fields = []Field{{Name: truncatedField, Value: "true", JSON: true}}
+	}
+	if line.Cut || line.Start < line.Offset {
+		r.Fields = append(r.Fields, Field{Name: partOfField, Value: layout.FileID(line.Origin, line.Start)})
 	}
 	return r
 }

@@ -20,14 +20,14 @@ func TestGroupsOfFilesHaveTheirOwnSystemsAndFields(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("DIR", dir)
 	for name, text := range map[string]string{
-		"shop.log": "1 failed\r\n\tat a\r\n2 longer than the limit\r\n", "pay.txt": "3\n", "other.log": "4\n", "gc.log": "5\n",
+		"shop.log": "1 failed\r\n\tat a\r\n2 longer\r\n", "pay.txt": "3\n", "other.log": "4\n", "gc.log": "5\n",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
 	source := mustConfig(t, filesConfig(`
-		paths: "${DIR}/*.log", exclude: gc.*, multiline: {start: '^\d'}, max_record: 16,
+		paths: "${DIR}/*.log", exclude: gc.*, multiline: {start: '^\d'},
 		groups: [{paths: "${DIR}/shop*", system: shop, add_fields: {team: web}}, {paths: "${DIR}/*.txt", system: "x-{file}"}]`,
 		"system: rest, add_fields: {dc: eu}")).Sources[0]
 
@@ -43,7 +43,7 @@ func TestGroupsOfFilesHaveTheirOwnSystemsAndFields(t *testing.T) {
 	}
 	want := []string{
 		"1 failed\n\tat a|shop|[{team web false} {dc eu false}]",
-		"2 longer than th|shop|[{truncated true true} {team web false} {dc eu false}]",
+		"2 longer|shop|[{team web false} {dc eu false}]",
 		"3|x-pay|[{dc eu false}]",
 		"4|rest|[{dc eu false}]",
 	}

@@ -86,7 +86,7 @@ func (s *Source) sampleSettings() (settings filesSettings, err error) {
 		}
 		return conf.Resolve(in.settings)
 	case *httpInput:
-		enc = in.encoding
+		enc, settings.NewFramer = in.encoding, in.newFramer
 	case *flumeInput:
 		enc = in.events.encoding
 	case *kafkaInput:

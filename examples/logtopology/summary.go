@@ -16,7 +16,7 @@ import (
 type summary struct {
 	Read         uint64 `json:"read"`              // records, or in a replay letters
 	Stored       uint64 `json:"stored"`            // a record counts once for each sink that stored it
-	Dropped      uint64 `json:"dropped,omitempty"` // by a rule
+	Dropped      uint64 `json:"dropped,omitempty"` // by a rule, or as a header or a comment
 	DeadLettered uint64 `json:"dead_lettered"`
 	DeadLetters  string `json:"dead_letters"` // the folder of those that are not in Kafka
 
@@ -69,7 +69,7 @@ func summarise(cfg *logs.Config, t *topology.Topology, folder, replay string) *s
 		if _, err := cfg.Source(component); err == nil || component == replay {
 			s.Read += task.GetEmitted()
 		}
-		if strings.HasSuffix(component, ".clean") {
+		if strings.HasSuffix(component, ".clean") || strings.HasSuffix(component, ".parse") {
 			s.Dropped += task.GetAcked() - task.GetEmitted()
 		}
 		if _, err := cfg.Sink(component); err == nil {

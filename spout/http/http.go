@@ -45,7 +45,18 @@ type Line struct {
 }
 
 // Receipt stands for a line in flight. The runtime hands it back to the spout when the line is acked.
-type Receipt struct{ of intake.Receipt[Line] }
+type Receipt struct {
+	of   intake.Receipt[lineOfBody]
+	body []byte
+}
+
+// Body returns the whole body that the line is of, for a wrapper that needs the lines around it. It must not be changed.
+func (r Receipt) Body() []byte { return r.body }
+
+type lineOfBody struct {
+	line Line
+	body []byte
+}
 
 const (
 	maxHeaderBytes = 16 << 10
@@ -59,7 +70,7 @@ func Spout(cfg listen.Config) topology.SpoutFactory[Line, Receipt] {
 		if err := cfg.Validate(); err != nil {
 			return nil, err
 		}
-		s := &spout{in: intake.New[Line](cfg, task)}
+		s := &spout{in: intake.New[lineOfBody](cfg, task)}
 		l, err := s.in.Listen()
 		if err != nil {
 			return nil, err
@@ -81,7 +92,7 @@ func Spout(cfg listen.Config) topology.SpoutFactory[Line, Receipt] {
 }
 
 type spout struct {
-	in      *intake.Intake[Line]
+	in      *intake.Intake[lineOfBody]
 	server  http.Server
 	origins http.CrossOriginProtection
 	serving sync.WaitGroup
@@ -116,7 +127,7 @@ func (s *spout) closeUnused() {
 
 func (s *spout) Next(ctx context.Context) (Line, Receipt, error) {
 	line, receipt, err := s.in.Next(ctx)
-	return line, Receipt{receipt}, err
+	return line.line, Receipt{receipt, line.body}, err
 }
 
 func (s *spout) Partway() bool { return s.in.Partway() }

@@ -104,14 +104,15 @@ func (s *spout) receive(r *http.Request) error {
 	if err := checkIsLines(body.Bytes, r.Header.Get("Content-Type")); err != nil {
 		return rejection{http.StatusUnsupportedMediaType, err}
 	}
-	lines := newCutter(body.Bytes)
+	whole := body.Bytes
+	lines := newCutter(whole)
 	line := Line{
 		Key: r.Header.Get("Idempotency-Key"), Path: r.URL.Path,
 		From: intake.Host(r.RemoteAddr), Arrived: time.Now().UTC(),
 	}
-	return s.in.Deliver(r.Context(), lines.count(), func() Line {
+	return s.in.Deliver(r.Context(), lines.count(), func() lineOfBody {
 		line.Data, line.Number = lines.next()
-		return line
+		return lineOfBody{line, whole}
 	})
 }
 

@@ -15,8 +15,8 @@ import (
 // A dialect is how the bytes of a file make records.
 type dialect struct {
 	charset
-	limit        int
-	startsRecord func([]byte) bool // nil if every line does
+	limit     int
+	newFramer func() Framer // nil if every line is a record
 }
 
 // A charset is an encoding with its spelling of the line ends and the byte-order mark.
@@ -48,7 +48,11 @@ func (c Config) dialect() (dialect, error) {
 	if !ok {
 		set = charset{encoding: enc, lf: "\n", cr: "\r"}
 	}
-	return dialect{set, cmp.Or(c.MaxRecordBytes, defaultRecordBytes), c.StartsRecord}, nil
+	d := dialect{set, cmp.Or(c.MaxRecordBytes, defaultRecordBytes), c.NewFramer}
+	if c.NewFramer == nil && c.StartsRecord != nil {
+		d.newFramer = func() Framer { return &startFramer{starts: c.StartsRecord} }
+	}
+	return d, nil
 }
 
 // of returns the dialect of the file that starts with head.

@@ -275,15 +275,16 @@ func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
 	if f.splitter == nil && readErr == nil {
 		head, readErr = o.head()
 	}
+	s := f.splitter
+	if s == nil && readErr == nil {
+		s, readErr = r.dialect.of(head).splitAt(o, f.Offset)
+	}
 	// To check after reading shows that the bytes came from this file, and not from what has replaced it.
 	if err := f.verify(o); err != nil || readErr != nil {
 		return lines, errors.Join(err, readErr)
 	}
 
-	if f.splitter == nil {
-		f.splitter = r.dialect.of(head).split(f.Offset)
-	}
-	s := f.splitter
+	f.splitter = s
 	s.stamp = Record{Origin: f.Origin, Pattern: f.Pattern, Path: st.Path, Time: st.Time}
 	if lines = s.feed(lines, chunk); s.offset >= end {
 		if st.Closed || end < st.End {
@@ -297,11 +298,11 @@ func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
 
 func (r *follower) countCut(lines []Record) {
 	for i := range lines {
-		if line := &lines[i]; line.Cut {
+		if line := &lines[i]; line.Cut && line.Offset == line.Start {
 			r.host.Add(cutRecords, 1)
 			if r.cut++; r.cut&(r.cut-1) == 0 { // ever more rarely
-				r.host.Logger().Warn("a record is over the limit and was cut: raise the limit, or check what starts a record",
-					"path", line.Path, "offset", line.Offset, "bytes", line.End-line.Offset, "cut_so_far", r.cut)
+				r.host.Logger().Warn("a record is over the limit and comes in parts: raise the limit, or check what starts a record",
+					"path", line.Path, "offset", line.Offset, "cut_so_far", r.cut)
 			}
 		}
 	}

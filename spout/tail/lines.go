@@ -1,13 +1,10 @@
 package tail
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
-	"iter"
-	"strings"
+	"sort"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -18,190 +15,261 @@ const (
 	chunkBytes = 64 << 10
 	// slack is how much is kept beyond the limit on a record: room for a byte-order mark and a line end.
 	slack = 16
-	// keepBuffer is the largest buffer that a splitter keeps for its next record.
-	keepBuffer = 4 << 10
 )
 
-// A splitter turns the bytes of one file into records. It does no I/O and has no clock.
+// A splitter turns the bytes of one file into records. It has no clock. This file finds the lines, a Framer says which
+// of them belong together, and parts.go makes the records.
 //
 // Its records depend on the bytes and on where flush is called, and never on how the bytes are divided among calls of
-// feed. A new splitter that starts at a record's Offset or End goes on just as the old one did. Replays rest on both.
+// feed. One that splitAt starts at a record's Offset or End goes on just as the old one did. Replays rest on both.
 // It holds little more than twice the limit, however long a line or a record is.
 type splitter struct {
 	dialect
 	decoder *encoding.Decoder
-	// stamp is copied into each record when its first line ends. The caller sets what is not the splitter's to know.
+	framer  Framer // nil if every line is a record
+	// stamp is copied into each record whose first line ends in the bytes that are fed next. The caller sets what is not
+	// the splitter's to know.
 	stamp    Record
+	stamps   []stampedBytes // for the bytes in buffer
 	numbered bool
 
-	offset int64  // of the next byte
-	last   byte   // the byte before it
-	start  int64  // of the line in progress
-	part   []byte // what is kept of that line
+	from     int64 // nothing before it is emitted
+	anchored bool  // the framer has seen enough to be right
 
-	// With multi-line records, the one in progress.
-	open   bool
-	record Record
-	raw    []byte // its lines so far, with their ends
-	solid  int    // where its last line that is not blank stops in raw, or would
+	buffer   []byte // the bytes up to offset that are still needed
+	offset   int64  // of the next byte
+	start    int64  // of the first byte that has not been framed
+	searched int64  // there is no line end from start to here
+	midLine  bool   // start is not the start of a line
+	number   int    // of the lines that end by start
 
-	out []Record
+	record record
+	part   part
+	out    []Record
 }
 
+// stampedBytes are those from the end of the ones before up to end.
+type stampedBytes struct {
+	end   int64
+	stamp Record
+}
+
+// A span is a line or a part of one, by its offsets. A byte-order mark lies before body, and the line's end after stop.
+type span struct {
+	start, body, stop, end int64
+	// last reports that nothing more of the line is expected.
+	last bool
+}
+
+func (l span) hasLineEnd() bool { return l.stop < l.end }
+
+// split returns a splitter that takes offset for the start of a file.
 func (d dialect) split(offset int64) *splitter {
-	s := &splitter{dialect: d, offset: offset, start: offset}
+	s := &splitter{dialect: d, offset: offset, start: offset, from: offset}
 	if d.encoding != nil {
 		s.decoder = d.encoding.NewDecoder()
+	}
+	if d.newFramer != nil {
+		s.framer = d.newFramer()
 	}
 	return s
 }
 
-// resume returns the offset of the first byte that is in no record yet and may come to be.
-func (s *splitter) resume() int64 {
-	if s.open {
-		return s.record.Offset
+// splitAt returns a splitter that goes on at offset. What follows there may depend on earlier lines, such as a header
+// or the start of a record that has several parts, so it reads ever more of those until it has met an anchor.
+func (d dialect) splitAt(file io.ReaderAt, offset int64) (*splitter, error) {
+	for back := int64(4 << 10); ; back *= 16 {
+		s := d.split(max(0, offset-back) &^ 1) // UTF-16 is read in pairs
+		s.from, s.midLine, s.anchored = offset, s.offset > 0, s.offset == 0
+		chunk := make([]byte, min(offset-s.offset, chunkBytes))
+		for s.offset < offset {
+			chunk = chunk[:min(offset-s.offset, chunkBytes)]
+			if _, err := file.ReadAt(chunk, s.offset); errors.Is(err, io.EOF) { // a copy can be shorter than its original
+				return d.split(offset), nil
+			} else if err != nil {
+				return nil, err
+			}
+			s.feed(nil, chunk)
+		}
+		if s.anchored {
+			return s, nil
+		}
+	}
+}
+
+// lastLineStart returns where the line starts that is in progress at the end of data, which begins at offset.
+func (d dialect) lastLineStart(data []byte, offset int64) int64 {
+	s := d.split(offset)
+	s.buffer, s.offset = data, offset+int64(len(data))
+	for end, ok := s.lineEnd(s.offset); ok; end, ok = s.lineEnd(s.offset) {
+		s.start = end
+	}
+	s.skipHole()
+	return s.start
+}
+
+// needed returns the offset of the first byte that is in no record yet and may come to be.
+func (s *splitter) needed() int64 {
+	if s.part.held {
+		return s.part.start
 	}
 	return s.start
 }
 
-// inLine reports whether the bytes so far stop short of a line's end.
-func (s *splitter) inLine() bool { return s.start < s.offset }
+// resume returns the offset from which no record has been made yet.
+func (s *splitter) resume() int64 { return max(s.from, s.needed()) }
+
+// inLine reports whether the bytes so far stop short of a line's end, or of the end of a record that must go on.
+func (s *splitter) inLine() bool {
+	rest := s.bytes(s.start, s.offset)
+	if _, colours := s.framer.(*startFramer); colours && !s.midLine && resetLength(rest) == len(rest) {
+		return false
+	}
+	return len(rest) > 0 || s.part.held && s.record.state == FrameUnfinished
+}
+
+func (s *splitter) bytes(from, to int64) []byte {
+	base := s.offset - int64(len(s.buffer))
+	return s.buffer[from-base : to-base]
+}
 
 // feed takes the file's next bytes, and appends the records that they complete to out.
 func (s *splitter) feed(out []Record, data []byte) []Record {
 	s.out = out
-	for data = s.skipHole(data); len(data) > 0; data = s.skipHole(data) {
-		n, ended := s.lineEnd(data)
-		line := data[:n]
-		if s.inLine() || !ended {
-			s.part = s.keep(s.part, line)
-			line = s.part
-		}
-		s.offset, s.last, data = s.offset+int64(n), data[n-1], data[n:]
-		if ended {
-			s.endLine(line)
-		}
+	s.noteStamp(s.offset + int64(len(data)))
+	// Only as much is copied as it takes to be done with the earlier bytes. The rest is read where it lies.
+	taken := 0
+	for taken < len(data) && len(s.buffer) > taken {
+		n := min(len(data)-taken, max(512, taken))
+		s.buffer = append(s.buffer, data[taken:taken+n]...)
+		s.offset += int64(n)
+		taken += n
+		s.scan()
+	}
+	if taken < len(data) {
+		s.buffer = data[taken-len(s.buffer):]
+		s.offset += int64(len(data) - taken)
+		s.scan()
+		s.buffer = bytes.Clone(s.buffer)
 	}
 	out, s.out = s.out, nil
 	return out
 }
 
-// flush ends the line and the record that are in progress, and appends them to out.
+// flush ends the line and the record that are in progress, and appends them to out. What follows of either comes as a
+// later part of the record.
 func (s *splitter) flush(out []Record) []Record {
 	s.out = out
-	if s.inLine() {
-		s.endLine(s.part)
+	for {
+		if s.start < s.offset {
+			s.frame(s.spanTo(s.offset, true))
+		} else if s.part.held && s.record.state == FrameDoubtful {
+			s.abandon()
+		} else {
+			break
+		}
+		s.scan()
 	}
-	s.endRecord()
+	s.endPart(true)
+	s.buffer, s.stamps = nil, nil
 	out, s.out = s.out, nil
 	return out
 }
 
-// skipHole passes over the NULs before a line. A writer that does not open its file for appending keeps its offset when
+// scan frames the lines in the buffer, and lets go of the bytes that are done with.
+func (s *splitter) scan() {
+	for s.skipHole(); s.start < s.offset; s.skipHole() {
+		reach := s.start + int64(s.limit+slack)
+		if end, ok := s.lineEnd(min(reach, s.offset)); ok {
+			s.frame(s.spanTo(end, true))
+		} else if reach <= s.offset {
+			s.frame(s.spanTo(reach, false))
+		} else {
+			break
+		}
+	}
+	if s.buffer = s.bytes(s.needed(), s.offset); len(s.buffer) == 0 {
+		s.buffer = nil
+	}
+}
+
+// skipHole skips the NULs before a line. A writer that does not open its file for appending keeps its offset when
 // the file is truncated, so its next line follows as many NULs as the file had bytes.
-func (s *splitter) skipHole(data []byte) []byte {
-	if len(data) == 0 || data[0] != 0 || s.inLine() || len(s.lf) > 1 { // in UTF-16 they are parts of characters
-		return data
+func (s *splitter) skipHole() {
+	rest := s.bytes(s.start, s.offset)
+	if len(rest) == 0 || rest[0] != 0 || s.midLine || len(s.lf) > 1 { // in UTF-16 they are parts of characters
+		return
 	}
-	rest := bytes.TrimLeft(data, "\x00")
-	s.offset += int64(len(data) - len(rest))
-	s.start = s.offset
-	return rest
+	s.endPart(true)
+	s.start = s.offset - int64(len(bytes.TrimLeft(rest, "\x00")))
 }
 
-// lineEnd returns how much of data belongs to the line in progress, and whether that ends it.
-func (s *splitter) lineEnd(data []byte) (n int, ended bool) {
-	for {
-		i := bytes.IndexByte(data[n:], s.lf[len(s.lf)-1])
+// lineEnd returns the offset after the first line end between start and reach.
+func (s *splitter) lineEnd(reach int64) (end int64, ok bool) {
+	for end = max(s.start, s.searched); end < reach; {
+		i := bytes.IndexByte(s.bytes(end, reach), s.lf[len(s.lf)-1])
 		if i < 0 {
-			return len(data), false
+			break
 		}
-		if n += i + 1; len(s.lf) == 1 {
-			return n, true
-		}
-		before, end := s.last, s.offset+int64(n)
-		if n > 1 {
-			before = data[n-2]
-		}
-		if end%2 == 0 && end-s.start >= 2 && before == s.lf[0] {
-			return n, true
+		end += int64(i) + 1
+		if len(s.lf) == 1 || end%2 == 0 && end-s.start >= 2 && s.bytes(end-2, end)[0] == s.lf[0] {
+			return end, true
 		}
 	}
+	s.searched = reach
+	return 0, false
 }
 
-// keep appends as much of data as it takes to tell whether the whole is over the limit.
-func (s *splitter) keep(kept, data []byte) []byte {
-	return append(kept, data[:min(len(data), s.limit+slack-len(kept))]...)
-}
-
-// endLine takes the line from start to offset, or as much of it as was kept, with its end.
-func (s *splitter) endLine(line []byte) {
-	tooLong := s.offset-s.start > int64(s.limit+slack)
+// spanTo returns the span from start to end, where the line ends if last is set, or as much of it as the limit allows.
+func (s *splitter) spanTo(end int64, last bool) span {
+	l := span{start: s.start, body: s.start, end: end, last: last}
+	body := s.bytes(s.start, end)
 	// A byte-order mark can start any line, since files are joined with cat.
-	line = bytes.TrimPrefix(line[:min(len(line), s.limit+slack)], []byte(s.bom))
-	body := line
-	if !tooLong {
+	if !s.midLine && bytes.HasPrefix(body, []byte(s.bom)) {
+		body = body[len(s.bom):]
+		l.body += int64(len(s.bom))
+	}
+	if last {
 		body = bytes.TrimSuffix(body, []byte(s.lf))
 		for bytes.HasSuffix(body, []byte(s.cr)) { // CR CR LF comes of writing CRLF in Windows' text mode
 			body = body[:len(body)-len(s.cr)]
 		}
 	}
-	if s.numbered {
-		s.stamp.Number++
+	l.stop = l.body + int64(len(body))
+	if !last || len(body) > s.limit {
+		l.stop = l.body + int64(s.wholeCharacters(body))
+		l.end, l.last = l.stop, false
 	}
-	s.stamp.Offset, s.stamp.End = s.start, s.offset
-
-	switch text := s.decode(body); {
-	case !tooLong && len(bytes.TrimSpace(text)) == 0:
-		if s.open {
-			s.raw = s.keep(s.raw, line)
-		}
-	case s.startsRecord == nil:
-		s.emit(&s.stamp, body, text)
-	default:
-		if !s.open || s.startsRecord(text) {
-			s.endRecord()
-			s.open, s.record = true, s.stamp
-		}
-		s.record.End, s.solid = s.offset, len(s.raw)+len(body)
-		s.raw = s.keep(s.raw, line)
-	}
-	s.start, s.part = s.offset, recycle(s.part)
+	return l
 }
 
-func (s *splitter) endRecord() {
-	if !s.open {
-		return
+// wholeCharacters returns the length of the characters at the start of raw that fit the limit, or of one if none does.
+func (s *splitter) wholeCharacters(raw []byte) int {
+	n := min(s.limit, len(raw))
+	if s.decoder == nil {
+		for back := n; back < len(raw) && back > max(0, n-utf8.UTFMax); back-- {
+			if utf8.RuneStart(raw[back]) {
+				return back
+			}
+		}
+		_, size := utf8.DecodeRune(raw)
+		return max(n, size)
 	}
-	raw := s.raw[:min(s.solid, len(s.raw))]
-	s.emit(&s.record, raw, s.decode(raw))
-	s.open, s.raw = false, recycle(s.raw)
+	for text := make([]byte, 3*n+slack); ; n++ {
+		s.decoder.Reset()
+		if _, whole, _ := s.decoder.Transform(text, raw[:n], n == len(raw)); whole > 0 {
+			return whole
+		}
+	}
 }
 
-// emit completes a record with copies of its bytes, which are its own so that one that is held up holds no others.
-func (s *splitter) emit(stamp *Record, raw, text []byte) {
-	s.out = append(s.out, *stamp)
-	line := &s.out[len(s.out)-1]
-	if line.Cut = len(raw) > s.limit; line.Cut {
-		n := s.limit
-		for s.decoder == nil && n > max(1, s.limit-utf8.UTFMax+1) && !utf8.RuneStart(raw[n]) {
-			n--
-		}
-		raw = raw[:n]
-		text = s.decode(raw)
+// rawLength returns how many bytes of raw give the first n bytes of its text.
+func (s *splitter) rawLength(raw []byte, n int) int64 {
+	if s.decoder != nil {
+		s.decoder.Reset()
+		_, n, _ = s.decoder.Transform(make([]byte, n), raw, true) // it stops when that is full
 	}
-	line.Raw = make([]byte, len(raw))
-	copy(line.Raw, raw)
-	if line.Text = string(text); !utf8.Valid(text) {
-		line.Text = strings.ToValidUTF8(line.Text, "\ufffd")
-	}
-	if s.startsRecord != nil && strings.Contains(line.Text, "\r\n") {
-		lines := strings.Split(line.Text, "\n")
-		for i := range lines {
-			lines[i] = strings.TrimRight(lines[i], "\r")
-		}
-		line.Text = strings.Join(lines, "\n")
-	}
+	return int64(n)
 }
 
 func (s *splitter) decode(raw []byte) []byte {
@@ -211,44 +279,52 @@ func (s *splitter) decode(raw []byte) []byte {
 	return raw
 }
 
-func recycle(buffer []byte) []byte {
-	if cap(buffer) > keepBuffer {
-		return nil
-	}
-	return buffer[:0]
-}
-
-// Records yields the records of r as the spout would find them in a file, without Origin, Pattern, Path and Time.
-// Of cfg it uses Encoding, StartsRecord and MaxRecordBytes. An error ends the sequence.
-func Records(r io.Reader, cfg Config) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		buffered := bufio.NewReader(r)
-		head, err := buffered.Peek(headBytes)
-		if errors.Is(err, io.EOF) {
-			err = nil
+// frame gives a line to the framer, and does as that says.
+func (s *splitter) frame(l span) {
+	text := s.decode(s.bytes(l.body, l.stop))
+	for {
+		f := Frame{Starts: !s.midLine, Anchor: l.hasLineEnd()}
+		switch {
+		case !s.midLine && l.last && len(bytes.TrimSpace(text)) == 0:
+			f = Frame{State: FrameSkipped, Anchor: s.framer == nil}
+		case s.framer != nil:
+			f = s.framer.Frame(Line{Text: text, First: !s.midLine, Last: l.last})
+		case !l.last:
+			f.State = FrameOpen
 		}
-		d, invalid := cfg.dialect()
-		if err = cmp.Or(invalid, err, checkHead(head)); err != nil {
-			yield(Record{}, err)
+		taken, more := l, 0 < f.Len && f.Len < len(text)
+		if more {
+			taken.stop = l.body + s.rawLength(s.bytes(l.body, l.stop), f.Len)
+			taken.end, taken.last = taken.stop, false
+		}
+		if !s.take(taken, f) {
+			s.abandon()
 			return
 		}
-		s := d.of(head).split(0)
-		s.numbered = true
-		var lines []Record
-		for chunk := make([]byte, chunkBytes); err == nil; {
-			var n int
-			n, err = buffered.Read(chunk)
-			if lines = s.feed(lines[:0], chunk[:n]); errors.Is(err, io.EOF) {
-				lines = s.flush(lines)
-			}
-			for _, line := range lines {
-				if !yield(line, nil) {
-					return
-				}
-			}
+		s.start, s.midLine = taken.end, !taken.hasLineEnd()
+		s.anchored = s.anchored || f.Anchor
+		if taken.hasLineEnd() {
+			s.number++
 		}
-		if !errors.Is(err, io.EOF) {
-			yield(Record{}, err)
+		if !more {
+			return
 		}
+		l.start, l.body, text = taken.end, taken.end, text[f.Len:]
 	}
+}
+
+// noteStamp gives the present stamp to the bytes from offset to end.
+func (s *splitter) noteStamp(end int64) {
+	for len(s.stamps) > 0 && s.stamps[0].end <= s.needed() {
+		s.stamps = s.stamps[1:]
+	}
+	if n := len(s.stamps); n > 0 && s.stamps[n-1].stamp.Time.Equal(s.stamp.Time) && s.stamps[n-1].stamp.Path == s.stamp.Path {
+		s.stamps = s.stamps[:n-1]
+	}
+	s.stamps = append(s.stamps, stampedBytes{end, s.stamp})
+}
+
+// stampOf returns the stamp of the byte before end.
+func (s *splitter) stampOf(end int64) *Record {
+	return &s.stamps[sort.Search(len(s.stamps)-1, func(i int) bool { return s.stamps[i].end >= end })].stamp
 }

@@ -38,7 +38,11 @@ func TestLines(t *testing.T) {
 		"a long line":      {data: "a\n" + long + "\nb\n", want: []string{"a", long, "b"}},
 		"holes":            {limit3, strings.Repeat("\x00", 1<<17) + "a\x00b\n\x00c\n\x00", []string{"a\x00b", "c"}},
 		"invalid bytes":    {data: "a\xffb\n", want: []string{"a\ufffdb"}},
-		"the limit":        {limit3, "abc\r\nabcd\n" + long + "\na用\nz", []string{"abc", "abc…", "xxx…", "a…", "z"}},
+		"the limit":        {limit3, "abc\r\nabcd\na用\nz", []string{"abc", "abc…", "d…", "a…", "用…", "z"}},
+		"the limit in GBK": {Config{Encoding: "GBK", MaxRecordBytes: 3}, "\x83\x7c\x81\x5c\n", []string{"億…", "乗…"}},
+		"the limit in UTF-16": {
+			Config{MaxRecordBytes: 4}, "\xff\xfea\x00\x3d\xd8\x00\xde\n\x00", []string{"a…", "😀…"},
+		},
 		// The second bytes of these two characters are | and \.
 		"GBK":    {Config{Encoding: "GBK"}, "\x83\x7c\x81\x5c\r\nb\x81\nc\n", []string{"億乗", "b\ufffd", "c"}},
 		"UTF-16": {Config{Encoding: "utf-16be"}, "\x4e\x0a\x00\r\x00\n\x01\x00\x0a\x05\x00\n", []string{"上", "Āਅ"}},
@@ -51,7 +55,11 @@ func TestLines(t *testing.T) {
 		"loggers' names":      {java, "a\ncom.x.ErrorPage: b\nx.y Error: c", []string{"a", "com.x.ErrorPage: b", "x.y Error: c"}},
 		"a start pattern":     {Config{StartsRecord: digit}, "x\n1 a\nb\n2\n", []string{"x", "1 a\nb", "2"}},
 		"one in UTF-16":       {Config{StartsRecord: digit}, "\xff\xfe1\x00\n\x00b\x00\n\x002\x00", []string{"1\nb", "2"}},
-		"a record over limit": {Config{StartsRecord: digit, MaxRecordBytes: 3}, "1\nab\n" + long + "\n2\nc\n\n\n3", []string{"1\na…", "2\nc", "3"}},
+		"a record over limit": {Config{StartsRecord: digit, MaxRecordBytes: 3}, "1\nab\nwxyz\n2\nc\n\n\n3", []string{"1\n…", "ab\n…", "wxy…", "z…", "2\nc", "3"}},
+		"no line that starts": {Config{StartsRecord: digit}, "a\n\tat b\nc\n", []string{"a\n\tat b", "c"}},
+		"colour resets": {
+			Config{StartsRecord: digit}, "1\n\x1b[m2\n\x1b[0;39m\n\x1b[m", []string{"1", "2"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
@@ -78,11 +86,48 @@ func TestLines(t *testing.T) {
 }
 
 func splitInto(d dialect, data []byte, from int64, chunkSize int) (lines []Record) {
-	s := d.split(from)
+	s, _ := d.splitAt(bytes.NewReader(data), from)
 	for chunk := range slices.Chunk(data[from:], chunkSize) {
 		lines = s.feed(lines, chunk)
 	}
 	return s.flush(lines)
+}
+
+func TestThePartsOfARecordAreAllOfIt(t *testing.T) {
+	record := "1 " + strings.Repeat("用x", 1<<17) + strings.Repeat("\n\tat a.B.c(B.java:1)\n", 1<<13) + "end"
+	data := []byte("0\n" + record + "\n2\n")
+	d, _ := Config{StartsRecord: regexp.MustCompile(`^\d`).Match, MaxRecordBytes: 100_000}.dialect()
+	all := splitInto(d, data, 0, chunkBytes)
+	var joined strings.Builder
+	for i, part := range all[1 : len(all)-1] {
+		if joined.WriteString(part.Text); !part.Cut || part.Start != 2 || len(part.Raw) > 100_000+slack {
+			t.Errorf("the part at %d has %d bytes, Cut %v and Start %d", part.Offset, len(part.Raw), part.Cut, part.Start)
+		}
+		if !reflect.DeepEqual(splitInto(d, data, part.End, 999), all[i+2:]) {
+			t.Errorf("the records differ when reading starts at %d", part.End)
+		}
+	}
+	if joined.String() != record {
+		t.Errorf("the parts have %d bytes, and the record %d", joined.Len(), len(record))
+	}
+}
+
+func TestWhatFollowsAPauseIsALaterPart(t *testing.T) {
+	d, _ := Config{StartsRecord: regexp.MustCompile(`^\d`).Match}.dialect()
+	const before, after = "1 failed\n\x1b[m", "\tat a\n2\n"
+	s := d.split(0)
+	if s.feed(nil, []byte(before)); s.inLine() {
+		t.Error("the record waits for the end of a line that only resets the colour")
+	}
+	first := s.flush(nil)
+	rest := s.flush(s.feed(nil, []byte(after)))
+	if len(first) != 1 || len(rest) != 2 || rest[0].Text != "\tat a" || rest[0].FirstLine != "1 failed\n" ||
+		rest[0].Start != 0 || rest[0].Cut {
+		t.Fatalf("got %+v, and then %+v", first, rest)
+	}
+	if again := splitInto(d, []byte(before+after), first[0].End, 3); !reflect.DeepEqual(again, rest) {
+		t.Errorf("a restart gives %+v, want %+v", again, rest)
+	}
 }
 
 func TestLinesAreNumbered(t *testing.T) {
@@ -144,7 +189,7 @@ func FuzzSplitter(f *testing.F) {
 		lines := splitInto(d, data, 0, len(data)+1)
 		end := int64(0)
 		for _, line := range lines {
-			if line.Offset < end || !utf8.ValidString(line.Text) || len(line.Raw) > cfg.MaxRecordBytes ||
+			if line.Offset < end || !utf8.ValidString(line.Text) || len(line.Raw) > cfg.MaxRecordBytes+2*slack ||
 				!multiline && !bytes.Contains(data[line.Offset:line.End], line.Raw) {
 				t.Fatalf("record %+v after offset %d", line, end)
 			}

@@ -89,11 +89,9 @@ func (c *scan) lineStart(in *candidate, end int64) (int64, error) {
 	if _, err := in.ReadAt(data, from); err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
 	}
-	d := c.dialect.of(in.head)
-	d.limit, d.startsRecord = 1, nil
-	s := d.split(from)
-	if s.feed(nil, data); s.start == from && from > 0 {
+	start := c.dialect.of(in.head).lastLineStart(data, from)
+	if start == from && from > 0 {
 		return end, nil
 	}
-	return s.start, nil
+	return start, nil
 }

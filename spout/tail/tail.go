@@ -51,8 +51,11 @@ type Config struct {
 	Encoding string
 	// StartsRecord, if set, makes a record of each line for which it is true and the lines that follow. It is given
 	// the line in UTF-8, must not keep it, and must depend on nothing else. Use [Java], or a regexp's Match method.
+	// Until it has been true for a line of a file, [Java] stands in for it.
 	StartsRecord func(line []byte) bool
-	// MaxRecordBytes is the length at which a record is cut. The default is 4 MiB.
+	// NewFramer, if set, takes the place of StartsRecord for records whose bounds depend on more than one line.
+	NewFramer func() Framer
+	// MaxRecordBytes is the length at which a record is cut into parts. The default is 4 MiB.
 	MaxRecordBytes int
 	// Wait is how long a file must be quiet before its last record counts as whole. The default is a second.
 	// A line with no newline waits five seconds at least.
@@ -81,8 +84,15 @@ type Record struct {
 	Text string
 	// Raw is the same record as the file holds it.
 	Raw []byte
-	// Cut reports that the record was longer than the limit, and that this is its start.
+	// Cut reports that this is a part of a record that was cut, at the limit or within a line. Such parts keep the line
+	// ends between them, so they are joined with nothing.
 	Cut bool
+	// Start is the Offset of the record's first part. A record has later parts if it is cut, or goes on after a pause.
+	Start int64
+	// FirstLine is set in a later part. It is the record's first line with an LF, or the first 4 KiB of that line.
+	FirstLine string
+	// Header is what the [Framer] gave for the record, such as the names of its columns.
+	Header string
 
 	// Origin stands for the file, and differs between files, also across hosts.
 	Origin uint64

@@ -3,7 +3,9 @@ package format
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/topo/topo/logs/internal/conf"
@@ -15,7 +17,7 @@ import (
 // a request's body, could otherwise choose the values after it, such as the client's address.
 type Delimited struct {
 	Separator string
-	// Columns names the values. One named "-" is passed over.
+	// Columns names the values. One named "-" is skipped. If it is nil, only a header can name them.
 	Columns []string
 	// Rest gives the last column all that is left, separators included.
 	Rest bool
@@ -23,6 +25,13 @@ type Delimited struct {
 	Quoted bool
 	// FromNginx takes the values as nginx's variables: "-" or nothing if unset, and with \xHH for a byte.
 	FromNginx bool
+
+	// wanted are the members that the source looks for. A header that spells one in another case gives it that name.
+	wanted []string
+	// joinsDate says that the columns "date" and "time" are one time.
+	joinsDate bool
+	w3c       bool // a #Fields directive has named the columns, so "-" is no value
+	localTime bool // a directive says that the times are not UTC
 }
 
 // NginxLua is the record of the Lua collector that commonly stands between nginx and Kafka.
@@ -33,10 +42,9 @@ var NginxLua = Delimited{Separator: "#CS#", FromNginx: true, Columns: []string{
 
 func readDelimited(source *conf.Map) Format {
 	var f Delimited
-	get := source.Need
 	if preset := source.Get("preset"); preset.Present() {
 		preset.Choice("", "nginx_lua")
-		f, get = NginxLua, source.Get
+		f = NginxLua
 	}
 	// Need would take a space or a tab for no value.
 	if v := source.Get("separator"); v.Verbatim() != "" {
@@ -44,13 +52,17 @@ func readDelimited(source *conf.Map) Format {
 	} else if f.Separator == "" {
 		v.Failf(`a separator is required, in quotes: ",", "\t" or "#CS#"`)
 	}
-	if v := get("columns"); v.Present() {
+	hasHeaders := source.Has("files") || source.Has("http") // other records arrive one by one, with nothing before them
+	if v := source.Get("columns"); v.Present() {
 		f.readColumns(v)
+	} else if f.Columns == nil && !hasHeaders {
+		source.Need("columns")
 	}
 	f.Quoted = source.Get("quoted").Bool(f.Separator == "," || f.Separator == ";")
-	if f.Separator == "" || f.Columns == nil {
+	if f.Separator == "" || f.Columns == nil && !hasHeaders {
 		return unknown
 	}
+	f.joinsDate = hasDateAndTime(f.Columns)
 	return f
 }
 
@@ -65,7 +77,7 @@ func (f *Delimited) readColumns(v conf.Value) {
 			name, f.Rest = strings.CutSuffix(strings.TrimSpace(name), "...")
 			switch {
 			case name == "":
-				item.Failf(`a column has no name: write "-" to pass over one`)
+				item.Failf(`a column has no name: write "-" to skip one`)
 			case name != "-" && slices.Contains(f.Columns, name):
 				item.Failf("two columns are called %.80q", name)
 			}
@@ -75,12 +87,17 @@ func (f *Delimited) readColumns(v conf.Value) {
 }
 
 var (
-	errOverlap  = errors.New("a value ends or begins with a part of the separator, so it is not clear where it ends")
-	errUnclosed = errors.New("a quoted value is not closed, or text follows its closing quote (see the source's quoted)")
+	errOverlap    = errors.New("a value ends or begins with a part of the separator, so it is not clear where it ends")
+	errUnclosed   = errors.New("a quoted value is not closed (see the source's quoted)")
+	errAfterQuote = errors.New("a value is quoted, and text follows its closing quote (see the source's quoted)")
 )
 
 // Split implements Format.
 func (f Delimited) Split(dst []Member, text string) ([]Member, error) {
+	if f.Columns == nil {
+		return dst, fmt.Errorf("no header names the columns: begin with a line of names that has %q between them, "+
+			"or set the source's columns%s", f.Separator, f.separatorHint(text))
+	}
 	members, count := dst, 0
 	for rest, more := trimLineEnd(text), true; more; count++ {
 		var (
@@ -92,12 +109,20 @@ func (f Delimited) Split(dst []Member, text string) ([]Member, error) {
 		} else if value, rest, more, err = f.cut(rest); err != nil {
 			return dst, fmt.Errorf("in column %d of the record, %w", count+1, err)
 		}
-		if count < len(f.Columns) && f.Columns[count] != "-" {
+		switch {
+		case count >= len(f.Columns) || f.Columns[count] == "-" || f.w3c && value == "-":
+		case f.Columns[count] != "":
 			members = append(members, Member{Name: f.Columns[count], Value: value})
+		case value != "": // the header has no name for it
+			members = append(members, Member{Name: "column_" + strconv.Itoa(count+1), Value: value})
 		}
 	}
 	if count != len(f.Columns) {
-		return dst, fmt.Errorf("split at %q, the record has %d columns and the source has %d", f.Separator, count, len(f.Columns))
+		return dst, fmt.Errorf("split at %q, the record has %d columns and the source has %d%s",
+			f.Separator, count, len(f.Columns), f.separatorHint(text))
+	}
+	if f.joinsDate {
+		joinDate(members[len(dst):])
 	}
 	if f.FromNginx {
 		members = append(members[:len(dst)], nginxValues(members[len(dst):], hexEscapes)...)
@@ -105,8 +130,46 @@ func (f Delimited) Split(dst []Member, text string) ([]Member, error) {
 	return members, nil
 }
 
+// separatorHint names a usual separator that text has more of than the source's.
+func (f Delimited) separatorHint(text string) string {
+	best := f.Separator
+	for _, other := range []string{",", ";", "\t", "|"} {
+		if strings.Count(text, other) > strings.Count(text, best) {
+			best = other
+		}
+	}
+	if best == f.Separator {
+		return ""
+	}
+	return fmt.Sprintf(" (its separator may be %q)", best)
+}
+
+func hasDateAndTime(columns []string) bool {
+	return slices.Contains(columns, "date") && slices.Contains(columns, "time")
+}
+
+// joinDate puts the member "date" before a member "time" that has only the time of day.
+func joinDate(members []Member) {
+	date := slices.IndexFunc(members, func(m Member) bool { return m.Name == "date" })
+	clock := slices.IndexFunc(members, func(m Member) bool { return m.Name == "time" })
+	if date < 0 || clock < 0 || members[date].Value == "" {
+		return
+	}
+	value := members[clock].Value
+	if n := digitClass.span(value); (n == 1 || n == 2) && strings.HasPrefix(value[n:], ":") {
+		members[clock].Value = members[date].Value + " " + value
+	}
+}
+
+// InUTC reports whether the times are UTC although they do not say so, as in the W3C extended log format.
+func (f Delimited) InUTC() bool {
+	return !f.localTime && (f.w3c || f.joinsDate && slices.ContainsFunc(f.Columns, w3cField.MatchString))
+}
+
+var w3cField = regexp.MustCompile(`^(c|s|cs|sc)[-(]`)
+
 // cut returns the first value of s, and what follows its separator if it has one.
-func (f Delimited) cut(s string) (value, rest string, more bool, _ error) {
+func (f *Delimited) cut(s string) (value, rest string, more bool, _ error) {
 	padded := f.Quoted && !strings.Contains(f.Separator, " ")
 	if padded {
 		s = strings.TrimLeft(s, " ")
@@ -127,7 +190,7 @@ func (f Delimited) cut(s string) (value, rest string, more bool, _ error) {
 }
 
 // cutQuoted is cut for what follows an opening quote.
-func (f Delimited) cutQuoted(s string) (value, rest string, more bool, _ error) {
+func (f *Delimited) cutQuoted(s string) (value, rest string, more bool, _ error) {
 	for end := 0; ; end += 2 {
 		n := strings.IndexByte(s[end:], '"')
 		if n < 0 {
@@ -136,8 +199,11 @@ func (f Delimited) cutQuoted(s string) (value, rest string, more bool, _ error) 
 		if end += n; strings.HasPrefix(s[end:], `""`) {
 			continue
 		}
-		if rest, more = strings.CutPrefix(s[end+1:], f.Separator); !more && strings.Trim(rest, " ") != "" {
-			return "", "", false, errUnclosed
+		if rest, more = strings.CutPrefix(s[end+1:], f.Separator); !more {
+			rest, more = strings.CutPrefix(strings.TrimLeft(rest, " "), f.Separator)
+		}
+		if !more && rest != "" {
+			return "", "", false, errAfterQuote
 		}
 		return strings.ReplaceAll(s[:end], `""`, `"`), rest, more, nil
 	}
@@ -145,7 +211,7 @@ func (f Delimited) cutQuoted(s string) (value, rest string, more bool, _ error) 
 
 // Names implements Format.
 func (f Delimited) Names() ([]string, bool) {
-	return slices.DeleteFunc(slices.Clone(f.Columns), func(name string) bool { return name == "-" }), true
+	return slices.DeleteFunc(slices.Clone(f.Columns), func(name string) bool { return name == "-" }), f.Columns != nil
 }
 
 func (f Delimited) stamps() []Stamp { return nginxStampsOf(f) }

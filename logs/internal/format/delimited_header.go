@@ -1,0 +1,226 @@
+package format
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// This file is about the lines of delimited text that are not rows: headers, comments and directives.
+//
+// A header is kept as the lines that make it up, joined by LF: Excel's "sep=" or a "#Time Format" directive, and the
+// line of names. That text travels with each row, so that a row can be parsed anywhere, and again after the source's
+// settings have changed.
+
+// maxHeaderBytes limits the line of names, which each row carries.
+const maxHeaderBytes = 64 << 10
+
+var (
+	// fieldsDirective begins the line of names in the W3C extended log format, and in Zeek's.
+	fieldsDirective = regexp.MustCompile(`^#(?:(?i:fields):[ \t]*|fields\t)`)
+	w3cDirective    = regexp.MustCompile(`^#[A-Z][A-Za-z -]{1,30}:( |$)`)
+	timeName        = regexp.MustCompile(`(?i)^(@?ts|.*(time|date|timestamp)(\W*utc\W*)?|时间|日期)$`)
+)
+
+const localTimeDirective = "#Time Format: Local" // of the Windows firewall
+
+// Wanting returns the format of a source that looks for these members.
+func (f Delimited) Wanting(members ...string) Delimited {
+	f.wanted = append(members, "date", "time")
+	return f
+}
+
+// WithHeader returns the format of the rows under a header.
+func (f Delimited) WithHeader(header string) Delimited {
+	for line := range strings.SplitSeq(header, "\n") {
+		if separator := separatorOf(line); separator != "" {
+			f.Separator, f.Quoted = separator, true
+		} else if line == localTimeDirective {
+			f.localTime = true
+		} else if line != "" {
+			f = f.withNames(line)
+		}
+	}
+	return f
+}
+
+// separatorOf returns the separator that a line such as "sep=;" names, or "".
+func separatorOf(line string) string {
+	line = strings.Trim(line, `"`)
+	if len(line) < 5 || !strings.EqualFold(line[:4], "sep=") {
+		return ""
+	}
+	if _, size := utf8.DecodeRuneInString(line[4:]); strings.Trim(line[4+size:], ",;") == "" {
+		return line[4 : 4+size]
+	}
+	return ""
+}
+
+// namesIn returns the names in a line, or nil if it has a number or a time, as rows do.
+func (f Delimited) namesIn(line string) (names []string) {
+	prefix := fieldsDirective.FindString(line)
+	if prefix != "" && !strings.Contains(line[len(prefix):], f.Separator) { // CloudFront has tabs only in its rows
+		return strings.Fields(line[len(prefix):])
+	}
+	if prefix != "" {
+		line = strings.TrimSpace(line[len(prefix):])
+	} else if rest, commented := strings.CutPrefix(line, "#"); commented && !strings.HasPrefix(rest, f.Separator) {
+		line = strings.TrimLeft(rest, " ")
+	}
+	f.Quoted = true
+	for more := len(line) <= maxHeaderBytes; more; {
+		var name string
+		var err error
+		if name, line, more, err = f.cut(line); err != nil || prefix == "" && isNumeric(name) {
+			return nil
+		}
+		names = append(names, strings.TrimSpace(name))
+	}
+	return names
+}
+
+var numericClass = classOf(digits + " +-.,:/TZ")
+
+// isNumeric reports whether a value is a number or an address, or begins as a time does.
+func isNumeric(value string) bool {
+	n := numericClass.span(value)
+	return strings.ContainsAny(value[:n], digits) && (n == len(value) || n >= len("1/2/06"))
+}
+
+// sameName compares names as people mean them: "User ID" is "user_id".
+func sameName(a, b string) bool { return nameKey(a) == nameKey(b) }
+
+var nameFillers = strings.NewReplacer(" ", "", "_", "", "-", "", "\u00a0", "")
+
+func nameKey(name string) string { return strings.ToLower(nameFillers.Replace(name)) }
+
+// placesOf maps the key of each name to its place.
+func placesOf(names []string) map[string]int {
+	places := make(map[string]int, len(names))
+	for i, name := range slices.Backward(names) {
+		places[nameKey(name)] = i
+	}
+	delete(places, "")
+	return places
+}
+
+// withNames returns the format of the rows under a line of names.
+//
+// A name that is one of the source's columns moves that column to its place. If nothing moves and the counts agree, the
+// other columns rename the header's. Otherwise those keep the header's names, unless the source skips some columns.
+func (f Delimited) withNames(line string) Delimited {
+	names, own := f.namesIn(line), f.Columns
+	places := placesOf(own)
+	inPlace := len(names) == len(own)
+	columns, taken := make([]string, len(names)), map[string]bool{}
+	for i, name := range names {
+		if place, ok := places[nameKey(name)]; ok {
+			name = own[place]
+			inPlace = inPlace && (place == i || sameName(name, own[i]))
+		} else if slices.Contains(own, "-") {
+			name = "-"
+		} else if j := slices.IndexFunc(f.wanted, func(w string) bool { return w != "" && sameName(w, name) }); j >= 0 {
+			name = f.wanted[j]
+		}
+		if taken[name] && name != "" && name != "-" {
+			name += "_" + strconv.Itoa(i+1)
+		}
+		columns[i], taken[name] = name, true
+	}
+	if !inPlace {
+		f.Rest = f.Rest && len(columns) > 0 && columns[len(columns)-1] == own[len(own)-1]
+		f.Columns = columns
+	}
+	f.Quoted = f.Quoted || strings.HasPrefix(line, `"`)
+	f.w3c, f.joinsDate = fieldsDirective.MatchString(line), hasDateAndTime(f.Columns)
+	return f
+}
+
+// headerIn returns the names in a line if it is a header for rows like those of f: if it has more than half of their
+// names, or if they have a time and the line has a name for one and no digit.
+func (f *Delimited) headerIn(line string) []string {
+	if f.FromNginx || !f.mayBeHeader(line) {
+		return nil
+	}
+	names := f.namesIn(line)
+	known, shared := placesOf(f.Columns), 0
+	for key := range placesOf(names) {
+		if _, ok := known[key]; ok {
+			shared++
+		}
+	}
+	switch {
+	case len(names) > 0 && fieldsDirective.MatchString(line):
+	case 2*shared > len(known) && (shared > 1 || len(names) == len(f.Columns) && len(names) == 1):
+	case len(names) > 1 && (len(names) == len(f.Columns) || shared > 0 && !f.Rest) && !strings.ContainsAny(line, digits) &&
+		slices.ContainsFunc(names, isTimeName) && slices.ContainsFunc(f.Columns, isTimeName):
+	default:
+		return nil
+	}
+	return names
+}
+
+func isTimeName(name string) bool {
+	return timeName.MatchString(name) && !strings.HasSuffix(name, "update")
+}
+
+// mayBeHeader rules out nearly every row without allocating: one with a number or a time.
+func (f *Delimited) mayBeHeader(line string) bool {
+	if strings.HasPrefix(line, "#") {
+		return true
+	}
+	for value := range strings.SplitSeq(line, f.Separator) {
+		if isNumeric(strings.Trim(value, `" `)) {
+			return false
+		}
+	}
+	return true
+}
+
+// isComment reports whether a line is a comment or a directive. A row may begin with "#" too, as in "#1042,paid".
+func (f *Delimited) isComment(line string) bool {
+	switch {
+	case f.FromNginx || !strings.HasPrefix(line, "#"):
+		return false
+	case w3cDirective.MatchString(line) || strings.HasPrefix(line, "# ") && f.Separator != " ":
+		return true
+	case len(line) > 1 && digitClass[line[1]]:
+		return false
+	}
+	return f.w3c || !f.isRow(line)
+}
+
+// isRow reports whether a line by itself has the values of a row.
+func (f *Delimited) isRow(line string) bool {
+	_, err := f.Split(nil, line)
+	return err == nil
+}
+
+// isEmptyRow reports whether a line is what a spreadsheet writes for an empty row.
+func (f *Delimited) isEmptyRow(line string) bool {
+	return !f.FromNginx && len(f.Separator) == 1 && strings.HasPrefix(line, f.Separator) && strings.Trim(line, f.Separator+" ") == ""
+}
+
+var errOtherHeader = errors.New("the record is a header that differs from the source's columns, and so do the rows " +
+	"after it: set columns to match, or parse the file where it is read")
+
+// IsNoRow is for a record that has arrived by itself. It reports whether that is a header, a comment or a directive.
+// Nothing can tie a header to the records after it, so one that does not agree with f is an error.
+func (f *Delimited) IsNoRow(text string) (bool, error) {
+	text = trimLineEnd(text)
+	if separator := separatorOf(text); separator != "" && separator != f.Separator {
+		return false, errOtherHeader
+	} else if separator != "" {
+		return true, nil
+	}
+	if f.headerIn(text) == nil {
+		return !strings.Contains(text, "\n") && f.isComment(text) || f.isEmptyRow(text), nil
+	}
+	if !slices.Equal(f.withNames(text).Columns, f.Columns) {
+		return false, errOtherHeader
+	}
+	return true, nil
+}

@@ -1,0 +1,95 @@
+package tail
+
+import (
+	"bytes"
+	"regexp"
+)
+
+// A Framer tells where the records of one file begin and end. It is given the file's lines in order, but for blank
+// ones, and must depend on nothing else: to go on after a restart, the spout gives a new Framer the earlier lines again.
+type Framer interface {
+	// Frame says what to do with a line. It must not keep the line's text.
+	Frame(line Line) Frame
+	// Abandon says that the record in progress has been cut back to its first line, and that the others will come again.
+	Abandon()
+}
+
+// Line is a line of a file, or a part of one: a line over the limit comes in several, and so does one of which a
+// [Frame] takes only the start.
+type Line struct {
+	// Text is in UTF-8, without the line's end or a byte-order mark.
+	Text []byte
+	// First and Last report that Text reaches the start and the end of the line.
+	First, Last bool
+}
+
+// Frame is what a [Framer] makes of a line.
+type Frame struct {
+	// Starts ends the record in progress before this text. Otherwise the text goes on with that record.
+	Starts bool
+	// State is that of the record with this text.
+	State FrameState
+	// Len, unless it is 0, limits the frame to so many bytes of the text. The rest is given again.
+	Len int
+	// Header becomes the Header of the record that starts here.
+	Header string
+	// Anchor reports that a Framer which had begun at any earlier place would give the same frames from here on. After a
+	// restart the spout reads back as far as such a line, or else to the file's start.
+	Anchor bool
+}
+
+// FrameState says whether more lines can belong to a record.
+type FrameState uint8
+
+// The states of a record.
+const (
+	// FrameComplete ends the record.
+	FrameComplete FrameState = iota
+	// FrameOpen is for a record that is whole but may go on. A pause emits what there is of it.
+	FrameOpen
+	// FrameUnfinished is for a record that must go on. It waits as a line without its end does.
+	FrameUnfinished
+	// FrameDoubtful is for a record whose later lines look like records of their own. A pause or the limit abandons it.
+	FrameDoubtful
+	// FrameBroken abandons the record at once. The Framer must not give it again for the same line.
+	FrameBroken
+	// FrameSkipped is for text that is in no record, such as a comment.
+	FrameSkipped
+)
+
+// A startFramer is the Framer of [Config.StartsRecord].
+type startFramer struct {
+	starts     func([]byte) bool
+	started    bool // some line has started a record
+	afterReset bool // the line so far has only reset the colour
+}
+
+// colourReset matches the codes that end a colour. A logger that colours a whole record writes one after the line's end.
+var colourReset = regexp.MustCompile(`^(\x1b\[(0{0,2}|0;39|39|49)m)+`)
+
+func resetLength(text []byte) int {
+	if len(text) == 0 || text[0] != '\x1b' {
+		return 0
+	}
+	return len(colourReset.Find(text))
+}
+
+func (f *startFramer) Frame(line Line) Frame {
+	first := line.First || f.afterReset
+	f.afterReset = false
+	if !first {
+		return Frame{State: FrameOpen}
+	}
+	if n := resetLength(line.Text); n > 0 || len(bytes.TrimSpace(line.Text)) == 0 {
+		f.afterReset = true
+		return Frame{State: FrameSkipped, Len: n}
+	}
+	if f.starts(line.Text) {
+		f.started = true
+		return Frame{Starts: true, State: FrameOpen, Anchor: true}
+	}
+	// If no line matches, the file must not become one record.
+	return Frame{Starts: !f.started && Java(line.Text), State: FrameOpen}
+}
+
+func (*startFramer) Abandon() {}

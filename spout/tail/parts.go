@@ -1,0 +1,163 @@
+package tail
+
+import (
+	"bytes"
+	"strings"
+	"unicode/utf8"
+)
+
+// A record of the file is usually emitted whole, as one part. It has several if it is over the limit, or if it goes on
+// after a flush. Each part is a Record with its own offset.
+
+// firstLineBytes is how much of a record's first line its later parts carry.
+const firstLineBytes = 4 << 10
+
+// A record is the last one that the framer has started.
+type record struct {
+	known     bool
+	start     int64
+	state     FrameState
+	header    string
+	firstLine string // set when its first part ends, if another can follow
+	inLine    bool   // its text so far stops short of a line's end
+}
+
+// A part is the lines of the record that have not been emitted.
+type part struct {
+	held bool
+	// Its span runs from the start of its first line to the end of the last one that is not blank.
+	span
+	first   span // its first line
+	number  int  // of the lines before it
+	midLine bool // it does not begin at the start of a line
+	cut     bool // it goes on with a line of the part before
+}
+
+// take does with a span as its frame says. It returns false if the record must be abandoned first.
+func (s *splitter) take(l span, f Frame) bool {
+	if f.State == FrameBroken {
+		return false
+	}
+	if f.Starts || !s.record.known && f.State != FrameSkipped {
+		s.endPart(false)
+		s.record = record{known: f.State != FrameSkipped, start: l.start, header: f.Header}
+	}
+	if f.State == FrameSkipped {
+		if s.part.held && l.end-s.part.body > int64(s.limit+slack) { // blank lines must not pile up
+			if s.record.state == FrameDoubtful {
+				return false
+			}
+			s.endPart(true)
+		}
+		return true
+	}
+
+	// An earlier run has emitted all that is before from, so a part ended there.
+	if l.start < s.from && s.from < l.end {
+		before := l
+		before.end, before.stop = s.from, max(l.body, min(l.stop, s.from))
+		s.add(before)
+		l.start, l.body, l.stop = s.from, s.from, max(l.stop, s.from)
+	}
+	if s.part.start < s.from && s.from <= l.start {
+		s.endPart(true)
+	}
+
+	if s.part.held && l.stop-s.part.body > int64(s.limit) {
+		if s.record.state == FrameDoubtful {
+			return false
+		}
+		// The part keeps its line end, so that the parts can be joined with nothing between them.
+		s.part.stop, s.part.end, s.part.cut = l.start, l.start, true
+		s.endPart(true)
+	}
+	s.record.state = f.State
+	if s.part.held || !l.last || l.start == s.record.start || len(bytes.TrimSpace(s.decode(s.bytes(l.body, l.stop)))) > 0 {
+		s.add(l)
+	}
+	s.record.inLine = !l.hasLineEnd()
+	if f.State == FrameComplete {
+		s.endPart(s.record.inLine)
+	}
+	return true
+}
+
+// add appends a span to the part.
+func (s *splitter) add(l span) {
+	if !s.part.held {
+		s.part = part{held: true, span: l, first: l, number: s.number, midLine: s.midLine, cut: s.record.inLine}
+	}
+	s.part.stop, s.part.end = l.stop, l.end
+	s.record.inLine = !l.hasLineEnd()
+}
+
+// abandon ends the record after its first line, and goes back to the line after that.
+func (s *splitter) abandon() {
+	s.framer.Abandon()
+	switch p := &s.part; {
+	case !p.held:
+	case p.start == s.record.start:
+		p.span = p.first
+		s.start, s.number, s.midLine = p.end, p.number+1, !p.hasLineEnd()
+		s.endPart(false)
+	default:
+		s.start, s.number, s.midLine = p.start, p.number, p.midLine
+		p.held = false
+	}
+	s.record.state, s.searched = FrameComplete, 0
+}
+
+// endPart emits the part, if there is one, with copies of its bytes. They are its own, so that a record which is held
+// up holds no others.
+func (s *splitter) endPart(mayGoOn bool) {
+	p := &s.part
+	if !p.held {
+		return
+	}
+	p.held = false
+	later := p.start > s.record.start
+	if mayGoOn && !later {
+		s.record.firstLine = s.firstLine()
+	}
+	if p.start < s.from {
+		return
+	}
+	s.out = append(s.out, *s.stampOf(p.first.end))
+	r := &s.out[len(s.out)-1]
+	r.Offset, r.End, r.Start, r.Header = p.start, p.end, s.record.start, s.record.header
+	if r.Cut = p.cut; later {
+		r.Cut = p.cut || p.stop-s.record.start > int64(s.limit)
+		r.FirstLine = s.record.firstLine
+	}
+	if s.numbered {
+		r.Number = p.number + 1
+	}
+	raw := s.bytes(p.body, p.stop)
+	r.Raw = make([]byte, len(raw))
+	copy(r.Raw, raw)
+	r.Text = s.text(raw)
+	if p.stop > p.first.stop && strings.Contains(r.Text, "\r\n") {
+		lines := strings.Split(r.Text, "\n")
+		for i := range lines[:len(lines)-1] {
+			lines[i] = strings.TrimRight(lines[i], "\r")
+		}
+		r.Text = strings.Join(lines, "\n")
+	}
+}
+
+// firstLine returns the part's first line and LF, or else as much of that line as is carried.
+func (s *splitter) firstLine() string {
+	l := s.part.first
+	if l.hasLineEnd() && l.stop-l.body <= firstLineBytes {
+		return s.text(s.bytes(l.body, l.stop)) + "\n"
+	}
+	return strings.TrimRight(s.text(s.bytes(l.body, min(l.stop, l.body+firstLineBytes))), "\ufffd")
+}
+
+func (s *splitter) text(raw []byte) string {
+	text := s.decode(raw)
+	if !utf8.Valid(text) {
+		return strings.ToValidUTF8(string(text), "\ufffd")
+	}
+	return string(text)
+}
