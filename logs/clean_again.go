@@ -2,6 +2,8 @@ package logs
 
 import (
 	"bytes"
+	"cmp"
+	"fmt"
 
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
@@ -42,6 +44,17 @@ func (k *remasker) apply(r *Record) (changed bool, _ error) {
 	return true, k.ids.apply(r)
 }
 
+// checkReadable refuses a record that was kept although it could not be decoded or parsed, before its source had a mask.
+// A mask may have missed a secret in it.
+func checkReadable(r *Record) error {
+	for _, flag := range []string{encodingErrorField, parseErrorField} {
+		if _, flagged := r.Field(flag); flagged {
+			return fmt.Errorf("a mask cannot be sure of reading the record %s, which has the field %s", r.ID, flag)
+		}
+	}
+	return nil
+}
+
 // replayGuard returns the options that apply the source's masks to a dead letter of a later stage when it is replayed.
 // The letter may be older than they are.
 func (s *Source) replayGuard() []topology.Option {
@@ -52,7 +65,7 @@ func (s *Source) replayGuard() []topology.Option {
 		k, err := conf.Resolve(s.newRemasker)
 		return func(r *Record) error {
 			_, err := k.apply(r)
-			return err
+			return cmp.Or(err, checkReadable(r))
 		}, err
 	})}
 }

@@ -26,7 +26,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(runCommand(), queryCommand(), tablesCommand(), parseCommand(), checkCommand(),
-		deadLettersCommand(), indicesCommand(), offsetsCommand(), auditCommand())
+		deadLettersCommand(), indicesCommand(), offsetsCommand(), auditCommand(), remaskCommand())
 	refuseRepeats(root)
 	return root
 }

@@ -56,13 +56,19 @@ sinks:
   - {name: hbase, tasks: 2, hbase: {zookeeper: "${ZOOKEEPER}", table: "${TOPIC}_{system}", ttl: 1d, regions: 2}}
 `
 
+func (p *pipeline) command(args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(p.Context(), name, append(args, "--config", "logs.yaml")...)
+	cmd.Dir = p.dir
+	cmd.Env = append(os.Environ(), "KAFKA="+testserver.KafkaAddr, "ZOOKEEPER="+testserver.ZooKeeperAddr,
+		"TOPIC="+p.topic, "GROUP="+p.group)
+	return cmd
+}
+
 func (p *pipeline) logtopology(args ...string) string {
 	p.Helper()
 	var stderr strings.Builder
-	cmd := exec.CommandContext(p.Context(), name, append(args, "--config", "logs.yaml")...)
-	cmd.Dir, cmd.Stderr = p.dir, &stderr
-	cmd.Env = append(os.Environ(), "KAFKA="+testserver.KafkaAddr, "ZOOKEEPER="+testserver.ZooKeeperAddr,
-		"TOPIC="+p.topic, "GROUP="+p.group)
+	cmd := p.command(args...)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		p.Fatalf("%q: %v\n%s%s", args, err, out, &stderr)
