@@ -96,12 +96,15 @@ func (s *splitter) abandon() {
 	s.framer.Abandon()
 	switch p := &s.part; {
 	case !p.held:
-	case p.start == s.record.start:
-		p.span = p.first
-		s.start, s.number, s.midLine = p.end, p.number+1, !p.hasLineEnd()
-		s.endPart(false)
-	default:
-		s.start, s.number, s.midLine = p.start, p.number, p.midLine
+	case p.start == s.record.start || p.midLine:
+		p.span, p.cut = p.first, p.cut || !p.first.last
+		s.start, s.number, s.midLine, s.record.inLine = p.end, p.number, !p.hasLineEnd(), !p.hasLineEnd()
+		if p.hasLineEnd() {
+			s.number++
+		}
+		s.endPart(s.midLine)
+	default: // that line is in an earlier part
+		s.start, s.number, s.midLine = p.start, p.number, false
 		p.held = false
 	}
 	s.record.state, s.searched = FrameComplete, 0

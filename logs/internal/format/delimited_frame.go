@@ -44,7 +44,7 @@ func (f *rowFramer) Frame(line tail.Line) tail.Frame {
 		return f.goOn(text, line)
 	case !line.First:
 		return f.scan(text, line)
-	case line.Last && f.takeHeader(text):
+	case line.Last && (f.takeHeader(text) || f.takeOtherHeader(text) || f.isTitle(text)):
 		return tail.Frame{Starts: true, State: tail.FrameSkipped}
 	case f.startsRow != nil && f.records > 0 && !f.startsRow(line.Text):
 		return tail.Frame{State: tail.FrameOpen}
@@ -75,6 +75,34 @@ func (f *rowFramer) takeHeader(line string) bool {
 	}
 	f.rows = f.source.WithHeader(f.header)
 	return true
+}
+
+// takeOtherHeader is takeHeader for a file that a spreadsheet has saved with another separator than the source's, as
+// Excel does where the comma is the decimal sign.
+func (f *rowFramer) takeOtherHeader(line string) bool {
+	usual := []string{",", ";", "\t"}
+	if f.records > 0 || f.header != "" || !slices.Contains(usual, f.source.Separator) ||
+		strings.Contains(line, f.source.Separator) || strings.HasPrefix(line, "#") {
+		return false
+	}
+	for _, separator := range usual {
+		other := rowFramer{source: f.source, startsRow: f.startsRow}
+		if strings.Contains(line, separator) && other.takeHeader("sep="+separator) && other.takeHeader(line) {
+			*f = other
+			return true
+		}
+	}
+	return false
+}
+
+// isTitle reports whether a line above the header has only words in its first cell, where a row has its time.
+func (f *rowFramer) isTitle(line string) bool {
+	if f.records > 0 || f.header != "" || f.rows.Columns != nil && !isTimeName(f.rows.Columns[0]) {
+		return false
+	}
+	title, rest, more, err := f.rows.cut(line)
+	return err == nil && more && strings.Trim(rest, f.rows.Separator) == "" && len(f.rows.Separator) == 1 &&
+		f.rows.Quoted && strings.IndexAny(title, digits) != 0 && !strings.Contains(title, ":")
 }
 
 // isFirstHeader reports whether a line names the columns of a file of which nothing is known: whether it has several
