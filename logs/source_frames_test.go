@@ -153,9 +153,10 @@ func readOnce(t *testing.T, source *Source, dataDir string) (got []string) {
 func TestARestartKnowsTheLinesBeforeIt(t *testing.T) {
 	filler := strings.Repeat("# a comment\n", 10_000)
 	for name, c := range map[string]struct{ source, before, after, want string }{
-		"a header": {csvSource, "time,user\nuser,time\n" + filler + "kim," + t1 + "\n", "lee," + t2 + "\n", "01T10:02|user=lee"},
-		"a trace":  {log4jSource, at1 + " ERROR no\n" + filler, "\tat a\n", "01T10:01|\tat a|level=ERROR|part_of="},
-		"an array": {"format: json", "[{\"a\":1},\n", " {\"a\":2}]\n", "a=2"},
+		"a header":      {csvSource, "time,user\nuser,time\n" + filler + "kim," + t1 + "\n", "lee," + t2 + "\n", "01T10:02|user=lee"},
+		"a trace":       {log4jSource, at1 + " ERROR no\n" + filler, "\tat a\n", "01T10:01|\tat a|level=ERROR|part_of="},
+		"a stray quote": {csvSource, "time,user\n" + t1 + ",\"kim\nuser,time\nmax," + t1 + "\n", "lee," + t2 + "\n", "01T10:02|user=lee"},
+		"an array":      {"format: json", "[{\"a\":1},\n", " {\"a\":2}]\n", "a=2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			source, path := framingSource(t, "", c.source, c.before)

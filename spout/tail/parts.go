@@ -31,6 +31,8 @@ type part struct {
 	number  int  // of the lines before it
 	midLine bool // it does not begin at the start of a line
 	cut     bool // it goes on with a line of the part before
+	// rest is the start of what lies after the splitter's from, in a part that began before.
+	rest *part
 }
 
 // take does with a span as its frame says. It returns false if the record must be abandoned first.
@@ -59,8 +61,12 @@ func (s *splitter) take(l span, f Frame) bool {
 		s.add(before)
 		l.start, l.body, l.stop = s.from, s.from, max(l.stop, s.from)
 	}
-	if s.part.start < s.from && s.from <= l.start {
-		s.endPart(true)
+	if p := &s.part; p.held && p.start < s.from && s.from <= l.start {
+		if s.record.state != FrameUnfinished && s.record.state != FrameDoubtful {
+			s.endPart(true)
+		} else if p.rest == nil { // the earlier run may have abandoned the record, so it is kept until that is known
+			p.rest = new(s.newPart(l))
+		}
 	}
 
 	if s.part.held && l.stop-s.part.body > int64(s.limit) {
@@ -82,10 +88,14 @@ func (s *splitter) take(l span, f Frame) bool {
 	return true
 }
 
+func (s *splitter) newPart(l span) part {
+	return part{held: true, span: l, first: l, number: s.number, midLine: s.midLine, cut: s.record.inLine}
+}
+
 // add appends a span to the part.
 func (s *splitter) add(l span) {
 	if !s.part.held {
-		s.part = part{held: true, span: l, first: l, number: s.number, midLine: s.midLine, cut: s.record.inLine}
+		s.part = s.newPart(l)
 	}
 	s.part.stop, s.part.end = l.stop, l.end
 	s.record.inLine = !l.hasLineEnd()
@@ -119,8 +129,12 @@ func (s *splitter) endPart(mayGoOn bool) {
 	}
 	p.held = false
 	later := p.start > s.record.start
-	if mayGoOn && !later {
+	if (mayGoOn || p.rest != nil) && !later {
 		s.record.firstLine = s.firstLine()
+	}
+	if rest := p.rest; rest != nil && rest.start < p.end {
+		rest.stop, rest.end, rest.cut = p.stop, p.end, rest.cut || p.cut
+		p, later = rest, true
 	}
 	if p.start < s.from {
 		return
