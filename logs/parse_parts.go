@@ -62,15 +62,14 @@ func (p *parser) split(dst []format.Member, r *Record, later bool) ([]format.Mem
 
 // formatOf returns the source's format, under the record's header if it has one.
 func (p *parser) formatOf(r *Record, text string) (format.Format, error) {
-	source, ok := p.format.(format.Delimited)
-	if !ok {
+	if _, ok := p.format.(format.Delimited); !ok {
 		return p.format, nil
 	}
 	if r.Header == noRecord {
 		return nil, errDropped
 	}
 	if p.table.rows == nil || p.table.header != r.Header {
-		rows := source.Wanting(p.members[:]...).WithHeader(r.Header)
+		rows := p.format.(format.Delimited).Wanting(p.members[:]...).WithHeader(r.Header)
 		p.table = table{r.Header, &rows, rows.InUTC()}
 	}
 	if p.unframed {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 )
 
 // A record of the file is usually emitted whole, as one part. It has several if it is over the limit, or if it goes on
@@ -150,9 +151,10 @@ func (s *splitter) endPart(mayGoOn bool) {
 		r.Number = p.number + 1
 	}
 	raw := s.bytes(p.body, p.stop)
-	r.Raw = make([]byte, len(raw))
-	copy(r.Raw, raw)
-	r.Text = s.text(raw)
+	text := s.text(raw)
+	// One allocation holds both copies. Raw's capacity ends where Text begins, so nothing can write to that.
+	both := bytes.Join([][]byte{raw, text}, nil)
+	r.Raw, r.Text = both[:len(raw):len(raw)], unsafe.String(unsafe.SliceData(both[len(raw):]), len(text))
 	if p.stop > p.first.stop && strings.Contains(r.Text, "\r\n") {
 		lines := strings.Split(r.Text, "\n")
 		for i := range lines[:len(lines)-1] {
@@ -166,15 +168,16 @@ func (s *splitter) endPart(mayGoOn bool) {
 func (s *splitter) firstLine() string {
 	l := s.part.first
 	if l.hasLineEnd() && l.stop-l.body <= firstLineBytes {
-		return s.text(s.bytes(l.body, l.stop)) + "\n"
+		return string(s.text(s.bytes(l.body, l.stop))) + "\n"
 	}
-	return strings.TrimRight(s.text(s.bytes(l.body, min(l.stop, l.body+firstLineBytes))), "\ufffd")
+	return strings.TrimRight(string(s.text(s.bytes(l.body, min(l.stop, l.body+firstLineBytes)))), "\ufffd")
 }
 
-func (s *splitter) text(raw []byte) string {
+// text returns raw as valid UTF-8, which may be raw itself.
+func (s *splitter) text(raw []byte) []byte {
 	text := s.decode(raw)
 	if !utf8.Valid(text) {
-		return strings.ToValidUTF8(string(text), "\ufffd")
+		return bytes.ToValidUTF8(text, []byte("\ufffd"))
 	}
-	return string(text)
+	return text
 }
