@@ -14,7 +14,6 @@ sources:
         - {paths: "/var/log/shop/*.log*", system: shop, add_fields: {team: web}}
         - {paths: "/var/log/payments/*.log*", system: payments, add_fields: {team: billing}}
       exclude: ["*.gz"]
-      multiline: java # a stack trace stays with its line
       # To take over from Flume's TAILDIR source, stop it and name its positionFile:
       # flume_positions_file: /var/lib/flume/taildir_position.json
     format: log4j
