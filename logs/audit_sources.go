@@ -110,6 +110,7 @@ func (in *filesInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 	if err != nil {
 		return nil, err
 	}
+	settings.Handover = s.handover()
 	a := &auditedFiles{source: s, settings: settings, dir: filepath.Join(run.Folder, "components", s.name), first: len(run.streams)}
 	if a.files, err = tail.Inventory(ctx, settings.Config, a.dir); err != nil {
 		return nil, err

@@ -78,6 +78,7 @@ func parseConfig(path string, data []byte) (*Config, error) {
 		return nil, err
 	}
 	for i, source := range c.Sources {
+		source.config = c
 		sources[i].Check(c.link(source))
 		sources[i].Check(checkSharedGroup(source, c.Sources[:i]))
 	}

@@ -21,6 +21,7 @@ type Source struct {
 	input    input
 	parsing  parsing
 	cleaning cleaning
+	config   *Config
 	ordered  bool // some sink needs the records of a key in their order
 	// onStart, unless nil, is called when the pipeline runs, as opposed to being built and checked.
 	onStart func(*slog.Logger)

@@ -166,7 +166,7 @@ func (in *filesInput) addSpout(t *topology.Topology, s *Source, once bool, opts 
 			if err != nil {
 				return nil, nil, err
 			}
-			settings.StopAtEnd = once
+			settings.StopAtEnd, settings.Handover = once, s.handover()
 			host, err := os.Hostname()
 			return tail.Spout(settings.Config), settings.recorder(host), err
 		}), placement...)

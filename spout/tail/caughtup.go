@@ -60,7 +60,7 @@ func (f *file) exhausted() bool {
 	case f.err != nil && f.Unmatched.IsZero(): // it is still being written to, for all that is known
 		return false
 	}
-	return f.finished() || f.sealed && !f.unread()
+	return f.idle() || f.sealed && !f.unread()
 }
 
 // CaughtUp reports whether a file has been read to its end: see topology.IdleAfter.

@@ -1,25 +1,25 @@
 package tail
 
 import (
-	"cmp"
+	"bytes"
+	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
-// This file is about copytruncate. A rotator copies app.log to app.log.1, and some time later truncates app.log.
+// This file is about new files that repeat a file which is still there. A rotator copies app.log to app.log.1, and some
+// time later truncates app.log. A compressor writes app.log.1.gz, and then deletes app.log.1.
 //
 // Between the two steps the copy must not be read as a new file, though it is one in every respect. After them it must
-// take over the origin and the position of what app.log held. Either state can be the first that the follower sees.
+// take over the origin and the position of the original: see successors.go. Either state can be the first that the
+// follower sees.
 
 const (
-	// A file that looks like a copy is read after all if it stays as it is for so long, and its original is not
-	// truncated. It gets more time for its size, since a rotator syncs the copy first.
+	// A file that looks like a copy is admitted if it stays as it is for so long, and its original is not truncated.
+	// It gets more time for its size, since a rotator syncs the copy first.
 	copyWait, copyWaitAtEnd = 30 * time.Second, 5 * time.Second
 	copyBytesPerSecond      = 10 << 20
-	// copyLead is how much older than its original's last write a copy can be.
-	copyLead = time.Minute
 )
 
 // A suspect is a new file that may be a copy whose original has yet to be truncated.
@@ -28,26 +28,10 @@ type suspect struct {
 	since time.Time
 }
 
-// originals returns the names of which name may be a rotated form: app.log for app.log.1, app.log-20260314, app.log.old,
-// app.1.log and app-2026-03-14.log, but not for app-error.log.
-func originals(name string) (names []string) {
-	extension := filepath.Ext(name)
-	for i := 1; i < len(name)-1; i++ {
-		if !strings.ContainsRune(".-_", rune(name[i])) {
-			continue
-		}
-		names = append(names, name[:i])
-		if next := name[i+1]; i < len(name)-len(extension) && '0' <= next && next <= '9' && extension != "" {
-			names = append(names, name[:i]+extension)
-		}
-	}
-	return names
-}
-
 // holdBackCopies returns the strangers that can be admitted: those that are not the start of a file with a related name.
 //
 // If a stranger is a copy and is not held back, then its original had been truncated by the time of the comparison.
-// The original is looked at again after that, and so adoptCopies, which comes next, knows of the truncation.
+// The original is looked at again after that, and so adoptSuccessors, which comes next, knows of the truncation.
 func (c *scan) holdBackCopies(strangers []match) []match {
 	before := c.suspects
 	c.suspects = nil
@@ -60,30 +44,88 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 		byName[filepath.Base(m.name)] = append(byName[filepath.Base(m.name)], m)
 	}
 	c.suspects = map[inode]suspect{}
-	return slices.DeleteFunc(strangers, func(m match) bool {
-		var near, far []match
-		for _, name := range originals(filepath.Base(m.name)) {
-			near, far = append(near, byName[filepath.Join(filepath.Dir(m.name), name)]...), append(far, byName[name]...)
+	return slices.DeleteFunc(slices.Clone(strangers), func(m match) bool {
+		if c.isBeingCompressed(m) || isTemporaryName(filepath.Base(m.name)) {
+			return true
 		}
-		if len(near) == 0 { // logrotate's olddir
-			near = far
+		sources := c.possibleOriginals(m, byName)
+		i := slices.IndexFunc(sources, func(original match) bool { return c.isStartOf(m, original) })
+		return i >= 0 && (c.awaitsTruncation(m, before[inodeOf(m.info)]) || c.judgeCopy(m, sources[i]))
+	})
+}
+
+func (c *scan) possibleOriginals(m match, byName map[string][]match) []match {
+	var near, far []match
+	for _, name := range originals(filepath.Base(m.name)) {
+		near, far = append(near, byName[filepath.Join(filepath.Dir(m.name), name)]...), append(far, byName[name]...)
+	}
+	if len(near) == 0 { // logrotate's olddir
+		near = far
+	}
+	near = append(near, byName[m.rotatedFrom]...)
+	if isBackupName(m.name) { // its original may have been rotated since
+		for _, f := range c.files {
+			if f.Rotated && f.readable() && f.sharesOriginal(m.name) {
+				if info, err := os.Lstat(f.Path); err == nil {
+					near = append(near, match{name: f.Path, info: info})
+				}
+			}
 		}
-		if !slices.ContainsFunc(near, func(original match) bool { return c.isStartOf(m, original) }) {
+	}
+	return near
+}
+
+// awaitsTruncation reports whether the original of a copy may still be truncated as part of a rotation.
+func (c *scan) awaitsTruncation(m match, s suspect) bool {
+	if s.size != m.info.Size() {
+		s = suspect{m.info.Size(), c.start}
+	}
+	c.suspects[inodeOf(m.info)] = s
+	wait, waited := copyWait, c.start.Sub(s.since)
+	if c.cfg.StopAtEnd {
+		wait, waited = copyWaitAtEnd, max(waited, c.start.Sub(m.info.ModTime()))
+	}
+	waiting := waited < wait+time.Duration(s.size/copyBytesPerSecond)*time.Second
+	c.mustScan = c.mustScan || waiting
+	return waiting
+}
+
+// judgeCopy decides on a file that repeats the start of one that was never truncated. It is either a copy, whose lines
+// are stored already, or a log that happens to start alike, as those of two workers do. It reports whether that is open.
+func (c *scan) judgeCopy(m, original match) (undecided bool) {
+	in, err := c.openCandidate(m)
+	if err != nil {
+		return false
+	}
+	defer in.close()
+	rotated := m.rotatedFrom != "" || hasSerialAfter(plainName(filepath.Base(m.name)), filepath.Base(original.name))
+	severalLines := bytes.Count(in.head, []byte("\n")) > 1 || in.content.distinctive()
+	if isBackupName(m.name) || rotated && severalLines && original.info.Size() > in.content.Size {
+		c.copies[inodeOf(m.info)] = in.content.Size
+		return false
+	}
+	return m.rotatedFrom != "" && severalLines
+}
+
+// isBeingCompressed reports whether m is an archive of a file that can still be read as it is. That is so until the
+// compressor deletes the file, and for as long as the follower then holds it open.
+func (c *scan) isBeingCompressed(m match) bool {
+	if !isArchiveName(m.name) {
+		return false
+	}
+	if info, err := os.Stat(plainName(m.name)); err == nil {
+		plain := match{name: plainName(m.name), info: info}
+		read := c.owner(plain) != nil || slices.ContainsFunc(c.strangers, func(s match) bool { return os.SameFile(s.info, info) })
+		if read && bytes.HasPrefix(headOf(plain), headOf(m)) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(c.files, func(f *file) bool {
+		if f.handle == nil || !f.sharesOriginal(m.name) {
 			return false
 		}
-		s := before[inodeOf(m.info)]
-		if s.size != m.info.Size() {
-			s = suspect{m.info.Size(), c.start}
-		}
-		wait, waited := copyWait, c.start.Sub(s.since)
-		if c.cfg.StopAtEnd {
-			wait, waited = copyWaitAtEnd, max(waited, c.start.Sub(m.info.ModTime()))
-		}
-		if waited >= wait+time.Duration(s.size/copyBytesPerSecond)*time.Second {
-			return false
-		}
-		c.suspects[inodeOf(m.info)], c.mustScan = s, true
-		return true
+		c.refresh(f) // it may have been deleted since the scan began
+		return f.handle != nil && !f.deleted.IsZero() && f.Content.sharesHead(headOf(m))
 	})
 }
 
@@ -92,14 +134,14 @@ func (c *scan) isStartOf(m, original match) bool {
 	if inodeOf(m.info) == inodeOf(original.info) {
 		return false
 	}
-	in, err := openCandidate(m)
+	in, err := c.openCandidate(m)
 	if err != nil {
 		return false // admit meets the error again
 	}
 	defer in.close()
 	if o, err := open(original.name, inodeOf(original.info).number); err == nil {
 		defer o.close()
-		if same, _ := in.content.starts(o); same {
+		if same, _ := in.content.starts(o); same && in.content.Size > 0 {
 			return true
 		}
 	}
@@ -107,63 +149,4 @@ func (c *scan) isStartOf(m, original match) bool {
 		c.refresh(f)
 	}
 	return false
-}
-
-// adoptCopies moves each truncated file to its copy: among the selected files, or else in its folder.
-func (c *scan) adoptCopies() {
-	for _, f := range c.files {
-		if !f.Truncated || f.dead || f.ignored {
-			continue
-		}
-		in := c.findCopy(f)
-		if in == nil {
-			continue
-		}
-		c.lose(f.Name, f.Content.Size-max(in.content.Size, f.read()),
-			"it was written to after it had been copied and before it was truncated")
-		if in.match.pattern != "" {
-			f.Name, f.Unmatched, c.matched[f] = in.match.name, time.Time{}, true
-		}
-		f.Truncated, f.copied, f.missing = false, true, time.Time{}
-		delete(c.suspects, inodeOf(in.info))
-		c.settleIn(f, in)
-	}
-}
-
-// findCopy prefers a copy that has all that f is known to have had. Of several it takes the oldest, since the others
-// are of later rotations. A shorter one will do, as f may have been seen after it was copied.
-func (c *scan) findCopy(f *file) (best *candidate) {
-	var related []match
-	for _, m := range slices.Concat(c.matches, c.list(filepath.Dir(f.Path))) {
-		if m.info.Size() == 0 || f.Modified.Sub(m.info.ModTime()) > copyLead || c.owner(m) != nil {
-			continue
-		}
-		names := originals(filepath.Base(m.name))
-		if slices.Contains(names, filepath.Base(f.Path)) || slices.Contains(names, filepath.Base(f.Name)) {
-			related = append(related, m)
-		}
-	}
-	slices.SortStableFunc(related, func(a, b match) int {
-		// Written in one tick of the clock, app.log.2 is older than app.log.1.
-		return cmp.Or(a.info.ModTime().Compare(b.info.ModTime()), strings.Compare(b.name, a.name))
-	})
-	for _, m := range related {
-		in, err := openCandidate(m)
-		if err != nil {
-			continue
-		}
-		whole, _ := f.Content.starts(in)
-		if !whole && (in.content.Size == 0 || !f.Content.grewFrom(in.content) || best != nil &&
-			best.content.Size >= in.content.Size) {
-			in.close()
-			continue
-		}
-		if best != nil {
-			best.close()
-		}
-		if best = in; whole {
-			break
-		}
-	}
-	return best
 }

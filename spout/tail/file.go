@@ -1,6 +1,7 @@
 package tail
 
 import (
+	"cmp"
 	"io/fs"
 	"slices"
 	"sync/atomic"
@@ -25,11 +26,21 @@ type file struct {
 	copied  bool // it is a copy, and so complete
 	dead    bool // it will never be seen again
 
+	reused     bool      // it is Truncated only in that another file has got its inode
+	superseded bool      // an edited form of it has been found
+	relocated  time.Time // when it was last found at another path
+	rewrite    suspect   // the file that is being written over it
+
+	fromWindows bool   // it has a byte-order mark or CRLF
+	holding     bool   // its last line is unfinished, and waits for its end
+	checksums   []byte // of the records read since the last save
+
 	// changed is when the file was last seen to grow, by our clock. Its own time of writing says nothing of how long it
 	// has been quiet, since a file server has another clock.
 	changed time.Time
 	live    bool      // it has been written in this run
 	latest  time.Time // of the last stretch noted in this run
+	bounded bool      // with StopAtEnd: it has got the stretch up to its present end
 	sealed  bool      // with StopAtEnd: it has got its last stretch
 
 	splitter *splitter // nil until it is first read
@@ -78,16 +89,23 @@ func (f *file) left() int64 { return max(0, f.Content.Size-f.read()) }
 // finished reports whether all that the file is known to hold has been made into records.
 func (f *file) finished() bool { return !f.unread() && f.resume() >= max(f.Content.Size, f.read()) }
 
+// idle reports whether there is nothing to do until the file changes or is done.
+func (f *file) idle() bool { return f.finished() || f.holding && !f.unread() && f.left() == 0 }
+
 func (f *file) readable() bool { return f.missing.IsZero() && !f.ignored && !f.dead }
 
 // looksLike reports whether info shows no write since the fingerprint was taken.
 func (f *file) looksLike(info fs.FileInfo) bool {
-	return f.Content.Size == info.Size() && f.Modified.Equal(info.ModTime())
+	return cmp.Or(f.Packed, f.Content.Size) == info.Size() && f.Modified.Equal(info.ModTime())
 }
 
-// note adds a stretch up to the file's known end.
-func (f *file) note(now time.Time, closed bool) {
-	s := stretch{End: max(f.Content.Size, f.noted()), Time: f.Modified, Path: validPath(f.Name), Closed: closed}
+// note adds a stretch up to an offset, and reports whether that was news.
+func (f *file) note(now time.Time, upTo int64, end ending) bool {
+	s := stretch{End: max(upTo, f.noted()), Time: f.Modified, Path: validPath(f.Name)}
+	s.Closed, s.Paused = end == endsLine, end == endsRecord
+	if end == goesOn && s.End == f.noted() {
+		return false
+	}
 	if s.Time.After(now) {
 		s.Time = now.UTC()
 	}
@@ -95,6 +113,7 @@ func (f *file) note(now time.Time, closed bool) {
 		s.Time = f.latest
 	}
 	f.Stretches, f.latest = append(f.Stretches, s), s.Time
+	return true
 }
 
 // unacked reports whether some record that has been read has yet to be acked, as of the last settle.
@@ -139,6 +158,11 @@ func (f *file) settle() bool {
 	}
 	for f.next > 0 && f.Stretches[0].End <= f.Offset {
 		f.Stretches, f.next = f.Stretches[1:], f.next-1
+	}
+	// A line that grows for ever, as a progress bar does, must not gather a stretch for each write.
+	if i, s := f.next-2, f.splitter; i > 0 && f.Stretches[i-1].End > s.start && s.offset-s.start < int64(s.limit/2) &&
+		!f.Stretches[i].Closed && !f.Stretches[i].Paused {
+		f.Stretches, f.next = slices.Delete(f.Stretches, i, i+1), f.next-1
 	}
 	return f.Offset != before
 }

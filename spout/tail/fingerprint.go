@@ -5,11 +5,8 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
-	"io/fs"
 	"math/bits"
-	"os"
 	"slices"
-	"syscall"
 )
 
 const (
@@ -65,7 +62,24 @@ func (p fingerprint) starts(r io.ReaderAt) (bool, error) {
 	if errors.Is(err, io.EOF) {
 		return false, nil
 	}
-	return err == nil && q.Tail == p.Tail && slices.Equal(q.Head, p.Head), err
+	return err == nil && p.equal(q), err
+}
+
+func (p fingerprint) equal(q fingerprint) bool {
+	return p.Size == q.Size && p.Tail == q.Tail && slices.Equal(p.Head, q.Head)
+}
+
+// distinctive reports whether p is of too many bytes for another log to have them by chance.
+func (p fingerprint) distinctive() bool { return p.Size >= tailBytes }
+
+// sharesHead reports whether a file that starts with head agrees with p, as far as the two can be compared.
+func (p fingerprint) sharesHead(head []byte) bool {
+	n := min(int64(len(head)), p.Size, headBytes)
+	if n == 0 {
+		return false
+	}
+	rung := bits.Len64(uint64(n)) - 1
+	return p.Head[rung] == crc32.ChecksumIEEE(head[:1<<rung])
 }
 
 // grewFrom reports whether the shorter q agrees with p as far as the two can be compared, which is over the whole head,
@@ -73,53 +87,4 @@ func (p fingerprint) starts(r io.ReaderAt) (bool, error) {
 func (p fingerprint) grewFrom(q fingerprint) bool {
 	shared := bits.Len64(uint64(min(q.Size, headBytes)))
 	return q.Size < p.Size && p.First == q.First && p.Head[shared-1] == q.Head[shared-1]
-}
-
-// An inode names a file on this host, until the file is deleted.
-type inode struct{ device, number uint64 }
-
-func inodeOf(info fs.FileInfo) inode {
-	stat := info.Sys().(*syscall.Stat_t)
-	return inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev is narrower on some systems
-}
-
-func isDeleted(info fs.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Nlink == 0 }
-
-// An opened is an open file. Its facts come from the descriptor, since the path may name another file by now.
-type opened struct {
-	*os.File
-	info fs.FileInfo
-}
-
-// errMoved says that a path no longer leads to the file that was found there.
-var errMoved = errors.New("the file has moved")
-
-// open opens the regular file with that inode number, if it is still at path.
-func open(path string, number uint64) (*opened, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe in its place must not block
-	if isAbsent(err) {
-		return nil, errMoved
-	} else if err != nil {
-		return nil, err
-	}
-	o := &opened{File: file}
-	if o.info, err = file.Stat(); err == nil && (inodeOf(o.info).number != number || !o.info.Mode().IsRegular()) {
-		err = errMoved
-	}
-	if err != nil {
-		o.close()
-		return nil, err
-	}
-	return o, nil
-}
-
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-func (o *opened) close() { _ = o.Close() } // it was only read
-
-// head returns the file's first bytes.
-func (o *opened) head() ([]byte, error) {
-	return io.ReadAll(io.NewSectionReader(o, 0, headBytes))
 }

@@ -12,12 +12,8 @@ import (
 )
 
 const (
-	// lineWait is the least that a file must be quiet before a last line with no newline counts as whole.
-	lineWait = 5 * time.Second
 	// linger is how long a file that has been read stays open after its last write, and so is followed wherever it goes.
 	linger = 30 * time.Second
-	// maxHeld is how many files are held open. Others are opened for a moment at a time.
-	maxHeld = 512
 
 	// Looks are this far apart at least, since each that finds new bytes rewrites the positions of all files.
 	lookGap, lookGapPerFile = 100 * time.Millisecond, 500 * time.Microsecond
@@ -55,16 +51,28 @@ type follower struct {
 	files []*file
 	queue []*file // those that wait for a turn
 	last  []batch // what was left in the splitters of files that are gone
-	held  int
 	chunk []byte
+
+	// Archives are read one after another, since unpacking takes memory and cannot start in the middle.
+	unpacking *file
+	packed    []*file // those that wait for that
+
+	held        int
+	budget      *budget
+	writers     writers
+	diskIsShort func(*opened) bool
 
 	resumed    bool // checkpoints say where the files are read from
 	afterState bool // it is not resumed, and an earlier run was
 	firstRun   bool // there were no saved positions, and there has been no scan
 	flume      []flumePosition
 	suspects   map[inode]suspect
-	empty      map[string]bool // the paths of matched files that have nothing to be known by yet
-	folders    map[string]bool // where changes matter
+	inspected  map[version]inspection
+	empty      map[string]string // the names of matched files that have nothing to be known by yet, by their paths
+	folders    map[string]bool   // where changes matter
+
+	seenUntil time.Time // the last save before this run
+	skipUntil time.Time // see plainOnlyUntil
 
 	looked, scanned, saved time.Time
 	scanGap                time.Duration // the least time between scans, which grows with their cost
@@ -113,6 +121,7 @@ func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *fol
 	r = &follower{
 		cfg: cfg.withDefaults(), store: s, host: host, now: now,
 		chunk: make([]byte, chunkBytes), mustScan: true, losses: problems{},
+		budget: processBudget(), diskIsShort: diskIsShort,
 	}
 	host.Add(lostBytes, 0) // Prometheus sees no increase in a series that starts above zero
 	host.Add(cutRecords, 0)
@@ -122,14 +131,10 @@ func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *fol
 	if r.patterns, err = newPatterns(cfg); err != nil {
 		return nil, err
 	}
-	positions, saved, err := r.store.load()
-	if r.firstRun = !saved; err == nil && r.firstRun && cfg.FlumePositionsFile != "" {
-		r.flume, err = readFlumePositions(cfg.FlumePositionsFile)
-	}
-	if err != nil {
+	if err = r.loadPositions(); err != nil {
 		return nil, err
 	}
-	for _, p := range positions {
+	for _, p := range s.Files {
 		f := &file{position: *p, changed: now(), dead: p.Buried}
 		selecting := r.patterns.selecting(f.Name)
 		if f.ignored = selecting == ""; !f.ignored && !slices.Contains(cfg.Paths, f.Pattern) {
@@ -138,6 +143,27 @@ func loadFollower(cfg Config, s *store, host host, now func() time.Time) (r *fol
 		r.files = append(r.files, f)
 	}
 	return r, nil
+}
+
+func (r *follower) loadPositions() (err error) {
+	s := r.store
+	if err := s.load(); err != nil {
+		return err
+	}
+	r.firstRun, r.seenUntil, r.skipUntil = s.savedAt.IsZero(), s.savedAt, s.plainOnlyUntil()
+	if s.Since == nil {
+		s.Since = map[string]time.Time{}
+	}
+	if h := r.cfg.Handover; h != nil {
+		r.dirty, s.Destinations = !slices.Equal(s.Destinations, h.Destinations), h.Destinations
+		if err := r.takeOver(); err != nil {
+			return err
+		}
+	}
+	if r.firstRun && r.cfg.FlumePositionsFile != "" {
+		r.flume, err = readFlumePositions(r.cfg.FlumePositionsFile)
+	}
+	return err
 }
 
 // nextLook returns when to look again. News brings that forward, and so does a file that is not at rest.
@@ -150,7 +176,7 @@ func (r *follower) nextLook(news bool) time.Time {
 }
 
 func (f *file) restless() bool {
-	return f.handle != nil || f.unacked() || f.readable() && f.err == nil && !f.finished()
+	return f.handle != nil || f.unacked() || f.readable() && f.err == nil && !f.idle()
 }
 
 func later(a, b time.Time) time.Time {
@@ -164,7 +190,7 @@ func later(a, b time.Time) time.Time {
 func (r *follower) look(news news) {
 	r.mustScan = r.mustScan || news.moved || !r.cfg.StopAtEnd && r.now().Sub(r.scanned) >= r.cfg.Poll
 	for path := range news.written {
-		r.mustScan = r.mustScan || r.empty[path]
+		r.mustScan = r.mustScan || r.empty[path] != ""
 	}
 	if !r.scanned.IsZero() {
 		for _, f := range r.files {
@@ -198,40 +224,26 @@ func (r *follower) look(news news) {
 
 // extend notes a stretch for f's new bytes, or one that ends its last record.
 func (r *follower) extend(f *file) {
-	closed := r.cfg.StopAtEnd || f.copied
-	switch {
+	upTo, end := f.Content.Size, goesOn
+	switch quiet := r.now().Sub(f.changed); {
 	case f.sealed || f.finished() || f.err != nil:
 		f.sealed = r.cfg.StopAtEnd
 		return
-	case r.cfg.StopAtEnd:
-		f.sealed = true
 	case f.unread(): // a backlog gets no new stretch until it has been read, which keeps the list short
 		return
-	case f.left() == 0 && !closed: // the timer counts only here, at the file's end, and never behind a slow sink
-		wait := r.cfg.Wait
-		if f.splitter.inLine() {
-			wait = max(wait, lineWait)
-		}
-		if closed = r.now().Sub(f.changed) >= wait; !closed {
-			return
-		}
+	case f.copied || f.Packed > 0:
+		end = endsLine
+	case f.left() > 0 && !f.bounded:
+		f.holding, f.bounded = false, r.cfg.StopAtEnd
+	case r.cfg.StopAtEnd: // there is no time to watch the file, so its own clock has to do
+		upTo, end, f.sealed = f.read(), r.ending(f, max(quiet, r.now().Sub(f.Modified))), true
+	case quiet < r.cfg.Wait: // the timer counts only here, at the file's end, and never behind a slow sink
+		return
+	default:
+		end = r.ending(f, quiet)
 	}
-	f.note(r.now(), closed)
-	r.dirty, r.mustSave = true, true
-}
-
-// rest closes a file that has been read and has gone quiet, and one that has been deleted for too long.
-func (r *follower) rest(f *file) {
-	switch quiet := r.now().Sub(f.changed); {
-	case f.handle == nil:
-	case f.deleted.IsZero():
-		if f.finished() && (!f.live || quiet >= linger) {
-			r.release(f)
-		}
-	case f.finished() && quiet >= lineWait:
-		r.bury(f, "")
-	case r.now().Sub(f.deleted) >= r.cfg.KeepDeleted && !f.finished():
-		r.bury(f, "it was deleted, and was closed to free its space")
+	if f.note(r.now(), upTo, end) {
+		r.dirty, r.mustSave = true, true
 	}
 }
 
@@ -249,6 +261,14 @@ func (r *follower) turn(lines []Record) (b batch, ok bool) {
 	}
 	f := r.queue[0]
 	r.queue, f.queued = r.queue[1:], false
+	if f.Packed > 0 && r.unpacking == nil {
+		r.unpacking = f
+	}
+	if f.Packed > 0 && r.unpacking != f {
+		f.queued, r.packed = true, append(r.packed, f)
+		return batch{lines: lines}, true
+	}
+	defer r.unpackNext()
 	if !f.readable() {
 		return batch{lines: lines}, true
 	}
@@ -259,10 +279,30 @@ func (r *follower) turn(lines []Record) (b batch, ok bool) {
 	if r.judge(f, err); err == nil && f.unread() {
 		f.queued, r.queue = true, append(r.queue, f)
 	}
+	lines = f.withoutRepeats(lines)
+	f.noteChecksums(lines)
 	r.countCut(lines)
 	b = f.track(lines)
 	f.publishEnd()
 	return b, true
+}
+
+// unpackNext gives the next archive its turns, once the present one needs no more.
+func (r *follower) unpackNext() {
+	f := r.unpacking
+	if f == nil || f.queued {
+		return
+	}
+	if f.handle != nil {
+		f.handle.idle()
+	}
+	if f.deleted.IsZero() {
+		r.release(f)
+	}
+	if r.unpacking = nil; len(r.packed) > 0 {
+		r.unpacking, r.packed = r.packed[0], r.packed[1:]
+		r.queue = append(r.queue, r.unpacking)
+	}
 }
 
 func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
@@ -278,6 +318,7 @@ func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
 	s := f.splitter
 	if s == nil && readErr == nil {
 		s, readErr = r.dialect.of(head).splitAt(o, f.Offset)
+		f.fromWindows = isFromWindows(head, r.dialect.of(head))
 	}
 	// To check after reading shows that the bytes came from this file, and not from what has replaced it.
 	if err := f.verify(o); err != nil || readErr != nil {
@@ -289,7 +330,10 @@ func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
 	if lines = s.feed(lines, chunk); s.offset >= end {
 		if st.Closed || end < st.End {
 			lines = s.flush(lines)
+			r.lose(f, Range{s.offset, st.End}, "it was written to after it had been copied")
 			s.offset, s.start = st.End, st.End
+		} else if st.Paused {
+			lines = s.endRecordOnly(lines)
 		}
 		f.next++
 	}
@@ -310,13 +354,21 @@ func (r *follower) countCut(lines []Record) {
 
 // done reports, with StopAtEnd and after a look, that nothing more will be read.
 func (r *follower) done() bool {
-	return r.cfg.StopAtEnd && !r.mustScan && !r.mustSave && len(r.queue)+len(r.last) == 0
+	return r.cfg.StopAtEnd && !r.mustScan && !r.mustSave && len(r.queue)+len(r.last) == 0 && !r.awaitsEnding()
+}
+
+// awaitsEnding reports, with StopAtEnd, that the next look has to decide on the rest of some file.
+func (r *follower) awaitsEnding() bool {
+	return r.cfg.StopAtEnd && slices.ContainsFunc(r.files, func(f *file) bool {
+		return f.readable() && f.err == nil && !f.sealed && !f.unread() && !f.finished()
+	})
 }
 
 func (r *follower) save() {
 	positions := make([]*position, len(r.files))
 	for i, f := range r.files {
 		positions[i] = &f.position
+		_ = r.saveChecksums(f) // they can be done without, and a disk that fails is reported for the positions
 	}
 	if r.saved, r.saveErr = r.now(), r.store.save(positions); r.saveErr == nil {
 		r.dirty, r.mustSave = false, false
@@ -336,7 +388,7 @@ func (r *follower) report() {
 			current[f.Name] = fmt.Errorf("%q is not read: %w", f.Name, cause(f.err))
 		} else if !f.deleted.IsZero() && f.left() > 0 && r.now().Sub(f.deleted) >= lineWait {
 			current["deleted "+f.Name] = fmt.Errorf("%q is deleted, but keeps its disk space until the rest of it has "+
-				"been read, for %v at most", f.Name, r.cfg.KeepDeleted)
+				"been read", f.Name)
 		}
 		if f.readable() {
 			files, unread = files+1, unread+f.left()
@@ -366,6 +418,7 @@ func (r *follower) close() error {
 	}
 	failures := problems{"positions": r.saveErr}
 	if r.cfg.StopAtEnd {
+		r.reportUnfinished()
 		maps.Copy(failures, r.losses)
 		for subject, err := range r.shown {
 			if subject != "positions" && !errors.Is(err, errNoMatch) && !errors.Is(err, errCompressed) {

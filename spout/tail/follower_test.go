@@ -34,7 +34,7 @@ func TestRecordsAreTheSameAfterACrash(t *testing.T) {
 	before = append(before, r.expect(defaultWait, "failed\n\tat a")...) // cut by a pause
 	r.append("a", "\tat b\nhal")
 	before = append(before, r.expect(0)...)
-	before = append(before, r.expect(lineWait, "\tat b", "hal")...)
+	before = append(before, r.expect(closedWait, "\tat b", "hal")...)
 	r.crash()
 
 	r.append("a", "f\nnew\n")
@@ -83,10 +83,10 @@ func TestALiveFileKeepsItsUnfinishedLineWhateverItsClock(t *testing.T) {
 		r.expect(0)
 		write("\ntw")
 		r.expect(lineWait, "one")
-		r.expect(lineWait - 1)
+		r.expect(closedWait - lineWait - 1)
 		write("o")
 		r.expect(1)
-		if line := r.expect(lineWait, "two")[0]; line.Time.After(r.now()) {
+		if line := r.expect(closedWait, "two")[0]; line.Time.After(r.now()) {
 			t.Errorf("its time %v lies ahead", line.Time)
 		}
 	}
@@ -117,16 +117,29 @@ func TestABusyFileStarvesNoOther(t *testing.T) {
 	}
 }
 
-func TestMoreFilesThanAreHeldOpen(t *testing.T) {
-	r := newRig(t)
-	for i := range maxHeld + 20 {
-		r.append(fmt.Sprint(i), "1\n")
+func TestFollowersShareOneBudgetOfOpenFiles(t *testing.T) {
+	const limit, files = 4 * fewHeld, 5 * fewHeld
+	shared := &budget{limit: limit}
+	rigs := []*rig{newRig(t), newRig(t), newRig(t)}
+	for _, r := range rigs {
+		r.look(0)
+		r.f.budget = shared
+		for i := range files {
+			r.append(fmt.Sprint("log", i), "1\n")
+		}
+		r.look(0)
 	}
-	if r.look(0); r.f.held != maxHeld {
-		t.Errorf("%d files are held", r.f.held)
+	if first, second := rigs[0].f.held, rigs[1].f.held; first+second+rigs[2].f.held != limit || second != fewHeld {
+		t.Errorf("they hold %d, %d and %d files", first, second, rigs[2].f.held)
 	}
-	if n := len(r.take(0)); n != maxHeld+20 || r.f.held != 0 {
-		t.Errorf("%d lines were read, and %d files are still held", n, r.f.held)
+	for _, r := range slices.Backward(rigs) {
+		if n := len(r.take(0)); n != files {
+			t.Errorf("%d lines were read", n)
+		}
+		r.look(linger)
+	}
+	if held := shared.used.Load(); held != 0 {
+		t.Errorf("%d files are still held", held)
 	}
 }
 

@@ -1,9 +1,13 @@
 package tail
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
+	"hash/crc32"
 	"io"
+	"io/fs"
+	"syscall"
+	"time"
 )
 
 // This file is about reaching a file that is known, and about what follows when that fails.
@@ -12,8 +16,16 @@ import (
 var errReplaced = errors.New("the file has been truncated or rewritten")
 
 func (f *file) verify(o *opened) error {
+	if o.archive != nil != (f.Packed > 0) {
+		return errReplaced
+	}
+	if o.archive != nil { // to compare its bytes would mean unpacking it for each chunk
+		if info, err := o.file.Stat(); err != nil || f.looksLike(info) {
+			return err
+		}
+	}
 	same, err := f.Content.starts(o)
-	if err == nil && !same {
+	if err == nil && !same || errors.Is(err, errBadArchive) {
 		return errReplaced
 	}
 	return err
@@ -36,11 +48,17 @@ func (r *follower) using(f *file, use func(*opened) error) error {
 	return err
 }
 
-// hold makes o the handle of f, or closes it.
+// hold makes o the handle of f, or closes it. The archive that is being read is held whatever the budget, since it would
+// otherwise be unpacked from its start for each chunk.
 func (r *follower) hold(f *file, o *opened) {
-	if r.held >= maxHeld || f.finished() && !f.live {
+	switch {
+	case f == r.unpacking:
+		r.budget.used.Add(1)
+	case f.idle() && !f.live || !r.budget.take(r.held):
 		o.close()
 		return
+	default:
+		o.idle()
 	}
 	f.handle = o
 	r.held++
@@ -51,7 +69,37 @@ func (r *follower) release(f *file) {
 		f.handle.close()
 		f.handle = nil
 		r.held--
+		r.budget.give()
 	}
+}
+
+// rest closes a file that has been read and has gone quiet, and one that is deleted and cannot be waited for any longer.
+func (r *follower) rest(f *file) {
+	switch quiet := r.now().Sub(f.changed); {
+	case f.handle == nil:
+	case f.deleted.IsZero():
+		if f.idle() && (!f.live || quiet >= linger) {
+			r.release(f)
+		}
+	case f.finished():
+		r.mustScan = r.mustScan || quiet >= lineWait && !r.hasWriter(f) // which finds its archive, or else buries it
+	case f.idle():
+	case r.cfg.KeepDeleted > 0 && r.now().Sub(f.deleted) >= r.cfg.KeepDeleted,
+		r.cfg.KeepDeleted == 0 && r.now().Sub(f.deleted) >= keepOnFullDisk && r.diskIsShort(f.handle):
+		r.bury(f, "it was deleted, and was closed to free its space")
+	}
+}
+
+// keepOnFullDisk is how long a deleted file is kept even if its disk is short of space.
+const keepOnFullDisk = time.Hour
+
+// diskIsShort reports whether the file's disk has less than 5% of its space free, and less than 10 GiB.
+func diskIsShort(o *opened) bool {
+	var disk syscall.Statfs_t
+	if err := syscall.Fstatfs(int(o.file.Fd()), &disk); err != nil {
+		return false
+	}
+	return disk.Bavail < disk.Blocks/20 && disk.Bavail*uint64(disk.Bsize) < 10<<30
 }
 
 // refresh learns whether f has grown, and whether it is still there.
@@ -61,33 +109,62 @@ func (r *follower) refresh(f *file) {
 
 // measure extends f's fingerprint to the end of o, if o still is f.
 func (r *follower) measure(f *file, o *opened) error {
-	info, err := o.Stat()
+	info, err := o.file.Stat()
 	if err != nil {
 		return err
 	}
 	if isDeleted(info) && f.deleted.IsZero() && o == f.handle {
 		f.deleted = r.now()
 	}
+	if !r.skipUntil.IsZero() && r.scanned.IsZero() {
+		if err := r.unpad(f, o, info); err != nil {
+			return err
+		}
+	}
 	if f.looksLike(info) {
 		return nil
 	}
-	if info.Size() < f.Content.Size {
+	if o.idle(); o.archive != nil && f.Packed == 0 {
 		return errReplaced
 	}
 	// The new fingerprint comes first: if the old one holds afterwards, there was no truncation in between.
-	content, err := takeFingerprint(o, info.Size())
-	if errors.Is(err, io.EOF) {
-		return errReplaced
-	} else if err != nil {
-		return err
+	var content fingerprint
+	size, err := o.contentSize(info, f.Content.Size, r.dialect)
+	if err == nil && size >= f.Content.Size {
+		content, err = takeFingerprint(o, size)
 	}
-	if err := f.verify(o); err != nil {
+	if errors.Is(err, io.EOF) || err == nil && size < f.Content.Size {
+		return errReplaced
+	}
+	if err := cmp.Or(f.verify(o), err); err != nil {
 		return err
 	}
 	if content.Size > f.Content.Size {
 		f.changed, f.live, f.copied = r.now(), true, false
 	}
-	f.Content, f.Modified, r.dirty = content, info.ModTime().UTC(), true
+	r.dirty = r.dirty || content.Size > f.Content.Size || !f.Modified.Equal(info.ModTime())
+	f.Content, f.Modified, f.Packed = content, info.ModTime().UTC(), o.packedSize(info)
+	return nil
+}
+
+// unpad corrects the position of a preallocated file from a release that counted its padding as read. If the file has
+// been written since, there is no telling where the padding began, and it is read again under the same origin.
+func (r *follower) unpad(f *file, o *opened, info fs.FileInfo) error {
+	if f.Content.Tail != crc32.ChecksumIEEE(make([]byte, tailBytes)) || f.verify(o) != nil {
+		return nil
+	}
+	size, err := o.contentSize(info, 0, r.dialect)
+	if err != nil || size == 0 || size >= f.Content.Size {
+		return err
+	}
+	content, err := takeFingerprint(o, size)
+	if err != nil {
+		return err
+	}
+	if f.Offset = min(f.Offset, size); !f.looksLike(info) {
+		f.Offset = 0
+	}
+	f.Content, f.Stretches, r.dirty = content, nil, true
 	return nil
 }
 
@@ -104,37 +181,5 @@ func (r *follower) judge(f *file, err error) {
 		}
 	default:
 		f.err = err
-	}
-}
-
-// bury forgets a file that will not be seen again, and emits the record of it that was in progress.
-func (r *follower) bury(f *file, why string) {
-	if f.splitter != nil {
-		r.last = append(r.last, f.track(f.splitter.flush(nil)))
-	}
-	r.mourn(f, why)
-	r.release(f)
-	f.dead, f.Buried, r.dirty = true, true, true
-}
-
-// mourn reports the bytes of f that cannot be read, once.
-func (r *follower) mourn(f *file, why string) {
-	if f.partition != nil {
-		f.Emitted = f.partition.read
-	}
-	if !f.Lost && !f.ignored {
-		r.lose(f.Name, f.left(), why)
-		f.Lost, r.dirty = true, true
-	}
-}
-
-func (r *follower) lose(name string, bytes int64, why string) {
-	if bytes <= 0 {
-		return
-	}
-	r.host.Add(lostBytes, uint64(bytes))
-	r.host.Logger().Warn("a file was not read to its end: "+why, "path", name, "lost_bytes", bytes)
-	if r.cfg.StopAtEnd {
-		r.losses["lost "+name] = fmt.Errorf("%d bytes of %q were not read: %s", bytes, name, why)
 	}
 }

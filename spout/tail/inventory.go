@@ -2,7 +2,6 @@ package tail
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"iter"
 	"log/slog"
@@ -53,6 +52,9 @@ func Inventory(ctx context.Context, cfg Config, dir string) ([]File, error) {
 	}
 	r.scan()
 	var files []File
+	for _, p := range r.store.History {
+		files = append(files, p.describe(cfg, false))
+	}
 	for _, f := range r.files {
 		r.release(f)
 		if f.ignored {
@@ -79,7 +81,8 @@ func (p *position) describe(cfg Config, present bool) File {
 }
 
 // Records yields the file's records from its start up to Size, as the spout splits them, with their Origin, Offset, End
-// and Number. It yields nothing for a file that is gone. An error ends the sequence.
+// and Number. It leaves out those that an edited file or a copy has in common with an earlier file, since they were
+// emitted under that file's origin. It yields nothing for a file that is gone. An error ends the sequence.
 func (f File) Records(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		if f.Path == "" {
@@ -87,11 +90,18 @@ func (f File) Records(ctx context.Context) iter.Seq2[Record, error] {
 		}
 		o, err := open(f.Path, f.known.Inode)
 		if err != nil {
-			yield(Record{}, fmt.Errorf("%q is not read: %w", f.Path, cause(err)))
+			yield(Record{}, notRead(f.Path, err))
 			return
 		}
 		defer o.close()
+		if err := (&file{position: f.known}).verify(o); err != nil {
+			yield(Record{}, notRead(f.Path, err))
+			return
+		}
 		for record, err := range Records(io.NewSectionReader(o, 0, f.Size), f.cfg) {
+			if err == nil && covers(f.known.Repeats, Range{record.Offset, record.End}) {
+				continue
+			}
 			if err == nil {
 				err = ctx.Err()
 			}

@@ -94,7 +94,11 @@ type match struct {
 	name    string // absolute, and perhaps through links
 	pattern string
 	info    fs.FileInfo
+	// rotatedFrom is set if no pattern selects the file itself. It is the selected name that the file once had.
+	rotatedFrom string
 }
+
+func (m match) selected() bool { return m.pattern != "" && m.rotatedFrom == "" }
 
 // A finding is all that the patterns select at one time.
 type finding struct {
@@ -116,7 +120,7 @@ func (ps patterns) find() finding {
 			if info, err := os.Stat(name); err != nil {
 				found.note(name, err)
 			} else if info.Mode().IsRegular() {
-				found.matches = append(found.matches, match{name, p.written, info})
+				found.matches = append(found.matches, match{name: name, pattern: p.written, info: info})
 			}
 		}
 		if len(found.matches) == matches && len(found.problems) == problems {

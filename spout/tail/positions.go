@@ -1,12 +1,14 @@
 package tail
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -28,6 +30,10 @@ type position struct {
 	Inode    uint64      `json:"inode"`
 	Content  fingerprint `json:"content"`
 	Modified time.Time   `json:"modified"`
+	// Packed is the size on disk of an archive. All other sizes and offsets are of the bytes that it unpacks to.
+	Packed int64 `json:"packed,omitempty"`
+	// Rotated says that the file has left the path at which it was written.
+	Rotated bool `json:"rotated,omitempty"`
 
 	// Every record before Offset has been acked.
 	Offset int64 `json:"offset"`
@@ -38,6 +44,8 @@ type position struct {
 	Skipped int64 `json:"skipped,omitempty"`
 	// Losses are the bytes that were seen, and were gone before they were read.
 	Losses []Range `json:"losses,omitempty"`
+	// Repeats are, in order, the bytes whose records were emitted under another origin: see edits.go.
+	Repeats []Range `json:"repeats,omitempty"`
 
 	// Truncated says that the inode holds something else now, and that a copy is being looked for.
 	Truncated bool `json:"truncated,omitempty"`
@@ -64,6 +72,8 @@ type stretch struct {
 	Path string    `json:"path"`
 	// Closed makes End the end of a line and of a record, whatever follows.
 	Closed bool `json:"closed,omitempty"`
+	// Paused ends the record before the line that is unfinished at End.
+	Paused bool `json:"paused,omitempty"`
 }
 
 // noted returns how far the stretches reach.
@@ -102,14 +112,23 @@ type positionsFile struct {
 	Gone    []remnant   `json:"gone,omitempty"`
 	// StateID names the state that has counted the records before the offsets: see [topology.Task.CheckpointStore].
 	StateID string `json:"state_id,omitempty"`
+
+	// History has the files that have been forgotten, oldest first.
+	History []*position `json:"history,omitempty"`
+	// Since has, for each pattern, the time after which a rotated file that it does not match is read: see rotated.go.
+	Since map[string]time.Time `json:"since,omitempty"`
+	// OldArchives has, for some folders, the time up to which archives are not read as files of their own.
+	OldArchives map[string]time.Time `json:"old_archives,omitempty"`
+	// Destinations are those of [Handover].
+	Destinations []string `json:"destinations,omitempty"`
 }
 
 // A store is the file of positions, held by one spout at a time.
 type store struct {
+	positionsFile
 	path    string
 	lock    *flock.Flock
-	gone    []remnant // oldest first; loaded and saved with the positions
-	stateID string    // likewise
+	savedAt time.Time // as of the load, by the file system's clock; zero if nothing has ever been saved
 }
 
 var errLocked = errors.New("another reader is using these positions: stop it, or give this one its own data folder")
@@ -132,25 +151,35 @@ func openStore(dir string) (*store, error) {
 
 func (s *store) close() error { return s.lock.Unlock() }
 
-// load returns the saved positions, and whether any have ever been saved. It refuses a damaged file, because to start
-// afresh would give every file a new origin, and so store every line twice.
-func (s *store) load() (positions []*position, saved bool, err error) {
+// load reads the saved positions, if there are any. It refuses a damaged file, because to start afresh would give every
+// file a new origin, and so store every line twice.
+func (s *store) load() error {
 	data, err := os.ReadFile(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, false, nil
+		return nil
 	}
-	if err != nil {
-		return nil, false, fmt.Errorf("read the saved positions: %w", err)
+	info, statErr := os.Stat(s.path)
+	if err = cmp.Or(err, statErr); err != nil {
+		return fmt.Errorf("read the saved positions: %w", err)
 	}
 	file, err := decodePositions(data)
 	if errors.Is(err, stored.ErrNewerVersion) {
-		return nil, false, fmt.Errorf("the position file %s was %w", s.path, err)
+		return fmt.Errorf("the position file %s was %w", s.path, err)
 	} else if err != nil {
-		return nil, false, fmt.Errorf("the position file %s is damaged (%w): restore it, or delete it to start as on "+
+		return fmt.Errorf("the position file %s is damaged (%w): restore it, or delete it to start as on "+
 			"the first run, which stores the lines that it reads again a second time", s.path, err)
 	}
-	s.gone, s.stateID = file.Gone, file.StateID
-	return file.Files, true, nil
+	s.positionsFile, s.savedAt = file, info.ModTime()
+	return nil
+}
+
+// plainOnlyUntil returns when the positions were saved, if that was by a release which read no archives. The lines of
+// the archives of that time were stored before they were compressed.
+func (s *store) plainOnlyUntil() time.Time {
+	if len(s.Since) > 0 {
+		return time.Time{}
+	}
+	return s.savedAt
 }
 
 func decodePositions(data []byte) (file positionsFile, _ error) {
@@ -163,7 +192,7 @@ func decodePositions(data []byte) (file positionsFile, _ error) {
 		return file, errors.New("it has no version")
 	}
 	origins := map[uint64]bool{}
-	for i, p := range file.Files {
+	for i, p := range slices.Concat(file.Files, file.History) {
 		if p == nil || !p.valid() || origins[p.Origin] {
 			return file, fmt.Errorf("its entry number %d is impossible", i+1)
 		}
@@ -174,7 +203,8 @@ func decodePositions(data []byte) (file positionsFile, _ error) {
 
 // save replaces the positions atomically. They are durable when it returns.
 func (s *store) save(positions []*position) error {
-	data, err := json.Marshal(positionsFile{positionsVersion, positions, s.gone, s.stateID})
+	s.Version, s.Files = positionsVersion, positions
+	data, err := json.Marshal(s.positionsFile)
 	if err != nil {
 		return err
 	}

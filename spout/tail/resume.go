@@ -74,8 +74,8 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 			"Put that store back, or start from a savepoint with `topo submit --from`. To start with no state, delete %[1]s: "+
 			"the files are then read as on a first run", r.store.path, store))
 	}
-	r.resumed, r.store.stateID = true, stateID
-	r.mournGone(names, saved)
+	r.resumed, r.store.StateID = true, stateID
+	r.reportGone(names, saved)
 	for _, f := range r.files {
 		name, known := names[f.Origin]
 		switch {
@@ -96,7 +96,7 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 	r.look(news{})
 	r.mustScan = true // from which the watcher learns its folders
 	for _, f := range r.files {
-		if name := f.partition.name; f.readable() && !f.finished() {
+		if name := f.partition.name; f.readable() && !f.idle() {
 			own[name] = f.Offset
 		} else if _, has := saved[name]; has && !f.dead {
 			delete(own, name) // the checkpoint keeps it, and event time does not wait for it
@@ -108,7 +108,7 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 // countedByOther reports whether the position file has moved past records that another state than this one has counted.
 func (r *follower) countedByOther(stateID string) bool {
 	moved := func(f *file) bool { return f.Start != nil && f.Offset > *f.Start }
-	return r.store.stateID != "" && r.store.stateID != stateID && (len(r.store.gone) > 0 || slices.ContainsFunc(r.files, moved))
+	return r.store.StateID != "" && r.store.StateID != stateID && (len(r.store.Gone) > 0 || slices.ContainsFunc(r.files, moved))
 }
 
 // claim finds this task's part of a checkpoint. It returns the names of the known files, and of this host's that are
@@ -140,30 +140,23 @@ func (r *follower) claim(saved map[string]int64) (names map[uint64]string, own m
 // maxRemnants is how many files that are gone are remembered.
 const maxRemnants = 256
 
-// forget reports whether f is gone and needed no more. In a topology with state it then leaves a remnant.
-func (r *follower) forget(f *file) bool {
-	if !f.dead || !r.resumed {
-		return f.dead
-	}
-	if f.unacked() {
-		return false
-	}
-	gone := append(r.store.gone, remnant{Origin: f.Origin, Name: f.Name, End: f.partition.read, Start: f.Start})
-	r.store.gone, r.dirty = gone[max(0, len(gone)-maxRemnants):], true
-	return true
+// leaveRemnant keeps what a restore needs to know of a file that is being forgotten.
+func (r *follower) leaveRemnant(f *file) {
+	gone := append(r.store.Gone, remnant{Origin: f.Origin, Name: f.Name, End: f.partition.read, Start: f.Start})
+	r.store.Gone = gone[max(0, len(gone)-maxRemnants):]
 }
 
-// mournGone reports what a checkpoint lacks of the files that only a later one had in full.
-func (r *follower) mournGone(names map[uint64]string, saved map[string]int64) {
-	for i, t := range r.store.gone {
+// reportGone reports what a checkpoint lacks of the files that only a later one had in full.
+func (r *follower) reportGone(names map[uint64]string, saved map[string]int64) {
+	for i, t := range r.store.Gone {
 		from := t.End
 		if name, known := names[t.Origin]; known {
 			from = saved[name]
 		} else if t.Start != nil && saved != nil {
 			from = *t.Start
 		}
-		r.lose(t.Name, t.End-from, "it was gone when the topology went back to an older checkpoint")
-		r.store.gone[i].Start = nil
+		r.reportLoss(t.Name, t.End-from, "it was gone when the topology went back to an older checkpoint")
+		r.store.Gone[i].Start = nil
 	}
 }
 
@@ -173,7 +166,7 @@ func (r *follower) move(f *file, offset int64) {
 	f.Offset = offset
 	f.Stretches = slices.DeleteFunc(f.Stretches, func(s stretch) bool { return s.End <= offset })
 	if f.Lost {
-		r.lose(f.Name, f.Emitted-offset, "it was gone when the topology went back to a checkpoint")
+		r.reportLoss(f.Name, f.Emitted-offset, "it was gone when the topology went back to a checkpoint")
 	}
 	f.Emitted = 0
 }

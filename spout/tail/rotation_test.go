@@ -264,7 +264,8 @@ func TestADeletedFileIsReadToItsEndAndClosed(t *testing.T) {
 		t.Error("the space that it keeps is not shown")
 	}
 	r.expect(0, "1", "2")
-	if r.f.held != 0 || len(r.f.files) != 0 {
+	r.ackAll()
+	if r.look(0); r.f.held != 0 || len(r.f.files) != 0 {
 		t.Errorf("%d files are held, and %d known", r.f.held, len(r.f.files))
 	}
 
@@ -272,8 +273,13 @@ func TestADeletedFileIsReadToItsEndAndClosed(t *testing.T) {
 	r.look(0)
 	r.remove("b")
 	r.look(0)
-	if r.look(defaultKeepDeleted); r.f.held != 0 {
-		t.Error("a stalled spout keeps a deleted file for ever")
+	r.f.diskIsShort = func(*opened) bool { return false }
+	if r.look(24 * time.Hour); r.f.held != 1 {
+		t.Error("a deleted file is given up though its disk has space")
+	}
+	r.f.diskIsShort = func(*opened) bool { return true }
+	if r.look(0); r.f.held != 0 {
+		t.Error("a stalled spout keeps a deleted file on a full disk")
 	}
 	r.wantLost(11)
 }

@@ -1,9 +1,8 @@
 package tail
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -23,23 +22,33 @@ const (
 type scan struct {
 	*follower
 	finding
+	listings
 	start time.Time
 
 	byNumber  map[uint64][]*file
 	selected  map[uint64]match // by inode number
 	matched   map[*file]bool
-	listings  map[string][]match
 	fromStart map[string]bool // names to which StartAtEnd does not apply
+
+	// Strangers are the files to be read that are not known yet.
+	strangers  []match
+	strangerAt map[string]match // by their paths
+	copies     map[inode]int64  // how many of their bytes repeat another file
+	postponed  map[inode]bool   // those that may yet become the successor of
+	awaited    map[*file]bool   // one of these
+
+	inspectedBefore map[version]inspection // by the last scan
 }
 
 func (r *follower) scan() {
 	c := scan{
 		follower: r, start: r.now(), finding: r.patterns.find(),
 		byNumber: map[uint64][]*file{}, matched: make(map[*file]bool, len(r.files)),
-		listings: map[string][]match{}, fromStart: map[string]bool{},
+		listings: newListings(), fromStart: map[string]bool{}, strangerAt: map[string]match{},
+		copies: map[inode]int64{}, postponed: map[inode]bool{}, awaited: map[*file]bool{}, inspectedBefore: r.inspected,
 	}
 	r.scanGap = 4 * r.now().Sub(c.start)
-	r.mustScan, r.empty = false, map[string]bool{}
+	r.mustScan, r.empty, r.inspected = false, map[string]string{}, map[version]inspection{}
 	for _, f := range r.files {
 		c.byNumber[f.Inode] = append(c.byNumber[f.Inode], f)
 	}
@@ -57,7 +66,7 @@ func (r *follower) scan() {
 		switch {
 		case c.recognise(m):
 		case m.info.Size() == 0:
-			r.empty[realPath(m.name)] = true
+			r.empty[realPath(m.name)] = m.name
 		default:
 			strangers = append(strangers, m)
 		}
@@ -67,9 +76,13 @@ func (r *follower) scan() {
 			c.pursue(f)
 		}
 	}
+	c.strangers = append(c.findRotated(strangers), strangers...)
+	for _, m := range c.strangers {
+		c.strangerAt[realPath(m.name)] = m
+	}
 	// The order of these three steps is what keeps a copy from being read as a new file: see holdBackCopies.
-	strangers = c.holdBackCopies(strangers)
-	c.adoptCopies()
+	strangers = c.holdBackCopies(slices.DeleteFunc(slices.Clone(c.strangers), c.isOldArchive))
+	c.adoptSuccessors()
 	for _, m := range strangers {
 		c.admit(m)
 	}
@@ -123,14 +136,15 @@ func (c *scan) recognise(m match) bool {
 // visit looks at f, whose inode has been found at path.
 func (c *scan) visit(f *file, path string) {
 	before, rotated := f.Path, !f.Unmatched.IsZero() && f.Unmatched.Before(c.start)
-	f.Path, f.missing, f.Lost, c.dirty = path, time.Time{}, false, c.dirty || before != path
-	if c.refresh(f); !f.Truncated {
+	f.Path, f.missing, c.dirty = path, time.Time{}, c.dirty || before != path
+	if c.refresh(f); f.Truncated {
+		// Either it was truncated, and a copy has a name like the one that it had, or its inode has been used again. An
+		// old file that is long out of the patterns must not take a later file of the same text for its copy.
+		f.Path, f.reused = before, rotated && before != path
 		return
 	}
-	// Either it was truncated, and a copy has a name like the one that it had, or its inode has been used again. An old
-	// file that is long out of the patterns must not take a later file of the same text for its copy.
-	if f.Path = before; rotated && before != path {
-		c.bury(f, "it was deleted")
+	if f.regain(); before != path {
+		f.Rotated, f.relocated = true, c.start
 	}
 }
 
@@ -151,28 +165,46 @@ func (c *scan) pursue(f *file) {
 		}
 	} else if err != nil && !isAbsent(err) {
 		f.err = err
-	} else if m, found := c.inFolder(filepath.Dir(f.Path), f.Inode); found {
+	} else if f.handle != nil && c.isUnlinked(f) { // there is nothing to search for
+		return
+	} else if m, found := c.findInode(f.Inode, c.nearby(filepath.Dir(f.Path), true)...); found {
 		c.visit(f, m.name)
 	} else if f.handle == nil {
 		c.judge(f, errMoved)
 	}
 }
 
+// isUnlinked reports whether a file that is held open has been deleted.
+func (c *scan) isUnlinked(f *file) bool {
+	c.refresh(f)
+	return !f.deleted.IsZero()
+}
+
 // giveUpOn ends the search for a missing file when that has lasted long enough, and later forgets the file.
 func (c *scan) giveUpOn(f *file) {
+	if f.Lost && c.scanned.IsZero() && !c.resumed {
+		c.lose(f, Range{f.Offset, f.Content.Size}, "it was gone, and the last run ended before all its records were acked")
+	}
 	away := c.start.Sub(f.Unmatched)
 	switch {
-	case f.dead || f.Unmatched.IsZero() && f.missing.IsZero():
+	case f.dead || c.awaited[f]:
+	case !f.deleted.IsZero() && f.handle != nil:
+		if f.finished() && c.isAbandoned(f) {
+			c.bury(f, "")
+		}
+	case f.Unmatched.IsZero() && f.missing.IsZero():
 	case f.missing.IsZero():
 		if min(away, c.start.Sub(f.Modified)) > forgetUnmounted && (f.finished() || f.ignored) && f.handle == nil {
-			c.bury(f, "")
+			c.retire(f)
 		}
 	case !f.Lost && c.start.Sub(f.missing) < searchFor && (!c.cfg.StopAtEnd || !f.finished() || f.missing.After(c.start)):
 		c.mustScan = true
+	case f.reused:
+		c.bury(f, "it was deleted")
 	case f.Truncated:
 		c.bury(f, "it was truncated, and no copy was found")
 	default:
-		c.mourn(f, "it was deleted, or moved to another folder")
+		c.giveUp(f, "it was deleted, or moved to another folder")
 		if f.Unmatched.IsZero() || away <= forgetGone {
 			return
 		}
@@ -183,72 +215,12 @@ func (c *scan) giveUpOn(f *file) {
 	}
 }
 
-// list returns the regular files in a folder, as matches of no pattern.
-func (c *scan) list(folder string) []match {
-	if _, listed := c.listings[folder]; !listed {
-		entries, _ := os.ReadDir(folder) // what cannot be listed is not found, and that is reported
-		c.listings[folder] = nil
-		for _, entry := range entries {
-			if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
-				c.listings[folder] = append(c.listings[folder], match{name: filepath.Join(folder, entry.Name()), info: info})
-			}
-		}
-	}
-	return c.listings[folder]
-}
-
-func (c *scan) inFolder(folder string, number uint64) (match, bool) {
-	for _, m := range c.list(folder) {
-		if inodeOf(m.info).number == number {
-			return m, true
-		}
-	}
-	return match{}, false
-}
-
-// realPath returns a path without links, or as it is if it leads nowhere.
-func realPath(name string) string {
-	if path, err := filepath.EvalSymlinks(name); err == nil {
-		return path
-	}
-	return name
-}
-
-// A candidate is an open file that is not known yet. If it is empty, so is its fingerprint.
-type candidate struct {
-	*opened
-	match   match
-	head    []byte
-	content fingerprint
-}
-
-func openCandidate(m match) (*candidate, error) {
-	o, err := open(m.name, inodeOf(m.info).number)
-	if err != nil {
-		return nil, fmt.Errorf("%q is not read: %w", m.name, cause(err))
-	}
-	in := &candidate{opened: o, match: m}
-	if in.head, err = o.head(); err == nil {
-		err = checkHead(in.head)
-	}
-	if err == nil && o.info.Size() > 0 {
-		if in.content, err = takeFingerprint(o, o.info.Size()); errors.Is(err, io.EOF) { // it is being truncated
-			err = errMoved
-		}
-	}
-	if err != nil {
-		o.close()
-		return nil, fmt.Errorf("%q is not read: %w", m.name, cause(err))
-	}
-	return in, nil
-}
-
 // admit makes a new file of m, unless it has become known since it was matched.
 func (c *scan) admit(m match) {
-	if c.recognise(m) {
+	if m.selected() && c.recognise(m) || !m.selected() && c.owner(m) != nil || c.postponed[inodeOf(m.info)] {
 		return
 	}
-	in, err := openCandidate(m)
+	in, err := c.openCandidate(m)
 	if err != nil {
 		if errors.Is(err, errMoved) {
 			c.mustScan = true
@@ -257,24 +229,35 @@ func (c *scan) admit(m match) {
 		}
 		return
 	}
-	var offset int64
+	var skipped int64
 	if c.firstRun && c.cfg.StartAtEnd && !c.fromStart[m.name] {
-		offset, err = c.lineStart(in, in.content.Size)
+		skipped, err = c.lineStart(in, in.content.Size)
 	}
 	if err != nil || in.content.Size == 0 {
 		in.close()
 		c.note(m.name, err)
-		c.empty[realPath(m.name)] = true
+		c.empty[realPath(m.name)] = cmp.Or(m.rotatedFrom, m.name)
 		return
 	}
-	c.matched[c.register(in, offset)] = true
+	repeats := c.findRepeats(in)
+	offset := skipped
+	if len(repeats.ranges) > 0 && repeats.ranges[0].From == 0 {
+		offset = repeats.ranges[0].To
+	}
+	f := c.register(in, offset)
+	f.Skipped, f.Repeats, f.checksums = skipped, repeats.ranges, repeats.checksums
+	if offset == 0 && len(f.Repeats) == 0 && f.Packed == 0 {
+		f.checksums = appendChecksum(nil, &fromStart)
+	}
+	if c.matched[f] = m.selected(); !m.selected() {
+		f.Name, f.Rotated, f.Unmatched = m.rotatedFrom, true, c.start.UTC()
+	}
 }
 
 // register gives a candidate its origin, and takes over its descriptor.
 func (c *scan) register(in *candidate, offset int64) *file {
 	f := &file{live: !c.scanned.IsZero()}
 	f.Origin, f.Pattern, f.Name, f.Offset = max(1, rand.Uint64()), in.match.pattern, in.match.name, offset
-	f.Skipped = offset
 	if c.files = append(c.files, f); c.resumed {
 		c.enrol(f)
 	} else if c.afterState {
@@ -289,6 +272,7 @@ func (c *scan) settleIn(f *file, in *candidate) {
 	id := inodeOf(in.info)
 	f.Path, f.Device, f.Inode = realPath(in.match.name), id.device, id.number
 	f.Content, f.Modified, f.changed = in.content, in.info.ModTime().UTC(), c.now()
+	f.Packed = in.packedSize(in.info)
 	c.byNumber[id.number], c.dirty = append(c.byNumber[id.number], f), true
 	c.hold(f, in.opened)
 }

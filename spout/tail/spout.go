@@ -38,8 +38,8 @@ func newSpout(r *follower) *spout {
 func (s *spout) follow() {
 	r, w := s.follower, newWatcher(s.follower.host.Logger())
 	if !r.resumed { // no state counts what is read from here on
-		r.afterState = r.store.stateID != "" || slices.ContainsFunc(r.files, func(f *file) bool { return f.Start != nil })
-		r.store.stateID = ""
+		r.afterState = r.store.StateID != "" || slices.ContainsFunc(r.files, func(f *file) bool { return f.Start != nil })
+		r.store.StateID = ""
 	}
 	if !r.cfg.StopAtEnd {
 		w.start()
@@ -64,6 +64,8 @@ func (s *spout) follow() {
 		} else if r.done() {
 			close(s.batches)
 			return
+		} else if r.awaitsEnding() {
+			timer.Reset(0)
 		}
 		select {
 		case <-s.stop:

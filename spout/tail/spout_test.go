@@ -49,7 +49,7 @@ func TestWhatWasReadAheadAndNotEmittedComesAgain(t *testing.T) {
 	for i := range 50_000 {
 		want = append(want, fmt.Sprint(i))
 	}
-	r.append("a", strings.Join(want, "\n"))
+	r.append("a", strings.Join(want, "\n")+"\n")
 	for _, most := range []int{1, 20_000, len(want)} {
 		s := r.spout()
 		for range most {

@@ -51,7 +51,7 @@ func decodeFlumePositions(data []byte) (positions []flumePosition, err error) {
 func (c *scan) importFlume(positions []flumePosition) {
 	for _, p := range positions {
 		name := filepath.Clean(p.File)
-		m, found := c.inFolder(filepath.Dir(realPath(name)), p.Inode)
+		m, found := c.findInode(p.Inode, filepath.Dir(realPath(name)))
 		if selected, ok := c.selected[p.Inode]; ok && (found || selected.name == name) {
 			m, found = selected, true
 		} else if m.pattern = c.patterns.selecting(name); m.pattern == "" {
@@ -62,7 +62,7 @@ func (c *scan) importFlume(positions []flumePosition) {
 		if !found || c.owner(m) != nil {
 			continue
 		}
-		candidate, err := openCandidate(m)
+		candidate, err := c.openCandidate(m)
 		if err != nil { // the scan meets it again
 			continue
 		} else if candidate.content.Size == 0 {
@@ -76,6 +76,7 @@ func (c *scan) importFlume(positions []flumePosition) {
 			offset = 0
 		}
 		f := c.register(candidate, offset)
+		f.Skipped = offset
 		if _, ok := c.selected[p.Inode]; !ok {
 			f.Name = name
 		}

@@ -5,8 +5,10 @@
 // and makes durable before it emits anything of it. A record that is read again, after a crash, is the same in every
 // field, so a sink that builds its ids from them stores each record exactly once.
 //
-// A file keeps its origin when it is renamed, even to a name that no pattern matches. When it is copied and truncated,
-// the copy takes over the origin, and what is written next has a new one.
+// A file keeps its origin when it is renamed, even to a name that no pattern matches. When it is compressed, replaced
+// by a longer copy of itself, or copied and truncated, the archive or the copy takes over the origin. Offsets count
+// uncompressed bytes. What is written after a truncation has a new origin, and so has an edited file, of which only the
+// new and changed records are emitted.
 //
 // Positions are kept in the component's durable folder, and move only past records that have been acked. Run one task
 // on each host, and on a cluster pin it with topology.OnHost or topology.OnEachHost.
@@ -34,7 +36,6 @@ const (
 	defaultRecordBytes = 4 << 20
 	defaultWait        = time.Second
 	defaultPoll        = 5 * time.Second
-	defaultKeepDeleted = time.Hour
 )
 
 // Config says which files to read, and how. Only Paths is required.
@@ -44,6 +45,7 @@ type Config struct {
 	// A pattern that matches nothing, and a file or folder that cannot be read, are shown as problems.
 	Paths []string
 	// Exclude are patterns for files to leave out. One with no slash, such as *.gz, is matched against a file's name.
+	// To exclude archives keeps old ones out. The archive of a file that is read is read all the same.
 	Exclude []string
 
 	// Encoding is a name from the WHATWG Encoding Standard, such as gbk or utf-16le. The default is UTF-8.
@@ -58,7 +60,7 @@ type Config struct {
 	// MaxRecordBytes is the length at which a record is cut into parts. The default is 4 MiB.
 	MaxRecordBytes int
 	// Wait is how long a file must be quiet before its last record counts as whole. The default is a second.
-	// A line with no newline waits five seconds at least.
+	// A line with no newline waits until it ends, or until its file is rotated, deleted or closed.
 	Wait time.Duration
 
 	// StartAtEnd passes over what the files hold when the spout runs for the first time. Files that appear later, even
@@ -73,8 +75,12 @@ type Config struct {
 	// Poll is the period of the search for changes that the system does not announce, as on NFS. The default is 5 s.
 	Poll time.Duration
 	// KeepDeleted is how long a deleted file is held open, and so keeps its disk space, while back-pressure keeps the
-	// spout from reading the rest of it. The default is an hour.
+	// spout from reading the rest of it. By default it is given up only after an hour, and only if its disk is short of
+	// space.
 	KeepDeleted time.Duration
+
+	// Handover, if set, has the spout go on from the positions of one that read its files before.
+	Handover *Handover
 }
 
 // Record is one record of a file. Blank lines between records are passed over, and so are NULs before a line.
@@ -131,11 +137,10 @@ func (c Config) Validate() error {
 func (c Config) withDefaults() Config {
 	c.Wait = cmp.Or(c.Wait, defaultWait)
 	c.Poll = cmp.Or(c.Poll, defaultPoll)
-	c.KeepDeleted = cmp.Or(c.KeepDeleted, defaultKeepDeleted)
 	return c
 }
 
-// Check reports each pattern that matches no file, each file that is compressed, and all that cannot be read.
+// Check reports each pattern that matches no file, and all that cannot be read.
 func Check(ctx context.Context, cfg Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
@@ -149,7 +154,7 @@ func Check(ctx context.Context, cfg Config) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if c, err := openCandidate(m); err != nil {
+		if c, err := openHead(m); err != nil {
 			found.problems[m.name] = err
 		} else {
 			c.close()

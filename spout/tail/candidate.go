@@ -1,0 +1,110 @@
+package tail
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+)
+
+// A candidate is an open file that is not known yet. If it is empty, so is its fingerprint.
+type candidate struct {
+	*opened
+	match   match
+	head    []byte
+	content fingerprint
+}
+
+// A version is a file as of one write.
+type version struct {
+	inode
+	size, modified int64
+}
+
+func versionOf(info fs.FileInfo) version {
+	return version{inodeOf(info), info.Size(), info.ModTime().UnixNano()}
+}
+
+// An inspection is what it took unpacking a whole archive to learn.
+type inspection struct {
+	content fingerprint
+	err     error
+}
+
+func notRead(name string, err error) error { return fmt.Errorf("%q is not read: %w", name, cause(err)) }
+
+// openHead returns a candidate that has no fingerprint yet. It refuses a file that is not text.
+func openHead(m match) (*candidate, error) {
+	o, err := open(m.name, inodeOf(m.info).number)
+	if err != nil {
+		return nil, notRead(m.name, err)
+	}
+	in := &candidate{opened: o, match: m}
+	if in.head, err = o.head(); err == nil {
+		err = checkHead(in.head)
+	}
+	if err == nil && isTar(in.head) {
+		err = errBundle
+	}
+	if err != nil {
+		o.close()
+		return nil, notRead(m.name, err)
+	}
+	return in, nil
+}
+
+// openCandidate unpacks an archive only once, however many scans ask for it.
+func (c *scan) openCandidate(m match) (*candidate, error) {
+	in, err := openHead(m)
+	if err != nil {
+		return nil, err
+	}
+	id := versionOf(in.info)
+	seen, known := c.inspected[id]
+	if !known {
+		seen, known = c.inspectedBefore[id]
+	}
+	if !known {
+		seen = in.inspect(c.dialect)
+	}
+	if in.archive != nil {
+		c.inspected[id] = seen
+	}
+	if seen.err != nil {
+		in.close()
+		return nil, notRead(m.name, seen.err)
+	}
+	in.content = seen.content
+	return in, nil
+}
+
+func (in *candidate) inspect(d dialect) (result inspection) {
+	size, err := in.contentSize(in.info, 0, d)
+	if err == nil && size > 0 {
+		result.content, err = takeFingerprint(in, size)
+	}
+	if result.err = err; errors.Is(err, io.EOF) && in.archive == nil { // it is being truncated
+		result.err = errMoved
+	}
+	return result
+}
+
+// startsWith reports whether the candidate has all the bytes that p was taken of.
+func (in *candidate) startsWith(p fingerprint) bool {
+	if in.content.Size <= p.Size {
+		return in.content.equal(p)
+	}
+	same, _ := p.starts(in) // what cannot be read is reported when it is admitted
+	return same
+}
+
+// headOf returns as much of the start of a file as can be read, even if it is an unfinished archive.
+func headOf(m match) []byte {
+	o, err := open(m.name, inodeOf(m.info).number)
+	if err != nil {
+		return nil
+	}
+	defer o.close()
+	head, _ := o.head()
+	return head
+}

@@ -1,0 +1,112 @@
+package tail
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// The follower keeps a checksum of each of a file's latest records, to tell which of them an edit has left alone.
+// They are in a file for each origin: pairs of an offset and an XXH64, of eight little-endian bytes each. This is a
+// stored format. The files are not synced, since to lose one only means that an edited file is read whole.
+
+const (
+	checksumBytes = 16
+	// maxChecksumBytes is the size at which a file of checksums replaces the one before it, and a new one is begun.
+	maxChecksumBytes = 2 << 20
+)
+
+// fromStart begins the checksums of a file that is read from its start. Where it is absent, some records have none.
+var fromStart = Record{Offset: -1}
+
+func appendChecksum(sums []byte, record *Record) []byte {
+	sums = binary.LittleEndian.AppendUint64(sums, uint64(record.Offset))
+	return binary.LittleEndian.AppendUint64(sums, xxhash.Sum64(record.Raw))
+}
+
+func (s *store) checksumPath(origin uint64) string {
+	return filepath.Join(filepath.Dir(s.path), "checksums", fmt.Sprintf("%016x", origin))
+}
+
+// noteChecksums keeps those of records that have just been read, until the next save.
+func (f *file) noteChecksums(records []Record) {
+	if f.Packed > 0 {
+		return
+	}
+	for i := range records {
+		f.checksums = appendChecksum(f.checksums, &records[i])
+	}
+	f.checksums = latestChecksums(f.checksums)
+}
+
+func latestChecksums(sums []byte) []byte {
+	if len(sums) > 2*maxChecksumBytes {
+		return append(sums[:0], sums[len(sums)-maxChecksumBytes:]...)
+	}
+	return sums
+}
+
+// saveChecksums appends those that f has gathered to its file.
+func (r *follower) saveChecksums(f *file) error {
+	sums, path := f.checksums, r.store.checksumPath(f.Origin)
+	if len(sums) == 0 {
+		return nil
+	}
+	f.checksums = nil
+	err := os.Mkdir(filepath.Dir(path), 0o700)
+	if err != nil && !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	// A write that a full disk cut short would put all later ones out of step.
+	if info, err := os.Stat(path); err == nil && (info.Size() >= maxChecksumBytes || info.Size()%checksumBytes != 0) {
+		if err := os.Rename(path, path+".old"); err != nil {
+			return err
+		}
+	}
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = out.Write(sums)
+	return errors.Join(err, out.Close())
+}
+
+// loadChecksums returns those of f by their records' offsets.
+func (r *follower) loadChecksums(f *file) map[int64]uint64 {
+	byOffset := map[int64]uint64{}
+	older, _ := os.ReadFile(r.store.checksumPath(f.Origin) + ".old") // either may be absent
+	newer, _ := os.ReadFile(r.store.checksumPath(f.Origin))
+	for _, sums := range [][]byte{older, newer, f.checksums} {
+		decodeChecksums(sums, byOffset)
+	}
+	return byOffset
+}
+
+func decodeChecksums(sums []byte, byOffset map[int64]uint64) {
+	for ; len(sums) >= checksumBytes; sums = sums[checksumBytes:] {
+		byOffset[int64(binary.LittleEndian.Uint64(sums))] = binary.LittleEndian.Uint64(sums[8:])
+	}
+}
+
+func (r *follower) dropChecksums(f *file) {
+	f.checksums = nil
+	if r.store.lock.Locked() { // an inventory writes nothing
+		_ = os.Remove(r.store.checksumPath(f.Origin)) // either may be absent
+		_ = os.Remove(r.store.checksumPath(f.Origin) + ".old")
+	}
+}
+
+// takeChecksums moves those of a file from another spout's folder.
+func (s *store) takeChecksums(from *store, origin uint64) {
+	if !s.lock.Locked() {
+		return
+	}
+	_ = os.Mkdir(filepath.Dir(s.checksumPath(origin)), 0o700) // it may exist
+	for _, suffix := range []string{"", ".old"} {
+		_ = os.Rename(from.checksumPath(origin)+suffix, s.checksumPath(origin)+suffix) // either may be absent
+	}
+}

@@ -1,0 +1,193 @@
+package tail
+
+import (
+	"cmp"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// This file is about a file that has been edited: by hand, by sed -i, or by a script that drops its oldest lines.
+//
+// Its offsets have changed, so it gets a new origin. The records that the edit left alone have been emitted under the old
+// one. They are noted as the new file's repeats, which are read and not emitted.
+
+// maxRepeats is how many separate ranges of a file are noted. Records that repeat beyond them are emitted again.
+const maxRepeats = 4096
+
+// predecessors returns the files that m may be an edited form of: those that were at its path until now and have not
+// been rotated, and those that have just gone and of which it may be a rotated form.
+func (c *scan) predecessors(m match) (files []*file) {
+	path := realPath(m.name)
+	for _, f := range slices.Backward(c.files) {
+		if f.dead || f.ignored || f.superseded {
+			continue
+		}
+		keptAsBackup := isBackupName(f.Path) && c.start.Sub(f.relocated) < searchFor &&
+			filepath.Dir(f.Path) == filepath.Dir(path) && slices.Contains(originals(filepath.Base(f.Path)), filepath.Base(path))
+		if keptAsBackup || f.needsSuccessor() && (f.Path == path || !f.Lost && f.isNamedAfter(path)) {
+			files = append(files, f)
+		}
+	}
+	return files
+}
+
+// repeats are the parts of a new file whose records have been emitted under another origin.
+type repeats struct {
+	ranges    []Range
+	checksums []byte
+}
+
+// findRepeats compares a new file with the one that it is a copy of, that it once was, or that it has replaced.
+func (c *scan) findRepeats(in *candidate) repeats {
+	if size := max(c.copies[inodeOf(in.info)], c.recall(in)); size > 0 {
+		return repeats{ranges: []Range{{0, size}}}
+	}
+	for _, old := range c.predecessors(in.match) {
+		if found := c.compare(old, in); len(found.ranges) > 0 {
+			return found
+		}
+	}
+	return repeats{}
+}
+
+// compare returns the repeats of a new file, if it is an edited form of old.
+func (c *scan) compare(old *file, in *candidate) repeats {
+	d := c.newDiff(old)
+	if d.records == 0 {
+		return repeats{}
+	}
+	for record, err := range Records(io.NewSectionReader(in, 0, in.content.Size), c.cfg) {
+		if err != nil {
+			return repeats{}
+		}
+		d.add(&record)
+	}
+	continued := isBackupName(old.Path) || old.handle != nil && c.hasWriter(old)
+	if !d.isEdit() && (!continued || !in.startsWith(old.Content)) {
+		return repeats{}
+	}
+	if old.superseded = true; !old.readable() && old.resume() < old.read() { // the new file has the record in progress
+		old.Repeats = append(old.Repeats, Range{old.resume(), old.read()})
+		slices.SortFunc(old.Repeats, func(a, b Range) int { return cmp.Compare(a.To, b.To) })
+	}
+	c.host.Logger().Info("a file has been edited, and only its new and changed records are read", "path", in.match.name)
+	if !d.partial {
+		d.checksums = appendChecksum(d.checksums, &fromStart)
+	}
+	return repeats{d.repeats, d.checksums}
+}
+
+// A diff compares the records of a new file, in order, with those of an old one.
+type diff struct {
+	// These describe the old file, as far as there are checksums.
+	unused  map[uint64][]int // the numbers of the records with each checksum, of which no repeat has been found
+	unique  map[uint64]bool
+	records int
+	partial bool // it has earlier records too
+
+	repeats   []Range
+	checksums []byte // of the repeats
+	adjacent  bool   // the last record was a repeat
+	seen      int    // records of the new file, from the first that can be compared
+	found     int    // repeats among them
+	span      int    // seen, as of the last repeat
+	last      int    // the number of the last repeat in the old file
+	ordered   int    // repeats that are unique in the old file, and follow the one before
+}
+
+// newDiff takes the records of old that have been emitted, or that will be since it can still be read.
+func (c *scan) newDiff(old *file) *diff {
+	sums := c.loadChecksums(old)
+	_, complete := sums[fromStart.Offset]
+	delete(sums, fromStart.Offset)
+	maps.DeleteFunc(sums, func(offset int64, _ uint64) bool {
+		return offset >= old.resume() && !covers(old.Repeats, Range{offset, offset + 1})
+	})
+	if from := old.resume(); old.readable() && from < old.Content.Size {
+		_ = c.using(old, func(o *opened) error { // without these checksums, their records are emitted again
+			var rest []byte
+			for record, err := range Records(io.NewSectionReader(o, from, old.Content.Size-from), c.cfg) {
+				if err != nil {
+					return err
+				}
+				record.Offset += from
+				rest = latestChecksums(appendChecksum(rest, &record))
+			}
+			decodeChecksums(rest, sums)
+			return nil
+		})
+	}
+	d := &diff{unused: map[uint64][]int{}, unique: map[uint64]bool{}, records: len(sums), last: -1}
+	d.partial = !complete && old.resume() > 0
+	for number, offset := range slices.Sorted(maps.Keys(sums)) {
+		sum := sums[offset]
+		d.unused[sum] = append(d.unused[sum], number)
+		d.unique[sum] = len(d.unused[sum]) == 1
+	}
+	return d
+}
+
+func (d *diff) add(record *Record) {
+	sum := xxhash.Sum64(record.Raw)
+	numbers := d.unused[sum]
+	if d.partial && d.ordered == 0 {
+		if !d.unique[sum] {
+			return
+		}
+		d.repeats, d.adjacent = []Range{{}}, true // all before this record is older than the checksums
+	}
+	d.seen++
+	if len(numbers) == 0 {
+		d.adjacent = false
+		return
+	}
+	if d.unique[sum] && numbers[0] > d.last {
+		d.ordered++
+	}
+	d.unused[sum], d.found, d.span, d.last = numbers[1:], d.found+1, d.seen, numbers[0]
+	switch {
+	case d.adjacent:
+		d.repeats[len(d.repeats)-1].To = record.End
+	case len(d.repeats) < maxRepeats:
+		d.repeats, d.adjacent = append(d.repeats, Range{record.Offset, record.End}), true
+	default:
+		return
+	}
+	d.checksums = latestChecksums(appendChecksum(d.checksums, record))
+}
+
+// isEdit tells an edited file from a new log that has some lines in common with the old one. In doubt it is a new log,
+// since to store a line twice does less harm than to drop one.
+func (d *diff) isEdit() bool {
+	const enough = 8 // unique records, in their order, to rule out a coincidence
+	reachesEnd := d.last >= d.records-2
+	switch sharesOnlyStart := d.found == d.span && d.found == d.last+1 && !d.partial; {
+	case d.ordered < 2:
+		return false
+	case sharesOnlyStart: // as each run of a program does that begins with a banner
+		return reachesEnd || d.found == d.seen && 2*d.found > d.records
+	default:
+		return d.ordered >= enough || 2*d.found >= d.span && (reachesEnd || 2*d.found > d.records)
+	}
+}
+
+// covers reports whether one of the ranges, which are in order, has all of r.
+func covers(ranges []Range, r Range) bool {
+	i, _ := slices.BinarySearchFunc(ranges, r.To, func(other Range, to int64) int { return cmp.Compare(other.To, to) })
+	return i < len(ranges) && ranges[i].From <= r.From
+}
+
+// withoutRepeats drops the records that have been emitted under another origin.
+func (p *position) withoutRepeats(records []Record) []Record {
+	if len(p.Repeats) == 0 {
+		return records
+	}
+	return slices.DeleteFunc(records, func(r Record) bool { return covers(p.Repeats, Range{r.Offset, r.End}) })
+}
+
+// onlyRepeats reports whether the file is a copy, with nothing of its own.
+func (p *position) onlyRepeats() bool { return covers(p.Repeats, Range{0, p.Content.Size}) }

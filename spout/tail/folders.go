@@ -1,0 +1,103 @@
+package tail
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// maxNearby is how many folders are searched for a file that has left its own.
+const maxNearby = 256
+
+// listings holds the folders that one scan has read, so that it reads each of them once.
+type listings struct {
+	entries map[string][]fs.DirEntry
+	regular map[string][]match
+	around  map[around][]string
+}
+
+type around struct {
+	folder string
+	all    bool
+}
+
+func newListings() listings {
+	return listings{map[string][]fs.DirEntry{}, map[string][]match{}, map[around][]string{}}
+}
+
+func (l listings) entriesOf(folder string) []fs.DirEntry {
+	if _, listed := l.entries[folder]; !listed {
+		l.entries[folder], _ = os.ReadDir(folder) // what cannot be listed is not found, and that is reported
+	}
+	return l.entries[folder]
+}
+
+// list returns the regular files in a folder, as matches of no pattern.
+func (l listings) list(folder string) []match {
+	if _, listed := l.regular[folder]; !listed {
+		l.regular[folder] = nil
+		for _, entry := range l.entriesOf(folder) {
+			if m, ok := regularFile(folder, entry); ok {
+				l.regular[folder] = append(l.regular[folder], m)
+			}
+		}
+	}
+	return l.regular[folder]
+}
+
+func regularFile(folder string, entry fs.DirEntry) (match, bool) {
+	info, err := entry.Info()
+	return match{name: filepath.Join(folder, entry.Name()), info: info}, err == nil && info.Mode().IsRegular()
+}
+
+func (l listings) has(folder, name string) bool {
+	return slices.ContainsFunc(l.entriesOf(folder), func(entry fs.DirEntry) bool { return entry.Name() == name })
+}
+
+// findInode returns the first file in the folders that has that inode number.
+func (l listings) findInode(number uint64, folders ...string) (match, bool) {
+	for _, folder := range folders {
+		for _, m := range l.list(folder) {
+			if inodeOf(m.info).number == number {
+				return m, true
+			}
+		}
+	}
+	return match{}, false
+}
+
+// nearby returns a folder and those that its files may be rotated to, nearest first. They lie up to two levels below
+// it, or beside it. Unless all is set, only those count that are named like a place for old files.
+func (l listings) nearby(folder string, all bool) []string {
+	key := around{folder, all}
+	if l.around[key] == nil {
+		below := l.subfolders(all, folder)
+		beside := slices.DeleteFunc(l.subfolders(false, filepath.Dir(folder)), func(other string) bool {
+			return other == folder || digits.MatchString(filepath.Base(other)) // that of another instance or day
+		})
+		below = below[:min(len(below), maxNearby)]
+		folders := slices.Concat([]string{folder}, below, beside, l.subfolders(all, below...))
+		l.around[key] = folders[:min(len(folders), maxNearby)]
+	}
+	return l.around[key]
+}
+
+func (l listings) subfolders(all bool, folders ...string) (paths []string) {
+	for _, folder := range folders {
+		for _, entry := range slices.Backward(l.entriesOf(folder)) { // the latest dates first
+			if entry.IsDir() && (all || archiveFolder.MatchString(entry.Name())) {
+				paths = append(paths, filepath.Join(folder, entry.Name()))
+			}
+		}
+	}
+	return paths
+}
+
+// realPath returns a path without links, or as it is if it leads nowhere.
+func realPath(name string) string {
+	if path, err := filepath.EvalSymlinks(name); err == nil {
+		return path
+	}
+	return name
+}

@@ -1,0 +1,125 @@
+package tail
+
+import (
+	"fmt"
+	"slices"
+)
+
+// This file is about files that are gone: what is counted as lost with them, and what stays on record.
+
+// maxHistory is how many files that are gone stay on record. As many again do if they had losses.
+const maxHistory = 256
+
+// bury forgets a file that will not be seen again.
+func (r *follower) bury(f *file, why string) {
+	r.giveUp(f, why)
+	r.release(f)
+	f.dead, f.Buried, r.dirty = true, true, true
+}
+
+// giveUp emits the record of f that was in progress, and reports the bytes that cannot be read, once.
+func (r *follower) giveUp(f *file, why string) {
+	if f.splitter != nil && f.resume() < f.read() {
+		r.last = append(r.last, f.track(f.withoutRepeats(f.splitter.flush(nil))))
+	}
+	if f.partition != nil {
+		f.Emitted = f.partition.read
+	}
+	if !f.Lost && !f.ignored {
+		r.lose(f, Range{f.read(), f.Content.Size}, why)
+		f.Lost, r.dirty = true, true
+	}
+}
+
+// regain takes back the loss of the rest of a file that has turned up again.
+func (f *file) regain() {
+	if f.Lost {
+		f.Lost, f.Losses = false, without(f.Losses, Range{0, f.Content.Size})
+	}
+}
+
+// lose records and reports bytes of f that will not be read, as far as that is news.
+func (r *follower) lose(f *file, lost Range, why string) {
+	if lost.From >= lost.To {
+		return
+	}
+	ranges := []Range{lost}
+	for _, known := range slices.Concat(f.Losses, f.Repeats) {
+		ranges = without(ranges, known)
+	}
+	var bytes int64
+	for _, lost := range ranges {
+		f.Losses, bytes, r.dirty = append(f.Losses, lost), bytes+lost.To-lost.From, true
+	}
+	r.reportLoss(f.Name, bytes, why)
+}
+
+// without returns the parts of the ranges that lie outside gap.
+func without(ranges []Range, gap Range) (rest []Range) {
+	for _, r := range ranges {
+		for _, part := range []Range{{r.From, min(r.To, gap.From)}, {max(r.From, gap.To), r.To}} {
+			if part.From < part.To {
+				rest = append(rest, part)
+			}
+		}
+	}
+	return rest
+}
+
+func (r *follower) reportLoss(name string, bytes int64, why string) {
+	if bytes <= 0 {
+		return
+	}
+	r.host.Add(lostBytes, uint64(bytes))
+	r.host.Logger().Warn("a file was not read to its end: "+why, "path", name, "lost_bytes", bytes)
+	if r.cfg.StopAtEnd {
+		r.losses["lost "+name] = fmt.Errorf("%d bytes of %q were not read: %s", bytes, name, why)
+	}
+}
+
+// forget reports whether f is gone and needed no more. It then goes into the history.
+func (r *follower) forget(f *file) bool {
+	if !f.dead || f.unacked() {
+		return false
+	}
+	if r.resumed {
+		r.leaveRemnant(f)
+	}
+	r.dropChecksums(f)
+	if !f.ignored && !f.onlyRepeats() {
+		p := f.position
+		p.Stretches, p.Start, p.Repeats = nil, nil, nil
+		r.store.remember(&p)
+	}
+	r.dirty = true
+	return true
+}
+
+// remember adds a file to the history, and drops the oldest of its kind if there are too many.
+func (s *store) remember(p *position) {
+	s.History = append(s.History, p)
+	var alike []int
+	for i, other := range s.History {
+		if len(other.Losses) > 0 == (len(p.Losses) > 0) {
+			alike = append(alike, i)
+		}
+	}
+	if len(alike) > maxHistory {
+		s.History = slices.Delete(s.History, alike[0], alike[0]+1)
+	}
+}
+
+// recall returns how much of the start of a new file was read as a file in the history. A rotated file comes back like
+// that when it is compressed long after, or is restored.
+func (c *scan) recall(in *candidate) (read int64) {
+	if in.archive == nil && in.match.rotatedFrom == "" {
+		return 0
+	}
+	for _, p := range c.store.History {
+		sure := p.Content.distinctive() || p.Modified.Equal(in.info.ModTime())
+		if sure && p.Offset > read && p.Content.sharesHead(in.head) && in.startsWith(p.Content) {
+			read = min(p.Offset, p.Content.Size)
+		}
+	}
+	return read
+}

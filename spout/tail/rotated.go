@@ -1,0 +1,206 @@
+package tail
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// This file is about files that the follower has never seen under a selected name: those that were written and rotated
+// between two scans, or while it was stopped. They are found by their names, and told from old rotated files by the time
+// of their last write. Both times in such a comparison come from the file system, whose clock may not be ours.
+
+// A family is the logs that are written in one folder, and the rotated forms that they are known to take.
+type family struct {
+	names   map[string]string // the selected name of each log, by the last part of its path
+	shapes  map[string]bool
+	folders []string // where rotated files have been seen
+}
+
+// families returns them by their folders, with no links on the way.
+func (c *scan) families(strangers []match) map[string]*family {
+	families, resolved := map[string]*family{}, map[string]string{}
+	add := func(path, name string) *family {
+		folder := filepath.Dir(path)
+		if resolved[folder] == "" {
+			resolved[folder] = realPath(folder)
+		}
+		folder = resolved[folder]
+		if families[folder] == nil {
+			families[folder] = &family{names: map[string]string{}, shapes: map[string]bool{}}
+		}
+		families[folder].names[filepath.Base(path)] = name
+		return families[folder]
+	}
+	for _, m := range strangers {
+		add(realPath(m.name), m.name)
+	}
+	for path, name := range c.empty {
+		add(path, name)
+	}
+	for _, f := range c.files {
+		switch folder := filepath.Dir(f.Path); {
+		case f.ignored:
+		case f.Rotated:
+			logs := add(f.Name, f.Name)
+			logs.shapes[shape(filepath.Base(f.Path))] = true
+			if !slices.Contains(logs.folders, folder) {
+				logs.folders = append(logs.folders, folder)
+			}
+		default:
+			add(f.Path, f.Name)
+		}
+	}
+	return families
+}
+
+// findRotated returns the files that no pattern selects and that are rotated forms of selected ones, oldest first.
+// It leaves out those that are known, and those that were already there when their pattern came into use.
+func (c *scan) findRotated(strangers []match) []match {
+	found := map[inode]match{}
+	for home, logs := range c.families(strangers) {
+		for _, folder := range slices.Concat(c.nearby(home, false), logs.folders) {
+			for _, entry := range c.entriesOf(folder) {
+				if name := c.logOf(logs, home, folder, entry.Name()); name != "" {
+					if m, ok := regularFile(folder, entry); ok {
+						m.rotatedFrom, m.pattern = name, c.patterns.selecting(name)
+						found[inodeOf(m.info)] = m
+					}
+				}
+			}
+		}
+	}
+	for folder := range c.finding.folders { // an archive of a selected name needs no log that is still there
+		for _, entry := range c.entriesOf(folder) {
+			if !isArchiveName(entry.Name()) {
+				continue
+			}
+			name := filepath.Join(folder, plainName(entry.Name()))
+			if pattern := c.patterns.selecting(name); pattern != "" {
+				if m, ok := regularFile(folder, entry); ok && found[inodeOf(m.info)].info == nil {
+					m.rotatedFrom, m.pattern = name, pattern
+					found[inodeOf(m.info)] = m
+				}
+			}
+		}
+	}
+	for _, m := range c.matches {
+		delete(found, inodeOf(m.info))
+	}
+	rotated := slices.SortedFunc(maps.Values(found), olderFirst)
+	c.startPatterns(rotated)
+	return slices.DeleteFunc(rotated, func(m match) bool {
+		return m.pattern == "" || m.info.Size() == 0 || !m.info.ModTime().After(c.store.Since[m.pattern]) || c.isKnown(m)
+	})
+}
+
+// isKnown reports whether m is a known file. One that only has the inode of a file that is gone is not.
+func (c *scan) isKnown(m match) bool {
+	if f := c.owner(m); f != nil && !f.ignored && !f.readable() {
+		c.visit(f, realPath(m.name))
+	}
+	return c.owner(m) != nil
+}
+
+// olderFirst orders rotated files. Written in one tick of the clock, app.log.2 is older than app.log.1.
+func olderFirst(a, b match) int {
+	return cmp.Or(a.info.ModTime().Compare(b.info.ModTime()), cmp.Compare(b.name, a.name))
+}
+
+// logOf returns the selected name of the log in home of which a file in folder is a rotated form, or "".
+// It is strict, because a mistake reads a file that nobody asked for.
+func (c *scan) logOf(logs *family, home, folder, name string) string {
+	plain := plainName(name)
+	for _, original := range slices.Backward(originals(name)) {
+		log := logs.names[original]
+		if log == "" || folder != home && c.has(folder, original) { // that folder has a log of its own
+			continue
+		}
+		// worker-2.log may well be the log of another worker.
+		within := serialWithin(plain, original)
+		sure := isDate(within) || plain != name || folder != home || logs.shapes[shape(name)]
+		if (hasSerialAfter(plain, original) || within != "" && sure) && !c.patterns.excludes(filepath.Join(folder, plain)) {
+			return log
+		}
+	}
+	return ""
+}
+
+// startPatterns notes the time from which rotated files count, for each pattern that is new. On the first run that
+// leaves out all that exist. Later it is the time of the last save, since which the follower has seen nothing.
+func (c *scan) startPatterns(rotated []match) {
+	if !c.scanned.IsZero() {
+		return
+	}
+	start := c.seenUntil
+	if c.firstRun {
+		for _, m := range c.matches {
+			if written := m.info.ModTime(); written.Before(c.start) {
+				start = later(start, written.Add(-1))
+			}
+		}
+		for _, m := range rotated {
+			if written := m.info.ModTime(); written.Before(c.start.Add(time.Minute)) {
+				start = later(start, written)
+			}
+		}
+	}
+	if c.firstRun && (c.cfg.StartAtEnd || c.cfg.FlumePositionsFile != "") {
+		c.skipArchives(c.start)
+	}
+	c.skipArchives(c.skipUntil)
+	since := map[string]time.Time{}
+	for _, pattern := range c.cfg.Paths {
+		known, ok := c.store.Since[pattern]
+		if !ok {
+			known = start.UTC()
+		}
+		since[pattern] = known
+	}
+	c.dirty = c.dirty || !maps.EqualFunc(since, c.store.Since, time.Time.Equal)
+	c.store.Since = since
+}
+
+// skipArchives notes that the archives near the selected files that were written by then have no lines to be read.
+func (c *scan) skipArchives(until time.Time) {
+	if until.IsZero() {
+		return
+	}
+	homes := maps.Clone(c.finding.folders)
+	for _, f := range c.files {
+		homes[filepath.Dir(f.Path)] = true
+	}
+	for home := range homes {
+		for _, folder := range c.nearby(realPath(home), false) {
+			for _, m := range c.list(folder) {
+				if written := m.info.ModTime(); isArchiveName(m.name) && !written.After(until) {
+					c.skipArchivesIn(folder, written)
+				}
+			}
+		}
+	}
+}
+
+func (r *follower) skipArchivesIn(folder string, until time.Time) {
+	if r.store.OldArchives == nil {
+		r.store.OldArchives = map[string]time.Time{}
+	}
+	r.store.OldArchives[folder], r.dirty = later(r.store.OldArchives[folder], until.UTC()), true
+}
+
+// isOldArchive reports whether m is an archive whose lines were stored, or skipped, before it was compressed.
+func (c *scan) isOldArchive(m match) bool {
+	return isArchiveName(m.name) && len(c.store.OldArchives) > 0 &&
+		!m.info.ModTime().After(c.store.OldArchives[filepath.Dir(realPath(m.name))])
+}
+
+// retire forgets a rotated file that is still there, and sees to it that it is not found again as a new one.
+func (c *scan) retire(f *file) {
+	if since, ok := c.store.Since[f.Pattern]; ok {
+		c.store.Since[f.Pattern] = later(since, f.Modified)
+	}
+	c.skipArchivesIn(filepath.Dir(f.Path), f.Modified)
+	c.bury(f, "")
+}

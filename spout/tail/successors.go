@@ -1,0 +1,161 @@
+package tail
+
+import (
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// This file is about a known file whose bytes turn up under another inode: in the copy that copytruncate made, in an
+// archive, on another disk, or in a longer copy that has taken its name. That successor takes over the origin and the
+// position, so its records have the ids that they would have had.
+
+// copyLead is how much older than its original's last write a copy can be.
+const copyLead = time.Minute
+
+// needsSuccessor reports whether f's inode no longer has its bytes, or will not once the follower lets go of it.
+func (f *file) needsSuccessor() bool {
+	return !f.dead && !f.ignored && (f.Truncated || !f.missing.IsZero() || !f.deleted.IsZero())
+}
+
+func (c *scan) adoptSuccessors() {
+	for _, f := range c.files {
+		if !f.needsSuccessor() {
+			continue
+		}
+		if in := c.findCopy(f); in != nil {
+			if f.handle != nil && !c.isAbandoned(f) { // more may be written to it than the copy has
+				in.close()
+				continue
+			}
+			c.adopt(f, in)
+			f.copied, f.Rotated = true, true
+		} else if in := c.findReplacement(f); in != nil {
+			c.adopt(f, in)
+		}
+	}
+}
+
+// isAbandoned reports whether nothing more will be written to a deleted file.
+func (c *scan) isAbandoned(f *file) bool {
+	return c.start.Sub(f.changed) >= lineWait && !c.hasWriter(f)
+}
+
+func (c *scan) adopt(f *file, in *candidate) {
+	if f.handle != nil && f.read() < f.Content.Size && in.content.Size < f.Content.Size {
+		in.close() // the rest is read from the deleted file first
+		return
+	}
+	if unread := c.owner(in.match); unread != nil {
+		c.bury(unread, "")
+	}
+	f.regain()
+	c.lose(f, Range{max(in.content.Size, f.read()), f.Content.Size}, "it was written to after it had been copied")
+	if in.match.selected() {
+		f.Name, f.Unmatched, c.matched[f] = in.match.name, time.Time{}, true
+	}
+	f.Truncated, f.reused, f.copied, f.err = false, false, false, nil
+	f.missing, f.deleted, f.relocated = time.Time{}, time.Time{}, c.start
+	delete(c.suspects, inodeOf(in.info))
+	c.release(f)
+	c.settleIn(f, in)
+	if in.archive != nil { // nobody edits an archive
+		c.dropChecksums(f)
+	}
+}
+
+// findCopy prefers a copy that has all that f is known to have had. Of several it takes the oldest, since the others
+// are of later rotations. A shorter one will do, as f may have been seen after it was copied.
+func (c *scan) findCopy(f *file) (best *candidate) {
+	truncated := f.Truncated && !f.reused
+	for _, m := range c.possibleCopies(f) {
+		in, err := c.openCandidate(m)
+		if err != nil {
+			continue
+		}
+		// A short log can have the same text day after day, so more than the text has to speak for a copy.
+		expected := f.sharesOriginal(m.name) && in.archive != nil || truncated && f.isNamedAfter(m.name)
+		whole := in.startsWith(f.Content) && (expected || f.Content.distinctive() || f.Modified.Equal(in.info.ModTime()))
+		shorter := expected && in.content.Size > 0 && f.Content.grewFrom(in.content)
+		if !whole && (!shorter || best != nil && best.content.Size >= in.content.Size) {
+			in.close()
+			continue
+		}
+		if best != nil {
+			best.close()
+		}
+		if best = in; whole {
+			break
+		}
+	}
+	return best
+}
+
+// possibleCopies returns the unknown files that may have f's bytes, oldest first: those with related names, and the
+// archives that start as f does.
+func (c *scan) possibleCopies(f *file) (possible []match) {
+	consider := func(files []match, anyArchive bool) {
+		for _, m := range files {
+			if m.info.Size() == 0 || f.Modified.Sub(m.info.ModTime()) > copyLead || m.name == f.Path ||
+				m.name == f.Name && !isArchiveName(f.Path) {
+				continue
+			}
+			if other := c.owner(m); other != nil && (other == f || !other.onlyRepeats() || !f.Truncated) {
+				continue
+			}
+			if f.sharesOriginal(m.name) || anyArchive && isArchiveName(m.name) && f.Content.sharesHead(headOf(m)) {
+				possible = append(possible, m)
+			}
+		}
+	}
+	consider(c.strangers, !f.Lost)
+	if f.Lost { // it has been searched for
+		return possible
+	}
+	for i, folder := range c.nearby(filepath.Dir(f.Path), true) {
+		if i == 0 || !c.has(folder, filepath.Base(f.Name)) {
+			consider(c.list(folder), i == 0)
+		}
+	}
+	slices.SortStableFunc(possible, olderFirst)
+	return possible
+}
+
+// findReplacement returns the file that is now at f's path, if it starts with all that f had. That is how rsync and
+// many editors save a file.
+func (c *scan) findReplacement(f *file) *candidate {
+	m, ok := c.strangerAt[f.Path]
+	if !ok || c.owner(m) != nil {
+		return nil
+	}
+	// A file that was seen to be gone or empty in between is a new one, unless its text is too long to be a coincidence.
+	interrupted := !f.Unmatched.IsZero() && f.Unmatched.Before(c.start) && m.selected() ||
+		f.Truncated && inodeOf(m.info).number == f.Inode
+	if interrupted && !f.Content.distinctive() {
+		return nil
+	}
+	in, err := c.openCandidate(m)
+	if err != nil {
+		return nil
+	}
+	switch {
+	case f.handle != nil && c.hasWriter(f): // both files go on, so each needs an origin
+	case in.startsWith(f.Content):
+		return in
+	case f.Content.distinctive() && in.content.Size > 0 && f.Content.grewFrom(in.content):
+		c.awaitRewrite(f, in)
+	}
+	in.close()
+	return nil
+}
+
+// awaitRewrite holds back a file that repeats the start of f, for as long as it grows. That is how cp and scp write a
+// longer copy over an old one.
+func (c *scan) awaitRewrite(f *file, in *candidate) {
+	if f.rewrite.size != in.content.Size {
+		f.rewrite = suspect{in.content.Size, c.start}
+	}
+	if c.start.Sub(f.rewrite.since) < searchFor {
+		c.postponed[inodeOf(in.info)], c.awaited[f], c.mustScan = true, true, true
+	}
+}

@@ -1,0 +1,55 @@
+package tail
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// writers lists the descriptors that this host's processes have open for writing, as far as /proc shows them.
+type writers struct {
+	listed time.Time
+	byName map[string][]string // paths in /proc, by the last part of the file's name
+}
+
+// hasWriter reports whether some process is known to have f open for writing.
+func (r *follower) hasWriter(f *file) bool {
+	if r.now().Sub(r.writers.listed) >= lineWait || r.writers.listed.Before(f.relocated) {
+		r.writers = writers{r.now(), listWriters()}
+	}
+	for _, descriptor := range r.writers.byName[filepath.Base(f.Path)] {
+		if info, err := os.Stat(descriptor); err == nil && inodeOf(info) == (inode{f.Device, f.Inode}) {
+			return true
+		}
+	}
+	return false
+}
+
+// listWriters reads only links, since to look at the files themselves would hang on any file server that does.
+func listWriters() map[string][]string {
+	byName := map[string][]string{}
+	descriptors, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is valid
+	for _, descriptor := range descriptors {
+		target, err := os.Readlink(descriptor)
+		if err != nil || !filepath.IsAbs(target) {
+			continue
+		}
+		// The permissions of the link are the mode that the file was opened in.
+		if link, err := os.Lstat(descriptor); err == nil && link.Mode()&0o200 != 0 {
+			name := filepath.Base(strings.TrimSuffix(target, " (deleted)"))
+			byName[name] = append(byName[name], descriptor)
+		}
+	}
+	return byName
+}
+
+// canSeeWriters reports whether the processes of the file's owner show their descriptors to this one.
+func canSeeWriters(info fs.FileInfo) bool {
+	if _, err := os.Stat("/proc/self/fd"); err != nil {
+		return false
+	}
+	return os.Geteuid() == 0 || int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
+}
