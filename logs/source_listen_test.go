@@ -44,7 +44,8 @@ func serve(t *testing.T, config string) *livePipeline {
 	p.Topology = topology.New("test", topology.DataDir(p.dataDir), topology.Logger(slog.New(slog.NewTextHandler(t.Output(), nil))))
 	var inputs []topology.Input[Record]
 	for _, source := range p.cfg.Sources {
-		inputs = append(inputs, source.Group(source.Parse(p.Topology, source.Group(source.Read(p.Topology)))))
+		parsed := source.Parse(p.Topology, source.Group(source.Read(p.Topology)))
+		inputs = append(inputs, source.Group(source.Clean(p.Topology, parsed)))
 	}
 	p.cfg.Sinks[0].Write(p.Topology, topology.Merge(inputs...))
 
