@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"os"
 	"path/filepath"
@@ -144,8 +145,15 @@ func (a *auditedFiles) read(ctx context.Context, run *auditRun) error {
 	if err := cmp.Or(err, hostErr); err != nil {
 		return err
 	}
-	record := a.settings.recorder(host)
-	for i, f := range a.files {
+	var f tail.File
+	record, err := a.source.timedRecorder(a.settings, host, func(_ tail.Record, from int64) iter.Seq2[tail.Record, error] {
+		return f.RecordsIn(ctx, tail.Range{From: from, To: f.Size})
+	}, nil)
+	if err != nil {
+		return err
+	}
+	for i := range a.files {
+		f = a.files[i]
 		for line, err := range f.Records(ctx) {
 			if err != nil {
 				run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q: %w", a.source.name, err))

@@ -84,6 +84,9 @@ func newRecordMasker(m *mask.Masker, task *cleanTask, constants []constant) *rec
 	for role, member := range task.members {
 		k.secret[role] = m.Covers(member) || m.Covers(roleNames[role])
 	}
+	if task.searches[messageRole] && slices.ContainsFunc(messageNames, m.Covers) {
+		k.secret[messageRole] = true
+	}
 	return k
 }
 

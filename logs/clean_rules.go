@@ -49,6 +49,7 @@ func placeOf(v conf.Value, name string, p *parsing) place {
 	if role == timeRole {
 		v.Failf("a rule cannot read or set the record's time: the source's format gives it")
 	}
+	p.ruleInputs = append(p.ruleInputs, name)
 	return place{name, role, originParts[name]}
 }
 

@@ -97,7 +97,7 @@ func TestPitfallsOfParsing(t *testing.T) {
 			"|" + fileTime + "|" + long + "|level=INFO;\n|" + fileTime + "|b|level=WARN;"},
 		{"CST is not UTC", "format: log4j, pattern: '%d{yyyy-MM-dd HH:mm z} %m'", "2020-01-01 08:00 CST m",
 			"|" + fileTime + `|m|time=2020-01-01 08:00 CST;time_error=cannot read "2020-01-01 08:00 CST" as ` +
-				`"yyyy-MM-dd HH:mm z": CST can mean several zones, and is not a name of UTC: set time.zone;`},
+				`"yyyy-MM-dd HH:mm z": CST can mean several zones: set time.zone to the one in which the record was written;`},
 		{"CST is the source's", "format: log4j, pattern: '%d{yyyy-MM-dd HH:mm z}{Asia/Shanghai} %m'", "2020-01-01 08:00 CST m",
 			"|2020-01-01T00:00:00Z|m|"},
 		{"a time with no zone takes the source's", shanghai, `{"time":"2022-04-01 00:30:00","message":""}`,
@@ -115,7 +115,7 @@ func TestPitfallsOfParsing(t *testing.T) {
 			`:1: split at "#CS#", the record has 13 columns and the source has 11…`},
 		{"nor does half a separator spoil one", lua, fmt.Sprintf(request, "a", "r#CS"), ":1: in column 6 of the record…"},
 
-		{"what cannot be seen is named", "format: syslog", "Jan\u00a01 00:00:00 h a: m", `:1: the record is not syslog: it does ` +
+		{"what cannot be seen is named", "format: syslog", "\u00a0Jan 1 00:00:00 h a: m", `:1: the record is not syslog: it does ` +
 			`not begin with a time such as "Oct 11 22:14:15" or "2003-10-11T22:14:15Z" (it has a no-break space)…`},
 		{"GBK that is read as UTF-8 is flagged", "", "a\xb5\xc7b\nc\ufffd", "|" + fileTime +
 			"|a\ufffdb|encoding_error=it has bytes that are not of the source's encoding;\n|" + fileTime + "|c\ufffd|"},

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/format"
 	"github.com/topo/topo/logs/internal/logtime"
@@ -22,14 +20,16 @@ import (
 const (
 	tombstoneField     = "tombstone"      // the Kafka record has no value
 	truncatedField     = "truncated"      // the record was cut at max_record
-	timeErrorField     = "time_error"     // why the record's own time was not used
+	timeErrorField     = "time_error"     // why the record's own time was not used, or is in doubt
+	fieldsErrorField   = "fields_error"   // the members that `fields` names and the record lacks
 	parseErrorField    = "parse_error"    // why the record is not of its format, with on_error: raw
 	encodingErrorField = "encoding_error" // why the record's text is probably garbled
 	systemField        = "system"         // the unlisted system that the record named
 )
 
 var ownFields = []string{
-	tombstoneField, truncatedField, partOfField, timeErrorField, parseErrorField, encodingErrorField, systemField,
+	tombstoneField, truncatedField, partOfField, timeErrorField, fieldsErrorField, parseErrorField, encodingErrorField,
+	systemField,
 }
 
 // A role is a part of a Record that one of its members can supply.
@@ -48,7 +48,9 @@ type parsing struct {
 	format          format.Format
 	members         [roleCount]string // the member that supplies each role, or ""
 	distinctMembers bool              // no two members of a record have one name
-	times           *logtime.Parser
+	named           [roleCount]bool   // `fields` names the member, so a record that lacks it is flagged
+	searches        [roleCount]bool   // the member is looked for under the names that JSON loggers use
+	times           timeSettings
 	system          conf.Text
 	systems         systemList
 	addNames        []string
@@ -64,6 +66,7 @@ type parsing struct {
 	openSystem bool     // a record's own text can name its system
 	setSystems []string // the systems that they set
 	ruleFields []string // the fields that they set
+	ruleInputs []string // the names that they use, which stay fields even if a search takes them for a role
 	warnings   []string
 }
 
@@ -84,10 +87,14 @@ func readParsing(source *conf.Map) parsing {
 		p.members[systemRole] = ""
 	}
 	names, allKnown := p.format.Names()
+	_, isJSON := p.format.(format.JSON)
 	fields := source.Get("fields").Map()
 	for role, key := range roleNames {
 		v := fields.Get(key)
 		p.members[role] = v.String(p.members[role])
+		// A name that the format is known to give is not misspelt, and its value is often optional.
+		p.named[role] = v.Present() && p.members[role] != "" && (!allKnown || role == timeRole)
+		p.searches[role] = isJSON && !v.Present() && (role == timeRole || role == messageRole)
 		if name := p.members[role]; v.Present() && name != "" && allKnown && !slices.Contains(names, name) {
 			v.Failf("the source's format gives no member %.80q: %s", name, conf.Suggest(name, names))
 		} else if allKnown && !slices.Contains(names, name) {
@@ -103,32 +110,14 @@ func readParsing(source *conf.Map) parsing {
 	}
 	v := source.Get("time")
 	p.times = readTimes(v, stamp)
-	if v.Present() && allKnown && !fields.Has("time") && !slices.Contains(names, p.members[timeRole]) {
+	_, isText := p.format.(format.Text) // whose zone is for a later hop
+	if v.Present() && (!isText || !p.times.onlyZone) && allKnown && !fields.Has("time") && !slices.Contains(names, p.members[timeRole]) {
 		v.Failf(`the source's format gives no member "time" to read: name one in fields, or use a group (?P<time>…)`)
 	}
 	for name, v := range source.Get("add_fields").Map().All() {
 		p.addNames, p.addValues = append(p.addNames, name), append(p.addValues, v.Text(""))
 	}
 	return p
-}
-
-// readTimes reads a source's `time`, which is a layout alone or a mapping. What it leaves out is as in the stamp.
-func readTimes(v conf.Value, stamp format.Stamp) *logtime.Parser {
-	layout, zone, year := v, cmp.Or(stamp.Zone, time.UTC), 0
-	if v.IsMap() {
-		m := v.Map()
-		layout = m.Get("layout")
-		zone = conf.Convert(m.Get("zone"), zone, logtime.Zone)
-		year = m.Get("year").Int(0, 1, 9999)
-		m.Close()
-	}
-	text := layout.String(stamp.Layout)
-	times, err := logtime.New(text, zone, year)
-	if lower := strings.ToLower(text); err != nil && (strings.HasPrefix(lower, "ep") || strings.HasPrefix(lower, "iso")) {
-		err = fmt.Errorf("unknown layout %.80q: %s", text, conf.Suggest(text, logtime.Names))
-	}
-	layout.Check(err)
-	return times
 }
 
 // A parser parses the records of one source, on one goroutine.
@@ -139,12 +128,15 @@ type parser struct {
 	added        []Field
 	scratch      []format.Member
 	table        table
+	clock        timeReader
+	reading      logtime.Reading // of the last record's own time; or zero
 
 	sawBadTime, sawGarbled bool
+	ahead                  time.Duration // of the first local time that was well after its reference time
 }
 
 func (p *parsing) newParser(env *conf.Env) (*parser, error) {
-	q := &parser{parsing: p, fallback: env.Expand(p.system)}
+	q := &parser{parsing: p, fallback: env.Expand(p.system), clock: p.newTimeReader()}
 	q.placeholders = strings.Contains(q.fallback, "{")
 	for i, value := range env.ExpandAll(p.addValues) {
 		q.added = append(q.added, Field{Name: p.addNames[i], Value: value})
@@ -156,9 +148,10 @@ func (p *parsing) newParser(env *conf.Env) (*parser, error) {
 // keeps the source's time and a field says why. After an error, r is of no use.
 //
 // A record from an earlier hop keeps its system, unless it had none there, and its key, unless a member supplies one.
-// If it is wrapped, the format applies to the message within; but for json, which the wrapping is taken to satisfy.
+// If it is wrapped, the format applies to the message within; but json only to a line that is not parsed yet.
 func (p *parser) parse(r *Record) (err error) {
 	split, garbled := true, ""
+	p.reading = logtime.Reading{}
 	_, isJSON := p.format.(format.JSON)
 	if n := format.RegistryHeader(r.Raw); n > 0 && isJSON {
 		r.Message = validText(view(r.Raw[n:]))
@@ -171,8 +164,12 @@ func (p *parser) parse(r *Record) (err error) {
 	} else {
 		garbled = whyGarbled(r)
 	}
+	members, hasMembers := p.scratch[:0], false
+	if !split {
+		members, hasMembers = p.splitCarriedJSON(r)
+	}
 	if p.discreet {
-		if err := checkMaskable(r, garbled, split); err != nil {
+		if err := checkMaskable(r, garbled, split || hasMembers); err != nil {
 			return err
 		}
 	}
@@ -180,9 +177,10 @@ func (p *parser) parse(r *Record) (err error) {
 	if err != nil {
 		return err
 	}
-	members := p.scratch[:0]
 	if _, tombstone := r.Field(tombstoneField); split && !tombstone {
 		members, err = p.split(members, r, later)
+		_, isText := p.format.(format.Text)
+		hasMembers = err == nil && !isText
 	}
 	p.scratch = members
 	defer clear(members) // they would keep the record's text alive
@@ -201,38 +199,9 @@ func (p *parser) parse(r *Record) (err error) {
 		members, *r = nil, r.WithField(parseErrorField, err.Error())
 	}
 
-	var (
-		badTime error
-		values  [roleCount]string
-		found   [roleCount]bool
-	)
-	for role, name := range p.members {
-		values[role], found[role] = lookUp(members, name)
-	}
-	if found[timeRole] {
-		var t time.Time
-		if t, badTime = p.times.Parse(values[timeRole], r.Time); badTime == nil {
-			r.Time = t
-		}
-		found[timeRole] = badTime == nil // or else its text stays among the fields
-	}
-	if found[messageRole] {
-		r.Message = values[messageRole]
-	}
-	r.Key, r.OmitRaw = cmp.Or(values[keyRole], r.Key), r.OmitRaw || p.omitRaw
-	if r.System != "" && r.System != otherSystem {
-		found[systemRole] = values[systemRole] == r.System // or else its text stays among the fields
-	} else if r.System = values[systemRole]; strings.TrimSpace(r.System) == "" {
-		r.System = cmp.Or(p.systemOf(r.Origin), otherSystem)
-	}
-	r.Fields = p.fields(members, found, r.Fields)
-	if badTime != nil {
-		if p.discreet { // a mask would not know the start of a value for what it is
-			badTime = fmt.Errorf("cannot read the time as %v", p.times)
-		}
-		*r = r.WithField(timeErrorField, badTime.Error())
-		p.sawBadTime = true
-	}
+	p.clock.begin(r)
+	r.Parsed, r.OmitRaw = r.Parsed || hasMembers, r.OmitRaw || p.omitRaw
+	p.assign(r, members, hasMembers)
 	if garbled != "" {
 		*r, p.sawGarbled = r.WithField(encodingErrorField, garbled), true
 	}
@@ -240,36 +209,63 @@ func (p *parser) parse(r *Record) (err error) {
 	return nil
 }
 
-// lookUp returns the value of the last member of that name, unless it is null. Failing that, a name such as
-// "meta.app" is a path into a member that is a JSON object.
-func lookUp(members []format.Member, name string) (string, bool) {
-	if name == "" {
-		return "", false
-	}
-	for i := len(members) - 1; i >= 0; i-- {
-		if m := &members[i]; m.Name == name {
-			if m.JSON && m.Value == "null" {
-				return "", false
+// assign gives the record the parts that its members supply, and the other members as fields.
+func (p *parser) assign(r *Record, members []format.Member, hasMembers bool) {
+	var (
+		values, used [roleCount]string // used has the names of the members that are to be no fields
+		found        [roleCount]bool
+		badTime      error
+		missing      string
+	)
+	if hasMembers {
+		for role, name := range p.members {
+			if role == timeRole {
+				continue
 			}
-			return m.Value, true
+			values[role], found[role] = lookUp(members, name)
+			if found[role] {
+				used[role] = name
+			} else if p.named[role] {
+				missing = p.missingMembers(r, members)
+			}
 		}
-	}
-	if outer, path, nested := strings.Cut(name, "."); nested {
-		object, _ := lookUp(members, outer)
-		if value := gjson.Get(object, path); value.Type != gjson.Null {
-			return fieldOf(name, value).Value, true
+		if !found[messageRole] && p.searches[messageRole] {
+			var name string
+			name, values[messageRole] = findMessage(members)
+			found[messageRole] = name != ""
+			if !slices.Contains(p.ruleInputs, name) {
+				used[messageRole] = name
+			}
 		}
+		used[timeRole], badTime = p.readTime(r, members)
 	}
-	return "", false
+	if found[messageRole] {
+		r.Message = values[messageRole]
+	}
+	r.Key = cmp.Or(values[keyRole], r.Key)
+	if r.System == "" || r.System == otherSystem {
+		r.System = values[systemRole]
+		if strings.TrimSpace(r.System) == "" {
+			r.System = cmp.Or(p.systemOf(r.Origin), otherSystem)
+		}
+	} else if values[systemRole] != r.System {
+		used[systemRole] = ""
+	}
+	r.Fields = p.fields(members, used, r.Fields)
+	if badTime != nil {
+		*r, p.sawBadTime = r.WithField(timeErrorField, badTime.Error()), true
+	}
+	if missing != "" {
+		*r = r.WithField(fieldsErrorField, missing)
+	}
 }
 
 // fields returns the members that supplied no role, then the fields that the record came with, then the added ones.
-func (p *parser) fields(members []format.Member, supplied [roleCount]bool, own []Field) []Field {
-	var used [roleCount]string
+func (p *parser) fields(members []format.Member, used [roleCount]string, own []Field) []Field {
 	n := 0
-	for role := range roleCount {
-		if supplied[role] {
-			used[n], n = p.members[role], n+1
+	for _, name := range used {
+		if name != "" {
+			used[n], n = name, n+1
 		}
 	}
 	var fields []Field
@@ -306,7 +302,7 @@ type parseBolt struct {
 	events *flumeEvents        // nil unless parsing settles the records' ids
 	census *census             // nil if a later stage cleans the records
 
-	warnedOfTime, warnedOfEncoding bool
+	warnedOfTime, warnedOfZone, warnedOfEncoding bool
 }
 
 func (b *parseBolt) Execute(c *topology.Context, r Record, out topology.Stream[Record]) error {
@@ -328,8 +324,14 @@ func (b *parseBolt) Execute(c *topology.Context, r Record, out topology.Stream[R
 	}
 	if b.sawBadTime && !b.warnedOfTime { // a wrong layout fails on every record, and must not pass unseen
 		b.warnedOfTime = true
-		b.log.Warn("a record's time cannot be read: check the source's time setting. Such records are stored under "+
-			"the source's own time, with the reason in the field "+timeErrorField, "id", r.ID)
+		b.log.Warn("a record's time cannot be read, or is in doubt: check the source's time setting. Such records are "+
+			"stored with the reason in the field "+timeErrorField, "id", r.ID)
+	}
+	if b.ahead > 0 && !b.warnedOfZone {
+		b.warnedOfZone = true
+		b.log.Warn("a record's time is later than its file's last write, or its arrival: if the application does not "+
+			"write its times in this zone, set time.zone", "id", r.ID, "zone", b.clock.in.Zone.String(),
+			"ahead", b.ahead.Round(time.Minute))
 	}
 	if b.sawGarbled && !b.warnedOfEncoding {
 		b.warnedOfEncoding = true

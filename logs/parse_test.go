@@ -133,7 +133,7 @@ func FuzzRecordJSON(f *testing.F) {
 				t.Fatalf("the JSON is %q", line)
 			}
 			back, err := decodeRecord(string(line))
-			back.Raw = r.Raw
+			back.Raw, back.Parsed = r.Raw, r.Parsed
 			sameField := cmp.Comparer(func(a, b Field) bool {
 				return a == b || a.JSON && b.JSON && a.Name == b.Name &&
 					string(jsontext.AppendValue(nil, a.Value)) == string(jsontext.AppendValue(nil, b.Value))

@@ -36,7 +36,7 @@ type Record struct {
 	// Parsed reports that a format other than text has split the record, here or at an earlier hop.
 	Parsed bool
 	// Zone is the time zone of the host whose file held the record, in the form of the header topo.zone. It applies to
-	// a time that names no zone, and is empty for a record that did not come from a file. The stores do not keep it.
+	// a time that names no zone. A source's `time.zone` replaces it. The stores do not keep it.
 	Zone string
 	// Header and FirstLine hold what parsing needs of the lines before the record, and are empty once it is parsed: the
 	// header of a delimited file, and the first line of the record that this is a later part of.

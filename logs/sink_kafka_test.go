@@ -159,14 +159,14 @@ func TestALaterHopParsesWhatAnEarlierOneShips(t *testing.T) {
 	h := newHop(t, "raw", "format: json, fields: {system: type}")
 
 	want := in
-	want.Message, want.Fields = "inner", []Field{{Name: "type", Value: "crm"}}
+	want.Message, want.Fields, want.Parsed = "inner", []Field{{Name: "type", Value: "crm"}}, true
 	h.expect(in, want)
 
 	in.System, want.System, want.Fields = otherSystem, "crm", nil
 	h.expect(in, want)
 
 	in, want = shopRecord(), shopRecord()
-	want.Key, want.Message = "h", "i"
+	want.Key, want.Message, want.Parsed = "h", "i", true
 	newHop(t, "json", `format: regex, pattern: "(?P<key>.)(?P<message>.)"`).expect(in, want)
 }
 

@@ -51,6 +51,7 @@ func readSource(m *conf.Map, taken stageNames) *Source {
 	s.parsing = readParsing(m)
 	_, s.parsing.ownOrigin = s.input.(*filesInput)
 	s.frameRecords()
+	s.checkZone(m)
 	s.cleaning.read(m, &s.parsing)
 	m.Close()
 	return s

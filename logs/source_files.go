@@ -161,14 +161,19 @@ func (in *filesInput) addSpout(t *topology.Topology, s *Source, once bool, opts 
 		placement = append(placement, topology.OnHost(nil))
 	}
 	return topology.AddSpout(t, s.name, asRecords(
-		func(topology.Task) (topology.SpoutFactory[tail.Record, tail.Receipt], func(tail.Record) Record, error) {
+		func(task topology.Task) (topology.SpoutFactory[tail.Record, tail.Receipt], func(tail.Record) Record, error) {
 			settings, err := conf.Resolve(in.settings)
 			if err != nil {
 				return nil, nil, err
 			}
 			settings.StopAtEnd, settings.Handover = once, s.handover()
-			host, err := os.Hostname()
-			return tail.Spout(settings.Config), settings.recorder(host), err
+			host, hostErr := os.Hostname()
+			dir, err := task.Dir()
+			if err := errors.Join(hostErr, err); err != nil {
+				return nil, nil, err
+			}
+			record, err := s.timedRecorder(settings, host, inventoryRereader(settings.Config, dir), task.Logger())
+			return tail.Spout(settings.Config), record, err
 		}), placement...)
 }
 

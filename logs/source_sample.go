@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -44,7 +45,11 @@ func (s *Source) parseFile(path string, yield func(Record, error) bool) error {
 	if err != nil {
 		return err
 	}
-	pattern, record := settings.PatternOf(absolute), settings.recorder(host)
+	pattern := settings.PatternOf(absolute)
+	record, err := s.timedRecorder(settings, host, sampleRereader(settings.Config, path, info), nil)
+	if err != nil {
+		return err
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -56,7 +61,7 @@ func (s *Source) parseFile(path string, yield func(Record, error) bool) error {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		line.Origin, line.Path, line.Time = xxhash.Sum64String(absolute), absolute, info.ModTime().UTC()
-		line.Pattern = pattern
+		line.Pattern, line.Size = pattern, math.MaxInt64
 		r := record(line)
 		if err = p.parse(&r); err == nil {
 			err = steps.clean(&r)

@@ -326,7 +326,7 @@ func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
 	}
 
 	f.splitter = s
-	s.stamp = Record{Origin: f.Origin, Pattern: f.Pattern, Path: st.Path, Time: st.Time}
+	s.stamp = Record{Origin: f.Origin, Pattern: f.Pattern, Path: st.Path, Time: st.Time, Size: st.End}
 	if lines = s.feed(lines, chunk); s.offset >= end {
 		if st.Closed || end < st.End {
 			lines = s.flush(lines)

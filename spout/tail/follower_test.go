@@ -213,7 +213,7 @@ func TestTheStoredFormat(t *testing.T) {
 	saved := fmt.Appendf(nil, savedPositions, r.cfg.Paths[0], r.path("a"), id.device, id.number)
 	r.must(os.WriteFile(filepath.Join(r.state, "positions.json"), saved, 0o600))
 	want := Record{
-		Text: "2", Raw: []byte("2"), Origin: 7, Start: 2, Offset: 2, End: 4,
+		Text: "2", Raw: []byte("2"), Origin: 7, Start: 2, Offset: 2, End: 4, Size: 4,
 		Pattern: r.cfg.Paths[0], Path: "/old", Time: time.Date(2026, 3, 14, 8, 0, 0, 0, time.UTC),
 	}
 	if diff := cmp.Diff(want, r.run("2", "3")[0]); diff != "" {

@@ -106,6 +106,7 @@ func (f File) Records(ctx context.Context) iter.Seq2[Record, error] {
 				err = ctx.Err()
 			}
 			record.Origin, record.Pattern, record.Path, record.Time = f.Origin, f.Pattern, f.Name, f.Modified
+			record.Size = f.Size
 			if !yield(record, err) || err != nil {
 				return
 			}

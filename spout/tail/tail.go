@@ -115,6 +115,8 @@ type Record struct {
 	Path string
 	// Time is when the file had last been written, as of when the record was first seen. The record is no newer.
 	Time time.Time
+	// Size is the file's length at that time.
+	Size int64
 }
 
 // Validate reports the first mistake in the configuration. It looks at no file.

@@ -18,7 +18,7 @@ sources:
       # flume_positions_file: /var/lib/flume/taildir_position.json
     format: log4j
     pattern: "%d [%c]-[%p] %m%n" # the application's own conversion pattern
-    time: {zone: UTC} # the zone in which the application writes its times
+    # time: {zone: UTC} # only if the application does not write its times in this host's zone
     # Cookies and credentials do not leave the host. A line of another form cannot be masked, and stays as a dead letter.
     clean: &credentials
       - mask:

@@ -1,13 +1,15 @@
 # Eight real systems' logs, each read by configuration alone. The samples are Loghub's (https://github.com/logpai/loghub):
 #
 #   LOGHUB_DIR=~/loghub logtopology run --config loghub.yaml --once
+#
+# The samples come from other hosts, and do not say from which zones. UTC gives the same times everywhere.
 sources:
   - name: Android
     files: {paths: "${LOGHUB_DIR}/Android_2k.log"}
     system: android
     format: log4j # logcat's lines have the same make
     pattern: '%d{MM-dd HH:mm:ss.SSS} %5pid %5tid %p %c: %m%n'
-    time: {year: 2017} # the lines have none
+    time: {year: 2017, zone: UTC} # the lines have neither
     clean: &credentials
       - mask:
           fields: [password, passwd, pwd, passphrase, secret, token, api_key, access_key, private_key, authorization, cookie]
@@ -17,7 +19,7 @@ sources:
     system: apache
     format: regex
     pattern: '^\[(?P<time>[^]]+)\] \[(?P<level>\w+)\] (?P<message>.*)$'
-    time: EEE MMM dd HH:mm:ss yyyy
+    time: {zone: UTC}
     clean: *credentials
 
   - name: Hadoop
@@ -25,6 +27,7 @@ sources:
     system: hadoop
     format: log4j
     pattern: '%d{ISO8601} %p [%t] %c: %m%n'
+    time: {zone: UTC}
     clean: *credentials
 
   - name: HDFS
@@ -32,6 +35,7 @@ sources:
     system: hdfs
     format: log4j
     pattern: '%d{yyMMdd HHmmss} %tid %p %c: %m%n'
+    time: {zone: UTC}
     extract: {key: 'blk_-?\d+'}
     clean: *credentials
 
@@ -50,6 +54,7 @@ sources:
     system: openstack
     format: log4j
     pattern: '%X{file} %d %pid %p %c [%X{request}] %m%n'
+    time: {zone: UTC}
     clean: *credentials
 
   - name: Spark
@@ -57,6 +62,7 @@ sources:
     system: spark
     format: log4j
     pattern: '%d{yy/MM/dd HH:mm:ss} %p %c{2}: %m%n'
+    time: {zone: UTC}
     clean: *credentials
 
   - name: Zookeeper
@@ -64,6 +70,7 @@ sources:
     system: zookeeper
     format: log4j
     pattern: '%d{ISO8601} - %-5p [%t:%C{1}@%L] - %m%n'
+    time: {zone: UTC}
     clean: *credentials
 
 sinks:

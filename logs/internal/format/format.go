@@ -32,6 +32,8 @@ type Stamp struct {
 	Member string
 	Layout string         // for logtime.New
 	Zone   *time.Location // nil unless the format's settings name one
+	// Zoneless reports that the format's settings write no zone, although Layout could read one.
+	Zoneless bool
 }
 
 // Stamps returns the members of f that hold the record's time, the most exact first.

@@ -24,7 +24,7 @@ func (f *Log4j) convertDate(c conversion) (err error) {
 	stamp, zone := Stamp{Member: "time", Layout: m[1] + m[2]}, m[3]+c.option(1)
 	switch name := strings.ToUpper(stamp.Layout); {
 	case name == "" || strings.HasPrefix(name, "ISO8601") || strings.HasPrefix(name, "DEFAULT"):
-		stamp.Layout = "iso8601"
+		stamp.Layout, stamp.Zoneless = "iso8601", !strings.Contains(name, "OFFSET")
 	case dateLayouts[name] != "":
 		stamp.Layout = dateLayouts[name]
 	}

@@ -2,7 +2,6 @@ package logtime
 
 import (
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -11,73 +10,40 @@ type clock struct {
 	year, month, day     int // year is 0 if unknown
 	hour, minute, second int
 	nanos                int
+	undated              bool // the layout has only a time of day
 
-	zoned        bool
-	offset       int    // in seconds, if zoned and there is no abbreviation
-	abbreviation string // such as CST
+	zoned    bool
+	offset   int    // in seconds, if zoned and there is no zoneName
+	zoneName string // such as CST, China Standard Time or Asia/Shanghai
+
+	counted bool // the text is an epoch, and instant stands for all the other parts
+	instant time.Time
 }
 
-// in returns the time, taking zone if the text names none.
-func (c *clock) in(zone *time.Location) (time.Time, error) {
-	if c.month < 1 || c.month > 12 || c.day < 1 ||
-		c.day > 28 && time.Date(c.year, time.Month(c.month), c.day, 0, 0, 0, 0, time.UTC).Day() != c.day {
-		return time.Time{}, errors.New("there is no such date")
-	}
+// wall returns the date and the time of day as seconds since 1970, as if they were in UTC.
+func (c *clock) wall() (int64, error) {
+	t := time.Date(c.year, time.Month(c.month), c.day, c.hour, c.minute, min(c.second, 59), 0, time.UTC)
 	if c.hour > 23 || c.minute > 59 || c.second > 60 { // 60 is a leap second
-		return time.Time{}, errors.New("there is no such time of day")
+		return 0, errors.New("there is no such time of day")
 	}
-	date := func(zone *time.Location) time.Time {
-		return time.Date(c.year, time.Month(c.month), c.day, c.hour, c.minute, c.second, c.nanos, zone)
+	if c.month < 1 || c.month > 12 || c.day < 1 || c.day > 28 && t.Day() != c.day {
+		return 0, errors.New("there is no such date")
 	}
-	if !c.zoned {
-		return date(zone), nil
-	}
-	if c.abbreviation == "" {
-		return date(time.UTC).Add(-time.Duration(c.offset) * time.Second), nil
-	}
-	// CST is used in China, Cuba and Chicago, so an abbreviation counts only if the source's zone uses it. Looking at
-	// a day to each side finds both readings of the hour that repeats when summer time ends.
-	for _, shift := range []time.Duration{0, -24 * time.Hour, 24 * time.Hour} {
-		if name, offset := date(zone).Add(shift).Zone(); name == c.abbreviation {
-			return date(time.UTC).Add(-time.Duration(offset) * time.Second), nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%s can mean several zones, and is not a name of %s: set time.zone",
-		c.abbreviation, zone)
+	return t.Unix() + int64(c.second/60), nil
 }
 
-// clockSkew is how far a record's own time may lie after its reference time.
-const clockSkew = 7 * 24 * time.Hour
-
-// inLikelyYear returns the time in the latest year that has the date and does not put it in the reference's future.
-func (c *clock) inLikelyYear(zone *time.Location, reference time.Time) (time.Time, error) {
-	if reference.IsZero() {
-		return time.Time{}, errors.New("it has no year, and the record has no other time to infer one from: set time.year")
-	}
-	latest := reference.UTC().Add(clockSkew)
-	var failure error
-	for c.year = latest.Year(); c.year >= latest.Year()-8; c.year-- { // leap years are at most eight apart
-		t, err := c.in(zone)
-		if err == nil && !t.After(latest) {
-			return t, nil
-		}
-		if err != nil {
-			failure = err
-		}
-	}
-	return time.Time{}, failure
+func (c *clock) setDate(t time.Time) {
+	year, month, day := t.Date()
+	c.year, c.month, c.day = year, int(month), day
 }
 
-// onLikelyDay returns the latest moment with this time of day that is at most an hour after the reference.
-func (c *clock) onLikelyDay(zone *time.Location, reference time.Time) (time.Time, error) {
-	if reference.IsZero() {
-		return time.Time{}, errors.New("it has no date, and the record has no other time to infer one from")
+// setHalfDay turns an hour from 1 to 12 into one from 0 to 23. It leaves a higher one as it is.
+func (c *clock) setHalfDay(afternoon bool) {
+	if c.hour > 12 {
+		return
 	}
-	latest := reference.Add(time.Hour)
-	for day := latest.UTC().AddDate(0, 0, 1); ; day = day.AddDate(0, 0, -1) { // no zone is a whole day ahead
-		c.year, c.month, c.day = day.Year(), int(day.Month()), day.Day()
-		if t, err := c.in(zone); err != nil || !t.After(latest) {
-			return t, err
-		}
+	c.hour %= 12
+	if afternoon {
+		c.hour += 12
 	}
 }

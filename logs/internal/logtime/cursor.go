@@ -3,6 +3,7 @@ package logtime
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 // cursor consumes text from the left. The first failure sticks, so callers check once, with done. Failing costs nothing
@@ -56,6 +57,10 @@ func (c *cursor) atDigit() bool { return c.rest != "" && isDigit(c.rest[0]) }
 
 func isDigit(b byte) bool { return '0' <= b && b <= '9' }
 
+func isCapital(b byte) bool { return 'A' <= b && b <= 'Z' }
+
+func isLetter(b byte) bool { return isCapital(b &^ 0x20) }
+
 // number consumes from least to most digits.
 func (c *cursor) number(least, most int) int {
 	n, i := 0, 0
@@ -93,13 +98,13 @@ func (c *cursor) subsecond(separator byte, most int) int {
 	return nanos
 }
 
-// name consumes an English name, whole or as its first three letters, and returns its index.
+// name consumes an English name, whole, as its first three letters or as Sept, and returns its index.
 func (c *cursor) name(what string, names []string) int {
 	for i, name := range names {
 		if c.rest == "" || c.rest[0]|0x20 != name[0]|0x20 {
 			continue
 		}
-		if c.word(name) || c.word(name[:3]) {
+		if c.word(name) || name == "September" && c.word("Sept") || c.word(name[:3]) {
 			return i
 		}
 	}
@@ -107,36 +112,31 @@ func (c *cursor) name(what string, names []string) int {
 	return 0
 }
 
-// zone consumes Z, +08, +0800, +08:00, UTC or GMT+8 and returns its offset in seconds, or else an abbreviation.
-func (c *cursor) zone() (offset int, abbreviation string) {
-	n := 0
-	for n < min(len(c.rest), 6) && ('A' <= c.rest[n] && c.rest[n] <= 'Z' || c.rest[n] == 'z') {
-		n++
+// halfDay consumes AM or PM, also as p.m., if it is next.
+func (c *cursor) halfDay() (afternoon, found bool) {
+	afternoon = c.word("PM") || c.word("p.m.")
+	return afternoon, afternoon || c.word("AM") || c.word("a.m.")
+}
+
+// skipSpaces consumes any spaces and tabs, and reports whether there were some. Java and JavaScript put a narrow no-break
+// space before PM.
+func (c *cursor) skipSpaces() bool {
+	before := len(c.rest)
+	for c.accept(" \t") || c.rest != "" && c.rest[0] >= utf8.RuneSelf && (c.word("\u202f") || c.word("\u00a0")) {
 	}
-	name := c.rest[:n]
-	c.rest = c.rest[n:]
-	switch name {
-	case "Z", "z":
-		return 0, ""
-	case "", "UT", "UTC", "GMT":
-	default:
-		return 0, name
+	return len(c.rest) < before
+}
+
+// spaces consumes one space or more.
+func (c *cursor) spaces() {
+	if !c.skipSpaces() {
+		c.fail("a space")
 	}
-	sign := 1
-	if c.accept("-") {
-		sign = -1
-	} else if !c.accept("+") {
-		if name == "" {
-			c.fail("a zone")
-		}
-		return 0, ""
+}
+
+// expect consumes one byte of set, or fails.
+func (c *cursor) expect(set string) {
+	if !c.accept(set) {
+		c.fail("a separator")
 	}
-	hours, minutes := c.number(1, 2), 0
-	if len(c.rest) > 1 && isDigit(c.rest[1]) && c.accept(":") || c.atDigit() {
-		minutes = c.number(2, 2)
-	}
-	if hours > 18 || minutes > 59 {
-		c.fail("an offset of at most 18 hours")
-	}
-	return sign * (hours*3600 + minutes*60), ""
 }

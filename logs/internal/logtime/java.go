@@ -23,7 +23,7 @@ type step struct {
 func literalStep(text string) step { return step{literal: text, quoted: strconv.Quote(text)} }
 
 func (s step) numeric() bool {
-	return strings.IndexByte("ydHhmsS", s.letter) >= 0 || s.letter == 'M' && s.width < 3
+	return strings.IndexByte("ydHhkmsS", s.letter) >= 0 || s.letter == 'M' && s.width < 3
 }
 
 var (
@@ -31,12 +31,14 @@ var (
 	days   = strings.Fields("Sunday Monday Tuesday Wednesday Thursday Friday Saturday")
 
 	// synonyms maps the letters that are read alike to one of them.
-	synonyms = map[byte]byte{'u': 'y', 'L': 'M', 'n': 'S', 'X': 'Z', 'x': 'Z', 'z': 'Z'}
+	synonyms = map[byte]byte{'u': 'y', 'L': 'M', 'n': 'S', 'X': 'Z', 'x': 'Z', 'z': 'Z', 'V': 'Z', 'O': 'Z', 'K': 'h'}
 
 	// slips are letters that Java knows, but that in a log's layout are nearly always meant as another.
 	slips = map[byte]string{
 		'Y': "Y is the year of the week: write yyyy",
-		'D': "D is the day of the year: write dd",
+		'D': "D is the day of the year: write dd for the day of the month",
+		'f': "f is .NET's fraction of a second: write S",
+		't': "t is .NET's AM or PM: write a, or put literal text in 'quotes'",
 		'T': "write a literal T as 'T'",
 	}
 )
@@ -49,7 +51,7 @@ func compile(layout string) ([]step, error) {
 	var steps []step
 	seen := map[byte]bool{}
 	quoted := false
-	for rest := layout; rest != ""; {
+	for rest := strings.NewReplacer("\u202f", " ", "\u00a0", " ").Replace(layout); rest != ""; {
 		b, width := rest[0], 1
 		switch {
 		case strings.HasPrefix(rest, "''"):
@@ -62,6 +64,9 @@ func compile(layout string) ([]step, error) {
 			width = len(rest) - len(strings.TrimLeft(rest, rest[:1]))
 			if synonym, ok := synonyms[b]; ok {
 				b = synonym
+			}
+			if b == 'd' && width > 2 {
+				return nil, fmt.Errorf("in the layout %.80q, ddd is .NET's day of the week: write EEE", layout)
 			}
 			if err := checkLetter(b, seen); err != nil {
 				return nil, fmt.Errorf("in the layout %.80q, %w", layout, err)
@@ -76,7 +81,8 @@ func compile(layout string) ([]step, error) {
 	case (!seen['M'] || !seen['d']) && (seen['y'] || seen['M'] || seen['d'] || !seen['m']):
 		return nil, fmt.Errorf("the layout %.80q needs a month (MM or MMM) and a day (dd)", layout)
 	case seen['h'] && !seen['a']:
-		return nil, fmt.Errorf("in the layout %.80q, hh is the hour from 1 to 12: write HH, or add a for AM and PM", layout)
+		return nil, fmt.Errorf("in the layout %.80q, hh is the hour from 1 to 12: add a for AM and PM, or write HH if the "+
+			"hours go up to 23", layout)
 	}
 	for i := range len(steps) - 1 {
 		steps[i].packed = steps[i+1].numeric()
@@ -88,8 +94,8 @@ func checkLetter(b byte, seen map[byte]bool) error {
 	switch {
 	case slips[b] != "":
 		return errors.New(slips[b])
-	case strings.IndexByte("yMdHhmsSaEZ", b) < 0:
-		return fmt.Errorf("%c is not one of the letters y M d H h m s S a E X Z z: put literal text in 'quotes'", b)
+	case strings.IndexByte("yMdHhkmsSaEZ", b) < 0:
+		return fmt.Errorf("%c is not one of the letters y M d H h k K m s S a E X Z z V O: put literal text in 'quotes'", b)
 	case seen[b]:
 		return fmt.Errorf("%c appears twice (MM is the month, mm the minute, ss the second and SSS its fraction)", b)
 	}
@@ -101,34 +107,29 @@ type javaLayout struct {
 	steps []step
 	grid  *grid // nil unless every part has a fixed width
 	dated bool
-	zone  *time.Location
-	year  int // or 0
+	zoned bool
+	utc   bool // it ends in literal text that names UTC
 }
 
-func newJavaLayout(pattern string, zone *time.Location, year int) (*javaLayout, error) {
+func newJavaLayout(pattern string) (*javaLayout, error) {
 	steps, err := compile(pattern)
-	dated := slices.ContainsFunc(steps, func(s step) bool { return s.letter == 'd' })
-	return &javaLayout{steps, newGrid(steps), dated, zone, year}, err
+	has := func(letter byte) bool {
+		return slices.ContainsFunc(steps, func(s step) bool { return s.letter == letter })
+	}
+	// A literal 'Z' or 'UTC' at the end says that the writer's clock is in UTC.
+	utc := strings.HasSuffix(pattern, "'Z'") || strings.HasSuffix(pattern, "UTC'") || strings.HasSuffix(pattern, "GMT'")
+	return &javaLayout{steps, newGrid(steps), has('d'), has('Z'), utc}, err
 }
 
-func (l *javaLayout) read(text string, reference time.Time) (time.Time, error) {
-	t := clock{year: l.year}
+func (l *javaLayout) read(t *clock, text string, _ time.Time) error {
+	t.undated = !l.dated
 	if l.grid.fits(text) && len(text) == len(l.grid.shape) {
-		l.grid.read(&t, text)
-	} else {
-		c := cursor{rest: text}
-		misused := c.java(&t, l.steps)
-		if err := cmp.Or(c.done(), misused); err != nil {
-			return time.Time{}, err
-		}
+		l.grid.read(t, text)
+		return nil
 	}
-	switch {
-	case !l.dated:
-		return t.onLikelyDay(l.zone, reference)
-	case t.year == 0:
-		return t.inLikelyYear(l.zone, reference)
-	}
-	return t.in(l.zone)
+	c := cursor{rest: text}
+	misused := c.java(t, l.steps)
+	return cmp.Or(c.done(), misused)
 }
 
 func (l *javaLayout) extent(text string) int {
@@ -163,11 +164,16 @@ func (c *cursor) java(t *clock, steps []step) error {
 				t.month = c.number(least, most)
 			} else {
 				t.month = 1 + c.name("a month", months)
+				c.abbreviationDot(steps[i+1:])
 			}
 		case 'd':
 			t.day = c.number(least, most)
 		case 'H', 'h':
 			t.hour, twelveHour = c.number(least, most), s.letter == 'h'
+		case 'k': // from 1 to 24
+			if t.hour = c.number(least, most); t.hour == 24 {
+				t.hour = 0
+			}
 		case 'm':
 			t.minute = c.number(least, most)
 		case 's':
@@ -182,24 +188,31 @@ func (c *cursor) java(t *clock, steps []step) error {
 			}
 			t.nanos = c.subsecond(separator, most)
 		case 'a':
-			if afternoon = c.word("PM"); !afternoon && !c.word("AM") {
+			var found bool
+			if afternoon, found = c.halfDay(); !found {
 				c.fail("AM or PM")
 			}
 		case 'E':
 			c.name("a day of the week", days)
+			c.abbreviationDot(steps[i+1:])
 		case 'Z':
 			t.zoned = true
-			t.offset, t.abbreviation = c.zone()
+			t.offset, t.zoneName = c.zone()
 		}
 	}
-	if twelveHour && t.hour <= 12 {
-		if t.hour %= 12; afternoon {
-			t.hour += 12
-		}
+	if twelveHour {
+		t.setHalfDay(afternoon)
 	} else if afternoon && t.hour < 12 {
 		return errHourOfDay
 	}
 	return nil
+}
+
+// abbreviationDot consumes the dot of Canada's "Jan.", unless the next step takes it.
+func (c *cursor) abbreviationDot(next []step) {
+	if len(next) > 0 && (next[0].literal != "." || strings.HasPrefix(c.rest, "..")) {
+		c.accept(".")
+	}
 }
 
 // literal consumes one byte of the layout's own text, given the steps that follow it.
@@ -211,8 +224,7 @@ func (c *cursor) literal(s step, next []step) {
 	}
 	switch {
 	case text == " " && before.literal == " ": // the last of a run of spaces takes them all
-	case text == " " && c.accept(" \t"): // syslog pads its days: "Jan  2"
-		c.rest = strings.TrimLeft(c.rest, " \t")
+	case text == " " && c.skipSpaces(): // syslog pads its days: "Jan  2"
 	case before.letter == 'S' && strings.Contains(".,:", text) && c.accept(".,:"):
 	case !c.accept(text):
 		c.fail(s.quoted)

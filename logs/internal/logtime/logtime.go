@@ -1,13 +1,15 @@
-// Package logtime reads the times that logs hold: Java-style layouts, ISO 8601 and epochs.
+// Package logtime reads the times that logs hold: Java-style layouts, ISO 8601, epochs and other evident forms.
 //
-// A result depends only on the text, the settings and a reference time that comes with the record. It never depends
-// on the clock or on the machine's zone, so a replay on any host gives the same time.
+// A result depends only on the text, the settings and a [Context] that comes with the record. It never depends on the
+// clock or on the zone of the machine that reads it, so a replay on any host gives the same time.
 package logtime
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -18,8 +20,8 @@ var epochDigits = map[string]int{"epoch_s": 0, "epoch_ms": 3, "epoch_us": 6, "ep
 
 // A layout is one way to write a time.
 type layout interface {
-	// read returns the time that the whole of text gives.
-	read(text string, reference time.Time) (time.Time, error)
+	// read sets t, which is zero, to what the whole of text gives.
+	read(t *clock, text string, reference time.Time) error
 	// extent returns the length of the time that text begins with, or -1.
 	extent(text string) int
 }
@@ -28,30 +30,49 @@ type layout interface {
 type Parser struct {
 	name   string // for errors
 	layout layout
+	zone   *time.Location
+	year   int
 }
 
-// New returns a parser for a layout: a Java pattern, one of Names, or "" for ISO 8601 and epochs of evident unit.
-// The zone applies to a time that names none. The year applies to a layout that has none; 0 infers it.
+var (
+	evident   = &Parser{name: "a time", layout: evidentLayout{}}
+	timeOfDay = sync.OnceValue(func() *Parser {
+		p, _ := New("HH:mm:ss", nil, 0)
+		return p
+	})
+)
+
+// New returns a parser for a layout: a Java pattern, one of Names, or "" for the forms that have only one reading.
+// The zone is that of [Parser.Parse]. The year applies to a layout that has none; 0 infers it.
 func New(layout string, zone *time.Location, year int) (*Parser, error) {
-	name := strings.ToLower(layout)
-	if digits, ok := epochDigits[name]; ok {
-		return &Parser{name, epochLayout(digits)}, nil
+	p := &Parser{name: strings.ToLower(layout), zone: zone, year: year}
+	switch digits, isEpoch := epochDigits[p.name]; {
+	case isEpoch:
+		p.layout = epochLayout(digits)
+	case p.name == "":
+		p.name, p.layout = evident.name, evident.layout
+	case slices.Contains([]string{"iso8601", "iso 8601", "iso-8601", "rfc3339"}, p.name):
+		p.name, p.layout = "ISO 8601", isoLayout{}
+	case p.name == "syslog":
+		p.name, p.layout = "a time of syslog", syslogLayout{}
+	default:
+		java, err := newJavaLayout(layout)
+		if err != nil {
+			return nil, err
+		}
+		p.name, p.layout = fmt.Sprintf("%q", layout), java
 	}
-	switch name {
-	case "":
-		return &Parser{"ISO 8601 or an epoch (set time.layout for other forms)",
-			isoOr{isoLayout{zone}, epochLayout(evidentUnit)}}, nil
-	case "iso8601", "iso 8601", "iso-8601", "rfc3339":
-		return &Parser{"ISO 8601", isoLayout{zone}}, nil
-	case "syslog":
-		return &Parser{"a time of syslog", syslogLayout{isoLayout{zone}, zone, year}}, nil
-	}
-	java, err := newJavaLayout(layout, zone, year)
-	if err != nil {
-		return nil, err
-	}
-	return &Parser{fmt.Sprintf("%q", layout), java}, nil
+	return p, nil
 }
+
+// Zoneless reports whether no time of the layout can name its zone.
+func (p *Parser) Zoneless() bool {
+	java, ok := p.layout.(*javaLayout)
+	return ok && !java.zoned
+}
+
+// SaysUTC reports whether the layout has no zone, but ends in literal text that names UTC, such as 'Z'.
+func (p *Parser) SaysUTC() bool { return p.Zoneless() && p.layout.(*javaLayout).utc }
 
 // String names the layout.
 func (p *Parser) String() string { return p.name }
@@ -63,17 +84,10 @@ func (p *Parser) Extent(text string) int {
 	return p.layout.extent(text[:min(len(text), longest)])
 }
 
-// Parse returns the time that text gives, in UTC, in range and never zero. A missing year or date is inferred from
-// the reference, which is about when the record was written, or zero if that is unknown.
+// Parse is [Reader.Read] for a single time, in the parser's own zone.
 func (p *Parser) Parse(text string, reference time.Time) (time.Time, error) {
-	t, err := p.layout.read(strings.TrimSpace(text), reference)
-	if err == nil && (t.IsZero() || !InRange(t)) {
-		err = errRange
-	}
-	if err != nil {
-		return time.Time{}, fmt.Errorf("cannot read %.64q as %s: %w", text, p.name, err)
-	}
-	return t.UTC(), nil
+	reading, err := new(Reader).Read(p, text, &Context{Reference: reference, Zone: p.zone})
+	return reading.Time, err
 }
 
 var errRange = errors.New("it is not between the years 1 and 9999")
@@ -82,20 +96,4 @@ var errRange = errors.New("it is not between the years 1 and 9999")
 func InRange(t time.Time) bool {
 	const first, last = -62135596800, 253402300799
 	return t.Unix() >= first && t.Unix() <= last
-}
-
-// Zone returns the zone with an IANA name, such as Asia/Shanghai, or a fixed offset, such as +08:00.
-func Zone(name string) (*time.Location, error) {
-	c := cursor{rest: name}
-	if offset, abbreviation := c.zone(); c.done() == nil && abbreviation == "" {
-		return time.FixedZone(name, offset), nil
-	}
-	if strings.EqualFold(name, "utc") {
-		return time.UTC, nil
-	}
-	if zone, err := time.LoadLocation(name); err == nil && name != "Local" {
-		return zone, nil
-	}
-	return nil, fmt.Errorf("unknown zone %.80q: use UTC, an offset such as \"+08:00\", or a name such as Asia/Shanghai, "+
-		"in that letter case", name)
 }

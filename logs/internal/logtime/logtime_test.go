@@ -39,7 +39,7 @@ func TestTimes(t *testing.T) {
 		{"", "", "1582768800123456", "2020-02-27T02:00:00.123456Z"},
 		{"", "", "1582768800123456789", "2020-02-27T02:00:00.123456789Z"},
 		{"", "", "1.5827688e12", "2020-02-27T02:00:00Z"},
-		{"", "", "0", "1970-01-01T00:00:00Z"},
+		{"epoch_s", "", "0", "1970-01-01T00:00:00Z"},
 		{"epoch_s", "", "1582768800.25", "2020-02-27T02:00:00.25Z"},
 		{"epoch_ms", "", "1500.5", "1970-01-01T00:00:01.5005Z"},
 		{"epoch_ms", "", "-1500", "1969-12-31T23:59:58.5Z"},
@@ -88,9 +88,9 @@ func TestTimes(t *testing.T) {
 
 func TestUnreadableTimes(t *testing.T) {
 	for _, c := range []struct{ layout, text, want string }{
-		{"", "yesterday", "not a number"},
-		{"", "", "not a number"},
-		{"", "20260102150405", "unit is not evident"},
+		{"", "yesterday", "set time.layout"},
+		{"", "", "set time.layout"},
+		{"", "20261302150405", "not evidently a time"},
 		{"", "2026-02-30", "no such date"},
 		{"", "2026-02-03T24:00:00", "no such time"},
 		{"", "2026-02-03T10:00:00 CST", "set time.zone"},
@@ -164,14 +164,14 @@ func FuzzGrid(f *testing.F) {
 	f.Add("yyMMddHHmmss:SSSSSS", "190212103326:000700")
 	f.Add("dd/MM/yyyy", "01/01/0000")
 	f.Fuzz(func(t *testing.T, pattern, text string) {
-		quick, err := newJavaLayout(pattern, time.UTC, 0)
+		quick, err := newJavaLayout(pattern)
 		if err != nil {
 			return
 		}
 		plain := *quick
 		plain.grid = nil
-		got, gotErr := quick.read(text, reference)
-		want, wantErr := plain.read(text, reference)
+		got, gotErr := (&Parser{layout: quick, zone: time.UTC}).Parse(text, reference)
+		want, wantErr := (&Parser{layout: &plain, zone: time.UTC}).Parse(text, reference)
 		if !got.Equal(want) || (gotErr == nil) != (wantErr == nil) || quick.extent(text) != plain.extent(text) {
 			t.Fatalf("%v, %v, %d bytes; want %v, %v, %d", got, gotErr, quick.extent(text), want, wantErr, plain.extent(text))
 		}

@@ -8,14 +8,10 @@ import (
 
 // syslogLayout is the times that devices put in syslog's header: ISO 8601, an epoch with a fraction, and "Mar 9
 // 10:11:12" with or without a fraction, a zone, and a year before the month, after the day, or at the end.
-type syslogLayout struct {
-	iso  isoLayout
-	zone *time.Location
-	year int // or 0
-}
+type syslogLayout struct{}
 
 // other returns the layout of a text that is not of syslog's own forms, or nil.
-func (l syslogLayout) other(text string) layout {
+func (syslogLayout) other(text string) layout {
 	const epochSeconds = 10 // digits
 	switch {
 	case len(text) < len("2006-01-02") || !isDigit(text[0]):
@@ -23,31 +19,24 @@ func (l syslogLayout) other(text string) layout {
 	case len(text) > epochSeconds+1 && text[epochSeconds] == '.' && strings.Trim(text[:epochSeconds], "0123456789") == "":
 		return epochLayout(0)
 	case text[8] == 'T' || (text[4] == '-' || text[4] == '/') && text[7] == text[4] && isDigit(text[9]):
-		return l.iso
+		return isoLayout{}
 	}
 	return nil
 }
 
-func (l syslogLayout) read(text string, reference time.Time) (time.Time, error) {
+func (l syslogLayout) read(t *clock, text string, reference time.Time) error {
 	if other := l.other(text); other != nil {
-		return other.read(text, reference)
+		return other.read(t, text, reference)
 	}
-	t := clock{year: l.year}
 	c := cursor{rest: text}
-	c.syslog(&t)
-	c.syslogYear(&t)
+	c.syslog(t)
+	c.syslogYear(t)
 	if c.accept(" ") {
 		t.zoned = true
-		t.offset, t.abbreviation = c.zone()
-		c.syslogYear(&t)
+		t.offset, t.zoneName = c.zone()
+		c.syslogYear(t)
 	}
-	if err := c.done(); err != nil {
-		return time.Time{}, err
-	}
-	if t.year == 0 {
-		return t.inLikelyYear(l.zone, reference)
-	}
-	return t.in(l.zone)
+	return c.done()
 }
 
 // extent leaves out a year or a zone that follows after a space. Only the format can tell those from a host's name.
@@ -75,7 +64,7 @@ func (c *cursor) syslog(t *clock) {
 	}
 	if len(c.rest) > 1 && (c.rest[0] == '+' || c.rest[0] == '-') && isDigit(c.rest[1]) {
 		t.zoned = true
-		t.offset, t.abbreviation = c.zone()
+		t.offset, t.zoneName = c.zone()
 	}
 }
 
@@ -104,20 +93,5 @@ func (c *cursor) syslogYear(t *clock) {
 	if s := c.rest; len(s) > 4 && s[0] == ' ' && isDigit(s[1]) && isDigit(s[2]) && isDigit(s[3]) && isDigit(s[4]) {
 		c.rest = s[1:]
 		t.year = c.year(4)
-	}
-}
-
-// expect consumes one byte of set, or fails.
-func (c *cursor) expect(set string) {
-	if !c.accept(set) {
-		c.fail("a separator")
-	}
-}
-
-// spaces consumes one space or more.
-func (c *cursor) spaces() {
-	c.expect(" \t")
-	for c.rest != "" && c.rest[0] == ' ' {
-		c.rest = c.rest[1:]
 	}
 }

@@ -1,0 +1,128 @@
+package logtime
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// epochLayout is a count since 1970. Its value is the number of whole digits that are parts of a second.
+type epochLayout int
+
+func (l epochLayout) read(t *clock, text string, _ time.Time) (err error) {
+	t.counted = true
+	t.instant, err = epoch(text, int(l))
+	return err
+}
+
+func (epochLayout) extent(text string) int {
+	c := cursor{rest: text}
+	if c.number(1, 19); c.wanted != "" {
+		return -1
+	}
+	if len(c.rest) > 1 && isDigit(c.rest[1]) && c.accept(".") {
+		c.fraction(9)
+	}
+	return len(text) - len(c.rest)
+}
+
+// evidentUnit asks epoch to take the unit from the size of the number.
+const evidentUnit = -1
+
+var (
+	errNotNumber  = errors.New("it is not a number")
+	errNotEvident = errors.New("the number is not evidently a time: if it is one, set time.layout to its unit, such as " +
+		"epoch_ms, or to its pattern, such as yyMMddHHmmss; if not, name the time's member in fields.time")
+)
+
+const year = 366 * 24 * time.Hour
+
+// readNumber reads digits that may as well be a duration, an id or a date. They are an epoch only if they give a time
+// from September 2001, when epochs gained their present length, to a year after the reference.
+func readNumber(t *clock, text string, reference time.Time) error {
+	latest := time.Unix(2e9-1, 0) // later epochs begin as dates do
+	if !reference.IsZero() {
+		latest = time.Unix(reference.Unix()+int64(year/time.Second), 0)
+	}
+	instant, err := epoch(text, evidentUnit)
+	isEpoch := err == nil && instant.Unix() >= 1e9 && !instant.After(latest)
+	// Epochs of 2033 to 2036 can spell a date. Then the reference tells them apart.
+	if isEpoch && (text[0] == '1' || instant.Sub(reference).Abs() < year) {
+		t.counted, t.instant = true, instant
+		return nil
+	}
+	if readPackedDate(t, text) && t.year <= latest.Year() {
+		return nil
+	}
+	*t = clock{counted: true, instant: instant}
+	if !isEpoch {
+		return errNotEvident
+	}
+	return nil
+}
+
+// readPackedDate reads yyyyMMddHH, which minutes, seconds and their fraction may follow, and reports whether it is one.
+func readPackedDate(t *clock, text string) bool {
+	c := cursor{rest: text}
+	t.year, t.month, t.day, t.hour = c.number(4, 4), c.number(2, 2), c.number(2, 2), c.number(2, 2)
+	first := 2013 // or else the text can also begin with yyMM
+	if c.rest != "" {
+		t.minute = c.number(2, 2)
+	}
+	if c.rest != "" {
+		t.second, first = c.number(2, 2), 2000
+	}
+	if c.accept(".") || len(c.rest) == 3 {
+		t.nanos = c.fraction(9)
+	}
+	_, err := t.wall()
+	return c.wanted == "" && c.rest == "" && err == nil && t.year >= first
+}
+
+// epoch reads a count since 1970 whose last `digits` whole digits are parts of a second. It works on the text, because
+// a float64 cannot hold nanoseconds.
+func epoch(text string, digits int) (time.Time, error) {
+	if len(text) == 13 && (digits == 3 || digits == evidentUnit) { // the usual form: milliseconds of our own era
+		c := cursor{rest: text}
+		if millis := c.number(13, 13); c.wanted == "" {
+			return time.UnixMilli(int64(millis)), nil
+		}
+	}
+	return anyEpoch(text, digits)
+}
+
+func anyEpoch(text string, digits int) (time.Time, error) {
+	if strings.ContainsAny(text, "eE") { // written by a program that held it as a float
+		f, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return time.Time{}, errNotNumber
+		}
+		text = strconv.FormatFloat(f, 'f', -1, 64)
+	}
+	text, negative := strings.CutPrefix(text, "-")
+	whole, fraction, _ := strings.Cut(text, ".")
+	count, err := strconv.ParseUint(whole, 10, 63)
+	if errors.Is(err, strconv.ErrRange) {
+		return time.Time{}, errRange
+	}
+	if err != nil || strings.Trim(fraction, "0123456789") != "" {
+		return time.Time{}, errNotNumber
+	}
+	if digits == evidentUnit {
+		digits = len(whole) - 10 // seconds have ten digits from 2001 to 2286
+		if digits < 0 || digits > 9 || digits%3 != 0 {
+			return time.Time{}, errNotEvident
+		}
+	}
+	perSecond := int64(math.Pow10(digits))
+	seconds, nanos := int64(count)/perSecond, int64(count)%perSecond*(1e9/perSecond)
+	if fraction != "" {
+		nanos += int64((&cursor{rest: fraction}).fraction(9)) / perSecond
+	}
+	if negative {
+		seconds, nanos = -seconds, -nanos
+	}
+	return time.Unix(seconds, nanos), nil
+}

@@ -1,0 +1,104 @@
+package logtime
+
+import (
+	"math"
+	"time"
+)
+
+// iso consumes an ISO 8601 date with an optional time and zone. As loggers do, it also allows slashes or dots in the
+// date, a space for the T, a colon before the fraction, and all that afterTime takes.
+func (c *cursor) iso(t *clock) {
+	if !c.localISO(t) {
+		return
+	}
+	if c.rest == "Z" {
+		c.rest, t.zoned = "", true
+	}
+	c.afterTime(t)
+}
+
+// localISO is iso up to the zone. It reports whether there is a time of day.
+func (c *cursor) localISO(t *clock) bool {
+	if n := t.usualISO(c.rest); n > 0 {
+		c.rest = c.rest[n:]
+		return true
+	}
+	return c.anyLocalISO(t)
+}
+
+// usualISO is the quick way to read the forms that nearly all logs have, 2006-01-02T15:04:05 and the same with
+// milliseconds. It returns their length, or 0 for any other.
+func (t *clock) usualISO(s string) int {
+	const seconds, millis = 19, 23 // the lengths
+	if len(s) < seconds || s[4] != '-' || s[7] != '-' || s[10] != 'T' && s[10] != ' ' || s[13] != ':' || s[16] != ':' {
+		return 0
+	}
+	valid := true
+	pair := func(i int) int {
+		tens, ones := s[i]-'0', s[i+1]-'0'
+		valid = valid && tens <= 9 && ones <= 9
+		return int(tens)*10 + int(ones)
+	}
+	t.year, t.month, t.day = pair(0)*100+pair(2), pair(5), pair(8)
+	t.hour, t.minute, t.second = pair(11), pair(14), pair(17)
+	switch {
+	case !valid || t.year == 0:
+		return 0
+	case len(s) == seconds || s[seconds] != '.' && s[seconds] != ',' && s[seconds] != ':':
+		return seconds
+	case len(s) < millis || !isDigit(s[20]) || !isDigit(s[21]) || !isDigit(s[22]) || len(s) > millis && isDigit(s[millis]):
+		return 0
+	}
+	t.nanos = (pair(20)*10 + int(s[22]-'0')) * 1e6
+	return millis
+}
+
+func (c *cursor) anyLocalISO(t *clock) bool {
+	t.year = c.year(4)
+	least := 2
+	if c.accept("-/.") { // then a number needs no leading zero
+		least = 1
+	}
+	t.month = c.number(least, 2)
+	c.accept("-/.")
+	t.day = c.number(least, 2)
+	if !c.accept("Tt ") && (least == 1 || !c.atDigit()) {
+		return false
+	}
+	if leadingDigits(c.rest) != 1 {
+		least = 2
+	}
+	t.hour = c.number(least, 2)
+	c.accept(":")
+	t.minute = c.number(2, 2)
+	if c.accept(":") || c.atDigit() {
+		t.second = c.number(2, 2)
+		if at := c.rest; len(at) > 1 && isDigit(at[1]) && c.accept(".,:") {
+			t.nanos = c.subsecond(at[0], math.MaxInt)
+		}
+	}
+	return true
+}
+
+// isoLayout is ISO 8601.
+type isoLayout struct{}
+
+func (isoLayout) read(t *clock, text string, _ time.Time) error {
+	c := cursor{rest: text}
+	c.iso(t)
+	return c.done()
+}
+
+// extent takes a zone only if it is Z or an offset, right after the time. A word there may be anything else.
+func (isoLayout) extent(text string) int {
+	c := cursor{rest: text}
+	if !c.localISO(new(clock)) || c.wanted != "" {
+		return -1
+	}
+	if zoned := c; !c.accept("Z") && len(c.rest) > 2 && (c.rest[0] == '+' || c.rest[0] == '-') && isDigit(c.rest[2]) {
+		if zoned.zone(); zoned.wanted == "" {
+			c = zoned
+		}
+	}
+	return len(text) - len(c.rest)
+}

@@ -1,0 +1,209 @@
+package logtime
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Context is what is known of a time apart from its text.
+type Context struct {
+	// Reference is when the record was written or later, such as its file's last write. It is zero if that is unknown.
+	Reference time.Time
+	// Zone applies to a time that names none. If it is nil, such a time is an error.
+	Zone *time.Location
+	// Hint comes from the order of the record's file: see [Mark]. It is zero for nearly all records.
+	Hint time.Time
+}
+
+// Reading is a time that has been read.
+type Reading struct {
+	Time    time.Time // in UTC, in range and never zero
+	Local   bool      // the text names no zone
+	Undated bool      // the text has no date
+	Counted bool      // the text is an epoch
+	// Doubt says why Time is only the likeliest reading. It quotes nothing of the text.
+	Doubt error
+}
+
+// ErrNoZone is the cause of the error for a time that names no zone, in a context that has none either.
+var ErrNoZone = errors.New("it names no zone, and the record does not come with its host's: set time.zone")
+
+var (
+	errRepeated = errors.New("the time occurs twice on the night that the clocks go back, and nothing says which is " +
+		"meant: the first is taken")
+	errSkipped = errors.New("the zone skips this time on the night that the clocks go forward: check time.zone")
+)
+
+// clockSkew is how far the clock that wrote a time may be ahead of the one that gave the reference.
+const clockSkew = time.Minute
+
+// A Reader reads times on one goroutine, and remembers the zones that it has met. Its zero value is ready for use.
+type Reader struct {
+	clock clock
+	zones map[string]*time.Location // nil for a name that is no zone
+
+	// Between the wall times from and to, the offset of zone does not change.
+	zone             *time.Location
+	from, to, offset int64
+}
+
+// Read returns the time that text gives in the parser's layout.
+func (r *Reader) Read(p *Parser, text string, in *Context) (Reading, error) {
+	r.clock = clock{}
+	var reading Reading
+	err := p.layout.read(&r.clock, strings.TrimSpace(text), in.Reference)
+	if err == nil {
+		reading, err = r.resolve(p.year, in)
+	}
+	r.clock.zoneName = "" // it would keep the record's text alive
+	if err == nil && (reading.Time.IsZero() || !InRange(reading.Time)) {
+		err = errRange
+	}
+	if err != nil {
+		return Reading{}, fmt.Errorf("cannot read %.64q as %s: %w", text, p.name, err)
+	}
+	return reading, nil
+}
+
+// resolve supplies what the clock lacks, given the year of the settings or 0.
+func (r *Reader) resolve(year int, in *Context) (Reading, error) {
+	switch c := &r.clock; {
+	case c.counted:
+		return Reading{Time: c.instant.UTC(), Counted: true}, nil
+	case c.undated:
+		reading, err := r.onLikelyDay(in)
+		reading.Undated = true
+		return reading, err
+	case c.year == 0 && year == 0:
+		return r.inLikelyYear(in)
+	case c.year == 0:
+		c.year = year
+	}
+	return r.place(in)
+}
+
+// inLikelyYear returns the time in the latest year that has the date and puts it at most a week after the reference.
+func (r *Reader) inLikelyYear(in *Context) (Reading, error) {
+	if in.Reference.IsZero() {
+		return Reading{}, errors.New("it has no year, and the record has no other time to infer one from: " +
+			"set time.year if all the records are of one year, or else have the application write it")
+	}
+	latest := in.Reference.UTC().Add(7 * 24 * time.Hour)
+	failure := errRange
+	for c, year := &r.clock, latest.Year(); year >= latest.Year()-8; year-- { // leap years are at most eight apart
+		c.year = year
+		reading, err := r.place(in)
+		switch {
+		case err == nil && !reading.Time.After(latest), errors.Is(err, ErrNoZone):
+			return reading, err
+		case err != nil:
+			failure = err
+		}
+	}
+	return Reading{}, failure
+}
+
+// onLikelyDay returns the time on the hint's date, or else on the latest day that puts it at most an hour after the
+// reference.
+func (r *Reader) onLikelyDay(in *Context) (Reading, error) {
+	if !in.Hint.IsZero() {
+		r.clock.setDate(in.Hint)
+		return r.place(in)
+	}
+	if in.Reference.IsZero() {
+		return Reading{}, errors.New("it has no date, and the record has no other time to infer one from")
+	}
+	latest := in.Reference.Add(time.Hour)
+	for day := latest.UTC().AddDate(0, 0, 1); ; day = day.AddDate(0, 0, -1) { // no zone is a whole day ahead
+		r.clock.setDate(day)
+		if reading, err := r.place(in); err != nil || !reading.Time.After(latest) {
+			return reading, err
+		}
+	}
+}
+
+// place returns the moment of a clock that has its whole date.
+func (r *Reader) place(in *Context) (Reading, error) {
+	c := &r.clock
+	wall, err := c.wall()
+	switch {
+	case err != nil:
+		return Reading{}, err
+	case !c.zoned && in.Zone == nil:
+		return Reading{}, ErrNoZone
+	case !c.zoned:
+		reading := r.inZone(wall, in.Zone, in)
+		reading.Local = true
+		return reading, nil
+	case c.zoneName == "":
+		return Reading{Time: r.at(wall - int64(c.offset))}, nil
+	case strings.Contains(c.zoneName, "/"):
+		zone := r.Zone(c.zoneName)
+		if zone == nil {
+			return Reading{}, fmt.Errorf("there is no zone %.64q", c.zoneName)
+		}
+		reading := r.inZone(wall, zone, in)
+		reading.Local = in.Zone != nil && zone.String() == in.Zone.String()
+		return reading, nil
+	}
+	offset, err := offsetOfName(c.zoneName, wall, in.Zone)
+	return Reading{Time: r.at(wall - offset)}, err
+}
+
+func (r *Reader) at(seconds int64) time.Time { return time.Unix(seconds, int64(r.clock.nanos)).UTC() }
+
+// inZone returns the moment at which the clocks of a zone show a wall time.
+func (r *Reader) inZone(wall int64, zone *time.Location, in *Context) Reading {
+	if zone == r.zone && r.from <= wall && wall <= r.to {
+		return Reading{Time: r.at(wall - r.offset)}
+	}
+	before, after := offsetAt(zone, wall-day), offsetAt(zone, wall+day)
+	if before == after {
+		r.zone, r.from, r.to, r.offset = zone, wall-day/4, wall+day/4, before // an offset is at most 18 hours
+		return Reading{Time: r.at(wall - before)}
+	}
+	first, second := r.at(wall-before), r.at(wall-after)
+	isFirst, isSecond := offsetAt(zone, wall-before) == before, offsetAt(zone, wall-after) == after
+	known := !in.Reference.IsZero()
+	latest := in.Reference.Add(clockSkew)
+	_, hinted := in.Hint.Zone()
+	switch {
+	case !isFirst && !isSecond && known && first.After(latest):
+		return Reading{Time: second, Doubt: errSkipped}
+	case !isFirst && !isSecond:
+		return Reading{Time: first, Doubt: errSkipped}
+	case !isFirst:
+		return Reading{Time: second}
+	case !isSecond, known && second.After(latest):
+		return Reading{Time: first}
+	case !in.Hint.IsZero() && in.Hint.Sub(first).Abs() < 24*time.Hour && int64(hinted) == offsetAt(zone, in.Hint.Unix()):
+		return Reading{Time: r.at(wall - int64(hinted))}
+	case known && in.Reference.Sub(second) < second.Sub(first)/2:
+		return Reading{Time: second}
+	}
+	return Reading{Time: first, Doubt: errRepeated}
+}
+
+const day = 24 * 60 * 60 // seconds
+
+func offsetAt(zone *time.Location, seconds int64) int64 {
+	_, offset := time.Unix(seconds, 0).In(zone).Zone()
+	return int64(offset)
+}
+
+// Zone returns the zone of a name that a record carries, or nil: see [HostZone].
+func (r *Reader) Zone(name string) *time.Location {
+	const maxZones = 1024 // since the names come from the input
+	zone, known := r.zones[name]
+	if known || len(name) > maxZoneName {
+		return zone
+	}
+	if r.zones == nil || len(r.zones) == maxZones {
+		r.zones = map[string]*time.Location{}
+	}
+	name = strings.Clone(name)
+	r.zones[name] = carriedZone(name)
+	return r.zones[name]
+}
