@@ -180,7 +180,7 @@ func (p *parser) parse(r *Record) (err error) {
 	if _, tombstone := r.Field(tombstoneField); split && !tombstone {
 		members, err = p.split(members, r, later)
 		_, isText := p.format.(format.Text)
-		hasMembers = err == nil && !isText
+		hasMembers = err == nil && !isText && (!later || len(members) > 0)
 	}
 	p.scratch = members
 	defer clear(members) // they would keep the record's text alive

@@ -18,6 +18,9 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
+// lookBack is the unit in which a fileClock looks back in a file.
+const lookBack = 1 << 16
+
 // A rereader yields the records of a line's file from an offset up to the line's Size.
 type rereader func(line tail.Record, from int64) iter.Seq2[tail.Record, error]
 
@@ -142,8 +145,11 @@ func (c *fileClock) settle(f *fileOrder, line tail.Record) {
 	switch {
 	case !first.Local:
 	case first.Undated:
-		days := logtime.Days{Zone: c.zone}
-		_, err = c.eachTime(line, line.Offset, days.Add)
+		days, from := logtime.Days{Zone: c.zone}, line.Offset
+		if hour, minute, _ := first.Time.In(c.zone).Clock(); hour == 0 && minute == 0 {
+			from = max(0, from-lookBack) / lookBack * lookBack // to know the stragglers of the day before
+		}
+		_, err = c.eachTime(line, from, days.Add)
 		f.marks = days.Marks(line.Time)
 	default:
 		f.marks, err = c.repeatedHours(f, line, first.Time)
@@ -181,9 +187,8 @@ func (c *fileClock) repeatedHours(f *fileOrder, line tail.Record, first time.Tim
 
 // offsetBefore returns the offset of some record before the line whose time is well before t, or else 0.
 func (c *fileClock) offsetBefore(line tail.Record, t time.Time) (int64, error) {
-	const block = 1 << 16 // an even offset splits no unit of UTF-16
-	for back := int64(block); back < line.Offset; back *= 4 {
-		from := (line.Offset - back) / block * block
+	for back := int64(lookBack); back < line.Offset; back *= 4 {
+		from := (line.Offset - back) / lookBack * lookBack
 		whole := false // the first may be the end of a record
 		for earlier, err := range c.reread(line, from) {
 			if err != nil {

@@ -33,7 +33,7 @@ func localLines(t *testing.T, layout, offsets string) (lines []tail.Record) {
 		}
 		at := clocksGoBack.Add(d)
 		text := at.In(zone).Format(layout) + " " + at.Format(time.RFC3339)
-		lines = append(lines, tail.Record{Origin: 1, Text: text, Time: at, Offset: end, End: end + int64(len(text)) + 1})
+		lines = append(lines, tail.Record{Origin: 1, Text: text, Time: at, Start: end, Offset: end, End: end + int64(len(text)) + 1})
 		end += int64(len(text)) + 1
 	}
 	return lines
