@@ -199,7 +199,7 @@ func (p *parser) parse(r *Record) (err error) {
 		members, *r = nil, r.WithField(parseErrorField, err.Error())
 	}
 
-	p.clock.begin(r)
+	p.clock.begin(r, p.members[timeRole] != "" && (hasMembers || p.ownOrigin))
 	r.Parsed, r.OmitRaw = r.Parsed || hasMembers, r.OmitRaw || p.omitRaw
 	p.assign(r, members, hasMembers)
 	if garbled != "" {

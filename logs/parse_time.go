@@ -98,6 +98,7 @@ type timeReader struct {
 	// The context of the record in hand, and its Zone as it came and as it goes on. Long runs of records share those.
 	in                logtime.Context
 	received, sending string
+	name              string // sending without the hint
 }
 
 func (p *parsing) newTimeReader() timeReader {
@@ -110,19 +111,22 @@ func (p *parsing) newTimeReader() timeReader {
 }
 
 // begin takes the context of a record that is not parsed yet, and gives the record the zone that it is to pass on.
-func (t *timeReader) begin(r *Record) {
+// A hint is spent where the time is read, since the time itself then goes on.
+func (t *timeReader) begin(r *Record, spendsHint bool) {
 	if r.Zone != t.received {
 		t.setZone(strings.Clone(r.Zone))
 	}
 	t.in.Reference, r.Zone = r.Time, t.sending
+	if spendsHint {
+		r.Zone = t.name
+	}
 }
 
 func (t *timeReader) setZone(received string) {
 	name, hint := splitZone(received)
-	t.received, t.sending, t.in.Hint = received, received, hint
-	if t.passedOn != "" {
-		t.sending = joinZone(t.passedOn, hint)
-	}
+	t.received, t.in.Hint = received, hint
+	t.name = cmp.Or(t.passedOn, name)
+	t.sending = joinZone(t.name, hint)
 	switch {
 	case t.zone != nil:
 		t.in.Zone = t.zone

@@ -34,6 +34,8 @@ type fileClock struct {
 	host   string
 	zone   *time.Location // in which the times are read
 	timeOf func(tail.Record) logtime.Reading
+	// ships reports that the source parses nothing, so the hints go to a later hop. There they join the records' ids.
+	ships  bool
 	reread rereader
 	log    *slog.Logger // for the one warning; or nil
 
@@ -46,6 +48,7 @@ type fileOrder struct {
 	origin  uint64
 	size    int64
 	settled bool // marks is complete
+	undated bool // the marks give dates
 	untimed int  // the lines that had no time, while none of the file had one; or -1
 	marks   []logtime.Mark
 	zones   []string // for each mark
@@ -75,7 +78,7 @@ func (s *Source) timedRecorder(settings filesSettings, host string, reread rerea
 			return p.reading
 		}
 	case s.ordered: // a later hop may parse what this one ships, and cannot see the file
-		c.timeOf = func(line tail.Record) (reading logtime.Reading) {
+		c.ships, c.timeOf = true, func(line tail.Record) (reading logtime.Reading) {
 			const searched = 1024
 			if text, layout := logtime.Find(line.Text[:min(len(line.Text), searched)]); layout != nil {
 				reading, _ = p.clock.Read(layout, text, &logtime.Context{Reference: line.Time, Zone: c.zone})
@@ -100,9 +103,10 @@ func (c *fileClock) zoneOf(line *tail.Record) string {
 		f = c.orderOf(line.Origin)
 	}
 	if f.size != line.Size {
-		f.size, f.settled, f.marks = line.Size, false, nil
+		f.size, f.settled, f.undated, f.marks = line.Size, false, false, nil
 	}
-	if !f.settled {
+	// A file of unknown format can have lines of both kinds. Only one that begins with a time of day has no date.
+	if !f.settled || c.ships && !f.undated && strings.Contains(line.Text[:min(len(line.Text), 4)], ":") && c.timeOf(*line).Undated {
 		c.settle(f, *line)
 	}
 	if line.End >= line.Size && c.log != nil {
@@ -110,6 +114,11 @@ func (c *fileClock) zoneOf(line *tail.Record) string {
 	}
 	if len(f.marks) == 0 || line.Offset < f.marks[0].Offset {
 		return c.host
+	}
+	if c.ships { // a line with no such time gets no hint, as it would not if a replay began with it
+		if own := c.timeOf(*line); !own.Local || own.Undated != f.undated {
+			return c.host
+		}
 	}
 	return f.zones[sort.Search(len(f.marks), func(i int) bool { return f.marks[i].Offset > line.Offset })-1]
 }
@@ -129,7 +138,7 @@ func (c *fileClock) orderOf(origin uint64) *fileOrder {
 // settle finds the marks of a stretch, once one of its lines has a time.
 func (c *fileClock) settle(f *fileOrder, line tail.Record) {
 	const patience, sampled = 1000, 64 // a file that seems to have no times is not parsed twice
-	if f.untimed > patience && f.untimed%sampled != 0 {
+	if !c.ships && f.untimed > patience && f.untimed%sampled != 0 {
 		f.untimed++
 		return
 	}
@@ -140,7 +149,7 @@ func (c *fileClock) settle(f *fileOrder, line tail.Record) {
 		}
 		return
 	}
-	f.settled, f.untimed = true, -1
+	f.settled, f.undated, f.untimed = true, first.Undated, -1
 	var err error
 	switch {
 	case !first.Local:
@@ -149,7 +158,7 @@ func (c *fileClock) settle(f *fileOrder, line tail.Record) {
 		if hour, minute, _ := first.Time.In(c.zone).Clock(); hour == 0 && minute == 0 {
 			from = max(0, from-lookBack) / lookBack * lookBack // to know the stragglers of the day before
 		}
-		_, err = c.eachTime(line, from, days.Add)
+		_, err = c.eachTime(line, from, true, days.Add)
 		f.marks = days.Marks(line.Time)
 	default:
 		f.marks, err = c.repeatedHours(f, line, first.Time)
@@ -180,7 +189,7 @@ func (c *fileClock) repeatedHours(f *fileOrder, line tail.Record, first time.Tim
 		f.next = f.start
 	}
 	if err == nil {
-		f.next, err = c.eachTime(line, f.next, f.hours.Add)
+		f.next, err = c.eachTime(line, f.next, false, f.hours.Add)
 	}
 	return f.hours.Marks(line.Time), err
 }
@@ -194,7 +203,7 @@ func (c *fileClock) offsetBefore(line tail.Record, t time.Time) (int64, error) {
 			if err != nil {
 				return 0, err
 			}
-			if reading := c.timeOf(earlier); whole && reading.Local {
+			if reading := c.timeOf(earlier); whole && reading.Local && !reading.Undated {
 				if reading.Time.Before(t.Add(-10 * time.Minute)) {
 					return earlier.Offset, nil
 				}
@@ -206,16 +215,17 @@ func (c *fileClock) offsetBefore(line tail.Record, t time.Time) (int64, error) {
 	return 0, nil
 }
 
-// eachTime passes on the local times from an offset to the end of the line's stretch. It returns the end of the last
-// record that had one.
-func (c *fileClock) eachTime(line tail.Record, from int64, add func(int64, time.Time)) (next int64, _ error) {
+// eachTime passes on the local times of one kind, from an offset to the end of the line's stretch. It returns the end of
+// the last record that had one.
+func (c *fileClock) eachTime(line tail.Record, from int64, undated bool, add func(int64, time.Time),
+) (next int64, _ error) {
 	next = from
 	for other, err := range c.reread(line, from) {
 		if err != nil {
 			return 0, err
 		}
 		other.Origin, other.Pattern, other.Path, other.Time = line.Origin, line.Pattern, line.Path, line.Time
-		if reading := c.timeOf(other); reading.Local {
+		if reading := c.timeOf(other); reading.Local && reading.Undated == undated {
 			add(other.Offset, reading.Time)
 			next = other.End
 		}
@@ -241,7 +251,7 @@ func inventoryRereader(cfg tail.Config, dir string) rereader {
 	ctx := context.Background()
 	var files []tail.File
 	find := func(line tail.Record) (tail.File, bool) {
-		i := slices.IndexFunc(files, func(f tail.File) bool { return f.Origin == line.Origin })
+		i := slices.IndexFunc(files, func(f tail.File) bool { return f.Origin == line.Origin && f.Path != "" })
 		if i < 0 {
 			return tail.File{}, false
 		}

@@ -82,7 +82,7 @@ func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 					}
 				}
 			}
-			next := newHop(t, "json", settings)
+			next, zones := newHop(t, "json", settings), map[string]string{}
 			for _, own := range []string{settings, "format: text"} {
 				source := mustConfig(t, "sinks: [{name: out, kafka: {brokers: b, topic: t}}]\n"+
 					"sources: [{name: in, files: {paths: x}, "+own+"}]").Sources[0]
@@ -100,6 +100,12 @@ func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 							if err := p.parse(&r); err != nil {
 								t.Fatal(err)
 							}
+							// The next hop binds the id to the zone, so a replay must give the same one.
+							key := fmt.Sprint(own, stretch, i)
+							if earlier, replayed := zones[key]; replayed && earlier != r.Zone {
+								t.Fatalf("line %d had the zone %s, and from line %d on it has %s", i, earlier, start, r.Zone)
+							}
+							zones[key] = r.Zone
 							if own != settings {
 								r = next.read(next.write(r))
 							}
