@@ -3,7 +3,10 @@ package format
 import (
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
+
+	"github.com/topo/topo/logs/internal/logtime"
 )
 
 const (
@@ -163,6 +166,25 @@ func TestSyslog(t *testing.T) {
 		expect(t, Syslog{}, text, want)
 	}
 	expect(t, Syslog{}, "<13>1 - - - - - [a"+strings.Repeat(` b=""`, MaxMembers+1)+"]", "error: more than 10000 parameters")
+}
+
+// The format decides where a time ends, and the layout must then read all of it.
+func TestEachTimeThatSyslogFindsIsReadable(t *testing.T) {
+	times, err := logtime.New("syslog", time.UTC, 2026)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text := range syslogCases {
+		members, _ := Syslog{}.Split(nil, text)
+		for _, m := range members {
+			if m.Name != "time" {
+				continue
+			}
+			if _, err := times.Parse(m.Value, time.Time{}); err != nil {
+				t.Errorf("%q: %v", text, err)
+			}
+		}
+	}
 }
 
 // A reader that began again at each byte would take days over these.
