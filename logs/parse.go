@@ -164,18 +164,18 @@ func (p *parser) parse(r *Record) (err error) {
 	} else {
 		garbled = whyGarbled(r)
 	}
+	later, err := p.checkPart(r)
+	if err != nil {
+		return err
+	}
 	members, hasMembers := p.scratch[:0], false
-	if !split {
+	if !split && !later {
 		members, hasMembers = p.splitCarriedJSON(r)
 	}
 	if p.discreet {
 		if err := checkMaskable(r, garbled, split || hasMembers); err != nil {
 			return err
 		}
-	}
-	later, err := p.checkPart(r)
-	if err != nil {
-		return err
 	}
 	if _, tombstone := r.Field(tombstoneField); split && !tombstone {
 		members, err = p.split(members, r, later)

@@ -38,7 +38,7 @@ func readTimes(v conf.Value, stamp format.Stamp) timeSettings {
 		s.onlyZone = !layout.Present() && year == 0
 		m.Close()
 	}
-	text := layout.String(stamp.Layout)
+	text := stamp.WithDate(layout.String(stamp.Layout))
 	var err error
 	s.layout, err = logtime.New(text, nil, year)
 	if lower := strings.ToLower(text); err != nil && (strings.HasPrefix(lower, "ep") || strings.HasPrefix(lower, "iso")) {

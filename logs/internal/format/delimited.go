@@ -28,6 +28,8 @@ type Delimited struct {
 
 	// wanted are the members that the source looks for. A header that spells one in another case gives it that name.
 	wanted []string
+	// wantsTime says that the source takes its time from the member "time".
+	wantsTime bool
 	// joinsDate says that the columns "date" and "time" are one time.
 	joinsDate bool
 	w3c       bool // a #Fields directive has named the columns, so "-" is no value
@@ -214,4 +216,18 @@ func (f Delimited) Names() ([]string, bool) {
 	return slices.DeleteFunc(slices.Clone(f.Columns), func(name string) bool { return name == "-" }), f.Columns != nil
 }
 
-func (f Delimited) stamps() []Stamp { return nginxStampsOf(f) }
+func (f Delimited) stamps() []Stamp {
+	stamps := nginxStampsOf(f)
+	if !f.joinsDate {
+		return stamps
+	}
+	return append(stamps, Stamp{Member: "time", Joined: true})
+}
+
+// WithDate completes a layout that describes only the column "time" of a joined member, such as HH:mm:ss.
+func (s Stamp) WithDate(layout string) string {
+	if s.Joined && strings.Contains(layout, ":mm") && !strings.ContainsAny(layout, "yMd") {
+		return "yyyy-MM-dd " + layout
+	}
+	return layout
+}

@@ -22,6 +22,7 @@ var (
 	// fieldsDirective begins the line of names in the W3C extended log format, and in Zeek's.
 	fieldsDirective = regexp.MustCompile(`^#(?:(?i:fields):[ \t]*|fields\t)`)
 	w3cDirective    = regexp.MustCompile(`^#[A-Z][A-Za-z -]{1,30}:( |$)`)
+	timestampName   = regexp.MustCompile(`(?i)^(ts|@?time[ _-]?stamp|date[ _-]?time)$`)
 	timeName        = regexp.MustCompile(`(?i)^(@?ts|.*(time|date|timestamp)(\W*utc\W*)?|时间|日期)$`)
 )
 
@@ -29,7 +30,7 @@ const localTimeDirective = "#Time Format: Local" // of the Windows firewall
 
 // Wanting returns the format of a source that looks for these members.
 func (f Delimited) Wanting(members ...string) Delimited {
-	f.wanted = append(members, "date", "time")
+	f.wanted, f.wantsTime = slices.Concat(members, []string{"date", "time"}), slices.Contains(members, "time")
 	return f
 }
 
@@ -130,6 +131,9 @@ func (f Delimited) withNames(line string) Delimited {
 		}
 		columns[i], taken[name] = name, true
 	}
+	if i := slices.IndexFunc(columns, timestampName.MatchString); i >= 0 && own == nil && f.wantsTime && !taken["time"] {
+		columns[i] = "time"
+	}
 	if !inPlace {
 		f.Rest = f.Rest && len(columns) > 0 && columns[len(columns)-1] == own[len(own)-1]
 		f.Columns = columns
@@ -201,7 +205,8 @@ func (f *Delimited) isRow(line string) bool {
 
 // isEmptyRow reports whether a line is what a spreadsheet writes for an empty row.
 func (f *Delimited) isEmptyRow(line string) bool {
-	return !f.FromNginx && len(f.Separator) == 1 && strings.HasPrefix(line, f.Separator) && strings.Trim(line, f.Separator+" ") == ""
+	return !f.FromNginx && len(f.Separator) == 1 && strings.HasPrefix(line, f.Separator) &&
+		strings.Trim(line, f.Separator+" ") == ""
 }
 
 var errOtherHeader = errors.New("the record is a header that differs from the source's columns, and so do the rows " +

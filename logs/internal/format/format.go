@@ -34,6 +34,8 @@ type Stamp struct {
 	Zone   *time.Location // nil unless the format's settings name one
 	// Zoneless reports that the format's settings write no zone, although Layout could read one.
 	Zoneless bool
+	// Joined reports that the member is a date from another column, a space, and the time of day.
+	Joined bool
 }
 
 // Stamps returns the members of f that hold the record's time, the most exact first.

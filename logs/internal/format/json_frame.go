@@ -94,7 +94,7 @@ func (f *jsonFramer) begin(line tail.Line) tail.Frame {
 		return tail.Frame{State: stateOfLine(line)}
 	case n > 0 && !(line.First && n == f.indent):
 		return tail.Frame{State: tail.FrameSkipped, Len: n}
-	case line.First && line.Last && f.afterBrace && bytes.IndexByte(text, '}') == len(text)-1 && bytes.IndexByte(text[n+1:], '{') < 0:
+	case line.First && line.Last && bytes.IndexByte(text, '}') == len(text)-1 && bytes.IndexByte(text[n+1:], '{') < 0:
 		return tail.Frame{} // a flat object on a line of its own
 	default:
 		f.openIndent, f.firstLine = f.indent, true

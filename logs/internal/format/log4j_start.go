@@ -41,7 +41,9 @@ type recordStart struct {
 
 func newRecordStart(f *Log4j) *recordStart {
 	s := &recordStart{template: f.template}
-	end := slices.IndexFunc(f.parts, func(p part) bool { return p.kind == message || p.kind == remainder || p.kind == lineEnd })
+	end := slices.IndexFunc(f.parts, func(p part) bool {
+		return p.kind == message || p.kind == remainder || p.kind == lineEnd
+	})
 	s.parts = slices.Clone(f.parts[:end+1])
 	if last := &s.parts[end]; last.kind == message {
 		last.kind = remainder
