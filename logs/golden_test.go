@@ -27,11 +27,13 @@ var goldenRecords = []Record{
 	},
 }
 
-// goldenFile returns the path of a copy of testdata/v1.db.
-func goldenFile(t *testing.T) string {
+// goldenFile returns the path of a copy of testdata/v1.db, whose rows have no owner.
+func goldenFile(t *testing.T) string { return copyOfSample(t, "v1.db") }
+
+func copyOfSample(t *testing.T, name string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "logs.db")
-	data, err := os.ReadFile("testdata/v1.db")
+	data, err := os.ReadFile(filepath.Join("testdata", name))
 	if err == nil {
 		err = os.WriteFile(path, data, 0o600)
 	}
@@ -57,13 +59,15 @@ func inSQLite(t *testing.T, path, statement string) (value string) {
 
 func sqliteAt(path string) string { return fmt.Sprintf("sqlite: {path: %q}", path) }
 
-func TestGoldenSQLiteFileIsRead(t *testing.T) {
-	reader, _ := store(t, sqliteAt(goldenFile(t)))
-	if diff := cmp.Diff(goldenRecords, query(t, reader, Query{}), cmpopts.EquateEmpty()); diff != "" {
-		t.Error(diff)
-	}
-	if diff := cmp.Diff(goldenRecords[1:], query(t, reader, Query{System: "shop", Key: "user42"})); diff != "" {
-		t.Error(diff)
+func TestGoldenSQLiteFilesAreRead(t *testing.T) {
+	for _, sample := range []string{"v1.db", "v1-owners.db"} {
+		reader, _ := store(t, sqliteAt(copyOfSample(t, sample)))
+		if diff := cmp.Diff(goldenRecords, query(t, reader, Query{}), cmpopts.EquateEmpty()); diff != "" {
+			t.Error(sample, diff)
+		}
+		if diff := cmp.Diff(goldenRecords[1:], query(t, reader, Query{System: "shop", Key: "user42"})); diff != "" {
+			t.Error(sample, diff)
+		}
 	}
 }
 
@@ -73,7 +77,7 @@ func TestGoldenSQLiteFileIsWhatIsWritten(t *testing.T) {
 		(SELECT group_concat(concat_ws(' ', row_key, json, quote(raw)), char(10) ORDER BY row_key) FROM log_shop))`
 	path := filepath.Join(t.TempDir(), "logs.db")
 	store(t, sqliteAt(path), goldenRecords...)
-	if diff := cmp.Diff(inSQLite(t, goldenFile(t), dump), inSQLite(t, path, dump)); diff != "" {
+	if diff := cmp.Diff(inSQLite(t, copyOfSample(t, "v1-owners.db"), dump), inSQLite(t, path, dump)); diff != "" {
 		t.Error(diff)
 	}
 }

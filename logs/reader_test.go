@@ -54,7 +54,7 @@ func memoryReader(t *testing.T, content map[string][]layout.Row) (*Reader, *memo
 		t.Fatal(err)
 	}
 	store := &memoryStore{tables: content}
-	names := &tables{template: template, named: map[string]string{"moved": "elsewhere"}}
+	names := &tables{template: template, named: map[string]string{"moved": "elsewhere"}, byName: map[string]bool{"elsewhere": true}}
 	return &Reader{newTableArchive(store, names), &Sink{name: "db"}}, store
 }
 
