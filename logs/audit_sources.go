@@ -69,7 +69,7 @@ func (in *kafkaInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 }
 
 func (t *auditedTopics) read(ctx context.Context, run *auditRun) error {
-	stages, err := t.source.newStages("")
+	stages, err := t.source.newStages()
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (in *filesInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 }
 
 func (a *auditedFiles) read(ctx context.Context, run *auditRun) error {
-	stages, err := a.source.newStages(a.dir)
+	stages, err := a.source.newStages()
 	host, hostErr := os.Hostname()
 	if err := cmp.Or(err, hostErr); err != nil {
 		return err

@@ -51,7 +51,7 @@ func TestNoSystemTakesASecretPastAMask(t *testing.T) {
 		{`system: "{file}", clean: [mask: {patterns: phone}]`, Record{Origin: Origin{File: "/" + secret}}},
 	} {
 		source, _ := cleanedBy(t, c.settings)
-		stages, _ := source.newStages("")
+		stages, _ := source.newStages()
 		if err := stages.apply(&c.record); err != nil || strings.Contains(string(c.record.appendJSON(nil)), secret) {
 			t.Errorf("%s gave %+v: %v", c.settings, c.record, err)
 		}
@@ -82,7 +82,7 @@ func TestARecordThatAMaskCannotReadIsADeadLetter(t *testing.T) {
 	} {
 		source := mustConfig(t, "sources: [{name: in, kafka: {brokers: b, topics: t, group: g, encoding: "+c.encoding+
 			"}, format: json, clean: [mask: {fields: 密码}]}]"+anySink).Sources[0]
-		stages, _ := source.newStages("")
+		stages, _ := source.newStages()
 		r := source.input.(*kafkaInput).record(c.sent)
 		if err := stages.apply(&r); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "abc1") {
 			t.Errorf("%q as %s: %v; want an error with %q", c.sent.Value, c.encoding, err, c.want)
@@ -142,7 +142,7 @@ func TestNoErrorQuotesTheKeyOfAHash(t *testing.T) {
 	} {
 		cfg, err := parseConfig("f", []byte(sourceConfig("clean: [mask: {fields: a, hash: "+hash+" }]")))
 		if err == nil {
-			_, err = cfg.Sources[0].newStages("")
+			_, err = cfg.Sources[0].newStages()
 		}
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sesame") {
 			t.Errorf("hash: %s gave %v; want an error with %q", hash, err, want)

@@ -159,7 +159,7 @@ func TestMaskingAMaskedRecordChangesNothing(t *testing.T) {
 		for _, format := range []string{"json", "text"} {
 			settings := "format: " + format + ", extract: {word: '=(\\S+)'}, clean: [" + rules + "]"
 			source, _ := cleanedBy(t, settings)
-			stages, err := source.newStages("")
+			stages, err := source.newStages()
 			if err != nil {
 				t.Fatal(err)
 			}

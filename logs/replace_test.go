@@ -57,7 +57,7 @@ func testRewriting(t *testing.T, settings func(string) string, prefix string) {
 		if len(after) != 3 || !slices.ContainsFunc(after, func(r layout.Row) bool {
 			return slices.Equal(r.Key, c.new.Key) && r.Raw == nil && r.Stamp.Equal(c.old.Stamp) && r.Owner == c.old.Owner
 		}) {
-			t.Errorf("%s is not in %q", c.new.Key, after)
+			t.Errorf("%s is not in %v", c.new.Key, after)
 		}
 	}
 	if err := w.Close(); err != nil {

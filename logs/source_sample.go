@@ -1,7 +1,6 @@
 package logs
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -30,11 +29,11 @@ func (s *Source) ParseFile(path string) iter.Seq2[Record, error] {
 }
 
 func (s *Source) parseFile(path string, yield func(Record, error) bool) error {
-	p, parseErr := conf.Resolve(s.parsing.newParser)
-	steps, cleanErr := conf.Resolve(s.newCleaner)
-	if err := cmp.Or(parseErr, cleanErr); err != nil {
+	stages, err := s.newStages()
+	if err != nil {
 		return err
 	}
+	stages.open = nil // a sample's lines are text already
 	host, hostErr := os.Hostname()
 	absolute, pathErr := filepath.Abs(path)
 	info, statErr := os.Stat(path)
@@ -63,9 +62,7 @@ func (s *Source) parseFile(path string, yield func(Record, error) bool) error {
 		line.Origin, line.Path, line.Time = xxhash.Sum64String(absolute), absolute, info.ModTime().UTC()
 		line.Pattern, line.Size = pattern, math.MaxInt64
 		r := record(line)
-		if err = p.parse(&r); err == nil {
-			err = steps.clean(&r)
-		}
+		err = stages.apply(&r)
 		switch {
 		case errors.Is(err, errDropped):
 			continue

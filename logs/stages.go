@@ -14,8 +14,7 @@ type stages struct {
 	cleaner cleaner
 }
 
-// newStages takes the folder that has the positions of the source's files, or "".
-func (s *Source) newStages(positions string) (*stages, error) {
+func (s *Source) newStages() (*stages, error) {
 	p, parseErr := conf.Resolve(s.parsing.newParser)
 	steps, cleanErr := conf.Resolve(s.newCleaner)
 	return &stages{s.opener(slog.New(slog.DiscardHandler)), p, steps}, cmp.Or(parseErr, cleanErr)

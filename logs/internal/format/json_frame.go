@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/topo/topo/spout/tail"
 )
@@ -133,6 +134,9 @@ func (f *jsonFramer) scan(line tail.Line, i int) tail.Frame {
 	if line.Last && f.firstLine && f.inString { // the line was cut short
 		f.depth = 0
 		return tail.Frame{}
+	}
+	if line.Last && f.firstLine && !strings.ContainsRune("{[,:", rune(f.last)) { // it is likelier broken than to go on
+		return tail.Frame{State: tail.FrameOpen}
 	}
 	return tail.Frame{State: tail.FrameUnfinished}
 }
