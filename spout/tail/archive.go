@@ -72,6 +72,8 @@ func newUnpacker(file *os.File) *unpacker {
 		u.decode = decodeXZ
 	case strings.HasPrefix(magic, "PK\x03\x04"):
 		u.decode = func(io.Reader) (io.ReadCloser, error) { return decodeZip(file) }
+	case n > 0 && n < len(start) && isArchiveName(file.Name()): // too little is written to tell its kind
+		u.decode = func(io.Reader) (io.ReadCloser, error) { return nil, io.ErrUnexpectedEOF }
 	default:
 		return nil
 	}

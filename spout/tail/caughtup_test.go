@@ -84,7 +84,7 @@ func TestAFileIsCaughtUpOnceNextHasGivenItsLastRecord(t *testing.T) {
 func TestFilesThatWaitForTheirTurnAreNotCaughtUp(t *testing.T) {
 	r := newRig(t)
 	w := newWatch(r)
-	const files = maxHeld + 3
+	const files = 2*fewHeld + 3
 	for i := range files {
 		r.append(fmt.Sprint(i), fmt.Sprintln("the line of file", i))
 	}

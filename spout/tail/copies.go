@@ -24,8 +24,9 @@ const (
 
 // A suspect is a new file that may be a copy whose original has yet to be truncated.
 type suspect struct {
-	size  int64
-	since time.Time
+	size     int64
+	since    time.Time
+	original *file // nil if that is not known yet
 }
 
 // holdBackCopies returns the strangers that can be admitted: those that are not the start of a file with a related name.
@@ -50,7 +51,15 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 		}
 		sources := c.possibleOriginals(m, byName)
 		i := slices.IndexFunc(sources, func(original match) bool { return c.isStartOf(m, original) })
-		return i >= 0 && (c.awaitsTruncation(m, before[inodeOf(m.info)]) || c.judgeCopy(m, sources[i]))
+		s := before[inodeOf(m.info)]
+		if i >= 0 {
+			s.original = c.owner(sources[i])
+			return c.awaitsTruncation(m, s) || c.judgeCopy(m, sources[i])
+		}
+		if isBackupName(m.name) && s.size == m.info.Size() && s.original != nil && s.original.read() >= s.size {
+			c.copies[inodeOf(m.info)] = s.size // it was a copy while its original was still there
+		}
+		return false
 	})
 }
 
@@ -65,10 +74,16 @@ func (c *scan) possibleOriginals(m match, byName map[string][]match) []match {
 	near = append(near, byName[m.rotatedFrom]...)
 	if isBackupName(m.name) { // its original may have been rotated since
 		for _, f := range c.files {
-			if f.Rotated && f.readable() && f.sharesOriginal(m.name) {
+			if f.readable() && f.sharesOriginal(m.name) {
 				if info, err := os.Lstat(f.Path); err == nil {
 					near = append(near, match{name: f.Path, info: info})
 				}
+			}
+		}
+		backup := position{Path: m.name}
+		for _, other := range c.strangers {
+			if !isBackupName(other.name) && backup.sharesOriginal(other.name) {
+				near = append(near, other)
 			}
 		}
 	}
@@ -78,7 +93,7 @@ func (c *scan) possibleOriginals(m match, byName map[string][]match) []match {
 // awaitsTruncation reports whether the original of a copy may still be truncated as part of a rotation.
 func (c *scan) awaitsTruncation(m match, s suspect) bool {
 	if s.size != m.info.Size() {
-		s = suspect{m.info.Size(), c.start}
+		s.size, s.since = m.info.Size(), c.start
 	}
 	c.suspects[inodeOf(m.info)] = s
 	wait, waited := copyWait, c.start.Sub(s.since)

@@ -47,7 +47,7 @@ func (c *scan) findRepeats(in *candidate) repeats {
 		return repeats{ranges: []Range{{0, size}}}
 	}
 	for _, old := range c.predecessors(in.match) {
-		if found := c.compare(old, in); len(found.ranges) > 0 {
+		if found := c.compare(old, in); len(found.ranges) > 0 || c.awaited[old] {
 			return found
 		}
 	}
@@ -56,6 +56,9 @@ func (c *scan) findRepeats(in *candidate) repeats {
 
 // compare returns the repeats of a new file, if it is an edited form of old.
 func (c *scan) compare(old *file, in *candidate) repeats {
+	if old.edited && c.postponeFor(old, in) {
+		return repeats{}
+	}
 	d := c.newDiff(old)
 	if d.records == 0 {
 		return repeats{}
@@ -70,6 +73,9 @@ func (c *scan) compare(old *file, in *candidate) repeats {
 	if !d.isEdit() && (!continued || !in.startsWith(old.Content)) {
 		return repeats{}
 	}
+	if old.edited = true; c.postponeFor(old, in) {
+		return repeats{}
+	}
 	if old.superseded = true; !old.readable() && old.resume() < old.read() { // the new file has the record in progress
 		old.Repeats = append(old.Repeats, Range{old.resume(), old.read()})
 		slices.SortFunc(old.Repeats, func(a, b Range) int { return cmp.Compare(a.To, b.To) })
@@ -80,6 +86,20 @@ func (c *scan) compare(old *file, in *candidate) repeats {
 	}
 	return repeats{d.repeats, d.checksums}
 }
+
+// postponeFor has the edited form of old wait until all that can be read of old has been acked. If old is gone from
+// the disk and it were to count on those records sooner, a crash would lose them.
+// A file that is still written to, or a run that has to end, cannot wait.
+func (c *scan) postponeFor(old *file, in *candidate) bool {
+	if old.drained() || c.cfg.StopAtEnd || old.readable() && (old.deleted.IsZero() || c.hasWriter(old)) {
+		return false
+	}
+	c.postponed[inodeOf(in.info)], c.awaited[old], old.delaying = true, true, true
+	return true
+}
+
+// drained reports whether all that can be read of f for now has been acked.
+func (f *file) drained() bool { return !f.unacked() && (!f.readable() || f.idle()) }
 
 // A diff compares the records of a new file, in order, with those of an old one.
 type diff struct {

@@ -27,7 +27,9 @@ type file struct {
 	dead    bool // it will never be seen again
 
 	reused     bool      // it is Truncated only in that another file has got its inode
-	superseded bool      // an edited form of it has been found
+	edited     bool      // an edited form of it has been found
+	delaying   bool      // which waits until it is drained
+	superseded bool      // or has been admitted
 	relocated  time.Time // when it was last found at another path
 	rewrite    suspect   // the file that is being written over it
 

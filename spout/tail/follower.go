@@ -205,6 +205,9 @@ func (r *follower) look(news news) {
 
 	for _, f := range r.files {
 		r.dirty = f.settle() || r.dirty
+		if f.delaying && f.drained() {
+			f.delaying, r.mustScan = false, true
+		}
 		if f.readable() {
 			r.extend(f)
 			r.rest(f)

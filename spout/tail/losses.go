@@ -49,7 +49,8 @@ func (r *follower) lose(f *file, lost Range, why string) {
 	}
 	var bytes int64
 	for _, lost := range ranges {
-		f.Losses, bytes, r.dirty = append(f.Losses, lost), bytes+lost.To-lost.From, true
+		f.Losses, bytes = append(f.Losses, lost), bytes+lost.To-lost.From
+		r.dirty, r.mustSave = true, true
 	}
 	r.reportLoss(f.Name, bytes, why)
 }

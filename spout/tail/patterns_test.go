@@ -11,7 +11,7 @@ func TestPatterns(t *testing.T) {
 	r := newRig(t)
 	r.append("app [1].log", "brackets\n")
 	r.append("deep/er/\xd3\xc3.log", "deep\n") // a name in GBK
-	r.append("deep/x.log.lz4", "\x04\x22\x4d\x18\n")
+	r.append("deep/x.log.lz4", "\x04\x22\x4d\x18 and its frames\n")
 	r.append("deep/gc.log", "left out\n")
 	r.append("deep/tmp/x.log", "left out\n")
 	r.cfg.Paths = []string{r.path("app [1].log"), r.path("deep/**/*.log*"), r.path("*.txt"), r.path("deep"), r.path("app*")}

@@ -240,6 +240,10 @@ func (c *scan) admit(m match) {
 		return
 	}
 	repeats := c.findRepeats(in)
+	if c.postponed[inodeOf(in.info)] {
+		in.close()
+		return
+	}
 	offset := skipped
 	if len(repeats.ranges) > 0 && repeats.ranges[0].From == 0 {
 		offset = repeats.ranges[0].To

@@ -23,17 +23,43 @@ func (c *scan) adoptSuccessors() {
 		if !f.needsSuccessor() {
 			continue
 		}
-		if in := c.findCopy(f); in != nil {
-			if f.handle != nil && !c.isAbandoned(f) { // more may be written to it than the copy has
-				in.close()
-				continue
-			}
+		// A backup comes last, since it has less of the file than a rotator's copy or a replacement does.
+		copies, backups := c.possibleCopies(f)
+		if c.adoptCopy(f, copies) {
+			continue
+		}
+		if in := c.findReplacement(f); in != nil {
 			c.adopt(f, in)
-			f.copied, f.Rotated = true, true
-		} else if in := c.findReplacement(f); in != nil {
-			c.adopt(f, in)
+		} else if !c.awaited[f] {
+			c.adoptCopy(f, backups)
 		}
 	}
+}
+
+// adoptCopy reports whether one of the files is a copy of f. It takes over at once unless f is still open and in use.
+func (c *scan) adoptCopy(f *file, files []match) bool {
+	in := c.findCopy(f, files)
+	if in == nil {
+		return false
+	}
+	whole := in.content.Size >= f.Content.Size
+	switch {
+	case !whole && isBackupName(in.match.name) && in.content.Size <= f.read(): // it has nothing to add
+		c.copies[inodeOf(in.info)] = in.content.Size
+		in.close()
+		return false
+	case f.handle == nil:
+	case in.archive == nil && c.hasWriter(f): // both files go on, so each needs an origin
+		in.close()
+		return false
+	case in.archive != nil && !c.isAbandoned(f), !whole && f.left() > 0:
+		c.postponed[inodeOf(in.info)] = true
+		in.close()
+		return true
+	}
+	c.adopt(f, in)
+	f.copied, f.Rotated = true, true
+	return true
 }
 
 // isAbandoned reports whether nothing more will be written to a deleted file.
@@ -42,10 +68,6 @@ func (c *scan) isAbandoned(f *file) bool {
 }
 
 func (c *scan) adopt(f *file, in *candidate) {
-	if f.handle != nil && f.read() < f.Content.Size && in.content.Size < f.Content.Size {
-		in.close() // the rest is read from the deleted file first
-		return
-	}
 	if unread := c.owner(in.match); unread != nil {
 		c.bury(unread, "")
 	}
@@ -66,9 +88,9 @@ func (c *scan) adopt(f *file, in *candidate) {
 
 // findCopy prefers a copy that has all that f is known to have had. Of several it takes the oldest, since the others
 // are of later rotations. A shorter one will do, as f may have been seen after it was copied.
-func (c *scan) findCopy(f *file) (best *candidate) {
+func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 	truncated := f.Truncated && !f.reused
-	for _, m := range c.possibleCopies(f) {
+	for _, m := range files {
 		in, err := c.openCandidate(m)
 		if err != nil {
 			continue
@@ -93,7 +115,7 @@ func (c *scan) findCopy(f *file) (best *candidate) {
 
 // possibleCopies returns the unknown files that may have f's bytes, oldest first: those with related names, and the
 // archives that start as f does.
-func (c *scan) possibleCopies(f *file) (possible []match) {
+func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 	consider := func(files []match, anyArchive bool) {
 		for _, m := range files {
 			if m.info.Size() == 0 || f.Modified.Sub(m.info.ModTime()) > copyLead || m.name == f.Path ||
@@ -103,23 +125,31 @@ func (c *scan) possibleCopies(f *file) (possible []match) {
 			if other := c.owner(m); other != nil && (other == f || !other.onlyRepeats() || !f.Truncated) {
 				continue
 			}
-			if f.sharesOriginal(m.name) || anyArchive && isArchiveName(m.name) && f.Content.sharesHead(headOf(m)) {
+			if _, repeats := c.suspects[inodeOf(m.info)]; repeats && !f.Truncated && f.Content.distinctive() && c.isReplaced(f) {
+				continue // it is a copy of the replacement
+			}
+			switch related := f.sharesOriginal(m.name); {
+			case related && isBackupName(m.name):
+				backups = append(backups, m)
+			case related || anyArchive && isArchiveName(m.name) && f.Content.sharesHead(headOf(m)):
 				possible = append(possible, m)
 			}
 		}
 	}
 	consider(c.strangers, !f.Lost)
-	if f.Lost { // it has been searched for
-		return possible
-	}
-	for i, folder := range c.nearby(filepath.Dir(f.Path), true) {
-		if i == 0 || !c.has(folder, filepath.Base(f.Name)) {
-			consider(c.list(folder), i == 0)
+	if !f.Lost { // or else it has been searched for
+		for i, folder := range c.nearby(filepath.Dir(f.Path), true) {
+			if i == 0 || !c.has(folder, filepath.Base(f.Name)) {
+				consider(c.list(folder), i == 0)
+			}
 		}
 	}
 	slices.SortStableFunc(possible, olderFirst)
-	return possible
+	slices.SortStableFunc(backups, olderFirst)
+	return possible, backups
 }
+
+func (c *scan) isReplaced(f *file) bool { return c.strangerAt[f.Path].info != nil }
 
 // findReplacement returns the file that is now at f's path, if it starts with all that f had. That is how rsync and
 // many editors save a file.
@@ -153,7 +183,7 @@ func (c *scan) findReplacement(f *file) *candidate {
 // longer copy over an old one.
 func (c *scan) awaitRewrite(f *file, in *candidate) {
 	if f.rewrite.size != in.content.Size {
-		f.rewrite = suspect{in.content.Size, c.start}
+		f.rewrite = suspect{size: in.content.Size, since: c.start}
 	}
 	if c.start.Sub(f.rewrite.since) < searchFor {
 		c.postponed[inodeOf(in.info)], c.awaited[f], c.mustScan = true, true, true
