@@ -25,7 +25,7 @@ var recordShapes = []recordShape{
 		`{"system":"system%d","key":"user%06d","time":"2026-03-14T09:02:11.%09dZ","message":"\u7528\u6237 \"ann\" 登陆失败，密码错误",` +
 			`"stack":"java.lang.IllegalStateException: closed` +
 			strings.Repeat(`\n\tat com.example.shop.LoginController.login(LoginController.java:42)`, 6) + `"}`},
-	{"log4j", `format: log4j, pattern: '%d [%X{system}] [%X{key}] %p %c - %m%n'`,
+	{"log4j", `format: log4j, pattern: '%d [%X{system}] [%X{key}] %p %c - %m%n', time: {zone: UTC}`,
 		"2026-03-14 09:02:11,123 [system%d] [user%06d] INFO com.example.shop.LoginController - 用户登陆入参：order = %d, channel = web"},
 	{"nginx", "format: nginx, system: web, fields: {key: remote_user}",
 		`192.0.2.%d - user%06d [14/Mar/2026:09:02:11 +0800] "GET /orders/%d?full=1 HTTP/1.1" 200 612 "https://example.com/" ` +
