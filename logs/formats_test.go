@@ -82,6 +82,7 @@ func TestASampleIsReadInTheEncodingOfAnySource(t *testing.T) {
 }
 
 func TestPitfallsOfParsing(t *testing.T) {
+	t.Setenv("TZ", "UTC")
 	const (
 		fileTime = "2020-01-05T00:00:00Z"
 		shanghai = "format: json, time: {zone: Asia/Shanghai}"

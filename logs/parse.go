@@ -218,8 +218,8 @@ func (p *parser) assign(r *Record, members []format.Member, hasMembers bool) {
 		missing      string
 	)
 	if hasMembers {
-		for role, name := range p.members {
-			if role == timeRole {
+		for role, name := range &p.members {
+			if role == timeRole || name == "" {
 				continue
 			}
 			values[role], found[role] = lookUp(members, name)

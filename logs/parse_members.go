@@ -12,23 +12,33 @@ import (
 // lookUp returns the value of the last member of that name, unless it is null. Failing that, a name such as
 // "meta.app" is a path into a member that is a JSON object, and any of its dots can be part of a member's name.
 func lookUp(members []format.Member, name string) (string, bool) {
-	m, found := findMember(members, name)
+	m := findMember(members, name)
+	if m == nil && strings.Contains(name, ".") {
+		nested, found := findPath(members, name)
+		return nonNull(&nested, found)
+	}
+	return nonNull(m, m != nil)
+}
+
+func nonNull(m *format.Member, found bool) (string, bool) {
 	if !found || m.JSON && m.Value == "null" {
 		return "", false
 	}
 	return m.Value, true
 }
 
-// findMember is lookUp, but it finds null too.
-func findMember(members []format.Member, name string) (format.Member, bool) {
-	if name == "" {
-		return format.Member{}, false
-	}
-	for i := len(members) - 1; i >= 0; i-- {
+// findMember returns the last member of that name, or nil.
+func findMember(members []format.Member, name string) *format.Member {
+	for i := len(members) - 1; i >= 0 && name != ""; i-- {
 		if members[i].Name == name {
-			return members[i], true
+			return &members[i]
 		}
 	}
+	return nil
+}
+
+// findPath follows a path into the members that are JSON.
+func findPath(members []format.Member, name string) (format.Member, bool) {
 	for i := len(members) - 1; i >= 0; i-- {
 		if path, within := pathWithin(members[i].Name, name); within {
 			if m, found := findNested(members[i].Value, path); found {
@@ -105,7 +115,7 @@ func (p *parser) missingMembers(r *Record, members []format.Member) string {
 		if !p.named[role] || role == timeRole || supplied {
 			continue
 		}
-		if _, found := findMember(members, name); !found {
+		if _, nested := findPath(members, name); !nested && findMember(members, name) == nil {
 			missing = append(missing, noSuchMember(name, role))
 		}
 	}

@@ -176,7 +176,7 @@ func (c *fileClock) settle(f *fileOrder, line tail.Record) {
 func (c *fileClock) repeatedHours(f *fileOrder, line tail.Record, first time.Time) ([]logtime.Mark, error) {
 	const longestShift = 2 * time.Hour
 	at, by := logtime.ClockGoesBack(c.zone, first.Add(-longestShift), line.Time.Add(time.Minute))
-	if by == 0 {
+	if by == 0 || first.Before(at.Add(-by)) && c.endsBefore(line, at.Add(-longestShift-by)) {
 		f.hours = nil
 		return nil, nil
 	}
@@ -192,6 +192,22 @@ func (c *fileClock) repeatedHours(f *fileOrder, line tail.Record, first time.Tim
 		f.next, err = c.eachTime(line, f.next, false, f.hours.Add)
 	}
 	return f.hours.Marks(line.Time), err
+}
+
+// endsBefore reports whether the line's stretch is long, and its last times are before t. That spares most old files a
+// second reading.
+func (c *fileClock) endsBefore(line tail.Record, t time.Time) bool {
+	from := (line.Size - lookBack) / lookBack * lookBack
+	if from <= line.Offset {
+		return false
+	}
+	var latest time.Time
+	_, err := c.eachTime(line, from, false, func(_ int64, written time.Time) {
+		if written.After(latest) {
+			latest = written
+		}
+	})
+	return err == nil && !latest.IsZero() && latest.Before(t)
 }
 
 // offsetBefore returns the offset of some record before the line whose time is well before t, or else 0.

@@ -172,3 +172,27 @@ func TestTimesWholeHoursFromTheLastWriteAreWarnedOf(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOldFileThatEndsBeforeAutumnIsNotReadTwice(t *testing.T) {
+	lines := localLines(t, time.DateTime, everyStep(-100*time.Hour, -50*time.Hour, 10*time.Second))
+	first, reread := lines[0], 0
+	first.Size, first.Time = lines[len(lines)-1].End, clocksGoBack.AddDate(0, 1, 0)
+	record, _ := localPipeline(t, t.TempDir()).Sources[0].timedRecorder(filesSettings{}, "h",
+		func(_ tail.Record, from int64) iter.Seq2[tail.Record, error] {
+			return func(yield func(tail.Record, error) bool) {
+				for _, l := range lines {
+					if l.Offset < from {
+						continue
+					}
+					reread++
+					if !yield(l, nil) {
+						return
+					}
+				}
+			}
+		}, nil)
+	record(first)
+	if reread > len(lines)/4 {
+		t.Errorf("%d of %d lines were read again", reread, len(lines))
+	}
+}

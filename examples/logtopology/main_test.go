@@ -14,6 +14,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){name: main}) 
 func TestCommands(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata", RequireExplicitExec: true, Setup: func(env *testscript.Env) error {
 		env.Setenv("GORACE", "atexit_sleep_ms=0") // or each command takes a second longer
+		env.Setenv("TZ", "UTC")
 		return nil
 	}, Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits}})
 }

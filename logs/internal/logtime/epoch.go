@@ -42,18 +42,18 @@ const year = 366 * 24 * time.Hour
 // readNumber reads digits that may as well be a duration, an id or a date. They are an epoch only if they give a time
 // from September 2001, when epochs gained their present length, to a year after the reference.
 func readNumber(t *clock, text string, reference time.Time) error {
-	latest := time.Unix(2e9-1, 0) // later epochs begin as dates do
+	latest := int64(2e9 - 1) // later epochs begin as dates do
 	if !reference.IsZero() {
-		latest = time.Unix(reference.Unix()+int64(year/time.Second), 0)
+		latest = reference.Unix() + int64(year/time.Second)
 	}
 	instant, err := epoch(text, evidentUnit)
-	isEpoch := err == nil && instant.Unix() >= 1e9 && !instant.After(latest)
+	isEpoch := err == nil && instant.Unix() >= 1e9 && instant.Unix() <= latest
 	// Epochs of 2033 to 2036 can spell a date. Then the reference tells them apart.
 	if isEpoch && (text[0] == '1' || instant.Sub(reference).Abs() < year) {
 		t.counted, t.instant = true, instant
 		return nil
 	}
-	if readPackedDate(t, text) && t.year <= latest.Year() {
+	if readPackedDate(t, text) && t.year <= time.Unix(latest, 0).UTC().Year() {
 		return nil
 	}
 	*t = clock{counted: true, instant: instant}

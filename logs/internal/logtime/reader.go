@@ -44,6 +44,9 @@ type Reader struct {
 	clock clock
 	zones map[string]*time.Location // nil for a name that is no zone
 
+	date     [3]int // the last one that was read
+	midnight int64  // its wall time
+
 	// Between the wall times from and to, the offset of zone does not change.
 	zone             *time.Location
 	from, to, offset int64
@@ -127,7 +130,7 @@ func (r *Reader) onLikelyDay(in *Context) (Reading, error) {
 // place returns the moment of a clock that has its whole date.
 func (r *Reader) place(in *Context) (Reading, error) {
 	c := &r.clock
-	wall, err := c.wall()
+	wall, err := r.wall()
 	switch {
 	case err != nil:
 		return Reading{}, err
@@ -150,6 +153,20 @@ func (r *Reader) place(in *Context) (Reading, error) {
 	}
 	offset, err := offsetOfName(c.zoneName, wall, in.Zone)
 	return Reading{Time: r.at(wall - offset)}, err
+}
+
+// wall is that of the clock. It works out a date only when that differs from the last.
+func (r *Reader) wall() (wall int64, err error) {
+	c := &r.clock
+	date, seconds := [3]int{c.year, c.month, c.day}, int64(c.hour*3600+c.minute*60+c.second)
+	if date == r.date && c.year != 0 && c.hour < 24 && c.minute < 60 && c.second < 60 {
+		return r.midnight + seconds, nil
+	}
+	wall, err = c.wall()
+	if err == nil {
+		r.date, r.midnight = date, wall-seconds
+	}
+	return wall, err
 }
 
 func (r *Reader) at(seconds int64) time.Time { return time.Unix(seconds, int64(r.clock.nanos)).UTC() }
