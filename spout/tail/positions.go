@@ -54,13 +54,14 @@ type position struct {
 	// Unmatched is since when no pattern has matched the file.
 	Unmatched time.Time `json:"unmatched,omitzero"`
 
-	// The rest is set only in a topology with state: see resume.go.
+	// The next two are set only in a topology with state: see resume.go.
 
 	// Start is where the file is read from if a checkpoint does not have it.
 	Start *int64 `json:"start,omitempty"`
 	// Emitted is the end of the last record that had been read when the file was lost.
 	Emitted int64 `json:"emitted,omitempty"`
-	// Buried says that the file will not be seen again, and is only kept until a checkpoint has its last record.
+
+	// Buried says that the file will not be seen again, and is only kept until its last record has been acked.
 	Buried bool `json:"buried,omitempty"`
 }
 
