@@ -56,7 +56,7 @@ func TestHBaseTakesAChangedTTLWhereThatIsSafe(t *testing.T) {
 	step("a", "ttl: 2d", 2*day, "")
 	rows := scanAll(t, hbaseStore{client, "d"}, table)
 	if len(rows) != 2 || time.Until(rows[0].Stamp) > time.Hour || time.Until(rows[1].Stamp) > time.Hour {
-		t.Errorf("the rows are %q", rows)
+		t.Errorf("the rows are %v", rows)
 	}
 	step("a", "ttl: 1d", day, "")
 	step("b", "", 0, "")
