@@ -30,6 +30,7 @@ const (
 	rawHeader    = "topo.raw"
 	zoneHeader   = "topo.zone"
 	parsedHeader = "topo.parsed"
+	partHeader   = "topo.part"
 	// sumHeader ties the others to the value. Stream processors copy a record's headers to all that they derive from it,
 	// and records that shared an id would overwrite each other.
 	sumHeader = "topo.crc32"
@@ -101,6 +102,31 @@ func appendRawHeader(headers []kafkabolt.Header, r *Record, asJSON bool) []kafka
 	return headers
 }
 
+// cutSuffix ends the partHeader of a record that was cut.
+const cutSuffix = " cut"
+
+// appendPartHeader is for a value that has no fields. Without the header, the next hop would take a part of a record for
+// a whole one, and its mask would miss a secret that lies across the cut.
+func appendPartHeader(headers []kafkabolt.Header, r *Record) []kafkabolt.Header {
+	first, isPart := r.Field(partOfField)
+	if !isPart {
+		return headers
+	}
+	if _, cut := r.Field(truncatedField); cut {
+		first += cutSuffix
+	}
+	return append(headers, kafkabolt.Header{Key: partHeader, Value: []byte(first)})
+}
+
+// partFields reverses appendPartHeader.
+func partFields(header string) (fields []Field) {
+	first, cut := strings.CutSuffix(header, cutSuffix)
+	if cut {
+		fields = append(fields, Field{Name: truncatedField, Value: "true", JSON: true})
+	}
+	return append(fields, Field{Name: partOfField, Value: validText(first)})
+}
+
 // adoptIdentity gives the record of m the identity that its headers carry. Unless they are whole, well-formed and made
 // for this value, it leaves r as it is: with an id of its own it can be a second row, but never replace another.
 //
@@ -114,7 +140,7 @@ func adoptIdentity(r *Record, m *kafka.Record) {
 
 // adoptCarried is adoptIdentity with the id as it stands in the headers. It reports whether it has taken them.
 func adoptCarried(r *Record, m *kafka.Record) bool {
-	var id, system, origin, stamp, key, raw, zone, parsed, sum *kafka.Header // of several with one key, the last counts
+	var id, system, origin, stamp, key, raw, zone, parsed, part, sum *kafka.Header // of several with one key, the last counts
 	for i := range m.Headers {
 		switch h := &m.Headers[i]; h.Key {
 		case idHeader:
@@ -133,6 +159,8 @@ func adoptCarried(r *Record, m *kafka.Record) bool {
 			zone = h
 		case parsedHeader:
 			parsed = h
+		case partHeader:
+			part = h
 		case sumHeader:
 			sum = h
 		}
@@ -170,6 +198,8 @@ func adoptCarried(r *Record, m *kafka.Record) bool {
 		if carried.Raw = nil; raw != nil && !carried.OmitRaw {
 			carried.Raw = raw.Value
 		}
+	} else if part != nil {
+		carried.Fields = partFields(string(part.Value))
 	}
 	*r = carried
 	return true

@@ -100,26 +100,6 @@ func (a *tableArchive) systems(ctx context.Context) ([]string, error) {
 	return systems, err
 }
 
-// ownTables returns the sink's tables: those that it has by name, and those of the template's form that hold one of its
-// records. They may hold other rows too.
-func (a *tableArchive) ownTables(ctx context.Context) ([]string, error) {
-	names, err := a.candidates(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	var own []string
-	for _, name := range names {
-		system, err := a.firstSystem(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		if system != "" || a.tables.isNamed(name) {
-			own = append(own, name)
-		}
-	}
-	return own, nil
-}
-
 // candidates returns the tables whose names allow them to hold the systems' records, or any system's if none is given.
 // A system that has a table by name may also have records in the template's, from before it got that name.
 func (a *tableArchive) candidates(ctx context.Context, systems []string) ([]string, error) {

@@ -165,5 +165,8 @@ func (m *messageMaker) message(r Record) (kafka.Record, error) {
 		h.Value, own = own[:len(h.Value)], own[len(h.Value):]
 	}
 	out.Headers = appendRawHeader(out.Headers, &r, asJSON)
+	if m.value == "raw" {
+		out.Headers = appendPartHeader(out.Headers, &r)
+	}
 	return out, nil
 }

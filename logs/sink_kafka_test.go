@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -270,6 +271,21 @@ sinks: [{name: out, kafka: {brokers: "b:1", topic: %q}}]
 dead_letters: {kafka: {brokers: "b:1", topic: %q}}`, c.system, c.reads, c.sink, c.dead))
 		if c.loops && !strings.Contains(fmt.Sprint(err), "go round for ever") || !c.loops && err != nil {
 			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestAPartOfACutRecordStaysOneThroughAHop(t *testing.T) {
+	part := shopRecord()
+	part.ID = layout.FileID(1, 4096)
+	part.Fields = []Field{{Name: truncatedField, Value: "true", JSON: true}, {Name: partOfField, Value: layout.FileID(1, 0)}}
+	for _, value := range []string{"json", "raw"} {
+		newHop(t, value, "format: text").expect(part, part)
+
+		masking := newHop(t, value, "clean: [{mask: {fields: pin}}]")
+		r := masking.input.record(masking.write(part))
+		if err := masking.parser.parse(&r); !errors.Is(err, errCutSecret) {
+			t.Errorf("value: %s: a source with a mask gives %v", value, err)
 		}
 	}
 }

@@ -169,6 +169,12 @@ func (r *Rig) StopSupervising() { r.server.Stop() }
 // Order gives every worker an activity.
 func (r *Rig) Order(activity topov1.Activity) { r.change(func() { r.orders.Activity = activity }) }
 
+// Activate has every worker take input.
+func (r *Rig) Activate() { r.Order(topov1.Activity_ACTIVITY_ACTIVE) }
+
+// Deactivate is the reverse of Activate.
+func (r *Rig) Deactivate() { r.Order(topov1.Activity_ACTIVITY_INACTIVE) }
+
 // Leave has one worker stop by itself.
 func (r *Rig) Leave(i int) { r.change(func() { r.workers[i].leave = true }) }
 

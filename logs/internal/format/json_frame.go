@@ -93,7 +93,7 @@ func (f *jsonFramer) begin(line tail.Line) tail.Frame {
 	case text[n] != '{':
 		f.junk = true
 		return tail.Frame{State: stateOfLine(line)}
-	case n > 0 && !(line.First && n == f.indent):
+	case n > 0 && (!line.First || n != f.indent):
 		return tail.Frame{State: tail.FrameSkipped, Len: n}
 	case line.First && line.Last && bytes.IndexByte(text, '}') == len(text)-1 && bytes.IndexByte(text[n+1:], '{') < 0:
 		return tail.Frame{} // a flat object on a line of its own

@@ -8,7 +8,6 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/rig"
-	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout/listen"
 	"github.com/topo/topo/topology"
 )
@@ -86,11 +85,11 @@ func (p Protocol[T, ID]) deactivated(t *testing.T) {
 	topology.AddBolt(topo, "sink", values.Shuffle(), bolt.Sink(f.take))
 	cluster := rig.Start(t, topo, rig.Config{Workers: 1})
 	deactivate := func() {
-		cluster.Order(topov1.Activity_ACTIVITY_INACTIVE)
+		cluster.Deactivate()
 		rig.Eventually(t, "the spout refuses", func() bool { return <-f.post() == Later })
 	}
 	activate := func() {
-		cluster.Order(topov1.Activity_ACTIVITY_ACTIVE)
+		cluster.Activate()
 		rig.Eventually(t, "the spout takes batches", func() bool { return <-f.post() == Stored })
 	}
 
