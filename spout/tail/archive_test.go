@@ -154,3 +154,30 @@ func TestAForgottenFileIsNotStoredAgain(t *testing.T) {
 	r.cfg.Paths = []string{r.path("app.log*")}
 	r.run()
 }
+
+func TestACopyAndItsArchiveAreOneFile(t *testing.T) {
+	eachWay(t, func(r *rig, interrupt func()) {
+		r.put("app.log", "1\n")
+		r.expect(0, "1")
+		interrupt()
+		r.put("app.log.1.gz", pack(t, ".gz", "1\n2\n")) // logrotate gives it the time of the log, and not of the copy
+		r.put("app.log.1", "1\n2\n")
+		r.put("app.log", "")
+		r.expect(0, "2")
+		r.remove("app.log.1")
+		r.expect(time.Minute)
+		r.expect(time.Minute)
+	})
+}
+
+func TestAnArchiveThatIsUnpackedBesideItselfIsNotStoredAgain(t *testing.T) {
+	r := newRig(t)
+	lines, text := numbered("a", 100)
+	r.put("app.log.1.gz", pack(t, ".gz", text))
+	r.run(lines...)
+	r.put("app.log.1", text[:1000])
+	r.expect(0)
+	r.put("app.log.1", text)
+	r.expect(time.Minute)
+	r.expect(time.Minute)
+}

@@ -46,12 +46,12 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 	}
 	c.suspects = map[inode]suspect{}
 	return slices.DeleteFunc(slices.Clone(strangers), func(m match) bool {
-		if c.isBeingCompressed(m) || isTemporaryName(filepath.Base(m.name)) {
+		s := before[inodeOf(m.info)]
+		if c.isBeingCompressed(m) || c.isBeingUnpacked(m, s) || isTemporaryName(filepath.Base(m.name)) {
 			return true
 		}
 		sources := c.possibleOriginals(m, byName)
 		i := slices.IndexFunc(sources, func(original match) bool { return c.isStartOf(m, original) })
-		s := before[inodeOf(m.info)]
 		if i >= 0 {
 			s.original = c.owner(sources[i])
 			return c.awaitsTruncation(m, s) || c.judgeCopy(m, sources[i])
@@ -125,23 +125,50 @@ func (c *scan) judgeCopy(m, original match) (undecided bool) {
 // isBeingCompressed reports whether m is an archive of a file that can still be read as it is. That is so until the
 // compressor deletes the file, and for as long as the follower then holds it open.
 func (c *scan) isBeingCompressed(m match) bool {
-	if !isArchiveName(m.name) {
-		return false
-	}
-	if info, err := os.Stat(plainName(m.name)); err == nil {
-		plain := match{name: plainName(m.name), info: info}
-		read := c.owner(plain) != nil || slices.ContainsFunc(c.strangers, func(s match) bool { return os.SameFile(s.info, info) })
-		if read && bytes.HasPrefix(headOf(plain), headOf(m)) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(c.files, func(f *file) bool {
+	return c.hasPlainTwin(m) || isArchiveName(m.name) && slices.ContainsFunc(c.files, func(f *file) bool {
 		if f.handle == nil || !f.sharesOriginal(m.name) {
 			return false
 		}
 		c.refresh(f) // it may have been deleted since the scan began
 		return f.handle != nil && !f.deleted.IsZero() && f.Content.sharesHead(headOf(m))
 	})
+}
+
+// hasPlainTwin reports whether m is an archive of a file beside it that is read, or is about to be.
+func (c *scan) hasPlainTwin(m match) bool {
+	if !isArchiveName(m.name) {
+		return false
+	}
+	info, err := os.Stat(plainName(m.name))
+	if err != nil {
+		return false
+	}
+	plain := match{name: plainName(m.name), info: info}
+	read := c.owner(plain) != nil || c.strangerAt[realPath(plain.name)].info != nil
+	return read && bytes.HasPrefix(headOf(plain), headOf(m))
+}
+
+// isBeingUnpacked reports whether m may be the start of what a known archive beside it holds. If it has all of that, it
+// is noted as a copy.
+func (c *scan) isBeingUnpacked(m match, s suspect) bool {
+	path := realPath(m.name)
+	i := slices.IndexFunc(c.files, func(f *file) bool { return f.Packed > 0 && f.readable() && plainName(f.Path) == path })
+	if i < 0 {
+		return false
+	}
+	in, err := c.openCandidate(m)
+	if err != nil {
+		return false
+	}
+	defer in.close()
+	if !in.content.distinctive() {
+		return false
+	}
+	packed := c.files[i].Content
+	if in.content.equal(packed) {
+		c.copies[inodeOf(m.info)] = packed.Size
+	}
+	return packed.grewFrom(in.content) && c.awaitsTruncation(m, s)
 }
 
 // isStartOf reports whether another file starts with all that m holds. If not, that file is looked at again.

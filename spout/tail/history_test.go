@@ -23,7 +23,7 @@ type history struct {
 	written   int
 	rest      string   // of a line that is half written
 	rotated   []string // the extension of app.log.1, app.log.2 and so on
-	finish    func()   // the second step of a rotation or a compression
+	finish    func()   // the next step of a rotation or a compression
 
 	seen     map[string]bool // the lines that a file held while the agent looked
 	stored   map[string]map[[2]uint64]bool
@@ -81,8 +81,7 @@ func (h *history) play() {
 		h.log = append(h.log, step)
 		h.step(step)
 	}
-	h.step("finish")
-	h.endLine()
+	h.finishAll()
 	for _, pause := range []time.Duration{0, lineWait, time.Minute, time.Minute} {
 		h.store(h.take(pause))
 		h.ackAll()
@@ -96,17 +95,23 @@ func (h *history) step(step string) {
 	case "look":
 		h.lookAround()
 	case "finish":
-		if h.finish != nil {
-			h.finish()
+		if next := h.finish; next != nil {
 			h.finish = nil
+			next()
 		}
 	case "turn", "ack", "crash", "stop":
 		h.runAgent(step)
 	default:
-		h.step("finish") // the tools take turns
-		h.endLine()
+		h.finishAll() // the tools take turns
 		h.handleFiles(step)
 	}
+}
+
+func (h *history) finishAll() {
+	for h.finish != nil {
+		h.step("finish")
+	}
+	h.endLine()
 }
 
 func (h *history) runAgent(step string) {
@@ -246,7 +251,7 @@ func (h *history) shift() {
 	h.rotated = slices.Insert(h.rotated, 0, "")
 }
 
-// compressOne writes the first half of an archive. The second step writes the rest, and deletes the file.
+// compressOne writes the first half of an archive. The second step writes the rest, and the third deletes the file.
 func (h *history) compressOne() {
 	i := slices.Index(h.rotated, "")
 	if i < 0 {
@@ -259,8 +264,10 @@ func (h *history) compressOne() {
 	h.finish = func() {
 		h.append(name+h.extension, archive[half:])
 		h.keepTime(name, name+h.extension)
-		h.remove(name)
-		h.rotated[i] = h.extension
+		h.finish = func() {
+			h.remove(name)
+			h.rotated[i] = h.extension
+		}
 	}
 }
 

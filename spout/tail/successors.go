@@ -132,7 +132,10 @@ func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 			case related && isBackupName(m.name):
 				backups = append(backups, m)
 			case related || anyArchive && isArchiveName(m.name) && f.Content.sharesHead(headOf(m)):
-				possible = append(possible, m)
+				// The plain file comes first, unless that is a new log in f's place.
+				if realPath(plainName(m.name)) == f.Path || !c.hasPlainTwin(m) {
+					possible = append(possible, m)
+				}
 			}
 		}
 	}
