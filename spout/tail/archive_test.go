@@ -181,3 +181,10 @@ func TestAnArchiveThatIsUnpackedBesideItselfIsNotStoredAgain(t *testing.T) {
 	r.expect(time.Minute)
 	r.expect(time.Minute)
 }
+
+func TestAnEmptyArchiveBesideItsLog(t *testing.T) {
+	r := newRig(t)
+	r.put("app.log", "1\n")
+	r.put("app.log.1.gz", pack(t, ".gz", ""))
+	r.run("1")
+}

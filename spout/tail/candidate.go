@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 )
 
 // A candidate is an open file that is not known yet. If it is empty, so is its fingerprint.
@@ -33,9 +34,24 @@ type inspection struct {
 
 func notRead(name string, err error) error { return fmt.Errorf("%q is not read: %w", name, cause(err)) }
 
+// open opens the file. A rotator renames all its archives at each rotation, so one may have another name by now.
+func (m *match) open() (*opened, error) {
+	number := inodeOf(m.info).number
+	o, err := open(m.name, number)
+	if !errors.Is(err, errMoved) || !isArchiveName(m.name) {
+		return o, err
+	}
+	now, found := newListings().findInode(number, filepath.Dir(m.name))
+	if !found || versionOf(now.info) != versionOf(m.info) {
+		return nil, err
+	}
+	m.name = now.name
+	return open(m.name, number)
+}
+
 // openHead returns a candidate that has no fingerprint yet. It refuses a file that is not text.
 func openHead(m match) (*candidate, error) {
-	o, err := open(m.name, inodeOf(m.info).number)
+	o, err := m.open()
 	if err != nil {
 		return nil, notRead(m.name, err)
 	}
@@ -100,7 +116,7 @@ func (in *candidate) startsWith(p fingerprint) bool {
 
 // headOf returns as much of the start of a file as can be read, even if it is an unfinished archive.
 func headOf(m match) []byte {
-	o, err := open(m.name, inodeOf(m.info).number)
+	o, err := m.open()
 	if err != nil {
 		return nil
 	}

@@ -183,7 +183,7 @@ func (c *scan) isStartOf(m, original match) bool {
 	defer in.close()
 	if o, err := open(original.name, inodeOf(original.info).number); err == nil {
 		defer o.close()
-		if same, _ := in.content.starts(o); same && in.content.Size > 0 {
+		if same, _ := in.content.starts(o); same {
 			return true
 		}
 	}

@@ -58,6 +58,9 @@ func (p fingerprint) valid() bool { return p.Size > 0 && len(p.Head) == rungs(p.
 
 // starts reports whether r has the bytes that p was taken of, and perhaps more.
 func (p fingerprint) starts(r io.ReaderAt) (bool, error) {
+	if p.Size == 0 { // it is of a file that was emptied, or that unpacks to nothing
+		return false, nil
+	}
 	q, err := takeFingerprint(r, p.Size)
 	if errors.Is(err, io.EOF) {
 		return false, nil

@@ -187,7 +187,9 @@ func (c *scan) giveUpOn(f *file) {
 	}
 	away := c.start.Sub(f.Unmatched)
 	switch {
-	case f.dead || c.awaited[f]:
+	case f.dead:
+	case c.awaited[f]:
+		c.mustScan = c.mustScan || !f.delaying
 	case !f.deleted.IsZero() && f.handle != nil:
 		if f.finished() && c.isAbandoned(f) {
 			c.bury(f, "")
@@ -237,6 +239,10 @@ func (c *scan) admit(m match) {
 		in.close()
 		c.note(m.name, err)
 		c.empty[realPath(m.name)] = cmp.Or(m.rotatedFrom, m.name)
+		return
+	}
+	if c.isClaimed(in) {
+		in.close()
 		return
 	}
 	repeats := c.findRepeats(in)

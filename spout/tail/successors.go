@@ -1,6 +1,7 @@
 package tail
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"time"
@@ -34,6 +35,33 @@ func (c *scan) adoptSuccessors() {
 			c.adoptCopy(f, backups)
 		}
 	}
+}
+
+// isClaimed reports whether a file that is about to be admitted belongs to a known one after all. A scan is no snapshot:
+// the original may have been there at its start, or the copy may have been unfinished or under another name.
+func (c *scan) isClaimed(in *candidate) bool {
+	m := in.match
+	if c.hasPlainTwin(m) {
+		return true
+	}
+	for _, f := range c.files {
+		if f.dead || f.ignored || !f.Content.sharesHead(in.head) || !f.sharesOriginal(m.name) || isBackupName(m.name) {
+			continue
+		}
+		if f.readable() {
+			c.refresh(f)
+		}
+		if f.needsSuccessor() && f.mayBeCopiedIn(m) && c.adoptCopy(f, []match{m}) {
+			return true
+		}
+	}
+	return false
+}
+
+// mayBeCopiedIn reports whether m is new enough to be a copy of f, and is not what has taken its place.
+func (f *file) mayBeCopiedIn(m match) bool {
+	return m.info.Size() > 0 && f.Modified.Sub(m.info.ModTime()) <= copyLead &&
+		(isArchiveName(f.Path) || m.name != f.Path && m.name != f.Name)
 }
 
 // adoptCopy reports whether one of the files is a copy of f. It takes over at once unless f is still open and in use.
@@ -93,6 +121,7 @@ func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 	for _, m := range files {
 		in, err := c.openCandidate(m)
 		if err != nil {
+			c.awaited[f] = c.awaited[f] || errors.Is(err, errMoved)
 			continue
 		}
 		// A short log can have the same text day after day, so more than the text has to speak for a copy.
@@ -118,8 +147,7 @@ func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 	consider := func(files []match, anyArchive bool) {
 		for _, m := range files {
-			if m.info.Size() == 0 || f.Modified.Sub(m.info.ModTime()) > copyLead || m.name == f.Path ||
-				m.name == f.Name && !isArchiveName(f.Path) {
+			if !f.mayBeCopiedIn(m) {
 				continue
 			}
 			if other := c.owner(m); other != nil && (other == f || !other.onlyRepeats() || !f.Truncated) {
