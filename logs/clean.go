@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/topo/topo/logs/internal/conf"
@@ -17,8 +18,8 @@ type cleaning struct {
 	drops bool     // one of them is a drop
 	wired sync.Map // of the topologies that have the stage
 
-	maskRules []rule // those of the rules that are masks
-	masking   masking
+	extractRules, maskRules []rule // those of the rules that are of each kind
+	masking                 masking
 }
 
 // A rule makes the step that applies it in one task.
@@ -40,6 +41,7 @@ func (c *cleaning) read(source *conf.Map, p *parsing) {
 	for name, v := range source.Get("extract").Map().All() {
 		c.rules = append(c.rules, readExtract(name, v, p, len(c.rules) == 0))
 	}
+	c.extractRules = slices.Clone(c.rules)
 	for _, item := range source.Get("clean").List() {
 		m := item.Map()
 		switch kind, v := m.OneOf("drop", "set", "mask"); kind {

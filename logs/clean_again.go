@@ -4,18 +4,21 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/logtime"
 	"github.com/topo/topo/topology"
 )
 
 // A remasker applies a source's present masks to records that have been cleaned before, perhaps under other masks or
 // none. It runs on one goroutine.
 type remasker struct {
-	masks         cleaner
-	ids           idMasker
-	before, after []byte
+	parser          *parser
+	extracts, masks cleaner
+	ids             idMasker
+	before, after   []byte
 }
 
 func (s *Source) newRemasker(env *conf.Env) (*remasker, error) {
@@ -23,18 +26,19 @@ func (s *Source) newRemasker(env *conf.Env) (*remasker, error) {
 	if err != nil {
 		return nil, err
 	}
-	masks, err := (&cleanTask{parser: p}).newSteps(env, s.cleaning.maskRules)
-	if err != nil {
-		return nil, err
-	}
-	return &remasker{masks: masks, ids: idMasker{added: p.addNames}}, nil
+	task := &cleanTask{parser: p}
+	extracts, extractsErr := task.newSteps(env, s.cleaning.extractRules)
+	masks, masksErr := task.newSteps(env, s.cleaning.maskRules)
+	return &remasker{parser: p, extracts: extracts, masks: masks, ids: idMasker{added: p.addNames}}, cmp.Or(extractsErr, masksErr)
 }
 
 // apply reports whether what is stored of the record has changed.
 func (k *remasker) apply(r *Record) (changed bool, _ error) {
 	hadRaw := len(r.storedRaw()) > 0
 	k.before = r.appendJSON(k.before[:0])
-	if err := k.masks.clean(r); err != nil {
+	k.hideTime(r)
+	// Extracting from a copy tells the masks which texts the record's extracted values were cut from.
+	if err := cmp.Or(k.extracts.clean(new(*r)), k.masks.clean(r)); err != nil {
 		return false, err
 	}
 	k.after = r.appendJSON(k.after[:0])
@@ -42,6 +46,19 @@ func (k *remasker) apply(r *Record) (changed bool, _ error) {
 		return hadRaw, nil
 	}
 	return true, k.ids.apply(r)
+}
+
+// hideTime rewrites a time_error that quotes the time's text, as a source with a mask would have written it.
+func (k *remasker) hideTime(r *Record) {
+	why, _ := r.Field(timeErrorField)
+	if !strings.HasPrefix(why, `cannot read "`) {
+		return
+	}
+	var cause error
+	if strings.HasSuffix(why, logtime.ErrNoZone.Error()) {
+		cause = logtime.ErrNoZone
+	}
+	*r = r.WithField(timeErrorField, k.parser.hideTime(cause).Error())
 }
 
 // checkReadable refuses a record that was kept although it could not be decoded or parsed, before its source had a mask.

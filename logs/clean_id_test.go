@@ -60,15 +60,24 @@ func TestAnIDTellsNothingOfAMaskedValue(t *testing.T) {
 }
 
 func TestMaskingAStoredRecordGivesTheIDOfReadingItAgain(t *testing.T) {
-	_, plain := cleanedBy(t, "format: json")
-	source, masked := cleanedBy(t, pinMask)
+	const extract = `extract: {key: 'pin=(\d{6})'}, `
+	_, plain := cleanedBy(t, extract+"format: json")
+	source, masked := cleanedBy(t, extract+pinMask)
 	k, err := conf.Resolve(source.newRemasker)
 	if err != nil {
 		t.Fatal(err)
 	}
 	agent := newHop(t, "raw", "")
 	direct := pinRecord("kim", "4711")
-	for _, m := range []kafka.Record{direct, agent.write(agent.read(direct))} {
+	hard := func(value string) kafka.Record {
+		return kafka.Record{Topic: "t", Time: direct.Time, Value: []byte(value)}
+	}
+	for _, m := range []kafka.Record{
+		direct, agent.write(agent.read(direct)),
+		hard(`{"message":"tried pin=47110815"}`),
+		hard(`{"time":"pin=` + strings.Repeat("4711", 40) + `"}`),
+		hard(`{"time":"2026-01-01 10:00:00","pin":"4711"}`),
+	} {
 		before := plain(m)
 		stored, _ := decodeRecord(string(before.appendJSON(nil)))
 		want := masked(m)

@@ -264,10 +264,8 @@ func (p *parser) readTime(r *Record, members []format.Member) (used string, err 
 		return "", nil
 	}
 	switch {
-	case p.discreet && errors.Is(err, logtime.ErrNoZone):
-		return "", fmt.Errorf("cannot read the time: %w", logtime.ErrNoZone)
-	case p.discreet && err != nil: // a mask would not know the start of a value for what it is
-		return "", fmt.Errorf("cannot read the time as %v", p.times.layout)
+	case err != nil && p.discreet:
+		return "", p.hideTime(err)
 	case err != nil:
 		return "", err
 	}
@@ -286,4 +284,15 @@ func (p *parser) readTime(r *Record, members []format.Member) (used string, err 
 	}
 	members[at].Name = usedMember
 	return usedMember, nil
+}
+
+// discreetTimeError begins each time_error of a source with a mask.
+const discreetTimeError = "cannot read the time"
+
+// hideTime returns an error that quotes nothing of a time's text. A mask would not know the start of a value for what it is.
+func (p *parser) hideTime(err error) error {
+	if errors.Is(err, logtime.ErrNoZone) {
+		return fmt.Errorf("%s: %w", discreetTimeError, logtime.ErrNoZone)
+	}
+	return fmt.Errorf("%s as %v", discreetTimeError, p.times.layout)
 }

@@ -36,6 +36,8 @@ type Remasked struct {
 	// Rewritten names the tables or indices that had a record changed, and Closed the indices that were not read.
 	Rewritten []string `json:"rewritten,omitempty"`
 	Closed    []string `json:"closed,omitempty"`
+	// Telling names those that are named after a system which a mask hides.
+	Telling []string `json:"telling,omitempty"`
 }
 
 // Masked reports whether one of the sink's sources has a mask.
@@ -142,6 +144,7 @@ func (run *remaskRun) apply(json, raw []byte, in string) (_ Record, replace bool
 		return r, false
 	}
 	r.Raw = raw
+	system := r.System
 	sources := run.sourcesOf(&r)
 	foreign := len(sources) == 0
 	if foreign {
@@ -161,6 +164,10 @@ func (run *remaskRun) apply(json, raw []byte, in string) (_ Record, replace bool
 	run.Changed++
 	if !slices.Contains(run.Rewritten, in) {
 		run.Rewritten = append(run.Rewritten, in)
+	}
+	if r.System != system && strings.Contains(strings.ReplaceAll(in, "~", "-"), layout.SystemName(system)) &&
+		!slices.Contains(run.Telling, in) {
+		run.Telling = append(run.Telling, in)
 	}
 	return r, !run.DryRun
 }

@@ -95,6 +95,10 @@ func leftUnmasked(sink string, done logs.Remasked) (left []error) {
 		left = append(left, fmt.Errorf("%s: left %d records that a mask cannot read, the first %s\n"+
 			"--erase-unreadable removes their text", sink, done.Unreadable, done.Reason))
 	}
+	if len(done.Telling) > 0 {
+		left = append(left, fmt.Errorf("%s: these are named after a system that a mask hides, so delete them once their "+
+			"records are elsewhere: %s", sink, strings.Join(done.Telling, ", ")))
+	}
 	if len(done.Closed) > 0 {
 		left = append(left, fmt.Errorf("%s: left the closed indices %s: open them with 'indices open'",
 			sink, strings.Join(done.Closed, ", ")))
