@@ -39,10 +39,10 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 	if len(strangers) == 0 || c.firstRun && c.cfg.StartAtEnd {
 		return strangers
 	}
-	byName := map[string][]match{} // under both the whole path and its last part
+	c.byName = map[string][]match{}
 	for _, m := range c.matches {
-		byName[m.name] = append(byName[m.name], m)
-		byName[filepath.Base(m.name)] = append(byName[filepath.Base(m.name)], m)
+		c.byName[m.name] = append(c.byName[m.name], m)
+		c.byName[filepath.Base(m.name)] = append(c.byName[filepath.Base(m.name)], m)
 	}
 	c.suspects = map[inode]suspect{}
 	return slices.DeleteFunc(slices.Clone(strangers), func(m match) bool {
@@ -50,7 +50,7 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 		if c.isBeingCompressed(m) || c.isBeingUnpacked(m, s) || isTemporaryName(filepath.Base(m.name)) {
 			return true
 		}
-		sources := c.possibleOriginals(m, byName)
+		sources := c.possibleOriginals(m)
 		i := slices.IndexFunc(sources, func(original match) bool { return c.isStartOf(m, original) })
 		if i >= 0 {
 			s.original = c.owner(sources[i])
@@ -63,15 +63,15 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 	})
 }
 
-func (c *scan) possibleOriginals(m match, byName map[string][]match) []match {
+func (c *scan) possibleOriginals(m match) []match {
 	var near, far []match
 	for _, name := range originals(filepath.Base(m.name)) {
-		near, far = append(near, byName[filepath.Join(filepath.Dir(m.name), name)]...), append(far, byName[name]...)
+		near, far = append(near, c.byName[filepath.Join(filepath.Dir(m.name), name)]...), append(far, c.byName[name]...)
 	}
 	if len(near) == 0 { // logrotate's olddir
 		near = far
 	}
-	near = append(near, byName[m.rotatedFrom]...)
+	near = append(near, c.byName[m.rotatedFrom]...)
 	if isBackupName(m.name) { // its original may have been rotated since
 		for _, f := range c.files {
 			if f.readable() && f.sharesOriginal(m.name) {

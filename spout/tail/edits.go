@@ -26,7 +26,7 @@ func (c *scan) predecessors(m match) (files []*file) {
 		if f.dead || f.ignored || f.superseded {
 			continue
 		}
-		keptAsBackup := isBackupName(f.Path) && c.start.Sub(f.relocated) < searchFor &&
+		keptAsBackup := !f.relocated.IsZero() && c.start.Sub(f.relocated) < searchFor && isBackupName(f.Path) &&
 			filepath.Dir(f.Path) == filepath.Dir(path) && slices.Contains(originals(filepath.Base(f.Path)), filepath.Base(path))
 		if keptAsBackup || f.needsSuccessor() && (f.Path == path || !f.Lost && f.isNamedAfter(path)) {
 			files = append(files, f)

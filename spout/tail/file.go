@@ -30,6 +30,7 @@ type file struct {
 	edited     bool      // an edited form of it has been found
 	delaying   bool      // which waits until it is drained
 	superseded bool      // or has been admitted
+	admitted   time.Time // the start of the scan that first found it, if that was in this run
 	relocated  time.Time // when it was last found at another path
 	rewrite    suspect   // the file that is being written over it
 

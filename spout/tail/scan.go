@@ -26,7 +26,8 @@ type scan struct {
 	start time.Time
 
 	byNumber  map[uint64][]*file
-	selected  map[uint64]match // by inode number
+	selected  map[uint64]match   // by inode number
+	byName    map[string][]match // under both the whole path and its last part, if there are strangers
 	matched   map[*file]bool
 	fromStart map[string]bool // names to which StartAtEnd does not apply
 
@@ -266,7 +267,7 @@ func (c *scan) admit(m match) {
 
 // register gives a candidate its origin, and takes over its descriptor.
 func (c *scan) register(in *candidate, offset int64) *file {
-	f := &file{live: !c.scanned.IsZero()}
+	f := &file{live: !c.scanned.IsZero(), admitted: c.start}
 	f.Origin, f.Pattern, f.Name, f.Offset = max(1, rand.Uint64()), in.match.pattern, in.match.name, offset
 	if c.files = append(c.files, f); c.resumed {
 		c.enrol(f)

@@ -44,8 +44,17 @@ func (c *scan) isClaimed(in *candidate) bool {
 	if c.hasPlainTwin(m) {
 		return true
 	}
+	changed := versionOf(in.info) != versionOf(m.info)
+	if changed && slices.ContainsFunc(c.possibleOriginals(m), func(o match) bool { return c.isStartOf(m, o) }) {
+		c.mustScan = true
+		return true
+	}
+	if isBackupName(m.name) {
+		return false
+	}
 	for _, f := range c.files {
-		if f.dead || f.ignored || !f.Content.sharesHead(in.head) || !f.sharesOriginal(m.name) || isBackupName(m.name) {
+		if f.dead || f.ignored || f.admitted.Equal(c.start) && in.archive == nil && !f.needsSuccessor() ||
+			!f.Content.sharesHead(in.head) || !f.sharesOriginal(m.name) {
 			continue
 		}
 		if f.readable() {
