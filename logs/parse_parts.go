@@ -16,7 +16,7 @@ import (
 const partOfField = "part_of"
 
 // noRecord is the Header of a line that is a header or a comment itself, or that lies within the record before it.
-const noRecord = "\n"
+const noRecord = format.NoRecord
 
 var errCutSecret = errors.New("the record is a part of one that was cut, so a mask could miss a secret that lies " +
 	"across the cut: raise max_record in the source's files")

@@ -21,6 +21,8 @@ type Line struct {
 	Text []byte
 	// First and Last report that Text reaches the start and the end of the line.
 	First, Last bool
+	// Marked reports that a byte-order mark stood before Text, as where one file was joined to another.
+	Marked bool
 }
 
 // Frame is what a [Framer] makes of a line.
@@ -31,7 +33,8 @@ type Frame struct {
 	State FrameState
 	// Len, unless it is 0, limits the frame to so many bytes of the text. The rest is given again.
 	Len int
-	// Header becomes the Header of the record that starts here.
+	// Header becomes the Header of the record that starts here. With FrameBroken, unless it is empty, it replaces that
+	// of the abandoned record.
 	Header string
 	// Anchor reports that a Framer which had begun at any earlier place would give the same frames from here on. After a
 	// restart the spout reads back as far as such a line, or else to the file's start.
@@ -51,7 +54,7 @@ const (
 	FrameUnfinished
 	// FrameDoubtful is for a record whose later lines look like records of their own. A pause or the limit abandons it.
 	FrameDoubtful
-	// FrameBroken abandons the record at once. The Framer must not give it again for the same line.
+	// FrameBroken abandons the record at once. The Framer must not give it again for the same line of the same record.
 	FrameBroken
 	// FrameSkipped is for text that is in no record, such as a comment.
 	FrameSkipped

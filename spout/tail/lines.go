@@ -288,7 +288,7 @@ func (s *splitter) frame(l span) {
 		case !s.midLine && l.last && len(bytes.TrimSpace(text)) == 0:
 			f = Frame{State: FrameSkipped, Anchor: s.framer == nil}
 		case s.framer != nil:
-			f = s.framer.Frame(Line{Text: text, First: !s.midLine, Last: l.last})
+			f = s.framer.Frame(Line{Text: text, First: !s.midLine, Last: l.last, Marked: l.body > l.start})
 		case !l.last:
 			f.State = FrameOpen
 		}

@@ -2,6 +2,7 @@ package tail
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 	"unicode/utf8"
 	"unsafe"
@@ -39,6 +40,7 @@ type part struct {
 // take does with a span as its frame says. It returns false if the record must be abandoned first.
 func (s *splitter) take(l span, f Frame) bool {
 	if f.State == FrameBroken {
+		s.record.header = cmp.Or(f.Header, s.record.header)
 		return false
 	}
 	if f.Starts || !s.record.known && f.State != FrameSkipped {

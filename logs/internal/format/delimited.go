@@ -32,8 +32,9 @@ type Delimited struct {
 	wantsTime bool
 	// joinsDate says that the columns "date" and "time" are one time.
 	joinsDate bool
-	w3c       bool // a #Fields directive has named the columns, so "-" is no value
-	localTime bool // a directive says that the times are not UTC
+	w3c       bool  // a #Fields directive has named the columns, so "-" is no value
+	localTime bool  // a directive says that the times are not UTC
+	refusal   error // why the framer has found the record to be no sure row; or nil
 }
 
 // NginxLua is the record of the Lua collector that commonly stands between nginx and Kafka.
@@ -96,9 +97,12 @@ var (
 
 // Split implements Format.
 func (f Delimited) Split(dst []Member, text string) ([]Member, error) {
+	if f.refusal != nil {
+		return dst, f.refusal
+	}
 	if f.Columns == nil {
 		return dst, fmt.Errorf("no header names the columns: begin with a line of names that has %q between them, "+
-			"or set the source's columns%s", f.Separator, f.separatorHint(text))
+			"or set the source's columns, spelt as in the header if there is one%s", f.Separator, f.separatorHint(text))
 	}
 	members, count := dst, 0
 	for rest, more := trimLineEnd(text), true; more; count++ {

@@ -8,13 +8,13 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
-// titleLines is how far down a file's first header is looked for, comments aside, if the source names no columns.
+// titleLines is how far down a file's first header is looked for, comments aside.
 const titleLines = 10
 
 // NewFramer returns what finds the header and the rows of one file. Unless startsRow is nil, a line for which that is
 // false goes on with the row before it.
 func (f Delimited) NewFramer(startsRow func([]byte) bool) tail.Framer {
-	return &rowFramer{source: f, rows: f, startsRow: startsRow}
+	return &rowFramer{source: f, rows: f, startsRow: startsRow, numeric: slices.ContainsFunc(f.Columns, isNumeric)}
 }
 
 // A rowFramer keeps a file's header, and joins the lines of a quoted value.
@@ -28,8 +28,11 @@ type rowFramer struct {
 	directive string    // the line of the header before its names, with its end
 	header    string    // all of it
 	rows      Delimited // the source's format under that header
+	names     cells     // as the header spells them
+	numeric   bool      // some of those, or of the source's columns, are numbers
 	records   int       // how many there have been
-	guessed   bool      // the header may yet turn out to be a title, since no row has followed it
+	numbered  bool      // a row has had a number or a time
+	top       fileTop
 
 	inQuotes bool
 	values   int // that the open row has completed
@@ -40,41 +43,103 @@ type rowFramer struct {
 func (f *rowFramer) Frame(line tail.Line) tail.Frame {
 	text := view(line.Text)
 	switch {
+	case f.top.held != "":
+		return f.lookAhead(text, line)
 	case f.inQuotes:
 		return f.goOn(text, line)
 	case !line.First:
 		return f.scan(text, line)
-	case line.Last && (f.takeHeader(text) || f.takeOtherHeader(text) || f.isTitle(text)):
+	}
+	kind := rowLine
+	if line.Last {
+		kind = f.takeHeader(text, line.Marked)
+	}
+	doubt := ""
+	switch {
+	case kind == headerLine || line.Last && (f.takeOtherHeader(text) || f.isTitle(text)):
 		return tail.Frame{Starts: true, State: tail.FrameSkipped}
 	case f.startsRow != nil && f.records > 0 && !f.startsRow(line.Text):
 		return tail.Frame{State: tail.FrameOpen}
-	case line.Last && (f.rows.isComment(text) || f.rows.isEmptyRow(text)):
+	case line.Last && f.rows.isComment(text):
+		if f.records == 0 || !f.rows.isRowLikeComment(text) {
+			return tail.Frame{Starts: true, State: tail.FrameSkipped}
+		}
+		doubt = likeComment
+	case line.Last && f.rows.isEmptyRow(text):
 		return tail.Frame{Starts: true, State: tail.FrameSkipped}
+	case kind == doubtfulLine:
+		doubt = likeHeader
+	case f.top.rival != "":
+		f.settleRival(text)
 	}
 	f.records++
-	f.values, f.likeRows, f.guessed = 0, 0, false
+	f.values, f.likeRows = 0, 0
 	frame := f.scan(text, line)
 	frame.Starts, frame.Header = true, f.header
+	switch {
+	case doubt != "":
+		frame.Header = doubt
+	case f.top.unclear:
+		frame.Header = f.directive + twoHeaders
+	case f.atTop() && f.noteTopLine(text, frame.State == tail.FrameComplete):
+		frame.State = tail.FrameDoubtful
+	}
+	f.numbered = f.numbered || (f.top.rows > 0 || !f.atTop()) && f.rows.hasNumber(text)
 	return frame
 }
 
-func (f *rowFramer) Abandon() { f.inQuotes = false }
+func (f *rowFramer) Abandon() { f.inQuotes, f.top.held = false, "" }
 
-// takeHeader reports whether a line is a part of a header, and keeps it if so.
-func (f *rowFramer) takeHeader(line string) bool {
-	switch {
-	case separatorOf(line) != "" || line == localTimeDirective:
+// takeHeader says what a line is, and keeps it if it is a part of a header.
+func (f *rowFramer) takeHeader(line string, marked bool) lineKind {
+	if separatorOf(line) != "" || line == localTimeDirective {
 		f.directive = line + "\n"
 		f.header = f.directive + f.header[strings.LastIndexByte(f.header, '\n')+1:]
-	case f.rows.headerIn(line) != nil || f.source.Columns != nil && f.header != "" && f.source.headerIn(line) != nil:
-		f.header, f.guessed = f.directive+strings.Clone(line), false
-	case f.source.Columns == nil && f.records < titleLines && (f.rows.Columns == nil || f.guessed) && f.isFirstHeader(line):
-		f.header, f.guessed = f.directive+strings.Clone(line), true
-	default:
-		return false
+		f.rows = f.source.WithHeader(f.header)
+		return headerLine
 	}
+	kind := f.judgeAnywhere(line, marked)
+	switch {
+	case kind == headerLine:
+		f.top = fileTop{settled: true, unclear: f.top.unclear}
+	case !f.atTop():
+	case f.source.Columns != nil:
+		kind = max(kind, f.judgeUnderColumns(line))
+		f.top.settled = kind == headerLine
+	default:
+		kind = max(kind, f.judgeWithoutColumns(line))
+	}
+	if kind == headerLine {
+		f.setHeader(line)
+	}
+	return kind
+}
+
+func (f *rowFramer) setHeader(line string) {
+	line = strings.Clone(line)
+	f.header = f.directive + line
 	f.rows = f.source.WithHeader(f.header)
-	return true
+	f.names = f.rows.cellsOf(line)
+	f.numeric = slices.ContainsFunc(f.names, isNumeric)
+}
+
+// judgeAnywhere says what a line is, on the evidence that counts in any part of a file.
+func (f *rowFramer) judgeAnywhere(line string, marked bool) lineKind {
+	if !f.numeric && !strings.HasPrefix(line, "#") && f.rows.hasNumber(line) {
+		return rowLine
+	}
+	kind := f.rows.judge(line, f.source.Columns, f.numbered && f.names == nil)
+	if f.names != nil {
+		kind = max(kind, f.rows.judge(line, f.names, f.numbered))
+	}
+	// Some programs write a byte-order mark each time they append, so it does not make a header of just any line.
+	if marked && f.records > 0 {
+		l := f.rows.cellsOf(line)
+		if l.onlyNames() && len(l) > 1 && (l.usual() || f.numbered && !l.hasGaps() || 2*l.shared(f.rows.Columns) > len(l)) {
+			return headerLine
+		}
+	}
+	return kind
 }
 
 // takeOtherHeader is takeHeader for a file that a spreadsheet has saved with another separator than the source's, as
@@ -87,7 +152,8 @@ func (f *rowFramer) takeOtherHeader(line string) bool {
 	}
 	for _, separator := range usual {
 		other := rowFramer{source: f.source, startsRow: f.startsRow}
-		if strings.Contains(line, separator) && other.takeHeader("sep="+separator) && other.takeHeader(line) {
+		if strings.Contains(line, separator) && other.takeHeader("sep="+separator, false) == headerLine &&
+			other.takeHeader(line, false) == headerLine {
 			*f = other
 			return true
 		}
@@ -103,18 +169,6 @@ func (f *rowFramer) isTitle(line string) bool {
 	title, rest, more, err := f.rows.cut(line)
 	return err == nil && more && strings.Trim(rest, f.rows.Separator) == "" && len(f.rows.Separator) == 1 &&
 		f.rows.Quoted && strings.IndexAny(title, digits) != 0 && !strings.Contains(title, ":")
-}
-
-// isFirstHeader reports whether a line names the columns of a file of which nothing is known: whether it has several
-// names, and more than a line above it that may have been a title. A comment must also name a time.
-func (f *rowFramer) isFirstHeader(line string) bool {
-	names := f.rows.namesIn(line)
-	if strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "#"+f.rows.Separator) &&
-		(w3cDirective.MatchString(line) || !slices.ContainsFunc(names, isTimeName)) {
-		return false
-	}
-	return len(placesOf(names)) > max(1, len(placesOf(f.rows.Columns))) &&
-		(len(names) != len(f.rows.Columns) || slices.ContainsFunc(names, isTimeName))
 }
 
 // goOn frames a line that begins within quotes.

@@ -28,6 +28,26 @@ var (
 
 const localTimeDirective = "#Time Format: Local" // of the Windows firewall
 
+// NoRecord is the header of a line that has turned out to be no row, such as a title.
+const NoRecord = "\n"
+
+// These stand in the header of a line that has two readings, so that it becomes a dead letter.
+const (
+	likeHeader  = "#Doubt: header"
+	likeComment = "#Doubt: comment"
+	aboveHeader = "#Doubt: title"
+	twoHeaders  = "#Doubt: two headers" // for the rows below. Setting the source's columns settles it.
+)
+
+var refusals = map[string]error{
+	likeHeader: errors.New("the line could be a row or a header with other names, and is taken for neither: " +
+		"if it is the header, set the source's columns to its names"),
+	likeComment: errors.New(`the line could be a row or a comment: if it is a row, put its first value in quotes`),
+	aboveHeader: errors.New("the line stands above the header, so it could be a row or a part of a title"),
+	twoHeaders: errors.New("two of the file's first lines could be its header: set the source's columns to the names " +
+		"in the right one"),
+}
+
 // Wanting returns the format of a source that looks for these members.
 func (f Delimited) Wanting(members ...string) Delimited {
 	f.wanted, f.wantsTime = slices.Concat(members, []string{"date", "time"}), slices.Contains(members, "time")
@@ -41,6 +61,10 @@ func (f Delimited) WithHeader(header string) Delimited {
 			f.Separator, f.Quoted = separator, true
 		} else if line == localTimeDirective {
 			f.localTime = true
+		} else if refusal := refusals[line]; refusal != nil {
+			if line != twoHeaders || f.Columns == nil {
+				f.refusal = refusal
+			}
 		} else if line != "" {
 			f = f.withNames(line)
 		}
@@ -60,8 +84,8 @@ func separatorOf(line string) string {
 	return ""
 }
 
-// namesIn returns the names in a line, or nil if it has a number or a time, as rows do.
-func (f Delimited) namesIn(line string) (names []string) {
+// cellsOf returns the names that a line would give as a header, or nil if it cannot be split.
+func (f Delimited) cellsOf(line string) (names cells) {
 	prefix := fieldsDirective.FindString(line)
 	if prefix != "" && !strings.Contains(line[len(prefix):], f.Separator) { // CloudFront has tabs only in its rows
 		return strings.Fields(line[len(prefix):])
@@ -75,7 +99,7 @@ func (f Delimited) namesIn(line string) (names []string) {
 	for more := len(line) <= maxHeaderBytes; more; {
 		var name string
 		var err error
-		if name, line, more, err = f.cut(line); err != nil || prefix == "" && isNumeric(name) {
+		if name, line, more, err = f.cut(line); err != nil {
 			return nil
 		}
 		names = append(names, strings.TrimSpace(name))
@@ -113,7 +137,7 @@ func placesOf(names []string) map[string]int {
 // A name that is one of the source's columns moves that column to its place. If nothing moves and the counts agree, the
 // other columns rename the header's. Otherwise those keep the header's names, unless the source skips some columns.
 func (f Delimited) withNames(line string) Delimited {
-	names, own := f.namesIn(line), f.Columns
+	names, own := f.cellsOf(line), f.Columns
 	places := placesOf(own)
 	inPlace := len(names) == len(own)
 	columns, taken := make([]string, len(names)), map[string]bool{}
@@ -143,45 +167,18 @@ func (f Delimited) withNames(line string) Delimited {
 	return f
 }
 
-// headerIn returns the names in a line if it is a header for rows like those of f: if it has more than half of their
-// names, or if they have a time and the line has a name for one and no digit.
-func (f *Delimited) headerIn(line string) []string {
-	if f.FromNginx || !f.mayBeHeader(line) {
-		return nil
-	}
-	names := f.namesIn(line)
-	known, shared := placesOf(f.Columns), 0
-	for key := range placesOf(names) {
-		if _, ok := known[key]; ok {
-			shared++
-		}
-	}
-	switch {
-	case len(names) > 0 && fieldsDirective.MatchString(line):
-	case 2*shared > len(known) && (shared > 1 || len(names) == len(f.Columns) && len(names) == 1):
-	case len(names) > 1 && (len(names) == len(f.Columns) || shared > 0 && !f.Rest) && !strings.ContainsAny(line, digits) &&
-		slices.ContainsFunc(names, isTimeName) && slices.ContainsFunc(f.Columns, isTimeName):
-	default:
-		return nil
-	}
-	return names
-}
-
 func isTimeName(name string) bool {
 	return timeName.MatchString(name) && !strings.HasSuffix(name, "update")
 }
 
-// mayBeHeader rules out nearly every row without allocating: one with a number or a time.
-func (f *Delimited) mayBeHeader(line string) bool {
-	if strings.HasPrefix(line, "#") {
-		return true
-	}
+// hasNumber reports whether a line has a number or a time, as nearly every row does. It does not allocate.
+func (f *Delimited) hasNumber(line string) bool {
 	for value := range strings.SplitSeq(line, f.Separator) {
 		if isNumeric(strings.Trim(value, `" `)) {
-			return false
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 // isComment reports whether a line is a comment or a directive. A row may begin with "#" too, as in "#1042,paid".
@@ -197,6 +194,11 @@ func (f *Delimited) isComment(line string) bool {
 	return f.w3c || !f.isRow(line)
 }
 
+// isRowLikeComment reports whether a comment could as well be a row, as "# 5 bolts,kim,3" could.
+func (f *Delimited) isRowLikeComment(line string) bool {
+	return !f.w3c && !f.Rest && f.Separator != " " && f.hasNumber(line) && f.isRow(line)
+}
+
 // isRow reports whether a line by itself has the values of a row.
 func (f *Delimited) isRow(line string) bool {
 	_, err := f.Split(nil, line)
@@ -209,8 +211,8 @@ func (f *Delimited) isEmptyRow(line string) bool {
 		strings.Trim(line, f.Separator+" ") == ""
 }
 
-var errOtherHeader = errors.New("the record is a header that differs from the source's columns, and so do the rows " +
-	"after it: set columns to match, or parse the file where it is read")
+var errOtherHeader = errors.New("the record looks like a header that differs from the source's columns: " +
+	"if it is one, set columns to match, or parse the file where it is read")
 
 // IsNoRow is for a record that has arrived by itself. It reports whether that is a header, a comment or a directive.
 // Nothing can tie a header to the records after it, so one that does not agree with f is an error.
@@ -221,8 +223,15 @@ func (f *Delimited) IsNoRow(text string) (bool, error) {
 	} else if separator != "" {
 		return true, nil
 	}
-	if f.headerIn(text) == nil {
+	kind := rowLine
+	if !f.FromNginx && (!f.hasNumber(text) || strings.HasPrefix(text, "#") || slices.ContainsFunc(f.Columns, isNumeric)) {
+		kind = f.judge(text, f.Columns, slices.ContainsFunc(f.Columns, isTimeName))
+	}
+	switch kind {
+	case rowLine:
 		return !strings.Contains(text, "\n") && f.isComment(text) || f.isEmptyRow(text), nil
+	case doubtfulLine:
+		return false, errOtherHeader
 	}
 	if !slices.Equal(f.withNames(text).Columns, f.Columns) {
 		return false, errOtherHeader

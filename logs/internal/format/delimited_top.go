@@ -1,0 +1,145 @@
+package format
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/topo/topo/spout/tail"
+)
+
+// This file is about the first lines of a file. A header is expected there, so it needs less evidence than further
+// down, but a title, a report's parameters or the upper row of a header of two rows may stand above it.
+
+// A fileTop is what a rowFramer knows of those lines.
+type fileTop struct {
+	settled bool // the header is sure
+	rows    int  // how many lines have looked like rows, and not like parts of a title
+	widest  int  // the most values that such a line has had with no header above it
+
+	// rival is a line that could be the header in place of the one that was guessed. The next row decides, or else the
+	// file is unclear.
+	rival   string
+	unclear bool
+
+	// held is the header that the record in progress gets if the file's header follows it, and otherwise "".
+	held  string
+	ahead int // how many lines have followed that record
+}
+
+func (f *rowFramer) atTop() bool { return !f.top.settled && f.records < titleLines }
+
+// judgeUnderColumns says what one of a file's first lines is, if the source names its columns.
+func (f *rowFramer) judgeUnderColumns(line string) lineKind {
+	l, columns := f.rows.cellsOf(line), f.source.Columns
+	if f.top.rows > 0 || len(l) < 2 || f.rows.Rest && len(l) > len(columns) || l.isLabel() && l.shared(columns) == 0 {
+		return rowLine
+	}
+	shared, inPlace, clock := l.shared(columns), l.inPlace(columns), l.timeCell(columns)
+	if !l.onlyNames() {
+		named := inPlace > 0 && !isNumeric(l[0])
+		switch periods := l.namesPeriods(); {
+		case periods && (named || isUsualName(l[0])):
+			return headerLine
+		case named && inPlace == len(l)-l.count(isNumeric):
+			return doubtfulLine
+		}
+		return rowLine
+	}
+	most := shared > 1 && 2*shared > len(placesOf(columns))
+	otherUsual := l.count(func(cell string) bool { return isUsualName(cell) && cells{cell}.shared(columns) == 0 })
+	switch {
+	case most && (shared > 2 || inPlace == shared || clock != "" || len(l) != len(columns) || shared+otherUsual == len(l)):
+		return headerLine
+	case l[:l.width()].hasGaps() || len(l) != len(columns) && shared == 0:
+		return rowLine
+	case isTimeName(clock) && !l.hasGaps(), l.usual() && (inPlace > 0 || clock != ""):
+		return headerLine
+	case most, l.count(isUsualName) == len(l):
+		return doubtfulLine
+	}
+	return rowLine
+}
+
+// judgeWithoutColumns says what one of a file's first lines is, if only a header can name the columns.
+func (f *rowFramer) judgeWithoutColumns(line string) lineKind {
+	l, guess := f.rows.cellsOf(line), f.names
+	commented := strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "#"+f.rows.Separator)
+	if commented && (w3cDirective.MatchString(line) || !slices.ContainsFunc(l, isTimeName)) ||
+		len(placesOf(l)) < 2 || !l.onlyNames() && !l.namesPeriods() || guess != nil && l.isLabel() {
+		return rowLine
+	}
+	likely := l.usual() || !l.onlyNames() && isUsualName(l[0])
+	switch wider := l.filled() > guess.filled(); {
+	case guess == nil && !likely && l.width() <= f.top.widest: // it is like the rows above it
+		return rowLine
+	case guess == nil:
+	case f.top.rows == 0 && guess.isLabel() && (likely || wider):
+	case f.top.rows == 0 && guess.hasGaps() && (likely && wider || l.filled() > guess.filled()+1):
+	case f.top.unclear || commented || f.top.rows > 0 && guess.width() > 2:
+		return rowLine
+	case likely && !l.hasGaps(),
+		f.top.rows == 0 && (len(l) != len(guess) || guess.isLabel() && l.count(isUsualName) > 0),
+		f.top.rows == 0 && guess.count(isUsualName) == 0 && l.count(secretName.MatchString) > 0:
+		f.top.rival = strings.Clone(line)
+		return doubtfulLine
+	default:
+		return rowLine
+	}
+	f.top = fileTop{settled: likely && !l.isLabel() && !l[1:l.width()].hasGaps() && len(l)-l.width() < 2}
+	return headerLine
+}
+
+// settleRival decides, by the row after it, between the rival and the header that was guessed.
+func (f *rowFramer) settleRival(row string) {
+	line := f.top.rival
+	l, rival := f.rows.cellsOf(row), f.rows.cellsOf(line)
+	switch {
+	case l == nil: // it goes on in the next line
+		f.top.unclear = len(rival) == len(f.names)
+	case len(l) != len(rival):
+	case isNumeric(l.timeCell(rival)), len(l) != len(f.names) && (rival.usual() || !l.onlyNames()):
+		f.setHeader(line)
+		f.top.settled = true
+	default:
+		f.top.unclear = true
+	}
+	f.top.rival = ""
+}
+
+// noteTopLine takes one of a file's first lines that is no header. It reports whether that must be held until the next
+// lines show whether the header is below it, which can be done only if the line is a whole record.
+func (f *rowFramer) noteTopLine(line string, whole bool) bool {
+	l := f.rows.cellsOf(line)
+	titleLike := l.isLabel() || f.records == 1 && l.onlyNames() && l.hasGaps()
+	if !titleLike && (f.rows.Columns == nil && l.width() > 1 || f.rows.isRow(line)) {
+		if f.rows.Columns == nil {
+			f.top.widest = max(f.top.widest, l.width())
+		}
+		f.top.rows++
+	}
+	switch {
+	case !whole || f.names != nil && !f.names.isLabel():
+	case titleLike:
+		f.top.held = NoRecord
+	case l.onlyNames() && f.rows.Columns != nil:
+		f.top.held = aboveHeader
+	}
+	f.top.ahead = 0
+	return f.top.held != ""
+}
+
+// lookAhead frames a line after a record that is held. It always abandons the record in the end, so the line comes again.
+func (f *rowFramer) lookAhead(text string, line tail.Line) tail.Frame {
+	if !line.First || !line.Last || f.records+f.top.ahead >= titleLines {
+		return tail.Frame{State: tail.FrameBroken}
+	}
+	f.top.ahead++
+	trial := *f
+	if trial.takeHeader(text, line.Marked) == headerLine && !slices.Equal(trial.names, f.names) {
+		return tail.Frame{State: tail.FrameBroken, Header: f.top.held}
+	}
+	if f.rows.hasNumber(text) && !f.rows.cellsOf(text).isLabel() {
+		return tail.Frame{State: tail.FrameBroken}
+	}
+	return tail.Frame{State: tail.FrameDoubtful}
+}
