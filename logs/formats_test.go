@@ -125,7 +125,7 @@ func TestPitfallsOfParsing(t *testing.T) {
 		{"UTF-16 with no byte-order mark is named", "format: log4j, pattern: '%p %m'", "I\x00N\x00F\x00O\x00",
 			":1: the record does not match the source's pattern: expected \" \" at byte 2 (it looks like UTF-16…"},
 		{"a line is stored raw if the source says so", "format: nginx, on_error: raw", "hello", "|" + fileTime +
-			`|hello|parse_error=the record does not match the source's log_format: expected " - " at byte 6;`},
+			`|hello|parse_error=the record does not match the source's log_format: expected $remote_ident at byte 6;`},
 		{"nginx's time follows its variable", "format: nginx, log_format: '$msec $time_local', fields: {time: time_local}",
 			"1.5 01/Apr/2022:00:30:00 +0800", "|2022-03-31T16:30:00Z|1.5 01/Apr/2022:00:30:00 +0800|msec=1.5;"},
 	} {

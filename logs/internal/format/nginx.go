@@ -15,7 +15,8 @@ import (
 // Nginx is the format of an access log, given the log_format that wrote it. Members are named as nginx's variables.
 type Nginx struct{ template }
 
-const combined = `$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent ` +
+// combined is Apache's format of that name. nginx's has "-" in place of the ident.
+const combined = `$remote_addr $remote_ident $remote_user [$time_local] "$request" $status $body_bytes_sent ` +
 	`"$http_referer" "$http_user_agent"`
 
 // nginxStamps lists nginx's variables that hold the time, the most exact first.

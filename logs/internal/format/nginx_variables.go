@@ -1,6 +1,7 @@
 package format
 
 import (
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,6 +36,8 @@ func shapeVariable(p *part, before, next string) {
 		p.kind, p.scan = shaped, tokenBefore(numberClass, next)
 	case addresses.MatchString(p.name):
 		p.kind, p.scan = shaped, tokenBefore(addressClass, next)
+	case p.name == "remote_ident" && next == " ":
+		p.kind, p.scan = shaped, scanIdent
 	case upstreams.MatchString(p.name) && !strings.HasPrefix(p.name, "upstream_http_"):
 		if p.guarded = likeList; !likeList && (strings.HasPrefix(next, " ") || strings.HasPrefix(next, ",")) {
 			p.kind, p.scan = shaped, scanUpstreams
@@ -78,6 +81,20 @@ func scanUpstreams(s string) int {
 			return n
 		}
 	}
+}
+
+// scanIdent takes Apache's %l. A line of another format, such as one with a virtual host before the client's address,
+// must not pass for one with an ident. So an ident is no address, and just one word stands between it and the time.
+func scanIdent(s string) int {
+	if strings.HasPrefix(s, "- ") {
+		return 1
+	}
+	ident, rest := cutWord(head(s))
+	_, rest = cutWord(rest)
+	if _, err := netip.ParseAddr(ident); err == nil || ident == "" || !strings.HasPrefix(rest, "[") {
+		return -1
+	}
+	return len(ident)
 }
 
 // scanWord takes all before the next space or line end.

@@ -74,6 +74,8 @@ func (r *syslogReader) takeHost() bool {
 	case host == "-" && rest != "":
 	case !isHost(host) || strings.HasPrefix(r.rest, "last message repeated"):
 		return false
+	case digitClass.span(host) == len(host) && !beginsWithTag(rest): // a count, as in "12 packets dropped"
+		return false
 	default:
 		r.add("host", host)
 	}
@@ -107,6 +109,11 @@ func (r *syslogReader) takeTag(t tag) {
 		r.add("pid", t.pid)
 	}
 	r.rest = strings.TrimPrefix(r.rest[t.length:], " ")
+}
+
+func beginsWithTag(s string) bool {
+	_, ok := cutTag(s)
+	return ok
 }
 
 // hasSureTag reports whether s begins with a tag that cannot be a word of a message, as "Warning:" can.

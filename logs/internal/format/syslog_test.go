@@ -74,6 +74,11 @@ var syslogCases = map[string]string{
 	"-- Boot 5f3a --":          "message=-- Boot 5f3a --",
 
 	// Years and zones.
+	"Apr  2 08:30:01 2048 bytes read":                    "time=Apr  2 08:30:01|message=2048 bytes read",
+	"Apr  2 08:30:01 2000 rows deleted: ok":              "time=Apr  2 08:30:01|message=2000 rows deleted: ok",
+	"Apr  2 08:30:01 12 new jobs":                        "time=Apr  2 08:30:01|message=12 new jobs",
+	"Apr  2 08:30:01 2021 sw-3 link down":                "time=Apr  2 08:30:01 2021|host=sw-3|message=link down",
+	"Apr  2 08:30:01 2021 core kernel: m":                "time=Apr  2 08:30:01 2021|host=core|app=kernel|message=m",
 	"Apr  2 08:30:01.250 2021  mx1 mgd[9]: UI_COMMIT: m": "time=Apr  2 08:30:01.250 2021|host=mx1|app=mgd|pid=9|message=UI_COMMIT: m",
 	"Apr  2 08:30:01 EST 2021 h a: m":                    "time=Apr  2 08:30:01 EST 2021|host=h|app=a|message=m",
 	"Apr  2 08:30:01 CET h a[9]: m":                      "time=Apr  2 08:30:01 CET|host=h|app=a|pid=9|message=m",

@@ -45,7 +45,7 @@ func (r *syslogReader) takeTime(name string, cisco bool) (stamp syslogStamp, ok 
 	}
 
 	word, after := wordAfterTime(s[n:])
-	yearFollows := isYear(word) && !hasYear(date)
+	yearFollows := isYear(word) && !hasYear(date) && (cisco || stamp.weekday || goesOnAsHeader(after))
 	if yearFollows {
 		n += 1 + len(word)
 		word, after = wordAfterTime(s[n:])
@@ -86,6 +86,21 @@ func wordAfterTime(s string) (word, after string) {
 
 func isYear(word string) bool {
 	return len(word) == 4 && digitClass.span(word) == 4 && word >= "1970" && word < "2100"
+}
+
+// goesOnAsHeader reports whether the text after a number shows that to be a year, and not the start of a message such as
+// "2000 packets dropped": whether it has a zone, a tag, or a host that is no plain word or has a tag behind it.
+func goesOnAsHeader(after string) bool {
+	if after == "" || after[0] == ':' {
+		return true
+	}
+	after = strings.TrimLeft(after, " \t")
+	word, rest := cutWord(after)
+	if t, tagged := cutTag(after); tagged && !strings.Contains(t.app, " ") {
+		return true
+	}
+	return isZone(word, rest) || hasSureTag(rest) || beginsWithTag(rest) && !strings.HasSuffix(word, "s") ||
+		isHost(word) && strings.ContainsAny(strings.TrimRight(word, "."), digits+".-:")
 }
 
 // hasYear reports whether the text of a time before its first colon has a year.

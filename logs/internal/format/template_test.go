@@ -151,6 +151,10 @@ const (
 
 var nginxCases = []struct{ format, text, want string }{
 	{"combined", request + "\n", parsed},
+	{"combined", `::1 ola kari [` + local + `] "-" 408 - "-" "-"`,
+		"remote_addr=::1|remote_ident=ola|remote_user=kari|time_local=" + local + "|status=408"},
+	{"combined", "shop.test:80 " + request, "error: expected $remote_ident"},
+	{"combined", "Apr 2 08:30:01 h nginx: " + request, "error: expected $remote_ident"},
 	{"log_format main '$remote_addr - $remote_user [$time_local] \"$request\" '  # the usual\r\n" +
 		`  '$status $body_bytes_sent "$http_referer" ' "\"$http_user_agent\" \"$http_x_forwarded_for\"";`,
 		request + ` "a, b"`, parsed + "|http_x_forwarded_for=a, b"},
