@@ -71,6 +71,15 @@ func (s *Source) checkZone(m *conf.Map) {
 	}
 }
 
+// checkHostZone refuses a source that would read times in the host's zone, or pass that on, if TZ is mistyped.
+func (p *parsing) checkHostZone() error {
+	if !p.ownOrigin || p.times.zone != nil || p.members[timeRole] != "" && p.times.layout.Zoned() {
+		return nil
+	}
+	_, err := logtime.HostZone()
+	return err
+}
+
 // joinZone returns the form of [Record.Zone] for a zone's name and a hint, which may be zero.
 func joinZone(name string, hint time.Time) string {
 	if hint.IsZero() {
@@ -104,7 +113,7 @@ type timeReader struct {
 func (p *parsing) newTimeReader() timeReader {
 	t := timeReader{timeSettings: &p.times}
 	if p.ownOrigin {
-		t.host = logtime.HostZone()
+		t.host, _ = logtime.HostZone() // see checkHostZone
 	}
 	t.setZone("")
 	return t

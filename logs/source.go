@@ -137,5 +137,5 @@ func (s *Source) boltPlacement() []topology.Option {
 // Check expands the source's variables and tries to reach its input. It reads no record.
 func (s *Source) Check(ctx context.Context) error {
 	_, err := conf.Resolve(s.newCleaner)
-	return errors.Join(err, s.input.check(ctx))
+	return errors.Join(err, s.parsing.checkHostZone(), s.input.check(ctx))
 }

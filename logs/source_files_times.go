@@ -66,7 +66,7 @@ func (s *Source) timedRecorder(settings filesSettings, host string, reread rerea
 		return record, nil
 	}
 	p, err := conf.Resolve(s.parsing.newParser)
-	if err != nil {
+	if err := errors.Join(err, s.parsing.checkHostZone()); err != nil {
 		return nil, err
 	}
 	c := &fileClock{host: p.clock.host.String(), zone: p.clock.in.Zone, reread: reread, files: map[uint64]*fileOrder{}}

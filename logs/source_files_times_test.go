@@ -196,3 +196,39 @@ func TestAnOldFileThatEndsBeforeAutumnIsNotReadTwice(t *testing.T) {
 		t.Errorf("%d of %d lines were read again", reread, len(lines))
 	}
 }
+
+func TestTheRepeatedHourOfAFileThatRunsBackwardsIsFlagged(t *testing.T) {
+	for _, offsets := range []string{"90m 40m 10m -15m -45m -90m", "40m 10m -15m -45m", "3h 20m -10m", "5m -5m -61m"} {
+		dir := t.TempDir()
+		cfg, path := localPipeline(t, dir), filepath.Join(dir, "app.log")
+		writeLines(t, path, localLines(t, time.DateTime, offsets), clocksGoBack.AddDate(0, 0, 3))
+		for r, err := range cfg.Sources[0].ParseFile(path) {
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, flagged := r.Field(timeErrorField); !flagged {
+				checkTrueTime(t, offsets, r)
+			}
+		}
+	}
+}
+
+func TestAMistypedHostZoneIsRefusedWhereItWouldBeUsed(t *testing.T) {
+	for _, tz := range []string{"Asia/Tokio", "/no/such/zone"} {
+		t.Setenv("TZ", tz)
+		for settings, refused := range map[string]bool{
+			"format: json": true, "format: text": true, "format: json, time: {zone: UTC}": false, "format: nginx": false,
+		} {
+			source, path := framingSource(t, "", settings, "")
+			var parseErr error
+			for _, err := range source.ParseFile(path) {
+				parseErr = err
+			}
+			for _, err := range []error{parseErr, source.Check(t.Context())} {
+				if strings.Contains(fmt.Sprint(err), tz) != refused {
+					t.Errorf("TZ=%s with %s: %v", tz, settings, err)
+				}
+			}
+		}
+	}
+}

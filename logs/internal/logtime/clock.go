@@ -32,6 +32,11 @@ func (c *clock) wall() (int64, error) {
 	return t.Unix() + int64(c.second/60), nil
 }
 
+// isZero reports whether the clock shows the start of the year 1, in whatever zone.
+func (c *clock) isZero() bool {
+	return c.year == 1 && c.month == 1 && c.day == 1 && c.hour|c.minute|c.second|c.nanos == 0
+}
+
 func (c *clock) setDate(t time.Time) {
 	year, month, day := t.Date()
 	c.year, c.month, c.day = year, int(month), day

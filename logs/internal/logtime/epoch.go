@@ -33,8 +33,7 @@ const evidentUnit = -1
 
 var (
 	errNotNumber  = errors.New("it is not a number")
-	errNotEvident = errors.New("the number is not evidently a time: if it is one, set time.layout to its unit, such as " +
-		"epoch_ms, or to its pattern, such as yyMMddHHmmss; if not, name the time's member in fields.time")
+	errNotEvident = errors.New("the number is not evidently a time (if another member is, name that in fields.time)")
 )
 
 const year = 366 * 24 * time.Hour

@@ -11,11 +11,9 @@ import (
 type evidentLayout struct{}
 
 var (
-	errUnknownForm = errors.New("set time.layout to its pattern, such as yyyy-MM-dd HH:mm:ss")
-	errDayOrMonth  = errors.New("the order of day, month and year is not evident: set time.layout to the writer's, " +
-		"such as d/M/yyyy H:mm:ss or M/d/yyyy h:mm:ss a")
-	errNoDate = errors.New("it has no date: if another member has it, make the two one member; " +
-		"if the record has none, set time.layout to a pattern such as HH:mm:ss")
+	errUnknownForm = errors.New("its form is not a known one")
+	errDayOrMonth  = errors.New("the order of day, month and year is not evident")
+	errNoDate      = errors.New("it has no date, and if another member has that, the two must be made one member")
 )
 
 func (evidentLayout) read(t *clock, text string, reference time.Time) error {

@@ -123,14 +123,17 @@ func TestTheHostsZoneHasANameForOtherHosts(t *testing.T) {
 	}
 	july := time.Date(2026, 7, 1, 0, 0, 0, 0, time.UTC).Unix()
 	for tz, hours := range map[string]int64{
-		"unset": 2, ":" + link: 2, "": 0, "Nowhere/Land": 0, "Asia/Tokyo": 9, ":Asia/Tokyo": 9, "CST-8": 8, "UTC+3": -3,
+		"unset": 2, ":" + link: 2, "": 0, "utc": 0, "Asia/Tokyo": 9, ":Asia/Tokyo": 9, "CST-8": 8, "UTC+3": -3,
 		"PST8PDT,M3.2.0,M11.1.0": -7,
 	} {
 		t.Setenv("TZ", tz)
 		if tz == "unset" {
 			os.Unsetenv("TZ")
 		}
-		host := hostZone(link, filepath.Join(dir, "none"))
+		host, err := hostZone(link, filepath.Join(dir, "none"))
+		if err != nil {
+			t.Error(err)
+		}
 		carried := new(Reader).Zone(host.String())
 		if carried == nil || offsetAt(host, july) != hours*3600 || offsetAt(carried, july) != hours*3600 {
 			t.Errorf("TZ=%s gives %v, and at the next hop %v", tz, host, carried)

@@ -71,6 +71,13 @@ func (p *Parser) Zoneless() bool {
 	return ok && !java.zoned
 }
 
+// Zoned reports whether every time of the layout gives its own zone, or needs none.
+func (p *Parser) Zoned() bool {
+	java, isJava := p.layout.(*javaLayout)
+	_, isEpoch := p.layout.(epochLayout)
+	return isEpoch || isJava && java.zoned
+}
+
 // SaysUTC reports whether the layout has no zone, but ends in literal text that names UTC, such as 'Z'.
 func (p *Parser) SaysUTC() bool { return p.Zoneless() && p.layout.(*javaLayout).utc }
 
@@ -90,7 +97,10 @@ func (p *Parser) Parse(text string, reference time.Time) (time.Time, error) {
 	return reading.Time, err
 }
 
-var errRange = errors.New("it is not between the years 1 and 9999")
+var (
+	errRange = errors.New("it is not between the years 1 and 9999")
+	errZero  = errors.New("it is what Go and .NET write for a time that was never set")
+)
 
 // InRange reports whether t lies in the years 1 to 9999, which RFC 3339 and the row key can hold.
 func InRange(t time.Time) bool {

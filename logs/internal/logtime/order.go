@@ -58,6 +58,19 @@ type repeatedHour struct {
 	// flips are the offsets at which the time goes from the hour's end to its start, and back, by turns. There are
 	// several if threads write out of order just as the clocks go back.
 	flips []int64
+
+	// These show a file that has its newest record first.
+	stepsBack, stepsOn int
+	laterAbove         bool // the record before these is of a later time
+	earlierBelow       bool // the record after these is of an earlier time
+}
+
+// backwards reports whether the records run from the newest to the oldest.
+func (h *repeatedHour) backwards() bool {
+	if !h.before.IsZero() || !h.after.IsZero() {
+		return false
+	}
+	return h.laterAbove || h.earlierBelow || h.stepsBack > max(1, h.stepsOn)
 }
 
 // Add takes the next record's offset, and either reading of its time.
@@ -67,6 +80,9 @@ func (r *RepeatedHours) Add(offset int64, t time.Time) {
 	if by == 0 || t.Before(at.Add(-by)) || !t.Before(at.Add(by)) {
 		if n := len(r.hours); n > 0 && r.hours[n-1].after.IsZero() && t.After(r.hours[n-1].at) {
 			r.hours[n-1].after = t
+		}
+		if n := len(r.hours); n > 0 && t.Before(r.hours[n-1].at) {
+			r.hours[n-1].earlierBelow = true
 		}
 		r.previous = t
 		return
@@ -81,11 +97,18 @@ func (r *RepeatedHours) Add(offset int64, t time.Time) {
 		h := &repeatedHour{at: at, by: by, from: offset, first: t, last: t}
 		if r.previous.Before(at) {
 			h.before = r.previous
+		} else {
+			h.laterAbove = true
 		}
 		r.hours = append(r.hours, h)
 	}
 	h := r.hours[len(r.hours)-1]
 	drop := h.last.Sub(t)
+	if drop > 0 {
+		h.stepsBack++
+	} else if drop < 0 {
+		h.stepsOn++
+	}
 	if h.count > 0 && (drop > h.drop || drop == 0 && h.dropAt == 0) {
 		h.drop, h.dropAt = drop, offset
 	}
@@ -126,6 +149,8 @@ func (h *repeatedHour) turns(lastWrite time.Time) (_ []int64, known bool) {
 	}
 	hourly := h.count == 2 && h.dropAt > 0 && (silenceBefore-h.by).Abs() < clockSkew
 	switch {
+	case h.backwards(): // where a reading begins decides whether it looks for the hour at all, so a hint would not last
+		return nil, false
 	case len(h.flips) > 0: // a last jump to the hour's end is only the second hour going by
 		return h.flips[:(len(h.flips)-1)|1], true
 	case h.drop > disorder, h.drop > clockSkew && h.count < sparse, hourly:

@@ -59,9 +59,14 @@ func (r *Reader) Read(p *Parser, text string, in *Context) (Reading, error) {
 	err := p.layout.read(&r.clock, strings.TrimSpace(text), in.Reference)
 	if err == nil {
 		reading, err = r.resolve(p.year, in)
+	} else {
+		err = withAdvice(err, p.layout, strings.TrimSpace(text))
 	}
 	r.clock.zoneName = "" // it would keep the record's text alive
-	if err == nil && (reading.Time.IsZero() || !InRange(reading.Time)) {
+	switch {
+	case r.clock.isZero(), err == nil && reading.Time.IsZero():
+		err = errZero
+	case err == nil && !InRange(reading.Time):
 		err = errRange
 	}
 	if err != nil {

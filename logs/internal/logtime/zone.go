@@ -75,34 +75,42 @@ func posixZone(rule string) *time.Location {
 
 // HostZone returns the zone in which this host's programs write local times: that of TZ, or else of /etc/localtime.
 // As in the C library, it is UTC if they name none. Its String is a name that [Reader.Zone] takes on any host.
-func HostZone() *time.Location { return hostZone("/etc/localtime", "/etc/timezone") }
+//
+// An error comes with UTC, and says that TZ is set to something that is no zone.
+func HostZone() (*time.Location, error) { return hostZone("/etc/localtime", "/etc/timezone") }
 
-func hostZone(zoneFile, nameFile string) *time.Location {
+func hostZone(zoneFile, nameFile string) (*time.Location, error) {
 	tz, set := os.LookupEnv("TZ")
+	var zone *time.Location
 	switch tz = strings.TrimPrefix(tz, ":"); {
-	case !set:
-		return zoneOfFile(zoneFile, nameFile)
+	case !set || tz == zoneFile:
+		zone = cmp.Or(zoneOfFile(zoneFile, nameFile), time.UTC)
+	case tz == "" || strings.EqualFold(tz, "utc"):
+		zone = time.UTC
 	case strings.HasPrefix(tz, "/"):
-		return zoneOfFile(tz, nameFile)
+		zone = zoneOfFile(tz, nameFile)
+	case len(tz) <= maxZoneName:
+		zone = carriedZone(tz)
 	}
-	if zone := carriedZone(tz); zone != nil && len(tz) <= maxZoneName {
-		return zone
+	if zone == nil {
+		return time.UTC, fmt.Errorf("the host's zone is unknown, since TZ=%.80q names none: set TZ to a name such as "+
+			"Asia/Shanghai, in that letter case, or set the source's time.zone", tz)
 	}
-	return time.UTC
+	return zone, nil
 }
 
 // zoneOfFile trusts a name only if it fits the file's content. A container often has the host's file mounted over a
-// link to Etc/UTC.
+// link to Etc/UTC. It returns nil if there is no such zone file.
 func zoneOfFile(path, nameFile string) *time.Location {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return time.UTC
+		return nil
 	}
 	lines := bytes.Split(bytes.TrimSuffix(data, []byte("\n")), []byte("\n"))
 	rule := string(lines[len(lines)-1])
 	actual, err := time.LoadLocationFromTZData(rule, data)
 	if err != nil {
-		return time.UTC
+		return nil
 	}
 	target, _ := os.Readlink(path)
 	_, linked, _ := strings.Cut(cmp.Or(target, path), "zoneinfo/")
