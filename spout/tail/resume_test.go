@@ -349,3 +349,26 @@ func TestRestoreReadsAgainWhatARunWithoutStateHasFound(t *testing.T) {
 		}
 	}
 }
+
+func TestARestoreReadsFromArchivesAndEditedFiles(t *testing.T) {
+	j := &job{rig: newRig(t)}
+	j.put("app.log", "1\n")
+	j.restore(cut{})
+	j.wantTaken("1")
+	first := j.commit()
+	j.append("app.log", "2\n")
+	j.wantTaken("1", "2")
+	j.compress("app.log", "app.log.1.gz")
+	j.put("app.log", "a\nb\nc\n")
+	j.restore(first)
+	j.catchUp(0)
+	slices.Sort(j.live.taken)
+	j.wantTaken("1", "2", "a", "b", "c")
+
+	second := j.commit()
+	j.put("app.log", "a\nB\nc\n")
+	j.wantTaken("1", "2", "a", "b", "c", "B")
+	j.restore(second)
+	j.wantTaken("1", "2", "a", "b", "c", "B")
+	j.wantLost(0)
+}

@@ -1,0 +1,110 @@
+package tail
+
+import "errors"
+
+// This file is about reading. Files take turns of one chunk each, within the stretches that a look has noted.
+
+// turn appends to lines what the next file's next chunk completes, which may be nothing. It returns false if no file
+// has anything to read until the next look.
+func (r *follower) turn(lines []Record) (b batch, ok bool) {
+	switch {
+	case r.mustSave:
+		return b, false
+	case len(r.last) > 0:
+		b, r.last = r.last[0], r.last[1:]
+		return b, true
+	case len(r.queue) == 0:
+		return b, false
+	}
+	f := r.queue[0]
+	r.queue, f.queued = r.queue[1:], false
+	if f.Packed > 0 && r.unpacking == nil {
+		r.unpacking = f
+	}
+	if f.Packed > 0 && r.unpacking != f {
+		f.queued, r.packed = true, append(r.packed, f)
+		return batch{lines: lines}, true
+	}
+	defer r.unpackNext()
+	if !f.readable() {
+		return batch{lines: lines}, true
+	}
+	err := r.using(f, func(o *opened) (err error) {
+		lines, err = r.read(f, o, lines)
+		return err
+	})
+	if r.judge(f, err); err == nil && f.unread() {
+		f.queued, r.queue = true, append(r.queue, f)
+	}
+	lines = f.withoutRepeats(lines)
+	f.noteChecksums(lines)
+	r.countCut(lines)
+	b = f.track(lines)
+	f.publishEnd()
+	return b, true
+}
+
+// unpackNext gives the next archive its turns, once the present one needs no more.
+func (r *follower) unpackNext() {
+	f := r.unpacking
+	if f == nil || f.queued {
+		return
+	}
+	if f.handle != nil {
+		f.handle.idle()
+	}
+	if f.deleted.IsZero() {
+		r.release(f)
+	}
+	if r.unpacking = nil; len(r.packed) > 0 {
+		r.unpacking, r.packed = r.packed[0], r.packed[1:]
+		r.queue = append(r.queue, r.unpacking)
+	}
+}
+
+func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
+	st := f.Stretches[f.next]
+	// A copy can be shorter than a stretch. It lacks what was written between the copying and the truncation.
+	end := min(st.End, f.Content.Size)
+	chunk := r.chunk[:min(max(0, end-f.read()), chunkBytes)]
+	_, readErr := o.ReadAt(chunk, f.read())
+	var head []byte
+	if f.splitter == nil && readErr == nil {
+		head, readErr = o.head()
+	}
+	s := f.splitter
+	if s == nil && readErr == nil {
+		s, readErr = r.dialect.of(head).splitAt(o, f.Offset)
+		f.fromWindows = isFromWindows(head, r.dialect.of(head))
+	}
+	// To check after reading shows that the bytes came from this file, and not from what has replaced it.
+	if err := f.verify(o); err != nil || readErr != nil {
+		return lines, errors.Join(err, readErr)
+	}
+
+	f.splitter = s
+	s.stamp = Record{Origin: f.Origin, Pattern: f.Pattern, Path: st.Path, Time: st.Time, Size: st.End}
+	if lines = s.feed(lines, chunk); s.offset >= end {
+		if st.Closed || end < st.End {
+			lines = s.flush(lines)
+			r.lose(f, Range{s.offset, st.End}, "it was written to after it had been copied")
+			s.offset, s.start = st.End, st.End
+		} else if st.Paused {
+			lines = s.endRecordOnly(lines)
+		}
+		f.next++
+	}
+	return lines, nil
+}
+
+func (r *follower) countCut(lines []Record) {
+	for i := range lines {
+		if line := &lines[i]; line.Cut && line.Offset == line.Start {
+			r.host.Add(cutRecords, 1)
+			if r.cut++; r.cut&(r.cut-1) == 0 { // ever more rarely
+				r.host.Logger().Warn("a record is over the limit and comes in parts: raise the limit, or check what starts a record",
+					"path", line.Path, "offset", line.Offset, "cut_so_far", r.cut)
+			}
+		}
+	}
+}
