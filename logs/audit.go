@@ -71,12 +71,16 @@ func (c *Config) Audit(ctx context.Context, request Audit, take func(Account) er
 	}
 
 	run.Progress.Comparing.Store(true)
-	lettersMatter := false
+	var absent AuditCounts
 	err = run.auditor.Accounts(ctx, func(a audit.Account) error {
-		lettersMatter = lettersMatter || a.Counts[audit.Expired]+a.Counts[audit.Unknown]+a.Counts[audit.Missing] > 0
-		return take(run.streams[a.Stream].account(a, run.sinks[a.Sink]))
+		absent.Add(AuditCounts{Unknown: a.Counts[audit.Unknown], Missing: a.Counts[audit.Missing]})
+		return take(run.streams[a.Stream].account(a, run.stores[a.Sink].sink))
 	})
-	if lettersMatter {
+	if absent.Unknown > 0 {
+		run.sinkProblems = append(run.sinkProblems, fmt.Errorf("what became of %d records that are not in a sink can no "+
+			"longer be seen: audit a time that the source still holds", absent.Unknown))
+	}
+	if absent.Unknown+absent.Missing > 0 {
 		run.sinkProblems = append(run.sinkProblems, run.letterProblems...)
 	}
 	if problems := append(run.sourceProblems, run.sinkProblems...); err == nil && len(problems) > 0 {
@@ -102,8 +106,7 @@ type auditRun struct {
 
 	sources []auditedSource
 	streams []*auditedStream
-	sinks   []*Sink
-	stores  []*audit.Sink // one for each of sinks
+	stores  []*auditedStore
 
 	// The first belongs to the goroutine that reads the sources, and the others to the one that reads the stores.
 	sourceProblems, sinkProblems, letterProblems []error
@@ -141,7 +144,7 @@ func (c *Config) planAudit(ctx context.Context, request Audit) (*auditRun, error
 		if !ok || !named && len(request.Sources) > 0 {
 			continue
 		}
-		sinks := run.addSinksOf(source)
+		sinks := run.addStoresOf(source)
 		if len(sinks) == 0 {
 			continue
 		}
@@ -158,20 +161,27 @@ func (c *Config) planAudit(ctx context.Context, request Audit) (*auditRun, error
 	for i, s := range run.streams {
 		streams[i] = &s.Stream
 	}
-	run.auditor = audit.New(streams, run.stores, audit.Period{From: run.From, To: run.To}, auditBudget)
+	sinks := make([]*audit.Sink, len(run.stores))
+	for i, s := range run.stores {
+		sinks[i] = &s.Sink
+	}
+	run.auditor = audit.New(streams, sinks, audit.Period{From: run.From, To: run.To}, auditBudget)
 	return run, nil
 }
 
-// addSinksOf returns the indices of the selected sinks that take the source.
-func (run *auditRun) addSinksOf(source *Source) (indices []int) {
+// addStoresOf returns the indices of the stores of the selected sinks that take the source.
+func (run *auditRun) addStoresOf(source *Source) (indices []int) {
 	for _, sink := range run.config.Sinks {
 		if !slices.Contains(sink.from, source) || len(run.Sinks) > 0 && !slices.Contains(run.Sinks, sink) {
 			continue
 		}
-		if !slices.Contains(run.sinks, sink) {
-			run.sinks, run.stores = append(run.sinks, sink), append(run.stores, new(audit.Sink))
+		rivals := sink.sameTopicAs(source)
+		i := slices.IndexFunc(run.stores, func(s *auditedStore) bool { return s.sink == sink && len(s.rivals)+len(rivals) == 0 })
+		if i < 0 {
+			i = len(run.stores)
+			run.stores = append(run.stores, newAuditedStore(run, i, sink, source, rivals))
 		}
-		indices = append(indices, slices.Index(run.sinks, sink))
+		indices = append(indices, i)
 	}
 	return indices
 }

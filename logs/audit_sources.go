@@ -53,7 +53,7 @@ func (in *kafkaInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 	for _, log := range logs {
 		stream := audit.Stream{
 			Origin: layout.KafkaOrigin(log.Topic, log.Partition), Sinks: sinks, Numbered: true,
-			First: log.First, Acked: log.Committed,
+			First: log.First, Since: log.Since, Acked: log.Committed,
 		}
 		if log.Committed < 0 || log.First < 0 && cfg.Start != kafka.Earliest {
 			stream.First = math.MaxInt64 // it began wherever the first stored record is

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/topo/topo/logs/internal/audit"
@@ -31,10 +32,9 @@ func (run *auditRun) readStores(ctx context.Context) error {
 			return err
 		}
 	}
-	for i, sink := range run.sinks {
-		store := &auditedStore{run: run, Sink: run.stores[i], index: i, name: sink.name}
-		if err := sink.output.audit(ctx, store); err != nil {
-			return fmt.Errorf("the sink %q: %w", sink.name, err)
+	for _, store := range run.stores {
+		if err := store.sink.output.audit(ctx, store); err != nil {
+			return fmt.Errorf("the sink %q: %w", store.sink.name, err)
 		}
 	}
 	return nil
@@ -61,31 +61,55 @@ func (run *auditRun) readLetters(letters iter.Seq2[topology.DeadLetter, error]) 
 			run.noteUnreadLetters(err)
 			continue
 		}
-		sink := slices.IndexFunc(run.sinks, func(s *Sink) bool { return s.name == l.Component })
-		if sink < 0 {
-			if _, err := run.config.Sink(l.Component); err == nil {
-				continue // it is of a sink that is not being checked
-			}
-			sink = audit.EverySink
-		}
 		var r Record
 		if l.Decode(&r) != nil || r.ID == "" {
 			continue // a bolt of the user's own takes another type
 		}
 		run.Progress.Found.Add(1)
-		if err := run.auditor.Found(audit.Find{ID: r.ID, Time: r.Time, Sink: sink, Letter: true}); err != nil {
-			return err
+		for _, store := range run.stores {
+			if !store.wouldHaveGot(l.Component, r.System) {
+				continue
+			}
+			if err := run.auditor.Found(audit.Find{ID: r.ID, Time: r.Time, Sink: store.index, Letter: true}); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
 // An auditedStore takes what one sink holds. The sink also says there how it can come to lack a record.
+//
+// Sources that read one topic give its records the same ids. So each of them has a store of its own, which leaves out
+// what is known to be the others'.
 type auditedStore struct {
-	*audit.Sink
+	audit.Sink
 	run   *auditRun
 	index int
-	name  string
+	sink  *Sink
+
+	rivals       []*Source // the sink's other sources that read the same topic
+	rivalSystems []string  // the systems that only they give their records
+}
+
+func newAuditedStore(run *auditRun, index int, sink *Sink, source *Source, rivals []*Source) *auditedStore {
+	s := &auditedStore{run: run, index: index, sink: sink, rivals: rivals}
+	for _, rival := range rivals {
+		if system := rival.onlySystem(); system != "" && system != source.onlySystem() {
+			s.rivalSystems = append(s.rivalSystems, system)
+		}
+	}
+	return s
+}
+
+// wouldHaveGot reports whether a record that is a dead letter of the component was on its way to the store.
+func (s *auditedStore) wouldHaveGot(component, system string) bool {
+	stage, _, _ := strings.Cut(component, ".")
+	if sink, err := s.run.config.Sink(stage); err == nil && stage != "" {
+		return sink == s.sink && !slices.Contains(s.rivalSystems, system)
+	}
+	source, err := s.run.config.Source(stage)
+	return err != nil || slices.Contains(s.sink.from, source) && !slices.Contains(s.rivals, source)
 }
 
 func (s *auditedStore) add(id string, t time.Time, expiring bool) error {
@@ -124,6 +148,15 @@ func auditTables(ctx context.Context, out output, ttl time.Duration, to *audited
 	// Neighbours in a source are written a little apart, and their tables are read apart too.
 	margin := min(ttl/10, time.Hour) + 2*time.Second
 	for _, table := range tables {
+		if !store.tables.isNamed(table) { // its name alone may also fit another sink's template
+			system, err := store.firstSystem(ctx, table)
+			if err != nil {
+				return err
+			}
+			if system == "" || slices.Contains(to.rivalSystems, system) {
+				continue
+			}
+		}
 		for row, err := range store.Scan(ctx, layout.Scan{Table: table, KeysOnly: true}) {
 			if err != nil {
 				return err
@@ -152,6 +185,9 @@ func (out *elasticOutput) audit(ctx context.Context, to *auditedStore) error {
 		}
 		var closed []search.Index
 		for _, ix := range indices {
+			if slices.Contains(to.rivalSystems, ix.System) {
+				continue
+			}
 			if ix.Closed {
 				closed = append(closed, ix)
 				continue
@@ -181,7 +217,7 @@ func (s *auditedStore) noteClosed(closed []search.Index) {
 		return
 	}
 	s.run.sinkProblems = append(s.run.sinkProblems,
-		fmt.Errorf("the sink %q has closed indices, whose records count as unknown: %s", s.name, abridged(names)))
+		fmt.Errorf("the sink %q has closed indices, whose records count as unknown: %s", s.sink.name, abridged(names)))
 	s.Unreadable = func(t time.Time) bool {
 		return slices.ContainsFunc(closed, func(ix search.Index) bool {
 			return t.IsZero() || ix.Period.End.IsZero() || !t.Before(ix.Period.Start) && t.Before(ix.Period.End)
@@ -206,7 +242,7 @@ func (out *kafkaOutput) audit(ctx context.Context, to *auditedStore) error {
 				oldest[i] = m.Time
 			}
 			r := recordOfKafka(m)
-			if adoptCarried(&r, &m) {
+			if adoptCarried(&r, &m) && !slices.Contains(to.rivalSystems, r.System) {
 				if err := to.add(r.ID, r.Time, false); err != nil {
 					return err
 				}

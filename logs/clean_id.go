@@ -23,7 +23,8 @@ func (k *idMasker) apply(r *Record) error {
 		return nil
 	}
 	hashed := Record{System: r.System, Key: r.Key, Time: r.Time, Message: r.Message, Fields: k.fields[:0]}
-	// A bound id covers all that a producer can choose. Any other leaves out what may differ when a sender tries again.
+	// A bound id covers all that a producer can choose. Any other leaves out what may differ when a sender tries again,
+	// and the wording of an error.
 	bound := id.Binding != ""
 	if bound {
 		hashed.Origin = r.Origin
@@ -32,7 +33,7 @@ func (k *idMasker) apply(r *Record) error {
 		switch {
 		case f.Name == systemField && r.System == otherSystem: // a sink's `systems` may yet do this to the record
 			hashed.System = f.Value
-		case !slices.Contains(k.added, f.Name) && (bound || f.Name != flumeTime):
+		case !slices.Contains(k.added, f.Name) && (bound || f.Name != flumeTime && f.Name != timeErrorField):
 			hashed.Fields = append(hashed.Fields, f)
 		}
 	}

@@ -82,8 +82,9 @@ func parseConfig(path string, data []byte) (*Config, error) {
 		sources[i].Check(c.link(source))
 		sources[i].Check(checkSharedGroup(source, c.Sources[:i]))
 	}
-	for _, sink := range c.Sinks {
+	for i, sink := range c.Sinks {
 		sink.config = c
+		sinks[i].Check(checkSharedDocuments(sink))
 	}
 	if err := doc.Err(); err != nil {
 		return nil, err

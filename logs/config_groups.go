@@ -57,6 +57,58 @@ func checkSharedGroup(source *Source, others []*Source) error {
 	return nil
 }
 
+// sameTopicAs returns the sink's other sources that may read one of the source's topics, and so give the same ids.
+func (s *Sink) sameTopicAs(source *Source) []*Source {
+	own, ok := source.asExpanded()
+	return slices.DeleteFunc(slices.Clone(s.from), func(other *Source) bool {
+		theirs, isKafka := other.asExpanded()
+		if !ok || !isKafka || other == source {
+			return true
+		}
+		_, shared := sharedTopic(own, theirs)
+		return !shared
+	})
+}
+
+func (s *Source) asExpanded() (_ kafka.Config, ok bool) {
+	in, ok := s.input.(*kafkaInput)
+	if !ok {
+		return kafka.Config{}, false
+	}
+	cfg, err := conf.Resolve(in.inline)
+	return cfg, err == nil
+}
+
+// onlySystem returns the system of all the source's records, or "" if they can have several.
+func (s *Source) onlySystem() string {
+	if system := s.fixedSystem(); !strings.Contains(system, "{") && !s.parsing.openSystem && len(s.parsing.setSystems) == 0 {
+		return system
+	}
+	return ""
+}
+
+// checkSharedDocuments refuses an elasticsearch sink in whose one series of indices two sources' records of the same topic
+// would have the same ids, and overwrite each other.
+func checkSharedDocuments(sink *Sink) error {
+	if out, ok := sink.output.(*elasticOutput); !ok || strings.Contains(out.index.String(), "{system}") {
+		return nil
+	}
+	for i, source := range sink.from {
+		a, isKafka := source.asWritten()
+		for _, other := range sink.from[:i] {
+			b, both := other.asWritten()
+			if !isKafka || !both || !shareABroker(a.Brokers, b.Brokers) {
+				continue
+			}
+			if topic, shared := sharedTopic(a.Config, b.Config); shared && source.parsing.system.String() != other.parsing.system.String() {
+				return fmt.Errorf("the sources %q and %q both read %s, so their documents would overwrite each other: "+
+					"put {system} in the sink's index", b.name, a.name, topic)
+			}
+		}
+	}
+	return nil
+}
+
 // conflictWith returns an error if the two would divide a topic between them, supposing that they read one cluster.
 func (m groupMember) conflictWith(other groupMember) error {
 	if m.Group != other.Group {

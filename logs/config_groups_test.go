@@ -120,3 +120,16 @@ func TestCheckGroupsSeesThroughVariablesAndAddresses(t *testing.T) {
 		t.Errorf("with both clusters away: got %v", err)
 	}
 }
+
+func TestTwoSourcesMayNotOverwriteEachOthersDocuments(t *testing.T) {
+	for index, refused := range map[string]bool{"log": true, "log-{system}": false} {
+		_, err := parseConfig("f", []byte(`
+sources:
+  - {name: a, kafka: {brokers: b, topics: t, group: a}, system: first}
+  - {name: b, kafka: {brokers: b, topics: t, group: b}, system: second}
+sinks: [{name: out, elasticsearch: {url: "http://e", index: "`+index+`"}}]`))
+		if refused != (err != nil) || refused && !strings.Contains(err.Error(), "would overwrite each other") {
+			t.Errorf("index: %s gives %v", index, err)
+		}
+	}
+}

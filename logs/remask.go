@@ -60,7 +60,7 @@ func (s *Sink) Remask(ctx context.Context, how Remask) (Remasked, error) {
 		run.Read = new(atomic.Int64)
 	}
 	for _, source := range s.from {
-		m := &sourceMasks{Source: source, author: source.authorOf(), system: source.fixedSystem()}
+		m := &sourceMasks{Source: source, author: source.authorOf(), system: source.onlySystem()}
 		if source.cleaning.masks {
 			var err error
 			if m.remasker, err = conf.Resolve(source.newRemasker); err != nil {
@@ -90,7 +90,7 @@ type sourceMasks struct {
 	*Source
 	remasker *remasker // nil if it has no mask
 	author   func(rowOrigin) author
-	system   string
+	system   string // of all its records, or ""
 }
 
 // A storedOrigin is what tells the source of a stored record.
@@ -102,14 +102,15 @@ type storedOrigin struct {
 // wrote extends the judgement of retention, which doubts in favour of keeping, with what else can tell a source.
 func (m *sourceMasks) wrote(o storedOrigin) author {
 	in, isKafka := m.input.(*kafkaInput)
-	oneSystem := m.system != "" && !strings.Contains(m.system, "{") && !m.parsing.openSystem
 	switch who := m.author(o.rowOrigin); {
 	case o.bound && isKafka && in.trustHeaders:
 		return perhapsThisSink
 	case o.bound:
 		return anotherSink
-	case who == thisSink || !oneSystem:
+	case m.system == "" || who == thisSink && o.system == m.system:
 		return who
+	case who == thisSink: // its system may have changed since, or another source may read the same topic
+		return perhapsThisSink
 	case o.system == m.system: // its paths or its topics may have changed since
 		return perhapsThisSink
 	}

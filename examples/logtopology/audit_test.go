@@ -71,3 +71,33 @@ sinks: [{name: db, sqlite: {path: logs.db}}]
 	expect("run --once", 0, "read 1")
 	expect("audit", 0, "offsets 0 to 1 (2 records): before where the pipeline began", "stored 1, skipped 2, missing 0")
 }
+
+func TestAuditTellsTwoSourcesOfOneTopicApart(t *testing.T) {
+	cluster, expect := onFakeKafka(t, `
+sources:
+  - {name: a, kafka: {brokers: "%[1]s", topics: t, group: a}, system: first}
+  - {name: b, kafka: {brokers: "%[2]s", topics: t, group: b}, system: second, format: json}
+sinks:
+  - {name: db, sqlite: {path: logs.db}}
+  - {name: copy, from: a, sqlite: {path: logs.db, table: "log_copy_{system}"}}
+`)
+	produceTo(t, cluster, "t", append(messages(0, 2), "not JSON")...)
+	expect("offsets set --source a --to earliest", 0)
+	expect("offsets set --source a --to latest", 0)
+	expect("run --once", 0, "read 3, stored 2, dead-lettered 1")
+	expect("audit", 1, "a t[0] db 0 0 0 0 0 0 3", "b t[0] db 2 1 0 0 0 0 0")
+}
+
+func TestAuditCallsNothingExpiredBeforeItCanBe(t *testing.T) {
+	cluster, expect := onFakeKafka(t, `
+sources: [{name: bus, kafka: {brokers: "%[1]s,%[2]s", topics: t, group: g}}]
+sinks: [{name: db, sqlite: {path: logs.db, ttl: 180d}}]
+`)
+	produceTo(t, cluster, "t", "a", "b")
+	expect("offsets set --to earliest", 0)
+	expect("offsets set --to latest", 0)
+	if err := cluster.DeleteRecords("t", 0, 2); err != nil {
+		t.Fatal(err)
+	}
+	expect("audit", 3, "stored 0, unknown 2, missing 0", "what became of 2 records")
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Range is the offsets from From up to, and not including, To.
@@ -18,10 +19,16 @@ const keptRanges = 16
 type coverage struct {
 	begun   bool    // first is known
 	first   int64   // the group began here
+	since   int64   // and at this second since 1970, or later; 0 if that is not known
 	removed []Range // Kafka removed these before the group came to them; in order, and apart
 }
 
 func coverageFrom(first int64) coverage { return coverage{begun: true, first: first} }
+
+// coverageFromNow is the coverage of a group that begins now.
+func coverageFromNow(first int64) coverage {
+	return coverage{begun: true, first: first, since: time.Now().Unix()}
+}
 
 // with adds ranges of removed offsets. If there are too many, the oldest are joined.
 func (c coverage) with(removed ...Range) coverage {
@@ -46,7 +53,7 @@ func (c coverage) with(removed ...Range) coverage {
 // after returns the coverage of a group that is moved. One that had no offset begins where it is put.
 func (c coverage) after(m Move) coverage {
 	if m.Committed == noOffset {
-		return coverageFrom(m.To)
+		return coverageFromNow(m.To)
 	}
 	c.first = min(c.first, m.To)
 	return c.with(Range{m.Committed, m.Earliest})
@@ -57,6 +64,9 @@ func (c coverage) fields() string {
 	var text strings.Builder
 	if c.begun {
 		fmt.Fprintf(&text, " first=%d", c.first)
+	}
+	if c.since > 0 {
+		fmt.Fprintf(&text, " since=%d", c.since)
 	}
 	separator := " removed="
 	for _, r := range c.removed {

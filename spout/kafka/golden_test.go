@@ -60,8 +60,8 @@ func TestANewerBaselineIsRefused(t *testing.T) {
 func TestGoldenCommitMetadata(t *testing.T) {
 	for metadata, want := range map[string]commit{
 		"another program's": {coverage: coverageFrom(42)},
-		"topo:topic=id1 2026-01-02T03:04:05Z first=3 removed=10-14,20-25": {
-			topicID: "id1", coverage: coverage{true, 3, []Range{{10, 14}, {20, 25}}},
+		"topo:topic=id1 2026-01-02T03:04:05Z first=3 since=1767323045 removed=10-14,20-25": {
+			topicID: "id1", coverage: coverage{true, 3, 1767323045, []Range{{10, 14}, {20, 25}}},
 		},
 		"topo:topic=id1 2026-01-02T03:04:05Z": {topicID: "id1"},
 		"topo:topic=id1 2026-01-02T03:04:05Z selection=0123abcd epochs=3@10,5@25 lost=7": {

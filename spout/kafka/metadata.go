@@ -91,6 +91,8 @@ func commitOf(tp rdkafka.TopicPartition) commit {
 		case "first":
 			first, err := strconv.ParseInt(value, 10, 64)
 			c.coverage.first, c.coverage.begun = first, err == nil
+		case "since":
+			c.coverage.since, _ = strconv.ParseInt(value, 10, 64) // or 0
 		case "removed":
 			c.coverage = c.coverage.with(parseRanges(value)...)
 		case "lost":

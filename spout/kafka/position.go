@@ -64,7 +64,7 @@ func (m *member) open(partitions []partition, extents map[partition]extent) (err
 		l.next, l.identified, l.provisional = b.place, h.identified || !h.known, b.provisional && !m.resumed()
 		l.began = b.offset
 		if !h.known {
-			l.coverage = coverageFrom(b.offset)
+			l.coverage = coverageFromNow(b.offset)
 		}
 		if m.cfg.StopAtEnd {
 			l.stop, l.doubtful = log.end, b.offset > log.high || b.offset == log.end && len(b.epochs) > 0

@@ -16,6 +16,8 @@ type Log struct {
 	GroupOffset
 	// First is the offset at which the group began, or -1 if its commits do not say.
 	First int64
+	// Since is when it began, or zero if they do not say.
+	Since time.Time
 	// Removed holds the offsets that Kafka removed before the group came to them, as far as its commits say.
 	Removed []Range
 
@@ -31,6 +33,9 @@ func Logs(ctx context.Context, cfg Config) (logs []Log, err error) {
 			log := Log{GroupOffset: p, First: noOffset, topicID: g.survey.topics[p.Topic].ID}
 			if c.begun {
 				log.First = c.first
+			}
+			if c.since > 0 {
+				log.Since = time.Unix(c.since, 0).UTC()
 			}
 			if p.Committed != noOffset {
 				log.Removed = c.with(Range{p.Committed, p.Earliest}).removed

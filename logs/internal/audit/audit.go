@@ -31,6 +31,9 @@ type Stream struct {
 	// Lost holds the offsets that were gone before the pipeline came to them, in order.
 	Lost []Range
 
+	// Since is a time before which the pipeline stored none of its records, or zero.
+	Since time.Time
+
 	// Numbered says that offsets count records, as in Kafka, and not bytes.
 	Numbered bool
 	// Excusable says that the pipeline may rightly have stored nothing for an offset before Held.
@@ -86,9 +89,6 @@ func (a *Auditor) Close() {
 	a.found.Close()
 	a.expected.Close()
 }
-
-// EverySink stands for the sink of a dead letter that was made before the record's ways parted.
-const EverySink = -1
 
 // A Find is a record in a store, or among the dead letters.
 type Find struct {
@@ -149,7 +149,8 @@ func (a *Auditor) Expect(stream int, r Record) error {
 
 	entry := expected{
 		hashes: [2]hashes{hashesOf(id), hashesOf(readID)}, stream: int64(stream), offset: r.Offset, line: r.Line,
-		millis: r.Time.UnixMilli(), arrivalMillis: r.EarliestArrival.UnixMilli(), dropped: r.Dropped,
+		millis: r.Time.UnixMilli(), arrivalMillis: max(r.EarliestArrival.UnixMilli(), s.Since.UnixMilli()),
+		dropped: r.Dropped,
 	}
 	var buf [expectedBytes]byte
 	value := entry.append(buf[:0])

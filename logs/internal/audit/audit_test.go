@@ -52,7 +52,7 @@ func play(t rapid.TB, a *Auditor, partition int, script string) {
 		case 's', 'e':
 			must(t, a.Found(Find{ID: id, Time: timeAt(offset), Expiring: c == 'e'}))
 		case 'd':
-			must(t, a.Found(Find{ID: id, Time: timeAt(offset), Sink: EverySink, Letter: true}))
+			must(t, a.Found(Find{ID: id, Time: timeAt(offset), Letter: true}))
 		case 'o':
 			must(t, a.Found(Find{ID: idAt(partition, offset, "earlier"), Time: timeAt(offset)}))
 		}
@@ -96,6 +96,10 @@ func TestGaps(t *testing.T) {
 		{name: "deleted among lasting rows", script: "xxssxs", sink: inOrder, want: "expired 0-1, missing 4-4"},
 		{name: "expiring now", script: "xexsxes", sink: inOrder, want: "expired 0-0, expired 2-2, expired 4-4"},
 		{name: "a replayed letter among expired rows", script: "xsxxs", sink: inOrder, want: "expired 0-0, expired 2-3"},
+		{
+			name: "a pipeline younger than its ttl", script: "SXxx", stream: Stream{Since: timeAt(5)}, want: "missing 1-3",
+			sink: Sink{MayHaveExpired: func(_, arrival time.Time) bool { return arrival.Before(epoch) }, ExpiresInOrder: true},
+		},
 		{name: "expiry by time", script: "ssxs", sink: Sink{MayHaveExpired: always}, want: "expired 2-2"},
 		{
 			name: "a closed index", script: "xsx", want: "unknown 0-0, missing 2-2",
@@ -186,7 +190,7 @@ func TestARecordWithTwoIDsCountsOnce(t *testing.T) {
 		must(t, a.Expect(0, Record{Offset: int64(offset), ReadID: idAt(0, offset, "v"), ID: fmt.Sprint("event ", offset)}))
 	}
 	must(t, a.Found(Find{ID: "event 0"}))
-	must(t, a.Found(Find{ID: idAt(0, 1, "v"), Sink: EverySink, Letter: true}))
+	must(t, a.Found(Find{ID: idAt(0, 1, "v"), Letter: true}))
 	if got, want := accounts(t, a)[0].Counts, ([Fates]int64{Stored: 1, DeadLettered: 1, Missing: 1}); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}

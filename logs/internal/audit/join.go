@@ -139,7 +139,7 @@ func (j *joiner) judge(value []byte) error {
 			if timeOf(e.millis).IsZero() { // the row may have the time at which it was read
 				v.millis = j.millis
 			}
-		case v.flags|j.find(&e, EverySink) != 0:
+		case v.flags != 0:
 			v.fate = DeadLettered
 		case e.offset >= s.Acked:
 			v.fate = Unread
@@ -171,7 +171,7 @@ func (j *joiner) judgeRemoved(key sortKey) error {
 			continue
 		}
 		for _, sink := range s.Sinks {
-			v := verdict{fate: Stored, flags: j.flags[anyRecord(int64(sink))] | j.flags[anyRecord(EverySink)], millis: j.millis}
+			v := verdict{fate: Stored, flags: j.flags[anyRecord(int64(sink))], millis: j.millis}
 			if v.flags == 0 {
 				continue
 			}

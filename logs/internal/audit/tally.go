@@ -81,7 +81,7 @@ func (t *tally) addRemoved(end int64, nextTime time.Time) {
 		fate, to := t.fateOfRemoved(end)
 		gap := Gap{Fate: fate, First: t.next, Last: to - 1, Records: to - t.next}
 		explained := fate == Lost || fate == Skipped
-		t.addAbsent(gap, !explained && t.sink.MayHaveExpired != nil && t.sink.MayHaveExpired(t.lastTime, time.Time{}))
+		t.addAbsent(gap, !explained && t.sink.MayHaveExpired != nil && t.sink.MayHaveExpired(t.lastTime, s.Since))
 		t.next = to
 	}
 }
