@@ -74,19 +74,24 @@ func (f *rowFramer) judgeWithoutColumns(line string) lineKind {
 		return rowLine
 	case guess == nil:
 	case f.top.rows == 0 && guess.isLabel() && (likely || wider):
-	case f.top.rows == 0 && guess.hasGaps() && (likely && wider || l.filled() > guess.filled()+1):
+	case likely && wider && (f.top.rows == 0 && guess.hasGaps() || len(guess) == 2):
 	case f.top.unclear || commented || f.top.rows > 0 && guess.width() > 2:
 		return rowLine
-	case likely && !l.hasGaps(),
-		f.top.rows == 0 && (len(l) != len(guess) || guess.isLabel() && l.count(isUsualName) > 0),
-		f.top.rows == 0 && guess.count(isUsualName) == 0 && l.count(secretName.MatchString) > 0:
+	case likely && !l.hasGaps(), f.top.rows == 0 && f.top.rival == "" && l.couldReplace(guess):
 		f.top.rival = strings.Clone(line)
 		return doubtfulLine
 	default:
 		return rowLine
 	}
-	f.top = fileTop{settled: likely && !l.isLabel() && !l[1:l.width()].hasGaps() && len(l)-l.width() < 2}
+	named := l[:l.width()]
+	f.top = fileTop{settled: (likely || named.usual()) && !l.isLabel() && !named[1:].hasGaps()}
 	return headerLine
+}
+
+// couldReplace reports whether a line of unusual names, directly below the header that was guessed, casts doubt on that.
+func (l cells) couldReplace(guess cells) bool {
+	return len(l) != len(guess) || l.filled() > guess.filled()+1 || guess.isLabel() && l.count(isUsualName) > 0 ||
+		guess.count(isUsualName) == 0 && l.count(secretName.MatchString) > 0
 }
 
 // settleRival decides, by the row after it, between the rival and the header that was guessed.
@@ -118,8 +123,8 @@ func (f *rowFramer) noteTopLine(line string, whole bool) bool {
 		f.top.rows++
 	}
 	switch {
-	case !whole || f.names != nil && !f.names.isLabel():
-	case titleLike:
+	case !whole || f.names.width() > 2:
+	case titleLike && (f.names == nil || f.names.isLabel()):
 		f.top.held = NoRecord
 	case l.onlyNames() && f.rows.Columns != nil:
 		f.top.held = aboveHeader
@@ -135,7 +140,10 @@ func (f *rowFramer) lookAhead(text string, line tail.Line) tail.Frame {
 	}
 	f.top.ahead++
 	trial := *f
-	if trial.takeHeader(text, line.Marked) == headerLine && !slices.Equal(trial.names, f.names) {
+	if trial.takeHeader(text, line.Marked) == headerLine && trial.names != nil {
+		if line.Marked || trial.names.shared(f.names) > 1 { // the file begins anew, so the record is a row
+			return tail.Frame{State: tail.FrameBroken}
+		}
 		return tail.Frame{State: tail.FrameBroken, Header: f.top.held}
 	}
 	if f.rows.hasNumber(text) && !f.rows.cellsOf(text).isLabel() {
