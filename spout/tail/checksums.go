@@ -50,13 +50,22 @@ func latestChecksums(sums []byte) []byte {
 	return sums
 }
 
+// spillChecksums saves those of f early if they are many, so that reading a backlog takes little memory.
+func (r *follower) spillChecksums(f *file) {
+	const many = 256 << 10
+	if sums := f.checksums; len(sums) >= many {
+		_ = r.saveChecksums(f) // they can be done without
+		f.checksums = sums[:0]
+	}
+}
+
 // saveChecksums appends those that f has gathered to its file.
 func (r *follower) saveChecksums(f *file) error {
 	sums, path := f.checksums, r.store.checksumPath(f.Origin)
+	f.checksums = nil
 	if len(sums) == 0 {
 		return nil
 	}
-	f.checksums = nil
 	err := os.Mkdir(filepath.Dir(path), 0o700)
 	if err != nil && !errors.Is(err, os.ErrExist) {
 		return err

@@ -57,8 +57,6 @@ type stampedBytes struct {
 // A span is a line or a part of one, by its offsets. A byte-order mark lies before body, and the line's end after stop.
 type span struct {
 	start, body, stop, end int64
-	// last reports that nothing more of the line is expected.
-	last bool
 }
 
 func (l span) hasLineEnd() bool { return l.stop < l.end }
@@ -221,8 +219,9 @@ func (s *splitter) lineEnd(reach int64) (end int64, ok bool) {
 }
 
 // spanTo returns the span from start to end, where the line ends if last is set, or as much of it as the limit allows.
-func (s *splitter) spanTo(end int64, last bool) span {
-	l := span{start: s.start, body: s.start, end: end, last: last}
+// It reports whether nothing more of the line is expected.
+func (s *splitter) spanTo(end int64, last bool) (span, bool) {
+	l := span{start: s.start, body: s.start, end: end}
 	body := s.bytes(s.start, end)
 	// A byte-order mark can start any line, since files are joined with cat.
 	if !s.midLine && bytes.HasPrefix(body, []byte(s.bom)) {
@@ -238,9 +237,9 @@ func (s *splitter) spanTo(end int64, last bool) span {
 	l.stop = l.body + int64(len(body))
 	if !last || len(body) > s.limit {
 		l.stop = l.body + int64(s.wholeCharacters(body))
-		l.end, l.last = l.stop, false
+		l.end, last = l.stop, false
 	}
-	return l
+	return l, last
 }
 
 // wholeCharacters returns the length of the characters at the start of raw that fit the limit, or of one if none does.
@@ -279,25 +278,25 @@ func (s *splitter) decode(raw []byte) []byte {
 	return raw
 }
 
-// frame gives a line to the framer, and does as that says.
-func (s *splitter) frame(l span) {
+// frame gives a line to the framer, and does as that says. If last is set, nothing more of the line is expected.
+func (s *splitter) frame(l span, last bool) {
 	text := s.decode(s.bytes(l.body, l.stop))
 	for {
 		f := Frame{Starts: !s.midLine, Anchor: l.hasLineEnd()}
 		switch {
-		case !s.midLine && l.last && len(bytes.TrimSpace(text)) == 0:
+		case !s.midLine && last && len(bytes.TrimSpace(text)) == 0:
 			f = Frame{State: FrameSkipped, Anchor: s.framer == nil}
 		case s.framer != nil:
-			f = s.framer.Frame(Line{Text: text, First: !s.midLine, Last: l.last, Marked: l.body > l.start})
-		case !l.last:
+			f = s.framer.Frame(Line{Text: text, First: !s.midLine, Last: last, Marked: l.body > l.start})
+		case !last:
 			f.State = FrameOpen
 		}
 		taken, more := l, 0 < f.Len && f.Len < len(text)
 		if more {
 			taken.stop = l.body + s.rawLength(s.bytes(l.body, l.stop), f.Len)
-			taken.end, taken.last = taken.stop, false
+			taken.end = taken.stop
 		}
-		if !s.take(taken, f) {
+		if !s.take(taken, last && !more, &f) {
 			s.abandon()
 			return
 		}

@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"strings"
-	"unicode/utf8"
 	"unsafe"
+
+	"github.com/segmentio/asm/utf8"
 )
 
 // A record of the file is usually emitted whole, as one part. It has several if it is over the limit, or if it goes on
@@ -30,6 +31,7 @@ type part struct {
 	// Its span runs from the start of its first line to the end of the last one that is not blank.
 	span
 	first   span // its first line
+	whole   bool // nothing more of that line is expected
 	number  int  // of the lines before it
 	midLine bool // it does not begin at the start of a line
 	cut     bool // it goes on with a line of the part before
@@ -38,7 +40,7 @@ type part struct {
 }
 
 // take does with a span as its frame says. It returns false if the record must be abandoned first.
-func (s *splitter) take(l span, f Frame) bool {
+func (s *splitter) take(l span, last bool, f *Frame) bool {
 	if f.State == FrameBroken {
 		s.record.header = cmp.Or(f.Header, s.record.header)
 		return false
@@ -61,14 +63,15 @@ func (s *splitter) take(l span, f Frame) bool {
 	if l.start < s.from && s.from < l.end {
 		before := l
 		before.end, before.stop = s.from, max(l.body, min(l.stop, s.from))
-		s.add(before)
+		s.add(before, last)
 		l.start, l.body, l.stop = s.from, s.from, max(l.stop, s.from)
 	}
 	if p := &s.part; p.held && p.start < s.from && s.from <= l.start {
 		if s.record.state != FrameUnfinished && s.record.state != FrameDoubtful {
 			s.endPart(true)
 		} else if p.rest == nil { // the earlier run may have abandoned the record, so it is kept until that is known
-			p.rest = new(s.newPart(l))
+			p.rest = new(part)
+			s.beginPart(p.rest, l, last)
 		}
 	}
 
@@ -81,8 +84,8 @@ func (s *splitter) take(l span, f Frame) bool {
 		s.endPart(true)
 	}
 	s.record.state = f.State
-	if s.part.held || !l.last || l.start == s.record.start || len(bytes.TrimSpace(s.decode(s.bytes(l.body, l.stop)))) > 0 {
-		s.add(l)
+	if s.part.held || !last || l.start == s.record.start || len(bytes.TrimSpace(s.decode(s.bytes(l.body, l.stop)))) > 0 {
+		s.add(l, last)
 	}
 	s.record.inLine = !l.hasLineEnd()
 	if f.State == FrameComplete {
@@ -91,14 +94,16 @@ func (s *splitter) take(l span, f Frame) bool {
 	return true
 }
 
-func (s *splitter) newPart(l span) part {
-	return part{held: true, span: l, first: l, number: s.number, midLine: s.midLine, cut: s.record.inLine}
+// beginPart makes p a part that has only l.
+func (s *splitter) beginPart(p *part, l span, last bool) {
+	p.held, p.span, p.first, p.whole, p.rest = true, l, l, last, nil
+	p.number, p.midLine, p.cut = s.number, s.midLine, s.record.inLine
 }
 
 // add appends a span to the part.
-func (s *splitter) add(l span) {
+func (s *splitter) add(l span, last bool) {
 	if !s.part.held {
-		s.part = s.newPart(l)
+		s.beginPart(&s.part, l, last)
 	}
 	s.part.stop, s.part.end = l.stop, l.end
 	s.record.inLine = !l.hasLineEnd()
@@ -110,7 +115,7 @@ func (s *splitter) abandon() {
 	switch p := &s.part; {
 	case !p.held:
 	case p.start == s.record.start || p.midLine:
-		p.span, p.cut = p.first, p.cut || !p.first.last
+		p.span, p.cut = p.first, p.cut || !p.whole
 		s.start, s.number, s.midLine, s.record.inLine = p.end, p.number, !p.hasLineEnd(), !p.hasLineEnd()
 		if p.hasLineEnd() {
 			s.number++
@@ -123,7 +128,7 @@ func (s *splitter) abandon() {
 	s.record.state, s.searched = FrameComplete, 0
 }
 
-// endPart emits the part, if there is one, with copies of its bytes. They are its own, so that a record which is held
+// endPart emits the part, if there is one, with a copy of its bytes. That is its own, so that a record which is held
 // up holds no others.
 func (s *splitter) endPart(mayGoOn bool) {
 	p := &s.part
@@ -153,10 +158,10 @@ func (s *splitter) endPart(mayGoOn bool) {
 		r.Number = p.number + 1
 	}
 	raw := s.bytes(p.body, p.stop)
-	text := s.text(raw)
-	// One allocation holds both copies. Raw's capacity ends where Text begins, so nothing can write to that.
-	both := bytes.Join([][]byte{raw, text}, nil)
-	r.Raw, r.Text = both[:len(raw):len(raw)], unsafe.String(unsafe.SliceData(both[len(raw):]), len(text))
+	own := make([]byte, len(raw))
+	copy(own, raw)
+	text := s.text(own)
+	r.Raw, r.Text = own, unsafe.String(unsafe.SliceData(text), len(text))
 	if p.stop > p.first.stop && strings.Contains(r.Text, "\r\n") {
 		lines := strings.Split(r.Text, "\n")
 		for i := range lines[:len(lines)-1] {

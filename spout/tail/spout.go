@@ -104,30 +104,58 @@ func (s *spout) Resume(_ context.Context, saved map[string]int64) (map[string]in
 
 // Next implements topology.Spout.
 func (s *spout) Next(ctx context.Context) (Record, Receipt, error) {
+	var (
+		record  [1]Record
+		receipt [1]Receipt
+	)
+	_, err := s.NextBatch(ctx, record[:], receipt[:])
+	return record[0], receipt[0], err
+}
+
+// NextBatch implements topology.BatchSpout. Its records are from one chunk of a file.
+func (s *spout) NextBatch(ctx context.Context, records []Record, receipts []Receipt) (int, error) {
 	if s.taken == len(s.current.lines) {
-		s.start()
-		clear(s.current.lines)
-		select {
-		case s.spare <- s.current.lines[:0]:
-		default:
-		}
-		s.current, s.taken = batch{}, 0
-		var open bool
-		select {
-		case <-ctx.Done():
-			return Record{}, Receipt{}, ctx.Err()
-		case s.current, open = <-s.batches:
-		}
-		if !open {
-			return Record{}, Receipt{}, io.EOF
+		if err := s.awaitBatch(ctx); err != nil {
+			return 0, err
 		}
 	}
-	i := s.taken
-	s.taken++
+	n := copy(records, s.current.lines[s.taken:])
+	for i := range n {
+		receipts[i] = s.current.receipt(s.taken + i)
+	}
+	s.taken += n
 	if p := s.current.partition; p != nil && s.taken == len(s.current.lines) {
-		p.given.Store(s.current.lines[i].End)
+		p.given.Store(records[n-1].End)
 	}
-	return s.current.lines[i], s.current.receipt(i), nil
+	return n, nil
+}
+
+// awaitBatch gives the current batch's memory back to the follower, and takes the next batch.
+func (s *spout) awaitBatch(ctx context.Context) error {
+	s.start()
+	clear(s.current.lines)
+	select {
+	case s.spare <- s.current.lines[:0]:
+	default:
+	}
+	s.current, s.taken = batch{}, 0
+	var open bool
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case s.current, open = <-s.batches:
+	}
+	if !open {
+		return io.EOF
+	}
+	return nil
+}
+
+// AckBatch implements topology.BatchSpout.
+func (s *spout) AckBatch(receipts []Receipt) {
+	for _, r := range receipts {
+		s.Ack(r)
+	}
 }
 
 // Ack implements topology.Spout.

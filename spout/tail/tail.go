@@ -88,7 +88,7 @@ type Record struct {
 	// Text is the record in UTF-8, with LF between its lines and none at its end. Bytes that are invalid in the encoding
 	// become U+FFFD.
 	Text string
-	// Raw is the same record as the file holds it.
+	// Raw is the same record as the file holds it. It must not be changed, since Text may share its memory.
 	Raw []byte
 	// Cut reports that this is a part of a record that was cut, at the limit or within a line. Such parts keep the line
 	// ends between them, so they are joined with nothing.

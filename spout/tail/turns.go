@@ -38,6 +38,7 @@ func (r *follower) turn(lines []Record) (b batch, ok bool) {
 	}
 	lines = f.withoutRepeats(lines)
 	f.noteChecksums(lines)
+	r.spillChecksums(f)
 	r.countCut(lines)
 	b = f.track(lines)
 	f.publishEnd()
