@@ -254,5 +254,5 @@ func (p *parser) isOwnSystem(r *Record) bool {
 		origin.File = "" // its sender chose it
 	}
 	return p.ownOrigin && !p.openSystem || r.System == otherSystem || p.systems[r.System] ||
-		slices.Contains(p.setSystems, r.System) || r.System == p.systemOf(origin)
+		slices.Contains(p.setSystems, r.System) || r.System == p.systemOf(&origin)
 }

@@ -177,7 +177,7 @@ func (p *parser) parse(r *Record) (err error) {
 			return err
 		}
 	}
-	if _, tombstone := r.Field(tombstoneField); split && !tombstone {
+	if _, tombstone := fieldValue(r.Fields, tombstoneField); split && !tombstone {
 		members, err = p.split(members, r, later)
 		_, isText := p.format.(format.Text)
 		hasMembers = err == nil && !isText && (!later || len(members) > 0)
@@ -187,7 +187,7 @@ func (p *parser) parse(r *Record) (err error) {
 	if errors.Is(err, errDropped) {
 		return err
 	} else if err != nil {
-		if _, cut := r.Field(truncatedField); cut {
+		if _, cut := fieldValue(r.Fields, truncatedField); cut {
 			err = fmt.Errorf("the record is longer than max_record and was cut, and then %w", err)
 		}
 		if cause := cmp.Or(garbled, whatIsUnseen(r.Message)); cause != "" {
@@ -246,12 +246,12 @@ func (p *parser) assign(r *Record, members []format.Member, hasMembers bool) {
 	if r.System == "" || r.System == otherSystem {
 		r.System = values[systemRole]
 		if strings.TrimSpace(r.System) == "" {
-			r.System = cmp.Or(p.systemOf(r.Origin), otherSystem)
+			r.System = cmp.Or(p.systemOf(&r.Origin), otherSystem)
 		}
 	} else if values[systemRole] != r.System {
 		used[systemRole] = ""
 	}
-	r.Fields = p.fields(members, used, r.Fields)
+	r.Fields = p.fields(members, &used, r.Fields)
 	if badTime != nil {
 		*r, p.sawBadTime = r.WithField(timeErrorField, badTime.Error()), true
 	}
@@ -261,7 +261,7 @@ func (p *parser) assign(r *Record, members []format.Member, hasMembers bool) {
 }
 
 // fields returns the members that supplied no role, then the fields that the record came with, then the added ones.
-func (p *parser) fields(members []format.Member, used [roleCount]string, own []Field) []Field {
+func (p *parser) fields(members []format.Member, used *[roleCount]string, own []Field) []Field {
 	n := 0
 	for _, name := range used {
 		if name != "" {
@@ -274,7 +274,9 @@ func (p *parser) fields(members []format.Member, used [roleCount]string, own []F
 			if fields == nil {
 				fields = make([]Field, 0, max(1, len(members)-n)+len(own)+len(p.added))
 			}
-			fields = append(fields, Field(*m))
+			fields = append(fields, Field{})
+			f := &fields[len(fields)-1] // in place, for the reason that format.appendMember gives
+			f.Name, f.Value, f.JSON = m.Name, m.Value, m.JSON
 		}
 	}
 	if p.distinctMembers && len(own)+len(p.added) == 0 {
@@ -284,7 +286,7 @@ func (p *parser) fields(members []format.Member, used [roleCount]string, own []F
 }
 
 // systemOf returns the source's own system, with {topic} and {file} filled in.
-func (p *parser) systemOf(o Origin) string {
+func (p *parser) systemOf(o *Origin) string {
 	if !p.placeholders {
 		return p.fallback
 	}

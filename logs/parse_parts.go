@@ -30,11 +30,11 @@ type table struct {
 
 // checkPart reports whether a record is a later part of another. A source with a mask refuses the parts of a cut one.
 func (p *parser) checkPart(r *Record) (later bool, _ error) {
-	first, _ := r.Field(partOfField)
+	first, _ := fieldValue(r.Fields, partOfField)
 	if first == "" || layout.SplitID(first).Place != first { // a log may have a field of that name too
 		return false, nil
 	}
-	if _, cut := r.Field(truncatedField); cut && p.discreet {
+	if _, cut := fieldValue(r.Fields, truncatedField); cut && p.discreet {
 		return false, errCutSecret
 	}
 	return !strings.HasPrefix(r.ID, first), nil
@@ -54,7 +54,7 @@ func (p *parser) split(dst []format.Member, r *Record, later bool) ([]format.Mem
 		return p.splitFirstLine(dst, f, firstLine)
 	}
 	members, err := f.Split(dst, text)
-	if _, cut := r.Field(truncatedField); cut && err == nil {
+	if _, cut := fieldValue(r.Fields, truncatedField); cut && err == nil {
 		p.keepEnd(members[len(dst):], text)
 	}
 	return members, err

@@ -79,7 +79,7 @@ func TestATombstoneIsNotAnEmptyValue(t *testing.T) {
 func TestAFileNamesItsSystem(t *testing.T) {
 	p := newTestParser(t, `system: "{file}"`)
 	for path, want := range map[string]string{"/a.b/my app.log.1": "my app", "/x/syslog": "syslog", "/.app.log": "app"} {
-		if got := p.systemOf(Origin{File: path}); got != want {
+		if got := p.systemOf(&Origin{File: path}); got != want {
 			t.Errorf("%s gives %q, want %q", path, got, want)
 		}
 	}

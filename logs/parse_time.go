@@ -146,19 +146,19 @@ func (t *timeReader) setZone(received string) {
 	}
 }
 
-// read returns the time in the text of one of the members. One that is only a time of day may have its date in "date".
-func (t *timeReader) read(text string, members []format.Member) (logtime.Reading, error) {
+// read sets out to the time in the text of one of the members. A time of day may have its date in "date".
+func (t *timeReader) read(out *logtime.Reading, text string, members []format.Member) error {
 	if strings.HasPrefix(text, "{") {
 		text = textOfTimeObject(text)
 	}
-	reading, err := t.Read(t.layout, text, &t.in)
+	err := t.Read(out, t.layout, text, &t.in)
 	if err == nil || strings.IndexByte(text, ':') != 1 && strings.IndexByte(text, ':') != 2 {
-		return reading, err
+		return err
 	}
 	if date, found := lookUp(members, "date"); found {
-		return t.Read(t.layout, date+" "+text, &t.in)
+		return t.Read(out, t.layout, date+" "+text, &t.in)
 	}
-	return reading, err
+	return err
 }
 
 // textOfTimeObject returns the text of a time that a logger writes as a JSON object, or else the object.
@@ -233,7 +233,8 @@ func (t *timeReader) find(members []format.Member) (best logtime.Reading, at int
 		if rank == 0 || rank >= lowest || m.JSON && m.Value == "null" {
 			continue
 		}
-		reading, readErr := t.read(m.Value, members)
+		var reading logtime.Reading
+		readErr := t.read(&reading, m.Value, members)
 		score := unread*ranks + rank
 		switch {
 		case readErr == nil:
@@ -266,7 +267,7 @@ func (p *parser) readTime(r *Record, members []format.Member) (used string, err 
 		}
 		name = members[at].Name
 	} else if text, found := lookUp(members, name); found {
-		p.reading, err = p.clock.read(text, members)
+		err = p.clock.read(&p.reading, text, members)
 	} else if p.named[timeRole] {
 		return "", errors.New(noSuchMember(name, timeRole))
 	} else {

@@ -67,9 +67,12 @@ type Origin struct {
 }
 
 // Field returns the value of the named field, and whether there is one.
-func (r Record) Field(name string) (string, bool) {
-	for _, f := range r.Fields {
-		if f.Name == name {
+func (r Record) Field(name string) (string, bool) { return fieldValue(r.Fields, name) }
+
+// fieldValue is [Record.Field] without the copy of a whole record.
+func fieldValue(fields []Field, name string) (string, bool) {
+	for i := range fields {
+		if f := &fields[i]; f.Name == name {
 			return f.Value, true
 		}
 	}

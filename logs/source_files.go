@@ -177,27 +177,6 @@ func (in *filesInput) addSpout(t *topology.Topology, s *Source, once bool, opts 
 		}), placement...)
 }
 
-// recorder returns the function that makes a record of a line, with the system and the fields of its file's group.
-func (s filesSettings) recorder(host string) func(tail.Record) Record {
-	var (
-		pattern, path string // of the line before: lines come in long runs from one file
-		labels        fileLabels
-	)
-	return func(line tail.Record) Record {
-		r := recordOfLine(host, line)
-		if line.Pattern != pattern || line.Path != path {
-			pattern, path, labels = line.Pattern, line.Path, s.labels[line.Pattern]
-			labels.system = (&parser{fallback: labels.system, placeholders: true}).systemOf(r.Origin)
-		}
-		if r.System = labels.system; r.Fields == nil {
-			r.Fields = labels.fields
-		} else {
-			r.Fields = append(r.Fields, labels.fields...)
-		}
-		return r
-	}
-}
-
 func (in *filesInput) check(ctx context.Context) error {
 	settings, err := conf.Resolve(in.settings)
 	if err != nil {
@@ -206,22 +185,37 @@ func (in *filesInput) check(ctx context.Context) error {
 	return tail.Check(ctx, settings.Config)
 }
 
-func recordOfLine(host string, line tail.Record) Record {
-	r := Record{
-		ID:      layout.FileID(line.Origin, line.Offset),
-		Time:    line.Time,
-		Message: line.Text,
-		Origin:  Origin{Host: host, File: line.Path, Offset: line.Offset},
-		Raw:     line.Raw,
+// A recorder makes records of lines, with the system and the fields of their file's group.
+type recorder struct {
+	host   string
+	groups map[string]fileLabels // by pattern
 
-		Header:    line.Header,
-		FirstLine: line.FirstLine,
+	// These are of the line before, since lines come in long runs from one file.
+	pattern, path string
+	labels        fileLabels
+}
+
+// fill makes r, which is zero, the record of a line. Both are large, so neither is passed by value.
+func (c *recorder) fill(r *Record, line *tail.Record) {
+	r.ID, r.Time = layout.FileID(line.Origin, line.Offset), line.Time
+	r.Message, r.Raw = line.Text, line.Raw
+	r.Header, r.FirstLine = line.Header, line.FirstLine
+	r.Origin.Host, r.Origin.File, r.Origin.Offset = c.host, line.Path, line.Offset
+	if line.Pattern != c.pattern || line.Path != c.path {
+		c.pattern, c.path, c.labels = line.Pattern, line.Path, c.groups[line.Pattern]
+		c.labels.system = (&parser{fallback: c.labels.system, placeholders: true}).systemOf(&r.Origin)
 	}
-	if line.Cut {
-		r.Fields = []Field{{Name: truncatedField, Value: "true", JSON: true}}
-	}
+	r.System, r.Fields = c.labels.system, c.labels.fields
 	if line.Cut || line.Start < line.Offset {
-		r.Fields = append(r.Fields, Field{Name: partOfField, Value: layout.FileID(line.Origin, line.Start)})
+		r.Fields = append(fieldsOfPart(line), r.Fields...)
 	}
-	return r
+}
+
+// fieldsOfPart returns the fields that mark a line as a part of a record.
+func fieldsOfPart(line *tail.Record) []Field {
+	partOf := Field{Name: partOfField, Value: layout.FileID(line.Origin, line.Start)}
+	if line.Cut {
+		return []Field{{Name: truncatedField, Value: "true", JSON: true}, partOf}
+	}
+	return []Field{partOf}
 }

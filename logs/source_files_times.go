@@ -58,12 +58,16 @@ type fileOrder struct {
 	start, next int64
 }
 
-// timedRecorder is [filesSettings.recorder] with a fileClock. The logger may be nil.
+// timedRecorder returns the function that makes a record of a line, with a recorder and a fileClock.
+// The logger may be nil.
 func (s *Source) timedRecorder(settings filesSettings, host string, reread rereader, log *slog.Logger,
 ) (func(tail.Record) Record, error) {
-	record, probe := settings.recorder(host), settings.recorder(host)
+	records := &recorder{host: host, groups: settings.labels}
 	if !s.parsing.ownOrigin { // a sample of another kind of source
-		return record, nil
+		return func(line tail.Record) (r Record) {
+			records.fill(&r, &line)
+			return r
+		}, nil
 	}
 	p, err := conf.Resolve(s.parsing.newParser)
 	if err := errors.Join(err, s.parsing.checkHostZone()); err != nil {
@@ -73,7 +77,8 @@ func (s *Source) timedRecorder(settings filesSettings, host string, reread rerea
 	switch {
 	case p.members[timeRole] != "":
 		c.log, c.timeOf = log, func(line tail.Record) logtime.Reading {
-			r := probe(line)
+			var r Record
+			records.fill(&r, &line)
 			_ = p.parse(&r) // a line that does not parse leaves no reading
 			return p.reading
 		}
@@ -81,13 +86,13 @@ func (s *Source) timedRecorder(settings filesSettings, host string, reread rerea
 		c.ships, c.timeOf = true, func(line tail.Record) (reading logtime.Reading) {
 			const searched = 1024
 			if text, layout := logtime.Find(line.Text[:min(len(line.Text), searched)]); layout != nil {
-				reading, _ = p.clock.Read(layout, text, &logtime.Context{Reference: line.Time, Zone: c.zone})
+				_ = p.clock.Read(&reading, layout, text, &logtime.Context{Reference: line.Time, Zone: c.zone}) // or it stays zero
 			}
 			return reading
 		}
 	}
-	return func(line tail.Record) Record {
-		r := record(line)
+	return func(line tail.Record) (r Record) {
+		records.fill(&r, &line)
 		r.Zone = c.zoneOf(&line)
 		return r
 	}, nil

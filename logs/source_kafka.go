@@ -190,13 +190,10 @@ func (s *Source) opener(log *slog.Logger) func(*Record) error {
 }
 
 // recordOfKafka copies no text, since the spout never changes or reuses the bytes of a record.
-func recordOfKafka(m kafka.Record) Record {
-	r := Record{
-		ID:      layout.KafkaID(m.Topic, m.Partition, m.Offset, m.Key, m.Value, m.Time),
-		Message: validText(view(m.Value)),
-		Origin:  Origin{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Key: view(m.Key)},
-		Raw:     m.Value,
-	}
+func recordOfKafka(m kafka.Record) (r Record) {
+	r.ID = layout.KafkaID(m.Topic, m.Partition, m.Offset, m.Key, m.Value, m.Time)
+	r.Message, r.Raw = validText(view(m.Value)), m.Value
+	r.Origin.Topic, r.Origin.Partition, r.Origin.Offset, r.Origin.Key = m.Topic, m.Partition, m.Offset, view(m.Key)
 	if logtime.InRange(m.Time) { // a producer can send any number
 		r.Time = m.Time.UTC()
 	}

@@ -1,12 +1,11 @@
 package logs
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 	"unsafe"
 
+	"github.com/segmentio/asm/utf8"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
@@ -43,7 +42,7 @@ func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // validText replaces invalid UTF-8, and keeps the rest.
 func validText(s string) string {
-	if utf8.ValidString(s) {
+	if utf8.Valid(unsafe.Slice(unsafe.StringData(s), len(s))) {
 		return s
 	}
 	return strings.ToValidUTF8(s, "\ufffd")
@@ -54,7 +53,8 @@ func whyGarbled(r *Record) string {
 	switch text := r.Message; {
 	case len(text) > 3 && text[1] == 0 && text[3] == 0 && text[0] != 0 && text[2] != 0:
 		return "it looks like UTF-16, which is not the source's encoding"
-	case strings.Contains(text, "\ufffd") && strings.Count(text, "\ufffd") > bytes.Count(r.Raw, []byte("\ufffd")): // more than its writer put there
+	case text == view(r.Raw): // as nearly always, and they share their memory, so this reads nothing
+	case strings.Count(text, "\ufffd") > strings.Count(view(r.Raw), "\ufffd"): // more than its writer put there
 		return "it has bytes that are not of the source's encoding"
 	}
 	return ""

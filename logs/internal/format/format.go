@@ -18,6 +18,15 @@ type Member struct {
 	JSON  bool // Value is JSON text other than a string: a number, true, false, null, an array or an object
 }
 
+// appendMember appends a member that is built in place. Go builds a literal of this size on the stack, and copying it
+// from there at once stalls the processor.
+func appendMember(dst []Member, name, value string, isJSON bool) []Member {
+	dst = append(dst, Member{})
+	m := &dst[len(dst)-1]
+	m.Name, m.Value, m.JSON = name, value, isJSON
+	return dst
+}
+
 // Format is one way to split records. It is safe for concurrent use.
 type Format interface {
 	// Split appends the members of text, which is valid UTF-8, to dst. An error says why text is not of this format.

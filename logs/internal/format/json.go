@@ -52,7 +52,7 @@ func splitObject(dst []Member, text string) (_ []Member, ok bool) {
 		return dst, false
 	}
 	for m := new(jsontext.Member); object.Next(m); {
-		if dst = append(dst, Member(*m)); len(dst) > limit {
+		if dst = appendMember(dst, m.Name, m.Value, m.JSON); len(dst) > limit {
 			return dst, false
 		}
 	}

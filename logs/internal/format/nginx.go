@@ -135,9 +135,9 @@ const (
 // nginxValues removes, in place, the variables that were not set, and decodes the given escapes in the others.
 func nginxValues(members []Member, escapes string) []Member {
 	kept := members[:0]
-	for _, m := range members {
-		if m.Value != "" && m.Value != "-" {
-			kept = append(kept, Member{Name: m.Name, Value: unescape(m.Value, escapes)})
+	for i := range members {
+		if m := &members[i]; m.Value != "" && m.Value != "-" {
+			kept = appendMember(kept, m.Name, unescape(m.Value, escapes), false)
 		}
 	}
 	return kept

@@ -92,6 +92,7 @@ type match struct {
 	budget  int
 
 	groupStarts [maxGroups]int
+	multiline   bool // the text has an LF
 	// plain says that no value is taken for a list.
 	plain bool
 
@@ -102,7 +103,9 @@ type match struct {
 
 // split appends the values of text, and returns the lines that follow the pattern's end.
 func (t *template) split(dst []Member, text string) (_ []Member, after string, _ error) {
-	m := match{template: t, text: text, members: dst, budget: 16*len(text) + 4096}
+	var m match
+	m.template, m.text, m.members = t, text, dst
+	m.budget, m.multiline = 16*len(text)+4096, strings.IndexByte(text, '\n') >= 0
 	end := m.from(0, 0)
 	if end < 0 && m.ambiguous == nil && slices.ContainsFunc(t.parts, func(p part) bool { return p.list }) {
 		m.members, m.plain = dst, true // a value may end in a comma
@@ -140,7 +143,7 @@ func (m *match) from(i, pos int) int {
 			return m.fromMessage(i, pos)
 		}
 		this, slot := i, len(m.members)
-		m.members = append(m.members, Member{Name: m.parts[i].name})
+		m.members = appendMember(m.members, m.parts[i].name, "", false)
 		if m.parts[this].quotesEmpty && strings.HasPrefix(m.text[pos:], `""`) {
 			pos += len(`""`)
 		}
@@ -174,11 +177,11 @@ func (m *match) run(i, pos int) (int, int) {
 		case lineEnd:
 			n = lineEndLength(rest)
 		case remainder:
-			n, m.members = len(rest), append(m.members, Member{Name: p.name, Value: rest})
+			n, m.members = len(rest), appendMember(m.members, p.name, rest, false)
 		case shaped:
 			var value string
 			value, n = p.read(rest)
-			m.members = append(m.members, Member{Name: p.name, Value: value})
+			m.members = appendMember(m.members, p.name, value, false)
 		case optional:
 			if m.members, n = p.take(m.members, rest); n < 0 {
 				m.budget -= len(rest)
@@ -239,7 +242,7 @@ func (m *match) fitsAgain(i, pos, end int) bool {
 // fromMessage is from for a message with more behind it. It ends as late as it can, on the first line where it can.
 func (m *match) fromMessage(i, start int) int {
 	slot := len(m.members)
-	m.members = append(m.members, Member{Name: m.parts[i].name})
+	m.members = appendMember(m.members, m.parts[i].name, "", false)
 	next := m.literalBeside(i, 1)
 	for line := start; line <= len(m.text) && m.budget >= 0; {
 		limit := m.limit(line)
@@ -264,6 +267,9 @@ func (m *match) limit(pos int) int {
 	rest := m.text[pos:]
 	if m.escaped {
 		rest = rest[:bareQuote(rest)]
+	}
+	if !m.multiline {
+		return pos + len(rest)
 	}
 	if n := strings.IndexByte(rest, '\n'); n >= 0 {
 		rest = strings.TrimSuffix(rest[:n], "\r")

@@ -6,7 +6,6 @@ package layout
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"strconv"
 	"time"
 
@@ -25,7 +24,7 @@ func FileID(origin uint64, offset int64) string {
 // a topic that was deleted and made again, and so reuses its offsets, from overwriting records that differ.
 func KafkaID(topic string, partition int32, offset int64, key, value []byte, t time.Time) string {
 	var (
-		buf [46]byte
+		buf [50]byte
 		h   xxhash.Digest
 	)
 	millis := int64(-1)
@@ -45,14 +44,8 @@ func KafkaID(topic string, partition int32, offset int64, key, value []byte, t t
 
 // KafkaOrigin returns the origin in the ids of a partition's records.
 func KafkaOrigin(topic string, partition int32) uint64 {
-	var (
-		buf [12]byte
-		h   xxhash.Digest
-	)
-	h.Reset()
-	_, _ = h.WriteString(topic)
-	_, _ = h.Write(strconv.AppendInt(append(buf[:0], '/'), int64(partition), 10))
-	return h.Sum64()
+	var buf [128]byte
+	return xxhash.Sum64(strconv.AppendInt(append(append(buf[:0], topic...), '/'), int64(partition), 10))
 }
 
 // SenderID returns the id of a record to which its sender gave a number under a key. The key may have several parts.
@@ -61,7 +54,7 @@ func KafkaOrigin(topic string, partition int32) uint64 {
 // restarted, or the name of a file that has been rotated.
 func SenderID(key []string, number int64, content []byte) string {
 	var (
-		buf [46]byte
+		buf [50]byte
 		h   xxhash.Digest
 	)
 	h.Reset()
@@ -90,7 +83,18 @@ func appendPlace(dst []byte, origin uint64, offset int64) []byte {
 
 // appendHex appends the n high bytes of v in hexadecimal.
 func appendHex(dst []byte, v uint64, n int) []byte {
-	var b [8]byte
-	binary.BigEndian.PutUint64(b[:], v)
-	return hex.AppendEncode(dst, b[:n])
+	end := len(dst) + 2*n
+	dst = binary.BigEndian.AppendUint64(dst, hexDigits(uint32(v>>32)))
+	return binary.BigEndian.AppendUint64(dst, hexDigits(uint32(v)))[:end]
+}
+
+// hexDigits returns the eight digits of v, one in each byte. Every record has an id, and encoding/hex is much slower.
+func hexDigits(v uint32) uint64 {
+	const ones = 0x0101010101010101
+	x := uint64(v)
+	x = (x | x<<16) & 0x0000ffff0000ffff
+	x = (x | x<<8) & 0x00ff00ff00ff00ff
+	x = (x | x<<4) & 0x0f0f0f0f0f0f0f0f
+	letters := (x + 6*ones) >> 4 & ones
+	return x + '0'*ones + letters*('a'-'9'-1)
 }

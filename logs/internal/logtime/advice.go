@@ -76,7 +76,8 @@ func tryLayout(layout, text string) (time.Time, bool) {
 		return time.Time{}, false
 	}
 	r.clock.zoneName = "" // what a name means depends on the source's zone
-	reading, err := r.resolve(leapYear, &Context{Reference: time.Unix(0, 0), Zone: time.UTC})
+	var reading Reading
+	err = r.resolve(&reading, leapYear, &Context{Reference: time.Unix(0, 0), Zone: time.UTC})
 	return reading.Time, err == nil
 }
 

@@ -105,7 +105,8 @@ func TestTheNightsWhenClocksChange(t *testing.T) {
 	} {
 		in := Context{Zone: paris}
 		in.Reference, _ = time.Parse(time.RFC3339, c.reference)
-		got, err := new(Reader).Read(evident, c.text, &in)
+		var got Reading
+		err := new(Reader).Read(&got, evident, c.text, &in)
 		if err != nil || got.Time.Format(time.RFC3339) != c.want || !errors.Is(got.Doubt, c.doubt) {
 			t.Errorf("%s, by %s: %+v, %v", c.text, c.reference, got, err)
 		}
@@ -137,6 +138,29 @@ func TestTheHostsZoneHasANameForOtherHosts(t *testing.T) {
 		carried := new(Reader).Zone(host.String())
 		if carried == nil || offsetAt(host, july) != hours*3600 || offsetAt(carried, july) != hours*3600 {
 			t.Errorf("TZ=%s gives %v, and at the next hop %v", tz, host, carried)
+		}
+	}
+}
+
+func TestReaderRemembersOnlyWhatTheTextSays(t *testing.T) {
+	dayFirst, _ := New("d/M H:mm", nil, 0)
+	monthFirst, _ := New("M/d H:mm", nil, 0)
+	var reader Reader
+	for _, c := range []struct {
+		layout *Parser
+		text   string
+		year   int
+		want   string
+	}{
+		{dayFirst, "3/4 5:06", 2025, "2025-04-03 05:06:00"},
+		{dayFirst, "3/4 5:06", 2026, "2026-04-03 05:06:00"},
+		{monthFirst, "3/4 5:06", 2026, "2026-03-04 05:06:00"},
+		{monthFirst, "3/4 5:07", 2026, "2026-03-04 05:07:00"},
+	} {
+		var got Reading
+		in := Context{Reference: time.Date(c.year, 6, 1, 0, 0, 0, 0, time.UTC), Zone: time.UTC}
+		if err := reader.Read(&got, c.layout, c.text, &in); err != nil || got.Time.Format(time.DateTime) != c.want {
+			t.Errorf("%s as %v in %d: got %v, %v; want %s", c.text, c.layout, c.year, got.Time, err, c.want)
 		}
 	}
 }

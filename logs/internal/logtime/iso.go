@@ -2,6 +2,7 @@ package logtime
 
 import (
 	"math"
+	"strings"
 	"time"
 )
 
@@ -19,38 +20,50 @@ func (c *cursor) iso(t *clock) {
 
 // localISO is iso up to the zone. It reports whether there is a time of day.
 func (c *cursor) localISO(t *clock) bool {
-	if n := t.usualISO(c.rest); n > 0 {
+	if n := usualISO(c.rest); n > 0 {
+		t.setUsualISO(c.rest[:n])
 		c.rest = c.rest[n:]
 		return true
 	}
 	return c.anyLocalISO(t)
 }
 
-// usualISO is the quick way to read the forms that nearly all logs have, 2006-01-02T15:04:05 and the same with
+// usualISO is the quick way to find the forms that nearly all logs have, 2006-01-02T15:04:05 and the same with
 // milliseconds. It returns their length, or 0 for any other.
-func (t *clock) usualISO(s string) int {
+func usualISO(s string) int {
 	const seconds, millis = 19, 23 // the lengths
 	if len(s) < seconds || s[4] != '-' || s[7] != '-' || s[10] != 'T' && s[10] != ' ' || s[13] != ':' || s[16] != ':' {
 		return 0
 	}
-	valid := true
-	pair := func(i int) int {
-		tens, ones := s[i]-'0', s[i+1]-'0'
-		valid = valid && tens <= 9 && ones <= 9
-		return int(tens)*10 + int(ones)
+	if !allDigits(s[0], s[1], s[2], s[3]) || !allDigits(s[5], s[6], s[8], s[9]) ||
+		!allDigits(s[11], s[12], s[14], s[15]) || !isDigit(s[17]) || !isDigit(s[18]) {
+		return 0
 	}
-	t.year, t.month, t.day = pair(0)*100+pair(2), pair(5), pair(8)
-	t.hour, t.minute, t.second = pair(11), pair(14), pair(17)
 	switch {
-	case !valid || t.year == 0:
+	case s[:4] == "0000":
 		return 0
 	case len(s) == seconds || s[seconds] != '.' && s[seconds] != ',' && s[seconds] != ':':
 		return seconds
 	case len(s) < millis || !isDigit(s[20]) || !isDigit(s[21]) || !isDigit(s[22]) || len(s) > millis && isDigit(s[millis]):
 		return 0
 	}
-	t.nanos = (pair(20)*10 + int(s[22]-'0')) * 1e6
 	return millis
+}
+
+// allDigits tests four bytes at once. Only a digit has 3 in its high half, both as it is and with 6 added.
+func allDigits(a, b, c, d byte) bool {
+	w := uint32(a) | uint32(b)<<8 | uint32(c)<<16 | uint32(d)<<24
+	return w&0xf0f0f0f0 == 0x30303030 && (w+0x06060606)&0xf0f0f0f0 == 0x30303030
+}
+
+// setUsualISO reads a text whose whole length usualISO has given.
+func (t *clock) setUsualISO(s string) {
+	pair := func(i int) int { return int(s[i]-'0')*10 + int(s[i+1]-'0') }
+	t.hour, t.minute, t.second = pair(11), pair(14), pair(17)
+	t.year, t.month, t.day = pair(0)*100+pair(2), pair(5), pair(8)
+	if len(s) > 22 {
+		t.nanos = (pair(20)*10 + int(s[22]-'0')) * 1e6
+	}
 }
 
 func (c *cursor) anyLocalISO(t *clock) bool {
@@ -91,14 +104,22 @@ func (isoLayout) read(t *clock, text string, _ time.Time) error {
 
 // extent takes a zone only if it is Z or an offset, right after the time. A word there may be anything else.
 func (isoLayout) extent(text string) int {
-	c := cursor{rest: text}
-	if !c.localISO(new(clock)) || c.wanted != "" {
-		return -1
+	n := usualISO(text)
+	if n == 0 {
+		c := cursor{rest: text}
+		if !c.anyLocalISO(new(clock)) || c.wanted != "" {
+			return -1
+		}
+		n = len(text) - len(c.rest)
 	}
-	if zoned := c; !c.accept("Z") && len(c.rest) > 2 && (c.rest[0] == '+' || c.rest[0] == '-') && isDigit(c.rest[2]) {
-		if zoned.zone(); zoned.wanted == "" {
-			c = zoned
+	switch rest := text[n:]; {
+	case strings.HasPrefix(rest, "Z"):
+		return n + 1
+	case len(rest) > 2 && (rest[0] == '+' || rest[0] == '-') && isDigit(rest[2]):
+		c := cursor{rest: rest}
+		if c.zone(); c.wanted == "" {
+			return len(text) - len(c.rest)
 		}
 	}
-	return len(text) - len(c.rest)
+	return n
 }

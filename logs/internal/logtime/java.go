@@ -149,7 +149,8 @@ var errHourOfDay = errors.New("it says PM, and HH is the hour from 0 to 23: writ
 func (c *cursor) java(t *clock, steps []step) error {
 	text := c.rest
 	twelveHour, afternoon := false, false
-	for i, s := range steps {
+	for i := range steps {
+		s := &steps[i]
 		least, most := 1, 2
 		if s.packed {
 			least, most = s.width, s.width
@@ -216,11 +217,11 @@ func (c *cursor) abbreviationDot(next []step) {
 }
 
 // literal consumes one byte of the layout's own text, given the steps that follow it.
-func (c *cursor) literal(s step, next []step) {
+func (c *cursor) literal(s *step, next []step) {
 	text := s.literal
-	var before step
+	before := new(step)
 	if len(next) > 0 {
-		before = next[0]
+		before = &next[0]
 	}
 	switch {
 	case text == " " && before.literal == " ": // the last of a run of spaces takes them all

@@ -18,6 +18,9 @@ var Names = []string{"iso8601", "syslog", "epoch_s", "epoch_ms", "epoch_us", "ep
 
 var epochDigits = map[string]int{"epoch_s": 0, "epoch_ms": 3, "epoch_us": 6, "epoch_ns": 9}
 
+// longestTime is how far a search for a time reads, which keeps that linear.
+const longestTime = 128
+
 // A layout is one way to write a time.
 type layout interface {
 	// read sets t, which is zero, to what the whole of text gives.
@@ -87,13 +90,13 @@ func (p *Parser) String() string { return p.name }
 // Extent returns the length of what has the layout's shape at the start of text, or -1. It need not be a real time:
 // 30 February has the shape of one.
 func (p *Parser) Extent(text string) int {
-	const longest = 128 // so that a search for a time stays linear
-	return p.layout.extent(text[:min(len(text), longest)])
+	return p.layout.extent(text[:min(len(text), longestTime)])
 }
 
 // Parse is [Reader.Read] for a single time, in the parser's own zone.
 func (p *Parser) Parse(text string, reference time.Time) (time.Time, error) {
-	reading, err := new(Reader).Read(p, text, &Context{Reference: reference, Zone: p.zone})
+	var reading Reading
+	err := new(Reader).Read(&reading, p, text, &Context{Reference: reference, Zone: p.zone})
 	return reading.Time, err
 }
 

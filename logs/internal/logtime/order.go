@@ -214,11 +214,12 @@ func (d *Days) Marks(lastWrite time.Time) []Mark {
 			wall := midnight(date) + int64(run.last/time.Second)
 			hoursLater := time.Unix(wall-offsetAt(d.Zone, wall)+day/4, 0).In(d.Zone) // to prefer the second of two readings
 			in := Context{Reference: next, Hint: hoursLater}
-			last = reader.inZone(wall, d.Zone, &in).Time
+			last, _ = reader.inZone(wall, d.Zone, &in)
 		}
 		marks[i] = Mark{run.offset, last.In(d.Zone)}
 		in := Context{Hint: marks[i].Hint}
-		next, slack = reader.inZone(midnight(in.Hint)+int64(run.first/time.Second), d.Zone, &in).Time, disorder
+		next, _ = reader.inZone(midnight(in.Hint)+int64(run.first/time.Second), d.Zone, &in)
+		slack = disorder
 	}
 	return marks
 }

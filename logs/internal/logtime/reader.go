@@ -44,6 +44,12 @@ type Reader struct {
 	clock clock
 	zones map[string]*time.Location // nil for a name that is no zone
 
+	last struct { // that readClock read step by step
+		layout *javaLayout
+		text   []byte
+		clock  clock
+	}
+
 	date     [3]int // the last one that was read
 	midnight int64  // its wall time
 
@@ -52,112 +58,131 @@ type Reader struct {
 	from, to, offset int64
 }
 
-// Read returns the time that text gives in the parser's layout.
-func (r *Reader) Read(p *Parser, text string, in *Context) (Reading, error) {
-	r.clock = clock{}
-	var reading Reading
-	err := p.layout.read(&r.clock, strings.TrimSpace(text), in.Reference)
+// Read sets out to the time that text gives in the parser's layout, or after an error to zero. It does not return the
+// Reading, since to copy that from call to call takes as long as to read the time.
+func (r *Reader) Read(out *Reading, p *Parser, text string, in *Context) error {
+	r.clock, *out = clock{}, Reading{}
+	err := r.readClock(p.layout, strings.TrimSpace(text), in.Reference)
 	if err == nil {
-		reading, err = r.resolve(p.year, in)
+		err = r.resolve(out, p.year, in)
 	} else {
 		err = withAdvice(err, p.layout, strings.TrimSpace(text))
 	}
 	r.clock.zoneName = "" // it would keep the record's text alive
 	switch {
-	case r.clock.isZero(), err == nil && reading.Time.IsZero():
+	case r.clock.isZero(), err == nil && out.Time.IsZero():
 		err = errZero
-	case err == nil && !InRange(reading.Time):
+	case err == nil && !InRange(out.Time):
 		err = errRange
 	}
 	if err != nil {
-		return Reading{}, fmt.Errorf("cannot read %.64q as %s: %w", text, p.name, err)
+		*out = Reading{}
+		return fmt.Errorf("cannot read %.64q as %s: %w", text, p.name, err)
 	}
-	return reading, nil
+	return nil
+}
+
+// readClock sets r.clock. To go through a Java layout's steps is slow, and an access log has many lines with one time.
+func (r *Reader) readClock(l layout, text string, reference time.Time) error {
+	java, isJava := l.(*javaLayout)
+	if !isJava || java.grid != nil {
+		return l.read(&r.clock, text, reference)
+	}
+	last := &r.last
+	if java == last.layout && text == string(last.text) {
+		r.clock = last.clock
+		return nil
+	}
+	err := java.read(&r.clock, text, reference)
+	if err == nil && r.clock.zoneName == "" && len(text) <= longestTime {
+		last.layout, last.text, last.clock = java, append(last.text[:0], text...), r.clock
+	}
+	return err
 }
 
 // resolve supplies what the clock lacks, given the year of the settings or 0.
-func (r *Reader) resolve(year int, in *Context) (Reading, error) {
+func (r *Reader) resolve(out *Reading, year int, in *Context) error {
 	switch c := &r.clock; {
 	case c.counted:
-		return Reading{Time: c.instant.UTC(), Counted: true}, nil
+		out.Time, out.Counted = c.instant.UTC(), true
+		return nil
 	case c.undated:
-		reading, err := r.onLikelyDay(in)
-		reading.Undated = true
-		return reading, err
+		out.Undated = true
+		return r.onLikelyDay(out, in)
 	case c.year == 0 && year == 0:
-		return r.inLikelyYear(in)
+		return r.inLikelyYear(out, in)
 	case c.year == 0:
 		c.year = year
 	}
-	return r.place(in)
+	return r.place(out, in)
 }
 
-// inLikelyYear returns the time in the latest year that has the date and puts it at most a week after the reference.
-func (r *Reader) inLikelyYear(in *Context) (Reading, error) {
+// inLikelyYear places the time in the latest year that has the date and puts it at most a week after the reference.
+func (r *Reader) inLikelyYear(out *Reading, in *Context) error {
 	if in.Reference.IsZero() {
-		return Reading{}, errors.New("it has no year, and the record has no other time to infer one from: " +
+		return errors.New("it has no year, and the record has no other time to infer one from: " +
 			"set time.year if all the records are of one year, or else have the application write it")
 	}
 	latest := in.Reference.UTC().Add(7 * 24 * time.Hour)
 	failure := errRange
 	for c, year := &r.clock, latest.Year(); year >= latest.Year()-8; year-- { // leap years are at most eight apart
 		c.year = year
-		reading, err := r.place(in)
-		switch {
-		case err == nil && !reading.Time.After(latest), errors.Is(err, ErrNoZone):
-			return reading, err
+		switch err := r.place(out, in); {
+		case err == nil && !out.Time.After(latest), errors.Is(err, ErrNoZone):
+			return err
 		case err != nil:
 			failure = err
 		}
 	}
-	return Reading{}, failure
+	return failure
 }
 
-// onLikelyDay returns the time on the hint's date, or else on the latest day that puts it at most an hour after the
+// onLikelyDay places the time on the hint's date, or else on the latest day that puts it at most an hour after the
 // reference.
-func (r *Reader) onLikelyDay(in *Context) (Reading, error) {
+func (r *Reader) onLikelyDay(out *Reading, in *Context) error {
 	if !in.Hint.IsZero() {
 		r.clock.setDate(in.Hint)
-		return r.place(in)
+		return r.place(out, in)
 	}
 	if in.Reference.IsZero() {
-		return Reading{}, errors.New("it has no date, and the record has no other time to infer one from")
+		return errors.New("it has no date, and the record has no other time to infer one from")
 	}
 	latest := in.Reference.Add(time.Hour)
 	for day := latest.UTC().AddDate(0, 0, 1); ; day = day.AddDate(0, 0, -1) { // no zone is a whole day ahead
 		r.clock.setDate(day)
-		if reading, err := r.place(in); err != nil || !reading.Time.After(latest) {
-			return reading, err
+		if err := r.place(out, in); err != nil || !out.Time.After(latest) {
+			return err
 		}
 	}
 }
 
-// place returns the moment of a clock that has its whole date.
-func (r *Reader) place(in *Context) (Reading, error) {
+// place sets out to the moment of a clock that has its whole date.
+func (r *Reader) place(out *Reading, in *Context) error {
 	c := &r.clock
 	wall, err := r.wall()
 	switch {
 	case err != nil:
-		return Reading{}, err
+		return err
 	case !c.zoned && in.Zone == nil:
-		return Reading{}, ErrNoZone
+		return ErrNoZone
 	case !c.zoned:
-		reading := r.inZone(wall, in.Zone, in)
-		reading.Local = true
-		return reading, nil
+		out.Time, out.Doubt = r.inZone(wall, in.Zone, in)
+		out.Local = true
 	case c.zoneName == "":
-		return Reading{Time: r.at(wall - int64(c.offset))}, nil
+		out.Time = r.at(wall - int64(c.offset))
 	case strings.Contains(c.zoneName, "/"):
 		zone := r.Zone(c.zoneName)
 		if zone == nil {
-			return Reading{}, fmt.Errorf("there is no zone %.64q", c.zoneName)
+			return fmt.Errorf("there is no zone %.64q", c.zoneName)
 		}
-		reading := r.inZone(wall, zone, in)
-		reading.Local = in.Zone != nil && zone.String() == in.Zone.String()
-		return reading, nil
+		out.Time, out.Doubt = r.inZone(wall, zone, in)
+		out.Local = in.Zone != nil && zone.String() == in.Zone.String()
+	default:
+		offset, err := offsetOfName(c.zoneName, wall, in.Zone)
+		out.Time = r.at(wall - offset)
+		return err
 	}
-	offset, err := offsetOfName(c.zoneName, wall, in.Zone)
-	return Reading{Time: r.at(wall - offset)}, err
+	return nil
 }
 
 // wall is that of the clock. It works out a date only when that differs from the last.
@@ -177,14 +202,14 @@ func (r *Reader) wall() (wall int64, err error) {
 func (r *Reader) at(seconds int64) time.Time { return time.Unix(seconds, int64(r.clock.nanos)).UTC() }
 
 // inZone returns the moment at which the clocks of a zone show a wall time.
-func (r *Reader) inZone(wall int64, zone *time.Location, in *Context) Reading {
+func (r *Reader) inZone(wall int64, zone *time.Location, in *Context) (_ time.Time, doubt error) {
 	if zone == r.zone && r.from <= wall && wall <= r.to {
-		return Reading{Time: r.at(wall - r.offset)}
+		return r.at(wall - r.offset), nil
 	}
 	before, after := offsetAt(zone, wall-day), offsetAt(zone, wall+day)
 	if before == after {
 		r.zone, r.from, r.to, r.offset = zone, wall-day/4, wall+day/4, before // an offset is at most 18 hours
-		return Reading{Time: r.at(wall - before)}
+		return r.at(wall - before), nil
 	}
 	first, second := r.at(wall-before), r.at(wall-after)
 	isFirst, isSecond := offsetAt(zone, wall-before) == before, offsetAt(zone, wall-after) == after
@@ -193,19 +218,19 @@ func (r *Reader) inZone(wall int64, zone *time.Location, in *Context) Reading {
 	_, hinted := in.Hint.Zone()
 	switch {
 	case !isFirst && !isSecond && known && first.After(latest):
-		return Reading{Time: second, Doubt: errSkipped}
+		return second, errSkipped
 	case !isFirst && !isSecond:
-		return Reading{Time: first, Doubt: errSkipped}
+		return first, errSkipped
 	case !isFirst:
-		return Reading{Time: second}
+		return second, nil
 	case !isSecond, known && second.After(latest):
-		return Reading{Time: first}
+		return first, nil
 	case !in.Hint.IsZero() && in.Hint.Sub(first).Abs() < 24*time.Hour && int64(hinted) == offsetAt(zone, in.Hint.Unix()):
-		return Reading{Time: r.at(wall - int64(hinted))}
+		return r.at(wall - int64(hinted)), nil
 	case known && in.Reference.Sub(second) < second.Sub(first)/2:
-		return Reading{Time: second}
+		return second, nil
 	}
-	return Reading{Time: first, Doubt: errRepeated}
+	return first, errRepeated
 }
 
 const day = 24 * 60 * 60 // seconds
