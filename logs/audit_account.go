@@ -15,7 +15,7 @@ type Account struct {
 	Topic     string `json:"topic,omitempty"`
 	Partition *int32 `json:"partition,omitempty"`
 	File      string `json:"file,omitempty"`
-	// Gone says that the file no longer exists, so only what has been stored of it can be counted.
+	// Gone says that the file no longer exists, so its records can be counted and not named.
 	Gone bool `json:"gone,omitempty"`
 
 	AuditCounts
@@ -78,6 +78,8 @@ type Gap struct {
 	LastLine  int64 `json:"last_line,omitempty"`
 	// Records is how many it has, or 0 for what was lost of a file.
 	Records int64 `json:"records"`
+	// Scattered says that they lie somewhere between those bytes of a file, which no longer shows where.
+	Scattered bool `json:"scattered,omitempty"`
 }
 
 var fateNames = map[audit.Fate]string{
@@ -99,7 +101,7 @@ func (s *auditedStream) account(found audit.Account, sink *Sink) Account {
 		*n += found.Counts[fate]
 	}
 	for _, g := range found.Gaps {
-		a.Gaps = append(a.Gaps, Gap{fateNames[g.Fate], g.First, g.Last, g.FirstLine, g.LastLine, g.Records})
+		a.Gaps = append(a.Gaps, Gap{fateNames[g.Fate], g.First, g.Last, g.FirstLine, g.LastLine, g.Records, g.Scattered})
 	}
 	slices.SortStableFunc(a.Gaps, func(a, b Gap) int { return cmp.Compare(a.First, b.First) })
 	return a

@@ -124,7 +124,7 @@ func (in *filesInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 	slices.SortStableFunc(a.files, func(a, b tail.File) int { return cmp.Compare(cmp.Or(a.Path, a.Name), cmp.Or(b.Path, b.Name)) })
 	for _, f := range a.files {
 		stream := &auditedStream{
-			audit.Stream{Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked},
+			audit.Stream{Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked, Count: f.Count, Since: f.Seen, Excusable: s.cleaning.drops},
 			Account{Source: s.name, File: cmp.Or(f.Path, f.Name), Gone: f.Path == ""},
 		}
 		if stream.known.Gone {

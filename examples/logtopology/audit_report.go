@@ -83,6 +83,8 @@ func describeGap(g logs.Gap) string {
 	}
 	where := span("offset", g.First, g.Last)
 	switch {
+	case g.Scattered:
+		return fmt.Sprintf("%d of the records in %s: %s", g.Records, span("byte", g.First, g.Last), fateWords[g.Fate])
 	case g.Records == 0:
 		where = span("byte", g.First, g.Last)
 	case g.FirstLine > 0:

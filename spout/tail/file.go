@@ -51,12 +51,15 @@ type file struct {
 	queued   bool
 	pending  [][]mark // those of each turn that has an unacked record, in the file's order
 
+	uncounted int64 // the records that have been read and are not in Count
+
 	partition *partition // takes the place of pending in a topology with state
 }
 
 // A mark stands for a record that has been read.
 type mark struct {
 	offset int64
+	number int64 // what the file's Count is while this is its first unacked record
 	acked  atomic.Bool
 }
 
@@ -135,8 +138,9 @@ func (f *file) track(lines []Record) batch {
 	}
 	marks := make([]mark, len(lines))
 	for i := range lines {
-		marks[i].offset = lines[i].Offset
+		marks[i].offset, marks[i].number = lines[i].Offset, f.Count+f.uncounted+int64(i)
 	}
+	f.uncounted += int64(len(lines))
 	f.pending = append(f.pending, marks)
 	return batch{lines: lines, marks: marks, partition: &partition{name: partitionName(f.Origin, "")}}
 }
@@ -151,14 +155,16 @@ func (f *file) settle() bool {
 	}
 	f.pending = slices.DeleteFunc(f.pending, func(marks []mark) bool { return len(marks) == 0 })
 
-	before := f.Offset
-	if f.Offset = f.resume(); len(f.pending) > 0 {
-		f.Offset = f.pending[0][0].offset
+	before, emitted := f.Offset, f.Count+f.uncounted
+	f.Offset, f.Count = f.resume(), emitted
+	if len(f.pending) > 0 {
+		f.Offset, f.Count = f.pending[0][0].offset, f.pending[0][0].number
 	} else if p := f.partition; p != nil {
 		if acked := p.acked.Load(); acked < p.read {
 			f.Offset = max(before, acked)
 		}
 	}
+	f.uncounted = emitted - f.Count
 	for f.next > 0 && f.Stretches[0].End <= f.Offset {
 		f.Stretches, f.next = f.Stretches[1:], f.next-1
 	}

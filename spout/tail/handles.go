@@ -162,7 +162,7 @@ func (r *follower) unpad(f *file, o *opened, info fs.FileInfo) error {
 		return err
 	}
 	if f.Offset = min(f.Offset, size); !f.looksLike(info) {
-		f.Offset = 0
+		f.Offset, f.Count = 0, 0
 	}
 	f.Content, f.Stretches, r.dirty = content, nil, true
 	return nil

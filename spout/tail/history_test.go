@@ -317,7 +317,25 @@ func (h *history) check() {
 		}
 	}
 	h.must(h.stop())
+	offsets := map[uint64]map[uint64]bool{}
+	for _, ids := range h.stored {
+		for id := range ids {
+			if offsets[id[0]] == nil {
+				offsets[id[0]] = map[uint64]bool{}
+			}
+			offsets[id[0]][id[1]] = true
+		}
+	}
 	for _, f := range h.inventory() {
+		acked := int64(0)
+		for offset := range offsets[f.Origin] {
+			if int64(offset) < f.Acked {
+				acked++
+			}
+		}
+		if f.Count > acked {
+			h.Errorf("%d records of %s are counted, and %d are stored before its position", f.Count, f.Name, acked)
+		}
 		for _, lost := range f.Lost {
 			onRecord += lost.To - lost.From
 		}

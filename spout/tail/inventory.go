@@ -26,6 +26,10 @@ type File struct {
 	Start int64
 	// Acked is the offset before which every record has been acked.
 	Acked int64
+	// Count is how many records have been acked before that offset, at least. Seen, unless it is zero, is when the spout
+	// first found the file.
+	Count int64
+	Seen  time.Time
 	// Size and Modified are the last that are known.
 	Size     int64
 	Modified time.Time
@@ -71,7 +75,7 @@ func Inventory(ctx context.Context, cfg Config, dir string) ([]File, error) {
 
 func (p *position) describe(cfg Config, present bool) File {
 	f := File{
-		Origin: p.Origin, Pattern: p.Pattern, Name: p.Name, Start: p.Skipped, Acked: p.Offset,
+		Origin: p.Origin, Pattern: p.Pattern, Name: p.Name, Start: p.Skipped, Acked: p.Offset, Count: p.Count, Seen: p.Seen,
 		Size: p.Content.Size, Modified: p.Modified, Lost: p.Losses, cfg: cfg, known: *p,
 	}
 	if present {

@@ -37,6 +37,10 @@ type position struct {
 
 	// Every record before Offset has been acked.
 	Offset int64 `json:"offset"`
+	// Count is how many records those are, at least: none is counted in a topology with state.
+	Count int64 `json:"count,omitempty"`
+	// Seen is when the file was first found.
+	Seen time.Time `json:"seen,omitzero"`
 	// Stretches cover, in order, all that may have been emitted beyond Offset.
 	Stretches []stretch `json:"stretches,omitempty"`
 

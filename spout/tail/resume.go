@@ -163,7 +163,7 @@ func (r *follower) reportGone(names map[uint64]string, saved map[string]int64) {
 // move sets the offset of a file that has not been read in this run. Where it goes back before the stretches, the first
 // of them covers the difference.
 func (r *follower) move(f *file, offset int64) {
-	f.Offset = offset
+	f.Offset, f.Count = offset, 0
 	f.Stretches = slices.DeleteFunc(f.Stretches, func(s stretch) bool { return s.End <= offset })
 	if f.Lost {
 		r.reportLoss(f.Name, f.Emitted-offset, "it was gone when the topology went back to a checkpoint")

@@ -269,6 +269,7 @@ func (c *scan) admit(m match) {
 func (c *scan) register(in *candidate, offset int64) *file {
 	f := &file{live: !c.scanned.IsZero(), admitted: c.start}
 	f.Origin, f.Pattern, f.Name, f.Offset = max(1, rand.Uint64()), in.match.pattern, in.match.name, offset
+	f.Seen = c.start.UTC().Truncate(time.Second)
 	if c.files = append(c.files, f); c.resumed {
 		c.enrol(f)
 	} else if c.afterState {

@@ -46,6 +46,8 @@ type Gap struct {
 	FirstLine, LastLine int64
 	// Records leaves out the offsets between them that hold no record, or a dropped one.
 	Records int64
+	// Scattered says that the records lie somewhere from the byte First to the byte Last.
+	Scattered bool
 
 	doubtful bool // it may yet turn out to have expired
 }

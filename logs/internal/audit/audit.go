@@ -28,6 +28,9 @@ type Stream struct {
 	Held int64
 	// Acked is the offset before which the pipeline has finished with every record.
 	Acked int64
+	// Count is how many records the pipeline has finished with, at least. It tells of absent ones that the source no longer
+	// shows, where offsets do not: those of a file that is gone, and the parts that a pause has made of a record.
+	Count int64
 	// Lost holds the offsets that were gone before the pipeline came to them, in order.
 	Lost []Range
 
@@ -42,6 +45,7 @@ type Stream struct {
 	// What Expect has seen.
 	records, next int64
 	oldest        time.Time
+	selective     bool // the period has left some record out
 	sparse        bool // some offset has no record, or some record has an id of another origin
 }
 
@@ -144,6 +148,7 @@ func (a *Auditor) Expect(stream int, r Record) error {
 	s.sparse = s.sparse || r.Offset != s.next || key != (sortKey{s.Origin, uint64(r.Offset)})
 	s.records, s.next = s.records+1, r.Offset+1
 	if !a.period.overlaps(r.Time, r.Time) {
+		s.selective = true
 		return nil
 	}
 

@@ -52,7 +52,7 @@ func maskedAt(millis, sink int64) lookup { return lookup{hashes{millis, 4}, sink
 type joiner struct {
 	*Auditor
 	verdicts *spill.Sorter
-	byOrigin map[uint64][]int // the streams that have lost their oldest records
+	byOrigin map[uint64][]int // the streams of which more may be found than the source shows
 
 	flags  map[lookup]int64 // of all that has been found under the present key
 	millis int64            // of the last of that
@@ -62,7 +62,7 @@ type joiner struct {
 func (a *Auditor) join(ctx context.Context, verdicts *spill.Sorter) error {
 	j := &joiner{Auditor: a, verdicts: verdicts, byOrigin: map[uint64][]int{}}
 	for i, s := range a.streams {
-		if s.Held > 0 {
+		if s.Held > 0 || s.Count > 0 {
 			j.byOrigin[s.Origin] = append(j.byOrigin[s.Origin], i)
 		}
 	}
@@ -79,7 +79,7 @@ func (a *Auditor) join(ctx context.Context, verdicts *spill.Sorter) error {
 		for ; finds.at(key); finds.advance() {
 			j.remember(finds.value)
 		}
-		err := j.judgeRemoved(key)
+		err := j.judgeUnseen(key, records.at(key))
 		for ; records.at(key) && err == nil; records.advance() {
 			err = j.judge(records.value)
 		}
@@ -160,14 +160,14 @@ func (j *joiner) judge(value []byte) error {
 	return nil
 }
 
-// judgeRemoved gives verdicts on what has been found of a record that its source no longer has.
-func (j *joiner) judgeRemoved(key sortKey) error {
+// judgeUnseen gives verdicts on what has been found of a record that its source no longer has, or of a later part of one.
+func (j *joiner) judgeUnseen(key sortKey, expected bool) error {
 	if len(j.flags) == 0 || key[1] > math.MaxInt64 {
 		return nil
 	}
 	for _, stream := range j.byOrigin[key[0]] {
 		s, offset := j.streams[stream], int64(key[1])
-		if offset >= s.Held {
+		if offset >= s.Held && (s.Numbered || expected) {
 			continue
 		}
 		for _, sink := range s.Sinks {

@@ -20,6 +20,7 @@ type tally struct {
 	next     int64     // the first offset that has not been accounted for
 	lastTime time.Time // of the last record
 	begun    bool      // some record has reached the sink or the dead letters
+	passed   int64     // the records so far that the stream's Count includes
 
 	vouched  int64        // lasting rows, less the absent records since
 	doubtful [Fates]int64 // how many of the counted records have expired if vouched falls below zero
@@ -33,6 +34,9 @@ func (t *tally) add(offset int64, v verdict) {
 	at := timeOf(v.millis)
 	t.addRemoved(min(offset, t.stream.Held), at)
 	t.next, t.lastTime = offset+1, at
+	if offset >= t.stream.First && offset < t.stream.Acked {
+		t.passed++
+	}
 	gap := Gap{Fate: v.fate, First: offset, Last: offset, FirstLine: v.line, LastLine: v.line, Records: 1}
 	switch {
 	case v.fate <= DeadLettered:
@@ -168,9 +172,31 @@ func (t *tally) list(gap Gap) {
 	t.Gaps = append(t.Gaps, gap)
 }
 
+// addScattered accounts for the records that the pipeline has counted, and of which neither the source nor the sink tells.
+func (t *tally) addScattered() {
+	s := t.stream
+	if t.passed >= s.Count || s.selective {
+		return
+	}
+	gap := Gap{Fate: Missing, First: s.First, Last: s.Acked - 1, Records: s.Count - t.passed, Scattered: true}
+	switch {
+	case t.sink.MayHaveExpired != nil && t.sink.MayHaveExpired(time.Time{}, s.Since), t.Counts[Expired] > 0:
+		gap.Fate = Expired
+	case t.Counts[Dropped] > 0: // a part is dropped with its record
+		gap.Fate = Dropped
+	case s.Excusable || t.sink.Unreadable != nil:
+		gap.Fate = Unknown
+	}
+	t.Counts[gap.Fate] += gap.Records
+	if gap.Fate != Dropped {
+		t.list(gap)
+	}
+}
+
 func (t *tally) finish() Account {
 	t.addRemoved(t.stream.Held, t.stream.oldest)
 	t.closeGap()
+	t.addScattered()
 	for i := range t.Gaps {
 		t.Gaps[i].doubtful = false
 	}
