@@ -54,7 +54,7 @@ func whyGarbled(r *Record) string {
 	case len(text) > 3 && text[1] == 0 && text[3] == 0 && text[0] != 0 && text[2] != 0:
 		return "it looks like UTF-16, which is not the source's encoding"
 	case text == view(r.Raw): // as nearly always, and they share their memory, so this reads nothing
-	case strings.Count(text, "\ufffd") > strings.Count(view(r.Raw), "\ufffd"): // more than its writer put there
+	case strings.Contains(text, "\ufffd") && strings.Count(text, "\ufffd") > strings.Count(view(r.Raw), "\ufffd"): // more than its writer put there
 		return "it has bytes that are not of the source's encoding"
 	}
 	return ""

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -43,9 +44,18 @@ type splitter struct {
 	midLine  bool   // start is not the start of a line
 	number   int    // of the lines that end by start
 
+	// recent has the last two lines that scan has decoded. A record is mostly one of them, and is not decoded again.
+	recent [2]decodedLine
+
 	record record
 	part   part
 	out    []Record
+}
+
+// A decodedLine is the text of the bytes from body to stop.
+type decodedLine struct {
+	body, stop int64
+	text       []byte
 }
 
 // stampedBytes are those from the end of the ones before up to end.
@@ -186,6 +196,7 @@ func (s *splitter) scan() {
 			break
 		}
 	}
+	clear(s.recent[:])
 	if s.buffer = s.bytes(s.needed(), s.offset); len(s.buffer) == 0 {
 		s.buffer = nil
 	}
@@ -273,14 +284,31 @@ func (s *splitter) rawLength(raw []byte, n int) int64 {
 
 func (s *splitter) decode(raw []byte) []byte {
 	if s.decoder != nil {
-		raw, _ = s.decoder.Bytes(raw) // decoders replace what is invalid, and do not fail
+		room := make([]byte, 0, len(raw)+len(raw)/2)       // most characters of two bytes take three
+		raw, _, _ = transform.Append(s.decoder, room, raw) // decoders replace what is invalid, and do not fail
 	}
 	return raw
+}
+
+// decodeSpan returns the text of l, whose bytes are raw.
+func (s *splitter) decodeSpan(l span, raw []byte) []byte {
+	if s.decoder == nil {
+		return raw
+	}
+	for i := range s.recent {
+		if line := &s.recent[i]; line.body == l.body && line.stop == l.stop {
+			return line.text
+		}
+	}
+	return s.decode(raw)
 }
 
 // frame gives a line to the framer, and does as that says. If last is set, nothing more of the line is expected.
 func (s *splitter) frame(l span, last bool) {
 	text := s.decode(s.bytes(l.body, l.stop))
+	if s.decoder != nil {
+		s.recent[0], s.recent[1] = s.recent[1], decodedLine{l.body, l.stop, text}
+	}
 	for {
 		f := Frame{Starts: !s.midLine, Anchor: l.hasLineEnd()}
 		switch {

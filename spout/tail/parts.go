@@ -160,7 +160,7 @@ func (s *splitter) endPart(mayGoOn bool) {
 	raw := s.bytes(p.body, p.stop)
 	own := make([]byte, len(raw))
 	copy(own, raw)
-	text := s.text(own)
+	text := validText(s.decodeSpan(p.span, own))
 	r.Raw, r.Text = own, unsafe.String(unsafe.SliceData(text), len(text))
 	if p.stop > p.first.stop && strings.Contains(r.Text, "\r\n") {
 		lines := strings.Split(r.Text, "\n")
@@ -175,14 +175,14 @@ func (s *splitter) endPart(mayGoOn bool) {
 func (s *splitter) firstLine() string {
 	l := s.part.first
 	if l.hasLineEnd() && l.stop-l.body <= firstLineBytes {
-		return string(s.text(s.bytes(l.body, l.stop))) + "\n"
+		return string(validText(s.decode(s.bytes(l.body, l.stop)))) + "\n"
 	}
-	return strings.TrimRight(string(s.text(s.bytes(l.body, min(l.stop, l.body+firstLineBytes)))), "\ufffd")
+	start := s.decode(s.bytes(l.body, min(l.stop, l.body+firstLineBytes)))
+	return strings.TrimRight(string(validText(start)), "\ufffd")
 }
 
-// text returns raw as valid UTF-8, which may be raw itself.
-func (s *splitter) text(raw []byte) []byte {
-	text := s.decode(raw)
+// validText replaces invalid UTF-8. It returns text itself if there is none.
+func validText(text []byte) []byte {
 	if !utf8.Valid(text) {
 		return bytes.ToValidUTF8(text, []byte("\ufffd"))
 	}
