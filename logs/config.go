@@ -124,7 +124,12 @@ func (c *Config) Settings() ([]topology.Setting, error) {
 	isNew := folder.isNew()
 	var once sync.Once
 	for _, source := range c.Sources {
-		source.onStart = func(log *slog.Logger) { once.Do(func() { folder.claim(isNew, log) }) }
+		source.onStart = func(log *slog.Logger) {
+			once.Do(func() {
+				folder.claim(isNew, log)
+				c.leaveSignpost(folder)
+			})
+		}
 	}
 	settings := []topology.Setting{topology.DataDir(folder.path)}
 	if c.maxLetterBytes != 0 {

@@ -124,14 +124,22 @@ func (d *dataFolder) beside() string { return filepath.Join(filepath.Dir(d.confi
 func (d *dataFolder) privatePlaces() []string {
 	name := "topo-data-" + d.id
 	places := []string{filepath.Join(filepath.Dir(d.config), name)}
+	if place := inUsersState(name); place != "" {
+		places = append(places, place)
+	}
+	return append(places, filepath.Join(sharedTemp, fmt.Sprintf("%s-%d", name, os.Getuid())))
+}
+
+// inUsersState returns a path in the user's own folder for Topo, or "" if the user has no home.
+func inUsersState(name string) string {
 	home := os.Getenv("HOME")
 	if u, err := user.Current(); err == nil {
 		home = cmp.Or(home, u.HomeDir)
 	}
-	if filepath.IsAbs(home) {
-		places = append(places, filepath.Join(home, ".local", "state", "topo", name))
+	if !filepath.IsAbs(home) {
+		return ""
 	}
-	return append(places, filepath.Join(sharedTemp, fmt.Sprintf("%s-%d", name, os.Getuid())))
+	return filepath.Join(home, ".local", "state", "topo", name)
 }
 
 const sharedTemp = "/var/tmp"

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -125,5 +126,22 @@ func TestAConfigurationInAReadOnlyFolder(t *testing.T) {
 	defer func() { h.must(os.Chmod(h.path("etc"), 0o700)) }()
 	for _, from := range []string{"etc", "shell", "cron"} {
 		h.run("etc/logs.yaml", from)
+	}
+}
+
+func TestAWorkerFindsTheStandalonePositions(t *testing.T) {
+	h := newHost(t)
+	h.write("etc/logs.yaml", pipelineInto("@/logs.db"))
+	h.run("etc/logs.yaml", "shell")
+
+	t.Setenv("TOPO_TICKET", "any")
+	for db, want := range map[string][]string{"@/logs.db": {h.path("etc/topo-data/test/components")}, "@/other.db": nil} {
+		h.write("worker/logs.yaml", pipelineInto(db))
+		cfg, err := Load(h.path("worker/logs.yaml"))
+		h.must(err)
+		got := slices.DeleteFunc(cfg.standaloneFolders(), func(folder string) bool { return !exists(folder) })
+		if !slices.Equal(got, want) {
+			t.Errorf("a worker that writes to %s looks in %q, want %q", db, got, want)
+		}
 	}
 }

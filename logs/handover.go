@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/google/renameio/v2"
+
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/spout/tail"
 	"github.com/topo/topo/topology"
@@ -53,12 +55,38 @@ func (s *Sink) destination() string {
 	return shortHash(parts...)
 }
 
-// standaloneFolders returns, on a cluster, the folders under data_dir that may hold the folders of sources. Only an
-// absolute data_dir says where those are.
+// signpost returns the path of a link to the data folder that the pipeline has used standalone, or "". A worker knows
+// neither the configuration's own path nor the working directory of that run, so the name follows from the content.
+func (c *Config) signpost() string {
+	var parts []string
+	for _, source := range c.Sources {
+		if in, ok := source.input.(*filesInput); ok {
+			settings, _ := conf.Resolve(in.settings) // its own task reports an error
+			parts = append(parts, settings.Paths...)
+		}
+	}
+	for _, sink := range c.Sinks {
+		parts = append(parts, sink.destination())
+	}
+	slices.Sort(parts)
+	return inUsersState("standalone-" + shortHash(parts...))
+}
+
+// leaveSignpost lets a worker of the same user find a data folder that data_dir does not name in full.
+func (c *Config) leaveSignpost(d *dataFolder) {
+	if link := c.signpost(); d.roams && link != "" && os.MkdirAll(filepath.Dir(link), 0o700) == nil {
+		_ = renameio.Symlink(absolute(d.path), link) // a pipeline needs no home to run
+	}
+}
+
+// standaloneFolders returns, on a cluster, the folders that may hold the folders of the sources from a standalone run.
 func (c *Config) standaloneFolders() (folders []string) {
-	dir := expanded(c.dataDir)
-	if !topology.Submitted() || !filepath.IsAbs(dir) {
+	if !topology.Submitted() {
 		return nil
+	}
+	dir := expanded(c.dataDir)
+	if !filepath.IsAbs(dir) {
+		dir, _ = os.Readlink(c.signpost()) // or "", which names no folder
 	}
 	topologies, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrPermission) {
