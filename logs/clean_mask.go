@@ -18,6 +18,17 @@ type masking struct {
 	placeholders []string   // the `with` of each mask
 	constants    []constant // what is set after a mask, and so is to stay when the record is masked again
 	hashes       bool       // some mask has a `hash`
+	fields       []string   // the `fields` of all the masks
+}
+
+// guard returns a format that does not keep from the masks a column which its header names as a secret.
+func (all *masking) guard(f format.Format) format.Format {
+	delimited, ok := f.(format.Delimited)
+	if !ok || len(all.fields) == 0 {
+		return f
+	}
+	delimited.Sensitive = mask.New(mask.Rules{Fields: all.fields}).Covers
+	return delimited
 }
 
 // A constant is the value that a `set` gives to a place.
@@ -48,6 +59,7 @@ func readMask(m *conf.Map, all *masking) rule {
 	wordsFile := m.Get("words_file").Text("")
 	key := readHashKey(m)
 	all.placeholders, all.hashes = append(all.placeholders, rules.With), all.hashes || key != nil
+	all.fields = append(all.fields, rules.Fields...)
 	m.Close()
 	conf.Validate(m, func(*conf.Env) (_ struct{}, err error) {
 		if !slices.ContainsFunc(maskKeys, func(key string) bool { return len(m.Get(key).List()) > 0 }) {

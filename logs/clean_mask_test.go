@@ -40,6 +40,35 @@ func TestAWordAfterANameTakesNoKeyLevelOrTable(t *testing.T) {
 	}
 }
 
+func TestANameThatSyslogTakesForAProgramStillNamesASecret(t *testing.T) {
+	stages := newStages(t, "format: syslog, clean: [mask: {fields: [password, api_key]}]")
+	for text, want := range map[string]string{
+		"web1 password: open sesame user=kim":        "*** user=kim",
+		"API key: k-1234 accepted":                   "*** accepted",
+		"web1 reset-password[7]: started":            "started",
+		"web1 gdm-password]: gkr-pam unlocked a key": "gkr-pam unlocked a key",
+	} {
+		r := Record{Message: "<13>Mar 14 09:02:11 " + text}
+		if err := stages(&r); err != nil || r.Message != want {
+			t.Errorf("%s gave %q, want %q: %v", text, r.Message, want, err)
+		}
+	}
+}
+
+func TestAColumnThatItsHeaderNamesAsASecretIsHiddenUnderAnyName(t *testing.T) {
+	for _, c := range []struct{ columns, header, want string }{
+		{"[user, '-', note]", "user,password,note", "kim,***,ok [{user kim false} {password *** false} {note ok false}]"},
+		{"[user, pw, note]", "user,Password,note", "kim,***,ok [{user kim false} {Password *** false} {pw *** false} {note ok false}]"},
+		{"[user, '-', note]", "user,pet,note", "kim,sesame,ok [{user kim false} {note ok false}]"},
+	} {
+		r := Record{Message: "kim,sesame,ok", Header: c.header}
+		err := newStages(t, "format: delimited, separator: ',', columns: "+c.columns+", clean: [mask: {fields: password}]")(&r)
+		if got := fmt.Sprint(r.Message, " ", r.Fields); got != c.want || err != nil {
+			t.Errorf("%s under %s: %v\n got %s\nwant %s", c.columns, c.header, err, got, c.want)
+		}
+	}
+}
+
 func TestNoSystemTakesASecretPastAMask(t *testing.T) {
 	const secret = "13800138000"
 	for _, c := range []struct {

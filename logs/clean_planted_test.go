@@ -35,6 +35,10 @@ var secretForms = []string{
 	"User{NAME='ANY'}", "Map(a -> 1, NAME -> WORD)", "Conf(NAME=Some(WORD))", "{'NAME': b'ANY'}", "[('NAME', 'ANY')]",
 	"[NAME] => WORD", `["NAME"]=> string(9) "ANY"`, `{:NAME=>"ANY"}`, "&{User:kim NAME:WORD Age:3}", "map[NAME:WORD a:b]",
 	"UPDATE u SET NAME = 'ANY' WHERE id = 1", "CREATE USER a IDENTIFIED BY 'ANY'", "INSERT INTO u (a, NAME) VALUES (1, 'ANY')",
+	"['mysqldump', '-uroot', '-pWORD']", "['curl', '-u', 'kim:ANY']", "field 'NAME': rejected value [WORD]; codes []",
+	`["Host","h","NAME","ANY"]`, "https://WORD:x-oauth-basic@h/a", "Key (a, NAME)=(1, ANY) already exists.",
+	"[SQL: INSERT INTO u (a, NAME) VALUES (?, ?)] [parameters: (1, 'ANY')]", "NAME provided: WORD", "username kim password 0 WORD",
+	"NAME: Token WORD", `NAME: (string) (len=9) "ANY"`, "passwords=WORD", "conf:\n  NAME:\n  - WORD\n",
 	"\x1b[36mNAME\x1b[0m=WORD", "\x1b[36mNAME=\x1b[0mWORD", "Bearer WORD", "mail to " + planted + "é'x@bücher.example",
 }
 
@@ -212,6 +216,7 @@ var harmlessLines = []string{
 	"Established session 0x14ed93111f20005 with timeout 10000 for client /192.0.2.11:45307",
 	"ranked score=0.4111111111111111 lat=39.13800138000 order 202612201625320775 trace a63803a17986074662cda",
 	"Pump speeds ( 3100 3200 4111 1111 1111 1111 )",
+	"Failed to refresh token: connection refused, and failed to get secret: context deadline exceeded",
 	"Failed password for invalid user admin from 192.0.2.4 port 38926 ssh2",
 	"usage: prompt_tokens=12 token_count=40 token_type=bearer passwordExpiresAt=1700000000",
 }

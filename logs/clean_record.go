@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/topo/topo/logs/internal/format"
 	"github.com/topo/topo/logs/internal/mask"
 )
 
@@ -100,6 +101,7 @@ func (k *recordMasker) apply(r *Record, first bool) (changed bool, _ error) {
 		k.before = k.before[:0]
 		k.addExtractions(r)
 	}
+	k.addSyslogTag(r)
 	// A text that is as it was before the previous round is one in which that round found nothing.
 	for i, text := range k.before[:min(count, len(k.before))] {
 		renamed := i > fixedParts && (i-fixedParts)%2 == 1 && !k.parts[i-1].Searched
@@ -209,6 +211,23 @@ func (k *recordMasker) addExtractions(r *Record) {
 			source, k.parts = len(k.parts), append(k.parts, mask.Part{Text: e.source, Whole: true})
 		}
 		k.cuts = append(k.cuts, mask.Cut{Piece: piece, Source: source, Offset: e.offset + strings.Index(e.value, k.parts[piece].Text)})
+	}
+}
+
+// addSyslogTag ties the message to the words before it, if syslog has taken a sensitive name for the program's, as it does
+// in "web1 password: x". A name with a process id, or of one of the programs that check passwords, is really a program's.
+func (k *recordMasker) addSyslogTag(r *Record) {
+	if _, isSyslog := k.task.format.(format.Syslog); !isSyslog {
+		return
+	}
+	app, _ := r.Field("app")
+	host, _ := r.Field("host") // of "API key: x", the first word is taken for the host
+	if _, hasPID := r.Field("pid"); hasPID || app == "" || app == "passwd" || strings.HasPrefix(app, "gdm-") {
+		return
+	}
+	if tag := host + " " + app; k.Covers(tag) {
+		k.cuts = append(k.cuts, mask.Cut{Piece: messagePart, Source: len(k.parts), Offset: len(tag) + len(": ")})
+		k.parts = append(k.parts, mask.Part{Text: tag + ": " + k.parts[messagePart].Text})
 	}
 }
 

@@ -25,7 +25,12 @@ type Delimited struct {
 	Quoted bool
 	// FromNginx takes the values as nginx's variables: "-" or nothing if unset, and with \xHH for a byte.
 	FromNginx bool
+	// Sensitive, unless it is nil, reports whether a mask hides the values of a name. A column that a header gives such a
+	// name is a member of that name too, even if Columns skips or renames it, since the record's text holds its value.
+	Sensitive func(name string) bool
 
+	// sensitive holds those names, by column.
+	sensitive map[int]string
 	// wanted are the members that the source looks for. A header that spells one in another case gives it that name.
 	wanted []string
 	// wantsTime says that the source takes its time from the member "time".
@@ -114,6 +119,9 @@ func (f Delimited) Split(dst []Member, text string) ([]Member, error) {
 			value, more = rest, false
 		} else if value, rest, more, err = f.cut(rest); err != nil {
 			return dst, fmt.Errorf("in column %d of the record, %w", count+1, err)
+		}
+		if name, ok := f.sensitive[count]; ok {
+			members = append(members, Member{Name: name, Value: value})
 		}
 		switch {
 		case count >= len(f.Columns) || f.Columns[count] == "-" || f.w3c && value == "-":

@@ -164,7 +164,29 @@ func (f Delimited) withNames(line string) Delimited {
 	}
 	f.Quoted = f.Quoted || strings.HasPrefix(line, `"`)
 	f.w3c, f.joinsDate = fieldsDirective.MatchString(line), hasDateAndTime(f.Columns)
+	f.sensitive = f.sensitiveAmong(names)
 	return f
+}
+
+// sensitiveAmong returns, by column, the sensitive names of a header that the columns have lost.
+func (f Delimited) sensitiveAmong(names []string) map[int]string {
+	if f.Sensitive == nil {
+		return nil
+	}
+	lost, taken := map[int]string{}, map[string]bool{}
+	for _, column := range f.Columns {
+		taken[column] = true
+	}
+	for i, name := range names {
+		if !f.Sensitive(name) || f.Sensitive(f.Columns[i]) {
+			continue
+		}
+		if taken[name] {
+			name += "_" + strconv.Itoa(i+1)
+		}
+		lost[i], taken[name] = name, true
+	}
+	return lost
 }
 
 func isTimeName(name string) bool {

@@ -71,7 +71,7 @@ var forms = []string{
 	`&lt;password&gt;«i1»&lt;/password&gt; {&quot;token&quot;:&quot;«i 2»&quot;} a?password=«i3»&amp;b=1 &#39;pin&#39;: &#39;«4»&#39;`,
 
 	// A name and a value apart.
-	`[{"name":"user","value":"kim"},{"name":"DB_PASSWORD","value":"«j1»"},{"value":"«j2»","key":"token"},{"name":"a","value":"b"}]`,
+	`[{"name":"user","value":"kim"},{"name":"DB_PASSWORD","value":"«j1»"},{"value":"«j) 2»","key":"token"},{"name":"a","value":"b"}]`,
 	`<property name="password" value="«k1»"/><add value="«k2»" key="ApiKey"/><entry key="db.password">«k3»</entry>`,
 	`<input type="password" name="p" value="«k4»"> <name>fs.secret</name> <value>«k5»</value> <name>a</name><value>b</value>`,
 	`Header(name=Authorization, value=«Basic l1») {"field":"password","old_value":"«l2»","new_value":"«l3»"}`,
@@ -106,6 +106,66 @@ var forms = []string{
 	`ShellToken{41c07e2 token=Token{9be0d31 Screen{77aa0c3 u0 a.b/.Main t12}}} lost token: a.os.Proxy@51fe09c`,
 	`Lease: 4, Token: Token { kind: NodeToken, service: 192.0.2.8:4100 }, password=[C@1b6d3586`,
 
+	// Command lines as lists, and with variables before them.
+	`Command '['mysqldump', '-uroot', '-p«a b1»', 'shop']' failed; ['curl', '-s', '-u', 'kim:«a2»', 'h'] ['mysql', '-p', 'shop']`,
+	`['sshpass', '-p', '«a3»', 'ssh', '-p', '22'] ('podman', 'login', '-u', 'k', '-p', '«a4»') [mysql, -p«a,5», shop] [mysql -p«a6» shop]`,
+	`{"cmd":["/usr/bin/redis-cli","-a","«a7»"],"m":"[\"curl\",\"--user\",\"kim:«a8»\"]","n":["mysql"],"o":["-print"]}`,
+	`mysql -e "use a; go" -p«a9» && mkdir -pv x; curl -u «sk_live_4eC39HqLyj»: h; smbclient --user=kim%«b1» //h; mysql db | grep -print`,
+	`curl -su kim:«b2» h; bad login for kim: ssh -p 22`,
+	`PGPASSWORD=«c1» psql shop; DB_PASSWORD=«c2» migrate up -v; DB_PASSWORD=«red fox»`,
+
+	// Values that were refused.
+	`on field 'password': rejected value [«d]1»]; codes [Size.user.password,Size]; on field 'token': rejected value [null]; codes []`,
+	`"password" with value "«d2»" fails; Invalid value '«d 3»' for field 'pin'; Duplicate entry '«d4»' for key 'u.token'; no value for pin`,
+	`[{'loc': ('body', 'password'), 'msg': 'short', 'input': '«d5»'}, {'loc': ('age',), 'input': 'x'}] {"path":"/password","value":"«d6»"}`,
+	"1 error for User\npassword\n  Too short [type=short, input_value='«d7»', input_type=str]",
+	`Key (token)=(«e) 1») already exists. Key (id, api_key)=(42, «e2») is not present. Key (id)=(7) already exists.`,
+	`Key (a, lower(token::text))=(«1, e, 3») already exists.`,
+
+	// The parameters of a statement.
+	"why? [SQL: INSERT INTO u (name, password, age) VALUES (?, ?, ?)]\n[parameters: ('a, b', '«f1»', 3)]",
+	`[SQL: INSERT INTO u (pin, name) VALUES (%s, %s)] [parameters: [(«12», 'a'), («34», 'b')]]`,
+	`[SQL: SELECT 1 FROM u WHERE token = ?] [parameters: ('«f2»',)] 'UPDATE u SET password=? WHERE id=?' with params ["«f3»", 7]`,
+	"UPDATE u SET secret = $2 WHERE id = $1\nDETAIL:  parameters: $1 = '7', $2 = '«f4»'",
+	`[SQL: INSERT INTO u (pin, a) VALUES ($1::TEXT, $2::TEXT)] [parameters: ('«f6»', 'a')] pin=$1::TEXT] [parameters: ('«f7»',)]`,
+	`{"sql":"UPDATE u SET a = ?, password = ?","bindings":["x","«f5»"]}`,
+
+	// Headers in lists and maps.
+	`{"rawHeaders":["Host","h","Authorization","«Basic g1»","Cookie","«sid=g2»","Accept","*/*"],"allow":["Origin","Cookie","X-Id"]}`,
+	"[\n  'X-Api-Key',\n  '«g3g3»',\n  'Host',\n  'h'\n] [Host, h, Authorization, Basic «g4», Accept, x]",
+	`h=map[Authorization:[«Bearer g5»] Cookie:[«a=1; b=2»] X-Id:[77]] status=500 {Authorization=[«Basic g6»], X-Id=[42]} ok`,
+	`{cookie=«a=1; b=2», accept=x} ok {authorization=«Token g7», id=4} map[Cookie:«a=[1]» X-Id:7] map[Cookie:«a=1»] status=200`,
+	`{authorization=«Digest a="1", response=g8», host=h} Authorization: «AWS AKID:g9»`,
+
+	// A token as the user of a URL.
+	`https://«h1h1h1»:«x-oauth-basic»@h/a http://«glpat-h2h2h2»@h https://«key_h3h3h3»:@h redis://«h4»@h https://kim1985@h ssh://git@h`,
+
+	// Words between a name and its value.
+	`A temporary password is generated for root@localhost: «(i1>x;k,»`,
+	`Incorrect API key provided: «sk-i2i2i2». New password for user kim: «i3x» saved; password has been set to «i4x»`,
+	`password changed from «i5i5i5» to «i6i6i6»; password changed from 192.0.2.4; password reset for user: kim1985`,
+	`username kim privilege 15 password 0 «sesame» role x; secret 5 «$1$i7$x» set password ENC «i8i8»; command:enable secret «cisco»`,
+	`wrong password 5 times; bad username or password given; token issued for kim: valid until noon; password for kim: expired`,
+	`token: «Token j1j1j1» sent, X-Api-Key: «Key j2» sent, Password: (string) (len=2) "«j3»", Token: (*string)(0xc01)((len=2) "«j4»")`,
+	`passwords=«k1» api_keys=«k2,k3» tokens: «k4k4» max_tokens=4k tokens=12/400 secrets=/run/s cookies=«{'a': 'b'}» ok secrets: loaded`,
+	`DB_PASS=«k5» pass=3 proxy_pass=http://h bypass=on get(auth=('kim', '«k6»')) | password | «k7x» | email | secret .... «k8x»`,
+	`<Cookie sid=«k9» for h/> Cookie(name='sid', value='«k0»', port=None) curl -b '«a=1; b=2»' h`,
+
+	// Values below their names.
+	"db:\n  api_key:\n    «l1»\n  token:\n  - «l2»\n  - '«l3»'\n  secret:\n    name: tls\n    data: «l4»\n  password:\n  host: h1h1h1",
+	"tokens:\r\n  - «l5»\r\nYour new password:\r\n«l6l6l6»\r\nEnter password:\njava.io.IOException: x",
+	`{"m":"api_key:\n  «l7»\nhost: h"}`,
+
+	// What follows a value, and what is none.
+	`password=«x» 200 12ms, password=«m1» 401 512, password=«m2» 1.5s, pin=«12» 200 3ms, password=«i love the 80s»`,
+	`Failed to refresh token: connection refused; failed to get secret: context deadline exceeded; reset password: ERROR in mailer`,
+	`error reading the secret: open /etc/x; could not get token: 401 Unauthorized; bad token: expired; field 'password': must not be blank`,
+	`failed to store token: disk full; bad token: The token has expired; bad password: does not match; password=«m3» GET /a`,
+	`check password: crypto/bcrypt: too short; Authorization: denied for kim`,
+	`failed to get token: «n1n1»; failed to set password: «open sesame», password: too short «n2n2n2»; password: «connection»`,
+	`failed to check token: «abc» is old; password: «the key of life»`,
+	`failed to get the page with token: «abc» was sent`,
+
 	// Patterns.
 	`«d'arcy@example.com» «zoé@example.com» «kim@bücher.example» «иван@почта.рф» «用户@例子.公司» '«a@b.cn»' b'«c@d.cn»'`,
 	`["\u003c«ann@example.com»\u003e", "to%3D«ann%2Bx@example.com»"]`,
@@ -136,7 +196,7 @@ func TestWhereElseASecretIsHidden(t *testing.T) {
 	for _, c := range [][4]string{
 		{"bad token: order was lost", "order", "order", "order order"},
 		{"no token: 5521 must sign in", "5521", "INFO", "5521 INFO"},
-		{"new password: WARN from mailer", "WARN", "WARN", "WARN WARN"},
+		{"new password: WARN rings", "WARN", "WARN", "WARN WARN"},
 		{"token: web01 refused", "web01", "web01", "*** web01"},
 		{"password=debug", "debug", "debug", "*** debug"},
 		{"password=order", "reorder", "x", "reorder x"},

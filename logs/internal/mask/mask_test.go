@@ -35,7 +35,7 @@ func apply(t testing.TB, m *Masker, parts ...Part) (texts []string) {
 var (
 	marked = regexp.MustCompile(`(?s)«(.*?)»`)
 	cases  = []string{
-		`password=«a» Password = «b» PASSWORD:«c» 密码：«d» pin => '«e f»' user[password]=«g» my_password=«h» passwords=i`,
+		`password=«a» Password = «b» PASSWORD:«c» 密码：«d» pin => '«e f»' user[password]=«g» my_password=«h» passwords=«i»`,
 		`User(password=«a,b&c», name=ann) password=«x»&next=1 password=«y»;z=2 (password=«z»)`,
 		`Authorization: Bearer «abc.def» then «abc.def»`,
 		"Authorization: «Token a b»\r\nSet-Cookie: «a=1; b=\"2\"; c=3»\nAuthorization: «Digest nonce=\"n\", response=\"r\"»",
@@ -121,7 +121,10 @@ func TestHostileTextTakesLinearTime(t *testing.T) {
 		`authorization:="`, `authorization:\`, "password=a(", "password=a ", "password a1", `("password",'a`, `name="password" `,
 		`<password `, `<pin><a>`, "://a:", "://", "@tcp(", "mysql -p", "mysql -p'", "insert into t(pin) values (", "insert (", "--password ",
 		"identified with ", "password=a;b ", "\x1b[", "&a", "a'", "é@", `"value":"password","name":`, "password:|\n ", "Password", "name=pin ",
-		"sqlplus a/", "bearer ", "password_", "(pin,", "4111111111111111 ", "[hmac-"} {
+		"sqlplus a/", "bearer ", "password_", "(pin,", "4111111111111111 ", "[hmac-",
+		"(pin)=(", ")=(", "pin=? ", "pin=? args(", "pin=? args[(", "pin=$1 params $1 = '", "pin:\n ", "pin:\n- ", "pins='", "pins=1", "pins:a",
+		`["a","pin",`, "pin value [", "value for pin ", "password for a: ", "password 0 ", "password: no a1", "password set from ",
+		"'curl','-u", "login ", "auth('", "cookie(", "<cookie a=", "authorization:[", "pin\n"} {
 		err := m.Apply([]Part{{Text: strings.Repeat(unit, 1<<19/len(unit)), Whole: true}, {Text: "a", Secret: true}})
 		if err != nil && !errors.Is(err, errTooManySecrets) {
 			t.Errorf("%q: %v", unit, err)

@@ -12,7 +12,10 @@ type finder struct {
 	text     string // the layer's, up to where a value must end
 	outline  outline
 	unclosed int // the XML elements whose end tag was looked for in vain
-	rowsEnd  int // the place after the last row of an SQL INSERT that was read
+	rowsEnd  int // the place after the last row of SQL that was read
+	linesEnd int // the place after the last line of YAML that was read
+
+	parameters []int // the places of the parameters of SQL, such as "?", that stand for secrets
 }
 
 // A mention is a sensitive name in a text, with the other words that make one name with it.
@@ -45,6 +48,7 @@ func (m *Masker) findNamed(layers []layer) {
 		}
 		pos = x.next(folded, next)
 	}
+	f.readParameters()
 	*f = finder{}
 }
 
@@ -69,7 +73,7 @@ func (f *finder) read(n *name, at span) int {
 	}
 	if n.isPluralAt(f.text, at.to) {
 		f.confine(at.to+1, true)
-		return f.readCollection(at.to + 1)
+		return f.readPlural(mention{n, span{skipBack(f.text, at.from, isNameByte), at.to + 1}, false, same})
 	}
 	end, rel := n.suffix(f.text, at.to)
 	if rel == unrelated {
@@ -86,8 +90,16 @@ func (f *finder) read(n *name, at span) int {
 		if rest := f.text[end:]; byteAt(rest, 0) != '=' || byteAt(rest, 1) == '/' || ahead(rest, 2, 2) == `:\` {
 			return 0
 		}
+		// pass=3 is a count, and proxy_pass=http://h an address.
+		if value := f.text[end+1 : skipName(f.text, end+1, isAlnum)]; n.text == "pass" &&
+			(len(value) < minRepeat && value != "" && all(value, isDigit) || isFlag(value) || hasPrefixFold(f.text[end+1+len(value):], "://")) {
+			return 0
+		}
 	}
 	if next := f.readElement(m); next > 0 {
+		return next
+	}
+	if next := f.readRefused(m); next > 0 {
 		return next
 	}
 	if next, assigned := f.readAssignment(m); assigned {
@@ -98,6 +110,11 @@ func (f *finder) read(n *name, at span) int {
 	}
 	if isOption(f.text, m.span) {
 		return f.readArgument(m.to)
+	}
+	if n.text == "cookie" {
+		if next := f.readCookieObject(m); next > 0 {
+			return next
+		}
 	}
 	return f.readApposition(m)
 }
@@ -110,13 +127,39 @@ func (f *finder) confine(pos int, member bool) {
 	}
 }
 
-// readCollection reads the value of a name in the plural, which ends at pos. Only a list or an object holds secrets.
-func (f *finder) readCollection(pos int) int {
-	a, ok := f.assignmentAt(pos)
-	if !ok || !isCollection(f.text[a.value:]) {
+// readPlural reads the value of a name in the plural, which is often a count or the rest of a sentence.
+func (f *finder) readPlural(m mention) int {
+	a, ok := f.assignmentAt(m.to)
+	if !ok || f.placeholderLength(f.text[a.value:]) > 0 {
 		return 0
 	}
-	return f.hide(f.structure(a.value), ofSentence)
+	pos := a.value + annotationLength(f.text[a.value:])
+	if isCollection(f.text[pos:]) {
+		return f.hide(f.structure(pos), ofSentence)
+	}
+	text := f.text
+	f.text = ahead(text, 0, pos+maxName) // so much tells what the value is, and the search may not go on after it
+	value, _, quoted := f.quoted(pos)
+	if !quoted {
+		value = f.word(pos, ",}]", pairMarks)
+	}
+	f.text = text
+	word := text[value.from:value.to]
+	if isStructure(f.text[pos:]) || word != "" && (!m.holdsSecrets(word) || !quoted && a.isColon() && isPlain(word)) {
+		return 0
+	}
+	next, _ := f.readAssignment(m)
+	return next
+}
+
+// holdsSecrets reports whether the value of the name's plural is more than a count, a state or a path.
+func (n *name) holdsSecrets(value string) bool {
+	if value == "" || isStructure(value) {
+		return isCollection(value)
+	}
+	number := skip(value, 0, func(b byte) bool { return isDigit(b) || among(b, ".,/%+-~") })
+	isCount := number > 0 && len(value) <= number+2 && (!n.password || len(value) < minRepeat)
+	return !isCount && !isFlag(value) && !aboutValue.has(value) && !isProseWord(value) && value[0] != '/'
 }
 
 // isCollection reports whether s begins with a list or an object that is not empty.
@@ -210,7 +253,7 @@ func (f *finder) isSyntaxToken(m mention) bool {
 
 // readValue hides the value of an assignment, in whichever form it has.
 func (f *finder) readValue(m mention, a assignment) int {
-	text, pos := f.text, a.value
+	text, pos := f.text, a.value+annotationLength(f.text[a.value:])
 	why := ofName
 	if a.isColon() && !a.quoted {
 		why = ofSentence
@@ -224,6 +267,13 @@ func (f *finder) readValue(m mention, a assignment) int {
 	if value, ok := f.block(m, pos); ok {
 		return f.hide(value, ofName)
 	}
+	if a.isColon() && !a.quoted && endsLine(text[pos:]) {
+		f.readLinesBelow(m, pos)
+		return 0
+	}
+	if a.isColon() && isBlank(text[pos-1]) && f.readProse(m, pos) {
+		return 0
+	}
 	if value, ok := f.object(pos); ok {
 		return f.hide(value, why)
 	}
@@ -232,13 +282,16 @@ func (f *finder) readValue(m mention, a assignment) int {
 		if !a.quoted { // a password can begin with a bracket, as {bcrypt}… does
 			value.to = f.word(value.to, "", pairMarks).to
 		}
+		if m.kind == headerName && !a.quoted && text[pos] == '[' && text[value.to-1] == ']' {
+			return f.readHeaderList(value)
+		}
 		return f.hide(value, ofName)
 	}
-	if n := prefixLength(text[pos:], "Bearer ", "Basic "); n > 0 && pos+n < len(text) {
+	if n := schemeLength(text[pos:]); n > 0 && pos+n < len(text) {
 		return f.hide(f.word(pos+n, "", pairMarks), ofName)
 	}
 	if m.kind == headerName && !a.quoted {
-		return f.hide(f.header(pos, !a.isColon()), why)
+		return f.hide(f.header(m, a), why)
 	}
 	stops, marks := "", pairMarks
 	if a.quoted {
@@ -247,6 +300,11 @@ func (f *finder) readValue(m mention, a assignment) int {
 		marks = colonMarks
 	}
 	first := f.word(pos, stops, marks)
+	if n := parameterLength(text[pos:]); n > 0 &&
+		(pos+n == first.to || among(text[pos+n], `)]'"\`) && endsWord(text[pos+n+1:], " \r\n,;)]n")) {
+		f.parameters = append(f.parameters, pos)
+		return 0
+	}
 	if word := text[first.from:first.to]; isNoValue(word) || !m.exact && isFlag(word) ||
 		(word == "YES" || word == "NO") && hasSuffixFold(text[:m.from], "using ") { // as MySQL says
 		return 0
@@ -272,50 +330,5 @@ func isNoValue(word string) bool {
 	if dot := strings.LastIndexByte(class, '.'); len(address) >= 5 && len(address) <= 8 && all(address, isHex) {
 		return dot > 0 && isLower(class[0]) && isUpper(byteAt(class, dot+1)) && strings.Count(class, ".") > 1
 	}
-	return word == "?" || len(word) == 2 && word[0] == '$' && isDigit(word[1])
-}
-
-// readApposition reads a value that follows its name with no sign: PASSWORD 'x', setPassword("x"), password [x1], or
-// "the password is x1". Without quotes it must not look like a word of the sentence.
-func (f *finder) readApposition(m mention) int {
-	text := f.text
-	if byteAt(text, m.from-1) == '/' || f.isSyntaxToken(m) { // the end of a path
-		return 0
-	}
-	pos := skip(text, m.to, isBlank)
-	pos += prefixLength(text[pos:], "is ", "was ", "to ", "为", "是")
-	bracket := byteAt(text, pos)
-	if bracket == '(' || bracket == '[' {
-		pos++
-	}
-	if pos == m.to && byteAt(text, pos) < utf8.RuneSelf || endsOuterString(text[pos:]) {
-		return 0
-	}
-	if value, _, ok := f.quoted(pos); ok && byteAt(text, value.from) > ' ' {
-		if m.credential || m.password || m.unspaced || bracket == '(' {
-			return f.hide(value, ofSentence)
-		}
-		return 0
-	}
-	if pos == m.to || !m.credential && !m.password && (m.text != "pin" || !m.exact) || pos == m.to+1 && bracket == '(' {
-		return 0
-	}
-	word := f.word(pos, "", colonMarks)
-	value := text[word.from:word.to]
-	numbered := m.text != "pin" && !m.password && all(value, isDigit) && len(value) < maxPlainWord // as in "token 1042 expired"
-	if len(value) <= maxName && (numbered || !looksRandom(value) || pairLength(text[pos:], true) > 0) {
-		return 0
-	}
-	return f.hide(word, ofSentence)
-}
-
-// looksRandom reports whether a word has a digit, and is no count, date, address, path or amount.
-func looksRandom(word string) bool {
-	word = strings.TrimRight(word, ".")
-	if all(word, isDigit) {
-		return len(word) >= minRepeat
-	}
-	unit := word[skip(word, 0, isDigit):]
-	return len(word) >= 6 && isAlnum(word[0]) && strings.ContainsAny(word, "0123456789") && !strings.ContainsAny(word, ":/[") &&
-		!all(word, func(b byte) bool { return !isLetter(b) }) && (len(unit) > 2 || !all(unit, isLetter)) && !isNoValue(word)
+	return isParameter(word)
 }

@@ -74,7 +74,7 @@ func newNameIndex(rules Rules) *nameIndex {
 		}
 	}
 	if slices.ContainsFunc(fields, func(s string) bool { return s == "password" || s == "passwd" || s == "pwd" }) {
-		for _, short := range []string{"passwd", "pwd"} {
+		for _, short := range []string{"passwd", "pwd", "pass"} {
 			index.add(newName(short, shortName))
 		}
 	}
@@ -174,7 +174,7 @@ func isWordEdge(text string, pos int) bool {
 
 // isPluralAt reports whether an "s" after the name, which ends at pos, makes it a word such as "passwords".
 func (n *name) isPluralAt(text string, pos int) bool {
-	return n.credential && n.kind == fieldName && fold(byteAt(text, pos)) == 's' && !isNameByte(byteAt(text, pos+1))
+	return (n.kind == fieldName || n.kind == headerName) && fold(byteAt(text, pos)) == 's' && !isNameByte(byteAt(text, pos+1))
 }
 
 // A relation says what a longer name has to do with the sensitive name in it.
@@ -220,6 +220,7 @@ func (n *name) suffix(text string, pos int) (int, relation) {
 
 // Covers reports whether the field of that name is secret. Each step of a path counts, and names match by word, so
 // nginx's cookie_sid is the cookie sid, arg_token the parameter token, and http_authorization a field authorization.
+// Any goroutine can call it.
 func (m *Masker) Covers(field string) bool { return m.Hides(field, "") }
 
 // Hides is like Covers, for a field with a certain value. It leaves a flag such as hasPassword=true alone.
@@ -237,7 +238,7 @@ func (m *Masker) Hides(field, value string) bool {
 			if end == 0 || n.kind >= shortName || isFlag(value) && end-pos < len(field) {
 				continue
 			}
-			if n.isPluralAt(field, end) && end+1 == len(field) && isCollection(value) {
+			if n.isPluralAt(field, end) && end+1 == len(field) && n.holdsSecrets(value) {
 				return true
 			}
 			step := field[:end+lengthTo(ahead(field, end, 2*maxName), ".")]

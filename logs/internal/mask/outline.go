@@ -64,6 +64,15 @@ func (o outline) stringEnd(pos int) (int, bool) {
 	return o[i], true
 }
 
+// stringStart returns the place after the last quote before pos, or 0.
+func (o outline) stringStart(pos int) int {
+	i, _ := slices.BinarySearch(o, pos)
+	if i == 0 {
+		return 0
+	}
+	return o[i-1] + 1
+}
+
 // structureEnd returns the place after the object or array that begins at pos, which is in no string.
 func (o outline) structureEnd(text string, pos int) int {
 	next, _ := slices.BinarySearch(o, pos)

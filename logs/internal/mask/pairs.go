@@ -69,7 +69,7 @@ func (f *finder) readContent(tag string, pos int) int {
 }
 
 var (
-	nameMembers  = vocabularyOf("name key k field param parameter header property attribute variable id type")
+	nameMembers  = vocabularyOf("name key k field param parameter header property attribute variable id type path")
 	valueMembers = vocabularyOf("value values val v newvalue oldvalue new_value old_value defaultvalue stringvalue string content")
 )
 
@@ -87,7 +87,7 @@ func IsValueMember(field string) bool {
 func (f *finder) readPair(m mention) int {
 	text, name := f.text, m.span
 	if quote := byteAt(text, name.to); isQuote(quote) {
-		name.from = skipBack(text, name.from, func(b byte) bool { return isNameByte(b) || among(b, "[:") })
+		name.from = skipBack(text, name.from, func(b byte) bool { return isNameByte(b) || among(b, "[:/") })
 		if byteAt(text, name.from-1) != quote {
 			return 0
 		}
@@ -95,10 +95,15 @@ func (f *finder) readPair(m mention) int {
 	} else if ahead(text, name.to, 2) == `]"` { // name="user[password]"
 		name = span{max(skipBack(text, name.from, func(b byte) bool { return isNameByte(b) || among(b, "[]") })-1, 0), name.to + 2}
 	}
-	sign := skipBack(text, name.from, isBlank)
+	sign := skipBack(text, name.from, isSpace)
 	switch before := byteAt(text, sign-1); {
+	case before == ',' && !isOption(text, m.span):
+		return f.readFlatList(m, name)
 	case before == '(' || before == '[' || (before == 'b' || before == 'u') && byteAt(text, sign-2) == '(':
-		return f.readTuple(name)
+		if next := f.readTuple(name); next > 0 || isOption(text, m.span) {
+			return next
+		}
+		return f.readFlatList(m, name)
 	case before == ':' && ahead(text, name.to, 3) == ";s:": // PHP's s:8:"password";s:1:"x"
 		value, _, _ := f.quoted(name.to + 1)
 		return f.hide(value, ofName)
@@ -132,6 +137,43 @@ func (f *finder) readTuple(name span) int {
 		return 0
 	}
 	return f.hide(value, ofName)
+}
+
+// readFlatList reads a list in which names and values alternate, such as Node's ["Host", "h", "Cookie", "a=1"]. In a list
+// of names alone, the items on both sides of the name look like names.
+func (f *finder) readFlatList(m mention, name span) int {
+	text := f.text
+	if byteAt(text, name.to) != ',' {
+		return 0
+	}
+	pos := skip(text, name.to+1, isSpace)
+	if n := schemeLength(text[pos:]); n > 0 {
+		return f.hide(f.word(pos+n, ",]", pairMarks), ofName)
+	}
+	before := text[max(name.from-maxTag, 0):name.from]
+	if !isQuote(text[name.from]) || m.kind != headerName && !m.unspaced && !strings.ContainsAny(before, "[(") {
+		return 0
+	}
+	value, _, quoted := f.quoted(pos)
+	item := text[value.from:value.to]
+	before = strings.TrimRight(before, ", \t\r\n")
+	if n := len(before) - 1; n > 0 && isQuote(before[n]) {
+		before = before[strings.LastIndexByte(before[:n], before[n])+1 : n]
+	} else {
+		before = ""
+	}
+	if !quoted || looksLikeName(item) && (looksLikeName(before) || f.Covers(item)) {
+		return 0
+	}
+	return f.hide(value, ofName)
+}
+
+// looksLikeName reports whether an item of a list could be the name of a field or a header, such as address2 or User-Agent.
+func looksLikeName(item string) bool {
+	if n := len(item) - 1; n > 0 && isDigit(item[n]) {
+		item = item[:n]
+	}
+	return len(item) <= 2*maxPlainWord && all(item, func(b byte) bool { return isLetter(b) || isJoiner(b) })
 }
 
 // readNextElement reads <name>password</name><value>x</value>, from the end tag of the first.
@@ -176,9 +218,8 @@ func (f *finder) readMembers(member span) int {
 	if next > 0 {
 		return next
 	}
-	from := max(member.from-maxTag, 0)
-	opening := from + strings.LastIndexAny(text[from:member.from], "{}<()")
-	if opening < from || among(text[opening], "})") {
+	opening := bracketBefore(text, member.from)
+	if opening < 0 || among(text[opening], "})") {
 		return 0
 	}
 	// The value may stand before the name. It is read in a text that ends at the name, so that this takes bounded time.
@@ -189,12 +230,33 @@ func (f *finder) readMembers(member span) int {
 		f.hide(value, ofName)
 		return member.to
 	}
+	if closing, inString := f.outline.stringEnd(opening); inString && closing < len(text) { // a tag cannot go on after its string
+		return 0
+	}
 	if end, ok := tagEnd(text, member.to); ok && text[opening] == '<' {
 		if tag := text[opening+1 : skipName(text, opening+1, func(b byte) bool { return isNameByte(b) || b == ':' })]; !strings.EqualFold(tag, "input") {
 			return f.readContent(tag, end)
 		}
 	}
 	return 0
+}
+
+// bracketBefore returns the place of the last bracket before a member that begins at pos, or -1. One in the quoted value
+// of the member before it does not count.
+func bracketBefore(text string, pos int) int {
+	from := max(pos-maxTag, 0)
+	if isQuote(byteAt(text, pos-1)) {
+		pos--
+	}
+	pos = skipBack(text, pos, func(b byte) bool { return isSpace(b) || b == ',' })
+	if pos > from && isQuote(text[pos-1]) {
+		pos = from + strings.LastIndexByte(text[from:pos-1], text[pos-1])
+	}
+	n := strings.LastIndexAny(text[from:max(pos, from)], "{}<()")
+	if n < 0 {
+		return -1
+	}
+	return from + n
 }
 
 // afterOwnName returns the end of a member, or in <input type="password" name="p" value="x"> that of the name.

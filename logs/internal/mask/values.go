@@ -57,6 +57,18 @@ func stringPrefixLength(s string) int {
 	return 0
 }
 
+// annotationLength returns the length of the type that Go's spew puts before a value, such as "(string) (len=4) ".
+func annotationLength(s string) int {
+	if byteAt(s, 0) != '(' {
+		return 0
+	}
+	head := s[:skipName(s, 0, func(b byte) bool { return isNameByte(b) || among(b, "()[]* =") })]
+	if strings.Contains(head, "(len=") && strings.HasSuffix(head, ") ") && among(byteAt(s, len(head)), `"{\`) {
+		return len(head)
+	}
+	return prefixLength(s, "(string) ", "(int) ", "(int64) ")
+}
+
 // quotedLength returns the length of s up to its closing quote, or all of it. A quote that is doubled, as in SQL, does
 // not close it. Nor does one before a letter or a digit, since many programs escape nothing.
 func quotedLength(s string, quote byte) int {
@@ -171,25 +183,6 @@ func (f *finder) block(m mention, pos int) (span, bool) {
 		end += 1 + lengthTo(text[end+1:], "\n")
 	}
 	return span{pos, end}, true
-}
-
-// header reads the value of an HTTP header: the rest of its line, or of the quoted text that it stands in. Quotes that
-// follow a "=" are its own, as in Digest response="…". Among pairs, it ends before the next that has only a space
-// before it.
-func (f *finder) header(pos int, amongPairs bool) span {
-	text := f.text
-	for i := pos + f.placeholderLength(text[pos:]); i < len(text); i++ {
-		switch rest := text[i:]; {
-		case strings.HasPrefix(rest, `="`):
-			i += 2 + quotedLength(rest[2:], '"')
-		case among(rest[0], "\r\n\"\\"), // past an escape, a later layer will show how far it goes
-			rest[0] == '\'' && endsWord(rest[1:], " \r\n"),
-			f.separator != "" && strings.HasPrefix(rest, f.separator),
-			amongPairs && rest[0] == ' ' && !among(text[i-1], ";,") && !hasSuffixFold(text[:i], "digest") && pairLength(rest[1:], false) > 0:
-			return span{pos, i}
-		}
-	}
-	return span{pos, len(text)}
 }
 
 // A markSet says what punctuation can end a value that has no quotes.
@@ -310,11 +303,11 @@ const maxPhrase = 32
 // with which a sentence would go on.
 func (f *finder) phrase(m mention, first span, marks markSet) span {
 	text := f.text
-	if f.inPlaceholder(text, first) {
+	if f.inPlaceholder(text, first) || startsCommand(text, m.span, first.to) {
 		return first
 	}
 	var (
-		listed  = among(byteAt(text, skipBack(text, m.from, isBlank)-1), ",;&({[|")
+		listed  = isListed(text, m.from)
 		inQuery = among(byteAt(text, m.from-1), "?&")
 		plain   = isPlain(text[first.from:first.to]) && !isDigit(text[first.from]) // so far the value reads like a phrase
 		digits  = isDigitGroup(strings.TrimPrefix(text[first.from:first.to], "+"))
@@ -334,12 +327,20 @@ func (f *finder) phrase(m mention, first span, marks markSet) span {
 		if word == "" || f.separator == " " || pairLength(text[next.from:], true) > 0 || startsOtherText(word) {
 			break
 		}
-		digits = digits && isDigitGroup(word)
 		after := ahead(text, next.to+1, maxName)
+		after = after[:lengthTo(after, " ")]
+		digits = digits && isDigitGroup(word)
+		if methods.has(word) && byteAt(after, 0) == '/' || isMeasure(word, plain) || isDigitGroup(word) && isMeasure(after, false) ||
+			!digits && isStatus(word) && (!plain || isDigitGroup(after) || after == "OK") {
+			break
+		}
 		goesOn := outcomes.has(strings.TrimRight(word, ".!")) || !plain && isUnspaced(firstRune(word)) ||
-			sentenceWords.has(word) && (!plain || strings.ContainsAny(after[:lengthTo(after, " ")], "0123456789=:"))
+			sentenceWords.has(word) && (!plain || strings.ContainsAny(after, "0123456789=:"))
 		open = open && !goesOn
-		if open || digits && !inQuery {
+		if last == first && plain && !inQuery && isCredential(text[first.from:first.to], word) {
+			f.noteForms(word, ofName)
+			value.to = next.to
+		} else if open || digits && !inQuery {
 			value.to = next.to
 		} else if !listed {
 			break
@@ -347,6 +348,34 @@ func (f *finder) phrase(m mention, first span, marks markSet) span {
 		plain, last = plain && isPlain(word), next
 	}
 	return value
+}
+
+// isListed reports whether the name that begins at pos is one of a list or a map.
+func isListed(text string, pos int) bool {
+	return among(byteAt(text, skipBack(text, pos, isBlank)-1), ",;&({[|")
+}
+
+var schemes = vocabularyOf("token jwt oauth apikey api-key key bot ssws splunk dpop negotiate ntlm")
+
+// isCredential reports whether a word is the secret, and the plain word before it only its kind, as in "Token 9f2c41".
+func isCredential(before, word string) bool {
+	return isUpper(before[0]) && looksRandom(word) || schemes.has(before) && !isProseWord(word)
+}
+
+var methods = vocabularyOf("get head post put patch delete options")
+
+var units = vocabularyOf("ms us µs μs ns sec secs kb mb gb kib mib bytes")
+
+// isMeasure reports whether a word is a duration or a size, such as 12ms. Among plain words, "80s" is not.
+func isMeasure(word string, amongWords bool) bool {
+	word = strings.TrimRight(word, ".,;)")
+	n := skip(word, 0, func(b byte) bool { return isDigit(b) || b == '.' })
+	return n > 0 && (units.has(word[n:]) || (word[n:] == "s" || word[n:] == "B") && (!amongWords || strings.Contains(word, ".")))
+}
+
+// isStatus reports whether a word is a status code of HTTP.
+func isStatus(word string) bool {
+	return len(word) == 3 && all(word, isDigit) && among(word[0], "2345") && word[1] <= '2'
 }
 
 func isDigitGroup(word string) bool { return word != "" && len(word) <= 6 && all(word, isDigit) }

@@ -1,0 +1,199 @@
+package mask
+
+import (
+	"slices"
+	"strings"
+)
+
+// This file reads command lines, whether they are written for a shell or as a list of arguments.
+
+// A program takes a password after an option that does not say so.
+type program struct {
+	name    string // or its start, as mysql is of mysqldump
+	options []string
+	// attached says that the password follows the option with no space. The bare option makes the program ask for it.
+	attached bool
+	// afterUser, unless it is empty, stands between a user and the password.
+	afterUser string
+}
+
+var programs = []*program{
+	{name: "mysql", options: []string{"-p"}, attached: true},
+	{name: "mariadb", options: []string{"-p"}, attached: true},
+	{name: "mongo", options: []string{"-p"}},
+	{name: "cqlsh", options: []string{"-p"}},
+	{name: "beeline", options: []string{"-p"}},
+	{name: "sshpass", options: []string{"-p"}},
+	{name: "login", options: []string{"-p"}}, // of docker, podman, helm, oc and az
+	{name: "sqlcmd", options: []string{"-P"}},
+	{name: "ipmitool", options: []string{"-P"}},
+	{name: "mosquitto_", options: []string{"-P"}},
+	{name: "redis-cli", options: []string{"-a", "--pass"}},
+	{name: "valkey-cli", options: []string{"-a", "--pass"}},
+	{name: "ldap", options: []string{"-w"}},
+	{name: "keytool", options: []string{"-storepass", "-keypass", "-srcstorepass", "-deststorepass"}},
+	{name: "curl", options: []string{"-u", "--user", "-U", "--proxy-user"}, afterUser: ":"},
+	{name: "smbclient", options: []string{"-U", "--user"}, afterUser: "%"},
+}
+
+var curlCookies = &program{name: "curl", options: []string{"-b"}}
+
+// isOption reports whether a name is that of an option of a command line, such as --password or -Dpassword.
+func isOption(text string, name span) bool {
+	first := skipName(text, name.from, func(b byte) bool { return b == '-' })
+	return first > name.from && first <= name.from+2 && (name.from == 0 || among(text[name.from-1], " \t\n\"'[,="))
+}
+
+// argument returns the argument of a command line that follows the one which ends at pos. The line may be written as a
+// list, such as ['--password', 'x'] or [--password, x].
+func (f *finder) argument(pos int) (value span, quoted bool) {
+	text, stops := f.text, ""
+	if isQuote(byteAt(text, pos)) {
+		pos++
+	}
+	start := pos
+	if byteAt(text, pos) == ',' {
+		pos, stops = pos+1, ",]"
+	}
+	pos = skip(text, pos, isBlank)
+	nextOption := byteAt(text, pos) == '-' && !looksRandom(text[pos+1:skipName(text, pos+1, isNameByte)])
+	if pos == start || nextOption || endsOuterString(text[pos:]) {
+		return span{}, false
+	}
+	if value, _, ok := f.quoted(pos); ok {
+		if stops != "" && ahead(text, value.from, 2) == "--" {
+			return span{}, false
+		}
+		return value, true
+	}
+	if stops == "" && isQuote(text[start-1]) { // a sentence about the option: the flag '--password' is required
+		return span{}, false
+	}
+	return f.shellWord(pos, stops), false
+}
+
+// shellWord is like word, but a backslash keeps a space in it.
+func (f *finder) shellWord(pos int, stops string) span {
+	value := f.word(pos, stops, noMarks)
+	for !value.empty() && ahead(f.text, value.to-1, 2) == `\ ` {
+		value.to = f.word(value.to+1, stops, noMarks).to
+	}
+	return value
+}
+
+// readArgument hides the argument of an option whose name ends at pos.
+func (f *finder) readArgument(pos int) int {
+	value, quoted := f.argument(pos)
+	if !quoted && sentenceWords.has(f.text[value.from:value.to]) { // --password is required
+		return 0
+	}
+	return f.hide(value, ofName)
+}
+
+// maxCommand is how far a program's option is looked for.
+const maxCommand = 512
+
+// readCommand finds the passwords among the arguments of a program whose name begins at a span, as in mysqldump -pX and
+// ['mysqldump', '-pX']. It returns 0, so that the other arguments are searched too.
+func (f *finder) readCommand(at span, p *program) int {
+	f.text = f.layer.text // a list in JSON goes on after the string that names the program
+	pos := skipName(f.text, at.to, isLetter)
+	pos += prefixLength(f.text[pos:], ".exe")
+	if !among(byteAt(f.text, pos), " ,'\"") {
+		return 0
+	}
+	f.confine(pos, true)
+	// The arguments are read in a text of bounded length, since the search does not go on after them.
+	f.text = f.text[:min(len(f.text), pos+maxCommand+maxAuthority)]
+	text, options := f.text, p.options
+	listed := byteAt(text, pos) == ',' || isQuote(byteAt(text, pos)) && byteAt(text, pos+1) == ','
+	if isQuote(byteAt(text, pos)) {
+		pos++
+	}
+	if next, _ := wordAfter(text, pos); !listed && byteAt(text, pos) != ' ' || p.name == "login" && isProseWord(next) {
+		return 0
+	}
+	var quote byte // that of the argument which pos is in
+	for limit := min(pos+maxCommand, len(text)); pos < limit && len(options) > 0; pos++ {
+		switch b, before := text[pos], text[pos-1]; {
+		case b == '-' && (quote == 0 && among(before, " \t,") || quote == before):
+			i := slices.IndexFunc(options, func(option string) bool { return p.optionEnd(text, pos, option) > 0 })
+			if i >= 0 {
+				f.readPassword(p, p.optionEnd(text, pos, options[i]), quote, listed)
+				options = slices.Delete(slices.Clone(options), i, i+1) // a later -p is another program's
+			}
+		case b == quote:
+			quote = 0
+		case quote != 0:
+		case isQuote(b) && !isAlnum(before):
+			quote = b
+		case listed && (b == ']' || b == ')' || b == ':' && isQuote(before)), // the list ends, or is an object's members
+			!listed && (b == '|' || b == ';' || b == '&' && before == '&' || b == '\n' && before != '\\'):
+			return 0
+		}
+	}
+	return 0
+}
+
+// optionEnd returns the end of an option if it stands at pos, or else 0. Only one of a single letter can have its value
+// attached, or follow other letters, as in curl -su.
+func (p *program) optionEnd(text string, pos int, option string) int {
+	end, short := pos+len(option), len(option) == len("-p")
+	if strings.HasPrefix(text[pos:], option) && (short || !isNameByte(byteAt(text, end))) {
+		return end
+	}
+	end = skipName(text, pos+1, isLetter)
+	if short && p.afterUser != "" && text[end-1] == option[1] && !isNameByte(byteAt(text, end)) {
+		return end
+	}
+	return 0
+}
+
+// readPassword hides the value of a program's option, which ends at pos and may stand in a quote.
+func (f *finder) readPassword(p *program, pos int, quote byte, listed bool) {
+	text := f.text
+	if byteAt(text, pos) == '=' && text[pos-2] != '-' { // --user=kim
+		pos++
+	}
+	value, _, quoted := f.quoted(pos)
+	switch {
+	case quote != 0:
+		value = span{pos, pos + quotedLength(text[pos:], quote)}
+	case !quoted && listed:
+		value = f.word(pos, "", pairMarks)
+	case !quoted:
+		value = f.shellWord(pos, "")
+	}
+	if value.empty() && !p.attached {
+		value, _ = f.argument(pos)
+	}
+	if p.afterUser != "" {
+		user := span{value.from, value.from + lengthTo(text[value.from:value.to], p.afterUser)}
+		value.from = user.to + len(p.afterUser)
+		if value.from <= value.to {
+			f.hideTokenAsUser(user, value)
+		}
+	}
+	f.hide(value, ofName)
+}
+
+var commandNames = vocabularyOf(`psql pg_dump pg_dumpall pg_restore pg_basebackup pgbench createdb dropdb mysql mysqldump
+	mysqladmin mariadb sqlcmd redis-cli sshpass ssh docker kubectl helm java python python3 node npm npx yarn bundle rails php
+	mvn gradle bash sh sudo exec curl restic borg terraform ansible-playbook gunicorn uvicorn flask celery`)
+
+// startsCommand reports whether the text after NAME=value, which ends at pos, is a command that the variable is set for. It
+// is if it begins with a well-known program, or if an option or a path follows within three words.
+func startsCommand(text string, name span, pos int) bool {
+	if byteAt(text, name.to) != '=' || strings.ContainsFunc(text[name.from:name.to], func(r rune) bool { return 'a' <= r && r <= 'z' }) {
+		return false
+	}
+	for i := 0; i <= 3 && byteAt(text, pos) == ' '; i++ {
+		rest := text[pos+1:]
+		if i == 0 && commandNames.has(rest[:skipName(rest, 0, isNameByte)]) || prefixLength(rest, "--", "./", "/") > 0 ||
+			byteAt(rest, 0) == '-' && isLetter(byteAt(rest, 1)) {
+			return true
+		}
+		pos = skipName(text, pos+1, isNameByte)
+	}
+	return false
+}
