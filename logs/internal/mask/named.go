@@ -39,8 +39,11 @@ func (m *Masker) findNamed(layers []layer) {
 	f := &m.finder
 	*f = finder{Masker: m, layer: l, text: l.text}
 	for pos := x.next(folded, 0); pos < len(folded); {
-		next := pos + 1
+		next, second := pos+1, uint32(1)<<(byteAt(folded, pos+1)&31)
 		for _, n := range x.byFirst[folded[pos]] {
+			if n.seconds&second == 0 {
+				continue
+			}
 			if end := n.match(l.text, folded, pos); end > 0 {
 				f.text, f.outline = l.text, outlineOf(layers)
 				next = max(next, f.read(n, span{pos, end}))

@@ -14,6 +14,8 @@ type name struct {
 	// read finds the secret of a marker that stands at a span, and returns the place from which to search on.
 	read func(*finder, span) int
 
+	seconds uint32 // the name's own bits of nameIndex.pairs
+
 	compound   bool // it has several words
 	credential bool // it is one of credentials
 	password   bool // its value is chosen by a person, and can hold spaces
@@ -115,6 +117,7 @@ func (x *nameIndex) add(n *name) {
 	if n.kind != marker {
 		next |= 1<<('_'&31) | 1<<('-'&31) | 1<<('.'&31) | 1<<(' '&31)
 	}
+	n.seconds = next
 	firsts := []byte{n.text[0]}
 	if isLower(n.text[0]) {
 		firsts = append(firsts, n.text[0]&^0x20)
