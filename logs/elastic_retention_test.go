@@ -20,7 +20,7 @@ func testSharing(r *searchRig) {
 	r.write(debug, dated("3", "debug", midYear(year)), dated("4", "both", midYear(year)))
 	for _, system := range []string{"audit", "both"} {
 		err := debug.CloseIndex(r.Context(), r.expand(name(system)))
-		if !errors.Is(err, ErrNotOwner) || !strings.Contains(err.Error(), `the sources "audit"`) {
+		if !errors.Is(err, ErrNotOwner) || !strings.Contains(err.Error(), `the source "audit"`) {
 			r.Errorf("closing the index of %s gave %v", system, err)
 		}
 	}

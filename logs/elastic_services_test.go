@@ -33,6 +33,7 @@ func TestElasticSink(t *testing.T) {
 			"a race with a new part": testRaceWithANewPart, "renamed indices": testRenamedIndices,
 			"the site's layout": testSiteLayout, "a missing shard": testMissingShard, "replacing": testReplacing,
 			"sharing": testSharing, "unsigned indices": testUnsignedIndices, "ageing by arrival": testAgeingByArrival,
+			"overlapping pipelines": testOverlappingPipelines,
 		} {
 			t.Run(name, func(t *testing.T) { test(newSearchRig(t, url)) })
 		}

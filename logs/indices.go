@@ -65,7 +65,7 @@ func (s *Sink) OpenIndex(ctx context.Context, name string, until time.Time) erro
 }
 
 // AdoptIndex makes this sink the only one whose close_after and delete_after count for an index, until another sink
-// writes to it. It is for the indices of a pipeline that is retired, or that has changed beyond recognition.
+// writes to it. It is for the indices of a pipeline that is retired, or of an input that the sink no longer reads.
 func (s *Sink) AdoptIndex(ctx context.Context, name string) error {
 	return s.withStore(func(store *search.Store) error { return store.AdoptIndex(ctx, name) })
 }
@@ -76,7 +76,7 @@ func (s *Sink) withStore(use func(*search.Store) error) error {
 		return fmt.Errorf("the %s sink %q has no indices: only an elasticsearch sink does", s.kind, s.name)
 	}
 	return out.withStore(func(store *search.Store) error {
-		store.Owner = s.indexOwner()
+		store.Owner = s.indexOwner("")
 		return use(store)
 	})
 }

@@ -1,139 +1,235 @@
 package logs
 
-// Retention may delete only what its own sink wrote. So a sink leaves a signature with what it stores, and later asks
-// whether a stored signature is its own.
+// Retention may delete only what its own sink wrote. So a sink leaves a claim with the records of each input: each
+// pattern of files, topic and listening address. This file decides which stored claims a sink may change.
 //
-// A sink's name is not enough, since configuration files are copied from each other. A random id in the data folder
-// would not follow a sink to another host, and two files often share that folder. What sets a pipeline apart is what it
-// reads, so a signature holds the sink's name and its inputs, and is recognised after any one ordinary edit: a source or
-// a path that is added, removed or renamed, or a renamed sink. Settings of the sink, of parsing and of cleaning play no
-// part. If too much changes at once, the sink takes the old data for another's, and keeps it.
+// Names and inputs are not enough for that, since configuration files are copied from each other and may overlap. A claim
+// therefore belongs to one configuration file, and only a sink of that file that reads the input now can change it. Every
+// other claim stays as it is, so a doubt can only keep records longer.
 
 import (
-	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/topology"
 )
 
-// A signature is stored as JSON. Its lists are sorted, and what may come from a variable is hashed.
+// A signature says whose a claim is, and for which input. It is stored as JSON. What may come from a variable is hashed.
 type signature struct {
-	Sink    string   `json:"sink"`
-	Sources []string `json:"sources"`
-	// Inputs has each pattern of files and each listening address, with data_dir, and each topic with its group.
-	Inputs  []string `json:"inputs"`
-	Brokers []string `json:"brokers,omitempty"`
-	// File is the host and the path of the configuration file, with the values of the variables in the inputs. It is
-	// empty on a cluster, where each worker has its own copy.
-	File string `json:"file,omitempty"`
+	// Host and File are where the configuration is. On a cluster there is no host, and File names the topology.
+	Host   string `json:"host,omitempty"`
+	File   string `json:"file"`
+	Sink   string `json:"sink"`
+	Source string `json:"source"`
+	inputID
+	// Naming stands for the names of the sink's tables or indices, and Whole for its name with all its inputs.
+	Naming string `json:"naming"`
+	Whole  string `json:"whole"`
 }
 
-// An owner is a sink as retention knows it.
+// An agingOutput is an output that has retention.
+type agingOutput interface {
+	lifetime() retention.Ages
+	// location returns the sink's store, and its settings for the names of tables or indices.
+	location() (store, naming string)
+}
+
+// A presentClaim is one that the configuration makes now.
+type presentClaim struct {
+	signature
+	ages retention.Ages
+}
+
+// An owner is a sink as retention knows it. It is a [retention.Owner].
 type owner struct {
-	signature signature
-	siblings  []string // the names of the file's other sinks
+	*attribution
+	sink *Sink
+	// present has the sink's own claims, in the order of its inputs, and then those of the file's other sinks in the store.
+	present []presentClaim
+	claims  []retention.Claim
 }
 
-// owner expands the variables of the sink's sources. One that is not set here stands for itself.
-func (s *Sink) owner() owner {
-	o := owner{signature: signature{Sink: s.name}}
+// deployedAs returns the name of the task's topology on a cluster, or "" if it runs standalone.
+func deployedAs(task topology.Task) string {
+	if topology.Submitted() {
+		return task.Topology()
+	}
+	return ""
+}
+
+// owner takes the result of deployedAs, or "" for a command.
+func (s *Sink) owner(deployed string) *owner {
+	o := &owner{attribution: newAttribution(s), sink: s, present: s.presentClaims(deployed)}
+	for _, c := range o.present {
+		o.claims = append(o.claims, retention.Claim{Signature: c.encode(), Ages: c.ages})
+	}
 	for _, other := range s.config.Sinks {
-		if other != s {
-			o.siblings = append(o.siblings, other.name)
+		if other != s && s.sharesStore(other) {
+			o.present = append(o.present, other.presentClaims(deployed)...)
 		}
-	}
-	var variables []string
-	expand := func(t conf.Text) string {
-		value := expanded(t)
-		if value != t.String() {
-			variables = append(variables, value)
-		}
-		return value
-	}
-	for _, source := range s.from {
-		o.signature.add(source, s.config.dataDir.String(), expand, s.locate)
-	}
-	for _, list := range []*[]string{&o.signature.Sources, &o.signature.Inputs, &o.signature.Brokers} {
-		slices.Sort(*list)
-		*list = slices.Compact(*list)
-	}
-	host, hostErr := os.Hostname()
-	path, pathErr := filepath.EvalSymlinks(absolute(s.config.path))
-	if hostErr == nil && pathErr == nil && !topology.Submitted() {
-		o.signature.File = shortHash(append(variables, host, path, absolute("."))...)
 	}
 	return o
 }
 
-func (sig *signature) add(source *Source, dataDir string, expand func(conf.Text) string, locate func(string) string) {
-	sig.Sources = append(sig.Sources, source.name)
-	addInput := func(parts ...string) { sig.Inputs = append(sig.Inputs, shortHash(parts...)) }
-	switch in := source.input.(type) {
-	case *filesInput:
-		for _, group := range in.groups {
-			for _, pattern := range group.paths {
-				addInput("files", dataDir, locate(expand(pattern)))
-			}
-		}
-	case *kafkaInput:
-		for _, topic := range append(slices.Clip(in.topics), in.pattern) {
-			if name := expand(topic); name != "" {
-				addInput("kafka", expand(in.group), name)
-			}
-		}
-		for _, list := range in.brokers {
-			for _, address := range brokerAddresses(expand(list)) {
-				sig.Brokers = append(sig.Brokers, shortHash(address))
-			}
-		}
-	case *httpInput: // many hosts listen on one address, so the system must help to tell them apart
-		addInput("http", dataDir, expand(in.addr), expand(source.parsing.system))
-	case *flumeInput:
-		addInput("flume", dataDir, expand(in.addr), expand(source.parsing.system))
+func (s *Sink) location() (store, naming string) {
+	if out, ok := s.output.(agingOutput); ok {
+		store, naming = out.location()
 	}
+	return s.kind + " " + store, naming
 }
 
-// locate returns a pattern of files in a form that does not depend on the working directory. A relative pattern is taken
-// from the sink's SQLite file, so that a folder with both can be moved.
-func (s *Sink) locate(pattern string) string {
-	if out, ok := s.output.(*sqliteOutput); ok && !filepath.IsAbs(pattern) {
-		if relative, err := filepath.Rel(filepath.Dir(out.place()), absolute(pattern)); err == nil {
-			return relative
-		}
-	}
-	return absolute(pattern)
+func (s *Sink) sharesStore(other *Sink) bool {
+	own, _ := s.location()
+	theirs, _ := other.location()
+	return own == theirs
 }
 
-// String returns the signature to store: one line of JSON, in ASCII.
-func (o owner) String() string {
-	text, _ := json.Marshal(o.signature) // it holds only strings
+func (s *Sink) presentClaims(deployed string) (claims []presentClaim) {
+	inputs, whole := s.inputs(), []string{s.name}
+	for _, in := range inputs {
+		whole = append(whole, in.Input+in.Group)
+	}
+	slices.Sort(whole)
+	_, naming := s.location()
+	sig := signature{Sink: s.name, Naming: shortHash(naming), Whole: shortHash(whole...)}
+	sig.Host, _ = os.Hostname() // without it, the file's path must do
+	switch {
+	case deployed != "":
+		sig.Host, sig.File = "", "the topology "+deployed
+	case s.config.realPath == "":
+		sig.File = "the pipe " + sig.Whole
+	default: // links stay, since a deployment may point one to each new version
+		sig.File = strings.ToValidUTF8(absolute(s.config.path), "?")
+	}
+	for _, in := range inputs {
+		sig.Source, sig.inputID = in.source.name, in.inputID
+		claims = append(claims, presentClaim{sig, s.agesOf(in.source)})
+	}
+	return claims
+}
+
+// agesOf returns the longest ages among the sinks of the file that write a source's records to the same place as this one.
+func (s *Sink) agesOf(source *Source) retention.Ages {
+	ages := s.output.(agingOutput).lifetime()
+	_, naming := s.location()
+	for _, other := range s.config.Sinks {
+		if _, theirs := other.location(); s.sharesStore(other) && theirs == naming && slices.Contains(other.from, source) {
+			ages = ages.Longer(other.output.(agingOutput).lifetime())
+		}
+	}
+	return ages
+}
+
+func (o *owner) Claims() []retention.Claim { return o.claims }
+
+func (o *owner) Review(stored []retention.Claim) []retention.Verdict {
+	signatures, makers := make([]signature, len(stored)), make([]int, len(stored))
+	for i, c := range stored {
+		then := parseSignature(c.Signature)
+		signatures[i], makers[i] = then, slices.IndexFunc(o.present, func(now presentClaim) bool {
+			return now.Sink == then.Sink && now.Source == then.Source && now.covers(then.inputID) && now.sameFile(then)
+		})
+	}
+	verdicts := make([]retention.Verdict, len(stored))
+	for i, then := range signatures {
+		v, at := retention.Verdict{Claim: stored[i]}, makers[i]
+		if at < 0 {
+			at = o.heir(then, makers)
+		}
+		if at >= 0 {
+			now := o.present[at]
+			v.Ages = now.ages
+			then.Host = now.Host // hosts that share a group would otherwise take turns to rewrite the claim
+			if then.encode() != now.encode() {
+				v.Signature = now.encode()
+			}
+		}
+		switch {
+		case at >= 0 && at < len(o.claims):
+			v.Relation, v.Input = retention.Own, at
+		case at < 0 && o.mayHaveMade(then):
+			v.Relation = retention.Former
+		}
+		v.SameInput = o.where(func(in sinkInput) bool { return in.Input == then.Input })
+		verdicts[i] = v
+	}
+	return verdicts
+}
+
+// heir returns the present claim that replaces one whose sink, source or file has gone, or -1. An heir is new: one that
+// has a stored claim of its own, and so is among the makers, was there beside the old one. If it is not clear which
+// source has taken the old one's place, there is none.
+func (o *owner) heir(then signature, makers []int) int {
+	if sink, err := o.sink.config.Sink(then.Sink); err == nil && !o.sink.sharesStore(sink) &&
+		slices.ContainsFunc(sink.from, func(s *Source) bool { return s.name == then.Source }) {
+		return -1 // it may be this store under another address
+	}
+	var heirs []int
+	for at, now := range o.present {
+		if now.covers(then.inputID) && !slices.Contains(makers, at) &&
+			(now.Sink == then.Sink || now.Naming == then.Naming) && (now.sameFile(then) || now.movedFrom(then)) {
+			heirs = append(heirs, at)
+		}
+	}
+	otherThan := func(source string) func(int) bool {
+		return func(at int) bool { return o.present[at].Source != source }
+	}
+	if same := slices.DeleteFunc(slices.Clone(heirs), otherThan(then.Source)); len(same) > 0 {
+		heirs = same
+	}
+	if len(heirs) == 0 || slices.ContainsFunc(heirs, otherThan(o.present[heirs[0]].Source)) {
+		return -1
+	}
+	if i := slices.IndexFunc(heirs, func(at int) bool { return o.present[at].Sink == then.Sink }); i >= 0 {
+		return heirs[i]
+	}
+	return heirs[0] // they write one source to one place, and so have the same ages
+}
+
+func (o *owner) mayHaveMade(then signature) bool {
+	return slices.ContainsFunc(o.present[:len(o.claims)], func(now presentClaim) bool {
+		return now.sameFile(then) && (now.Sink == then.Sink || now.Naming == then.Naming) ||
+			now.Sink == then.Sink && now.covers(then.inputID)
+	})
+}
+
+// sameFile reports whether two claims are one configuration's. The members of a Kafka group are one pipeline, on
+// whatever hosts they run, whereas the same path of logs on another host is another input.
+func (sig signature) sameFile(then signature) bool {
+	if sig.Host != "" && sig.Host == then.Host {
+		return sig.File == then.File || filepath.IsAbs(sig.File) && sameFile(sig.File, then.File)
+	}
+	return sig.File == then.File && sig.Group == then.Group && (sig.Group != "" || sig.Host == then.Host)
+}
+
+// movedFrom reports whether the same sink was in a file of this host that is no longer there.
+func (sig signature) movedFrom(then signature) bool {
+	if sig.Host != then.Host || sig.Whole != then.Whole || !filepath.IsAbs(then.File) {
+		return false
+	}
+	_, err := os.Stat(then.File)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (*owner) Describe(stored string) string {
+	sig := parseSignature(stored)
+	if sig.Sink == "" {
+		return "an unknown sink"
+	}
+	return fmt.Sprintf("the sink %.60q with the source %.60q in %.300q", sig.Sink, sig.Source,
+		strings.TrimPrefix(sig.Host+":"+sig.File, ":"))
+}
+
+func (sig signature) encode() string {
+	text, _ := json.Marshal(sig) // it holds only strings
 	return string(text)
-}
-
-// signed reports whether a stored signature is this sink's. An empty or damaged one is not.
-func (o owner) signed(stored string) bool {
-	now, then := o.signature, parseSignature(stored)
-	sameFile := now.File != "" && now.File == then.File
-	sameBrokers := len(now.Brokers) == 0 || len(then.Brokers) == 0 || overlap(now.Brokers, then.Brokers)
-	sameInputs := sameBrokers && slices.Equal(now.Inputs, then.Inputs)
-	if now.Sink != then.Sink {
-		return sameFile && sameInputs && !slices.Contains(o.siblings, then.Sink)
-	}
-	return sameInputs || overlap(now.Sources, then.Sources) && (sameFile || sameBrokers && overlap(now.Inputs, then.Inputs))
-}
-
-// outdates reports whether a stored signature, which is this sink's, should be replaced by the present one, so that it
-// is still recognised after the next edit. Another host is no reason: hosts that run one file would take turns.
-func (o owner) outdates(stored string) bool {
-	then := parseSignature(stored)
-	then.File = o.signature.File
-	return owner{signature: then}.String() != o.String()
 }
 
 // parseSignature returns the zero signature, which is no sink's, for a damaged one.
@@ -143,35 +239,4 @@ func parseSignature(stored string) signature {
 		return signature{}
 	}
 	return sig
-}
-
-// String names the sink in a message.
-func (sig signature) String() string {
-	return fmt.Sprintf("the sink %.60q with the sources %.200q", sig.Sink, strings.Join(sig.Sources, ", "))
-}
-
-func overlap(a, b []string) bool {
-	return slices.ContainsFunc(a, func(s string) bool { return slices.Contains(b, s) })
-}
-
-func shortHash(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return fmt.Sprintf("%x", sum[:8])
-}
-
-// absolute returns the path as it is if there is no working directory.
-func absolute(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		return abs
-	}
-	return path
-}
-
-// expanded returns the text as it is written if one of its variables is not set.
-func expanded(t conf.Text) string {
-	value, err := conf.Resolve(func(env *conf.Env) (string, error) { return env.Expand(t), nil })
-	if err != nil {
-		return t.String()
-	}
-	return value
 }

@@ -4,14 +4,15 @@ package logs
 // then judged by the record's origin.
 
 import (
+	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/spout/kafka"
 )
 
@@ -29,6 +30,8 @@ const (
 type authorship struct {
 	tables  *tables
 	sources []func(rowOrigin) author
+	// keptLonger has the sources of the file's other sinks that write to the same tables, and keep their rows longer.
+	keptLonger []func(rowOrigin) author
 
 	mu     sync.Mutex
 	judged map[rowOrigin]author
@@ -46,29 +49,35 @@ type tableOutput interface {
 
 func (s *tableSettings) retention() *tableSettings { return s }
 
+func (s *tableSettings) lifetime() retention.Ages { return retention.Ages{Delete: s.ttl} }
+
+// naming returns the settings that name the tables.
+func (s *tableSettings) naming() string {
+	text := expanded(s.template)
+	for _, system := range slices.Sorted(maps.Keys(s.named)) {
+		text += " " + system + "=" + expanded(s.named[system])
+	}
+	return text
+}
+
 func newAuthorship(sink *Sink, t *tables) *authorship {
 	a := &authorship{tables: t, judged: map[rowOrigin]author{}}
 	for _, source := range sink.from {
-		if !sink.sharesWithLongerTTL(source) {
-			a.sources = append(a.sources, source.authorOf())
+		a.sources = append(a.sources, source.authorOf())
+	}
+	own := sink.output.(tableOutput)
+	for _, other := range sink.config.Sinks {
+		out, ok := other.output.(tableOutput)
+		if !ok || out.place() != own.place() || out.retention().template.String() != own.retention().template.String() ||
+			!retention.Outlives(out.retention().ttl, own.retention().ttl) {
+			continue
+		}
+		for _, source := range other.from {
+			a.keptLonger = append(a.keptLonger, source.authorOf())
 		}
 	}
 	return a
 }
-
-// sharesWithLongerTTL reports whether another sink of the file writes the same rows of a source, and keeps them longer.
-func (s *Sink) sharesWithLongerTTL(source *Source) bool {
-	own := s.output.(tableOutput)
-	return slices.ContainsFunc(s.config.Sinks, func(other *Sink) bool {
-		out, ok := other.output.(tableOutput)
-		return ok && slices.Contains(other.from, source) && out.place() == own.place() &&
-			out.retention().template.String() == own.retention().template.String() &&
-			outlives(out.retention().ttl, own.retention().ttl)
-	})
-}
-
-// outlives reports whether one time to live is longer than another. Zero is for ever.
-func outlives(a, b time.Duration) bool { return b != 0 && (a == 0 || a > b) }
 
 // authorOf returns the test of whether a row came from the source. A source whose variables are not set here matches
 // nothing for certain.
@@ -130,6 +139,9 @@ func (a *authorship) of(row layout.Row) author {
 		for _, source := range a.sources {
 			who = max(who, source(o))
 		}
+	}
+	if slices.ContainsFunc(a.keptLonger, func(source func(rowOrigin) author) bool { return source(o) >= who }) {
+		who = anotherSink
 	}
 	if len(a.judged) >= 4096 {
 		clear(a.judged)

@@ -97,7 +97,7 @@ sinks:
 		{"repay", "", search.Foreign, search.Foreign},
 	} {
 		for i, want := range []search.Evidence{c.agent, c.aggregator} {
-			if got := cfg.Sinks[i].indexOwner().Reads("shop", c.topic, c.file); got != want {
+			if got, _ := cfg.Sinks[i].indexOwner("").Reads("shop", c.topic, c.file); got != want {
 				t.Errorf("%+v: %s gives %v", c, cfg.Sinks[i].name, got)
 			}
 		}

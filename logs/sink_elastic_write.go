@@ -34,8 +34,9 @@ func (out *elasticOutput) newBolt(ctx context.Context, task topology.Task, sink 
 	if err != nil {
 		return nil, err
 	}
-	s.spec.Owner = sink.indexOwner()
-	maker := &documentMaker{systems: out.systems}
+	owner := sink.indexOwner(deployedAs(task))
+	s.spec.Owner = owner
+	maker := &documentMaker{systems: out.systems, origins: owner.attribution}
 	batches := bolt.BatchConfig[search.Item]{
 		MaxItems:    elasticBatch,
 		MaxWrites:   elasticWrites,
@@ -61,6 +62,7 @@ func (out *elasticOutput) newBolt(ctx context.Context, task topology.Task, sink 
 // A documentMaker turns records into documents, on one goroutine.
 type documentMaker struct {
 	systems systemList
+	origins *attribution
 	indices *search.Writer
 	encoder search.Encoder
 	scratch []byte
@@ -68,6 +70,7 @@ type documentMaker struct {
 
 // document returns the record's document, or a permanent error.
 func (m *documentMaker) document(r Record) (search.Item, error) {
+	inputs := m.origins.inputsOf(&r)
 	if err := r.makeStorable(m.systems); err != nil {
 		return search.Item{}, err
 	}
@@ -76,7 +79,7 @@ func (m *documentMaker) document(r Record) (search.Item, error) {
 		return it, topology.Permanent(err)
 	}
 	m.scratch = r.appendJSON(m.scratch[:0])
-	it.ID = r.ID
+	it.ID, it.Inputs = r.ID, inputs
 	it.Source, err = m.encoder.Document(view(m.scratch), view(r.storedRaw()), r.Time)
 	if len(m.scratch) > maxScratch {
 		m.scratch = nil
@@ -104,6 +107,7 @@ func (w *elasticWriter) keepUp(ctx context.Context, task topology.Task, started 
 		err := upkeep.Round(ctx)
 		if ages {
 			task.SetProblem("old indices", err)
+			task.SetProblem("kept indices", upkeep.Held)
 		} else if err != nil && ctx.Err() == nil {
 			task.Logger().Info("the upkeep of indices failed, and will be tried again", "error", err)
 		}

@@ -69,11 +69,16 @@ func (out *hbaseOutput) place() string {
 	return "hbase " + s.family
 }
 
-// openClient returns a client whose new tables list the sink.
-func (out *hbaseOutput) openClient(s hbaseSettings, log *slog.Logger) (*hbase.Client, error) {
-	user := newTableUser(out.sink.owner(), out.ttl)
-	s.Create.Attributes = map[string]string{usersAttribute(s.family): userList{[]tableUser{user}, user.Seconds}.String()}
-	return hbase.Open(s.Config, log)
+func (out *hbaseOutput) location() (store, naming string) {
+	return expandedSet(out.zookeeper) + expanded(out.znode) + " " + expanded(out.family), out.naming()
+}
+
+// openUpkeep opens a client whose new tables have the sink's claims.
+func (out *hbaseOutput) openUpkeep(s hbaseSettings, deployed string, log *slog.Logger) (u *hbaseUpkeep, err error) {
+	u = newHBaseUpkeep(out.newRetention(nil, s, deployed))
+	s.Create.Attributes = u.firstAttributes
+	u.store.Client, err = hbase.Open(s.Config, log)
+	return u, err
 }
 
 // Each call costs the server a sync, so a few large ones are cheaper than many small ones. What is pending is divided
@@ -107,10 +112,10 @@ func (out *hbaseOutput) newBolt(ctx context.Context, task topology.Task) (topolo
 	return bolt.Batch(batches, func(ctx context.Context, task topology.Task) (*hbaseWriter, error) {
 		w := &hbaseWriter{tables: s.tables, family: s.family, creations: creations{task: task}}
 		s.Create.Admit = w.admit
-		if w.client, err = out.openClient(s, task.Logger()); err != nil {
+		if w.upkeep, err = out.openUpkeep(s, deployedAs(task), task.Logger()); err != nil {
 			return nil, err
 		}
-		w.upkeep = newHBaseUpkeep(out.newRetention(w.client, s))
+		w.client, w.origins = w.upkeep.store.Client, w.upkeep.owner.attribution
 		w.upkeep.start(ctx, task)
 		return w, nil
 	})(ctx, task)
@@ -129,7 +134,7 @@ func (out *hbaseOutput) check(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	return out.newRetention(client, s).check(ctx)
+	return out.newRetention(client, s, "").check(ctx)
 }
 
 func (out *hbaseOutput) open(context.Context) (archive, error) {

@@ -76,17 +76,20 @@ func (out *hbaseOutput) openRewriter(context.Context) (rewriter, *tables, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	client, err := out.openClient(s, nil)
+	upkeep, err := out.openUpkeep(s, "", nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	return hbaseRewriter{hbaseStore{client, s.family}, newHBaseUpkeep(out.newRetention(client, s))}, s.tables, nil
+	return hbaseRewriter{upkeep.store, upkeep}, s.tables, nil
 }
 
 func (w hbaseRewriter) replace(ctx context.Context, rows []replacement) error {
 	written, deleted := plan(rows)
 	var puts, withdrawals, deletions []hbase.Row
-	for _, r := range written {
+	for i, r := range written {
+		if r.Table != rows[i].old.Table {
+			w.upkeep.announce(r.Table, w.upkeep.owner.inputsOfRow(r))
+		}
 		puts = append(puts, hbase.Row{Table: r.Table, Key: r.Key, Stamp: r.Stamp, Cells: appendCells(nil, w.family, r.JSON, r.Raw)})
 	}
 	if err := w.Write(ctx, puts); err != nil {
@@ -96,7 +99,7 @@ func (w hbaseRewriter) replace(ctx context.Context, rows []replacement) error {
 		if r.Table == rows[i].old.Table {
 			continue
 		}
-		err := w.upkeep.join(ctx, r.Table)
+		err := w.upkeep.join(ctx, r.Table, w.upkeep.owner.inputsOfRow(r))
 		if err == nil && r.Time.Sub(r.Stamp) > maxLead {
 			err = w.upkeep.markAhead(ctx, r.Table)
 		}

@@ -1,12 +1,11 @@
 package logs
 
-// HBase expires all cells of a column family alike, whoever wrote them. So each table lists, in an attribute, the sinks
-// that write to it and their times to live, and its family has the longest of those. A time to live is shortened only
+// HBase expires all cells of a column family alike, whoever wrote them. So each table lists, in an attribute, the claims
+// of the sinks that write to it, and its family has the longest time to live of those. That is shortened only
 // once a scan has found no other program's rows. Whatever keeps a sink's ttl from taking effect is a problem.
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,30 +14,23 @@ import (
 
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/retention"
 )
-
-// A tableUser is one entry of a table's list of sinks.
-type tableUser struct {
-	Signature json.RawMessage `json:"signature"`
-	Seconds   int64           `json:"ttl"` // or 0 for ever
-}
-
-func (u tableUser) ttl() time.Duration { return time.Duration(u.Seconds) * time.Second }
 
 // hbaseRetention applies one sink's ttl to its tables.
 type hbaseRetention struct {
 	store   hbaseStore
 	tables  *tables
-	owner   owner
+	owner   *owner
 	authors *authorship
 	ttl     time.Duration // in whole seconds
 	// expected has the tables that the configuration alone shows the sink to write to.
 	expected []string
 }
 
-func (out *hbaseOutput) newRetention(client *hbase.Client, s hbaseSettings) *hbaseRetention {
+func (out *hbaseOutput) newRetention(client *hbase.Client, s hbaseSettings, deployed string) *hbaseRetention {
 	r := &hbaseRetention{
-		store: hbaseStore{client, s.family}, tables: s.tables, owner: out.sink.owner(),
+		store: hbaseStore{client, s.family}, tables: s.tables, owner: out.sink.owner(deployed),
 		authors: newAuthorship(out.sink, s.tables), ttl: wholeSeconds(out.ttl),
 	}
 	for _, source := range out.sink.from {
@@ -51,126 +43,98 @@ func (out *hbaseOutput) newRetention(client *hbase.Client, s hbaseSettings) *hba
 
 func wholeSeconds(d time.Duration) time.Duration { return (d + time.Second - 1).Truncate(time.Second) }
 
-func usersAttribute(family string) string { return "topo.sinks." + family }
-
-func newTableUser(o owner, ttl time.Duration) tableUser {
-	return tableUser{json.RawMessage(o.String()), int64(wholeSeconds(ttl) / time.Second)}
-}
-
-// A userList is stored as JSON, in the table's usersAttribute.
-type userList struct {
-	Users []tableUser `json:"sinks"`
-	// Applied is the family's time to live, in seconds, as a sink last set it. Any other was set by hand.
-	Applied int64 `json:"applied"`
-}
-
-func (l userList) String() string {
-	text, _ := json.Marshal(l) // each signature is JSON
-	return string(text)
-}
-
-// A tableTTL is a table's retention, as one sink sees it.
-type tableTTL struct {
-	hbase.Family
-	listed  bool        // the table has a list of sinks; one that an earlier release or another program made has none
-	own     *tableUser  // or nil
-	others  []tableUser // the other sinks
-	applied time.Duration
-}
-
-func (r *hbaseRetention) read(d hbase.Description) tableTTL {
-	t := tableTTL{Family: d.Families[r.store.family]}
-	var list userList
-	t.listed = json.Unmarshal([]byte(d.Attributes[usersAttribute(r.store.family)]), &list) == nil
-	t.applied = time.Duration(list.Applied) * time.Second
-	for _, u := range list.Users {
-		if r.owner.signed(string(u.Signature)) {
-			t.own = &u
-		} else {
-			t.others = append(t.others, u)
-		}
-	}
-	return t
-}
-
-// current reports whether the table's list has the sink as it is now.
-func (r *hbaseRetention) current(t tableTTL) bool {
-	return t.own != nil && t.own.ttl() == r.ttl && !r.owner.outdates(string(t.own.Signature))
-}
-
-// longest returns the longest ttl among the sink's and the other sinks', and the other sink that has it, if one does.
-func (r *hbaseRetention) longest(t tableTTL) (ttl time.Duration, other *tableUser) {
-	ttl = r.ttl
-	for _, u := range t.others {
-		if outlives(u.ttl(), ttl) {
-			ttl, other = u.ttl(), &u
-		}
-	}
-	return ttl, other
-}
-
 // A ttlChange is what a sink may do to a table.
 type ttlChange struct {
-	enrol    bool // put the sink, with its present ttl, in the table's list
+	enrol    bool // bring the table's list up to date, with a claim for each of the inputs
+	inputs   []int
+	complete bool // the list then has all who wrote to the table
 	lengthen bool // raise the family's time to live to the sink's
 	shorten  bool // lower it to the longest in the list
 }
 
 // A survey is what a scan has found out about a table's rows.
-type survey struct{ foreign, notOwn, own, perhapsOwn bool }
+type survey struct {
+	foreign, notOwn, own, perhapsOwn bool
+	inputs                           []int // of the sink's own rows
+}
 
 // decide returns what the sink may do to a table, and the problem that is left after that. It calls scan only if the
-// rows matter. inUse says that the sink is known to write to the table.
-func (r *hbaseRetention) decide(table string, t tableTTL, inUse bool, scan func() (survey, error)) (ttlChange, error) {
+// rows matter. The sink has written the records of some inputs to the table, and inUse says that it is known to write there.
+func (r *hbaseRetention) decide(table string, t tableTTL, inputs []int, inUse bool, scan func() (survey, error)) (ttlChange, error) {
+	change := ttlChange{enrol: !t.current(inputs), inputs: inputs}
 	if !t.listed {
-		return r.decideUnlisted(table, t, inUse, scan)
+		return r.decideUnlisted(table, t, change, inUse, scan)
 	}
-	if t.own == nil && !inUse {
+	if !t.related() && !inUse {
 		return ttlChange{}, nil
 	}
-	change := ttlChange{enrol: !r.current(t), lengthen: outlives(r.ttl, t.TTL)}
-	if !outlives(t.TTL, r.ttl) {
+	change.lengthen = retention.Outlives(r.ttl, t.TTL) && (inUse || t.has(retention.Own))
+	if !retention.Outlives(t.TTL, r.ttl) {
 		return change, nil
 	}
-	longest, other := r.longest(t)
-	if outlives(t.TTL, longest) {
-		if ttlChanged := t.own != nil && t.own.ttl() != r.ttl; !ttlChanged && t.TTL != t.applied {
+	if longest, _ := r.longest(t); retention.Outlives(t.TTL, longest) {
+		if !t.ttlChanged && t.TTL != t.applied {
 			return change, r.problem(table, t, "its time to live was set by hand")
 		}
 		found, err := scan()
-		if err != nil {
-			return ttlChange{}, err
+		if err == nil && found.foreign {
+			err = r.problem(table, t, "it has another program's rows, which would expire too")
 		}
-		if found.foreign {
-			return ttlChange{}, r.problem(table, t, "it has another program's rows, which would expire too")
+		if err != nil {
+			return change, err
 		}
 		change.shorten = true
 	}
-	if other != nil {
-		t.TTL = longest
-		return change, r.problem(table, t, parseSignature(string(other.Signature)).String()+" writes to it too, and keeps its rows longer")
-	}
-	return change, nil
+	return change, r.heldLonger(table, t)
 }
 
-func (r *hbaseRetention) decideUnlisted(table string, t tableTTL, inUse bool, scan func() (survey, error)) (ttlChange, error) {
+func (r *hbaseRetention) decideUnlisted(table string, t tableTTL, change ttlChange, inUse bool, scan func() (survey, error),
+) (ttlChange, error) {
 	if t.TTL == r.ttl {
-		return ttlChange{}, nil
+		return change, nil
 	}
 	found, err := scan()
 	switch {
 	case err != nil || !inUse && !found.own:
-		return ttlChange{}, err
+		return change, err
 	case found.foreign:
-		return ttlChange{}, r.problem(table, t, "it has another program's rows, which the change would affect too")
+		return change, r.problem(table, t, "it has another program's rows, which the change would affect too")
 	case !found.own && !found.notOwn: // an empty table may be anyone's, until the sink has written to it
-		return ttlChange{}, nil
+		return change, nil
 	case !found.notOwn:
-		return ttlChange{enrol: true, lengthen: true, shorten: true}, nil
-	case outlives(r.ttl, t.TTL):
-		return ttlChange{lengthen: true}, nil
+		inputs := retention.Union(change.inputs, found.inputs)
+		return ttlChange{enrol: true, inputs: inputs, complete: true, lengthen: true, shorten: true}, r.heldLonger(table, t)
+	case retention.Outlives(r.ttl, t.TTL):
+		change.lengthen = true
+		return change, nil
 	}
-	return ttlChange{}, r.problem(table, t, "it has rows that another sink may have written")
+	return change, r.problem(table, t, "it has rows that another sink may have written")
+}
+
+// longest returns the longest ttl among the sink's and the claims', and the claim that has it, if the sink does not.
+func (r *hbaseRetention) longest(t tableTTL) (ttl time.Duration, holder *retention.Verdict) {
+	ttl = r.ttl
+	for _, v := range t.claims {
+		if retention.Outlives(v.Delete, ttl) {
+			ttl, holder = v.Delete, &v
+		}
+	}
+	return ttl, holder
+}
+
+// heldLonger returns the problem of a table that a claim keeps from having the sink's ttl, or nil.
+func (r *hbaseRetention) heldLonger(table string, t tableTTL) error {
+	longest, holder := r.longest(t)
+	if holder == nil || !retention.Outlives(t.TTL, r.ttl) {
+		return nil
+	}
+	if retention.Outlives(t.TTL, longest) {
+		t.TTL = longest
+	}
+	if holder.Relation == retention.Own {
+		return r.problem(table, t, "another sink of this file writes the same source to it, and keeps its rows longer")
+	}
+	return r.problem(table, t, r.owner.Describe(holder.Signature)+" has written to it too, and keeps its rows longer")
 }
 
 func (r *hbaseRetention) problem(table string, t tableTTL, why string) error {
@@ -196,26 +160,23 @@ func spellTTL(ttl time.Duration) string {
 
 // apply makes a change. It reads the list again under the lock, since another sink may have joined it meanwhile.
 func (r *hbaseRetention) apply(ctx context.Context, table string, change ttlChange) error {
-	if change == (ttlChange{}) {
+	if !change.enrol && !change.lengthen && !change.shorten {
 		return nil
 	}
 	return r.store.Alter(ctx, table, func(d *hbase.Description) {
 		t := r.read(*d)
-		before := t
-		if change.enrol && !r.current(t) {
-			t.own = new(newTableUser(r.owner, r.ttl))
-		}
 		longest, _ := r.longest(t)
 		switch {
-		case change.lengthen && outlives(r.ttl, t.TTL):
+		case change.lengthen && retention.Outlives(r.ttl, t.TTL):
 			t.TTL, t.applied = r.ttl, r.ttl
-		case change.shorten && outlives(t.TTL, longest):
+		case change.shorten && retention.Outlives(t.TTL, longest):
 			t.TTL, t.applied = longest, longest
+		case change.complete || t.ttlChanged: // what the family has is no longer taken for a setting by hand
+			t.applied = t.TTL
 		}
+		t.listed = t.listed || change.complete
 		d.Families[r.store.family] = t.Family
-		if t.own != nil && (t.own != before.own || t.applied != before.applied) {
-			d.Attributes[usersAttribute(r.store.family)] = userList{append(t.others, *t.own), int64(t.applied / time.Second)}.String()
-		}
+		d.Attributes[usersAttribute(r.store.family)] = r.list(t, change.inputs)
 	})
 }
 
@@ -239,9 +200,12 @@ func (r *hbaseRetention) survey(ctx context.Context, table string, t tableTTL, l
 			found.notOwn = found.notOwn || who != thisSink
 			found.own = found.own || who == thisSink
 			found.perhapsOwn = found.perhapsOwn || who == perhapsThisSink
+			if who == thisSink {
+				found.inputs = retention.Union(found.inputs, r.owner.inputsOfRow(row))
+			}
 		}
 		n++
-		settled := found.foreign || found.notOwn && (!found.own || !outlives(r.ttl, t.TTL))
+		settled := found.foreign || found.notOwn && (!found.own || !retention.Outlives(r.ttl, t.TTL))
 		if n == limit || settled && n >= surveySample {
 			break
 		}
@@ -254,7 +218,7 @@ func (r *hbaseRetention) candidates(ctx context.Context) ([]hbase.Description, e
 	all, err := r.store.Describe(ctx)
 	return slices.DeleteFunc(all, func(d hbase.Description) bool {
 		_, hasFamily := d.Families[r.store.family]
-		return !hasFamily || !r.tables.fits(d.Table) && r.read(d).own == nil
+		return !hasFamily || !r.tables.fits(d.Table) && !r.read(d).related()
 	}), err
 }
 
@@ -277,7 +241,7 @@ func (r *hbaseRetention) check(ctx context.Context) error {
 			rows.own = rows.own || rows.perhapsOwn // a run would know, by writing to the table
 			return rows, err
 		}
-		if _, err := r.decide(d.Table, t, r.expects(d.Table), scan); err != nil {
+		if _, err := r.decide(d.Table, t, nil, r.expects(d.Table), scan); err != nil {
 			problems = append(problems, err)
 		}
 	}

@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/topology"
 )
+
+// maxAnnounced bounds the tables that a task remembers having begun to write to.
+const maxAnnounced = 4096
 
 // An hbaseUpkeep is one task's work on its tables' settings: before it acks its first rows in a table, and in the
 // background.
@@ -18,9 +23,10 @@ type hbaseUpkeep struct {
 	*hbaseRetention
 	task topology.Task // the zero Task if there is no background
 
-	mu     sync.Mutex
-	joined map[string]bool // the tables that the task has written to
-	ahead  map[string]bool // those that it has marked as having rows dated far ahead
+	mu      sync.Mutex
+	writing map[string][]int // the inputs whose records the task has begun to write to each table
+	joined  map[string][]int // those that it has written, and claimed if it could
+	ahead   map[string]bool  // the tables that it has marked as having rows dated far ahead
 
 	surveys   map[surveyKey]survey // which only the background uses, as it does restamped
 	restamped map[string]bool
@@ -38,8 +44,9 @@ type surveyKey struct {
 
 func newHBaseUpkeep(r *hbaseRetention) *hbaseUpkeep {
 	return &hbaseUpkeep{
-		hbaseRetention: r, joined: map[string]bool{}, ahead: map[string]bool{}, surveys: map[surveyKey]survey{},
-		restamped: map[string]bool{}, again: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
+		hbaseRetention: r, writing: map[string][]int{}, joined: map[string][]int{}, ahead: map[string]bool{},
+		surveys: map[surveyKey]survey{}, restamped: map[string]bool{},
+		again: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
 	}
 }
 
@@ -55,12 +62,35 @@ func (u *hbaseUpkeep) add(set map[string]bool, table string) {
 	set[table] = true
 }
 
+func (u *hbaseUpkeep) inputsIn(set map[string][]int, table string) []int {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return set[table]
+}
+
+func (u *hbaseUpkeep) addInputs(set map[string][]int, table string, inputs []int) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if len(u.writing) >= maxAnnounced { // records can invent systems, whose tables are then refused
+		maps.DeleteFunc(u.writing, func(other string, _ []int) bool { return other != table })
+	}
+	set[table] = retention.Union(set[table], inputs)
+}
+
+// announce precedes a write, so that a table which that creates has its claims from the start.
+func (u *hbaseUpkeep) announce(table string, inputs []int) { u.addInputs(u.writing, table, inputs) }
+
+func (u *hbaseUpkeep) firstAttributes(table string) map[string]string {
+	t := tableTTL{listed: true, applied: u.ttl}
+	return map[string]string{usersAttribute(u.store.family): u.list(t, u.inputsIn(u.writing, table))}
+}
+
 var errNoScan = errors.New("the table is scanned in the background")
 
 // join follows a write, and keeps another sink's shorter ttl from expiring the rows. What needs a scan, or a permission
 // that the sink lacks, is left to the background, which reports it.
-func (u *hbaseUpkeep) join(ctx context.Context, table string) error {
-	if u.has(u.joined, table) {
+func (u *hbaseUpkeep) join(ctx context.Context, table string, inputs []int) error {
+	if joined := u.inputsIn(u.joined, table); len(retention.Union(joined, inputs)) == len(joined) {
 		return nil
 	}
 	found, err := u.store.Describe(ctx, table)
@@ -69,13 +99,13 @@ func (u *hbaseUpkeep) join(ctx context.Context, table string) error {
 	}
 	settled := true
 	for _, d := range found {
-		change, problem := u.decide(table, u.read(d), true, func() (survey, error) { return survey{}, errNoScan })
+		change, problem := u.decide(table, u.read(d), inputs, true, func() (survey, error) { return survey{}, errNoScan })
 		if err = u.apply(ctx, table, change); err != nil && !hbase.IsDenied(err) {
 			return err
 		}
 		settled = err == nil && problem == nil
 	}
-	u.add(u.joined, table)
+	u.addInputs(u.joined, table, inputs)
 	if !settled {
 		select {
 		case u.again <- struct{}{}:
@@ -142,16 +172,16 @@ func (u *hbaseUpkeep) review(ctx context.Context) {
 	}
 	var problems []error
 	for _, d := range found {
-		t, joined := u.read(d), u.has(u.joined, d.Table)
+		t, joined := u.read(d), u.inputsIn(u.joined, d.Table)
 		u.mu.Lock()
 		if d.Attributes[aheadAttribute] == "" { // it may have been dropped and made again
 			delete(u.ahead, d.Table)
 		}
 		u.mu.Unlock()
-		if !first && (!joined || t.own != nil) {
+		if !first && (joined == nil || t.listed && len(retention.Unclaimed(t.claims, joined)) == 0) {
 			continue
 		}
-		if err := u.reviewTable(ctx, d.Table, t, joined || !t.listed && u.expects(d.Table)); ctx.Err() != nil {
+		if err := u.reviewTable(ctx, d.Table, t, joined); ctx.Err() != nil {
 			u.task.Logger().Warn("the run ended before the sink had applied its ttl; the next one starts again", "table", d.Table)
 			return
 		} else if err != nil {
@@ -161,9 +191,10 @@ func (u *hbaseUpkeep) review(ctx context.Context) {
 	u.task.SetProblem(ttlSubject, firstFew(problems))
 }
 
-func (u *hbaseUpkeep) reviewTable(ctx context.Context, table string, t tableTTL, inUse bool) error {
+func (u *hbaseUpkeep) reviewTable(ctx context.Context, table string, t tableTTL, joined []int) error {
+	inUse := joined != nil || !t.listed && u.expects(table)
 	key := surveyKey{table, t.TTL, t.listed}
-	change, problem := u.decide(table, t, inUse, func() (found survey, err error) {
+	change, problem := u.decide(table, t, joined, inUse, func() (found survey, err error) {
 		if found, known := u.surveys[key]; known {
 			return found, nil
 		}
@@ -175,15 +206,15 @@ func (u *hbaseUpkeep) reviewTable(ctx context.Context, table string, t tableTTL,
 	if err := u.apply(ctx, table, change); err != nil {
 		return u.problem(table, t, fmt.Sprintf("the change failed (%v)", err))
 	}
-	if change == (ttlChange{enrol: true}) && problem != nil { // the sink that was in the way may have changed too
-		if found, err := u.store.Describe(ctx, table); err == nil && len(found) == 1 && u.current(u.read(found[0])) {
-			return u.reviewTable(ctx, table, u.read(found[0]), inUse)
+	if change.enrol && !change.lengthen && !change.shorten && problem != nil { // the sink that was in the way may have changed too
+		if found, err := u.store.Describe(ctx, table); err == nil && len(found) == 1 && u.read(found[0]).current(joined) {
+			return u.reviewTable(ctx, table, u.read(found[0]), joined)
 		}
 	}
 	if change.lengthen || change.shorten {
 		u.task.Logger().Info("changed a table's time to live", "table", table, "ttl", spellTTL(u.ttl))
 	}
-	if problem != nil || t.listed && t.own == nil || u.ttl == 0 || u.restamped[table] {
+	if problem != nil || t.listed && !t.related() || u.ttl == 0 || u.restamped[table] {
 		return problem
 	}
 	err := u.restamp(ctx, table)

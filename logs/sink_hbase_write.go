@@ -11,16 +11,18 @@ import (
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/topology"
 )
 
 // An hbaseWriter encodes a batch of records only when it writes them, into memory that it uses again. So a row costs no
 // allocation, and a record that waits is not held twice.
 type hbaseWriter struct {
-	client *hbase.Client
-	tables *tables
-	family string
-	spare  sync.Pool // of *hbaseRows
+	client  *hbase.Client
+	tables  *tables
+	origins *attribution
+	family  string
+	spare   sync.Pool // of *hbaseRows
 
 	upkeep    *hbaseUpkeep
 	creations creations
@@ -29,10 +31,11 @@ type hbaseWriter struct {
 
 // hbaseRows is one batch as HBase takes it.
 type hbaseRows struct {
-	rows  []hbase.Row
-	cells []hbase.Cell
-	times []time.Time // of each row's record
-	bytes []byte      // the keys and the JSON
+	rows   []hbase.Row
+	cells  []hbase.Cell
+	times  []time.Time // of each row's record
+	bytes  []byte      // the keys and the JSON
+	inputs []int       // that may have given the records
 }
 
 // maxSpareRows is the most bytes of keys and JSON that are kept for another batch.
@@ -80,6 +83,7 @@ func (w *hbaseWriter) store(ctx context.Context, b *hbaseRows) error {
 	}
 	table := b.rows[0].Table
 	defer w.creations.end(table)
+	w.upkeep.announce(table, b.inputs)
 	now := w.client.Now(ctx)
 	future, farAhead := now.Add(skewMargin), false
 	for i, t := range b.times {
@@ -94,7 +98,7 @@ func (w *hbaseWriter) store(ctx context.Context, b *hbaseRows) error {
 	if err != nil && !slices.Contains(results, nil) {
 		return err
 	}
-	failure := w.upkeep.join(ctx, table)
+	failure := w.upkeep.join(ctx, table, b.inputs)
 	if failure == nil && farAhead {
 		failure = w.upkeep.markAhead(ctx, table)
 	}
@@ -128,7 +132,9 @@ func (w *hbaseWriter) encode(b *hbaseRows, records []Record) (refused bolt.ItemE
 	}
 	b.rows, b.cells = slices.Grow(b.rows[:0], len(records)), slices.Grow(b.cells[:0], 2*len(records))
 	b.times, b.bytes = slices.Grow(b.times[:0], len(records)), slices.Grow(b.bytes[:0], size)
+	b.inputs = nil
 	for i, r := range records {
+		b.inputs = retention.Union(b.inputs, w.origins.inputsOf(&r))
 		if err := r.makeStorable(w.tables.systems); err != nil {
 			if refused == nil {
 				refused = make(bolt.ItemErrors, len(records))

@@ -25,7 +25,8 @@ func newHBaseWriter(t *testing.T) *hbaseWriter {
 		t.Fatal(err, openErr)
 	}
 	client.Close()
-	return &hbaseWriter{client: client, tables: s.tables, family: s.family}
+	upkeep := newHBaseUpkeep(cfg.Sinks[0].output.(*hbaseOutput).newRetention(client, s, ""))
+	return &hbaseWriter{client: client, tables: s.tables, family: s.family, upkeep: upkeep, origins: upkeep.owner.attribution}
 }
 
 func TestABatchHasTheRowsThatItsRecordsHaveAlone(t *testing.T) {

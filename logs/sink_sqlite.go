@@ -55,21 +55,39 @@ func (out *sqliteOutput) place() string {
 	return absolute(s.path)
 }
 
+func (out *sqliteOutput) location() (store, naming string) { return out.place(), out.naming() }
+
 // A sqliteFile is a sink's file, with what retention needs to know of the sink.
 type sqliteFile struct {
 	sqliteSettings
 	owner   sqlite.Owner
+	origins *attribution
 	authors *authorship
 }
 
-func (out *sqliteOutput) file() (sqliteFile, error) {
+func (out *sqliteOutput) file(deployed string) (sqliteFile, error) {
 	s, err := conf.Resolve(out.settings)
 	if err != nil {
 		return sqliteFile{}, err
 	}
-	o, authors := out.sink.owner(), newAuthorship(out.sink, s.tables)
-	wrote := func(r layout.Row) bool { return authors.of(r) == thisSink }
-	return sqliteFile{s, sqlite.Owner{TTL: out.ttl, Signature: o.String(), Signed: o.signed, Wrote: wrote}, authors}, nil
+	o, authors := out.sink.owner(deployed), newAuthorship(out.sink, s.tables)
+	wrote := func(r layout.Row) []int {
+		if authors.of(r) != thisSink {
+			return nil
+		}
+		return o.inputsOfRow(r)
+	}
+	return sqliteFile{s, sqlite.Owner{Owner: o, TTL: out.ttl, Wrote: wrote}, o.attribution, authors}, nil
+}
+
+// row returns a record's row, or a permanent error.
+func (f *sqliteFile) row(rows *rowMaker, r Record) (layout.Row, error) {
+	row, err := rows.row(r)
+	if err != nil {
+		return row, err
+	}
+	row.Inputs = f.origins.inputsOf(&r)
+	return row, topology.Permanent(sqlite.CheckRow(row))
 }
 
 func (out *sqliteOutput) addBolt(t *topology.Topology, sink *Sink, in topology.Input[Record]) {
@@ -78,7 +96,7 @@ func (out *sqliteOutput) addBolt(t *topology.Topology, sink *Sink, in topology.I
 }
 
 func (out *sqliteOutput) newBolt(ctx context.Context, task topology.Task) (topology.Bolt[Record, topology.None], error) {
-	s, err := out.file()
+	s, err := out.file(deployedAs(task))
 	if err != nil {
 		return nil, err
 	}
@@ -90,13 +108,7 @@ func (out *sqliteOutput) newBolt(ctx context.Context, task topology.Task) (topol
 		Size:        layout.Row.Size,
 	}
 	rows := s.tables.rowMaker()
-	convert := func(r Record) (layout.Row, error) {
-		row, err := rows.row(r)
-		if err != nil {
-			return row, err
-		}
-		return row, topology.Permanent(sqlite.CheckRow(row))
-	}
+	convert := func(r Record) (layout.Row, error) { return s.row(rows, r) }
 	return bolt.BatchOf(convert, batches, func(ctx context.Context, task topology.Task) (*sqliteWriter, error) {
 		return newSQLiteWriter(ctx, task, s)
 	})(ctx, task)
@@ -104,7 +116,7 @@ func (out *sqliteOutput) newBolt(ctx context.Context, task topology.Task) (topol
 
 // check opens the file if there is one, and asks whether it, or the folder that would hold it, can be written.
 func (out *sqliteOutput) check(ctx context.Context) error {
-	s, err := out.file()
+	s, err := out.file("")
 	if err != nil {
 		return err
 	}
@@ -126,7 +138,7 @@ func (out *sqliteOutput) check(ctx context.Context) error {
 }
 
 func (out *sqliteOutput) open(ctx context.Context) (archive, error) {
-	s, err := out.file()
+	s, err := out.file("")
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +156,7 @@ type sqliteRewriter struct {
 }
 
 func (out *sqliteOutput) openRewriter(ctx context.Context) (rewriter, *tables, error) {
-	file, err := out.file()
+	file, err := out.file("")
 	if err != nil {
 		return nil, nil, err
 	}

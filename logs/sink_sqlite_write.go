@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/logs/internal/sqlite"
 	"github.com/topo/topo/topology"
 )
@@ -137,10 +139,10 @@ func (w *sqliteWriter) keepExpiring(ctx context.Context) {
 		if store == nil {
 			continue
 		}
-		err := w.expire(ctx, store, store != claimed)
+		holding, err := w.expire(ctx, store, store != claimed)
 		if err == nil {
 			claimed = store
-			err = w.checkOverdue(ctx, store)
+			err = errors.Join(w.checkOverdue(ctx, store), w.explain(holding))
 		}
 		if store.CheckInPlace() == nil {
 			w.task.SetProblem(ttlSubject, err)
@@ -149,19 +151,33 @@ func (w *sqliteWriter) keepExpiring(ctx context.Context) {
 }
 
 // expire also visits tables that no longer fit the sink's template, since rows that it owns may be left in them.
-func (w *sqliteWriter) expire(ctx context.Context, store *sqlite.Store, claim bool) error {
+func (w *sqliteWriter) expire(ctx context.Context, store *sqlite.Store, claim bool) (map[int64]retention.Claim, error) {
+	holding := map[int64]retention.Claim{}
 	names, err := store.Tables(ctx)
 	for _, table := range names {
 		if claim && w.tables.fits(table) {
 			err = errors.Join(err, store.Claim(ctx, table))
 		}
-		err = errors.Join(err, store.Expire(ctx, table))
+		found, failure := store.Expire(ctx, table)
+		maps.Copy(holding, found)
+		err = errors.Join(err, failure)
 	}
-	return err
+	return holding, err
+}
+
+// explain says how to apply the time to live to the rows that some claims keep longer.
+func (f *sqliteFile) explain(holding map[int64]retention.Claim) error {
+	var problems []error
+	for _, id := range slices.Sorted(maps.Keys(holding)) {
+		problems = append(problems, fmt.Errorf("rows past the ttl are kept %s, because %s wrote them; "+
+			"if it no longer needs them, run this on %s: %s", spellTTL(holding[id].Delete), f.owner.Describe(holding[id].Signature),
+			f.path, sqlite.ShortenStatement(id, f.owner.TTL)))
+	}
+	return firstFew(problems)
 }
 
 // checkOverdue says how to apply the time to live to rows that may be the sink's, and that it cannot claim by itself.
-func (f sqliteFile) checkOverdue(ctx context.Context, store *sqlite.Store) error {
+func (f *sqliteFile) checkOverdue(ctx context.Context, store *sqlite.Store) error {
 	if f.owner.TTL == 0 {
 		return nil
 	}

@@ -48,12 +48,13 @@ func BenchmarkStages(b *testing.B) {
 			"{name: docs, elasticsearch: {url: 'http://e'}}]", shape.settings))
 		p, _ := conf.Resolve(cfg.Sources[0].parsing.newParser)
 		s, _ := conf.Resolve(cfg.Sinks[0].output.(*hbaseOutput).settings)
-		rows, batch, encoded := &hbaseWriter{tables: s.tables, family: s.family}, []Record(nil), new(hbaseRows)
+		rows := &hbaseWriter{tables: s.tables, family: s.family, origins: newAttribution(cfg.Sinks[0])}
+		batch, encoded := []Record(nil), new(hbaseRows)
 		out := cfg.Sinks[1].output.(*kafkaOutput)
 		k, _, _ := out.resolve()
 		messages := out.messageMaker(k.topics)
 		e, _ := conf.Resolve(cfg.Sinks[2].output.(*elasticOutput).settings)
-		documents := documentMaker{indices: e.spec.On(nil).NewWriter(nil)}
+		documents := documentMaker{origins: newAttribution(cfg.Sinks[2]), indices: e.spec.On(nil).NewWriter(nil)}
 		values := shape.values(1000)
 		for _, sink := range []struct {
 			name   string

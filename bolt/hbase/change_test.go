@@ -14,7 +14,7 @@ import (
 func TestRowsAndTablesCanBeChanged(t *testing.T) {
 	t.Parallel()
 	table, cfg := testserver.UniqueName(t), shared("m")
-	cfg.Create.Attributes = map[string]string{"made": "here"}
+	cfg.Create.Attributes = func(string) map[string]string { return map[string]string{"made": "here"} }
 	c := open(t, cfg)
 	expect := func(want string) []hbase.Row {
 		t.Helper()

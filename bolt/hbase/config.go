@@ -61,8 +61,8 @@ type TableSpec struct {
 	NoBloomFilter bool
 	// SplitKeys are the boundaries between a new table's regions, in any order.
 	SplitKeys [][]byte
-	// Attributes are stored with the table, for [Client.Describe].
-	Attributes map[string]string
+	// Attributes, if set, returns what to store with a new table, for [Client.Describe].
+	Attributes func(table string) map[string]string
 	// Admit, if set, decides whether a missing table may be created, given the
 	// names of all that exist. If it returns an error, the rows for that table
 	// fail permanently with it.

@@ -87,7 +87,7 @@ func (c *Client) refuseAgain(table string) error {
 
 func (c *Client) createTable(ctx context.Context, table string) error {
 	spec := c.create
-	err := c.cluster.CreateTable(ctx, table, spec.schema(), spec.splitKeys())
+	err := c.cluster.CreateTable(ctx, table, spec.schema(table), spec.splitKeys())
 	if err == nil {
 		c.log.Debug("created an HBase table", "table", table)
 		return nil
@@ -101,12 +101,15 @@ func (c *Client) createTable(ctx context.Context, table string) error {
 	return fmt.Errorf("cannot create table %s: %w", table, err)
 }
 
-func (s *TableSpec) schema() *pb.TableSchema {
+func (s *TableSpec) schema(table string) *pb.TableSchema {
 	settings := map[string]string{"VERSIONS": "1", "COMPRESSION": s.compression(), ttlSetting: ttlSeconds(s.TTL)}
 	if s.NoBloomFilter {
 		settings["BLOOMFILTER"] = "NONE"
 	}
-	schema := &pb.TableSchema{Attributes: pairs(s.Attributes)}
+	schema := new(pb.TableSchema)
+	if s.Attributes != nil {
+		schema.Attributes = pairs(s.Attributes(table))
+	}
 	for _, name := range s.Families {
 		family := &pb.ColumnFamilySchema{Name: []byte(name), Attributes: pairs(settings)}
 		schema.ColumnFamilies = append(schema.ColumnFamilies, family)

@@ -31,10 +31,12 @@ type Row struct {
 	JSON  []byte    // the record
 	Raw   []byte    // its original bytes; empty if they are not kept
 
-	// Stamp is when the row arrived, and Owner the sink that wrote it to SQLite, or 0. A scan gives the stamp, and with
-	// the cells the owner. A row that is written with a Stamp keeps both.
+	// Inputs has the places, among the sink's claims, of the inputs that may have given the record. It is for writing only.
+	Inputs []int
+	// Stamp is when the row arrived, and Owner lists the claims on it in SQLite, or is empty. A scan gives the stamp, and
+	// with the cells the owner. A row that is written with a Stamp keeps both.
 	Stamp time.Time
-	Owner int64
+	Owner string
 }
 
 // Size returns the number of bytes that the row carries.

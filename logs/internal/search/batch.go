@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/topology"
 )
 
@@ -54,11 +55,16 @@ func (b *batch) result() error {
 type share struct {
 	period Period
 	at     []int
+	inputs []int
 }
 
 func (b *batch) periodsOf(at []int) (shares []share) {
 	for _, group := range groupBy(at, func(i int) string { return b.items[i].period.Name }) {
-		shares = append(shares, share{*b.items[group[0]].period, group})
+		var inputs []int
+		for _, i := range group {
+			inputs = retention.Union(inputs, b.items[i].Inputs)
+		}
+		shares = append(shares, share{*b.items[group[0]].period, group, inputs})
 	}
 	return shares
 }

@@ -1,8 +1,8 @@
 package search
 
-// Sinks with the same naming share their indices. So before a sink writes to an index, it leaves a claim there: its
-// signature and its ages. A sink closes and deletes only an index that it has claimed, and only when the ages of every
-// claim allow that.
+// Sinks with the same naming share their indices. So before a sink writes to an index, it leaves a claim there
+// for each input of the records: a signature and its ages. A sink closes and deletes only an index that it has claimed,
+// and only when the ages of every claim allow that.
 //
 // Each claim is a field in the index's mapping, under topo_writers, which no document has. A server merges the fields of
 // concurrent changes, whereas it would replace `_meta` whole and lose one of two claims. A mapping also follows an index
@@ -18,20 +18,16 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/topo/topo/logs/internal/retention"
 )
 
 // Owner is a sink as retention knows it.
 type Owner interface {
-	// Signature returns the text to store with what the sink writes.
-	Signature() string
-	// Signed reports whether a stored signature is the sink's.
-	Signed(signature string) bool
-	// Outdates reports whether a stored signature that is the sink's should be replaced by the present one.
-	Outdates(signature string) bool
-	// Describe names the sink of a stored signature, for a message.
-	Describe(signature string) string
-	// Reads says whether the sink's sources give records of a system with that topic, or that file, as their origin.
-	Reads(system, topic, file string) Evidence
+	retention.Owner
+	// Reads says whether the sink's sources give records of a system with that topic, or that file, as their origin, and
+	// which of its inputs may.
+	Reads(system, topic, file string) (_ Evidence, inputs []int)
 }
 
 // ErrNotOwner means that an index holds records that are not the sink's to close or delete.
@@ -41,6 +37,8 @@ const (
 	claimsField = "topo_writers"
 	// unsigned is the name of the claim that stands for whoever wrote to an index before it had any claim.
 	unsigned = "unsigned"
+	// unwritten is the name of a released claim, which tells a new index from one that predates claims.
+	unwritten = "none"
 	// maxClaims keeps a mapping within a server's limit on fields. Further sinks share a claim for each pair of ages.
 	maxClaims = 256
 )
@@ -112,40 +110,75 @@ func (all claims) mappings() object {
 
 func claimName(of string) string { return fmt.Sprintf("w%.8x", sha256.Sum256([]byte(of))) }
 
-func (s *Spec) isOwn(c claim) bool {
-	return !c.released && c.signature != "" && s.Owner.Signed(c.signature)
+func claimOf(c retention.Claim) claim {
+	return claim{signature: c.Signature, ages: ages{c.Close, c.Delete}}
 }
 
-// owns reports whether the sink has claimed the index.
-func (s *Spec) owns(ix Index) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(ix.claims)), s.isOwn)
-}
-
-// ownClaim returns the changes that give the sink a claim among others, with its present signature and ages.
-func (s *Spec) ownClaim(existing claims) claims {
-	changes, claimed := claims{}, false
-	for name, c := range existing {
-		if !s.isOwn(c) {
-			continue
+// verdicts judges the claims that are not released, and returns their names too.
+func (s *Spec) verdicts(all claims) (names []string, _ []retention.Verdict) {
+	var stored []retention.Claim
+	for name, c := range all {
+		if !c.released {
+			names = append(names, name)
+			kept := retention.Ages{Close: c.close, Delete: c.remove}
+			stored = append(stored, retention.Claim{Signature: c.signature, Ages: kept})
 		}
-		c.ages, c.released = s.ages(), s.Owner.Outdates(c.signature) && len(existing) < maxClaims
+	}
+	return names, s.Owner.Review(stored)
+}
+
+// owns reports whether the sink has claimed the index, or may have.
+func (s *Spec) owns(ix Index) bool {
+	_, verdicts := s.verdicts(ix.claims)
+	return slices.ContainsFunc(verdicts, func(v retention.Verdict) bool { return v.Relation != retention.Foreign })
+}
+
+// heldByFormer reports whether the index has a claim with longer ages that may once have been the sink's.
+func (s *Spec) heldByFormer(ix Index) bool {
+	own := retention.Ages{Close: s.CloseAfter, Delete: s.DeleteAfter}
+	_, verdicts := s.verdicts(ix.claims)
+	return slices.ContainsFunc(verdicts, func(v retention.Verdict) bool {
+		return v.Relation == retention.Former && v.Longer(own) != own
+	})
+}
+
+// ownClaims returns the changes that bring the claims of the sink's configuration up to date, and give it one for each of
+// the inputs.
+func (s *Spec) ownClaims(existing claims, inputs []int) claims {
+	changes, full := claims{}, len(existing) >= maxClaims
+	var added []claim
+	names, verdicts := s.verdicts(existing)
+	for i, name := range names {
+		c, now := existing[name], claimOf(verdicts[i].Claim)
+		c.ages, c.released = now.ages, now.signature != c.signature && !full
 		if c != existing[name] {
 			changes[name] = c
 		}
-		claimed = claimed || !c.released
+		if c.released {
+			added = append(added, now)
+		}
 	}
-	if claimed {
-		return changes
+	for _, input := range retention.Unclaimed(verdicts, inputs) {
+		added = append(added, claimOf(s.Owner.Claims()[input]))
 	}
-	c := claim{signature: s.Owner.Signature(), ages: s.ages()}
-	name := claimName(c.signature)
-	if len(existing) >= maxClaims {
-		c.signature, name = "", claimName(fmt.Sprint(c.ages))
-	}
-	if old, ok := existing[name]; !ok || old != c {
-		changes[name] = c
+	for _, c := range added {
+		name := claimName(c.signature)
+		if full {
+			c.signature, name = "", claimName(fmt.Sprint(c.ages))
+		}
+		if old, ok := existing[name]; !ok || old != c {
+			changes[name] = c
+		}
 	}
 	return changes
+}
+
+// firstClaims returns the claims of a new index. Unless the sink has only one input, those wait for the first records.
+func (s *Spec) firstClaims() claims {
+	if len(s.Owner.Claims()) == 1 {
+		return s.ownClaims(nil, []int{0})
+	}
+	return claims{unwritten: {released: true}}
 }
 
 func hasKey[V any](m map[string]V, key string) bool {
@@ -171,10 +204,17 @@ func (s *Store) setClaims(ctx context.Context, ix Index, changes claims) (Index,
 	return ix, nil
 }
 
-// others returns the claims that other sinks have on an index.
+// others returns the claims on an index that the sink's own ages do not stand for, as they should be now.
 func (s *Spec) others(ix Index) claims {
-	others := maps.Clone(ix.claims)
-	maps.DeleteFunc(others, func(_ string, c claim) bool { return c.released || s.isOwn(c) })
+	others := claims{}
+	names, verdicts := s.verdicts(ix.claims)
+	for i, v := range verdicts {
+		c := ix.claims[names[i]]
+		c.ages = claimOf(v.Claim).ages
+		if v.Relation == retention.Foreign || c.ages != s.ages() {
+			others[names[i]] = c
+		}
+	}
 	return others
 }
 
@@ -185,11 +225,7 @@ func (s *Spec) Writers(ix Index) (own bool, others []string) {
 
 func (s *Spec) describe(all claims) (sinks []string) {
 	for _, c := range all {
-		if c.signature == "" {
-			sinks = append(sinks, "an unknown sink")
-		} else {
-			sinks = append(sinks, s.Owner.Describe(c.signature))
-		}
+		sinks = append(sinks, s.Owner.Describe(c.signature))
 	}
 	slices.Sort(sinks)
 	return slices.Compact(sinks)
@@ -210,10 +246,13 @@ func (s *Spec) permits(ix Index, now time.Time, allows func(ages, Period, time.T
 // AdoptIndex makes the sink the only one whose ages count for an index, until another writes to it.
 func (s *Store) AdoptIndex(ctx context.Context, name string) error {
 	return s.change(ctx, "adopt", name, func(ctx context.Context, ix Index) error {
-		changes := s.ownClaim(ix.claims)
+		changes, left := claims{}, maps.Clone(ix.claims)
 		for name, c := range s.others(ix) {
 			c.released = true
-			changes[name] = c
+			changes[name], left[name] = c, c
+		}
+		if !s.owns(Index{claims: left}) {
+			maps.Copy(changes, s.ownClaims(left, retention.AllInputs(s.Owner)))
 		}
 		_, err := s.setClaims(ctx, ix, changes)
 		return err

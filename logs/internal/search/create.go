@@ -21,7 +21,7 @@ import (
 // having: it keeps other templates off the index, and it serves if a write finds the index just deleted.
 func (s *Store) create(ctx context.Context, a address, system string) error {
 	contents := s.contents(a.stem, system)
-	contents["mappings"] = merged(contents["mappings"].(object), s.ownClaim(nil).mappings())
+	contents["mappings"] = merged(contents["mappings"].(object), s.firstClaims().mappings())
 	forbidden := s.install(ctx, a.stem, system)
 	switch {
 	case forbidden == nil:

@@ -21,7 +21,9 @@ func newSpec(t testing.TB, pattern string, roll Roll, zone string) *Spec {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Spec{Naming: naming, Roll: roll, Zone: location, MaxSystems: 256, Owner: named("me")}
+	spec := &Spec{Naming: naming, Roll: roll, Zone: location, MaxSystems: 256}
+	spec.Owner = named{"me", spec}
+	return spec
 }
 
 func instant(t *testing.T, text string) time.Time {

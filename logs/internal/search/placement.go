@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/topology"
 )
 
@@ -37,7 +38,7 @@ type series struct {
 	mu      sync.Mutex
 	loaded  time.Time         // zero if the view is known to be out of date
 	fills   map[string]*fill  // by index
-	claimed map[string]bool   // homes that have been claimed since the view was loaded
+	claimed map[string][]int  // the inputs for which each home has been claimed since the view was loaded
 	earned  map[string]Period // periods whose indices this task has made, until it has moved their outliers there
 
 	warning  sync.Once   // about outliers
@@ -63,7 +64,7 @@ func (s *series) load(ctx context.Context) error {
 	}
 	v := view(slices.DeleteFunc(indices, func(ix Index) bool { return ix.stem != s.stem }))
 	s.view.Store(&v)
-	s.loaded, s.fills, s.claimed = time.Now(), map[string]*fill{}, map[string]bool{}
+	s.loaded, s.fills, s.claimed = time.Now(), map[string]*fill{}, map[string][]int{}
 	return nil
 }
 
@@ -103,19 +104,20 @@ func (s *series) place(ctx context.Context, shares []share) []placement {
 	if err == nil {
 		err = s.startPeriods(ctx, shares)
 	}
-	homes, docs := make([]string, len(shares)), map[string]int{}
+	homes, docs, inputs := make([]string, len(shares)), map[string]int{}, map[string][]int{}
 	for i, sh := range shares {
 		homes[i] = outliers
 		if s.view.Load().hasIndex(sh.period) {
 			homes[i] = sh.period.Name
 		}
 		docs[homes[i]] += len(sh.at)
+		inputs[homes[i]] = retention.Union(inputs[homes[i]], sh.inputs)
 	}
 	failures := map[string]error{}
 	for home, n := range docs {
 		failures[home] = err
 		if err == nil {
-			failures[home] = s.prepareHome(ctx, home, n)
+			failures[home] = s.prepareHome(ctx, home, n, inputs[home])
 		}
 	}
 	placed := make([]placement, len(shares))
@@ -183,8 +185,8 @@ func (s *series) startPeriods(ctx context.Context, shares []share) error {
 	return nil
 }
 
-// prepareHome readies the last part of a period for some more documents.
-func (s *series) prepareHome(ctx context.Context, period string, docs int) error {
+// prepareHome readies the last part of a period for some more documents of some inputs.
+func (s *series) prepareHome(ctx context.Context, period string, docs int, inputs []int) error {
 	last, exists := s.view.Load().last(period)
 	spent := !exists
 	if exists && last.marked && !last.Closed {
@@ -209,7 +211,7 @@ func (s *series) prepareHome(ctx context.Context, period string, docs int) error
 	case last.Closed:
 		return closedError(last)
 	}
-	return s.claim(ctx, last)
+	return s.claim(ctx, last, inputs)
 }
 
 func closedError(ix Index) error {
@@ -250,11 +252,15 @@ func (s *series) measure(ctx context.Context, ix Index, docs int) (*fill, error)
 	return f, nil
 }
 
-func (s *series) claim(ctx context.Context, ix Index) error {
-	if s.claimed[ix.Name] {
+func (s *series) claim(ctx context.Context, ix Index, inputs []int) error {
+	before := s.claimed[ix.Name]
+	wanted := retention.Union(before, inputs)
+	if len(wanted) == len(before) {
 		return nil
 	}
-	_, err := s.setClaims(ctx, ix, s.ownClaim(ix.claims))
-	s.claimed[ix.Name] = err == nil
+	_, err := s.setClaims(ctx, ix, s.ownClaims(ix.claims, inputs))
+	if err == nil {
+		s.claimed[ix.Name] = wanted
+	}
 	return err
 }

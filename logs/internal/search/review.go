@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+
+	"github.com/topo/topo/logs/internal/retention"
 )
 
 // Evidence says whether records are a sink's.
@@ -18,7 +20,10 @@ const (
 )
 
 // A finding is what the origins of an index's records say. Both are false for a closed index.
-type finding struct{ own, foreign bool }
+type finding struct {
+	own, foreign bool
+	inputs       []int // those of the sink that may have given the records
+}
 
 // review brings the sink's claims up to date on the indices that a pattern matches, and returns those indices.
 // A failure on one does not spare the others. Findings, if not nil, is kept from one call to the next, since to make a
@@ -45,18 +50,25 @@ func (s *Store) review(ctx context.Context, pattern string, findings map[string]
 			findings[ix.Name] = f
 		}
 		f, all := findings[ix.Name], series[ix.stem]
-		series[ix.stem] = finding{all.own || f.own || s.owns(ix), all.foreign || f.foreign}
+		series[ix.stem] = finding{own: all.own || f.own || s.owns(ix), foreign: all.foreign || f.foreign}
 	}
 	for i, ix := range indices {
 		f := findings[ix.Name]
-		if f == (finding{}) {
-			f = series[ix.stem]
+		if !f.own && !f.foreign {
+			f.own, f.foreign = series[ix.stem].own, series[ix.stem].foreign
 		}
 		first, predates := ix.claims[unsigned]
 		if wrote := s.owns(ix) || predates && f.own; !wrote {
 			continue
 		}
-		changes := s.ownClaim(ix.claims)
+		var inputs []int
+		if predates && f.own && (!first.released || !s.owns(ix)) {
+			inputs = f.inputs
+			if len(inputs) == 0 {
+				inputs = retention.AllInputs(s.Owner)
+			}
+		}
+		changes := s.ownClaims(ix.claims, inputs)
 		if predates && !f.foreign && !first.released {
 			first.released = true
 			changes[unsigned] = first
@@ -77,7 +89,9 @@ func (s *Store) examine(ctx context.Context, ix Index) (f finding, _ error) {
 		return f, fmt.Errorf("find out who wrote the index %s: %w", ix.Name, err)
 	}
 	system := cmp.Or(ix.System, s.Catchall)
-	note := func(e Evidence) { f = finding{f.own || e == Own, f.foreign || e == Foreign} }
+	note := func(e Evidence, inputs []int) {
+		f = finding{f.own || e == Own, f.foreign || e == Foreign, retention.Union(f.inputs, inputs)}
+	}
 	for _, topic := range found.Aggregations["topics"].Buckets {
 		note(s.Owner.Reads(system, topic.Key, ""))
 	}

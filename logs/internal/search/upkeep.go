@@ -59,17 +59,20 @@ type Upkeep struct {
 	started  time.Time
 	findings map[string]finding
 	kept     map[string]bool // the indices for which an objection has been logged
+	// Held names an index that the last round kept for a claim which may once have been the sink's, or is nil.
+	Held error
 }
 
 // NewUpkeep returns the upkeep of a sink that has been running since started.
 func (w *Writer) NewUpkeep(started time.Time) *Upkeep {
-	return &Upkeep{w, started, map[string]finding{}, map[string]bool{}}
+	return &Upkeep{Writer: w, started: started, findings: map[string]finding{}, kept: map[string]bool{}}
 }
 
 // Round records the sink's present ages in its claims, and closes and deletes what is old enough. A failure on one index
 // does not spare the others.
 func (u *Upkeep) Round(ctx context.Context) error {
 	indices, err := u.review(ctx, u.prefix+"*", u.findings)
+	u.Held = nil
 	for _, ix := range indices {
 		job, objection := u.due(ix, u.started, time.Now())
 		if ix.agesByDocument(time.Now()) && u.DeleteAfter > 0 {
@@ -78,6 +81,9 @@ func (u *Upkeep) Round(ctx context.Context) error {
 		if objection != nil && !u.kept[ix.Name] && (u.owns(ix) || hasKey(u.others(ix), unsigned)) {
 			u.kept[ix.Name] = true
 			u.log.Warn("an index is kept beyond close_after or delete_after", "index", ix.Name, "cause", objection)
+		}
+		if objection != nil && u.Held == nil && u.heldByFormer(ix) {
+			u.Held = fmt.Errorf("the index %s is kept beyond close_after or delete_after: %w", ix.Name, objection)
 		}
 		if job != nothing && ctx.Err() == nil {
 			err = cmp.Or(err, u.tend(ctx, ix.name()))

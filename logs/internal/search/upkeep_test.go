@@ -7,16 +7,36 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/topo/topo/logs/internal/retention"
 )
 
 // A named is a sink whose signature is its name.
-type named string
+type named struct {
+	name string
+	spec *Spec
+}
 
-func (n named) Signature() string            { return string(n) }
-func (n named) Signed(signature string) bool { return signature == string(n) }
-func (named) Outdates(string) bool           { return false }
-func (named) Describe(s string) string       { return s }
-func (named) Reads(_, _, _ string) Evidence  { return Possible }
+func (n named) Claims() []retention.Claim {
+	return []retention.Claim{{Signature: n.name, Ages: n.ages()}}
+}
+func (named) Describe(s string) string               { return s }
+func (named) Reads(_, _, _ string) (Evidence, []int) { return Possible, []int{0} }
+
+func (n named) ages() retention.Ages {
+	return retention.Ages{Close: n.spec.CloseAfter, Delete: n.spec.DeleteAfter}
+}
+
+func (n named) Review(stored []retention.Claim) (verdicts []retention.Verdict) {
+	for _, c := range stored {
+		v := retention.Verdict{Claim: c}
+		if c.Signature == n.name {
+			v.Ages, v.Relation = n.ages(), retention.Own
+		}
+		verdicts = append(verdicts, v)
+	}
+	return verdicts
+}
 
 func TestWhatUpkeepDoes(t *testing.T) {
 	const day = 24 * time.Hour
@@ -68,7 +88,7 @@ func TestGoldenClaim(t *testing.T) {
 	spec.DeleteAfter = 48 * time.Hour
 	const want = `"topo_writers":{"properties":{"w2744ccd10c7533bd":{"type":"keyword","null_value":"me",` +
 		`"meta":{"close_after":"0s","delete_after":"48h0m0s"}}}}`
-	if got, err := json.Marshal(spec.ownClaim(nil).mappings()); !strings.Contains(string(got), want) {
+	if got, err := json.Marshal(spec.firstClaims().mappings()); !strings.Contains(string(got), want) {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
@@ -76,13 +96,13 @@ func TestGoldenClaim(t *testing.T) {
 func TestAFleetOfSinksStaysWithinTheLimitOnFields(t *testing.T) {
 	spec, all := newSpec(t, "log-{system}", Quarter, "UTC"), claims{}
 	for i := range 2000 {
-		spec.Owner, spec.DeleteAfter = named(fmt.Sprint("host", i)), time.Hour
+		spec.Owner, spec.DeleteAfter = named{fmt.Sprint("host", i), spec}, time.Hour
 		if i == 1500 {
 			spec.DeleteAfter = 0
 		}
-		maps.Copy(all, spec.ownClaim(all))
+		maps.Copy(all, spec.ownClaims(all, []int{0}))
 	}
-	spec.Owner = named("host0")
+	spec.Owner = named{"host0", spec}
 	ix := Index{claims: all}
 	ix.address, _ = spec.split("log-a-2020q1", time.UTC)
 	if job, _ := spec.due(ix, time.Now(), time.Now()); len(all) != maxClaims+2 || job != nothing {

@@ -210,18 +210,26 @@ func (s *series) itemsQuery(b *batch, at []int) object {
 	return object{"bool": object{"filter": filter}}
 }
 
-// handOver removes documents that are now in home. Other sinks may have written them, so their claims go along.
+// handOver removes documents that are now in home. Any sink may have written them, so all claims go along.
 func (s *series) handOver(ctx context.Context, docs []match, from []Index, home Index) error {
 	if len(docs) == 0 {
 		return nil
 	}
 	changes := claims{}
 	for _, ix := range from {
-		if slices.ContainsFunc(docs, func(m match) bool { return m.Index == ix.Name }) {
-			maps.Copy(changes, s.others(ix))
+		if !slices.ContainsFunc(docs, func(m match) bool { return m.Index == ix.Name }) {
+			continue
+		}
+		now, _, err := s.index(ctx, ix.name()) // it may have been claimed since the view was loaded
+		if err != nil {
+			return err
+		}
+		for name, c := range now.claims {
+			if there, ok := home.claims[name]; !c.released && (!ok || there.released) {
+				changes[name] = c
+			}
 		}
 	}
-	maps.DeleteFunc(changes, func(name string, _ claim) bool { return hasKey(s.others(home), name) })
 	if _, err := s.setClaims(ctx, home, changes); err != nil {
 		return err
 	}

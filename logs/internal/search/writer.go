@@ -44,6 +44,8 @@ type system struct {
 type Item struct {
 	ID     string
 	Source []byte
+	// Inputs has the places, among the owner's claims, of the inputs that may have given the record.
+	Inputs []int
 	// Queue names the items that are best written together. Their number is bounded, whatever systems and times the
 	// records invent. It is the name of the item's index, if that is known.
 	Queue string
@@ -63,8 +65,8 @@ func (s *Store) NewWriter(log *slog.Logger) *Writer {
 	}
 }
 
-// Item returns the item of a record, but for its ID and Source. It fails if the record is too old to keep, or if its
-// system is known to be one too many. One goroutine calls it.
+// Item returns the item of a record, but for its ID, Source and Inputs. It fails if the record is too old to keep, or
+// if its system is known to be one too many. One goroutine calls it.
 func (w *Writer) Item(systemName string, t time.Time) (Item, error) {
 	it, current := Item{system: w.systemOf(systemName), period: &undatedPeriod, time: t}, true
 	if !t.IsZero() {

@@ -1,6 +1,6 @@
 package sqlite
 
-// Sinks may share a file and even a table, so each row holds the id of its owner, and a sink expires only its own.
+// Sinks may share a file, a table and even a row, so each row lists the claims on it, and expires only when all allow it.
 // A row that an earlier release or another program wrote has no owner until a sink claims it.
 
 import (
@@ -9,28 +9,23 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/retention"
 )
-
-// ownersTable has a space in its name, which no table of rows can have.
-const ownersTable = "topo owners"
 
 // step is how many rows are expired or claimed at a time, so that writes go on.
 const step = 5000
 
 // An Owner is the sink that a Store works for.
 type Owner struct {
+	retention.Owner
 	// TTL is how long its rows live, or 0 for ever.
 	TTL time.Duration
-	// Signature is stored in the file, and Signed reports whether one that was stored earlier is this sink's too.
-	Signature string
-	Signed    func(stored string) bool
-	// Wrote reports whether a row that has no owner is certainly this sink's.
-	Wrote func(layout.Row) bool
+	// Wrote returns the inputs that may have given a row that has no owner, if the row is certainly this sink's.
+	Wrote func(layout.Row) []int
 }
 
 // A querier is a database or a transaction.
@@ -44,89 +39,85 @@ func hasColumn(ctx context.Context, q querier, table, column string) (has bool, 
 	return has, err
 }
 
-// findOwner sets the ids that the sink has in the file. It has several if it has taken over another's sources.
-func (s *Store) findOwner(ctx context.Context, q querier) error {
-	if has, err := hasColumn(ctx, q, ownersTable, "id"); err != nil || !has {
-		return err
+// cutoff returns the earliest stamp of a row that is still alive.
+func (s *Store) cutoff(ttl time.Duration) int64 { return s.now().Add(-ttl).UnixMilli() }
+
+// owners returns the different owners of a table's rows. It takes one step in the index for each.
+func (s *Store) owners(ctx context.Context, table string) ([]string, error) {
+	if has, err := hasColumn(ctx, s.db, table, "owner"); err != nil || !has {
+		return nil, err
 	}
-	rows, err := q.QueryContext(ctx, "SELECT id, signature FROM "+quote(ownersTable)+" ORDER BY id")
+	var owners sql.NullString
+	err := s.db.QueryRowContext(ctx, fmt.Sprintf(`WITH RECURSIVE found(owner) AS (SELECT min(owner) FROM %[1]s
+			UNION ALL SELECT (SELECT min(owner) FROM %[1]s WHERE owner > found.owner) FROM found WHERE owner IS NOT NULL)
+		SELECT group_concat(owner, ' ') FROM found`, quote(table))).Scan(&owners)
+	return strings.Fields(owners.String), err
+}
+
+// Expire deletes the sink's rows of a table that are older than its time to live, and than that of each claim on them.
+// It returns the claims that keep such rows longer and may once have been the sink's, by their ids.
+func (s *Store) Expire(ctx context.Context, table string) (holding map[int64]retention.Claim, _ error) {
+	owners, err := s.owners(ctx, table)
+	if err != nil || s.owner.TTL == 0 {
+		return nil, s.wrap(err)
+	}
+	claims, err := s.readClaims(ctx, s.db)
 	if err != nil {
-		return err
+		return nil, s.wrap(err)
 	}
-	defer rows.Close()
-	for rows.Next() {
-		var id int64
-		var signature string
-		if err := rows.Scan(&id, &signature); err != nil {
+	holding = map[int64]retention.Claim{}
+	for _, owner := range owners {
+		if err := s.expire(ctx, table, owner, claims.ttl(owner, s.owner.TTL)); err != nil {
+			return nil, s.wrap(err)
+		}
+		var overdue bool
+		err := s.db.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM "+quote(table)+" WHERE owner = ? AND stamp < ?)",
+			owner, s.cutoff(s.owner.TTL)).Scan(&overdue)
+		if err != nil {
+			return nil, s.wrap(err)
+		}
+		for _, id := range parseOwner(owner) {
+			if v := claims[id]; overdue && v.Relation == retention.Former && retention.Outlives(v.Delete, s.owner.TTL) {
+				holding[id] = v.Claim
+			}
+		}
+	}
+	return holding, nil
+}
+
+func (s *Store) expire(ctx context.Context, table, owner string, ttl time.Duration) error {
+	if ttl == 0 {
+		return nil
+	}
+	statement := fmt.Sprintf("DELETE FROM %[1]s WHERE rowid IN (SELECT rowid FROM %[1]s WHERE owner = ? AND stamp < ? LIMIT %d)",
+		quote(table), step)
+	for {
+		result, err := s.db.ExecContext(ctx, statement, owner, s.cutoff(ttl))
+		if err != nil {
 			return err
 		}
-		if s.owner.Signed(signature) {
-			s.ids = append(s.ids, id)
+		if n, err := result.RowsAffected(); err != nil || n < step {
+			return err
 		}
 	}
-	return rows.Err()
 }
 
-// register stores the sink's present signature and time to live, and gives it an id if it has none.
-func (s *Store) register(ctx context.Context, tx *sql.Tx) error {
-	owners := quote(ownersTable)
-	_, err := tx.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+owners+
-		" (id INTEGER PRIMARY KEY, signature TEXT NOT NULL, ttl INTEGER NOT NULL)")
+// Claim gives an owner to the rows that the sink wrote and that have none. One that is stamped in the future counts as
+// arriving now.
+func (s *Store) Claim(ctx context.Context, table string) error {
+	claims, err := s.readClaims(ctx, s.db)
 	if err != nil {
-		return err
-	}
-	if err := s.findOwner(ctx, tx); err != nil {
-		return err
-	}
-	if len(s.ids) > 0 {
-		_, err = tx.ExecContext(ctx, "UPDATE "+owners+" SET signature = ?, ttl = ? WHERE id IN "+s.idList(),
-			s.owner.Signature, s.owner.TTL.Milliseconds())
-		return err
-	}
-	s.ids = make([]int64, 1)
-	return tx.QueryRowContext(ctx, "INSERT INTO "+owners+" (signature, ttl) VALUES (?, ?) RETURNING id",
-		s.owner.Signature, s.owner.TTL.Milliseconds()).Scan(&s.ids[0])
-}
-
-func (s *Store) idList() string {
-	var ids []string
-	for _, id := range s.ids {
-		ids = append(ids, strconv.FormatInt(id, 10))
-	}
-	return "(" + strings.Join(ids, ", ") + ")"
-}
-
-// cutoff returns the earliest stamp of a row of the sink that is still alive.
-func (s *Store) cutoff() int64 { return s.now().Add(-s.owner.TTL).UnixMilli() }
-
-// Expire deletes the sink's own rows of a table that arrived more than its time to live ago.
-func (s *Store) Expire(ctx context.Context, table string) error {
-	if has, err := hasColumn(ctx, s.db, table, "owner"); err != nil || !has || s.owner.TTL == 0 {
 		return s.wrap(err)
 	}
-	statement := fmt.Sprintf("DELETE FROM %[1]s WHERE rowid IN (SELECT rowid FROM %[1]s WHERE owner IN %s AND stamp < ? LIMIT %d)",
-		quote(table), s.idList(), step)
-	for {
-		result, err := s.db.ExecContext(ctx, statement, s.cutoff())
-		if err != nil {
-			return s.wrap(err)
-		}
-		if n, err := result.RowsAffected(); err != nil || n < step {
-			return s.wrap(err)
-		}
-	}
-}
-
-// Claim makes the sink the owner of the rows that it wrote and that have none. One that is stamped in the future counts
-// as arriving now.
-func (s *Store) Claim(ctx context.Context, table string) error {
 	for after := (position{stamp: math.MinInt64}); ; {
 		rows, last, err := s.unowned(ctx, table, after, math.MaxInt64)
 		if err != nil || len(rows) == 0 {
 			return s.wrap(err)
 		}
-		own := slices.DeleteFunc(rows, func(r layout.Row) bool { return !s.owner.Wrote(r) })
-		if err := s.claim(ctx, table, own); err != nil {
+		for i := range rows {
+			rows[i].Owner = claims.ownerOfOld(s.owner, rows[i])
+		}
+		if err := s.claim(ctx, table, slices.DeleteFunc(rows, func(r layout.Row) bool { return r.Owner == "" })); err != nil {
 			return s.wrap(err)
 		}
 		after = last
@@ -143,19 +134,14 @@ func (s *Store) claim(ctx context.Context, table string, rows []layout.Row) erro
 		}
 		now := s.now().UnixMilli()
 		return execEach(ctx, tx, "UPDATE "+quote(table)+" SET owner = ?, stamp = min(stamp, ?) WHERE row_key = ? AND owner IS NULL",
-			rows, func(r layout.Row) []any { return []any{s.ids[0], now, r.Key} })
+			rows, func(r layout.Row) []any { return []any{r.Owner, now, r.Key} })
 	})
-}
-
-// owns reports whether a row is the sink's, or would be once it is claimed.
-func (s *Store) owns(r layout.Row) bool {
-	return slices.Contains(s.ids, r.Owner) || r.Owner == 0 && s.owner.Wrote(r)
 }
 
 // Overdue returns the oldest few of a table's rows that have no owner, and would have expired if they were the sink's.
 // They lack their raw bytes.
 func (s *Store) Overdue(ctx context.Context, table string) ([]layout.Row, error) {
-	rows, _, err := s.unowned(ctx, table, position{stamp: math.MinInt64}, s.cutoff())
+	rows, _, err := s.unowned(ctx, table, position{stamp: math.MinInt64}, s.cutoff(s.owner.TTL))
 	return rows, s.wrap(err)
 }
 
@@ -163,10 +149,15 @@ func (s *Store) Overdue(ctx context.Context, table string) ([]layout.Row, error)
 // sink has never opened the file for writing.
 func (s *Store) ClaimStatement(ctx context.Context, table string) (string, error) {
 	has, err := hasColumn(ctx, s.db, table, "owner")
-	if err != nil || len(s.ids) == 0 {
+	if err != nil {
 		return "", s.wrap(err)
 	}
-	statement := fmt.Sprintf("UPDATE %s SET owner = %d WHERE owner IS NULL", quote(table), s.ids[0])
+	claims, err := s.readClaims(ctx, s.db)
+	ids := claims.where(func(v retention.Verdict) bool { return v.Relation == retention.Own })
+	if err != nil || len(ids) == 0 {
+		return "", s.wrap(err)
+	}
+	statement := fmt.Sprintf("UPDATE %s SET owner = '%s' WHERE owner IS NULL", quote(table), formatOwner(ids))
 	if !has {
 		statement = fmt.Sprintf(addOwner, quote(table)) + "; " + statement
 	}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,13 +27,13 @@ func CheckRow(r layout.Row) error {
 	return nil
 }
 
-const addOwner = "ALTER TABLE %s ADD COLUMN owner INTEGER"
+const addOwner = "ALTER TABLE %s ADD COLUMN owner TEXT"
 
 // ensureTable creates a table, or brings one that an earlier release made up to date.
 func ensureTable(ctx context.Context, tx *sql.Tx, name string) error {
 	table := quote(name)
 	_, err := tx.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+table+
-		" (row_key BLOB PRIMARY KEY, stamp INTEGER NOT NULL, json TEXT NOT NULL, raw BLOB, owner INTEGER)")
+		" (row_key BLOB PRIMARY KEY, stamp INTEGER NOT NULL, json TEXT NOT NULL, raw BLOB, owner TEXT)")
 	if err != nil {
 		return err
 	}
@@ -83,19 +84,25 @@ func (s *Store) Replace(ctx context.Context, written, deleted []layout.Row) erro
 	return s.CheckInPlace()
 }
 
-// insert leaves a row that two sinks write to the one that keeps it longer.
+// insert gives a row that is written again the claims of both writes.
 func (s *Store) insert(ctx context.Context, tx *sql.Tx, rows []layout.Row) error {
 	if err := ensureTable(ctx, tx, rows[0].Table); err != nil {
 		return err
 	}
 	statement := fmt.Sprintf(`INSERT INTO %s AS stored (row_key, stamp, json, raw, owner)
-		VALUES (?, ?, CAST(? AS TEXT), nullif(?, x''), nullif(?, 0))
+		VALUES (?, ?, CAST(? AS TEXT), nullif(?, x''), nullif(?, ''))
 		ON CONFLICT (row_key) DO UPDATE SET stamp = excluded.stamp, json = excluded.json, raw = excluded.raw,
-			owner = (SELECT id FROM %s WHERE id IN (stored.owner, excluded.owner) ORDER BY ttl = 0 DESC, ttl DESC LIMIT 1)`,
-		quote(rows[0].Table), quote(ownersTable))
+			owner = iif(stored.owner IS excluded.owner, stored.owner, (SELECT json_group_array(value ORDER BY value)
+				FROM (SELECT value FROM json_each(stored.owner) UNION SELECT value FROM json_each(excluded.owner))))`,
+		quote(rows[0].Table))
 	args, now := make([]any, 5), any(s.now().UnixMilli())
+	var inputs []int
+	var owner any
 	return execEach(ctx, tx, statement, rows, func(r layout.Row) []any {
-		args[0], args[1], args[2], args[3], args[4] = r.Key, now, r.JSON, r.Raw, s.ids[0]
+		if !slices.Equal(inputs, r.Inputs) {
+			inputs, owner = r.Inputs, s.ownerOf(r.Inputs)
+		}
+		args[0], args[1], args[2], args[3], args[4] = r.Key, now, r.JSON, r.Raw, owner
 		if !r.Stamp.IsZero() {
 			args[1], args[4] = r.Stamp.UnixMilli(), r.Owner
 		}
@@ -157,19 +164,24 @@ func (s *Store) scan(ctx context.Context, spec layout.Scan, yield func(layout.Ro
 	if err != nil {
 		return err
 	}
-	columns, conditions, args := "json, raw, stamp, ifnull("+owner+", 0)", "1", []any{}
+	columns, conditions, args := "json, raw, stamp, ifnull("+owner+", '')", "1", []any{}
 	if spec.Start != nil {
 		conditions, args = conditions+" AND row_key >= ?", append(args, spec.Start)
 	}
 	if spec.Stop != nil {
 		conditions, args = conditions+" AND row_key < ?", append(args, spec.Stop)
 	}
-	expires, cutoff := s.owner.TTL > 0, s.cutoff()
+	expires, cutoff := s.owner.TTL > 0, s.cutoff(s.owner.TTL)
+	claims, err := s.readClaims(ctx, s.db)
+	if err != nil {
+		return err
+	}
+	ttls := map[string]time.Duration{}
 	switch {
 	case spec.KeysOnly && expires:
-		columns = fmt.Sprintf("iif(%[1]s IS NULL AND stamp < %[2]d, json, NULL), NULL, stamp, ifnull(%[1]s, 0)", owner, cutoff)
+		columns = fmt.Sprintf("iif(%[1]s IS NULL AND stamp < %[2]d, json, NULL), NULL, stamp, ifnull(%[1]s, '')", owner, cutoff)
 	case spec.KeysOnly:
-		columns = "NULL, NULL, stamp, 0"
+		columns = "NULL, NULL, stamp, ''"
 	}
 	rows, err := s.db.QueryContext(ctx,
 		fmt.Sprintf("SELECT row_key, %s FROM %s WHERE %s ORDER BY row_key", columns, quote(spec.Table), conditions), args...)
@@ -182,8 +194,17 @@ func (s *Store) scan(ctx context.Context, spec layout.Scan, yield func(layout.Ro
 		if err := rows.Scan(&r.Key, &r.JSON, &r.Raw, &stamp, &r.Owner); err != nil {
 			return err
 		}
-		if expires && stamp < cutoff && s.owns(r) {
-			continue
+		if expires && stamp < cutoff {
+			owner := r.Owner
+			if owner == "" {
+				owner = claims.ownerOfOld(s.owner, r)
+			}
+			if _, known := ttls[owner]; !known {
+				ttls[owner] = claims.ttl(owner, s.owner.TTL)
+			}
+			if ttls[owner] > 0 && stamp < s.cutoff(ttls[owner]) {
+				continue
+			}
 		}
 		r.Stamp = time.UnixMilli(stamp)
 		if !yield(r, nil) {

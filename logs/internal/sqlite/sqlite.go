@@ -32,7 +32,7 @@ type Store struct {
 	path  string
 	files openFiles // none if it is only read
 	owner Owner
-	ids   []int64 // the owner's; it writes with the first
+	ids   []int64 // of the owner's claim for each input; none if it is only read
 	now   func() time.Time
 }
 
@@ -41,14 +41,7 @@ func Open(ctx context.Context, path string, owner Owner) (*Store, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("nothing has been written to the SQLite file %s yet: %w", path, fs.ErrNotExist)
 	}
-	s, err := open(ctx, path, owner, "mode=ro")
-	if err != nil {
-		return nil, err
-	}
-	if err := s.findOwner(ctx, s.db); err != nil {
-		return nil, errors.Join(s.wrap(err), s.Close())
-	}
-	return s, nil
+	return open(ctx, path, owner, "mode=ro")
 }
 
 // Create opens a file for writing and reading. It makes the file and its folder if need be, for their owner alone.

@@ -12,13 +12,40 @@ import (
 	"time"
 
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/retention"
 )
 
-func sink(name string, ttl time.Duration) Owner {
-	return Owner{
-		TTL: ttl, Signature: name, Signed: func(stored string) bool { return stored == name },
-		Wrote: func(r layout.Row) bool { return string(r.JSON) == name },
+// A named is a sink with one input of its own, whose signature is its name.
+type named retention.Claim
+
+func (n named) Claims() []retention.Claim { return []retention.Claim{retention.Claim(n)} }
+func (named) Describe(s string) string    { return s }
+
+func (n named) Review(stored []retention.Claim) (verdicts []retention.Verdict) {
+	for _, c := range stored {
+		v := retention.Verdict{Claim: c}
+		if c.Signature == n.Signature {
+			v = retention.Verdict{Claim: retention.Claim(n), Relation: retention.Own, SameInput: []int{0}}
+		}
+		verdicts = append(verdicts, v)
 	}
+	return verdicts
+}
+
+func sink(name string, ttl time.Duration) Owner {
+	wrote := func(r layout.Row) []int {
+		if string(r.JSON) != name {
+			return nil
+		}
+		return []int{0}
+	}
+	return Owner{Owner: named{name, retention.Ages{Delete: ttl}}, TTL: ttl, Wrote: wrote}
+}
+
+func expire(t *testing.T, s *Store) {
+	t.Helper()
+	_, err := s.Expire(t.Context(), "ns:t-1")
+	must(t, err)
 }
 
 func create(t *testing.T) *Store {
@@ -43,9 +70,7 @@ func must(t *testing.T, err error) {
 
 func write(t *testing.T, s *Store, key, json string, when time.Time) {
 	t.Helper()
-	if err := s.Write(t.Context(), []layout.Row{{Table: "ns:t-1", Key: []byte(key), JSON: []byte(json), Time: when}}); err != nil {
-		t.Fatal(err)
-	}
+	must(t, s.Write(t.Context(), []layout.Row{{Table: "ns:t-1", Key: []byte(key), JSON: []byte(json), Time: when, Inputs: []int{0}}}))
 }
 
 func expect(t *testing.T, s *Store, spec layout.Scan, want ...string) {
@@ -83,7 +108,7 @@ func TestAReaderHoldsUpNoWriter(t *testing.T) {
 	s := create(t)
 	write(t, s, "a", "1", time.Time{})
 	write(t, s, "b", "1", time.Time{})
-	reader, err := Open(t.Context(), s.path, Owner{Signed: s.owner.Signed})
+	reader, err := Open(t.Context(), s.path, s.owner)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -115,12 +140,12 @@ func TestASinkExpiresItsOwnRowsByTheirArrival(t *testing.T) {
 	now = now.Add(50 * time.Minute)
 	want := []string{"both, kept first=", "both, kept last=", "kept=", "young="}
 	expect(t, brief, layout.Scan{}, want...)
-	must(t, brief.Expire(t.Context(), "ns:t-1"))
+	expire(t, brief)
 	expect(t, forever, layout.Scan{}, want...)
 
 	shortened := createAt(t, forever.path, sink("brief", time.Minute))
 	shortened.now = forever.now
-	must(t, shortened.Expire(t.Context(), "ns:t-1"))
+	expire(t, shortened)
 	expect(t, forever, layout.Scan{}, want[:3]...)
 }
 
@@ -137,13 +162,14 @@ func TestRowsWithoutAnOwnerAgeOnlyForTheSinkThatWroteThem(t *testing.T) {
 	expect(t, brief, layout.Scan{}, "a=other", "b=brief")
 	must(t, brief.Claim(t.Context(), "ns:t-1"))
 	now = now.Add(2 * time.Hour)
-	must(t, brief.Expire(t.Context(), "ns:t-1"))
+	expire(t, brief)
 	expect(t, all, layout.Scan{}, "a=other")
 
 	statement, err := brief.ClaimStatement(t.Context(), "ns:t-1")
 	must(t, err)
 	_, err = all.db.Exec(statement)
-	must(t, errors.Join(err, brief.Expire(t.Context(), "ns:t-1")))
+	must(t, err)
+	expire(t, brief)
 	expect(t, all, layout.Scan{})
 }
 
