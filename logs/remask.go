@@ -55,7 +55,7 @@ func (s *Sink) Remask(ctx context.Context, how Remask) (Remasked, error) {
 	if !ok {
 		return Remasked{}, fmt.Errorf("what the %s sink %q has written cannot be changed", s.kind, s.name)
 	}
-	run := &remaskRun{Remask: how, masksByOrigin: map[storedOrigin][]*sourceMasks{}}
+	run := &remaskRun{Remask: how, sink: s, masksByOrigin: map[storedOrigin][]*sourceMasks{}}
 	if run.Read == nil {
 		run.Read = new(atomic.Int64)
 	}
@@ -82,6 +82,7 @@ type remaskable interface {
 type remaskRun struct {
 	Remask
 	Remasked
+	sink          *Sink
 	sources       []*sourceMasks
 	masksByOrigin map[storedOrigin][]*sourceMasks
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 
 	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/search"
@@ -88,13 +89,16 @@ func (out *elasticOutput) remask(ctx context.Context, run *remaskRun) error {
 		if err != nil {
 			return err
 		}
+		owner := run.sink.indexOwner("")
+		store.Owner = owner
+		mover := &documentMaker{systems: out.systems, origins: owner.attribution, indices: store.NewWriter(slog.New(slog.DiscardHandler))}
 		var open []search.Index
 		for _, ix := range indices {
 			if ix.Closed {
 				run.Closed = append(run.Closed, ix.Name)
 				continue
 			}
-			if err := remaskIndex(ctx, store, ix, run); err != nil {
+			if err := remaskIndex(ctx, mover, ix, run); err != nil {
 				return err
 			}
 			open = append(open, ix)
@@ -110,29 +114,43 @@ func (out *elasticOutput) remask(ctx context.Context, run *remaskRun) error {
 	})
 }
 
-func remaskIndex(ctx context.Context, store *search.Store, ix search.Index, run *remaskRun) error {
-	var encoder search.Encoder
+// remaskIndex replaces documents where they are. One whose system is hidden moves to an index of its new system.
+func remaskIndex(ctx context.Context, mover *documentMaker, ix search.Index, run *remaskRun) error {
+	store := mover.indices
 	for page, err := range store.Documents(ctx, ix) {
 		if err != nil {
 			return err
 		}
-		var changes []search.Replacement
+		var (
+			changes []search.Replacement
+			moved   []search.Item
+			left    []search.Stored // by the moved ones
+		)
 		for _, old := range page {
 			if old.Err != nil {
 				run.leaveUnreadable(ix.Name, old.Err)
 				continue
 			}
 			r, replace := run.apply(old.JSON, old.Raw, ix.Name)
-			if !replace {
-				continue
+			switch {
+			case !replace:
+			case r.System == otherSystem && ix.System != "" && ix.System != otherSystem:
+				var item search.Item
+				item, err = mover.document(r)
+				moved, left = append(moved, item), append(left, old)
+			default:
+				change := search.Replacement{Old: old, ID: r.ID}
+				change.Source, err = mover.encoder.Document(string(r.appendJSON(nil)), "", r.Time)
+				changes = append(changes, change)
 			}
-			source, err := encoder.Document(string(r.appendJSON(nil)), "", r.Time)
 			if err != nil {
 				return fmt.Errorf("the index %s: %w", ix.Name, err)
 			}
-			changes = append(changes, search.Replacement{Old: old, ID: r.ID, Source: source})
 		}
-		if err := store.Replace(ctx, changes); err != nil {
+		if err := errors.Join(store.Replace(ctx, changes), store.Write(ctx, moved)); err != nil {
+			return err
+		}
+		if err := store.Remove(ctx, left); err != nil {
 			return err
 		}
 	}

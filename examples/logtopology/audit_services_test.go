@@ -168,6 +168,25 @@ sources:
 	}
 }
 
+func TestRemaskMovesARecordWhoseSystemIsHidden(t *testing.T) {
+	t.Parallel()
+	const source = "sources: [{name: app, files: {paths: app.log}, format: json%s}]"
+	p := stage(t, testserver.UniqueName(t), fmt.Sprintf(source, "")+twoStores)
+	p.write("app.log", `{"system":"13800138000","message":"x"}`+"\n")
+	p.logtopology("run", "--once")
+
+	p.write("logs.yaml", fmt.Sprintf(source, ", clean: [{mask: {patterns: phone}}]")+twoStores)
+	remask := p.command("remask")
+	out, _ := remask.CombinedOutput()
+	if remask.ProcessState.ExitCode() != 3 || strings.Count(string(out), "so delete them") != 2 {
+		t.Errorf("remask exits with %d and prints %s", remask.ProcessState.ExitCode(), out)
+	}
+	for _, sink := range []string{"hbase", "search"} {
+		p.expect("1", "query", "--sink", sink, "--count")
+		p.expect("1", "query", "--sink", sink, "--system", "other", "--count")
+	}
+}
+
 func TestAuditFollowsALineThroughAnAgentAndAnAggregator(t *testing.T) {
 	t.Parallel()
 	agent := stage(t, testserver.UniqueName(t), `

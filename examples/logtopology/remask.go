@@ -96,8 +96,8 @@ func leftUnmasked(sink string, done logs.Remasked) (left []error) {
 			"--erase-unreadable removes their text", sink, done.Unreadable, done.Reason))
 	}
 	if len(done.Telling) > 0 {
-		left = append(left, fmt.Errorf("%s: these are named after a system that a mask hides, so delete them once their "+
-			"records are elsewhere: %s", sink, strings.Join(done.Telling, ", ")))
+		left = append(left, fmt.Errorf("%s: these are named after a system that a mask hides, and their records "+
+			"have moved to the system other, so delete them: %s", sink, strings.Join(done.Telling, ", ")))
 	}
 	if len(done.Closed) > 0 {
 		left = append(left, fmt.Errorf("%s: left the closed indices %s: open them with 'indices open'",

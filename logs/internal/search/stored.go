@@ -141,6 +141,15 @@ func (s *Store) Replace(ctx context.Context, changes []Replacement) error {
 	return s.remove(ctx, replaced)
 }
 
+// Remove deletes stored documents, but for any that has been written again since it was read.
+func (s *Store) Remove(ctx context.Context, docs []Stored) error {
+	matches := make([]match, len(docs))
+	for i, d := range docs {
+		matches[i] = d.match
+	}
+	return s.remove(ctx, matches)
+}
+
 // Expunge has the server rewrite the files of an open index without its deleted and replaced documents, and returns
 // once none is left. A server keeps them for half a minute or more, until every replica has had the deletion.
 func (s *Store) Expunge(ctx context.Context, ix Index) (err error) {
