@@ -52,6 +52,7 @@ type unpacker struct {
 
 	stream io.ReadCloser // nil until it is needed, and after an error
 	offset int64         // of the stream's next byte
+	ended  bool          // the stream has no next byte
 	recent []byte        // up to tailBytes before offset
 	head   []byte        // up to headBytes from the start
 }
@@ -111,6 +112,9 @@ func decodeZip(file *os.File) (io.ReadCloser, error) {
 
 // Read returns the bytes at offset, and moves on.
 func (u *unpacker) Read(p []byte) (int, error) {
+	if u.ended {
+		return 0, io.EOF
+	}
 	if u.stream == nil {
 		stream, err := u.decode(bufio.NewReaderSize(io.NewSectionReader(u.file, 0, math.MaxInt64), chunkBytes))
 		if errors.Is(err, errBundle) {
@@ -127,7 +131,7 @@ func (u *unpacker) Read(p []byte) (int, error) {
 	u.offset += int64(n)
 	u.recent = append(u.recent, p[max(0, n-tailBytes):n]...)
 	u.recent = u.recent[max(0, len(u.recent)-tailBytes):]
-	if err != nil && !errors.Is(err, io.EOF) {
+	if u.ended = errors.Is(err, io.EOF); err != nil && !u.ended {
 		u.rewind()
 		err = badArchive(err)
 	}
@@ -162,8 +166,20 @@ func (u *unpacker) ReadAt(p []byte, offset int64) (n int, err error) {
 
 // size unpacks the rest of the archive, which also checks it.
 func (u *unpacker) size() (int64, error) {
-	_, err := io.Copy(io.Discard, u)
+	err := u.drain(func() bool { return false })
 	return u.offset, err
+}
+
+// drain unpacks the rest of the archive, or gives up with errMoved once it is stopped.
+func (u *unpacker) drain(stopped func() bool) error {
+	for !stopped() {
+		if _, err := io.CopyN(io.Discard, u, 16*chunkBytes); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return errMoved
 }
 
 // rewind goes back to the start, and frees the memory of the stream.
@@ -171,7 +187,7 @@ func (u *unpacker) rewind() {
 	if u.stream != nil {
 		_ = u.stream.Close() // Read has returned any error
 	}
-	u.stream, u.offset, u.recent = nil, 0, nil
+	u.stream, u.offset, u.ended, u.recent = nil, 0, false, nil
 }
 
 func isTar(head []byte) bool {

@@ -70,7 +70,11 @@ func openHead(m match) (*candidate, error) {
 }
 
 // openCandidate unpacks an archive only once, however many scans ask for it.
+// Once the follower is stopped, each file counts as moved, which leaves what becomes of it to a later scan.
 func (c *scan) openCandidate(m match) (*candidate, error) {
+	if c.stopped() {
+		return nil, errMoved
+	}
 	in, err := openHead(m)
 	if err != nil {
 		return nil, err
@@ -81,7 +85,7 @@ func (c *scan) openCandidate(m match) (*candidate, error) {
 		seen, known = c.inspectedBefore[id]
 	}
 	if !known {
-		seen = in.inspect(c.dialect)
+		seen = in.inspect(c.dialect, c.stopped)
 	}
 	if in.archive != nil {
 		c.inspected[id] = seen
@@ -94,7 +98,12 @@ func (c *scan) openCandidate(m match) (*candidate, error) {
 	return in, nil
 }
 
-func (in *candidate) inspect(d dialect) (result inspection) {
+func (in *candidate) inspect(d dialect, stopped func() bool) (result inspection) {
+	if in.archive != nil {
+		if result.err = in.archive.drain(stopped); result.err != nil {
+			return result
+		}
+	}
 	size, err := in.contentSize(in.info, 0, d)
 	if err == nil && size > 0 {
 		result.content, err = takeFingerprint(in, size)
@@ -115,12 +124,23 @@ func (in *candidate) startsWith(p fingerprint) bool {
 }
 
 // headOf returns as much of the start of a file as can be read, even if it is an unfinished archive.
-func headOf(m match) []byte {
+// That of an archive is unpacked only once, however many scans ask for it.
+func (c *scan) headOf(m match) []byte {
+	id := versionOf(m.info)
+	for _, heads := range []map[version][]byte{c.heads, c.headsBefore} {
+		if head, known := heads[id]; known {
+			c.heads[id] = head
+			return head
+		}
+	}
 	o, err := m.open()
 	if err != nil {
 		return nil
 	}
 	defer o.close()
-	head, _ := o.head()
+	head, err := o.head()
+	if o.archive != nil && (err == nil || c.start.Sub(o.info.ModTime()) > copyLead) { // or else it may be about to grow
+		c.heads[versionOf(o.info)] = head
+	}
 	return head
 }

@@ -47,7 +47,7 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 	c.suspects = map[inode]suspect{}
 	return slices.DeleteFunc(slices.Clone(strangers), func(m match) bool {
 		s := before[inodeOf(m.info)]
-		if c.isBeingCompressed(m) || c.isBeingUnpacked(m, s) || isTemporaryName(filepath.Base(m.name)) {
+		if c.stopped() || c.isBeingCompressed(m) || c.isBeingUnpacked(m, s) || isTemporaryName(filepath.Base(m.name)) {
 			return true
 		}
 		sources := c.possibleOriginals(m)
@@ -125,12 +125,12 @@ func (c *scan) judgeCopy(m, original match) (undecided bool) {
 // isBeingCompressed reports whether m is an archive of a file that can still be read as it is. That is so until the
 // compressor deletes the file, and for as long as the follower then holds it open.
 func (c *scan) isBeingCompressed(m match) bool {
-	return c.hasPlainTwin(m) || isArchiveName(m.name) && slices.ContainsFunc(c.files, func(f *file) bool {
+	return c.hasPlainTwin(m) || isArchiveName(m.name) && slices.ContainsFunc(c.filesStarting(c.headOf(m)), func(f *file) bool {
 		if f.handle == nil || !f.sharesOriginal(m.name) {
 			return false
 		}
 		c.refresh(f) // it may have been deleted since the scan began
-		return f.handle != nil && !f.deleted.IsZero() && f.Content.sharesHead(headOf(m))
+		return f.handle != nil && !f.deleted.IsZero() && f.Content.sharesHead(c.headOf(m))
 	})
 }
 
@@ -145,14 +145,15 @@ func (c *scan) hasPlainTwin(m match) bool {
 	}
 	plain := match{name: plainName(m.name), info: info}
 	read := c.owner(plain) != nil || c.strangerAt[realPath(plain.name)].info != nil
-	return read && bytes.HasPrefix(headOf(plain), headOf(m))
+	return read && bytes.HasPrefix(c.headOf(plain), c.headOf(m))
 }
 
 // isBeingUnpacked reports whether m may be the start of what a known archive beside it holds. If it has all of that, it
 // is noted as a copy.
 func (c *scan) isBeingUnpacked(m match, s suspect) bool {
 	path := realPath(m.name)
-	i := slices.IndexFunc(c.files, func(f *file) bool { return f.Packed > 0 && f.readable() && plainName(f.Path) == path })
+	files := c.filesAround(path)
+	i := slices.IndexFunc(files, func(f *file) bool { return f.Packed > 0 && f.readable() && plainName(f.Path) == path })
 	if i < 0 {
 		return false
 	}
@@ -164,7 +165,7 @@ func (c *scan) isBeingUnpacked(m match, s suspect) bool {
 	if !in.content.distinctive() {
 		return false
 	}
-	packed := c.files[i].Content
+	packed := files[i].Content
 	if in.content.equal(packed) {
 		c.copies[inodeOf(m.info)] = packed.Size
 	}

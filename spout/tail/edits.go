@@ -22,7 +22,7 @@ const maxRepeats = 4096
 // been rotated, and those that have just gone and of which it may be a rotated form.
 func (c *scan) predecessors(m match) (files []*file) {
 	path := realPath(m.name)
-	for _, f := range slices.Backward(c.files) {
+	for _, f := range slices.Backward(c.filesAround(path)) {
 		if f.dead || f.ignored || f.superseded {
 			continue
 		}

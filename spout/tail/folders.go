@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // maxNearby is how many folders are searched for a file that has left its own.
@@ -14,6 +15,7 @@ const maxNearby = 256
 type listings struct {
 	entries map[string][]fs.DirEntry
 	regular map[string][]match
+	inodes  map[string]map[uint64]match
 	around  map[around][]string
 }
 
@@ -23,7 +25,10 @@ type around struct {
 }
 
 func newListings() listings {
-	return listings{map[string][]fs.DirEntry{}, map[string][]match{}, map[around][]string{}}
+	return listings{
+		entries: map[string][]fs.DirEntry{}, regular: map[string][]match{}, inodes: map[string]map[uint64]match{},
+		around: map[around][]string{},
+	}
 }
 
 func (l listings) entriesOf(folder string) []fs.DirEntry {
@@ -52,16 +57,23 @@ func regularFile(folder string, entry fs.DirEntry) (match, bool) {
 }
 
 func (l listings) has(folder, name string) bool {
-	return slices.ContainsFunc(l.entriesOf(folder), func(entry fs.DirEntry) bool { return entry.Name() == name })
+	_, found := slices.BinarySearchFunc(l.entriesOf(folder), name, func(entry fs.DirEntry, name string) int {
+		return strings.Compare(entry.Name(), name)
+	})
+	return found
 }
 
 // findInode returns the first file in the folders that has that inode number.
 func (l listings) findInode(number uint64, folders ...string) (match, bool) {
 	for _, folder := range folders {
-		for _, m := range l.list(folder) {
-			if inodeOf(m.info).number == number {
-				return m, true
+		if l.inodes[folder] == nil {
+			l.inodes[folder] = map[uint64]match{}
+			for _, m := range slices.Backward(l.list(folder)) {
+				l.inodes[folder][inodeOf(m.info).number] = m
 			}
+		}
+		if m, found := l.inodes[folder][number]; found {
+			return m, true
 		}
 	}
 	return match{}, false

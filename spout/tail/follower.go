@@ -47,6 +47,7 @@ type follower struct {
 	store    *store
 	host     host
 	now      func() time.Time
+	stop     <-chan struct{} // closed to cut a scan short, after which the follower can only be closed
 
 	files []*file
 	queue []*file // those that wait for a turn
@@ -68,8 +69,9 @@ type follower struct {
 	flume      []flumePosition
 	suspects   map[inode]suspect
 	inspected  map[version]inspection
-	empty      map[string]string // the names of matched files that have nothing to be known by yet, by their paths
-	folders    map[string]bool   // where changes matter
+	heads      map[version][]byte // of archives
+	empty      map[string]string  // the names of matched files that have nothing to be known by yet, by their paths
+	folders    map[string]bool    // where changes matter
 
 	seenUntil time.Time // the last save before this run
 	skipUntil time.Time // see plainOnlyUntil
@@ -202,6 +204,9 @@ func (r *follower) look(news news) {
 	if r.mustScan && r.now().Sub(r.scanned) >= r.scanGap {
 		r.scan()
 	}
+	if r.stopped() {
+		return
+	}
 
 	for _, f := range r.files {
 		r.dirty = f.settle() || r.dirty
@@ -223,6 +228,15 @@ func (r *follower) look(news news) {
 	r.report()
 	r.looked = r.now() // the gap runs from the end, or a slow look would leave no time to read
 	r.publishPartitions()
+}
+
+func (r *follower) stopped() bool {
+	select {
+	case <-r.stop:
+		return true
+	default:
+		return false
+	}
 }
 
 // extend notes a stretch for f's new bytes, or one that ends its last record.
@@ -311,7 +325,7 @@ func (r *follower) close() error {
 		r.dirty = f.settle() || r.dirty
 		r.release(f)
 	}
-	if r.dirty {
+	if r.dirty && !r.firstRun { // a first scan that was cut short has to be made again as a first one
 		r.save()
 	}
 	failures := problems{"positions": r.saveErr}

@@ -54,6 +54,7 @@ func Inventory(ctx context.Context, cfg Config, dir string) ([]File, error) {
 	for _, f := range r.files {
 		saved[f.Origin] = true
 	}
+	r.stop = ctx.Done()
 	r.scan()
 	var files []File
 	for _, p := range r.store.History {

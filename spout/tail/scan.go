@@ -38,7 +38,12 @@ type scan struct {
 	postponed  map[inode]bool   // those that may yet become the successor of
 	awaited    map[*file]bool   // one of these
 
-	inspectedBefore map[version]inspection // by the last scan
+	index    *fileIndex          // nil until it is needed
+	catalogs map[string]*catalog // by folder
+
+	// These two are from the last scan.
+	inspectedBefore map[version]inspection
+	headsBefore     map[version][]byte
 }
 
 func (r *follower) scan() {
@@ -47,9 +52,11 @@ func (r *follower) scan() {
 		byNumber: map[uint64][]*file{}, matched: make(map[*file]bool, len(r.files)),
 		listings: newListings(), fromStart: map[string]bool{}, strangerAt: map[string]match{},
 		copies: map[inode]int64{}, postponed: map[inode]bool{}, awaited: map[*file]bool{}, inspectedBefore: r.inspected,
+		catalogs: map[string]*catalog{}, headsBefore: r.heads,
 	}
 	r.scanGap = 4 * r.now().Sub(c.start)
 	r.mustScan, r.empty, r.inspected = false, map[string]string{}, map[version]inspection{}
+	r.heads = map[version][]byte{}
 	for _, f := range r.files {
 		c.byNumber[f.Inode] = append(c.byNumber[f.Inode], f)
 	}
@@ -86,6 +93,9 @@ func (r *follower) scan() {
 	c.adoptSuccessors()
 	for _, m := range strangers {
 		c.admit(m)
+	}
+	if c.stopped() { // files that are missing have not been searched for to the end
+		return
 	}
 
 	for _, f := range r.files {
@@ -146,6 +156,7 @@ func (c *scan) visit(f *file, path string) {
 	}
 	if f.regain(); before != path {
 		f.Rotated, f.relocated = true, c.start
+		c.reindex(f)
 	}
 }
 
@@ -286,5 +297,6 @@ func (c *scan) settleIn(f *file, in *candidate) {
 	f.Content, f.Modified, f.changed = in.content, in.info.ModTime().UTC(), c.now()
 	f.Packed = in.packedSize(in.info)
 	c.byNumber[id.number], c.dirty = append(c.byNumber[id.number], f), true
+	c.reindex(f)
 	c.hold(f, in.opened)
 }

@@ -31,6 +31,7 @@ type spout struct {
 
 func newSpout(r *follower) *spout {
 	s := &spout{follower: r, batches: make(chan batch), spare: make(chan []Record, 2), stop: make(chan struct{})}
+	r.stop = s.stop
 	s.start = sync.OnceFunc(func() { s.running.Go(s.follow) })
 	return s
 }
@@ -54,7 +55,7 @@ func (s *spout) follow() {
 		always = make(chan struct{})
 	)
 	close(always)
-	for {
+	for !r.stopped() {
 		var send chan<- batch
 		var read <-chan struct{}
 		if len(ready.lines) > 0 {

@@ -21,7 +21,7 @@ func (f *file) needsSuccessor() bool {
 
 func (c *scan) adoptSuccessors() {
 	for _, f := range c.files {
-		if !f.needsSuccessor() {
+		if !f.needsSuccessor() || c.stopped() {
 			continue
 		}
 		// A backup comes last, since it has less of the file than a rotator's copy or a replacement does.
@@ -52,7 +52,7 @@ func (c *scan) isClaimed(in *candidate) bool {
 	if isBackupName(m.name) {
 		return false
 	}
-	for _, f := range c.files {
+	for _, f := range c.filesStarting(in.head) {
 		if f.dead || f.ignored || f.admitted.Equal(c.start) && in.archive == nil && !f.needsSuccessor() ||
 			!f.Content.sharesHead(in.head) || !f.sharesOriginal(m.name) {
 			continue
@@ -81,6 +81,9 @@ func (c *scan) adoptCopy(f *file, files []match) bool {
 	}
 	whole := in.content.Size >= f.Content.Size
 	switch {
+	case c.stopped(): // a better copy may have been passed over
+		in.close()
+		return true
 	case !whole && isBackupName(in.match.name) && in.content.Size <= f.read(): // it has nothing to add
 		c.copies[inodeOf(in.info)] = in.content.Size
 		in.close()
@@ -168,7 +171,7 @@ func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 			switch related := f.sharesOriginal(m.name); {
 			case related && isBackupName(m.name):
 				backups = append(backups, m)
-			case related || anyArchive && isArchiveName(m.name) && f.Content.sharesHead(headOf(m)):
+			case related || anyArchive && isArchiveName(m.name) && f.Content.sharesHead(c.headOf(m)):
 				// The plain file comes first, unless that is a new log in f's place.
 				if realPath(plainName(m.name)) == f.Path || !c.hasPlainTwin(m) {
 					possible = append(possible, m)
@@ -176,11 +179,11 @@ func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 			}
 		}
 	}
-	consider(c.strangers, !f.Lost)
+	consider(c.alike(f, "", !f.Lost), !f.Lost)
 	if !f.Lost { // or else it has been searched for
 		for i, folder := range c.nearby(filepath.Dir(f.Path), true) {
 			if i == 0 || !c.has(folder, filepath.Base(f.Name)) {
-				consider(c.list(folder), i == 0)
+				consider(c.alike(f, folder, i == 0), i == 0)
 			}
 		}
 	}

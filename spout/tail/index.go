@@ -1,0 +1,184 @@
+package tail
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"math/bits"
+	"path/filepath"
+	"slices"
+)
+
+// This file narrows down which files a scan compares, so that its work does not grow with the square of their number.
+// An index may give more files than fit, and never gives fewer.
+
+// A rung is the checksum of a file's first 1<<level bytes. The top one is the longest that the file has.
+type rung struct {
+	level int
+	sum   uint32
+	top   bool
+}
+
+// A headIndex holds the numbers of some files by how those start.
+type headIndex map[rung][]int
+
+// wholeRungs returns the checksums in Head that are of a power of two bytes.
+func (p fingerprint) wholeRungs() []uint32 {
+	return p.Head[:bits.Len64(uint64(min(p.Size, headBytes)))]
+}
+
+func rungsOf(head []byte) []uint32 {
+	if len(head) == 0 {
+		return nil
+	}
+	p, _ := takeFingerprint(bytes.NewReader(head), int64(len(head))) // all the bytes are there
+	return p.wholeRungs()
+}
+
+func (x headIndex) add(sums []uint32, number int) {
+	for level, sum := range sums {
+		key := rung{level, sum, level == len(sums)-1}
+		x[key] = append(x[key], number)
+	}
+}
+
+// find returns the files that agree with sums as far as the shorter of the two goes.
+func (x headIndex) find(sums []uint32) (numbers []int) {
+	for level, sum := range sums {
+		if numbers = append(numbers, x[rung{level, sum, true}]...); level == len(sums)-1 {
+			numbers = append(numbers, x[rung{level, sum, false}]...)
+		}
+	}
+	return numbers
+}
+
+// pick returns the items with those numbers, in order and once each.
+func pick[T any](items []T, numbers []int) (picked []T) {
+	slices.Sort(numbers)
+	for _, number := range slices.Compact(numbers) {
+		picked = append(picked, items[number])
+	}
+	return picked
+}
+
+// A fileIndex finds known files. Its numbers are places in the follower's files.
+type fileIndex struct {
+	numbers map[*file]int
+	byHead  headIndex
+	byName  map[string][]int
+}
+
+// indexed returns the index of the known files, which is made only for a scan that needs it.
+func (c *scan) indexed() *fileIndex {
+	if c.index == nil {
+		c.index = &fileIndex{map[*file]int{}, headIndex{}, map[string][]int{}}
+	}
+	for i := len(c.index.numbers); i < len(c.files); i++ {
+		c.index.numbers[c.files[i]] = i
+		c.reindex(c.files[i])
+	}
+	return c.index
+}
+
+// reindex notes that f has another path or other content.
+func (c *scan) reindex(f *file) {
+	if c.index == nil {
+		return
+	}
+	number, ok := c.index.numbers[f]
+	if !ok {
+		return
+	}
+	c.index.byHead.add(f.Content.wholeRungs(), number)
+	names := []string{f.Path, plainName(f.Path), filepath.Base(f.Path), filepath.Base(f.Name)}
+	if !f.relocated.IsZero() && isBackupName(f.Path) {
+		for _, name := range originals(filepath.Base(f.Path)) {
+			names = append(names, filepath.Join(filepath.Dir(f.Path), name))
+		}
+	}
+	for _, name := range slices.Compact(names) {
+		c.index.byName[name] = append(c.index.byName[name], number)
+	}
+}
+
+// filesStarting returns the known files that may share that head.
+func (c *scan) filesStarting(head []byte) []*file {
+	return pick(c.files, c.indexed().byHead.find(rungsOf(head)))
+}
+
+// filesAround returns the known files that are at path, that are an archive or a backup of it, or that it is named after.
+func (c *scan) filesAround(path string) []*file {
+	var numbers []int
+	for _, name := range append(originals(filepath.Base(path)), path) {
+		numbers = append(numbers, c.indexed().byName[name]...)
+	}
+	return pick(c.files, numbers)
+}
+
+// A catalog finds the copies of known files among some others. It reads the head of a file once, and only when the
+// file's name and time allow that it is such a copy.
+type catalog struct {
+	files  []match
+	unread map[string][]int // by related names, and archives also under "", oldest first
+	read   []bool
+	byHead headIndex
+	vague  []int // those whose heads cannot be read for now
+}
+
+func newCatalog(files []match) *catalog {
+	k := &catalog{files: files, unread: map[string][]int{}, read: make([]bool, len(files)), byHead: headIndex{}}
+	for i, m := range files {
+		names := append(originals(filepath.Base(m.name)), filepath.Base(m.name))
+		if isArchiveName(m.name) {
+			names = append(names, "")
+		}
+		for _, name := range names {
+			k.unread[name] = append(k.unread[name], i)
+		}
+	}
+	for numbers := range maps.Values(k.unread) {
+		slices.SortFunc(numbers, func(a, b int) int {
+			return cmp.Compare(files[a].info.ModTime().UnixNano(), files[b].info.ModTime().UnixNano())
+		})
+	}
+	return k
+}
+
+// alike returns the files in a folder, or the strangers if that is "", that may start as f does. It looks at those with
+// related names, and at the other archives if it is asked to.
+func (c *scan) alike(f *file, folder string, anyArchive bool) []match {
+	k := c.catalogOf(folder)
+	names := append(originals(filepath.Base(f.Path)), filepath.Base(f.Path), filepath.Base(f.Name))
+	if anyArchive {
+		names = append(names, "")
+	}
+	for _, name := range names {
+		for _, i := range slices.Backward(k.unread[name]) {
+			if f.Modified.Sub(k.files[i].info.ModTime()) > copyLead || c.stopped() {
+				break
+			}
+			if k.unread[name] = k.unread[name][:len(k.unread[name])-1]; !k.read[i] && k.files[i].info.Size() > 0 {
+				k.note(i, c.headOf(k.files[i]))
+			}
+		}
+	}
+	return pick(k.files, append(k.byHead.find(f.Content.wholeRungs()), k.vague...))
+}
+
+func (k *catalog) note(number int, head []byte) {
+	if k.read[number] = true; len(head) == 0 {
+		k.vague = append(k.vague, number)
+	}
+	k.byHead.add(rungsOf(head), number)
+}
+
+func (c *scan) catalogOf(folder string) *catalog {
+	switch {
+	case c.catalogs[folder] != nil:
+	case folder == "":
+		c.catalogs[folder] = newCatalog(c.strangers)
+	default:
+		c.catalogs[folder] = newCatalog(c.list(folder))
+	}
+	return c.catalogs[folder]
+}
