@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -48,6 +49,46 @@ func latestChecksums(sums []byte) []byte {
 		return append(sums[:0], sums[len(sums)-maxChecksumBytes:]...)
 	}
 	return sums
+}
+
+// checksumsOf reads a range of f for the checksums of its records. It returns none if that fails, and after an edit
+// those records are then emitted again.
+func (r *follower) checksumsOf(f *file, within Range) (sums []byte) {
+	err := r.using(f, func(o *opened) error {
+		for record, err := range Records(io.NewSectionReader(o, within.From, within.To-within.From), r.cfg) {
+			if err != nil {
+				return err
+			}
+			record.Offset += within.From
+			sums = latestChecksums(appendChecksum(sums, &record))
+		}
+		return f.verify(o)
+	})
+	if err != nil {
+		return nil
+	}
+	return sums
+}
+
+// seedChecksums takes those of the last records before f's position, if it has none: because it was read by a release
+// that kept none, or because its start was skipped.
+func (r *follower) seedChecksums(f *file) {
+	const seedBytes = 1 << 20
+	if f.seeded || f.err != nil || !r.store.lock.Locked() { // an inventory writes nothing
+		return
+	}
+	f.seeded = true
+	if f.Offset == 0 || len(f.checksums) > 0 || f.isClosed() || f.onlyRepeats() {
+		return
+	}
+	if _, err := os.Stat(r.store.checksumPath(f.Origin)); err == nil {
+		return
+	}
+	from := max(0, f.Offset-seedBytes) &^ 1 // UTF-16 is read in pairs
+	if f.checksums = r.checksumsOf(f, Range{from, f.Offset}); from == 0 && f.checksums != nil {
+		f.checksums = appendChecksum(f.checksums, &fromStart)
+	}
+	_ = r.saveChecksums(f) // they can be done without
 }
 
 // spillChecksums saves those of f early if they are many, so that reading a backlog takes little memory.

@@ -54,6 +54,10 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 		i := slices.IndexFunc(sources, func(original match) bool { return c.isStartOf(m, original) })
 		if i >= 0 {
 			s.original = c.owner(sources[i])
+			if c.isWrittenTwice(m, sources[i]) {
+				c.separate(m, sources[i])
+				return false
+			}
 			return c.awaitsTruncation(m, s) || c.judgeCopy(m, sources[i])
 		}
 		if isBackupName(m.name) && s.size == m.info.Size() && s.original != nil && s.original.read() >= s.size {
@@ -105,15 +109,21 @@ func (c *scan) awaitsTruncation(m match, s suspect) bool {
 	return waiting
 }
 
-// judgeCopy decides on a file that repeats the start of one that was never truncated. It is either a copy, whose lines
-// are stored already, or a log that happens to start alike, as those of two workers do. It reports whether that is open.
+// judgeCopy decides on a file that repeats the start of one that was never seen truncated. It is a copy, whose lines are
+// stored already, or an earlier period with the same lines, or a log that happens to start alike, as those of two workers
+// do. It reports whether that is open.
 func (c *scan) judgeCopy(m, original match) (undecided bool) {
 	in, err := c.openCandidate(m)
 	if err != nil {
 		return false
 	}
 	defer in.close()
-	rotated := m.rotatedFrom != "" || hasSerialAfter(plainName(filepath.Base(m.name)), filepath.Base(original.name))
+	rotated := isRotatedFrom(m, original)
+	if rotated && !isTimed(in.head) && (isWrittenSince(original, in) || original.info.Size() > in.content.Size) {
+		delete(c.suspects, inodeOf(m.info))
+		c.separate(m, original)
+		return false
+	}
 	severalLines := bytes.Count(in.head, []byte("\n")) > 1 || in.content.distinctive()
 	if isBackupName(m.name) || rotated && severalLines && original.info.Size() > in.content.Size {
 		c.copies[inodeOf(m.info)] = in.content.Size

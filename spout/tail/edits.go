@@ -28,7 +28,7 @@ func (c *scan) predecessors(m match) (files []*file) {
 		}
 		keptAsBackup := !f.relocated.IsZero() && c.start.Sub(f.relocated) < searchFor && isBackupName(f.Path) &&
 			filepath.Dir(f.Path) == filepath.Dir(path) && slices.Contains(originals(filepath.Base(f.Path)), filepath.Base(path))
-		if keptAsBackup || f.needsSuccessor() && (f.Path == path || !f.Lost && f.isNamedAfter(path)) {
+		if keptAsBackup || f.needsSuccessor() && (f.Path == path || !f.Lost && !f.Rotated && f.isNamedAfter(path)) {
 			files = append(files, f)
 		}
 	}
@@ -77,8 +77,7 @@ func (c *scan) compare(old *file, in *candidate) repeats {
 		return repeats{}
 	}
 	if old.superseded = true; !old.readable() && old.resume() < old.read() { // the new file has the record in progress
-		old.Repeats = append(old.Repeats, Range{old.resume(), old.read()})
-		slices.SortFunc(old.Repeats, func(a, b Range) int { return cmp.Compare(a.To, b.To) })
+		old.addRepeat(Range{old.resume(), old.read()})
 	}
 	c.host.Logger().Info("a file has been edited, and only its new and changed records are read", "path", in.match.name)
 	if !d.partial {
@@ -128,18 +127,7 @@ func (c *scan) newDiff(old *file) *diff {
 		return offset >= old.resume() && !covers(old.Repeats, Range{offset, offset + 1})
 	})
 	if from := old.resume(); old.readable() && from < old.Content.Size {
-		_ = c.using(old, func(o *opened) error { // without these checksums, their records are emitted again
-			var rest []byte
-			for record, err := range Records(io.NewSectionReader(o, from, old.Content.Size-from), c.cfg) {
-				if err != nil {
-					return err
-				}
-				record.Offset += from
-				rest = latestChecksums(appendChecksum(rest, &record))
-			}
-			decodeChecksums(rest, sums)
-			return nil
-		})
+		decodeChecksums(c.checksumsOf(old, Range{from, old.Content.Size}), sums)
 	}
 	d := &diff{unused: map[uint64][]int{}, unique: map[uint64]bool{}, records: len(sums), last: -1}
 	d.partial = !complete && old.resume() > 0

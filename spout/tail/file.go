@@ -33,10 +33,12 @@ type file struct {
 	admitted   time.Time // the start of the scan that first found it, if that was in this run
 	relocated  time.Time // when it was last found at another path
 	rewrite    suspect   // the file that is being written over it
+	appendix   appendix
 
 	fromWindows bool   // it has a byte-order mark or CRLF
 	holding     bool   // its last line is unfinished, and waits for its end
 	checksums   []byte // of the records read since the last save
+	seeded      bool   // seedChecksums has dealt with it
 
 	// changed is when the file was last seen to grow, by our clock. Its own time of writing says nothing of how long it
 	// has been quiet, since a file server has another clock.

@@ -214,6 +214,7 @@ func (r *follower) look(news news) {
 			f.delaying, r.mustScan = false, true
 		}
 		if f.readable() {
+			r.seedChecksums(f)
 			r.extend(f)
 			r.rest(f)
 		}
@@ -245,6 +246,8 @@ func (r *follower) extend(f *file) {
 	switch quiet := r.now().Sub(f.changed); {
 	case f.sealed || f.finished() || f.err != nil:
 		f.sealed = r.cfg.StopAtEnd
+		return
+	case r.awaitsLog(f):
 		return
 	case f.unread(): // a backlog gets no new stretch until it has been read, which keeps the list short
 		return

@@ -124,7 +124,7 @@ func (r *follower) measure(f *file, o *opened) error {
 	if f.looksLike(info) {
 		return nil
 	}
-	if o.idle(); o.archive != nil && f.Packed == 0 {
+	if o.idle(); o.archive != nil && f.Packed == 0 || f.isWrittenAgain(o, info) {
 		return errReplaced
 	}
 	// The new fingerprint comes first: if the old one holds afterwards, there was no truncation in between.
@@ -143,7 +143,7 @@ func (r *follower) measure(f *file, o *opened) error {
 		f.changed, f.live, f.copied = r.now(), true, false
 	}
 	r.dirty = r.dirty || content.Size > f.Content.Size || !f.Modified.Equal(info.ModTime())
-	f.Content, f.Modified, f.Packed = content, info.ModTime().UTC(), o.packedSize(info)
+	f.Content, f.Modified, f.Packed, f.Born = content, info.ModTime().UTC(), o.packedSize(info), o.born()
 	return nil
 }
 

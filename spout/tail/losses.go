@@ -78,6 +78,25 @@ func (r *follower) reportLoss(name string, bytes int64, why string) {
 	}
 }
 
+// reportGap warns if a log is gone with nothing to continue it, and later periods of it have been rotated meanwhile.
+// The rotator has then deleted the rest of the log, and perhaps whole periods, of which nobody knows the size.
+func (c *scan) reportGap(f *file) {
+	if f.Lost || f.ignored || f.superseded || f.isClosed() {
+		return
+	}
+	if !slices.ContainsFunc(c.files, func(next *file) bool {
+		return next.admitted.After(f.missing.Add(-searchFor)) && next.Modified.After(f.Modified) &&
+			next.isClosed() && !isBackupName(next.Path) && f.isNamedAfter(next.Path)
+	}) {
+		return
+	}
+	const why = "it was rotated more often than old files are kept, and what it got after it was last read is gone"
+	c.host.Logger().Warn("lines of a file may be missing: "+why, "path", f.Name, "last_write_seen", f.Modified)
+	if c.cfg.StopAtEnd {
+		c.losses["gap "+f.Name] = fmt.Errorf("lines of %q may be missing: %s", f.Name, why)
+	}
+}
+
 // forget reports whether f is gone and needed no more. It then goes into the history.
 func (r *follower) forget(f *file) bool {
 	if !f.dead || f.unacked() {
@@ -117,8 +136,12 @@ func (c *scan) recall(in *candidate) (read int64) {
 		return 0
 	}
 	for _, p := range c.store.History {
-		sure := p.Content.distinctive() || p.Modified.Equal(in.info.ModTime())
-		if sure && p.Offset > read && p.Content.sharesHead(in.head) && in.startsWith(p.Content) {
+		if p.Offset <= read || !p.Content.sharesHead(in.head) {
+			continue
+		}
+		compressed := in.archive != nil && plainName(realPath(in.match.name)) == p.Path && !isMonotonous(in.head)
+		sure := sameTime(p.Modified, in.info.ModTime()) || p.Content.distinctive() && (compressed || isTimed(in.head))
+		if sure && in.startsWith(p.Content) {
 			read = min(p.Offset, p.Content.Size)
 		}
 	}

@@ -30,6 +30,8 @@ type position struct {
 	Inode    uint64      `json:"inode"`
 	Content  fingerprint `json:"content"`
 	Modified time.Time   `json:"modified"`
+	// Born is when the inode was created, in nanoseconds since 1970, if the file system says.
+	Born int64 `json:"born,omitempty"`
 	// Packed is the size on disk of an archive. All other sizes and offsets are of the bytes that it unpacks to.
 	Packed int64 `json:"packed,omitempty"`
 	// Rotated says that the file has left the path at which it was written.

@@ -50,10 +50,10 @@ func TestANumberWithinANameIsLearnedFromARotation(t *testing.T) {
 func TestACopyOfALogIsNotStored(t *testing.T) {
 	for _, name := range []string{"app.log.1", "app.log.bak", "app.log~"} {
 		eachWay(t, func(r *rig, interrupt func()) {
-			r.put("app.log", "1\n2\n")
-			r.expect(0, "1", "2")
+			r.put("app.log", "10:00:01 up\n10:00:02 ready\n")
+			r.expect(0, "10:00:01 up", "10:00:02 ready")
 			interrupt()
-			r.put(name, "1\n2\n")
+			r.put(name, r.text("app.log"))
 			r.append("app.log", "3\n")
 			r.expect(0, "3")
 			r.expect(time.Hour)

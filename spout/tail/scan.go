@@ -214,10 +214,13 @@ func (c *scan) giveUpOn(f *file) {
 	case !f.Lost && c.start.Sub(f.missing) < searchFor && (!c.cfg.StopAtEnd || !f.finished() || f.missing.After(c.start)):
 		c.mustScan = true
 	case f.reused:
+		c.reportGap(f)
 		c.bury(f, "it was deleted")
 	case f.Truncated:
+		c.reportGap(f)
 		c.bury(f, "it was truncated, and no copy was found")
 	default:
+		c.reportGap(f)
 		c.giveUp(f, "it was deleted, or moved to another folder")
 		if f.Unmatched.IsZero() || away <= forgetGone {
 			return
@@ -295,7 +298,7 @@ func (c *scan) settleIn(f *file, in *candidate) {
 	id := inodeOf(in.info)
 	f.Path, f.Device, f.Inode = realPath(in.match.name), id.device, id.number
 	f.Content, f.Modified, f.changed = in.content, in.info.ModTime().UTC(), c.now()
-	f.Packed = in.packedSize(in.info)
+	f.Packed, f.Born = in.packedSize(in.info), in.born()
 	c.byNumber[id.number], c.dirty = append(c.byNumber[id.number], f), true
 	c.reindex(f)
 	c.hold(f, in.opened)

@@ -136,6 +136,10 @@ func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 			c.awaited[f] = c.awaited[f] || errors.Is(err, errMoved)
 			continue
 		}
+		if compressed := f.Packed == 0 && in.archive != nil; f.isClosed() && !compressed && !f.isSamePeriod(in) {
+			in.close()
+			continue
+		}
 		// A short log can have the same text day after day, so more than the text has to speak for a copy.
 		expected := f.sharesOriginal(m.name) && in.archive != nil || truncated && f.isNamedAfter(m.name)
 		whole := in.startsWith(f.Content) && (expected || f.Content.distinctive() || f.Modified.Equal(in.info.ModTime()))
@@ -213,6 +217,7 @@ func (c *scan) findReplacement(f *file) *candidate {
 	}
 	switch {
 	case f.handle != nil && c.hasWriter(f): // both files go on, so each needs an origin
+	case f.isClosed() && !f.isSamePeriod(in) && isMonotonous(in.head): // a later period has taken its name
 	case in.startsWith(f.Content):
 		return in
 	case f.Content.distinctive() && in.content.Size > 0 && f.Content.grewFrom(in.content):

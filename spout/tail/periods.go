@@ -1,0 +1,119 @@
+package tail
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+)
+
+// This file is about logs that have the same text in one period of rotation after another, as those of a health check or
+// a nightly job do. Equal bytes do not make two such files one. In doubt they are two, since to store a line twice does
+// less harm than to drop one.
+
+// timestamp matches a time of day with seconds, and a Unix time.
+var timestamp = regexp.MustCompile(`\d\d:\d\d:\d\d|\d{10}`)
+
+// distinctLines returns how many different lines a file's head has, and how many of those have a timestamp.
+func distinctLines(head []byte) (distinct, timed int) {
+	seen := map[string]bool{}
+	for line := range bytes.Lines(bytes.ReplaceAll(head, []byte{0}, nil)) { // without its NULs, UTF-16 matches too
+		if seen[string(line)] {
+			continue
+		}
+		seen[string(line)] = true
+		if timestamp.Match(line) {
+			timed++
+		}
+	}
+	return len(seen), timed
+}
+
+// isTimed reports whether a file starts with lines whose timestamps keep a later period from having them again.
+func isTimed(head []byte) bool {
+	distinct, timed := distinctLines(head)
+	return timed > 2 || timed > 0 && distinct >= bytes.Count(head, []byte("\n"))
+}
+
+// isMonotonous reports whether a file is very short, or starts with a few lines over and over.
+func isMonotonous(head []byte) bool {
+	distinct, _ := distinctLines(head)
+	return !isTimed(head) && (len(head) < tailBytes || 2*distinct <= bytes.Count(head, []byte("\n")))
+}
+
+// sameTime reports whether a copy has kept the time of its original, if only to the second.
+func sameTime(original, copied time.Time) bool {
+	return copied.Equal(original) || copied.Equal(original.Truncate(time.Second))
+}
+
+// isClosed reports whether p's period is over, so that its bytes can move and are not expected to change.
+func (p *position) isClosed() bool {
+	return p.Rotated || p.Packed > 0 || endsInSerial(filepath.Base(p.Path))
+}
+
+// isSamePeriod reports whether a candidate that has the bytes of a closed file is that file in another form. If not, it
+// is a later period, and the rotator has deleted p.
+func (p *position) isSamePeriod(in *candidate) bool {
+	unpacked := p.Packed > 0 && plainName(p.Path) == realPath(in.match.name)
+	return sameTime(p.Modified, in.info.ModTime()) || unpacked || isTimed(in.head)
+}
+
+// isWrittenAgain reports whether a file that has all the bytes of f is another file all the same: one that has got the
+// inode since f was deleted, or a later period that has been copied over f.
+func (f *file) isWrittenAgain(o *opened, info os.FileInfo) bool {
+	if born := o.born(); born != 0 && f.Born != 0 && born != f.Born {
+		return true
+	}
+	if !f.Rotated || f.Packed > 0 || info.Size() != f.Content.Size {
+		return false
+	}
+	head, err := o.head()
+	return err == nil && isMonotonous(head)
+}
+
+// isWrittenSince reports whether a log was written after a file with the same start.
+func isWrittenSince(log match, in *candidate) bool {
+	return log.info.ModTime().After(in.info.ModTime()) && !sameTime(log.info.ModTime(), in.info.ModTime())
+}
+
+// isRotatedFrom reports whether m has a name that a rotator would give to a log.
+func isRotatedFrom(m, log match) bool {
+	return !isBackupName(m.name) &&
+		(m.rotatedFrom != "" || hasSerialAfter(plainName(filepath.Base(m.name)), filepath.Base(log.name)))
+}
+
+// isWrittenTwice reports whether a log that starts with all of its rotated form m has been written since, and is no
+// longer than m. It was truncated, then, and has got the same bytes again.
+func (c *scan) isWrittenTwice(m, log match) bool {
+	if !isRotatedFrom(m, log) {
+		return false
+	}
+	in, err := c.openCandidate(m)
+	if err != nil {
+		return false
+	}
+	defer in.close()
+	return log.info.Size() == in.content.Size && isWrittenSince(log, in)
+}
+
+// separate deals with a log that was truncated unseen, and has since got all the bytes of its copy m again. The copy
+// takes over the origin, and the log is a new file. If the log has been read beyond the copy by now, the two change
+// roles: the copy is left to be admitted as a new file, which gives the same lines.
+func (c *scan) separate(m, log match) {
+	f := c.owner(log)
+	if f == nil || !f.readable() {
+		return
+	}
+	in, err := c.openCandidate(m)
+	if err != nil {
+		return
+	}
+	if f.noted() > in.content.Size {
+		in.close()
+		return
+	}
+	f.Content, c.mustScan = in.content, true
+	c.adopt(f, in)
+	f.copied, f.Rotated = true, true
+}

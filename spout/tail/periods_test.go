@@ -1,0 +1,117 @@
+package tail
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+const probe = "GET /health 200"
+
+func probes(n int) string { return strings.Repeat(probe+"\n", n) }
+
+// settle returns all that the follower gives until every wait is over, and acks it.
+func (r *rig) settle() (lines []Record) {
+	for _, pause := range []time.Duration{0, lineWait, time.Minute, time.Minute} {
+		lines = append(lines, r.take(pause)...)
+		r.ackAll()
+	}
+	return lines
+}
+
+func TestEachPeriodOfIdenticalLinesIsStored(t *testing.T) {
+	for _, sizes := range [][]int{{100, 150, 120, 200}, {10, 10, 10}, {1, 1, 2}} {
+		for _, name := range []string{"app.log-%d", "app.log-%d.gz"} {
+			eachWay(t, func(r *rig, interrupt func()) {
+				for period, size := range sizes {
+					r.put("app.log", probes(size))
+					if got := len(r.settle()); got != size {
+						r.Fatalf("%s: period %d of %v has %d records", name, period, sizes, got)
+					}
+					interrupt()
+					if r.put(fmt.Sprint("app.log-", period), probes(size)); isArchiveName(name) {
+						r.compress(fmt.Sprint("app.log-", period), fmt.Sprintf(name, period))
+					}
+				}
+				r.wantLost(0)
+			})
+		}
+	}
+}
+
+func TestAPeriodThatIsCopiedOverTheLastOneIsStored(t *testing.T) {
+	eachWay(t, func(r *rig, interrupt func()) {
+		for period := range 4 {
+			r.put("app.log", probes(30))
+			if got := len(r.settle()); got != 30 {
+				r.Fatalf("period %d has %d records", period, got)
+			}
+			interrupt()
+			r.put("app.log.1", probes(30))
+		}
+	})
+}
+
+func TestALogThatIsAppendedToOneArchive(t *testing.T) {
+	for _, name := range []string{"app.log.old", "app.log.gz"} {
+		for _, empty := range []func(*rig, string){(*rig).truncate, (*rig).remove} {
+			eachWay(t, func(r *rig, interrupt func()) {
+				var got []Record
+				var want []string
+				for period := range 3 {
+					lines, text := numbered(fmt.Sprint(period), 20)
+					r.put("app.log", text)
+					got = append(got, r.settle()...)
+					interrupt()
+					late := fmt.Sprint("late ", period)
+					r.append("app.log", late+"\n")
+					if text = r.text("app.log"); isArchiveName(name) {
+						text = pack(r, ".gz", text)
+					}
+					r.append(name, text)
+					if r.touch(name); period == 1 { // the follower comes between the two steps
+						got = append(got, r.take(0)...)
+					}
+					empty(r, "app.log")
+					want = slices.Concat(want, lines, []string{late})
+				}
+				r.wantSorted(append(got, r.settle()...), want...)
+				r.wantLost(0)
+			})
+		}
+	}
+}
+
+func TestAnEditOfAFileThatHadNoChecksums(t *testing.T) {
+	for _, size := range []int{20, 50_000} {
+		r := newRig(t)
+		lines, text := numbered("a", size)
+		r.put("app.log", text)
+		r.run(lines...)
+		r.must(os.RemoveAll(r.state + "/checksums"))
+		r.run()
+		saves["rsync"](r, strings.Replace(text, lines[size-5]+"\n", "changed\n", 1)+"new\n")
+		r.wantTexts(r.settle(), "changed", "new")
+	}
+}
+
+func TestMoreRotationsThanFilesAreKeptFailTheRun(t *testing.T) {
+	for oldest, fails := range map[string]bool{"1\n2\n": false, "3\n": true} {
+		r := newRig(t)
+		r.cfg.StopAtEnd = true
+		r.put("app.log", "1\n")
+		r.run("1")
+		r.remove("app.log")
+		r.put("app.log.2.gz", pack(t, ".gz", oldest))
+		r.put("app.log.1.gz", pack(t, ".gz", "4\n"))
+		r.put("app.log", "5\n")
+		r.settle()
+		if err := r.stop(); strings.Contains(fmt.Sprint(err), "may be missing") != fails {
+			t.Errorf("with %q in the oldest archive, the run ends with %v", oldest, err)
+		}
+		r.run()
+	}
+}
