@@ -17,6 +17,8 @@ type listings struct {
 	regular map[string][]match
 	inodes  map[string]map[uint64]match
 	around  map[around][]string
+	shaped  map[string]map[string][]fs.DirEntry // by folder and shape
+	real    map[string]string
 }
 
 type around struct {
@@ -27,7 +29,7 @@ type around struct {
 func newListings() listings {
 	return listings{
 		entries: map[string][]fs.DirEntry{}, regular: map[string][]match{}, inodes: map[string]map[uint64]match{},
-		around: map[around][]string{},
+		around: map[around][]string{}, shaped: map[string]map[string][]fs.DirEntry{}, real: map[string]string{},
 	}
 }
 
@@ -61,6 +63,31 @@ func (l listings) has(folder, name string) bool {
 		return strings.Compare(entry.Name(), name)
 	})
 	return found
+}
+
+// fitting returns the entries of a folder whose names, less the extension of an archive, fill the holes of form.
+func (l listings) fitting(folder, form string) (entries []fs.DirEntry) {
+	if l.shaped[folder] == nil {
+		l.shaped[folder] = map[string][]fs.DirEntry{}
+		for _, entry := range l.entriesOf(folder) {
+			key := shape(plainName(entry.Name()))
+			l.shaped[folder][key] = append(l.shaped[folder][key], entry)
+		}
+	}
+	for _, entry := range l.shaped[folder][shape(form)] {
+		if _, fits := fill(form, plainName(entry.Name())); fits {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// realFolder is realPath, for a folder that many files are in.
+func (l listings) realFolder(folder string) string {
+	if l.real[folder] == "" {
+		l.real[folder] = realPath(folder)
+	}
+	return l.real[folder]
 }
 
 // findInode returns the first file in the folders that has that inode number.

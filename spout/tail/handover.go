@@ -138,6 +138,7 @@ func (r *follower) takeFrom(d donor, passes func(*position) bool) {
 	if taken == 0 {
 		return
 	}
+	s.Passed = append(s.Passed, d.Passed...)
 	for folder, until := range d.OldArchives {
 		r.skipArchivesIn(folder, until)
 	}

@@ -68,7 +68,7 @@ func endsInSerial(name string) bool {
 func isDate(serial string) bool { return len(serial)-len(digits.ReplaceAllString(serial, "")) >= 8 }
 
 // shape is the same for names that differ only in their numbers.
-func shape(name string) string { return digits.ReplaceAllString(plainName(name), "0") }
+func shape(name string) string { return digits.ReplaceAllLiteralString(name, hole) }
 
 func isTemporaryName(name string) bool { return temporary.MatchString(name) }
 

@@ -126,6 +126,8 @@ type positionsFile struct {
 	Since map[string]time.Time `json:"since,omitempty"`
 	// OldArchives has, for some folders, the time up to which archives are not read as files of their own.
 	OldArchives map[string]time.Time `json:"old_archives,omitempty"`
+	// Passed has the latest files that were too old to be read, oldest first: see passed.go.
+	Passed []passedFile `json:"passed,omitempty"`
 	// Destinations are those of [Handover].
 	Destinations []string `json:"destinations,omitempty"`
 }

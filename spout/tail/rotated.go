@@ -12,24 +12,19 @@ import (
 // between two scans, or while it was stopped. They are found by their names, and told from old rotated files by the time
 // of their last write. Both times in such a comparison come from the file system, whose clock may not be ours.
 
-// A family is the logs that are written in one folder, and the rotated forms that they are known to take.
+// A family is the logs that are written in one folder, and the places that they are known to be rotated to.
 type family struct {
 	names   map[string]string // the selected name of each log, by the last part of its path
-	shapes  map[string]bool
-	folders []string // where rotated files have been seen
+	folders []string          // where rotated files have been seen
 }
 
 // families returns them by their folders, with no links on the way.
 func (c *scan) families(strangers []match) map[string]*family {
-	families, resolved := map[string]*family{}, map[string]string{}
+	families := map[string]*family{}
 	add := func(path, name string) *family {
-		folder := filepath.Dir(path)
-		if resolved[folder] == "" {
-			resolved[folder] = realPath(folder)
-		}
-		folder = resolved[folder]
+		folder := c.realFolder(filepath.Dir(path))
 		if families[folder] == nil {
-			families[folder] = &family{names: map[string]string{}, shapes: map[string]bool{}}
+			families[folder] = &family{names: map[string]string{}}
 		}
 		families[folder].names[filepath.Base(path)] = name
 		return families[folder]
@@ -45,7 +40,6 @@ func (c *scan) families(strangers []match) map[string]*family {
 		case f.ignored:
 		case f.Rotated:
 			logs := add(f.Name, f.Name)
-			logs.shapes[shape(filepath.Base(f.Path))] = true
 			if !slices.Contains(logs.folders, folder) {
 				logs.folders = append(logs.folders, folder)
 			}
@@ -86,14 +80,45 @@ func (c *scan) findRotated(strangers []match) []match {
 			}
 		}
 	}
+	early := c.findBySchemes(found)
 	for _, m := range c.matches {
 		delete(found, inodeOf(m.info))
 	}
 	rotated := slices.SortedFunc(maps.Values(found), olderFirst)
 	c.startPatterns(rotated)
-	return slices.DeleteFunc(rotated, func(m match) bool {
-		return m.pattern == "" || m.info.Size() == 0 || !m.info.ModTime().After(c.store.Since[m.pattern]) || c.isKnown(m)
-	})
+	rotated = slices.DeleteFunc(rotated, func(m match) bool { return m.pattern == "" || m.info.Size() == 0 })
+	isOld := func(m match) bool {
+		return early[inodeOf(m.info)] || !m.selected() && !m.info.ModTime().After(c.store.Since[m.pattern])
+	}
+	c.findRestored(slices.Concat(rotated, strangers), isOld)
+	return slices.DeleteFunc(rotated, func(m match) bool { return isOld(m) || c.isKnown(m) })
+}
+
+// findBySchemes adds the files that fit a known scheme to those found. It returns the ones among them that were written
+// before any file that has shown the scheme.
+func (c *scan) findBySchemes(found map[inode]match) (early map[inode]bool) {
+	early, c.searched = map[inode]bool{}, c.schemes()
+	for s, since := range c.searched {
+		for _, m := range c.filesOf(s) {
+			if id := inodeOf(m.info); found[id].info == nil || early[id] {
+				found[id], early[id] = m, m.info.ModTime().Before(since)
+			}
+		}
+	}
+	return early
+}
+
+// hasNewScheme reports whether a file that has been found by its content shows a scheme that is yet to be searched.
+func (c *scan) hasNewScheme() bool {
+	if !slices.ContainsFunc(c.files, func(f *file) bool { return f.copied && f.relocated.Equal(c.start) }) {
+		return false
+	}
+	for s, since := range c.schemes() {
+		if searched, known := c.searched[s]; !known || since.Before(searched) {
+			return true
+		}
+	}
+	return false
 }
 
 // isKnown reports whether m is a known file. One that only has the inode of a file that is gone is not.
@@ -120,7 +145,7 @@ func (c *scan) logOf(logs *family, home, folder, name string) string {
 		}
 		// worker-2.log may well be the log of another worker.
 		within := serialWithin(plain, original)
-		sure := isDate(within) || plain != name || folder != home || logs.shapes[shape(name)]
+		sure := isDate(within) || plain != name || folder != home
 		if (hasSerialAfter(plain, original) || within != "" && sure) && !c.patterns.excludes(filepath.Join(folder, plain)) {
 			return log
 		}
@@ -191,8 +216,9 @@ func (r *follower) skipArchivesIn(folder string, until time.Time) {
 }
 
 // isOldArchive reports whether m is an archive whose lines were stored, or skipped, before it was compressed.
+// So is a file that was passed over and has been restored.
 func (c *scan) isOldArchive(m match) bool {
-	return isArchiveName(m.name) && len(c.store.OldArchives) > 0 &&
+	return c.restored[inodeOf(m.info)] || isArchiveName(m.name) && len(c.store.OldArchives) > 0 &&
 		!m.info.ModTime().After(c.store.OldArchives[filepath.Dir(realPath(m.name))])
 }
 

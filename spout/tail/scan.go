@@ -38,6 +38,9 @@ type scan struct {
 	postponed  map[inode]bool   // those that may yet become the successor of
 	awaited    map[*file]bool   // one of these
 
+	searched map[scheme]time.Time // see findBySchemes
+	restored map[inode]bool       // see findRestored
+
 	index    *fileIndex          // nil until it is needed
 	catalogs map[string]*catalog // by folder
 
@@ -91,6 +94,7 @@ func (r *follower) scan() {
 	// The order of these three steps is what keeps a copy from being read as a new file: see holdBackCopies.
 	strangers = c.holdBackCopies(slices.DeleteFunc(slices.Clone(c.strangers), c.isOldArchive))
 	c.adoptSuccessors()
+	r.mustScan = r.mustScan || c.hasNewScheme()
 	for _, m := range strangers {
 		c.admit(m)
 	}

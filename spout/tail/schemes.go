@@ -1,0 +1,200 @@
+package tail
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// This file is about the names that a rotator has been seen to give. Once a followed file has turned up at some path,
+// the later files whose paths differ from that only in their numbers are its successors.
+
+// hole stands for a number in a scheme. No path has it.
+const hole = "\x00"
+
+func holeFor(place int) string { return hole + string(rune('A'+place)) }
+
+// A scheme is how one log, or each of several that differ only in a number, is named when it is rotated.
+type scheme struct {
+	// path is where the file goes, less the extension of an archive. It has a hole for each number that may differ.
+	path string
+	// name is the selected name of the log. A number that it passes on to path is the holeFor its place there.
+	name string
+}
+
+// date matches the start of a date or of a Unix time.
+var date = regexp.MustCompile(`^((19|20)\d\d(\d\d)*|\d{6}|\d{10}|\d{13})$`)
+
+// A number is a run of digits in a path.
+type number struct {
+	path     string
+	from, to int
+}
+
+func numbersIn(path string, from int) (numbers []number) {
+	for _, span := range digits.FindAllStringIndex(path[from:], -1) {
+		numbers = append(numbers, number{path, from + span[0], from + span[1]})
+	}
+	return numbers
+}
+
+func (n number) text() string { return n.path[n.from:n.to] }
+
+// phrase returns the number with what leads up to it from the last word on, as "worker-1" or "app-2026-03".
+func (n number) phrase() string {
+	part := n.path[strings.LastIndexByte(n.path[:n.from], '/')+1 : n.to]
+	word := part[:strings.LastIndexFunc(part, unicode.IsLetter)+1]
+	return part[len(strings.TrimRightFunc(word, unicode.IsLetter)):]
+}
+
+// namesWriter reports whether n tells one program, host or port from another. Such a number comes before the date, as
+// in web1-2026-03-14.log, and is not a day or a month, as in app-03-14-2026.log.
+func (n number) namesWriter(dated number) bool {
+	if n.from >= dated.from {
+		return false
+	}
+	between := n.path[n.to:dated.from]
+	inWord := strings.TrimRightFunc(n.path[:n.from], unicode.IsLetter) != n.path[:n.from]
+	isDay := len(n.text()) <= 2 && len(dated.text()) == 4 && len(between) <= len("-14-")
+	return inWord || !isDay
+}
+
+// sharedFolders returns the length of the folders that two paths start with.
+func sharedFolders(a, b string) (length int) {
+	for i := 0; i < min(len(a), len(b)) && a[i] == b[i]; i++ {
+		if a[i] == '/' {
+			length = i + 1
+		}
+	}
+	return length
+}
+
+// schemeOf returns the scheme by which the log of that name, which is written at home, has come to be at path.
+// If the name is a link, then the file was written at path, among files that may be those of other programs.
+func schemeOf(name, home, path string, link bool) (s scheme, ok bool) {
+	path = plainName(path)
+	numbers := numbersIn(path, sharedFolders(home, path))
+	var dated number
+	if i := slices.IndexFunc(numbers, func(n number) bool { return date.MatchString(n.text()) }); i >= 0 {
+		dated = numbers[i]
+	} else if base := filepath.Base(path); link {
+		if !endsInSerial(base) && !unicode.IsDigit(rune(base[0])) { // worker-2.log
+			return s, false
+		}
+		numbers = numbersIn(path, len(path)-len(base))
+	}
+	own := numbersIn(name, sharedFolders(name, path))
+	numbers = slices.DeleteFunc(numbers, func(n number) bool {
+		return n.namesWriter(dated) && !slices.ContainsFunc(own, func(o number) bool { return o.phrase() == n.phrase() })
+	})
+	s = scheme{path, name}
+	for _, n := range slices.Backward(numbers) {
+		s.path = s.path[:n.from] + hole + s.path[n.to:]
+	}
+	for _, o := range slices.Backward(own) {
+		if i := o.placeAmong(numbers); i >= 0 {
+			s.name = s.name[:o.from] + holeFor(i) + s.name[o.to:]
+		}
+	}
+	return s, len(numbers) > 0
+}
+
+// placeAmong returns which of the numbers in a rotated file's path comes from n, in the name of its log, or -1.
+func (n number) placeAmong(numbers []number) int {
+	place := -1
+	for i, other := range slices.Backward(numbers) {
+		if other.phrase() == n.phrase() {
+			return i
+		}
+		if place < 0 && other.text() == n.text() && !strings.Contains(n.path[n.to:], "/") {
+			place = i
+		}
+	}
+	return place
+}
+
+// fill returns the numbers that make form into text, if there are such.
+func fill(form, text string) (numbers []string, ok bool) {
+	for {
+		literal, rest, more := strings.Cut(form, hole)
+		if text, ok = strings.CutPrefix(text, literal); !ok || !more {
+			return numbers, ok && text == ""
+		}
+		after := strings.TrimLeft(text, "0123456789")
+		if after == text {
+			return nil, false
+		}
+		numbers, form, text = append(numbers, text[:len(text)-len(after)]), rest, after
+	}
+}
+
+// logOf returns the name of the log that is rotated to path, which fits the scheme.
+func (s scheme) logOf(path string) string {
+	numbers, _ := fill(s.path, plainName(path))
+	name := s.name
+	for i, n := range numbers {
+		name = strings.ReplaceAll(name, holeFor(i), n)
+	}
+	return name
+}
+
+// schemes returns those that the known and the forgotten files show, each with the last write to the earliest of these.
+func (c *scan) schemes() map[scheme]time.Time {
+	schemes := map[scheme]time.Time{}
+	learn := func(p *position) {
+		if p.Unmatched.IsZero() && !p.Rotated || p.Path == p.Name || p.onlyRepeats() {
+			return
+		}
+		home, base := filepath.Join(c.realFolder(filepath.Dir(p.Name)), filepath.Base(p.Name)), filepath.Base(p.Path)
+		if home == p.Path || isBackupName(base) || isTemporaryName(base) {
+			return
+		}
+		s, ok := schemeOf(p.Name, home, p.Path, !p.Rotated)
+		if !ok {
+			return
+		}
+		if earliest, known := schemes[s]; !known || p.Modified.Before(earliest) {
+			schemes[s] = p.Modified
+		}
+	}
+	for _, p := range c.store.History {
+		learn(p)
+	}
+	for _, f := range c.files {
+		if !f.ignored {
+			learn(&f.position)
+		}
+	}
+	return schemes
+}
+
+// filesOf returns the files that fit a scheme, as rotated forms of selected logs.
+func (c *scan) filesOf(s scheme) (files []match) {
+	start := strings.LastIndexByte(s.path[:strings.Index(s.path, hole)], '/')
+	folders, parts := []string{s.path[:start+1]}, strings.Split(s.path[start+1:], "/")
+	for _, part := range parts[:len(parts)-1] {
+		var below []string
+		for _, folder := range folders {
+			for _, entry := range c.fitting(filepath.Clean(folder), part) {
+				below = append(below, filepath.Join(folder, entry.Name()))
+			}
+		}
+		folders = below
+	}
+	for _, folder := range folders {
+		for _, entry := range c.fitting(filepath.Clean(folder), parts[len(parts)-1]) {
+			path := filepath.Join(folder, entry.Name())
+			name := s.logOf(path)
+			if pattern := c.patterns.selecting(name); pattern != "" && !c.patterns.excludes(plainName(path)) {
+				if m, ok := regularFile(folder, entry); ok {
+					m.rotatedFrom, m.pattern = name, pattern
+					files = append(files, m)
+				}
+			}
+		}
+	}
+	return files
+}
