@@ -65,13 +65,14 @@ func pick[T any](items []T, numbers []int) (picked []T) {
 type fileIndex struct {
 	numbers map[*file]int
 	byHead  headIndex
+	fresh   headIndex // in place of byHead, for those that this scan has admitted and that are still there
 	byName  map[string][]int
 }
 
 // indexed returns the index of the known files, which is made only for a scan that needs it.
 func (c *scan) indexed() *fileIndex {
 	if c.index == nil {
-		c.index = &fileIndex{map[*file]int{}, headIndex{}, map[string][]int{}}
+		c.index = &fileIndex{numbers: map[*file]int{}, byHead: headIndex{}, fresh: headIndex{}, byName: map[string][]int{}}
 	}
 	for i := len(c.index.numbers); i < len(c.files); i++ {
 		c.index.numbers[c.files[i]] = i
@@ -89,7 +90,11 @@ func (c *scan) reindex(f *file) {
 	if !ok {
 		return
 	}
-	c.index.byHead.add(f.Content.wholeRungs(), number)
+	heads := c.index.byHead
+	if f.admitted.Equal(c.start) && !f.needsSuccessor() {
+		heads = c.index.fresh
+	}
+	heads.add(f.Content.wholeRungs(), number)
 	names := []string{f.Path, plainName(f.Path), filepath.Base(f.Path), filepath.Base(f.Name)}
 	if !f.relocated.IsZero() && isBackupName(f.Path) {
 		for _, name := range originals(filepath.Base(f.Path)) {
@@ -103,7 +108,25 @@ func (c *scan) reindex(f *file) {
 
 // filesStarting returns the known files that may share that head.
 func (c *scan) filesStarting(head []byte) []*file {
-	return pick(c.files, c.indexed().byHead.find(rungsOf(head)))
+	index, sums := c.indexed(), rungsOf(head)
+	return pick(c.files, append(index.byHead.find(sums), index.fresh.find(sums)...))
+}
+
+// possibleClaimants returns the known files that may have gone on in a new one. Those that this scan has admitted
+// count only for an archive, or if they have been seen to go.
+func (c *scan) possibleClaimants(in *candidate) []*file {
+	if in.archive != nil {
+		return c.filesStarting(in.head)
+	}
+	return pick(c.files, c.indexed().byHead.find(rungsOf(in.head)))
+}
+
+// refresh is the follower's, and keeps the index up to date.
+func (c *scan) refresh(f *file) {
+	there := !f.needsSuccessor()
+	if c.follower.refresh(f); there && f.needsSuccessor() {
+		c.reindex(f)
+	}
 }
 
 // filesAround returns the known files that are at path, that are an archive or a backup of it, or that it is named after.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
 // This file is about the names that a rotator has been seen to give. Once a followed file has turned up at some path,
@@ -50,16 +51,32 @@ func (n number) phrase() string {
 	return part[len(strings.TrimRightFunc(word, unicode.IsLetter)):]
 }
 
-// namesWriter reports whether n tells one program, host or port from another. Such a number comes before the date, as
-// in web1-2026-03-14.log, and is not a day or a month, as in app-03-14-2026.log.
-func (n number) namesWriter(dated number) bool {
-	if n.from >= dated.from {
+// word returns the letters that n is attached to, as in web1.
+func (n number) word() string {
+	return n.path[len(strings.TrimRightFunc(n.path[:n.from], unicode.IsLetter)):n.from]
+}
+
+// startsDate reports whether n is a year, a date or a Unix time, and not some digits of an id.
+func (n number) startsDate() bool {
+	next, _ := utf8.DecodeRuneInString(n.path[n.to:])
+	inID := len(n.text()) < 8 && (len(n.word()) == 1 || 'a' <= next && next <= 'f')
+	return date.MatchString(n.text()) && !inID
+}
+
+// namesWriter reports whether n tells one program, host or port from another. Such a number ends the name of a folder,
+// as in node1/app.log.1, or comes before the counter, as in web1.3.log and app-8080-2026-03-14.log.
+// The counter is the date, or else the last number.
+func (n number) namesWriter(counter number) bool {
+	switch {
+	case len(n.word()) > 1 && strings.HasPrefix(n.path[n.to:], "/") && !n.startsDate():
+		return true
+	case n.from >= counter.from:
 		return false
+	case n.word() != "":
+		return true
 	}
-	between := n.path[n.to:dated.from]
-	inWord := strings.TrimRightFunc(n.path[:n.from], unicode.IsLetter) != n.path[:n.from]
-	isDay := len(n.text()) <= 2 && len(dated.text()) == 4 && len(between) <= len("-14-")
-	return inWord || !isDay
+	isDay := len(n.text()) <= 2 && len(counter.text()) == 4 && counter.from-n.to <= len("-14-") // as in 03-14-2026
+	return counter.startsDate() && !isDay
 }
 
 // sharedFolders returns the length of the folders that two paths start with.
@@ -77,9 +94,12 @@ func sharedFolders(a, b string) (length int) {
 func schemeOf(name, home, path string, link bool) (s scheme, ok bool) {
 	path = plainName(path)
 	numbers := numbersIn(path, sharedFolders(home, path))
-	var dated number
-	if i := slices.IndexFunc(numbers, func(n number) bool { return date.MatchString(n.text()) }); i >= 0 {
-		dated = numbers[i]
+	if len(numbers) == 0 {
+		return s, false
+	}
+	counter := numbers[len(numbers)-1]
+	if i := slices.IndexFunc(numbers, number.startsDate); i >= 0 {
+		counter = numbers[i]
 	} else if base := filepath.Base(path); link {
 		if !endsInSerial(base) && !unicode.IsDigit(rune(base[0])) { // worker-2.log
 			return s, false
@@ -88,7 +108,7 @@ func schemeOf(name, home, path string, link bool) (s scheme, ok bool) {
 	}
 	own := numbersIn(name, sharedFolders(name, path))
 	numbers = slices.DeleteFunc(numbers, func(n number) bool {
-		return n.namesWriter(dated) && !slices.ContainsFunc(own, func(o number) bool { return o.phrase() == n.phrase() })
+		return n.namesWriter(counter) && !slices.ContainsFunc(own, func(o number) bool { return o.phrase() == n.phrase() })
 	})
 	s = scheme{path, name}
 	for _, n := range slices.Backward(numbers) {

@@ -52,7 +52,7 @@ func (c *scan) isClaimed(in *candidate) bool {
 	if isBackupName(m.name) {
 		return false
 	}
-	for _, f := range c.filesStarting(in.head) {
+	for _, f := range c.possibleClaimants(in) {
 		if f.dead || f.ignored || f.admitted.Equal(c.start) && in.archive == nil && !f.needsSuccessor() ||
 			!f.Content.sharesHead(in.head) || !f.sharesOriginal(m.name) {
 			continue
