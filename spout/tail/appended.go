@@ -67,7 +67,7 @@ func (r *follower) findAppended(f *file, added Range) (found *file) {
 	if added.From == 0 || !f.isClosed() {
 		return nil
 	}
-	for _, log := range r.files {
+	for _, log := range r.logsBehind(f.Path) {
 		if log.dead || log.ignored || log.Lost || log.superseded || log.isClosed() || !log.isNamedAfter(f.Path) {
 			continue
 		}

@@ -69,6 +69,7 @@ type follower struct {
 	flume      []flumePosition
 	suspects   map[inode]suspect
 	inspected  map[version]inspection
+	byLogName  nameIndex          // see logsBehind
 	heads      map[version][]byte // of archives
 	empty      map[string]string  // the names of matched files that have nothing to be known by yet, by their paths
 	folders    map[string]bool    // where changes matter
@@ -208,6 +209,7 @@ func (r *follower) look(news news) {
 		return
 	}
 
+	r.byLogName = nil
 	for _, f := range r.files {
 		r.dirty = f.settle() || r.dirty
 		if f.delaying && f.drained() {

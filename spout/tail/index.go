@@ -3,7 +3,6 @@ package tail
 import (
 	"bytes"
 	"cmp"
-	"maps"
 	"math/bits"
 	"path/filepath"
 	"slices"
@@ -61,18 +60,42 @@ func pick[T any](items []T, numbers []int) (picked []T) {
 	return picked
 }
 
+// A nameIndex holds the numbers of some files by names that they have, or that they are related to.
+type nameIndex map[string][]int
+
+func indexNames(files []*file, namesOf func(*file) []string) nameIndex {
+	x := nameIndex{}
+	for number, f := range files {
+		x.add(namesOf(f), number)
+	}
+	return x
+}
+
+func (x nameIndex) add(names []string, number int) {
+	for _, name := range slices.Compact(names) {
+		x[name] = append(x[name], number)
+	}
+}
+
+func (x nameIndex) find(names []string) (numbers []int) {
+	for _, name := range names {
+		numbers = append(numbers, x[name]...)
+	}
+	return numbers
+}
+
 // A fileIndex finds known files. Its numbers are places in the follower's files.
 type fileIndex struct {
 	numbers map[*file]int
 	byHead  headIndex
 	fresh   headIndex // in place of byHead, for those that this scan has admitted and that are still there
-	byName  map[string][]int
+	byName  nameIndex
 }
 
 // indexed returns the index of the known files, which is made only for a scan that needs it.
 func (c *scan) indexed() *fileIndex {
 	if c.index == nil {
-		c.index = &fileIndex{numbers: map[*file]int{}, byHead: headIndex{}, fresh: headIndex{}, byName: map[string][]int{}}
+		c.index = &fileIndex{numbers: map[*file]int{}, byHead: headIndex{}, fresh: headIndex{}, byName: nameIndex{}}
 	}
 	for i := len(c.index.numbers); i < len(c.files); i++ {
 		c.index.numbers[c.files[i]] = i
@@ -95,15 +118,13 @@ func (c *scan) reindex(f *file) {
 		heads = c.index.fresh
 	}
 	heads.add(f.Content.wholeRungs(), number)
-	names := []string{f.Path, plainName(f.Path), filepath.Base(f.Path), filepath.Base(f.Name)}
+	names := append(f.names(), f.Path, plainName(f.Path))
 	if !f.relocated.IsZero() && isBackupName(f.Path) {
 		for _, name := range originals(filepath.Base(f.Path)) {
 			names = append(names, filepath.Join(filepath.Dir(f.Path), name))
 		}
 	}
-	for _, name := range slices.Compact(names) {
-		c.index.byName[name] = append(c.index.byName[name], number)
-	}
+	c.index.byName.add(names, number)
 }
 
 // filesStarting returns the known files that may share that head.
@@ -131,35 +152,48 @@ func (c *scan) refresh(f *file) {
 
 // filesAround returns the known files that are at path, that are an archive or a backup of it, or that it is named after.
 func (c *scan) filesAround(path string) []*file {
-	var numbers []int
-	for _, name := range append(originals(filepath.Base(path)), path) {
-		numbers = append(numbers, c.indexed().byName[name]...)
-	}
-	return pick(c.files, numbers)
+	return pick(c.files, c.indexed().byName.find(append(originals(filepath.Base(path)), path)))
 }
+
+// logsBehind returns the known files that path is named after. It serves the part of a look that follows the scan.
+func (r *follower) logsBehind(path string) []*file {
+	if r.byLogName == nil {
+		r.byLogName = indexNames(r.files, (*file).names)
+	}
+	return pick(r.files, r.byLogName.find(originals(filepath.Base(path))))
+}
+
+// formsOf returns the known files that are named after f. It serves the part of a scan that follows the admissions.
+func (c *scan) formsOf(f *file) []*file {
+	if c.byOriginal == nil {
+		c.byOriginal = indexNames(c.files, func(f *file) []string { return originals(filepath.Base(f.Path)) })
+	}
+	return pick(c.files, c.byOriginal.find(f.names()))
+}
+
+// names returns those that f has had, without their folders.
+func (f *file) names() []string { return []string{filepath.Base(f.Path), filepath.Base(f.Name)} }
 
 // A catalog finds the copies of known files among some others. It reads the head of a file once, and only when the
 // file's name and time allow that it is such a copy.
 type catalog struct {
 	files  []match
-	unread map[string][]int // by related names, and archives also under "", oldest first
+	unread nameIndex // by related names, and archives also under "", oldest first
 	read   []bool
 	byHead headIndex
 	vague  []int // those whose heads cannot be read for now
 }
 
 func newCatalog(files []match) *catalog {
-	k := &catalog{files: files, unread: map[string][]int{}, read: make([]bool, len(files)), byHead: headIndex{}}
+	k := &catalog{files: files, unread: nameIndex{}, read: make([]bool, len(files)), byHead: headIndex{}}
 	for i, m := range files {
 		names := append(originals(filepath.Base(m.name)), filepath.Base(m.name))
 		if isArchiveName(m.name) {
 			names = append(names, "")
 		}
-		for _, name := range names {
-			k.unread[name] = append(k.unread[name], i)
-		}
+		k.unread.add(names, i)
 	}
-	for numbers := range maps.Values(k.unread) {
+	for _, numbers := range k.unread {
 		slices.SortFunc(numbers, func(a, b int) int {
 			return cmp.Compare(files[a].info.ModTime().UnixNano(), files[b].info.ModTime().UnixNano())
 		})
@@ -171,7 +205,7 @@ func newCatalog(files []match) *catalog {
 // related names, and at the other archives if it is asked to.
 func (c *scan) alike(f *file, folder string, anyArchive bool) []match {
 	k := c.catalogOf(folder)
-	names := append(originals(filepath.Base(f.Path)), filepath.Base(f.Path), filepath.Base(f.Name))
+	names := append(originals(filepath.Base(f.Path)), f.names()...)
 	if anyArchive {
 		names = append(names, "")
 	}

@@ -84,7 +84,7 @@ func (c *scan) reportGap(f *file) {
 	if f.Lost || f.ignored || f.superseded || f.isClosed() {
 		return
 	}
-	if !slices.ContainsFunc(c.files, func(next *file) bool {
+	if !slices.ContainsFunc(c.formsOf(f), func(next *file) bool {
 		return next.admitted.After(f.missing.Add(-searchFor)) && next.Modified.After(f.Modified) &&
 			next.isClosed() && !isBackupName(next.Path) && f.isNamedAfter(next.Path)
 	}) {

@@ -41,8 +41,9 @@ type scan struct {
 	searched map[scheme]time.Time // see findBySchemes
 	restored map[inode]bool       // see findRestored
 
-	index    *fileIndex          // nil until it is needed
-	catalogs map[string]*catalog // by folder
+	byOriginal nameIndex           // see formsOf
+	index      *fileIndex          // nil until it is needed
+	catalogs   map[string]*catalog // by folder
 
 	// These two are from the last scan.
 	inspectedBefore map[version]inspection
