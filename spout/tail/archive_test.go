@@ -83,6 +83,7 @@ func TestAnArchiveThatContinuesNothingIsReadOnce(t *testing.T) {
 	r.ackAll()
 	r.must(r.stop())
 	r.put("c", r.text("c.gz")) // as gunzip does
+	r.keepTime("c.gz", "c")
 	r.remove("c.gz")
 	r.run()
 }

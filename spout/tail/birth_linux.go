@@ -1,11 +1,15 @@
 package tail
 
-import "golang.org/x/sys/unix"
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
 
 // born returns when the file was created, in nanoseconds since 1970, or 0 if its file system does not say.
-func (o *opened) born() int64 {
+func born(file *os.File) int64 {
 	var stat unix.Statx_t
-	err := unix.Statx(int(o.file.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat)
+	err := unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat)
 	if err != nil || stat.Mask&unix.STATX_BTIME == 0 {
 		return 0
 	}

@@ -2,5 +2,7 @@
 
 package tail
 
+import "os"
+
 // born returns 0, which says that the time of the file's creation is unknown.
-func (o *opened) born() int64 { return 0 }
+func born(*os.File) int64 { return 0 }

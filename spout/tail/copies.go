@@ -44,7 +44,7 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 		c.byName[m.name] = append(c.byName[m.name], m)
 		c.byName[filepath.Base(m.name)] = append(c.byName[filepath.Base(m.name)], m)
 	}
-	c.suspects = map[inode]suspect{}
+	c.suspects, c.copiedFrom = map[inode]suspect{}, map[inode]*file{}
 	return slices.DeleteFunc(slices.Clone(strangers), func(m match) bool {
 		s := before[inodeOf(m.info)]
 		if c.stopped() || c.isBeingCompressed(m) || c.isBeingUnpacked(m, s) || isTemporaryName(filepath.Base(m.name)) {
@@ -55,7 +55,7 @@ func (c *scan) holdBackCopies(strangers []match) []match {
 		if i >= 0 {
 			s.original = c.owner(sources[i])
 			if c.isWrittenTwice(m, sources[i]) {
-				c.separate(m, sources[i])
+				c.copiedFrom[inodeOf(m.info)] = s.original
 				return false
 			}
 			return c.awaitsTruncation(m, s) || c.judgeCopy(m, sources[i])
@@ -121,7 +121,7 @@ func (c *scan) judgeCopy(m, original match) (undecided bool) {
 	rotated := isRotatedFrom(m, original)
 	if rotated && !isTimed(in.head) && (isWrittenSince(original, in) || original.info.Size() > in.content.Size) {
 		delete(c.suspects, inodeOf(m.info))
-		c.separate(m, original)
+		c.copiedFrom[inodeOf(m.info)] = c.owner(original)
 		return false
 	}
 	severalLines := bytes.Count(in.head, []byte("\n")) > 1 || in.content.distinctive()

@@ -47,6 +47,9 @@ func (c *scan) findRepeats(in *candidate) repeats {
 		return repeats{ranges: []Range{{0, size}}}
 	}
 	for _, old := range c.predecessors(in.match) {
+		if !isBackupName(old.Path) && old.isLaterPeriod(in) && (old.Lost || in.startsWith(old.Content)) {
+			continue
+		}
 		if found := c.compare(old, in); len(found.ranges) > 0 || c.awaited[old] {
 			return found
 		}

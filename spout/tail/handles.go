@@ -143,7 +143,7 @@ func (r *follower) measure(f *file, o *opened) error {
 		f.changed, f.live, f.copied = r.now(), true, false
 	}
 	r.dirty = r.dirty || content.Size > f.Content.Size || !f.Modified.Equal(info.ModTime())
-	f.Content, f.Modified, f.Packed, f.Born = content, info.ModTime().UTC(), o.packedSize(info), o.born()
+	f.Content, f.Modified, f.Packed, f.Born = content, info.ModTime().UTC(), o.packedSize(info), born(o.file)
 	return nil
 }
 

@@ -37,6 +37,17 @@ type history struct {
 // end is stored, and each other line that the agent could have seen is stored or counted as lost.
 // TOPO_TEST_SEED repeats one history.
 func TestEachLineIsStoredOnceOrCountedAsLost(t *testing.T) {
+	eachHistory(t, func(h *history) {
+		h.play()
+		h.check()
+	})
+}
+
+// However a log with the same text in each period is rotated, and whenever the agent stops, there are as many rows as
+// lines were written.
+func TestEachOfManyIdenticalLinesIsStoredOnce(t *testing.T) { eachHistory(t, (*history).playIdentical) }
+
+func eachHistory(t *testing.T, test func(*history)) {
 	first, seeds := 1, 40
 	if os.Getenv("TOPO_TEST_LONG") != "" {
 		seeds = 3000
@@ -50,8 +61,7 @@ func TestEachLineIsStoredOnceOrCountedAsLost(t *testing.T) {
 				rig: newRig(t), rand: rand.New(rand.NewPCG(uint64(seed), 0)),
 				seen: map[string]bool{}, stored: map[string]map[[2]uint64]bool{}, doubtful: map[string]bool{},
 			}
-			h.play()
-			if h.check(); t.Failed() {
+			if test(h); t.Failed() {
 				t.Logf("%v %v: %s", h.cfg.Paths, h.cfg.Exclude, strings.Join(h.log, ", "))
 			}
 		})
@@ -85,6 +95,50 @@ func (h *history) play() {
 	for _, pause := range []time.Duration{0, lineWait, time.Minute, time.Minute} {
 		h.store(h.take(pause))
 		h.ackAll()
+	}
+}
+
+func (h *history) playIdentical() {
+	h.cfg.Paths, h.extension = []string{h.path(h.pick("app.log app.log*"))}, h.pick(".gz .zst")
+	_, job := numbered("job", 15)
+	text := []string{"ok\n", probes(20), job}[h.rand.IntN(3)]
+	rotation := h.pick("rename copytruncate")
+	h.log = append(h.log, fmt.Sprintf("%.10q", text))
+	h.started = time.Now().Add(-24 * time.Hour) // so that an archive is older than its inode, as with logrotate
+	h.put("app.log", "")
+	h.needBirthTimes("app.log")
+	h.look(0)
+	for range 40 {
+		h.skipped += time.Millisecond
+		step := h.pick("write write write rotate rotate compress expire look look turn ack crash stop")
+		h.log = append(h.log, step)
+		if step == "rotate" || step == "compress" { // the new file may get the inode of a deleted one
+			h.awaitClockTick()
+		}
+		switch step {
+		case "write":
+			h.append("app.log", text)
+			h.touch("app.log")
+			h.written += strings.Count(text, "\n")
+		case "rotate":
+			h.log = append(h.log, rotation)
+			h.step(rotation)
+		case "expire": // only what has been read
+			h.store(h.settle())
+			h.look(saveEvery)
+			h.step(step)
+		default:
+			h.step(step)
+		}
+		h.finishAll()
+	}
+	h.store(h.settle())
+	rows := 0
+	for _, ids := range h.stored {
+		rows += len(ids)
+	}
+	if rows != h.written {
+		h.Errorf("%d lines were written, and %d are stored", h.written, rows)
 	}
 }
 

@@ -52,17 +52,40 @@ func (p *position) isClosed() bool {
 	return p.Rotated || p.Packed > 0 || endsInSerial(filepath.Base(p.Path))
 }
 
-// isSamePeriod reports whether a candidate that has the bytes of a closed file is that file in another form. If not, it
-// is a later period, and the rotator has deleted p.
-func (p *position) isSamePeriod(in *candidate) bool {
-	unpacked := p.Packed > 0 && plainName(p.Path) == realPath(in.match.name)
-	return sameTime(p.Modified, in.info.ModTime()) || unpacked || isTimed(in.head)
+// isLaterPeriod reports whether a candidate with the bytes of a closed file is not that file in another form, but one
+// that was written after it. The rotator has then deleted p.
+func (p *position) isLaterPeriod(in *candidate) bool {
+	written := in.info.ModTime()
+	switch {
+	case !p.isClosed() || !written.After(p.Modified) || isTimed(in.head):
+		return false
+	case p.Lost || in.content.Size < p.Content.Size:
+		return true
+	case p.Packed == 0 && in.archive != nil:
+		// An archive that was written before it was created has the time of its original. Any other time says nothing.
+		keptTime := written.UnixNano() < born(in.file)
+		return keptTime && (in.content.Size == p.Content.Size || isMonotonous(in.head))
+	case realPath(in.match.name) != p.Path:
+		return true
+	default: // or else it is a longer copy, as in a mirror
+		return !p.isInNewFolder() && (in.content.Size == p.Content.Size || isMonotonous(in.head))
+	}
+}
+
+// isInNewFolder reports whether p's folder has been made anew since p was, as when it is restored from a copy.
+func (p *position) isInNewFolder() bool {
+	folder, err := os.Open(filepath.Dir(p.Path))
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	return p.Born != 0 && born(folder) > p.Born
 }
 
 // isWrittenAgain reports whether a file that has all the bytes of f is another file all the same: one that has got the
 // inode since f was deleted, or a later period that has been copied over f.
 func (f *file) isWrittenAgain(o *opened, info os.FileInfo) bool {
-	if born := o.born(); born != 0 && f.Born != 0 && born != f.Born {
+	if created := born(o.file); created != 0 && f.Born != 0 && created != f.Born {
 		return true
 	}
 	if !f.Rotated || f.Packed > 0 || info.Size() != f.Content.Size {
@@ -97,23 +120,16 @@ func (c *scan) isWrittenTwice(m, log match) bool {
 	return log.info.Size() == in.content.Size && isWrittenSince(log, in)
 }
 
-// separate deals with a log that was truncated unseen, and has since got all the bytes of its copy m again. The copy
-// takes over the origin, and the log is a new file. If the log has been read beyond the copy by now, the two change
-// roles: the copy is left to be admitted as a new file, which gives the same lines.
-func (c *scan) separate(m, log match) {
-	f := c.owner(log)
-	if f == nil || !f.readable() {
-		return
-	}
-	in, err := c.openCandidate(m)
-	if err != nil {
-		return
-	}
-	if f.noted() > in.content.Size {
-		in.close()
-		return
+// separate deals with a log that was truncated unseen, and has since got all the bytes of its copy again. The copy
+// takes over the origin, and the log is a new file. If the log has been read beyond the copy by now, separate returns
+// false and the two change roles: the copy is admitted as a new file, which gives the same lines.
+func (c *scan) separate(in *candidate) bool {
+	f := c.copiedFrom[inodeOf(in.info)]
+	if f == nil || !f.readable() || f.isClosed() || f.noted() > in.content.Size {
+		return false
 	}
 	f.Content, c.mustScan = in.content, true
 	c.adopt(f, in)
 	f.copied, f.Rotated = true, true
+	return true
 }

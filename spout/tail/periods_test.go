@@ -22,6 +22,30 @@ func (r *rig) settle() (lines []Record) {
 	return lines
 }
 
+func (r *rig) needBirthTimes(name string) {
+	o, err := open(r.path(name), r.inode(name).number)
+	r.must(err)
+	defer o.close()
+	if born(o.file) == 0 {
+		r.Skip("the file system does not say when a file was created")
+	}
+}
+
+// awaitClockTick returns once a new file is born after all that exist. A file system's clock moves in steps of some
+// milliseconds, in which a test can do what takes a rotator a day.
+func (r *rig) awaitClockTick() {
+	now := func() int64 {
+		file, err := os.CreateTemp(r.state, "")
+		r.must(err)
+		defer file.Close()
+		r.must(os.Remove(file.Name()))
+		return born(file)
+	}
+	for first := now(); first != 0 && now() == first; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func TestEachPeriodOfIdenticalLinesIsStored(t *testing.T) {
 	for _, sizes := range [][]int{{100, 150, 120, 200}, {10, 10, 10}, {1, 1, 2}} {
 		for _, name := range []string{"app.log-%d", "app.log-%d.gz"} {
@@ -53,6 +77,26 @@ func TestAPeriodThatIsCopiedOverTheLastOneIsStored(t *testing.T) {
 			r.put("app.log.1", probes(30))
 		}
 	})
+}
+
+func TestAFolderThatIsRestoredFromACopyIsNotStoredAgain(t *testing.T) {
+	r := newRig(t)
+	r.cfg.Paths = []string{r.path("logs/app.log*")}
+	old, oldText := numbered("old", 20)
+	lines, text := numbered("new", 20)
+	for _, folder := range []string{"logs", "copy"} {
+		r.put(folder+"/app.log.1", oldText)
+		r.put(folder+"/app.log", text)
+		if folder == "logs" {
+			r.needBirthTimes("logs/app.log")
+			r.wantSorted(r.settle(), slices.Concat(old, lines)...)
+			r.must(r.stop())
+			r.awaitClockTick()
+		}
+	}
+	r.must(os.RemoveAll(r.path("logs")))
+	r.rename("copy", "logs")
+	r.wantTexts(r.settle())
 }
 
 func TestALogThatIsAppendedToOneArchive(t *testing.T) {

@@ -35,6 +35,7 @@ type scan struct {
 	strangers  []match
 	strangerAt map[string]match // by their paths
 	copies     map[inode]int64  // how many of their bytes repeat another file
+	copiedFrom map[inode]*file  // the logs that have got the bytes of some again: see separate
 	postponed  map[inode]bool   // those that may yet become the successor of
 	awaited    map[*file]bool   // one of these
 
@@ -265,6 +266,9 @@ func (c *scan) admit(m match) {
 		in.close()
 		return
 	}
+	if c.separate(in) {
+		return
+	}
 	repeats := c.findRepeats(in)
 	if c.postponed[inodeOf(in.info)] {
 		in.close()
@@ -303,7 +307,7 @@ func (c *scan) settleIn(f *file, in *candidate) {
 	id := inodeOf(in.info)
 	f.Path, f.Device, f.Inode = realPath(in.match.name), id.device, id.number
 	f.Content, f.Modified, f.changed = in.content, in.info.ModTime().UTC(), c.now()
-	f.Packed, f.Born = in.packedSize(in.info), in.born()
+	f.Packed, f.Born = in.packedSize(in.info), born(in.file)
 	c.byNumber[id.number], c.dirty = append(c.byNumber[id.number], f), true
 	c.reindex(f)
 	c.hold(f, in.opened)

@@ -20,7 +20,10 @@ func (f *file) needsSuccessor() bool {
 }
 
 func (c *scan) adoptSuccessors() {
-	for _, f := range c.files {
+	// Periods can have the same text, so each file chooses the oldest copy that the files before it have left.
+	orphans := slices.DeleteFunc(slices.Clone(c.files), func(f *file) bool { return !f.needsSuccessor() })
+	slices.SortStableFunc(orphans, func(a, b *file) int { return a.Modified.Compare(b.Modified) })
+	for _, f := range orphans {
 		if !f.needsSuccessor() || c.stopped() {
 			continue
 		}
@@ -131,12 +134,15 @@ func (c *scan) adopt(f *file, in *candidate) {
 func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 	truncated := f.Truncated && !f.reused
 	for _, m := range files {
+		if c.postponed[inodeOf(m.info)] { // it is the copy of another file
+			continue
+		}
 		in, err := c.openCandidate(m)
 		if err != nil {
 			c.awaited[f] = c.awaited[f] || errors.Is(err, errMoved)
 			continue
 		}
-		if compressed := f.Packed == 0 && in.archive != nil; f.isClosed() && !compressed && !f.isSamePeriod(in) {
+		if f.isLaterPeriod(in) {
 			in.close()
 			continue
 		}
@@ -217,7 +223,7 @@ func (c *scan) findReplacement(f *file) *candidate {
 	}
 	switch {
 	case f.handle != nil && c.hasWriter(f): // both files go on, so each needs an origin
-	case f.isClosed() && !f.isSamePeriod(in) && isMonotonous(in.head): // a later period has taken its name
+	case f.isLaterPeriod(in):
 	case in.startsWith(f.Content):
 		return in
 	case f.Content.distinctive() && in.content.Size > 0 && f.Content.grewFrom(in.content):
