@@ -167,10 +167,18 @@ func testCommandsOnIndices(p searchPipeline) {
 	age := time.Since(time.Date(2004, 2, 1, 0, 0, 0, 0, time.UTC)).String()
 	first, second := p.topic+"-hpc-2003q3", p.topic+"-hpc-2003q4"
 	before := p.indices("list", "--older-than", age)
-	// The pipeline has run under two other groups, and so as two other pipelines.
+	// A sink of another name, in a copy of the file, is another pipeline's.
+	original := p.dir
+	config, err := os.ReadFile(filepath.Join(original, "logs.yaml"))
+	if err != nil {
+		p.Fatal(err)
+	}
+	p.dir = p.TempDir()
+	p.write("logs.yaml", strings.Replace(string(config), "name: search", "name: other", 1))
 	if out := p.logtopology("indices", "close", "--older-than", age); strings.Contains(out, "closed") {
 		p.Errorf("it closed the indices of others:\n%s", out)
 	}
+	p.dir = original
 	p.indices("adopt", "--older-than", age)
 	if got := p.indices("close", "--older-than", age); !maps.Equal(got, map[string]int64{first: -1, second: -1}) {
 		p.Fatalf("closed %v", got)
