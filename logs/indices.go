@@ -3,6 +3,7 @@ package logs
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/topo/topo/logs/internal/search"
@@ -23,9 +24,9 @@ type Index struct {
 	Records, Bytes int64
 	// Partial reports that some of an open index's shards did not answer, so that Records and Bytes are too low.
 	Partial bool
-	// Own reports that this sink has written to the index. Others describes the other sinks that have.
+	// Own reports that this sink has written to the index. Others describes the other sinks that have, or is empty.
 	Own    bool
-	Others []string
+	Others string
 }
 
 // ErrNotOwner is wrapped by the error of [Sink.CloseIndex] for an index that another sink would keep open.
@@ -98,7 +99,8 @@ func listIndices(ctx context.Context, store *search.Store) ([]Index, error) {
 			OpenUntil: ix.OpenUntil, Records: size.Records, Bytes: size.Bytes, Partial: !ix.Closed && !size.Complete,
 		}
 		if store.Owner != nil {
-			index.Own, index.Others = store.Writers(ix)
+			own, others := store.Writers(ix)
+			index.Own, index.Others = own, strings.Join(others, "; ")
 		}
 		indices = append(indices, index)
 	}

@@ -164,7 +164,7 @@ type indexRow struct {
 	Records   *int64    `json:"records"` // unknown while it is closed, as its size is
 	Bytes     *int64    `json:"bytes"`
 	Own       bool      `json:"own"`
-	Others    []string  `json:"others,omitempty"`
+	Others    string    `json:"others,omitempty"`
 }
 
 func newIndexRow(ix logs.Index) indexRow {
@@ -188,7 +188,7 @@ func (r indexRow) writers() string {
 	switch {
 	case !r.Own:
 		return "others"
-	case len(r.Others) > 0:
+	case r.Others != "":
 		return "this and others"
 	}
 	return "this sink"

@@ -47,15 +47,20 @@ type Line struct {
 // Receipt stands for a line in flight. The runtime hands it back to the spout when the line is acked.
 type Receipt struct {
 	of   intake.Receipt[lineOfBody]
-	body []byte
+	body *[]byte // a pointer, so that receipts can be compared
 }
 
 // Body returns the whole body that the line is of, for a wrapper that needs the lines around it. It must not be changed.
-func (r Receipt) Body() []byte { return r.body }
+func (r Receipt) Body() []byte {
+	if r.body == nil {
+		return nil
+	}
+	return *r.body
+}
 
 type lineOfBody struct {
 	line Line
-	body []byte
+	body *[]byte
 }
 
 const (

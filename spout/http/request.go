@@ -112,7 +112,7 @@ func (s *spout) receive(r *http.Request) error {
 	}
 	return s.in.Deliver(r.Context(), lines.count(), func() lineOfBody {
 		line.Data, line.Number = lines.next()
-		return lineOfBody{line, whole}
+		return lineOfBody{line, &whole}
 	})
 }
 

@@ -27,7 +27,7 @@ var programs = []*program{
 	{name: "login", options: []string{"-p"}}, // of docker, podman, helm, oc and az
 	{name: "sqlcmd", options: []string{"-P"}},
 	{name: "ipmitool", options: []string{"-P"}},
-	{name: "mosquitto_", options: []string{"-P"}},
+	{name: "mosquitto_", options: []string{"-P"}}, //nolint:misspell // the broker is so named
 	{name: "redis-cli", options: []string{"-a", "--pass"}},
 	{name: "valkey-cli", options: []string{"-a", "--pass"}},
 	{name: "ldap", options: []string{"-w"}},
