@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -15,7 +16,14 @@ import (
 // A family is the logs that are written in one folder, and the places that they are known to be rotated to.
 type family struct {
 	names   map[string]string // the selected name of each log, by the last part of its path
+	stems   map[string]bool   // those last parts, without their extensions
 	folders []string          // where rotated files have been seen
+}
+
+// mayHave reports whether a file may prove to be a rotated form of one of the logs, once its scheme is known.
+func (logs *family) mayHave(name string, elsewhere bool) bool {
+	return (elsewhere || digits.MatchString(name)) &&
+		slices.ContainsFunc(originals(name), func(original string) bool { return logs.stems[original] })
 }
 
 // families returns them by their folders, with no links on the way.
@@ -24,9 +32,10 @@ func (c *scan) families(strangers []match) map[string]*family {
 	add := func(path, name string) *family {
 		folder := c.realFolder(filepath.Dir(path))
 		if families[folder] == nil {
-			families[folder] = &family{names: map[string]string{}}
+			families[folder] = &family{names: map[string]string{}, stems: map[string]bool{}}
 		}
 		families[folder].names[filepath.Base(path)] = name
+		families[folder].stems[strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))] = true
 		return families[folder]
 	}
 	for _, m := range strangers {
@@ -53,19 +62,7 @@ func (c *scan) families(strangers []match) map[string]*family {
 // findRotated returns the files that no pattern selects and that are rotated forms of selected ones, oldest first.
 // It leaves out those that are known, and those that were already there when their pattern came into use.
 func (c *scan) findRotated(strangers []match) []match {
-	found := map[inode]match{}
-	for home, logs := range c.families(strangers) {
-		for _, folder := range slices.Concat(c.nearby(home, false), logs.folders) {
-			for _, entry := range c.entriesOf(folder) {
-				if name := c.logOf(logs, home, folder, entry.Name()); name != "" {
-					if m, ok := regularFile(folder, entry); ok {
-						m.rotatedFrom, m.pattern = name, c.patterns.selecting(name)
-						found[inodeOf(m.info)] = m
-					}
-				}
-			}
-		}
-	}
+	found, similar := c.findByNames(strangers)
 	for folder := range c.finding.folders { // an archive of a selected name needs no log that is still there
 		for _, entry := range c.entriesOf(folder) {
 			if !isArchiveName(entry.Name()) {
@@ -83,15 +80,41 @@ func (c *scan) findRotated(strangers []match) []match {
 	early := c.findBySchemes(found)
 	for _, m := range c.matches {
 		delete(found, inodeOf(m.info))
+		delete(similar, inodeOf(m.info))
 	}
+	maps.DeleteFunc(similar, func(id inode, _ match) bool { return found[id].info != nil })
 	rotated := slices.SortedFunc(maps.Values(found), olderFirst)
 	c.startPatterns(rotated)
 	rotated = slices.DeleteFunc(rotated, func(m match) bool { return m.pattern == "" || m.info.Size() == 0 })
 	isOld := func(m match) bool {
-		return early[inodeOf(m.info)] || !m.selected() && !m.info.ModTime().After(c.store.Since[m.pattern])
+		id := inodeOf(m.info)
+		return early[id] || similar[id].info != nil || !m.selected() && !m.info.ModTime().After(c.store.Since[m.pattern])
 	}
-	c.findRestored(slices.Concat(rotated, strangers), isOld)
+	c.findRestored(slices.Concat(rotated, strangers, slices.Collect(maps.Values(similar))), isOld)
 	return slices.DeleteFunc(rotated, func(m match) bool { return isOld(m) || c.isKnown(m) })
+}
+
+// findByNames returns the files that are named as rotators commonly do. On the first run it also returns those whose
+// names are only similar, which have to be known as old if a scheme comes to cover them.
+func (c *scan) findByNames(strangers []match) (found, similar map[inode]match) {
+	found, similar = map[inode]match{}, map[inode]match{}
+	for home, logs := range c.families(strangers) {
+		for _, folder := range slices.Concat(c.nearby(home, false), logs.folders) {
+			for _, entry := range c.entriesOf(folder) {
+				name := c.logOf(logs, home, folder, entry.Name())
+				if name == "" && (!c.firstRun || !logs.mayHave(entry.Name(), folder != home)) {
+					continue
+				}
+				if m, ok := regularFile(folder, entry); ok && name == "" {
+					similar[inodeOf(m.info)] = m
+				} else if ok {
+					m.rotatedFrom, m.pattern = name, c.patterns.selecting(name)
+					found[inodeOf(m.info)] = m
+				}
+			}
+		}
+	}
+	return found, similar
 }
 
 // findBySchemes adds the files that fit a known scheme to those found. It returns the ones among them that were written

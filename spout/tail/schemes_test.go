@@ -141,6 +141,24 @@ func TestAnOldFileIsNotStoredWhenItGetsANewTime(t *testing.T) {
 	}
 }
 
+func TestAnOldFileIsNotStoredIfItIsRestoredBeforeItsSchemeIsKnown(t *testing.T) {
+	for _, form := range []string{"archived/app-2026-03-14.#.zip", "app.2026-03-1#.txt", "2026-03-1#/app.log"} {
+		r := newRig(t)
+		r.cfg.Paths = []string{r.path("app.log")}
+		name := func(i int) string { return strings.ReplaceAll(form, "#", strconv.Itoa(i)) }
+		r.put("app.log", "before the first run\n")
+		r.rotateTo("app.log", name(0))
+		r.put("app.log", "1\n")
+		r.run("1")
+		for i, text := range []string{"1\n2\n", "3\n"} {
+			r.put("app.log", text)
+			r.rotateTo("app.log", name(i+1))
+		}
+		r.restore(name(0))
+		r.runInAnyOrder("2", "3")
+	}
+}
+
 func TestALogThatRepeatsAnOldFileIsStored(t *testing.T) {
 	r := newRig(t)
 	r.cfg.Paths = []string{r.path("job.log")}
