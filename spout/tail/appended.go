@@ -3,6 +3,7 @@ package tail
 import (
 	"cmp"
 	"io"
+	"path/filepath"
 	"slices"
 )
 
@@ -37,7 +38,7 @@ func (r *follower) awaitsLog(f *file) bool {
 		if !log.missing.IsZero() && r.scanned.Before(log.missing) { // a scan may yet find it, or a copy of its own
 			return true
 		}
-		if log.missing.IsZero() && (log.deleted.IsZero() || log.handle != nil && r.hasWriter(log)) {
+		if log.Rotated || log.missing.IsZero() && (log.deleted.IsZero() || log.handle != nil && r.hasWriter(log)) {
 			if log.Rotated || r.hasWaitedForTruncation(f) {
 				a.log = nil
 			}
@@ -69,6 +70,9 @@ func (r *follower) findAppended(f *file, added Range) (found *file) {
 	}
 	for _, log := range r.logsBehind(f.Path) {
 		if log.dead || log.ignored || log.Lost || log.superseded || log.isClosed() || !log.isNamedAfter(f.Path) {
+			continue
+		}
+		if log.Name != f.Name && filepath.Dir(log.Path) != filepath.Dir(f.Path) { // another program's log has the same name
 			continue
 		}
 		_ = r.using(f, func(o *opened) error { // a file that cannot be read is reported in its turn

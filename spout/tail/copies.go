@@ -119,7 +119,7 @@ func (c *scan) judgeCopy(m, original match) (undecided bool) {
 	}
 	defer in.close()
 	rotated := isRotatedFrom(m, original)
-	if rotated && !isTimed(in.head) && (isWrittenSince(original, in) || original.info.Size() > in.content.Size) {
+	if rotated && !isTimed(in.head) && (isWrittenAfter(original.info, in.info) || original.info.Size() > in.content.Size) {
 		delete(c.suspects, inodeOf(m.info))
 		c.copiedFrom[inodeOf(m.info)] = c.owner(original)
 		return false
@@ -154,6 +154,9 @@ func (c *scan) hasPlainTwin(m match) bool {
 		return false
 	}
 	plain := match{name: plainName(m.name), info: info}
+	if log := c.owner(plain); log != nil && !log.isClosed() && isWrittenAfter(info, m.info) && !isTimed(c.headOf(m)) {
+		return false // the archive may be of an earlier period with the same text
+	}
 	read := c.owner(plain) != nil || c.strangerAt[realPath(plain.name)].info != nil
 	return read && bytes.HasPrefix(c.headOf(plain), c.headOf(m))
 }
@@ -173,6 +176,9 @@ func (c *scan) isBeingUnpacked(m match, s suspect) bool {
 	}
 	defer in.close()
 	if !in.content.distinctive() {
+		return false
+	}
+	if f := files[i]; f.Rotated && f.Name == m.name && f.isLaterPeriod(in) { // it is the log, written anew
 		return false
 	}
 	packed := files[i].Content

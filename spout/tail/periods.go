@@ -95,9 +95,9 @@ func (f *file) isWrittenAgain(o *opened, info os.FileInfo) bool {
 	return err == nil && isMonotonous(head)
 }
 
-// isWrittenSince reports whether a log was written after a file with the same start.
-func isWrittenSince(log match, in *candidate) bool {
-	return log.info.ModTime().After(in.info.ModTime()) && !sameTime(log.info.ModTime(), in.info.ModTime())
+// isWrittenAfter reports whether a log was last written after its copy was.
+func isWrittenAfter(log, copied os.FileInfo) bool {
+	return log.ModTime().After(copied.ModTime()) && !sameTime(log.ModTime(), copied.ModTime())
 }
 
 // isRotatedFrom reports whether m has a name that a rotator would give to a log.
@@ -117,7 +117,7 @@ func (c *scan) isWrittenTwice(m, log match) bool {
 		return false
 	}
 	defer in.close()
-	return log.info.Size() == in.content.Size && isWrittenSince(log, in)
+	return log.info.Size() == in.content.Size && isWrittenAfter(log.info, in.info)
 }
 
 // separate deals with a log that was truncated unseen, and has since got all the bytes of its copy again. The copy

@@ -79,6 +79,21 @@ func TestAPeriodThatIsCopiedOverTheLastOneIsStored(t *testing.T) {
 	})
 }
 
+func TestAnArchiveBesideALogWithTheSameTextIsAnEarlierPeriod(t *testing.T) {
+	for _, size := range []int{30, 50} {
+		eachWay(t, func(r *rig, interrupt func()) {
+			r.put("app.log", probes(30))
+			r.settle()
+			interrupt()
+			r.put("app.log.gz", pack(r, ".gz", probes(30)))
+			r.put("app.log", probes(size))
+			if got := len(r.settle()); got != size {
+				r.Errorf("%d records, want %d", got, size)
+			}
+		})
+	}
+}
+
 func TestAFolderThatIsRestoredFromACopyIsNotStoredAgain(t *testing.T) {
 	r := newRig(t)
 	r.cfg.Paths = []string{r.path("logs/app.log*")}
