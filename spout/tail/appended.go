@@ -17,6 +17,13 @@ type appendix struct {
 	repeated int64 // how much of it was read from that log; -1 until the log has gone
 }
 
+// noteRotation records that f has left the path at which it was written. What it got there is its own, and no appendix.
+func (f *file) noteRotation() {
+	if !f.Rotated {
+		f.Rotated, f.appendix = true, appendix{Range: Range{To: f.Content.Size}}
+	}
+}
+
 // awaitsLog reports whether the new bytes of f must not be read yet, since they are a copy of a log.
 func (r *follower) awaitsLog(f *file) bool {
 	a := &f.appendix

@@ -139,7 +139,8 @@ func (c *scan) recall(in *candidate) (read int64) {
 		if p.Offset <= read || !p.Content.sharesHead(in.head) {
 			continue
 		}
-		compressed := in.archive != nil && plainName(realPath(in.match.name)) == p.Path && !isMonotonous(in.head)
+		compressed := in.archive != nil && plainName(realPath(in.match.name)) == p.Path &&
+			!in.hasKeptTime() && !isMonotonous(in.head)
 		sure := sameTime(p.Modified, in.info.ModTime()) || p.Content.distinctive() && (compressed || isTimed(in.head))
 		if sure && in.startsWith(p.Content) {
 			read = min(p.Offset, p.Content.Size)

@@ -47,6 +47,10 @@ func sameTime(original, copied time.Time) bool {
 	return copied.Equal(original) || copied.Equal(original.Truncate(time.Second))
 }
 
+// hasKeptTime reports whether a file was written before it was created, and so has the time of its original. The time
+// of any other archive says nothing of its period.
+func (in *candidate) hasKeptTime() bool { return in.info.ModTime().UnixNano() < born(in.file) }
+
 // isClosed reports whether p's period is over, so that its bytes can move and are not expected to change.
 func (p *position) isClosed() bool {
 	return p.Rotated || p.Packed > 0 || endsInSerial(filepath.Base(p.Path))
@@ -62,9 +66,7 @@ func (p *position) isLaterPeriod(in *candidate) bool {
 	case p.Lost || in.content.Size < p.Content.Size:
 		return true
 	case p.Packed == 0 && in.archive != nil:
-		// An archive that was written before it was created has the time of its original. Any other time says nothing.
-		keptTime := written.UnixNano() < born(in.file)
-		return keptTime && (in.content.Size == p.Content.Size || isMonotonous(in.head))
+		return in.hasKeptTime() && (in.content.Size == p.Content.Size || isMonotonous(in.head))
 	case realPath(in.match.name) != p.Path:
 		return true
 	default: // or else it is a longer copy, as in a mirror
@@ -130,6 +132,7 @@ func (c *scan) separate(in *candidate) bool {
 	}
 	f.Content, c.mustScan = in.content, true
 	c.adopt(f, in)
-	f.copied, f.Rotated = true, true
+	f.noteRotation()
+	f.copied = true
 	return true
 }

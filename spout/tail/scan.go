@@ -161,7 +161,8 @@ func (c *scan) visit(f *file, path string) {
 		return
 	}
 	if f.regain(); before != path {
-		f.Rotated, f.relocated = true, c.start
+		f.noteRotation()
+		f.relocated = c.start
 		c.reindex(f)
 	}
 }

@@ -101,7 +101,8 @@ func (c *scan) adoptCopy(f *file, files []match) bool {
 		return true
 	}
 	c.adopt(f, in)
-	f.copied, f.Rotated = true, true
+	f.noteRotation()
+	f.copied = true
 	return true
 }
 
@@ -175,7 +176,7 @@ func (c *scan) possibleCopies(f *file) (possible, backups []match) {
 			if other := c.owner(m); other != nil && (other == f || !other.onlyRepeats() || !f.Truncated) {
 				continue
 			}
-			if _, repeats := c.suspects[inodeOf(m.info)]; repeats && !f.Truncated && f.Content.distinctive() && c.isReplaced(f) {
+			if _, repeats := c.suspects[inodeOf(m.info)]; repeats && f.Content.distinctive() && c.isReplaced(f) {
 				continue // it is a copy of the replacement
 			}
 			switch related := f.sharesOriginal(m.name); {
