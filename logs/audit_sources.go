@@ -130,6 +130,10 @@ func (in *filesInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 		if stream.known.Gone {
 			stream.Held = math.MaxInt64
 		}
+		if f.Overrun {
+			run.sourceProblems = append(run.sourceProblems, fmt.Errorf("lines that %q got after %s may have been lost: it was "+
+				"rotated more often than old files are kept", f.Name, f.Modified.UTC().Format(time.RFC3339)))
+		}
 		for _, lost := range f.Lost {
 			stream.known.LostBytes += lost.To - lost.From
 			stream.known.Gaps = append(stream.known.Gaps, Gap{Fate: fateNames[audit.Lost], First: lost.From, Last: lost.To - 1})

@@ -35,6 +35,8 @@ type File struct {
 	Modified time.Time
 	// Lost holds the bytes that were seen, and were gone before they were read.
 	Lost []Range
+	// Overrun says that rotation deleted the file unseen, so that lines after Size may have been lost too.
+	Overrun bool
 
 	cfg   Config
 	known position
@@ -77,7 +79,7 @@ func Inventory(ctx context.Context, cfg Config, dir string) ([]File, error) {
 func (p *position) describe(cfg Config, present bool) File {
 	f := File{
 		Origin: p.Origin, Pattern: p.Pattern, Name: p.Name, Start: p.Skipped, Acked: p.Offset, Count: p.Count, Seen: p.Seen,
-		Size: p.Content.Size, Modified: p.Modified, Lost: p.Losses, cfg: cfg, known: *p,
+		Size: p.Content.Size, Modified: p.Modified, Lost: p.Losses, Overrun: p.Overrun, cfg: cfg, known: *p,
 	}
 	if present {
 		f.Path = p.Path

@@ -34,7 +34,7 @@ func (r *follower) giveUp(f *file, why string) {
 // regain takes back the loss of the rest of a file that has turned up again.
 func (f *file) regain() {
 	if f.Lost {
-		f.Lost, f.Losses = false, without(f.Losses, Range{0, f.Content.Size})
+		f.Lost, f.Overrun, f.Losses = false, false, without(f.Losses, Range{0, f.Content.Size})
 	}
 }
 
@@ -90,6 +90,7 @@ func (c *scan) reportGap(f *file) {
 	}) {
 		return
 	}
+	f.Overrun, c.dirty = true, true
 	const why = "it was rotated more often than old files are kept, and what it got after it was last read is gone"
 	c.host.Logger().Warn("lines of a file may be missing: "+why, "path", f.Name, "last_write_seen", f.Modified)
 	if c.cfg.StopAtEnd {
@@ -120,7 +121,7 @@ func (s *store) remember(p *position) {
 	s.History = append(s.History, p)
 	var alike []int
 	for i, other := range s.History {
-		if len(other.Losses) > 0 == (len(p.Losses) > 0) {
+		if other.hadLosses() == p.hadLosses() {
 			alike = append(alike, i)
 		}
 	}
@@ -128,6 +129,8 @@ func (s *store) remember(p *position) {
 		s.History = slices.Delete(s.History, alike[0], alike[0]+1)
 	}
 }
+
+func (p *position) hadLosses() bool { return len(p.Losses) > 0 || p.Overrun }
 
 // recall returns how much of the start of a new file was read as a file in the history. A rotated file comes back like
 // that when it is compressed long after, or is restored.

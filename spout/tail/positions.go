@@ -50,6 +50,8 @@ type position struct {
 	Skipped int64 `json:"skipped,omitempty"`
 	// Losses are the bytes that were seen, and were gone before they were read.
 	Losses []Range `json:"losses,omitempty"`
+	// Overrun says that rotation deleted the file, and perhaps later periods of its log, before their end could be seen.
+	Overrun bool `json:"overrun,omitempty"`
 	// Repeats are, in order, the bytes whose records were emitted under another origin: see edits.go.
 	Repeats []Range `json:"repeats,omitempty"`
 
