@@ -95,7 +95,7 @@ type IncompleteAuditError struct{ Problems []error }
 func (e *IncompleteAuditError) Error() string { return errors.Join(e.Problems...).Error() }
 
 // auditBudget is the memory of each of an audit's three sorts.
-const auditBudget = 32 << 20
+const auditBudget = 16 << 20
 
 // An auditRun is one call of [Config.Audit].
 type auditRun struct {

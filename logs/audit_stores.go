@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/topo/topo/logs/internal/audit"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
@@ -141,34 +143,56 @@ func auditTables(ctx context.Context, out output, ttl time.Duration, to *audited
 	}
 	defer opened.Close()
 	store := opened.(*tableArchive)
-	tables, err := store.candidates(ctx, nil)
+	tables, err := to.tablesIn(ctx, store)
 	if err != nil {
 		return err
 	}
-	// Neighbours in a source are written a little apart, and their tables are read apart too.
-	margin := min(ttl/10, time.Hour) + 2*time.Second
+	// Several scans at once keep the server at work while this process takes in the keys.
+	const scans = 4
+	bounds := slices.Concat([][]byte{nil}, layout.SplitKeys(scans), [][]byte{nil})
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(scans)
 	for _, table := range tables {
-		if !store.tables.isNamed(table) { // its name alone may also fit another sink's template
+		for i := range scans {
+			spec := layout.Scan{Table: table, Start: bounds[i], Stop: bounds[i+1], KeysOnly: true}
+			group.Go(func() error { return to.addRows(store.Scan(ctx, spec), ttl) })
+		}
+	}
+	return group.Wait()
+}
+
+// tablesIn returns the tables that hold the store's records. A name alone may also fit another sink's template.
+func (s *auditedStore) tablesIn(ctx context.Context, store *tableArchive) (own []string, _ error) {
+	tables, err := store.candidates(ctx, nil)
+	for _, table := range tables {
+		if !store.tables.isNamed(table) {
 			system, err := store.firstSystem(ctx, table)
 			if err != nil {
-				return err
+				return nil, err
 			}
-			if system == "" || slices.Contains(to.rivalSystems, system) {
+			if system == "" || slices.Contains(s.rivalSystems, system) {
 				continue
 			}
 		}
-		for row, err := range store.Scan(ctx, layout.Scan{Table: table, KeysOnly: true}) {
-			if err != nil {
-				return err
-			}
-			t, id, ok := layout.SplitRowKey(row.Key)
-			if !ok {
-				continue
-			}
-			expiring := ttl > 0 && time.Since(row.Stamp)+time.Since(to.run.began)+margin >= ttl
-			if err := to.add(id, t, expiring); err != nil {
-				return err
-			}
+		own = append(own, table)
+	}
+	return own, err
+}
+
+func (s *auditedStore) addRows(rows iter.Seq2[layout.Row, error], ttl time.Duration) error {
+	// Neighbours in a source are written a little apart, and their tables are read apart too.
+	margin := min(ttl/10, time.Hour) + 2*time.Second
+	for row, err := range rows {
+		if err != nil {
+			return err
+		}
+		t, id, ok := layout.SplitRowKey(row.Key)
+		if !ok {
+			continue
+		}
+		expiring := ttl > 0 && time.Since(row.Stamp)+time.Since(s.run.began)+margin >= ttl
+		if err := s.add(id, t, expiring); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -34,7 +34,7 @@ func (s hbaseStore) mayBeAhead(ctx context.Context, table string) bool {
 
 func (s hbaseStore) scan(ctx context.Context, spec layout.Scan) iter.Seq2[layout.Row, error] {
 	cells := hbase.ScanSpec{
-		Table: spec.Table, Start: spec.Start, Stop: spec.Stop, MinStamp: spec.MinStamp, KeysOnly: spec.KeysOnly,
+		Table: spec.Table, Start: spec.Start, Stop: spec.Stop, MinStamp: spec.MinStamp, KeysOnly: spec.KeysOnly, FewCells: true,
 	}
 	if spec.OwnFamily {
 		cells.Family = s.family

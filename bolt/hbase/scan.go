@@ -34,6 +34,9 @@ type ScanSpec struct {
 	MinStamp time.Time
 	// KeysOnly leaves each row's Cells nil, and its Time that of the first cell.
 	KeysOnly bool
+	// FewCells says that rows have only a cell or two. With KeysOnly the server
+	// then steps over them, which is faster than seeking to each next row.
+	FewCells bool
 	// Family, unless it is empty, leaves out the cells of all others.
 	Family string
 }
@@ -103,7 +106,10 @@ func (c *Client) readPage(ctx context.Context, spec ScanSpec, start []byte, size
 		scan.Column = []*pb.Column{{Family: []byte(spec.Family)}}
 	}
 	if spec.KeysOnly {
-		keysOnly := filter.NewList(filter.MustPassAll, filter.NewFirstKeyOnlyFilter(), filter.NewKeyOnlyFilter(false))
+		var keysOnly filter.Filter = filter.NewKeyOnlyFilter(false)
+		if !spec.FewCells {
+			keysOnly = filter.NewList(filter.MustPassAll, filter.NewFirstKeyOnlyFilter(), keysOnly)
+		}
 		if scan.Filter, err = keysOnly.ConstructPBFilter(); err != nil {
 			return page, nil, err
 		}

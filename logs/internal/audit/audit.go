@@ -7,6 +7,7 @@ package audit
 
 import (
 	"encoding/binary"
+	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -71,7 +72,7 @@ func (p Period) overlaps(first, last time.Time) bool {
 	return (last.IsZero() || !last.Before(p.From)) && (p.To.IsZero() || first.Before(p.To))
 }
 
-// An Auditor is told what the stores hold on one goroutine, and what the sources hold on another. Then Accounts is called
+// An Auditor is told what the sources hold on one goroutine, and what the stores hold on any others. Then Accounts is called
 // once, and then Close.
 type Auditor struct {
 	streams []*Stream
@@ -80,12 +81,15 @@ type Auditor struct {
 	budget  int
 
 	found, expected *spill.Sorter
+	finding         sync.Mutex
 }
 
 // New returns an auditor that holds about three times budget bytes. The caller may change the streams and the sinks until
 // it calls Accounts.
 func New(streams []*Stream, sinks []*Sink, period Period, budget int) *Auditor {
-	return &Auditor{streams, sinks, period, budget, spill.New(budget, 0), spill.New(budget, 0)}
+	return &Auditor{
+		streams: streams, sinks: sinks, period: period, budget: budget, found: spill.New(budget, 0), expected: spill.New(budget, 0),
+	}
 }
 
 // Close frees the temporary files.
@@ -121,7 +125,10 @@ func (a *Auditor) Found(f Find) error {
 		entry.flags |= isMasked
 	}
 	var value [foundBytes]byte
-	return a.found.Add(pairOf(keyOf(id), entry.append(value[:0])))
+	key := keyOf(id)
+	a.finding.Lock()
+	defer a.finding.Unlock()
+	return addTo(a.found, key, entry.append(value[:0]))
 }
 
 // A Record is one that a source holds, as the pipeline would read it now.
@@ -138,8 +145,13 @@ type Record struct {
 
 // Expect notes a record of the stream with this index. Each stream's records must come in their order.
 func (a *Auditor) Expect(stream int, r Record) error {
-	readID, id := layout.SplitID(r.ReadID), layout.SplitID(r.ID)
-	key, readKey := keyOf(id), keyOf(readID)
+	id := layout.SplitID(r.ID)
+	key, sums := keyOf(id), hashesOf(id)
+	readKey, readSums := key, sums
+	if r.ReadID != r.ID {
+		readID := layout.SplitID(r.ReadID)
+		readKey, readSums = keyOf(readID), hashesOf(readID)
+	}
 
 	s := a.streams[stream]
 	if s.records == 0 {
@@ -153,18 +165,18 @@ func (a *Auditor) Expect(stream int, r Record) error {
 	}
 
 	entry := expected{
-		hashes: [2]hashes{hashesOf(id), hashesOf(readID)}, stream: int64(stream), offset: r.Offset, line: r.Line,
+		hashes: [2]hashes{sums, readSums}, stream: int64(stream), offset: r.Offset, line: r.Line,
 		millis: r.Time.UnixMilli(), arrivalMillis: max(r.EarliestArrival.UnixMilli(), s.Since.UnixMilli()),
 		dropped: r.Dropped,
 	}
 	var buf [expectedBytes]byte
 	value := entry.append(buf[:0])
 	if readKey != key { // a dead letter may have the one, and a row the other
-		if err := a.expected.Add(pairOf(readKey, value)); err != nil {
+		if err := addTo(a.expected, readKey, value); err != nil {
 			return err
 		}
 	}
-	return a.expected.Add(pairOf(key, value))
+	return addTo(a.expected, key, value)
 }
 
 // A sortKey is two numbers whose bytes sort as they do.
@@ -183,9 +195,11 @@ func (k sortKey) before(other sortKey) bool {
 	return k[0] < other[0] || k[0] == other[0] && k[1] < other[1]
 }
 
-func pairOf(k sortKey, value []byte) spill.Pair {
-	key := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(make([]byte, 0, 16), k[0]), k[1])
-	return spill.Pair{Key: key, Values: [2][]byte{value}}
+func addTo(s *spill.Sorter, k sortKey, value []byte) error {
+	var key [16]byte
+	binary.BigEndian.PutUint64(key[:], k[0])
+	binary.BigEndian.PutUint64(key[8:], k[1])
+	return s.Add(spill.Pair{Key: key[:], Values: [2][]byte{value}})
 }
 
 // hashes stand for the two hashes in an id. Each is 0 if the id lacks it.

@@ -188,5 +188,5 @@ func (j *joiner) judgeUnseen(key sortKey, expected bool) error {
 
 func (j *joiner) add(stream, sink int, offset int64, v verdict) error {
 	var value [verdictBytes]byte
-	return j.verdicts.Add(pairOf(verdictKey(stream, sink, offset), v.append(value[:0])))
+	return addTo(j.verdicts, verdictKey(stream, sink, offset), v.append(value[:0]))
 }

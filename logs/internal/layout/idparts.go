@@ -59,13 +59,22 @@ func cutHash(text, sign string, digits int) (hash, rest string) {
 	return text[:len(text)-len(rest)+digits], rest[digits:]
 }
 
-func isHex(s string) bool {
-	for i := range len(s) {
-		if s[i]-'0' > 9 && s[i]-'a' > 5 {
-			return false
+// notHex is 1 for each byte but the digits of an id. A table is faster than a test that branches on random digits.
+var notHex = func() (table [256]byte) {
+	for b := range table {
+		if !strings.ContainsRune("0123456789abcdef", rune(b)) {
+			table[b] = 1
 		}
 	}
-	return true
+	return table
+}()
+
+func isHex(s string) bool {
+	var other byte
+	for i := range len(s) {
+		other |= notHex[s[i]]
+	}
+	return other == 0
 }
 
 // Numbers returns the origin and the offset. An id of another form gets two numbers from a hash of its own text.

@@ -7,6 +7,7 @@ package spill
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"container/heap"
 	"encoding/binary"
 	"errors"
@@ -17,86 +18,51 @@ import (
 	"slices"
 )
 
-// Pair is a key to sort by and the values that go with it.
-type Pair struct {
-	Key    []byte
-	Values [2][]byte
-}
-
-func (p Pair) size() int {
-	const overhead = 96
-	return len(p.Key) + len(p.Values[0]) + len(p.Values[1]) + overhead
-}
-
-func (p Pair) lengths() [3]int { return [3]int{len(p.Key), len(p.Values[0]), len(p.Values[1])} }
-
-// pairIn returns the pair whose parts lie in block, one after another. An empty part is nil.
-func pairIn(block []byte, lengths [3]int) Pair {
-	var parts [3][]byte
-	for i, n := range lengths {
-		if n > 0 {
-			parts[i], block = block[:n:n], block[n:]
-		}
-	}
-	return Pair{parts[0], [2][]byte(parts[1:])}
-}
-
-// write adds the three lengths and then the three parts to w, whose Flush reports any error.
-func (p Pair) write(w *bufio.Writer) {
-	head := w.AvailableBuffer()
-	for _, n := range p.lengths() {
-		head = binary.AppendUvarint(head, uint64(n))
-	}
-	for _, part := range [...][]byte{head, p.Key, p.Values[0], p.Values[1]} {
-		_, _ = w.Write(part)
-	}
-}
-
-// read reverses write. It returns io.EOF if r has no more pairs.
-func (p *Pair) read(r *bufio.Reader) error {
-	var lengths [3]int
-	for i := range lengths {
-		n, err := binary.ReadUvarint(r)
-		if err != nil {
-			return err
-		}
-		lengths[i] = int(n)
-	}
-	block := make([]byte, lengths[0]+lengths[1]+lengths[2])
-	_, err := io.ReadFull(r, block)
-	*p = pairIn(block, lengths)
-	return err
-}
-
 // Sorter sorts pairs by key. Call Add for each, then Sorted once, then Close.
 type Sorter struct {
 	budget, limit int
 
-	pairs  []Pair
-	size   int
-	cutoff []byte // if not nil, `limit` pairs are known to sort no later than this key
+	// The pairs in memory lie in one array, and what is sorted is a small entry for each. Neither has pointers to follow.
+	frames  []byte
+	entries []entry
+	cutoff  []byte // if not nil, `limit` pairs are known to sort no later than this key
 
 	file *os.File
 	runs []*io.SectionReader
 	end  int64
 }
 
+// An entry is the start of a pair's key, which decides most comparisons, and the place of its frame.
+type entry struct {
+	high, low uint64
+	at        int
+}
+
+const entryBytes = 24
+
 // New returns a sorter that keeps about budget bytes in memory. If limit is not 0, only the first limit are wanted.
 func New(budget, limit int) *Sorter { return &Sorter{budget: budget, limit: limit} }
+
+func (s *Sorter) size() int { return len(s.frames) + entryBytes*len(s.entries) }
+
+func (s *Sorter) frame(e entry) []byte { return s.frames[e.at:][:frameLength(s.frames[e.at:])] }
+
+func (s *Sorter) pair(e entry) Pair { return pairIn(s.frames[e.at:]) }
 
 // Add takes a copy of p.
 func (s *Sorter) Add(p Pair) error {
 	if s.cutoff != nil && bytes.Compare(p.Key, s.cutoff) >= 0 {
 		return nil
 	}
-	if n := len(s.pairs); n == cap(s.pairs) { // append would grow it by a quarter, and copy it many more times
-		s.pairs = slices.Grow(s.pairs, n)
-	}
-	s.pairs = append(s.pairs, pairIn(slices.Concat(p.Key, p.Values[0], p.Values[1]), p.lengths()))
-	if s.size += p.size(); s.size < s.budget {
+	var start [16]byte
+	copy(start[:], p.Key)
+	s.entries = append(s.entries, entry{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:]), len(s.frames)})
+	s.frames = p.appendFrame(s.frames)
+	if s.size() < s.budget {
 		return nil
 	}
-	if s.sort(); s.size < s.budget/2 { // the limit has made room
+	s.sort()
+	if s.size() < s.budget/2 { // the limit has made room
 		return nil
 	}
 	if err := s.spill(); err != nil {
@@ -107,14 +73,26 @@ func (s *Sorter) Add(p Pair) error {
 
 // sort orders the pairs in memory, and drops those past the limit.
 func (s *Sorter) sort() {
-	slices.SortFunc(s.pairs, func(a, b Pair) int { return bytes.Compare(a.Key, b.Key) })
-	if s.limit > 0 && len(s.pairs) >= s.limit {
-		for _, p := range s.pairs[s.limit:] {
-			s.size -= p.size()
+	slices.SortFunc(s.entries, func(a, b entry) int {
+		switch {
+		case a.high != b.high:
+			return cmp.Compare(a.high, b.high)
+		case a.low != b.low:
+			return cmp.Compare(a.low, b.low)
 		}
-		s.pairs = slices.Delete(s.pairs, s.limit, len(s.pairs))
-		s.cutoff = s.pairs[s.limit-1].Key
+		return bytes.Compare(s.pair(a).Key, s.pair(b).Key)
+	})
+	if s.limit == 0 || len(s.entries) < s.limit {
+		return
 	}
+	s.entries = s.entries[:s.limit]
+	s.cutoff = bytes.Clone(s.pair(s.entries[s.limit-1]).Key)
+	var kept []byte
+	for i, e := range s.entries {
+		s.entries[i].at = len(kept)
+		kept = append(kept, s.frame(e)...)
+	}
+	s.frames = kept
 }
 
 func (s *Sorter) spill() (err error) {
@@ -127,19 +105,15 @@ func (s *Sorter) spill() (err error) {
 		}
 	}
 	w := bufio.NewWriterSize(s.file, 256<<10)
-	for _, p := range s.pairs {
-		p.write(w)
+	for _, e := range s.entries {
+		_, _ = w.Write(s.frame(e)) // Flush reports an error
 	}
 	if err := w.Flush(); err != nil {
 		return err
 	}
-	start := s.end
-	if s.end, err = s.file.Seek(0, io.SeekCurrent); err != nil {
-		return err
-	}
-	s.runs = append(s.runs, io.NewSectionReader(s.file, start, s.end-start))
-	clear(s.pairs)
-	s.pairs, s.size = s.pairs[:0], 0
+	s.runs = append(s.runs, io.NewSectionReader(s.file, s.end, int64(len(s.frames))))
+	s.end += int64(len(s.frames))
+	s.frames, s.entries = s.frames[:0], s.entries[:0]
 	return nil
 }
 
@@ -150,8 +124,8 @@ func (s *Sorter) Sorted() iter.Seq2[Pair, error] {
 		var runs merge
 		err := runs.add(s.nextInMemory)
 		for _, section := range s.runs {
-			r := bufio.NewReaderSize(section, 32<<10)
-			err = errors.Join(err, runs.add(func(p *Pair) error { return p.read(r) }))
+			r := &frameReader{Reader: bufio.NewReaderSize(section, 32<<10)}
+			err = errors.Join(err, runs.add(r.next))
 		}
 		for n := 0; err == nil && len(runs) > 0 && (s.limit == 0 || n < s.limit); n++ {
 			if !yield(runs[0].head, nil) {
@@ -166,10 +140,10 @@ func (s *Sorter) Sorted() iter.Seq2[Pair, error] {
 }
 
 func (s *Sorter) nextInMemory(p *Pair) error {
-	if len(s.pairs) == 0 {
+	if len(s.entries) == 0 {
 		return io.EOF
 	}
-	*p, s.pairs = s.pairs[0], s.pairs[1:]
+	*p, s.entries = s.pair(s.entries[0]), s.entries[1:]
 	return nil
 }
 

@@ -14,13 +14,13 @@ func TestSortsLikeASliceWithinItsBudget(t *testing.T) {
 	t.Setenv("TMPDIR", dir)
 	spilled := false
 	rapid.Check(t, func(t *rapid.T) {
-		keys := rapid.SliceOfN(rapid.StringMatching(`[ab]{1,6}`), 0, 200).Draw(t, "keys")
+		keys := rapid.SliceOfN(rapid.StringMatching(`(a{15})?[ab\x00]{1,6}`), 0, 200).Draw(t, "keys")
 		budget, limit := rapid.IntRange(1, 3000).Draw(t, "budget"), rapid.IntRange(0, 30).Draw(t, "limit")
 		s := New(budget, limit)
 		defer s.Close()
 		for _, key := range keys {
-			if err := s.Add(Pair{[]byte(key), [2][]byte{nil, []byte("v" + key)}}); err != nil || s.size >= budget {
-				t.Fatalf("holding %d bytes: %v", s.size, err)
+			if err := s.Add(Pair{[]byte(key), [2][]byte{nil, []byte("v" + key)}}); err != nil || s.size() >= budget {
+				t.Fatalf("holding %d bytes: %v", s.size(), err)
 			}
 		}
 		spilled = spilled || len(s.runs) > 1
