@@ -12,9 +12,10 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// BenchmarkAudit loads b.N records through real Kafka into a store, and times one audit of them:
+// BenchmarkAudit loads b.N records through real Kafka into a store, and times two audits of them. The first runs while
+// the store is still flushing and compacting that load.
 //
-//	go test -tags services ./logs -run '^$' -bench Audit/hbase -benchtime 2000000x
+//	go test -tags services ./logs -run '^$' -bench Audit/hbase -benchtime 1000000x
 func BenchmarkAudit(b *testing.B) {
 	for _, sink := range [][2]string{
 		{"hbase", fmt.Sprintf(`{zookeeper: %q, table: "%%s_{system}", regions: 2}`, testserver.ZooKeeperAddr)},
@@ -41,14 +42,21 @@ func BenchmarkAudit(b *testing.B) {
 				b.Fatal(err)
 			}
 
-			b.ResetTimer()
-			var total AuditCounts
-			err = cfg.Audit(b.Context(), Audit{}, func(a Account) error { total.Add(a.AuditCounts); return nil })
-			b.StopTimer()
-			if err != nil || total != (AuditCounts{Stored: int64(b.N)}) {
-				b.Fatalf("%+v, %v", total, err)
+			rates := map[string]float64{}
+			audit := func(unit string) {
+				b.ResetTimer()
+				var total AuditCounts
+				err := cfg.Audit(b.Context(), Audit{}, func(a Account) error { total.Add(a.AuditCounts); return nil })
+				if err != nil || total != (AuditCounts{Stored: int64(b.N)}) {
+					b.Fatalf("%+v, %v", total, err)
+				}
+				rates[unit] = float64(b.N) / b.Elapsed().Seconds()
 			}
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "records/s")
+			audit("first-records/s")
+			audit("records/s")
+			for unit, rate := range rates {
+				b.ReportMetric(rate, unit)
+			}
 		})
 	}
 }
