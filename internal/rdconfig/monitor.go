@@ -170,9 +170,16 @@ func (m *Monitor) Note(err rdkafka.Error) bool {
 		m.cause = fmt.Errorf("%s with Kafka at %s failed; %s: %w", what, m.brokers, mend, m.Redact(err))
 		m.refusedAt = time.Now()
 	} else if time.Since(m.refusedAt) >= refusalOutranksFor {
-		m.cause, m.refusedAt = m.unreachable(err, strings.Contains(err.Error(), "Disconnected")), time.Time{}
+		m.cause, m.refusedAt = m.unreachable(err, saysHungUp(err)), time.Time{}
 	}
 	return true
+}
+
+// saysHungUp reports whether the broker closed a connection that it had accepted. The words depend on whether librdkafka
+// was reading or writing then.
+func saysHungUp(err error) bool {
+	text := err.Error()
+	return strings.Contains(text, "Disconnected") || strings.Contains(text, "Broken pipe") || strings.Contains(text, "reset by peer")
 }
 
 func (m *Monitor) unreachable(err error, hungUp bool) error {

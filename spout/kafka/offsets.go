@@ -133,9 +133,22 @@ func inspect(ctx context.Context, cfg Config, f func(*groupView) error) error {
 	return errors.Join(fmt.Errorf("kafka: %w", err), ctx.Err())
 }
 
+// coordinatorMoves is how long a group may be without a coordinator, as after a broker's start or an election.
+const coordinatorMoves = 5 * time.Second
+
+func coordinatorIsMoving(err error) bool {
+	return slices.Contains([]rdkafka.ErrorCode{
+		rdkafka.ErrNotCoordinator, rdkafka.ErrCoordinatorNotAvailable, rdkafka.ErrCoordinatorLoadInProgress,
+	}, rdconfig.CodeOf(err))
+}
+
 // commits returns the group's last commit in each partition where it has one.
 func (g *groupView) commits() (map[partition]commit, error) {
 	commits, err := g.client.groupOffsets(g.survey.partitions())
+	for deadline := time.Now().Add(coordinatorMoves); coordinatorIsMoving(err) && time.Now().Before(deadline); {
+		time.Sleep(pollFor)
+		commits, err = g.client.groupOffsets(g.survey.partitions())
+	}
 	maps.DeleteFunc(commits, func(p partition, c commit) bool { return !c.mayBeOf(g.survey.topics[p.topic].ID) })
 	return commits, err
 }
