@@ -67,7 +67,7 @@ func (s *backlog) Next(context.Context) (Record, int, error) {
 	}
 	n := copy(s.chunk, value)
 	value, s.chunk = s.chunk[:n:n], s.chunk[n:]
-	return recordOfKafka(kafka.Record{Topic: "bus", Offset: int64(s.next), Time: brokerTime, Value: value}), s.next, nil
+	return recordOfKafka(kafka.Record{Topic: "bus", Offset: int64(s.next), Time: sentAt, Value: value}), s.next, nil
 }
 
 func (*backlog) Ack(int) {}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/spout/kafka"
@@ -12,6 +13,9 @@ import (
 
 // A recordShape is one kind of log record. Its text takes a system's number, a user's, and a count.
 type recordShape struct{ name, settings, text string }
+
+// sentAt is the timestamp in Kafka of the benchmarks' records. It is later than their own times, as it would be in use.
+var sentAt = time.Date(2026, 3, 15, 0, 0, 0, 0, time.UTC)
 
 var recordShapes = []recordShape{
 	{"flat", "format: json, fields: {system: type, time: logTime, message: loginfo}",
@@ -75,7 +79,7 @@ func BenchmarkStages(b *testing.B) {
 			b.Run(shape.name+"/"+sink.name, func(b *testing.B) {
 				b.ReportAllocs()
 				before, _ := usage(b)
-				m := kafka.Record{Topic: "self_log", Time: brokerTime.AddDate(7, 0, 0)}
+				m := kafka.Record{Topic: "self_log", Time: sentAt.AddDate(7, 0, 0)}
 				for b.Loop() {
 					m.Offset++
 					m.Value = values[m.Offset%1000]
