@@ -79,7 +79,7 @@ func BenchmarkStages(b *testing.B) {
 			b.Run(shape.name+"/"+sink.name, func(b *testing.B) {
 				b.ReportAllocs()
 				before, _ := usage(b)
-				m := kafka.Record{Topic: "self_log", Time: sentAt.AddDate(7, 0, 0)}
+				m := kafka.Record{Topic: "self_log", Time: sentAt}
 				for b.Loop() {
 					m.Offset++
 					m.Value = values[m.Offset%1000]
