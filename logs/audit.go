@@ -185,9 +185,3 @@ func (run *auditRun) addStoresOf(source *Source) (indices []int) {
 	}
 	return indices
 }
-
-// addStream returns the stream's index.
-func (run *auditRun) addStream(s *auditedStream) int {
-	run.streams = append(run.streams, s)
-	return len(run.streams) - 1
-}

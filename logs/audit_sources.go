@@ -63,7 +63,8 @@ func (in *kafkaInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 			stream.Lost, placed = append(stream.Lost, audit.Range(r)), placed+r.To-r.From
 		}
 		stream.Excusable = s.cleaning.drops || placed < log.Lost
-		run.addStream(&auditedStream{stream, Account{Source: s.name, Topic: log.Topic, Partition: &log.Partition}})
+		known := Account{Source: s.name, Topic: log.Topic, Partition: &log.Partition}
+		run.streams = append(run.streams, &auditedStream{stream, known})
 	}
 	return topics, err
 }
@@ -101,7 +102,6 @@ func (t *auditedTopics) read(ctx context.Context, run *auditRun) error {
 type auditedFiles struct {
 	source   *Source
 	settings filesSettings
-	dir      string // of the positions
 	files    []tail.File
 	first    int
 }
@@ -112,13 +112,14 @@ func (in *filesInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 		return nil, err
 	}
 	settings.Handover = s.handover()
-	a := &auditedFiles{source: s, settings: settings, dir: filepath.Join(run.Folder, "components", s.name), first: len(run.streams)}
-	if a.files, err = tail.Inventory(ctx, settings.Config, a.dir); err != nil {
+	dir := filepath.Join(run.Folder, "components", s.name)
+	a := &auditedFiles{source: s, settings: settings, first: len(run.streams)}
+	if a.files, err = tail.Inventory(ctx, settings.Config, dir); err != nil {
 		return nil, err
 	}
 	if len(a.files) > 0 && !slices.ContainsFunc(a.files, func(f tail.File) bool { return f.Origin != 0 }) {
 		run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q has no positions in %s: either it has "+
-			"never run, or that is not its folder, and all its lines count as unread", s.name, a.dir))
+			"never run, or that is not its folder, and all its lines count as unread", s.name, dir))
 	}
 	a.files = slices.DeleteFunc(a.files, func(f tail.File) bool { return f.Modified.Add(zoneSlack).Before(run.From) })
 	slices.SortStableFunc(a.files, func(a, b tail.File) int { return cmp.Compare(cmp.Or(a.Path, a.Name), cmp.Or(b.Path, b.Name)) })
@@ -138,7 +139,7 @@ func (in *filesInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 			stream.known.LostBytes += lost.To - lost.From
 			stream.known.Gaps = append(stream.known.Gaps, Gap{Fate: fateNames[audit.Lost], First: lost.From, Last: lost.To - 1})
 		}
-		run.addStream(stream)
+		run.streams = append(run.streams, stream)
 	}
 	return a, nil
 }

@@ -50,13 +50,7 @@ func (d *DeadLetterTopic) resolve() (cfg kafkabolt.Config, warnings []string, er
 func (*DeadLetterTopic) Name() string { return "dead-letters.kafka" }
 
 // Topic returns the topic's name. If that needs a variable which is not set, it is as the file has it.
-func (d *DeadLetterTopic) Topic() string {
-	name, err := conf.Resolve(func(env *conf.Env) (string, error) { return env.Expand(d.topic), nil })
-	if err != nil {
-		return d.topic.String()
-	}
-	return name
-}
+func (d *DeadLetterTopic) Topic() string { return expanded(d.topic) }
 
 // Write adds the bolt that writes t's dead letters to the topic. A record's source moves on once Kafka has its letter.
 // A letter that Kafka refuses, as it does one that is too large, goes to the local store.

@@ -74,7 +74,10 @@ func (c *Config) signpost() string {
 
 // leaveSignpost lets a worker of the same user find a data folder that data_dir does not name in full.
 func (c *Config) leaveSignpost(d *dataFolder) {
-	if link := c.signpost(); d.roams && link != "" && os.MkdirAll(filepath.Dir(link), 0o700) == nil {
+	if !d.roams {
+		return
+	}
+	if link := c.signpost(); link != "" && os.MkdirAll(filepath.Dir(link), 0o700) == nil {
 		_ = renameio.Symlink(absolute(d.path), link) // a pipeline needs no home to run
 	}
 }

@@ -106,7 +106,7 @@ func (a *tableArchive) candidates(ctx context.Context, systems []string) ([]stri
 	all, err := a.Tables(ctx)
 	return slices.DeleteFunc(all, func(name string) bool {
 		if len(systems) == 0 {
-			return !a.tables.isNamed(name) && !a.tables.template.Matches(name)
+			return !a.tables.fits(name)
 		}
 		return !slices.ContainsFunc(systems, func(system string) bool {
 			return name == a.tables.of(system) || name == a.tables.template.Table(system)

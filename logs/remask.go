@@ -110,9 +110,8 @@ func (m *sourceMasks) wrote(o storedOrigin) author {
 		return anotherSink
 	case m.system == "" || who == thisSink && o.system == m.system:
 		return who
-	case who == thisSink: // its system may have changed since, or another source may read the same topic
-		return perhapsThisSink
-	case o.system == m.system: // its paths or its topics may have changed since
+	case who == thisSink || o.system == m.system:
+		// Only one of the two fits. The other may have changed since, or another source may read the same topic.
 		return perhapsThisSink
 	}
 	return anotherSink

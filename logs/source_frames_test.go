@@ -122,21 +122,26 @@ func framingSource(t *testing.T, files, settings, data string) (_ *Source, path 
 	return mustConfig(t, filesConfig(fmt.Sprintf("paths: %q, %s", path, files), settings)).Sources[0], path
 }
 
+func wantParsed(t *testing.T, source *Source, path string, want []string) {
+	t.Helper()
+	var got []string
+	for r, err := range source.ParseFile(path) {
+		if err != nil {
+			got = append(got, "error: "+err.Error())
+		} else {
+			got = append(got, brief(r))
+		}
+	}
+	if !slices.EqualFunc(got, want, matches) {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
 func TestHowFilesBecomeRecords(t *testing.T) {
 	for name, c := range framingCases {
 		t.Run(name, func(t *testing.T) {
 			source, path := framingSource(t, c.files, c.source, c.data)
-			var got []string
-			for r, err := range source.ParseFile(path) {
-				if err != nil {
-					got = append(got, "error: "+err.Error())
-				} else {
-					got = append(got, brief(r))
-				}
-			}
-			if !slices.EqualFunc(got, c.want, matches) {
-				t.Errorf("got  %q\nwant %q", got, c.want)
-			}
+			wantParsed(t, source, path, c.want)
 		})
 	}
 }

@@ -84,17 +84,7 @@ func TestHeadersAreToldFromRows(t *testing.T) {
 	for name, c := range headerCases {
 		t.Run(name, func(t *testing.T) {
 			source, path := framingSource(t, "", headerSource(c.columns), strings.ReplaceAll(c.lines, " / ", "\n")+"\n")
-			var got []string
-			for r, err := range source.ParseFile(path) {
-				if err != nil {
-					got = append(got, "error: "+err.Error())
-				} else {
-					got = append(got, brief(r))
-				}
-			}
-			if !slices.EqualFunc(got, c.want, matches) {
-				t.Errorf("got  %q\nwant %q", got, c.want)
-			}
+			wantParsed(t, source, path, c.want)
 		})
 	}
 }
