@@ -23,6 +23,9 @@ import (
 // lastReportWait is how long a worker's stream may stay open after its end, to deliver its last report.
 const lastReportWait = 2 * time.Second
 
+// maxExits is how many of a worker's exits are remembered.
+const maxExits = 10
+
 // worker is one worker of an assignment, through all of its starts. Its first fields never change, and the rest are
 // guarded by the supervisor's mutex. The messages inside record are replaced, never changed, so they may be shared.
 type worker struct {
@@ -223,9 +226,9 @@ func (s *supervisor) settle(w *worker, e exit) {
 		}
 		w.deaths, delay = afterDeath(w.deaths, ran)
 		w.startAt = time.Now().Add(delay)
-		w.record.LastExit = &topov1.WorkerExit{
+		w.noteExit(&topov1.WorkerExit{
 			Time: timestamppb.Now(), Status: e.status, Error: cause, Output: s.secrets.hide(e.output),
-		}
+		})
 		w.log.Warn("the worker is down", "status", e.status, "error", cause, "restart_in", delay)
 	}
 	w.run, w.record.Token, w.record.Pid = nil, "", 0
@@ -233,6 +236,13 @@ func (s *supervisor) settle(w *worker, e exit) {
 	w.notify()
 	wait.Wake(s.reconcile)
 	wait.Wake(s.publish)
+}
+
+// noteExit adds e to w's recent exits. The caller holds mu.
+func (w *worker) noteExit(e *topov1.WorkerExit) {
+	exits := slices.Concat(w.record.GetExits(), []*topov1.WorkerExit{e}) // a copy, since replies share the old list
+	w.record.LastExit = e
+	w.record.Exits = exits[max(0, len(exits)-maxExits):]
 }
 
 // endOf says how a run that was told to stop did so.

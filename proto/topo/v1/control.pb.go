@@ -228,8 +228,10 @@ func (x *DownloadRequest) GetSha256() string {
 }
 
 type DownloadResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// Of the whole, in the first message only; 0 if it is not known.
+	Size          int64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,6 +271,13 @@ func (x *DownloadResponse) GetData() []byte {
 		return x.Data
 	}
 	return nil
+}
+
+func (x *DownloadResponse) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
 }
 
 type SubmitRequest struct {
@@ -1455,8 +1464,12 @@ type WorkerStatus struct {
 	// What its orders say.
 	Activity Activity `protobuf:"varint,12,opt,name=activity,proto3,enum=topo.v1.Activity" json:"activity,omitempty"`
 	// Paths on its host.
-	DataDir       string `protobuf:"bytes,13,opt,name=data_dir,json=dataDir,proto3" json:"data_dir,omitempty"`
-	Log           string `protobuf:"bytes,14,opt,name=log,proto3" json:"log,omitempty"`
+	DataDir string `protobuf:"bytes,13,opt,name=data_dir,json=dataDir,proto3" json:"data_dir,omitempty"`
+	Log     string `protobuf:"bytes,14,opt,name=log,proto3" json:"log,omitempty"`
+	// Its last 10 deaths and failures to start in this epoch, oldest first, so the
+	// last is `last_exit`. They outlast a restart of the supervisor, and have no
+	// secrets. An older supervisor gives only `last_exit`.
+	Exits         []*WorkerExit `protobuf:"bytes,15,rep,name=exits,proto3" json:"exits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1587,6 +1600,13 @@ func (x *WorkerStatus) GetLog() string {
 		return x.Log
 	}
 	return ""
+}
+
+func (x *WorkerStatus) GetExits() []*WorkerExit {
+	if x != nil {
+		return x.Exits
+	}
+	return nil
 }
 
 type WorkersRequest struct {
@@ -2313,9 +2333,10 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x04data\x18\x03 \x01(\fR\x04data\"\x10\n" +
 	"\x0eUploadResponse\")\n" +
 	"\x0fDownloadRequest\x12\x16\n" +
-	"\x06sha256\x18\x01 \x01(\tR\x06sha256\"&\n" +
+	"\x06sha256\x18\x01 \x01(\tR\x06sha256\":\n" +
 	"\x10DownloadResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\x89\x02\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\x89\x02\n" +
 	"\rSubmitRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x05graph\x18\x02 \x01(\v2\x0e.topo.v1.GraphR\x05graph\x12*\n" +
@@ -2411,7 +2432,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x05loads\x18\x13 \x03(\v2\x16.topo.v1.ComponentLoadR\x05loads\x12#\n" +
 	"\x05edges\x18\x14 \x03(\v2\r.topo.v1.EdgeR\x05edges\x12.\n" +
 	"\x06oldest\x18\x15 \x01(\v2\x16.topo.v1.OldestPendingR\x06oldest\x12.\n" +
-	"\tdiagnosis\x18\x16 \x03(\v2\x10.topo.v1.FindingR\tdiagnosis\"\xb5\x03\n" +
+	"\tdiagnosis\x18\x16 \x03(\v2\x10.topo.v1.FindingR\tdiagnosis\"\xe0\x03\n" +
 	"\fWorkerStatus\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -2429,7 +2450,8 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x05fresh\x18\v \x01(\bR\x05fresh\x12-\n" +
 	"\bactivity\x18\f \x01(\x0e2\x11.topo.v1.ActivityR\bactivity\x12\x19\n" +
 	"\bdata_dir\x18\r \x01(\tR\adataDir\x12\x10\n" +
-	"\x03log\x18\x0e \x01(\tR\x03log\",\n" +
+	"\x03log\x18\x0e \x01(\tR\x03log\x12)\n" +
+	"\x05exits\x18\x0f \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\",\n" +
 	"\x0eWorkersRequest\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\"B\n" +
 	"\x0fWorkersResponse\x12/\n" +
@@ -2614,56 +2636,57 @@ var file_topo_v1_control_proto_depIdxs = []int32{
 	49, // 23: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
 	50, // 24: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
 	51, // 25: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
-	24, // 26: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
-	44, // 27: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
-	44, // 28: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
-	29, // 29: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
-	44, // 30: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
-	1,  // 31: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
-	3,  // 32: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
-	5,  // 33: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
-	17, // 34: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
-	19, // 35: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
-	20, // 36: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
-	22, // 37: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
-	8,  // 38: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
-	6,  // 39: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
-	10, // 40: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
-	13, // 41: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
-	15, // 42: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
-	25, // 43: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
-	31, // 44: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
-	33, // 45: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
-	31, // 46: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
-	27, // 47: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
-	27, // 48: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
-	27, // 49: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
-	27, // 50: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
-	2,  // 51: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
-	4,  // 52: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
-	7,  // 53: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
-	18, // 54: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
-	23, // 55: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
-	21, // 56: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
-	52, // 57: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
-	9,  // 58: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
-	53, // 59: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
-	11, // 60: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
-	14, // 61: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
-	16, // 62: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
-	26, // 63: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
-	32, // 64: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
-	34, // 65: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
-	32, // 66: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
-	28, // 67: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
-	30, // 68: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
-	30, // 69: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
-	30, // 70: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
-	51, // [51:71] is the sub-list for method output_type
-	31, // [31:51] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	49, // 26: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
+	24, // 27: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
+	44, // 28: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
+	44, // 29: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
+	29, // 30: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
+	44, // 31: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
+	1,  // 32: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
+	3,  // 33: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
+	5,  // 34: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
+	17, // 35: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
+	19, // 36: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
+	20, // 37: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
+	22, // 38: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
+	8,  // 39: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
+	6,  // 40: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
+	10, // 41: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
+	13, // 42: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
+	15, // 43: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
+	25, // 44: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
+	31, // 45: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
+	33, // 46: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
+	31, // 47: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
+	27, // 48: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
+	27, // 49: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
+	27, // 50: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
+	27, // 51: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
+	2,  // 52: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
+	4,  // 53: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
+	7,  // 54: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
+	18, // 55: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
+	23, // 56: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
+	21, // 57: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
+	52, // 58: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
+	9,  // 59: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
+	53, // 60: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
+	11, // 61: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
+	14, // 62: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
+	16, // 63: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
+	26, // 64: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
+	32, // 65: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
+	34, // 66: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
+	32, // 67: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
+	28, // 68: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
+	30, // 69: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
+	30, // 70: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
+	30, // 71: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
+	52, // [52:72] is the sub-list for method output_type
+	32, // [32:52] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_control_proto_init() }

@@ -197,7 +197,14 @@ type Host struct {
 	// supervisor, which runs only topologies that have no binary.
 	Platform string `protobuf:"bytes,4,opt,name=platform,proto3" json:"platform,omitempty"`
 	// What the tasks on it may claim in all.
-	Capacity      *Resources `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Capacity *Resources `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	// Why it takes no work, as the rest of a sentence about the host, such as "has a
+	// full disk (12 KiB free in /var/lib/topo)". Empty if none is known. Its tasks
+	// move to other hosts, but for those that are pinned or have nowhere to go.
+	Problem string `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
+	// The SHA-256 of each binary or file that its disk was too small for. It takes no
+	// work that needs one of them, and other work as usual.
+	NoRoomFor     []string `protobuf:"bytes,7,rep,name=no_room_for,json=noRoomFor,proto3" json:"no_room_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,6 +270,20 @@ func (x *Host) GetPlatform() string {
 func (x *Host) GetCapacity() *Resources {
 	if x != nil {
 		return x.Capacity
+	}
+	return nil
+}
+
+func (x *Host) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Host) GetNoRoomFor() []string {
+	if x != nil {
+		return x.NoRoomFor
 	}
 	return nil
 }
@@ -1521,7 +1542,12 @@ type WorkerRecord struct {
 	End      *WorkerEnd  `protobuf:"bytes,7,opt,name=end,proto3" json:"end,omitempty"`
 	// It found another process in its place, and is not started again until etcd
 	// has confirmed that it is still assigned.
-	Displaced     bool `protobuf:"varint,8,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	Displaced bool `protobuf:"varint,8,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	// As in WorkerStatus.
+	Exits []*WorkerExit `protobuf:"bytes,9,rep,name=exits,proto3" json:"exits,omitempty"`
+	// How many of its starts were killed for taking too long. Each gives the later
+	// ones more time.
+	StartTimeouts uint32 `protobuf:"varint,10,opt,name=start_timeouts,json=startTimeouts,proto3" json:"start_timeouts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1612,6 +1638,20 @@ func (x *WorkerRecord) GetDisplaced() bool {
 	return false
 }
 
+func (x *WorkerRecord) GetExits() []*WorkerExit {
+	if x != nil {
+		return x.Exits
+	}
+	return nil
+}
+
+func (x *WorkerRecord) GetStartTimeouts() uint32 {
+	if x != nil {
+		return x.StartTimeouts
+	}
+	return 0
+}
+
 // WorkerExit is an end that nobody ordered, or a failure to start.
 type WorkerExit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1620,7 +1660,8 @@ type WorkerExit struct {
 	Status string `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
 	// The cause, where the worker or the supervisor knew it.
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	// The last lines that it printed.
+	// The last lines that it printed or, if those are a dump of its goroutines, the
+	// start of that, which has the cause.
 	Output        string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1697,13 +1738,15 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x06Leader\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x10\n" +
-	"\x03web\x18\x03 \x01(\tR\x03web\"\xea\x01\n" +
+	"\x03web\x18\x03 \x01(\tR\x03web\"\xa4\x02\n" +
 	"\x04Host\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x121\n" +
 	"\x06labels\x18\x03 \x03(\v2\x19.topo.v1.Host.LabelsEntryR\x06labels\x12\x1a\n" +
 	"\bplatform\x18\x04 \x01(\tR\bplatform\x12.\n" +
-	"\bcapacity\x18\x05 \x01(\v2\x12.topo.v1.ResourcesR\bcapacity\x1a9\n" +
+	"\bcapacity\x18\x05 \x01(\v2\x12.topo.v1.ResourcesR\bcapacity\x12\x18\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem\x12\x1e\n" +
+	"\vno_room_for\x18\a \x03(\tR\tnoRoomFor\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\":\n" +
@@ -1839,7 +1882,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\rdrain_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\x12$\n" +
 	"\x05drain\x18\x05 \x01(\v2\x0e.topo.v1.DrainR\x05drain\x12\x1b\n" +
 	"\tall_local\x18\x06 \x01(\bR\ballLocal\x12\x16\n" +
-	"\x06staged\x18\a \x01(\bR\x06staged\"\x8b\x02\n" +
+	"\x06staged\x18\a \x01(\bR\x06staged\"\xdd\x02\n" +
 	"\fWorkerRecord\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.topo.v1.WorkerSpecR\x04spec\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x10\n" +
@@ -1848,7 +1891,10 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\brestarts\x18\x05 \x01(\rR\brestarts\x120\n" +
 	"\tlast_exit\x18\x06 \x01(\v2\x13.topo.v1.WorkerExitR\blastExit\x12$\n" +
 	"\x03end\x18\a \x01(\v2\x12.topo.v1.WorkerEndR\x03end\x12\x1c\n" +
-	"\tdisplaced\x18\b \x01(\bR\tdisplaced\"\x82\x01\n" +
+	"\tdisplaced\x18\b \x01(\bR\tdisplaced\x12)\n" +
+	"\x05exits\x18\t \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\x12%\n" +
+	"\x0estart_timeouts\x18\n" +
+	" \x01(\rR\rstartTimeouts\"\x82\x01\n" +
 	"\n" +
 	"WorkerExit\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -1941,14 +1987,15 @@ var file_topo_v1_state_proto_depIdxs = []int32{
 	18, // 33: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
 	20, // 34: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
 	16, // 35: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
-	27, // 36: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
-	32, // 37: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	14, // 38: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	20, // 36: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
+	27, // 37: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
+	32, // 38: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
+	14, // 39: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_state_proto_init() }
