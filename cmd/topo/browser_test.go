@@ -3,110 +3,90 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"syscall"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/topo/topo/cmd/topo/internal/devcluster"
 )
 
-// browser is one tab of a headless Chromium, driven by the DevTools protocol over a pair of pipes.
-type browser struct {
-	t       *testing.T
-	to      *os.File
-	from    *os.File
-	replies *bufio.Reader
-	serial  int
-	session string
-	// complaints has the page's uncaught exceptions, and what its content security policy has blocked.
-	complaints []string
+// startDevWithPage starts a topo dev, and also returns the URL of its page.
+func startDevWithPage(t *testing.T, flags ...string) (*daemon, user, string) {
+	t.Helper()
+	var at devcluster.Addresses
+	dev := launch(t, append([]string{"dev", "--dir", t.TempDir(), "--listen", "127.0.0.1:0", "-o", "json"}, flags...)...)
+	select {
+	case line := <-dev.ready:
+		must(0, json.Unmarshal([]byte(line), &at))
+	case <-time.After(patience):
+		t.Fatal("topo dev did not become ready")
+	}
+	return dev, user{t: t, nimbus: at.Nimbus}, at.Web
 }
 
-// openBrowser starts a Chromium that can reach nothing but 127.0.0.1.
+// browser is one tab of a Chromium. It belongs to one test.
+type browser struct {
+	t                *testing.T
+	chromium         *chromium
+	profile, session string
+}
+
+// openBrowser starts a Chromium with one tab.
 func openBrowser(t *testing.T, url string) *browser {
 	t.Helper()
-	dir := t.TempDir()
-	cmd := exec.Command("chromium", "--headless", "--remote-debugging-pipe", "--user-data-dir="+dir,
-		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server",
-		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-extensions",
-		"--disable-features=MediaRouter,OptimizationHints", "--no-first-run", "--no-pings", "--disable-crash-reporter",
-		"--log-level=3", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
-		"--window-size=1400,1400", "about:blank")
-	commands, to, err := os.Pipe()
-	must(0, err)
-	from, replies, err := os.Pipe()
-	must(0, err)
-	log := must(os.Create(filepath.Join(dir, "log")))
-	cmd.ExtraFiles, cmd.Stderr, cmd.SysProcAttr = []*os.File{commands, replies}, log, &syscall.SysProcAttr{Setpgid: true}
-	cmd.Env = append(os.Environ(), "HOME="+dir, "XDG_CONFIG_HOME="+dir, "XDG_CACHE_HOME="+dir)
-	if err := cmd.Start(); err != nil {
-		t.Fatalf("%v: install Debian's package chromium", err)
-	}
-	for _, f := range []*os.File{commands, replies, log} {
-		f.Close()
-	}
-	b := &browser{t: t, to: to, from: from, replies: bufio.NewReader(from)}
-	t.Cleanup(func() {
-		_, _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL), cmd.Wait()
-		to.Close()
-		from.Close()
-		if t.Failed() {
-			t.Logf("Chromium logged:\n%s", must(os.ReadFile(log.Name())))
-		}
-		eventually(t, "Chromium's children have let go of its folder", func() bool { return os.RemoveAll(dir) == nil })
-	})
+	return startChromium(t).open(t, url)
+}
 
-	var tab struct{ TargetID, SessionID string }
-	b.call("Target.createTarget", args{"url": "about:blank"}, &tab)
-	b.call("Target.attachToTarget", args{"targetId": tab.TargetID, "flatten": true}, &tab)
-	b.session = tab.SessionID
-	b.call("Runtime.enable", nil, new(any))
-	b.call("Log.enable", nil, new(any))
-	b.call("Page.navigate", args{"url": url}, new(any))
-	return b
+// open returns a visible tab that shares no connections or storage with any other, so parallel tests can each have one.
+func (c *chromium) open(t *testing.T, url string) *browser {
+	t.Helper()
+	root := &browser{t: t, chromium: c}
+	var made struct{ BrowserContextID string }
+	root.call("Target.createBrowserContext", nil, &made)
+	root.profile = made.BrowserContextID
+	t.Cleanup(func() { root.do("Target.disposeBrowserContext", args{"browserContextId": root.profile}) })
+	return root.newTab(url, true)
+}
+
+// newTab opens a tab that shares b's connections and storage. Unless it has a window of its own, it hides another tab.
+func (b *browser) newTab(url string, ownWindow bool) *browser {
+	b.t.Helper()
+	tab := &browser{t: b.t, chromium: b.chromium, profile: b.profile}
+	var made struct{ TargetID, SessionID string }
+	tab.call("Target.createTarget", args{"url": "about:blank", "browserContextId": b.profile, "newWindow": ownWindow}, &made)
+	tab.call("Target.attachToTarget", args{"targetId": made.TargetID, "flatten": true}, &made)
+	tab.session = made.SessionID
+	tab.do("Runtime.enable", nil)
+	tab.do("Log.enable", nil)
+	tab.resize(desktopWidth)
+	tab.do("Page.navigate", args{"url": url})
+	return tab
 }
 
 type args map[string]any
 
+// call sends a command of the DevTools protocol, and decodes its result.
 func (b *browser) call(method string, params args, result any) {
 	b.t.Helper()
-	b.serial++
-	command := struct {
-		ID      int    `json:"id"`
-		Method  string `json:"method"`
-		Params  args   `json:"params,omitempty"`
-		Session string `json:"sessionId,omitempty"`
-	}{b.serial, method, params, b.session}
-	must(b.to.Write(append(must(json.Marshal(command)), 0)))
-	must(0, b.from.SetReadDeadline(time.Now().Add(patience)))
-	for {
-		data, err := b.replies.ReadBytes(0)
-		if err != nil {
-			b.t.Fatalf("%s: %v", method, err)
-		}
-		var m struct {
-			ID            int
-			Method        string
-			Result, Error json.RawMessage
-		}
-		must(0, json.Unmarshal(data[:len(data)-1], &m))
-		switch {
-		case m.Method == "Runtime.exceptionThrown", m.Method == "Log.entryAdded" && bytes.Contains(data, []byte(`"security"`)):
-			b.complaints = append(b.complaints, string(data))
-		case m.ID != b.serial:
-		case m.Error != nil:
-			b.t.Fatalf("%s: %s", method, m.Error)
-		default:
-			must(0, json.Unmarshal(m.Result, result))
-			return
-		}
+	reply, err := b.chromium.send(b.session, method, params)
+	if err != nil {
+		b.t.Fatalf("%s: %v", method, err)
 	}
+	must(0, json.Unmarshal(reply, result))
 }
+
+// do is call for a command whose result is not needed.
+func (b *browser) do(method string, params args) {
+	b.t.Helper()
+	b.call(method, params, new(any))
+}
+
+// complaints returns the page's uncaught exceptions, and what its content security policy has blocked.
+func (b *browser) complaints() []string { return b.chromium.complaintsOf(b.session) }
 
 // eval returns the value of a JavaScript expression, or T's zero if it has none or throws.
 func eval[T any](b *browser, format string, a ...any) T {
@@ -129,8 +109,8 @@ func (b *browser) await(selector, what string, ok func(string) bool) (text strin
 		if text = b.text(selector); ok(text) {
 			return text
 		}
-		if time.Now().After(deadline) || len(b.complaints) > 0 {
-			b.t.Fatalf("gave up waiting until %s shows %s: it shows %q\n%s", selector, what, text, b.complaints)
+		if time.Now().After(deadline) || len(b.complaints()) > 0 {
+			b.t.Fatalf("gave up waiting until %s shows %s: it shows %q\n%s", selector, what, text, b.complaints())
 		}
 	}
 }
@@ -152,4 +132,93 @@ func (b *browser) click(selector string) {
 			return true;
 		})(document.querySelector(%q))`, selector)
 	})
+}
+
+// has waits until an element matches the selector.
+func (b *browser) has(selector string) {
+	b.t.Helper()
+	b.await("main", "an element "+selector, func(string) bool { return eval[bool](b, "!!document.querySelector(%q)", selector) })
+}
+
+// lacks waits until no element matches the selector.
+func (b *browser) lacks(selector string) {
+	b.t.Helper()
+	b.await("main", "no element "+selector, func(string) bool { return eval[bool](b, "!document.querySelector(%q)", selector) })
+}
+
+// openTab goes to one of a topology's tabs, and waits until that is shown.
+func (b *browser) openTab(id string) {
+	b.t.Helper()
+	b.click("[data-tab=" + id + "]")
+	b.has("[aria-current][data-tab=" + id + "]")
+}
+
+// visit goes to another view of the page, such as "#/shop/tasks".
+func (b *browser) visit(hash string) {
+	b.t.Helper()
+	b.has("main")
+	eval[string](b, "location.hash = %q", hash)
+}
+
+// reload returns when the page has been loaded anew.
+func (b *browser) reload() {
+	b.t.Helper()
+	eval[bool](b, "document.querySelector('main').dataset.old = true, true")
+	b.do("Page.reload", nil)
+	b.has("main:not([data-old])")
+}
+
+// fill types text in place of a field's content, and presses no Enter. Empty text clears the field.
+func (b *browser) fill(selector, text string) {
+	b.t.Helper()
+	b.has(selector)
+	eval[bool](b, "(e => (e.focus(), e.select(), true))(document.querySelector(%q))", selector)
+	if text == "" {
+		eval[bool](b, "document.execCommand('delete')")
+		return
+	}
+	b.do("Input.insertText", args{"text": text})
+}
+
+// choose picks the option of a select that has the value.
+func (b *browser) choose(selector, value string) {
+	b.t.Helper()
+	b.has(fmt.Sprintf("%s option[value=%q]", selector, value))
+	eval[bool](b, "(e => (e.value = %q, e.dispatchEvent(new Event('change', {bubbles: true}))))(document.querySelector(%q))", value, selector)
+}
+
+// setOffline cuts the tab's network, or restores it.
+func (b *browser) setOffline(offline bool) {
+	b.t.Helper()
+	b.do("Network.enable", nil)
+	b.do("Network.emulateNetworkConditions", args{"offline": offline, "latency": 0, "downloadThroughput": -1, "uploadThroughput": -1})
+}
+
+const desktopWidth, phoneWidth = 1400, 390
+
+func (b *browser) resize(width int) {
+	b.t.Helper()
+	b.do("Emulation.setDeviceMetricsOverride", args{"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": false})
+}
+
+// screenshot saves the page as it is in light, in dark and on a phone, if TOPO_TEST_SHOTS names a folder.
+func (b *browser) screenshot(name string) {
+	b.t.Helper()
+	dir := os.Getenv("TOPO_TEST_SHOTS")
+	if dir == "" {
+		return
+	}
+	for _, look := range []struct {
+		name, scheme string
+		width        int
+	}{{"phone", "light", phoneWidth}, {"dark", "dark", desktopWidth}, {"light", "light", desktopWidth}} {
+		b.resize(look.width)
+		b.do("Emulation.setEmulatedMedia", args{"features": []args{{"name": "prefers-color-scheme", "value": look.scheme}}})
+		height := eval[int](b, "document.documentElement.scrollHeight")
+		var shot struct{ Data []byte }
+		b.call("Page.captureScreenshot", args{
+			"captureBeyondViewport": true, "clip": args{"x": 0, "y": 0, "width": look.width, "height": min(height, 2400), "scale": 1},
+		}, &shot)
+		write(b.t, filepath.Join(dir, strings.Join([]string{name, look.name, "png"}, ".")), string(shot.Data))
+	}
 }

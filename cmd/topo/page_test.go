@@ -3,27 +3,17 @@
 package main
 
 import (
-	"encoding/json"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/topo/topo/cmd/topo/internal/devcluster"
 	"github.com/topo/topo/internal/view"
 )
 
 func TestPageInChromium(t *testing.T) {
 	t.Parallel()
-	var at devcluster.Addresses
-	dev := launch(t, "dev", "--dir", t.TempDir(), "--listen", "127.0.0.1:0", "--label", "rack=<b>7</b>", "-o", "json")
-	select {
-	case line := <-dev.ready:
-		must(0, json.Unmarshal([]byte(line), &at))
-	case <-time.After(patience):
-		t.Fatal("topo dev did not become ready")
-	}
-	u, b := user{t: t, nimbus: at.Nimbus}, openBrowser(t, at.Web)
+	_, u, web := startDevWithPage(t, "--label", "rack=<b>7</b>")
+	b := openBrowser(t, web)
 	u.submit("shop", "shop", "--workers", "2")
 	u.await("shop", "the tenth order is refused", func(s view.Status) bool { return s.Components[1].DeadLettered > 0 })
 
@@ -53,11 +43,11 @@ func TestPageInChromium(t *testing.T) {
 	}
 
 	const markup = `<script>window.ran=1</script><img src=x onerror=`
-	b.click(`.rate[href$="sort%2FOdd"] rect`)
+	b.click(`.rate[href*="sort%2FOdd"] rect`)
 	mustSay(t, b.see(".feed samp", markup), `"ID":11529215046068`, `\u001b[2J\u202e`)
 	for _, tab := range []string{"tap", "errors", "logs", "letters"} {
-		b.click(".tabs [href$=" + tab + "]")
-		mustBeTame(t, b.see(".tabs:has([aria-current][href$="+tab+"]) + .tab samp", markup))
+		b.openTab(tab)
+		mustBeTame(t, b.see(".tab samp", markup))
 		if eval[bool](b, `'ran' in window || !!document.querySelector('main script, main img')`) {
 			t.Errorf("the tab %s has taken a tuple for markup", tab)
 		}
@@ -87,7 +77,7 @@ func TestPageInChromium(t *testing.T) {
 
 	act("[name=kill]")
 	b.see("main", "does not run shop now")
-	if left := decode[view.List](u, "list"); len(left) > 0 || len(b.complaints) > 0 {
-		t.Errorf("still running: %v; the browser complains of:\n%s", left, strings.Join(b.complaints, "\n"))
+	if left := decode[view.List](u, "list"); len(left) > 0 || len(b.complaints()) > 0 {
+		t.Errorf("still running: %v; the browser complains of:\n%s", left, strings.Join(b.complaints(), "\n"))
 	}
 }

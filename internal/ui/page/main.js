@@ -5,8 +5,8 @@
 
 import {call, poll, within} from './lib/api.js';
 import {draw, h} from './lib/dom.js';
-import {link} from './lib/model.js';
 import {pill} from './lib/parts.js';
+import {link, onAddress, route} from './lib/route.js';
 import {cluster} from './views/cluster.js';
 import {topology} from './views/topology.js';
 
@@ -28,23 +28,15 @@ function redraw() {
   due = true;
   requestAnimationFrame(() => {
     due = false;
-    const [name, ...rest] = route();
+    const {name, tab, argument} = route();
     if (!shown.scope || shown.name !== name) {
       shown.scope?.end();
       const scope = within(page);
       shown = {name, scope, describe: name ? topology(scope, name) : cluster(scope)};
       document.title = name ? `${name} · Topo` : 'Topo';
     }
-    draw(document.getElementById('app'), bar(name), h('main', {key: name}, standby(), shown.describe(...rest)));
+    draw(document.getElementById('app'), bar(name), h('main', {key: name}, standby(), shown.describe(tab, argument)));
   });
-}
-
-function route() {
-  try {
-    return location.hash.slice(2).split('/').map(decodeURIComponent);
-  } catch {
-    return [''];
-  }
 }
 
 function bar(name) {
@@ -72,5 +64,5 @@ function switchTheme() {
 }
 
 root.dataset.theme = localStorage.theme ?? '';
-addEventListener('hashchange', redraw);
+onAddress(page.signal, redraw);
 redraw();

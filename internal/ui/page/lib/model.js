@@ -64,6 +64,3 @@ export function failuresOf({load, tasks}) {
     failures.downstream && failures.downstream / (times.busy + times.idle + times.blocked + times.full));
   return Math.max(0, Math.round(1e6 * (load.failure_rate - echoes)) / 1e6);
 }
-
-// link returns the address of a view, such as link('logs', 'tap', 'parse/default').
-export const link = (...parts) => '#/' + parts.map(encodeURIComponent).join('/');

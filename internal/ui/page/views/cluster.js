@@ -4,8 +4,9 @@ import {call, poll} from '../lib/api.js';
 import {sparkline} from '../lib/chart.js';
 import {h} from '../lib/dom.js';
 import {UNKNOWN, age, amount, bytes, count, plural, rate, sum} from '../lib/format.js';
-import {link, stateOf, verdict, workerState} from '../lib/model.js';
+import {stateOf, verdict, workerState} from '../lib/model.js';
 import {empty, meter, number, pill, table, tile, trouble} from '../lib/parts.js';
+import {link} from '../lib/route.js';
 
 const tones = ['fault', 'limit', 'good', 'calm'];
 

@@ -3,7 +3,8 @@
 import {h} from '../lib/dom.js';
 import {UNKNOWN, percent, plural, rate, word} from '../lib/format.js';
 import {layOut} from '../lib/layout.js';
-import {heat, link, verdict} from '../lib/model.js';
+import {heat, verdict} from '../lib/model.js';
+import {link} from '../lib/route.js';
 
 const box = {width: 176, height: 92, gapX: 100, gapY: 34};
 const MARGIN = 18, PAD = 14, MAX_BARS = 12;

@@ -4,8 +4,8 @@ import {call} from '../lib/api.js';
 import {h} from '../lib/dom.js';
 import {feed} from '../lib/feed.js';
 import {plural} from '../lib/format.js';
-import {link} from '../lib/model.js';
 import {select} from '../lib/parts.js';
+import {link} from '../lib/route.js';
 
 const levels = [['', 'Set the level…'], ['debug'], ['info'], ['warn'], ['error'], ['reset', 'the program’s own']];
 

@@ -3,8 +3,8 @@
 import {h} from '../lib/dom.js';
 import {feed} from '../lib/feed.js';
 import {bytes, clock} from '../lib/format.js';
-import {link} from '../lib/model.js';
 import {select} from '../lib/parts.js';
+import {link} from '../lib/route.js';
 
 const RATE = 5, MAX_SHOWN = 8192;
 

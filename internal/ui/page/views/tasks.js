@@ -2,8 +2,9 @@
 
 import {h} from '../lib/dom.js';
 import {UNKNOWN, age, amount, count, latency, percent, rate, sum} from '../lib/format.js';
-import {heat, link, workerState} from '../lib/model.js';
+import {heat, workerState} from '../lib/model.js';
 import {meter, number, pill, table} from '../lib/parts.js';
+import {link} from '../lib/route.js';
 
 // MANY tasks in all are too many to list unless their component is chosen.
 const MANY = 48;
