@@ -25,8 +25,8 @@ func (s *server) ListRevisions(ctx context.Context, req *topov1.RevisionsRequest
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range h.GetRevisions() {
-		r.Graph, r.Program = nil, &topov1.Program{Binary: r.GetProgram().GetBinary()}
+	for i, r := range h.GetRevisions() {
+		h.Revisions[i] = release.Brief(r)
 	}
 	return h.History, nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/topo/topo/internal/diagnosis"
 	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/release"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -125,6 +126,7 @@ func (f *findings) status(t *topov1.Topology) *topov1.TopologyStatus {
 		Graph:    cmp.Or(a.GetBlueprint().GetGraph(), t.GetGraph()),
 		Inactive: t.GetInactive(), Killing: t.GetKill() != nil, Assignment: withoutPrograms(a),
 		Workers: f.workersOf(t.GetName(), a), Staged: f.workersOf(t.GetName(), a.GetNext()),
+		Release: release.Summarize(t, f.snap.Histories[t.GetName()]),
 	}
 	if why := f.blocked[t.GetName()]; why != "" {
 		st.Problems = append(st.Problems, why)

@@ -32,6 +32,13 @@ const (
 	Cancelled  = topov1.RevisionState_REVISION_STATE_CANCELLED
 )
 
+// What is known of an accepted revision.
+const (
+	Proven    = topov1.Proof_PROOF_PROVEN
+	Unproven  = topov1.Proof_PROOF_UNPROVEN
+	Disproven = topov1.Proof_PROOF_DISPROVEN
+)
+
 // History is a topology's revisions. It has one at least, and exactly one is Current. Only the newest can be OnTrial.
 type History struct{ *topov1.History }
 

@@ -23,6 +23,69 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type OutcomeState int32
+
+const (
+	OutcomeState_OUTCOME_STATE_UNSPECIFIED OutcomeState = 0
+	// The topology runs as was asked. This alone is a success.
+	OutcomeState_OUTCOME_STATE_DONE OutcomeState = 1
+	// The order is stored and still holds, but had not taken effect when the wait ended.
+	OutcomeState_OUTCOME_STATE_PENDING OutcomeState = 2
+	// Another command has replaced the order, or has killed the topology.
+	OutcomeState_OUTCOME_STATE_OVERRIDDEN OutcomeState = 3
+	// The new workers do not start. The summary says whether the old ones still run.
+	OutcomeState_OUTCOME_STATE_FAILED OutcomeState = 4
+	// It was a dry run.
+	OutcomeState_OUTCOME_STATE_PLANNED OutcomeState = 5
+)
+
+// Enum value maps for OutcomeState.
+var (
+	OutcomeState_name = map[int32]string{
+		0: "OUTCOME_STATE_UNSPECIFIED",
+		1: "OUTCOME_STATE_DONE",
+		2: "OUTCOME_STATE_PENDING",
+		3: "OUTCOME_STATE_OVERRIDDEN",
+		4: "OUTCOME_STATE_FAILED",
+		5: "OUTCOME_STATE_PLANNED",
+	}
+	OutcomeState_value = map[string]int32{
+		"OUTCOME_STATE_UNSPECIFIED": 0,
+		"OUTCOME_STATE_DONE":        1,
+		"OUTCOME_STATE_PENDING":     2,
+		"OUTCOME_STATE_OVERRIDDEN":  3,
+		"OUTCOME_STATE_FAILED":      4,
+		"OUTCOME_STATE_PLANNED":     5,
+	}
+)
+
+func (x OutcomeState) Enum() *OutcomeState {
+	p := new(OutcomeState)
+	*p = x
+	return p
+}
+
+func (x OutcomeState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (OutcomeState) Descriptor() protoreflect.EnumDescriptor {
+	return file_topo_v1_control_proto_enumTypes[0].Descriptor()
+}
+
+func (OutcomeState) Type() protoreflect.EnumType {
+	return &file_topo_v1_control_proto_enumTypes[0]
+}
+
+func (x OutcomeState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use OutcomeState.Descriptor instead.
+func (OutcomeState) EnumDescriptor() ([]byte, []int) {
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{0}
+}
+
 type WorkerState int32
 
 const (
@@ -70,11 +133,11 @@ func (x WorkerState) String() string {
 }
 
 func (WorkerState) Descriptor() protoreflect.EnumDescriptor {
-	return file_topo_v1_control_proto_enumTypes[0].Descriptor()
+	return file_topo_v1_control_proto_enumTypes[1].Descriptor()
 }
 
 func (WorkerState) Type() protoreflect.EnumType {
-	return &file_topo_v1_control_proto_enumTypes[0]
+	return &file_topo_v1_control_proto_enumTypes[1]
 }
 
 func (x WorkerState) Number() protoreflect.EnumNumber {
@@ -83,7 +146,7 @@ func (x WorkerState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WorkerState.Descriptor instead.
 func (WorkerState) EnumDescriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{0}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{1}
 }
 
 type UploadRequest struct {
@@ -440,7 +503,9 @@ type SubmitResponse struct {
 	// After a dry run, the SHA-256 of each blob that nimbus lacks.
 	Missing []string `protobuf:"bytes,3,rep,name=missing,proto3" json:"missing,omitempty"`
 	// After a dry run, where it would run. The blueprint has no program.
-	Plan          *Assignment `protobuf:"bytes,4,opt,name=plan,proto3" json:"plan,omitempty"`
+	Plan *Assignment `protobuf:"bytes,4,opt,name=plan,proto3" json:"plan,omitempty"`
+	// As in Outcome.
+	Notes         []string `protobuf:"bytes,5,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -503,6 +568,87 @@ func (x *SubmitResponse) GetPlan() *Assignment {
 	return nil
 }
 
+func (x *SubmitResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+// Outcome is what became of a command that nimbus has accepted, in words that a
+// client shows as they are. Only admins get one, so its texts may quote a tuple.
+type Outcome struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	State OutcomeState           `protobuf:"varint,1,opt,name=state,proto3,enum=topo.v1.OutcomeState" json:"state,omitempty"`
+	// One sentence that names the topology, such as "logs was not rebalanced: ...".
+	Summary string `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	// What else the user must know, a sentence each: that a number of workers was
+	// capped, what holds the topology up, or what to do next. Show them in every state.
+	Notes []string `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The last lines that a worker printed, if one could not start.
+	Output        string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outcome) Reset() {
+	*x = Outcome{}
+	mi := &file_topo_v1_control_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outcome) ProtoMessage() {}
+
+func (x *Outcome) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_control_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
+func (*Outcome) Descriptor() ([]byte, []int) {
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Outcome) GetState() OutcomeState {
+	if x != nil {
+		return x.State
+	}
+	return OutcomeState_OUTCOME_STATE_UNSPECIFIED
+}
+
+func (x *Outcome) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *Outcome) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+func (x *Outcome) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
 type RebalanceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -511,14 +657,18 @@ type RebalanceRequest struct {
 	// By component. Those that are left out keep their numbers.
 	Tasks map[string]uint32 `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Make every check and the plan, but store nothing.
-	DryRun        bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// How long to wait for the outcome. The rebalance goes on if the call is abandoned.
+	Wait *durationpb.Duration `protobuf:"bytes,5,opt,name=wait,proto3" json:"wait,omitempty"`
+	// If set, refuse unless this is still the submission of the name.
+	Deployment    string `protobuf:"bytes,6,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RebalanceRequest) Reset() {
 	*x = RebalanceRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[7]
+	mi := &file_topo_v1_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -530,7 +680,7 @@ func (x *RebalanceRequest) String() string {
 func (*RebalanceRequest) ProtoMessage() {}
 
 func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[7]
+	mi := &file_topo_v1_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -543,7 +693,7 @@ func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RebalanceRequest) GetName() string {
@@ -574,19 +724,36 @@ func (x *RebalanceRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *RebalanceRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *RebalanceRequest) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
 type RebalanceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Where it runs, and where it is to run. The blueprints have no program. The
-	// rebalance is done when the assignment's blueprint has the plan's `rebalances`.
-	Present       *Assignment `protobuf:"bytes,1,opt,name=present,proto3" json:"present,omitempty"`
-	Plan          *Assignment `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
+	// Where it ran, and where it was planned to run. The blueprints have no program.
+	Present *Assignment `protobuf:"bytes,1,opt,name=present,proto3" json:"present,omitempty"`
+	Plan    *Assignment `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
+	Outcome *Outcome    `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// The one from which the outcome follows. Absent without `wait`, and if the
+	// topology has gone.
+	Status        *TopologyStatus `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RebalanceResponse) Reset() {
 	*x = RebalanceResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[8]
+	mi := &file_topo_v1_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +765,7 @@ func (x *RebalanceResponse) String() string {
 func (*RebalanceResponse) ProtoMessage() {}
 
 func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[8]
+	mi := &file_topo_v1_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +778,7 @@ func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
 func (*RebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RebalanceResponse) GetPresent() *Assignment {
@@ -628,6 +795,20 @@ func (x *RebalanceResponse) GetPlan() *Assignment {
 	return nil
 }
 
+func (x *RebalanceResponse) GetOutcome() *Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *RebalanceResponse) GetStatus() *TopologyStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
 type NodesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -636,7 +817,7 @@ type NodesRequest struct {
 
 func (x *NodesRequest) Reset() {
 	*x = NodesRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[9]
+	mi := &file_topo_v1_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +829,7 @@ func (x *NodesRequest) String() string {
 func (*NodesRequest) ProtoMessage() {}
 
 func (x *NodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[9]
+	mi := &file_topo_v1_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +842,7 @@ func (x *NodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodesRequest.ProtoReflect.Descriptor instead.
 func (*NodesRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{10}
 }
 
 type NodesResponse struct {
@@ -675,7 +856,7 @@ type NodesResponse struct {
 
 func (x *NodesResponse) Reset() {
 	*x = NodesResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[10]
+	mi := &file_topo_v1_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +868,7 @@ func (x *NodesResponse) String() string {
 func (*NodesResponse) ProtoMessage() {}
 
 func (x *NodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[10]
+	mi := &file_topo_v1_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +881,7 @@ func (x *NodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodesResponse.ProtoReflect.Descriptor instead.
 func (*NodesResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodesResponse) GetNodes() []*Node {
@@ -734,7 +915,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_topo_v1_control_proto_msgTypes[11]
+	mi := &file_topo_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +927,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[11]
+	mi := &file_topo_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +940,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Node) GetHost() *Host {
@@ -822,7 +1003,7 @@ type DrainNodeRequest struct {
 
 func (x *DrainNodeRequest) Reset() {
 	*x = DrainNodeRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[12]
+	mi := &file_topo_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +1015,7 @@ func (x *DrainNodeRequest) String() string {
 func (*DrainNodeRequest) ProtoMessage() {}
 
 func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[12]
+	mi := &file_topo_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +1028,7 @@ func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNodeRequest.ProtoReflect.Descriptor instead.
 func (*DrainNodeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DrainNodeRequest) GetHost() string {
@@ -877,7 +1058,7 @@ type DrainNodeResponse struct {
 
 func (x *DrainNodeResponse) Reset() {
 	*x = DrainNodeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[13]
+	mi := &file_topo_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +1070,7 @@ func (x *DrainNodeResponse) String() string {
 func (*DrainNodeResponse) ProtoMessage() {}
 
 func (x *DrainNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[13]
+	mi := &file_topo_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1083,7 @@ func (x *DrainNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNodeResponse.ProtoReflect.Descriptor instead.
 func (*DrainNodeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DrainNodeResponse) GetTopologies() []string {
@@ -935,7 +1116,7 @@ type ResumeNodeRequest struct {
 
 func (x *ResumeNodeRequest) Reset() {
 	*x = ResumeNodeRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[14]
+	mi := &file_topo_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1128,7 @@ func (x *ResumeNodeRequest) String() string {
 func (*ResumeNodeRequest) ProtoMessage() {}
 
 func (x *ResumeNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[14]
+	mi := &file_topo_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1141,7 @@ func (x *ResumeNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeNodeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeNodeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ResumeNodeRequest) GetHost() string {
@@ -978,7 +1159,7 @@ type ResumeNodeResponse struct {
 
 func (x *ResumeNodeResponse) Reset() {
 	*x = ResumeNodeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[15]
+	mi := &file_topo_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1171,7 @@ func (x *ResumeNodeResponse) String() string {
 func (*ResumeNodeResponse) ProtoMessage() {}
 
 func (x *ResumeNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[15]
+	mi := &file_topo_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1184,7 @@ func (x *ResumeNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeNodeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeNodeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 type ListRequest struct {
@@ -1014,7 +1195,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[16]
+	mi := &file_topo_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1207,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[16]
+	mi := &file_topo_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1220,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 type ListResponse struct {
@@ -1051,7 +1232,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[17]
+	mi := &file_topo_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1244,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[17]
+	mi := &file_topo_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1257,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListResponse) GetTopologies() []*TopologyStatus {
@@ -1095,7 +1276,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[18]
+	mi := &file_topo_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1288,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[18]
+	mi := &file_topo_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1301,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StatusRequest) GetName() string {
@@ -1131,16 +1312,19 @@ func (x *StatusRequest) GetName() string {
 }
 
 type SetActiveRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Active        bool                   `protobuf:"varint,2,opt,name=active,proto3" json:"active,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Active bool                   `protobuf:"varint,2,opt,name=active,proto3" json:"active,omitempty"`
+	// As in RebalanceRequest.
+	Wait          *durationpb.Duration `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	Deployment    string               `protobuf:"bytes,4,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetActiveRequest) Reset() {
 	*x = SetActiveRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[19]
+	mi := &file_topo_v1_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1336,7 @@ func (x *SetActiveRequest) String() string {
 func (*SetActiveRequest) ProtoMessage() {}
 
 func (x *SetActiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[19]
+	mi := &file_topo_v1_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1349,7 @@ func (x *SetActiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetActiveRequest.ProtoReflect.Descriptor instead.
 func (*SetActiveRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetActiveRequest) GetName() string {
@@ -1182,15 +1366,32 @@ func (x *SetActiveRequest) GetActive() bool {
 	return false
 }
 
+func (x *SetActiveRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *SetActiveRequest) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
 type SetActiveResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in RebalanceResponse.
+	Outcome       *Outcome        `protobuf:"bytes,1,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Status        *TopologyStatus `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetActiveResponse) Reset() {
 	*x = SetActiveResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[20]
+	mi := &file_topo_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1202,7 +1403,7 @@ func (x *SetActiveResponse) String() string {
 func (*SetActiveResponse) ProtoMessage() {}
 
 func (x *SetActiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[20]
+	mi := &file_topo_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1215,7 +1416,21 @@ func (x *SetActiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetActiveResponse.ProtoReflect.Descriptor instead.
 func (*SetActiveResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{20}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *SetActiveResponse) GetOutcome() *Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *SetActiveResponse) GetStatus() *TopologyStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
 }
 
 type KillRequest struct {
@@ -1232,7 +1447,7 @@ type KillRequest struct {
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[21]
+	mi := &file_topo_v1_control_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1244,7 +1459,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[21]
+	mi := &file_topo_v1_control_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,7 +1472,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{21}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *KillRequest) GetName() string {
@@ -1300,6 +1515,8 @@ type TopologyStatus struct {
 	Revision uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The workers of the assignment's `next`, by index.
 	Staged []*WorkerStatus `protobuf:"bytes,11,rep,name=staged,proto3" json:"staged,omitempty"`
+	// How its last upgrade went. Absent if it has had none.
+	Release *Release `protobuf:"bytes,15,opt,name=release,proto3" json:"release,omitempty"`
 	// These follow from the workers' reports, so List leaves them out.
 	Loads []*ComponentLoad `protobuf:"bytes,19,rep,name=loads,proto3" json:"loads,omitempty"`
 	Edges []*Edge          `protobuf:"bytes,20,rep,name=edges,proto3" json:"edges,omitempty"`
@@ -1313,7 +1530,7 @@ type TopologyStatus struct {
 
 func (x *TopologyStatus) Reset() {
 	*x = TopologyStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[22]
+	mi := &file_topo_v1_control_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1542,7 @@ func (x *TopologyStatus) String() string {
 func (*TopologyStatus) ProtoMessage() {}
 
 func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[22]
+	mi := &file_topo_v1_control_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1555,7 @@ func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopologyStatus.ProtoReflect.Descriptor instead.
 func (*TopologyStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *TopologyStatus) GetName() string {
@@ -1418,6 +1635,13 @@ func (x *TopologyStatus) GetStaged() []*WorkerStatus {
 	return nil
 }
 
+func (x *TopologyStatus) GetRelease() *Release {
+	if x != nil {
+		return x.Release
+	}
+	return nil
+}
+
 func (x *TopologyStatus) GetLoads() []*ComponentLoad {
 	if x != nil {
 		return x.Loads
@@ -1476,7 +1700,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[23]
+	mi := &file_topo_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1712,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[23]
+	mi := &file_topo_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1725,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WorkerStatus) GetDeployment() string {
@@ -1620,7 +1844,7 @@ type WorkersRequest struct {
 
 func (x *WorkersRequest) Reset() {
 	*x = WorkersRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[24]
+	mi := &file_topo_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1856,7 @@ func (x *WorkersRequest) String() string {
 func (*WorkersRequest) ProtoMessage() {}
 
 func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[24]
+	mi := &file_topo_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1869,7 @@ func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkersRequest.ProtoReflect.Descriptor instead.
 func (*WorkersRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WorkersRequest) GetTopology() string {
@@ -1664,7 +1888,7 @@ type WorkersResponse struct {
 
 func (x *WorkersResponse) Reset() {
 	*x = WorkersResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1900,7 @@ func (x *WorkersResponse) String() string {
 func (*WorkersResponse) ProtoMessage() {}
 
 func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1913,7 @@ func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkersResponse.ProtoReflect.Descriptor instead.
 func (*WorkersResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WorkersResponse) GetWorkers() []*WorkerStatus {
@@ -1730,7 +1954,7 @@ type LetterQuery struct {
 
 func (x *LetterQuery) Reset() {
 	*x = LetterQuery{}
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1742,7 +1966,7 @@ func (x *LetterQuery) String() string {
 func (*LetterQuery) ProtoMessage() {}
 
 func (x *LetterQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1755,7 +1979,7 @@ func (x *LetterQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterQuery.ProtoReflect.Descriptor instead.
 func (*LetterQuery) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *LetterQuery) GetTopology() string {
@@ -1852,7 +2076,7 @@ type LetterPart struct {
 
 func (x *LetterPart) Reset() {
 	*x = LetterPart{}
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1864,7 +2088,7 @@ func (x *LetterPart) String() string {
 func (*LetterPart) ProtoMessage() {}
 
 func (x *LetterPart) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1877,7 +2101,7 @@ func (x *LetterPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterPart.ProtoReflect.Descriptor instead.
 func (*LetterPart) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *LetterPart) GetLetter() *Letter {
@@ -1937,7 +2161,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2173,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,7 +2186,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Letter) GetId() string {
@@ -2072,7 +2296,7 @@ type LetterTally struct {
 
 func (x *LetterTally) Reset() {
 	*x = LetterTally{}
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2084,7 +2308,7 @@ func (x *LetterTally) String() string {
 func (*LetterTally) ProtoMessage() {}
 
 func (x *LetterTally) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2097,7 +2321,7 @@ func (x *LetterTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterTally.ProtoReflect.Descriptor instead.
 func (*LetterTally) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *LetterTally) GetStored() uint64 {
@@ -2148,7 +2372,7 @@ type HandOverRequest struct {
 
 func (x *HandOverRequest) Reset() {
 	*x = HandOverRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[30]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2160,7 +2384,7 @@ func (x *HandOverRequest) String() string {
 func (*HandOverRequest) ProtoMessage() {}
 
 func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[30]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2173,7 +2397,7 @@ func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
 func (*HandOverRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *HandOverRequest) GetTopology() string {
@@ -2205,7 +2429,7 @@ type HandOverResponse struct {
 
 func (x *HandOverResponse) Reset() {
 	*x = HandOverResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[31]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2217,7 +2441,7 @@ func (x *HandOverResponse) String() string {
 func (*HandOverResponse) ProtoMessage() {}
 
 func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[31]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2230,7 +2454,7 @@ func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
 func (*HandOverResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
 }
 
 type EvacuateRequest struct {
@@ -2243,7 +2467,7 @@ type EvacuateRequest struct {
 
 func (x *EvacuateRequest) Reset() {
 	*x = EvacuateRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2255,7 +2479,7 @@ func (x *EvacuateRequest) String() string {
 func (*EvacuateRequest) ProtoMessage() {}
 
 func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2268,7 +2492,7 @@ func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateRequest.ProtoReflect.Descriptor instead.
 func (*EvacuateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *EvacuateRequest) GetHeir() string {
@@ -2287,7 +2511,7 @@ type EvacuateResponse struct {
 
 func (x *EvacuateResponse) Reset() {
 	*x = EvacuateResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2299,7 +2523,7 @@ func (x *EvacuateResponse) String() string {
 func (*EvacuateResponse) ProtoMessage() {}
 
 func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2312,7 +2536,7 @@ func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateResponse.ProtoReflect.Descriptor instead.
 func (*EvacuateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *EvacuateResponse) GetDeadLetters() uint64 {
@@ -2326,7 +2550,7 @@ var File_topo_v1_control_proto protoreflect.FileDescriptor
 
 const file_topo_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x15topo/v1/control.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x15topo/v1/metrics.proto\x1a\x13topo/v1/state.proto\x1a\x14topo/v1/worker.proto\"O\n" +
+	"\x15topo/v1/control.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x15topo/v1/metrics.proto\x1a\x15topo/v1/release.proto\x1a\x13topo/v1/state.proto\x1a\x14topo/v1/worker.proto\"O\n" +
 	"\rUploadRequest\x12\x16\n" +
 	"\x06sha256\x18\x01 \x01(\tR\x06sha256\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
@@ -2349,26 +2573,38 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"deployment\x12\x1c\n" +
 	"\tsavepoint\x18\b \x01(\tR\tsavepoint\"&\n" +
 	"\x10SavepointRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\x87\x01\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x9d\x01\n" +
 	"\x0eSubmitResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x02 \x01(\tR\n" +
 	"deployment\x12\x18\n" +
 	"\amissing\x18\x03 \x03(\tR\amissing\x12'\n" +
-	"\x04plan\x18\x04 \x01(\v2\x13.topo.v1.AssignmentR\x04plan\"\xcf\x01\n" +
+	"\x04plan\x18\x04 \x01(\v2\x13.topo.v1.AssignmentR\x04plan\x12\x14\n" +
+	"\x05notes\x18\x05 \x03(\tR\x05notes\"~\n" +
+	"\aOutcome\x12+\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x15.topo.v1.OutcomeStateR\x05state\x12\x18\n" +
+	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
+	"\x05notes\x18\x03 \x03(\tR\x05notes\x12\x16\n" +
+	"\x06output\x18\x04 \x01(\tR\x06output\"\x9e\x02\n" +
 	"\x10RebalanceRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aworkers\x18\x02 \x01(\rR\aworkers\x12:\n" +
 	"\x05tasks\x18\x03 \x03(\v2$.topo.v1.RebalanceRequest.TasksEntryR\x05tasks\x12\x17\n" +
-	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x1a8\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12-\n" +
+	"\x04wait\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x06 \x01(\tR\n" +
+	"deployment\x1a8\n" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"k\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xc8\x01\n" +
 	"\x11RebalanceResponse\x12-\n" +
 	"\apresent\x18\x01 \x01(\v2\x13.topo.v1.AssignmentR\apresent\x12'\n" +
-	"\x04plan\x18\x02 \x01(\v2\x13.topo.v1.AssignmentR\x04plan\"\x0e\n" +
+	"\x04plan\x18\x02 \x01(\v2\x13.topo.v1.AssignmentR\x04plan\x12*\n" +
+	"\aoutcome\x18\x03 \x01(\v2\x10.topo.v1.OutcomeR\aoutcome\x12/\n" +
+	"\x06status\x18\x04 \x01(\v2\x17.topo.v1.TopologyStatusR\x06status\"\x0e\n" +
 	"\fNodesRequest\"]\n" +
 	"\rNodesResponse\x12#\n" +
 	"\x05nodes\x18\x01 \x03(\v2\r.topo.v1.NodeR\x05nodes\x12'\n" +
@@ -2401,17 +2637,23 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"topologies\x18\x01 \x03(\v2\x17.topo.v1.TopologyStatusR\n" +
 	"topologies\"#\n" +
 	"\rStatusRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\">\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x8d\x01\n" +
 	"\x10SetActiveRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06active\x18\x02 \x01(\bR\x06active\"\x13\n" +
-	"\x11SetActiveResponse\"v\n" +
+	"\x06active\x18\x02 \x01(\bR\x06active\x12-\n" +
+	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x04 \x01(\tR\n" +
+	"deployment\"p\n" +
+	"\x11SetActiveResponse\x12*\n" +
+	"\aoutcome\x18\x01 \x01(\v2\x10.topo.v1.OutcomeR\aoutcome\x12/\n" +
+	"\x06status\x18\x02 \x01(\v2\x17.topo.v1.TopologyStatusR\x06status\"v\n" +
 	"\vKillRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x03 \x01(\tR\n" +
-	"deployment\"\xda\x04\n" +
+	"deployment\"\x86\x05\n" +
 	"\x0eTopologyStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -2428,7 +2670,8 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\bproblems\x18\t \x03(\tR\bproblems\x12\x1a\n" +
 	"\brevision\x18\n" +
 	" \x01(\x04R\brevision\x12-\n" +
-	"\x06staged\x18\v \x03(\v2\x15.topo.v1.WorkerStatusR\x06staged\x12,\n" +
+	"\x06staged\x18\v \x03(\v2\x15.topo.v1.WorkerStatusR\x06staged\x12*\n" +
+	"\arelease\x18\x0f \x01(\v2\x10.topo.v1.ReleaseR\arelease\x12,\n" +
 	"\x05loads\x18\x13 \x03(\v2\x16.topo.v1.ComponentLoadR\x05loads\x12#\n" +
 	"\x05edges\x18\x14 \x03(\v2\r.topo.v1.EdgeR\x05edges\x12.\n" +
 	"\x06oldest\x18\x15 \x01(\v2\x16.topo.v1.OldestPendingR\x06oldest\x12.\n" +
@@ -2505,7 +2748,14 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x0fEvacuateRequest\x12\x12\n" +
 	"\x04heir\x18\x01 \x01(\tR\x04heir\"5\n" +
 	"\x10EvacuateResponse\x12!\n" +
-	"\fdead_letters\x18\x01 \x01(\x04R\vdeadLetters*\xad\x01\n" +
+	"\fdead_letters\x18\x01 \x01(\x04R\vdeadLetters*\xb3\x01\n" +
+	"\fOutcomeState\x12\x1d\n" +
+	"\x19OUTCOME_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12OUTCOME_STATE_DONE\x10\x01\x12\x19\n" +
+	"\x15OUTCOME_STATE_PENDING\x10\x02\x12\x1c\n" +
+	"\x18OUTCOME_STATE_OVERRIDDEN\x10\x03\x12\x18\n" +
+	"\x14OUTCOME_STATE_FAILED\x10\x04\x12\x19\n" +
+	"\x15OUTCOME_STATE_PLANNED\x10\x05*\xad\x01\n" +
 	"\vWorkerState\x12\x1c\n" +
 	"\x18WORKER_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16WORKER_STATE_PREPARING\x10\x01\x12\x16\n" +
@@ -2551,142 +2801,153 @@ func file_topo_v1_control_proto_rawDescGZIP() []byte {
 	return file_topo_v1_control_proto_rawDescData
 }
 
-var file_topo_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_topo_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_topo_v1_control_proto_goTypes = []any{
-	(WorkerState)(0),              // 0: topo.v1.WorkerState
-	(*UploadRequest)(nil),         // 1: topo.v1.UploadRequest
-	(*UploadResponse)(nil),        // 2: topo.v1.UploadResponse
-	(*DownloadRequest)(nil),       // 3: topo.v1.DownloadRequest
-	(*DownloadResponse)(nil),      // 4: topo.v1.DownloadResponse
-	(*SubmitRequest)(nil),         // 5: topo.v1.SubmitRequest
-	(*SavepointRequest)(nil),      // 6: topo.v1.SavepointRequest
-	(*SubmitResponse)(nil),        // 7: topo.v1.SubmitResponse
-	(*RebalanceRequest)(nil),      // 8: topo.v1.RebalanceRequest
-	(*RebalanceResponse)(nil),     // 9: topo.v1.RebalanceResponse
-	(*NodesRequest)(nil),          // 10: topo.v1.NodesRequest
-	(*NodesResponse)(nil),         // 11: topo.v1.NodesResponse
-	(*Node)(nil),                  // 12: topo.v1.Node
-	(*DrainNodeRequest)(nil),      // 13: topo.v1.DrainNodeRequest
-	(*DrainNodeResponse)(nil),     // 14: topo.v1.DrainNodeResponse
-	(*ResumeNodeRequest)(nil),     // 15: topo.v1.ResumeNodeRequest
-	(*ResumeNodeResponse)(nil),    // 16: topo.v1.ResumeNodeResponse
-	(*ListRequest)(nil),           // 17: topo.v1.ListRequest
-	(*ListResponse)(nil),          // 18: topo.v1.ListResponse
-	(*StatusRequest)(nil),         // 19: topo.v1.StatusRequest
-	(*SetActiveRequest)(nil),      // 20: topo.v1.SetActiveRequest
-	(*SetActiveResponse)(nil),     // 21: topo.v1.SetActiveResponse
-	(*KillRequest)(nil),           // 22: topo.v1.KillRequest
-	(*TopologyStatus)(nil),        // 23: topo.v1.TopologyStatus
-	(*WorkerStatus)(nil),          // 24: topo.v1.WorkerStatus
-	(*WorkersRequest)(nil),        // 25: topo.v1.WorkersRequest
-	(*WorkersResponse)(nil),       // 26: topo.v1.WorkersResponse
-	(*LetterQuery)(nil),           // 27: topo.v1.LetterQuery
-	(*LetterPart)(nil),            // 28: topo.v1.LetterPart
-	(*Letter)(nil),                // 29: topo.v1.Letter
-	(*LetterTally)(nil),           // 30: topo.v1.LetterTally
-	(*HandOverRequest)(nil),       // 31: topo.v1.HandOverRequest
-	(*HandOverResponse)(nil),      // 32: topo.v1.HandOverResponse
-	(*EvacuateRequest)(nil),       // 33: topo.v1.EvacuateRequest
-	(*EvacuateResponse)(nil),      // 34: topo.v1.EvacuateResponse
-	nil,                           // 35: topo.v1.RebalanceRequest.TasksEntry
-	(*Graph)(nil),                 // 36: topo.v1.Graph
-	(*Program)(nil),               // 37: topo.v1.Program
-	(*Assignment)(nil),            // 38: topo.v1.Assignment
-	(*Leader)(nil),                // 39: topo.v1.Leader
-	(*Host)(nil),                  // 40: topo.v1.Host
-	(*Cordon)(nil),                // 41: topo.v1.Cordon
-	(*Resources)(nil),             // 42: topo.v1.Resources
-	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 44: google.protobuf.Timestamp
-	(*ComponentLoad)(nil),         // 45: topo.v1.ComponentLoad
-	(*Edge)(nil),                  // 46: topo.v1.Edge
-	(*OldestPending)(nil),         // 47: topo.v1.OldestPending
-	(*Finding)(nil),               // 48: topo.v1.Finding
-	(*WorkerExit)(nil),            // 49: topo.v1.WorkerExit
-	(*WorkerReport)(nil),          // 50: topo.v1.WorkerReport
-	(Activity)(0),                 // 51: topo.v1.Activity
-	(*KillOutcome)(nil),           // 52: topo.v1.KillOutcome
-	(*SavepointResponse)(nil),     // 53: topo.v1.SavepointResponse
+	(OutcomeState)(0),             // 0: topo.v1.OutcomeState
+	(WorkerState)(0),              // 1: topo.v1.WorkerState
+	(*UploadRequest)(nil),         // 2: topo.v1.UploadRequest
+	(*UploadResponse)(nil),        // 3: topo.v1.UploadResponse
+	(*DownloadRequest)(nil),       // 4: topo.v1.DownloadRequest
+	(*DownloadResponse)(nil),      // 5: topo.v1.DownloadResponse
+	(*SubmitRequest)(nil),         // 6: topo.v1.SubmitRequest
+	(*SavepointRequest)(nil),      // 7: topo.v1.SavepointRequest
+	(*SubmitResponse)(nil),        // 8: topo.v1.SubmitResponse
+	(*Outcome)(nil),               // 9: topo.v1.Outcome
+	(*RebalanceRequest)(nil),      // 10: topo.v1.RebalanceRequest
+	(*RebalanceResponse)(nil),     // 11: topo.v1.RebalanceResponse
+	(*NodesRequest)(nil),          // 12: topo.v1.NodesRequest
+	(*NodesResponse)(nil),         // 13: topo.v1.NodesResponse
+	(*Node)(nil),                  // 14: topo.v1.Node
+	(*DrainNodeRequest)(nil),      // 15: topo.v1.DrainNodeRequest
+	(*DrainNodeResponse)(nil),     // 16: topo.v1.DrainNodeResponse
+	(*ResumeNodeRequest)(nil),     // 17: topo.v1.ResumeNodeRequest
+	(*ResumeNodeResponse)(nil),    // 18: topo.v1.ResumeNodeResponse
+	(*ListRequest)(nil),           // 19: topo.v1.ListRequest
+	(*ListResponse)(nil),          // 20: topo.v1.ListResponse
+	(*StatusRequest)(nil),         // 21: topo.v1.StatusRequest
+	(*SetActiveRequest)(nil),      // 22: topo.v1.SetActiveRequest
+	(*SetActiveResponse)(nil),     // 23: topo.v1.SetActiveResponse
+	(*KillRequest)(nil),           // 24: topo.v1.KillRequest
+	(*TopologyStatus)(nil),        // 25: topo.v1.TopologyStatus
+	(*WorkerStatus)(nil),          // 26: topo.v1.WorkerStatus
+	(*WorkersRequest)(nil),        // 27: topo.v1.WorkersRequest
+	(*WorkersResponse)(nil),       // 28: topo.v1.WorkersResponse
+	(*LetterQuery)(nil),           // 29: topo.v1.LetterQuery
+	(*LetterPart)(nil),            // 30: topo.v1.LetterPart
+	(*Letter)(nil),                // 31: topo.v1.Letter
+	(*LetterTally)(nil),           // 32: topo.v1.LetterTally
+	(*HandOverRequest)(nil),       // 33: topo.v1.HandOverRequest
+	(*HandOverResponse)(nil),      // 34: topo.v1.HandOverResponse
+	(*EvacuateRequest)(nil),       // 35: topo.v1.EvacuateRequest
+	(*EvacuateResponse)(nil),      // 36: topo.v1.EvacuateResponse
+	nil,                           // 37: topo.v1.RebalanceRequest.TasksEntry
+	(*Graph)(nil),                 // 38: topo.v1.Graph
+	(*Program)(nil),               // 39: topo.v1.Program
+	(*Assignment)(nil),            // 40: topo.v1.Assignment
+	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
+	(*Leader)(nil),                // 42: topo.v1.Leader
+	(*Host)(nil),                  // 43: topo.v1.Host
+	(*Cordon)(nil),                // 44: topo.v1.Cordon
+	(*Resources)(nil),             // 45: topo.v1.Resources
+	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
+	(*Release)(nil),               // 47: topo.v1.Release
+	(*ComponentLoad)(nil),         // 48: topo.v1.ComponentLoad
+	(*Edge)(nil),                  // 49: topo.v1.Edge
+	(*OldestPending)(nil),         // 50: topo.v1.OldestPending
+	(*Finding)(nil),               // 51: topo.v1.Finding
+	(*WorkerExit)(nil),            // 52: topo.v1.WorkerExit
+	(*WorkerReport)(nil),          // 53: topo.v1.WorkerReport
+	(Activity)(0),                 // 54: topo.v1.Activity
+	(*KillOutcome)(nil),           // 55: topo.v1.KillOutcome
+	(*SavepointResponse)(nil),     // 56: topo.v1.SavepointResponse
 }
 var file_topo_v1_control_proto_depIdxs = []int32{
-	36, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
-	37, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
-	38, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
-	35, // 3: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
-	38, // 4: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
-	38, // 5: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
-	12, // 6: topo.v1.NodesResponse.nodes:type_name -> topo.v1.Node
-	39, // 7: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
-	40, // 8: topo.v1.Node.host:type_name -> topo.v1.Host
-	41, // 9: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
-	42, // 10: topo.v1.Node.claimed:type_name -> topo.v1.Resources
-	23, // 11: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
-	43, // 12: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
-	36, // 13: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
-	44, // 14: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
-	38, // 15: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
-	24, // 16: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
-	24, // 17: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
-	45, // 18: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
-	46, // 19: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
-	47, // 20: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
-	48, // 21: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
-	0,  // 22: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
-	49, // 23: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
-	50, // 24: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
-	51, // 25: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
-	49, // 26: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
-	24, // 27: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
-	44, // 28: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
-	44, // 29: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
-	29, // 30: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
-	44, // 31: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
-	1,  // 32: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
-	3,  // 33: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
-	5,  // 34: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
-	17, // 35: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
-	19, // 36: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
-	20, // 37: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
-	22, // 38: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
-	8,  // 39: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
-	6,  // 40: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
-	10, // 41: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
-	13, // 42: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
-	15, // 43: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
-	25, // 44: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
-	31, // 45: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
-	33, // 46: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
-	31, // 47: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
-	27, // 48: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
-	27, // 49: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
-	27, // 50: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
-	27, // 51: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
-	2,  // 52: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
-	4,  // 53: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
-	7,  // 54: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
-	18, // 55: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
-	23, // 56: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
-	21, // 57: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
-	52, // 58: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
-	9,  // 59: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
-	53, // 60: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
-	11, // 61: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
-	14, // 62: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
-	16, // 63: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
-	26, // 64: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
-	32, // 65: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
-	34, // 66: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
-	32, // 67: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
-	28, // 68: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
-	30, // 69: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
-	30, // 70: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
-	30, // 71: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
-	52, // [52:72] is the sub-list for method output_type
-	32, // [32:52] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	38, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
+	39, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
+	40, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
+	0,  // 3: topo.v1.Outcome.state:type_name -> topo.v1.OutcomeState
+	37, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
+	41, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
+	40, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
+	40, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
+	9,  // 8: topo.v1.RebalanceResponse.outcome:type_name -> topo.v1.Outcome
+	25, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
+	14, // 10: topo.v1.NodesResponse.nodes:type_name -> topo.v1.Node
+	42, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
+	43, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
+	44, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
+	45, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
+	25, // 15: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
+	41, // 16: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
+	9,  // 17: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
+	25, // 18: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
+	41, // 19: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
+	38, // 20: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
+	46, // 21: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
+	40, // 22: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
+	26, // 23: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
+	26, // 24: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
+	47, // 25: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
+	48, // 26: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
+	49, // 27: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
+	50, // 28: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
+	51, // 29: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
+	1,  // 30: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
+	52, // 31: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
+	53, // 32: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
+	54, // 33: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
+	52, // 34: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
+	26, // 35: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
+	46, // 36: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
+	46, // 37: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
+	31, // 38: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
+	46, // 39: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
+	2,  // 40: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
+	4,  // 41: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
+	6,  // 42: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
+	19, // 43: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
+	21, // 44: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
+	22, // 45: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
+	24, // 46: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
+	10, // 47: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
+	7,  // 48: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
+	12, // 49: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
+	15, // 50: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
+	17, // 51: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
+	27, // 52: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
+	33, // 53: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
+	35, // 54: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
+	33, // 55: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
+	29, // 56: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
+	29, // 57: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
+	29, // 58: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
+	29, // 59: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
+	3,  // 60: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
+	5,  // 61: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
+	8,  // 62: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
+	20, // 63: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
+	25, // 64: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
+	23, // 65: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
+	55, // 66: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
+	11, // 67: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
+	56, // 68: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
+	13, // 69: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
+	16, // 70: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
+	18, // 71: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
+	28, // 72: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
+	34, // 73: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
+	36, // 74: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
+	34, // 75: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
+	30, // 76: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
+	32, // 77: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
+	32, // 78: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
+	32, // 79: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
+	60, // [60:80] is the sub-list for method output_type
+	40, // [40:60] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_control_proto_init() }
@@ -2696,6 +2957,7 @@ func file_topo_v1_control_proto_init() {
 	}
 	file_topo_v1_graph_proto_init()
 	file_topo_v1_metrics_proto_init()
+	file_topo_v1_release_proto_init()
 	file_topo_v1_state_proto_init()
 	file_topo_v1_worker_proto_init()
 	type x struct{}
@@ -2703,8 +2965,8 @@ func file_topo_v1_control_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_control_proto_rawDesc), len(file_topo_v1_control_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   35,
+			NumEnums:      2,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -50,13 +50,13 @@ type NimbusClient interface {
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*ListResponse, error)
 	// Status asks each worker for a fresh report.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*TopologyStatus, error)
-	// SetActive stores the wish; Status shows when the workers have it.
+	// SetActive stores the order and, with `wait`, returns when the workers have it.
 	SetActive(ctx context.Context, in *SetActiveRequest, opts ...grpc.CallOption) (*SetActiveResponse, error)
 	// Kill drains a topology and returns when its name is free. The kill goes on
 	// if the call is abandoned.
 	Kill(ctx context.Context, in *KillRequest, opts ...grpc.CallOption) (*KillOutcome, error)
-	// Rebalance stores new numbers of workers and tasks, and does not wait for the
-	// switch. It refuses numbers that cannot be placed.
+	// Rebalance stores new numbers of workers and tasks and, with `wait`, returns
+	// when it is known what became of them. It refuses numbers that cannot be placed.
 	Rebalance(ctx context.Context, in *RebalanceRequest, opts ...grpc.CallOption) (*RebalanceResponse, error)
 	// Savepoint has a running topology copy its state and its sources' positions
 	// to where they are never collected, and returns when the copy is whole.
@@ -228,13 +228,13 @@ type NimbusServer interface {
 	List(context.Context, *ListRequest) (*ListResponse, error)
 	// Status asks each worker for a fresh report.
 	Status(context.Context, *StatusRequest) (*TopologyStatus, error)
-	// SetActive stores the wish; Status shows when the workers have it.
+	// SetActive stores the order and, with `wait`, returns when the workers have it.
 	SetActive(context.Context, *SetActiveRequest) (*SetActiveResponse, error)
 	// Kill drains a topology and returns when its name is free. The kill goes on
 	// if the call is abandoned.
 	Kill(context.Context, *KillRequest) (*KillOutcome, error)
-	// Rebalance stores new numbers of workers and tasks, and does not wait for the
-	// switch. It refuses numbers that cannot be placed.
+	// Rebalance stores new numbers of workers and tasks and, with `wait`, returns
+	// when it is known what became of them. It refuses numbers that cannot be placed.
 	Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error)
 	// Savepoint has a running topology copy its state and its sources' positions
 	// to where they are never collected, and returns when the copy is whole.

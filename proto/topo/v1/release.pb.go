@@ -23,6 +23,64 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Proof says whether an accepted revision has been seen to process input.
+type Proof int32
+
+const (
+	// It has not been judged, like a submission, or it is not known.
+	Proof_PROOF_UNSPECIFIED Proof = 0
+	// It has processed input, and kept doing so for the whole watch.
+	Proof_PROOF_PROVEN Proof = 1
+	// It was accepted without that: it was idle or inactive, or an outage that the
+	// old revision had too held it up. Its `detail` says which.
+	Proof_PROOF_UNPROVEN Proof = 2
+	// It was accepted unproven, and failed when input came.
+	Proof_PROOF_DISPROVEN Proof = 3
+)
+
+// Enum value maps for Proof.
+var (
+	Proof_name = map[int32]string{
+		0: "PROOF_UNSPECIFIED",
+		1: "PROOF_PROVEN",
+		2: "PROOF_UNPROVEN",
+		3: "PROOF_DISPROVEN",
+	}
+	Proof_value = map[string]int32{
+		"PROOF_UNSPECIFIED": 0,
+		"PROOF_PROVEN":      1,
+		"PROOF_UNPROVEN":    2,
+		"PROOF_DISPROVEN":   3,
+	}
+)
+
+func (x Proof) Enum() *Proof {
+	p := new(Proof)
+	*p = x
+	return p
+}
+
+func (x Proof) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Proof) Descriptor() protoreflect.EnumDescriptor {
+	return file_topo_v1_release_proto_enumTypes[0].Descriptor()
+}
+
+func (Proof) Type() protoreflect.EnumType {
+	return &file_topo_v1_release_proto_enumTypes[0]
+}
+
+func (x Proof) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Proof.Descriptor instead.
+func (Proof) EnumDescriptor() ([]byte, []int) {
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{0}
+}
+
 type RevisionState int32
 
 const (
@@ -67,11 +125,11 @@ func (x RevisionState) String() string {
 }
 
 func (RevisionState) Descriptor() protoreflect.EnumDescriptor {
-	return file_topo_v1_release_proto_enumTypes[0].Descriptor()
+	return file_topo_v1_release_proto_enumTypes[1].Descriptor()
 }
 
 func (RevisionState) Type() protoreflect.EnumType {
-	return &file_topo_v1_release_proto_enumTypes[0]
+	return &file_topo_v1_release_proto_enumTypes[1]
 }
 
 func (x RevisionState) Number() protoreflect.EnumNumber {
@@ -80,7 +138,7 @@ func (x RevisionState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use RevisionState.Descriptor instead.
 func (RevisionState) EnumDescriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{0}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{1}
 }
 
 type TrialPhase int32
@@ -121,11 +179,11 @@ func (x TrialPhase) String() string {
 }
 
 func (TrialPhase) Descriptor() protoreflect.EnumDescriptor {
-	return file_topo_v1_release_proto_enumTypes[1].Descriptor()
+	return file_topo_v1_release_proto_enumTypes[2].Descriptor()
 }
 
 func (TrialPhase) Type() protoreflect.EnumType {
-	return &file_topo_v1_release_proto_enumTypes[1]
+	return &file_topo_v1_release_proto_enumTypes[2]
 }
 
 func (x TrialPhase) Number() protoreflect.EnumNumber {
@@ -134,7 +192,7 @@ func (x TrialPhase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TrialPhase.Descriptor instead.
 func (TrialPhase) EnumDescriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{1}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{2}
 }
 
 // History is what a submission has run. It is stored from the first upgrade on,
@@ -145,7 +203,10 @@ type History struct {
 	// Oldest first. Exactly one is REVISION_STATE_CURRENT.
 	Revisions []*Revision `protobuf:"bytes,2,rep,name=revisions,proto3" json:"revisions,omitempty"`
 	// Present while the last revision is REVISION_STATE_ON_TRIAL.
-	Trial         *Trial `protobuf:"bytes,3,opt,name=trial,proto3" json:"trial,omitempty"`
+	Trial *Trial `protobuf:"bytes,3,opt,name=trial,proto3" json:"trial,omitempty"`
+	// Present while the current revision is PROOF_UNPROVEN and is still watched. The
+	// leader judges it on these terms when input comes, and rolls it back if it fails.
+	Probation     *Trial `protobuf:"bytes,4,opt,name=probation,proto3" json:"probation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,6 +262,98 @@ func (x *History) GetTrial() *Trial {
 	return nil
 }
 
+func (x *History) GetProbation() *Trial {
+	if x != nil {
+		return x.Probation
+	}
+	return nil
+}
+
+// Release is how a topology's last upgrade went, or is going. Its revisions are as
+// ListRevisions gives them.
+type Release struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last revision to be added, whatever became of it.
+	Newest *Revision `protobuf:"bytes,1,opt,name=newest,proto3" json:"newest,omitempty"`
+	// The number of the last to be accepted.
+	Current uint64 `protobuf:"varint,2,opt,name=current,proto3" json:"current,omitempty"`
+	// Present while `newest` is on trial, without its baseline.
+	Trial *Trial `protobuf:"bytes,3,opt,name=trial,proto3" json:"trial,omitempty"`
+	// The revision that failed, if the last upgrade was undone by the cluster and not
+	// by a command. Its `detail` says why. It is `newest`, unless that is the rollback
+	// of a revision that failed on probation.
+	Undone *Revision `protobuf:"bytes,4,opt,name=undone,proto3" json:"undone,omitempty"`
+	// All of that in one sentence, which quotes no error and so is shown to readers.
+	Summary       string `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Release) Reset() {
+	*x = Release{}
+	mi := &file_topo_v1_release_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Release) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Release) ProtoMessage() {}
+
+func (x *Release) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_release_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Release.ProtoReflect.Descriptor instead.
+func (*Release) Descriptor() ([]byte, []int) {
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Release) GetNewest() *Revision {
+	if x != nil {
+		return x.Newest
+	}
+	return nil
+}
+
+func (x *Release) GetCurrent() uint64 {
+	if x != nil {
+		return x.Current
+	}
+	return 0
+}
+
+func (x *Release) GetTrial() *Trial {
+	if x != nil {
+		return x.Trial
+	}
+	return nil
+}
+
+func (x *Release) GetUndone() *Revision {
+	if x != nil {
+		return x.Undone
+	}
+	return nil
+}
+
+func (x *Release) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
 // Revision is one version of a topology's code, files and arguments.
 type Revision struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -219,14 +372,20 @@ type Revision struct {
 	// Of the request that made it.
 	RequestId string `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The name in the certificate of whoever upgraded or rolled back to it.
-	Author        string `protobuf:"bytes,10,opt,name=author,proto3" json:"author,omitempty"`
+	Author string `protobuf:"bytes,10,opt,name=author,proto3" json:"author,omitempty"`
+	Proof  Proof  `protobuf:"varint,11,opt,name=proof,proto3,enum=topo.v1.Proof" json:"proof,omitempty"`
+	// When it was last judged or called off.
+	Judged *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=judged,proto3" json:"judged,omitempty"`
+	// If the cluster has made it, to roll back a revision that failed on probation,
+	// the number of that revision.
+	Undoes        uint64 `protobuf:"varint,13,opt,name=undoes,proto3" json:"undoes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_topo_v1_release_proto_msgTypes[1]
+	mi := &file_topo_v1_release_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -238,7 +397,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[1]
+	mi := &file_topo_v1_release_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -251,7 +410,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{1}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -324,6 +483,27 @@ func (x *Revision) GetAuthor() string {
 	return ""
 }
 
+func (x *Revision) GetProof() Proof {
+	if x != nil {
+		return x.Proof
+	}
+	return Proof_PROOF_UNSPECIFIED
+}
+
+func (x *Revision) GetJudged() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Judged
+	}
+	return nil
+}
+
+func (x *Revision) GetUndoes() uint64 {
+	if x != nil {
+		return x.Undoes
+	}
+	return 0
+}
+
 // Trial is an upgrade that has been neither accepted nor undone. It holds no
 // times: a new leader starts the clocks again.
 type Trial struct {
@@ -333,14 +513,17 @@ type Trial struct {
 	// By component, what was already wrong under the current revision.
 	Baseline map[string]*Baseline `protobuf:"bytes,3,rep,name=baseline,proto3" json:"baseline,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Why the revision is unhealthy, once it has been for a moment.
-	Fault         string `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
+	Fault string `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
+	// What the verdict waits for, if the watch is over and there is none yet. It
+	// quotes no error.
+	Waiting       string `protobuf:"bytes,5,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_topo_v1_release_proto_msgTypes[2]
+	mi := &file_topo_v1_release_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -352,7 +535,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[2]
+	mi := &file_topo_v1_release_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -365,7 +548,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{2}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Trial) GetTerms() *TrialTerms {
@@ -396,6 +579,13 @@ func (x *Trial) GetFault() string {
 	return ""
 }
 
+func (x *Trial) GetWaiting() string {
+	if x != nil {
+		return x.Waiting
+	}
+	return ""
+}
+
 // TrialTerms say what a revision must do to be accepted. Each has a default.
 type TrialTerms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -412,7 +602,7 @@ type TrialTerms struct {
 
 func (x *TrialTerms) Reset() {
 	*x = TrialTerms{}
-	mi := &file_topo_v1_release_proto_msgTypes[3]
+	mi := &file_topo_v1_release_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +614,7 @@ func (x *TrialTerms) String() string {
 func (*TrialTerms) ProtoMessage() {}
 
 func (x *TrialTerms) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[3]
+	mi := &file_topo_v1_release_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +627,7 @@ func (x *TrialTerms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrialTerms.ProtoReflect.Descriptor instead.
 func (*TrialTerms) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{3}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TrialTerms) GetWatch() *durationpb.Duration {
@@ -464,17 +654,21 @@ func (x *TrialTerms) GetMaxFailures() float64 {
 // Baseline is how a component fared before an upgrade.
 type Baseline struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The share of its inputs that it failed or dead-lettered.
+	// The share of its inputs that it failed or dead-lettered of late.
 	Failures float64 `protobuf:"fixed64,1,opt,name=failures,proto3" json:"failures,omitempty"`
 	// The error of a standing problem that it had, such as an outage.
-	Problem       string `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Problem string `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
+	// For a spout, the values that it read in a second, if it was reading steadily.
+	Rate float64 `protobuf:"fixed64,3,opt,name=rate,proto3" json:"rate,omitempty"`
+	// The longest that it took, in seconds, for a call or to settle a held input.
+	SlowestSeconds float64 `protobuf:"fixed64,4,opt,name=slowest_seconds,json=slowestSeconds,proto3" json:"slowest_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Baseline) Reset() {
 	*x = Baseline{}
-	mi := &file_topo_v1_release_proto_msgTypes[4]
+	mi := &file_topo_v1_release_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +680,7 @@ func (x *Baseline) String() string {
 func (*Baseline) ProtoMessage() {}
 
 func (x *Baseline) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[4]
+	mi := &file_topo_v1_release_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +693,7 @@ func (x *Baseline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Baseline.ProtoReflect.Descriptor instead.
 func (*Baseline) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{4}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Baseline) GetFailures() float64 {
@@ -514,6 +708,20 @@ func (x *Baseline) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *Baseline) GetRate() float64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+func (x *Baseline) GetSlowestSeconds() float64 {
+	if x != nil {
+		return x.SlowestSeconds
+	}
+	return 0
 }
 
 type UpgradeRequest struct {
@@ -537,7 +745,7 @@ type UpgradeRequest struct {
 
 func (x *UpgradeRequest) Reset() {
 	*x = UpgradeRequest{}
-	mi := &file_topo_v1_release_proto_msgTypes[5]
+	mi := &file_topo_v1_release_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +757,7 @@ func (x *UpgradeRequest) String() string {
 func (*UpgradeRequest) ProtoMessage() {}
 
 func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[5]
+	mi := &file_topo_v1_release_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +770,7 @@ func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeRequest.ProtoReflect.Descriptor instead.
 func (*UpgradeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *UpgradeRequest) GetName() string {
@@ -648,7 +856,7 @@ type RollbackRequest struct {
 
 func (x *RollbackRequest) Reset() {
 	*x = RollbackRequest{}
-	mi := &file_topo_v1_release_proto_msgTypes[6]
+	mi := &file_topo_v1_release_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +868,7 @@ func (x *RollbackRequest) String() string {
 func (*RollbackRequest) ProtoMessage() {}
 
 func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[6]
+	mi := &file_topo_v1_release_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +881,7 @@ func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
 func (*RollbackRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RollbackRequest) GetName() string {
@@ -736,14 +944,16 @@ type UpgradeResponse struct {
 	// What the revision leaves out of the topology's checkpoint, in words.
 	Dropped []string `protobuf:"bytes,4,rep,name=dropped,proto3" json:"dropped,omitempty"`
 	// Why the checkpoint could not be checked, if it could not.
-	Unchecked     string `protobuf:"bytes,5,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
+	Unchecked string `protobuf:"bytes,5,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
+	// What else the user must know, such as that the number of workers changes.
+	Notes         []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpgradeResponse) Reset() {
 	*x = UpgradeResponse{}
-	mi := &file_topo_v1_release_proto_msgTypes[7]
+	mi := &file_topo_v1_release_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +965,7 @@ func (x *UpgradeResponse) String() string {
 func (*UpgradeResponse) ProtoMessage() {}
 
 func (x *UpgradeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[7]
+	mi := &file_topo_v1_release_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +978,7 @@ func (x *UpgradeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeResponse.ProtoReflect.Descriptor instead.
 func (*UpgradeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UpgradeResponse) GetRevision() uint64 {
@@ -806,6 +1016,13 @@ func (x *UpgradeResponse) GetUnchecked() string {
 	return ""
 }
 
+func (x *UpgradeResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
 type RevisionsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -815,7 +1032,7 @@ type RevisionsRequest struct {
 
 func (x *RevisionsRequest) Reset() {
 	*x = RevisionsRequest{}
-	mi := &file_topo_v1_release_proto_msgTypes[8]
+	mi := &file_topo_v1_release_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +1044,7 @@ func (x *RevisionsRequest) String() string {
 func (*RevisionsRequest) ProtoMessage() {}
 
 func (x *RevisionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[8]
+	mi := &file_topo_v1_release_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +1057,7 @@ func (x *RevisionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevisionsRequest.ProtoReflect.Descriptor instead.
 func (*RevisionsRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RevisionsRequest) GetName() string {
@@ -858,7 +1075,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_topo_v1_release_proto_msgTypes[9]
+	mi := &file_topo_v1_release_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +1087,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[9]
+	mi := &file_topo_v1_release_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +1100,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{10}
 }
 
 type LocateResponse struct {
@@ -901,7 +1118,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_topo_v1_release_proto_msgTypes[10]
+	mi := &file_topo_v1_release_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1130,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[10]
+	mi := &file_topo_v1_release_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1143,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LocateResponse) GetLeads() bool {
@@ -959,7 +1176,7 @@ type ReplicateRequest struct {
 
 func (x *ReplicateRequest) Reset() {
 	*x = ReplicateRequest{}
-	mi := &file_topo_v1_release_proto_msgTypes[11]
+	mi := &file_topo_v1_release_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1188,7 @@ func (x *ReplicateRequest) String() string {
 func (*ReplicateRequest) ProtoMessage() {}
 
 func (x *ReplicateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[11]
+	mi := &file_topo_v1_release_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1201,7 @@ func (x *ReplicateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicateRequest.ProtoReflect.Descriptor instead.
 func (*ReplicateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReplicateRequest) GetSha256() []string {
@@ -1002,7 +1219,7 @@ type ReplicateResponse struct {
 
 func (x *ReplicateResponse) Reset() {
 	*x = ReplicateResponse{}
-	mi := &file_topo_v1_release_proto_msgTypes[12]
+	mi := &file_topo_v1_release_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1231,7 @@ func (x *ReplicateResponse) String() string {
 func (*ReplicateResponse) ProtoMessage() {}
 
 func (x *ReplicateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[12]
+	mi := &file_topo_v1_release_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,20 +1244,27 @@ func (x *ReplicateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicateResponse.ProtoReflect.Descriptor instead.
 func (*ReplicateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_release_proto_rawDescGZIP(), []int{13}
 }
 
 var File_topo_v1_release_proto protoreflect.FileDescriptor
 
 const file_topo_v1_release_proto_rawDesc = "" +
 	"\n" +
-	"\x15topo/v1/release.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x13topo/v1/state.proto\"\x80\x01\n" +
+	"\x15topo/v1/release.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x13topo/v1/state.proto\"\xae\x01\n" +
 	"\aHistory\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
 	"deployment\x12/\n" +
 	"\trevisions\x18\x02 \x03(\v2\x11.topo.v1.RevisionR\trevisions\x12$\n" +
-	"\x05trial\x18\x03 \x01(\v2\x0e.topo.v1.TrialR\x05trial\"\xd9\x02\n" +
+	"\x05trial\x18\x03 \x01(\v2\x0e.topo.v1.TrialR\x05trial\x12,\n" +
+	"\tprobation\x18\x04 \x01(\v2\x0e.topo.v1.TrialR\tprobation\"\xb9\x01\n" +
+	"\aRelease\x12)\n" +
+	"\x06newest\x18\x01 \x01(\v2\x11.topo.v1.RevisionR\x06newest\x12\x18\n" +
+	"\acurrent\x18\x02 \x01(\x04R\acurrent\x12$\n" +
+	"\x05trial\x18\x03 \x01(\v2\x0e.topo.v1.TrialR\x05trial\x12)\n" +
+	"\x06undone\x18\x04 \x01(\v2\x11.topo.v1.RevisionR\x06undone\x12\x18\n" +
+	"\asummary\x18\x05 \x01(\tR\asummary\"\xcb\x03\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12$\n" +
 	"\x05graph\x18\x02 \x01(\v2\x0e.topo.v1.GraphR\x05graph\x12*\n" +
@@ -1053,12 +1277,16 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\t \x01(\tR\trequestId\x12\x16\n" +
 	"\x06author\x18\n" +
-	" \x01(\tR\x06author\"\xfd\x01\n" +
+	" \x01(\tR\x06author\x12$\n" +
+	"\x05proof\x18\v \x01(\x0e2\x0e.topo.v1.ProofR\x05proof\x122\n" +
+	"\x06judged\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x06judged\x12\x16\n" +
+	"\x06undoes\x18\r \x01(\x04R\x06undoes\"\x97\x02\n" +
 	"\x05Trial\x12)\n" +
 	"\x05terms\x18\x01 \x01(\v2\x13.topo.v1.TrialTermsR\x05terms\x12)\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x13.topo.v1.TrialPhaseR\x05phase\x128\n" +
 	"\bbaseline\x18\x03 \x03(\v2\x1c.topo.v1.Trial.BaselineEntryR\bbaseline\x12\x14\n" +
-	"\x05fault\x18\x04 \x01(\tR\x05fault\x1aN\n" +
+	"\x05fault\x18\x04 \x01(\tR\x05fault\x12\x18\n" +
+	"\awaiting\x18\x05 \x01(\tR\awaiting\x1aN\n" +
 	"\rBaselineEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.topo.v1.BaselineR\x05value:\x028\x01\"\xab\x01\n" +
@@ -1067,10 +1295,12 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\x05watch\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05watch\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12&\n" +
 	"\fmax_failures\x18\x03 \x01(\x01H\x00R\vmaxFailures\x88\x01\x01B\x0f\n" +
-	"\r_max_failures\"@\n" +
+	"\r_max_failures\"}\n" +
 	"\bBaseline\x12\x1a\n" +
 	"\bfailures\x18\x01 \x01(\x01R\bfailures\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem\"\xbf\x02\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\x12\x12\n" +
+	"\x04rate\x18\x03 \x01(\x01R\x04rate\x12'\n" +
+	"\x0fslowest_seconds\x18\x04 \x01(\x01R\x0eslowestSeconds\"\xbf\x02\n" +
 	"\x0eUpgradeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x05graph\x18\x02 \x01(\v2\x0e.topo.v1.GraphR\x05graph\x12*\n" +
@@ -1094,13 +1324,14 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"deployment\x18\x05 \x01(\tR\n" +
 	"deployment\x12\x16\n" +
 	"\x06newest\x18\x06 \x01(\x04R\x06newest\x12\x16\n" +
-	"\x06forget\x18\a \x03(\tR\x06forget\"\x99\x01\n" +
+	"\x06forget\x18\a \x03(\tR\x06forget\"\xaf\x01\n" +
 	"\x0fUpgradeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\achanges\x18\x02 \x01(\tR\achanges\x12\x18\n" +
 	"\amissing\x18\x03 \x03(\tR\amissing\x12\x18\n" +
 	"\adropped\x18\x04 \x03(\tR\adropped\x12\x1c\n" +
-	"\tunchecked\x18\x05 \x01(\tR\tunchecked\"&\n" +
+	"\tunchecked\x18\x05 \x01(\tR\tunchecked\x12\x14\n" +
+	"\x05notes\x18\x06 \x03(\tR\x05notes\"&\n" +
 	"\x10RevisionsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x0f\n" +
 	"\rLocateRequest\"X\n" +
@@ -1110,7 +1341,12 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\acluster\x18\x03 \x01(\tR\acluster\"*\n" +
 	"\x10ReplicateRequest\x12\x16\n" +
 	"\x06sha256\x18\x01 \x03(\tR\x06sha256\"\x13\n" +
-	"\x11ReplicateResponse*\xc0\x01\n" +
+	"\x11ReplicateResponse*Y\n" +
+	"\x05Proof\x12\x15\n" +
+	"\x11PROOF_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fPROOF_PROVEN\x10\x01\x12\x12\n" +
+	"\x0ePROOF_UNPROVEN\x10\x02\x12\x13\n" +
+	"\x0fPROOF_DISPROVEN\x10\x03*\xc0\x01\n" +
 	"\rRevisionState\x12\x1e\n" +
 	"\x1aREVISION_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17REVISION_STATE_ON_TRIAL\x10\x01\x12\x1a\n" +
@@ -1145,64 +1381,72 @@ func file_topo_v1_release_proto_rawDescGZIP() []byte {
 	return file_topo_v1_release_proto_rawDescData
 }
 
-var file_topo_v1_release_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_release_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_topo_v1_release_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_topo_v1_release_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_topo_v1_release_proto_goTypes = []any{
-	(RevisionState)(0),            // 0: topo.v1.RevisionState
-	(TrialPhase)(0),               // 1: topo.v1.TrialPhase
-	(*History)(nil),               // 2: topo.v1.History
-	(*Revision)(nil),              // 3: topo.v1.Revision
-	(*Trial)(nil),                 // 4: topo.v1.Trial
-	(*TrialTerms)(nil),            // 5: topo.v1.TrialTerms
-	(*Baseline)(nil),              // 6: topo.v1.Baseline
-	(*UpgradeRequest)(nil),        // 7: topo.v1.UpgradeRequest
-	(*RollbackRequest)(nil),       // 8: topo.v1.RollbackRequest
-	(*UpgradeResponse)(nil),       // 9: topo.v1.UpgradeResponse
-	(*RevisionsRequest)(nil),      // 10: topo.v1.RevisionsRequest
-	(*LocateRequest)(nil),         // 11: topo.v1.LocateRequest
-	(*LocateResponse)(nil),        // 12: topo.v1.LocateResponse
-	(*ReplicateRequest)(nil),      // 13: topo.v1.ReplicateRequest
-	(*ReplicateResponse)(nil),     // 14: topo.v1.ReplicateResponse
-	nil,                           // 15: topo.v1.Trial.BaselineEntry
-	(*Graph)(nil),                 // 16: topo.v1.Graph
-	(*Program)(nil),               // 17: topo.v1.Program
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(Proof)(0),                    // 0: topo.v1.Proof
+	(RevisionState)(0),            // 1: topo.v1.RevisionState
+	(TrialPhase)(0),               // 2: topo.v1.TrialPhase
+	(*History)(nil),               // 3: topo.v1.History
+	(*Release)(nil),               // 4: topo.v1.Release
+	(*Revision)(nil),              // 5: topo.v1.Revision
+	(*Trial)(nil),                 // 6: topo.v1.Trial
+	(*TrialTerms)(nil),            // 7: topo.v1.TrialTerms
+	(*Baseline)(nil),              // 8: topo.v1.Baseline
+	(*UpgradeRequest)(nil),        // 9: topo.v1.UpgradeRequest
+	(*RollbackRequest)(nil),       // 10: topo.v1.RollbackRequest
+	(*UpgradeResponse)(nil),       // 11: topo.v1.UpgradeResponse
+	(*RevisionsRequest)(nil),      // 12: topo.v1.RevisionsRequest
+	(*LocateRequest)(nil),         // 13: topo.v1.LocateRequest
+	(*LocateResponse)(nil),        // 14: topo.v1.LocateResponse
+	(*ReplicateRequest)(nil),      // 15: topo.v1.ReplicateRequest
+	(*ReplicateResponse)(nil),     // 16: topo.v1.ReplicateResponse
+	nil,                           // 17: topo.v1.Trial.BaselineEntry
+	(*Graph)(nil),                 // 18: topo.v1.Graph
+	(*Program)(nil),               // 19: topo.v1.Program
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
 }
 var file_topo_v1_release_proto_depIdxs = []int32{
-	3,  // 0: topo.v1.History.revisions:type_name -> topo.v1.Revision
-	4,  // 1: topo.v1.History.trial:type_name -> topo.v1.Trial
-	16, // 2: topo.v1.Revision.graph:type_name -> topo.v1.Graph
-	17, // 3: topo.v1.Revision.program:type_name -> topo.v1.Program
-	18, // 4: topo.v1.Revision.created:type_name -> google.protobuf.Timestamp
-	0,  // 5: topo.v1.Revision.state:type_name -> topo.v1.RevisionState
-	5,  // 6: topo.v1.Trial.terms:type_name -> topo.v1.TrialTerms
-	1,  // 7: topo.v1.Trial.phase:type_name -> topo.v1.TrialPhase
-	15, // 8: topo.v1.Trial.baseline:type_name -> topo.v1.Trial.BaselineEntry
-	19, // 9: topo.v1.TrialTerms.watch:type_name -> google.protobuf.Duration
-	19, // 10: topo.v1.TrialTerms.timeout:type_name -> google.protobuf.Duration
-	16, // 11: topo.v1.UpgradeRequest.graph:type_name -> topo.v1.Graph
-	17, // 12: topo.v1.UpgradeRequest.program:type_name -> topo.v1.Program
-	5,  // 13: topo.v1.UpgradeRequest.terms:type_name -> topo.v1.TrialTerms
-	5,  // 14: topo.v1.RollbackRequest.terms:type_name -> topo.v1.TrialTerms
-	6,  // 15: topo.v1.Trial.BaselineEntry.value:type_name -> topo.v1.Baseline
-	7,  // 16: topo.v1.Releases.Upgrade:input_type -> topo.v1.UpgradeRequest
-	8,  // 17: topo.v1.Releases.Rollback:input_type -> topo.v1.RollbackRequest
-	10, // 18: topo.v1.Releases.ListRevisions:input_type -> topo.v1.RevisionsRequest
-	10, // 19: topo.v1.Releases.GetRevision:input_type -> topo.v1.RevisionsRequest
-	11, // 20: topo.v1.Peers.Locate:input_type -> topo.v1.LocateRequest
-	13, // 21: topo.v1.Peers.Replicate:input_type -> topo.v1.ReplicateRequest
-	9,  // 22: topo.v1.Releases.Upgrade:output_type -> topo.v1.UpgradeResponse
-	9,  // 23: topo.v1.Releases.Rollback:output_type -> topo.v1.UpgradeResponse
-	2,  // 24: topo.v1.Releases.ListRevisions:output_type -> topo.v1.History
-	3,  // 25: topo.v1.Releases.GetRevision:output_type -> topo.v1.Revision
-	12, // 26: topo.v1.Peers.Locate:output_type -> topo.v1.LocateResponse
-	14, // 27: topo.v1.Peers.Replicate:output_type -> topo.v1.ReplicateResponse
-	22, // [22:28] is the sub-list for method output_type
-	16, // [16:22] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	5,  // 0: topo.v1.History.revisions:type_name -> topo.v1.Revision
+	6,  // 1: topo.v1.History.trial:type_name -> topo.v1.Trial
+	6,  // 2: topo.v1.History.probation:type_name -> topo.v1.Trial
+	5,  // 3: topo.v1.Release.newest:type_name -> topo.v1.Revision
+	6,  // 4: topo.v1.Release.trial:type_name -> topo.v1.Trial
+	5,  // 5: topo.v1.Release.undone:type_name -> topo.v1.Revision
+	18, // 6: topo.v1.Revision.graph:type_name -> topo.v1.Graph
+	19, // 7: topo.v1.Revision.program:type_name -> topo.v1.Program
+	20, // 8: topo.v1.Revision.created:type_name -> google.protobuf.Timestamp
+	1,  // 9: topo.v1.Revision.state:type_name -> topo.v1.RevisionState
+	0,  // 10: topo.v1.Revision.proof:type_name -> topo.v1.Proof
+	20, // 11: topo.v1.Revision.judged:type_name -> google.protobuf.Timestamp
+	7,  // 12: topo.v1.Trial.terms:type_name -> topo.v1.TrialTerms
+	2,  // 13: topo.v1.Trial.phase:type_name -> topo.v1.TrialPhase
+	17, // 14: topo.v1.Trial.baseline:type_name -> topo.v1.Trial.BaselineEntry
+	21, // 15: topo.v1.TrialTerms.watch:type_name -> google.protobuf.Duration
+	21, // 16: topo.v1.TrialTerms.timeout:type_name -> google.protobuf.Duration
+	18, // 17: topo.v1.UpgradeRequest.graph:type_name -> topo.v1.Graph
+	19, // 18: topo.v1.UpgradeRequest.program:type_name -> topo.v1.Program
+	7,  // 19: topo.v1.UpgradeRequest.terms:type_name -> topo.v1.TrialTerms
+	7,  // 20: topo.v1.RollbackRequest.terms:type_name -> topo.v1.TrialTerms
+	8,  // 21: topo.v1.Trial.BaselineEntry.value:type_name -> topo.v1.Baseline
+	9,  // 22: topo.v1.Releases.Upgrade:input_type -> topo.v1.UpgradeRequest
+	10, // 23: topo.v1.Releases.Rollback:input_type -> topo.v1.RollbackRequest
+	12, // 24: topo.v1.Releases.ListRevisions:input_type -> topo.v1.RevisionsRequest
+	12, // 25: topo.v1.Releases.GetRevision:input_type -> topo.v1.RevisionsRequest
+	13, // 26: topo.v1.Peers.Locate:input_type -> topo.v1.LocateRequest
+	15, // 27: topo.v1.Peers.Replicate:input_type -> topo.v1.ReplicateRequest
+	11, // 28: topo.v1.Releases.Upgrade:output_type -> topo.v1.UpgradeResponse
+	11, // 29: topo.v1.Releases.Rollback:output_type -> topo.v1.UpgradeResponse
+	3,  // 30: topo.v1.Releases.ListRevisions:output_type -> topo.v1.History
+	5,  // 31: topo.v1.Releases.GetRevision:output_type -> topo.v1.Revision
+	14, // 32: topo.v1.Peers.Locate:output_type -> topo.v1.LocateResponse
+	16, // 33: topo.v1.Peers.Replicate:output_type -> topo.v1.ReplicateResponse
+	28, // [28:34] is the sub-list for method output_type
+	22, // [22:28] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_release_proto_init() }
@@ -1212,14 +1456,14 @@ func file_topo_v1_release_proto_init() {
 	}
 	file_topo_v1_graph_proto_init()
 	file_topo_v1_state_proto_init()
-	file_topo_v1_release_proto_msgTypes[3].OneofWrappers = []any{}
+	file_topo_v1_release_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_release_proto_rawDesc), len(file_topo_v1_release_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   14,
+			NumEnums:      3,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

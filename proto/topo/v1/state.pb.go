@@ -1295,10 +1295,13 @@ type WorkerEnd struct {
 	Host  string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
 	// It finished all of its work.
 	Drained bool `protobuf:"varint,3,opt,name=drained,proto3" json:"drained,omitempty"`
-	// The roots that its spouts had pending in its last report.
+	// What its spouts had read and the next run reads again, as of its last report:
+	// their pending roots or, with state, all that no checkpoint had committed.
 	Unacked uint64 `protobuf:"varint,4,opt,name=unacked,proto3" json:"unacked,omitempty"`
 	// Unless drained, what happened.
-	Detail        string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Unacked is the final count. Unless this or `drained` is set, 0 means not known.
+	Exact         bool `protobuf:"varint,6,opt,name=exact,proto3" json:"exact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1368,12 +1371,30 @@ func (x *WorkerEnd) GetDetail() string {
 	return ""
 }
 
+func (x *WorkerEnd) GetExact() bool {
+	if x != nil {
+		return x.Exact
+	}
+	return false
+}
+
 // KillOutcome is kept for an hour after a topology has gone.
 type KillOutcome struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Deployment    string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	Workers       []*WorkerEnd           `protobuf:"bytes,3,rep,name=workers,proto3" json:"workers,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	Time       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	Workers    []*WorkerEnd           `protobuf:"bytes,3,rep,name=workers,proto3" json:"workers,omitempty"`
+	// The rest is not stored. The reply of Kill has it, for a client to show as it is.
+	// Every worker finished its work. Otherwise the summary is a warning.
+	Drained bool `protobuf:"varint,4,opt,name=drained,proto3" json:"drained,omitempty"`
+	// The sum over the workers; absent if it is not known.
+	Unacked *uint64 `protobuf:"varint,5,opt,name=unacked,proto3,oneof" json:"unacked,omitempty"`
+	// Every worker's count is final. Otherwise more may be unacked.
+	Exact bool `protobuf:"varint,6,opt,name=exact,proto3" json:"exact,omitempty"`
+	// One sentence that names the topology.
+	Summary string `protobuf:"bytes,7,opt,name=summary,proto3" json:"summary,omitempty"`
+	// A sentence for each worker that did not drain.
+	Notes         []string `protobuf:"bytes,8,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1425,6 +1446,41 @@ func (x *KillOutcome) GetTime() *timestamppb.Timestamp {
 func (x *KillOutcome) GetWorkers() []*WorkerEnd {
 	if x != nil {
 		return x.Workers
+	}
+	return nil
+}
+
+func (x *KillOutcome) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
+}
+
+func (x *KillOutcome) GetUnacked() uint64 {
+	if x != nil && x.Unacked != nil {
+		return *x.Unacked
+	}
+	return 0
+}
+
+func (x *KillOutcome) GetExact() bool {
+	if x != nil {
+		return x.Exact
+	}
+	return false
+}
+
+func (x *KillOutcome) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *KillOutcome) GetNotes() []string {
+	if x != nil {
+		return x.Notes
 	}
 	return nil
 }
@@ -1861,19 +1917,27 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x03end\x18\x04 \x01(\v2\x12.topo.v1.WorkerEndR\x03end\x12\x14\n" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12-\n" +
 	"\afailure\x18\x06 \x01(\v2\x13.topo.v1.WorkerExitR\afailure\x12\"\n" +
-	"\fcheckpointed\x18\a \x01(\bR\fcheckpointed\"\x81\x01\n" +
+	"\fcheckpointed\x18\a \x01(\bR\fcheckpointed\"\x97\x01\n" +
 	"\tWorkerEnd\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x18\n" +
 	"\adrained\x18\x03 \x01(\bR\adrained\x12\x18\n" +
 	"\aunacked\x18\x04 \x01(\x04R\aunacked\x12\x16\n" +
-	"\x06detail\x18\x05 \x01(\tR\x06detail\"\x8b\x01\n" +
+	"\x06detail\x18\x05 \x01(\tR\x06detail\x12\x14\n" +
+	"\x05exact\x18\x06 \x01(\bR\x05exact\"\x96\x02\n" +
 	"\vKillOutcome\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
 	"deployment\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12,\n" +
-	"\aworkers\x18\x03 \x03(\v2\x12.topo.v1.WorkerEndR\aworkers\"\x94\x02\n" +
+	"\aworkers\x18\x03 \x03(\v2\x12.topo.v1.WorkerEndR\aworkers\x12\x18\n" +
+	"\adrained\x18\x04 \x01(\bR\adrained\x12\x1d\n" +
+	"\aunacked\x18\x05 \x01(\x04H\x00R\aunacked\x88\x01\x01\x12\x14\n" +
+	"\x05exact\x18\x06 \x01(\bR\x05exact\x12\x18\n" +
+	"\asummary\x18\a \x01(\tR\asummary\x12\x14\n" +
+	"\x05notes\x18\b \x03(\tR\x05notesB\n" +
+	"\n" +
+	"\b_unacked\"\x94\x02\n" +
 	"\n" +
 	"WorkerSpec\x12'\n" +
 	"\x06orders\x18\x01 \x01(\v2\x0f.topo.v1.OrdersR\x06orders\x12*\n" +
@@ -2005,6 +2069,7 @@ func file_topo_v1_state_proto_init() {
 	}
 	file_topo_v1_graph_proto_init()
 	file_topo_v1_worker_proto_init()
+	file_topo_v1_state_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,72 @@
+package release
+
+// What clients are told of a history.
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Summarize returns how t's last upgrade went, given what is stored of its history, or nil if it has had none.
+func Summarize(t *topov1.Topology, stored *topov1.History) *topov1.Release {
+	if len(stored.GetRevisions()) == 0 || stored.GetDeployment() != t.GetDeployment() {
+		return nil
+	}
+	h := History{stored}
+	r := &topov1.Release{
+		Newest: Brief(h.Newest()), Current: h.Current().GetNumber(), Undone: Brief(h.undone()), Summary: h.summary(),
+	}
+	if trial := h.GetTrial(); trial != nil {
+		r.Trial = proto.CloneOf(trial)
+		r.Trial.Baseline = nil
+	}
+	return r
+}
+
+// Brief returns a copy of r without its graph, arguments and variables, or nil if r is nil.
+func Brief(r *topov1.Revision) *topov1.Revision {
+	if r == nil {
+		return nil
+	}
+	brief := proto.CloneOf(r)
+	brief.Graph, brief.Program = nil, &topov1.Program{Binary: r.GetProgram().GetBinary()}
+	return brief
+}
+
+// undone returns the revision that failed, if the last upgrade was undone by the cluster.
+func (h History) undone() *topov1.Revision {
+	newest := h.Newest()
+	if newest.GetState() == Failed {
+		return newest
+	}
+	return h.Number(newest.GetUndoes())
+}
+
+// summary never quotes a revision's detail or a trial's fault, which readers may not see.
+func (h History) summary() string {
+	newest, current := h.Newest(), h.Current().GetNumber()
+	n := newest.GetNumber()
+	switch {
+	case newest.GetUndoes() != 0 && newest.GetState() == Failed:
+		return fmt.Sprintf("revision %d failed when input came, and runs on because the rollback, revision %d, failed too", current, n)
+	case newest.GetUndoes() != 0 && newest.GetState() == OnTrial:
+		return fmt.Sprintf("revision %d failed when input came, and is being rolled back as revision %d", current, n)
+	case newest.GetUndoes() != 0 && newest.GetState() == Current:
+		return fmt.Sprintf("revision %d failed when input came, and was rolled back as revision %d", newest.GetUndoes(), n)
+	case newest.GetState() == OnTrial:
+		return fmt.Sprintf("revision %d is on trial, to replace revision %d", n, current)
+	case newest.GetState() == Failed:
+		return fmt.Sprintf("the upgrade to revision %d failed and was undone, so revision %d is current", n, current)
+	case newest.GetState() == Cancelled:
+		return fmt.Sprintf("the upgrade to revision %d was called off, so revision %d is current", n, current)
+	case newest.GetProof() == Unproven:
+		return fmt.Sprintf("revision %d is current but unproven: it has not been seen to process input", n)
+	case newest.GetProof() == Proven:
+		return fmt.Sprintf("revision %d is current, and proved itself on input", n)
+	default:
+		return fmt.Sprintf("revision %d is current", n)
+	}
+}
