@@ -127,7 +127,7 @@ func TestEveryCallTakesItsRole(t *testing.T) {
 	// Whatever is not listed must be refused.
 	for addr, want := range map[string]map[string]string{
 		v.nimbus: {
-			"admin": "Count Download DrainNode GetRevision Kill List ListRevisions Locate Logs Nodes Overview Profile " +
+			"admin": "Acknowledge Count Download DrainNode GetRevision Kill List ListRevisions Locate Logs Nodes Overview Profile " +
 				"Purge Read Rebalance Replay ResumeNode Rollback Savepoint Session SetActive SetLogLevel Status Submit Tap Trends " +
 				"Upgrade Upload",
 			"reader": "List ListRevisions Locate Nodes Overview Session Status Trends",

@@ -33,18 +33,19 @@ var (
 // WorkerControl and Inspected are on no network: they are served on a Unix socket, to the holder of a ticket.
 var access = map[pki.Role]rules{
 	pki.Nimbus: {
-		"/topo.v1.Nimbus/List":       people,
-		"/topo.v1.Nimbus/Status":     people,
-		"/topo.v1.Nimbus/Nodes":      people,
-		"/topo.v1.Nimbus/Rebalance":  admins,
-		"/topo.v1.Nimbus/DrainNode":  admins,
-		"/topo.v1.Nimbus/ResumeNode": admins,
-		"/topo.v1.Nimbus/Upload":     admins,
-		"/topo.v1.Nimbus/Submit":     admins,
-		"/topo.v1.Nimbus/SetActive":  admins,
-		"/topo.v1.Nimbus/Kill":       admins,
-		"/topo.v1.Nimbus/Savepoint":  admins,
-		"/topo.v1.Nimbus/Download":   {pki.Admin, pki.Nimbus, pki.Supervisor},
+		"/topo.v1.Nimbus/List":        people,
+		"/topo.v1.Nimbus/Status":      people,
+		"/topo.v1.Nimbus/Nodes":       people,
+		"/topo.v1.Nimbus/Rebalance":   admins,
+		"/topo.v1.Nimbus/DrainNode":   admins,
+		"/topo.v1.Nimbus/ResumeNode":  admins,
+		"/topo.v1.Nimbus/Upload":      admins,
+		"/topo.v1.Nimbus/Submit":      admins,
+		"/topo.v1.Nimbus/SetActive":   admins,
+		"/topo.v1.Nimbus/Acknowledge": admins,
+		"/topo.v1.Nimbus/Kill":        admins,
+		"/topo.v1.Nimbus/Savepoint":   admins,
+		"/topo.v1.Nimbus/Download":    {pki.Admin, pki.Nimbus, pki.Supervisor},
 
 		"/topo.v1.Releases/ListRevisions": people,
 		"/topo.v1.Releases/GetRevision":   admins, // it has the arguments and the variables

@@ -41,12 +41,14 @@ type Store struct {
 type topology struct {
 	samples []sample // oldest first
 	finding *topov1.Finding
+	health  *topov1.Health
 	leftOut int
 }
 
 type sample struct {
 	at    time.Time
 	cause topov1.Cause
+	state topov1.HealthState
 	rate  float32
 	// names is shared with the sample before while it is the same.
 	names  []string
@@ -80,6 +82,7 @@ func (t *topology) add(at time.Time, st *topov1.TopologyStatus, room int) int {
 	}
 	n := min(len(st.GetLoads()), room)
 	next := sample{at: at.Round(0), cause: t.finding.GetCause(), points: make([][len(figures)]float32, n)}
+	t.health, next.state = st.GetHealth(), st.GetHealth().GetState()
 	for i, c := range st.GetLoads() {
 		if spouts[c.GetName()] {
 			next.rate += float32(c.GetLoad().GetInRate())
@@ -120,7 +123,7 @@ func (s *Store) Overview() *topov1.OverviewResponse {
 	resp := &topov1.OverviewResponse{}
 	for _, name := range slices.Sorted(maps.Keys(s.topologies)) {
 		t := s.topologies[name]
-		g := &topov1.Glance{Name: name, Time: timestamppb.New(t.samples[len(t.samples)-1].at), Finding: t.finding}
+		g := &topov1.Glance{Name: name, Time: timestamppb.New(t.samples[len(t.samples)-1].at), Finding: t.finding, Health: t.health}
 		for _, sample := range t.samples[max(0, len(t.samples)-glanceSamples):] {
 			g.Rates = append(g.Rates, sample.rate)
 		}
@@ -151,6 +154,7 @@ func (s *Store) Trends(name string, after time.Time) *topov1.TrendsResponse {
 	}
 	for i, sample := range samples {
 		resp.Times, resp.Causes = append(resp.Times, timestamppb.New(sample.at)), append(resp.Causes, sample.cause)
+		resp.States = append(resp.States, sample.state)
 		for c, component := range sample.names {
 			for f, trend := range trends[component] {
 				trend.Values[i] = sample.points[c][f]

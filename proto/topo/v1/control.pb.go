@@ -1433,6 +1433,104 @@ func (x *SetActiveResponse) GetStatus() *TopologyStatus {
 	return nil
 }
 
+type AcknowledgeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// If set, refuse unless this is still the submission of the name.
+	Deployment    string `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcknowledgeRequest) Reset() {
+	*x = AcknowledgeRequest{}
+	mi := &file_topo_v1_control_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcknowledgeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcknowledgeRequest) ProtoMessage() {}
+
+func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_control_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcknowledgeRequest.ProtoReflect.Descriptor instead.
+func (*AcknowledgeRequest) Descriptor() ([]byte, []int) {
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AcknowledgeRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AcknowledgeRequest) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
+type AcknowledgeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that it has ended.
+	Findings      []*Finding `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcknowledgeResponse) Reset() {
+	*x = AcknowledgeResponse{}
+	mi := &file_topo_v1_control_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcknowledgeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcknowledgeResponse) ProtoMessage() {}
+
+func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_control_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
+func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *AcknowledgeResponse) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
 type KillRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1447,7 +1545,7 @@ type KillRequest struct {
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[22]
+	mi := &file_topo_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1557,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[22]
+	mi := &file_topo_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1570,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *KillRequest) GetName() string {
@@ -1523,14 +1621,22 @@ type TopologyStatus struct {
 	// Absent if nothing is pending.
 	Oldest *OldestPending `protobuf:"bytes,21,opt,name=oldest,proto3" json:"oldest,omitempty"`
 	// The gravest finding comes first. There is always one.
-	Diagnosis     []*Finding `protobuf:"bytes,22,rep,name=diagnosis,proto3" json:"diagnosis,omitempty"`
+	Diagnosis []*Finding `protobuf:"bytes,22,rep,name=diagnosis,proto3" json:"diagnosis,omitempty"`
+	// The verdict, which is that of the first finding.
+	Health *Health `protobuf:"bytes,30,opt,name=health,proto3" json:"health,omitempty"`
+	// Absent unless the topology has state.
+	Checkpoints *CheckpointStatus `protobuf:"bytes,31,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	// The Topology's, with the losses that its workers have counted since.
+	Record *HealthRecord `protobuf:"bytes,32,opt,name=record,proto3" json:"record,omitempty"`
+	// By id, those of its workers' hosts that have a Host.problem.
+	TroubledHosts map[string]*Host `protobuf:"bytes,33,rep,name=troubled_hosts,json=troubledHosts,proto3" json:"troubled_hosts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TopologyStatus) Reset() {
 	*x = TopologyStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[23]
+	mi := &file_topo_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1648,7 @@ func (x *TopologyStatus) String() string {
 func (*TopologyStatus) ProtoMessage() {}
 
 func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[23]
+	mi := &file_topo_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1661,7 @@ func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopologyStatus.ProtoReflect.Descriptor instead.
 func (*TopologyStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TopologyStatus) GetName() string {
@@ -1670,6 +1776,34 @@ func (x *TopologyStatus) GetDiagnosis() []*Finding {
 	return nil
 }
 
+func (x *TopologyStatus) GetHealth() *Health {
+	if x != nil {
+		return x.Health
+	}
+	return nil
+}
+
+func (x *TopologyStatus) GetCheckpoints() *CheckpointStatus {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return nil
+}
+
+func (x *TopologyStatus) GetRecord() *HealthRecord {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+func (x *TopologyStatus) GetTroubledHosts() map[string]*Host {
+	if x != nil {
+		return x.TroubledHosts
+	}
+	return nil
+}
+
 type WorkerStatus struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
@@ -1693,14 +1827,18 @@ type WorkerStatus struct {
 	// Its last 10 deaths and failures to start in this epoch, oldest first, so the
 	// last is `last_exit`. They outlast a restart of the supervisor, and have no
 	// secrets. An older supervisor gives only `last_exit`.
-	Exits         []*WorkerExit `protobuf:"bytes,15,rep,name=exits,proto3" json:"exits,omitempty"`
+	Exits []*WorkerExit `protobuf:"bytes,15,rep,name=exits,proto3" json:"exits,omitempty"`
+	// Set by nimbus, so that the worker's row agrees with the diagnosis.
+	Health *Health `protobuf:"bytes,30,opt,name=health,proto3" json:"health,omitempty"`
+	// As in WorkerRecord.
+	Losses        []*Loss `protobuf:"bytes,31,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[24]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1712,7 +1850,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[24]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1725,7 +1863,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WorkerStatus) GetDeployment() string {
@@ -1833,6 +1971,20 @@ func (x *WorkerStatus) GetExits() []*WorkerExit {
 	return nil
 }
 
+func (x *WorkerStatus) GetHealth() *Health {
+	if x != nil {
+		return x.Health
+	}
+	return nil
+}
+
+func (x *WorkerStatus) GetLosses() []*Loss {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
+}
+
 type WorkersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The topology whose workers are to report afresh. If empty, all workers do,
@@ -1844,7 +1996,7 @@ type WorkersRequest struct {
 
 func (x *WorkersRequest) Reset() {
 	*x = WorkersRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1856,7 +2008,7 @@ func (x *WorkersRequest) String() string {
 func (*WorkersRequest) ProtoMessage() {}
 
 func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1869,7 +2021,7 @@ func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkersRequest.ProtoReflect.Descriptor instead.
 func (*WorkersRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WorkersRequest) GetTopology() string {
@@ -1888,7 +2040,7 @@ type WorkersResponse struct {
 
 func (x *WorkersResponse) Reset() {
 	*x = WorkersResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1900,7 +2052,7 @@ func (x *WorkersResponse) String() string {
 func (*WorkersResponse) ProtoMessage() {}
 
 func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1913,7 +2065,7 @@ func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkersResponse.ProtoReflect.Descriptor instead.
 func (*WorkersResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *WorkersResponse) GetWorkers() []*WorkerStatus {
@@ -1954,7 +2106,7 @@ type LetterQuery struct {
 
 func (x *LetterQuery) Reset() {
 	*x = LetterQuery{}
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1966,7 +2118,7 @@ func (x *LetterQuery) String() string {
 func (*LetterQuery) ProtoMessage() {}
 
 func (x *LetterQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1979,7 +2131,7 @@ func (x *LetterQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterQuery.ProtoReflect.Descriptor instead.
 func (*LetterQuery) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *LetterQuery) GetTopology() string {
@@ -2076,7 +2228,7 @@ type LetterPart struct {
 
 func (x *LetterPart) Reset() {
 	*x = LetterPart{}
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2088,7 +2240,7 @@ func (x *LetterPart) String() string {
 func (*LetterPart) ProtoMessage() {}
 
 func (x *LetterPart) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2101,7 +2253,7 @@ func (x *LetterPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterPart.ProtoReflect.Descriptor instead.
 func (*LetterPart) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *LetterPart) GetLetter() *Letter {
@@ -2161,7 +2313,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2173,7 +2325,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2186,7 +2338,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Letter) GetId() string {
@@ -2296,7 +2448,7 @@ type LetterTally struct {
 
 func (x *LetterTally) Reset() {
 	*x = LetterTally{}
-	mi := &file_topo_v1_control_proto_msgTypes[30]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2460,7 @@ func (x *LetterTally) String() string {
 func (*LetterTally) ProtoMessage() {}
 
 func (x *LetterTally) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[30]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2473,7 @@ func (x *LetterTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterTally.ProtoReflect.Descriptor instead.
 func (*LetterTally) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *LetterTally) GetStored() uint64 {
@@ -2372,7 +2524,7 @@ type HandOverRequest struct {
 
 func (x *HandOverRequest) Reset() {
 	*x = HandOverRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[31]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2384,7 +2536,7 @@ func (x *HandOverRequest) String() string {
 func (*HandOverRequest) ProtoMessage() {}
 
 func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[31]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2397,7 +2549,7 @@ func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
 func (*HandOverRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *HandOverRequest) GetTopology() string {
@@ -2429,7 +2581,7 @@ type HandOverResponse struct {
 
 func (x *HandOverResponse) Reset() {
 	*x = HandOverResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2441,7 +2593,7 @@ func (x *HandOverResponse) String() string {
 func (*HandOverResponse) ProtoMessage() {}
 
 func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2454,7 +2606,7 @@ func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
 func (*HandOverResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
 }
 
 type EvacuateRequest struct {
@@ -2467,7 +2619,7 @@ type EvacuateRequest struct {
 
 func (x *EvacuateRequest) Reset() {
 	*x = EvacuateRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2479,7 +2631,7 @@ func (x *EvacuateRequest) String() string {
 func (*EvacuateRequest) ProtoMessage() {}
 
 func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2492,7 +2644,7 @@ func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateRequest.ProtoReflect.Descriptor instead.
 func (*EvacuateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *EvacuateRequest) GetHeir() string {
@@ -2511,7 +2663,7 @@ type EvacuateResponse struct {
 
 func (x *EvacuateResponse) Reset() {
 	*x = EvacuateResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2523,7 +2675,7 @@ func (x *EvacuateResponse) String() string {
 func (*EvacuateResponse) ProtoMessage() {}
 
 func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2536,7 +2688,7 @@ func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateResponse.ProtoReflect.Descriptor instead.
 func (*EvacuateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *EvacuateResponse) GetDeadLetters() uint64 {
@@ -2647,13 +2799,20 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"deployment\"p\n" +
 	"\x11SetActiveResponse\x12*\n" +
 	"\aoutcome\x18\x01 \x01(\v2\x10.topo.v1.OutcomeR\aoutcome\x12/\n" +
-	"\x06status\x18\x02 \x01(\v2\x17.topo.v1.TopologyStatusR\x06status\"v\n" +
+	"\x06status\x18\x02 \x01(\v2\x17.topo.v1.TopologyStatusR\x06status\"H\n" +
+	"\x12AcknowledgeRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x02 \x01(\tR\n" +
+	"deployment\"C\n" +
+	"\x13AcknowledgeResponse\x12,\n" +
+	"\bfindings\x18\x01 \x03(\v2\x10.topo.v1.FindingR\bfindings\"v\n" +
 	"\vKillRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x03 \x01(\tR\n" +
-	"deployment\"\x86\x05\n" +
+	"deployment\"\xbf\a\n" +
 	"\x0eTopologyStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -2675,7 +2834,14 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x05loads\x18\x13 \x03(\v2\x16.topo.v1.ComponentLoadR\x05loads\x12#\n" +
 	"\x05edges\x18\x14 \x03(\v2\r.topo.v1.EdgeR\x05edges\x12.\n" +
 	"\x06oldest\x18\x15 \x01(\v2\x16.topo.v1.OldestPendingR\x06oldest\x12.\n" +
-	"\tdiagnosis\x18\x16 \x03(\v2\x10.topo.v1.FindingR\tdiagnosis\"\xe0\x03\n" +
+	"\tdiagnosis\x18\x16 \x03(\v2\x10.topo.v1.FindingR\tdiagnosis\x12'\n" +
+	"\x06health\x18\x1e \x01(\v2\x0f.topo.v1.HealthR\x06health\x12;\n" +
+	"\vcheckpoints\x18\x1f \x01(\v2\x19.topo.v1.CheckpointStatusR\vcheckpoints\x12-\n" +
+	"\x06record\x18  \x01(\v2\x15.topo.v1.HealthRecordR\x06record\x12Q\n" +
+	"\x0etroubled_hosts\x18! \x03(\v2*.topo.v1.TopologyStatus.TroubledHostsEntryR\rtroubledHosts\x1aO\n" +
+	"\x12TroubledHostsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12#\n" +
+	"\x05value\x18\x02 \x01(\v2\r.topo.v1.HostR\x05value:\x028\x01\"\xb0\x04\n" +
 	"\fWorkerStatus\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -2694,7 +2860,9 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\bactivity\x18\f \x01(\x0e2\x11.topo.v1.ActivityR\bactivity\x12\x19\n" +
 	"\bdata_dir\x18\r \x01(\tR\adataDir\x12\x10\n" +
 	"\x03log\x18\x0e \x01(\tR\x03log\x12)\n" +
-	"\x05exits\x18\x0f \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\",\n" +
+	"\x05exits\x18\x0f \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\x12'\n" +
+	"\x06health\x18\x1e \x01(\v2\x0f.topo.v1.HealthR\x06health\x12%\n" +
+	"\x06losses\x18\x1f \x03(\v2\r.topo.v1.LossR\x06losses\",\n" +
 	"\x0eWorkersRequest\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\"B\n" +
 	"\x0fWorkersResponse\x12/\n" +
@@ -2762,14 +2930,15 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x12WORKER_STATE_ALIVE\x10\x02\x12\x1b\n" +
 	"\x17WORKER_STATE_RESTARTING\x10\x03\x12\x18\n" +
 	"\x14WORKER_STATE_STOPPED\x10\x04\x12\x15\n" +
-	"\x11WORKER_STATE_LOST\x10\x052\xad\x06\n" +
+	"\x11WORKER_STATE_LOST\x10\x052\xf7\x06\n" +
 	"\x06Nimbus\x12@\n" +
 	"\x06Upload\x12\x16.topo.v1.UploadRequest\x1a\x17.topo.v1.UploadResponse\"\x03\x90\x02\x02(\x01\x12F\n" +
 	"\bDownload\x12\x18.topo.v1.DownloadRequest\x1a\x19.topo.v1.DownloadResponse\"\x03\x90\x02\x010\x01\x12>\n" +
 	"\x06Submit\x12\x16.topo.v1.SubmitRequest\x1a\x17.topo.v1.SubmitResponse\"\x03\x90\x02\x02\x128\n" +
 	"\x04List\x12\x14.topo.v1.ListRequest\x1a\x15.topo.v1.ListResponse\"\x03\x90\x02\x01\x12>\n" +
 	"\x06Status\x12\x16.topo.v1.StatusRequest\x1a\x17.topo.v1.TopologyStatus\"\x03\x90\x02\x01\x12G\n" +
-	"\tSetActive\x12\x19.topo.v1.SetActiveRequest\x1a\x1a.topo.v1.SetActiveResponse\"\x03\x90\x02\x02\x127\n" +
+	"\tSetActive\x12\x19.topo.v1.SetActiveRequest\x1a\x1a.topo.v1.SetActiveResponse\"\x03\x90\x02\x02\x12H\n" +
+	"\vAcknowledge\x12\x1b.topo.v1.AcknowledgeRequest\x1a\x1c.topo.v1.AcknowledgeResponse\x127\n" +
 	"\x04Kill\x12\x14.topo.v1.KillRequest\x1a\x14.topo.v1.KillOutcome\"\x03\x90\x02\x02\x12G\n" +
 	"\tRebalance\x12\x19.topo.v1.RebalanceRequest\x1a\x1a.topo.v1.RebalanceResponse\"\x03\x90\x02\x02\x12B\n" +
 	"\tSavepoint\x12\x19.topo.v1.SavepointRequest\x1a\x1a.topo.v1.SavepointResponse\x12;\n" +
@@ -2802,7 +2971,7 @@ func file_topo_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_topo_v1_control_proto_goTypes = []any{
 	(OutcomeState)(0),             // 0: topo.v1.OutcomeState
 	(WorkerState)(0),              // 1: topo.v1.WorkerState
@@ -2828,126 +2997,143 @@ var file_topo_v1_control_proto_goTypes = []any{
 	(*StatusRequest)(nil),         // 21: topo.v1.StatusRequest
 	(*SetActiveRequest)(nil),      // 22: topo.v1.SetActiveRequest
 	(*SetActiveResponse)(nil),     // 23: topo.v1.SetActiveResponse
-	(*KillRequest)(nil),           // 24: topo.v1.KillRequest
-	(*TopologyStatus)(nil),        // 25: topo.v1.TopologyStatus
-	(*WorkerStatus)(nil),          // 26: topo.v1.WorkerStatus
-	(*WorkersRequest)(nil),        // 27: topo.v1.WorkersRequest
-	(*WorkersResponse)(nil),       // 28: topo.v1.WorkersResponse
-	(*LetterQuery)(nil),           // 29: topo.v1.LetterQuery
-	(*LetterPart)(nil),            // 30: topo.v1.LetterPart
-	(*Letter)(nil),                // 31: topo.v1.Letter
-	(*LetterTally)(nil),           // 32: topo.v1.LetterTally
-	(*HandOverRequest)(nil),       // 33: topo.v1.HandOverRequest
-	(*HandOverResponse)(nil),      // 34: topo.v1.HandOverResponse
-	(*EvacuateRequest)(nil),       // 35: topo.v1.EvacuateRequest
-	(*EvacuateResponse)(nil),      // 36: topo.v1.EvacuateResponse
-	nil,                           // 37: topo.v1.RebalanceRequest.TasksEntry
-	(*Graph)(nil),                 // 38: topo.v1.Graph
-	(*Program)(nil),               // 39: topo.v1.Program
-	(*Assignment)(nil),            // 40: topo.v1.Assignment
-	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
-	(*Leader)(nil),                // 42: topo.v1.Leader
-	(*Host)(nil),                  // 43: topo.v1.Host
-	(*Cordon)(nil),                // 44: topo.v1.Cordon
-	(*Resources)(nil),             // 45: topo.v1.Resources
-	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
-	(*Release)(nil),               // 47: topo.v1.Release
-	(*ComponentLoad)(nil),         // 48: topo.v1.ComponentLoad
-	(*Edge)(nil),                  // 49: topo.v1.Edge
-	(*OldestPending)(nil),         // 50: topo.v1.OldestPending
-	(*Finding)(nil),               // 51: topo.v1.Finding
-	(*WorkerExit)(nil),            // 52: topo.v1.WorkerExit
-	(*WorkerReport)(nil),          // 53: topo.v1.WorkerReport
-	(Activity)(0),                 // 54: topo.v1.Activity
-	(*KillOutcome)(nil),           // 55: topo.v1.KillOutcome
-	(*SavepointResponse)(nil),     // 56: topo.v1.SavepointResponse
+	(*AcknowledgeRequest)(nil),    // 24: topo.v1.AcknowledgeRequest
+	(*AcknowledgeResponse)(nil),   // 25: topo.v1.AcknowledgeResponse
+	(*KillRequest)(nil),           // 26: topo.v1.KillRequest
+	(*TopologyStatus)(nil),        // 27: topo.v1.TopologyStatus
+	(*WorkerStatus)(nil),          // 28: topo.v1.WorkerStatus
+	(*WorkersRequest)(nil),        // 29: topo.v1.WorkersRequest
+	(*WorkersResponse)(nil),       // 30: topo.v1.WorkersResponse
+	(*LetterQuery)(nil),           // 31: topo.v1.LetterQuery
+	(*LetterPart)(nil),            // 32: topo.v1.LetterPart
+	(*Letter)(nil),                // 33: topo.v1.Letter
+	(*LetterTally)(nil),           // 34: topo.v1.LetterTally
+	(*HandOverRequest)(nil),       // 35: topo.v1.HandOverRequest
+	(*HandOverResponse)(nil),      // 36: topo.v1.HandOverResponse
+	(*EvacuateRequest)(nil),       // 37: topo.v1.EvacuateRequest
+	(*EvacuateResponse)(nil),      // 38: topo.v1.EvacuateResponse
+	nil,                           // 39: topo.v1.RebalanceRequest.TasksEntry
+	nil,                           // 40: topo.v1.TopologyStatus.TroubledHostsEntry
+	(*Graph)(nil),                 // 41: topo.v1.Graph
+	(*Program)(nil),               // 42: topo.v1.Program
+	(*Assignment)(nil),            // 43: topo.v1.Assignment
+	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
+	(*Leader)(nil),                // 45: topo.v1.Leader
+	(*Host)(nil),                  // 46: topo.v1.Host
+	(*Cordon)(nil),                // 47: topo.v1.Cordon
+	(*Resources)(nil),             // 48: topo.v1.Resources
+	(*Finding)(nil),               // 49: topo.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 50: google.protobuf.Timestamp
+	(*Release)(nil),               // 51: topo.v1.Release
+	(*ComponentLoad)(nil),         // 52: topo.v1.ComponentLoad
+	(*Edge)(nil),                  // 53: topo.v1.Edge
+	(*OldestPending)(nil),         // 54: topo.v1.OldestPending
+	(*Health)(nil),                // 55: topo.v1.Health
+	(*CheckpointStatus)(nil),      // 56: topo.v1.CheckpointStatus
+	(*HealthRecord)(nil),          // 57: topo.v1.HealthRecord
+	(*WorkerExit)(nil),            // 58: topo.v1.WorkerExit
+	(*WorkerReport)(nil),          // 59: topo.v1.WorkerReport
+	(Activity)(0),                 // 60: topo.v1.Activity
+	(*Loss)(nil),                  // 61: topo.v1.Loss
+	(*KillOutcome)(nil),           // 62: topo.v1.KillOutcome
+	(*SavepointResponse)(nil),     // 63: topo.v1.SavepointResponse
 }
 var file_topo_v1_control_proto_depIdxs = []int32{
-	38, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
-	39, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
-	40, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
+	41, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
+	42, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
+	43, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
 	0,  // 3: topo.v1.Outcome.state:type_name -> topo.v1.OutcomeState
-	37, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
-	41, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
-	40, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
-	40, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
+	39, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
+	44, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
+	43, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
+	43, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
 	9,  // 8: topo.v1.RebalanceResponse.outcome:type_name -> topo.v1.Outcome
-	25, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
+	27, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
 	14, // 10: topo.v1.NodesResponse.nodes:type_name -> topo.v1.Node
-	42, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
-	43, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
-	44, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
-	45, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
-	25, // 15: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
-	41, // 16: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
+	45, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
+	46, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
+	47, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
+	48, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
+	27, // 15: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
+	44, // 16: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
 	9,  // 17: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
-	25, // 18: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
-	41, // 19: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
-	38, // 20: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
-	46, // 21: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
-	40, // 22: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
-	26, // 23: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
-	26, // 24: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
-	47, // 25: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
-	48, // 26: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
-	49, // 27: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
-	50, // 28: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
-	51, // 29: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
-	1,  // 30: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
-	52, // 31: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
-	53, // 32: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
-	54, // 33: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
-	52, // 34: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
-	26, // 35: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
-	46, // 36: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
-	46, // 37: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
-	31, // 38: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
-	46, // 39: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
-	2,  // 40: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
-	4,  // 41: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
-	6,  // 42: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
-	19, // 43: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
-	21, // 44: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
-	22, // 45: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
-	24, // 46: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
-	10, // 47: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
-	7,  // 48: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
-	12, // 49: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
-	15, // 50: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
-	17, // 51: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
-	27, // 52: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
-	33, // 53: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
-	35, // 54: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
-	33, // 55: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
-	29, // 56: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
-	29, // 57: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
-	29, // 58: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
-	29, // 59: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
-	3,  // 60: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
-	5,  // 61: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
-	8,  // 62: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
-	20, // 63: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
-	25, // 64: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
-	23, // 65: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
-	55, // 66: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
-	11, // 67: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
-	56, // 68: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
-	13, // 69: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
-	16, // 70: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
-	18, // 71: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
-	28, // 72: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
-	34, // 73: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
-	36, // 74: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
-	34, // 75: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
-	30, // 76: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
-	32, // 77: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
-	32, // 78: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
-	32, // 79: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
-	60, // [60:80] is the sub-list for method output_type
-	40, // [40:60] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	27, // 18: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
+	49, // 19: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
+	44, // 20: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
+	41, // 21: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
+	50, // 22: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
+	43, // 23: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
+	28, // 24: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
+	28, // 25: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
+	51, // 26: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
+	52, // 27: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
+	53, // 28: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
+	54, // 29: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
+	49, // 30: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
+	55, // 31: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
+	56, // 32: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
+	57, // 33: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
+	40, // 34: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
+	1,  // 35: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
+	58, // 36: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
+	59, // 37: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
+	60, // 38: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
+	58, // 39: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
+	55, // 40: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
+	61, // 41: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
+	28, // 42: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
+	50, // 43: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
+	50, // 44: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
+	33, // 45: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
+	50, // 46: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
+	46, // 47: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
+	2,  // 48: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
+	4,  // 49: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
+	6,  // 50: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
+	19, // 51: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
+	21, // 52: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
+	22, // 53: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
+	24, // 54: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
+	26, // 55: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
+	10, // 56: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
+	7,  // 57: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
+	12, // 58: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
+	15, // 59: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
+	17, // 60: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
+	29, // 61: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
+	35, // 62: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
+	37, // 63: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
+	35, // 64: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
+	31, // 65: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
+	31, // 66: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
+	31, // 67: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
+	31, // 68: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
+	3,  // 69: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
+	5,  // 70: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
+	8,  // 71: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
+	20, // 72: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
+	27, // 73: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
+	23, // 74: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
+	25, // 75: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
+	62, // 76: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
+	11, // 77: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
+	63, // 78: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
+	13, // 79: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
+	16, // 80: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
+	18, // 81: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
+	30, // 82: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
+	36, // 83: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
+	38, // 84: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
+	36, // 85: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
+	32, // 86: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
+	34, // 87: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
+	34, // 88: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
+	34, // 89: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
+	69, // [69:90] is the sub-list for method output_type
+	48, // [48:69] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_control_proto_init() }
@@ -2966,7 +3152,7 @@ func file_topo_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_control_proto_rawDesc), len(file_topo_v1_control_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   36,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

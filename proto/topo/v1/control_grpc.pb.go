@@ -19,18 +19,19 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Nimbus_Upload_FullMethodName     = "/topo.v1.Nimbus/Upload"
-	Nimbus_Download_FullMethodName   = "/topo.v1.Nimbus/Download"
-	Nimbus_Submit_FullMethodName     = "/topo.v1.Nimbus/Submit"
-	Nimbus_List_FullMethodName       = "/topo.v1.Nimbus/List"
-	Nimbus_Status_FullMethodName     = "/topo.v1.Nimbus/Status"
-	Nimbus_SetActive_FullMethodName  = "/topo.v1.Nimbus/SetActive"
-	Nimbus_Kill_FullMethodName       = "/topo.v1.Nimbus/Kill"
-	Nimbus_Rebalance_FullMethodName  = "/topo.v1.Nimbus/Rebalance"
-	Nimbus_Savepoint_FullMethodName  = "/topo.v1.Nimbus/Savepoint"
-	Nimbus_Nodes_FullMethodName      = "/topo.v1.Nimbus/Nodes"
-	Nimbus_DrainNode_FullMethodName  = "/topo.v1.Nimbus/DrainNode"
-	Nimbus_ResumeNode_FullMethodName = "/topo.v1.Nimbus/ResumeNode"
+	Nimbus_Upload_FullMethodName      = "/topo.v1.Nimbus/Upload"
+	Nimbus_Download_FullMethodName    = "/topo.v1.Nimbus/Download"
+	Nimbus_Submit_FullMethodName      = "/topo.v1.Nimbus/Submit"
+	Nimbus_List_FullMethodName        = "/topo.v1.Nimbus/List"
+	Nimbus_Status_FullMethodName      = "/topo.v1.Nimbus/Status"
+	Nimbus_SetActive_FullMethodName   = "/topo.v1.Nimbus/SetActive"
+	Nimbus_Acknowledge_FullMethodName = "/topo.v1.Nimbus/Acknowledge"
+	Nimbus_Kill_FullMethodName        = "/topo.v1.Nimbus/Kill"
+	Nimbus_Rebalance_FullMethodName   = "/topo.v1.Nimbus/Rebalance"
+	Nimbus_Savepoint_FullMethodName   = "/topo.v1.Nimbus/Savepoint"
+	Nimbus_Nodes_FullMethodName       = "/topo.v1.Nimbus/Nodes"
+	Nimbus_DrainNode_FullMethodName   = "/topo.v1.Nimbus/DrainNode"
+	Nimbus_ResumeNode_FullMethodName  = "/topo.v1.Nimbus/ResumeNode"
 )
 
 // NimbusClient is the client API for Nimbus service.
@@ -52,6 +53,9 @@ type NimbusClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*TopologyStatus, error)
 	// SetActive stores the order and, with `wait`, returns when the workers have it.
 	SetActive(ctx context.Context, in *SetActiveRequest, opts ...grpc.CallOption) (*SetActiveResponse, error)
+	// Acknowledge ends the findings that stand until an operator has seen them: lost
+	// data, an undone upgrade and a failed switch.
+	Acknowledge(ctx context.Context, in *AcknowledgeRequest, opts ...grpc.CallOption) (*AcknowledgeResponse, error)
 	// Kill drains a topology and returns when its name is free. The kill goes on
 	// if the call is abandoned.
 	Kill(ctx context.Context, in *KillRequest, opts ...grpc.CallOption) (*KillOutcome, error)
@@ -151,6 +155,16 @@ func (c *nimbusClient) SetActive(ctx context.Context, in *SetActiveRequest, opts
 	return out, nil
 }
 
+func (c *nimbusClient) Acknowledge(ctx context.Context, in *AcknowledgeRequest, opts ...grpc.CallOption) (*AcknowledgeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AcknowledgeResponse)
+	err := c.cc.Invoke(ctx, Nimbus_Acknowledge_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nimbusClient) Kill(ctx context.Context, in *KillRequest, opts ...grpc.CallOption) (*KillOutcome, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(KillOutcome)
@@ -230,6 +244,9 @@ type NimbusServer interface {
 	Status(context.Context, *StatusRequest) (*TopologyStatus, error)
 	// SetActive stores the order and, with `wait`, returns when the workers have it.
 	SetActive(context.Context, *SetActiveRequest) (*SetActiveResponse, error)
+	// Acknowledge ends the findings that stand until an operator has seen them: lost
+	// data, an undone upgrade and a failed switch.
+	Acknowledge(context.Context, *AcknowledgeRequest) (*AcknowledgeResponse, error)
 	// Kill drains a topology and returns when its name is free. The kill goes on
 	// if the call is abandoned.
 	Kill(context.Context, *KillRequest) (*KillOutcome, error)
@@ -274,6 +291,9 @@ func (UnimplementedNimbusServer) Status(context.Context, *StatusRequest) (*Topol
 }
 func (UnimplementedNimbusServer) SetActive(context.Context, *SetActiveRequest) (*SetActiveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetActive not implemented")
+}
+func (UnimplementedNimbusServer) Acknowledge(context.Context, *AcknowledgeRequest) (*AcknowledgeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Acknowledge not implemented")
 }
 func (UnimplementedNimbusServer) Kill(context.Context, *KillRequest) (*KillOutcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method Kill not implemented")
@@ -400,6 +420,24 @@ func _Nimbus_SetActive_Handler(srv interface{}, ctx context.Context, dec func(in
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(NimbusServer).SetActive(ctx, req.(*SetActiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Nimbus_Acknowledge_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcknowledgeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NimbusServer).Acknowledge(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Nimbus_Acknowledge_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NimbusServer).Acknowledge(ctx, req.(*AcknowledgeRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -534,6 +572,10 @@ var Nimbus_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetActive",
 			Handler:    _Nimbus_SetActive_Handler,
+		},
+		{
+			MethodName: "Acknowledge",
+			Handler:    _Nimbus_Acknowledge_Handler,
 		},
 		{
 			MethodName: "Kill",

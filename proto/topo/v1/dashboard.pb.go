@@ -220,6 +220,7 @@ type Glance struct {
 	Finding *Finding `protobuf:"bytes,3,opt,name=finding,proto3" json:"finding,omitempty"`
 	// What its spouts read in a second, at each of the last 60 samples.
 	Rates         []float32 `protobuf:"fixed32,4,rep,packed,name=rates,proto3" json:"rates,omitempty"`
+	Health        *Health   `protobuf:"bytes,10,opt,name=health,proto3" json:"health,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -278,6 +279,13 @@ func (x *Glance) GetFinding() *Finding {
 func (x *Glance) GetRates() []float32 {
 	if x != nil {
 		return x.Rates
+	}
+	return nil
+}
+
+func (x *Glance) GetHealth() *Health {
+	if x != nil {
+		return x.Health
 	}
 	return nil
 }
@@ -342,7 +350,9 @@ type TrendsResponse struct {
 	Causes []Cause                  `protobuf:"varint,2,rep,packed,name=causes,proto3,enum=topo.v1.Cause" json:"causes,omitempty"`
 	Trends []*Trend                 `protobuf:"bytes,3,rep,name=trends,proto3" json:"trends,omitempty"`
 	// How many components the latest sample leaves out, for the limit on memory.
-	LeftOut       uint32 `protobuf:"varint,4,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	LeftOut uint32 `protobuf:"varint,4,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// Of each sample, the topology's health.
+	States        []HealthState `protobuf:"varint,10,rep,packed,name=states,proto3,enum=topo.v1.HealthState" json:"states,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -403,6 +413,13 @@ func (x *TrendsResponse) GetLeftOut() uint32 {
 		return x.LeftOut
 	}
 	return 0
+}
+
+func (x *TrendsResponse) GetStates() []HealthState {
+	if x != nil {
+		return x.States
+	}
+	return nil
 }
 
 // Trend is one figure of one component.
@@ -483,20 +500,24 @@ const file_topo_v1_dashboard_proto_rawDesc = "" +
 	"\x10OverviewResponse\x12/\n" +
 	"\n" +
 	"topologies\x18\x01 \x03(\v2\x0f.topo.v1.GlanceR\n" +
-	"topologies\"\x8e\x01\n" +
+	"topologies\"\xb7\x01\n" +
 	"\x06Glance\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12*\n" +
 	"\afinding\x18\x03 \x01(\v2\x10.topo.v1.FindingR\afinding\x12\x14\n" +
-	"\x05rates\x18\x04 \x03(\x02R\x05rates\"U\n" +
+	"\x05rates\x18\x04 \x03(\x02R\x05rates\x12'\n" +
+	"\x06health\x18\n" +
+	" \x01(\v2\x0f.topo.v1.HealthR\x06health\"U\n" +
 	"\rTrendsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
-	"\x05after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\"\xad\x01\n" +
+	"\x05after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\"\xdb\x01\n" +
 	"\x0eTrendsResponse\x120\n" +
 	"\x05times\x18\x01 \x03(\v2\x1a.google.protobuf.TimestampR\x05times\x12&\n" +
 	"\x06causes\x18\x02 \x03(\x0e2\x0e.topo.v1.CauseR\x06causes\x12&\n" +
 	"\x06trends\x18\x03 \x03(\v2\x0e.topo.v1.TrendR\x06trends\x12\x19\n" +
-	"\bleft_out\x18\x04 \x01(\rR\aleftOut\"U\n" +
+	"\bleft_out\x18\x04 \x01(\rR\aleftOut\x12,\n" +
+	"\x06states\x18\n" +
+	" \x03(\x0e2\x14.topo.v1.HealthStateR\x06states\"U\n" +
 	"\x05Trend\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x16\n" +
 	"\x06figure\x18\x02 \x01(\tR\x06figure\x12\x16\n" +
@@ -531,28 +552,32 @@ var file_topo_v1_dashboard_proto_goTypes = []any{
 	(*Leader)(nil),                // 8: topo.v1.Leader
 	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 	(*Finding)(nil),               // 10: topo.v1.Finding
-	(Cause)(0),                    // 11: topo.v1.Cause
+	(*Health)(nil),                // 11: topo.v1.Health
+	(Cause)(0),                    // 12: topo.v1.Cause
+	(HealthState)(0),              // 13: topo.v1.HealthState
 }
 var file_topo_v1_dashboard_proto_depIdxs = []int32{
 	8,  // 0: topo.v1.SessionResponse.leader:type_name -> topo.v1.Leader
 	4,  // 1: topo.v1.OverviewResponse.topologies:type_name -> topo.v1.Glance
 	9,  // 2: topo.v1.Glance.time:type_name -> google.protobuf.Timestamp
 	10, // 3: topo.v1.Glance.finding:type_name -> topo.v1.Finding
-	9,  // 4: topo.v1.TrendsRequest.after:type_name -> google.protobuf.Timestamp
-	9,  // 5: topo.v1.TrendsResponse.times:type_name -> google.protobuf.Timestamp
-	11, // 6: topo.v1.TrendsResponse.causes:type_name -> topo.v1.Cause
-	7,  // 7: topo.v1.TrendsResponse.trends:type_name -> topo.v1.Trend
-	0,  // 8: topo.v1.Dashboard.Session:input_type -> topo.v1.SessionRequest
-	2,  // 9: topo.v1.Dashboard.Overview:input_type -> topo.v1.OverviewRequest
-	5,  // 10: topo.v1.Dashboard.Trends:input_type -> topo.v1.TrendsRequest
-	1,  // 11: topo.v1.Dashboard.Session:output_type -> topo.v1.SessionResponse
-	3,  // 12: topo.v1.Dashboard.Overview:output_type -> topo.v1.OverviewResponse
-	6,  // 13: topo.v1.Dashboard.Trends:output_type -> topo.v1.TrendsResponse
-	11, // [11:14] is the sub-list for method output_type
-	8,  // [8:11] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	11, // 4: topo.v1.Glance.health:type_name -> topo.v1.Health
+	9,  // 5: topo.v1.TrendsRequest.after:type_name -> google.protobuf.Timestamp
+	9,  // 6: topo.v1.TrendsResponse.times:type_name -> google.protobuf.Timestamp
+	12, // 7: topo.v1.TrendsResponse.causes:type_name -> topo.v1.Cause
+	7,  // 8: topo.v1.TrendsResponse.trends:type_name -> topo.v1.Trend
+	13, // 9: topo.v1.TrendsResponse.states:type_name -> topo.v1.HealthState
+	0,  // 10: topo.v1.Dashboard.Session:input_type -> topo.v1.SessionRequest
+	2,  // 11: topo.v1.Dashboard.Overview:input_type -> topo.v1.OverviewRequest
+	5,  // 12: topo.v1.Dashboard.Trends:input_type -> topo.v1.TrendsRequest
+	1,  // 13: topo.v1.Dashboard.Session:output_type -> topo.v1.SessionResponse
+	3,  // 14: topo.v1.Dashboard.Overview:output_type -> topo.v1.OverviewResponse
+	6,  // 15: topo.v1.Dashboard.Trends:output_type -> topo.v1.TrendsResponse
+	13, // [13:16] is the sub-list for method output_type
+	10, // [10:13] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_dashboard_proto_init() }

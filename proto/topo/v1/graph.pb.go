@@ -210,7 +210,9 @@ type Component struct {
 	Inputs    []*Input   `protobuf:"bytes,4,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	Placement *Placement `protobuf:"bytes,5,opt,name=placement,proto3" json:"placement,omitempty"`
 	// What each of its tasks needs. Zero means that it has not said.
-	Resources     *Resources `protobuf:"bytes,6,opt,name=resources,proto3" json:"resources,omitempty"`
+	Resources *Resources `protobuf:"bytes,6,opt,name=resources,proto3" json:"resources,omitempty"`
+	// Present if whoever runs it cannot change its code, but only its configuration.
+	Configuration *Configuration `protobuf:"bytes,7,opt,name=configuration,proto3" json:"configuration,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -287,6 +289,59 @@ func (x *Component) GetResources() *Resources {
 	return nil
 }
 
+func (x *Component) GetConfiguration() *Configuration {
+	if x != nil {
+		return x.Configuration
+	}
+	return nil
+}
+
+// Configuration lets advice name what an operator can set. See topology.Configured.
+type Configuration struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the name of a Go option, such as "Tasks", what sets it, in words.
+	Keys          map[string]string `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Configuration) Reset() {
+	*x = Configuration{}
+	mi := &file_topo_v1_graph_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Configuration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Configuration) ProtoMessage() {}
+
+func (x *Configuration) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_graph_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Configuration.ProtoReflect.Descriptor instead.
+func (*Configuration) Descriptor() ([]byte, []int) {
+	return file_topo_v1_graph_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Configuration) GetKeys() map[string]string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 // Resources is an amount of a host's capacity.
 type Resources struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -299,7 +354,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_topo_v1_graph_proto_msgTypes[2]
+	mi := &file_topo_v1_graph_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +366,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_graph_proto_msgTypes[2]
+	mi := &file_topo_v1_graph_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +379,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_topo_v1_graph_proto_rawDescGZIP(), []int{2}
+	return file_topo_v1_graph_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Resources) GetCpuMillis() uint64 {
@@ -353,7 +408,7 @@ type Stream struct {
 
 func (x *Stream) Reset() {
 	*x = Stream{}
-	mi := &file_topo_v1_graph_proto_msgTypes[3]
+	mi := &file_topo_v1_graph_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -365,7 +420,7 @@ func (x *Stream) String() string {
 func (*Stream) ProtoMessage() {}
 
 func (x *Stream) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_graph_proto_msgTypes[3]
+	mi := &file_topo_v1_graph_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -378,7 +433,7 @@ func (x *Stream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stream.ProtoReflect.Descriptor instead.
 func (*Stream) Descriptor() ([]byte, []int) {
-	return file_topo_v1_graph_proto_rawDescGZIP(), []int{3}
+	return file_topo_v1_graph_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Stream) GetName() string {
@@ -407,7 +462,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_topo_v1_graph_proto_msgTypes[4]
+	mi := &file_topo_v1_graph_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -419,7 +474,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_graph_proto_msgTypes[4]
+	mi := &file_topo_v1_graph_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -432,7 +487,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_topo_v1_graph_proto_rawDescGZIP(), []int{4}
+	return file_topo_v1_graph_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Input) GetComponent() string {
@@ -471,7 +526,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_topo_v1_graph_proto_msgTypes[5]
+	mi := &file_topo_v1_graph_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -483,7 +538,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_graph_proto_msgTypes[5]
+	mi := &file_topo_v1_graph_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -496,7 +551,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_topo_v1_graph_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_graph_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Placement) GetLabels() map[string]string {
@@ -528,14 +583,20 @@ const file_topo_v1_graph_proto_rawDesc = "" +
 	"\rdrain_timeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\x12\"\n" +
 	"\fcheckpointed\x18\x06 \x01(\bR\fcheckpointed\x12!\n" +
 	"\fstate_schema\x18\a \x01(\fR\vstateSchema\x12\x16\n" +
-	"\x06forget\x18\b \x03(\tR\x06forget\"\xec\x01\n" +
+	"\x06forget\x18\b \x03(\tR\x06forget\"\xaa\x02\n" +
 	"\tComponent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12)\n" +
 	"\astreams\x18\x03 \x03(\v2\x0f.topo.v1.StreamR\astreams\x12&\n" +
 	"\x06inputs\x18\x04 \x03(\v2\x0e.topo.v1.InputR\x06inputs\x120\n" +
 	"\tplacement\x18\x05 \x01(\v2\x12.topo.v1.PlacementR\tplacement\x120\n" +
-	"\tresources\x18\x06 \x01(\v2\x12.topo.v1.ResourcesR\tresources\"M\n" +
+	"\tresources\x18\x06 \x01(\v2\x12.topo.v1.ResourcesR\tresources\x12<\n" +
+	"\rconfiguration\x18\a \x01(\v2\x16.topo.v1.ConfigurationR\rconfiguration\"~\n" +
+	"\rConfiguration\x124\n" +
+	"\x04keys\x18\x01 \x03(\v2 .topo.v1.Configuration.KeysEntryR\x04keys\x1a7\n" +
+	"\tKeysEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"M\n" +
 	"\tResources\x12\x1d\n" +
 	"\n" +
 	"cpu_millis\x18\x01 \x01(\x04R\tcpuMillis\x12!\n" +
@@ -577,32 +638,36 @@ func file_topo_v1_graph_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_graph_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_topo_v1_graph_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_topo_v1_graph_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_topo_v1_graph_proto_goTypes = []any{
 	(Grouping)(0),               // 0: topo.v1.Grouping
 	(*Graph)(nil),               // 1: topo.v1.Graph
 	(*Component)(nil),           // 2: topo.v1.Component
-	(*Resources)(nil),           // 3: topo.v1.Resources
-	(*Stream)(nil),              // 4: topo.v1.Stream
-	(*Input)(nil),               // 5: topo.v1.Input
-	(*Placement)(nil),           // 6: topo.v1.Placement
-	nil,                         // 7: topo.v1.Placement.LabelsEntry
-	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
+	(*Configuration)(nil),       // 3: topo.v1.Configuration
+	(*Resources)(nil),           // 4: topo.v1.Resources
+	(*Stream)(nil),              // 5: topo.v1.Stream
+	(*Input)(nil),               // 6: topo.v1.Input
+	(*Placement)(nil),           // 7: topo.v1.Placement
+	nil,                         // 8: topo.v1.Configuration.KeysEntry
+	nil,                         // 9: topo.v1.Placement.LabelsEntry
+	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
 }
 var file_topo_v1_graph_proto_depIdxs = []int32{
-	2, // 0: topo.v1.Graph.components:type_name -> topo.v1.Component
-	8, // 1: topo.v1.Graph.drain_timeout:type_name -> google.protobuf.Duration
-	4, // 2: topo.v1.Component.streams:type_name -> topo.v1.Stream
-	5, // 3: topo.v1.Component.inputs:type_name -> topo.v1.Input
-	6, // 4: topo.v1.Component.placement:type_name -> topo.v1.Placement
-	3, // 5: topo.v1.Component.resources:type_name -> topo.v1.Resources
-	0, // 6: topo.v1.Input.grouping:type_name -> topo.v1.Grouping
-	7, // 7: topo.v1.Placement.labels:type_name -> topo.v1.Placement.LabelsEntry
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: topo.v1.Graph.components:type_name -> topo.v1.Component
+	10, // 1: topo.v1.Graph.drain_timeout:type_name -> google.protobuf.Duration
+	5,  // 2: topo.v1.Component.streams:type_name -> topo.v1.Stream
+	6,  // 3: topo.v1.Component.inputs:type_name -> topo.v1.Input
+	7,  // 4: topo.v1.Component.placement:type_name -> topo.v1.Placement
+	4,  // 5: topo.v1.Component.resources:type_name -> topo.v1.Resources
+	3,  // 6: topo.v1.Component.configuration:type_name -> topo.v1.Configuration
+	8,  // 7: topo.v1.Configuration.keys:type_name -> topo.v1.Configuration.KeysEntry
+	0,  // 8: topo.v1.Input.grouping:type_name -> topo.v1.Grouping
+	9,  // 9: topo.v1.Placement.labels:type_name -> topo.v1.Placement.LabelsEntry
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_graph_proto_init() }
@@ -616,7 +681,7 @@ func file_topo_v1_graph_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_graph_proto_rawDesc), len(file_topo_v1_graph_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -97,6 +97,72 @@ func (HoldReason) EnumDescriptor() ([]byte, []int) {
 	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{0}
 }
 
+// HealthState is in order of gravity. Its name for people is the value's, in lower
+// case and without the prefix.
+type HealthState int32
+
+const (
+	// Not known: the nimbus is of a release that gave no verdict.
+	HealthState_HEALTH_STATE_UNSPECIFIED HealthState = 0
+	// It keeps up with its sources, or they have nothing for it.
+	HealthState_HEALTH_STATE_HEALTHY HealthState = 1
+	// It has been deactivated, and nothing is wrong.
+	HealthState_HEALTH_STATE_INACTIVE HealthState = 2
+	// It is starting, switching, on trial, catching up or stopping, and needs nobody.
+	HealthState_HEALTH_STATE_PROGRESSING HealthState = 3
+	// It works, but something needs attention.
+	HealthState_HEALTH_STATE_DEGRADED HealthState = 4
+	// Some of its work has stopped or comes to nothing, or input has been lost.
+	HealthState_HEALTH_STATE_UNHEALTHY HealthState = 5
+)
+
+// Enum value maps for HealthState.
+var (
+	HealthState_name = map[int32]string{
+		0: "HEALTH_STATE_UNSPECIFIED",
+		1: "HEALTH_STATE_HEALTHY",
+		2: "HEALTH_STATE_INACTIVE",
+		3: "HEALTH_STATE_PROGRESSING",
+		4: "HEALTH_STATE_DEGRADED",
+		5: "HEALTH_STATE_UNHEALTHY",
+	}
+	HealthState_value = map[string]int32{
+		"HEALTH_STATE_UNSPECIFIED": 0,
+		"HEALTH_STATE_HEALTHY":     1,
+		"HEALTH_STATE_INACTIVE":    2,
+		"HEALTH_STATE_PROGRESSING": 3,
+		"HEALTH_STATE_DEGRADED":    4,
+		"HEALTH_STATE_UNHEALTHY":   5,
+	}
+)
+
+func (x HealthState) Enum() *HealthState {
+	p := new(HealthState)
+	*p = x
+	return p
+}
+
+func (x HealthState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (HealthState) Descriptor() protoreflect.EnumDescriptor {
+	return file_topo_v1_metrics_proto_enumTypes[1].Descriptor()
+}
+
+func (HealthState) Type() protoreflect.EnumType {
+	return &file_topo_v1_metrics_proto_enumTypes[1]
+}
+
+func (x HealthState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use HealthState.Descriptor instead.
+func (HealthState) EnumDescriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{1}
+}
+
 // Cause is the kind of a finding.
 type Cause int32
 
@@ -127,6 +193,30 @@ const (
 	Cause_CAUSE_STALLED_EVENT_TIME Cause = 20
 	// Values have come after their windows had closed.
 	Cause_CAUSE_LATE_VALUES Cause = 21
+	// Workers die time after time. There is a finding for each cause of death.
+	Cause_CAUSE_CRASH_LOOP Cause = 22
+	// It cannot be placed as it asks.
+	Cause_CAUSE_UNPLACED Cause = 23
+	// A host that has its workers has a problem, or nimbus has one with the topology.
+	Cause_CAUSE_CLUSTER_PROBLEM     Cause = 24
+	Cause_CAUSE_STALLED_CHECKPOINTS Cause = 25
+	// It goes back to a checkpoint time after time.
+	Cause_CAUSE_RESTORE_LOOP Cause = 26
+	// Data has been lost, and nobody has acknowledged that.
+	Cause_CAUSE_LOST_DATA Cause = 27
+	// The newest revision failed, and the one before it runs.
+	Cause_CAUSE_UPGRADE_UNDONE Cause = 28
+	// The workers of a rebalance, or of another move, did not start.
+	Cause_CAUSE_SWITCH_FAILED Cause = 29
+	Cause_CAUSE_ON_TRIAL      Cause = 30
+	// Another epoch is about to take over.
+	Cause_CAUSE_SWITCHING Cause = 31
+	// It is being killed.
+	Cause_CAUSE_STOPPING Cause = 32
+	// It works off a backlog, as after an outage.
+	Cause_CAUSE_CATCHING_UP Cause = 33
+	// A source's backlog grows.
+	Cause_CAUSE_FALLING_BEHIND Cause = 34
 )
 
 // Enum value maps for Cause.
@@ -150,26 +240,52 @@ var (
 		15: "CAUSE_HEALTHY",
 		20: "CAUSE_STALLED_EVENT_TIME",
 		21: "CAUSE_LATE_VALUES",
+		22: "CAUSE_CRASH_LOOP",
+		23: "CAUSE_UNPLACED",
+		24: "CAUSE_CLUSTER_PROBLEM",
+		25: "CAUSE_STALLED_CHECKPOINTS",
+		26: "CAUSE_RESTORE_LOOP",
+		27: "CAUSE_LOST_DATA",
+		28: "CAUSE_UPGRADE_UNDONE",
+		29: "CAUSE_SWITCH_FAILED",
+		30: "CAUSE_ON_TRIAL",
+		31: "CAUSE_SWITCHING",
+		32: "CAUSE_STOPPING",
+		33: "CAUSE_CATCHING_UP",
+		34: "CAUSE_FALLING_BEHIND",
 	}
 	Cause_value = map[string]int32{
-		"CAUSE_UNSPECIFIED":        0,
-		"CAUSE_WORKER_DOWN":        1,
-		"CAUSE_SINK_OUTAGE":        2,
-		"CAUSE_SOURCE_OUTAGE":      3,
-		"CAUSE_STUCK":              4,
-		"CAUSE_FAILING":            5,
-		"CAUSE_PROBLEM":            6,
-		"CAUSE_SKEWED_KEY":         7,
-		"CAUSE_SLOW_BOLT":          8,
-		"CAUSE_PENDING_LIMIT":      9,
-		"CAUSE_BLOCKED":            10,
-		"CAUSE_SLOW_SOURCE":        11,
-		"CAUSE_INACTIVE":           12,
-		"CAUSE_STARTING":           13,
-		"CAUSE_IDLE_SOURCE":        14,
-		"CAUSE_HEALTHY":            15,
-		"CAUSE_STALLED_EVENT_TIME": 20,
-		"CAUSE_LATE_VALUES":        21,
+		"CAUSE_UNSPECIFIED":         0,
+		"CAUSE_WORKER_DOWN":         1,
+		"CAUSE_SINK_OUTAGE":         2,
+		"CAUSE_SOURCE_OUTAGE":       3,
+		"CAUSE_STUCK":               4,
+		"CAUSE_FAILING":             5,
+		"CAUSE_PROBLEM":             6,
+		"CAUSE_SKEWED_KEY":          7,
+		"CAUSE_SLOW_BOLT":           8,
+		"CAUSE_PENDING_LIMIT":       9,
+		"CAUSE_BLOCKED":             10,
+		"CAUSE_SLOW_SOURCE":         11,
+		"CAUSE_INACTIVE":            12,
+		"CAUSE_STARTING":            13,
+		"CAUSE_IDLE_SOURCE":         14,
+		"CAUSE_HEALTHY":             15,
+		"CAUSE_STALLED_EVENT_TIME":  20,
+		"CAUSE_LATE_VALUES":         21,
+		"CAUSE_CRASH_LOOP":          22,
+		"CAUSE_UNPLACED":            23,
+		"CAUSE_CLUSTER_PROBLEM":     24,
+		"CAUSE_STALLED_CHECKPOINTS": 25,
+		"CAUSE_RESTORE_LOOP":        26,
+		"CAUSE_LOST_DATA":           27,
+		"CAUSE_UPGRADE_UNDONE":      28,
+		"CAUSE_SWITCH_FAILED":       29,
+		"CAUSE_ON_TRIAL":            30,
+		"CAUSE_SWITCHING":           31,
+		"CAUSE_STOPPING":            32,
+		"CAUSE_CATCHING_UP":         33,
+		"CAUSE_FALLING_BEHIND":      34,
 	}
 )
 
@@ -184,11 +300,11 @@ func (x Cause) String() string {
 }
 
 func (Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_topo_v1_metrics_proto_enumTypes[1].Descriptor()
+	return file_topo_v1_metrics_proto_enumTypes[2].Descriptor()
 }
 
 func (Cause) Type() protoreflect.EnumType {
-	return &file_topo_v1_metrics_proto_enumTypes[1]
+	return &file_topo_v1_metrics_proto_enumTypes[2]
 }
 
 func (x Cause) Number() protoreflect.EnumNumber {
@@ -197,7 +313,7 @@ func (x Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cause.Descriptor instead.
 func (Cause) EnumDescriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{1}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{2}
 }
 
 // Histogram counts values in buckets whose upper bounds, which they include, are
@@ -367,7 +483,15 @@ type Checkpoints struct {
 	// The size of the state that the last refers to.
 	Bytes uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// Absent if the worker started with no state.
-	Resumed       *Resumed `protobuf:"bytes,6,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	Resumed *Resumed `protobuf:"bytes,6,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	// The time between two checkpoints that the topology asks for; 0 if not known.
+	IntervalSeconds float64 `protobuf:"fixed64,7,opt,name=interval_seconds,json=intervalSeconds,proto3" json:"interval_seconds,omitempty"`
+	// How long the checkpoint in progress has taken so far; 0 if there is none.
+	RunningSeconds float64 `protobuf:"fixed64,8,opt,name=running_seconds,json=runningSeconds,proto3" json:"running_seconds,omitempty"`
+	// The first component that has yet to pass its barrier, if one has.
+	WaitsFor string `protobuf:"bytes,9,opt,name=waits_for,json=waitsFor,proto3" json:"waits_for,omitempty"`
+	// The last 10 restores, oldest first.
+	LastRestores  []*Restore `protobuf:"bytes,10,rep,name=last_restores,json=lastRestores,proto3" json:"last_restores,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +568,197 @@ func (x *Checkpoints) GetResumed() *Resumed {
 	return nil
 }
 
+func (x *Checkpoints) GetIntervalSeconds() float64 {
+	if x != nil {
+		return x.IntervalSeconds
+	}
+	return 0
+}
+
+func (x *Checkpoints) GetRunningSeconds() float64 {
+	if x != nil {
+		return x.RunningSeconds
+	}
+	return 0
+}
+
+func (x *Checkpoints) GetWaitsFor() string {
+	if x != nil {
+		return x.WaitsFor
+	}
+	return ""
+}
+
+func (x *Checkpoints) GetLastRestores() []*Restore {
+	if x != nil {
+		return x.LastRestores
+	}
+	return nil
+}
+
+// Restore is one return to a checkpoint.
+type Restore struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// What caused it.
+	Error         string `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restore) Reset() {
+	*x = Restore{}
+	mi := &file_topo_v1_metrics_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restore) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restore) ProtoMessage() {}
+
+func (x *Restore) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_metrics_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restore.ProtoReflect.Descriptor instead.
+func (*Restore) Descriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Restore) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Restore) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+// CheckpointStatus says how far the work of a topology with state is committed.
+type CheckpointStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the last checkpoint was completed, or else when the one that worker 0
+	// started from was taken. Absent if there is none, or worker 0 has not reported.
+	Last *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=last,proto3" json:"last,omitempty"`
+	// These four are as in Checkpoints, and so count from the start of worker 0.
+	Completed       uint64  `protobuf:"varint,2,opt,name=completed,proto3" json:"completed,omitempty"`
+	Restores        uint64  `protobuf:"varint,3,opt,name=restores,proto3" json:"restores,omitempty"`
+	Bytes           uint64  `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	IntervalSeconds float64 `protobuf:"fixed64,5,opt,name=interval_seconds,json=intervalSeconds,proto3" json:"interval_seconds,omitempty"`
+	// The records that the spouts have emitted and no checkpoint covers yet. A restore
+	// would read them again. Absent if the workers do not say.
+	Uncommitted *uint64 `protobuf:"varint,6,opt,name=uncommitted,proto3,oneof" json:"uncommitted,omitempty"`
+	// Why no checkpoint completes, in a sentence that the error completes after a
+	// colon. Empty while they do.
+	Stalled string `protobuf:"bytes,7,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	// It may quote a tuple, and may be empty.
+	Error         string `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckpointStatus) Reset() {
+	*x = CheckpointStatus{}
+	mi := &file_topo_v1_metrics_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckpointStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckpointStatus) ProtoMessage() {}
+
+func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_metrics_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckpointStatus.ProtoReflect.Descriptor instead.
+func (*CheckpointStatus) Descriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *CheckpointStatus) GetLast() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *CheckpointStatus) GetCompleted() uint64 {
+	if x != nil {
+		return x.Completed
+	}
+	return 0
+}
+
+func (x *CheckpointStatus) GetRestores() uint64 {
+	if x != nil {
+		return x.Restores
+	}
+	return 0
+}
+
+func (x *CheckpointStatus) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *CheckpointStatus) GetIntervalSeconds() float64 {
+	if x != nil {
+		return x.IntervalSeconds
+	}
+	return 0
+}
+
+func (x *CheckpointStatus) GetUncommitted() uint64 {
+	if x != nil && x.Uncommitted != nil {
+		return *x.Uncommitted
+	}
+	return 0
+}
+
+func (x *CheckpointStatus) GetStalled() string {
+	if x != nil {
+		return x.Stalled
+	}
+	return ""
+}
+
+func (x *CheckpointStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 // Resumed is the checkpoint that a worker started from.
 type Resumed struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -461,7 +776,7 @@ type Resumed struct {
 
 func (x *Resumed) Reset() {
 	*x = Resumed{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[3]
+	mi := &file_topo_v1_metrics_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +788,7 @@ func (x *Resumed) String() string {
 func (*Resumed) ProtoMessage() {}
 
 func (x *Resumed) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[3]
+	mi := &file_topo_v1_metrics_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +801,7 @@ func (x *Resumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resumed.ProtoReflect.Descriptor instead.
 func (*Resumed) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{3}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Resumed) GetCheckpoint() uint64 {
@@ -557,7 +872,7 @@ type Load struct {
 
 func (x *Load) Reset() {
 	*x = Load{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[4]
+	mi := &file_topo_v1_metrics_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +884,7 @@ func (x *Load) String() string {
 func (*Load) ProtoMessage() {}
 
 func (x *Load) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[4]
+	mi := &file_topo_v1_metrics_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +897,7 @@ func (x *Load) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Load.ProtoReflect.Descriptor instead.
 func (*Load) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{4}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Load) GetInRate() float64 {
@@ -725,7 +1040,7 @@ type ComponentLoad struct {
 
 func (x *ComponentLoad) Reset() {
 	*x = ComponentLoad{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[5]
+	mi := &file_topo_v1_metrics_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -737,7 +1052,7 @@ func (x *ComponentLoad) String() string {
 func (*ComponentLoad) ProtoMessage() {}
 
 func (x *ComponentLoad) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[5]
+	mi := &file_topo_v1_metrics_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -750,7 +1065,7 @@ func (x *ComponentLoad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ComponentLoad.ProtoReflect.Descriptor instead.
 func (*ComponentLoad) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ComponentLoad) GetName() string {
@@ -796,13 +1111,17 @@ type EventTime struct {
 	HasTimers bool `protobuf:"varint,5,opt,name=has_timers,json=hasTimers,proto3" json:"has_timers,omitempty"`
 	// How long ago the task's counter "late_values" last grew; absent if it never has.
 	SinceLateSeconds *float64 `protobuf:"fixed64,6,opt,name=since_late_seconds,json=sinceLateSeconds,proto3,oneof" json:"since_late_seconds,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The values that the task has taken since its event time last moved.
+	ValuesSinceMoved uint64 `protobuf:"varint,7,opt,name=values_since_moved,json=valuesSinceMoved,proto3" json:"values_since_moved,omitempty"`
+	// The longest that it has stood still between two moves.
+	LongestStillSeconds float64 `protobuf:"fixed64,8,opt,name=longest_still_seconds,json=longestStillSeconds,proto3" json:"longest_still_seconds,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *EventTime) Reset() {
 	*x = EventTime{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[6]
+	mi := &file_topo_v1_metrics_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +1133,7 @@ func (x *EventTime) String() string {
 func (*EventTime) ProtoMessage() {}
 
 func (x *EventTime) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[6]
+	mi := &file_topo_v1_metrics_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +1146,7 @@ func (x *EventTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventTime.ProtoReflect.Descriptor instead.
 func (*EventTime) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *EventTime) GetTime() *timestamppb.Timestamp {
@@ -872,6 +1191,20 @@ func (x *EventTime) GetSinceLateSeconds() float64 {
 	return 0
 }
 
+func (x *EventTime) GetValuesSinceMoved() uint64 {
+	if x != nil {
+		return x.ValuesSinceMoved
+	}
+	return 0
+}
+
+func (x *EventTime) GetLongestStillSeconds() float64 {
+	if x != nil {
+		return x.LongestStillSeconds
+	}
+	return 0
+}
+
 // EventTimeHolder is the partition, or the bolt, that keeps event time where it is.
 type EventTimeHolder struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -890,7 +1223,7 @@ type EventTimeHolder struct {
 
 func (x *EventTimeHolder) Reset() {
 	*x = EventTimeHolder{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[7]
+	mi := &file_topo_v1_metrics_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1235,7 @@ func (x *EventTimeHolder) String() string {
 func (*EventTimeHolder) ProtoMessage() {}
 
 func (x *EventTimeHolder) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[7]
+	mi := &file_topo_v1_metrics_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1248,7 @@ func (x *EventTimeHolder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventTimeHolder.ProtoReflect.Descriptor instead.
 func (*EventTimeHolder) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EventTimeHolder) GetComponent() string {
@@ -976,7 +1309,7 @@ type Edge struct {
 
 func (x *Edge) Reset() {
 	*x = Edge{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[8]
+	mi := &file_topo_v1_metrics_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -988,7 +1321,7 @@ func (x *Edge) String() string {
 func (*Edge) ProtoMessage() {}
 
 func (x *Edge) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[8]
+	mi := &file_topo_v1_metrics_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1001,7 +1334,7 @@ func (x *Edge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edge.ProtoReflect.Descriptor instead.
 func (*Edge) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Edge) GetFrom() string {
@@ -1055,7 +1388,7 @@ type OldestPending struct {
 
 func (x *OldestPending) Reset() {
 	*x = OldestPending{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[9]
+	mi := &file_topo_v1_metrics_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1400,7 @@ func (x *OldestPending) String() string {
 func (*OldestPending) ProtoMessage() {}
 
 func (x *OldestPending) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[9]
+	mi := &file_topo_v1_metrics_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1413,7 @@ func (x *OldestPending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OldestPending.ProtoReflect.Descriptor instead.
 func (*OldestPending) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OldestPending) GetSpout() string {
@@ -1131,14 +1464,22 @@ type Finding struct {
 	// It may quote a tuple, and may be empty.
 	Error string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	// What to do about it; may be empty.
-	Advice        string `protobuf:"bytes,6,opt,name=advice,proto3" json:"advice,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Advice string `protobuf:"bytes,6,opt,name=advice,proto3" json:"advice,omitempty"`
+	// What it makes of the topology's health.
+	State HealthState `protobuf:"varint,7,opt,name=state,proto3,enum=topo.v1.HealthState" json:"state,omitempty"`
+	// The workers that it is about, if it is about workers.
+	Workers []uint32 `protobuf:"varint,8,rep,packed,name=workers,proto3" json:"workers,omitempty"`
+	// The last lines that a worker printed, if the finding is about its death.
+	Output string `protobuf:"bytes,9,opt,name=output,proto3" json:"output,omitempty"`
+	// `topo acknowledge`, or the call Acknowledge, ends it.
+	Acknowledgeable bool `protobuf:"varint,10,opt,name=acknowledgeable,proto3" json:"acknowledgeable,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_topo_v1_metrics_proto_msgTypes[10]
+	mi := &file_topo_v1_metrics_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1491,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_metrics_proto_msgTypes[10]
+	mi := &file_topo_v1_metrics_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1504,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Finding) GetCause() Cause {
@@ -1208,6 +1549,287 @@ func (x *Finding) GetAdvice() string {
 	return ""
 }
 
+func (x *Finding) GetState() HealthState {
+	if x != nil {
+		return x.State
+	}
+	return HealthState_HEALTH_STATE_UNSPECIFIED
+}
+
+func (x *Finding) GetWorkers() []uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
+func (x *Finding) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
+func (x *Finding) GetAcknowledgeable() bool {
+	if x != nil {
+		return x.Acknowledgeable
+	}
+	return false
+}
+
+// Health is the verdict on a topology, or on one of its workers. Nimbus makes it,
+// and clients only show it.
+type Health struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	State HealthState            `protobuf:"varint,1,opt,name=state,proto3,enum=topo.v1.HealthState" json:"state,omitempty"`
+	// Those of the gravest finding. The text never quotes a tuple. A worker's is a
+	// word or two for its row, such as "running", "not answering" or "crash loop".
+	Cause Cause  `protobuf:"varint,2,opt,name=cause,proto3,enum=topo.v1.Cause" json:"cause,omitempty"`
+	Text  string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// How many of a topology's workers have built their tasks, and answer.
+	WorkersRunning uint32 `protobuf:"varint,4,opt,name=workers_running,json=workersRunning,proto3" json:"workers_running,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Health) Reset() {
+	*x = Health{}
+	mi := &file_topo_v1_metrics_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Health) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Health) ProtoMessage() {}
+
+func (x *Health) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_metrics_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Health.ProtoReflect.Descriptor instead.
+func (*Health) Descriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Health) GetState() HealthState {
+	if x != nil {
+		return x.State
+	}
+	return HealthState_HEALTH_STATE_UNSPECIFIED
+}
+
+func (x *Health) GetCause() Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return Cause_CAUSE_UNSPECIFIED
+}
+
+func (x *Health) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Health) GetWorkersRunning() uint32 {
+	if x != nil {
+		return x.WorkersRunning
+	}
+	return 0
+}
+
+// Loss is what one worker has counted in one of a component's counters of lost data.
+type Loss struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
+	// Such as "lost_records" or "lost_bytes".
+	Counter string `protobuf:"bytes,2,opt,name=counter,proto3" json:"counter,omitempty"`
+	// With these two, the epoch and the start of the first process that counted
+	// anything tell one Loss from another.
+	Epoch        uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	FirstProcess *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=first_process,json=firstProcess,proto3" json:"first_process,omitempty"`
+	// Over all of the worker's processes. It only grows.
+	Count uint64 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	// When it last grew.
+	Time *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
+	// How much of the count an operator has acknowledged.
+	Acknowledged uint64 `protobuf:"varint,7,opt,name=acknowledged,proto3" json:"acknowledged,omitempty"`
+	// The start of the last process that counted anything, and its part of the count.
+	LastProcess   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=last_process,json=lastProcess,proto3" json:"last_process,omitempty"`
+	LastCount     uint64                 `protobuf:"varint,9,opt,name=last_count,json=lastCount,proto3" json:"last_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loss) Reset() {
+	*x = Loss{}
+	mi := &file_topo_v1_metrics_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loss) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loss) ProtoMessage() {}
+
+func (x *Loss) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_metrics_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loss.ProtoReflect.Descriptor instead.
+func (*Loss) Descriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Loss) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *Loss) GetCounter() string {
+	if x != nil {
+		return x.Counter
+	}
+	return ""
+}
+
+func (x *Loss) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Loss) GetFirstProcess() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstProcess
+	}
+	return nil
+}
+
+func (x *Loss) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Loss) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Loss) GetAcknowledged() uint64 {
+	if x != nil {
+		return x.Acknowledged
+	}
+	return 0
+}
+
+func (x *Loss) GetLastProcess() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastProcess
+	}
+	return nil
+}
+
+func (x *Loss) GetLastCount() uint64 {
+	if x != nil {
+		return x.LastCount
+	}
+	return 0
+}
+
+// HealthRecord is what stays on record of a submission's health, whatever becomes
+// of its workers.
+type HealthRecord struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Losses []*Loss                `protobuf:"bytes,1,rep,name=losses,proto3" json:"losses,omitempty"`
+	// The last failed revision, and the epoch of the last failed staging, that an
+	// operator has acknowledged.
+	AcknowledgedRevision uint64 `protobuf:"varint,2,opt,name=acknowledged_revision,json=acknowledgedRevision,proto3" json:"acknowledged_revision,omitempty"`
+	AcknowledgedStaging  uint64 `protobuf:"varint,3,opt,name=acknowledged_staging,json=acknowledgedStaging,proto3" json:"acknowledged_staging,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *HealthRecord) Reset() {
+	*x = HealthRecord{}
+	mi := &file_topo_v1_metrics_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HealthRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HealthRecord) ProtoMessage() {}
+
+func (x *HealthRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_metrics_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HealthRecord.ProtoReflect.Descriptor instead.
+func (*HealthRecord) Descriptor() ([]byte, []int) {
+	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *HealthRecord) GetLosses() []*Loss {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
+}
+
+func (x *HealthRecord) GetAcknowledgedRevision() uint64 {
+	if x != nil {
+		return x.AcknowledgedRevision
+	}
+	return 0
+}
+
+func (x *HealthRecord) GetAcknowledgedStaging() uint64 {
+	if x != nil {
+		return x.AcknowledgedStaging
+	}
+	return 0
+}
+
 var File_topo_v1_metrics_proto protoreflect.FileDescriptor
 
 const file_topo_v1_metrics_proto_rawDesc = "" +
@@ -1223,14 +1845,32 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\x04busy\x18\x01 \x01(\x01R\x04busy\x12\x12\n" +
 	"\x04idle\x18\x02 \x01(\x01R\x04idle\x12\x18\n" +
 	"\ablocked\x18\x03 \x01(\x01R\ablocked\x12\x12\n" +
-	"\x04full\x18\x04 \x01(\x01R\x04full\"\xe7\x01\n" +
+	"\x04full\x18\x04 \x01(\x01R\x04full\"\x8f\x03\n" +
 	"\vCheckpoints\x12\x1c\n" +
 	"\tcompleted\x18\x01 \x01(\x04R\tcompleted\x12\x1a\n" +
 	"\brestores\x18\x02 \x01(\x04R\brestores\x12.\n" +
 	"\x04last\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04last\x12,\n" +
 	"\aseconds\x18\x04 \x01(\v2\x12.topo.v1.HistogramR\aseconds\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\x12*\n" +
-	"\aresumed\x18\x06 \x01(\v2\x10.topo.v1.ResumedR\aresumed\"\xa9\x01\n" +
+	"\aresumed\x18\x06 \x01(\v2\x10.topo.v1.ResumedR\aresumed\x12)\n" +
+	"\x10interval_seconds\x18\a \x01(\x01R\x0fintervalSeconds\x12'\n" +
+	"\x0frunning_seconds\x18\b \x01(\x01R\x0erunningSeconds\x12\x1b\n" +
+	"\twaits_for\x18\t \x01(\tR\bwaitsFor\x125\n" +
+	"\rlast_restores\x18\n" +
+	" \x03(\v2\x10.topo.v1.RestoreR\flastRestores\"O\n" +
+	"\aRestore\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error\"\xa4\x02\n" +
+	"\x10CheckpointStatus\x12.\n" +
+	"\x04last\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04last\x12\x1c\n" +
+	"\tcompleted\x18\x02 \x01(\x04R\tcompleted\x12\x1a\n" +
+	"\brestores\x18\x03 \x01(\x04R\brestores\x12\x14\n" +
+	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12)\n" +
+	"\x10interval_seconds\x18\x05 \x01(\x01R\x0fintervalSeconds\x12%\n" +
+	"\vuncommitted\x18\x06 \x01(\x04H\x00R\vuncommitted\x88\x01\x01\x12\x18\n" +
+	"\astalled\x18\a \x01(\tR\astalled\x12\x14\n" +
+	"\x05error\x18\b \x01(\tR\x05errorB\x0e\n" +
+	"\f_uncommitted\"\xa9\x01\n" +
 	"\aResumed\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +
@@ -1272,7 +1912,7 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12#\n" +
-	"\x05value\x18\x02 \x01(\v2\r.topo.v1.LoadR\x05value:\x028\x01\"\xaf\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\r.topo.v1.LoadR\x05value:\x028\x01\"\x91\x03\n" +
 	"\tEventTime\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12#\n" +
 	"\rstill_seconds\x18\x02 \x01(\x01R\fstillSeconds\x120\n" +
@@ -1280,7 +1920,9 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\x06newest\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06newest\x12\x1d\n" +
 	"\n" +
 	"has_timers\x18\x05 \x01(\bR\thasTimers\x121\n" +
-	"\x12since_late_seconds\x18\x06 \x01(\x01H\x00R\x10sinceLateSeconds\x88\x01\x01B\x15\n" +
+	"\x12since_late_seconds\x18\x06 \x01(\x01H\x00R\x10sinceLateSeconds\x88\x01\x01\x12,\n" +
+	"\x12values_since_moved\x18\a \x01(\x04R\x10valuesSinceMoved\x122\n" +
+	"\x15longest_still_seconds\x18\b \x01(\x01R\x13longestStillSecondsB\x15\n" +
 	"\x13_since_late_seconds\"\xde\x01\n" +
 	"\x0fEventTimeHolder\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
@@ -1301,15 +1943,40 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\aseconds\x18\x03 \x01(\x01R\aseconds\x12\x16\n" +
 	"\x06holder\x18\x04 \x01(\tR\x06holder\x12\x1f\n" +
 	"\vholder_task\x18\x05 \x01(\rR\n" +
-	"holderTask\"\xb1\x01\n" +
+	"holderTask\"\xb9\x02\n" +
 	"\aFinding\x12$\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x0e.topo.v1.CauseR\x05cause\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x17\n" +
 	"\x04task\x18\x03 \x01(\rH\x00R\x04task\x88\x01\x01\x12\x12\n" +
 	"\x04text\x18\x04 \x01(\tR\x04text\x12\x14\n" +
 	"\x05error\x18\x05 \x01(\tR\x05error\x12\x16\n" +
-	"\x06advice\x18\x06 \x01(\tR\x06adviceB\a\n" +
-	"\x05_task*\xfd\x01\n" +
+	"\x06advice\x18\x06 \x01(\tR\x06advice\x12*\n" +
+	"\x05state\x18\a \x01(\x0e2\x14.topo.v1.HealthStateR\x05state\x12\x18\n" +
+	"\aworkers\x18\b \x03(\rR\aworkers\x12\x16\n" +
+	"\x06output\x18\t \x01(\tR\x06output\x12(\n" +
+	"\x0facknowledgeable\x18\n" +
+	" \x01(\bR\x0facknowledgeableB\a\n" +
+	"\x05_task\"\x97\x01\n" +
+	"\x06Health\x12*\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x14.topo.v1.HealthStateR\x05state\x12$\n" +
+	"\x05cause\x18\x02 \x01(\x0e2\x0e.topo.v1.CauseR\x05cause\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12'\n" +
+	"\x0fworkers_running\x18\x04 \x01(\rR\x0eworkersRunning\"\xdd\x02\n" +
+	"\x04Loss\x12\x1c\n" +
+	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x18\n" +
+	"\acounter\x18\x02 \x01(\tR\acounter\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12?\n" +
+	"\rfirst_process\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\ffirstProcess\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\x04R\x05count\x12.\n" +
+	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\"\n" +
+	"\facknowledged\x18\a \x01(\x04R\facknowledged\x12=\n" +
+	"\flast_process\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vlastProcess\x12\x1d\n" +
+	"\n" +
+	"last_count\x18\t \x01(\x04R\tlastCount\"\x9d\x01\n" +
+	"\fHealthRecord\x12%\n" +
+	"\x06losses\x18\x01 \x03(\v2\r.topo.v1.LossR\x06losses\x123\n" +
+	"\x15acknowledged_revision\x18\x02 \x01(\x04R\x14acknowledgedRevision\x121\n" +
+	"\x14acknowledged_staging\x18\x03 \x01(\x04R\x13acknowledgedStaging*\xfd\x01\n" +
 	"\n" +
 	"HoldReason\x12\x1b\n" +
 	"\x17HOLD_REASON_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -1320,7 +1987,14 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\x17HOLD_REASON_INTERRUPTED\x10\x05\x12\x14\n" +
 	"\x10HOLD_REASON_IDLE\x10\x06\x12\x15\n" +
 	"\x11HOLD_REASON_ENDED\x10\a\x12\x1d\n" +
-	"\x19HOLD_REASON_PENDING_INPUT\x10\b*\x91\x03\n" +
+	"\x19HOLD_REASON_PENDING_INPUT\x10\b*\xb5\x01\n" +
+	"\vHealthState\x12\x1c\n" +
+	"\x18HEALTH_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14HEALTH_STATE_HEALTHY\x10\x01\x12\x19\n" +
+	"\x15HEALTH_STATE_INACTIVE\x10\x02\x12\x1c\n" +
+	"\x18HEALTH_STATE_PROGRESSING\x10\x03\x12\x19\n" +
+	"\x15HEALTH_STATE_DEGRADED\x10\x04\x12\x1a\n" +
+	"\x16HEALTH_STATE_UNHEALTHY\x10\x05*\xc3\x05\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11CAUSE_WORKER_DOWN\x10\x01\x12\x15\n" +
@@ -1340,7 +2014,20 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\x11CAUSE_IDLE_SOURCE\x10\x0e\x12\x11\n" +
 	"\rCAUSE_HEALTHY\x10\x0f\x12\x1c\n" +
 	"\x18CAUSE_STALLED_EVENT_TIME\x10\x14\x12\x15\n" +
-	"\x11CAUSE_LATE_VALUES\x10\x15B4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
+	"\x11CAUSE_LATE_VALUES\x10\x15\x12\x14\n" +
+	"\x10CAUSE_CRASH_LOOP\x10\x16\x12\x12\n" +
+	"\x0eCAUSE_UNPLACED\x10\x17\x12\x19\n" +
+	"\x15CAUSE_CLUSTER_PROBLEM\x10\x18\x12\x1d\n" +
+	"\x19CAUSE_STALLED_CHECKPOINTS\x10\x19\x12\x16\n" +
+	"\x12CAUSE_RESTORE_LOOP\x10\x1a\x12\x13\n" +
+	"\x0fCAUSE_LOST_DATA\x10\x1b\x12\x18\n" +
+	"\x14CAUSE_UPGRADE_UNDONE\x10\x1c\x12\x17\n" +
+	"\x13CAUSE_SWITCH_FAILED\x10\x1d\x12\x12\n" +
+	"\x0eCAUSE_ON_TRIAL\x10\x1e\x12\x13\n" +
+	"\x0fCAUSE_SWITCHING\x10\x1f\x12\x12\n" +
+	"\x0eCAUSE_STOPPING\x10 \x12\x15\n" +
+	"\x11CAUSE_CATCHING_UP\x10!\x12\x18\n" +
+	"\x14CAUSE_FALLING_BEHIND\x10\"B4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
 
 var (
 	file_topo_v1_metrics_proto_rawDescOnce sync.Once
@@ -1354,44 +2041,60 @@ func file_topo_v1_metrics_proto_rawDescGZIP() []byte {
 	return file_topo_v1_metrics_proto_rawDescData
 }
 
-var file_topo_v1_metrics_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_metrics_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_topo_v1_metrics_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_topo_v1_metrics_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_topo_v1_metrics_proto_goTypes = []any{
 	(HoldReason)(0),               // 0: topo.v1.HoldReason
-	(Cause)(0),                    // 1: topo.v1.Cause
-	(*Histogram)(nil),             // 2: topo.v1.Histogram
-	(*Times)(nil),                 // 3: topo.v1.Times
-	(*Checkpoints)(nil),           // 4: topo.v1.Checkpoints
-	(*Resumed)(nil),               // 5: topo.v1.Resumed
-	(*Load)(nil),                  // 6: topo.v1.Load
-	(*ComponentLoad)(nil),         // 7: topo.v1.ComponentLoad
-	(*EventTime)(nil),             // 8: topo.v1.EventTime
-	(*EventTimeHolder)(nil),       // 9: topo.v1.EventTimeHolder
-	(*Edge)(nil),                  // 10: topo.v1.Edge
-	(*OldestPending)(nil),         // 11: topo.v1.OldestPending
-	(*Finding)(nil),               // 12: topo.v1.Finding
-	nil,                           // 13: topo.v1.ComponentLoad.TasksEntry
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(HealthState)(0),              // 1: topo.v1.HealthState
+	(Cause)(0),                    // 2: topo.v1.Cause
+	(*Histogram)(nil),             // 3: topo.v1.Histogram
+	(*Times)(nil),                 // 4: topo.v1.Times
+	(*Checkpoints)(nil),           // 5: topo.v1.Checkpoints
+	(*Restore)(nil),               // 6: topo.v1.Restore
+	(*CheckpointStatus)(nil),      // 7: topo.v1.CheckpointStatus
+	(*Resumed)(nil),               // 8: topo.v1.Resumed
+	(*Load)(nil),                  // 9: topo.v1.Load
+	(*ComponentLoad)(nil),         // 10: topo.v1.ComponentLoad
+	(*EventTime)(nil),             // 11: topo.v1.EventTime
+	(*EventTimeHolder)(nil),       // 12: topo.v1.EventTimeHolder
+	(*Edge)(nil),                  // 13: topo.v1.Edge
+	(*OldestPending)(nil),         // 14: topo.v1.OldestPending
+	(*Finding)(nil),               // 15: topo.v1.Finding
+	(*Health)(nil),                // 16: topo.v1.Health
+	(*Loss)(nil),                  // 17: topo.v1.Loss
+	(*HealthRecord)(nil),          // 18: topo.v1.HealthRecord
+	nil,                           // 19: topo.v1.ComponentLoad.TasksEntry
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
 }
 var file_topo_v1_metrics_proto_depIdxs = []int32{
-	14, // 0: topo.v1.Checkpoints.last:type_name -> google.protobuf.Timestamp
-	2,  // 1: topo.v1.Checkpoints.seconds:type_name -> topo.v1.Histogram
-	5,  // 2: topo.v1.Checkpoints.resumed:type_name -> topo.v1.Resumed
-	14, // 3: topo.v1.Resumed.taken:type_name -> google.protobuf.Timestamp
-	6,  // 4: topo.v1.ComponentLoad.load:type_name -> topo.v1.Load
-	13, // 5: topo.v1.ComponentLoad.tasks:type_name -> topo.v1.ComponentLoad.TasksEntry
-	8,  // 6: topo.v1.ComponentLoad.event_time:type_name -> topo.v1.EventTime
-	14, // 7: topo.v1.EventTime.time:type_name -> google.protobuf.Timestamp
-	9,  // 8: topo.v1.EventTime.holder:type_name -> topo.v1.EventTimeHolder
-	14, // 9: topo.v1.EventTime.newest:type_name -> google.protobuf.Timestamp
-	0,  // 10: topo.v1.EventTimeHolder.reason:type_name -> topo.v1.HoldReason
-	1,  // 11: topo.v1.Finding.cause:type_name -> topo.v1.Cause
-	6,  // 12: topo.v1.ComponentLoad.TasksEntry.value:type_name -> topo.v1.Load
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	20, // 0: topo.v1.Checkpoints.last:type_name -> google.protobuf.Timestamp
+	3,  // 1: topo.v1.Checkpoints.seconds:type_name -> topo.v1.Histogram
+	8,  // 2: topo.v1.Checkpoints.resumed:type_name -> topo.v1.Resumed
+	6,  // 3: topo.v1.Checkpoints.last_restores:type_name -> topo.v1.Restore
+	20, // 4: topo.v1.Restore.time:type_name -> google.protobuf.Timestamp
+	20, // 5: topo.v1.CheckpointStatus.last:type_name -> google.protobuf.Timestamp
+	20, // 6: topo.v1.Resumed.taken:type_name -> google.protobuf.Timestamp
+	9,  // 7: topo.v1.ComponentLoad.load:type_name -> topo.v1.Load
+	19, // 8: topo.v1.ComponentLoad.tasks:type_name -> topo.v1.ComponentLoad.TasksEntry
+	11, // 9: topo.v1.ComponentLoad.event_time:type_name -> topo.v1.EventTime
+	20, // 10: topo.v1.EventTime.time:type_name -> google.protobuf.Timestamp
+	12, // 11: topo.v1.EventTime.holder:type_name -> topo.v1.EventTimeHolder
+	20, // 12: topo.v1.EventTime.newest:type_name -> google.protobuf.Timestamp
+	0,  // 13: topo.v1.EventTimeHolder.reason:type_name -> topo.v1.HoldReason
+	2,  // 14: topo.v1.Finding.cause:type_name -> topo.v1.Cause
+	1,  // 15: topo.v1.Finding.state:type_name -> topo.v1.HealthState
+	1,  // 16: topo.v1.Health.state:type_name -> topo.v1.HealthState
+	2,  // 17: topo.v1.Health.cause:type_name -> topo.v1.Cause
+	20, // 18: topo.v1.Loss.first_process:type_name -> google.protobuf.Timestamp
+	20, // 19: topo.v1.Loss.time:type_name -> google.protobuf.Timestamp
+	20, // 20: topo.v1.Loss.last_process:type_name -> google.protobuf.Timestamp
+	17, // 21: topo.v1.HealthRecord.losses:type_name -> topo.v1.Loss
+	9,  // 22: topo.v1.ComponentLoad.TasksEntry.value:type_name -> topo.v1.Load
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_metrics_proto_init() }
@@ -1401,14 +2104,15 @@ func file_topo_v1_metrics_proto_init() {
 	}
 	file_topo_v1_metrics_proto_msgTypes[4].OneofWrappers = []any{}
 	file_topo_v1_metrics_proto_msgTypes[6].OneofWrappers = []any{}
-	file_topo_v1_metrics_proto_msgTypes[10].OneofWrappers = []any{}
+	file_topo_v1_metrics_proto_msgTypes[8].OneofWrappers = []any{}
+	file_topo_v1_metrics_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_metrics_proto_rawDesc), len(file_topo_v1_metrics_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   12,
+			NumEnums:      3,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

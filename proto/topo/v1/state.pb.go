@@ -502,7 +502,8 @@ type Topology struct {
 	Savepoint string `protobuf:"bytes,12,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
 	// An accepted revision has completed a checkpoint, so a store that has none is
 	// the wrong one.
-	Checkpointed  bool `protobuf:"varint,13,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	Checkpointed  bool          `protobuf:"varint,13,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	Record        *HealthRecord `protobuf:"bytes,30,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -626,6 +627,13 @@ func (x *Topology) GetCheckpointed() bool {
 		return x.Checkpointed
 	}
 	return false
+}
+
+func (x *Topology) GetRecord() *HealthRecord {
+	if x != nil {
+		return x.Record
+	}
+	return nil
 }
 
 // Blueprint is the part of a Topology from which an epoch is made. While the
@@ -1204,7 +1212,9 @@ type WorkerNotice struct {
 	// Present while the worker of a staged epoch dies time after time.
 	Failure *WorkerExit `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
 	// It has completed a checkpoint, at a time when Topology did not say so yet.
-	Checkpointed  bool `protobuf:"varint,7,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	Checkpointed bool `protobuf:"varint,7,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	// As in WorkerRecord. The leader copies them to the Topology.
+	Losses        []*Loss `protobuf:"bytes,30,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1286,6 +1296,13 @@ func (x *WorkerNotice) GetCheckpointed() bool {
 		return x.Checkpointed
 	}
 	return false
+}
+
+func (x *WorkerNotice) GetLosses() []*Loss {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
 }
 
 // WorkerEnd says how a worker's drain went.
@@ -1604,6 +1621,8 @@ type WorkerRecord struct {
 	// How many of its starts were killed for taking too long. Each gives the later
 	// ones more time.
 	StartTimeouts uint32 `protobuf:"varint,10,opt,name=start_timeouts,json=startTimeouts,proto3" json:"start_timeouts,omitempty"`
+	// What its processes have counted as lost.
+	Losses        []*Loss `protobuf:"bytes,30,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1708,6 +1727,13 @@ func (x *WorkerRecord) GetStartTimeouts() uint32 {
 	return 0
 }
 
+func (x *WorkerRecord) GetLosses() []*Loss {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
+}
+
 // WorkerExit is an end that nobody ordered, or a failure to start.
 type WorkerExit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1785,7 +1811,7 @@ var File_topo_v1_state_proto protoreflect.FileDescriptor
 
 const file_topo_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x13topo/v1/state.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x14topo/v1/worker.proto\"8\n" +
+	"\x13topo/v1/state.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x15topo/v1/metrics.proto\x1a\x14topo/v1/worker.proto\"8\n" +
 	"\x06Stored\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"\x19\n" +
@@ -1819,7 +1845,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x1e\n" +
 	"\n" +
 	"executable\x18\x03 \x01(\bR\n" +
-	"executable\"\x90\x04\n" +
+	"executable\"\xbf\x04\n" +
 	"\bTopology\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1838,7 +1864,8 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"rebalances\x18\v \x01(\x04R\n" +
 	"rebalances\x12\x1c\n" +
 	"\tsavepoint\x18\f \x01(\tR\tsavepoint\x12\"\n" +
-	"\fcheckpointed\x18\r \x01(\bR\fcheckpointed\x1a8\n" +
+	"\fcheckpointed\x18\r \x01(\bR\fcheckpointed\x12-\n" +
+	"\x06record\x18\x1e \x01(\v2\x15.topo.v1.HealthRecordR\x06record\x1a8\n" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1907,7 +1934,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"M\n" +
 	"\x03Pin\x120\n" +
 	"\tplacement\x18\x01 \x01(\v2\x12.topo.v1.PlacementR\tplacement\x12\x14\n" +
-	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\xed\x01\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\x94\x02\n" +
 	"\fWorkerNotice\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -1917,7 +1944,8 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x03end\x18\x04 \x01(\v2\x12.topo.v1.WorkerEndR\x03end\x12\x14\n" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12-\n" +
 	"\afailure\x18\x06 \x01(\v2\x13.topo.v1.WorkerExitR\afailure\x12\"\n" +
-	"\fcheckpointed\x18\a \x01(\bR\fcheckpointed\"\x97\x01\n" +
+	"\fcheckpointed\x18\a \x01(\bR\fcheckpointed\x12%\n" +
+	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\"\x97\x01\n" +
 	"\tWorkerEnd\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x18\n" +
@@ -1946,7 +1974,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\rdrain_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\x12$\n" +
 	"\x05drain\x18\x05 \x01(\v2\x0e.topo.v1.DrainR\x05drain\x12\x1b\n" +
 	"\tall_local\x18\x06 \x01(\bR\ballLocal\x12\x16\n" +
-	"\x06staged\x18\a \x01(\bR\x06staged\"\xdd\x02\n" +
+	"\x06staged\x18\a \x01(\bR\x06staged\"\x84\x03\n" +
 	"\fWorkerRecord\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.topo.v1.WorkerSpecR\x04spec\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x10\n" +
@@ -1958,7 +1986,8 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\tdisplaced\x18\b \x01(\bR\tdisplaced\x12)\n" +
 	"\x05exits\x18\t \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\x12%\n" +
 	"\x0estart_timeouts\x18\n" +
-	" \x01(\rR\rstartTimeouts\"\x82\x01\n" +
+	" \x01(\rR\rstartTimeouts\x12%\n" +
+	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\"\x82\x01\n" +
 	"\n" +
 	"WorkerExit\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -2009,10 +2038,12 @@ var file_topo_v1_state_proto_goTypes = []any{
 	(*Resources)(nil),             // 26: topo.v1.Resources
 	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 	(*Graph)(nil),                 // 28: topo.v1.Graph
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(*Placement)(nil),             // 30: topo.v1.Placement
-	(*Orders)(nil),                // 31: topo.v1.Orders
-	(*TaskWorkers)(nil),           // 32: topo.v1.TaskWorkers
+	(*HealthRecord)(nil),          // 29: topo.v1.HealthRecord
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(*Placement)(nil),             // 31: topo.v1.Placement
+	(*Loss)(nil),                  // 32: topo.v1.Loss
+	(*Orders)(nil),                // 33: topo.v1.Orders
+	(*TaskWorkers)(nil),           // 34: topo.v1.TaskWorkers
 }
 var file_topo_v1_state_proto_depIdxs = []int32{
 	21, // 0: topo.v1.Host.labels:type_name -> topo.v1.Host.LabelsEntry
@@ -2024,42 +2055,45 @@ var file_topo_v1_state_proto_depIdxs = []int32{
 	27, // 6: topo.v1.Topology.submitted:type_name -> google.protobuf.Timestamp
 	9,  // 7: topo.v1.Topology.kill:type_name -> topo.v1.Drain
 	22, // 8: topo.v1.Topology.tasks:type_name -> topo.v1.Topology.TasksEntry
-	28, // 9: topo.v1.Blueprint.graph:type_name -> topo.v1.Graph
-	5,  // 10: topo.v1.Blueprint.program:type_name -> topo.v1.Program
-	23, // 11: topo.v1.Blueprint.tasks:type_name -> topo.v1.Blueprint.TasksEntry
-	27, // 12: topo.v1.Drain.since:type_name -> google.protobuf.Timestamp
-	29, // 13: topo.v1.Drain.timeout:type_name -> google.protobuf.Duration
-	24, // 14: topo.v1.Assignment.tasks:type_name -> topo.v1.Assignment.TasksEntry
-	9,  // 15: topo.v1.Assignment.retire:type_name -> topo.v1.Drain
-	8,  // 16: topo.v1.Assignment.blueprint:type_name -> topo.v1.Blueprint
-	10, // 17: topo.v1.Assignment.next:type_name -> topo.v1.Assignment
-	27, // 18: topo.v1.Assignment.since:type_name -> google.protobuf.Timestamp
-	11, // 19: topo.v1.Assignment.failure:type_name -> topo.v1.StagingFailure
-	27, // 20: topo.v1.StagingFailure.time:type_name -> google.protobuf.Timestamp
-	25, // 21: topo.v1.Pins.components:type_name -> topo.v1.Pins.ComponentsEntry
-	13, // 22: topo.v1.Pins.orphans:type_name -> topo.v1.Orphan
-	27, // 23: topo.v1.Orphan.since:type_name -> google.protobuf.Timestamp
-	30, // 24: topo.v1.Pin.placement:type_name -> topo.v1.Placement
-	16, // 25: topo.v1.WorkerNotice.end:type_name -> topo.v1.WorkerEnd
-	20, // 26: topo.v1.WorkerNotice.failure:type_name -> topo.v1.WorkerExit
-	27, // 27: topo.v1.KillOutcome.time:type_name -> google.protobuf.Timestamp
-	16, // 28: topo.v1.KillOutcome.workers:type_name -> topo.v1.WorkerEnd
-	31, // 29: topo.v1.WorkerSpec.orders:type_name -> topo.v1.Orders
-	5,  // 30: topo.v1.WorkerSpec.program:type_name -> topo.v1.Program
-	29, // 31: topo.v1.WorkerSpec.drain_timeout:type_name -> google.protobuf.Duration
-	9,  // 32: topo.v1.WorkerSpec.drain:type_name -> topo.v1.Drain
-	18, // 33: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
-	20, // 34: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
-	16, // 35: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
-	20, // 36: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
-	27, // 37: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
-	32, // 38: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	14, // 39: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	29, // 9: topo.v1.Topology.record:type_name -> topo.v1.HealthRecord
+	28, // 10: topo.v1.Blueprint.graph:type_name -> topo.v1.Graph
+	5,  // 11: topo.v1.Blueprint.program:type_name -> topo.v1.Program
+	23, // 12: topo.v1.Blueprint.tasks:type_name -> topo.v1.Blueprint.TasksEntry
+	27, // 13: topo.v1.Drain.since:type_name -> google.protobuf.Timestamp
+	30, // 14: topo.v1.Drain.timeout:type_name -> google.protobuf.Duration
+	24, // 15: topo.v1.Assignment.tasks:type_name -> topo.v1.Assignment.TasksEntry
+	9,  // 16: topo.v1.Assignment.retire:type_name -> topo.v1.Drain
+	8,  // 17: topo.v1.Assignment.blueprint:type_name -> topo.v1.Blueprint
+	10, // 18: topo.v1.Assignment.next:type_name -> topo.v1.Assignment
+	27, // 19: topo.v1.Assignment.since:type_name -> google.protobuf.Timestamp
+	11, // 20: topo.v1.Assignment.failure:type_name -> topo.v1.StagingFailure
+	27, // 21: topo.v1.StagingFailure.time:type_name -> google.protobuf.Timestamp
+	25, // 22: topo.v1.Pins.components:type_name -> topo.v1.Pins.ComponentsEntry
+	13, // 23: topo.v1.Pins.orphans:type_name -> topo.v1.Orphan
+	27, // 24: topo.v1.Orphan.since:type_name -> google.protobuf.Timestamp
+	31, // 25: topo.v1.Pin.placement:type_name -> topo.v1.Placement
+	16, // 26: topo.v1.WorkerNotice.end:type_name -> topo.v1.WorkerEnd
+	20, // 27: topo.v1.WorkerNotice.failure:type_name -> topo.v1.WorkerExit
+	32, // 28: topo.v1.WorkerNotice.losses:type_name -> topo.v1.Loss
+	27, // 29: topo.v1.KillOutcome.time:type_name -> google.protobuf.Timestamp
+	16, // 30: topo.v1.KillOutcome.workers:type_name -> topo.v1.WorkerEnd
+	33, // 31: topo.v1.WorkerSpec.orders:type_name -> topo.v1.Orders
+	5,  // 32: topo.v1.WorkerSpec.program:type_name -> topo.v1.Program
+	30, // 33: topo.v1.WorkerSpec.drain_timeout:type_name -> google.protobuf.Duration
+	9,  // 34: topo.v1.WorkerSpec.drain:type_name -> topo.v1.Drain
+	18, // 35: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
+	20, // 36: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
+	16, // 37: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
+	20, // 38: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
+	32, // 39: topo.v1.WorkerRecord.losses:type_name -> topo.v1.Loss
+	27, // 40: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
+	34, // 41: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
+	14, // 42: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_state_proto_init() }
@@ -2068,6 +2102,7 @@ func file_topo_v1_state_proto_init() {
 		return
 	}
 	file_topo_v1_graph_proto_init()
+	file_topo_v1_metrics_proto_init()
 	file_topo_v1_worker_proto_init()
 	file_topo_v1_state_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}

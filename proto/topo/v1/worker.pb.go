@@ -1095,6 +1095,22 @@ type TaskReport struct {
 	// of dead letters, and of the rest, those of an input that the task had tried before.
 	ReplayFailures uint64 `protobuf:"varint,31,opt,name=replay_failures,json=replayFailures,proto3" json:"replay_failures,omitempty"`
 	RetryFailures  uint64 `protobuf:"varint,32,opt,name=retry_failures,json=retryFailures,proto3" json:"retry_failures,omitempty"`
+	// Like `recent`, for the last 2 to 3 minutes, and without histograms. In both, the
+	// gauges of a backlog are there with their gains, which may be negative, and
+	// `event_time` has the time as it was when the period began.
+	Minutes *TaskReport `protobuf:"bytes,40,opt,name=minutes,proto3" json:"minutes,omitempty"`
+	// Absent unless values have come to nothing since the task's last success.
+	Streak *Streak `protobuf:"bytes,41,opt,name=streak,proto3" json:"streak,omitempty"`
+	// How long ago it last had a success, or started.
+	SinceSuccessSeconds float64 `protobuf:"fixed64,42,opt,name=since_success_seconds,json=sinceSuccessSeconds,proto3" json:"since_success_seconds,omitempty"`
+	// How long its goroutine has been in the present call of its component.
+	CallSeconds float64 `protobuf:"fixed64,43,opt,name=call_seconds,json=callSeconds,proto3" json:"call_seconds,omitempty"`
+	// Its last outage that is over; absent if it has had none.
+	LastOutage *Outage `protobuf:"bytes,44,opt,name=last_outage,json=lastOutage,proto3" json:"last_outage,omitempty"`
+	// With state, the values that a spout has emitted and no checkpoint covers yet.
+	NotCheckpointed *uint64 `protobuf:"varint,45,opt,name=not_checkpointed,json=notCheckpointed,proto3,oneof" json:"not_checkpointed,omitempty"`
+	// The partition of a spout's task that has the most unread, if the spout says.
+	FurthestBehind string `protobuf:"bytes,46,opt,name=furthest_behind,json=furthestBehind,proto3" json:"furthest_behind,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -1332,6 +1348,186 @@ func (x *TaskReport) GetRetryFailures() uint64 {
 	return 0
 }
 
+func (x *TaskReport) GetMinutes() *TaskReport {
+	if x != nil {
+		return x.Minutes
+	}
+	return nil
+}
+
+func (x *TaskReport) GetStreak() *Streak {
+	if x != nil {
+		return x.Streak
+	}
+	return nil
+}
+
+func (x *TaskReport) GetSinceSuccessSeconds() float64 {
+	if x != nil {
+		return x.SinceSuccessSeconds
+	}
+	return 0
+}
+
+func (x *TaskReport) GetCallSeconds() float64 {
+	if x != nil {
+		return x.CallSeconds
+	}
+	return 0
+}
+
+func (x *TaskReport) GetLastOutage() *Outage {
+	if x != nil {
+		return x.LastOutage
+	}
+	return nil
+}
+
+func (x *TaskReport) GetNotCheckpointed() uint64 {
+	if x != nil && x.NotCheckpointed != nil {
+		return *x.NotCheckpointed
+	}
+	return 0
+}
+
+func (x *TaskReport) GetFurthestBehind() string {
+	if x != nil {
+		return x.FurthestBehind
+	}
+	return ""
+}
+
+// Streak counts the values that have come to nothing, with no success among them.
+type Streak struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Failed       uint64                 `protobuf:"varint,1,opt,name=failed,proto3" json:"failed,omitempty"`
+	DeadLettered uint64                 `protobuf:"varint,2,opt,name=dead_lettered,json=deadLettered,proto3" json:"dead_lettered,omitempty"`
+	Late         uint64                 `protobuf:"varint,3,opt,name=late,proto3" json:"late,omitempty"`
+	Dropped      uint64                 `protobuf:"varint,4,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	// How long ago it began.
+	Seconds       float64 `protobuf:"fixed64,5,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Streak) Reset() {
+	*x = Streak{}
+	mi := &file_topo_v1_worker_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Streak) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Streak) ProtoMessage() {}
+
+func (x *Streak) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_worker_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Streak.ProtoReflect.Descriptor instead.
+func (*Streak) Descriptor() ([]byte, []int) {
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Streak) GetFailed() uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *Streak) GetDeadLettered() uint64 {
+	if x != nil {
+		return x.DeadLettered
+	}
+	return 0
+}
+
+func (x *Streak) GetLate() uint64 {
+	if x != nil {
+		return x.Late
+	}
+	return 0
+}
+
+func (x *Streak) GetDropped() uint64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
+func (x *Streak) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+// Outage is a problem that was marked as Unavailable, or a call that was stuck.
+type Outage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ended         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=ended,proto3" json:"ended,omitempty"`
+	Seconds       float64                `protobuf:"fixed64,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outage) Reset() {
+	*x = Outage{}
+	mi := &file_topo_v1_worker_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outage) ProtoMessage() {}
+
+func (x *Outage) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_worker_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outage.ProtoReflect.Descriptor instead.
+func (*Outage) Descriptor() ([]byte, []int) {
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Outage) GetEnded() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+func (x *Outage) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
 // Problem is a condition that still holds, such as an outage.
 type Problem struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1346,7 +1542,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_topo_v1_worker_proto_msgTypes[13]
+	mi := &file_topo_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1554,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[13]
+	mi := &file_topo_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1567,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Problem) GetSubject() string {
@@ -1418,7 +1614,7 @@ type PeerHello struct {
 
 func (x *PeerHello) Reset() {
 	*x = PeerHello{}
-	mi := &file_topo_v1_worker_proto_msgTypes[14]
+	mi := &file_topo_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1430,7 +1626,7 @@ func (x *PeerHello) String() string {
 func (*PeerHello) ProtoMessage() {}
 
 func (x *PeerHello) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[14]
+	mi := &file_topo_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1443,7 +1639,7 @@ func (x *PeerHello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerHello.ProtoReflect.Descriptor instead.
 func (*PeerHello) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PeerHello) GetDeployment() string {
@@ -1566,7 +1762,7 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\treport_id\x18\a \x01(\x04R\breportId\x124\n" +
 	"\astarted\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12\x1c\n" +
 	"\tdisplaced\x18\t \x01(\bR\tdisplaced\x126\n" +
-	"\vcheckpoints\x18\x14 \x01(\v2\x14.topo.v1.CheckpointsR\vcheckpoints\"\xa8\v\n" +
+	"\vcheckpoints\x18\x14 \x01(\v2\x14.topo.v1.CheckpointsR\vcheckpoints\"\xf7\r\n" +
 	"\n" +
 	"TaskReport\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x14\n" +
@@ -1603,7 +1799,15 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\n" +
 	"event_time\x18\x1e \x01(\v2\x12.topo.v1.EventTimeR\teventTime\x12'\n" +
 	"\x0freplay_failures\x18\x1f \x01(\x04R\x0ereplayFailures\x12%\n" +
-	"\x0eretry_failures\x18  \x01(\x04R\rretryFailures\x1a9\n" +
+	"\x0eretry_failures\x18  \x01(\x04R\rretryFailures\x12-\n" +
+	"\aminutes\x18( \x01(\v2\x13.topo.v1.TaskReportR\aminutes\x12'\n" +
+	"\x06streak\x18) \x01(\v2\x0f.topo.v1.StreakR\x06streak\x122\n" +
+	"\x15since_success_seconds\x18* \x01(\x01R\x13sinceSuccessSeconds\x12!\n" +
+	"\fcall_seconds\x18+ \x01(\x01R\vcallSeconds\x120\n" +
+	"\vlast_outage\x18, \x01(\v2\x0f.topo.v1.OutageR\n" +
+	"lastOutage\x12.\n" +
+	"\x10not_checkpointed\x18- \x01(\x04H\x00R\x0fnotCheckpointed\x88\x01\x01\x12'\n" +
+	"\x0ffurthest_behind\x18. \x01(\tR\x0efurthestBehind\x1a9\n" +
 	"\vGaugesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a;\n" +
@@ -1615,7 +1819,17 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x12.topo.v1.HistogramR\x05value:\x028\x01\x1a;\n" +
 	"\rFailuresEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x83\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\x13\n" +
+	"\x11_not_checkpointed\"\x8d\x01\n" +
+	"\x06Streak\x12\x16\n" +
+	"\x06failed\x18\x01 \x01(\x04R\x06failed\x12#\n" +
+	"\rdead_lettered\x18\x02 \x01(\x04R\fdeadLettered\x12\x12\n" +
+	"\x04late\x18\x03 \x01(\x04R\x04late\x12\x18\n" +
+	"\adropped\x18\x04 \x01(\x04R\adropped\x12\x18\n" +
+	"\aseconds\x18\x05 \x01(\x01R\aseconds\"T\n" +
+	"\x06Outage\x120\n" +
+	"\x05ended\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\x12\x18\n" +
+	"\aseconds\x18\x02 \x01(\x01R\aseconds\"\x83\x01\n" +
 	"\aProblem\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x120\n" +
@@ -1666,7 +1880,7 @@ func file_topo_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_topo_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_topo_v1_worker_proto_goTypes = []any{
 	(Activity)(0),                 // 0: topo.v1.Activity
 	(WorkerPhase)(0),              // 1: topo.v1.WorkerPhase
@@ -1683,61 +1897,67 @@ var file_topo_v1_worker_proto_goTypes = []any{
 	(*TaskWorkers)(nil),           // 12: topo.v1.TaskWorkers
 	(*WorkerReport)(nil),          // 13: topo.v1.WorkerReport
 	(*TaskReport)(nil),            // 14: topo.v1.TaskReport
-	(*Problem)(nil),               // 15: topo.v1.Problem
-	(*PeerHello)(nil),             // 16: topo.v1.PeerHello
-	nil,                           // 17: topo.v1.Orders.TasksEntry
-	nil,                           // 18: topo.v1.Orders.SuccessorsEntry
-	nil,                           // 19: topo.v1.TaskReport.GaugesEntry
-	nil,                           // 20: topo.v1.TaskReport.CountersEntry
-	nil,                           // 21: topo.v1.TaskReport.HistogramsEntry
-	nil,                           // 22: topo.v1.TaskReport.FailuresEntry
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*Checkpoints)(nil),           // 25: topo.v1.Checkpoints
-	(*Times)(nil),                 // 26: topo.v1.Times
-	(*Histogram)(nil),             // 27: topo.v1.Histogram
-	(*EventTime)(nil),             // 28: topo.v1.EventTime
+	(*Streak)(nil),                // 15: topo.v1.Streak
+	(*Outage)(nil),                // 16: topo.v1.Outage
+	(*Problem)(nil),               // 17: topo.v1.Problem
+	(*PeerHello)(nil),             // 18: topo.v1.PeerHello
+	nil,                           // 19: topo.v1.Orders.TasksEntry
+	nil,                           // 20: topo.v1.Orders.SuccessorsEntry
+	nil,                           // 21: topo.v1.TaskReport.GaugesEntry
+	nil,                           // 22: topo.v1.TaskReport.CountersEntry
+	nil,                           // 23: topo.v1.TaskReport.HistogramsEntry
+	nil,                           // 24: topo.v1.TaskReport.FailuresEntry
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*Checkpoints)(nil),           // 27: topo.v1.Checkpoints
+	(*Times)(nil),                 // 28: topo.v1.Times
+	(*Histogram)(nil),             // 29: topo.v1.Histogram
+	(*EventTime)(nil),             // 30: topo.v1.EventTime
 }
 var file_topo_v1_worker_proto_depIdxs = []int32{
 	10, // 0: topo.v1.CheckStateRequest.orders:type_name -> topo.v1.CheckpointOrders
-	17, // 1: topo.v1.Orders.tasks:type_name -> topo.v1.Orders.TasksEntry
+	19, // 1: topo.v1.Orders.tasks:type_name -> topo.v1.Orders.TasksEntry
 	0,  // 2: topo.v1.Orders.activity:type_name -> topo.v1.Activity
-	23, // 3: topo.v1.Orders.drain_timeout:type_name -> google.protobuf.Duration
+	25, // 3: topo.v1.Orders.drain_timeout:type_name -> google.protobuf.Duration
 	11, // 4: topo.v1.Orders.credentials:type_name -> topo.v1.WorkerCredentials
-	18, // 5: topo.v1.Orders.successors:type_name -> topo.v1.Orders.SuccessorsEntry
+	20, // 5: topo.v1.Orders.successors:type_name -> topo.v1.Orders.SuccessorsEntry
 	10, // 6: topo.v1.Orders.checkpoints:type_name -> topo.v1.CheckpointOrders
 	1,  // 7: topo.v1.WorkerReport.phase:type_name -> topo.v1.WorkerPhase
 	14, // 8: topo.v1.WorkerReport.tasks:type_name -> topo.v1.TaskReport
-	15, // 9: topo.v1.WorkerReport.problems:type_name -> topo.v1.Problem
-	24, // 10: topo.v1.WorkerReport.started:type_name -> google.protobuf.Timestamp
-	25, // 11: topo.v1.WorkerReport.checkpoints:type_name -> topo.v1.Checkpoints
-	15, // 12: topo.v1.TaskReport.problems:type_name -> topo.v1.Problem
-	24, // 13: topo.v1.TaskReport.last_error_time:type_name -> google.protobuf.Timestamp
-	19, // 14: topo.v1.TaskReport.gauges:type_name -> topo.v1.TaskReport.GaugesEntry
-	20, // 15: topo.v1.TaskReport.counters:type_name -> topo.v1.TaskReport.CountersEntry
-	21, // 16: topo.v1.TaskReport.histograms:type_name -> topo.v1.TaskReport.HistogramsEntry
-	22, // 17: topo.v1.TaskReport.failures:type_name -> topo.v1.TaskReport.FailuresEntry
-	26, // 18: topo.v1.TaskReport.times:type_name -> topo.v1.Times
-	27, // 19: topo.v1.TaskReport.execute_latency:type_name -> topo.v1.Histogram
-	27, // 20: topo.v1.TaskReport.complete_latency:type_name -> topo.v1.Histogram
+	17, // 9: topo.v1.WorkerReport.problems:type_name -> topo.v1.Problem
+	26, // 10: topo.v1.WorkerReport.started:type_name -> google.protobuf.Timestamp
+	27, // 11: topo.v1.WorkerReport.checkpoints:type_name -> topo.v1.Checkpoints
+	17, // 12: topo.v1.TaskReport.problems:type_name -> topo.v1.Problem
+	26, // 13: topo.v1.TaskReport.last_error_time:type_name -> google.protobuf.Timestamp
+	21, // 14: topo.v1.TaskReport.gauges:type_name -> topo.v1.TaskReport.GaugesEntry
+	22, // 15: topo.v1.TaskReport.counters:type_name -> topo.v1.TaskReport.CountersEntry
+	23, // 16: topo.v1.TaskReport.histograms:type_name -> topo.v1.TaskReport.HistogramsEntry
+	24, // 17: topo.v1.TaskReport.failures:type_name -> topo.v1.TaskReport.FailuresEntry
+	28, // 18: topo.v1.TaskReport.times:type_name -> topo.v1.Times
+	29, // 19: topo.v1.TaskReport.execute_latency:type_name -> topo.v1.Histogram
+	29, // 20: topo.v1.TaskReport.complete_latency:type_name -> topo.v1.Histogram
 	14, // 21: topo.v1.TaskReport.recent:type_name -> topo.v1.TaskReport
-	28, // 22: topo.v1.TaskReport.event_time:type_name -> topo.v1.EventTime
-	24, // 23: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
-	12, // 24: topo.v1.Orders.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	27, // 25: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
-	13, // 26: topo.v1.WorkerControl.Attach:input_type -> topo.v1.WorkerReport
-	2,  // 27: topo.v1.Mesh.Fence:input_type -> topo.v1.FenceRequest
-	4,  // 28: topo.v1.Mesh.TakeSavepoint:input_type -> topo.v1.TakeSavepointRequest
-	6,  // 29: topo.v1.Mesh.CheckState:input_type -> topo.v1.CheckStateRequest
-	9,  // 30: topo.v1.WorkerControl.Attach:output_type -> topo.v1.Orders
-	3,  // 31: topo.v1.Mesh.Fence:output_type -> topo.v1.FenceResponse
-	5,  // 32: topo.v1.Mesh.TakeSavepoint:output_type -> topo.v1.SavepointResponse
-	7,  // 33: topo.v1.Mesh.CheckState:output_type -> topo.v1.CheckStateResponse
-	30, // [30:34] is the sub-list for method output_type
-	26, // [26:30] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	30, // 22: topo.v1.TaskReport.event_time:type_name -> topo.v1.EventTime
+	14, // 23: topo.v1.TaskReport.minutes:type_name -> topo.v1.TaskReport
+	15, // 24: topo.v1.TaskReport.streak:type_name -> topo.v1.Streak
+	16, // 25: topo.v1.TaskReport.last_outage:type_name -> topo.v1.Outage
+	26, // 26: topo.v1.Outage.ended:type_name -> google.protobuf.Timestamp
+	26, // 27: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
+	12, // 28: topo.v1.Orders.TasksEntry.value:type_name -> topo.v1.TaskWorkers
+	29, // 29: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
+	13, // 30: topo.v1.WorkerControl.Attach:input_type -> topo.v1.WorkerReport
+	2,  // 31: topo.v1.Mesh.Fence:input_type -> topo.v1.FenceRequest
+	4,  // 32: topo.v1.Mesh.TakeSavepoint:input_type -> topo.v1.TakeSavepointRequest
+	6,  // 33: topo.v1.Mesh.CheckState:input_type -> topo.v1.CheckStateRequest
+	9,  // 34: topo.v1.WorkerControl.Attach:output_type -> topo.v1.Orders
+	3,  // 35: topo.v1.Mesh.Fence:output_type -> topo.v1.FenceResponse
+	5,  // 36: topo.v1.Mesh.TakeSavepoint:output_type -> topo.v1.SavepointResponse
+	7,  // 37: topo.v1.Mesh.CheckState:output_type -> topo.v1.CheckStateResponse
+	34, // [34:38] is the sub-list for method output_type
+	30, // [30:34] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_worker_proto_init() }
@@ -1746,13 +1966,14 @@ func file_topo_v1_worker_proto_init() {
 		return
 	}
 	file_topo_v1_metrics_proto_init()
+	file_topo_v1_worker_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_worker_proto_rawDesc), len(file_topo_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
