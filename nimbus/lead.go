@@ -22,11 +22,14 @@ func (s *server) lead(ctx context.Context, term *state.Term) {
 	s.term.Store(term)
 	defer s.term.Store(nil)
 
-	var fencing sync.WaitGroup
-	defer fencing.Wait()
-	fencing.Go(func() { s.fenceOrphans(ctx) })
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	helpers.Go(func() { s.fenceOrphans(ctx) })
 
 	attendance := scheduler.NewAttendance(term.InTouch, cmp.Or(s.failoverAfter, scheduler.DefaultFailoverAfter))
+	if s.failoverAfter <= scheduler.DefaultFailoverAfter { // a longer time asks nimbus to wait for hosts that reboot
+		helpers.Go(func() { s.watchHosts(ctx, attendance, scheduler.CalmUntil(term.InTouch)) })
+	}
 	for ctx.Err() == nil {
 		snap, changed := s.mirror.Latest()
 		now := time.Now()

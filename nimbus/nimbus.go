@@ -56,6 +56,7 @@ type Config struct {
 	// Metrics, if set, is the address at which Prometheus finds every topology's /metrics, under the API's TLS and roles.
 	Metrics string
 	// FailoverAfter is how long a supervisor may be without its lease before its workers are moved; 4 s if zero.
+	// Unless it is longer than that, a host that no other can reach is given up sooner, after about 3 s in all.
 	FailoverAfter time.Duration
 	// KeepBlobs is how long a binary or a file is kept once no topology or history has it; 24 hours if zero. It must be
 	// longer than any upload takes.
@@ -150,6 +151,7 @@ func Run(ctx context.Context, cfg Config) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return s.mirror.Run(ctx, s.log) })
 	g.Go(func() error { return s.mirror.Campaign(ctx, s.log, s.self, s.serveTerm) })
+	g.Go(func() error { s.watchLeader(ctx); return nil })
 	g.Go(func() error { return s.store.RegisterNimbus(ctx, s.log, s.self) })
 	g.Go(func() error { return s.mirror.WatchForTwin(ctx, s.self.GetId(), s.self.GetAddress(), func() {}) })
 	g.Go(func() error { s.keepBlobs(ctx, cmp.Or(cfg.KeepBlobs, depot.DefaultKeep)); return nil })

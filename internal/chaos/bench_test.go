@@ -16,7 +16,8 @@ func BenchmarkRecovery(b *testing.B) {
 		within, rest time.Duration
 	}{
 		{"kill-worker", 3 * time.Second, 10 * time.Second}, // a second death any sooner counts as a crash loop
-		{"lose-host", 15 * time.Second, 0},
+		{"lose-host", 5 * time.Second, 0},
+		{"crash-host", 5 * time.Second, 0},
 		{"upgrade", 2 * time.Second, 0},
 	} {
 		b.Run("stall/"+target.fault, func(b *testing.B) {
@@ -31,7 +32,7 @@ func BenchmarkRecovery(b *testing.B) {
 			r.topo("activate", topologyName) // only a leader takes it
 			elections = append(elections, time.Since(lost))
 		}})
-		report(b, elections, 10*time.Second)
+		report(b, elections, 3*time.Second)
 	})
 }
 
@@ -41,7 +42,11 @@ func repeat(b *testing.B, rest time.Duration, f fault) (stalls []time.Duration) 
 	r := startRun(b, seed(b), startLedger(b, bin))
 	time.Sleep(pastCaution)
 	for b.Loop() {
+		before := r.failovers()
 		r.inflict(f)
+		if f.promise == failsOver && r.failovers() == before {
+			b.Errorf("%s caused no failover", f.name)
+		}
 		time.Sleep(rest)
 	}
 	effects, err := r.finish()

@@ -18,7 +18,7 @@ import (
 func TestTheLedgerHasEveryRecordOnce(t *testing.T) {
 	t.Parallel()
 	seed := seed(t)
-	plan := "kill-laden-worker,restart-supervisor,kill-leader,cut-host,lose-host,rebalance,upgrade"
+	plan := "kill-laden-worker,restart-supervisor,kill-leader,stutter-host,blip-host-from-control,cut-host,lose-host,rebalance,upgrade"
 	if testserver.Long() {
 		plan = strings.Join(names(faults), ",")
 	}

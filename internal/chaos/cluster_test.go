@@ -93,6 +93,16 @@ func (c *cluster) lose(n *node) (replace func()) {
 	}
 }
 
+// failovers returns how many the nimbuses have logged so far.
+func (c *cluster) failovers() (count int) {
+	for _, n := range c.nimbuses {
+		log, err := os.ReadFile(filepath.Join(n.dir, "daemon.log"))
+		check(c.tb, err)
+		count += strings.Count(string(log), "failed over to")
+	}
+	return count
+}
+
 // roster is what `topo nodes` prints.
 type roster struct {
 	Leader string

@@ -19,6 +19,8 @@ const (
 	handsOver
 	// recovers: workers may be replaced, and records in flight may be repeated.
 	recovers
+	// failsOver: likewise, and one host's workers may be moved. Under every other promise, that is a false failover.
+	failsOver
 )
 
 // A fault breaks something, checks what must hold while it is broken, and mends it.
@@ -43,8 +45,8 @@ var faults = []fault{
 	{"freeze-worker", recovers, freezeWorker},
 
 	{"restart-supervisor", undisturbed, func(r *run) { r.victim().host.kill()() }},
-	{"kill-supervisor", recovers, func(r *run) { r.endure(r.victim().host.kill()) }},
-	{"freeze-supervisor", recovers, func(r *run) { r.endure(r.victim().host.freeze()) }},
+	{"kill-supervisor", failsOver, func(r *run) { r.endure(r.victim().host.kill()) }},
+	{"freeze-supervisor", failsOver, func(r *run) { r.endure(r.victim().host.freeze()) }},
 
 	{"kill-leader", undisturbed, func(r *run) { r.awaitElection(r.leader().kill()) }},
 	{"freeze-leader", undisturbed, func(r *run) { r.awaitElection(r.leader().freeze()) }},
@@ -58,12 +60,17 @@ var faults = []fault{
 	{"kill-all-nimbuses", undisturbed, func(r *run) { r.blackOut(all(r.nimbuses, (*node).kill)) }},
 	{"kill-worker-in-the-dark", recovers, killWorkerInTheDark},
 
-	{"cut-host", recovers, cutHost},
-	{"cut-host-from-control", recovers, cutHostFromControl},
+	{"stutter-host", undisturbed, stutterHost},
+	{"blip-host", undisturbed, blipHost},
+	{"blip-host-from-control", undisturbed, blipHostFromControl},
+
+	{"cut-host", failsOver, cutHost},
+	{"cut-host-from-control", failsOver, cutHostFromControl},
 	{"cut-between-hosts", recovers, cutBetweenHosts},
-	{"freeze-host", recovers, freezeHost},
-	{"lose-host", recovers, loseHost},
-	{"lose-leader-and-host", recovers, loseLeaderAndHost},
+	{"freeze-host", failsOver, freezeHost},
+	{"lose-host", failsOver, loseHost},
+	{"crash-host", failsOver, crashHost},
+	{"lose-leader-and-host", failsOver, loseLeaderAndHost},
 
 	{"rebalance", handsOver, rebalance},
 	{"drain-host", handsOver, drainHost},
@@ -151,6 +158,30 @@ func killWorkerInTheDark(r *run) {
 	r.awaitFlow()
 }
 
+// stutterHost starves a machine of CPU: twice, all of its processes stand still for longer than a dead host is waited for.
+func stutterHost(r *run) {
+	host := r.victim().host
+	for range 2 {
+		host.Signal(syscall.SIGSTOP)
+		r.pause(3300*time.Millisecond, 3800*time.Millisecond)
+		host.Signal(syscall.SIGCONT)
+		time.Sleep(time.Second)
+	}
+}
+
+// blipHost drops all of a machine's packets for a moment, as a switch does while it reconverges.
+func blipHost(r *run) {
+	defer r.network.Isolate(r.victim().host.Machine)()
+	r.pause(time.Second, 1500*time.Millisecond)
+}
+
+// blipHostFromControl makes a host look dead to etcd and nimbus for longer than a dead host is waited for, while its
+// peers still reach it.
+func blipHostFromControl(r *run) {
+	defer r.network.Cut(r.victim().host.Machine, machines(r.etcd, r.nimbuses)...)()
+	r.pause(3500*time.Millisecond, 4*time.Second)
+}
+
 // cutHost cuts a host from etcd, the nimbuses and the other hosts. Its workers run on, and still reach Kafka and
 // HBase. So the load must flow twice: when they have been replaced, and after they have had time to fight back.
 func cutHost(r *run) {
@@ -183,6 +214,14 @@ func freezeHost(r *run) {
 
 func loseHost(r *run) {
 	defer r.lose(r.victim().host)()
+	r.awaitFlow()
+}
+
+// crashHost kills every process of a machine, whose kernel then refuses connections.
+func crashHost(r *run) {
+	host := r.victim().host
+	host.destroy()
+	defer host.start()
 	r.awaitFlow()
 }
 

@@ -74,15 +74,22 @@ func (r *run) inflict(f fault) {
 	r.tb.Helper()
 	r.pause(0, time.Second) // to meet the commits and the leases' renewals at any point of their beat
 	r.logf("%s", f.name)
-	begin, before := time.Now(), r.before
+	begin, before, failovers := time.Now(), r.before, r.failovers()
 	r.breaks, r.joins = 1, 0
 	f.do(r)
 	r.settle()
 	if f.promise == undisturbed && !slices.Equal(r.before, before) {
 		r.tb.Errorf("%s changed the workers from %v to %v", f.name, before, r.before)
 	}
+	allowed := 0
+	if f.promise == failsOver {
+		allowed = 1
+	}
+	if n := r.failovers() - failovers; n > allowed {
+		r.tb.Errorf("%s caused %d failovers, and may cause %d", f.name, n, allowed)
+	}
 	repeats := r.joins
-	if f.promise == recovers {
+	if f.promise >= recovers {
 		repeats += r.breaks * mostRepeats(max(len(before), len(r.before)))
 	}
 	r.history = append(r.history, audit.Fault{Name: f.name, Begin: begin, End: time.Now(), Repeats: repeats})

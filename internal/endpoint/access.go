@@ -74,6 +74,7 @@ var access = map[pki.Role]rules{
 		"/topo.v1.Supervisor/Workers":  nimbuses,
 		"/topo.v1.Supervisor/HandOver": supervisors,
 		"/topo.v1.Supervisor/Evacuate": nimbuses,
+		"/topo.v1.Supervisor/Probe":    nimbuses,
 		"/topo.v1.Supervisor/Shelter":  supervisors,
 
 		"/topo.v1.DeadLetters/Read":   nimbuses,

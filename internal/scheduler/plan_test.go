@@ -144,6 +144,26 @@ func TestLostHostIsReplacedAfterItsGrace(t *testing.T) {
 	}
 }
 
+func TestADeadHostIsReplacedWithoutGrace(t *testing.T) {
+	w := running(t, free("x", 4))
+	w.attendance = NewAttendance(w.now, DefaultFailoverAfter) // not even a new leader's caution holds it up
+	w.attendance.MarkDead("b", 7)
+	delete(w.Hosts, "b")
+	if a := w.step(1).Changes[0].Assignment; slices.Contains(a.GetHosts(), "b") {
+		t.Errorf("got %v", a)
+	}
+}
+
+func TestAHostThatIsBackFromTheDeadHasItsGraceAgain(t *testing.T) {
+	w := running(t, free("x", 4))
+	w.attendance.MarkDead("b", 7)
+	w.step(0) // it is listed under another lease
+	delete(w.Hosts, "b")
+	if wake := w.step(0).Wake; wake.Sub(w.now) != DefaultFailoverAfter {
+		t.Errorf("it wakes after %v", wake.Sub(w.now))
+	}
+}
+
 func TestNothingMovesWhileHostsReturnFromAnOutage(t *testing.T) {
 	for why, outage := range map[string]func(*world){
 		"of etcd, or of every nimbus": func(w *world) { w.attendance = NewAttendance(w.now, DefaultFailoverAfter) },

@@ -20,7 +20,9 @@ const (
 	// leaseTime is how long a supervisor or a nimbus stays listed after its last sign of life.
 	leaseTime = 5 * time.Second
 	// renewEvery is the time between two renewals of a lease.
-	renewEvery = time.Second
+	renewEvery = 500 * time.Millisecond
+	// quickCall bounds a call that is repeated if it fails. The next goes to another member of etcd.
+	quickCall = 400 * time.Millisecond
 )
 
 var (
@@ -30,6 +32,42 @@ var (
 	// A supervisor that is quickly back has then never been missed.
 	ErrRestarting = errors.New("the supervisor may be back soon")
 )
+
+// Lease is the id of a lease in etcd, or 0 for none.
+type Lease int64
+
+// LeaderLease returns the lease of the leader's key.
+func (s *Snapshot) LeaderLease() Lease { return s.leases[leaderKey] }
+
+// HostLease returns the lease of a live host's key.
+func (s *Snapshot) HostLease(id string) Lease { return s.leases[hostsDir+id] }
+
+// Unrenewed returns how long ago another daemon last renewed its lease, rounded down to whole seconds.
+func (s *Store) Unrenewed(ctx context.Context, lease Lease) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	resp, err := s.client.TimeToLive(ctx, clientv3.LeaseID(lease))
+	if err != nil {
+		return 0, s.explain(err)
+	}
+	if resp.TTL < 0 { // it has ended
+		return leaseTime, nil
+	}
+	return time.Duration(max(0, resp.GrantedTTL-resp.TTL-1)) * time.Second, nil
+}
+
+// Revoke ends another daemon's lease, and with it its key. If that daemon is alive after all, it takes a new one.
+func (s *Store) Revoke(ctx context.Context, lease Lease) (err error) {
+	for _, timeout := range []time.Duration{quickCall, quickCall, callTimeout} {
+		call, cancel := context.WithTimeout(ctx, timeout)
+		_, err = s.client.Revoke(call, clientv3.LeaseID(lease))
+		cancel()
+		if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return nil
+		}
+	}
+	return s.explain(err)
+}
 
 // NewID returns a random id for a cluster or a deployment.
 func NewID() string { return strings.ToLower(rand.Text()[:16]) }

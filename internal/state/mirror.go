@@ -108,7 +108,7 @@ func (m *Mirror) advance(old *Snapshot, events []*clientv3.Event) (*Snapshot, er
 	snap := old.clone()
 	for _, ev := range events {
 		snap.Revision = ev.Kv.ModRevision
-		e := entry{string(ev.Kv.Key), ev.Kv.Value, ev.Kv.ModRevision, ev.Type == clientv3.EventTypeDelete}
+		e := entry{string(ev.Kv.Key), ev.Kv.Value, ev.Kv.ModRevision, ev.Type == clientv3.EventTypeDelete, Lease(ev.Kv.Lease)}
 		if err := m.store.apply(snap, e); err != nil {
 			return nil, err
 		}

@@ -45,6 +45,7 @@ type Snapshot struct {
 	Notices     map[string]*topov1.WorkerNotice // by WorkerKey
 
 	modified map[string]int64 // each key's revision, which guards a write that was planned from this snapshot
+	leases   map[string]Lease // of the keys that have one
 }
 
 // NewSnapshot returns the snapshot of an empty cluster.
@@ -60,6 +61,7 @@ func NewSnapshot() *Snapshot {
 		Kills:       map[string]*topov1.KillOutcome{},
 		Notices:     map[string]*topov1.WorkerNotice{},
 		modified:    map[string]int64{},
+		leases:      map[string]Lease{},
 	}
 }
 
@@ -77,6 +79,7 @@ func (s *Snapshot) clone() *Snapshot {
 	c.Pins, c.Kills, c.Notices = maps.Clone(s.Pins), maps.Clone(s.Kills), maps.Clone(s.Notices)
 	c.Cordons, c.modified = maps.Clone(s.Cordons), maps.Clone(s.modified)
 	c.Nimbuses, c.Histories = maps.Clone(s.Nimbuses), maps.Clone(s.Histories)
+	c.leases = maps.Clone(s.leases)
 	return &c
 }
 
@@ -86,12 +89,17 @@ type entry struct {
 	value    []byte
 	modified int64
 	deleted  bool
+	lease    Lease
 }
 
 // apply brings s up to date with e. Keys that it does not know are left to the releases that do.
 func (s *Snapshot) apply(e entry) (err error) {
 	if s.modified[e.key] = e.modified; e.deleted {
 		delete(s.modified, e.key)
+	}
+	s.leases[e.key] = e.lease
+	if e.deleted || e.lease == 0 {
+		delete(s.leases, e.key)
 	}
 	dir, id, _ := strings.Cut(e.key, "/")
 	switch dir + "/" {

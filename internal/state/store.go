@@ -76,7 +76,7 @@ func (s *Store) Read(ctx context.Context) (*Snapshot, error) {
 	snap := NewSnapshot()
 	snap.Revision = resp.Header.Revision
 	for _, kv := range resp.Kvs {
-		if err := s.apply(snap, entry{key: string(kv.Key), value: kv.Value, modified: kv.ModRevision}); err != nil {
+		if err := s.apply(snap, entry{key: string(kv.Key), value: kv.Value, modified: kv.ModRevision, lease: Lease(kv.Lease)}); err != nil {
 			return nil, err
 		}
 	}

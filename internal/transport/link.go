@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/status"
 )
@@ -25,13 +26,16 @@ type link struct {
 	address  atomic.Pointer[string]
 	moved    chan struct{} // the address has changed
 
+	created time.Time
+	heardAt atomic.Int64 // when the last message arrived, as a duration since created; 0 before the first
+
 	up     atomic.Bool                             // a session is open
 	latest atomic.Pointer[context.CancelCauseFunc] // ends the newest session
 	turn   sync.Mutex                              // held for the length of a session
 }
 
 func newLink(index int, endpoint Endpoint) *link {
-	return &link{index: index, endpoint: endpoint, moved: make(chan struct{}, 1)}
+	return &link{index: index, endpoint: endpoint, moved: make(chan struct{}, 1), created: time.Now()}
 }
 
 func (l *link) setAddress(address string) {
@@ -87,6 +91,7 @@ func (l *link) receive(s stream) error {
 		if err := s.RecvMsg(&message); err != nil {
 			return err
 		}
+		l.heardAt.Store(int64(time.Since(l.created)))
 		if len(message) == 0 { // a pulse
 			continue
 		}

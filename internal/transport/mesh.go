@@ -98,6 +98,16 @@ func (m *Mesh) Whole() bool {
 	return !slices.ContainsFunc(m.links, func(l *link) bool { return l.index != m.cfg.Self && !l.up.Load() })
 }
 
+// HeardFrom returns the peers from which a message has arrived within the time between two pulses.
+func (m *Mesh) HeardFrom() (peers []uint32) {
+	for _, l := range m.links {
+		if at := time.Duration(l.heardAt.Load()); at > 0 && time.Since(l.created)-at < pulseEvery {
+			peers = append(peers, uint32(l.index))
+		}
+	}
+	return peers
+}
+
 // Run serves the lower workers on listener and dials the higher, until ctx ends. It closes listener.
 func (m *Mesh) Run(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)

@@ -59,6 +59,7 @@ type worker struct {
 	mu        sync.Mutex
 	displaced bool
 	engine    runner
+	mesh      *transport.Mesh // set together with engine
 	address   string
 	phase     topov1.WorkerPhase
 	outcome   string
@@ -134,7 +135,7 @@ func (w *worker) run(ctx context.Context) error {
 		Savepoint: savepointOf(eng), CheckState: w.stateChecker(eng, orders),
 	})
 	w.update(func() {
-		w.engine, w.address = eng, listener.Addr().String()
+		w.engine, w.mesh, w.address = eng, mesh, listener.Addr().String()
 		if orders.GetActivity() == topov1.Activity_ACTIVITY_STAND_BY {
 			w.phase = topov1.WorkerPhase_WORKER_PHASE_STANDING_BY
 		}
@@ -182,6 +183,7 @@ func (w *worker) report() *topov1.WorkerReport {
 	}
 	if w.engine != nil {
 		r.Tasks, r.Problems, r.Checkpoints = w.engine.Reports(), w.engine.Problems(), w.engine.Checkpoints()
+		r.HeardFrom = w.mesh.HeardFrom()
 	}
 	return r
 }

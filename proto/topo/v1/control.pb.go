@@ -149,6 +149,97 @@ func (WorkerState) EnumDescriptor() ([]byte, []int) {
 	return file_topo_v1_control_proto_rawDescGZIP(), []int{1}
 }
 
+type ProbeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of a live host.
+	Host          string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProbeRequest) Reset() {
+	*x = ProbeRequest{}
+	mi := &file_topo_v1_control_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProbeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProbeRequest) ProtoMessage() {}
+
+func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_control_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
+func (*ProbeRequest) Descriptor() ([]byte, []int) {
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ProbeRequest) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+type ProbeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Neither its supervisor nor its workers accept a connection, and no stream from
+	// them has delivered anything lately.
+	Unreachable   bool `protobuf:"varint,1,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProbeResponse) Reset() {
+	*x = ProbeResponse{}
+	mi := &file_topo_v1_control_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProbeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProbeResponse) ProtoMessage() {}
+
+func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_control_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
+func (*ProbeResponse) Descriptor() ([]byte, []int) {
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ProbeResponse) GetUnreachable() bool {
+	if x != nil {
+		return x.Unreachable
+	}
+	return false
+}
+
 type UploadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message only.
@@ -161,7 +252,7 @@ type UploadRequest struct {
 
 func (x *UploadRequest) Reset() {
 	*x = UploadRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[0]
+	mi := &file_topo_v1_control_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -173,7 +264,7 @@ func (x *UploadRequest) String() string {
 func (*UploadRequest) ProtoMessage() {}
 
 func (x *UploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[0]
+	mi := &file_topo_v1_control_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -186,7 +277,7 @@ func (x *UploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
 func (*UploadRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{0}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *UploadRequest) GetSha256() string {
@@ -218,7 +309,7 @@ type UploadResponse struct {
 
 func (x *UploadResponse) Reset() {
 	*x = UploadResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[1]
+	mi := &file_topo_v1_control_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -230,7 +321,7 @@ func (x *UploadResponse) String() string {
 func (*UploadResponse) ProtoMessage() {}
 
 func (x *UploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[1]
+	mi := &file_topo_v1_control_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -243,7 +334,7 @@ func (x *UploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
 func (*UploadResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{1}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{3}
 }
 
 type DownloadRequest struct {
@@ -255,7 +346,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[2]
+	mi := &file_topo_v1_control_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -267,7 +358,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[2]
+	mi := &file_topo_v1_control_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -280,7 +371,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{2}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DownloadRequest) GetSha256() string {
@@ -301,7 +392,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[3]
+	mi := &file_topo_v1_control_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +404,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[3]
+	mi := &file_topo_v1_control_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +417,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{3}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DownloadResponse) GetData() []byte {
@@ -367,7 +458,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[4]
+	mi := &file_topo_v1_control_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +470,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[4]
+	mi := &file_topo_v1_control_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +483,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{4}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SubmitRequest) GetName() string {
@@ -460,7 +551,7 @@ type SavepointRequest struct {
 
 func (x *SavepointRequest) Reset() {
 	*x = SavepointRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[5]
+	mi := &file_topo_v1_control_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -472,7 +563,7 @@ func (x *SavepointRequest) String() string {
 func (*SavepointRequest) ProtoMessage() {}
 
 func (x *SavepointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[5]
+	mi := &file_topo_v1_control_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -485,7 +576,7 @@ func (x *SavepointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavepointRequest.ProtoReflect.Descriptor instead.
 func (*SavepointRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SavepointRequest) GetName() string {
@@ -512,7 +603,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[6]
+	mi := &file_topo_v1_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +615,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[6]
+	mi := &file_topo_v1_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +628,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SubmitResponse) GetName() string {
@@ -593,7 +684,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_topo_v1_control_proto_msgTypes[7]
+	mi := &file_topo_v1_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +696,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[7]
+	mi := &file_topo_v1_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +709,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Outcome) GetState() OutcomeState {
@@ -668,7 +759,7 @@ type RebalanceRequest struct {
 
 func (x *RebalanceRequest) Reset() {
 	*x = RebalanceRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[8]
+	mi := &file_topo_v1_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -680,7 +771,7 @@ func (x *RebalanceRequest) String() string {
 func (*RebalanceRequest) ProtoMessage() {}
 
 func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[8]
+	mi := &file_topo_v1_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -693,7 +784,7 @@ func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RebalanceRequest) GetName() string {
@@ -753,7 +844,7 @@ type RebalanceResponse struct {
 
 func (x *RebalanceResponse) Reset() {
 	*x = RebalanceResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[9]
+	mi := &file_topo_v1_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +856,7 @@ func (x *RebalanceResponse) String() string {
 func (*RebalanceResponse) ProtoMessage() {}
 
 func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[9]
+	mi := &file_topo_v1_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +869,7 @@ func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
 func (*RebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RebalanceResponse) GetPresent() *Assignment {
@@ -817,7 +908,7 @@ type NodesRequest struct {
 
 func (x *NodesRequest) Reset() {
 	*x = NodesRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[10]
+	mi := &file_topo_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +920,7 @@ func (x *NodesRequest) String() string {
 func (*NodesRequest) ProtoMessage() {}
 
 func (x *NodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[10]
+	mi := &file_topo_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +933,7 @@ func (x *NodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodesRequest.ProtoReflect.Descriptor instead.
 func (*NodesRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 type NodesResponse struct {
@@ -856,7 +947,7 @@ type NodesResponse struct {
 
 func (x *NodesResponse) Reset() {
 	*x = NodesResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[11]
+	mi := &file_topo_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +959,7 @@ func (x *NodesResponse) String() string {
 func (*NodesResponse) ProtoMessage() {}
 
 func (x *NodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[11]
+	mi := &file_topo_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +972,7 @@ func (x *NodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodesResponse.ProtoReflect.Descriptor instead.
 func (*NodesResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodesResponse) GetNodes() []*Node {
@@ -915,7 +1006,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_topo_v1_control_proto_msgTypes[12]
+	mi := &file_topo_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +1018,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[12]
+	mi := &file_topo_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +1031,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Node) GetHost() *Host {
@@ -1003,7 +1094,7 @@ type DrainNodeRequest struct {
 
 func (x *DrainNodeRequest) Reset() {
 	*x = DrainNodeRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[13]
+	mi := &file_topo_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1106,7 @@ func (x *DrainNodeRequest) String() string {
 func (*DrainNodeRequest) ProtoMessage() {}
 
 func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[13]
+	mi := &file_topo_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1119,7 @@ func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNodeRequest.ProtoReflect.Descriptor instead.
 func (*DrainNodeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DrainNodeRequest) GetHost() string {
@@ -1058,7 +1149,7 @@ type DrainNodeResponse struct {
 
 func (x *DrainNodeResponse) Reset() {
 	*x = DrainNodeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[14]
+	mi := &file_topo_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1161,7 @@ func (x *DrainNodeResponse) String() string {
 func (*DrainNodeResponse) ProtoMessage() {}
 
 func (x *DrainNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[14]
+	mi := &file_topo_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1174,7 @@ func (x *DrainNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNodeResponse.ProtoReflect.Descriptor instead.
 func (*DrainNodeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DrainNodeResponse) GetTopologies() []string {
@@ -1116,7 +1207,7 @@ type ResumeNodeRequest struct {
 
 func (x *ResumeNodeRequest) Reset() {
 	*x = ResumeNodeRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[15]
+	mi := &file_topo_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1219,7 @@ func (x *ResumeNodeRequest) String() string {
 func (*ResumeNodeRequest) ProtoMessage() {}
 
 func (x *ResumeNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[15]
+	mi := &file_topo_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1232,7 @@ func (x *ResumeNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeNodeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeNodeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResumeNodeRequest) GetHost() string {
@@ -1159,7 +1250,7 @@ type ResumeNodeResponse struct {
 
 func (x *ResumeNodeResponse) Reset() {
 	*x = ResumeNodeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[16]
+	mi := &file_topo_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1262,7 @@ func (x *ResumeNodeResponse) String() string {
 func (*ResumeNodeResponse) ProtoMessage() {}
 
 func (x *ResumeNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[16]
+	mi := &file_topo_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1275,7 @@ func (x *ResumeNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeNodeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeNodeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 type ListRequest struct {
@@ -1195,7 +1286,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[17]
+	mi := &file_topo_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1298,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[17]
+	mi := &file_topo_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1311,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 type ListResponse struct {
@@ -1232,7 +1323,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[18]
+	mi := &file_topo_v1_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1244,7 +1335,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[18]
+	mi := &file_topo_v1_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,7 +1348,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListResponse) GetTopologies() []*TopologyStatus {
@@ -1276,7 +1367,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[19]
+	mi := &file_topo_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1379,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[19]
+	mi := &file_topo_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1392,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StatusRequest) GetName() string {
@@ -1324,7 +1415,7 @@ type SetActiveRequest struct {
 
 func (x *SetActiveRequest) Reset() {
 	*x = SetActiveRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[20]
+	mi := &file_topo_v1_control_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1427,7 @@ func (x *SetActiveRequest) String() string {
 func (*SetActiveRequest) ProtoMessage() {}
 
 func (x *SetActiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[20]
+	mi := &file_topo_v1_control_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1440,7 @@ func (x *SetActiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetActiveRequest.ProtoReflect.Descriptor instead.
 func (*SetActiveRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{20}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetActiveRequest) GetName() string {
@@ -1391,7 +1482,7 @@ type SetActiveResponse struct {
 
 func (x *SetActiveResponse) Reset() {
 	*x = SetActiveResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[21]
+	mi := &file_topo_v1_control_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1494,7 @@ func (x *SetActiveResponse) String() string {
 func (*SetActiveResponse) ProtoMessage() {}
 
 func (x *SetActiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[21]
+	mi := &file_topo_v1_control_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1507,7 @@ func (x *SetActiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetActiveResponse.ProtoReflect.Descriptor instead.
 func (*SetActiveResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{21}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetActiveResponse) GetOutcome() *Outcome {
@@ -1444,7 +1535,7 @@ type AcknowledgeRequest struct {
 
 func (x *AcknowledgeRequest) Reset() {
 	*x = AcknowledgeRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[22]
+	mi := &file_topo_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1547,7 @@ func (x *AcknowledgeRequest) String() string {
 func (*AcknowledgeRequest) ProtoMessage() {}
 
 func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[22]
+	mi := &file_topo_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +1560,7 @@ func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeRequest.ProtoReflect.Descriptor instead.
 func (*AcknowledgeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AcknowledgeRequest) GetName() string {
@@ -1496,7 +1587,7 @@ type AcknowledgeResponse struct {
 
 func (x *AcknowledgeResponse) Reset() {
 	*x = AcknowledgeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[23]
+	mi := &file_topo_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1599,7 @@ func (x *AcknowledgeResponse) String() string {
 func (*AcknowledgeResponse) ProtoMessage() {}
 
 func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[23]
+	mi := &file_topo_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1612,7 @@ func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
 func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AcknowledgeResponse) GetFindings() []*Finding {
@@ -1545,7 +1636,7 @@ type KillRequest struct {
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[24]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1648,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[24]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1661,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *KillRequest) GetName() string {
@@ -1636,7 +1727,7 @@ type TopologyStatus struct {
 
 func (x *TopologyStatus) Reset() {
 	*x = TopologyStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1739,7 @@ func (x *TopologyStatus) String() string {
 func (*TopologyStatus) ProtoMessage() {}
 
 func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1752,7 @@ func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopologyStatus.ProtoReflect.Descriptor instead.
 func (*TopologyStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TopologyStatus) GetName() string {
@@ -1838,7 +1929,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1941,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1954,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *WorkerStatus) GetDeployment() string {
@@ -1996,7 +2087,7 @@ type WorkersRequest struct {
 
 func (x *WorkersRequest) Reset() {
 	*x = WorkersRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2008,7 +2099,7 @@ func (x *WorkersRequest) String() string {
 func (*WorkersRequest) ProtoMessage() {}
 
 func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2021,7 +2112,7 @@ func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkersRequest.ProtoReflect.Descriptor instead.
 func (*WorkersRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WorkersRequest) GetTopology() string {
@@ -2040,7 +2131,7 @@ type WorkersResponse struct {
 
 func (x *WorkersResponse) Reset() {
 	*x = WorkersResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2052,7 +2143,7 @@ func (x *WorkersResponse) String() string {
 func (*WorkersResponse) ProtoMessage() {}
 
 func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2065,7 +2156,7 @@ func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkersResponse.ProtoReflect.Descriptor instead.
 func (*WorkersResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WorkersResponse) GetWorkers() []*WorkerStatus {
@@ -2106,7 +2197,7 @@ type LetterQuery struct {
 
 func (x *LetterQuery) Reset() {
 	*x = LetterQuery{}
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2118,7 +2209,7 @@ func (x *LetterQuery) String() string {
 func (*LetterQuery) ProtoMessage() {}
 
 func (x *LetterQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2131,7 +2222,7 @@ func (x *LetterQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterQuery.ProtoReflect.Descriptor instead.
 func (*LetterQuery) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *LetterQuery) GetTopology() string {
@@ -2228,7 +2319,7 @@ type LetterPart struct {
 
 func (x *LetterPart) Reset() {
 	*x = LetterPart{}
-	mi := &file_topo_v1_control_proto_msgTypes[30]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2240,7 +2331,7 @@ func (x *LetterPart) String() string {
 func (*LetterPart) ProtoMessage() {}
 
 func (x *LetterPart) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[30]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2253,7 +2344,7 @@ func (x *LetterPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterPart.ProtoReflect.Descriptor instead.
 func (*LetterPart) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *LetterPart) GetLetter() *Letter {
@@ -2313,7 +2404,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_topo_v1_control_proto_msgTypes[31]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2325,7 +2416,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[31]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2338,7 +2429,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Letter) GetId() string {
@@ -2448,7 +2539,7 @@ type LetterTally struct {
 
 func (x *LetterTally) Reset() {
 	*x = LetterTally{}
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2460,7 +2551,7 @@ func (x *LetterTally) String() string {
 func (*LetterTally) ProtoMessage() {}
 
 func (x *LetterTally) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2473,7 +2564,7 @@ func (x *LetterTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterTally.ProtoReflect.Descriptor instead.
 func (*LetterTally) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *LetterTally) GetStored() uint64 {
@@ -2524,7 +2615,7 @@ type HandOverRequest struct {
 
 func (x *HandOverRequest) Reset() {
 	*x = HandOverRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2536,7 +2627,7 @@ func (x *HandOverRequest) String() string {
 func (*HandOverRequest) ProtoMessage() {}
 
 func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2549,7 +2640,7 @@ func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
 func (*HandOverRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *HandOverRequest) GetTopology() string {
@@ -2581,7 +2672,7 @@ type HandOverResponse struct {
 
 func (x *HandOverResponse) Reset() {
 	*x = HandOverResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2593,7 +2684,7 @@ func (x *HandOverResponse) String() string {
 func (*HandOverResponse) ProtoMessage() {}
 
 func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2606,7 +2697,7 @@ func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
 func (*HandOverResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{36}
 }
 
 type EvacuateRequest struct {
@@ -2619,7 +2710,7 @@ type EvacuateRequest struct {
 
 func (x *EvacuateRequest) Reset() {
 	*x = EvacuateRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[35]
+	mi := &file_topo_v1_control_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2631,7 +2722,7 @@ func (x *EvacuateRequest) String() string {
 func (*EvacuateRequest) ProtoMessage() {}
 
 func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[35]
+	mi := &file_topo_v1_control_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2644,7 +2735,7 @@ func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateRequest.ProtoReflect.Descriptor instead.
 func (*EvacuateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{35}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *EvacuateRequest) GetHeir() string {
@@ -2663,7 +2754,7 @@ type EvacuateResponse struct {
 
 func (x *EvacuateResponse) Reset() {
 	*x = EvacuateResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[36]
+	mi := &file_topo_v1_control_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2675,7 +2766,7 @@ func (x *EvacuateResponse) String() string {
 func (*EvacuateResponse) ProtoMessage() {}
 
 func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[36]
+	mi := &file_topo_v1_control_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2688,7 +2779,7 @@ func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateResponse.ProtoReflect.Descriptor instead.
 func (*EvacuateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{36}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *EvacuateResponse) GetDeadLetters() uint64 {
@@ -2702,7 +2793,11 @@ var File_topo_v1_control_proto protoreflect.FileDescriptor
 
 const file_topo_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x15topo/v1/control.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x15topo/v1/metrics.proto\x1a\x15topo/v1/release.proto\x1a\x13topo/v1/state.proto\x1a\x14topo/v1/worker.proto\"O\n" +
+	"\x15topo/v1/control.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x15topo/v1/metrics.proto\x1a\x15topo/v1/release.proto\x1a\x13topo/v1/state.proto\x1a\x14topo/v1/worker.proto\"\"\n" +
+	"\fProbeRequest\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\"1\n" +
+	"\rProbeResponse\x12 \n" +
+	"\vunreachable\x18\x01 \x01(\bR\vunreachable\"O\n" +
 	"\rUploadRequest\x12\x16\n" +
 	"\x06sha256\x18\x01 \x01(\tR\x06sha256\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
@@ -2945,13 +3040,14 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x05Nodes\x12\x15.topo.v1.NodesRequest\x1a\x16.topo.v1.NodesResponse\"\x03\x90\x02\x01\x12G\n" +
 	"\tDrainNode\x12\x19.topo.v1.DrainNodeRequest\x1a\x1a.topo.v1.DrainNodeResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\n" +
-	"ResumeNode\x12\x1a.topo.v1.ResumeNodeRequest\x1a\x1b.topo.v1.ResumeNodeResponse\"\x03\x90\x02\x022\x90\x02\n" +
+	"ResumeNode\x12\x1a.topo.v1.ResumeNodeRequest\x1a\x1b.topo.v1.ResumeNodeResponse\"\x03\x90\x02\x022\xc8\x02\n" +
 	"\n" +
 	"Supervisor\x12<\n" +
 	"\aWorkers\x12\x17.topo.v1.WorkersRequest\x1a\x18.topo.v1.WorkersResponse\x12A\n" +
 	"\bHandOver\x12\x18.topo.v1.HandOverRequest\x1a\x19.topo.v1.HandOverResponse(\x01\x12?\n" +
 	"\bEvacuate\x12\x18.topo.v1.EvacuateRequest\x1a\x19.topo.v1.EvacuateResponse\x12@\n" +
-	"\aShelter\x12\x18.topo.v1.HandOverRequest\x1a\x19.topo.v1.HandOverResponse(\x012\xec\x01\n" +
+	"\aShelter\x12\x18.topo.v1.HandOverRequest\x1a\x19.topo.v1.HandOverResponse(\x01\x126\n" +
+	"\x05Probe\x12\x15.topo.v1.ProbeRequest\x1a\x16.topo.v1.ProbeResponse2\xec\x01\n" +
 	"\vDeadLetters\x128\n" +
 	"\x04Read\x12\x14.topo.v1.LetterQuery\x1a\x13.topo.v1.LetterPart\"\x03\x90\x02\x010\x01\x128\n" +
 	"\x05Count\x12\x14.topo.v1.LetterQuery\x1a\x14.topo.v1.LetterTally\"\x03\x90\x02\x01\x123\n" +
@@ -2971,166 +3067,170 @@ func file_topo_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_topo_v1_control_proto_goTypes = []any{
 	(OutcomeState)(0),             // 0: topo.v1.OutcomeState
 	(WorkerState)(0),              // 1: topo.v1.WorkerState
-	(*UploadRequest)(nil),         // 2: topo.v1.UploadRequest
-	(*UploadResponse)(nil),        // 3: topo.v1.UploadResponse
-	(*DownloadRequest)(nil),       // 4: topo.v1.DownloadRequest
-	(*DownloadResponse)(nil),      // 5: topo.v1.DownloadResponse
-	(*SubmitRequest)(nil),         // 6: topo.v1.SubmitRequest
-	(*SavepointRequest)(nil),      // 7: topo.v1.SavepointRequest
-	(*SubmitResponse)(nil),        // 8: topo.v1.SubmitResponse
-	(*Outcome)(nil),               // 9: topo.v1.Outcome
-	(*RebalanceRequest)(nil),      // 10: topo.v1.RebalanceRequest
-	(*RebalanceResponse)(nil),     // 11: topo.v1.RebalanceResponse
-	(*NodesRequest)(nil),          // 12: topo.v1.NodesRequest
-	(*NodesResponse)(nil),         // 13: topo.v1.NodesResponse
-	(*Node)(nil),                  // 14: topo.v1.Node
-	(*DrainNodeRequest)(nil),      // 15: topo.v1.DrainNodeRequest
-	(*DrainNodeResponse)(nil),     // 16: topo.v1.DrainNodeResponse
-	(*ResumeNodeRequest)(nil),     // 17: topo.v1.ResumeNodeRequest
-	(*ResumeNodeResponse)(nil),    // 18: topo.v1.ResumeNodeResponse
-	(*ListRequest)(nil),           // 19: topo.v1.ListRequest
-	(*ListResponse)(nil),          // 20: topo.v1.ListResponse
-	(*StatusRequest)(nil),         // 21: topo.v1.StatusRequest
-	(*SetActiveRequest)(nil),      // 22: topo.v1.SetActiveRequest
-	(*SetActiveResponse)(nil),     // 23: topo.v1.SetActiveResponse
-	(*AcknowledgeRequest)(nil),    // 24: topo.v1.AcknowledgeRequest
-	(*AcknowledgeResponse)(nil),   // 25: topo.v1.AcknowledgeResponse
-	(*KillRequest)(nil),           // 26: topo.v1.KillRequest
-	(*TopologyStatus)(nil),        // 27: topo.v1.TopologyStatus
-	(*WorkerStatus)(nil),          // 28: topo.v1.WorkerStatus
-	(*WorkersRequest)(nil),        // 29: topo.v1.WorkersRequest
-	(*WorkersResponse)(nil),       // 30: topo.v1.WorkersResponse
-	(*LetterQuery)(nil),           // 31: topo.v1.LetterQuery
-	(*LetterPart)(nil),            // 32: topo.v1.LetterPart
-	(*Letter)(nil),                // 33: topo.v1.Letter
-	(*LetterTally)(nil),           // 34: topo.v1.LetterTally
-	(*HandOverRequest)(nil),       // 35: topo.v1.HandOverRequest
-	(*HandOverResponse)(nil),      // 36: topo.v1.HandOverResponse
-	(*EvacuateRequest)(nil),       // 37: topo.v1.EvacuateRequest
-	(*EvacuateResponse)(nil),      // 38: topo.v1.EvacuateResponse
-	nil,                           // 39: topo.v1.RebalanceRequest.TasksEntry
-	nil,                           // 40: topo.v1.TopologyStatus.TroubledHostsEntry
-	(*Graph)(nil),                 // 41: topo.v1.Graph
-	(*Program)(nil),               // 42: topo.v1.Program
-	(*Assignment)(nil),            // 43: topo.v1.Assignment
-	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
-	(*Leader)(nil),                // 45: topo.v1.Leader
-	(*Host)(nil),                  // 46: topo.v1.Host
-	(*Cordon)(nil),                // 47: topo.v1.Cordon
-	(*Resources)(nil),             // 48: topo.v1.Resources
-	(*Finding)(nil),               // 49: topo.v1.Finding
-	(*timestamppb.Timestamp)(nil), // 50: google.protobuf.Timestamp
-	(*Release)(nil),               // 51: topo.v1.Release
-	(*ComponentLoad)(nil),         // 52: topo.v1.ComponentLoad
-	(*Edge)(nil),                  // 53: topo.v1.Edge
-	(*OldestPending)(nil),         // 54: topo.v1.OldestPending
-	(*Health)(nil),                // 55: topo.v1.Health
-	(*CheckpointStatus)(nil),      // 56: topo.v1.CheckpointStatus
-	(*HealthRecord)(nil),          // 57: topo.v1.HealthRecord
-	(*WorkerExit)(nil),            // 58: topo.v1.WorkerExit
-	(*WorkerReport)(nil),          // 59: topo.v1.WorkerReport
-	(Activity)(0),                 // 60: topo.v1.Activity
-	(*Loss)(nil),                  // 61: topo.v1.Loss
-	(*KillOutcome)(nil),           // 62: topo.v1.KillOutcome
-	(*SavepointResponse)(nil),     // 63: topo.v1.SavepointResponse
+	(*ProbeRequest)(nil),          // 2: topo.v1.ProbeRequest
+	(*ProbeResponse)(nil),         // 3: topo.v1.ProbeResponse
+	(*UploadRequest)(nil),         // 4: topo.v1.UploadRequest
+	(*UploadResponse)(nil),        // 5: topo.v1.UploadResponse
+	(*DownloadRequest)(nil),       // 6: topo.v1.DownloadRequest
+	(*DownloadResponse)(nil),      // 7: topo.v1.DownloadResponse
+	(*SubmitRequest)(nil),         // 8: topo.v1.SubmitRequest
+	(*SavepointRequest)(nil),      // 9: topo.v1.SavepointRequest
+	(*SubmitResponse)(nil),        // 10: topo.v1.SubmitResponse
+	(*Outcome)(nil),               // 11: topo.v1.Outcome
+	(*RebalanceRequest)(nil),      // 12: topo.v1.RebalanceRequest
+	(*RebalanceResponse)(nil),     // 13: topo.v1.RebalanceResponse
+	(*NodesRequest)(nil),          // 14: topo.v1.NodesRequest
+	(*NodesResponse)(nil),         // 15: topo.v1.NodesResponse
+	(*Node)(nil),                  // 16: topo.v1.Node
+	(*DrainNodeRequest)(nil),      // 17: topo.v1.DrainNodeRequest
+	(*DrainNodeResponse)(nil),     // 18: topo.v1.DrainNodeResponse
+	(*ResumeNodeRequest)(nil),     // 19: topo.v1.ResumeNodeRequest
+	(*ResumeNodeResponse)(nil),    // 20: topo.v1.ResumeNodeResponse
+	(*ListRequest)(nil),           // 21: topo.v1.ListRequest
+	(*ListResponse)(nil),          // 22: topo.v1.ListResponse
+	(*StatusRequest)(nil),         // 23: topo.v1.StatusRequest
+	(*SetActiveRequest)(nil),      // 24: topo.v1.SetActiveRequest
+	(*SetActiveResponse)(nil),     // 25: topo.v1.SetActiveResponse
+	(*AcknowledgeRequest)(nil),    // 26: topo.v1.AcknowledgeRequest
+	(*AcknowledgeResponse)(nil),   // 27: topo.v1.AcknowledgeResponse
+	(*KillRequest)(nil),           // 28: topo.v1.KillRequest
+	(*TopologyStatus)(nil),        // 29: topo.v1.TopologyStatus
+	(*WorkerStatus)(nil),          // 30: topo.v1.WorkerStatus
+	(*WorkersRequest)(nil),        // 31: topo.v1.WorkersRequest
+	(*WorkersResponse)(nil),       // 32: topo.v1.WorkersResponse
+	(*LetterQuery)(nil),           // 33: topo.v1.LetterQuery
+	(*LetterPart)(nil),            // 34: topo.v1.LetterPart
+	(*Letter)(nil),                // 35: topo.v1.Letter
+	(*LetterTally)(nil),           // 36: topo.v1.LetterTally
+	(*HandOverRequest)(nil),       // 37: topo.v1.HandOverRequest
+	(*HandOverResponse)(nil),      // 38: topo.v1.HandOverResponse
+	(*EvacuateRequest)(nil),       // 39: topo.v1.EvacuateRequest
+	(*EvacuateResponse)(nil),      // 40: topo.v1.EvacuateResponse
+	nil,                           // 41: topo.v1.RebalanceRequest.TasksEntry
+	nil,                           // 42: topo.v1.TopologyStatus.TroubledHostsEntry
+	(*Graph)(nil),                 // 43: topo.v1.Graph
+	(*Program)(nil),               // 44: topo.v1.Program
+	(*Assignment)(nil),            // 45: topo.v1.Assignment
+	(*durationpb.Duration)(nil),   // 46: google.protobuf.Duration
+	(*Leader)(nil),                // 47: topo.v1.Leader
+	(*Host)(nil),                  // 48: topo.v1.Host
+	(*Cordon)(nil),                // 49: topo.v1.Cordon
+	(*Resources)(nil),             // 50: topo.v1.Resources
+	(*Finding)(nil),               // 51: topo.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 52: google.protobuf.Timestamp
+	(*Release)(nil),               // 53: topo.v1.Release
+	(*ComponentLoad)(nil),         // 54: topo.v1.ComponentLoad
+	(*Edge)(nil),                  // 55: topo.v1.Edge
+	(*OldestPending)(nil),         // 56: topo.v1.OldestPending
+	(*Health)(nil),                // 57: topo.v1.Health
+	(*CheckpointStatus)(nil),      // 58: topo.v1.CheckpointStatus
+	(*HealthRecord)(nil),          // 59: topo.v1.HealthRecord
+	(*WorkerExit)(nil),            // 60: topo.v1.WorkerExit
+	(*WorkerReport)(nil),          // 61: topo.v1.WorkerReport
+	(Activity)(0),                 // 62: topo.v1.Activity
+	(*Loss)(nil),                  // 63: topo.v1.Loss
+	(*KillOutcome)(nil),           // 64: topo.v1.KillOutcome
+	(*SavepointResponse)(nil),     // 65: topo.v1.SavepointResponse
 }
 var file_topo_v1_control_proto_depIdxs = []int32{
-	41, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
-	42, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
-	43, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
+	43, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
+	44, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
+	45, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
 	0,  // 3: topo.v1.Outcome.state:type_name -> topo.v1.OutcomeState
-	39, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
-	44, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
-	43, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
-	43, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
-	9,  // 8: topo.v1.RebalanceResponse.outcome:type_name -> topo.v1.Outcome
-	27, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
-	14, // 10: topo.v1.NodesResponse.nodes:type_name -> topo.v1.Node
-	45, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
-	46, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
-	47, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
-	48, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
-	27, // 15: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
-	44, // 16: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
-	9,  // 17: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
-	27, // 18: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
-	49, // 19: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
-	44, // 20: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
-	41, // 21: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
-	50, // 22: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
-	43, // 23: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
-	28, // 24: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
-	28, // 25: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
-	51, // 26: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
-	52, // 27: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
-	53, // 28: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
-	54, // 29: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
-	49, // 30: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
-	55, // 31: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
-	56, // 32: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
-	57, // 33: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
-	40, // 34: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
+	41, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
+	46, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
+	45, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
+	45, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
+	11, // 8: topo.v1.RebalanceResponse.outcome:type_name -> topo.v1.Outcome
+	29, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
+	16, // 10: topo.v1.NodesResponse.nodes:type_name -> topo.v1.Node
+	47, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
+	48, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
+	49, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
+	50, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
+	29, // 15: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
+	46, // 16: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
+	11, // 17: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
+	29, // 18: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
+	51, // 19: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
+	46, // 20: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
+	43, // 21: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
+	52, // 22: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
+	45, // 23: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
+	30, // 24: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
+	30, // 25: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
+	53, // 26: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
+	54, // 27: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
+	55, // 28: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
+	56, // 29: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
+	51, // 30: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
+	57, // 31: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
+	58, // 32: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
+	59, // 33: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
+	42, // 34: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
 	1,  // 35: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
-	58, // 36: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
-	59, // 37: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
-	60, // 38: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
-	58, // 39: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
-	55, // 40: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
-	61, // 41: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
-	28, // 42: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
-	50, // 43: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
-	50, // 44: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
-	33, // 45: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
-	50, // 46: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
-	46, // 47: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
-	2,  // 48: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
-	4,  // 49: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
-	6,  // 50: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
-	19, // 51: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
-	21, // 52: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
-	22, // 53: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
-	24, // 54: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
-	26, // 55: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
-	10, // 56: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
-	7,  // 57: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
-	12, // 58: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
-	15, // 59: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
-	17, // 60: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
-	29, // 61: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
-	35, // 62: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
-	37, // 63: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
-	35, // 64: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
-	31, // 65: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
-	31, // 66: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
-	31, // 67: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
-	31, // 68: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
-	3,  // 69: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
-	5,  // 70: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
-	8,  // 71: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
-	20, // 72: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
-	27, // 73: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
-	23, // 74: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
-	25, // 75: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
-	62, // 76: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
-	11, // 77: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
-	63, // 78: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
-	13, // 79: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
-	16, // 80: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
-	18, // 81: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
-	30, // 82: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
-	36, // 83: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
-	38, // 84: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
-	36, // 85: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
-	32, // 86: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
-	34, // 87: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
-	34, // 88: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
-	34, // 89: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
-	69, // [69:90] is the sub-list for method output_type
-	48, // [48:69] is the sub-list for method input_type
+	60, // 36: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
+	61, // 37: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
+	62, // 38: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
+	60, // 39: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
+	57, // 40: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
+	63, // 41: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
+	30, // 42: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
+	52, // 43: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
+	52, // 44: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
+	35, // 45: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
+	52, // 46: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
+	48, // 47: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
+	4,  // 48: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
+	6,  // 49: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
+	8,  // 50: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
+	21, // 51: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
+	23, // 52: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
+	24, // 53: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
+	26, // 54: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
+	28, // 55: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
+	12, // 56: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
+	9,  // 57: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
+	14, // 58: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
+	17, // 59: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
+	19, // 60: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
+	31, // 61: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
+	37, // 62: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
+	39, // 63: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
+	37, // 64: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
+	2,  // 65: topo.v1.Supervisor.Probe:input_type -> topo.v1.ProbeRequest
+	33, // 66: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
+	33, // 67: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
+	33, // 68: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
+	33, // 69: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
+	5,  // 70: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
+	7,  // 71: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
+	10, // 72: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
+	22, // 73: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
+	29, // 74: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
+	25, // 75: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
+	27, // 76: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
+	64, // 77: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
+	13, // 78: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
+	65, // 79: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
+	15, // 80: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
+	18, // 81: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
+	20, // 82: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
+	32, // 83: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
+	38, // 84: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
+	40, // 85: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
+	38, // 86: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
+	3,  // 87: topo.v1.Supervisor.Probe:output_type -> topo.v1.ProbeResponse
+	34, // 88: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
+	36, // 89: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
+	36, // 90: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
+	36, // 91: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
+	70, // [70:92] is the sub-list for method output_type
+	48, // [48:70] is the sub-list for method input_type
 	48, // [48:48] is the sub-list for extension type_name
 	48, // [48:48] is the sub-list for extension extendee
 	0,  // [0:48] is the sub-list for field type_name
@@ -3152,7 +3252,7 @@ func file_topo_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_control_proto_rawDesc), len(file_topo_v1_control_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   39,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -622,6 +622,7 @@ const (
 	Supervisor_HandOver_FullMethodName = "/topo.v1.Supervisor/HandOver"
 	Supervisor_Evacuate_FullMethodName = "/topo.v1.Supervisor/Evacuate"
 	Supervisor_Shelter_FullMethodName  = "/topo.v1.Supervisor/Shelter"
+	Supervisor_Probe_FullMethodName    = "/topo.v1.Supervisor/Probe"
 )
 
 // SupervisorClient is the client API for Supervisor service.
@@ -640,6 +641,8 @@ type SupervisorClient interface {
 	// Shelter takes one file of the dead letters that another host evacuates. It is
 	// durable when the call returns.
 	Shelter(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[HandOverRequest, HandOverResponse], error)
+	// Probe tries for a second to reach another host, whose lease is late.
+	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
 }
 
 type supervisorClient struct {
@@ -696,6 +699,16 @@ func (c *supervisorClient) Shelter(ctx context.Context, opts ...grpc.CallOption)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Supervisor_ShelterClient = grpc.ClientStreamingClient[HandOverRequest, HandOverResponse]
 
+func (c *supervisorClient) Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProbeResponse)
+	err := c.cc.Invoke(ctx, Supervisor_Probe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SupervisorServer is the server API for Supervisor service.
 // All implementations must embed UnimplementedSupervisorServer
 // for forward compatibility.
@@ -712,6 +725,8 @@ type SupervisorServer interface {
 	// Shelter takes one file of the dead letters that another host evacuates. It is
 	// durable when the call returns.
 	Shelter(grpc.ClientStreamingServer[HandOverRequest, HandOverResponse]) error
+	// Probe tries for a second to reach another host, whose lease is late.
+	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
 	mustEmbedUnimplementedSupervisorServer()
 }
 
@@ -733,6 +748,9 @@ func (UnimplementedSupervisorServer) Evacuate(context.Context, *EvacuateRequest)
 }
 func (UnimplementedSupervisorServer) Shelter(grpc.ClientStreamingServer[HandOverRequest, HandOverResponse]) error {
 	return status.Error(codes.Unimplemented, "method Shelter not implemented")
+}
+func (UnimplementedSupervisorServer) Probe(context.Context, *ProbeRequest) (*ProbeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
 }
 func (UnimplementedSupervisorServer) mustEmbedUnimplementedSupervisorServer() {}
 func (UnimplementedSupervisorServer) testEmbeddedByValue()                    {}
@@ -805,6 +823,24 @@ func _Supervisor_Shelter_Handler(srv interface{}, stream grpc.ServerStream) erro
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Supervisor_ShelterServer = grpc.ClientStreamingServer[HandOverRequest, HandOverResponse]
 
+func _Supervisor_Probe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProbeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SupervisorServer).Probe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Supervisor_Probe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SupervisorServer).Probe(ctx, req.(*ProbeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Supervisor_ServiceDesc is the grpc.ServiceDesc for Supervisor service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -819,6 +855,10 @@ var Supervisor_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Evacuate",
 			Handler:    _Supervisor_Evacuate_Handler,
+		},
+		{
+			MethodName: "Probe",
+			Handler:    _Supervisor_Probe_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -932,6 +932,8 @@ type WorkerReport struct {
 	Started  *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=started,proto3" json:"started,omitempty"`
 	// With WORKER_PHASE_FAILED: it has learnt that another worker is in its place.
 	Displaced bool `protobuf:"varint,9,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	// The peers, by index, from which a message has arrived in the last two seconds.
+	HeardFrom []uint32 `protobuf:"varint,15,rep,packed,name=heard_from,json=heardFrom,proto3" json:"heard_from,omitempty"`
 	// From worker 0 of a checkpointed topology.
 	Checkpoints   *Checkpoints `protobuf:"bytes,20,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1029,6 +1031,13 @@ func (x *WorkerReport) GetDisplaced() bool {
 		return x.Displaced
 	}
 	return false
+}
+
+func (x *WorkerReport) GetHeardFrom() []uint32 {
+	if x != nil {
+		return x.HeardFrom
+	}
+	return nil
 }
 
 func (x *WorkerReport) GetCheckpoints() *Checkpoints {
@@ -1751,7 +1760,7 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\vauthorities\x18\x01 \x01(\fR\vauthorities\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\fR\bidentity\"'\n" +
 	"\vTaskWorkers\x12\x18\n" +
-	"\aworkers\x18\x01 \x03(\rR\aworkers\"\xfe\x02\n" +
+	"\aworkers\x18\x01 \x03(\rR\aworkers\"\x9d\x03\n" +
 	"\fWorkerReport\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\x12*\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x14.topo.v1.WorkerPhaseR\x05phase\x12\x18\n" +
@@ -1761,7 +1770,9 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\bproblems\x18\x06 \x03(\v2\x10.topo.v1.ProblemR\bproblems\x12\x1b\n" +
 	"\treport_id\x18\a \x01(\x04R\breportId\x124\n" +
 	"\astarted\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12\x1c\n" +
-	"\tdisplaced\x18\t \x01(\bR\tdisplaced\x126\n" +
+	"\tdisplaced\x18\t \x01(\bR\tdisplaced\x12\x1d\n" +
+	"\n" +
+	"heard_from\x18\x0f \x03(\rR\theardFrom\x126\n" +
 	"\vcheckpoints\x18\x14 \x01(\v2\x14.topo.v1.CheckpointsR\vcheckpoints\"\xf7\r\n" +
 	"\n" +
 	"TaskReport\x12\x1c\n" +

@@ -1,0 +1,165 @@
+package nimbus
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/liveness"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/scheduler"
+	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/wait"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// witnessTimeout is how long another host has for its probe.
+	witnessTimeout = liveness.ProbeTime + 600*time.Millisecond
+	// relistAfter limits how often the watched leases are compared with the snapshot, however often that changes.
+	relistAfter = 100 * time.Millisecond
+)
+
+// watchLeader ends the lease of a leader that is dead, which starts an election. It runs until ctx ends.
+func (s *server) watchLeader(ctx context.Context) {
+	leases := func(snap *state.Snapshot) map[state.Lease]string {
+		if snap.Leader == nil || snap.Leader.GetId() == s.self.GetId() {
+			return nil
+		}
+		return map[state.Lease]string{snap.LeaderLease(): snap.Leader.GetAddress()}
+	}
+	s.watchLeases(ctx, leases, func(ctx context.Context, lease state.Lease, address string) {
+		detector := s.detector(lease, liveness.LeaderSuspectAfter, func(ctx context.Context) bool {
+			return liveness.Unreachable(ctx, new(net.Dialer).DialContext, address)
+		})
+		for detector.Wait(ctx) {
+			s.log.Warn("the leader has stopped renewing its lease and cannot be reached; calling an election", "leader", address)
+			if s.revoke(ctx, lease) {
+				return
+			}
+		}
+	})
+}
+
+// watchHosts ends the leases of hosts that are dead, and has the scheduler move their workers at once. It runs until
+// ctx ends.
+func (s *server) watchHosts(ctx context.Context, attendance *scheduler.Attendance, cautiousUntil time.Time) {
+	leases := func(snap *state.Snapshot) map[state.Lease]string {
+		if len(snap.Hosts) < 2 { // nothing could move
+			return nil
+		}
+		hosts := make(map[state.Lease]string, len(snap.Hosts))
+		for id := range snap.Hosts {
+			hosts[snap.HostLease(id)] = id
+		}
+		return hosts
+	}
+	s.watchLeases(ctx, leases, func(ctx context.Context, lease state.Lease, host string) {
+		detector := s.detector(lease, liveness.HostSuspectAfter, func(ctx context.Context) bool {
+			return s.hostUnreachable(ctx, host)
+		})
+		detector.CautiousUntil = cautiousUntil
+		for detector.Wait(ctx) {
+			s.log.Warn("a host has stopped renewing its lease, and neither nimbus nor other hosts can reach it", "host", host)
+			retract := attendance.MarkDead(host, lease)
+			if s.revoke(ctx, lease) {
+				return
+			}
+			retract()
+		}
+	})
+}
+
+func (s *server) detector(lease state.Lease, after time.Duration, unreachable func(context.Context) bool) liveness.Detector {
+	return liveness.Detector{
+		SuspectAfter: after, Unreachable: unreachable,
+		Unrenewed: func(ctx context.Context) (time.Duration, error) { return s.store.Unrenewed(ctx, lease) },
+	}
+}
+
+// revoke reports whether it has ended the lease. The end of the lease ends ctx too, which must not cut the call short.
+func (s *server) revoke(ctx context.Context, lease state.Lease) bool {
+	err := s.store.Revoke(context.WithoutCancel(ctx), lease)
+	if err != nil {
+		s.log.Warn("cannot end a lease early", "error", err)
+	}
+	return err == nil
+}
+
+// watchLeases runs watch for each lease that list finds in the latest snapshot, with the holder that list gives for it,
+// and a context that ends when the lease is no longer listed.
+func (s *server) watchLeases(ctx context.Context, list func(*state.Snapshot) map[state.Lease]string,
+	watch func(ctx context.Context, lease state.Lease, holder string),
+) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	watched := map[state.Lease]context.CancelFunc{}
+	for {
+		var listed map[state.Lease]string
+		snap, changed := s.mirror.Latest()
+		if snap != nil {
+			listed = list(snap)
+		}
+		for lease, stop := range watched {
+			if _, still := listed[lease]; !still {
+				stop()
+				delete(watched, lease)
+			}
+		}
+		for lease, holder := range listed {
+			if lease != 0 && watched[lease] == nil {
+				ctx, stop := context.WithCancel(ctx)
+				watched[lease] = stop
+				watchers.Go(func() { watch(ctx, lease, holder) })
+			}
+		}
+		select {
+		case <-changed:
+			wait.Sleep(ctx, relistAfter)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// hostUnreachable probes a host from here and from other hosts at once.
+func (s *server) hostUnreachable(ctx context.Context, host string) bool {
+	snap, _ := s.mirror.Latest()
+	if snap.Hosts[host] == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	var unreachable, reachable atomic.Int32
+	witnesses := liveness.Witnesses(snap, host)
+	for _, id := range witnesses {
+		asking.Go(func() {
+			switch resp, err := s.askWitness(ctx, snap.Hosts[id], host); {
+			case err != nil: // it has no opinion
+			case resp.GetUnreachable():
+				unreachable.Add(1)
+			default:
+				reachable.Add(1)
+			}
+		})
+	}
+	fromHere := liveness.Unreachable(ctx, new(net.Dialer).DialContext, liveness.Addresses(snap, host)...)
+	if !fromHere {
+		cancel()
+	}
+	asking.Wait()
+	return fromHere && liveness.Agreed(len(witnesses), int(unreachable.Load()), int(reachable.Load()))
+}
+
+func (s *server) askWitness(ctx context.Context, witness *topov1.Host, suspect string) (*topov1.ProbeResponse, error) {
+	conn, err := endpoint.Dial(witness.GetAddress(), s.creds, pki.Supervisor)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return topov1.NewSupervisorClient(conn).Probe(ctx, &topov1.ProbeRequest{Host: suspect})
+}

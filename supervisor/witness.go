@@ -1,0 +1,50 @@
+package supervisor
+
+import (
+	"context"
+	"net"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/liveness"
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// testimonyWait is how long this host's workers have, in all, to say whether they still hear from a suspect.
+const testimonyWait = 250 * time.Millisecond
+
+// Probe implements topov1.SupervisorServer.
+func (s *supervisor) Probe(ctx context.Context, req *topov1.ProbeRequest) (*topov1.ProbeResponse, error) {
+	suspect := req.GetHost()
+	snap, _ := s.mirror.Latest()
+	if snap == nil || snap.Hosts[suspect] == nil {
+		return nil, status.Errorf(codes.NotFound, "this supervisor knows of no live host %.80q", suspect)
+	}
+	unreachable := liveness.Unreachable(ctx, new(net.Dialer).DialContext, liveness.Addresses(snap, suspect)...)
+	return &topov1.ProbeResponse{Unreachable: unreachable && !s.hearsFrom(ctx, snap, suspect)}, nil
+}
+
+// hearsFrom reports whether a worker of this host still receives from one on the suspect. A saturated link can drop
+// new connections for seconds, while the streams that saturate it go on.
+func (s *supervisor) hearsFrom(ctx context.Context, snap *state.Snapshot, suspect string) bool {
+	ctx, cancel := context.WithTimeout(ctx, testimonyWait)
+	defer cancel()
+	for name, a := range snap.Assignments {
+		hosts := a.GetHosts()
+		if !slices.Contains(hosts, suspect) || !slices.Contains(hosts, s.host.GetId()) {
+			continue
+		}
+		onSuspect := func(peer uint32) bool { return int(peer) < len(hosts) && hosts[peer] == suspect }
+		resp, _ := s.Workers(ctx, &topov1.WorkersRequest{Topology: name}) // an error leaves it empty
+		for _, w := range resp.GetWorkers() {
+			if w.GetFresh() && w.GetEpoch() == a.GetEpoch() && slices.ContainsFunc(w.GetReport().GetHeardFrom(), onSuspect) {
+				return true
+			}
+		}
+	}
+	return false
+}
