@@ -98,8 +98,8 @@ func (d *dashboard) Session(ctx context.Context, _ *topov1.SessionRequest) (*top
 }
 
 // Overview implements topov1.DashboardServer.
-func (d *dashboard) Overview(context.Context, *topov1.OverviewRequest) (*topov1.OverviewResponse, error) {
-	return d.trends.Overview(), nil
+func (d *dashboard) Overview(_ context.Context, req *topov1.OverviewRequest) (*topov1.OverviewResponse, error) {
+	return trend.Select(d.trends.Overview(), req), nil
 }
 
 // Trends implements topov1.DashboardServer.

@@ -126,6 +126,9 @@ func (e *examination) traceEventTimes() {
 	tl := newTimeline(e.status.GetGraph(), reports)
 	for _, c := range e.components {
 		c.eventTime = tl.of(c.GetName())
+		if c.eventTime != nil {
+			c.eventTime.WaitsFor = Holder(c.eventTime.GetHolder())
+		}
 	}
 }
 

@@ -36,13 +36,18 @@ var unknown = float32(math.NaN())
 type Store struct {
 	mu         sync.Mutex
 	topologies map[string]*topology
+	sampled    *timestamppb.Timestamp
 }
 
+// topology is one submission of a name.
 type topology struct {
-	samples []sample // oldest first
-	finding *topov1.Finding
-	health  *topov1.Health
-	leftOut int
+	deployment string
+	since      *timestamppb.Timestamp // of its first sample, which may have been dropped
+	outline    *topov1.Outline
+	samples    []sample // oldest first
+	finding    *topov1.Finding
+	health     *topov1.Health
+	leftOut    int
 }
 
 type sample struct {
@@ -62,13 +67,14 @@ func (s *Store) Add(at time.Time, statuses []*topov1.TopologyStatus) {
 	kept, room := map[string]*topology{}, maxComponents
 	for _, st := range statuses {
 		t := s.topologies[st.GetName()]
-		if t == nil {
-			t = &topology{}
+		if t == nil || t.deployment != st.GetDeployment() {
+			t = &topology{deployment: st.GetDeployment(), since: timestamppb.New(at)}
 		}
+		t.outline = outlineOf(st)
 		kept[st.GetName()] = t
 		room -= t.add(at, st, room)
 	}
-	s.topologies = kept
+	s.topologies, s.sampled = kept, timestamppb.New(at)
 }
 
 // add returns how many components it has taken.
@@ -116,14 +122,15 @@ func pointOf(c *topov1.ComponentLoad) (point [len(figures)]float32) {
 	return point
 }
 
-// Overview answers the call of that name.
+// Overview gives every topology. Select makes the answer to a call from it.
 func (s *Store) Overview() *topov1.OverviewResponse {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	resp := &topov1.OverviewResponse{}
+	resp := &topov1.OverviewResponse{Sampled: s.sampled}
 	for _, name := range slices.Sorted(maps.Keys(s.topologies)) {
 		t := s.topologies[name]
 		g := &topov1.Glance{Name: name, Time: timestamppb.New(t.samples[len(t.samples)-1].at), Finding: t.finding, Health: t.health}
+		g.Outline = t.outline
 		for _, sample := range t.samples[max(0, len(t.samples)-glanceSamples):] {
 			g.Rates = append(g.Rates, sample.rate)
 		}
@@ -141,7 +148,7 @@ func (s *Store) Trends(name string, after time.Time) *topov1.TrendsResponse {
 	if t == nil {
 		return resp
 	}
-	resp.LeftOut = uint32(t.leftOut)
+	resp.Deployment, resp.Since, resp.LeftOut = t.deployment, t.since, uint32(t.leftOut)
 	samples := slices.DeleteFunc(slices.Clone(t.samples), func(s sample) bool { return !s.at.After(after) })
 	trends := map[string][]*topov1.Trend{}
 	for _, component := range t.samples[len(t.samples)-1].names {

@@ -131,7 +131,13 @@ func (x *SessionResponse) GetLeader() *Leader {
 }
 
 type OverviewRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only the topologies whose names have this text, in any case.
+	NameContains string `protobuf:"bytes,1,opt,name=name_contains,json=nameContains,proto3" json:"name_contains,omitempty"`
+	// If set, only those in this state.
+	State HealthState `protobuf:"varint,2,opt,name=state,proto3,enum=topo.v1.HealthState" json:"state,omitempty"`
+	// If set, at most so many, the gravest first.
+	Gravest       uint32 `protobuf:"varint,3,opt,name=gravest,proto3" json:"gravest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,12 +172,43 @@ func (*OverviewRequest) Descriptor() ([]byte, []int) {
 	return file_topo_v1_dashboard_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *OverviewRequest) GetNameContains() string {
+	if x != nil {
+		return x.NameContains
+	}
+	return ""
+}
+
+func (x *OverviewRequest) GetState() HealthState {
+	if x != nil {
+		return x.State
+	}
+	return HealthState_HEALTH_STATE_UNSPECIFIED
+}
+
+func (x *OverviewRequest) GetGravest() uint32 {
+	if x != nil {
+		return x.Gravest
+	}
+	return 0
+}
+
 type OverviewResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By name.
-	Topologies    []*Glance `protobuf:"bytes,1,rep,name=topologies,proto3" json:"topologies,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// By name, unless the request asks for the gravest.
+	Topologies []*Glance `protobuf:"bytes,1,rep,name=topologies,proto3" json:"topologies,omitempty"`
+	// How many match the request, whatever its limit.
+	Matching uint32 `protobuf:"varint,2,opt,name=matching,proto3" json:"matching,omitempty"`
+	// When the latest sample was taken. Absent before this nimbus has taken one.
+	Sampled *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=sampled,proto3" json:"sampled,omitempty"`
+	// These are over all topologies, whether they match or not. The keys are the names
+	// of HealthState's values.
+	States         map[string]uint32 `protobuf:"bytes,4,rep,name=states,proto3" json:"states,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Rate           float64           `protobuf:"fixed64,5,opt,name=rate,proto3" json:"rate,omitempty"`
+	Workers        uint32            `protobuf:"varint,6,opt,name=workers,proto3" json:"workers,omitempty"`
+	WorkersRunning uint32            `protobuf:"varint,7,opt,name=workers_running,json=workersRunning,proto3" json:"workers_running,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *OverviewResponse) Reset() {
@@ -211,6 +248,48 @@ func (x *OverviewResponse) GetTopologies() []*Glance {
 	return nil
 }
 
+func (x *OverviewResponse) GetMatching() uint32 {
+	if x != nil {
+		return x.Matching
+	}
+	return 0
+}
+
+func (x *OverviewResponse) GetSampled() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Sampled
+	}
+	return nil
+}
+
+func (x *OverviewResponse) GetStates() map[string]uint32 {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *OverviewResponse) GetRate() float64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+func (x *OverviewResponse) GetWorkers() uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *OverviewResponse) GetWorkersRunning() uint32 {
+	if x != nil {
+		return x.WorkersRunning
+	}
+	return 0
+}
+
 // Glance is a topology as of its latest sample.
 type Glance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -220,6 +299,7 @@ type Glance struct {
 	Finding *Finding `protobuf:"bytes,3,opt,name=finding,proto3" json:"finding,omitempty"`
 	// What its spouts read in a second, at each of the last 60 samples.
 	Rates         []float32 `protobuf:"fixed32,4,rep,packed,name=rates,proto3" json:"rates,omitempty"`
+	Outline       *Outline  `protobuf:"bytes,5,opt,name=outline,proto3" json:"outline,omitempty"`
 	Health        *Health   `protobuf:"bytes,10,opt,name=health,proto3" json:"health,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -283,11 +363,88 @@ func (x *Glance) GetRates() []float32 {
 	return nil
 }
 
+func (x *Glance) GetOutline() *Outline {
+	if x != nil {
+		return x.Outline
+	}
+	return nil
+}
+
 func (x *Glance) GetHealth() *Health {
 	if x != nil {
 		return x.Health
 	}
 	return nil
+}
+
+// Outline is what a topology runs, and since when.
+type Outline struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Submitted *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=submitted,proto3" json:"submitted,omitempty"`
+	// These are 0 until it has been placed.
+	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	Workers       uint32 `protobuf:"varint,3,opt,name=workers,proto3" json:"workers,omitempty"`
+	Tasks         uint32 `protobuf:"varint,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outline) Reset() {
+	*x = Outline{}
+	mi := &file_topo_v1_dashboard_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outline) ProtoMessage() {}
+
+func (x *Outline) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_dashboard_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outline.ProtoReflect.Descriptor instead.
+func (*Outline) Descriptor() ([]byte, []int) {
+	return file_topo_v1_dashboard_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Outline) GetSubmitted() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Submitted
+	}
+	return nil
+}
+
+func (x *Outline) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Outline) GetWorkers() uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *Outline) GetTasks() uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
 }
 
 type TrendsRequest struct {
@@ -301,7 +458,7 @@ type TrendsRequest struct {
 
 func (x *TrendsRequest) Reset() {
 	*x = TrendsRequest{}
-	mi := &file_topo_v1_dashboard_proto_msgTypes[5]
+	mi := &file_topo_v1_dashboard_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +470,7 @@ func (x *TrendsRequest) String() string {
 func (*TrendsRequest) ProtoMessage() {}
 
 func (x *TrendsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_dashboard_proto_msgTypes[5]
+	mi := &file_topo_v1_dashboard_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +483,7 @@ func (x *TrendsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrendsRequest.ProtoReflect.Descriptor instead.
 func (*TrendsRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_dashboard_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_dashboard_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TrendsRequest) GetName() string {
@@ -351,6 +508,10 @@ type TrendsResponse struct {
 	Trends []*Trend                 `protobuf:"bytes,3,rep,name=trends,proto3" json:"trends,omitempty"`
 	// How many components the latest sample leaves out, for the limit on memory.
 	LeftOut uint32 `protobuf:"varint,4,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// The submission that the samples are of, and when this nimbus began to sample it.
+	// Samples from replies that differ in either are not one series.
+	Deployment string                 `protobuf:"bytes,5,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	Since      *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
 	// Of each sample, the topology's health.
 	States        []HealthState `protobuf:"varint,10,rep,packed,name=states,proto3,enum=topo.v1.HealthState" json:"states,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -359,7 +520,7 @@ type TrendsResponse struct {
 
 func (x *TrendsResponse) Reset() {
 	*x = TrendsResponse{}
-	mi := &file_topo_v1_dashboard_proto_msgTypes[6]
+	mi := &file_topo_v1_dashboard_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -371,7 +532,7 @@ func (x *TrendsResponse) String() string {
 func (*TrendsResponse) ProtoMessage() {}
 
 func (x *TrendsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_dashboard_proto_msgTypes[6]
+	mi := &file_topo_v1_dashboard_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -384,7 +545,7 @@ func (x *TrendsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrendsResponse.ProtoReflect.Descriptor instead.
 func (*TrendsResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_dashboard_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_dashboard_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TrendsResponse) GetTimes() []*timestamppb.Timestamp {
@@ -415,6 +576,20 @@ func (x *TrendsResponse) GetLeftOut() uint32 {
 	return 0
 }
 
+func (x *TrendsResponse) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
+func (x *TrendsResponse) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
 func (x *TrendsResponse) GetStates() []HealthState {
 	if x != nil {
 		return x.States
@@ -436,7 +611,7 @@ type Trend struct {
 
 func (x *Trend) Reset() {
 	*x = Trend{}
-	mi := &file_topo_v1_dashboard_proto_msgTypes[7]
+	mi := &file_topo_v1_dashboard_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +623,7 @@ func (x *Trend) String() string {
 func (*Trend) ProtoMessage() {}
 
 func (x *Trend) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_dashboard_proto_msgTypes[7]
+	mi := &file_topo_v1_dashboard_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +636,7 @@ func (x *Trend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trend.ProtoReflect.Descriptor instead.
 func (*Trend) Descriptor() ([]byte, []int) {
-	return file_topo_v1_dashboard_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_dashboard_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Trend) GetComponent() string {
@@ -495,27 +670,49 @@ const file_topo_v1_dashboard_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x14\n" +
 	"\x05leads\x18\x03 \x01(\bR\x05leads\x12'\n" +
-	"\x06leader\x18\x04 \x01(\v2\x0f.topo.v1.LeaderR\x06leader\"\x11\n" +
-	"\x0fOverviewRequest\"C\n" +
+	"\x06leader\x18\x04 \x01(\v2\x0f.topo.v1.LeaderR\x06leader\"|\n" +
+	"\x0fOverviewRequest\x12#\n" +
+	"\rname_contains\x18\x01 \x01(\tR\fnameContains\x12*\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x14.topo.v1.HealthStateR\x05state\x12\x18\n" +
+	"\agravest\x18\x03 \x01(\rR\agravest\"\xe6\x02\n" +
 	"\x10OverviewResponse\x12/\n" +
 	"\n" +
 	"topologies\x18\x01 \x03(\v2\x0f.topo.v1.GlanceR\n" +
-	"topologies\"\xb7\x01\n" +
+	"topologies\x12\x1a\n" +
+	"\bmatching\x18\x02 \x01(\rR\bmatching\x124\n" +
+	"\asampled\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\asampled\x12=\n" +
+	"\x06states\x18\x04 \x03(\v2%.topo.v1.OverviewResponse.StatesEntryR\x06states\x12\x12\n" +
+	"\x04rate\x18\x05 \x01(\x01R\x04rate\x12\x18\n" +
+	"\aworkers\x18\x06 \x01(\rR\aworkers\x12'\n" +
+	"\x0fworkers_running\x18\a \x01(\rR\x0eworkersRunning\x1a9\n" +
+	"\vStatesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xe3\x01\n" +
 	"\x06Glance\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12*\n" +
 	"\afinding\x18\x03 \x01(\v2\x10.topo.v1.FindingR\afinding\x12\x14\n" +
-	"\x05rates\x18\x04 \x03(\x02R\x05rates\x12'\n" +
+	"\x05rates\x18\x04 \x03(\x02R\x05rates\x12*\n" +
+	"\aoutline\x18\x05 \x01(\v2\x10.topo.v1.OutlineR\aoutline\x12'\n" +
 	"\x06health\x18\n" +
-	" \x01(\v2\x0f.topo.v1.HealthR\x06health\"U\n" +
+	" \x01(\v2\x0f.topo.v1.HealthR\x06health\"\x8f\x01\n" +
+	"\aOutline\x128\n" +
+	"\tsubmitted\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tsubmitted\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
+	"\aworkers\x18\x03 \x01(\rR\aworkers\x12\x14\n" +
+	"\x05tasks\x18\x04 \x01(\rR\x05tasks\"U\n" +
 	"\rTrendsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
-	"\x05after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\"\xdb\x01\n" +
+	"\x05after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05after\"\xad\x02\n" +
 	"\x0eTrendsResponse\x120\n" +
 	"\x05times\x18\x01 \x03(\v2\x1a.google.protobuf.TimestampR\x05times\x12&\n" +
 	"\x06causes\x18\x02 \x03(\x0e2\x0e.topo.v1.CauseR\x06causes\x12&\n" +
 	"\x06trends\x18\x03 \x03(\v2\x0e.topo.v1.TrendR\x06trends\x12\x19\n" +
-	"\bleft_out\x18\x04 \x01(\rR\aleftOut\x12,\n" +
+	"\bleft_out\x18\x04 \x01(\rR\aleftOut\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x05 \x01(\tR\n" +
+	"deployment\x120\n" +
+	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12,\n" +
 	"\x06states\x18\n" +
 	" \x03(\x0e2\x14.topo.v1.HealthStateR\x06states\"U\n" +
 	"\x05Trend\x12\x1c\n" +
@@ -539,45 +736,53 @@ func file_topo_v1_dashboard_proto_rawDescGZIP() []byte {
 	return file_topo_v1_dashboard_proto_rawDescData
 }
 
-var file_topo_v1_dashboard_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_topo_v1_dashboard_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_topo_v1_dashboard_proto_goTypes = []any{
 	(*SessionRequest)(nil),        // 0: topo.v1.SessionRequest
 	(*SessionResponse)(nil),       // 1: topo.v1.SessionResponse
 	(*OverviewRequest)(nil),       // 2: topo.v1.OverviewRequest
 	(*OverviewResponse)(nil),      // 3: topo.v1.OverviewResponse
 	(*Glance)(nil),                // 4: topo.v1.Glance
-	(*TrendsRequest)(nil),         // 5: topo.v1.TrendsRequest
-	(*TrendsResponse)(nil),        // 6: topo.v1.TrendsResponse
-	(*Trend)(nil),                 // 7: topo.v1.Trend
-	(*Leader)(nil),                // 8: topo.v1.Leader
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*Finding)(nil),               // 10: topo.v1.Finding
-	(*Health)(nil),                // 11: topo.v1.Health
-	(Cause)(0),                    // 12: topo.v1.Cause
-	(HealthState)(0),              // 13: topo.v1.HealthState
+	(*Outline)(nil),               // 5: topo.v1.Outline
+	(*TrendsRequest)(nil),         // 6: topo.v1.TrendsRequest
+	(*TrendsResponse)(nil),        // 7: topo.v1.TrendsResponse
+	(*Trend)(nil),                 // 8: topo.v1.Trend
+	nil,                           // 9: topo.v1.OverviewResponse.StatesEntry
+	(*Leader)(nil),                // 10: topo.v1.Leader
+	(HealthState)(0),              // 11: topo.v1.HealthState
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*Finding)(nil),               // 13: topo.v1.Finding
+	(*Health)(nil),                // 14: topo.v1.Health
+	(Cause)(0),                    // 15: topo.v1.Cause
 }
 var file_topo_v1_dashboard_proto_depIdxs = []int32{
-	8,  // 0: topo.v1.SessionResponse.leader:type_name -> topo.v1.Leader
-	4,  // 1: topo.v1.OverviewResponse.topologies:type_name -> topo.v1.Glance
-	9,  // 2: topo.v1.Glance.time:type_name -> google.protobuf.Timestamp
-	10, // 3: topo.v1.Glance.finding:type_name -> topo.v1.Finding
-	11, // 4: topo.v1.Glance.health:type_name -> topo.v1.Health
-	9,  // 5: topo.v1.TrendsRequest.after:type_name -> google.protobuf.Timestamp
-	9,  // 6: topo.v1.TrendsResponse.times:type_name -> google.protobuf.Timestamp
-	12, // 7: topo.v1.TrendsResponse.causes:type_name -> topo.v1.Cause
-	7,  // 8: topo.v1.TrendsResponse.trends:type_name -> topo.v1.Trend
-	13, // 9: topo.v1.TrendsResponse.states:type_name -> topo.v1.HealthState
-	0,  // 10: topo.v1.Dashboard.Session:input_type -> topo.v1.SessionRequest
-	2,  // 11: topo.v1.Dashboard.Overview:input_type -> topo.v1.OverviewRequest
-	5,  // 12: topo.v1.Dashboard.Trends:input_type -> topo.v1.TrendsRequest
-	1,  // 13: topo.v1.Dashboard.Session:output_type -> topo.v1.SessionResponse
-	3,  // 14: topo.v1.Dashboard.Overview:output_type -> topo.v1.OverviewResponse
-	6,  // 15: topo.v1.Dashboard.Trends:output_type -> topo.v1.TrendsResponse
-	13, // [13:16] is the sub-list for method output_type
-	10, // [10:13] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	10, // 0: topo.v1.SessionResponse.leader:type_name -> topo.v1.Leader
+	11, // 1: topo.v1.OverviewRequest.state:type_name -> topo.v1.HealthState
+	4,  // 2: topo.v1.OverviewResponse.topologies:type_name -> topo.v1.Glance
+	12, // 3: topo.v1.OverviewResponse.sampled:type_name -> google.protobuf.Timestamp
+	9,  // 4: topo.v1.OverviewResponse.states:type_name -> topo.v1.OverviewResponse.StatesEntry
+	12, // 5: topo.v1.Glance.time:type_name -> google.protobuf.Timestamp
+	13, // 6: topo.v1.Glance.finding:type_name -> topo.v1.Finding
+	5,  // 7: topo.v1.Glance.outline:type_name -> topo.v1.Outline
+	14, // 8: topo.v1.Glance.health:type_name -> topo.v1.Health
+	12, // 9: topo.v1.Outline.submitted:type_name -> google.protobuf.Timestamp
+	12, // 10: topo.v1.TrendsRequest.after:type_name -> google.protobuf.Timestamp
+	12, // 11: topo.v1.TrendsResponse.times:type_name -> google.protobuf.Timestamp
+	15, // 12: topo.v1.TrendsResponse.causes:type_name -> topo.v1.Cause
+	8,  // 13: topo.v1.TrendsResponse.trends:type_name -> topo.v1.Trend
+	12, // 14: topo.v1.TrendsResponse.since:type_name -> google.protobuf.Timestamp
+	11, // 15: topo.v1.TrendsResponse.states:type_name -> topo.v1.HealthState
+	0,  // 16: topo.v1.Dashboard.Session:input_type -> topo.v1.SessionRequest
+	2,  // 17: topo.v1.Dashboard.Overview:input_type -> topo.v1.OverviewRequest
+	6,  // 18: topo.v1.Dashboard.Trends:input_type -> topo.v1.TrendsRequest
+	1,  // 19: topo.v1.Dashboard.Session:output_type -> topo.v1.SessionResponse
+	3,  // 20: topo.v1.Dashboard.Overview:output_type -> topo.v1.OverviewResponse
+	7,  // 21: topo.v1.Dashboard.Trends:output_type -> topo.v1.TrendsResponse
+	19, // [19:22] is the sub-list for method output_type
+	16, // [16:19] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_dashboard_proto_init() }
@@ -593,7 +798,7 @@ func file_topo_v1_dashboard_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_dashboard_proto_rawDesc), len(file_topo_v1_dashboard_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1115,8 +1115,10 @@ type EventTime struct {
 	ValuesSinceMoved uint64 `protobuf:"varint,7,opt,name=values_since_moved,json=valuesSinceMoved,proto3" json:"values_since_moved,omitempty"`
 	// The longest that it has stood still between two moves.
 	LongestStillSeconds float64 `protobuf:"fixed64,8,opt,name=longest_still_seconds,json=longestStillSeconds,proto3" json:"longest_still_seconds,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The holder in words. Only a ComponentLoad has it.
+	WaitsFor      string `protobuf:"bytes,20,opt,name=waits_for,json=waitsFor,proto3" json:"waits_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EventTime) Reset() {
@@ -1203,6 +1205,13 @@ func (x *EventTime) GetLongestStillSeconds() float64 {
 		return x.LongestStillSeconds
 	}
 	return 0
+}
+
+func (x *EventTime) GetWaitsFor() string {
+	if x != nil {
+		return x.WaitsFor
+	}
+	return ""
 }
 
 // EventTimeHolder is the partition, or the bolt, that keeps event time where it is.
@@ -1912,7 +1921,7 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12#\n" +
-	"\x05value\x18\x02 \x01(\v2\r.topo.v1.LoadR\x05value:\x028\x01\"\x91\x03\n" +
+	"\x05value\x18\x02 \x01(\v2\r.topo.v1.LoadR\x05value:\x028\x01\"\xae\x03\n" +
 	"\tEventTime\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12#\n" +
 	"\rstill_seconds\x18\x02 \x01(\x01R\fstillSeconds\x120\n" +
@@ -1922,7 +1931,8 @@ const file_topo_v1_metrics_proto_rawDesc = "" +
 	"has_timers\x18\x05 \x01(\bR\thasTimers\x121\n" +
 	"\x12since_late_seconds\x18\x06 \x01(\x01H\x00R\x10sinceLateSeconds\x88\x01\x01\x12,\n" +
 	"\x12values_since_moved\x18\a \x01(\x04R\x10valuesSinceMoved\x122\n" +
-	"\x15longest_still_seconds\x18\b \x01(\x01R\x13longestStillSecondsB\x15\n" +
+	"\x15longest_still_seconds\x18\b \x01(\x01R\x13longestStillSeconds\x12\x1b\n" +
+	"\twaits_for\x18\x14 \x01(\tR\bwaitsForB\x15\n" +
 	"\x13_since_late_seconds\"\xde\x01\n" +
 	"\x0fEventTimeHolder\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
