@@ -120,7 +120,9 @@ func (s *server) awaitVacancy(ctx context.Context, host string, revision int64) 
 
 // evacuate has a vacant host send its dead letters to the open one that has fewest workers.
 func (s *server) evacuate(ctx context.Context, snap *state.Snapshot, host string) (heir string, moved uint64, err error) {
-	open := slices.DeleteFunc(scheduler.Nodes(snap), func(n *topov1.Node) bool { return !n.GetLive() || n.GetCordon() != nil })
+	open := slices.DeleteFunc(scheduler.Nodes(snap), func(n *topov1.Node) bool {
+		return !n.GetLive() || n.GetCordon() != nil || n.GetHost().GetProblem() != ""
+	})
 	if len(open) > 0 {
 		heir = slices.MinFunc(open, func(a, b *topov1.Node) int { return int(a.GetWorkers()) - int(b.GetWorkers()) }).GetHost().GetId()
 	}

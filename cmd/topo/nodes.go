@@ -19,7 +19,8 @@ func (c *cli) nodes() *cobra.Command {
 		Short: "List the cluster's hosts, or drain one",
 		Long: `List the cluster's hosts, with what their tasks claim of their cores and memory.
 
-A lost host is listed for as long as it has tasks.`,
+A lost host is listed for as long as it has tasks. One whose disk is full or fails is unhealthy: it takes no work,
+and a line below the table says why.`,
 		Args: cobra.NoArgs,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
 			resp, err := client.Nodes(cmd.Context())

@@ -39,7 +39,7 @@ func withholdFromReaders(ctx context.Context, req any, _ *grpc.UnaryServerInfo, 
 		}
 		for field := range m.Range {
 			switch {
-			case !private[field.Name()]:
+			case !private[field.Name()], field.FullName() == "topo.v1.Host.problem": // that is in the supervisor's own words
 			case field.Kind() == protoreflect.StringKind && !field.IsList():
 				m.Set(field, protoreflect.ValueOfString(withheld))
 			default:

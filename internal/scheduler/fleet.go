@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -128,7 +129,7 @@ func (f *fleet) sites(program *topov1.Program, previous *topov1.Assignment) []*s
 		*s = site{id: id, host: h, closed: f.closed[id], others: others.workers, had: held[id].workers}
 		// It may keep what it has, even on a host that has since been given less capacity.
 		s.room = amountOf(h.GetCapacity()).minus(others.claimed).atLeast(held[id].claimed)
-		s.open = !s.closed && h.GetPlatform() == program.GetPlatform()
+		s.open = !s.closed && h.GetPlatform() == program.GetPlatform() && trouble(h, program) == ""
 		sites[i] = s
 		delete(held, id)
 	}
@@ -141,6 +142,11 @@ func (f *fleet) sites(program *topov1.Program, previous *topov1.Assignment) []*s
 // unfit says what rules the site out for a component, whose placement may be nil, or returns "". The answer is the rest
 // of a sentence about the host.
 func (s *site) unfit(program *topov1.Program, want *topov1.Placement) string {
+	return cmp.Or(s.mismatch(program, want), trouble(s.host, program))
+}
+
+// mismatch is unfit, whatever the state of the host's disk.
+func (s *site) mismatch(program *topov1.Program, want *topov1.Placement) string {
 	switch {
 	case s.closed:
 		return "is closed by `topo nodes drain`"
@@ -169,12 +175,17 @@ func (s *site) unfit(program *topov1.Program, want *topov1.Placement) string {
 func fitting(sites []*site, program *topov1.Program, want *topov1.Placement) ([]*site, error) {
 	var fit []*site
 	var reasons []string
+	var troubled []string
 	unavailable := 0
 	for _, s := range sites {
-		if why := s.unfit(program, want); why == "" {
+		switch why := s.unfit(program, want); {
+		case why == "":
 			fit = append(fit, s)
-		} else if reasons = append(reasons, s.id+" "+why); s.closed || s.host == nil {
-			unavailable++
+		case s.mismatch(program, want) == "":
+			troubled = append(troubled, s.id+" "+why)
+		default:
+			reasons = append(reasons, s.id+" "+why)
+			unavailable += rank(s.closed || s.host == nil)
 		}
 	}
 	switch {
@@ -182,6 +193,8 @@ func fitting(sites []*site, program *topov1.Program, want *topov1.Placement) ([]
 		return fit, nil
 	case len(sites) == 0:
 		return nil, errNoHosts
+	case len(troubled) > 0:
+		return nil, fmt.Errorf("no host can take it (%s); free or repair a disk, or add a host", some(append(troubled, reasons...)))
 	case unavailable == len(sites):
 		return nil, fmt.Errorf("no other host is open (%s); start a supervisor, or `topo nodes resume` one", some(reasons))
 	case len(want.GetLabels()) > 0:

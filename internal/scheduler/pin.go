@@ -43,7 +43,8 @@ func pin(r request, sites []*site) (map[string][]*site, error) {
 			continue
 		}
 		p.homeNeed = p.homeNeed.plus(amountOf(c.GetResources()).times(r.tasks(c)))
-		if old := p.remembered(c); p.home == nil && labelless(old.GetPlacement()) && len(old.GetHosts()) > 0 {
+		old := p.remembered(c)
+		if p.home == nil && labelless(old.GetPlacement()) && len(old.GetHosts()) > 0 && !slices.Contains(p.unpin, old.GetHosts()[0]) {
 			p.home = p.byID[old.GetHosts()[0]]
 		}
 	}
@@ -74,13 +75,15 @@ func (p *pinner) remembered(c *topov1.Component) *topov1.Pin {
 }
 
 // keeps says why s cannot keep a task of c that it has had, or returns "". A running topology's tasks wait for a lost
-// host, but a new one is not started without them.
+// host, and stay on one whose disk is in trouble, but a new one is not started without them.
 func (p *pinner) keeps(s *site, c *topov1.Component) string {
 	switch {
 	case s == nil:
 		return "is lost"
 	case s.host == nil && !s.closed:
 		return ""
+	case p.previous != nil && !slices.Contains(p.unpin, s.id):
+		return s.mismatch(p.blueprint.GetProgram(), c.GetPlacement())
 	default:
 		return s.unfit(p.blueprint.GetProgram(), c.GetPlacement())
 	}
@@ -202,7 +205,7 @@ func (p *pinner) kept(c *topov1.Component) ([]*site, error) {
 		switch why := p.keeps(s, c); {
 		case why == "" && (s.host != nil || !relabelled):
 			sites[i] = s
-		case !relabelled:
+		case !relabelled && !slices.Contains(p.unpin, id):
 			return nil, fmt.Errorf("task %d stays on host %s, where its files are, but that host %s; "+
 				"bring it back, or submit with --forget-hosts to start afresh on another", i, id, why)
 		}

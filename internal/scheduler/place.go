@@ -32,6 +32,8 @@ type request struct {
 	// grow lets running once-per-host components take in new hosts. It is a step of its own, so that a newcomer without
 	// room cannot hold up a failover.
 	grow bool
+	// unpin lists hosts that have no files of the topology, and that its pinned tasks are to leave.
+	unpin []string
 }
 
 // tasks returns how many tasks c has, on each host if it runs once per host.

@@ -1,8 +1,8 @@
 // Package scheduler decides where topologies run. It is pure: a snapshot and the time go in, and changes come out,
 // each with its reason. Equal inputs give equal plans.
 //
-// When a topology gets a new epoch is in plan.go, switch.go and failover.go. Where that epoch's tasks go is in
-// place.go and the files that it uses.
+// When a topology gets a new epoch is in plan.go, switch.go, failover.go and trouble.go. Where that epoch's tasks go
+// is in place.go and the files that it uses.
 package scheduler
 
 import (
@@ -39,8 +39,8 @@ type Plan struct {
 
 // Next plans from snap. lostAt comes from an Attendance; a host that is in neither is lost already.
 //
-// A placed topology is left alone until it is killed, its blueprint changes, or a host is lost, is closed or joins for
-// a once-per-host component.
+// A placed topology is left alone until it is killed, its blueprint changes, or a host is lost, is closed, has a
+// problem or joins for a once-per-host component.
 func Next(snap *state.Snapshot, now time.Time, lostAt map[string]time.Time) Plan {
 	p := newPlanner(snap, now, lostAt)
 	for _, name := range slices.Sorted(maps.Keys(snap.Topologies)) {
@@ -51,7 +51,7 @@ func Next(snap *state.Snapshot, now time.Time, lostAt map[string]time.Time) Plan
 			p.start(t)
 		case a.GetRetire() != nil:
 			p.awaitDrain(t, a)
-		case p.inDoubt(a), p.failOver(t, a):
+		case p.inDoubt(a), p.failOver(t, a), p.replaceUnstartable(t, a):
 		case a.GetNext() != nil:
 			p.awaitStaging(t, a)
 		default:

@@ -51,6 +51,9 @@ func (p *planner) motives(t *topov1.Topology, a *topov1.Assignment) (motives []m
 	if host := p.closedHost(a); host != "" {
 		unasked = append(unasked, motive{r, fmt.Sprintf("host %s is being drained", host)})
 	}
+	if reason := p.leaveTrouble(t, a); reason != "" {
+		unasked = append(unasked, motive{r, reason})
+	}
 	if component, host := p.uncovered(a); host != "" {
 		r.grow = true
 		unasked = append(unasked, motive{r, fmt.Sprintf("component %s is to run on host %s too", component, host)})
@@ -140,7 +143,7 @@ func (p *planner) outdated(t *topov1.Topology, a *topov1.Assignment) string {
 			return fmt.Sprintf("host %s is lost", host)
 		}
 	}
-	return ""
+	return p.stagedOnTrouble(t, a)
 }
 
 // giveUp drops a's successor, one of whose workers cannot start, and with it the wish that it was made for.

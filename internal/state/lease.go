@@ -73,24 +73,34 @@ func (s *Store) Revoke(ctx context.Context, lease Lease) (err error) {
 func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 
 // Register lists h among the live hosts until ctx ends, and does so anew whenever its lease is lost. It calls
-// registered each time.
-func (s *Store) Register(ctx context.Context, log *slog.Logger, h *topov1.Host, registered func()) error {
-	return s.hold(ctx, log, "register this host", hostsDir+h.GetId(), h, registered)
+// registered each time. A value from updates, which may be nil, takes the place of h.
+func (s *Store) Register(ctx context.Context, log *slog.Logger, h *topov1.Host, updates <-chan *topov1.Host,
+	registered func(),
+) error {
+	return hold(ctx, s, log, "register this host", hostsDir+h.GetId(), h, updates, registered)
 }
 
-// hold keeps m at key, under a lease, until ctx ends. It calls registered each time that it has put it there.
-func (s *Store) hold(ctx context.Context, log *slog.Logger, job, key string, m proto.Message, registered func()) error {
+// hold keeps m, or the latest of the updates, at key, under a lease, until ctx ends. It calls registered each time that
+// it has put it there.
+func hold[M proto.Message](ctx context.Context, s *Store, log *slog.Logger, job, key string, m M, updates <-chan M,
+	registered func(),
+) error {
 	return persist(ctx, log, job, func(ctx context.Context, working func()) error {
 		return s.withLease(ctx, func(ctx context.Context, lease clientv3.OpOption) error {
-			t := txn{store: s}
-			t.put(key, m, lease)
-			if _, err := t.commit(ctx); err != nil {
-				return err
+			for {
+				t := txn{store: s}
+				t.put(key, m, lease)
+				if _, err := t.commit(ctx); err != nil {
+					return err
+				}
+				working()
+				registered()
+				select {
+				case m = <-updates:
+				case <-ctx.Done():
+					return errLeaseLost
+				}
 			}
-			working()
-			registered()
-			<-ctx.Done()
-			return errLeaseLost
 		})
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 // RegisterNimbus lists self among the live nimbuses until ctx ends, and does so anew whenever its lease is lost.
 func (s *Store) RegisterNimbus(ctx context.Context, log *slog.Logger, self *topov1.Leader) error {
-	return s.hold(ctx, log, "register this nimbus", nimbusesDir+self.GetId(), self, func() {})
+	return hold(ctx, s, log, "register this nimbus", nimbusesDir+self.GetId(), self, nil, func() {})
 }
 
 // NimbusAddresses returns the address of every live nimbus, sorted and each once. s may be nil.

@@ -194,7 +194,7 @@ func testElection(t *testing.T, f *fixture) {
 func testLease(t *testing.T, f *fixture) {
 	ctx, leave := context.WithCancel(f.ctx)
 	defer leave()
-	f.group.Go(func() { _ = f.Register(ctx, quiet, &topov1.Host{Id: "h"}, func() {}) })
+	f.group.Go(func() { _ = f.Register(ctx, quiet, &topov1.Host{Id: "h"}, nil, func() {}) })
 	f.await(func(s *Snapshot) bool { return s.Hosts["h"] != nil })
 
 	got, err := f.client.Get(f.ctx, f.prefix+hostsDir+"h")

@@ -24,8 +24,10 @@ type Nodes struct {
 // Node is one host. Of one that is lost, only its id and what is placed on it are known.
 type Node struct {
 	ID string `json:"id"`
-	// State is live, lost, draining or drained.
-	State      string            `json:"state"`
+	// State is live, unhealthy, lost, draining or drained.
+	State string `json:"state"`
+	// Problem is why it takes no work, or not every program, as the rest of a sentence about the host.
+	Problem    string            `json:"problem"`
 	Live       bool              `json:"live"`
 	Address    string            `json:"address"`
 	Platform   string            `json:"platform"`
@@ -58,7 +60,8 @@ func NewNodes(resp *topov1.NodesResponse) Nodes {
 		maps.Copy(labels, h.GetLabels())
 		v.Nodes = append(v.Nodes, Node{
 			ID: h.GetId(), State: nodeState(n), Live: n.GetLive(), Address: h.GetAddress(), Platform: h.GetPlatform(),
-			Labels: labels, Capacity: newResources(h.GetCapacity()), Claimed: newResources(n.GetClaimed()),
+			Problem: nodeProblem(h),
+			Labels:  labels, Capacity: newResources(h.GetCapacity()), Claimed: newResources(n.GetClaimed()),
 			Workers: n.GetWorkers(), Tasks: n.GetTasks(), Topologies: append([]string{}, n.GetTopologies()...),
 		})
 	}
@@ -71,6 +74,8 @@ func nodeState(n *topov1.Node) string {
 		return "draining"
 	case closed:
 		return "drained"
+	case n.GetHost().GetProblem() != "":
+		return "unhealthy"
 	case n.GetLive():
 		return "live"
 	default:
@@ -78,10 +83,25 @@ func nodeState(n *topov1.Node) string {
 	}
 }
 
+func nodeProblem(h *topov1.Host) string {
+	switch {
+	case h.GetProblem() != "":
+		return h.GetProblem() + ", so it takes no work"
+	case len(h.GetNoRoomFor()) > 0:
+		return "has too little room on its disk for a program that it was given, and takes only others"
+	default:
+		return ""
+	}
+}
+
 // Table returns the hosts for a terminal.
 func (v Nodes) Table() string {
 	rows := [][]any{{"HOST", "STATE", "ADDRESS", "WORKERS", "TASKS", "CPU", "MEMORY", "LABELS"}}
+	var problems strings.Builder
 	for _, n := range v.Nodes {
+		if n.Problem != "" {
+			problems.WriteString(printable.Line(n.ID+" "+n.Problem) + "\n")
+		}
 		cpu, memory := "-", "-"
 		if n.Live {
 			cpu, memory = n.Claimed.cores()+"/"+n.Capacity.cores(), n.Claimed.memory()+"/"+n.Capacity.memory()
@@ -94,7 +114,7 @@ func (v Nodes) Table() string {
 			n.ID, n.State, cmp.Or(n.Address, "-"), n.Workers, n.Tasks, cpu, memory, cmp.Or(strings.Join(labels, ","), "-"),
 		})
 	}
-	return table(rows)
+	return table(rows) + problems.String()
 }
 
 // Drained is what the drain of a host has moved.

@@ -1213,6 +1213,11 @@ type WorkerNotice struct {
 	Failure *WorkerExit `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
 	// It has completed a checkpoint, at a time when Topology did not say so yet.
 	Checkpointed bool `protobuf:"varint,7,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	// The host's disk keeps the worker from starting.
+	DiskFailure bool `protobuf:"varint,20,opt,name=disk_failure,json=diskFailure,proto3" json:"disk_failure,omitempty"`
+	// With disk_failure: it has never run, and the host has no files of its topology,
+	// so a task that is pinned there loses nothing by going elsewhere.
+	NoFiles bool `protobuf:"varint,21,opt,name=no_files,json=noFiles,proto3" json:"no_files,omitempty"`
 	// As in WorkerRecord. The leader copies them to the Topology.
 	Losses        []*Loss `protobuf:"bytes,30,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1294,6 +1299,20 @@ func (x *WorkerNotice) GetFailure() *WorkerExit {
 func (x *WorkerNotice) GetCheckpointed() bool {
 	if x != nil {
 		return x.Checkpointed
+	}
+	return false
+}
+
+func (x *WorkerNotice) GetDiskFailure() bool {
+	if x != nil {
+		return x.DiskFailure
+	}
+	return false
+}
+
+func (x *WorkerNotice) GetNoFiles() bool {
+	if x != nil {
+		return x.NoFiles
 	}
 	return false
 }
@@ -1744,7 +1763,10 @@ type WorkerExit struct {
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	// The last lines that it printed or, if those are a dump of its goroutines, the
 	// start of that, which has the cause.
-	Output        string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
+	Output string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
+	// Its supervisor killed it for taking too long to start. It may only be slow, so
+	// the next start has longer.
+	StartTimeout  bool `protobuf:"varint,5,opt,name=start_timeout,json=startTimeout,proto3" json:"start_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1805,6 +1827,13 @@ func (x *WorkerExit) GetOutput() string {
 		return x.Output
 	}
 	return ""
+}
+
+func (x *WorkerExit) GetStartTimeout() bool {
+	if x != nil {
+		return x.StartTimeout
+	}
+	return false
 }
 
 var File_topo_v1_state_proto protoreflect.FileDescriptor
@@ -1934,7 +1963,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"M\n" +
 	"\x03Pin\x120\n" +
 	"\tplacement\x18\x01 \x01(\v2\x12.topo.v1.PlacementR\tplacement\x12\x14\n" +
-	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\x94\x02\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\xd2\x02\n" +
 	"\fWorkerNotice\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -1944,7 +1973,9 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x03end\x18\x04 \x01(\v2\x12.topo.v1.WorkerEndR\x03end\x12\x14\n" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12-\n" +
 	"\afailure\x18\x06 \x01(\v2\x13.topo.v1.WorkerExitR\afailure\x12\"\n" +
-	"\fcheckpointed\x18\a \x01(\bR\fcheckpointed\x12%\n" +
+	"\fcheckpointed\x18\a \x01(\bR\fcheckpointed\x12!\n" +
+	"\fdisk_failure\x18\x14 \x01(\bR\vdiskFailure\x12\x19\n" +
+	"\bno_files\x18\x15 \x01(\bR\anoFiles\x12%\n" +
 	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\"\x97\x01\n" +
 	"\tWorkerEnd\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
@@ -1987,13 +2018,14 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x05exits\x18\t \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\x12%\n" +
 	"\x0estart_timeouts\x18\n" +
 	" \x01(\rR\rstartTimeouts\x12%\n" +
-	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\"\x82\x01\n" +
+	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\"\xa7\x01\n" +
 	"\n" +
 	"WorkerExit\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\x12\x16\n" +
-	"\x06output\x18\x04 \x01(\tR\x06outputB4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
+	"\x06output\x18\x04 \x01(\tR\x06output\x12#\n" +
+	"\rstart_timeout\x18\x05 \x01(\bR\fstartTimeoutB4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
 
 var (
 	file_topo_v1_state_proto_rawDescOnce sync.Once
