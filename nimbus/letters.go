@@ -26,6 +26,7 @@ func (s *server) openLetters(ctx context.Context, topology string) (letters.Stor
 			"this cluster has never run a topology %q: `topo list` shows those that it runs", topology)
 	}
 	union := letters.Union{Hosts: map[string]letters.Store{}, Lost: map[string]string{}}
+	union.Deployment = snap.Topologies[topology].GetDeployment()
 	for _, host := range distinct(slices.Concat(snap.Pins[topology].GetHosts(), snap.Assignment(topology).GetHosts())) {
 		if snap.Hosts[host] == nil && snap.Cordons[host] == nil {
 			union.Lost[host] = fmt.Sprintf("supervisor %s is lost: start it again on its folder; "+

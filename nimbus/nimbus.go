@@ -146,6 +146,7 @@ func Run(ctx context.Context, cfg Config) error {
 	topov1.RegisterReleasesServer(api, s)
 	topov1.RegisterPeersServer(api, s)
 	letters.Register(api, s.openLetters)
+	topov1.RegisterLetterActionsServer(api, letterActions{s: s})
 	topov1.RegisterInspectServer(api, inspector{s: s})
 
 	g, ctx := errgroup.WithContext(ctx)

@@ -32,6 +32,7 @@ func (s *supervisor) Attach(stream topov1.WorkerControl_AttachServer) error {
 	done, sent := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(sent)
+		s.restoreLogLevels(stream.Context(), w, r)
 		s.sendOrders(stream, w, r, done)
 	}()
 	defer func() {

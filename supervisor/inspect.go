@@ -21,6 +21,8 @@ import (
 const (
 	// attendWait is how long a worker has to take a question.
 	attendWait = 20 * time.Second
+	// restoreLevelsWait is how long a worker's first orders may wait for it to take its log levels.
+	restoreLevelsWait = 5 * time.Second
 	// tapNewWorkersEvery is how soon a tap reaches a worker that has just started.
 	tapNewWorkersEvery = 200 * time.Millisecond
 )
@@ -161,15 +163,40 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 
 // SetLogLevel implements topov1.InspectServer.
 func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
-	resp, q := &topov1.LogLevelResponse{}, &topov1.Question{About: &topov1.Question_LogLevel{LogLevel: req}}
+	resp := &topov1.LogLevelResponse{}
 	for _, to := range in.subjects(req.GetName()) {
-		if err := in.ask(ctx, to, q, func(*topov1.Answer) error { return nil }); err != nil {
+		if !inspect.Selects(req.GetWorkers(), to.index) {
+			continue
+		}
+		if err := in.setLevel(ctx, to, req); err != nil {
 			resp.Problems = append(resp.Problems, err.Error())
 		} else if to.working {
 			resp.Workers++
 		}
 	}
 	return resp, nil
+}
+
+func (in inspector) setLevel(ctx context.Context, to subject, req *topov1.LogLevelRequest) error {
+	q := &topov1.Question{About: &topov1.Question_LogLevel{LogLevel: req}}
+	return in.ask(ctx, to, q, func(*topov1.Answer) error { return nil })
+}
+
+// restoreLogLevels gives a worker that has just attached the levels that are stored for it. That comes before its first
+// orders, so that the levels also govern what its tasks log as they start.
+func (s *supervisor) restoreLogLevels(ctx context.Context, w *worker, r *run) {
+	snap, _ := s.mirror.Latest()
+	if snap == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, restoreLevelsWait)
+	defer cancel()
+	for _, req := range inspect.LevelsFor(snap.Topologies[w.id.topology].GetLogLevels(), w.id.index, time.Now()) {
+		if err := (inspector{s: s}).setLevel(ctx, subject{run: r, index: w.id.index}, req); err != nil {
+			w.log.Warn("cannot give the worker its log level", "error", err)
+			return
+		}
+	}
 }
 
 // Profile implements topov1.InspectServer.

@@ -94,7 +94,8 @@ func (f *fixture) replay() [3]uint64 {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	o, err := letters.Replay(f.t.Context(), folder, &topov1.LetterQuery{Topology: "test"}, folder.Idle(), time.Minute)
+	o, err := letters.Replay(f.t.Context(), folder, &topov1.LetterQuery{Topology: "test"},
+		letters.Waiting{Idle: folder.Idle(), Timeout: time.Minute})
 	if err != nil || o.Waiting > 0 || o.Problems != nil {
 		f.t.Fatalf("the replay gave %+v, %v", o, err)
 	}

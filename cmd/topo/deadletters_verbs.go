@@ -69,16 +69,12 @@ func (l *lettersCommand) each(cmd *cobra.Command, out *items, f func(*topov1.Let
 }
 
 func (l *lettersCommand) purge(cmd *cobra.Command) error {
-	tally, err := l.store.Purge(cmd.Context(), &l.query)
+	tally, err := letters.Purge(cmd.Context(), l.store, &l.query)
 	if err != nil {
 		return interrupted(cmd, err, "some letters may have been purged")
 	}
 	purge := view.NewPurge(tally)
-	if purge.Claimed > 0 {
-		err = fmt.Errorf("%s not purged: a worker has claimed them for a replay, and lets go when it is done or stopped",
-			view.DeadLetters(purge.Claimed))
-	}
-	return errors.Join(l.print(cmd, purge, purge.Table()), err, letters.Problems(purge.Problems).Err())
+	return errors.Join(l.print(cmd, purge, purge.Table()), purge.Err())
 }
 
 func (l *lettersCommand) replay(cmd *cobra.Command) error {
@@ -86,7 +82,7 @@ func (l *lettersCommand) replay(cmd *cobra.Command) error {
 		l.timeout = 0
 	}
 	say("Replaying the dead letters of " + l.query.GetTopology())
-	outcome, err := letters.Replay(cmd.Context(), l.store, &l.query, l.idle, l.timeout)
+	outcome, err := letters.Replay(cmd.Context(), l.store, &l.query, letters.Waiting{Idle: l.idle, Timeout: l.timeout})
 	if err != nil {
 		return interrupted(cmd, err, "letters that were queued stay queued, as `list` shows")
 	}

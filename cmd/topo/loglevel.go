@@ -23,7 +23,7 @@ func (c *cli) logLevel() *cobra.Command {
 		Short: "Change what a topology's workers log, for a while",
 		Long: `Change the level of the runtime's logger and of each task's, for a while.
 
-A worker goes back to its program's own level when the time is up, on "reset", and when it restarts.`,
+The level holds through restarts, moves and upgrades, until the time is up or you "reset" it.`,
 		Example:           "  topo log-level logs debug --component hbase --for 5m",
 		Args:              nameAnd("one of " + strings.Join(inspect.Levels, ", ")),
 		ValidArgsFunction: c.completeSecond(func(*topov1.Graph) []string { return inspect.Levels }),
@@ -34,7 +34,7 @@ A worker goes back to its program's own level when the time is up, on "reset", a
 				return err
 			}
 			if len(resp.GetProblems()) > 0 {
-				return fmt.Errorf("not every worker has the level:\n  %s", strings.Join(resp.GetProblems(), "\n  "))
+				return fmt.Errorf("not every worker has the level yet:\n  %s", strings.Join(resp.GetProblems(), "\n  "))
 			}
 			result := struct {
 				Level   string    `json:"level"`
@@ -42,6 +42,9 @@ A worker goes back to its program's own level when the time is up, on "reset", a
 				Until   time.Time `json:"until,omitzero"`
 			}{Level: req.GetLevel(), Workers: resp.GetWorkers()}
 			who := printable.Line(cmp.Or(req.GetComponent(), req.GetName()))
+			if workers := req.GetWorkers(); len(workers) > 0 {
+				who += " on worker " + strings.ReplaceAll(strings.Trim(fmt.Sprint(workers), "[]"), " ", " and ")
+			}
 			if req.GetLevel() == inspect.Reset {
 				return c.print(cmd, result, who+" has no level of yours now\n")
 			}
@@ -50,6 +53,7 @@ A worker goes back to its program's own level when the time is up, on "reset", a
 		}),
 	}
 	cmd.Flags().StringVar(&req.Component, "component", "", "only the tasks of this `component`")
+	cmd.Flags().Var(workerList{&req.Workers}, "worker", "only the workers with these `indexes`")
 	cmd.Flags().DurationVar(&duration, "for", inspect.DefaultLevelFor, "how long the level holds")
 	return cmd
 }

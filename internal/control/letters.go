@@ -12,16 +12,11 @@ func (c *Client) Letters() letters.Store { return letters.Remote(c.conn, c.expla
 // Idle returns what tells a replay that the topology's workers will not take letters for now.
 func (c *Client) Idle(name string) letters.Idle {
 	return func(ctx context.Context) (string, error) {
-		switch st, err := c.Status(ctx, name); {
-		case isNotFound(err):
-			return name + " is not submitted", nil
-		case st.GetKilling():
-			return name + " is being killed", nil
-		case st.GetInactive():
-			return name + " is inactive", nil
-		default:
+		st, err := c.Status(ctx, name)
+		if err != nil && !isNotFound(err) {
 			return "", err
 		}
+		return letters.IdleIn(name, st), nil
 	}
 }
 

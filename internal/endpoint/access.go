@@ -65,6 +65,12 @@ var access = map[pki.Role]rules{
 		"/topo.v1.DeadLetters/Purge":  admins,
 		"/topo.v1.DeadLetters/Replay": admins,
 
+		"/topo.v1.LetterActions/Select": admins,
+		"/topo.v1.LetterActions/Show":   admins,
+		"/topo.v1.LetterActions/Purge":  admins,
+		"/topo.v1.LetterActions/Replay": admins,
+
+		"/topo.v1.Inspect/LogLevels":   people,
 		"/topo.v1.Inspect/Tap":         admins,
 		"/topo.v1.Inspect/Logs":        admins,
 		"/topo.v1.Inspect/SetLogLevel": admins,

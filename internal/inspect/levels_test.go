@@ -47,3 +47,41 @@ func TestLevelsHoldForAWhile(t *testing.T) {
 		expect(2, 2)
 	})
 }
+
+func TestStoredLevels(t *testing.T) {
+	var levels []*topov1.LogLevel
+	now := time.Now()
+	set := func(level, component string, d time.Duration, workers ...uint32) {
+		t.Helper()
+		var err error
+		req := &topov1.LogLevelRequest{Level: level, Component: component, Duration: durationpb.New(d), Workers: workers}
+		if levels, err = WithLevel(levels, req, now); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expect := func(byWorker ...string) {
+		t.Helper()
+		for worker, want := range byWorker {
+			var got []string
+			for _, req := range LevelsFor(levels, uint32(worker), now) {
+				got = append(got, req.GetComponent()+"="+req.GetLevel()+" "+req.GetDuration().AsDuration().String())
+			}
+			if strings.Join(got, ", ") != want {
+				t.Errorf("worker %d gets %q, want %q", worker, got, want)
+			}
+		}
+	}
+	set("warn", "", 9*time.Second)
+	set("debug", "parse", 5*time.Second, 0, 1)
+	set("error", "", time.Second, 1)
+	expect("=warn 9s, parse=debug 5s", "=error 1s", "=warn 9s")
+	now = now.Add(time.Second)
+	expect("=warn 8s, parse=debug 4s", "", "=warn 8s")
+	set(Reset, "parse", time.Second)
+	set(Reset, "", time.Second, 2)
+	expect("=warn 8s", "", "")
+	set(Reset, "", time.Second)
+	if len(levels) > 0 {
+		t.Errorf("a reset leaves %v", levels)
+	}
+}

@@ -3,6 +3,7 @@ package inspect
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,282 +17,188 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
+	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 const (
-	maxLineBytes = 16 << 10
-	// maxPastBytes is how far back in a log past lines are looked for.
+	// maxPastBytes is the most that the past lines of one log may hold.
 	maxPastBytes = 8 << 20
 	partBytes    = 256 << 10
 	lookEvery    = 200 * time.Millisecond
 )
 
-// Logs is the folder of one topology's logs on one host. A log is emptied when it is rotated, and its older half then
-// has the suffix ".1", with each line at the offset that it had unless the log had grown very large.
+// Logs is the folder of one topology's logs on one host.
 type Logs struct {
 	Dir, Host string
 	// Hide takes the secrets out of a line.
 	Hide func(string) string
 }
 
-var logFile = regexp.MustCompile(`^worker-(\d{1,9})\.log$`)
+var logName = regexp.MustCompile(`^worker-(\d{1,9})\.log(\.1)?$`)
 
-// Read answers a request that has passed CheckLogs. It gives each log from the request's offset, or else its past lines.
-// A log that appears while it follows is given whole.
+// Read answers a request that has passed CheckLogs. A request without offsets gets the past lines of each log, and one
+// with offsets what follows those. A log that has appeared since either is given whole.
 func (l Logs) Read(ctx context.Context, req *topov1.LogsRequest, send func(*topov1.LogsPart) error) error {
-	places := map[uint32]place{}
-	for worker, offset := range req.GetOffsets() {
-		places[worker] = place{offset: max(offset, 0)}
-	}
-	for first := true; ; first = false {
-		entries, err := os.ReadDir(l.Dir)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	readers := map[uint32]*logReader{}
+	for past := len(req.GetOffsets()) == 0; ; past = false {
+		workers, err := l.workers(req.GetWorkers())
+		if err != nil {
 			return err
 		}
-		for _, entry := range entries {
-			match := logFile.FindStringSubmatch(entry.Name())
-			if match == nil {
-				continue
+		behind := false
+		for _, worker := range workers {
+			if readers[worker] == nil {
+				readers[worker] = &logReader{
+					Logs: l, req: req, worker: worker, send: send, offset: req.GetOffsets()[worker], mark: req.GetMarks()[worker],
+				}
 			}
-			index, _ := strconv.Atoi(match[1]) // the pattern has checked it
-			r := logReader{Logs: l, path: filepath.Join(l.Dir, entry.Name()), worker: uint32(index), send: send}
-			if !Selects(req.GetWorkers(), r.worker) {
-				continue
-			}
-			var known bool
-			if r.place, known = places[r.worker]; first && !known {
-				err = r.readPast(req)
-			} else {
-				err = r.readOn()
-			}
-			if err != nil && !errors.Is(err, fs.ErrNotExist) { // an old log may be deleted at any time
+			more, err := readers[worker].read(ctx, past)
+			if err != nil && ctx.Err() == nil {
 				return err
 			}
-			places[r.worker] = r.place
+			behind = behind || more
 		}
-		if !req.GetFollow() {
-			return nil
-		}
-		select {
-		case <-time.After(lookEvery):
-		case <-ctx.Done():
+		if ctx.Err() != nil || !behind && (!req.GetFollow() || !wait.Sleep(ctx, lookEvery)) {
 			return nil
 		}
 	}
 }
 
-var errRotated = errors.New("the log has been rotated")
-
-// place is how far a log has been dealt with. The last line tells a log that has been rotated, and has grown again, from
-// one that has only grown.
-type place struct {
-	offset int64  // just after that line
-	lineAt int64  // where it starts
-	line   []byte // its first bytes, if they are known
+// workers returns those of the wanted workers that have a log.
+func (l Logs) workers(wanted []uint32) (workers []uint32, _ error) {
+	entries, err := os.ReadDir(l.Dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if match := logName.FindStringSubmatch(entry.Name()); match != nil {
+			index, _ := strconv.Atoi(match[1]) // the pattern has checked it
+			if Selects(wanted, uint32(index)) {
+				workers = append(workers, uint32(index))
+			}
+		}
+	}
+	return slices.Compact(workers), nil
 }
 
-// pass moves on over a line of some size, of which at least the start is given.
-func (p *place) pass(line []byte, size int64) {
-	p.lineAt, p.offset, p.line = p.offset, p.offset+size, append(p.line[:0], line[:min(len(line), 256)]...)
-}
-
-func (p *place) isIn(f *os.File) bool {
-	there := make([]byte, len(p.line))
-	n, _ := f.ReadAt(there, p.lineAt) // too few bytes are answer enough
-	return bytes.Equal(there[:n], p.line)
-}
-
-// logReader reads one log once.
+// logReader reads one worker's log for one request.
 type logReader struct {
 	Logs
-	path   string
+	req    *topov1.LogsRequest
 	worker uint32
 	send   func(*topov1.LogsPart) error
-	place
+	// offset and mark say how far the log has been given.
+	offset int64
+	mark   *topov1.LogMark
 }
 
-// readPast sends the last lines of the log. The offset goes with the last part only.
-func (r *logReader) readPast(req *topov1.LogsRequest) error {
-	want := int(req.GetTail())
-	lines, end, whole, err := r.lastLines(r.path, want)
+// read sends the past lines, or else the next part. It reports whether more is there to be read at once. It opens the
+// files anew each time, since a send may take any time and the log may be rotated meanwhile.
+func (r *logReader) read(ctx context.Context, past bool) (more bool, _ error) {
+	text, err := openLog(filepath.Join(r.Dir, fmt.Sprintf("worker-%d.log", r.worker)))
+	if err != nil || len(text) == 0 { // an old log may be deleted at any time
+		return false, err
+	}
+	defer text.close()
+	s := &lineScanner{
+		Logs: r.Logs, worker: r.worker, search: strings.ToLower(r.req.GetSearch()), after: r.req.GetAfter(), due: r.mark.GetDue(),
+	}
+	if past {
+		return false, r.readPast(ctx, text, s)
+	}
+
+	start, found := text.find(r.offset, r.mark)
+	part := &topov1.LogsPart{}
+	if !found {
+		part.Problem = fmt.Sprintf("the log of worker %d was rotated faster than it was read, so lines may be missing", r.worker)
+	}
+	s.position = start
+	err = s.scan(ctx, text, start+partBytes, func(line *topov1.LogLine) { part.Lines = append(part.Lines, line) })
+	if err != nil || found && s.position == start {
+		return false, err
+	}
+	date(part.GetLines(), cmp.Or(s.first, text.modified()))
+	return s.position >= start+partBytes, r.sendWithMark(part, text, s)
+}
+
+// readPast sends the last lines that the request asks for. The offset follows them in a part of its own.
+func (r *logReader) readPast(ctx context.Context, text logText, s *lineScanner) (err error) {
+	want := int(r.req.GetTail())
+	if s.search == "" || want == 0 {
+		if s.position, err = startOfLast(text, want); err != nil {
+			return err
+		}
+	}
+	if s.position > 0 || text[0].rotated {
+		s.position += fragmentAt(text, s.position)
+	}
+
+	var lines []*topov1.LogLine
+	held := 0
+	err = s.scan(ctx, text, text.size(), func(line *topov1.LogLine) {
+		lines = append(lines, line)
+		held += len(line.GetText())
+		for len(lines) > want || held > maxPastBytes {
+			held -= len(lines[0].GetText())
+			lines = lines[1:]
+		}
+	})
 	if err != nil {
 		return err
 	}
-	if whole && len(lines) < want {
-		older, _, _, _ := r.lastLines(r.path+".1", want-len(lines)) // there may be none
-		lines = append(older, lines...)
-	}
-	if since := req.GetSince(); since != nil {
+	date(lines, cmp.Or(s.first, text.modified()))
+	if since := r.req.GetSince(); since != nil {
 		from := since.AsTime().Truncate(time.Second) // as the lines' times may be
 		lines = slices.DeleteFunc(lines, func(l *topov1.LogLine) bool { return l.GetTime().AsTime().Before(from) })
 	}
 	if err := SendLines(lines, r.send); err != nil {
 		return err
 	}
-	r.place = end
-	return r.send(&topov1.LogsPart{Offsets: map[uint32]int64{r.worker: end.offset}})
+	return r.sendWithMark(&topov1.LogsPart{}, text, s)
 }
 
-// lastLines returns up to want lines from the end of a file, where they end, and whether it has read from its start.
-func (r *logReader) lastLines(path string, want int) (lines []*topov1.LogLine, end place, whole bool, err error) {
-	f, info, err := openLog(path)
-	if err != nil {
-		return nil, end, false, err
-	}
-	defer f.Close()
-	var data []byte
-	var start int64
-	for window := int64(64 << 10); ; window *= 2 {
-		start = max(0, info.Size()-window)
-		if data, err = io.ReadAll(io.NewSectionReader(f, start, window)); err != nil {
-			return nil, end, false, err
-		}
-		if start == 0 || window >= maxPastBytes || bytes.Count(data, []byte{'\n'}) > want {
-			break
-		}
-	}
-	data = data[:bytes.LastIndexByte(data, '\n')+1]
-	last := bytes.LastIndexByte(data[:max(len(data)-1, 0)], '\n') + 1
-	end.offset = start + int64(last)
-	end.pass(data[last:], int64(len(data)-last))
-	if start > 0 || path != r.path { // it may begin within a line, and so within a secret
-		_, data, _ = bytes.Cut(data, []byte{'\n'})
-	}
-
-	// A line without a time has that of the one before it. Those at the very start have that of the first to have one.
-	at, skip := info.ModTime(), bytes.Count(data, []byte{'\n'})-want
-	for line := range bytes.Lines(data) {
-		if t, ok := timeOf(line); ok {
-			at = t
-			break
-		}
-	}
-	for line := range bytes.Lines(data) {
-		if t, ok := timeOf(line); ok {
-			at = t
-		}
-		if skip--; skip < 0 {
-			lines = append(lines, r.newLine(line, at))
-		}
-	}
-	return lines, end, start == 0, nil
+func (r *logReader) sendWithMark(part *topov1.LogsPart, text logText, s *lineScanner) error {
+	r.offset, r.mark = text.markAt(s.position)
+	r.mark.Due = s.due
+	part.Offsets, part.Marks = map[uint32]int64{r.worker: r.offset}, map[uint32]*topov1.LogMark{r.worker: r.mark}
+	part.Searched = true
+	return r.send(part)
 }
 
-// readOn sends the whole lines that follow the place. If the log has been rotated, the first are in its older half.
-func (r *logReader) readOn() error {
-	if err := r.readFrom(r.path); !errors.Is(err, errRotated) {
-		return err
-	}
-	err := r.readFrom(r.path + ".1")
-	if r.place = (place{}); errors.Is(err, errRotated) || errors.Is(err, fs.ErrNotExist) {
-		return r.send(&topov1.LogsPart{
-			Problem: fmt.Sprintf("the log of worker %d was rotated faster than it was read, so lines may be missing", r.worker),
-			Offsets: map[uint32]int64{r.worker: 0},
-		})
-	}
-	return err
-}
-
-// readFrom sends a file's whole lines from the place to where it ends now.
-func (r *logReader) readFrom(path string) error {
-	f, info, err := openLog(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	for at, more := info.ModTime(), true; more; {
-		if info.Size() < r.offset || !r.isIn(f) { // for each part, since a send may wait for any time
-			return errRotated
+// startOfLast returns a position that more than n line breaks follow, unless that is over maxPastBytes from the end.
+func startOfLast(text logText, n int) (start int64, _ error) {
+	chunk := make([]byte, 64<<10)
+	for start = text.size(); n >= 0 && start > 0 && text.size()-start < maxPastBytes; {
+		piece := chunk[:min(start, int64(len(chunk)))]
+		start -= int64(len(piece))
+		read, err := io.ReadFull(text.from(start), piece)
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) { // someone may empty the log
+			return 0, err
 		}
-		if r.offset == info.Size() {
-			return nil
-		}
-		in := bufio.NewReaderSize(io.NewSectionReader(f, r.offset, info.Size()-r.offset), 4*maxLineBytes)
-		part := &topov1.LogsPart{}
-		for from := r.offset; r.offset-from < partBytes; {
-			line, size, err := readLine(in)
-			if more = err == nil; errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return err
-			}
-			if t, ok := timeOf(line); ok {
-				at = t
-			}
-			part.Lines = append(part.Lines, r.newLine(line, at))
-			r.pass(line, size)
-		}
-		if part.Offsets = map[uint32]int64{r.worker: r.offset}; len(part.GetLines()) > 0 {
-			if err := r.send(part); err != nil {
-				return err
-			}
-		}
+		n -= bytes.Count(piece[:read], []byte{'\n'})
 	}
-	return nil
+	return start, nil
 }
 
-// readLine returns as much of the next line as the buffer holds, and the size of all of it.
-func readLine(in *bufio.Reader) (line []byte, size int64, err error) {
-	line, err = in.ReadSlice('\n')
-	if size = int64(len(line)); errors.Is(err, bufio.ErrBufferFull) {
-		line = slices.Clone(line)
+// fragmentAt returns the size of what may be only the end of a line at a position, and so only the end of a secret. The
+// first line of the text is taken to be whole if it starts with a time.
+func fragmentAt(text logText, position int64) int64 {
+	line, size, err := readLine(bufio.NewReader(text.from(position)))
+	if _, timed := timeOf(line); err != nil || timed && position == 0 {
+		return 0
 	}
-	for errors.Is(err, bufio.ErrBufferFull) {
-		var rest []byte
-		rest, err = in.ReadSlice('\n')
-		size += int64(len(rest))
-	}
-	return line, size, err
+	return size
 }
 
-func openLog(path string) (*os.File, fs.FileInfo, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := f.Stat()
-	if err != nil {
-		return nil, nil, errors.Join(err, f.Close())
-	}
-	return f, info, nil
-}
-
-// newLine hides secrets before it cuts, so that no cut leaves the half of one.
-func (r *logReader) newLine(line []byte, at time.Time) *topov1.LogLine {
-	text := r.Hide(string(bytes.TrimRight(line, "\r\n")))
-	if len(text) > maxLineBytes {
-		text = fmt.Sprintf("%s… (cut at %d KiB)", strings.ToValidUTF8(text[:maxLineBytes], ""), maxLineBytes>>10)
-	}
-	return &topov1.LogLine{Time: timestamppb.New(at), Worker: r.worker, Host: r.Host, Text: validText(text)}
-}
-
-// timeOf reads the time with which package log and both handlers of slog start a line.
-func timeOf(line []byte) (time.Time, bool) {
-	const plain = "2006/01/02 15:04:05"
-	for _, prefix := range []string{"time=", `{"time":"`} {
-		if rest, ok := bytes.CutPrefix(line, []byte(prefix)); ok {
-			t, err := time.Parse(time.RFC3339, string(rest[:max(0, bytes.IndexAny(rest, `" `))]))
-			return t, err == nil && timestamppb.New(t).IsValid()
-		}
-	}
-	if len(line) < len(plain) || line[4] != '/' {
-		return time.Time{}, false
-	}
-	t, err := time.ParseInLocation(plain, string(line[:len(plain)]), time.Local)
-	return t, err == nil && timestamppb.New(t).IsValid()
-}
-
-// SendLines sends lines in parts of a modest size.
+// SendLines sends lines that have been searched, in parts of a modest size.
 func SendLines(lines []*topov1.LogLine, send func(*topov1.LogsPart) error) error {
 	for len(lines) > 0 {
 		n := 0
 		for size := 0; n < len(lines) && size < partBytes; n++ {
 			size += len(lines[n].GetText())
 		}
-		if err := send(&topov1.LogsPart{Lines: lines[:n]}); err != nil {
+		if err := send(&topov1.LogsPart{Lines: lines[:n], Searched: true}); err != nil {
 			return err
 		}
 		lines = lines[n:]

@@ -24,11 +24,12 @@ type folder struct {
 	mu      sync.Mutex
 	lines   []*topov1.LogLine
 	offsets map[uint32]int64
+	marks   map[uint32]*topov1.LogMark
 }
 
 func newFolder(t *testing.T) *folder {
 	hide := strings.NewReplacer("hunter2", "[secret]").Replace
-	return &folder{Logs: Logs{Dir: t.TempDir(), Hide: hide}, t: t, offsets: map[uint32]int64{}}
+	return &folder{Logs: Logs{Dir: t.TempDir(), Hide: hide}, t: t, offsets: map[uint32]int64{}, marks: map[uint32]*topov1.LogMark{}}
 }
 
 func (f *folder) write(file string, mode int, text string) {
@@ -50,10 +51,17 @@ func (f *folder) read(ctx context.Context, req *topov1.LogsRequest) {
 			f.lines = append(f.lines, &topov1.LogLine{Text: part.GetProblem()})
 		}
 		maps.Copy(f.offsets, part.GetOffsets())
+		maps.Copy(f.marks, part.GetMarks())
 		return nil
 	}); err != nil {
 		f.t.Error(err)
 	}
+}
+
+// readOn makes a call that goes on from where the last one ended.
+func (f *folder) readOn(req *topov1.LogsRequest) {
+	req.Offsets, req.Marks = maps.Clone(f.offsets), maps.Clone(f.marks)
+	f.read(f.t.Context(), req)
 }
 
 // expect checks the lines that have come since the last check.
@@ -132,66 +140,128 @@ func TestFollowing(t *testing.T) {
 	})
 }
 
-// rotate does to the log of worker 0 what its supervisor would.
-func (f *folder) rotate() {
-	data, err := os.ReadFile(filepath.Join(f.Dir, "worker-0.log"))
-	if err != nil {
-		f.t.Fatal(err)
-	}
-	f.write("worker-0.log.1", os.O_TRUNC, string(data))
-	f.write("worker-0.log", os.O_TRUNC, "")
+// rotations are the ways in which a supervisor rotates the log of worker 0.
+var rotations = map[string]func(*folder){
+	"rename": func(f *folder) {
+		if err := os.Rename(filepath.Join(f.Dir, "worker-0.log"), filepath.Join(f.Dir, "worker-0.log.1")); err != nil {
+			f.t.Fatal(err)
+		}
+		f.write("worker-0.log", 0, "")
+	},
+	"copy": func(f *folder) {
+		data, err := os.ReadFile(filepath.Join(f.Dir, "worker-0.log"))
+		if err != nil {
+			f.t.Fatal(err)
+		}
+		f.write("worker-0.log.1", os.O_TRUNC, string(data))
+		f.write("worker-0.log", os.O_TRUNC, "")
+	},
 }
 
-func TestFollowingThroughRotations(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFolder(t)
-		say := func(text string) { f.write("worker-0.log", os.O_APPEND, text) }
-		expect := func(want ...string) {
-			t.Helper()
-			time.Sleep(2 * lookEvery)
-			synctest.Wait()
-			f.expect(want...)
-		}
-		say("past\n")
-		go f.read(t.Context(), &topov1.LogsRequest{Follow: true})
-		expect()
+func TestReadingOnThroughRotations(t *testing.T) {
+	for name, rotate := range rotations {
+		t.Run(name, func(t *testing.T) {
+			f := newFolder(t)
+			say := func(text string) { f.write("worker-0.log", os.O_APPEND, text) }
+			expect := func(want ...string) {
+				t.Helper()
+				f.readOn(&topov1.LogsRequest{})
+				f.expect(want...)
+			}
+			say("past\n")
+			expect()
 
-		say("just before\n")
-		f.rotate()
-		say("a hunter2 across the old offset\n")
-		expect("0:just before", "0:a [secret] across the old offset")
+			say("just before\n")
+			rotate(f)
+			say("a hunter2 across the old offset\n")
+			expect("0:just before", "0:a [secret] across the old offset")
 
-		say("last\n")
-		f.rotate()
-		say("short\n")
-		expect("0:last", "0:short")
+			say("split by hun")
+			rotate(f)
+			expect()
+			say("ter2\n")
+			expect("0:split by [secret]")
 
-		for _, text := range []string{"overwritten\n", "skipped\n"} {
-			say(text)
-			f.rotate()
-		}
-		say("goes on\n")
-		expect("0:the log of worker 0 was rotated faster than it was read, so lines may be missing", "0:goes on")
-	})
+			say("overwritten\n")
+			rotate(f)
+			say("kept\n")
+			rotate(f)
+			say("goes on\n")
+			expect("0:kept", "0:goes on", "0:the log of worker 0 was rotated faster than it was read, so lines may be missing")
+			expect()
+		})
+	}
+}
+
+func TestRenamedLogIsKnownAmongEqualLines(t *testing.T) {
+	f := newFolder(t)
+	f.write("worker-0.log", 0, "tick\n")
+	f.readOn(&topov1.LogsRequest{})
+	rotations["rename"](f)
+	f.write("worker-0.log.1", os.O_APPEND, "from a writer that has not reopened it yet\n")
+	f.write("worker-0.log", 0, "tick\ntick\n")
+	f.readOn(&topov1.LogsRequest{})
+	f.expect("0:from a writer that has not reopened it yet", "0:tick", "0:tick")
+}
+
+func TestEmptiedLogDoesNotRepeatItsRotatedFile(t *testing.T) {
+	f := newFolder(t)
+	f.write("worker-0.log.1", 0, "old\n")
+	if err := os.Chtimes(filepath.Join(f.Dir, "worker-0.log.1"), time.Time{}, time.Now().Add(-time.Hour)); err != nil {
+		t.Fatal(err)
+	}
+	f.write("worker-0.log", 0, "one\n")
+	f.readOn(&topov1.LogsRequest{})
+	f.write("worker-0.log", os.O_TRUNC, "another\n")
+	f.readOn(&topov1.LogsRequest{})
+	f.expect("0:another", "0:the log of worker 0 was rotated faster than it was read, so lines may be missing")
 }
 
 func TestRotationWhileTheReaderIsSlow(t *testing.T) {
-	f, got := newFolder(t), 0
-	const count = 3 * partBytes / 1000
-	f.write("worker-0.log", 0, strings.Repeat(strings.Repeat("o", 999)+"\n", count))
-	err := f.Read(t.Context(), &topov1.LogsRequest{Offsets: map[uint32]int64{0: 0}}, func(part *topov1.LogsPart) error {
-		if got == 0 {
-			f.rotate()
-			f.write("worker-0.log", 0, strings.Repeat("new\n", partBytes))
-		}
-		for _, line := range part.GetLines() {
-			if got++; len(line.GetText()) != 999 {
-				return fmt.Errorf("line %d is %q", got, line.GetText())
+	for name, rotate := range rotations {
+		f, got := newFolder(t), 0
+		const count = 3 * partBytes / 1000
+		numbered := func(from int) string {
+			var text strings.Builder
+			for i := range count {
+				fmt.Fprintf(&text, "%0999d\n", from+i)
 			}
+			return text.String()
 		}
-		return nil
-	})
-	if err != nil || got != count {
-		t.Errorf("got %d of %d lines: %v", got, count, err)
+		f.write("worker-0.log", 0, numbered(0))
+		err := f.Read(t.Context(), &topov1.LogsRequest{Offsets: map[uint32]int64{0: 0}}, func(part *topov1.LogsPart) error {
+			if got == 0 {
+				rotate(f)
+				f.write("worker-0.log", 0, numbered(count))
+			}
+			for _, line := range part.GetLines() {
+				if line.GetText() != fmt.Sprintf("%0999d", got) {
+					return fmt.Errorf("line %d is %q", got, line.GetText())
+				}
+				got++
+			}
+			return nil
+		})
+		if err != nil || got != 2*count {
+			t.Errorf("%s: got %d of %d lines: %v", name, got, 2*count, err)
+		}
 	}
+}
+
+func TestSearch(t *testing.T) {
+	f := newFolder(t)
+	dump := strings.Repeat(strings.Repeat("x", 9999)+"\n", 2*maxPastBytes/10000)
+	f.write("worker-0.log.1", 0, "2026/03/01 08:00:00 Panic: the first\nat one\n"+dump)
+	f.write("worker-0.log", 0, "login hunter2\n"+strings.Repeat("x", 100<<10)+" panic\nPANIC: the last\n")
+
+	f.read(t.Context(), &topov1.LogsRequest{Tail: 9, Search: "hunter"})
+	f.expect()
+	f.read(t.Context(), &topov1.LogsRequest{Tail: 2, Search: "panic"})
+	f.expect("0:… (cut at 16 KiB)", "0:PANIC: the last")
+	f.read(t.Context(), &topov1.LogsRequest{Tail: 9, Search: "pAnic:", After: 1})
+	f.expect("0:2026/03/01 08:00:00 Panic: the first", "0:at one", "0:PANIC: the last")
+
+	f.write("worker-0.log", os.O_APPEND, "at two\nat three\npanic: anew\n")
+	f.readOn(&topov1.LogsRequest{Search: "pAnic:", After: 1})
+	f.expect("0:at two", "0:panic: anew")
 }

@@ -4,6 +4,7 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,7 +21,8 @@ const (
 	DefaultRate = 10
 	MaxRate     = 1000
 
-	MaxTail = 10_000
+	MaxTail        = 10_000
+	maxSearchBytes = 1024
 
 	DefaultLevelFor = 15 * time.Minute
 	maxLevelFor     = 24 * time.Hour
@@ -74,7 +76,33 @@ func CheckLogs(req *topov1.LogsRequest) error {
 	if req.GetTail() > MaxTail {
 		return fmt.Errorf("at most %d past lines can be given; `topo status -o json` names the files", MaxTail)
 	}
+	switch {
+	case len(req.GetSearch()) > maxSearchBytes:
+		return fmt.Errorf("the text to search for may have at most %d bytes", maxSearchBytes)
+	case strings.ContainsAny(req.GetSearch(), "\r\n"):
+		return errors.New("the text to search for must be within one line")
+	case req.GetAfter() > 0 && req.GetSearch() == "":
+		return errors.New("--after needs --search")
+	case req.GetAfter() > MaxTail:
+		return fmt.Errorf("at most %d lines can be given after each that matches", MaxTail)
+	}
 	return name.Check("topology", req.GetName())
+}
+
+// CheckSearched fails if a part has lines that were not searched as its request asks.
+func CheckSearched(req *topov1.LogsRequest, part *topov1.LogsPart) error {
+	if req.GetSearch() != "" && len(part.GetLines()) > 0 && !part.GetSearched() {
+		return errors.New("the daemon runs an older Topo, which cannot search logs")
+	}
+	return nil
+}
+
+// CheckWorkers refuses the index of a worker that a topology with so many does not have.
+func CheckWorkers(topology string, indexes []uint32, workers int) error {
+	if len(indexes) > 0 && int(slices.Max(indexes)) >= workers {
+		return fmt.Errorf("%s has no worker %d: it has %d, from 0", topology, slices.Max(indexes), workers)
+	}
+	return nil
 }
 
 // SettleLogLevel checks req against the graph, and fills in its defaults.

@@ -123,7 +123,7 @@ func (f Folder) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topo
 // parts reads the store or one of its subfolders.
 func (f Folder) parts(dir string, q *topov1.LetterQuery) source {
 	read := func(ctx context.Context, send func(*topov1.LetterPart)) {
-		match := matcher(q, f.shown)
+		match := f.matcher(q)
 		for l, err := range deadletter.Valid(f.store(), dir) {
 			switch {
 			case ctx.Err() != nil:
@@ -176,10 +176,10 @@ func (f Folder) Count(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lette
 	return count(ctx, f, q)
 }
 
-// matching returns the ids of the letters in the given folders of which some record matches. It adds what it cannot read to
+// matching returns the identities of the letters in the given folders of which some record matches. It adds what it cannot read to
 // t's problems.
 func (f Folder) matching(ctx context.Context, q *topov1.LetterQuery, t *topov1.LetterTally, dirs ...string) deadletter.IDSet {
-	match, ids := matcher(q, f.shown), deadletter.IDSet{}
+	match, ids := f.matcher(q), deadletter.IDSet{}
 	for _, dir := range dirs {
 		for l, err := range deadletter.Valid(f.store(), dir) {
 			if ctx.Err() != nil {
@@ -187,7 +187,7 @@ func (f Folder) matching(ctx context.Context, q *topov1.LetterQuery, t *topov1.L
 			}
 			f.note(t, err)
 			if err == nil && match(l) {
-				ids.Add(l.ID)
+				ids.Add(storedIdentity(l))
 			}
 		}
 	}
@@ -198,22 +198,23 @@ func (f Folder) matching(ctx context.Context, q *topov1.LetterQuery, t *topov1.L
 func (f Folder) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
 	return f.change(ctx, func(t *topov1.LetterTally) {
 		if q.GetRepeats() {
-			_, err := deadletter.Purge(ctx, f.store(), matcher(q, f.shown))
+			_, err := deadletter.Purge(ctx, f.store(), f.matcher(q))
 			f.note(t, err)
 			return
 		}
 		ids, purged := f.matching(ctx, q, t, f.store(), f.queue()), deadletter.IDSet{}
 		counting := func(n *uint64) func(deadletter.Letter) bool {
 			return func(l deadletter.Letter) bool {
-				if ids.Has(l.ID) && purged.Add(l.ID) {
+				id := storedIdentity(l)
+				if ids.Has(id) && purged.Add(id) {
 					*n++
 				}
-				return ids.Has(l.ID)
+				return ids.Has(id)
 			}
 		}
 		// First go the earlier records of letters that have failed again, which a restore would otherwise bring back.
 		_, replayedErr := deadletter.Purge(ctx, deadletter.ReplayedDir(f.store()),
-			func(l deadletter.Letter) bool { return ids.Has(l.ID) })
+			func(l deadletter.Letter) bool { return ids.Has(storedIdentity(l)) })
 		_, storeErr := deadletter.Purge(ctx, f.store(), counting(&t.Stored))
 		_, queueErr := deadletter.PurgeQueue(ctx, f.store(), counting(&t.Queued))
 		f.note(t, errors.Join(replayedErr, storeErr, queueErr))
@@ -229,10 +230,10 @@ func (f Folder) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lett
 		defer f.Queued()
 	}
 	return f.change(ctx, func(t *topov1.LetterTally) {
-		match := matcher(q, f.shown)
+		match := f.matcher(q)
 		if Filters(q) { // which may pass only some records of a letter
 			ids := f.matching(ctx, q, t, f.store())
-			match = func(l deadletter.Letter) bool { return ids.Has(l.ID) }
+			match = func(l deadletter.Letter) bool { return ids.Has(storedIdentity(l)) }
 		}
 		n, err := deadletter.Enqueue(ctx, f.store(), match)
 		t.Queued = uint64(n)

@@ -46,7 +46,8 @@ func Filters(q *topov1.LetterQuery) bool {
 }
 
 // matcher returns q as a predicate. Reasons are matched as shown, so a search tells nothing of what is hidden.
-func matcher(q *topov1.LetterQuery, shown func(string) string) func(deadletter.Letter) bool {
+func (f Folder) matcher(q *topov1.LetterQuery) func(deadletter.Letter) bool {
+	q = forHost(q, f.Host)
 	ids, reason := map[string]bool{}, strings.ToLower(q.GetReason())
 	for _, id := range q.GetIds() {
 		ids[id] = true
@@ -56,7 +57,7 @@ func matcher(q *topov1.LetterQuery, shown func(string) string) func(deadletter.L
 			(q.GetComponent() == "" || q.GetComponent() == l.Component) &&
 			(q.GetFrom() == nil || !l.Time.Before(q.GetFrom().AsTime())) &&
 			(q.GetTo() == nil || l.Time.Before(q.GetTo().AsTime())) &&
-			(reason == "" || strings.Contains(strings.ToLower(shown(l.Error)), reason))
+			(reason == "" || strings.Contains(strings.ToLower(f.shown(l.Error)), reason))
 	}
 }
 

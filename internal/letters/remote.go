@@ -28,15 +28,16 @@ type server struct {
 	opener Opener
 }
 
-func (s server) open(ctx context.Context, q *topov1.LetterQuery) (Store, error) {
+// For checks a request's query, and opens the store of its topology.
+func (open Opener) For(ctx context.Context, q *topov1.LetterQuery) (Store, error) {
 	if err := Check(q); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return s.opener(ctx, q.GetTopology())
+	return open(ctx, q.GetTopology())
 }
 
 func (s server) Read(q *topov1.LetterQuery, stream topov1.DeadLetters_ReadServer) error {
-	store, err := s.open(stream.Context(), q)
+	store, err := s.opener.For(stream.Context(), q)
 	if err != nil {
 		return err
 	}
@@ -64,7 +65,7 @@ func (s server) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lett
 }
 
 func (s server) call(ctx context.Context, q *topov1.LetterQuery, do operation) (*topov1.LetterTally, error) {
-	store, err := s.open(ctx, q)
+	store, err := s.opener.For(ctx, q)
 	if err != nil {
 		return nil, err
 	}

@@ -23,6 +23,10 @@ func identity(l *topov1.Letter) string {
 	return strings.Join([]string{l.GetId(), l.GetComponent(), l.GetInput(), l.GetType(), strconv.FormatUint(l.GetSize(), 10)}, " ")
 }
 
+func storedIdentity(l deadletter.Letter) string {
+	return identity(&topov1.Letter{Id: l.ID, Component: l.Component, Input: l.Input, Type: l.Type, Size: uint64(len(l.Value))})
+}
+
 // distinct leaves out each letter that has come before, with its value. Notes on outcomes all pass.
 func distinct(parts iter.Seq2[*topov1.LetterPart, error]) iter.Seq2[*topov1.LetterPart, error] {
 	return func(yield func(*topov1.LetterPart, error) bool) {
@@ -37,35 +41,6 @@ func distinct(parts iter.Seq2[*topov1.LetterPart, error]) iter.Seq2[*topov1.Lett
 			}
 		}
 	}
-}
-
-// count implements Store's Count for a store that can Read.
-func count(ctx context.Context, s Store, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
-	q = proto.CloneOf(q)
-	q.Brief, q.Values, q.QueuedOnly = true, false, false
-	t, matching := &topov1.LetterTally{}, deadletter.IDSet{}
-	problems, err := Each(ctx, s, q, func(l *topov1.Letter, _ []byte) bool {
-		matching.Add(identity(l))
-		if l.GetQueued() {
-			t.Queued++
-		} else {
-			t.Stored++
-		}
-		return true
-	})
-	if err == nil && Filters(q) {
-		var more Problems
-		more, err = Each(ctx, s, &topov1.LetterQuery{Topology: q.GetTopology(), Brief: true},
-			func(l *topov1.Letter, _ []byte) bool {
-				if !l.GetQueued() && !matching.Has(identity(l)) {
-					t.Others++
-				}
-				return true
-			})
-		problems = problems.With(more...)
-	}
-	t.Problems = problems
-	return t, err
 }
 
 // dropRepeats leaves each stored letter that matches on one host, so that each host can then act on its own. It does

@@ -1,6 +1,7 @@
 package letters
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -32,9 +33,36 @@ type Outcome struct {
 	Problems Problems
 }
 
-// Replay queues the letters that match, and waits until workers have settled them all, idle gives a reason not to, or
+// IdleIn is why the workers of a topology on a cluster will not take letters for now, or "". Its status is nil if it is not
+// submitted.
+func IdleIn(name string, st *topov1.TopologyStatus) string {
+	switch {
+	case st == nil:
+		return name + " is not submitted"
+	case st.GetKilling():
+		return name + " is being killed"
+	case st.GetInactive():
+		return name + " is inactive"
+	default:
+		return ""
+	}
+}
+
+// Waiting says how a replay waits for the workers.
+type Waiting struct {
+	Idle Idle
+	// Timeout is 0 for no wait at all.
+	Timeout time.Duration
+	// Progress, if set, is told from time to time how many of all the queued letters are left.
+	Progress func(left, all uint64)
+}
+
+// Replay queues the letters that match, and waits until workers have settled them all, Idle gives a reason not to, or
 // the timeout passes. Whichever it is, and after an error too, what has been queued stays so.
-func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, idle Idle, timeout time.Duration) (Outcome, error) {
+func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, w Waiting) (Outcome, error) {
+	// Only the queueing is tied to a count, since queued letters move to whichever host has a worker.
+	counted := q.GetCounted()
+	q = withCounted(q, nil)
 	before, err := s.Count(ctx, q)
 	if err != nil {
 		return Outcome{}, err
@@ -43,16 +71,16 @@ func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, idle Idle, time
 	if err != nil {
 		return Outcome{}, err
 	}
-	moved, err := s.Replay(ctx, q)
+	moved, err := s.Replay(ctx, withCounted(q, cmp.Or(counted, before.GetCounted())))
 	if err != nil {
 		return Outcome{}, err
 	}
 	o := Outcome{Queued: moved.GetQueued(), Waiting: before.GetQueued() + moved.GetQueued()}
 	o.Problems = o.Problems.With(before.GetProblems()...).With(moved.GetProblems()...)
-	if o.Waiting == 0 || timeout <= 0 {
+	if o.Waiting == 0 || w.Timeout <= 0 {
 		return o, nil
 	}
-	if o.Idle, err = awaitQueue(ctx, s, q, idle, time.Now().Add(timeout)); err != nil {
+	if o.Idle, err = w.await(ctx, s, q, o.Waiting); err != nil {
 		return o, err
 	}
 
@@ -100,27 +128,34 @@ func outcomes(ctx context.Context, s Store, q *topov1.LetterQuery) (map[string]b
 
 func less(a, b uint64) uint64 { return a - min(a, b) }
 
-// awaitQueue returns when no letter that matches is queued, at the deadline, or with idle's reason.
-func awaitQueue(ctx context.Context, s Store, q *topov1.LetterQuery, idle Idle, deadline time.Time) (string, error) {
+// await returns when none of all the letters that match is queued, after the timeout, or with Idle's reason.
+func (w Waiting) await(ctx context.Context, s Store, q *topov1.LetterQuery, all uint64) (string, error) {
+	deadline := time.Now().Add(w.Timeout)
 	q = proto.CloneOf(q)
 	q.QueuedOnly, q.Brief, q.Values = true, true, false
-	// One look can miss letters that pass from one host to another meanwhile. Two in a row cannot.
-	for emptyLooks := 0; emptyLooks < 2; {
-		emptyLooks++
+	// One scan can miss letters that pass from one host to another meanwhile. Two in a row cannot.
+	for emptyScans := 0; emptyScans < 2; {
+		began, left := time.Now(), uint64(0)
 		_, err := Each(ctx, s, q, func(*topov1.Letter, []byte) bool {
-			emptyLooks = 0
-			return false
+			left++
+			return w.Progress != nil // otherwise one is enough to know
 		})
 		if err != nil {
 			return "", err
 		}
-		if emptyLooks > 0 {
+		if left == 0 {
+			emptyScans++
 			continue
 		}
-		if why, err := idle(ctx); why != "" || err != nil || time.Now().After(deadline) {
+		emptyScans = 0
+		pause := max(250*time.Millisecond, 4*time.Since(began)) // to count a long queue must not slow its replay
+		if w.Progress != nil {
+			w.Progress(left, max(left, all))
+		}
+		if why, err := w.Idle(ctx); why != "" || err != nil || time.Now().After(deadline) {
 			return why, err
 		}
-		if !wait.Sleep(ctx, 250*time.Millisecond) {
+		if !wait.Sleep(ctx, pause) {
 			return "", ctx.Err()
 		}
 	}

@@ -21,6 +21,8 @@ type Union struct {
 	Absent Problems
 	// Lost says the same, by id, of the hosts whose letters one of Hosts may have taken from the checkpoint store.
 	Lost map[string]string
+	// Deployment is that of the topology's present submission, if it has one.
+	Deployment string
 }
 
 func onHost(host, problem string) string { return fmt.Sprintf("supervisor %s: %s", host, problem) }
@@ -43,7 +45,11 @@ func (u Union) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov
 			}
 			return true
 		}
-		for part, err := range distinct(u.records(ctx, q)) {
+		parts := u.records(ctx, q)
+		if !q.GetRepeats() {
+			parts = distinct(parts)
+		}
+		for part, err := range parts {
 			for _, host := range part.GetRecovered() {
 				delete(lost, host)
 			}
@@ -65,7 +71,7 @@ func (u Union) records(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*to
 	var sources []source
 	for _, host := range slices.Sorted(maps.Keys(u.Hosts)) {
 		sources = append(sources, func(ctx context.Context, send func(*topov1.LetterPart)) {
-			for part, err := range u.Hosts[host].Read(ctx, q) {
+			for part, err := range u.Hosts[host].Read(ctx, forHost(q, host)) {
 				switch {
 				case err != nil:
 					part = &topov1.LetterPart{Problem: unanswered(host, err)}
@@ -83,7 +89,9 @@ func (u Union) records(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*to
 
 // Count implements Store.
 func (u Union) Count(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
-	return count(ctx, u, q)
+	t, err := count(ctx, u, q)
+	t.Counted.Deployment = u.Deployment
+	return t, err
 }
 
 // Purge implements Store.
@@ -106,13 +114,16 @@ func (u Union) sum(ctx context.Context, q *topov1.LetterQuery, do operation) (*t
 	if err != nil {
 		return nil, err
 	}
+	if err := u.checkCounted(ctx, q); err != nil {
+		return nil, err
+	}
 	u.dropRepeats(ctx, q)
 	sum := &topov1.LetterTally{}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for host, store := range u.Hosts {
 		asking.Go(func() {
-			t, err := do(store, ctx, q)
+			t, err := do(store, ctx, forHost(q, host))
 			mu.Lock()
 			defer mu.Unlock()
 			sum.Stored += t.GetStored()

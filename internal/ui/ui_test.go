@@ -65,6 +65,7 @@ func serve(t *testing.T, cfg Config) (url, addr string, api *API) {
 	topov1.RegisterNimbusServer(api, fake{})
 	topov1.RegisterInspectServer(api, fake{})
 	topov1.RegisterDeadLettersServer(api, topov1.UnimplementedDeadLettersServer{})
+	topov1.RegisterLetterActionsServer(api, topov1.UnimplementedLetterActionsServer{})
 	topov1.RegisterReleasesServer(api, topov1.UnimplementedReleasesServer{})
 	topov1.RegisterPeersServer(api, topov1.UnimplementedPeersServer{})
 	topov1.RegisterDashboardServer(api, topov1.UnimplementedDashboardServer{})

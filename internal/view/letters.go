@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -80,13 +81,14 @@ type Letter struct {
 	Value  json.RawMessage `json:"value"`
 	Stored []byte          `json:"stored"`
 
-	unreadable error
+	// Unreadable is why the value cannot be shown.
+	Unreadable error `json:"-"`
 }
 
 // NewLetter returns the view of a letter and its stored value.
 func NewLetter(l *topov1.Letter, value []byte) Letter {
 	text, err := stored.JSON(value)
-	return Letter{LetterHead: newLetterHead(l), Value: text, Stored: value, unreadable: err}
+	return Letter{LetterHead: newLetterHead(l), Value: text, Stored: value, Unreadable: err}
 }
 
 // Table returns the letter for a terminal. Only its labels start a line, whatever its error holds.
@@ -105,8 +107,8 @@ func (l Letter) Table() string {
 	field("State", l.State)
 	field("Error", strings.ReplaceAll(printable.Text(l.Error), "\n", "\n           "))
 	field("Type", fmt.Sprintf("%s (%s)", printable.Line(l.Type), humanize.IBytes(l.Size)))
-	if l.unreadable != nil {
-		field("Value", "cannot be shown: "+printable.Line(l.unreadable.Error()))
+	if l.Unreadable != nil {
+		field("Value", "cannot be shown: "+printable.Line(l.Unreadable.Error()))
 	} else {
 		field("Value", string(l.Value)) // stored.JSON escapes whatever does not print
 	}
@@ -128,6 +130,15 @@ func NewPurge(t *topov1.LetterTally) Purge {
 
 // Table returns the outcome for a terminal.
 func (p Purge) Table() string { return "purged " + DeadLetters(p.Purged) + "\n" }
+
+// Err says what the purge has left undone, or is nil.
+func (p Purge) Err() (err error) {
+	if p.Claimed > 0 {
+		err = fmt.Errorf("%s not purged: a worker has claimed them for a replay, and lets go when it is done or stopped",
+			DeadLetters(p.Claimed))
+	}
+	return errors.Join(err, letters.Problems(p.Problems).Err())
+}
 
 // Replay is how far a replay of dead letters has got. Its fields are those of letters.Outcome.
 type Replay struct {
@@ -169,6 +180,26 @@ func (r Replay) Table() (text string) {
 		text += DeadLetters(r.Waiting) + " queued\n"
 	}
 	return text
+}
+
+// ReplayProgress says how far a replay that goes on has got.
+func ReplayProgress(left, all uint64) string {
+	return fmt.Sprintf("replayed %d of %s; %d still queued", all-left, DeadLetters(all), left)
+}
+
+// LetterConditions has a phrase for each condition of a query.
+func LetterConditions(q *topov1.LetterQuery) (phrases []string) {
+	add := func(given bool, format string, value any) {
+		if given {
+			phrases = append(phrases, fmt.Sprintf(format, value))
+		}
+	}
+	add(len(q.GetIds()) > 0, "the id is %s", clip(strings.Join(q.GetIds(), " or "), 200))
+	add(q.GetComponent() != "", "the component is %s", q.GetComponent())
+	add(q.GetReason() != "", "the error contains %q", q.GetReason())
+	add(q.GetFrom() != nil, "the time is %s or later", q.GetFrom().AsTime().Format(letterTime))
+	add(q.GetTo() != nil, "the time is before %s", q.GetTo().AsTime().Format(letterTime))
+	return phrases
 }
 
 // DeadLetters counts them in words.

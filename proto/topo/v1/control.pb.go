@@ -2188,9 +2188,11 @@ type LetterQuery struct {
 	// late or have failed again. No other condition applies.
 	Outcomes bool `protobuf:"varint,10,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
 	// Go by records, of which a letter has several if its failure was repeated.
-	// A supervisor's Read then gives each, and its Purge deletes only the stored
-	// ones that match.
-	Repeats       bool `protobuf:"varint,11,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	// Read then gives each, and a supervisor's Purge deletes only the stored ones
+	// that match.
+	Repeats bool `protobuf:"varint,11,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	// Only the letters that an earlier count has found.
+	Counted       *Counted `protobuf:"bytes,12,opt,name=counted,proto3" json:"counted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2302,6 +2304,80 @@ func (x *LetterQuery) GetRepeats() bool {
 	return false
 }
 
+func (x *LetterQuery) GetCounted() *Counted {
+	if x != nil {
+		return x.Counted
+	}
+	return nil
+}
+
+// Counted ties a query to what it matched when it was counted, so that a purge or
+// a replay touches nothing that its user has not been told of.
+type Counted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By host, the time of the newest record that matched. Later records do not
+	// match, nor do those of other hosts.
+	Newest map[string]*timestamppb.Timestamp `protobuf:"bytes,1,rep,name=newest,proto3" json:"newest,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The submission of the name at that time, if there was one. Purge and Replay
+	// refuse if there is another now.
+	Deployment string `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	// Unless this is 0, Purge and Replay refuse if more letters than this match.
+	Letters       uint64 `protobuf:"varint,3,opt,name=letters,proto3" json:"letters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Counted) Reset() {
+	*x = Counted{}
+	mi := &file_topo_v1_control_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Counted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Counted) ProtoMessage() {}
+
+func (x *Counted) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_control_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Counted.ProtoReflect.Descriptor instead.
+func (*Counted) Descriptor() ([]byte, []int) {
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *Counted) GetNewest() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.Newest
+	}
+	return nil
+}
+
+func (x *Counted) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
+func (x *Counted) GetLetters() uint64 {
+	if x != nil {
+		return x.Letters
+	}
+	return 0
+}
+
 // LetterPart is a letter with the start of its value, more of the last letter's
 // value, or a problem. A problem may cut a value short.
 type LetterPart struct {
@@ -2319,7 +2395,7 @@ type LetterPart struct {
 
 func (x *LetterPart) Reset() {
 	*x = LetterPart{}
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +2407,7 @@ func (x *LetterPart) String() string {
 func (*LetterPart) ProtoMessage() {}
 
 func (x *LetterPart) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +2420,7 @@ func (x *LetterPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterPart.ProtoReflect.Descriptor instead.
 func (*LetterPart) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *LetterPart) GetLetter() *Letter {
@@ -2404,7 +2480,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2416,7 +2492,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2429,7 +2505,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Letter) GetId() string {
@@ -2531,15 +2607,17 @@ type LetterTally struct {
 	// From Count: the stored letters that do not match.
 	Others uint64 `protobuf:"varint,3,opt,name=others,proto3" json:"others,omitempty"`
 	// From Purge: the queued letters that it left, because a worker has them.
-	Claimed       uint64   `protobuf:"varint,4,opt,name=claimed,proto3" json:"claimed,omitempty"`
-	Problems      []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
+	Claimed  uint64   `protobuf:"varint,4,opt,name=claimed,proto3" json:"claimed,omitempty"`
+	Problems []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
+	// From Count, without its `letters`.
+	Counted       *Counted `protobuf:"bytes,6,opt,name=counted,proto3" json:"counted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LetterTally) Reset() {
 	*x = LetterTally{}
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2551,7 +2629,7 @@ func (x *LetterTally) String() string {
 func (*LetterTally) ProtoMessage() {}
 
 func (x *LetterTally) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2564,7 +2642,7 @@ func (x *LetterTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterTally.ProtoReflect.Descriptor instead.
 func (*LetterTally) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *LetterTally) GetStored() uint64 {
@@ -2602,6 +2680,13 @@ func (x *LetterTally) GetProblems() []string {
 	return nil
 }
 
+func (x *LetterTally) GetCounted() *Counted {
+	if x != nil {
+		return x.Counted
+	}
+	return nil
+}
+
 // HandOverRequest is a piece of one file of dead letters.
 type HandOverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2615,7 +2700,7 @@ type HandOverRequest struct {
 
 func (x *HandOverRequest) Reset() {
 	*x = HandOverRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[35]
+	mi := &file_topo_v1_control_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2627,7 +2712,7 @@ func (x *HandOverRequest) String() string {
 func (*HandOverRequest) ProtoMessage() {}
 
 func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[35]
+	mi := &file_topo_v1_control_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2640,7 +2725,7 @@ func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
 func (*HandOverRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{35}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *HandOverRequest) GetTopology() string {
@@ -2672,7 +2757,7 @@ type HandOverResponse struct {
 
 func (x *HandOverResponse) Reset() {
 	*x = HandOverResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[36]
+	mi := &file_topo_v1_control_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2684,7 +2769,7 @@ func (x *HandOverResponse) String() string {
 func (*HandOverResponse) ProtoMessage() {}
 
 func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[36]
+	mi := &file_topo_v1_control_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2697,7 +2782,7 @@ func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
 func (*HandOverResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{36}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{37}
 }
 
 type EvacuateRequest struct {
@@ -2710,7 +2795,7 @@ type EvacuateRequest struct {
 
 func (x *EvacuateRequest) Reset() {
 	*x = EvacuateRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[37]
+	mi := &file_topo_v1_control_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2722,7 +2807,7 @@ func (x *EvacuateRequest) String() string {
 func (*EvacuateRequest) ProtoMessage() {}
 
 func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[37]
+	mi := &file_topo_v1_control_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2735,7 +2820,7 @@ func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateRequest.ProtoReflect.Descriptor instead.
 func (*EvacuateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{37}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *EvacuateRequest) GetHeir() string {
@@ -2754,7 +2839,7 @@ type EvacuateResponse struct {
 
 func (x *EvacuateResponse) Reset() {
 	*x = EvacuateResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[38]
+	mi := &file_topo_v1_control_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2766,7 +2851,7 @@ func (x *EvacuateResponse) String() string {
 func (*EvacuateResponse) ProtoMessage() {}
 
 func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[38]
+	mi := &file_topo_v1_control_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2779,7 +2864,7 @@ func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateResponse.ProtoReflect.Descriptor instead.
 func (*EvacuateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{38}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *EvacuateResponse) GetDeadLetters() uint64 {
@@ -2961,7 +3046,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x0eWorkersRequest\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\"B\n" +
 	"\x0fWorkersResponse\x12/\n" +
-	"\aworkers\x18\x01 \x03(\v2\x15.topo.v1.WorkerStatusR\aworkers\"\xd2\x02\n" +
+	"\aworkers\x18\x01 \x03(\v2\x15.topo.v1.WorkerStatusR\aworkers\"\xfe\x02\n" +
 	"\vLetterQuery\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x16\n" +
@@ -2975,7 +3060,17 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x05brief\x18\t \x01(\bR\x05brief\x12\x1a\n" +
 	"\boutcomes\x18\n" +
 	" \x01(\bR\boutcomes\x12\x18\n" +
-	"\arepeats\x18\v \x01(\bR\arepeats\"\x83\x01\n" +
+	"\arepeats\x18\v \x01(\bR\arepeats\x12*\n" +
+	"\acounted\x18\f \x01(\v2\x10.topo.v1.CountedR\acounted\"\xd0\x01\n" +
+	"\aCounted\x124\n" +
+	"\x06newest\x18\x01 \x03(\v2\x1c.topo.v1.Counted.NewestEntryR\x06newest\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x02 \x01(\tR\n" +
+	"deployment\x12\x18\n" +
+	"\aletters\x18\x03 \x01(\x04R\aletters\x1aU\n" +
+	"\vNewestEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"\x83\x01\n" +
 	"\n" +
 	"LetterPart\x12'\n" +
 	"\x06letter\x18\x01 \x01(\v2\x0f.topo.v1.LetterR\x06letter\x12\x14\n" +
@@ -2996,13 +3091,14 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	" \x01(\x04R\x04size\x12\x18\n" +
 	"\apreview\x18\v \x01(\tR\apreview\x12\x12\n" +
 	"\x04late\x18\f \x01(\bR\x04late\x12\x18\n" +
-	"\aoutcome\x18\r \x01(\bR\aoutcome\"\x8b\x01\n" +
+	"\aoutcome\x18\r \x01(\bR\aoutcome\"\xb7\x01\n" +
 	"\vLetterTally\x12\x16\n" +
 	"\x06stored\x18\x01 \x01(\x04R\x06stored\x12\x16\n" +
 	"\x06queued\x18\x02 \x01(\x04R\x06queued\x12\x16\n" +
 	"\x06others\x18\x03 \x01(\x04R\x06others\x12\x18\n" +
 	"\aclaimed\x18\x04 \x01(\x04R\aclaimed\x12\x1a\n" +
-	"\bproblems\x18\x05 \x03(\tR\bproblems\"[\n" +
+	"\bproblems\x18\x05 \x03(\tR\bproblems\x12*\n" +
+	"\acounted\x18\x06 \x01(\v2\x10.topo.v1.CountedR\acounted\"[\n" +
 	"\x0fHandOverRequest\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\x12\x18\n" +
 	"\asegment\x18\x02 \x01(\tR\asegment\x12\x12\n" +
@@ -3067,7 +3163,7 @@ func file_topo_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_topo_v1_control_proto_goTypes = []any{
 	(OutcomeState)(0),             // 0: topo.v1.OutcomeState
 	(WorkerState)(0),              // 1: topo.v1.WorkerState
@@ -3103,137 +3199,143 @@ var file_topo_v1_control_proto_goTypes = []any{
 	(*WorkersRequest)(nil),        // 31: topo.v1.WorkersRequest
 	(*WorkersResponse)(nil),       // 32: topo.v1.WorkersResponse
 	(*LetterQuery)(nil),           // 33: topo.v1.LetterQuery
-	(*LetterPart)(nil),            // 34: topo.v1.LetterPart
-	(*Letter)(nil),                // 35: topo.v1.Letter
-	(*LetterTally)(nil),           // 36: topo.v1.LetterTally
-	(*HandOverRequest)(nil),       // 37: topo.v1.HandOverRequest
-	(*HandOverResponse)(nil),      // 38: topo.v1.HandOverResponse
-	(*EvacuateRequest)(nil),       // 39: topo.v1.EvacuateRequest
-	(*EvacuateResponse)(nil),      // 40: topo.v1.EvacuateResponse
-	nil,                           // 41: topo.v1.RebalanceRequest.TasksEntry
-	nil,                           // 42: topo.v1.TopologyStatus.TroubledHostsEntry
-	(*Graph)(nil),                 // 43: topo.v1.Graph
-	(*Program)(nil),               // 44: topo.v1.Program
-	(*Assignment)(nil),            // 45: topo.v1.Assignment
-	(*durationpb.Duration)(nil),   // 46: google.protobuf.Duration
-	(*Leader)(nil),                // 47: topo.v1.Leader
-	(*Host)(nil),                  // 48: topo.v1.Host
-	(*Cordon)(nil),                // 49: topo.v1.Cordon
-	(*Resources)(nil),             // 50: topo.v1.Resources
-	(*Finding)(nil),               // 51: topo.v1.Finding
-	(*timestamppb.Timestamp)(nil), // 52: google.protobuf.Timestamp
-	(*Release)(nil),               // 53: topo.v1.Release
-	(*ComponentLoad)(nil),         // 54: topo.v1.ComponentLoad
-	(*Edge)(nil),                  // 55: topo.v1.Edge
-	(*OldestPending)(nil),         // 56: topo.v1.OldestPending
-	(*Health)(nil),                // 57: topo.v1.Health
-	(*CheckpointStatus)(nil),      // 58: topo.v1.CheckpointStatus
-	(*HealthRecord)(nil),          // 59: topo.v1.HealthRecord
-	(*WorkerExit)(nil),            // 60: topo.v1.WorkerExit
-	(*WorkerReport)(nil),          // 61: topo.v1.WorkerReport
-	(Activity)(0),                 // 62: topo.v1.Activity
-	(*Loss)(nil),                  // 63: topo.v1.Loss
-	(*KillOutcome)(nil),           // 64: topo.v1.KillOutcome
-	(*SavepointResponse)(nil),     // 65: topo.v1.SavepointResponse
+	(*Counted)(nil),               // 34: topo.v1.Counted
+	(*LetterPart)(nil),            // 35: topo.v1.LetterPart
+	(*Letter)(nil),                // 36: topo.v1.Letter
+	(*LetterTally)(nil),           // 37: topo.v1.LetterTally
+	(*HandOverRequest)(nil),       // 38: topo.v1.HandOverRequest
+	(*HandOverResponse)(nil),      // 39: topo.v1.HandOverResponse
+	(*EvacuateRequest)(nil),       // 40: topo.v1.EvacuateRequest
+	(*EvacuateResponse)(nil),      // 41: topo.v1.EvacuateResponse
+	nil,                           // 42: topo.v1.RebalanceRequest.TasksEntry
+	nil,                           // 43: topo.v1.TopologyStatus.TroubledHostsEntry
+	nil,                           // 44: topo.v1.Counted.NewestEntry
+	(*Graph)(nil),                 // 45: topo.v1.Graph
+	(*Program)(nil),               // 46: topo.v1.Program
+	(*Assignment)(nil),            // 47: topo.v1.Assignment
+	(*durationpb.Duration)(nil),   // 48: google.protobuf.Duration
+	(*Leader)(nil),                // 49: topo.v1.Leader
+	(*Host)(nil),                  // 50: topo.v1.Host
+	(*Cordon)(nil),                // 51: topo.v1.Cordon
+	(*Resources)(nil),             // 52: topo.v1.Resources
+	(*Finding)(nil),               // 53: topo.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 54: google.protobuf.Timestamp
+	(*Release)(nil),               // 55: topo.v1.Release
+	(*ComponentLoad)(nil),         // 56: topo.v1.ComponentLoad
+	(*Edge)(nil),                  // 57: topo.v1.Edge
+	(*OldestPending)(nil),         // 58: topo.v1.OldestPending
+	(*Health)(nil),                // 59: topo.v1.Health
+	(*CheckpointStatus)(nil),      // 60: topo.v1.CheckpointStatus
+	(*HealthRecord)(nil),          // 61: topo.v1.HealthRecord
+	(*WorkerExit)(nil),            // 62: topo.v1.WorkerExit
+	(*WorkerReport)(nil),          // 63: topo.v1.WorkerReport
+	(Activity)(0),                 // 64: topo.v1.Activity
+	(*Loss)(nil),                  // 65: topo.v1.Loss
+	(*KillOutcome)(nil),           // 66: topo.v1.KillOutcome
+	(*SavepointResponse)(nil),     // 67: topo.v1.SavepointResponse
 }
 var file_topo_v1_control_proto_depIdxs = []int32{
-	43, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
-	44, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
-	45, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
+	45, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
+	46, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
+	47, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
 	0,  // 3: topo.v1.Outcome.state:type_name -> topo.v1.OutcomeState
-	41, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
-	46, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
-	45, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
-	45, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
+	42, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
+	48, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
+	47, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
+	47, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
 	11, // 8: topo.v1.RebalanceResponse.outcome:type_name -> topo.v1.Outcome
 	29, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
 	16, // 10: topo.v1.NodesResponse.nodes:type_name -> topo.v1.Node
-	47, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
-	48, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
-	49, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
-	50, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
+	49, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
+	50, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
+	51, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
+	52, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
 	29, // 15: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
-	46, // 16: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
+	48, // 16: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
 	11, // 17: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
 	29, // 18: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
-	51, // 19: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
-	46, // 20: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
-	43, // 21: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
-	52, // 22: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
-	45, // 23: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
+	53, // 19: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
+	48, // 20: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
+	45, // 21: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
+	54, // 22: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
+	47, // 23: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
 	30, // 24: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
 	30, // 25: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
-	53, // 26: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
-	54, // 27: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
-	55, // 28: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
-	56, // 29: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
-	51, // 30: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
-	57, // 31: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
-	58, // 32: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
-	59, // 33: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
-	42, // 34: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
+	55, // 26: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
+	56, // 27: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
+	57, // 28: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
+	58, // 29: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
+	53, // 30: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
+	59, // 31: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
+	60, // 32: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
+	61, // 33: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
+	43, // 34: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
 	1,  // 35: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
-	60, // 36: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
-	61, // 37: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
-	62, // 38: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
-	60, // 39: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
-	57, // 40: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
-	63, // 41: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
+	62, // 36: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
+	63, // 37: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
+	64, // 38: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
+	62, // 39: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
+	59, // 40: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
+	65, // 41: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
 	30, // 42: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
-	52, // 43: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
-	52, // 44: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
-	35, // 45: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
-	52, // 46: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
-	48, // 47: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
-	4,  // 48: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
-	6,  // 49: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
-	8,  // 50: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
-	21, // 51: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
-	23, // 52: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
-	24, // 53: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
-	26, // 54: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
-	28, // 55: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
-	12, // 56: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
-	9,  // 57: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
-	14, // 58: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
-	17, // 59: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
-	19, // 60: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
-	31, // 61: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
-	37, // 62: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
-	39, // 63: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
-	37, // 64: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
-	2,  // 65: topo.v1.Supervisor.Probe:input_type -> topo.v1.ProbeRequest
-	33, // 66: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
-	33, // 67: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
-	33, // 68: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
-	33, // 69: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
-	5,  // 70: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
-	7,  // 71: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
-	10, // 72: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
-	22, // 73: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
-	29, // 74: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
-	25, // 75: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
-	27, // 76: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
-	64, // 77: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
-	13, // 78: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
-	65, // 79: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
-	15, // 80: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
-	18, // 81: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
-	20, // 82: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
-	32, // 83: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
-	38, // 84: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
-	40, // 85: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
-	38, // 86: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
-	3,  // 87: topo.v1.Supervisor.Probe:output_type -> topo.v1.ProbeResponse
-	34, // 88: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
-	36, // 89: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
-	36, // 90: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
-	36, // 91: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
-	70, // [70:92] is the sub-list for method output_type
-	48, // [48:70] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	54, // 43: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
+	54, // 44: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
+	34, // 45: topo.v1.LetterQuery.counted:type_name -> topo.v1.Counted
+	44, // 46: topo.v1.Counted.newest:type_name -> topo.v1.Counted.NewestEntry
+	36, // 47: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
+	54, // 48: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
+	34, // 49: topo.v1.LetterTally.counted:type_name -> topo.v1.Counted
+	50, // 50: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
+	54, // 51: topo.v1.Counted.NewestEntry.value:type_name -> google.protobuf.Timestamp
+	4,  // 52: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
+	6,  // 53: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
+	8,  // 54: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
+	21, // 55: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
+	23, // 56: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
+	24, // 57: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
+	26, // 58: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
+	28, // 59: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
+	12, // 60: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
+	9,  // 61: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
+	14, // 62: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
+	17, // 63: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
+	19, // 64: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
+	31, // 65: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
+	38, // 66: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
+	40, // 67: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
+	38, // 68: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
+	2,  // 69: topo.v1.Supervisor.Probe:input_type -> topo.v1.ProbeRequest
+	33, // 70: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
+	33, // 71: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
+	33, // 72: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
+	33, // 73: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
+	5,  // 74: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
+	7,  // 75: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
+	10, // 76: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
+	22, // 77: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
+	29, // 78: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
+	25, // 79: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
+	27, // 80: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
+	66, // 81: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
+	13, // 82: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
+	67, // 83: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
+	15, // 84: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
+	18, // 85: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
+	20, // 86: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
+	32, // 87: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
+	39, // 88: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
+	41, // 89: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
+	39, // 90: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
+	3,  // 91: topo.v1.Supervisor.Probe:output_type -> topo.v1.ProbeResponse
+	35, // 92: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
+	37, // 93: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
+	37, // 94: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
+	37, // 95: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
+	74, // [74:96] is the sub-list for method output_type
+	52, // [52:74] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_control_proto_init() }
@@ -3252,7 +3354,7 @@ func file_topo_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_control_proto_rawDesc), len(file_topo_v1_control_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   41,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -230,7 +230,16 @@ type LogsRequest struct {
 	// The indexes of the workers; all if empty.
 	Workers []uint32 `protobuf:"varint,5,rep,packed,name=workers,proto3" json:"workers,omitempty"`
 	// From nimbus to a supervisor: by worker, where an earlier call has left off.
-	Offsets       map[uint32]int64 `protobuf:"bytes,6,rep,name=offsets,proto3" json:"offsets,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Offsets map[uint32]int64    `protobuf:"bytes,6,rep,name=offsets,proto3" json:"offsets,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Marks   map[uint32]*LogMark `protobuf:"bytes,7,rep,name=marks,proto3" json:"marks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Only the lines that contain this text, in any case. The past lines are then
+	// looked for in the whole of each log, and of its rotated file.
+	Search string `protobuf:"bytes,8,opt,name=search,proto3" json:"search,omitempty"`
+	// With a search, also so many lines after each that matches: at most 10,000.
+	After uint32 `protobuf:"varint,9,opt,name=after,proto3" json:"after,omitempty"`
+	// The last cursor of an earlier call with the same request. In place of past
+	// lines, nimbus gives all that came after it.
+	Cursor        []byte `protobuf:"bytes,10,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,13 +316,47 @@ func (x *LogsRequest) GetOffsets() map[uint32]int64 {
 	return nil
 }
 
+func (x *LogsRequest) GetMarks() map[uint32]*LogMark {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *LogsRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
+func (x *LogsRequest) GetAfter() uint32 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *LogsRequest) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
 // LogsPart is some lines or a problem.
 type LogsPart struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Lines   []*LogLine             `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
 	Problem string                 `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
 	// From a supervisor to nimbus: by worker, how far its log has been given.
-	Offsets       map[uint32]int64 `protobuf:"bytes,3,rep,name=offsets,proto3" json:"offsets,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Offsets map[uint32]int64    `protobuf:"bytes,3,rep,name=offsets,proto3" json:"offsets,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Marks   map[uint32]*LogMark `protobuf:"bytes,4,rep,name=marks,proto3" json:"marks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The request's search has been applied. An older daemon gives every line.
+	Searched bool `protobuf:"varint,5,opt,name=searched,proto3" json:"searched,omitempty"`
+	// From nimbus, while it follows: where to go on after this part. The first comes
+	// after the past lines.
+	Cursor        []byte `protobuf:"bytes,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +412,154 @@ func (x *LogsPart) GetOffsets() map[uint32]int64 {
 	return nil
 }
 
+func (x *LogsPart) GetMarks() map[uint32]*LogMark {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *LogsPart) GetSearched() bool {
+	if x != nil {
+		return x.Searched
+	}
+	return false
+}
+
+func (x *LogsPart) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+// LogMark tells which file an offset is in, however the log has been rotated since.
+type LogMark struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Inode uint64                 `protobuf:"varint,1,opt,name=inode,proto3" json:"inode,omitempty"`
+	// The CRC-32 of up to 256 bytes before the offset.
+	Checksum uint32 `protobuf:"varint,2,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	// When the file had last been written.
+	Modified *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=modified,proto3" json:"modified,omitempty"`
+	// How many lines are still due after the last that matched a search.
+	Due           uint32 `protobuf:"varint,4,opt,name=due,proto3" json:"due,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogMark) Reset() {
+	*x = LogMark{}
+	mi := &file_topo_v1_inspect_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogMark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogMark) ProtoMessage() {}
+
+func (x *LogMark) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_inspect_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogMark.ProtoReflect.Descriptor instead.
+func (*LogMark) Descriptor() ([]byte, []int) {
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *LogMark) GetInode() uint64 {
+	if x != nil {
+		return x.Inode
+	}
+	return 0
+}
+
+func (x *LogMark) GetChecksum() uint32 {
+	if x != nil {
+		return x.Checksum
+	}
+	return 0
+}
+
+func (x *LogMark) GetModified() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Modified
+	}
+	return nil
+}
+
+func (x *LogMark) GetDue() uint32 {
+	if x != nil {
+		return x.Due
+	}
+	return 0
+}
+
+// LogCursor is what a cursor holds. A client need not know.
+type LogCursor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the first call began.
+	Began *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=began,proto3" json:"began,omitempty"`
+	// By host, its offsets and marks.
+	Hosts         map[string]*LogsPart `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogCursor) Reset() {
+	*x = LogCursor{}
+	mi := &file_topo_v1_inspect_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogCursor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogCursor) ProtoMessage() {}
+
+func (x *LogCursor) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_inspect_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogCursor.ProtoReflect.Descriptor instead.
+func (*LogCursor) Descriptor() ([]byte, []int) {
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *LogCursor) GetBegan() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Began
+	}
+	return nil
+}
+
+func (x *LogCursor) GetHosts() map[string]*LogsPart {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
 type LogLine struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From the line itself, or else from the one before it.
@@ -383,7 +574,7 @@ type LogLine struct {
 
 func (x *LogLine) Reset() {
 	*x = LogLine{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[5]
+	mi := &file_topo_v1_inspect_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +586,7 @@ func (x *LogLine) String() string {
 func (*LogLine) ProtoMessage() {}
 
 func (x *LogLine) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[5]
+	mi := &file_topo_v1_inspect_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +599,7 @@ func (x *LogLine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLine.ProtoReflect.Descriptor instead.
 func (*LogLine) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LogLine) GetTime() *timestamppb.Timestamp {
@@ -447,14 +638,18 @@ type LogLevelRequest struct {
 	// Only this component's tasks. If empty, the call replaces every earlier one.
 	Component string `protobuf:"bytes,3,opt,name=component,proto3" json:"component,omitempty"`
 	// How long it holds: 15 minutes if absent, and at most a day.
-	Duration      *durationpb.Duration `protobuf:"bytes,4,opt,name=duration,proto3" json:"duration,omitempty"`
+	Duration *durationpb.Duration `protobuf:"bytes,4,opt,name=duration,proto3" json:"duration,omitempty"`
+	// The indexes of the workers; all if empty. Others keep their levels.
+	Workers []uint32 `protobuf:"varint,5,rep,packed,name=workers,proto3" json:"workers,omitempty"`
+	// If set, refuse unless this is still the submission of the name.
+	Deployment    string `protobuf:"bytes,6,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LogLevelRequest) Reset() {
 	*x = LogLevelRequest{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[6]
+	mi := &file_topo_v1_inspect_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +661,7 @@ func (x *LogLevelRequest) String() string {
 func (*LogLevelRequest) ProtoMessage() {}
 
 func (x *LogLevelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[6]
+	mi := &file_topo_v1_inspect_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +674,7 @@ func (x *LogLevelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLevelRequest.ProtoReflect.Descriptor instead.
 func (*LogLevelRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LogLevelRequest) GetName() string {
@@ -510,6 +705,108 @@ func (x *LogLevelRequest) GetDuration() *durationpb.Duration {
 	return nil
 }
 
+func (x *LogLevelRequest) GetWorkers() []uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
+func (x *LogLevelRequest) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
+type LogLevelsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogLevelsRequest) Reset() {
+	*x = LogLevelsRequest{}
+	mi := &file_topo_v1_inspect_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogLevelsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogLevelsRequest) ProtoMessage() {}
+
+func (x *LogLevelsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_inspect_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogLevelsRequest.ProtoReflect.Descriptor instead.
+func (*LogLevelsRequest) Descriptor() ([]byte, []int) {
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *LogLevelsRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type LogLevelsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Levels        []*LogLevel            `protobuf:"bytes,1,rep,name=levels,proto3" json:"levels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogLevelsResponse) Reset() {
+	*x = LogLevelsResponse{}
+	mi := &file_topo_v1_inspect_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogLevelsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogLevelsResponse) ProtoMessage() {}
+
+func (x *LogLevelsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_inspect_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogLevelsResponse.ProtoReflect.Descriptor instead.
+func (*LogLevelsResponse) Descriptor() ([]byte, []int) {
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *LogLevelsResponse) GetLevels() []*LogLevel {
+	if x != nil {
+		return x.Levels
+	}
+	return nil
+}
+
 type LogLevelResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many have taken it.
@@ -521,7 +818,7 @@ type LogLevelResponse struct {
 
 func (x *LogLevelResponse) Reset() {
 	*x = LogLevelResponse{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[7]
+	mi := &file_topo_v1_inspect_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +830,7 @@ func (x *LogLevelResponse) String() string {
 func (*LogLevelResponse) ProtoMessage() {}
 
 func (x *LogLevelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[7]
+	mi := &file_topo_v1_inspect_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +843,7 @@ func (x *LogLevelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLevelResponse.ProtoReflect.Descriptor instead.
 func (*LogLevelResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LogLevelResponse) GetWorkers() uint32 {
@@ -578,7 +875,7 @@ type ProfileRequest struct {
 
 func (x *ProfileRequest) Reset() {
 	*x = ProfileRequest{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[8]
+	mi := &file_topo_v1_inspect_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +887,7 @@ func (x *ProfileRequest) String() string {
 func (*ProfileRequest) ProtoMessage() {}
 
 func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[8]
+	mi := &file_topo_v1_inspect_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +900,7 @@ func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileRequest.ProtoReflect.Descriptor instead.
 func (*ProfileRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ProfileRequest) GetName() string {
@@ -648,7 +945,7 @@ type ProfilePart struct {
 
 func (x *ProfilePart) Reset() {
 	*x = ProfilePart{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[9]
+	mi := &file_topo_v1_inspect_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +957,7 @@ func (x *ProfilePart) String() string {
 func (*ProfilePart) ProtoMessage() {}
 
 func (x *ProfilePart) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[9]
+	mi := &file_topo_v1_inspect_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +970,7 @@ func (x *ProfilePart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfilePart.ProtoReflect.Descriptor instead.
 func (*ProfilePart) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ProfilePart) GetWorker() uint32 {
@@ -719,7 +1016,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[10]
+	mi := &file_topo_v1_inspect_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +1028,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[10]
+	mi := &file_topo_v1_inspect_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +1041,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Question) GetAbout() isQuestion_About {
@@ -815,7 +1112,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[11]
+	mi := &file_topo_v1_inspect_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +1124,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[11]
+	mi := &file_topo_v1_inspect_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +1137,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Answer) GetTuple() *Tuple {
@@ -868,7 +1165,7 @@ var File_topo_v1_inspect_proto protoreflect.FileDescriptor
 
 const file_topo_v1_inspect_proto_rawDesc = "" +
 	"\n" +
-	"\x15topo/v1/inspect.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"L\n" +
+	"\x15topo/v1/inspect.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/state.proto\"L\n" +
 	"\n" +
 	"TapRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
@@ -882,34 +1179,70 @@ const file_topo_v1_inspect_proto_rawDesc = "" +
 	"\x04task\x18\x02 \x01(\rR\x04task\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\rR\x04size\x12\x14\n" +
 	"\x05value\x18\x04 \x01(\tR\x05value\x12\x18\n" +
-	"\aomitted\x18\x05 \x01(\tR\aomitted\"\x92\x02\n" +
+	"\aomitted\x18\x05 \x01(\tR\aomitted\"\xdb\x03\n" +
 	"\vLogsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04tail\x18\x02 \x01(\rR\x04tail\x120\n" +
 	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x12\x18\n" +
 	"\aworkers\x18\x05 \x03(\rR\aworkers\x12;\n" +
-	"\aoffsets\x18\x06 \x03(\v2!.topo.v1.LogsRequest.OffsetsEntryR\aoffsets\x1a:\n" +
+	"\aoffsets\x18\x06 \x03(\v2!.topo.v1.LogsRequest.OffsetsEntryR\aoffsets\x125\n" +
+	"\x05marks\x18\a \x03(\v2\x1f.topo.v1.LogsRequest.MarksEntryR\x05marks\x12\x16\n" +
+	"\x06search\x18\b \x01(\tR\x06search\x12\x14\n" +
+	"\x05after\x18\t \x01(\rR\x05after\x12\x16\n" +
+	"\x06cursor\x18\n" +
+	" \x01(\fR\x06cursor\x1a:\n" +
 	"\fOffsetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xc2\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aJ\n" +
+	"\n" +
+	"MarksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12&\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.topo.v1.LogMarkR\x05value:\x028\x01\"\xf6\x02\n" +
 	"\bLogsPart\x12&\n" +
 	"\x05lines\x18\x01 \x03(\v2\x10.topo.v1.LogLineR\x05lines\x12\x18\n" +
 	"\aproblem\x18\x02 \x01(\tR\aproblem\x128\n" +
-	"\aoffsets\x18\x03 \x03(\v2\x1e.topo.v1.LogsPart.OffsetsEntryR\aoffsets\x1a:\n" +
+	"\aoffsets\x18\x03 \x03(\v2\x1e.topo.v1.LogsPart.OffsetsEntryR\aoffsets\x122\n" +
+	"\x05marks\x18\x04 \x03(\v2\x1c.topo.v1.LogsPart.MarksEntryR\x05marks\x12\x1a\n" +
+	"\bsearched\x18\x05 \x01(\bR\bsearched\x12\x16\n" +
+	"\x06cursor\x18\x06 \x01(\fR\x06cursor\x1a:\n" +
 	"\fOffsetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"y\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aJ\n" +
+	"\n" +
+	"MarksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12&\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.topo.v1.LogMarkR\x05value:\x028\x01\"\x85\x01\n" +
+	"\aLogMark\x12\x14\n" +
+	"\x05inode\x18\x01 \x01(\x04R\x05inode\x12\x1a\n" +
+	"\bchecksum\x18\x02 \x01(\rR\bchecksum\x126\n" +
+	"\bmodified\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bmodified\x12\x10\n" +
+	"\x03due\x18\x04 \x01(\rR\x03due\"\xbf\x01\n" +
+	"\tLogCursor\x120\n" +
+	"\x05began\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05began\x123\n" +
+	"\x05hosts\x18\x02 \x03(\v2\x1d.topo.v1.LogCursor.HostsEntryR\x05hosts\x1aK\n" +
+	"\n" +
+	"HostsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
+	"\x05value\x18\x02 \x01(\v2\x11.topo.v1.LogsPartR\x05value:\x028\x01\"y\n" +
 	"\aLogLine\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\rR\x06worker\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x12\n" +
-	"\x04text\x18\x04 \x01(\tR\x04text\"\x90\x01\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\"\xca\x01\n" +
 	"\x0fLogLevelRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x1c\n" +
 	"\tcomponent\x18\x03 \x01(\tR\tcomponent\x125\n" +
-	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\"H\n" +
+	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x18\n" +
+	"\aworkers\x18\x05 \x03(\rR\aworkers\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x06 \x01(\tR\n" +
+	"deployment\"&\n" +
+	"\x10LogLevelsRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\">\n" +
+	"\x11LogLevelsResponse\x12)\n" +
+	"\x06levels\x18\x01 \x03(\v2\x11.topo.v1.LogLevelR\x06levels\"H\n" +
 	"\x10LogLevelResponse\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\rR\aworkers\x12\x1a\n" +
 	"\bproblems\x18\x02 \x03(\tR\bproblems\"\x89\x01\n" +
@@ -931,11 +1264,12 @@ const file_topo_v1_inspect_proto_rawDesc = "" +
 	"\x06Answer\x12$\n" +
 	"\x05tuple\x18\x01 \x01(\v2\x0e.topo.v1.TupleR\x05tuple\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error2\x80\x02\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error2\xc9\x02\n" +
 	"\aInspect\x123\n" +
 	"\x03Tap\x12\x13.topo.v1.TapRequest\x1a\x10.topo.v1.TapPart\"\x03\x90\x02\x010\x01\x126\n" +
 	"\x04Logs\x12\x14.topo.v1.LogsRequest\x1a\x11.topo.v1.LogsPart\"\x03\x90\x02\x010\x01\x12G\n" +
-	"\vSetLogLevel\x12\x18.topo.v1.LogLevelRequest\x1a\x19.topo.v1.LogLevelResponse\"\x03\x90\x02\x02\x12?\n" +
+	"\vSetLogLevel\x12\x18.topo.v1.LogLevelRequest\x1a\x19.topo.v1.LogLevelResponse\"\x03\x90\x02\x02\x12G\n" +
+	"\tLogLevels\x12\x19.topo.v1.LogLevelsRequest\x1a\x1a.topo.v1.LogLevelsResponse\"\x03\x90\x02\x01\x12?\n" +
 	"\aProfile\x12\x17.topo.v1.ProfileRequest\x1a\x14.topo.v1.ProfilePart\"\x03\x90\x02\x010\x012=\n" +
 	"\tInspected\x120\n" +
 	"\x06Attend\x12\x0f.topo.v1.Answer\x1a\x11.topo.v1.Question(\x010\x01B4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
@@ -952,54 +1286,73 @@ func file_topo_v1_inspect_proto_rawDescGZIP() []byte {
 	return file_topo_v1_inspect_proto_rawDescData
 }
 
-var file_topo_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_topo_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_topo_v1_inspect_proto_goTypes = []any{
 	(*TapRequest)(nil),            // 0: topo.v1.TapRequest
 	(*TapPart)(nil),               // 1: topo.v1.TapPart
 	(*Tuple)(nil),                 // 2: topo.v1.Tuple
 	(*LogsRequest)(nil),           // 3: topo.v1.LogsRequest
 	(*LogsPart)(nil),              // 4: topo.v1.LogsPart
-	(*LogLine)(nil),               // 5: topo.v1.LogLine
-	(*LogLevelRequest)(nil),       // 6: topo.v1.LogLevelRequest
-	(*LogLevelResponse)(nil),      // 7: topo.v1.LogLevelResponse
-	(*ProfileRequest)(nil),        // 8: topo.v1.ProfileRequest
-	(*ProfilePart)(nil),           // 9: topo.v1.ProfilePart
-	(*Question)(nil),              // 10: topo.v1.Question
-	(*Answer)(nil),                // 11: topo.v1.Answer
-	nil,                           // 12: topo.v1.LogsRequest.OffsetsEntry
-	nil,                           // 13: topo.v1.LogsPart.OffsetsEntry
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*LogMark)(nil),               // 5: topo.v1.LogMark
+	(*LogCursor)(nil),             // 6: topo.v1.LogCursor
+	(*LogLine)(nil),               // 7: topo.v1.LogLine
+	(*LogLevelRequest)(nil),       // 8: topo.v1.LogLevelRequest
+	(*LogLevelsRequest)(nil),      // 9: topo.v1.LogLevelsRequest
+	(*LogLevelsResponse)(nil),     // 10: topo.v1.LogLevelsResponse
+	(*LogLevelResponse)(nil),      // 11: topo.v1.LogLevelResponse
+	(*ProfileRequest)(nil),        // 12: topo.v1.ProfileRequest
+	(*ProfilePart)(nil),           // 13: topo.v1.ProfilePart
+	(*Question)(nil),              // 14: topo.v1.Question
+	(*Answer)(nil),                // 15: topo.v1.Answer
+	nil,                           // 16: topo.v1.LogsRequest.OffsetsEntry
+	nil,                           // 17: topo.v1.LogsRequest.MarksEntry
+	nil,                           // 18: topo.v1.LogsPart.OffsetsEntry
+	nil,                           // 19: topo.v1.LogsPart.MarksEntry
+	nil,                           // 20: topo.v1.LogCursor.HostsEntry
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(*LogLevel)(nil),              // 23: topo.v1.LogLevel
 }
 var file_topo_v1_inspect_proto_depIdxs = []int32{
 	2,  // 0: topo.v1.TapPart.tuple:type_name -> topo.v1.Tuple
-	14, // 1: topo.v1.Tuple.time:type_name -> google.protobuf.Timestamp
-	14, // 2: topo.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
-	12, // 3: topo.v1.LogsRequest.offsets:type_name -> topo.v1.LogsRequest.OffsetsEntry
-	5,  // 4: topo.v1.LogsPart.lines:type_name -> topo.v1.LogLine
-	13, // 5: topo.v1.LogsPart.offsets:type_name -> topo.v1.LogsPart.OffsetsEntry
-	14, // 6: topo.v1.LogLine.time:type_name -> google.protobuf.Timestamp
-	15, // 7: topo.v1.LogLevelRequest.duration:type_name -> google.protobuf.Duration
-	15, // 8: topo.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
-	0,  // 9: topo.v1.Question.tap:type_name -> topo.v1.TapRequest
-	6,  // 10: topo.v1.Question.log_level:type_name -> topo.v1.LogLevelRequest
-	8,  // 11: topo.v1.Question.profile:type_name -> topo.v1.ProfileRequest
-	2,  // 12: topo.v1.Answer.tuple:type_name -> topo.v1.Tuple
-	0,  // 13: topo.v1.Inspect.Tap:input_type -> topo.v1.TapRequest
-	3,  // 14: topo.v1.Inspect.Logs:input_type -> topo.v1.LogsRequest
-	6,  // 15: topo.v1.Inspect.SetLogLevel:input_type -> topo.v1.LogLevelRequest
-	8,  // 16: topo.v1.Inspect.Profile:input_type -> topo.v1.ProfileRequest
-	11, // 17: topo.v1.Inspected.Attend:input_type -> topo.v1.Answer
-	1,  // 18: topo.v1.Inspect.Tap:output_type -> topo.v1.TapPart
-	4,  // 19: topo.v1.Inspect.Logs:output_type -> topo.v1.LogsPart
-	7,  // 20: topo.v1.Inspect.SetLogLevel:output_type -> topo.v1.LogLevelResponse
-	9,  // 21: topo.v1.Inspect.Profile:output_type -> topo.v1.ProfilePart
-	10, // 22: topo.v1.Inspected.Attend:output_type -> topo.v1.Question
-	18, // [18:23] is the sub-list for method output_type
-	13, // [13:18] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	21, // 1: topo.v1.Tuple.time:type_name -> google.protobuf.Timestamp
+	21, // 2: topo.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
+	16, // 3: topo.v1.LogsRequest.offsets:type_name -> topo.v1.LogsRequest.OffsetsEntry
+	17, // 4: topo.v1.LogsRequest.marks:type_name -> topo.v1.LogsRequest.MarksEntry
+	7,  // 5: topo.v1.LogsPart.lines:type_name -> topo.v1.LogLine
+	18, // 6: topo.v1.LogsPart.offsets:type_name -> topo.v1.LogsPart.OffsetsEntry
+	19, // 7: topo.v1.LogsPart.marks:type_name -> topo.v1.LogsPart.MarksEntry
+	21, // 8: topo.v1.LogMark.modified:type_name -> google.protobuf.Timestamp
+	21, // 9: topo.v1.LogCursor.began:type_name -> google.protobuf.Timestamp
+	20, // 10: topo.v1.LogCursor.hosts:type_name -> topo.v1.LogCursor.HostsEntry
+	21, // 11: topo.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	22, // 12: topo.v1.LogLevelRequest.duration:type_name -> google.protobuf.Duration
+	23, // 13: topo.v1.LogLevelsResponse.levels:type_name -> topo.v1.LogLevel
+	22, // 14: topo.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
+	0,  // 15: topo.v1.Question.tap:type_name -> topo.v1.TapRequest
+	8,  // 16: topo.v1.Question.log_level:type_name -> topo.v1.LogLevelRequest
+	12, // 17: topo.v1.Question.profile:type_name -> topo.v1.ProfileRequest
+	2,  // 18: topo.v1.Answer.tuple:type_name -> topo.v1.Tuple
+	5,  // 19: topo.v1.LogsRequest.MarksEntry.value:type_name -> topo.v1.LogMark
+	5,  // 20: topo.v1.LogsPart.MarksEntry.value:type_name -> topo.v1.LogMark
+	4,  // 21: topo.v1.LogCursor.HostsEntry.value:type_name -> topo.v1.LogsPart
+	0,  // 22: topo.v1.Inspect.Tap:input_type -> topo.v1.TapRequest
+	3,  // 23: topo.v1.Inspect.Logs:input_type -> topo.v1.LogsRequest
+	8,  // 24: topo.v1.Inspect.SetLogLevel:input_type -> topo.v1.LogLevelRequest
+	9,  // 25: topo.v1.Inspect.LogLevels:input_type -> topo.v1.LogLevelsRequest
+	12, // 26: topo.v1.Inspect.Profile:input_type -> topo.v1.ProfileRequest
+	15, // 27: topo.v1.Inspected.Attend:input_type -> topo.v1.Answer
+	1,  // 28: topo.v1.Inspect.Tap:output_type -> topo.v1.TapPart
+	4,  // 29: topo.v1.Inspect.Logs:output_type -> topo.v1.LogsPart
+	11, // 30: topo.v1.Inspect.SetLogLevel:output_type -> topo.v1.LogLevelResponse
+	10, // 31: topo.v1.Inspect.LogLevels:output_type -> topo.v1.LogLevelsResponse
+	13, // 32: topo.v1.Inspect.Profile:output_type -> topo.v1.ProfilePart
+	14, // 33: topo.v1.Inspected.Attend:output_type -> topo.v1.Question
+	28, // [28:34] is the sub-list for method output_type
+	22, // [22:28] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_inspect_proto_init() }
@@ -1007,7 +1360,8 @@ func file_topo_v1_inspect_proto_init() {
 	if File_topo_v1_inspect_proto != nil {
 		return
 	}
-	file_topo_v1_inspect_proto_msgTypes[10].OneofWrappers = []any{
+	file_topo_v1_state_proto_init()
+	file_topo_v1_inspect_proto_msgTypes[14].OneofWrappers = []any{
 		(*Question_Tap)(nil),
 		(*Question_LogLevel)(nil),
 		(*Question_Profile)(nil),
@@ -1018,7 +1372,7 @@ func file_topo_v1_inspect_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_inspect_proto_rawDesc), len(file_topo_v1_inspect_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

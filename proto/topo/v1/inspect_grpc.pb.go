@@ -22,6 +22,7 @@ const (
 	Inspect_Tap_FullMethodName         = "/topo.v1.Inspect/Tap"
 	Inspect_Logs_FullMethodName        = "/topo.v1.Inspect/Logs"
 	Inspect_SetLogLevel_FullMethodName = "/topo.v1.Inspect/SetLogLevel"
+	Inspect_LogLevels_FullMethodName   = "/topo.v1.Inspect/LogLevels"
 	Inspect_Profile_FullMethodName     = "/topo.v1.Inspect/Profile"
 )
 
@@ -30,7 +31,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Inspect looks into running workers. It is served by each supervisor for its
-// host, and by any nimbus for the whole cluster. Nothing of it is stored.
+// host, and by any nimbus for the whole cluster. Only log levels are stored.
 //
 // A host or a worker that cannot be reached is given as a problem beside the
 // rest, and fails no call.
@@ -41,8 +42,11 @@ type InspectClient interface {
 	// Logs gives the last lines that the workers printed, oldest first. It needs
 	// neither the topology nor its workers.
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogsPart], error)
-	// SetLogLevel changes what the present workers log, for a while.
+	// SetLogLevel changes what workers log, for a while. The leader stores the level,
+	// so that workers which start later have it too.
 	SetLogLevel(ctx context.Context, in *LogLevelRequest, opts ...grpc.CallOption) (*LogLevelResponse, error)
+	// LogLevels gives the levels that hold now. Only nimbus serves it.
+	LogLevels(ctx context.Context, in *LogLevelsRequest, opts ...grpc.CallOption) (*LogLevelsResponse, error)
 	// Profile takes a pprof profile of each worker, all at once.
 	Profile(ctx context.Context, in *ProfileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProfilePart], error)
 }
@@ -103,6 +107,16 @@ func (c *inspectClient) SetLogLevel(ctx context.Context, in *LogLevelRequest, op
 	return out, nil
 }
 
+func (c *inspectClient) LogLevels(ctx context.Context, in *LogLevelsRequest, opts ...grpc.CallOption) (*LogLevelsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LogLevelsResponse)
+	err := c.cc.Invoke(ctx, Inspect_LogLevels_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *inspectClient) Profile(ctx context.Context, in *ProfileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProfilePart], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Inspect_ServiceDesc.Streams[2], Inspect_Profile_FullMethodName, cOpts...)
@@ -127,7 +141,7 @@ type Inspect_ProfileClient = grpc.ServerStreamingClient[ProfilePart]
 // for forward compatibility.
 //
 // Inspect looks into running workers. It is served by each supervisor for its
-// host, and by any nimbus for the whole cluster. Nothing of it is stored.
+// host, and by any nimbus for the whole cluster. Only log levels are stored.
 //
 // A host or a worker that cannot be reached is given as a problem beside the
 // rest, and fails no call.
@@ -138,8 +152,11 @@ type InspectServer interface {
 	// Logs gives the last lines that the workers printed, oldest first. It needs
 	// neither the topology nor its workers.
 	Logs(*LogsRequest, grpc.ServerStreamingServer[LogsPart]) error
-	// SetLogLevel changes what the present workers log, for a while.
+	// SetLogLevel changes what workers log, for a while. The leader stores the level,
+	// so that workers which start later have it too.
 	SetLogLevel(context.Context, *LogLevelRequest) (*LogLevelResponse, error)
+	// LogLevels gives the levels that hold now. Only nimbus serves it.
+	LogLevels(context.Context, *LogLevelsRequest) (*LogLevelsResponse, error)
 	// Profile takes a pprof profile of each worker, all at once.
 	Profile(*ProfileRequest, grpc.ServerStreamingServer[ProfilePart]) error
 	mustEmbedUnimplementedInspectServer()
@@ -160,6 +177,9 @@ func (UnimplementedInspectServer) Logs(*LogsRequest, grpc.ServerStreamingServer[
 }
 func (UnimplementedInspectServer) SetLogLevel(context.Context, *LogLevelRequest) (*LogLevelResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetLogLevel not implemented")
+}
+func (UnimplementedInspectServer) LogLevels(context.Context, *LogLevelsRequest) (*LogLevelsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LogLevels not implemented")
 }
 func (UnimplementedInspectServer) Profile(*ProfileRequest, grpc.ServerStreamingServer[ProfilePart]) error {
 	return status.Error(codes.Unimplemented, "method Profile not implemented")
@@ -225,6 +245,24 @@ func _Inspect_SetLogLevel_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Inspect_LogLevels_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LogLevelsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InspectServer).LogLevels(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Inspect_LogLevels_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InspectServer).LogLevels(ctx, req.(*LogLevelsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Inspect_Profile_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ProfileRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -246,6 +284,10 @@ var Inspect_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetLogLevel",
 			Handler:    _Inspect_SetLogLevel_Handler,
+		},
+		{
+			MethodName: "LogLevels",
+			Handler:    _Inspect_LogLevels_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

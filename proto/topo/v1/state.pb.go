@@ -502,7 +502,9 @@ type Topology struct {
 	Savepoint string `protobuf:"bytes,12,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
 	// An accepted revision has completed a checkpoint, so a store that has none is
 	// the wrong one.
-	Checkpointed  bool          `protobuf:"varint,13,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	Checkpointed bool `protobuf:"varint,13,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	// In the order in which a worker takes them. Some may have run out.
+	LogLevels     []*LogLevel   `protobuf:"bytes,20,rep,name=log_levels,json=logLevels,proto3" json:"log_levels,omitempty"`
 	Record        *HealthRecord `protobuf:"bytes,30,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -629,9 +631,96 @@ func (x *Topology) GetCheckpointed() bool {
 	return false
 }
 
+func (x *Topology) GetLogLevels() []*LogLevel {
+	if x != nil {
+		return x.LogLevels
+	}
+	return nil
+}
+
 func (x *Topology) GetRecord() *HealthRecord {
 	if x != nil {
 		return x.Record
+	}
+	return nil
+}
+
+// LogLevel is a level that an operator has put in place of the program's own.
+type LogLevel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// debug, info, warn or error.
+	Level string `protobuf:"bytes,1,opt,name=level,proto3" json:"level,omitempty"`
+	// Only this component's tasks; all of a worker if empty.
+	Component string `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
+	// The indexes of the workers. If empty, all but those in `except`.
+	Workers       []uint32               `protobuf:"varint,3,rep,packed,name=workers,proto3" json:"workers,omitempty"`
+	Except        []uint32               `protobuf:"varint,4,rep,packed,name=except,proto3" json:"except,omitempty"`
+	Until         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogLevel) Reset() {
+	*x = LogLevel{}
+	mi := &file_topo_v1_state_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogLevel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogLevel) ProtoMessage() {}
+
+func (x *LogLevel) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_state_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogLevel.ProtoReflect.Descriptor instead.
+func (*LogLevel) Descriptor() ([]byte, []int) {
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *LogLevel) GetLevel() string {
+	if x != nil {
+		return x.Level
+	}
+	return ""
+}
+
+func (x *LogLevel) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *LogLevel) GetWorkers() []uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
+func (x *LogLevel) GetExcept() []uint32 {
+	if x != nil {
+		return x.Except
+	}
+	return nil
+}
+
+func (x *LogLevel) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
 	}
 	return nil
 }
@@ -652,7 +741,7 @@ type Blueprint struct {
 
 func (x *Blueprint) Reset() {
 	*x = Blueprint{}
-	mi := &file_topo_v1_state_proto_msgTypes[8]
+	mi := &file_topo_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -664,7 +753,7 @@ func (x *Blueprint) String() string {
 func (*Blueprint) ProtoMessage() {}
 
 func (x *Blueprint) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[8]
+	mi := &file_topo_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -677,7 +766,7 @@ func (x *Blueprint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blueprint.ProtoReflect.Descriptor instead.
 func (*Blueprint) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Blueprint) GetRevision() uint64 {
@@ -734,7 +823,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_topo_v1_state_proto_msgTypes[9]
+	mi := &file_topo_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +835,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[9]
+	mi := &file_topo_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +848,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Drain) GetSince() *timestamppb.Timestamp {
@@ -808,7 +897,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_topo_v1_state_proto_msgTypes[10]
+	mi := &file_topo_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +909,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[10]
+	mi := &file_topo_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +922,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Assignment) GetDeployment() string {
@@ -925,7 +1014,7 @@ type StagingFailure struct {
 
 func (x *StagingFailure) Reset() {
 	*x = StagingFailure{}
-	mi := &file_topo_v1_state_proto_msgTypes[11]
+	mi := &file_topo_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1026,7 @@ func (x *StagingFailure) String() string {
 func (*StagingFailure) ProtoMessage() {}
 
 func (x *StagingFailure) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[11]
+	mi := &file_topo_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1039,7 @@ func (x *StagingFailure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagingFailure.ProtoReflect.Descriptor instead.
 func (*StagingFailure) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StagingFailure) GetEpoch() uint64 {
@@ -1011,7 +1100,7 @@ type Pins struct {
 
 func (x *Pins) Reset() {
 	*x = Pins{}
-	mi := &file_topo_v1_state_proto_msgTypes[12]
+	mi := &file_topo_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1112,7 @@ func (x *Pins) String() string {
 func (*Pins) ProtoMessage() {}
 
 func (x *Pins) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[12]
+	mi := &file_topo_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1125,7 @@ func (x *Pins) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pins.ProtoReflect.Descriptor instead.
 func (*Pins) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Pins) GetComponents() map[string]*Pin {
@@ -1082,7 +1171,7 @@ type Orphan struct {
 
 func (x *Orphan) Reset() {
 	*x = Orphan{}
-	mi := &file_topo_v1_state_proto_msgTypes[13]
+	mi := &file_topo_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1183,7 @@ func (x *Orphan) String() string {
 func (*Orphan) ProtoMessage() {}
 
 func (x *Orphan) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[13]
+	mi := &file_topo_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1196,7 @@ func (x *Orphan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Orphan.ProtoReflect.Descriptor instead.
 func (*Orphan) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Orphan) GetDeployment() string {
@@ -1157,7 +1246,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_topo_v1_state_proto_msgTypes[14]
+	mi := &file_topo_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1258,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[14]
+	mi := &file_topo_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1271,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Pin) GetPlacement() *Placement {
@@ -1226,7 +1315,7 @@ type WorkerNotice struct {
 
 func (x *WorkerNotice) Reset() {
 	*x = WorkerNotice{}
-	mi := &file_topo_v1_state_proto_msgTypes[15]
+	mi := &file_topo_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1327,7 @@ func (x *WorkerNotice) String() string {
 func (*WorkerNotice) ProtoMessage() {}
 
 func (x *WorkerNotice) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[15]
+	mi := &file_topo_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1340,7 @@ func (x *WorkerNotice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerNotice.ProtoReflect.Descriptor instead.
 func (*WorkerNotice) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WorkerNotice) GetDeployment() string {
@@ -1344,7 +1433,7 @@ type WorkerEnd struct {
 
 func (x *WorkerEnd) Reset() {
 	*x = WorkerEnd{}
-	mi := &file_topo_v1_state_proto_msgTypes[16]
+	mi := &file_topo_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1445,7 @@ func (x *WorkerEnd) String() string {
 func (*WorkerEnd) ProtoMessage() {}
 
 func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[16]
+	mi := &file_topo_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1458,7 @@ func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerEnd.ProtoReflect.Descriptor instead.
 func (*WorkerEnd) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WorkerEnd) GetIndex() uint32 {
@@ -1437,7 +1526,7 @@ type KillOutcome struct {
 
 func (x *KillOutcome) Reset() {
 	*x = KillOutcome{}
-	mi := &file_topo_v1_state_proto_msgTypes[17]
+	mi := &file_topo_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1538,7 @@ func (x *KillOutcome) String() string {
 func (*KillOutcome) ProtoMessage() {}
 
 func (x *KillOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[17]
+	mi := &file_topo_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1551,7 @@ func (x *KillOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillOutcome.ProtoReflect.Descriptor instead.
 func (*KillOutcome) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *KillOutcome) GetDeployment() string {
@@ -1542,7 +1631,7 @@ type WorkerSpec struct {
 
 func (x *WorkerSpec) Reset() {
 	*x = WorkerSpec{}
-	mi := &file_topo_v1_state_proto_msgTypes[18]
+	mi := &file_topo_v1_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1643,7 @@ func (x *WorkerSpec) String() string {
 func (*WorkerSpec) ProtoMessage() {}
 
 func (x *WorkerSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[18]
+	mi := &file_topo_v1_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1656,7 @@ func (x *WorkerSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerSpec.ProtoReflect.Descriptor instead.
 func (*WorkerSpec) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WorkerSpec) GetOrders() *Orders {
@@ -1648,7 +1737,7 @@ type WorkerRecord struct {
 
 func (x *WorkerRecord) Reset() {
 	*x = WorkerRecord{}
-	mi := &file_topo_v1_state_proto_msgTypes[19]
+	mi := &file_topo_v1_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1749,7 @@ func (x *WorkerRecord) String() string {
 func (*WorkerRecord) ProtoMessage() {}
 
 func (x *WorkerRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[19]
+	mi := &file_topo_v1_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1762,7 @@ func (x *WorkerRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerRecord.ProtoReflect.Descriptor instead.
 func (*WorkerRecord) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WorkerRecord) GetSpec() *WorkerSpec {
@@ -1773,7 +1862,7 @@ type WorkerExit struct {
 
 func (x *WorkerExit) Reset() {
 	*x = WorkerExit{}
-	mi := &file_topo_v1_state_proto_msgTypes[20]
+	mi := &file_topo_v1_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +1874,7 @@ func (x *WorkerExit) String() string {
 func (*WorkerExit) ProtoMessage() {}
 
 func (x *WorkerExit) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[20]
+	mi := &file_topo_v1_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +1887,7 @@ func (x *WorkerExit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerExit.ProtoReflect.Descriptor instead.
 func (*WorkerExit) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{20}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WorkerExit) GetTime() *timestamppb.Timestamp {
@@ -1874,7 +1963,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x1e\n" +
 	"\n" +
 	"executable\x18\x03 \x01(\bR\n" +
-	"executable\"\xbf\x04\n" +
+	"executable\"\xf1\x04\n" +
 	"\bTopology\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1893,12 +1982,20 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"rebalances\x18\v \x01(\x04R\n" +
 	"rebalances\x12\x1c\n" +
 	"\tsavepoint\x18\f \x01(\tR\tsavepoint\x12\"\n" +
-	"\fcheckpointed\x18\r \x01(\bR\fcheckpointed\x12-\n" +
+	"\fcheckpointed\x18\r \x01(\bR\fcheckpointed\x120\n" +
+	"\n" +
+	"log_levels\x18\x14 \x03(\v2\x11.topo.v1.LogLevelR\tlogLevels\x12-\n" +
 	"\x06record\x18\x1e \x01(\v2\x15.topo.v1.HealthRecordR\x06record\x1a8\n" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xa2\x02\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xa2\x01\n" +
+	"\bLogLevel\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\tR\x05level\x12\x1c\n" +
+	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x18\n" +
+	"\aworkers\x18\x03 \x03(\rR\aworkers\x12\x16\n" +
+	"\x06except\x18\x04 \x03(\rR\x06except\x120\n" +
+	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xa2\x02\n" +
 	"\tBlueprint\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12$\n" +
 	"\x05graph\x18\x02 \x01(\v2\x0e.topo.v1.GraphR\x05graph\x12*\n" +
@@ -2039,7 +2136,7 @@ func file_topo_v1_state_proto_rawDescGZIP() []byte {
 	return file_topo_v1_state_proto_rawDescData
 }
 
-var file_topo_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_topo_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_topo_v1_state_proto_goTypes = []any{
 	(*Stored)(nil),                // 0: topo.v1.Stored
 	(*Cluster)(nil),               // 1: topo.v1.Cluster
@@ -2049,83 +2146,86 @@ var file_topo_v1_state_proto_goTypes = []any{
 	(*Program)(nil),               // 5: topo.v1.Program
 	(*File)(nil),                  // 6: topo.v1.File
 	(*Topology)(nil),              // 7: topo.v1.Topology
-	(*Blueprint)(nil),             // 8: topo.v1.Blueprint
-	(*Drain)(nil),                 // 9: topo.v1.Drain
-	(*Assignment)(nil),            // 10: topo.v1.Assignment
-	(*StagingFailure)(nil),        // 11: topo.v1.StagingFailure
-	(*Pins)(nil),                  // 12: topo.v1.Pins
-	(*Orphan)(nil),                // 13: topo.v1.Orphan
-	(*Pin)(nil),                   // 14: topo.v1.Pin
-	(*WorkerNotice)(nil),          // 15: topo.v1.WorkerNotice
-	(*WorkerEnd)(nil),             // 16: topo.v1.WorkerEnd
-	(*KillOutcome)(nil),           // 17: topo.v1.KillOutcome
-	(*WorkerSpec)(nil),            // 18: topo.v1.WorkerSpec
-	(*WorkerRecord)(nil),          // 19: topo.v1.WorkerRecord
-	(*WorkerExit)(nil),            // 20: topo.v1.WorkerExit
-	nil,                           // 21: topo.v1.Host.LabelsEntry
-	nil,                           // 22: topo.v1.Topology.TasksEntry
-	nil,                           // 23: topo.v1.Blueprint.TasksEntry
-	nil,                           // 24: topo.v1.Assignment.TasksEntry
-	nil,                           // 25: topo.v1.Pins.ComponentsEntry
-	(*Resources)(nil),             // 26: topo.v1.Resources
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*Graph)(nil),                 // 28: topo.v1.Graph
-	(*HealthRecord)(nil),          // 29: topo.v1.HealthRecord
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(*Placement)(nil),             // 31: topo.v1.Placement
-	(*Loss)(nil),                  // 32: topo.v1.Loss
-	(*Orders)(nil),                // 33: topo.v1.Orders
-	(*TaskWorkers)(nil),           // 34: topo.v1.TaskWorkers
+	(*LogLevel)(nil),              // 8: topo.v1.LogLevel
+	(*Blueprint)(nil),             // 9: topo.v1.Blueprint
+	(*Drain)(nil),                 // 10: topo.v1.Drain
+	(*Assignment)(nil),            // 11: topo.v1.Assignment
+	(*StagingFailure)(nil),        // 12: topo.v1.StagingFailure
+	(*Pins)(nil),                  // 13: topo.v1.Pins
+	(*Orphan)(nil),                // 14: topo.v1.Orphan
+	(*Pin)(nil),                   // 15: topo.v1.Pin
+	(*WorkerNotice)(nil),          // 16: topo.v1.WorkerNotice
+	(*WorkerEnd)(nil),             // 17: topo.v1.WorkerEnd
+	(*KillOutcome)(nil),           // 18: topo.v1.KillOutcome
+	(*WorkerSpec)(nil),            // 19: topo.v1.WorkerSpec
+	(*WorkerRecord)(nil),          // 20: topo.v1.WorkerRecord
+	(*WorkerExit)(nil),            // 21: topo.v1.WorkerExit
+	nil,                           // 22: topo.v1.Host.LabelsEntry
+	nil,                           // 23: topo.v1.Topology.TasksEntry
+	nil,                           // 24: topo.v1.Blueprint.TasksEntry
+	nil,                           // 25: topo.v1.Assignment.TasksEntry
+	nil,                           // 26: topo.v1.Pins.ComponentsEntry
+	(*Resources)(nil),             // 27: topo.v1.Resources
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Graph)(nil),                 // 29: topo.v1.Graph
+	(*HealthRecord)(nil),          // 30: topo.v1.HealthRecord
+	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
+	(*Placement)(nil),             // 32: topo.v1.Placement
+	(*Loss)(nil),                  // 33: topo.v1.Loss
+	(*Orders)(nil),                // 34: topo.v1.Orders
+	(*TaskWorkers)(nil),           // 35: topo.v1.TaskWorkers
 }
 var file_topo_v1_state_proto_depIdxs = []int32{
-	21, // 0: topo.v1.Host.labels:type_name -> topo.v1.Host.LabelsEntry
-	26, // 1: topo.v1.Host.capacity:type_name -> topo.v1.Resources
-	27, // 2: topo.v1.Cordon.since:type_name -> google.protobuf.Timestamp
+	22, // 0: topo.v1.Host.labels:type_name -> topo.v1.Host.LabelsEntry
+	27, // 1: topo.v1.Host.capacity:type_name -> topo.v1.Resources
+	28, // 2: topo.v1.Cordon.since:type_name -> google.protobuf.Timestamp
 	6,  // 3: topo.v1.Program.files:type_name -> topo.v1.File
-	28, // 4: topo.v1.Topology.graph:type_name -> topo.v1.Graph
+	29, // 4: topo.v1.Topology.graph:type_name -> topo.v1.Graph
 	5,  // 5: topo.v1.Topology.program:type_name -> topo.v1.Program
-	27, // 6: topo.v1.Topology.submitted:type_name -> google.protobuf.Timestamp
-	9,  // 7: topo.v1.Topology.kill:type_name -> topo.v1.Drain
-	22, // 8: topo.v1.Topology.tasks:type_name -> topo.v1.Topology.TasksEntry
-	29, // 9: topo.v1.Topology.record:type_name -> topo.v1.HealthRecord
-	28, // 10: topo.v1.Blueprint.graph:type_name -> topo.v1.Graph
-	5,  // 11: topo.v1.Blueprint.program:type_name -> topo.v1.Program
-	23, // 12: topo.v1.Blueprint.tasks:type_name -> topo.v1.Blueprint.TasksEntry
-	27, // 13: topo.v1.Drain.since:type_name -> google.protobuf.Timestamp
-	30, // 14: topo.v1.Drain.timeout:type_name -> google.protobuf.Duration
-	24, // 15: topo.v1.Assignment.tasks:type_name -> topo.v1.Assignment.TasksEntry
-	9,  // 16: topo.v1.Assignment.retire:type_name -> topo.v1.Drain
-	8,  // 17: topo.v1.Assignment.blueprint:type_name -> topo.v1.Blueprint
-	10, // 18: topo.v1.Assignment.next:type_name -> topo.v1.Assignment
-	27, // 19: topo.v1.Assignment.since:type_name -> google.protobuf.Timestamp
-	11, // 20: topo.v1.Assignment.failure:type_name -> topo.v1.StagingFailure
-	27, // 21: topo.v1.StagingFailure.time:type_name -> google.protobuf.Timestamp
-	25, // 22: topo.v1.Pins.components:type_name -> topo.v1.Pins.ComponentsEntry
-	13, // 23: topo.v1.Pins.orphans:type_name -> topo.v1.Orphan
-	27, // 24: topo.v1.Orphan.since:type_name -> google.protobuf.Timestamp
-	31, // 25: topo.v1.Pin.placement:type_name -> topo.v1.Placement
-	16, // 26: topo.v1.WorkerNotice.end:type_name -> topo.v1.WorkerEnd
-	20, // 27: topo.v1.WorkerNotice.failure:type_name -> topo.v1.WorkerExit
-	32, // 28: topo.v1.WorkerNotice.losses:type_name -> topo.v1.Loss
-	27, // 29: topo.v1.KillOutcome.time:type_name -> google.protobuf.Timestamp
-	16, // 30: topo.v1.KillOutcome.workers:type_name -> topo.v1.WorkerEnd
-	33, // 31: topo.v1.WorkerSpec.orders:type_name -> topo.v1.Orders
-	5,  // 32: topo.v1.WorkerSpec.program:type_name -> topo.v1.Program
-	30, // 33: topo.v1.WorkerSpec.drain_timeout:type_name -> google.protobuf.Duration
-	9,  // 34: topo.v1.WorkerSpec.drain:type_name -> topo.v1.Drain
-	18, // 35: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
-	20, // 36: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
-	16, // 37: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
-	20, // 38: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
-	32, // 39: topo.v1.WorkerRecord.losses:type_name -> topo.v1.Loss
-	27, // 40: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
-	34, // 41: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	14, // 42: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	28, // 6: topo.v1.Topology.submitted:type_name -> google.protobuf.Timestamp
+	10, // 7: topo.v1.Topology.kill:type_name -> topo.v1.Drain
+	23, // 8: topo.v1.Topology.tasks:type_name -> topo.v1.Topology.TasksEntry
+	8,  // 9: topo.v1.Topology.log_levels:type_name -> topo.v1.LogLevel
+	30, // 10: topo.v1.Topology.record:type_name -> topo.v1.HealthRecord
+	28, // 11: topo.v1.LogLevel.until:type_name -> google.protobuf.Timestamp
+	29, // 12: topo.v1.Blueprint.graph:type_name -> topo.v1.Graph
+	5,  // 13: topo.v1.Blueprint.program:type_name -> topo.v1.Program
+	24, // 14: topo.v1.Blueprint.tasks:type_name -> topo.v1.Blueprint.TasksEntry
+	28, // 15: topo.v1.Drain.since:type_name -> google.protobuf.Timestamp
+	31, // 16: topo.v1.Drain.timeout:type_name -> google.protobuf.Duration
+	25, // 17: topo.v1.Assignment.tasks:type_name -> topo.v1.Assignment.TasksEntry
+	10, // 18: topo.v1.Assignment.retire:type_name -> topo.v1.Drain
+	9,  // 19: topo.v1.Assignment.blueprint:type_name -> topo.v1.Blueprint
+	11, // 20: topo.v1.Assignment.next:type_name -> topo.v1.Assignment
+	28, // 21: topo.v1.Assignment.since:type_name -> google.protobuf.Timestamp
+	12, // 22: topo.v1.Assignment.failure:type_name -> topo.v1.StagingFailure
+	28, // 23: topo.v1.StagingFailure.time:type_name -> google.protobuf.Timestamp
+	26, // 24: topo.v1.Pins.components:type_name -> topo.v1.Pins.ComponentsEntry
+	14, // 25: topo.v1.Pins.orphans:type_name -> topo.v1.Orphan
+	28, // 26: topo.v1.Orphan.since:type_name -> google.protobuf.Timestamp
+	32, // 27: topo.v1.Pin.placement:type_name -> topo.v1.Placement
+	17, // 28: topo.v1.WorkerNotice.end:type_name -> topo.v1.WorkerEnd
+	21, // 29: topo.v1.WorkerNotice.failure:type_name -> topo.v1.WorkerExit
+	33, // 30: topo.v1.WorkerNotice.losses:type_name -> topo.v1.Loss
+	28, // 31: topo.v1.KillOutcome.time:type_name -> google.protobuf.Timestamp
+	17, // 32: topo.v1.KillOutcome.workers:type_name -> topo.v1.WorkerEnd
+	34, // 33: topo.v1.WorkerSpec.orders:type_name -> topo.v1.Orders
+	5,  // 34: topo.v1.WorkerSpec.program:type_name -> topo.v1.Program
+	31, // 35: topo.v1.WorkerSpec.drain_timeout:type_name -> google.protobuf.Duration
+	10, // 36: topo.v1.WorkerSpec.drain:type_name -> topo.v1.Drain
+	19, // 37: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
+	21, // 38: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
+	17, // 39: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
+	21, // 40: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
+	33, // 41: topo.v1.WorkerRecord.losses:type_name -> topo.v1.Loss
+	28, // 42: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
+	35, // 43: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
+	15, // 44: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_state_proto_init() }
@@ -2136,14 +2236,14 @@ func file_topo_v1_state_proto_init() {
 	file_topo_v1_graph_proto_init()
 	file_topo_v1_metrics_proto_init()
 	file_topo_v1_worker_proto_init()
-	file_topo_v1_state_proto_msgTypes[17].OneofWrappers = []any{}
+	file_topo_v1_state_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_state_proto_rawDesc), len(file_topo_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

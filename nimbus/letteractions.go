@@ -1,0 +1,148 @@
+package nimbus
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/letters"
+	"github.com/topo/topo/internal/view"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// shownPieceBytes is the most of a value that one message has. A larger value is not indented either.
+	shownPieceBytes = 256 << 10
+	// longestReplay is how long a replay is followed for a caller that stays.
+	longestReplay = 24 * time.Hour
+)
+
+// letterActions serves topov1.LetterActions, with the code that `topo dead-letters` runs.
+type letterActions struct {
+	topov1.UnimplementedLetterActionsServer
+	s *server
+}
+
+func (a letterActions) open(ctx context.Context, q *topov1.LetterQuery) (letters.Store, error) {
+	return letters.Opener(a.s.openLetters).For(ctx, q)
+}
+
+// Select implements topov1.LetterActionsServer.
+func (a letterActions) Select(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterSelection, error) {
+	store, err := a.open(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	selection, err := letters.Select(ctx, store, q)
+	if err != nil {
+		return nil, err
+	}
+	selection.Conditions = view.LetterConditions(q)
+	return selection, nil
+}
+
+// Show implements topov1.LetterActionsServer.
+func (a letterActions) Show(q *topov1.LetterQuery, stream topov1.LetterActions_ShowServer) error {
+	store, err := a.open(stream.Context(), q)
+	if err != nil {
+		return err
+	}
+	head, text := &topov1.ShownLetter{}, ""
+	q.Values, q.Brief = true, false
+	problems, err := letters.Each(stream.Context(), store, q, func(l *topov1.Letter, value []byte) bool {
+		head.Letter = l
+		text, head.Error = valueText(view.NewLetter(l, value))
+		return false
+	})
+	if err != nil {
+		return err
+	}
+	if head.GetLetter() == nil {
+		gone := errors.New("there is no such dead letter now: it may have been replayed or deleted")
+		return status.Error(codes.NotFound, errors.Join(gone, problems.Err()).Error())
+	}
+	for err = stream.Send(head); err == nil && text != ""; {
+		n := min(len(text), shownPieceBytes)
+		for n < len(text) && !utf8.RuneStart(text[n]) {
+			n--
+		}
+		err = stream.Send(&topov1.ShownLetter{Text: text[:n]})
+		text = text[n:]
+	}
+	return err
+}
+
+// valueText returns a letter's value as ShownLetter has it.
+func valueText(l view.Letter) (text, unreadable string) {
+	if l.Unreadable != nil {
+		return base64.StdEncoding.EncodeToString(l.Stored), strings.ToValidUTF8(l.Unreadable.Error(), "\uFFFD")
+	}
+	var indented bytes.Buffer
+	if len(l.Value) <= shownPieceBytes && json.Indent(&indented, l.Value, "", "  ") == nil {
+		return indented.String(), ""
+	}
+	return string(l.Value), ""
+}
+
+// Purge implements topov1.LetterActionsServer.
+func (a letterActions) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterReport, error) {
+	store, err := a.open(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	tally, err := letters.Purge(ctx, store, q)
+	if err != nil {
+		return nil, err
+	}
+	purge := view.NewPurge(tally)
+	return lastReport(purge.Table(), purge.Err(), purge.Purged >= q.GetCounted().GetLetters()), nil
+}
+
+// Replay implements topov1.LetterActionsServer.
+func (a letterActions) Replay(q *topov1.LetterQuery, stream topov1.LetterActions_ReplayServer) error {
+	store, err := a.open(stream.Context(), q)
+	if err != nil {
+		return err
+	}
+	o, err := letters.Replay(stream.Context(), store, q, letters.Waiting{
+		Idle: a.idle(q.GetTopology()), Timeout: longestReplay,
+		Progress: func(left, all uint64) {
+			_ = stream.Send(&topov1.LetterReport{Text: view.ReplayProgress(left, all)}) // a failed Send ends the context
+		},
+	})
+	if err != nil {
+		return err
+	}
+	complete := o.Waiting == 0 && o.Replayed > 0 && o.Succeeded == o.Replayed
+	return stream.Send(lastReport(view.NewReplay(o).Table(), o.Problems.Err(), complete))
+}
+
+func (a letterActions) idle(name string) letters.Idle {
+	return func(ctx context.Context) (string, error) {
+		snap, err := a.s.read(ctx)
+		if err != nil {
+			return "", err
+		}
+		var st *topov1.TopologyStatus
+		if t := snap.Topologies[name]; t != nil {
+			st = &topov1.TopologyStatus{Killing: t.GetKill() != nil, Inactive: t.GetInactive()}
+		}
+		return letters.IdleIn(name, st), nil
+	}
+}
+
+func lastReport(text string, err error, complete bool) *topov1.LetterReport {
+	report := &topov1.LetterReport{Text: strings.TrimSpace(text), Last: true, Complete: complete && err == nil}
+	if err != nil {
+		report.Error = err.Error()
+	}
+	return report
+}

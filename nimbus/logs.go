@@ -1,0 +1,166 @@
+package nimbus
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/inspect"
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// logsTimeout is how long a host has for its past lines, or for those that follow a cursor.
+const logsTimeout = 32 * time.Second
+
+// Logs implements topov1.InspectServer. It merges the past lines of every host that the topology has been on, and then
+// follows each host from where those ended.
+func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServer) error {
+	c := &logsCall{req: req, stream: stream, cursor: &topov1.LogCursor{Began: timestamppb.Now(), Hosts: map[string]*topov1.LogsPart{}}}
+	if err := inspect.CheckLogs(req); err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(req.GetCursor(), c.cursor); err != nil {
+		return status.Error(codes.InvalidArgument, "the cursor is not one that nimbus has given")
+	}
+	ctx, name := stream.Context(), req.GetName()
+	snap, err := in.s.read(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := find(snap, name); err != nil && snap.Pins[name] == nil {
+		return err
+	}
+	if err := stream.SendHeader(nil); err != nil {
+		return err
+	}
+
+	begin := c.readPast
+	if len(req.GetCursor()) > 0 {
+		begin = c.readOn(false)
+	}
+	for _, problem := range in.s.askHosts(ctx, snap, hostsWithLogs(snap, name), logsTimeout, begin) {
+		c.complain(problem)
+	}
+	if err := inspect.SendLines(c.past, stream.Send); err != nil || !req.GetFollow() {
+		return err
+	}
+	c.past = nil
+	if err := c.send(&topov1.LogsPart{}); err != nil {
+		return err
+	}
+	return in.s.followHosts(ctx, snap, name, c.readOn(true), c.complain)
+}
+
+func hostsWithLogs(snap *state.Snapshot, topology string) []string {
+	hosts := slices.Concat(hostsOf(snap, topology), snap.Pins[topology].GetHosts())
+	for host := range snap.Cordons { // a drain takes a host off that list, and leaves its logs there
+		if snap.Hosts[host] != nil {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
+// logsCall is one call of Logs.
+type logsCall struct {
+	req *topov1.LogsRequest
+
+	mu     sync.Mutex // so that each part is sent with the cursor that follows it
+	stream topov1.Inspect_LogsServer
+	cursor *topov1.LogCursor
+	past   []*topov1.LogLine
+}
+
+// ask makes a request of one supervisor, with the caller's choice of workers and lines.
+func (c *logsCall) ask(ctx context.Context, supervisor topov1.InspectClient, req *topov1.LogsRequest,
+	take func(*topov1.LogsPart) error,
+) error {
+	req.Name, req.Workers, req.Search, req.After = c.req.GetName(), c.req.GetWorkers(), c.req.GetSearch(), c.req.GetAfter()
+	parts, err := supervisor.Logs(ctx, req)
+	return inspect.Each(parts, err, func(part *topov1.LogsPart) error {
+		if err := inspect.CheckSearched(req, part); err != nil {
+			return err
+		}
+		return take(part)
+	})
+}
+
+// readPast adds a host's past lines to the call's. The cursor has the host only if all of its logs were read, since a
+// supervisor takes a log that lacks an offset beside others for a new one.
+func (c *logsCall) readPast(ctx context.Context, host string, supervisor topov1.InspectClient) error {
+	ends := &topov1.LogsPart{}
+	err := c.ask(ctx, supervisor, &topov1.LogsRequest{Tail: c.req.GetTail(), Since: c.req.GetSince()}, func(part *topov1.LogsPart) error {
+		advance(ends, part)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.past = latest(append(c.past, part.GetLines()...), int(c.req.GetTail()))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cursor.Hosts[host] = ends
+	return nil
+}
+
+// readOn passes on a host's lines from the cursor. A host that the cursor lacks was away or is new to the topology, and
+// its logs are read by time.
+func (c *logsCall) readOn(follow bool) hostCall {
+	return func(ctx context.Context, host string, supervisor topov1.InspectClient) error {
+		c.mu.Lock()
+		if c.cursor.GetHosts()[host] == nil {
+			c.cursor.Hosts[host] = &topov1.LogsPart{}
+		}
+		ends := c.cursor.GetHosts()[host] // one call at a time changes a host's
+		c.mu.Unlock()
+		req := proto.CloneOf(&topov1.LogsRequest{
+			Tail: inspect.MaxTail, Since: c.cursor.GetBegan(), Follow: follow, Offsets: ends.GetOffsets(), Marks: ends.GetMarks(),
+		})
+		return c.ask(ctx, supervisor, req, func(part *topov1.LogsPart) error {
+			if part.GetProblem() != "" {
+				c.complain(part.GetProblem())
+			}
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			advance(ends, part)
+			return c.send(&topov1.LogsPart{Lines: part.GetLines(), Searched: true})
+		})
+	}
+}
+
+// advance moves the ends of a host's logs past a part.
+func advance(ends, part *topov1.LogsPart) {
+	proto.Merge(ends, &topov1.LogsPart{Offsets: part.GetOffsets(), Marks: part.GetMarks()})
+}
+
+// send sends a part with the cursor. The caller holds mu, or is alone.
+func (c *logsCall) send(part *topov1.LogsPart) (err error) {
+	if part.Cursor, err = proto.Marshal(c.cursor); err != nil {
+		return err
+	}
+	return c.stream.Send(part)
+}
+
+func (c *logsCall) complain(problem string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = c.stream.Send(&topov1.LogsPart{Problem: problem}) // a failed Send ends the context
+}
+
+// latest returns the last n lines by time. Those of one worker and one time keep their order, and stay together.
+func latest(lines []*topov1.LogLine, n int) []*topov1.LogLine {
+	slices.SortStableFunc(lines, func(a, b *topov1.LogLine) int {
+		return cmp.Or(a.GetTime().AsTime().Compare(b.GetTime().AsTime()), cmp.Compare(a.GetWorker(), b.GetWorker()))
+	})
+	return slices.Delete(lines, 0, max(0, len(lines)-n))
+}
