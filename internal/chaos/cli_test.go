@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -20,7 +19,7 @@ import (
 func (c *cluster) try(args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(c.tb.Context(), 2*patience) // past its own time-outs
 	defer cancel()
-	cmd := exec.CommandContext(ctx, filepath.Join(bin, "topo"), args...)
+	cmd := exec.CommandContext(ctx, c.cli, args...)
 	var stdout, stderr bytes.Buffer
 	cmd.Dir, cmd.Stdout, cmd.Stderr = c.dir, &stdout, &stderr
 	cmd.Env = append(os.Environ(), "TOPO_OUTPUT=json",

@@ -30,16 +30,18 @@ const (
 type cluster struct {
 	tb      testing.TB
 	dir     string
+	cli     string // the path of the operator's topo
 	network *lab.Network
 	console *lab.Machine
 
 	etcd, nimbuses, hosts []*node
 }
 
-func startCluster(tb testing.TB) *cluster {
+// startCluster starts a cluster of the topo that is in the folder programs.
+func startCluster(tb testing.TB, programs string) *cluster {
 	dir, err := os.MkdirTemp("", "topo-chaos")
 	check(tb, err)
-	c := &cluster{tb: tb, dir: dir}
+	c := &cluster{tb: tb, dir: dir, cli: filepath.Join(programs, "topo")}
 	tb.Cleanup(c.reviewLogs) // after the machines have been killed
 	c.network = lab.New(tb)
 	c.console = c.network.Add("console")
@@ -71,7 +73,7 @@ func (c *cluster) addNodes(kind string, count int) (nodes []*node) {
 
 func (c *cluster) startDaemon(n *node, command, port string) {
 	n.argv = []string{
-		filepath.Join(bin, "topo"), command, "--dir=disk", "--listen=" + n.IP + ":" + port,
+		c.cli, command, "--dir=disk", "--listen=" + n.IP + ":" + port,
 		"--etcd=" + list(c.etcd, "{ip}:"+etcdPort), "--certs=" + c.certs(command, n.Name),
 	}
 	n.start()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/topo/topo/internal/testserver"
@@ -57,6 +58,10 @@ func (c *cluster) etcdLeader() (leader *node) {
 		return errors.New("no member leads")
 	})
 	return leader
+}
+
+func (c *cluster) etcdFollower() *node {
+	return c.etcd[(slices.Index(c.etcd, c.etcdLeader())+1)%len(c.etcd)]
 }
 
 func (c *cluster) askEtcd(member *node, path string) ([]byte, error) {

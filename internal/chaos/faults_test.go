@@ -70,6 +70,8 @@ var faults = []fault{
 	{"freeze-host", failsOver, freezeHost},
 	{"lose-host", failsOver, loseHost},
 	{"crash-host", failsOver, crashHost},
+	{"lose-etcd-follower-and-host", failsOver, func(r *run) { r.loseHostBeside(r.etcdFollower()) }},
+	{"lose-etcd-leader-and-host", failsOver, func(r *run) { r.loseHostBeside(r.etcdLeader()) }},
 	{"lose-leader-and-host", failsOver, loseLeaderAndHost},
 
 	{"rebalance", handsOver, rebalance},
@@ -223,6 +225,12 @@ func crashHost(r *run) {
 	host.destroy()
 	defer host.start()
 	r.awaitFlow()
+}
+
+// loseHostBeside silences a member of etcd together with a host, as if the two shared a machine.
+func (r *run) loseHostBeside(member *node) {
+	defer r.network.Isolate(member.Machine)()
+	loseHost(r)
 }
 
 // loseLeaderAndHost leaves the failover to a nimbus that was not given the binary by the submitter.

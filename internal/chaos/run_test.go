@@ -47,7 +47,11 @@ type run struct {
 
 // startRun submits the workload to a new cluster, and waits until it flows.
 func startRun(tb testing.TB, seed uint64, load workload) *run {
-	r := &run{cluster: startCluster(tb), load: load, dice: rand.New(rand.NewPCG(seed, 0))}
+	return startRunOn(startCluster(tb, bin), seed, load)
+}
+
+func startRunOn(c *cluster, seed uint64, load workload) *run {
+	r := &run{cluster: c, load: load, dice: rand.New(rand.NewPCG(seed, 0))}
 	binary, args := load.program()
 	submit := []string{"submit", binary, "--name", topologyName, "--workers=3", "--timeout=" + patience.String(), "--"}
 	r.change(func() bool {
