@@ -31,6 +31,9 @@ func (t *Topology) Graph() (*topov1.Graph, error) {
 			Name: c.Name, Tasks: uint32(c.tasks),
 			Placement: proto.CloneOf(c.placement), Resources: proto.CloneOf(c.resources),
 		}
+		if c.TickEvery > 0 {
+			described.TickEvery = durationpb.New(c.TickEvery)
+		}
 		for _, s := range c.Streams {
 			described.Streams = append(described.Streams, &topov1.Stream{Name: s.Name, Type: s.Type})
 		}

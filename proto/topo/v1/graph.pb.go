@@ -211,6 +211,8 @@ type Component struct {
 	Placement *Placement `protobuf:"bytes,5,opt,name=placement,proto3" json:"placement,omitempty"`
 	// What each of its tasks needs. Zero means that it has not said.
 	Resources *Resources `protobuf:"bytes,6,opt,name=resources,proto3" json:"resources,omitempty"`
+	// The period of a bolt's Tick, until which it may hold its inputs.
+	TickEvery *durationpb.Duration `protobuf:"bytes,8,opt,name=tick_every,json=tickEvery,proto3" json:"tick_every,omitempty"`
 	// Present if whoever runs it cannot change its code, but only its configuration.
 	Configuration *Configuration `protobuf:"bytes,7,opt,name=configuration,proto3" json:"configuration,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -285,6 +287,13 @@ func (x *Component) GetPlacement() *Placement {
 func (x *Component) GetResources() *Resources {
 	if x != nil {
 		return x.Resources
+	}
+	return nil
+}
+
+func (x *Component) GetTickEvery() *durationpb.Duration {
+	if x != nil {
+		return x.TickEvery
 	}
 	return nil
 }
@@ -583,14 +592,16 @@ const file_topo_v1_graph_proto_rawDesc = "" +
 	"\rdrain_timeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\x12\"\n" +
 	"\fcheckpointed\x18\x06 \x01(\bR\fcheckpointed\x12!\n" +
 	"\fstate_schema\x18\a \x01(\fR\vstateSchema\x12\x16\n" +
-	"\x06forget\x18\b \x03(\tR\x06forget\"\xaa\x02\n" +
+	"\x06forget\x18\b \x03(\tR\x06forget\"\xe4\x02\n" +
 	"\tComponent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12)\n" +
 	"\astreams\x18\x03 \x03(\v2\x0f.topo.v1.StreamR\astreams\x12&\n" +
 	"\x06inputs\x18\x04 \x03(\v2\x0e.topo.v1.InputR\x06inputs\x120\n" +
 	"\tplacement\x18\x05 \x01(\v2\x12.topo.v1.PlacementR\tplacement\x120\n" +
-	"\tresources\x18\x06 \x01(\v2\x12.topo.v1.ResourcesR\tresources\x12<\n" +
+	"\tresources\x18\x06 \x01(\v2\x12.topo.v1.ResourcesR\tresources\x128\n" +
+	"\n" +
+	"tick_every\x18\b \x01(\v2\x19.google.protobuf.DurationR\ttickEvery\x12<\n" +
 	"\rconfiguration\x18\a \x01(\v2\x16.topo.v1.ConfigurationR\rconfiguration\"~\n" +
 	"\rConfiguration\x124\n" +
 	"\x04keys\x18\x01 \x03(\v2 .topo.v1.Configuration.KeysEntryR\x04keys\x1a7\n" +
@@ -659,15 +670,16 @@ var file_topo_v1_graph_proto_depIdxs = []int32{
 	6,  // 3: topo.v1.Component.inputs:type_name -> topo.v1.Input
 	7,  // 4: topo.v1.Component.placement:type_name -> topo.v1.Placement
 	4,  // 5: topo.v1.Component.resources:type_name -> topo.v1.Resources
-	3,  // 6: topo.v1.Component.configuration:type_name -> topo.v1.Configuration
-	8,  // 7: topo.v1.Configuration.keys:type_name -> topo.v1.Configuration.KeysEntry
-	0,  // 8: topo.v1.Input.grouping:type_name -> topo.v1.Grouping
-	9,  // 9: topo.v1.Placement.labels:type_name -> topo.v1.Placement.LabelsEntry
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	10, // 6: topo.v1.Component.tick_every:type_name -> google.protobuf.Duration
+	3,  // 7: topo.v1.Component.configuration:type_name -> topo.v1.Configuration
+	8,  // 8: topo.v1.Configuration.keys:type_name -> topo.v1.Configuration.KeysEntry
+	0,  // 9: topo.v1.Input.grouping:type_name -> topo.v1.Grouping
+	9,  // 10: topo.v1.Placement.labels:type_name -> topo.v1.Placement.LabelsEntry
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_graph_proto_init() }

@@ -510,11 +510,11 @@ type Trial struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Terms *TrialTerms            `protobuf:"bytes,1,opt,name=terms,proto3" json:"terms,omitempty"`
 	Phase TrialPhase             `protobuf:"varint,2,opt,name=phase,proto3,enum=topo.v1.TrialPhase" json:"phase,omitempty"`
-	// By component, what was already wrong under the current revision.
+	// By component, how the current revision fared. "(checkpoints)" stands for those.
 	Baseline map[string]*Baseline `protobuf:"bytes,3,rep,name=baseline,proto3" json:"baseline,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Why the revision is unhealthy, once it has been for a moment.
 	Fault string `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
-	// What the verdict waits for, if the watch is over and there is none yet. It
+	// The work that stands still, and without which the revision is not accepted. It
 	// quotes no error.
 	Waiting       string `protobuf:"bytes,5,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -660,10 +660,12 @@ type Baseline struct {
 	Problem string `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
 	// For a spout, the values that it read in a second, if it was reading steadily.
 	Rate float64 `protobuf:"fixed64,3,opt,name=rate,proto3" json:"rate,omitempty"`
-	// The longest that it took, in seconds, for a call or to settle a held input.
+	// How long its slow calls, held inputs, trees or checkpoints took, in seconds.
 	SlowestSeconds float64 `protobuf:"fixed64,4,opt,name=slowest_seconds,json=slowestSeconds,proto3" json:"slowest_seconds,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The number of a spout's tasks, if every one of them was reading steadily.
+	SteadyTasks   uint32 `protobuf:"varint,5,opt,name=steady_tasks,json=steadyTasks,proto3" json:"steady_tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Baseline) Reset() {
@@ -720,6 +722,13 @@ func (x *Baseline) GetRate() float64 {
 func (x *Baseline) GetSlowestSeconds() float64 {
 	if x != nil {
 		return x.SlowestSeconds
+	}
+	return 0
+}
+
+func (x *Baseline) GetSteadyTasks() uint32 {
+	if x != nil {
+		return x.SteadyTasks
 	}
 	return 0
 }
@@ -1295,12 +1304,13 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\x05watch\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05watch\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12&\n" +
 	"\fmax_failures\x18\x03 \x01(\x01H\x00R\vmaxFailures\x88\x01\x01B\x0f\n" +
-	"\r_max_failures\"}\n" +
+	"\r_max_failures\"\xa0\x01\n" +
 	"\bBaseline\x12\x1a\n" +
 	"\bfailures\x18\x01 \x01(\x01R\bfailures\x12\x18\n" +
 	"\aproblem\x18\x02 \x01(\tR\aproblem\x12\x12\n" +
 	"\x04rate\x18\x03 \x01(\x01R\x04rate\x12'\n" +
-	"\x0fslowest_seconds\x18\x04 \x01(\x01R\x0eslowestSeconds\"\xbf\x02\n" +
+	"\x0fslowest_seconds\x18\x04 \x01(\x01R\x0eslowestSeconds\x12!\n" +
+	"\fsteady_tasks\x18\x05 \x01(\rR\vsteadyTasks\"\xbf\x02\n" +
 	"\x0eUpgradeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x05graph\x18\x02 \x01(\v2\x0e.topo.v1.GraphR\x05graph\x12*\n" +
