@@ -27,6 +27,9 @@ const (
 
 	// callTimeout bounds every call to etcd, whose client would wait for ever.
 	callTimeout = 5 * time.Second
+	// memberSilence is how long a member of etcd may leave what was sent to it unacknowledged before calls go to the
+	// others. It is below the time in which a dead host is found, since the two may have shared a machine.
+	memberSilence = 2 * time.Second
 	// retryDelay is the pause before a failed watch or lease is set up again.
 	retryDelay = 500 * time.Millisecond
 )
@@ -51,7 +54,7 @@ func Open(endpoints []string, prefix string, options ...grpc.DialOption) (*Store
 		Endpoints:            endpoints,
 		Logger:               zap.NewNop(),
 		DialKeepAliveTime:    10 * time.Second,
-		DialKeepAliveTimeout: callTimeout,
+		DialKeepAliveTimeout: memberSilence,
 		DialOptions: append(options,
 			grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: callTimeout}),
 		),
