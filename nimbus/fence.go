@@ -56,7 +56,7 @@ func unsupervised(snap *state.Snapshot) (orphans []*topov1.Orphan) {
 }
 
 func (s *server) fence(ctx context.Context, o *topov1.Orphan) error {
-	conn, err := endpoint.Dial(o.GetAddress(), s.creds, pki.Worker)
+	conn, err := endpoint.Dial(o.GetAddress(), s.trust, pki.Worker)
 	if err != nil {
 		return err
 	}

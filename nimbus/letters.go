@@ -34,7 +34,7 @@ func (s *server) openLetters(ctx context.Context, topology string) (letters.Stor
 		}
 	}
 	for id, host := range snap.Hosts {
-		conn, err := endpoint.Dial(host.GetAddress(), s.creds, pki.Supervisor)
+		conn, err := endpoint.Dial(host.GetAddress(), s.trust, pki.Supervisor)
 		if err != nil {
 			union.Absent = union.Absent.With(fmt.Sprintf("supervisor %s cannot be dialled: %v", id, err))
 			continue

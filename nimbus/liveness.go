@@ -156,7 +156,7 @@ func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 }
 
 func (s *server) askWitness(ctx context.Context, witness *topov1.Host, suspect string) (*topov1.ProbeResponse, error) {
-	conn, err := endpoint.Dial(witness.GetAddress(), s.creds, pki.Supervisor)
+	conn, err := endpoint.Dial(witness.GetAddress(), s.trust, pki.Supervisor)
 	if err != nil {
 		return nil, err
 	}

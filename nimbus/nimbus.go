@@ -30,7 +30,7 @@ import (
 
 // Config is what a nimbus needs. Only Etcd and Dir are required.
 type Config struct {
-	// Etcd holds the addresses of etcd's members.
+	// Etcd holds the addresses of etcd's members. Whoever can write to them can run code on every host.
 	Etcd []string
 	// EtcdPrefix is where the cluster's keys are in etcd; "/topo" if empty.
 	EtcdPrefix string
@@ -43,8 +43,11 @@ type Config struct {
 	// Certs is a nimbus's folder from `topo certs`. With it, every link has mutual TLS, and callers are held to their
 	// roles. Members of etcd that are written as http://HOST:PORT are the exception.
 	Certs string
-	// Insecure allows links without TLS to leave loopback. Without Certs, whoever then reaches the API can run code on
-	// every host.
+	// AllowUsers names, by name or id, the users of this machine who may call nimbus without Certs, and whose daemons it
+	// calls. Its own user and root always may. "*" stands for everyone.
+	AllowUsers []string
+	// Insecure allows links without TLS to leave loopback. Without Certs, whoever then reaches the API from another
+	// machine can run code on every host.
 	Insecure bool
 	// Health, if set, is the address at which /healthz and /readyz are served over plain HTTP.
 	Health string
@@ -85,6 +88,7 @@ type server struct {
 
 	log    *slog.Logger
 	creds  *pki.Credentials // nil without TLS
+	trust  *endpoint.Trust
 	self   *topov1.Leader
 	store  *state.Store
 	mirror *state.Mirror
@@ -103,15 +107,23 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	etcdTLS, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
+	etcdOptions, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
 	if err != nil {
 		return err
 	}
+	trust, err := endpoint.DaemonTrust(pki.Nimbus, creds, cfg.AllowUsers)
+	if err != nil {
+		return err
+	}
+	etcdOptions = append(etcdOptions, endpoint.PlainEtcd(cfg.Etcd, trust)...)
 	dir, err := home.Claim("nimbus", cfg.Dir)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
+	if err := dir.MakePrivate("blobs"); err != nil {
+		return err
+	}
 	listener, err := endpoint.Listen(cmp.Or(cfg.Listen, endpoint.DefaultNimbus), cfg.Advertise, cfg.Insecure || creds != nil)
 	if err != nil {
 		return err
@@ -120,7 +132,7 @@ func Run(ctx context.Context, cfg Config) error {
 
 	s := &server{
 		log: cmp.Or(cfg.Logger, slog.Default()), creds: creds, self: &topov1.Leader{Address: listener.Address()},
-		failoverAfter: cfg.FailoverAfter,
+		trust: trust, failoverAfter: cfg.FailoverAfter,
 	}
 	if s.self.Id, err = dir.ID(); err != nil {
 		return err
@@ -128,7 +140,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if s.blobs, err = depot.Open(filepath.Join(dir.Dir, "blobs"), s.dialPeer); err != nil {
 		return err
 	}
-	if s.store, err = state.Open(cfg.Etcd, cfg.EtcdPrefix, etcdTLS...); err != nil {
+	if s.store, err = state.Open(cfg.Etcd, cfg.EtcdPrefix, etcdOptions...); err != nil {
 		return err
 	}
 	defer s.store.Close()
@@ -140,7 +152,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer web.close()
 
-	api := ui.NewAPI(endpoint.NewServer(creds, s.log))
+	api := ui.NewAPI(endpoint.NewServer(trust, s.log))
 	topov1.RegisterDashboardServer(api, web)
 	topov1.RegisterNimbusServer(api, s)
 	topov1.RegisterReleasesServer(api, s)

@@ -129,7 +129,7 @@ func (s *server) evacuate(ctx context.Context, snap *state.Snapshot, host string
 	if snap.Hosts[host] == nil {
 		return "", 0, status.Error(codes.Unavailable, "its supervisor is lost")
 	}
-	conn, err := endpoint.Dial(snap.Hosts[host].GetAddress(), s.creds, pki.Supervisor)
+	conn, err := endpoint.Dial(snap.Hosts[host].GetAddress(), s.trust, pki.Supervisor)
 	if err != nil {
 		return "", 0, err
 	}

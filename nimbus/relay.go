@@ -35,7 +35,7 @@ func (s *server) callHost(ctx context.Context, snap *state.Snapshot, host string
 	if snap.Hosts[host] == nil {
 		return fmt.Sprintf("supervisor %s is lost", host)
 	}
-	conn, err := endpoint.Dial(snap.Hosts[host].GetAddress(), s.creds, pki.Supervisor)
+	conn, err := endpoint.Dial(snap.Hosts[host].GetAddress(), s.trust, pki.Supervisor)
 	if err == nil {
 		defer conn.Close()
 		err = call(ctx, host, topov1.NewInspectClient(conn))

@@ -60,7 +60,7 @@ func (s *server) Replicate(ctx context.Context, req *topov1.ReplicateRequest) (*
 }
 
 func (s *server) dialPeer(addr string) (*grpc.ClientConn, error) {
-	return endpoint.Dial(addr, s.creds, pki.Nimbus)
+	return endpoint.Dial(addr, s.trust, pki.Nimbus)
 }
 
 // others returns the addresses of the live nimbuses but this one.

@@ -47,7 +47,7 @@ func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*
 }
 
 func (s *server) callWorker(address string, call func(topov1.MeshClient) error) error {
-	conn, err := endpoint.Dial(address, s.creds, pki.Worker)
+	conn, err := endpoint.Dial(address, s.trust, pki.Worker)
 	if err != nil {
 		return err
 	}

@@ -109,7 +109,7 @@ func (s *server) survey(ctx context.Context, snap *state.Snapshot, hosts []strin
 }
 
 func (s *server) ask(ctx context.Context, host *topov1.Host, topology string) (*topov1.WorkersResponse, error) {
-	conn, err := endpoint.Dial(host.GetAddress(), s.creds, pki.Supervisor)
+	conn, err := endpoint.Dial(host.GetAddress(), s.trust, pki.Supervisor)
 	if err != nil {
 		return nil, err
 	}

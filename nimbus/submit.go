@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/name"
 	"github.com/topo/topo/internal/program"
 	"github.com/topo/topo/internal/scheduler"
@@ -31,6 +32,7 @@ func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1
 		Workers:    cmp.Or(req.GetWorkers(), req.GetGraph().GetWorkers(), 1),
 		Revision:   1,
 		Submitted:  timestamppb.Now(),
+		Submitter:  endpoint.Caller(ctx).Name,
 		Savepoint:  req.GetSavepoint(),
 	}
 	if err := cmp.Or(checkTopology(t), checkSavepoint(t)); err != nil {

@@ -33,7 +33,7 @@ func (s *server) openDashboard(cfg Config) (d *dashboard, err error) {
 		return d, nil
 	}
 	d.site, err = ui.Open(ui.Config{
-		Listen: cfg.Web, Advertise: cfg.Advertise, Insecure: cfg.Insecure, Credentials: s.creds,
+		Listen: cfg.Web, Advertise: cfg.Advertise, Insecure: cfg.Insecure, Trust: s.trust,
 		Certificate: cfg.WebCert, Hosts: cfg.WebHosts, Log: s.log,
 	})
 	if err != nil {

@@ -148,6 +148,7 @@ func (s *supervisor) sendOrders(stream topov1.WorkerControl_AttachServer, w *wor
 func (s *supervisor) orders(w *worker, r *run) *topov1.Orders {
 	o := proto.CloneOf(w.record.GetSpec().GetOrders())
 	o.HostId, o.DataDir, o.ReportId = s.host.GetId(), w.dataDir, r.reportID
+	o.LocalUsers = s.trust.Users()
 	if o.GetCheckpoints() != nil {
 		o.Checkpoints.Store = s.cfg.Checkpoints
 	}

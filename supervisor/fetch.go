@@ -25,7 +25,7 @@ func (s *supervisor) openDepot() (err error) {
 	if s.cfg.KeepBlobs < 0 || s.cfg.KeepLogs < 0 {
 		return errors.New("--keep-blobs and --keep-logs cannot be negative")
 	}
-	dial := func(addr string) (*grpc.ClientConn, error) { return endpoint.Dial(addr, s.creds, pki.Nimbus) }
+	dial := func(addr string) (*grpc.ClientConn, error) { return endpoint.Dial(addr, s.trust, pki.Nimbus) }
 	if s.depot, err = depot.Open(filepath.Join(s.dir, "blobs"), dial); err == nil {
 		s.blobs = s.depot.Store
 	}

@@ -137,7 +137,7 @@ type carrier func(topov1.SupervisorClient, context.Context, ...grpc.CallOption) 
 func (s *supervisor) handOver(ctx context.Context, to *topov1.Host, call carrier, head *topov1.HandOverRequest,
 	content io.Reader,
 ) error {
-	conn, err := endpoint.Dial(to.GetAddress(), s.creds, pki.Supervisor)
+	conn, err := endpoint.Dial(to.GetAddress(), s.trust, pki.Supervisor)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type controlSocket struct {
 // listenControl listens in a private folder inside dir, or under /tmp if that path would be too long for a socket.
 // The caller holds dir's lock, so any socket that is already there is a dead supervisor's.
 //
-// If workers run as other users, any user may connect, and only the ticket keeps strangers out.
+// If workers run as other users, any user may connect, and the server refuses all but those.
 func listenControl(dir, host string, otherUsers bool) (*controlSocket, error) {
 	const file = "control.sock"
 	private := filepath.Join(dir, "run")
@@ -64,7 +64,10 @@ func (c *controlSocket) target() string {
 	return (&url.URL{Scheme: "unix", Path: c.Addr().String()}).String()
 }
 
-func (c *controlSocket) close() {
+// close keeps the folder if workers will go on dialling, so that no other user can make one in its place under /tmp.
+func (c *controlSocket) close(workersRemain bool) {
 	_ = c.Close()
-	_ = os.Remove(c.dir)
+	if !workersRemain {
+		_ = os.Remove(c.dir)
+	}
 }

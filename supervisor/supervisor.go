@@ -49,7 +49,7 @@ import (
 
 // Config is what a supervisor needs. Only Etcd and Dir are required.
 type Config struct {
-	// Etcd holds the addresses of etcd's members. The supervisor finds nimbus there.
+	// Etcd holds the addresses of etcd's members. The supervisor finds nimbus there, and runs what is assigned there.
 	Etcd []string
 	// EtcdPrefix is where the cluster's keys are in etcd; "/topo" if empty.
 	EtcdPrefix string
@@ -68,6 +68,9 @@ type Config struct {
 	// Certs is a supervisor's folder from `topo certs`. With it, every link has mutual TLS, its workers' too. Members
 	// of etcd that are written as http://HOST:PORT are the exception.
 	Certs string
+	// AllowUsers names, by name or id, the users of this machine who may call the supervisor and its workers without
+	// Certs, and whose daemons and workers these call. Its own user and root always may. "*" stands for everyone.
+	AllowUsers []string
 	// Insecure allows links without TLS to leave loopback.
 	Insecure bool
 	// Health, if set, is the address at which /healthz and /readyz are served over plain HTTP.
@@ -116,6 +119,7 @@ type supervisor struct {
 	cfg      Config
 	log      *slog.Logger
 	creds    *pki.Credentials // nil without TLS
+	trust    *endpoint.Trust
 	users    users
 	dir      string
 	host     *topov1.Host
@@ -164,15 +168,22 @@ func Run(ctx context.Context, cfg Config) error {
 	if s.creds, err = pki.Load(cfg.Certs, pki.Supervisor); err != nil {
 		return err
 	}
-	etcdTLS, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
+	etcdOptions, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
 	if err != nil {
 		return err
 	}
+	if s.trust, err = endpoint.DaemonTrust(pki.Supervisor, s.creds, cfg.AllowUsers); err != nil {
+		return err
+	}
+	etcdOptions = append(etcdOptions, endpoint.PlainEtcd(cfg.Etcd, s.trust)...)
 	dir, err := home.Claim("a supervisor", cfg.Dir)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
+	if err := dir.MakePrivate(privateFolders(cfg)...); err != nil {
+		return err
+	}
 	s.listener, err = endpoint.Listen(cmp.Or(cfg.Listen, "127.0.0.1:0"), cfg.Advertise, cfg.Insecure || s.creds != nil)
 	if err != nil {
 		return err
@@ -200,7 +211,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := s.openDepot(); err != nil {
 		return err
 	}
-	if s.store, err = state.Open(cfg.Etcd, cfg.EtcdPrefix, etcdTLS...); err != nil {
+	if s.store, err = state.Open(cfg.Etcd, cfg.EtcdPrefix, etcdOptions...); err != nil {
 		return err
 	}
 	defer s.store.Close()
@@ -213,16 +224,16 @@ func (s *supervisor) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer socket.close()
+	defer func() { socket.close(s.leavesWorkers()) }()
 	s.target = socket.target()
 	if err := s.adopt(); err != nil {
 		return err
 	}
 
-	// On the Unix socket, a ticket is the credential. The pings end the stream of a worker that is frozen.
+	// On the Unix socket, a ticket says which worker calls. The pings end the stream of a worker that is frozen.
 	pings := keepalive.ServerParameters{Time: 5 * time.Second, Timeout: 5 * time.Second}
-	control := endpoint.NewServer(nil, s.log, grpc.KeepaliveParams(pings), grpc.MaxRecvMsgSize(maxReport))
-	api := endpoint.NewServer(s.creds, s.log)
+	control := endpoint.NewServer(s.workersTrust(), s.log, grpc.KeepaliveParams(pings), grpc.MaxRecvMsgSize(maxReport))
+	api := endpoint.NewServer(s.trust, s.log)
 	topov1.RegisterWorkerControlServer(control, s)
 	topov1.RegisterSupervisorServer(api, s)
 	letters.Register(api, s.openLetters)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/printable"
 	"github.com/topo/topo/internal/state"
 )
@@ -28,6 +29,20 @@ const (
 func etcdFlags(cmd *cobra.Command, endpoints *[]string, prefix *string) {
 	cmd.Flags().StringSliceVar(endpoints, "etcd", []string{"127.0.0.1:2379"}, "the `addresses` of etcd's members")
 	cmd.Flags().StringVar(prefix, "etcd-prefix", state.DefaultPrefix, "the `prefix` of this cluster's keys in etcd")
+}
+
+func allowUserFlag(cmd *cobra.Command, users *[]string) {
+	cmd.Flags().StringSliceVar(users, "allow-user", nil,
+		"other `users` of this machine who may use the cluster without certificates; * for all")
+}
+
+// warnOfOpenEtcd tells of the one way into a cluster that its daemons cannot close.
+func warnOfOpenEtcd(log *slog.Logger, members []string, certs string) {
+	if open := endpoint.OpenEtcd(members, certs); len(open) > 0 {
+		log.Warn("an etcd without TLS lets every user who reaches its port change what this cluster runs: "+
+			"give it certificates, or a socket in a private folder, as in --etcd unix:///run/etcd/etcd.sock",
+			"etcd", strings.Join(open, ","))
+	}
 }
 
 // logger logs to stderr, in JSON if that is the output's format.

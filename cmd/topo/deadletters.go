@@ -141,7 +141,7 @@ func (l *lettersCommand) run(cmd *cobra.Command, args []string) (err error) {
 		}
 		l.store, l.idle = folder, folder.Idle()
 	} else {
-		if l.client, err = control.Dial(l.nimbus, l.certs); err != nil {
+		if l.client, err = l.dial(); err != nil {
 			return err
 		}
 		defer l.client.Close()

@@ -44,6 +44,7 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 			return devcluster.Run(ctx, cfg)
 		},
 	}
+	allowUserFlag(cmd, &cfg.AllowUsers)
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Dir, "dir", "topo-data/.dev", "the `folder` for the cluster's state and its topologies' data")
 	flags.StringVar(&cfg.Listen, "listen", endpoint.DefaultNimbus, "nimbus's `address`; port 0 takes a free one")

@@ -23,12 +23,14 @@ func (c *cli) nimbusDaemon() *cobra.Command {
 			cfg.Ready = func(at nimbus.Addresses) {
 				c.ready(cmd, map[string]string{"nimbus": at.API, "web": at.Web}, "listening at "+at.API)
 				c.showPage(cmd, at.Web)
+				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
 				started()
 			}
 			return nimbus.Run(cmd.Context(), cfg)
 		},
 	}
 	etcdFlags(cmd, &cfg.Etcd, &cfg.EtcdPrefix)
+	allowUserFlag(cmd, &cfg.AllowUsers)
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Dir, "dir", "", "the `folder` for submitted binaries and files")
 	flags.DurationVar(&cfg.KeepBlobs, "keep-blobs", depot.DefaultKeep, keepBlobsUsage)

@@ -23,6 +23,8 @@ type cli struct {
 	nimbus string
 	certs  string
 	output string
+	// nimbusUsers are the other users of this machine whose nimbus may be called without TLS.
+	nimbusUsers []string
 	// understood is set once the command line has been accepted, so that a later error is not one of usage.
 	understood bool
 }
@@ -52,6 +54,8 @@ Every flag can also be given in the environment: --env-file is TOPO_ENV_FILE.`,
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.nimbus, "nimbus", endpoint.DefaultNimbus,
 		"nimbus's `address`, or those of several with commas between")
+	flags.StringSliceVar(&c.nimbusUsers, "nimbus-user", nil,
+		"the `user` who runs nimbus, if that is another user of this machine and there are no certificates")
 	flags.StringVar(&c.certs, "certs", "", "your own `folder` of certificates, from topo certs; it turns TLS on")
 	flags.StringVarP(&c.output, "output", "o", "table", "the output's `format`: table or json")
 	cobra.CheckErr(root.RegisterFlagCompletionFunc("output",
@@ -104,10 +108,14 @@ func (c *cli) print(cmd *cobra.Command, value any, text string) error {
 	return err
 }
 
+func (c *cli) dial() (*control.Client, error) {
+	return control.Dial(c.nimbus, c.certs, c.nimbusUsers...)
+}
+
 // withClient makes a command's action of one that talks to nimbus.
 func (c *cli) withClient(do func(*cobra.Command, *control.Client, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		client, err := control.Dial(c.nimbus, c.certs)
+		client, err := c.dial()
 		if err != nil {
 			return err
 		}
@@ -129,7 +137,7 @@ func (c *cli) completeName(cmd *cobra.Command, args []string, _ string) (names [
 	if len(args) > 0 || flagsFromEnv(cmd) != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	client, err := control.Dial(c.nimbus, c.certs)
+	client, err := c.dial()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

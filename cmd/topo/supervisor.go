@@ -24,12 +24,14 @@ When it stops, its workers go on. Started again on the same --dir, it adopts the
 			started := notifySystemd()
 			cfg.Ready = func(host string) {
 				c.ready(cmd, map[string]string{"host": host}, "host "+host)
+				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
 				started()
 			}
 			return supervisor.Run(cmd.Context(), cfg)
 		},
 	}
 	etcdFlags(cmd, &cfg.Etcd, &cfg.EtcdPrefix)
+	allowUserFlag(cmd, &cfg.AllowUsers)
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Dir, "dir", "", "the `folder` for this host's identity, its workers' logs and their data")
 	flags.Var(labels(cfg.Labels), "label", "a `KEY=VALUE` label for this host (repeatable)")

@@ -32,13 +32,17 @@ type Client struct {
 }
 
 // Dial returns a client of the nimbuses at addr, a list with commas in which one live nimbus is enough. It connects on
-// first use, and with TLS if it is given a folder of certificates.
-func Dial(addr, certs string) (*Client, error) {
+// first use, and with TLS if it is given a folder of certificates. Without, owners are as --nimbus-user takes them.
+func Dial(addr, certs string, owners ...string) (*Client, error) {
 	creds, err := pki.Load(certs, "")
 	if err != nil {
 		return nil, err
 	}
-	conn, err := newRouter(addr, creds)
+	trust, err := endpoint.ClientTrust(creds, owners)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := newRouter(addr, trust)
 	if err != nil {
 		return nil, fmt.Errorf("--nimbus: %w", err)
 	}

@@ -41,7 +41,7 @@ const (
 //
 // A stream that has been opened is never repeated.
 type router struct {
-	creds *pki.Credentials // nil without TLS
+	trust *endpoint.Trust
 
 	mu      sync.Mutex
 	known   []string // the addresses that it was given, and those that they have named
@@ -58,8 +58,8 @@ type choice struct {
 }
 
 // newRouter takes addresses separated by commas.
-func newRouter(list string, creds *pki.Credentials) (*router, error) {
-	r := &router{creds: creds}
+func newRouter(list string, trust *endpoint.Trust) (*router, error) {
+	r := &router{trust: trust}
 	for addr := range strings.SplitSeq(strings.Trim(list, ", "), ",") {
 		addr = strings.TrimSpace(addr)
 		conn, err := r.dial(addr) // this only checks it
@@ -73,7 +73,7 @@ func newRouter(list string, creds *pki.Credentials) (*router, error) {
 }
 
 func (r *router) dial(addr string) (*grpc.ClientConn, error) {
-	return endpoint.Dial(addr, r.creds, pki.Nimbus)
+	return endpoint.Dial(addr, r.trust, pki.Nimbus)
 }
 
 // addresses returns those of every nimbus that it has heard of.
@@ -256,11 +256,11 @@ func (r *router) failure(latest map[string]error) error {
 		err, answered := latest[addr]
 		switch {
 		case !answered:
-			err = explain(status.Error(codes.DeadlineExceeded, ""), addr, r.creds)
+			err = explain(status.Error(codes.DeadlineExceeded, ""), addr, r.trust.Credentials())
 		case err == nil:
 			err = fmt.Errorf("the nimbus at %s is on standby, and no leader has answered", addr)
 		default:
-			err = explain(err, addr, r.creds)
+			err = explain(err, addr, r.trust.Credentials())
 		}
 		lines = append(lines, err.Error())
 		unreachable = unreachable && errors.As(err, new(UnreachableError))

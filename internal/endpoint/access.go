@@ -136,10 +136,14 @@ func admit(creds *pki.Credentials, log, refusals *slog.Logger) tap.ServerInHandl
 		if err != nil {
 			refusals.Warn("refused a call", "from", from, "error", status.Convert(err).Message())
 		} else if slices.Equal(access[server.Role][method], admins) {
-			log.Info("an admin calls", "admin", id.Name, "method", method, "from", from)
+			logAdmin(log, id.Name, method, from)
 		}
 		return ctx, err
 	}
+}
+
+func logAdmin(log *slog.Logger, name, method, from string) {
+	log.Info("an admin calls", "admin", name, "method", method, "from", from)
 }
 
 // caller returns who makes a call, and from where. Its error is a gRPC status.
@@ -148,14 +152,18 @@ func caller(ctx context.Context) (id pki.Identity, from string, err error) {
 	if !ok {
 		return id, "", status.Error(codes.Unauthenticated, "the call has no peer")
 	}
-	info, _ := p.AuthInfo.(credentials.TLSInfo) // without TLS, it has no certificates
+	if local, ok := p.AuthInfo.(localCaller); ok {
+		return local.identity(), p.Addr.String(), nil
+	}
+	info, _ := p.AuthInfo.(credentials.TLSInfo)
 	if id, err = pki.Peer(info.State); err != nil {
 		return pki.Identity{}, p.Addr.String(), status.Error(codes.Unauthenticated, err.Error())
 	}
 	return id, p.Addr.String(), nil
 }
 
-// Caller returns who makes the call that ctx belongs to. It is the zero Identity on a server without TLS.
+// Caller returns who makes the call that ctx belongs to. Without TLS, a user of this machine is an admin with that
+// user's name, and a caller on another machine is the zero Identity.
 func Caller(ctx context.Context) pki.Identity {
 	id, _, _ := caller(ctx)
 	return id

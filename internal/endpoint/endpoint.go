@@ -1,5 +1,6 @@
 // Package endpoint opens a cluster's listeners and connections. With credentials they have mutual TLS, and every call
-// is checked against the table in access.go. Without, they stay on loopback unless told otherwise.
+// is checked against the table in access.go. Without, they stay on loopback unless told otherwise, and both ends go by
+// the user that the kernel gives for the other (trust.go).
 package endpoint
 
 import (
@@ -77,22 +78,26 @@ func (l *Listener) Address() string {
 }
 
 // NewServer returns a gRPC server behind Guard, which accepts Dial's keepalives, and whose Stop waits for its handlers.
-func NewServer(creds *pki.Credentials, log *slog.Logger, more ...grpc.ServerOption) *grpc.Server {
-	return grpc.NewServer(slices.Concat(Guard(creds, log), []grpc.ServerOption{
+func NewServer(trust *Trust, log *slog.Logger, more ...grpc.ServerOption) *grpc.Server {
+	return grpc.NewServer(slices.Concat(Guard(trust, log), []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxRequest),
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
 	}, more)...)
 }
 
-// Dial returns a connection to a nimbus or a supervisor, which must prove that role unless creds is nil. A call on it
-// fails if the peer falls silent, however long the call itself may take.
-func Dial(addr string, creds *pki.Credentials, role pki.Role) (*grpc.ClientConn, error) {
+// Dial returns a connection to a server that has the role, as Expect checks. A call on it fails if the peer falls
+// silent, however long the call itself may take.
+func Dial(addr string, trust *Trust, role pki.Role) (*grpc.ClientConn, error) {
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		return nil, fmt.Errorf("%q is not an address: write it as HOST:PORT, such as %s", addr, DefaultNimbus)
 	}
+	if role == pki.Worker && trust.Credentials() == nil {
+		// Only its supervisor knows a worker's user. Nimbus neither gives a worker anything private nor obeys it.
+		trust = Everyone()
+	}
 	return grpc.NewClient("passthrough:///"+addr,
-		Expect(creds, pki.Identity{Role: role}),
+		Expect(trust, pki.Identity{Role: role}),
 		grpc.WithNoProxy(),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 20 * time.Second}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReply)),

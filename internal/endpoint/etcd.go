@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -48,6 +49,52 @@ func Etcd(members []string, certs string, allowRemote bool) ([]grpc.DialOption, 
 		return nil, fmt.Errorf("--certs: %w", err)
 	}
 	return []grpc.DialOption{withTLS(config, ifEtcdIsPlain), grpc.WithChainUnaryInterceptor(explainHandshake)}, nil
+}
+
+// PlainEtcd returns the options for a client of etcd that has no credentials, and otherwise nil. They refuse an etcd on
+// this machine that an ordinary user runs, unless trust accepts that user. A service's account is accepted, since etcd
+// usually has its own, and so is a port that the kernel forwards to a container.
+func PlainEtcd(members []string, trust *Trust) []grpc.DialOption {
+	if trust.Credentials() != nil || slices.ContainsFunc(members, namesTLS) {
+		return nil
+	}
+	check := func(peer otherEnd) error {
+		if !errors.Is(peer.err, errClosed) && (peer.err != nil || peer.uid < firstOrdinaryUser) || trust.accepts(peer) {
+			return nil
+		}
+		if peer.err != nil {
+			return peer.err
+		}
+		return fmt.Errorf("it belongs to the user %q, who could make this cluster run anything: "+
+			"if that is the etcd you mean, give --allow-user %[1]s", userName(peer.uid))
+	}
+	return []grpc.DialOption{expectUser(check), grpc.WithChainUnaryInterceptor(explainUser)}
+}
+
+// OpenEtcd returns the members that are reached over TCP without TLS. Such a member cannot tell who calls it.
+func OpenEtcd(members []string, certs string) []string {
+	return slices.DeleteFunc(slices.Clone(members), func(member string) bool {
+		if certs != "" {
+			return !strings.HasPrefix(member, "http://")
+		}
+		return namesTLS(member) || strings.HasPrefix(member, "unix:")
+	})
+}
+
+// namesTLS reports whether etcd's client uses TLS for the member even if it is given no certificates.
+func namesTLS(member string) bool {
+	return strings.HasPrefix(member, "https://") || strings.HasPrefix(member, "unixs:")
+}
+
+// explainUser is explainHandshake for an etcd whose user has been refused.
+func explainUser(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
+	err := invoke(ctx, method, req, reply, conn, opts...)
+	if status.Code(err) == codes.DeadlineExceeded && strings.Contains(err.Error(), distrusted) {
+		return errors.New(Mistrust(err, nil))
+	}
+	return err
 }
 
 // explainHandshake names the cause when a call has timed out for want of a TLS connection. etcd's client would say

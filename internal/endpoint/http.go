@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
@@ -19,28 +18,32 @@ import (
 	"github.com/topo/topo/internal/pki"
 )
 
-// Gate is Guard for HTTP: the same certificates, the same table of access and the same withholding. With no
-// credentials it is open to whoever reaches it.
+// Gate is Guard for HTTP: the same certificates or users, the same table of access and the same withholding.
 type Gate struct {
 	creds     *pki.Credentials
 	admit     tap.ServerInHandle
 	strangers *slog.Logger
 }
 
-// NewGate returns the gate of the daemon that has creds.
-func NewGate(creds *pki.Credentials, log *slog.Logger) *Gate {
-	refusals := func() *slog.Logger { return slog.New(throttled{log.Handler(), rate.NewLimiter(1, 20)}) }
-	return &Gate{creds: creds, admit: admit(creds, log, refusals()), strangers: refusals()}
+// NewGate returns the gate of the daemon that has trust.
+func NewGate(trust *Trust, log *slog.Logger) *Gate {
+	g := &Gate{creds: trust.Credentials(), admit: admitUsers(trust, log, throttle(log)), strangers: throttle(log)}
+	if g.creds != nil {
+		g.admit = admit(g.creds, log, throttle(log))
+	}
+	return g
 }
+
+// callerKey is the key, in the context of a connection without TLS, of a function that returns its localCaller.
+type callerKey struct{}
 
 // Admit judges a request as a call of the gRPC method. It returns the context for that call, or a gRPC status.
 func (g *Gate) Admit(r *http.Request, method string) (context.Context, error) {
-	if g.creds == nil {
-		return r.Context(), nil
-	}
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // it is only logged
 	p := &peer.Peer{Addr: net.TCPAddrFromAddrPort(from)}
-	if r.TLS != nil {
+	if g.creds == nil {
+		p.AuthInfo = r.Context().Value(callerKey{}).(func() localCaller)()
+	} else if r.TLS != nil {
 		p.AuthInfo = credentials.TLSInfo{State: *r.TLS}
 	}
 	return g.admit(peer.NewContext(r.Context(), p), &tap.Info{FullMethodName: method})
@@ -55,7 +58,12 @@ func (g *Gate) Server(handler http.Handler, own func() *tls.Certificate) *http.S
 		Handler: handler, ReadTimeout: handshakeTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(g.strangers.Handler(), slog.LevelWarn),
 	}
-	if g.creds != nil {
+	if g.creds == nil {
+		// This runs in the loop that accepts connections, so it leaves the look-up to the first request.
+		server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, callerKey{}, sync.OnceValue(func() localCaller { return newLocalCaller(conn) }))
+		}
+	} else {
 		server.TLSConfig = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 			config := g.creds.ServerTLS()
 			config.NextProtos = []string{"h2", "http/1.1"}

@@ -32,34 +32,38 @@ const (
 	needsTLS = "\x00\x00\x08\x07\x00\x00\x00\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x0c"
 )
 
-// Guard returns the options that put a server behind mutual TLS and the table of access. With no credentials the
-// server is open to whoever reaches it.
-func Guard(creds *pki.Credentials, log *slog.Logger) []grpc.ServerOption {
+// Guard returns the options that put a server behind mutual TLS and the table of access. With no credentials they
+// admit the users that trust accepts.
+func Guard(trust *Trust, log *slog.Logger) []grpc.ServerOption {
 	limits := []grpc.ServerOption{grpc.ConnectionTimeout(handshakeTimeout), grpc.MaxHeaderListSize(maxHeaderBytes)}
+	creds := trust.Credentials()
 	if creds == nil {
-		return limits
+		return append(limits,
+			grpc.Creds(localServer{insecure.NewCredentials(), trust}),
+			grpc.InTapHandle(admitUsers(trust, log, throttle(log))),
+		)
 	}
-	// Each has its own, so that a flood of strangers does not hide what a known caller tries.
-	refusals := func() *slog.Logger { return slog.New(throttled{log.Handler(), rate.NewLimiter(1, 20)}) }
+	// Each has its own throttle, so that a flood of strangers does not hide what a known caller tries.
 	return append(limits,
-		grpc.Creds(serverTLS{credentials.NewTLS(nil), creds, refusals()}),
-		grpc.InTapHandle(admit(creds, log, refusals())),
+		grpc.Creds(serverTLS{credentials.NewTLS(nil), creds, throttle(log)}),
+		grpc.InTapHandle(admit(creds, log, throttle(log))),
 		grpc.ChainUnaryInterceptor(withholdFromReaders),
 	)
 }
 
-// Expect returns the option with which a client shows creds, and accepts only a server that is want. With no
-// credentials it uses no TLS.
-func Expect(creds *pki.Credentials, want pki.Identity) grpc.DialOption {
+// Expect returns the option with which a client shows its credentials, and accepts only a server that is want. With no
+// credentials it uses no TLS, and accepts only a server whose user trust accepts.
+func Expect(trust *Trust, want pki.Identity) grpc.DialOption {
+	creds := trust.Credentials()
 	if creds == nil {
-		return grpc.WithTransportCredentials(insecure.NewCredentials())
+		return expectUser(trust.checkServer)
 	}
 	return withTLS(func() (*tls.Config, error) { return creds.ClientTLS(want) },
 		"start it with --certs too, or leave out --certs and TOPO_CERTS here")
 }
 
-// Mistrust returns why a call failed if that is a matter of certificates, which trying again will not mend, and
-// otherwise "". The credentials are those that the call was made with.
+// Mistrust returns why a call failed if that is a matter of certificates or users, which trying again will not fix,
+// and otherwise "". The credentials are those that the call was made with.
 //
 // gRPC keeps only the text of a failure to connect, so that is all there is to go by.
 func Mistrust(err error, creds *pki.Credentials) string {
@@ -147,6 +151,10 @@ func (s serverTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 type throttled struct {
 	slog.Handler
 	limit *rate.Limiter
+}
+
+func throttle(log *slog.Logger) *slog.Logger {
+	return slog.New(throttled{log.Handler(), rate.NewLimiter(1, 20)})
 }
 
 func (t throttled) Enabled(ctx context.Context, level slog.Level) bool {

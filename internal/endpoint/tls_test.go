@@ -67,7 +67,7 @@ func (s stub) Upload(stream topov1.Nimbus_UploadServer) error {
 // serve returns the address of a server, and a function that returns its log so far.
 func serve(t *testing.T, creds *pki.Credentials, st *topov1.TopologyStatus) (string, func() string) {
 	log := must(os.Create(filepath.Join(t.TempDir(), "log")))
-	listener, server := must(Listen("127.0.0.1:0", "", false)), NewServer(creds, slog.New(slog.NewTextHandler(log, nil)))
+	listener, server := must(Listen("127.0.0.1:0", "", false)), NewServer(NewTrust(pki.Nimbus, creds, nil), slog.New(slog.NewTextHandler(log, nil)))
 	topov1.RegisterNimbusServer(server, stub{status: st})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { server.Stop(); _ = log.Close() })
@@ -96,7 +96,7 @@ func TestClientIsToldWhyItIsNotTrusted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			addr, _ := serve(t, c.server, &topov1.TopologyStatus{})
-			_, err := askStatus(t, must(Dial(addr, c.client, pki.Nimbus)))
+			_, err := askStatus(t, must(Dial(addr, NewTrust("", c.client, nil), pki.Nimbus)))
 			if cause := Mistrust(err, c.client); !strings.Contains(cause, c.want) {
 				t.Errorf("got %q from %v, want %q", cause, err, c.want)
 			}
@@ -146,7 +146,7 @@ func TestReaderSeesNoTextOfATopology(t *testing.T) {
 		role pki.Role
 		sees string
 	}{{pki.Reader, withheld}, {pki.Admin, "card 4111"}} { // in this order, to show that the server's copy is whole
-		if got, err := askStatus(t, must(Dial(addr, a.creds(c.role), pki.Nimbus))); !proto.Equal(got, build(c.sees)) {
+		if got, err := askStatus(t, must(Dial(addr, NewTrust("", a.creds(c.role), nil), pki.Nimbus))); !proto.Equal(got, build(c.sees)) {
 			t.Errorf("%s sees %v, %v", c.role, got, err)
 		}
 	}

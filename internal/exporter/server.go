@@ -51,7 +51,8 @@ func Handler(source Source) http.Handler {
 	})
 }
 
-// Server serves /metrics and /diagnosis, to whoever may ask a nimbus for a status.
+// Server serves /metrics and /diagnosis, to whoever may ask a nimbus for a status. Without TLS it serves every
+// user, since Prometheus has an account of its own: neither path may ever quote a tuple.
 type Server struct {
 	listener net.Listener
 	gate     *endpoint.Gate
@@ -72,7 +73,8 @@ func Listen(address string, creds *pki.Credentials, insecure bool, log *slog.Log
 		return nil, fmt.Errorf("cannot serve metrics: %w", err)
 	}
 	log.Info("serving metrics", "address", listener.Addr().String(), "tls", creds != nil)
-	return &Server{listener, endpoint.NewGate(creds, log)}, nil
+	trust := endpoint.NewTrust(pki.Nimbus, creds, &topov1.LocalUsers{Everyone: true})
+	return &Server{listener, endpoint.NewGate(trust, log)}, nil
 }
 
 // Serve serves until ctx ends, and then returns nil.

@@ -24,7 +24,7 @@ type Home struct {
 	lock *flock.Flock
 }
 
-// Claim makes the folder if need be and locks it. The role, such as "nimbus", is for errors.
+// Claim makes the folder if need be, keeps other users out of it, and locks it. The role, such as "nimbus", is for errors.
 func Claim(role, dir string) (*Home, error) {
 	if dir == "" {
 		return nil, fmt.Errorf("%s needs a folder of its own: name one with --dir", role)
@@ -33,8 +33,11 @@ func Claim(role, dir string) (*Home, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o750); err != nil {
+	if err := os.MkdirAll(dir, private); err != nil {
 		return nil, fmt.Errorf("make the folder of %s: %w", role, err)
+	}
+	if err := restrict(dir); err != nil {
+		return nil, fmt.Errorf("keep other users out of the folder of %s: %w", role, err)
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))
 	switch locked, err := lock.TryLock(); {
@@ -60,7 +63,7 @@ func (h *Home) ID() (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		host, _ := os.Hostname() // the random part is enough
 		id := strings.ToLower(strings.TrimPrefix(hostWord.FindString(host)+"-"+rand.Text()[:8], "-"))
-		return id, renameio.WriteFile(path, []byte(id+"\n"), 0o644)
+		return id, renameio.WriteFile(path, []byte(id+"\n"), 0o600)
 	}
 	if err != nil {
 		return "", err

@@ -49,7 +49,7 @@ func Of(t *topov1.Topology, stored *topov1.History) History {
 	}
 	return History{&topov1.History{Deployment: t.GetDeployment(), Revisions: []*topov1.Revision{{
 		Number: t.GetRevision(), Graph: t.GetGraph(), Program: t.GetProgram(), Created: t.GetSubmitted(),
-		Changes: "submitted", State: Current,
+		Changes: "submitted", State: Current, Author: t.GetSubmitter(),
 	}}}}
 }
 

@@ -47,12 +47,12 @@ func (m *Mesh) keepDialling(ctx context.Context, l *link) {
 // dial runs one session with a higher worker. It returns an error only if it could not open one.
 func (m *Mesh) dial(ctx context.Context, l *link, address string) error {
 	var peer pki.Identity
-	if m.cfg.Credentials != nil {
-		peer = m.cfg.Credentials.Identity() // which all workers of a deployment share
+	if creds := m.cfg.Trust.Credentials(); creds != nil {
+		peer = creds.Identity() // which all workers of a deployment share
 	}
 	var ear ear
 	conn, err := grpc.NewClient("passthrough:///"+address,
-		endpoint.Expect(m.cfg.Credentials, peer), grpc.WithNoProxy(),
+		endpoint.Expect(m.cfg.Trust, peer), grpc.WithNoProxy(),
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 		grpc.WithReadBufferSize(wireBuffer), grpc.WithWriteBufferSize(wireBuffer),
 		grpc.WithContextDialer(ear.dial),

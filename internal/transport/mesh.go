@@ -7,6 +7,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,6 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -55,9 +55,10 @@ type Config struct {
 	Self       int
 	// Peers has an entry for every worker. That of Self is not used.
 	Peers []Endpoint
-	// Credentials, unless nil, put every link under mutual TLS with workers of the same deployment.
-	Credentials *pki.Credentials
-	// Log is told of callers that are refused. It is needed only with Credentials.
+	// Trust says who may be at the other end of a link. Its credentials, if it has any, put every link under mutual TLS
+	// with workers of the same deployment.
+	Trust *endpoint.Trust
+	// Log is told of callers that are refused. It is slog's default if nil.
 	Log *slog.Logger
 	// Fence is called when the cluster's leader says that this epoch is over.
 	Fence func()
@@ -121,7 +122,7 @@ func (m *Mesh) Run(ctx context.Context, listener net.Listener) error {
 		m.sessions.Go(func() { m.keepDialling(ctx, l) })
 	}
 
-	server := grpc.NewServer(append(endpoint.Guard(m.cfg.Credentials, m.cfg.Log),
+	server := grpc.NewServer(append(endpoint.Guard(m.cfg.Trust, cmp.Or(m.cfg.Log, slog.Default())),
 		grpc.ForceServerCodecV2(rawCodec{}),
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),

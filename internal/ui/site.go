@@ -20,9 +20,11 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // DefaultListen is where `topo dev` serves the page, unless it is told otherwise.
@@ -43,11 +45,11 @@ var headers = map[string]string{
 
 // Config says where the page is, and who may reach it.
 type Config struct {
-	// Listen must be on loopback, unless there are Credentials or Insecure is set.
+	// Listen must be on loopback, unless Trust has credentials or Insecure is set.
 	Listen, Advertise string
 	Insecure          bool
-	// Credentials are nimbus's, or nil for no TLS.
-	Credentials *pki.Credentials
+	// Trust is nimbus's.
+	Trust *endpoint.Trust
 	// Certificate, if set, is a file of PEM with the chain and the key to show in place of nimbus's own.
 	Certificate string
 	// Hosts are further names by which browsers reach it.
@@ -66,7 +68,7 @@ type Site struct {
 func Open(cfg Config) (*Site, error) {
 	s := &Site{cfg: cfg}
 	if cfg.Certificate != "" {
-		if cfg.Credentials == nil {
+		if cfg.Trust.Credentials() == nil {
 			return nil, errors.New("--web-cert needs --certs, by which the page knows its visitors")
 		}
 		if err := s.readCertificate(); err != nil {
@@ -79,7 +81,8 @@ func Open(cfg Config) (*Site, error) {
 		}
 	}
 	var err error
-	if s.listener, err = endpoint.Listen(cfg.Listen, cfg.Advertise, cfg.Insecure || cfg.Credentials != nil); err != nil {
+	allowRemote := cfg.Insecure || cfg.Trust.Credentials() != nil
+	if s.listener, err = endpoint.Listen(cfg.Listen, cfg.Advertise, allowRemote); err != nil {
 		return nil, errors.New("the web page: " + strings.ReplaceAll(err.Error(), "--listen", "--web"))
 	}
 	return s, nil
@@ -98,7 +101,7 @@ func (s *Site) Close() { _ = s.listener.Close() } // it fails only if Serve has 
 
 // URL is the page's address.
 func (s *Site) URL() string {
-	if s.cfg.Credentials != nil {
+	if s.cfg.Trust.Credentials() != nil {
 		return "https://" + s.listener.Address()
 	}
 	return "http://" + s.listener.Address()
@@ -106,13 +109,13 @@ func (s *Site) URL() string {
 
 // Serve answers until ctx ends, and then returns nil. Every service must have been registered.
 func (s *Site) Serve(ctx context.Context, api *API) error {
-	gate := endpoint.NewGate(s.cfg.Credentials, s.cfg.Log)
+	gate := endpoint.NewGate(s.cfg.Trust, s.cfg.Log)
 	page, err := fs.Sub(embedded, "page")
 	if err != nil {
 		return err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/", http.FileServerFS(page))
+	mux.Handle("/", forVisitors(gate, http.FileServerFS(page)))
 	for _, pattern := range []string{"/api/", "/api/v1/{service}/{method}"} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { api.serve(gate, w, r) })
 	}
@@ -124,6 +127,17 @@ func (s *Site) Serve(ctx context.Context, api *API) error {
 		}
 	}
 	return gate.Serve(ctx, gate.Server(s.guard(mux), own), s.listener)
+}
+
+// forVisitors gives whoever could not use the page the reason, as plain text, in place of its files.
+func forVisitors(gate *endpoint.Gate, files http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, err := gate.Admit(r, topov1.Dashboard_Session_FullMethodName); err != nil {
+			http.Error(w, status.Convert(err).Message(), http.StatusForbidden)
+			return
+		}
+		files.ServeHTTP(w, r)
+	})
 }
 
 // guard keeps out the pages of other sites, which a browser would lend its place on the network and its certificate.

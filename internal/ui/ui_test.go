@@ -61,7 +61,7 @@ func (fake) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer) error {
 func serve(t *testing.T, cfg Config) (url, addr string, api *API) {
 	cfg.Listen, cfg.Log = "127.0.0.1:0", slog.New(slog.DiscardHandler)
 	site, listener := must(Open(cfg)), must(endpoint.Listen("127.0.0.1:0", "", false))
-	api = NewAPI(endpoint.NewServer(cfg.Credentials, cfg.Log))
+	api = NewAPI(endpoint.NewServer(cfg.Trust, cfg.Log))
 	topov1.RegisterNimbusServer(api, fake{})
 	topov1.RegisterInspectServer(api, fake{})
 	topov1.RegisterDeadLettersServer(api, topov1.UnimplementedDeadLettersServer{})
@@ -182,7 +182,8 @@ func TestRolesAreThoseOfGRPC(t *testing.T) {
 	}
 	nimbus, admin, revoked, reader, etcd := holders[0], holders[1], holders[2], holders[3], holders[5]
 	must(0, authority.Revoke([]pki.Identity{revoked}))
-	url, addr, api := serve(t, Config{Credentials: must(pki.Load(authority.Folder(nimbus), pki.Nimbus))})
+	trust := endpoint.NewTrust(pki.Nimbus, must(pki.Load(authority.Folder(nimbus), pki.Nimbus)), nil)
+	url, addr, api := serve(t, Config{Trust: trust})
 	creds := func(holder pki.Identity) *pki.Credentials { return must(pki.Load(authority.Folder(holder), "")) }
 	client := func(config *tls.Config) *http.Client {
 		transport := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true}
@@ -192,7 +193,7 @@ func TestRolesAreThoseOfGRPC(t *testing.T) {
 	as := func(holder pki.Identity) *http.Client { return client(must(creds(holder).ClientTLS(nimbus))) }
 
 	for _, holder := range holders[:5] {
-		conn, web, allowed := must(endpoint.Dial(addr, creds(holder), pki.Nimbus)), as(holder), 0
+		conn, web, allowed := must(endpoint.Dial(addr, endpoint.NewTrust("", creds(holder), nil), pki.Nimbus)), as(holder), 0
 		for method := range api.methods {
 			stream, err := conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method)
 			if err == nil {
@@ -223,7 +224,7 @@ func TestRolesAreThoseOfGRPC(t *testing.T) {
 
 	// Any certificate with a host's name will do for --web-cert, and brings that name with it.
 	folder := authority.Folder(etcd)
-	url, _, _ = serve(t, Config{Credentials: creds(nimbus), Certificate: filepath.Join(folder, pki.EtcdServerFile)})
+	url, _, _ = serve(t, Config{Trust: endpoint.NewTrust(pki.Nimbus, creds(nimbus), nil), Certificate: filepath.Join(folder, pki.EtcdServerFile)})
 	browser := must(pki.EtcdTLS(folder))
 	browser.Certificates = []tls.Certificate{*must(pki.ReadPair(filepath.Join(authority.Folder(reader), pki.IdentityFile)))}
 	if code, text, err := post(client(browser), url+"/api/v1/Nimbus/Status", `{"name":"shop"}`, "Host", "topo.test"); code != 200 {
@@ -232,9 +233,10 @@ func TestRolesAreThoseOfGRPC(t *testing.T) {
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
+	secured := endpoint.NewTrust(pki.Nimbus, &pki.Credentials{}, nil)
 	for want, cfg := range map[string]Config{
 		"--web-cert needs --certs":  {Listen: "127.0.0.1:0", Certificate: os.DevNull},
-		"a certificate and its key": {Listen: "127.0.0.1:0", Certificate: os.DevNull, Credentials: &pki.Credentials{}},
+		"a certificate and its key": {Listen: "127.0.0.1:0", Certificate: os.DevNull, Trust: secured},
 		"give a name alone":         {Listen: "127.0.0.1:0", Hosts: []string{"https://topo.test"}},
 		"as HOST:PORT":              {Listen: "7680"},
 	} {

@@ -13,12 +13,13 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/inspect"
+	"github.com/topo/topo/internal/pki"
 	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -54,7 +55,8 @@ func attach(ctx context.Context, ticket string, report func() *topov1.WorkerRepo
 		return nil, errors.New("the worker's ticket is not one that a supervisor gave")
 	}
 	conn, err := grpc.NewClient(t.GetTarget(),
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+		endpoint.Expect(endpoint.NewTrust(pki.Worker, nil, nil), pki.Identity{}), // its supervisor is root or its own user
+		grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second},

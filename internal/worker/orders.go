@@ -30,7 +30,7 @@ func (w *worker) follow(ctx context.Context, first *topov1.Orders, mesh *transpo
 	for ready, leave, whole := w.engine.Ready(), w.cfg.Leave, true; err == nil; {
 		select {
 		case orders := <-w.control.orders:
-			if err = renewCredentials(w.creds, orders); err == nil {
+			if err = renewTrust(w.trust, orders); err == nil {
 				err = w.obey(orders, mesh)
 			}
 		case <-ready:

@@ -17,10 +17,10 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/engine"
 	"github.com/topo/topo/internal/fence"
 	"github.com/topo/topo/internal/inspect"
-	"github.com/topo/topo/internal/pki"
 	"github.com/topo/topo/internal/poison"
 	"github.com/topo/topo/internal/recovery"
 	"github.com/topo/topo/internal/transport"
@@ -48,7 +48,7 @@ type worker struct {
 	cfg     Config
 	control *control
 	started time.Time
-	creds   *pki.Credentials // from the first orders; nil without TLS
+	trust   *endpoint.Trust // from the orders
 
 	inspected inspect.Worker
 
@@ -113,7 +113,7 @@ func (w *worker) run(ctx context.Context) error {
 	if err := w.checkStaged(ctx, eng, orders); err != nil {
 		return err
 	}
-	if w.creds, err = firstCredentials(orders); err != nil {
+	if w.trust, err = firstTrust(orders); err != nil {
 		return err
 	}
 	listener, err := listen(ctx, orders.GetListen())
@@ -131,7 +131,7 @@ func (w *worker) run(ctx context.Context) error {
 	}
 	mesh := transport.New(transport.Config{
 		Deployment: orders.GetDeployment(), Epoch: orders.GetEpoch(), Self: int(orders.GetWorker()), Peers: peers,
-		Credentials: w.creds, Log: w.cfg.Log, Fence: func() { cancel(fencedError{orders.GetEpoch()}) },
+		Trust: w.trust, Log: w.cfg.Log, Fence: func() { cancel(fencedError{orders.GetEpoch()}) },
 		Savepoint: savepointOf(eng), CheckState: w.stateChecker(eng, orders),
 	})
 	w.update(func() {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"os"
 	"path/filepath"
 
 	"github.com/topo/topo/internal/control"
@@ -29,10 +30,11 @@ func InFolder(ctx context.Context, dataDir, name string) iter.Seq2[topology.Dead
 }
 
 // OnCluster is like [InFolder] for all hosts of a cluster. nimbus and certs are as the flags of `topo` take them, and
-// each may be empty.
+// each may be empty. Without certs, a nimbus on this machine must be this user's or root's, or that of a user whom the
+// variable TOPO_NIMBUS_USER names.
 func OnCluster(ctx context.Context, nimbus, certs, name string) iter.Seq2[topology.DeadLetter, error] {
 	return func(yield func(topology.DeadLetter, error) bool) {
-		client, err := control.Dial(cmp.Or(nimbus, endpoint.DefaultNimbus), certs)
+		client, err := control.Dial(cmp.Or(nimbus, endpoint.DefaultNimbus), certs, os.Getenv("TOPO_NIMBUS_USER"))
 		var store letters.Store
 		if err == nil {
 			defer client.Close()

@@ -60,8 +60,8 @@ func (*SessionRequest) Descriptor() ([]byte, []int) {
 
 type SessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// From the caller's certificate. Both are empty on a cluster without TLS, where
-	// anyone may do anything.
+	// From the caller's certificate. Without TLS, a user of nimbus's machine is an
+	// admin, and both are empty for a caller from elsewhere, who may do anything.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Role string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
 	// This nimbus is the leader, and so takes changes.

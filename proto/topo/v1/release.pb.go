@@ -371,7 +371,8 @@ type Revision struct {
 	Output string `protobuf:"bytes,8,opt,name=output,proto3" json:"output,omitempty"`
 	// Of the request that made it.
 	RequestId string `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The name in the certificate of whoever upgraded or rolled back to it.
+	// Who submitted it, or upgraded or rolled back to it: the name in a certificate,
+	// or else that of a user of nimbus's machine. Empty if that is not known.
 	Author string `protobuf:"bytes,10,opt,name=author,proto3" json:"author,omitempty"`
 	Proof  Proof  `protobuf:"varint,11,opt,name=proof,proto3,enum=topo.v1.Proof" json:"proof,omitempty"`
 	// When it was last judged or called off.

@@ -503,6 +503,8 @@ type Topology struct {
 	// An accepted revision has completed a checkpoint, so a store that has none is
 	// the wrong one.
 	Checkpointed bool `protobuf:"varint,13,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
+	// Who submitted it, as in Revision.author.
+	Submitter string `protobuf:"bytes,14,opt,name=submitter,proto3" json:"submitter,omitempty"`
 	// In the order in which a worker takes them. Some may have run out.
 	LogLevels     []*LogLevel   `protobuf:"bytes,20,rep,name=log_levels,json=logLevels,proto3" json:"log_levels,omitempty"`
 	Record        *HealthRecord `protobuf:"bytes,30,opt,name=record,proto3" json:"record,omitempty"`
@@ -629,6 +631,13 @@ func (x *Topology) GetCheckpointed() bool {
 		return x.Checkpointed
 	}
 	return false
+}
+
+func (x *Topology) GetSubmitter() string {
+	if x != nil {
+		return x.Submitter
+	}
+	return ""
 }
 
 func (x *Topology) GetLogLevels() []*LogLevel {
@@ -1963,7 +1972,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x1e\n" +
 	"\n" +
 	"executable\x18\x03 \x01(\bR\n" +
-	"executable\"\xf1\x04\n" +
+	"executable\"\x8f\x05\n" +
 	"\bTopology\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1982,7 +1991,8 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"rebalances\x18\v \x01(\x04R\n" +
 	"rebalances\x12\x1c\n" +
 	"\tsavepoint\x18\f \x01(\tR\tsavepoint\x12\"\n" +
-	"\fcheckpointed\x18\r \x01(\bR\fcheckpointed\x120\n" +
+	"\fcheckpointed\x18\r \x01(\bR\fcheckpointed\x12\x1c\n" +
+	"\tsubmitter\x18\x0e \x01(\tR\tsubmitter\x120\n" +
 	"\n" +
 	"log_levels\x18\x14 \x03(\v2\x11.topo.v1.LogLevelR\tlogLevels\x12-\n" +
 	"\x06record\x18\x1e \x01(\v2\x15.topo.v1.HealthRecordR\x06record\x1a8\n" +

@@ -571,7 +571,10 @@ type Orders struct {
 	// By component, how many tasks the epoch that takes over has, if one does.
 	Successors map[string]uint32 `protobuf:"bytes,16,rep,name=successors,proto3" json:"successors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Read from the first orders only.
-	Checkpoints   *CheckpointOrders `protobuf:"bytes,17,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	Checkpoints *CheckpointOrders `protobuf:"bytes,17,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	// Who may call the worker, and be its peer, in a cluster without TLS. Absent if
+	// the supervisor does not say, and then every user may. Never stored.
+	LocalUsers    *LocalUsers `protobuf:"bytes,18,opt,name=local_users,json=localUsers,proto3" json:"local_users,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -725,6 +728,66 @@ func (x *Orders) GetCheckpoints() *CheckpointOrders {
 	return nil
 }
 
+func (x *Orders) GetLocalUsers() *LocalUsers {
+	if x != nil {
+		return x.LocalUsers
+	}
+	return nil
+}
+
+// LocalUsers are users of one machine. Root is always among them.
+type LocalUsers struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ids           []uint32               `protobuf:"varint,1,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	Everyone      bool                   `protobuf:"varint,2,opt,name=everyone,proto3" json:"everyone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocalUsers) Reset() {
+	*x = LocalUsers{}
+	mi := &file_topo_v1_worker_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocalUsers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocalUsers) ProtoMessage() {}
+
+func (x *LocalUsers) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_worker_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocalUsers.ProtoReflect.Descriptor instead.
+func (*LocalUsers) Descriptor() ([]byte, []int) {
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *LocalUsers) GetIds() []uint32 {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *LocalUsers) GetEveryone() bool {
+	if x != nil {
+		return x.Everyone
+	}
+	return false
+}
+
 // CheckpointOrders say where a topology's state is, and which of it to start from.
 type CheckpointOrders struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -746,7 +809,7 @@ type CheckpointOrders struct {
 
 func (x *CheckpointOrders) Reset() {
 	*x = CheckpointOrders{}
-	mi := &file_topo_v1_worker_proto_msgTypes[8]
+	mi := &file_topo_v1_worker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +821,7 @@ func (x *CheckpointOrders) String() string {
 func (*CheckpointOrders) ProtoMessage() {}
 
 func (x *CheckpointOrders) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[8]
+	mi := &file_topo_v1_worker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +834,7 @@ func (x *CheckpointOrders) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointOrders.ProtoReflect.Descriptor instead.
 func (*CheckpointOrders) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CheckpointOrders) GetStore() string {
@@ -829,7 +892,7 @@ type WorkerCredentials struct {
 
 func (x *WorkerCredentials) Reset() {
 	*x = WorkerCredentials{}
-	mi := &file_topo_v1_worker_proto_msgTypes[9]
+	mi := &file_topo_v1_worker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +904,7 @@ func (x *WorkerCredentials) String() string {
 func (*WorkerCredentials) ProtoMessage() {}
 
 func (x *WorkerCredentials) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[9]
+	mi := &file_topo_v1_worker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +917,7 @@ func (x *WorkerCredentials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerCredentials.ProtoReflect.Descriptor instead.
 func (*WorkerCredentials) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WorkerCredentials) GetAuthorities() []byte {
@@ -880,7 +943,7 @@ type TaskWorkers struct {
 
 func (x *TaskWorkers) Reset() {
 	*x = TaskWorkers{}
-	mi := &file_topo_v1_worker_proto_msgTypes[10]
+	mi := &file_topo_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +955,7 @@ func (x *TaskWorkers) String() string {
 func (*TaskWorkers) ProtoMessage() {}
 
 func (x *TaskWorkers) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[10]
+	mi := &file_topo_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +968,7 @@ func (x *TaskWorkers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskWorkers.ProtoReflect.Descriptor instead.
 func (*TaskWorkers) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TaskWorkers) GetWorkers() []uint32 {
@@ -942,7 +1005,7 @@ type WorkerReport struct {
 
 func (x *WorkerReport) Reset() {
 	*x = WorkerReport{}
-	mi := &file_topo_v1_worker_proto_msgTypes[11]
+	mi := &file_topo_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -954,7 +1017,7 @@ func (x *WorkerReport) String() string {
 func (*WorkerReport) ProtoMessage() {}
 
 func (x *WorkerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[11]
+	mi := &file_topo_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -967,7 +1030,7 @@ func (x *WorkerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerReport.ProtoReflect.Descriptor instead.
 func (*WorkerReport) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WorkerReport) GetPid() int64 {
@@ -1126,7 +1189,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_topo_v1_worker_proto_msgTypes[12]
+	mi := &file_topo_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1201,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[12]
+	mi := &file_topo_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1214,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TaskReport) GetComponent() string {
@@ -1421,7 +1484,7 @@ type Streak struct {
 
 func (x *Streak) Reset() {
 	*x = Streak{}
-	mi := &file_topo_v1_worker_proto_msgTypes[13]
+	mi := &file_topo_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1433,7 +1496,7 @@ func (x *Streak) String() string {
 func (*Streak) ProtoMessage() {}
 
 func (x *Streak) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[13]
+	mi := &file_topo_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1509,7 @@ func (x *Streak) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streak.ProtoReflect.Descriptor instead.
 func (*Streak) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Streak) GetFailed() uint64 {
@@ -1495,7 +1558,7 @@ type Outage struct {
 
 func (x *Outage) Reset() {
 	*x = Outage{}
-	mi := &file_topo_v1_worker_proto_msgTypes[14]
+	mi := &file_topo_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1507,7 +1570,7 @@ func (x *Outage) String() string {
 func (*Outage) ProtoMessage() {}
 
 func (x *Outage) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[14]
+	mi := &file_topo_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1520,7 +1583,7 @@ func (x *Outage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outage.ProtoReflect.Descriptor instead.
 func (*Outage) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Outage) GetEnded() *timestamppb.Timestamp {
@@ -1551,7 +1614,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_topo_v1_worker_proto_msgTypes[15]
+	mi := &file_topo_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1626,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[15]
+	mi := &file_topo_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1639,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{15}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Problem) GetSubject() string {
@@ -1623,7 +1686,7 @@ type PeerHello struct {
 
 func (x *PeerHello) Reset() {
 	*x = PeerHello{}
-	mi := &file_topo_v1_worker_proto_msgTypes[16]
+	mi := &file_topo_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +1698,7 @@ func (x *PeerHello) String() string {
 func (*PeerHello) ProtoMessage() {}
 
 func (x *PeerHello) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[16]
+	mi := &file_topo_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +1711,7 @@ func (x *PeerHello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerHello.ProtoReflect.Descriptor instead.
 func (*PeerHello) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{16}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PeerHello) GetDeployment() string {
@@ -1717,7 +1780,7 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\x06Ticket\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12*\n" +
-	"\x11last_ended_itself\x18\x03 \x01(\bR\x0flastEndedItself\"\xa2\x06\n" +
+	"\x11last_ended_itself\x18\x03 \x01(\bR\x0flastEndedItself\"\xd8\x06\n" +
 	"\x06Orders\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\x12\x1e\n" +
 	"\n" +
@@ -1741,14 +1804,20 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\n" +
 	"successors\x18\x10 \x03(\v2\x1f.topo.v1.Orders.SuccessorsEntryR\n" +
 	"successors\x12;\n" +
-	"\vcheckpoints\x18\x11 \x01(\v2\x19.topo.v1.CheckpointOrdersR\vcheckpoints\x1aN\n" +
+	"\vcheckpoints\x18\x11 \x01(\v2\x19.topo.v1.CheckpointOrdersR\vcheckpoints\x124\n" +
+	"\vlocal_users\x18\x12 \x01(\v2\x13.topo.v1.LocalUsersR\n" +
+	"localUsers\x1aN\n" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\v2\x14.topo.v1.TaskWorkersR\x05value:\x028\x01\x1a=\n" +
 	"\x0fSuccessorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xba\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\":\n" +
+	"\n" +
+	"LocalUsers\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\rR\x03ids\x12\x1a\n" +
+	"\beveryone\x18\x02 \x01(\bR\beveryone\"\xba\x01\n" +
 	"\x10CheckpointOrders\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\tR\x05store\x12\x1c\n" +
 	"\tsavepoint\x18\x02 \x01(\tR\tsavepoint\x12\x1a\n" +
@@ -1891,7 +1960,7 @@ func file_topo_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_topo_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_topo_v1_worker_proto_goTypes = []any{
 	(Activity)(0),                 // 0: topo.v1.Activity
 	(WorkerPhase)(0),              // 1: topo.v1.WorkerPhase
@@ -1903,72 +1972,74 @@ var file_topo_v1_worker_proto_goTypes = []any{
 	(*CheckStateResponse)(nil),    // 7: topo.v1.CheckStateResponse
 	(*Ticket)(nil),                // 8: topo.v1.Ticket
 	(*Orders)(nil),                // 9: topo.v1.Orders
-	(*CheckpointOrders)(nil),      // 10: topo.v1.CheckpointOrders
-	(*WorkerCredentials)(nil),     // 11: topo.v1.WorkerCredentials
-	(*TaskWorkers)(nil),           // 12: topo.v1.TaskWorkers
-	(*WorkerReport)(nil),          // 13: topo.v1.WorkerReport
-	(*TaskReport)(nil),            // 14: topo.v1.TaskReport
-	(*Streak)(nil),                // 15: topo.v1.Streak
-	(*Outage)(nil),                // 16: topo.v1.Outage
-	(*Problem)(nil),               // 17: topo.v1.Problem
-	(*PeerHello)(nil),             // 18: topo.v1.PeerHello
-	nil,                           // 19: topo.v1.Orders.TasksEntry
-	nil,                           // 20: topo.v1.Orders.SuccessorsEntry
-	nil,                           // 21: topo.v1.TaskReport.GaugesEntry
-	nil,                           // 22: topo.v1.TaskReport.CountersEntry
-	nil,                           // 23: topo.v1.TaskReport.HistogramsEntry
-	nil,                           // 24: topo.v1.TaskReport.FailuresEntry
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*Checkpoints)(nil),           // 27: topo.v1.Checkpoints
-	(*Times)(nil),                 // 28: topo.v1.Times
-	(*Histogram)(nil),             // 29: topo.v1.Histogram
-	(*EventTime)(nil),             // 30: topo.v1.EventTime
+	(*LocalUsers)(nil),            // 10: topo.v1.LocalUsers
+	(*CheckpointOrders)(nil),      // 11: topo.v1.CheckpointOrders
+	(*WorkerCredentials)(nil),     // 12: topo.v1.WorkerCredentials
+	(*TaskWorkers)(nil),           // 13: topo.v1.TaskWorkers
+	(*WorkerReport)(nil),          // 14: topo.v1.WorkerReport
+	(*TaskReport)(nil),            // 15: topo.v1.TaskReport
+	(*Streak)(nil),                // 16: topo.v1.Streak
+	(*Outage)(nil),                // 17: topo.v1.Outage
+	(*Problem)(nil),               // 18: topo.v1.Problem
+	(*PeerHello)(nil),             // 19: topo.v1.PeerHello
+	nil,                           // 20: topo.v1.Orders.TasksEntry
+	nil,                           // 21: topo.v1.Orders.SuccessorsEntry
+	nil,                           // 22: topo.v1.TaskReport.GaugesEntry
+	nil,                           // 23: topo.v1.TaskReport.CountersEntry
+	nil,                           // 24: topo.v1.TaskReport.HistogramsEntry
+	nil,                           // 25: topo.v1.TaskReport.FailuresEntry
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*Checkpoints)(nil),           // 28: topo.v1.Checkpoints
+	(*Times)(nil),                 // 29: topo.v1.Times
+	(*Histogram)(nil),             // 30: topo.v1.Histogram
+	(*EventTime)(nil),             // 31: topo.v1.EventTime
 }
 var file_topo_v1_worker_proto_depIdxs = []int32{
-	10, // 0: topo.v1.CheckStateRequest.orders:type_name -> topo.v1.CheckpointOrders
-	19, // 1: topo.v1.Orders.tasks:type_name -> topo.v1.Orders.TasksEntry
+	11, // 0: topo.v1.CheckStateRequest.orders:type_name -> topo.v1.CheckpointOrders
+	20, // 1: topo.v1.Orders.tasks:type_name -> topo.v1.Orders.TasksEntry
 	0,  // 2: topo.v1.Orders.activity:type_name -> topo.v1.Activity
-	25, // 3: topo.v1.Orders.drain_timeout:type_name -> google.protobuf.Duration
-	11, // 4: topo.v1.Orders.credentials:type_name -> topo.v1.WorkerCredentials
-	20, // 5: topo.v1.Orders.successors:type_name -> topo.v1.Orders.SuccessorsEntry
-	10, // 6: topo.v1.Orders.checkpoints:type_name -> topo.v1.CheckpointOrders
-	1,  // 7: topo.v1.WorkerReport.phase:type_name -> topo.v1.WorkerPhase
-	14, // 8: topo.v1.WorkerReport.tasks:type_name -> topo.v1.TaskReport
-	17, // 9: topo.v1.WorkerReport.problems:type_name -> topo.v1.Problem
-	26, // 10: topo.v1.WorkerReport.started:type_name -> google.protobuf.Timestamp
-	27, // 11: topo.v1.WorkerReport.checkpoints:type_name -> topo.v1.Checkpoints
-	17, // 12: topo.v1.TaskReport.problems:type_name -> topo.v1.Problem
-	26, // 13: topo.v1.TaskReport.last_error_time:type_name -> google.protobuf.Timestamp
-	21, // 14: topo.v1.TaskReport.gauges:type_name -> topo.v1.TaskReport.GaugesEntry
-	22, // 15: topo.v1.TaskReport.counters:type_name -> topo.v1.TaskReport.CountersEntry
-	23, // 16: topo.v1.TaskReport.histograms:type_name -> topo.v1.TaskReport.HistogramsEntry
-	24, // 17: topo.v1.TaskReport.failures:type_name -> topo.v1.TaskReport.FailuresEntry
-	28, // 18: topo.v1.TaskReport.times:type_name -> topo.v1.Times
-	29, // 19: topo.v1.TaskReport.execute_latency:type_name -> topo.v1.Histogram
-	29, // 20: topo.v1.TaskReport.complete_latency:type_name -> topo.v1.Histogram
-	14, // 21: topo.v1.TaskReport.recent:type_name -> topo.v1.TaskReport
-	30, // 22: topo.v1.TaskReport.event_time:type_name -> topo.v1.EventTime
-	14, // 23: topo.v1.TaskReport.minutes:type_name -> topo.v1.TaskReport
-	15, // 24: topo.v1.TaskReport.streak:type_name -> topo.v1.Streak
-	16, // 25: topo.v1.TaskReport.last_outage:type_name -> topo.v1.Outage
-	26, // 26: topo.v1.Outage.ended:type_name -> google.protobuf.Timestamp
-	26, // 27: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
-	12, // 28: topo.v1.Orders.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	29, // 29: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
-	13, // 30: topo.v1.WorkerControl.Attach:input_type -> topo.v1.WorkerReport
-	2,  // 31: topo.v1.Mesh.Fence:input_type -> topo.v1.FenceRequest
-	4,  // 32: topo.v1.Mesh.TakeSavepoint:input_type -> topo.v1.TakeSavepointRequest
-	6,  // 33: topo.v1.Mesh.CheckState:input_type -> topo.v1.CheckStateRequest
-	9,  // 34: topo.v1.WorkerControl.Attach:output_type -> topo.v1.Orders
-	3,  // 35: topo.v1.Mesh.Fence:output_type -> topo.v1.FenceResponse
-	5,  // 36: topo.v1.Mesh.TakeSavepoint:output_type -> topo.v1.SavepointResponse
-	7,  // 37: topo.v1.Mesh.CheckState:output_type -> topo.v1.CheckStateResponse
-	34, // [34:38] is the sub-list for method output_type
-	30, // [30:34] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	26, // 3: topo.v1.Orders.drain_timeout:type_name -> google.protobuf.Duration
+	12, // 4: topo.v1.Orders.credentials:type_name -> topo.v1.WorkerCredentials
+	21, // 5: topo.v1.Orders.successors:type_name -> topo.v1.Orders.SuccessorsEntry
+	11, // 6: topo.v1.Orders.checkpoints:type_name -> topo.v1.CheckpointOrders
+	10, // 7: topo.v1.Orders.local_users:type_name -> topo.v1.LocalUsers
+	1,  // 8: topo.v1.WorkerReport.phase:type_name -> topo.v1.WorkerPhase
+	15, // 9: topo.v1.WorkerReport.tasks:type_name -> topo.v1.TaskReport
+	18, // 10: topo.v1.WorkerReport.problems:type_name -> topo.v1.Problem
+	27, // 11: topo.v1.WorkerReport.started:type_name -> google.protobuf.Timestamp
+	28, // 12: topo.v1.WorkerReport.checkpoints:type_name -> topo.v1.Checkpoints
+	18, // 13: topo.v1.TaskReport.problems:type_name -> topo.v1.Problem
+	27, // 14: topo.v1.TaskReport.last_error_time:type_name -> google.protobuf.Timestamp
+	22, // 15: topo.v1.TaskReport.gauges:type_name -> topo.v1.TaskReport.GaugesEntry
+	23, // 16: topo.v1.TaskReport.counters:type_name -> topo.v1.TaskReport.CountersEntry
+	24, // 17: topo.v1.TaskReport.histograms:type_name -> topo.v1.TaskReport.HistogramsEntry
+	25, // 18: topo.v1.TaskReport.failures:type_name -> topo.v1.TaskReport.FailuresEntry
+	29, // 19: topo.v1.TaskReport.times:type_name -> topo.v1.Times
+	30, // 20: topo.v1.TaskReport.execute_latency:type_name -> topo.v1.Histogram
+	30, // 21: topo.v1.TaskReport.complete_latency:type_name -> topo.v1.Histogram
+	15, // 22: topo.v1.TaskReport.recent:type_name -> topo.v1.TaskReport
+	31, // 23: topo.v1.TaskReport.event_time:type_name -> topo.v1.EventTime
+	15, // 24: topo.v1.TaskReport.minutes:type_name -> topo.v1.TaskReport
+	16, // 25: topo.v1.TaskReport.streak:type_name -> topo.v1.Streak
+	17, // 26: topo.v1.TaskReport.last_outage:type_name -> topo.v1.Outage
+	27, // 27: topo.v1.Outage.ended:type_name -> google.protobuf.Timestamp
+	27, // 28: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
+	13, // 29: topo.v1.Orders.TasksEntry.value:type_name -> topo.v1.TaskWorkers
+	30, // 30: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
+	14, // 31: topo.v1.WorkerControl.Attach:input_type -> topo.v1.WorkerReport
+	2,  // 32: topo.v1.Mesh.Fence:input_type -> topo.v1.FenceRequest
+	4,  // 33: topo.v1.Mesh.TakeSavepoint:input_type -> topo.v1.TakeSavepointRequest
+	6,  // 34: topo.v1.Mesh.CheckState:input_type -> topo.v1.CheckStateRequest
+	9,  // 35: topo.v1.WorkerControl.Attach:output_type -> topo.v1.Orders
+	3,  // 36: topo.v1.Mesh.Fence:output_type -> topo.v1.FenceResponse
+	5,  // 37: topo.v1.Mesh.TakeSavepoint:output_type -> topo.v1.SavepointResponse
+	7,  // 38: topo.v1.Mesh.CheckState:output_type -> topo.v1.CheckStateResponse
+	35, // [35:39] is the sub-list for method output_type
+	31, // [31:35] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_worker_proto_init() }
@@ -1977,14 +2048,14 @@ func file_topo_v1_worker_proto_init() {
 		return
 	}
 	file_topo_v1_metrics_proto_init()
-	file_topo_v1_worker_proto_msgTypes[12].OneofWrappers = []any{}
+	file_topo_v1_worker_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_worker_proto_rawDesc), len(file_topo_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

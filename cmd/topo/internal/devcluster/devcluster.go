@@ -13,8 +13,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/home"
 	"github.com/topo/topo/internal/localetcd"
+	"github.com/topo/topo/internal/pki"
 	"github.com/topo/topo/nimbus"
 	"github.com/topo/topo/supervisor"
 )
@@ -31,6 +33,8 @@ type Config struct {
 	Labels   map[string]string // for both supervisors, which also have supervisor=1 and supervisor=2
 	EnvFile  string
 	Logger   *slog.Logger
+	// AllowUsers holds for every part, etcd too.
+	AllowUsers []string
 	// Checkpoints is a folder in Dir if empty.
 	Checkpoints string
 	// Ready is called once a topology can be submitted.
@@ -48,12 +52,16 @@ type Addresses struct {
 // Run runs the cluster until ctx ends, and then drains its workers. The topologies stay in the folder, and the next
 // Run on it resumes them.
 func Run(ctx context.Context, cfg Config) error {
+	trust, err := endpoint.DaemonTrust(pki.Etcd, nil, cfg.AllowUsers)
+	if err != nil {
+		return err
+	}
 	dir, err := home.Claim("topo dev", cfg.Dir)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	etcd, err := localetcd.Start(ctx, dir.Dir)
+	etcd, err := localetcd.StartFor(ctx, dir.Dir, trust, cmp.Or(cfg.Logger, slog.Default()))
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -76,7 +84,7 @@ func Run(ctx context.Context, cfg Config) error {
 
 	start(func() error {
 		return nimbus.Run(ctx, nimbus.Config{
-			Etcd: []string{etcd.Addr()}, Dir: filepath.Join(dir.Dir, "nimbus"),
+			Etcd: []string{etcd.Addr()}, Dir: filepath.Join(dir.Dir, "nimbus"), AllowUsers: cfg.AllowUsers,
 			Listen: cfg.Listen, Web: cfg.Web, Metrics: cfg.Metrics, Insecure: cfg.Insecure, Logger: cfg.Logger,
 			Ready: func(n nimbus.Addresses) {
 				at.Nimbus, at.Web = n.API, n.Web
@@ -92,7 +100,7 @@ func Run(ctx context.Context, cfg Config) error {
 		maps.Copy(labels, cfg.Labels)
 		start(func() error {
 			return supervisor.Run(ctx, supervisor.Config{
-				Etcd: []string{etcd.Addr()}, Dir: filepath.Join(dir.Dir, "supervisor-"+n),
+				Etcd: []string{etcd.Addr()}, Dir: filepath.Join(dir.Dir, "supervisor-"+n), AllowUsers: cfg.AllowUsers,
 				Labels: labels, EnvFile: cfg.EnvFile, Drain: true, Logger: cfg.Logger,
 				Checkpoints: cmp.Or(cfg.Checkpoints, filepath.Join(dir.Dir, "checkpoints")),
 				Ready:       func(string) { ready <- struct{}{} },
