@@ -60,7 +60,7 @@ func TestPageInChromium(t *testing.T) {
 		b.await("dialog", "nothing", func(text string) bool { return text == "" })
 	}
 	act(".entries button:last-child")
-	b.see(".tab", "Deleted 1 letter.")
+	b.see(".reports", "purged 1 dead letter")
 
 	act("[name=deactivate]")
 	if b.see(".head .pill", "inactive"); u.status("shop").State != "inactive" {

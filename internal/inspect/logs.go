@@ -130,8 +130,10 @@ func (r *logReader) readPast(ctx context.Context, text logText, s *lineScanner) 
 			return err
 		}
 	}
-	if s.position > 0 || text[0].rotated {
-		s.position += fragmentAt(text, s.position)
+	if s.position > 0 { // it may be within a line, and so within a secret
+		if _, size, err := readLine(bufio.NewReader(text.from(s.position))); err == nil {
+			s.position += size
+		}
 	}
 
 	var lines []*topov1.LogLine
@@ -179,16 +181,6 @@ func startOfLast(text logText, n int) (start int64, _ error) {
 		n -= bytes.Count(piece[:read], []byte{'\n'})
 	}
 	return start, nil
-}
-
-// fragmentAt returns the size of what may be only the end of a line at a position, and so only the end of a secret. The
-// first line of the text is taken to be whole if it starts with a time.
-func fragmentAt(text logText, position int64) int64 {
-	line, size, err := readLine(bufio.NewReader(text.from(position)))
-	if _, timed := timeOf(line); err != nil || timed && position == 0 {
-		return 0
-	}
-	return size
 }
 
 // SendLines sends lines that have been searched, in parts of a modest size.

@@ -80,7 +80,7 @@ func (f *folder) expect(want ...string) {
 
 func TestPastLines(t *testing.T) {
 	f := newFolder(t)
-	f.write("worker-0.log.1", 0, "ter2 is half a secret\nolder\n")
+	f.write("worker-0.log.1", 0, "older\n")
 	f.write("worker-0.log", 0, "one\r\nbad \xff hunter2\nunfinished")
 	f.write("worker-1.log", 0, "first\n"+strings.Repeat(strings.Repeat("x", 999)+"\n", 200)+"last\n")
 	f.write("notes.txt", 0, "not a log\n")
@@ -202,6 +202,18 @@ func TestRenamedLogIsKnownAmongEqualLines(t *testing.T) {
 	f.write("worker-0.log", 0, "tick\ntick\n")
 	f.readOn(&topov1.LogsRequest{})
 	f.expect("0:from a writer that has not reopened it yet", "0:tick", "0:tick")
+}
+
+func TestLogMayBeReplacedByItsCopy(t *testing.T) {
+	f := newFolder(t)
+	f.write("worker-0.log", 0, "one\n")
+	f.readOn(&topov1.LogsRequest{})
+	f.write("copy", 0, "one\ntwo\n")
+	if err := os.Rename(filepath.Join(f.Dir, "copy"), filepath.Join(f.Dir, "worker-0.log")); err != nil {
+		t.Fatal(err)
+	}
+	f.readOn(&topov1.LogsRequest{})
+	f.expect("0:two")
 }
 
 func TestEmptiedLogDoesNotRepeatItsRotatedFile(t *testing.T) {

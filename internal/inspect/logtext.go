@@ -98,21 +98,29 @@ func (t logText) find(offset int64, mark *topov1.LogMark) (position int64, found
 	if offset <= 0 {
 		return 0, true
 	}
-	newer := t.size()
-	start := newer
+	start := t.size()
+	newer := start
 	for _, f := range slices.Backward(t) {
 		start -= f.info.Size()
 		recent := !f.rotated || !f.info.ModTime().Before(mark.GetModified().AsTime())
-		// A log that was rotated by a copy has its lines under another inode.
-		same := f.inode() == mark.GetInode() || f.rotated && recent
-		if f.info.Size() >= offset && (mark == nil || same && f.checksum(offset) == mark.GetChecksum()) {
-			return start + offset, true
-		}
 		if recent {
 			newer = start
 		}
+		switch {
+		case f.info.Size() < offset:
+		case mark == nil:
+			return start + offset, true
+		case f.checksum(offset) != mark.GetChecksum():
+		case f.inode() == mark.GetInode():
+			return start + offset, true
+		case recent && !found: // a copy may have taken the file's place
+			position, found = start+offset, true
+		}
 	}
-	return newer, false
+	if !found {
+		return newer, false
+	}
+	return position, true
 }
 
 func (f logFile) inode() uint64 { return f.info.Sys().(*syscall.Stat_t).Ino }

@@ -8,8 +8,10 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"regexp"
 	"time"
 
+	"github.com/gorilla/websocket"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -35,7 +37,7 @@ type API struct {
 }
 
 // method runs one call. It returns no reply if it has streamed.
-type method func(c *call, interceptor grpc.UnaryServerInterceptor) (reply any, err error)
+type method func(c grpc.ServerStream, interceptor grpc.UnaryServerInterceptor) (reply any, err error)
 
 // NewAPI wraps a server on which nothing has been registered yet.
 func NewAPI(server *grpc.Server) *API { return &API{Server: server, methods: map[string]method{}} }
@@ -45,12 +47,12 @@ func (a *API) RegisterService(service *grpc.ServiceDesc, impl any) {
 	a.Server.RegisterService(service, impl)
 	prefix := "/" + service.ServiceName + "/"
 	for _, m := range service.Methods {
-		a.methods[prefix+m.MethodName] = func(c *call, interceptor grpc.UnaryServerInterceptor) (any, error) {
-			return m.Handler(impl, c.ctx, c.RecvMsg, interceptor)
+		a.methods[prefix+m.MethodName] = func(c grpc.ServerStream, interceptor grpc.UnaryServerInterceptor) (any, error) {
+			return m.Handler(impl, c.Context(), c.RecvMsg, interceptor)
 		}
 	}
 	for _, s := range service.Streams {
-		a.methods[prefix+s.StreamName] = func(c *call, _ grpc.UnaryServerInterceptor) (any, error) {
+		a.methods[prefix+s.StreamName] = func(c grpc.ServerStream, _ grpc.UnaryServerInterceptor) (any, error) {
 			if s.ClientStreams {
 				return nil, status.Errorf(codes.Unimplemented, "%s takes a stream, and so only gRPC has it", s.StreamName)
 			}
@@ -69,6 +71,9 @@ func (a *API) serve(gate *endpoint.Gate, w http.ResponseWriter, r *http.Request)
 	case run == nil:
 		refuse(w, http.StatusNotFound, codes.Unimplemented, "there is no such call: write /api/v1/SERVICE/METHOD, "+
 			"such as /api/v1/Nimbus/List")
+		return
+	case websocket.IsWebSocketUpgrade(r):
+		serveSocket(gate, name, run, w, r)
 		return
 	case r.Method != http.MethodPost:
 		w.Header().Set("Allow", http.MethodPost)
@@ -113,7 +118,7 @@ func (c *call) Context() context.Context    { return c.ctx }
 func (c *call) SetHeader(metadata.MD) error { return nil }
 func (c *call) SetTrailer(metadata.MD)      {}
 
-// RecvMsg reads the request. An empty body stands for {}.
+// RecvMsg reads the request.
 func (c *call) RecvMsg(into any) error {
 	tooLarge := status.Errorf(codes.ResourceExhausted, "a request may be at most %d MiB", maxRequestBytes>>20)
 	if c.r.ContentLength > maxRequestBytes {
@@ -123,12 +128,24 @@ func (c *call) RecvMsg(into any) error {
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return tooLarge
 	}
-	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); err == nil && len(body) > 0 {
-		err = protojson.UnmarshalOptions{RecursionLimit: 100}.Unmarshal(body, into.(proto.Message))
-	}
 	if err != nil {
-		return status.Errorf(codes.InvalidArgument, "the request is not a %s in JSON: %.500v",
-			proto.MessageName(into.(proto.Message)).Name(), err)
+		return status.Errorf(codes.InvalidArgument, "the request cannot be read: %v", err)
+	}
+	return decode(body, into.(proto.Message))
+}
+
+// libraryPrefix starts each of protojson's errors.
+var libraryPrefix = regexp.MustCompile(`^proto:\pZ*`)
+
+// decode reads a request. An empty one stands for {}.
+func decode(body []byte, into proto.Message) error {
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	if len(body) == 0 {
+		return nil
+	}
+	if err := (protojson.UnmarshalOptions{RecursionLimit: 100}).Unmarshal(body, into); err != nil {
+		return status.Errorf(codes.InvalidArgument, "the request is not a %s in JSON: %.500s",
+			proto.MessageName(into).Name(), libraryPrefix.ReplaceAllString(err.Error(), ""))
 	}
 	return nil
 }
@@ -152,19 +169,28 @@ func (c *call) SendMsg(m any) error {
 
 // write sends a line that has the message between before and after.
 func (c *call) write(before string, m any, after string) error {
-	doc, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m.(proto.Message))
+	line, err := encode(before, m, after)
 	if err != nil {
-		return err
-	}
-	line := bytes.NewBufferString(before)
-	if err := json.Compact(line, doc); err != nil { // protojson varies its spaces on purpose
 		return err
 	}
 	c.answered = true
 	control := http.NewResponseController(c.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // if the connection is gone, the write says so
-	_, err = io.WriteString(c.w, printable.JSON(line.String())+after+"\n")
+	_, err = c.w.Write(line)
 	return errors.Join(err, control.Flush(), control.SetWriteDeadline(time.Time{}))
+}
+
+// encode returns a line that has the message between before and after.
+func encode(before string, m any, after string) ([]byte, error) {
+	doc, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m.(proto.Message))
+	if err != nil {
+		return nil, err
+	}
+	line := bytes.NewBufferString(before)
+	if err := json.Compact(line, doc); err != nil { // protojson varies its spaces on purpose
+		return nil, err
+	}
+	return []byte(printable.JSON(line.String()) + after + "\n"), nil
 }
 
 func errorLine(code codes.Code, message string) []byte {

@@ -1,7 +1,7 @@
 // Calls nimbus's JSON API.
 
 // ApiError has the name of a gRPC code, such as NotFound.
-class ApiError extends Error {
+export class ApiError extends Error {
   constructor({code, message}) {
     super(message);
     this.code = code;
@@ -20,26 +20,6 @@ async function post(method, request, signal) {
 
 export async function call(method, request = {}, signal) {
   return (await post(method, request, signal)).json();
-}
-
-// stream yields the messages of a call that streams. To leave the loop ends the call.
-export async function* stream(method, request, signal) {
-  const reader = (await post(method, request, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
-  try {
-    for (let rest = ''; ;) {
-      const {done, value} = await reader.read();
-      if (done) return;
-      const lines = (rest + value).split('\n');
-      rest = lines.pop();
-      for (const line of lines) {
-        const {result, error} = JSON.parse(line);
-        if (error) throw new ApiError(error);
-        yield result;
-      }
-    }
-  } finally {
-    reader.cancel().catch(() => {}); // it has failed already
-  }
 }
 
 const POLL_TIMEOUT = 30_000;

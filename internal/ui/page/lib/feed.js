@@ -1,55 +1,63 @@
 // The last lines of a call that streams, in a box that stays at its end unless it is scrolled away from there.
 
-import {stream} from './api.js';
 import {h} from './dom.js';
+import {stream} from './socket.js';
 
-const KEPT = 1000;
+export const KEPT = 1000;
 
-// feed makes the call, and turns each message into lines of {stamp, text, tone} with linesOf.
-export function feed(scope, method, request, linesOf) {
-  const lines = [];
-  let serial = 0, filter = '', frozen = null, atEnd = true, ended = null;
+const RECONNECT_AFTER = 2000;
+// These codes say that the same request would be refused again.
+const final = new Set(['InvalidArgument', 'PermissionDenied', 'Unauthenticated', 'Unimplemented']);
+
+// feed makes the call, and again whenever that ends. It turns each message into lines of {stamp, text, tone} with linesOf.
+// A call that is resumable gives its past lines first, and then cursors, from which the next call goes on.
+export function feed(scope, method, request, linesOf, {resumable} = {}) {
+  let lines = [], serial = 0, frozen = null, atEnd = true, cursor, trouble = null;
 
   function add({stamp, text, tone}) {
     const line = h('div', {key: serial++, class: tone}, h('span', stamp), h('samp', text));
     if (lines.push({line, lower: text.toLowerCase()}) > KEPT) lines.shift();
   }
+  function opened() {
+    if (resumable && !cursor) lines = [];
+    trouble = null;
+    scope.redraw();
+  }
   async function follow() {
-    [ended, lines.length] = [null, 0];
-    scope.redraw();
-    try {
-      for await (const part of stream(method, request, scope.signal)) {
-        (part.problem ? [{text: part.problem, tone: 'fault'}] : linesOf(part)).forEach(add);
-        if (!frozen) scope.redraw();
+    while (!scope.signal.aborted) {
+      try {
+        for await (const part of stream(method, {...request, cursor}, scope.signal, opened)) {
+          (part.problem ? [{text: part.problem, tone: 'fault'}] : linesOf(part)).forEach(add);
+          cursor = part.cursor || cursor;
+          if (!frozen) scope.redraw();
+        }
+        trouble = {text: 'The topology has gone.'};
+      } catch (error) {
+        trouble = {text: error.message.replace(/\.?$/, '.'), final: final.has(error.code)};
       }
-      ended = 'The topology has gone.';
-    } catch (error) {
-      ended = `The stream has ended: ${error.message}`;
+      scope.redraw();
+      if (trouble.final) return;
+      await new Promise(resolve => setTimeout(resolve, RECONNECT_AFTER));
     }
-    scope.redraw();
   }
   follow();
 
-  const oninput = event => {
-    filter = event.target.value.toLowerCase();
-    scope.redraw();
-  };
   const onclick = () => {
     frozen = frozen ? null : [...lines];
     scope.redraw();
   };
   return {
-    tools: () => [
-      h('input', {type: 'search', placeholder: 'Filter', 'aria-label': 'Filter', oninput}),
-      h('button', {onclick}, frozen ? 'Resume' : 'Pause'),
-    ],
-    box: waiting => [
-      ended && h('p.notice.limit', ended, ' ', h('button', {onclick: follow}, 'Try again')),
+    caughtUp: () => !!cursor,
+    full: () => lines.length === KEPT,
+    pause: () => h('button', {onclick}, frozen ? 'Resume' : 'Pause'),
+    // box shows the lines that contain the filter, in any case, or else the placeholder.
+    box: (placeholder, filter = '') => [
+      trouble && h('p.notice.limit', {role: 'alert'}, trouble.text, !trouble.final && ' Reconnecting…'),
       h('div.feed', {
-        tabindex: 0, 'data-waiting': waiting,
+        tabindex: 0, 'data-waiting': trouble ? '' : placeholder,
         onscroll: ({target}) => atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 8,
         drawn: node => atEnd && (node.scrollTop = node.scrollHeight),
-      }, (frozen ?? lines).filter(({lower}) => lower.includes(filter)).map(({line}) => line)),
+      }, (frozen ?? lines).filter(({lower}) => lower.includes(filter.toLowerCase())).map(({line}) => line)),
     ],
   };
 }

@@ -1,66 +1,113 @@
-// The buttons that change a topology.
+// The buttons that change a topology. Each call names the submission that its dialog was opened for, and nimbus says in
+// its own words how the call has ended.
 
 import {call} from '../lib/api.js';
 import {confirm} from '../lib/dialog.js';
 import {h} from '../lib/dom.js';
-import {count, sum} from '../lib/format.js';
+import {moment} from '../lib/format.js';
 import {own} from '../lib/model.js';
+import {change} from '../lib/socket.js';
+
+// These are the limits of nimbus, which checks them too, and the waits of the CLI.
+const MAX_WORKERS = 1024, MAX_TASKS = 4000, SET_ACTIVE_WAIT = '30s', REBALANCE_WAIT = '300s';
 
 // actions takes the poll of the topology's status.
 export function actions(scope, latest) {
-  const change = async (method, request) => {
-    const reply = await call(method, request);
-    latest.again();
-    return reply;
-  };
   return (status, components) => {
+    const {name, deployment, release} = status;
     const barred = scope.session().barred ?? (status.killing ? 'It is being killed' : null);
-    const button = (name, act) => h('button', {
-      name: name.toLowerCase(), disabled: !!barred, title: barred, onclick: () => act(change, status, components),
-    }, name);
+    const send = (method, request) => change(method, {name, deployment, ...request}).finally(() => latest.again());
+    const button = (id, label, question) => h('button', {
+      key: id, name: id, disabled: !!barred, title: barred,
+      onclick: () => confirm(scope, {subject: `${label} ${name}`, ...question(send, status, components)}),
+    }, label);
     return h('div.actions',
-      button(status.inactive ? 'Activate' : 'Deactivate', setActive), button('Rebalance', rebalance), button('Kill', kill));
+      release?.trial ? button('rollback', 'Call off the trial', callOff) : release?.newest?.number > 1 && button('rollback', 'Roll back', rollBack),
+      status.inactive ? button('activate', 'Activate', setActive) : button('deactivate', 'Deactivate', setActive),
+      button('rebalance', 'Rebalance', rebalance), button('kill', 'Kill', kill));
   };
 }
 
-function setActive(change, {name, inactive}) {
-  const verb = inactive ? 'Activate' : 'Deactivate';
-  confirm({
-    title: `${verb} ${name}?`, verb, doing: 'Storing…',
-    text: inactive ? 'Its spouts take input again.' : 'Its spouts stop taking input. Pending tuples go on.',
-    act: () => change('Nimbus/SetActive', {name, active: inactive}),
-  });
+// ended turns the Outcome of a reply into that of a dialog.
+function ended({outcome}) {
+  if (!outcome) return {tone: 'calm', text: 'The order is stored.'};
+  const {state, summary, notes, output} = outcome;
+  if (state === 'OUTCOME_STATE_FAILED') throw Object.assign(new Error(summary), {notes, output});
+  return {tone: state === 'OUTCOME_STATE_DONE' && !notes.length ? 'good' : 'limit', text: summary, notes, output};
 }
 
-function rebalance(change, {name, workers, assignment}, components) {
+function setActive(send, {name, inactive}) {
+  const verb = inactive ? 'Activate' : 'Deactivate';
+  return {
+    title: `${verb} ${name}?`, verb, doing: 'Telling the workers…',
+    body: h('p', inactive ? 'Its spouts take input again.' : 'Its spouts stop taking input. Pending tuples go on.'),
+    act: () => send('Nimbus/SetActive', {active: inactive, wait: SET_ACTIVE_WAIT}).then(ended),
+  };
+}
+
+function rebalance(send, {name, workers, assignment}, components) {
   const counts = components.map(c => [c.name, own(assignment?.blueprint.tasks, c.name) ?? c.spec.tasks]);
-  const field = (label, id, value) => h('label', label, h('input', {type: 'number', name: id, min: 1, required: true, value}));
-  confirm({
-    title: `Rebalance ${name}`, verb: 'Rebalance', doing: 'Planning…',
-    text: 'New workers start while the old ones still run. Those then drain, so nothing is lost.',
-    fields: [
-      field(h('b', 'Workers'), 'workers', workers.length || 1),
-      counts.map(([component, n]) => field(`Tasks of ${component}`, `tasks/${component}`, n)),
+  const field = (label, id, value, max) => h('label', label, h('input', {type: 'number', name: id, min: 1, max, required: true, value}));
+  return {
+    title: `Rebalance ${name}`, verb: 'Rebalance', doing: 'Starting the new workers…',
+    body: [
+      h('p', 'New workers start while the old ones still run. Those then drain, so nothing is lost.'),
+      h('div.fields', field(h('b', 'Workers'), 'workers', workers.length || 1, MAX_WORKERS),
+        counts.map(([component, n]) => field(`Tasks of ${component}`, `tasks/${component}`, n, MAX_TASKS))),
     ],
     // Only what was changed is sent, so the rest still follows the code through an upgrade.
-    act: form => change('Nimbus/Rebalance', {
-      name, workers: +form.get('workers') === workers.length ? 0 : +form.get('workers'),
+    act: form => send('Nimbus/Rebalance', {
+      wait: REBALANCE_WAIT, workers: +form.get('workers') === workers.length ? 0 : +form.get('workers'),
       tasks: Object.fromEntries(counts.flatMap(([component, n]) =>
         +form.get(`tasks/${component}`) === n ? [] : [[component, +form.get(`tasks/${component}`)]])),
-    }),
-  });
+    }).then(ended),
+  };
 }
 
-function kill(change, {name, deployment}) {
-  confirm({
+function kill(send, {name, submitted}) {
+  return {
     title: `Kill ${name}?`, verb: 'Kill', doing: 'Draining…', danger: true,
-    text: 'It drains, and then is gone from the cluster. Its dead letters, durable folders and logs stay on their hosts.',
+    body: [
+      h('p', `This is the ${name} that was submitted at ${moment(submitted)}.`),
+      h('p', 'It drains, and then is gone from the cluster. Its dead letters, durable folders and logs stay on their hosts.'),
+    ],
     async act() {
-      const {workers} = await change('Nimbus/Kill', {name, deployment});
-      if (workers.some(worker => !worker.drained)) {
-        throw new Error(`It was killed before it had drained. Its workers reported ${count(sum(workers, w => w.unacked))} ` +
-          'unacked, for the next run to replay.');
-      }
+      const {drained, summary, notes} = await send('Nimbus/Kill');
+      return {tone: drained ? 'good' : 'limit', text: summary, notes};
     },
-  });
+  };
+}
+
+// goBack is refused if anyone has added a revision after the newest that the dialog knew of.
+async function goBack(send, to, newest) {
+  const {revision, dropped, unchecked, notes} = await send('Releases/Rollback', {to, newest});
+  const text = revision === to ? `The trial is called off, and revision ${to} is to run again.` :
+    `Revision ${revision}, a copy of revision ${to}, has begun its trial. The topology’s page shows the verdict.`;
+  return {tone: 'calm', text, notes: [...dropped, unchecked, ...notes]};
+}
+
+function callOff(send, {name, release: {newest, current}}) {
+  return {
+    subject: `Call off the trial of ${name}`, title: `Call off revision ${newest.number} of ${name}?`,
+    verb: 'Call off', doing: 'Calling it off…', danger: true,
+    body: h('p', `Its trial ends, and revision ${current} runs again.`),
+    act: () => goBack(send, current, newest.number),
+  };
+}
+
+function rollBack(send, {name}) {
+  async function prepare(signal) {
+    const {revisions} = await call('Releases/ListRevisions', {name}, signal);
+    const earlier = revisions.filter(({state}) => state === 'REVISION_STATE_SUPERSEDED').reverse();
+    if (!earlier.length) return {body: h('p', 'No earlier revision is known to work.'), verb: null};
+    return {
+      body: [
+        h('p', 'A copy of the chosen revision replaces the one that runs, with a trial of its own.'),
+        h('select', {name: 'to', 'aria-label': 'Revision'},
+          earlier.map(({number, created}) => h('option', {value: number}, `Revision ${number}, of ${moment(created)}`))),
+      ],
+      act: form => goBack(send, form.get('to'), revisions.at(-1).number),
+    };
+  }
+  return {title: `Roll ${name} back?`, body: h('p.dim', 'Reading its history…'), verb: 'Roll back', doing: 'Checking…', danger: true, prepare};
 }

@@ -1,80 +1,138 @@
-// The dead letters: find, replay and delete them. They are read when asked for, since that scans every host's store.
+// The dead letters: find, open, replay and delete them. They are read when asked for, since that scans every host's store.
 
-import {call, stream, within} from '../lib/api.js';
+import {call, within} from '../lib/api.js';
 import {confirm} from '../lib/dialog.js';
 import {h} from '../lib/dom.js';
 import {count, moment, plural} from '../lib/format.js';
 import {empty, pill, select} from '../lib/parts.js';
+import {param, setParams} from '../lib/route.js';
+import {searchField, whenever} from '../lib/search.js';
+import {change, stream} from '../lib/socket.js';
+import {wholeLetter} from './letter.js';
 
-const SHOWN = 100;
+const SHOWN = 100, RETRY_AFTER = 3000;
 const periods = [['', 'Any time'], ['5', 'Last 5 minutes'], ['60', 'Last hour'], ['1440', 'Last day']];
 
-export function letters(scope, topology) {
-  const filter = {component: '', reason: '', minutes: ''};
-  let reading, found, outcome;
+const actions = [
+  {verb: 'Replay', method: 'Replay', doing: 'Queueing…', text: 'Each goes to where it failed. One that fails again is a dead letter again.'},
+  {verb: 'Delete', method: 'Purge', doing: 'Deleting…', text: 'This cannot be undone.', danger: true},
+];
 
-  async function read() {
-    reading?.end();
-    const {signal} = reading = within(scope);
-    const {component, reason, minutes} = filter;
-    const query = {topology, component, reason, from: minutes ? new Date(Date.now() - minutes * 60_000) : undefined};
-    const result = {query, letters: [], problems: []};
+const totalOf = selection => +selection.stored + +selection.queued;
+const keyOf = letter => [letter.id, letter.host, letter.component, letter.time].join('/');
+
+// filtered returns the query that the filters show now.
+function filtered(topology) {
+  const minutes = periods.some(([value]) => value === param('minutes')) && +param('minutes');
+  return {topology, component: param('failed'), reason: param('reason'), from: minutes ? new Date(Date.now() - minutes * 60_000) : undefined};
+}
+
+// ask has nimbus count the letters that match the query, names them in a dialog, and acts on exactly those.
+function ask(scope, {verb, method, doing, text, danger}, query, refresh) {
+  const {topology} = query;
+  async function prepare(signal) {
+    const selection = await call('LetterActions/Select', query, signal), total = totalOf(selection), {conditions} = selection;
+    const which = conditions.length ? [h('p', 'Those for which:'), h('ul', conditions.map(phrase => h('li', phrase)))] :
+      h('p', 'No filter is set, so these are all of them.');
+    const missed = selection.problems.map(problem => h('p.notice.limit', `Not counted, and left as they are: ${problem}`));
+    if (!total) return {title: `No dead letter of ${topology} matches`, body: [conditions.length > 0 && which, missed], verb: null};
+    return {
+      title: `${verb} ${plural(total, 'dead letter')} of ${topology}?`, verb: `${verb} ${count(total)}`,
+      body: [which, missed, h('p', text, ' Dead letters that arrive after this count are left alone.')],
+      act: (_, progress) => act(selection.query, progress).finally(refresh),
+    };
+  }
+  async function act(counted, progress) {
+    let first = true;
+    const {text, error, complete} = await change(`LetterActions/${method}`, counted, report => {
+      if (report.last) return;
+      progress(report.text);
+      if (first) refresh();
+      first = false;
+    });
+    return {tone: error ? 'fault' : complete ? 'good' : 'limit', text, notes: [error]};
+  }
+  confirm(scope, {
+    subject: `${verb} dead letters of ${topology}`, title: `${verb} dead letters of ${topology}?`, body: h('p.dim', 'Counting…'),
+    verb, doing, danger, prepare,
+  });
+}
+
+export function letters(scope, topology) {
+  const opened = new Map(); // by a letter's key, {scope, describe}
+  let found, failure;
+
+  const refresh = whenever(scope, ['failed', 'reason', 'minutes'], async ({signal}) => {
     try {
-      const tally = await call('DeadLetters/Count', query, signal);
-      Object.assign(result, {total: +tally.stored + +tally.queued, problems: tally.problems});
-      for await (const {letter} of stream('DeadLetters/Read', query, signal)) {
-        if (letter && result.letters.push(letter) === SHOWN) break;
+      const selection = await call('LetterActions/Select', filtered(topology), signal), listed = [];
+      const problems = new Set(selection.problems);
+      for await (const {letter, problem} of stream('DeadLetters/Read', selection.query, signal)) {
+        if (problem) problems.add(problem);
+        if (letter && listed.push(letter) === SHOWN) break;
       }
+      found = {signal, total: totalOf(selection), listed, problems: [...problems]};
+      failure = null;
     } catch (error) {
-      result.problems.push(error.message);
+      if (signal.aborted) return;
+      found = null;
+      failure = error;
+      if (error.code !== 'NotFound') setTimeout(() => signal.aborted || refresh(), RETRY_AFTER);
     }
-    if (!signal.aborted) found = result;
+    scope.redraw();
+  });
+
+  function toggle(letter) {
+    const key = keyOf(letter);
+    opened.get(key)?.scope.end();
+    if (!opened.delete(key)) {
+      const own = within(scope);
+      opened.set(key, {scope: own, describe: wholeLetter(own, topology, letter)});
+    }
     scope.redraw();
   }
-  const refilter = field => value => {
-    [filter[field], outcome] = [value, null];
-    read();
-  };
 
-  function buttons(query, what, suffix) {
+  // The query is made when a button is pressed, so it is what the filters show then.
+  function buttons(query, suffix) {
     const {barred} = scope.session();
-    const button = (verb, method, text, report) => h('button', {
-      disabled: !!barred, title: barred,
-      onclick: () => confirm({
-        title: `${verb} ${what}?`, text, verb, doing: 'Working…', danger: method === 'Purge',
-        async act() {
-          const tally = await call(`DeadLetters/${method}`, query);
-          outcome = [report(tally), ...tally.problems].join(' ');
-          read();
-        },
-      }),
-    }, verb + suffix);
-    return h('div.actions',
-      button('Replay', 'Replay', 'Each goes to where it failed. One that fails again is a dead letter again.',
-        ({queued}) => `Queued ${plural(queued, 'letter')} for the workers.`),
-      button('Delete', 'Purge', 'This cannot be undone.',
-        ({stored, queued}) => `Deleted ${plural(+stored + +queued, 'letter')}.`));
+    return actions.map(action => h('button', {
+      name: (action.verb + suffix).toLowerCase().replace(' ', '-'), disabled: !!barred, title: barred,
+      onclick: () => ask(scope, action, query(), refresh),
+    }, action.verb + suffix));
   }
 
-  const entry = letter => h('li', {key: `${letter.id}/${letter.host}/${letter.queued}`},
-    h('header', h('b', `${letter.component}[${letter.task}]`), h('span', letter.type), letter.queued && pill('calm', 'queued'),
-      h('time', moment(letter.time)), buttons({topology, ids: [letter.id]}, 'this dead letter', '')),
-    h('samp.error', letter.error), h('samp', letter.preview));
+  function entry(letter) {
+    const whole = opened.get(keyOf(letter));
+    return h('li', {key: keyOf(letter)},
+      h('header', h('b', `${letter.component}[${letter.task}]`), h('code', letter.id), h('span', letter.type),
+        letter.queued && pill('calm', 'queued'), h('time', moment(letter.time)),
+        h('div.actions', h('button', {name: 'open', 'aria-expanded': `${!!whole}`, onclick: () => toggle(letter)}, whole ? 'Close' : 'Open'),
+          buttons(() => ({topology, ids: [letter.id], component: letter.component}), ''))),
+      h('samp.error', letter.error), whole ? whole.describe() : h('samp', letter.preview));
+  }
 
-  read();
-  return (_, components) => [
-    h('div.tools',
-      select('Component', [['', 'All components'], ...components.map(c => [c.name])], filter.component, refilter('component')),
-      select('Period', periods, filter.minutes, refilter('minutes')),
-      h('input', {
-        type: 'search', placeholder: 'Text in the error', 'aria-label': 'Text in the error',
-        onchange: event => refilter('reason')(event.target.value),
-      }),
-      h('button', {onclick: read}, 'Refresh'),
-      found?.total > 0 && h('span.dim', found.total > SHOWN ? `The oldest ${SHOWN} of ${count(found.total)}` : plural(found.total, 'letter')),
-      found?.total > 0 && buttons(found.query, `all that match (${count(found.total)} when last counted)`, ' all')),
-    outcome && h('p.notice.good', {role: 'status'}, outcome),
-    h('div', found?.problems.map(problem => h('p.notice.fault', problem))),
-    found?.letters.length ? h('ul.entries', found.letters.map(entry)) : empty(found ? 'No dead letter matches.' : 'Reading…'),
-  ];
+  function list() {
+    if (failure) return h('p.notice.fault', {role: 'alert'}, `The dead letters cannot be read: ${failure.message}`);
+    if (!found) return empty('Reading…');
+    const none = found.problems.length ? 'No dead letter matches among those that could be read.' : 'No dead letter matches.';
+    return h('div', {class: found.signal.aborted && 'stale'},
+      found.problems.map(problem => h('p.notice.fault', problem)),
+      found.listed.length ? h('ul.entries', found.listed.map(entry)) : empty(none));
+  }
+
+  return (_, components) => {
+    // An earlier revision or submission may have had other components.
+    const names = new Set([...components.map(c => c.name), ...(found?.listed ?? []).map(l => l.component), param('failed')]);
+    names.delete('');
+    const tally = () => found.total > SHOWN ? `The oldest ${SHOWN} of ${count(found.total)}` : plural(found.total, 'dead letter');
+    return [
+      h('div.tools',
+        select('Component', [['', 'All components'], ...[...names].map(name => [name])], param('failed'), failed => setParams({failed})),
+        select('Period', periods, param('minutes'), minutes => setParams({minutes})),
+        searchField('Text in the error', 'reason'),
+        h('button', {name: 'refresh', onclick: refresh}, 'Refresh'),
+        found?.total > 0 && h('span.dim.tally', found.signal.aborted ? 'Counting…' : tally()),
+        found?.total > 0 && h('div.actions', buttons(() => filtered(topology), ' all'))),
+      list(),
+    ];
+  };
 }

@@ -1,0 +1,235 @@
+//go:build services
+
+package main
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/view"
+)
+
+// desk is what the tests of the page's actions share: a leader and a standby with their pages, a host, and a browser.
+type desk struct {
+	council             council
+	chromium            *chromium
+	leader, standby     member
+	leaderAt, standbyAt string // the addresses of their pages
+}
+
+// open returns a user of the cluster, and a tab on the leader's page.
+func (d *desk) open(t *testing.T, hash string) (user, *browser) {
+	return user{t: t, nimbus: d.leader.addr}, d.chromium.open(t, "http://"+d.leaderAt+"/"+hash)
+}
+
+func TestActionsInChromium(t *testing.T) {
+	t.Parallel()
+	d := &desk{council: newCouncil(t), leaderAt: testserver.FreeAddr(t), standbyAt: testserver.FreeAddr(t)}
+	d.leader = d.council.start("n1", "nimbus", "--web", d.leaderAt, patient)
+	d.standby = d.council.start("n2", "nimbus", "--web", d.standbyAt, patient)
+	d.council.start("host", "supervisor", "--drain")
+	d.chromium = startChromium(t)
+	t.Run("logs", d.testLogs) // alone, since it stops the standby, for which a submission would wait
+	for name, test := range map[string]func(*testing.T){
+		"letters": d.testLetters, "replay": d.testReplay, "level": d.testLevel,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+// confirmed presses a button, and then that of its dialog.
+func (b *browser) confirmed(button string) {
+	b.t.Helper()
+	b.click(button)
+	b.click("dialog [type=submit]")
+}
+
+// reported waits for a report of the given tone, dismisses it, and returns its text.
+func (b *browser) reported(tone, phrase string) string {
+	b.t.Helper()
+	b.see(".reports, dialog", phrase)
+	text := b.see(".reports ."+tone, phrase)
+	b.click(".reports ." + tone + " button")
+	return text
+}
+
+func (d *desk) testLevel(t *testing.T) {
+	u, b := d.open(t, "#/levels/logs/1")
+	s := u.submit("levels", "shop", "--workers", "2")
+	debugLines := func(worker int) int {
+		return strings.Count(string(must(os.ReadFile(s.Workers[worker].Log))), "DEBUG")
+	}
+	awaitDebug := func() {
+		t.Helper()
+		before := debugLines(1)
+		eventually(t, "worker 1 logs a line of debug", func() bool { return debugLines(1) > before })
+	}
+
+	b.choose("[aria-label='Log level']", "error")
+	b.choose("[aria-label='Log level']", "debug")
+	b.click("[name=level]")
+	b.reported("good", "1 worker took the level debug")
+	b.see(".levels", "debug for worker 1, until")
+	b.see(".feed", "DEBUG")
+	b.screenshot("log-level")
+	if times := strings.Count(d.leader.logged(), "given the log level"); times != 1 {
+		t.Errorf("a level was set %d times", times)
+	}
+
+	signalWorker(t, s.Workers[1], syscall.SIGKILL)
+	u.await("levels", "the worker is back", func(s view.Status) bool { return s.WorkersRunning == 2 && s.Workers[1].Restarts == 1 })
+	awaitDebug()
+	u.ok("rebalance", "levels", "--tasks", "sort=3")
+	awaitDebug()
+	if debugLines(0) > 0 {
+		t.Error("worker 0 has taken the level too")
+	}
+	mustSay(t, u.ok("log-level", "levels", "reset", "--worker", "1"), "levels on worker 1 has no level of yours now")
+	b.lacks(".levels")
+	u.ok("kill", "levels")
+}
+
+func (d *desk) testLogs(t *testing.T) {
+	u := user{t: t, nimbus: d.leader.addr}
+	s := u.submit("noisy", "shop")
+	page := "http://" + d.standbyAt + "/#/noisy/"
+	b := d.chromium.open(t, page+"letters")
+	b.click("[name=open]")
+	b.see(".letter .value", `"ID": 1152921504606846986`)
+	b.has("[name=delete-all]:disabled")
+	b.screenshot("standby-letters")
+
+	path, written := s.Workers[0].Log, 0
+	appendLines := func(text string, n int) {
+		f := must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
+		defer f.Close()
+		for range n {
+			written++
+			must(fmt.Fprintf(f, "%s %d\n", text, written))
+		}
+	}
+	appendLines("panic: the cause", 1)
+	appendLines("goroutine", 3000)
+	b.openTab("logs")
+	if strings.Contains(b.see(".feed", "goroutine 3001"), "the cause") {
+		t.Fatal("the cause can be seen without a search")
+	}
+	b.choose("[aria-label='Log level']", "debug")
+	b.has("[name=level][title*=leader]:disabled")
+	b.fill("[name=search]", "PANIC:")
+	b.await(".feed samp", "the cause alone", func(text string) bool { return text == "panic: the cause 1" })
+	b.choose("[aria-label=Context]", "20")
+	b.see(".feed > :last-child", "goroutine 21")
+	b.screenshot("logs-search")
+	b.reload()
+	b.see(".feed > :first-child", "the cause")
+	if got := u.ok("logs", "noisy", "--search", "panic:", "--after", "1"); got != "[0] panic: the cause 1\n[0] goroutine 2\n" {
+		t.Errorf("the CLI finds %q", got)
+	}
+
+	// More streams than the browser has connections leave it able to make a call.
+	tap := b.newTab(page+"tap", true)
+	tap.see(".feed", `"ID":`)
+	tap.screenshot("tap")
+	b.fill("[name=search]", "step")
+	appendLines("step", 1)
+	b.await(".feed samp", "the first step", func(text string) bool { return strings.HasPrefix(text, "step") })
+	var others []*browser
+	for range 6 {
+		other := b.newTab(page+"logs?search=step", true)
+		other.see(".feed", "step")
+		others = append(others, other)
+	}
+	if !eval[bool](b, "import('./lib/api.js').then(api => api.call('Nimbus/List')).then(() => true)") {
+		t.Error("a call has failed beside eight streams")
+	}
+	for _, other := range others {
+		other.do("Page.close", nil)
+	}
+
+	d.standby.stop(syscall.SIGTERM)
+	b.see(".tab [role=alert]", "Reconnecting")
+	b.screenshot("logs-reconnecting")
+	tap.see(".tab [role=alert]", "Reconnecting")
+	last := tap.text(".feed > :last-child")
+	appendLines("step", 1)
+	must(0, os.Rename(path, path+".1"))
+	appendLines("step", 1)
+	d.standby = d.council.start("n2", "nimbus", "--web", d.standbyAt, patient)
+	b.see(".feed", "step 3004")
+	appendLines("step", 1)
+	if got := b.see(".feed samp", "step 3005"); got != "step 3002\nstep 3003\nstep 3004\nstep 3005" {
+		t.Errorf("across the restart, the lines are:\n%s", got)
+	}
+	tap.await(".feed > :last-child", "a new tuple", func(text string) bool { return text != last })
+
+	u.ok("kill", "noisy")
+	tap.see("main", "does not run noisy")
+	u.submit("noisy", "flow")
+	tap.see(".feed samp", "1")
+	u.ok("kill", "noisy")
+}
+
+// TestReaderInChromium has a proxy show the reader's certificate, as a browser's own store of keys would.
+func TestReaderInChromium(t *testing.T) {
+	t.Parallel()
+	v, web := newVault(t), testserver.FreeAddr(t)
+	v.start("nimbus-n", "--web", web).await()
+	v.start("supervisor-a").await()
+	v.submit("shop", "shop")
+	v.await("shop", "the tenth order is refused", func(s view.Status) bool { return s.Components[1].DeadLettered > 0 })
+
+	identity := filepath.Join(v.certs("reader-board"), "identity.pem")
+	transport := &http.Transport{TLSClientConfig: &tls.Config{
+		Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(identity, identity))},
+		// The certificate of a nimbus names no host.
+		InsecureSkipVerify: true,
+	}}
+	defer transport.CloseIdleConnections()
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: web})
+	proxy.Transport = transport
+	front := httptest.NewServer(proxy)
+	t.Cleanup(front.Close)
+
+	b := openBrowser(t, front.URL+"/#/shop")
+	b.see(".visitor", "reader")
+	for _, button := range []string{"deactivate", "rebalance", "kill"} {
+		b.has("[name=" + button + "][title*=admin]:disabled")
+	}
+	for _, tab := range []string{"letters", "logs", "tap"} {
+		b.openTab(tab)
+		b.see(".tab", "for admins only")
+	}
+	b.openTab("errors")
+	b.see(".tab", "shown to admins only")
+	if text := b.text("body"); strings.Contains(text, "<script>") {
+		t.Errorf("a reader sees a tuple:\n%s", text)
+	}
+	for _, method := range []string{
+		"LetterActions/Select", "LetterActions/Show", "LetterActions/Purge", "LetterActions/Replay", "DeadLetters/Read",
+		"Inspect/Logs", "Inspect/Tap", "Inspect/SetLogLevel", "Nimbus/Kill",
+	} {
+		code := eval[string](b, "import('./lib/socket.js').then(socket => socket.change(%q, {})).catch(error => error.code)", method)
+		if code != "PermissionDenied" {
+			t.Errorf("a reader's socket for %s gives %q", method, code)
+		}
+	}
+	status := eval[string](b, "import('./lib/socket.js').then(socket => socket.change('Nimbus/Status', {name: 'shop'})).then(JSON.stringify)")
+	mustSay(t, status, "shown to admins only")
+	if strings.Contains(status, "window.ran") {
+		t.Errorf("a reader's socket gives a tuple:\n%s", status)
+	}
+}

@@ -1,0 +1,61 @@
+// Makes the calls that may last, each over a WebSocket. A browser has only six HTTP connections to nimbus for all of its
+// tabs, and those are left to the calls that return at once.
+
+import {ApiError} from './api.js';
+
+const NORMAL_CLOSURE = 1000;
+
+// stream yields the messages of a call. To leave the loop ends the call, and so does the signal, which makes it throw.
+// It calls opened when nimbus has been reached.
+export async function* stream(method, request, signal, opened) {
+  signal?.throwIfAborted();
+  const socket = new WebSocket(new URL('api/v1/' + method, location.href).href.replace(/^http/, 'ws'));
+  const messages = [];
+  let wake = () => {}, sent = false, closure;
+  const abandon = () => wake();
+  socket.onopen = () => {
+    socket.send(JSON.stringify(request));
+    sent = true;
+    opened?.();
+  };
+  socket.onmessage = ({data}) => {
+    messages.push(data);
+    wake();
+  };
+  socket.onclose = ({code}) => {
+    closure = code;
+    wake();
+  };
+  signal?.addEventListener('abort', abandon);
+  try {
+    while (messages.length || closure !== NORMAL_CLOSURE) {
+      signal?.throwIfAborted();
+      if (messages.length) {
+        const {result, error} = JSON.parse(messages.shift());
+        if (error) throw new ApiError(error);
+        yield result;
+      } else if (closure) {
+        const message = sent ? 'The connection to nimbus was lost' : 'nimbus does not answer';
+        throw Object.assign(new ApiError({code: 'Unavailable', message}), {sent});
+      } else {
+        await new Promise(resolve => wake = resolve);
+      }
+    }
+  } finally {
+    signal?.removeEventListener('abort', abandon);
+    socket.close();
+  }
+}
+
+// change makes a call that changes something, and returns its last message. It calls progress with each. The call
+// outlasts the view that made it.
+export async function change(method, request, progress) {
+  let last;
+  try {
+    for await (last of stream(method, request)) progress?.(last);
+  } catch (error) {
+    if (error.sent) error.message += ', so it is not known how this has ended. What has begun goes on.';
+    throw error;
+  }
+  return last;
+}
