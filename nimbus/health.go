@@ -13,6 +13,7 @@ func (s *server) answerProbes(ctx context.Context, cfg Config) error {
 		Listen: cfg.Health, AllowRemote: cfg.Insecure, Credentials: s.creds, Log: s.log,
 		Ready: []health.Check{
 			{Name: "etcd", Test: s.store.Ping},
+			{Name: "space", Test: s.store.CheckSpace},
 			{Name: "leader", Test: func(context.Context) error {
 				if snap, _ := s.mirror.Latest(); snap == nil || !s.hasLeader(snap) {
 					return errors.New("no nimbus has been elected")

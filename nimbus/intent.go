@@ -42,7 +42,7 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 	var dying *topov1.Topology
 	var repeated *topov1.KillOutcome // of an earlier call for the same submission
 	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
-		if past := snap.Kills[req.GetName()]; past != nil && past.GetDeployment() == req.GetDeployment() {
+		if past := snap.Kills[req.GetName()]; req.GetDeployment() != "" && past.GetDeployment() == req.GetDeployment() {
 			repeated = past
 			return nil, nil
 		}
@@ -65,6 +65,9 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 		dying.Kill = drain
 		return &state.Change{Name: t.GetName(), Reason: "draining, to be killed", Topology: dying}, nil
 	})
+	if status.Code(err) == codes.ResourceExhausted {
+		return s.removeAtOnce(ctx, req, err)
+	}
 	if err != nil || repeated != nil {
 		return repeated, err
 	}

@@ -4,15 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
+)
+
+const (
+	// commitsAtOnce lets etcd share a write to its disk among the changes of one plan, each of which is another topology's.
+	commitsAtOnce = 32
+	// commitAgainAfter is the pause after a write that etcd has not taken.
+	commitAgainAfter = time.Second
 )
 
 // lead is the scheduler's loop: take a snapshot, plan, commit, and wait for a reason to plan again.
@@ -30,25 +37,30 @@ func (s *server) lead(ctx context.Context, term *state.Term) {
 	if s.failoverAfter <= scheduler.DefaultFailoverAfter { // a longer time asks nimbus to wait for hosts that reboot
 		helpers.Go(func() { s.watchHosts(ctx, attendance, scheduler.CalmUntil(term.InTouch)) })
 	}
+	full := false // etcd has refused a write for want of space
 	for ctx.Err() == nil {
 		snap, changed := s.mirror.Latest()
 		now := time.Now()
+		if full && s.store.CheckSpace(ctx) == nil {
+			s.log.Info("etcd has space again")
+			attendance.Calm(now) // no supervisor could register meanwhile
+			full = false
+		}
 		plan := scheduler.Next(snap, now, attendance.Take(snap, now))
 		var wake <-chan time.Time
 		if !plan.Wake.IsZero() {
 			wake = time.After(time.Until(plan.Wake))
 		}
 		var written int64
-		// First checkpoints come first, since a change of epoch deletes the notices that tell of them.
-		for _, change := range append(firstCheckpoints(snap), plan.Changes...) {
-			switch revision, err := term.Commit(ctx, snap, change); {
-			case err == nil:
-				written = revision
-				s.logChange(change)
-			case errors.Is(err, state.ErrStale), ctx.Err() != nil: // a newer snapshot is on its way
-			default:
-				s.log.Warn("cannot store a change; will try again", "topology", change.Name, "error", err)
-				wake = time.After(time.Second)
+		if full {
+			written = s.removeKilled(ctx, snap, plan.Changes)
+			wake = time.After(commitAgainAfter)
+		} else {
+			var err error
+			written, err = s.commitPlan(ctx, term, snap, plan)
+			if err != nil && ctx.Err() == nil {
+				s.log.Warn("cannot store a change; will try again", "error", err)
+				full, wake = errors.Is(err, state.ErrFull), time.After(commitAgainAfter)
 			}
 		}
 		// A commit is guarded only by its own topology's keys, so a plan made without these could give their room away.
@@ -61,39 +73,41 @@ func (s *server) lead(ctx context.Context, term *state.Term) {
 	}
 }
 
-// change commits what decide makes of the cluster as it is now, and returns the revision from which that holds. It
-// decides again if another write comes between, or if this nimbus is about to be elected. A nil change writes
-// nothing. Its errors, like decide's, are gRPC statuses.
-func (s *server) change(ctx context.Context, decide func(*state.Snapshot) (*state.Change, error)) (int64, error) {
-	try := func() (int64, error) {
-		snap, err := s.read(ctx)
-		if err != nil {
-			return 0, backoff.Permanent(err)
-		}
-		term := s.term.Load()
-		if term == nil {
-			return 0, s.notLeader(snap)
-		}
-		change, err := decide(snap)
-		if err != nil {
-			return 0, backoff.Permanent(err)
-		}
-		if change == nil {
-			return snap.Revision, nil
-		}
-		revision, err := term.Commit(ctx, snap, *change)
-		if errors.Is(err, state.ErrStale) {
-			return 0, status.Errorf(codes.Aborted, "%v: try again", err)
-		}
-		if err != nil {
-			return 0, backoff.Permanent(status.Errorf(codes.Unavailable,
-				"%v; the change may or may not have been stored", err))
-		}
-		s.logChange(*change)
-		return revision, nil
+// commitPlan stores what snap calls for. It returns the revision of its last write, and the first error other than
+// staleness, after which a newer snapshot is on its way.
+func (s *server) commitPlan(ctx context.Context, term *state.Term, snap *state.Snapshot, plan scheduler.Plan) (int64, error) {
+	var mu sync.Mutex
+	var written int64
+	var failure error
+	if err := term.RepairCluster(ctx, snap); !errors.Is(err, state.ErrStale) {
+		failure = err
 	}
-	return backoff.Retry(ctx, try,
-		backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(15*time.Second))
+	// First checkpoints come first, since a change of epoch deletes the notices that tell of them.
+	for _, changes := range [][]state.Change{firstCheckpoints(snap), plan.Changes} {
+		var commits errgroup.Group
+		commits.SetLimit(commitsAtOnce)
+		for _, change := range changes {
+			commits.Go(func() error {
+				revision, err := term.Commit(ctx, snap, change)
+				if errors.Is(err, state.ErrStale) {
+					return nil
+				}
+				if err != nil {
+					return fmt.Errorf("topology %s: %w", change.Name, err)
+				}
+				s.logChange(change)
+				mu.Lock()
+				defer mu.Unlock()
+				written = max(written, revision)
+				return nil
+			})
+		}
+		failure = cmp.Or(failure, commits.Wait())
+	}
+	if slices.ContainsFunc(plan.Changes, func(c state.Change) bool { return c.Retire }) {
+		failure = cmp.Or(failure, term.TrimRetired(ctx, state.MaxRetired))
+	}
+	return written, failure
 }
 
 func (s *server) logChange(c state.Change) {
@@ -102,21 +116,4 @@ func (s *server) logChange(c state.Change) {
 	} else {
 		s.log.Info(c.Reason, "topology", c.Name)
 	}
-}
-
-func (s *server) notLeader(snap *state.Snapshot) error {
-	if snap.Leader == nil || snap.Leader.GetId() == s.self.GetId() {
-		return status.Error(codes.Unavailable, "no nimbus has been elected yet: try again")
-	}
-	return backoff.Permanent(status.Errorf(codes.Unavailable,
-		"this nimbus is on standby: use the leader, with --nimbus %s", snap.Leader.GetAddress()))
-}
-
-// read returns the cluster as it is now, and not as the mirror last saw it, so that callers see their own writes.
-func (s *server) read(ctx context.Context) (*state.Snapshot, error) {
-	snap, err := s.store.Read(ctx)
-	if err != nil {
-		return nil, status.Errorf(codes.Internal, "nimbus cannot read the cluster (running topologies go on): %v", err)
-	}
-	return snap, nil
 }

@@ -17,7 +17,7 @@ import (
 // has ever had one of the topology's workers, unless a drain has closed it: its letters were then moved or given up.
 // Nor is it named once another host has taken its letters from the checkpoint store.
 func (s *server) openLetters(ctx context.Context, topology string) (letters.Store, error) {
-	snap, err := s.read(ctx)
+	snap, err := s.readName(ctx, topology)
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 		return status.Error(codes.InvalidArgument, "the cursor is not one that nimbus has given")
 	}
 	ctx, name := stream.Context(), req.GetName()
-	snap, err := in.s.read(ctx)
+	snap, err := in.s.readName(ctx, name)
 	if err != nil {
 		return err
 	}

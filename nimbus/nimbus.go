@@ -165,7 +165,7 @@ func Run(ctx context.Context, cfg Config) error {
 	g.Go(func() error { return s.mirror.Run(ctx, s.log) })
 	g.Go(func() error { return s.mirror.Campaign(ctx, s.log, s.self, s.serveTerm) })
 	g.Go(func() error { s.watchLeader(ctx); return nil })
-	g.Go(func() error { return s.store.RegisterNimbus(ctx, s.log, s.self) })
+	g.Go(func() error { return s.mirror.RegisterNimbus(ctx, s.log, s.self) })
 	g.Go(func() error { return s.mirror.WatchForTwin(ctx, s.self.GetId(), s.self.GetAddress(), func() {}) })
 	g.Go(func() error { s.keepBlobs(ctx, cmp.Or(cfg.KeepBlobs, depot.DefaultKeep)); return nil })
 	g.Go(func() error { return endpoint.Serve(ctx, api.Server, listener) })

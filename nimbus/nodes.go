@@ -41,6 +41,10 @@ func (s *server) ResumeNode(ctx context.Context, req *topov1.ResumeNodeRequest) 
 func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*topov1.DrainNodeResponse, error) {
 	host, resp := req.GetHost(), &topov1.DrainNodeResponse{}
 	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+		snap, err := s.recallHost(ctx, snap, host)
+		if err != nil {
+			return nil, err
+		}
 		if err := checkDrain(snap, req); err != nil {
 			return nil, err
 		}
@@ -136,7 +140,7 @@ func (s *server) evacuate(ctx context.Context, snap *state.Snapshot, host string
 	defer conn.Close()
 
 	// A name's pins list the hosts that may have its letters. The heir joins them before, and the host leaves them after.
-	err = s.repin(ctx, snap, host, func(hosts []string) []string { return distinct(append(hosts, cmp.Or(heir, host))) })
+	err = s.repin(ctx, host, func(hosts []string) []string { return distinct(append(hosts, cmp.Or(heir, host))) })
 	if err != nil {
 		return "", 0, err
 	}
@@ -144,18 +148,29 @@ func (s *server) evacuate(ctx context.Context, snap *state.Snapshot, host string
 	if err != nil {
 		return "", 0, err
 	}
-	return heir, resp.GetDeadLetters(), s.repin(ctx, snap, host, func(hosts []string) []string {
+	return heir, resp.GetDeadLetters(), s.repin(ctx, host, func(hosts []string) []string {
 		return slices.DeleteFunc(hosts, func(id string) bool { return id == host })
 	})
 }
 
 // repin edits the list of hosts of every name that has the given host in it.
-func (s *server) repin(ctx context.Context, snap *state.Snapshot, host string, edit func([]string) []string) error {
+func (s *server) repin(ctx context.Context, host string, edit func([]string) []string) error {
+	snap, err := s.read(ctx)
+	if err != nil {
+		return err
+	}
+	snap, err = s.recallHost(ctx, snap, host)
+	if err != nil {
+		return err
+	}
 	for name, pins := range snap.Pins {
-		if !slices.Contains(pins.GetHosts(), host) {
+		if !slices.Contains(pins.GetHosts(), host) || snap.CheckReadable(name) != nil {
 			continue
 		}
-		_, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+		_, err := s.changeName(ctx, name, func(snap *state.Snapshot) (*state.Change, error) {
+			if snap.Pins[name] == nil { // the name has been forgotten since
+				return nil, nil
+			}
 			pins := proto.CloneOf(snap.Pins[name])
 			if pins.Hosts = edit(pins.GetHosts()); proto.Equal(pins, snap.Pins[name]) {
 				return nil, nil

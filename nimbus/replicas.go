@@ -42,6 +42,7 @@ func (s *server) Locate(ctx context.Context, _ *topov1.LocateRequest) (*topov1.L
 		return nil, err
 	}
 	leads := s.term.Load() != nil && snap.Leader.GetId() == s.self.GetId()
+	leads = leads || s.checkElectable(ctx, snap) != nil // no leader will come, and this nimbus can say why, and kill
 	return &topov1.LocateResponse{Leads: leads, Others: s.others(snap), Cluster: snap.Cluster.GetId()}, nil
 }
 
@@ -191,9 +192,9 @@ func (s *server) catchUp(ctx context.Context, snap *state.Snapshot, intact map[s
 	return complete
 }
 
-// sweep goes by etcd itself, since a mirror that is cut off does not know what is needed now.
+// sweep goes by a snapshot that etcd has confirmed, since a mirror that is cut off does not know what is needed now.
 func (s *server) sweep(ctx context.Context, keep time.Duration) {
-	snap, err := s.store.Read(ctx)
+	snap, err := s.mirror.Current(ctx)
 	if err != nil {
 		return // the mirror logs an outage
 	}

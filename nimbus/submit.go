@@ -49,7 +49,7 @@ func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1
 	}
 
 	var plan *topov1.Assignment
-	_, err = s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+	_, err = s.changeName(ctx, t.GetName(), func(snap *state.Snapshot) (*state.Change, error) {
 		if snap.Topologies[t.GetName()].GetDeployment() == t.GetDeployment() && !req.GetDryRun() {
 			return nil, nil // the call is being repeated
 		}
@@ -109,33 +109,9 @@ func checkTopology(t *topov1.Topology) error {
 	return nil
 }
 
-// checkGraph checks what the scheduler and the supervisors rely on. The rest is between the author and the library.
 func checkGraph(g *topov1.Graph) error {
 	if len(g.GetComponents()) == 0 {
 		return errors.New("the graph has no components")
 	}
-	if scheduler.DrainTimeout(g) < 0 {
-		return errors.New("the graph's drain timeout is negative")
-	}
-	seen, tasks := map[string]bool{}, uint64(0)
-	for _, c := range g.GetComponents() {
-		if err := name.Check("component", c.GetName()); err != nil {
-			return err
-		}
-		if seen[c.GetName()] {
-			return fmt.Errorf("the graph has two components named %s", c.GetName())
-		}
-		if c.GetTasks() == 0 {
-			return fmt.Errorf("component %s has no tasks", c.GetName())
-		}
-		if need := c.GetResources(); max(need.GetCpuMillis(), need.GetMemoryBytes()) > scheduler.MaxAmount {
-			return fmt.Errorf("component %s needs more cores or memory than any host can have", c.GetName())
-		}
-		seen[c.GetName()] = true
-		tasks += uint64(c.GetTasks())
-	}
-	if tasks > scheduler.MaxTasks {
-		return fmt.Errorf("%d tasks are too many: the limit is %d", tasks, scheduler.MaxTasks)
-	}
-	return nil
+	return state.CheckGraph(g)
 }

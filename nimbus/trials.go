@@ -51,7 +51,7 @@ func (s *server) judgeTrials(ctx context.Context, term *state.Term) {
 // unsettled reports whether a topology has a trial, or a failed staging that its history does not tell of yet.
 func unsettled(snap *state.Snapshot, name string) bool {
 	t, h := snap.Topologies[name], release.History{History: snap.Histories[name]}
-	return h.History != nil && h.GetDeployment() == t.GetDeployment() && t.GetKill() == nil &&
+	return h.History != nil && h.GetDeployment() == t.GetDeployment() && t.GetKill() == nil && !snap.Frozen(name) &&
 		(h.GetTrial() != nil || !h.Agrees(t))
 }
 

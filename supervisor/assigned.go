@@ -15,11 +15,15 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// assigned returns the workers that snap gives to the host, in present and in staged epochs.
+// assigned returns the workers that snap gives to the host, in present and in staged epochs. It leaves out the
+// topologies that are frozen.
 func assigned(snap *state.Snapshot, host string) map[workerID]*topov1.WorkerSpec {
 	specs := map[workerID]*topov1.WorkerSpec{}
 	for name, t := range snap.Topologies {
 		present := snap.Assignment(name)
+		if snap.Frozen(name) {
+			continue
+		}
 		for _, a := range state.Epochs(present) {
 			staged := a != present
 			if staged && t.GetKill() != nil {
@@ -34,6 +38,12 @@ func assigned(snap *state.Snapshot, host string) map[workerID]*topov1.WorkerSpec
 		}
 	}
 	return specs
+}
+
+// frozen reports whether a worker must be left as it is, because one of its topology's keys cannot be read. That does not
+// save a worker whose epoch is known to be over.
+func frozen(snap *state.Snapshot, id workerID) bool {
+	return snap.Frozen(id.topology) && id.epoch >= snap.Assignment(id.topology).GetEpoch()
 }
 
 // specOf describes one worker of an epoch of t.
@@ -92,7 +102,7 @@ func (s *supervisor) confirmDisplaced(ctx context.Context) {
 		var retry <-chan time.Time
 		if doubted := s.displaced(); len(doubted) > 0 {
 			retry = time.After(time.Second)
-			if snap, err := s.store.Read(ctx); err == nil { // an outage is the mirror's to log
+			if snap, err := s.mirror.Current(ctx); err == nil { // an outage is the mirror's to log
 				s.reinstate(doubted, assigned(snap, s.host.GetId()))
 			}
 		}

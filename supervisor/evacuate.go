@@ -20,7 +20,7 @@ import (
 
 // Evacuate implements topov1.SupervisorServer.
 func (s *supervisor) Evacuate(ctx context.Context, req *topov1.EvacuateRequest) (*topov1.EvacuateResponse, error) {
-	snap, err := s.store.Read(ctx)
+	snap, err := s.mirror.Current(ctx)
 	if err != nil {
 		return nil, status.Error(codes.Unavailable, err.Error())
 	}

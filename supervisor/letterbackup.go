@@ -83,7 +83,7 @@ func (s *supervisor) shareOf(ctx context.Context, snap *state.Snapshot, topology
 	if !s.adopts(snap, topology) {
 		return deadletter.Own(s.host.GetId())
 	}
-	read := sync.OnceValues(func() (*state.Snapshot, error) { return s.store.Read(ctx) })
+	read := sync.OnceValues(func() (*state.Snapshot, error) { return s.mirror.Current(ctx) })
 	return func(host string) deadletter.Share {
 		if host == s.host.GetId() { // the topology's folder has been lost, and not the host's
 			return deadletter.All

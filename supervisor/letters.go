@@ -32,15 +32,17 @@ const (
 	restorePoll = 10 * time.Second
 )
 
-// newestSnapshot reads etcd, so that this host agrees with nimbus on which hosts are lost. If etcd is away it returns the
-// mirror's, which may be nil.
-func (s *supervisor) newestSnapshot(ctx context.Context) *state.Snapshot {
+// newestSnapshot asks etcd, so that this host agrees with nimbus on which hosts are lost and where the topology has run.
+// If etcd is away it returns the mirror's latest, which may be nil.
+func (s *supervisor) newestSnapshot(ctx context.Context, topology string) *state.Snapshot {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	snap, err := s.store.Read(ctx)
+	snap, err := s.mirror.Current(ctx)
 	if err != nil {
 		snap, _ = s.mirror.Latest()
+		return snap
 	}
+	snap, _ = s.store.Recall(ctx, snap, topology) // nimbus reports a failure
 	return snap
 }
 
@@ -48,7 +50,7 @@ func (s *supervisor) openLetters(ctx context.Context, topology string) (letters.
 	folder := letters.Folder{
 		Dir: s.dataDir(topology), Host: s.host.GetId(), Hide: s.secrets.hide, Queued: func() { wait.Wake(s.forward) },
 	}
-	snap := s.newestSnapshot(ctx)
+	snap := s.newestSnapshot(ctx, topology)
 	user, adopts := s.users.of(topology), s.adopts(snap, topology)
 	if user != nil {
 		folder.As = user.as

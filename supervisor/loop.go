@@ -58,7 +58,9 @@ func (s *supervisor) loop(ctx context.Context) {
 func (s *supervisor) assign(snap *state.Snapshot) {
 	specs := assigned(snap, s.host.GetId())
 	for id, w := range s.workers {
-		w.assigned, w.successors = specs[id] != nil, successors(snap, id)
+		if !frozen(snap, id) {
+			w.assigned, w.successors = specs[id] != nil, successors(snap, id)
+		}
 	}
 	for id, spec := range specs {
 		switch w := s.workers[id]; {

@@ -53,7 +53,8 @@ func (s *supervisor) unpublished(snap *state.Snapshot) map[workerID]*topov1.Work
 				continue
 			}
 			old := snap.NoticeIn(id.topology, a, int(id.index))
-			if notice := w.notice(old); notice != nil && !proto.Equal(notice, old) {
+			notice := w.notice(old)
+			if notice != nil && (!proto.Equal(notice, old) || snap.NoticeIsUnreadable(id.topology, id.epoch, int(id.index))) {
 				notices[id] = notice
 			}
 		}

@@ -215,7 +215,7 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer s.store.Close()
-	s.mirror = state.NewMirror(s.store)
+	s.mirror = state.NewBriefMirror(s.store)
 	return s.run(ctx)
 }
 
@@ -257,7 +257,7 @@ func (s *supervisor) run(ctx context.Context) error {
 		func() error { return endpoint.Serve(serving, api, s.listener) },
 		func() error { return s.answerProbes(serving) },
 		func() error { return s.mirror.Run(serving, s.log) },
-		func() error { return s.store.Register(serving, s.log, s.host, nil, registered) },
+		func() error { return s.mirror.Register(serving, s.log, s.host, nil, registered) },
 		func() error { return s.mirror.WatchForTwin(serving, s.host.GetId(), s.host.GetAddress(), watching) },
 		func() error { s.publishNotices(serving); return nil },
 		func() error { s.confirmDisplaced(serving); return nil },

@@ -15,6 +15,9 @@ import (
 // Preview returns the epoch that t would get now, with the given pins, or why it would get none. t may be new, or
 // a running topology with another blueprint.
 func Preview(snap *state.Snapshot, t *topov1.Topology, pins *topov1.Pins) (*topov1.Assignment, error) {
+	if err := snap.CheckReadable(t.GetName()); err != nil {
+		return nil, err
+	}
 	r := request{blueprint: state.BlueprintOf(t), pins: pins}
 	if a := snap.Assignment(t.GetName()); a.GetDeployment() == t.GetDeployment() {
 		r.previous = a
@@ -36,6 +39,9 @@ func CheckDrain(snap *state.Snapshot, host string) error {
 		a := snap.Assignment(name)
 		if snap.Topologies[name].GetKill() != nil {
 			continue
+		}
+		if err := snap.CheckReadable(name); err != nil {
+			return err
 		}
 		for _, c := range a.GetBlueprint().GetGraph().GetComponents() {
 			if want := c.GetPlacement(); want != nil && !want.GetEachHost() && slices.Contains(taskHosts(a, c.GetName()), host) {

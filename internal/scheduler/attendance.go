@@ -39,6 +39,9 @@ func NewAttendance(inTouch time.Time, grace time.Duration) *Attendance {
 // CalmUntil returns how long a leader that has reached etcd since inTouch waits for hosts to register again.
 func CalmUntil(inTouch time.Time) time.Time { return inTouch.Add(calmAfter) }
 
+// Calm gives all hosts time to register again, after something that has kept them from it until now.
+func (r *Attendance) Calm(now time.Time) { r.calm = CalmUntil(now) }
+
 // MarkDead notes that a host has died while it held the lease. Any goroutine may call it, and the function it returns.
 func (r *Attendance) MarkDead(host string, lease state.Lease) (retract func()) {
 	r.mu.Lock()

@@ -96,6 +96,9 @@ func (c *chaos) checkChange(ch state.Change) {
 	if a == nil {
 		return
 	}
+	if err := state.CheckAssignment(a); err != nil {
+		c.t.Fatalf("%s, which could not be read back: %v", ch.Reason, err)
+	}
 	for _, epoch := range state.Epochs(a) {
 		isNew := epoch.GetEpoch() > c.Pins[ch.Name].GetEpoch()
 		for _, id := range epoch.GetHosts() {

@@ -6,17 +6,15 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
+// The limits of a topology, which hold for all that is stored.
 const (
-	// MaxTasks is how many tasks a topology may have, over all of its components and hosts.
-	MaxTasks = 1 << 16
-	// MaxWorkers is how many workers a topology may ask for.
-	MaxWorkers = 1 << 10
-	// MaxAmount is the most that a task may need, or a host offer, in thousandths of a core or in bytes. With MaxTasks
-	// it keeps every sum within an int64.
-	MaxAmount = 1 << 46
+	MaxTasks   = state.MaxTasks
+	MaxWorkers = state.MaxWorkers
+	MaxAmount  = state.MaxAmount
 )
 
 var (

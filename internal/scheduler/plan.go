@@ -24,7 +24,6 @@ const (
 	DrainGrace = 20 * time.Second
 
 	defaultDrainTimeout = 30 * time.Second
-	keepKillOutcomes    = time.Hour
 )
 
 // Plan is the next step towards what the topologies' owners want.
@@ -47,8 +46,12 @@ func Next(snap *state.Snapshot, now time.Time, lostAt map[string]time.Time) Plan
 		switch t, a := snap.Topologies[name], snap.Assignment(name); {
 		case t.GetKill() != nil:
 			p.kill(t, a)
+		case snap.Frozen(name):
+			p.Blocked[name] = snap.CheckReadable(name).Error()
 		case a == nil:
 			p.start(t)
+		case snap.Pins[name] == nil:
+			p.change(p.assign(t, a, "rebuilt its deleted pins"))
 		case a.GetRetire() != nil:
 			p.awaitDrain(t, a)
 		case p.inDoubt(a), p.failOver(t, a), p.replaceUnstartable(t, a):
@@ -58,14 +61,7 @@ func Next(snap *state.Snapshot, now time.Time, lostAt map[string]time.Time) Plan
 			p.stage(t, a)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(snap.Pins)) {
-		p.forgetOrphans(name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(snap.Kills)) {
-		if snap.Topologies[name] == nil && p.reached(snap.Kills[name].GetTime().AsTime().Add(keepKillOutcomes)) {
-			p.change(state.Change{Name: name, Reason: "forgot an old kill", ForgetKill: true})
-		}
-	}
+	p.tidy()
 	return p.Plan
 }
 
@@ -178,6 +174,11 @@ func (p *planner) kill(t *topov1.Topology, a *topov1.Assignment) {
 		ends[i] = &topov1.WorkerEnd{Index: uint32(i), Host: host,
 			Detail: "its supervisor " + why + "; if it still runs, it is stopped as soon as it can be reached"}
 	}
+	if p.snap.AssignmentIsLost(t.GetName()) {
+		ends = []*topov1.WorkerEnd{{Detail: "its assignment could not be read, so no worker was waited for"}}
+	}
 	outcome := &topov1.KillOutcome{Deployment: t.GetDeployment(), Time: timestamppb.New(p.now), Workers: ends}
-	p.change(state.Change{Name: t.GetName(), Reason: "killed", Killed: outcome, Pins: p.pinsAfter(t.GetName(), nil)})
+	pins := p.pinsAfter(t.GetName(), nil)
+	pins.Components = remember(pins.GetComponents(), a) // the stored ones may have been unreadable
+	p.change(state.Change{Name: t.GetName(), Reason: "killed", Killed: outcome, Pins: pins})
 }

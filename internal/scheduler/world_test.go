@@ -56,6 +56,9 @@ func (w *world) plan() Plan {
 			delete(w.Assignments, c.Name)
 			w.Kills[c.Name] = c.Killed
 		}
+		if c.Retire {
+			delete(w.Pins, c.Name)
+		}
 		if c.ForgetKill {
 			delete(w.Kills, c.Name)
 		}

@@ -1,12 +1,8 @@
 package state
 
 import (
-	"errors"
-
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/name"
-	"github.com/topo/topo/internal/program"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -36,14 +32,6 @@ func Epochs(a *topov1.Assignment) []*topov1.Assignment {
 	default:
 		return []*topov1.Assignment{a, a.GetNext()}
 	}
-}
-
-// checkAssignment vouches for the parts of an assignment from which supervisors make paths.
-func checkAssignment(present *topov1.Assignment) (err error) {
-	for _, a := range Epochs(present) {
-		err = errors.Join(err, name.Check("deployment", a.GetDeployment()), program.Check(a.GetBlueprint().GetProgram()))
-	}
-	return err
 }
 
 // Programs returns every program that is wanted, runs or is staged. One may come more than once.

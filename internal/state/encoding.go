@@ -13,6 +13,8 @@ import (
 // version is that of the values that this build writes, and the highest that it reads.
 const version = 1
 
+var errDamaged = errors.New("it is damaged, or not a value of Topo's")
+
 // Encode returns m in the versioned form in which it is stored.
 func Encode(m proto.Message) ([]byte, error) {
 	value, err := proto.Marshal(m)
@@ -26,10 +28,13 @@ func Encode(m proto.Message) ([]byte, error) {
 func Decode(data []byte, into proto.Message) error {
 	var wrapper topov1.Stored
 	if err := proto.Unmarshal(data, &wrapper); err != nil || wrapper.GetVersion() == 0 {
-		return errors.New("it is damaged, or not a value of Topo's")
+		return errDamaged
 	}
 	if wrapper.GetVersion() > version {
 		return fmt.Errorf("it was %w", stored.Newer(int(wrapper.GetVersion()), version))
 	}
-	return proto.Unmarshal(wrapper.GetValue(), into)
+	if err := proto.Unmarshal(wrapper.GetValue(), into); err != nil {
+		return errDamaged
+	}
+	return nil
 }

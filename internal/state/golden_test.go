@@ -20,7 +20,8 @@ func TestGoldenValuesAreRead(t *testing.T) {
 		encoded, text, _ := strings.Cut(string(f.Data), "\n")
 		value, err := base64.StdEncoding.DecodeString(encoded)
 		if err == nil {
-			err = snap.apply(entry{key: f.Name, value: value})
+			snap.apply(entry{key: f.Name, value: value})
+			err = snap.Unreadable[f.Name]
 		}
 		if texts[f.Name] = text; err != nil {
 			t.Fatalf("%s: %v", f.Name, err)

@@ -74,30 +74,30 @@ func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 
 // Register lists h among the live hosts until ctx ends, and does so anew whenever its lease is lost. It calls
 // registered each time. A value from updates, which may be nil, takes the place of h.
-func (s *Store) Register(ctx context.Context, log *slog.Logger, h *topov1.Host, updates <-chan *topov1.Host,
+func (m *Mirror) Register(ctx context.Context, log *slog.Logger, h *topov1.Host, updates <-chan *topov1.Host,
 	registered func(),
 ) error {
-	return hold(ctx, s, log, "register this host", hostsDir+h.GetId(), h, updates, registered)
+	return hold(ctx, m, log, "register this host", hostsDir+h.GetId(), h, updates, registered)
 }
 
 // hold keeps m, or the latest of the updates, at key, under a lease, until ctx ends. It calls registered each time that
-// it has put it there.
-func hold[M proto.Message](ctx context.Context, s *Store, log *slog.Logger, job, key string, m M, updates <-chan M,
+// it has put it there, as it does again if the key is damaged.
+func hold[M proto.Message](ctx context.Context, mirror *Mirror, log *slog.Logger, job, key string, m M, updates <-chan M,
 	registered func(),
 ) error {
 	return persist(ctx, log, job, func(ctx context.Context, working func()) error {
-		return s.withLease(ctx, func(ctx context.Context, lease clientv3.OpOption) error {
+		return mirror.store.withLease(ctx, func(ctx context.Context, lease clientv3.OpOption) error {
 			for {
-				t := txn{store: s}
+				t := txn{store: mirror.store}
 				t.put(key, m, lease)
-				if _, err := t.commit(ctx); err != nil {
+				written, err := t.commit(ctx)
+				if err != nil {
 					return err
 				}
 				working()
 				registered()
-				select {
-				case m = <-updates:
-				case <-ctx.Done():
+				m = nextValue(ctx, mirror, key, written, m, updates)
+				if ctx.Err() != nil {
 					return errLeaseLost
 				}
 			}
@@ -135,7 +135,7 @@ func (m *Mirror) win(ctx context.Context, self *topov1.Leader, lease clientv3.Op
 	var tried *Snapshot
 	for {
 		snap, err := m.Await(ctx, func(snap *Snapshot) bool {
-			return snap != tried && (snap.Leader == nil || snap.Leader.GetId() == self.GetId())
+			return snap != tried && !snap.hasNewerNimbus() && (snap.Leader == nil || snap.Leader.GetId() == self.GetId())
 		})
 		if err != nil {
 			return 0, err

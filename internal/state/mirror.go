@@ -4,36 +4,42 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"github.com/topo/topo/internal/stored"
 	"github.com/topo/topo/internal/wait"
 )
 
-const (
-	// resyncEvery bounds the life of a watch. One that resumes on an etcd restored from a backup would miss what the
-	// restore undid.
-	resyncEvery = time.Minute
-	// probeEvery is how often a watch is asked for a sign of life. After twice that without one it is made anew, most
-	// likely on another member: one that is frozen or cut off would otherwise hide a failover.
-	probeEvery = 1500 * time.Millisecond
-)
+// askAgainAfter is how long Current waits for the watch before it has that probed again. The watch's member of etcd may
+// have been a little behind the quorum.
+const askAgainAfter = 20 * time.Millisecond
 
 // Mirror holds the latest snapshot of a store. While etcd is away it keeps the last that it saw.
 type Mirror struct {
 	store *Store
+	brief bool          // as in Snapshot
+	probe chan struct{} // has the watch ask etcd how far it has come
 
 	mu      sync.Mutex
 	latest  *Snapshot
 	changed chan struct{}
+	// synced is a revision of etcd up to which latest has every change, or 0 while there is no watch. It is beyond
+	// latest.Revision if others write to the same etcd.
+	synced   int64
+	advanced chan struct{} // closed when synced changes
 }
 
 // NewMirror returns a mirror that is empty until Run fills it.
-func NewMirror(s *Store) *Mirror { return &Mirror{store: s, changed: make(chan struct{})} }
+func NewMirror(s *Store) *Mirror {
+	return &Mirror{store: s, probe: make(chan struct{}, 1), changed: make(chan struct{}), advanced: make(chan struct{})}
+}
+
+// NewBriefMirror is NewMirror for a supervisor. Its histories have only each revision's number, state and blobs.
+func NewBriefMirror(s *Store) *Mirror {
+	m := NewMirror(s)
+	m.brief = true
+	return m
+}
 
 // Latest returns the latest snapshot, which is nil before the first, and a channel that is closed at the next.
 func (m *Mirror) Latest() (*Snapshot, <-chan struct{}) {
@@ -57,76 +63,54 @@ func (m *Mirror) Await(ctx context.Context, ok func(*Snapshot) bool) (*Snapshot,
 	}
 }
 
-// Run follows etcd until ctx ends. It rides out every error but [stored.ErrNewerVersion].
-func (m *Mirror) Run(ctx context.Context, log *slog.Logger) error {
-	return persist(ctx, log, "read the cluster's state", m.follow)
-}
-
-// follow reads everything and then applies changes, until its watch ends.
-func (m *Mirror) follow(ctx context.Context, working func()) error {
-	snap, err := m.store.Read(ctx)
+// Current returns a snapshot that has every write that was done before the call. It costs etcd one read of no value, and
+// fails unless that has a quorum.
+func (m *Mirror) Current(ctx context.Context) (*Snapshot, error) {
+	revision, err := m.store.revision(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	m.set(snap)
-	working()
-
-	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), resyncEvery)
+	// That is long enough to notice that the watch's member is frozen, and to watch another.
+	ctx, cancel := context.WithTimeout(ctx, silenceLimit+callTimeout)
 	defer cancel()
-	silence := time.AfterFunc(2*probeEvery, cancel)
-	defer silence.Stop()
-	probes := time.NewTicker(probeEvery)
-	defer probes.Stop()
-
-	// It starts at the revision that it has, because etcd answers no probe for a watch that starts in the future.
-	watch := m.store.client.Watch(ctx, m.store.prefix, clientv3.WithPrefix(), clientv3.WithRev(snap.Revision))
 	for {
+		m.mu.Lock()
+		snap, synced, advanced := m.latest, m.synced, m.advanced
+		m.mu.Unlock()
+		if synced >= revision {
+			return snap, nil
+		}
+		wait.Wake(m.probe)
 		select {
-		case <-probes.C:
-			_ = m.store.client.RequestProgress(ctx) // its failure is silence too
-		case resp, open := <-watch:
-			if !open || ctx.Err() != nil {
-				return nil
-			}
-			if err := resp.Err(); err != nil {
-				return m.store.explain(err)
-			}
-			silence.Reset(2 * probeEvery)
-			if snap, err = m.advance(snap, resp.Events); err != nil {
-				return err
-			}
+		case <-advanced:
+		case <-time.After(askAgainAfter):
+		case <-ctx.Done():
+			return nil, m.store.explain(errors.New("it answers, but its latest changes have not arrived: check its members' load"))
 		}
 	}
 }
 
-// advance makes the snapshot that follows from old and the events the latest, and returns it.
-func (m *Mirror) advance(old *Snapshot, events []*clientv3.Event) (*Snapshot, error) {
-	events = slices.DeleteFunc(events, func(ev *clientv3.Event) bool { return ev.Kv.ModRevision <= old.Revision })
-	if len(events) == 0 {
-		return old, nil
-	}
-	snap := old.clone()
-	for _, ev := range events {
-		snap.Revision = ev.Kv.ModRevision
-		e := entry{string(ev.Kv.Key), ev.Kv.Value, ev.Kv.ModRevision, ev.Type == clientv3.EventTypeDelete, Lease(ev.Kv.Lease)}
-		if err := m.store.apply(snap, e); err != nil {
-			return nil, err
-		}
-	}
-	m.set(snap)
-	return snap, nil
+// Run follows etcd until ctx ends, and then returns nil. It rides out every error.
+func (m *Mirror) Run(ctx context.Context, log *slog.Logger) error {
+	f := &follower{mirror: m, store: m.store, log: log}
+	return persist(ctx, log, "read the cluster's state", f.follow)
 }
 
-func (m *Mirror) set(snap *Snapshot) {
+// set makes snap the latest, and notes how far it is synced.
+func (m *Mirror) set(snap *Snapshot, synced int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.latest = snap
-	close(m.changed)
-	m.changed = make(chan struct{})
+	if snap != m.latest {
+		close(m.changed)
+		m.latest, m.changed = snap, make(chan struct{})
+	}
+	if synced != m.synced {
+		close(m.advanced)
+		m.synced, m.advanced = synced, make(chan struct{})
+	}
 }
 
-// persist calls try again and again, until ctx ends or it meets a newer release's value. It logs an outage once,
-// and its end when try calls working.
+// persist calls try again and again, until ctx ends. It logs an outage once, and its end when try calls working.
 func persist(ctx context.Context, log *slog.Logger, job string, try func(ctx context.Context, working func()) error) error {
 	var logged string
 	working := func() {
@@ -136,10 +120,7 @@ func persist(ctx context.Context, log *slog.Logger, job string, try func(ctx con
 		logged = ""
 	}
 	for {
-		switch err := try(ctx, working); {
-		case errors.Is(err, stored.ErrNewerVersion):
-			return err
-		case err != nil && ctx.Err() == nil && err.Error() != logged:
+		if err := try(ctx, working); err != nil && ctx.Err() == nil && err.Error() != logged {
 			logged = err.Error()
 			log.Warn("cannot "+job+"; will keep trying", "error", err)
 		}

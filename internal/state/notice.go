@@ -25,6 +25,11 @@ func (s *Snapshot) NoticeIn(topology string, a *topov1.Assignment, index int) *t
 	return s.Notices[WorkerKey(topology, a.GetEpoch(), index)]
 }
 
+// NoticeIsUnreadable reports whether a worker's key must be written again, whatever NoticeIn returns for it.
+func (s *Snapshot) NoticeIsUnreadable(topology string, epoch uint64, index int) bool {
+	return len(s.Unreadable) > 0 && s.Unreadable[noticesDir+WorkerKey(topology, epoch, index)] != nil
+}
+
 // PublishNotice stores a supervisor's notice of a worker, unless the topology's assignment has changed since snap.
 func (s *Store) PublishNotice(ctx context.Context, snap *Snapshot, topology string, index int, n *topov1.WorkerNotice) error {
 	t := txn{store: s}

@@ -10,8 +10,8 @@ import (
 )
 
 // RegisterNimbus lists self among the live nimbuses until ctx ends, and does so anew whenever its lease is lost.
-func (s *Store) RegisterNimbus(ctx context.Context, log *slog.Logger, self *topov1.Leader) error {
-	return hold(ctx, s, log, "register this nimbus", nimbusesDir+self.GetId(), self, nil, func() {})
+func (m *Mirror) RegisterNimbus(ctx context.Context, log *slog.Logger, self *topov1.Leader) error {
+	return hold(ctx, m, log, "register this nimbus", nimbusesDir+self.GetId(), self, nil, func() {})
 }
 
 // NimbusAddresses returns the address of every live nimbus, sorted and each once. s may be nil.
@@ -20,7 +20,7 @@ func (s *Snapshot) NimbusAddresses() []string {
 		return nil
 	}
 	var addresses []string
-	if s.Leader != nil { // it may be elected before it has registered
+	if s.Leader.GetAddress() != "" { // it may be elected before it has registered
 		addresses = append(addresses, s.Leader.GetAddress())
 	}
 	for _, n := range s.Nimbuses {

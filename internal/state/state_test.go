@@ -4,17 +4,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/localetcd"
-	"github.com/topo/topo/internal/stored"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -36,8 +33,8 @@ func TestStore(t *testing.T) {
 	}
 	t.Cleanup(etcd.Close)
 	for name, test := range map[string]func(*testing.T, *fixture){
-		"guards": testGuards, "election": testElection, "lease": testLease, "unreadable": testUnreadable,
-		"cordon": testCordon,
+		"guards": testGuards, "election": testElection, "lease": testLease, "cordon": testCordon,
+		"unreadable": testUnreadable, "repairs": testRepairs, "retired": testRetired, "pages": testPages, "current": testCurrent,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -69,7 +66,7 @@ func (f *fixture) await(ok func(*Snapshot) bool) *Snapshot {
 func (f *fixture) campaign(ctx context.Context, id string) func() *Term {
 	terms := make(chan *Term, 100)
 	f.group.Go(func() {
-		_ = f.mirror.Campaign(ctx, quiet, &topov1.Leader{Id: id}, func(ctx context.Context, term *Term) {
+		_ = f.mirror.Campaign(ctx, quiet, &topov1.Leader{Id: id, Address: id + ":1"}, func(ctx context.Context, term *Term) {
 			terms <- term
 			<-ctx.Done()
 		})
@@ -95,10 +92,14 @@ func (f *fixture) commit(term *Term, snap *Snapshot, c Change) *Snapshot {
 }
 
 func submission(name string) Change {
-	return Change{
-		Name: name, Topology: &topov1.Topology{Name: name, Deployment: "d"},
-		Assignment: &topov1.Assignment{Deployment: "d", Epoch: 1}, Pins: &topov1.Pins{},
+	t := &topov1.Topology{
+		Name: name, Deployment: "d", Revision: 1, Graph: &topov1.Graph{Components: []*topov1.Component{{Name: "c", Tasks: 1}}},
 	}
+	a := &topov1.Assignment{
+		Deployment: "d", Epoch: 1, Hosts: []string{"h"}, Blueprint: BlueprintOf(t),
+		Tasks: map[string]*topov1.TaskWorkers{"c": {Workers: []uint32{0}}},
+	}
+	return Change{Name: name, Topology: t, Assignment: a, Pins: &topov1.Pins{Hosts: []string{"h"}, Epoch: 1}}
 }
 
 func testGuards(t *testing.T, f *fixture) {
@@ -109,7 +110,7 @@ func testGuards(t *testing.T, f *fixture) {
 		t.Errorf("a name was taken twice: %v", err)
 	}
 
-	notice := &topov1.WorkerNotice{Deployment: "d", Epoch: 1, Address: "there"}
+	notice := &topov1.WorkerNotice{Deployment: "d", Epoch: 1, Address: "there:1"}
 	if err := errors.Join(f.PublishNotice(f.ctx, both, "t", 0, notice), f.PublishNotice(f.ctx, both, "t2", 0, notice)); err != nil {
 		t.Fatal(err)
 	}
@@ -156,7 +157,7 @@ func TestOnlyALaterRegistrationIsATwin(t *testing.T) {
 			for _, l := range c.listings {
 				snap := NewSnapshot()
 				snap.Hosts["h"], snap.modified[hostsDir+"h"] = &topov1.Host{Address: l.address}, l.revision
-				m.set(snap)
+				m.set(snap, 0)
 				synctest.Wait()
 			}
 			cancel()
@@ -170,7 +171,7 @@ func TestOnlyALaterRegistrationIsATwin(t *testing.T) {
 func testElection(t *testing.T, f *fixture) {
 	// A key with no lease stands for a killed leader's: waiting would never free it.
 	dead := txn{store: f.Store}
-	dead.put(leaderKey, &topov1.Leader{Id: "first"})
+	dead.put(leaderKey, &topov1.Leader{Id: "first", Address: "first:0"})
 	if _, err := dead.commit(f.ctx); err != nil {
 		t.Fatal(err)
 	}
@@ -194,7 +195,7 @@ func testElection(t *testing.T, f *fixture) {
 func testLease(t *testing.T, f *fixture) {
 	ctx, leave := context.WithCancel(f.ctx)
 	defer leave()
-	f.group.Go(func() { _ = f.Register(ctx, quiet, &topov1.Host{Id: "h"}, nil, func() {}) })
+	f.group.Go(func() { _ = f.mirror.Register(ctx, quiet, &topov1.Host{Id: "h", Address: "h:1"}, nil, func() {}) })
 	f.await(func(s *Snapshot) bool { return s.Hosts["h"] != nil })
 
 	got, err := f.client.Get(f.ctx, f.prefix+hostsDir+"h")
@@ -208,23 +209,4 @@ func testLease(t *testing.T, f *fixture) {
 	f.await(func(s *Snapshot) bool { return s.Revision > revoked.Header.Revision && s.Hosts["h"] != nil })
 	leave()
 	f.await(func(s *Snapshot) bool { return s.Hosts["h"] == nil })
-}
-
-func testUnreadable(t *testing.T, f *fixture) {
-	escape, _ := Encode(&topov1.Topology{Name: "t", Deployment: "../up"})
-	newer, _ := proto.Marshal(&topov1.Stored{Version: version + 1})
-	for _, c := range []struct{ value, want string }{
-		{"not protobuf", "damaged"}, {string(escape), "not allowed"}, {string(newer), "newer release of Topo (format 2;"},
-	} {
-		if _, err := f.client.Put(f.ctx, f.prefix+"topologies/t", c.value); err != nil {
-			t.Fatal(err)
-		}
-		_, err := f.Read(f.ctx)
-		if err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), "topologies/t") {
-			t.Errorf("got %v, want the key and %q", err, c.want)
-		}
-	}
-	if err := NewMirror(f.Store).Run(f.ctx, quiet); !errors.Is(err, stored.ErrNewerVersion) {
-		t.Errorf("a mirror went on: %v", err)
-	}
 }

@@ -1,8 +1,8 @@
 // Package state keeps the cluster's state in etcd: topologies, assignments, live hosts and the leader, as versioned
 // protobuf under one prefix.
 //
-// Readers never act on events. They take a whole Snapshot, from Store.Read or a Mirror, and make the world match
-// it. Every write is a transaction that fails with ErrStale unless what it was planned from still holds.
+// Readers never act on events. They take a whole Snapshot, from a Mirror, and make the world match it.
+// Every write is a transaction that fails with ErrStale unless what it was planned from still holds.
 package state
 
 import (
@@ -68,47 +68,40 @@ func Open(endpoints []string, prefix string, options ...grpc.DialOption) (*Store
 // Close ends the connection to etcd.
 func (s *Store) Close() { _ = s.client.Close() } // its only error is that of its own cancelled context
 
-// Read returns the cluster as it is now.
-func (s *Store) Read(ctx context.Context) (*Snapshot, error) {
+// Ping returns nil if etcd has a quorum and lets this client read.
+func (s *Store) Ping(ctx context.Context) error {
+	_, err := s.revision(ctx)
+	return err
+}
+
+// revision returns etcd's present revision, as a quorum of its members confirms it.
+func (s *Store) revision(ctx context.Context) (int64, error) {
+	resp, err := s.get(ctx, clusterKey, clientv3.WithCountOnly())
+	if err != nil {
+		return 0, err
+	}
+	return resp.Header.Revision, nil
+}
+
+// get is one linearizable read. Its key is below the prefix.
+func (s *Store) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	resp, err := s.client.Get(ctx, s.prefix, clientv3.WithPrefix())
+	resp, err := s.client.Get(ctx, s.prefix+key, opts...)
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	snap := NewSnapshot()
-	snap.Revision = resp.Header.Revision
-	for _, kv := range resp.Kvs {
-		if err := s.apply(snap, entry{key: string(kv.Key), value: kv.Value, modified: kv.ModRevision, lease: Lease(kv.Lease)}); err != nil {
-			return nil, err
-		}
-	}
-	return snap, nil
-}
-
-// Ping returns nil if etcd has a quorum and lets this client read.
-func (s *Store) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if _, err := s.client.Get(ctx, s.prefix+clusterKey, clientv3.WithCountOnly()); err != nil {
-		return s.explain(err)
-	}
-	return nil
-}
-
-// apply is Snapshot.apply for an entry whose key still has the prefix.
-func (s *Store) apply(snap *Snapshot, e entry) error {
-	e.key = strings.TrimPrefix(e.key, s.prefix)
-	if err := snap.apply(e); err != nil {
-		return fmt.Errorf("cannot read the etcd key %q: %w", s.prefix+e.key, err)
-	}
-	return nil
+	return resp, nil
 }
 
 func (s *Store) explain(err error) error {
 	where := strings.Join(s.client.Endpoints(), ",")
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("etcd at %s did not answer within %v: check that it runs and has a quorum", where, callTimeout)
+	}
+	if errors.Is(err, rpctypes.ErrNoSpace) {
+		return fmt.Errorf("etcd at %s %w, so it stores nothing: free space with `etcdctl compact REVISION` and "+
+			"`etcdctl defrag --cluster`, or raise its quota-backend-bytes, and then run `etcdctl alarm disarm`", where, ErrFull)
 	}
 	if errors.Is(err, rpctypes.ErrPermissionDenied) {
 		return fmt.Errorf("etcd at %s: %w: check --certs, and that `topo secure-etcd` was run for the prefix %s",

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -41,6 +42,8 @@ type Change struct {
 	Killed *topov1.KillOutcome
 	// ForgetKill removes the outcome of an earlier kill.
 	ForgetKill bool
+	// Retire takes the pins of a name that has no topology out of the snapshots. Store.Recall still finds them.
+	Retire bool
 	// Host, if set, is closed with Cordon, or opened if that is nil.
 	Host   string
 	Cordon *topov1.Cordon
@@ -50,7 +53,12 @@ type Change struct {
 
 // Commit makes the change and returns its revision. It fails with ErrStale if the term is over, or if the topology,
 // its assignment or its pins are no longer as in snap. An assignment is also stale if a host has been closed since.
+//
+// While one of a topology's keys is unreadable, the only change that it takes is its kill.
 func (term *Term) Commit(ctx context.Context, snap *Snapshot, c Change) (int64, error) {
+	if err := snap.CheckReadable(c.Name); err != nil && c.Killed == nil && c.Topology.GetKill() == nil {
+		return 0, err
+	}
 	t := term.begin()
 	t.unchanged(snap, topologiesDir+c.Name)
 	t.unchanged(snap, assignmentDir+c.Name)
@@ -72,14 +80,19 @@ func (term *Term) Commit(ctx context.Context, snap *Snapshot, c Change) (int64, 
 		t.put(assignmentDir+c.Name, c.Assignment)
 		t.dropNotices(c.Name, snap.Assignments[c.Name], c.Assignment)
 	}
+	if snap.recalled[c.Name] {
+		c.Pins = cmp.Or(c.Pins, snap.Pins[c.Name])
+		t.delete(retiredDir + c.Name)
+	}
+	if c.Retire {
+		t.put(retiredDir+c.Name, snap.Pins[c.Name])
+		t.delete(pinsDir + c.Name)
+	}
 	if c.Pins != nil {
 		t.put(pinsDir+c.Name, c.Pins)
 	}
 	if c.Killed != nil {
-		t.delete(topologiesDir + c.Name)
-		t.delete(historiesDir + c.Name)
-		t.delete(assignmentDir + c.Name)
-		t.delete(noticesDir+c.Name+"/", clientv3.WithPrefix())
+		t.deleteTopology(c.Name)
 		t.put(killsDir+c.Name, c.Killed)
 	}
 	if c.Cordon != nil {
@@ -92,4 +105,12 @@ func (term *Term) Commit(ctx context.Context, snap *Snapshot, c Change) (int64, 
 		t.delete(killsDir + c.Name)
 	}
 	return t.commit(ctx)
+}
+
+// deleteTopology deletes the keys that last only as long as a submission.
+func (t *txn) deleteTopology(name string) {
+	t.delete(topologiesDir + name)
+	t.delete(historiesDir + name)
+	t.delete(assignmentDir + name)
+	t.delete(noticesDir+name+"/", clientv3.WithPrefix())
 }

@@ -1,0 +1,114 @@
+package nimbus
+
+// How commands read the cluster and change it. All errors here are gRPC statuses.
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/state"
+)
+
+// read returns a snapshot that etcd has just confirmed, so that callers see their own writes.
+func (s *server) read(ctx context.Context) (*state.Snapshot, error) {
+	snap, err := s.mirror.Current(ctx)
+	if err != nil {
+		return nil, status.Errorf(codes.Internal, "nimbus cannot read the cluster (running topologies go on): %v", err)
+	}
+	return snap, nil
+}
+
+// readName is read for a command on a name that may have been killed long ago. The snapshot has that name's pins.
+func (s *server) readName(ctx context.Context, name string) (*state.Snapshot, error) {
+	snap, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	snap, err = s.store.Recall(ctx, snap, name)
+	if err != nil {
+		return nil, status.Error(codes.Internal, err.Error())
+	}
+	return snap, nil
+}
+
+// recallHost returns snap with the pins of every name that has had a worker on the host.
+func (s *server) recallHost(ctx context.Context, snap *state.Snapshot, host string) (*state.Snapshot, error) {
+	snap, err := s.store.RecallHost(ctx, snap, host)
+	if err != nil {
+		return nil, status.Error(codes.Internal, err.Error())
+	}
+	return snap, nil
+}
+
+// decider returns what to store, or nil for nothing.
+type decider func(*state.Snapshot) (*state.Change, error)
+
+// change commits what decide makes of the cluster as it is now, and returns the revision from which that holds. It
+// decides again if another write comes between, or if this nimbus is about to be elected. Its error has the code
+// ResourceExhausted if etcd is full.
+func (s *server) change(ctx context.Context, decide decider) (int64, error) {
+	return s.changeFrom(ctx, func() (*state.Snapshot, error) { return s.read(ctx) }, decide)
+}
+
+// changeName is change with the snapshots of readName.
+func (s *server) changeName(ctx context.Context, name string, decide decider) (int64, error) {
+	return s.changeFrom(ctx, func() (*state.Snapshot, error) { return s.readName(ctx, name) }, decide)
+}
+
+func (s *server) changeFrom(ctx context.Context, read func() (*state.Snapshot, error), decide decider) (int64, error) {
+	try := func() (int64, error) {
+		snap, err := read()
+		if err != nil {
+			return 0, backoff.Permanent(err)
+		}
+		term := s.term.Load()
+		if term == nil {
+			return 0, s.notLeader(ctx, snap)
+		}
+		change, err := decide(snap)
+		if err != nil {
+			return 0, backoff.Permanent(err)
+		}
+		if change == nil {
+			return snap.Revision, nil
+		}
+		revision, err := term.Commit(ctx, snap, *change)
+		if err != nil {
+			return 0, commitFailure(err)
+		}
+		s.logChange(*change)
+		return revision, nil
+	}
+	return backoff.Retry(ctx, try,
+		backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(15*time.Second))
+}
+
+// commitFailure returns the status for an error of a commit, marked as permanent unless another try may succeed.
+func commitFailure(err error) error {
+	switch {
+	case errors.Is(err, state.ErrStale):
+		return status.Errorf(codes.Aborted, "%v: try again", err)
+	case errors.Is(err, state.ErrFull):
+		return backoff.Permanent(status.Error(codes.ResourceExhausted, err.Error()))
+	case errors.As(err, new(*state.UnreadableError)):
+		return backoff.Permanent(status.Error(codes.FailedPrecondition, err.Error()))
+	default:
+		return backoff.Permanent(status.Errorf(codes.Unavailable, "%v; the change may or may not have been stored", err))
+	}
+}
+
+func (s *server) notLeader(ctx context.Context, snap *state.Snapshot) error {
+	if err := s.checkElectable(ctx, snap); err != nil {
+		return commitFailure(err)
+	}
+	if snap.Leader == nil || snap.Leader.GetId() == s.self.GetId() {
+		return status.Error(codes.Unavailable, "no nimbus has been elected yet: try again")
+	}
+	return backoff.Permanent(status.Errorf(codes.Unavailable,
+		"this nimbus is on standby: use the leader, with --nimbus %s", snap.Leader.GetAddress()))
+}
