@@ -80,7 +80,7 @@ func (s *Source) Clean(t *topology.Topology, parsed topology.Stream[Record]) top
 			}
 		}
 		steps, err := conf.Resolve(s.newCleaner)
-		return &cleanBolt{cleaner: append(steps, newCensus(task).count)}, err
+		return &cleanBolt{cleaner: append(steps, newCensus(task).count), dropped: task.Counter("dropped")}, err
 	}
 	return topology.AddBolt(t, s.name+".clean", s.Group(parsed), newBolt, append(s.boltPlacement(), s.replayGuard()...)...)
 }
@@ -130,7 +130,8 @@ func (c cleaner) clean(r *Record) error {
 
 type cleanBolt struct {
 	cleaner
-	record Record // the one in hand, kept here so that giving the steps its address allocates nothing
+	dropped topology.Counter
+	record  Record // the one in hand, kept here so that giving the steps its address allocates nothing
 }
 
 func (b *cleanBolt) Execute(ctx *topology.Context, r Record, out topology.Stream[Record]) error {
@@ -138,7 +139,9 @@ func (b *cleanBolt) Execute(ctx *topology.Context, r Record, out topology.Stream
 	switch err := b.clean(&b.record); {
 	case err == nil:
 		out.Emit(ctx, b.record)
-	case !errors.Is(err, errDropped):
+	case errors.Is(err, errDropped):
+		b.dropped.Add(1)
+	default:
 		return topology.Permanent(err)
 	}
 	return nil

@@ -76,7 +76,7 @@ func (s *Sink) Write(t *topology.Topology, in topology.Input[Record]) { s.output
 // placement returns the options of a bolt that writes to a server: its tasks, on each host that has the sink's labels
 // or else anywhere.
 func (s *Sink) placement() []topology.Option {
-	options := []topology.Option{topology.Tasks(s.tasks)}
+	options := []topology.Option{topology.Tasks(s.tasks), tasksKey("sink", s.name)}
 	if s.hosts != nil {
 		options = append(options, topology.OnEachHost(s.hosts))
 	}

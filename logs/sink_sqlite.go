@@ -92,7 +92,7 @@ func (f *sqliteFile) row(rows *rowMaker, r Record) (layout.Row, error) {
 
 func (out *sqliteOutput) addBolt(t *topology.Topology, sink *Sink, in topology.Input[Record]) {
 	// A file takes one writer at a time, so more tasks would only wait for each other.
-	topology.AddBolt(t, sink.name, in, out.newBolt, topology.OnHost(sink.hosts))
+	topology.AddBolt(t, sink.name, in, out.newBolt, topology.OnHost(sink.hosts), topology.Configured(nil))
 }
 
 func (out *sqliteOutput) newBolt(ctx context.Context, task topology.Task) (topology.Bolt[Record, topology.None], error) {

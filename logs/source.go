@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"maps"
@@ -116,7 +117,7 @@ func (s *Source) Parse(t *topology.Topology, in topology.Input[Record]) topology
 // placement returns the options of each of the source's components. It puts tasks on each host that has the source's
 // labels, or else anywhere. Until a record is masked, its dead letter stays on that host.
 func (s *Source) placement(tasks int) []topology.Option {
-	options := []topology.Option{topology.Tasks(tasks)}
+	options := []topology.Option{topology.Tasks(tasks), tasksKey("source", s.name)}
 	if s.hosts != nil {
 		options = append(options, topology.OnEachHost(s.hosts))
 	}
@@ -124,6 +125,17 @@ func (s *Source) placement(tasks int) []topology.Option {
 		options = append(options, topology.LocalDeadLetters())
 	}
 	return options
+}
+
+// tasksKey tells the diagnosis that an operator can set nothing of a component but its tasks, in the entry of the given
+// source or sink.
+func tasksKey(kind, name string) topology.Option {
+	return topology.Configured(map[string]string{"Tasks": fmt.Sprintf("`tasks` of the %s %s in the YAML file", kind, name)})
+}
+
+// singlePlacement is placement for a spout that has one task on each host, whatever the source's tasks.
+func (s *Source) singlePlacement() []topology.Option {
+	return append(s.placement(1), topology.Configured(nil))
 }
 
 // boltPlacement is placement for the stages after the spout. Those of a files source stay beside the files.

@@ -156,7 +156,7 @@ func checkLocalPath(setting conf.Text, path string) error {
 
 func (in *filesInput) addSpout(t *topology.Topology, s *Source, once bool, opts []topology.Option) topology.Stream[Record] {
 	// One task reads all of a host's files, and stays with them and their positions.
-	placement := append(s.placement(1), opts...)
+	placement := append(s.singlePlacement(), opts...)
 	if s.hosts == nil {
 		placement = append(placement, topology.OnHost(nil))
 	}

@@ -119,7 +119,7 @@ func (l *listening) check(context.Context) error {
 func addListener[T, ID any](t *topology.Topology, s *Source, once bool, opts []topology.Option, l *listening,
 	server func(listen.Config) topology.SpoutFactory[T, ID], converter func(topology.Task) func(T) Record,
 ) topology.Stream[Record] {
-	placement := append(s.placement(1), opts...)
+	placement := append(s.singlePlacement(), opts...)
 	if s.hosts == nil {
 		placement = append(placement, topology.OnHost(nil))
 	}

@@ -82,8 +82,8 @@ func (s *server) commitPlan(ctx context.Context, term *state.Term, snap *state.S
 	if err := term.RepairCluster(ctx, snap); !errors.Is(err, state.ErrStale) {
 		failure = err
 	}
-	// First checkpoints come first, since a change of epoch deletes the notices that tell of them.
-	for _, changes := range [][]state.Change{firstCheckpoints(snap), plan.Changes} {
+	// First checkpoints and losses come first, since a change of epoch deletes the notices that tell of them.
+	for _, changes := range [][]state.Change{firstCheckpoints(snap), recordedLosses(snap), plan.Changes} {
 		var commits errgroup.Group
 		commits.SetLimit(commitsAtOnce)
 		for _, change := range changes {

@@ -126,6 +126,7 @@ func (f *findings) status(t *topov1.Topology) *topov1.TopologyStatus {
 		Graph:    cmp.Or(a.GetBlueprint().GetGraph(), t.GetGraph()),
 		Inactive: t.GetInactive(), Killing: t.GetKill() != nil, Assignment: withoutPrograms(a),
 		Workers: f.workersOf(t.GetName(), a), Staged: f.workersOf(t.GetName(), a.GetNext()),
+		Record: t.GetRecord(), TroubledHosts: troubledHosts(f.snap, a),
 		Release: release.Summarize(t, f.snap.Histories[t.GetName()]),
 	}
 	if why := f.blocked[t.GetName()]; why != "" {

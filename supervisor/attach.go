@@ -13,7 +13,9 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/losses"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -101,8 +103,9 @@ func (s *supervisor) take(w *worker, r *run, report *topov1.WorkerReport) {
 	if _, port, err := net.SplitHostPort(report.GetAddress()); err == nil {
 		address = net.JoinHostPort(s.listener.Host, port)
 	}
-	if pid != w.record.GetPid() || address != w.record.GetAddress() {
-		w.record.Pid, w.record.Address = pid, address
+	lost, grown := losses.Tally(w.record.GetLosses(), w.id.epoch, report, timestamppb.Now())
+	if pid != w.record.GetPid() || address != w.record.GetAddress() || grown {
+		w.record.Pid, w.record.Address, w.record.Losses = pid, address, lost
 		w.saveOrWarn()
 		wait.Wake(s.publish)
 	}

@@ -67,7 +67,7 @@ func (s *supervisor) status(w *worker) *topov1.WorkerStatus {
 		Deployment: w.id.deployment, Epoch: w.id.epoch, Index: w.id.index, Host: s.host.GetId(),
 		Pid: w.record.GetPid(), Address: w.record.GetAddress(), Activity: w.activity(),
 		Restarts: w.record.GetRestarts(), LastExit: w.record.GetLastExit(), DataDir: w.dataDir, Log: w.logPath,
-		Exits: w.record.GetExits(),
+		Exits: w.record.GetExits(), Losses: w.record.GetLosses(),
 	}
 	switch {
 	case w.run != nil && w.run.alive:

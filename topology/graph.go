@@ -30,6 +30,7 @@ func (t *Topology) Graph() (*topov1.Graph, error) {
 		described := &topov1.Component{
 			Name: c.Name, Tasks: uint32(c.tasks),
 			Placement: proto.CloneOf(c.placement), Resources: proto.CloneOf(c.resources),
+			Configuration: proto.CloneOf(c.configuration),
 		}
 		if c.TickEvery > 0 {
 			described.TickEvery = durationpb.New(c.TickEvery)

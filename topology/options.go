@@ -149,6 +149,19 @@ func Needs(cores float64, memoryBytes int) Option {
 	}}
 }
 
+// Configured says that whoever runs the component cannot change its code, but only a configuration file. The diagnosis
+// then advises only what that file can set. The keys are the names of options, such as "Tasks" or "MaxPendingBytes", and
+// each value says what sets that option, such as `the key "threads" in shop.yaml`. The map may be nil.
+func Configured(keys map[string]string) Option {
+	return Option{func(c *component) error {
+		c.configuration = &topov1.Configuration{Keys: map[string]string{}}
+		for option, key := range keys {
+			c.configuration.Keys[engine.ValidText(option)] = engine.ValidText(key)
+		}
+		return nil
+	}}
+}
+
 // OnHost runs the component on a host that has all the given labels, or with none on any host, and keeps it there:
 // its tasks do not move, even when the host is lost. Use it for what reads or writes a host's own files.
 // It has no effect on a topology that runs alone.

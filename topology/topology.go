@@ -37,12 +37,13 @@ type Topology struct {
 // component is a spout or a bolt as it was declared.
 type component struct {
 	*engine.Component
-	topology  *Topology
-	isSpout   bool
-	tasks     int
-	placement *topov1.Placement
-	resources *topov1.Resources
-	inputs    []furtherInput
+	topology      *Topology
+	isSpout       bool
+	tasks         int
+	placement     *topov1.Placement
+	resources     *topov1.Resources
+	configuration *topov1.Configuration
+	inputs        []furtherInput
 
 	keys          []reflect.Type // of its Fields groupings
 	timers        []timerMethod

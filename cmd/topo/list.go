@@ -8,9 +8,10 @@ import (
 )
 
 func (c *cli) list() *cobra.Command {
-	return &cobra.Command{
+	var check bool
+	return addCheckFlag(&cobra.Command{
 		Use:   "list",
-		Short: "List the topologies",
+		Short: "List the topologies and their health",
 		Args:  cobra.NoArgs,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
 			topologies, err := client.List(cmd.Context())
@@ -18,7 +19,10 @@ func (c *cli) list() *cobra.Command {
 				return err
 			}
 			list := view.NewList(topologies)
-			return c.print(cmd, list, list.Table())
+			if err := c.print(cmd, list, list.Table()); err != nil || !check {
+				return err
+			}
+			return checkHealth(topologies...)
 		}),
-	}
+	}, &check)
 }

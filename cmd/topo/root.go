@@ -61,7 +61,7 @@ Every flag can also be given in the environment: --env-file is TOPO_ENV_FILE.`,
 	cobra.CheckErr(root.RegisterFlagCompletionFunc("output",
 		cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)))
 
-	root.AddCommand(c.dev(), c.nimbusDaemon(), c.supervisorDaemon(), c.submit(), c.list(), c.status(),
+	root.AddCommand(c.dev(), c.nimbusDaemon(), c.supervisorDaemon(), c.submit(), c.list(), c.status(), c.acknowledge(),
 		c.activate(), c.deactivate(), c.kill(), c.rebalance(), c.nodes(),
 		c.deadLetters(), c.version())
 	root.AddCommand(c.upgrade(), c.history(), c.rollback(), c.savepoint())

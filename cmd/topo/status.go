@@ -8,13 +8,15 @@ import (
 )
 
 func (c *cli) status() *cobra.Command {
-	return &cobra.Command{
+	var check bool
+	return addCheckFlag(&cobra.Command{
 		Use:   "status NAME",
-		Short: "Show a topology's diagnosis, workers, counts and problems",
-		Long: `Show a topology's diagnosis, workers, counts and problems.
+		Short: "Show a topology's health, diagnosis, workers, counts and problems",
+		Long: `Show a topology's health, diagnosis, workers, counts and problems.
 
 The counts are exact and taken now. They start from zero whenever a worker does.
-The diagnosis, the rates and the latencies are of the last 5 to 10 seconds.`,
+The rates and the latencies are of the last 5 to 10 seconds.
+The exit status is 0 whatever the health, unless you give --check.`,
 		Args:              oneName,
 		ValidArgsFunction: c.completeName,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
@@ -23,7 +25,10 @@ The diagnosis, the rates and the latencies are of the last 5 to 10 seconds.`,
 				return err
 			}
 			status := view.NewStatus(st)
-			return c.print(cmd, status, status.Table())
+			if err := c.print(cmd, status, status.Table()); err != nil || !check {
+				return err
+			}
+			return checkHealth(st)
 		}),
-	}
+	}, &check)
 }

@@ -53,11 +53,11 @@ func TestFindings(t *testing.T) {
 	for want, change := range map[string]func(scene){
 		"healthy: it keeps up with its sources, at 100 tuples a second; the busiest bolt is out, at 20%": func(scene) {},
 
-		"problem: out may have lost 5 of its tuples with no anchor, when a stream between workers broke": func(s scene) {
+		"lost_data: out may have lost 5 of its tuples with no anchor, when a stream between workers broke": func(s scene) {
 			s.out[0].Counters, s.out[1].Counters = map[string]uint64{"unanchored_lost": 2}, map[string]uint64{"unanchored_lost": 3}
 		},
 
-		"worker_down: it has no workers yet: no host has room": func(s scene) {
+		"unplaced: it has no workers: no host has room": func(s scene) {
 			s.Workers, s.Problems = nil, []string{"no host has room"}
 		},
 		"worker_down: worker 1, on h, is down, and will be tried again: out of memory": func(s scene) {
@@ -77,7 +77,8 @@ func TestFindings(t *testing.T) {
 		"source_outage: in has not reached its source for 40 s: refused": func(s scene) {
 			s.in.Problems, s.in.Recent.Emitted = outage("brokers", 40), 0
 		},
-		"problem: worker 0 has had a problem for 7 s (checkpoint store): refused": func(s scene) {
+		"stalled_checkpoints: checkpoints have failed at their store for 7 s: refused": func(s scene) {
+			s.Graph.Checkpointed = true
 			s.Workers[0].Report.Problems = outage("checkpoint store", 7)
 		},
 		"blocked: in is held back 100% of the time, though no bolt is more than 20% busy": func(s scene) {

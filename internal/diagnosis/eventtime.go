@@ -13,23 +13,23 @@ import (
 // A task reports its own event time, and what holds that back within the task: a partition, or a bolt's pending input.
 // This file follows the graph upstream to find the holder of a bolt's event time.
 
-// timeline has the event times of the tasks, by component.
-type timeline struct {
-	tasks  map[string][]*topov1.EventTime
-	inputs map[string][]*topov1.Input
+// upstream is what the event time of a component depends on.
+type upstream struct {
+	// spouts has the event times of a spout's tasks or, for a bolt, of the one among them that its event time follows.
+	spouts []*topov1.EventTime
+	newest *timestamppb.Timestamp
+	// pending is the earliest event time of a bolt's task on the way that has pending inputs, or nil.
+	pending *topov1.EventTime
 }
 
-func newTimeline(graph *topov1.Graph, reports []*topov1.TaskReport) timeline {
-	tl := timeline{map[string][]*topov1.EventTime{}, map[string][]*topov1.Input{}}
-	for _, c := range graph.GetComponents() {
-		tl.inputs[c.GetName()] = c.GetInputs()
+func (u *upstream) add(other upstream) {
+	u.spouts = append(u.spouts, other.spouts...)
+	if unixSeconds(other.newest) > unixSeconds(u.newest) {
+		u.newest = other.newest
 	}
-	for _, r := range reports {
-		if t := r.GetEventTime(); t != nil {
-			tl.tasks[r.GetComponent()] = append(tl.tasks[r.GetComponent()], t)
-		}
+	if u.pending == nil || other.pending != nil && earlier(other.pending, u.pending) < 0 {
+		u.pending = other.pending
 	}
-	return tl
 }
 
 // unixSeconds is minus infinity for no time.
@@ -47,26 +47,6 @@ func earlier(a, b *topov1.EventTime) int {
 
 func holdsFor(t *topov1.EventTime, reasons ...topov1.HoldReason) bool {
 	return slices.Contains(reasons, t.GetHolder().GetReason())
-}
-
-// above returns the event times of the spouts' tasks that a component depends on, and those of the bolts' tasks on the
-// way, its own too, that have pending inputs.
-func (tl timeline) above(name string) (spouts, pending []*topov1.EventTime) {
-	for seen, next := map[string]bool{name: true}, []string{name}; len(next) > 0; next = next[1:] {
-		for _, t := range tl.tasks[next[0]] {
-			if len(tl.inputs[next[0]]) == 0 {
-				spouts = append(spouts, t)
-			} else if holdsFor(t, topov1.HoldReason_HOLD_REASON_PENDING_INPUT) {
-				pending = append(pending, t)
-			}
-		}
-		for _, in := range tl.inputs[next[0]] {
-			if from := in.GetComponent(); !seen[from] {
-				seen[from], next = true, append(next, from)
-			}
-		}
-	}
-	return spouts, pending
 }
 
 // decisive returns the spout's task whose watermark an event time follows: the lowest of those that it waits for or, if
@@ -88,29 +68,56 @@ func decisive(spouts []*topov1.EventTime, reached float64) *topov1.EventTime {
 	return slices.MinFunc(awaited, earlier)
 }
 
-// of returns a component's event time, or nil if it has none.
-func (tl timeline) of(name string) *topov1.EventTime {
-	if len(tl.tasks[name]) == 0 {
-		return nil
-	}
-	spouts, pending := tl.above(name)
-	own := slices.MinFunc(tl.tasks[name], earlier)
-	if len(tl.inputs[name]) == 0 {
-		own = decisive(spouts, math.Inf(-1))
-	}
-	t := &topov1.EventTime{Time: own.GetTime(), StillSeconds: own.GetStillSeconds(), HasTimers: own.GetHasTimers()}
-	if len(spouts) == 0 { // their workers have not reported
-		return t
-	}
-	for _, spout := range spouts {
-		if unixSeconds(spout.GetNewest()) > unixSeconds(t.GetNewest()) {
-			t.Newest = spout.GetNewest()
+// trace returns the event time of each component that has one, by name.
+func trace(graph *topov1.Graph, reports []*topov1.TaskReport) map[string]*topov1.EventTime {
+	tasks := map[string][]*topov1.EventTime{}
+	for _, r := range reports {
+		if t := r.GetEventTime(); t != nil {
+			tasks[r.GetComponent()] = append(tasks[r.GetComponent()], t)
 		}
 	}
-	holder := decisive(spouts, unixSeconds(own.GetTime()))
+	if len(tasks) == 0 {
+		return nil
+	}
+	traced, above := map[string]*topov1.EventTime{}, map[string]upstream{}
+	for _, c := range graph.GetComponents() { // each follows those that it reads
+		var u upstream
+		own, isSpout := tasks[c.GetName()], len(c.GetInputs()) == 0
+		for _, in := range c.GetInputs() {
+			u.add(above[in.GetComponent()])
+		}
+		for _, t := range own {
+			if isSpout {
+				u.add(upstream{spouts: []*topov1.EventTime{t}, newest: t.GetNewest()})
+			} else if holdsFor(t, topov1.HoldReason_HOLD_REASON_PENDING_INPUT) {
+				u.add(upstream{pending: t})
+			}
+		}
+		if len(own) > 0 {
+			traced[c.GetName()] = u.eventTime(own, isSpout)
+		}
+		if !isSpout && len(u.spouts) > 0 {
+			u.spouts = []*topov1.EventTime{decisive(u.spouts, unixSeconds(traced[c.GetName()].GetTime()))}
+		}
+		above[c.GetName()] = u
+	}
+	return traced
+}
+
+// eventTime returns that of a component, given its tasks'.
+func (u upstream) eventTime(tasks []*topov1.EventTime, isSpout bool) *topov1.EventTime {
+	own := slices.MinFunc(tasks, earlier)
+	if isSpout {
+		own = decisive(tasks, math.Inf(-1))
+	}
+	t := &topov1.EventTime{Time: own.GetTime(), StillSeconds: own.GetStillSeconds(), HasTimers: own.GetHasTimers(), Newest: u.newest}
+	if len(u.spouts) == 0 { // their workers have not reported
+		return t
+	}
+	holder := decisive(u.spouts, unixSeconds(own.GetTime()))
 	overtaken := unixSeconds(holder.GetTime()) > unixSeconds(own.GetTime()) || holdsFor(holder, topov1.HoldReason_HOLD_REASON_ENDED)
-	if overtaken && len(pending) > 0 {
-		holder = slices.MinFunc(pending, earlier)
+	if overtaken && u.pending != nil {
+		holder = u.pending
 	}
 	t.Holder = holder.GetHolder()
 	return t
@@ -123,9 +130,9 @@ func (e *examination) traceEventTimes() {
 			reports = append(reports, t.TaskReport)
 		}
 	}
-	tl := newTimeline(e.status.GetGraph(), reports)
+	traced := trace(e.status.GetGraph(), reports)
 	for _, c := range e.components {
-		c.eventTime = tl.of(c.GetName())
+		c.eventTime = traced[c.GetName()]
 		if c.eventTime != nil {
 			c.eventTime.WaitsFor = Holder(c.eventTime.GetHolder())
 		}
@@ -134,14 +141,14 @@ func (e *examination) traceEventTimes() {
 
 // NameHolders gives each bolt's task the holder of its component's event time.
 func NameHolders(graph *topov1.Graph, reports []*topov1.TaskReport) {
-	tl, traced := newTimeline(graph, reports), map[string]*topov1.EventTime{}
-	for name, inputs := range tl.inputs {
-		if len(inputs) > 0 {
-			traced[name] = tl.of(name)
+	traced := trace(graph, reports)
+	for _, c := range graph.GetComponents() {
+		if len(c.GetInputs()) == 0 {
+			delete(traced, c.GetName())
 		}
 	}
-	for name, of := range traced {
-		for _, t := range tl.tasks[name] {
+	for _, r := range reports {
+		if of, t := traced[r.GetComponent()], r.GetEventTime(); of != nil && t != nil {
 			t.Holder, t.Newest = of.GetHolder(), of.GetNewest()
 		}
 	}

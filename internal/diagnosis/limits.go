@@ -1,9 +1,7 @@
 package diagnosis
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/topo/topo/internal/metrics"
@@ -15,6 +13,8 @@ const (
 	often, mostly = 0.25, 0.5
 	// saturated is how busy a bolt must be to be a bottleneck, whether or not any task waits for it.
 	saturated = 0.85
+	// flatOut is how busy a bolt is that has no time left at all.
+	flatOut = 0.98
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 func (e *examination) checkLimits() {
 	for _, c := range e.components {
 		if slices.ContainsFunc(c.tasks, func(t task) bool { return metrics.Period(t.TaskReport) < leastPeriod }) {
-			e.find(topov1.Cause_CAUSE_STARTING, nil, "it has only just started", "")
+			e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, "it has only just started", "")
 			return
 		}
 	}
@@ -43,31 +43,43 @@ func (e *examination) checkLimits() {
 		e.explainBlocked(c)
 	}
 	if e.status.GetInactive() {
-		e.find(topov1.Cause_CAUSE_INACTIVE, nil, "it is inactive: its spouts take no input", "`topo activate` resumes it.")
+		e.findings = slices.DeleteFunc(e.findings, isBottleneck) // the figures may be of the time before
+		e.find(inactive, topov1.Cause_CAUSE_INACTIVE, nil, "it is inactive: its spouts take no input", e.command("activate")+" resumes it.")
 		return
 	}
+	stalling := e.checkStalls()
 	for _, c := range e.components {
-		if c.isSpout() && !c.stalled && !c.explained() {
-			e.checkSpout(c)
+		if c.isSpout() && !c.stalled && !c.explained {
+			e.checkSpout(c, stalling[c.GetName()])
 		}
 	}
-	e.checkStalls()
+	e.checkBacklogs()
+	e.excuseBusyBolts()
 	e.checkHealth()
 }
 
-// explained reports whether a bolt below has been found to hold the component back.
-func (c *component) explained() bool {
-	return slices.ContainsFunc(c.below, func(b *component) bool { return b.stalled })
+// excuseBusyBolts takes a bolt that is nearly always busy for healthy, as long as nothing has to wait for it.
+func (e *examination) excuseBusyBolts() {
+	if slices.ContainsFunc(e.components, func(c *component) bool {
+		return c.load.GetBlocked()+c.load.GetFull() >= often || c.peak >= flatOut || c.isSpout() && e.isBehind(c, c.trend())
+	}) {
+		return
+	}
+	for _, f := range e.findings {
+		if f.GetCause() == topov1.Cause_CAUSE_SLOW_BOLT || f.GetCause() == topov1.Cause_CAUSE_SKEWED_KEY {
+			f.State = healthy
+		}
+	}
 }
 
 // explainBlocked finds the bolt that holds a component back, when none is busy all the time.
 func (e *examination) explainBlocked(sender *component) {
-	if len(sender.below) == 0 || sender.explained() || sender.most((*topov1.Load).GetBlocked).load.GetBlocked() < often {
+	if sender.below.busiest == nil || sender.explained || sender.below.busiest.stalled || sender.most((*topov1.Load).GetBlocked).load.GetBlocked() < often {
 		return
 	}
-	c := slices.MaxFunc(sender.below, func(a, b *component) int { return cmp.Compare(a.peak(), b.peak()) })
+	c := sender.below.busiest
 	// Keys come in no even order, so senders wait for one task's queue while the others' run dry.
-	if c.peak() >= mostly || c.peak() >= often && len(c.tasks) > 1 && slices.ContainsFunc(c.GetInputs(), isKeyed) {
+	if c.peak >= mostly || c.peak >= often && len(c.tasks) > 1 && slices.ContainsFunc(c.GetInputs(), isKeyed) {
 		e.explainBusy(c, c.hottest())
 	}
 }
@@ -79,40 +91,42 @@ func (e *examination) checkBolt(c *component) {
 		e.explainBusy(c, hot)
 	case fullest.load.GetFull() >= mostly && fullest.GetHistograms()[metrics.WriteSeconds] != nil:
 		// A sink holds its inputs until they are written, so a higher limit would only let more of them wait.
-		f := e.find(topov1.Cause_CAUSE_SLOW_BOLT, c, "", "Look at what it writes to, or give it more tasks.")
+		f := e.find(degraded, topov1.Cause_CAUSE_SLOW_BOLT, c, "", either("look at what it writes to", e.moreTasks(c)))
 		f.Text = fmt.Sprintf("%s has waited for its writes %s of the time", c.blame(f, fullest), Percent(fullest.load.GetFull()))
 		if writes := fullest.GetRecent().GetHistograms()[metrics.WriteSeconds]; writes.GetSum() > 0 {
 			f.Text += ", " + cost(fullest)
 		}
-		c.stalled = true
+		c.stall()
 	case fullest.load.GetFull() >= mostly:
-		f := e.find(topov1.Cause_CAUSE_PENDING_LIMIT, c, "", "Raise its MaxPendingBytes, or have it settle its inputs sooner.")
+		f := e.find(degraded, topov1.Cause_CAUSE_PENDING_LIMIT, c, "",
+			either("look at what its inputs wait for", c.change("raise", "MaxPendingBytes"), e.moreTasks(c)))
 		f.Text = fmt.Sprintf("%s is at its limit of held inputs %s of the time, with %s held",
 			c.blame(f, fullest), Percent(fullest.load.GetFull()), Count(float64(fullest.GetPending())))
-		c.stalled = true
+		c.stall()
 	}
 }
 
 // explainBusy says why a task has no time to spare: it is stuck, it has more than its share, or its work is slow.
 func (e *examination) explainBusy(c *component, hot task) {
-	c.stalled = true
-	f := e.find(topov1.Cause_CAUSE_SLOW_BOLT, c, "", "")
-	busy, in := hot.load.GetBusy(), hot.load.GetInRate()
+	busy, in, oldest := hot.load.GetBusy(), hot.load.GetInRate(), hot.GetOldestSeconds()
+	if in == 0 && hot.load.GetAckRate() == 0 && oldest >= max(stuckAfter, saturated*metrics.Period(hot.TaskReport)) && !isUsual(hot, oldest) {
+		e.findStuck(c, hot, oldest, true)
+		return
+	}
+	c.stall()
+	f := e.find(degraded, topov1.Cause_CAUSE_SLOW_BOLT, c, "", "")
 	others := float64(max(len(c.tasks)-1, 1))
 	othersBusy := (c.load.GetBusy()*float64(len(c.tasks)) - busy) / others
+	const uneven = "More tasks will not help until its input is spread more evenly."
 	alone := len(c.tasks) > 1 && busy >= skew*othersBusy
 	switch {
-	case in == 0 && hot.load.GetAckRate() == 0 && hot.GetOldestSeconds() >= saturated*metrics.Period(hot.TaskReport):
-		f.Cause = topov1.Cause_CAUSE_STUCK
-		f.Text = fmt.Sprintf("%s is the bottleneck: it has been busy with one input for %s",
-			c.blame(f, hot), Seconds(hot.GetOldestSeconds()))
 	case alone && in > 0 && in >= skew*(c.load.GetInRate()-in)/others:
 		f.Text = fmt.Sprintf("%s is the bottleneck: it gets %s of the tuples of %d tasks, and is %s busy while the others are %s",
 			c.blame(f, hot), Percent(in/c.load.GetInRate()), len(c.tasks), Percent(busy), Percent(othersBusy))
-		f.Advice = "More tasks will not help: use a grouping that spreads its input."
+		f.Advice = sentences(uneven, c.inCode("In the program, use a grouping that spreads its input."))
 		if slices.ContainsFunc(c.GetInputs(), isKeyed) {
 			f.Cause, f.Text = topov1.Cause_CAUSE_SKEWED_KEY, "a key is skewed, so "+f.GetText()
-			f.Advice = "More tasks will not help: choose a finer key, or use PartialKey and merge the results."
+			f.Advice = sentences(uneven, c.inCode("In the program, choose a finer key, or use PartialKey and merge the results."))
 		}
 	case alone:
 		f.Text = fmt.Sprintf("%s is the bottleneck: %s busy while the other tasks are %s, %s",
@@ -120,7 +134,13 @@ func (e *examination) explainBusy(c *component, hot task) {
 		f.Advice = "Its tuples cost more than the others', or its host is slower."
 	default:
 		f.Text = fmt.Sprintf("%s is the bottleneck: %s busy, %s", c.GetName(), Percent(c.load.GetBusy()), cost(hot))
-		f.Advice = "Give it more tasks, or make it faster."
+		look := "look at the CPU of its host"
+		if hot.GetHistograms()[metrics.WriteSeconds] != nil {
+			look = "look at what it writes to"
+		} else if !e.standalone() && c.GetConfiguration() == nil {
+			look = "see where its time goes with " + e.command("profile")
+		}
+		f.Advice = either(e.moreTasks(c), look)
 	}
 }
 
@@ -147,49 +167,52 @@ func cost(t task) string {
 	return "taking " + Seconds(metrics.Mean(calls)) + " for a tuple"
 }
 
-func (e *examination) checkSpout(c *component) {
+// checkSpout judges a spout that no bolt holds back. If stalling is set, a finding on event time has named its backlog.
+func (e *examination) checkSpout(c *component, stalling bool) {
 	fullest, held := c.most((*topov1.Load).GetFull), c.most((*topov1.Load).GetBlocked)
-	quiet, finished := math.Inf(1), true
-	for _, t := range c.tasks {
-		quiet, finished = min(quiet, t.GetQuietSeconds()), finished && t.GetFinished()
-	}
+	quiet, finished := c.quiet(), !slices.ContainsFunc(c.tasks, func(t task) bool { return !t.GetFinished() })
 	name, rate, lag, backlog := c.GetName(), c.load.GetInRate(), c.load.GetLag(), c.backlog()
 	switch {
 	case fullest.load.GetFull() >= mostly:
-		e.find(topov1.Cause_CAUSE_PENDING_LIMIT, c, fmt.Sprintf(
+		e.find(degraded, topov1.Cause_CAUSE_PENDING_LIMIT, c, fmt.Sprintf(
 			"%s is at its pending limit %s of the time, with %s unacked, while %s",
 			name, Percent(fullest.load.GetFull()), Count(float64(c.load.GetPending())), c.slack()),
-			"Raise its MaxPending or MaxPendingBytes.")
+			either("look at how long the bolts below it take to settle a tuple",
+				c.change("raise", "MaxPending"), c.change("raise", "MaxPendingBytes")))
 	case held.load.GetBlocked() >= mostly:
-		e.find(topov1.Cause_CAUSE_BLOCKED, c, fmt.Sprintf("%s is held back %s of the time, though %s",
+		e.find(degraded, topov1.Cause_CAUSE_BLOCKED, c, fmt.Sprintf("%s is held back %s of the time, though %s",
 			name, Percent(held.load.GetBlocked()), c.slack()),
-			"Look at the hosts' CPU, at the network, at bursts that go to one task after another, and at chained bolts, "+
-				"whose times add up.")
+			sentences("Look at the hosts' CPU, at the network, and at bursts that go to one task after another.",
+				c.inCode("The times of chained bolts add up.")))
 	case finished:
-		e.find(topov1.Cause_CAUSE_IDLE_SOURCE, c, name+" has reached the end of its input", "")
+		e.find(healthy, topov1.Cause_CAUSE_IDLE_SOURCE, c, name+" has reached the end of its input", "")
 	case rate > 0 && lag > rate*e.lagAllowed():
-		e.find(topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is the bottleneck: it reads %s a second and is %s behind, "+
-			"though nothing holds it back", name, Count(rate), Count(lag)), "Give it more tasks, or look at its source.")
-	case backlog != "" && e.backlogStallsEventTime(c): // which is a finding of its own
+		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is the bottleneck: it reads %s a second and is %s behind, "+
+			"though nothing holds it back", name, Count(rate), Count(lag)), e.speedUpSpout(c))
+	case backlog != "" && stalling:
 	case rate > 0 && backlog != "":
-		e.find(topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is behind: it reads %s a second and nothing holds it back, but %s",
-			name, Count(rate), backlog), "Look at its source and the link to it, or give it more tasks.")
+		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is behind: it reads %s a second and nothing holds it back, but %s",
+			name, Count(rate), backlog), e.speedUpSpout(c))
 	case rate > 0:
-	case backlog != "":
-		e.find(topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though %s",
+	case backlog != "": // or its Next is blocked, which only a backlog tells from having nothing to read
+		state := degraded
+		if quiet > farBehind {
+			state = unhealthy
+		}
+		e.find(state, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though %s",
 			name, Seconds(quiet), backlog), "Look at its source, and the link to it.")
 	case lag > 0 && quiet > e.lagAllowed() && c.load.GetPending() == 0:
-		e.find(topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though it is %s behind",
+		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though it is %s behind",
 			name, Seconds(quiet), Count(lag)), "Look at its source.")
 	default:
-		e.find(topov1.Cause_CAUSE_IDLE_SOURCE, c, name+" is idle: its source has given nothing for "+Seconds(quiet), "")
+		e.find(healthy, topov1.Cause_CAUSE_IDLE_SOURCE, c, name+" is idle: its source has given nothing for "+Seconds(quiet), "")
 	}
 }
 
 // lagAllowed is farBehind, and the time since the last checkpoint, before which a source's position does not move.
 func (e *examination) lagAllowed() float64 {
-	if last := e.status.GetWorkers()[0].GetReport().GetCheckpoints().GetLast(); last != nil {
-		return farBehind + e.now.Sub(last.AsTime()).Seconds()
+	if last := e.ownCheckpoints().GetLast(); last != nil {
+		return farBehind + e.ago(last)
 	}
 	return farBehind
 }
@@ -197,12 +220,11 @@ func (e *examination) lagAllowed() float64 {
 // slack says that the bolts below a spout could do more, and which holds its tuples if one does.
 func (c *component) slack() string {
 	busiest, text := 0.0, ""
-	var held uint64
-	for _, b := range c.below {
-		busiest = max(busiest, b.peak())
-		if n := b.load.GetPending(); n > held {
-			held, text = n, fmt.Sprintf(" and %s holds %s", b.GetName(), Count(float64(n)))
-		}
+	if b := c.below.busiest; b != nil {
+		busiest = b.peak
+	}
+	if b := c.below.holdsMost; b != nil && b.load.GetPending() > 0 {
+		text = fmt.Sprintf(" and %s holds %s", b.GetName(), Count(float64(b.load.GetPending())))
 	}
 	return "no bolt is more than " + Percent(busiest) + " busy" + text
 }
@@ -214,13 +236,15 @@ func (e *examination) checkHealth() {
 	}
 	rate, busiest, room := 0.0, -1.0, ""
 	for _, c := range e.components {
-		if busy := c.peak(); c.isSpout() {
+		if busy := c.peak; c.isSpout() {
 			rate += c.load.GetInRate()
 		} else if busy > busiest {
 			busiest, room = busy, fmt.Sprintf("; the busiest bolt is %s, at %s", c.GetName(), Percent(busy))
 		}
 	}
-	if rate > 0 || len(e.findings) == 0 {
-		e.find(topov1.Cause_CAUSE_HEALTHY, nil, "it keeps up with its sources, at "+Count(rate)+" tuples a second"+room, "")
+	if len(e.components) == 0 {
+		e.find(healthy, topov1.Cause_CAUSE_HEALTHY, nil, "its workers are running", "")
+	} else if rate > 0 || len(e.findings) == 0 {
+		e.find(healthy, topov1.Cause_CAUSE_HEALTHY, nil, "it keeps up with its sources, at "+Count(rate)+" tuples a second"+room, "")
 	}
 }

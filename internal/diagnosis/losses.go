@@ -1,24 +1,64 @@
 package diagnosis
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/losses"
 	"github.com/topo/topo/internal/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// checkLosses finds tuples that nothing could replay. No retry makes up for those, so the finding lasts as long as the
-// worker that counted them.
-func (e *examination) checkLosses(c *component) {
-	var lost uint64
-	for _, t := range c.tasks {
-		lost += t.GetCounters()[metrics.UnanchoredLost]
+// lossWords has, for each of metrics.LossCounters, what has happened, given the component and the count, and what helps.
+var lossWords = map[string]struct{ text, advice string }{
+	metrics.LostRecords: {
+		"%s has lost %s of its records, which were gone from its source before it had read them",
+		"Have the source keep its records for longer.",
+	},
+	metrics.LostBytes: {
+		"%s has lost %s bytes, which were gone from its source before it had read them",
+		"Keep files for longer before they are deleted or truncated.",
+	},
+	metrics.LostUnseen: {
+		"%s may have lost input that came and went before it looked (occurrences: %s)",
+		"Keep more rotated files.",
+	},
+	metrics.UnanchoredLost: {
+		"%s may have lost %s of its tuples with no anchor, when a stream between workers broke",
+		"Nothing replays what Tick, Idle or Flush emits. Keep the data in a topology.State, or hold the inputs and emit with EmitAnchored.",
+	},
+}
+
+// checkLosses adds what the workers have counted to the status's record, and finds the losses that nobody has
+// acknowledged. No retry makes up for those, so they do not end with time.
+func (e *examination) checkLosses() {
+	var news []*topov1.Loss
+	for _, w := range e.status.GetWorkers() {
+		counted, _ := losses.Tally(w.GetLosses(), w.GetEpoch(), w.GetReport(), nil)
+		news = append(news, counted...)
 	}
-	if lost > 0 {
-		e.find(topov1.Cause_CAUSE_PROBLEM, c,
-			fmt.Sprintf("%s may have lost %s of its tuples with no anchor, when a stream between workers broke",
-				c.GetName(), Count(float64(lost))),
-			"Nothing replays what Tick, Idle or Flush emits. Keep the data in a topology.State, "+
-				"or hold the inputs and emit with EmitAnchored.")
+	if all, grown := losses.Merge(e.status.GetRecord().GetLosses(), news); grown {
+		record := cmp.Or(proto.CloneOf(e.status.GetRecord()), &topov1.HealthRecord{})
+		record.Losses = all
+		e.status.Record = record
+	}
+	for _, sum := range losses.Sums(e.status.GetRecord().GetLosses()) {
+		words, known := lossWords[sum.Counter]
+		if !known { // it is of a newer release
+			words.text = "%s has lost data (%s, by the counter " + strings.ReplaceAll(sum.Counter, "%", "%%") + ")"
+		}
+		text := fmt.Sprintf(words.text, sum.Component, Count(float64(sum.Count)))
+		if sum.Last != nil {
+			text += "; the last loss was " + Seconds(e.ago(sum.Last)) + " ago"
+		}
+		if c := e.byName[sum.Component]; c != nil && sum.Counter == metrics.UnanchoredLost {
+			words.advice = c.inCode(words.advice)
+		}
+		f := e.find(unhealthy, topov1.Cause_CAUSE_LOST_DATA, nil, text,
+			sentences(words.advice, e.onCluster("This stands until you run "+e.command("acknowledge")+".")))
+		f.Component, f.Acknowledgeable = sum.Component, !e.standalone()
 	}
 }

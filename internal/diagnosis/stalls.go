@@ -2,8 +2,6 @@ package diagnosis
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/topo/topo/internal/metrics"
@@ -17,8 +15,10 @@ const (
 	stalledAfter = 35
 	// farAhead is how far another partition must be past event time to show that windows are waiting, if none is being read.
 	farAhead = 60
-	// lateLasts is how long late values stay a finding.
-	lateLasts = 15 * 60
+	// farBehindOthers is how far event time may stay behind another partition while it moves, unless at its pace it will
+	// have made that up within gainWithin.
+	farBehindOthers, gainWithin = 15 * 60, 3600
+	day                         = 24 * 3600
 )
 
 // Holder says in words what an event time waits for.
@@ -50,95 +50,134 @@ func Holder(h *topov1.EventTimeHolder) string {
 	return "a spout that has not reported"
 }
 
-var stallAdvice = map[topov1.HoldReason]string{
-	topov1.HoldReason_HOLD_REASON_READING: "Its values do not move its watermark. Check the times that the function of " +
-		"Watermarks returns for them.",
-	topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP: "It has a backlog that waits its turn, or cannot be reached. " +
-		"Nothing is lost: event time moves on once it has been read.",
-	topov1.HoldReason_HOLD_REASON_CAUGHT_UP: "Event time moves on after the spout's IdleAfter. Lower that to wait less.",
-	topov1.HoldReason_HOLD_REASON_SILENT: "Its spout cannot tell an empty partition from one that is behind. " +
-		"Give the spout the method CaughtUp: see topology.IdleAfter.",
-	topov1.HoldReason_HOLD_REASON_INTERRUPTED:   "Fix the spout's error. Nothing is lost: event time moves on once it reads again.",
-	topov1.HoldReason_HOLD_REASON_PENDING_INPUT: "Event time moves on once that has succeeded, or has become a dead letter.",
+// stallAdvice has, for each reason that can stall event time, what anyone can know or do, and what takes a change of code.
+var stallAdvice = map[topov1.HoldReason]struct{ any, inCode string }{
+	topov1.HoldReason_HOLD_REASON_READING: {
+		"Its values do not move its watermark: check their times, and the clock of their sender.",
+		"The function of Watermarks may return the wrong field or unit.",
+	},
+	topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP: {any: "It has a backlog that waits its turn, or cannot be reached. " +
+		"Nothing is lost: event time moves on once it has been read."},
+	topov1.HoldReason_HOLD_REASON_CAUGHT_UP: {
+		"Event time moves on once the partition counts as idle.", "Lower the spout's IdleAfter in the program to wait less.",
+	},
+	topov1.HoldReason_HOLD_REASON_SILENT: {
+		"Its spout cannot tell an empty partition from one that is behind.", "Give the spout the method CaughtUp: see topology.IdleAfter.",
+	},
+	topov1.HoldReason_HOLD_REASON_INTERRUPTED:   {any: "Fix the spout's error. Nothing is lost: event time moves on once it reads again."},
+	topov1.HoldReason_HOLD_REASON_PENDING_INPUT: {any: "Event time moves on once that has succeeded, or has become a dead letter."},
 }
 
-// checkStalls finds the bolts whose windows or timers wait for event time. It names each holder once.
-func (e *examination) checkStalls() {
-	named := map[*topov1.EventTimeHolder]bool{}
+// checkStalls finds the bolts whose windows or timers wait for event time. It names each holder once. It returns the
+// names of the spouts whose backlog is the cause.
+func (e *examination) checkStalls() (stalling map[string]bool) {
+	named, stalling := map[*topov1.EventTimeHolder]bool{}, map[string]bool{}
 	for _, c := range e.components {
 		t, h := c.eventTime, c.eventTime.GetHolder()
-		if !t.GetHasTimers() || named[h] || !e.isStalled(c) {
+		if !t.GetHasTimers() || named[h] || c.allLate {
+			continue
+		}
+		text := fmt.Sprintf("%s has had no event time for %s", c.GetName(), Seconds(t.GetStillSeconds()))
+		at := t.GetTime().AsTime().Format(time.RFC3339)
+		if t.GetTime() != nil {
+			text = fmt.Sprintf("the event time of %s has stood at %s for %s", c.GetName(), at, Seconds(t.GetStillSeconds()))
+		}
+		state, advice := unhealthy, stallAdvice[h.GetReason()]
+		switch {
+		case e.isStalled(c):
+			if holdsFor(t, topov1.HoldReason_HOLD_REASON_CAUGHT_UP, topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP) { // which end by themselves
+				state = degraded
+			}
+			if holdsFor(t, topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP) {
+				stalling[h.GetComponent()] = true
+			}
+		case e.isFrozen(c):
+			text, advice = text+", though values keep coming", stallAdvice[topov1.HoldReason_HOLD_REASON_READING]
+		case e.isLeftBehind(c):
+			text = fmt.Sprintf("the event time of %s is %s, which is %s behind the newest partition", c.GetName(), at, Seconds(lead(t)))
+			advice.any, advice.inCode = "No window closes that is newer than that partition's values. Check the clock of their sender.", ""
+			if lead(t) < day {
+				state = degraded
+			}
+		default:
 			continue
 		}
 		named[h] = true
-		text := fmt.Sprintf("%s has had no event time for %s", c.GetName(), Seconds(t.GetStillSeconds()))
-		if at := t.GetTime(); at != nil {
-			text = fmt.Sprintf("the event time of %s has stood at %s for %s",
-				c.GetName(), at.AsTime().Format(time.RFC3339), Seconds(t.GetStillSeconds()))
-		}
-		e.find(topov1.Cause_CAUSE_STALLED_EVENT_TIME, c, text+": it waits for "+Holder(h), stallAdvice[h.GetReason()])
+		e.find(state, topov1.Cause_CAUSE_STALLED_EVENT_TIME, c, text+": it waits for "+Holder(h), sentences(advice.any, c.inCode(advice.inCode)))
 	}
+	return stalling
+}
+
+// lead is how many seconds the newest partition is past an event time.
+func lead(t *topov1.EventTime) float64 {
+	if t.GetNewest() == nil {
+		return 0
+	}
+	return unixSeconds(t.GetNewest()) - unixSeconds(t.GetTime())
+}
+
+// heldUp reports whether back-pressure explains why a bolt's event time waits for its holder.
+func (e *examination) heldUp(c *component) bool {
+	holder := e.byName[c.eventTime.GetHolder().GetComponent()]
+	return holder != nil && holder.explained
+}
+
+// isFrozen reports whether a bolt keeps getting values whose times do not advance.
+func (e *examination) isFrozen(c *component) bool {
+	t := c.eventTime
+	var values, recent uint64
+	longest := 0.0
+	for _, task := range c.tasks {
+		values, recent = values+task.GetEventTime().GetValuesSinceMoved(), recent+received(task.GetRecent())
+		longest = max(longest, task.GetEventTime().GetLongestStillSeconds())
+	}
+	// Times that are coarse, such as whole minutes, stand still for long in ordinary life.
+	allowed, age := max(stalledAfter, 1.5*min(longest, 3600)), e.ago(t.GetTime())
+	if age-t.GetStillSeconds() < farBehindOthers { // the stream is live
+		allowed = max(allowed, 75)
+	}
+	for _, unit := range []int64{3600, day} {
+		if t.GetTime().GetSeconds()%unit == 0 && age < 2*float64(unit) {
+			return false
+		}
+	}
+	still, quiet := t.GetStillSeconds(), c.quiet()
+	return values >= fewRecords && values > recent && still-quiet >= allowed && quiet < max(stalledAfter, still/4) &&
+		!holdsFor(t, topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP, topov1.HoldReason_HOLD_REASON_PENDING_INPUT,
+			topov1.HoldReason_HOLD_REASON_INTERRUPTED, topov1.HoldReason_HOLD_REASON_ENDED)
+}
+
+// isLeftBehind reports whether a bolt's event time moves, but with a partition that stays far behind the others.
+func (e *examination) isLeftBehind(c *component) bool {
+	t, first := c.eventTime, c.tasks[0]
+	if t.GetTime() == nil || lead(t) < farBehindOthers || metrics.Span(first.GetMinutes()) < leastTrend || e.heldUp(c) ||
+		t.GetHolder().GetPartition() == "" || t.GetStillSeconds() >= stalledAfter {
+		return false
+	}
+	pace, known := 0.0, false // in seconds of event time a second
+	for _, period := range []*topov1.TaskReport{first.GetRecent(), first.GetMinutes()} {
+		if was := period.GetEventTime().GetTime(); was != nil {
+			pace, known = max(pace, (unixSeconds(first.GetEventTime().GetTime())-unixSeconds(was))/metrics.Span(period)), true
+		}
+	}
+	return known && lead(t) > (pace-1)*gainWithin
 }
 
 // isStalled reports whether a bolt's event time stands still for another cause than back-pressure or a lack of input.
 func (e *examination) isStalled(c *component) bool {
 	t := c.eventTime
-	if min(t.GetStillSeconds(), t.GetHolder().GetHoldingSeconds()) < stalledAfter || stallAdvice[t.GetHolder().GetReason()] == "" {
+	if min(t.GetStillSeconds(), t.GetHolder().GetHoldingSeconds()) < stalledAfter || stallAdvice[t.GetHolder().GetReason()].any == "" {
 		return false
 	}
 	if holdsFor(t, topov1.HoldReason_HOLD_REASON_PENDING_INPUT, topov1.HoldReason_HOLD_REASON_INTERRUPTED) {
 		return true
 	}
-	lead := 0.0
-	if t.GetNewest() != nil {
-		lead = unixSeconds(t.GetNewest()) - unixSeconds(t.GetTime())
-	}
-	flowing := c.load.GetInRate() > 0
+	lead, flowing := lead(t), c.load.GetInRate() > 0
 	switch t.GetHolder().GetReason() {
 	case topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP:
-		heldUp := slices.ContainsFunc(e.components, func(spout *component) bool {
-			return spout.GetName() == t.GetHolder().GetComponent() && spout.explained()
-		})
-		return flowing || !heldUp
+		return flowing || !e.heldUp(c)
 	case topov1.HoldReason_HOLD_REASON_READING: // a sparse stream, or one with coarse times, moves now and then
 		return lead >= farAhead || t.GetTime() == nil && flowing
 	}
 	return lead >= farAhead || lead > 0 && flowing
-}
-
-// checkLateValues says how many values have been late for a bolt's windows, and where they went.
-func (e *examination) checkLateValues(c *component) {
-	var late, lettered, dropped uint64
-	since := float64(lateLasts)
-	for _, t := range c.tasks {
-		counters := t.GetCounters()
-		late += counters[metrics.LateValues]
-		lettered += counters[metrics.LateDeadLettered]
-		dropped += counters[metrics.LateDropped]
-		if et := t.GetEventTime(); et != nil && et.SinceLateSeconds != nil {
-			since = min(since, et.GetSinceLateSeconds())
-		}
-	}
-	if since >= lateLasts {
-		return
-	}
-	var places []string
-	for _, p := range []struct {
-		n     uint64
-		place string
-	}{{lettered, "dead-lettered"}, {dropped, "dropped"}, {late - min(lettered+dropped, late), "sent on its stream of late values"}} {
-		if p.n > 0 {
-			places = append(places, Count(float64(p.n))+" "+p.place)
-		}
-	}
-	values, when := "values", "just now"
-	if late == 1 {
-		values = "value"
-	}
-	if since >= 1 {
-		when = Seconds(since) + " ago"
-	}
-	e.find(topov1.Cause_CAUSE_LATE_VALUES, c,
-		fmt.Sprintf("%s has had %s late %s (%s), the last %s", c.GetName(), Count(float64(late)), values, strings.Join(places, ", "), when),
-		"They are in no window. Raise the delay of Watermarks if a partition is out of order, or IdleAfter if it has pauses.")
 }

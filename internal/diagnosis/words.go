@@ -14,6 +14,14 @@ import (
 // Name is a cause as scripts and Prometheus see it, such as "slow_bolt".
 func Name(c topov1.Cause) string { return strings.ToLower(strings.TrimPrefix(c.String(), "CAUSE_")) }
 
+// StateName is a state of health as people, scripts and Prometheus see it, such as "degraded".
+func StateName(s topov1.HealthState) string {
+	if s == topov1.HealthState_HEALTH_STATE_UNSPECIFIED {
+		return "unknown"
+	}
+	return strings.ToLower(strings.TrimPrefix(s.String(), "HEALTH_STATE_"))
+}
+
 // ReasonName is a reason as scripts and Prometheus see it, such as "not_caught_up".
 func ReasonName(r topov1.HoldReason) string {
 	return strings.ToLower(strings.TrimPrefix(r.String(), "HOLD_REASON_"))
@@ -48,8 +56,12 @@ func Seconds(s float64) string {
 		return Count(s) + " s"
 	case s < 2*3600:
 		return Count(s/60) + " min"
+	case s < 2*day:
+		return Count(s/3600) + " h"
+	case s < 2*365*day:
+		return Count(s/day) + " days"
 	}
-	return Count(s/3600) + " h"
+	return Count(s/(365.25*day)) + " years"
 }
 
 func twoDigits(n float64) string { return strconv.FormatFloat(n, 'g', 2, 64) }

@@ -39,6 +39,8 @@ func withholdFromReaders(ctx context.Context, req any, _ *grpc.UnaryServerInfo, 
 		}
 		for field := range m.Range {
 			switch {
+			case field.FullName() == "topo.v1.Finding.advice": // a reader can run none of the commands that it may name
+				m.Set(field, protoreflect.ValueOfString("For an admin: "+m.Get(field).String()))
 			case !private[field.Name()], field.FullName() == "topo.v1.Host.problem": // that is in the supervisor's own words
 			case field.Kind() == protoreflect.StringKind && !field.IsList():
 				m.Set(field, protoreflect.ValueOfString(withheld))

@@ -3,10 +3,12 @@ package engine
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -45,8 +47,30 @@ func (m *meter) SetGauge(name string, value float64) {
 	instrument(m, &m.gauges, name, func(float64) float64 { return value })
 }
 
+// Counter is a component's own. It is safe on any goroutine.
+type Counter struct {
+	count *atomic.Uint64
+	grown chan struct{} // nil unless it counts lost data
+}
+
+// Add adds n.
+func (c Counter) Add(n uint64) {
+	c.count.Add(n)
+	if c.grown != nil && n > 0 {
+		wait.Wake(c.grown)
+	}
+}
+
 // Counter returns the task's counter of that name.
-func (m *meter) Counter(name string) *atomic.Uint64 {
+func (t *Task) Counter(name string) Counter {
+	c := Counter{count: t.counter(name)}
+	if slices.Contains(metrics.LossCounters, name) {
+		c.grown = t.worker.cfg.Lost
+	}
+	return c
+}
+
+func (m *meter) counter(name string) *atomic.Uint64 {
 	return instrument(m, &m.counters, name, func(c *atomic.Uint64) *atomic.Uint64 {
 		if c == nil {
 			c = new(atomic.Uint64)
@@ -76,7 +100,7 @@ func instrument[I any](m *meter, kind *map[string]I, name string, update func(I)
 	switch {
 	case name == "" || len(name) > maxInstrumentName:
 		refusal = fmt.Errorf("%.40q is left out: a metric's name has 1 to %d bytes", name, maxInstrumentName)
-	case !known && len(m.gauges)+len(m.counters)+len(m.histograms) >= maxInstruments:
+	case !known && !slices.Contains(metrics.LossCounters, name) && len(m.gauges)+len(m.counters)+len(m.histograms) >= maxInstruments:
 		refusal = fmt.Errorf("%q is left out: a task can have %d metrics, so do not name them after values", name, maxInstruments)
 	case *kind == nil:
 		*kind = map[string]I{name: updated}

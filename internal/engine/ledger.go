@@ -28,12 +28,13 @@ type ledger[T, ID any] struct {
 	ack            func(ID)
 	replaces, note func(ID) string // or nil
 
-	saved      map[string]checkpoint.Position // of all the component's tasks, as restored
-	partitions map[string]*partition[ID]
-	last       *partition[ID]
-	letters    []ID
-	cuts       int
-	toAck      []cutIDs[ID] // oldest first
+	saved        map[string]checkpoint.Position // of all the component's tasks, as restored
+	partitions   map[string]*partition[ID]
+	last         *partition[ID]
+	letters      []ID
+	cuts         int
+	emittedAtCut uint64       // the task's count at the last
+	toAck        []cutIDs[ID] // oldest first
 
 	resumed bool
 	placed  bool       // Resume has given a map, if only an empty one
@@ -207,7 +208,7 @@ func (l *ledger[T, ID]) cut() Cut {
 		c.Positions = map[string]checkpoint.Position{}
 	}
 	ids := l.letters
-	l.cuts, l.letters = l.cuts+1, nil
+	l.cuts, l.letters, l.emittedAtCut = l.cuts+1, nil, l.task.count.emitted
 	for name, p := range l.partitions {
 		l.takeNote(p)
 		if p.moved {
@@ -229,6 +230,7 @@ func (l *ledger[T, ID]) cut() Cut {
 // commit acks what the checkpoints cover, but for those cuts since which some input has been parked. The source must
 // not take a record for done that has yet to reach a sink or the dead letters.
 func (l *ledger[T, ID]) commit() error {
+	l.task.noteCommitted(l.emittedAtCut)
 	through := l.cuts
 	if !l.task.component.Replays { // a letter that is parked is safe in the checkpoint, and must not be replayed again
 		through -= int(l.task.worker.parkedFor.Load())

@@ -67,6 +67,10 @@ type meter struct {
 	received []uint64
 	failures map[string]uint64
 	late     growth
+	streak   streak
+
+	committed      uint64 // of the values that a spout has emitted, those that a checkpoint covers or a restore has undone
+	furthestBehind string
 
 	execute, complete metrics.Histogram
 	instruments
@@ -75,9 +79,9 @@ type meter struct {
 // Meters keeps the figures of a worker's tasks. Workers that follow each other with one layout can share it, and each
 // then counts on from the one before.
 type Meters struct {
-	mu    sync.Mutex
-	tasks []*meter
-	marks []mark // oldest first
+	mu               sync.Mutex
+	tasks            []*meter
+	marks, longMarks []mark // oldest first
 }
 
 type mark struct {
@@ -102,6 +106,7 @@ func (ms *Meters) attach(n int, t *Task) {
 	m.since -= shift
 	m.published.tookAt -= shift
 	m.published.levels = levels{window: firstWindow}
+	m.committed = m.published.emitted
 	m.task, t.meter, t.count = t, m, m.published
 }
 
@@ -125,6 +130,7 @@ func (ms *Meters) Reports() []*topov1.TaskReport {
 	for i, m := range ms.tasks {
 		if r := m.report(); r.GetComponent() != QueueSpout || r.GetEmitted() > 0 || len(r.GetProblems()) > 0 {
 			r.Recent = metrics.Gain(r, ms.marks[0].reports[i])
+			r.Minutes = ms.minutes(i, r)
 			reports = append(reports, r)
 		}
 	}
@@ -147,6 +153,7 @@ func (ms *Meters) mark() {
 			next.reports = append(next.reports, m.report())
 		}
 		ms.marks = append(ms.marks, next)
+		ms.keepLong(next)
 	}
 }
 
@@ -244,9 +251,15 @@ func (m *meter) report() *topov1.TaskReport {
 	if inHand > 0 && m.activity == busy { // a task that is blocked only waits for the one to blame
 		r.OldestSeconds = max(r.OldestSeconds, (now - m.inputAt).Seconds())
 	}
+	r.CallSeconds, r.LastOutage, r.FurthestBehind = m.callTime(now).Seconds(), m.lastOutage, m.furthestBehind
+	if t.component.IsSpout() && t.worker.checkpointed() {
+		r.NotCheckpointed = new(minus(c.emitted, m.committed))
+	}
 	m.addTo(r)
+	m.streak.addTo(r, t.worker.started)
 	if t.vertex.idleAfter > 0 {
 		r.EventTime = c.eventTime.report(t, now)
+		r.EventTime.ValuesSinceMoved = minus(c.acked, c.eventTime.ackedAtMove)
 		r.EventTime.SinceLateSeconds = m.late.secondsSince(r.GetCounters()[metrics.LateValues])
 	}
 	m.mu.Unlock()

@@ -33,6 +33,7 @@ type status struct {
 
 	mu          sync.Mutex
 	problems    map[string]problem
+	lastOutage  *topov1.Outage
 	lastError   string
 	lastErrorAt time.Time
 	loggedAt    time.Time
@@ -66,6 +67,9 @@ func (s *status) setProblem(level slog.Level, subject string, err error) {
 	p, known := s.problems[subject]
 	if err == nil {
 		delete(s.problems, subject)
+		if known && (p.outage || subject == subjectStuck) {
+			s.noteOutage(p.since)
+		}
 	} else {
 		if !known {
 			p.since = time.Now()
@@ -84,6 +88,16 @@ func (s *status) setProblem(level slog.Level, subject string, err error) {
 	case err == nil && known:
 		s.log.Info("problem is over", "subject", subject, "lasted", time.Since(p.since).Round(time.Millisecond))
 	}
+}
+
+// noteOutage records an outage that has just ended. One that follows closely on the last adds to it. The caller holds the lock.
+func (s *status) noteOutage(since time.Time) {
+	if last := s.lastOutage; last != nil && since.Sub(last.GetEnded().AsTime()) < auditEvery {
+		if began := last.GetEnded().AsTime().Add(-time.Duration(last.GetSeconds() * float64(time.Second))); began.Before(since) {
+			since = began
+		}
+	}
+	s.lastOutage = &topov1.Outage{Ended: timestamppb.Now(), Seconds: time.Since(since).Seconds()}
 }
 
 // noteError records and logs an error that is over once it has happened.

@@ -47,6 +47,7 @@ type Task struct {
 	attention atomic.Int32
 	excused   atomic.Bool  // it waits in the runtime, and cannot answer the watchdog
 	unaligned atomic.Int32 // junctions that still wait for other senders' barriers
+	askedAt   atomic.Int64 // when the watchdog first asked for the sign of life that is still due
 	silent    int          // audits in a row that it has not answered; the watchdog's own
 
 	// The rest belongs to the task's goroutine.

@@ -15,8 +15,10 @@ const readingFor = 10 * time.Second
 
 // eventTimeLevel is what a task publishes of its event time. Its zero value means that there has been no watermark.
 type eventTimeLevel struct {
-	at, newest optionalTime
-	movedAt    time.Duration
+	at, newest   optionalTime
+	movedAt      time.Duration
+	longestStill time.Duration // between two moves
+	ackedAtMove  uint64
 
 	reason    topov1.HoldReason
 	partition string
@@ -44,23 +46,29 @@ func (t optionalTime) timestamp() *timestamppb.Timestamp {
 	return timestamppb.New(time.Unix(0, t.nanos))
 }
 
-func (e *eventTimeLevel) moveTo(at int64, now time.Duration) {
-	if at != endOfTime && optional(at) != e.at {
-		e.at, e.movedAt = optional(at), now
+// moveEventTime notes the task's event time, which may be the same as before.
+func (c *counters) moveEventTime(at int64, now time.Duration) {
+	e := &c.eventTime
+	if at == endOfTime || optional(at) == e.at {
+		return
 	}
+	if e.at.set {
+		e.longestStill = max(e.longestStill, now-e.movedAt)
+	}
+	e.at, e.movedAt, e.ackedAtMove = optional(at), now, c.acked
 }
 
 // showWatermark notes the watermark that the task has sent, and the partition that keeps it there, for its reports.
 func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
 	l, e := s.ledger, &s.count.eventTime
-	e.moveTo(s.told.at, s.clock)
+	s.count.moveEventTime(s.told.at, s.clock)
 	e.newest, e.partition, e.gaveAt = optional(newest), least.name, 0
 	if least.standing != nil {
 		e.gaveAt = least.gaveAt
 	}
 	switch {
 	case l.ended:
-		e.moveTo(newest, s.clock)
+		s.count.moveEventTime(newest, s.clock)
 		e.reason, e.partition, e.gaveAt = topov1.HoldReason_HOLD_REASON_ENDED, "", 0
 	case l.interrupted:
 		e.reason = topov1.HoldReason_HOLD_REASON_INTERRUPTED
@@ -83,7 +91,7 @@ func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
 // showEventTime notes the bolt's event time for its reports.
 func (b *Bolt) showEventTime(now time.Duration) {
 	e := &b.count.eventTime
-	e.moveTo(b.state.now(nil), now)
+	b.count.moveEventTime(b.state.now(nil), now)
 	switch {
 	case !b.heldBack():
 		e.reason = topov1.HoldReason_HOLD_REASON_UNSPECIFIED
@@ -95,7 +103,8 @@ func (b *Bolt) showEventTime(now time.Duration) {
 func (e eventTimeLevel) report(t *Task, now time.Duration) *topov1.EventTime {
 	r := &topov1.EventTime{
 		Time: e.at.timestamp(), Newest: e.newest.timestamp(), StillSeconds: (now - e.movedAt).Seconds(),
-		HasTimers: slices.ContainsFunc(t.component.States, func(s *keyed.Spec) bool { return s.Kind == keyed.EventTimers }),
+		LongestStillSeconds: e.longestStill.Seconds(),
+		HasTimers:           slices.ContainsFunc(t.component.States, func(s *keyed.Spec) bool { return s.Kind == keyed.EventTimers }),
 	}
 	reason := e.reason
 	switch {

@@ -13,6 +13,8 @@ import (
 
 const (
 	auditEvery = 5 * time.Second
+	// answerWithin is how long a task that is in no call may take to give a sign of life.
+	answerWithin = 200 * time.Millisecond
 	// stuckAfter is how long one call may take, or an input be held, before it is reported.
 	stuckAfter = 30 * time.Second
 	// abortGrace is how long tasks get to return once the run is cut short.
@@ -62,6 +64,7 @@ func (t *Task) audit(goroutines func() map[string]string) {
 	t.silent++
 	if t.attention.Load()&flagAudit == 0 || t.excused.Load() {
 		t.silent = 0
+		t.askedAt.Store(int64(t.worker.now()))
 	}
 	var err error
 	if silence := time.Duration(t.silent) * auditEvery; silence >= stuckAfter {

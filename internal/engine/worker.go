@@ -55,6 +55,8 @@ type Config struct {
 	Taps *tap.Board
 	// Guard finds an input that kills the process. It may be nil.
 	Guard *poison.Guard
+	// Lost is woken when a counter of lost data grows, so that a report can put that on record. It may be nil.
+	Lost chan struct{}
 
 	// Attempt is nil unless the topology is checkpointed. CheckpointStore is then the URL of its checkpoints.
 	Attempt         *Attempt

@@ -14,6 +14,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/topo/topo/internal/diagnosis"
+	"github.com/topo/topo/internal/losses"
 	"github.com/topo/topo/internal/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -66,6 +67,17 @@ func addTopology(s series, st *topov1.TopologyStatus) {
 	s.gauge("topology_active", "Whether the topology's spouts are meant to take input.",
 		truth(!st.GetInactive() && !st.GetKilling()))
 	s.gauge("topology_workers", "The workers that the topology has been given.", float64(len(st.GetWorkers())))
+	for state := topov1.HealthState_HEALTH_STATE_HEALTHY; state <= topov1.HealthState_HEALTH_STATE_UNHEALTHY; state++ {
+		s.with("state", diagnosis.StateName(state)).gauge("health", "1 for the state that the topology is in, and 0 for the others.",
+			truth(state == st.GetHealth().GetState()))
+	}
+	for _, sum := range losses.Sums(st.GetRecord().GetLosses()) {
+		s.with("component", sum.Component).with("counter", sum.Counter).
+			gauge("unacknowledged_loss", "Lost data that no operator has acknowledged.", float64(sum.Count))
+	}
+	if c := st.GetCheckpoints(); c != nil && c.Uncommitted != nil {
+		s.gauge("checkpoint_uncommitted_records", "Records that have been read, and that no checkpoint covers yet.", float64(c.GetUncommitted()))
+	}
 	seen := map[[2]string]bool{}
 	for _, f := range st.GetDiagnosis() {
 		if key := [2]string{diagnosis.Name(f.GetCause()), f.GetComponent()}; !seen[key] {

@@ -7,7 +7,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Gain returns what a task's counts, times and histograms have gained since an earlier report, which may be nil.
+// Gain returns what a task's counts, times and histograms have gained since an earlier report, which may be nil. It
+// also has the gains of the gauges of a backlog, and the earlier event time.
 func Gain(now, before *topov1.TaskReport) *topov1.TaskReport {
 	t, earlier := now.GetTimes(), before.GetTimes()
 	g := &topov1.TaskReport{
@@ -30,6 +31,17 @@ func Gain(now, before *topov1.TaskReport) *topov1.TaskReport {
 	for i, n := range before.GetReceived() {
 		g.Received[i] -= n
 	}
+	for _, name := range BacklogGauges {
+		if was, known := before.GetGauges()[name]; known && Finite(now.GetGauges()[name]-was) {
+			if g.Gauges == nil {
+				g.Gauges = map[string]float64{}
+			}
+			g.Gauges[name] = now.GetGauges()[name] - was
+		}
+	}
+	if was := before.GetEventTime().GetTime(); was != nil {
+		g.EventTime = &topov1.EventTime{Time: was}
+	}
 	for name, h := range now.GetHistograms() {
 		if h = gained(h, before.GetHistograms()[name]); h != nil {
 			g.Histograms[name] = h
@@ -49,8 +61,11 @@ func gains(now, before map[string]uint64) map[string]uint64 {
 }
 
 // Period is the number of seconds that a report's recent figures cover.
-func Period(r *topov1.TaskReport) float64 {
-	t := r.GetRecent().GetTimes()
+func Period(r *topov1.TaskReport) float64 { return Span(r.GetRecent()) }
+
+// Span is the number of seconds that a report, or what it has gained, covers.
+func Span(r *topov1.TaskReport) float64 {
+	t := r.GetTimes()
 	return t.GetBusy() + t.GetIdle() + t.GetBlocked() + t.GetFull()
 }
 

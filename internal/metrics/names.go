@@ -22,13 +22,27 @@ var (
 const (
 	Lag          = "lag"           // a gauge: the records that a source has not finished
 	Unread       = "unread"        // a gauge: those of them that its spout has not given yet
+	UnreadBytes  = "unread_bytes"  // a gauge, in its place, for a source that cannot count its records
+	Dropped      = "dropped"       // a counter: the values that a bolt's configuration has had it discard
 	BatchItems   = "batch_items"   // a histogram: the size of each write of a sink
 	WriteSeconds = "write_seconds" // and how long it took
 	Retries      = "retries"       // a counter: the items that a sink wrote again
 )
 
-// UnanchoredLost is the runtime's counter of tuples with no anchor that a broken stream between workers may have lost.
-const UnanchoredLost = "unanchored_lost"
+// BacklogGauges are those that measure a source's backlog, the most exact first.
+var BacklogGauges = []string{Unread, UnreadBytes, Lag}
+
+// The counters of lost data.
+const (
+	LostRecords = "lost_records" // gone from a source before they were read
+	LostBytes   = "lost_bytes"   // likewise, for a source that cannot count its records
+	LostUnseen  = "lost_unseen"  // the times that a source lost input whose size nobody knows
+	// UnanchoredLost is the runtime's own, for tuples with no anchor that a broken stream between workers may have lost.
+	UnanchoredLost = "unanchored_lost"
+)
+
+// LossCounters are all of those.
+var LossCounters = []string{LostRecords, LostBytes, LostUnseen, UnanchoredLost}
 
 // The counters of a windowed bolt. Late values that are in neither of the last two were emitted on a stream.
 const (
@@ -45,4 +59,13 @@ const (
 	SubjectStuck   = "stuck"
 	SubjectHeld    = "held inputs"
 	SubjectLetters = "dead letters"
+)
+
+// The subjects of a worker's own problems that have a meaning to a diagnosis.
+const (
+	SubjectCrashLoop  = "crash loop"
+	SubjectRestore    = "restore"
+	SubjectCheckpoint = "checkpoint"
+	SubjectStore      = "checkpoint store"
+	SubjectParts      = "incomplete checkpoint"
 )

@@ -15,12 +15,13 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/metrics"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // Subject is that of the worker's problem while it is searching.
-const Subject = "crash loop"
+const Subject = metrics.SubjectCrashLoop
 
 // pulseEvery is how closely a search knows the time of a death.
 const pulseEvery = 4 * time.Millisecond

@@ -14,22 +14,25 @@ import (
 	"github.com/topo/topo/internal/checkpoint"
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/metrics"
 	"github.com/topo/topo/internal/objects"
 	"github.com/topo/topo/internal/wait"
 )
 
 // The subjects of the leader's problems.
 const (
-	subjectRestore = "restore"
+	subjectRestore = metrics.SubjectRestore
 	subjectDamage  = "damaged checkpoint"
 	subjectCollect = "old checkpoints"
-	subjectSlow    = "checkpoint"
-	subjectParts   = "incomplete checkpoint"
+	subjectSlow    = metrics.SubjectCheckpoint
+	subjectParts   = metrics.SubjectParts
 )
 
 const (
 	// slowAfter is how long a checkpoint may take before that is a problem.
 	slowAfter = time.Minute
+	// laggardEvery is how often a checkpoint that takes long looks for the component that it waits for.
+	laggardEvery = 5 * time.Second
 	// firstPeriod is the time from a restore to the next checkpoint. It doubles from there, up to Config.Every.
 	firstPeriod = 250 * time.Millisecond
 	// parkedPeriod is the longest time from a checkpoint that has parked inputs to the next.
@@ -85,7 +88,7 @@ func (l *leader) run(ctx context.Context) error {
 		if !failed {
 			return err
 		}
-		l.countRestore()
+		l.countRestore(f.Reason)
 		l.broadcast(note{Kind: noteStop, Reason: f.Reason})
 		if fellBack = f.Damaged && from != nil; fellBack {
 			l.log.Reject(f.Reason)
@@ -245,7 +248,8 @@ func (l *leader) sift() error {
 // gather waits for so many notes of a kind.
 func (l *leader) gather(ctx context.Context, kind noteKind, count int) ([]note, error) {
 	defer l.problems.SetProblem(subjectSlow, nil)
-	slow := time.After(slowAfter)
+	defer l.noteWaitsFor("")
+	slow, look := time.After(slowAfter), time.Tick(laggardEvery)
 	for {
 		if err := l.sift(); err != nil {
 			return nil, err
@@ -256,6 +260,10 @@ func (l *leader) gather(ctx context.Context, kind noteKind, count int) ([]note, 
 		}
 		select {
 		case <-l.news.ready:
+		case <-look:
+			if kind == noteCut {
+				l.noteWaitsFor(l.laggard())
+			}
 		case <-slow:
 			if kind == noteCut {
 				l.problems.SetProblem(subjectSlow, fmt.Errorf("it has waited %s, first for %s", slowAfter, l.laggard()))
@@ -305,6 +313,8 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	defer func() { l.answer(requests, err) }()
 	l.hurried = false
 	began := time.Now()
+	l.noteRunning(began)
+	defer l.noteRunning(time.Time{})
 	notes, content, err := l.cutAndCommit(ctx, false)
 	for failures := 1; errors.Is(err, checkpoint.ErrDamaged); failures++ {
 		if err := l.askForRewrite(ctx, err, failures); err != nil {

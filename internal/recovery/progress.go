@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -17,6 +18,27 @@ type progress struct {
 	last                       time.Time
 	seconds                    metrics.Histogram
 	resumed                    *topov1.Resumed
+	lastRestores               []*topov1.Restore
+
+	began    time.Time // of the checkpoint in progress, or zero
+	waitsFor string
+}
+
+// maxRestores is how many of the last restores are reported.
+const maxRestores = 10
+
+// noteRunning records when the checkpoint in progress began. The zero time means that there is none.
+func (w *Worker) noteRunning(began time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.progress.began, w.progress.waitsFor = began, ""
+}
+
+// noteWaitsFor records the component that the checkpoint in progress waits for, if any.
+func (w *Worker) noteWaitsFor(component string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.progress.waitsFor = component
 }
 
 func (w *Worker) countCheckpoint(content checkpoint.Content, began time.Time) {
@@ -51,10 +73,13 @@ func (w *Worker) noteResumed(from *checkpoint.Checkpoint, dropped []string) {
 	}
 }
 
-func (w *Worker) countRestore() {
+func (w *Worker) countRestore(reason string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.progress.restores++
+	p := &w.progress
+	p.restores++
+	p.lastRestores = slices.Concat(p.lastRestores[max(0, len(p.lastRestores)+1-maxRestores):], // a copy, since reports share it
+		[]*topov1.Restore{{Time: timestamppb.Now(), Error: engine.ValidText(reason)}})
 }
 
 // FirstCheckpoint is closed once Checkpoints counts one.
@@ -68,8 +93,13 @@ func (w *Worker) Checkpoints() *topov1.Checkpoints {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p := &w.progress
-	return &topov1.Checkpoints{
+	c := &topov1.Checkpoints{
 		Completed: p.completed, Restores: p.restores, Bytes: p.bytes,
 		Last: timestamppb.New(p.last), Seconds: p.seconds.Report(0.001, 1000), Resumed: p.resumed,
+		IntervalSeconds: w.cfg.Every.Seconds(), WaitsFor: p.waitsFor, LastRestores: p.lastRestores,
 	}
+	if !p.began.IsZero() {
+		c.RunningSeconds = time.Since(p.began).Seconds()
+	}
+	return c
 }

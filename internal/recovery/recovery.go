@@ -28,6 +28,7 @@ import (
 
 	"github.com/topo/topo/internal/checkpoint"
 	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/metrics"
 	"github.com/topo/topo/internal/objects"
 	"github.com/topo/topo/internal/stored"
 	"github.com/topo/topo/internal/transport"
@@ -231,7 +232,7 @@ func (w *Worker) Savepoint(ctx context.Context) (string, error) {
 
 // persist calls try until it succeeds or is refused, and meanwhile shows the store's outage as a problem.
 func (w *Worker) persist(ctx context.Context, try func() error) error {
-	const subject = "checkpoint store"
+	const subject = metrics.SubjectStore
 	for failures := 1; ; failures++ {
 		err := try()
 		if _, refused := errors.AsType[checkpoint.Refusal](err); err == nil || refused || errors.Is(err, checkpoint.ErrDamaged) {

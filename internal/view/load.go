@@ -1,8 +1,8 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/topo/topo/internal/diagnosis"
@@ -75,49 +75,36 @@ type Oldest struct {
 	HolderTask uint32  `json:"holder_task"`
 }
 
-// Checkpoints is a topov1.Checkpoints. Last is nil before the first.
+// Checkpoints is a topov1.CheckpointStatus. Last is nil before the first, and Uncommitted if the workers do not say.
 type Checkpoints struct {
-	Completed uint64     `json:"completed"`
-	Restores  uint64     `json:"restores"`
-	Last      *time.Time `json:"last"`
-	Bytes     uint64     `json:"bytes"`
+	Completed   uint64     `json:"completed"`
+	Restores    uint64     `json:"restores"`
+	Last        *time.Time `json:"last"`
+	Bytes       uint64     `json:"bytes"`
+	Uncommitted *uint64    `json:"uncommitted"`
+	Stalled     string     `json:"stalled"`
+	Error       string     `json:"error"`
 	// Resumed is nil if worker 0 started with no state.
 	Resumed *Resumed `json:"resumed"`
 }
 
-// Diagnosis is what limits a topology, the gravest first.
-type Diagnosis []Finding
-
-// Finding is a topov1.Finding.
-type Finding struct {
-	Cause     string  `json:"cause"`
-	Component string  `json:"component"`
-	Task      *uint32 `json:"task"`
-	Text      string  `json:"text"`
-	Error     string  `json:"error"`
-	Advice    string  `json:"advice"`
-}
-
-// NewDiagnosis returns the view of the findings.
-func NewDiagnosis(findings []*topov1.Finding) Diagnosis {
-	d := Diagnosis{}
-	for _, f := range findings {
-		d = append(d, Finding{diagnosis.Name(f.GetCause()), f.GetComponent(), f.Task, f.GetText(), f.GetError(), f.GetAdvice()})
+// line says for a terminal how far the work is committed. It is empty for nil.
+func (c *Checkpoints) line() string {
+	if c == nil {
+		return ""
 	}
-	return d
-}
-
-// Table returns the diagnosis for a terminal.
-func (d Diagnosis) Table() string {
-	var items []string
-	for _, f := range d {
-		item := f.Text
-		if first, _, _ := strings.Cut(f.Error, "\n"); first != "" { // all of it is among the problems
-			item += ": " + first
-		}
-		items = append(items, item+"\n"+f.Advice)
+	text := fmt.Sprintf("Checkpoints: %d completed", c.Completed)
+	if c.Last != nil {
+		text += fmt.Sprintf(", the last %s ago, at %s, with %d bytes of state", age(*c.Last), c.Last.Format(time.RFC3339), c.Bytes)
 	}
-	return section("Diagnosis:", items)
+	text += fmt.Sprintf("; %d restored", c.Restores)
+	if c.Uncommitted != nil {
+		text += fmt.Sprintf("; %d records not committed yet", *c.Uncommitted)
+	}
+	if c.Stalled != "" {
+		text += "; " + c.Stalled
+	}
+	return printable.Line(text) + "\n"
 }
 
 // addFigures adds what follows from the reports of all the workers.
@@ -137,6 +124,11 @@ func (s *Status) addFigures(st *topov1.TopologyStatus) {
 				s.Checkpoints.Last = optionalTime(c.GetLast())
 			}
 		}
+	}
+	if c := st.GetCheckpoints(); c != nil {
+		s.Checkpoints = cmp.Or(s.Checkpoints, &Checkpoints{})
+		s.Checkpoints.Last, s.Checkpoints.Uncommitted = optionalTime(c.GetLast()), c.Uncommitted
+		s.Checkpoints.Stalled, s.Checkpoints.Error = c.GetStalled(), c.GetError()
 	}
 	loads := map[string]*topov1.ComponentLoad{}
 	for _, l := range st.GetLoads() {
@@ -164,18 +156,14 @@ func (s Status) loadTable() string {
 		}
 	}
 	if len(rows) == 1 {
-		return ""
+		return s.Checkpoints.line()
 	}
 	text := table(rows)
 	if o := s.Oldest; o != nil {
 		text += printable.Line(fmt.Sprintf("The oldest pending tuple, of %s[%d], is %s old and %s",
 			o.Spout, o.Task, diagnosis.Seconds(o.Seconds), o.place())) + "\n"
 	}
-	if c := s.Checkpoints; c != nil && c.Last != nil {
-		text += fmt.Sprintf("Checkpoints: %d completed, the last %s ago with %d bytes of state; %d restored\n",
-			c.Completed, age(*c.Last), c.Bytes, c.Restores)
-	}
-	return text
+	return text + s.Checkpoints.line()
 }
 
 func (o *Oldest) place() string {

@@ -3,13 +3,13 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/diagnosis"
 	"github.com/topo/topo/internal/engine"
 	"github.com/topo/topo/internal/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -19,6 +19,7 @@ import (
 type Status struct {
 	Name       string `json:"name"`
 	State      string `json:"state"`
+	Health     Health `json:"health"`
 	Deployment string `json:"deployment"`
 	Epoch      uint64 `json:"epoch"`
 	// Revision is the one that runs.
@@ -63,10 +64,11 @@ type FailedSwitch struct {
 
 // Worker is one worker of a topology.
 type Worker struct {
-	Index uint32 `json:"index"`
-	Host  string `json:"host"`
-	PID   int64  `json:"pid"`
-	State string `json:"state"`
+	Index  uint32 `json:"index"`
+	Host   string `json:"host"`
+	PID    int64  `json:"pid"`
+	State  string `json:"state"`
+	Health Health `json:"health"`
 	// Fresh says that its tasks' counts were taken for this status.
 	Fresh    bool       `json:"fresh"`
 	Address  string     `json:"address"`
@@ -151,7 +153,7 @@ type taskID struct {
 // NewStatus returns the view of st.
 func NewStatus(st *topov1.TopologyStatus) Status {
 	s := Status{
-		Name: st.GetName(), State: topologyState(st), Deployment: st.GetDeployment(),
+		Name: st.GetName(), State: topologyState(st), Health: newHealth(st.GetHealth()), Deployment: st.GetDeployment(),
 		Epoch: st.GetAssignment().GetEpoch(), Submitted: st.GetSubmitted().AsTime(),
 		Problems: append([]string{}, st.GetProblems()...), Workers: []Worker{}, Components: []Component{},
 	}
@@ -194,7 +196,8 @@ func (s *Status) addEpochs(st *topov1.TopologyStatus) {
 func (s *Status) addWorker(st *topov1.WorkerStatus) {
 	who := fmt.Sprintf("worker %d", st.GetIndex())
 	w := Worker{
-		Index: st.GetIndex(), Host: st.GetHost(), PID: st.GetPid(), State: workerState(st), Fresh: st.GetFresh(),
+		Index: st.GetIndex(), Host: st.GetHost(), PID: st.GetPid(), State: diagnosis.WorkerState(st), Fresh: st.GetFresh(),
+		Health:  newHealth(st.GetHealth()),
 		Address: st.GetAddress(), Restarts: st.GetRestarts(), Started: optionalTime(st.GetReport().GetStarted()),
 		DataDir: st.GetDataDir(), Log: st.GetLog(), Problems: s.addProblems(who, st.GetReport().GetProblems()),
 	}
@@ -269,12 +272,6 @@ func (s *Status) addProblems(who string, problems []*topov1.Problem) []Problem {
 	return views
 }
 
-// crashing reports whether w is down, or is between two deaths of a crash loop.
-func (w Worker) crashing() bool {
-	const loop, lately = 3, time.Minute
-	return w.LastExit != nil && (w.State == "restarting" || w.Restarts >= loop && time.Since(w.LastExit.Time) < lately)
-}
-
 func (e *Exit) cause() string { return strings.TrimSuffix(e.Status+": "+e.Error, ": ") }
 
 func topologyState(st *topov1.TopologyStatus) string {
@@ -286,31 +283,6 @@ func topologyState(st *topov1.TopologyStatus) string {
 	default:
 		return "active"
 	}
-}
-
-var (
-	stateWords = map[topov1.WorkerState]string{
-		topov1.WorkerState_WORKER_STATE_PREPARING:  "preparing",
-		topov1.WorkerState_WORKER_STATE_RESTARTING: "restarting",
-		topov1.WorkerState_WORKER_STATE_STOPPED:    "stopped",
-		topov1.WorkerState_WORKER_STATE_LOST:       "lost",
-	}
-	phaseWords = map[topov1.WorkerPhase]string{
-		topov1.WorkerPhase_WORKER_PHASE_UNSPECIFIED: "starting",
-		topov1.WorkerPhase_WORKER_PHASE_STARTING:    "starting",
-		topov1.WorkerPhase_WORKER_PHASE_STANDING_BY: "standing by",
-		topov1.WorkerPhase_WORKER_PHASE_RUNNING:     "running",
-		topov1.WorkerPhase_WORKER_PHASE_DRAINING:    "draining",
-		topov1.WorkerPhase_WORKER_PHASE_STOPPED:     "stopped",
-		topov1.WorkerPhase_WORKER_PHASE_FAILED:      "restarting",
-	}
-)
-
-func workerState(w *topov1.WorkerStatus) string {
-	if w.GetState() == topov1.WorkerState_WORKER_STATE_ALIVE {
-		return cmp.Or(phaseWords[w.GetReport().GetPhase()], "unknown")
-	}
-	return cmp.Or(stateWords[w.GetState()], "unknown")
 }
 
 func optionalTime(t *timestamppb.Timestamp) *time.Time {

@@ -5,9 +5,11 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/diagnosis"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -106,11 +108,15 @@ func TestStackIsShownBelowItsProblem(t *testing.T) {
 
 func TestCrashLoopShowsItsOutputBetweenDeathsToo(t *testing.T) {
 	for restarts, want := range map[uint32]bool{1: false, 3: true} {
-		table := NewStatus(&topov1.TopologyStatus{Workers: []*topov1.WorkerStatus{{
-			State: topov1.WorkerState_WORKER_STATE_ALIVE, Restarts: restarts,
-			LastExit: &topov1.WorkerExit{Time: timestamppb.Now(), Output: "out of cheese"},
-		}}}).Table()
-		if strings.Contains(table, "out of cheese") != want {
+		st := &topov1.TopologyStatus{Workers: []*topov1.WorkerStatus{{
+			State: topov1.WorkerState_WORKER_STATE_ALIVE, Restarts: restarts, Fresh: true,
+			Report:   &topov1.WorkerReport{Phase: topov1.WorkerPhase_WORKER_PHASE_RUNNING},
+			LastExit: &topov1.WorkerExit{Time: timestamppb.Now(), Status: "signal: killed", Output: "out of cheese"},
+		}}}
+		diagnosis.Complete(st, time.Now())
+		table := NewStatus(st).Table()
+		if strings.Contains(table, "out of cheese") != want || strings.Contains(table, "running (crash loop)") != want ||
+			strings.Contains(table, "Health: unhealthy: worker 0 has died 3 times") != want {
 			t.Errorf("after %d restarts:\n%s", restarts, table)
 		}
 	}

@@ -13,6 +13,7 @@ type List []Summary
 type Summary struct {
 	Name           string    `json:"name"`
 	State          string    `json:"state"`
+	Health         Health    `json:"health"`
 	Workers        int       `json:"workers"`
 	WorkersRunning int       `json:"workers_running"`
 	Tasks          int       `json:"tasks"`
@@ -27,7 +28,7 @@ func NewList(topologies []*topov1.TopologyStatus) List {
 	for _, st := range topologies {
 		full := NewStatus(st)
 		s := Summary{
-			Name: full.Name, State: full.State, Submitted: full.Submitted, Problems: full.Problems,
+			Name: full.Name, State: full.State, Health: full.Health, Submitted: full.Submitted, Problems: full.Problems,
 			Workers: len(full.Workers), WorkersRunning: full.WorkersRunning,
 		}
 		for _, c := range full.Components {

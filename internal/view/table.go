@@ -15,10 +15,14 @@ import (
 
 // Table returns the list for a terminal.
 func (l List) Table() string {
-	rows := [][]any{{"NAME", "STATE", "WORKERS", "TASKS", "PROBLEMS", "AGE"}}
+	rows := [][]any{{"NAME", "STATE", "WORKERS", "TASKS", "PROBLEMS", "AGE", "HEALTH"}}
 	for _, s := range l {
 		workers := fmt.Sprintf("%d/%d", s.WorkersRunning, s.Workers)
-		rows = append(rows, []any{s.Name, s.State, workers, s.Tasks, len(s.Problems), age(s.Submitted)})
+		health := s.Health.State
+		if health != "healthy" && health != s.State && s.Health.Text != "" {
+			health += ": " + clip(s.Health.Text, 100)
+		}
+		rows = append(rows, []any{s.Name, s.State, workers, s.Tasks, len(s.Problems), age(s.Submitted), health})
 	}
 	return table(rows)
 }
@@ -32,16 +36,38 @@ func (s Status) Table() string {
 			s.Epoch, s.Revision, age(*s.Since), s.Reason)) + "\n"
 	}
 	parts := []string{
-		head, s.Diagnosis.Table(), workerTable(s.Workers), s.switchTable(), s.loadTable(), s.eventTimeTable(), s.taskTable(),
+		head + s.Health.line(), s.Diagnosis.Table(), workerTable(s.Workers), s.switchTable(), s.loadTable(), s.eventTimeTable(), s.taskTable(),
 		section("Problems:", s.Problems), section("Last errors:", s.lastErrors()),
 	}
+	parts = append(parts, s.lastOutputs()...)
+	return strings.Join(slices.DeleteFunc(parts, func(p string) bool { return p == "" }), "\n")
+}
+
+// lastOutputs has a section for each cause of death that the diagnosis names, and for any other worker that is down.
+func (s Status) lastOutputs() (sections []string) {
+	shown, logs := map[uint32]bool{}, map[uint32]string{}
 	for _, w := range s.Workers {
-		if w.crashing() && w.LastExit.Output != "" {
-			title := fmt.Sprintf("Last output of worker %d (%s):", w.Index, printable.Line(w.Log))
-			parts = append(parts, section(title, lines(w.LastExit.Output)))
+		logs[w.Index] = w.Log
+	}
+	add := func(worker uint32, output string) {
+		title := fmt.Sprintf("Last output of worker %d (%s):", worker, printable.Line(logs[worker]))
+		sections = append(sections, section(title, lines(output)))
+	}
+	for _, f := range s.Diagnosis {
+		if f.Output == "" || len(f.Workers) == 0 {
+			continue
+		}
+		add(f.Workers[0], f.Output)
+		for _, worker := range f.Workers {
+			shown[worker] = true
 		}
 	}
-	return strings.Join(slices.DeleteFunc(parts, func(p string) bool { return p == "" }), "\n")
+	for _, w := range s.Workers {
+		if w.State == "restarting" && !shown[w.Index] && w.LastExit != nil && w.LastExit.Output != "" {
+			add(w.Index, w.LastExit.Output)
+		}
+	}
+	return sections
 }
 
 func (s Status) switchTable() string {
@@ -63,7 +89,11 @@ func workerTable(workers []Worker) string {
 		if w.LastExit != nil {
 			exit = fmt.Sprintf("%s, %s ago", w.LastExit.Status, age(w.LastExit.Time))
 		}
-		rows = append(rows, []any{w.Index, w.Host, pid, w.State, w.Restarts, exit})
+		state := w.State
+		if w.Health.Text != "" && w.Health.Text != state {
+			state += " (" + w.Health.Text + ")"
+		}
+		rows = append(rows, []any{w.Index, w.Host, pid, state, w.Restarts, exit})
 	}
 	return table(rows)
 }

@@ -34,7 +34,7 @@ func (top Top) Table(tasks bool) string {
 		}
 		head := fmt.Sprintf("%s is %s, with %d of %d workers running\n",
 			printable.Line(s.Name), s.State, s.WorkersRunning, len(s.Workers))
-		parts = append(parts, head+s.Diagnosis[:min(len(s.Diagnosis), 3)].Table()+table(rows))
+		parts = append(parts, head+s.Health.line()+s.Diagnosis[:min(len(s.Diagnosis), 3)].Table()+table(rows))
 	}
 	return strings.Join(parts, "\n")
 }

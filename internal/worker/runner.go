@@ -34,7 +34,7 @@ type stateless struct{ *engine.Worker }
 
 func (s stateless) Endpoint(worker int) transport.Endpoint { return s.Peer(worker) }
 
-func newRunner(cfg Config, orders *topov1.Orders, taps *tap.Board, guard *poison.Guard) (runner, error) {
+func newRunner(cfg Config, orders *topov1.Orders, taps *tap.Board, guard *poison.Guard, report chan struct{}) (runner, error) {
 	if orders.GetFingerprint() != cfg.Fingerprint {
 		return nil, errors.New("this worker built another graph than the one that was submitted: " +
 			"the components, streams and groupings must depend only on the program, its arguments and its files")
@@ -59,7 +59,7 @@ func newRunner(cfg Config, orders *topov1.Orders, taps *tap.Board, guard *poison
 		HostID: orders.GetHostId(), Dir: orders.GetDataDir(), LetterBackup: backup,
 		Claim: func() (string, error) { return orders.GetClusterId(), nil }, // a name runs once in a cluster
 		Log:   cfg.Log.With("topology", orders.GetTopology(), "worker", self),
-		Taps:  taps, Guard: guard,
+		Taps:  taps, Guard: guard, Lost: report,
 	}
 	if cfg.Checkpoints == nil {
 		engineConfig.Interlude = interlude(backup, orders)

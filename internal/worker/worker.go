@@ -106,7 +106,7 @@ func (w *worker) run(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 	guard := poison.New(orders.GetDataDir(), int(orders.GetWorker()), w.control.lastExit, w.cfg.Log)
-	eng, err := newRunner(w.cfg, orders, &w.inspected.Taps, guard)
+	eng, err := newRunner(w.cfg, orders, &w.inspected.Taps, guard, w.control.due)
 	if err != nil {
 		return err
 	}

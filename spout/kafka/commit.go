@@ -118,14 +118,19 @@ func (m *member) recallLosses() error {
 }
 
 func (m *member) reportLag() {
-	var lag, unread int64
+	var lag, unread, most int64
+	var furthest string
 	for _, l := range m.leases {
 		done := min(l.safe().offset, max(l.committed, l.began))
 		lag += max(l.end, l.progress().offset) - done
 		if at := l.progress(); !at.finished {
 			unread += max(l.end-at.offset, 0)
+			if l.end-at.offset > most {
+				most, furthest = l.end-at.offset, l.String()
+			}
 		}
 	}
 	m.task.SetGauge("lag", float64(lag))
 	m.task.SetGauge("unread", float64(unread))
+	m.task.SetFurthestBehind(furthest)
 }

@@ -32,7 +32,7 @@ type host interface {
 }
 
 // The counters of a task.
-const lostBytes, cutRecords = "lost_bytes", "cut_records"
+const lostBytes, lostUnseen, cutRecords = "lost_bytes", "lost_unseen", "cut_records"
 
 // A follower keeps track of the files and reads them. It belongs to one goroutine, which alternates between two things:
 //

@@ -90,6 +90,9 @@ func (c *scan) reportGap(f *file) {
 	}) {
 		return
 	}
+	if !f.Overrun {
+		c.host.Add(lostUnseen, 1)
+	}
 	f.Overrun, c.dirty = true, true
 	const why = "it was rotated more often than old files are kept, and what it got after it was last read is gone"
 	c.host.Logger().Warn("lines of a file may be missing: "+why, "path", f.Name, "last_write_seen", f.Modified)

@@ -1,0 +1,110 @@
+package diagnosis
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Advice must be something that its reader can do. A topology that runs standalone has no `topo` commands, and whoever
+// runs a configured program, such as the log pipeline, cannot change its code. The functions here return a phrase in the
+// imperative, or "" where this operator cannot do the thing.
+
+// maxTasks is the most that a component can have.
+const maxTasks = 4000
+
+func (e *examination) standalone() bool { return e.status.GetDeployment() == "" }
+
+// command writes a command line for the topology, whose name follows the verb.
+func (e *examination) command(verb string, args ...string) string {
+	return "`" + strings.Join(append([]string{"topo", verb, e.status.GetName()}, args...), " ") + "`"
+}
+
+// onCluster returns a phrase or a sentence that names a command.
+func (e *examination) onCluster(words string) string {
+	if e.standalone() {
+		return ""
+	}
+	return words
+}
+
+// inCode returns a phrase or a sentence that asks for a change to the component's code.
+func (c *component) inCode(words string) string {
+	if c.GetConfiguration() != nil {
+		return ""
+	}
+	return words
+}
+
+// change says how to raise or lower one of a component's options.
+func (c *component) change(verb, option string) string {
+	if key := c.GetConfiguration().GetKeys()[option]; key != "" {
+		return verb + " " + key
+	}
+	return c.inCode(fmt.Sprintf("%s the option %s of %s in the program", verb, option, c.GetName()))
+}
+
+// moreTasks says how to give a component more tasks, if they would share its work.
+func (e *examination) moreTasks(c *component) string {
+	unshared := func(in *topov1.Input) bool {
+		return in.GetGrouping() == topov1.Grouping_GROUPING_GLOBAL || in.GetGrouping() == topov1.Grouping_GROUPING_ALL
+	}
+	hasKey := c.GetConfiguration().GetKeys()["Tasks"] != ""
+	switch {
+	case slices.ContainsFunc(c.GetInputs(), unshared), len(c.tasks) >= maxTasks, c.GetConfiguration() != nil && !hasKey:
+		return ""
+	case c.GetPlacement() != nil && !hasKey: // it works on what its host has, which more tasks might each repeat
+		return ""
+	case c.GetPlacement() != nil || e.standalone():
+		return c.change("raise", "Tasks")
+	}
+	return "give it more tasks with " + e.command("rebalance", "--tasks", fmt.Sprintf("%s=%d", c.GetName(), min(2*len(c.tasks), maxTasks)))
+}
+
+// readLog says where to find what a worker has logged.
+func (e *examination) readLog(worker uint32) string {
+	if e.standalone() {
+		return "read the program's log"
+	}
+	return "read " + e.command("logs", "--worker", fmt.Sprint(worker))
+}
+
+// readLetters says where to find a component's dead letters.
+func (e *examination) readLetters(c *component) string {
+	switch {
+	case e.letterBolt != nil && e.letterBolt != c:
+		return "look at the dead letters that " + e.letterBolt.GetName() + " has written"
+	case e.standalone():
+		return "look at the dead letters in the topology's data folder"
+	}
+	return "look at " + e.command("dead-letters", "list", "--component", c.GetName())
+}
+
+// rollBack says how to return to the revision before the one that runs, if there is one.
+func (e *examination) rollBack() string {
+	r := e.status.GetRelease()
+	if r == nil || r.GetUndone() != nil || r.GetTrial() == nil && r.GetCurrent() <= 1 {
+		return ""
+	}
+	return "go back to the revision before with " + e.command("rollback")
+}
+
+// either makes a sentence of those phrases that are not empty.
+func either(phrases ...string) string {
+	phrases = slices.DeleteFunc(phrases, func(p string) bool { return p == "" })
+	if len(phrases) == 0 {
+		return ""
+	}
+	if last := len(phrases) - 1; last > 0 {
+		phrases[last] = "or " + phrases[last]
+	}
+	text := strings.Join(phrases, ", ")
+	return strings.ToUpper(text[:1]) + text[1:] + "."
+}
+
+// sentences joins those that are not empty.
+func sentences(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(s string) bool { return s == "" }), " ")
+}

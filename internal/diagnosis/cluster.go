@@ -1,0 +1,80 @@
+package diagnosis
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// checkCluster finds what the control plane knows: that the topology is not placed, is switching or is being killed,
+// and what is wrong with its hosts.
+func (e *examination) checkCluster() {
+	st := e.status
+	const seeHosts = "`topo nodes` shows the hosts, their room and their problems."
+	switch problems := st.GetProblems(); {
+	case len(st.GetWorkers()) > 0:
+		for _, problem := range problems {
+			e.find(degraded, topov1.Cause_CAUSE_CLUSTER_PROBLEM, nil, problem, "")
+		}
+	case st.GetKilling():
+	case len(problems) > 0:
+		e.find(unhealthy, topov1.Cause_CAUSE_UNPLACED, nil, "it has no workers: "+strings.Join(problems, "; "), seeHosts)
+	case e.ago(st.GetSubmitted()) < answerWithin:
+		e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, "it is about to be placed", "")
+	default:
+		e.find(unhealthy, topov1.Cause_CAUSE_UNPLACED, nil, "it has no workers", "Check that a nimbus leads: `topo nodes` names it.")
+	}
+	for _, id := range slices.Sorted(maps.Keys(st.GetTroubledHosts())) {
+		e.find(degraded, topov1.Cause_CAUSE_CLUSTER_PROBLEM, nil, "its host "+id+" "+st.GetTroubledHosts()[id].GetProblem(),
+			"Fix that on the host. Its tasks move to other hosts meanwhile, unless they are pinned or no other has room.")
+	}
+
+	switch a := st.GetAssignment(); {
+	case st.GetKilling():
+		e.find(progressing, topov1.Cause_CAUSE_STOPPING, nil, "it is being killed, and finishes its work first", "")
+	case a.GetRetire() != nil:
+		e.find(progressing, topov1.Cause_CAUSE_SWITCHING, nil, "its workers are draining for new ones, because "+a.GetNext().GetReason(), "")
+	case a.GetNext() != nil:
+		e.find(progressing, topov1.Cause_CAUSE_SWITCHING, nil, "new workers are starting, because "+a.GetNext().GetReason(), "")
+	}
+}
+
+// checkRelease finds a revision that is on trial, and an upgrade or another switch that has failed. A failure stands until
+// the next upgrade or the next switch that succeeds, or until an operator acknowledges it.
+func (e *examination) checkRelease() {
+	st := e.status
+	release, acknowledge := st.GetRelease(), "accept what runs now with "+e.command("acknowledge")
+	if trial := release.GetTrial(); trial != nil {
+		f := e.find(progressing, topov1.Cause_CAUSE_ON_TRIAL, nil, fmt.Sprintf("revision %d is on trial", release.GetNewest().GetNumber()),
+			"It is accepted or undone by itself. "+e.command("rollback")+" calls it off.")
+		if trial.GetFault() != "" {
+			f.State, f.Text, f.Error = degraded, f.GetText()+", and is undone unless it recovers", trial.GetFault()
+		} else if trial.GetWaiting() != "" {
+			f.Text += ": " + trial.GetWaiting()
+		}
+	}
+	if undone := release.GetUndone(); undone.GetNumber() > st.GetRecord().GetAcknowledgedRevision() {
+		f := e.find(degraded, topov1.Cause_CAUSE_UPGRADE_UNDONE, nil,
+			fmt.Sprintf("the upgrade to revision %d failed and was undone", undone.GetNumber()),
+			sentences(e.command("history")+" has the details.", either("fix the cause and upgrade again", acknowledge)))
+		f.Error, f.Output, f.Acknowledgeable = undone.GetDetail(), undone.GetOutput(), true
+	}
+
+	a := st.GetAssignment()
+	failure := a.GetFailure()
+	ofUpgrade := failure.GetRevision() != a.GetBlueprint().GetRevision() // which the release accounts for
+	if failure.GetEpoch() <= st.GetRecord().GetAcknowledgedStaging() || ofUpgrade && release != nil {
+		return
+	}
+	what := "a move to other workers"
+	if failure.GetRebalances() != a.GetBlueprint().GetRebalances() {
+		what = "a rebalance"
+	}
+	f := e.find(degraded, topov1.Cause_CAUSE_SWITCH_FAILED, nil,
+		fmt.Sprintf("%s was given up %s ago, since the new workers did not start", what, Seconds(e.ago(failure.GetTime()))),
+		either("fix the cause and try again", acknowledge))
+	f.Error, f.Output, f.Acknowledgeable = failure.GetError(), failure.GetOutput(), true
+}

@@ -1,0 +1,187 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// A crash loop must be a finding between its deaths too, and must end by itself once they stop. So it stands for a few
+// times as long as the deaths have been apart.
+
+// These are in seconds.
+const (
+	// standsAtLeast is how long a crash, or a loop, stays a finding however quick it was.
+	standsAtLeast = 60
+	// quickLoop is the most between the deaths of a worker that gets little done. slowLoop is the most in any loop.
+	quickLoop, slowLoop = 5 * 60, 2 * 3600
+)
+
+// maxCauses is how many causes of death get a finding. The workers' rows have the rest.
+const maxCauses = 4
+
+// recurrence returns how many of the latest events form a series that still goes on, and their mean distance. The events
+// are given by their ages in seconds, oldest first.
+func recurrence(ages []float64) (count int, apart float64) {
+	if len(ages) == 0 {
+		return 0, 0
+	}
+	last := len(ages) - 1
+	for count = 1; count <= last; count++ {
+		longest := float64(slowLoop)
+		if count > 1 {
+			longest = min(max(quickLoop, 5*apart), slowLoop)
+		}
+		if ages[last-count]-ages[last-count+1] > longest {
+			break
+		}
+		apart = (ages[last-count] - ages[last]) / float64(count)
+	}
+	if ages[last] > max(standsAtLeast, 3*apart) {
+		return 0, 0
+	}
+	return count, apart
+}
+
+// mayBePlanned reports whether an exit is what an operator's signal would cause.
+func mayBePlanned(exit *topov1.WorkerExit) bool {
+	return exit.GetError() == "" && slices.Contains([]string{"exit status 0", "signal: terminated", "signal: killed"}, exit.GetStatus())
+}
+
+// deathsOf returns those of a worker's exits that are a finding now, how many there have been, and how grave that is.
+func (e *examination) deathsOf(w *topov1.WorkerStatus) (exits []*topov1.WorkerExit, count int, state topov1.HealthState) {
+	exits = w.GetExits()
+	if len(exits) == 0 && w.GetLastExit() != nil {
+		exits = []*topov1.WorkerExit{w.GetLastExit()}
+	}
+	ages := make([]float64, len(exits))
+	for i, exit := range exits {
+		ages[i] = e.ago(exit.GetTime())
+	}
+	count, apart := recurrence(ages)
+	exits = exits[len(exits)-count:]
+	if count == 1 && len(w.GetExits()) == 0 && w.GetRestarts() >= 3 { // its supervisor keeps only the last
+		count = int(w.GetRestarts())
+	}
+	crashes := slices.DeleteFunc(slices.Clone(exits), mayBePlanned)
+	// The kernel ends a process that is out of memory as an operator might, but an operator does not keep at it.
+	killed := count >= 3 && exits[len(exits)-1].GetStatus() == "signal: killed"
+	switch {
+	case apart <= quickLoop && (count >= 3 || len(crashes) >= 2):
+		return exits, count, unhealthy
+	case len(crashes) >= 3 || killed:
+		return exits, count, degraded
+	case len(crashes) > 0 && e.ago(crashes[len(crashes)-1].GetTime()) <= standsAtLeast:
+		return crashes[len(crashes)-1:], 1, degraded
+	}
+	return nil, 0, healthy
+}
+
+// deaths are those of any workers that had one cause.
+type deaths struct {
+	first, last *topov1.WorkerExit
+	count       int
+	workers     []uint32
+	state       topov1.HealthState
+	loop        bool
+}
+
+var (
+	crashLine = regexp.MustCompile(`(?m)^(panic|fatal error): .*`)
+	numbers   = regexp.MustCompile(`0x[0-9a-f]+|[0-9]+`)
+)
+
+// causeOf returns what is known of an exit's cause. It may quote a tuple.
+func causeOf(exit *topov1.WorkerExit) string {
+	if exit.GetError() != "" {
+		return exit.GetError()
+	}
+	return crashLine.FindString(exit.GetOutput())
+}
+
+// checkDeaths makes a finding for each cause of the workers' recent deaths.
+func (e *examination) checkDeaths() {
+	byCause := map[string]*deaths{}
+	for _, w := range e.status.GetWorkers() {
+		exits, count, state := e.deathsOf(w)
+		if count > 1 {
+			e.crashLoop = true
+			w.Health.Cause = topov1.Cause_CAUSE_CRASH_LOOP
+			if w.Health.GetState() < unhealthy {
+				w.Health.Text = "crash loop"
+			}
+			w.Health.State = max(w.Health.GetState(), state)
+		}
+		for _, exit := range exits {
+			key := exit.GetStatus() + "\n" + numbers.ReplaceAllString(causeOf(exit), "") // which differ for each record
+			if byCause[key] == nil {
+				byCause[key] = &deaths{first: exit, last: exit}
+			}
+			byCause[key].add(w.GetIndex(), exit, count/len(exits), state, count > 1)
+		}
+	}
+	all := slices.SortedFunc(maps.Values(byCause), func(a, b *deaths) int {
+		return cmp.Or(cmp.Compare(b.state, a.state), b.last.GetTime().AsTime().Compare(a.last.GetTime().AsTime()),
+			cmp.Compare(a.workers[0], b.workers[0]))
+	})
+	for _, d := range all[:min(len(all), maxCauses)] {
+		e.findDeaths(d)
+	}
+}
+
+func (d *deaths) add(worker uint32, exit *topov1.WorkerExit, count int, state topov1.HealthState, loop bool) {
+	d.count, d.state, d.loop = d.count+count, max(d.state, state), d.loop || loop
+	if len(d.workers) == 0 || d.workers[len(d.workers)-1] != worker {
+		d.workers = append(d.workers, worker)
+	}
+	if exit.GetTime().AsTime().Before(d.first.GetTime().AsTime()) {
+		d.first = exit
+	}
+	if exit.GetTime().AsTime().After(d.last.GetTime().AsTime()) {
+		d.last = exit
+	}
+}
+
+func (e *examination) findDeaths(d *deaths) {
+	who := fmt.Sprintf("worker %d has", d.workers[0])
+	if len(d.workers) > 1 {
+		who = "workers " + some(strings.Fields(strings.Trim(fmt.Sprint(d.workers), "[]"))) + " have"
+	}
+	often := "once,"
+	switch {
+	case d.first != d.last:
+		often = fmt.Sprintf("%d times in %s, the last", d.count, Seconds(e.ago(d.first.GetTime())))
+	case d.count > 1:
+		often = fmt.Sprintf("%d times, the last", d.count)
+	}
+	cause := topov1.Cause_CAUSE_WORKER_DOWN
+	if d.loop {
+		cause = topov1.Cause_CAUSE_CRASH_LOOP
+	}
+	advice := either(e.readLog(d.workers[0]), e.rollBack())
+	if d.last.GetStatus() == "signal: killed" && d.last.GetError() == "" {
+		advice = sentences("If nobody killed it, its host ran out of memory: the kernel's log there says so.", advice)
+	}
+	f := e.find(d.state, cause, nil,
+		fmt.Sprintf("%s died %s %s ago (%s)", who, often, Seconds(e.ago(d.last.GetTime())), d.last.GetStatus()), advice)
+	f.Error, f.Output, f.Workers = causeOf(d.last), d.last.GetOutput(), d.workers
+}
+
+// findSearch says that a worker looks for a record that kills its process. Standalone, that is all that shows a crash loop.
+func (e *examination) findSearch(w *topov1.WorkerStatus) *topov1.Finding {
+	state, letters := unhealthy, ""
+	if !e.standalone() {
+		state, letters = degraded, ", which "+e.command("dead-letters", "list")+" shows"
+	}
+	if w.Health.GetState() < state {
+		w.Health = &topov1.Health{State: state, Cause: topov1.Cause_CAUSE_CRASH_LOOP, Text: "crash loop"}
+	}
+	return e.find(state, topov1.Cause_CAUSE_CRASH_LOOP, nil,
+		fmt.Sprintf("worker %d has died time after time, and is looking for a record that kills its process", w.GetIndex()),
+		"After a few more deaths such a record becomes a dead letter"+letters+", and the rest go on.")
+}
