@@ -42,7 +42,12 @@ type devToolsMessage struct {
 // startChromium starts one that can reach nothing but 127.0.0.1. It is stopped when the test and its subtests have ended.
 func startChromium(t *testing.T, flags ...string) *chromium {
 	t.Helper()
-	dir := t.TempDir()
+	return startChromiumIn(t, t.TempDir(), flags...)
+}
+
+// startChromiumIn is startChromium with a given folder as the browser's home and its folder of profiles.
+func startChromiumIn(t *testing.T, dir string, flags ...string) *chromium {
+	t.Helper()
 	cmd := exec.Command("chromium", "--headless", "--remote-debugging-pipe", "--user-data-dir="+dir,
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-extensions",

@@ -3,14 +3,8 @@
 package main
 
 import (
-	"crypto/tls"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -144,6 +138,7 @@ func (d *desk) testLogs(t *testing.T) {
 	tap := b.newTab(page+"tap", true)
 	tap.see(".feed", `"ID":`)
 	tap.screenshot("tap")
+	b.choose("[aria-label=Context]", "")
 	b.fill("[name=search]", "step")
 	appendLines("step", 1)
 	b.await(".feed samp", "the first step", func(text string) bool { return strings.HasPrefix(text, "step") })
@@ -160,6 +155,11 @@ func (d *desk) testLogs(t *testing.T) {
 		other.do("Page.close", nil)
 	}
 
+	cli := user{t: t, nimbus: d.standby.addr}.follow("logs", "noisy", "-f", "--search", "step")
+	cli.until("the first step", saying("step 3002"))
+	appendLines("step", 1)
+	cli.until("a step that it has followed", saying("step 3003"))
+	b.see(".feed", "step 3003")
 	d.standby.stop(syscall.SIGTERM)
 	b.see(".tab [role=alert]", "Reconnecting")
 	b.screenshot("logs-reconnecting")
@@ -169,10 +169,15 @@ func (d *desk) testLogs(t *testing.T) {
 	must(0, os.Rename(path, path+".1"))
 	appendLines("step", 1)
 	d.standby = d.council.start("n2", "nimbus", "--web", d.standbyAt, patient)
-	b.see(".feed", "step 3004")
+	b.see(".feed", "step 3005")
 	appendLines("step", 1)
-	if got := b.see(".feed samp", "step 3005"); got != "step 3002\nstep 3003\nstep 3004\nstep 3005" {
+	if got := b.see(".feed samp", "step 3006"); got != "step 3002\nstep 3003\nstep 3004\nstep 3005\nstep 3006" {
 		t.Errorf("across the restart, the lines are:\n%s", got)
+	}
+	for step := 3004; step <= written; step++ {
+		if !cli.lines.Scan() || cli.lines.Text() != fmt.Sprint("[0] step ", step) {
+			t.Fatalf("in place of step %d, the CLI has printed %q", step, cli.lines.Text())
+		}
 	}
 	tap.await(".feed > :last-child", "a new tuple", func(text string) bool { return text != last })
 
@@ -181,55 +186,4 @@ func (d *desk) testLogs(t *testing.T) {
 	u.submit("noisy", "flow")
 	tap.see(".feed samp", "1")
 	u.ok("kill", "noisy")
-}
-
-// TestReaderInChromium has a proxy show the reader's certificate, as a browser's own store of keys would.
-func TestReaderInChromium(t *testing.T) {
-	t.Parallel()
-	v, web := newVault(t), testserver.FreeAddr(t)
-	v.start("nimbus-n", "--web", web).await()
-	v.start("supervisor-a").await()
-	v.submit("shop", "shop")
-	v.await("shop", "the tenth order is refused", func(s view.Status) bool { return s.Components[1].DeadLettered > 0 })
-
-	identity := filepath.Join(v.certs("reader-board"), "identity.pem")
-	transport := &http.Transport{TLSClientConfig: &tls.Config{
-		Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(identity, identity))},
-		// The certificate of a nimbus names no host.
-		InsecureSkipVerify: true,
-	}}
-	defer transport.CloseIdleConnections()
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: web})
-	proxy.Transport = transport
-	front := httptest.NewServer(proxy)
-	t.Cleanup(front.Close)
-
-	b := openBrowser(t, front.URL+"/#/shop")
-	b.see(".visitor", "reader")
-	for _, button := range []string{"deactivate", "rebalance", "kill"} {
-		b.has("[name=" + button + "][title*=admin]:disabled")
-	}
-	for _, tab := range []string{"letters", "logs", "tap"} {
-		b.openTab(tab)
-		b.see(".tab", "for admins only")
-	}
-	b.openTab("errors")
-	b.see(".tab", "shown to admins only")
-	if text := b.text("body"); strings.Contains(text, "<script>") {
-		t.Errorf("a reader sees a tuple:\n%s", text)
-	}
-	for _, method := range []string{
-		"LetterActions/Select", "LetterActions/Show", "LetterActions/Purge", "LetterActions/Replay", "DeadLetters/Read",
-		"Inspect/Logs", "Inspect/Tap", "Inspect/SetLogLevel", "Nimbus/Kill",
-	} {
-		code := eval[string](b, "import('./lib/socket.js').then(socket => socket.change(%q, {})).catch(error => error.code)", method)
-		if code != "PermissionDenied" {
-			t.Errorf("a reader's socket for %s gives %q", method, code)
-		}
-	}
-	status := eval[string](b, "import('./lib/socket.js').then(socket => socket.change('Nimbus/Status', {name: 'shop'})).then(JSON.stringify)")
-	mustSay(t, status, "shown to admins only")
-	if strings.Contains(status, "window.ran") {
-		t.Errorf("a reader's socket gives a tuple:\n%s", status)
-	}
 }

@@ -3,6 +3,10 @@ package control
 import (
 	"context"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/topo/topo/internal/inspect"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -13,10 +17,23 @@ func (c *Client) Tap(ctx context.Context, req *topov1.TapRequest, take func(*top
 	return c.explain(inspect.Each(parts, err, take))
 }
 
-// Logs calls take with what a topology's workers have printed.
+// Logs calls take with what a topology's workers have printed. If nimbus is lost while it follows them, it goes on from its
+// cursor with the next one.
 func (c *Client) Logs(ctx context.Context, req *topov1.LogsRequest, take func(*topov1.LogsPart) error) error {
-	parts, err := topov1.NewInspectClient(c.conn).Logs(ctx, req)
-	return c.explain(inspect.Each(parts, err, take))
+	req = proto.CloneOf(req)
+	for {
+		resumable := false
+		parts, err := topov1.NewInspectClient(c.conn).Logs(ctx, req)
+		err = inspect.Each(parts, err, func(part *topov1.LogsPart) error {
+			if len(part.GetCursor()) > 0 {
+				req.Cursor, resumable = part.GetCursor(), true
+			}
+			return take(part)
+		})
+		if !resumable || status.Code(err) != codes.Unavailable {
+			return c.explain(err)
+		}
+	}
 }
 
 // SetLogLevel returns when every worker has the level, or cannot be told.

@@ -12,7 +12,7 @@ const final = new Set(['InvalidArgument', 'PermissionDenied', 'Unauthenticated',
 // feed makes the call, and again whenever that ends. It turns each message into lines of {stamp, text, tone} with linesOf.
 // A call that is resumable gives its past lines first, and then cursors, from which the next call goes on.
 export function feed(scope, method, request, linesOf, {resumable} = {}) {
-  let lines = [], serial = 0, frozen = null, atEnd = true, cursor, trouble = null;
+  let lines = [], serial = 0, frozen = null, atEnd = true, top = 0, cursor, trouble = null;
 
   function add({stamp, text, tone}) {
     const line = h('div', {key: serial++, class: tone}, h('span', stamp), h('samp', text));
@@ -42,6 +42,11 @@ export function feed(scope, method, request, linesOf, {resumable} = {}) {
   }
   follow();
 
+  // Only scrolling up leaves the end. New lines and a narrower window move the end away too.
+  function onscroll({target}) {
+    atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 8 || atEnd && target.scrollTop >= top;
+    top = target.scrollTop;
+  }
   const onclick = () => {
     frozen = frozen ? null : [...lines];
     scope.redraw();
@@ -55,8 +60,7 @@ export function feed(scope, method, request, linesOf, {resumable} = {}) {
       trouble && h('p.notice.limit', {role: 'alert'}, trouble.text, !trouble.final && ' Reconnecting…'),
       h('div.feed', {
         tabindex: 0, 'data-waiting': trouble ? '' : placeholder,
-        onscroll: ({target}) => atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 8,
-        drawn: node => atEnd && (node.scrollTop = node.scrollHeight),
+        onscroll, drawn: node => atEnd && (node.scrollTop = node.scrollHeight),
       }, (frozen ?? lines).filter(({lower}) => lower.includes(filter.toLowerCase())).map(({line}) => line)),
     ],
   };
