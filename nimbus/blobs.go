@@ -53,7 +53,12 @@ func (s *server) Download(req *topov1.DownloadRequest, stream topov1.Nimbus_Down
 		return status.Error(codes.Internal, err.Error())
 	}
 	defer f.Close()
-	return blob.Send(f, func(chunk []byte) error { return stream.Send(&topov1.DownloadResponse{Data: chunk}) })
+	size, _ := s.blobs.Size(req.GetSha256()) // 0 says that it is not known
+	return blob.Send(f, func(chunk []byte) error {
+		resp := &topov1.DownloadResponse{Data: chunk, Size: size}
+		size = 0
+		return stream.Send(resp)
+	})
 }
 
 // missing returns the blobs of p that are absent or corrupt, so that submitting again mends either. The

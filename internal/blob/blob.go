@@ -13,6 +13,8 @@ import (
 	"regexp"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/topo/topo/internal/disk"
 )
 
 // MaxSize is the size of the largest blob, in bytes.
@@ -50,19 +52,27 @@ type Store struct {
 	maxSize      int64
 }
 
-// Open makes the folder if need be, and discards what an earlier process left half written.
+// Open makes the folder if need be, and discards what an earlier process left half written. A disk that is full or
+// read-only fails only a Put, so that a daemon can start on one.
 func Open(dir string) (*Store, error) {
 	s := &Store{dir: dir, partial: filepath.Join(dir, "partial"), maxSize: MaxSize}
-	if err := os.RemoveAll(s.partial); err != nil {
+	err := errors.Join(os.RemoveAll(s.partial), os.MkdirAll(s.partial, 0o750))
+	if err != nil && !disk.TakesNoWrites(err) {
 		return nil, err
 	}
-	return s, os.MkdirAll(s.partial, 0o750)
+	return s, nil
 }
+
+// CheckRoom returns a disk.NoRoomError if a blob of that size would fill the disk.
+func (s *Store) CheckRoom(size int64) error { return disk.CheckRoom(s.dir, size) }
 
 // Put stores what r holds if that has the given digest. A blob appears whole and on disk, or not at all.
 func (s *Store) Put(digest string, r io.Reader) error {
 	path, err := s.Path(digest)
 	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.partial, 0o750); err != nil {
 		return err
 	}
 	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(s.partial), renameio.WithPermissions(0o555))

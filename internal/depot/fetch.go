@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/blob"
+	"github.com/topo/topo/internal/disk"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -66,8 +67,8 @@ func DownloadFromAny(ctx context.Context, nimbuses []string, dial Dial, digest s
 			err = Download(ctx, topov1.NewNimbusClient(conn), digest, into)
 			_ = conn.Close()
 		}
-		if err == nil {
-			return nil
+		if err == nil || disk.IsFault(err) { // another nimbus would meet the same disk
+			return err
 		}
 		failures[i] = fmt.Sprintf("from %s: %s", nimbuses[i], status.Convert(err).Message())
 		silent = silent || status.Code(err) == codes.Unavailable
@@ -90,8 +91,11 @@ func Download(ctx context.Context, from topov1.NimbusClient, digest string, into
 	if err == nil {
 		err = into.Put(digest, blob.Receive(func() ([]byte, error) {
 			stall.Reset(stallTimeout)
-			defer stall.Stop() // a slow disk is not nimbus's fault
 			resp, err := stream.Recv()
+			stall.Stop() // a slow disk is not nimbus's fault
+			if resp.GetSize() > 0 {
+				err = into.CheckRoom(resp.GetSize())
+			}
 			return resp.GetData(), err
 		}))
 	}

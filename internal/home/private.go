@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/topo/topo/internal/disk"
 )
 
 const (
@@ -20,7 +22,8 @@ const (
 func (h *Home) MakePrivate(folders ...string) error {
 	for _, folder := range folders {
 		path := filepath.Join(h.Dir, folder)
-		if err := errors.Join(os.MkdirAll(path, private), os.Chmod(path, private)); err != nil {
+		// A daemon must start on a disk that is full or read-only.
+		if err := errors.Join(os.MkdirAll(path, private), os.Chmod(path, private)); err != nil && !disk.TakesNoWrites(err) {
 			return fmt.Errorf("keep other users out of %s, which must be a folder of this user's: %w", path, err)
 		}
 	}
@@ -50,5 +53,8 @@ func restrict(dir string) error {
 	if mode&others == 0 {
 		return nil
 	}
-	return f.Chmod(mode &^ others)
+	if err := f.Chmod(mode &^ others); !disk.TakesNoWrites(err) {
+		return err
+	}
+	return nil
 }
