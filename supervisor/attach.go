@@ -96,6 +96,7 @@ func (s *supervisor) take(w *worker, r *run, report *topov1.WorkerReport) {
 	if report.GetPhase() != r.report.GetPhase() || hasCheckpointed(report) != hasCheckpointed(r.report) {
 		wait.Wake(s.publish)
 	}
+	w.noteProgress(report)
 	r.report = report
 	w.notify()
 
@@ -111,12 +112,39 @@ func (s *supervisor) take(w *worker, r *run, report *topov1.WorkerReport) {
 	}
 }
 
+// noteProgress takes a report, ahead of its becoming the run's latest, for the judging of a slow start. The caller holds mu.
+func (w *worker) noteProgress(report *topov1.WorkerReport) {
+	r := w.run
+	r.reportedAt = time.Now()
+	if r.report == nil {
+		r.attachedAt = r.reportedAt
+	} else if !r.starting() {
+		return
+	}
+	wait.Wake(w.supervisor.reconcile)
+	if report.GetPhase() == topov1.WorkerPhase_WORKER_PHASE_RUNNING && !r.adopted {
+		w.record.StartTimeouts = timeoutsAfter(w.record.GetStartTimeouts(), time.Since(r.since)) // its next save stores that
+	}
+}
+
+// pollStarting asks r for a report if it is starting, since a worker volunteers none on a task that is stuck.
+func (s *supervisor) pollStarting(r *run) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r.starting() {
+		s.reportID++
+		r.reportID = s.reportID
+	}
+}
+
 // sendOrders sends r's orders, at once and whenever they change, until done is closed or the stream breaks.
 func (s *supervisor) sendOrders(stream topov1.WorkerControl_AttachServer, w *worker, r *run, done <-chan struct{}) {
 	var last *topov1.Orders
 	var creds *topov1.WorkerCredentials
 	reissue := time.NewTicker(reissueEvery)
 	defer reissue.Stop()
+	poll := time.NewTicker(pollStartingEvery)
+	defer poll.Stop()
 	for {
 		s.mu.Lock()
 		orders, changed, over := s.orders(w, r), w.changed, w.run != r
@@ -139,6 +167,8 @@ func (s *supervisor) sendOrders(stream topov1.WorkerControl_AttachServer, w *wor
 		last = orders
 		select {
 		case <-changed:
+		case <-poll.C:
+			s.pollStarting(r)
 		case <-reissue.C:
 			creds = nil
 		case <-done:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/topo/topo/internal/depot"
 	"github.com/topo/topo/internal/program"
+	"github.com/topo/topo/internal/workerlog"
 )
 
 // collect deletes old binaries, files and logs, until ctx ends. It never touches a topology's durable folder.
@@ -55,18 +56,20 @@ func (s *supervisor) collectBlobs(keep time.Duration) error {
 	return err
 }
 
-// collectLogs holds mu throughout, so that no worker opens a log that is about to go.
+// collectLogs holds sweepingLogs throughout, so that no worker opens a log that is about to go.
 func (s *supervisor) collectLogs(keep time.Duration) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.sweepingLogs.Lock()
+	defer s.sweepingLogs.Unlock()
 	inUse := map[string]bool{}
+	s.mu.Lock()
 	for _, w := range s.workers {
-		inUse[w.logPath], inUse[filepath.Dir(w.logPath)] = true, true
+		inUse[w.logPath], inUse[workerlog.SpoolOf(w.logPath)], inUse[filepath.Dir(w.logPath)] = true, true, true
 	}
+	s.mu.Unlock()
 	return sweepLogs(filepath.Join(s.dir, "logs"), inUse, time.Now(), keep)
 }
 
-var logName = regexp.MustCompile(`^worker-\d+\.log(\.1)?$`)
+var logName = regexp.MustCompile(`^(worker-\d+\.log(\.1)?|\.worker-\d+\.log\.spool)$`)
 
 // sweepLogs deletes the workers' logs below root that have not been written to for keep, and the folders that this
 // leaves empty. It spares the paths in use, the older halves of those, and whatever someone else has put there.

@@ -46,6 +46,7 @@ func (s *supervisor) fetch(ctx context.Context, p *topov1.Program) error {
 
 	for _, digest := range program.Blobs(p) {
 		err := s.fetchBlob(ctx, digest)
+		s.noteShortage(err, "blobs", digest)
 		select {
 		case <-s.detached:
 			return errDetached

@@ -71,24 +71,3 @@ func TestSecretsAreHiddenBetweenQuotes(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
-
-func TestLogIsRotatedUnderItsWriter(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "log")
-	log, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer log.Close()
-	for _, step := range []struct{ text, current, old string }{
-		{"0123", "0123", ""}, {"456789", "", "0123456789"}, {"new", "new", "0123456789"}, {"and far too long", "", "too long"},
-	} {
-		if _, err := log.WriteString(step.text); err != nil || rotate(path, 8) != nil {
-			t.Fatal("cannot write or rotate", err)
-		}
-		current, _ := os.ReadFile(path)
-		old, _ := os.ReadFile(path + ".1")
-		if string(current) != step.current || string(old) != step.old {
-			t.Errorf("after %q, the log holds %q and the old one %q", step.text, current, old)
-		}
-	}
-}

@@ -13,6 +13,7 @@ func (s *supervisor) answerProbes(ctx context.Context) error {
 		Listen: s.cfg.Health, AllowRemote: s.cfg.Insecure, Credentials: s.creds, Log: s.log,
 		Ready: []health.Check{
 			{Name: "etcd", Test: s.store.Ping},
+			{Name: "disk", Test: s.checkDisk},
 			{Name: "registered", Test: func(context.Context) error {
 				if snap, _ := s.mirror.Latest(); snap == nil || snap.Hosts[s.host.GetId()] == nil {
 					return errors.New("this host is not among the cluster's live hosts")

@@ -73,8 +73,9 @@ func (s *supervisor) adopts(snap *state.Snapshot, topology string) bool {
 		return false
 	}
 	hosts := append(hostsOf(snap, topology), slices.Sorted(maps.Keys(snap.Hosts))...)
-	i := slices.IndexFunc(hosts, func(id string) bool { return snap.Hosts[id] != nil && snap.Cordons[id] == nil })
-	return i >= 0 && hosts[i] == s.host.GetId()
+	hosts = slices.DeleteFunc(hosts, func(id string) bool { return snap.Hosts[id] == nil || snap.Cordons[id] != nil })
+	i := max(0, slices.IndexFunc(hosts, func(id string) bool { return snap.Hosts[id].GetProblem() == "" }))
+	return len(hosts) > 0 && hosts[i] == s.host.GetId()
 }
 
 // shareOf returns what says how much of another folder's letters to adopt. A host counts as lost only by a read that a

@@ -57,15 +57,17 @@ func (s *supervisor) loop(ctx context.Context) {
 // assign brings every worker's spec up to date. The caller holds mu.
 func (s *supervisor) assign(snap *state.Snapshot) {
 	specs := assigned(snap, s.host.GetId())
+	timeouts := map[string]uint32{} // a new epoch's workers are likely to be as slow to start as the old ones
 	for id, w := range s.workers {
 		if !frozen(snap, id) {
 			w.assigned, w.successors = specs[id] != nil, successors(snap, id)
 		}
+		timeouts[id.deployment] = max(timeouts[id.deployment], w.record.GetStartTimeouts())
 	}
 	for id, spec := range specs {
 		switch w := s.workers[id]; {
 		case w == nil:
-			s.workers[id] = s.newWorker(&topov1.WorkerRecord{Spec: spec})
+			s.workers[id] = s.newWorker(&topov1.WorkerRecord{Spec: spec, StartTimeouts: timeouts[id.deployment]})
 		case !proto.Equal(w.record.GetSpec(), spec):
 			w.record.Spec = spec
 			w.saveOrWarn()
@@ -103,14 +105,14 @@ func (s *supervisor) apply(a action) {
 	w := s.workers[a.id]
 	switch a.verb {
 	case startWorker:
-		s.watch(w, s.launch)
+		s.watch(w, s.launchOrMove)
 	case releaseWorker:
-		w.run.released = true
+		w.run.released, w.run.reportedAt = true, time.Now() // one that stood by has had no reason to report
 		w.notify()
 	case stopWorker:
 		w.log.Info("stopping the worker", "order", a.stop.activity, "timeout", a.stop.timeout)
 		w.run.stop = a.stop
-		if !w.run.alive {
+		if !w.run.alive && !w.run.forking {
 			w.run.cancel()
 		}
 		w.notify()
@@ -118,13 +120,17 @@ func (s *supervisor) apply(a action) {
 		w.log.Warn("killing the worker, which is frozen or did not stop in time")
 		w.run.killed = true
 		w.run.cancel()
+	case killHungWorker:
+		w.run.killed, w.run.hung = true, new(w.expectedHang())
+		w.log.Warn("killing the worker, which hangs at its start")
+		w.run.cancel()
 	case endWorker:
 		w.record.End = &topov1.WorkerEnd{Index: a.id.index, Host: s.host.GetId(), Detail: "it was not running"}
 		w.saveOrWarn()
 		wait.Wake(s.publish)
 	case forgetWorker:
 		delete(s.workers, a.id)
-		w.remove()
+		w.removeSoon()
 		w.notify()
 	}
 }

@@ -1,14 +1,13 @@
 package supervisor
 
 // A worker process has to outlive its supervisor, so nothing ties the two together. The worker has its own process
-// group, and prints straight to a file and not down a pipe. It also inherits a locked file. A later supervisor is not
-// its parent, and cannot trust a pid, which may have been reused; but it can see whether that lock is still held.
+// group, and prints to a logger that is as independent (output.go). It also inherits a locked file. A later supervisor
+// is not its parent, and cannot trust a pid, which may have been reused; but it can see whether that lock is still held.
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,17 +15,17 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/topo/topo/internal/disk"
 	"github.com/topo/topo/internal/program"
+	"github.com/topo/topo/internal/workerlog"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 const (
-	// maxLogBytes is the size at which a worker's log is rotated. One older log is kept.
-	maxLogBytes = 32 << 20
-	// logCheckEvery is how often a log's size is looked at.
-	logCheckEvery = time.Second
 	// adoptedCheckEvery is how often an adopted worker is checked for life.
 	adoptedCheckEvery = 250 * time.Millisecond
+	// dumpWait is how long a worker that hung at its start has to print its stacks, before it is killed outright.
+	dumpWait = 3 * time.Second
 )
 
 // runProcess starts w as a process and waits for its end.
@@ -40,76 +39,77 @@ func (s *supervisor) runProcess(ctx context.Context, w *worker, p *topov1.Progra
 		defer close(exited)
 		_ = cmd.Wait() // ProcessState says it all
 	}()
-	logCheck := time.NewTicker(logCheckEvery)
-	defer logCheck.Stop()
+	stopTending := w.tendLog(w.startLogger)
+	var overdue <-chan time.Time
 	for kill := ctx.Done(); ; {
 		select {
 		case <-kill:
-			kill = nil
+			kill, overdue = nil, time.After(s.askForStacks(w, cmd.Process.Pid))
+		case <-overdue:
 			program.Kill(cmd.Process.Pid)
-		case <-logCheck.C:
-			w.capLog()
 		case <-s.detached:
+			stopTending()
 			return exit{err: errDetached}
 		case <-exited:
 			program.Kill(cmd.Process.Pid) // whatever it had started
-			_ = os.Remove(w.lockPath())   // in case one of those left the group and holds it still
-			w.capLog()
-			return exit{status: cmd.ProcessState.String(), output: program.LastOutput(w.logPath, logStart)}
+			stopTending()
+			return s.clearAfter(w, cmd.ProcessState.String(), logStart)
 		}
 	}
 }
 
+// askForStacks has a worker that is being killed for a hang at its start print where it hangs. It returns how long to
+// wait for that.
+func (s *supervisor) askForStacks(w *worker, pid int) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if w.run.hung == nil || pid <= 1 {
+		return 0
+	}
+	_ = errors.Join(syscall.Kill(pid, syscall.SIGQUIT), syscall.Kill(pid, syscall.SIGCONT)) // it may have just ended
+	return dumpWait
+}
+
+// clearAfter returns the exit of w's process, which has ended.
+func (s *supervisor) clearAfter(w *worker, status string, logStart workerlog.Mark) exit {
+	s.mu.Lock()
+	w.enqueue(func() error { return os.Remove(w.lockPath()) }) // in case a child left the group and holds it still
+	ordered, spooled := w.run.stop.given(), w.run.spooled
+	s.mu.Unlock()
+	if spooled {
+		w.finishSpool()
+	}
+	output := within(outputWait, func() string {
+		if !spooled {
+			w.awaitLogger()
+		}
+		if ordered {
+			return ""
+		}
+		return w.lastOutput(logStart)
+	})
+	return exit{status: status, output: output}
+}
+
 // startProcess returns the running process, and where its output starts in the log.
-func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Program) (*exec.Cmd, int64, error) {
+func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Program) (*exec.Cmd, workerlog.Mark, error) {
 	if err := s.fetch(ctx, p); err != nil {
-		return nil, 0, err
+		return nil, workerlog.Mark{}, err
 	}
 	secrets, err := s.secrets.load(s.cfg.EnvFile)
 	if err != nil {
-		return nil, 0, err
-	}
-	for _, path := range []string{w.binaryPath(), w.logPath} {
-		if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
-			return nil, 0, err
-		}
-	}
-	lock, err := takeLock(w.lockPath())
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		err = fmt.Errorf("an earlier process of this worker still runs: end the one that has %s open", w.lockPath())
-	}
-	if err != nil {
-		return nil, 0, err
-	}
-	defer lock.Close() // the process's copy keeps it locked
-
-	// Through the link, ps shows the topology's name and not a digest.
-	binary, err := s.blobs.Path(p.GetBinary())
-	if err != nil {
-		return nil, 0, err
-	}
-	err = errors.Join(os.RemoveAll(w.binaryPath()), os.Link(binary, w.binaryPath()), program.Lay(p, s.blobs, w.workDir()))
-	if err != nil {
-		return nil, 0, err
+		return nil, workerlog.Mark{}, err
 	}
 	user := s.users.of(w.id.topology)
-	if err := errors.Join(user.own(w.dataDir), user.admit(w, p)); err != nil {
-		return nil, 0, err
+	if err := s.onDisk(ctx, w, func() error { return s.layOut(w, p, user) }); err != nil {
+		return nil, workerlog.Mark{}, err
 	}
-	log, err := os.OpenFile(w.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o640)
-	if err != nil {
-		return nil, 0, err
-	}
-	defer log.Close()
-	logStart, err := log.Seek(0, io.SeekEnd)
-	if err != nil {
-		return nil, 0, err
-	}
-
 	var cmd *exec.Cmd
+	var logStart workerlog.Mark
 	err = s.begin(ctx, w, func(ticket string) (pid int, err error) {
+		logStart = workerlog.End(w.logPath)
 		env := slices.Concat(user.env(), secrets, p.GetEnv(), []string{program.WorkerVar + "=" + ticket})
-		if cmd, err = program.StartAs(user.credential(), p, w.binaryPath(), w.workDir(), env, log, lock); err != nil {
+		if cmd, err = w.spawn(p, user, env); err != nil {
 			return 0, err
 		}
 		return cmd.Process.Pid, nil
@@ -117,10 +117,80 @@ func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Prog
 	return cmd, logStart, err
 }
 
+// layOut fills w's folder for a start.
+func (s *supervisor) layOut(w *worker, p *topov1.Program, user *account) error {
+	if err := os.MkdirAll(filepath.Dir(w.binaryPath()), 0o750); err != nil {
+		return err
+	}
+	if err := checkUnlocked(w.lockPath()); errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("an earlier process of this worker still runs: end the one that has %s open", w.lockPath())
+	} else if err != nil {
+		return err
+	}
+
+	// Through the link, ps shows the topology's name and not a digest.
+	binary, err := s.blobs.Path(p.GetBinary())
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(os.RemoveAll(w.binaryPath()), os.Link(binary, w.binaryPath()), s.layFiles(w, p)); err != nil {
+		return err
+	}
+	return errors.Join(user.own(w.dataDir), user.admit(w, p), w.prepareOutput())
+}
+
+// layFiles copies p's files to where w runs, unless they would fill the disk. A restart only replaces them.
+func (s *supervisor) layFiles(w *worker, p *topov1.Program) (err error) {
+	var digests []string
+	var need int64
+	for _, f := range p.GetFiles() {
+		size, _ := s.blobs.Size(f.GetSha256()) // Lay reports a blob that is missing
+		digests, need = append(digests, f.GetSha256()), need+size
+	}
+	if _, absent := os.Stat(w.workDir()); absent != nil {
+		err = disk.CheckRoom(w.dir, need)
+	}
+	if err == nil {
+		err = program.Lay(p, s.blobs, w.workDir())
+	}
+	s.noteShortage(err, "workers", digests...)
+	return err
+}
+
+// spawn starts w's logger and its process.
+func (w *worker) spawn(p *topov1.Program, user *account, env []string) (*exec.Cmd, error) {
+	lock, err := takeLock(w.lockPath())
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close() // the process's copy keeps it locked
+	output, err := workerlog.OpenPipe(w.pipePath())
+	if err != nil {
+		return nil, err
+	}
+	defer output.Close()
+	if err := w.startLogger(); err != nil {
+		return nil, err
+	}
+	cmd, err := program.StartAs(user.credential(), p, w.binaryPath(), w.workDir(), env, output, lock)
+	if err != nil {
+		return nil, errors.New(err.Error()) // unwrapped, a refusal to execute it would pass for a fault of the disk
+	}
+	return cmd, nil
+}
+
 // watchAdopted waits for the end of a worker that an earlier supervisor started.
 func (s *supervisor) watchAdopted(ctx context.Context, w *worker) exit {
+	s.mu.Lock()
+	tend := w.startLogger
+	if w.run.spooled {
+		tend = w.moveSpooled
+	}
+	s.mu.Unlock()
+	stopTending := w.tendLog(tend)
 	check := time.NewTicker(adoptedCheckEvery)
 	defer check.Stop()
+	var killAt time.Time
 	for status := "ended while its supervisor was away"; ; status = "ended (its status is not known, as it was adopted)" {
 		s.mu.Lock()
 		pid := int(w.record.GetPid()) // 0 until it reports, if the last supervisor died in the act of starting it
@@ -128,17 +198,20 @@ func (s *supervisor) watchAdopted(ctx context.Context, w *worker) exit {
 
 		held := isLocked(w.lockPath())
 		gone := !held || pid != 0 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
-		if held && (gone || ctx.Err() != nil) {
+		if !gone && ctx.Err() != nil && killAt.IsZero() {
+			killAt = time.Now().Add(s.askForStacks(w, pid))
+		}
+		if held && (gone || !killAt.IsZero() && !time.Now().Before(killAt)) {
 			program.Kill(pid) // the worker, or children that it left holding the lock
 		}
 		if gone {
-			_ = os.Remove(w.lockPath())
-			return exit{status: status, output: program.LastOutput(w.logPath, 0)}
+			stopTending()
+			return s.clearAfter(w, status, workerlog.Mark{})
 		}
-		w.capLog()
 		select {
 		case <-check.C:
 		case <-s.detached:
+			stopTending()
 			return exit{err: errDetached}
 		}
 	}
@@ -156,42 +229,15 @@ func takeLock(path string) (*os.File, error) {
 	return f, nil
 }
 
-// isLocked errs towards true, since a worker that is wrongly taken for dead would be doubled.
-func isLocked(path string) bool {
+// checkUnlocked returns syscall.EWOULDBLOCK if a process holds the lock.
+func checkUnlocked(path string) error {
 	f, err := takeLock(path)
-	if err == nil {
-		_ = f.Close()
-	}
-	return err != nil
-}
-
-func (w *worker) capLog() {
-	if err := rotate(w.logPath, maxLogBytes); err != nil {
-		w.log.Warn("cannot rotate the worker's log", "error", err)
-	}
-}
-
-// rotate copies a log that has outgrown the limit to path.1, and empties it. The copy is whole, so that whoever follows
-// the log finds their place in it, unless that is over twice the limit: then it has only the last limit bytes. The writer
-// has the file open for appending and need not know. What it writes between the copy and the truncation is lost.
-func rotate(path string, limit int64) error {
-	info, err := os.Stat(path)
-	if err != nil || info.Size() <= limit {
-		return nil //nolint:nilerr // a log that someone removed has nothing to rotate
-	}
-	log, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer log.Close()
-	old, err := os.OpenFile(path+".1", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o640)
-	if err == nil {
-		var from int64
-		if info.Size() > 2*limit {
-			from = info.Size() - limit
-		}
-		_, err = io.Copy(old, io.NewSectionReader(log, from, 3*limit))
-		err = errors.Join(err, old.Close())
-	}
-	return errors.Join(err, os.Truncate(path, 0)) // above all when the disk is full
+	// Closing alone would leave it locked in a child that another goroutine has just forked.
+	return errors.Join(syscall.Flock(int(f.Fd()), syscall.LOCK_UN), f.Close())
 }
+
+// isLocked errs towards true, since a worker that is wrongly taken for dead would be doubled.
+func isLocked(path string) bool { return checkUnlocked(path) != nil }

@@ -70,6 +70,10 @@ func (w *worker) notice(old *topov1.WorkerNotice) *topov1.WorkerNotice {
 	}
 	known := w.record.GetSpec().GetOrders().GetCheckpoints().GetCheckpointed()
 	n.Checkpointed = old.GetCheckpointed() || !known && w.run != nil && hasCheckpointed(w.run.report)
+	if n.GetEnd() != nil && old.GetEnd() != nil { // an earlier supervisor may have published it and died before it was saved
+		n.End = old.GetEnd()
+	}
+	w.noteDisk(n)
 	switch exit := w.record.GetLastExit(); {
 	case !w.record.GetSpec().GetStaged():
 		n.Ready = old.GetReady() // which no longer matters, and is not worth a write
@@ -80,7 +84,7 @@ func (w *worker) notice(old *topov1.WorkerNotice) *topov1.WorkerNotice {
 			Time: exit.GetTime(), Status: exit.GetStatus(), Error: brief(exit.GetError()), Output: exit.GetOutput(),
 		}
 	}
-	if n.GetAddress() == "" && n.GetEnd() == nil && n.GetFailure() == nil {
+	if n.GetAddress() == "" && n.GetEnd() == nil && n.GetFailure() == nil && !n.GetDiskFailure() && !old.GetDiskFailure() {
 		return nil
 	}
 	return n

@@ -62,6 +62,7 @@ type condition struct {
 	killed    bool               // it did not stop in time, or was frozen
 	released  bool               // this start of it need not stand by
 	unheard   time.Time          // since when this start of it has been without the stream that it had; otherwise zero
+	hungAt    time.Time          // when this start of it counts as hung, unless it gets further; zero if it is not starting
 	displaced bool               // it found another in its place, and etcd has not confirmed it since
 }
 
@@ -91,12 +92,13 @@ const (
 type verb int
 
 const (
-	startWorker   verb = iota + 1
-	releaseWorker      // let it build its tasks
-	stopWorker         // give it the action's stopOrder
-	killWorker         // end it by force
-	endWorker          // record that it was not running when its drain came
-	forgetWorker       // remove every trace of it but its logs and durable folder
+	startWorker    verb = iota + 1
+	releaseWorker       // let it build its tasks
+	stopWorker          // give it the action's stopOrder
+	killWorker          // end it by force
+	killHungWorker      // the same for one that hangs at its start, with its stacks
+	endWorker           // record that it was not running when its drain came
+	forgetWorker        // remove every trace of it but its logs and durable folder
 )
 
 type action struct {
@@ -137,6 +139,8 @@ func reconcile(now time.Time, m mode, workers map[workerID]condition) (actions [
 			frozen := !w.unheard.IsZero() && reached(w.unheard.Add(unheardLimit))
 			if !w.killed && (overdue || frozen) {
 				act.verb = killWorker
+			} else if !w.killed && !w.stop.given() && !w.hungAt.IsZero() && reached(w.hungAt) {
+				act.verb = killHungWorker
 			} else if !w.released && !w.stop.given() && !w.spec.GetStaged() && !superseded[id.topology] {
 				act.verb = releaseWorker
 			}

@@ -1,15 +1,19 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/google/renameio/v2"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/disk"
 	"github.com/topo/topo/internal/program"
 	"github.com/topo/topo/internal/state"
 	"github.com/topo/topo/internal/stored"
@@ -22,26 +26,86 @@ func (w *worker) lockPath() string   { return filepath.Join(w.dir, "alive") }
 func (w *worker) workDir() string    { return filepath.Join(w.dir, "work") }
 func (w *worker) binaryPath() string { return filepath.Join(w.dir, "bin", w.id.topology) }
 
-// save writes w's record, from which a later supervisor adopts or restarts it without etcd. The caller holds mu.
-func (w *worker) save() error {
-	data, err := state.Encode(w.record)
-	if err := errors.Join(err, os.MkdirAll(w.dir, 0o750)); err != nil {
-		return err
+// saveOrWarn queues a write of w's record, from which a later supervisor adopts or restarts it without etcd. The write
+// has all changes up to when it begins, so a slow disk makes no backlog. The caller holds mu.
+func (w *worker) saveOrWarn() *diskJob {
+	if w.nextSave == nil {
+		w.nextSave = w.enqueue(func() error {
+			w.supervisor.mu.Lock()
+			record := proto.CloneOf(w.record)
+			w.nextSave = nil
+			w.supervisor.mu.Unlock()
+			err := w.supervisor.writeRecord(w.recordPath(), record)
+			if err != nil {
+				w.log.Warn("cannot save the worker's record", "error", err)
+				w.supervisor.monitor.Recheck()
+			}
+			return err
+		})
 	}
-	return renameio.WriteFile(w.recordPath(), data, 0o600, renameio.WithTempDir(w.dir))
+	return w.nextSave
 }
 
-// saveOrWarn is save where a full disk must not disturb a running worker.
-func (w *worker) saveOrWarn() {
-	if err := w.save(); err != nil {
-		w.log.Warn("cannot save the worker's record", "error", err)
+// writeRecord replaces the record at path. On a full disk it writes over the old one, which takes no space, so that a
+// worker that has nowhere else to go is still restarted. It may change the record.
+func writeRecord(path string, record *topov1.WorkerRecord) error {
+	data, err := state.Encode(record)
+	if err := errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o750)); err != nil {
+		return err
 	}
+	err = renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
+	if !disk.IsFull(err) {
+		return err
+	}
+	for _, exit := range append(record.GetExits(), cmp.Or(record.GetLastExit(), &topov1.WorkerExit{})) {
+		exit.Error, exit.Output = brief(exit.GetError()), ""
+	}
+	for overwrite(path, record) != nil {
+		if len(record.GetExits()) == 0 {
+			return err
+		}
+		record.Exits = record.GetExits()[1:]
+	}
+	return nil
+}
+
+// overwrite writes the record into the blocks that the file has, if it fits.
+func overwrite(path string, record *topov1.WorkerRecord) error {
+	data, err := state.Encode(record)
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if int64(len(data)) > 512*info.Sys().(*syscall.Stat_t).Blocks {
+		return syscall.ENOSPC
+	}
+	if _, err := f.Write(data); err != nil {
+		return err
+	}
+	return errors.Join(f.Truncate(int64(len(data))), f.Sync())
+}
+
+// removeSoon queues the removal of w's own folder. The caller holds mu.
+func (w *worker) removeSoon() {
+	p := w.record.GetSpec().GetProgram()
+	w.enqueue(func() error {
+		w.remove(p)
+		return nil
+	})
 }
 
 // remove deletes w's own folder, but for any files that the worker wrote there.
-func (w *worker) remove() {
-	err := errors.Join(os.RemoveAll(w.recordPath()), os.RemoveAll(filepath.Dir(w.binaryPath())))
-	if program.Clear(w.record.GetSpec().GetProgram(), w.workDir()) {
+func (w *worker) remove(p *topov1.Program) {
+	err := errors.Join(os.RemoveAll(w.recordPath()), os.RemoveAll(filepath.Dir(w.binaryPath())), os.RemoveAll(w.pipePath()))
+	if program.Clear(p, w.workDir()) {
 		err = errors.Join(err, os.RemoveAll(w.dir))
 	} else {
 		w.log.Warn("keeping files that the worker wrote outside its durable folder", "dir", w.workDir())
@@ -57,7 +121,11 @@ func (s *supervisor) adopt() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	spooled := map[*worker]bool{}
 	for _, dir := range dirs {
+		if !dir.IsDir() {
+			continue
+		}
 		path, record := filepath.Join(s.dir, "workers", dir.Name(), "record"), &topov1.WorkerRecord{}
 		data, err := os.ReadFile(path)
 		if err == nil {
@@ -65,7 +133,8 @@ func (s *supervisor) adopt() error {
 		}
 		switch {
 		case err == nil:
-			s.workers[idOf(record.GetSpec())] = s.newWorker(record)
+			w := s.newWorker(record)
+			s.workers[w.id], spooled[w] = w, w.logPath != "" && w.printsToLog()
 		case errors.Is(err, stored.ErrNewerVersion):
 			return fmt.Errorf("cannot read %s: %w", path, err)
 		case !errors.Is(err, fs.ErrNotExist): // if the worker lives, its lock keeps a second from starting
@@ -89,6 +158,7 @@ func (s *supervisor) adopt() error {
 		w.log.Info("adopting the worker", "pid", w.record.GetPid())
 		s.watch(w, s.watchAdopted)
 		w.run.alive, w.run.unheard, w.run.released = true, time.Now(), !w.record.GetSpec().GetStaged()
+		w.run.adopted, w.run.spooled = true, spooled[w]
 	}
 	return nil
 }

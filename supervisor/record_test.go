@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"errors"
-	"log/slog"
 	"os"
 	"strings"
 	"testing"
@@ -15,7 +14,7 @@ import (
 
 // Without etcd, a supervisor goes by its records. They may be of a moment when one epoch was replacing another.
 func TestRecordsOfAPastEpochAreNotRevived(t *testing.T) {
-	s := &supervisor{dir: t.TempDir(), log: slog.New(slog.DiscardHandler), workers: map[workerID]*worker{}}
+	s := offline(t, Config{})
 	want := map[workerID]bool{}
 	for _, c := range []struct {
 		topology         string
@@ -25,7 +24,8 @@ func TestRecordsOfAPastEpochAreNotRevived(t *testing.T) {
 		{"t", 1, false, false}, {"t", 2, false, true}, {"t", 3, true, true}, {"u", 1, false, true},
 	} {
 		spec := &topov1.WorkerSpec{Orders: &topov1.Orders{Topology: c.topology, Epoch: c.epoch}, Staged: c.staged}
-		if err := s.newWorker(&topov1.WorkerRecord{Spec: spec}).save(); err != nil {
+		w := s.newWorker(&topov1.WorkerRecord{Spec: spec})
+		if err := writeRecord(w.recordPath(), w.record); err != nil {
 			t.Fatal(err)
 		}
 		want[idOf(spec)] = c.assigned
@@ -41,7 +41,7 @@ func TestRecordsOfAPastEpochAreNotRevived(t *testing.T) {
 }
 
 func TestGoldenRecordIsAdoptedAndANewerOneRefused(t *testing.T) {
-	s := &supervisor{dir: t.TempDir(), log: slog.New(slog.DiscardHandler), workers: map[workerID]*worker{}}
+	s := offline(t, Config{})
 	if err := errors.Join(os.CopyFS(s.dir, os.DirFS("testdata/v1")), s.adopt()); err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -10,6 +11,12 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/wait"
 )
 
 // maxSocketPath is the longest path of a Unix socket on macOS. Linux allows 107 bytes.
@@ -18,56 +25,88 @@ const maxSocketPath = 103
 // controlSocket is where workers attach. Its path is the same for every supervisor on one folder, because running
 // workers keep dialling the one in their ticket.
 type controlSocket struct {
-	net.Listener
-	dir string
+	net.Listener // nil until listen has succeeded
+	path         string
+	otherUsers   bool
 }
 
-// listenControl listens in a private folder inside dir, or under /tmp if that path would be too long for a socket.
-// The caller holds dir's lock, so any socket that is already there is a dead supervisor's.
+// newControlSocket names a socket in a private folder inside dir, or under /tmp if that path would be too long.
 //
 // If workers run as other users, any user may connect, and the server refuses all but those.
-func listenControl(dir, host string, otherUsers bool) (*controlSocket, error) {
+func newControlSocket(dir, host string, otherUsers bool) *controlSocket {
 	const file = "control.sock"
-	private := filepath.Join(dir, "run")
-	if len(filepath.Join(private, file)) > maxSocketPath {
+	c := &controlSocket{path: filepath.Join(dir, "run", file), otherUsers: otherUsers}
+	if len(c.path) > maxSocketPath {
 		sum := sha256.Sum256([]byte(host + dir))
-		private = fmt.Sprintf("/tmp/topo-%x", sum[:12]) // not $TMPDIR, which may be long, or differ next time
+		c.path = fmt.Sprintf("/tmp/topo-%x/%s", sum[:12], file) // not $TMPDIR, which may be long, or differ next time
 	}
+	return c
+}
+
+// listen makes the socket. The caller holds the lock of the supervisor's folder, so any that is already there is a dead
+// supervisor's.
+func (c *controlSocket) listen() error {
+	private := filepath.Dir(c.path)
 	if err := os.Mkdir(private, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, err
+		return err
 	}
 	info, err := os.Lstat(private)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || !info.IsDir() || int(stat.Uid) != os.Geteuid() {
-		return nil, fmt.Errorf("%s, which is for the workers' socket, is not a folder of this user's: remove it", private)
+		return fmt.Errorf("%s, which is for the workers' socket, is not a folder of this user's: remove it", private)
 	}
-	path := filepath.Join(private, file)
-	if err := errors.Join(os.Chmod(private, 0o700), os.RemoveAll(path)); err != nil {
-		return nil, err
+	if err := errors.Join(os.Chmod(private, 0o700), os.RemoveAll(c.path)); err != nil {
+		return err
 	}
-	l, err := net.Listen("unix", path)
+	l, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: c.path})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if otherUsers {
-		if err := errors.Join(os.Chmod(path, 0o666), os.Chmod(private, passable)); err != nil {
-			return nil, errors.Join(err, l.Close())
+	l.SetUnlinkOnClose(false)
+	if c.otherUsers {
+		if err := errors.Join(os.Chmod(c.path, 0o666), os.Chmod(private, passable)); err != nil {
+			return errors.Join(err, l.Close())
 		}
 	}
-	return &controlSocket{Listener: l, dir: private}, nil
+	c.Listener = l
+	return nil
 }
 
 // target is the socket as gRPC names it.
-func (c *controlSocket) target() string {
-	return (&url.URL{Scheme: "unix", Path: c.Addr().String()}).String()
+func (c *controlSocket) target() string { return (&url.URL{Scheme: "unix", Path: c.path}).String() }
+
+// close leaves the socket and its folder if workers will go on dialling. The next supervisor then has their inodes on a
+// full disk, and no other user can make the folder under /tmp.
+func (c *controlSocket) close(workersRemain bool) {
+	if c.Listener != nil {
+		_ = c.Close()
+	}
+	if !workersRemain {
+		_ = errors.Join(os.Remove(c.path), os.Remove(filepath.Dir(c.path)))
+	}
 }
 
-// close keeps the folder if workers will go on dialling, so that no other user can make one in its place under /tmp.
-func (c *controlSocket) close(workersRemain bool) {
-	_ = c.Close()
-	if !workersRemain {
-		_ = os.Remove(c.dir)
+// serveControl serves the workers until ctx ends. If the disk has kept the socket from being made, it goes on trying. The
+// adopted workers run under their last orders meanwhile, and can only be killed.
+func (s *supervisor) serveControl(ctx context.Context, server *grpc.Server, socket *controlSocket) error {
+	if socket.Listener == nil {
+		s.log.Error("cannot make the workers' socket on this disk; will keep trying", "path", socket.path)
+		for socket.listen() != nil {
+			if !wait.Sleep(ctx, time.Second) {
+				return nil
+			}
+		}
+		s.mu.Lock()
+		s.deaf = false
+		for _, w := range s.workers {
+			if w.run != nil && w.run.alive {
+				w.run.unheard = time.Now()
+			}
+		}
+		s.mu.Unlock()
+		wait.Wake(s.reconcile)
 	}
+	return endpoint.Serve(ctx, server, socket.Listener)
 }

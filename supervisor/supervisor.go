@@ -6,7 +6,7 @@
 //	id                  the host's identity, to which pinned tasks are tied
 //	topologies/NAME/    each topology's durable folder, which outlives a kill
 //	logs/NAME/          what each worker printed
-//	workers/            for each worker, its record, its binary and the folder that it runs in
+//	workers/            for each worker, its record, its binary, its output's pipe and the folder that it runs in
 //	blobs/              binaries and files fetched from nimbus
 package supervisor
 
@@ -14,13 +14,14 @@ package supervisor
 //
 //   - the loop (loop.go) reconciles the workers with the latest snapshot;
 //   - a watcher for each running worker (worker.go) starts it, waits for its end and records that;
+//   - a job for each change to a worker's folder (diskqueue.go) waits for the disk, and a monitor (disk.go) checks it;
 //   - gRPC's serve the workers (attach.go) and nimbus (status.go, letters.go);
 //   - the forwarder (letters.go) hands queued dead letters to a host that can replay them;
 //   - the adopter (letterbackup.go) takes the dead letters of lost hosts from the checkpoint store;
 //   - the mirror, the registration, the publisher (publish.go) and the confirmer (assigned.go) talk to etcd.
 //
 // Only the last four wait on etcd, and only a watcher on nimbus, so workers are restarted while both are away.
-// One mutex guards all workers.
+// One mutex guards all workers. Nothing that waits for a disk, a process or the network is done under it.
 
 import (
 	"cmp"
@@ -37,6 +38,7 @@ import (
 
 	"github.com/topo/topo/internal/blob"
 	"github.com/topo/topo/internal/depot"
+	"github.com/topo/topo/internal/disk"
 	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/home"
 	"github.com/topo/topo/internal/letters"
@@ -112,6 +114,9 @@ type Job struct {
 	Ticket string
 }
 
+// stopWait is how long a supervisor that is stopping waits for a disk that hangs.
+const stopWait = 30 * time.Second
+
 type supervisor struct {
 	topov1.UnimplementedSupervisorServer
 	topov1.UnimplementedWorkerControlServer
@@ -132,32 +137,59 @@ type supervisor struct {
 	secrets  secrets
 	stores   sync.Map // the checkpoint stores that have been opened for dead letters
 
-	watchers  sync.WaitGroup
-	detached  chan struct{} // closed when watchers should leave their processes be
-	reconcile chan struct{} // wakes the loop
-	publish   chan struct{} // wakes the publisher
-	confirm   chan struct{} // wakes the confirmer
-	forward   chan struct{} // wakes the forwarder
+	monitor *disk.Monitor
+	logs    logQueue
+	// writeRecord is a field so that a test can make the disk slow.
+	writeRecord  func(path string, record *topov1.WorkerRecord) error
+	sweepingLogs sync.RWMutex
 
-	mu       sync.Mutex
-	workers  map[workerID]*worker
-	reportID uint64
+	hostUpdates chan *topov1.Host // the newest that is not yet registered
+	jobs        sync.WaitGroup    // on the disk
+	watchers    sync.WaitGroup
+	detached    chan struct{} // closed when watchers should leave their processes be
+	reconcile   chan struct{} // wakes the loop
+	publish     chan struct{} // wakes the publisher
+	confirm     chan struct{} // wakes the confirmer
+	forward     chan struct{} // wakes the forwarder
+
+	mu          sync.Mutex
+	workers     map[workerID]*worker
+	reportID    uint64
+	lastJobs    map[workerID]*diskJob
+	deaf        bool // the disk has no room for the control socket, or is read-only
+	diskProblem string
+	room        map[string]int64    // by folder
+	shortages   map[string]shortage // by digest
+}
+
+func newSupervisor(cfg Config) *supervisor {
+	return &supervisor{
+		cfg:         cfg,
+		log:         cmp.Or(cfg.Logger, slog.Default()),
+		detached:    make(chan struct{}),
+		reconcile:   make(chan struct{}, 1),
+		publish:     make(chan struct{}, 1),
+		confirm:     make(chan struct{}, 1),
+		forward:     make(chan struct{}, 1),
+		hostUpdates: make(chan *topov1.Host, 1),
+		logs:        logQueue{writes: make(chan func(), maxQueuedRecords)},
+		writeRecord: writeRecord,
+		lastJobs:    map[workerID]*diskJob{},
+		shortages:   map[string]shortage{},
+		workers:     map[workerID]*worker{},
+		reportID:    uint64(time.Now().UnixNano()), // above any that an adopted worker has seen
+	}
+}
+
+// queuedLog returns a logger that never waits.
+func (s *supervisor) queuedLog() *slog.Logger {
+	return slog.New(queuedHandler{s.log.Handler(), &s.logs})
 }
 
 // Run is a supervisor until ctx ends, and then returns nil. It waits for an etcd that is away, and meanwhile keeps up
 // the workers that it had.
 func Run(ctx context.Context, cfg Config) error {
-	s := &supervisor{
-		cfg:       cfg,
-		log:       cmp.Or(cfg.Logger, slog.Default()),
-		detached:  make(chan struct{}),
-		reconcile: make(chan struct{}, 1),
-		publish:   make(chan struct{}, 1),
-		confirm:   make(chan struct{}, 1),
-		forward:   make(chan struct{}, 1),
-		workers:   map[workerID]*worker{},
-		reportID:  uint64(time.Now().UnixNano()), // above any that an adopted worker has seen
-	}
+	s := newSupervisor(cfg)
 	if _, err := s.secrets.load(cfg.EnvFile); err != nil {
 		return err
 	}
@@ -191,6 +223,7 @@ func Run(ctx context.Context, cfg Config) error {
 	defer s.listener.Close()
 
 	s.dir = dir.Dir
+	s.monitor = s.newMonitor()
 	s.host = &topov1.Host{Address: s.listener.Address(), Labels: cfg.Labels}
 	if cfg.Work == nil {
 		s.host.Platform = program.Platform
@@ -220,12 +253,13 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 func (s *supervisor) run(ctx context.Context) error {
-	socket, err := listenControl(s.dir, s.host.GetId(), len(s.users) > 0)
-	if err != nil {
+	socket := newControlSocket(s.dir, s.host.GetId(), len(s.users) > 0)
+	err := socket.listen()
+	if err != nil && !disk.TakesNoWrites(err) {
 		return err
 	}
 	defer func() { socket.close(s.leavesWorkers()) }()
-	s.target = socket.target()
+	s.target, s.deaf = socket.target(), err != nil
 	if err := s.adopt(); err != nil {
 		return err
 	}
@@ -253,11 +287,13 @@ func (s *supervisor) run(ctx context.Context) error {
 	defer stop()
 	var g errgroup.Group
 	for _, serve := range []func() error{
-		func() error { return endpoint.Serve(serving, control, socket) },
+		func() error { return s.serveControl(serving, control, socket) },
 		func() error { return endpoint.Serve(serving, api, s.listener) },
 		func() error { return s.answerProbes(serving) },
 		func() error { return s.mirror.Run(serving, s.log) },
-		func() error { return s.mirror.Register(serving, s.log, s.host, nil, registered) },
+		func() error { return s.register(serving, registered) },
+		func() error { s.watchDisk(serving); return nil },
+		func() error { s.logs.run(serving, s.log); return nil },
 		func() error { return s.mirror.WatchForTwin(serving, s.host.GetId(), s.host.GetAddress(), watching) },
 		func() error { s.publishNotices(serving); return nil },
 		func() error { s.confirmDisplaced(serving); return nil },
@@ -273,7 +309,11 @@ func (s *supervisor) run(ctx context.Context) error {
 
 	s.loop(ctx)
 	close(s.detached)
-	s.watchers.Wait()
+	within(stopWait, func() bool {
+		s.watchers.Wait()
+		s.jobs.Wait()
+		return true
+	})
 	if s.leavesWorkers() {
 		stopServing(state.ErrRestarting)
 	}

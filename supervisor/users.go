@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/topo/topo/internal/disk"
 	"github.com/topo/topo/internal/name"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -59,7 +60,7 @@ func (s *supervisor) findUsers() error {
 		return errors.New("--worker-user: only root can start a process as another user, so run the supervisor as root")
 	}
 	for _, dir := range []string{s.dir, s.dataDir("")} {
-		if err := errors.Join(os.MkdirAll(dir, passable), os.Chmod(dir, passable)); err != nil {
+		if err := errors.Join(os.MkdirAll(dir, passable), os.Chmod(dir, passable)); err != nil && !disk.TakesNoWrites(err) {
 			return err
 		}
 	}

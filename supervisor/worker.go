@@ -29,34 +29,44 @@ const maxExits = 10
 // worker is one worker of an assignment, through all of its starts. Its first fields never change, and the rest are
 // guarded by the supervisor's mutex. The messages inside record are replaced, never changed, so they may be shared.
 type worker struct {
-	id      workerID
-	log     *slog.Logger
-	dir     string // its own, under workers/
-	dataDir string
-	logPath string
+	supervisor *supervisor
+	id         workerID
+	log        *slog.Logger
+	dir        string // its own, under workers/
+	dataDir    string
+	logPath    string
 
-	record     *topov1.WorkerRecord
-	assigned   bool
-	successors map[string]uint32 // for its orders
-	run        *run              // nil between starts
-	deaths     int               // in a row
-	startAt    time.Time
-	final      *topov1.WorkerReport // the last report of a worker that has ended
-	changed    chan struct{}        // closed and replaced when its orders, report or streams may have changed
+	record      *topov1.WorkerRecord
+	assigned    bool
+	successors  map[string]uint32 // for its orders
+	run         *run              // nil between starts
+	deaths      int               // in a row
+	startAt     time.Time
+	final       *topov1.WorkerReport // the last report of a worker that has ended
+	changed     chan struct{}        // closed and replaced when its orders, report or streams may have changed
+	nextSave    *diskJob             // queued, and not yet begun
+	diskFailure bool                 // the disk has kept its last start from happening
+	noFiles     bool                 // before its last start, the host had nothing in its topology's durable folder
 }
 
 // run is one start of a worker.
 type run struct {
 	cancel   context.CancelFunc // abandons its preparation, or kills it
 	alive    bool               // it has been started, and is not merely being prepared
+	forking  bool               // it is becoming alive, so it is too late to abandon it
+	adopted  bool
+	spooled  bool // it was adopted, and has the log itself as its output
 	since    time.Time
 	stop     stopOrder
 	killed   bool
-	released bool // it need not stand by
+	hung     *hang // why it was killed, if that was at its start
+	released bool  // it need not stand by
 	streams  int
 	unheard  time.Time            // when its last stream ended; zero before the first, and while there is one
 	reportID uint64               // the latest asked for
 	report   *topov1.WorkerReport // the latest received, without secrets
+
+	attachedAt, reportedAt time.Time // of its first report, and of its latest
 
 	attendants chan attendant // offers the streams on which it waits for questions
 }
@@ -74,13 +84,14 @@ var errDetached = errors.New("the supervisor is stopping")
 func (s *supervisor) newWorker(record *topov1.WorkerRecord) *worker {
 	id := idOf(record.GetSpec())
 	w := &worker{
-		id:       id,
-		log:      s.log.With("topology", id.topology, "epoch", id.epoch, "worker", id.index),
-		dir:      filepath.Join(s.dir, "workers", id.String()),
-		dataDir:  s.dataDir(id.topology),
-		record:   record,
-		assigned: true,
-		changed:  make(chan struct{}),
+		supervisor: s,
+		id:         id,
+		log:        s.queuedLog().With("topology", id.topology, "epoch", id.epoch, "worker", id.index),
+		dir:        filepath.Join(s.dir, "workers", id.String()),
+		dataDir:    s.dataDir(id.topology),
+		record:     record,
+		assigned:   true,
+		changed:    make(chan struct{}),
 	}
 	if s.cfg.Work == nil {
 		w.logPath = filepath.Join(s.dir, "logs", id.topology, fmt.Sprintf("worker-%d.log", id.index))
@@ -100,8 +111,16 @@ func (w *worker) condition() condition {
 	}
 	if r := w.run; r != nil {
 		c.running, c.stop, c.killed, c.released, c.unheard = true, r.stop, r.killed, r.released, r.unheard
+		c.hungAt = w.expectedHang().at
+		if w.supervisor.deaf { // its silence is the supervisor's fault
+			c.unheard, c.hungAt = time.Time{}, time.Time{}
+		}
 	}
 	return c
+}
+
+func (w *worker) expectedHang() hang {
+	return w.run.expectedHang(startLimit(w.record.GetStartTimeouts()))
 }
 
 func (w *worker) notify() {
@@ -139,7 +158,11 @@ func (s *supervisor) launch(ctx context.Context, w *worker) exit {
 	s.mu.Lock()
 	p := w.record.GetSpec().GetProgram()
 	s.mu.Unlock()
-	if err := os.MkdirAll(w.dataDir, 0o750); err != nil {
+	err := s.onDisk(ctx, w, func() error {
+		s.checkForFiles(w)
+		return os.MkdirAll(w.dataDir, 0o750)
+	})
+	if err != nil {
 		return notStarted(err)
 	}
 	if s.cfg.Work == nil {
@@ -147,7 +170,7 @@ func (s *supervisor) launch(ctx context.Context, w *worker) exit {
 	}
 
 	var ticket string
-	err := s.begin(ctx, w, func(t string) (int, error) {
+	err = s.begin(ctx, w, func(t string) (int, error) {
 		ticket = t
 		return os.Getpid(), nil
 	})
@@ -158,30 +181,48 @@ func (s *supervisor) launch(ctx context.Context, w *worker) exit {
 	return exit{status: "returned", err: s.cfg.Work(ctx, job)}
 }
 
-func notStarted(err error) exit { return exit{status: "could not start", err: err} }
+// The statuses of exits that are not a process's own.
+const (
+	statusNotStarted = "could not start"
+	statusHung       = "hung at its start"
+)
+
+func notStarted(err error) exit { return exit{status: statusNotStarted, err: err} }
 
 // begin calls start with a new ticket, unless the run has been stopped. The ticket's token is on disk before the
 // worker exists, so no crash of the supervisor leaves a worker that the next one does not know.
 func (s *supervisor) begin(ctx context.Context, w *worker, start func(ticket string) (pid int, err error)) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	w.record.Token = rand.Text()
 	ticket, err := proto.Marshal(&topov1.Ticket{
 		Target: s.target, Token: w.record.GetToken(), LastEndedItself: endedItself(w.record.GetLastExit()),
 	})
-	if err := errors.Join(err, w.save()); err != nil {
+	saving := w.saveOrWarn()
+	s.mu.Unlock()
+	if err := errors.Join(err, saving.wait(ctx)); err != nil {
 		return err
 	}
-	pid, err := start(base64.StdEncoding.EncodeToString(ticket))
+
+	s.mu.Lock()
+	err = ctx.Err()
+	w.run.forking = err == nil
+	s.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	w.run.alive, w.run.since, w.record.Pid = true, time.Now(), int64(pid)
+	pid, err := start(base64.StdEncoding.EncodeToString(ticket))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w.run.forking = false
+	if err != nil {
+		return err
+	}
+	w.run.alive, w.run.since, w.record.Pid, w.diskFailure = true, time.Now(), int64(pid), false
 	w.saveOrWarn()
 	w.log.Info("started the worker", "pid", pid)
+	wait.Wake(s.reconcile) // for the time that it has to attach
+	wait.Wake(s.publish)
 	return nil
 }
 
@@ -218,7 +259,11 @@ func (s *supervisor) settle(w *worker, e exit) {
 			ran = time.Since(r.since)
 			w.record.Restarts++
 		}
-		if r.killed {
+		if r.hung != nil {
+			w.record.StartTimeouts++
+			e.status, cause, e.output = statusHung, r.hung.cause, strings.TrimSpace(r.hung.stack+"\n\n"+e.output)
+			ran = 0 // which was no stable run, however long
+		} else if r.killed {
 			cause = "it had stopped answering its supervisor, which killed it"
 		}
 		if w.record.Displaced = r.report.GetDisplaced(); w.record.GetDisplaced() {
@@ -228,6 +273,7 @@ func (s *supervisor) settle(w *worker, e exit) {
 		w.startAt = time.Now().Add(delay)
 		w.noteExit(&topov1.WorkerExit{
 			Time: timestamppb.Now(), Status: e.status, Error: cause, Output: s.secrets.hide(e.output),
+			StartTimeout: r.hung != nil,
 		})
 		w.log.Warn("the worker is down", "status", e.status, "error", cause, "restart_in", delay)
 	}

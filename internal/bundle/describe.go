@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,7 +46,8 @@ func (b *Bundle) describe(ctx context.Context, timeout time.Duration) (*topov1.G
 
 	failure := func(format string, args ...any) error {
 		what := fmt.Sprintf(format, args...)
-		if output := program.LastOutput(out.Name(), 0); output != "" {
+		printed := io.NewSectionReader(out, 0, math.MaxInt64)
+		if output := program.LastOutput(printed, func(line string) string { return line }); output != "" {
 			return fmt.Errorf("%s; it printed:\n%s", what, output)
 		}
 		return errors.New(what)

@@ -58,7 +58,8 @@ func (c *Client) Submit(ctx context.Context, s Submission) (*topov1.TopologyStat
 		}
 		running := len(st.GetWorkers()) > 0
 		for _, w := range st.GetWorkers() {
-			if w.GetLastExit() != nil && (failed == nil || earlier(w, failed)) {
+			// A worker that was too slow to start has longer the next time.
+			if w.GetLastExit() != nil && !w.GetLastExit().GetStartTimeout() && (failed == nil || earlier(w, failed)) {
 				failed = w
 			}
 			running = running && isUp(w)

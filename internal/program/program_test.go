@@ -67,24 +67,27 @@ func TestClearKeepsWhatTheWorkerWrote(t *testing.T) {
 
 func TestLastOutput(t *testing.T) {
 	var many strings.Builder
-	for i := range 500 {
+	for i := range 2000 {
 		fmt.Fprintln(&many, "line", i)
 	}
-	for _, c := range []struct {
-		log         string
-		from        int64
-		has, hasNot string
-	}{
-		{many.String(), 0, "line 499", "line 400"},
-		{"old run\nnew \xff run\n", 8, "new \uFFFD run", "old"},
-		{"rotated\n", 1000, "rotated", "\n"},
-		{"panic: boom\n" + many.String(), 0, "panic: boom", "line 499"},
+	idle := strings.Repeat("goroutine 7 [select]:\nnet.idle()\n\t/src/idle.go:1 +0x1\n\n", 20000)
+	crash := "panic: boom\n\ngoroutine 9 [running]:\nmain.work()\n\t/src/work.go:1 +0x1\n\n" + idle
+	hang := "SIGQUIT: quit\nPC=0x1 m=0 sigcode=0\n\n" + idle + "goroutine 8 gp=0xc0 m=nil [chan receive]:\n" +
+		"runtime.gopark()\n\t/go/proc.go:1 +0x1 fp=0x1 sp=0x2 pc=0x3\nmain.connect()\n\t/src/db.go:5 +0x1 fp=0x1 sp=0x2 pc=0x3\n\nrax    0xca\n"
+	for _, c := range []struct{ log, has, hasNot string }{
+		{many.String(), "line 1999", "line 1900"},
+		{"new \xff run", "new \uFFFD run", "\n"},
+		{many.String() + crash, "line 1999\npanic: boom", "line 1900"},
+		{strings.Replace(crash, "boom", "old", 1) + crash + "a child's last line\n", "panic: boom", "old"},
+		{crash + "error: its own cause\n", "its own cause", "line"},
+		{crash + many.String(), "line 1999", "boom"},
+		{"panic: only a word\n" + many.String(), "line 1999", "word"},
+		{"runtime: out of memory\nfatal error: oom\n\nruntime stack:\n" + idle, "out of memory\nfatal error: oom", "line"},
+		{hang, "goroutine 8 [chan receive]:\nmain.connect()\n\t/src/db.go:5 +0x1", "idle"},
+		{strings.Repeat("x", shownLineSize-3) + "hunter2" + strings.Repeat("y", 1<<20) + "\nend", "x[se…\nend", "hun"},
 	} {
-		path := filepath.Join(t.TempDir(), "log")
-		if err := os.WriteFile(path, []byte(c.log), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if got := LastOutput(path, c.from); !strings.Contains(got, c.has) || strings.Contains(got, c.hasNot) {
+		got := LastOutput(strings.NewReader(c.log), strings.NewReplacer("hunter2", "[secret]").Replace)
+		if !strings.Contains(got, c.has) || strings.Contains(got, c.hasNot) || len(got) > screenBytes {
 			t.Errorf("got %q, want %q and not %q", got, c.has, c.hasNot)
 		}
 	}

@@ -1,0 +1,88 @@
+package workerlog
+
+// The logger is the supervisor's own executable, run under another name. The pipe has a name, so that a later supervisor
+// can start a logger in place of one that was killed. The worker has it open for reading too, so that it gets no SIGPIPE
+// meanwhile, and what it prints waits in the pipe.
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+)
+
+// loggerName is the name under which the executable is a logger.
+const loggerName = "topo-logger"
+
+// A supervisor may be embedded in any program, whose main knows nothing of loggers.
+func init() {
+	if len(os.Args) != 2 || os.Args[0] != loggerName {
+		return
+	}
+	// A signal to everything on the host must not end it before the worker's last lines.
+	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
+	w := writer{path: os.Args[1], limit: MaxBytes}
+	if w.copyLines(os.Stdin) != nil {
+		syscall.Exit(1)
+	}
+	syscall.Exit(0) // os.Exit would linger under the race detector
+}
+
+// MakePipe makes a named pipe at path, in place of any that an earlier process may still have open.
+func MakePipe(path string) error {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		return &fs.PathError{Op: "mkfifo", Path: path, Err: err}
+	}
+	return nil
+}
+
+// OpenPipe returns the end of the pipe to which a worker prints.
+func OpenPipe(path string) (*os.File, error) {
+	f, err := openBlocking(path, syscall.O_RDWR)
+	if err == nil {
+		enlargePipe(f)
+	}
+	return f, err
+}
+
+// openBlocking does not wait for the pipe's other end. Unlike os.OpenFile, it returns a file that blocks, as processes
+// expect of their standard ones.
+func openBlocking(path string, mode int) (*os.File, error) {
+	fd, err := syscall.Open(path, mode|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	if err := syscall.SetNonblock(fd, false); err != nil {
+		return nil, errors.Join(err, syscall.Close(fd))
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+// StartLogger starts a process that copies the pipe to the log, and ends when the pipe has no writer left. It inherits
+// lock, by which any supervisor can tell whether it still runs.
+func StartLogger(pipe, log string, lock *os.File) error {
+	self, err := executable()
+	if err != nil {
+		return err
+	}
+	in, err := openBlocking(pipe, syscall.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	cmd := &exec.Cmd{
+		Path: self, Args: []string{loggerName, log}, Dir: "/", Env: append(os.Environ(), "GOMAXPROCS=1"),
+		Stdin: in, ExtraFiles: []*os.File{lock}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("start the logger: %w", err)
+	}
+	go func() { _ = cmd.Wait() }() // it outlasts the supervisor, so that an embedding program is left no zombie
+	return nil
+}

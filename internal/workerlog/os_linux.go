@@ -1,0 +1,20 @@
+package workerlog
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// executable names this program even when an upgrade has replaced its file.
+func executable() (string, error) { return "/proc/self/exe", nil }
+
+// enlargePipe lets a burst of output wait for a busy disk without stopping the worker.
+func enlargePipe(f *os.File) {
+	_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, bufferBytes) // past the user's allowance, it keeps its size
+}
+
+// punch frees the start of a file, which then reads as zeros.
+func punch(f *os.File, size int64) error {
+	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, size)
+}

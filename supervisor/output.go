@@ -1,0 +1,115 @@
+package supervisor
+
+// A worker prints down a named pipe in its folder, to a logger process that writes and rotates its log. Package workerlog
+// says why.
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/topo/topo/internal/program"
+	"github.com/topo/topo/internal/workerlog"
+)
+
+const (
+	// logCheckEvery is how soon a logger that was killed is replaced.
+	logCheckEvery = 250 * time.Millisecond
+	// loggerWait is how long a logger has to finish after its worker. A child that left the worker's group can keep it going.
+	loggerWait = 2 * time.Second
+	// outputWait is how long a restart waits to read what the dead worker printed.
+	outputWait = 5 * time.Second
+)
+
+func (w *worker) pipePath() string       { return filepath.Join(w.dir, "output") }
+func (w *worker) loggerLockPath() string { return filepath.Join(w.dir, "logger") }
+
+// prepareOutput makes a new pipe, and leaves the old one to the logger that may still be reading it.
+func (w *worker) prepareOutput() error {
+	w.supervisor.sweepingLogs.RLock() // a sweep that began before w was assigned may be about to delete its log
+	defer w.supervisor.sweepingLogs.RUnlock()
+	return errors.Join(os.RemoveAll(w.loggerLockPath()), workerlog.MakePipe(w.pipePath()))
+}
+
+// startLogger starts w's logger, unless it has one.
+func (w *worker) startLogger() error {
+	lock, err := takeLock(w.loggerLockPath())
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Close() // the logger's copy keeps it locked
+	return workerlog.StartLogger(w.pipePath(), w.logPath, lock)
+}
+
+// printsToLog reports whether an adopted worker was started without a pipe.
+func (w *worker) printsToLog() bool {
+	_, err := os.Lstat(w.pipePath())
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// tendLog keeps a running worker's output flowing into its log, on a goroutine of its own, so that a slow disk delays no
+// kill. The function that it returns ends that, and waits for it unless the disk hangs.
+func (w *worker) tendLog(tend func() error) (stop func()) {
+	stopped, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		for failing := false; ; {
+			select {
+			case <-time.After(logCheckEvery):
+			case <-stopped:
+				return
+			}
+			err := tend()
+			if err != nil && !failing {
+				w.log.Warn("cannot keep the worker's log; will keep trying", "error", err)
+			}
+			failing = err != nil
+		}
+	}()
+	return func() {
+		close(stopped)
+		within(loggerWait, func() struct{} { return <-done })
+	}
+}
+
+// awaitLogger returns when the logger of a worker that has ended has written its last lines.
+func (w *worker) awaitLogger() {
+	for giveUp := time.Now().Add(loggerWait); isLocked(w.loggerLockPath()) && time.Now().Before(giveUp); {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func (w *worker) moveSpooled() error { return workerlog.MoveSpooled(w.logPath) }
+
+// finishSpool moves the last lines of a worker that had no pipe, and removes the spool unless another prints to it.
+func (w *worker) finishSpool() {
+	s, shared := w.supervisor, false
+	s.mu.Lock()
+	w.run.spooled = false
+	for _, other := range s.workers {
+		shared = shared || other.logPath == w.logPath && other.run != nil && other.run.spooled
+	}
+	s.mu.Unlock()
+	within(outputWait, func() error {
+		if _, err := os.Stat(workerlog.SpoolOf(w.logPath)); err != nil { // all of its lines are in the log still
+			return err
+		}
+		if err := w.moveSpooled(); err != nil || shared {
+			return err
+		}
+		return os.Remove(workerlog.SpoolOf(w.logPath)) // failing that, it is collected with the log
+	})
+}
+
+// lastOutput returns, without secrets, the end of what w's log has from the mark on.
+func (w *worker) lastOutput(from workerlog.Mark) (text string) {
+	workerlog.ReadSince(w.logPath, from, func(r io.Reader) { text = program.LastOutput(r, w.supervisor.secrets.hide) })
+	return text
+}
