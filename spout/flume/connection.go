@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"time"
@@ -44,7 +45,7 @@ func (c *connection) open() (peekConn, error) {
 	if c.in.TLS != nil {
 		secure := tls.Server(conn, c.in.TLS)
 		if err := secure.HandshakeContext(c.closing); err != nil {
-			return conn, err
+			return conn, fmt.Errorf("%w%s", err, intake.HandshakeAdvice(err.Error()))
 		}
 		c.readFor(0)
 		return newPeekConn(secure).inflated()

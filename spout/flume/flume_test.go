@@ -2,6 +2,7 @@ package flume
 
 import (
 	"bytes"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -146,6 +147,21 @@ func TestOtherProtocolsAreNamed(t *testing.T) {
 		if _, err := (&connection{Conn: recorded([]byte(start)), in: plainIntake}).open(); err == nil ||
 			!strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v", start, err)
+		}
+	}
+}
+
+func TestAnAgentWithOldTLSIsToldWhatToDo(t *testing.T) {
+	for _, version := range []uint16{tls.VersionTLS10, tls.VersionTLS11} {
+		here, there := net.Pipe()
+		go func() {
+			defer there.Close()
+			_ = tls.Client(there, &tls.Config{ServerName: "topo", MinVersion: version, MaxVersion: version}).Handshake()
+		}()
+		in := &intake.Intake[Message]{Gate: &intake.Gate{Config: listen.Config{TLS: &tls.Config{}}}}
+		_, err := (&connection{Conn: here, in: in, closing: t.Context()}).open()
+		if here.Close(); err == nil || !strings.Contains(err.Error(), "Java 8") {
+			t.Errorf("%s: %v", tls.VersionName(version), err)
 		}
 	}
 }

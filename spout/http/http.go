@@ -156,7 +156,7 @@ type serverLog struct{ gate *intake.Gate }
 
 func (l serverLog) Write(line []byte) (int, error) {
 	if text := strings.TrimSpace(string(line)); !strings.HasSuffix(text, ": EOF") { // as a load balancer's probe gives
-		l.gate.Warn(text)
+		l.gate.Warn(text + intake.HandshakeAdvice(text))
 	}
 	return len(line), nil
 }
