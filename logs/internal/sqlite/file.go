@@ -45,12 +45,16 @@ type openFiles struct {
 	infos  map[string]fs.FileInfo // by the names that they had
 }
 
-func statFiles(path string) (f openFiles, err error) {
+func statFiles(path, journal string) (f openFiles, err error) {
 	if f.target, err = filepath.EvalSymlinks(path); err != nil {
 		return f, err
 	}
 	f.infos = map[string]fs.FileInfo{}
-	for _, name := range []string{path, f.target + walSuffix, f.target + shmSuffix} {
+	names := []string{path}
+	if journal == writeAhead {
+		names = append(names, f.target+walSuffix, f.target+shmSuffix)
+	}
+	for _, name := range names {
 		if f.infos[name], err = os.Stat(name); err != nil {
 			return openFiles{}, err
 		}

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -78,10 +79,7 @@ func (s *Store) Replace(ctx context.Context, written, deleted []layout.Row) erro
 		}
 		return nil
 	})
-	if err != nil {
-		return s.wrap(err)
-	}
-	return s.CheckInPlace()
+	return cmp.Or(s.CheckInPlace(), s.wrap(err)) // with a rollback journal, a move is what makes the write fail
 }
 
 // insert gives a row that is written again the claims of both writes.

@@ -1,6 +1,7 @@
 // Package sqlite keeps the log pipeline's tables and rows in one SQLite file.
 //
-// The file is in write-ahead mode, so other processes can read it while it is written.
+// The file is in write-ahead mode, so other processes can read it while it is written. On a network file
+// system it has a rollback journal instead.
 package sqlite
 
 import (
@@ -41,14 +42,25 @@ func Open(ctx context.Context, path string, owner Owner) (*Store, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("nothing has been written to the SQLite file %s yet: %w", path, fs.ErrNotExist)
 	}
+	if err := mountOf(path).checkReadable(path); err != nil {
+		return nil, err
+	}
 	return open(ctx, path, owner, "mode=ro")
 }
 
 // Create opens a file for writing and reading. It makes the file and its folder if need be, for their owner alone.
 func Create(ctx context.Context, path string, owner Owner) (*Store, error) {
+	return createOn(ctx, path, owner, mountOf)
+}
+
+func createOn(ctx context.Context, path string, owner Owner, mountOf func(path string) mount) (*Store, error) {
 	naming.Lock()
 	defer naming.Unlock()
 	if err := makePrivate(path); err != nil {
+		return nil, err
+	}
+	journal, err := mountOf(path).journalMode(path)
+	if err != nil {
 		return nil, err
 	}
 	// A write is acked when it returns, so each commit is synced.
@@ -58,14 +70,14 @@ func Create(ctx context.Context, path string, owner Owner) (*Store, error) {
 		return nil, err
 	}
 	s.db.SetMaxOpenConns(1)
-	if err := s.prepare(ctx); err != nil {
+	if err := s.prepare(ctx, journal); err != nil {
 		return nil, errors.Join(s.wrap(err), s.Close())
 	}
 	return s, nil
 }
 
-func (s *Store) prepare(ctx context.Context) error {
-	if _, err := s.db.ExecContext(ctx, "PRAGMA journal_mode = wal"); err != nil {
+func (s *Store) prepare(ctx context.Context, journal string) error {
+	if _, err := s.db.ExecContext(ctx, "PRAGMA journal_mode = "+journal); err != nil {
 		return err
 	}
 	err := s.transact(ctx, func(tx *sql.Tx) error {
@@ -78,7 +90,7 @@ func (s *Store) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.files, err = statFiles(s.path)
+	s.files, err = statFiles(s.path, journal)
 	return err
 }
 
