@@ -3,6 +3,11 @@
 
 .PHONY: help test vet lint test-services test-long sim sim-planted chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
 
+.DEFAULT_GOAL := help
+
+# No test may ask the metadata service of the machine that it runs on for credentials.
+test test-services test-long chaos: export AWS_EC2_METADATA_DISABLED := true
+
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 

@@ -58,6 +58,7 @@ func (s *supervisor) Attach(stream topov1.WorkerControl_AttachServer) error {
 			return err
 		}
 		s.secrets.hideIn(report)
+		s.env.explainIn(w.id.topology, report)
 		s.take(w, r, report)
 	}
 }

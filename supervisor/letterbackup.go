@@ -10,12 +10,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/objects"
 	"github.com/topo/topo/internal/state"
 )
 
@@ -31,20 +29,11 @@ func (s *supervisor) backupOf(topology string) (*deadletter.Backup, error) {
 	if err != nil || url == "" {
 		return nil, err
 	}
-	env := s.secrets.latest()
-	if snap, _ := s.mirror.Latest(); snap != nil {
-		env = slices.Concat(snap.Topologies[topology].GetProgram().GetEnv(), env)
+	store, err := s.storeOf(topology, url)
+	if err != nil {
+		return nil, err
 	}
-	env = slices.DeleteFunc(slices.Clone(env), func(v string) bool { return !strings.HasPrefix(v, "AWS_") })
-	key := fmt.Sprintf("%q %q", url, env)
-	store, open := s.stores.Load(key) // so that the calls share its connections
-	if !open {
-		if store, err = objects.OpenAs(url, env); err != nil {
-			return nil, err
-		}
-		s.stores.Store(key, store)
-	}
-	return deadletter.NewBackup(dir, s.host.GetId(), store.(objects.Store), topology), nil
+	return deadletter.NewBackup(dir, s.host.GetId(), store, topology), nil
 }
 
 // withBackup calls change, which moves a topology's letters, with the rights of its user. Before that the folder learns

@@ -45,7 +45,7 @@ func (w *worker) startLogger() error {
 		return err
 	}
 	defer lock.Close() // the logger's copy keeps it locked
-	return workerlog.StartLogger(w.pipePath(), w.logPath, lock)
+	return workerlog.StartLogger(w.pipePath(), w.logPath, lock, hostEnv()...)
 }
 
 // printsToLog reports whether an adopted worker was started without a pipe.

@@ -96,7 +96,7 @@ func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Prog
 	if err := s.fetch(ctx, p); err != nil {
 		return nil, workerlog.Mark{}, err
 	}
-	secrets, err := s.secrets.load(s.cfg.EnvFile)
+	env, err := s.workerEnv(w.id.topology, p)
 	if err != nil {
 		return nil, workerlog.Mark{}, err
 	}
@@ -108,8 +108,7 @@ func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Prog
 	var logStart workerlog.Mark
 	err = s.begin(ctx, w, func(ticket string) (pid int, err error) {
 		logStart = workerlog.End(w.logPath)
-		env := slices.Concat(user.env(), secrets, p.GetEnv(), []string{program.WorkerVar + "=" + ticket})
-		if cmd, err = w.spawn(p, user, env); err != nil {
+		if cmd, err = w.spawn(p, user, slices.Concat(env, []string{program.WorkerVar + "=" + ticket})); err != nil {
 			return 0, err
 		}
 		return cmd.Process.Pid, nil

@@ -1,135 +1,182 @@
 package supervisor
 
 import (
+	"bytes"
+	"encoding/base64"
 	"encoding/json"
-	"fmt"
-	"io"
-	"os"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
-	"github.com/topo/topo/internal/program"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-const (
-	maxEnvFileBytes = 1 << 20
-	// minSecretBytes spares values such as "1" and "true", whose hiding would garble every message.
-	minSecretBytes = 5
-)
+// minSecretBytes spares values such as "1" and "true", whose hiding would garble every message.
+const minSecretBytes = 5
 
-// secrets reads the env file, and hides its values in whatever the supervisor passes on from a worker: a library's
-// error may well quote a password. It is safe for concurrent use.
+// secrets hides values in whatever the supervisor passes on from a worker: a library's error may well quote a password.
+// It forgets none, since older workers and their logs still have the older ones. It is safe for concurrent use.
 type secrets struct {
-	mu     sync.Mutex
-	values []string // from every reading, since older workers still have the older ones; longest first
-	env    []string // of the last reading
+	mu    sync.RWMutex
+	known map[string]bool     // the values that have been added
+	forms map[string][]string // what to look for, by its first minSecretBytes
 }
 
-// load returns the variables in the file at path, as NAME=VALUE, or none if path is empty.
-func (s *secrets) load(path string) ([]string, error) {
-	if path == "" {
-		return nil, nil
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("read the --env-file: %w", err)
-	}
-	defer f.Close()
-	env, err := parseEnv(f)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-
+// add makes a value secret.
+func (s *secrets) add(value string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.env = env
-	for _, v := range env {
-		_, value, _ := strings.Cut(v, "=")
-		for _, form := range formsOf(value) {
-			if len(value) >= minSecretBytes && !slices.Contains(s.values, form) {
-				s.values = append(s.values, form)
-			}
+	if s.known == nil {
+		s.known, s.forms = map[string]bool{}, map[string][]string{}
+	}
+	if s.known[value] {
+		return
+	}
+	s.known[value] = true
+	var forms []string
+	for _, part := range partsOf(value) {
+		if len(part) >= minSecretBytes {
+			forms = append(forms, formsOf(part)...)
 		}
 	}
-	slices.SortFunc(s.values, func(a, b string) int { return len(b) - len(a) })
-	return env, nil
+	slices.Sort(forms)
+	for _, form := range slices.Compact(forms) {
+		if len(form) >= minSecretBytes {
+			s.forms[form[:minSecretBytes]] = append(s.forms[form[:minSecretBytes]], form)
+		}
+	}
 }
 
-// latest returns the variables of the last load, which the caller must not change.
-func (s *secrets) latest() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.env
+// partsOf returns value, and the parts that may be shown without the rest: a URL's password, and each line of a key.
+func partsOf(value string) []string {
+	parts := []string{value}
+	if u, err := url.Parse(value); err == nil {
+		password, _ := u.User.Password()
+		parts = append(parts, password)
+	}
+	for line := range strings.Lines(value) {
+		parts = append(parts, strings.TrimSpace(line))
+	}
+	return parts
 }
 
-// formsOf returns value as it is, and as it stands between quotes in a log's line, an error or a tapped tuple.
+// formsOf returns value as it is, as it stands between quotes in Go and in JSON, as unescape leaves it, and in base64.
 func formsOf(value string) []string {
-	quoted := strconv.Quote(value)
-	inJSON, _ := json.Marshal(value) // a string always can be
-	return []string{value, quoted[1 : len(quoted)-1], string(inJSON[1 : len(inJSON)-1])}
+	var plainJSON bytes.Buffer
+	encoder := json.NewEncoder(&plainJSON)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // a string always can be
+	inJSON, _ := json.Marshal(value)
+	forms := []string{value}
+	for _, quoted := range []string{strconv.Quote(value), string(inJSON), strings.TrimSpace(plainJSON.String())} {
+		forms = append(forms, quoted[1:len(quoted)-1])
+	}
+	// The value may follow other text, as in the "user:password" of basic authentication, and so start at any of three
+	// places in a group of base64. The characters that it shares with its neighbours are left out.
+	for shift := range 3 {
+		data := append(make([]byte, shift), value...)
+		first, last := (8*shift+5)/6, 8*len(data)/6
+		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			text := encoding.EncodeToString(data)
+			forms = append(forms, text[first:last], text[first:], strings.TrimRight(text[first:], "="))
+		}
+	}
+	for _, form := range slices.Clone(forms) {
+		forms = append(forms, strings.ReplaceAll(form, "+", " "))
+	}
+	return forms
 }
 
-// parseEnv reads lines of NAME=VALUE. It allows a byte-order mark, CRLF, blank lines, lines that start with #, a
-// leading "export", spaces around the = and quotes around the value. Nothing is expanded or unescaped. Its errors
-// give a line's number and never its text.
-func parseEnv(r io.Reader) ([]string, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxEnvFileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxEnvFileBytes {
-		return nil, fmt.Errorf("a file of variables may be at most %d bytes", maxEnvFileBytes)
-	}
-	var env []string
-	for i, line := range strings.Split(string(data), "\n") {
-		line = strings.TrimSpace(line)
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		if name, value, ok := strings.Cut(strings.TrimPrefix(line, "export "), "="); ok {
-			if value = strings.TrimSpace(value); strings.IndexAny(value, `"'`) == 0 {
-				if len(value) < 2 || value[len(value)-1] != value[0] {
-					return nil, fmt.Errorf("line %d: a quoted value must end with the same quote, at the line's end", i+1)
-				}
-				value = value[1 : len(value)-1]
+// unescape undoes a URL's escapes, whichever characters the writer chose to escape. A + may stand for itself or for a
+// space, so both become spaces. offsets has the place in text of each byte of the result, and then text's end.
+func unescape(text string) (plain string, offsets []int) {
+	out := make([]byte, 0, len(text))
+	offsets = make([]int, 0, len(text)+1)
+	for i := 0; i < len(text); i++ {
+		b := text[i]
+		offsets = append(offsets, i)
+		if b == '%' && i+2 < len(text) {
+			if n, err := strconv.ParseUint(text[i+1:i+3], 16, 8); err == nil {
+				b, i = byte(n), i+2
 			}
-			line = strings.TrimSpace(name) + "=" + value
 		}
-		if err := program.CheckEnv([]string{line}); err != nil {
-			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		if b == '+' {
+			b = ' '
 		}
-		env = append(env, line)
+		out = append(out, b)
 	}
-	return env, nil
+	return string(out), append(offsets, len(text))
+}
+
+// span is the bytes of a text from start up to end.
+type span struct{ start, end int }
+
+// find returns where text has secrets. They may overlap.
+func (s *secrets) find(text string) (found []span) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for i := 0; i+minSecretBytes <= len(text) && len(s.forms) > 0; i++ {
+		for _, form := range s.forms[text[i:i+minSecretBytes]] {
+			if strings.HasPrefix(text[i:], form) {
+				found = append(found, span{i, i + len(form)})
+			}
+		}
+	}
+	return found
 }
 
 // hide returns text as valid UTF-8, without any secret.
 func (s *secrets) hide(text string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, value := range s.values {
-		text = strings.ReplaceAll(text, value, "[secret]")
+	found := s.find(text)
+	if strings.ContainsAny(text, "%+") {
+		plain, offsets := unescape(text)
+		for _, f := range s.find(plain) {
+			found = append(found, span{offsets[f.start], offsets[f.end]})
+		}
 	}
-	return strings.ToValidUTF8(text, "\uFFFD")
+	slices.SortFunc(found, func(a, b span) int { return a.start - b.start })
+	var out strings.Builder
+	done := 0
+	for _, f := range found {
+		if f.start >= done {
+			out.WriteString(text[done:f.start] + "[secret]")
+		}
+		done = max(done, f.end)
+	}
+	return strings.ToValidUTF8(out.String()+text[done:], "\uFFFD")
 }
 
 // hideIn hides secrets in all the free text of a report.
 func (s *secrets) hideIn(report *topov1.WorkerReport) {
-	hideAll := func(problems []*topov1.Problem) {
-		for _, p := range problems {
-			p.Subject, p.Error = s.hide(p.GetSubject()), s.hide(p.GetError())
-		}
+	for _, p := range problemsIn(report) {
+		p.Subject = s.hide(p.GetSubject())
 	}
-	report.Error = s.hide(report.GetError())
-	hideAll(report.GetProblems())
+	for _, text := range errorsIn(report) {
+		*text = s.hide(*text)
+	}
+}
+
+func problemsIn(report *topov1.WorkerReport) []*topov1.Problem {
+	problems := slices.Clone(report.GetProblems())
 	for _, task := range report.GetTasks() {
-		task.LastError = s.hide(task.GetLastError())
-		hideAll(task.GetProblems())
+		problems = append(problems, task.GetProblems()...)
 	}
+	return problems
+}
+
+// errorsIn returns the fields of a report that hold an error's text.
+func errorsIn(report *topov1.WorkerReport) []*string {
+	texts := []*string{&report.Error}
+	for _, p := range problemsIn(report) {
+		texts = append(texts, &p.Error)
+	}
+	for _, task := range report.GetTasks() {
+		texts = append(texts, &task.LastError)
+	}
+	for _, restore := range report.GetCheckpoints().GetLastRestores() {
+		texts = append(texts, &restore.Error)
+	}
+	return texts
 }

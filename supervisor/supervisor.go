@@ -80,9 +80,16 @@ type Config struct {
 	// WorkerUsers gives, by topology, the name or number of the user that its worker processes run as. The entry for ""
 	// is for all other topologies. It needs Linux, and a supervisor that runs as root.
 	WorkerUsers map[string]string
-	// EnvFile names a file of NAME=VALUE lines, read at each start of a worker process and added to its environment.
-	// The values are treated as secrets.
+	// EnvDir names a folder in which TOPOLOGY.env, if there is one, has NAME=VALUE lines for that topology alone. The file
+	// is read at each start of a worker process and added to its environment. The values are treated as secrets.
+	EnvDir string
+	// EnvFiles names more such files, by topology. Those for "" are for every topology.
+	EnvFiles map[string][]string
+	// EnvFile names one such file for every topology.
 	EnvFile string
+	// PassEnv gives, by topology, the names of this process's variables that its worker processes inherit. Those for "" are
+	// for every topology, and a name may end in *. Otherwise workers inherit only the host's settings, such as PATH and TZ.
+	PassEnv map[string][]string
 	// Checkpoints is the store of the topologies that name none themselves, for their state and a copy of their dead
 	// letters: s3://BUCKET/PREFIX, or the absolute path of a folder that all hosts share. Every supervisor of a cluster
 	// needs the same.
@@ -135,7 +142,8 @@ type supervisor struct {
 	blobs    *blob.Store
 	depot    *depot.Depot // fetches and collects the blobs
 	secrets  secrets
-	stores   sync.Map // the checkpoint stores that have been opened for dead letters
+	env      *environment
+	stores   sync.Map // by topology, the letterStore that was opened last
 
 	monitor *disk.Monitor
 	logs    logQueue
@@ -187,10 +195,10 @@ func (s *supervisor) queuedLog() *slog.Logger {
 }
 
 // Run is a supervisor until ctx ends, and then returns nil. It waits for an etcd that is away, and meanwhile keeps up
-// the workers that it had.
+// the workers that it had. If those are processes, it closes this process's environment and memory to others of its user.
 func Run(ctx context.Context, cfg Config) error {
 	s := newSupervisor(cfg)
-	if _, err := s.secrets.load(cfg.EnvFile); err != nil {
+	if err := s.setUpEnvironment(); err != nil {
 		return err
 	}
 	if err := objects.CheckShared(cfg.Checkpoints); cfg.Checkpoints != "" && err != nil {
@@ -241,6 +249,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := s.findUsers(); err != nil {
 		return err
 	}
+	s.logWithheld()
 	if err := s.openDepot(); err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (s *supervisor) findUsers() error {
 	switch {
 	case len(wanted) == 0:
 		if s.creds != nil && s.cfg.Work == nil {
-			s.log.Warn("workers run as this supervisor's user, and so can read its keys: give --worker-user")
+			s.log.Warn("workers run as this supervisor's user, and so can read its keys and each other's secrets: give --worker-user")
 		}
 		return nil
 	case s.cfg.Work != nil:
@@ -184,7 +184,8 @@ func (a *account) admit(w *worker, p *topov1.Program) error {
 			modes[filepath.Join(w.workDir(), dir)] = fs.ModeSticky | 0o770
 		}
 	}
-	err := errors.Join(os.Chmod(filepath.Dir(w.dir), passable), os.Chmod(w.binaryPath(), 0o555))
+	// Linux hides the environment of a process whose user cannot read its binary, and does so from its first instant.
+	err := errors.Join(os.Chmod(filepath.Dir(w.dir), passable), os.Chmod(w.binaryPath(), 0o511))
 	for file, mode := range modes {
 		err = errors.Join(err, os.Lchown(file, -1, a.gid), os.Chmod(file, mode))
 	}

@@ -271,9 +271,9 @@ func (s *supervisor) settle(w *worker, e exit) {
 		}
 		w.deaths, delay = afterDeath(w.deaths, ran)
 		w.startAt = time.Now().Add(delay)
+		output := s.env.explain(w.id.topology, s.secrets.hide(e.output), "\n")
 		w.noteExit(&topov1.WorkerExit{
-			Time: timestamppb.Now(), Status: e.status, Error: cause, Output: s.secrets.hide(e.output),
-			StartTimeout: r.hung != nil,
+			Time: timestamppb.Now(), Status: e.status, Error: cause, Output: output, StartTimeout: r.hung != nil,
 		})
 		w.log.Warn("the worker is down", "status", e.status, "error", cause, "restart_in", delay)
 	}

@@ -30,6 +30,9 @@ func offline(t *testing.T, cfg Config) *supervisor {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := newSupervisor(cfg)
+	if err := s.setUpEnvironment(); err != nil {
+		t.Fatal(err)
+	}
 	s.dir, s.host, s.mirror = t.TempDir(), &topov1.Host{Id: "h"}, state.NewMirror(nil)
 	s.monitor = s.newMonitor()
 	return s

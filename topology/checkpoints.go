@@ -16,7 +16,8 @@ import (
 )
 
 // Checkpoints is the store in which a topology with [State] keeps its checkpoints, under its name. It is a folder that
-// all its hosts share, or s3://BUCKET/PREFIX, with the optional parameters endpoint and region. With or without
+// all its hosts share, or s3://BUCKET/PREFIX, with the optional parameters endpoint, region, sse and kms_key.
+// With or without
 // state, the store also gets a copy of the dead letters, so that they outlive their host's disk.
 //
 // Alone, the default is [DataDir]. On a cluster it is the supervisors' --checkpoints.

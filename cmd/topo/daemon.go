@@ -23,7 +23,6 @@ const (
 	healthUsage    = "the `address` at which to serve /healthz and /readyz"
 	metricsUsage   = "the `address` at which to serve /metrics for Prometheus, such as 127.0.0.1:7690"
 	advertiseUsage = "the `host` by which others reach this one, if not that of --listen"
-	envFileUsage   = "a `file` of NAME=VALUE lines with secrets for the workers' environment"
 )
 
 func etcdFlags(cmd *cobra.Command, endpoints *[]string, prefix *string) {

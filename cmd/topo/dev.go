@@ -51,7 +51,7 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 	flags.StringVar(&cfg.Web, "web", ui.DefaultListen,
 		"the web page's `address`; with another --listen, the default is a free port")
 	flags.Var(labels(cfg.Labels), "label", "a `KEY=VALUE` label for both supervisors (repeatable)")
-	flags.StringVar(&cfg.EnvFile, "env-file", "", envFileUsage)
+	workerEnvFlags(flags, &cfg.EnvDir, &cfg.EnvFiles, &cfg.PassEnv)
 	flags.StringVar(&cfg.Checkpoints, "checkpoints", "", checkpointsUsage+" (default: checkpoints, in --dir)")
 	flags.StringVar(&cfg.Metrics, "metrics", "", metricsUsage)
 	flags.BoolVar(&cfg.Insecure, "insecure", false, insecureUsage)

@@ -20,7 +20,9 @@ const password = "hunter2-hunter2"
 func TestOnOneCluster(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), strings.Repeat("deep folder/", 10))
-	dev, u := startDev(t, dir, "--env-file", write(t, filepath.Join(t.TempDir(), "env"), "PASSWORD="+password+"\r\n"))
+	secrets := filepath.Dir(write(t, filepath.Join(t.TempDir(), "owner.env"), "SITE=of-the-owner"))
+	dev, u := startDev(t, dir, "--env-file", write(t, filepath.Join(t.TempDir(), "env"), "PASSWORD="+password+"\r\n"),
+		"--env-dir", secrets, "--pass-env", "heir="+asTopo)
 	t.Cleanup(func() {
 		if strings.Contains(dev.logged(), password) {
 			t.Error("the secret is in the cluster's log")
@@ -34,6 +36,7 @@ func TestOnOneCluster(t *testing.T) {
 		"kill at the deadline":    testKillAtDeadline,
 		"kill of a hung worker":   testKillOfHungWorker,
 		"placement":               testPlacement,
+		"secrets":                 testSecrets,
 		"workers that fail":       testFailingWorkers,
 		"programs that are unfit": testUnfitPrograms,
 		"a kill during a submit":  testKillDuringSubmit,
@@ -188,6 +191,16 @@ func testFailingWorkers(t *testing.T, u user) {
 		return strings.Contains(strings.Join(s.Problems, "\n"), "the store is down")
 	})
 	u.ok("kill", "broken", "--timeout", "0s")
+}
+
+func testSecrets(t *testing.T, u user) {
+	value := func(topology, variable string) string {
+		return u.fails(1, "submit", probe(t), "--name", topology, "--", "variable", variable)
+	}
+	mustSay(t, value("owner", "SITE"), "SITE is <[secret]>")
+	mustSay(t, value("heir", asTopo), asTopo+" is <1>")
+	mustSay(t, value("stranger", "SITE"), "SITE is <>")
+	mustSay(t, value("stranger", asTopo), asTopo+" is <>", "stranger.env", "--pass-env stranger="+asTopo)
 }
 
 func testKillDuringSubmit(t *testing.T, u user) {

@@ -45,7 +45,7 @@ When it stops, its workers go on. Started again on the same --dir, it adopts the
 			}
 			return nil
 		})
-	flags.StringVar(&cfg.EnvFile, "env-file", "", envFileUsage)
+	workerEnvFlags(flags, &cfg.EnvDir, &cfg.EnvFiles, &cfg.PassEnv)
 	flags.StringVar(&cfg.Checkpoints, "checkpoints", "", checkpointsUsage)
 	flags.DurationVar(&cfg.KeepBlobs, "keep-blobs", depot.DefaultKeep, keepBlobsUsage)
 	flags.DurationVar(&cfg.KeepLogs, "keep-logs", depot.DefaultKeepLogs, "how long to keep the log of a worker that has gone")

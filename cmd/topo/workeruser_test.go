@@ -85,6 +85,7 @@ func TestWorkersRunAsAnotherUser(t *testing.T) {
 			{"nobody", `cat "$1"`, work + "/conf/site.yaml", false},
 			{"nobody", `ls "$1"`, steady.Workers[0].DataDir, false},
 			{"nobody", `cat "$1"`, fmt.Sprintf("/proc/%d/environ", steady.Workers[0].PID), false},
+			{"daemon", `cat "$1"`, fmt.Sprintf("/proc/%d/environ", steady.Workers[0].PID), false},
 		} {
 			if err := shellAs(c.user, c.script, c.path); (err == nil) != c.may {
 				t.Errorf("%s runs %s on %s: %v", c.user, c.script, c.path, err)

@@ -127,7 +127,7 @@ func testDeb(sh shell) {
 	const dpkg = `PATH=$PATH:/usr/sbin:/sbin fakeroot dpkg --root="$PWD" --log=/dev/null --force-script-chrootless --force-depends `
 	const install = dpkg + `--install "$REPO/dist/topo_` + number + `_` + runtime.GOARCH + `.deb"`
 	sh.run(`mkdir -p var/lib/dpkg && ` + install)
-	sh.run(dpkg+`--status topo`, "install ok installed", "Version: 1.2.3~rc.1\n")
+	sh.run(dpkg+`--status topo`, "install ok installed", "Version: 1.2.3~rc.1\n", "Depends: systemd (>= 243)")
 	sh.run(`usr/bin/topo version`, "topo "+tag)
 	sh.run(`cat etc/passwd`, "topo-nimbus:", "topo-worker:")
 	sh.run(`cat usr/lib/systemd/system/*`, "ExecStart=/usr/bin/topo nimbus", "ExecStart=/usr/bin/topo supervisor")

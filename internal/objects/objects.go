@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+
+	"github.com/topo/topo/internal/s3creds"
 )
 
 // Store is one folder of objects, which do not change once they are written. It is safe for concurrent use.
@@ -31,11 +33,11 @@ type Store interface {
 
 // Open returns the store at a URL, and does no I/O. The URL is one of
 //
-//	/a/folder    file:///a/folder    s3://bucket/prefix?endpoint=http://host:port&region=name
-func Open(location string) (Store, error) { return OpenAs(location, nil) }
+//	/a/folder    file:///a/folder    s3://bucket/prefix?endpoint=http://host:port&region=name&sse=aws:kms&kms_key=id
+func Open(location string) (Store, error) { return OpenAs(location, s3creds.Self()) }
 
-// OpenAs is Open for a process that has env, a list of NAME=VALUE, added to this one's environment.
-func OpenAs(location string, env []string) (Store, error) {
+// OpenAs is Open with the credentials that another process would find.
+func OpenAs(location string, process s3creds.Process) (Store, error) {
 	if location == "" {
 		return nil, errors.New("the checkpoint store's URL is empty: give a folder, or s3://BUCKET/PREFIX")
 	}
@@ -52,7 +54,7 @@ func OpenAs(location string, env []string) (Store, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the checkpoint store: %w", err)
 	case u.Scheme == "s3":
-		return openS3(u, env)
+		return openS3(u, process)
 	case u.Scheme == "file" && u.Host == "" && u.Path != "":
 		return folder(filepath.Clean(u.Path)), nil
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,19 @@ import (
 
 	"github.com/topo/topo/internal/objects"
 )
+
+// TestMain keeps the tests from the credentials of the machine that they run on, and from its metadata service.
+func TestMain(m *testing.M) {
+	for _, v := range os.Environ() {
+		if name, _, _ := strings.Cut(v, "="); strings.HasPrefix(name, "AWS_") {
+			os.Unsetenv(name)
+		}
+	}
+	os.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	os.Setenv("AWS_CONFIG_FILE", os.DevNull)
+	os.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
+	m.Run()
+}
 
 func open(t *testing.T, url string) objects.Store {
 	t.Helper()
@@ -83,6 +97,7 @@ func TestBadURLsAreRefused(t *testing.T) {
 		"s3://key:hunter2@bucket/prefix":     "AWS_ACCESS_KEY_ID",
 		"s3://127.0.0.1:9000/bucket":         "s3://BUCKET/PREFIX?endpoint=",
 		"s3://bucket?endpoint=127.0.0.1:900": "write the endpoint as",
+		"s3://bucket?sse=AES256&kms_key=k":   "write the encryption as",
 		"s3://bucket?end_point=x":            `unknown parameter "end_point"`,
 	} {
 		if _, err := objects.Open(url); err == nil || !strings.Contains(err.Error(), want) ||

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/testserver"
 	"github.com/topo/topo/spout"
@@ -23,6 +26,20 @@ func TestS3(t *testing.T) {
 	at := func(path string) string { return "s3://" + path + "?endpoint=http://" + server.Addr() }
 
 	t.Run("contract", func(t *testing.T) { conform(t, open(t, at(testserver.S3Bucket))) })
+
+	t.Run("a versioned bucket keeps nothing that was deleted", func(t *testing.T) {
+		ctx := t.Context()
+		client, err := minio.New(server.Addr(), &minio.Options{Creds: credentials.NewEnvAWS()})
+		check(t, err)
+		check(t, client.MakeBucket(ctx, "versioned", minio.MakeBucketOptions{}))
+		check(t, client.EnableVersioning(ctx, "versioned"))
+		store := open(t, at("versioned"))
+		check(t, errors.Join(store.Put(ctx, "a", []byte("1")), store.Put(ctx, "a", []byte("1")), store.Create(ctx, "b", []byte("2"))))
+		check(t, errors.Join(store.Delete(ctx, "a"), store.Delete(ctx, "b"), store.Delete(ctx, "b")))
+		for version := range client.ListObjectsIter(ctx, "versioned", minio.ListObjectsOptions{WithVersions: true}) {
+			t.Errorf("it has %q, as a delete marker: %v (%v)", version.Key, version.IsDeleteMarker, version.Err)
+		}
+	})
 
 	t.Run("a missing bucket is no missing object", func(t *testing.T) {
 		_, err := open(t, at("absent/prefix")).List(t.Context())

@@ -171,17 +171,17 @@ func Clear(p *topov1.Program, dir string) bool {
 // Start runs p from the executable at binary, in dir and in a process group of its own. Its environment is this
 // process's with env laid over it, and all that it prints goes to out. It inherits the extra files.
 func Start(p *topov1.Program, binary, dir string, env []string, out *os.File, extra ...*os.File) (*exec.Cmd, error) {
-	return StartAs(nil, p, binary, dir, env, out, extra...)
+	return StartAs(nil, p, binary, dir, append(slices.DeleteFunc(os.Environ(), isReserved), env...), out, extra...)
 }
 
-// StartAs is Start for another user, or for this process's own if user is nil.
+// StartAs is Start for another user, or for this process's own if user is nil. Its environment is env alone.
 func StartAs(user *syscall.Credential, p *topov1.Program, binary, dir string, env []string, out *os.File,
 	extra ...*os.File,
 ) (*exec.Cmd, error) {
 	for try := 0; ; try++ {
 		cmd := exec.Command(binary, p.GetArgs()...)
 		cmd.Dir = dir
-		cmd.Env = append(slices.DeleteFunc(cmd.Environ(), isReserved), env...)
+		cmd.Env = slices.Concat(env, []string{"PWD=" + dir})
 		cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = out, out, extra
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: user}
 		// A child that another goroutine forked while the binary was being written holds it open for a moment.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
 )
 
@@ -65,8 +66,8 @@ func openBlocking(path string, mode int) (*os.File, error) {
 }
 
 // StartLogger starts a process that copies the pipe to the log, and ends when the pipe has no writer left. It inherits
-// lock, by which any supervisor can tell whether it still runs.
-func StartLogger(pipe, log string, lock *os.File) error {
+// lock, by which any supervisor can tell whether it still runs. Its environment is env, which workers may be able to read.
+func StartLogger(pipe, log string, lock *os.File, env ...string) error {
 	self, err := executable()
 	if err != nil {
 		return err
@@ -77,7 +78,7 @@ func StartLogger(pipe, log string, lock *os.File) error {
 	}
 	defer in.Close()
 	cmd := &exec.Cmd{
-		Path: self, Args: []string{loggerName, log}, Dir: "/", Env: append(os.Environ(), "GOMAXPROCS=1"),
+		Path: self, Args: []string{loggerName, log}, Dir: "/", Env: append(slices.Clip(env), "GOMAXPROCS=1"),
 		Stdin: in, ExtraFiles: []*os.File{lock}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if err := cmd.Start(); err != nil {

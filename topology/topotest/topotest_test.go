@@ -94,6 +94,7 @@ func TestFailuresAndReplays(t *testing.T) {
 var total = topology.NewState[int, int]("total")
 
 func TestStateCountsOnceThroughFailuresCrashesAndDrains(t *testing.T) {
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	synctest.Test(t, func(t *testing.T) {
 		topo := topology.New("sum", topology.Checkpoints("s3://never-reached/by-a-test?endpoint=http://127.0.0.1:1"))
 		numbers := topology.AddSpout(topo, "in", spout.Values[int](), topology.Tasks(2))

@@ -31,7 +31,9 @@ type Config struct {
 	Insecure bool
 	Metrics  string
 	Labels   map[string]string // for both supervisors, which also have supervisor=1 and supervisor=2
-	EnvFile  string
+	EnvDir   string
+	EnvFiles map[string][]string
+	PassEnv  map[string][]string
 	Logger   *slog.Logger
 	// AllowUsers holds for every part, etcd too.
 	AllowUsers []string
@@ -101,7 +103,8 @@ func Run(ctx context.Context, cfg Config) error {
 		start(func() error {
 			return supervisor.Run(ctx, supervisor.Config{
 				Etcd: []string{etcd.Addr()}, Dir: filepath.Join(dir.Dir, "supervisor-"+n), AllowUsers: cfg.AllowUsers,
-				Labels: labels, EnvFile: cfg.EnvFile, Drain: true, Logger: cfg.Logger,
+				Labels: labels, Drain: true, Logger: cfg.Logger,
+				EnvDir: cfg.EnvDir, EnvFiles: cfg.EnvFiles, PassEnv: cfg.PassEnv,
 				Checkpoints: cmp.Or(cfg.Checkpoints, filepath.Join(dir.Dir, "checkpoints")),
 				Ready:       func(string) { ready <- struct{}{} },
 			})

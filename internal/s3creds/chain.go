@@ -1,0 +1,75 @@
+package s3creds
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/minio/minio-go/v7/pkg/credentials"
+)
+
+var errNone = errors.New("no credentials for S3 were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, " +
+	"AWS_SHARED_CREDENTIALS_FILE, AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN, AWS_CONTAINER_CREDENTIALS_FULL_URI or " +
+	"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI, or give the instance a role")
+
+// Process is the one whose credentials are wanted.
+type Process struct {
+	// Env is its whole environment, as NAME=VALUE. The last of a name counts.
+	Env []string
+	// User is who runs a profile's credential_process, or nil for this process's user.
+	User *syscall.Credential
+	// ReadFile reads a file with that user's rights.
+	ReadFile func(path string) ([]byte, error)
+}
+
+// Self returns this process.
+func Self() Process { return Process{Env: os.Environ(), ReadFile: os.ReadFile} }
+
+func (p Process) getenv(name string) string {
+	for _, v := range slices.Backward(p.Env) {
+		if value, ok := strings.CutPrefix(v, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// find follows the chain. A source that is set up and fails ends it, since the next would be another identity.
+func (p Process) find(ctx context.Context) (keys, error) {
+	for _, source := range []func(context.Context) (keys, error){p.fromEnv, p.fromEnvIdentity, p.fromFiles, p.fromContainer} {
+		if found, err := source(ctx); err != nil || found.AccessKeyID != "" {
+			return found, err
+		}
+	}
+	found, err := p.fromInstance(ctx)
+	if err != nil {
+		return keys{}, fmt.Errorf("%w (%w)", errNone, err)
+	}
+	return found, nil
+}
+
+func (p Process) fromEnv(context.Context) (keys, error) {
+	return storedKeys("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+		cmp.Or(p.getenv("AWS_ACCESS_KEY_ID"), p.getenv("AWS_ACCESS_KEY")),
+		cmp.Or(p.getenv("AWS_SECRET_ACCESS_KEY"), p.getenv("AWS_SECRET_KEY")), p.getenv("AWS_SESSION_TOKEN"))
+}
+
+func (p Process) fromEnvIdentity(ctx context.Context) (keys, error) {
+	file := p.getenv("AWS_WEB_IDENTITY_TOKEN_FILE")
+	if file == "" {
+		return keys{}, nil
+	}
+	return p.fromWebIdentity(ctx, file, role{arn: p.getenv("AWS_ROLE_ARN"), session: p.getenv("AWS_ROLE_SESSION_NAME")})
+}
+
+func storedKeys(source, id, secret, token string) (keys, error) {
+	if (id == "") != (secret == "") {
+		return keys{}, fmt.Errorf("%s: only one of the key's id and its secret is set", source)
+	}
+	return keys{Value: credentials.Value{AccessKeyID: id, SecretAccessKey: secret, SessionToken: token}, source: source, stored: true}, nil
+}

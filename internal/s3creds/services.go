@@ -1,0 +1,206 @@
+package s3creds
+
+// The services that hand out temporary credentials: STS, a container's agent, and an instance's metadata.
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7/pkg/credentials"
+)
+
+const (
+	serviceTimeout = 10 * time.Second
+	// instanceTimeout is short, because on most machines nothing answers at that address.
+	instanceTimeout = time.Second
+	maxAnswerBytes  = 1 << 20
+)
+
+// role is one to assume through STS.
+type role struct{ arn, session, externalID, region string }
+
+func (r role) sessionName() string { return cmp.Or(r.session, "topo") }
+
+// sts returns the service's URL, and the region to sign for.
+func (p Process) sts(r role) (endpoint, region string) {
+	region = cmp.Or(p.getenv("AWS_REGION"), p.getenv("AWS_DEFAULT_REGION"), r.region, "us-east-1")
+	endpoint = "https://sts." + region + ".amazonaws.com"
+	if strings.HasPrefix(region, "cn-") {
+		endpoint += ".cn"
+	}
+	return cmp.Or(p.getenv("AWS_ENDPOINT_URL_STS"), p.getenv("AWS_ENDPOINT_URL"), endpoint), region
+}
+
+func (p Process) assume(ctx context.Context, base keys, r role) (keys, error) {
+	endpoint, region := p.sts(r)
+	client := newClient(serviceTimeout, http.ProxyFromEnvironment)
+	provider := credentials.STSAssumeRole{Client: client, STSEndpoint: endpoint, Options: credentials.STSAssumeRoleOptions{
+		AccessKey: base.AccessKeyID, SecretKey: base.SecretAccessKey, SessionToken: base.SessionToken,
+		Location: region, RoleARN: r.arn, RoleSessionName: r.sessionName(), ExternalID: r.externalID,
+	}}
+	value, err := provider.RetrieveWithCredContext(&credentials.CredContext{Context: ctx})
+	if err != nil {
+		return keys{}, fmt.Errorf("assume the role %s with the credentials from %s: %w", r.arn, base.source, err)
+	}
+	return complete("the role "+r.arn, value)
+}
+
+func (p Process) fromWebIdentity(ctx context.Context, tokenFile string, r role) (keys, error) {
+	if r.arn == "" {
+		return keys{}, errors.New("a web identity's token needs a role: set AWS_ROLE_ARN, or role_arn in the profile")
+	}
+	source := "the web identity's role " + r.arn
+	token, err := p.ReadFile(tokenFile)
+	if err != nil {
+		return keys{}, fmt.Errorf("%s: %w", source, err)
+	}
+	form := url.Values{
+		"Action": {"AssumeRoleWithWebIdentity"}, "Version": {credentials.STSVersion}, "RoleArn": {r.arn},
+		"RoleSessionName": {r.sessionName()}, "WebIdentityToken": {strings.TrimSpace(string(token))},
+	}
+	endpoint, _ := p.sts(r)
+	body, err := call(ctx, newClient(serviceTimeout, http.ProxyFromEnvironment), http.MethodPost, endpoint, form.Encode(),
+		"Content-Type", "application/x-www-form-urlencoded")
+	var answer struct {
+		Result  credentials.WebIdentityResult `xml:"AssumeRoleWithWebIdentityResult"`
+		Message string                        `xml:"Error>Message"`
+	}
+	_ = xml.Unmarshal(body, &answer) // what cannot be read has no credentials, which is reported below
+	if err != nil {
+		return keys{}, fmt.Errorf("%s: %w: %.300q", source, err, answer.Message)
+	}
+	c := answer.Result.Credentials
+	return complete(source, credentials.Value{
+		AccessKeyID: c.AccessKey, SecretAccessKey: c.SecretKey, SessionToken: c.SessionToken, Expiration: c.Expiration,
+	})
+}
+
+func (p Process) fromContainer(ctx context.Context) (keys, error) {
+	const source = "the container's role"
+	endpoint, err := p.containerEndpoint()
+	if err != nil || endpoint == "" {
+		return keys{}, err
+	}
+	token := p.getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN")
+	if file := p.getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"); file != "" {
+		data, err := p.ReadFile(file)
+		if err != nil {
+			return keys{}, fmt.Errorf("%s: %w", source, err)
+		}
+		token = strings.TrimSpace(string(data))
+	}
+	body, err := call(ctx, newClient(serviceTimeout, nil), http.MethodGet, endpoint, "", "Authorization", token)
+	if err != nil {
+		return keys{}, fmt.Errorf("%s: %w", source, err)
+	}
+	return keysInJSON(source, body)
+}
+
+// containerEndpoint returns the URL of the container's agent, or "" outside a container.
+func (p Process) containerEndpoint() (string, error) {
+	if path := p.getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"); path != "" {
+		return credentials.DefaultECSRoleEndpoint + "/" + strings.TrimPrefix(path, "/"), nil
+	}
+	endpoint := p.getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI")
+	if endpoint == "" {
+		return "", nil
+	}
+	if u, err := url.Parse(endpoint); err == nil {
+		agents := []string{"localhost", "169.254.170.2", "169.254.170.23", "fd00:ec2::23"}
+		ip, _ := netip.ParseAddr(u.Hostname()) // a name gives the zero address
+		if u.Scheme == "https" || ip.IsLoopback() || slices.Contains(agents, u.Hostname()) {
+			return endpoint, nil
+		}
+	}
+	return "", errors.New("AWS_CONTAINER_CREDENTIALS_FULL_URI must use https, or name loopback or the agent of ECS or EKS")
+}
+
+func (p Process) fromInstance(ctx context.Context) (keys, error) {
+	const source = "the instance's role"
+	if strings.EqualFold(p.getenv("AWS_EC2_METADATA_DISABLED"), "true") {
+		return keys{}, errors.New("AWS_EC2_METADATA_DISABLED rules out " + source)
+	}
+	endpoint := credentials.DefaultIAMRoleEndpoint
+	if strings.EqualFold(p.getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"), "IPv6") {
+		endpoint = "http://[fd00:ec2::254]"
+	}
+	endpoint = strings.TrimSuffix(cmp.Or(p.getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"), endpoint), "/")
+	client := newClient(instanceTimeout, nil)
+	token, err := call(ctx, client, http.MethodPut, endpoint+credentials.TokenPath, "", credentials.TokenRequestTTLHeader, "60")
+	if err != nil { // version 1 of the service has no tokens, and a hop limit of 1 keeps them from containers
+		token = nil
+	}
+	roles := endpoint + credentials.DefaultIAMSecurityCredsPath
+	body, err := call(ctx, client, http.MethodGet, roles, "", credentials.TokenRequestHeader, string(token))
+	if err == nil {
+		name, _, _ := strings.Cut(string(body), "\n")
+		body, err = call(ctx, client, http.MethodGet, roles+url.PathEscape(name), "", credentials.TokenRequestHeader, string(token))
+	}
+	if err != nil {
+		return keys{}, fmt.Errorf("%s: %w", source, err)
+	}
+	return keysInJSON(source, body)
+}
+
+// newClient returns a client that keeps no connection, since its requests are minutes apart, and follows no redirect.
+func newClient(timeout time.Duration, proxy func(*http.Request) (*url.URL, error)) *http.Client {
+	return &http.Client{
+		Timeout: timeout, Transport: &http.Transport{Proxy: proxy, DisableKeepAlives: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+// call makes a request with one header, unless its value is empty. It returns the answer's body even with a bad status.
+// Its errors leave out the URL's path, which is what admits a task of ECS.
+func call(ctx context.Context, client *http.Client, method, endpoint, body, header, value string) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, method, endpoint, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if value != "" {
+		req.Header.Set(header, value)
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("ask %s: %w", req.URL.Host, cmp.Or(errors.Unwrap(err), err))
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
+	if resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answers %s", req.URL.Host, resp.Status)
+	}
+	return answer, err
+}
+
+// keysInJSON reads the answer of a container's agent, of an instance's metadata, or of a credential_process.
+func keysInJSON(source string, data []byte) (keys, error) {
+	var answer struct {
+		AccessKeyID, SecretAccessKey, SessionToken, Token string
+		Expiration                                        time.Time
+	}
+	if json.Unmarshal(data, &answer) != nil { // its error could quote a secret
+		return keys{}, fmt.Errorf("%s: the answer is not JSON with AccessKeyId, SecretAccessKey and an Expiration in RFC 3339", source)
+	}
+	return complete(source, credentials.Value{
+		AccessKeyID: answer.AccessKeyID, SecretAccessKey: answer.SecretAccessKey,
+		SessionToken: cmp.Or(answer.SessionToken, answer.Token), Expiration: answer.Expiration,
+	})
+}
+
+func complete(source string, value credentials.Value) (keys, error) {
+	if value.AccessKeyID == "" || value.SecretAccessKey == "" {
+		return keys{}, fmt.Errorf("%s: the answer has no credentials", source)
+	}
+	return keys{Value: value, source: source}, nil
+}

@@ -1,0 +1,233 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/topo/topo/internal/name"
+	"github.com/topo/topo/internal/program"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const envSuffix = ".env"
+
+var (
+	passPattern = regexp.MustCompile(`^([A-Za-z_]\w*\*?|\*)$`)
+	// variableName finds the words of a message that look like one, so that a variable "file" explains no error.
+	variableName = regexp.MustCompile(`\b([A-Z][A-Z0-9]+|\w+_\w+)\b`)
+)
+
+// environment decides which variables each topology's workers get, and tells secrets of their values. It is safe for
+// concurrent use.
+type environment struct {
+	own     []string            // the supervisor's, as NAME=VALUE
+	pass    map[string][]string // Config.PassEnv
+	files   map[string][]string // Config.EnvFiles, with Config.EnvFile
+	dir     string
+	secrets *secrets
+
+	withheld sync.Map // by topology, the names in own that its last worker did not get
+}
+
+// setUpEnvironment also keeps workers of the supervisor's own user from reading what they do not inherit.
+func (s *supervisor) setUpEnvironment() (err error) {
+	if s.env, err = newEnvironment(s.cfg, os.Environ(), &s.secrets); err != nil || s.cfg.Work != nil {
+		return err
+	}
+	return program.Conceal()
+}
+
+// newEnvironment checks the settings. It reads every file, since the workers that will be adopted have their secrets.
+func newEnvironment(cfg Config, own []string, secrets *secrets) (*environment, error) {
+	e := &environment{own: own, pass: cfg.PassEnv, files: map[string][]string{}, dir: cfg.EnvDir, secrets: secrets}
+	maps.Copy(e.files, cfg.EnvFiles)
+	if cfg.EnvFile != "" {
+		e.files[""] = slices.Concat([]string{cfg.EnvFile}, e.files[""])
+	}
+	for topology, patterns := range e.pass {
+		for _, pattern := range patterns {
+			if !passPattern.MatchString(pattern) {
+				return nil, errors.New("--pass-env takes the names of variables, such as DB_URL or AWS_*, and not their values")
+			}
+		}
+		if err := name.Check("topology", topology); topology != "" && err != nil {
+			return nil, fmt.Errorf("--pass-env: %w", err)
+		}
+		e.inherited(topology)
+	}
+	for topology, paths := range e.files {
+		if err := name.Check("topology", topology); topology != "" && err != nil {
+			return nil, fmt.Errorf("--env-file: %w", err)
+		}
+		if _, err := e.read(paths...); err != nil {
+			return nil, err
+		}
+	}
+	if e.dir == "" {
+		return e, nil
+	}
+	entries, err := os.ReadDir(e.dir)
+	if err != nil {
+		return nil, fmt.Errorf("read the --env-dir: %w; make it with `install -d -m 700`", err)
+	}
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), envSuffix) {
+			_, _ = e.read(filepath.Join(e.dir, entry.Name())) // a bad file stops only its topology, which reports it
+		}
+	}
+	return e, nil
+}
+
+// inherited returns the supervisor's variables that a topology gets.
+func (e *environment) inherited(topology string) (env []string) {
+	for _, v := range e.own {
+		passed := isAmong(nameOf(v), e.pass[""]) || isAmong(nameOf(v), e.pass[topology])
+		if isHostSetting(v) || passed && nameOf(v) != program.DescribeVar {
+			env = append(env, v)
+			e.noteSecret(v)
+		}
+	}
+	return env
+}
+
+func (e *environment) noteSecret(variable string) {
+	if _, value, _ := strings.Cut(variable, "="); isSecret(variable) {
+		e.secrets.add(value)
+	}
+}
+
+func (e *environment) read(paths ...string) (env []string, _ error) {
+	for _, path := range paths {
+		more, err := readEnvFile(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, v := range more {
+			e.noteSecret(v)
+		}
+		env = append(env, more...)
+	}
+	return env, nil
+}
+
+// privateFiles returns the files that are for one topology alone.
+func (e *environment) privateFiles(topology string) ([]string, error) {
+	if e.dir == "" {
+		return e.files[topology], nil
+	}
+	if _, err := os.Stat(e.dir); err != nil { // a lost mount must not pass for a topology without secrets
+		return nil, fmt.Errorf("read the --env-dir: %w", err)
+	}
+	path := filepath.Join(e.dir, topology+envSuffix)
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return e.files[topology], nil
+	}
+	return slices.Concat([]string{path}, e.files[topology]), nil
+}
+
+// of returns the environment of a topology's workers, as the files now have it. given is the topology's --env. Where a
+// name comes twice, the last counts.
+func (e *environment) of(topology string, user *account, given []string) ([]string, error) {
+	private, err := e.privateFiles(topology)
+	if err != nil {
+		return nil, err
+	}
+	fromFiles, err := e.read(slices.Concat(e.files[""], private)...)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(e.inherited(topology), user.env(), fromFiles, given), nil
+}
+
+// workerEnv returns the environment for a start of one of a topology's workers.
+func (s *supervisor) workerEnv(topology string, p *topov1.Program) ([]string, error) {
+	private, err := s.env.privateFiles(topology)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.users.checkPrivate(topology, private); err != nil {
+		return nil, err
+	}
+	env, err := s.env.of(topology, s.users.of(topology), p.GetEnv())
+	if err != nil {
+		return nil, err
+	}
+	s.env.withheld.Store(topology, s.env.missingFrom(env))
+	return env, nil
+}
+
+// checkPrivate refuses a topology's files if the workers of another could read them.
+func (u users) checkPrivate(topology string, paths []string) error {
+	for other, a := range u {
+		for _, path := range paths {
+			if other != topology && a.as(func() error { return canOpen(path) }) == nil {
+				return fmt.Errorf("other topologies, which run as %s, can read the secrets in %s: give it to root, with mode 600",
+					a.name, path)
+			}
+		}
+	}
+	return nil
+}
+
+func canOpen(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+// missingFrom returns the names of the supervisor's variables that env lacks, and that a user may miss.
+func (e *environment) missingFrom(env []string) (names []string) {
+	for _, v := range e.own {
+		name := nameOf(v)
+		if !isAmong(name, sessionNames) && !slices.ContainsFunc(env, func(v string) bool { return nameOf(v) == name }) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// logWithheld names the supervisor's variables that workers do not inherit, but for those that are its own flags.
+func (s *supervisor) logWithheld() {
+	names := s.env.missingFrom(s.env.inherited(""))
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "TOPO_") })
+	if len(names) > 0 && s.cfg.Work == nil {
+		s.log.Info("workers do not inherit these variables: give a topology what it needs with --env-dir, --env-file or --pass-env",
+			"names", strings.Join(names, " "))
+	}
+}
+
+// explain adds the cause and the remedy, after a separator, to a worker's error or output that names a variable which the
+// supervisor has and the worker did not get.
+func (e *environment) explain(topology, text, separator string) string {
+	stored, _ := e.withheld.Load(topology)
+	withheld, _ := stored.([]string)
+	mentioned := variableName.FindAllString(text, -1)
+	names := slices.DeleteFunc(slices.Clone(withheld), func(name string) bool { return !slices.Contains(mentioned, name) })
+	if len(names) == 0 {
+		return text
+	}
+	file := "a file for --env-file " + topology + "=FILE"
+	if e.dir != "" {
+		file = filepath.Join(e.dir, topology+envSuffix)
+	}
+	return fmt.Sprintf("%s%sthe supervisor has %s, which workers do not inherit: use %s, or give the supervisor --pass-env %s=%s",
+		text, separator, strings.Join(names, " and "), file, topology, strings.Join(names, ","+topology+"="))
+}
+
+// explainIn is explain for each error in a report.
+func (e *environment) explainIn(topology string, report *topov1.WorkerReport) {
+	for _, text := range errorsIn(report) {
+		*text = e.explain(topology, *text, "; ")
+	}
+}

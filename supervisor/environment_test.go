@@ -1,0 +1,132 @@
+package supervisor
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+func writeEnv(t *testing.T, dir, name, text string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func withEnvironment(t *testing.T, cfg Config, own ...string) *supervisor {
+	t.Helper()
+	s := &supervisor{cfg: cfg}
+	var err error
+	if s.env, err = newEnvironment(cfg, own, &s.secrets); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestATopologyGetsOnlyItsOwnVariables(t *testing.T) {
+	dir, other := t.TempDir(), t.TempDir()
+	writeEnv(t, dir, "shop.env", "DB=shop-password")
+	writeEnv(t, dir, "broken.env", "no assignment")
+	s := withEnvironment(t, Config{
+		EnvDir: dir, EnvFile: writeEnv(t, other, "all", "SITE=berlin"),
+		EnvFiles: map[string][]string{"billing": {writeEnv(t, other, "b", "CARD=billing-key")}},
+		PassEnv:  map[string][]string{"": {"RACK"}, "billing": {"AWS_*"}},
+	}, "PATH=/bin", "LC_TIME=C", "HTTP_PROXY=http://proxy", "HTTPS_PROXY=http://me:proxy-password@proxy", "RACK=7",
+		"AWS_SECRET_ACCESS_KEY=host-key", "GOOGLE_TOKEN=token", "TOPO_CERTS=/etc/topo")
+	if got := s.secrets.hide("shop-password billing-key host-key http://proxy"); got != "[secret] [secret] [secret] http://proxy" {
+		t.Errorf("before any start, as for an adopted worker, it shows %s", got)
+	}
+
+	writeEnv(t, dir, "new.env", "DB=new-password")
+	const host = "PATH=/bin LC_TIME=C HTTP_PROXY=http://proxy RACK=7 "
+	for topology, want := range map[string]string{
+		"shop":    host + "SITE=berlin DB=shop-password GIVEN=1",
+		"new":     host + "SITE=berlin DB=new-password GIVEN=1",
+		"billing": host + "AWS_SECRET_ACCESS_KEY=host-key SITE=berlin CARD=billing-key GIVEN=1",
+		"plain":   host + "SITE=berlin GIVEN=1",
+	} {
+		env, err := s.workerEnv(topology, &topov1.Program{Env: []string{"GIVEN=1"}})
+		if got := strings.Join(env, " "); err != nil || got != want {
+			t.Errorf("%s gets %s, %v; want %s", topology, got, err, want)
+		}
+	}
+	if _, err := s.workerEnv("broken", nil); err == nil || !strings.Contains(err.Error(), "broken.env: line 1") {
+		t.Errorf("a bad file gives %v", err)
+	}
+
+	writeEnv(t, dir, "shop.env", "DB=shop-password-2")
+	if _, err := s.workerEnv("shop", nil); err != nil || s.secrets.hide("shop-password shop-password-2") != "[secret] [secret]" {
+		t.Errorf("after a change, the old or the new value is shown: %v", err)
+	}
+
+	const cause = "set AWS_SECRET_ACCESS_KEY"
+	explained := s.env.explain("shop", cause, "")
+	if !strings.Contains(explained, filepath.Join(dir, "shop.env")) || !strings.Contains(explained, "--pass-env shop=AWS_SECRET_ACCESS_KEY") {
+		t.Errorf("got %s", explained)
+	}
+	for topology, text := range map[string]string{"billing": cause, "plain": "MY_GOOGLE_TOKEN is not set"} {
+		if got := s.env.explain(topology, text, ""); got != text {
+			t.Errorf("%s is told %s", topology, got)
+		}
+	}
+
+	if err := os.RemoveAll(dir); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := s.workerEnv("shop", nil); err == nil {
+		t.Error("it starts without its secrets when the folder is gone")
+	}
+}
+
+func TestTheSupervisorsKeysOpenOnlyItsOwnStore(t *testing.T) {
+	dir := t.TempDir()
+	writeEnv(t, dir, "billing.env", "AWS_ACCESS_KEY_ID=billing")
+	s := withEnvironment(t, Config{EnvDir: dir, Checkpoints: "s3://ours"}, "AWS_ACCESS_KEY_ID=host")
+	for _, c := range []struct {
+		topology, url string
+		want          []string
+	}{
+		{"billing", "s3://ours", []string{"AWS_ACCESS_KEY_ID=billing"}},
+		{"shop", "s3://ours", []string{"AWS_ACCESS_KEY_ID=host"}},
+		{"shop", "s3://theirs", nil},
+	} {
+		if got, err := s.credentialsFor(c.topology, c.url, nil); err != nil || !slices.Equal(got.Env, c.want) {
+			t.Errorf("%s is opened for %s with %q, %v", c.url, c.topology, got.Env, err)
+		}
+	}
+}
+
+func TestFilesAreJudgedByTheWorkersRights(t *testing.T) {
+	if os.Geteuid() != 0 || runtime.GOOS != "linux" {
+		t.Skip("only root, on Linux, can act as another user")
+	}
+	dir := t.TempDir()
+	path := writeEnv(t, dir, "shop.env", "AWS_PROFILE=shop")
+	chmod := func(path string, mode os.FileMode) {
+		if err := os.Chmod(path, mode); err != nil {
+			t.Fatal(err)
+		}
+	}
+	chmod(filepath.Dir(dir), passable)
+	chmod(dir, passable)
+	s := withEnvironment(t, Config{EnvDir: dir})
+	s.users = users{"": {name: "nobody", uid: 65534, gid: 65534}}
+	if _, err := s.workerEnv("shop", nil); err != nil {
+		t.Error(err)
+	}
+	process, err := s.credentialsFor("shop", "s3://theirs", nil)
+	if _, readErr := process.ReadFile(path); err != nil || !os.IsPermission(readErr) || process.User.Uid != 65534 {
+		t.Errorf("credentials are found with root's rights: %v, %v", err, readErr)
+	}
+	chmod(path, 0o644)
+	if _, err := s.workerEnv("shop", nil); err == nil || !strings.Contains(err.Error(), "mode 600") {
+		t.Errorf("a file that all can read gives %v", err)
+	}
+}
