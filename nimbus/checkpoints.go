@@ -11,7 +11,7 @@ import (
 // empty on a host that lacks its store. The checkpoints of a revision on trial do not count, since they may be undone.
 func firstCheckpoints(snap *state.Snapshot) (changes []state.Change) {
 	for name, t := range snap.Topologies {
-		if t.GetCheckpointed() || t.GetKill() != nil || !snap.Notice(name, 0).GetCheckpointed() || snap.Frozen(name) ||
+		if t.GetCheckpointed() || t.GetKill() != nil || !snap.Notice(name, 0).GetCheckpointed() ||
 			snap.Assignment(name).GetBlueprint().GetRevision() > release.Accepted(t, snap.Histories[name]) {
 			continue
 		}

@@ -6,8 +6,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/pki"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -56,11 +54,11 @@ func unsupervised(snap *state.Snapshot) (orphans []*topov1.Orphan) {
 }
 
 func (s *server) fence(ctx context.Context, o *topov1.Orphan) error {
-	conn, err := endpoint.Dial(o.GetAddress(), s.trust, pki.Worker)
+	conn, release, err := s.pool.get(workerAt(o.GetAddress()))
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer release()
 	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
 	defer cancel()
 	_, err = topov1.NewMeshClient(conn).Fence(ctx, &topov1.FenceRequest{Deployment: o.GetDeployment(), Epoch: o.GetEpoch()})

@@ -73,8 +73,8 @@ func (s *server) lead(ctx context.Context, term *state.Term) {
 	}
 }
 
-// commitPlan stores what snap calls for. It returns the revision of its last write, and the first error other than
-// staleness, after which a newer snapshot is on its way.
+// commitPlan stores what snap calls for. It returns the revision of its last write, and the first error. A change
+// that is stale, or whose topology is frozen, is no error: it is planned again from a later snapshot.
 func (s *server) commitPlan(ctx context.Context, term *state.Term, snap *state.Snapshot, plan scheduler.Plan) (int64, error) {
 	var mu sync.Mutex
 	var written int64
@@ -89,7 +89,7 @@ func (s *server) commitPlan(ctx context.Context, term *state.Term, snap *state.S
 		for _, change := range changes {
 			commits.Go(func() error {
 				revision, err := term.Commit(ctx, snap, change)
-				if errors.Is(err, state.ErrStale) {
+				if errors.Is(err, state.ErrStale) || errors.As(err, new(*state.UnreadableError)) {
 					return nil
 				}
 				if err != nil {

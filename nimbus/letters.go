@@ -8,9 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/letters"
-	"github.com/topo/topo/internal/pki"
 )
 
 // openLetters returns a topology's dead letters on every live host, wherever it runs now. A lost host is named if it
@@ -33,13 +31,13 @@ func (s *server) openLetters(ctx context.Context, topology string) (letters.Stor
 				"if it is gone for good, `topo nodes drain %[1]s --leave-dead-letters` gives its letters up", host)
 		}
 	}
-	for id, host := range snap.Hosts {
-		conn, err := endpoint.Dial(host.GetAddress(), s.trust, pki.Supervisor)
+	for id := range snap.Hosts {
+		conn, release, err := s.pool.get(supervisorOf(snap, id))
 		if err != nil {
 			union.Absent = union.Absent.With(fmt.Sprintf("supervisor %s cannot be dialled: %v", id, err))
 			continue
 		}
-		context.AfterFunc(ctx, func() { _ = conn.Close() }) // it fails only if closed twice
+		context.AfterFunc(ctx, release)
 		union.Hosts[id] = letters.Remote(conn, func(err error) error { return err })
 	}
 	return union, nil

@@ -7,9 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/liveness"
-	"github.com/topo/topo/internal/pki"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
 	"github.com/topo/topo/internal/wait"
@@ -138,7 +136,7 @@ func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 	witnesses := liveness.Witnesses(snap, host)
 	for _, id := range witnesses {
 		asking.Go(func() {
-			switch resp, err := s.askWitness(ctx, snap.Hosts[id], host); {
+			switch resp, err := s.askWitness(ctx, supervisorOf(snap, id), host); {
 			case err != nil: // it has no opinion
 			case resp.GetUnreachable():
 				unreachable.Add(1)
@@ -155,11 +153,11 @@ func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 	return fromHere && liveness.Agreed(len(witnesses), int(unreachable.Load()), int(reachable.Load()))
 }
 
-func (s *server) askWitness(ctx context.Context, witness *topov1.Host, suspect string) (*topov1.ProbeResponse, error) {
-	conn, err := endpoint.Dial(witness.GetAddress(), s.trust, pki.Supervisor)
+func (s *server) askWitness(ctx context.Context, witness peer, suspect string) (*topov1.ProbeResponse, error) {
+	conn, release, err := s.pool.get(witness)
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
+	defer release()
 	return topov1.NewSupervisorClient(conn).Probe(ctx, &topov1.ProbeRequest{Host: suspect})
 }

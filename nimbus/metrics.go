@@ -3,9 +3,6 @@ package nimbus
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"sync"
 
 	"github.com/topo/topo/internal/exporter"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -23,18 +20,11 @@ func (s *server) serveMetrics(ctx context.Context, cfg Config) error {
 	return metrics.Serve(ctx, s.allStatuses)
 }
 
-// allStatuses goes by the mirror, so that metrics go on, as topologies do, while etcd is away. It asks all at once, so
-// that silent hosts cost one askTimeout in all, which is less than Prometheus waits.
+// allStatuses goes by the mirror's latest, so that metrics and samples go on, as topologies do, while etcd is away.
 func (s *server) allStatuses(ctx context.Context) ([]*topov1.TopologyStatus, error) {
 	snap, _ := s.mirror.Latest()
 	if snap == nil {
 		return nil, errors.New("this nimbus has not reached etcd yet")
 	}
-	statuses := make([]*topov1.TopologyStatus, len(snap.Topologies))
-	var asking sync.WaitGroup
-	for i, name := range slices.Sorted(maps.Keys(snap.Topologies)) {
-		asking.Go(func() { statuses[i] = s.statusOf(ctx, snap, snap.Topologies[name]) })
-	}
-	asking.Wait()
-	return statuses, nil
+	return s.statuses(ctx, snap, topologyNames(snap)), nil
 }

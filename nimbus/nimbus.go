@@ -78,9 +78,9 @@ type Addresses struct {
 	Web string
 }
 
-// server is a running nimbus. Its goroutines are the mirror, the registration, the keeper of the blobs, the campaign
-// (which runs the scheduler's loop and the judges of upgrades during a term) and gRPC's. They share nothing but the
-// term and the blobs.
+// server is a running nimbus. Its goroutines are the mirror, the registration, the keepers of the blobs and of the
+// connections, the campaign (which runs the scheduler's loop and the judges of upgrades during a term) and gRPC's.
+// Whatever they share has a lock of its own.
 type server struct {
 	topov1.UnimplementedNimbusServer
 	topov1.UnimplementedReleasesServer
@@ -93,6 +93,9 @@ type server struct {
 	store  *state.Store
 	mirror *state.Mirror
 	blobs  *depot.Depot
+	pool   *pool
+	hung   hungHosts
+	plans  planCache
 	term   atomic.Pointer[state.Term] // nil unless it leads
 
 	failoverAfter time.Duration // as in Config
@@ -132,8 +135,9 @@ func Run(ctx context.Context, cfg Config) error {
 
 	s := &server{
 		log: cmp.Or(cfg.Logger, slog.Default()), creds: creds, self: &topov1.Leader{Address: listener.Address()},
-		trust: trust, failoverAfter: cfg.FailoverAfter,
+		trust: trust, failoverAfter: cfg.FailoverAfter, pool: newPool(trust), hung: hungHosts{added: make(chan struct{}, 1)},
 	}
+	defer s.pool.keepOnly(nil)
 	if s.self.Id, err = dir.ID(); err != nil {
 		return err
 	}
@@ -168,6 +172,8 @@ func Run(ctx context.Context, cfg Config) error {
 	g.Go(func() error { return s.mirror.RegisterNimbus(ctx, s.log, s.self) })
 	g.Go(func() error { return s.mirror.WatchForTwin(ctx, s.self.GetId(), s.self.GetAddress(), func() {}) })
 	g.Go(func() error { s.keepBlobs(ctx, cmp.Or(cfg.KeepBlobs, depot.DefaultKeep)); return nil })
+	g.Go(func() error { s.prunePool(ctx); return nil })
+	g.Go(func() error { s.recheckHung(ctx); return nil })
 	g.Go(func() error { return endpoint.Serve(ctx, api.Server, listener) })
 	g.Go(func() error { return web.run(ctx, api) })
 	g.Go(func() error { return s.answerProbes(ctx, cfg) })

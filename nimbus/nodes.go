@@ -10,8 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/pki"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -133,11 +131,11 @@ func (s *server) evacuate(ctx context.Context, snap *state.Snapshot, host string
 	if snap.Hosts[host] == nil {
 		return "", 0, status.Error(codes.Unavailable, "its supervisor is lost")
 	}
-	conn, err := endpoint.Dial(snap.Hosts[host].GetAddress(), s.trust, pki.Supervisor)
+	conn, release, err := s.pool.get(supervisorOf(snap, host))
 	if err != nil {
 		return "", 0, err
 	}
-	defer conn.Close()
+	defer release()
 
 	// A name's pins list the hosts that may have its letters. The heir joins them before, and the host leaves them after.
 	err = s.repin(ctx, host, func(hosts []string) []string { return distinct(append(hosts, cmp.Or(heir, host))) })

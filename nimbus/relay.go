@@ -9,10 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/pki"
 	"github.com/topo/topo/internal/state"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -30,36 +29,28 @@ func hostsOf(snap *state.Snapshot, topology string) []string {
 	return distinct(slices.Concat(a.GetHosts(), a.GetNext().GetHosts()))
 }
 
-// callHost returns why the call failed, in words, or "".
-func (s *server) callHost(ctx context.Context, snap *state.Snapshot, host string, call hostCall) string {
-	if snap.Hosts[host] == nil {
-		return fmt.Sprintf("supervisor %s is lost", host)
+// callHosts makes the call to all the hosts at once, and returns why any failed, in words.
+func (s *server) callHosts(ctx context.Context, snap *state.Snapshot, hosts []string, call hostCall) (problems []string) {
+	failures := s.fanOut(snap, hosts, func(host string, conn *grpc.ClientConn) error {
+		return call(ctx, host, topov1.NewInspectClient(conn))
+	})
+	for _, host := range distinct(hosts) {
+		if snap.Hosts[host] == nil {
+			problems = append(problems, fmt.Sprintf("supervisor %s is lost", host))
+		} else if err := failures[host]; err != nil {
+			problems = append(problems, fmt.Sprintf("supervisor %s: %s", host, status.Convert(err).Message()))
+		}
 	}
-	conn, err := endpoint.Dial(snap.Hosts[host].GetAddress(), s.trust, pki.Supervisor)
-	if err == nil {
-		defer conn.Close()
-		err = call(ctx, host, topov1.NewInspectClient(conn))
-	}
-	if err != nil {
-		return fmt.Sprintf("supervisor %s: %s", host, status.Convert(err).Message())
-	}
-	return ""
+	return problems
 }
 
-// askHosts makes the call to all the hosts at once, and returns why any failed.
+// askHosts is callHosts with a timeout.
 func (s *server) askHosts(ctx context.Context, snap *state.Snapshot, hosts []string, timeout time.Duration,
 	call hostCall,
 ) []string {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	hosts = distinct(hosts)
-	problems := make([]string, len(hosts))
-	var asking sync.WaitGroup
-	for i, host := range hosts {
-		asking.Go(func() { problems[i] = s.callHost(ctx, snap, host, call) })
-	}
-	asking.Wait()
-	return slices.DeleteFunc(problems, func(p string) bool { return p == "" })
+	return s.callHosts(ctx, snap, hosts, call)
 }
 
 // followHosts keeps the call going to each host that the topology is on, until ctx ends or the topology has gone. It
@@ -82,9 +73,10 @@ func (s *server) followHosts(ctx context.Context, snap *state.Snapshot, topology
 	follow := func(host string) {
 		for last := ""; ctx.Err() == nil; wait.Sleep(ctx, callAgainAfter) {
 			if now, _ := latest(); slices.Contains(hostsOf(now, topology), host) {
-				if problem := s.callHost(ctx, now, host, call); problem != "" && problem != last && ctx.Err() == nil {
-					last = problem
-					complain(problem)
+				problems := s.callHosts(ctx, now, []string{host}, call)
+				if len(problems) > 0 && problems[0] != last && ctx.Err() == nil {
+					last = problems[0]
+					complain(last)
 				}
 			}
 		}

@@ -8,9 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/objects"
-	"github.com/topo/topo/internal/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -47,11 +45,11 @@ func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*
 }
 
 func (s *server) callWorker(address string, call func(topov1.MeshClient) error) error {
-	conn, err := endpoint.Dial(address, s.trust, pki.Worker)
+	conn, release, err := s.pool.get(workerAt(address))
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer release()
 	return call(topov1.NewMeshClient(conn))
 }
 

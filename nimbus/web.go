@@ -2,8 +2,6 @@ package nimbus
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -13,9 +11,6 @@ import (
 	"github.com/topo/topo/internal/ui"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
-
-// maxSampling is how many topologies are asked for their figures at once.
-const maxSampling = 16
 
 // dashboard is the web page's share of a nimbus. A standby has one too, with samples of its own, so that the charts
 // have no gap after an election.
@@ -66,25 +61,10 @@ func (d *dashboard) run(ctx context.Context, api *ui.API) error {
 	}
 }
 
-// sample goes by the mirror, so it costs etcd nothing, and goes on while that is away.
 func (d *dashboard) sample(ctx context.Context, now time.Time) {
-	snap, _ := d.s.mirror.Latest()
-	if snap == nil {
-		return
+	if statuses, err := d.s.allStatuses(ctx); err == nil { // the mirror logs that it has not reached etcd
+		d.trends.Add(now, statuses)
 	}
-	names := slices.Sorted(maps.Keys(snap.Topologies))
-	statuses := make([]*topov1.TopologyStatus, len(names))
-	var g errgroup.Group
-	g.SetLimit(maxSampling)
-	for i, name := range names {
-		g.Go(func() error {
-			st := d.s.statusOf(ctx, snap, snap.Topologies[name])
-			st.Workers, st.Staged, statuses[i] = nil, nil, st // their reports are large, and no longer needed
-			return nil
-		})
-	}
-	_ = g.Wait() // none fails
-	d.trends.Add(now, statuses)
 }
 
 // Session implements topov1.DashboardServer.

@@ -116,13 +116,15 @@ func (s *supervisor) forwardLetters(ctx context.Context) {
 	}
 }
 
-// heirs returns, for each topology that has no worker here, a live host where it has one. snap may be nil.
+// heirs returns, for each topology that has a folder and no worker here, a live host where it has one. snap may be nil.
 func (s *supervisor) heirs(snap *state.Snapshot) map[string]*topov1.Host {
 	if snap == nil {
 		return nil
 	}
 	heirs := map[string]*topov1.Host{}
-	for topology, t := range snap.Topologies {
+	folders, _ := os.ReadDir(s.dataDir("")) // without that, there are no letters either
+	for _, folder := range folders {
+		topology, t := folder.Name(), snap.Topologies[folder.Name()]
 		hosts := snap.Assignment(topology).GetHosts()
 		live := slices.IndexFunc(hosts, func(id string) bool { return snap.Hosts[id] != nil })
 		if t.GetKill() == nil && live >= 0 && !slices.Contains(hosts, s.host.GetId()) {

@@ -13,58 +13,69 @@ const reportWait = 4 * time.Second
 // maxReport leaves room for the figures of a worker with tens of thousands of tasks.
 const maxReport = 64 << 20
 
-// Workers implements topov1.SupervisorServer.
+// reportRequest is one request to a worker for a fresh report.
+type reportRequest struct {
+	id   uint64
+	made time.Time
+}
+
+// Workers implements topov1.SupervisorServer. When it is asked for all, it waits only once for a worker that is frozen,
+// so that the reports of other topologies are not held up each time.
 func (s *supervisor) Workers(ctx context.Context, req *topov1.WorkersRequest) (*topov1.WorkersResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	resp := &topov1.WorkersResponse{}
-	all := req.GetTopology() == ""
+	type question struct {
+		activity topov1.Activity
+		deadline time.Time
+	}
+	all, now := req.GetTopology() == "*" || req.GetTopology() == "", time.Now()
 
 	// The request for a report travels in the same orders as the activity, so the answer proves that it has that.
 	s.reportID++
-	id, asked := s.reportID, map[*worker]topov1.Activity{}
+	id, asked := s.reportID, map[*worker]question{}
 	for _, w := range s.workers {
 		if !all && w.id.topology != req.GetTopology() {
 			continue
 		}
-		asked[w] = w.activity()
+		q := question{w.activity(), now.Add(reportWait)}
 		if w.run != nil {
-			w.run.reportID = id
+			deadline := w.run.ask(id, now)
+			if all {
+				q.deadline = deadline
+			}
 			w.notify()
 		}
+		asked[w] = q
 	}
-	ctx, cancel := context.WithTimeout(ctx, reportWait)
-	defer cancel()
-	for w, activity := range asked {
+	resp := &topov1.WorkersResponse{}
+	for w, q := range asked {
 		r := w.run
 		fresh := func() bool { return r != nil && w.run == r && r.report.GetReportId() >= id }
-		s.await(ctx, w, func() bool { return r == nil || w.run != r || !r.alive || r.reportID < id || fresh() })
+		waiting, cancel := context.WithDeadline(ctx, q.deadline)
+		s.await(waiting, w, func() bool { return r == nil || w.run != r || !r.alive || r.reportID < id || fresh() })
+		cancel()
 
 		st := s.status(w)
-		st.Fresh, st.Activity = fresh(), activity
-		if all {
-			st.Report = withoutFigures(st.GetReport())
-		}
+		st.Fresh, st.Activity = fresh(), q.activity
 		resp.Workers = append(resp.Workers, st)
 	}
 	return resp, nil
 }
 
-// withoutFigures returns the phase and the problems of a report, which are all that a list of topologies needs.
-func withoutFigures(r *topov1.WorkerReport) *topov1.WorkerReport {
-	short := &topov1.WorkerReport{Phase: r.GetPhase(), Problems: r.GetProblems()}
-	for _, t := range r.GetTasks() {
-		if len(t.GetProblems()) > 0 {
-			short.Tasks = append(short.Tasks, &topov1.TaskReport{Component: t.GetComponent(), Index: t.GetIndex(), Problems: t.GetProblems()})
-		}
+// ask has r report afresh, and returns until when that is worth waiting for if others wait too. A worker that still owes
+// an earlier report gets no more time than it had for that one.
+func (r *run) ask(id uint64, now time.Time) time.Time {
+	if r.report.GetReportId() >= r.owed.id {
+		r.owed = reportRequest{id, now}
 	}
-	return short
+	r.reportID = id
+	return r.owed.made.Add(reportWait)
 }
 
 // status describes w as it is known now. The caller holds mu.
 func (s *supervisor) status(w *worker) *topov1.WorkerStatus {
 	st := &topov1.WorkerStatus{
-		Deployment: w.id.deployment, Epoch: w.id.epoch, Index: w.id.index, Host: s.host.GetId(),
+		Topology: w.id.topology, Deployment: w.id.deployment, Epoch: w.id.epoch, Index: w.id.index, Host: s.host.GetId(),
 		Pid: w.record.GetPid(), Address: w.record.GetAddress(), Activity: w.activity(),
 		Restarts: w.record.GetRestarts(), LastExit: w.record.GetLastExit(), DataDir: w.dataDir, Log: w.logPath,
 		Exits: w.record.GetExits(), Losses: w.record.GetLosses(),

@@ -64,6 +64,7 @@ type run struct {
 	streams  int
 	unheard  time.Time            // when its last stream ended; zero before the first, and while there is one
 	reportID uint64               // the latest asked for
+	owed     reportRequest        // the earliest that may not have been answered
 	report   *topov1.WorkerReport // the latest received, without secrets
 
 	attachedAt, reportedAt time.Time // of its first report, and of its latest

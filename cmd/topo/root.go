@@ -144,9 +144,9 @@ func (c *cli) completeName(cmd *cobra.Command, args []string, _ string) (names [
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 	defer cancel()
-	topologies, _ := client.List(ctx) // a shell has no place for the error
-	for _, t := range topologies {
-		names = append(names, printable.Line(t.GetName()))
+	topologies, _ := client.Names(ctx) // a shell has no place for the error
+	for _, name := range topologies {
+		names = append(names, printable.Line(name))
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -61,7 +61,7 @@ folder that holds only the --file files.`,
 					return fmt.Errorf("--from takes what `topo savepoint` printed: %w", err)
 				}
 			}
-			if _, err := client.List(cmd.Context()); err != nil {
+			if _, err := client.Names(cmd.Context()); err != nil {
 				return err
 			}
 

@@ -87,13 +87,11 @@ func (w *watcher) next(ctx context.Context) (view.Top, error) {
 func (w *watcher) take(ctx context.Context) (view.Top, error) {
 	names := w.names
 	if len(names) == 0 {
-		all, err := w.client.List(ctx)
+		all, err := w.client.Names(ctx)
 		if err != nil {
 			return nil, err
 		}
-		for _, t := range all {
-			names = append(names, t.GetName())
-		}
+		names = all
 	}
 	frame := make(view.Top, len(names))
 	var g errgroup.Group

@@ -62,6 +62,17 @@ func (c *Client) List(ctx context.Context) ([]*topov1.TopologyStatus, error) {
 	return resp.GetTopologies(), c.explain(err)
 }
 
+// Names returns the names of the topologies. It asks no supervisor.
+func (c *Client) Names(ctx context.Context) (names []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := c.api.List(ctx, &topov1.ListRequest{NamesOnly: true})
+	for _, t := range resp.GetTopologies() {
+		names = append(names, t.GetName())
+	}
+	return names, c.explain(err)
+}
+
 // Status returns a topology with its workers' fresh reports.
 func (c *Client) Status(ctx context.Context, name string) (*topov1.TopologyStatus, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

@@ -1279,7 +1279,9 @@ func (*ResumeNodeResponse) Descriptor() ([]byte, []int) {
 }
 
 type ListRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Give only each topology's name, and ask no supervisor.
+	NamesOnly     bool `protobuf:"varint,1,opt,name=names_only,json=namesOnly,proto3" json:"names_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1312,6 +1314,13 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
 	return file_topo_v1_control_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ListRequest) GetNamesOnly() bool {
+	if x != nil {
+		return x.NamesOnly
+	}
+	return false
 }
 
 type ListResponse struct {
@@ -1915,6 +1924,8 @@ type WorkerStatus struct {
 	// Paths on its host.
 	DataDir string `protobuf:"bytes,13,opt,name=data_dir,json=dataDir,proto3" json:"data_dir,omitempty"`
 	Log     string `protobuf:"bytes,14,opt,name=log,proto3" json:"log,omitempty"`
+	// The topology's name. An older supervisor leaves it out.
+	Topology string `protobuf:"bytes,40,opt,name=topology,proto3" json:"topology,omitempty"`
 	// Its last 10 deaths and failures to start in this epoch, oldest first, so the
 	// last is `last_exit`. They outlast a restart of the supervisor, and have no
 	// secrets. An older supervisor gives only `last_exit`.
@@ -2055,6 +2066,13 @@ func (x *WorkerStatus) GetLog() string {
 	return ""
 }
 
+func (x *WorkerStatus) GetTopology() string {
+	if x != nil {
+		return x.Topology
+	}
+	return ""
+}
+
 func (x *WorkerStatus) GetExits() []*WorkerExit {
 	if x != nil {
 		return x.Exits
@@ -2078,8 +2096,8 @@ func (x *WorkerStatus) GetLosses() []*Loss {
 
 type WorkersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The topology whose workers are to report afresh. If empty, all workers do,
-	// and each report has only its phase and its problems.
+	// The topology whose workers are to report afresh; "*" or empty for all. An older
+	// supervisor has no workers for "*", and for empty only phases and problems.
 	Topology      string `protobuf:"bytes,1,opt,name=topology,proto3" json:"topology,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2962,8 +2980,10 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x04heir\x18\x03 \x01(\tR\x04heir\"'\n" +
 	"\x11ResumeNodeRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\"\x14\n" +
-	"\x12ResumeNodeResponse\"\r\n" +
-	"\vListRequest\"G\n" +
+	"\x12ResumeNodeResponse\",\n" +
+	"\vListRequest\x12\x1d\n" +
+	"\n" +
+	"names_only\x18\x01 \x01(\bR\tnamesOnly\"G\n" +
 	"\fListResponse\x127\n" +
 	"\n" +
 	"topologies\x18\x01 \x03(\v2\x17.topo.v1.TopologyStatusR\n" +
@@ -3021,7 +3041,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x0etroubled_hosts\x18! \x03(\v2*.topo.v1.TopologyStatus.TroubledHostsEntryR\rtroubledHosts\x1aO\n" +
 	"\x12TroubledHostsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12#\n" +
-	"\x05value\x18\x02 \x01(\v2\r.topo.v1.HostR\x05value:\x028\x01\"\xb0\x04\n" +
+	"\x05value\x18\x02 \x01(\v2\r.topo.v1.HostR\x05value:\x028\x01\"\xcc\x04\n" +
 	"\fWorkerStatus\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -3039,7 +3059,8 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x05fresh\x18\v \x01(\bR\x05fresh\x12-\n" +
 	"\bactivity\x18\f \x01(\x0e2\x11.topo.v1.ActivityR\bactivity\x12\x19\n" +
 	"\bdata_dir\x18\r \x01(\tR\adataDir\x12\x10\n" +
-	"\x03log\x18\x0e \x01(\tR\x03log\x12)\n" +
+	"\x03log\x18\x0e \x01(\tR\x03log\x12\x1a\n" +
+	"\btopology\x18( \x01(\tR\btopology\x12)\n" +
 	"\x05exits\x18\x0f \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\x12'\n" +
 	"\x06health\x18\x1e \x01(\v2\x0f.topo.v1.HealthR\x06health\x12%\n" +
 	"\x06losses\x18\x1f \x03(\v2\r.topo.v1.LossR\x06losses\",\n" +

@@ -47,7 +47,8 @@ type NimbusClient interface {
 	// Submit stores a topology, and does not wait for its workers. It refuses a
 	// name that is taken and a topology that cannot be placed.
 	Submit(ctx context.Context, in *SubmitRequest, opts ...grpc.CallOption) (*SubmitResponse, error)
-	// List gives every topology, without its workers' reports.
+	// List gives every topology with its health, but without figures, output or the
+	// blueprints' graphs, and with at most 10 of its workers' and tasks' problems.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*ListResponse, error)
 	// Status asks each worker for a fresh report.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*TopologyStatus, error)
@@ -238,7 +239,8 @@ type NimbusServer interface {
 	// Submit stores a topology, and does not wait for its workers. It refuses a
 	// name that is taken and a topology that cannot be placed.
 	Submit(context.Context, *SubmitRequest) (*SubmitResponse, error)
-	// List gives every topology, without its workers' reports.
+	// List gives every topology with its health, but without figures, output or the
+	// blueprints' graphs, and with at most 10 of its workers' and tasks' problems.
 	List(context.Context, *ListRequest) (*ListResponse, error)
 	// Status asks each worker for a fresh report.
 	Status(context.Context, *StatusRequest) (*TopologyStatus, error)

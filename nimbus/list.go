@@ -1,0 +1,105 @@
+package nimbus
+
+import (
+	"context"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// A list has at most so many problems of one topology's workers and tasks, and so many bytes of each error.
+const (
+	listedProblems   = 10
+	listedErrorBytes = 300
+)
+
+// List implements topov1.NimbusServer.
+func (s *server) List(ctx context.Context, req *topov1.ListRequest) (*topov1.ListResponse, error) {
+	snap, err := s.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	resp := &topov1.ListResponse{}
+	if req.GetNamesOnly() {
+		for _, name := range topologyNames(snap) {
+			resp.Topologies = append(resp.Topologies, &topov1.TopologyStatus{Name: name})
+		}
+		return resp, nil
+	}
+	resp.Topologies = s.statuses(ctx, snap, topologyNames(snap))
+	for _, st := range resp.GetTopologies() {
+		abridge(st)
+	}
+	return resp, nil
+}
+
+// abridge takes from a complete status the figures, and whatever else would make a list of thousands large. The verdict
+// stays.
+func abridge(st *topov1.TopologyStatus) {
+	st.Loads, st.Edges, st.Oldest, st.Diagnosis = nil, nil, nil, nil
+	if len(st.GetGraph().GetStateSchema()) > 0 {
+		st.Graph = shallowCopy(st.GetGraph())
+		st.Graph.StateSchema = nil
+	}
+	for _, a := range state.Epochs(st.GetAssignment()) {
+		if a.GetBlueprint() != nil {
+			a.Blueprint.Graph = nil
+		}
+	}
+	if f := st.GetAssignment().GetFailure(); f != nil {
+		st.Assignment.Failure = shallowCopy(f)
+		st.Assignment.Failure.Output = ""
+	}
+	room := listedProblems
+	some := func(problems []*topov1.Problem) []*topov1.Problem {
+		problems = problems[:min(len(problems), room)]
+		room -= len(problems)
+		for _, p := range problems {
+			p.Error = clipError(p.GetError())
+		}
+		return problems
+	}
+	for _, workers := range [][]*topov1.WorkerStatus{st.GetWorkers(), st.GetStaged()} {
+		for _, w := range workers {
+			abridgeWorker(w, some)
+		}
+	}
+}
+
+// abridgeWorker leaves of w's report the phase and some of the problems.
+func abridgeWorker(w *topov1.WorkerStatus, some func([]*topov1.Problem) []*topov1.Problem) {
+	w.Exits, w.Losses = nil, nil
+	if exit := w.GetLastExit(); exit != nil {
+		exit.Error, exit.Output = clipError(exit.GetError()), ""
+	}
+	whole := w.GetReport()
+	if whole == nil {
+		return
+	}
+	w.Report = &topov1.WorkerReport{Phase: whole.GetPhase(), Problems: some(whole.GetProblems())}
+	for _, t := range whole.GetTasks() {
+		if problems := some(t.GetProblems()); len(problems) > 0 {
+			w.Report.Tasks = append(w.Report.Tasks, &topov1.TaskReport{Component: t.GetComponent(), Index: t.GetIndex(), Problems: problems})
+		}
+	}
+}
+
+func clipError(text string) string {
+	if len(text) <= listedErrorBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:listedErrorBytes], "") + "…"
+}
+
+// shallowCopy returns a message whose fields can be set without changing m, which may be a snapshot's. It shares their
+// values with m.
+func shallowCopy[M proto.Message](m M) M {
+	c := m.ProtoReflect().New()
+	for field, value := range m.ProtoReflect().Range {
+		c.Set(field, value)
+	}
+	return c.Interface().(M)
+}

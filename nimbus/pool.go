@@ -1,0 +1,165 @@
+package nimbus
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
+
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/wait"
+)
+
+const (
+	// pruneEvery limits how often the pool is compared with the snapshot, however often that changes.
+	pruneEvery = 500 * time.Millisecond
+	// maxConnectionAge bounds how long a connection goes by the certificates with which it was made.
+	maxConnectionAge = time.Hour
+)
+
+// peer is a supervisor or a worker that nimbus calls.
+type peer struct {
+	address string
+	role    pki.Role
+	// lease tells one run of a supervisor from the next. A connection to a host that has rebooted looks well until it is used.
+	lease state.Lease
+}
+
+func supervisorOf(snap *state.Snapshot, host string) peer {
+	return peer{snap.Hosts[host].GetAddress(), pki.Supervisor, snap.HostLease(host)}
+}
+
+func workerAt(address string) peer { return peer{address: address, role: pki.Worker} }
+
+// pool keeps one connection to each peer. It is safe for concurrent use.
+type pool struct {
+	trust *endpoint.Trust
+
+	mu    sync.Mutex
+	conns map[peer]*pooledConn
+}
+
+// pooledConn is closed when it has left the pool and its last user has released it.
+type pooledConn struct {
+	*grpc.ClientConn
+	dialled time.Time
+	users   int // the pool is one
+}
+
+func newPool(trust *endpoint.Trust) *pool { return &pool{trust: trust, conns: map[peer]*pooledConn{}} }
+
+// get returns a connection, and a function to call once when it is no longer used.
+//
+// One that has failed to connect is replaced. It would fail every call until gRPC's back-off is over, which grows to
+// minutes, and so hide a peer that is back.
+func (p *pool) get(to peer) (*grpc.ClientConn, func(), error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := p.conns[to]
+	if c == nil || c.GetState() == connectivity.TransientFailure || time.Since(c.dialled) > maxConnectionAge {
+		p.remove(to)
+		conn, err := endpoint.Dial(to.address, p.trust, to.role)
+		if err != nil {
+			return nil, nil, err
+		}
+		c = &pooledConn{ClientConn: conn, dialled: time.Now(), users: 1}
+		p.conns[to] = c
+	}
+	c.users++
+	return c.ClientConn, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		c.release()
+	}, nil
+}
+
+// call runs use on the peer's connection.
+func (p *pool) call(to peer, use func(*grpc.ClientConn) error) error {
+	conn, release, err := p.get(to)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return use(conn)
+}
+
+// drop has the next call to the peer make a new connection.
+func (p *pool) drop(to peer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.remove(to)
+}
+
+// keepOnly drops the connections of all other peers. Calls that are under way go on.
+func (p *pool) keepOnly(wanted map[peer]bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for to := range p.conns {
+		if !wanted[to] {
+			p.remove(to)
+		}
+	}
+}
+
+// remove and release need mu to be held.
+func (p *pool) remove(to peer) {
+	if c := p.conns[to]; c != nil {
+		delete(p.conns, to)
+		c.release()
+	}
+}
+
+func (c *pooledConn) release() {
+	c.users--
+	if c.users == 0 {
+		_ = c.Close() // it fails only if closed twice
+	}
+}
+
+// prunePool closes the connections of hosts that have gone and of workers that need no fence, until ctx ends.
+func (s *server) prunePool(ctx context.Context) {
+	for wait.Sleep(ctx, pruneEvery) {
+		snap, changed := s.mirror.Latest()
+		if snap != nil {
+			wanted := map[peer]bool{}
+			for host := range snap.Hosts {
+				wanted[supervisorOf(snap, host)] = true
+			}
+			for _, o := range unsupervised(snap) {
+				wanted[workerAt(o.GetAddress())] = true
+			}
+			s.pool.keepOnly(wanted)
+		}
+		select {
+		case <-changed:
+		case <-time.After(time.Minute): // a call may have added a peer that no snapshot wants
+		case <-ctx.Done():
+		}
+	}
+}
+
+// fanOut makes a call to each of the hosts that is live, all at once. It returns the errors, by host.
+func (s *server) fanOut(snap *state.Snapshot, hosts []string, call func(host string, conn *grpc.ClientConn) error) map[string]error {
+	var mu sync.Mutex
+	var calls sync.WaitGroup
+	failures := map[string]error{}
+	for _, host := range distinct(hosts) {
+		if snap.Hosts[host] == nil {
+			continue
+		}
+		calls.Go(func() {
+			err := s.pool.call(supervisorOf(snap, host), func(conn *grpc.ClientConn) error { return call(host, conn) })
+			if err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				failures[host] = err
+			}
+		})
+	}
+	calls.Wait()
+	return failures
+}

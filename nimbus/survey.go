@@ -1,0 +1,111 @@
+package nimbus
+
+// A survey joins a snapshot with what the supervisors say. Counts travel only this way, and never through etcd.
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/topo/topo/internal/scheduler"
+	"github.com/topo/topo/internal/state"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// askTimeout is how long a supervisor has to answer. It gives its own workers less.
+	askTimeout = 8 * time.Second
+	// allTopologies is as in topov1.WorkersRequest.
+	allTopologies = "*"
+)
+
+// findings is what a survey has found.
+type findings struct {
+	snap    *state.Snapshot
+	blocked map[string]string // by topology
+	silent  map[string]error  // by host, why it did not answer
+	workers map[workerKey]*topov1.WorkerStatus
+}
+
+type workerKey struct {
+	topology   string
+	deployment string
+	epoch      uint64
+	index      uint32
+}
+
+// survey has the topologies' workers, running and staged, report afresh. It asks each of their hosts once.
+func (s *server) survey(ctx context.Context, snap *state.Snapshot, topologies []string) *findings {
+	var hosts []string
+	tenants := map[string][]string{} // by host
+	for _, name := range topologies {
+		for _, host := range hostsOf(snap, name) {
+			hosts, tenants[host] = append(hosts, host), append(tenants[host], name)
+		}
+	}
+	var mu sync.Mutex
+	f := &findings{snap: snap, blocked: s.plans.blocked(snap), workers: map[workerKey]*topov1.WorkerStatus{}}
+	f.silent = s.fanOut(snap, hosts, func(host string, conn *grpc.ClientConn) error {
+		to := supervisorOf(snap, host)
+		if s.hung.has(to) {
+			return errHung
+		}
+		workers, err := askHost(ctx, conn, tenants[host])
+		if errors.Is(err, errHung) {
+			s.hung.add(to, host)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		for _, w := range workers {
+			f.workers[workerKey{w.GetTopology(), w.GetDeployment(), w.GetEpoch(), w.GetIndex()}] = w
+		}
+		return err
+	})
+	return f
+}
+
+// askHost returns the workers that a host has of the topologies, and perhaps of others, with their whole reports.
+func askHost(ctx context.Context, conn *grpc.ClientConn, topologies []string) ([]*topov1.WorkerStatus, error) {
+	if len(topologies) > 1 {
+		// An older supervisor takes that for a name, and gives no workers. It has whole reports only for one topology.
+		if workers, err := askWorkers(ctx, conn, allTopologies); len(workers) > 0 || err != nil {
+			return workers, err
+		}
+	}
+	var calls errgroup.Group
+	workers := make([][]*topov1.WorkerStatus, len(topologies))
+	for i, name := range topologies {
+		calls.Go(func() (err error) {
+			workers[i], err = askWorkers(ctx, conn, name)
+			for _, w := range workers[i] {
+				w.Topology = name
+			}
+			return err
+		})
+	}
+	err := calls.Wait()
+	return slices.Concat(workers...), err
+}
+
+// planCache keeps the scheduler's plan for the latest snapshot that a status has been asked of. A standby needs one too.
+type planCache struct {
+	mu   sync.Mutex
+	snap *state.Snapshot
+	plan scheduler.Plan
+}
+
+// blocked returns why topologies are not placed as they ask. The map is shared.
+func (c *planCache) blocked(snap *state.Snapshot) map[string]string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	if snap != c.snap || !c.plan.Wake.IsZero() && !now.Before(c.plan.Wake) {
+		c.snap, c.plan = snap, scheduler.Next(snap, now, nil)
+	}
+	return c.plan.Blocked
+}
