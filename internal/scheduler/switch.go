@@ -121,7 +121,7 @@ func (p *planner) awaitStaging(t *topov1.Topology, present *topov1.Assignment) {
 		}
 	}
 	if ready {
-		a.Retire = NewDrain(p.now, DrainTimeout(a.GetBlueprint().GetGraph()))
+		a.Retire = NewDrain(p.now, p.retireTimeout(a))
 		p.change(p.assign(t, a, fmt.Sprintf("draining epoch %d, to switch to epoch %d", a.GetEpoch(), next.GetEpoch())))
 	}
 }
@@ -172,6 +172,8 @@ func (p *planner) awaitDrain(t *topov1.Topology, a *topov1.Assignment) {
 			cutShort = cmp.Or(cutShort, fmt.Sprintf("worker %d did not drain (%s)", i, end.GetDetail()))
 		case p.lost(host):
 			cutShort = cmp.Or(cutShort, fmt.Sprintf("host %s is lost", host))
+		case p.snap.Hosts[host].GetProblem() != "" && p.reached(Deadline(a.GetRetire())):
+			cutShort = cmp.Or(cutShort, fmt.Sprintf("host %s %s", host, p.snap.Hosts[host].GetProblem()))
 		case p.reached(Deadline(a.GetRetire()).Add(DrainGrace)):
 			cutShort = cmp.Or(cutShort, fmt.Sprintf("host %s did not answer", host))
 		default:

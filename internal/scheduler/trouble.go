@@ -8,10 +8,23 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/topo/topo/internal/program"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
+
+// troubledDrainTimeout bounds a drain on a host with a problem. It may well wait for that disk, and the stream with it.
+const troubledDrainTimeout = 10 * time.Second
+
+// retireTimeout returns how long a has to drain for a switch.
+func (p *planner) retireTimeout(a *topov1.Assignment) time.Duration {
+	timeout := DrainTimeout(a.GetBlueprint().GetGraph())
+	if slices.ContainsFunc(a.GetHosts(), func(host string) bool { return p.snap.Hosts[host].GetProblem() != "" }) {
+		return min(timeout, troubledDrainTimeout)
+	}
+	return timeout
+}
 
 // trouble says why a host, which may be nil, cannot start a worker of prog, or returns "". The answer is the rest of a
 // sentence about the host.

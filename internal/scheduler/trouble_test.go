@@ -26,6 +26,19 @@ func TestWorkLeavesAFullHostByADrainAndDoesNotComeBack(t *testing.T) {
 	w.step(0)
 }
 
+func TestDrainOnADiskThatHangsIsCutShort(t *testing.T) {
+	w := running(t, free("x", 2))
+	w.Hosts["b"].Problem = "has a disk that hangs"
+	w.step(1)
+	w.obey()
+	w.step(1)
+	w.now = w.now.Add(troubledDrainTimeout)
+	w.step(1)
+	if hosts := w.Assignments["t"].GetHosts(); slices.Contains(hosts, "b") {
+		t.Errorf("it runs on %v", hosts)
+	}
+}
+
 func TestRunningWorkerStaysOnAFullHostIfItIsPinnedOrHasNowhereToGo(t *testing.T) {
 	for name, c := range map[string]*topov1.Component{
 		"nowhere": free("x", 2), "on a host": onHost("x", 2, "web"), "on each host": onEachHost("x", 1, "web"),
