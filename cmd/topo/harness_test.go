@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -68,6 +69,9 @@ type user struct {
 	nimbus string
 	dir    string
 	env    []string
+	// account, if set, is another user of the machine, and binary a copy of this one that it can run.
+	account *syscall.Credential
+	binary  string
 }
 
 type result struct {
@@ -80,8 +84,8 @@ func (u user) command(ctx context.Context, args ...string) *exec.Cmd {
 	if err != nil {
 		u.t.Fatal(err)
 	}
-	cmd := exec.CommandContext(ctx, self, args...)
-	cmd.Dir = u.dir
+	cmd := exec.CommandContext(ctx, cmp.Or(u.binary, self), args...)
+	cmd.Dir, cmd.SysProcAttr = u.dir, &syscall.SysProcAttr{Credential: u.account}
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TOPO_") })
 	cmd.Env = slices.Concat(cmd.Env, []string{asTopo + "=1", "GORACE=atexit_sleep_ms=0", "TOPO_NIMBUS=" + u.nimbus}, u.env)
 	return cmd
@@ -196,12 +200,18 @@ type daemon struct {
 // launch starts a daemon without waiting for it. It is stopped when the test ends.
 func launch(t *testing.T, args ...string) *daemon {
 	t.Helper()
+	return user{t: t}.launch(args...)
+}
+
+func (u user) launch(args ...string) *daemon {
+	t := u.t
+	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	d := &daemon{t: t, cmd: user{t: t}.command(context.Background(), args...), log: log.Name(), ready: make(chan string, 1)}
+	d := &daemon{t: t, cmd: u.command(context.Background(), args...), log: log.Name(), ready: make(chan string, 1)}
 	d.cmd.Stderr = log
 	stdout, err := d.cmd.StdoutPipe()
 	if err != nil {
