@@ -232,13 +232,10 @@ func TestDevIsForItsOwnerAlone(t *testing.T) {
 			return string(must(cmd.Output()))
 		}
 		mustSay(t, open(owner), "etcd.log", "dead-letters", "worker-0.log", "blobs")
-		for _, mode := range []fs.FileMode{0, 0o711} { // as it is, and as if it could not have been closed
-			if mode != 0 {
-				must(0, os.Chmod(dir, mode))
-			}
-			if files := open(stranger); files != "" {
-				t.Errorf("a stranger can use:\n%s", files)
-			}
+		files := open(stranger)
+		must(0, os.Chmod(dir, 0o711)) // as if it held other things too, and so had been left open
+		if files += open(stranger); files != "" {
+			t.Errorf("a stranger can use:\n%s", files)
 		}
 	})
 }
@@ -257,14 +254,15 @@ func TestDaemonsOfDifferentUsers(t *testing.T) {
 		"--worker-user", "nobody", "--allow-user", "daemon").await()
 	mustSay(t, nimbus.logged(), "an etcd without TLS lets every user")
 
-	books := folderOf(root.asAccount("nobody"))
-	st := root.asAccount("daemon").submit("tally", "tally", "--workers", "2", "--env", "BOOKS="+books)
+	j := journal{root, "tally", probe(t)}
+	j.dir = folderOf(root.asAccount("nobody"))
+	st := decode[view.Status](j.user, j.submission("first", "tally")...)
 	root.await("tally", "a checkpoint has crossed both workers", func(view.Status) bool {
 		return root.run("savepoint", "tally").code == 0
 	})
 
 	// The workers' user may call its workers and attach to their supervisor, but may command neither daemon.
-	workers, socket := listeners(int(st.Workers[0].PID), int(st.Workers[1].PID)), controlSocket(home)
+	workers, socket := listeners(int(st.Workers[0].PID), int(st.Workers[1].PID)), "unix://"+filepath.Join(home, "run", "control.sock")
 	for name, refused := range map[string][]string{
 		"nobody": {root.nimbus}, "daemon": {socket}, "bin": slices.Concat(workers, []string{root.nimbus, socket}),
 	} {
@@ -275,5 +273,3 @@ func TestDaemonsOfDifferentUsers(t *testing.T) {
 		}
 	}
 }
-
-func controlSocket(home string) string { return "unix://" + filepath.Join(home, "run", "control.sock") }
