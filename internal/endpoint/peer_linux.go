@@ -118,15 +118,15 @@ func askDiag(request diagRequest) (reply diagReply, err error) {
 	return reply, err
 }
 
-// unixPeer returns the user of the process at the other end.
+// unixPeer returns the user of the process at the other end. It does without checkMapped, so that a cluster with
+// certificates can run as nobody in a user namespace: a supervisor's socket also has its folder and the tickets.
 func unixPeer(conn *net.UnixConn) (uid uint32, err error) {
 	err = withDescriptor(conn, func(fd int) error {
 		creds, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-		if err != nil {
-			return err
+		if err == nil {
+			uid = creds.Uid
 		}
-		uid = creds.Uid
-		return checkMapped(uid)
+		return err
 	})
 	return uid, err
 }

@@ -163,6 +163,13 @@ func TestUsersOutsideTheNamespaceAreNotKnown(t *testing.T) {
 		if got := identify(server); self() != nobody || new(Trust).accepts(got) {
 			t.Errorf("the user %d accepts %+v", self(), got)
 		}
+		control := must(net.Listen("unix", "@topo-test-"+strconv.Itoa(os.Getpid())))
+		defer control.Close()
+		worker := must(net.Dial("unix", control.Addr().String()))
+		defer worker.Close()
+		if got := identify(worker); !new(Trust).accepts(got) {
+			t.Errorf("a worker refuses its supervisor as %+v", got)
+		}
 		return
 	}
 	cmd := exec.Command(must(os.Executable()), "-test.run=^"+t.Name()+"$")
