@@ -73,10 +73,12 @@ type args map[string]any
 func (b *browser) call(method string, params args, result any) {
 	b.t.Helper()
 	reply, err := b.chromium.send(b.session, method, params)
+	if err == nil {
+		err = json.Unmarshal(reply, result)
+	}
 	if err != nil {
 		b.t.Fatalf("%s: %v", method, err)
 	}
-	must(0, json.Unmarshal(reply, result))
 }
 
 // do is call for a command whose result is not needed.

@@ -1,7 +1,7 @@
 // The frame of the page: its bar, and the view that the address names.
 //
-// A view is a function of a scope, {signal, redraw, session}. It starts its polls and streams, which end with the
-// signal, and returns a function that describes it as it is now.
+// A view is a function of a scope, {signal, redraw, session, unreachable}. It starts its polls and streams, which end
+// with the signal, and returns a function that describes it as it is now.
 
 import {call, poll, within} from './lib/api.js';
 import {draw, h} from './lib/dom.js';
@@ -11,8 +11,10 @@ import {cluster} from './views/cluster.js';
 import {topology} from './views/topology.js';
 
 const root = document.documentElement;
-const page = {signal: new AbortController().signal, redraw, session};
-const latestSession = poll(page, 5000, signal => call('Dashboard/Session', {}, signal));
+const page = {signal: new AbortController().signal, redraw, session, unreachable: () => latestSession.error?.message};
+// Nimbus answers this call from its memory. So it is also the heartbeat, which finds a nimbus that hangs in the time of
+// three polls, and makes all the others stale.
+const latestSession = poll(page, 2000, signal => call('Dashboard/Session', {}, signal), 4000);
 
 let shown = {}, due = false;
 
@@ -44,13 +46,13 @@ function bar(name) {
   return h('header.bar',
     h('a.brand', {href: link()}, h('img', {src: 'icon.svg', alt: ''}), 'Topo'),
     name ? h('nav', h('a', {href: link()}, 'Cluster'), h('span', '/'), h('b', name)) : h('nav', h('b', 'Cluster')),
-    visitor?.role ? h('span.visitor', visitor.name, pill('calm', visitor.role)) : null,
+    visitor?.role ? h('span.visitor', h('b', visitor.name), pill('calm', visitor.role)) : null,
     h('button.theme', {'aria-label': 'Switch between light and dark', title: 'Light or dark', onclick: switchTheme}, h('i')));
 }
 
 function standby() {
   const {leads, leader} = latestSession.value ?? {leads: true};
-  if (leads) return null;
+  if (leads || latestSession.stale) return null;
   if (!leader) return h('p.notice.limit', 'No nimbus leads the cluster just now, so nothing can be changed.');
   return h('p.notice.calm', 'This nimbus is on standby: it shows everything, and changes nothing. The leader is ',
     /^https?:\/\//.test(leader.web) ? h('a', {href: `${leader.web}/${location.hash}`}, leader.web) : leader.address, '.');
@@ -65,4 +67,5 @@ function switchTheme() {
 
 root.dataset.theme = localStorage.theme ?? '';
 onAddress(page.signal, redraw);
+document.addEventListener('visibilitychange', redraw); // to mark what has gone stale while the page was hidden
 redraw();

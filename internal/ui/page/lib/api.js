@@ -1,5 +1,7 @@
 // Calls nimbus's JSON API.
 
+import {setClock} from './clock.js';
+
 // ApiError has the name of a gRPC code, such as NotFound.
 export class ApiError extends Error {
   constructor({code, message}) {
@@ -10,9 +12,11 @@ export class ApiError extends Error {
 
 async function post(method, request, signal) {
   const init = {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(request), signal};
+  const sent = Date.now();
   const response = await fetch('api/v1/' + method, init).catch(() => {
     throw new ApiError({code: 'Unavailable', message: 'nimbus does not answer'});
   });
+  setClock(response.headers.get('Date'), sent);
   if (response.ok) return response;
   const body = await response.json().catch(() => null); // a proxy's page is not JSON
   throw new ApiError(body?.error ?? {code: 'Unknown', message: `HTTP status ${response.status}`});
@@ -22,27 +26,41 @@ export async function call(method, request = {}, signal) {
   return (await post(method, request, signal)).json();
 }
 
-const POLL_TIMEOUT = 30_000;
+// A status may take 8 seconds, for which nimbus waits for a host that hangs.
+const POLL_TIMEOUT = 15_000;
+// A value that is younger than this is fresh, even if nimbus has just missed a heartbeat.
+const FRESH = 5000;
 
 // poll calls load now, and again a period after each call has ended, while the page is visible and until the scope ends.
-// It returns the latest result as {value, time, error}: after an error the value is the last good one. Its again()
-// cuts the wait short.
-export function poll({signal, redraw}, period, load) {
-  const latest = {again() {}};
-  const wake = () => latest.again();
-  document.addEventListener('visibilitychange', wake, {signal});
+// It returns the latest result as {value, time, error, stale}: after an error the value is the last good one. Unless
+// the value can be taken for the present, stale says why not. Its again() has the next call made without a wait.
+export function poll({signal, redraw, unreachable}, period, load, timeout = POLL_TIMEOUT) {
+  let wanted = false, wake = () => {};
+  const latest = {
+    again() {
+      wanted = true;
+      wake();
+    },
+    get stale() {
+      const age = Date.now() - this.time, overdue = age > period + timeout; // as after the computer has slept
+      return this.error?.message || age > FRESH && unreachable() || overdue && 'waiting for nimbus';
+    },
+  };
+  document.addEventListener('visibilitychange', latest.again, {signal});
   (async () => {
     while (!signal.aborted) {
+      wanted = false;
       if (!document.hidden || !latest.time) {
+        const deadline = AbortSignal.timeout(timeout);
         try {
-          const value = await load(AbortSignal.any([signal, AbortSignal.timeout(POLL_TIMEOUT)]), latest.value);
+          const value = await load(AbortSignal.any([signal, deadline]), latest.value);
           Object.assign(latest, {value, time: Date.now(), error: null});
         } catch (error) {
-          latest.error = error;
+          latest.error = deadline.aborted ? new ApiError({code: 'DeadlineExceeded', message: 'nimbus does not answer'}) : error;
         }
         redraw();
       }
-      await new Promise(resolve => setTimeout(latest.again = resolve, period));
+      if (!wanted) await new Promise(resolve => setTimeout(wake = resolve, period));
     }
   })();
   return latest;

@@ -2,10 +2,9 @@
 // nothing has to be measured.
 
 import {h} from './dom.js';
-import {clock} from './format.js';
+import {clock, minute} from './format.js';
 
 const SIZE = 1000; // of the SVG's own space, each way
-const GAP = 20_000; // samples further apart than this many milliseconds are not joined
 
 // ceiling returns a round number that is no less than n, and whose half is round too.
 function ceiling(n) {
@@ -36,14 +35,15 @@ export function sparkline(values) {
 }
 
 // chart draws series, each {name, colour, values} with a value for each of the times, from one time to another.
+// joined says whether the sample of an index follows on from the one before.
 // The cursor is the index of the sample to read out, or undefined; point is called with a time, or with nothing when the
 // pointer leaves.
-export function chart({title, times, series, from, to, format, top, cursor, point}) {
+export function chart({title, times, joined, series, from, to, format, top, cursor, point}) {
   top ??= ceiling(series.reduce((most, s) => s.values.reduce((most, v) => v > most ? v : most, most), 0));
   const across = i => (times[i] - from) / (to - from);
   const line = ({colour, values}) => h('path.line', {
     style: {stroke: colour},
-    d: pathOf(values, i => SIZE * across(i), value => SIZE * (1 - value / top), i => times[i] - times[i - 1] < GAP),
+    d: pathOf(values, i => SIZE * across(i), value => SIZE * (1 - value / top), joined),
   });
   const onpointermove = ({currentTarget, clientX}) => {
     const box = currentTarget.getBoundingClientRect();
@@ -60,7 +60,7 @@ export function chart({title, times, series, from, to, format, top, cursor, poin
     h('figcaption', title),
     h('div.scale', [top, top / 2, 0].map(value => h('span', format(value)))),
     h('div.plot', {onpointermove, onpointerleave: () => point()}, canvas(series.map(line)), readout),
-    h('div.axis', [from, (from + to) / 2, to].map(time => h('span', clock(time).slice(0, 5)))));
+    h('div.axis', [from, (from + to) / 2, to].map(time => h('span', minute(time), time === to && ' UTC'))));
 }
 
 export const swatch = colour => h('i.swatch', {style: {background: colour}});

@@ -1,5 +1,7 @@
 // Figures as people read them. The API gives 64-bit integers and NaN as strings, which these take too.
 
+import {now} from './clock.js';
+
 export const UNKNOWN = '–';
 
 const compact = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
@@ -28,15 +30,25 @@ export const bytes = ifKnown(n => {
   return `${+(n / 1024 ** power).toFixed(1)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 });
 
-function span(s) {
+const YEAR = 365.25 * 86400;
+
+// span writes seconds roughly.
+export function span(s) {
   if (s < 120) return `${Math.floor(s)} s`;
   if (s < 7200) return `${Math.floor(s / 60)} min`;
-  return s < 172800 ? `${Math.floor(s / 3600)} h` : `${Math.floor(s / 86400)} d`;
+  if (s < 172800) return `${Math.floor(s / 3600)} h`;
+  return s < 2 * YEAR ? `${Math.floor(s / 86400)} d` : `${Math.floor(s / YEAR)} years`;
 }
 
-export const age = time => time ? span(Math.max(0, Date.now() - new Date(time)) / 1000) : UNKNOWN;
-export const clock = time => new Date(time).toLocaleTimeString('en-GB');
-export const moment = time => new Date(time).toLocaleString('sv'); // as 2026-03-01 08:00:00
+export const age = time => time ? span(Math.max(0, now() - new Date(time)) / 1000) : UNKNOWN;
+export const ago = time => time ? `${age(time)} ago` : UNKNOWN;
+
+// Times are in UTC, as those in nimbus's findings are, and say so.
+const iso = time => new Date(time).toISOString();
+export const day = time => iso(time).slice(0, 10);
+export const minute = time => iso(time).slice(11, 16);
+export const clock = time => `${iso(time).slice(11, 19)} UTC`;
+export const moment = time => `${day(time)} ${clock(time)}`;
 
 export const plural = (n, thing) => `${count(n)} ${thing}${+n === 1 ? '' : 's'}`;
 

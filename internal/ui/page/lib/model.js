@@ -1,44 +1,11 @@
-// What the page concludes from a TopologyStatus.
+// Joins the parts of a TopologyStatus for the views.
 
-import {sum, word} from './format.js';
-
-// By cause: how grave it is, and what to call it in a word or two.
-const causes = {
-  CAUSE_WORKER_DOWN: ['fault', 'Worker down'],
-  CAUSE_SINK_OUTAGE: ['fault', 'Outage'],
-  CAUSE_SOURCE_OUTAGE: ['fault', 'Outage'],
-  CAUSE_STUCK: ['fault', 'Stuck'],
-  CAUSE_FAILING: ['fault', 'Failing'],
-  CAUSE_PROBLEM: ['limit', 'Problem'],
-  CAUSE_STALLED_EVENT_TIME: ['limit', 'Event time stalled'],
-  CAUSE_LATE_VALUES: ['limit', 'Late values'],
-  CAUSE_SKEWED_KEY: ['limit', 'Skewed key'],
-  CAUSE_SLOW_BOLT: ['limit', 'Bottleneck'],
-  CAUSE_PENDING_LIMIT: ['limit', 'Pending limit'],
-  CAUSE_BLOCKED: ['limit', 'Held back'],
-  CAUSE_SLOW_SOURCE: ['limit', 'Slow source'],
-  CAUSE_INACTIVE: ['calm', 'Inactive'],
-  CAUSE_STARTING: ['calm', 'Starting'],
-  CAUSE_IDLE_SOURCE: ['calm', 'Idle'],
-  CAUSE_HEALTHY: ['good', 'Healthy'],
-};
-
-export function verdict(cause) {
-  const [tone, label] = causes[cause] ?? ['calm', 'Unknown'];
-  return {tone, label, grave: tone === 'fault' || tone === 'limit'};
-}
+import {bytes, count, sum} from './format.js';
 
 // heat is the tone for a share of time spent busy.
 export const heat = busy => busy >= 0.85 ? 'limit' : busy >= 0.6 ? 'warm' : 'good';
 
 export const stateOf = status => status.killing ? 'killing' : status.inactive ? 'inactive' : 'active';
-
-export function workerState({state, report}) {
-  if (state === 'WORKER_STATE_UNSPECIFIED') return 'unknown';
-  if (state !== 'WORKER_STATE_ALIVE') return word(state, 'WORKER_STATE');
-  const phase = word(report?.phase ?? 'WORKER_PHASE_STARTING', 'WORKER_PHASE');
-  return {unspecified: 'starting', failed: 'restarting'}[phase] ?? phase;
-}
 
 // own looks up a key that a user has chosen, which may be "constructor".
 export const own = (object, key) => object && Object.hasOwn(object, key) ? object[key] : undefined;
@@ -54,7 +21,7 @@ export function componentsOf(status) {
       index, worker, load: loaded?.tasks[index], report: reports.get(`${spec.name}/${index}`),
     }));
     const load = tasks.some(task => task.load) ? loaded.load : undefined;
-    return {name: spec.name, spec, spout: spec.inputs.length === 0, load, tasks};
+    return {name: spec.name, spec, spout: spec.inputs.length === 0, load, tasks, eventTime: loaded?.event_time};
   });
 }
 
@@ -64,3 +31,14 @@ export function failuresOf({load, tasks}) {
     failures.downstream && failures.downstream / (times.busy + times.idle + times.blocked + times.full));
   return Math.max(0, Math.round(1e6 * (load.failure_rate - echoes)) / 1e6);
 }
+
+const lossKinds = {
+  lost_bytes: {title: 'Lost bytes', write: bytes},
+  lost_unseen: {title: 'Losses of unknown size', write: count},
+  unanchored_lost: {title: 'Lost tuples', write: count},
+};
+
+// lossesOf returns each Loss on record with its title, a function that writes its count, and whether it still stands.
+export const lossesOf = status => (status.record?.losses ?? []).map(loss => ({
+  ...loss, ...own(lossKinds, loss.counter) ?? {title: 'Lost records', write: count}, standing: +loss.count > +loss.acknowledged,
+}));

@@ -22,7 +22,7 @@ export function actions(scope, latest) {
       onclick: () => confirm(scope, {subject: `${label} ${name}`, ...question(send, status, components)}),
     }, label);
     return h('div.actions',
-      release?.trial ? button('rollback', 'Call off the trial', callOff) : release?.newest?.number > 1 && button('rollback', 'Roll back', rollBack),
+      release?.trial ? button('rollback', 'Call off the trial', callOff) : release?.current > 1 && button('rollback', 'Roll back', rollBack),
       status.inactive ? button('activate', 'Activate', setActive) : button('deactivate', 'Deactivate', setActive),
       button('rebalance', 'Rebalance', rebalance), button('kill', 'Kill', kill));
   };

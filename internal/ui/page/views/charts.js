@@ -1,14 +1,19 @@
-// The last hour: the diagnosis as a strip, and a chart for each figure with a line for each component.
+// The last hour: the health as a strip, and a chart for each figure with a line for each component.
 
 import {call, poll} from '../lib/api.js';
 import {chart, swatch} from '../lib/chart.js';
 import {h} from '../lib/dom.js';
 import {amount, clock, percent, plural, seconds} from '../lib/format.js';
-import {verdict} from '../lib/model.js';
-import {empty, trouble} from '../lib/parts.js';
+import {causeName, stateName, toneOf} from '../lib/health.js';
+import {choice, empty, trouble} from '../lib/parts.js';
+import {param, setParams} from '../lib/route.js';
 
 const MINUTE = 60_000, HOUR = 60 * MINUTE, EVERY = 5000, COLOURS = 8;
-const ranges = [['5 min', 5 * MINUTE], ['15 min', 15 * MINUTE], ['1 hour', HOUR]];
+// Samples that are further apart are not joined.
+const GAP = 4 * EVERY;
+const ranges = [
+  {id: '5m', title: '5 min', length: 5 * MINUTE}, {id: '15m', title: '15 min', length: 15 * MINUTE}, {id: '1h', title: '1 hour', length: HOUR},
+];
 
 // Those that are optional are left out while they have nothing but zeros. A timing of 0 means that there was none.
 const figures = [
@@ -22,32 +27,43 @@ const figures = [
   {figure: 'lag', title: 'Lag', format: amount, optional: true},
 ];
 
+const none = {times: [], marks: [], values: new Map()};
+
 // extend returns the samples with those of a TrendsResponse after them, and without any over an hour older than the last.
-function extend(old = {times: [], causes: [], values: new Map()}, {times, causes, trends, left_out}) {
+// A sample's mark has its health, and whether it is joined to the one before: the first from a nimbus that has been
+// restarted is not.
+function extend(old, {times, causes, states, trends, left_out, since}) {
   if (!times.length) return old;
   const all = [...old.times, ...times.map(Date.parse)], first = all.findIndex(time => all.at(-1) - time < HOUR);
+  const marks = times.map((time, i) => ({
+    cause: causes[i], state: states[i],
+    joined: (i > 0 || since === old.since) && Date.parse(time) - all[old.times.length + i - 1] < GAP,
+  }));
   const values = new Map(trends.map(trend => {
     const key = `${trend.component}/${trend.figure}`;
     return [key, [...old.values.get(key) ?? old.times.map(() => NaN), ...trend.values.map(Number)].slice(first)];
   }));
-  return {after: times.at(-1), times: all.slice(first), causes: [...old.causes, ...causes].slice(first), values, left_out};
+  return {after: times.at(-1), since, times: all.slice(first), marks: [...old.marks, ...marks].slice(first), values, left_out};
 }
 
-export function charts(scope, name) {
-  const latest = poll(scope, EVERY, async (signal, old) =>
-    extend(old, await call('Dashboard/Trends', {name, after: old?.after}, signal)));
-  let chosen, pointed, only;
-  const set = change => (...values) => {
-    change(...values);
+export function charts(scope, name, _, {deployment}) {
+  const latest = poll(scope, EVERY, async (signal, old = none) => {
+    const reply = await call('Dashboard/Trends', {name, after: old.after}, signal);
+    return reply.deployment === deployment ? extend(old, reply) : old;
+  });
+  let pointed;
+  const point = time => {
+    pointed = time;
     scope.redraw();
   };
 
-  return (_, components) => {
-    const samples = latest.value;
-    if (!samples?.times.length) return trouble(latest) || empty('Nimbus takes a sample every five seconds. The first is on its way.');
-    const to = samples.times.at(-1);
-    const range = chosen ?? ranges.find(([, length]) => 2 * length >= to - samples.times[0])[1], from = to - range;
-    const first = samples.times.findIndex(time => time >= from), times = samples.times.slice(first);
+  return (_, components, stale) => {
+    const samples = latest.value, notice = !stale && trouble(latest);
+    if (!samples?.times.length) return notice || empty('Nimbus takes a sample every five seconds. The first is on its way.');
+    const to = samples.times.at(-1), only = components.find(c => c.name === param('component'))?.name;
+    const range = ranges.find(({id}) => id === param('range')) ?? ranges.find(({length}) => 2 * length >= to - samples.times[0]);
+    const from = to - range.length, first = samples.times.findIndex(time => time >= from);
+    const times = samples.times.slice(first), marks = samples.marks.slice(first);
     const cursor = pointed && times.findIndex(time => time >= Math.min(pointed - EVERY / 2, to));
     const lines = components.map((c, i) => ({name: c.name, colour: `var(--series-${i % COLOURS})`}));
 
@@ -57,33 +73,33 @@ export function charts(scope, name) {
         return {...line, values: timing ? values.map(value => value || NaN) : values};
       });
       if (optional && !series.some(({values}) => values.some(value => value > 0))) return [];
-      return chart({...rest, times, series, from, to, cursor, point: set(time => pointed = time)});
+      return chart({...rest, times, joined: i => marks[i].joined, series, from, to, cursor, point});
     });
     return [
-      trouble(latest),
+      notice,
       h('div.tools',
         h('div.legend', lines.map(({name, colour}) => h('button', {
           class: only && only !== name && 'off', 'aria-pressed': String(only === name), title: 'Show it alone, or all again',
-          onclick: set(() => only = only === name ? undefined : name),
+          onclick: () => setParams({component: only === name ? '' : name}),
         }, swatch(colour), name))),
-        h('div.choice', ranges.map(([title, length]) =>
-          h('button', {'aria-pressed': String(length === range), onclick: set(() => chosen = length)}, title)))),
-      strip(times, samples.causes.slice(first), from, range),
+        choice(ranges.map(({id, title}) => [id, title]), range.id, id => setParams({range: id}))),
+      strip(times, marks, from, range.length),
       h('div.charts', drawn),
       samples.left_out > 0 && empty(`Nimbus has no room for the history of ${plural(samples.left_out, 'component')}.`),
     ];
   };
 }
 
-// strip has a stretch for each run of samples with one cause.
-function strip(times, causes, from, range) {
+// strip has a stretch for each run of samples with one state and cause.
+function strip(times, marks, from, range) {
   const runs = [];
-  times.forEach((time, i) => {
-    if (i > 0 && causes[i] === causes[i - 1] && time - times[i - 1] < 4 * EVERY) runs.at(-1).end = time;
-    else runs.push({start: Math.max(from, time - EVERY), end: time, ...verdict(causes[i])});
+  marks.forEach(({state, cause, joined}, i) => {
+    const last = runs.at(-1), follows = last && joined;
+    if (follows && last.state === state && last.cause === cause) last.end = times[i];
+    else runs.push({start: follows ? last.end : Math.max(from, times[i] - EVERY / 2), end: times[i], state, cause});
   });
-  return h('div.strip', h('span', 'Diagnosis'), h('div', runs.map(({start, end, tone, label}) => h('i', {
-    class: tone, title: `${label}, from ${clock(start)} to ${clock(end)}`,
+  return h('div.strip', h('span', 'Health'), h('div', runs.map(({start, end, state, cause}) => h('i', {
+    class: toneOf(state), title: `${[...new Set([stateName(state), causeName(cause)])].join(': ')}, from ${clock(start)} to ${clock(end)}`,
     style: {left: `${100 * (start - from) / range}%`, width: `${100 * (end - start) / range}%`},
   }))));
 }

@@ -1,72 +1,83 @@
-// The whole cluster: a card for each topology, the gravest first, and the hosts.
+// The whole cluster: a card for each topology, the gravest first, and the hosts. Nimbus filters and adds up its samples,
+// so this asks no worker, and costs about the same for a thousand topologies as for thirty.
 
 import {call, poll} from '../lib/api.js';
 import {sparkline} from '../lib/chart.js';
+import {now} from '../lib/clock.js';
 import {h} from '../lib/dom.js';
-import {UNKNOWN, age, amount, bytes, count, plural, rate, sum} from '../lib/format.js';
-import {stateOf, verdict, workerState} from '../lib/model.js';
-import {empty, meter, number, pill, table, tile, trouble} from '../lib/parts.js';
-import {link} from '../lib/route.js';
+import {age, count, plural, rate, sum, word} from '../lib/format.js';
+import {badge, causeName, needsAttention, stateName, states, toneOf} from '../lib/health.js';
+import {choice, empty, showMore, tile, trouble} from '../lib/parts.js';
+import {link, onAddress, param, setParams} from '../lib/route.js';
+import {searchField} from '../lib/search.js';
+import {hosts, hostsTile} from './hosts.js';
 
-const tones = ['fault', 'limit', 'good', 'calm'];
+const CARDS = 24;
+// Nimbus samples every 5 seconds, and may wait longer than that for a host that hangs.
+const SAMPLE_LIFE = 30_000;
+
+const shortName = state => word(state, 'HEALTH_STATE');
+const chosenState = () => [...states.keys()].find(state => shortName(state) === param('state'));
 
 export function cluster(scope) {
-  const latest = poll(scope, 2500, signal =>
-    Promise.all(['Nimbus/List', 'Nimbus/Nodes', 'Dashboard/Overview'].map(method => call(method, {}, signal))));
+  const page = showMore('cards', CARDS);
+  const samples = poll(scope, 2500, signal =>
+    call('Dashboard/Overview', {name_contains: param('find').trim(), state: chosenState(), gravest: page.limit()}, signal));
+  const nodes = poll(scope, 2500, signal => call('Nimbus/Nodes', {}, signal));
+  onAddress(scope.signal, () => samples.again());
 
   return () => {
-    if (!latest.value) return trouble(latest);
-    const [{topologies}, {nodes, leader}, overview] = latest.value;
-    const glances = new Map(overview.topologies.map(glance => [glance.name, glance]));
-    const cards = topologies.map(status => {
-      const glance = glances.get(status.name);
-      return {status, glance, ...verdict(glance?.finding?.cause ?? 'CAUSE_STARTING')};
-    }).sort((a, b) => tones.indexOf(a.tone) - tones.indexOf(b.tone));
-    const workers = topologies.flatMap(status => status.workers), troubled = cards.filter(card => card.grave);
-    const lost = nodes.filter(node => !node.live).length, down = workers.length - running(workers);
+    const overview = samples.value;
+    if (!overview) return trouble(samples);
+    const stopped = overview.sampled && now() - Date.parse(overview.sampled) > SAMPLE_LIFE, stale = samples.stale || stopped;
+    const total = sum(Object.values(overview.states), n => n), leader = !nodes.stale && nodes.value?.leader;
     return [
-      trouble(latest),
-      h('section.tiles',
-        tile('Topologies', count(topologies.length), troubled.length ? `${troubled.length} to look at` : 'none in trouble',
-          troubled[0]?.tone),
-        tile('Reading', rate(sum(cards, card => card.glance?.rates.at(-1))), 'all spouts together'),
-        tile('Workers', count(workers.length), down ? `${down} not running` : 'all running', down && 'fault'),
-        tile('Hosts', count(nodes.length), lost ? `${lost} lost` : 'all live', lost && 'fault')),
-      h('h2', 'Topologies'),
-      cards.length ? h('section.cards', cards.map(card)) :
-        h('section.panel', empty(['Nothing runs yet. Start with ', h('code', 'topo submit ./your/package'), '.'])),
-      h('h2', 'Hosts', leader && h('small', `led by the nimbus at ${leader.address}`)),
-      h('section.panel', nodes.length ? hosts(nodes) : empty(['None has joined. Start one with ', h('code', 'topo supervisor'), '.'])),
+      trouble(samples) || stopped &&
+        h('p.notice.fault', {role: 'alert'}, `Nimbus has taken no sample for ${age(overview.sampled)}, so what is shown is that old.`),
+      h('section.tiles', {class: stale && 'stale'}, overview.sampled ? tiles(overview, total, stale) : [], hostsTile(nodes)),
+      h('div.heading', h('h2', 'Topologies'), total > 0 && filters(overview, total, stale)),
+      overview.topologies.length ? h('section.cards', {class: stale && 'stale'}, overview.topologies.map(glance => card(glance, stale))) :
+        h('section.panel', empty(!overview.sampled ? 'This nimbus has just started, and takes its first sample in a few seconds.' :
+          total ? 'No topology matches.' : ['Nothing runs yet. Start with ', h('code', 'topo submit ./your/package'), '.'])),
+      page.button(overview.matching),
+      h('div.heading', h('h2', 'Hosts', leader && h('small', `led by the nimbus at ${leader.address}`))),
+      !samples.stale && trouble(nodes),
+      nodes.value && hosts(nodes.value.nodes, nodes.stale),
     ];
   };
 }
 
-const running = workers => workers.filter(worker => workerState(worker) === 'running').length;
-
-function card({status, glance, tone, label}) {
-  const tasks = sum(Object.values(status.assignment?.tasks ?? {}), placed => placed.workers.length);
-  return h('a.card', {key: status.name, href: link(status.name), class: tone},
-    h('header', h('h3', status.name), pill(tone, status.killing ? 'Killing' : label)),
-    h('p', glance?.finding?.text ?? 'Waiting for its first figures', glance?.finding?.error && h('samp', glance.finding.error)),
-    h('div.flow', h('strong', rate(glance?.rates.at(-1))), sparkline(glance?.rates.map(Number) ?? [])),
-    h('footer', [
-      stateOf(status), `${running(status.workers)} of ${plural(status.workers.length, 'worker')}`, plural(tasks, 'task'),
-      `up ${age(status.submitted)}`,
-    ].join(' · ')));
+function tiles(overview, total, stale) {
+  const troubled = [...states.keys()].filter(state => needsAttention(state) && overview.states[state]);
+  const down = overview.workers - overview.workers_running, unlessStale = note => stale ? 'not known now' : note;
+  return [
+    tile('Topologies', count(total), unlessStale(troubled.map(state => `${count(overview.states[state])} ${shortName(state)}`).join(', ') ||
+      'none needs attention'), troubled.length > 0 && toneOf(troubled[0])),
+    tile('Reading', rate(overview.rate), 'all spouts together'),
+    tile('Workers', count(overview.workers), unlessStale(down > 0 ? `${count(down)} not running` : 'all running'), down > 0 && 'limit'),
+  ];
 }
 
-function hosts(nodes) {
-  const claimed = (node, resource, write) => {
-    const part = +(node.claimed?.[resource] ?? 0), all = +(node.host.capacity?.[resource] ?? 0);
-    return h('td', all ? [meter(['accent', part / all]), `${write(part)} of ${write(all)}`] : UNKNOWN);
-  };
-  const state = node => !node.live ? pill('fault', 'lost') :
-    node.cordon ? pill('limit', node.workers ? 'draining' : 'drained') : pill('good', 'live');
-  return table(['Host', 'State', 'Address', 'Labels', 'Cores claimed', 'Memory claimed', '#Workers', '#Tasks', 'Topologies'],
-    nodes.map(node => h('tr', {key: node.host.id},
-      h('th', node.host.id), h('td', state(node)), h('td.dim', node.host.address),
-      h('td.wrap', Object.entries(node.host.labels).map(([key, value]) => h('code', `${key}=${value}`))),
-      claimed(node, 'cpu_millis', n => amount(n / 1000)), claimed(node, 'memory_bytes', bytes),
-      number(count(node.workers)), number(count(node.tasks)),
-      h('td.wrap', node.topologies.map(name => h('a', {href: link(name)}, name))))));
+function filters(overview, total, stale) {
+  const present = stale ? [] : [...states.keys()].filter(state => overview.states[state] || state === chosenState());
+  return [
+    searchField('Find a topology', 'find'),
+    choice([['', ['All ', h('small', count(total))]], ...present.map(state => [shortName(state), [
+      h('i.swatch', {class: toneOf(state)}), stateName(state), ' ', h('small', count(overview.states[state] ?? 0)),
+    ]])], param('state'), state => setParams({state})),
+  ];
+}
+
+function card({name, health, finding, outline, rates}, stale) {
+  const grave = needsAttention(health?.state), cause = finding && causeName(finding.cause);
+  const named = cause && health?.state !== 'HEALTH_STATE_HEALTHY' && !finding.text.toLowerCase().includes(cause.toLowerCase());
+  return h('a.card', {key: name, href: link(name), class: toneOf(health?.state)},
+    h('header', h('h3', {title: name}, name), badge(health, stale)),
+    h('div', h('p', stale && !grave ? 'Its health is not known now.' : [named && h('b', cause, ': '), finding?.text]),
+      finding?.error && h('samp', finding.error)),
+    h('div.flow', h('strong', rate(rates.at(-1))), sparkline(rates.map(Number))),
+    h('footer', [
+      `${health?.workers_running ?? 0} of ${plural(outline.workers, 'worker')}`, plural(outline.tasks, 'task'),
+      +outline.revision > 0 && `revision ${outline.revision}`, `submitted ${age(outline.submitted)} ago`,
+    ].filter(Boolean).join(' · ')));
 }

@@ -1,6 +1,7 @@
 // The dead letters: find, open, replay and delete them. They are read when asked for, since that scans every host's store.
 
 import {call, within} from '../lib/api.js';
+import {now} from '../lib/clock.js';
 import {confirm} from '../lib/dialog.js';
 import {h} from '../lib/dom.js';
 import {count, moment, plural} from '../lib/format.js';
@@ -24,7 +25,7 @@ const keyOf = letter => [letter.id, letter.host, letter.component, letter.time].
 // filtered returns the query that the filters show now.
 function filtered(topology) {
   const minutes = periods.some(([value]) => value === param('minutes')) && +param('minutes');
-  return {topology, component: param('failed'), reason: param('reason'), from: minutes ? new Date(Date.now() - minutes * 60_000) : undefined};
+  return {topology, component: param('failed'), reason: param('reason'), from: minutes ? new Date(now() - minutes * 60_000) : undefined};
 }
 
 // ask has nimbus count the letters that match the query, names them in a dialog, and acts on exactly those.

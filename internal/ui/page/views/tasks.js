@@ -1,21 +1,23 @@
 // The figures of each component and task, and the workers.
 
 import {h} from '../lib/dom.js';
-import {UNKNOWN, age, amount, count, latency, percent, rate, sum} from '../lib/format.js';
-import {heat, workerState} from '../lib/model.js';
+import {UNKNOWN, age, ago, amount, count, latency, percent, rate, sum} from '../lib/format.js';
+import {toneOf} from '../lib/health.js';
+import {heat} from '../lib/model.js';
 import {meter, number, pill, table} from '../lib/parts.js';
-import {link} from '../lib/route.js';
+import {link, param} from '../lib/route.js';
 
 // MANY tasks in all are too many to list unless their component is chosen.
 const MANY = 48;
 const MAX_METRICS = 8;
 
-export function tasks(_, name, chosen) {
-  return (status, components) => {
+export function tasks(_, name) {
+  return (status, components, stale) => {
+    const chosen = components.find(c => c.name === param('component'))?.name;
     const shown = components.filter(c => !chosen || c.name === chosen);
     const inFull = chosen || sum(components, c => c.tasks.length) <= MANY;
     const rows = shown.flatMap(c => {
-      const head = h('a', {href: link(name, 'tasks', c.name)}, c.name), several = c.tasks.length !== 1;
+      const head = h('a', {href: link(name, 'tasks', {component: c.name})}, c.name), several = c.tasks.length !== 1;
       return [
         row(c.name, 'group', head, several ? '' : c.tasks[0].worker, c.load, c.tasks),
         several && inFull ? c.tasks.map(task =>
@@ -23,12 +25,12 @@ export function tasks(_, name, chosen) {
       ];
     });
     return [
-      chosen && h('div.tools', h('a', {href: link(name, 'tasks')}, '← All components')),
+      chosen && h('div.tools', h('a', {href: link(name, 'tasks', {component: ''})}, '← All components')),
       table(['Component', '#Worker', 'Time busy', '#In', '#Out', '#Failures', '#Execute p99', '#Complete p99', '#Queue',
         '#Pending', '#Acked', '#Dead-lettered', 'Its own metrics'], rows),
       h('h3', 'Workers'),
       table(['Worker', 'State', 'Host', 'Address', '#PID', '#Restarts', '#Up for', 'Last exit'],
-        [status.workers.map(w => worker(w, '')), status.staged.map(w => worker(w, 'staged '))]),
+        [status.workers.map(w => worker(w, '', stale)), status.staged.map(w => worker(w, 'staged ', stale))]),
     ];
   };
 }
@@ -56,11 +58,11 @@ function metrics(tasks) {
     list.length > MAX_METRICS && h('code', {title: list.slice(MAX_METRICS).join('\n')}, '…')];
 }
 
-function worker(w, prefix) {
-  const state = workerState(w);
-  const tone = state === 'running' ? 'good' : ['restarting', 'lost', 'unknown'].includes(state) ? 'fault' : 'calm';
-  return h('tr', {key: prefix + w.index},
-    h('th', `${prefix}worker ${w.index}`), h('td', pill(tone, state)), h('td', w.host), h('td.dim', w.address || UNKNOWN),
+function worker(w, prefix, stale) {
+  const state = w.health?.text || 'unknown';
+  return h('tr', {key: prefix + w.index, 'data-worker': prefix + w.index},
+    h('th', `${prefix}worker ${w.index}`), h('td', stale ? pill('calm', `was ${state}`) : pill(toneOf(w.health?.state), state)),
+    h('td', w.host), h('td.dim', w.address || UNKNOWN),
     number(+w.pid || UNKNOWN), number(count(w.restarts)), number(age(w.report?.started)),
-    h('td', w.last_exit ? `${w.last_exit.status}, ${age(w.last_exit.time)} ago` : UNKNOWN));
+    h('td', w.last_exit ? `${w.last_exit.status}, ${ago(w.last_exit.time)}` : UNKNOWN));
 }

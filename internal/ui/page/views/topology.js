@@ -2,26 +2,34 @@
 
 import {call, poll, within} from '../lib/api.js';
 import {h} from '../lib/dom.js';
-import {age, amount, latency, plural, rate, seconds, sum} from '../lib/format.js';
-import {componentsOf, failuresOf, stateOf, verdict} from '../lib/model.js';
-import {empty, pill, tile, trouble} from '../lib/parts.js';
-import {link} from '../lib/route.js';
+import {ago, plural, sum} from '../lib/format.js';
+import {badge} from '../lib/health.js';
+import {componentsOf, stateOf} from '../lib/model.js';
+import {empty, pill, trouble} from '../lib/parts.js';
+import {link, param} from '../lib/route.js';
 import {actions} from './actions.js';
 import {charts} from './charts.js';
+import {checkpoints} from './checkpoints.js';
+import {diagnosis} from './diagnosis.js';
 import {errors, errorsOf} from './errors.js';
+import {eventTime} from './eventtime.js';
+import {figures} from './figures.js';
 import {graph} from './graph.js';
 import {letters} from './letters.js';
 import {logs} from './logs.js';
+import {releaseNote, revisions} from './revisions.js';
 import {tap} from './tap.js';
 import {tasks} from './tasks.js';
 
-const MAX_FINDINGS = 4;
-
-// A tab is a view of (scope, name, argument, status), which is described from the status and its components. It is made
-// anew for each submission of the name. One that outlives the topology then has no status and no components.
+// A tab is a view of (scope, name, argument, status), which is described from the status, its components and whether
+// those are stale. It is made anew for each submission of the name. One that outlives the topology then has no status
+// and no components. The admins' tabs have calls of their own, and so do not fade with the status.
 const tabs = [
   {id: 'charts', title: 'Charts', view: charts},
   {id: 'tasks', title: 'Tasks', view: tasks},
+  {id: 'time', title: 'Event time', view: eventTime, applies: status => status.loads.some(load => load.event_time)},
+  {id: 'checkpoints', title: 'Checkpoints', view: checkpoints, applies: status => status.checkpoints},
+  {id: 'revisions', title: 'Revisions', view: revisions},
   {id: 'errors', title: 'Errors', view: errors},
   {id: 'letters', title: 'Dead letters', view: letters, forAdmins: true, outlives: true},
   {id: 'logs', title: 'Logs', view: logs, forAdmins: true},
@@ -29,7 +37,9 @@ const tabs = [
 ];
 
 export function topology(scope, name) {
-  const latest = poll(scope, 2000, signal => call('Nimbus/Status', {name}, signal));
+  // Its value is null while the cluster has no such topology.
+  const latest = poll(scope, 2000, signal =>
+    call('Nimbus/Status', {name}, signal).catch(error => error.code === 'NotFound' ? null : Promise.reject(error)));
   let submission = {}, open = {};
 
   // follow ends the scope of the buttons and of the open tab when the topology has gone, or has been submitted again.
@@ -47,14 +57,15 @@ export function topology(scope, name) {
       const own = within(submission.scope);
       open = {key, scope: own, describe: allowed ? tab.view(own, name, argument, status) : forAdmins};
     }
-    return h('div.tab', {key}, open.describe(status, components));
+    return h('div.tab', {key, class: !tab.forAdmins && latest.stale && 'stale'}, open.describe(status, components, latest.stale));
   }
 
   return (tabId, argument) => {
-    if (latest.error?.code === 'NotFound') {
+    if (latest.value === null) {
       follow(null);
       const tab = tabs.find(tab => tab.outlives);
       return [
+        trouble(latest),
         h('div.head', h('h1', name), pill('calm', 'not running')),
         h('p.notice.calm', `This cluster does not run ${name} now. Any dead letters that it left are below. `,
           h('a', {href: link()}, 'See what it runs.')),
@@ -64,54 +75,34 @@ export function topology(scope, name) {
     if (!latest.value) return trouble(latest);
     follow(latest.value.deployment);
     const status = latest.value, components = componentsOf(status), tab = tabs.find(tab => tab.id === tabId) ?? tabs[0];
-    const standing = errorsOf(status, components).length;
+    const shown = tabs.filter(each => each === tab || !each.applies || each.applies(status));
+    const errorCount = errorsOf(status, components).length;
     return [
       trouble(latest),
-      h('div.head', h('h1', name), pill(stateOf(status) === 'active' ? 'good' : 'calm', stateOf(status)),
-        h('span.dim', facts(status, components)), submission.buttons(status, components)),
-      h('div.live', {class: latest.error && 'stale'},
-        diagnosis(status), figures(status, components), graph(status, components, tab.id === 'tasks' && argument)),
+      h('div.head', head(status, components, latest.stale), submission.buttons(status, components)),
+      h('div.live', {class: latest.stale && 'stale'},
+        diagnosis(submission.scope, latest), figures(status, components), graph(status, components, param('component'))),
       h('section.panel',
-        h('nav.tabs', tabs.map(each => tabLink(name, each, each === tab, each.id === 'errors' && standing))),
+        h('nav.tabs', shown.map(each => tabLink(name, each, each === tab, each.id === 'errors' && errorCount))),
         details(tab, argument, status, components)),
     ];
   };
 }
 
-const tabLink = (name, {id, title}, current, badge) =>
-  h('a', {href: link(name, id), 'data-tab': id, 'aria-current': current && 'page'}, title, badge > 0 && h('span.badge', badge));
+const tabLink = (name, {id, title}, current, count) =>
+  h('a', {key: id, href: link(name, id), 'data-tab': id, 'aria-current': current && 'page'}, title, count > 0 && h('span.badge', count));
 
 const forAdmins = () => empty('This shows what tuples hold, so it is for admins only.');
 
-function facts({assignment, workers, submitted}, components) {
+function head(status, components, stale) {
+  const {name, health, release, assignment, workers, submitted} = status;
+  const facts = [
+    `${health?.workers_running ?? 0} of ${plural(workers.length, 'worker')}`, plural(sum(components, c => c.tasks.length), 'task'),
+    assignment && `revision ${assignment.blueprint.revision}`, `submitted ${ago(submitted)}`,
+  ];
   return [
-    plural(workers.length, 'worker'), plural(sum(components, c => c.tasks.length), 'task'),
-    assignment && `revision ${assignment.blueprint.revision}`, `up ${age(submitted)}`,
-    assignment?.next && `switching because ${assignment.next.reason}`,
-  ].filter(Boolean).join(' · ');
-}
-
-function diagnosis({diagnosis: findings}) {
-  return h('section.diagnosis', {'aria-label': 'Diagnosis'}, findings.slice(0, MAX_FINDINGS).map(({cause, text, error, advice}) => {
-    const {tone, label} = verdict(cause);
-    return h('div.finding', {class: tone}, pill(tone, label),
-      h('div', h('strong', text), error && h('samp', error), advice && h('p', advice)));
-  }), findings.length > MAX_FINDINGS && h('p.dim', `And ${findings.length - MAX_FINDINGS} more, which topo status lists.`));
-}
-
-function figures({oldest}, components) {
-  const loads = components.filter(c => c.load), spouts = loads.filter(c => c.spout).map(c => c.load);
-  const total = (loads, figure) => loads.length ? sum(loads, load => load[figure]) : null;
-  const worst = figure => Math.max(0, ...spouts.map(load => load[figure]));
-  const failing = loads.length ? sum(loads, failuresOf) : null, dead = total(loads.map(c => c.load), 'dead_letter_rate');
-  const lag = total(spouts.filter(load => load.lag !== undefined), 'lag');
-  return h('section.tiles',
-    tile('Reading', rate(total(spouts, 'in_rate')), `${rate(total(spouts, 'ack_rate'))} acked`),
-    tile('Latency, p99', latency(worst('complete_p99')), `median ${latency(worst('complete_p50'))}`),
-    tile('Pending', amount(total(spouts, 'pending')), oldest ?
-      `oldest ${seconds(oldest.seconds)}` + (oldest.holder && `, at ${oldest.holder}[${oldest.holder_task}]`) : 'nothing waits'),
-    lag !== null && tile('Lag', amount(lag), 'not yet finished'),
-    tile('Failures', rate(failing), 'of any cause', failing > 0 && 'fault'),
-    tile('Dead letters', rate(dead),
-      `${amount(sum(components, c => sum(c.tasks, task => task.report?.dead_lettered)))} since the workers started`, dead > 0 && 'fault'));
+    h('h1', name), (stale || health?.state !== 'HEALTH_STATE_INACTIVE') && badge(health, stale), pill('calm', stateOf(status)),
+    release && h('a', {href: link(name, 'revisions'), class: stale && 'stale'}, releaseNote(release)),
+    h('span.dim.summary', {class: stale && 'stale'}, facts.filter(Boolean).join(' · ')),
+  ];
 }

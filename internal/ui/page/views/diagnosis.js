@@ -1,0 +1,45 @@
+// What nimbus has found, the gravest first, and what it advises.
+
+import {confirm} from '../lib/dialog.js';
+import {h} from '../lib/dom.js';
+import {plural} from '../lib/format.js';
+import {causeName, needsAttention, toneOf} from '../lib/health.js';
+import {output, pill, prose} from '../lib/parts.js';
+import {param, setParams} from '../lib/route.js';
+import {change} from '../lib/socket.js';
+
+const FIRST = 4;
+
+// diagnosis takes the poll of the topology's status. Of a stale one it shows only what was wrong, since the rest would
+// reassure without grounds.
+export function diagnosis(scope, latest) {
+  const status = latest.value;
+  const findings = status.diagnosis.filter(({state}) => !latest.stale || needsAttention(state));
+  const all = param('findings') === 'all', more = findings.length - FIRST;
+  const {barred} = scope.session();
+  const button = h('button', {name: 'acknowledge', disabled: !!barred, title: barred, onclick: () => acknowledge(scope, latest)},
+    'Acknowledge');
+  return findings.length > 0 && h('section.diagnosis', {'aria-label': 'Diagnosis'},
+    (all ? findings : findings.slice(0, FIRST)).map(finding => h('div.finding', {class: toneOf(finding.state)},
+      pill(toneOf(finding.state), causeName(finding.cause)),
+      h('div', h('strong', finding.text), finding.error && h('samp', finding.error),
+        finding.advice && h('p', prose(finding.advice)), output(finding.output)),
+      finding.acknowledgeable && button)),
+    more > 0 && h('button.more', {onclick: () => setParams({findings: all ? '' : 'all'})},
+      all ? 'Show fewer' : `Show ${plural(more, 'more finding')}`));
+}
+
+function acknowledge(scope, latest) {
+  const {name, deployment, diagnosis: findings} = latest.value;
+  confirm(scope, {
+    subject: `Acknowledge ${name}`, title: `Acknowledge for ${name}?`, verb: 'Acknowledge', doing: 'Storing…',
+    body: [
+      h('p', 'These findings will no longer count against its health:'),
+      h('ul', findings.filter(finding => finding.acknowledgeable).map(({text}) => h('li', text))),
+    ],
+    async act() {
+      const ended = await change('Nimbus/Acknowledge', {name, deployment}).finally(() => latest.again());
+      return {tone: 'good', text: `Acknowledged ${plural(ended.findings.length, 'finding')}.`, notes: ended.findings.map(({text}) => text)};
+    },
+  });
+}

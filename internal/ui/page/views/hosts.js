@@ -1,0 +1,56 @@
+// The cluster's hosts: those that are lost or take no work come first.
+
+import {h} from '../lib/dom.js';
+import {UNKNOWN, amount, bytes, count, plural} from '../lib/format.js';
+import {empty, meter, number, pill, showMore, table, tile} from '../lib/parts.js';
+import {link} from '../lib/route.js';
+
+const ROWS = 20, MAX_LINKS = 5;
+const tones = ['fault', 'limit', 'good'];
+const page = showMore('hosts', ROWS);
+
+function stateOf({live, host, cordon, workers}) {
+  if (!live) return ['fault', 'lost'];
+  if (host.problem) return ['fault', 'takes no work'];
+  return cordon ? ['limit', workers ? 'draining' : 'drained'] : ['good', 'live'];
+}
+
+// hostsTile takes the poll of the nodes.
+export function hostsTile({value, stale}) {
+  if (!value || stale) return tile('Hosts', count(value?.nodes.length), 'not known now');
+  const lost = value.nodes.filter(node => !node.live).length, troubled = value.nodes.filter(node => node.host.problem).length;
+  const notes = [lost > 0 && `${count(lost)} lost`, troubled > 0 && `${count(troubled)} with a problem`].filter(Boolean);
+  return tile('Hosts', count(value.nodes.length), notes.join(', ') || (value.nodes.length ? 'all live' : 'none has joined'),
+    notes.length > 0 && 'fault');
+}
+
+export function hosts(nodes, stale) {
+  if (!nodes.length) return h('section.panel', empty(['None has joined. Start one with ', h('code', 'topo supervisor'), '.']));
+  const rank = node => tones.indexOf(stateOf(node)[0]);
+  return [
+    h('section.panel.hosts', {class: stale && 'stale'},
+      table(['Host', 'State', 'Address', 'Labels', 'Cores claimed', 'Memory claimed', '#Workers', '#Tasks', 'Topologies'],
+        nodes.toSorted((a, b) => rank(a) - rank(b)).slice(0, page.limit()).map(node => rows(node, stale)))),
+    page.button(nodes.length),
+  ];
+}
+
+function rows(node, stale) {
+  const {id, address, labels, capacity, problem, no_room_for: tooLarge} = node.host, [tone, state] = stateOf(node);
+  const claimed = (resource, write) => {
+    const part = +(node.claimed?.[resource] ?? 0), all = +(capacity?.[resource] ?? 0);
+    return h('td', all ? [meter(['accent', part / all]), `${write(part)} of ${write(all)}`] : UNKNOWN);
+  };
+  const more = node.topologies.length - MAX_LINKS;
+  const note = problem || tooLarge.length > 0 && `has no room on its disk for ${plural(tooLarge.length, 'file')} that topologies need`;
+  return [
+    h('tr', {key: id},
+      h('th', id), h('td', stale ? pill('calm', `was ${state}`) : pill(tone, state)), h('td.dim', address),
+      h('td.wrap', Object.entries(labels).map(([key, value]) => h('code', `${key}=${value}`))),
+      claimed('cpu_millis', n => amount(n / 1000)), claimed('memory_bytes', bytes),
+      number(count(node.workers)), number(count(node.tasks)),
+      h('td.wrap.names', node.topologies.slice(0, MAX_LINKS).map(name => h('a', {href: link(name)}, name)),
+        more > 0 && h('span.dim', `and ${count(more)} more`))),
+    note ? h('tr.remark', {key: `${id}/problem`}, h('td', {colspan: 9, class: problem ? 'fault' : 'limit'}, `It ${note}.`)) : [],
+  ];
+}
