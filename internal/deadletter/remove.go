@@ -40,7 +40,13 @@ func Enqueue(ctx context.Context, dir string, match func(Letter) bool) (int, err
 		return move
 	}}.siftAll(ctx)
 	if err != nil {
-		return len(moved), fmt.Errorf("queueing the dead letters of %s: %w", dir, err)
+		stayed := IDSet{} // the segment at which it failed was judged, and not moved
+		for l, err := range Valid(dir, dir) {
+			if err == nil && moved.Has(l.identity()) {
+				stayed.Add(l.identity())
+			}
+		}
+		return len(moved) - len(stayed), fmt.Errorf("queueing the dead letters of %s: %w", dir, err)
 	}
 	return len(moved), nil
 }

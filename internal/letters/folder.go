@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/disk"
 	"github.com/topo/topo/internal/stored"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -237,6 +238,9 @@ func (f Folder) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lett
 		}
 		n, err := deadletter.Enqueue(ctx, f.store(), match)
 		t.Queued = uint64(n)
+		if disk.IsFull(err) && f.Host != "" {
+			err = fmt.Errorf("%w; free some space there, or move them to another host with `topo nodes drain %s`", err, f.Host)
+		}
 		f.note(t, errors.Join(err, deadletter.ForgetOutcomes(f.store())))
 	})
 }
