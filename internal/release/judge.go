@@ -179,13 +179,17 @@ func (j *Judge) observeStaging(look Look) Verdict {
 		return Verdict{State: OnTrial}
 	}
 	reasons := slices.Clone(look.Problems)
+	var output string
 	for _, w := range look.New {
 		if w.GetState() != topov1.WorkerState_WORKER_STATE_ALIVE {
 			reasons = append(reasons, notRunning(w))
+		} else if exit := w.GetLastExit(); exit.GetStartTimeout() {
+			reasons = append(reasons, who(w)+": "+exit.GetError())
+			output = exit.GetOutput()
 		}
 	}
 	detail := fmt.Sprintf("it was not staged within %v: %s", timeout, strings.Join(reasons, "; "))
-	return Verdict{State: Failed, Detail: strings.TrimSuffix(detail, ": ")}
+	return Verdict{State: Failed, Detail: strings.TrimSuffix(detail, ": "), Output: output}
 }
 
 func (j *Judge) observeRunning(look Look) Verdict {

@@ -164,6 +164,9 @@ func TestVerdicts(t *testing.T) {
 			[]spell{watching(long, task("source", func(t *topov1.TaskReport) { t.Failed = 5000 }))}, Current, 30, ""},
 		"never staged": {nil, []spell{{long, Look{Phase: Staging, Problems: []string{"no host fits"}}}}, Failed, 60,
 			"not staged within 1m0s: no host fits"},
+		"hung at its start": {nil, []spell{{long, Look{Phase: Staging, New: []*topov1.WorkerStatus{{
+			State: topov1.WorkerState_WORKER_STATE_ALIVE, LastExit: &topov1.WorkerExit{Error: "it hung", StartTimeout: true},
+		}}}}}, Failed, 60, ": it hung"},
 		"a long drain": {nil, []spell{{59, Look{Phase: Staging}}, {300, Look{Phase: Draining}}, watching(long)}, Current, 389, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
