@@ -204,6 +204,21 @@ func TestRenamedLogIsKnownAmongEqualLines(t *testing.T) {
 	f.expect("0:from a writer that has not reopened it yet", "0:tick", "0:tick")
 }
 
+func TestLossIsReportedAmongLinesThatEndAlike(t *testing.T) {
+	f := newFolder(t)
+	for _, start := range []string{"a", "b", "c"} {
+		if start != "a" {
+			rotations["rename"](f)
+		}
+		f.write("worker-0.log", 0, start+strings.Repeat("x", 3*markedBytes)+"\n")
+		if start == "a" {
+			f.readOn(&topov1.LogsRequest{})
+		}
+	}
+	f.readOn(&topov1.LogsRequest{})
+	f.expect("0:b", "0:c", "0:the log of worker 0 was rotated faster than it was read, so lines may be missing")
+}
+
 func TestLogMayBeReplacedByItsCopy(t *testing.T) {
 	f := newFolder(t)
 	f.write("worker-0.log", 0, "one\n")

@@ -15,8 +15,9 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// markedBytes is how much of a log before an offset its mark covers.
-const markedBytes = 256
+// markedBytes is how much of a file's start, and of what precedes an offset, the mark covers. Long lines often end alike,
+// and differ only in the time at their start.
+const markedBytes = 4 << 10
 
 // logText is a worker's log as it was when it was opened: its rotated file, which has the suffix ".1", and then its
 // present one. Either may be missing. They are read as one text, so a line that a rotation has split is whole again.
@@ -126,8 +127,11 @@ func (t logText) find(offset int64, mark *topov1.LogMark) (position int64, found
 func (f logFile) inode() uint64 { return f.info.Sys().(*syscall.Stat_t).Ino }
 
 // checksum tells a file from another that has been given its inode, and from itself after it was emptied.
-func (f logFile) checksum(offset int64) uint32 {
-	before := make([]byte, min(offset, markedBytes))
-	n, _ := f.ReadAt(before, offset-int64(len(before))) // too few bytes give another sum, which is answer enough
-	return crc32.ChecksumIEEE(before[:n])
+func (f logFile) checksum(offset int64) (sum uint32) {
+	piece := make([]byte, min(offset, markedBytes))
+	for _, start := range []int64{0, offset - int64(len(piece))} {
+		n, _ := f.ReadAt(piece, start) // too few bytes give another sum, which is answer enough
+		sum = crc32.Update(sum, crc32.IEEETable, piece[:n])
+	}
+	return sum
 }

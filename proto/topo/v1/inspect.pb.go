@@ -437,7 +437,7 @@ func (x *LogsPart) GetCursor() []byte {
 type LogMark struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Inode uint64                 `protobuf:"varint,1,opt,name=inode,proto3" json:"inode,omitempty"`
-	// The CRC-32 of up to 256 bytes before the offset.
+	// A CRC-32 of the file's start, and of what precedes the offset.
 	Checksum uint32 `protobuf:"varint,2,opt,name=checksum,proto3" json:"checksum,omitempty"`
 	// When the file had last been written.
 	Modified *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=modified,proto3" json:"modified,omitempty"`
