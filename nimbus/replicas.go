@@ -33,6 +33,8 @@ const (
 	replicatePatience = 20 * time.Second
 	// copyRetry is the pause before a failed copy is tried again.
 	copyRetry = time.Second
+	// recountAfter limits how often the needed blobs are listed, however often the snapshot changes.
+	recountAfter = 100 * time.Millisecond
 )
 
 // Locate implements topov1.PeersServer.
@@ -165,6 +167,7 @@ func (s *server) keepBlobs(ctx context.Context, keep time.Duration) {
 		}
 		select {
 		case <-changed:
+			wait.Sleep(ctx, recountAfter)
 		case <-retry:
 		case <-sweeps.C:
 			s.sweep(ctx, keep)

@@ -5,13 +5,9 @@
 package exporter
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
-
-	dto "github.com/prometheus/client_model/go"
 
 	"github.com/topo/topo/internal/diagnosis"
 	"github.com/topo/topo/internal/losses"
@@ -19,8 +15,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Families returns the metrics of topologies whose statuses are complete.
-func Families(topologies []*topov1.TopologyStatus, now time.Time) []*dto.MetricFamily {
+// collect returns the metrics of topologies whose statuses are complete.
+func collect(topologies []*topov1.TopologyStatus, now time.Time) families {
 	all := families{}
 	for _, st := range topologies {
 		s := series{families: all}.with("topology", st.GetName())
@@ -51,7 +47,7 @@ func Families(topologies []*topov1.TopologyStatus, now time.Time) []*dto.MetricF
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(all), func(a, b *dto.MetricFamily) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return all
 }
 
 func number(n uint32) string { return strconv.FormatUint(uint64(n), 10) }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/expfmt"
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/endpoint"
@@ -32,7 +31,7 @@ func Handler(source Source) http.Handler {
 			return
 		}
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 		out := bufio.NewWriter(w)
 		defer out.Flush()
 		if path.Base(r.URL.Path) == "diagnosis" {
@@ -43,10 +42,8 @@ func Handler(source Source) http.Handler {
 			}
 			return
 		}
-		for _, family := range Families(topologies, time.Now()) {
-			if _, err := expfmt.MetricFamilyToText(out, family); err != nil {
-				panic(http.ErrAbortHandler) // so that the part that was sent does not pass for the whole
-			}
+		if err := collect(topologies, time.Now()).writeTo(out); err != nil {
+			panic(http.ErrAbortHandler) // so that the part that was sent does not pass for the whole
 		}
 	})
 }

@@ -54,23 +54,29 @@ type use struct {
 func usage(epochs ...*topov1.Assignment) map[string]use {
 	most := map[string]use{}
 	for _, a := range epochs {
-		byWorker := make([]use, len(a.GetHosts()))
-		for _, c := range a.GetBlueprint().GetGraph().GetComponents() {
-			for _, w := range a.GetTasks()[c.GetName()].GetWorkers() {
-				byWorker[w] = use{claimed: byWorker[w].claimed.plus(amountOf(c.GetResources())), tasks: byWorker[w].tasks + 1}
-			}
-		}
 		byHost := map[string]use{}
-		for w, id := range a.GetHosts() {
-			byWorker[w].workers = 1
-			byHost[id] = byHost[id].add(byWorker[w], 1)
-		}
+		addUsage(byHost, a)
 		for id, u := range byHost {
 			m := most[id]
 			most[id] = use{m.claimed.atLeast(u.claimed), max(m.workers, u.workers), max(m.tasks, u.tasks)}
 		}
 	}
 	return most
+}
+
+// addUsage adds what one epoch takes of each host.
+func addUsage(byHost map[string]use, a *topov1.Assignment) {
+	byWorker := make([]use, len(a.GetHosts()))
+	for _, c := range a.GetBlueprint().GetGraph().GetComponents() {
+		task := use{claimed: amountOf(c.GetResources()), tasks: 1}
+		for _, w := range a.GetTasks()[c.GetName()].GetWorkers() {
+			byWorker[w] = byWorker[w].add(task, 1)
+		}
+	}
+	for w, id := range a.GetHosts() {
+		byWorker[w].workers = 1
+		byHost[id] = byHost[id].add(byWorker[w], 1)
+	}
 }
 
 func (u use) add(v use, sign int) use {
@@ -93,7 +99,11 @@ func newFleet(snap *state.Snapshot) *fleet {
 		f.closed[id] = true
 	}
 	for _, a := range snap.Assignments {
-		f.rebook(nil, a)
+		if a.GetNext() == nil { // nearly all, and far cheaper
+			addUsage(f.used, a)
+		} else {
+			f.rebook(nil, a)
+		}
 	}
 	return f
 }

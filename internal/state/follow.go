@@ -4,9 +4,19 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/topo/topo/internal/wait"
+)
+
+// A supervisor's work for each snapshot grows with the cluster, as does the number of changes. So its mirror rests after
+// each, for a time that grows likewise, and takes the changes of that time as one. It is 35 ms for 1,000 topologies.
+const (
+	restPerKey = 5 * time.Microsecond
+	maxRest    = 100 * time.Millisecond
 )
 
 // follower fills a mirror. It reads everything once, and after that only applies changes. When its watch breaks, it
@@ -29,7 +39,12 @@ func (f *follower) follow(ctx context.Context, working func()) error {
 	f.mirror.set(f.snap, f.synced)
 	working()
 
-	err := f.store.watch(ctx, f.snap.Revision, f.mirror.probe, f.advance)
+	err := f.store.watch(ctx, f.snap.Revision, f.mirror.probe, func(changes []entry, revision int64) {
+		f.advance(changes, revision)
+		if f.mirror.brief && len(changes) > 0 {
+			wait.Sleep(ctx, min(restPerKey*time.Duration(len(f.snap.modified)), maxRest))
+		}
+	})
 	f.mirror.set(f.snap, 0)
 	if errors.Is(err, rpctypes.ErrCompacted) {
 		f.snap = nil
