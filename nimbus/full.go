@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -45,13 +46,13 @@ func (s *server) removeAtOnce(ctx context.Context, req *topov1.KillRequest, full
 	}
 	s.log.Warn("killed without a drain, because etcd is full", "topology", t.GetName())
 
-	outcome := &topov1.KillOutcome{Deployment: t.GetDeployment(), Time: timestamppb.Now()}
+	killed := &topov1.KillOutcome{Deployment: t.GetDeployment(), Time: timestamppb.Now()}
 	why := fmt.Sprintf("it is stopped without a drain, because %s", status.Convert(full).Message())
 	for i, host := range snap.Assignment(t.GetName()).GetHosts() {
-		outcome.Workers = append(outcome.Workers, &topov1.WorkerEnd{Index: uint32(i), Host: host, Detail: why})
+		killed.Workers = append(killed.Workers, &topov1.WorkerEnd{Index: uint32(i), Host: host, Detail: why})
 		why = "it is stopped without a drain, because etcd is full"
 	}
-	return outcome, nil
+	return outcome.Kill(t.GetName(), killed), nil
 }
 
 // removeKilled ends the kills that were under way when etcd filled up. It returns the revision of its last write.

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -15,14 +16,16 @@ import (
 
 // SetActive implements topov1.NimbusServer.
 func (s *server) SetActive(ctx context.Context, req *topov1.SetActiveRequest) (*topov1.SetActiveResponse, error) {
-	_, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
-		t, err := find(snap, req.GetName())
+	if err := checkWait("the wait", req.GetWait()); err != nil {
+		return nil, err
+	}
+	order := outcome.Activation{Name: req.GetName(), Active: req.GetActive()}
+	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+		t, err := findToChange(snap, req.GetName(), req.GetDeployment())
 		if err != nil {
 			return nil, err
 		}
-		if t.GetKill() != nil {
-			return nil, status.Errorf(codes.FailedPrecondition, "the topology %s is being killed", t.GetName())
-		}
+		order.Deployment = t.GetDeployment()
 		t = proto.CloneOf(t)
 		t.Inactive = !req.GetActive()
 		change := &state.Change{Name: t.GetName(), Reason: "activated", Topology: t}
@@ -31,13 +34,20 @@ func (s *server) SetActive(ctx context.Context, req *topov1.SetActiveRequest) (*
 		}
 		return change, nil
 	})
-	return &topov1.SetActiveResponse{}, err
+	if err != nil {
+		return nil, err
+	}
+	resp := &topov1.SetActiveResponse{Outcome: order.Stored()}
+	if req.GetWait() != nil {
+		resp.Outcome, resp.Status, err = s.awaitOutcome(ctx, req.GetName(), revision, req.GetWait().AsDuration(), order.Verdict)
+	}
+	return resp, err
 }
 
 // Kill implements topov1.NimbusServer. It only stores the intent and waits: supervisors and the scheduler act on it.
 func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.KillOutcome, error) {
-	if req.GetTimeout().AsDuration() < 0 {
-		return nil, status.Error(codes.InvalidArgument, "the timeout of a kill cannot be negative")
+	if err := checkWait("the timeout of a kill", req.GetTimeout()); err != nil {
+		return nil, err
 	}
 	var dying *topov1.Topology
 	var repeated *topov1.KillOutcome // of an earlier call for the same submission
@@ -68,8 +78,11 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 	if status.Code(err) == codes.ResourceExhausted {
 		return s.removeAtOnce(ctx, req, err)
 	}
-	if err != nil || repeated != nil {
-		return repeated, err
+	if err != nil {
+		return nil, err
+	}
+	if repeated != nil {
+		return outcome.Kill(req.GetName(), repeated), nil
 	}
 
 	const lastCommit = 15 * time.Second
@@ -82,8 +95,8 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 		return nil, status.Errorf(codes.Aborted, "the kill of %s is stored but has not finished: "+
 			"check etcd, and follow it with `topo status %[1]s`", dying.GetName())
 	}
-	if outcome := snap.Kills[dying.GetName()]; outcome.GetDeployment() == dying.GetDeployment() {
-		return outcome, nil
+	if killed := snap.Kills[dying.GetName()]; killed.GetDeployment() == dying.GetDeployment() {
+		return outcome.Kill(dying.GetName(), killed), nil
 	}
 	return nil, status.Errorf(codes.Aborted, "%s is gone, but how its drain went is no longer known", dying.GetName())
 }

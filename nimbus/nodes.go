@@ -55,8 +55,12 @@ func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 		return nil, err
 	}
 	snap, err := s.awaitVacancy(ctx, host, revision)
-	if err != nil || req.GetLeaveDeadLetters() {
-		return resp, err
+	if err != nil {
+		return nil, err
+	}
+	resp.Outcomes = s.awaitMoves(ctx, snap, resp.GetTopologies())
+	if req.GetLeaveDeadLetters() {
+		return resp, nil
 	}
 	if resp.Heir, resp.DeadLetters, err = s.evacuate(ctx, snap, host); err != nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "%s has no workers now, but still has dead letters: %s; "+

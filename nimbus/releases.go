@@ -3,6 +3,7 @@ package nimbus
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -10,9 +11,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/release"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -111,7 +114,7 @@ func (s *server) propose(ctx context.Context, p proposal) (*topov1.UpgradeRespon
 	var rehearsed *state.Snapshot
 	if _, err := s.change(ctx, func(snap *state.Snapshot) (_ *state.Change, err error) {
 		rehearsed = snap
-		d, err = p.decide(snap, nil)
+		d, err = p.decide(snap, release.Before{})
 		return nil, err
 	}); err != nil {
 		return nil, err
@@ -131,11 +134,9 @@ func (s *server) propose(ctx context.Context, p proposal) (*topov1.UpgradeRespon
 	if err := s.replicate(ctx, d.program); err != nil {
 		return nil, err
 	}
-	var before *topov1.TopologyStatus
+	var before release.Before
 	if d.beginsTrial() {
-		if before, err = s.Status(ctx, &topov1.StatusRequest{Name: p.name}); err != nil {
-			return nil, err
-		}
+		before = s.observe(ctx, rehearsed, rehearsed.Topologies[p.name])
 	}
 	_, err = s.change(ctx, func(snap *state.Snapshot) (_ *state.Change, err error) {
 		d, err = p.decide(snap, before)
@@ -148,6 +149,17 @@ func (s *server) propose(ctx context.Context, p proposal) (*topov1.UpgradeRespon
 	return d.response, nil
 }
 
+// observe watches t until its spouts have shown whether they read steadily. Those that do or are idle show it at once.
+func (s *server) observe(ctx context.Context, snap *state.Snapshot, t *topov1.Topology) release.Before {
+	const patience, pause = 2500 * time.Millisecond, 100 * time.Millisecond
+	st := s.statusOf(ctx, snap, t)
+	before := release.Before{First: st, Last: st}
+	for deadline := time.Now().Add(patience); !before.Settled() && time.Now().Before(deadline) && wait.Sleep(ctx, pause); {
+		before.Last = s.statusOf(ctx, snap, t)
+	}
+	return before
+}
+
 // decision is what a proposal comes to.
 type decision struct {
 	response *topov1.UpgradeResponse
@@ -157,20 +169,15 @@ type decision struct {
 
 func (d decision) beginsTrial() bool { return d.change != nil && d.change.History.GetTrial() != nil }
 
-// decide is pure but for the time that it stamps. The status before is for the trial's baseline, and may be nil in a
+// decide is pure but for the time that it stamps. What came before is for the trial's baseline, and is empty in a
 // rehearsal. Its errors are gRPC statuses.
-func (p proposal) decide(snap *state.Snapshot, before *topov1.TopologyStatus) (decision, error) {
+func (p proposal) decide(snap *state.Snapshot, before release.Before) (decision, error) {
 	refuse := func(code codes.Code, why any) (decision, error) {
 		return decision{}, status.Errorf(code, "%s: %v", p.name, why)
 	}
-	t, err := find(snap, p.name)
-	switch {
-	case err != nil:
+	t, err := findToChange(snap, p.name, p.deployment)
+	if err != nil {
 		return decision{}, err
-	case p.deployment != "" && p.deployment != t.GetDeployment():
-		return refuse(codes.FailedPrecondition, "it has been killed and submitted anew in the meantime")
-	case t.GetKill() != nil:
-		return refuse(codes.FailedPrecondition, "it is being killed")
 	}
 	h := release.Of(t, snap.Histories[p.name])
 	if r := h.MadeBy(p.requestID); r != nil {
@@ -192,7 +199,7 @@ func (p proposal) decide(snap *state.Snapshot, before *topov1.TopologyStatus) (d
 		return d, nil
 	}
 	if chosen.GetNumber() != 0 {
-		changes = fmt.Sprintf("back to revision %d: %s", chosen.GetNumber(), changes)
+		changes = release.BackTo(h.Current(), chosen)
 	}
 	graph := proto.CloneOf(chosen.GetGraph())
 	if len(p.forget) > 0 {
@@ -207,10 +214,15 @@ func (p proposal) decide(snap *state.Snapshot, before *topov1.TopologyStatus) (d
 	if err := checkTopology(t); err != nil {
 		return refuse(codes.InvalidArgument, err)
 	}
-	if err := scheduler.Check(snap, t, snap.Pins[p.name]); err != nil {
+	plan, err := scheduler.Preview(snap, t, snap.Pins[p.name])
+	if err != nil {
 		return refuse(codes.FailedPrecondition, "the new revision cannot be placed: "+err.Error())
 	}
 	d.response = &topov1.UpgradeResponse{Revision: t.GetRevision(), Changes: changes}
+	if had, gets := len(snap.Assignment(p.name).GetHosts()), len(plan.GetHosts()); had != 0 && had != gets {
+		d.response.Notes = append([]string{fmt.Sprintf("Its number of workers changes from %d to %d", had, gets)},
+			outcome.Workers(t.GetWorkers(), plan)...)
+	}
 	reason := fmt.Sprintf("upgrading to revision %d", t.GetRevision())
 	d.change = &state.Change{Name: p.name, Reason: reason, Topology: t, History: h.History}
 	return d, nil

@@ -28,7 +28,11 @@ func (s *server) Status(ctx context.Context, req *topov1.StatusRequest) (*topov1
 	if err != nil {
 		return nil, err
 	}
-	return s.statuses(ctx, snap, []string{t.GetName()})[0], nil
+	return s.statusOf(ctx, snap, t), nil
+}
+
+func (s *server) statusOf(ctx context.Context, snap *state.Snapshot, t *topov1.Topology) *topov1.TopologyStatus {
+	return s.statuses(ctx, snap, []string{t.GetName()})[0]
 }
 
 // statuses returns the complete status of each of the topologies, which snap must have. A status, a list, a scrape and

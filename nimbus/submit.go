@@ -13,6 +13,7 @@ import (
 
 	"github.com/topo/topo/internal/endpoint"
 	"github.com/topo/topo/internal/name"
+	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/program"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
@@ -49,8 +50,10 @@ func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1
 	}
 
 	var plan *topov1.Assignment
+	asked := t.GetWorkers()
 	_, err = s.changeName(ctx, t.GetName(), func(snap *state.Snapshot) (*state.Change, error) {
 		if snap.Topologies[t.GetName()].GetDeployment() == t.GetDeployment() && !req.GetDryRun() {
+			plan = snap.Assignment(t.GetName())
 			return nil, nil // the call is being repeated
 		}
 		if err := checkFree(snap, t.GetName()); err != nil {
@@ -63,7 +66,8 @@ func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1
 			change.Pins = pins
 		}
 		var err error
-		if plan, err = scheduler.Preview(snap, t, pins); err != nil {
+		t.Workers = asked
+		if plan, err = placeCapped(snap, t, pins); err != nil {
 			return nil, status.Errorf(codes.FailedPrecondition, "%s cannot be placed: %v", t.GetName(), err)
 		}
 		if req.GetDryRun() {
@@ -74,10 +78,13 @@ func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1
 	if err != nil {
 		return nil, err
 	}
+	resp := &topov1.SubmitResponse{Name: t.GetName(), Notes: outcome.Workers(asked, plan)}
 	if req.GetDryRun() {
-		return &topov1.SubmitResponse{Name: t.GetName(), Missing: missing, Plan: withoutPrograms(plan)}, nil
+		resp.Missing, resp.Plan = missing, withoutPrograms(plan)
+	} else {
+		resp.Deployment = t.GetDeployment()
 	}
-	return &topov1.SubmitResponse{Name: t.GetName(), Deployment: t.GetDeployment()}, nil
+	return resp, nil
 }
 
 func checkFree(snap *state.Snapshot, name string) error {

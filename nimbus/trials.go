@@ -11,14 +11,17 @@ import (
 
 	"github.com/topo/topo/internal/release"
 	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// lookEvery is the pause between two looks at a revision on trial.
-const lookEvery = 500 * time.Millisecond
+const (
+	// lookEvery is the pause between two looks at a revision on trial.
+	lookEvery = 500 * time.Millisecond
+	// probationEvery is that for one on probation, which may last for as long as the topology is idle.
+	probationEvery = 3 * time.Second
+)
 
-// judgeTrials sees every trial through, for as long as the term lasts. Each has a goroutine, since a look waits for
+// judgeTrials sees every trial and probation through, for as long as the term lasts. Each has a goroutine, since a look waits for
 // supervisors, and neither the scheduler nor another trial should wait with it.
 func (s *server) judgeTrials(ctx context.Context, term *state.Term) {
 	var judges sync.WaitGroup
@@ -48,24 +51,35 @@ func (s *server) judgeTrials(ctx context.Context, term *state.Term) {
 	}
 }
 
-// unsettled reports whether a topology has a trial, or a failed staging that its history does not tell of yet.
+// unsettled reports whether a topology has a trial or a probation, or a failed staging that its history does not tell of yet.
 func unsettled(snap *state.Snapshot, name string) bool {
 	t, h := snap.Topologies[name], release.History{History: snap.Histories[name]}
 	return h.History != nil && h.GetDeployment() == t.GetDeployment() && t.GetKill() == nil && !snap.Frozen(name) &&
-		(h.GetTrial() != nil || !h.Agrees(t))
+		(h.GetTrial() != nil || h.GetProbation() != nil || !h.Agrees(t))
 }
 
-// judgeTrial returns when what is unsettled in snap has been settled, by this judge or by a command.
+// hearing names what a judge is for. Another hearing needs a new judge.
+type hearing struct {
+	deployment string
+	newest     uint64
+	trial      bool
+}
+
+func hearingOf(snap *state.Snapshot, name string) hearing {
+	h := release.History{History: snap.Histories[name]}
+	return hearing{h.GetDeployment(), h.Newest().GetNumber(), h.GetTrial() != nil}
+}
+
+// judgeTrial returns when what is unsettled in snap has been settled, by this judge or by a command. It goes by the
+// mirror, and so reads nothing from etcd.
 func (s *server) judgeTrial(ctx context.Context, term *state.Term, snap *state.Snapshot, name string) {
-	first := release.History{History: snap.Histories[name]}
-	judge := release.NewJudge(first)
-	for ; unsettled(snap, name); snap, _ = s.mirror.Latest() {
-		t := snap.Topologies[name]
-		h := release.Of(t, snap.Histories[name])
-		if h.GetDeployment() != first.GetDeployment() || h.Newest().GetNumber() != first.Newest().GetNumber() {
-			return
-		}
-		if change := s.look(ctx, snap, t, h, judge); change != nil {
+	first, judge := hearingOf(snap, name), release.NewJudge(release.History{History: snap.Histories[name]})
+	pause := probationEvery
+	if first.trial {
+		pause = lookEvery
+	}
+	for ; unsettled(snap, name) && hearingOf(snap, name) == first; snap, _ = s.mirror.Latest() {
+		if change := s.look(ctx, snap, name, judge); change != nil {
 			// One that is not stored is found again at the next look, if it still holds.
 			if _, err := term.Commit(ctx, snap, *change); err == nil {
 				s.log.Info(change.Reason, "topology", name)
@@ -73,40 +87,54 @@ func (s *server) judgeTrial(ctx context.Context, term *state.Term, snap *state.S
 				s.log.Warn("cannot store how an upgrade goes; will try again", "topology", name, "error", err)
 			}
 		}
-		if !wait.Sleep(ctx, lookEvery) {
+		// A new trial must not wait for the next look of a probation.
+		resting, cancel := context.WithTimeout(ctx, pause)
+		_, _ = s.mirror.Await(resting, func(snap *state.Snapshot) bool { return !unsettled(snap, name) || hearingOf(snap, name) != first })
+		cancel()
+		if ctx.Err() != nil {
 			return
 		}
 	}
 }
 
-// look has the judge look at t, and returns what there is to store, if anything.
-func (s *server) look(ctx context.Context, snap *state.Snapshot, t *topov1.Topology, h release.History,
-	judge *release.Judge,
-) *state.Change {
-	wanted := h.Wanted().GetNumber()
-	if !h.Agrees(t) {
-		h.Concede(t.GetRevision(), snap.Assignment(t.GetName()).GetFailure())
-		reason := fmt.Sprintf("revision %d could not be staged", wanted)
-		return &state.Change{Name: t.GetName(), Reason: reason, Topology: h.Apply(t), History: h.History}
+// look has the judge look at a topology, and returns what there is to store, if anything.
+func (s *server) look(ctx context.Context, snap *state.Snapshot, name string, judge *release.Judge) *state.Change {
+	t, stored := snap.Topologies[name], release.History{History: snap.Histories[name]}
+	if !stored.Agrees(t) {
+		h, reason := release.Of(t, stored.History), fmt.Sprintf("revision %d could not be staged", stored.Wanted().GetNumber())
+		h.Concede(t.GetRevision(), snap.Assignment(name).GetFailure())
+		return &state.Change{Name: name, Reason: reason, Topology: h.Apply(t), History: h.History}
 	}
-	st, err := s.Status(ctx, &topov1.StatusRequest{Name: t.GetName()})
-	if err != nil || st.GetRevision() != wanted { // the mirror logs an outage, and will bring any change
+	st := s.statusOf(ctx, snap, t)
+	verdict := judge.Observe(stored.Look(time.Now(), st))
+	onTrial, trial := stored.GetTrial() != nil, judge.Trial()
+	if ctx.Err() != nil || verdict.State == release.OnTrial && (!onTrial || proto.Equal(trial, stored.GetTrial())) {
 		return nil
 	}
-	if verdict := judge.Observe(h.Look(time.Now(), st)); verdict.State != release.OnTrial {
-		return endTrial(t, h, verdict)
-	}
-	trial := judge.Trial()
-	if proto.Equal(trial, h.GetTrial()) {
-		return nil
+	h := release.Of(t, stored.History)
+	if !onTrial {
+		return endProbation(t, h, verdict)
 	}
 	h.Trial = trial
-	return &state.Change{Name: t.GetName(), Reason: release.Progress(h), History: h.History}
+	if verdict.State != release.OnTrial {
+		return endTrial(t, h, verdict)
+	}
+	return &state.Change{Name: name, Reason: release.Progress(h), History: h.History}
+}
+
+// endProbation returns the change that ends t's probation with a verdict, and that begins a rollback if one is due.
+func endProbation(t *topov1.Topology, h release.History, v release.Verdict) *state.Change {
+	h.EndProbation(v, time.Now())
+	change := &state.Change{Name: t.GetName(), Reason: release.Summarize(t, h.History).GetSummary(), History: h.History}
+	if !h.Agrees(t) {
+		change.Topology = h.Apply(t)
+	}
+	return change
 }
 
 // endTrial returns the change that ends t's trial with a verdict, and goes back unless that accepts the revision.
 func endTrial(t *topov1.Topology, h release.History, v release.Verdict) *state.Change {
-	h.End(v)
+	h.End(v, time.Now())
 	if v.State == release.Current {
 		return &state.Change{Name: t.GetName(), Reason: release.Progress(h), History: h.History}
 	}

@@ -291,26 +291,3 @@ func (w *worker) noteExit(e *topov1.WorkerExit) {
 	w.record.LastExit = e
 	w.record.Exits = exits[max(0, len(exits)-maxExits):]
 }
-
-// endOf says how a run that was told to stop did so.
-func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
-	r, end := w.run, &topov1.WorkerEnd{Index: w.id.index}
-	for _, task := range r.report.GetTasks() {
-		if slices.Contains(w.record.GetSpec().GetSpouts(), task.GetComponent()) {
-			end.Unacked += task.GetPending()
-		}
-	}
-	const inexact = "what it left unacked is known only as of its last report"
-	switch phase := r.report.GetPhase(); {
-	case !r.alive:
-		end.Detail = "it was not running"
-	case phase == topov1.WorkerPhase_WORKER_PHASE_STOPPED, phase == topov1.WorkerPhase_WORKER_PHASE_FAILED:
-		end.Detail = brief(cause)
-		end.Drained = cause == "" && end.GetUnacked() == 0
-	case r.killed:
-		end.Detail = fmt.Sprintf("it did not stop within %v and was killed; %s", r.stop.timeout, inexact)
-	default:
-		end.Detail = fmt.Sprintf("it ended in mid-drain (%s); %s", status, inexact)
-	}
-	return end
-}

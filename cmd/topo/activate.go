@@ -1,14 +1,11 @@
 package main
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/view"
 )
 
 func (c *cli) activate() *cobra.Command {
@@ -24,14 +21,13 @@ func (c *cli) setActive(active bool, use, short string) *cobra.Command {
 		Args:              oneName,
 		ValidArgsFunction: c.completeName,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			st, err := client.SetActive(cmd.Context(), args[0], active, timeout)
+			result, err := client.SetActive(cmd.Context(), args[0], active, timeout)
 			if err != nil {
 				return err
 			}
-			status := view.NewStatus(st)
-			return c.print(cmd, status, fmt.Sprintf("%s is %s\n", printable.Line(status.Name), status.State))
+			return c.report(cmd, result, "")
 		}),
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait until every worker has the order")
+	cmd.Flags().Var(spanOf(&timeout, 30*time.Second), "timeout", "how long to wait until every worker has the order")
 	return cmd
 }

@@ -146,7 +146,7 @@ func testDeactivate(t *testing.T, u user) {
 func testKillAtDeadline(t *testing.T, u user) {
 	u.submit("holding", "hold", "--workers", "2")
 	u.await("holding", "the sink holds everything", func(s view.Status) bool { return s.Components[1].Pending == 3 })
-	if k := decode[view.Kill](u, "kill", "holding", "--timeout", "200ms"); k.Drained || k.Unacked != 3 {
+	if k := decode[view.Kill](u, "kill", "holding", "--timeout", "200ms"); k.Drained || !k.Exact || *k.Unacked != 3 {
 		t.Errorf("got %+v, want 3 unacked", k)
 	}
 }

@@ -28,18 +28,18 @@ Workers that outstay the timeout are killed. The topology's dead letters and dur
 				req.Timeout = durationpb.New(timeout)
 			}
 			say("Draining " + req.GetName())
-			outcome, err := client.Kill(cmd.Context(), req)
+			killed, err := client.Kill(cmd.Context(), req)
 			if err != nil && cmd.Context().Err() != nil {
 				return fmt.Errorf("%w; a kill that has begun goes on, as `topo status %s` shows", err, req.GetName())
 			}
 			if err != nil {
 				return err
 			}
-			kill := view.NewKill(req.GetName(), outcome)
+			kill := view.NewKill(req.GetName(), killed)
 			return c.print(cmd, kill, kill.Table())
 		}),
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 0,
+	cmd.Flags().Var(spanOf(&timeout, 0), "timeout",
 		"how long the drain may take (default: the topology's own drain timeout)")
 	return cmd
 }

@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/printable"
 	"github.com/topo/topo/internal/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -57,6 +60,9 @@ stopped there. The host stays closed, through restarts too, until "topo nodes re
 				return err
 			}
 			drained := view.NewDrained(req.GetHost(), resp)
+			if slices.ContainsFunc(resp.GetOutcomes(), func(o *topov1.Outcome) bool { return o.GetState() == outcome.Failed }) {
+				return c.fail(cmd, drained, errors.New(drained.Table()))
+			}
 			return c.print(cmd, drained, drained.Table())
 		}),
 	}

@@ -23,7 +23,8 @@ func (c *cli) rebalance() *cobra.Command {
 		Long: `Change a topology's numbers of workers and tasks, and spread it evenly over the hosts that there are now.
 
 The new workers are started while the old ones still run. Those then drain, so nothing is lost. The numbers may exceed
-those in the code, and hold through upgrades. It returns when the new workers run.`,
+those in the code, and hold through upgrades. It returns when the new workers run, and fails if they cannot start or
+another command overrides it.`,
 		Example: `  topo rebalance logs --workers 4 --tasks parse=16
   topo rebalance logs    # use hosts that have joined`,
 		Args:              oneName,
@@ -43,19 +44,18 @@ those in the code, and hold through upgrades. It returns when the new workers ru
 				return c.print(cmd, plan, plan.Table())
 			}
 			say("Rebalancing " + req.GetName())
-			st, err := client.Rebalance(cmd.Context(), req, timeout)
+			result, err := client.Rebalance(cmd.Context(), req, timeout)
 			if err != nil {
 				return err
 			}
-			status := view.NewStatus(st)
-			return c.print(cmd, status, submitted(status))
+			return c.report(cmd, result, workerLines(view.NewStatus(result.Status)))
 		}),
 	}
 	flags := cmd.Flags()
-	flags.Uint32Var(&req.Workers, "workers", 0, "the `number` of workers (default: as it is)")
+	flags.Var(workerCount(&req.Workers), "workers", "the `number` of workers (default: as it is)")
 	flags.Var(taskCounts(req.GetTasks()), "tasks", "a `COMPONENT=N` number of tasks (repeatable)")
 	flags.BoolVar(&req.DryRun, "dry-run", false, "print where the tasks would run, and change nothing")
-	flags.DurationVar(&timeout, "timeout", 5*time.Minute, "how long to wait for the new workers")
+	flags.Var(spanOf(&timeout, 5*time.Minute), "timeout", "how long to wait for the new workers")
 	return cmd
 }
 
@@ -71,7 +71,7 @@ func (t taskCounts) Set(value string) error {
 		component = strings.TrimSpace(component)
 		n, err := strconv.ParseUint(strings.TrimSpace(number), 10, 32)
 		if err != nil || component == "" {
-			return errors.New("write it as COMPONENT=N, such as parse=8")
+			return errors.New("write it as COMPONENT=N, such as parse=8, with N from 1 to 4000")
 		}
 		if earlier, given := t[component]; given && earlier != uint32(n) {
 			return fmt.Errorf("%q is given both %d and %d tasks", component, earlier, n)

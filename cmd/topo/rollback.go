@@ -31,7 +31,8 @@ Going back is an upgrade to a copy of that revision, with a new number and a tri
 		}),
 	}
 	t.addTo(cmd)
-	cmd.Flags().Uint64Var(&to, "revision", 0, "the `revision` to go back to, as topo history shows it")
+	cmd.Flags().Var(whole[uint64]{&to, "give the number of a revision, as `topo history` shows it"}, "revision",
+		"the `revision` to go back to, as topo history shows it")
 	cmd.Flags().StringArrayVar(&forget, "forget", nil,
 		"the `name` of a state or a field that going back may drop, as for topology.Forget (repeatable)")
 	return cmd

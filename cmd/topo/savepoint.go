@@ -8,6 +8,7 @@ import (
 
 	"github.com/topo/topo/internal/control"
 	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/release"
 )
 
 const checkpointsUsage = "the `URL` of the store for topologies' state and dead letters: " +
@@ -37,9 +38,13 @@ interrupted is removed.`,
 			if err != nil {
 				return err
 			}
+			// The URL alone goes to stdout, for a script to take.
+			if h, err := client.History(cmd.Context(), args[0]); err == nil && h.GetTrial().GetPhase() == release.Watching {
+				cmd.PrintErrf("topo: this is the state under revision %d, which is still on trial\n", h.Newest().GetNumber())
+			}
 			return c.print(cmd, map[string]string{"name": args[0], "savepoint": url}, printable.Line(url)+"\n")
 		}),
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Minute, "how long to wait for the checkpoint and its copy")
+	cmd.Flags().Var(spanOf(&timeout, 10*time.Minute), "timeout", "how long to wait for the checkpoint and its copy")
 	return cmd
 }

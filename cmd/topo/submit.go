@@ -81,13 +81,17 @@ folder that holds only the --file files.`,
 				}
 				return c.print(cmd, plan, plan.Table())
 			}
-			st, err := client.Submit(cmd.Context(),
+			result, err := client.Submit(cmd.Context(),
 				control.Submission{Request: req, Blobs: b.Blobs, Progress: progressBar, Timeout: spec.Timeout})
 			if err != nil {
 				return err
 			}
-			status := view.NewStatus(st)
-			return c.print(cmd, status, submitted(status))
+			status := view.NewStatus(result.Status)
+			lines := workerLines(status)
+			if status.Checkpoints != nil && status.Checkpoints.Resumed != nil {
+				lines += status.Checkpoints.Resumed.Lines()
+			}
+			return c.report(cmd, result, lines)
 		}),
 	}
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
@@ -98,11 +102,11 @@ folder that holds only the --file files.`,
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&req.Name, "name", "", "the topology's `name` (default: the one in its code)")
-	flags.Uint32Var(&req.Workers, "workers", 0, "the `number` of workers (default: the one in its code, or 1)")
+	flags.Var(workerCount(&req.Workers), "workers", "the `number` of workers (default: the one in its code, or 1)")
 	flags.StringArrayVar(&spec.Files, "file", nil, "a `file` to put in each worker's folder (repeatable)")
 	flags.StringArrayVar(&spec.Env, "env", nil, "a `NAME=VALUE` variable for the workers, never a secret (repeatable)")
 	flags.StringVar(&spec.Tags, "tags", "", "Go build `tags`, separated by commas")
-	flags.DurationVar(&spec.Timeout, "timeout", time.Minute, "how long to wait for the graph, and again for the workers")
+	flags.Var(spanOf(&spec.Timeout, time.Minute), "timeout", "how long to wait for the graph, and again for the workers")
 	flags.StringVar(&req.Savepoint, "from", "", "the `savepoint` to start from, as topo savepoint printed it")
 	flags.BoolVar(&req.DryRun, "dry-run", false, "build it and print where its tasks would run, but submit nothing")
 	flags.BoolVar(&req.ForgetHosts, "forget-hosts", false,
@@ -110,18 +114,11 @@ folder that holds only the --file files.`,
 	return cmd
 }
 
-// submitted says where a topology runs, and what is already wrong with it.
-func submitted(s view.Status) string {
+// workerLines says where a topology runs.
+func workerLines(s view.Status) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s is running\n", s.Name)
 	for _, w := range s.Workers {
 		fmt.Fprintf(&b, "  worker %d: pid %d on %s\n", w.Index, w.PID, w.Host)
-	}
-	if s.Checkpoints != nil && s.Checkpoints.Resumed != nil {
-		b.WriteString(s.Checkpoints.Resumed.Lines())
-	}
-	for _, problem := range s.Problems {
-		fmt.Fprintf(&b, "  problem: %s\n", printable.Line(problem))
 	}
 	return printable.Text(b.String())
 }

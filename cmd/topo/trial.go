@@ -27,9 +27,9 @@ type trial struct {
 
 func (t *trial) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.DurationVar(&t.watch, "watch", release.DefaultWatch, "how long it must be healthy without a break")
-	flags.DurationVar(&t.timeout, "timeout", release.DefaultTimeout,
-		"how long it may take to stage, and then how long it may be unhealthy in all")
+	flags.Var(spanOf(&t.watch, release.DefaultWatch), "watch", "how long it must be healthy without a break")
+	flags.Var(spanOf(&t.timeout, release.DefaultTimeout), "timeout",
+		"how long it may take to stage, and then how long it may be unhealthy in all or make no progress")
 	flags.Float64Var(&t.maxFailures, "max-failures", release.DefaultMaxFailures,
 		"the `share` of its inputs that a component may fail or dead-letter, beyond its share before; 1 allows any")
 	flags.BoolVar(&t.detach, "detach", false, "return as soon as the order is stored")
@@ -61,38 +61,46 @@ func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, 
 		return err
 	}
 	r := h.Number(n)
+	result := upgraded{
+		Revision: view.NewRevision(h.History, r), StateCheck: view.NewStateCheck(resp), Notes: append([]string{}, resp.GetNotes()...),
+	}
 	var text string
 	switch {
-	case r.GetState() == release.Failed, r.GetState() == release.Cancelled:
-		return t.failure(cmd, client, name, h, r)
+	case r.GetState() == release.Failed, r.GetState() == release.Cancelled, resp.GetChanges() != "" && r.GetProof() == release.Disproven:
+		return t.fail(cmd, result, t.failure(ctx, client, name, h, r))
 	case r.GetState() == release.OnTrial:
 		text = fmt.Sprintf("%s has revision %d on trial (%s): follow it with `topo history %[1]s`", name, n, r.GetChanges())
+	case r.GetState() != release.Current:
+		return t.fail(cmd, result, fmt.Errorf("revision %d of %s was accepted, but revision %d has replaced it already",
+			n, name, h.Current().GetNumber()))
 	case resp.GetChanges() != "":
 		text = fmt.Sprintf("%s runs revision %d: %s", name, n, r.GetChanges())
-		if r.GetDetail() != "" {
-			text += "; " + r.GetDetail()
-		}
+		result.Notes = append(result.Notes, h.Caveats()...)
 	case before.GetTrial() == nil:
 		text = fmt.Sprintf("%s is unchanged: nothing differs from revision %d", name, n)
 	case t.detach:
 		text = fmt.Sprintf("%s is going back to revision %d", name, n)
 	default:
 		say(release.Progress(h))
-		if err := client.AwaitRevision(ctx, name, n, t.timeout); err != nil {
-			return fmt.Errorf("revision %d is called off, but %w", before.Newest().GetNumber(), err)
+		problems, err := client.AwaitRevision(ctx, name, n, t.timeout)
+		if err != nil {
+			return t.fail(cmd, result, fmt.Errorf("revision %d is called off, but %w", before.Newest().GetNumber(), err))
 		}
-		text = fmt.Sprintf("%s is back at revision %d", name, n)
+		text, result.Notes = fmt.Sprintf("%s is back at revision %d", name, n), append(result.Notes, problems...)
 	}
-	outcome := struct {
-		view.Revision
-		view.StateCheck
-		Resumed *view.Resumed `json:"resumed,omitempty"`
-	}{Revision: view.NewRevision(h.History, r), StateCheck: view.NewStateCheck(resp)}
 	// After a revision without state, or one that is called off, the sources go back, perhaps a long way.
 	if switched := resp.GetChanges() != "" || before.GetTrial() != nil; switched && !t.detach {
-		outcome.Resumed = resumed(cmd.Context(), client, name)
+		result.Resumed = resumed(ctx, client, name)
 	}
-	return t.print(cmd, outcome, printable.Line(text)+"\n"+outcome.Resumed.CheckpointLine()+outcome.Lines())
+	return t.print(cmd, result, printable.Line(text)+"\n"+view.Notes(result.Notes)+result.Resumed.CheckpointLine()+result.Lines())
+}
+
+// upgraded is what an upgrade or a rollback prints as JSON.
+type upgraded struct {
+	view.Revision
+	view.StateCheck
+	Notes   []string      `json:"notes"`
+	Resumed *view.Resumed `json:"resumed,omitempty"`
 }
 
 // resumed returns the checkpoint that a topology's workers have started from, or nil if there is none or it is not known.
@@ -108,7 +116,7 @@ func resumed(ctx context.Context, client *control.Client, name string) *view.Res
 }
 
 // failure waits until the topology has gone back from r, and returns the error that tells of both.
-func (t *trial) failure(cmd *cobra.Command, client *control.Client, name string, h release.History,
+func (t *trial) failure(ctx context.Context, client *control.Client, name string, h release.History,
 	r *topov1.Revision,
 ) error {
 	why := fmt.Sprintf("revision %d of %s was not accepted: %s", r.GetNumber(), name, r.GetDetail())
@@ -116,10 +124,14 @@ func (t *trial) failure(cmd *cobra.Command, client *control.Client, name string,
 		why += "; its last output:\n" + r.GetOutput()
 	}
 	back := h.Current().GetNumber()
+	if back == r.GetNumber() {
+		return fmt.Errorf("%s\nIt still runs: see `topo history %s`", why, name)
+	}
 	say(fmt.Sprintf("going back to revision %d", back))
 	// A --timeout that was too short for the new revision is too short for the old.
-	if err := client.AwaitRevision(cmd.Context(), name, back, max(t.timeout, release.DefaultTimeout)); err != nil {
+	problems, err := client.AwaitRevision(ctx, name, back, max(t.timeout, release.DefaultTimeout))
+	if err != nil {
 		return fmt.Errorf("%s\nIt is going back, but %w", why, err)
 	}
-	return fmt.Errorf("%s\nIt runs revision %d, as before", why, back)
+	return fmt.Errorf("%s\nIt runs revision %d, as before\n%s", why, back, view.Notes(problems))
 }

@@ -30,8 +30,8 @@ func (c *cli) upgrade() *cobra.Command {
 		Short: "Give a running topology a new binary, files or arguments",
 		Long: `Give a running topology a new binary, files, variables or arguments. What you do not give stays as it is.
 
-The new workers are started beside the old, which then drain. If the new revision does not stay healthy, the cluster
-goes back to the old one by itself, also when this command is no longer there to see it.`,
+The new workers are started beside the old, which then drain. If the new revision fails or stops making progress, the
+cluster goes back to the old one by itself, also when this command is no longer there to see it.`,
 		Example: `  topo upgrade wordcount ./examples/wordcount
   topo upgrade logs --file conf/logs.yaml
   topo upgrade logs --watch 5m -- run --config conf/logs.yaml --verbose`,
@@ -117,9 +117,10 @@ func (u *upgrade) run(cmd *cobra.Command, client *control.Client, name string) e
 		text = fmt.Sprintf("%s would be unchanged: nothing differs from revision %d", name, resp.GetRevision())
 	}
 	plan := struct {
-		Revision uint64 `json:"revision"`
-		Changes  string `json:"changes"`
+		Revision uint64   `json:"revision"`
+		Changes  string   `json:"changes"`
+		Notes    []string `json:"notes"`
 		view.StateCheck
-	}{resp.GetRevision(), resp.GetChanges(), view.NewStateCheck(resp)}
-	return u.print(cmd, plan, printable.Line(text)+"\n"+plan.Lines())
+	}{resp.GetRevision(), resp.GetChanges(), append([]string{}, resp.GetNotes()...), view.NewStateCheck(resp)}
+	return u.print(cmd, plan, printable.Line(text)+"\n"+view.Notes(plan.Notes)+plan.Lines())
 }

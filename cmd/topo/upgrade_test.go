@@ -131,6 +131,9 @@ func TestUpgrades(t *testing.T) {
 		"undone":   badRevisionsAreUndone,
 		"outage":   anOldOutageIsNoReasonToGoBack,
 		"mistakes": mistakenUpgradesDisturbNothing,
+		"unproven": anUnprovenRevisionIsJudgedWhenInputComes,
+		"outcomes": commandsSayWhatBecameOfThem,
+		"hung":     aRevisionThatHangsIsUndone,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,5 +1,5 @@
-// Package control is the client's side of nimbus's API: it turns calls that store a wish into calls that return when
-// the wish has come true, and gRPC's errors into sentences.
+// Package control is the client's side of nimbus's API: it has calls that return when it is known what became of a
+// command, and it turns gRPC's errors into sentences.
 package control
 
 import (
@@ -11,10 +11,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/view"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -91,42 +92,56 @@ func (c *Client) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 		req = proto.CloneOf(req)
 		req.Deployment = h.GetDeployment()
 	}
-	outcome, err := c.api.Kill(ctx, req)
-	return outcome, c.explain(err)
+	killed, err := c.api.Kill(ctx, req)
+	if err == nil && killed.GetSummary() == "" { // a nimbus of an earlier release gives only the workers' ends
+		killed = outcome.Kill(req.GetName(), killed)
+	}
+	return killed, c.explain(err)
 }
 
-// SetActive activates or deactivates a topology, and returns when every worker has that order.
-func (c *Client) SetActive(ctx context.Context, name string, active bool, timeout time.Duration) (
-	*topov1.TopologyStatus, error,
-) {
-	call, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if _, err := c.api.SetActive(call, &topov1.SetActiveRequest{Name: name, Active: active}); err != nil {
-		return nil, c.explain(err)
-	}
-	want := topov1.Activity_ACTIVITY_INACTIVE
-	if active {
-		want = topov1.Activity_ACTIVITY_ACTIVE
-	}
-	st, err := c.poll(ctx, name, timeout, func(st *topov1.TopologyStatus) (bool, error) {
-		if st.GetKilling() || st.GetInactive() == active {
-			return false, errors.New("another order has overtaken it")
-		}
-		done := true
-		for _, w := range st.GetWorkers() {
-			if w.GetState() == topov1.WorkerState_WORKER_STATE_LOST {
-				return false, fmt.Errorf("worker %d cannot be told until its supervisor is back", w.GetIndex())
-			}
-			// One that is not alive will find the order when it starts.
-			told := w.GetFresh() || w.GetState() != topov1.WorkerState_WORKER_STATE_ALIVE
-			done = done && told && w.GetActivity() == want
-		}
-		return done, nil
+// Result is what became of a command, and the topology as it then was. The status is nil if that has gone.
+type Result struct {
+	Outcome *topov1.Outcome
+	Status  *topov1.TopologyStatus
+}
+
+// SetActive activates or deactivates a topology, and returns when every worker has that order or the time is up.
+func (c *Client) SetActive(ctx context.Context, name string, active bool, timeout time.Duration) (Result, error) {
+	return c.command(ctx, name, timeout, func(ctx context.Context, deployment string) (answered, error) {
+		return c.api.SetActive(ctx, &topov1.SetActiveRequest{
+			Name: name, Active: active, Wait: durationpb.New(timeout), Deployment: deployment,
+		})
 	})
+}
+
+// answered is the reply to a call in which nimbus waits for the outcome.
+type answered interface {
+	GetOutcome() *topov1.Outcome
+	GetStatus() *topov1.TopologyStatus
+}
+
+// command makes such a call for the present submission of a name, so that a repeat of it cannot reach a later one.
+func (c *Client) command(ctx context.Context, name string, timeout time.Duration,
+	call func(ctx context.Context, deployment string) (answered, error),
+) (Result, error) {
+	h, err := c.History(ctx, name)
 	if err != nil {
-		return nil, fmt.Errorf("the order is stored, but not every worker has it: %w%s", err, standing(st))
+		return Result{}, err
 	}
-	return st, nil
+	bounded, cancel := context.WithTimeout(ctx, timeout+callTimeout)
+	defer cancel()
+	reply, err := call(bounded, h.GetDeployment())
+	switch {
+	case err != nil && refused(err):
+		return Result{}, c.explain(err)
+	case err != nil:
+		return Result{}, fmt.Errorf("%w\nAn order that was stored still holds, as `topo status %s` shows", c.explain(err), name)
+	case reply.GetOutcome() == nil:
+		st, err := c.Status(ctx, name)
+		summary := "the order is stored, and this nimbus, of an earlier release, does not say what becomes of it: see `topo status`"
+		return Result{&topov1.Outcome{Summary: summary}, st}, err
+	}
+	return Result{reply.GetOutcome(), reply.GetStatus()}, nil
 }
 
 // poll takes the topology's status until check is content with it, or fails. It returns the last that it took.
@@ -153,7 +168,7 @@ func (c *Client) poll(ctx context.Context, name string, timeout time.Duration,
 
 // standing lists what holds a topology up, each on a line of its own after a line break. st may be nil.
 func standing(st *topov1.TopologyStatus) (lines string) {
-	for _, problem := range view.NewStatus(st).Problems {
+	for _, problem := range outcome.Standing(st) {
 		lines += "\n  " + problem
 	}
 	return lines

@@ -11,6 +11,7 @@ import (
 
 	"github.com/topo/topo/internal/blob"
 	"github.com/topo/topo/internal/depot"
+	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/release"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -125,11 +126,11 @@ func (c *Client) Follow(ctx context.Context, name, deployment string, revision u
 }
 
 // AwaitRevision returns when the topology's workers are those of the revision, and have started. It waits for the
-// timeout beyond the time that the present workers have to drain.
-func (c *Client) AwaitRevision(ctx context.Context, name string, revision uint64, timeout time.Duration) error {
+// timeout beyond the time that the present workers have to drain. It returns the problems that those workers have.
+func (c *Client) AwaitRevision(ctx context.Context, name string, revision uint64, timeout time.Duration) ([]string, error) {
 	st, err := c.Status(ctx, name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	timeout += st.GetAssignment().GetBlueprint().GetGraph().GetDrainTimeout().AsDuration()
 	st, err = c.poll(ctx, name, timeout, func(st *topov1.TopologyStatus) (bool, error) {
@@ -144,13 +145,13 @@ func (c *Client) AwaitRevision(ctx context.Context, name string, revision uint64
 			!slices.ContainsFunc(st.GetWorkers(), isStarting), nil
 	})
 	if err != nil {
-		return fmt.Errorf("revision %d does not run yet: %w%s", revision, err, standing(st))
+		return nil, fmt.Errorf("revision %d does not run yet: %w%s", revision, err, standing(st))
 	}
-	return nil
+	return outcome.Standing(st), nil
 }
 
 // isStarting reports whether w is neither up, nor lost, nor held up by an outage that it has named.
 func isStarting(w *topov1.WorkerStatus) bool {
 	outage := slices.ContainsFunc(w.GetReport().GetTasks(), func(t *topov1.TaskReport) bool { return len(t.GetProblems()) > 0 })
-	return !isUp(w) && !outage && w.GetState() != topov1.WorkerState_WORKER_STATE_LOST
+	return !outcome.IsUp(w) && !outage && w.GetState() != topov1.WorkerState_WORKER_STATE_LOST
 }

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/blob"
-	"github.com/topo/topo/internal/release"
+	"github.com/topo/topo/internal/outcome"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -34,21 +34,25 @@ type Submission struct {
 
 // Submit uploads what nimbus lacks, submits the topology and returns when all of its workers run. If one of them
 // fails instead, it removes the topology again. Its error says what state it has left.
-func (c *Client) Submit(ctx context.Context, s Submission) (*topov1.TopologyStatus, error) {
+func (c *Client) Submit(ctx context.Context, s Submission) (Result, error) {
 	req := proto.CloneOf(s.Request)
 	req.Deployment = newID() // by which nimbus knows a repeated call
 	var name string
+	var notes []string
 	inDoubt, err := c.deliver(ctx, Parcel{s.Blobs, s.Progress}, func(ctx context.Context, dryRun bool) ([]string, error) {
 		req.DryRun = dryRun
 		resp, err := c.api.Submit(ctx, req)
 		name = cmp.Or(resp.GetName(), name)
+		if len(resp.GetNotes()) > 0 {
+			notes = resp.GetNotes()
+		}
 		return resp.GetMissing(), err
 	})
 	if inDoubt {
-		return nil, fmt.Errorf("%w\n`topo list` shows whether %s was submitted", err, name)
+		return Result{}, fmt.Errorf("%w\n`topo list` shows whether %s was submitted", err, name)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w\nNothing was submitted", err)
+		return Result{}, fmt.Errorf("%w\nNothing was submitted", err)
 	}
 
 	var failed *topov1.WorkerStatus
@@ -62,30 +66,24 @@ func (c *Client) Submit(ctx context.Context, s Submission) (*topov1.TopologyStat
 			if w.GetLastExit() != nil && !w.GetLastExit().GetStartTimeout() && (failed == nil || earlier(w, failed)) {
 				failed = w
 			}
-			running = running && isUp(w)
+			running = running && outcome.IsUp(w)
 		}
 		return running || failed != nil, nil
 	})
 	switch {
 	case errors.Is(err, errKilled), isNotFound(err): // a quick kill is over between two looks
-		return nil, fmt.Errorf("%s %w", name, errKilled)
+		return Result{}, fmt.Errorf("%s %w", name, errKilled)
 	case err != nil:
-		return nil, fmt.Errorf("%s is not running yet: %w%s\nIt stays submitted and keeps trying: "+
+		return Result{}, fmt.Errorf("%s is not running yet: %w%s\nIt stays submitted and keeps trying: "+
 			"follow it with `topo status %[1]s`, or end it with `topo kill %[1]s`", name, err, standing(st))
 	case failed != nil:
-		return nil, c.undo(ctx, st, failed)
+		return Result{}, c.undo(ctx, st, failed)
 	}
-	return st, nil
+	running := &topov1.Outcome{State: outcome.Done, Summary: name + " is running", Notes: append(notes, outcome.Standing(st)...)}
+	return Result{running, st}, nil
 }
 
 var errKilled = errors.New("was killed before its workers ran")
-
-// isUp reports whether w has built its tasks and met its peers. A task's own problem, such as an outage of its
-// store, does not count: the topology rides that out.
-func isUp(w *topov1.WorkerStatus) bool {
-	r := w.GetReport()
-	return w.GetFresh() && r.GetPhase() == topov1.WorkerPhase_WORKER_PHASE_RUNNING && len(release.Hindrances(r)) == 0
-}
 
 func earlier(a, b *topov1.WorkerStatus) bool {
 	return a.GetLastExit().GetTime().AsTime().Before(b.GetLastExit().GetTime().AsTime())

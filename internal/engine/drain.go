@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/topo/topo/internal/metrics"
 )
 
 // errStopped ends the worker's context when nothing is amiss.
@@ -111,10 +113,10 @@ func (w *Worker) unfinished() []string {
 		switch {
 		case r.GetFinished():
 			continue
-		case r.GetPending() == 0:
+		case metrics.Unacked(r) == 0:
 			open = append(open, t.String())
 		case t.component.IsSpout():
-			left = append(left, fmt.Sprintf("%s left %d unacked, for the next run to replay", t, r.GetPending()))
+			left = append(left, fmt.Sprintf("%s left %d unacked, for the next run to replay", t, metrics.Unacked(r)))
 		default:
 			left = append(left, fmt.Sprintf("%s still held %d", t, r.GetPending()))
 		}

@@ -44,6 +44,7 @@ type counters struct {
 // levels are the counters that say how things stand, and end with the task.
 type levels struct {
 	pending     uint64
+	unemitted   uint64 // of those, in a drain, what a spout has read and not yet emitted
 	pendingFill float64
 	oldest      time.Duration // when the oldest of them came; zero if there is none
 	window      int           // the tuples that a bolt's queue is meant to hold
@@ -253,7 +254,7 @@ func (m *meter) report() *topov1.TaskReport {
 	}
 	r.CallSeconds, r.LastOutage, r.FurthestBehind = m.callTime(now).Seconds(), m.lastOutage, m.furthestBehind
 	if t.component.IsSpout() && t.worker.checkpointed() {
-		r.NotCheckpointed = new(minus(c.emitted, m.committed))
+		r.NotCheckpointed = new(minus(c.emitted, m.committed) + c.unemitted)
 	}
 	m.addTo(r)
 	m.streak.addTo(r, t.worker.started)

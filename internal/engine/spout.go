@@ -214,7 +214,8 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		}
 		s.count.pending = uint64(s.slab.Len())
 		if stopping { // what is in the ring is left unacked too, if the drain is cut short
-			s.count.pending += uint64(r.waiting())
+			s.count.unemitted = uint64(r.waiting())
+			s.count.pending += s.count.unemitted
 		}
 		s.count.pendingFill = max(float64(s.slab.Len())/float64(r.limit.tuples),
 			float64(s.tookBytes-s.acked.bytes)/float64(r.limit.bytes))

@@ -12,14 +12,16 @@ import (
 func Gain(now, before *topov1.TaskReport) *topov1.TaskReport {
 	t, earlier := now.GetTimes(), before.GetTimes()
 	g := &topov1.TaskReport{
-		Emitted:      now.GetEmitted() - before.GetEmitted(),
-		Acked:        now.GetAcked() - before.GetAcked(),
-		Failed:       now.GetFailed() - before.GetFailed(),
-		DeadLettered: now.GetDeadLettered() - before.GetDeadLettered(),
-		Replayed:     now.GetReplayed() - before.GetReplayed(),
-		Received:     slices.Clone(now.GetReceived()),
-		Failures:     gains(now.GetFailures(), before.GetFailures()),
-		Counters:     gains(now.GetCounters(), before.GetCounters()),
+		Emitted:        now.GetEmitted() - before.GetEmitted(),
+		Acked:          now.GetAcked() - before.GetAcked(),
+		Failed:         now.GetFailed() - before.GetFailed(),
+		DeadLettered:   now.GetDeadLettered() - before.GetDeadLettered(),
+		Replayed:       now.GetReplayed() - before.GetReplayed(),
+		ReplayFailures: now.GetReplayFailures() - before.GetReplayFailures(),
+		RetryFailures:  now.GetRetryFailures() - before.GetRetryFailures(),
+		Received:       slices.Clone(now.GetReceived()),
+		Failures:       gains(now.GetFailures(), before.GetFailures()),
+		Counters:       gains(now.GetCounters(), before.GetCounters()),
 		Times: &topov1.Times{
 			Busy: t.GetBusy() - earlier.GetBusy(), Idle: t.GetIdle() - earlier.GetIdle(),
 			Blocked: t.GetBlocked() - earlier.GetBlocked(), Full: t.GetFull() - earlier.GetFull(),
@@ -115,6 +117,15 @@ func LoadOf(tasks ...*topov1.TaskReport) *topov1.Load {
 	l.ExecuteP50, l.ExecuteP99 = execute.Quantile(0.5), execute.Quantile(0.99)
 	l.CompleteP50, l.CompleteP99 = complete.Quantile(0.5), complete.Quantile(0.99)
 	return l
+}
+
+// Unacked is how many values a spout's task has read that the next run would read again: its pending roots or, with
+// state, all that no checkpoint covers.
+func Unacked(r *topov1.TaskReport) uint64 {
+	if r.GetFinished() {
+		return 0
+	}
+	return max(r.GetPending(), r.GetNotCheckpointed())
 }
 
 // Finite reports whether v is a number that can be added up, and written in JSON.

@@ -36,6 +36,11 @@ func Changes(from, to *topov1.Revision) string {
 	return clip(strings.Join(changes, ", "), maxDetail)
 }
 
+// BackTo is Changes for a rollback.
+func BackTo(from, to *topov1.Revision) string {
+	return fmt.Sprintf("back to revision %d: %s", to.GetNumber(), Changes(from, to))
+}
+
 func differences[V any](kind string, from, to map[string]V, same func(V, V) bool) (changes []string) {
 	for _, name := range slices.Sorted(maps.Keys(to)) {
 		if old, had := from[name]; !had {
@@ -89,6 +94,8 @@ func clip(text string, limit int) string {
 func Progress(h History) string {
 	r, trial := h.Newest(), h.GetTrial()
 	switch {
+	case r.GetState() == Current && r.GetProof() == Unproven:
+		return fmt.Sprintf("accepted revision %d, which is unproven", r.GetNumber())
 	case r.GetState() == Current:
 		return fmt.Sprintf("accepted revision %d", r.GetNumber())
 	case trial == nil:
@@ -99,6 +106,8 @@ func Progress(h History) string {
 		return fmt.Sprintf("draining, for revision %d", r.GetNumber())
 	case trial.GetFault() != "":
 		return fmt.Sprintf("revision %d is unhealthy: %s", r.GetNumber(), trial.GetFault())
+	case trial.GetWaiting() != "":
+		return fmt.Sprintf("revision %d has yet to show progress: %s", r.GetNumber(), trial.GetWaiting())
 	default:
 		return fmt.Sprintf("watching revision %d for %v", r.GetNumber(), trial.GetTerms().GetWatch().AsDuration())
 	}

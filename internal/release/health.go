@@ -5,157 +5,97 @@ package release
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
-	"strings"
 
+	"github.com/topo/topo/internal/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
-
-// maxProblem bounds the text of a problem in a baseline.
-const maxProblem = 200
-
-// tally is a component's counts, summed over the tasks that have reported.
-type tally struct {
-	good, pending uint64
-	// tries are those that failed, or ended in a dead letter. bad leaves out a task's later tries of the same input.
-	tries, bad uint64
-	spout      bool
-	lastError  string
-}
-
-// tallies leaves out a spout's failed trees: they are the failures of its bolts, or the loss of a worker. It also leaves
-// out what comes of a replay of dead letters, which have failed before.
-func tallies(graph *topov1.Graph, workers []*topov1.WorkerStatus) map[string]*tally {
-	sums := map[string]*tally{}
-	for _, c := range graph.GetComponents() {
-		sums[c.GetName()] = &tally{spout: len(c.GetInputs()) == 0}
-	}
-	for _, w := range workers {
-		for _, task := range w.GetReport().GetTasks() {
-			t := sums[task.GetComponent()]
-			if t == nil { // the spout that replays dead letters
-				continue
-			}
-			t.good += task.GetAcked()
-			t.pending += task.GetPending()
-			t.lastError = cmp.Or(t.lastError, task.GetLastError())
-			tries := task.GetDeadLettered()
-			if !t.spout {
-				tries += task.GetFailed()
-			}
-			tries -= min(tries, task.GetReplayFailures()) // a letter is classified at once, and counted when it is stored
-			t.tries += tries
-			t.bad += tries - min(tries, task.GetRetryFailures())
-		}
-	}
-	return sums
-}
-
-func (t *tally) share() float64 { return float64(t.bad) / float64(t.good+t.bad) }
-
-// surelyAbove reports whether the share of failures is above limit by more than chance explains, which is three
-// standard deviations. A handful of failures is never enough, since one bad record fails on each of its tries.
-func (t *tally) surelyAbove(limit float64) bool {
-	const handful = 20
-	n := float64(t.good + t.bad)
-	return t.tries > handful && limit < 1 && float64(t.bad) > n*limit+3*math.Sqrt(n*limit*(1-limit))
-}
-
-// Baseline returns what a status says is wrong under the current revision, by component. next is the graph that it
-// will be compared with.
-func (h History) Baseline(st *topov1.TopologyStatus, next *topov1.Graph) map[string]*topov1.Baseline {
-	baseline, workers := map[string]*topov1.Baseline{}, h.currentWorkers(st)
-	for name, t := range tallies(h.Current().GetGraph(), workers) {
-		if !next.GetCheckpointed() { // its bolts will get each try as a new input
-			t.bad = t.tries
-		}
-		if t.bad > 0 {
-			baseline[name] = &topov1.Baseline{Failures: t.share()}
-		}
-	}
-	addProblems(baseline, workers)
-	return baseline
-}
-
-// addProblems adds the workers' standing problems to a baseline, for the components that have none in it yet.
-func addProblems(baseline map[string]*topov1.Baseline, workers []*topov1.WorkerStatus) {
-	for _, w := range workers {
-		for _, task := range w.GetReport().GetTasks() {
-			known := baseline[task.GetComponent()]
-			if problems := task.GetProblems(); len(problems) > 0 && known.GetProblem() == "" {
-				baseline[task.GetComponent()] = &topov1.Baseline{
-					Failures: known.GetFailures(), Problem: clip(problems[0].GetError(), maxProblem),
-				}
-			}
-		}
-	}
-}
-
-// inherited reports whether the old revision had a problem too: any in the same component, since one outage shows
-// under many subjects, or the very same in a component that has been renamed.
-func inherited(baseline map[string]*topov1.Baseline, component string, p *topov1.Problem) bool {
-	if baseline[component].GetProblem() != "" {
-		return true
-	}
-	for _, b := range baseline {
-		if b.GetProblem() == clip(p.GetError(), maxProblem) {
-			return true
-		}
-	}
-	return false
-}
 
 // health is what is wrong with the workers of a new revision. Each string gives one instance, or is empty.
 type health struct {
 	fault   string // counts against the revision
 	excused string // the old revision had it too
+	lost    string // a worker whose host is lost
+
+	// troubled holds the components that have an excused problem, and the key checkpoints if their store has.
+	troubled map[string]bool
 }
 
-// examine looks at the workers, of which some may be missing because their hosts are lost.
-func examine(graph *topov1.Graph, workers []*topov1.WorkerStatus, baseline map[string]*topov1.Baseline) health {
-	var h health
-	var unreached, stall string
-	lost := false
+// examine looks at the workers, of which some may be missing because their hosts are lost. It leaves work that stands
+// still to the judge's watch on progress, which can tell a slow call from one that hangs.
+func examine(workers []*topov1.WorkerStatus, sums map[string]*tally, before baseline) health {
+	h := health{troubled: map[string]bool{}}
+	excuse := func(component, text string) {
+		h.excused, h.troubled[component] = cmp.Or(h.excused, text), true
+	}
+	var down, hindered string
 	for _, w := range workers {
 		if w.GetState() == topov1.WorkerState_WORKER_STATE_LOST {
-			lost = true
+			h.lost = cmp.Or(h.lost, who(w))
 			continue
 		}
-		h.fault = cmp.Or(h.fault, notRunning(w))
+		down = cmp.Or(down, notRunning(w))
 		for _, p := range Hindrances(w.GetReport()) {
-			unreached = cmp.Or(unreached, fmt.Sprintf("worker %d: %s: %s", w.GetIndex(), p.GetSubject(), p.GetError()))
-		}
-		for _, task := range w.GetReport().GetTasks() {
-			for _, p := range task.GetProblems() {
-				text := fmt.Sprintf("%s[%d]: %s: %s", task.GetComponent(), task.GetIndex(), p.GetSubject(), p.GetError())
-				switch {
-				case inherited(baseline, task.GetComponent(), p):
-					h.excused = cmp.Or(h.excused, text)
-				case p.GetSubject() == "stuck", p.GetSubject() == "held inputs":
-					stall = cmp.Or(stall, text)
-				default:
-					h.fault = cmp.Or(h.fault, text)
-				}
+			text := fmt.Sprintf("worker %d: %s: %s", w.GetIndex(), p.GetSubject(), p.GetError())
+			if p == storeOutage(w.GetReport()) && before[checkpoints].GetProblem() != "" {
+				excuse(checkpoints, text)
+			} else {
+				hindered = cmp.Or(hindered, text)
 			}
 		}
 	}
-	sums := tallies(graph, workers)
-	for _, name := range slices.Sorted(maps.Keys(sums)) {
-		if t := sums[name]; t.spout && t.pending > 0 && t.good+t.bad == 0 {
-			stall = cmp.Or(stall, fmt.Sprintf("%s has %d values pending, and has never had one acked", name, t.pending))
+	for task := range tasksOf(workers) {
+		component := task.GetComponent()
+		for _, p := range task.GetProblems() {
+			text := fmt.Sprintf("%v: %s: %s", idOf(task), p.GetSubject(), p.GetError())
+			switch sum := sums[component]; {
+			case isStall(p) && sum != nil && sum.good > 0: // it has worked under this revision, so the stall is a new one
+			case before.inherits(component, p):
+				excuse(component, text)
+			case !isStall(p):
+				h.fault = cmp.Or(h.fault, text)
+			}
 		}
 	}
-
-	// A lost host explains why its peers cannot reach it. It and an old outage both hold up the tasks upstream.
-	if !lost {
-		h.fault = cmp.Or(h.fault, unreached)
+	if h.lost != "" { // which explains why its peers cannot reach it
+		hindered = ""
 	}
-	if !lost && h.excused == "" {
-		h.fault = cmp.Or(h.fault, stall)
+	if h.troubled[checkpoints] && !slices.ContainsFunc(workers, isDown) { // no task is built before the store is back
+		down = ""
 	}
+	h.fault = cmp.Or(down, h.fault, hindered)
 	return h
+}
+
+// excuses returns which waits are explained by a lost host, or by a problem that the old revision had too. Such a
+// problem holds up the components that feed the one that has it or, through the barriers of checkpoints, all of them.
+func (h health) excuses(graph *topov1.Graph) func(wait) bool {
+	heldUp := feeders(graph, h.troubled)
+	all := h.lost != "" || h.excused != "" && graph.GetCheckpointed()
+	return func(w wait) bool {
+		if w.kind == forCall { // a task that is held up is in no call
+			return h.troubled[w.component]
+		}
+		return all || heldUp[w.component]
+	}
+}
+
+func isStall(p *topov1.Problem) bool {
+	return p.GetSubject() == metrics.SubjectStuck || p.GetSubject() == metrics.SubjectHeld
+}
+
+// storeOutage returns the worker's problem with the checkpoint store, or nil.
+func storeOutage(r *topov1.WorkerReport) *topov1.Problem {
+	return problemOf(r.GetProblems(), metrics.SubjectStore)
+}
+
+func problemOf(problems []*topov1.Problem, subject string) *topov1.Problem {
+	for _, p := range problems {
+		if p.GetSubject() == subject {
+			return p
+		}
+	}
+	return nil
 }
 
 // Hindrances returns the problems of a worker as a whole that keep it from its work. The others tell of the checkpoint
@@ -166,10 +106,16 @@ func Hindrances(r *topov1.WorkerReport) []*topov1.Problem {
 	})
 }
 
+// isDown reports whether a worker whose host is not lost has no process that answers.
+func isDown(w *topov1.WorkerStatus) bool {
+	return !w.GetFresh() && w.GetState() != topov1.WorkerState_WORKER_STATE_LOST
+}
+
 // notRunning says why a worker is not running, unless it is, or its tasks' problems will say.
 func notRunning(w *topov1.WorkerStatus) string {
-	explained := slices.ContainsFunc(w.GetReport().GetTasks(),
-		func(t *topov1.TaskReport) bool { return len(t.GetProblems()) > 0 })
+	explained := slices.ContainsFunc(w.GetReport().GetTasks(), func(t *topov1.TaskReport) bool {
+		return slices.ContainsFunc(t.GetProblems(), func(p *topov1.Problem) bool { return !isStall(p) })
+	})
 	switch phase := w.GetReport().GetPhase(); {
 	case w.GetState() == topov1.WorkerState_WORKER_STATE_RESTARTING:
 		return fmt.Sprintf("%s is down: %s", who(w), cause(w.GetLastExit()))
@@ -182,18 +128,6 @@ func notRunning(w *topov1.WorkerStatus) string {
 	default:
 		return who(w) + " has not built its tasks"
 	}
-}
-
-// excessFailures names a component whose share of failures has risen by more than allowed, if there is one.
-func excessFailures(sums map[string]*tally, baseline map[string]*topov1.Baseline, allowed float64) string {
-	for _, name := range slices.Sorted(maps.Keys(sums)) {
-		if t, before := sums[name], baseline[name].GetFailures(); t.surelyAbove(before + allowed) {
-			first, _, _ := strings.Cut(t.lastError, "\n") // a panic's stack is in the log
-			return strings.TrimSuffix(fmt.Sprintf("%s failed or dead-lettered %d of %d inputs (%.0f%%, and %.0f%% before): %s",
-				name, t.bad, t.good+t.bad, 100*t.share(), 100*before, first), ": ")
-		}
-	}
-	return ""
 }
 
 func who(w *topov1.WorkerStatus) string {

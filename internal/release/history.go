@@ -2,7 +2,8 @@
 // trial. It does no I/O and reads no clock.
 //
 // An upgrade adds a revision, on trial, and a verdict ends the trial. Going back takes no step of its own: the history
-// then wants the current revision again, and the scheduler makes that so as it would any other.
+// then wants the current revision again, and the scheduler makes that so as it would any other. A revision that is
+// accepted without having processed input stays on probation. If it fails later, it is rolled back as a user would do it.
 package release
 
 import (
@@ -10,8 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -138,13 +141,44 @@ func (h History) trim() {
 }
 
 // End ends the trial with a verdict, which must not be OnTrial.
-func (h History) End(v Verdict) {
+func (h History) End(v Verdict, now time.Time) {
 	if v.State == Current {
-		h.Current().State = Superseded
+		old := h.Current()
+		old.State = Superseded
+		if old.GetProof() == Disproven {
+			old.State = Failed
+		}
+		h.Probation = nil
+	}
+	if v.Proof == Unproven {
+		h.Probation = &topov1.Trial{Terms: h.GetTrial().GetTerms(), Phase: Watching, Baseline: h.GetTrial().GetBaseline()}
+		for _, b := range h.Probation.GetBaseline() { // when input comes, what the old revision once read is no measure of it
+			b.Rate, b.SteadyTasks = 0, 0
+		}
 	}
 	r := h.Newest()
-	r.State, r.Detail, r.Output = v.State, clip(v.Detail, maxDetail), v.Output
+	r.State, r.Proof, r.Detail, r.Output, r.Judged = v.State, v.Proof, clip(v.Detail, maxDetail), v.Output, timestamppb.New(now)
 	h.Trial = nil
+}
+
+// EndProbation ends it with a verdict, which must not be OnTrial. A revision that has failed is rolled back, unless it
+// was not to be watched or is itself such a rollback. The copy has a trial like any other, so if the revision before
+// fares no better, as in an outage, the one that failed runs again.
+func (h History) EndProbation(v Verdict, now time.Time) {
+	r, probation, previous := h.Current(), h.GetProbation(), h.lastIn(Superseded)
+	h.Probation = nil
+	r.Proof, r.Detail, r.Output, r.Judged = Proven, "", v.Output, timestamppb.New(now)
+	if v.State == Current {
+		return
+	}
+	r.Proof, r.Detail = Disproven, clip("it was accepted unproven, and then failed: "+v.Detail, maxDetail)
+	if previous == nil || r.GetUndoes() != 0 || probation.GetTerms().GetWatch().AsDuration() == 0 {
+		return
+	}
+	h.Begin(&topov1.Revision{
+		Graph: previous.GetGraph(), Program: previous.GetProgram(), Created: timestamppb.New(now), Undoes: r.GetNumber(),
+		Changes: BackTo(r, previous),
+	}, probation.GetTerms(), probation.GetBaseline())
 }
 
 // Agrees reports whether t wants what the history does. Unless it does, the scheduler has given up a staging.
@@ -156,11 +190,11 @@ func (h History) Agrees(t *topov1.Topology) bool { return t.GetRevision() == h.W
 // is, and becomes current.
 func (h History) Concede(running uint64, why *topov1.StagingFailure) {
 	if h.GetTrial() != nil {
-		h.End(Verdict{State: Failed, Detail: why.GetError(), Output: why.GetOutput()})
+		h.End(Verdict{State: Failed, Detail: why.GetError(), Output: why.GetOutput()}, why.GetTime().AsTime())
 	} else if r, back := h.Number(running), h.Current(); r != nil {
 		back.State, back.Output = Failed, why.GetOutput()
 		back.Detail = clip("going back to it failed: "+why.GetError(), maxDetail)
-		r.State = Current
+		r.State, r.Proof, h.Probation = Current, Disproven, nil
 		r.Detail = clip(fmt.Sprintf("it runs only because revision %d no longer can: %s", back.GetNumber(), r.GetDetail()),
 			maxDetail)
 	}
@@ -180,6 +214,9 @@ func (h History) RollbackTarget(to uint64) (*topov1.Revision, error) {
 	case h.Newest() != h.Current(): // whoever missed that it went back by itself must not go back twice
 		return nil, fmt.Errorf("revision %d has been undone already, and revision %d is current again: "+
 			"to go further back, give --revision", h.Newest().GetNumber(), h.Current().GetNumber())
+	case h.Current().GetUndoes() != 0:
+		return nil, fmt.Errorf("revision %d has been rolled back already, as revision %d: to go further back, give --revision",
+			h.Current().GetUndoes(), h.Current().GetNumber())
 	case previous == nil && len(h.GetRevisions()) > 1:
 		return nil, errors.New("no earlier revision is known to work: name one from `topo history` with --revision")
 	case previous == nil:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -21,7 +22,7 @@ func after(outcomes ...topov1.RevisionState) History {
 	h := submitted()
 	for _, outcome := range outcomes {
 		if h.Begin(&topov1.Revision{}, nil, nil); outcome != OnTrial {
-			h.End(Verdict{State: outcome})
+			h.End(Verdict{State: outcome}, time.Time{})
 		}
 	}
 	return h
@@ -42,7 +43,7 @@ func TestRandomHistoriesKeepTheWayBack(t *testing.T) {
 				t.Fatalf("seed %d: %d revisions take %d bytes", seed, len(h.GetRevisions()), proto.Size(h.History))
 			}
 			outcome := outcomes[random.IntN(len(outcomes))]
-			if h.End(Verdict{State: outcome}); outcome == Current {
+			if h.End(Verdict{State: outcome}, time.Time{}); outcome == Current {
 				accepted = append(accepted, n)
 			}
 
@@ -88,7 +89,7 @@ func TestApplyKeepsWhatTheOwnerHasSet(t *testing.T) {
 	if upgraded.GetRevision() != 2 || upgraded.GetGraph() != graph || upgraded.GetTasks()["parse"] != 9 {
 		t.Errorf("upgraded to %v", upgraded)
 	}
-	if h.End(Verdict{State: Failed}); !proto.Equal(h.Apply(upgraded), old) {
+	if h.End(Verdict{State: Failed}, time.Time{}); !proto.Equal(h.Apply(upgraded), old) {
 		t.Errorf("went back to %v", h.Apply(upgraded))
 	}
 }

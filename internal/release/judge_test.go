@@ -17,10 +17,10 @@ var graph = &topov1.Graph{Components: []*topov1.Component{
 	{Name: "sink", Inputs: []*topov1.Input{{Component: "parse"}}},
 }}
 
-// A flaw changes two healthy workers, of which the first has all of the tasks.
+// A flaw changes two healthy workers, of which the first has all of the tasks. Those process 100 values a second.
 type flaw func(workers []*topov1.WorkerStatus, tasks map[string]*topov1.TaskReport)
 
-func workers(flaws ...flaw) []*topov1.WorkerStatus {
+func workers(second int, flaws ...flaw) []*topov1.WorkerStatus {
 	var all []*topov1.WorkerStatus
 	for i := range uint32(2) {
 		all = append(all, &topov1.WorkerStatus{
@@ -30,14 +30,23 @@ func workers(flaws ...flaw) []*topov1.WorkerStatus {
 	}
 	tasks := map[string]*topov1.TaskReport{}
 	for _, c := range graph.GetComponents() {
-		tasks[c.GetName()] = &topov1.TaskReport{Component: c.GetName(), Acked: 1000, Pending: 5}
+		tasks[c.GetName()] = &topov1.TaskReport{
+			Component: c.GetName(), Emitted: countAt(second), Acked: countAt(second), Times: &topov1.Times{Idle: float64(second)},
+			Recent: &topov1.TaskReport{Emitted: 500, Acked: 500, Times: &topov1.Times{Idle: 5}},
+		}
 		all[0].Report.Tasks = append(all[0].Report.Tasks, tasks[c.GetName()])
 	}
+	tasks["source"].Pending = 5
 	for _, f := range flaws {
 		f(all, tasks)
 	}
 	return all
 }
+
+func countAt(second int) uint64 { return uint64(1000 + 100*second) }
+
+// secondOf returns the second of the look that has the report.
+func secondOf(t *topov1.TaskReport) int { return int(t.GetTimes().GetIdle()) }
 
 func task(name string, change func(*topov1.TaskReport)) flaw {
 	return func(_ []*topov1.WorkerStatus, tasks map[string]*topov1.TaskReport) { change(tasks[name]) }
@@ -76,39 +85,57 @@ var (
 	silent = in(topov1.WorkerState_WORKER_STATE_UNSPECIFIED)
 )
 
-// spell is a look each second.
+// spell is a look each second. The flaws are those of the new workers or, before the switch, of the old.
 type spell struct {
 	seconds int
 	Look
+	flaws []flaw
 }
 
-func watching(seconds int, flaws ...flaw) spell {
-	return spell{seconds, Look{Phase: Watching, New: workers(flaws...)}}
-}
+func watching(seconds int, flaws ...flaw) spell { return spell{seconds, Look{Phase: Watching}, flaws} }
 
-func running(revision uint64, flaws ...flaw) *topov1.TopologyStatus {
-	return &topov1.TopologyStatus{
-		Assignment: &topov1.Assignment{Blueprint: &topov1.Blueprint{Revision: revision}}, Workers: workers(flaws...),
+func (s spell) at(second int) Look {
+	s.Time = time.Unix(int64(second), 0)
+	if s.Phase == Watching {
+		s.New = workers(second, s.flaws...)
+	} else {
+		s.Old = workers(second, s.flaws...)
 	}
+	return s.Look
 }
 
-func newJudge(t *testing.T, before ...flaw) *Judge {
+// running returns a topology as it was in the two seconds before an upgrade.
+func running(revision uint64, flaws ...flaw) Before {
+	at := func(second int) *topov1.TopologyStatus {
+		return &topov1.TopologyStatus{
+			Assignment: &topov1.Assignment{Blueprint: &topov1.Blueprint{Revision: revision}}, Graph: graph,
+			Workers: workers(second, flaws...),
+		}
+	}
+	return Before{at(0), at(1)}
+}
+
+func onTrial(t *testing.T, next *topov1.Graph, before ...flaw) History {
 	t.Helper()
 	terms, err := CompleteTerms(nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	h := submitted()
-	h.Begin(&topov1.Revision{Graph: graph}, terms, h.Baseline(running(1, before...), graph))
-	return NewJudge(h)
+	h.Begin(&topov1.Revision{Graph: next}, terms, h.Baseline(running(1, before...), next))
+	return h
+}
+
+func newJudge(t *testing.T, before ...flaw) *Judge {
+	t.Helper()
+	return NewJudge(onTrial(t, graph, before...))
 }
 
 // run returns the verdict, and the second of the look that brought it.
 func run(j *Judge, spells ...spell) (v Verdict, second int) {
 	for _, s := range spells {
 		for range s.seconds {
-			s.Time = time.Unix(int64(second), 0)
-			if v = j.Observe(s.Look); v.State != OnTrial {
+			if v = j.Observe(s.at(second)); v.State != OnTrial {
 				return v, second
 			}
 			second++
@@ -126,15 +153,13 @@ func TestVerdicts(t *testing.T) {
 		at     int
 		says   string
 	}{
-		"healthy":      {nil, []spell{watching(long)}, Current, 30, ""},
-		"a slow start": {nil, []spell{watching(50, starting), watching(long)}, Current, 80, ""},
-		"idle": {nil, []spell{watching(long, task("source", func(t *topov1.TaskReport) { t.Acked, t.Pending = 0, 0 }))},
-			Current, 30, ""},
+		"healthy":                     {nil, []spell{watching(long)}, Current, 31, ""},
+		"a slow start":                {nil, []spell{watching(50, starting), watching(long)}, Current, 81, ""},
 		"no start":                    {nil, []spell{watching(long, starting)}, Failed, 60, "has not built its tasks"},
-		"one death starts it again":   {nil, []spell{watching(20), watching(long, died(1))}, Current, 50, ""},
+		"one death starts it again":   {nil, []spell{watching(20), watching(long, died(1))}, Current, 51, ""},
 		"two deaths":                  {nil, []spell{watching(20), watching(long, died(2))}, Failed, 20, "died 2 times: exit"},
 		"a new outage":                {nil, []spell{watching(long, outage)}, Failed, 60, "sink[0]: writing: the store is down"},
-		"a passing outage":            {nil, []spell{watching(25), watching(10, outage), watching(long)}, Current, 65, ""},
+		"a passing outage":            {nil, []spell{watching(25), watching(10, outage), watching(long)}, Current, 66, ""},
 		"outages add up":              {nil, []spell{watching(41, outage), watching(9), watching(long, outage)}, Failed, 70, "down"},
 		"an old outage":               {[]flaw{outage}, []spell{watching(long, outage, noAcks)}, Current, 30, "was there before"},
 		"an old outage stops a build": {[]flaw{outage}, []spell{watching(long, starting, problem("sink", "start", "x"))}, Current, 30, "start"},
@@ -145,29 +170,28 @@ func TestVerdicts(t *testing.T) {
 		"an old outage excuses no other": {[]flaw{outage}, []spell{watching(long, outage, problem("source", "brokers", "x"))},
 			Failed, 60, "brokers"},
 		"an old outage excuses no crash": {[]flaw{outage}, []spell{watching(long, outage, died(2))}, Failed, 0, "died"},
-		"an outage that began in the drain": {nil, []spell{{5, Look{Phase: Draining, Old: workers(outage)}}, watching(long, outage)},
+		"an outage that began in the drain": {nil, []spell{{5, Look{Phase: Draining}, []flaw{outage}}, watching(long, outage)},
 			Current, 35, "was there before"},
-		"nothing is acked":           {nil, []spell{watching(long, noAcks)}, Failed, 60, "never had one acked"},
-		"a stuck task":               {nil, []spell{watching(long, problem("parse", "stuck", "x"))}, Failed, 60, "stuck"},
+		"nothing is acked":           {nil, []spell{watching(long, noAcks)}, Failed, 60, "source[0] gets no ack"},
 		"a peer out of reach":        {nil, []spell{watching(long, noPeer)}, Failed, 60, "worker 1: refused"},
-		"a lost host is not its own": {nil, []spell{watching(long, lost, noPeer, noAcks)}, Current, 30, ""},
+		"a lost host is not its own": {nil, []spell{watching(long, lost, noPeer, noAcks)}, Current, 30, "no input"},
 		"a checkpoint that was passed over": {nil, []spell{watching(long, worker(0, func(w *topov1.WorkerStatus) {
 			w.Report.Problems = []*topov1.Problem{{Subject: "damaged checkpoint", Error: "x"}}
-		}))}, Current, 30, ""},
-		"a silent supervisor": {nil, []spell{watching(20), watching(200, silent), watching(long)}, Current, 250, ""},
+		}))}, Current, 31, ""},
+		"a silent supervisor": {nil, []spell{watching(20), watching(200, silent), watching(long)}, Current, 251, ""},
 		"dead letters": {nil, []spell{watching(long, refuses(500, 500))}, Failed, 0,
 			"parse failed or dead-lettered 500 of 1000 inputs (50%, and 0% before): no match"},
-		"as many dead letters as before": {[]flaw{refuses(55, 45)}, []spell{watching(long, refuses(500, 500))}, Current, 30, ""},
-		"a handful of dead letters":      {nil, []spell{watching(long, refuses(0, 20))}, Current, 30, ""},
-		"dead letters within chance":     {nil, []spell{watching(long, refuses(880, 120))}, Current, 30, ""},
+		"as many dead letters as before": {[]flaw{refuses(55, 45)}, []spell{watching(long, refuses(500, 500))}, Current, 31, ""},
+		"a handful of dead letters":      {nil, []spell{watching(long, refuses(0, 20))}, Current, 31, "has failed all of them"},
+		"dead letters within chance":     {nil, []spell{watching(long, refuses(880, 120))}, Current, 31, ""},
 		"trees that a lost worker failed": {nil,
-			[]spell{watching(long, task("source", func(t *topov1.TaskReport) { t.Failed = 5000 }))}, Current, 30, ""},
-		"never staged": {nil, []spell{{long, Look{Phase: Staging, Problems: []string{"no host fits"}}}}, Failed, 60,
+			[]spell{watching(long, task("source", func(t *topov1.TaskReport) { t.Failed = 5000 }))}, Current, 31, ""},
+		"never staged": {nil, []spell{{long, Look{Phase: Staging, Problems: []string{"no host fits"}}, nil}}, Failed, 60,
 			"not staged within 1m0s: no host fits"},
 		"hung at its start": {nil, []spell{{long, Look{Phase: Staging, New: []*topov1.WorkerStatus{{
 			State: topov1.WorkerState_WORKER_STATE_ALIVE, LastExit: &topov1.WorkerExit{Error: "it hung", StartTimeout: true},
-		}}}}}, Failed, 60, ": it hung"},
-		"a long drain": {nil, []spell{{59, Look{Phase: Staging}}, {300, Look{Phase: Draining}}, watching(long)}, Current, 389, ""},
+		}}}, nil}}, Failed, 60, ": it hung"},
+		"a long drain": {nil, []spell{{59, Look{Phase: Staging}, nil}, {300, Look{Phase: Draining}, nil}, watching(long)}, Current, 390, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			v, at := run(newJudge(t, tc.before...), tc.spells...)
@@ -179,11 +203,10 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestTimeThatWasNotSeenDecidesNothing(t *testing.T) {
-	for _, s := range []spell{watching(1), watching(1, outage), {1, Look{Phase: Staging}}} {
+	for _, s := range []spell{watching(1), watching(1, outage), {1, Look{Phase: Staging}, nil}, watching(1, hangs("parse", 0))} {
 		j := newJudge(t)
-		for _, hour := range []int64{0, 1} {
-			s.Time = time.Unix(hour*3600, 0)
-			if v := j.Observe(s.Look); v.State != OnTrial {
+		for _, hour := range []int{0, 1} {
+			if v := j.Observe(s.at(hour * 3600)); v.State != OnTrial {
 				t.Errorf("two looks an hour apart gave %+v", v)
 			}
 		}
@@ -192,14 +215,14 @@ func TestTimeThatWasNotSeenDecidesNothing(t *testing.T) {
 
 func TestAFailedRevisionExcusesNoOther(t *testing.T) {
 	h, st := after(Failed, OnTrial), running(2, outage)
-	if baseline, look := h.Baseline(st, graph), h.Look(time.Time{}, st); len(baseline) > 0 || len(look.Old) > 0 {
+	if baseline, look := h.Baseline(st, graph), h.Look(time.Time{}, st.Last); len(baseline) > 0 || len(look.Old) > 0 {
 		t.Errorf("got the baseline %v and %d old workers", baseline, len(look.Old))
 	}
 }
 
 func TestANewJudgeKeepsTheBaseline(t *testing.T) {
 	first, h := newJudge(t), submitted()
-	run(first, spell{1, Look{Phase: Draining, Old: workers(outage)}})
+	run(first, spell{1, Look{Phase: Draining}, []flaw{outage}})
 	h.Begin(&topov1.Revision{Graph: graph}, nil, nil)
 	h.Trial = first.Trial()
 	if v, at := run(NewJudge(h), watching(100, outage)); v.State != Current || at != 30 {
@@ -210,7 +233,7 @@ func TestANewJudgeKeepsTheBaseline(t *testing.T) {
 // Whatever comes and goes, a revision is accepted only straight after a whole watch of health, is failed only after a
 // timeout's worth of faults, and gets one or the other.
 func TestVerdictsOfRandomTrials(t *testing.T) {
-	faults := []flaw{outage, noAcks, noPeer, starting, in(topov1.WorkerState_WORKER_STATE_RESTARTING)}
+	faults := []flaw{outage, noPeer, starting, in(topov1.WorkerState_WORKER_STATE_RESTARTING)}
 	for seed := range uint64(150) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var spells []spell
@@ -223,8 +246,8 @@ func TestVerdictsOfRandomTrials(t *testing.T) {
 		}
 		v, at := run(newJudge(t), spells...)
 		seen := timeline[:min(at+1, len(timeline))]
-		watched := strings.Index(seen, strings.Repeat("h", 31))
-		accepted := v.State == Current && watched == len(seen)-31
+		watched := strings.Index(seen, strings.Repeat("h", 32))
+		accepted := v.State == Current && watched == len(seen)-32
 		failed := v.State == Failed && watched < 0 && strings.HasSuffix(seen, "f") && strings.Count(seen, "f") > 60
 		if !accepted && !failed {
 			t.Fatalf("seed %d: got %+v after %s", seed, v, seen)
@@ -238,7 +261,8 @@ func TestTerms(t *testing.T) {
 		t.Errorf("zeroes were not kept: %v, %v", none, err)
 	}
 	for _, bad := range []*topov1.TrialTerms{
-		{Watch: durationpb.New(-1)}, {Timeout: durationpb.New(0)}, {MaxFailures: new(10.0)}, {MaxFailures: new(-0.1)},
+		{Watch: durationpb.New(-1)}, {Watch: durationpb.New(1 << 62)},
+		{Timeout: durationpb.New(0)}, {MaxFailures: new(10.0)}, {MaxFailures: new(-0.1)},
 	} {
 		if _, err := CompleteTerms(bad); err == nil {
 			t.Errorf("%v passed", bad)
@@ -271,6 +295,27 @@ func TestShareOfFailuresCountsEachInputOnceAndNoReplay(t *testing.T) {
 		baseline := submitted().Baseline(running(1, counts(800, 200, 70)), &topov1.Graph{Checkpointed: withState})
 		if got := baseline["parse"].GetFailures(); got != want {
 			t.Errorf("for a revision with state %v, the baseline is %v, want %v", withState, got, want)
+		}
+	}
+}
+
+func TestTheShareBeforeIsThatOfLate(t *testing.T) {
+	counts := func(good, bad uint64) *topov1.TaskReport { return &topov1.TaskReport{Acked: good, DeadLettered: bad} }
+	for name, c := range map[string]struct {
+		life, minutes, seconds *topov1.TaskReport
+		want                   float64
+	}{
+		"bad for minutes":      {counts(1e6, 500), counts(500, 500), counts(25, 25), 0.5},
+		"bad for seconds":      {counts(1e6, 400), counts(9600, 400), counts(100, 400), 0.8},
+		"bad long ago":         {counts(5000, 5000), counts(1000, 0), counts(50, 0), 0},
+		"too sparse to tell":   {counts(600, 400), counts(3, 0), counts(0, 0), 0.4},
+		"with no such figures": {counts(600, 400), nil, nil, 0.4},
+	} {
+		before := running(1, task("parse", func(t *topov1.TaskReport) {
+			t.Acked, t.DeadLettered, t.Minutes, t.Recent = c.life.GetAcked(), c.life.GetDeadLettered(), c.minutes, c.seconds
+		}))
+		if got := submitted().Baseline(before, graph)["parse"].GetFailures(); got != c.want {
+			t.Errorf("%s: the share is %v, want %v", name, got, c.want)
 		}
 	}
 }

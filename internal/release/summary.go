@@ -5,8 +5,6 @@ package release
 import (
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
-
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -20,8 +18,9 @@ func Summarize(t *topov1.Topology, stored *topov1.History) *topov1.Release {
 		Newest: Brief(h.Newest()), Current: h.Current().GetNumber(), Undone: Brief(h.undone()), Summary: h.summary(),
 	}
 	if trial := h.GetTrial(); trial != nil {
-		r.Trial = proto.CloneOf(trial)
-		r.Trial.Baseline = nil
+		r.Trial = &topov1.Trial{
+			Terms: trial.GetTerms(), Phase: trial.GetPhase(), Fault: trial.GetFault(), Waiting: trial.GetWaiting(),
+		}
 	}
 	return r
 }
@@ -31,7 +30,10 @@ func Brief(r *topov1.Revision) *topov1.Revision {
 	if r == nil {
 		return nil
 	}
-	brief := proto.CloneOf(r)
+	brief := &topov1.Revision{}
+	for field, value := range r.ProtoReflect().Range { // a deep copy of the graph would slow every status
+		brief.ProtoReflect().Set(field, value)
+	}
 	brief.Graph, brief.Program = nil, &topov1.Program{Binary: r.GetProgram().GetBinary()}
 	return brief
 }
@@ -39,10 +41,13 @@ func Brief(r *topov1.Revision) *topov1.Revision {
 // undone returns the revision that failed, if the last upgrade was undone by the cluster.
 func (h History) undone() *topov1.Revision {
 	newest := h.Newest()
+	if newest.GetUndoes() != 0 && newest.GetState() != Cancelled {
+		return h.Number(newest.GetUndoes())
+	}
 	if newest.GetState() == Failed {
 		return newest
 	}
-	return h.Number(newest.GetUndoes())
+	return nil
 }
 
 // summary never quotes a revision's detail or a trial's fault, which readers may not see.
@@ -63,10 +68,25 @@ func (h History) summary() string {
 	case newest.GetState() == Cancelled:
 		return fmt.Sprintf("the upgrade to revision %d was called off, so revision %d is current", n, current)
 	case newest.GetProof() == Unproven:
-		return fmt.Sprintf("revision %d is current but unproven: it has not been seen to process input", n)
+		return fmt.Sprintf("revision %d is current but unproven: it has yet to show that it can process input", n)
+	case newest.GetProof() == Disproven:
+		return fmt.Sprintf("revision %d has failed, but is current because no other has taken its place", n)
 	case newest.GetProof() == Proven:
-		return fmt.Sprintf("revision %d is current, and proved itself on input", n)
+		return fmt.Sprintf("revision %d is current, and has been seen to process input", n)
 	default:
 		return fmt.Sprintf("revision %d is current", n)
 	}
+}
+
+// Caveats returns what whoever has upgraded to the current revision must know of it, if it is unproven.
+func (h History) Caveats() []string {
+	r := h.Current()
+	if r.GetProof() != Unproven {
+		return nil
+	}
+	caveats := []string{"It is accepted, but unproven: " + r.GetDetail()}
+	if h.GetProbation().GetTerms().GetWatch().AsDuration() > 0 {
+		caveats = append(caveats, "The cluster goes on watching it, and rolls it back if it fails when input comes")
+	}
+	return caveats
 }

@@ -124,11 +124,17 @@ type Drained struct {
 	DeadLetters uint64   `json:"dead_letters"`
 	// Heir is the host that has those letters now.
 	Heir string `json:"heir"`
+	// Outcomes say, for each of the topologies, whether it runs on its new hosts.
+	Outcomes []Outcome `json:"outcomes"`
 }
 
 // NewDrained returns the view of a host's drain.
 func NewDrained(host string, resp *topov1.DrainNodeResponse) Drained {
 	d := Drained{Host: host, Topologies: append([]string{}, resp.GetTopologies()...), DeadLetters: resp.GetDeadLetters()}
+	d.Outcomes = []Outcome{}
+	for _, o := range resp.GetOutcomes() {
+		d.Outcomes = append(d.Outcomes, NewOutcome(o))
+	}
 	if d.DeadLetters > 0 {
 		d.Heir = resp.GetHeir()
 	}
@@ -143,6 +149,11 @@ func (d Drained) Table() string {
 	}
 	if d.DeadLetters > 0 {
 		text += fmt.Sprintf("  moved its dead letters (%d) to %s\n", d.DeadLetters, d.Heir)
+	}
+	for _, o := range d.Outcomes {
+		if o.State != "done" {
+			text += o.Table()
+		}
 	}
 	return printable.Text(text)
 }

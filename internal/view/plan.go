@@ -15,6 +15,8 @@ type Plan struct {
 	Tasks   int             `json:"tasks"`
 	// Moved is how many of the tasks that run now would go to another host.
 	Moved int `json:"moved"`
+	// Notes say why it differs from what was asked for, if it does.
+	Notes []string `json:"notes"`
 
 	running bool
 }
@@ -31,8 +33,8 @@ type PlannedWorker struct {
 }
 
 // NewPlan returns the view of plan, which would replace present, if that is not nil.
-func NewPlan(name string, present, plan *topov1.Assignment) Plan {
-	p := Plan{Name: name, running: present != nil}
+func NewPlan(name string, present, plan *topov1.Assignment, notes []string) Plan {
+	p := Plan{Name: name, Notes: append([]string{}, notes...), running: present != nil}
 	needs := make([]topov1.Resources, len(plan.GetHosts()))
 	for i, host := range plan.GetHosts() {
 		p.Workers = append(p.Workers, PlannedWorker{Index: i, Host: host, Tasks: map[string][]int{}})
@@ -70,5 +72,5 @@ func (p Plan) Table() string {
 	if p.running {
 		end = fmt.Sprintf("This is a dry run: %s runs as before. Of %d tasks, %d would change hosts.", p.Name, p.Tasks, p.Moved)
 	}
-	return table(rows) + "\n" + printable.Line(end) + "\n"
+	return table(rows) + "\n" + printable.Line(end) + "\n" + Notes(p.Notes)
 }

@@ -24,6 +24,8 @@ type Status struct {
 	Epoch      uint64 `json:"epoch"`
 	// Revision is the one that runs.
 	Revision uint64 `json:"revision"`
+	// Release is nil unless it has been upgraded.
+	Release *Release `json:"release"`
 	// Reason says why the epoch was made, and Since when it began.
 	Reason string     `json:"reason"`
 	Since  *time.Time `json:"since"`
@@ -175,6 +177,7 @@ func NewStatus(st *topov1.TopologyStatus) Status {
 
 func (s *Status) addEpochs(st *topov1.TopologyStatus) {
 	a := st.GetAssignment()
+	s.Release = newRelease(st.GetRelease())
 	s.Revision, s.Reason, s.Since = a.GetBlueprint().GetRevision(), a.GetReason(), optionalTime(a.GetSince())
 	if f := a.GetFailure(); f != nil {
 		s.FailedSwitch = &FailedSwitch{f.GetRevision(), f.GetTime().AsTime(), f.GetError(), f.GetOutput()}

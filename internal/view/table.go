@@ -35,6 +35,7 @@ func (s Status) Table() string {
 		head += printable.Line(fmt.Sprintf("Epoch %d, of revision %d, began %s ago because %s",
 			s.Epoch, s.Revision, age(*s.Since), s.Reason)) + "\n"
 	}
+	head += s.Release.line()
 	parts := []string{
 		head + s.Health.line(), s.Diagnosis.Table(), workerTable(s.Workers), s.switchTable(), s.loadTable(), s.eventTimeTable(), s.taskTable(),
 		section("Problems:", s.Problems), section("Last errors:", s.lastErrors()),
@@ -143,26 +144,6 @@ func (s Status) lastErrors() (lines []string) {
 		}
 	}
 	return lines
-}
-
-// Table returns the outcome for a terminal.
-func (k Kill) Table() string {
-	name := printable.Line(k.Name)
-	if k.Drained {
-		return fmt.Sprintf("%s killed: it drained, and left nothing unacked\n", name)
-	}
-	var lines []string
-	for _, w := range k.Workers {
-		if !w.Drained {
-			detail := cmp.Or(w.Detail, fmt.Sprintf("it left %d unacked", w.Unacked))
-			lines = append(lines, fmt.Sprintf("worker %d on %s: %s", w.Index, w.Host, detail))
-		}
-	}
-	left := "the next run replays what was not acked"
-	if k.Unacked > 0 { // none may only mean that no worker could tell
-		left = fmt.Sprintf("its workers reported %d unacked, for the next run to replay", k.Unacked)
-	}
-	return section(fmt.Sprintf("%s killed before it had drained; %s:", name, left), lines)
 }
 
 func table(rows [][]any) string {

@@ -74,6 +74,9 @@ func (w *worker) obey(orders *topov1.Orders, mesh *transport.Mesh) error {
 	case topov1.Activity_ACTIVITY_STAND_BY:
 	case topov1.Activity_ACTIVITY_DRAIN:
 		w.engine.Drain(timeout)
+		if w.phase != topov1.WorkerPhase_WORKER_PHASE_DRAINING { // a task that hangs keeps the worker from its last report
+			time.AfterFunc(timeout, w.control.requestReport)
+		}
 		w.advance(topov1.WorkerPhase_WORKER_PHASE_DRAINING)
 	case topov1.Activity_ACTIVITY_LEAVE:
 		w.leave(timeout)

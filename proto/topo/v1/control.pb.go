@@ -1141,8 +1141,10 @@ type DrainNodeResponse struct {
 	// Those that had workers there.
 	Topologies []string `protobuf:"bytes,1,rep,name=topologies,proto3" json:"topologies,omitempty"`
 	// How many were moved, and to which host.
-	DeadLetters   uint64 `protobuf:"varint,2,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
-	Heir          string `protobuf:"bytes,3,opt,name=heir,proto3" json:"heir,omitempty"`
+	DeadLetters uint64 `protobuf:"varint,2,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	Heir        string `protobuf:"bytes,3,opt,name=heir,proto3" json:"heir,omitempty"`
+	// For each of `topologies`, whether it runs on its new hosts.
+	Outcomes      []*Outcome `protobuf:"bytes,4,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1196,6 +1198,13 @@ func (x *DrainNodeResponse) GetHeir() string {
 		return x.Heir
 	}
 	return ""
+}
+
+func (x *DrainNodeResponse) GetOutcomes() []*Outcome {
+	if x != nil {
+		return x.Outcomes
+	}
+	return nil
 }
 
 type ResumeNodeRequest struct {
@@ -2971,13 +2980,14 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"topologies\"T\n" +
 	"\x10DrainNodeRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12,\n" +
-	"\x12leave_dead_letters\x18\x02 \x01(\bR\x10leaveDeadLetters\"j\n" +
+	"\x12leave_dead_letters\x18\x02 \x01(\bR\x10leaveDeadLetters\"\x98\x01\n" +
 	"\x11DrainNodeResponse\x12\x1e\n" +
 	"\n" +
 	"topologies\x18\x01 \x03(\tR\n" +
 	"topologies\x12!\n" +
 	"\fdead_letters\x18\x02 \x01(\x04R\vdeadLetters\x12\x12\n" +
-	"\x04heir\x18\x03 \x01(\tR\x04heir\"'\n" +
+	"\x04heir\x18\x03 \x01(\tR\x04heir\x12,\n" +
+	"\boutcomes\x18\x04 \x03(\v2\x10.topo.v1.OutcomeR\boutcomes\"'\n" +
 	"\x11ResumeNodeRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\"\x14\n" +
 	"\x12ResumeNodeResponse\",\n" +
@@ -3271,92 +3281,93 @@ var file_topo_v1_control_proto_depIdxs = []int32{
 	50, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
 	51, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
 	52, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
-	29, // 15: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
-	48, // 16: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
-	11, // 17: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
-	29, // 18: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
-	53, // 19: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
-	48, // 20: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
-	45, // 21: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
-	54, // 22: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
-	47, // 23: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
-	30, // 24: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
-	30, // 25: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
-	55, // 26: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
-	56, // 27: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
-	57, // 28: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
-	58, // 29: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
-	53, // 30: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
-	59, // 31: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
-	60, // 32: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
-	61, // 33: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
-	43, // 34: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
-	1,  // 35: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
-	62, // 36: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
-	63, // 37: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
-	64, // 38: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
-	62, // 39: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
-	59, // 40: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
-	65, // 41: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
-	30, // 42: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
-	54, // 43: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
-	54, // 44: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
-	34, // 45: topo.v1.LetterQuery.counted:type_name -> topo.v1.Counted
-	44, // 46: topo.v1.Counted.newest:type_name -> topo.v1.Counted.NewestEntry
-	36, // 47: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
-	54, // 48: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
-	34, // 49: topo.v1.LetterTally.counted:type_name -> topo.v1.Counted
-	50, // 50: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
-	54, // 51: topo.v1.Counted.NewestEntry.value:type_name -> google.protobuf.Timestamp
-	4,  // 52: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
-	6,  // 53: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
-	8,  // 54: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
-	21, // 55: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
-	23, // 56: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
-	24, // 57: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
-	26, // 58: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
-	28, // 59: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
-	12, // 60: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
-	9,  // 61: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
-	14, // 62: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
-	17, // 63: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
-	19, // 64: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
-	31, // 65: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
-	38, // 66: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
-	40, // 67: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
-	38, // 68: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
-	2,  // 69: topo.v1.Supervisor.Probe:input_type -> topo.v1.ProbeRequest
-	33, // 70: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
-	33, // 71: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
-	33, // 72: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
-	33, // 73: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
-	5,  // 74: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
-	7,  // 75: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
-	10, // 76: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
-	22, // 77: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
-	29, // 78: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
-	25, // 79: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
-	27, // 80: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
-	66, // 81: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
-	13, // 82: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
-	67, // 83: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
-	15, // 84: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
-	18, // 85: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
-	20, // 86: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
-	32, // 87: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
-	39, // 88: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
-	41, // 89: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
-	39, // 90: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
-	3,  // 91: topo.v1.Supervisor.Probe:output_type -> topo.v1.ProbeResponse
-	35, // 92: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
-	37, // 93: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
-	37, // 94: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
-	37, // 95: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
-	74, // [74:96] is the sub-list for method output_type
-	52, // [52:74] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	11, // 15: topo.v1.DrainNodeResponse.outcomes:type_name -> topo.v1.Outcome
+	29, // 16: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
+	48, // 17: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
+	11, // 18: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
+	29, // 19: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
+	53, // 20: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
+	48, // 21: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
+	45, // 22: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
+	54, // 23: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
+	47, // 24: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
+	30, // 25: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
+	30, // 26: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
+	55, // 27: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
+	56, // 28: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
+	57, // 29: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
+	58, // 30: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
+	53, // 31: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
+	59, // 32: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
+	60, // 33: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
+	61, // 34: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
+	43, // 35: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
+	1,  // 36: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
+	62, // 37: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
+	63, // 38: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
+	64, // 39: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
+	62, // 40: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
+	59, // 41: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
+	65, // 42: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
+	30, // 43: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
+	54, // 44: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
+	54, // 45: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
+	34, // 46: topo.v1.LetterQuery.counted:type_name -> topo.v1.Counted
+	44, // 47: topo.v1.Counted.newest:type_name -> topo.v1.Counted.NewestEntry
+	36, // 48: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
+	54, // 49: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
+	34, // 50: topo.v1.LetterTally.counted:type_name -> topo.v1.Counted
+	50, // 51: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
+	54, // 52: topo.v1.Counted.NewestEntry.value:type_name -> google.protobuf.Timestamp
+	4,  // 53: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
+	6,  // 54: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
+	8,  // 55: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
+	21, // 56: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
+	23, // 57: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
+	24, // 58: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
+	26, // 59: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
+	28, // 60: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
+	12, // 61: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
+	9,  // 62: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
+	14, // 63: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
+	17, // 64: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
+	19, // 65: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
+	31, // 66: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
+	38, // 67: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
+	40, // 68: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
+	38, // 69: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
+	2,  // 70: topo.v1.Supervisor.Probe:input_type -> topo.v1.ProbeRequest
+	33, // 71: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
+	33, // 72: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
+	33, // 73: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
+	33, // 74: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
+	5,  // 75: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
+	7,  // 76: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
+	10, // 77: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
+	22, // 78: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
+	29, // 79: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
+	25, // 80: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
+	27, // 81: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
+	66, // 82: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
+	13, // 83: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
+	67, // 84: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
+	15, // 85: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
+	18, // 86: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
+	20, // 87: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
+	32, // 88: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
+	39, // 89: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
+	41, // 90: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
+	39, // 91: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
+	3,  // 92: topo.v1.Supervisor.Probe:output_type -> topo.v1.ProbeResponse
+	35, // 93: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
+	37, // 94: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
+	37, // 95: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
+	37, // 96: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
+	75, // [75:97] is the sub-list for method output_type
+	53, // [53:75] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_control_proto_init() }

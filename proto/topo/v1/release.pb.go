@@ -34,7 +34,8 @@ const (
 	// It was accepted without that: it was idle or inactive, or an outage that the
 	// old revision had too held it up. Its `detail` says which.
 	Proof_PROOF_UNPROVEN Proof = 2
-	// It was accepted unproven, and failed when input came.
+	// It failed when input came, after it was accepted unproven; or it failed its trial,
+	// and is current because the way back could not be staged.
 	Proof_PROOF_DISPROVEN Proof = 3
 )
 

@@ -33,6 +33,8 @@ func journal(args []string) *topology.Topology {
 		switch _, noOutage := os.Stat(filepath.Join(books, "OUTAGE")); {
 		case mode == "crash":
 			log.Fatal("out of cheese")
+		case mode == "hang":
+			select {}
 		case mode == "refuse":
 			return topology.Permanent(errors.New("not my kind of number"))
 		case mode == "wrong-store", noOutage == nil:

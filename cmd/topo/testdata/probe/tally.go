@@ -43,6 +43,9 @@ func addCounter[N int | float64](
 	t *topology.Topology, in topology.Input[int64], name string, counts topology.State[int64, N], mode string,
 ) {
 	topology.AddBolt(t, name, in, bolt.Sink(func(c *topology.Context, n int64) error {
+		for mode == "hang" && n == 20 {
+			time.Sleep(time.Hour)
+		}
 		count := counts.Update(c, n%7)
 		if *count++; mode == "double" {
 			*count++

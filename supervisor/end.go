@@ -1,0 +1,35 @@
+package supervisor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/topo/topo/internal/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// endOf says how a run that was told to stop did so.
+func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
+	r, end := w.run, &topov1.WorkerEnd{Index: w.id.index}
+	counted := true
+	for _, task := range r.report.GetTasks() {
+		if slices.Contains(w.record.GetSpec().GetSpouts(), task.GetComponent()) {
+			end.Unacked += metrics.Unacked(task)
+			// A task that reports none of these may have state, and a program that does not count what is uncommitted.
+			counted = counted && (task.GetFinished() || task.GetPending() > 0 || task.NotCheckpointed != nil)
+		}
+	}
+	const inexact = "what it left unacked is known only as of its last report"
+	switch phase := r.report.GetPhase(); {
+	case !r.alive:
+		end.Detail = "it was not running"
+	case phase == topov1.WorkerPhase_WORKER_PHASE_STOPPED, phase == topov1.WorkerPhase_WORKER_PHASE_FAILED:
+		end.Detail, end.Exact = brief(cause), counted
+		end.Drained = cause == "" && end.GetUnacked() == 0
+	case r.killed:
+		end.Detail = fmt.Sprintf("it did not stop within %v and was killed; %s", r.stop.timeout, inexact)
+	default:
+		end.Detail = fmt.Sprintf("it ended in mid-drain (%s); %s", status, inexact)
+	}
+	return end
+}
