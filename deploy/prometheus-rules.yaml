@@ -13,6 +13,42 @@ groups:
         expr: |
           sum by (job, topology, component) (max by (job, topology, component, task) (topo_source_lag_records))
 
+      # The verdict that `topo list` and the web page show. The other alerts say more of single causes.
+      - alert: TopoUnhealthy
+        expr: |
+          max by (job, topology) (topo_health{state="unhealthy"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topology }} is unhealthy'
+          description: '`topo status {{ $labels.topology }}` says why, and what to do.'
+
+      # A topology that goes back and forth between the two states may never set off the alert above.
+      - alert: TopoDegraded
+        expr: |
+          max by (job, topology) (topo_health{state=~"degraded|unhealthy"}) == 1
+          unless on (job, topology) ALERTS{alertname="TopoUnhealthy", alertstate="firing"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.topology }} is degraded'
+          description: '`topo status {{ $labels.topology }}` says why, and what to do.'
+
+      - alert: TopoCrashLoop
+        expr: |
+          max by (job, topology) (topo_diagnosis{cause=~"crash_loop|restore_loop"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topology }}: its workers die, or go back to a checkpoint, time after time'
+
+      - alert: TopoUpgradeUndone
+        expr: |
+          max by (job, topology) (topo_diagnosis{cause=~"upgrade_undone|switch_failed"})
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.topology }}: an upgrade or a rebalance failed, and was undone'
+
       - alert: TopoSourceLagging
         expr: |
           (component:topo_source_lag_records:sum > 1000) > 300 * component:topo_task_acked:rate5m
@@ -31,15 +67,13 @@ groups:
         annotations:
           summary: '{{ $labels.topology }}: {{ $labels.component }} has dead-lettered tuples in the last 15 minutes'
 
-      # The counters of the Kafka spout and of the file spout.
+      # It fires until `topo acknowledge`, whatever becomes of the worker that counted the loss.
       - alert: TopoInputLost
         expr: |
-          max by (job, topology, component) (increase(topo_custom_total{name=~"lost_records|lost_bytes"}[15m])) > 0
-          or (max by (job, topology, component) (topo_custom_total{name=~"lost_records|lost_bytes"}) > 0
-            unless max by (job, topology, component) (topo_custom_total{name=~"lost_records|lost_bytes"} offset 15m))
+          max by (job, topology, component) (topo_diagnosis{cause="lost_data"})
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.topology }}: input of {{ $labels.component }} was deleted before it was read'
+          summary: '{{ $labels.topology }}: {{ $labels.component }} has lost data'
 
       - alert: TopoSinkStalled
         expr: |
@@ -93,10 +127,11 @@ groups:
 
       - alert: TopoCheckpointsLate
         expr: |
-          min by (job, topology) (topo_checkpoint_age_seconds) > 600
+          max by (job, topology) (topo_diagnosis{cause="stalled_checkpoints"})
+        for: 10m
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.topology }} has had no checkpoint for {{ $value | humanizeDuration }}'
+          summary: '{{ $labels.topology }} cannot complete a checkpoint'
 
       - alert: TopoMetricsMissing
         expr: |

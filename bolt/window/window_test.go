@@ -391,3 +391,21 @@ func TestTheLongestShapeIsAccepted(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestTheDiagnosisSaysWhenEveryValueIsLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j, p := newJob(t, t.TempDir()), newTopic(1)
+		out := window.Count(j.Topology, "windows", timed(j.read(p, 0)).DropLate(), window.Tumbling(time.Second))
+		note(j, out.Results, func(window.Result[string, int64]) string { return "" })
+		j.start()
+		defer j.drain()
+		p.send(0, 1, 2, 3000, 3001, 3002)
+		for second := range 10 {
+			time.Sleep(30 * time.Second)
+			p.send(0, 3+second)
+			if got := j.Diagnosis()[0]; second > 3 && !strings.HasPrefix(got.GetText(), "every value is late for windows") {
+				t.Errorf("after %d late values the gravest finding is %v", second+1, got)
+			}
+		}
+	})
+}

@@ -137,6 +137,8 @@ func TestATopologyAloneServesItsMetrics(t *testing.T) {
 		`topo_custom_total{component="sieve",task="0",name="calls"} 100`,
 		`topo_custom_observations_bucket{component="sieve",task="0",name="values",le="30"} 30`,
 		`topo_custom_value{component="in",task="0",name="a \"name\"\n�"} 1`,
+		`topo_health{state="degraded"} 1`,
+		`topo_health{state="healthy"} 0`,
 		`topo_diagnosis{cause="problem",component="in"} 1`,
 		`sample: in has had a problem for `,
 	} {

@@ -37,22 +37,61 @@ tests:
             exp_annotations: {summary: 'logs: new has dead-lettered tuples in the last 15 minutes'}
       - {alertname: TopoDeadLetters, eval_time: 45m}
 
-  - name: lost input fires when it is new, even before the first scrape
+  - name: a loss fires until it is acknowledged
     interval: 1m
     input_series:
-      - {series: 'topo_custom_total{job="topo",topology="logs",component="files",task="0",name="lost_bytes"}', values: 0x20 9x40}
-      - {series: 'topo_custom_total{job="topo",topology="logs",component="bus",task="0",name="lost_records"}', values: _x22 3x38}
-      - {series: 'topo_custom_total{job="topo",topology="logs",component="cut",task="0",name="cut_records"}', values: 0+1x60}
+      - {series: 'topo_diagnosis{job="topo",topology="logs",component="bus",cause="lost_data"}', values: _x20 1x60 stale}
+      - {series: 'topo_diagnosis{job="topo",topology="logs",component="parse",cause="failing"}', values: 1x90}
     alert_rule_test:
       - {alertname: TopoInputLost, eval_time: 19m}
       - alertname: TopoInputLost
-        eval_time: 25m
+        eval_time: 75m
         exp_alerts:
-          - exp_labels: {severity: critical, job: topo, topology: logs, component: files}
-            exp_annotations: {summary: 'logs: input of files was deleted before it was read'}
           - exp_labels: {severity: critical, job: topo, topology: logs, component: bus}
-            exp_annotations: {summary: 'logs: input of bus was deleted before it was read'}
-      - {alertname: TopoInputLost, eval_time: 45m}
+            exp_annotations: {summary: 'logs: bus has lost data'}
+      - {alertname: TopoInputLost, eval_time: 85m}
+
+  - name: the verdict fires once for each topology, and not while it is only progressing
+    interval: 1m
+    input_series:
+      - {series: 'topo_health{job="topo",instance="a",topology="down",state="unhealthy"}', values: 1x30}
+      - {series: 'topo_health{job="topo",instance="b",topology="down",state="unhealthy"}', values: 1x30}
+      - {series: 'topo_health{job="topo",topology="flaps",state="unhealthy"}', values: 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0}
+      - {series: 'topo_health{job="topo",topology="flaps",state="degraded"}', values: 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1}
+      - {series: 'topo_health{job="topo",topology="busy",state="progressing"}', values: 1x30}
+      - {series: 'topo_health{job="topo",topology="busy",state="unhealthy"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: TopoUnhealthy, eval_time: 1m}
+      - alertname: TopoUnhealthy
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: topo, topology: down}
+            exp_annotations: {summary: down is unhealthy, description: '`topo status down` says why, and what to do.'}
+      - {alertname: TopoDegraded, eval_time: 14m}
+      - alertname: TopoDegraded
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: topo, topology: flaps}
+            exp_annotations: {summary: flaps is degraded, description: '`topo status flaps` says why, and what to do.'}
+
+  - name: a crash loop fires once it has lasted, and an undone upgrade at once
+    interval: 1m
+    input_series:
+      - {series: 'topo_diagnosis{job="topo",topology="loops",cause="crash_loop"}', values: 1x10}
+      - {series: 'topo_diagnosis{job="topo",topology="old",cause="upgrade_undone"}', values: 1x10}
+      - {series: 'topo_diagnosis{job="topo",topology="new",cause="on_trial"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: TopoCrashLoop, eval_time: 1m}
+      - alertname: TopoCrashLoop
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: topo, topology: loops}
+            exp_annotations: {summary: 'loops: its workers die, or go back to a checkpoint, time after time'}
+      - alertname: TopoUpgradeUndone
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: topo, topology: old}
+            exp_annotations: {summary: 'old: an upgrade or a rebalance failed, and was undone'}
 
   - name: a stalled sink goes on firing when another nimbus takes over
     interval: 1m
@@ -136,17 +175,18 @@ tests:
           - exp_labels: {severity: warning, job: topo, topology: counts, component: windows}
             exp_annotations: {summary: 'counts: the windows and timers of windows wait for event time'}
 
-  - name: checkpoints are late after ten minutes
+  - name: checkpoints are late once they have stalled for ten minutes, whatever their interval
     interval: 1m
     input_series:
-      - {series: 'topo_checkpoint_age_seconds{job="topo",topology="counts"}', values: 0+60x15}
+      - {series: 'topo_diagnosis{job="topo",topology="counts",cause="stalled_checkpoints"}', values: 1x15}
+      - {series: 'topo_checkpoint_age_seconds{job="topo",topology="hourly"}', values: 0+60x15}
     alert_rule_test:
       - {alertname: TopoCheckpointsLate, eval_time: 9m}
       - alertname: TopoCheckpointsLate
         eval_time: 11m
         exp_alerts:
           - exp_labels: {severity: critical, job: topo, topology: counts}
-            exp_annotations: {summary: 'counts has had no checkpoint for 11m 0s'}
+            exp_annotations: {summary: 'counts cannot complete a checkpoint'}
 
   - name: metrics are missing when no target answers
     interval: 1m

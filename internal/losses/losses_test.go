@@ -1,0 +1,63 @@
+package losses
+
+import (
+	"testing"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// report is of the process that started at the given second, with a task for each count.
+func report(started int64, counts ...uint64) *topov1.WorkerReport {
+	r := &topov1.WorkerReport{Started: &timestamppb.Timestamp{Seconds: started}}
+	for _, n := range counts {
+		r.Tasks = append(r.Tasks, &topov1.TaskReport{Component: "in", Counters: map[string]uint64{"lost_records": n, "calls": 99}})
+	}
+	return r
+}
+
+func open(all []*topov1.Loss) (n uint64) {
+	for _, s := range Sums(all) {
+		n += s.Count
+	}
+	return n
+}
+
+func TestAWorkersLossesAddUpOverItsProcesses(t *testing.T) {
+	var known []*topov1.Loss
+	for i, step := range []struct {
+		report *topov1.WorkerReport
+		want   uint64
+	}{
+		{report(1, 0), 0}, {report(1, 2, 3), 5}, {report(1, 2, 3), 5}, {report(1, 4, 3), 7},
+		{nil, 7}, {report(2, 0), 7}, {report(2, 1), 8}, {report(3, 1), 9},
+	} {
+		before := open(known)
+		next, grown := Tally(known, 1, step.report, nil)
+		if open(next) != step.want || grown != (step.want > before) || open(known) != before || len(next) > 1 {
+			t.Fatalf("step %d: got %v and %t from %v, want %d", i, next, grown, known, step.want)
+		}
+		known = next
+	}
+}
+
+func TestAnAcknowledgementEndsOnlyWhatWasSeen(t *testing.T) {
+	seen, _ := Tally(nil, 1, report(1, 5), nil)
+	later, _ := Tally(seen, 1, report(1, 8), nil)
+	moved, _ := Tally(nil, 2, report(9, 1), nil)
+
+	record, _ := Merge(nil, later)
+	record = Acknowledge(record, seen, 1)
+	if again, grown := Merge(record, later); grown || open(again) != 3 {
+		t.Errorf("the same notice again gives %v", again)
+	}
+	record, _ = Merge(record, moved)
+	if open(record) != 4 {
+		t.Errorf("after a move: %v", record)
+	}
+	record = Acknowledge(record, record, 2)
+	if again, _ := Merge(record, moved); open(again) != 0 || len(again) != 1 {
+		t.Errorf("want only the present epoch's loss, acknowledged: %v", again)
+	}
+}
