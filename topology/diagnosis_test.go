@@ -165,7 +165,7 @@ func TestDiagnosisNamesTheCause(t *testing.T) {
 				}
 				return nil
 			})
-		}, "stuck", "enrich is stuck: it has been busy with one input for 9 s"},
+		}, "stuck", "enrich is the bottleneck: it has been busy with one input for 9 s"},
 
 		"tuples that fail": {func(f *fixture, _ *atomic.Bool) {
 			f.bolt("check", quick(f, f.trickle("in", time.Second/2)).Shuffle(), func(_ call, v int, _ ints) error {

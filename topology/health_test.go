@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -234,5 +236,40 @@ func TestAfterAnOutageItCatchesUpAndThenFallsBehind(t *testing.T) {
 		cost.Store(int64(200 * time.Millisecond))
 		after(time.Minute)
 		wantText(t, f.wantDiagnosis("slow_bolt falling_behind"), `partition "only" has the most`)
+	})
+}
+
+func TestALossOutlastsAStandaloneRunUntilItsFileIsDeleted(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "test", "losses.json")
+	runs := 0
+	run := func(body func(f *fixture, lost topology.Counter)) {
+		inBubble(t, func(_ *testing.T, f *fixture) {
+			runs++
+			time.Sleep(time.Duration(runs) * time.Hour) // each bubble's clock starts at the same time
+			f.Topology = topology.New("test", topology.DataDir(dir))
+			counters := make(chan topology.Counter, 1)
+			f.collect("out", topology.AddSpout(f.Topology, "in", func(_ context.Context, task topology.Task) (*queue, error) {
+				counters <- task.Counter("lost_bytes")
+				return &queue{task: task, began: time.Now()}, nil
+			}).Shuffle())
+			f.start()
+			defer f.drain()
+			after(2 * time.Second)
+			body(f, <-counters)
+		})
+	}
+	run(func(_ *fixture, lost topology.Counter) { lost.Add(300) })
+	run(func(f *fixture, lost topology.Counter) {
+		wantText(f.t, f.wantHealthFor(time.Minute, "unhealthy lost_data"), "in has lost 300 bytes")
+		wantText(f.t, f.Diagnosis()[0].Advice, path)
+		wantEqual(f.t, "deleting the file", os.Remove(path), nil)
+		f.wantDiagnosis("healthy")
+		lost.Add(40)
+		wantText(f.t, f.wantDiagnosis("lost_data"), "in has lost 40 bytes")
+	})
+	wantEqual(t, "damaging the file", os.WriteFile(path, []byte("{"), 0o600), nil)
+	run(func(f *fixture, _ topology.Counter) {
+		wantText(f.t, f.wantDiagnosis("problem"), "may tell of lost data")
 	})
 }

@@ -73,7 +73,7 @@ func (t *Topology) Status() []*topov1.TaskReport {
 	if w == nil {
 		return nil
 	}
-	reports := (*w).Reports()
+	reports := w.Reports()
 	if slices.ContainsFunc(reports, func(r *topov1.TaskReport) bool { return r.GetEventTime() != nil }) {
 		graph, _ := t.Graph() // it has no mistake, since it has run
 		diagnosis.NameHolders(graph, reports)
@@ -97,19 +97,11 @@ func (t *Topology) statuses(context.Context) ([]*topov1.TopologyStatus, error) {
 	if running == nil {
 		return nil, errors.New("the topology has not started yet")
 	}
-	w := *running
-	report := &topov1.WorkerReport{
-		Phase: topov1.WorkerPhase_WORKER_PHASE_STARTING, Tasks: w.Reports(), Problems: w.Problems(), Checkpoints: w.Checkpoints(),
-	}
-	select {
-	case <-w.Ready():
-		report.Phase = topov1.WorkerPhase_WORKER_PHASE_RUNNING
-	default:
-	}
+	report, lost := running.report()
 	graph, graphErr := t.Graph()
 	host, hostErr := os.Hostname()
 	st := &topov1.TopologyStatus{Name: t.name, Graph: graph, Workers: []*topov1.WorkerStatus{
-		{Host: host, State: topov1.WorkerState_WORKER_STATE_ALIVE, Fresh: true, Report: report},
+		{Host: host, State: topov1.WorkerState_WORKER_STATE_ALIVE, Fresh: true, Report: report, Losses: lost, DataDir: running.dir},
 	}}
 	diagnosis.Complete(st, time.Now())
 	return []*topov1.TopologyStatus{st}, errors.Join(graphErr, hostErr)

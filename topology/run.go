@@ -41,10 +41,11 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	}
 	log := t.log().With("topology", t.name)
 	guard := poison.New(dir, 0, poison.UnknownExit, log)
+	lost := make(chan struct{}, 1)
 	w, err := t.newRunner(engine.Config{
 		Topology: t.name, Components: t.engineComponents(), Tasks: tasks, Workers: 1, Alone: true,
 		DrainTimeout: t.drainTimeout, MaxLetterBytes: t.maxLetterBytes, HostID: host, Dir: dir, Claim: folder.claim,
-		Log: log, Guard: guard,
+		Log: log, Guard: guard, Lost: lost,
 	})
 	if err != nil {
 		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
@@ -54,7 +55,9 @@ func Run(ctx context.Context, t *Topology) (err error) {
 		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
 	}
 	defer func() { err = errors.Join(err, stopServing()) }()
-	t.running.Store(&w)
+	run := newStandaloneRun(w, dir, log)
+	t.running.Store(run)
+	defer run.recordLosses(lost)()
 	defer context.AfterFunc(ctx, func() { w.Drain(t.drainTimeout) })()
 	return guard.Run(w.Ready(), func() error { return w.Run(context.WithoutCancel(ctx)) })
 }

@@ -31,7 +31,7 @@ type Topology struct {
 	components []*component
 	letters    *engine.Stream // once DeadLetters has been called
 	errs       []error
-	running    atomic.Pointer[runner] // of the latest Run
+	running    atomic.Pointer[standaloneRun] // of the latest Run
 }
 
 // component is a spout or a bolt as it was declared.

@@ -125,6 +125,7 @@ func (e *examination) checkBacklogs() {
 	outage, recovered := e.lastOutage()
 	sinceOutage := e.ago(outage.GetEnded())
 	var shrinking []*component
+	young := false       // some spout has started with a backlog, and it is too early to tell where that is heading
 	unexplained := false // some spout is behind or held back, and is not known to gain ground
 	for _, c := range e.components {
 		if !c.isSpout() {
@@ -144,7 +145,8 @@ func (e *examination) checkBacklogs() {
 		case rate > 0 && min(b.recent, b.minutes) < -noise:
 			shrinking = append(shrinking, c)
 		default:
-			unexplained = true
+			age := metrics.Span(c.tasks[0].TaskReport)
+			unexplained, young = true, young || age > 0 && age < farBehind
 		}
 	}
 	stopped := slices.ContainsFunc(e.components, func(c *component) bool { return c.stalled && c.load.GetAckRate() == 0 })
@@ -156,6 +158,17 @@ func (e *examination) checkBacklogs() {
 		e.findings = slices.DeleteFunc(e.findings, isBottleneck)
 		e.find(progressing, topov1.Cause_CAUSE_CATCHING_UP, recovered, fmt.Sprintf("it is catching up after an outage of %s in %s, "+
 			"which ended %s ago", Seconds(outage.GetSeconds()), recovered.GetName(), Seconds(sinceOutage)), "")
+	case young:
+		e.excuseBottlenecks()
+	}
+}
+
+// excuseBottlenecks keeps them as findings, but as ones that need nobody.
+func (e *examination) excuseBottlenecks() {
+	for _, f := range e.findings {
+		if isBottleneck(f) {
+			f.State = progressing
+		}
 	}
 }
 
@@ -165,11 +178,7 @@ func (e *examination) findCatchingUp(c *component) {
 	if left < longCatchUp {
 		e.findings = slices.DeleteFunc(e.findings, isBottleneck)
 	}
-	for _, f := range e.findings {
-		if isBottleneck(f) {
-			f.State = progressing
-		}
-	}
+	e.excuseBottlenecks()
 	e.find(progressing, topov1.Cause_CAUSE_CATCHING_UP, c, fmt.Sprintf("it is catching up: %s is %s behind, "+
 		"and needs about %s at this pace", c.GetName(), b.words(b.amount), Seconds(max(left, 1))), "")
 }

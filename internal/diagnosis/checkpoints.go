@@ -153,6 +153,10 @@ func (e *examination) findStalledCheckpoint(own *topov1.Checkpoints, problems ma
 			seconds = min(seconds, e.ago(started))
 		}
 	}
+	// A worker that does not give its interval may wait for all of that before the checkpoint which ends the problem.
+	if own.GetIntervalSeconds() == 0 && own.GetRestores() < 3 && seconds >= leastSpan {
+		return nil
+	}
 	if seconds >= max(slow, stalledCheckpoint) {
 		return stalled(seconds, p, "no checkpoint has completed since a restore that began "+e.lasted(p)+" ago", either(e.readLog(0)))
 	}

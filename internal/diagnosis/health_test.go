@@ -161,6 +161,14 @@ var verdicts = map[string]struct {
 	"a long interval": {func(s scene) { s.checkpoints(&topov1.Checkpoints{Last: ago(3000), IntervalSeconds: 3600}) }, "healthy"},
 	"a stalled checkpoint": {func(s scene) { s.checkpoints(&topov1.Checkpoints{Last: ago(95), RunningSeconds: 90, WaitsFor: "out"}) },
 		"unhealthy stalled_checkpoints: a checkpoint has waited 90 s for out"},
+	"a restore of a worker that does not give its interval": {func(s scene) {
+		s.checkpoints(&topov1.Checkpoints{Last: ago(200), Restores: 1})
+		s.Workers[0].Report.Problems = []*topov1.Problem{{Subject: "restore", Since: ago(100), Error: private}}
+	}, "healthy"},
+	"a restore that never ends": {func(s scene) {
+		s.checkpoints(&topov1.Checkpoints{Last: ago(200), Restores: 1, IntervalSeconds: 600})
+		s.Workers[0].Report.Problems = []*topov1.Problem{{Subject: "restore", Since: ago(100), Error: private}}
+	}, "unhealthy stalled_checkpoints"},
 	"a restore loop": {func(s scene) { s.checkpoints(&topov1.Checkpoints{LastRestores: restores(45, 25, 5)}) },
 		"unhealthy restore_loop: it goes back to a checkpoint about every 20 s"},
 	"the restores of one lost worker": {func(s scene) { s.checkpoints(&topov1.Checkpoints{LastRestores: restores(12, 11, 10)}) }, "healthy"},
@@ -187,7 +195,8 @@ var verdicts = map[string]struct {
 	"a spout at its limit":      {func(s scene) { s.in.Recent.Times = &topov1.Times{Full: 5} }, "degraded pending_limit"},
 	"just after an outage": {func(s scene) { s.saturate(); s.out[0].LastOutage = &topov1.Outage{Ended: ago(30), Seconds: 40} },
 		"progressing catching_up: it is catching up after an outage of 40 s in out"},
-	"long after an outage": {func(s scene) { s.saturate(); s.out[0].LastOutage = &topov1.Outage{Ended: ago(600), Seconds: 40} }, "degraded slow_bolt"},
+	"long after an outage":   {func(s scene) { s.saturate(); s.out[0].LastOutage = &topov1.Outage{Ended: ago(600), Seconds: 40} }, "degraded slow_bolt"},
+	"a start with a backlog": {func(s scene) { s.saturate(); s.unread(6000, 0, 0); s.in.Times.Idle, s.in.Minutes = 8, nil }, "progressing"},
 	"a backlog that shrinks": {func(s scene) { s.saturate(); s.unread(6000, -250, -6000) },
 		"progressing catching_up: it is catching up: in is 6,000 records behind, and needs about 2 min"},
 	"a backlog that shrinks after it grew in an outage": {func(s scene) {

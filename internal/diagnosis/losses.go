@@ -3,6 +3,7 @@ package diagnosis
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -57,8 +58,11 @@ func (e *examination) checkLosses() {
 		if c := e.byName[sum.Component]; c != nil && sum.Counter == metrics.UnanchoredLost {
 			words.advice = c.inCode(words.advice)
 		}
-		f := e.find(unhealthy, topov1.Cause_CAUSE_LOST_DATA, nil, text,
-			sentences(words.advice, e.onCluster("This stands until you run "+e.command("acknowledge")+".")))
+		until := "This stands until you run " + e.command("acknowledge") + "."
+		if e.standalone() {
+			until = "This stands until you delete " + filepath.Join(e.status.GetWorkers()[0].GetDataDir(), losses.FileName) + "."
+		}
+		f := e.find(unhealthy, topov1.Cause_CAUSE_LOST_DATA, nil, text, sentences(words.advice, until))
 		f.Component, f.Acknowledgeable = sum.Component, !e.standalone()
 	}
 }

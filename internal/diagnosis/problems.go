@@ -113,7 +113,7 @@ func (e *examination) findStuck(c *component, t task, seconds float64, hasInput 
 	f := e.find(unhealthy, topov1.Cause_CAUSE_STUCK, c, "", e.unstick(c, t))
 	f.Text = fmt.Sprintf("%s is stuck: one of its calls has not returned for %s", c.blame(f, t), Seconds(seconds))
 	if hasInput {
-		f.Text = fmt.Sprintf("%s is stuck: it has been busy with one input for %s", c.blame(f, t), Seconds(seconds))
+		f.Text = fmt.Sprintf("%s is the bottleneck: it has been busy with one input for %s", c.blame(f, t), Seconds(seconds))
 	}
 	c.stall()
 }

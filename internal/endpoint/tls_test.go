@@ -133,9 +133,15 @@ func TestServerRefusesAndLogsWhy(t *testing.T) {
 func TestReaderSeesNoTextOfATopology(t *testing.T) {
 	build := func(text string) *topov1.TopologyStatus {
 		problems := []*topov1.Problem{{Subject: "outage", Error: text}}
-		return &topov1.TopologyStatus{Name: "t", Workers: []*topov1.WorkerStatus{{
+		advice := "Read the log."
+		if text == withheld {
+			advice = "For an admin: " + advice
+		}
+		findings := []*topov1.Finding{{Text: "it fails", Error: text, Output: text, Advice: advice}, {Text: "it is idle"}}
+		checkpoints := &topov1.CheckpointStatus{Stalled: "it waits", Error: text}
+		return &topov1.TopologyStatus{Name: "t", Diagnosis: findings, Checkpoints: checkpoints, Workers: []*topov1.WorkerStatus{{
 			LastExit: &topov1.WorkerExit{Status: "exit status 1", Error: text, Output: text},
-			Report: &topov1.WorkerReport{Error: text, Tasks: []*topov1.TaskReport{
+			Report: &topov1.WorkerReport{Error: text, Checkpoints: &topov1.Checkpoints{LastRestores: []*topov1.Restore{{Error: text}}}, Tasks: []*topov1.TaskReport{
 				{Acked: 7, LastError: text, Problems: problems}, {Acked: 8},
 			}},
 		}}}

@@ -3,6 +3,7 @@
 // A worker reports at once when a counter of lost data grows. Its supervisor adds that to the worker's record on disk,
 // with [Tally], and publishes the result. The leader copies it to the topology, with [Merge], where it stays until an
 // operator acknowledges it. Counts only grow, so each step may be repeated. No function changes its arguments.
+// Standalone, a [File] takes the place of all three.
 package losses
 
 import (

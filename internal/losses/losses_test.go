@@ -1,6 +1,8 @@
 package losses
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -59,5 +61,17 @@ func TestAnAcknowledgementEndsOnlyWhatWasSeen(t *testing.T) {
 	record = Acknowledge(record, record, 2)
 	if again, _ := Merge(record, moved); open(again) != 0 || len(again) != 1 {
 		t.Errorf("want only the present epoch's loss, acknowledged: %v", again)
+	}
+}
+
+func TestAStoredFileOpens(t *testing.T) {
+	const stored = `{"losses": [{"component": "in", "counter": "lost_records", "firstProcess": "1970-01-01T00:00:01Z",
+		"count": "12", "acknowledged": "2", "lastProcess": "1970-01-01T00:00:01Z", "lastCount": "12"}]}`
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, FileName), []byte(stored), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if all, err := NewFile(dir).Update(report(2, 1)); err != nil || open(all) != 11 {
+		t.Errorf("got %v, %v", all, err)
 	}
 }

@@ -1,0 +1,91 @@
+package losses
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/google/renameio/v2"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// FileName is that of a [File] in its topology's folder.
+const FileName = "losses.json"
+
+// A File keeps the losses of a topology that runs standalone, from one run to the next. An operator acknowledges them by
+// deleting it. It is safe for concurrent use.
+type File struct {
+	path string
+
+	mu      sync.Mutex
+	losses  []*topov1.Loss
+	read    bool
+	exists  bool // when it was last read or written
+	unsaved bool
+}
+
+// NewFile returns the file in a topology's folder. It does no I/O, and nothing is written until something is lost.
+func NewFile(dir string) *File { return &File{path: filepath.Join(dir, FileName)} }
+
+// Update adds what a report has counted, and returns all the losses. After an error it goes on counting, and the next
+// call tries the file again.
+func (f *File) Update(report *topov1.WorkerReport) ([]*topov1.Loss, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.read {
+		if err := f.load(); err != nil { // it must not be overwritten, since it may be the only sign of a loss
+			counted, _ := Tally(nil, 0, report, nil)
+			return counted, fmt.Errorf("%s cannot be read, and may tell of lost data; delete it to go on: %w", f.path, err)
+		}
+	}
+	if f.exists {
+		if _, err := os.Stat(f.path); errors.Is(err, fs.ErrNotExist) {
+			f.losses, f.exists = Acknowledge(f.losses, f.losses, 0), false
+		}
+	}
+	var grown bool
+	f.losses, grown = Tally(f.losses, 0, report, timestamppb.Now())
+	f.unsaved = f.unsaved || grown
+	if !f.unsaved {
+		return f.losses, nil
+	}
+	if err := f.save(); err != nil {
+		return f.losses, fmt.Errorf("a loss cannot be put on record: %w", err)
+	}
+	f.exists, f.unsaved = true, false
+	return f.losses, nil
+}
+
+func (f *File) load() error {
+	data, err := os.ReadFile(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		f.read = true
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	var record topov1.HealthRecord
+	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, &record); err != nil {
+		return err
+	}
+	f.losses, f.read, f.exists = record.GetLosses(), true, true
+	return nil
+}
+
+func (f *File) save() error {
+	data, err := protojson.MarshalOptions{Multiline: true}.Marshal(&topov1.HealthRecord{Losses: f.losses})
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
+		return err
+	}
+	return renameio.WriteFile(f.path, data, 0o600)
+}

@@ -1,0 +1,65 @@
+package topology
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/losses"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// standaloneRun is a [Run], with what a supervisor would know of its worker on a cluster.
+type standaloneRun struct {
+	runner
+	dir      string
+	started  time.Time
+	losses   *losses.File
+	problems *engine.Board
+}
+
+func newStandaloneRun(w runner, dir string, log *slog.Logger) *standaloneRun {
+	return &standaloneRun{runner: w, dir: dir, started: time.Now(), losses: losses.NewFile(dir), problems: engine.NewBoard(log)}
+}
+
+// report returns the worker's report, and the losses of this run and the earlier ones, which it brings up to date.
+func (r *standaloneRun) report() (*topov1.WorkerReport, []*topov1.Loss) {
+	report := &topov1.WorkerReport{
+		Phase: topov1.WorkerPhase_WORKER_PHASE_STARTING, Started: timestamppb.New(r.started), Tasks: r.Reports(), Checkpoints: r.Checkpoints(),
+	}
+	select {
+	case <-r.Ready():
+		report.Phase = topov1.WorkerPhase_WORKER_PHASE_RUNNING
+	default:
+	}
+	lost, err := r.losses.Update(report)
+	r.problems.SetProblem("record of losses", err)
+	report.Problems = append(r.Problems(), r.problems.Problems()...)
+	return report, lost
+}
+
+// recordLosses puts each loss on record as soon as lost is woken, until stop is called.
+func (r *standaloneRun) recordLosses(lost chan struct{}) (stop func()) {
+	done := make(chan struct{})
+	var recording sync.WaitGroup
+	recording.Go(func() {
+		for {
+			select {
+			case <-lost:
+				r.report()
+			case <-done:
+				if len(lost) > 0 {
+					r.report()
+				}
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		recording.Wait()
+	}
+}
