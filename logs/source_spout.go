@@ -73,6 +73,13 @@ func (s *recordSpout[T, ID]) TaskPartitions() []string {
 	return nil
 }
 
+func (s *recordSpout[T, ID]) GonePartitions() []string {
+	if connector, ok := s.spout.(interface{ GonePartitions() []string }); ok {
+		return connector.GonePartitions()
+	}
+	return nil
+}
+
 func (s *recordSpout[T, ID]) Close() error {
 	if closer, ok := s.spout.(io.Closer); ok {
 		return closer.Close()

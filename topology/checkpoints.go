@@ -90,6 +90,13 @@ func (t Task) CheckpointStore() (url, stateID string) { return t.task.Checkpoint
 // A spout that has been resumed gets its acks only when a checkpoint is committed, and only for the last value of each
 // partition, which stands for all before it.
 //
+// A spout whose partitions come and go, as files do, keeps its checkpoints small with the method
+//
+//	GonePartitions() []string
+//
+// which is called beside Next, at each checkpoint. It gives the partitions that have gone for good since its last call, all
+// of whose values have been acked. The checkpoint forgets them.
+//
 // A partition can go on under a new name, as it must if its offsets go back. The ids then have the method
 //
 //	Replaces() string

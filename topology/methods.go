@@ -21,6 +21,7 @@ var (
 		{name: "Partway", signature: reflect.TypeFor[func() bool]()},
 		{name: "CaughtUp", signature: reflect.TypeFor[func(string) bool]()},
 		{name: "TaskPartitions", signature: reflect.TypeFor[func() []string]()},
+		{name: "GonePartitions", signature: reflect.TypeFor[func() []string]()},
 		resumeMethod, closeMethod,
 	}
 )

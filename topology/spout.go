@@ -103,6 +103,9 @@ func bindSpout[T, ID any, S Spout[T, ID]](
 		if listing, ok := spout.(interface{ TaskPartitions() []string }); ok {
 			instance.TaskPartitions = listing.TaskPartitions
 		}
+		if forgetting, ok := spout.(interface{ GonePartitions() []string }); ok {
+			instance.GonePartitions = forgetting.GonePartitions
+		}
 		if batched, ok := spout.(BatchSpout[T, ID]); ok {
 			instance.NextBatch, instance.AckBatch = batched.NextBatch, batched.AckBatch
 		}

@@ -148,3 +148,34 @@ func TestTheCheckpointForgetsAReplacedPartitionAndKeepsNotes(t *testing.T) {
 		t.Errorf("the notes are %v, want %v", got.notes, want)
 	}
 }
+
+// forgetter is a renamer that calls some partitions gone.
+type forgetter struct {
+	renamer
+	gone []string
+}
+
+func (f *forgetter) GonePartitions() []string {
+	gone := f.gone
+	f.gone = nil
+	return gone
+}
+
+func TestTheCheckpointForgetsPartitionsThatAreGone(t *testing.T) {
+	store := t.TempDir()
+	run := func(gone []string, partitions ...string) map[string]int64 {
+		s := &forgetter{gone: gone, renamer: renamer{moves: map[string]int64{}}}
+		for _, name := range partitions {
+			s.ids = append(s.ids, renamed{at: topology.Position{Partition: name, Next: 1}})
+		}
+		f := &fixture{t: t, Topology: topology.New("test", topology.DataDir(store))}
+		f.tally(topology.AddSpout(f.Topology, "source", func(context.Context, topology.Task) (*forgetter, error) { return s, nil }), nil)
+		f.run()
+		return s.saved
+	}
+	run(nil, "gone", "still")
+	run([]string{"gone", "never read"}, "new")
+	if got, want := run(nil), (map[string]int64{"still": 1, "new": 1}); !maps.Equal(got, want) {
+		t.Errorf("the checkpoint has %v, want %v", got, want)
+	}
+}

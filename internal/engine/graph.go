@@ -100,6 +100,8 @@ type SpoutInstance[T, ID any] struct {
 	// CaughtUp and TaskPartitions tell event time what to wait for. They are called beside Next, and either may be nil.
 	CaughtUp       func(partition string) bool
 	TaskPartitions func() []string
+	// GonePartitions names, once each, those that checkpoints can forget. It is called beside Next, and may be nil.
+	GonePartitions func() []string
 	// Resume is needed in a checkpointed topology, but not by a replay spout.
 	Resume func(context.Context, map[string]int64) (map[string]int64, error)
 

@@ -27,10 +27,12 @@ type ledger[T, ID any] struct {
 	task           *Task
 	ack            func(ID)
 	replaces, note func(ID) string // or nil
+	gone           func() []string // or nil
 
 	saved        map[string]checkpoint.Position // of all the component's tasks, as restored
 	partitions   map[string]*partition[ID]
 	last         *partition[ID]
+	forgotten    []string // the partitions that the spout has called gone since the last commit
 	letters      []ID
 	cuts         int
 	emittedAtCut uint64       // the task's count at the last
@@ -72,6 +74,7 @@ func newLedger[T, ID any](t *Task) *ledger[T, ID] {
 func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, ID]) error {
 	l.ack, instance.Ack, l.bytes = instance.Ack, func(ID) {}, 0
 	l.replaces, l.note, instance.AckBatch = instance.Replaces, instance.Note, nil
+	l.gone = instance.GonePartitions
 	if l.task.component.Replays {
 		if instance.completed != nil {
 			instance.Ack = instance.completed
@@ -196,6 +199,32 @@ func (l *ledger[T, ID]) succeed(p *partition[ID], id ID) {
 	}
 }
 
+// forgetGone has the next checkpoint forget the partitions that the spout says are gone for good.
+func (l *ledger[T, ID]) forgetGone() {
+	if l.gone == nil || !l.resumed {
+		return
+	}
+	for _, name := range l.gone() {
+		if p, err := l.partition(name); err == nil { // or else no partition has that name
+			p.Position = checkpoint.Position{Next: -1}
+			l.forgotten = append(l.forgotten, name)
+		}
+	}
+}
+
+// dropForgotten frees the partitions that a checkpoint has forgotten. One that was restored stays, since the restored
+// positions are shared and would otherwise count again.
+func (l *ledger[T, ID]) dropForgotten() {
+	for _, name := range l.forgotten {
+		_, restored := l.saved[name]
+		if p := l.partitions[name]; p != nil && p.Next < 0 && !restored {
+			delete(l.partitions, name)
+			l.last = nil
+		}
+	}
+	l.forgotten = nil
+}
+
 func (l *ledger[T, ID]) awaitCommit() {
 	l.wait = forBarrier
 	l.task.worker.cfg.Attempt.Hurry()
@@ -207,6 +236,7 @@ func (l *ledger[T, ID]) cut() Cut {
 	if l.resumed && (l.placed || len(l.partitions) > 0) {
 		c.Positions = map[string]checkpoint.Position{}
 	}
+	l.forgetGone()
 	ids := l.letters
 	l.cuts, l.letters, l.emittedAtCut = l.cuts+1, nil, l.task.count.emitted
 	for name, p := range l.partitions {
@@ -231,6 +261,7 @@ func (l *ledger[T, ID]) cut() Cut {
 // not take a record for done that has yet to reach a sink or the dead letters.
 func (l *ledger[T, ID]) commit() error {
 	l.task.noteCommitted(l.emittedAtCut)
+	l.dropForgotten()
 	through := l.cuts
 	if !l.task.component.Replays { // a letter that is parked is safe in the checkpoint, and must not be replayed again
 		through -= int(l.task.worker.parkedFor.Load())

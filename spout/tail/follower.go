@@ -66,6 +66,7 @@ type follower struct {
 	resumed    bool // checkpoints say where the files are read from
 	afterState bool // it is not resumed, and an earlier run was
 	firstRun   bool // there were no saved positions, and there has been no scan
+	expired    expired
 	flume      []flumePosition
 	suspects   map[inode]suspect
 	inspected  map[version]inspection
@@ -289,6 +290,7 @@ func (r *follower) save() {
 	}
 	if r.saved, r.saveErr = r.now(), r.store.save(positions); r.saveErr == nil {
 		r.dirty, r.mustSave = false, false
+		r.releaseExpired()
 	}
 }
 

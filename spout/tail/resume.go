@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/topo/topo/topology"
@@ -143,7 +144,42 @@ const maxRemnants = 256
 // leaveRemnant keeps what a restore needs to know of a file that is being forgotten.
 func (r *follower) leaveRemnant(f *file) {
 	gone := append(r.store.Gone, remnant{Origin: f.Origin, Name: f.Name, End: f.partition.read, Start: f.Start})
-	r.store.Gone = gone[max(0, len(gone)-maxRemnants):]
+	excess := max(0, len(gone)-maxRemnants)
+	r.store.Gone = gone[excess:]
+	for _, t := range gone[:excess] {
+		r.expired.unsaved = append(r.expired.unsaved, t.Origin)
+	}
+}
+
+// expired holds the files that not even a remnant is left of, until checkpoints have been told to forget them. That must
+// wait until the position file has forgotten them too: a restore takes a file or a remnant that the checkpoint lacks for
+// one whose records are missing from the state.
+type expired struct {
+	unsaved []uint64 // origins; it belongs to the follower
+
+	mu    sync.Mutex
+	names []string
+}
+
+// releaseExpired is called when the position file has been saved.
+func (r *follower) releaseExpired() {
+	e := &r.expired
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, origin := range e.unsaved {
+		e.names = append(e.names, partitionName(origin, r.host.HostID()))
+	}
+	e.unsaved = nil
+}
+
+// GonePartitions names the files that checkpoints can forget: see topology.Position.
+func (s *spout) GonePartitions() []string {
+	e := &s.follower.expired
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	names := e.names
+	e.names = nil
+	return names
 }
 
 // reportGone reports what a checkpoint lacks of the files that only a later one had in full.

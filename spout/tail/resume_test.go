@@ -255,6 +255,32 @@ func TestRestoreOfAnOlderCheckpointReportsTheFilesDeletedSince(t *testing.T) {
 	}
 }
 
+func TestCheckpointsForgetFilesThatAreLongGone(t *testing.T) {
+	const files = maxRemnants + 20
+	j := &job{rig: newRig(t)}
+	j.restore(cut{})
+	for i := range files {
+		j.append(fmt.Sprint("log-", i), fmt.Sprintln("line", i))
+	}
+	j.catchUp(lineWait)
+	j.commit()
+	for i := range files {
+		j.remove(fmt.Sprint("log-", i))
+	}
+	j.catchUp(lineWait)
+	j.catchUp(lineWait)
+	j.f.save()
+	before := len(j.live.positions)
+	for _, name := range (&spout{follower: j.f}).GonePartitions() {
+		delete(j.live.positions, name)
+	}
+	if before != files || len(j.live.positions) != maxRemnants {
+		t.Errorf("the checkpoint had %d files, and keeps %d", before, len(j.live.positions))
+	}
+	j.restore(j.commit())
+	j.wantLost(0)
+}
+
 func TestCheckpointThatDoesNotFitIsRefused(t *testing.T) {
 	j := &job{rig: newRig(t)}
 	j.append("a", "one\n")
