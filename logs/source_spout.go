@@ -73,6 +73,7 @@ func (s *recordSpout[T, ID]) TaskPartitions() []string {
 	return nil
 }
 
+// GonePartitions names the partitions that checkpoints can forget, if the connector has any such.
 func (s *recordSpout[T, ID]) GonePartitions() []string {
 	if connector, ok := s.spout.(interface{ GonePartitions() []string }); ok {
 		return connector.GonePartitions()
