@@ -35,16 +35,22 @@ export function cluster(scope) {
       trouble(samples) || stopped &&
         h('p.notice.fault', {role: 'alert'}, `Nimbus has taken no sample for ${age(overview.sampled)}, so what is shown is that old.`),
       h('section.tiles', {class: stale && 'stale'}, overview.sampled ? tiles(overview, total, stale) : [], hostsTile(nodes)),
-      h('div.heading', h('h2', 'Topologies'), total > 0 && filters(overview, total, stale)),
+      h('div.heading', h('h2', 'Topologies'), filters(overview, total, stale)),
       overview.topologies.length ? h('section.cards', {class: stale && 'stale'}, overview.topologies.map(glance => card(glance, stale))) :
-        h('section.panel', empty(!overview.sampled ? 'This nimbus has just started, and takes its first sample in a few seconds.' :
-          total ? 'No topology matches.' : ['Nothing runs yet. Start with ', h('code', 'topo submit ./your/package'), '.'])),
+        h('section.panel', empty(whyNone(overview, total))),
       page.button(overview.matching),
       h('div.heading', h('h2', 'Hosts', leader && h('small', `led by the nimbus at ${leader.address}`))),
       !samples.stale && trouble(nodes),
       nodes.value && hosts(nodes.value.nodes, nodes.stale),
     ];
   };
+}
+
+function whyNone({sampled}, total) {
+  const name = param('find').trim();
+  if (!sampled) return 'This nimbus has just started, and takes its first sample in a few seconds.';
+  if (name && !chosenState()) return ['No topology matches. If one of that name was killed, ', h('a', {href: link(name)}, 'see its dead letters'), '.'];
+  return total ? 'No topology matches.' : ['Nothing runs yet. Start with ', h('code', 'topo submit ./your/package'), '.'];
 }
 
 function tiles(overview, total, stale) {
@@ -62,7 +68,7 @@ function filters(overview, total, stale) {
   const present = stale ? [] : [...states.keys()].filter(state => overview.states[state] || state === chosenState());
   return [
     searchField('Find a topology', 'find'),
-    choice([['', ['All ', h('small', count(total))]], ...present.map(state => [shortName(state), [
+    total > 0 && choice([['', ['All ', h('small', count(total))]], ...present.map(state => [shortName(state), [
       h('i.swatch', {class: toneOf(state)}), stateName(state), ' ', h('small', count(overview.states[state] ?? 0)),
     ]])], param('state'), state => setParams({state})),
   ];
@@ -75,9 +81,9 @@ function card({name, health, finding, outline, rates}, stale) {
     h('header', h('h3', {title: name}, name), badge(health, stale)),
     h('div', h('p', stale && !grave ? 'Its health is not known now.' : [named && h('b', cause, ': '), finding?.text]),
       finding?.error && h('samp', finding.error)),
-    h('div.flow', h('strong', rate(rates.at(-1))), sparkline(rates.map(Number))),
+    h('div.flow', h('strong', rate(health?.workers_running ? rates.at(-1) : null)), sparkline(rates.map(Number))),
     h('footer', [
       `${health?.workers_running ?? 0} of ${plural(outline.workers, 'worker')}`, plural(outline.tasks, 'task'),
-      +outline.revision > 0 && `revision ${outline.revision}`, `submitted ${age(outline.submitted)} ago`,
+      +outline.revision > 0 && `revision ${outline.revision}`, `${age(outline.submitted)} old`,
     ].filter(Boolean).join(' · ')));
 }

@@ -92,8 +92,9 @@ function label(topology, edge, title, path) {
 function card({name, spout, load, tasks}, box, {title, transform, finding, gravest, selected}) {
   const blame = finding && {tone: toneOf(finding.state), label: causeName(finding.cause).toUpperCase()}, inner = box.width - 2 * PAD;
   const busy = load?.busy ?? 0, waiting = load ? Math.min(1 - busy, load.blocked + load.full) : 0;
-  const foremost = blame && gravest, tone = foremost ? blame.tone : load ? heat(busy) : 'calm';
-  const held = `${percent(waiting)} ${load?.failure_rate > 0 ? 'held' : 'held back'}`; // which leaves room for the failures
+  const silent = tasks.filter(task => !task.load).length;
+  const foremost = blame && gravest, tone = foremost ? blame.tone : load && !silent ? heat(busy) : 'calm';
+  const held = `${percent(waiting)} ${load?.failure_rate > 0 || silent ? 'held' : 'held back'}`; // which leaves room on the right
   const state = !load ? 'no figures' : waiting > Math.max(busy, 0.2) ? held : `${percent(busy)} busy`;
   const right = {x: box.width - PAD, 'text-anchor': 'end'}, tag = blame && 16 + 1.06 * widthOf(blame.label, '700 10px');
   return h('g.node', {transform, class: `${tone} ${foremost ? 'blamed' : ''} ${selected ? 'selected' : ''}`},
@@ -107,8 +108,9 @@ function card({name, spout, load, tasks}, box, {title, transform, finding, grave
     h('rect.share.waiting', {x: PAD, y: 59, width: inner * (busy + waiting), height: 5, rx: 2.5}),
     h('rect.share', {x: PAD, y: 59, width: inner * busy, height: 5, rx: 2.5}),
     h('text.small.state', {x: PAD, y: 81}, state),
+    load && silent > 0 ? h('text.small.failing', {...right, y: 81}, `${silent} silent`) :
     load?.failure_rate > 0 ? h('text.small.failing', {...right, y: 81}, `✕ ${rate(load.failure_rate)}`) :
-      load?.queue_fill >= 0.5 && waiting <= busy && h('text.small', {...right, y: 81}, `queue ${percent(load.queue_fill)}`),
+    load?.queue_fill >= 0.5 && waiting <= busy && h('text.small', {...right, y: 81}, `queue ${percent(load.queue_fill)}`),
     blame && h('g.tag', {class: blame.tone, transform: `translate(${PAD - 2} -10)`},
       h('rect', {width: tag, height: 19, rx: 9.5}), h('text', {x: tag / 2, y: 13.2}, blame.label)));
 }
