@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -120,6 +121,24 @@ func (b *browser) await(selector, what string, ok func(string) bool) (text strin
 func (b *browser) see(selector, phrase string) string {
 	b.t.Helper()
 	return b.await(selector, phrase, saying(phrase))
+}
+
+// matches waits until the selector's text matches a regular expression.
+func (b *browser) matches(selector, pattern string) string {
+	b.t.Helper()
+	return b.await(selector, pattern, regexp.MustCompile(pattern).MatchString)
+}
+
+// record returns a function that gives every text that the selector has had since this call, however briefly.
+func (b *browser) record(selector string) func() string {
+	b.t.Helper()
+	eval[bool](b, `{
+		const texts = (window.recorded ??= {})[%[1]q] = new Set();
+		const note = () => document.querySelectorAll(%[1]q).forEach(e => texts.add(e.textContent));
+		new MutationObserver(note).observe(document.body, {subtree: true, childList: true, characterData: true});
+		note();
+	}`, selector)
+	return func() string { return eval[string](b, `[...recorded[%q]].join('\n')`, selector) }
 }
 
 // click waits until a link or a button, or a part of one, is enabled and not covered, and clicks on it.
