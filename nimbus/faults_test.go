@@ -113,7 +113,7 @@ func TestAnUnreadableKeyAffectsOneTopology(t *testing.T) {
 				t.Errorf("the worker of %s was started %d times, and %d run", name, starts, running)
 			}
 			named := strings.Contains(problems, "/topo/"+name+"/"+name) && strings.Contains(problems, "topo kill "+name)
-			if named != slices.Contains(damaged, name) || named && st.GetHealth().GetState() < topov1.HealthState_HEALTH_STATE_DEGRADED {
+			if named != slices.Contains(damaged, name) || named && st.GetHealth().GetText() != problems {
 				t.Errorf("%s has the health %v, and the problems %q", name, st.GetHealth(), problems)
 			}
 		}

@@ -44,6 +44,8 @@ func findToChange(snap *state.Snapshot, name, deployment string) (*topov1.Topolo
 		return nil, status.Errorf(codes.FailedPrecondition, "%s has been killed and submitted anew in the meantime", name)
 	case t.GetKill() != nil:
 		return nil, status.Errorf(codes.FailedPrecondition, "the topology %s is being killed", name)
+	case snap.Frozen(name):
+		return nil, status.Error(codes.FailedPrecondition, snap.CheckReadable(name).Error())
 	}
 	return t, nil
 }

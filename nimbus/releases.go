@@ -36,11 +36,18 @@ func (s *server) ListRevisions(ctx context.Context, req *topov1.RevisionsRequest
 
 // GetRevision implements topov1.ReleasesServer.
 func (s *server) GetRevision(ctx context.Context, req *topov1.RevisionsRequest) (*topov1.Revision, error) {
-	h, err := s.readHistory(ctx, req.GetName())
+	snap, err := s.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return h.Current(), nil
+	t, err := find(snap, req.GetName())
+	if err != nil {
+		return nil, err
+	}
+	if err := snap.CheckReadable(t.GetName()); err != nil { // an upgrade would start from a revision that is made up
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return release.Of(t, snap.Histories[t.GetName()]).Current(), nil
 }
 
 func (s *server) readHistory(ctx context.Context, name string) (release.History, error) {

@@ -66,6 +66,9 @@ func (f *findings) status(t *topov1.Topology) *topov1.TopologyStatus {
 		Record: t.GetRecord(), TroubledHosts: troubledHosts(f.snap, a),
 		Release: release.Summarize(t, f.snap.Histories[t.GetName()]),
 	}
+	if f.snap.Frozen(t.GetName()) {
+		st.Frozen = f.blocked[t.GetName()]
+	}
 	if why := f.blocked[t.GetName()]; why != "" {
 		st.Problems = append(st.Problems, why)
 	}

@@ -15,9 +15,12 @@ func (e *examination) checkCluster() {
 	st := e.status
 	const seeHosts = "`topo nodes` shows the hosts, their room and their problems."
 	switch problems := st.GetProblems(); {
-	case len(st.GetWorkers()) > 0:
+	case len(st.GetWorkers()) > 0, st.GetFrozen() != "":
 		for _, problem := range problems {
-			e.find(degraded, topov1.Cause_CAUSE_CLUSTER_PROBLEM, nil, problem, "")
+			f := e.find(degraded, topov1.Cause_CAUSE_CLUSTER_PROBLEM, nil, problem, "")
+			if problem == st.GetFrozen() {
+				f.State = unhealthy
+			}
 		}
 	case st.GetKilling():
 	case len(problems) > 0:

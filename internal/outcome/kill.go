@@ -25,7 +25,10 @@ func Kill(name string, stored *topov1.KillOutcome) *topov1.KillOutcome {
 		if detail == "" {
 			detail = fmt.Sprintf("it left %d unacked", w.GetUnacked())
 		}
-		k.Notes = append(k.Notes, fmt.Sprintf("worker %d on %s: %s", w.GetIndex(), w.GetHost(), detail))
+		if w.GetHost() != "" { // or else it stands for all, none of which is known
+			detail = fmt.Sprintf("worker %d on %s: %s", w.GetIndex(), w.GetHost(), detail)
+		}
+		k.Notes = append(k.Notes, detail)
 	}
 	if k.GetExact() || unacked > 0 {
 		k.Unacked = &unacked

@@ -111,7 +111,7 @@ func (s *Snapshot) addStandIn(name string) {
 		written = max(written, s.modified[d.dir+name])
 	}
 	a := s.Assignments[name]
-	t := &topov1.Topology{Name: name, Deployment: cmp.Or(a.GetDeployment(), fmt.Sprint("unreadable-", written))}
+	t := &topov1.Topology{Name: name, Deployment: cmp.Or(a.GetDeployment(), fmt.Sprint("unreadable-", written)), Submitted: a.GetSince()}
 	s.Topologies[name], s.standIns[name] = WithBlueprint(t, a.GetBlueprint()), true
 }
 

@@ -202,6 +202,8 @@ func gaugeList(gauges map[string]float64, counters map[string]uint64) string {
 // age says how long ago t was, in its largest unit or two.
 func age(t time.Time) string {
 	switch d := max(0, time.Since(t)); {
+	case t.Unix() == 0: // the time is not known
+		return "?"
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%ds", d/time.Second)
 	case d < time.Hour:

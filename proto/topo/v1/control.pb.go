@@ -1739,6 +1739,9 @@ type TopologyStatus struct {
 	Record *HealthRecord `protobuf:"bytes,32,opt,name=record,proto3" json:"record,omitempty"`
 	// By id, those of its workers' hosts that have a Host.problem.
 	TroubledHosts map[string]*Host `protobuf:"bytes,33,rep,name=troubled_hosts,json=troubledHosts,proto3" json:"troubled_hosts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Set while one of its keys in etcd cannot be read: which, and what to do. It is
+	// also among the problems. The rest of the status may then lack what that key held.
+	Frozen        string `protobuf:"bytes,40,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1911,6 +1914,13 @@ func (x *TopologyStatus) GetTroubledHosts() map[string]*Host {
 		return x.TroubledHosts
 	}
 	return nil
+}
+
+func (x *TopologyStatus) GetFrozen() string {
+	if x != nil {
+		return x.Frozen
+	}
+	return ""
 }
 
 type WorkerStatus struct {
@@ -3022,7 +3032,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x03 \x01(\tR\n" +
-	"deployment\"\xbf\a\n" +
+	"deployment\"\xd7\a\n" +
 	"\x0eTopologyStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -3048,7 +3058,8 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x06health\x18\x1e \x01(\v2\x0f.topo.v1.HealthR\x06health\x12;\n" +
 	"\vcheckpoints\x18\x1f \x01(\v2\x19.topo.v1.CheckpointStatusR\vcheckpoints\x12-\n" +
 	"\x06record\x18  \x01(\v2\x15.topo.v1.HealthRecordR\x06record\x12Q\n" +
-	"\x0etroubled_hosts\x18! \x03(\v2*.topo.v1.TopologyStatus.TroubledHostsEntryR\rtroubledHosts\x1aO\n" +
+	"\x0etroubled_hosts\x18! \x03(\v2*.topo.v1.TopologyStatus.TroubledHostsEntryR\rtroubledHosts\x12\x16\n" +
+	"\x06frozen\x18( \x01(\tR\x06frozen\x1aO\n" +
 	"\x12TroubledHostsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12#\n" +
 	"\x05value\x18\x02 \x01(\v2\r.topo.v1.HostR\x05value:\x028\x01\"\xcc\x04\n" +
