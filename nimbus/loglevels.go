@@ -62,12 +62,9 @@ func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest
 
 // levelChange checks a request, fills in its defaults, and returns the change that stores its level.
 func levelChange(snap *state.Snapshot, req *topov1.LogLevelRequest) (*state.Change, error) {
-	t, err := find(snap, req.GetName())
+	t, err := findToChange(snap, req.GetName(), req.GetDeployment())
 	if err != nil {
 		return nil, err
-	}
-	if req.GetDeployment() != "" && req.GetDeployment() != t.GetDeployment() {
-		return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted anew", t.GetName())
 	}
 	a := snap.Assignment(t.GetName())
 	t = proto.CloneOf(t)

@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,6 +37,7 @@ func TestActionsInChromium(t *testing.T) {
 	t.Run("logs", d.testLogs) // alone, since it stops the standby, for which a submission would wait
 	for name, test := range map[string]func(*testing.T){
 		"letters": d.testLetters, "replay": d.testReplay, "level": d.testLevel,
+		"rebalance": d.testRebalance, "kill": d.testKill, "rollback": d.testRollback,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -58,6 +60,109 @@ func (b *browser) reported(tone, phrase string) string {
 	text := b.see(".reports ."+tone, phrase)
 	b.click(".reports ." + tone + " button")
 	return text
+}
+
+func (d *desk) testRebalance(t *testing.T) {
+	u, b := d.open(t, "#/sizes")
+	size := write(t, filepath.Join(t.TempDir(), "size"), "20")
+	u.ok("submit", probe(t), "--name", "sizes", "--", "count", size)
+
+	b.click("[name=rebalance]")
+	b.fill("[name=workers]", "99999999999")
+	b.click("dialog [type=submit]")
+	if !eval[bool](b, "document.querySelector('[name=workers]').validity.rangeOverflow") {
+		t.Error("a huge number of workers is not refused in its field")
+	}
+	b.fill("[name=workers]", "50")
+	b.screenshot("rebalance")
+	b.click("dialog [type=submit]")
+	b.see(".reports .limit", "It gets 5 workers and not 50")
+	b.screenshot("rebalance-capped")
+	b.reported("limit", "sizes is running on 5 workers")
+
+	b.see(".head", "5 workers")
+	b.click("[name=rebalance]")
+	b.fill("[name='tasks/sink']", "3")
+	b.click("dialog [type=submit]")
+	b.see(".reports", "3 tasks of sink")
+	if s := u.status("sizes"); len(s.Workers) != 5 || len(s.Components[2].Tasks) != 3 {
+		t.Errorf("a change of tasks alone has left:\n%s", s.Table())
+	}
+
+	// The refusal is in sight, however little of the dialog's fields is.
+	must(0, os.Remove(size))
+	b.do("Emulation.setDeviceMetricsOverride", args{"width": desktopWidth, "height": 400, "deviceScaleFactor": 1, "mobile": false})
+	b.click("[name=rebalance]")
+	b.fill("[name=workers]", "1")
+	b.click("dialog [type=submit]")
+	mustSay(t, b.see("dialog [role=alert]", "sizes was not rebalanced"), "no such file")
+	if !eval[bool](b, `(({x, y}) => !!document.elementFromPoint(x + 20, y + 20).closest('[role=alert]'))(
+		document.querySelector('dialog [role=alert]').getBoundingClientRect())`) {
+		t.Error("the refusal is out of sight")
+	}
+	b.screenshot("rebalance-failed")
+	u.ok("kill", "sizes")
+}
+
+func (d *desk) testKill(t *testing.T) {
+	u, b := d.open(t, "#/")
+	first := u.submit("holder", "flow")
+	b.visit("#/holder")
+	b.click("[name=kill]")
+	b.see("dialog", "Kill holder?")
+	b.screenshot("kill")
+	eval[bool](b, "history.back(), true")
+	b.lacks("dialog")
+
+	// A page that has not heard of the next submission cannot change it, and one that has closes its dialog.
+	b.visit("#/holder")
+	b.click("[name=deactivate]")
+	b.do("Network.enable", nil)
+	b.do("Network.setBlockedURLs", args{"urls": []string{"*/Nimbus/Status"}})
+	u.ok("kill", "holder")
+	u.submit("holder", "hold")
+	b.click("dialog [type=submit]")
+	b.see("dialog [role=alert]", "submitted anew")
+	if s := u.status("holder"); s.State != "active" || s.Deployment == first.Deployment {
+		t.Errorf("the new submission is:\n%s", s.Table())
+	}
+	b.do("Network.setBlockedURLs", args{"urls": []string{}})
+	b.reported("limit", "so the dialog was closed")
+	b.lacks("dialog")
+
+	b.confirmed("[name=kill]")
+	b.see(".head .pill", "killing")
+	b.click("dialog [type=button]")
+	b.see(".reports", "Draining…")
+	b.visit("#/")
+	u.run("kill", "holder", "--timeout", "1s") // which cuts the drain short
+	b.see(".reports .limit", "unacked")
+	b.screenshot("kill-unacked")
+	b.reported("limit", "3 unacked")
+}
+
+func (d *desk) testRollback(t *testing.T) {
+	u, b := d.open(t, "#/versions")
+	j := submitJournal(u, "versions")
+	j.ok(j.upgrade("second", "--watch", "1s")...)
+	j.ok(j.upgrade("third", "--watch", "1h", "--detach")...)
+
+	b.see("[name=rollback]", "Call off the trial")
+	b.click("[name=rollback]")
+	b.see("dialog", "Call off revision 3 of versions?")
+	b.screenshot("call-off")
+	b.click("dialog [type=submit]")
+	b.reported("calm", "revision 2 is to run again")
+	j.awaitEntry("second")
+
+	b.see("[name=rollback]", "Roll back")
+	b.click("[name=rollback]")
+	b.see("dialog option", "Revision 1")
+	b.screenshot("roll-back")
+	b.click("dialog [type=submit]")
+	b.reported("calm", "Revision 4, a copy of revision 1")
+	j.awaitEntry("first")
+	u.ok("kill", "versions")
 }
 
 func (d *desk) testLevel(t *testing.T) {

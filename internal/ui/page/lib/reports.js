@@ -1,5 +1,6 @@
 // The reports of actions, at the foot of the window. They outlast their dialog, their view and their topology.
 
+import {now} from './clock.js';
 import {draw, h} from './dom.js';
 import {clock} from './format.js';
 
@@ -32,7 +33,7 @@ export function reporter(title) {
   return said => {
     if (said.busy && dismissed) return;
     const kept = reports.filter(other => other.key !== key && (said.busy || other.tone !== 'good'));
-    reports = [...kept, {...said, key, title, dismiss, time: Date.now()}].sort((a, b) => b.key - a.key);
+    reports = [...kept, {...said, key, title, dismiss, time: now()}].sort((a, b) => b.key - a.key);
     redraw();
   };
 }

@@ -29,9 +29,7 @@ export function actions(scope, latest) {
 }
 
 // ended turns the Outcome of a reply into that of a dialog.
-function ended({outcome}) {
-  if (!outcome) return {tone: 'calm', text: 'The order is stored.'};
-  const {state, summary, notes, output} = outcome;
+function ended({outcome: {state, summary, notes, output}}) {
   if (state === 'OUTCOME_STATE_FAILED') throw Object.assign(new Error(summary), {notes, output});
   return {tone: state === 'OUTCOME_STATE_DONE' && !notes.length ? 'good' : 'limit', text: summary, notes, output};
 }
