@@ -57,9 +57,11 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	defer func() { err = errors.Join(err, stopServing()) }()
 	run := newStandaloneRun(w, dir, log)
 	t.running.Store(run)
-	defer run.recordLosses(lost)()
 	defer context.AfterFunc(ctx, func() { w.Drain(t.drainTimeout) })()
-	return guard.Run(w.Ready(), func() error { return w.Run(context.WithoutCancel(ctx)) })
+	return guard.Run(w.Ready(), func() error {
+		defer run.recordLosses(lost)() // it must end before the guard does, which removes a folder that is still empty
+		return w.Run(context.WithoutCancel(ctx))
+	})
 }
 
 // runner is an engine.Worker, or for a topology with state a recovery.Worker.
