@@ -38,7 +38,11 @@ func (c *component) streak() (sum *topov1.Streak, hasWorked bool) {
 		hasWorked = hasWorked || t.GetAcked() > t.GetStreak().GetLate()+t.GetStreak().GetDropped()
 	}
 	for _, t := range c.tasks {
-		if s := t.GetStreak(); s.GetSeconds() <= sinceSuccess || !hasWorked {
+		s := t.GetStreak()
+		if s == nil && !hasWorked && t.GetReplayFailures() == 0 { // with no success at all, its counts are its streak
+			s = &topov1.Streak{DeadLettered: t.GetDeadLettered(), Seconds: metrics.Span(t.TaskReport)}
+		}
+		if s.GetSeconds() <= sinceSuccess || !hasWorked {
 			sum.Failed, sum.DeadLettered = sum.Failed+s.GetFailed(), sum.DeadLettered+s.GetDeadLettered()
 			sum.Late, sum.Dropped = sum.Late+s.GetLate(), sum.Dropped+s.GetDropped()
 			sum.Seconds = max(sum.Seconds, s.GetSeconds())

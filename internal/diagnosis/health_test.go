@@ -183,7 +183,8 @@ var verdicts = map[string]struct {
 	"every value is a dead letter": {func(s scene) {
 		s.out[0].Streak, s.out[0].LastError = &topov1.Streak{DeadLettered: 4, Seconds: 200}, private
 	}, "unhealthy failing: every value fails in out (4 dead-lettered, and no success)"},
-	"every value is dropped": {func(s scene) { s.out[0].Streak = &topov1.Streak{Dropped: 50, Seconds: 200} }, "degraded failing: out drops every value"},
+	"every value is a dead letter, by the counts alone": {func(s scene) { s.out[0].DeadLettered = 4 }, "unhealthy failing: every value fails"},
+	"every value is dropped":                            {func(s scene) { s.out[0].Streak = &topov1.Streak{Dropped: 50, Seconds: 200} }, "degraded failing: out drops every value"},
 	"one task has had a few bad values": {func(s scene) {
 		s.out[0].Streak, s.out[0].SinceSuccessSeconds, s.out[1].Acked = &topov1.Streak{DeadLettered: 4, Seconds: 200}, 210, 9
 	}, "healthy"},

@@ -44,7 +44,8 @@ func (e *examination) checkLimits() {
 	}
 	if e.status.GetInactive() {
 		e.findings = slices.DeleteFunc(e.findings, isBottleneck) // the figures may be of the time before
-		e.find(inactive, topov1.Cause_CAUSE_INACTIVE, nil, "it is inactive: its spouts take no input", e.command("activate")+" resumes it.")
+		e.find(inactive, topov1.Cause_CAUSE_INACTIVE, nil, "it is inactive: its spouts take no input",
+			e.command("activate")+" resumes it.")
 		return
 	}
 	stalling := e.checkStalls()
