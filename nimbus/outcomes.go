@@ -26,9 +26,10 @@ const (
 )
 
 func checkWait(what string, d *durationpb.Duration) error {
-	if span := d.AsDuration(); span < 0 {
+	switch span := d.AsDuration(); {
+	case span < 0:
 		return status.Errorf(codes.InvalidArgument, "%s cannot be negative", what)
-	} else if span > maxWait {
+	case span > maxWait:
 		return status.Errorf(codes.InvalidArgument, "%s can be a year at most", what)
 	}
 	return nil
