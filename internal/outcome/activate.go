@@ -14,7 +14,7 @@ type Activation struct {
 
 // Stored is the outcome for a caller who does not wait.
 func (a Activation) Stored() *topov1.Outcome {
-	return outcome(Pending, "the order to make %s %s is stored, but not every worker has it", a.Name, a.word())
+	return outcome(Pending, "%s is not %s yet: the order is stored, but not every worker has it", a.Name, a.word())
 }
 
 // Verdict is a Verdict.
@@ -37,7 +37,7 @@ func (a Activation) Verdict(l Look) (*topov1.Outcome, bool) {
 			o, final = a.Stored(), isLost(w)
 		}
 		if isLost(w) {
-			o.Summary += fmt.Sprintf(": worker %d cannot be told until its supervisor is back", w.GetIndex())
+			o.Summary += fmt.Sprintf("; worker %d cannot be told until its supervisor is back", w.GetIndex())
 			break
 		}
 	}
