@@ -232,6 +232,9 @@ func (d *desk) testLogs(t *testing.T) {
 	b.await(".feed samp", "the cause alone", func(text string) bool { return text == "panic: the cause 1" })
 	b.choose("[aria-label=Context]", "20")
 	b.see(".feed > :last-child", "goroutine 21")
+	eventually(t, "the match is in sight", func() bool {
+		return eval[bool](b, "(top => top('.feed .match') >= top('.feed'))(e => document.querySelector(e).getBoundingClientRect().top)")
+	})
 	b.screenshot("logs-search")
 	b.reload()
 	b.see(".feed > :first-child", "the cause")

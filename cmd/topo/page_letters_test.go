@@ -92,6 +92,15 @@ func (d *desk) testLetters(t *testing.T) {
 		t.Errorf("a value of %d bytes is shown as %d", len(large), len(got))
 	}
 
+	downloads := t.TempDir()
+	must(b.chromium.send("", "Browser.setDownloadBehavior", args{"behavior": "allow", "downloadPath": downloads, "browserContextId": b.profile}))
+	b.click("[name=download]")
+	saved := filepath.Join(downloads, "fruit-"+r.letters("--reason", "large")[0].ID+".json")
+	eventually(t, "the value is saved whole", func() bool {
+		data, _ := os.ReadFile(saved)
+		return string(data) == `"`+large+`"`
+	})
+
 	b.setOffline(true)
 	b.click("[name=refresh]")
 	if text := b.see(".tab", "cannot be read: nimbus does not answer"); strings.Contains(text, "No dead letter") {

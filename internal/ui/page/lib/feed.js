@@ -10,9 +10,10 @@ const RECONNECT_AFTER = 2000;
 const final = new Set(['InvalidArgument', 'PermissionDenied', 'Unauthenticated', 'Unimplemented']);
 
 // feed makes the call, and again whenever that ends. It turns each message into lines of {stamp, text, tone} with linesOf.
-// A call that is resumable gives its past lines first, and then cursors, from which the next call goes on.
+// A call that is resumable gives its past lines first, and then cursors, from which the next call goes on. If it has past
+// lines whose tone includes "match", the box opens at the last of those.
 export function feed(scope, method, request, linesOf, {resumable} = {}) {
-  let lines = [], serial = 0, frozen = null, atEnd = true, top = 0, cursor, trouble = null;
+  let lines = [], serial = 0, frozen = null, atEnd = true, top = 0, placed = false, cursor, trouble = null;
 
   function add({stamp, text, tone}) {
     const line = h('div', {key: serial++, class: tone}, h('span', stamp), h('samp', text));
@@ -42,9 +43,19 @@ export function feed(scope, method, request, linesOf, {resumable} = {}) {
   }
   follow();
 
+  const nearEnd = box => box.scrollHeight - box.scrollTop - box.clientHeight < 8;
+  function drawn(box) {
+    if (atEnd) box.scrollTop = box.scrollHeight;
+    if (placed || !cursor) return;
+    placed = true;
+    const match = [...box.querySelectorAll('.match')].at(-1);
+    if (!match) return;
+    box.scrollTop += match.getBoundingClientRect().top - box.getBoundingClientRect().top - match.offsetHeight;
+    atEnd = nearEnd(box);
+  }
   // Only scrolling up leaves the end. New lines and a narrower window move the end away too.
   function onscroll({target}) {
-    atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 8 || atEnd && target.scrollTop >= top;
+    atEnd = nearEnd(target) || atEnd && target.scrollTop >= top;
     top = target.scrollTop;
   }
   const onclick = () => {
@@ -59,8 +70,7 @@ export function feed(scope, method, request, linesOf, {resumable} = {}) {
     box: (placeholder, filter = '') => [
       trouble && h('p.notice.limit', {role: 'alert'}, trouble.text, !trouble.final && ' Reconnecting…'),
       h('div.feed', {
-        tabindex: 0, 'data-waiting': trouble ? '' : placeholder,
-        onscroll, drawn: node => atEnd && (node.scrollTop = node.scrollHeight),
+        tabindex: 0, 'data-waiting': trouble ? '' : placeholder, onscroll, drawn,
       }, (frozen ?? lines).filter(({lower}) => lower.includes(filter.toLowerCase())).map(({line}) => line)),
     ],
   };

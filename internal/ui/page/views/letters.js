@@ -50,7 +50,7 @@ function ask(scope, {verb, method, doing, text, danger}, query, refresh) {
       progress(report.text);
       if (first) refresh();
       first = false;
-    });
+    }).catch(({message}) => ({text: 'It has failed.', error: message})); // which closes the dialog, since its count is spent
     return {tone: error ? 'fault' : complete ? 'good' : 'limit', text, notes: [error]};
   }
   confirm(scope, {

@@ -19,7 +19,11 @@ function toneOf(text) {
   return level ? {DEBUG: 'dim', INFO: '', WARN: 'limit'}[level[1]] ?? 'fault' : '';
 }
 
-const linesOf = part => part.lines.map(({worker, text}) => ({stamp: `[${worker}]`, text, tone: toneOf(text)}));
+// linesFor returns a feed's linesOf for a request. Among lines of context, those that match stand out.
+const linesFor = ({search, after}) => part => part.lines.map(({worker, text}) => {
+  const match = after > 0 && text.toLowerCase().includes(search.toLowerCase());
+  return {stamp: `[${worker}]`, text, tone: toneOf(text) + (match ? ' match' : '')};
+});
 
 export function logs(scope, name, worker, {deployment}) {
   const workers = worker ? [+worker] : [], level = levelControl(scope, {name, deployment, workers});
@@ -27,7 +31,7 @@ export function logs(scope, name, worker, {deployment}) {
   whenever(scope, ['search', 'after'], own => {
     search = param('search');
     const request = {name, workers, search, after: search && +param('after') || 0, tail: KEPT, follow: true};
-    lines = feed(own, 'Inspect/Logs', request, linesOf, {resumable: true});
+    lines = feed(own, 'Inspect/Logs', request, linesFor(request), {resumable: true});
   });
 
   return status => [
