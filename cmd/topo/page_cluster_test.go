@@ -3,8 +3,12 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/topo/topo/internal/testserver"
 )
@@ -87,6 +91,21 @@ func TestPageShowsFaultsOfTheControlPlane(t *testing.T) {
 	overview.click("[name=cards]")
 	overview.matches(".card h3", `^\w+\n\w+$`)
 
+	// Of a topology whose key cannot be read, nimbus knows only the name.
+	etcd := must(clientv3.New(clientv3.Config{Endpoints: []string{testserver.EtcdAddr}}))
+	defer etcd.Close()
+	must(etcd.Put(t.Context(), c.etcd[len(c.etcd)-1]+"/topologies/garbled", "garbage"))
+	o.visit("#/garbled/tap")
+	o.see(".finding", "cannot read the etcd key")
+	o.see(".entries", "/topologies/garbled")
+	o.screenshot("unreadable")
+	overview.matches(".card:first-child", "garbled(Degraded|Unhealthy)")
+
+	// A folder in the place of the file that a supervisor tries to write makes its disk refuse, even as root.
+	eventually(t, "the trial file is blocked", func() bool { return os.MkdirAll(filepath.Join(host.dir, ".probe", "full"), 0o750) == nil })
+	overview.matches(".hosts tbody", "^"+host.addr+"takes no work.*It cannot write to its disk")
+	overview.screenshot("host-problem")
+
 	// Of 200 hosts, those in trouble come first, and the rest wait to be asked for.
 	eval[any](overview, `{
 		const nodes = Array.from({length: 200}, (_, i) => ({
@@ -102,4 +121,6 @@ func TestPageShowsFaultsOfTheControlPlane(t *testing.T) {
 	overview.see("[name=hosts]", "20 of 200")
 	overview.click("[name=hosts]")
 	overview.matches(".hosts tbody th", `host-38$`)
+	overview.fill("[name=host]", "JOB-1999")
+	overview.matches(".hosts tbody th", `^host-199$`)
 }

@@ -97,6 +97,8 @@ func TestPageShowsFaults(t *testing.T) {
 }
 
 func showsEachDeath(o onlooker) {
+	o.has("main")
+	eval[any](o.browser, `Date.now = (real => () => real() + 9 * 3600e3)(Date.now)`) // the visitor's clock is hours ahead
 	o.start(2, "plain")
 	o.openTab("errors")
 	tasks := o.status(o.name).Components[1].Tasks
@@ -109,7 +111,7 @@ func showsEachDeath(o onlooker) {
 	if len(outputs) != 2 || !strings.Contains(outputs[0], "another cause") || !strings.Contains(outputs[1], "the first cause") {
 		o.t.Errorf("want each death's own output, the latest first: got %q", outputs)
 	}
-	o.matches(".entries time", `\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC`)
+	o.matches(".entries time", `^\d+ (s|min) ago, at \d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC`)
 	o.screenshot("errors")
 }
 
@@ -119,7 +121,8 @@ func showsACrashLoopBetweenDeaths(o onlooker) {
 	o.openTab("tasks")
 	o.see(".finding:first-child", "Crash loop")
 	badges := o.record(".health")
-	o.see("[data-worker] .pill", "crash loop") // which is said only of a worker that is up
+	o.see(".head .summary", "1 of 1 worker") // it is up again
+	o.see("[data-worker] .pill", "crash loop")
 	o.screenshot("crash-loop")
 	o.matches(".finding:first-child", `(?s)died ([3-9]|\d\d) times.*the fuse has blown`)
 	mustNotSay(o.t, badges(), "Healthy")

@@ -15,7 +15,7 @@ export const own = (object, key) => object && Object.hasOwn(object, key) ? objec
 export function componentsOf(status) {
   const loads = new Map((status.loads ?? []).map(load => [load.name, load]));
   const reports = new Map(status.workers.flatMap(w => w.report?.tasks ?? []).map(r => [`${r.component}/${r.index}`, r]));
-  return status.graph.components.map(spec => {
+  return (status.graph?.components ?? []).map(spec => {
     const loaded = loads.get(spec.name);
     const tasks = (own(status.assignment?.tasks, spec.name)?.workers ?? []).map((worker, index) => ({
       index, worker, load: loaded?.tasks[index], report: reports.get(`${spec.name}/${index}`),

@@ -10,7 +10,7 @@ import {badge, causeName, needsAttention, stateName, states, toneOf} from '../li
 import {choice, empty, showMore, tile, trouble} from '../lib/parts.js';
 import {link, onAddress, param, setParams} from '../lib/route.js';
 import {searchField} from '../lib/search.js';
-import {hosts, hostsTile} from './hosts.js';
+import {hostSearch, hosts, hostsTile} from './hosts.js';
 
 const CARDS = 24;
 // Nimbus samples every 5 seconds, and may wait longer than that for a host that hangs.
@@ -39,7 +39,7 @@ export function cluster(scope) {
       overview.topologies.length ? h('section.cards', {class: stale && 'stale'}, overview.topologies.map(glance => card(glance, stale))) :
         h('section.panel', empty(whyNone(overview, total))),
       page.button(overview.matching),
-      h('div.heading', h('h2', 'Hosts', leader && h('small', `led by the nimbus at ${leader.address}`))),
+      h('div.heading', h('h2', 'Hosts'), hostSearch(nodes), leader && h('small.dim', `led by the nimbus at ${leader.address}`)),
       !samples.stale && trouble(nodes),
       nodes.value && hosts(nodes.value.nodes, nodes.stale),
     ];
@@ -84,6 +84,6 @@ function card({name, health, finding, outline, rates}, stale) {
     h('div.flow', h('strong', rate(health?.workers_running ? rates.at(-1) : null)), sparkline(rates.map(Number))),
     h('footer', [
       `${health?.workers_running ?? 0} of ${plural(outline.workers, 'worker')}`, plural(outline.tasks, 'task'),
-      +outline.revision > 0 && `revision ${outline.revision}`, `${age(outline.submitted)} old`,
+      +outline.revision > 0 && `revision ${outline.revision}`, outline.submitted && `${age(outline.submitted)} old`,
     ].filter(Boolean).join(' · ')));
 }

@@ -3,7 +3,8 @@
 import {h} from '../lib/dom.js';
 import {UNKNOWN, amount, bytes, count, plural} from '../lib/format.js';
 import {empty, meter, number, pill, showMore, table, tile} from '../lib/parts.js';
-import {link} from '../lib/route.js';
+import {link, param} from '../lib/route.js';
+import {searchField} from '../lib/search.js';
 
 const ROWS = 20, MAX_LINKS = 5;
 const tones = ['fault', 'limit', 'good'];
@@ -24,8 +25,18 @@ export function hostsTile({value, stale}) {
     notes.length > 0 && 'fault');
 }
 
-export function hosts(nodes, stale) {
-  if (!nodes.length) return h('section.panel', empty(['None has joined. Start one with ', h('code', 'topo supervisor'), '.']));
+export const hostSearch = ({value}) => (value?.nodes.length > ROWS || param('host')) && searchField('Find a host', 'host');
+
+const labelsOf = ({labels}) => Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+
+// matches looks for the text in what a host's row has: its id, its address, its labels and its topologies.
+const matches = ({host, topologies}, text) =>
+  [host.id, host.address, ...labelsOf(host), ...topologies].some(part => part.toLowerCase().includes(text));
+
+export function hosts(all, stale) {
+  if (!all.length) return h('section.panel', empty(['None has joined. Start one with ', h('code', 'topo supervisor'), '.']));
+  const wanted = param('host').trim().toLowerCase(), nodes = all.filter(node => matches(node, wanted));
+  if (!nodes.length) return h('section.panel', empty('No host matches.'));
   const rank = node => tones.indexOf(stateOf(node)[0]);
   return [
     h('section.panel.hosts', {class: stale && 'stale'},
@@ -36,7 +47,7 @@ export function hosts(nodes, stale) {
 }
 
 function rows(node, stale) {
-  const {id, address, labels, capacity, problem, no_room_for: tooLarge} = node.host, [tone, state] = stateOf(node);
+  const {id, address, capacity, problem, no_room_for: tooLarge} = node.host, [tone, state] = stateOf(node);
   const claimed = (resource, write) => {
     const part = +(node.claimed?.[resource] ?? 0), all = +(capacity?.[resource] ?? 0);
     return h('td', all ? [meter(['accent', part / all]), `${write(part)} of ${write(all)}`] : UNKNOWN);
@@ -46,11 +57,11 @@ function rows(node, stale) {
   return [
     h('tr', {key: id},
       h('th', id), h('td', stale ? pill('calm', `was ${state}`) : pill(tone, state)), h('td.dim', address),
-      h('td.wrap', Object.entries(labels).map(([key, value]) => h('code', `${key}=${value}`))),
+      h('td.wrap', labelsOf(node.host).map(label => h('code', label))),
       claimed('cpu_millis', n => amount(n / 1000)), claimed('memory_bytes', bytes),
       number(count(node.workers)), number(count(node.tasks)),
       h('td.wrap.names', node.topologies.slice(0, MAX_LINKS).map(name => h('a', {href: link(name)}, name)),
         more > 0 && h('span.dim', `and ${count(more)} more`))),
-    note ? h('tr.remark', {key: `${id}/problem`}, h('td', {colspan: 9, class: problem ? 'fault' : 'limit'}, `It ${note}.`)) : [],
+    note ? h('tr.remark', {key: `${id}/problem`}, h('td', {colspan: 9, class: problem ? 'fault' : 'limit'}, h('p', `It ${note}.`))) : [],
   ];
 }

@@ -74,14 +74,18 @@ export function topology(scope, name) {
     }
     if (!latest.value) return trouble(latest);
     follow(latest.value.deployment);
-    const status = latest.value, components = componentsOf(status), tab = tabs.find(tab => tab.id === tabId) ?? tabs[0];
-    const shown = tabs.filter(each => each === tab || !each.applies || each.applies(status));
+    const status = latest.value, components = componentsOf(status);
+    // A topology whose keys in etcd cannot be read may have no graph.
+    const possible = tabs.filter(each => components.length > 0 || each.id === 'errors' || each.outlives);
+    const tab = possible.find(each => each.id === tabId) ?? possible[0];
+    const shown = possible.filter(each => each === tab || !each.applies || each.applies(status));
     const errorCount = errorsOf(status, components).length;
     return [
       trouble(latest),
       h('div.head', head(status, components, latest.stale), submission.buttons(status, components)),
       h('div.live', {class: latest.stale && 'stale'},
-        diagnosis(submission.scope, latest), figures(status, components), graph(status, components, param('component'))),
+        diagnosis(submission.scope, latest),
+        components.length > 0 && [figures(status, components), graph(status, components, param('component'))]),
       h('section.panel',
         h('nav.tabs', shown.map(each => tabLink(name, each, each === tab, each.id === 'errors' && errorCount))),
         details(tab, argument, status, components)),
@@ -98,7 +102,7 @@ function head(status, components, stale) {
   const {name, health, release, assignment, workers, submitted} = status;
   const facts = [
     `${health?.workers_running ?? 0} of ${plural(workers.length, 'worker')}`, plural(sum(components, c => c.tasks.length), 'task'),
-    assignment && `revision ${assignment.blueprint.revision}`, `submitted ${ago(submitted)}`,
+    assignment && `revision ${assignment.blueprint.revision}`, submitted && `submitted ${ago(submitted)}`,
   ];
   return [
     h('h1', name), (stale || health?.state !== 'HEALTH_STATE_INACTIVE') && badge(health, stale), pill('calm', stateOf(status)),
