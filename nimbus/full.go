@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -34,7 +35,7 @@ func (s *server) removeAtOnce(ctx context.Context, req *topov1.KillRequest, full
 	if err != nil {
 		return nil, err
 	}
-	t, err := find(snap, req.GetName())
+	t, err := leader.Find(snap, req.GetName())
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/inspect"
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -28,7 +29,7 @@ func (in inspector) open(ctx context.Context, name string, settle func(*topov1.G
 	if err != nil {
 		return nil, err
 	}
-	t, err := find(snap, name)
+	t, err := leader.Find(snap, name)
 	if err != nil {
 		return nil, err
 	}

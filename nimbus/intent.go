@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
@@ -21,7 +22,7 @@ func (s *server) SetActive(ctx context.Context, req *topov1.SetActiveRequest) (*
 	}
 	order := outcome.Activation{Name: req.GetName(), Active: req.GetActive()}
 	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
-		t, err := findToChange(snap, req.GetName(), req.GetDeployment())
+		t, err := leader.FindToChange(snap, req.GetName(), req.GetDeployment())
 		if err != nil {
 			return nil, err
 		}
@@ -56,24 +57,12 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 			repeated = past
 			return nil, nil
 		}
-		t, err := find(snap, req.GetName())
-		if err != nil {
-			return nil, err
+		change, err := leader.Kill(snap, req)
+		dying = snap.Topologies[req.GetName()]
+		if change != nil {
+			dying = change.Topology
 		}
-		if req.GetDeployment() != "" && req.GetDeployment() != t.GetDeployment() {
-			return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted anew", t.GetName())
-		}
-		timeout := scheduler.DrainTimeout(t.GetGraph())
-		if req.GetTimeout() != nil {
-			timeout = req.GetTimeout().AsDuration()
-		}
-		dying = proto.CloneOf(t)
-		drain := scheduler.NewDrain(time.Now(), timeout)
-		if t.GetKill() != nil && !scheduler.Deadline(drain).Before(scheduler.Deadline(t.GetKill())) {
-			return nil, nil
-		}
-		dying.Kill = drain
-		return &state.Change{Name: t.GetName(), Reason: "draining, to be killed", Topology: dying}, nil
+		return change, err
 	})
 	if status.Code(err) == codes.ResourceExhausted {
 		return s.removeAtOnce(ctx, req, err)
@@ -99,11 +88,4 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 		return outcome.Kill(dying.GetName(), killed), nil
 	}
 	return nil, status.Errorf(codes.Aborted, "%s is gone, but how its drain went is no longer known", dying.GetName())
-}
-
-func find(snap *state.Snapshot, name string) (*topov1.Topology, error) {
-	if t := snap.Topologies[name]; t != nil {
-		return t, nil
-	}
-	return nil, status.Errorf(codes.NotFound, "there is no topology %.80q: `topo list` shows those that there are", name)
 }

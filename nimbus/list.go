@@ -4,8 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -41,7 +40,7 @@ func (s *server) List(ctx context.Context, req *topov1.ListRequest) (*topov1.Lis
 func abridge(st *topov1.TopologyStatus) {
 	st.Loads, st.Edges, st.Oldest, st.Diagnosis = nil, nil, nil, nil
 	if len(st.GetGraph().GetStateSchema()) > 0 {
-		st.Graph = shallowCopy(st.GetGraph())
+		st.Graph = leader.ShallowCopy(st.GetGraph())
 		st.Graph.StateSchema = nil
 	}
 	for _, a := range state.Epochs(st.GetAssignment()) {
@@ -50,7 +49,7 @@ func abridge(st *topov1.TopologyStatus) {
 		}
 	}
 	if f := st.GetAssignment().GetFailure(); f != nil {
-		st.Assignment.Failure = shallowCopy(f)
+		st.Assignment.Failure = leader.ShallowCopy(f)
 		st.Assignment.Failure.Output = ""
 	}
 	room := listedProblems
@@ -92,14 +91,4 @@ func clipError(text string) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:listedErrorBytes], "") + "…"
-}
-
-// shallowCopy returns a message whose fields can be set without changing m, which may be a snapshot's. It shares their
-// values with m.
-func shallowCopy[M proto.Message](m M) M {
-	c := m.ProtoReflect().New()
-	for field, value := range m.ProtoReflect().Range {
-		c.Set(field, value)
-	}
-	return c.Interface().(M)
 }

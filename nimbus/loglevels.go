@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/inspect"
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -62,7 +63,7 @@ func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest
 
 // levelChange checks a request, fills in its defaults, and returns the change that stores its level.
 func levelChange(snap *state.Snapshot, req *topov1.LogLevelRequest) (*state.Change, error) {
-	t, err := findToChange(snap, req.GetName(), req.GetDeployment())
+	t, err := leader.FindToChange(snap, req.GetName(), req.GetDeployment())
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/inspect"
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -35,7 +36,7 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 	if err != nil {
 		return err
 	}
-	if _, err := find(snap, name); err != nil && snap.Pins[name] == nil {
+	if _, err := leader.Find(snap, name); err != nil && snap.Pins[name] == nil {
 		return err
 	}
 	if err := stream.SendHeader(nil); err != nil {
@@ -60,7 +61,7 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 }
 
 func hostsWithLogs(snap *state.Snapshot, topology string) []string {
-	hosts := slices.Concat(hostsOf(snap, topology), snap.Pins[topology].GetHosts())
+	hosts := slices.Concat(leader.HostsOf(snap, topology), snap.Pins[topology].GetHosts())
 	for host := range snap.Cordons { // a drain takes a host off that list, and leaves its logs there
 		if snap.Hosts[host] != nil {
 			hosts = append(hosts, host)

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -27,10 +27,7 @@ func (s *server) Nodes(ctx context.Context, _ *topov1.NodesRequest) (*topov1.Nod
 // ResumeNode implements topov1.NimbusServer.
 func (s *server) ResumeNode(ctx context.Context, req *topov1.ResumeNodeRequest) (*topov1.ResumeNodeResponse, error) {
 	_, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
-		if err := checkKnown(snap, req.GetHost()); err != nil || snap.Cordons[req.GetHost()] == nil {
-			return nil, err
-		}
-		return &state.Change{Host: req.GetHost(), Reason: "opened the host to workers"}, nil
+		return leader.ResumeNode(snap, req.GetHost())
 	})
 	return &topov1.ResumeNodeResponse{}, err
 }
@@ -43,13 +40,8 @@ func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 		if err != nil {
 			return nil, err
 		}
-		if err := checkDrain(snap, req); err != nil {
-			return nil, err
-		}
-		if resp.Topologies = scheduler.Tenants(snap, host); snap.Cordons[host] != nil {
-			return nil, nil
-		}
-		return &state.Change{Host: host, Reason: "closed the host", Cordon: &topov1.Cordon{Since: timestamppb.Now()}}, nil
+		resp.Topologies = scheduler.Tenants(snap, host)
+		return leader.DrainNode(snap, req)
 	})
 	if err != nil {
 		return nil, err
@@ -67,33 +59,6 @@ func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 			"keep its folder and drain it again, or pass --leave-dead-letters", host, status.Convert(err).Message())
 	}
 	return resp, nil
-}
-
-// checkKnown accepts a host that is live or closed, or that has had a worker and so may have dead letters.
-func checkKnown(snap *state.Snapshot, host string) error {
-	known := snap.Hosts[host] != nil || snap.Cordons[host] != nil || len(scheduler.Tenants(snap, host)) > 0
-	for _, pins := range snap.Pins {
-		known = known || slices.Contains(pins.GetHosts(), host)
-	}
-	if !known {
-		return status.Errorf(codes.NotFound, "there is no host %.80q: `topo nodes` shows those that there are", host)
-	}
-	return nil
-}
-
-func checkDrain(snap *state.Snapshot, req *topov1.DrainNodeRequest) error {
-	host := req.GetHost()
-	if err := checkKnown(snap, host); err != nil {
-		return err
-	}
-	if err := scheduler.CheckDrain(snap, host); err != nil {
-		return status.Errorf(codes.FailedPrecondition, "%s cannot be drained: %v", host, err)
-	}
-	if snap.Hosts[host] == nil && !req.GetLeaveDeadLetters() {
-		return status.Errorf(codes.FailedPrecondition, "%s is lost, so its dead letters cannot be moved: "+
-			"start its supervisor again, or pass --leave-dead-letters", host)
-	}
-	return nil
 }
 
 // awaitVacancy returns the first snapshot, from the given revision on, in which no worker is assigned to a closed host.

@@ -35,22 +35,6 @@ func checkWait(what string, d *durationpb.Duration) error {
 	return nil
 }
 
-// findToChange is find for a command that changes a running topology. If a deployment is given, it must be that one.
-func findToChange(snap *state.Snapshot, name, deployment string) (*topov1.Topology, error) {
-	t, err := find(snap, name)
-	switch {
-	case err != nil:
-		return nil, err
-	case deployment != "" && deployment != t.GetDeployment():
-		return nil, status.Errorf(codes.FailedPrecondition, "%s has been killed and submitted anew in the meantime", name)
-	case t.GetKill() != nil:
-		return nil, status.Errorf(codes.FailedPrecondition, "the topology %s is being killed", name)
-	case snap.Frozen(name):
-		return nil, status.Error(codes.FailedPrecondition, snap.CheckReadable(name).Error())
-	}
-	return t, nil
-}
-
 // awaitOutcome looks at a topology, from a revision of the cluster on, until the verdict is final or the time is up. It
 // returns the last outcome, and the status that it follows from. It goes by the mirror, and so costs etcd nothing.
 func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, patience time.Duration,

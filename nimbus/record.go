@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/losses"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -37,17 +38,6 @@ func withOwnRecord(t *topov1.Topology) *topov1.Topology {
 	return t
 }
 
-// troubledHosts returns those of an assignment's hosts that have a problem.
-func troubledHosts(snap *state.Snapshot, a *topov1.Assignment) map[string]*topov1.Host {
-	hosts := map[string]*topov1.Host{}
-	for _, id := range a.GetHosts() {
-		if problem := snap.Hosts[id].GetProblem(); problem != "" {
-			hosts[id] = &topov1.Host{Id: id, Problem: problem}
-		}
-	}
-	return hosts
-}
-
 // Acknowledge implements topov1.NimbusServer. It ends only what its reply names: a loss that comes after the status
 // was taken stands.
 func (s *server) Acknowledge(ctx context.Context, req *topov1.AcknowledgeRequest) (*topov1.AcknowledgeResponse, error) {
@@ -62,7 +52,7 @@ func (s *server) Acknowledge(ctx context.Context, req *topov1.AcknowledgeRequest
 		}
 	}
 	_, err = s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
-		t, err := find(snap, req.GetName())
+		t, err := leader.Find(snap, req.GetName())
 		if err != nil {
 			return nil, err
 		}

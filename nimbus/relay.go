@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/state"
 	"github.com/topo/topo/internal/wait"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -22,12 +23,6 @@ const callAgainAfter = time.Second
 
 // hostCall is a call to one host's supervisor.
 type hostCall func(ctx context.Context, host string, supervisor topov1.InspectClient) error
-
-// hostsOf returns where a topology runs, or is about to.
-func hostsOf(snap *state.Snapshot, topology string) []string {
-	a := snap.Assignment(topology)
-	return distinct(slices.Concat(a.GetHosts(), a.GetNext().GetHosts()))
-}
 
 // callHosts makes the call to all the hosts at once, and returns why any failed, in words.
 func (s *server) callHosts(ctx context.Context, snap *state.Snapshot, hosts []string, call hostCall) (problems []string) {
@@ -72,7 +67,7 @@ func (s *server) followHosts(ctx context.Context, snap *state.Snapshot, topology
 	}
 	follow := func(host string) {
 		for last := ""; ctx.Err() == nil; wait.Sleep(ctx, callAgainAfter) {
-			if now, _ := latest(); slices.Contains(hostsOf(now, topology), host) {
+			if now, _ := latest(); slices.Contains(leader.HostsOf(now, topology), host) {
 				problems := s.callHosts(ctx, now, []string{host}, call)
 				if len(problems) > 0 && problems[0] != last && ctx.Err() == nil {
 					last = problems[0]
@@ -88,7 +83,7 @@ func (s *server) followHosts(ctx context.Context, snap *state.Snapshot, topology
 			wait.Sleep(ctx, callAgainAfter) // for its last lines and tuples
 			return nil
 		}
-		for _, host := range hostsOf(now, topology) {
+		for _, host := range leader.HostsOf(now, topology) {
 			if !followed[host] {
 				followed[host] = true
 				following.Go(func() { follow(host) })

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/objects"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -18,7 +19,7 @@ func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	t, err := find(snap, req.GetName())
+	t, err := leader.Find(snap, req.GetName())
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/release"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -29,9 +30,9 @@ func (c stateCheck) addTo(resp *topov1.UpgradeResponse) {
 
 // checkState asks whether the revision that next wants could start from the topology's checkpoint. The running worker 0
 // answers, since nimbus has no access to the store. The only error is a refusal.
-func (s *server) checkState(ctx context.Context, snap *state.Snapshot, next *topov1.Topology, p proposal) (stateCheck, error) {
-	t, a := snap.Topologies[p.name], snap.Assignment(p.name)
-	address := snap.NoticeIn(p.name, a, 0).GetAddress()
+func (s *server) checkState(ctx context.Context, snap *state.Snapshot, next *topov1.Topology, p leader.Proposal) (stateCheck, error) {
+	t, a := snap.Topologies[p.Name], snap.Assignment(p.Name)
+	address := snap.NoticeIn(p.Name, a, 0).GetAddress()
 	switch {
 	case !t.GetGraph().GetCheckpointed() && !next.GetGraph().GetCheckpointed():
 		return stateCheck{}, nil
@@ -42,14 +43,14 @@ func (s *server) checkState(ctx context.Context, snap *state.Snapshot, next *top
 	}
 
 	limit := checkStateWithin
-	if p.dryRun {
-		limit = p.terms.GetTimeout().AsDuration()
+	if p.DryRun {
+		limit = p.Terms.GetTimeout().AsDuration()
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var resp *topov1.CheckStateResponse
 	err := s.callWorker(address, func(worker topov1.MeshClient) (err error) {
-		orders := release.CheckpointOrders(t, snap.Histories[p.name], state.BlueprintOf(next))
+		orders := release.CheckpointOrders(t, snap.Histories[p.Name], state.BlueprintOf(next))
 		orders.Checkpointed = orders.GetCheckpointed() && next.GetGraph().GetCheckpointed() // or it needs no store
 		resp, err = worker.CheckState(ctx, &topov1.CheckStateRequest{
 			Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), StateSchema: next.GetGraph().GetStateSchema(), Orders: orders,
@@ -65,11 +66,11 @@ func (s *server) checkState(ctx context.Context, snap *state.Snapshot, next *top
 		return stateCheck{unchecked: "worker 0: " + status.Convert(err).Message()}, nil
 	case resp.GetRefusal() == "":
 		return stateCheck{dropped: resp.GetDropped()}, nil
-	case p.rollback:
+	case p.Rollback:
 		return stateCheck{}, status.Errorf(codes.FailedPrecondition, "%s: %s\nA rollback takes each name for Forget as "+
 			"--forget NAME. For any other change, make it in that revision's code, and `topo upgrade` to it",
-			p.name, resp.GetRefusal())
+			p.Name, resp.GetRefusal())
 	default:
-		return stateCheck{}, status.Errorf(codes.FailedPrecondition, "%s: %s", p.name, resp.GetRefusal())
+		return stateCheck{}, status.Errorf(codes.FailedPrecondition, "%s: %s", p.Name, resp.GetRefusal())
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -24,33 +25,18 @@ const (
 	allTopologies = "*"
 )
 
-// findings is what a survey has found.
-type findings struct {
-	snap    *state.Snapshot
-	blocked map[string]string // by topology
-	silent  map[string]error  // by host, why it did not answer
-	workers map[workerKey]*topov1.WorkerStatus
-}
-
-type workerKey struct {
-	topology   string
-	deployment string
-	epoch      uint64
-	index      uint32
-}
-
 // survey has the topologies' workers, running and staged, report afresh. It asks each of their hosts once.
-func (s *server) survey(ctx context.Context, snap *state.Snapshot, topologies []string) *findings {
+func (s *server) survey(ctx context.Context, snap *state.Snapshot, topologies []string) *leader.Survey {
 	var hosts []string
 	tenants := map[string][]string{} // by host
 	for _, name := range topologies {
-		for _, host := range hostsOf(snap, name) {
+		for _, host := range leader.HostsOf(snap, name) {
 			hosts, tenants[host] = append(hosts, host), append(tenants[host], name)
 		}
 	}
 	var mu sync.Mutex
-	f := &findings{snap: snap, blocked: s.plans.blocked(snap), workers: map[workerKey]*topov1.WorkerStatus{}}
-	f.silent = s.fanOut(snap, hosts, func(host string, conn *grpc.ClientConn) error {
+	f := leader.NewSurvey(snap, s.plans.blocked(snap))
+	f.Silent = s.fanOut(snap, hosts, func(host string, conn *grpc.ClientConn) error {
 		to := supervisorOf(snap, host)
 		if s.hung.has(to) {
 			return errHung
@@ -61,9 +47,7 @@ func (s *server) survey(ctx context.Context, snap *state.Snapshot, topologies []
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		for _, w := range workers {
-			f.workers[workerKey{w.GetTopology(), w.GetDeployment(), w.GetEpoch(), w.GetIndex()}] = w
-		}
+		f.Add(workers)
 		return err
 	})
 	return f
