@@ -36,6 +36,8 @@ var (
 // Lease is the id of a lease in etcd, or 0 for none.
 type Lease int64
 
+func (l Lease) option() clientv3.OpOption { return clientv3.WithLease(clientv3.LeaseID(l)) }
+
 // LeaderLease returns the lease of the leader's key.
 func (s *Snapshot) LeaderLease() Lease { return s.leases[leaderKey] }
 
@@ -86,10 +88,10 @@ func hold[M proto.Message](ctx context.Context, mirror *Mirror, log *slog.Logger
 	registered func(),
 ) error {
 	return persist(ctx, log, job, func(ctx context.Context, working func()) error {
-		return mirror.store.withLease(ctx, func(ctx context.Context, lease clientv3.OpOption) error {
+		return mirror.store.withLease(ctx, func(ctx context.Context, lease Lease) error {
 			for {
 				t := txn{store: mirror.store}
-				t.put(key, m, lease)
+				t.put(key, m, lease.option())
 				written, err := t.commit(ctx)
 				if err != nil {
 					return err
@@ -114,15 +116,16 @@ func (m *Mirror) Campaign(ctx context.Context, log *slog.Logger, self *topov1.Le
 	lead func(context.Context, *Term),
 ) error {
 	return persist(ctx, log, "stand for election", func(ctx context.Context, working func()) error {
-		return m.store.withLease(ctx, func(ctx context.Context, lease clientv3.OpOption) error {
+		return m.store.withLease(ctx, func(ctx context.Context, lease Lease) error {
 			working()
 			for inTouch := time.Now(); ctx.Err() == nil; {
-				won, err := m.win(ctx, self, lease)
+				term, err := m.win(ctx, self, lease)
 				if err != nil && ctx.Err() == nil {
 					return err
 				}
 				if err == nil {
-					m.serve(ctx, &Term{store: m.store, won: won, InTouch: inTouch}, lead)
+					term.InTouch = inTouch
+					m.serve(ctx, term, lead)
 				}
 			}
 			return errLeaseLost
@@ -130,25 +133,16 @@ func (m *Mirror) Campaign(ctx context.Context, log *slog.Logger, self *topov1.Le
 	})
 }
 
-// win waits until it has made self the leader, and returns the revision of that write.
-func (m *Mirror) win(ctx context.Context, self *topov1.Leader, lease clientv3.OpOption) (int64, error) {
+// win waits until it has made self the leader.
+func (m *Mirror) win(ctx context.Context, self *topov1.Leader, lease Lease) (*Term, error) {
 	var tried *Snapshot
 	for {
-		snap, err := m.Await(ctx, func(snap *Snapshot) bool {
-			return snap != tried && !snap.hasNewerNimbus() && (snap.Leader == nil || snap.Leader.GetId() == self.GetId())
-		})
+		snap, err := m.Await(ctx, func(snap *Snapshot) bool { return snap != tried && snap.MayLead(self) })
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		t := txn{store: m.store}
-		t.unchanged(snap, leaderKey)
-		t.put(leaderKey, self, lease)
-		if snap.Cluster == nil {
-			t.unchanged(snap, clusterKey)
-			t.put(clusterKey, &topov1.Cluster{Id: NewID()})
-		}
-		if won, err := t.commit(ctx); !errors.Is(err, ErrStale) {
-			return won, err
+		if term, err := m.store.Elect(ctx, snap, self, lease); !errors.Is(err, ErrStale) {
+			return term, err
 		}
 		tried = snap // another was quicker
 	}
@@ -156,14 +150,14 @@ func (m *Mirror) win(ctx context.Context, self *topov1.Leader, lease clientv3.Op
 
 // serve calls lead once the mirror has caught up with the election, with a context that ends if it is overturned.
 func (m *Mirror) serve(ctx context.Context, term *Term, lead func(context.Context, *Term)) {
-	if _, err := m.Await(ctx, func(snap *Snapshot) bool { return snap.Revision >= term.won }); err != nil {
+	if _, err := m.Await(ctx, term.BeganBy); err != nil {
 		return
 	}
 	ctx, end := context.WithCancel(ctx)
 	var deposed sync.WaitGroup
 	deposed.Go(func() {
 		defer end()
-		_, _ = m.Await(ctx, func(snap *Snapshot) bool { return snap.modified[leaderKey] != term.won })
+		_, _ = m.Await(ctx, term.EndedBy)
 	})
 	lead(ctx, term)
 	end()
@@ -174,7 +168,7 @@ func (m *Mirror) serve(ctx context.Context, term *Term, lead func(context.Contex
 //
 // The lease is revoked only when ctx ends. One that is merely in doubt is left alone, because etcd extends every lease
 // when it recovers: the key is then still there when the next lease takes it over, and nobody sees a gap.
-func (s *Store) withLease(ctx context.Context, use func(context.Context, clientv3.OpOption) error) error {
+func (s *Store) withLease(ctx context.Context, use func(context.Context, Lease) error) error {
 	call, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	lease, err := s.client.Grant(call, int64(leaseTime/time.Second))
@@ -187,7 +181,7 @@ func (s *Store) withLease(ctx context.Context, use func(context.Context, clientv
 		defer lost()
 		s.renew(held, lease.ID)
 	})
-	err = use(held, clientv3.WithLease(lease.ID))
+	err = use(held, Lease(lease.ID))
 	lost()
 	renewing.Wait()
 

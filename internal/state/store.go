@@ -62,7 +62,12 @@ func Open(endpoints []string, prefix string, options ...grpc.DialOption) (*Store
 	if err != nil {
 		return nil, fmt.Errorf("etcd at %s: %w", strings.Join(endpoints, ","), err)
 	}
-	return &Store{client: client, prefix: strings.TrimRight(cmp.Or(prefix, DefaultPrefix), "/") + "/"}, nil
+	return New(client, prefix), nil
+}
+
+// New returns the store that a client reaches. Closing it closes the client.
+func New(client *clientv3.Client, prefix string) *Store {
+	return &Store{client: client, prefix: strings.TrimRight(cmp.Or(prefix, DefaultPrefix), "/") + "/"}
 }
 
 // Close ends the connection to etcd.

@@ -21,6 +21,35 @@ type Term struct {
 	InTouch time.Time
 }
 
+// MayLead reports whether self should stand for election.
+func (s *Snapshot) MayLead(self *topov1.Leader) bool {
+	return !s.hasNewerNimbus() && (s.Leader == nil || s.Leader.GetId() == self.GetId())
+}
+
+// Elect makes self the leader for as long as the lease lasts. It fails with ErrStale if the leader is no longer as in snap.
+func (s *Store) Elect(ctx context.Context, snap *Snapshot, self *topov1.Leader, lease Lease) (*Term, error) {
+	t := txn{store: s}
+	t.unchanged(snap, leaderKey)
+	t.put(leaderKey, self, lease.option())
+	if snap.Cluster == nil {
+		t.unchanged(snap, clusterKey)
+		t.put(clusterKey, &topov1.Cluster{Id: NewID()})
+	}
+	won, err := t.commit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Term{store: s, won: won}, nil
+}
+
+// BeganBy reports whether snap is from after the election.
+func (term *Term) BeganBy(snap *Snapshot) bool { return snap.Revision >= term.won }
+
+// EndedBy reports whether snap shows that the term is over.
+func (term *Term) EndedBy(snap *Snapshot) bool {
+	return term.BeganBy(snap) && snap.modified[leaderKey] != term.won
+}
+
 // begin starts a transaction that fails once the term is over.
 func (term *Term) begin() *txn {
 	leading := clientv3.Compare(clientv3.ModRevision(term.store.prefix+leaderKey), "=", term.won)
