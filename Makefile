@@ -1,7 +1,7 @@
 # `make test` and `make demo` need only Go and a C compiler. The real servers also need Java 17 and Maven;
 # Elasticsearch 9 needs Java 21 to 25 beside it, which micromamba fetches if it is missing.
 
-.PHONY: help test vet lint test-services test-long sim sim-planted chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
+.PHONY: help test vet lint test-services test-long sim model sim-planted chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
 
 .DEFAULT_GOAL := help
 
@@ -95,7 +95,11 @@ sim: ## simulate SEEDS scenarios (500), from the seed FROM (1); SEED=n repeats o
 	go test -vet=off -count=1 -timeout 2h ./internal/sim -run Simulation \
 		$(if $(SEED),-v -seed $(SEED),-from $(or $(FROM),1) -seeds $(or $(SEEDS),500))
 
-sim-planted: ## check that the simulation finds each of three bugs that are planted in the engine
+model: ## the same for the model of the control plane, with 150 seeds
+	go test -vet=off -count=1 -timeout 2h ./supervisor -run Model \
+		$(if $(SEED),-v -seed $(SEED),-from $(or $(FROM),1) -seeds $(or $(SEEDS),150))
+
+sim-planted: ## check that the simulation and the model find the bugs that are planted for them
 	go test -vet=off -count=1 ./internal/sim -run Planted -planted -v
 
 # It runs apart from the other tests: its daemons keep real leases, which a starved machine would let run out.
@@ -107,6 +111,7 @@ test-long: ## run every test at full size (LOGHUB_DIR names the Loghub files), s
 	TOPO_TEST_LONG=1 $(if $(LOGHUB_DIR),LOGHUB_DIR="$$(cd "$$LOGHUB_DIR" && pwd || echo "$$LOGHUB_DIR")") \
 		$(SERVICES) run go test -race -tags services -count=1 -p 1 -timeout 2h ./...
 	$(MAKE) sim SEEDS=20000
+	$(MAKE) model SEEDS=5000
 	$(MAKE) fuzz
 
 fuzz: ## run each fuzz target for FUZZTIME

@@ -61,6 +61,7 @@ func (s *server) lead(ctx context.Context, term *state.Term) {
 			if err != nil && ctx.Err() == nil {
 				s.log.Warn("cannot store a change; will try again", "error", err)
 				full, wake = errors.Is(err, state.ErrFull), time.After(commitAgainAfter)
+				_, _ = s.mirror.Current(ctx) // it may have been stored after all
 			}
 		}
 		// A commit is guarded only by its own topology's keys, so a plan made without these could give their room away.

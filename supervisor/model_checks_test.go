@@ -24,13 +24,15 @@ type ledger struct {
 	epochs        map[string]uint64   // by name, the highest so far
 	acked         map[revisionID]bool // it has processed input
 	badAccepted   map[string]int      // by deployment, how many revisions that do not work were accepted
+	hasFiles      map[string]bool     // by HOST/TOPOLOGY, that a worker has written to its durable folder
 	garbled       map[string]bool     // by key
 	troubledUntil time.Time           // a revision that was made before may fail through no fault of its own
 }
 
 func newLedger() ledger {
 	return ledger{
-		epochs: map[string]uint64{}, acked: map[revisionID]bool{}, badAccepted: map[string]int{}, garbled: map[string]bool{},
+		epochs: map[string]uint64{}, acked: map[revisionID]bool{}, badAccepted: map[string]int{},
+		hasFiles: map[string]bool{}, garbled: map[string]bool{},
 	}
 }
 
@@ -120,8 +122,7 @@ func (m *model) checkEpochs(name string, before, after *state.Snapshot) {
 		}
 		for _, c := range old.GetBlueprint().GetGraph().GetComponents() {
 			was, is := hostsOfTasks(old, c.GetName())[0], hostsOfTasks(a, c.GetName())[0]
-			neverRan := before.Notice(name, slices.Index(old.GetHosts(), was)).GetAddress() == ""
-			if p := c.GetPlacement(); p != nil && !p.GetEachHost() && was != is && !neverRan {
+			if p := c.GetPlacement(); p != nil && !p.GetEachHost() && was != is && m.hasFiles[was+"/"+name] {
 				m.fail("a moved pin", "%s of %s went from %s to %s", c.GetName(), name, was, is)
 			}
 		}

@@ -175,7 +175,7 @@ func (m *model) note(format string, args ...any) {
 
 func (m *model) fail(kind, format string, args ...any) {
 	m.t.Helper()
-	m.t.Fatalf("found %s: %s\nTo repeat it: make model SEED=%d", kind, fmt.Sprintf(format, args...), m.seed)
+	m.t.Fatalf("FOUND %s: %s\nTo repeat it: make model SEED=%d", kind, fmt.Sprintf(format, args...), m.seed)
 }
 
 // truth is the cluster as it is now.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -87,7 +89,8 @@ func (p *process) step() {
 	case p.phase == running:
 		p.work()
 	case m.chance(0.6):
-		p.phase = running
+		p.phase, m.hasFiles[p.orders.GetHostId()+"/"+p.orders.GetTopology()] = running, true
+		check(m.t, os.WriteFile(filepath.Join(p.orders.GetDataDir(), "positions"), nil, 0o600))
 	}
 	p.link.Report(p.report())
 	if p.phase == stopped {

@@ -67,6 +67,18 @@ func examine(workers []*topov1.WorkerStatus, sums map[string]*tally, before base
 	return h
 }
 
+// excuse says why a look at which some waits are excused proves nothing, or returns "".
+func (h health) excuse() string {
+	switch {
+	case h.excused != "":
+		return "during its watch it had a problem that was there before: " + h.excused
+	case h.lost != "":
+		return "during its watch " + h.lost + " was lost"
+	default:
+		return ""
+	}
+}
+
 // excuses returns which waits are explained by a lost host, or by a problem that the old revision had too. Such a
 // problem holds up the components that feed the one that has it or, through the barriers of checkpoints, all of them.
 func (h health) excuses(graph *topov1.Graph) func(wait) bool {

@@ -127,6 +127,7 @@ type Judge struct {
 	staging, unhealthy time.Duration // in all
 	spell              time.Duration // of the last condition, without a break
 	watched            time.Duration // the spell of health at the look that completed the watch; zero before
+	excuse             string        // why work may have stood still unnoticed in this spell
 	starts             starts
 	started            time.Time         // when that last changed
 	forgiven           map[uint32]uint32 // on probation, by worker, the restarts that no longer count
@@ -221,11 +222,13 @@ func (j *Judge) since(now time.Time, c condition) (held time.Duration) {
 		held = min(now.Sub(j.looked), maxGap)
 		j.spell += held
 	} else {
-		j.spell, j.watched = 0, 0
+		j.watchAgain()
 	}
 	j.looked, j.last = now, c
 	return held
 }
+
+func (j *Judge) watchAgain() { j.spell, j.watched, j.excuse = 0, 0, "" }
 
 func (j *Judge) observeStaging(look Look) Verdict {
 	timeout := j.trial.GetTerms().GetTimeout().AsDuration()
@@ -267,6 +270,7 @@ func (j *Judge) observeRunning(look Look) Verdict {
 
 	j.trial.Fault = ""
 	j.progress.advance(slices.DeleteFunc(waits, h.excuses(j.graph)), j.since(look.Time, healthy))
+	j.excuse = cmp.Or(j.excuse, h.excuse())
 	if stall := j.progress.stall(j.trial.GetTerms().GetTimeout().AsDuration()); stall != "" {
 		return Verdict{State: Failed, Detail: stall}
 	}
@@ -285,7 +289,7 @@ func (j *Judge) observeRunning(look Look) Verdict {
 	default:
 		doubt = unproven(sums)
 	}
-	return j.accept(doubt, h.excused != "")
+	return j.accept(cmp.Or(doubt, j.excuse))
 }
 
 func (j *Judge) observeFault(look Look, fault string) Verdict {
@@ -332,7 +336,7 @@ func (j *Judge) passes(look Look) (passed bool, doubt string) {
 
 // accept returns the verdict on a revision that has passed. With a doubt it is unproven, so a probation goes on, and
 // after an outage it begins its watch again.
-func (j *Judge) accept(doubt string, outage bool) Verdict {
+func (j *Judge) accept(doubt string) Verdict {
 	switch {
 	case doubt == "":
 		return Verdict{State: Current, Proof: Proven}
@@ -340,8 +344,8 @@ func (j *Judge) accept(doubt string, outage bool) Verdict {
 		return Verdict{State: Current, Proof: Unproven, Detail: doubt}
 	}
 	j.unhealthy = 0
-	if outage {
-		j.spell, j.watched = 0, 0
+	if j.excuse != "" {
+		j.watchAgain()
 	}
 	return Verdict{State: OnTrial}
 }

@@ -172,9 +172,11 @@ func TestVerdicts(t *testing.T) {
 		"an old outage excuses no crash": {[]flaw{outage}, []spell{watching(long, outage, died(2))}, Failed, 0, "died"},
 		"an outage that began in the drain": {nil, []spell{{5, Look{Phase: Draining}, []flaw{outage}}, watching(long, outage)},
 			Current, 35, "was there before"},
-		"nothing is acked":           {nil, []spell{watching(long, noAcks)}, Failed, 60, "source[0] gets no ack"},
-		"a peer out of reach":        {nil, []spell{watching(long, noPeer)}, Failed, 60, "worker 1: refused"},
-		"a lost host is not its own": {nil, []spell{watching(long, lost, noPeer, noAcks)}, Current, 30, "no input"},
+		"nothing is acked":               {nil, []spell{watching(long, noAcks)}, Failed, 60, "source[0] gets no ack"},
+		"a peer out of reach":            {nil, []spell{watching(long, noPeer)}, Failed, 60, "worker 1: refused"},
+		"a lost host is not its own":     {nil, []spell{watching(long, lost, noPeer, noAcks)}, Current, 30, "no input"},
+		"a lost host proves nothing":     {nil, []spell{watching(long, lost, noPeer)}, Current, 30, "was lost"},
+		"nor does the rest of its watch": {nil, []spell{watching(29, lost, noPeer), watching(long)}, Current, 31, "was lost"},
 		"a checkpoint that was passed over": {nil, []spell{watching(long, worker(0, func(w *topov1.WorkerStatus) {
 			w.Report.Problems = []*topov1.Problem{{Subject: "damaged checkpoint", Error: "x"}}
 		}))}, Current, 31, ""},

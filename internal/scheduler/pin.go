@@ -89,10 +89,13 @@ func (p *pinner) keeps(s *site, c *topov1.Component) string {
 	}
 }
 
-// claim takes room for n tasks of c. A lost host's capacity is not known, so nothing is refused there.
+// claim takes room for n tasks of c. A lost host's capacity is not known, so it takes no more than it had.
 func claim(s *site, c *topov1.Component, n int) error {
 	need := amountOf(c.GetResources()).times(n)
-	if s.host != nil && !s.room.holds(need) {
+	if s.host == nil && !s.room.holds(need) {
+		return fmt.Errorf("it needs more of host %s than it has had, and that host is lost; start its supervisor again first", s.id)
+	}
+	if !s.room.holds(need) {
 		return noRoom([]*site{s}, need)
 	}
 	s.room = s.room.minus(need)

@@ -212,6 +212,17 @@ func TestPinnedTasksWaitForTheirHost(t *testing.T) {
 	}
 }
 
+func TestALostHostTakesNoMoreThanItHad(t *testing.T) {
+	w := newWorld(t, hostsOf(sized(host("a", "web"), 2, 0), sized(host("b"), 9, 0)), topologyOf("t", 1, needing(onHost("x", 1), 1, 0)))
+	w.settle()
+	home := w.Assignments["t"].GetHosts()[0]
+	delete(w.Hosts, home)
+	w.rebalance("t", 1, map[string]uint32{"x": 10})
+	if why := w.settle().Blocked["t"]; !strings.Contains(why, "more of host "+home) || len(taskHosts(w.Assignments["t"], "x")) != 1 {
+		t.Errorf("blocked by %q, with %v", why, w.Assignments["t"])
+	}
+}
+
 func TestFailoverThatCouldOnlyDoHarmIsRefused(t *testing.T) {
 	w := running(t, free("in", 2), reading(onHost("store", 1), "in", shuffle))
 	old := w.Assignments["t"]
