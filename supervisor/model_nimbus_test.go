@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topo/topo/internal/diagnosis"
 	"github.com/topo/topo/internal/leader"
 	"github.com/topo/topo/internal/scheduler"
 	"github.com/topo/topo/internal/state"
@@ -123,5 +124,7 @@ func (m *model) status(snap *state.Snapshot, t *topov1.Topology) *topov1.Topolog
 			survey.Silent[id] = errors.New("no route to host")
 		}
 	}
-	return survey.Status(t)
+	st := survey.Status(t)
+	diagnosis.Complete(st, time.Now())
+	return st
 }

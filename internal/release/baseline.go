@@ -73,6 +73,9 @@ func (h History) Baseline(before Before, next *topov1.Graph) map[string]*topov1.
 		if slow := slowest(tasks[c.GetName()]...); slow >= 1 {
 			b.of(c.GetName()).SlowestSeconds = slow
 		}
+		if rate := throughput(c, tasks[c.GetName()]); rate > 0 {
+			b.of(c.GetName()).Throughput = rate
+		}
 		if isSpout(c) {
 			b.addReading(tasks[c.GetName()], readOn)
 		}
@@ -81,6 +84,9 @@ func (h History) Baseline(before Before, next *topov1.Graph) map[string]*topov1.
 		b.of(checkpoints).SlowestSeconds = slow
 	}
 	b.addProblems(workers)
+	if workers != nil {
+		b.addFindings(before.Last.GetDiagnosis())
+	}
 	return b
 }
 
@@ -123,13 +129,16 @@ func (b baseline) addProblems(workers []*topov1.WorkerStatus) {
 		if problems := task.GetProblems(); len(problems) > 0 {
 			add(task.GetComponent(), problems[0])
 		}
+		if problemOf(task.GetProblems(), metrics.SubjectStuck) != nil {
+			b.of(task.GetComponent()).Stuck = true
+		}
 	}
 }
 
 // inherits reports whether the old revision had a problem too: any in the same component, since one outage shows
-// under many subjects, or the very same in a component that has been renamed.
+// under many subjects, or the very same in a component that has been renamed. Only a hang excuses a hang.
 func (b baseline) inherits(component string, p *topov1.Problem) bool {
-	if b[component].GetProblem() != "" {
+	if b[component].GetProblem() != "" && (p.GetSubject() != metrics.SubjectStuck || b[component].GetStuck()) {
 		return true
 	}
 	for _, other := range b {

@@ -113,7 +113,7 @@ func unproven(sums map[string]*tally) string {
 	for _, name := range slices.Sorted(maps.Keys(sums)) {
 		t := sums[name]
 		if t.good == 0 && t.bad > 0 {
-			return fmt.Sprintf("%s has had few inputs, and has failed all of them", name)
+			return fmt.Sprintf("%s failed every input of its trial", name)
 		}
 		acked = acked || t.spout && t.good > 0
 	}

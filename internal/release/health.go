@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/topo/topo/internal/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -26,7 +27,8 @@ type health struct {
 func examine(workers []*topov1.WorkerStatus, sums map[string]*tally, before baseline) health {
 	h := health{troubled: map[string]bool{}}
 	excuse := func(component, text string) {
-		h.excused, h.troubled[component] = cmp.Or(h.excused, text), true
+		first, _, _ := strings.Cut(text, ":\n") // a stack is in the status
+		h.excused, h.troubled[component] = cmp.Or(h.excused, first), true
 	}
 	var down, hindered string
 	for _, w := range workers {

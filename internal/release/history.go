@@ -95,6 +95,12 @@ func (h History) lastIn(state topov1.RevisionState) *topov1.Revision {
 	return h.last(func(r *topov1.Revision) bool { return r.GetState() == state })
 }
 
+// lastThatWorked returns the last superseded revision, passing over those that stayed unproven if there is another.
+func (h History) lastThatWorked() *topov1.Revision {
+	worked := h.last(func(r *topov1.Revision) bool { return r.GetState() == Superseded && r.GetProof() != Unproven })
+	return cmp.Or(worked, h.lastIn(Superseded))
+}
+
 func (h History) last(match func(*topov1.Revision) bool) *topov1.Revision {
 	for _, r := range slices.Backward(h.GetRevisions()) {
 		if match(r) {
@@ -130,7 +136,7 @@ func (h History) Begin(r *topov1.Revision, terms *topov1.TrialTerms, baseline ma
 
 // trim drops the oldest revisions, but never the way back: no run of failures pushes out what last worked.
 func (h History) trim() {
-	spared := []*topov1.Revision{h.Newest(), h.Current(), h.lastIn(Superseded)}
+	spared := []*topov1.Revision{h.Newest(), h.Current(), h.lastIn(Superseded), h.lastThatWorked()}
 	for len(h.Revisions) > MaxRevisions || proto.Size(h.History) > maxHistoryBytes {
 		i := slices.IndexFunc(h.Revisions, func(r *topov1.Revision) bool { return !slices.Contains(spared, r) })
 		if i < 0 {
@@ -153,7 +159,7 @@ func (h History) End(v Verdict, now time.Time) {
 	if v.Proof == Unproven {
 		h.Probation = &topov1.Trial{Terms: h.GetTrial().GetTerms(), Phase: Watching, Baseline: h.GetTrial().GetBaseline()}
 		for _, b := range h.Probation.GetBaseline() { // when input comes, what the old revision once read is no measure of it
-			b.Rate, b.SteadyTasks = 0, 0
+			b.Rate, b.SteadyTasks, b.Throughput = 0, 0, 0
 		}
 	}
 	r := h.Newest()
@@ -165,7 +171,7 @@ func (h History) End(v Verdict, now time.Time) {
 // was not to be watched or is itself such a rollback. The copy has a trial like any other, so if the revision before
 // fares no better, as in an outage, the one that failed runs again.
 func (h History) EndProbation(v Verdict, now time.Time) {
-	r, probation, previous := h.Current(), h.GetProbation(), h.lastIn(Superseded)
+	r, probation, previous := h.Current(), h.GetProbation(), h.lastThatWorked()
 	h.Probation = nil
 	r.Proof, r.Detail, r.Output, r.Judged = Proven, "", v.Output, timestamppb.New(now)
 	if v.State == Current {

@@ -67,6 +67,8 @@ type Look struct {
 	Old, New []*topov1.WorkerStatus
 	// Problems are the cluster's own with the topology, such as why it cannot be placed.
 	Problems []string
+	// Findings are the health verdict's, on the old workers until the switch and then on the new.
+	Findings []*topov1.Finding
 	// Inactive says that the spouts have been told to take no input.
 	Inactive bool
 }
@@ -75,6 +77,9 @@ type Look struct {
 func (h History) Look(now time.Time, st *topov1.TopologyStatus) Look {
 	a, wanted := st.GetAssignment(), h.Wanted().GetNumber()
 	look := Look{Time: now, Phase: Staging, Old: h.currentWorkers(st), Problems: st.GetProblems(), Inactive: st.GetInactive()}
+	if running := a.GetBlueprint().GetRevision(); running == wanted || running == h.Current().GetNumber() {
+		look.Findings = st.GetDiagnosis()
+	}
 	switch {
 	case a.GetBlueprint().GetRevision() == wanted:
 		look.Phase, look.New = Watching, st.GetWorkers()
@@ -109,8 +114,8 @@ type Verdict struct {
 //
 // A revision is accepted once it has been healthy for the terms' watch without a break, and all the work that it had in
 // hand at the end of the watch has moved since. It fails if a worker crashes in a loop, if a component fails too many
-// inputs, if it is not staged within the timeout, if it is unhealthy for that long in all, or if some work stands still
-// for that long.
+// inputs, if it is not staged within the timeout, if it is unhealthy or does worse than the old one for that long in all,
+// or if some work stands still for that long.
 //
 // A revision that has passed without showing that it can process input is accepted as Unproven, and is then on
 // probation. That is a trial whose clocks stand still until there is input, and which ends only with a proof or a failure.
@@ -167,6 +172,9 @@ func (j *Judge) Observe(look Look) Verdict {
 	j.trial.Phase = look.Phase
 	if !j.probation {
 		baseline(j.trial.GetBaseline()).addProblems(look.Old) // an outage may begin at any time up to the switch
+		if look.Old != nil {
+			baseline(j.trial.GetBaseline()).addFindings(look.Findings)
+		}
 	}
 	if j.probation && !visible(look.New) {
 		return j.undecided(look, unknown)
@@ -264,6 +272,9 @@ func (j *Judge) observeRunning(look Look) Verdict {
 		j.progress = progress{}
 		return j.undecided(look, unknown)
 	}
+	if h.excuse() == "" {
+		h.fault = cmp.Or(h.fault, before.regression(j.graph, look))
+	}
 	if h.fault != "" {
 		return j.observeFault(look, h.fault)
 	}
@@ -285,7 +296,7 @@ func (j *Judge) observeRunning(look Look) Verdict {
 		doubt = h.lost + " is lost, so nothing is committed"
 	case doubt != "":
 	case unproven(sums) == noInput && look.Inactive:
-		doubt = "it is inactive, and has processed no input"
+		doubt = "it was inactive during its trial, and processed no input"
 	default:
 		doubt = unproven(sums)
 	}
@@ -317,6 +328,7 @@ func (j *Judge) passes(look Look) (passed bool, doubt string) {
 	overtime := j.spell - j.watched
 	suspect, unmoved := j.progress.suspect(), j.progress.unmoved(overtime, timeout)
 	failingNow := failing(tallies(j.graph, look.New, lastSeconds), j.trial)
+	stillTime := stillEventTime(look.New)
 	j.trial.Waiting = ""
 	switch {
 	case suspect != nil:
@@ -324,8 +336,10 @@ func (j *Judge) passes(look Look) (passed bool, doubt string) {
 	case j.watched == 0:
 	case failingNow != "": // either that passes, or its whole share rises until it fails the revision
 		j.trial.Waiting = failingNow + " has begun to fail its inputs"
+	case stillTime != "" && overtime < timeout && !baseline(j.trial.GetBaseline()).stalledEventTime():
+		j.trial.Waiting = stillTime
 	case unmoved == nil:
-		return true, ""
+		return true, stillTime
 	case unmoved.grace > timeout:
 		return true, fmt.Sprintf("%v, which may take %v", unmoved.waitID, unmoved.grace)
 	case overtime >= pause:

@@ -184,7 +184,7 @@ func TestVerdicts(t *testing.T) {
 		"dead letters": {nil, []spell{watching(long, refuses(500, 500))}, Failed, 0,
 			"parse failed or dead-lettered 500 of 1000 inputs (50%, and 0% before): no match"},
 		"as many dead letters as before": {[]flaw{refuses(55, 45)}, []spell{watching(long, refuses(500, 500))}, Current, 31, ""},
-		"a handful of dead letters":      {nil, []spell{watching(long, refuses(0, 20))}, Current, 31, "has failed all of them"},
+		"a handful of dead letters":      {nil, []spell{watching(long, refuses(0, 20))}, Current, 31, "failed every input"},
 		"dead letters within chance":     {nil, []spell{watching(long, refuses(880, 120))}, Current, 31, ""},
 		"trees that a lost worker failed": {nil,
 			[]spell{watching(long, task("source", func(t *topov1.TaskReport) { t.Failed = 5000 }))}, Current, 31, ""},

@@ -144,6 +144,8 @@ func TestProgress(t *testing.T) {
 
 		"an old outage excuses no hang elsewhere": {before: outage, now: all(outage, hangs("parse", 5)), want: "parse[0] is in a call", at: 65},
 		"it hangs on a server, as before":         {before: hangs("sink", -60), now: all(noAcks, hangs("sink", 0), task("sink", func(t *topov1.TaskReport) { t.Acked = 0 })), want: "unproven: it has a problem", at: 30},
+		"an old outage excuses no hang at all":    {before: outage, now: all(noAcks, hangs("sink", 0), task("sink", func(t *topov1.TaskReport) { t.Acked = 0 })), want: "sink[0] is in a call", at: 60},
+		"a spout's error is named":                {now: all(idle, task("source", func(t *topov1.TaskReport) { t.LastError = "broke" })), want: "reading steadily: broke", at: 60},
 		"it works, and then hangs again":          {before: hangs("sink", -60), now: hangs("sink", 20), want: "sink[0] is in a call", at: 80},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -241,5 +243,18 @@ func TestARevisionThatFailsOnProbationIsRolledBackOnce(t *testing.T) {
 	h.EndProbation(failed, time.Time{})
 	if h.GetTrial() != nil || h.GetProbation() != nil || hopeless.GetProbation() != nil {
 		t.Errorf("it goes on: %v", h.History)
+	}
+}
+
+func TestARollbackPassesOverARevisionThatStayedUnproven(t *testing.T) {
+	h := onProbation(t)
+	h.Number(1).Program = &topov1.Program{Args: []string{"works"}}
+	for range MaxRevisions {
+		h.Begin(&topov1.Revision{Graph: graph}, h.GetProbation().GetTerms(), nil)
+		h.End(Verdict{State: Current, Proof: Unproven}, time.Time{})
+	}
+	h.EndProbation(Verdict{State: Failed}, time.Time{})
+	if back := h.Wanted(); back.GetUndoes() == 0 || len(back.GetProgram().GetArgs()) == 0 {
+		t.Errorf("it goes back to %v", back)
 	}
 }

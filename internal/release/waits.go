@@ -154,6 +154,10 @@ func readingWaits(tasks []*topov1.TaskReport, before *topov1.Baseline) (waits []
 	mayBeDry := false
 	for _, t := range tasks {
 		w := wait{waitID: waitID{forSteady, idOf(t)}, count: t.GetEmitted(), heldBack: heldBack(t), pace: whole.pace}
+		if t.GetLastError() != "" {
+			w.problem = &topov1.Problem{Error: t.GetLastError()}
+			whole.problem = w.problem
+		}
 		whole.count, whole.heldBack = whole.count+w.count, whole.heldBack+w.heldBack
 		switch unread, known := backlog(t); {
 		case t.GetFinished(), known && unread == 0:
@@ -221,7 +225,10 @@ func seconds(s float64) time.Duration {
 func (w wait) stalled(still time.Duration) string {
 	detail := fmt.Sprintf("it made no progress for %v: %v", still.Round(time.Second), w.waitID)
 	if w.problem != nil {
-		detail += ": " + w.problem.GetError()
+		return detail + ": " + w.problem.GetError()
+	}
+	if w.kind == forSteady {
+		detail += "; if its source has just gone quiet, upgrade again"
 	}
 	return detail
 }

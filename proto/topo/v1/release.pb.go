@@ -665,9 +665,14 @@ type Baseline struct {
 	// How long its slow calls, held inputs, trees or checkpoints took, in seconds.
 	SlowestSeconds float64 `protobuf:"fixed64,4,opt,name=slowest_seconds,json=slowestSeconds,proto3" json:"slowest_seconds,omitempty"`
 	// The number of a spout's tasks, if every one of them was reading steadily.
-	SteadyTasks   uint32 `protobuf:"varint,5,opt,name=steady_tasks,json=steadyTasks,proto3" json:"steady_tasks,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SteadyTasks uint32 `protobuf:"varint,5,opt,name=steady_tasks,json=steadyTasks,proto3" json:"steady_tasks,omitempty"`
+	// The inputs that it finished in a second, or for a spout read, if it kept up.
+	Throughput float64 `protobuf:"fixed64,6,opt,name=throughput,proto3" json:"throughput,omitempty"`
+	// It was in a call that did not return.
+	Stuck            bool `protobuf:"varint,7,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	StalledEventTime bool `protobuf:"varint,8,opt,name=stalled_event_time,json=stalledEventTime,proto3" json:"stalled_event_time,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Baseline) Reset() {
@@ -733,6 +738,27 @@ func (x *Baseline) GetSteadyTasks() uint32 {
 		return x.SteadyTasks
 	}
 	return 0
+}
+
+func (x *Baseline) GetThroughput() float64 {
+	if x != nil {
+		return x.Throughput
+	}
+	return 0
+}
+
+func (x *Baseline) GetStuck() bool {
+	if x != nil {
+		return x.Stuck
+	}
+	return false
+}
+
+func (x *Baseline) GetStalledEventTime() bool {
+	if x != nil {
+		return x.StalledEventTime
+	}
+	return false
 }
 
 type UpgradeRequest struct {
@@ -1306,13 +1332,18 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\x05watch\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05watch\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12&\n" +
 	"\fmax_failures\x18\x03 \x01(\x01H\x00R\vmaxFailures\x88\x01\x01B\x0f\n" +
-	"\r_max_failures\"\xa0\x01\n" +
+	"\r_max_failures\"\x84\x02\n" +
 	"\bBaseline\x12\x1a\n" +
 	"\bfailures\x18\x01 \x01(\x01R\bfailures\x12\x18\n" +
 	"\aproblem\x18\x02 \x01(\tR\aproblem\x12\x12\n" +
 	"\x04rate\x18\x03 \x01(\x01R\x04rate\x12'\n" +
 	"\x0fslowest_seconds\x18\x04 \x01(\x01R\x0eslowestSeconds\x12!\n" +
-	"\fsteady_tasks\x18\x05 \x01(\rR\vsteadyTasks\"\xbf\x02\n" +
+	"\fsteady_tasks\x18\x05 \x01(\rR\vsteadyTasks\x12\x1e\n" +
+	"\n" +
+	"throughput\x18\x06 \x01(\x01R\n" +
+	"throughput\x12\x14\n" +
+	"\x05stuck\x18\a \x01(\bR\x05stuck\x12,\n" +
+	"\x12stalled_event_time\x18\b \x01(\bR\x10stalledEventTime\"\xbf\x02\n" +
 	"\x0eUpgradeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x05graph\x18\x02 \x01(\v2\x0e.topo.v1.GraphR\x05graph\x12*\n" +

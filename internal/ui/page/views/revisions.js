@@ -57,7 +57,7 @@ function progress({phase, terms, fault, waiting}, onProbation) {
     terms?.max_failures !== undefined && `Its share of failures may rise by ${percent(terms.max_failures)}.`,
   ];
   return h('div.trial',
-    onProbation ? h('p', 'It is still watched, and is undone if it fails when input comes.') :
+    onProbation ? h('p', 'It is still watched, and is undone if it turns out worse than the revision before.') :
       h('ol.steps', phases.map(([, title], i) => h('li', {class: i < reached && 'done', 'aria-current': i === reached && 'step'}, title))),
     waiting && h('p', waiting), fault && h('samp.error', fault), h('p.dim', rules.filter(Boolean).join(' ')));
 }
