@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
 	"os/signal"
 	"syscall"
 
@@ -25,6 +27,9 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if c.certs != "" {
 				return errors.New("topo dev has no TLS: leave out --certs and TOPO_CERTS, or run topo nimbus and topo supervisor")
+			}
+			if err := checkLocal(cfg); err != nil {
+				return err
 			}
 			ctx := cmd.Context()
 			if !signal.Ignored(syscall.SIGHUP) { // unless under nohup, a closed terminal leaves no worker either
@@ -56,4 +61,15 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 	flags.StringVar(&cfg.Metrics, "metrics", "", metricsUsage)
 	flags.BoolVar(&cfg.Insecure, "insecure", false, insecureUsage)
 	return cmd
+}
+
+// checkLocal refuses what nimbus would, but without its advice to give --certs, which topo dev does not take.
+func checkLocal(cfg devcluster.Config) error {
+	for _, addr := range []string{cfg.Listen, cfg.Web, cfg.Metrics} {
+		if host, _, err := net.SplitHostPort(addr); err == nil && !cfg.Insecure && !endpoint.IsLoopback(host) {
+			return fmt.Errorf("refusing to listen on %s, since topo dev has no TLS: listen on 127.0.0.1, pass --insecure on a "+
+				"network that you trust, or run topo nimbus and topo supervisor, which have TLS", addr)
+		}
+	}
+	return nil
 }

@@ -253,6 +253,9 @@ func TestDevResumes(t *testing.T) {
 		t.Errorf("submit returned before the workers had met: %v", first.Problems)
 	}
 	mustSay(t, u.fails(1, "dev", "--dir", dir, "--listen", "127.0.0.1:0"), "already in use")
+	for _, flag := range []string{"--listen", "--web", "--metrics"} { // the folder is in use, so nothing could listen
+		mustSay(t, u.fails(1, "dev", "--dir", dir, flag, "0.0.0.0:0"), "topo dev has no TLS", "--insecure")
+	}
 	running := func(s view.Status) bool { return s.WorkersRunning == 2 && s.Workers[0].Fresh && s.Workers[1].Fresh }
 	pids := func(s view.Status) []int64 { return []int64{s.Workers[0].PID, s.Workers[1].PID} }
 
