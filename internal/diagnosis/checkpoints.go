@@ -18,7 +18,9 @@ const (
 )
 
 // checkpointSubjects are those of a worker's problems that keep checkpoints from completing, the most telling first.
-var checkpointSubjects = []string{metrics.SubjectStore, metrics.SubjectParts, metrics.SubjectCheckpoint, metrics.SubjectRestore}
+var checkpointSubjects = []string{
+	metrics.SubjectStore, metrics.SubjectParts, metrics.SubjectSlowStore, metrics.SubjectCheckpoint, metrics.SubjectRestore,
+}
 
 // checkCheckpoints fills in the status's checkpoints, and finds that they have stalled or that restores repeat.
 func (e *examination) checkCheckpoints() {
@@ -135,6 +137,11 @@ func (e *examination) findStalledCheckpoint(own *topov1.Checkpoints, problems ma
 	var took metrics.Histogram
 	took.Merge(own.GetSeconds())
 	slow := max(slowCheckpoint, min(3*took.Quantile(0.9), 10*stalledCheckpoint))
+	if p := problems[metrics.SubjectSlowStore]; p != nil { // a task counts as late until the store has its state
+		if seconds := max(own.GetRunningSeconds(), e.ago(p.GetSince())); seconds >= slow {
+			return stalled(seconds, p, fmt.Sprintf("a checkpoint has waited %s for its store", Seconds(seconds)), fixTheCause)
+		}
+	}
 	if seconds := own.GetRunningSeconds(); seconds >= slow {
 		return stalled(seconds, nil, fmt.Sprintf("a checkpoint has waited %s for %s", Seconds(seconds), cmp.Or(own.GetWaitsFor(), "its store")),
 			fixTheCause)

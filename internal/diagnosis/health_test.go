@@ -161,6 +161,10 @@ var verdicts = map[string]struct {
 	"a long interval": {func(s scene) { s.checkpoints(&topov1.Checkpoints{Last: ago(3000), IntervalSeconds: 3600}) }, "healthy"},
 	"a stalled checkpoint": {func(s scene) { s.checkpoints(&topov1.Checkpoints{Last: ago(95), RunningSeconds: 90, WaitsFor: "out"}) },
 		"unhealthy stalled_checkpoints: a checkpoint has waited 90 s for out"},
+	"a checkpoint whose store is slow": {func(s scene) {
+		s.checkpoints(&topov1.Checkpoints{Last: ago(45), RunningSeconds: 40, WaitsFor: "out"})
+		s.Workers[0].Report.Problems = []*topov1.Problem{{Subject: "slow checkpoint store", Since: ago(30), Error: private}}
+	}, "degraded stalled_checkpoints: a checkpoint has waited 40 s for its store"},
 	"a restore of a worker that does not give its interval": {func(s scene) {
 		s.checkpoints(&topov1.Checkpoints{Last: ago(200), Restores: 1})
 		s.Workers[0].Report.Problems = []*topov1.Problem{{Subject: "restore", Since: ago(100), Error: private}}

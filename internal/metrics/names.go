@@ -1,5 +1,7 @@
 package metrics
 
+import "slices"
+
 // The keys of TaskReport.Failures.
 const (
 	Error       = "error"
@@ -51,6 +53,10 @@ const (
 	LateDropped      = "late_values_dropped"
 )
 
+// Known are the names of all those metrics.
+var Known = slices.Concat(BacklogGauges, LossCounters,
+	[]string{Dropped, BatchItems, WriteSeconds, Retries, LateValues, LateDeadLettered, LateDropped})
+
 // The subjects of the runtime's own problems that have a meaning to a diagnosis.
 const (
 	SubjectStart   = "start"
@@ -67,5 +73,6 @@ const (
 	SubjectRestore    = "restore"
 	SubjectCheckpoint = "checkpoint"
 	SubjectStore      = "checkpoint store"
+	SubjectSlowStore  = "slow checkpoint store"
 	SubjectParts      = "incomplete checkpoint"
 )

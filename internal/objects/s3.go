@@ -77,6 +77,14 @@ func encryptionIn(query url.Values) (encrypt.ServerSide, error) {
 
 func (b bucket) String() string { return b.url.String() }
 
+// WaitsFor names what a store's calls wait for before they can be sent, or returns "".
+func WaitsFor(store Store) string {
+	if b, ok := store.(bucket); ok {
+		return b.creds.WaitsFor()
+	}
+	return ""
+}
+
 func (b bucket) Below(folders ...string) Store {
 	below := *b.url
 	below.Path, below.RawPath = path.Join("/", below.Path, path.Join(folders...)), ""

@@ -79,6 +79,8 @@ type Worker struct {
 	wishes   wishes
 	running  *engine.Worker // the present attempt's, once it runs
 	progress progress
+
+	slowCalls slowCalls
 }
 
 // New prepares a worker. It does no I/O.
@@ -234,7 +236,7 @@ func (w *Worker) Savepoint(ctx context.Context) (string, error) {
 func (w *Worker) persist(ctx context.Context, try func() error) error {
 	const subject = metrics.SubjectStore
 	for failures := 1; ; failures++ {
-		err := try()
+		err := w.watchCall(try)
 		if _, refused := errors.AsType[checkpoint.Refusal](err); err == nil || refused || errors.Is(err, checkpoint.ErrDamaged) {
 			w.problems.SetProblem(subject, nil)
 			return err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/minio/minio-go/v7/pkg/credentials"
@@ -25,6 +26,8 @@ type Process struct {
 	User *syscall.Credential
 	// ReadFile reads a file with that user's rights.
 	ReadFile func(path string) ([]byte, error)
+
+	running *atomic.Pointer[string] // if set, it names the credential_process while that runs
 }
 
 // Self returns this process.

@@ -24,6 +24,8 @@ const (
 	maxRoles = 8
 )
 
+var errTimedOut = fmt.Errorf("timed out and was killed: it must finish within %.0f s", processTimeout.Seconds())
+
 // profiles holds the settings of the shared files, by profile and name.
 type profiles map[string]map[string]string
 
@@ -129,12 +131,20 @@ func (p Process) fromNamedSource(ctx context.Context, name string) (keys, error)
 }
 
 func (p Process) fromCommand(ctx context.Context, source, command string) (keys, error) {
-	ctx, cancel := context.WithTimeout(ctx, processTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, processTimeout, errTimedOut)
 	defer cancel()
+	if p.running != nil {
+		p.running.Store(&source)
+		defer p.running.Store(nil)
+	}
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
 	cmd.Env, cmd.WaitDelay = append([]string{}, p.Env...), time.Second // a nil Env would be this process's
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.User}
+	cmd.Cancel = func() error { return killTree(cmd.Process.Pid) }
 	out, err := cmd.Output()
+	if err != nil && errors.Is(context.Cause(ctx), errTimedOut) {
+		return keys{}, fmt.Errorf("%s %w", source, errTimedOut)
+	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return keys{}, fmt.Errorf("%s: %w: %.300q", source, err, bytes.TrimSpace(exit.Stderr))
 	}

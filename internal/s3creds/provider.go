@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/minio/minio-go/v7/pkg/credentials"
@@ -35,6 +36,7 @@ type keys struct {
 type Provider struct {
 	find     func(context.Context) (keys, error)
 	required bool
+	running  atomic.Pointer[string] // not under mu, which a search holds
 
 	mu             sync.Mutex
 	keys           keys
@@ -45,7 +47,18 @@ type Provider struct {
 // New returns a Provider for a process, and does no I/O. Where the chain finds nothing it gives an error if credentials are
 // required, and otherwise has requests go unsigned.
 func New(process Process, required bool) *Provider {
-	return &Provider{find: process.find, required: required}
+	p := &Provider{required: required}
+	process.running = &p.running
+	p.find = process.find
+	return p
+}
+
+// WaitsFor names the credential_process that is running, or returns "".
+func (p *Provider) WaitsFor() string {
+	if source := p.running.Load(); source != nil {
+		return *source
+	}
+	return ""
 }
 
 // RetrieveWithCredContext returns the present credentials. If they cannot be renewed, they serve until they expire.
