@@ -16,7 +16,7 @@ import (
 	"github.com/topo/topo/internal/workerlog"
 )
 
-// collect deletes old binaries, files and logs, until ctx ends. It never touches a topology's durable folder.
+// collect deletes old binaries, files, logs and histories of secrets, until ctx ends. It never touches a topology's durable folder.
 func (s *supervisor) collect(ctx context.Context) {
 	keepBlobs, keepLogs := cmp.Or(s.cfg.KeepBlobs, depot.DefaultKeep), cmp.Or(s.cfg.KeepLogs, depot.DefaultKeepLogs)
 	sweeps := time.NewTicker(depot.SweepEvery(min(keepBlobs, keepLogs)))
@@ -27,7 +27,8 @@ func (s *supervisor) collect(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if err := errors.Join(s.collectBlobs(keepBlobs), s.collectLogs(keepLogs)); err != nil {
+		snap, _ := s.mirror.Latest()
+		if err := errors.Join(s.collectBlobs(keepBlobs), s.collectLogs(keepLogs), s.collectSecrets(snap)); err != nil {
 			s.log.Warn("cannot collect old binaries and logs", "error", err)
 		}
 	}

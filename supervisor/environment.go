@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -33,21 +34,23 @@ type environment struct {
 	files   map[string][]string // Config.EnvFiles, with Config.EnvFile
 	dir     string
 	secrets *secrets
+	log     *slog.Logger
 
+	exposed  sync.Map // the paths of the files that every user could read when they were last read
 	withheld sync.Map // by topology, the names in own that its last worker did not get
 }
 
 // setUpEnvironment also keeps workers of the supervisor's own user from reading what they do not inherit.
 func (s *supervisor) setUpEnvironment() (err error) {
-	if s.env, err = newEnvironment(s.cfg, os.Environ(), &s.secrets); err != nil || s.cfg.Work != nil {
+	if s.env, err = newEnvironment(s.cfg, os.Environ(), &s.secrets, s.queuedLog()); err != nil || s.cfg.Work != nil {
 		return err
 	}
 	return program.Conceal()
 }
 
-// newEnvironment checks the settings. It reads every file, since the workers that will be adopted have their secrets.
-func newEnvironment(cfg Config, own []string, secrets *secrets) (*environment, error) {
-	e := &environment{own: own, pass: cfg.PassEnv, files: map[string][]string{}, dir: cfg.EnvDir, secrets: secrets}
+// newEnvironment checks the settings. It reads every file, since dead letters from other hosts may quote their values.
+func newEnvironment(cfg Config, own []string, secrets *secrets, log *slog.Logger) (*environment, error) {
+	e := &environment{own: own, pass: cfg.PassEnv, files: map[string][]string{}, dir: cfg.EnvDir, secrets: secrets, log: log}
 	maps.Copy(e.files, cfg.EnvFiles)
 	if cfg.EnvFile != "" {
 		e.files[""] = slices.Concat([]string{cfg.EnvFile}, e.files[""])
@@ -62,6 +65,7 @@ func newEnvironment(cfg Config, own []string, secrets *secrets) (*environment, e
 			return nil, fmt.Errorf("--pass-env: %w", err)
 		}
 		e.inherited(topology)
+		e.warnOfUnset(topology, patterns)
 	}
 	for topology, paths := range e.files {
 		if err := name.Check("topology", topology); topology != "" && err != nil {
@@ -92,14 +96,24 @@ func (e *environment) inherited(topology string) (env []string) {
 		passed := isAmong(nameOf(v), e.pass[""]) || isAmong(nameOf(v), e.pass[topology])
 		if isHostSetting(v) || passed && nameOf(v) != program.DescribeVar {
 			env = append(env, v)
-			e.noteSecret(v)
 		}
 	}
+	e.noteSecrets(env)
 	return env
 }
 
-func (e *environment) noteSecret(variable string) {
-	if _, value, _ := strings.Cut(variable, "="); isSecret(variable) {
+// secretsIn returns the values in env that should be hidden.
+func secretsIn(env []string) (values []string) {
+	for _, v := range env {
+		if _, value, _ := strings.Cut(v, "="); isSecret(v) && len(value) >= minSecretBytes {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func (e *environment) noteSecrets(env []string) {
+	for _, value := range secretsIn(env) {
 		e.secrets.add(value)
 	}
 }
@@ -110,9 +124,8 @@ func (e *environment) read(paths ...string) (env []string, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, v := range more {
-			e.noteSecret(v)
-		}
+		e.noteSecrets(more)
+		e.warnIfExposed(path, more)
 		env = append(env, more...)
 	}
 	return env, nil
@@ -133,35 +146,39 @@ func (e *environment) privateFiles(topology string) ([]string, error) {
 	return slices.Concat([]string{path}, e.files[topology]), nil
 }
 
+// givenSecrets are the values to hide in a worker's environment.
+type givenSecrets struct{ fromFiles, inherited []string }
+
 // of returns the environment of a topology's workers, as the files now have it. given is the topology's --env. Where a
 // name comes twice, the last counts.
-func (e *environment) of(topology string, user *account, given []string) ([]string, error) {
+func (e *environment) of(topology string, user *account, given []string) ([]string, givenSecrets, error) {
 	private, err := e.privateFiles(topology)
 	if err != nil {
-		return nil, err
+		return nil, givenSecrets{}, err
 	}
 	fromFiles, err := e.read(slices.Concat(e.files[""], private)...)
 	if err != nil {
-		return nil, err
+		return nil, givenSecrets{}, err
 	}
-	return slices.Concat(e.inherited(topology), user.env(), fromFiles, given), nil
+	inherited := e.inherited(topology)
+	return slices.Concat(inherited, user.env(), fromFiles, given), givenSecrets{secretsIn(fromFiles), secretsIn(inherited)}, nil
 }
 
-// workerEnv returns the environment for a start of one of a topology's workers.
-func (s *supervisor) workerEnv(topology string, p *topov1.Program) ([]string, error) {
+// workerEnv returns the environment for a start of one of a topology's workers, and the secrets in it.
+func (s *supervisor) workerEnv(topology string, p *topov1.Program) ([]string, givenSecrets, error) {
 	private, err := s.env.privateFiles(topology)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = s.users.checkPrivate(topology, private)
 	}
-	if err := s.users.checkPrivate(topology, private); err != nil {
-		return nil, err
-	}
-	env, err := s.env.of(topology, s.users.of(topology), p.GetEnv())
 	if err != nil {
-		return nil, err
+		return nil, givenSecrets{}, err
+	}
+	env, given, err := s.env.of(topology, s.users.of(topology), p.GetEnv())
+	if err != nil {
+		return nil, givenSecrets{}, err
 	}
 	s.env.withheld.Store(topology, s.env.missingFrom(env))
-	return env, nil
+	return env, given, nil
 }
 
 // checkPrivate refuses a topology's files if the workers of another could read them.

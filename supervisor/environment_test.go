@@ -1,6 +1,8 @@
 package supervisor
 
 import (
+	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -22,9 +24,9 @@ func writeEnv(t *testing.T, dir, name, text string) string {
 
 func withEnvironment(t *testing.T, cfg Config, own ...string) *supervisor {
 	t.Helper()
-	s := &supervisor{cfg: cfg}
+	s := newSupervisor(cfg)
 	var err error
-	if s.env, err = newEnvironment(cfg, own, &s.secrets); err != nil {
+	if s.env, err = newEnvironment(cfg, own, &s.secrets, s.log); err != nil {
 		t.Fatal(err)
 	}
 	return s
@@ -52,17 +54,17 @@ func TestATopologyGetsOnlyItsOwnVariables(t *testing.T) {
 		"billing": host + "AWS_SECRET_ACCESS_KEY=host-key SITE=berlin CARD=billing-key GIVEN=1",
 		"plain":   host + "SITE=berlin GIVEN=1",
 	} {
-		env, err := s.workerEnv(topology, &topov1.Program{Env: []string{"GIVEN=1"}})
+		env, _, err := s.workerEnv(topology, &topov1.Program{Env: []string{"GIVEN=1"}})
 		if got := strings.Join(env, " "); err != nil || got != want {
 			t.Errorf("%s gets %s, %v; want %s", topology, got, err, want)
 		}
 	}
-	if _, err := s.workerEnv("broken", nil); err == nil || !strings.Contains(err.Error(), "broken.env: line 1") {
+	if _, _, err := s.workerEnv("broken", nil); err == nil || !strings.Contains(err.Error(), "broken.env: line 1") {
 		t.Errorf("a bad file gives %v", err)
 	}
 
 	writeEnv(t, dir, "shop.env", "DB=shop-password-2")
-	if _, err := s.workerEnv("shop", nil); err != nil || s.secrets.hide("shop-password shop-password-2") != "[secret] [secret]" {
+	if _, _, err := s.workerEnv("shop", nil); err != nil || s.secrets.hide("shop-password shop-password-2") != "[secret] [secret]" {
 		t.Errorf("after a change, the old or the new value is shown: %v", err)
 	}
 
@@ -80,7 +82,7 @@ func TestATopologyGetsOnlyItsOwnVariables(t *testing.T) {
 	if err := os.RemoveAll(dir); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := s.workerEnv("shop", nil); err == nil {
+	if _, _, err := s.workerEnv("shop", nil); err == nil {
 		t.Error("it starts without its secrets when the folder is gone")
 	}
 }
@@ -118,7 +120,7 @@ func TestFilesAreJudgedByTheWorkersRights(t *testing.T) {
 	chmod(dir, passable)
 	s := withEnvironment(t, Config{EnvDir: dir})
 	s.users = users{"": {name: "nobody", uid: 65534, gid: 65534}}
-	if _, err := s.workerEnv("shop", nil); err != nil {
+	if _, _, err := s.workerEnv("shop", nil); err != nil {
 		t.Error(err)
 	}
 	process, err := s.credentialsFor("shop", "s3://theirs", nil)
@@ -126,7 +128,39 @@ func TestFilesAreJudgedByTheWorkersRights(t *testing.T) {
 		t.Errorf("credentials are found with root's rights: %v, %v", err, readErr)
 	}
 	chmod(path, 0o644)
-	if _, err := s.workerEnv("shop", nil); err == nil || !strings.Contains(err.Error(), "mode 600") {
+	if _, _, err := s.workerEnv("shop", nil); err == nil || !strings.Contains(err.Error(), "mode 600") {
 		t.Errorf("a file that all can read gives %v", err)
+	}
+}
+
+func TestDoubtfulSettingsAreWarnedOf(t *testing.T) {
+	dir := t.TempDir()
+	closed := filepath.Join(dir, "closed")
+	if err := errors.Join(os.Chmod(filepath.Dir(dir), passable), os.Chmod(dir, passable), os.Mkdir(closed, 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	open, behind := writeEnv(t, dir, "open.env", "DB=password"), writeEnv(t, closed, "behind.env", "DB=password")
+	writeEnv(t, dir, "private.env", "DB=password")
+	for _, path := range []string{open, behind, writeEnv(t, dir, "harmless.env", "TZ=Europe/Berlin")} {
+		if err := os.Chmod(path, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for above := filepath.Dir(dir); above != "/"; above = filepath.Dir(above) {
+		if info, err := os.Stat(above); err != nil || info.Mode()&0o001 == 0 {
+			t.Skip("other users cannot reach the temporary folder")
+		}
+	}
+	var log strings.Builder
+	e, err := newEnvironment(Config{
+		EnvDir: dir, EnvFile: behind, PassEnv: map[string][]string{"shop": {"NOPE", "RACK", "RA*"}, "": {"AWS_*"}},
+	}, []string{"RACK=7"}, &secrets{}, slog.New(slog.NewTextHandler(&log, nil)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _, err = e.of("open", nil, nil)
+	if got := log.String(); err != nil || strings.Count(got, "level=WARN") != 3 ||
+		!strings.Contains(got, open) || !strings.Contains(got, "shop=NOPE") || !strings.Contains(got, "AWS_*") {
+		t.Errorf("got %v, and the log\n%s", err, got)
 	}
 }

@@ -48,7 +48,7 @@ func (s *supervisor) storeOf(topology, url string) (objects.Store, error) {
 // credentialsFor returns the process whose credentials open a topology's store. given is the topology's --env.
 func (s *supervisor) credentialsFor(topology, url string, given []string) (s3creds.Process, error) {
 	user := s.users.of(topology)
-	env, err := s.env.of(topology, user, given)
+	env, _, err := s.env.of(topology, user, given)
 	if err != nil {
 		return s3creds.Process{}, err
 	}

@@ -96,11 +96,14 @@ func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Prog
 	if err := s.fetch(ctx, p); err != nil {
 		return nil, workerlog.Mark{}, err
 	}
-	env, err := s.workerEnv(w.id.topology, p)
+	env, given, err := s.workerEnv(w.id.topology, p)
 	if err != nil {
 		return nil, workerlog.Mark{}, err
 	}
 	user := s.users.of(w.id.topology)
+	if err := s.onDisk(ctx, w, func() error { return s.rememberSecrets(w.id.topology, given) }); err != nil {
+		return nil, workerlog.Mark{}, err
+	}
 	if err := s.onDisk(ctx, w, func() error { return s.layOut(w, p, user) }); err != nil {
 		return nil, workerlog.Mark{}, err
 	}
@@ -186,6 +189,7 @@ func (s *supervisor) watchAdopted(ctx context.Context, w *worker) exit {
 		tend = w.moveSpooled
 	}
 	s.mu.Unlock()
+	s.presumeSecrets(w)
 	stopTending := w.tendLog(tend)
 	check := time.NewTicker(adoptedCheckEvery)
 	defer check.Stop()

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-
-	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // minSecretBytes spares values such as "1" and "true", whose hiding would garble every message.
@@ -21,7 +19,9 @@ const minSecretBytes = 5
 type secrets struct {
 	mu    sync.RWMutex
 	known map[string]bool     // the values that have been added
-	forms map[string][]string // what to look for, by its first minSecretBytes
+	forms map[string][]string // what to look for, by its first minPieceBytes
+
+	digests map[digestKind]*digestSet // of forms whose values are no longer known
 }
 
 // add makes a value secret.
@@ -35,18 +35,20 @@ func (s *secrets) add(value string) {
 		return
 	}
 	s.known[value] = true
-	var forms []string
+	for _, form := range allFormsOf(value) {
+		s.forms[form[:minPieceBytes]] = append(s.forms[form[:minPieceBytes]], form)
+	}
+}
+
+// allFormsOf returns what to look for to hide a value.
+func allFormsOf(value string) (forms []string) {
 	for _, part := range partsOf(value) {
 		if len(part) >= minSecretBytes {
 			forms = append(forms, formsOf(part)...)
 		}
 	}
 	slices.Sort(forms)
-	for _, form := range slices.Compact(forms) {
-		if len(form) >= minSecretBytes {
-			s.forms[form[:minSecretBytes]] = append(s.forms[form[:minSecretBytes]], form)
-		}
-	}
+	return slices.DeleteFunc(slices.Compact(forms), func(form string) bool { return len(form) < minSecretBytes })
 }
 
 // partsOf returns value, and the parts that may be shown without the rest: a URL's password, and each line of a key.
@@ -113,18 +115,24 @@ func unescape(text string) (plain string, offsets []int) {
 // span is the bytes of a text from start up to end.
 type span struct{ start, end int }
 
-// find returns where text has secrets. They may overlap.
+// find returns where text has secrets, whole or cut off. They may overlap.
 func (s *secrets) find(text string) (found []span) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for i := 0; i+minSecretBytes <= len(text) && len(s.forms) > 0; i++ {
-		for _, form := range s.forms[text[i:i+minSecretBytes]] {
-			if strings.HasPrefix(text[i:], form) {
-				found = append(found, span{i, i + len(form)})
+	for i := 0; i+minPieceBytes <= len(text) && len(s.forms) > 0; i++ {
+		for _, form := range s.forms[text[i:i+minPieceBytes]] {
+			same := minPieceBytes
+			for same < len(form) && i+same < len(text) && text[i+same] == form[same] {
+				same++
+			}
+			if same == len(form) {
+				found = append(found, span{i, i + same})
+			} else if end, cut := endsAtCut(text, i, i+same); cut {
+				found = append(found, span{i, end})
 			}
 		}
 	}
-	return found
+	return slices.Concat(found, s.findAfterCuts(text), s.findByDigest(text))
 }
 
 // hide returns text as valid UTF-8, without any secret.
@@ -146,37 +154,4 @@ func (s *secrets) hide(text string) string {
 		done = max(done, f.end)
 	}
 	return strings.ToValidUTF8(out.String()+text[done:], "\uFFFD")
-}
-
-// hideIn hides secrets in all the free text of a report.
-func (s *secrets) hideIn(report *topov1.WorkerReport) {
-	for _, p := range problemsIn(report) {
-		p.Subject = s.hide(p.GetSubject())
-	}
-	for _, text := range errorsIn(report) {
-		*text = s.hide(*text)
-	}
-}
-
-func problemsIn(report *topov1.WorkerReport) []*topov1.Problem {
-	problems := slices.Clone(report.GetProblems())
-	for _, task := range report.GetTasks() {
-		problems = append(problems, task.GetProblems()...)
-	}
-	return problems
-}
-
-// errorsIn returns the fields of a report that hold an error's text.
-func errorsIn(report *topov1.WorkerReport) []*string {
-	texts := []*string{&report.Error}
-	for _, p := range problemsIn(report) {
-		texts = append(texts, &p.Error)
-	}
-	for _, task := range report.GetTasks() {
-		texts = append(texts, &task.LastError)
-	}
-	for _, restore := range report.GetCheckpoints().GetLastRestores() {
-		texts = append(texts, &restore.Error)
-	}
-	return texts
 }

@@ -4,12 +4,18 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/printable"
 	"github.com/topo/topo/internal/stored"
+	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 func TestSecretsAreHiddenBetweenQuotes(t *testing.T) {
@@ -66,5 +72,56 @@ func TestPartsOfSecretsAreHidden(t *testing.T) {
 	}
 	if got, want := s.hide("tr0ub@dor second-line abcdefghi abcdefabcdef true"), "[secret] [secret] [secret] [secret][secret] true"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestCutOffSecretsAreHidden(t *testing.T) {
+	const secret, pad = "hunter2-Zq<é>x/0123456789", "a long error, which goes on and on and on: "
+	var s secrets
+	s.add(secret)
+	check := func(text, want string) {
+		t.Helper()
+		if got := s.hide(text); got != want {
+			t.Errorf("%q gives %q, want %q", text, got, want)
+		}
+	}
+	for _, form := range []string{secret, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))} {
+		for n := minPieceBytes; n < len(form); n++ {
+			check(printable.Clip(pad+form+" and more", len(pad)+n), pad+"[secret]…")
+			check(strings.ToValidUTF8(pad+form[:n], "\uFFFD")+"…; then", pad+"[secret]…; then")
+		}
+	}
+	for n := minPieceBytes; n < len(secret); n++ {
+		check("cut …"+strings.ToValidUTF8(secret[len(secret)-n:], "\uFFFD")+" refused", "cut …[secret] refused")
+	}
+	check("…"+secret[4:16]+"…", "…[secret]…")
+	quoted := fmt.Sprintf("%.50q is no name", pad+secret)
+	check(quoted, `"`+pad+`[secret]" is no name`)
+	check(strconv.Quote(quoted), `"\"`+pad+`[secret]\" is no name"`)
+
+	for _, uncut := range []string{"hunter2 is a name", pad + "hunter2", pad + `"hunter2"`, "0123456789", "wait… then…"} {
+		check(uncut, uncut)
+	}
+}
+
+func TestSecretsAreHiddenInNames(t *testing.T) {
+	var s secrets
+	for _, value := range []string{"first-key", "second-key", "records"} {
+		s.add(value)
+	}
+	named := func(first, second string) *topov1.WorkerReport {
+		return &topov1.WorkerReport{Tasks: []*topov1.TaskReport{{
+			Counters:       map[string]uint64{"calls_" + first: 1, "calls_" + second: 2, "lost_records": 3},
+			Gauges:         map[string]float64{first: 4},
+			Histograms:     map[string]*topov1.Histogram{first: {}},
+			Recent:         &topov1.TaskReport{Gauges: map[string]float64{first: 5}},
+			FurthestBehind: first,
+			EventTime:      &topov1.EventTime{Holder: &topov1.EventTimeHolder{Partition: first}},
+		}}}
+	}
+	got := named("first-key", "second-key")
+	s.hideIn(got)
+	if want := named("[secret]", "[secret]_2"); !proto.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

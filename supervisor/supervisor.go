@@ -6,6 +6,7 @@
 //	id                  the host's identity, to which pinned tasks are tied
 //	topologies/NAME/    each topology's durable folder, which outlives a kill
 //	logs/NAME/          what each worker printed
+//	secrets/NAME        the secrets that each topology's workers were given, so that they stay hidden
 //	workers/            for each worker, its record, its binary, its output's pipe and the folder that it runs in
 //	blobs/              binaries and files fetched from nimbus
 package supervisor
@@ -151,6 +152,8 @@ type supervisor struct {
 	writeRecord  func(path string, record *topov1.WorkerRecord) error
 	sweepingLogs sync.RWMutex
 
+	changingHistory sync.Mutex // of secrets; it is taken before mu
+
 	hostUpdates chan *topov1.Host // the newest that is not yet registered
 	jobs        sync.WaitGroup    // on the disk
 	watchers    sync.WaitGroup
@@ -269,6 +272,9 @@ func (s *supervisor) run(ctx context.Context) error {
 	}
 	defer func() { socket.close(s.leavesWorkers()) }()
 	s.target, s.deaf = socket.target(), err != nil
+	if err := s.recallSecrets(); err != nil {
+		return err
+	}
 	if err := s.adopt(); err != nil {
 		return err
 	}

@@ -219,4 +219,7 @@ func TestWorkerThatHangsBeforeItAttachesIsKilledWithItsStack(t *testing.T) {
 		!strings.Contains(exit.GetOutput(), "connecting with [secret]") || !strings.Contains(exit.GetOutput(), "connectForEver") {
 		t.Errorf("got %v", exit)
 	}
+	if history, err := s.readHistory("t"); err != nil || len(history.Values)+len(history.Digests) == 0 {
+		t.Errorf("a later supervisor would not know its secret: %v", err)
+	}
 }

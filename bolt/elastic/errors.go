@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/topo/topo/internal/printable"
 	"github.com/topo/topo/topology"
 )
 
@@ -68,9 +69,9 @@ func (c *cause) toError(status int) *Error {
 	for deepest.CausedBy != nil {
 		deepest = deepest.CausedBy
 	}
-	reason := fmt.Sprintf("%.*s", maxReason, c.Reason)
+	reason := printable.Clip(c.Reason, maxReason)
 	if !strings.Contains(c.Reason, deepest.Reason) {
-		reason += fmt.Sprintf(": %.*s", maxReason, deepest.Reason)
+		reason += ": " + printable.Clip(deepest.Reason, maxReason)
 	}
 	return &Error{Status: status, Type: c.Type, Reason: reason}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/printable"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -111,7 +112,7 @@ func (m *meter) callTime(now time.Duration) time.Duration {
 func (m *meter) SetFurthestBehind(partition string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.furthestBehind = ValidText(partition[:min(len(partition), maxInstrumentName)])
+	m.furthestBehind = ValidText(printable.Clip(partition, maxInstrumentName))
 }
 
 // noteCommitted notes that a checkpoint covers the first so many values of a spout's task.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/printable"
 	"github.com/topo/topo/internal/stored"
 )
 
@@ -49,7 +50,7 @@ func (t *Task) newLetter(from *Stream, value any, origin uint64, cause error) de
 
 // amend adds to a letter why it could not be passed on.
 func (t *Task) amend(l deadletter.Letter, cause error) deadletter.Letter {
-	l.Error = errorText(fmt.Errorf("%.2048s; then in %s: %w", l.Error, t, cause))
+	l.Error = errorText(fmt.Errorf("%s; then in %s: %w", printable.Clip(l.Error, maxErrorText/2), t, cause))
 	return l
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/keyed"
 	"github.com/topo/topo/internal/keygroup"
+	"github.com/topo/topo/internal/printable"
 	"github.com/topo/topo/internal/stored"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -113,7 +114,7 @@ func (b *Bolt) restoreParked(run []byte) error {
 				l := deadletter.Letter{
 					Time: time.Now(), Component: to.component.Name, Task: to.index,
 					Input: row.Input, Type: row.Type, Value: row.Value,
-					Error: errorText(fmt.Errorf("%.2048s; then it could not be tried again: %w", row.Error, err)),
+					Error: errorText(fmt.Errorf("%s; then it could not be tried again: %w", printable.Clip(row.Error, maxErrorText/2), err)),
 				}
 				l.ID = deadletter.IDOf(&l, row.Origin)
 				to.giveUp(l, nil, 0)

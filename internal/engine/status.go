@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/printable"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -47,13 +48,7 @@ type Board struct{ status }
 func NewBoard(log *slog.Logger) *Board { return &Board{status{log: log}} }
 
 // errorText is err's message in a form that fits a frame and a protobuf string.
-func errorText(err error) string {
-	text := err.Error()
-	if len(text) > maxErrorText {
-		text = text[:maxErrorText] + "…"
-	}
-	return ValidText(text)
-}
+func errorText(err error) string { return ValidText(printable.Clip(err.Error(), maxErrorText)) }
 
 // ValidText makes s fit for a protobuf string.
 func ValidText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }

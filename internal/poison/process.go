@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/topo/topo/internal/printable"
 )
 
 const (
@@ -82,8 +84,9 @@ func readCrash(path string) string {
 		return ""
 	}
 	defer file.Close()
-	head, _ := io.ReadAll(io.LimitReader(file, 1024)) // whatever can be read will do
-	first, _, _ := strings.Cut(strings.TrimSpace(string(head)), "\n")
+	const most = 1024
+	head, _ := io.ReadAll(io.LimitReader(file, most+1)) // whatever can be read will do
+	first, _, _ := strings.Cut(strings.TrimSpace(printable.Clip(string(head), most)), "\n")
 	if strings.HasPrefix(first, "runtime stack:") || strings.HasPrefix(first, "goroutine ") {
 		return "a fatal error of the Go runtime, such as a stack overflow or a lack of memory" // it names those only on stderr
 	}

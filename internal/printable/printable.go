@@ -15,6 +15,21 @@ func Line(s string) string { return escape(s, "") }
 // Text is like Line, but keeps newlines and tabs.
 func Text(s string) string { return escape(s, "\n\t") }
 
+// Ellipsis stands where a text has been cut. A supervisor goes by it to hide what a cut has left of a secret.
+const Ellipsis = "…"
+
+// Clip returns s if it has at most limit bytes, and otherwise the whole characters among those, and an Ellipsis.
+func Clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	end := limit
+	for end > max(0, limit-utf8.UTFMax+1) && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + Ellipsis
+}
+
 // JSON rewrites the control characters that JSON allows inside strings as \u escapes. The document's meaning
 // stays the same.
 func JSON(doc string) string {
