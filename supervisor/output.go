@@ -97,7 +97,7 @@ func (w *worker) finishSpool() {
 		shared = shared || other.logPath == w.logPath && other.run != nil && other.run.spooled
 	}
 	s.mu.Unlock()
-	within(outputWait, func() error {
+	_ = within(outputWait, func() error { // what is not moved stays in the spool
 		if _, err := os.Stat(workerlog.SpoolOf(w.logPath)); err != nil { // all of its lines are in the log still
 			return err
 		}

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// HostSuspectAfter and LeaderSuspectAfter are how long a lease may go without renewal before its holder is probed.
-	// A host gets longer, since moving its workers repeats tuples, and an election disturbs none.
-	HostSuspectAfter   = 2 * time.Second
+	// HostSuspectAfter is how long a host's lease may go without renewal before the host is probed.
+	HostSuspectAfter = 2 * time.Second
+	// LeaderSuspectAfter is the same for the leader. It is shorter, since a failover repeats tuples and an election does not.
 	LeaderSuspectAfter = time.Second
 
 	// resolution is that of a lease's remaining time, as etcd reports it.

@@ -64,7 +64,7 @@ func isLost(w *topov1.WorkerStatus) bool { return w.GetState() == topov1.WorkerS
 func isWhole(st *topov1.TopologyStatus) bool {
 	crippled := slices.ContainsFunc(st.GetWorkers(), isLost)
 	return !slices.ContainsFunc(st.GetWorkers(), func(w *topov1.WorkerStatus) bool {
-		return !IsUp(w) && !isLost(w) && !(crippled && isRunning(w))
+		return !IsUp(w) && !isLost(w) && (!crippled || !isRunning(w))
 	})
 }
 

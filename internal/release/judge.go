@@ -332,7 +332,7 @@ func (j *Judge) passes(look Look) (passed bool, doubt string) {
 	j.trial.Waiting = ""
 	switch {
 	case suspect != nil:
-		j.trial.Waiting = suspect.waitID.String()
+		j.trial.Waiting = suspect.String()
 	case j.watched == 0:
 	case failingNow != "": // either that passes, or its whole share rises until it fails the revision
 		j.trial.Waiting = failingNow + " has begun to fail its inputs"
@@ -343,7 +343,7 @@ func (j *Judge) passes(look Look) (passed bool, doubt string) {
 	case unmoved.grace > timeout:
 		return true, fmt.Sprintf("%v, which may take %v", unmoved.waitID, unmoved.grace)
 	case overtime >= pause:
-		j.trial.Waiting = unmoved.waitID.String()
+		j.trial.Waiting = unmoved.String()
 	}
 	return false, ""
 }
