@@ -82,7 +82,7 @@ func (s *supervisor) status(w *worker) *topov1.WorkerStatus {
 	}
 	switch {
 	case w.run != nil && w.run.alive:
-		st.State, st.Report = topov1.WorkerState_WORKER_STATE_ALIVE, w.run.report
+		st.State, st.Report, st.Adopted = topov1.WorkerState_WORKER_STATE_ALIVE, w.run.report, w.run.adopted
 	case w.record.GetEnd() != nil:
 		st.State, st.Report = topov1.WorkerState_WORKER_STATE_STOPPED, w.final
 	case w.deaths > 0:

@@ -3,10 +3,13 @@ package topology_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -77,6 +80,60 @@ func TestACallThatIsAlwaysLongIsNotStuck(t *testing.T) {
 				t.Fatal(gravest.Text)
 			}
 		}
+	})
+}
+
+func TestASlowBoltThatKeepsUpNeedsNobody(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		f.bolt("render", f.trickle("in", 10*time.Second).Shuffle(), taking(8*time.Second))
+		f.start()
+		defer f.drain()
+		for second := range 200 {
+			after(time.Second)
+			gravest := f.Diagnosis()[0]
+			if state := diagnosis.StateName(gravest.State); state != "healthy" && (state != "progressing" || second > 20) {
+				t.Fatalf("after %d s: %s: %s", second, state, gravest.Text)
+			}
+		}
+	})
+}
+
+func TestALongCallIsNotTimeOutsideExecute(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		f.bolt("render", f.spout("in", &source{n: 11}).Shuffle(), taking(8*time.Second))
+		f.start()
+		defer f.drain()
+		after(50 * time.Second)
+		for range 20 {
+			after(time.Second)
+			wantText(t, f.wantHealthFor(0, "degraded slow_bolt"), "taking 8 s for a tuple")
+		}
+	})
+}
+
+func TestABurstNeedsNobodyUntilItLasts(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		var size atomic.Int64
+		size.Store(300)
+		bursts := f.bolt("split", f.trickle("in", 50*time.Second).Shuffle(), func(c call, _ int, out ints) error {
+			for v := range int(size.Load()) {
+				out.Emit(c, v)
+			}
+			return nil
+		})
+		f.bolt("work", bursts.Shuffle(), taking(20*time.Millisecond))
+		f.start()
+		defer f.drain()
+		seen := map[string]bool{}
+		for range 190 {
+			after(time.Second)
+			seen[diagnosis.StateName(f.Diagnosis()[0].State)] = true
+		}
+		wantEqual(t, "the states", strings.Join(slices.Sorted(maps.Keys(seen)), " "), "healthy progressing")
+		size.Store(3000)
+		after(55 * time.Second)
+		f.wantHealthFor(5*time.Second, "degraded slow_bolt")
+		size.Store(0)
 	})
 }
 

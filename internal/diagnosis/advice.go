@@ -71,6 +71,11 @@ func (e *examination) readLog(worker uint32) string {
 	return "read " + e.command("logs", "--worker", fmt.Sprint(worker))
 }
 
+// goroutines writes the command that shows the stacks of a task's worker.
+func (e *examination) goroutines(t task) string {
+	return e.command("profile", "--kind", "goroutine", "--worker", fmt.Sprint(t.worker))
+}
+
 // readLetters says where to find a component's dead letters.
 func (e *examination) readLetters(c *component) string {
 	switch {
@@ -82,13 +87,43 @@ func (e *examination) readLetters(c *component) string {
 	return "look at " + e.command("dead-letters", "list", "--component", c.GetName())
 }
 
-// rollBack says how to return to the revision before the one that runs, if there is one.
+// rollBack says how to return to the revision before the one that runs. Once an upgrade has been undone or called off, the
+// command refuses to go further back.
 func (e *examination) rollBack() string {
 	r := e.status.GetRelease()
-	if r == nil || r.GetUndone() != nil || r.GetTrial() == nil && r.GetCurrent() <= 1 {
+	if r == nil || r.GetUndone() != nil || r.GetTrial() == nil && (r.GetCurrent() <= 1 || r.GetNewest().GetNumber() != r.GetCurrent()) {
 		return ""
 	}
 	return "go back to the revision before with " + e.command("rollback")
+}
+
+// suspectFor is how long, in seconds, after an upgrade was accepted a new fault may be its doing.
+const suspectFor = 3600
+
+// suspectUpgrade adds the way back to the gravest finding that a recent upgrade may have caused. The findings are sorted.
+func (e *examination) suspectUpgrade() {
+	back, release := e.rollBack(), e.status.GetRelease()
+	i := slices.IndexFunc(e.findings, func(f *topov1.Finding) bool {
+		return f.GetState() >= degraded && !slices.Contains(notOfRevision, f.GetCause())
+	})
+	if back == "" || i < 0 || release.GetTrial() != nil { // a trial's own finding says how to call it off
+		return
+	}
+	f, revision := e.findings[i], release.GetNewest()
+	began := e.ago(revision.GetJudged())
+	if f.GetCause() == topov1.Cause_CAUSE_STALLED_EVENT_TIME {
+		began -= e.byName[f.GetComponent()].eventTime.GetStillSeconds()
+	}
+	if began < suspectFor && !strings.Contains(f.GetAdvice(), e.command("rollback")) {
+		f.Advice = sentences(f.GetAdvice(), fmt.Sprintf("If this began with the upgrade to revision %d, %s ago, %s.",
+			revision.GetNumber(), Seconds(e.ago(revision.GetCreated())), back))
+	}
+}
+
+// notOfRevision has the causes that a rollback does not end. A worker's deaths name the way back themselves.
+var notOfRevision = []topov1.Cause{
+	topov1.Cause_CAUSE_UNPLACED, topov1.Cause_CAUSE_WORKER_DOWN, topov1.Cause_CAUSE_CLUSTER_PROBLEM,
+	topov1.Cause_CAUSE_SWITCH_FAILED, topov1.Cause_CAUSE_LOST_DATA,
 }
 
 // either makes a sentence of those phrases that are not empty.

@@ -37,6 +37,20 @@ func (c *component) backlog() string {
 	return ""
 }
 
+// oldBacklog is like backlog for a spout that reads nothing, by whichever gauge it has. It leaves out a backlog that has
+// only just come, and a lag that may be waiting for an ack or a commit.
+func (e *examination) oldBacklog(c *component) string {
+	switch b := c.trend(); {
+	case e.isNew(c, b):
+		return ""
+	case b.gauge == metrics.UnreadBytes && e.isBehind(c, b):
+		return "its source has " + b.words(b.amount) + " unread"
+	case b.gauge == metrics.Lag && b.amount > 0 && c.quiet() > e.lagAllowed() && c.load.GetPending() == 0:
+		return "it is " + Count(b.amount) + " behind"
+	}
+	return c.backlog()
+}
+
 func (c *component) allowedUnread() float64 {
 	if rate := c.load.GetInRate(); rate > 0 {
 		return rate*inTransit + fewRecords
@@ -110,11 +124,12 @@ func (e *examination) lastOutage() (last *topov1.Outage, of *component) {
 	return last, of
 }
 
+// isBottleneck reports whether a finding is of something that limits the work, and has not stopped it.
 func isBottleneck(f *topov1.Finding) bool {
 	switch f.GetCause() {
 	case topov1.Cause_CAUSE_SLOW_BOLT, topov1.Cause_CAUSE_SKEWED_KEY, topov1.Cause_CAUSE_PENDING_LIMIT,
 		topov1.Cause_CAUSE_BLOCKED, topov1.Cause_CAUSE_SLOW_SOURCE:
-		return true
+		return f.GetState() != unhealthy
 	}
 	return false
 }
@@ -139,6 +154,8 @@ func (e *examination) checkBacklogs() {
 		case !behind:
 			unexplained = unexplained || b.gauge == "" && c.load.GetBlocked()+c.load.GetFull() >= often
 		case sinceOutage < leastSpan: // the figures are partly of the outage
+		case e.isNew(c, b): // which may be a burst
+			unexplained = true
 		case b.span >= leastTrend && b.minutes*b.span > fewRecords+rate/2 && (b.recent > 0 || steady) && (rate > 0 || !c.explained):
 			e.findFallingBehind(c, b)
 			return
@@ -190,7 +207,8 @@ func (e *examination) findFallingBehind(c *component, b trend) {
 		text += fmt.Sprintf(", and partition %q has the most", b.furthest)
 	}
 	e.findings = slices.DeleteFunc(e.findings, func(f *topov1.Finding) bool {
-		return f.GetCause() == topov1.Cause_CAUSE_SLOW_SOURCE && f.GetComponent() == c.GetName()
+		// That a spout reads nothing says more than that it falls behind.
+		return f.GetCause() == topov1.Cause_CAUSE_SLOW_SOURCE && f.GetComponent() == c.GetName() && !c.stalled && c.load.GetInRate() > 0
 	})
 	advice := ""
 	if !slices.ContainsFunc(e.findings, isBottleneck) && !c.explained && !c.stalled {

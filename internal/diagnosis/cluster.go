@@ -60,9 +60,12 @@ func (e *examination) checkRelease() {
 		}
 	}
 	if undone := release.GetUndone(); undone.GetNumber() > st.GetRecord().GetAcknowledgedRevision() {
-		f := e.find(degraded, topov1.Cause_CAUSE_UPGRADE_UNDONE, nil,
-			fmt.Sprintf("the upgrade to revision %d failed and was undone", undone.GetNumber()),
-			sentences(e.command("history")+" has the details.", either("fix the cause and upgrade again", acknowledge)))
+		further := ""
+		if undone.GetNumber() == release.GetCurrent() && release.GetTrial() == nil { // the way back has failed too
+			further = "give " + e.command("rollback") + " the --revision of one that worked"
+		}
+		f := e.find(degraded, topov1.Cause_CAUSE_UPGRADE_UNDONE, nil, release.GetSummary(),
+			sentences(e.command("history")+" has the details.", either("fix the cause and upgrade again", further, acknowledge)))
 		f.Error, f.Output, f.Acknowledgeable = undone.GetDetail(), undone.GetOutput(), true
 	}
 

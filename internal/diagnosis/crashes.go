@@ -93,7 +93,7 @@ type deaths struct {
 
 var (
 	crashLine = regexp.MustCompile(`(?m)^(panic|fatal error): .*`)
-	numbers   = regexp.MustCompile(`0x[0-9a-f]+|[0-9]+`)
+	numbers   = regexp.MustCompile(`0x[0-9a-f]+|([0-9.]+(h|[mµn]?s|m))+\b|[0-9]+`) // and durations, such as 1m30s
 )
 
 // causeOf returns what is known of an exit's cause. It may quote a tuple.
@@ -106,9 +106,10 @@ func causeOf(exit *topov1.WorkerExit) string {
 
 // checkDeaths makes a finding for each cause of the workers' recent deaths.
 func (e *examination) checkDeaths() {
-	byCause := map[string]*deaths{}
+	byCause, byWorker := map[string]*deaths{}, map[uint32]int{}
 	for _, w := range e.status.GetWorkers() {
 		exits, count, state := e.deathsOf(w)
+		byWorker[w.GetIndex()] = count
 		if count > 1 {
 			e.crashLoop = true
 			w.Health.Cause = topov1.Cause_CAUSE_CRASH_LOOP
@@ -130,7 +131,11 @@ func (e *examination) checkDeaths() {
 			cmp.Compare(a.workers[0], b.workers[0]))
 	})
 	for _, d := range all[:min(len(all), maxCauses)] {
-		e.findDeaths(d)
+		ofAnyCause := 0
+		for _, worker := range d.workers {
+			ofAnyCause += byWorker[worker]
+		}
+		e.findDeaths(d, ofAnyCause)
 	}
 }
 
@@ -147,13 +152,15 @@ func (d *deaths) add(worker uint32, exit *topov1.WorkerExit, count int, state to
 	}
 }
 
-func (e *examination) findDeaths(d *deaths) {
+func (e *examination) findDeaths(d *deaths, ofAnyCause int) {
 	who := fmt.Sprintf("worker %d has", d.workers[0])
 	if len(d.workers) > 1 {
 		who = "workers " + some(strings.Fields(strings.Trim(fmt.Sprint(d.workers), "[]"))) + " have"
 	}
 	often := "once,"
 	switch {
+	case ofAnyCause > d.count:
+		often = fmt.Sprintf("%d times, %d of them of this cause, most recently", ofAnyCause, d.count)
 	case d.first != d.last:
 		often = fmt.Sprintf("%d times in %s, the last", d.count, Seconds(e.ago(d.first.GetTime())))
 	case d.count > 1:
@@ -182,6 +189,7 @@ func (e *examination) findSearch(w *topov1.WorkerStatus) *topov1.Finding {
 		w.Health = &topov1.Health{State: state, Cause: topov1.Cause_CAUSE_CRASH_LOOP, Text: "crash loop"}
 	}
 	return e.find(state, topov1.Cause_CAUSE_CRASH_LOOP, nil,
-		fmt.Sprintf("worker %d has died time after time, and is looking for a record that kills its process", w.GetIndex()),
-		"After a few more deaths such a record becomes a dead letter"+letters+", and the rest go on.")
+		fmt.Sprintf("worker %d has died time after time, and is checking whether a record kills its process", w.GetIndex()),
+		"If one does, it becomes a dead letter"+letters+", and the rest go on. If none does, the deaths go on until you fix their cause: "+
+			e.readLog(w.GetIndex())+".")
 }

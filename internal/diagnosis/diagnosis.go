@@ -70,6 +70,7 @@ func (e *examination) diagnose() []*topov1.Finding {
 			cmp.Compare(slices.Index(ranks, a.GetCause()), slices.Index(ranks, b.GetCause())),
 			cmp.Compare(e.byName[a.GetComponent()].place(), e.byName[b.GetComponent()].place()))
 	})
+	e.suspectUpgrade()
 	return e.findings
 }
 

@@ -44,6 +44,14 @@ func newScene() scene {
 	return s
 }
 
+// spend has a task spend its time in one way, in the last 5 seconds and in the last 2 minutes.
+func spend(t *topov1.TaskReport, times *topov1.Times) {
+	t.Recent.Times = times
+	t.Minutes = &topov1.TaskReport{Times: &topov1.Times{
+		Busy: 24 * times.Busy, Idle: 24 * times.Idle, Blocked: 24 * times.Blocked, Full: 24 * times.Full,
+	}}
+}
+
 func outage(subject string, seconds int64) []*topov1.Problem {
 	return []*topov1.Problem{{Subject: subject, Error: "refused", Since: ago(seconds), Outage: true}}
 }
@@ -82,13 +90,15 @@ func TestFindings(t *testing.T) {
 			s.Workers[0].Report.Problems = outage("checkpoint store", 7)
 		},
 		"blocked: in is held back 100% of the time, though no bolt is more than 20% busy": func(s scene) {
-			s.in.Recent.Times = blocked
+			spend(s.in, blocked)
 		},
 		"pending_limit: out[0] is at its limit of held inputs 100% of the time, with 9,000 held": func(s scene) {
-			s.out[0].Recent.Times, s.out[0].Pending, s.in.Recent.Times = &topov1.Times{Full: 5}, 9000, blocked
+			spend(s.in, blocked)
+			s.out[0].Recent.Times, s.out[0].Pending = &topov1.Times{Full: 5}, 9000
 		},
 		"slow_bolt: out[0] has waited for its writes 100% of the time": func(s scene) {
-			s.out[0].Recent.Times, s.in.Recent.Times = &topov1.Times{Full: 5}, blocked
+			spend(s.in, blocked)
+			s.out[0].Recent.Times = &topov1.Times{Full: 5}
 			s.out[0].Histograms = map[string]*topov1.Histogram{metrics.WriteSeconds: {}}
 		},
 		"slow_source: in has read nothing for 60 s, though it is 7 behind": func(s scene) {

@@ -144,6 +144,11 @@ func (c *component) most(figure func(*topov1.Load) float64) task {
 	return slices.MaxFunc(c.tasks, func(a, b task) int { return cmp.Compare(figure(a.load), figure(b.load)) })
 }
 
+// only returns the component as if it had no other task than t.
+func (c *component) only(t task) *component {
+	return &component{Component: c.Component, tasks: []task{t}, load: t.load}
+}
+
 func (c *component) hottest() task { return c.most((*topov1.Load).GetBusy) }
 
 // quiet is how long ago any of its tasks last took a value.

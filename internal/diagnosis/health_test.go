@@ -46,10 +46,16 @@ func (s scene) checkpoints(c *topov1.Checkpoints) {
 }
 
 func (s scene) saturate() {
-	s.in.Recent.Times = &topov1.Times{Blocked: 5}
+	spend(s.in, &topov1.Times{Blocked: 5})
 	for _, t := range s.out {
-		t.Recent.Times = &topov1.Times{Busy: 5}
+		spend(t, &topov1.Times{Busy: 5})
 	}
+}
+
+// burst saturates the sink in the last seconds alone.
+func (s scene) burst() {
+	s.saturate()
+	s.in.Minutes, s.out[0].Minutes, s.out[1].Minutes = nil, nil, nil
 }
 
 // unread gives the spout a backlog, and what that has gained in the last seconds and minutes.
@@ -65,7 +71,40 @@ func restores(secondsAgo ...int64) (all []*topov1.Restore) {
 	return all
 }
 
-var undone = &topov1.Release{Current: 1, Undone: &topov1.Revision{Number: 2, Detail: private, Output: private}}
+var undone = &topov1.Release{
+	Current: 1, Undone: &topov1.Revision{Number: 2, Detail: private, Output: private}, Summary: "the upgrade to revision 2 failed",
+}
+
+// upgraded has revision 2 accepted so long ago.
+func upgraded(seconds int64) func(scene) {
+	return func(s scene) {
+		s.Release = &topov1.Release{Current: 2, Newest: &topov1.Revision{Number: 2, Created: ago(seconds + 30), Judged: ago(seconds)}}
+	}
+}
+
+// hung has worker 1 killed for hanging at its start, and started again.
+func (s scene) hung(secondsAgo ...int64) {
+	s.died(1, "hung at its start", "", secondsAgo...)
+	for i, exit := range s.Workers[1].Exits {
+		exit.StartTimeout, exit.Error = true, "it did not reach topology.Main within "+[]string{"30s", "1m30s", "4m30s"}[i]
+	}
+	s.takeDown(1, topov1.WorkerState_WORKER_STATE_ALIVE)
+}
+
+// hang has a spout's task read nothing for so long, while its backlog grows.
+func hang(t *topov1.TaskReport, gauge string, perSecond, seconds float64) {
+	t.QuietSeconds, t.Gauges = seconds, map[string]float64{gauge: perSecond * seconds}
+	t.Recent = &topov1.TaskReport{Times: &topov1.Times{Idle: 5}, Gauges: map[string]float64{gauge: perSecond * 5}}
+	t.Minutes = &topov1.TaskReport{Times: &topov1.Times{Idle: 120}, Gauges: map[string]float64{gauge: perSecond * min(seconds, 120)}}
+}
+
+// stallEventTime has the sink's windows wait for so long for a spout that is not being read.
+func stallEventTime(seconds float64) func(scene) {
+	return func(s scene) {
+		s.in.EventTime = &topov1.EventTime{Holder: &topov1.EventTimeHolder{Reason: topov1.HoldReason_HOLD_REASON_INTERRUPTED, HoldingSeconds: seconds}}
+		s.out[0].EventTime = &topov1.EventTime{HasTimers: true, StillSeconds: seconds}
+	}
+}
 
 // verdicts has changes to a healthy scene, and the start of the verdict on each.
 var verdicts = map[string]struct {
@@ -96,6 +135,13 @@ var verdicts = map[string]struct {
 	"a search for a record": {func(s scene) {
 		s.Workers[1].Report.Problems = []*topov1.Problem{{Subject: "crash loop", Since: ago(3), Error: private}}
 	}, "degraded crash_loop: worker 1 has died time after time"},
+
+	"a hang at the start":                   {func(s scene) { s.hung(47) }, "unhealthy worker_down: worker 1, on h, has not started: it hung"},
+	"two hangs":                             {func(s scene) { s.hung(100, 10) }, "unhealthy crash_loop: worker 1 has died 2 times in 100 s"},
+	"a hang long ago, and no start since":   {func(s scene) { s.hung(2000) }, "unhealthy worker_down"},
+	"a hang long ago, and a new supervisor": {func(s scene) { s.hung(2000); s.Workers[1].Adopted = true }, "progressing starting"},
+	"deaths of two causes": {func(s scene) { s.died(1, "exit status 2", "", 20); s.died(1, "exit status 3", "", 10) },
+		"unhealthy crash_loop: worker 1 has died 2 times, 1 of them of this cause, most recently 10 s ago (exit status 3)"},
 
 	"a frozen worker":     {func(s scene) { s.Workers[1].Fresh = false }, "unhealthy worker_down: worker 1, on h, does not answer"},
 	"a silent supervisor": {func(s scene) { s.takeDown(1, topov1.WorkerState_WORKER_STATE_UNSPECIFIED) }, "unhealthy worker_down"},
@@ -136,6 +182,9 @@ var verdicts = map[string]struct {
 		"progressing on_trial: revision 2 is on trial"},
 	"a trial that goes badly": {func(s scene) { s.Release = &topov1.Release{Trial: &topov1.Trial{Fault: private}} }, "degraded on_trial"},
 	"an undone upgrade":       {func(s scene) { s.Release = undone }, "degraded upgrade_undone: the upgrade to revision 2 failed"},
+	"a rollback that has failed too": {func(s scene) {
+		s.Release = &topov1.Release{Current: 3, Undone: &topov1.Revision{Number: 3}, Summary: "revision 3 failed when input came, and runs on"}
+	}, "degraded upgrade_undone: revision 3 failed when input came, and runs on"},
 	"an undone upgrade, acknowledged": {func(s scene) {
 		s.Release, s.Record = undone, &topov1.HealthRecord{AcknowledgedRevision: 2}
 		s.Assignment.Failure = &topov1.StagingFailure{Epoch: 4, Revision: 2}
@@ -182,8 +231,21 @@ var verdicts = map[string]struct {
 	}, "healthy"},
 
 	"a blocked call":                  {func(s scene) { s.out[1].CallSeconds = 6 }, "unhealthy stuck: out[1] is stuck"},
-	"a blocked call after an upgrade": {func(s scene) { s.out[1].CallSeconds, s.Release = 6, &topov1.Release{Current: 2} }, "unhealthy stuck"},
+	"a blocked call after an upgrade": {func(s scene) { s.out[1].CallSeconds = 6; upgraded(60)(s) }, "unhealthy stuck"},
 	"a blocked Next":                  {func(s scene) { s.in.Recent.Emitted, s.in.QuietSeconds = 0, 40; s.unread(900, 0, 0) }, "unhealthy slow_source"},
+	"a blocked Next, as the backlog grows": {func(s scene) { hang(s.in, "unread", 20, 31) },
+		"unhealthy slow_source: in has read nothing for 31 s, though its source has 620 unread"},
+	"a blocked Next, by bytes":     {func(s scene) { hang(s.in, "unread_bytes", 1e6, 31) }, "unhealthy slow_source"},
+	"a blocked Next, by the lag":   {func(s scene) { hang(s.in, "lag", 20, 31) }, "unhealthy slow_source"},
+	"a Next that has just blocked": {func(s scene) { hang(s.in, "unread", 20, 20) }, "degraded falling_behind"},
+	"a blocked Next in one task": {func(s scene) {
+		other := &topov1.TaskReport{Component: "in", Index: 1}
+		hang(other, "unread", 1, 31)
+		s.Workers[0].Report.Tasks = append(s.Workers[0].Report.Tasks, other)
+	}, "unhealthy slow_source: in[1] has read nothing for 31 s, though its source has 31 unread"},
+	"a spout that is long held back": {func(s scene) { hang(s.in, "unread", 20, 60); s.saturate() }, "degraded slow_bolt"},
+	"a record that has just come":    {func(s scene) { s.in.Recent.Emitted, s.in.QuietSeconds = 0, 600; s.unread(1, 1, 1) }, "progressing"},
+	"a burst at the source":          {func(s scene) { s.unread(900, 900, 900) }, "progressing slow_source: for the moment"},
 	"every value is a dead letter": {func(s scene) {
 		s.out[0].Streak, s.out[0].LastError = &topov1.Streak{DeadLettered: 4, Seconds: 200}, private
 	}, "unhealthy failing: every value fails in out (4 dead-lettered, and no success)"},
@@ -194,10 +256,12 @@ var verdicts = map[string]struct {
 	}, "healthy"},
 	"some values fail": {func(s scene) { s.out[1].Recent.Failures, s.out[1].LastError = map[string]uint64{"error": 3}, private }, "degraded failing"},
 
-	"a busy bolt that keeps up": {func(s scene) { s.out[0].Recent.Times = &topov1.Times{Busy: 9, Idle: 1} }, "healthy slow_bolt"},
-	"a slow bolt":               {scene.saturate, "degraded slow_bolt"},
-	"a bolt at its limit":       {func(s scene) { s.out[0].Recent.Times = &topov1.Times{Full: 5} }, "degraded pending_limit"},
-	"a spout at its limit":      {func(s scene) { s.in.Recent.Times = &topov1.Times{Full: 5} }, "degraded pending_limit"},
+	"a busy bolt that keeps up":        {func(s scene) { s.out[0].Recent.Times = &topov1.Times{Busy: 9, Idle: 1} }, "healthy slow_bolt"},
+	"a slow bolt":                      {scene.saturate, "degraded slow_bolt"},
+	"a bolt that has just turned slow": {scene.burst, "progressing slow_bolt: for the moment, out is the bottleneck"},
+	"a bolt that is slow on trial":     {func(s scene) { s.burst(); s.Release = &topov1.Release{Trial: &topov1.Trial{}} }, "degraded slow_bolt"},
+	"a bolt at its limit":              {func(s scene) { spend(s.out[0], &topov1.Times{Full: 5}) }, "degraded pending_limit"},
+	"a spout at its limit":             {func(s scene) { spend(s.in, &topov1.Times{Full: 5}) }, "degraded pending_limit"},
 	"just after an outage": {func(s scene) { s.saturate(); s.out[0].LastOutage = &topov1.Outage{Ended: ago(30), Seconds: 40} },
 		"progressing catching_up: it is catching up after an outage of 40 s in out"},
 	"long after an outage":   {func(s scene) { s.saturate(); s.out[0].LastOutage = &topov1.Outage{Ended: ago(600), Seconds: 40} }, "degraded slow_bolt"},
@@ -322,6 +386,46 @@ func TestAdviceIsWhatItsReaderCanDo(t *testing.T) {
 		}
 		if advice := adviceIn(c.change, standalone); command.MatchString(advice) {
 			t.Errorf("%s: standalone, nobody can follow %q", name, advice)
+		}
+	}
+}
+
+func TestASpoutThatReadsNothingIsNotGivenMoreTasks(t *testing.T) {
+	for _, seconds := range []float64{20, 360} {
+		got := adviceIn(func(s scene) { hang(s.in, "unread", 20, seconds) })
+		if strings.Contains(got, "rebalance") || !strings.Contains(got, "its source") {
+			t.Errorf("after %v s: got %q", seconds, got)
+		}
+	}
+}
+
+func TestASearchPromisesNoDeadLetter(t *testing.T) {
+	if got := adviceIn(verdicts["a search for a record"].change); !strings.Contains(got, "If none does, the deaths go on") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestARollbackIsAdvisedWhereItMayHelp(t *testing.T) {
+	calledOff := func(s scene) { upgraded(60)(s); s.Release.Newest.Number = 3 }
+	behind := func(s scene) { s.unread(9000, 100, 2400) }
+	for name, c := range map[string]struct {
+		release, fault func(scene)
+		want           int
+	}{
+		"a slow bolt":                    {upgraded(60), scene.saturate, 1},
+		"a backlog":                      {upgraded(60), behind, 1},
+		"a search":                       {upgraded(60), verdicts["a search for a record"].change, 1},
+		"a crash loop":                   {upgraded(60), verdicts["a loop"].change, 1},
+		"a stall":                        {upgraded(60), stallEventTime(50), 1},
+		"a stall ever since the upgrade": {upgraded(day), stallEventTime(day - 60), 1},
+		"a stall a day later":            {upgraded(day), stallEventTime(50), 0},
+		"a backlog a day later":          {upgraded(day), behind, 0},
+		"a full host":                    {upgraded(60), verdicts["a full host"].change, 0},
+		"a trial that was called off":    {calledOff, verdicts["a loop"].change, 0},
+		"a rollback that has failed too": {func(scene) {}, verdicts["a rollback that has failed too"].change, 1},
+	} {
+		if got := adviceIn(c.release, c.fault); strings.Count(got, "`topo rollback shop`") != c.want {
+			t.Errorf("%s: got %q, want the rollback %d times", name, got, c.want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package diagnosis
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -50,27 +51,16 @@ func (e *examination) checkLimits() {
 	}
 	stalling := e.checkStalls()
 	for _, c := range e.components {
+		if c.isSpout() && !c.stalled {
+			e.checkReading(c)
+		}
 		if c.isSpout() && !c.stalled && !c.explained {
 			e.checkSpout(c, stalling[c.GetName()])
 		}
 	}
 	e.checkBacklogs()
-	e.excuseBusyBolts()
+	e.excuseBursts()
 	e.checkHealth()
-}
-
-// excuseBusyBolts takes a bolt that is nearly always busy for healthy, as long as nothing has to wait for it.
-func (e *examination) excuseBusyBolts() {
-	if slices.ContainsFunc(e.components, func(c *component) bool {
-		return c.load.GetBlocked()+c.load.GetFull() >= often || c.peak >= flatOut || c.isSpout() && e.isBehind(c, c.trend())
-	}) {
-		return
-	}
-	for _, f := range e.findings {
-		if f.GetCause() == topov1.Cause_CAUSE_SLOW_BOLT || f.GetCause() == topov1.Cause_CAUSE_SKEWED_KEY {
-			f.State = healthy
-		}
-	}
 }
 
 // explainBlocked finds the bolt that holds a component back, when none is busy all the time.
@@ -88,7 +78,7 @@ func (e *examination) explainBlocked(sender *component) {
 func (e *examination) checkBolt(c *component) {
 	hot, fullest := c.hottest(), c.most((*topov1.Load).GetFull)
 	switch {
-	case hot.load.GetBusy() >= saturated:
+	case hot.load.GetBusy() >= saturated && !hot.restsBetweenCalls():
 		e.explainBusy(c, hot)
 	case fullest.load.GetFull() >= mostly && fullest.GetHistograms()[metrics.WriteSeconds] != nil:
 		// A sink holds its inputs until they are written, so a higher limit would only let more of them wait.
@@ -110,7 +100,8 @@ func (e *examination) checkBolt(c *component) {
 // explainBusy says why a task has no time to spare: it is stuck, it has more than its share, or its work is slow.
 func (e *examination) explainBusy(c *component, hot task) {
 	busy, in, oldest := hot.load.GetBusy(), hot.load.GetInRate(), hot.GetOldestSeconds()
-	if in == 0 && hot.load.GetAckRate() == 0 && oldest >= max(stuckAfter, saturated*metrics.Period(hot.TaskReport)) && !isUsual(hot, oldest) {
+	oneCall := in == 0 && hot.load.GetAckRate() == 0 && oldest >= max(stuckAfter, saturated*metrics.Period(hot.TaskReport))
+	if oneCall && !c.isUsual(hot, oldest) {
 		e.findStuck(c, hot, oldest, true)
 		return
 	}
@@ -158,14 +149,45 @@ func isKeyed(in *topov1.Input) bool {
 func cost(t task) string {
 	recent := t.GetRecent()
 	calls, writes := recent.GetExecuteLatency(), recent.GetHistograms()[metrics.WriteSeconds]
+	present := 0.0 // the call that has yet to end is in no histogram
+	if t.GetQueued() > 0 && t.GetPending() == 0 {
+		present = t.GetOldestSeconds()
+	}
 	switch {
 	case writes.GetSum() > calls.GetSum():
 		return fmt.Sprintf("taking %s to write a batch of %s",
 			Seconds(metrics.Mean(writes)), Count(metrics.Mean(recent.GetHistograms()[metrics.BatchItems])))
-	case calls.GetSum() < recent.GetTimes().GetBusy()/2:
+	case calls.GetSum()+present < recent.GetTimes().GetBusy()/2:
 		return "mostly outside Execute"
 	}
-	return "taking " + Seconds(metrics.Mean(calls)) + " for a tuple"
+	return "taking " + Seconds(max(t.meanCall(), present)) + " for a tuple"
+}
+
+// checkReading finds a spout's task that is free to read and has a backlog, but has long read nothing. Only the backlog
+// tells a Next that hangs from one that has nothing to read. Each task is judged alone, since the others may read on.
+func (e *examination) checkReading(c *component) {
+	var hung []task
+	for _, t := range c.tasks {
+		if t.GetQuietSeconds() > farBehind && t.load.GetIdle() >= mostly && !t.GetFinished() && e.oldBacklog(c.only(t)) != "" {
+			hung = append(hung, t)
+		}
+	}
+	if len(hung) == 0 {
+		return
+	}
+	t, where := hung[0], ""
+	if !e.standalone() {
+		where = "see where it waits with " + e.goroutines(t)
+	}
+	f := e.find(unhealthy, topov1.Cause_CAUSE_SLOW_SOURCE, c, "", sentences(either("look at its source and the link to it", where),
+		c.inCode("If its Next hangs, give what that waits for a time limit in the program.")))
+	who, of := c.GetName(), c
+	if len(hung) < len(c.tasks) {
+		who, of = c.blame(f, t), c.only(t)
+	}
+	backlog := cmp.Or(e.oldBacklog(of), e.oldBacklog(c.only(t)))
+	f.Text = fmt.Sprintf("%s has read nothing for %s, though %s", who, Seconds(of.quiet()), backlog)
+	c.stall()
 }
 
 // checkSpout judges a spout that no bolt holds back. If stalling is set, a finding on event time has named its backlog.
@@ -195,12 +217,8 @@ func (e *examination) checkSpout(c *component, stalling bool) {
 		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s is behind: it reads %s a second and nothing holds it back, but %s",
 			name, Count(rate), backlog), e.speedUpSpout(c))
 	case rate > 0:
-	case backlog != "": // or its Next is blocked, which only a backlog tells from having nothing to read
-		state := degraded
-		if quiet > farBehind {
-			state = unhealthy
-		}
-		e.find(state, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though %s",
+	case backlog != "":
+		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though %s",
 			name, Seconds(quiet), backlog), "Look at its source, and the link to it.")
 	case lag > 0 && quiet > e.lagAllowed() && c.load.GetPending() == 0:
 		e.find(degraded, topov1.Cause_CAUSE_SLOW_SOURCE, c, fmt.Sprintf("%s has read nothing for %s, though it is %s behind",

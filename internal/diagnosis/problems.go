@@ -92,7 +92,7 @@ func (e *examination) checkCalls(c *component) {
 	}
 	t := slices.MaxFunc(c.tasks, func(a, b task) int { return cmp.Compare(a.GetCallSeconds(), b.GetCallSeconds()) })
 	seconds, hasInput := t.GetCallSeconds(), t.GetOldestSeconds() >= t.GetCallSeconds() && !c.isSpout()
-	if seconds < stuckAfter || isUsual(t, seconds) {
+	if seconds < stuckAfter || c.isUsual(t, seconds) {
 		return
 	}
 	// A factory may be slow, and so may the snapshot of a large state.
@@ -102,26 +102,44 @@ func (e *examination) checkCalls(c *component) {
 	e.findStuck(c, t, seconds, hasInput)
 }
 
-// isUsual reports whether a task's earlier calls explain one that has taken so many seconds.
-func isUsual(t task, seconds float64) bool {
+// isUsual reports whether a task's earlier calls explain one that has taken so many seconds. A task that has had none
+// goes by the others'.
+func (c *component) isUsual(t task, seconds float64) bool {
 	var calls metrics.Histogram
 	calls.Merge(t.GetExecuteLatency())
+	if calls.Count() == 0 {
+		calls = c.calls()
+	}
 	return seconds < 2*calls.Quantile(0.99)
 }
 
+// calls returns the times of all the calls of Execute that have ended.
+func (c *component) calls() (all metrics.Histogram) {
+	for _, t := range c.tasks {
+		all.Merge(t.GetExecuteLatency())
+	}
+	return all
+}
+
 func (e *examination) findStuck(c *component, t task, seconds float64, hasInput bool) {
+	c.stall()
+	// Nothing says yet how long its calls take. If this one hangs, the worker soon reports that as a problem.
+	if calls := c.calls(); hasInput && calls.Count() == 0 && t.waiting() == 0 && seconds < lasting {
+		f := e.find(progressing, topov1.Cause_CAUSE_STARTING, c, "", "")
+		f.Text = fmt.Sprintf("%s has been busy with its first input for %s", c.blame(f, t), Seconds(seconds))
+		return
+	}
 	f := e.find(unhealthy, topov1.Cause_CAUSE_STUCK, c, "", e.unstick(c, t))
 	f.Text = fmt.Sprintf("%s is stuck: one of its calls has not returned for %s", c.blame(f, t), Seconds(seconds))
 	if hasInput {
 		f.Text = fmt.Sprintf("%s is the bottleneck: it has been busy with one input for %s", c.blame(f, t), Seconds(seconds))
 	}
-	c.stall()
 }
 
 func (e *examination) unstick(c *component, t task) string {
 	look := e.readLog(t.worker) + " for the call's stack, which comes after 30 s"
 	if !e.standalone() {
-		look = "see where it waits with " + e.command("profile", "--kind", "goroutine", "--worker", fmt.Sprint(t.worker))
+		look = "see where it waits with " + e.goroutines(t)
 	}
 	return sentences(either(look, e.rollBack()), c.inCode("Give what it waits for a time limit in the program."))
 }

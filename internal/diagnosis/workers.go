@@ -106,6 +106,13 @@ func (e *examination) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 	if state == starting && !w.GetFresh() && w.GetReport().GetStarted() != nil && e.ago(w.GetReport().GetStarted()) > answerWithin {
 		state, w.Health.Text = notAnswering, notAnswering
 	}
+	if hasOnlyHung(w, state) {
+		f := down(unhealthy, "has not started: it hung, and was killed "+Seconds(e.ago(exit.GetTime()))+" ago",
+			sentences(either(e.readLog(w.GetIndex())+" for where it waited", e.rollBack()),
+				"If it is only slow, wait: each start gets longer."))
+		f.Error = exit.GetError()
+		return false
+	}
 	switch state {
 	case running:
 		w.Health.State, w.Health.Cause = healthy, topov1.Cause_CAUSE_HEALTHY
@@ -140,6 +147,12 @@ func (e *examination) checkWorker(w *topov1.WorkerStatus) (isStarting bool) {
 		down(unhealthy, "may not be running: its supervisor does not answer", checkSupervisor)
 	}
 	return false
+}
+
+// hasOnlyHung reports whether a worker's last start hung, and the next has yet to succeed.
+func hasOnlyHung(w *topov1.WorkerStatus, state string) bool {
+	unheard := w.GetAdopted() && w.GetReport() == nil // it may have run ever since
+	return w.GetLastExit().GetStartTimeout() && (state == restarting || state == preparing || state == starting) && !unheard
 }
 
 // startingFor returns the seconds for which a worker has been starting, or 0 if that is not known.

@@ -1952,7 +1952,10 @@ type WorkerStatus struct {
 	// Set by nimbus, so that the worker's row agrees with the diagnosis.
 	Health *Health `protobuf:"bytes,30,opt,name=health,proto3" json:"health,omitempty"`
 	// As in WorkerRecord.
-	Losses        []*Loss `protobuf:"bytes,31,rep,name=losses,proto3" json:"losses,omitempty"`
+	Losses []*Loss `protobuf:"bytes,31,rep,name=losses,proto3" json:"losses,omitempty"`
+	// Its process was started by an earlier supervisor. Without a report, it may then
+	// have been running for any time.
+	Adopted       bool `protobuf:"varint,32,opt,name=adopted,proto3" json:"adopted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2111,6 +2114,13 @@ func (x *WorkerStatus) GetLosses() []*Loss {
 		return x.Losses
 	}
 	return nil
+}
+
+func (x *WorkerStatus) GetAdopted() bool {
+	if x != nil {
+		return x.Adopted
+	}
+	return false
 }
 
 type WorkersRequest struct {
@@ -3062,7 +3072,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x06frozen\x18( \x01(\tR\x06frozen\x1aO\n" +
 	"\x12TroubledHostsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12#\n" +
-	"\x05value\x18\x02 \x01(\v2\r.topo.v1.HostR\x05value:\x028\x01\"\xcc\x04\n" +
+	"\x05value\x18\x02 \x01(\v2\r.topo.v1.HostR\x05value:\x028\x01\"\xe6\x04\n" +
 	"\fWorkerStatus\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -3084,7 +3094,8 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\btopology\x18( \x01(\tR\btopology\x12)\n" +
 	"\x05exits\x18\x0f \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\x12'\n" +
 	"\x06health\x18\x1e \x01(\v2\x0f.topo.v1.HealthR\x06health\x12%\n" +
-	"\x06losses\x18\x1f \x03(\v2\r.topo.v1.LossR\x06losses\",\n" +
+	"\x06losses\x18\x1f \x03(\v2\r.topo.v1.LossR\x06losses\x12\x18\n" +
+	"\aadopted\x18  \x01(\bR\aadopted\",\n" +
 	"\x0eWorkersRequest\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\"B\n" +
 	"\x0fWorkersResponse\x12/\n" +
