@@ -3,6 +3,7 @@ package nimbus
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -50,6 +51,10 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 	for _, problem := range in.s.askHosts(ctx, snap, hostsWithLogs(snap, name), logsTimeout, begin) {
 		c.complain(problem)
 	}
+	if c.more && req.GetSince() != nil && req.GetTail() > 0 {
+		c.complain(fmt.Sprintf("only the last %d lines from that time on are given: for earlier ones, narrow it with --worker or --search, "+
+			"or read the files that `topo status %s -o json` names in `log`", req.GetTail(), name))
+	}
 	if err := inspect.SendLines(c.past, stream.Send); err != nil || !req.GetFollow() {
 		return err
 	}
@@ -78,6 +83,7 @@ type logsCall struct {
 	stream topov1.Inspect_LogsServer
 	cursor *topov1.LogCursor
 	past   []*topov1.LogLine
+	more   bool // the tail has left out some past lines
 }
 
 // ask makes a request of one supervisor, with the caller's choice of workers and lines.
@@ -100,8 +106,12 @@ func (c *logsCall) readPast(ctx context.Context, host string, supervisor topov1.
 	ends := &topov1.LogsPart{}
 	err := c.ask(ctx, supervisor, &topov1.LogsRequest{Tail: c.req.GetTail(), Since: c.req.GetSince()}, func(part *topov1.LogsPart) error {
 		advance(ends, part)
+		if part.GetGap() != "" {
+			c.complain(part.GetGap())
+		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		c.more = c.more || part.GetMore() || len(c.past)+len(part.GetLines()) > int(c.req.GetTail())
 		c.past = latest(append(c.past, part.GetLines()...), int(c.req.GetTail()))
 		return nil
 	})

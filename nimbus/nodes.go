@@ -35,12 +35,13 @@ func (s *server) ResumeNode(ctx context.Context, req *topov1.ResumeNodeRequest) 
 // DrainNode implements topov1.NimbusServer.
 func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*topov1.DrainNodeResponse, error) {
 	host, resp := req.GetHost(), &topov1.DrainNodeResponse{}
+	var before *state.Snapshot
 	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
 		snap, err := s.recallHost(ctx, snap, host)
 		if err != nil {
 			return nil, err
 		}
-		resp.Topologies = scheduler.Tenants(snap, host)
+		before, resp.Topologies = snap, scheduler.Tenants(snap, host)
 		return leader.DrainNode(snap, req)
 	})
 	if err != nil {
@@ -50,7 +51,7 @@ func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	resp.Outcomes = s.awaitMoves(ctx, snap, resp.GetTopologies())
+	resp.Outcomes = s.awaitMoves(ctx, before, snap, resp.GetTopologies())
 	if req.GetLeaveDeadLetters() {
 		return resp, nil
 	}

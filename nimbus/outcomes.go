@@ -67,13 +67,13 @@ func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, 
 	}
 }
 
-// awaitMoves returns what has become of the topologies whose workers have left a host in snap.
-func (s *server) awaitMoves(ctx context.Context, snap *state.Snapshot, names []string) []*topov1.Outcome {
+// awaitMoves returns what has become of the topologies whose workers have left a host between two snapshots.
+func (s *server) awaitMoves(ctx context.Context, before, snap *state.Snapshot, names []string) []*topov1.Outcome {
 	outcomes := make([]*topov1.Outcome, len(names))
 	var waiting sync.WaitGroup
 	for i, name := range names {
 		waiting.Go(func() {
-			verdict := outcome.Moved(name, snap.Topologies[name].GetDeployment())
+			verdict := outcome.Moved(name, snap.Topologies[name].GetDeployment(), before.Assignment(name).GetEpoch())
 			o, _, err := s.awaitOutcome(ctx, name, snap.Revision, moveWait, verdict)
 			if err != nil {
 				o = &topov1.Outcome{State: outcome.Pending, Summary: name + " has moved, but it is not known whether it runs"}

@@ -1,6 +1,7 @@
 // Package spout provides small general spouts. The packages below it read from other systems.
 //
-// The sources of these spouts keep no position. Their values are replayed while the worker lives, but not after it.
+// The sources of these spouts keep no position. Their values are replayed while the worker lives, but not after it:
+// what [Chan] and [Func] leave unacked is reported as lost data, and [Values] starts again.
 // Only [Values] can feed a topology with state.
 package spout
 
@@ -41,3 +42,5 @@ func (f funcSpout[T]) Next(ctx context.Context) (T, struct{}, error) {
 }
 
 func (funcSpout[T]) Ack(struct{}) {}
+
+func (funcSpout[T]) Replayable() bool { return false }

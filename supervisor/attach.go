@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -106,8 +107,9 @@ func (s *supervisor) take(w *worker, r *run, report *topov1.WorkerReport) {
 		address = net.JoinHostPort(s.listener.Host, port)
 	}
 	lost, grown := losses.Tally(w.record.GetLosses(), w.id.epoch, report, timestamppb.Now())
-	if pid != w.record.GetPid() || address != w.record.GetAddress() || grown {
-		w.record.Pid, w.record.Address, w.record.Losses = pid, address, lost
+	atRisk := losses.AtRisk(report)
+	if pid != w.record.GetPid() || address != w.record.GetAddress() || grown || !slices.Equal(atRisk, w.record.GetCannotReplay()) {
+		w.record.Pid, w.record.Address, w.record.Losses, w.record.CannotReplay = pid, address, lost, atRisk
 		w.saveOrWarn()
 		wait.Wake(s.publish)
 	}

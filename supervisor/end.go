@@ -4,26 +4,32 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/losses"
 	"github.com/topo/topo/internal/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // endOf says how a run that was told to stop did so.
 func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
-	r, end := w.run, &topov1.WorkerEnd{Index: w.id.index}
+	r, end := w.run, &topov1.WorkerEnd{Index: w.id.index, CannotReplay: len(w.record.GetCannotReplay()) > 0}
 	counted := true
 	for _, task := range r.report.GetTasks() {
 		if slices.Contains(w.record.GetSpec().GetSpouts(), task.GetComponent()) {
 			end.Unacked += metrics.Unacked(task)
+			if task.GetCannotReplay() {
+				end.Lost += metrics.Unacked(task)
+			}
 			// A task that reports none of these may have state, and a program that does not count what is uncommitted.
 			counted = counted && (task.GetFinished() || task.GetPending() > 0 || task.NotCheckpointed != nil)
 		}
 	}
 	const inexact = "what it left unacked is known only as of its last report"
-	switch phase := r.report.GetPhase(); {
+	switch {
 	case !r.alive:
 		end.Detail = "it was not running"
-	case phase == topov1.WorkerPhase_WORKER_PHASE_STOPPED, phase == topov1.WorkerPhase_WORKER_PHASE_FAILED:
+	case losses.IsFinal(r.report):
 		end.Detail, end.Exact = brief(cause), counted
 		end.Drained = cause == "" && end.GetUnacked() == 0
 	case r.killed:
@@ -32,4 +38,11 @@ func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
 		end.Detail = fmt.Sprintf("it ended in mid-drain (%s); %s", status, inexact)
 	}
 	return end
+}
+
+// noteUnacked adds to w's losses what its ended process had unacked in spouts that cannot replay. The process's last
+// report may be nil. The caller holds mu, and saves the record.
+func (w *worker) noteUnacked(last *topov1.WorkerReport) {
+	w.record.Losses = losses.AtExit(w.record.GetLosses(), w.id.epoch, w.record.GetCannotReplay(), last, timestamppb.Now())
+	w.record.CannotReplay = nil
 }

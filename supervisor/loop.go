@@ -125,7 +125,10 @@ func (s *supervisor) apply(a action) {
 		w.log.Warn("killing the worker, which hangs at its start")
 		w.run.cancel()
 	case endWorker:
-		w.record.End = &topov1.WorkerEnd{Index: a.id.index, Host: s.host.GetId(), Detail: "it was not running"}
+		w.record.End = &topov1.WorkerEnd{
+			Index: a.id.index, Host: s.host.GetId(), Detail: "it was not running", CannotReplay: len(w.record.GetCannotReplay()) > 0,
+		}
+		w.noteUnacked(nil)
 		w.saveOrWarn()
 		wait.Wake(s.publish)
 	case forgetWorker:

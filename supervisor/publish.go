@@ -66,7 +66,7 @@ func (s *supervisor) unpublished(snap *state.Snapshot) map[workerID]*topov1.Work
 func (w *worker) notice(old *topov1.WorkerNotice) *topov1.WorkerNotice {
 	n := &topov1.WorkerNotice{
 		Deployment: w.id.deployment, Epoch: w.id.epoch, Address: w.record.GetAddress(), End: w.record.GetEnd(),
-		Losses: w.record.GetLosses(),
+		Losses: w.record.GetLosses(), CannotReplay: w.record.GetCannotReplay(),
 	}
 	known := w.record.GetSpec().GetOrders().GetCheckpoints().GetCheckpointed()
 	n.Checkpointed = old.GetCheckpointed() || !known && w.run != nil && hasCheckpointed(w.run.report)

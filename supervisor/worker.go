@@ -194,6 +194,7 @@ func notStarted(err error) exit { return exit{status: statusNotStarted, err: err
 // worker exists, so no crash of the supervisor leaves a worker that the next one does not know.
 func (s *supervisor) begin(ctx context.Context, w *worker, start func(ticket string) (pid int, err error)) error {
 	s.mu.Lock()
+	w.noteUnacked(nil) // of a process that ended while no supervisor ran
 	w.record.Token = rand.Text()
 	ticket, err := proto.Marshal(&topov1.Ticket{
 		Target: s.target, Token: w.record.GetToken(), LastEndedItself: endedItself(w.record.GetLastExit()),
@@ -278,6 +279,7 @@ func (s *supervisor) settle(w *worker, e exit) {
 		})
 		w.log.Warn("the worker is down", "status", e.status, "error", cause, "restart_in", delay)
 	}
+	w.noteUnacked(r.report)
 	w.run, w.record.Token, w.record.Pid = nil, "", 0
 	w.saveOrWarn()
 	w.notify()

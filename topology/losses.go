@@ -12,6 +12,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
+const subjectLosses = "record of losses"
+
 // standaloneRun is a [Run], with what a supervisor would know of its worker on a cluster.
 type standaloneRun struct {
 	runner
@@ -36,7 +38,7 @@ func (r *standaloneRun) report() (*topov1.WorkerReport, []*topov1.Loss) {
 	default:
 	}
 	lost, err := r.losses.Update(report)
-	r.problems.SetProblem("record of losses", err)
+	r.problems.SetProblem(subjectLosses, err)
 	report.Problems = append(r.Problems(), r.problems.Problems()...)
 	return report, lost
 }
@@ -61,5 +63,14 @@ func (r *standaloneRun) recordLosses(lost chan struct{}) (stop func()) {
 	return func() {
 		close(done)
 		recording.Wait()
+	}
+}
+
+// recordUnacked puts on record what the run, which has ended, has left unacked in spouts that cannot replay.
+func (r *standaloneRun) recordUnacked() {
+	last := &topov1.WorkerReport{Phase: topov1.WorkerPhase_WORKER_PHASE_STOPPED, Started: timestamppb.New(r.started), Tasks: r.Reports()}
+	if len(losses.AtRisk(last)) > 0 {
+		_, err := r.losses.Update(last)
+		r.problems.SetProblem(subjectLosses, err)
 	}
 }

@@ -19,6 +19,7 @@ var (
 	closeMethod  = method{name: "Close", signature: reflect.TypeFor[func() error]()}
 	spoutMethods = []method{
 		{name: "Partway", signature: reflect.TypeFor[func() bool]()},
+		{name: "Replayable", signature: reflect.TypeFor[func() bool]()},
 		{name: "CaughtUp", signature: reflect.TypeFor[func(string) bool]()},
 		{name: "TaskPartitions", signature: reflect.TypeFor[func() []string]()},
 		{name: "GonePartitions", signature: reflect.TypeFor[func() []string]()},

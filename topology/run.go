@@ -60,6 +60,7 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	defer context.AfterFunc(ctx, func() { w.Drain(t.drainTimeout) })()
 	return guard.Run(w.Ready(), func() error {
 		defer run.recordLosses(lost)() // it must end before the guard does, which removes a folder that is still empty
+		defer run.recordUnacked()
 		return w.Run(context.WithoutCancel(ctx))
 	})
 }

@@ -21,7 +21,12 @@ import (
 //	Partway() bool
 //
 // which is called on Next's goroutine. While it is true a deactivation goes on calling Next, and so does a drain, with
-// a context that has ended.
+// a context that has ended. A spout whose source does not give unacked values again to the next run should have
+//
+//	Replayable() bool
+//
+// and return false. It is called once, after the factory. What such a spout leaves unacked is reported as lost data.
+//
 // For a topology with [State], see [Position], and for event time, [IdleAfter]. A source that gives many values at once
 // can be a [BatchSpout].
 type Spout[T, ID any] interface {
@@ -96,6 +101,9 @@ func bindSpout[T, ID any, S Spout[T, ID]](
 		instance := engine.SpoutInstance[T, ID]{Next: spout.Next, Ack: spout.Ack, Close: closeOf(s)}
 		if grouped, ok := spout.(interface{ Partway() bool }); ok {
 			instance.Partway = grouped.Partway
+		}
+		if source, ok := spout.(interface{ Replayable() bool }); ok {
+			instance.CannotReplay = !source.Replayable()
 		}
 		if telling, ok := spout.(interface{ CaughtUp(string) bool }); ok {
 			instance.CaughtUp = telling.CaughtUp

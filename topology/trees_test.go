@@ -131,7 +131,7 @@ func TestSlowIsNotLost(t *testing.T) {
 		f.start()
 		time.Sleep(time.Hour + time.Second)
 		wantEqual(t, "deliveries", held.len(), 1)
-		wantText(t, f.problems("hold"), "1 inputs are held", "1h0m0s")
+		wantText(t, f.problems("hold"), "has held 1 of its inputs for over", "1h0m0s")
 		held.all()[0].Done(nil)
 		f.finish()
 	})

@@ -48,3 +48,35 @@ func TestALossStaysOnRecordUntilItIsAcknowledged(t *testing.T) {
 	lose(3)
 	wantLost("after another loss", "5")
 }
+
+func TestEveryCommandTellsOfADrainThatWasCutShort(t *testing.T) {
+	t.Parallel()
+	_, u := startDev(t, t.TempDir(), "--web", "")
+	u.ok("submit", probe(t), "--name", "shop", "--workers", "2", "--", "outage")
+	stalled := func() view.Status {
+		return u.await("shop", "seven values wait", func(s view.Status) bool { return s.Components[0].Pending == 7 })
+	}
+	host := stalled().Workers[0].Host
+	eventually(t, "the outage has its warning", func() bool {
+		return strings.Contains(u.ok("status", "shop"), "loses what is unacked, since numbers cannot replay")
+	})
+
+	for _, command := range [][]string{
+		{"rebalance", "shop", "--tasks", "sink=2"},
+		{"nodes", "drain", host},
+		{"upgrade", "shop", "--watch", "0", "--", "outage", "again"},
+		{"rollback", "shop", "--watch", "0"},
+	} {
+		said := u.ok(command...)
+		mustSay(t, said, "before it had drained", "reported 7 unacked", "which are lost", "did not finish within 300ms")
+		if n := strings.Count(said, "before it had drained"); n != 1 {
+			t.Errorf("%s tells of %d drains:\n%s", command[0], n, said)
+		}
+		stalled()
+	}
+	mustSay(t, u.ok("acknowledge", "shop"), "numbers cannot replay, and has lost", "28 at the last count")
+
+	if k := decode[view.Kill](u, "kill", "shop"); k.Lost != 7 || strings.Contains(k.Summary, "next run") {
+		t.Errorf("the kill gave %+v", k)
+	}
+}

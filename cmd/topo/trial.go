@@ -4,13 +4,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/outcome"
 	"github.com/topo/topo/internal/printable"
 	"github.com/topo/topo/internal/release"
 	"github.com/topo/topo/internal/view"
@@ -65,14 +68,14 @@ func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, 
 		Revision: view.NewRevision(h.History, r), StateCheck: view.NewStateCheck(resp), Notes: append([]string{}, resp.GetNotes()...),
 	}
 	var text string
+	var failure error
 	switch {
 	case r.GetState() == release.Failed, r.GetState() == release.Cancelled, resp.GetChanges() != "" && r.GetProof() == release.Disproven:
-		return t.fail(cmd, result, t.failure(ctx, client, name, h, r))
+		failure = t.failure(ctx, client, name, h, r)
 	case r.GetState() == release.OnTrial:
 		text = fmt.Sprintf("%s has revision %d on trial (%s): follow it with `topo history %[1]s`", name, n, r.GetChanges())
 	case r.GetState() != release.Current:
-		return t.fail(cmd, result, fmt.Errorf("revision %d of %s was accepted, but revision %d has replaced it already",
-			n, name, h.Current().GetNumber()))
+		failure = fmt.Errorf("revision %d of %s was accepted, but revision %d has replaced it already", n, name, h.Current().GetNumber())
 	case resp.GetChanges() != "":
 		text = fmt.Sprintf("%s runs revision %d: %s", name, n, r.GetChanges())
 		result.Notes = append(result.Notes, h.Caveats()...)
@@ -84,13 +87,30 @@ func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, 
 		say(release.Progress(h))
 		problems, err := client.AwaitRevision(ctx, name, n, t.timeout)
 		if err != nil {
-			return t.fail(cmd, result, fmt.Errorf("revision %d is called off, but %w", before.Newest().GetNumber(), err))
+			failure = fmt.Errorf("revision %d is called off, but %w", before.Newest().GetNumber(), err)
 		}
 		text, result.Notes = fmt.Sprintf("%s is back at revision %d", name, n), append(result.Notes, problems...)
 	}
-	// After a revision without state, or one that is called off, the sources go back, perhaps a long way.
+	var st *topov1.TopologyStatus
 	if switched := resp.GetChanges() != "" || before.GetTrial() != nil; switched && !t.detach {
-		result.Resumed = resumed(ctx, client, name)
+		var unknown error
+		if st, unknown = client.Status(ctx, name); unknown != nil {
+			result.Notes = append(result.Notes, "It is not known whether the old workers drained: "+unknown.Error())
+		}
+	}
+	drains := outcome.IncompleteDrains(st, func(d *topov1.IncompleteDrain) bool {
+		if resp.GetChanges() == "" { // a trial was called off
+			return d.GetRevision() == before.Newest().GetNumber() && d.GetNextRevision() == n
+		}
+		return d.GetRevision() == n || d.GetNextRevision() == n
+	})
+	result.Notes = append(result.Notes, drains...)
+	if failure != nil {
+		return t.fail(cmd, result, withNotes(failure, drains))
+	}
+	// After a revision without state, or one that is called off, the sources go back, perhaps a long way.
+	if c := view.NewStatus(st).Checkpoints; c != nil {
+		result.Resumed = c.Resumed
 	}
 	return t.print(cmd, result, printable.Line(text)+"\n"+view.Notes(result.Notes)+result.Resumed.CheckpointLine()+result.Lines())
 }
@@ -101,18 +121,6 @@ type upgraded struct {
 	view.StateCheck
 	Notes   []string      `json:"notes"`
 	Resumed *view.Resumed `json:"resumed,omitempty"`
-}
-
-// resumed returns the checkpoint that a topology's workers have started from, or nil if there is none or it is not known.
-func resumed(ctx context.Context, client *control.Client, name string) *view.Resumed {
-	st, err := client.Status(ctx, name)
-	if err != nil { // the command has succeeded all the same
-		return nil
-	}
-	if c := view.NewStatus(st).Checkpoints; c != nil {
-		return c.Resumed
-	}
-	return nil
 }
 
 // failure waits until the topology has gone back from r, and returns the error that tells of both.
@@ -134,4 +142,12 @@ func (t *trial) failure(ctx context.Context, client *control.Client, name string
 		return fmt.Errorf("%s\nIt is going back, but %w", why, err)
 	}
 	return fmt.Errorf("%s\nIt runs revision %d, as before\n%s", why, back, view.Notes(problems))
+}
+
+// withNotes returns err with the notes below it.
+func withNotes(err error, notes []string) error {
+	if len(notes) == 0 {
+		return err
+	}
+	return errors.New(strings.TrimRight(err.Error(), "\n") + "\n" + view.Notes(notes))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -13,7 +14,9 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// lossWords has, for each of metrics.LossCounters, what has happened, given the component and the count, and what helps.
+const replayAdvice = "Only a source that keeps values until they are acked outlasts a crash, or a drain that is cut short."
+
+// lossWords has, for each counter of lost data, what has happened, given the component and the count, and what helps.
 var lossWords = map[string]struct{ text, advice string }{
 	metrics.LostRecords: {
 		"%s has lost %s of its records, which were gone from its source before it had read them",
@@ -30,6 +33,14 @@ var lossWords = map[string]struct{ text, advice string }{
 	metrics.UnanchoredLost: {
 		"%s may have lost %s of its tuples with no anchor, when a stream between workers broke",
 		"Nothing replays what Tick, Idle or Flush emits. Keep the data in a topology.State, or hold the inputs and emit with EmitAnchored.",
+	},
+	metrics.UnackedLost: {
+		"%s cannot replay, and has lost the values that were unacked when its worker stopped: %s at the last count",
+		replayAdvice,
+	},
+	metrics.UnackedUnknown: {
+		"%s cannot replay, and may have lost values when its worker ended without a final count (occurrences: %s)",
+		replayAdvice,
 	},
 }
 
@@ -65,4 +76,19 @@ func (e *examination) checkLosses() {
 		f := e.find(unhealthy, topov1.Cause_CAUSE_LOST_DATA, nil, text, sentences(words.advice, until))
 		f.Component, f.Acknowledgeable = sum.Component, !e.standalone()
 	}
+}
+
+// outageAdvice says what a sink's outage puts at risk.
+func (e *examination) outageAdvice() string {
+	var spouts []string
+	for _, c := range e.components {
+		if slices.ContainsFunc(c.tasks, task.GetCannotReplay) {
+			spouts = append(spouts, c.GetName())
+		}
+	}
+	if len(spouts) == 0 {
+		return "Fix what it writes to. Nothing is lost meanwhile, and it goes on by itself."
+	}
+	return "Fix what it writes to, and it goes on by itself. Until then a kill, a rebalance, an upgrade or any other stop " +
+		"loses what is unacked, since " + some(spouts) + " cannot replay."
 }

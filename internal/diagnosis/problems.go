@@ -57,7 +57,7 @@ func (e *examination) checkProblems(c *component) {
 		case topov1.Cause_CAUSE_SINK_OUTAGE:
 			f.Text = fmt.Sprintf("%s is the bottleneck: %s busy, retrying%s for %s",
 				who, Percent(first.task.load.GetBusy()), destinations(all), e.lasted(first.Problem))
-			f.Advice = "Fix what it writes to. Nothing is lost meanwhile, and it goes on by itself."
+			f.Advice = e.outageAdvice()
 		case topov1.Cause_CAUSE_SOURCE_OUTAGE:
 			f.Text = fmt.Sprintf("%s has not reached its source for %s", who, e.lasted(first.Problem))
 			f.Advice = "Fix what it reads from. It goes on by itself."

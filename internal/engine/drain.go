@@ -115,6 +115,8 @@ func (w *Worker) unfinished() []string {
 			continue
 		case metrics.Unacked(r) == 0:
 			open = append(open, t.String())
+		case r.GetCannotReplay():
+			left = append(left, fmt.Sprintf("%s left %d unacked, which it cannot replay", t, metrics.Unacked(r)))
 		case t.component.IsSpout():
 			left = append(left, fmt.Sprintf("%s left %d unacked, for the next run to replay", t, metrics.Unacked(r)))
 		default:

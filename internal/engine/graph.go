@@ -91,6 +91,8 @@ type SpoutInstance[T, ID any] struct {
 	Ack     func(ID)
 	Partway func() bool // may be nil
 	Close   func() error
+	// CannotReplay says that the values that are left unacked at the end of the run are lost.
+	CannotReplay bool
 	// NextBatch and AckBatch, if they are set, are called in place of Next and Ack.
 	NextBatch func(context.Context, []T, []ID) (int, error)
 	AckBatch  func([]ID)

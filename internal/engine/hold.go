@@ -225,7 +225,8 @@ func (b *Bolt) auditHeld() {
 	}
 	var err error
 	if b.holds.overdue = count > 0; count > 0 {
-		err = fmt.Errorf("%d inputs are held and not done, the oldest for %s", count, longest.Round(time.Second))
+		err = fmt.Errorf("it has held %d of its inputs for over %s, the oldest for %s",
+			count, stuckAfter+b.component.TickEvery, longest.Round(time.Second))
 	}
 	b.SetProblem(metrics.SubjectHeld, err)
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -72,6 +73,7 @@ type meter struct {
 
 	committed      uint64 // of the values that a spout has emitted, those that a checkpoint covers or a restore has undone
 	furthestBehind string
+	cannotReplay   atomic.Bool
 
 	execute, complete metrics.Histogram
 	instruments
@@ -236,6 +238,7 @@ func (m *meter) report() *topov1.TaskReport {
 			Blocked: m.times[blocked].Seconds(), Full: m.times[full].Seconds(),
 		},
 		CompleteLatency: m.complete.Report(quickestTree, slowest), QuietSeconds: (now - c.tookAt).Seconds(),
+		CannotReplay: m.cannotReplay.Load(),
 	}
 	if t.component.Replays {
 		r.ReplayFailures = c.deadLettered

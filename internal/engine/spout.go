@@ -127,6 +127,9 @@ func (s *spoutTask[T, ID]) runInstance() (again bool) {
 			s.closeInstance(s.instance.Close, false)
 		}
 	}
+	if err == nil {
+		s.cannotReplay.Store(s.instance.CannotReplay)
+	}
 	if s.noteBuild(err); err != nil {
 		return true
 	}

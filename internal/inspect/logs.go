@@ -22,10 +22,8 @@ import (
 )
 
 const (
-	// maxPastBytes is the most that the past lines of one log may hold.
-	maxPastBytes = 8 << 20
-	partBytes    = 256 << 10
-	lookEvery    = 200 * time.Millisecond
+	partBytes = 256 << 10
+	lookEvery = 200 * time.Millisecond
 )
 
 // Logs is the folder of one topology's logs on one host.
@@ -122,28 +120,27 @@ func (r *logReader) read(ctx context.Context, past bool) (more bool, _ error) {
 	return s.position >= start+partBytes, r.sendWithMark(part, text, s)
 }
 
-// readPast sends the last lines that the request asks for. The offset follows them in a part of its own.
+// readPast sends the last lines that the request asks for. The offset follows them in a part of its own, which also
+// says what is missing. The size of a log bounds the memory that this takes.
 func (r *logReader) readPast(ctx context.Context, text logText, s *lineScanner) (err error) {
 	want := int(r.req.GetTail())
 	if s.search == "" || want == 0 {
-		if s.position, err = startOfLast(text, want); err != nil {
+		if s.position, err = startOfLast(text, want+1); err != nil {
 			return err
 		}
 	}
-	if s.position > 0 { // it may be within a line, and so within a secret
+	whole := s.position == 0
+	if !whole { // it may be within a line, and so within a secret
 		if _, size, err := readLine(bufio.NewReader(text.from(s.position))); err == nil {
 			s.position += size
 		}
 	}
 
-	var lines []*topov1.LogLine
-	held := 0
+	var lines []*topov1.LogLine // with one more than is wanted, which shows whether any is left out
 	err = s.scan(ctx, text, text.size(), func(line *topov1.LogLine) {
 		lines = append(lines, line)
-		held += len(line.GetText())
-		for len(lines) > want || held > maxPastBytes {
-			held -= len(lines[0].GetText())
-			lines = lines[1:]
+		if len(lines) > want+1 {
+			lines[0], lines = nil, lines[1:]
 		}
 	})
 	if err != nil {
@@ -154,10 +151,28 @@ func (r *logReader) readPast(ctx context.Context, text logText, s *lineScanner) 
 		from := since.AsTime().Truncate(time.Second) // as the lines' times may be
 		lines = slices.DeleteFunc(lines, func(l *topov1.LogLine) bool { return l.GetTime().AsTime().Before(from) })
 	}
+	last := &topov1.LogsPart{More: len(lines) > want}
+	lines = lines[max(0, len(lines)-want):]
+	if whole && text[0].rotated && len(lines) < want {
+		last.Gap = r.gap(s.first)
+	}
 	if err := SendLines(lines, r.send); err != nil {
 		return err
 	}
-	return r.sendWithMark(&topov1.LogsPart{}, text, s)
+	return r.sendWithMark(last, text, s)
+}
+
+// gap says that a rotated log may lack lines that the request asks for, or returns "" if its oldest line, whose time
+// may be zero for unknown, is older than all of those.
+func (r *logReader) gap(oldest time.Time) string {
+	text := fmt.Sprintf("the log of worker %d on %s has been rotated, and no line is kept from before ", r.worker, r.Host)
+	switch {
+	case oldest.IsZero():
+		return text + "the start of its rotated file"
+	case r.req.GetSince() != nil && !oldest.After(r.req.GetSince().AsTime()):
+		return ""
+	}
+	return text + oldest.Format(time.RFC3339)
 }
 
 func (r *logReader) sendWithMark(part *topov1.LogsPart, text logText, s *lineScanner) error {
@@ -168,10 +183,10 @@ func (r *logReader) sendWithMark(part *topov1.LogsPart, text logText, s *lineSca
 	return r.send(part)
 }
 
-// startOfLast returns a position that more than n line breaks follow, unless that is over maxPastBytes from the end.
+// startOfLast returns a position that more than n line breaks follow, or else 0.
 func startOfLast(text logText, n int) (start int64, _ error) {
 	chunk := make([]byte, 64<<10)
-	for start = text.size(); n >= 0 && start > 0 && text.size()-start < maxPastBytes; {
+	for start = text.size(); n >= 0 && start > 0; {
 		piece := chunk[:min(start, int64(len(chunk)))]
 		start -= int64(len(piece))
 		read, err := io.ReadFull(text.from(start), piece)

@@ -277,7 +277,7 @@ func TestRotationWhileTheReaderIsSlow(t *testing.T) {
 
 func TestSearch(t *testing.T) {
 	f := newFolder(t)
-	dump := strings.Repeat(strings.Repeat("x", 9999)+"\n", 2*maxPastBytes/10000)
+	dump := strings.Repeat(strings.Repeat("x", 9999)+"\n", (16<<20)/10000)
 	f.write("worker-0.log.1", 0, "2026/03/01 08:00:00 Panic: the first\nat one\n"+dump)
 	f.write("worker-0.log", 0, "login hunter2\n"+strings.Repeat("x", 100<<10)+" panic\nPANIC: the last\n")
 
@@ -291,4 +291,34 @@ func TestSearch(t *testing.T) {
 	f.write("worker-0.log", os.O_APPEND, "at two\nat three\npanic: anew\n")
 	f.readOn(&topov1.LogsRequest{Search: "pAnic:", After: 1})
 	f.expect("0:at two", "0:panic: anew")
+}
+
+func TestPastLinesAreAllGivenOrSaidToBeMissing(t *testing.T) {
+	f, start := newFolder(t), time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
+	for file, minute := range map[string]time.Duration{"worker-0.log.1": 0, "worker-0.log": 1} {
+		line := "time=" + start.Add(minute*time.Minute).Format(time.RFC3339) + " " + strings.Repeat("x", 15<<10) + "\n"
+		f.write(file, os.O_TRUNC, strings.Repeat(line, 300)) // 9 MiB between them
+	}
+	at := func(d time.Duration) *timestamppb.Timestamp { return timestamppb.New(start.Add(d)) }
+	for name, c := range map[string]struct {
+		req       *topov1.LogsRequest
+		lines     int
+		gap, more bool
+	}{
+		"more than is kept":    {&topov1.LogsRequest{Tail: MaxTail}, 600, true, false},
+		"from before the log":  {&topov1.LogsRequest{Tail: MaxTail, Since: at(-time.Hour)}, 600, true, false},
+		"from within the log":  {&topov1.LogsRequest{Tail: MaxTail, Since: at(time.Second)}, 300, false, false},
+		"a tail that fits":     {&topov1.LogsRequest{Tail: 300, Since: at(time.Second)}, 300, false, false},
+		"a tail that does not": {&topov1.LogsRequest{Tail: 299, Since: at(time.Second)}, 299, false, true},
+		"a search in vain":     {&topov1.LogsRequest{Tail: 100, Search: "panic"}, 0, true, false},
+	} {
+		lines, last := 0, &topov1.LogsPart{}
+		err := f.Read(t.Context(), c.req, func(part *topov1.LogsPart) error {
+			lines, last = lines+len(part.GetLines()), part
+			return nil
+		})
+		if gap := strings.Contains(last.GetGap(), "before 2026-01-02T03:00:00Z"); err != nil || lines != c.lines || gap != c.gap || last.GetMore() != c.more {
+			t.Errorf("%s: got %d lines, gap %q, more %v, %v", name, lines, last.GetGap(), last.GetMore(), err)
+		}
+	}
 }

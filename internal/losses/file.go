@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/google/renameio/v2"
@@ -34,7 +35,7 @@ type File struct {
 func NewFile(dir string) *File { return &File{path: filepath.Join(dir, FileName)} }
 
 // Update adds what a report has counted, and returns all the losses. After an error it goes on counting, and the next
-// call tries the file again.
+// call tries the file again. Only one call of a run may have a report that [IsFinal].
 func (f *File) Update(report *topov1.WorkerReport) ([]*topov1.Loss, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -51,6 +52,11 @@ func (f *File) Update(report *topov1.WorkerReport) ([]*topov1.Loss, error) {
 	}
 	var grown bool
 	f.losses, grown = Tally(f.losses, 0, report, timestamppb.Now())
+	if IsFinal(report) {
+		before := f.losses
+		f.losses = AtExit(before, 0, AtRisk(report), report, timestamppb.Now())
+		grown = grown || !slices.Equal(before, f.losses)
+	}
 	f.unsaved = f.unsaved || grown
 	if !f.unsaved {
 		return f.losses, nil

@@ -46,6 +46,12 @@ const (
 // LossCounters are all of those.
 var LossCounters = []string{LostRecords, LostBytes, LostUnseen, UnanchoredLost}
 
+// The losses of a spout that cannot replay. No task counts them, since they come about when its process ends.
+const (
+	UnackedLost    = "unacked_lost"    // the values that were unacked at its last report
+	UnackedUnknown = "unacked_unknown" // the times that it ended with none reported, and without a final count
+)
+
 // The counters of a windowed bolt. Late values that are in neither of the last two were emitted on a stream.
 const (
 	LateValues       = "late_values"

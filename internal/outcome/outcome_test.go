@@ -116,7 +116,7 @@ func TestWhatBecomesOfAnActivation(t *testing.T) {
 }
 
 func TestWhatBecomesOfAMove(t *testing.T) {
-	check(t, Moved("shop", "d"), map[string]expectation{
+	check(t, Moved("shop", "d", 10), map[string]expectation{
 		"done":     {rebalanced(), Done, true, "is running"},
 		"starting": {rebalanced(func(l *Look) { l.Status.Workers[0].Report = nil }), Pending, false, "does not run yet"},
 		"dying":    {rebalanced(dies), Failed, true, "no such table"},
@@ -130,8 +130,12 @@ func TestAKillNeverTellsAnUnknownCountAsZero(t *testing.T) {
 		workers []*topov1.WorkerEnd
 		want    *topov1.KillOutcome
 	}{
-		"left nothing unacked":    {[]*topov1.WorkerEnd{drained}, &topov1.KillOutcome{Drained: true, Exact: true, Unacked: new(uint64(0))}},
-		"workers reported 7":      {[]*topov1.WorkerEnd{drained, counted}, &topov1.KillOutcome{Exact: true, Unacked: new(uint64(7))}},
+		"left nothing unacked": {[]*topov1.WorkerEnd{drained}, &topov1.KillOutcome{Drained: true, Exact: true, Unacked: new(uint64(0))}},
+		"workers reported 7":   {[]*topov1.WorkerEnd{drained, counted}, &topov1.KillOutcome{Exact: true, Unacked: new(uint64(7))}},
+		"of which 2 are lost": {
+			[]*topov1.WorkerEnd{{Unacked: 7, Lost: 2, Exact: true}}, &topov1.KillOutcome{Exact: true, Unacked: new(uint64(7))},
+		},
+		"left unacked is lost":    {[]*topov1.WorkerEnd{{CannotReplay: true}}, &topov1.KillOutcome{}},
 		"last reported 7 unacked": {[]*topov1.WorkerEnd{lost, counted}, &topov1.KillOutcome{Unacked: new(uint64(7))}},
 		"is not known":            {[]*topov1.WorkerEnd{drained, lost}, &topov1.KillOutcome{}},
 	} {

@@ -54,6 +54,10 @@ func (r Rebalance) Stored() *topov1.Outcome {
 // Verdict is a Verdict. A later rebalance or an upgrade overrides only the numbers that it changes, and otherwise takes
 // this one along.
 func (r Rebalance) Verdict(l Look) (*topov1.Outcome, bool) {
+	return withDrains(r.Plan.GetDeployment(), r.Plan.GetEpoch(), r.verdict)(l)
+}
+
+func (r Rebalance) verdict(l Look) (*topov1.Outcome, bool) {
 	name, a, mine := r.Request.GetName(), l.Status.GetAssignment(), r.Plan.GetBlueprint().GetRebalances()
 	if l.killed(r.Plan.GetDeployment()) {
 		return outcome(Overridden, "%s was not rebalanced: it was killed in the meantime", name), true
@@ -149,9 +153,9 @@ func (r Rebalance) numbers(a *topov1.Assignment) string {
 	return text
 }
 
-// Moved returns the Verdict on a submission whose workers have been assigned away from a host.
-func Moved(name, deployment string) Verdict {
-	return func(l Look) (*topov1.Outcome, bool) {
+// Moved returns the Verdict on a submission whose workers have been assigned away from a host that they had in an epoch.
+func Moved(name, deployment string, epoch uint64) Verdict {
+	return withDrains(deployment, epoch+1, func(l Look) (*topov1.Outcome, bool) {
 		if l.killed(deployment) {
 			return outcome(Overridden, "%s was killed in the meantime", name), true
 		}
@@ -164,5 +168,5 @@ func Moved(name, deployment string) Verdict {
 		o := outcome(Pending, "%s has moved, but does not run yet", name)
 		o.Notes = append(Standing(l.Status), follow(name))
 		return o, false
-	}
+	})
 }

@@ -34,7 +34,9 @@ func Check(snap *state.Snapshot, t *topov1.Topology, pins *topov1.Pins) error {
 // CheckDrain reports why some topology could not leave the host now, if one could not.
 func CheckDrain(snap *state.Snapshot, host string) error {
 	f := newFleet(snap)
-	f.closed[host] = true
+	if !f.closed[host] {
+		f.closed[host], f.closing = true, host
+	}
 	for _, name := range Tenants(snap, host) {
 		a := snap.Assignment(name)
 		if snap.Topologies[name].GetKill() != nil {

@@ -73,7 +73,7 @@ func (p *planner) failOver(t *topov1.Topology, a *topov1.Assignment) bool {
 		return false
 	}
 	next.Failure = a.GetFailure()
-	c := p.assign(t, next, "failed over to "+describe(next))
+	c := p.replace(t, a, next, "failed over to "+describe(next), nil)
 	c.Presumes = lost
 	p.change(c)
 	return true

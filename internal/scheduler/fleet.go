@@ -88,6 +88,8 @@ type fleet struct {
 	live   []*topov1.Host // by id
 	closed map[string]bool
 	used   map[string]use
+	// closing is the one of the closed hosts that is in fact open, while its drain is only being considered.
+	closing string
 }
 
 func newFleet(snap *state.Snapshot) *fleet {
@@ -127,6 +129,8 @@ type site struct {
 	had    int    // the topology's workers in the previous epoch
 	pinned int    // its pinned tasks in this one
 	seats  int    // and its workers
+
+	closing bool // as in fleet
 }
 
 // sites returns the live hosts by id, and then the lost ones where previous, which may be nil, has workers.
@@ -136,7 +140,7 @@ func (f *fleet) sites(program *topov1.Program, previous *topov1.Assignment) []*s
 	for i, h := range f.live {
 		id, s := h.GetId(), &live[i]
 		others := f.used[id].add(booked[id], -1)
-		*s = site{id: id, host: h, closed: f.closed[id], others: others.workers, had: held[id].workers}
+		*s = site{id: id, host: h, closed: f.closed[id], closing: id == f.closing, others: others.workers, had: held[id].workers}
 		// It may keep what it has, even on a host that has since been given less capacity.
 		s.room = amountOf(h.GetCapacity()).minus(others.claimed).atLeast(held[id].claimed)
 		s.open = !s.closed && h.GetPlatform() == program.GetPlatform() && trouble(h, program) == ""
@@ -144,7 +148,7 @@ func (f *fleet) sites(program *topov1.Program, previous *topov1.Assignment) []*s
 		delete(held, id)
 	}
 	for _, id := range slices.Sorted(maps.Keys(held)) {
-		sites = append(sites, &site{id: id, closed: f.closed[id], had: held[id].workers, room: held[id].claimed})
+		sites = append(sites, &site{id: id, closed: f.closed[id], closing: id == f.closing, had: held[id].workers, room: held[id].claimed})
 	}
 	return sites
 }
@@ -158,6 +162,8 @@ func (s *site) unfit(program *topov1.Program, want *topov1.Placement) string {
 // mismatch is unfit, whatever the state of the host's disk.
 func (s *site) mismatch(program *topov1.Program, want *topov1.Placement) string {
 	switch {
+	case s.closing:
+		return "is the host to be drained"
 	case s.closed:
 		return "is closed by `topo nodes drain`"
 	case s.host == nil:

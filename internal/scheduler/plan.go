@@ -171,8 +171,7 @@ func (p *planner) kill(t *topov1.Topology, a *topov1.Assignment) {
 		if !p.reached(giveUp) {
 			return
 		}
-		ends[i] = &topov1.WorkerEnd{Index: uint32(i), Host: host,
-			Detail: "its supervisor " + why + "; if it still runs, it is stopped as soon as it can be reached"}
+		ends[i] = p.presumedEnd(t, i, host, "its supervisor "+why+"; if it still runs, it is stopped as soon as it can be reached")
 	}
 	if p.snap.AssignmentIsLost(t.GetName()) {
 		ends = []*topov1.WorkerEnd{{Detail: "its assignment could not be read, so no worker was waited for"}}

@@ -75,7 +75,8 @@ func (p *planner) stage(t *topov1.Topology, a *topov1.Assignment) {
 	for _, m := range p.motives(t, a) {
 		next, err := p.draft(t, m.request, m.reason)
 		if err != nil {
-			p.Blocked[t.GetName()] = cmp.Or(p.Blocked[t.GetName()], fmt.Sprintf("%s, but cannot be placed: %v", m.reason, err))
+			p.Blocked[t.GetName()] = cmp.Or(p.Blocked[t.GetName()],
+				fmt.Sprintf("%s, but the topology cannot be placed anew, and stays where it is: %v", m.reason, err))
 			continue
 		}
 		a = proto.CloneOf(a)
@@ -162,25 +163,28 @@ func (p *planner) giveUp(t *topov1.Topology, a *topov1.Assignment, worker int, c
 }
 
 // awaitDrain switches to a's successor when a has drained, or as soon as it is clear that it will not: a drain needs
-// every worker. Those that still run are then fenced, and the sources replay what they had in hand.
+// every worker. Those that still run are then fenced, and the sources that can do so replay what they had in hand. But
+// when a worker has run out of time the others are about to as well, and their counts are worth the short wait.
 func (p *planner) awaitDrain(t *topov1.Topology, a *topov1.Assignment) {
-	waiting, cutShort := false, ""
+	var undrained, running []*topov1.WorkerEnd
+	var cutShort string
+	patient := !p.now.Before(Deadline(a.GetRetire()))
 	for i, host := range a.GetHosts() {
 		switch end := p.snap.Notice(t.GetName(), i).GetEnd(); {
 		case end.GetDrained():
 		case end != nil:
 			cutShort = cmp.Or(cutShort, fmt.Sprintf("worker %d did not drain (%s)", i, end.GetDetail()))
-		case p.lost(host):
-			cutShort = cmp.Or(cutShort, fmt.Sprintf("host %s is lost", host))
-		case p.snap.Hosts[host].GetProblem() != "" && p.reached(Deadline(a.GetRetire())):
-			cutShort = cmp.Or(cutShort, fmt.Sprintf("host %s %s", host, p.snap.Hosts[host].GetProblem()))
-		case p.reached(Deadline(a.GetRetire()).Add(DrainGrace)):
-			cutShort = cmp.Or(cutShort, fmt.Sprintf("host %s did not answer", host))
+			undrained = append(undrained, end)
 		default:
-			waiting = true
+			if why := p.whyNoEnd(a, host); why != "" {
+				cutShort, patient = cmp.Or(cutShort, why), false
+				undrained = append(undrained, p.presumedEnd(t, i, host, why))
+			} else {
+				running = append(running, p.presumedEnd(t, i, host, "it was stopped, since a drain needs every worker"))
+			}
 		}
 	}
-	if waiting && cutShort == "" {
+	if len(running) > 0 && (cutShort == "" || patient) {
 		return
 	}
 	next := proto.CloneOf(a.GetNext())
@@ -189,7 +193,20 @@ func (p *planner) awaitDrain(t *topov1.Topology, a *topov1.Assignment) {
 	if cutShort != "" {
 		reason += " without a whole drain, because " + cutShort
 	}
-	p.change(p.assign(t, next, reason))
+	p.change(p.replace(t, a, next, reason, slices.Concat(undrained, running)))
+}
+
+// whyNoEnd says why a host is no longer expected to report the end of a's drain, or returns "".
+func (p *planner) whyNoEnd(a *topov1.Assignment, host string) string {
+	switch {
+	case p.lost(host):
+		return fmt.Sprintf("host %s is lost", host)
+	case p.snap.Hosts[host].GetProblem() != "" && p.reached(Deadline(a.GetRetire())):
+		return fmt.Sprintf("host %s %s", host, p.snap.Hosts[host].GetProblem())
+	case p.reached(Deadline(a.GetRetire()).Add(DrainGrace)):
+		return fmt.Sprintf("host %s did not answer", host)
+	}
+	return ""
 }
 
 // closedHost returns a host of a that is being drained, if there is one.

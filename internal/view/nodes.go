@@ -151,7 +151,7 @@ func (d Drained) Table() string {
 		text += fmt.Sprintf("  moved its dead letters (%d) to %s\n", d.DeadLetters, d.Heir)
 	}
 	for _, o := range d.Outcomes {
-		if o.State != "done" {
+		if o.State != "done" || len(o.Notes) > 0 {
 			text += o.Table()
 		}
 	}

@@ -33,12 +33,17 @@ func (o Outcome) Table() string {
 	return text
 }
 
-// Notes returns nimbus's notes for a terminal, each on an indented line.
-func Notes(notes []string) (text string) {
+// Notes returns nimbus's notes for a terminal, indented. The further lines of a note, such as a stack, are indented more.
+func Notes(notes []string) string {
+	var b strings.Builder
 	for _, note := range notes {
-		text += indented("%s", note)
+		indent := "  "
+		for _, line := range lines(note) {
+			b.WriteString(indent + printable.Line(line) + "\n")
+			indent = "      "
+		}
 	}
-	return text
+	return b.String()
 }
 
 // Kill is how a topology's last drain went.
@@ -46,9 +51,11 @@ type Kill struct {
 	Name string `json:"name"`
 	// Drained says that every worker finished its work.
 	Drained bool `json:"drained"`
-	// Unacked is what the next run reads again. It is nil if that is not known, and otherwise as of the workers' last
+	// Unacked is what the spouts had read and not acked. It is nil if that is not known, and otherwise as of the workers' last
 	// reports unless it is Exact.
-	Unacked *uint64     `json:"unacked"`
+	Unacked *uint64 `json:"unacked"`
+	// Lost is the part of that which no run will replay.
+	Lost    uint64      `json:"lost"`
 	Exact   bool        `json:"exact"`
 	Summary string      `json:"summary"`
 	Workers []WorkerEnd `json:"workers"`
@@ -62,6 +69,7 @@ type WorkerEnd struct {
 	Host    string  `json:"host"`
 	Drained bool    `json:"drained"`
 	Unacked *uint64 `json:"unacked"`
+	Lost    uint64  `json:"lost"`
 	Exact   bool    `json:"exact"`
 	Detail  string  `json:"detail"`
 }
@@ -69,11 +77,13 @@ type WorkerEnd struct {
 // NewKill returns the view of nimbus's reply to a kill.
 func NewKill(name string, reply *topov1.KillOutcome) Kill {
 	k := Kill{
-		Name: name, Drained: reply.GetDrained(), Unacked: reply.Unacked, Exact: reply.GetExact(),
+		Name: name, Drained: reply.GetDrained(), Unacked: reply.Unacked, Lost: reply.GetLost(), Exact: reply.GetExact(),
 		Summary: reply.GetSummary(), Workers: []WorkerEnd{}, notes: reply.GetNotes(),
 	}
 	for _, w := range reply.GetWorkers() {
-		end := WorkerEnd{Index: w.GetIndex(), Host: w.GetHost(), Drained: w.GetDrained(), Exact: w.GetExact(), Detail: w.GetDetail()}
+		end := WorkerEnd{
+			Index: w.GetIndex(), Host: w.GetHost(), Drained: w.GetDrained(), Lost: w.GetLost(), Exact: w.GetExact(), Detail: w.GetDetail(),
+		}
 		if w.GetExact() || w.GetUnacked() > 0 {
 			end.Unacked = new(w.GetUnacked())
 		}

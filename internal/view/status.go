@@ -207,10 +207,16 @@ func (s *Status) addWorker(st *topov1.WorkerStatus) {
 	if e := st.GetLastExit(); e != nil {
 		w.LastExit = &Exit{Time: e.GetTime().AsTime(), Status: e.GetStatus(), Error: e.GetError(), Output: e.GetOutput()}
 	}
+	starting := st.GetReport() == nil || st.GetReport().GetPhase() == topov1.WorkerPhase_WORKER_PHASE_STARTING
 	switch {
 	case w.State == "restarting" && w.LastExit != nil:
 		s.Problems = append(s.Problems, fmt.Sprintf("%s is down, and will be tried again: %s", who, w.LastExit.cause()))
-	case st.GetState() == topov1.WorkerState_WORKER_STATE_ALIVE && !w.Fresh:
+	case st.GetState() != topov1.WorkerState_WORKER_STATE_ALIVE:
+	case starting && st.GetLastExit().GetStartTimeout():
+		s.Problems = append(s.Problems, fmt.Sprintf("%s is starting again, after %s", who, w.LastExit.Error))
+	case !w.Fresh && st.GetReport() == nil:
+		s.Problems = append(s.Problems, who+" has not attached to its supervisor yet, which it does in topology.Main")
+	case !w.Fresh:
 		s.Problems = append(s.Problems, who+" did not answer, so its counts may be old")
 	}
 	if w.State == "running" {

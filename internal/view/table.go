@@ -166,16 +166,7 @@ func section(title string, items []string) string {
 	if len(items) == 0 {
 		return ""
 	}
-	var b strings.Builder
-	fmt.Fprintln(&b, title)
-	for _, item := range items {
-		indent := "  "
-		for _, line := range lines(item) {
-			fmt.Fprintln(&b, indent+printable.Line(line))
-			indent = "      "
-		}
-	}
-	return b.String()
+	return title + "\n" + Notes(items)
 }
 
 func lines(text string) []string {

@@ -356,7 +356,11 @@ type LogsPart struct {
 	Searched bool `protobuf:"varint,5,opt,name=searched,proto3" json:"searched,omitempty"`
 	// From nimbus, while it follows: where to go on after this part. The first comes
 	// after the past lines.
-	Cursor        []byte `protobuf:"bytes,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor []byte `protobuf:"bytes,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// From a supervisor, after a log's past lines: that the request reaches back before
+	// the oldest line that is kept, and that `tail` has left out lines after `since`.
+	Gap           string `protobuf:"bytes,7,opt,name=gap,proto3" json:"gap,omitempty"`
+	More          bool   `protobuf:"varint,8,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -431,6 +435,20 @@ func (x *LogsPart) GetCursor() []byte {
 		return x.Cursor
 	}
 	return nil
+}
+
+func (x *LogsPart) GetGap() string {
+	if x != nil {
+		return x.Gap
+	}
+	return ""
+}
+
+func (x *LogsPart) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
 }
 
 // LogMark tells which file an offset is in, however the log has been rotated since.
@@ -1198,14 +1216,16 @@ const file_topo_v1_inspect_proto_rawDesc = "" +
 	"\n" +
 	"MarksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12&\n" +
-	"\x05value\x18\x02 \x01(\v2\x10.topo.v1.LogMarkR\x05value:\x028\x01\"\xf6\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.topo.v1.LogMarkR\x05value:\x028\x01\"\x9c\x03\n" +
 	"\bLogsPart\x12&\n" +
 	"\x05lines\x18\x01 \x03(\v2\x10.topo.v1.LogLineR\x05lines\x12\x18\n" +
 	"\aproblem\x18\x02 \x01(\tR\aproblem\x128\n" +
 	"\aoffsets\x18\x03 \x03(\v2\x1e.topo.v1.LogsPart.OffsetsEntryR\aoffsets\x122\n" +
 	"\x05marks\x18\x04 \x03(\v2\x1c.topo.v1.LogsPart.MarksEntryR\x05marks\x12\x1a\n" +
 	"\bsearched\x18\x05 \x01(\bR\bsearched\x12\x16\n" +
-	"\x06cursor\x18\x06 \x01(\fR\x06cursor\x1a:\n" +
+	"\x06cursor\x18\x06 \x01(\fR\x06cursor\x12\x10\n" +
+	"\x03gap\x18\a \x01(\tR\x03gap\x12\x12\n" +
+	"\x04more\x18\b \x01(\bR\x04more\x1a:\n" +
 	"\fOffsetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aJ\n" +

@@ -899,9 +899,11 @@ type Assignment struct {
 	// Why the epoch was made, such as "host a is lost".
 	Reason string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The last staging that was given up. A failover keeps it, and a switch clears it.
-	Failure       *StagingFailure `protobuf:"bytes,10,opt,name=failure,proto3" json:"failure,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Failure *StagingFailure `protobuf:"bytes,10,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The last few drains that were cut short, oldest first. Each epoch inherits them.
+	IncompleteDrains []*IncompleteDrain `protobuf:"bytes,11,rep,name=incomplete_drains,json=incompleteDrains,proto3" json:"incomplete_drains,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Assignment) Reset() {
@@ -1004,6 +1006,84 @@ func (x *Assignment) GetFailure() *StagingFailure {
 	return nil
 }
 
+func (x *Assignment) GetIncompleteDrains() []*IncompleteDrain {
+	if x != nil {
+		return x.IncompleteDrains
+	}
+	return nil
+}
+
+// IncompleteDrain is a switch that went ahead though the old epoch had not drained.
+type IncompleteDrain struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	NextEpoch uint64                 `protobuf:"varint,1,opt,name=next_epoch,json=nextEpoch,proto3" json:"next_epoch,omitempty"`
+	// The revisions of the old epoch and of the next.
+	Revision     uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	NextRevision uint64 `protobuf:"varint,3,opt,name=next_revision,json=nextRevision,proto3" json:"next_revision,omitempty"`
+	// Those that did not drain. The last may have no host, and stand for several.
+	Workers       []*WorkerEnd `protobuf:"bytes,4,rep,name=workers,proto3" json:"workers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IncompleteDrain) Reset() {
+	*x = IncompleteDrain{}
+	mi := &file_topo_v1_state_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IncompleteDrain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IncompleteDrain) ProtoMessage() {}
+
+func (x *IncompleteDrain) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_state_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IncompleteDrain.ProtoReflect.Descriptor instead.
+func (*IncompleteDrain) Descriptor() ([]byte, []int) {
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *IncompleteDrain) GetNextEpoch() uint64 {
+	if x != nil {
+		return x.NextEpoch
+	}
+	return 0
+}
+
+func (x *IncompleteDrain) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *IncompleteDrain) GetNextRevision() uint64 {
+	if x != nil {
+		return x.NextRevision
+	}
+	return 0
+}
+
+func (x *IncompleteDrain) GetWorkers() []*WorkerEnd {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
 // StagingFailure says why an epoch never ran. The write that records it also puts
 // the Topology's blueprint back to that of the epoch that goes on running.
 type StagingFailure struct {
@@ -1023,7 +1103,7 @@ type StagingFailure struct {
 
 func (x *StagingFailure) Reset() {
 	*x = StagingFailure{}
-	mi := &file_topo_v1_state_proto_msgTypes[12]
+	mi := &file_topo_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1035,7 +1115,7 @@ func (x *StagingFailure) String() string {
 func (*StagingFailure) ProtoMessage() {}
 
 func (x *StagingFailure) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[12]
+	mi := &file_topo_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1048,7 +1128,7 @@ func (x *StagingFailure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagingFailure.ProtoReflect.Descriptor instead.
 func (*StagingFailure) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StagingFailure) GetEpoch() uint64 {
@@ -1109,7 +1189,7 @@ type Pins struct {
 
 func (x *Pins) Reset() {
 	*x = Pins{}
-	mi := &file_topo_v1_state_proto_msgTypes[13]
+	mi := &file_topo_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1201,7 @@ func (x *Pins) String() string {
 func (*Pins) ProtoMessage() {}
 
 func (x *Pins) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[13]
+	mi := &file_topo_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1214,7 @@ func (x *Pins) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pins.ProtoReflect.Descriptor instead.
 func (*Pins) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Pins) GetComponents() map[string]*Pin {
@@ -1180,7 +1260,7 @@ type Orphan struct {
 
 func (x *Orphan) Reset() {
 	*x = Orphan{}
-	mi := &file_topo_v1_state_proto_msgTypes[14]
+	mi := &file_topo_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1272,7 @@ func (x *Orphan) String() string {
 func (*Orphan) ProtoMessage() {}
 
 func (x *Orphan) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[14]
+	mi := &file_topo_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1285,7 @@ func (x *Orphan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Orphan.ProtoReflect.Descriptor instead.
 func (*Orphan) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Orphan) GetDeployment() string {
@@ -1255,7 +1335,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_topo_v1_state_proto_msgTypes[15]
+	mi := &file_topo_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1347,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[15]
+	mi := &file_topo_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1360,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Pin) GetPlacement() *Placement {
@@ -1317,14 +1397,16 @@ type WorkerNotice struct {
 	// so a task that is pinned there loses nothing by going elsewhere.
 	NoFiles bool `protobuf:"varint,21,opt,name=no_files,json=noFiles,proto3" json:"no_files,omitempty"`
 	// As in WorkerRecord. The leader copies them to the Topology.
-	Losses        []*Loss `protobuf:"bytes,30,rep,name=losses,proto3" json:"losses,omitempty"`
+	Losses []*Loss `protobuf:"bytes,30,rep,name=losses,proto3" json:"losses,omitempty"`
+	// As in WorkerRecord.
+	CannotReplay  []string `protobuf:"bytes,31,rep,name=cannot_replay,json=cannotReplay,proto3" json:"cannot_replay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkerNotice) Reset() {
 	*x = WorkerNotice{}
-	mi := &file_topo_v1_state_proto_msgTypes[16]
+	mi := &file_topo_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1418,7 @@ func (x *WorkerNotice) String() string {
 func (*WorkerNotice) ProtoMessage() {}
 
 func (x *WorkerNotice) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[16]
+	mi := &file_topo_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1431,7 @@ func (x *WorkerNotice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerNotice.ProtoReflect.Descriptor instead.
 func (*WorkerNotice) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WorkerNotice) GetDeployment() string {
@@ -1422,6 +1504,13 @@ func (x *WorkerNotice) GetLosses() []*Loss {
 	return nil
 }
 
+func (x *WorkerNotice) GetCannotReplay() []string {
+	if x != nil {
+		return x.CannotReplay
+	}
+	return nil
+}
+
 // WorkerEnd says how a worker's drain went.
 type WorkerEnd struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1429,20 +1518,24 @@ type WorkerEnd struct {
 	Host  string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
 	// It finished all of its work.
 	Drained bool `protobuf:"varint,3,opt,name=drained,proto3" json:"drained,omitempty"`
-	// What its spouts had read and the next run reads again, as of its last report:
+	// What its spouts had read and not acked, as of its last report:
 	// their pending roots or, with state, all that no checkpoint had committed.
 	Unacked uint64 `protobuf:"varint,4,opt,name=unacked,proto3" json:"unacked,omitempty"`
 	// Unless drained, what happened.
 	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
 	// Unacked is the final count. Unless this or `drained` is set, 0 means not known.
-	Exact         bool `protobuf:"varint,6,opt,name=exact,proto3" json:"exact,omitempty"`
+	Exact bool `protobuf:"varint,6,opt,name=exact,proto3" json:"exact,omitempty"`
+	// The part of `unacked` that is lost, since its spouts cannot replay it.
+	Lost uint64 `protobuf:"varint,7,opt,name=lost,proto3" json:"lost,omitempty"`
+	// It is known to have had a spout that cannot replay, and that had not finished.
+	CannotReplay  bool `protobuf:"varint,8,opt,name=cannot_replay,json=cannotReplay,proto3" json:"cannot_replay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkerEnd) Reset() {
 	*x = WorkerEnd{}
-	mi := &file_topo_v1_state_proto_msgTypes[17]
+	mi := &file_topo_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1547,7 @@ func (x *WorkerEnd) String() string {
 func (*WorkerEnd) ProtoMessage() {}
 
 func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[17]
+	mi := &file_topo_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1560,7 @@ func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerEnd.ProtoReflect.Descriptor instead.
 func (*WorkerEnd) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WorkerEnd) GetIndex() uint32 {
@@ -1512,6 +1605,20 @@ func (x *WorkerEnd) GetExact() bool {
 	return false
 }
 
+func (x *WorkerEnd) GetLost() uint64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
+func (x *WorkerEnd) GetCannotReplay() bool {
+	if x != nil {
+		return x.CannotReplay
+	}
+	return false
+}
+
 // KillOutcome is kept for an hour after a topology has gone.
 type KillOutcome struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1528,14 +1635,16 @@ type KillOutcome struct {
 	// One sentence that names the topology.
 	Summary string `protobuf:"bytes,7,opt,name=summary,proto3" json:"summary,omitempty"`
 	// A sentence for each worker that did not drain.
-	Notes         []string `protobuf:"bytes,8,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,8,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The part of `unacked` that no run will replay.
+	Lost          uint64 `protobuf:"varint,9,opt,name=lost,proto3" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *KillOutcome) Reset() {
 	*x = KillOutcome{}
-	mi := &file_topo_v1_state_proto_msgTypes[18]
+	mi := &file_topo_v1_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1547,7 +1656,7 @@ func (x *KillOutcome) String() string {
 func (*KillOutcome) ProtoMessage() {}
 
 func (x *KillOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[18]
+	mi := &file_topo_v1_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1560,7 +1669,7 @@ func (x *KillOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillOutcome.ProtoReflect.Descriptor instead.
 func (*KillOutcome) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *KillOutcome) GetDeployment() string {
@@ -1619,6 +1728,13 @@ func (x *KillOutcome) GetNotes() []string {
 	return nil
 }
 
+func (x *KillOutcome) GetLost() uint64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
 // WorkerSpec is all that a supervisor needs to run one worker without etcd.
 type WorkerSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1640,7 +1756,7 @@ type WorkerSpec struct {
 
 func (x *WorkerSpec) Reset() {
 	*x = WorkerSpec{}
-	mi := &file_topo_v1_state_proto_msgTypes[19]
+	mi := &file_topo_v1_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1652,7 +1768,7 @@ func (x *WorkerSpec) String() string {
 func (*WorkerSpec) ProtoMessage() {}
 
 func (x *WorkerSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[19]
+	mi := &file_topo_v1_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1665,7 +1781,7 @@ func (x *WorkerSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerSpec.ProtoReflect.Descriptor instead.
 func (*WorkerSpec) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WorkerSpec) GetOrders() *Orders {
@@ -1739,14 +1855,17 @@ type WorkerRecord struct {
 	// ones more time.
 	StartTimeouts uint32 `protobuf:"varint,10,opt,name=start_timeouts,json=startTimeouts,proto3" json:"start_timeouts,omitempty"`
 	// What its processes have counted as lost.
-	Losses        []*Loss `protobuf:"bytes,30,rep,name=losses,proto3" json:"losses,omitempty"`
+	Losses []*Loss `protobuf:"bytes,30,rep,name=losses,proto3" json:"losses,omitempty"`
+	// The unfinished spouts of its process that cannot replay. When the process ends,
+	// what they had unacked is added to `losses`, and this is emptied.
+	CannotReplay  []string `protobuf:"bytes,40,rep,name=cannot_replay,json=cannotReplay,proto3" json:"cannot_replay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkerRecord) Reset() {
 	*x = WorkerRecord{}
-	mi := &file_topo_v1_state_proto_msgTypes[20]
+	mi := &file_topo_v1_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1758,7 +1877,7 @@ func (x *WorkerRecord) String() string {
 func (*WorkerRecord) ProtoMessage() {}
 
 func (x *WorkerRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[20]
+	mi := &file_topo_v1_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1771,7 +1890,7 @@ func (x *WorkerRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerRecord.ProtoReflect.Descriptor instead.
 func (*WorkerRecord) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{20}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WorkerRecord) GetSpec() *WorkerSpec {
@@ -1851,6 +1970,13 @@ func (x *WorkerRecord) GetLosses() []*Loss {
 	return nil
 }
 
+func (x *WorkerRecord) GetCannotReplay() []string {
+	if x != nil {
+		return x.CannotReplay
+	}
+	return nil
+}
+
 // WorkerExit is an end that nobody ordered, or a failure to start.
 type WorkerExit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1871,7 +1997,7 @@ type WorkerExit struct {
 
 func (x *WorkerExit) Reset() {
 	*x = WorkerExit{}
-	mi := &file_topo_v1_state_proto_msgTypes[21]
+	mi := &file_topo_v1_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1883,7 +2009,7 @@ func (x *WorkerExit) String() string {
 func (*WorkerExit) ProtoMessage() {}
 
 func (x *WorkerExit) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[21]
+	mi := &file_topo_v1_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1896,7 +2022,7 @@ func (x *WorkerExit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerExit.ProtoReflect.Descriptor instead.
 func (*WorkerExit) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{21}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WorkerExit) GetTime() *timestamppb.Timestamp {
@@ -2021,7 +2147,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"n\n" +
 	"\x05Drain\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x123\n" +
-	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xde\x03\n" +
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xa5\x04\n" +
 	"\n" +
 	"Assignment\x12\x1e\n" +
 	"\n" +
@@ -2036,11 +2162,18 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x05since\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
 	"\x06reason\x18\t \x01(\tR\x06reason\x121\n" +
 	"\afailure\x18\n" +
-	" \x01(\v2\x17.topo.v1.StagingFailureR\afailure\x1aN\n" +
+	" \x01(\v2\x17.topo.v1.StagingFailureR\afailure\x12E\n" +
+	"\x11incomplete_drains\x18\v \x03(\v2\x18.topo.v1.IncompleteDrainR\x10incompleteDrains\x1aN\n" +
 	"\n" +
 	"TasksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.topo.v1.TaskWorkersR\x05value:\x028\x01\"\xc0\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.topo.v1.TaskWorkersR\x05value:\x028\x01\"\x9f\x01\n" +
+	"\x0fIncompleteDrain\x12\x1d\n" +
+	"\n" +
+	"next_epoch\x18\x01 \x01(\x04R\tnextEpoch\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12#\n" +
+	"\rnext_revision\x18\x03 \x01(\x04R\fnextRevision\x12,\n" +
+	"\aworkers\x18\x04 \x03(\v2\x12.topo.v1.WorkerEndR\aworkers\"\xc0\x01\n" +
 	"\x0eStagingFailure\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1e\n" +
@@ -2070,7 +2203,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"M\n" +
 	"\x03Pin\x120\n" +
 	"\tplacement\x18\x01 \x01(\v2\x12.topo.v1.PlacementR\tplacement\x12\x14\n" +
-	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\xd2\x02\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\xf7\x02\n" +
 	"\fWorkerNotice\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -2083,14 +2216,17 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\fcheckpointed\x18\a \x01(\bR\fcheckpointed\x12!\n" +
 	"\fdisk_failure\x18\x14 \x01(\bR\vdiskFailure\x12\x19\n" +
 	"\bno_files\x18\x15 \x01(\bR\anoFiles\x12%\n" +
-	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\"\x97\x01\n" +
+	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\x12#\n" +
+	"\rcannot_replay\x18\x1f \x03(\tR\fcannotReplay\"\xd0\x01\n" +
 	"\tWorkerEnd\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x18\n" +
 	"\adrained\x18\x03 \x01(\bR\adrained\x12\x18\n" +
 	"\aunacked\x18\x04 \x01(\x04R\aunacked\x12\x16\n" +
 	"\x06detail\x18\x05 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05exact\x18\x06 \x01(\bR\x05exact\"\x96\x02\n" +
+	"\x05exact\x18\x06 \x01(\bR\x05exact\x12\x12\n" +
+	"\x04lost\x18\a \x01(\x04R\x04lost\x12#\n" +
+	"\rcannot_replay\x18\b \x01(\bR\fcannotReplay\"\xaa\x02\n" +
 	"\vKillOutcome\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -2101,7 +2237,8 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\aunacked\x18\x05 \x01(\x04H\x00R\aunacked\x88\x01\x01\x12\x14\n" +
 	"\x05exact\x18\x06 \x01(\bR\x05exact\x12\x18\n" +
 	"\asummary\x18\a \x01(\tR\asummary\x12\x14\n" +
-	"\x05notes\x18\b \x03(\tR\x05notesB\n" +
+	"\x05notes\x18\b \x03(\tR\x05notes\x12\x12\n" +
+	"\x04lost\x18\t \x01(\x04R\x04lostB\n" +
 	"\n" +
 	"\b_unacked\"\x94\x02\n" +
 	"\n" +
@@ -2112,7 +2249,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\rdrain_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\x12$\n" +
 	"\x05drain\x18\x05 \x01(\v2\x0e.topo.v1.DrainR\x05drain\x12\x1b\n" +
 	"\tall_local\x18\x06 \x01(\bR\ballLocal\x12\x16\n" +
-	"\x06staged\x18\a \x01(\bR\x06staged\"\x84\x03\n" +
+	"\x06staged\x18\a \x01(\bR\x06staged\"\xa9\x03\n" +
 	"\fWorkerRecord\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.topo.v1.WorkerSpecR\x04spec\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x10\n" +
@@ -2125,7 +2262,8 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x05exits\x18\t \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\x12%\n" +
 	"\x0estart_timeouts\x18\n" +
 	" \x01(\rR\rstartTimeouts\x12%\n" +
-	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\"\xa7\x01\n" +
+	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\x12#\n" +
+	"\rcannot_replay\x18( \x03(\tR\fcannotReplay\"\xa7\x01\n" +
 	"\n" +
 	"WorkerExit\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -2146,7 +2284,7 @@ func file_topo_v1_state_proto_rawDescGZIP() []byte {
 	return file_topo_v1_state_proto_rawDescData
 }
 
-var file_topo_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_topo_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_topo_v1_state_proto_goTypes = []any{
 	(*Stored)(nil),                // 0: topo.v1.Stored
 	(*Cluster)(nil),               // 1: topo.v1.Cluster
@@ -2160,82 +2298,85 @@ var file_topo_v1_state_proto_goTypes = []any{
 	(*Blueprint)(nil),             // 9: topo.v1.Blueprint
 	(*Drain)(nil),                 // 10: topo.v1.Drain
 	(*Assignment)(nil),            // 11: topo.v1.Assignment
-	(*StagingFailure)(nil),        // 12: topo.v1.StagingFailure
-	(*Pins)(nil),                  // 13: topo.v1.Pins
-	(*Orphan)(nil),                // 14: topo.v1.Orphan
-	(*Pin)(nil),                   // 15: topo.v1.Pin
-	(*WorkerNotice)(nil),          // 16: topo.v1.WorkerNotice
-	(*WorkerEnd)(nil),             // 17: topo.v1.WorkerEnd
-	(*KillOutcome)(nil),           // 18: topo.v1.KillOutcome
-	(*WorkerSpec)(nil),            // 19: topo.v1.WorkerSpec
-	(*WorkerRecord)(nil),          // 20: topo.v1.WorkerRecord
-	(*WorkerExit)(nil),            // 21: topo.v1.WorkerExit
-	nil,                           // 22: topo.v1.Host.LabelsEntry
-	nil,                           // 23: topo.v1.Topology.TasksEntry
-	nil,                           // 24: topo.v1.Blueprint.TasksEntry
-	nil,                           // 25: topo.v1.Assignment.TasksEntry
-	nil,                           // 26: topo.v1.Pins.ComponentsEntry
-	(*Resources)(nil),             // 27: topo.v1.Resources
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*Graph)(nil),                 // 29: topo.v1.Graph
-	(*HealthRecord)(nil),          // 30: topo.v1.HealthRecord
-	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
-	(*Placement)(nil),             // 32: topo.v1.Placement
-	(*Loss)(nil),                  // 33: topo.v1.Loss
-	(*Orders)(nil),                // 34: topo.v1.Orders
-	(*TaskWorkers)(nil),           // 35: topo.v1.TaskWorkers
+	(*IncompleteDrain)(nil),       // 12: topo.v1.IncompleteDrain
+	(*StagingFailure)(nil),        // 13: topo.v1.StagingFailure
+	(*Pins)(nil),                  // 14: topo.v1.Pins
+	(*Orphan)(nil),                // 15: topo.v1.Orphan
+	(*Pin)(nil),                   // 16: topo.v1.Pin
+	(*WorkerNotice)(nil),          // 17: topo.v1.WorkerNotice
+	(*WorkerEnd)(nil),             // 18: topo.v1.WorkerEnd
+	(*KillOutcome)(nil),           // 19: topo.v1.KillOutcome
+	(*WorkerSpec)(nil),            // 20: topo.v1.WorkerSpec
+	(*WorkerRecord)(nil),          // 21: topo.v1.WorkerRecord
+	(*WorkerExit)(nil),            // 22: topo.v1.WorkerExit
+	nil,                           // 23: topo.v1.Host.LabelsEntry
+	nil,                           // 24: topo.v1.Topology.TasksEntry
+	nil,                           // 25: topo.v1.Blueprint.TasksEntry
+	nil,                           // 26: topo.v1.Assignment.TasksEntry
+	nil,                           // 27: topo.v1.Pins.ComponentsEntry
+	(*Resources)(nil),             // 28: topo.v1.Resources
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*Graph)(nil),                 // 30: topo.v1.Graph
+	(*HealthRecord)(nil),          // 31: topo.v1.HealthRecord
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(*Placement)(nil),             // 33: topo.v1.Placement
+	(*Loss)(nil),                  // 34: topo.v1.Loss
+	(*Orders)(nil),                // 35: topo.v1.Orders
+	(*TaskWorkers)(nil),           // 36: topo.v1.TaskWorkers
 }
 var file_topo_v1_state_proto_depIdxs = []int32{
-	22, // 0: topo.v1.Host.labels:type_name -> topo.v1.Host.LabelsEntry
-	27, // 1: topo.v1.Host.capacity:type_name -> topo.v1.Resources
-	28, // 2: topo.v1.Cordon.since:type_name -> google.protobuf.Timestamp
+	23, // 0: topo.v1.Host.labels:type_name -> topo.v1.Host.LabelsEntry
+	28, // 1: topo.v1.Host.capacity:type_name -> topo.v1.Resources
+	29, // 2: topo.v1.Cordon.since:type_name -> google.protobuf.Timestamp
 	6,  // 3: topo.v1.Program.files:type_name -> topo.v1.File
-	29, // 4: topo.v1.Topology.graph:type_name -> topo.v1.Graph
+	30, // 4: topo.v1.Topology.graph:type_name -> topo.v1.Graph
 	5,  // 5: topo.v1.Topology.program:type_name -> topo.v1.Program
-	28, // 6: topo.v1.Topology.submitted:type_name -> google.protobuf.Timestamp
+	29, // 6: topo.v1.Topology.submitted:type_name -> google.protobuf.Timestamp
 	10, // 7: topo.v1.Topology.kill:type_name -> topo.v1.Drain
-	23, // 8: topo.v1.Topology.tasks:type_name -> topo.v1.Topology.TasksEntry
+	24, // 8: topo.v1.Topology.tasks:type_name -> topo.v1.Topology.TasksEntry
 	8,  // 9: topo.v1.Topology.log_levels:type_name -> topo.v1.LogLevel
-	30, // 10: topo.v1.Topology.record:type_name -> topo.v1.HealthRecord
-	28, // 11: topo.v1.LogLevel.until:type_name -> google.protobuf.Timestamp
-	29, // 12: topo.v1.Blueprint.graph:type_name -> topo.v1.Graph
+	31, // 10: topo.v1.Topology.record:type_name -> topo.v1.HealthRecord
+	29, // 11: topo.v1.LogLevel.until:type_name -> google.protobuf.Timestamp
+	30, // 12: topo.v1.Blueprint.graph:type_name -> topo.v1.Graph
 	5,  // 13: topo.v1.Blueprint.program:type_name -> topo.v1.Program
-	24, // 14: topo.v1.Blueprint.tasks:type_name -> topo.v1.Blueprint.TasksEntry
-	28, // 15: topo.v1.Drain.since:type_name -> google.protobuf.Timestamp
-	31, // 16: topo.v1.Drain.timeout:type_name -> google.protobuf.Duration
-	25, // 17: topo.v1.Assignment.tasks:type_name -> topo.v1.Assignment.TasksEntry
+	25, // 14: topo.v1.Blueprint.tasks:type_name -> topo.v1.Blueprint.TasksEntry
+	29, // 15: topo.v1.Drain.since:type_name -> google.protobuf.Timestamp
+	32, // 16: topo.v1.Drain.timeout:type_name -> google.protobuf.Duration
+	26, // 17: topo.v1.Assignment.tasks:type_name -> topo.v1.Assignment.TasksEntry
 	10, // 18: topo.v1.Assignment.retire:type_name -> topo.v1.Drain
 	9,  // 19: topo.v1.Assignment.blueprint:type_name -> topo.v1.Blueprint
 	11, // 20: topo.v1.Assignment.next:type_name -> topo.v1.Assignment
-	28, // 21: topo.v1.Assignment.since:type_name -> google.protobuf.Timestamp
-	12, // 22: topo.v1.Assignment.failure:type_name -> topo.v1.StagingFailure
-	28, // 23: topo.v1.StagingFailure.time:type_name -> google.protobuf.Timestamp
-	26, // 24: topo.v1.Pins.components:type_name -> topo.v1.Pins.ComponentsEntry
-	14, // 25: topo.v1.Pins.orphans:type_name -> topo.v1.Orphan
-	28, // 26: topo.v1.Orphan.since:type_name -> google.protobuf.Timestamp
-	32, // 27: topo.v1.Pin.placement:type_name -> topo.v1.Placement
-	17, // 28: topo.v1.WorkerNotice.end:type_name -> topo.v1.WorkerEnd
-	21, // 29: topo.v1.WorkerNotice.failure:type_name -> topo.v1.WorkerExit
-	33, // 30: topo.v1.WorkerNotice.losses:type_name -> topo.v1.Loss
-	28, // 31: topo.v1.KillOutcome.time:type_name -> google.protobuf.Timestamp
-	17, // 32: topo.v1.KillOutcome.workers:type_name -> topo.v1.WorkerEnd
-	34, // 33: topo.v1.WorkerSpec.orders:type_name -> topo.v1.Orders
-	5,  // 34: topo.v1.WorkerSpec.program:type_name -> topo.v1.Program
-	31, // 35: topo.v1.WorkerSpec.drain_timeout:type_name -> google.protobuf.Duration
-	10, // 36: topo.v1.WorkerSpec.drain:type_name -> topo.v1.Drain
-	19, // 37: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
-	21, // 38: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
-	17, // 39: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
-	21, // 40: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
-	33, // 41: topo.v1.WorkerRecord.losses:type_name -> topo.v1.Loss
-	28, // 42: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
-	35, // 43: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	15, // 44: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	29, // 21: topo.v1.Assignment.since:type_name -> google.protobuf.Timestamp
+	13, // 22: topo.v1.Assignment.failure:type_name -> topo.v1.StagingFailure
+	12, // 23: topo.v1.Assignment.incomplete_drains:type_name -> topo.v1.IncompleteDrain
+	18, // 24: topo.v1.IncompleteDrain.workers:type_name -> topo.v1.WorkerEnd
+	29, // 25: topo.v1.StagingFailure.time:type_name -> google.protobuf.Timestamp
+	27, // 26: topo.v1.Pins.components:type_name -> topo.v1.Pins.ComponentsEntry
+	15, // 27: topo.v1.Pins.orphans:type_name -> topo.v1.Orphan
+	29, // 28: topo.v1.Orphan.since:type_name -> google.protobuf.Timestamp
+	33, // 29: topo.v1.Pin.placement:type_name -> topo.v1.Placement
+	18, // 30: topo.v1.WorkerNotice.end:type_name -> topo.v1.WorkerEnd
+	22, // 31: topo.v1.WorkerNotice.failure:type_name -> topo.v1.WorkerExit
+	34, // 32: topo.v1.WorkerNotice.losses:type_name -> topo.v1.Loss
+	29, // 33: topo.v1.KillOutcome.time:type_name -> google.protobuf.Timestamp
+	18, // 34: topo.v1.KillOutcome.workers:type_name -> topo.v1.WorkerEnd
+	35, // 35: topo.v1.WorkerSpec.orders:type_name -> topo.v1.Orders
+	5,  // 36: topo.v1.WorkerSpec.program:type_name -> topo.v1.Program
+	32, // 37: topo.v1.WorkerSpec.drain_timeout:type_name -> google.protobuf.Duration
+	10, // 38: topo.v1.WorkerSpec.drain:type_name -> topo.v1.Drain
+	20, // 39: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
+	22, // 40: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
+	18, // 41: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
+	22, // 42: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
+	34, // 43: topo.v1.WorkerRecord.losses:type_name -> topo.v1.Loss
+	29, // 44: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
+	36, // 45: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
+	16, // 46: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_state_proto_init() }
@@ -2246,14 +2387,14 @@ func file_topo_v1_state_proto_init() {
 	file_topo_v1_graph_proto_init()
 	file_topo_v1_metrics_proto_init()
 	file_topo_v1_worker_proto_init()
-	file_topo_v1_state_proto_msgTypes[18].OneofWrappers = []any{}
+	file_topo_v1_state_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_state_proto_rawDesc), len(file_topo_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

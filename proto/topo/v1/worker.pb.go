@@ -1183,8 +1183,10 @@ type TaskReport struct {
 	NotCheckpointed *uint64 `protobuf:"varint,45,opt,name=not_checkpointed,json=notCheckpointed,proto3,oneof" json:"not_checkpointed,omitempty"`
 	// The partition of a spout's task that has the most unread, if the spout says.
 	FurthestBehind string `protobuf:"bytes,46,opt,name=furthest_behind,json=furthestBehind,proto3" json:"furthest_behind,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The spout has said that what it leaves unacked is not read again.
+	CannotReplay  bool `protobuf:"varint,47,opt,name=cannot_replay,json=cannotReplay,proto3" json:"cannot_replay,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskReport) Reset() {
@@ -1467,6 +1469,13 @@ func (x *TaskReport) GetFurthestBehind() string {
 		return x.FurthestBehind
 	}
 	return ""
+}
+
+func (x *TaskReport) GetCannotReplay() bool {
+	if x != nil {
+		return x.CannotReplay
+	}
+	return false
 }
 
 // Streak counts the values that have come to nothing, with no success among them.
@@ -1842,7 +1851,7 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\tdisplaced\x18\t \x01(\bR\tdisplaced\x12\x1d\n" +
 	"\n" +
 	"heard_from\x18\x0f \x03(\rR\theardFrom\x126\n" +
-	"\vcheckpoints\x18\x14 \x01(\v2\x14.topo.v1.CheckpointsR\vcheckpoints\"\xf7\r\n" +
+	"\vcheckpoints\x18\x14 \x01(\v2\x14.topo.v1.CheckpointsR\vcheckpoints\"\x9c\x0e\n" +
 	"\n" +
 	"TaskReport\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x14\n" +
@@ -1887,7 +1896,8 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\vlast_outage\x18, \x01(\v2\x0f.topo.v1.OutageR\n" +
 	"lastOutage\x12.\n" +
 	"\x10not_checkpointed\x18- \x01(\x04H\x00R\x0fnotCheckpointed\x88\x01\x01\x12'\n" +
-	"\x0ffurthest_behind\x18. \x01(\tR\x0efurthestBehind\x1a9\n" +
+	"\x0ffurthest_behind\x18. \x01(\tR\x0efurthestBehind\x12#\n" +
+	"\rcannot_replay\x18/ \x01(\bR\fcannotReplay\x1a9\n" +
 	"\vGaugesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a;\n" +

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -24,4 +25,16 @@ func lossy(t *topology.Topology, dir string) {
 		})(ctx, task)
 	})
 	topology.AddBolt(t, "sink", ones.Shuffle(), bolt.Sink(func(*topology.Context, int) error { return nil }))
+}
+
+// outage has each of its processes read seven values that cannot be replayed, for a sink that never takes one.
+func outage() *topology.Topology {
+	t := topology.New("probe", topology.DrainTimeout(300*time.Millisecond))
+	values := make(chan int, 7)
+	for i := range cap(values) {
+		values <- i
+	}
+	topology.AddBolt(t, "sink", topology.AddSpout(t, "numbers", spout.Chan(values)).Shuffle(),
+		bolt.Sink(func(*topology.Context, int) error { return topology.Unavailable(errors.New("the store is down")) }))
+	return t
 }

@@ -36,6 +36,8 @@ const lossKinds = {
   lost_bytes: {title: 'Lost bytes', write: bytes},
   lost_unseen: {title: 'Losses of unknown size', write: count},
   unanchored_lost: {title: 'Lost tuples', write: count},
+  unacked_lost: {title: 'Lost unacked values', write: count},
+  unacked_unknown: {title: 'Stops without a final count', write: count},
 };
 
 // lossesOf returns each Loss on record with its title, a function that writes its count, and whether it still stands.

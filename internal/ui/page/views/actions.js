@@ -49,7 +49,7 @@ function rebalance(send, {name, workers, assignment}, components) {
   return {
     title: `Rebalance ${name}`, verb: 'Rebalance', doing: 'Starting the new workers…',
     body: [
-      h('p', 'New workers start while the old ones still run. Those then drain, so nothing is lost.'),
+      h('p', 'New workers start while the old ones still run. Those then drain, and the result says if they could not.'),
       h('div.fields', field(h('b', 'Workers'), 'workers', workers.length || 1, MAX_WORKERS),
         counts.map(([component, n]) => field(`Tasks of ${component}`, `tasks/${component}`, n, MAX_TASKS))),
     ],

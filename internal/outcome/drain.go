@@ -1,0 +1,93 @@
+package outcome
+
+// What a drain that was cut short has left, for a kill and for a switch alike.
+
+import (
+	"fmt"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// drain is the sum of the ends of an epoch's workers.
+type drain struct {
+	unacked, lost       uint64
+	exact, cannotReplay bool
+	notes               []string // one for each worker that did not drain
+}
+
+func sumUp(ends []*topov1.WorkerEnd) drain {
+	d := drain{exact: true}
+	for _, w := range ends {
+		if w.GetDrained() {
+			continue
+		}
+		d.unacked += w.GetUnacked()
+		d.lost += w.GetLost()
+		d.exact, d.cannotReplay = d.exact && w.GetExact(), d.cannotReplay || w.GetCannotReplay()
+		detail := w.GetDetail()
+		if detail == "" {
+			detail = fmt.Sprintf("it left %d unacked", w.GetUnacked())
+		}
+		if w.GetHost() != "" { // or else it stands for several
+			detail = fmt.Sprintf("worker %d on %s: %s", w.GetIndex(), w.GetHost(), detail)
+		}
+		d.notes = append(d.notes, detail)
+	}
+	return d
+}
+
+// left says how much was left unacked, and what becomes of it.
+func (d drain) left() string {
+	var count string
+	switch {
+	case d.exact && d.unacked == 0:
+		return "its spouts had nothing unacked, but some of its tasks did not close"
+	case d.exact:
+		count = fmt.Sprintf("its workers reported %d unacked", d.unacked)
+	case d.unacked > 0:
+		count = fmt.Sprintf("its workers last reported %d unacked (not all gave a final count)", d.unacked)
+	default:
+		count = "how much it left unacked is not known"
+	}
+	switch {
+	case d.lost > 0 && d.lost == d.unacked:
+		return count + ", which are lost, since their spout cannot replay"
+	case d.lost > 0:
+		return count + fmt.Sprintf(", of which %d are lost, since their spout cannot replay; the next run replays the rest", d.lost)
+	case d.exact:
+		return count + ", for the next run to replay"
+	case d.cannotReplay:
+		return count + ", and one of its spouts cannot replay: what that left unacked is lost"
+	}
+	return count + ", and the next run replays what was not acked if its spouts can"
+}
+
+// IncompleteDrains returns the notes on those of a topology's recent drains that were cut short and that a command
+// has caused. st may be nil.
+func IncompleteDrains(st *topov1.TopologyStatus, caused func(*topov1.IncompleteDrain) bool) (notes []string) {
+	for _, cut := range st.GetAssignment().GetIncompleteDrains() {
+		if !caused(cut) {
+			continue
+		}
+		who := "It was switched to new workers"
+		if cut.GetRevision() != cut.GetNextRevision() {
+			who = fmt.Sprintf("Revision %d was stopped", cut.GetRevision())
+		}
+		d := sumUp(cut.GetWorkers())
+		notes = append(notes, who+" before it had drained; "+d.left())
+		notes = append(notes, d.notes...)
+	}
+	return notes
+}
+
+// withDrains returns a Verdict whose notes begin with the incomplete drains that have led to the epoch or a later one.
+func withDrains(deployment string, epoch uint64, verdict Verdict) Verdict {
+	return func(l Look) (*topov1.Outcome, bool) {
+		o, final := verdict(l)
+		if l.Wanted.GetDeployment() == deployment {
+			notes := IncompleteDrains(l.Status, func(d *topov1.IncompleteDrain) bool { return d.GetNextEpoch() >= epoch })
+			o.Notes = append(notes, o.GetNotes()...)
+		}
+		return o, final
+	}
+}
