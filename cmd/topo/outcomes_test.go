@@ -10,7 +10,7 @@ import (
 
 func anUnprovenRevisionIsJudgedWhenInputComes(j journal) {
 	j.ok("deactivate", j.name)
-	mustSay(j.t, j.ok(j.upgrade("refuse", "--watch", "1s")...), "runs revision 2", "unproven: it is inactive", "rolls it back")
+	mustSay(j.t, j.ok(j.upgrade("refuse", "--watch", "1s")...), "runs revision 2", "unproven: it was inactive", "rolls it back")
 	mustSay(j.t, j.ok("history", j.name), "current (unproven)")
 	mustSay(j.t, j.ok("status", j.name), "revision 2 is current but unproven")
 
