@@ -53,7 +53,8 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 	var dying *topov1.Topology
 	var repeated *topov1.KillOutcome // of an earlier call for the same submission
 	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
-		if past := snap.Kills[req.GetName()]; req.GetDeployment() != "" && past.GetDeployment() == req.GetDeployment() {
+		past := snap.Kills[req.GetName()]
+		if req.GetDeployment() != "" && past.GetDeployment() == req.GetDeployment() && !req.GetRefuseIfGone() {
 			repeated = past
 			return nil, nil
 		}

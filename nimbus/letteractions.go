@@ -46,6 +46,10 @@ func (a letterActions) Select(ctx context.Context, q *topov1.LetterQuery) (*topo
 		return nil, err
 	}
 	selection.Conditions = view.LetterConditions(q)
+	if queued := selection.GetQueued(); queued > 0 {
+		why, _ := a.idle(q.GetTopology())(ctx) // the count holds without it
+		selection.Queue = strings.TrimSpace(view.Replay{Waiting: queued, Idle: why}.Table())
+	}
 	return selection, nil
 }
 
@@ -122,7 +126,9 @@ func (a letterActions) Replay(q *topov1.LetterQuery, stream topov1.LetterActions
 		return err
 	}
 	complete := o.Waiting == 0 && o.Replayed > 0 && o.Succeeded == o.Replayed
-	return stream.Send(lastReport(view.NewReplay(o).Table(), o.Problems.Err(), complete))
+	report := lastReport(view.NewReplay(o).Table(), o.Problems.Err(), complete)
+	report.Queued = o.Waiting > 0
+	return stream.Send(report)
 }
 
 func (a letterActions) idle(name string) letters.Idle {

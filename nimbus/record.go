@@ -38,17 +38,20 @@ func withOwnRecord(t *topov1.Topology) *topov1.Topology {
 	return t
 }
 
-// Acknowledge implements topov1.NimbusServer. It ends only what its reply names: a loss that comes after the status
-// was taken stands.
+// Acknowledge implements topov1.NimbusServer. It ends only what the request has seen, or else what its reply names: a
+// loss that comes after the status was taken stands.
 func (s *server) Acknowledge(ctx context.Context, req *topov1.AcknowledgeRequest) (*topov1.AcknowledgeResponse, error) {
-	seen, err := s.Status(ctx, &topov1.StatusRequest{Name: req.GetName()})
+	st, err := s.Status(ctx, &topov1.StatusRequest{Name: req.GetName()})
 	if err != nil {
 		return nil, err
 	}
-	resp := &topov1.AcknowledgeResponse{}
-	for _, f := range seen.GetDiagnosis() {
-		if f.GetAcknowledgeable() {
-			resp.Findings = append(resp.Findings, f)
+	findings, all := acknowledgeable(st)
+	seen := all
+	if claimed := req.GetSeen(); claimed != nil {
+		seen = &topov1.SeenFindings{
+			Losses:         losses.Seen(all.GetLosses(), claimed.GetLosses()),
+			UndoneRevision: min(all.GetUndoneRevision(), claimed.GetUndoneRevision()),
+			FailedStaging:  min(all.GetFailedStaging(), claimed.GetFailedStaging()),
 		}
 	}
 	_, err = s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
@@ -56,18 +59,45 @@ func (s *server) Acknowledge(ctx context.Context, req *topov1.AcknowledgeRequest
 		if err != nil {
 			return nil, err
 		}
-		if t.GetDeployment() != seen.GetDeployment() || t.GetDeployment() != cmp.Or(req.GetDeployment(), t.GetDeployment()) {
+		if t.GetDeployment() != st.GetDeployment() || t.GetDeployment() != cmp.Or(req.GetDeployment(), t.GetDeployment()) {
 			return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted anew", t.GetName())
 		}
-		if len(resp.GetFindings()) == 0 {
+		if len(findings) == 0 {
 			return nil, nil
 		}
-		t = withOwnRecord(t)
-		r := t.GetRecord()
-		r.Losses = losses.Acknowledge(r.GetLosses(), seen.GetRecord().GetLosses(), snap.Assignment(t.GetName()).GetEpoch())
-		r.AcknowledgedRevision = max(r.GetAcknowledgedRevision(), seen.GetRelease().GetUndone().GetNumber())
-		r.AcknowledgedStaging = max(r.GetAcknowledgedStaging(), seen.GetAssignment().GetFailure().GetEpoch())
+		t = proto.CloneOf(t)
+		t.Record = acknowledged(t.GetRecord(), seen, snap.Assignment(t.GetName()).GetEpoch())
 		return &state.Change{Name: t.GetName(), Reason: "has its findings acknowledged", Topology: t}, nil
 	})
-	return resp, err
+	if err != nil {
+		return nil, err
+	}
+	if !proto.Equal(acknowledged(st.GetRecord(), seen, 0), acknowledged(st.GetRecord(), all, 0)) {
+		return &topov1.AcknowledgeResponse{More: true}, nil
+	}
+	return &topov1.AcknowledgeResponse{Findings: findings}, nil
+}
+
+// acknowledgeable returns the findings of a status that can be acknowledged, and what they follow from.
+func acknowledgeable(st *topov1.TopologyStatus) (findings []*topov1.Finding, from *topov1.SeenFindings) {
+	from = &topov1.SeenFindings{Losses: st.GetRecord().GetLosses(), UndoneRevision: st.GetRelease().GetUndone().GetNumber()}
+	for _, f := range st.GetDiagnosis() {
+		if !f.GetAcknowledgeable() {
+			continue
+		}
+		findings = append(findings, f)
+		if f.GetCause() == topov1.Cause_CAUSE_SWITCH_FAILED {
+			from.FailedStaging = st.GetAssignment().GetFailure().GetEpoch()
+		}
+	}
+	return findings, from
+}
+
+// acknowledged returns a copy of a record in which what was seen is acknowledged. The epoch is as for losses.Acknowledge.
+func acknowledged(r *topov1.HealthRecord, seen *topov1.SeenFindings, epoch uint64) *topov1.HealthRecord {
+	r = cmp.Or(proto.CloneOf(r), &topov1.HealthRecord{})
+	r.Losses = losses.Acknowledge(r.GetLosses(), seen.GetLosses(), epoch)
+	r.AcknowledgedRevision = max(r.GetAcknowledgedRevision(), seen.GetUndoneRevision())
+	r.AcknowledgedStaging = max(r.GetAcknowledgedStaging(), seen.GetFailedStaging())
+	return r
 }

@@ -38,6 +38,7 @@ func TestActionsInChromium(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"letters": d.testLetters, "replay": d.testReplay, "level": d.testLevel,
 		"rebalance": d.testRebalance, "kill": d.testKill, "rollback": d.testRollback,
+		"late-kill": d.testLateKill, "queue": d.testQueue,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -68,6 +69,7 @@ func (d *desk) testRebalance(t *testing.T) {
 	u.ok("submit", probe(t), "--name", "sizes", "--", "count", size)
 
 	b.click("[name=rebalance]")
+	b.see("dialog", "If a factory then fails, the topology is down")
 	b.fill("[name=workers]", "99999999999")
 	b.click("dialog [type=submit]")
 	if !eval[bool](b, "document.querySelector('[name=workers]').validity.rangeOverflow") {
@@ -147,6 +149,7 @@ func (d *desk) testRollback(t *testing.T) {
 	j.ok(j.upgrade("second", "--watch", "1s")...)
 	j.ok(j.upgrade("third", "--watch", "1h", "--detach")...)
 
+	b.see(".head .release", "revision 3 on trial")
 	b.see("[name=rollback]", "Call off the trial")
 	b.click("[name=rollback]")
 	b.see("dialog", "Call off revision 3 of versions?")
@@ -158,6 +161,7 @@ func (d *desk) testRollback(t *testing.T) {
 	b.see("[name=rollback]", "Roll back")
 	b.click("[name=rollback]")
 	b.see("dialog option", "Revision 1")
+	b.see("dialog", "replaces revision 2")
 	b.screenshot("roll-back")
 	b.click("dialog [type=submit]")
 	b.reported("calm", "Revision 4, a copy of revision 1")

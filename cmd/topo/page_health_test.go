@@ -85,6 +85,9 @@ func TestPageShowsFaults(t *testing.T) {
 		"outage":        showsUncommittedWorkAndCatchingUp,
 		"frozen-worker": showsAFrozenWorkerAndLostRecords,
 		"long-names":    keepsNamesAndViewsApart,
+		"long-chain":    showsAllOfALongChain,
+		"acknowledge":   acknowledgesOnlyWhatItNames,
+		"call-off":      callsOffOnlyATrial,
 	} {
 		all.Go(func() {
 			t.Run(name, func(t *testing.T) {
@@ -284,6 +287,26 @@ func (b *browser) chartedTime() time.Duration {
 	return time.Duration(share * float64(5*time.Minute))
 }
 
+func (o onlooker) showsTheWholeGraph() {
+	o.t.Helper()
+	if !eval[bool](o.browser, `(e => e.scrollWidth <= e.clientWidth && e.scrollHeight <= e.clientHeight &&
+		e.querySelector('svg').getScreenCTM().a >= 0.79)(document.querySelector('.graph .scroll'))`) {
+		o.t.Error("a part of the graph is out of sight, or its text is tiny")
+	}
+}
+
+func showsAllOfALongChain(o onlooker) {
+	o.start(1, "long")
+	o.has(".chart")
+	o.screenshot("long-chain")
+	o.showsTheWholeGraph()
+	colours := eval[int](o.browser, `new Set([...document.querySelectorAll('.legend i')].map(
+		e => getComputedStyle(e).backgroundColor)).size`)
+	if colours != 19 {
+		o.t.Errorf("19 components have %d colours", colours)
+	}
+}
+
 func keepsNamesAndViewsApart(o onlooker) {
 	const chosen = "convert-the-readings-of-district-07-into-kilowatt-hours"
 	o.start(1, "wide")
@@ -298,6 +321,11 @@ func keepsNamesAndViewsApart(o onlooker) {
 	})`) {
 		o.t.Error("a name does not fit its box")
 	}
+
+	o.click("[name=graph]")
+	o.see("[name=graph]", "Show less")
+	o.showsTheWholeGraph()
+	o.click("[name=graph]")
 
 	// The range and the chosen component outlast a change of tab and a reload.
 	o.click(`.choice [data-value="1h"]`)

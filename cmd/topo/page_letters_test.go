@@ -127,7 +127,7 @@ func (d *desk) testReplay(t *testing.T) {
 	b.visit("#/again/letters")
 
 	b.confirmed(".entries li:last-child [name=replay]")
-	b.reported("limit", "0 succeeded, 0 late, 1 failed again")
+	mustNotSay(t, b.reported("limit", "0 succeeded, 0 late, 1 failed again"), "`list`")
 
 	u.ok("deactivate", "again")
 	b.confirmed("[name=replay-all]")
@@ -148,4 +148,35 @@ func (d *desk) testReplay(t *testing.T) {
 	must(0, os.Remove(stuck))
 	b.reported("good", "12 succeeded, 0 late, 0 failed again")
 	u.ok("kill", "again")
+}
+
+func (d *desk) testQueue(t *testing.T) {
+	u, b := d.open(t, "#/")
+	r := submitRefuser(u, "paused")
+	r.refuse(numberedLines("fig", 6)...)
+	u.ok("deactivate", "paused")
+	b.visit("#/paused/letters")
+	const stored = ".entries li:not(:has(.pill))"
+	for i := range 5 {
+		id, _, _ := strings.Cut(b.matches(stored+" code", `\w`), "\n")
+		b.confirmed(stored + " [name=replay]")
+		b.see(".reports .limit", "Replay dead letter "+id+" of paused")
+		b.matches(".entries .pill", fmt.Sprintf(`^(queued\n?){%d}$`, i+1))
+	}
+	b.see(".reports .limit", "paused is inactive")
+	b.screenshot("many-notices")
+	if !eval[bool](b, `document.querySelector('.reports').offsetHeight <= innerHeight / 3`) {
+		t.Error("the notices cover more than a third of the window")
+	}
+
+	write(t, filepath.Join(r.dir, "mended"), "")
+	u.ok("activate", "paused")
+	b.matches(".tally", "^1 dead letter$")
+	b.lacks(".entries .pill")
+	b.lacks(".reports .limit")
+	mustNotSay(t, b.see(".reports", "None is queued any longer"), "inactive")
+	b.screenshot("queue-emptied")
+	b.click("[name=dismiss-all]")
+	b.lacks(".reports .notice")
+	u.ok("kill", "paused")
 }

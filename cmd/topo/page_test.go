@@ -42,6 +42,12 @@ func TestPageInChromium(t *testing.T) {
 		t.Errorf("the page counts %v failures a second, want 2", got)
 	}
 
+	const rounded = "1 ms, 999 µs, 1 s, 1 MiB"
+	if got := eval[string](b, `import('./lib/format.js').then(({seconds, bytes}) =>
+		[seconds(0.0009997), seconds(0.000999), seconds(0.9996), bytes(1048570)].join(', '))`); got != rounded {
+		t.Errorf("figures just under a unit read %q, want %q", got, rounded)
+	}
+
 	const markup = `<script>window.ran=1</script><img src=x onerror=`
 	b.click(`.rate[href*="sort%2FOdd"] rect`)
 	mustSay(t, b.see(".feed samp", markup), `"ID":11529215046068`, `\u001b[2J\u202e`)

@@ -87,7 +87,7 @@ func (c *Client) Rollback(ctx context.Context, name string, h release.History, t
 	defer cancel()
 	resp, err := c.releases.Rollback(ctx, &topov1.RollbackRequest{
 		Name: name, To: target.GetNumber(), Terms: terms, Forget: forget,
-		RequestId: newID(), Deployment: h.GetDeployment(), Newest: h.Newest().GetNumber(),
+		RequestId: newID(), Deployment: h.GetDeployment(), Newest: h.Newest().GetNumber(), Current: h.Current().GetNumber(),
 	})
 	if err != nil && !refused(err) {
 		return nil, fmt.Errorf("%w\n`topo history %s` shows whether the rollback has begun", c.explain(err), name)

@@ -19,7 +19,7 @@ func Kill(snap *state.Snapshot, req *topov1.KillRequest) (*state.Change, error) 
 		return nil, err
 	}
 	if req.GetDeployment() != "" && req.GetDeployment() != t.GetDeployment() {
-		return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted anew", t.GetName())
+		return nil, status.Errorf(codes.NotFound, "the topology %s has been submitted anew, so nothing was killed", t.GetName())
 	}
 	timeout := scheduler.DrainTimeout(t.GetGraph())
 	if req.GetTimeout() != nil {

@@ -110,6 +110,25 @@ func Acknowledge(known, seen []*topov1.Loss, epoch uint64) []*topov1.Loss {
 	return slices.DeleteFunc(slices.Clone(all), func(l *topov1.Loss) bool { return l.GetEpoch() < epoch && Open(l) == 0 })
 }
 
+// Seen returns those of the present losses that an operator has seen, each as far as it had grown then. What the
+// operator claims beyond the present is left out, so that no loss is acknowledged before it happens.
+func Seen(present, claimed []*topov1.Loss) (seen []*topov1.Loss) {
+	byKey := map[key]*topov1.Loss{}
+	for _, l := range present {
+		byKey[keyOf(l)] = l
+	}
+	for _, then := range claimed {
+		switch now := byKey[keyOf(then)]; {
+		case now == nil:
+		case then.GetCount() < now.GetCount():
+			seen = append(seen, then)
+		default:
+			seen = append(seen, now)
+		}
+	}
+	return seen
+}
+
 // Open returns how much of a loss has not been acknowledged.
 func Open(l *topov1.Loss) uint64 { return l.GetCount() - min(l.GetAcknowledged(), l.GetCount()) }
 

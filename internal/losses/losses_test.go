@@ -44,6 +44,19 @@ func TestAWorkersLossesAddUpOverItsProcesses(t *testing.T) {
 	}
 }
 
+func TestNoLossIsAcknowledgedBeforeItHappens(t *testing.T) {
+	present, _ := Tally(nil, 1, report(1, 8), nil)
+	for _, c := range []struct {
+		claim *topov1.WorkerReport
+		want  uint64
+	}{{report(1, 3), 3}, {report(1, 8), 8}, {report(1, 5000), 8}, {report(2, 3), 0}, {nil, 0}} {
+		claimed, _ := Tally(nil, 1, c.claim, nil)
+		if got := open(Seen(present, claimed)); got != c.want {
+			t.Errorf("of 8 lost, the claim %v has seen %d, want %d", claimed, got, c.want)
+		}
+	}
+}
+
 func TestAnAcknowledgementEndsOnlyWhatWasSeen(t *testing.T) {
 	seen, _ := Tally(nil, 1, report(1, 5), nil)
 	later, _ := Tally(seen, 1, report(1, 8), nil)

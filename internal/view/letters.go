@@ -162,7 +162,7 @@ func NewReplay(o letters.Outcome) Replay {
 func (r Replay) Table() (text string) {
 	switch {
 	case r.New > 0:
-		text = fmt.Sprintf("replayed %s; %d new appeared meanwhile, which `list` shows\n", DeadLetters(r.Replayed), r.New)
+		text = fmt.Sprintf("replayed %s; %d new appeared meanwhile\n", DeadLetters(r.Replayed), r.New)
 	case r.Replayed > 0:
 		text = fmt.Sprintf("replayed %s; no new ones were stored\n", DeadLetters(r.Replayed))
 	case r.Waiting == 0 && len(r.Problems) > 0: // there may well be some

@@ -68,4 +68,5 @@ function switchTheme() {
 root.dataset.theme = localStorage.theme ?? '';
 onAddress(page.signal, redraw);
 document.addEventListener('visibilitychange', redraw); // to mark what has gone stale while the page was hidden
+addEventListener('resize', redraw); // the graph wraps to the window's width
 redraw();

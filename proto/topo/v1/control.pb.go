@@ -1546,7 +1546,9 @@ type AcknowledgeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// If set, refuse unless this is still the submission of the name.
-	Deployment    string `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	Deployment string `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	// If set, acknowledge no more than this. Otherwise acknowledge all that stands.
+	Seen          *SeenFindings `protobuf:"bytes,3,opt,name=seen,proto3" json:"seen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1595,17 +1597,91 @@ func (x *AcknowledgeRequest) GetDeployment() string {
 	return ""
 }
 
+func (x *AcknowledgeRequest) GetSeen() *SeenFindings {
+	if x != nil {
+		return x.Seen
+	}
+	return nil
+}
+
+// SeenFindings is the parts of a TopologyStatus from which its acknowledgeable
+// findings follow.
+type SeenFindings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its record.losses.
+	Losses []*Loss `protobuf:"bytes,1,rep,name=losses,proto3" json:"losses,omitempty"`
+	// Its release.undone.number.
+	UndoneRevision uint64 `protobuf:"varint,2,opt,name=undone_revision,json=undoneRevision,proto3" json:"undone_revision,omitempty"`
+	// Its assignment.failure.epoch.
+	FailedStaging uint64 `protobuf:"varint,3,opt,name=failed_staging,json=failedStaging,proto3" json:"failed_staging,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SeenFindings) Reset() {
+	*x = SeenFindings{}
+	mi := &file_topo_v1_control_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SeenFindings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SeenFindings) ProtoMessage() {}
+
+func (x *SeenFindings) ProtoReflect() protoreflect.Message {
+	mi := &file_topo_v1_control_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SeenFindings.ProtoReflect.Descriptor instead.
+func (*SeenFindings) Descriptor() ([]byte, []int) {
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SeenFindings) GetLosses() []*Loss {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
+}
+
+func (x *SeenFindings) GetUndoneRevision() uint64 {
+	if x != nil {
+		return x.UndoneRevision
+	}
+	return 0
+}
+
+func (x *SeenFindings) GetFailedStaging() uint64 {
+	if x != nil {
+		return x.FailedStaging
+	}
+	return 0
+}
+
 type AcknowledgeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Those that it has ended.
-	Findings      []*Finding `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
+	// Those that it has ended. Empty with `more`, since they have changed.
+	Findings []*Finding `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
+	// More has been lost or has failed than the request has seen, and still stands.
+	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AcknowledgeResponse) Reset() {
 	*x = AcknowledgeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +1693,7 @@ func (x *AcknowledgeResponse) String() string {
 func (*AcknowledgeResponse) ProtoMessage() {}
 
 func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +1706,7 @@ func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
 func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AcknowledgeResponse) GetFindings() []*Finding {
@@ -1640,21 +1716,31 @@ func (x *AcknowledgeResponse) GetFindings() []*Finding {
 	return nil
 }
 
+func (x *AcknowledgeResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
 type KillRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// How long the drain may take; absent for the graph's own. A second kill can
 	// shorten the first, but not lengthen it.
 	Timeout *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	// If set, kill only this submission of the name.
-	Deployment    string `protobuf:"bytes,3,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	// If set, kill only this submission of the name. If it has been killed already,
+	// the reply is the outcome of that kill, so that a call can be repeated.
+	Deployment string `protobuf:"bytes,3,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	// Refuse if the submission has gone, and do not give an earlier kill's outcome.
+	RefuseIfGone  bool `protobuf:"varint,4,opt,name=refuse_if_gone,json=refuseIfGone,proto3" json:"refuse_if_gone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1666,7 +1752,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1679,7 +1765,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *KillRequest) GetName() string {
@@ -1701,6 +1787,13 @@ func (x *KillRequest) GetDeployment() string {
 		return x.Deployment
 	}
 	return ""
+}
+
+func (x *KillRequest) GetRefuseIfGone() bool {
+	if x != nil {
+		return x.RefuseIfGone
+	}
+	return false
 }
 
 type TopologyStatus struct {
@@ -1748,7 +1841,7 @@ type TopologyStatus struct {
 
 func (x *TopologyStatus) Reset() {
 	*x = TopologyStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1760,7 +1853,7 @@ func (x *TopologyStatus) String() string {
 func (*TopologyStatus) ProtoMessage() {}
 
 func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1773,7 +1866,7 @@ func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopologyStatus.ProtoReflect.Descriptor instead.
 func (*TopologyStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *TopologyStatus) GetName() string {
@@ -1962,7 +2055,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +2067,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2080,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WorkerStatus) GetDeployment() string {
@@ -2134,7 +2227,7 @@ type WorkersRequest struct {
 
 func (x *WorkersRequest) Reset() {
 	*x = WorkersRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2146,7 +2239,7 @@ func (x *WorkersRequest) String() string {
 func (*WorkersRequest) ProtoMessage() {}
 
 func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2159,7 +2252,7 @@ func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkersRequest.ProtoReflect.Descriptor instead.
 func (*WorkersRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WorkersRequest) GetTopology() string {
@@ -2178,7 +2271,7 @@ type WorkersResponse struct {
 
 func (x *WorkersResponse) Reset() {
 	*x = WorkersResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[30]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2190,7 +2283,7 @@ func (x *WorkersResponse) String() string {
 func (*WorkersResponse) ProtoMessage() {}
 
 func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[30]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2203,7 +2296,7 @@ func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkersResponse.ProtoReflect.Descriptor instead.
 func (*WorkersResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WorkersResponse) GetWorkers() []*WorkerStatus {
@@ -2246,7 +2339,7 @@ type LetterQuery struct {
 
 func (x *LetterQuery) Reset() {
 	*x = LetterQuery{}
-	mi := &file_topo_v1_control_proto_msgTypes[31]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2258,7 +2351,7 @@ func (x *LetterQuery) String() string {
 func (*LetterQuery) ProtoMessage() {}
 
 func (x *LetterQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[31]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2271,7 +2364,7 @@ func (x *LetterQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterQuery.ProtoReflect.Descriptor instead.
 func (*LetterQuery) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *LetterQuery) GetTopology() string {
@@ -2376,7 +2469,7 @@ type Counted struct {
 
 func (x *Counted) Reset() {
 	*x = Counted{}
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2388,7 +2481,7 @@ func (x *Counted) String() string {
 func (*Counted) ProtoMessage() {}
 
 func (x *Counted) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2401,7 +2494,7 @@ func (x *Counted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counted.ProtoReflect.Descriptor instead.
 func (*Counted) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Counted) GetNewest() map[string]*timestamppb.Timestamp {
@@ -2442,7 +2535,7 @@ type LetterPart struct {
 
 func (x *LetterPart) Reset() {
 	*x = LetterPart{}
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2547,7 @@ func (x *LetterPart) String() string {
 func (*LetterPart) ProtoMessage() {}
 
 func (x *LetterPart) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2560,7 @@ func (x *LetterPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterPart.ProtoReflect.Descriptor instead.
 func (*LetterPart) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *LetterPart) GetLetter() *Letter {
@@ -2527,7 +2620,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2539,7 +2632,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2552,7 +2645,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Letter) GetId() string {
@@ -2664,7 +2757,7 @@ type LetterTally struct {
 
 func (x *LetterTally) Reset() {
 	*x = LetterTally{}
-	mi := &file_topo_v1_control_proto_msgTypes[35]
+	mi := &file_topo_v1_control_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2676,7 +2769,7 @@ func (x *LetterTally) String() string {
 func (*LetterTally) ProtoMessage() {}
 
 func (x *LetterTally) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[35]
+	mi := &file_topo_v1_control_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2689,7 +2782,7 @@ func (x *LetterTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterTally.ProtoReflect.Descriptor instead.
 func (*LetterTally) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{35}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *LetterTally) GetStored() uint64 {
@@ -2747,7 +2840,7 @@ type HandOverRequest struct {
 
 func (x *HandOverRequest) Reset() {
 	*x = HandOverRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[36]
+	mi := &file_topo_v1_control_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2759,7 +2852,7 @@ func (x *HandOverRequest) String() string {
 func (*HandOverRequest) ProtoMessage() {}
 
 func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[36]
+	mi := &file_topo_v1_control_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2772,7 +2865,7 @@ func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
 func (*HandOverRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{36}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *HandOverRequest) GetTopology() string {
@@ -2804,7 +2897,7 @@ type HandOverResponse struct {
 
 func (x *HandOverResponse) Reset() {
 	*x = HandOverResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[37]
+	mi := &file_topo_v1_control_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2816,7 +2909,7 @@ func (x *HandOverResponse) String() string {
 func (*HandOverResponse) ProtoMessage() {}
 
 func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[37]
+	mi := &file_topo_v1_control_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2829,7 +2922,7 @@ func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
 func (*HandOverResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{37}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{38}
 }
 
 type EvacuateRequest struct {
@@ -2842,7 +2935,7 @@ type EvacuateRequest struct {
 
 func (x *EvacuateRequest) Reset() {
 	*x = EvacuateRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[38]
+	mi := &file_topo_v1_control_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2854,7 +2947,7 @@ func (x *EvacuateRequest) String() string {
 func (*EvacuateRequest) ProtoMessage() {}
 
 func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[38]
+	mi := &file_topo_v1_control_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2867,7 +2960,7 @@ func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateRequest.ProtoReflect.Descriptor instead.
 func (*EvacuateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{38}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *EvacuateRequest) GetHeir() string {
@@ -2886,7 +2979,7 @@ type EvacuateResponse struct {
 
 func (x *EvacuateResponse) Reset() {
 	*x = EvacuateResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[39]
+	mi := &file_topo_v1_control_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2898,7 +2991,7 @@ func (x *EvacuateResponse) String() string {
 func (*EvacuateResponse) ProtoMessage() {}
 
 func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[39]
+	mi := &file_topo_v1_control_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2911,7 +3004,7 @@ func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateResponse.ProtoReflect.Descriptor instead.
 func (*EvacuateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{39}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *EvacuateResponse) GetDeadLetters() uint64 {
@@ -3029,20 +3122,27 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"deployment\"p\n" +
 	"\x11SetActiveResponse\x12*\n" +
 	"\aoutcome\x18\x01 \x01(\v2\x10.topo.v1.OutcomeR\aoutcome\x12/\n" +
-	"\x06status\x18\x02 \x01(\v2\x17.topo.v1.TopologyStatusR\x06status\"H\n" +
+	"\x06status\x18\x02 \x01(\v2\x17.topo.v1.TopologyStatusR\x06status\"s\n" +
 	"\x12AcknowledgeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x02 \x01(\tR\n" +
-	"deployment\"C\n" +
+	"deployment\x12)\n" +
+	"\x04seen\x18\x03 \x01(\v2\x15.topo.v1.SeenFindingsR\x04seen\"\x85\x01\n" +
+	"\fSeenFindings\x12%\n" +
+	"\x06losses\x18\x01 \x03(\v2\r.topo.v1.LossR\x06losses\x12'\n" +
+	"\x0fundone_revision\x18\x02 \x01(\x04R\x0eundoneRevision\x12%\n" +
+	"\x0efailed_staging\x18\x03 \x01(\x04R\rfailedStaging\"W\n" +
 	"\x13AcknowledgeResponse\x12,\n" +
-	"\bfindings\x18\x01 \x03(\v2\x10.topo.v1.FindingR\bfindings\"v\n" +
+	"\bfindings\x18\x01 \x03(\v2\x10.topo.v1.FindingR\bfindings\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\"\x9c\x01\n" +
 	"\vKillRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x03 \x01(\tR\n" +
-	"deployment\"\xd7\a\n" +
+	"deployment\x12$\n" +
+	"\x0erefuse_if_gone\x18\x04 \x01(\bR\frefuseIfGone\"\xd7\a\n" +
 	"\x0eTopologyStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -3216,7 +3316,7 @@ func file_topo_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_topo_v1_control_proto_goTypes = []any{
 	(OutcomeState)(0),             // 0: topo.v1.OutcomeState
 	(WorkerState)(0),              // 1: topo.v1.WorkerState
@@ -3245,151 +3345,154 @@ var file_topo_v1_control_proto_goTypes = []any{
 	(*SetActiveRequest)(nil),      // 24: topo.v1.SetActiveRequest
 	(*SetActiveResponse)(nil),     // 25: topo.v1.SetActiveResponse
 	(*AcknowledgeRequest)(nil),    // 26: topo.v1.AcknowledgeRequest
-	(*AcknowledgeResponse)(nil),   // 27: topo.v1.AcknowledgeResponse
-	(*KillRequest)(nil),           // 28: topo.v1.KillRequest
-	(*TopologyStatus)(nil),        // 29: topo.v1.TopologyStatus
-	(*WorkerStatus)(nil),          // 30: topo.v1.WorkerStatus
-	(*WorkersRequest)(nil),        // 31: topo.v1.WorkersRequest
-	(*WorkersResponse)(nil),       // 32: topo.v1.WorkersResponse
-	(*LetterQuery)(nil),           // 33: topo.v1.LetterQuery
-	(*Counted)(nil),               // 34: topo.v1.Counted
-	(*LetterPart)(nil),            // 35: topo.v1.LetterPart
-	(*Letter)(nil),                // 36: topo.v1.Letter
-	(*LetterTally)(nil),           // 37: topo.v1.LetterTally
-	(*HandOverRequest)(nil),       // 38: topo.v1.HandOverRequest
-	(*HandOverResponse)(nil),      // 39: topo.v1.HandOverResponse
-	(*EvacuateRequest)(nil),       // 40: topo.v1.EvacuateRequest
-	(*EvacuateResponse)(nil),      // 41: topo.v1.EvacuateResponse
-	nil,                           // 42: topo.v1.RebalanceRequest.TasksEntry
-	nil,                           // 43: topo.v1.TopologyStatus.TroubledHostsEntry
-	nil,                           // 44: topo.v1.Counted.NewestEntry
-	(*Graph)(nil),                 // 45: topo.v1.Graph
-	(*Program)(nil),               // 46: topo.v1.Program
-	(*Assignment)(nil),            // 47: topo.v1.Assignment
-	(*durationpb.Duration)(nil),   // 48: google.protobuf.Duration
-	(*Leader)(nil),                // 49: topo.v1.Leader
-	(*Host)(nil),                  // 50: topo.v1.Host
-	(*Cordon)(nil),                // 51: topo.v1.Cordon
-	(*Resources)(nil),             // 52: topo.v1.Resources
-	(*Finding)(nil),               // 53: topo.v1.Finding
-	(*timestamppb.Timestamp)(nil), // 54: google.protobuf.Timestamp
-	(*Release)(nil),               // 55: topo.v1.Release
-	(*ComponentLoad)(nil),         // 56: topo.v1.ComponentLoad
-	(*Edge)(nil),                  // 57: topo.v1.Edge
-	(*OldestPending)(nil),         // 58: topo.v1.OldestPending
-	(*Health)(nil),                // 59: topo.v1.Health
-	(*CheckpointStatus)(nil),      // 60: topo.v1.CheckpointStatus
-	(*HealthRecord)(nil),          // 61: topo.v1.HealthRecord
-	(*WorkerExit)(nil),            // 62: topo.v1.WorkerExit
-	(*WorkerReport)(nil),          // 63: topo.v1.WorkerReport
-	(Activity)(0),                 // 64: topo.v1.Activity
-	(*Loss)(nil),                  // 65: topo.v1.Loss
-	(*KillOutcome)(nil),           // 66: topo.v1.KillOutcome
-	(*SavepointResponse)(nil),     // 67: topo.v1.SavepointResponse
+	(*SeenFindings)(nil),          // 27: topo.v1.SeenFindings
+	(*AcknowledgeResponse)(nil),   // 28: topo.v1.AcknowledgeResponse
+	(*KillRequest)(nil),           // 29: topo.v1.KillRequest
+	(*TopologyStatus)(nil),        // 30: topo.v1.TopologyStatus
+	(*WorkerStatus)(nil),          // 31: topo.v1.WorkerStatus
+	(*WorkersRequest)(nil),        // 32: topo.v1.WorkersRequest
+	(*WorkersResponse)(nil),       // 33: topo.v1.WorkersResponse
+	(*LetterQuery)(nil),           // 34: topo.v1.LetterQuery
+	(*Counted)(nil),               // 35: topo.v1.Counted
+	(*LetterPart)(nil),            // 36: topo.v1.LetterPart
+	(*Letter)(nil),                // 37: topo.v1.Letter
+	(*LetterTally)(nil),           // 38: topo.v1.LetterTally
+	(*HandOverRequest)(nil),       // 39: topo.v1.HandOverRequest
+	(*HandOverResponse)(nil),      // 40: topo.v1.HandOverResponse
+	(*EvacuateRequest)(nil),       // 41: topo.v1.EvacuateRequest
+	(*EvacuateResponse)(nil),      // 42: topo.v1.EvacuateResponse
+	nil,                           // 43: topo.v1.RebalanceRequest.TasksEntry
+	nil,                           // 44: topo.v1.TopologyStatus.TroubledHostsEntry
+	nil,                           // 45: topo.v1.Counted.NewestEntry
+	(*Graph)(nil),                 // 46: topo.v1.Graph
+	(*Program)(nil),               // 47: topo.v1.Program
+	(*Assignment)(nil),            // 48: topo.v1.Assignment
+	(*durationpb.Duration)(nil),   // 49: google.protobuf.Duration
+	(*Leader)(nil),                // 50: topo.v1.Leader
+	(*Host)(nil),                  // 51: topo.v1.Host
+	(*Cordon)(nil),                // 52: topo.v1.Cordon
+	(*Resources)(nil),             // 53: topo.v1.Resources
+	(*Loss)(nil),                  // 54: topo.v1.Loss
+	(*Finding)(nil),               // 55: topo.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 56: google.protobuf.Timestamp
+	(*Release)(nil),               // 57: topo.v1.Release
+	(*ComponentLoad)(nil),         // 58: topo.v1.ComponentLoad
+	(*Edge)(nil),                  // 59: topo.v1.Edge
+	(*OldestPending)(nil),         // 60: topo.v1.OldestPending
+	(*Health)(nil),                // 61: topo.v1.Health
+	(*CheckpointStatus)(nil),      // 62: topo.v1.CheckpointStatus
+	(*HealthRecord)(nil),          // 63: topo.v1.HealthRecord
+	(*WorkerExit)(nil),            // 64: topo.v1.WorkerExit
+	(*WorkerReport)(nil),          // 65: topo.v1.WorkerReport
+	(Activity)(0),                 // 66: topo.v1.Activity
+	(*KillOutcome)(nil),           // 67: topo.v1.KillOutcome
+	(*SavepointResponse)(nil),     // 68: topo.v1.SavepointResponse
 }
 var file_topo_v1_control_proto_depIdxs = []int32{
-	45, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
-	46, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
-	47, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
+	46, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
+	47, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
+	48, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
 	0,  // 3: topo.v1.Outcome.state:type_name -> topo.v1.OutcomeState
-	42, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
-	48, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
-	47, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
-	47, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
+	43, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
+	49, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
+	48, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
+	48, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
 	11, // 8: topo.v1.RebalanceResponse.outcome:type_name -> topo.v1.Outcome
-	29, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
+	30, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
 	16, // 10: topo.v1.NodesResponse.nodes:type_name -> topo.v1.Node
-	49, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
-	50, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
-	51, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
-	52, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
+	50, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
+	51, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
+	52, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
+	53, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
 	11, // 15: topo.v1.DrainNodeResponse.outcomes:type_name -> topo.v1.Outcome
-	29, // 16: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
-	48, // 17: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
+	30, // 16: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
+	49, // 17: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
 	11, // 18: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
-	29, // 19: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
-	53, // 20: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
-	48, // 21: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
-	45, // 22: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
-	54, // 23: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
-	47, // 24: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
-	30, // 25: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
-	30, // 26: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
-	55, // 27: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
-	56, // 28: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
-	57, // 29: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
-	58, // 30: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
-	53, // 31: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
-	59, // 32: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
-	60, // 33: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
-	61, // 34: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
-	43, // 35: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
-	1,  // 36: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
-	62, // 37: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
-	63, // 38: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
-	64, // 39: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
-	62, // 40: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
-	59, // 41: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
-	65, // 42: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
-	30, // 43: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
-	54, // 44: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
-	54, // 45: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
-	34, // 46: topo.v1.LetterQuery.counted:type_name -> topo.v1.Counted
-	44, // 47: topo.v1.Counted.newest:type_name -> topo.v1.Counted.NewestEntry
-	36, // 48: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
-	54, // 49: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
-	34, // 50: topo.v1.LetterTally.counted:type_name -> topo.v1.Counted
-	50, // 51: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
-	54, // 52: topo.v1.Counted.NewestEntry.value:type_name -> google.protobuf.Timestamp
-	4,  // 53: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
-	6,  // 54: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
-	8,  // 55: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
-	21, // 56: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
-	23, // 57: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
-	24, // 58: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
-	26, // 59: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
-	28, // 60: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
-	12, // 61: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
-	9,  // 62: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
-	14, // 63: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
-	17, // 64: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
-	19, // 65: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
-	31, // 66: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
-	38, // 67: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
-	40, // 68: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
-	38, // 69: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
-	2,  // 70: topo.v1.Supervisor.Probe:input_type -> topo.v1.ProbeRequest
-	33, // 71: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
-	33, // 72: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
-	33, // 73: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
-	33, // 74: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
-	5,  // 75: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
-	7,  // 76: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
-	10, // 77: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
-	22, // 78: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
-	29, // 79: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
-	25, // 80: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
-	27, // 81: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
-	66, // 82: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
-	13, // 83: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
-	67, // 84: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
-	15, // 85: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
-	18, // 86: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
-	20, // 87: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
-	32, // 88: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
-	39, // 89: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
-	41, // 90: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
-	39, // 91: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
-	3,  // 92: topo.v1.Supervisor.Probe:output_type -> topo.v1.ProbeResponse
-	35, // 93: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
-	37, // 94: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
-	37, // 95: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
-	37, // 96: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
-	75, // [75:97] is the sub-list for method output_type
-	53, // [53:75] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	30, // 19: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
+	27, // 20: topo.v1.AcknowledgeRequest.seen:type_name -> topo.v1.SeenFindings
+	54, // 21: topo.v1.SeenFindings.losses:type_name -> topo.v1.Loss
+	55, // 22: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
+	49, // 23: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
+	46, // 24: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
+	56, // 25: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
+	48, // 26: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
+	31, // 27: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
+	31, // 28: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
+	57, // 29: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
+	58, // 30: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
+	59, // 31: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
+	60, // 32: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
+	55, // 33: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
+	61, // 34: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
+	62, // 35: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
+	63, // 36: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
+	44, // 37: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
+	1,  // 38: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
+	64, // 39: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
+	65, // 40: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
+	66, // 41: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
+	64, // 42: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
+	61, // 43: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
+	54, // 44: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
+	31, // 45: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
+	56, // 46: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
+	56, // 47: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
+	35, // 48: topo.v1.LetterQuery.counted:type_name -> topo.v1.Counted
+	45, // 49: topo.v1.Counted.newest:type_name -> topo.v1.Counted.NewestEntry
+	37, // 50: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
+	56, // 51: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
+	35, // 52: topo.v1.LetterTally.counted:type_name -> topo.v1.Counted
+	51, // 53: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
+	56, // 54: topo.v1.Counted.NewestEntry.value:type_name -> google.protobuf.Timestamp
+	4,  // 55: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
+	6,  // 56: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
+	8,  // 57: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
+	21, // 58: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
+	23, // 59: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
+	24, // 60: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
+	26, // 61: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
+	29, // 62: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
+	12, // 63: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
+	9,  // 64: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
+	14, // 65: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
+	17, // 66: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
+	19, // 67: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
+	32, // 68: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
+	39, // 69: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
+	41, // 70: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
+	39, // 71: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
+	2,  // 72: topo.v1.Supervisor.Probe:input_type -> topo.v1.ProbeRequest
+	34, // 73: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
+	34, // 74: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
+	34, // 75: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
+	34, // 76: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
+	5,  // 77: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
+	7,  // 78: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
+	10, // 79: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
+	22, // 80: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
+	30, // 81: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
+	25, // 82: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
+	28, // 83: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
+	67, // 84: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
+	13, // 85: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
+	68, // 86: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
+	15, // 87: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
+	18, // 88: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
+	20, // 89: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
+	33, // 90: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
+	40, // 91: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
+	42, // 92: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
+	40, // 93: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
+	3,  // 94: topo.v1.Supervisor.Probe:output_type -> topo.v1.ProbeResponse
+	36, // 95: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
+	38, // 96: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
+	38, // 97: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
+	38, // 98: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
+	77, // [77:99] is the sub-list for method output_type
+	55, // [55:77] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_control_proto_init() }
@@ -3408,7 +3511,7 @@ func file_topo_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_control_proto_rawDesc), len(file_topo_v1_control_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   43,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -29,8 +29,10 @@ type LetterSelection struct {
 	Stored uint64       `protobuf:"varint,2,opt,name=stored,proto3" json:"stored,omitempty"`
 	Queued uint64       `protobuf:"varint,3,opt,name=queued,proto3" json:"queued,omitempty"`
 	// A phrase for each condition, such as `the error contains "timeout"`.
-	Conditions    []string `protobuf:"bytes,4,rep,name=conditions,proto3" json:"conditions,omitempty"`
-	Problems      []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
+	Conditions []string `protobuf:"bytes,4,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	Problems   []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
+	// If some are queued, a line that says how many, and why if no worker takes them.
+	Queue         string `protobuf:"bytes,6,opt,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -98,6 +100,13 @@ func (x *LetterSelection) GetProblems() []string {
 		return x.Problems
 	}
 	return nil
+}
+
+func (x *LetterSelection) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
 }
 
 // ShownLetter is a letter, or the next piece of its value.
@@ -175,7 +184,10 @@ type LetterReport struct {
 	// No report follows.
 	Last bool `protobuf:"varint,3,opt,name=last,proto3" json:"last,omitempty"`
 	// With `last`: every letter was deleted, or was replayed and succeeded.
-	Complete      bool `protobuf:"varint,4,opt,name=complete,proto3" json:"complete,omitempty"`
+	Complete bool `protobuf:"varint,4,opt,name=complete,proto3" json:"complete,omitempty"`
+	// With `last`: the replay has left letters queued, and the text's last line says
+	// so. Select tells what becomes of them.
+	Queued        bool `protobuf:"varint,5,opt,name=queued,proto3" json:"queued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -238,11 +250,18 @@ func (x *LetterReport) GetComplete() bool {
 	return false
 }
 
+func (x *LetterReport) GetQueued() bool {
+	if x != nil {
+		return x.Queued
+	}
+	return false
+}
+
 var File_topo_v1_letters_proto protoreflect.FileDescriptor
 
 const file_topo_v1_letters_proto_rawDesc = "" +
 	"\n" +
-	"\x15topo/v1/letters.proto\x12\atopo.v1\x1a\x15topo/v1/control.proto\"\xa9\x01\n" +
+	"\x15topo/v1/letters.proto\x12\atopo.v1\x1a\x15topo/v1/control.proto\"\xbf\x01\n" +
 	"\x0fLetterSelection\x12*\n" +
 	"\x05query\x18\x01 \x01(\v2\x14.topo.v1.LetterQueryR\x05query\x12\x16\n" +
 	"\x06stored\x18\x02 \x01(\x04R\x06stored\x12\x16\n" +
@@ -250,16 +269,18 @@ const file_topo_v1_letters_proto_rawDesc = "" +
 	"\n" +
 	"conditions\x18\x04 \x03(\tR\n" +
 	"conditions\x12\x1a\n" +
-	"\bproblems\x18\x05 \x03(\tR\bproblems\"`\n" +
+	"\bproblems\x18\x05 \x03(\tR\bproblems\x12\x14\n" +
+	"\x05queue\x18\x06 \x01(\tR\x05queue\"`\n" +
 	"\vShownLetter\x12'\n" +
 	"\x06letter\x18\x01 \x01(\v2\x0f.topo.v1.LetterR\x06letter\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text\"h\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"\x80\x01\n" +
 	"\fLetterReport\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x12\n" +
 	"\x04last\x18\x03 \x01(\bR\x04last\x12\x1a\n" +
-	"\bcomplete\x18\x04 \x01(\bR\bcomplete2\xf8\x01\n" +
+	"\bcomplete\x18\x04 \x01(\bR\bcomplete\x12\x16\n" +
+	"\x06queued\x18\x05 \x01(\bR\x06queued2\xf8\x01\n" +
 	"\rLetterActions\x12=\n" +
 	"\x06Select\x12\x14.topo.v1.LetterQuery\x1a\x18.topo.v1.LetterSelection\"\x03\x90\x02\x01\x129\n" +
 	"\x04Show\x12\x14.topo.v1.LetterQuery\x1a\x14.topo.v1.ShownLetter\"\x03\x90\x02\x010\x01\x124\n" +

@@ -886,7 +886,11 @@ type RollbackRequest struct {
 	// If set, refuse unless this is still the newest revision, in any state.
 	Newest uint64 `protobuf:"varint,6,opt,name=newest,proto3" json:"newest,omitempty"`
 	// Added to Graph.forget of the copy.
-	Forget        []string `protobuf:"bytes,7,rep,name=forget,proto3" json:"forget,omitempty"`
+	Forget []string `protobuf:"bytes,7,rep,name=forget,proto3" json:"forget,omitempty"`
+	// If set, refuse unless this is still the current revision.
+	Current uint64 `protobuf:"varint,8,opt,name=current,proto3" json:"current,omitempty"`
+	// Refuse unless a revision is on trial.
+	CallOff       bool `protobuf:"varint,9,opt,name=call_off,json=callOff,proto3" json:"call_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -968,6 +972,20 @@ func (x *RollbackRequest) GetForget() []string {
 		return x.Forget
 	}
 	return nil
+}
+
+func (x *RollbackRequest) GetCurrent() uint64 {
+	if x != nil {
+		return x.Current
+	}
+	return 0
+}
+
+func (x *RollbackRequest) GetCallOff() bool {
+	if x != nil {
+		return x.CallOff
+	}
+	return false
 }
 
 type UpgradeResponse struct {
@@ -1356,7 +1374,7 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"deployment\x12\x1a\n" +
 	"\breplaces\x18\a \x01(\x04R\breplaces\x12\x17\n" +
 	"\adry_run\x18\b \x01(\bR\x06dryRun\x12(\n" +
-	"\x10skip_state_check\x18\t \x01(\bR\x0eskipStateCheck\"\xcf\x01\n" +
+	"\x10skip_state_check\x18\t \x01(\bR\x0eskipStateCheck\"\x84\x02\n" +
 	"\x0fRollbackRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x04R\x02to\x12)\n" +
@@ -1367,7 +1385,9 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"deployment\x18\x05 \x01(\tR\n" +
 	"deployment\x12\x16\n" +
 	"\x06newest\x18\x06 \x01(\x04R\x06newest\x12\x16\n" +
-	"\x06forget\x18\a \x03(\tR\x06forget\"\xaf\x01\n" +
+	"\x06forget\x18\a \x03(\tR\x06forget\x12\x18\n" +
+	"\acurrent\x18\b \x01(\x04R\acurrent\x12\x19\n" +
+	"\bcall_off\x18\t \x01(\bR\acallOff\"\xaf\x01\n" +
 	"\x0fUpgradeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\achanges\x18\x02 \x01(\tR\achanges\x12\x18\n" +

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -25,7 +26,14 @@ type meters struct {
 	next  reading
 }
 
-func newMeters(_ context.Context, task topology.Task) (*meters, error) {
+// newMeters waits while there is a file "held", and fails with the variable BROKEN if that is set.
+func newMeters(ctx context.Context, task topology.Task) (*meters, error) {
+	for _, err := os.Stat(order("held")); err == nil && ctx.Err() == nil; _, err = os.Stat(order("held")) {
+		time.Sleep(20 * time.Millisecond)
+	}
+	if why := os.Getenv("BROKEN"); why != "" {
+		return nil, errors.New(why)
+	}
 	return &meters{task: task, start: time.Now()}, nil
 }
 

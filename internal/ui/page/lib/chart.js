@@ -5,6 +5,7 @@ import {h} from './dom.js';
 import {clock, minute} from './format.js';
 
 const SIZE = 1000; // of the SVG's own space, each way
+const THEME_COLOURS = 8, GOLDEN_ANGLE = 137.508;
 
 // ceiling returns a round number that is no less than n, and whose half is round too.
 function ceiling(n) {
@@ -61,6 +62,14 @@ export function chart({title, times, joined, series, from, to, format, top, curs
     h('div.scale', [top, top / 2, 0].map(value => h('span', format(value)))),
     h('div.plot', {onpointermove, onpointerleave: () => point()}, canvas(series.map(line)), readout),
     h('div.axis', [from, (from + to) / 2, to].map(time => h('span', minute(time), time === to && ' UTC'))));
+}
+
+// colourOf gives each of a number of series its own colour. If the theme has too few, hues go round by the golden angle,
+// in three shades. Hues that come close are 8 or 13 series apart, and so differ in shade.
+export function colourOf(index, total) {
+  if (total <= THEME_COLOURS) return `var(--series-${index})`;
+  const hue = (270 + GOLDEN_ANGLE * index) % 360, shade = 0.14 * (index % 3);
+  return `light-dark(oklch(${0.46 + shade} 0.16 ${hue}), oklch(${0.58 + shade} 0.15 ${hue}))`;
 }
 
 export const swatch = colour => h('i.swatch', {style: {background: colour}});

@@ -18,7 +18,8 @@ export const percent = ifKnown(share => Math.round(share * 100) + '%');
 export const seconds = ifKnown(s => {
   if (s === 0) return '0';
   if (s >= 120) return span(s);
-  const [scale, unit] = [[1, 's'], [1e-3, 'ms'], [1e-6, 'µs']].find(([scale]) => s >= scale) ?? [1e-9, 'ns'];
+  const rounded = +s.toPrecision(3); // which may reach the next unit
+  const [scale, unit] = [[1, 's'], [1e-3, 'ms'], [1e-6, 'µs']].find(([scale]) => rounded >= scale) ?? [1e-9, 'ns'];
   return `${+(s / scale).toPrecision(s / scale < 10 ? 2 : 3)} ${unit}`;
 });
 
@@ -26,7 +27,7 @@ export const seconds = ifKnown(s => {
 export const latency = s => seconds(s || null);
 
 export const bytes = ifKnown(n => {
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(n, 1)) / 10));
+  const power = [0, 1, 2, 3].find(power => +(n / 1024 ** power).toFixed(1) < 1024) ?? 4;
   return `${+(n / 1024 ** power).toFixed(1)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 });
 

@@ -3,13 +3,21 @@
 // A node goes one column right of the rightmost that feeds it. An edge that skips columns gets a waypoint in each, which
 // takes room like a node, so that no edge runs through one. Sweeps then order each column by where the neighbours of its
 // members are, which undoes most crossings, and move them as near to those as the others allow.
+//
+// Columns that do not fit the room wrap into rows, like text. An edge to the next row goes back to the left in a lane of
+// its own between the two.
 
 const SWEEPS = 4;
 const WAYPOINT_HEIGHT = 4;
+// Shorter rows or more lanes than these would be harder to follow than a drawing that scrolls.
+const MIN_COLUMNS = 3, MAX_LANES = 4;
+// The height of a lane, and how far the first and each further one reach out beside the rows.
+const LANE = 22, TURN = 22, TURN_STEP = 7;
 
-// layOut takes the names of the nodes and edges as {from, to}. It returns the size of the drawing, the top left corner of
-// each node by name, and for each edge the corners of its path: in pairs, each pair to be joined by a curve.
-export function layOut(names, edges, {width, height, gapX, gapY}) {
+// layOut takes the names of the nodes and edges as {from, to}, and the width that there is room for. It returns the size
+// of the drawing, the top left corner of each node by name, and for each edge the corners of its path: in pairs, each pair
+// to be joined by a curve.
+export function layOut(names, edges, {width, height, gapX, gapY}, room) {
   const nodes = new Map(names.map(name => [name, {height, column: 0, left: [], right: []}]));
   for (let moved = true, pass = 0; moved && pass < names.length; pass++) {
     moved = false;
@@ -43,22 +51,51 @@ export function layOut(names, edges, {width, height, gapX, gapY}) {
     columns.forEach(column => settle(column, near('left'), gapY));
   }
 
-  const all = columns.flat(), top = Math.min(...all.map(node => node.y - node.height / 2));
-  for (const node of all) [node.x, node.y] = [node.column * (width + gapX), node.y - top];
+  const reach = TURN + (MAX_LANES - 1) * TURN_STEP, fits = space => Math.floor((space + gapX) / (width + gapX));
+  const rows = columns.length <= fits(room) ? [columns] : wrap(columns, fits(room - 2 * reach));
+  const left = rows.length > 1 ? reach : 0, right = left + rows[0].length * (width + gapX) - gapX;
+  let bottom = 0;
+  for (const row of rows) {
+    const members = row.flat(), shift = bottom - Math.min(...members.map(node => node.y - node.height / 2));
+    row.forEach((column, i) => column.forEach(node => Object.assign(node, {x: left + i * (width + gapX), y: node.y + shift})));
+    bottom = Math.max(...members.map(node => node.y + node.height / 2));
+    if (row === rows.at(-1)) break;
+    const lanes = {top: bottom + LANE, taken: 0};
+    row.at(-1).forEach(node => node.lanes = lanes);
+    bottom += LANE * (leaving(row) + 1);
+  }
+
+  // join returns the pairs of corners from one node to the next.
+  function join(from, to, shift) {
+    const start = {x: from.x + width, y: from.y + shift}, end = {x: to.x, y: to.y + shift};
+    if (!from.lanes) return [[start, end]];
+    const lane = from.lanes.taken++, y = from.lanes.top + LANE * lane, out = TURN + TURN_STEP * lane;
+    return [[start, {x: right + out, y: start.y}], [{x: right + out, y}, {x: right + out, y}],
+      [{x: left - out, y}, {x: left - out, y}], [{x: left - out, y: end.y}, end]];
+  }
   const parallel = new Map(); // edges that share both ends are spread apart
   edges.forEach((edge, i) => parallel.set(pairOf(edge), [...parallel.get(pairOf(edge)) ?? [], i]));
   return {
-    width: columns.length * (width + gapX) - gapX,
-    height: Math.max(...all.map(node => node.y + node.height / 2)),
+    width: right + left,
+    height: bottom,
     corners: new Map([...nodes].map(([name, node]) => [name, {x: node.x, y: node.y - height / 2}])),
     paths: chains.map((chain, i) => {
       const twins = parallel.get(pairOf(edges[i]));
       const shift = chain.length > 2 ? 0 : ((twins.indexOf(i) + 0.5) / twins.length - 0.5) * height;
-      return chain.slice(1).map((node, step) => [
-        {x: chain[step].x + width, y: chain[step].y + shift}, {x: node.x, y: node.y + shift},
-      ]);
+      return chain.slice(1).flatMap((node, step) => join(chain[step], node, shift));
     }),
   };
+}
+
+// leaving counts the edges from a row of columns to the next.
+const leaving = row => row.at(-1).flatMap(node => node.right).length;
+
+// wrap divides the columns into rows of about equal length, or leaves them in one if that is easier to follow.
+function wrap(columns, most) {
+  if (most < MIN_COLUMNS) return [columns];
+  const count = Math.ceil(columns.length / most), each = Math.ceil(columns.length / count);
+  const rows = Array.from({length: count}, (_, i) => columns.slice(i * each, (i + 1) * each));
+  return rows.every(row => leaving(row) <= MAX_LANES) ? rows : [columns];
 }
 
 const pairOf = edge => `${edge.from}/${edge.to}`;

@@ -2,7 +2,7 @@
 
 import {now} from './clock.js';
 import {draw, h} from './dom.js';
-import {clock} from './format.js';
+import {clock, plural} from './format.js';
 
 const tray = document.body.appendChild(document.createElement('div'));
 tray.className = 'reports';
@@ -14,26 +14,38 @@ export const outcome = ({text, notes = [], output}) =>
   h('div.outcome', h('p', text), notes.filter(Boolean).map(note => h('p', note)), output && h('samp', output));
 
 function redraw() {
-  draw(tray, reports.map(report => h('div.notice', {key: report.key, class: report.tone, role: report.tone === 'fault' ? 'alert' : 'status'},
-    h('header', h('b', report.title), h('time', clock(report.time)), h('button', {onclick: report.dismiss}, 'Dismiss')),
-    outcome(report))));
+  const dismissAll = () => reports.forEach(report => report.dismiss());
+  draw(tray,
+    reports.length > 1 && h('header', {key: 'all'},
+      h('b', plural(reports.length, 'notice')), h('button', {name: 'dismiss-all', onclick: dismissAll}, 'Dismiss all')),
+    h('div.notices', {key: 'list'}, reports.map(({key, tone, title, time, dismiss, ...said}) =>
+      h('div.notice', {key, class: tone, role: tone === 'fault' ? 'alert' : 'status'},
+        h('header', h('b', title), h('time', clock(time)), h('button', {onclick: dismiss}, 'Dismiss')),
+        outcome(said)))));
 }
 
 // reporter returns a function that shows an outcome with its {tone, busy}, in place of the last that it was given. A
 // warning stays until it is dismissed, and a success only until the next report. Progress that has been dismissed does not
 // come back, but the end does.
+//
+// An outcome that can go out of date has a function follow. That is called with the reporting function, and with a signal
+// that the outcome has been dismissed.
 export function reporter(title) {
   const key = serial++;
-  let dismissed = false;
+  let dismissal = new AbortController();
   function dismiss() {
-    dismissed = true;
+    dismissal.abort();
     reports = reports.filter(other => other.key !== key);
     redraw();
   }
-  return said => {
-    if (said.busy && dismissed) return;
+  return function report(said) {
+    if (dismissal.signal.aborted) {
+      if (said.busy) return;
+      dismissal = new AbortController();
+    }
     const kept = reports.filter(other => other.key !== key && (said.busy || other.tone !== 'good'));
     reports = [...kept, {...said, key, title, dismiss, time: now()}].sort((a, b) => b.key - a.key);
     redraw();
+    said.follow?.(report, dismissal.signal);
   };
 }

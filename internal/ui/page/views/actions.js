@@ -49,7 +49,8 @@ function rebalance(send, {name, workers, assignment}, components) {
   return {
     title: `Rebalance ${name}`, verb: 'Rebalance', doing: 'Starting the new workers…',
     body: [
-      h('p', 'New workers start while the old ones still run. Those then drain, and the result says if they could not.'),
+      h('p', 'The old workers drain and stop before the new ones build their tasks. The result says if they could not drain.'),
+      h('p', 'If a factory then fails, the topology is down until you fix the cause or rebalance it back.'),
       h('div.fields', field(h('b', 'Workers'), 'workers', workers.length || 1, MAX_WORKERS),
         counts.map(([component, n]) => field(`Tasks of ${component}`, `tasks/${component}`, n, MAX_TASKS))),
     ],
@@ -70,18 +71,10 @@ function kill(send, {name, submitted}) {
       h('p', 'It drains, and then is gone from the cluster. Its dead letters, durable folders and logs stay on their hosts.'),
     ],
     async act() {
-      const {drained, summary, notes} = await send('Nimbus/Kill');
+      const {drained, summary, notes} = await send('Nimbus/Kill', {refuse_if_gone: true});
       return {tone: drained ? 'good' : 'limit', text: summary, notes};
     },
   };
-}
-
-// goBack is refused if anyone has added a revision after the newest that the dialog knew of.
-async function goBack(send, to, newest) {
-  const {revision, dropped, unchecked, notes} = await send('Releases/Rollback', {to, newest});
-  const text = revision === to ? `The trial is called off, and revision ${to} is to run again.` :
-    `Revision ${revision}, a copy of revision ${to}, has begun its trial. The topology’s page shows the verdict.`;
-  return {tone: 'calm', text, notes: [...dropped, unchecked, ...notes]};
 }
 
 function callOff(send, {name, release: {newest, current}}) {
@@ -89,23 +82,35 @@ function callOff(send, {name, release: {newest, current}}) {
     subject: `Call off the trial of ${name}`, title: `Call off revision ${newest.number} of ${name}?`,
     verb: 'Call off', doing: 'Calling it off…', danger: true,
     body: h('p', `Its trial ends, and revision ${current} runs again.`),
-    act: () => goBack(send, current, newest.number),
+    async act() {
+      await send('Releases/Rollback', {to: current, current, newest: newest.number, call_off: true});
+      return {tone: 'calm', text: `The trial is called off, and revision ${current} is to run again.`};
+    },
   };
 }
 
 function rollBack(send, {name}) {
   async function prepare(signal) {
-    const {revisions} = await call('Releases/ListRevisions', {name}, signal);
+    const {revisions, trial} = await call('Releases/ListRevisions', {name}, signal), newest = revisions.at(-1).number;
+    if (trial) return {body: h('p', `Revision ${newest} is on trial now. Wait for the verdict, or call the trial off.`), verb: null};
     const earlier = revisions.filter(({state}) => state === 'REVISION_STATE_SUPERSEDED').reverse();
     if (!earlier.length) return {body: h('p', 'No earlier revision is known to work.'), verb: null};
+    const current = revisions.find(({state}) => state === 'REVISION_STATE_CURRENT').number;
     return {
       body: [
-        h('p', 'A copy of the chosen revision replaces the one that runs, with a trial of its own.'),
+        h('p', `A copy of the chosen revision replaces revision ${current}, with a trial of its own.`),
         h('select', {name: 'to', 'aria-label': 'Revision'},
           earlier.map(({number, created}) => h('option', {value: number}, `Revision ${number}, of ${moment(created)}`))),
       ],
-      act: form => goBack(send, form.get('to'), revisions.at(-1).number),
+      act: form => goBack({to: form.get('to'), current, newest}),
     };
+  }
+  async function goBack(request) {
+    const {revision, changes, dropped, unchecked, notes} = await send('Releases/Rollback', request);
+    const text = changes ?
+      `Revision ${revision}, a copy of revision ${request.to}, has begun its trial. The topology’s page shows the verdict.` :
+      `Revision ${request.to} is the same as revision ${revision}, which is current, so nothing was changed.`;
+    return {tone: 'calm', text, notes: [...dropped, unchecked, ...notes]};
   }
   return {title: `Roll ${name} back?`, body: h('p.dim', 'Reading its history…'), verb: 'Roll back', doing: 'Checking…', danger: true, prepare};
 }

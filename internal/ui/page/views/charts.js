@@ -1,14 +1,14 @@
 // The last hour: the health as a strip, and a chart for each figure with a line for each component.
 
 import {call, poll} from '../lib/api.js';
-import {chart, swatch} from '../lib/chart.js';
+import {chart, colourOf, swatch} from '../lib/chart.js';
 import {h} from '../lib/dom.js';
 import {amount, clock, percent, plural, seconds} from '../lib/format.js';
 import {causeName, stateName, toneOf} from '../lib/health.js';
 import {choice, empty, trouble} from '../lib/parts.js';
 import {param, setParams} from '../lib/route.js';
 
-const MINUTE = 60_000, HOUR = 60 * MINUTE, EVERY = 5000, COLOURS = 8;
+const MINUTE = 60_000, HOUR = 60 * MINUTE, EVERY = 5000;
 // Samples that are further apart are not joined.
 const GAP = 4 * EVERY;
 const ranges = [
@@ -65,7 +65,7 @@ export function charts(scope, name, _, {deployment}) {
     const from = to - range.length, first = samples.times.findIndex(time => time >= from);
     const times = samples.times.slice(first), marks = samples.marks.slice(first);
     const cursor = pointed && times.findIndex(time => time >= Math.min(pointed - EVERY / 2, to));
-    const lines = components.map((c, i) => ({name: c.name, colour: `var(--series-${i % COLOURS})`}));
+    const lines = components.map((c, i) => ({name: c.name, colour: colourOf(i, components.length)}));
 
     const drawn = figures.map(({figure, timing, optional, ...rest}) => {
       const series = lines.filter(line => !only || line.name === only).map(line => {

@@ -22,24 +22,30 @@ export function diagnosis(scope, latest) {
   return findings.length > 0 && h('section.diagnosis', {'aria-label': 'Diagnosis'},
     (all ? findings : findings.slice(0, FIRST)).map(finding => h('div.finding', {class: toneOf(finding.state)},
       pill(toneOf(finding.state), causeName(finding.cause)),
-      h('div', h('strong', finding.text), finding.error && h('samp', finding.error),
+      h('div', h('strong', finding.text), finding.error && h('samp', {tabindex: 0}, finding.error),
         finding.advice && h('p', prose(finding.advice)), output(finding.output)),
       finding.acknowledgeable && button)),
     more > 0 && h('button.more', {onclick: () => setParams({findings: all ? '' : 'all'})},
       all ? 'Show fewer' : `Show ${plural(more, 'more finding')}`));
 }
 
+// acknowledge sends nimbus what the dialog's findings follow from, so whatever goes wrong while it is open still stands.
 function acknowledge(scope, latest) {
-  const {name, deployment, diagnosis: findings} = latest.value;
+  const {name, deployment, diagnosis: findings, record, release, assignment} = latest.value;
+  const named = findings.filter(finding => finding.acknowledgeable).map(({text}) => text);
+  const seen = {losses: record?.losses, undone_revision: release?.undone?.number, failed_staging: assignment?.failure?.epoch};
   confirm(scope, {
     subject: `Acknowledge ${name}`, title: `Acknowledge for ${name}?`, verb: 'Acknowledge', doing: 'Storing…',
     body: [
       h('p', 'These findings will no longer count against its health:'),
-      h('ul', findings.filter(finding => finding.acknowledgeable).map(({text}) => h('li', text))),
+      h('ul', named.map(text => h('li', text))),
     ],
     async act() {
-      const ended = await change('Nimbus/Acknowledge', {name, deployment}).finally(() => latest.again());
-      return {tone: 'good', text: `Acknowledged ${plural(ended.findings.length, 'finding')}.`, notes: ended.findings.map(({text}) => text)};
+      const {more} = await change('Nimbus/Acknowledge', {name, deployment, seen}).finally(() => latest.again());
+      return {
+        tone: more ? 'limit' : 'good', text: `Acknowledged ${plural(named.length, 'finding')}:`,
+        notes: [...named, more && 'More has gone wrong since the dialog was opened, and that still stands.'],
+      };
     },
   });
 }

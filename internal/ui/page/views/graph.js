@@ -6,13 +6,15 @@ import {causeName, needsAttention, toneOf} from '../lib/health.js';
 import {layOut} from '../lib/layout.js';
 import {heat} from '../lib/model.js';
 import {shorten, widthOf} from '../lib/names.js';
-import {link} from '../lib/route.js';
+import {link, param, setParams} from '../lib/route.js';
 
 const smallest = {width: 176, height: 92, gapX: 100, gapY: 34};
 const MARGIN = 18, PAD = 14, MAX_BARS = 12, MAX_NAME = 30, MAX_STREAM = 13;
 const TASK_COUNT_WIDTH = 34;
-// The drawing is scaled between these, to fit the panel's width and this height. Beyond that it scrolls.
-const MIN_SCALE = 0.65, TALL_SCALE = 0.85, MAX_SCALE = 1.1, MAX_HEIGHT = 600;
+// The drawing is scaled between these, to fit the panel's width and this height. Beyond that it wraps, or scrolls.
+const MIN_SCALE = 0.8, TALL_SCALE = 0.85, MAX_SCALE = 1.1, MAX_HEIGHT = 600;
+// The panel is as wide as the window up to the page's own limit, less the padding of both.
+const PAGE_WIDTH = 1440, PADDING = 62;
 const LETTERS = ''; // the source of the topology's dead letters, as an input names it
 
 export function graph(status, components, selected) {
@@ -23,13 +25,15 @@ export function graph(status, components, selected) {
   const titles = shorten(names, MAX_NAME), streams = shorten(edges.map(edge => edge.stream), MAX_STREAM);
   const widest = Math.max(...[...titles.values()].map(title => widthOf(title, '600 14px')));
   const box = {...smallest, width: Math.max(smallest.width, Math.ceil(widest) + 2 * PAD + TASK_COUNT_WIDTH)};
-  const {width, height, corners, paths} = layOut(routesLetters ? [...names, LETTERS] : names, edges, box);
+  const room = (Math.min(document.body.clientWidth, PAGE_WIDTH) - PADDING) / MIN_SCALE - 2 * MARGIN;
+  const {width, height, corners, paths} = layOut(routesLetters ? [...names, LETTERS] : names, edges, box, room);
   const fastest = Math.max(1, ...edges.map(edge => edge.rate ?? 0));
   const blamed = name => status.diagnosis.find(finding => finding.component === name && needsAttention(finding.state));
   const at = name => `translate(${corners.get(name).x} ${corners.get(name).y})`;
 
   const [w, tall] = [width + 2 * MARGIN, height + 2 * MARGIN];
-  return h('section.panel.graph',
+  const cut = tall * MIN_SCALE > MAX_HEIGHT, whole = param('graph') === 'all';
+  return h('section.panel.graph', {class: (whole || !cut) && 'whole'},
     h('div.scroll', {drawn: centreOnce}, h('svg', {
       viewBox: `${-MARGIN} ${-MARGIN} ${w} ${tall}`, 'aria-label': 'The components, and the streams between them',
       style: {'max-width': `${w * Math.max(TALL_SCALE, Math.min(MAX_SCALE, MAX_HEIGHT / tall))}px`, 'min-width': `${w * MIN_SCALE}px`},
@@ -48,6 +52,8 @@ export function graph(status, components, selected) {
     h('footer.key',
       [['good', 'busy'], ['warm', 'over 60%'], ['limit', 'over 85%'], ['waiting', 'held back']].map(([tone, text]) =>
         h('span', h('i.swatch', {class: tone}), text)),
+      cut && h('button', {name: 'graph', onclick: () => setParams({graph: whole ? '' : 'all'})},
+        whole ? 'Show less' : `Show all ${components.length} components`),
       h('span.hint', 'Choose a component for its tasks, or a rate to tap its stream')));
 }
 
@@ -76,9 +82,11 @@ function line({rate}, path, fastest) {
     h('path.tip', {d: `M${end.x - 1} ${end.y}l-9 -5.5v11z`}));
 }
 
-// label is on the edge's first curve, unless that is where it is bundled with others on their way to a waypoint.
+// label is on the edge's first curve, unless that is where it is bundled with others on their way to a waypoint,
+// or where it turns into the lane to the next row.
 function label(topology, edge, title, path) {
-  const [a, b] = path.length > 1 ? [path[0][1], path[1][0]] : path[0];
+  const turns = path.length > 2 && path[1][0].x === path[0][1].x;
+  const [a, b] = turns ? [path[1][1], path[2][0]] : path.length > 1 ? [path[0][1], path[1][0]] : path[0];
   const text = rate(edge.rate), width = 14 + 6.4 * text.length;
   const stream = edge.from === LETTERS ? edge.stream : `${edge.from}/${edge.stream}`;
   return h('a.rate', {href: edge.from === LETTERS ? link(topology, 'letters') : link(topology, 'tap', stream)},

@@ -1,4 +1,5 @@
-// The dead letters: find, open, replay and delete them. They are read when asked for, since that scans every host's store.
+// The dead letters: find, open, replay and delete them. To read them scans every host's store, so they are read only when
+// asked for, and while some are queued.
 
 import {call, within} from '../lib/api.js';
 import {now} from '../lib/clock.js';
@@ -6,6 +7,7 @@ import {confirm} from '../lib/dialog.js';
 import {h} from '../lib/dom.js';
 import {count, moment, plural} from '../lib/format.js';
 import {empty, pill, select} from '../lib/parts.js';
+import {followQueue, pauseAfter} from '../lib/queue.js';
 import {param, setParams} from '../lib/route.js';
 import {searchField, whenever} from '../lib/search.js';
 import {change, stream} from '../lib/socket.js';
@@ -30,7 +32,7 @@ function filtered(topology) {
 
 // ask has nimbus count the letters that match the query, names them in a dialog, and acts on exactly those.
 function ask(scope, {verb, method, doing, text, danger}, query, refresh) {
-  const {topology} = query;
+  const {topology, ids} = query, subject = `${verb} ${ids ? `dead letter ${ids[0]}` : 'dead letters'} of ${topology}`;
   async function prepare(signal) {
     const selection = await call('LetterActions/Select', query, signal), total = totalOf(selection), {conditions} = selection;
     const which = conditions.length ? [h('p', 'Those for which:'), h('ul', conditions.map(phrase => h('li', phrase)))] :
@@ -45,25 +47,30 @@ function ask(scope, {verb, method, doing, text, danger}, query, refresh) {
   }
   async function act(counted, progress) {
     let first = true;
-    const {text, error, complete} = await change(`LetterActions/${method}`, counted, report => {
+    const {text, error, complete, queued} = await change(`LetterActions/${method}`, counted, report => {
       if (report.last) return;
       progress(report.text);
       if (first) refresh();
       first = false;
     }).catch(({message}) => ({text: 'It has failed.', error: message})); // which closes the dialog, since its count is spent
-    return {tone: error ? 'fault' : complete ? 'good' : 'limit', text, notes: [error]};
+    const follow = queued && !error ? (report, signal) => followQueue(counted, text, report, signal) : undefined;
+    return {tone: error ? 'fault' : complete ? 'good' : 'limit', text, notes: [error], follow};
   }
-  confirm(scope, {
-    subject: `${verb} dead letters of ${topology}`, title: `${verb} dead letters of ${topology}?`, body: h('p.dim', 'Counting…'),
-    verb, doing, danger, prepare,
-  });
+  confirm(scope, {subject, title: `${subject}?`, body: h('p.dim', 'Counting…'), verb, doing, danger, prepare});
 }
 
 export function letters(scope, topology) {
   const opened = new Map(); // by a letter's key, {scope, describe}
   let found, failure;
 
-  const refresh = whenever(scope, ['failed', 'reason', 'minutes'], async ({signal}) => {
+  const refresh = whenever(scope, ['failed', 'reason', 'minutes'], ({signal}) => read(signal));
+
+  function readLater(signal, pause) {
+    setTimeout(() => signal.aborted || (document.hidden ? readLater(signal, pause) : read(signal)), pause);
+  }
+
+  async function read(signal) {
+    const began = performance.now();
     try {
       const selection = await call('LetterActions/Select', filtered(topology), signal), listed = [];
       const problems = new Set(selection.problems);
@@ -73,14 +80,15 @@ export function letters(scope, topology) {
       }
       found = {signal, total: totalOf(selection), listed, problems: [...problems]};
       failure = null;
+      if (selection.queued > 0 || listed.some(letter => letter.queued)) readLater(signal, pauseAfter(began));
     } catch (error) {
       if (signal.aborted) return;
       found = null;
       failure = error;
-      if (error.code !== 'NotFound') setTimeout(() => signal.aborted || refresh(), RETRY_AFTER);
+      if (error.code !== 'NotFound') readLater(signal, RETRY_AFTER);
     }
     scope.redraw();
-  });
+  }
 
   function toggle(letter) {
     const key = keyOf(letter);
