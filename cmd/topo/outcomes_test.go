@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/topo/topo/internal/testserver"
 	"github.com/topo/topo/internal/view"
 )
 
@@ -54,9 +53,6 @@ func commandsSayWhatBecameOfThem(j journal) {
 }
 
 func aRevisionThatHangsIsUndone(j journal) {
-	if !testserver.Long() {
-		j.t.Skip("it waits out a trial's timeout: set TOPO_TEST_LONG=1")
-	}
 	mustSay(j.t, j.fails(1, j.upgrade("hang", "--watch", "1s", "--timeout", "20s")...),
 		"sink[0] is in a call that has not returned", "It runs revision 1, as before")
 	j.awaitEntry("first")

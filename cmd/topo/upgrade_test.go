@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/topo/topo/internal/testserver"
 	"github.com/topo/topo/internal/view"
 )
 
@@ -136,6 +137,9 @@ func TestUpgrades(t *testing.T) {
 		"hung":     aRevisionThatHangsIsUndone,
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name == "hung" && !testserver.Long() {
+				t.Skip("it waits out a trial's timeout: set TOPO_TEST_LONG=1")
+			}
 			t.Parallel()
 			test(submitJournal(user{t: t, nimbus: dev.nimbus}, name))
 		})
