@@ -127,14 +127,14 @@ func TestEveryCallTakesItsRole(t *testing.T) {
 	// Whatever is not listed must be refused.
 	for addr, want := range map[string]map[string]string{
 		v.nimbus: {
-			"admin": "Acknowledge Count Download DrainNode GetRevision Kill List ListRevisions Locate Logs Nodes Overview Profile " +
-				"Purge Read Rebalance Replay ResumeNode Rollback Savepoint Session SetActive SetLogLevel Status Submit Tap Trends " +
-				"Upgrade Upload",
-			"reader": "List ListRevisions Locate Nodes Overview Session Status Trends",
+			"admin": "Acknowledge Count Download DrainNode GetRevision Kill List ListRevisions Locate LogLevels Logs Nodes Overview " +
+				"Profile Purge Purge Read Rebalance Replay Replay ResumeNode Rollback Savepoint Select Session SetActive SetLogLevel " +
+				"Show Status Submit Tap Trends Upgrade Upload", // dead letters are purged and replayed by id, and by filter
+			"reader": "List ListRevisions Locate LogLevels Nodes Overview Session Status Trends",
 			"nimbus": "Download Replicate", "supervisor": "Download",
 		},
 		supervisor: {
-			"nimbus": "Count Evacuate Logs Profile Purge Read Replay SetLogLevel Tap Workers", "supervisor": "HandOver Shelter",
+			"nimbus": "Count Evacuate Logs Probe Profile Purge Read Replay SetLogLevel Tap Workers", "supervisor": "HandOver Shelter",
 		},
 		s.Workers[1].Address: {"worker": "Link", "nimbus": "CheckState Fence TakeSavepoint"},
 	} {

@@ -295,8 +295,8 @@ func TestSearch(t *testing.T) {
 
 func TestPastLinesAreAllGivenOrSaidToBeMissing(t *testing.T) {
 	f, start := newFolder(t), time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
-	for file, minute := range map[string]time.Duration{"worker-0.log.1": 0, "worker-0.log": 1} {
-		line := "time=" + start.Add(minute*time.Minute).Format(time.RFC3339) + " " + strings.Repeat("x", 15<<10) + "\n"
+	for file, later := range map[string]time.Duration{"worker-0.log.1": 0, "worker-0.log": time.Minute} {
+		line := "time=" + start.Add(later).Format(time.RFC3339) + " " + strings.Repeat("x", 15<<10) + "\n"
 		f.write(file, os.O_TRUNC, strings.Repeat(line, 300)) // 9 MiB between them
 	}
 	at := func(d time.Duration) *timestamppb.Timestamp { return timestamppb.New(start.Add(d)) }

@@ -18,8 +18,8 @@ func TestTheStoreIsAProblemWhileAnyCallIsSlow(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		w := &Worker{store: store, problems: engine.NewBoard(slog.New(slog.DiscardHandler))}
-		for _, seconds := range []time.Duration{1, 15, 25} {
-			go func() { _ = w.persist(t.Context(), func() error { time.Sleep(seconds * time.Second); return nil }) }()
+		for _, takes := range []time.Duration{time.Second, 15 * time.Second, 25 * time.Second} {
+			go func() { _ = w.persist(t.Context(), func() error { time.Sleep(takes); return nil }) }()
 		}
 		for i, want := range []bool{false, true, true, false} {
 			time.Sleep(7 * time.Second)
