@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -80,9 +81,12 @@ func (n *node) destroy() {
 	check(n.tb, os.Rename(filepath.Join(n.dir, "disk"), filepath.Join(aside, "disk")))
 }
 
-// workers returns the ids of the machine's processes, but for its daemon.
+// workers returns the ids of the machine's processes, but for its daemon and the workers' loggers.
 func (n *node) workers() []int {
-	return slices.DeleteFunc(n.Processes(), func(pid int) bool { return pid == n.daemon.Pid })
+	return slices.DeleteFunc(n.Processes(), func(pid int) bool {
+		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // empty if it has just ended
+		return pid == n.daemon.Pid || len(command) == 0 || strings.HasPrefix(string(command), "topo-logger\x00")
+	})
 }
 
 func machines(groups ...[]*node) (all []*lab.Machine) {

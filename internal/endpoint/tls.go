@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -132,7 +133,8 @@ func (s serverTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 		secure := credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}
 		return conn, credentials.TLSInfo{State: conn.ConnectionState(), CommonAuthInfo: secure}, nil
 	}
-	if errors.Is(err, io.EOF) { // a check that the port is open is no news
+	// Neither a check that the port is open is news, nor a command that has had its answer from another nimbus.
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return nil, nil, err
 	}
 	if errors.As(err, new(tls.RecordHeaderError)) {
