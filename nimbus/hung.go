@@ -79,6 +79,27 @@ func (s *server) awaitAnswer(ctx context.Context, to peer, host string) {
 	}
 }
 
+var errGone = errors.New("it has lost its lease")
+
+// whileListed returns a context that ends, with errGone, once the host no longer has the lease that it has in snap. A dead
+// host is found sooner than a call to it fails.
+func (s *server) whileListed(ctx context.Context, snap *state.Snapshot, host string) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	slow := time.AfterFunc(recheckEvery, func() { // nearly every call is over by then
+		_, _ = s.mirror.Await(ctx, func(latest *state.Snapshot) bool { return hasGone(snap, latest, host) })
+		cancel(errGone)
+	})
+	return ctx, func() {
+		slow.Stop()
+		cancel(nil)
+	}
+}
+
+// hasGone reports whether a host that is live in one snapshot has lost that lease in another.
+func hasGone(before, after *state.Snapshot, host string) bool {
+	return after.Revision > before.Revision && before.Hosts[host] != nil && after.HostLease(host) != before.HostLease(host)
+}
+
 // askWorkers returns errHung if the supervisor does not answer in time.
 func askWorkers(ctx context.Context, conn *grpc.ClientConn, topology string) ([]*topov1.WorkerStatus, error) {
 	// It is no deadline, since gRPC's server would then end the call a moment before this side knows why.
@@ -86,8 +107,8 @@ func askWorkers(ctx context.Context, conn *grpc.ClientConn, topology string) ([]
 	defer cancel(nil)
 	defer time.AfterFunc(askTimeout, func() { cancel(errHung) }).Stop()
 	resp, err := topov1.NewSupervisorClient(conn).Workers(ctx, &topov1.WorkersRequest{Topology: topology})
-	if err != nil && errors.Is(context.Cause(ctx), errHung) {
-		return nil, errHung
+	if cause := context.Cause(ctx); err != nil && (errors.Is(cause, errHung) || errors.Is(cause, errGone)) {
+		return nil, cause
 	}
 	return resp.GetWorkers(), err
 }

@@ -28,7 +28,7 @@ func (s *server) List(ctx context.Context, req *topov1.ListRequest) (*topov1.Lis
 		}
 		return resp, nil
 	}
-	resp.Topologies = s.statuses(ctx, snap, topologyNames(snap))
+	resp.Topologies = s.statusesOfAll(ctx, snap)
 	for _, st := range resp.GetTopologies() {
 		abridge(st)
 	}

@@ -26,5 +26,5 @@ func (s *server) allStatuses(ctx context.Context) ([]*topov1.TopologyStatus, err
 	if snap == nil {
 		return nil, errors.New("this nimbus has not reached etcd yet")
 	}
-	return s.statuses(ctx, snap, topologyNames(snap)), nil
+	return s.statusesOfAll(ctx, snap), nil
 }

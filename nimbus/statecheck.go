@@ -2,6 +2,7 @@ package nimbus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -48,6 +49,8 @@ func (s *server) checkState(ctx context.Context, snap *state.Snapshot, next *top
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	ctx, done := s.whileListed(ctx, snap, a.GetHosts()[0])
+	defer done()
 	var resp *topov1.CheckStateResponse
 	err := s.callWorker(address, func(worker topov1.MeshClient) (err error) {
 		orders := release.CheckpointOrders(t, snap.Histories[p.Name], state.BlueprintOf(next))
@@ -58,6 +61,8 @@ func (s *server) checkState(ctx context.Context, snap *state.Snapshot, next *top
 		return err
 	})
 	switch {
+	case err != nil && errors.Is(context.Cause(ctx), errGone):
+		return stateCheck{unchecked: "the host of worker 0 is lost"}, nil
 	case status.Code(err) == codes.Unimplemented:
 		return stateCheck{unchecked: "the running program is built with a release of Topo that cannot check it"}, nil
 	case status.Code(err) == codes.DeadlineExceeded:

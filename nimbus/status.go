@@ -20,11 +20,33 @@ func (s *server) Status(ctx context.Context, req *topov1.StatusRequest) (*topov1
 	if err != nil {
 		return nil, err
 	}
-	t, err := leader.Find(snap, req.GetName())
-	if err != nil {
-		return nil, err
+	var st *topov1.TopologyStatus
+	s.askAfresh(snap, func(snap *state.Snapshot) {
+		var t *topov1.Topology
+		if t, err = leader.Find(snap, req.GetName()); err == nil {
+			st = s.statusOf(ctx, snap, t)
+		}
+	})
+	return st, err
+}
+
+// askAfresh calls ask with snap, and once more with the latest if a host has gone meanwhile. The first call has then waited
+// for that host, and what it found is out of date.
+func (s *server) askAfresh(snap *state.Snapshot, ask func(*state.Snapshot)) {
+	ask(snap)
+	latest, _ := s.mirror.Latest()
+	for host := range snap.Hosts {
+		if hasGone(snap, latest, host) {
+			ask(latest)
+			return
+		}
 	}
-	return s.statusOf(ctx, snap, t), nil
+}
+
+// statusesOfAll returns the status of every topology.
+func (s *server) statusesOfAll(ctx context.Context, snap *state.Snapshot) (all []*topov1.TopologyStatus) {
+	s.askAfresh(snap, func(snap *state.Snapshot) { all = s.statuses(ctx, snap, topologyNames(snap)) })
+	return all
 }
 
 func (s *server) statusOf(ctx context.Context, snap *state.Snapshot, t *topov1.Topology) *topov1.TopologyStatus {

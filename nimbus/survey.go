@@ -41,6 +41,8 @@ func (s *server) survey(ctx context.Context, snap *state.Snapshot, topologies []
 		if s.hung.has(to) {
 			return errHung
 		}
+		ctx, done := s.whileListed(ctx, snap, host)
+		defer done()
 		workers, err := askHost(ctx, conn, tenants[host])
 		if errors.Is(err, errHung) {
 			s.hung.add(to, host)

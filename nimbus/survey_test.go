@@ -115,8 +115,23 @@ func TestSurveys(t *testing.T) {
 		})
 	})
 
-	t.Run("the connection to a host that has gone is closed", func(t *testing.T) {
+	t.Run("a list that waits for a host tells of its loss", func(t *testing.T) {
+		first.hang.Lock()
+		defer first.hang.Unlock()
+		first.calls.Store(0)
+		listed := make(chan string)
+		go func() {
+			_, problems := others()
+			listed <- problems
+		}()
+		rig.Eventually(t, "the call", func() bool { return first.calls.Load() > 0 })
 		first.leave()
+		if problems := <-listed; !strings.Contains(problems, "host-000 is lost") || strings.Contains(problems, "unanswered") {
+			t.Error(problems)
+		}
+	})
+
+	t.Run("the connection to a host that has gone is closed", func(t *testing.T) {
 		rig.Eventually(t, "the close", func() bool { return first.closed.Load() == first.accepted.Load() })
 		if slices.ContainsFunc(f.hosts[1:], func(h *simulatedHost) bool { return h.closed.Load() > 0 }) {
 			t.Error("another was closed too")

@@ -33,7 +33,7 @@ var bugs = []bug{{
 }, {
 	name: "one ack in a hundred fails its tree",
 	file: "acks.go", after: "func (o *outbox) ack(root acker.Root, edges uint64) {",
-	code:    "if edges%101 == 0 { o.fail(failure{root: root}); return }",
+	code:    "if (edges^uint64(root))%101 == 0 { o.fail(failure{root: root}); return }", // a replay has the same edges
 	program: "ledger", fault: "restart-supervisor", want: audit.ErrRepeated,
 }, {
 	name: "positions are one record behind the state",

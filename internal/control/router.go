@@ -53,6 +53,7 @@ type router struct {
 
 // choice is a nimbus that has answered.
 type choice struct {
+	addr  string
 	conn  *grpc.ClientConn
 	leads bool
 }
@@ -95,15 +96,21 @@ func (r *router) close() {
 func (r *router) Invoke(ctx context.Context, method string, req, reply any, opts ...grpc.CallOption) error {
 	level := idempotency(method)
 	return r.route(ctx, level, level != descriptorpb.MethodOptions_IDEMPOTENCY_UNKNOWN,
-		func(conn *grpc.ClientConn) error { return conn.Invoke(ctx, method, req, reply, opts...) })
+		func(c *choice) error {
+			call := func(ctx context.Context) error { return c.conn.Invoke(ctx, method, req, reply, opts...) }
+			if level == descriptorpb.MethodOptions_IDEMPOTENT {
+				return r.whileLeading(ctx, c, call)
+			}
+			return call(ctx)
+		})
 }
 
 // NewStream implements grpc.ClientConnInterface.
 func (r *router) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (
 	stream grpc.ClientStream, err error,
 ) {
-	err = r.route(ctx, idempotency(method), true, func(conn *grpc.ClientConn) (err error) {
-		stream, err = conn.NewStream(ctx, desc, method, opts...)
+	err = r.route(ctx, idempotency(method), true, func(c *choice) (err error) {
+		stream, err = c.conn.NewStream(ctx, desc, method, opts...)
 		return err
 	})
 	return stream, err
@@ -121,13 +128,13 @@ func idempotency(method string) level {
 	return options.GetIdempotencyLevel()
 }
 
-func (r *router) route(ctx context.Context, l level, repeatable bool, call func(*grpc.ClientConn) error) error {
+func (r *router) route(ctx context.Context, l level, repeatable bool, call func(*choice) error) error {
 	for attempt := 1; ; attempt++ {
 		c, err := r.choose(ctx, l != descriptorpb.MethodOptions_NO_SIDE_EFFECTS)
 		if err != nil {
 			return err
 		}
-		err = call(c.conn)
+		err = call(c)
 		code := status.Code(err)
 		if code == codes.Unavailable || code == codes.Internal || code == codes.DeadlineExceeded {
 			r.forget(c) // it is gone, deposed, cut off from etcd or frozen
@@ -168,7 +175,7 @@ func (r *router) choose(ctx context.Context, needLeader bool) (*choice, error) {
 		return nil, err
 	}
 	r.opened = append(r.opened, conn) // the last may have calls under way still
-	r.chosen = &choice{conn: conn, leads: a.GetLeads()}
+	r.chosen = &choice{addr: a.addr, conn: conn, leads: a.GetLeads()}
 	return r.chosen, nil
 }
 
@@ -215,20 +222,25 @@ func (r *router) locate(ctx context.Context, needLeader bool) (answer, error) {
 
 func (r *router) keepAsking(ctx context.Context, addr string, answers chan<- answer) {
 	for {
-		a := answer{addr: addr}
-		var conn *grpc.ClientConn // a new one each time, since one that has failed backs off for ever longer
-		if conn, a.err = r.dial(addr); a.err == nil {
-			a.LocateResponse, a.err = topov1.NewPeersClient(conn).Locate(ctx, &topov1.LocateRequest{})
-			_ = conn.Close()
-		}
 		select {
-		case answers <- a:
+		case answers <- r.ask(ctx, addr):
 		case <-ctx.Done():
 		}
 		if !wait.Sleep(ctx, askAgainAfter) {
 			return
 		}
 	}
+}
+
+// ask makes a new connection each time, since one that has failed backs off for ever longer.
+func (r *router) ask(ctx context.Context, addr string) answer {
+	conn, err := r.dial(addr)
+	if err != nil {
+		return answer{addr: addr, err: err}
+	}
+	defer conn.Close()
+	resp, err := topov1.NewPeersClient(conn).Locate(ctx, &topov1.LocateRequest{})
+	return answer{resp, addr, err}
 }
 
 // learn takes note of an answer, and returns why it is of no use if it is not.

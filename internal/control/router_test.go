@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/endpoint"
+	"github.com/topo/topo/internal/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -155,6 +157,30 @@ func TestOnlyAnIdempotentChangeIsRepeatedOnTheNextLeader(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	wantCalls(t, nil, map[*fake]int32{first: 1, next: 0})
+}
+
+func TestACallToASilentLeaderGoesToItsSuccessor(t *testing.T) {
+	first, next := start(t, "c", true), start(t, "c", false)
+	first.set(func() {
+		first.others = []string{next.addr}
+		first.called = func() error { // it holds the lock, and so answers nothing
+			next.leads.Store(true)
+			<-t.Context().Done()
+			return nil
+		}
+	})
+	wantCalls(t, kill(t, dial(t, first.addr)), map[*fake]int32{first: 1, next: 1})
+}
+
+func TestALeaderUnderAnotherAddressIsNoSuccessor(t *testing.T) {
+	leader, alias := start(t, "c", true), start(t, "c", true)
+	r, err := newRouter(leader.addr+","+alias.addr, endpoint.Everyone())
+	if err != nil {
+		t.Fatal(err)
+	}
+	rig.Eventually(t, "it goes on with the leader", func() bool { return !r.hasSuccessor(t.Context(), leader.addr) })
+	leader.leads.Store(false)
+	rig.Eventually(t, "it finds the successor", func() bool { return r.hasSuccessor(t.Context(), leader.addr) })
 }
 
 func TestEveryAddressThatFailsIsNamed(t *testing.T) {
