@@ -194,7 +194,7 @@ func (s *supervisor) watchAdopted(ctx context.Context, w *worker) exit {
 	check := time.NewTicker(adoptedCheckEvery)
 	defer check.Stop()
 	var killAt time.Time
-	for status := "ended while its supervisor was away"; ; status = "ended (its status is not known, as it was adopted)" {
+	for status := statusUnattended; ; status = "ended (its status is not known, as it was adopted)" {
 		s.mu.Lock()
 		pid := int(w.record.GetPid()) // 0 until it reports, if the last supervisor died in the act of starting it
 		s.mu.Unlock()

@@ -186,6 +186,7 @@ func (s *supervisor) launch(ctx context.Context, w *worker) exit {
 const (
 	statusNotStarted = "could not start"
 	statusHung       = "hung at its start"
+	statusUnattended = "ended while its supervisor was away"
 )
 
 func notStarted(err error) exit { return exit{status: statusNotStarted, err: err} }
@@ -198,6 +199,7 @@ func (s *supervisor) begin(ctx context.Context, w *worker, start func(ticket str
 	w.record.Token = rand.Text()
 	ticket, err := proto.Marshal(&topov1.Ticket{
 		Target: s.target, Token: w.record.GetToken(), LastEndedItself: endedItself(w.record.GetLastExit()),
+		LastInterrupted: s.interrupted(w.record.GetLastExit()),
 	})
 	saving := w.saveOrWarn()
 	s.mu.Unlock()
@@ -233,6 +235,12 @@ func endedItself(e *topov1.WorkerExit) bool {
 	return slices.ContainsFunc([]string{"exit status", "signal: abort", "signal: segmentation"}, func(prefix string) bool {
 		return strings.HasPrefix(e.GetStatus(), prefix)
 	})
+}
+
+// interrupted reports whether a worker's last process, if it had one, went with its epoch or with its host. That cannot
+// be told of a worker in the supervisor's own process, since a record that kills the one kills the other.
+func (s *supervisor) interrupted(last *topov1.WorkerExit) bool {
+	return s.cfg.Work == nil && (last == nil || last.GetStatus() == statusUnattended)
 }
 
 // settle records the end of w's run.

@@ -223,3 +223,15 @@ func TestWorkerThatHangsBeforeItAttachesIsKilledWithItsStack(t *testing.T) {
 		t.Errorf("a later supervisor would not know its secret: %v", err)
 	}
 }
+
+func TestOnlyAnEndThatNoSupervisorSawIsAnInterruption(t *testing.T) {
+	var s, embedded supervisor
+	embedded.cfg.Work = func(context.Context, Job) error { return nil }
+	for last, want := range map[*topov1.WorkerExit]bool{
+		nil: true, {Status: statusUnattended}: true, {Status: "signal: killed"}: false, {Status: "exit status 2"}: false,
+	} {
+		if got, inProcess := s.interrupted(last), embedded.interrupted(last); got != want || inProcess {
+			t.Errorf("after %v: got %t, and %t for a worker in the supervisor's process", last, got, inProcess)
+		}
+	}
+}

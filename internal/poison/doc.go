@@ -1,7 +1,8 @@
 // Package poison finds the input that kills a worker's process, so that it can become a dead letter.
 //
 // A worker keeps a marker file while it runs, and removes it at a clean end. A marker that is there at the start
-// therefore means a death. The search goes in steps, and each step ends with another death:
+// therefore means a death, unless the supervisor says that the process was [Interrupted]. The search goes in steps, and
+// each step ends with another death:
 //
 //  1. After two deaths, the worker notes each call on disk before it makes it (notes.go). The page cache outlives a
 //     process, so nothing is synced.

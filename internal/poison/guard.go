@@ -90,18 +90,17 @@ func (g *Guard) open() (err error) {
 	if g.marker, g.history, left, err = openMarker(g.path); err != nil {
 		return err
 	}
-	h := &g.history
+	h, kills := &g.history, oomKills()
 	if left {
-		kills := oomKills()
-		d := death{exit: g.exit, crash: readCrash(g.crashPath()), hostRanOut: kills != h.OOMKills}
+		d := death{exit: g.exit, crash: readCrash(g.crashPath()), hostRanOut: kills > h.OOMKills}
 		if strings.HasPrefix(d.crash, "SIGQUIT") { // an operator has asked for the stacks
 			d = death{exit: Killed}
 		}
 		d.pulse, d.calls, d.noted = readNotebook(g.notesPath())
 		g.removeEvidence()
 		h.add(d)
-		h.OOMKills = kills
 	}
+	h.OOMKills = kills
 	if h.searching() {
 		if program := programHash(); program != h.Program { // which may have the fix
 			h.Program, h.Suspects, h.MaxHeld = program, nil, nil
@@ -165,7 +164,7 @@ func (g *Guard) watch(ctx context.Context, ready <-chan struct{}) {
 	}
 	g.change(func(h *history) { h.Settled = true })
 	if wait.Sleep(ctx, forgetAfter) {
-		g.change(func(h *history) { *h = history{Made: h.Made} })
+		g.change((*history).forget)
 	}
 }
 

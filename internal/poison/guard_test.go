@@ -1,9 +1,11 @@
 package poison
 
 import (
+	"encoding/json"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,7 +35,9 @@ func TestASearchIsAProblemUntilTheWorkerHasLivedForAWhile(t *testing.T) {
 			t.Errorf("it still searches, with the problems %v", p)
 		}
 		time.Sleep(forgetAfter)
-		if marker, err := os.ReadFile(g.path); err != nil || string(marker) != `{"deaths":0}` {
+		marker, err := os.ReadFile(g.path)
+		var got history
+		if err != nil || json.Unmarshal(marker, &got) != nil || !reflect.DeepEqual(got, history{OOMKills: got.OOMKills}) {
 			t.Errorf("the marker has %s, %v", marker, err)
 		}
 	})

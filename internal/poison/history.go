@@ -42,6 +42,7 @@ const (
 	UnknownExit Exit = iota
 	Killed           // as by an operator, or by the kernel for its memory
 	EndedItself      // by an exit status or a crash
+	Interrupted      // by the loss of its host or the end of its epoch, for all that the supervisor saw
 )
 
 // history is what a worker knows of its deaths. It is the content of the marker.
@@ -49,7 +50,7 @@ type history struct {
 	Deaths int `json:"deaths"`
 	// Settled says that the process has lived for as long as a search lasts.
 	Settled bool `json:"settled,omitempty"`
-	// OOMKills is the host's count when the process started.
+	// OOMKills is the host's count when the process started. A reboot resets the host's.
 	OOMKills int `json:"oom_kills,omitempty"`
 	// Missed counts the deaths that came after a search had ended.
 	Missed int `json:"missed,omitempty"`
@@ -154,10 +155,20 @@ func (h *history) searching() bool { return h.Deaths >= deathsBeforeSearch }
 
 func (h *history) searchTime() time.Duration { return min(firstSearch<<min(h.Missed, 8), forgetAfter) }
 
-// add takes in a death.
+// forget drops the deaths and all that was learned from them.
+func (h *history) forget() { *h = history{Made: h.Made, OOMKills: h.OOMKills} }
+
+// add takes in a death. An interruption is none, unless the process has left a crash report or the kernel may have
+// killed it for its memory, which can take a container's supervisor along.
 func (h *history) add(d death) {
-	if h.Settled && d.exit == Killed && !d.hostRanOut { // kills that are far apart are not worth a search
-		*h = history{Made: h.Made}
+	if d.exit == Interrupted && (d.crash != "" || d.hostRanOut) {
+		d.exit = Killed
+	}
+	if h.Settled && (d.exit == Killed || d.exit == Interrupted) && !d.hostRanOut { // kills that are far apart are not worth a search
+		h.forget()
+	}
+	if d.exit == Interrupted {
+		return
 	}
 	h.Settled = false
 	if h.searching() && !d.noted {

@@ -97,3 +97,25 @@ func TestKillsThatAreFarApartStartNoSearch(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInterruptionIsNoDeath(t *testing.T) {
+	for name, c := range map[string]struct {
+		before history
+		death  death
+		want   int
+	}{
+		"a lost host":                     {history{}, death{exit: Interrupted}, 0},
+		"a lost host after a death":       {history{Deaths: 1}, death{exit: Interrupted}, 1},
+		"a lost host during a search":     {history{Deaths: 3}, death{exit: Interrupted}, 3},
+		"a lost host after a search":      {history{Deaths: 3, Settled: true}, death{exit: Interrupted}, 0},
+		"a crash that no supervisor saw":  {history{Deaths: 2}, death{exit: Interrupted, crash: "panic: x"}, 3},
+		"a container that ran out of RAM": {history{Deaths: 1}, death{exit: Interrupted, hostRanOut: true}, 2},
+	} {
+		if c.before.add(c.death); c.before.Deaths != c.want {
+			t.Errorf("%s: got %d deaths, want %d", name, c.before.Deaths, c.want)
+		}
+	}
+	if n := deathsToConvict(death{exit: Interrupted}, func(control time.Duration) time.Duration { return control }); n != 0 {
+		t.Errorf("%d interruptions convict an input", n)
+	}
+}

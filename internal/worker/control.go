@@ -69,8 +69,11 @@ func attach(ctx context.Context, ticket string, report func() *topov1.WorkerRepo
 		orders: make(chan *topov1.Orders, 1), refused: make(chan error, 1), report: report,
 		due: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}), lastExit: poison.Killed,
 	}
-	if t.GetLastEndedItself() {
+	switch {
+	case t.GetLastEndedItself():
 		c.lastExit = poison.EndedItself
+	case t.GetLastInterrupted():
+		c.lastExit = poison.Interrupted
 	}
 	ctx, c.cancel = context.WithCancel(metadata.AppendToOutgoingContext(ctx, tokenKey, t.GetToken()))
 	go func() {

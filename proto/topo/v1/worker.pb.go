@@ -478,6 +478,9 @@ type Ticket struct {
 	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
 	// The worker's last process exited or crashed, as opposed to being killed.
 	LastEndedItself bool `protobuf:"varint,3,opt,name=last_ended_itself,json=lastEndedItself,proto3" json:"last_ended_itself,omitempty"`
+	// The supervisor saw no death of the worker's last process: that was of an earlier
+	// epoch, or it ended while no supervisor ran, as when the host is lost.
+	LastInterrupted bool `protobuf:"varint,4,opt,name=last_interrupted,json=lastInterrupted,proto3" json:"last_interrupted,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -529,6 +532,13 @@ func (x *Ticket) GetToken() string {
 func (x *Ticket) GetLastEndedItself() bool {
 	if x != nil {
 		return x.LastEndedItself
+	}
+	return false
+}
+
+func (x *Ticket) GetLastInterrupted() bool {
+	if x != nil {
+		return x.LastInterrupted
 	}
 	return false
 }
@@ -1785,11 +1795,12 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\x06orders\x18\x04 \x01(\v2\x19.topo.v1.CheckpointOrdersR\x06orders\"H\n" +
 	"\x12CheckStateResponse\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x18\n" +
-	"\adropped\x18\x02 \x03(\tR\adropped\"b\n" +
+	"\adropped\x18\x02 \x03(\tR\adropped\"\x8d\x01\n" +
 	"\x06Ticket\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12*\n" +
-	"\x11last_ended_itself\x18\x03 \x01(\bR\x0flastEndedItself\"\xd8\x06\n" +
+	"\x11last_ended_itself\x18\x03 \x01(\bR\x0flastEndedItself\x12)\n" +
+	"\x10last_interrupted\x18\x04 \x01(\bR\x0flastInterrupted\"\xd8\x06\n" +
 	"\x06Orders\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\x12\x1e\n" +
 	"\n" +
