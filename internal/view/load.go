@@ -86,6 +86,8 @@ type Checkpoints struct {
 	Error       string     `json:"error"`
 	// Resumed is nil if worker 0 started with no state.
 	Resumed *Resumed `json:"resumed"`
+
+	reported bool // by worker 0, without which the counts are not known
 }
 
 // line says for a terminal how far the work is committed. It is empty for nil.
@@ -93,11 +95,7 @@ func (c *Checkpoints) line() string {
 	if c == nil {
 		return ""
 	}
-	text := fmt.Sprintf("Checkpoints: %d completed", c.Completed)
-	if c.Last != nil {
-		text += fmt.Sprintf(", the last %s ago, at %s, with %d bytes of state", age(*c.Last), c.Last.Format(time.RFC3339), c.Bytes)
-	}
-	text += fmt.Sprintf("; %d restored", c.Restores)
+	text := "Checkpoints: " + c.counts()
 	if c.Uncommitted != nil {
 		text += fmt.Sprintf("; %d records not committed yet", *c.Uncommitted)
 	}
@@ -105,6 +103,28 @@ func (c *Checkpoints) line() string {
 		text += "; " + c.Stalled
 	}
 	return printable.Line(text) + "\n"
+}
+
+// counts says what worker 0 has counted, and from where: each of its processes starts at zero.
+func (c *Checkpoints) counts() string {
+	if !c.reported {
+		return "not known until worker 0 reports"
+	}
+	text := fmt.Sprintf("%d completed since worker 0 started", c.Completed)
+	if c.Resumed != nil {
+		text = fmt.Sprintf("%d completed since worker 0 restored checkpoint %d", c.Completed, c.Resumed.Checkpoint)
+	}
+	switch {
+	case c.Last == nil:
+	case c.Completed == 0:
+		text += fmt.Sprintf(", which was taken %s ago, at %s", age(*c.Last), c.Last.Format(time.RFC3339))
+	default:
+		text += fmt.Sprintf(", the last %s ago, at %s, with %d bytes of state", age(*c.Last), c.Last.Format(time.RFC3339), c.Bytes)
+	}
+	if c.Restores > 0 {
+		text += fmt.Sprintf("; %d restored while it ran", c.Restores)
+	}
+	return text
 }
 
 // addFigures adds what follows from the reports of all the workers.
@@ -118,7 +138,7 @@ func (s *Status) addFigures(st *topov1.TopologyStatus) {
 	}
 	for _, w := range st.GetWorkers() {
 		if c := w.GetReport().GetCheckpoints(); c != nil {
-			s.Checkpoints = &Checkpoints{Completed: c.GetCompleted(), Restores: c.GetRestores(), Bytes: c.GetBytes()}
+			s.Checkpoints = &Checkpoints{Completed: c.GetCompleted(), Restores: c.GetRestores(), Bytes: c.GetBytes(), reported: true}
 			s.Checkpoints.Resumed = newResumed(c.GetResumed())
 			if c.GetCompleted() > 0 {
 				s.Checkpoints.Last = optionalTime(c.GetLast())
