@@ -107,6 +107,7 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 		return nil, err
 	}
 	check.addTo(d.Response)
+	d.Response.Epoch = rehearsed.Assignment(p.Name).GetEpoch()
 	return d.Response, nil
 }
 

@@ -98,12 +98,7 @@ func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, 
 			result.Notes = append(result.Notes, "It is not known whether the old workers drained: "+unknown.Error())
 		}
 	}
-	drains := outcome.IncompleteDrains(st, func(d *topov1.IncompleteDrain) bool {
-		if resp.GetChanges() == "" { // a trial was called off
-			return d.GetRevision() == before.Newest().GetNumber() && d.GetNextRevision() == n
-		}
-		return d.GetRevision() == n || d.GetNextRevision() == n
-	})
+	drains := outcome.IncompleteDrains(st, func(d *topov1.IncompleteDrain) bool { return cameDuring(d, before, resp) })
 	result.Notes = append(result.Notes, drains...)
 	if failure != nil {
 		return t.fail(cmd, result, withNotes(failure, drains))
@@ -150,4 +145,17 @@ func withNotes(err error, notes []string) error {
 		return err
 	}
 	return errors.New(strings.TrimRight(err.Error(), "\n") + "\n" + view.Notes(notes))
+}
+
+// cameDuring reports whether a drain was missed during the command that got resp. The epoch alone does not tell, since
+// resp may be the answer to a call that was repeated after the switch.
+func cameDuring(d *topov1.IncompleteDrain, before release.History, resp *topov1.UpgradeResponse) bool {
+	n := resp.GetRevision()
+	switch {
+	case resp.GetEpoch() != 0 && d.GetNextEpoch() > resp.GetEpoch(): // such as a failover of the old revision
+		return true
+	case resp.GetChanges() == "": // a trial was called off
+		return d.GetRevision() == before.Newest().GetNumber() && d.GetNextRevision() == n
+	}
+	return d.GetRevision() == n || d.GetNextRevision() == n
 }

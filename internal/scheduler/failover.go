@@ -61,7 +61,10 @@ func (p *planner) failOver(t *topov1.Topology, a *topov1.Assignment) bool {
 	if len(lost) == 0 {
 		return false
 	}
-	reason := fmt.Sprintf("host %s is lost", some(lost))
+	reason, whose := fmt.Sprintf("host %s is lost", lost[0]), "its"
+	if len(lost) > 1 {
+		reason, whose = fmt.Sprintf("hosts %s are lost", some(lost)), "their"
+	}
 	if component := p.indispensable(a); component != "" {
 		p.Blocked[t.GetName()] = fmt.Sprintf("%s, but nothing is moved: no tuple could flow without component %s, "+
 			"which stays with its files until that supervisor is back", reason, component)
@@ -69,14 +72,27 @@ func (p *planner) failOver(t *topov1.Topology, a *topov1.Assignment) bool {
 	}
 	next, err := p.draft(t, request{blueprint: a.GetBlueprint(), previous: a, pins: p.snap.Pins[t.GetName()]}, reason)
 	if err != nil {
-		p.Blocked[t.GetName()] = fmt.Sprintf("%s, but its tasks cannot be placed: %v", reason, err)
+		p.Blocked[t.GetName()] = fmt.Sprintf("%s, but %s tasks cannot be placed: %v", reason, whose, err)
 		return false
 	}
 	next.Failure = a.GetFailure()
-	c := p.replace(t, a, next, "failed over to "+describe(next), nil)
+	c := p.replace(t, a, next, "failed over to "+describe(next), p.failoverEnds(t, a))
 	c.Presumes = lost
 	p.change(c)
 	return true
+}
+
+// failoverEnds returns the ends of a's workers, none of which drains in a failover. Those on lost hosts come first.
+func (p *planner) failoverEnds(t *topov1.Topology, a *topov1.Assignment) []*topov1.WorkerEnd {
+	var lost, stopped []*topov1.WorkerEnd
+	for i, host := range a.GetHosts() {
+		if p.absent(host) {
+			lost = append(lost, p.presumedEnd(t, i, host, fmt.Sprintf("host %s is lost", host)))
+		} else {
+			stopped = append(stopped, p.presumedEnd(t, i, host, stoppedUndrained))
+		}
+	}
+	return append(lost, stopped...)
 }
 
 // indispensable returns a component that is pinned to absent hosts alone, if every spout is or feeds such a one. A

@@ -21,8 +21,11 @@ const (
 	keptEnds   = 8
 )
 
-// replace returns the change that puts next, which it completes, in the place of a. If a was draining, undrained has the
-// workers that did not finish.
+// stoppedUndrained is the detail of the end of a worker that was well.
+const stoppedUndrained = "it was stopped, since a drain needs every worker"
+
+// replace returns the change that puts next, which it completes, in the place of a. undrained has the workers that did
+// not finish a drain, or had none. They go on record for any command that is waiting for a switch.
 //
 // A worker of a that has not ended can no longer report what it loses, so its spouts that cannot replay go on record here.
 func (p *planner) replace(t *topov1.Topology, a, next *topov1.Assignment, reason string, undrained []*topov1.WorkerEnd) state.Change {

@@ -180,7 +180,7 @@ func (p *planner) awaitDrain(t *topov1.Topology, a *topov1.Assignment) {
 				cutShort, patient = cmp.Or(cutShort, why), false
 				undrained = append(undrained, p.presumedEnd(t, i, host, why))
 			} else {
-				running = append(running, p.presumedEnd(t, i, host, "it was stopped, since a drain needs every worker"))
+				running = append(running, p.presumedEnd(t, i, host, stoppedUndrained))
 			}
 		}
 	}

@@ -107,7 +107,7 @@ func (p *planner) replaceUnstartable(t *topov1.Topology, a *topov1.Assignment) b
 		return false
 	}
 	next.Failure = a.GetFailure()
-	p.change(p.replace(t, a, next, "moved to "+describe(next), nil))
+	p.change(p.replace(t, a, next, "moved to "+describe(next), p.failoverEnds(t, a)))
 	return true
 }
 

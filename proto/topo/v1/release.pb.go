@@ -1001,7 +1001,9 @@ type UpgradeResponse struct {
 	// Why the checkpoint could not be checked, if it could not.
 	Unchecked string `protobuf:"bytes,5,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
 	// What else the user must know, such as that the number of workers changes.
-	Notes         []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The topology's epoch when the call came. Later ones began during the command.
+	Epoch         uint64 `protobuf:"varint,7,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1076,6 +1078,13 @@ func (x *UpgradeResponse) GetNotes() []string {
 		return x.Notes
 	}
 	return nil
+}
+
+func (x *UpgradeResponse) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 type RevisionsRequest struct {
@@ -1387,14 +1396,15 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\x06newest\x18\x06 \x01(\x04R\x06newest\x12\x16\n" +
 	"\x06forget\x18\a \x03(\tR\x06forget\x12\x18\n" +
 	"\acurrent\x18\b \x01(\x04R\acurrent\x12\x19\n" +
-	"\bcall_off\x18\t \x01(\bR\acallOff\"\xaf\x01\n" +
+	"\bcall_off\x18\t \x01(\bR\acallOff\"\xc5\x01\n" +
 	"\x0fUpgradeResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\achanges\x18\x02 \x01(\tR\achanges\x12\x18\n" +
 	"\amissing\x18\x03 \x03(\tR\amissing\x12\x18\n" +
 	"\adropped\x18\x04 \x03(\tR\adropped\x12\x1c\n" +
 	"\tunchecked\x18\x05 \x01(\tR\tunchecked\x12\x14\n" +
-	"\x05notes\x18\x06 \x03(\tR\x05notes\"&\n" +
+	"\x05notes\x18\x06 \x03(\tR\x05notes\x12\x14\n" +
+	"\x05epoch\x18\a \x01(\x04R\x05epoch\"&\n" +
 	"\x10RevisionsRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x0f\n" +
 	"\rLocateRequest\"X\n" +

@@ -900,7 +900,8 @@ type Assignment struct {
 	Reason string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The last staging that was given up. A failover keeps it, and a switch clears it.
 	Failure *StagingFailure `protobuf:"bytes,10,opt,name=failure,proto3" json:"failure,omitempty"`
-	// The last few drains that were cut short, oldest first. Each epoch inherits them.
+	// The last few drains that were cut short, or that a failover skipped, oldest
+	// first. Each epoch inherits them.
 	IncompleteDrains []*IncompleteDrain `protobuf:"bytes,11,rep,name=incomplete_drains,json=incompleteDrains,proto3" json:"incomplete_drains,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
