@@ -21,6 +21,10 @@ func (s *server) Nodes(ctx context.Context, _ *topov1.NodesRequest) (*topov1.Nod
 	if err != nil {
 		return nil, err
 	}
+	snap, err = s.store.RecallAbsentHosts(ctx, snap)
+	if err != nil {
+		return nil, status.Error(codes.Internal, err.Error())
+	}
 	return &topov1.NodesResponse{Nodes: scheduler.Nodes(snap), Leader: snap.Leader}, nil
 }
 

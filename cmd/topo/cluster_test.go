@@ -233,6 +233,9 @@ func TestLostHostIsNamedBesideTheOtherDeadLetters(t *testing.T) {
 		}
 		mustSay(t, r.stderr, "supervisor "+lost+" is lost")
 	}
+	if state := c.node(lost).State; state != "lost" {
+		t.Errorf("`topo nodes` has the host as %q", state)
+	}
 	mustSay(t, c.fails(1, "nodes", "drain", lost), "is lost, so its dead letters cannot be moved")
 	c.ok("nodes", "drain", lost, "--leave-dead-letters")
 	if left := p.list(); len(left) != 0 {

@@ -71,7 +71,8 @@ func Tenants(snap *state.Snapshot, host string) (names []string) {
 	return names
 }
 
-// Nodes describes, by id, every host that is live, is closed or has workers.
+// Nodes describes, by id, every host that is live, is closed or has workers, or that has had one and so may have dead
+// letters.
 func Nodes(snap *state.Snapshot) []*topov1.Node {
 	nodes := map[string]*topov1.Node{}
 	node := func(id string) *topov1.Node {
@@ -85,6 +86,11 @@ func Nodes(snap *state.Snapshot) []*topov1.Node {
 	}
 	for id, cordon := range snap.Cordons {
 		node(id).Cordon = cordon
+	}
+	for _, pins := range snap.Pins {
+		for _, id := range pins.GetHosts() {
+			node(id)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(snap.Topologies)) {
 		for id, u := range usage(state.Epochs(snap.Assignment(name))...) {

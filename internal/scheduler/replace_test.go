@@ -25,7 +25,7 @@ func TestASwitchKeepsTheCountOfEveryWorkerThatRanOutOfTime(t *testing.T) {
 	delete(w.Hosts, "b")
 	w.settle()
 	drains := w.Assignments["t"].GetIncompleteDrains()
-	if len(drains) != 1 || drains[0].GetNextRevision() != 2 || drains[0].GetWorkers()[1].GetUnacked() != 85 {
+	if len(drains) != 2 || drains[0].GetNextRevision() != 2 || drains[0].GetWorkers()[1].GetUnacked() != 85 {
 		t.Errorf("after a failover, the assignment has %v", drains)
 	}
 }
@@ -45,5 +45,41 @@ func TestARefusedDrainDoesNotCallItsHostClosed(t *testing.T) {
 	w.settle()
 	if err := CheckDrain(w.Snapshot, "a"); err == nil || !strings.Contains(err.Error(), "is the host to be drained") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFailoverDuringAStagingGoesOnRecordAsAMissedDrain(t *testing.T) {
+	w := running(t, free("x", 2))
+	old := w.Assignments["t"]
+	w.notice("t", old, 1).CannotReplay = []string{"x"}
+	w.edit("t", upgrade)
+	w.step(1)
+	staged, lost := w.Assignments["t"].GetNext().GetEpoch(), old.GetHosts()[1]
+	delete(w.Hosts, lost)
+	w.settle()
+	drains := w.Assignments["t"].GetIncompleteDrains()
+	if len(drains) != 1 || drains[0].GetNextEpoch() < staged || len(drains[0].GetWorkers()) != 2 {
+		t.Fatalf("the assignment has %v", drains)
+	}
+	if first := drains[0].GetWorkers()[0]; !first.GetCannotReplay() || first.GetDetail() != "host "+lost+" is lost" {
+		t.Errorf("the first end is %v", first)
+	}
+}
+
+func TestSeveralLostHostsAreNamedInThePlural(t *testing.T) {
+	w := running(t, free("x", 2))
+	clear(w.Hosts)
+	if got := Next(w.Snapshot, w.now, nil).Blocked["t"]; !strings.HasPrefix(got, "hosts a, b are lost, but their tasks") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestALostHostIsListedAfterItsWorkersHaveMoved(t *testing.T) {
+	w := running(t, free("x", 2))
+	delete(w.Hosts, "b")
+	w.settle()
+	nodes := Nodes(w.Snapshot)
+	if len(nodes) < 2 || nodes[1].GetHost().GetId() != "b" || nodes[1].GetLive() || nodes[1].GetWorkers() != 0 {
+		t.Errorf("got %v", nodes)
 	}
 }

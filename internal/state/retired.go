@@ -49,10 +49,19 @@ func (s *Store) Recall(ctx context.Context, snap *Snapshot, name string) (*Snaps
 
 // RecallHost is Recall for every name that has had a worker on the host. It skips the keys that it cannot read.
 func (s *Store) RecallHost(ctx context.Context, snap *Snapshot, host string) (*Snapshot, error) {
+	return s.recallHosts(ctx, snap, func(id string) bool { return id == host })
+}
+
+// RecallAbsentHosts is RecallHost for all the hosts that are not live, in one scan.
+func (s *Store) RecallAbsentHosts(ctx context.Context, snap *Snapshot) (*Snapshot, error) {
+	return s.recallHosts(ctx, snap, func(id string) bool { return snap.Hosts[id] == nil })
+}
+
+func (s *Store) recallHosts(ctx context.Context, snap *Snapshot, wanted func(host string) bool) (*Snapshot, error) {
 	found := map[string]*topov1.Pins{}
 	err := s.scan(ctx, s.retiredRange(), 0, func(e entry) error {
 		name, pins, _ := decodeRetired(e)
-		if slices.Contains(pins.GetHosts(), host) && snap.Pins[name] == nil && snap.Topologies[name] == nil {
+		if slices.ContainsFunc(pins.GetHosts(), wanted) && snap.Pins[name] == nil && snap.Topologies[name] == nil {
 			found[name] = pins
 		}
 		return nil

@@ -33,6 +33,9 @@ func testRetired(t *testing.T, f *fixture) {
 	if !slices.Equal(kept, []string{"ci-2", "ci-3", "pinned"}) {
 		t.Errorf("it kept %v, want the newest names and the one with pinned tasks", kept)
 	}
+	if got := must(f.RecallAbsentHosts(f.ctx, snap)).Pins; len(got) != len(kept) {
+		t.Errorf("the pins with an absent host are %v", got)
+	}
 
 	snap = f.commit(term, must(f.Recall(f.ctx, snap, "pinned")), Change{Name: "pinned", Topology: submission("pinned").Topology})
 	if !proto.Equal(snap.Pins["pinned"], pinned) || len(must(f.get(f.ctx, retiredDir+"pinned")).Kvs) > 0 {

@@ -10,8 +10,12 @@ const ROWS = 20, MAX_LINKS = 5;
 const tones = ['fault', 'limit', 'good'];
 const page = showMore('hosts', ROWS);
 
-function stateOf({live, host, cordon, workers}) {
-  if (!live) return ['fault', 'lost'];
+// A host that has been drained may go away.
+const isLost = ({live, cordon, workers}) => !live && (!cordon || workers > 0);
+
+function stateOf(node) {
+  const {host, cordon, workers} = node;
+  if (isLost(node)) return ['fault', 'lost'];
   if (host.problem) return ['fault', 'takes no work'];
   return cordon ? ['limit', workers ? 'draining' : 'drained'] : ['good', 'live'];
 }
@@ -19,9 +23,10 @@ function stateOf({live, host, cordon, workers}) {
 // hostsTile takes the poll of the nodes.
 export function hostsTile({value, stale}) {
   if (!value || stale) return tile('Hosts', count(value?.nodes.length), 'not known now');
-  const lost = value.nodes.filter(node => !node.live).length, troubled = value.nodes.filter(node => node.host.problem).length;
+  const lost = value.nodes.filter(isLost).length, troubled = value.nodes.filter(node => node.host.problem).length;
   const notes = [lost > 0 && `${count(lost)} lost`, troubled > 0 && `${count(troubled)} with a problem`].filter(Boolean);
-  return tile('Hosts', count(value.nodes.length), notes.join(', ') || (value.nodes.length ? 'all live' : 'none has joined'),
+  const allWell = value.nodes.every(node => node.live) ? 'all live' : 'all live or drained';
+  return tile('Hosts', count(value.nodes.length), notes.join(', ') || (value.nodes.length ? allWell : 'none has joined'),
     notes.length > 0 && 'fault');
 }
 
