@@ -41,8 +41,9 @@ func refuse(cluster *kfake.Cluster, judge func(batch []byte) *kerr.Error) {
 		reply := request.ResponseKind().(*kmsg.ProduceResponse)
 		reply.Topics = []kmsg.ProduceResponseTopic{{Topic: topic.Topic, TopicID: topic.TopicID}}
 		for _, p := range topic.Partitions {
-			reply.Topics[0].Partitions = append(reply.Topics[0].Partitions,
-				kmsg.ProduceResponseTopicPartition{Partition: p.Partition, ErrorCode: verdict.Code, BaseOffset: -1})
+			refusal := kmsg.NewProduceResponseTopicPartition() // the zero value would name broker 0 as the new leader
+			refusal.Partition, refusal.ErrorCode, refusal.BaseOffset = p.Partition, verdict.Code, -1
+			reply.Topics[0].Partitions = append(reply.Topics[0].Partitions, refusal)
 		}
 		return reply, nil, true
 	})
