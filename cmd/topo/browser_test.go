@@ -144,6 +144,8 @@ func (b *browser) record(selector string) func() string {
 // click waits until a link or a button, or a part of one, is enabled and not covered, and clicks on it.
 func (b *browser) click(selector string) {
 	b.t.Helper()
+	// The page draws what the last click has changed in its next frame. Until then its links are out of date.
+	eval[bool](b, "document.hidden || new Promise(drawn => requestAnimationFrame(() => drawn(true)))")
 	eventually(b.t, selector+" can be clicked", func() bool {
 		return eval[bool](b, `(e => {
 			e.scrollIntoView({block: 'center'});
