@@ -22,20 +22,11 @@ func recordedLosses(snap *state.Snapshot) (changes []state.Change) {
 		for i := range snap.Assignment(name).GetHosts() {
 			news = append(news, snap.Notice(name, i).GetLosses()...)
 		}
-		if all, grown := losses.Merge(t.GetRecord().GetLosses(), news); grown && snap.CheckReadable(name) == nil {
-			t = withOwnRecord(t)
-			t.Record.Losses = all
+		if t = losses.Record(t, news); t != nil && snap.CheckReadable(name) == nil {
 			changes = append(changes, state.Change{Name: name, Reason: "has lost data", Topology: t})
 		}
 	}
 	return changes
-}
-
-// withOwnRecord returns a copy of t whose record can be changed.
-func withOwnRecord(t *topov1.Topology) *topov1.Topology {
-	t = proto.CloneOf(t)
-	t.Record = cmp.Or(t.GetRecord(), &topov1.HealthRecord{})
-	return t
 }
 
 // Acknowledge implements topov1.NimbusServer. It ends only what the request has seen, or else what its reply names: a

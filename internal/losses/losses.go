@@ -1,12 +1,13 @@
 // Package losses keeps count of the data that a topology has lost, beyond the life of the process that noticed.
 //
 // A worker reports at once when a counter of lost data grows. Its supervisor adds that to the worker's record on disk,
-// with [Tally], and publishes the result. The leader copies it to the topology, with [Merge], where it stays until an
+// with [Tally], and publishes the result. The leader copies it to the topology, with [Record], where it stays until an
 // operator acknowledges it. Counts only grow, so each step may be repeated. No function changes its arguments.
 // Standalone, a [File] takes the place of all three.
 package losses
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -64,6 +65,18 @@ type key struct {
 
 func keyOf(l *topov1.Loss) key {
 	return key{l.GetComponent(), l.GetCounter(), l.GetEpoch(), l.GetFirstProcess().AsTime().UnixNano()}
+}
+
+// Record returns a copy of t whose record has the news, or nil if they add nothing.
+func Record(t *topov1.Topology, news []*topov1.Loss) *topov1.Topology {
+	all, grown := Merge(t.GetRecord().GetLosses(), news)
+	if !grown {
+		return nil
+	}
+	t = proto.CloneOf(t)
+	t.Record = cmp.Or(t.GetRecord(), &topov1.HealthRecord{})
+	t.Record.Losses = all
+	return t
 }
 
 // Merge returns a topology's losses with the news, and whether those add anything. Of two accounts of one loss it

@@ -3,11 +3,9 @@ package scheduler
 // What is kept of an epoch when another replaces it, and its workers' notices are deleted.
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/losses"
@@ -43,11 +41,7 @@ func (p *planner) replace(t *topov1.Topology, a, next *topov1.Assignment, reason
 	for i := range a.GetHosts() {
 		lost = losses.AtExit(lost, a.GetEpoch(), p.snap.Notice(t.GetName(), i).GetCannotReplay(), nil, timestamppb.New(p.now))
 	}
-	if all, grown := losses.Merge(t.GetRecord().GetLosses(), lost); grown {
-		c.Topology = proto.CloneOf(t)
-		c.Topology.Record = cmp.Or(c.Topology.GetRecord(), &topov1.HealthRecord{})
-		c.Topology.Record.Losses = all
-	}
+	c.Topology = losses.Record(t, lost)
 	return c
 }
 
