@@ -115,7 +115,7 @@ linters:
             - $all
             - "!$test"
             - "!${base-path}/{spout,bolt}/kafka/**"
-            - "!${base-path}/internal/rdconfig/**"
+            - "!${base-path}/internal/kafkaconf/**"
             - "!${base-path}/internal/{e2e,bench,rig,testserver,sinktest}/**"
           deny:
             - {pkg: github.com/confluentinc, desc: only the Kafka packages need cgo}
@@ -135,4 +135,4 @@ linters:
             - "!$test"
             - "!${base-path}/internal/{e2e,bench,rig,testserver,sinktest}/**"
           deny:
-            - {pkg: github.com/topo/topo/internal/testserver, desc: it is for tests}
+            - {pkg: github.com/topo/topo/internal/testkit/testserver, desc: it is for tests}

@@ -32,13 +32,13 @@ install-buf = command -v "$(BUF)" >/dev/null || micromamba create --yes --quiet 
 BASELINE := .ci/baseline
 PUBLIC    = go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/internal(/|$$)'
 
-SERVICES := go run ./internal/testserver/services
+SERVICES := go run ./internal/testkit/testserver/services
 DEMO     := examples/logtopology/demo/demo.sh
 FUZZTIME ?= 30s
 
 # The test files that need real servers, their packages, and a pattern for the tests in them.
 SERVICE_FILES    = $(shell grep -rl --include='*_test.go' '^//go:build services' .)
-SERVICE_PACKAGES = $(filter-out ./internal/chaos/,$(sort $(dir $(SERVICE_FILES))))
+SERVICE_PACKAGES = $(filter-out ./internal/test/chaos/,$(sort $(dir $(SERVICE_FILES))))
 SERVICE_TESTS    = $(shell sed -nE 's/^func ((Test|Example)[A-Za-z0-9_]*).*/\1/p' $(SERVICE_FILES) | paste -sd '|' -)
 
 # With empty caches, the compiler and the analyzers spend much of their time collecting garbage.
@@ -85,14 +85,14 @@ baseline: ## make the present Go API and protos the baseline, so that what was a
 	done && rm -rf $(BASELINE) && mkdir $(BASELINE) && cp "$$new"/* $(BASELINE)
 
 dist: ## build the archives, the .deb files and their checksums in dist/ (PLATFORMS='linux/amd64 ...' chooses)
-	@internal/dist/build.sh $(PLATFORMS)
+	@deploy/build.sh $(PLATFORMS)
 
 test-services: ## run the tests against real Kafka, HBase, etcd and Elasticsearch, in their short form
 	@TOPO_TEST_LONG=0 $(RACE) $(SERVICES) run $(TEST) -tags services -count=1 -timeout 15m -run '^($(SERVICE_TESTS))$$' $(SERVICE_PACKAGES)
 	@$(MAKE) --no-print-directory chaos SHORT=1
 
 sim: ## simulate SEEDS scenarios (500), from the seed FROM (1); SEED=n repeats one, and prints its log
-	go test -vet=off -count=1 -timeout 2h ./internal/sim -run Simulation \
+	go test -vet=off -count=1 -timeout 2h ./internal/test/sim -run Simulation \
 		$(if $(SEED),-v -seed $(SEED),-from $(or $(FROM),1) -seeds $(or $(SEEDS),500))
 
 model: ## the same for the model of the control plane, with 150 seeds
@@ -100,12 +100,12 @@ model: ## the same for the model of the control plane, with 150 seeds
 		$(if $(SEED),-v -seed $(SEED),-from $(or $(FROM),1) -seeds $(or $(SEEDS),150))
 
 sim-planted: ## check that the simulation and the model find the bugs that are planted for them
-	go test -vet=off -count=1 ./internal/sim -run Planted -planted -v
+	go test -vet=off -count=1 ./internal/test/sim -run Planted -planted -v
 
 # It runs apart from the other tests: its daemons keep real leases, which a starved machine would let run out.
 chaos: ## put clusters and Kafka through every fault under load (SEED=n repeats a run; RUN= and FAULTS= choose; SHORT=1 as in CI)
 	@TOPO_TEST_LONG=$(if $(SHORT),0,1) TOPO_CHAOS_SEED="$$SEED" TOPO_CHAOS_FAULTS="$$FAULTS" $(SERVICES) run \
-		go test -vet=off -tags services -count=1 -timeout 1h -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./internal/chaos
+		go test -vet=off -tags services -count=1 -timeout 1h -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./internal/test/chaos
 
 test-long: ## run every test at full size (LOGHUB_DIR names the Loghub files), simulate 20,000 seeds, then fuzz
 	TOPO_TEST_LONG=1 $(if $(LOGHUB_DIR),LOGHUB_DIR="$$(cd "$$LOGHUB_DIR" && pwd || echo "$$LOGHUB_DIR")") \
@@ -121,7 +121,7 @@ fuzz: ## run each fuzz target for FUZZTIME
 	done
 
 # BENCH selects runs, as WORKLOAD/SYSTEM patterns; BENCHFLAGS can have -rounds N, -timed 8s and -profiles FOLDER.
-COMPARE = go test ./internal/bench/compare -run '^$$' -bench 'Compare/$(BENCH)' -benchtime 1x -timeout 3h
+COMPARE = go test ./internal/test/bench/compare -run '^$$' -bench 'Compare/$(BENCH)' -benchtime 1x -timeout 3h
 
 bench: ## measure Topo beside Storm, Flink and bare limits, and write dist/bench.json and dist/bench.svg
 	$(COMPARE) -full -out "$(CURDIR)/dist" $(BENCHFLAGS)

@@ -9,7 +9,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/topo/topo/internal/codec"
+	"github.com/topo/topo/internal/encoding/codec"
 	"github.com/topo/topo/topology"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/observe/metrics"
 	"github.com/topo/topo/topology"
 )
 

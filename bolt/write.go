@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/topology"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func TestNoPlantedSecretSurvivesOnAServer(t *testing.T) {

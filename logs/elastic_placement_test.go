@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt/elastic"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/logs/internal/search"
 )
 

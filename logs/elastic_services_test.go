@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
 )

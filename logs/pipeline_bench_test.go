@@ -8,7 +8,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout/kafka"
 	"github.com/topo/topo/topology"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt/hbase"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
 )

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func TestHBaseSink(t *testing.T) {

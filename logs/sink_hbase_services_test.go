@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt/hbase"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func TestHBaseTakesAChangedTTLWhereThatIsSafe(t *testing.T) {

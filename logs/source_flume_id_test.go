@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout/flume"
 )
 

@@ -22,8 +22,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/internal/rig"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/testserver"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )

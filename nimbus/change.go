@@ -11,11 +11,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 )
 
 // read returns a snapshot that etcd has just confirmed, so that callers see their own writes.
-func (s *server) read(ctx context.Context) (*state.Snapshot, error) {
+func (s *server) read(ctx context.Context) (*etcdstate.Snapshot, error) {
 	snap, err := s.mirror.Current(ctx)
 	if err != nil {
 		return nil, status.Errorf(codes.Internal, "nimbus cannot read the cluster (running topologies go on): %v", err)
@@ -24,7 +24,7 @@ func (s *server) read(ctx context.Context) (*state.Snapshot, error) {
 }
 
 // readName is read for a command on a name that may have been killed long ago. The snapshot has that name's pins.
-func (s *server) readName(ctx context.Context, name string) (*state.Snapshot, error) {
+func (s *server) readName(ctx context.Context, name string) (*etcdstate.Snapshot, error) {
 	snap, err := s.read(ctx)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (s *server) readName(ctx context.Context, name string) (*state.Snapshot, er
 }
 
 // recallHost returns snap with the pins of every name that has had a worker on the host.
-func (s *server) recallHost(ctx context.Context, snap *state.Snapshot, host string) (*state.Snapshot, error) {
+func (s *server) recallHost(ctx context.Context, snap *etcdstate.Snapshot, host string) (*etcdstate.Snapshot, error) {
 	snap, err := s.store.RecallHost(ctx, snap, host)
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
@@ -46,21 +46,21 @@ func (s *server) recallHost(ctx context.Context, snap *state.Snapshot, host stri
 }
 
 // decider returns what to store, or nil for nothing.
-type decider func(*state.Snapshot) (*state.Change, error)
+type decider func(*etcdstate.Snapshot) (*etcdstate.Change, error)
 
 // change commits what decide makes of the cluster as it is now, and returns the revision from which that holds. It
 // decides again if another write comes between, or if this nimbus is about to be elected. Its error has the code
 // ResourceExhausted if etcd is full.
 func (s *server) change(ctx context.Context, decide decider) (int64, error) {
-	return s.changeFrom(ctx, func() (*state.Snapshot, error) { return s.read(ctx) }, decide)
+	return s.changeFrom(ctx, func() (*etcdstate.Snapshot, error) { return s.read(ctx) }, decide)
 }
 
 // changeName is change with the snapshots of readName.
 func (s *server) changeName(ctx context.Context, name string, decide decider) (int64, error) {
-	return s.changeFrom(ctx, func() (*state.Snapshot, error) { return s.readName(ctx, name) }, decide)
+	return s.changeFrom(ctx, func() (*etcdstate.Snapshot, error) { return s.readName(ctx, name) }, decide)
 }
 
-func (s *server) changeFrom(ctx context.Context, read func() (*state.Snapshot, error), decide decider) (int64, error) {
+func (s *server) changeFrom(ctx context.Context, read func() (*etcdstate.Snapshot, error), decide decider) (int64, error) {
 	try := func() (int64, error) {
 		snap, err := read()
 		if err != nil {
@@ -91,18 +91,18 @@ func (s *server) changeFrom(ctx context.Context, read func() (*state.Snapshot, e
 // commitFailure returns the status for an error of a commit, marked as permanent unless another try may succeed.
 func commitFailure(err error) error {
 	switch {
-	case errors.Is(err, state.ErrStale):
+	case errors.Is(err, etcdstate.ErrStale):
 		return status.Errorf(codes.Aborted, "%v: try again", err)
-	case errors.Is(err, state.ErrFull):
+	case errors.Is(err, etcdstate.ErrFull):
 		return backoff.Permanent(status.Error(codes.ResourceExhausted, err.Error()))
-	case errors.As(err, new(*state.UnreadableError)):
+	case errors.As(err, new(*etcdstate.UnreadableError)):
 		return backoff.Permanent(status.Error(codes.FailedPrecondition, err.Error()))
 	default:
 		return backoff.Permanent(status.Errorf(codes.Unavailable, "%v; the change may or may not have been stored", err))
 	}
 }
 
-func (s *server) notLeader(ctx context.Context, snap *state.Snapshot) error {
+func (s *server) notLeader(ctx context.Context, snap *etcdstate.Snapshot) error {
 	if err := s.checkElectable(ctx, snap); err != nil {
 		return commitFailure(err)
 	}

@@ -12,8 +12,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/topo/topo/internal/rig"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/nimbus"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/supervisor"
@@ -160,7 +160,7 @@ func TestANameIsFoundAfterItsPinsAreRetired(t *testing.T) {
 	lost := &topov1.Pins{Hosts: []string{"gone"}, Epoch: 1 << 40, Components: map[string]*topov1.Pin{
 		"source": {Placement: &topov1.Placement{}, Hosts: []string{"gone", "gone"}},
 	}}
-	must(c.etcd.Put(ctx, "/topo/pins/pinned", string(must(state.Encode(lost)))))
+	must(c.etcd.Put(ctx, "/topo/pins/pinned", string(must(etcdstate.Encode(lost)))))
 	retired := func() bool { return c.value("/topo/pins/pinned") == "" && c.value("/topo/retired/pinned") != "" }
 	rig.Eventually(t, "the retirement", retired)
 

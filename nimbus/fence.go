@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -42,7 +42,7 @@ func (s *server) fenceOrphans(ctx context.Context) {
 }
 
 // unsupervised returns the orphans whose own supervisors are not there to stop them.
-func unsupervised(snap *state.Snapshot) (orphans []*topov1.Orphan) {
+func unsupervised(snap *etcdstate.Snapshot) (orphans []*topov1.Orphan) {
 	for _, pins := range snap.Pins {
 		for _, o := range pins.GetOrphans() {
 			if snap.Hosts[o.GetHost()] == nil {

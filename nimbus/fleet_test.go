@@ -16,10 +16,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/rig"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/testserver"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
@@ -73,8 +73,8 @@ func realReports(tb testing.TB) (reports []*topov1.TaskReport) {
 // fleet is many simulated supervisors. Each has its own lease, port and server, but they share one mirror and run nothing.
 type fleet struct {
 	tb      testing.TB
-	store   *state.Store
-	mirror  *state.Mirror
+	store   *etcdstate.Store
+	mirror  *etcdstate.Mirror
 	reports []*topov1.TaskReport
 	hosts   []*simulatedHost
 }
@@ -93,9 +93,9 @@ type simulatedHost struct {
 }
 
 func startFleet(tb testing.TB, etcd string, hosts int) *fleet {
-	f := &fleet{tb: tb, store: must(state.Open([]string{etcd}, "")), reports: realReports(tb)}
+	f := &fleet{tb: tb, store: must(etcdstate.Open([]string{etcd}, "")), reports: realReports(tb)}
 	tb.Cleanup(f.store.Close)
-	f.mirror = state.NewBriefMirror(f.store)
+	f.mirror = etcdstate.NewBriefMirror(f.store)
 	background(tb, func(ctx context.Context) error { return f.mirror.Run(ctx, quiet) })
 	for i := range hosts {
 		h := &simulatedHost{id: fmt.Sprintf("host-%03d", i), addr: testserver.FreeAddr(tb)}
@@ -106,11 +106,11 @@ func startFleet(tb testing.TB, etcd string, hosts int) *fleet {
 		})
 		f.hosts = append(f.hosts, h)
 	}
-	f.await(func(snap *state.Snapshot) bool { return len(snap.Hosts) == hosts })
+	f.await(func(snap *etcdstate.Snapshot) bool { return len(snap.Hosts) == hosts })
 	return f
 }
 
-func (f *fleet) await(ok func(*state.Snapshot) bool) *state.Snapshot {
+func (f *fleet) await(ok func(*etcdstate.Snapshot) bool) *etcdstate.Snapshot {
 	ctx, cancel := context.WithTimeout(f.tb.Context(), 5*rig.Patience)
 	defer cancel()
 	return must(f.mirror.Await(ctx, ok))
@@ -128,11 +128,11 @@ func (f *fleet) submit(d *daemon, topologies int) {
 		})
 	}
 	must(0, submits.Wait())
-	f.startWorkers(f.await(func(snap *state.Snapshot) bool { return len(snap.Assignments) == topologies }))
+	f.startWorkers(f.await(func(snap *etcdstate.Snapshot) bool { return len(snap.Assignments) == topologies }))
 }
 
 // startWorkers publishes a notice for each worker that snap assigns, and has its host report it as running.
-func (f *fleet) startWorkers(snap *state.Snapshot) {
+func (f *fleet) startWorkers(snap *etcdstate.Snapshot) {
 	replies := map[string]map[string][]byte{} // by host
 	for _, h := range f.hosts {
 		replies[h.id] = map[string][]byte{}

@@ -11,18 +11,18 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/outcome"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/outcome"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // checkElectable returns state.ErrFull if there is no leader, and etcd has no space to elect one.
-func (s *server) checkElectable(ctx context.Context, snap *state.Snapshot) error {
+func (s *server) checkElectable(ctx context.Context, snap *etcdstate.Snapshot) error {
 	if s.hasLeader(snap) {
 		return nil
 	}
-	if err := s.store.CheckSpace(ctx); errors.Is(err, state.ErrFull) {
+	if err := s.store.CheckSpace(ctx); errors.Is(err, etcdstate.ErrFull) {
 		return err
 	}
 	return nil
@@ -57,7 +57,7 @@ func (s *server) removeAtOnce(ctx context.Context, req *topov1.KillRequest, full
 }
 
 // removeKilled ends the kills that were under way when etcd filled up. It returns the revision of its last write.
-func (s *server) removeKilled(ctx context.Context, snap *state.Snapshot, changes []state.Change) (written int64) {
+func (s *server) removeKilled(ctx context.Context, snap *etcdstate.Snapshot, changes []etcdstate.Change) (written int64) {
 	for _, change := range changes {
 		if change.Killed == nil {
 			continue

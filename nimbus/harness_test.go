@@ -18,10 +18,10 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/nimbus"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )

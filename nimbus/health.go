@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/topo/topo/internal/health"
+	"github.com/topo/topo/internal/cluster/health"
 )
 
 // answerProbes serves Config.Health until ctx ends. A standby is as ready as the leader.

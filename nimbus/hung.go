@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -66,7 +66,7 @@ func (s *server) recheckHung(ctx context.Context) {
 
 // awaitAnswer returns when the supervisor answers or refuses a call, or when that run of it has gone.
 func (s *server) awaitAnswer(ctx context.Context, to peer, host string) {
-	gone := func(snap *state.Snapshot, _ <-chan struct{}) bool { return supervisorOf(snap, host) != to }
+	gone := func(snap *etcdstate.Snapshot, _ <-chan struct{}) bool { return supervisorOf(snap, host) != to }
 	for wait.Sleep(ctx, recheckEvery) && !gone(s.mirror.Latest()) {
 		s.pool.drop(to) // the connection may be what hangs
 		err := s.pool.call(to, func(conn *grpc.ClientConn) error {
@@ -83,10 +83,10 @@ var errGone = errors.New("it has lost its lease")
 
 // whileListed returns a context that ends, with errGone, once the host no longer has the lease that it has in snap. A dead
 // host is found sooner than a call to it fails.
-func (s *server) whileListed(ctx context.Context, snap *state.Snapshot, host string) (context.Context, func()) {
+func (s *server) whileListed(ctx context.Context, snap *etcdstate.Snapshot, host string) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	slow := time.AfterFunc(recheckEvery, func() { // nearly every call is over by then
-		_, _ = s.mirror.Await(ctx, func(latest *state.Snapshot) bool { return hasGone(snap, latest, host) })
+		_, _ = s.mirror.Await(ctx, func(latest *etcdstate.Snapshot) bool { return hasGone(snap, latest, host) })
 		cancel(errGone)
 	})
 	return ctx, func() {
@@ -96,7 +96,7 @@ func (s *server) whileListed(ctx context.Context, snap *state.Snapshot, host str
 }
 
 // hasGone reports whether a host that is live in one snapshot has lost that lease in another.
-func hasGone(before, after *state.Snapshot, host string) bool {
+func hasGone(before, after *etcdstate.Snapshot, host string) bool {
 	return after.Revision > before.Revision && before.Hosts[host] != nil && after.HostLease(host) != before.HostLease(host)
 }
 

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/inspect"
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/observe/inspect"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -24,7 +24,7 @@ type inspector struct {
 }
 
 // open finds a topology, and has settle check the request against the graph that runs.
-func (in inspector) open(ctx context.Context, name string, settle func(*topov1.Graph) error) (*state.Snapshot, error) {
+func (in inspector) open(ctx context.Context, name string, settle func(*topov1.Graph) error) (*etcdstate.Snapshot, error) {
 	snap, err := in.s.read(ctx)
 	if err != nil {
 		return nil, err

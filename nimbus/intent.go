@@ -8,10 +8,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/outcome"
-	"github.com/topo/topo/internal/scheduler"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/cluster/scheduler"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -21,7 +21,7 @@ func (s *server) SetActive(ctx context.Context, req *topov1.SetActiveRequest) (*
 		return nil, err
 	}
 	order := outcome.Activation{Name: req.GetName(), Active: req.GetActive()}
-	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+	revision, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		t, err := leader.FindToChange(snap, req.GetName(), req.GetDeployment())
 		if err != nil {
 			return nil, err
@@ -29,7 +29,7 @@ func (s *server) SetActive(ctx context.Context, req *topov1.SetActiveRequest) (*
 		order.Deployment = t.GetDeployment()
 		t = proto.CloneOf(t)
 		t.Inactive = !req.GetActive()
-		change := &state.Change{Name: t.GetName(), Reason: "activated", Topology: t}
+		change := &etcdstate.Change{Name: t.GetName(), Reason: "activated", Topology: t}
 		if t.GetInactive() {
 			change.Reason = "deactivated"
 		}
@@ -52,7 +52,7 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 	}
 	var dying *topov1.Topology
 	var repeated *topov1.KillOutcome // of an earlier call for the same submission
-	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+	revision, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		past := snap.Kills[req.GetName()]
 		if req.GetDeployment() != "" && past.GetDeployment() == req.GetDeployment() && !req.GetRefuseIfGone() {
 			repeated = past
@@ -78,7 +78,7 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 	const lastCommit = 15 * time.Second
 	ctx, cancel := context.WithDeadline(ctx, scheduler.Deadline(dying.GetKill()).Add(scheduler.DrainGrace+lastCommit))
 	defer cancel()
-	snap, err := s.mirror.Await(ctx, func(snap *state.Snapshot) bool {
+	snap, err := s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool {
 		return snap.Revision >= revision && snap.Topologies[dying.GetName()].GetDeployment() != dying.GetDeployment()
 	})
 	if err != nil {

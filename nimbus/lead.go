@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topo/topo/internal/scheduler"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/scheduler"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 )
 
 // lead is the scheduler's loop: take a snapshot, plan, commit, and wait for a reason to plan again.
-func (s *server) lead(ctx context.Context, term *state.Term) {
+func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 	s.log.Info("leading the cluster")
 	defer s.log.Info("no longer leading the cluster")
 	s.term.Store(term)
@@ -60,12 +60,12 @@ func (s *server) lead(ctx context.Context, term *state.Term) {
 			written, err = s.commitPlan(ctx, term, snap, plan)
 			if err != nil && ctx.Err() == nil {
 				s.log.Warn("cannot store a change; will try again", "error", err)
-				full, wake = errors.Is(err, state.ErrFull), time.After(commitAgainAfter)
+				full, wake = errors.Is(err, etcdstate.ErrFull), time.After(commitAgainAfter)
 				_, _ = s.mirror.Current(ctx) // it may have been stored after all
 			}
 		}
 		// A commit is guarded only by its own topology's keys, so a plan made without these could give their room away.
-		_, _ = s.mirror.Await(ctx, func(snap *state.Snapshot) bool { return snap.Revision >= written })
+		_, _ = s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool { return snap.Revision >= written })
 		select {
 		case <-changed:
 		case <-wake:
@@ -76,21 +76,21 @@ func (s *server) lead(ctx context.Context, term *state.Term) {
 
 // commitPlan stores what snap calls for. It returns the revision of its last write, and the first error. A change
 // that is stale, or whose topology is frozen, is no error: it is planned again from a later snapshot.
-func (s *server) commitPlan(ctx context.Context, term *state.Term, snap *state.Snapshot, plan scheduler.Plan) (int64, error) {
+func (s *server) commitPlan(ctx context.Context, term *etcdstate.Term, snap *etcdstate.Snapshot, plan scheduler.Plan) (int64, error) {
 	var mu sync.Mutex
 	var written int64
 	var failure error
-	if err := term.RepairCluster(ctx, snap); !errors.Is(err, state.ErrStale) {
+	if err := term.RepairCluster(ctx, snap); !errors.Is(err, etcdstate.ErrStale) {
 		failure = err
 	}
 	// First checkpoints and losses come first, since a change of epoch deletes the notices that tell of them.
-	for _, changes := range [][]state.Change{firstCheckpoints(snap), recordedLosses(snap), plan.Changes} {
+	for _, changes := range [][]etcdstate.Change{firstCheckpoints(snap), recordedLosses(snap), plan.Changes} {
 		var commits errgroup.Group
 		commits.SetLimit(commitsAtOnce)
 		for _, change := range changes {
 			commits.Go(func() error {
 				revision, err := term.Commit(ctx, snap, change)
-				if errors.Is(err, state.ErrStale) || errors.As(err, new(*state.UnreadableError)) {
+				if errors.Is(err, etcdstate.ErrStale) || errors.As(err, new(*etcdstate.UnreadableError)) {
 					return nil
 				}
 				if err != nil {
@@ -105,13 +105,13 @@ func (s *server) commitPlan(ctx context.Context, term *state.Term, snap *state.S
 		}
 		failure = cmp.Or(failure, commits.Wait())
 	}
-	if slices.ContainsFunc(plan.Changes, func(c state.Change) bool { return c.Retire }) {
-		failure = cmp.Or(failure, term.TrimRetired(ctx, state.MaxRetired))
+	if slices.ContainsFunc(plan.Changes, func(c etcdstate.Change) bool { return c.Retire }) {
+		failure = cmp.Or(failure, term.TrimRetired(ctx, etcdstate.MaxRetired))
 	}
 	return written, failure
 }
 
-func (s *server) logChange(c state.Change) {
+func (s *server) logChange(c etcdstate.Change) {
 	if c.Host != "" {
 		s.log.Info(c.Reason, "host", c.Host)
 	} else {

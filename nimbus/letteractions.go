@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/letters"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/deadletter/admin"
+	"github.com/topo/topo/internal/observe/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -31,8 +31,8 @@ type letterActions struct {
 	s *server
 }
 
-func (a letterActions) open(ctx context.Context, q *topov1.LetterQuery) (letters.Store, error) {
-	return letters.Opener(a.s.openLetters).For(ctx, q)
+func (a letterActions) open(ctx context.Context, q *topov1.LetterQuery) (admin.Store, error) {
+	return admin.Opener(a.s.openLetters).For(ctx, q)
 }
 
 // Select implements topov1.LetterActionsServer.
@@ -41,7 +41,7 @@ func (a letterActions) Select(ctx context.Context, q *topov1.LetterQuery) (*topo
 	if err != nil {
 		return nil, err
 	}
-	selection, err := letters.Select(ctx, store, q)
+	selection, err := admin.Select(ctx, store, q)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (a letterActions) Show(q *topov1.LetterQuery, stream topov1.LetterActions_S
 	}
 	head, text := &topov1.ShownLetter{}, ""
 	q.Values, q.Brief = true, false
-	problems, err := letters.Each(stream.Context(), store, q, func(l *topov1.Letter, value []byte) bool {
+	problems, err := admin.Each(stream.Context(), store, q, func(l *topov1.Letter, value []byte) bool {
 		head.Letter = l
 		text, head.Error = valueText(view.NewLetter(l, value))
 		return false
@@ -102,7 +102,7 @@ func (a letterActions) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov
 	if err != nil {
 		return nil, err
 	}
-	tally, err := letters.Purge(ctx, store, q)
+	tally, err := admin.Purge(ctx, store, q)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func (a letterActions) Replay(q *topov1.LetterQuery, stream topov1.LetterActions
 	if err != nil {
 		return err
 	}
-	o, err := letters.Replay(stream.Context(), store, q, letters.Waiting{
+	o, err := admin.Replay(stream.Context(), store, q, admin.Waiting{
 		Idle: a.idle(q.GetTopology()), Timeout: longestReplay,
 		Progress: func(left, all uint64) {
 			_ = stream.Send(&topov1.LetterReport{Text: view.ReplayProgress(left, all)}) // a failed Send ends the context
@@ -131,7 +131,7 @@ func (a letterActions) Replay(q *topov1.LetterQuery, stream topov1.LetterActions
 	return stream.Send(report)
 }
 
-func (a letterActions) idle(name string) letters.Idle {
+func (a letterActions) idle(name string) admin.Idle {
 	return func(ctx context.Context) (string, error) {
 		snap, err := a.s.read(ctx)
 		if err != nil {
@@ -141,7 +141,7 @@ func (a letterActions) idle(name string) letters.Idle {
 		if t := snap.Topologies[name]; t != nil {
 			st = &topov1.TopologyStatus{Killing: t.GetKill() != nil, Inactive: t.GetInactive()}
 		}
-		return letters.IdleIn(name, st), nil
+		return admin.IdleIn(name, st), nil
 	}
 }
 

@@ -8,13 +8,13 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/letters"
+	"github.com/topo/topo/internal/deadletter/admin"
 )
 
 // openLetters returns a topology's dead letters on every live host, wherever it runs now. A lost host is named if it
 // has ever had one of the topology's workers, unless a drain has closed it: its letters were then moved or given up.
 // Nor is it named once another host has taken its letters from the checkpoint store.
-func (s *server) openLetters(ctx context.Context, topology string) (letters.Store, error) {
+func (s *server) openLetters(ctx context.Context, topology string) (admin.Store, error) {
 	snap, err := s.readName(ctx, topology)
 	if err != nil {
 		return nil, err
@@ -23,7 +23,7 @@ func (s *server) openLetters(ctx context.Context, topology string) (letters.Stor
 		return nil, status.Errorf(codes.NotFound,
 			"this cluster has never run a topology %q: `topo list` shows those that it runs", topology)
 	}
-	union := letters.Union{Hosts: map[string]letters.Store{}, Lost: map[string]string{}}
+	union := admin.Union{Hosts: map[string]admin.Store{}, Lost: map[string]string{}}
 	union.Deployment = snap.Topologies[topology].GetDeployment()
 	for _, host := range distinct(slices.Concat(snap.Pins[topology].GetHosts(), snap.Assignment(topology).GetHosts())) {
 		if snap.Hosts[host] == nil && snap.Cordons[host] == nil {
@@ -38,7 +38,7 @@ func (s *server) openLetters(ctx context.Context, topology string) (letters.Stor
 			continue
 		}
 		context.AfterFunc(ctx, release)
-		union.Hosts[id] = letters.Remote(conn, func(err error) error { return err })
+		union.Hosts[id] = admin.Remote(conn, func(err error) error { return err })
 	}
 	return union, nil
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -43,7 +43,7 @@ func abridge(st *topov1.TopologyStatus) {
 		st.Graph = leader.ShallowCopy(st.GetGraph())
 		st.Graph.StateSchema = nil
 	}
-	for _, a := range state.Epochs(st.GetAssignment()) {
+	for _, a := range etcdstate.Epochs(st.GetAssignment()) {
 		if a.GetBlueprint() != nil {
 			a.Blueprint.Graph = nil
 		}

@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/topo/topo/internal/liveness"
-	"github.com/topo/topo/internal/scheduler"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/liveness"
+	"github.com/topo/topo/internal/cluster/scheduler"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -23,13 +23,13 @@ const (
 
 // watchLeader ends the lease of a leader that is dead, which starts an election. It runs until ctx ends.
 func (s *server) watchLeader(ctx context.Context) {
-	leases := func(snap *state.Snapshot) map[state.Lease]string {
+	leases := func(snap *etcdstate.Snapshot) map[etcdstate.Lease]string {
 		if snap.Leader == nil || snap.Leader.GetId() == s.self.GetId() {
 			return nil
 		}
-		return map[state.Lease]string{snap.LeaderLease(): snap.Leader.GetAddress()}
+		return map[etcdstate.Lease]string{snap.LeaderLease(): snap.Leader.GetAddress()}
 	}
-	s.watchLeases(ctx, leases, func(ctx context.Context, lease state.Lease, address string) {
+	s.watchLeases(ctx, leases, func(ctx context.Context, lease etcdstate.Lease, address string) {
 		detector := s.detector(lease, liveness.LeaderSuspectAfter, func(ctx context.Context) bool {
 			return liveness.Unreachable(ctx, new(net.Dialer).DialContext, address)
 		})
@@ -45,17 +45,17 @@ func (s *server) watchLeader(ctx context.Context) {
 // watchHosts ends the leases of hosts that are dead, and has the scheduler move their workers at once. It runs until
 // ctx ends.
 func (s *server) watchHosts(ctx context.Context, attendance *scheduler.Attendance, cautiousUntil time.Time) {
-	leases := func(snap *state.Snapshot) map[state.Lease]string {
+	leases := func(snap *etcdstate.Snapshot) map[etcdstate.Lease]string {
 		if len(snap.Hosts) < 2 { // nothing could move
 			return nil
 		}
-		hosts := make(map[state.Lease]string, len(snap.Hosts))
+		hosts := make(map[etcdstate.Lease]string, len(snap.Hosts))
 		for id := range snap.Hosts {
 			hosts[snap.HostLease(id)] = id
 		}
 		return hosts
 	}
-	s.watchLeases(ctx, leases, func(ctx context.Context, lease state.Lease, host string) {
+	s.watchLeases(ctx, leases, func(ctx context.Context, lease etcdstate.Lease, host string) {
 		detector := s.detector(lease, liveness.HostSuspectAfter, func(ctx context.Context) bool {
 			return s.hostUnreachable(ctx, host)
 		})
@@ -71,7 +71,7 @@ func (s *server) watchHosts(ctx context.Context, attendance *scheduler.Attendanc
 	})
 }
 
-func (s *server) detector(lease state.Lease, after time.Duration, unreachable func(context.Context) bool) liveness.Detector {
+func (s *server) detector(lease etcdstate.Lease, after time.Duration, unreachable func(context.Context) bool) liveness.Detector {
 	return liveness.Detector{
 		SuspectAfter: after, Unreachable: unreachable,
 		Unrenewed: func(ctx context.Context) (time.Duration, error) { return s.store.Unrenewed(ctx, lease) },
@@ -79,7 +79,7 @@ func (s *server) detector(lease state.Lease, after time.Duration, unreachable fu
 }
 
 // revoke reports whether it has ended the lease. The end of the lease ends ctx too, which must not cut the call short.
-func (s *server) revoke(ctx context.Context, lease state.Lease) bool {
+func (s *server) revoke(ctx context.Context, lease etcdstate.Lease) bool {
 	err := s.store.Revoke(context.WithoutCancel(ctx), lease)
 	if err != nil {
 		s.log.Warn("cannot end a lease early", "error", err)
@@ -89,14 +89,14 @@ func (s *server) revoke(ctx context.Context, lease state.Lease) bool {
 
 // watchLeases runs watch for each lease that list finds in the latest snapshot, with the holder that list gives for it,
 // and a context that ends when the lease is no longer listed.
-func (s *server) watchLeases(ctx context.Context, list func(*state.Snapshot) map[state.Lease]string,
-	watch func(ctx context.Context, lease state.Lease, holder string),
+func (s *server) watchLeases(ctx context.Context, list func(*etcdstate.Snapshot) map[etcdstate.Lease]string,
+	watch func(ctx context.Context, lease etcdstate.Lease, holder string),
 ) {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
-	watched := map[state.Lease]context.CancelFunc{}
+	watched := map[etcdstate.Lease]context.CancelFunc{}
 	for {
-		var listed map[state.Lease]string
+		var listed map[etcdstate.Lease]string
 		snap, changed := s.mirror.Latest()
 		if snap != nil {
 			listed = list(snap)

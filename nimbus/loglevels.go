@@ -11,17 +11,17 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/inspect"
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/observe/inspect"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // SetLogLevel implements topov1.InspectServer. It stores the level for the workers that start later, and then tells
 // those that run.
 func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
-	var decidedOn *state.Snapshot
-	_, err := in.s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+	var decidedOn *etcdstate.Snapshot
+	_, err := in.s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		decidedOn = snap
 		return levelChange(snap, req)
 	})
@@ -62,7 +62,7 @@ func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest
 }
 
 // levelChange checks a request, fills in its defaults, and returns the change that stores its level.
-func levelChange(snap *state.Snapshot, req *topov1.LogLevelRequest) (*state.Change, error) {
+func levelChange(snap *etcdstate.Snapshot, req *topov1.LogLevelRequest) (*etcdstate.Change, error) {
 	t, err := leader.FindToChange(snap, req.GetName(), req.GetDeployment())
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func levelChange(snap *state.Snapshot, req *topov1.LogLevelRequest) (*state.Chan
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return &state.Change{Name: t.GetName(), Reason: "given the log level " + req.GetLevel(), Topology: t}, nil
+	return &etcdstate.Change{Name: t.GetName(), Reason: "given the log level " + req.GetLevel(), Topology: t}, nil
 }
 
 // LogLevels implements topov1.InspectServer.

@@ -13,9 +13,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topo/topo/internal/inspect"
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/observe/inspect"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -65,7 +65,7 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 	return in.s.followHosts(ctx, snap, name, c.readOn(true), c.complain)
 }
 
-func hostsWithLogs(snap *state.Snapshot, topology string) []string {
+func hostsWithLogs(snap *etcdstate.Snapshot, topology string) []string {
 	hosts := slices.Concat(leader.HostsOf(snap, topology), snap.Pins[topology].GetHosts())
 	for host := range snap.Cordons { // a drain takes a host off that list, and leaves its logs there
 		if snap.Hosts[host] != nil {

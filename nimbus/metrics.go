@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/topo/topo/internal/exporter"
+	"github.com/topo/topo/internal/observe/exporter"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

@@ -18,13 +18,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topo/topo/internal/depot"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/home"
-	"github.com/topo/topo/internal/letters"
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/ui"
+	"github.com/topo/topo/internal/cluster/depot"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/home"
+	"github.com/topo/topo/internal/deadletter/admin"
+	"github.com/topo/topo/internal/observe/web"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -90,13 +90,13 @@ type server struct {
 	creds  *pki.Credentials // nil without TLS
 	trust  *endpoint.Trust
 	self   *topov1.Leader
-	store  *state.Store
-	mirror *state.Mirror
+	store  *etcdstate.Store
+	mirror *etcdstate.Mirror
 	blobs  *depot.Depot
 	pool   *pool
 	hung   hungHosts
 	plans  planCache
-	term   atomic.Pointer[state.Term] // nil unless it leads
+	term   atomic.Pointer[etcdstate.Term] // nil unless it leads
 
 	failoverAfter time.Duration // as in Config
 }
@@ -144,24 +144,24 @@ func Run(ctx context.Context, cfg Config) error {
 	if s.blobs, err = depot.Open(filepath.Join(dir.Dir, "blobs"), s.dialPeer); err != nil {
 		return err
 	}
-	if s.store, err = state.Open(cfg.Etcd, cfg.EtcdPrefix, etcdOptions...); err != nil {
+	if s.store, err = etcdstate.Open(cfg.Etcd, cfg.EtcdPrefix, etcdOptions...); err != nil {
 		return err
 	}
 	defer s.store.Close()
-	s.mirror = state.NewMirror(s.store)
+	s.mirror = etcdstate.NewMirror(s.store)
 
-	web, err := s.openDashboard(cfg)
+	dash, err := s.openDashboard(cfg)
 	if err != nil {
 		return err
 	}
-	defer web.close()
+	defer dash.close()
 
-	api := ui.NewAPI(endpoint.NewServer(trust, s.log))
-	topov1.RegisterDashboardServer(api, web)
+	api := web.NewAPI(endpoint.NewServer(trust, s.log))
+	topov1.RegisterDashboardServer(api, dash)
 	topov1.RegisterNimbusServer(api, s)
 	topov1.RegisterReleasesServer(api, s)
 	topov1.RegisterPeersServer(api, s)
-	letters.Register(api, s.openLetters)
+	admin.Register(api, s.openLetters)
 	topov1.RegisterLetterActionsServer(api, letterActions{s: s})
 	topov1.RegisterInspectServer(api, inspector{s: s})
 
@@ -175,7 +175,7 @@ func Run(ctx context.Context, cfg Config) error {
 	g.Go(func() error { s.prunePool(ctx); return nil })
 	g.Go(func() error { s.recheckHung(ctx); return nil })
 	g.Go(func() error { return endpoint.Serve(ctx, api.Server, listener) })
-	g.Go(func() error { return web.run(ctx, api) })
+	g.Go(func() error { return dash.run(ctx, api) })
 	g.Go(func() error { return s.answerProbes(ctx, cfg) })
 	g.Go(func() error { return s.serveMetrics(ctx, cfg) })
 	if _, err := s.mirror.Await(ctx, s.hasJoined); err == nil && cfg.Ready != nil {
@@ -185,7 +185,7 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 // serveTerm does the leader's work until ctx ends.
-func (s *server) serveTerm(ctx context.Context, term *state.Term) {
+func (s *server) serveTerm(ctx context.Context, term *etcdstate.Term) {
 	var judging sync.WaitGroup
 	defer judging.Wait()
 	judging.Go(func() { s.judgeTrials(ctx, term) })
@@ -193,12 +193,12 @@ func (s *server) serveTerm(ctx context.Context, term *state.Term) {
 }
 
 // hasJoined reports whether snap has a leader, and lists this nimbus among those that must copy what is submitted.
-func (s *server) hasJoined(snap *state.Snapshot) bool {
+func (s *server) hasJoined(snap *etcdstate.Snapshot) bool {
 	return s.hasLeader(snap) && snap.Nimbuses[s.self.GetId()].GetAddress() == s.self.GetAddress()
 }
 
 // hasLeader reports whether snap names a leader other than an earlier run of this nimbus.
-func (s *server) hasLeader(snap *state.Snapshot) bool {
+func (s *server) hasLeader(snap *etcdstate.Snapshot) bool {
 	leader := snap.Leader
 	return leader != nil && (leader.GetId() != s.self.GetId() || leader.GetAddress() == s.self.GetAddress())
 }

@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/scheduler"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/scheduler"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -30,7 +30,7 @@ func (s *server) Nodes(ctx context.Context, _ *topov1.NodesRequest) (*topov1.Nod
 
 // ResumeNode implements topov1.NimbusServer.
 func (s *server) ResumeNode(ctx context.Context, req *topov1.ResumeNodeRequest) (*topov1.ResumeNodeResponse, error) {
-	_, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+	_, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		return leader.ResumeNode(snap, req.GetHost())
 	})
 	return &topov1.ResumeNodeResponse{}, err
@@ -39,8 +39,8 @@ func (s *server) ResumeNode(ctx context.Context, req *topov1.ResumeNodeRequest) 
 // DrainNode implements topov1.NimbusServer.
 func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*topov1.DrainNodeResponse, error) {
 	host, resp := req.GetHost(), &topov1.DrainNodeResponse{}
-	var before *state.Snapshot
-	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+	var before *etcdstate.Snapshot
+	revision, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		snap, err := s.recallHost(ctx, snap, host)
 		if err != nil {
 			return nil, err
@@ -68,9 +68,9 @@ func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 
 // awaitVacancy returns the first snapshot, from the given revision on, in which no worker is assigned to a closed host.
 // It gives up as soon as something stands in the way.
-func (s *server) awaitVacancy(ctx context.Context, host string, revision int64) (*state.Snapshot, error) {
+func (s *server) awaitVacancy(ctx context.Context, host string, revision int64) (*etcdstate.Snapshot, error) {
 	var obstacle error
-	snap, err := s.mirror.Await(ctx, func(snap *state.Snapshot) bool {
+	snap, err := s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool {
 		if snap.Revision < revision {
 			return false
 		}
@@ -95,7 +95,7 @@ func (s *server) awaitVacancy(ctx context.Context, host string, revision int64) 
 }
 
 // evacuate has a vacant host send its dead letters to the open one that has fewest workers.
-func (s *server) evacuate(ctx context.Context, snap *state.Snapshot, host string) (heir string, moved uint64, err error) {
+func (s *server) evacuate(ctx context.Context, snap *etcdstate.Snapshot, host string) (heir string, moved uint64, err error) {
 	open := slices.DeleteFunc(scheduler.Nodes(snap), func(n *topov1.Node) bool {
 		return !n.GetLive() || n.GetCordon() != nil || n.GetHost().GetProblem() != ""
 	})
@@ -139,7 +139,7 @@ func (s *server) repin(ctx context.Context, host string, edit func([]string) []s
 		if !slices.Contains(pins.GetHosts(), host) || snap.CheckReadable(name) != nil {
 			continue
 		}
-		_, err := s.changeName(ctx, name, func(snap *state.Snapshot) (*state.Change, error) {
+		_, err := s.changeName(ctx, name, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 			if snap.Pins[name] == nil { // the name has been forgotten since
 				return nil, nil
 			}
@@ -147,7 +147,7 @@ func (s *server) repin(ctx context.Context, host string, edit func([]string) []s
 			if pins.Hosts = edit(pins.GetHosts()); proto.Equal(pins, snap.Pins[name]) {
 				return nil, nil
 			}
-			return &state.Change{Name: name, Reason: "noted where the dead letters of " + host + " go", Pins: pins}, nil
+			return &etcdstate.Change{Name: name, Reason: "noted where the dead letters of " + host + " go", Pins: pins}, nil
 		})
 		if err != nil {
 			return err

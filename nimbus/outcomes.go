@@ -11,10 +11,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/topo/topo/internal/outcome"
-	"github.com/topo/topo/internal/scheduler"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/cluster/scheduler"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -42,7 +42,7 @@ func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, 
 ) (*topov1.Outcome, *topov1.TopologyStatus, error) {
 	deadline := time.Now().Add(patience)
 	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, lookEvery) {
-		snap, err := s.mirror.Await(ctx, func(snap *state.Snapshot) bool { return snap.Revision >= revision })
+		snap, err := s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool { return snap.Revision >= revision })
 		if err != nil {
 			return nil, nil, status.FromContextError(err).Err()
 		}
@@ -68,7 +68,7 @@ func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, 
 }
 
 // awaitMoves returns what has become of the topologies whose workers have left a host between two snapshots.
-func (s *server) awaitMoves(ctx context.Context, before, snap *state.Snapshot, names []string) []*topov1.Outcome {
+func (s *server) awaitMoves(ctx context.Context, before, snap *etcdstate.Snapshot, names []string) []*topov1.Outcome {
 	outcomes := make([]*topov1.Outcome, len(names))
 	var waiting sync.WaitGroup
 	for i, name := range names {

@@ -8,10 +8,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/connectivity"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
 )
 
 const (
@@ -26,10 +26,10 @@ type peer struct {
 	address string
 	role    pki.Role
 	// lease tells one run of a supervisor from the next. A connection to a host that has rebooted looks well until it is used.
-	lease state.Lease
+	lease etcdstate.Lease
 }
 
-func supervisorOf(snap *state.Snapshot, host string) peer {
+func supervisorOf(snap *etcdstate.Snapshot, host string) peer {
 	return peer{snap.Hosts[host].GetAddress(), pki.Supervisor, snap.HostLease(host)}
 }
 
@@ -143,7 +143,7 @@ func (s *server) prunePool(ctx context.Context) {
 }
 
 // fanOut makes a call to each of the hosts that is live, all at once. It returns the errors, by host.
-func (s *server) fanOut(snap *state.Snapshot, hosts []string, call func(host string, conn *grpc.ClientConn) error) map[string]error {
+func (s *server) fanOut(snap *etcdstate.Snapshot, hosts []string, call func(host string, conn *grpc.ClientConn) error) map[string]error {
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	failures := map[string]error{}

@@ -3,9 +3,9 @@ package nimbus
 import (
 	"context"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/outcome"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/outcome"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -15,7 +15,7 @@ func (s *server) Rebalance(ctx context.Context, req *topov1.RebalanceRequest) (*
 		return nil, err
 	}
 	resp, order := &topov1.RebalanceResponse{}, outcome.Rebalance{Request: req}
-	revision, err := s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+	revision, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		r, err := leader.Rebalance(snap, req)
 		if err != nil {
 			return nil, err

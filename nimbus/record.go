@@ -8,22 +8,22 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/losses"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/observe/losses"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // recordedLosses returns the changes that copy to each topology what its workers' notices say is lost, since a notice
 // goes with its epoch.
-func recordedLosses(snap *state.Snapshot) (changes []state.Change) {
+func recordedLosses(snap *etcdstate.Snapshot) (changes []etcdstate.Change) {
 	for name, t := range snap.Topologies {
 		var news []*topov1.Loss
 		for i := range snap.Assignment(name).GetHosts() {
 			news = append(news, snap.Notice(name, i).GetLosses()...)
 		}
 		if t = losses.Record(t, news); t != nil && snap.CheckReadable(name) == nil {
-			changes = append(changes, state.Change{Name: name, Reason: "has lost data", Topology: t})
+			changes = append(changes, etcdstate.Change{Name: name, Reason: "has lost data", Topology: t})
 		}
 	}
 	return changes
@@ -45,7 +45,7 @@ func (s *server) Acknowledge(ctx context.Context, req *topov1.AcknowledgeRequest
 			FailedStaging:  min(all.GetFailedStaging(), claimed.GetFailedStaging()),
 		}
 	}
-	_, err = s.change(ctx, func(snap *state.Snapshot) (*state.Change, error) {
+	_, err = s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		t, err := leader.Find(snap, req.GetName())
 		if err != nil {
 			return nil, err
@@ -58,7 +58,7 @@ func (s *server) Acknowledge(ctx context.Context, req *topov1.AcknowledgeRequest
 		}
 		t = proto.CloneOf(t)
 		t.Record = acknowledged(t.GetRecord(), seen, snap.Assignment(t.GetName()).GetEpoch())
-		return &state.Change{Name: t.GetName(), Reason: "has its findings acknowledged", Topology: t}, nil
+		return &etcdstate.Change{Name: t.GetName(), Reason: "has its findings acknowledged", Topology: t}, nil
 	})
 	if err != nil {
 		return nil, err

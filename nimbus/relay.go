@@ -12,9 +12,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -25,7 +25,7 @@ const callAgainAfter = time.Second
 type hostCall func(ctx context.Context, host string, supervisor topov1.InspectClient) error
 
 // callHosts makes the call to all the hosts at once, and returns why any failed, in words.
-func (s *server) callHosts(ctx context.Context, snap *state.Snapshot, hosts []string, call hostCall) (problems []string) {
+func (s *server) callHosts(ctx context.Context, snap *etcdstate.Snapshot, hosts []string, call hostCall) (problems []string) {
 	failures := s.fanOut(snap, hosts, func(host string, conn *grpc.ClientConn) error {
 		return call(ctx, host, topov1.NewInspectClient(conn))
 	})
@@ -40,7 +40,7 @@ func (s *server) callHosts(ctx context.Context, snap *state.Snapshot, hosts []st
 }
 
 // askHosts is callHosts with a timeout.
-func (s *server) askHosts(ctx context.Context, snap *state.Snapshot, hosts []string, timeout time.Duration,
+func (s *server) askHosts(ctx context.Context, snap *etcdstate.Snapshot, hosts []string, timeout time.Duration,
 	call hostCall,
 ) []string {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -51,14 +51,14 @@ func (s *server) askHosts(ctx context.Context, snap *state.Snapshot, hosts []str
 // followHosts keeps the call going to each host that the topology is on, until ctx ends or the topology has gone. It
 // goes by the mirror once that is as new as snap, and so lasts through an absence of etcd. It complains once of a
 // failure that repeats.
-func (s *server) followHosts(ctx context.Context, snap *state.Snapshot, topology string, call hostCall,
+func (s *server) followHosts(ctx context.Context, snap *etcdstate.Snapshot, topology string, call hostCall,
 	complain func(string),
 ) error {
 	var following sync.WaitGroup
 	defer following.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	latest := func() (*state.Snapshot, <-chan struct{}) {
+	latest := func() (*etcdstate.Snapshot, <-chan struct{}) {
 		mirrored, changed := s.mirror.Latest()
 		if mirrored == nil || mirrored.Revision < snap.Revision {
 			return snap, changed

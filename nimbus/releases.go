@@ -7,11 +7,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/release"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/endpoint"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -72,8 +72,8 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 		return nil, err
 	}
 	var d leader.Decision
-	var rehearsed *state.Snapshot
-	if _, err := s.change(ctx, func(snap *state.Snapshot) (_ *state.Change, err error) {
+	var rehearsed *etcdstate.Snapshot
+	if _, err := s.change(ctx, func(snap *etcdstate.Snapshot) (_ *etcdstate.Change, err error) {
 		rehearsed = snap
 		d, err = p.Decide(snap, release.Before{})
 		return nil, err
@@ -99,7 +99,7 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 	if d.BeginsTrial() {
 		before = s.observe(ctx, rehearsed, rehearsed.Topologies[p.Name])
 	}
-	_, err = s.change(ctx, func(snap *state.Snapshot) (_ *state.Change, err error) {
+	_, err = s.change(ctx, func(snap *etcdstate.Snapshot) (_ *etcdstate.Change, err error) {
 		d, err = p.Decide(snap, before)
 		return d.Change, err
 	})
@@ -112,7 +112,7 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 }
 
 // observe watches t until its spouts have shown whether they read steadily. Those that do or are idle show it at once.
-func (s *server) observe(ctx context.Context, snap *state.Snapshot, t *topov1.Topology) release.Before {
+func (s *server) observe(ctx context.Context, snap *etcdstate.Snapshot, t *topov1.Topology) release.Before {
 	const patience, pause = 2500 * time.Millisecond, 100 * time.Millisecond
 	st := s.statusOf(ctx, snap, t)
 	before := release.Before{First: st, Last: st}

@@ -18,13 +18,13 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/blob"
-	"github.com/topo/topo/internal/depot"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/program"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/depot"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -67,7 +67,7 @@ func (s *server) dialPeer(addr string) (*grpc.ClientConn, error) {
 }
 
 // others returns the addresses of the live nimbuses but this one.
-func (s *server) others(snap *state.Snapshot) []string {
+func (s *server) others(snap *etcdstate.Snapshot) []string {
 	return slices.DeleteFunc(snap.NimbusAddresses(), func(addr string) bool { return addr == s.self.GetAddress() })
 }
 
@@ -110,7 +110,7 @@ func lacks(digest string) error {
 }
 
 // spread asks the other nimbuses to copy the blobs, and waits until enough have for a majority with this one.
-func (s *server) spread(ctx context.Context, snap *state.Snapshot, digests []string) error {
+func (s *server) spread(ctx context.Context, snap *etcdstate.Snapshot, digests []string) error {
 	others := s.others(snap)
 	var asking sync.WaitGroup
 	defer asking.Wait()
@@ -122,7 +122,7 @@ func (s *server) spread(ctx context.Context, snap *state.Snapshot, digests []str
 		asking.Go(func() { results <- s.askToCopy(ctx, addr, digests) })
 		asking.Go(func() { // a copy may take any time, so only its lease tells a frozen nimbus from a busy one
 			defer abandon()
-			_, _ = s.mirror.Await(ctx, func(now *state.Snapshot) bool {
+			_, _ = s.mirror.Await(ctx, func(now *etcdstate.Snapshot) bool {
 				return now.Revision >= snap.Revision && !slices.Contains(now.NimbusAddresses(), addr)
 			})
 		})
@@ -178,7 +178,7 @@ func (s *server) keepBlobs(ctx context.Context, keep time.Duration) {
 }
 
 // catchUp fetches the blobs that snap needs and that are not known to be intact. It reports whether it has all.
-func (s *server) catchUp(ctx context.Context, snap *state.Snapshot, intact map[string]bool) bool {
+func (s *server) catchUp(ctx context.Context, snap *etcdstate.Snapshot, intact map[string]bool) bool {
 	complete := true
 	for _, digest := range slices.Sorted(maps.Keys(snap.Blobs())) {
 		good, tried := intact[digest]

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/storage/objects"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

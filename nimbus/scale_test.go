@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/nimbus"
 )
 
@@ -119,7 +119,7 @@ func measureCluster(b *testing.B, topo string, hosts, topologies int) map[string
 	lost := f.hosts[0]
 	b.Logf("%-10s %v, nearly all of it a wait for the host", "lose one", measure(1, func() {
 		lost.leave()
-		f.await(func(snap *state.Snapshot) bool {
+		f.await(func(snap *etcdstate.Snapshot) bool {
 			for _, a := range snap.Assignments {
 				if slices.Contains(a.GetHosts(), lost.id) {
 					return false

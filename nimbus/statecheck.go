@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/release"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/release"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -31,7 +31,7 @@ func (c stateCheck) addTo(resp *topov1.UpgradeResponse) {
 
 // checkState asks whether the revision that next wants could start from the topology's checkpoint. The running worker 0
 // answers, since nimbus has no access to the store. The only error is a refusal.
-func (s *server) checkState(ctx context.Context, snap *state.Snapshot, next *topov1.Topology, p leader.Proposal) (stateCheck, error) {
+func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next *topov1.Topology, p leader.Proposal) (stateCheck, error) {
 	t, a := snap.Topologies[p.Name], snap.Assignment(p.Name)
 	address := snap.NoticeIn(p.Name, a, 0).GetAddress()
 	switch {
@@ -53,7 +53,7 @@ func (s *server) checkState(ctx context.Context, snap *state.Snapshot, next *top
 	defer done()
 	var resp *topov1.CheckStateResponse
 	err := s.callWorker(address, func(worker topov1.MeshClient) (err error) {
-		orders := release.CheckpointOrders(t, snap.Histories[p.Name], state.BlueprintOf(next))
+		orders := release.CheckpointOrders(t, snap.Histories[p.Name], etcdstate.BlueprintOf(next))
 		orders.Checkpointed = orders.GetCheckpointed() && next.GetGraph().GetCheckpointed() // or it needs no store
 		resp, err = worker.CheckState(ctx, &topov1.CheckStateRequest{
 			Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), StateSchema: next.GetGraph().GetStateSchema(), Orders: orders,

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/topo/topo/internal/diagnosis"
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/observe/diagnosis"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -21,7 +21,7 @@ func (s *server) Status(ctx context.Context, req *topov1.StatusRequest) (*topov1
 		return nil, err
 	}
 	var st *topov1.TopologyStatus
-	s.askAfresh(snap, func(snap *state.Snapshot) {
+	s.askAfresh(snap, func(snap *etcdstate.Snapshot) {
 		var t *topov1.Topology
 		if t, err = leader.Find(snap, req.GetName()); err == nil {
 			st = s.statusOf(ctx, snap, t)
@@ -32,7 +32,7 @@ func (s *server) Status(ctx context.Context, req *topov1.StatusRequest) (*topov1
 
 // askAfresh calls ask with snap, and once more with the latest if a host has gone meanwhile. The first call has then waited
 // for that host, and what it found is out of date.
-func (s *server) askAfresh(snap *state.Snapshot, ask func(*state.Snapshot)) {
+func (s *server) askAfresh(snap *etcdstate.Snapshot, ask func(*etcdstate.Snapshot)) {
 	ask(snap)
 	latest, _ := s.mirror.Latest()
 	for host := range snap.Hosts {
@@ -44,18 +44,18 @@ func (s *server) askAfresh(snap *state.Snapshot, ask func(*state.Snapshot)) {
 }
 
 // statusesOfAll returns the status of every topology.
-func (s *server) statusesOfAll(ctx context.Context, snap *state.Snapshot) (all []*topov1.TopologyStatus) {
-	s.askAfresh(snap, func(snap *state.Snapshot) { all = s.statuses(ctx, snap, topologyNames(snap)) })
+func (s *server) statusesOfAll(ctx context.Context, snap *etcdstate.Snapshot) (all []*topov1.TopologyStatus) {
+	s.askAfresh(snap, func(snap *etcdstate.Snapshot) { all = s.statuses(ctx, snap, topologyNames(snap)) })
 	return all
 }
 
-func (s *server) statusOf(ctx context.Context, snap *state.Snapshot, t *topov1.Topology) *topov1.TopologyStatus {
+func (s *server) statusOf(ctx context.Context, snap *etcdstate.Snapshot, t *topov1.Topology) *topov1.TopologyStatus {
 	return s.statuses(ctx, snap, []string{t.GetName()})[0]
 }
 
 // statuses returns the complete status of each of the topologies, which snap must have. A status, a list, a scrape and
 // the page's samples all come from here, so they give the same verdict.
-func (s *server) statuses(ctx context.Context, snap *state.Snapshot, topologies []string) []*topov1.TopologyStatus {
+func (s *server) statuses(ctx context.Context, snap *etcdstate.Snapshot, topologies []string) []*topov1.TopologyStatus {
 	found := s.survey(ctx, snap, topologies)
 	now, statuses := time.Now(), make([]*topov1.TopologyStatus, len(topologies))
 	var completing sync.WaitGroup
@@ -72,6 +72,8 @@ func (s *server) statuses(ctx context.Context, snap *state.Snapshot, topologies 
 	return statuses
 }
 
-func topologyNames(snap *state.Snapshot) []string { return slices.Sorted(maps.Keys(snap.Topologies)) }
+func topologyNames(snap *etcdstate.Snapshot) []string {
+	return slices.Sorted(maps.Keys(snap.Topologies))
+}
 
 func distinct(hosts []string) []string { return slices.Compact(slices.Sorted(slices.Values(hosts))) }

@@ -8,10 +8,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/outcome"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/rpc/endpoint"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -19,7 +19,7 @@ import (
 func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1.SubmitResponse, error) {
 	t := &topov1.Topology{
 		Name:       cmp.Or(req.GetName(), req.GetGraph().GetName()),
-		Deployment: cmp.Or(req.GetDeployment(), state.NewID()),
+		Deployment: cmp.Or(req.GetDeployment(), etcdstate.NewID()),
 		Graph:      req.GetGraph(),
 		Program:    req.GetProgram(),
 		Workers:    cmp.Or(req.GetWorkers(), req.GetGraph().GetWorkers(), 1),
@@ -42,7 +42,7 @@ func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1
 	}
 
 	var plan *topov1.Assignment
-	_, err = s.changeName(ctx, t.GetName(), func(snap *state.Snapshot) (*state.Change, error) {
+	_, err = s.changeName(ctx, t.GetName(), func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		if snap.Topologies[t.GetName()].GetDeployment() == t.GetDeployment() && !req.GetDryRun() {
 			plan = snap.Assignment(t.GetName())
 			return nil, nil // the call is being repeated

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/scheduler"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/scheduler"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -26,7 +26,7 @@ const (
 )
 
 // survey has the topologies' workers, running and staged, report afresh. It asks each of their hosts once.
-func (s *server) survey(ctx context.Context, snap *state.Snapshot, topologies []string) *leader.Survey {
+func (s *server) survey(ctx context.Context, snap *etcdstate.Snapshot, topologies []string) *leader.Survey {
 	var hosts []string
 	tenants := map[string][]string{} // by host
 	for _, name := range topologies {
@@ -81,12 +81,12 @@ func askHost(ctx context.Context, conn *grpc.ClientConn, topologies []string) ([
 // planCache keeps the scheduler's plan for the latest snapshot that a status has been asked of. A standby needs one too.
 type planCache struct {
 	mu   sync.Mutex
-	snap *state.Snapshot
+	snap *etcdstate.Snapshot
 	plan scheduler.Plan
 }
 
 // blocked returns why topologies are not placed as they ask. The map is shared.
-func (c *planCache) blocked(snap *state.Snapshot) map[string]string {
+func (c *planCache) blocked(snap *etcdstate.Snapshot) map[string]string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()

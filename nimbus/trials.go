@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -20,7 +20,7 @@ const (
 
 // judgeTrials sees every trial and probation through, for as long as the term lasts. Each has a goroutine, since a look waits for
 // supervisors, and neither the scheduler nor another trial should wait with it.
-func (s *server) judgeTrials(ctx context.Context, term *state.Term) {
+func (s *server) judgeTrials(ctx context.Context, term *etcdstate.Term) {
 	var judges sync.WaitGroup
 	defer judges.Wait()
 	judged, finished := map[string]bool{}, make(chan string)
@@ -50,7 +50,7 @@ func (s *server) judgeTrials(ctx context.Context, term *state.Term) {
 
 // judgeTrial returns when what is unsettled in snap has been settled, by this judge or by a command. It goes by the
 // mirror, and so reads nothing from etcd.
-func (s *server) judgeTrial(ctx context.Context, term *state.Term, snap *state.Snapshot, name string) {
+func (s *server) judgeTrial(ctx context.Context, term *etcdstate.Term, snap *etcdstate.Snapshot, name string) {
 	review, pause := leader.NewReview(snap, name), probationEvery
 	if review.IsTrial() {
 		pause = lookEvery
@@ -61,7 +61,7 @@ func (s *server) judgeTrial(ctx context.Context, term *state.Term, snap *state.S
 			// One that is not stored is found again at the next look, if it still holds.
 			if _, err := term.Commit(ctx, snap, *change); err == nil {
 				s.log.Info(change.Reason, "topology", name)
-			} else if !errors.Is(err, state.ErrStale) && ctx.Err() == nil {
+			} else if !errors.Is(err, etcdstate.ErrStale) && ctx.Err() == nil {
 				s.log.Warn("cannot store how an upgrade goes; will try again", "topology", name, "error", err)
 			}
 		}

@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/trend"
-	"github.com/topo/topo/internal/ui"
+	"github.com/topo/topo/internal/observe/trend"
+	"github.com/topo/topo/internal/observe/web"
+	"github.com/topo/topo/internal/rpc/endpoint"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -17,7 +17,7 @@ import (
 type dashboard struct {
 	topov1.UnimplementedDashboardServer
 	s      *server
-	site   *ui.Site // nil unless Config.Web is set
+	site   *web.Site // nil unless Config.Web is set
 	trends trend.Store
 }
 
@@ -27,7 +27,7 @@ func (s *server) openDashboard(cfg Config) (d *dashboard, err error) {
 	if cfg.Web == "" {
 		return d, nil
 	}
-	d.site, err = ui.Open(ui.Config{
+	d.site, err = web.Open(web.Config{
 		Listen: cfg.Web, Advertise: cfg.Advertise, Insecure: cfg.Insecure, Trust: s.trust,
 		Certificate: cfg.WebCert, Hosts: cfg.WebHosts, Log: s.log,
 	})
@@ -45,7 +45,7 @@ func (d *dashboard) close() {
 }
 
 // run serves the page and takes its samples until ctx ends.
-func (d *dashboard) run(ctx context.Context, api *ui.API) error {
+func (d *dashboard) run(ctx context.Context, api *web.API) error {
 	if d.site == nil {
 		return nil
 	}

@@ -3,8 +3,8 @@ package supervisor
 // What the machine's other users can reach of a supervisor, besides its port.
 
 import (
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

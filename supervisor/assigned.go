@@ -8,23 +8,23 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/topo/topo/internal/release"
-	"github.com/topo/topo/internal/scheduler"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/cluster/scheduler"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // assigned returns the workers that snap gives to the host, in present and in staged epochs. It leaves out the
 // topologies that are frozen.
-func assigned(snap *state.Snapshot, host string) map[workerID]*topov1.WorkerSpec {
+func assigned(snap *etcdstate.Snapshot, host string) map[workerID]*topov1.WorkerSpec {
 	specs := map[workerID]*topov1.WorkerSpec{}
 	for name, t := range snap.Topologies {
 		present := snap.Assignment(name)
 		if snap.Frozen(name) {
 			continue
 		}
-		for _, a := range state.Epochs(present) {
+		for _, a := range etcdstate.Epochs(present) {
 			staged := a != present
 			if staged && t.GetKill() != nil {
 				continue
@@ -42,12 +42,12 @@ func assigned(snap *state.Snapshot, host string) map[workerID]*topov1.WorkerSpec
 
 // frozen reports whether a worker must be left as it is, because one of its topology's keys cannot be read. That does not
 // save a worker whose epoch is known to be over.
-func frozen(snap *state.Snapshot, id workerID) bool {
+func frozen(snap *etcdstate.Snapshot, id workerID) bool {
 	return snap.Frozen(id.topology) && id.epoch >= snap.Assignment(id.topology).GetEpoch()
 }
 
 // specOf describes one worker of an epoch of t.
-func specOf(snap *state.Snapshot, t *topov1.Topology, a *topov1.Assignment, index int) *topov1.WorkerSpec {
+func specOf(snap *etcdstate.Snapshot, t *topov1.Topology, a *topov1.Assignment, index int) *topov1.WorkerSpec {
 	graph := a.GetBlueprint().GetGraph()
 	spec := &topov1.WorkerSpec{
 		Orders: &topov1.Orders{
@@ -77,7 +77,7 @@ func specOf(snap *state.Snapshot, t *topov1.Topology, a *topov1.Assignment, inde
 
 // successors returns, by component, the numbers of tasks in the epoch that takes over from a worker's. It is nil while
 // none does.
-func successors(snap *state.Snapshot, id workerID) map[string]uint32 {
+func successors(snap *etcdstate.Snapshot, id workerID) map[string]uint32 {
 	a := snap.Assignment(id.topology)
 	if a.GetRetire() != nil {
 		if a.GetBlueprint().GetGraph().GetCheckpointed() != a.GetNext().GetBlueprint().GetGraph().GetCheckpointed() {

@@ -3,7 +3,7 @@ package supervisor
 import (
 	"testing"
 
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -15,7 +15,7 @@ func TestATaskHasNoSuccessorInARevisionThatGainsOrLosesState(t *testing.T) {
 		}
 	}
 	for checkpointed, want := range map[[2]bool]uint32{{false, false}: 2, {true, true}: 2, {false, true}: 0, {true, false}: 0} {
-		snap, present := state.NewSnapshot(), epoch(1, checkpointed[0])
+		snap, present := etcdstate.NewSnapshot(), epoch(1, checkpointed[0])
 		present.Retire, present.Next = new(topov1.Drain), epoch(2, checkpointed[1])
 		snap.Assignments["t"] = present
 		if got := successors(snap, workerID{topology: "t", epoch: 1})["source"]; got != want {

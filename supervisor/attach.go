@@ -16,8 +16,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topo/topo/internal/losses"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/observe/losses"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

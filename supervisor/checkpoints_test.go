@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/localetcd"
-	"github.com/topo/topo/internal/rig"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/localetcd"
+	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/supervisor"
@@ -58,7 +58,7 @@ func TestATopologyThatHasLostItsStoreDoesNotStartEmpty(t *testing.T) {
 	_, err = api.Submit(ctx, &topov1.SubmitRequest{Name: "count", Graph: graph, Program: &topov1.Program{}})
 	check(t, err)
 
-	cluster, err := state.Open(etcd, "")
+	cluster, err := etcdstate.Open(etcd, "")
 	check(t, err)
 	defer cluster.Close()
 	rig.Eventually(t, "the cluster to know of a checkpoint", func() bool { // with no call that asks for a report

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topo/topo/internal/depot"
-	"github.com/topo/topo/internal/program"
-	"github.com/topo/topo/internal/workerlog"
+	"github.com/topo/topo/internal/cluster/depot"
+	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/cluster/workerlog"
 )
 
 // collect deletes old binaries, files, logs and histories of secrets, until ctx ends. It never touches a topology's durable folder.

@@ -18,8 +18,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/blob"
-	"github.com/topo/topo/internal/localetcd"
+	"github.com/topo/topo/internal/cluster/localetcd"
+	"github.com/topo/topo/internal/storage/blob"
 	"github.com/topo/topo/nimbus"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"

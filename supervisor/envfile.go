@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/topo/topo/internal/program"
+	"github.com/topo/topo/internal/cluster/program"
 )
 
 const maxEnvFileBytes = 1 << 20

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/topo/topo/internal/name"
-	"github.com/topo/topo/internal/program"
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/cluster/program"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

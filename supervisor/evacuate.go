@@ -12,9 +12,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/name"
-	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -49,7 +49,7 @@ func (s *supervisor) Evacuate(ctx context.Context, req *topov1.EvacuateRequest) 
 }
 
 // awaitVacancy returns when the last worker is gone, since until then it may write letters.
-func (s *supervisor) awaitVacancy(ctx context.Context, snap *state.Snapshot) error {
+func (s *supervisor) awaitVacancy(ctx context.Context, snap *etcdstate.Snapshot) error {
 	if len(assigned(snap, s.host.GetId())) > 0 {
 		return status.Error(codes.FailedPrecondition, "the host still has workers")
 	}

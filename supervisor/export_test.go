@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/topo/topo/internal/disk"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/storage/disk"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -37,7 +37,7 @@ func NewStepped(dir string, host *topov1.Host, work func(ctx context.Context, ti
 }
 
 // Step is one turn of the loop. snap is nil unless it is new.
-func (p Stepped) Step(snap *state.Snapshot) {
+func (p Stepped) Step(snap *etcdstate.Snapshot) {
 	p.s.mu.Lock()
 	defer p.s.mu.Unlock()
 	if snap != nil {
@@ -50,7 +50,7 @@ func (p Stepped) Step(snap *state.Snapshot) {
 func (p Stepped) SetDiskProblem(problem string) { p.s.takeDiskStatus(disk.Status{Problem: problem}) }
 
 // Publish calls write with each notice that differs from the one in snap.
-func (p Stepped) Publish(snap *state.Snapshot, write func(topology string, index int, n *topov1.WorkerNotice)) {
+func (p Stepped) Publish(snap *etcdstate.Snapshot, write func(topology string, index int, n *topov1.WorkerNotice)) {
 	notices := p.s.unpublished(snap)
 	for _, id := range slices.SortedFunc(maps.Keys(notices), workerID.compare) {
 		write(id.topology, int(id.index), notices[id])

@@ -9,11 +9,11 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/topo/topo/internal/depot"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/program"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/depot"
+	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/topo/topo/internal/health"
+	"github.com/topo/topo/internal/cluster/health"
 )
 
 // answerProbes serves Config.Health until ctx ends. How the workers fare is no part of it: `topo status` tells that.

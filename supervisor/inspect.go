@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/inspect"
+	"github.com/topo/topo/internal/observe/inspect"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

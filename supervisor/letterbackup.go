@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/state"
 )
 
 // adoptRetry is the pause before an adoption that has failed is tried again.
@@ -52,12 +52,12 @@ func (s *supervisor) withBackup(ctx context.Context, topology string, change fun
 }
 
 // hostsOf returns the hosts that have, or have had, a worker of the topology.
-func hostsOf(snap *state.Snapshot, topology string) []string {
+func hostsOf(snap *etcdstate.Snapshot, topology string) []string {
 	return slices.Concat(snap.Assignment(topology).GetHosts(), snap.Pins[topology].GetHosts())
 }
 
 // adopts reports whether this is the one host that takes a topology's letters from those that are lost.
-func (s *supervisor) adopts(snap *state.Snapshot, topology string) bool {
+func (s *supervisor) adopts(snap *etcdstate.Snapshot, topology string) bool {
 	if snap == nil {
 		return false
 	}
@@ -69,11 +69,11 @@ func (s *supervisor) adopts(snap *state.Snapshot, topology string) bool {
 
 // shareOf returns what says how much of another folder's letters to adopt. A host counts as lost only by a read that a
 // quorum of etcd has served: where this host is the one that is cut off, the mirror misleads.
-func (s *supervisor) shareOf(ctx context.Context, snap *state.Snapshot, topology string) func(string) deadletter.Share {
+func (s *supervisor) shareOf(ctx context.Context, snap *etcdstate.Snapshot, topology string) func(string) deadletter.Share {
 	if !s.adopts(snap, topology) {
 		return deadletter.Own(s.host.GetId())
 	}
-	read := sync.OnceValues(func() (*state.Snapshot, error) { return s.mirror.Current(ctx) })
+	read := sync.OnceValues(func() (*etcdstate.Snapshot, error) { return s.mirror.Current(ctx) })
 	return func(host string) deadletter.Share {
 		if host == s.host.GetId() { // the topology's folder has been lost, and not the host's
 			return deadletter.All
@@ -92,7 +92,7 @@ func (s *supervisor) shareOf(ctx context.Context, snap *state.Snapshot, topology
 }
 
 // lostHosts returns those of a topology's hosts that are not live.
-func lostHosts(snap *state.Snapshot, topology string) []string {
+func lostHosts(snap *etcdstate.Snapshot, topology string) []string {
 	return slices.DeleteFunc(hostsOf(snap, topology), func(id string) bool { return snap.Hosts[id] != nil })
 }
 
@@ -125,7 +125,7 @@ func (s *supervisor) adoptLetters(ctx context.Context) {
 }
 
 // assignedHere returns the topologies that have a worker on this host. snap may be nil.
-func (s *supervisor) assignedHere(snap *state.Snapshot) (topologies []string) {
+func (s *supervisor) assignedHere(snap *etcdstate.Snapshot) (topologies []string) {
 	if snap == nil {
 		return nil
 	}
@@ -138,7 +138,7 @@ func (s *supervisor) assignedHere(snap *state.Snapshot) (topologies []string) {
 }
 
 // adoptUnused adopts, unless the topology's situation is still the one that has been seen to. It returns that.
-func (s *supervisor) adoptUnused(ctx context.Context, snap *state.Snapshot, topology, seenTo string) (string, error) {
+func (s *supervisor) adoptUnused(ctx context.Context, snap *etcdstate.Snapshot, topology, seenTo string) (string, error) {
 	err := s.users.of(topology).as(func() error {
 		known, _ := deadletter.Registered(deadletter.Dir(s.dataDir(topology))) // the worker reports a damaged file
 		situation := fmt.Sprint(known, snap.Assignment(topology).GetEpoch(), lostHosts(snap, topology))

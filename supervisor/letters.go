@@ -14,14 +14,14 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/blob"
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/letters"
-	"github.com/topo/topo/internal/name"
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/deadletter/admin"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -34,7 +34,7 @@ const (
 
 // newestSnapshot asks etcd, so that this host agrees with nimbus on which hosts are lost and where the topology has run.
 // If etcd is away it returns the mirror's latest, which may be nil.
-func (s *supervisor) newestSnapshot(ctx context.Context, topology string) *state.Snapshot {
+func (s *supervisor) newestSnapshot(ctx context.Context, topology string) *etcdstate.Snapshot {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	snap, err := s.mirror.Current(ctx)
@@ -46,8 +46,8 @@ func (s *supervisor) newestSnapshot(ctx context.Context, topology string) *state
 	return snap
 }
 
-func (s *supervisor) openLetters(ctx context.Context, topology string) (letters.Store, error) {
-	folder := letters.Folder{
+func (s *supervisor) openLetters(ctx context.Context, topology string) (admin.Store, error) {
+	folder := admin.Folder{
 		Dir: s.dataDir(topology), Host: s.host.GetId(), Hide: s.secrets.hide, Queued: func() { wait.Wake(s.forward) },
 	}
 	snap := s.newestSnapshot(ctx, topology)
@@ -117,7 +117,7 @@ func (s *supervisor) forwardLetters(ctx context.Context) {
 }
 
 // heirs returns, for each topology that has a folder and no worker here, a live host where it has one. snap may be nil.
-func (s *supervisor) heirs(snap *state.Snapshot) map[string]*topov1.Host {
+func (s *supervisor) heirs(snap *etcdstate.Snapshot) map[string]*topov1.Host {
 	if snap == nil {
 		return nil
 	}

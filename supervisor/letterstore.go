@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/topo/topo/internal/objects"
-	"github.com/topo/topo/internal/s3creds"
+	"github.com/topo/topo/internal/storage/objects"
+	"github.com/topo/topo/internal/storage/s3creds"
 )
 
 // letterStore is a topology's store, kept so that calls share its connections and its temporary credentials.

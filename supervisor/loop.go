@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -18,7 +18,7 @@ const firstLook = 3 * time.Second
 // loop keeps the host as it is assigned until ctx ends, and then until the workers that cannot outlive it have
 // stopped. Before its first snapshot it goes by the records that adopt found.
 func (s *supervisor) loop(ctx context.Context) {
-	var seen *state.Snapshot
+	var seen *etcdstate.Snapshot
 	m, done, notBefore := serve, ctx.Done(), time.Now().Add(firstLook)
 	for {
 		snap, changed := s.mirror.Latest()
@@ -55,7 +55,7 @@ func (s *supervisor) loop(ctx context.Context) {
 }
 
 // assign brings every worker's spec up to date. The caller holds mu.
-func (s *supervisor) assign(snap *state.Snapshot) {
+func (s *supervisor) assign(snap *etcdstate.Snapshot) {
 	specs := assigned(snap, s.host.GetId())
 	timeouts := map[string]uint32{} // a new epoch's workers are likely to be as slow to start as the old ones
 	for id, w := range s.workers {

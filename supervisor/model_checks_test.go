@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topo/topo/internal/release"
-	"github.com/topo/topo/internal/scheduler"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/cluster/scheduler"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -44,7 +44,7 @@ func (m *model) troubled(lasts time.Duration) {
 }
 
 // checkCommit sees a change that etcd has taken from the holder of a lease. The truth is still that from before.
-func (m *model) checkCommit(lease state.Lease, c state.Change) {
+func (m *model) checkCommit(lease etcdstate.Lease, c etcdstate.Change) {
 	before := m.truth()
 	if before.LeaderLease() != lease {
 		m.fail("two leaders", "a nimbus wrote after its term: %s", c.Reason)
@@ -55,7 +55,7 @@ func (m *model) checkCommit(lease state.Lease, c state.Change) {
 	}
 }
 
-func (m *model) checkWrite(before, after *state.Snapshot) {
+func (m *model) checkWrite(before, after *etcdstate.Snapshot) {
 	for key, err := range after.Unreadable {
 		if !m.garbled[key] {
 			m.fail("an unreadable value", "%s: %v", key, err)
@@ -83,10 +83,10 @@ func hostsOfTasks(a *topov1.Assignment, component string) (hosts []string) {
 }
 
 // claimedOn takes, for each topology, whichever of its epochs needs more of the host.
-func claimedOn(snap *state.Snapshot, host string) (claimed uint64) {
+func claimedOn(snap *etcdstate.Snapshot, host string) (claimed uint64) {
 	for _, present := range snap.Assignments {
 		var most uint64
-		for _, a := range state.Epochs(present) {
+		for _, a := range etcdstate.Epochs(present) {
 			var need uint64
 			for _, c := range a.GetBlueprint().GetGraph().GetComponents() {
 				for _, id := range hostsOfTasks(a, c.GetName()) {
@@ -102,12 +102,12 @@ func claimedOn(snap *state.Snapshot, host string) (claimed uint64) {
 	return claimed
 }
 
-func (m *model) checkEpochs(name string, before, after *state.Snapshot) {
+func (m *model) checkEpochs(name string, before, after *etcdstate.Snapshot) {
 	old, present := before.Assignment(name), after.Assignment(name)
 	if present.GetEpoch() < old.GetEpoch() {
 		m.fail("a shrinking epoch", "%s went from %d to %d", name, old.GetEpoch(), present.GetEpoch())
 	}
-	for _, a := range state.Epochs(present) {
+	for _, a := range etcdstate.Epochs(present) {
 		if a.GetEpoch() == old.GetEpoch() || a.GetEpoch() == old.GetNext().GetEpoch() {
 			continue
 		}

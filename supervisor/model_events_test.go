@@ -12,9 +12,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/release"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/release"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -40,7 +40,7 @@ func (m *model) command() {
 	}
 }
 
-func (m *model) decide(snap *state.Snapshot, name string) (*state.Change, error) {
+func (m *model) decide(snap *etcdstate.Snapshot, name string) (*etcdstate.Change, error) {
 	t, host := snap.Topologies[name], oneOf(m, m.hosts...).self.GetId()
 	switch n := m.IntN(20); {
 	case t == nil:
@@ -68,7 +68,7 @@ func (m *model) decide(snap *state.Snapshot, name string) (*state.Change, error)
 	}
 }
 
-func (m *model) propose(snap *state.Snapshot, p leader.Proposal) (*state.Change, error) {
+func (m *model) propose(snap *etcdstate.Snapshot, p leader.Proposal) (*etcdstate.Change, error) {
 	p, err := p.Complete("")
 	check(m.t, err)
 	st := m.status(snap, snap.Topologies[p.Name])

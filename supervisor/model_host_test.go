@@ -14,7 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/supervisor"
 )
@@ -25,7 +25,7 @@ type modelHost struct {
 	m          *model
 	self       *topov1.Host
 	supervisor *supervisor.Stepped // nil while the machine is off
-	snap       *state.Snapshot     // the last that the supervisor was given
+	snap       *etcdstate.Snapshot // the last that the supervisor was given
 	cut        bool                // from etcd and nimbus
 	renewed    time.Time
 	publishing int
@@ -81,7 +81,7 @@ func (h *modelHost) step() {
 	if h.supervisor == nil {
 		return
 	}
-	var fresh *state.Snapshot
+	var fresh *etcdstate.Snapshot
 	if !h.cut {
 		if snap := h.m.look(&h.view); snap != h.snap {
 			h.snap, fresh = snap, snap
@@ -111,7 +111,7 @@ func (h *modelHost) keepLease() {
 	}
 	switch {
 	case h.reachable() && !proto.Equal(listed, h.self):
-		value, err := state.Encode(h.self)
+		value, err := etcdstate.Encode(h.self)
 		check(m.t, err)
 		m.leases++
 		m.note("%s registers", h.self.GetId())
@@ -122,13 +122,13 @@ func (h *modelHost) keepLease() {
 	}
 }
 
-func (h *modelHost) publish(snap *state.Snapshot) {
+func (h *modelHost) publish(snap *etcdstate.Snapshot) {
 	m := h.m
 	h.supervisor.Publish(snap, func(topology string, index int, n *topov1.WorkerNotice) {
 		h.publishing++
 		m.send(func() {
 			h.publishing--
-			if err := m.store.PublishNotice(m.t.Context(), snap, topology, index, n); !errors.Is(err, state.ErrStale) {
+			if err := m.store.PublishNotice(m.t.Context(), snap, topology, index, n); !errors.Is(err, etcdstate.ErrStale) {
 				check(m.t, err)
 				m.wrote()
 			}

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topo/topo/internal/diagnosis"
-	"github.com/topo/topo/internal/leader"
-	"github.com/topo/topo/internal/scheduler"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/observe/diagnosis"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -24,8 +24,8 @@ type modelNimbus struct {
 
 // leadership is what a nimbus knows for one term.
 type leadership struct {
-	term       *state.Term
-	lease      state.Lease
+	term       *etcdstate.Term
+	lease      etcdstate.Lease
 	attendance *scheduler.Attendance
 	reviews    map[string]*leader.Review
 	waiting    map[string]int // the commits under way: by topology those of its judge, and by "" the scheduler's
@@ -47,14 +47,14 @@ func (n *modelNimbus) step() {
 	}
 }
 
-func (n *modelNimbus) stand(snap *state.Snapshot) {
+func (n *modelNimbus) stand(snap *etcdstate.Snapshot) {
 	m, self := n.m, &topov1.Leader{Id: n.id, Address: n.id + ":1"}
 	if !snap.MayLead(self) {
 		return
 	}
 	m.leases++
 	term, err := m.store.Elect(m.t.Context(), snap, self, m.leases)
-	if errors.Is(err, state.ErrStale) {
+	if errors.Is(err, etcdstate.ErrStale) {
 		return
 	}
 	check(m.t, err)
@@ -66,7 +66,7 @@ func (n *modelNimbus) stand(snap *state.Snapshot) {
 	}
 }
 
-func (n *modelNimbus) schedule(snap *state.Snapshot) {
+func (n *modelNimbus) schedule(snap *etcdstate.Snapshot) {
 	l, now := n.leadership, time.Now()
 	if l.waiting[""] > 0 || snap.Revision < l.written {
 		return
@@ -77,7 +77,7 @@ func (n *modelNimbus) schedule(snap *state.Snapshot) {
 	}
 }
 
-func (n *modelNimbus) judge(snap *state.Snapshot) {
+func (n *modelNimbus) judge(snap *etcdstate.Snapshot) {
 	l := n.leadership
 	maps.DeleteFunc(l.reviews, func(_ string, r *leader.Review) bool { return r.Over(snap) })
 	for _, name := range slices.Sorted(maps.Keys(snap.Histories)) {
@@ -96,12 +96,12 @@ func (n *modelNimbus) judge(snap *state.Snapshot) {
 }
 
 // commit sends a change. done gets its revision, or 0 if it was refused.
-func (n *modelNimbus) commit(snap *state.Snapshot, c state.Change, done func(revision int64)) {
+func (n *modelNimbus) commit(snap *etcdstate.Snapshot, c etcdstate.Change, done func(revision int64)) {
 	m, l := n.m, n.leadership
 	m.send(func() {
 		revision, err := l.term.Commit(m.t.Context(), snap, c)
 		defer done(revision)
-		if errors.Is(err, state.ErrStale) || errors.As(err, new(*state.UnreadableError)) {
+		if errors.Is(err, etcdstate.ErrStale) || errors.As(err, new(*etcdstate.UnreadableError)) {
 			return
 		}
 		check(m.t, err)
@@ -112,7 +112,7 @@ func (n *modelNimbus) commit(snap *state.Snapshot, c state.Change, done func(rev
 }
 
 // status asks the supervisors that snap lists.
-func (m *model) status(snap *state.Snapshot, t *topov1.Topology) *topov1.TopologyStatus {
+func (m *model) status(snap *etcdstate.Snapshot, t *topov1.Topology) *topov1.TopologyStatus {
 	survey := leader.NewSurvey(snap, scheduler.Next(snap, time.Now(), nil).Blocked)
 	survey.Silent = map[string]error{}
 	for _, h := range m.hosts {

@@ -14,8 +14,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/testserver/memetcd"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/testkit/testserver/memetcd"
 )
 
 var (
@@ -29,7 +29,7 @@ const (
 	// Users and faults are at work for unrest. The cluster then has timeToRest to do all that is left.
 	unrest     = 4 * time.Minute
 	timeToRest = 20 * time.Minute
-	etcdPrefix = state.DefaultPrefix + "/"
+	etcdPrefix = etcdstate.DefaultPrefix + "/"
 )
 
 func TestModel(t *testing.T) {
@@ -59,9 +59,9 @@ type model struct {
 	log   strings.Builder
 
 	etcd   *clientv3.Client
-	store  *state.Store
-	snaps  []*state.Snapshot // one for each revision
-	leases state.Lease       // the last that was granted
+	store  *etcdstate.Store
+	snaps  []*etcdstate.Snapshot // one for each revision
+	leases etcdstate.Lease       // the last that was granted
 	agenda []appointment
 
 	nimbuses []*modelNimbus
@@ -82,7 +82,7 @@ func newModel(t *testing.T, seed uint64, dir string) *model {
 		Rand: rand.New(rand.NewPCG(seed, 0)), t: t, seed: seed, dir: dir, began: time.Now(),
 		etcd: memetcd.NewClient(t.Context()), idle: map[string]bool{}, ledger: newLedger(),
 	}
-	m.store = state.New(m.etcd, "")
+	m.store = etcdstate.New(m.etcd, "")
 	m.wrote()
 	for _, id := range []string{"n1", "n2"} {
 		m.nimbuses = append(m.nimbuses, &modelNimbus{m: m, id: id})
@@ -179,7 +179,7 @@ func (m *model) fail(kind, format string, args ...any) {
 }
 
 // truth is the cluster as it is now.
-func (m *model) truth() *state.Snapshot { return m.snaps[len(m.snaps)-1] }
+func (m *model) truth() *etcdstate.Snapshot { return m.snaps[len(m.snaps)-1] }
 
 // wrote takes the snapshot of a write, and checks what that has changed.
 func (m *model) wrote() {
@@ -204,7 +204,7 @@ type view struct {
 }
 
 // look returns a snapshot that is no older than the last, but often not the newest.
-func (m *model) look(v *view) *state.Snapshot {
+func (m *model) look(v *view) *etcdstate.Snapshot {
 	switch behind := len(m.snaps) - 1 - v.seen; {
 	case time.Now().Before(v.stuckUntil):
 	case m.chance(0.7):

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/topo/topo/internal/program"
-	"github.com/topo/topo/internal/workerlog"
+	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/cluster/workerlog"
 )
 
 const (

@@ -15,9 +15,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/topo/topo/internal/disk"
-	"github.com/topo/topo/internal/program"
-	"github.com/topo/topo/internal/workerlog"
+	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/cluster/workerlog"
+	"github.com/topo/topo/internal/storage/disk"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -24,7 +24,7 @@ func (s *supervisor) publishNotices(ctx context.Context) {
 		for id, notice := range s.unpublished(snap) {
 			// After a stale write comes a newer snapshot. An outage is the mirror's to log.
 			err := s.store.PublishNotice(ctx, snap, id.topology, int(id.index), notice)
-			if err != nil && !errors.Is(err, state.ErrStale) {
+			if err != nil && !errors.Is(err, etcdstate.ErrStale) {
 				s.log.Debug("cannot publish a worker's notice", "error", err)
 				retry = time.After(time.Second)
 				break
@@ -40,7 +40,7 @@ func (s *supervisor) publishNotices(ctx context.Context) {
 }
 
 // unpublished returns the notices that differ from those in snap, which may be nil.
-func (s *supervisor) unpublished(snap *state.Snapshot) map[workerID]*topov1.WorkerNotice {
+func (s *supervisor) unpublished(snap *etcdstate.Snapshot) map[workerID]*topov1.WorkerNotice {
 	if snap == nil {
 		return nil
 	}
@@ -48,7 +48,7 @@ func (s *supervisor) unpublished(snap *state.Snapshot) map[workerID]*topov1.Work
 	defer s.mu.Unlock()
 	notices := map[workerID]*topov1.WorkerNotice{}
 	for id, w := range s.workers {
-		for _, a := range state.Epochs(snap.Assignment(id.topology)) {
+		for _, a := range etcdstate.Epochs(snap.Assignment(id.topology)) {
 			if a.GetDeployment() != id.deployment || a.GetEpoch() != id.epoch {
 				continue
 			}

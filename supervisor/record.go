@@ -13,10 +13,10 @@ import (
 	"github.com/google/renameio/v2"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/disk"
-	"github.com/topo/topo/internal/program"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/storage/disk"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -49,7 +49,7 @@ func (w *worker) saveOrWarn() *diskJob {
 // writeRecord replaces the record at path. On a full disk it writes over the old one, which takes no space, so that a
 // worker that has nowhere else to go is still restarted. It may change the record.
 func writeRecord(path string, record *topov1.WorkerRecord) error {
-	data, err := state.Encode(record)
+	data, err := etcdstate.Encode(record)
 	if err := errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o750)); err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func writeRecord(path string, record *topov1.WorkerRecord) error {
 
 // overwrite writes the record into the blocks that the file has, if it fits.
 func overwrite(path string, record *topov1.WorkerRecord) error {
-	data, err := state.Encode(record)
+	data, err := etcdstate.Encode(record)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (s *supervisor) adopt() error {
 		path, record := filepath.Join(s.dir, "workers", dir.Name(), "record"), &topov1.WorkerRecord{}
 		data, err := os.ReadFile(path)
 		if err == nil {
-			err = state.Decode(data, record)
+			err = etcdstate.Decode(data, record)
 		}
 		switch {
 		case err == nil:

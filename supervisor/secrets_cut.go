@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/base/printable"
 )
 
 const (

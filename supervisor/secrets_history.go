@@ -19,10 +19,10 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/name"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/encoding/stored"
 )
 
 const historyFolder = "secrets"
@@ -149,7 +149,7 @@ func (s *supervisor) recallSecrets() error {
 }
 
 // collectSecrets deletes the history of each topology that is gone, and has left nothing here that could show a secret.
-func (s *supervisor) collectSecrets(snap *state.Snapshot) error {
+func (s *supervisor) collectSecrets(snap *etcdstate.Snapshot) error {
 	s.changingHistory.Lock() // so a worker that comes after the check below writes its history after the removal
 	defer s.changingHistory.Unlock()
 	entries, err := os.ReadDir(s.historyPath(""))

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/state"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -76,7 +76,7 @@ func TestSecretsAreForgottenWithTheLastThingThatCouldShowThem(t *testing.T) {
 	for topology := range kept {
 		s.give(t, topology)
 	}
-	snap := state.NewSnapshot()
+	snap := etcdstate.NewSnapshot()
 	s.workers[workerID{topology: "running"}], snap.Topologies["elsewhere"] = &worker{}, &topov1.Topology{}
 	err := errors.Join(os.MkdirAll(filepath.Join(s.dir, "logs", "logged"), 0o700), os.MkdirAll(s.dataDir("gone"), 0o700))
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/encoding/stored"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/rpc/endpoint"
 )
 
 // maxSocketPath is the longest path of a Unix socket on macOS. Linux allows 107 bytes.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

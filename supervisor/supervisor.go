@@ -37,16 +37,16 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/topo/topo/internal/blob"
-	"github.com/topo/topo/internal/depot"
-	"github.com/topo/topo/internal/disk"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/home"
-	"github.com/topo/topo/internal/letters"
-	"github.com/topo/topo/internal/objects"
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/program"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/depot"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/home"
+	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/deadletter/admin"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/storage/blob"
+	"github.com/topo/topo/internal/storage/disk"
+	"github.com/topo/topo/internal/storage/objects"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -138,8 +138,8 @@ type supervisor struct {
 	host     *topov1.Host
 	listener *endpoint.Listener
 	target   string // by which workers reach the control socket
-	store    *state.Store
-	mirror   *state.Mirror
+	store    *etcdstate.Store
+	mirror   *etcdstate.Mirror
 	blobs    *blob.Store
 	depot    *depot.Depot // fetches and collects the blobs
 	secrets  secrets
@@ -245,7 +245,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if s.host.Id, err = dir.ID(); err != nil {
 		return err
 	}
-	if _, err := state.Encode(s.host); err != nil {
+	if _, err := etcdstate.Encode(s.host); err != nil {
 		return fmt.Errorf("the host's labels: %w", err)
 	}
 	s.log = s.log.With("host", s.host.GetId())
@@ -256,11 +256,11 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := s.openDepot(); err != nil {
 		return err
 	}
-	if s.store, err = state.Open(cfg.Etcd, cfg.EtcdPrefix, etcdOptions...); err != nil {
+	if s.store, err = etcdstate.Open(cfg.Etcd, cfg.EtcdPrefix, etcdOptions...); err != nil {
 		return err
 	}
 	defer s.store.Close()
-	s.mirror = state.NewBriefMirror(s.store)
+	s.mirror = etcdstate.NewBriefMirror(s.store)
 	return s.run(ctx)
 }
 
@@ -285,7 +285,7 @@ func (s *supervisor) run(ctx context.Context) error {
 	api := endpoint.NewServer(s.trust, s.log)
 	topov1.RegisterWorkerControlServer(control, s)
 	topov1.RegisterSupervisorServer(api, s)
-	letters.Register(api, s.openLetters)
+	admin.Register(api, s.openLetters)
 	s.registerInspector(api, control)
 	// It is ready once it has registered, and has seen that in its mirror.
 	var steps atomic.Int32
@@ -330,7 +330,7 @@ func (s *supervisor) run(ctx context.Context) error {
 		return true
 	})
 	if s.leavesWorkers() {
-		stopServing(state.ErrRestarting)
+		stopServing(etcdstate.ErrRestarting)
 	}
 	stopServing(nil)
 	return g.Wait()

@@ -17,8 +17,8 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/topo/topo/internal/disk"
-	"github.com/topo/topo/internal/name"
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/storage/disk"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

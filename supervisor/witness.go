@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/liveness"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/liveness"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -30,7 +30,7 @@ func (s *supervisor) Probe(ctx context.Context, req *topov1.ProbeRequest) (*topo
 
 // hearsFrom reports whether a worker of this host still receives from one on the suspect. A saturated link can drop
 // new connections for seconds, while the streams that saturate it go on.
-func (s *supervisor) hearsFrom(ctx context.Context, snap *state.Snapshot, suspect string) bool {
+func (s *supervisor) hearsFrom(ctx context.Context, snap *etcdstate.Snapshot, suspect string) bool {
 	ctx, cancel := context.WithTimeout(ctx, testimonyWait)
 	defer cancel()
 	for name, a := range snap.Assignments {

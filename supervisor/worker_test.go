@@ -15,11 +15,11 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/topo/topo/internal/blob"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/program"
-	"github.com/topo/topo/internal/state"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
@@ -33,7 +33,7 @@ func offline(t *testing.T, cfg Config) *supervisor {
 	if err := s.setUpEnvironment(); err != nil {
 		t.Fatal(err)
 	}
-	s.dir, s.host, s.mirror = t.TempDir(), &topov1.Host{Id: "h"}, state.NewMirror(nil)
+	s.dir, s.host, s.mirror = t.TempDir(), &topov1.Host{Id: "h"}, etcdstate.NewMirror(nil)
 	s.monitor = s.newMonitor()
 	return s
 }
@@ -59,7 +59,7 @@ func serveOffline(t *testing.T, s *supervisor) {
 		}
 	})
 	t.Cleanup(func() {
-		s.change(func() { s.assign(state.NewSnapshot()) })
+		s.change(func() { s.assign(etcdstate.NewSnapshot()) })
 		s.until(t, "all workers are gone", func() bool { return len(s.workers) == 0 && len(s.lastJobs) == 0 })
 		stop()
 		serving.Wait()
@@ -211,7 +211,7 @@ func TestWorkerThatHangsBeforeItAttachesIsKilledWithItsStack(t *testing.T) {
 
 	data, err := os.ReadFile(w.recordPath())
 	var record topov1.WorkerRecord
-	if err := errors.Join(err, state.Decode(data, &record)); err != nil || len(record.GetExits()) != 1 {
+	if err := errors.Join(err, etcdstate.Decode(data, &record)); err != nil || len(record.GetExits()) != 1 {
 		t.Fatalf("the record is %v: %v", &record, err)
 	}
 	exit := record.GetExits()[0]

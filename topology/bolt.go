@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/keyed"
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/dataplane/keyed"
 )
 
 // Bolt takes inputs of type In. Out is what it emits on: a [Stream], [None], or a struct whose fields are streams.

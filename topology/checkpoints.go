@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/objects"
-	"github.com/topo/topo/internal/recovery"
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/dataplane/recovery"
+	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/storage/objects"
 )
 
 // Checkpoints is the store in which a topology with [State] keeps its checkpoints, under its name. It is a folder that

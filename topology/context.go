@@ -3,7 +3,7 @@ package topology
 import (
 	"context"
 
-	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/dataplane/engine"
 )
 
 // Context is a bolt's handle on the runtime. Use it only in the bolt's methods, on their goroutine: an emit, a Hold or

@@ -6,9 +6,9 @@ import (
 	"iter"
 	"time"
 
+	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/encoding/stored"
 )
 
 // DeadLetter is a value that could not be processed, and why.

@@ -19,9 +19,9 @@ import (
 
 	"github.com/topo/topo/bolt/window"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/letters"
-	"github.com/topo/topo/internal/rig"
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/deadletter/admin"
+	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
@@ -90,12 +90,12 @@ func (f *fixture) wantLetters(want ...int) {
 // replay does what the command does, and returns how many letters succeeded, were late and failed again.
 func (f *fixture) replay() [3]uint64 {
 	f.t.Helper()
-	folder, err := letters.OpenFolder(f.dir, "")
+	folder, err := admin.OpenFolder(f.dir, "")
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	o, err := letters.Replay(f.t.Context(), folder, &topov1.LetterQuery{Topology: "test"},
-		letters.Waiting{Idle: folder.Idle(), Timeout: time.Minute})
+	o, err := admin.Replay(f.t.Context(), folder, &topov1.LetterQuery{Topology: "test"},
+		admin.Waiting{Idle: folder.Idle(), Timeout: time.Minute})
 	if err != nil || o.Waiting > 0 || o.Problems != nil {
 		f.t.Fatalf("the replay gave %+v, %v", o, err)
 	}
@@ -265,12 +265,12 @@ func TestLettersOutliveTheDataFolder(t *testing.T) {
 		start(25).drain()
 
 		s.data = t.TempDir()
-		folder, err := letters.OpenFolder(filepath.Join(s.data, "test"), s.store)
+		folder, err := admin.OpenFolder(filepath.Join(s.data, "test"), s.store)
 		if err != nil {
 			t.Fatal(err)
 		}
 		q := &topov1.LetterQuery{Topology: "test"}
-		_, err = letters.Each(t.Context(), folder, q, func(l *topov1.Letter, _ []byte) bool {
+		_, err = admin.Each(t.Context(), folder, q, func(l *topov1.Letter, _ []byte) bool {
 			if l.GetPreview() == "10" {
 				q = &topov1.LetterQuery{Topology: "test", Ids: []string{l.GetId()}}
 			}

@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/keygroup"
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/encoding/keygroup"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

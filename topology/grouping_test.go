@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/keygroup"
-	"github.com/topo/topo/internal/rig"
+	"github.com/topo/topo/internal/encoding/keygroup"
+	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/topology"
 )
 

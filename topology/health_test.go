@@ -15,7 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/topo/topo/internal/diagnosis"
+	"github.com/topo/topo/internal/observe/diagnosis"
 	"github.com/topo/topo/topology"
 )
 

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/rig"
+	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )

@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/losses"
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/observe/losses"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

@@ -1,6 +1,6 @@
 package topology
 
-import "github.com/topo/topo/internal/engine"
+import "github.com/topo/topo/internal/dataplane/engine"
 
 // SetGauge shows the present value of a measure, such as a source's lag, in the topology's status and metrics. It takes
 // a lock, so call it now and then and not for each tuple.

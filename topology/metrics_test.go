@@ -14,8 +14,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/topo/topo/internal/diagnosis"
-	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/observe/diagnosis"
+	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )

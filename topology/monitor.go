@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/topo/topo/internal/diagnosis"
-	"github.com/topo/topo/internal/exporter"
-	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/observe/diagnosis"
+	"github.com/topo/topo/internal/observe/exporter"
+	"github.com/topo/topo/internal/rpc/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

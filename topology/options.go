@@ -8,8 +8,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/topo/topo/internal/acker"
-	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/dataplane/acker"
+	"github.com/topo/topo/internal/dataplane/engine"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"path/filepath"
 
-	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/dataplane/engine"
 )
 
 func init() {

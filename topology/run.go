@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/dataplane/poison"
+	"github.com/topo/topo/internal/dataplane/recovery"
+	"github.com/topo/topo/internal/dataplane/worker"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/poison"
-	"github.com/topo/topo/internal/recovery"
-	"github.com/topo/topo/internal/worker"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

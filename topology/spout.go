@@ -6,7 +6,7 @@ import (
 	"io"
 	"reflect"
 
-	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/dataplane/engine"
 )
 
 // Spout is a source of values of type T, each with an id by which it is acked.

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/keyed"
-	"github.com/topo/topo/internal/name"
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/dataplane/keyed"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

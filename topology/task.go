@@ -3,7 +3,7 @@ package topology
 import (
 	"log/slog"
 
-	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/dataplane/engine"
 )
 
 // Task is one running instance of a component. The runtime gives it to the component's factory. Its methods are safe

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/topo/topo/internal/keyed"
+	"github.com/topo/topo/internal/dataplane/keyed"
 )
 
 // timerFailure is what OnTimerFailure gave, with its types hidden.

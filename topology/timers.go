@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/keyed"
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/dataplane/keyed"
 )
 
 // Clock is the kind of time that timers and windows go by.

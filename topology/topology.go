@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/name"
-	"github.com/topo/topo/internal/recovery"
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/dataplane/recovery"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

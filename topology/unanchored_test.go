@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/topo/topo/internal/metrics"
-	"github.com/topo/topo/internal/rig"
+	"github.com/topo/topo/internal/observe/metrics"
+	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/topo/topo/internal/rig"
+	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/topology"
 )
 

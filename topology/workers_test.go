@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/rig"
+	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"

@@ -20,7 +20,7 @@ import (
 
 	"github.com/topo/topo/bolt/elastic"
 	"github.com/topo/topo/bolt/internal/bolttest"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func answering(t *testing.T, status int, reply string) string {

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/topology"
 )
 

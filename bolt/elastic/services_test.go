@@ -18,7 +18,7 @@ import (
 
 	"github.com/topo/topo/bolt/elastic"
 	"github.com/topo/topo/bolt/internal/bolttest"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"

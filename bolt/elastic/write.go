@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/topology"
 )
 

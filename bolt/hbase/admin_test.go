@@ -16,7 +16,7 @@ import (
 
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/bolt/hbase/internal/remote"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // patient is a timeout that a healthy HBase on a loaded machine keeps within.

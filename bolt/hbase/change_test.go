@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt/hbase"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func TestRowsAndTablesCanBeChanged(t *testing.T) {

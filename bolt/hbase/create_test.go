@@ -14,7 +14,7 @@ import (
 
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/bolt/internal/bolttest"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // HBase's own client is the judge of both the table and the rows.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/topo/topo/bolt/hbase"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func TestScanRanges(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/bolt/internal/bolttest"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func key(i int) string { return fmt.Sprintf("%d-%07d", i%10, i) }

@@ -9,7 +9,7 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 var errNoTopic = errors.New("does not exist")
@@ -18,7 +18,7 @@ var errNoTopic = errors.New("does not exist")
 type client struct {
 	*rdkafka.Producer
 	admin      *rdkafka.AdminClient // shares the producer's connections
-	monitor    *rdconfig.Monitor
+	monitor    *kafkaconf.Monitor
 	trace      trace
 	brokers    string
 	idempotent bool
@@ -33,8 +33,8 @@ type client struct {
 func newClient(cfg Config, log *slog.Logger) (*client, error) {
 	c := &client{brokers: cfg.Brokers, idempotent: cfg.idempotent(), eventsDone: make(chan struct{})}
 	var err error
-	c.Producer, c.monitor, err = rdconfig.OpenTraced(cfg.properties(), log,
-		rdconfig.Trace{Contexts: traceContexts, Read: c.trace.read}, rdkafka.NewProducer)
+	c.Producer, c.monitor, err = kafkaconf.OpenTraced(cfg.properties(), log,
+		kafkaconf.Trace{Contexts: traceContexts, Read: c.trace.read}, rdkafka.NewProducer)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (c *client) explain(topic string, err error) error {
 	if fatal := c.GetFatalError(); fatal != nil { // after it, records and calls fail without a cause of their own
 		err = fatal
 	}
-	switch rdconfig.CodeOf(err) {
+	switch kafkaconf.CodeOf(err) {
 	case rdkafka.ErrUnknownTopicOrPart, rdkafka.ErrUnknownTopic:
 		return c.missing(topic)
 	case rdkafka.ErrUnsupportedForMessageFormat:

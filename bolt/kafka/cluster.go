@@ -14,8 +14,8 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/rdconfig"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 // callTimeout bounds each question to the brokers.
@@ -45,12 +45,12 @@ func (c *client) metadata(ctx context.Context, topic *string) (*rdkafka.Metadata
 			return reply, nil
 		case err == nil: // over a bootstrap connection, which librdkafka is about to drop
 			err = errors.New("no broker answers at the address that it advertises")
-		case rdconfig.CodeOf(err) == rdkafka.ErrTimedOut:
+		case kafkaconf.CodeOf(err) == rdkafka.ErrTimedOut:
 			timeout = min(4*timeout, callTimeout)
 		}
 		if !wait.Sleep(ctx, 10*time.Millisecond) {
 			cause := c.monitor.Explain(err)
-			if rdconfig.CodeOf(err) == rdkafka.ErrTransport {
+			if kafkaconf.CodeOf(err) == rdkafka.ErrTransport {
 				c.away.Store(&cause)
 			}
 			return nil, cause
@@ -157,7 +157,7 @@ func (c *client) configuration(ctx context.Context, d description) (configuratio
 	reply, err := c.admin.DescribeConfigs(ctx, resources, rdkafka.SetAdminRequestTimeout(callTimeout))
 	// The request came with 0.11, but some later services lack it too. The trace knows better, though it may lag.
 	old, known := c.trace.hasOldBroker(d.brokers)
-	found := configuration{before011: old || !known && rdconfig.CodeOf(err) == rdkafka.ErrUnsupportedFeature}
+	found := configuration{before011: old || !known && kafkaconf.CodeOf(err) == rdkafka.ErrUnsupportedFeature}
 	if err != nil && !known && !found.before011 {
 		return found, c.monitor.Explain(err)
 	}

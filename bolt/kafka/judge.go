@@ -8,7 +8,7 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 // refusals are the verdicts on a batch that some record in it has caused.
@@ -94,7 +94,7 @@ func (w *writer) judge(t *topic, r *round) (outage error) {
 			}
 			continue
 		}
-		code := rdconfig.CodeOf(d.err)
+		code := kafkaconf.CodeOf(d.err)
 		if errors.Is(d.err, errNoReport) {
 			if !r.isCondemned() {
 				continue // whether it was written is unknown

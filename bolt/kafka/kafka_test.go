@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // shared returns a Config for a topic of the test's own, which the broker creates on first use.

@@ -10,13 +10,13 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 // ReadProperties reads the producer.properties of a Java client, for [Config]'s Properties. Keys that librdkafka shares
 // are kept, others are translated, and each of the rest is named in a warning.
 func ReadProperties(path string) (properties map[string]string, warnings []string, err error) {
-	return rdconfig.ReadFile(path, rdconfig.Producer)
+	return kafkaconf.ReadFile(path, kafkaconf.Producer)
 }
 
 // isTrue reads a boolean as librdkafka does.

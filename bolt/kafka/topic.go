@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/topology"
 )
 

@@ -12,8 +12,8 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/rdconfig"
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/kafkaconf"
 	"github.com/topo/topo/topology"
 )
 
@@ -233,7 +233,7 @@ func (w *writer) send(ctx context.Context, records []*delivery, t *topic) error 
 			t.round, r.records, r.bytes = r, records[:len(r.records)+1], r.bytes+d.size
 			continue
 		}
-		switch code := rdconfig.CodeOf(err); {
+		switch code := kafkaconf.CodeOf(err); {
 		case len(r.records) > 0: // d will be in the next round
 			return nil
 		case code == rdkafka.ErrMsgSizeTooLarge:

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/engine"
-	"github.com/topo/topo/internal/metrics"
+	"github.com/topo/topo/internal/observe/metrics"
 	"github.com/topo/topo/topology"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/topo/topo/bolt/window"
-	"github.com/topo/topo/internal/rig"
+	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/topology"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/cluster/control"
 )
 
 func (c *cli) activate() *cobra.Command {

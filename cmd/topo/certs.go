@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/rpc/pki"
 )
 
 const maxDays = 3650

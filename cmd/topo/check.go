@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/diagnosis"
+	"github.com/topo/topo/internal/observe/diagnosis"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

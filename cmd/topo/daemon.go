@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/endpoint"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 
 func etcdFlags(cmd *cobra.Command, endpoints *[]string, prefix *string) {
 	cmd.Flags().StringSliceVar(endpoints, "etcd", []string{"127.0.0.1:2379"}, "the `addresses` of etcd's members")
-	cmd.Flags().StringVar(prefix, "etcd-prefix", state.DefaultPrefix, "the `prefix` of this cluster's keys in etcd")
+	cmd.Flags().StringVar(prefix, "etcd-prefix", etcdstate.DefaultPrefix, "the `prefix` of this cluster's keys in etcd")
 }
 
 func allowUserFlag(cmd *cobra.Command, users *[]string) {

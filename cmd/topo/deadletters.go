@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/letters"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/deadletter/admin"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -30,8 +30,8 @@ type lettersCommand struct {
 	timeout     time.Duration
 	nimbusTyped bool // on the command line, which wins over TOPO_DATA_DIR
 
-	store  letters.Store
-	idle   letters.Idle
+	store  admin.Store
+	idle   admin.Idle
 	client *control.Client // nil outside a cluster
 }
 
@@ -119,7 +119,7 @@ func (l *lettersCommand) checkArgs(cmd *cobra.Command, args []string) error {
 }
 
 func (l *lettersCommand) checkQuery(verb string) error {
-	switch filtered := letters.Filters(&l.query); {
+	switch filtered := admin.Filters(&l.query); {
 	case verb == "purge" && !filtered && !l.all:
 		return errors.New("purge deletes letters for good: choose them by id, --component, --reason, --from or --to, " +
 			"or give --all")
@@ -130,7 +130,7 @@ func (l *lettersCommand) checkQuery(verb string) error {
 	case verb == "replay" && l.timeout <= 0:
 		return errors.New("--timeout must be more than 0: --detach returns at once")
 	}
-	return letters.Check(&l.query)
+	return admin.Check(&l.query)
 }
 
 func (l *lettersCommand) run(cmd *cobra.Command, args []string) (err error) {
@@ -148,7 +148,7 @@ func (l *lettersCommand) run(cmd *cobra.Command, args []string) (err error) {
 		l.store, l.idle = l.client.Letters(), l.client.Idle(args[0])
 	}
 
-	if err = letters.CheckIDs(cmd.Context(), l.store, &l.query); err == nil {
+	if err = admin.CheckIDs(cmd.Context(), l.store, &l.query); err == nil {
 		err = letterVerbs[args[1]](l, cmd)
 	}
 	if errors.As(err, new(control.UnreachableError)) || errors.As(err, new(control.NotFoundError)) {
@@ -158,7 +158,7 @@ func (l *lettersCommand) run(cmd *cobra.Command, args []string) (err error) {
 }
 
 // findFolder returns the store of a topology that runs alone, with the given topology.DataDir.
-func findFolder(dataDir, name, recoverFrom string) (letters.Folder, error) {
+func findFolder(dataDir, name, recoverFrom string) (admin.Folder, error) {
 	dir, err := filepath.Abs(filepath.Join(dataDir, name))
 	if err == nil && recoverFrom == "" {
 		_, err = os.ReadDir(dir)
@@ -173,9 +173,9 @@ func findFolder(dataDir, name, recoverFrom string) (letters.Folder, error) {
 			"data folder, which by default is ./topo-data where it runs", dir, name)
 	}
 	if err != nil {
-		return letters.Folder{}, err
+		return admin.Folder{}, err
 	}
-	return letters.OpenFolder(dir, recoverFrom)
+	return admin.OpenFolder(dir, recoverFrom)
 }
 
 func (l *lettersCommand) complete(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {

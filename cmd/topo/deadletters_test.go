@@ -14,8 +14,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/topology"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/letters"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/deadletter/admin"
+	"github.com/topo/topo/internal/observe/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -53,14 +53,14 @@ func (l *lettersCommand) show(cmd *cobra.Command) error {
 // each calls f with the letters that were asked for, for as long as out takes them.
 func (l *lettersCommand) each(cmd *cobra.Command, out *items, f func(*topov1.Letter, []byte)) error {
 	var n uint
-	problems, err := letters.Each(cmd.Context(), l.store, &l.query, func(letter *topov1.Letter, value []byte) bool {
+	problems, err := admin.Each(cmd.Context(), l.store, &l.query, func(letter *topov1.Letter, value []byte) bool {
 		f(letter, value)
 		n++
 		return n != l.limit && out.err == nil
 	})
 	if err = errors.Join(err, problems.Err()); n == 0 && err == nil && !out.json {
 		none := l.query.GetTopology() + " has no dead letters"
-		if letters.Filters(&l.query) {
+		if admin.Filters(&l.query) {
 			none += " that pass the filters"
 		}
 		fmt.Fprintln(cmd.ErrOrStderr(), none)
@@ -69,7 +69,7 @@ func (l *lettersCommand) each(cmd *cobra.Command, out *items, f func(*topov1.Let
 }
 
 func (l *lettersCommand) purge(cmd *cobra.Command) error {
-	tally, err := letters.Purge(cmd.Context(), l.store, &l.query)
+	tally, err := admin.Purge(cmd.Context(), l.store, &l.query)
 	if err != nil {
 		return interrupted(cmd, err, "some letters may have been purged")
 	}
@@ -82,7 +82,7 @@ func (l *lettersCommand) replay(cmd *cobra.Command) error {
 		l.timeout = 0
 	}
 	say("Replaying the dead letters of " + l.query.GetTopology())
-	outcome, err := letters.Replay(cmd.Context(), l.store, &l.query, letters.Waiting{Idle: l.idle, Timeout: l.timeout})
+	outcome, err := admin.Replay(cmd.Context(), l.store, &l.query, admin.Waiting{Idle: l.idle, Timeout: l.timeout})
 	if err != nil {
 		return interrupted(cmd, err, "letters that were queued stay queued, as `list` shows")
 	}

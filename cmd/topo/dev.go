@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/cmd/topo/internal/devcluster"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/ui"
+	"github.com/topo/topo/internal/observe/web"
+	"github.com/topo/topo/internal/rpc/endpoint"
 )
 
 func (c *cli) dev() *cobra.Command {
@@ -53,7 +53,7 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Dir, "dir", "topo-data/.dev", "the `folder` for the cluster's state and its topologies' data")
 	flags.StringVar(&cfg.Listen, "listen", endpoint.DefaultNimbus, "nimbus's `address`; port 0 takes a free one")
-	flags.StringVar(&cfg.Web, "web", ui.DefaultListen,
+	flags.StringVar(&cfg.Web, "web", web.DefaultListen,
 		"the web page's `address`; with another --listen, the default is a free port")
 	flags.Var(labels(cfg.Labels), "label", "a `KEY=VALUE` label for both supervisors (repeatable)")
 	workerEnvFlags(flags, &cfg.EnvDir, &cfg.EnvFiles, &cfg.PassEnv)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
 	"github.com/topo/topo/topology"
 )
 

@@ -20,7 +20,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 // patience bounds every wait. It is met only by a failing test.

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 func TestALossStaysOnRecordUntilItIsAcknowledged(t *testing.T) {

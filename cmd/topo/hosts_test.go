@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func TestLogLosesNoLineWhileItsSupervisorIsAway(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 // followed is a command that goes on printing.

@@ -31,10 +31,10 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/topo/topo/cmd/topo/internal/devcluster"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/localetcd"
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/cluster/localetcd"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // asPlainClient makes the test binary a client that is not Topo's. It calls each of its arguments, a gRPC target or a

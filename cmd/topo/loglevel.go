@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/inspect"
-	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/observe/inspect"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/manual"
+	"github.com/topo/topo/internal/test/manual"
 )
 
 func TestManualFitsTheCommands(t *testing.T) {

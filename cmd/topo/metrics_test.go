@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // awaitMetrics scrapes an address until it gives lines that match all of the patterns.

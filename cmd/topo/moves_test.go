@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // ledger is a running probe of that name.

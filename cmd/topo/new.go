@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/cmd/topo/internal/project"
-	"github.com/topo/topo/internal/name"
-	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/base/printable"
 )
 
 func (c *cli) newProject() *cobra.Command {

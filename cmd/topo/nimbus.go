@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/depot"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/scheduler"
+	"github.com/topo/topo/internal/cluster/depot"
+	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/nimbus"
 )
 

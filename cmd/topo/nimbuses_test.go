@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // council is several nimbuses and a supervisor, as separate processes on a real etcd.

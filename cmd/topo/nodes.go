@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/outcome"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/observe/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

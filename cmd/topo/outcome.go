@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/outcome"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 // commanded is what a command that changes a topology prints as JSON.

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 func anUnprovenRevisionIsJudgedWhenInputComes(j journal) {

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // desk is what the tests of the page's actions share: a leader and a standby with their pages, a host, and a browser.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // openAs starts a Chromium that has imported a holder's certificate as docs/web.md says, and shows it to the page unasked.

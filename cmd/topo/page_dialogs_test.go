@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 func acknowledgesOnlyWhatItNames(o onlooker) {

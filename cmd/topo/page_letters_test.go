@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 // refuser is a "picky" probe on a cluster.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 func TestPageInChromium(t *testing.T) {

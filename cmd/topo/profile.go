@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/inspect"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/observe/inspect"
+	"github.com/topo/topo/internal/observe/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

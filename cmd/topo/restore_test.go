@@ -17,9 +17,9 @@ import (
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.uber.org/zap"
 
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // backUp is the `etcdctl snapshot save` of docs/operations.md, by the function that etcdctl calls.

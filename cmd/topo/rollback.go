@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/control"
+	"github.com/topo/topo/internal/cluster/control"
 )
 
 func (c *cli) rollback() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/printable"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/rpc/endpoint"
 )
 
 // cli holds the flags that every command has.

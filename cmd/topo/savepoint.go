@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/release"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/cluster/release"
 )
 
 const checkpointsUsage = "the `URL` of the store for topologies' state and dead letters: " +

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 // reached checks every count of a tally but those that it doubled, and returns the number after its highest.

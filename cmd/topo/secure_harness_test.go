@@ -17,7 +17,7 @@ import (
 
 	"go.etcd.io/etcd/server/v3/embed"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // vault is a cluster set up as docs/security.md says. Its etcd is configured by deploy/etcd.yaml.

@@ -27,9 +27,9 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/topo/topo/internal/pki"
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // everyMethod returns the name of each RPC that Topo has.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/state"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/endpoint"
 )
 
 func (c *cli) secureEtcd() *cobra.Command {
@@ -33,7 +33,7 @@ It is safe to repeat, and to run while the cluster does.`,
 				return errors.New("etcd knows its users by their certificates: give --certs the folder of one of " +
 					"its members, and write --etcd without http://")
 			}
-			store, err := state.Open(members, prefix, withTLS...)
+			store, err := etcdstate.Open(members, prefix, withTLS...)
 			if err != nil {
 				return err
 			}

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 func (c *cli) status() *cobra.Command {

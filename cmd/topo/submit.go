@@ -13,12 +13,12 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/topo/topo/internal/bundle"
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/name"
-	"github.com/topo/topo/internal/objects"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/bundle"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/storage/objects"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/depot"
+	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/supervisor"
 )
 

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func TestSystemdUnits(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/observe/view"
 )
 
 // watcher is a run of top.

@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/outcome"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/release"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/observe/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

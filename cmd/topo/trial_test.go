@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/topo/topo/internal/release"
+	"github.com/topo/topo/internal/cluster/release"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

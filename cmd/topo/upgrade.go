@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/topo/topo/internal/bundle"
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/printable"
-	"github.com/topo/topo/internal/release"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/bundle"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/observe/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 

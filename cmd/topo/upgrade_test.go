@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
-	"github.com/topo/topo/internal/view"
+	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // journal is a user with a running topology of the probe's journal.

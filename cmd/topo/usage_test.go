@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 func TestCommandLine(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/program"
+	"github.com/topo/topo/internal/cluster/program"
 )
 
 type version struct {

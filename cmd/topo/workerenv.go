@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/topo/topo/internal/name"
+	"github.com/topo/topo/internal/base/name"
 )
 
 // workerEnvFlags adds the flags that say which variables workers get.

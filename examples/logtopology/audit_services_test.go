@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topo/topo/bolt/hbase"
-	"github.com/topo/topo/internal/rig"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/logs"
 )
 

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/topo/topo/internal/rig"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/testserver"
 )
 
 // demo runs the script as `make demo` does, and checks its output against patterns and that it leaves no file behind.

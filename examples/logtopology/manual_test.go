@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/topo/topo/internal/manual"
+	"github.com/topo/topo/internal/test/manual"
 )
 
 func TestManualFitsTheCommands(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/topology"
 )

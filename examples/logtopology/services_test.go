@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/topo/topo/bolt/hbase"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/topology"
 )

@@ -13,7 +13,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/encoding/stored"
 )
 
 // A Share is how much of another folder's letters is adopted.

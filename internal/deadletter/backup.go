@@ -16,7 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/storage/objects"
 )
 
 // BackupFolder is the folder, beside a topology's checkpoints, that has the copies of its dead letters.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/objects"
+	"github.com/topo/topo/internal/storage/objects"
 )
 
 // host is one folder of letters, with its backup.

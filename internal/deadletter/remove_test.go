@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/encoding/stored"
 )
 
 func even(l Letter) bool { return l.Task%2 == 0 }

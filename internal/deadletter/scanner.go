@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/encoding/stored"
 )
 
 // A DamageError reports a stretch of a segment that holds no readable letter.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/encoding/stored"
 )
 
 // movedBytes is the size at which a segment of moved letters takes no more. A worker rewrites the one that it is

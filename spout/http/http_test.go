@@ -15,8 +15,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/topo/topo/internal/rig"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/rig"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout/internal/intaketest"
 	"github.com/topo/topo/spout/listen"
 )

@@ -11,7 +11,7 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 // callTimeout bounds each question to the brokers. What fails is asked again a moment later.
@@ -21,7 +21,7 @@ const callTimeout = 5 * time.Second
 type client struct {
 	*rdkafka.Consumer
 	admin   *rdkafka.AdminClient // shares the consumer's connections
-	monitor *rdconfig.Monitor
+	monitor *kafkaconf.Monitor
 	franz   *atomic.Pointer[franzFetcher] // the task's, if it has one: some questions go better through that
 	fatal   bool                          // Poll has given a fatal error
 
@@ -34,7 +34,7 @@ type client struct {
 func newClient(cfg Config, role rdkafka.ConfigMap, log *slog.Logger) (*client, error) {
 	properties := cfg.properties()
 	maps.Copy(properties, role)
-	consumer, monitor, err := rdconfig.Open(properties, log, rdkafka.NewConsumer)
+	consumer, monitor, err := kafkaconf.Open(properties, log, rdkafka.NewConsumer)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (c *client) groupOffsets(partitions []partition) (map[partition]commit, err
 		request[i] = p.at(int64(rdkafka.OffsetInvalid))
 	}
 	reply, err := c.Committed(request, int(callTimeout.Milliseconds()))
-	if rdconfig.CodeOf(err) == rdkafka.ErrGroupIDNotFound { // as some brokers say of one that nobody has joined
+	if kafkaconf.CodeOf(err) == rdkafka.ErrGroupIDNotFound { // as some brokers say of one that nobody has joined
 		return commits, nil
 	}
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 // errRebalancing is a refused commit that needs no attention: it is made again once the group has settled.
@@ -74,7 +74,7 @@ func (m *member) commit() error {
 		m.heard()
 		return nil
 	}
-	switch rdconfig.CodeOf(err) {
+	switch kafkaconf.CodeOf(err) {
 	case rdkafka.ErrRebalanceInProgress, rdkafka.ErrIllegalGeneration, rdkafka.ErrUnknownMemberID,
 		rdkafka.ErrAssignmentLost, rdkafka.ErrStaleMemberEpoch:
 		if m.resumed() {

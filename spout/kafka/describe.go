@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/kafkaconf"
 	"github.com/topo/topo/spout/kafka/internal/franzconfig"
 )
 
@@ -46,7 +46,7 @@ func (c *client) describeGroup(ctx context.Context, name string, some []partitio
 	if err == nil && reply.ConsumerGroupDescriptions[0].Error.Code() != rdkafka.ErrNoError {
 		err = reply.ConsumerGroupDescriptions[0].Error
 	}
-	if rdconfig.CodeOf(err) == rdkafka.ErrGroupIDNotFound {
+	if kafkaconf.CodeOf(err) == rdkafka.ErrGroupIDNotFound {
 		return d, nil
 	} else if err != nil {
 		return d, fmt.Errorf("describe the group: %w", err)

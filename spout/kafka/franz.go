@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/spout/kafka/internal/franzconfig"
 )
 

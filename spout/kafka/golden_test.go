@@ -12,7 +12,7 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/encoding/stored"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/fence"
+	"github.com/topo/topo/internal/base/fence"
 	"github.com/topo/topo/topology"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 // Offset is a place in a partition: that of the next record to read.
@@ -122,7 +122,7 @@ func inspect(ctx context.Context, cfg Config, f func(*groupView) error) error {
 	}
 	if _, away := errors.AsType[leaderError](err); away && ctx.Err() == nil {
 		err = c.monitor.Redact(err)
-	} else if rdconfig.CodeOf(err) != rdkafka.ErrNoError || ctx.Err() != nil {
+	} else if kafkaconf.CodeOf(err) != rdkafka.ErrNoError || ctx.Err() != nil {
 		for event := c.Poll(0); event != nil; event = c.Poll(0) {
 			if cause, ok := event.(rdkafka.Error); ok {
 				c.monitor.Note(cause)
@@ -139,7 +139,7 @@ const coordinatorMoves = 5 * time.Second
 func coordinatorIsMoving(err error) bool {
 	return slices.Contains([]rdkafka.ErrorCode{
 		rdkafka.ErrNotCoordinator, rdkafka.ErrCoordinatorNotAvailable, rdkafka.ErrCoordinatorLoadInProgress,
-	}, rdconfig.CodeOf(err))
+	}, kafkaconf.CodeOf(err))
 }
 
 // commits returns the group's last commit in each partition where it has one.
@@ -302,7 +302,7 @@ func (g *groupView) commit(moves []Move) error {
 			errs = append(errs, fmt.Errorf("%v was not moved: %w", partitionOf(tp), tp.Error))
 		}
 	}
-	if err = errors.Join(errs...); rdconfig.CodeOf(err) == rdkafka.ErrUnknownMemberID {
+	if err = errors.Join(errs...); kafkaconf.CodeOf(err) == rdkafka.ErrUnknownMemberID {
 		return fmt.Errorf("a consumer has just joined group %q, so nothing was changed: stop it first", g.cfg.Group)
 	}
 	return err

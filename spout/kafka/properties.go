@@ -11,7 +11,7 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/topo/topo/internal/rdconfig"
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 const commitsOnAck = "the spout commits offsets itself, once their records are acked"
@@ -118,5 +118,5 @@ func (c Config) properties() rdkafka.ConfigMap {
 // librdkafka shares are kept, and others are translated. Each warning names a key that has no effect, and says why.
 // A setting that cannot be left out safely, such as a JKS trust store, is an error. Neither ever holds a secret.
 func ReadProperties(path string) (properties map[string]string, warnings []string, err error) {
-	return rdconfig.ReadFile(path, rdconfig.Consumer)
+	return kafkaconf.ReadFile(path, kafkaconf.Consumer)
 }

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	sink "github.com/topo/topo/bolt/kafka"
-	"github.com/topo/topo/internal/testserver"
+	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/spout/kafka"
 	"github.com/topo/topo/topology"

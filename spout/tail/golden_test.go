@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topo/topo/internal/stored"
+	"github.com/topo/topo/internal/encoding/stored"
 )
 
 // goldenPositions has every member. TestTheStoredFormat shows what the main ones mean.

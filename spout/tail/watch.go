@@ -7,7 +7,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
 )
 
 // maxWritten is how many paths the news can name. Past it, everything is looked at.

@@ -9,9 +9,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/topo/topo/internal/control"
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/letters"
+	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/deadletter/admin"
+	"github.com/topo/topo/internal/rpc/endpoint"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )
@@ -21,9 +21,9 @@ import (
 func InFolder(ctx context.Context, dataDir, name string) iter.Seq2[topology.DeadLetter, error] {
 	return func(yield func(topology.DeadLetter, error) bool) {
 		dir, err := filepath.Abs(filepath.Join(dataDir, name))
-		var folder letters.Folder
+		var folder admin.Folder
 		if err == nil {
-			folder, err = letters.OpenFolder(dir, "")
+			folder, err = admin.OpenFolder(dir, "")
 		}
 		read(ctx, folder, err, name, yield)
 	}
@@ -35,7 +35,7 @@ func InFolder(ctx context.Context, dataDir, name string) iter.Seq2[topology.Dead
 func OnCluster(ctx context.Context, nimbus, certs, name string) iter.Seq2[topology.DeadLetter, error] {
 	return func(yield func(topology.DeadLetter, error) bool) {
 		client, err := control.Dial(cmp.Or(nimbus, endpoint.DefaultNimbus), certs, os.Getenv("TOPO_NIMBUS_USER"))
-		var store letters.Store
+		var store admin.Store
 		if err == nil {
 			defer client.Close()
 			store = client.Letters()
@@ -45,14 +45,14 @@ func OnCluster(ctx context.Context, nimbus, certs, name string) iter.Seq2[topolo
 }
 
 // read yields the letters of a store, or the error of opening it.
-func read(ctx context.Context, store letters.Store, openErr error, name string, yield func(topology.DeadLetter, error) bool) {
+func read(ctx context.Context, store admin.Store, openErr error, name string, yield func(topology.DeadLetter, error) bool) {
 	query := &topov1.LetterQuery{Topology: name, Values: true}
-	if err := cmp.Or(letters.Check(query), openErr); err != nil {
+	if err := cmp.Or(admin.Check(query), openErr); err != nil {
 		yield(topology.DeadLetter{}, err)
 		return
 	}
 	wanted := true
-	problems, err := letters.Each(ctx, store, query, func(l *topov1.Letter, value []byte) bool {
+	problems, err := admin.Each(ctx, store, query, func(l *topov1.Letter, value []byte) bool {
 		wanted = yield(topology.DeadLetter{
 			ID: l.GetId(), Time: l.GetTime().AsTime(), Component: l.GetComponent(), Task: int(l.GetTask()),
 			Input: l.GetInput(), Type: l.GetType(), Error: l.GetError(), Value: value,

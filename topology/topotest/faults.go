@@ -1,6 +1,6 @@
 package topotest
 
-import "github.com/topo/topo/internal/engine"
+import "github.com/topo/topo/internal/dataplane/engine"
 
 // A fault is the outcome that a test has chosen for an input.
 type fault struct {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/dataplane/engine"
 )
 
 // partition is the name of a feed's values in a checkpoint.

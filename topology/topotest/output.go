@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/dataplane/engine"
 )
 
 // Output gathers values for the test to look at. They are copies, which it may change.

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/topology"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/topo/topo/internal/engine"
+	"github.com/topo/topo/internal/dataplane/engine"
 )
 
 // A watch checks the values of one stream.

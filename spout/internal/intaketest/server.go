@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/rig"
+	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/topology"
 )
 

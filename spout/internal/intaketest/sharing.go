@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/rig"
+	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/spout/listen"
 	"github.com/topo/topo/topology"
 )

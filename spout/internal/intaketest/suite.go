@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/internal/rig"
+	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/spout/listen"
 	"github.com/topo/topo/topology"
 )

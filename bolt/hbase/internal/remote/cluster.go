@@ -24,7 +24,7 @@ import (
 	"github.com/tsuna/gohbase/region"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/topo/topo/internal/wait"
+	"github.com/topo/topo/internal/base/wait"
 )
 
 var errClosed = errors.New("the HBase client is closed")

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topo/topo/internal/endpoint"
-	"github.com/topo/topo/internal/home"
-	"github.com/topo/topo/internal/localetcd"
-	"github.com/topo/topo/internal/pki"
+	"github.com/topo/topo/internal/cluster/home"
+	"github.com/topo/topo/internal/cluster/localetcd"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/nimbus"
 	"github.com/topo/topo/supervisor"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/internal/fence"
+	"github.com/topo/topo/internal/base/fence"
 	"github.com/topo/topo/topology"
 )
 

@@ -1,0 +1,75 @@
+package bundle
+
+import (
+	"bytes"
+	"context"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/internal/cluster/program"
+)
+
+// build returns the path of target's executable: target itself if it is one, or else out, where it is compiled.
+func build(ctx context.Context, target, tags, out string) (string, error) {
+	info, err := os.Stat(target)
+	if err == nil && !info.IsDir() && !strings.HasSuffix(target, ".go") {
+		if tags != "" {
+			return "", fmt.Errorf("--tags is for a package, and %s is already built: leave it out", target)
+		}
+		return target, nil
+	}
+	if err != nil && (strings.HasPrefix(target, ".") || strings.HasPrefix(target, "/")) {
+		return "", fmt.Errorf("%w: name the folder of a main package, its import path, or a built binary", err)
+	}
+
+	// Built from within its folder, it may belong to any module.
+	dir, pkg, what := target, ".", target
+	if err != nil {
+		dir, pkg, what = "", target, target+", which is no file or folder, as an import path"
+	} else if !info.IsDir() {
+		dir, pkg = filepath.Dir(target), "./"+filepath.Base(target)
+	}
+	args := []string{"build", "-buildmode=exe", "-o", out}
+	if tags != "" { // an empty flag would override GOFLAGS
+		args = append(args, "-tags", tags)
+	}
+	cmd := exec.CommandContext(ctx, "go", append(args, "--", pkg)...)
+	cmd.Dir, cmd.WaitDelay = dir, time.Second
+	cmd.Env = append([]string{"GOTMPDIR=" + filepath.Dir(out)}, cmd.Environ()...) // interrupted, go leaves its work there
+	switch output, err := cmd.CombinedOutput(); {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case errors.Is(err, exec.ErrNotFound):
+		return "", fmt.Errorf("cannot build %s, as go is not on the PATH: install Go, or submit a built binary", target)
+	case err != nil:
+		return "", fmt.Errorf("cannot build %s (%w):\n%s", what, err, bytes.TrimSpace(output))
+	}
+	return out, nil
+}
+
+// checkPlatform reports whether this machine can run the binary. Its error is the rest of a sentence about it.
+func checkPlatform(binary string) error {
+	info, err := buildinfo.ReadFile(binary)
+	if errors.Is(err, os.ErrPermission) {
+		return fmt.Errorf("cannot be read: %w", err)
+	}
+	if err != nil {
+		return errors.New("is not a Go executable: submit a main package, or the binary that `go build` makes of it")
+	}
+	settings := map[string]string{}
+	for _, s := range info.Settings {
+		settings[s.Key] = s.Value
+	}
+	if platform := settings["GOOS"] + "/" + settings["GOARCH"]; platform != program.Platform {
+		goos, goarch, _ := strings.Cut(program.Platform, "/")
+		return fmt.Errorf("is built for %s, and submit has to run it here, on %s: build it with GOOS=%s GOARCH=%s, "+
+			"or, if the supervisors run %[1]s, submit it from such a machine", platform, program.Platform, goos, goarch)
+	}
+	return nil
+}

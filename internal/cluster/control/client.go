@@ -1,0 +1,219 @@
+// Package control is the client's side of nimbus's API: it has calls that return when it is known what became of a
+// command, and it turns gRPC's errors into sentences.
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// callTimeout bounds a call that does not wait for workers. Nimbus's own deadlines are shorter, and explain more.
+const callTimeout = time.Minute
+
+// Client talks to a cluster through whichever of its nimbuses can serve each call.
+type Client struct {
+	addr     string           // as it was given
+	creds    *pki.Credentials // nil without TLS
+	conn     *router
+	api      topov1.NimbusClient
+	releases topov1.ReleasesClient
+}
+
+// Dial returns a client of the nimbuses at addr, a list with commas in which one live nimbus is enough. It connects on
+// first use, and with TLS if it is given a folder of certificates. Without, owners are as --nimbus-user takes them.
+func Dial(addr, certs string, owners ...string) (*Client, error) {
+	creds, err := pki.Load(certs, "")
+	if err != nil {
+		return nil, err
+	}
+	trust, err := endpoint.ClientTrust(creds, owners)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := newRouter(addr, trust)
+	if err != nil {
+		return nil, fmt.Errorf("--nimbus: %w", err)
+	}
+	return &Client{
+		addr: addr, creds: creds, conn: conn, api: topov1.NewNimbusClient(conn), releases: topov1.NewReleasesClient(conn),
+	}, nil
+}
+
+// Close ends the connections.
+func (c *Client) Close() { c.conn.close() }
+
+// List returns every topology, without counts.
+func (c *Client) List(ctx context.Context) ([]*topov1.TopologyStatus, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := c.api.List(ctx, &topov1.ListRequest{})
+	return resp.GetTopologies(), c.explain(err)
+}
+
+// Names returns the names of the topologies. It asks no supervisor.
+func (c *Client) Names(ctx context.Context) (names []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := c.api.List(ctx, &topov1.ListRequest{NamesOnly: true})
+	for _, t := range resp.GetTopologies() {
+		names = append(names, t.GetName())
+	}
+	return names, c.explain(err)
+}
+
+// Status returns a topology with its workers' fresh reports.
+func (c *Client) Status(ctx context.Context, name string) (*topov1.TopologyStatus, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	st, err := c.api.Status(ctx, &topov1.StatusRequest{Name: name})
+	return st, c.explain(err)
+}
+
+// Kill returns when the topology is gone. Nimbus bounds the wait.
+func (c *Client) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.KillOutcome, error) {
+	if req.GetDeployment() == "" { // a repeated call must not kill a later submission of the name
+		h, err := c.History(ctx, req.GetName())
+		if err != nil {
+			return nil, err
+		}
+		req = proto.CloneOf(req)
+		req.Deployment = h.GetDeployment()
+	}
+	killed, err := c.api.Kill(ctx, req)
+	if err == nil && killed.GetSummary() == "" { // a nimbus of an earlier release gives only the workers' ends
+		killed = outcome.Kill(req.GetName(), killed)
+	}
+	return killed, c.explain(err)
+}
+
+// Result is what became of a command, and the topology as it then was. The status is nil if that has gone.
+type Result struct {
+	Outcome *topov1.Outcome
+	Status  *topov1.TopologyStatus
+}
+
+// SetActive activates or deactivates a topology, and returns when every worker has that order or the time is up.
+func (c *Client) SetActive(ctx context.Context, name string, active bool, timeout time.Duration) (Result, error) {
+	return c.command(ctx, name, timeout, func(ctx context.Context, deployment string) (answered, error) {
+		return c.api.SetActive(ctx, &topov1.SetActiveRequest{
+			Name: name, Active: active, Wait: durationpb.New(timeout), Deployment: deployment,
+		})
+	})
+}
+
+// answered is the reply to a call in which nimbus waits for the outcome.
+type answered interface {
+	GetOutcome() *topov1.Outcome
+	GetStatus() *topov1.TopologyStatus
+}
+
+// command makes such a call for the present submission of a name, so that a repeat of it cannot reach a later one.
+func (c *Client) command(ctx context.Context, name string, timeout time.Duration,
+	call func(ctx context.Context, deployment string) (answered, error),
+) (Result, error) {
+	h, err := c.History(ctx, name)
+	if err != nil {
+		return Result{}, err
+	}
+	bounded, cancel := context.WithTimeout(ctx, timeout+callTimeout)
+	defer cancel()
+	reply, err := call(bounded, h.GetDeployment())
+	switch {
+	case err != nil && refused(err):
+		return Result{}, c.explain(err)
+	case err != nil:
+		return Result{}, fmt.Errorf("%w\nAn order that was stored still holds, as `topo status %s` shows", c.explain(err), name)
+	case reply.GetOutcome() == nil:
+		st, err := c.Status(ctx, name)
+		summary := "the order is stored, and this nimbus, of an earlier release, does not say what becomes of it: see `topo status`"
+		return Result{&topov1.Outcome{Summary: summary}, st}, err
+	}
+	return Result{reply.GetOutcome(), reply.GetStatus()}, nil
+}
+
+// poll takes the topology's status until check is content with it, or fails. It returns the last that it took.
+func (c *Client) poll(ctx context.Context, name string, timeout time.Duration,
+	check func(*topov1.TopologyStatus) (bool, error),
+) (*topov1.TopologyStatus, error) {
+	deadline := time.Now().Add(timeout)
+	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
+		st, err := c.Status(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if done, err := check(st); done || err != nil {
+			return st, err
+		}
+		if time.Now().After(deadline) {
+			return st, fmt.Errorf("gave up waiting after %v", timeout)
+		}
+		if !wait.Sleep(ctx, pause) {
+			return st, ctx.Err()
+		}
+	}
+}
+
+// standing lists what holds a topology up, each on a line of its own after a line break. st may be nil.
+func standing(st *topov1.TopologyStatus) (lines string) {
+	for _, problem := range outcome.Standing(st) {
+		lines += "\n  " + problem
+	}
+	return lines
+}
+
+// NotFoundError says that the cluster does not know a topology.
+type NotFoundError string
+
+// Error returns nimbus's words.
+func (e NotFoundError) Error() string { return string(e) }
+
+// UnreachableError says that nothing answers at nimbus's address.
+type UnreachableError string
+
+// Error says what to do about it.
+func (e UnreachableError) Error() string { return string(e) }
+
+func isNotFound(err error) bool { return errors.As(err, new(NotFoundError)) }
+
+func (c *Client) explain(err error) error { return explain(err, c.addr, c.creds) }
+
+// explain puts the status of a call to the nimbus at addr into words. Any other error is in words already.
+func explain(err error, addr string, creds *pki.Credentials) error {
+	s, isStatus := status.FromError(err)
+	if !isStatus {
+		return err
+	}
+	switch s.Code() {
+	case codes.OK:
+		return nil
+	case codes.Canceled:
+		return context.Canceled
+	case codes.Unavailable:
+		if cause := endpoint.Mistrust(err, creds); cause != "" {
+			return fmt.Errorf("cannot talk to nimbus at %s: %s", addr, cause)
+		}
+		return UnreachableError(fmt.Sprintf("cannot reach nimbus at %s: start it with `topo dev` or `topo nimbus`, "+
+			"or give its address with --nimbus or TOPO_NIMBUS (%s)", addr, s.Message()))
+	case codes.Unimplemented:
+		return fmt.Errorf("%s is not a nimbus, or is one of another version: check --nimbus (%s)", addr, s.Message())
+	case codes.NotFound:
+		return NotFoundError(s.Message())
+	case codes.DeadlineExceeded:
+		return fmt.Errorf("nimbus at %s did not answer in time: check its log", addr)
+	default:
+		return errors.New(s.Message())
+	}
+}

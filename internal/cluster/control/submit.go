@@ -1,0 +1,111 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/storage/blob"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// undoTimeout is the drain of a topology that failed to start. A worker is missing, so it cannot finish anyway.
+const undoTimeout = time.Second
+
+// Submission is a topology to run, and how to wait for it.
+type Submission struct {
+	Request *topov1.SubmitRequest
+	// Blobs has the program's binary and files.
+	Blobs *blob.Store
+	// Progress is told how many bytes must be uploaded, if any, and returns a writer that is shown each of them.
+	Progress func(total int64) io.Writer
+	// Timeout is how long the workers have to start.
+	Timeout time.Duration
+}
+
+// Submit uploads what nimbus lacks, submits the topology and returns when all of its workers run. If one of them
+// fails instead, it removes the topology again. Its error says what state it has left.
+func (c *Client) Submit(ctx context.Context, s Submission) (Result, error) {
+	req := proto.CloneOf(s.Request)
+	req.Deployment = newID() // by which nimbus knows a repeated call
+	var name string
+	var notes []string
+	inDoubt, err := c.deliver(ctx, Parcel{s.Blobs, s.Progress}, func(ctx context.Context, dryRun bool) ([]string, error) {
+		req.DryRun = dryRun
+		resp, err := c.api.Submit(ctx, req)
+		name = cmp.Or(resp.GetName(), name)
+		if len(resp.GetNotes()) > 0 {
+			notes = resp.GetNotes()
+		}
+		return resp.GetMissing(), err
+	})
+	if inDoubt {
+		return Result{}, fmt.Errorf("%w\n`topo list` shows whether %s was submitted", err, name)
+	}
+	if err != nil {
+		return Result{}, fmt.Errorf("%w\nNothing was submitted", err)
+	}
+
+	var failed *topov1.WorkerStatus
+	st, err := c.poll(ctx, name, s.Timeout, func(st *topov1.TopologyStatus) (bool, error) {
+		if st.GetDeployment() != req.GetDeployment() || st.GetKilling() {
+			return false, errKilled
+		}
+		running := len(st.GetWorkers()) > 0
+		for _, w := range st.GetWorkers() {
+			// A worker that was too slow to start has longer the next time.
+			if w.GetLastExit() != nil && !w.GetLastExit().GetStartTimeout() && (failed == nil || earlier(w, failed)) {
+				failed = w
+			}
+			running = running && outcome.IsUp(w)
+		}
+		return running || failed != nil, nil
+	})
+	switch {
+	case errors.Is(err, errKilled), isNotFound(err): // a quick kill is over between two looks
+		return Result{}, fmt.Errorf("%s %w", name, errKilled)
+	case err != nil:
+		return Result{}, fmt.Errorf("%s is not running yet: %w%s\nIt stays submitted and keeps trying: "+
+			"follow it with `topo status %[1]s`, or end it with `topo kill %[1]s`", name, err, standing(st))
+	case failed != nil:
+		return Result{}, c.undo(ctx, st, failed)
+	}
+	running := &topov1.Outcome{State: outcome.Done, Summary: name + " is running", Notes: append(notes, outcome.Standing(st)...)}
+	return Result{running, st}, nil
+}
+
+var errKilled = errors.New("was killed before its workers ran")
+
+func earlier(a, b *topov1.WorkerStatus) bool {
+	return a.GetLastExit().GetTime().AsTime().Before(b.GetLastExit().GetTime().AsTime())
+}
+
+// undo removes a topology whose worker w failed, and returns the error that tells of both.
+func (c *Client) undo(ctx context.Context, st *topov1.TopologyStatus, w *topov1.WorkerStatus) error {
+	var b strings.Builder
+	exit := w.GetLastExit()
+	fmt.Fprintf(&b, "%s did not start: worker %d on %s: %s",
+		st.GetName(), w.GetIndex(), w.GetHost(), cmp.Or(exit.GetError(), exit.GetStatus()))
+	if exit.GetError() == "" && exit.GetOutput() != "" {
+		fmt.Fprintf(&b, "; its last output, from %s:\n%s", w.GetLog(), exit.GetOutput())
+	}
+	_, err := c.Kill(ctx, &topov1.KillRequest{
+		Name: st.GetName(), Deployment: st.GetDeployment(), Timeout: durationpb.New(undoTimeout),
+	})
+	if err != nil {
+		return fmt.Errorf("%s\nIt could not be removed (%w): end it with `topo kill %s`", &b, err, st.GetName())
+	}
+	return fmt.Errorf("%s\nIt has been removed, and its name is free", &b)
+}
+
+// newID returns a random id for a request, which also passes as a name.
+func newID() string { return strings.ToLower(rand.Text()[:16]) }

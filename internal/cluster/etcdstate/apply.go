@@ -1,0 +1,145 @@
+package etcdstate
+
+import (
+	"errors"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/base/name"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+var errStray = errors.New("no topology or host can have that name, so the key is ignored")
+
+// entry is one key as etcd gave it, without the prefix.
+type entry struct {
+	key      string
+	value    []byte
+	modified int64
+	deleted  bool
+	lease    Lease
+}
+
+func (s *Store) entryOf(kv *mvccpb.KeyValue) entry {
+	return entry{key: strings.TrimPrefix(string(kv.Key), s.prefix), value: kv.Value, modified: kv.ModRevision, lease: Lease(kv.Lease)}
+}
+
+// splitKey returns a key's folder, with its slash, and the rest. A key without a folder is returned as its own.
+func splitKey(key string) (dir, id string) {
+	if i := strings.IndexByte(key, '/'); i >= 0 {
+		return key[:i+1], key[i+1:]
+	}
+	return key, ""
+}
+
+// apply brings s up to date with e. Keys that it does not know are left to the releases that do.
+func (s *Snapshot) apply(e entry) {
+	dir, id := splitKey(e.key)
+	if dir == retiredDir {
+		return
+	}
+	s.modified[e.key], s.leases[e.key] = e.modified, e.lease
+	if e.deleted {
+		delete(s.modified, e.key)
+	}
+	if e.deleted || e.lease == 0 {
+		delete(s.leases, e.key)
+	}
+	if isTopologyDir(dir) {
+		s.dropStandIn(id)
+		defer s.addStandIn(id)
+	}
+	delete(s.Unreadable, e.key)
+	if err := s.decode(dir, id, e); err != nil {
+		s.setAside(e, err)
+	}
+}
+
+// decode puts e's value in its place. If that cannot be read, the place keeps what it has.
+func (s *Snapshot) decode(dir, id string, e entry) error {
+	switch dir {
+	case clusterKey:
+		return set(&s.Cluster, e, checkCluster)
+	case leaderKey:
+		return set(&s.Leader, e, checkLeader)
+	case nimbusesDir:
+		return update(s.Nimbuses, id, e, checkNimbus)
+	case hostsDir:
+		return update(s.Hosts, id, e, checkHost)
+	case cordonsDir:
+		return update(s.Cordons, id, e, nil)
+	case topologiesDir:
+		return update(s.Topologies, id, e, checkTopology)
+	case historiesDir:
+		err := update(s.Histories, id, e, checkHistory)
+		if h := s.Histories[id]; h != nil && s.brief {
+			s.Histories[id] = briefHistory(h)
+		}
+		return err
+	case assignmentDir:
+		return update(s.Assignments, id, e, checkAssignment)
+	case pinsDir:
+		return update(s.Pins, id, e, checkPins)
+	case killsDir:
+		return update(s.Kills, id, e, nil)
+	case noticesDir:
+		return update(s.Notices, id, e, checkNotice)
+	}
+	return nil
+}
+
+// briefHistory returns what a supervisor needs of h: which revision is accepted, and which blobs to keep.
+func briefHistory(h *topov1.History) *topov1.History {
+	brief := &topov1.History{Deployment: h.GetDeployment()}
+	for _, r := range h.GetRevisions() {
+		blobs := &topov1.Program{Binary: r.GetProgram().GetBinary(), Files: r.GetProgram().GetFiles()}
+		brief.Revisions = append(brief.Revisions, &topov1.Revision{Number: r.GetNumber(), State: r.GetState(), Program: blobs})
+	}
+	return brief
+}
+
+type message[T any] interface {
+	*T
+	proto.Message
+}
+
+// set replaces the value at place with e's, unless that fails to decode or fails the check.
+func set[T any, M message[T]](place *M, e entry, check func(M) error) error {
+	if e.deleted {
+		*place = nil
+		return nil
+	}
+	m := M(new(T))
+	if err := Decode(e.value, m); err != nil {
+		return err
+	}
+	if err := check(m); err != nil {
+		return err
+	}
+	*place = m
+	return nil
+}
+
+// update is set for an element of a map. The check may be nil.
+func update[T any, M message[T]](values map[string]M, id string, e entry, check func(id string, m M) error) error {
+	if e.deleted {
+		delete(values, id)
+		return nil
+	}
+	if !strings.HasPrefix(e.key, noticesDir) && name.Check("key", id) != nil {
+		return errStray
+	}
+	var m M
+	err := set(&m, e, func(m M) error {
+		if check == nil {
+			return nil
+		}
+		return check(id, m)
+	})
+	if err == nil {
+		values[id] = m
+	}
+	return err
+}

@@ -1,0 +1,46 @@
+package etcdstate
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// BlueprintOf returns what t's owner wants to run.
+func BlueprintOf(t *topov1.Topology) *topov1.Blueprint {
+	return &topov1.Blueprint{
+		Revision: t.GetRevision(), Graph: t.GetGraph(), Program: t.GetProgram(),
+		Workers: t.GetWorkers(), Tasks: t.GetTasks(), Rebalances: t.GetRebalances(),
+	}
+}
+
+// WithBlueprint returns a copy of t that wants b.
+func WithBlueprint(t *topov1.Topology, b *topov1.Blueprint) *topov1.Topology {
+	t = proto.CloneOf(t)
+	t.Revision, t.Graph, t.Program = b.GetRevision(), b.GetGraph(), b.GetProgram()
+	t.Workers, t.Tasks, t.Rebalances = b.GetWorkers(), b.GetTasks(), b.GetRebalances()
+	return t
+}
+
+// Epochs returns those that have workers under a, which may be nil: a itself, and the one that it has staged.
+func Epochs(a *topov1.Assignment) []*topov1.Assignment {
+	switch {
+	case a == nil:
+		return nil
+	case a.GetNext() == nil:
+		return []*topov1.Assignment{a}
+	default:
+		return []*topov1.Assignment{a, a.GetNext()}
+	}
+}
+
+// Programs returns every program that is wanted, runs or is staged. One may come more than once.
+func (s *Snapshot) Programs() (programs []*topov1.Program) {
+	for name, t := range s.Topologies {
+		programs = append(programs, t.GetProgram())
+		for _, a := range Epochs(s.Assignment(name)) {
+			programs = append(programs, a.GetBlueprint().GetProgram())
+		}
+	}
+	return programs
+}

@@ -1,0 +1,224 @@
+package etcdstate
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/protobuf/proto"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// leaseTime is how long a supervisor or a nimbus stays listed after its last sign of life.
+	leaseTime = 5 * time.Second
+	// renewEvery is the time between two renewals of a lease.
+	renewEvery = 500 * time.Millisecond
+	// quickCall bounds a call that is repeated if it fails. The next goes to another member of etcd.
+	quickCall = 400 * time.Millisecond
+)
+
+var (
+	errLeaseLost = errors.New("the lease in etcd ran out")
+
+	// ErrRestarting leaves the host listed until its lease runs out, if it is the cause of the end of Register's context.
+	// A supervisor that is quickly back has then never been missed.
+	ErrRestarting = errors.New("the supervisor may be back soon")
+)
+
+// Lease is the id of a lease in etcd, or 0 for none.
+type Lease int64
+
+func (l Lease) option() clientv3.OpOption { return clientv3.WithLease(clientv3.LeaseID(l)) }
+
+// LeaderLease returns the lease of the leader's key.
+func (s *Snapshot) LeaderLease() Lease { return s.leases[leaderKey] }
+
+// HostLease returns the lease of a live host's key.
+func (s *Snapshot) HostLease(id string) Lease { return s.leases[hostsDir+id] }
+
+// Unrenewed returns how long ago another daemon last renewed its lease, rounded down to whole seconds.
+func (s *Store) Unrenewed(ctx context.Context, lease Lease) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, quickCall)
+	defer cancel()
+	resp, err := s.client.TimeToLive(ctx, clientv3.LeaseID(lease))
+	if err != nil {
+		return 0, s.explain(err)
+	}
+	if resp.TTL < 0 { // it has ended
+		return leaseTime, nil
+	}
+	return time.Duration(max(0, resp.GrantedTTL-resp.TTL-1)) * time.Second, nil
+}
+
+// Revoke ends another daemon's lease, and with it its key. If that daemon is alive after all, it takes a new one.
+func (s *Store) Revoke(ctx context.Context, lease Lease) (err error) {
+	for _, timeout := range []time.Duration{quickCall, quickCall, callTimeout} {
+		call, cancel := context.WithTimeout(ctx, timeout)
+		_, err = s.client.Revoke(call, clientv3.LeaseID(lease))
+		cancel()
+		if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return nil
+		}
+	}
+	return s.explain(err)
+}
+
+// NewID returns a random id for a cluster or a deployment.
+func NewID() string { return strings.ToLower(rand.Text()[:16]) }
+
+// Register lists h among the live hosts until ctx ends, and does so anew whenever its lease is lost. It calls
+// registered each time. A value from updates, which may be nil, takes the place of h.
+func (m *Mirror) Register(ctx context.Context, log *slog.Logger, h *topov1.Host, updates <-chan *topov1.Host,
+	registered func(),
+) error {
+	return hold(ctx, m, log, "register this host", hostsDir+h.GetId(), h, updates, registered)
+}
+
+// hold keeps m, or the latest of the updates, at key, under a lease, until ctx ends. It calls registered each time that
+// it has put it there, as it does again if the key is damaged.
+func hold[M proto.Message](ctx context.Context, mirror *Mirror, log *slog.Logger, job, key string, m M, updates <-chan M,
+	registered func(),
+) error {
+	return persist(ctx, log, job, func(ctx context.Context, working func()) error {
+		return mirror.store.withLease(ctx, func(ctx context.Context, lease Lease) error {
+			for {
+				t := txn{store: mirror.store}
+				t.put(key, m, lease.option())
+				written, err := t.commit(ctx)
+				if err != nil {
+					return err
+				}
+				working()
+				registered()
+				m = nextValue(ctx, mirror, key, written, m, updates)
+				if ctx.Err() != nil {
+					return errLeaseLost
+				}
+			}
+		})
+	})
+}
+
+// Campaign stands for election until ctx ends. Each time that it wins it calls lead, whose context ends with the
+// term. A standby holds a lease too: it is ready to use, and shows how long etcd has been within reach.
+//
+// The caller must hold the lock of the folder that self's id came from. A leader with the same id is then known to
+// be dead, and is replaced without waiting for its lease.
+func (m *Mirror) Campaign(ctx context.Context, log *slog.Logger, self *topov1.Leader,
+	lead func(context.Context, *Term),
+) error {
+	return persist(ctx, log, "stand for election", func(ctx context.Context, working func()) error {
+		return m.store.withLease(ctx, func(ctx context.Context, lease Lease) error {
+			working()
+			for inTouch := time.Now(); ctx.Err() == nil; {
+				term, err := m.win(ctx, self, lease)
+				if err != nil && ctx.Err() == nil {
+					return err
+				}
+				if err == nil {
+					term.InTouch = inTouch
+					m.serve(ctx, term, lead)
+				}
+			}
+			return errLeaseLost
+		})
+	})
+}
+
+// win waits until it has made self the leader.
+func (m *Mirror) win(ctx context.Context, self *topov1.Leader, lease Lease) (*Term, error) {
+	var tried *Snapshot
+	for {
+		snap, err := m.Await(ctx, func(snap *Snapshot) bool { return snap != tried && snap.MayLead(self) })
+		if err != nil {
+			return nil, err
+		}
+		if term, err := m.store.Elect(ctx, snap, self, lease); !errors.Is(err, ErrStale) {
+			return term, err
+		}
+		tried = snap // another was quicker
+	}
+}
+
+// serve calls lead once the mirror has caught up with the election, with a context that ends if it is overturned.
+func (m *Mirror) serve(ctx context.Context, term *Term, lead func(context.Context, *Term)) {
+	if _, err := m.Await(ctx, term.BeganBy); err != nil {
+		return
+	}
+	ctx, end := context.WithCancel(ctx)
+	var deposed sync.WaitGroup
+	deposed.Go(func() {
+		defer end()
+		_, _ = m.Await(ctx, term.EndedBy)
+	})
+	lead(ctx, term)
+	end()
+	deposed.Wait()
+}
+
+// withLease calls use with a new lease, and a context that ends if the lease may have run out.
+//
+// The lease is revoked only when ctx ends. One that is merely in doubt is left alone, because etcd extends every lease
+// when it recovers: the key is then still there when the next lease takes it over, and nobody sees a gap.
+func (s *Store) withLease(ctx context.Context, use func(context.Context, Lease) error) error {
+	call, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	lease, err := s.client.Grant(call, int64(leaseTime/time.Second))
+	if err != nil {
+		return s.explain(err)
+	}
+	held, lost := context.WithCancel(ctx)
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		defer lost()
+		s.renew(held, lease.ID)
+	})
+	err = use(held, Lease(lease.ID))
+	lost()
+	renewing.Wait()
+
+	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), ErrRestarting) {
+		call, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		_, _ = s.client.Revoke(call, lease.ID) // failing that, it runs out
+	}
+	return err
+}
+
+// renew returns when ctx ends, or the lease has run out or may have.
+//
+// The client's own KeepAlive stays with one member of etcd, and if that one freezes it takes longer than the lease to
+// notice. Single calls go round the members. They overlap, so that a frozen member holds up none but its own, and a
+// slow answer still counts.
+func (s *Store) renew(ctx context.Context, lease clientv3.LeaseID) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	ctx, lost := context.WithCancel(ctx)
+	defer lost()
+	doubt := time.AfterFunc(leaseTime, lost)
+	defer doubt.Stop()
+	for beat := time.Tick(renewEvery); ; {
+		select {
+		case <-beat:
+		case <-ctx.Done():
+			return
+		}
+		calls.Go(func() {
+			call, cancel := context.WithTimeout(ctx, leaseTime)
+			defer cancel()
+			if _, err := s.client.KeepAliveOnce(call, lease); err == nil {
+				doubt.Reset(leaseTime)
+			} else if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+				lost()
+			}
+		})
+	}
+}

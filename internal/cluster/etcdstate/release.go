@@ -1,0 +1,48 @@
+package etcdstate
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/topo/topo/internal/cluster/program"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// RegisterNimbus lists self among the live nimbuses until ctx ends, and does so anew whenever its lease is lost.
+func (m *Mirror) RegisterNimbus(ctx context.Context, log *slog.Logger, self *topov1.Leader) error {
+	return hold(ctx, m, log, "register this nimbus", nimbusesDir+self.GetId(), self, nil, func() {})
+}
+
+// NimbusAddresses returns the address of every live nimbus, sorted and each once. s may be nil.
+func (s *Snapshot) NimbusAddresses() []string {
+	if s == nil {
+		return nil
+	}
+	var addresses []string
+	if s.Leader.GetAddress() != "" { // it may be elected before it has registered
+		addresses = append(addresses, s.Leader.GetAddress())
+	}
+	for _, n := range s.Nimbuses {
+		addresses = append(addresses, n.GetAddress())
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
+// Blobs returns the digests of all that the cluster runs, is about to run, or could be rolled back to.
+func (s *Snapshot) Blobs() map[string]bool {
+	programs := s.Programs()
+	for _, h := range s.Histories {
+		for _, r := range h.GetRevisions() {
+			programs = append(programs, r.GetProgram())
+		}
+	}
+	needed := map[string]bool{}
+	for _, p := range programs {
+		for _, digest := range program.Blobs(p) {
+			needed[digest] = true
+		}
+	}
+	return needed
+}

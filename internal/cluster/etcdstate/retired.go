@@ -1,0 +1,115 @@
+package etcdstate
+
+// A name's pins outlive its topology: a later submission goes back to its pinned hosts, and its dead letters and logs stay
+// where they are. But most killed names never come back. So their pins are retired to keys that no snapshot has, and
+// that only a command on that name reads.
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// MaxRetired is how many killed names a cluster remembers.
+const MaxRetired = 10_000
+
+func (s *Store) retiredRange() keyRange {
+	return keyRange{s.prefix + retiredDir, clientv3.GetPrefixRangeEnd(s.prefix + retiredDir)}
+}
+
+func decodeRetired(e entry) (name string, pins *topov1.Pins, err error) {
+	_, name = splitKey(e.key)
+	err = set(&pins, e, func(p *topov1.Pins) error { return checkPins(name, p) })
+	return name, pins, err
+}
+
+// Recall returns snap, with the name's pins if those are retired. A change to that name that is committed from the result
+// brings them out of retirement. With an error it returns snap itself.
+func (s *Store) Recall(ctx context.Context, snap *Snapshot, name string) (*Snapshot, error) {
+	if snap.Pins[name] != nil || snap.Topologies[name] != nil {
+		return snap, nil
+	}
+	resp, err := s.get(ctx, retiredDir+name)
+	if err != nil || len(resp.Kvs) == 0 {
+		return snap, err
+	}
+	_, pins, err := decodeRetired(s.entryOf(resp.Kvs[0]))
+	if err != nil {
+		return snap, fmt.Errorf("cannot read the etcd key %s, which says where %s has run: %w; put its value back from a "+
+			"backup, or forget those hosts with `etcdctl del %[1]s`", s.prefix+retiredDir+name, name, err)
+	}
+	return snap.withRetired(map[string]*topov1.Pins{name: pins}), nil
+}
+
+// RecallHost is Recall for every name that has had a worker on the host. It skips the keys that it cannot read.
+func (s *Store) RecallHost(ctx context.Context, snap *Snapshot, host string) (*Snapshot, error) {
+	return s.recallHosts(ctx, snap, func(id string) bool { return id == host })
+}
+
+// RecallAbsentHosts is RecallHost for all the hosts that are not live, in one scan.
+func (s *Store) RecallAbsentHosts(ctx context.Context, snap *Snapshot) (*Snapshot, error) {
+	return s.recallHosts(ctx, snap, func(id string) bool { return snap.Hosts[id] == nil })
+}
+
+func (s *Store) recallHosts(ctx context.Context, snap *Snapshot, wanted func(host string) bool) (*Snapshot, error) {
+	found := map[string]*topov1.Pins{}
+	err := s.scan(ctx, s.retiredRange(), 0, func(e entry) error {
+		name, pins, _ := decodeRetired(e)
+		if slices.ContainsFunc(pins.GetHosts(), wanted) && snap.Pins[name] == nil && snap.Topologies[name] == nil {
+			found[name] = pins
+		}
+		return nil
+	})
+	return snap.withRetired(found), err
+}
+
+func (s *Snapshot) withRetired(retired map[string]*topov1.Pins) *Snapshot {
+	c := *s
+	c.Pins, c.recalled = maps.Clone(s.Pins), map[string]bool{}
+	maps.Copy(c.recalled, s.recalled)
+	for name, pins := range retired {
+		c.Pins[name], c.recalled[name] = pins, true
+	}
+	return &c
+}
+
+// TrimRetired forgets retired names if there are more than limit, and then a tenth more, so that it is seldom needed. The
+// oldest go first, but those with pinned tasks only after all others.
+func (term *Term) TrimRetired(ctx context.Context, limit int) error {
+	s := term.store
+	count, err := s.get(ctx, retiredDir, clientv3.WithPrefix(), clientv3.WithCountOnly())
+	if err != nil || count.Count <= int64(limit) {
+		return err
+	}
+	type retiree struct {
+		key      string
+		pinned   int
+		modified int64
+	}
+	var all []retiree
+	err = s.scan(ctx, s.retiredRange(), 0, func(e entry) error {
+		_, pins, _ := decodeRetired(e) // one that is unreadable has no pinned tasks
+		all = append(all, retiree{e.key, min(1, len(pins.GetComponents())), e.modified})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(all, func(a, b retiree) int { return cmp.Or(a.pinned-b.pinned, cmp.Compare(a.modified, b.modified)) })
+	for batch := range slices.Chunk(all[:max(0, len(all)-limit+limit/10)], maxPresumed) {
+		t := term.begin()
+		for _, r := range batch {
+			t.delete(r.key)
+		}
+		if _, err := t.commit(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}

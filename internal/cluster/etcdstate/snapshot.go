@@ -1,0 +1,89 @@
+package etcdstate
+
+import (
+	"maps"
+
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// The keys, below the cluster's prefix.
+const (
+	clusterKey    = "cluster"
+	leaderKey     = "leader"
+	nimbusesDir   = "nimbuses/"    // + nimbus id
+	hostsDir      = "hosts/"       // + host id
+	cordonsDir    = "cordons/"     // + host id
+	topologiesDir = "topologies/"  // + name
+	historiesDir  = "histories/"   // + name
+	assignmentDir = "assignments/" // + name
+	pinsDir       = "pins/"        // + name
+	retiredDir    = "retired/"     // + name; the only keys that are not in a snapshot
+	killsDir      = "kills/"       // + name
+	noticesDir    = "workers/"     // + WorkerKey
+)
+
+// Snapshot is the whole cluster at one revision of etcd. It is shared, so nothing in it may be changed. The maps are
+// keyed by the topology's name unless they say otherwise.
+//
+// A key that cannot be read never spoils the rest: see unreadable.go for what the maps hold in its place.
+type Snapshot struct {
+	Revision    int64
+	Cluster     *topov1.Cluster           // nil until there has been a leader
+	Leader      *topov1.Leader            // nil while there is none
+	Nimbuses    map[string]*topov1.Leader // the live ones, leading or not, by id
+	Hosts       map[string]*topov1.Host   // the live ones, by id
+	Cordons     map[string]*topov1.Cordon // by host id
+	Topologies  map[string]*topov1.Topology
+	Histories   map[string]*topov1.History // of those that have been upgraded
+	Assignments map[string]*topov1.Assignment
+	Pins        map[string]*topov1.Pins
+	Kills       map[string]*topov1.KillOutcome
+	Notices     map[string]*topov1.WorkerNotice // by WorkerKey
+
+	// Unreadable says, by key below the prefix, why each that cannot be read cannot.
+	Unreadable map[string]error
+
+	prefix   string           // the store's, for messages
+	brief    bool             // the histories have only what a supervisor needs
+	standIns map[string]bool  // the names whose Topology is made up
+	recalled map[string]bool  // the names whose Pins come from their retired keys
+	modified map[string]int64 // each key's revision, which guards a write that was planned from this snapshot
+	leases   map[string]Lease // of the keys that have one
+}
+
+// NewSnapshot returns the snapshot of an empty cluster.
+func NewSnapshot() *Snapshot {
+	return &Snapshot{
+		Nimbuses:    map[string]*topov1.Leader{},
+		Hosts:       map[string]*topov1.Host{},
+		Cordons:     map[string]*topov1.Cordon{},
+		Topologies:  map[string]*topov1.Topology{},
+		Histories:   map[string]*topov1.History{},
+		Assignments: map[string]*topov1.Assignment{},
+		Pins:        map[string]*topov1.Pins{},
+		Kills:       map[string]*topov1.KillOutcome{},
+		Notices:     map[string]*topov1.WorkerNotice{},
+		Unreadable:  map[string]error{},
+		standIns:    map[string]bool{},
+		modified:    map[string]int64{},
+		leases:      map[string]Lease{},
+	}
+}
+
+// Assignment returns where the present submission of a topology runs, or nil.
+func (s *Snapshot) Assignment(topology string) *topov1.Assignment {
+	if a := s.Assignments[topology]; a.GetDeployment() == s.Topologies[topology].GetDeployment() {
+		return a
+	}
+	return nil
+}
+
+func (s *Snapshot) clone() *Snapshot {
+	c := *s
+	c.Hosts, c.Topologies, c.Assignments = maps.Clone(s.Hosts), maps.Clone(s.Topologies), maps.Clone(s.Assignments)
+	c.Pins, c.Kills, c.Notices = maps.Clone(s.Pins), maps.Clone(s.Kills), maps.Clone(s.Notices)
+	c.Cordons, c.modified = maps.Clone(s.Cordons), maps.Clone(s.modified)
+	c.Nimbuses, c.Histories = maps.Clone(s.Nimbuses), maps.Clone(s.Histories)
+	c.leases, c.Unreadable, c.standIns = maps.Clone(s.leases), maps.Clone(s.Unreadable), maps.Clone(s.standIns)
+	return &c
+}

@@ -1,0 +1,76 @@
+// Package home claims the folder in which a daemon keeps its identity and its files.
+package home
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"github.com/topo/topo/internal/base/name"
+)
+
+// Home is a folder that no other daemon uses until Close.
+type Home struct {
+	// Dir is the folder's absolute path.
+	Dir  string
+	lock *flock.Flock
+}
+
+// Claim makes the folder if need be, keeps other users out of it, and locks it. The role, such as "nimbus", is for errors.
+func Claim(role, dir string) (*Home, error) {
+	if dir == "" {
+		return nil, fmt.Errorf("%s needs a folder of its own: name one with --dir", role)
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, private); err != nil {
+		return nil, fmt.Errorf("make the folder of %s: %w", role, err)
+	}
+	if err := restrict(dir); err != nil {
+		return nil, fmt.Errorf("keep other users out of the folder of %s: %w", role, err)
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	switch locked, err := lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("lock the folder of %s: %w", role, err)
+	case !locked:
+		return nil, fmt.Errorf("%s cannot use the folder %s, which is already in use: "+
+			"stop the process that has it, or choose another --dir", role, dir)
+	}
+	return &Home{Dir: dir, lock: lock}, nil
+}
+
+// Close gives the folder up.
+func (h *Home) Close() { _ = h.lock.Unlock() } // the lock goes with the process at the latest
+
+var hostWord = regexp.MustCompile(`[A-Za-z0-9][A-Za-z0-9-]{0,23}`)
+
+// ID returns the folder's identity, which is made on first use from the host's name, for people, and a random
+// part. It passes name.Check.
+func (h *Home) ID() (string, error) {
+	path := filepath.Join(h.Dir, "id")
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		host, _ := os.Hostname() // the random part is enough
+		id := strings.ToLower(strings.TrimPrefix(hostWord.FindString(host)+"-"+rand.Text()[:8], "-"))
+		return id, renameio.WriteFile(path, []byte(id+"\n"), 0o600)
+	}
+	if err != nil {
+		return "", err
+	}
+	id := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if err := name.Check("host", id); err != nil {
+		return "", fmt.Errorf("%s is damaged (restore it, or remove it to join as a new host): %w", path, err)
+	}
+	return id, nil
+}

@@ -1,0 +1,37 @@
+// Package leader holds what nimbus makes of a snapshot: the change that a command or a verdict comes to, and a topology's
+// status. It does no I/O, and reads the clock only for the time of an order or a look. Its errors are gRPC statuses.
+//
+// Nimbus takes the snapshots, asks the supervisors and commits the changes.
+package leader
+
+import (
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Find returns the topology of that name.
+func Find(snap *etcdstate.Snapshot, name string) (*topov1.Topology, error) {
+	if t := snap.Topologies[name]; t != nil {
+		return t, nil
+	}
+	return nil, status.Errorf(codes.NotFound, "there is no topology %.80q: `topo list` shows those that there are", name)
+}
+
+// FindToChange is Find for a command that changes a running topology. If a deployment is given, it must be that one.
+func FindToChange(snap *etcdstate.Snapshot, name, deployment string) (*topov1.Topology, error) {
+	t, err := Find(snap, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case deployment != "" && deployment != t.GetDeployment():
+		return nil, status.Errorf(codes.FailedPrecondition, "%s has been killed and submitted anew in the meantime", name)
+	case t.GetKill() != nil:
+		return nil, status.Errorf(codes.FailedPrecondition, "the topology %s is being killed", name)
+	case snap.Frozen(name):
+		return nil, status.Error(codes.FailedPrecondition, snap.CheckReadable(name).Error())
+	}
+	return t, nil
+}

@@ -1,0 +1,56 @@
+package leader
+
+import (
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/scheduler"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// DrainNode returns the change that closes a host, or nil if it is closed.
+func DrainNode(snap *etcdstate.Snapshot, req *topov1.DrainNodeRequest) (*etcdstate.Change, error) {
+	if err := checkDrain(snap, req); err != nil || snap.Cordons[req.GetHost()] != nil {
+		return nil, err
+	}
+	return &etcdstate.Change{Host: req.GetHost(), Reason: "closed the host", Cordon: &topov1.Cordon{Since: timestamppb.Now()}}, nil
+}
+
+// ResumeNode returns the change that opens a host, or nil if it is open.
+func ResumeNode(snap *etcdstate.Snapshot, host string) (*etcdstate.Change, error) {
+	if err := checkKnown(snap, host); err != nil || snap.Cordons[host] == nil {
+		return nil, err
+	}
+	return &etcdstate.Change{Host: host, Reason: "opened the host to workers"}, nil
+}
+
+// checkKnown accepts a host that is live or closed, or that has had a worker and so may have dead letters.
+func checkKnown(snap *etcdstate.Snapshot, host string) error {
+	known := snap.Hosts[host] != nil || snap.Cordons[host] != nil || len(scheduler.Tenants(snap, host)) > 0
+	for _, pins := range snap.Pins {
+		known = known || slices.Contains(pins.GetHosts(), host)
+	}
+	if !known {
+		return status.Errorf(codes.NotFound, "there is no host %.80q: `topo nodes` shows those that there are", host)
+	}
+	return nil
+}
+
+func checkDrain(snap *etcdstate.Snapshot, req *topov1.DrainNodeRequest) error {
+	host := req.GetHost()
+	if err := checkKnown(snap, host); err != nil {
+		return err
+	}
+	if err := scheduler.CheckDrain(snap, host); err != nil {
+		return status.Errorf(codes.FailedPrecondition, "%s cannot be drained: %v", host, err)
+	}
+	if snap.Hosts[host] == nil && !req.GetLeaveDeadLetters() {
+		return status.Errorf(codes.FailedPrecondition, "%s is lost, so its dead letters cannot be moved: "+
+			"start its supervisor again, or pass --leave-dead-letters", host)
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package leader
+
+import (
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/cluster/scheduler"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// maxRequestID bounds the id that a client gives its request, which is stored.
+const maxRequestID = 64
+
+// Proposal is what an upgrade and a rollback have in common.
+type Proposal struct {
+	Name                             string
+	Terms                            *topov1.TrialTerms
+	DryRun, SkipStateCheck, Rollback bool
+
+	deployment, requestID, author string
+	forget                        []string // for a rollback, beside those in its graph
+	// choose returns what to run: a revision from the history, or a new one without a number.
+	choose func(release.History) (*topov1.Revision, error)
+}
+
+// Upgrade proposes a new revision.
+func Upgrade(req *topov1.UpgradeRequest) Proposal {
+	return Proposal{
+		Name: req.GetName(), deployment: req.GetDeployment(), requestID: req.GetRequestId(),
+		Terms: req.GetTerms(), DryRun: req.GetDryRun(), SkipStateCheck: req.GetDryRun() && req.GetSkipStateCheck(),
+		choose: func(h release.History) (*topov1.Revision, error) {
+			if replaces, current := req.GetReplaces(), h.Current().GetNumber(); replaces != 0 && replaces != current {
+				return nil, fmt.Errorf("someone has made revision %d current in the meantime: "+
+					"see `topo history`, and upgrade again if you still mean to", current)
+			}
+			return &topov1.Revision{Graph: req.GetGraph(), Program: req.GetProgram()}, h.CheckSettled()
+		},
+	}
+}
+
+// Rollback proposes an earlier revision.
+func Rollback(req *topov1.RollbackRequest) Proposal {
+	return Proposal{
+		Name: req.GetName(), deployment: req.GetDeployment(), requestID: req.GetRequestId(), Terms: req.GetTerms(),
+		Rollback: true, forget: req.GetForget(),
+		choose: func(h release.History) (*topov1.Revision, error) {
+			if err := checkUnchanged(h, req); err != nil {
+				return nil, err
+			}
+			target, err := h.RollbackTarget(req.GetTo())
+			if err == nil && target != h.Current() {
+				err = h.CheckSettled()
+			}
+			return target, err
+		},
+	}
+}
+
+// checkUnchanged refuses a rollback whose caller has decided on a history that no longer holds.
+func checkUnchanged(h release.History, req *topov1.RollbackRequest) error {
+	const again = "see `topo history`, and roll back again if you still mean to"
+	switch newest, current := h.Newest().GetNumber(), h.Current().GetNumber(); {
+	case req.GetNewest() != 0 && req.GetNewest() != newest:
+		return fmt.Errorf("someone has added revision %d in the meantime: %s", newest, again)
+	case req.GetCallOff() && h.GetTrial() == nil:
+		return fmt.Errorf("the trial has ended, and revision %d is current, so nothing was called off", current)
+	case req.GetCurrent() != 0 && req.GetCurrent() != current:
+		return fmt.Errorf("revision %d has become current in the meantime: %s", current, again)
+	}
+	return nil
+}
+
+// Complete checks p, and returns it with its author and the defaults of its terms.
+func (p Proposal) Complete(author string) (Proposal, error) {
+	terms, err := release.CompleteTerms(p.Terms)
+	if err != nil {
+		return p, status.Error(codes.InvalidArgument, err.Error())
+	}
+	if len(p.requestID) > maxRequestID {
+		return p, status.Errorf(codes.InvalidArgument, "a request's id may have at most %d bytes", maxRequestID)
+	}
+	p.Terms, p.author = terms, author
+	return p, nil
+}
+
+// Decision is what a proposal comes to.
+type Decision struct {
+	Response *topov1.UpgradeResponse
+	Change   *etcdstate.Change // nil if there is nothing to do
+	Program  *topov1.Program   // whose blobs the nimbuses must have first
+}
+
+// BeginsTrial reports whether the change puts a revision on trial.
+func (d Decision) BeginsTrial() bool { return d.Change != nil && d.Change.History.GetTrial() != nil }
+
+// Decide decides on a complete proposal. What came before is for the trial's baseline, and is empty in a rehearsal.
+func (p Proposal) Decide(snap *etcdstate.Snapshot, before release.Before) (Decision, error) {
+	refuse := func(code codes.Code, why any) (Decision, error) {
+		return Decision{}, status.Errorf(code, "%s: %v", p.Name, why)
+	}
+	t, err := FindToChange(snap, p.Name, p.deployment)
+	if err != nil {
+		return Decision{}, err
+	}
+	h := release.Of(t, snap.Histories[p.Name])
+	if r := h.MadeBy(p.requestID); r != nil {
+		return Decision{Response: &topov1.UpgradeResponse{Revision: r.GetNumber(), Changes: r.GetChanges()}}, nil
+	}
+	chosen, err := p.choose(h)
+	if err != nil {
+		return refuse(codes.FailedPrecondition, err)
+	}
+
+	d := Decision{Response: &topov1.UpgradeResponse{Revision: h.Current().GetNumber()}}
+	if chosen == h.Current() && h.GetTrial() != nil { // the way out of a bad trial waits for no other nimbus
+		d.Change = endTrial(t, h, release.Verdict{State: release.Cancelled, Detail: "called off by `topo rollback`"})
+		return d, nil
+	}
+	d.Program = chosen.GetProgram()
+	changes := release.Changes(h.Current(), chosen)
+	if changes == "" {
+		return d, nil
+	}
+	if chosen.GetNumber() != 0 {
+		changes = release.BackTo(h.Current(), chosen)
+	}
+	graph := proto.CloneOf(chosen.GetGraph())
+	if len(p.forget) > 0 {
+		graph.Forget = append(graph.Forget, p.forget...)
+	}
+	h.Begin(&topov1.Revision{
+		Graph: graph, Program: d.Program, Created: timestamppb.Now(), Changes: changes,
+		RequestId: p.requestID, Author: p.author,
+	}, p.Terms, h.Baseline(before, graph))
+
+	t = h.Apply(t)
+	if err := CheckTopology(t); err != nil {
+		return refuse(codes.InvalidArgument, err)
+	}
+	plan, err := scheduler.Preview(snap, t, snap.Pins[p.Name])
+	if err != nil {
+		return refuse(codes.FailedPrecondition, "the new revision cannot be placed: "+err.Error())
+	}
+	d.Response = &topov1.UpgradeResponse{Revision: t.GetRevision(), Changes: changes}
+	if had, gets := len(snap.Assignment(p.Name).GetHosts()), len(plan.GetHosts()); had != 0 && had != gets {
+		d.Response.Notes = append([]string{fmt.Sprintf("Its number of workers changes from %d to %d", had, gets)},
+			outcome.Workers(t.GetWorkers(), plan)...)
+	}
+	reason := fmt.Sprintf("upgrading to revision %d", t.GetRevision())
+	d.Change = &etcdstate.Change{Name: p.Name, Reason: reason, Topology: t, History: h.History}
+	return d, nil
+}

@@ -1,0 +1,88 @@
+package leader
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/cluster/scheduler"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// maxTopologyBytes keeps within etcd's limit a request that holds a topology, two epochs of it and its history.
+const maxTopologyBytes = 256 << 10
+
+// Submit returns the change that stores t, and the epoch that it would get now. With forgetHosts, its pinned tasks need
+// not go where those of an earlier submission were.
+func Submit(snap *etcdstate.Snapshot, t *topov1.Topology, forgetHosts bool) (*etcdstate.Change, *topov1.Assignment, error) {
+	if err := checkFree(snap, t.GetName()); err != nil {
+		return nil, nil, err
+	}
+	t = proto.CloneOf(t)
+	change := &etcdstate.Change{Name: t.GetName(), Reason: "submitted", Topology: t}
+	pins := snap.Pins[t.GetName()]
+	if forgetHosts {
+		pins = &topov1.Pins{Epoch: pins.GetEpoch(), Orphans: pins.GetOrphans()}
+		change.Pins = pins
+	}
+	plan, err := placeCapped(snap, t, pins)
+	if err != nil {
+		return nil, nil, status.Errorf(codes.FailedPrecondition, "%s cannot be placed: %v", t.GetName(), err)
+	}
+	return change, plan, nil
+}
+
+// placeCapped returns the epoch that t would get now. If t asks for more workers than it has tasks for, it lowers t's
+// number to what it gets, so that no later change of its tasks brings back workers that nobody expects.
+func placeCapped(snap *etcdstate.Snapshot, t *topov1.Topology, pins *topov1.Pins) (*topov1.Assignment, error) {
+	plan, err := scheduler.Preview(snap, t, pins)
+	if got := uint32(len(plan.GetHosts())); err == nil && got < t.GetWorkers() {
+		t.Workers = got
+		return scheduler.Preview(snap, t, pins)
+	}
+	return plan, err
+}
+
+func checkFree(snap *etcdstate.Snapshot, name string) error {
+	switch t := snap.Topologies[name]; {
+	case t == nil:
+		return nil
+	case t.GetKill() != nil:
+		return status.Errorf(codes.AlreadyExists,
+			"the topology %s is still draining: `topo kill %[1]s` waits until its name is free", name)
+	default:
+		return status.Errorf(codes.AlreadyExists,
+			"the topology %s already exists: end it with `topo kill %[1]s`, or choose another --name", name)
+	}
+}
+
+// CheckTopology returns why t cannot be stored, as a plain error.
+func CheckTopology(t *topov1.Topology) error {
+	err := cmp.Or(checkGraph(t.GetGraph()), name.Check("topology", t.GetName()),
+		name.Check("deployment", t.GetDeployment()), program.Check(t.GetProgram()))
+	if err != nil {
+		return err
+	}
+	if t.GetWorkers() > scheduler.MaxWorkers {
+		return fmt.Errorf("%d workers are too many: the limit is %d", t.GetWorkers(), scheduler.MaxWorkers)
+	}
+	if size := proto.Size(t); size > maxTopologyBytes {
+		return fmt.Errorf("the graph, arguments and variables take %d bytes and the limit is 256 KiB: "+
+			"pass large settings as a --file", size)
+	}
+	return nil
+}
+
+func checkGraph(g *topov1.Graph) error {
+	if len(g.GetComponents()) == 0 {
+		return errors.New("the graph has no components")
+	}
+	return etcdstate.CheckGraph(g)
+}

@@ -1,0 +1,70 @@
+package liveness
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/topo/topo/internal/base/wait"
+)
+
+const (
+	// ProbeTime is how long a machine has to accept a connection.
+	ProbeTime = time.Second
+	// redialEvery is the time between a probe's attempts. They overlap, because the kernel would repeat a lost SYN only
+	// after a second.
+	redialEvery = 200 * time.Millisecond
+)
+
+// DialFunc opens a connection, as [net.Dialer.DialContext] does.
+type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Unreachable reports whether, for all of [ProbeTime], every address refused connections or every one was silent. The
+// first means that the processes are gone, and the second that the machine is. A mixture means that the machine runs
+// and a firewall hides some of its ports, so nothing is known of those.
+func Unreachable(ctx context.Context, dial DialFunc, addresses ...string) bool {
+	probing, stop := context.WithTimeout(ctx, ProbeTime)
+	defer stop()
+	var (
+		attempts  sync.WaitGroup
+		mu        sync.Mutex
+		refused   = map[string]bool{}
+		mayBeLive bool
+	)
+	attempt := func(address string) {
+		conn, err := dial(probing, "tcp", address)
+		if err == nil {
+			_ = conn.Close() // nothing was written
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			refused[address] = true
+		} else if !isSilence(err) {
+			mayBeLive = true
+			stop()
+		}
+	}
+	for more := true; more; more = wait.Sleep(probing, redialEvery) {
+		for _, address := range addresses {
+			attempts.Go(func() { attempt(address) })
+		}
+	}
+	attempts.Wait()
+	return ctx.Err() == nil && !mayBeLive && (len(refused) == 0 || len(refused) == len(addresses))
+}
+
+// isSilence reports whether a dial failed for want of an answer. A failed name lookup or a lack of file descriptors says
+// nothing about the other machine.
+func isSilence(err error) bool {
+	if _, lookup := errors.AsType[*net.DNSError](err); lookup {
+		return false
+	}
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
+		return true
+	}
+	return errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH) || errors.Is(err, syscall.EHOSTDOWN)
+}

@@ -1,0 +1,82 @@
+package release
+
+// Ways into a graph and its workers' reports.
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+type taskID struct {
+	component string
+	index     uint32
+}
+
+func idOf(t *topov1.TaskReport) taskID { return taskID{t.GetComponent(), t.GetIndex()} }
+
+func (id taskID) String() string { return fmt.Sprintf("%s[%d]", id.component, id.index) }
+
+func isSpout(c *topov1.Component) bool { return len(c.GetInputs()) == 0 }
+
+// tasksOf yields the report of every task of the workers.
+func tasksOf(workers []*topov1.WorkerStatus) iter.Seq[*topov1.TaskReport] {
+	return func(yield func(*topov1.TaskReport) bool) {
+		for _, w := range workers {
+			for _, task := range w.GetReport().GetTasks() {
+				if !yield(task) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func tasksByComponent(workers []*topov1.WorkerStatus) map[string][]*topov1.TaskReport {
+	tasks := map[string][]*topov1.TaskReport{}
+	for task := range tasksOf(workers) {
+		tasks[task.GetComponent()] = append(tasks[task.GetComponent()], task)
+	}
+	return tasks
+}
+
+// checkpointsOf returns worker 0's report on the checkpoints, or nil.
+func checkpointsOf(workers []*topov1.WorkerStatus) *topov1.Checkpoints {
+	if len(workers) == 0 {
+		return nil
+	}
+	return workers[0].GetReport().GetCheckpoints()
+}
+
+// slowest returns how long the tasks' slow calls, held inputs or trees have taken, in seconds.
+func slowest(tasks ...*topov1.TaskReport) (seconds float64) {
+	for _, t := range tasks {
+		seconds = max(seconds, slowSeconds(t.GetExecuteLatency()), slowSeconds(t.GetCompleteLatency()))
+	}
+	return seconds
+}
+
+// slowSeconds is a high quantile and not the maximum, which one outage would set for good.
+func slowSeconds(latencies *topov1.Histogram) float64 {
+	var h metrics.Histogram
+	h.Merge(latencies)
+	return h.Quantile(0.9)
+}
+
+// feeders returns the given components, and all that feed one of them.
+func feeders(graph *topov1.Graph, components map[string]bool) map[string]bool {
+	found := map[string]bool{}
+	for i := len(graph.GetComponents()) - 1; i >= 0; i-- { // a component follows those that it reads
+		c := graph.GetComponents()[i]
+		if !components[c.GetName()] && !found[c.GetName()] && !found[""] {
+			continue
+		}
+		found[c.GetName()] = true
+		for _, in := range c.GetInputs() {
+			found[in.GetComponent()] = true // "" is the stream of dead letters, which every component feeds
+		}
+	}
+	return found
+}

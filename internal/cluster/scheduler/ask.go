@@ -1,0 +1,110 @@
+package scheduler
+
+// What nimbus asks before it stores a wish, or to show the cluster.
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/topo/topo/internal/cluster/etcdstate"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Preview returns the epoch that t would get now, with the given pins, or why it would get none. t may be new, or
+// a running topology with another blueprint.
+func Preview(snap *etcdstate.Snapshot, t *topov1.Topology, pins *topov1.Pins) (*topov1.Assignment, error) {
+	if err := snap.CheckReadable(t.GetName()); err != nil {
+		return nil, err
+	}
+	r := request{blueprint: etcdstate.BlueprintOf(t), pins: pins}
+	if a := snap.Assignment(t.GetName()); a.GetDeployment() == t.GetDeployment() {
+		r.previous = a
+	}
+	return newPlanner(snap, time.Time{}, nil).draft(t, r, "")
+}
+
+// Check reports why t could not be placed now, with the given pins, if it could not.
+func Check(snap *etcdstate.Snapshot, t *topov1.Topology, pins *topov1.Pins) error {
+	_, err := Preview(snap, t, pins)
+	return err
+}
+
+// CheckDrain reports why some topology could not leave the host now, if one could not.
+func CheckDrain(snap *etcdstate.Snapshot, host string) error {
+	f := newFleet(snap)
+	if !f.closed[host] {
+		f.closed[host], f.closing = true, host
+	}
+	for _, name := range Tenants(snap, host) {
+		a := snap.Assignment(name)
+		if snap.Topologies[name].GetKill() != nil {
+			continue
+		}
+		if err := snap.CheckReadable(name); err != nil {
+			return err
+		}
+		for _, c := range a.GetBlueprint().GetGraph().GetComponents() {
+			if want := c.GetPlacement(); want != nil && !want.GetEachHost() && slices.Contains(taskHosts(a, c.GetName()), host) {
+				return fmt.Errorf("component %s of %s is pinned there, with its files; kill that topology first, "+
+					"and submit it with --forget-hosts to start afresh on another host", c.GetName(), name)
+			}
+		}
+		next, err := f.place(request{blueprint: a.GetBlueprint(), previous: a, pins: snap.Pins[name]})
+		if err != nil {
+			return fmt.Errorf("%s cannot be placed without it: %w", name, err)
+		}
+		f.rebook(a, next)
+	}
+	return nil
+}
+
+// Tenants returns the sorted names of the topologies that have workers on the host, running or staged.
+func Tenants(snap *etcdstate.Snapshot, host string) (names []string) {
+	for name := range snap.Topologies {
+		if a := snap.Assignment(name); slices.Contains(a.GetHosts(), host) || slices.Contains(a.GetNext().GetHosts(), host) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Nodes describes, by id, every host that is live, is closed or has workers, or that has had one and so may have dead
+// letters.
+func Nodes(snap *etcdstate.Snapshot) []*topov1.Node {
+	nodes := map[string]*topov1.Node{}
+	node := func(id string) *topov1.Node {
+		if nodes[id] == nil {
+			nodes[id] = &topov1.Node{Host: &topov1.Host{Id: id}, Claimed: &topov1.Resources{}}
+		}
+		return nodes[id]
+	}
+	for id, h := range snap.Hosts {
+		node(id).Host, node(id).Live = h, true
+	}
+	for id, cordon := range snap.Cordons {
+		node(id).Cordon = cordon
+	}
+	for _, pins := range snap.Pins {
+		for _, id := range pins.GetHosts() {
+			node(id)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(snap.Topologies)) {
+		for id, u := range usage(etcdstate.Epochs(snap.Assignment(name))...) {
+			n := node(id)
+			n.Topologies = append(n.Topologies, name)
+			n.Workers += uint32(u.workers)
+			n.Tasks += uint32(u.tasks)
+			n.Claimed.CpuMillis += uint64(u.claimed.cpu)
+			n.Claimed.MemoryBytes += uint64(u.claimed.memory)
+		}
+	}
+	list := make([]*topov1.Node, 0, len(nodes))
+	for _, id := range slices.Sorted(maps.Keys(nodes)) {
+		list = append(list, nodes[id])
+	}
+	return list
+}

@@ -1,0 +1,280 @@
+package checkpoint
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/internal/base/fence"
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/storage/objects"
+)
+
+// Log is one owner's hold on a topology's checkpoints. It belongs to one goroutine, but for Pin and Save. After an
+// outage, any method can be called again.
+//
+// Records are numbered, and only their owner knows the last number without asking. A new owner takes the next number
+// with a claim, so the old one's next commit finds it taken. A taken number may have been collected since, so each
+// write is also checked to be the highest.
+type Log struct {
+	store objects.Store
+	owner Owner
+	claim int64
+	last  int64
+
+	kept    []*Checkpoint // oldest first; none is known to be damaged
+	damage  []error       // why others cannot be used, newest first
+	lineage string
+	names   []string // of the objects, as of the last write
+	stateID string
+	// firstTimeline is the timeline of the attempts that start from no checkpoint.
+	firstTimeline string
+
+	pinned sync.Map      // its keys are a **Checkpoint for each call of Pin
+	saving chan struct{} // is full while a savepoint is written
+}
+
+// Open takes the log over from whoever had it, unless that is a later epoch of the same cluster.
+func Open(ctx context.Context, store objects.Store, owner Owner) (*Log, error) {
+	l := &Log{store: store, owner: owner, stateID: rand.Text(), firstTimeline: deadletter.NewID(), saving: make(chan struct{}, 1)}
+	for {
+		err := l.take(ctx)
+		if err == nil {
+			return l, l.load(ctx)
+		}
+		if !errors.Is(err, errOvertaken) {
+			return nil, err
+		}
+	}
+}
+
+var errOvertaken = errors.New("another run has taken the checkpoints over")
+
+func recordName(number int64) string { return fmt.Sprintf("%012d%s", number, recordSuffix) }
+
+// numberOf returns the number that starts the name of a record or a part, or of a record's draft.
+func numberOf(name string) (int64, bool) {
+	digits, _, _ := strings.Cut(name, ".")
+	number, err := strconv.ParseInt(digits, 10, 64)
+	return number, err == nil && len(digits) == 12 && (name == recordName(number) ||
+		strings.HasSuffix(name, partSuffix) || strings.HasSuffix(name, objects.Unfinished))
+}
+
+// records returns the numbers of the records, newest first.
+func records(names []string) []int64 {
+	var numbers []int64
+	for _, name := range slices.Backward(names) {
+		if number, ours := numberOf(name); ours && name == recordName(number) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+func read(ctx context.Context, store objects.Store, number int64) (*Checkpoint, error) {
+	data, err := store.Get(ctx, recordName(number))
+	if err != nil {
+		return nil, err
+	}
+	c, err := decode(data)
+	if err == nil && c.Number != number {
+		err = fmt.Errorf("%w: its record is that of checkpoint %d", ErrDamaged, c.Number)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("checkpoint %d in %s: %w", number, store, err)
+	}
+	return c, nil
+}
+
+func (l *Log) take(ctx context.Context) error {
+	names, err := l.store.List(ctx)
+	if err != nil {
+		return err
+	}
+	if l.owner.Checkpointed {
+		if err := l.recognise(ctx, names); err != nil {
+			return err
+		}
+	}
+	l.last = 0
+	for _, number := range records(names) {
+		l.last = max(l.last, number)
+		c, err := read(ctx, l.store, number)
+		if errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if c.Owner.Cluster == l.owner.Cluster && c.Owner.Epoch > l.owner.Epoch {
+			return refusef("%w: epoch %d has the checkpoints in %s, and this worker is of epoch %d",
+				fence.ErrDisplaced, c.Owner.Epoch, l.store, l.owner.Epoch)
+		}
+		l.stateID = cmp.Or(c.StateID, l.stateID)
+		l.inheritTimeline(c)
+		break
+	}
+	claim, err := l.append(ctx, &Checkpoint{
+		Claim: true, Time: time.Now().UTC(),
+		Letters: &deadletter.Timeline{ID: l.firstTimeline}, Content: Content{StateID: l.stateID},
+	})
+	if err != nil {
+		return err
+	}
+	l.claim = l.last
+	if err = l.store.Create(ctx, recordName(l.claim), claim); err == nil {
+		return refusef("%s ignores conditional writes (If-None-Match), so a superseded worker could commit there: "+
+			"use a store that has them", l.store)
+	} else if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+// recognise refuses a store that cannot be the one in which the deployment has checkpointed. It comes before the claim,
+// so that nothing is left in the wrong place.
+//
+// The right store has a checkpoint, and a record of the deployment. They may be two, since a deployment that has changed
+// nothing has written only claims. A damaged record may be either.
+func (l *Log) recognise(ctx context.Context, names []string) error {
+	var restorable, visited bool
+	for _, number := range records(names) {
+		switch c, err := read(ctx, l.store, number); {
+		case errors.Is(err, ErrDamaged):
+			return nil
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return err
+		default:
+			restorable, visited = restorable || !c.Claim, visited || c.Owner.Deployment == l.owner.Deployment
+		}
+		if restorable && visited {
+			return nil
+		}
+	}
+	return l.missing()
+}
+
+func (l *Log) missing() error {
+	return refusef("the topology has taken checkpoints, and %s on the host %s has none of them\n"+
+		"Mount the store there, or give every supervisor the same --checkpoints. To do without that state, "+
+		"`topo kill` the topology and submit it again", l.store, l.owner.Host)
+}
+
+// load reads the records before the claim, and deletes earlier claims, which a crash loop would pile up.
+func (l *Log) load(ctx context.Context) error {
+	var undone []int64
+	for _, number := range records(l.names)[1:] {
+		switch c, err := read(ctx, l.store, number); {
+		case errors.Is(err, ErrDamaged):
+			if len(l.kept) == 0 { // an older one is only a fallback less
+				l.damage = append(l.damage, err)
+			}
+		case errors.Is(err, fs.ErrNotExist): // the owner before was collecting it
+		case err != nil:
+			return err
+		case c.Claim:
+			if err := l.store.Delete(ctx, recordName(number)); err != nil {
+				return err
+			}
+		case l.owner.undoes(c):
+			undone = append(undone, number)
+		case len(l.kept) == 0:
+			l.kept, l.lineage = []*Checkpoint{c}, c.Lineage
+		case c.Lineage == l.lineage:
+			l.kept = slices.Insert(l.kept, 0, c)
+		}
+	}
+	return l.discard(ctx, undone)
+}
+
+// append writes the next record, and returns its bytes.
+func (l *Log) append(ctx context.Context, c *Checkpoint) ([]byte, error) {
+	c.Number, c.Owner = l.last+1, l.owner
+	data, err := c.encode()
+	if err != nil {
+		return nil, Refusal{err}
+	}
+	if err = l.store.Create(ctx, recordName(c.Number), data); errors.Is(err, fs.ErrExist) {
+		var found []byte // this very record, if the answer to an earlier try was lost
+		if found, err = l.store.Get(ctx, recordName(c.Number)); err == nil && !bytes.Equal(found, data) {
+			err = errOvertaken
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if l.names, err = l.store.List(ctx); err != nil {
+		return nil, err
+	}
+	if numbers := records(l.names); len(numbers) == 0 || numbers[0] < c.Number {
+		return nil, fmt.Errorf("%s does not list the record that was just written to it", l.store)
+	} else if numbers[0] > c.Number {
+		return nil, errOvertaken
+	}
+	if !c.Claim {
+		if err := l.withdrawIfAlone(ctx, c.Number); err != nil {
+			return nil, err
+		}
+	}
+	l.last = c.Number
+	return data, nil
+}
+
+// Claim is the number of the record by which the log was taken over. NewPart needs it.
+func (l *Log) Claim() int64 { return l.claim }
+
+// StateID is what the content of each new checkpoint must have.
+func (l *Log) StateID() string { return l.stateID }
+
+// Latest returns the checkpoint to restore, or nil if there has never been one. It refuses to pass off a log whose
+// checkpoints are all damaged as a new one.
+func (l *Log) Latest() (*Checkpoint, error) {
+	switch {
+	case len(l.kept) > 0:
+		return l.kept[len(l.kept)-1], nil
+	case len(l.damage) > 0:
+		return nil, refusef("no checkpoint can be restored: %w\nPut the damaged files back. Or stop the topology, and start it "+
+			"anew: from a savepoint, or with no state once you have removed %s", l.Damage(), l.store)
+	}
+	return nil, nil
+}
+
+// Reject gives up the latest checkpoint, one of whose parts is damaged.
+func (l *Log) Reject(cause string) {
+	last := len(l.kept) - 1
+	l.damage = append(l.damage, fmt.Errorf("checkpoint %d in %s: %s", l.kept[last].Number, l.store, cause))
+	l.kept = l.kept[:last]
+}
+
+// Damage says which checkpoints were passed over, and why, or is nil.
+func (l *Log) Damage() error { return errors.Join(l.damage...) }
+
+// Commit makes c, whose parts are written, the latest checkpoint. It fills in all but c's time and content.
+//
+// The error is ErrDamaged if any of its parts, new or old, is not in the store. A store that has vanished is an outage.
+func (l *Log) Commit(ctx context.Context, c *Checkpoint) error {
+	c.Lineage = l.lineage
+	err := l.checkBeforeCommit(ctx, c)
+	if err == nil {
+		_, err = l.append(ctx, c)
+	}
+	if errors.Is(err, errOvertaken) {
+		return refusef("%w: %w in %s; two topologies of one name need two stores", fence.ErrDisplaced, err, l.store)
+	} else if err != nil {
+		return err
+	}
+	if err := l.checkParts(ctx, c, l.names); err != nil {
+		return fmt.Errorf("checkpoint %d in %s: %w", c.Number, l.store, err)
+	}
+	l.kept = append(l.kept, c)
+	return nil
+}

@@ -1,0 +1,150 @@
+package checkpoint
+
+// A store can vanish under its owner. A lost mount leaves an empty folder, or another host's, and nothing tells that from
+// a store that has been deleted. So the owner writes only where it finds a record of its own run, and otherwise waits
+// until the store is back or the operator has marked the place as its replacement.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/topo/topo/internal/storage/objects"
+)
+
+// replacementSuffix follows a run's id in the name of the object that lets this run, and no other, write to a store that
+// has none of its records.
+const replacementSuffix = ".replace"
+
+// Witness returns what a worker needs to recognise the log's store.
+func (l *Log) Witness() Witness { return Witness{l.last, l.owner.Run} }
+
+// Witness names a log's last record.
+type Witness struct {
+	Number int64
+	Run    string
+}
+
+func (w Witness) replacement() string { return w.Run + replacementSuffix }
+
+// Sees checks that store is the one that the owner writes to, and not another host's folder of the same name.
+func (w Witness) Sees(ctx context.Context, store objects.Store) error {
+	names, err := store.List(ctx)
+	if err != nil {
+		return err
+	}
+	found, err := w.foundIn(ctx, store, names)
+	if err == nil && !found {
+		err = fmt.Errorf("%s does not have what worker 0 has written there: "+
+			"the checkpoint store must be S3, or a folder that all hosts share", store)
+	}
+	return err
+}
+
+// CheckPresent returns an outage if a store that the worker has seen is no longer there. It accepts any store that has
+// a later record, so that a superseded owner gets as far as its commit, and is told there.
+func (w Witness) CheckPresent(ctx context.Context, store objects.Store) error {
+	names, err := store.List(ctx)
+	if err != nil || highest(names) > w.Number {
+		return err
+	}
+	return w.checkListed(ctx, store, names)
+}
+
+func (w Witness) checkListed(ctx context.Context, store objects.Store, names []string) error {
+	found, err := w.foundIn(ctx, store, names)
+	if err == nil && !found {
+		err = fmt.Errorf("%s no longer has this run's checkpoints, so none is taken and the sources get no acks. "+
+			"Mount the store again, or put it back. If it is gone for good, keep the topology running and create an empty "+
+			"file named %s there: the state in memory is then written anew", store, w.replacement())
+	}
+	return err
+}
+
+// foundIn reports whether a store with the given listing has a record of the run, or is marked as the replacement.
+func (w Witness) foundIn(ctx context.Context, store objects.Store, names []string) (bool, error) {
+	if slices.Contains(names, w.replacement()) {
+		return true, nil
+	}
+	for _, number := range append([]int64{w.Number}, records(names)...) { // a file server's listing may lack the last
+		c, err := read(ctx, store, number)
+		switch {
+		case errors.Is(err, ErrDamaged):
+			if number == w.Number { // it is there, and nothing else is needed of it
+				return true, nil
+			}
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return false, err
+		case c.Owner.Run == w.Run:
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// highest returns the number of the newest record, or zero if there is none.
+func highest(names []string) int64 { return slices.Max(append(records(names), 0)) }
+
+// Intact reports whether the store is known to have the latest checkpoint still, with all its parts.
+func (l *Log) Intact(ctx context.Context) bool {
+	if len(l.kept) == 0 {
+		return false
+	}
+	latest := l.kept[len(l.kept)-1]
+	names, err := l.store.List(ctx)
+	return err == nil && slices.Contains(names, recordName(latest.Number)) && l.checkParts(ctx, latest, names) == nil
+}
+
+// checkBeforeCommit keeps a record out of the wrong store, and out of one that lacks any of its parts.
+func (l *Log) checkBeforeCommit(ctx context.Context, c *Checkpoint) error {
+	names, err := l.store.List(ctx)
+	if err != nil || highest(names) > l.last { // append tells an earlier try's record from a successor's
+		return err
+	}
+	if err := l.Witness().checkListed(ctx, l.store, names); err != nil {
+		return err
+	}
+	return l.checkParts(ctx, c, names)
+}
+
+// withdrawIfAlone deletes a new record that has made a store of its own, as it does if the mount is lost just before it
+// is written. The run would otherwise recognise that store from then on.
+func (l *Log) withdrawIfAlone(ctx context.Context, number int64) error {
+	others := slices.DeleteFunc(slices.Clone(l.names), func(name string) bool { return name == recordName(number) })
+	if len(records(others)) > 0 {
+		return nil
+	}
+	err := l.Witness().checkListed(ctx, l.store, others)
+	if err != nil {
+		return errors.Join(err, l.store.Delete(ctx, recordName(number)))
+	}
+	return nil
+}
+
+// checkParts goes by a listing. It reads a part that is not in that, since a file server's listing may lag.
+func (l *Log) checkParts(ctx context.Context, c *Checkpoint, names []string) error {
+	for p := range c.parts() {
+		if _, listed := slices.BinarySearch(names, p.Name); listed {
+			continue
+		}
+		if _, err := p.Read(ctx, l.store); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Abandon deletes the new parts of a checkpoint that Commit has found damaged. Collect would do so only after a commit.
+func (l *Log) Abandon(ctx context.Context, c *Checkpoint) error {
+	needed := l.needed()
+	var errs []error
+	for p := range c.parts() {
+		if !needed[p.Name] {
+			errs = append(errs, l.store.Delete(ctx, p.Name))
+		}
+	}
+	return errors.Join(errs...)
+}

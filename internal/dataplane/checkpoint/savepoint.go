@@ -1,0 +1,182 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/topo/topo/internal/storage/objects"
+)
+
+const (
+	// savepointName is the name of a savepoint's record.
+	savepointName = "savepoint"
+	// markerSuffix ends the name of an empty object that lies beside a savepoint's folder while that is written.
+	markerSuffix = ".unfinished"
+	// removeWithin bounds the removal of a copy that has failed.
+	removeWithin = time.Minute
+)
+
+// Save copies a checkpoint, with all its parts, to a new folder among the savepoints, and returns its URL. The
+// checkpoint must be pinned if the log is in use meanwhile. letters may be nil, for a savepoint that says nothing of them.
+//
+// A copy that fails or is cancelled is removed. If a crash or an outage prevents that, its marker has the next Save do so.
+func (l *Log) Save(ctx context.Context, c *Checkpoint, savepoints objects.Store, name string, letters Letters) (string, error) {
+	select {
+	case l.saving <- struct{}{}:
+		defer func() { <-l.saving }()
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
+	if err := removeUnfinished(ctx, savepoints); err != nil {
+		return "", err
+	}
+	to, marker := savepoints.Below(name), name+markerSuffix
+	err := l.copyMarked(ctx, c, savepoints, name, letters)
+	if err == nil {
+		return to.String(), nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeWithin)
+	defer cancel()
+	if removeSavepoint(ctx, savepoints, name) == nil {
+		_ = savepoints.Delete(ctx, marker) // or else the next Save does
+	}
+	return "", err
+}
+
+func (l *Log) copyMarked(ctx context.Context, c *Checkpoint, savepoints objects.Store, name string, letters Letters) error {
+	to, marker := savepoints.Below(name), name+markerSuffix
+	if err := savepoints.Put(ctx, marker, nil); err != nil {
+		return err
+	}
+	saved, err := l.copyParts(ctx, c, l.store, to)
+	if err != nil {
+		return err
+	}
+	if err := l.saveLetters(ctx, saved, to, letters); err != nil {
+		return err
+	}
+	data, err := saved.encode()
+	if err != nil {
+		return err
+	}
+	if err := to.Create(ctx, savepointName, data); err != nil {
+		return err
+	}
+	if _, err := savepoints.Get(ctx, marker); errors.Is(err, fs.ErrNotExist) {
+		return errors.New("a later run of the topology has removed the unfinished copy")
+	} else if err != nil {
+		return err
+	}
+	return cmp.Or(savepoints.Delete(ctx, marker), context.Cause(ctx))
+}
+
+// removeUnfinished removes each savepoint that has a marker and no record.
+//
+// A superseded worker may still be writing one. It looks for its marker after it has written the record, and this looks
+// for the record after it has deleted the marker, so no savepoint is both reported and removed.
+func removeUnfinished(ctx context.Context, savepoints objects.Store) error {
+	names, err := savepoints.List(ctx)
+	if err != nil {
+		return err
+	}
+	for _, marker := range names {
+		name, isMarker := strings.CutSuffix(marker, markerSuffix)
+		if !isMarker || strings.Trim(name, ".") == "" {
+			continue
+		}
+		if err := savepoints.Delete(ctx, marker); err != nil {
+			return err
+		}
+		_, err := savepoints.Below(name).Get(ctx, savepointName)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = removeSavepoint(ctx, savepoints, name)
+		}
+		if err != nil {
+			return errors.Join(err, savepoints.Put(ctx, marker, nil))
+		}
+	}
+	return nil
+}
+
+// removeSavepoint deletes the record first, so that what a failure leaves does not pass for a savepoint.
+func removeSavepoint(ctx context.Context, savepoints objects.Store, name string) error {
+	folder := savepoints.Below(name)
+	parts, err := folder.List(ctx)
+	if err != nil {
+		return err
+	}
+	for _, object := range append([]string{savepointName}, parts...) {
+		if err := folder.Delete(ctx, object); err != nil {
+			return err
+		}
+	}
+	return savepoints.Delete(ctx, name) // the empty folder, in a store that has folders
+}
+
+// Adopt reads a savepoint into the log's store, and returns the checkpoint to commit for it. The checkpoints before are
+// never restored again. It returns nil if the log already has the lineage, which names this use of the savepoint.
+// spouts are those of the program. The caller sees to the checkpoint's Outstanding, which stay in the savepoint.
+//
+// A deployment that has checkpointed has adopted its savepoint before, and is refused: it would lose all it has done.
+func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string, spouts ...string) (*Checkpoint, error) {
+	if l.lineage == lineage {
+		return nil, nil
+	}
+	if l.owner.Checkpointed {
+		l.kept = nil // they are from before the savepoint
+		_, damaged := l.Latest()
+		return nil, cmp.Or(damaged, l.missing())
+	}
+	data, err := from.Get(ctx, savepointName)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, refusef("there is no savepoint at %s: give the URL that `topo savepoint` printed", from)
+	} else if err != nil {
+		return nil, err
+	}
+	c, err := decode(data)
+	if err == nil {
+		c, err = l.copyParts(ctx, c, from, l.store)
+	}
+	if errors.Is(err, ErrDamaged) {
+		err = Refusal{err}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the savepoint %s: %w", from, err)
+	}
+	l.forkTimeline(c, lineage, spouts)
+	l.kept, l.damage, l.lineage = nil, nil, lineage
+	l.stateID = cmp.Or(c.StateID, l.stateID)
+	c.Time, c.StateID = time.Now().UTC(), l.stateID
+	return c, nil
+}
+
+// copyParts returns a checkpoint like c, whose parts are checked copies under new names.
+func (l *Log) copyParts(ctx context.Context, c *Checkpoint, from, to objects.Store) (*Checkpoint, error) {
+	copied := *c
+	copied.Shards = slices.Clone(c.Shards)
+	for i, shard := range c.Shards {
+		copied.Shards[i].Parts = nil
+		for _, p := range shard.Parts {
+			if ctx.Err() != nil { // a folder does not look
+				return nil, context.Cause(ctx)
+			}
+			data, err := p.Read(ctx, from)
+			if err != nil {
+				return nil, err
+			}
+			p = NewPart(l.claim, data)
+			if err := to.Put(ctx, p.Name, data); err != nil {
+				return nil, err
+			}
+			copied.Shards[i].Parts = append(copied.Shards[i].Parts, p)
+		}
+	}
+	return &copied, nil
+}

@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"sync"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/dataplane/acker"
+)
+
+// failure tells a spout that one of its trees has failed.
+type failure struct {
+	root    acker.Root
+	counted bool   // it uses up a try
+	reason  string // names the task
+}
+
+// mail is news for a spout task.
+type mail struct {
+	acks     []acker.Anchor
+	failures []failure
+	lost     bool // any tuple in flight may have been lost
+}
+
+func (m *mail) reset() {
+	clear(m.failures)
+	*m = mail{acks: m.acks[:0], failures: m.failures[:0]}
+}
+
+// mailbox carries mail to a spout task. What the task has pending bounds it, so a post never waits.
+type mailbox struct {
+	wake chan struct{}
+	// workers are those that the task's trees can touch, besides its own. The component's tasks share the map.
+	workers map[int]bool
+
+	mu   sync.Mutex
+	mail mail
+}
+
+func (b *mailbox) post(m *mail) {
+	b.mu.Lock()
+	b.mail.acks = append(b.mail.acks, m.acks...)
+	b.mail.failures = append(b.mail.failures, m.failures...)
+	b.mail.lost = b.mail.lost || m.lost
+	b.mu.Unlock()
+	wait.Wake(b.wake)
+}
+
+// collect exchanges m, which has been read, for the new mail.
+func (b *mailbox) collect(m *mail) {
+	m.reset()
+	b.mu.Lock()
+	b.mail, *m = *m, b.mail
+	b.mu.Unlock()
+}
+
+// maxTrays is the most spout tasks for which a bolt task sorts mail at one time. It is a power of two.
+const maxTrays = 32
+
+// outbox collects a bolt task's acks and failures, and sorts them by spout when it is flushed.
+type outbox struct {
+	worker   *Worker
+	acks     []acker.Anchor
+	failures []failure
+
+	// Spouts whose numbers differ by a multiple of maxTrays take turns at one tray, so that a bolt task keeps nothing for
+	// each spout task.
+	trays []tray
+	used  []int // the trays that have mail
+}
+
+type tray struct {
+	spout int
+	mail
+}
+
+func newOutbox(w *Worker) outbox {
+	return outbox{worker: w, trays: make([]tray, min(len(w.layout.spouts), maxTrays))}
+}
+
+// mailFor returns the mail for a root's spout, which the caller must add to.
+func (o *outbox) mailFor(root acker.Root) *mail {
+	spout := root.Spout()
+	i := spout & (maxTrays - 1)
+	t := &o.trays[i]
+	if len(t.acks) == 0 && len(t.failures) == 0 {
+		o.used = append(o.used, i)
+	} else if t.spout != spout {
+		o.send(t)
+	}
+	t.spout = spout
+	return &t.mail
+}
+
+// ack adds edge ids for a tree. The children of one input tend to arrive together, and their acks merge into one.
+func (o *outbox) ack(root acker.Root, edges uint64) {
+	if last := len(o.acks) - 1; last >= 0 && o.acks[last].Root == root {
+		o.acks[last].Edges ^= edges
+		return
+	}
+	o.acks = append(o.acks, acker.Anchor{Root: root, Edges: edges})
+}
+
+func (o *outbox) fail(f failure) { o.failures = append(o.failures, f) }
+
+func (o *outbox) flush() {
+	for _, f := range o.failures {
+		m := o.mailFor(f.root)
+		m.failures = append(m.failures, f)
+	}
+	o.failures = nil
+	for rest := o.acks; len(rest) > 0; {
+		n, spout := 1, rest[0].Root.Spout()
+		for n < len(rest) && rest[n].Root.Spout() == spout {
+			n++
+		}
+		m := o.mailFor(rest[0].Root)
+		m.acks, rest = append(m.acks, rest[:n]...), rest[n:]
+	}
+	o.acks = o.acks[:0]
+
+	for _, i := range o.used {
+		o.send(&o.trays[i])
+	}
+	o.used = o.used[:0]
+}
+
+func (o *outbox) send(t *tray) {
+	w := o.worker
+	if box := w.mailboxes[t.spout]; box != nil {
+		box.post(&t.mail)
+	} else {
+		w.peers[w.layout.spouts[t.spout].worker].sendMail(t.spout, &t.mail)
+	}
+	t.reset()
+}

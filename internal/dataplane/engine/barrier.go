@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/topo/topo/internal/base/wait"
+)
+
+// Barriers are aligned by their senders. A task that has sent one sends nothing more until each junction below it has
+// heard from all its other senders too, and has put the barrier in its bolts' inboxes. So a bolt never has to put input
+// aside, which would hold credit that another sender needs to reach its own barrier. One barrier is under way at a
+// time, so they carry no numbers.
+
+// sendBarrier sends a barrier behind all that the task has emitted.
+func (t *Task) sendBarrier() {
+	w := t.worker
+	t.flushEmitters(w.now())
+	t.unaligned.Store(int32(t.vertex.junctions))
+	w.mergeBarrier(t.seat)
+	w.sendFrame(t.vertex.receiverWorkers, frameBarrier, nil, t.id)
+}
+
+// aligning reports whether the task must still hold back its output.
+func (t *Task) aligning() bool { return t.unaligned.Load() > 0 }
+
+// mergeBarrier gives a sender's barrier to its receivers in this worker, and releases the senders of those that then
+// have all their barriers.
+func (w *Worker) mergeBarrier(sender seat) {
+	for j := range w.junctionsBelow(sender) {
+		if j.countBarrier() {
+			w.release(j.vertex)
+			w.sendFrame(j.vertex.senderWorkers, frameAligned, nil, j.vertex.number)
+		}
+	}
+}
+
+// release tells a component's senders in this worker that one of its junctions has all its barriers.
+func (w *Worker) release(receiver *vertex) {
+	for _, sender := range receiver.senders {
+		for _, t := range w.tasksOf[sender.number] {
+			if t.unaligned.Add(-1) == 0 {
+				wait.Wake(t.wake)
+			}
+		}
+	}
+}
+
+// takeBarrier has the bolt settle all its inputs, pass the barrier on, and take its snapshot. It returns false if the
+// run is cut short.
+func (b *Bolt) takeBarrier() bool {
+	w := b.worker
+	if !b.waitUntil(b.settleAll) {
+		return false
+	}
+	b.flush()
+	if !b.ackLettered(true) || b.aborted() {
+		return false
+	}
+	b.sendBarrier()
+	cut := Cut{Component: b.component.Name, Done: true}
+	b.cutLetters(&cut)
+	if err := Protect(func() error { return b.snapshot(&cut) }); err != nil {
+		w.abort(fmt.Errorf("%s cannot take a checkpoint: %w", b, err))
+		return false
+	}
+	w.cfg.Attempt.Cut(cut)
+
+	b.excused.Store(true)
+	for b.aligning() && !b.aborted() {
+		b.await(blocked)
+	}
+	b.excused.Store(false)
+	return !b.aborted()
+}
+
+// settleAll flushes the bolt, and reports whether all that its inputs have caused is now in its state or sent on.
+func (b *Bolt) settleAll() bool {
+	b.quiet()
+	if b.unflushed && b.retryAt == 0 {
+		b.callFlush()
+	}
+	b.concludeSettled()
+	b.freezeParked()
+	return b.doomed == nil && !b.unflushed && b.holds.len() == 0 && b.eventTimeSettled() && b.saveParked()
+}

@@ -1,0 +1,278 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/dataplane/acker"
+)
+
+// These are how much a bolt task may hold, or have parked, before it gets no more input.
+const (
+	defaultHeldBytes   = 16 << 20
+	defaultParkedBytes = 64 << 20
+)
+
+// Bolt is a bolt task. But for the inbox and the stack of settled holds, all of it belongs to the task's goroutine, or to
+// a chained sender that stands in for that.
+type Bolt struct {
+	*Task
+	baton     baton // see chain.go
+	inbox     inbox
+	receivers []receiver // by input
+	upstream  flow       // of the sender that is furthest from its end
+	sharers   int        // workers that send to it, and so share its window
+	pace      pace
+	lap       lap
+	outbox    outbox
+	holds     holds
+	parking   parking
+	goroutine atomic.Int64  // the id of the one that has the baton
+	clock     time.Duration // read between laps
+
+	life // the instance, and when its methods are due
+
+	// For a checkpointed topology.
+	state  state
+	call   call
+	eras   eras
+	doomed error // why it has asked for a restore, after which it must never pass a barrier
+
+	// The input that is being executed.
+	executing    bool
+	cursor       int         // its place in its batch
+	shown        inputSource // guarded by the meter's lock: see stuck.go
+	input        [1]acker.Anchor
+	inputParent  [1]acker.Parent // where it is not in exactly one tree
+	unusual      bool            // it needs more than a plain ack
+	retrying     *parked         // if this is not its first try
+	holding      Held
+	settledEarly bool
+	anchored     []acker.Parent // EmitAnchored's
+}
+
+func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error)) *Bolt {
+	w := t.worker
+	b := &Bolt{
+		Task:    t,
+		baton:   make(baton, 1),
+		inbox:   inbox{wake: t.wake},
+		sharers: t.vertex.sharers,
+		outbox:  newOutbox(w),
+		life:    life{factory: factory},
+	}
+	b.baton.Lock()
+	for _, in := range t.component.Inputs {
+		b.receivers = append(b.receivers, in.newReceiver(b))
+	}
+	if w.checkpointed() {
+		b.state.init(t)
+		b.call.atomic = true
+		b.takePrecautions()
+	}
+	return b
+}
+
+func (b *Bolt) run() {
+	b.enter()
+	defer b.finish()
+	for b.chores() {
+		if !b.full() {
+			if d, ok := b.inbox.pop(); ok {
+				if !b.take(d) {
+					return
+				}
+				continue
+			}
+		}
+		if b.pause() {
+			continue
+		}
+		if b.flow == dry && b.upstream == ended && b.worker.closing.Load() &&
+			!b.unflushed && b.holds.len()+b.parking.len() == 0 && !b.unstored.pending() {
+			return
+		}
+		b.rest()
+	}
+}
+
+// pause does what is due when the bolt has no input to take. It reports whether that has made room for more.
+func (b *Bolt) pause() bool {
+	b.quiet()
+	wasFull := b.full()
+	b.concludeSettled()
+	b.flush()
+	return wasFull && !b.full()
+}
+
+// full reports whether the bolt holds all that it may.
+func (b *Bolt) full() bool { return b.heldBytes() >= b.maxHeldBytes() }
+
+// heldBytes is what counts towards the limit. By default parked inputs get more room than held ones: they stay for seconds,
+// and a fast stream has many of them in that time.
+func (b *Bolt) heldBytes() int {
+	if b.component.MaxPendingBytes == 0 {
+		return b.holds.bytes + b.parking.bytes/(defaultParkedBytes/defaultHeldBytes)
+	}
+	return b.holds.bytes + b.parking.bytes
+}
+
+func (b *Bolt) maxHeldBytes() int { return cmp.Or(b.component.MaxPendingBytes, defaultHeldBytes) }
+
+// take handles one delivery, and returns its credit. It returns false if the run is cut short.
+func (b *Bolt) take(d delivery) bool {
+	switch d.kind {
+	case deliversFlow:
+		b.upstream = d.flow
+		if b.upstream == flowing {
+			b.announce(flowing)
+		}
+		return true
+	case deliversBarrier:
+		return b.takeBarrier()
+	case deliversWatermark:
+		return b.takeWatermark(d.watermark)
+	}
+	began := b.clock
+	b.takeUp(d.load.tuples, began)
+	if !b.receivers[d.input].execute(d.batch) {
+		return false
+	}
+	now := b.clock
+	b.count.window = b.pace.observe(d.load.tuples, now-began)
+	window := b.count.window / b.sharers
+	if d.peer == nil {
+		b.worker.gates[b.id].refund(d.load, window)
+	} else {
+		d.peer.sendCredit(d.session, b.id, d.load, window)
+	}
+	if now-b.flushedAt >= lingerLimit {
+		b.flushEmitters(now)
+	}
+	b.sendOutcomes()
+	return true
+}
+
+// chores sees to all that does not come through the inbox. It returns false if the run is cut short.
+func (b *Bolt) chores() bool {
+	flags := b.takeFlags()
+	if flags&flagAbort != 0 {
+		return false
+	}
+	b.clock = b.worker.now()
+	b.turnTo(busy, b.clock)
+	if flags&flagAudit != 0 {
+		b.auditHeld()
+	}
+	if len(b.state.stores) > 0 {
+		b.state.scope.Now = time.Now().UnixNano()
+	}
+	if b.doomed == nil {
+		b.concludeSettled()
+		b.callWhatIsDue()
+		b.concludeSettled()
+	}
+	return b.doomed == nil
+}
+
+// waitUntil does the chores until ready is true. It returns false if the run is cut short first.
+func (b *Bolt) waitUntil(ready func() bool) bool {
+	for b.chores() {
+		if ready() {
+			return true
+		}
+		b.flush()
+		if b.instance == nil || b.retryAt != 0 {
+			b.await(busy)
+		} else {
+			b.await(blocked)
+		}
+	}
+	return false
+}
+
+func (b *Bolt) canExecute() bool { return b.instance != nil && b.retryAt == 0 && !b.blocked() }
+
+// canExecuteNew is canExecute for an input that has not been tried, which goes after the retries that are due.
+func (b *Bolt) canExecuteNew() bool { return b.canExecute() && !b.retryDue() }
+
+// checkEmit is the slow path after an emit. A call that emits without end waits here, where no tick can be given.
+func (b *Bolt) checkEmit() {
+	if h := b.holding; h.hold != nil && h.hold.open.Load() != h.serial {
+		b.noteError(errEmitOnSettled)
+	}
+	if !b.overdrawn() {
+		return
+	}
+	b.clock = b.worker.now()
+	from := b.clock
+	for b.blocked() && !b.aborted() {
+		b.concludeSettled()
+		b.sendOutcomes()
+		b.excused.Store(true)
+		b.await(blocked)
+		b.excused.Store(false)
+		b.clock = b.worker.now()
+	}
+	b.turnTo(busy, b.clock)
+	b.lap.began += b.clock - from
+	wait.Wake(b.wake) // what woke the task may still need seeing to
+	if b.aborted() {
+		panic(errCutShort) // nothing drains the queues any more
+	}
+}
+
+// inputAnchors returns the anchors of the input that is being executed.
+func (b *Bolt) inputAnchors() []acker.Anchor {
+	if b.input[0].Root != 0 {
+		return b.input[:]
+	}
+	return b.inputParent[0].Anchors
+}
+
+// fail fails the trees of an input, in a topology without state.
+func (b *Bolt) fail(anchors []acker.Anchor, err error) {
+	b.count.failed++
+	b.noteError(err)
+	f := failure{counted: !IsUnavailable(err), reason: fmt.Sprintf("%s: %s", b, errorText(err))}
+	for _, a := range anchors {
+		f.root = a.Root
+		b.outbox.fail(f)
+	}
+}
+
+func (b *Bolt) ack(anchors []acker.Anchor, children uint64) {
+	for _, a := range anchors {
+		b.outbox.ack(a.Root, a.Edges^children)
+	}
+}
+
+// flush sends all that the task has to send, as it must before it waits.
+func (b *Bolt) flush() {
+	b.flushEmitters(b.clock)
+	b.sendOutcomes()
+	b.armTimers()
+	if b.canExecute() {
+		b.setAlarm(b.parking.nextAt())
+	} else {
+		b.setAlarm(b.retryAt)
+	}
+}
+
+// sendOutcomes sends acks and failures. Counts are published first, so they are exact once a spout has its acks.
+func (b *Bolt) sendOutcomes() {
+	if b.aborted() {
+		return
+	}
+	b.count.pending = uint64(b.holds.len() + b.parking.len())
+	b.count.pendingFill = float64(b.heldBytes()) / float64(b.maxHeldBytes())
+	b.publish(b.clock)
+	b.outbox.flush()
+	if b.unstored.pending() {
+		b.ackLettered(false)
+	}
+}

@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/internal/observe/metrics"
+)
+
+// errStopped ends the worker's context when nothing is amiss.
+var errStopped = errors.New("the worker has stopped")
+
+// UnfinishedError says what a drain had not done by its deadline.
+type UnfinishedError struct {
+	Timeout time.Duration // zero if a failure ended it sooner
+	Left    []string
+}
+
+func (e *UnfinishedError) Error() string {
+	if e.Timeout == 0 {
+		return "the drain did not finish: " + strings.Join(e.Left, "; ")
+	}
+	return fmt.Sprintf("the drain did not finish within %s: %s", e.Timeout, strings.Join(e.Left, "; "))
+}
+
+// SetActive lets the spouts take new input, or stops them from it.
+func (w *Worker) SetActive(active bool) {
+	w.control.Lock()
+	defer w.control.Unlock()
+	w.halted.Store(!active || w.stopping.Load())
+	w.wakeAll()
+}
+
+// Deactivated reports whether the spouts are stopped from taking new input, other than by a drain.
+func (t *Task) Deactivated() bool { return t.worker.halted.Load() && !t.worker.stopping.Load() }
+
+// SetSuccessors says, before a drain, how many tasks each component will have in the epoch that follows.
+func (w *Worker) SetSuccessors(tasks map[string]uint32) { w.successors.Store(&tasks) }
+
+// HasSuccessor reports whether every task of the component is about to be taken over by one with the same ID.
+func (t *Task) HasSuccessor() bool {
+	tasks := t.worker.successors.Load()
+	return tasks != nil && t.CountOf(t.component.Name) <= int((*tasks)[t.component.Name])
+}
+
+// Drain stops the spouts, and has Run return once every task has flushed and closed. All of a topology's workers
+// must be told.
+func (w *Worker) Drain(timeout time.Duration) {
+	w.closing.Store(true)
+	w.stopSpouts(timeout)
+}
+
+// Leave has Run return once this worker's spouts have their acks, while the other workers go on.
+func (w *Worker) Leave(timeout time.Duration) {
+	w.leaving.Store(true)
+	w.stopSpouts(timeout)
+	w.leaveIfDone()
+}
+
+// stopSpouts starts a drain. A later call can bring its deadline forward, but not put it off.
+func (w *Worker) stopSpouts(timeout time.Duration) {
+	w.control.Lock()
+	defer w.control.Unlock()
+	w.stopping.Store(true)
+	w.halted.Store(true)
+	if at := w.now() + timeout; (w.deadline == nil || at < w.deadlineAt) && w.ctx.Err() == nil {
+		if w.deadline != nil {
+			w.deadline.Stop()
+		}
+		w.deadlineAt = at
+		w.deadline = time.AfterFunc(timeout, func() { w.abort(&UnfinishedError{timeout, w.unfinished()}) })
+	}
+	w.wakeAll()
+}
+
+func (w *Worker) spoutFinished(s seat) {
+	if s.component.Name != QueueSpout && w.sourcesLeft.Add(-1) == 0 {
+		close(w.sourcesDone)
+	}
+	w.spoutsLeft.Add(-1)
+	w.leaveIfDone()
+}
+
+func (w *Worker) leaveIfDone() {
+	if w.leaving.Load() && !w.closing.Load() && w.spoutsLeft.Load() == 0 {
+		w.abort(errStopped)
+	}
+}
+
+// part waits until the peers have all that this worker sent, so that its exit is no loss to them.
+func (w *Worker) part() {
+	var awaited []*Peer
+	for _, p := range w.peers {
+		if p != nil && p.sendBye() {
+			awaited = append(awaited, p)
+		}
+	}
+	for _, p := range awaited {
+		select {
+		case <-p.parted:
+		case <-w.ctx.Done():
+		}
+	}
+}
+
+// unfinished describes what keeps a drain from ending.
+func (w *Worker) unfinished() []string {
+	var left, open []string
+	for _, t := range w.local {
+		r := t.report()
+		switch {
+		case r.GetFinished():
+			continue
+		case metrics.Unacked(r) == 0:
+			open = append(open, t.String())
+		case r.GetCannotReplay():
+			left = append(left, fmt.Sprintf("%s left %d unacked, which it cannot replay", t, metrics.Unacked(r)))
+		case t.component.IsSpout():
+			left = append(left, fmt.Sprintf("%s left %d unacked, for the next run to replay", t, metrics.Unacked(r)))
+		default:
+			left = append(left, fmt.Sprintf("%s still held %d", t, r.GetPending()))
+		}
+		for _, p := range r.GetProblems() {
+			left = append(left, fmt.Sprintf("%s: %s: %s", t, p.GetSubject(), p.GetError()))
+		}
+	}
+	for _, p := range w.Problems() {
+		left = append(left, p.GetSubject()+": "+p.GetError())
+	}
+	if len(open) > 0 {
+		left = append(left, "not closed: "+strings.Join(open, ", "))
+	}
+	if len(left) == 0 {
+		left = []string{"every task has closed, but another worker has not confirmed that it knows"}
+	}
+	return left
+}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// The last few seconds say little of a slow stream, and nothing of a trend. This file has the figures of a report that
+// reach further back. They are all worked out when a report or a mark is made, and cost a task nothing.
+
+const (
+	// A report's minutes reach back to the newest long mark that is minutesFor old.
+	minutesFor    = 2 * time.Minute
+	longMarkEvery = 30 * time.Second
+)
+
+// keepLong keeps a mark as a long one if that is due, and forgets those that are no longer needed. The caller holds the lock.
+func (ms *Meters) keepLong(m mark) {
+	for len(ms.longMarks) > 1 && m.at.Sub(ms.longMarks[1].at) >= minutesFor {
+		ms.longMarks = slices.Delete(ms.longMarks, 0, 1)
+	}
+	if last := len(ms.longMarks) - 1; last >= 0 && m.at.Sub(ms.longMarks[last].at) < longMarkEvery {
+		return
+	}
+	long := mark{at: m.at}
+	for _, r := range m.reports {
+		long.reports = append(long.reports, withoutHistograms(r))
+	}
+	ms.longMarks = append(ms.longMarks, long)
+}
+
+// minutes returns what the nth task's report has gained in the last minutes, or nil before the first long mark. The
+// caller holds the lock.
+func (ms *Meters) minutes(n int, r *topov1.TaskReport) *topov1.TaskReport {
+	if len(ms.longMarks) == 0 {
+		return nil
+	}
+	return metrics.Gain(withoutHistograms(r), ms.longMarks[0].reports[n])
+}
+
+// withoutHistograms returns the rest of what metrics.Gain reads, but for a component's own counters.
+func withoutHistograms(r *topov1.TaskReport) *topov1.TaskReport {
+	return &topov1.TaskReport{
+		Emitted: r.GetEmitted(), Acked: r.GetAcked(), Failed: r.GetFailed(), DeadLettered: r.GetDeadLettered(),
+		Replayed: r.GetReplayed(), Received: r.GetReceived(), Failures: r.GetFailures(), Times: r.GetTimes(),
+		Gauges: r.GetGauges(), EventTime: r.GetEventTime(),
+	}
+}
+
+// streak follows what has come to nothing since a task's last success, as closely as reports are made.
+type streak struct {
+	successes, replayFailures uint64
+	succeededAt, began        time.Time // began is zero while there is no streak
+	before                    waste
+}
+
+// waste counts the values that have come to nothing, as topov1.Streak does.
+type waste struct{ failed, deadLettered, late, dropped uint64 }
+
+// addTo takes the task's present counts from r, and adds the streak to it.
+func (s *streak) addTo(r *topov1.TaskReport, started time.Time) {
+	counters, failures, now := r.GetCounters(), r.GetFailures(), time.Now()
+	lateLetters := counters[metrics.LateDeadLettered]
+	w := waste{
+		failed:       failures[metrics.Error] + failures[metrics.Panic] + failures[metrics.Undecodable] + failures[metrics.Timeout],
+		deadLettered: minus(r.GetDeadLettered(), lateLetters), late: counters[metrics.LateValues], dropped: counters[metrics.Dropped],
+	}
+	if s.succeededAt.IsZero() {
+		s.succeededAt = started
+	}
+	// A value that is dropped, or is late and no dead letter, has been acked all the same.
+	switch successes := minus(r.GetAcked(), minus(w.late, lateLetters)+w.dropped); {
+	case successes > s.successes:
+		s.successes, s.succeededAt, s.began, s.before = successes, now, time.Time{}, w
+	case r.GetReplayFailures() > s.replayFailures: // dead letters that fail again say nothing of the live stream
+		s.began, s.before = time.Time{}, w
+	case w != s.before && s.began.IsZero():
+		s.began = now
+	}
+	s.replayFailures = r.GetReplayFailures()
+	r.SinceSuccessSeconds = now.Sub(s.succeededAt).Seconds()
+	if !s.began.IsZero() {
+		r.Streak = &topov1.Streak{
+			Failed: w.failed - s.before.failed, DeadLettered: minus(w.deadLettered, s.before.deadLettered),
+			Late: w.late - s.before.late, Dropped: w.dropped - s.before.dropped, Seconds: now.Sub(s.began).Seconds(),
+		}
+	}
+}
+
+// minus is a − b, or zero. A component's counters can be a few values ahead of the counts that its task has published.
+func minus(a, b uint64) uint64 { return a - min(a, b) }
+
+// callTime is how long, at least, the task has been in one call of its component. A task answers the watchdog between
+// two calls, so one that has not answered has been in a call since it was asked. The caller holds the lock.
+func (m *meter) callTime(now time.Duration) time.Duration {
+	t := m.task
+	asked := time.Duration(t.askedAt.Load())
+	if m.activity != busy || t.excused.Load() || t.attention.Load()&flagAudit == 0 || now-asked < answerWithin {
+		return 0
+	}
+	if m.inHand > 0 {
+		return now - m.inputAt
+	}
+	return now - max(asked, m.inputAt)
+}
+
+// SetFurthestBehind names the partition of a spout's task that has the most unread.
+func (m *meter) SetFurthestBehind(partition string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.furthestBehind = ValidText(printable.Clip(partition, maxInstrumentName))
+}
+
+// noteCommitted notes that a checkpoint covers the first so many values of a spout's task.
+func (m *meter) noteCommitted(emitted uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.committed = emitted
+}

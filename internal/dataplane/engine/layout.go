@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/topo/topo/internal/dataplane/acker"
+)
+
+// layout is where every task of a topology runs. All workers derive the same one, so they agree on the tasks' ids.
+type layout struct {
+	components []*Component
+	vertices   []*vertex // in the order of components
+	seats      []seat    // by task id
+	byName     map[string][]seat
+	spouts     []seat // by the number that roots carry
+
+	letters *Stream // the stream of dead letters, if a bolt reads it
+	// belowLetters are the bolts that it feeds, directly or not.
+	belowLetters map[*Component]bool
+}
+
+// seat is the place of one task.
+type seat struct {
+	component *Component
+	vertex    *vertex
+	id        int // among all tasks
+	index     int // among its component's
+	worker    int
+}
+
+func newLayout(components []*Component, workersOf map[string][]int, workers int) (*layout, error) {
+	l := &layout{components: components, byName: map[string][]seat{}, belowLetters: map[*Component]bool{}}
+	for _, c := range components {
+		for _, in := range c.Inputs { // a component follows those that it reads
+			if in.From.emitLetter != nil {
+				l.letters = in.From
+			}
+			l.belowLetters[c] = l.belowLetters[c] || in.From == l.letters || l.belowLetters[in.From.Owner]
+		}
+		if len(workersOf[c.Name]) == 0 {
+			return nil, fmt.Errorf("the assignment gives component %q no task", c.Name)
+		}
+		v := &vertex{component: c, number: len(l.vertices), firstSpout: len(l.spouts)}
+		l.vertices = append(l.vertices, v)
+		for index, worker := range workersOf[c.Name] {
+			if worker >= workers {
+				return nil, fmt.Errorf("the assignment puts %s[%d] on worker %d of %d", c.Name, index, worker, workers)
+			}
+			s := seat{component: c, vertex: v, id: len(l.seats), index: index, worker: worker}
+			l.seats = append(l.seats, s)
+			l.byName[c.Name] = append(l.byName[c.Name], s)
+			if c.IsSpout() {
+				l.spouts = append(l.spouts, s)
+			}
+		}
+		v.seats, v.workers = l.byName[c.Name], sortedSet(slices.Clone(workersOf[c.Name]))
+	}
+	if len(l.spouts) > acker.MaxSpouts {
+		return nil, fmt.Errorf("the topology has %d spout tasks, and the limit is %d", len(l.spouts), acker.MaxSpouts)
+	}
+	l.link()
+	return l, nil
+}
+
+// routesLetters reports whether the dead letters of c go to a bolt.
+func (l *layout) routesLetters(c *Component) bool {
+	return l.letters != nil && !l.belowLetters[c] && !c.Replays && !c.KeepsLetters
+}
+
+// sends reports whether the tasks of one component can send to those of another.
+func (l *layout) sends(from, to *Component) bool {
+	return slices.ContainsFunc(to.Inputs, func(in *Input) bool {
+		return in.From.Owner == from || from.Replays || in.From == l.letters && l.routesLetters(from)
+	})
+}
+
+// Timed reports whether the component sends watermarks.
+func (c *Component) Timed() bool {
+	for seen, next := map[*Component]bool{}, []*Component{c}; len(next) > 0; next = next[1:] {
+		if next[0].TimeOf != nil {
+			return true
+		}
+		for _, in := range next[0].Inputs {
+			if !seen[in.From.Owner] {
+				seen[in.From.Owner], next = true, append(next, in.From.Owner)
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,241 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/observe/metrics"
+)
+
+const (
+	// maxOutcomeBytes bounds the notes on replayed letters. Past it, the counts of a replay are too good.
+	maxOutcomeBytes = 1 << 30
+	// maxLetterPause is the longest that the writer rests between two groups.
+	maxLetterPause = 10 * time.Millisecond
+)
+
+// letterStore is a worker's side of its host's dead letters. One goroutine writes the letters of all the tasks, as many
+// as have come with each sync, so that no task waits for the disk. Another keeps the store in line with the checkpoints.
+type letterStore struct {
+	worker            *Worker
+	dir               string
+	backup            *deadletter.Backup
+	letters, outcomes *deadletter.Writer
+	running           sync.WaitGroup
+
+	mu      sync.Mutex
+	waiting []*letterGroup
+	wake    chan struct{}
+
+	tried, opened chan struct{} // closed when open has first returned, and when it has succeeded
+	oldest        atomic.Pointer[deadletter.Moment]
+	committed     chan struct{}
+}
+
+// Backup returns the copy of the host's dead letters in the checkpoint store, or nil if there is none.
+func (cfg *Config) Backup() *deadletter.Backup {
+	host := cfg.HostID
+	if cfg.Alone {
+		host = ""
+	}
+	return deadletter.NewBackup(deadletter.Dir(cfg.Dir), host, cfg.LetterBackup, cfg.Topology)
+}
+
+func newLetterStore(w *Worker) *letterStore {
+	dir := deadletter.Dir(w.cfg.Dir)
+	return &letterStore{
+		worker: w, dir: dir, backup: w.cfg.Backup(),
+		letters:  deadletter.NewWriter(dir, w.cfg.MaxLetterBytes),
+		outcomes: deadletter.NewWriter(deadletter.OutcomeDir(dir), maxOutcomeBytes),
+		wake:     make(chan struct{}, 1), committed: make(chan struct{}, 1),
+		tried: make(chan struct{}), opened: make(chan struct{}),
+	}
+}
+
+func (s *letterStore) start() {
+	s.running.Go(func() { s.write(s.worker.ctx) })
+	s.running.Go(func() { s.tend(s.worker.ctx) })
+}
+
+// close waits for the goroutines, once the worker's context has ended. What they have not stored is not acked either.
+func (s *letterStore) close() error {
+	s.running.Wait()
+	return errors.Join(s.letters.Close(), s.outcomes.Close())
+}
+
+// submit has a group written. The task must leave it alone until it is done.
+func (s *letterStore) submit(g *letterGroup) {
+	s.mu.Lock()
+	s.waiting = append(s.waiting, g)
+	s.mu.Unlock()
+	wait.Wake(s.wake)
+}
+
+// write stores the groups as they come. While the store is full, or the disk or the backup refuses, it tries again.
+func (s *letterStore) write(ctx context.Context) {
+	var groups []*letterGroup
+	for failures := 0; ctx.Err() == nil; {
+		s.mu.Lock()
+		groups, s.waiting = append(groups, s.waiting...), nil
+		s.mu.Unlock()
+		if len(groups) == 0 {
+			select {
+			case <-s.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+
+		began := time.Now()
+		err := s.store(ctx, groups)
+		if ctx.Err() != nil {
+			return
+		}
+		for _, g := range groups {
+			g.task.SetProblem(metrics.SubjectLetters, err)
+		}
+		if err != nil {
+			failures++
+			wait.Sleep(ctx, Backoff(failures))
+			continue
+		}
+		for _, g := range groups {
+			close(g.done)
+			wait.Wake(g.task.wake)
+		}
+		groups, failures = nil, 0
+		// Syncs take CPU too, and a steady trickle of letters would otherwise keep a core busy with them.
+		if pause := min(3*time.Since(began), maxLetterPause); pause > 0 {
+			wait.Sleep(ctx, pause)
+		}
+	}
+}
+
+// store makes groups durable. It takes from them what it has appended, so that the next try does not repeat that.
+func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
+	var letters, outcomes []deadletter.Letter
+	needsBackup := false
+	for _, g := range groups {
+		letters, outcomes = append(letters, g.letters...), append(outcomes, g.outcomes...)
+		needsBackup = needsBackup || g.count > 0
+	}
+	if err := s.completeStamps(ctx, letters); err != nil {
+		return err
+	}
+	if err := s.letters.Append(letters); err != nil {
+		return err
+	}
+	if err := s.outcomes.Append(outcomes); err != nil {
+		s.worker.log.Warn("a replay will count some dead letters as successes that were not", "error", err)
+	}
+	for _, g := range groups {
+		g.letters, g.outcomes = nil, nil
+	}
+	if !needsBackup {
+		return nil
+	}
+	return s.backup.Sync(ctx)
+}
+
+// completeStamps sets the time in the stamps of a revision that is on trial without state.
+func (s *letterStore) completeStamps(ctx context.Context, letters []deadletter.Letter) error {
+	interlude := s.worker.cfg.Interlude
+	if interlude == nil || len(letters) == 0 {
+		return nil
+	}
+	now, err := interlude(ctx)
+	for i, l := range letters {
+		letters[i].Written = nil
+		if now != nil && l.Written != nil {
+			letters[i].Written = &deadletter.Stamp{Timeline: now.Timeline, Moment: now.Moment, Spout: l.Written.Spout}
+		}
+	}
+	return err
+}
+
+// tend opens the store, and then deletes replayed letters as the checkpoints that lack them are collected.
+func (s *letterStore) tend(ctx context.Context) {
+	for failures := 1; ; failures++ {
+		err := s.open(ctx)
+		s.report(err)
+		if err == nil {
+			close(s.opened)
+		}
+		if failures == 1 {
+			close(s.tried)
+		}
+		if err == nil {
+			break
+		}
+		if !wait.Sleep(ctx, Backoff(failures)) {
+			return
+		}
+	}
+
+	var forgotten deadletter.Moment
+	for {
+		select {
+		case <-s.committed:
+		case <-ctx.Done():
+			return
+		}
+		if oldest := *s.oldest.Load(); oldest != forgotten {
+			err := s.forget(ctx, oldest)
+			s.report(err)
+			if err == nil {
+				forgotten = oldest
+			}
+		}
+	}
+}
+
+// report shows an error of tend as a problem of the worker's replay spout.
+func (s *letterStore) report(err error) {
+	if w := s.worker; w.ctx.Err() == nil {
+		w.tasks[w.layout.byName[QueueSpout][w.cfg.Self].id].SetProblem(metrics.SubjectLetters, err)
+	}
+}
+
+// open does what must come before a replay: it undoes what the restore has undone, and has the folder agree with its
+// backup.
+func (s *letterStore) open(ctx context.Context) error {
+	cfg := &s.worker.cfg
+	if a := cfg.Attempt; a != nil {
+		if err := deadletter.Resume(ctx, s.dir, a.Timeline); err != nil {
+			return err
+		}
+		if cfg.Self == 0 {
+			if err := s.backup.Publish(ctx, a.Timeline); err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case s.backup == nil:
+		return deadletter.Unregister(s.dir)
+	case !cfg.Alone && cfg.Attempt == nil && deadletter.IsEmpty(s.dir): // it needs nothing of the checkpoint store yet
+		return s.backup.Register(ctx)
+	}
+	return s.backup.Recover(ctx) // the supervisors see to other hosts, since they know which are lost
+}
+
+func (s *letterStore) forget(ctx context.Context, oldest deadletter.Moment) error {
+	t := s.worker.cfg.Attempt.Timeline
+	t.Now = oldest
+	n, err := deadletter.ForgetReplayed(ctx, s.dir, t)
+	if n == 0 || err != nil {
+		return err
+	}
+	return s.backup.Sync(ctx)
+}
+
+// KeepsFrom tells the worker of the oldest checkpoint that a restore may still go back to.
+func (w *Worker) KeepsFrom(oldest deadletter.Moment) {
+	w.letters.oldest.Store(&oldest)
+	wait.Wake(w.letters.committed)
+}

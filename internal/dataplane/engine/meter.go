@@ -1,0 +1,277 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// A report's recent figures reach back to the newest mark that is recentFor old. Marks are made by the watchdog, and
+	// by reports, but no more often than markEvery.
+	recentFor = auditEvery - 100*time.Millisecond // or a tick that is a hair early would keep one mark more
+	markEvery = time.Second
+
+	// The range of the latencies that Prometheus gets, in seconds.
+	quickestCall, quickestTree, slowest = 1e-6, 1e-4, 100
+)
+
+// activity is a state of topov1.Times.
+type activity uint8
+
+const (
+	idle activity = iota
+	busy
+	blocked
+	full
+)
+
+// counters are kept by a task's goroutine without synchronisation, and published once a batch.
+type counters struct {
+	emitted, acked, failed, deadLettered, replayed uint64
+	replayFailures, retryFailures                  uint64
+	tookAt                                         time.Duration // when it last had a value or an input
+
+	levels
+}
+
+// levels are the counters that say how things stand, and end with the task.
+type levels struct {
+	pending     uint64
+	unemitted   uint64 // of those, in a drain, what a spout has read and not yet emitted
+	pendingFill float64
+	oldest      time.Duration // when the oldest of them came; zero if there is none
+	window      int           // the tuples that a bolt's queue is meant to hold
+	finished    bool
+	eventTime   eventTimeLevel
+}
+
+// meter has the figures of one task. All that it has is guarded by the status's lock.
+type meter struct {
+	status
+	task      *Task // of the latest worker, by whose clock all the times go
+	published counters
+
+	activity activity
+	behind   bool // it counts as busy, whatever the activity
+	since    time.Duration
+	times    [full + 1]time.Duration
+
+	inHand   int           // what a bolt has left of its present batch
+	inputAt  time.Duration // and when it turned to the present input
+	received []uint64
+	failures map[string]uint64
+	late     growth
+	streak   streak
+
+	committed      uint64 // of the values that a spout has emitted, those that a checkpoint covers or a restore has undone
+	furthestBehind string
+	cannotReplay   atomic.Bool
+
+	execute, complete metrics.Histogram
+	instruments
+}
+
+// Meters keeps the figures of a worker's tasks. Workers that follow each other with one layout can share it, and each
+// then counts on from the one before.
+type Meters struct {
+	mu               sync.Mutex
+	tasks            []*meter
+	marks, longMarks []mark // oldest first
+}
+
+type mark struct {
+	at      time.Time
+	reports []*topov1.TaskReport
+}
+
+// attach gives a new worker's nth task its meter.
+func (ms *Meters) attach(n int, t *Task) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if n == len(ms.tasks) {
+		ms.tasks = append(ms.tasks, &meter{
+			status: status{log: t.worker.cfg.Log.With("component", t.component.Name, "task", t.index)},
+			task:   t, received: make([]uint64, len(t.component.Inputs)), failures: map[string]uint64{},
+		})
+	}
+	m := ms.tasks[n]
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	shift := t.worker.started.Sub(m.task.worker.started)
+	m.since -= shift
+	m.published.tookAt -= shift
+	m.published.levels = levels{window: firstWindow}
+	m.committed = m.published.emitted
+	m.task, t.meter, t.count = t, m, m.published
+}
+
+// Rest forgets what the tasks of a worker that has ended had pending, and their problems.
+func (ms *Meters) Rest() {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	for _, m := range ms.tasks {
+		m.mu.Lock()
+		m.published.levels, m.problems = levels{finished: m.published.finished, eventTime: m.published.eventTime}, nil
+		m.mu.Unlock()
+	}
+}
+
+// Reports returns the state of the tasks. The worker's own replay spout comes last, if it has anything to report.
+func (ms *Meters) Reports() []*topov1.TaskReport {
+	ms.mark()
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	var reports []*topov1.TaskReport
+	for i, m := range ms.tasks {
+		if r := m.report(); r.GetComponent() != QueueSpout || r.GetEmitted() > 0 || len(r.GetProblems()) > 0 {
+			r.Recent = metrics.Gain(r, ms.marks[0].reports[i])
+			r.Minutes = ms.minutes(i, r)
+			reports = append(reports, r)
+		}
+	}
+	return reports
+}
+
+// mark makes a mark if one is due, and forgets those that are no longer needed. The first is of nothing at all.
+func (ms *Meters) mark() {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	now := time.Now()
+	for len(ms.marks) > 1 && now.Sub(ms.marks[1].at) >= recentFor {
+		ms.marks = slices.Delete(ms.marks, 0, 1)
+	}
+	if len(ms.marks) == 0 {
+		ms.marks = []mark{{now, make([]*topov1.TaskReport, len(ms.tasks))}}
+	} else if now.Sub(ms.marks[len(ms.marks)-1].at) >= markEvery {
+		next := mark{at: now}
+		for _, m := range ms.tasks {
+			next.reports = append(next.reports, m.report())
+		}
+		ms.marks = append(ms.marks, next)
+		ms.keepLong(next)
+	}
+}
+
+// accrue counts the time up to now. The caller holds the lock.
+func (m *meter) accrue(now time.Duration) {
+	if now <= m.since { // a report has read the clock later than the caller
+		return
+	}
+	if m.behind {
+		m.times[busy] += now - m.since
+	} else {
+		m.times[m.activity] += now - m.since
+	}
+	m.since = now
+}
+
+// turnTo starts an activity. Only the task's goroutine changes that, so it can read it without the lock.
+func (m *meter) turnTo(a activity, now time.Duration) {
+	if a == m.activity {
+		return
+	}
+	m.mu.Lock()
+	m.accrue(now)
+	if m.activity == blocked {
+		m.inputAt = now
+	}
+	m.activity = a
+	m.mu.Unlock()
+}
+
+// SetBusy has the task count as busy whatever its goroutine does, or no longer.
+func (m *meter) SetBusy(behind bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.accrue(m.task.worker.now())
+	m.behind = behind
+}
+
+// countFailures counts tries that have gone wrong, for one of the causes in package metrics.
+func (m *meter) countFailures(cause string, n int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.failures[cause] += uint64(n)
+}
+
+// publish shows the task's counts in its reports.
+func (t *Task) publish(now time.Duration) {
+	t.count.oldest = t.ages.oldest(now)
+	if b, ok := t.runner.(*Bolt); ok && t.vertex.idleAfter > 0 {
+		b.showEventTime(now)
+	}
+	t.mu.Lock()
+	t.published = t.count
+	t.complete.Take(&t.ages.latency)
+	t.mu.Unlock()
+}
+
+// await waits until the task is woken. The caller turns to being busy when it next reads the clock.
+func (t *Task) await(a activity) {
+	t.turnTo(a, t.worker.now())
+	<-t.wake
+	t.waited = true
+}
+
+func (m *meter) report() *topov1.TaskReport {
+	problems := m.Problems()
+	m.mu.Lock()
+	t, c := m.task, m.published
+	now, inHand := t.worker.now(), m.inHand
+	m.accrue(now)
+	r := &topov1.TaskReport{
+		Component: t.component.Name, Index: uint32(t.index),
+		Emitted: c.emitted, Acked: c.acked, Failed: c.failed, DeadLettered: c.deadLettered,
+		ReplayFailures: c.replayFailures, RetryFailures: c.retryFailures,
+		Replayed: c.replayed, Pending: c.pending, PendingFill: min(c.pendingFill, 1), Finished: c.finished,
+		Problems: problems, LastError: m.lastError, Received: slices.Clone(m.received), Failures: maps.Clone(m.failures),
+		Times: &topov1.Times{
+			Busy: m.times[busy].Seconds(), Idle: m.times[idle].Seconds(),
+			Blocked: m.times[blocked].Seconds(), Full: m.times[full].Seconds(),
+		},
+		CompleteLatency: m.complete.Report(quickestTree, slowest), QuietSeconds: (now - c.tookAt).Seconds(),
+		CannotReplay: m.cannotReplay.Load(),
+	}
+	if t.component.Replays {
+		r.ReplayFailures = c.deadLettered
+	}
+	if !t.component.IsSpout() {
+		r.ExecuteLatency = m.execute.Report(quickestCall, slowest)
+	}
+	if m.lastError != "" {
+		r.LastErrorTime = timestamppb.New(m.lastErrorAt)
+	}
+	if c.oldest != 0 {
+		r.OldestSeconds = (now - c.oldest).Seconds()
+	}
+	if inHand > 0 && m.activity == busy { // a task that is blocked only waits for the one to blame
+		r.OldestSeconds = max(r.OldestSeconds, (now - m.inputAt).Seconds())
+	}
+	r.CallSeconds, r.LastOutage, r.FurthestBehind = m.callTime(now).Seconds(), m.lastOutage, m.furthestBehind
+	if t.component.IsSpout() && t.worker.checkpointed() {
+		r.NotCheckpointed = new(minus(c.emitted, m.committed) + c.unemitted)
+	}
+	m.addTo(r)
+	m.streak.addTo(r, t.worker.started)
+	if t.vertex.idleAfter > 0 {
+		r.EventTime = c.eventTime.report(t, now)
+		r.EventTime.ValuesSinceMoved = minus(c.acked, c.eventTime.ackedAtMove)
+		r.EventTime.SinceLateSeconds = m.late.secondsSince(r.GetCounters()[metrics.LateValues])
+	}
+	m.mu.Unlock()
+
+	if b, ok := t.runner.(*Bolt); ok && c.window > 0 {
+		queued := b.inbox.load()
+		r.Queued = uint64(queued.tuples + inHand)
+		r.QueueFill = min(max(float64(r.Queued)/float64(c.window), float64(queued.bytes)/float64(windowBytes*b.sharers)), 1)
+	}
+	return r
+}

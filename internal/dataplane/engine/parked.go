@@ -1,0 +1,304 @@
+package engine
+
+import (
+	"cmp"
+	"container/heap"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/dataplane/acker"
+	"github.com/topo/topo/internal/dataplane/keyed"
+)
+
+const (
+	// subjectRetries is the problem of a task whose parked inputs wait out an outage.
+	subjectRetries = "retries"
+	// parkedOverhead is the memory that a parked input takes beyond a held one.
+	parkedOverhead = 384
+)
+
+// parked is an input or a timer that has failed, and waits for its next try while the others go on. The bolt's limit on
+// held inputs bounds them.
+//
+// A checkpointed topology parks after any error that is not permanent. One without state replays the root instead, and
+// parks only after a network error, since only the bolt can see whether its other inputs fail alike, and in an
+// outage if the input has no root.
+type parked struct {
+	retry func() // makes the next try, with Bolt.retrying set
+	due   time.Duration
+	order uint64 // in which they first failed
+	bytes int
+	since time.Duration
+
+	maxTries        int
+	tries, failures int   // those that count towards MaxTries, and all
+	doubted         int   // the tries that were used up by network errors in doubt
+	cause           error // of the last
+	outage          bool  // that was one
+	suspect         suspect
+
+	// Of an input.
+	era       *era
+	origin    uint64
+	save      func() (savedInput, error)
+	saved     *savedInput
+	cuts      int   // how many have had it
+	restored  bool  // from a checkpoint
+	eventTime int64 // of the bolt, when it was saved there
+
+	// Of a timer.
+	key     any
+	timerAt int64
+	isEvent bool
+}
+
+// parking is the parked inputs and timers of one bolt task.
+type parking struct {
+	queue   parkedQueue
+	bytes   int
+	serial  uint64
+	outages int // those of the queue whose last failure was one
+
+	inputs, timers outageJudge
+	down           bool          // one of them finds that everything fails
+	pausedTo       time.Duration // while everything fails, they are tried one at a time
+	maxTries       int           // for an input that no spout's limit applies to
+
+	// frozen keeps all tries for after a barrier. Slow ones that are held would otherwise overlap, and keep it waiting.
+	frozen    bool
+	unsavable bool // an input cannot go into the checkpoint, so the barrier waits for its tries after all
+
+	reported   bool   // an outage, as a problem
+	reportedAt uint64 // the successes until then
+}
+
+func (ps *parking) len() int { return len(ps.queue) }
+
+// nextAt is when the next try is due, or zero.
+func (ps *parking) nextAt() time.Duration {
+	if len(ps.queue) == 0 || ps.frozen {
+		return 0
+	}
+	return max(ps.queue[0].due, ps.pausedTo, 1)
+}
+
+func (b *Bolt) retryDue() bool {
+	at := b.parking.nextAt()
+	return at != 0 && at <= b.clock
+}
+
+// successes counts the inputs and the timers that have succeeded.
+func (b *Bolt) successes() uint64 { return b.count.acked + b.timersFired }
+
+// judgeOf returns the judge of a timer or of an input, brought up to date. They are apart, since often just one of the two
+// needs a server, and the other's successes then do not show that the server is there.
+func (b *Bolt) judgeOf(p *parked) *outageJudge {
+	b.parking.inputs.see(b.count.acked)
+	b.parking.timers.see(b.timersFired)
+	if p != nil && p.key != nil {
+		return &b.parking.timers
+	}
+	return &b.parking.inputs
+}
+
+// newParked starts the record of something that has failed for the first time.
+func (b *Bolt) newParked() *parked {
+	b.parking.serial++
+	return &parked{order: b.parking.serial}
+}
+
+// judge counts a failure, and sets the time of the next try. If there is to be none, it returns the dead letter's error.
+// try is the judge's number for a try that was held, and otherwise zero.
+func (b *Bolt) judge(p *parked, try uint64, err error) error {
+	b.countFailures(causeOf(err), 1)
+	if IsPermanent(err) {
+		return err
+	}
+	ps, now := &b.parking, b.worker.now()
+	b.reviewOutage(now)
+	judge, ruled := b.judgeOf(p), ownFault
+	if IsUnavailable(err) {
+		ruled = outage
+	} else if isNetwork(err) {
+		if try == 0 {
+			try = judge.start(judge.successes)
+		}
+		ruled = judge.judge(&p.suspect, try, isUnreachable(err), now)
+	}
+	switch {
+	case ruled == inDoubt:
+		p.doubted++
+	case !isNetwork(err): // the input has got past the network, so those errors were an outage
+		p.tries, p.doubted = p.tries-p.doubted, 0
+	case ruled == outage:
+		p.tries, p.doubted = 0, 0
+	}
+	p.cause, p.failures, p.outage = err, p.failures+1, ruled == outage
+	if !p.outage {
+		p.tries++
+	}
+	if ruled == ownFault && p.tries >= p.maxTries {
+		return fmt.Errorf("try %d, the last, failed in %s: %w", p.tries, b, err)
+	}
+	b.count.failed++
+	b.noteError(err)
+
+	// The second try comes before the next input, so that a passing error does not change the order of a key's inputs.
+	// The third makes up for the wait, and the last is as late as that of a root.
+	switch {
+	case p.outage || p.maxTries <= 2 || p.failures > 2:
+		p.due = now + Backoff(p.failures)
+	case p.failures == 1:
+		p.due = 0
+	default:
+		p.due = now + Backoff(1) + Backoff(2)
+	}
+	if p.outage && (p.failures > 1 || !IsUnavailable(err)) {
+		ps.reported, ps.reportedAt = true, b.successes()
+		b.SetProblem(subjectRetries, Unavailable(err))
+	}
+	if p.outage && judge.down(now) && !IsUnavailable(err) {
+		ps.down = true
+		b.slowDown(p, now)
+	}
+	return nil
+}
+
+// slowDown spares a server that is down. After each back-off one parked input is tried, and then one new input: the
+// parked ones might all be at fault themselves.
+func (b *Bolt) slowDown(p *parked, now time.Duration) {
+	p.due = now
+	timer, _ := b.state.due(keyed.ProcessingTimers)
+	newOneWaits := p.failures > 1 && ((b.inHand > 0 || !b.inbox.empty()) && !b.full() || timer != nil || b.state.eventsDue())
+	if b.retryAt == 0 && !newOneWaits && isUnreachable(p.cause) {
+		b.outages++
+		b.retryAt = now + Backoff(b.outages)
+		b.parking.pausedTo = b.retryAt
+		b.raise(flagAlarm)
+	}
+}
+
+// reviewOutage notices when an outage is over. All that it has parked is then due at once, in order.
+func (b *Bolt) reviewOutage(now time.Duration) {
+	ps := &b.parking
+	if !ps.down || b.judgeOf(nil).down(now) || ps.timers.down(now) {
+		return
+	}
+	ps.down, ps.pausedTo, b.outages = false, 0, 0
+	for _, p := range ps.queue {
+		if p.suspect.number != 0 {
+			p.due = 0
+		}
+	}
+	heap.Init(&ps.queue)
+}
+
+// anchorsWhileParked returns the anchors for the next try of an input.
+//
+// With state, trees only bound what is pending. An input that must sit out a back-off leaves them, or the spout's limit
+// would cap the stream's rate. It stays during an outage, to hold the spout back, and in the tree of a replayed dead letter,
+// which tells what became of that.
+func (b *Bolt) anchorsWhileParked(p *parked, t try) []acker.Anchor {
+	replayed := func(a acker.Anchor) bool { return b.worker.layout.spouts[a.Root.Spout()].component.Replays }
+	if b.call.atomic && p.due != 0 && !p.outage && p.doubted == 0 && !slices.ContainsFunc(t.anchors, replayed) {
+		b.ack(t.anchors, t.children)
+		return nil
+	}
+	anchors := slices.Clone(t.anchors)
+	b.renew(anchors, t.children)
+	return anchors
+}
+
+func (b *Bolt) park(p *parked) {
+	ps := &b.parking
+	heap.Push(&ps.queue, p)
+	ps.bytes += p.bytes
+	if p.outage {
+		ps.outages++
+	}
+	p.era.enter()
+	p.since, p.saved = b.clock, nil
+	b.ages.enter(b.clock, 1)
+	if p.due == 0 {
+		b.raise(flagAlarm) // to leave the hot loop
+	}
+}
+
+// retryParked makes a batch of the tries that are due.
+func (b *Bolt) retryParked() {
+	ps := &b.parking
+	defer b.noteRecovery()
+	for range maxBatch {
+		b.reviewOutage(b.clock)
+		if !b.retryDue() || !b.canExecute() || b.doomed != nil {
+			return
+		}
+		p := heap.Pop(&ps.queue).(*parked)
+		ps.bytes -= p.bytes
+		if p.outage {
+			ps.outages--
+		}
+		if ps.down && p.suspect.number != 0 {
+			ps.pausedTo = b.clock + Backoff(b.outages+1)
+		}
+		b.ages.leave(p.since, b.clock)
+		b.ages.endRun(b.clock)
+		b.retrying = p
+		p.retry()
+		b.retrying = nil
+		b.leaveEra(p.era)
+		b.clock = b.worker.now()
+	}
+	wait.Wake(b.wake)
+}
+
+// noteRecovery ends the problem of an outage once nothing waits for its end, and no try is still held in doubt.
+func (b *Bolt) noteRecovery() {
+	if ps := &b.parking; ps.reported && ps.outages == 0 && (b.successes() != ps.reportedAt || b.holds.len() == 0) {
+		ps.reported = false
+		b.SetProblem(subjectRetries, nil)
+	}
+}
+
+// maxTriesOf is how often an input with these anchors may fail: as its spout says, or else the most of any spout above.
+func (b *Bolt) maxTriesOf(anchors []acker.Anchor) int {
+	if len(anchors) == 1 {
+		if c := b.worker.layout.spouts[anchors[0].Root.Spout()].component; !c.Replays || c.MaxTries > 0 {
+			return cmp.Or(c.MaxTries, DefaultMaxTries)
+		}
+	}
+	if b.parking.maxTries == 0 {
+		b.parking.maxTries = mostTries(b.component, map[*Component]bool{})
+	}
+	return b.parking.maxTries
+}
+
+func mostTries(c *Component, seen map[*Component]bool) (most int) {
+	if seen[c] = true; c.IsSpout() {
+		return cmp.Or(c.MaxTries, DefaultMaxTries)
+	}
+	for _, in := range c.Inputs {
+		if !seen[in.From.Owner] {
+			most = max(most, mostTries(in.From.Owner, seen))
+		}
+	}
+	return most
+}
+
+// parkedQueue is a heap by the time of the next try.
+type parkedQueue []*parked
+
+func (q parkedQueue) Len() int      { return len(q) }
+func (q parkedQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
+func (q parkedQueue) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(q[i].due, q[j].due), cmp.Compare(q[i].order, q[j].order)) < 0
+}
+func (q *parkedQueue) Push(x any) { *q = append(*q, x.(*parked)) }
+func (q *parkedQueue) Pop() any {
+	last := len(*q) - 1
+	p := (*q)[last]
+	(*q)[last], *q = nil, (*q)[:last]
+	return p
+}

@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/dataplane/checkpoint"
+	"github.com/topo/topo/internal/dataplane/keyed"
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/encoding/keygroup"
+	"github.com/topo/topo/internal/encoding/stored"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// A bolt takes no input while it settles for a barrier. If it waited there for its parked inputs, each bad record would
+// stop its neighbours for all its back-offs. So those inputs go into the checkpoint, and the barrier passes at once.
+// Only the spouts' acks wait for them: see ledger.commit.
+
+// ParkedState names the shards in which a checkpoint has a bolt's parked inputs. No declared state can have that name.
+const ParkedState = "(parked)"
+
+// savedRunBytes is the size at which a run takes no more inputs.
+const savedRunBytes = 4 << 20
+
+// savedInput is a parked input in a checkpoint. The names of its fields are part of the stored format.
+type savedInput struct {
+	Input, Type string // as in a dead letter
+	Task        int
+	Value       []byte
+	Origin      uint64
+	Tries       int
+	Error       string
+	EventTime   int64 // of the bolt, by which the input is judged late or not
+}
+
+// freezeParked stops the tries for a barrier that may pass the parked inputs. At the end it waits for them instead, since
+// no other checkpoint may follow.
+func (b *Bolt) freezeParked() {
+	b.parking.frozen = b.flow == flowing && !b.worker.stopping.Load() && !b.parking.unsavable
+}
+
+// saveParked prepares the parked inputs for a checkpoint, and reports whether the barrier may pass them.
+func (b *Bolt) saveParked() bool {
+	ps := &b.parking
+	if !ps.frozen {
+		return ps.len() == 0
+	}
+	for _, p := range ps.queue {
+		if p.save == nil || p.saved != nil {
+			continue // a timer is in the state
+		}
+		err := Protect(func() error {
+			saved, err := p.save()
+			saved.Task, saved.Tries, saved.Error, saved.EventTime = b.index, p.tries-p.doubted, errorText(p.cause), b.state.now(p)
+			p.saved = &saved
+			return err
+		})
+		if err != nil {
+			p.saved, ps.unsavable, ps.frozen = nil, true, false
+			return false
+		}
+	}
+	return true
+}
+
+// snapshotParked adds to a cut what saveParked has prepared.
+func (b *Bolt) snapshotParked(cut *Cut) error {
+	b.parking.frozen, b.parking.unsavable = false, false
+	snapshot := keyed.Snapshot{Whole: true}
+	inputs := slices.DeleteFunc(slices.Clone(b.parking.queue), func(p *parked) bool { return p.saved == nil })
+	slices.SortFunc(inputs, func(p, q *parked) int { return int(p.order - q.order) })
+	for len(inputs) > 0 {
+		var rows []savedInput
+		for size := 0; len(inputs) > 0 && size < savedRunBytes; inputs = inputs[1:] {
+			inputs[0].cuts++
+			cut.ParkedFor = max(cut.ParkedFor, inputs[0].cuts)
+			row := inputs[0].saved
+			rows, size = append(rows, *row), size+len(row.Value)+len(row.Error)+holdOverhead
+		}
+		run, err := stored.Marshal(rows)
+		if err != nil {
+			return err
+		}
+		snapshot.Runs = append(snapshot.Runs, run)
+	}
+	if len(snapshot.Runs) > 0 {
+		cut.Done = false
+		cut.Shards = append(cut.Shards, ShardCut{Snapshot: snapshot, Shard: checkpoint.Shard{
+			Component: cut.Component, State: ParkedState, Shape: "inputs", From: b.state.scope.From, To: b.state.scope.To,
+		}})
+	}
+	return nil
+}
+
+// restoreParked parks the inputs of one run again, each in the task that is now its receiver if that is in this worker.
+// b is any of the bolt's tasks here.
+func (b *Bolt) restoreParked(run []byte) error {
+	var rows []savedInput
+	if err := stored.Unmarshal(run, &rows); err != nil {
+		return err
+	}
+	for _, row := range rows {
+		err := fmt.Errorf("%s no longer has the input %.160q, of %.160s", b.component.Name, row.Input, row.Type)
+		for i, in := range b.component.Inputs {
+			if in.From.path() == row.Input && in.From.Type == row.Type {
+				err = Protect(func() error { return b.receivers[i].restore(row) })
+			}
+		}
+		if to := b.sibling(row.Task); err != nil && to != nil {
+			to.park(&parked{cause: err, retry: func() {
+				l := deadletter.Letter{
+					Time: time.Now(), Component: to.component.Name, Task: to.index,
+					Input: row.Input, Type: row.Type, Value: row.Value,
+					Error: errorText(fmt.Errorf("%s; then it could not be tried again: %w", printable.Clip(row.Error, maxErrorText/2), err)),
+				}
+				l.ID = deadletter.IDOf(&l, row.Origin)
+				to.giveUp(l, nil, 0)
+			}, save: func() (savedInput, error) { return row, nil }})
+		}
+	}
+	return nil
+}
+
+// sibling returns a task of the same bolt, by an index that may be from a run with more tasks. It is nil if that task is
+// in another worker.
+func (b *Bolt) sibling(index int) *Bolt {
+	seats := b.worker.layout.byName[b.component.Name]
+	if t := b.worker.tasks[seats[max(index, 0)%len(seats)].id]; t != nil {
+		return t.runner.(*Bolt)
+	}
+	return nil
+}
+
+func (r *receiverOf[T]) restore(row savedInput) error {
+	var v T
+	if err := stored.Unmarshal(row.Value, &v); err != nil {
+		return err
+	}
+	c, index := r.bolt.component, row.Task
+	switch in := c.Inputs[r.index]; in.Grouping {
+	case topov1.Grouping_GROUPING_FIELDS:
+		index = keygroup.Owner(keygroup.Of(in.route.(Route[T]).NewHash()(&v)), r.bolt.CountOf(c.Name))
+	case topov1.Grouping_GROUPING_GLOBAL:
+		index = 0
+	}
+	b := r.bolt.sibling(index)
+	if b == nil {
+		return nil
+	}
+	p := b.newParked()
+	p.maxTries = b.maxTriesOf(nil)
+	p.tries, p.failures, p.cause = row.Tries, row.Tries, errors.New(row.Error)
+	p.era, p.restored, p.eventTime = b.eras.present(), true, row.EventTime
+	b.state.eventTime = min(b.state.eventTime, row.EventTime)
+	b.receivers[r.index].(*receiverOf[T]).park(p, v, nil, row.Origin)
+	return nil
+}

@@ -1,0 +1,308 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/dataplane/acker"
+)
+
+const (
+	// messageBytes is the size at which a message takes no more batches, so that acks behind it wait little.
+	messageBytes = 512 << 10
+	// maxStrandedAcks is how many bytes of acks may wait for a peer. Past it they are dropped, as if in a break.
+	maxStrandedAcks = 16 << 20
+)
+
+// Peer is this worker's end of its link to another. Tasks queue frames in it at any time. The transport carries them
+// in sessions, one after another: Open, then Outgoing beside Incoming, then Close.
+//
+// Nothing is resent when a session breaks. Both ends forget what was in flight and start with fresh credit, and each
+// tells every worker, whose spouts replay. That covers every loss: a tuple or an ack that vanished was handed to a
+// session before its sender saw the break, so the sender's announcement follows the loss; and if the sender died,
+// the same holds for whoever sent to it. Announcements are running counts, which each new session repeats, so they
+// survive breaks themselves.
+type Peer struct {
+	worker *Worker
+	index  int
+	ready  chan struct{} // there may be frames to send
+	parted chan struct{} // closed by part, once the peer needs nothing more
+	part   func()
+
+	mu       sync.Mutex
+	session  uint64 // grows at each Open and each Close; odd while open
+	urgent   []byte // frames that overtake
+	ordered  []byte
+	sent     int          // the part of ordered that has been taken
+	markers  map[int]flow // the last of each local task that sends to this peer
+	breaks   map[int]int  // this worker's counts, as the peer should know them
+	byeSent  bool
+	byeHeard bool
+
+	arrivals
+}
+
+func newPeer(w *Worker, index int) *Peer {
+	p := &Peer{
+		worker: w, index: index, ready: make(chan struct{}, 1), parted: make(chan struct{}),
+		markers: map[int]flow{}, breaks: map[int]int{},
+	}
+	p.part = sync.OnceFunc(func() { close(p.parted) })
+	for _, v := range w.layout.vertices {
+		if slices.Contains(v.receiverWorkers, index) {
+			for _, t := range w.tasksOf[v.number] {
+				p.markers[t.id] = t.usualFlow()
+			}
+		}
+	}
+	return p
+}
+
+func (p *Peer) open() bool { return p.session%2 == 1 }
+
+func (p *Peer) unlockAndSend() {
+	p.mu.Unlock()
+	wait.Wake(p.ready)
+}
+
+// sendBatch queues encoded tuples, and returns the size for the next batch. It charges the gate under the lock, so
+// that a break forgets both the batch and its charge, or neither.
+func (p *Peer) sendBatch(sender *Task, to, input int, l load, unanchored int, tuples []byte) int {
+	p.mu.Lock()
+	defer p.unlockAndSend()
+	p.ordered = append(appendFrame(p.ordered, frameBatch, len(tuples), to, input, l.tuples, l.bytes), tuples...)
+	g := p.worker.gates[to]
+	size := g.charge(sender, l)
+	if unanchored > 0 && !p.worker.checkpointed() {
+		g.noteUnanchored(sender, unanchored)
+	}
+	return size
+}
+
+func (p *Peer) sendMarker(task int, f flow) {
+	p.mu.Lock()
+	defer p.unlockAndSend()
+	p.markers[task] = f
+	if p.open() {
+		p.ordered = appendFrame(p.ordered, frameMarker, 0, task, int(f))
+	}
+}
+
+// sendFrame queues a frame in order, for those of the given workers that are peers. Its body is the numbers, and then
+// the tail. It serves a checkpointed topology, in which a peer has one session only.
+func (w *Worker) sendFrame(workers []int, kind byte, tail []byte, numbers ...int) {
+	for _, worker := range workers {
+		if p := w.peers[worker]; p != nil {
+			p.mu.Lock()
+			p.ordered = append(appendFrame(p.ordered, kind, len(tail), numbers...), tail...)
+			p.unlockAndSend()
+		}
+	}
+}
+
+// sendCredit returns the credit for a batch, unless the session that brought it is over.
+func (p *Peer) sendCredit(session uint64, task int, l load, window int) {
+	p.mu.Lock()
+	defer p.unlockAndSend()
+	if session == p.session {
+		p.urgent = appendFrame(p.urgent, frameCredit, 0, task, l.tuples, l.bytes, window)
+	}
+}
+
+func (p *Peer) sendMail(spout int, m *mail) {
+	p.mu.Lock()
+	dropped := !p.open() && len(p.urgent) > maxStrandedAcks
+	if dropped {
+		p.urgent = nil
+	}
+	if len(m.acks) > 0 {
+		p.urgent = appendFrame(p.urgent, frameAcks, anchorBytes*len(m.acks), spout)
+		for _, a := range m.acks {
+			p.urgent = appendAnchor(p.urgent, a)
+		}
+	}
+	for _, f := range m.failures {
+		head := acker.Anchor{Root: f.root}
+		if f.counted {
+			head.Edges = 1
+		}
+		p.urgent = appendFrame(p.urgent, frameFailure, anchorBytes+len(f.reason))
+		p.urgent = append(appendAnchor(p.urgent, head), f.reason...)
+	}
+	p.unlockAndSend()
+	if dropped {
+		p.worker.announceBreak(p.index)
+	}
+}
+
+// sendBreak tells the peer that this worker's stream to another, or to the peer itself, has broken once more.
+func (p *Peer) sendBreak(other int) {
+	p.mu.Lock()
+	defer p.unlockAndSend()
+	p.breaks[other]++
+	if p.open() {
+		p.urgent = appendFrame(p.urgent, frameBreaks, 0, other, p.breaks[other])
+	}
+}
+
+// sendBye starts the parting of a worker that has drained. It reports whether to wait for its end: that is, whether
+// the peer is there to hear it, or cannot finish without this worker's markers.
+func (p *Peer) sendBye() bool {
+	p.mu.Lock()
+	defer p.unlockAndSend()
+	p.byeSent = true
+	if p.open() {
+		p.ordered = appendFrame(p.ordered, frameBye, 0)
+	}
+	return p.open() || len(p.markers) > 0
+}
+
+// answerBye lets a peer that has drained go. The end of its session is then no loss.
+func (p *Peer) answerBye() {
+	p.mu.Lock()
+	defer p.unlockAndSend()
+	p.byeHeard = true
+	p.urgent = appendFrame(p.urgent, frameByeHeard, 0)
+}
+
+// Open starts a session with the given incarnation of the peer.
+func (p *Peer) Open(incarnation uint64) {
+	p.mu.Lock()
+	p.session++
+	p.byeHeard = p.byeHeard && incarnation == p.incarnation
+	p.arrivals.open(p.session, incarnation)
+	for other, n := range p.breaks {
+		p.urgent = appendFrame(p.urgent, frameBreaks, 0, other, n)
+	}
+	for task, f := range p.markers {
+		if f == flowing { // before the batches that wait, which must not meet an earlier incarnation's dry
+			p.urgent = appendFrame(p.urgent, frameMarker, 0, task, int(f))
+		} else {
+			p.ordered = appendFrame(p.ordered, frameMarker, 0, task, int(f))
+		}
+	}
+	if p.byeSent {
+		p.ordered = appendFrame(p.ordered, frameBye, 0)
+	}
+	p.unlockAndSend()
+	p.Unreachable(nil)
+}
+
+// Outgoing waits for frames, and appends a message of them to dst. It may keep an empty dst, and give another buffer.
+func (p *Peer) Outgoing(ctx context.Context, dst []byte) ([]byte, error) {
+	for {
+		p.mu.Lock()
+		n := wholeFrames(p.urgent, messageBytes)
+		dst = append(dst, p.urgent[:n]...)
+		if p.urgent = p.urgent[:copy(p.urgent, p.urgent[n:])]; len(p.urgent) == 0 {
+			p.urgent = Recycle(p.urgent)
+			dst = p.takeOrdered(dst)
+		}
+		p.mu.Unlock()
+		if len(dst) > 0 {
+			return dst, nil
+		}
+		select {
+		case <-p.ready:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func (p *Peer) takeOrdered(dst []byte) []byte {
+	rest := p.ordered[p.sent:]
+	n := wholeFrames(rest, messageBytes)
+	if len(dst) == 0 && n > 0 && n == len(p.ordered) { // the usual case needs no copy
+		dst, p.ordered = p.ordered, dst
+		return dst
+	}
+	dst = append(dst, rest[:n]...)
+	switch p.sent += n; {
+	case p.sent == len(p.ordered):
+		p.ordered, p.sent = Recycle(p.ordered), 0
+	case p.sent > len(p.ordered)/2:
+		p.ordered, p.sent = p.ordered[:copy(p.ordered, rest[n:])], 0
+	}
+	return dst
+}
+
+// Close ends a session, once Outgoing and Incoming have returned.
+func (p *Peer) Close(cause error) {
+	w := p.worker
+	p.mu.Lock()
+	p.session++
+	p.urgent, p.ordered, p.sent = nil, nil, 0
+	loss := possibleLoss{}
+	for _, s := range w.layout.seats {
+		if s.worker == p.index {
+			loss.takeUnconfirmed(w.gates[s.id])
+			w.gates[s.id].reset()
+		}
+	}
+	parted := p.byeHeard || p.byeSent && len(p.markers) == 0
+	p.mu.Unlock()
+
+	if parted {
+		p.part()
+		return
+	}
+	if w.checkpointed() {
+		w.setBack(&Setback{Reason: fmt.Sprintf("worker %d lost worker %d: %s", w.cfg.Self, p.index, errorText(cause))})
+	}
+	if w.ctx.Err() != nil {
+		return
+	}
+	for _, t := range w.local {
+		if b, ok := t.runner.(*Bolt); ok {
+			loss[t] += b.inbox.dropFrom(p)
+		}
+	}
+	loss.report(p.index)
+	p.Unreachable(cause)
+	w.announceBreak(p.index)
+}
+
+// Unreachable records why there is no session, or with nil that there is one.
+func (p *Peer) Unreachable(err error) {
+	select {
+	case <-p.parted: // it has drained, and is not missed
+		err = nil
+	default:
+	}
+	level := slog.LevelWarn
+	p.mu.Lock()
+	if p.session == 0 { // workers do not all start at once
+		level = slog.LevelInfo
+	}
+	p.mu.Unlock()
+	p.worker.setProblem(level, fmt.Sprintf("worker %d", p.index), err)
+}
+
+// announceBreak tells every spout that what was in flight between this worker and another may be lost.
+func (w *Worker) announceBreak(other int) {
+	w.replayAcross(w.cfg.Self, other)
+	// The other end sees the break itself. It needs telling only if a third worker could bring its replays here
+	// before this end saw it, for then their acks were lost too.
+	if len(w.peers) > 2 {
+		for _, p := range w.peers {
+			if p != nil {
+				p.sendBreak(other)
+			}
+		}
+	}
+}
+
+// replayAcross has the local spouts replay whose trees can touch both of two workers.
+func (w *Worker) replayAcross(a, b int) {
+	self := w.cfg.Self
+	for _, box := range w.mailboxes {
+		if box != nil && (a == self || box.workers[a]) && (b == self || box.workers[b]) {
+			box.post(&mail{lost: true})
+		}
+	}
+}

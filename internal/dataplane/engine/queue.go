@@ -1,0 +1,290 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/deadletter"
+)
+
+// QueueSpout names the replay spout that each worker has of its own. No declared component can have that name.
+const QueueSpout = "(replay)"
+
+const (
+	// queuePoll is how often a worker looks into its host's queue of letters to replay.
+	queuePoll = time.Second
+	// maxClaims is how many segments a worker replays at once. Each takes two file descriptors.
+	maxClaims = 128
+	// lastSyncWithin bounds the update of the backup as the spout closes. The next run makes up for one that fails.
+	lastSyncWithin = 2 * time.Second
+
+	subjectQueue = "queue"
+)
+
+func newQueueComponent() (*Component, error) {
+	c := &Component{Name: QueueSpout}
+	return c, SetReplay(c, func(_ context.Context, t *Task) (SpoutInstance[deadletter.Letter, queuedID], error) {
+		store := t.worker.letters
+		q := &queueReader{task: t, store: store, queue: deadletter.NewQueue(store.dir), changed: make(chan struct{}, 1)}
+		if a := t.worker.cfg.Attempt; a != nil {
+			q.queue = q.queue.In(a.Timeline)
+		}
+		return SpoutInstance[deadletter.Letter, queuedID]{
+			Next: q.next, Ack: q.ack, Close: q.close, completed: q.completed, prepare: q.prepare,
+		}, nil
+	})
+}
+
+// queueReader reads the letters that an operator has queued. They leave the queue once acked: as processed, or as dead
+// letters again. It reads on while earlier segments wait for their acks, so one checkpoint serves many.
+//
+// With state it is a two-phase commit. At a barrier it stamps, in the queue, the letters that it has emitted. After a
+// crash the restored checkpoint's timeline then says of each whether the state has its effect.
+type queueReader struct {
+	task    *Task
+	store   *letterStore
+	changed chan struct{} // something may have been finished
+
+	// These belong to the goroutine that calls next.
+	queue    *deadletter.Queue
+	reading  *claim // the last of claims, until its end
+	unsynced bool   // the backup has letters that have been released
+
+	mu     sync.Mutex // guards the rest, and the methods of every claim
+	claims []*claim
+	open   int  // trees that are not complete, with state
+	uncut  bool // letters have been given since a checkpoint was last asked for
+}
+
+type claim struct {
+	*deadletter.Claim
+	open int // as in queueReader
+}
+
+type queuedID struct {
+	claim *claim
+	index int
+}
+
+func (q *queueReader) next(ctx context.Context) (deadletter.Letter, queuedID, error) {
+	for ctx.Err() == nil {
+		if q.reading == nil {
+			if err := q.awaitClaim(ctx); err != nil {
+				return deadletter.Letter{}, queuedID{}, err
+			}
+		}
+		l, index, err := q.read()
+		switch err {
+		case nil:
+			return l, queuedID{q.reading, index}, nil
+		case io.EOF: //nolint:errorlint // the error for a letter that is cut short wraps it
+			q.reading = nil
+		default:
+			q.skip(q.reading, err)
+		}
+	}
+	return deadletter.Letter{}, queuedID{}, ctx.Err()
+}
+
+func (q *queueReader) read() (deadletter.Letter, int, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l, index, err := q.reading.Next()
+	if err == nil && q.task.worker.checkpointed() {
+		q.reading.open++
+		q.open++
+		q.uncut = true
+	}
+	return l, index, err
+}
+
+// skip leaves a segment alone from now on, since claiming it again would repeat its fault without end.
+func (q *queueReader) skip(c *claim, err error) {
+	q.queue.Skip(c.Claim)
+	q.task.SetProblem(c.Name(), err)
+}
+
+// awaitClaim waits for a segment, and meanwhile releases those that are finished. In a standalone run it gives io.EOF once
+// there is none and the other spouts have ended.
+func (q *queueReader) awaitClaim(ctx context.Context) error {
+	w := q.task.worker
+	var sourcesDone <-chan struct{}
+	if w.cfg.Alone {
+		sourcesDone = w.sourcesDone
+	}
+	select {
+	case <-q.store.tried:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for {
+		held := q.releaseFinished()
+		var err error
+		if held < maxClaims && !w.halted.Load() { // an inactive topology would keep its claims from a purge
+			err = q.claim(ctx)
+		}
+		if q.reading != nil {
+			return nil
+		}
+		q.hurry()
+		q.task.SetProblem(subjectQueue, errors.Join(err, q.sync(ctx)))
+
+		end := sourcesDone
+		if held > 0 {
+			end = nil
+		}
+		select {
+		case <-q.changed:
+		case <-time.After(queuePoll):
+		case <-end:
+			return io.EOF
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// claim starts on the next segment, if there is one.
+func (q *queueReader) claim(ctx context.Context) error {
+	select {
+	case <-q.store.opened:
+	default:
+		return nil
+	}
+	if interlude := q.task.worker.cfg.Interlude; interlude != nil {
+		if size, err := deadletter.Size(deadletter.QueueDir(q.store.dir)); size == 0 { // so the store is not needed yet
+			return err
+		}
+		now, err := interlude(ctx)
+		if err != nil {
+			return err
+		}
+		q.queue.During(now)
+	}
+	c, err := q.queue.Claim()
+	if c != nil {
+		q.reading = &claim{Claim: c}
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.claims = append(q.claims, q.reading)
+	}
+	return err
+}
+
+// hurry asks for a checkpoint, if that is all that the letters wait for.
+func (q *queueReader) hurry() {
+	q.mu.Lock()
+	due := q.uncut && q.open == 0
+	q.uncut = q.uncut && !due
+	q.mu.Unlock()
+	if due {
+		q.task.worker.cfg.Attempt.Hurry()
+	}
+}
+
+// releaseFinished releases the segments that wait for nothing, and returns how many are left. A checkpoint can have a
+// letter whose input is still parked. Its segment stays until that is over, so that the command can tell the outcome.
+func (q *queueReader) releaseFinished() int {
+	q.mu.Lock()
+	var finished []*claim
+	q.claims = slices.DeleteFunc(q.claims, func(c *claim) bool {
+		if c.Waiting() > 0 || c.open > 0 {
+			return false
+		}
+		finished = append(finished, c)
+		return true
+	})
+	held := len(q.claims)
+	q.mu.Unlock()
+	for _, c := range finished {
+		q.unsynced = true
+		if err := c.Release(); err != nil {
+			q.skip(c, err)
+		}
+	}
+	return held
+}
+
+func (q *queueReader) sync(ctx context.Context) error {
+	if !q.unsynced {
+		return nil
+	}
+	err := q.store.backup.Sync(ctx)
+	q.unsynced = err != nil
+	return err
+}
+
+func (q *queueReader) ack(id queuedID) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	id.claim.Done(id.index)
+	if id.claim.Waiting() == 0 {
+		wait.Wake(q.changed)
+	}
+}
+
+func (q *queueReader) completed(id queuedID) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.open--
+	id.claim.open--
+	if id.claim.open == 0 {
+		wait.Wake(q.changed)
+	}
+}
+
+// prepare stamps the letters that have been emitted since the last barrier. It returns false if the run is cut short first.
+func (q *queueReader) prepare(ids []queuedID) bool {
+	t := q.task
+	defer t.excused.Store(t.excused.Swap(true))
+	stamp := t.stamp(nil)
+	for failures := 1; ; failures++ {
+		err := q.stampAll(ids, stamp)
+		if err == nil {
+			err = q.store.backup.Sync(t.worker.ctx)
+		}
+		if t.aborted() {
+			return false
+		}
+		t.SetProblem("replayed letters", err)
+		if err == nil {
+			return true
+		}
+		if !wait.Sleep(t.worker.ctx, Backoff(failures)) {
+			return false
+		}
+	}
+}
+
+func (q *queueReader) stampAll(ids []queuedID, stamp *deadletter.Stamp) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i, id := range ids { // they are in the order of reading
+		if i+1 < len(ids) && ids[i+1].claim == id.claim {
+			continue
+		}
+		if err := id.claim.Stamp(id.index, stamp); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// close is called when no ack can come.
+func (q *queueReader) close() (err error) {
+	for _, c := range q.claims {
+		err = errors.Join(err, c.Release())
+		q.unsynced = true
+	}
+	ctx, cancel := context.WithTimeout(q.task.worker.ctx, lastSyncWithin)
+	defer cancel()
+	if syncErr := q.sync(ctx); syncErr != nil && !q.task.aborted() {
+		q.task.log.Warn("the checkpoint store still has dead letters that have been replayed", "error", syncErr)
+	}
+	return err
+}

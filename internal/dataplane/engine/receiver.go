@@ -1,0 +1,276 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/topo/topo/internal/dataplane/acker"
+	"github.com/topo/topo/internal/encoding/codec"
+	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/observe/metrics"
+)
+
+// receiver is one input of a bolt task, with its type hidden.
+type receiver interface {
+	// execute runs the bolt on each tuple of a batch. It returns false if the run is cut short.
+	execute(batch any) bool
+	// concludeHeld acts on the outcome of a held input.
+	concludeHeld(h *hold)
+	// restore parks an input from a checkpoint.
+	restore(savedInput) error
+	// decode builds a batch from a frame. It is called on a peer's goroutine.
+	decode(r *frameReader, tuples int, arena *codec.Arena) any
+}
+
+type receiverOf[T any] struct {
+	bolt    *Bolt
+	index   int
+	from    *Stream
+	codec   *codec.Codec[T]
+	batches sync.Pool
+	held    []T // by slot; kept for the dead letters
+
+	instance *BoltInstance // the one whose handler atomic wraps
+	atomic   func(T) error
+}
+
+func (r *receiverOf[T]) newBatch() *batch[T] {
+	if b, ok := r.batches.Get().(*batch[T]); ok {
+		return b
+	}
+	return new(batch[T])
+}
+
+func (r *receiverOf[T]) execute(boxed any) bool {
+	b, in := r.bolt, boxed.(*batch[T])
+	for _, g := range in.garbled {
+		b.countFailures(metrics.Undecodable, 1)
+		b.classifyFailure(g.anchors, false)
+		if b.call.atomic { // no root is replayed, so its bytes are all that can be kept
+			b.giveUp(b.newLetter(r.from, g.encoded, b.originOf(g.anchors), g.err), g.anchors, 0)
+		} else {
+			b.fail(g.anchors, g.err)
+		}
+	}
+	if len(in.garbled) > 0 {
+		b.takeUp(len(in.tuples), b.clock)
+	}
+	for next := 0; next < len(in.tuples); {
+		if !b.awaitHeldSuspects() || !b.waitUntil(b.canExecuteNew) {
+			return false
+		}
+		from := next
+		next = r.executeFrom(in, from, min(from+b.startLap(), len(in.tuples)))
+		b.endLap(r.index, next-from)
+	}
+	in.reset()
+	r.batches.Put(in)
+	return true
+}
+
+// executeFrom is the hot loop. It runs from tuple i up to end, or until the task has something else to see to, and
+// returns the index to go on from.
+func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
+	b := r.bolt
+	handle := b.instance.Handlers[r.index].(func(T) error)
+	if b.call.atomic {
+		if r.instance != b.instance {
+			r.instance, r.atomic = b.instance, atomically(b, handle)
+		}
+		handle = r.atomic
+	}
+	b.executing, b.unflushed, b.unidled, b.unusual = true, true, true, b.inOutage || b.retrying != nil
+	b.show(in)
+	defer func() {
+		b.show(nil)
+		p := recover()
+		if p != nil {
+			r.conclude(in, i, recovered(p))
+			next = i + 1
+		}
+		b.executing, b.unusual, b.root, b.parents = false, false, 0, nil
+		switch {
+		case b.spoiled:
+			b.drop(errCutShort) // it holds no other input
+		case p != nil:
+			b.discard(Unavailable(fmt.Errorf("rebuilt after a panic on another input: %v", p)))
+		}
+	}()
+	for ; i < end; i++ {
+		t := &in.tuples[i]
+		b.cursor = i
+		b.root, b.children, b.input[0], b.edges = t.anchor.Root, 0, t.anchor, acker.Edges(t.anchor.Edges)
+		if b.root == 0 {
+			b.inputParent[0] = acker.Parent{Anchors: in.kept(t.anchor), Children: &b.children}
+			b.parents, b.unusual, b.edges = b.inputParent[:], true, acker.Edges(b.random.Next())
+		}
+		if err := handle(t.value); err == nil && !b.unusual {
+			b.outbox.ack(b.root, t.anchor.Edges^b.children)
+			b.count.acked++
+		} else if !r.conclude(in, i, err) {
+			return i
+		} else if b.spoiled {
+			return i + 1
+		}
+		if b.attention.Load() != 0 {
+			return i + 1
+		}
+	}
+	return i
+}
+
+// conclude acts on the result of Execute for tuple i, where the hot loop cannot. It returns false if the same input is
+// to be executed again before any other.
+func (r *receiverOf[T]) conclude(in *batch[T], i int, err error) bool {
+	b, v := r.bolt, &in.tuples[i].value
+	if b.call.atomic {
+		err = b.endInput(err)
+	}
+	held := b.holding
+	if held.hold == nil && IsUnavailable(err) {
+		b.renew(b.inputAnchors(), b.children) // what the call has emitted stays in the input's trees
+		in.tuples[i].anchor = b.input[0]
+		b.awaitRetry(err)
+		return false
+	}
+	b.unusual = false
+	b.endOutage()
+	h := held.hold
+	if h == nil {
+		try := try{anchors: b.inputAnchors(), children: b.children, failed: b.retrying}
+		if err != nil {
+			try.era = b.inputEra()
+		}
+		r.settle(v, try, err)
+		return true
+	}
+
+	if missing := h.slot + 1 - len(r.held); missing > 0 {
+		r.held = append(r.held, make([]T, missing)...)
+	}
+	r.held[h.slot] = *v
+	h.receiver = r
+	h.bytes += r.sizeOf(v, h.anchors)
+	h.children, h.edges = h.children^b.children, b.edges
+	if err != nil && b.call.atomic && !h.effects {
+		h.children = 0 // they have been withdrawn
+	}
+	b.holds.bytes += h.bytes
+	b.holding = Held{}
+	if b.settledEarly {
+		b.settledEarly = false
+		h.push()
+	}
+	if h.executeErr = err; err != nil {
+		h.settle(held.serial, err)
+	}
+	return true
+}
+
+// sizeOf is the memory that an input takes while it is held or parked.
+func (r *receiverOf[T]) sizeOf(v *T, anchors []acker.Anchor) int {
+	return r.codec.Size(v) + holdOverhead + anchorBytes*len(anchors)
+}
+
+func (r *receiverOf[T]) concludeHeld(h *hold) {
+	b, err := r.bolt, cmp.Or(h.executeErr, h.err)
+	if err != nil && h.effects && b.call.atomic {
+		b.restore(err, againstOverlap)
+	}
+	if err == nil {
+		b.parking.inputs.see(b.count.acked)
+		b.parking.inputs.succeed(h.try, 1)
+	}
+	r.settle(&r.held[h.slot], try{h.anchors, h.children, h.failed, h.try, h.era}, err)
+	var none T
+	r.held[h.slot] = none
+}
+
+// try is one execution of an input.
+type try struct {
+	anchors  []acker.Anchor
+	children uint64
+	failed   *parked // nil for the first
+	number   uint64  // for the outageJudge, if it was held
+	era      *era
+}
+
+// settle acts on the outcome of a try.
+func (r *receiverOf[T]) settle(v *T, t try, err error) {
+	b := r.bolt
+	if err == nil {
+		b.ack(t.anchors, t.children)
+		b.count.acked++
+		return
+	}
+	if b.aborted() { // most likely the cause; and the input comes again in any case
+		return
+	}
+	b.classifyFailure(t.anchors, t.failed != nil)
+	p, origin := t.failed, b.originOf(t.anchors)
+	if p != nil {
+		origin = p.origin
+	}
+	switch {
+	case !IsPermanent(err) && (b.call.atomic || isNetwork(err) || IsUnavailable(err) && len(t.anchors) == 0):
+		if p == nil {
+			p = b.newParked()
+			p.maxTries = b.maxTriesOf(t.anchors)
+		}
+		if err = b.judge(p, t.number, err); err == nil {
+			p.era = t.era
+			r.park(p, *v, b.anchorsWhileParked(p, t), origin)
+			return
+		}
+	case !IsPermanent(err) && len(t.anchors) > 0:
+		b.countFailures(causeOf(err), 1)
+		b.fail(t.anchors, err)
+		return
+	default: // an input that is in no tree cannot be replayed
+		b.countFailures(causeOf(err), 1)
+	}
+	b.giveUp(b.newLetter(r.from, *v, origin, err), t.anchors, t.children)
+}
+
+// park keeps an input for its next try.
+func (r *receiverOf[T]) park(p *parked, v T, anchors []acker.Anchor, origin uint64) {
+	b := r.bolt
+	p.bytes, p.origin = r.sizeOf(&v, anchors)+parkedOverhead, origin
+	p.save = func() (savedInput, error) {
+		value, err := stored.Marshal(v)
+		return savedInput{Input: r.from.path(), Type: r.from.Type, Value: value, Origin: origin}, err
+	}
+	p.retry = func() {
+		in := r.newBatch()
+		in.tuples = append(in.tuples, tuple[T]{v, in.keep(anchors)})
+		if r.executeFrom(in, 0, 1) == 0 { // an outage, which the whole task now waits out
+			anchors = slices.Clone(b.inputAnchors())
+			p.due = 0
+			b.park(p)
+		}
+		in.reset()
+		r.batches.Put(in)
+	}
+	b.park(p)
+}
+
+func (r *receiverOf[T]) decode(frame *frameReader, tuples int, arena *codec.Arena) any {
+	in := r.newBatch()
+	var one [1]acker.Anchor
+	anchors := one[:]
+	for ; tuples > 0 && frame.err == nil; tuples-- {
+		value := frame.bytes(frame.int())
+		anchors = frame.anchors(anchors[:0])
+		in.tuples = append(in.tuples, tuple[T]{anchor: in.keep(anchors)})
+		last := len(in.tuples) - 1
+		if err := r.codec.Decode(arena, value, &in.tuples[last].value); err != nil {
+			in.tuples[last] = tuple[T]{}
+			in.tuples = in.tuples[:last]
+			err = fmt.Errorf("a %s from %s cannot be decoded: %w", r.from.Type, r.from.Owner.Name, err)
+			in.garbled = append(in.garbled, garbled{slices.Clone(anchors), slices.Clone(value), err})
+		}
+	}
+	return in
+}

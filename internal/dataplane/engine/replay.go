@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/topo/topo/internal/dataplane/acker"
+	"github.com/topo/topo/internal/deadletter"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// SetReplay makes c a spout whose values are dead letters. Each is delivered to where it failed, as a new root.
+func SetReplay[ID any](
+	c *Component, factory func(context.Context, *Task) (SpoutInstance[deadletter.Letter, ID], error),
+) error {
+	s, err := AddStream[deadletter.Letter](c, LetterStream)
+	s.unwrap = func(v any) deadletter.Letter { return v.(deadletter.Letter) }
+	s.newEmitter = func(t *Task) emitter { return &redeliverer{task: t, emitters: map[replayTarget]*replayRoute{}} }
+	c.Replays = true
+	SetSpout(c, factory)
+	SetLocate(c, func(l *deadletter.Letter, _ *ID) Position { return Position{Partition: l.ID} })
+	return err
+}
+
+// redeliverer is the emitter of a replay spout. It makes an emitter for each place that letters go to, on first use.
+type redeliverer struct {
+	task     *Task
+	emitters map[replayTarget]*replayRoute
+}
+
+// A replayRoute delivers letters to one place, through the guards of the bolts above it.
+type replayRoute struct {
+	emitter
+	guard ReplayGuard
+}
+
+type replayTarget struct {
+	component, input, valueType string
+	task                        int // or anyTask
+}
+
+// anyTask is the task of a target whose grouping chooses one anew. The letters of all its tasks then share an emitter.
+const anyTask = -1
+
+func (r *redeliverer) routeRoot(l *deadletter.Letter, _ int) error {
+	target := replayTarget{l.Component, l.Input, l.Type, max(l.Task, 0)}
+	e := cmp.Or(r.emitters[replayTarget{l.Component, l.Input, l.Type, anyTask}], r.emitters[target])
+	if e == nil {
+		var err error
+		if e, err = r.connect(&target); err != nil {
+			return err
+		}
+		r.emitters[target] = e
+	}
+
+	// The value gets the origin that it had when it failed. So the letter keeps its id if it fails there again, and what
+	// follows from the value has the ids that it would have had at first.
+	t, origin := r.task, max(deadletter.OriginOf(l), 1)
+	if l.Input == "" {
+		t.edges = acker.Edges(origin)
+	} else {
+		t.root, t.given = 0, acker.Anchor{Root: t.root, Edges: origin}
+		defer func() { t.root, t.given = t.given.Root, acker.Anchor{} }()
+	}
+	return e.emitter.(storedRouter).routeStored(l.Value, e.guard)
+}
+
+func (*redeliverer) fansOut() bool { return true }
+
+// connect makes the emitter for a target, and sets the target's task to anyTask if it does not matter.
+func (r *redeliverer) connect(to *replayTarget) (*replayRoute, error) {
+	seats := r.task.worker.layout.byName[to.component]
+	if len(seats) == 0 || seats[0].component.Replays {
+		return nil, fmt.Errorf("the topology has no component %.80q to replay it to", to.component)
+	}
+	c := seats[0].component
+	inputs := inputsFor(c, to)
+	var from *Stream
+	switch {
+	case len(inputs) > 0:
+		from = inputs[0].From
+	case c.IsSpout() && to.input == "":
+		from = c.Streams[0]
+	default:
+		return nil, fmt.Errorf("%s has no input %.160q to replay it to, and no other of type %.160s", c.Name, to.input, to.valueType)
+	}
+	if from.Type != to.valueType {
+		return nil, fmt.Errorf("its value is a %.160s, and that stream now carries %s", to.valueType, from.Type)
+	}
+	if len(inputs) == 0 {
+		to.task = anyTask
+		return &replayRoute{emitter: r.task.connect(from)}, nil
+	}
+	guard, err := guardAbove(inputs)
+	if err != nil {
+		return nil, err
+	}
+
+	index := slices.Index(c.Inputs, inputs[0])
+	grouping := c.Inputs[index].Grouping
+	switch grouping {
+	case topov1.Grouping_GROUPING_ALL, topov1.Grouping_GROUPING_DIRECT, topov1.Grouping_GROUPING_CUSTOM:
+		// Other tasks may have had their own copies.
+		grouping, seats = topov1.Grouping_GROUPING_GLOBAL, seats[to.task%len(seats):]
+	default:
+		to.task = anyTask
+	}
+	e := from.newEmitter(r.task)
+	e.(storedRouter).subscribe(seats, index, grouping)
+	return &replayRoute{e, guard}, nil
+}
+
+// inputsFor returns the inputs of c by which a letter's value may have come. That is the one which the letter names, if
+// c still has it. Otherwise they are those of the value's type that lie below its sender, as after a bolt has been put
+// between the two; or failing that, all of its type.
+func inputsFor(c *Component, to *replayTarget) []*Input {
+	if i := slices.IndexFunc(c.Inputs, func(in *Input) bool { return in.From.path() == to.input }); i >= 0 {
+		return c.Inputs[i : i+1]
+	}
+	fitting := slices.DeleteFunc(slices.Clone(c.Inputs), func(in *Input) bool { return in.From.Type != to.valueType })
+	sender, _, _ := strings.Cut(to.input, "/")
+	below := slices.DeleteFunc(slices.Clone(fitting), func(in *Input) bool {
+		return !slices.ContainsFunc(componentsAbove([]*Input{in}), func(c *Component) bool { return c.Name == sender })
+	})
+	if len(below) > 0 {
+		return below
+	}
+	return fitting
+}
+
+func (r *redeliverer) flush() {
+	for _, e := range r.emitters {
+		e.flush()
+	}
+}

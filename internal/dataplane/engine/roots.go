@@ -1,0 +1,305 @@
+package engine
+
+import (
+	"cmp"
+	"container/heap"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/topo/topo/internal/dataplane/acker"
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/observe/metrics"
+)
+
+// DefaultMaxTries is how often a root may fail before it is dead-lettered.
+const DefaultMaxTries = 5
+
+// root is a value that a spout gave, kept until its tree is complete.
+type root[T, ID any] struct {
+	reading[T, ID]
+	order     uint64 // its place in the spout's output
+	origin    uint64 // see origin.go
+	takenAt   time.Duration
+	emittedAt time.Duration // in the present attempt
+	tries     int32         // failures that count
+	failures  int32         // all failures, for the back-off
+	// letter is set once it has used up its tries, if a bolt takes the dead letters. That is then what is emitted.
+	letter *deadletter.Letter
+}
+
+// takeReadings emits what is in the ring, until a receiver's credit runs out.
+func (s *spoutTask[T, ID]) takeReadings() {
+	r := s.reader
+	taken := r.taken.Load()
+	end := min(r.written.Load(), taken+maxBatch)
+	s.emitAll(func() int {
+		if taken == end || s.ledger != nil && s.ledger.wait != noWait {
+			return -1
+		}
+		slot := s.slab.Reserve()
+		if slot == len(s.roots) {
+			s.roots = append(s.roots, root[T, ID]{})
+		}
+		from, to := r.slot(taken), &s.roots[slot]
+		to.reading, to.order, to.takenAt = *from, s.count.emitted, s.clock
+		s.tookBytes += from.bytes
+		*from = reading[T, ID]{}
+		taken++
+		s.count.emitted++
+		return slot
+	})
+	if count := taken - r.taken.Load(); count > 0 {
+		s.ages.enter(s.clock, int(count))
+		s.count.tookAt = s.clock
+	}
+	r.advance(taken, s.clock)
+}
+
+// replayDue emits the roots whose back-off is over. They are pending already, so no limit on that holds them up.
+func (s *spoutTask[T, ID]) replayDue() {
+	if len(s.retries) == 0 {
+		return
+	}
+	s.emitAll(func() int {
+		if len(s.retries) == 0 || s.retries[0].at > s.clock {
+			return -1
+		}
+		slot := heap.Pop(&s.retries).(retry).slot
+		if s.roots[slot].letter == nil {
+			s.count.replayed++
+		}
+		return slot
+	})
+}
+
+// emitAll starts an attempt for each slot that next gives, until it gives -1 or the task is blocked. A panic, as in
+// a key function, fails the root that caused it.
+func (s *spoutTask[T, ID]) emitAll(next func() int) {
+	searching := s.searching()
+	emit := func() error {
+		for !s.blocked() {
+			slot := next()
+			if slot < 0 {
+				break
+			}
+			r := &s.roots[slot]
+			r.emittedAt = s.clock
+			s.root, s.children = s.slab.Begin(slot), 0
+			var err error
+			switch {
+			case r.letter != nil:
+				s.edges = acker.Edges(s.random.Next())
+				err = s.routeLetter(*r.letter)
+			case searching:
+				err = s.routeGuarded(r)
+			case s.locate == nil:
+				err = s.out.routeRoot(&r.value, r.bytes)
+			default:
+				err = s.routeLocated(r)
+			}
+			if err != nil {
+				s.slab.Fail(s.root)
+				s.giveUp(slot, err)
+			} else if s.slab.Ack(s.root, s.children) { // it has no subscriber
+				s.countComplete(slot)
+				s.release(slot)
+			}
+		}
+		return nil
+	}
+	for err := Protect(emit); err != nil && !s.aborted(); err = Protect(emit) {
+		s.journal.withdraw()
+		s.noteError(err)
+		s.fail(failure{root: s.root, counted: true, reason: fmt.Sprintf("%s: %s", s, errorText(err))}, metrics.Panic)
+		if s.aborted() {
+			return
+		}
+	}
+}
+
+// routeLocated emits a root that has a position. With state it goes to all of its subscribers, or to none.
+func (s *spoutTask[T, ID]) routeLocated(r *root[T, ID]) error {
+	at := s.locate(&r.value, &r.id)
+	r.origin = s.originAt(at, &r.id)
+	if s.edges = acker.Edges(r.origin); r.origin == 0 {
+		s.edges = acker.Edges(s.random.Next())
+	}
+	if s.ledger == nil {
+		return s.out.routeRoot(&r.value, r.bytes)
+	}
+	s.ledger.admit(r, at)
+	if !s.out.fansOut() {
+		return s.out.routeRoot(&r.value, r.bytes)
+	}
+	s.journal.begin()
+	s.journal.strict = true
+	err := s.out.routeRoot(&r.value, r.bytes)
+	s.journal.commit()
+	return err
+}
+
+func (s *spoutTask[T, ID]) readMail() {
+	s.mailbox.collect(&s.mail)
+	for acks := s.mail.acks; len(acks) > 0; {
+		acks = s.applyAcks(acks)
+	}
+	for _, f := range s.mail.failures {
+		s.fail(f, metrics.Downstream)
+	}
+	if s.mail.lost {
+		lost := 0
+		for r := range s.slab.Live() {
+			s.slab.Fail(r)
+			s.retryAt(r.Slot(), s.clock)
+			lost++
+		}
+		if lost > 0 {
+			s.countFailures(metrics.Lost, lost)
+			s.log.Warn("a stream between workers broke; replaying the pending roots", "roots", lost)
+		}
+	}
+}
+
+// applyAcks returns the acks that are left if the spout's Ack method panics.
+func (s *spoutTask[T, ID]) applyAcks(acks []acker.Anchor) (rest []acker.Anchor) {
+	i := 0
+	defer func() {
+		if p := recover(); p != nil {
+			s.ackPanicked(recovered(p))
+			rest = acks[i+1:]
+		}
+	}()
+	for ; i < len(acks); i++ {
+		if a := acks[i]; s.slab.Ack(a.Root, a.Edges) {
+			s.countComplete(a.Root.Slot())
+			s.instance.Ack(s.forget(a.Root.Slot()))
+		}
+	}
+	return nil
+}
+
+func (s *spoutTask[T, ID]) countComplete(slot int) {
+	if s.roots[slot].letter == nil {
+		s.count.acked++
+	} else {
+		s.count.deadLettered++
+	}
+}
+
+// forget frees a root's slot, and returns the id to ack.
+func (s *spoutTask[T, ID]) forget(slot int) ID {
+	r := &s.roots[slot]
+	id := r.id
+	s.ages.leave(r.takenAt, s.clock)
+	s.acked.tuples++
+	s.acked.bytes += r.bytes
+	*r = root[T, ID]{}
+	s.slab.Release(slot)
+	return id
+}
+
+// release forgets and acks one root, off the hot path.
+func (s *spoutTask[T, ID]) release(slot int) {
+	if err := Protect(func() error { s.instance.Ack(s.forget(slot)); return nil }); err != nil {
+		s.ackPanicked(err)
+	}
+}
+
+// ackCompleted gives a spout that has AckBatch the ids of the round.
+func (s *spoutTask[T, ID]) ackCompleted() {
+	if len(s.completed) == 0 {
+		return
+	}
+	if err := Protect(func() error { s.instance.AckBatch(s.completed); return nil }); err != nil {
+		s.ackPanicked(err)
+	}
+	clear(s.completed)
+	s.completed = s.completed[:0]
+}
+
+func (s *spoutTask[T, ID]) ackPanicked(err error) {
+	s.broken = fmt.Errorf("in Ack: %w", err)
+	s.noteError(s.broken)
+}
+
+// fail ends an attempt, and has its root replayed or dead-lettered.
+func (s *spoutTask[T, ID]) fail(f failure, cause string) {
+	if !s.slab.Fail(f.root) {
+		return
+	}
+	slot := f.root.Slot()
+	r := &s.roots[slot]
+	s.count.failed++
+	s.countFailures(cause, 1)
+	if s.ledger != nil { // bolts retry in place, so this is a panic in a key or a time function
+		s.giveUp(slot, fmt.Errorf("it cannot be emitted by %s", f.reason))
+		return
+	}
+	r.failures++
+	if f.counted {
+		r.tries++
+	}
+	if int(r.tries) < cmp.Or(s.component.MaxTries, DefaultMaxTries) {
+		s.retryAt(slot, s.clock+Backoff(int(r.failures)))
+		return
+	}
+	s.giveUp(slot, fmt.Errorf("try %d, the last, failed in %s", r.tries, f.reason))
+}
+
+// giveUp dead-letters a root. If a bolt takes the letters, the letter gets a tree and tries of its own, and goes to the
+// local store only if it uses those up too.
+func (s *spoutTask[T, ID]) giveUp(slot int, cause error) {
+	r := &s.roots[slot]
+	switch {
+	case r.letter != nil:
+		s.keepRoot(slot, s.amend(*r.letter, cause))
+	case s.letterOut == nil:
+		s.keepRoot(slot, s.newLetter(s.component.Streams[0], r.value, r.origin, cause))
+	default:
+		r.letter, r.tries, r.failures = new(s.newLetter(s.component.Streams[0], r.value, r.origin, cause)), 0, 0
+		s.retryAt(slot, s.clock)
+	}
+}
+
+var errTimedOut = errors.New("the tree was not complete within the message time-out")
+
+// expire fails the trees that have outlived the message time-out, if there is one. It looks four times a period.
+func (s *spoutTask[T, ID]) expire() {
+	timeout := s.component.MessageTimeout
+	if timeout == 0 || s.clock < s.expireAt {
+		return
+	}
+	for r := range s.slab.Live() {
+		if s.clock-s.roots[r.Slot()].emittedAt >= timeout {
+			s.noteError(errTimedOut)
+			s.fail(failure{root: r}, metrics.Timeout) // slow is not bad, so it uses up no try
+		}
+	}
+	s.expireAt = s.clock + timeout/4
+}
+
+func (s *spoutTask[T, ID]) retryAt(slot int, at time.Duration) {
+	heap.Push(&s.retries, retry{at: at, order: s.roots[slot].order, slot: slot})
+}
+
+type retry struct {
+	at    time.Duration
+	order uint64
+	slot  int
+}
+
+// retries is a heap of the roots that wait for their replay. Those due together go in the spout's order.
+type retries []retry
+
+func (h retries) Len() int      { return len(h) }
+func (h retries) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h retries) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(h[i].at, h[j].at), cmp.Compare(h[i].order, h[j].order)) < 0
+}
+func (h *retries) Push(x any) { *h = append(*h, x.(retry)) }
+func (h *retries) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}

@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/topo/topo/internal/dataplane/keyed"
+	"github.com/topo/topo/internal/encoding/stored"
+)
+
+// maxShownInput is how many characters of its input the problem of a stuck call has.
+const maxShownInput = 200
+
+// inputSource lets the watchdog name the input of a call that does not return. The bolt takes the meter's lock before it
+// changes one, and the watchdog holds that lock while it copies the input. A value is immutable, so the copy stays good.
+type inputSource interface {
+	// inputAt returns what to call the input, and its value.
+	inputAt(cursor int) (string, any)
+}
+
+func (b *Bolt) show(source inputSource) {
+	b.mu.Lock()
+	b.shown = source
+	b.mu.Unlock()
+}
+
+func (in *batch[T]) inputAt(cursor int) (string, any) {
+	return "the input", in.tuples[min(cursor, len(in.tuples)-1)].value
+}
+
+type firing[K comparable] struct {
+	what string
+	key  K
+}
+
+func (f *firing[K]) inputAt(int) (string, any) { return f.what, f.key }
+
+// showTimers wraps the method of a bolt's timers, so that the key of one that is stuck can be named.
+func showTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(K, time.Time) error {
+	f := &firing[K]{what: fmt.Sprintf("the timer %q of the key", spec.Name)}
+	return func(key K, at time.Time) error {
+		f.key = key
+		b.show(f)
+		defer b.show(nil)
+		return fire(key, at)
+	}
+}
+
+// peekCursor reads the cursor from another goroutine, so that the hot loop needs no atomic store for each tuple. The
+// cursor of a stuck call was written long ago. If the call ends just now, a neighbour of its input may be named.
+//
+//go:norace
+//go:noinline
+func (b *Bolt) peekCursor() int { return b.cursor }
+
+// describeCall names the call that the task is in. It is for the watchdog's goroutine.
+func (t *Task) describeCall() string {
+	var what string
+	var value any
+	if b, ok := t.runner.(*Bolt); ok && !t.component.KeepsLetters { // whose values may hold secrets
+		b.mu.Lock()
+		if b.shown != nil {
+			what, value = b.shown.inputAt(b.peekCursor())
+		}
+		b.mu.Unlock()
+	}
+	if what != "" {
+		if text, err := inputText(value); err == nil {
+			return fmt.Sprintf("the call for %s %s", what, text)
+		}
+	}
+	return "one call of its factory or of a method"
+}
+
+// inputText returns the start of a value's JSON, which is safe for a terminal.
+func inputText(value any) (string, error) {
+	data, err := stored.Marshal(value)
+	if err != nil {
+		return "", err
+	}
+	whole, err := stored.JSON(data)
+	text := fmt.Sprintf("%.*s", maxShownInput, whole)
+	if len(text) < len(whole) {
+		text += "…"
+	}
+	return text, err
+}

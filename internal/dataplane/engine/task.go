@@ -1,0 +1,210 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/observe/metrics"
+)
+
+// The bits of Task.attention.
+const (
+	flagAbort   = 1 << iota // the run is cut short
+	flagAlarm               // the time given to setAlarm has come
+	flagAudit               // the watchdog asks for a sign of life
+	flagBarrier             // a spout's task is to start a checkpoint
+	flagCommit              // and that has been committed
+	blockedUnit             // the bits from here up count the gates that the task must wait for
+)
+
+// lingerLimit is how long a busy task keeps a batch that is not full.
+const lingerLimit = time.Millisecond
+
+// runner is the part of a task that differs between spouts and bolts.
+type runner interface {
+	// run is the task's goroutine. It returns once the task has closed, or the run is cut short.
+	run()
+}
+
+// Task is what spout tasks and bolt tasks have in common. Its exported methods are safe on any goroutine.
+type Task struct {
+	seat
+	worker *Worker
+	runner runner
+	*meter
+
+	wake      chan struct{}
+	attention atomic.Int32
+	excused   atomic.Bool  // it waits in the runtime, and cannot answer the watchdog
+	unaligned atomic.Int32 // junctions that still wait for other senders' barriers
+	askedAt   atomic.Int64 // when the watchdog first asked for the sign of life that is still due
+	silent    int          // audits in a row that it has not answered; the watchdog's own
+
+	// The rest belongs to the task's goroutine.
+	lineage
+	journal   journal
+	count     counters
+	ages      ages
+	emitters  []emitter // by stream, and then letterOut
+	letterOut emitter   // nil if its dead letters go to the local store
+	maxBlocks int32     // see overdrawn
+	flushedAt time.Duration
+	flow      flow      // as last announced
+	told      watermark // likewise
+	unstored  unstored  // its dead letters, whose values are not acked yet
+	alarm     *time.Timer
+	alarmAt   time.Duration
+	labels    context.Context // for profiles
+	waited    bool            // in await
+	tried     bool            // its factory has been called
+	built     bool            // and has succeeded
+}
+
+func newTask(w *Worker, s seat) *Task {
+	t := &Task{seat: s, worker: w, wake: make(chan struct{}, 1), lineage: newLineage(), maxBlocks: 8}
+	t.flow, t.told = s.usualFlow(), watermark{at: noTime}
+	t.runner = s.component.newRunner(t)
+	w.cfg.Meters.attach(len(w.local), t)
+	return t
+}
+
+// String names the task in messages.
+func (s seat) String() string { return fmt.Sprintf("%s[%d]", s.component.Name, s.index) }
+
+// Topology is the name under which the topology runs.
+func (t *Task) Topology() string { return t.worker.cfg.Topology }
+
+// Component is the name of the task's component.
+func (t *Task) Component() string { return t.component.Name }
+
+// Index is the task's place among those of its component.
+func (t *Task) Index() int { return t.index }
+
+// CountOf is the number of tasks that a component has.
+func (t *Task) CountOf(component string) int { return len(t.worker.layout.byName[component]) }
+
+// HostID names the host.
+func (t *Task) HostID() string { return t.worker.cfg.HostID }
+
+// Dir returns the component's durable folder.
+func (t *Task) Dir() (string, error) {
+	if _, err := t.worker.cfg.Claim(); err != nil {
+		return "", err
+	}
+	dir := filepath.Join(t.worker.cfg.Dir, "components", t.component.Name)
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// ID returns a name that is this task's across restarts, and no other task's.
+func (t *Task) ID() (string, error) {
+	owner, err := t.worker.cfg.Claim()
+	if err != nil {
+		return "", err
+	}
+	hash := xxhash.Sum64String(owner + "/" + t.Topology() + "/" + t.Component())
+	return fmt.Sprintf("%s.%s.%d.%016x", t.Topology(), t.Component(), t.index, hash), nil
+}
+
+func (t *Task) raise(flag int32) {
+	t.attention.Or(flag)
+	wait.Wake(t.wake)
+}
+
+// takeFlags lowers the flags that ask for one response, and returns those that were up.
+func (t *Task) takeFlags() int32 {
+	flags := t.attention.Load()
+	if flags&(flagAlarm|flagAudit) != 0 {
+		flags = t.attention.And(^(flagAlarm | flagAudit))
+	}
+	if flags&flagAlarm != 0 {
+		t.alarmAt = 0
+	}
+	return flags
+}
+
+func (t *Task) aborted() bool { return t.worker.ctx.Err() != nil }
+
+// blocked reports whether a receiver has no credit left for this task.
+func (t *Task) blocked() bool { return t.attention.Load() >= blockedUnit }
+
+// overdrawn reports whether the task has sent so much past its credit that it must wait even in the middle of a call.
+func (t *Task) overdrawn() bool { return t.attention.Load() >= t.maxBlocks*blockedUnit }
+
+// setAlarm has flagAlarm raised at the given time, unless it is due sooner. Zero asks for nothing.
+func (t *Task) setAlarm(at time.Duration) {
+	if at == 0 || t.alarmAt != 0 && t.alarmAt <= at {
+		return
+	}
+	t.alarmAt = at
+	if t.alarm == nil {
+		t.alarm = time.AfterFunc(at-t.worker.now(), func() { t.raise(flagAlarm) })
+	} else {
+		t.alarm.Reset(at - t.worker.now())
+	}
+}
+
+// flushEmitters sends the batches that are not full.
+func (t *Task) flushEmitters(now time.Duration) {
+	for _, e := range t.emitters {
+		e.flush()
+	}
+	t.flushedAt = now
+}
+
+// noteBuild takes the result of a call of the task's factory. A first build that fails stops the worker, unless the
+// cause is an outage or a full disk: a set-up that has never worked is not likely to start.
+func (t *Task) noteBuild(err error) {
+	w := t.worker
+	if err != nil && t.aborted() {
+		return
+	}
+	if !IsPermanent(err) && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) {
+		err = Unavailable(err)
+	}
+	if IsPermanent(err) || err != nil && !t.built && !IsUnavailable(err) {
+		t.noteError(err)
+		w.abort(fmt.Errorf("%s cannot start: %w", t, err))
+		return
+	}
+	t.SetProblem(metrics.SubjectStart, err)
+	if !t.tried {
+		t.tried = true
+		if w.untried.Add(-1) == 0 {
+			w.wakeAll()
+		}
+	}
+	if err == nil && !t.built {
+		t.built = true
+		if w.unbuilt.Add(-1) == 0 {
+			close(w.ready)
+		}
+	}
+}
+
+// closeInstance calls a spout's or a bolt's Close method, if it has one. An error from the last instance of a task
+// is an error of the run.
+func (t *Task) closeInstance(closeFunc func() error, last bool) {
+	defer t.SetBusy(false)
+	if closeFunc == nil {
+		return
+	}
+	if err := Protect(closeFunc); err != nil {
+		t.noteError(fmt.Errorf("closing: %w", err))
+		if last {
+			t.worker.keepError(fmt.Errorf("closing %s: %w", t, err))
+		}
+	}
+}
+
+// Logger returns a logger that names the task.
+func (t *Task) Logger() *slog.Logger { return t.log }

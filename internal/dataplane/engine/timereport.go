@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/dataplane/keyed"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// readingFor is how long a partition counts as being read after its last value.
+const readingFor = 10 * time.Second
+
+// eventTimeLevel is what a task publishes of its event time. Its zero value means that there has been no watermark.
+type eventTimeLevel struct {
+	at, newest   optionalTime
+	movedAt      time.Duration
+	longestStill time.Duration // between two moves
+	ackedAtMove  uint64
+
+	reason    topov1.HoldReason
+	partition string
+	gaveAt    time.Duration // when the partition last gave a value, or zero
+	heldSince time.Duration // when the task last held nothing back
+}
+
+// optionalTime is an event time, or none if it is the zero value.
+type optionalTime struct {
+	nanos int64
+	set   bool
+}
+
+func optional(at int64) optionalTime {
+	if at == noTime {
+		return optionalTime{}
+	}
+	return optionalTime{at, true}
+}
+
+func (t optionalTime) timestamp() *timestamppb.Timestamp {
+	if !t.set {
+		return nil
+	}
+	return timestamppb.New(time.Unix(0, t.nanos))
+}
+
+// moveEventTime notes the task's event time, which may be the same as before.
+func (c *counters) moveEventTime(at int64, now time.Duration) {
+	e := &c.eventTime
+	if at == endOfTime || optional(at) == e.at {
+		return
+	}
+	if e.at.set {
+		e.longestStill = max(e.longestStill, now-e.movedAt)
+	}
+	e.at, e.movedAt, e.ackedAtMove = optional(at), now, c.acked
+}
+
+// showWatermark notes the watermark that the task has sent, and the partition that keeps it there, for its reports.
+func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
+	l, e := s.ledger, &s.count.eventTime
+	s.count.moveEventTime(s.told.at, s.clock)
+	e.newest, e.partition, e.gaveAt = optional(newest), least.name, 0
+	if least.standing != nil {
+		e.gaveAt = least.gaveAt
+	}
+	switch {
+	case l.ended:
+		s.count.moveEventTime(newest, s.clock)
+		e.reason, e.partition, e.gaveAt = topov1.HoldReason_HOLD_REASON_ENDED, "", 0
+	case l.interrupted:
+		e.reason = topov1.HoldReason_HOLD_REASON_INTERRUPTED
+	case least.standing == nil:
+		e.reason, e.heldSince = topov1.HoldReason_HOLD_REASON_IDLE, s.clock
+	case s.instance.CaughtUp == nil:
+		e.reason = topov1.HoldReason_HOLD_REASON_SILENT
+	case least.caughtUp:
+		// Between two back-offs of an outage a spout can seem caught up, for a moment. That does not end the holding.
+		if since := least.idleAt - l.idleAfter; e.reason != topov1.HoldReason_HOLD_REASON_INTERRUPTED || since < s.clock {
+			e.heldSince = max(e.heldSince, since)
+		}
+		e.reason = topov1.HoldReason_HOLD_REASON_CAUGHT_UP
+	default:
+		e.reason = topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP
+	}
+	s.publish(s.clock)
+}
+
+// showEventTime notes the bolt's event time for its reports.
+func (b *Bolt) showEventTime(now time.Duration) {
+	e := &b.count.eventTime
+	b.count.moveEventTime(b.state.now(nil), now)
+	switch {
+	case !b.heldBack():
+		e.reason = topov1.HoldReason_HOLD_REASON_UNSPECIFIED
+	case e.reason == topov1.HoldReason_HOLD_REASON_UNSPECIFIED:
+		e.reason, e.heldSince = topov1.HoldReason_HOLD_REASON_PENDING_INPUT, now
+	}
+}
+
+func (e eventTimeLevel) report(t *Task, now time.Duration) *topov1.EventTime {
+	r := &topov1.EventTime{
+		Time: e.at.timestamp(), Newest: e.newest.timestamp(), StillSeconds: (now - e.movedAt).Seconds(),
+		LongestStillSeconds: e.longestStill.Seconds(),
+		HasTimers:           slices.ContainsFunc(t.component.States, func(s *keyed.Spec) bool { return s.Kind == keyed.EventTimers }),
+	}
+	reason := e.reason
+	switch {
+	case reason == topov1.HoldReason_HOLD_REASON_UNSPECIFIED && !t.component.IsSpout():
+		return r
+	case reason == topov1.HoldReason_HOLD_REASON_UNSPECIFIED: // the spout has not been built yet
+		reason = topov1.HoldReason_HOLD_REASON_INTERRUPTED
+	case reason != topov1.HoldReason_HOLD_REASON_INTERRUPTED && e.gaveAt != 0 && now-e.gaveAt < readingFor:
+		reason = topov1.HoldReason_HOLD_REASON_READING
+	}
+	r.Holder = &topov1.EventTimeHolder{
+		Component: t.component.Name, Task: uint32(t.index), Reason: reason, Partition: e.partition,
+		HoldingSeconds: (now - e.heldSince).Seconds(),
+	}
+	if e.partition != "" {
+		r.Holder.SilentSeconds = (now - e.gaveAt).Seconds()
+	}
+	return r
+}
+
+// growth notes when a counter last grew, as closely as reports are made.
+type growth struct {
+	count uint64
+	at    time.Time
+}
+
+// secondsSince takes the counter's present value. It returns nil while that is zero.
+func (g *growth) secondsSince(count uint64) *float64 {
+	if count == 0 {
+		return nil
+	}
+	if count != g.count {
+		g.count, g.at = count, time.Now()
+	}
+	return new(time.Since(g.at).Seconds())
+}

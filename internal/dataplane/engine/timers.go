@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/dataplane/keyed"
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/encoding/stored"
+)
+
+// longestSleep bounds a wait for a timer, which is set by a clock that can jump.
+const longestSleep = time.Minute
+
+// timerQueue is any keyed.Timers.
+type timerQueue interface{ Earliest() (int64, bool) }
+
+type timers struct {
+	spec  *keyed.Spec
+	queue timerQueue
+}
+
+// Now is the time by which the given timers fire. It is zero before a first watermark.
+func (b *Bolt) Now(spec *keyed.Spec) time.Time {
+	if spec.Kind != keyed.EventTimers {
+		return time.Unix(0, b.state.scope.Now).UTC()
+	}
+	if at := b.state.now(b.retrying); at != noTime {
+		return time.Unix(0, at).UTC()
+	}
+	return time.Time{}
+}
+
+// advance moves event time on. At the end of the input it moves with the timers that fire, so that a later run can
+// tell what is late from what is new.
+func (s *state) advance(to int64) {
+	if s.inputOver = to == endOfTime; !s.inputOver {
+		s.eventTime, s.watermark = max(s.eventTime, to), max(s.watermark, to)
+	}
+}
+
+// due returns the timers that have the earliest one that is due, of the given kind, and its time.
+func (s *state) due(kind keyed.Kind) (first *keyed.Spec, earliest int64) {
+	earliest = s.scope.Now
+	if kind == keyed.EventTimers {
+		if earliest = s.eventTime; s.inputOver {
+			earliest = endOfTime
+		}
+	}
+	for _, t := range s.timers {
+		if at, ok := t.queue.Earliest(); ok && t.spec.Kind == kind && at <= earliest {
+			first, earliest = t.spec, at
+		}
+	}
+	return first, earliest
+}
+
+func (s *state) eventsDue() bool {
+	spec, _ := s.due(keyed.EventTimers)
+	return spec != nil
+}
+
+// fireTimers fires a batch of the timers that are due. Those of processing time rest during a drain, so that nothing
+// is emitted after the last checkpoint.
+func (b *Bolt) fireTimers() {
+	s := &b.state
+	for range maxBatch {
+		spec, at := s.due(keyed.EventTimers)
+		if spec == nil && !b.worker.stopping.Load() {
+			spec, at = s.due(keyed.ProcessingTimers)
+		}
+		if spec == nil || !b.canExecuteNew() || b.doomed != nil {
+			return
+		}
+		if spec.Kind == keyed.EventTimers {
+			s.eventTime = max(s.eventTime, at)
+		}
+		b.fireTimer(spec, at)
+	}
+	wait.Wake(b.wake)
+}
+
+func (b *Bolt) fireTimer(spec *keyed.Spec, at int64) {
+	b.unflushed, b.unidled = true, true
+	b.instance.Timers[spec](time.Unix(0, at).UTC())
+}
+
+// armTimers has the task woken for its next timer, if nothing else will wake it.
+func (b *Bolt) armTimers() {
+	for _, t := range b.state.timers {
+		at, ok := t.queue.Earliest()
+		switch {
+		case !ok || !b.canExecute():
+		case t.spec.Kind == keyed.ProcessingTimers && !b.worker.stopping.Load():
+			wait := time.Duration(max(at, b.state.scope.Now) - b.state.scope.Now)
+			b.setAlarm(b.clock + min(wait, longestSleep))
+		case b.state.eventsDue():
+			wait.Wake(b.wake)
+		}
+	}
+}
+
+// BindTimers returns the entry of BoltInstance.Timers that calls fire for the earliest of the given timers, or for the
+// one that is being retried.
+func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(time.Time) {
+	queue := b.Store(spec).(*keyed.Timers[K])
+	fire = guardTimers(b, spec, showTimers(b, spec, fire))
+	return func(at time.Time) {
+		p := b.retrying
+		var key K
+		if p != nil {
+			key = p.key.(K)
+			if set, ok := queue.Get(key); !ok || set != p.timerAt {
+				return // the bolt has cancelled or moved it meanwhile
+			}
+		}
+		b.beginCall()
+		if p == nil {
+			key = queue.Pop()
+		} else {
+			queue.Delete(key)
+		}
+		b.state.scope.Timer = true
+		err := Protect(func() error { return fire(key, at) })
+		if err == nil {
+			b.state.scope.Timer = false
+			b.journal.commit()
+			b.timersFired++
+			b.endOutage()
+			return
+		}
+		err = fmt.Errorf("timer %q: %w", spec.Name, err)
+		b.undoCall(err) // which sets the timer again
+		b.state.scope.Timer = false
+		switch last := b.failTimer(p, spec, key, at.UnixNano(), err); {
+		case last != nil:
+			b.giveUp(b.timerLetter(spec, key, at, last), nil, 0)
+			b.abandonTimer(spec, key, at, func() { queue.Delete(key) })
+		case !IsUnavailable(err):
+			queue.Suspend(key)
+		}
+		if isPanic(err) && b.instance != nil {
+			b.discard(Unavailable(fmt.Errorf("rebuilt after a panic in a timer: %w", err)))
+		}
+	}
+}
+
+// failTimer sees to the next try of a timer. If there is to be none, it returns the dead letter's error.
+func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err error) error {
+	if b.doomed != nil || b.aborted() {
+		return nil
+	}
+	if IsUnavailable(err) {
+		b.awaitRetry(err)
+		return nil
+	}
+	b.endOutage()
+	b.classifyFailure(nil, p != nil)
+	if p == nil {
+		p = b.newParked()
+		p.maxTries = b.maxTriesOf(nil)
+		p.key, p.timerAt, p.isEvent, p.bytes = key, at, spec.Kind == keyed.EventTimers, holdOverhead
+		p.retry = func() {
+			if p.isEvent || !b.worker.stopping.Load() {
+				b.fireTimer(spec, at)
+			}
+		}
+	}
+	last := b.judge(p, 0, err)
+	if last == nil {
+		b.park(p)
+	}
+	return last
+}
+
+// abandonTimer removes a timer that has become a dead letter, and lets the bolt clear away what it was for.
+func (b *Bolt) abandonTimer(spec *keyed.Spec, key any, at time.Time, remove func()) {
+	b.state.scope.Call++
+	remove()
+	if abandon := b.instance.Abandon[spec]; abandon != nil {
+		b.moved = true
+		_ = b.callHook("OnTimerFailure", func() error { return abandon(key, at) }) // reported there
+	}
+}
+
+// timerLetter is the dead letter of a timer. Its value is the key, and it cannot be replayed.
+func (b *Bolt) timerLetter(spec *keyed.Spec, key any, at time.Time, cause error) deadletter.Letter {
+	b.noteError(fmt.Errorf("dead letter: %w", cause))
+	value, _ := stored.Marshal(key) // any key can be stored
+	l := deadletter.Letter{
+		Time: time.Now(), Component: b.component.Name, Task: b.index,
+		Input: "(timer)/" + spec.Name, Type: spec.Key.String(), Error: errorText(cause), Value: value,
+	}
+	l.ID = deadletter.IDOf(&l, uint64(at.UnixNano()))
+	return l
+}

@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"fmt"
+	"runtime/pprof"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/internal/observe/metrics"
+)
+
+const (
+	auditEvery = 5 * time.Second
+	// answerWithin is how long a task that is in no call may take to give a sign of life.
+	answerWithin = 200 * time.Millisecond
+	// stuckAfter is how long one call may take, or an input be held, before it is reported.
+	stuckAfter = 30 * time.Second
+	// abortGrace is how long tasks get to return once the run is cut short.
+	abortGrace = 10 * time.Second
+)
+
+// watch waits for the tasks to exit, and meanwhile reports those that are stuck. It reports whether they drained.
+func (w *Worker) watch(exits <-chan *Task) bool {
+	running := map[*Task]bool{}
+	for _, t := range w.local {
+		running[t] = true
+	}
+	audits := time.NewTicker(auditEvery)
+	defer audits.Stop()
+	w.cfg.Meters.mark()
+	var grace <-chan time.Time
+	for aborted := w.ctx.Done(); len(running) > 0; {
+		select {
+		case t := <-exits:
+			delete(running, t)
+			t.SetProblem(subjectStuck, nil)
+		case <-audits.C:
+			w.cfg.Meters.mark()
+			goroutines := sync.OnceValue(goroutinesByTask)
+			for t := range running {
+				t.audit(goroutines)
+			}
+		case <-aborted:
+			aborted, grace = nil, time.After(abortGrace)
+		case <-grace:
+			for _, t := range w.local {
+				if running[t] {
+					w.keepError(fmt.Errorf("%s %w", t, ErrHung))
+				}
+			}
+			return false
+		}
+	}
+	return w.ctx.Err() == nil
+}
+
+const subjectStuck = metrics.SubjectStuck
+
+// audit asks the task for a sign of life, and reports it if it has given none for a while. Only the task's own
+// goroutine can answer, and only between two calls of the component.
+func (t *Task) audit(goroutines func() map[string]string) {
+	t.silent++
+	if t.attention.Load()&flagAudit == 0 || t.excused.Load() {
+		t.silent = 0
+		t.askedAt.Store(int64(t.worker.now()))
+	}
+	var err error
+	if silence := time.Duration(t.silent) * auditEvery; silence >= stuckAfter {
+		calls := callsOf(goroutines()[strconv.Quote(t.label())])
+		err = fmt.Errorf("%s has not returned for %s:\n%s", t.describeCall(), silence, calls)
+	}
+	t.SetProblem(subjectStuck, err)
+	t.raise(flagAudit)
+}
+
+const enginePath = "/internal/dataplane/engine."
+
+// goroutinesByTask returns the profile's paragraph on the goroutine that runs each task, by the task's quoted label.
+func goroutinesByTask() map[string]string {
+	var text strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&text, 1) // a Builder never fails
+	byTask := map[string]string{}
+	for goroutine := range strings.SplitSeq(text.String(), "\n\n") {
+		_, rest, _ := strings.Cut(goroutine, `"task":`)
+		label, err := strconv.QuotedPrefix(rest)
+		// The goroutines that a task starts have its labels too. One that rests has left the task to a chained sender.
+		if err == nil && strings.Contains(goroutine, ".runTask") && !strings.Contains(goroutine, enginePath+"(*Bolt).rest+") {
+			byTask[label] = goroutine
+		}
+	}
+	return byTask
+}
+
+// callsOf returns the calls that a goroutine is in, innermost first, down to the engine's own.
+func callsOf(goroutine string) string {
+	var calls []string
+	for line := range strings.Lines(goroutine) {
+		if f := strings.Fields(line); len(f) >= 4 && strings.HasPrefix(f[1], "0x") { // #, address, function, file
+			function, _, _ := strings.Cut(f[2], "+0x")
+			if strings.Contains(function, enginePath) && len(calls) > 0 {
+				break
+			}
+			calls = append(calls, function+" at "+strings.Join(f[3:], " "))
+		}
+	}
+	return strings.Join(calls, "\n")
+}
+
+// label names the task in profiles, apart from those of any other topology in the process.
+func (t *Task) label() string { return t.Topology() + "/" + t.String() }

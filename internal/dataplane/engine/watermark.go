@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/topo/topo/internal/dataplane/checkpoint"
+)
+
+// Event times are nanoseconds since 1970. These two stand for none yet, and for the end of the input.
+const (
+	noTime    = math.MinInt64
+	endOfTime = math.MaxInt64
+)
+
+const (
+	watermarkEvery   = 100 * time.Millisecond
+	defaultIdleAfter = 30 * time.Second
+	// maxLead is how far past the clock an event time may be and still move a watermark.
+	maxLead = time.Hour
+)
+
+// Nanos returns t as an event time. Times beyond the years 1678 to 2262 become the first or the last that there is.
+func Nanos(t time.Time) int64 { return min(max(int64(t.Sub(time.Unix(0, 0))), noTime+1), endOfTime-1) }
+
+// events is the part of a ledger that follows event time.
+type events[T any] struct {
+	timeOf func(T) time.Time // nil if the spout has no watermarks
+	delay  time.Duration
+	// scripted is set for a test's feed. Each of its times counts at once, and its watermark follows each value.
+	scripted bool
+
+	horizon int64         // a time beyond it is implausible
+	untold  bool          // a value has come since the watermark was last computed
+	toldAt  time.Duration // when that was
+	ended   bool
+
+	idleness
+}
+
+func newEvents[T any](c *Component) events[T] {
+	timeOf, _ := c.TimeOf.(func(T) time.Time)
+	return events[T]{timeOf: timeOf, delay: c.Delay, idleness: newIdleness(cmp.Or(c.IdleAfter, defaultIdleAfter))}
+}
+
+// startRound reads the clock, once for many values.
+func (e *events[T]) startRound() { e.horizon = time.Now().Add(maxLead).UnixNano() }
+
+// observe notes the time of the value that has just been admitted.
+func (l *ledger[T, ID]) observe(v T) {
+	p := l.last
+	p.gave, l.untold = true, true
+	t := l.timeOf(v)
+	switch at := Nanos(t); {
+	case t.IsZero():
+	case l.scripted:
+		p.progress().trust(at)
+	case at > l.horizon:
+		l.task.noteError(fmt.Errorf("position %d of %s has the time %s, which is over an hour ahead of this host's clock "+
+			"and does not move the watermark", p.Next, p.name, t.Format(time.RFC3339)))
+	default:
+		p.progress().observe(at, l.delay)
+	}
+}
+
+func (p *partition[ID]) progress() *progress { return (*progress)(&p.Progress) }
+
+// watermarkOf returns the watermark of a partition that has come so far.
+func (e *events[T]) watermarkOf(p checkpoint.Progress) int64 {
+	if p.Latest == 0 || p.Latest <= noTime+int64(e.delay) {
+		return noTime
+	}
+	return p.Latest - int64(e.delay)
+}
+
+// watchEventTime ends a round of a spout's task. It sends the watermark if that is due, and sets the alarm for the next.
+func (s *spoutTask[T, ID]) watchEventTime() {
+	l := s.ledger
+	if s.clock >= s.nextTell() {
+		s.tellWatermark()
+	}
+	if at := s.nextTell(); at < never && !s.aligning() { // the end of an alignment wakes it
+		s.setAlarm(at)
+	}
+	l.wasFull = s.slab.Len() >= s.reader.limit.tuples || l.bytes-s.acked.bytes >= s.reader.limit.bytes
+}
+
+// nextTell is when the watermark must next be computed, or never.
+func (s *spoutTask[T, ID]) nextTell() time.Duration {
+	l := s.ledger
+	switch {
+	case l.untold && l.scripted:
+		return s.clock
+	case l.untold:
+		return l.toldAt + watermarkEvery
+	}
+	return l.reviewAt
+}
+
+// tellWatermark merges the watermarks of the task's partitions, and sends the result.
+func (s *spoutTask[T, ID]) tellWatermark() {
+	l := s.ledger
+	if l.timeOf == nil || !l.resumed || s.aligning() {
+		return
+	}
+	s.clock = s.worker.now()
+	state := s.reviewIdleness()
+	l.toldAt, l.untold = s.clock, false
+	l.confirmAcrossPartitions()
+
+	least, newest := l.extremes()
+	m := watermark{at: noTime, state: state} // which leaves the last watermark as it is
+	switch {
+	case l.ended:
+		m = watermark{at: endOfTime}
+	case state == sourceIdle:
+		m.at = newest
+	case least.standing != nil:
+		m.at = l.watermarkOf(least.Progress)
+	}
+	s.sendWatermark(m)
+	s.showWatermark(least, newest)
+}
+
+// extremes returns the partition with the lowest watermark of those that are not idle, if there is one, and the highest
+// watermark of all.
+func (l *ledger[T, ID]) extremes() (least source, newest int64) {
+	lowest, newest := int64(endOfTime), int64(noTime)
+	for p := range l.sources() {
+		at := l.watermarkOf(p.Progress)
+		newest = max(newest, at)
+		if !p.idle && (at < lowest || at == lowest && p.name < least.name) {
+			least, lowest = p, at
+		}
+	}
+	return least, newest
+}
+
+// confirmAcrossPartitions lets other partitions confirm the last times of those that have nothing more to read. A sparse
+// stream can be spread over so many partitions, or files, that none has enough values of its own.
+//
+// A partition that event time has been waiting for is left to confirm its own, since it may be far behind the others.
+func (l *ledger[T, ID]) confirmAcrossPartitions() {
+	var unconfirmed, others []*progress
+	for _, p := range l.partitions {
+		switch {
+		case p.Next < 0:
+		case len(p.progress().unconfirmed()) > 0 && (l.ended || p.caughtUp && !p.awaited):
+			unconfirmed = append(unconfirmed, p.progress())
+		default:
+			others = append(others, p.progress())
+		}
+	}
+	if len(unconfirmed) > 0 {
+		confirmTogether(unconfirmed, others, l.delay)
+	}
+}

@@ -1,0 +1,235 @@
+package poison
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Subject is that of the worker's problem while it is searching.
+const Subject = metrics.SubjectCrashLoop
+
+// pulseEvery is how closely a search knows the time of a death.
+const pulseEvery = 4 * time.Millisecond
+
+// ErrGoexit is in the error of a run in which a call ended its goroutine. That counts as a death.
+var ErrGoexit = errors.New("its goroutine was ended by runtime.Goexit")
+
+// A Guard watches over one worker. A nil Guard never searches.
+type Guard struct {
+	path      string // of the marker; the other files add an ending
+	exit      Exit
+	log       *slog.Logger
+	searching atomic.Bool
+
+	mu      sync.Mutex
+	marker  marker
+	history history
+	search  // valid while searching
+}
+
+// New returns the guard of a worker that has the given durable folder. It does no I/O.
+func New(dir string, worker int, lastExit Exit, log *slog.Logger) *Guard {
+	return &Guard{path: filepath.Join(dir, fmt.Sprint("running-", worker)), exit: lastExit, log: log}
+}
+
+func (g *Guard) notesPath() string { return g.path + ".notes" }
+func (g *Guard) crashPath() string { return g.path + ".crash" }
+
+// Searching reports whether calls must go through [Guard.Begin]. It can turn from true to false during a run, but never
+// back.
+func (g *Guard) Searching() bool { return g != nil && g.searching.Load() }
+
+// Run calls run, which runs the worker and closes ready once its tasks are built. If the marker cannot be kept, as in a
+// folder that is read-only or in use, the worker runs unguarded.
+func (g *Guard) Run(ready <-chan struct{}, run func() error) error {
+	if err := g.open(); err != nil {
+		g.log.Debug("a record that kills the process will not be found", "error", err)
+		return run()
+	}
+	defer g.marker.file.Close()
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var watcher sync.WaitGroup
+	if g.history.Deaths > 0 {
+		watcher.Go(func() { g.watch(ctx, ready) })
+	}
+	err := run()
+	cancel()
+	watcher.Wait()
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	died := errors.Is(err, ErrGoexit)
+	g.stopSearch(died)
+	if !died {
+		g.marker.remove(g.history.Made)
+	}
+	return err
+}
+
+// open takes the marker, learns from the death that has left it, and starts a search if one is due.
+func (g *Guard) open() (err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var left bool
+	if g.marker, g.history, left, err = openMarker(g.path); err != nil {
+		return err
+	}
+	h, kills := &g.history, oomKills()
+	if left {
+		d := death{exit: g.exit, crash: readCrash(g.crashPath()), hostRanOut: kills > h.OOMKills}
+		if strings.HasPrefix(d.crash, "SIGQUIT") { // an operator has asked for the stacks
+			d = death{exit: Killed}
+		}
+		d.pulse, d.calls, d.noted = readNotebook(g.notesPath())
+		g.removeEvidence()
+		h.add(d)
+	}
+	h.OOMKills = kills
+	if h.searching() {
+		if program := programHash(); program != h.Program { // which may have the fix
+			h.Program, h.Suspects, h.MaxHeld = program, nil, nil
+		}
+	}
+	if err := g.marker.save(h); err != nil {
+		g.marker.remove(h.Made)
+		return errors.Join(err, g.marker.file.Close())
+	}
+	if h.searching() {
+		g.startSearch()
+	}
+	return nil
+}
+
+func (g *Guard) removeEvidence() {
+	_ = os.Remove(g.notesPath()) // they are there only after a search
+	_ = os.Remove(g.crashPath())
+}
+
+func (g *Guard) startSearch() {
+	notes, err := createNotebook(g.notesPath())
+	if err != nil {
+		g.log.Warn("cannot search for a record that kills the process", "error", err)
+		return
+	}
+	notes.err = captureCrash(g.crashPath())
+	g.search = newSearch(notes)
+	g.beat()
+	g.searching.Store(true)
+	g.log.Warn("problem", "subject", Subject, "error", g.describe())
+}
+
+func (g *Guard) stopSearch(keepEvidence bool) {
+	if !g.searching.Swap(false) {
+		return
+	}
+	g.endTrial()
+	_ = debug.SetCrashOutput(nil, debug.CrashOptions{}) // only setting a file can fail
+	_ = g.notes.file.Close()                            // nothing is buffered
+	_ = g.memory.statm.Close()
+	if !keepEvidence {
+		g.removeEvidence()
+	}
+}
+
+// watch sees a search through, and then lets the deaths fade. The worker's life counts from when it is ready, since
+// loading its state can take any time.
+func (g *Guard) watch(ctx context.Context, ready <-chan struct{}) {
+	if g.Searching() {
+		g.keepPulse(ctx, ready)
+	} else {
+		select {
+		case <-ready:
+			wait.Sleep(ctx, firstSearch)
+		case <-ctx.Done():
+		}
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	g.change(func(h *history) { h.Settled = true })
+	if wait.Sleep(ctx, forgetAfter) {
+		g.change((*history).forget)
+	}
+}
+
+// keepPulse does all that a search does by the clock, up to its end.
+func (g *Guard) keepPulse(ctx context.Context, ready <-chan struct{}) {
+	var readyAt time.Time
+	for g.Searching() && wait.Sleep(ctx, pulseEvery) {
+		if readyAt.IsZero() && isClosed(ready) {
+			readyAt = time.Now()
+		}
+		g.mu.Lock()
+		g.finishHeld()
+		g.checkPatience()
+		g.beat()
+		if !readyAt.IsZero() && time.Since(readyAt) >= g.history.searchTime() && g.trial == nil {
+			g.stopSearch(false)
+			g.log.Info("problem is over", "subject", Subject)
+		}
+		g.mu.Unlock()
+	}
+}
+
+func (g *Guard) change(apply func(*history)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	apply(&g.history)
+	g.save()
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (g *Guard) save() {
+	if err := g.marker.save(&g.history); err != nil {
+		g.log.Warn("cannot record the search for a record that kills the process", "error", err)
+	}
+}
+
+// Problems returns the search as a problem of the worker, while there is one.
+func (g *Guard) Problems() []*topov1.Problem {
+	if !g.Searching() {
+		return nil
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return []*topov1.Problem{{Subject: Subject, Error: g.describe(), Since: timestamppb.New(g.started)}}
+}
+
+func (g *Guard) describe() string {
+	text := fmt.Sprintf("the process has died %d times. For a while it runs more slowly, to see whether a record kills it",
+		g.history.Deaths)
+	for _, s := range g.history.Suspects {
+		if s.convicted() {
+			text += ". It has found one, which becomes a dead letter"
+			break
+		}
+	}
+	if g.notes.err != nil {
+		text += fmt.Sprintf(". It cannot keep its notes: %v", g.notes.err)
+	}
+	return text
+}

@@ -1,0 +1,60 @@
+package recovery
+
+import (
+	"context"
+	"slices"
+
+	"github.com/topo/topo/internal/dataplane/checkpoint"
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/storage/objects"
+)
+
+// startTimeline returns the timeline of a new attempt, by which each worker undoes the dead letters since the checkpoint.
+func (l *leader) startTimeline(from *checkpoint.Checkpoint) deadletter.Timeline {
+	l.timeline = l.log.Timeline(from, l.attempts, l.spouts())
+	return l.timeline
+}
+
+func (l *leader) spouts() (spouts []string) {
+	for _, c := range l.engine.Components {
+		if c.IsSpout() {
+			spouts = append(spouts, c.Name)
+		}
+	}
+	return spouts
+}
+
+// cutTimeline moves the timeline on to the barrier that the notes tell of. It reports whether a task has written or replayed
+// a dead letter before it. The checkpoint must then be committed, even if nothing else has changed.
+func (l *leader) cutTimeline(notes []note) bool {
+	l.timeline.Now.Barriers++
+	return slices.ContainsFunc(notes, func(n note) bool { return n.Cut.Letters })
+}
+
+// outstanding returns what gives a savepoint its dead letters, or nil if the store has no copy of them.
+func (l *leader) outstanding(ctx context.Context) checkpoint.Letters {
+	backup := l.engine.Backup()
+	if backup == nil {
+		return nil
+	}
+	return func(t deadletter.Timeline, take func(deadletter.Letter) error) error {
+		return backup.Outstanding(ctx, t, take, func(damage error) {
+			l.engine.Log.Warn("the savepoint lacks dead letters that cannot be read", "error", damage)
+		})
+	}
+}
+
+// importLetters stores the dead letters of a savepoint that is being adopted. It comes before the commit, after which the
+// savepoint is not read again.
+func (l *leader) importLetters(ctx context.Context, c *checkpoint.Checkpoint, savepoint objects.Store) error {
+	defer func() { c.Outstanding = nil }()
+	backup := l.engine.Backup()
+	if backup == nil || c.Letters == nil || len(c.Outstanding) == 0 {
+		return nil
+	}
+	return l.persist(ctx, func() error {
+		return backup.Import(ctx, *c.Letters, func(take func([]deadletter.Letter) error) error {
+			return c.EachOutstanding(ctx, savepoint, take)
+		})
+	})
+}

@@ -1,0 +1,32 @@
+package recovery
+
+import (
+	"log/slog"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/observe/metrics"
+	"github.com/topo/topo/internal/storage/objects"
+)
+
+func TestTheStoreIsAProblemWhileAnyCallIsSlow(t *testing.T) {
+	store, err := objects.Open(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		w := &Worker{store: store, problems: engine.NewBoard(slog.New(slog.DiscardHandler))}
+		for _, takes := range []time.Duration{time.Second, 15 * time.Second, 25 * time.Second} {
+			go func() { _ = w.persist(t.Context(), func() error { time.Sleep(takes); return nil }) }()
+		}
+		for i, want := range []bool{false, true, true, false} {
+			time.Sleep(7 * time.Second)
+			problems := w.problems.Problems()
+			if got := len(problems) == 1 && problems[0].GetSubject() == metrics.SubjectSlowStore; got != want {
+				t.Errorf("after %d s the problems are %v", 7*(i+1), problems)
+			}
+		}
+	})
+}

@@ -1,0 +1,151 @@
+// Package transport joins the workers of a topology with gRPC streams, one for each pair.
+//
+// The worker with the lower index dials, and dials again whenever the stream ends. Each side first sends a
+// topov1.PeerHello; every later message is opaque bytes, which an Endpoint makes and takes.
+//
+// A Mesh has one goroutine for its server, one dialler for each higher worker, and three for each open session.
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/topo/topo/internal/rpc/endpoint"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// maxMessage leaves room for the largest tuple with its anchors.
+	maxMessage = 96 << 20
+	// window is HTTP/2's. It only keeps the wire busy: flow control is by the engine's credits.
+	window     = 4 << 20
+	wireBuffer = 128 << 10
+
+	helloTimeout = 10 * time.Second
+)
+
+// Endpoint is a worker's end of its link to one peer. Sessions never overlap: Open comes first, then Outgoing and
+// Incoming are each called by one goroutine, and Close follows when both have returned.
+type Endpoint interface {
+	Open(incarnation uint64)
+	// Outgoing waits for a message, and appends it to dst.
+	Outgoing(ctx context.Context, dst []byte) ([]byte, error)
+	// Incoming takes a message, which it must not keep. An error ends the session.
+	Incoming(message []byte) error
+	Close(cause error)
+	// Unreachable says why no session could be opened.
+	Unreachable(err error)
+}
+
+// Config names a worker within its topology.
+type Config struct {
+	Deployment string
+	Epoch      uint64
+	Self       int
+	// Peers has an entry for every worker. That of Self is not used.
+	Peers []Endpoint
+	// Trust says who may be at the other end of a link. Its credentials, if it has any, put every link under mutual TLS
+	// with workers of the same deployment.
+	Trust *endpoint.Trust
+	// Log is told of callers that are refused. It is slog's default if nil.
+	Log *slog.Logger
+	// Fence is called when the cluster's leader says that this epoch is over.
+	Fence func()
+	// Savepoint takes one for the cluster's leader, and returns its URL. It is nil in a topology without state.
+	Savepoint func(context.Context) (string, error)
+	// CheckState answers the cluster's leader before an upgrade.
+	CheckState func(context.Context, *topov1.CheckStateRequest) (*topov1.CheckStateResponse, error)
+}
+
+// Mesh keeps a worker's links up.
+type Mesh struct {
+	cfg         Config
+	incarnation uint64
+	links       []*link
+	sessions    sync.WaitGroup
+}
+
+// New returns a mesh that knows no addresses yet.
+func New(cfg Config) *Mesh {
+	m := &Mesh{cfg: cfg, incarnation: rand.Uint64()}
+	for i, peer := range cfg.Peers {
+		m.links = append(m.links, newLink(i, peer))
+	}
+	return m
+}
+
+// SetAddresses gives the address of each worker, or "" where it is not known.
+func (m *Mesh) SetAddresses(addresses []string) {
+	for i, l := range m.links {
+		if i < len(addresses) && addresses[i] != "" {
+			l.setAddress(addresses[i])
+		}
+	}
+}
+
+// Whole reports whether there is a session with every peer.
+func (m *Mesh) Whole() bool {
+	return !slices.ContainsFunc(m.links, func(l *link) bool { return l.index != m.cfg.Self && !l.up.Load() })
+}
+
+// HeardFrom returns the peers from which a message has arrived within the time between two pulses.
+func (m *Mesh) HeardFrom() (peers []uint32) {
+	for _, l := range m.links {
+		if at := time.Duration(l.heardAt.Load()); at > 0 && time.Since(l.created)-at < pulseEvery {
+			peers = append(peers, uint32(l.index))
+		}
+	}
+	return peers
+}
+
+// Run serves the lower workers on listener and dials the higher, until ctx ends. It closes listener.
+func (m *Mesh) Run(ctx context.Context, listener net.Listener) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer m.sessions.Wait()
+	defer cancel()
+
+	for _, l := range m.links[:m.cfg.Self] {
+		l.endpoint.Unreachable(errors.New("it has not connected yet"))
+	}
+	for _, l := range m.links[m.cfg.Self+1:] {
+		m.sessions.Go(func() { m.keepDialling(ctx, l) })
+	}
+
+	server := grpc.NewServer(append(endpoint.Guard(m.cfg.Trust, cmp.Or(m.cfg.Log, slog.Default())),
+		grpc.ForceServerCodecV2(rawCodec{}),
+		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
+		grpc.ReadBufferSize(wireBuffer), grpc.WriteBufferSize(wireBuffer),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pulseEvery, Timeout: silentPulses*pulseEvery - pulseEvery}),
+		grpc.WaitForHandlers(true),
+	)...)
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: serviceName,
+		Methods: []grpc.MethodDesc{
+			{MethodName: fenceName, Handler: m.serveFence},
+			{MethodName: savepointName, Handler: m.serveSavepoint},
+			{MethodName: checkStateName, Handler: m.serveCheckState},
+		},
+		Streams: []grpc.StreamDesc{{
+			StreamName: streamName, ClientStreams: true, ServerStreams: true,
+			Handler: func(_ any, s grpc.ServerStream) error { return m.accept(s) },
+		}},
+	}, nil)
+	defer server.Stop()
+	defer context.AfterFunc(ctx, server.Stop)()
+	if err := server.Serve(listener); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("serving peers on %s: %w", listener.Addr(), err)
+	}
+	return nil
+}

@@ -1,0 +1,46 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/topo/topo/internal/dataplane/recovery"
+	"github.com/topo/topo/internal/storage/objects"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// checkpointing completes what a topology says of its checkpoints with what the cluster does. There is no default
+// store: a folder of this host's would be lost to the topology at its first move.
+func checkpointing(cfg recovery.Config, orders *topov1.Orders) (recovery.Config, error) {
+	given := orders.GetCheckpoints()
+	cfg.Cluster, cfg.Epoch, cfg.Deployment = orders.GetClusterId(), orders.GetEpoch(), orders.GetDeployment()
+	cfg.Savepoint, cfg.Revision, cfg.Accepted = given.GetSavepoint(), given.GetRevision(), given.GetAccepted()
+	cfg.Checkpointed, cfg.Forget = given.GetCheckpointed(), slices.Concat(cfg.Forget, given.GetForget())
+	if cfg.Store = cmp.Or(cfg.Store, given.GetStore()); cfg.Store == "" {
+		return cfg, errors.New("the topology has state and nowhere to keep it: " +
+			"start the supervisors with --checkpoints URL, or give it the setting topology.Checkpoints")
+	}
+	if err := objects.CheckShared(cfg.Store); err != nil {
+		return cfg, fmt.Errorf("topology.Checkpoints: %w", err)
+	}
+	return cfg, nil
+}
+
+// savepointOf returns what takes r's savepoints, or nil if it has no state.
+func savepointOf(r runner) func(context.Context) (string, error) {
+	if stateful, ok := r.(*recovery.Worker); ok {
+		return stateful.Savepoint
+	}
+	return nil
+}
+
+// firstCheckpointOf returns a channel that is closed once r has completed a checkpoint, or nil if it has no state.
+func firstCheckpointOf(r runner) <-chan struct{} {
+	if stateful, ok := r.(*recovery.Worker); ok {
+		return stateful.FirstCheckpoint()
+	}
+	return nil
+}

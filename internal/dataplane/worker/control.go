@@ -1,0 +1,158 @@
+package worker
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/dataplane/poison"
+	"github.com/topo/topo/internal/observe/inspect"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	tokenKey      = "topo-worker-token"
+	reattachAfter = 250 * time.Millisecond
+	// lastWord is how long a worker that has stopped waits for its supervisor to take the last report.
+	lastWord = 2 * time.Second
+)
+
+// control is a worker's connection to its supervisor. One goroutine attaches and sends reports; while it is attached,
+// a second reads orders. A third attends to questions, such as a tap.
+type control struct {
+	orders   chan *topov1.Orders // the newest that have not been read
+	refused  chan error          // the supervisor does not know this worker
+	lastExit poison.Exit         // of the worker's process before this one
+
+	report  func() *topov1.WorkerReport
+	due     chan struct{}
+	closing chan struct{}
+	closed  chan struct{}
+	cancel  context.CancelFunc
+}
+
+func attach(ctx context.Context, ticket string, report func() *topov1.WorkerReport, inspected *inspect.Worker,
+	log *slog.Logger,
+) (*control, error) {
+	var t topov1.Ticket
+	data, err := base64.StdEncoding.DecodeString(ticket)
+	if err = errors.Join(err, proto.Unmarshal(data, &t)); err != nil || t.GetTarget() == "" {
+		return nil, errors.New("the worker's ticket is not one that a supervisor gave")
+	}
+	conn, err := grpc.NewClient(t.GetTarget(),
+		endpoint.Expect(endpoint.NewTrust(pki.Worker, nil, nil), pki.Identity{}), // its supervisor is root or its own user
+		grpc.WithNoProxy(),
+		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second},
+			MinConnectTimeout: 20 * time.Second,
+		}))
+	if err != nil {
+		return nil, fmt.Errorf("reaching the supervisor at %s: %w", t.GetTarget(), err)
+	}
+	c := &control{
+		orders: make(chan *topov1.Orders, 1), refused: make(chan error, 1), report: report,
+		due: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}), lastExit: poison.Killed,
+	}
+	switch {
+	case t.GetLastEndedItself():
+		c.lastExit = poison.EndedItself
+	case t.GetLastInterrupted():
+		c.lastExit = poison.Interrupted
+	}
+	ctx, c.cancel = context.WithCancel(metadata.AppendToOutgoingContext(ctx, tokenKey, t.GetToken()))
+	go func() {
+		defer close(c.closed)
+		defer func() { _ = conn.Close() }() // fails only if closed twice
+		var attending sync.WaitGroup
+		defer attending.Wait()
+		defer c.cancel()
+		attending.Go(func() { inspected.Attend(ctx, topov1.NewInspectedClient(conn)) })
+		c.keepAttached(ctx, topov1.NewWorkerControlClient(conn), log)
+	}()
+	return c, nil
+}
+
+func (c *control) keepAttached(ctx context.Context, client topov1.WorkerControlClient, log *slog.Logger) {
+	for previous := codes.OK; ; {
+		err := c.session(ctx, client)
+		select {
+		case <-c.closing:
+			return
+		case <-ctx.Done():
+			return
+		case <-time.After(reattachAfter):
+		}
+		code := status.Code(err)
+		if code == codes.Unauthenticated || code == codes.PermissionDenied || code == codes.NotFound {
+			select {
+			case c.refused <- fmt.Errorf("the supervisor refuses this worker: %s", status.Convert(err).Message()):
+			default:
+			}
+		}
+		if code != previous {
+			log.Warn("lost the supervisor; going on under its last orders", "error", err)
+		}
+		previous = code
+	}
+}
+
+func (c *control) session(ctx context.Context, client topov1.WorkerControlClient) error {
+	stream, err := client.Attach(ctx)
+	if err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() {
+		for {
+			orders, err := stream.Recv()
+			if err != nil {
+				ended <- err
+				return
+			}
+			select {
+			case <-c.orders:
+			default:
+			}
+			c.orders <- orders
+		}
+	}()
+	for stream.Send(c.report()) == nil {
+		select {
+		case <-c.due:
+		case <-c.closing:
+			_ = errors.Join(stream.Send(c.report()), stream.CloseSend()) // Recv gives the cause of either
+			return <-ended
+		case err := <-ended:
+			return err
+		}
+	}
+	return <-ended
+}
+
+func (c *control) requestReport() {
+	wait.Wake(c.due)
+}
+
+// close sends a last report, if the supervisor is there to take it.
+func (c *control) close() {
+	close(c.closing)
+	defer time.AfterFunc(lastWord, c.cancel).Stop()
+	<-c.closed
+	c.cancel()
+}

@@ -1,0 +1,39 @@
+package worker
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// firstTrust returns the credentials and the users of a worker's first orders.
+func firstTrust(orders *topov1.Orders) (*endpoint.Trust, error) {
+	given := orders.GetCredentials()
+	if given == nil {
+		return endpoint.NewTrust(pki.Worker, nil, localUsers(orders)), nil
+	}
+	creds, err := pki.ParseWorker(given.GetAuthorities(), given.GetIdentity())
+	return endpoint.NewTrust(pki.Worker, creds, nil), err
+}
+
+// localUsers is everyone if the supervisor does not say who its cluster's users are.
+func localUsers(orders *topov1.Orders) *topov1.LocalUsers {
+	return cmp.Or(orders.GetLocalUsers(), &topov1.LocalUsers{Everyone: true})
+}
+
+// renewTrust takes those of later orders. After an error the worker must end, for its supervisor to start anew.
+func renewTrust(trust *endpoint.Trust, orders *topov1.Orders) error {
+	creds := trust.Credentials()
+	switch given := orders.GetCredentials(); {
+	case (given == nil) != (creds == nil):
+		return errors.New("its supervisor has turned TLS on or off, which takes a new start of the worker")
+	case given == nil:
+		trust.SetUsers(localUsers(orders))
+		return nil
+	default:
+		return creds.Replace(given.GetAuthorities(), given.GetIdentity())
+	}
+}

@@ -1,0 +1,71 @@
+package worker
+
+// A revision is checked against the checkpoint twice while the old workers still run. Nimbus asks the running worker 0,
+// which serves a dry run too. The staged worker 0 then checks for itself, since the running one may have been down, and
+// since only the new program can run its own conversions and unmarshalling methods.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/dataplane/checkpoint"
+	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/dataplane/recovery"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// stagedCheckWithin is well within the time that a revision has by default to be staged.
+const stagedCheckWithin = 30 * time.Second
+
+// checkStaged returns the refusal that a worker which is to stand by would meet at its start. Any other trouble is left
+// to that start, which waits for a store that is away and falls back from a damaged checkpoint.
+func (w *worker) checkStaged(ctx context.Context, r runner, orders *topov1.Orders) error {
+	stateful, ok := r.(*recovery.Worker)
+	if !ok || orders.GetWorker() != 0 || orders.GetActivity() != topov1.Activity_ACTIVITY_STAND_BY {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, stagedCheckWithin)
+	defer cancel()
+	err := stateful.CheckStart(ctx)
+	if _, refused := errors.AsType[checkpoint.Refusal](err); refused {
+		return err
+	}
+	if err != nil {
+		w.cfg.Log.Warn("the checkpoint could not be checked ahead of the start", "error", err)
+	}
+	return nil
+}
+
+// stateChecker returns what serves topov1.MeshServer's CheckState.
+func (w *worker) stateChecker(r runner, own *topov1.Orders,
+) func(context.Context, *topov1.CheckStateRequest) (*topov1.CheckStateResponse, error) {
+	return func(ctx context.Context, req *topov1.CheckStateRequest) (*topov1.CheckStateResponse, error) {
+		declared, err := recovery.ParseDeclaration(req.GetStateSchema(), req.GetOrders().GetForget())
+		if err != nil {
+			return nil, err
+		}
+		store := declared.Store
+		if stateful, ok := r.(*recovery.Worker); ok {
+			stateful.Refresh(ctx)
+			if len(declared.States) == 0 { // it has no store, and leaves behind what is in this one
+				store = w.cfg.Checkpoints.Store
+			}
+		}
+		orders := proto.CloneOf(own)
+		orders.Checkpoints = cmp.Or(req.GetOrders(), new(topov1.CheckpointOrders))
+		orders.Checkpoints.Store = own.GetCheckpoints().GetStore()
+		cfg, err := checkpointing(recovery.Config{Store: store}, orders)
+		if err != nil {
+			return nil, err
+		}
+		dropped, err := declared.Check(ctx, cfg, own.GetTopology(), own.GetHostId())
+		if _, refused := errors.AsType[checkpoint.Refusal](err); refused {
+			return &topov1.CheckStateResponse{Refusal: engine.ValidText(err.Error())}, nil
+		}
+		return &topov1.CheckStateResponse{Dropped: dropped}, err
+	}
+}

@@ -1,0 +1,264 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/storage/disk"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// partBytes is how much of a value travels at once, so that nimbus never holds a large one.
+	partBytes    = 256 << 10
+	previewBytes = 200
+)
+
+// Folder is the Store in one topology's durable folder. It is safe beside the topology's workers.
+type Folder struct {
+	Dir string
+	// Host is the id of the supervisor that has the folder, if one does.
+	Host string
+	// Hide, if set, takes secrets out of an error's text.
+	Hide func(string) string
+	// Queued, if set, is called after letters may have been queued.
+	Queued func()
+	// As, if set, calls do on the same goroutine, with the rights of the user whose folder it is.
+	As func(do func() error) error
+
+	// Backup is the folder's copy in the checkpoint store. It may be nil.
+	Backup *deadletter.Backup
+	// ShareOf, if set, says which other folders' letters this one adopts from the backup.
+	ShareOf func(host string) deadletter.Share
+	// Lost names hosts that are lost. Read says which of them have no letters left but those in this folder.
+	Lost []string
+	// HadWorker says that the topology has run here, so Backup is surely in the store that it uses.
+	HadWorker bool
+}
+
+// catchUp has the folder follow what has happened elsewhere, and returns those of Lost whose letters it now has.
+func (f Folder) catchUp(ctx context.Context) (recovered []string, _ error) {
+	if f.ShareOf == nil || f.Backup == nil {
+		return nil, f.Backup.Sync(ctx)
+	}
+	survey, err := f.Backup.Adopt(ctx, f.ShareOf)
+	if err != nil || !survey.InUse && !f.HadWorker {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(f.Lost), func(host string) bool { return survey.Left[host] }), nil
+}
+
+func (f Folder) as(do func() error) error {
+	if f.As == nil {
+		return do()
+	}
+	return f.As(do)
+}
+
+// change has do change the folder and fill in a tally, with the owner's rights. Nothing is changed while the backup is out
+// of reach, since the folder may then have letters that another host has adopted.
+func (f Folder) change(ctx context.Context, do func(*topov1.LetterTally)) (*topov1.LetterTally, error) {
+	if err := f.checkOwner(); err != nil {
+		return nil, err
+	}
+	t := &topov1.LetterTally{}
+	return t, f.as(func() error {
+		if _, err := f.catchUp(ctx); err != nil {
+			f.note(t, err)
+			return ctx.Err()
+		}
+		do(t)
+		f.note(t, f.Backup.Sync(ctx))
+		return ctx.Err()
+	})
+}
+
+func (f Folder) store() string { return deadletter.Dir(f.Dir) }
+func (f Folder) queue() string { return deadletter.QueueDir(f.store()) }
+
+func (f Folder) shown(text string) string {
+	if f.Hide != nil {
+		text = f.Hide(text)
+	}
+	return validText(text)
+}
+
+// Read implements Store.
+func (f Folder) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov1.LetterPart, error] {
+	sources := []source{f.parts(f.queue(), q)}
+	if q.GetOutcomes() {
+		sources = []source{f.parts(deadletter.OutcomeDir(f.store()), &topov1.LetterQuery{Brief: true})}
+	} else if !q.GetQueuedOnly() {
+		sources = append(sources, f.parts(f.store(), q))
+	}
+	return func(yield func(*topov1.LetterPart, error) bool) {
+		first := &topov1.LetterPart{}
+		err := f.as(func() (err error) {
+			first.Recovered, err = f.catchUp(ctx)
+			return err
+		})
+		if err != nil {
+			first.Problem = f.shown(err.Error())
+		}
+		if (err != nil || len(first.GetRecovered()) > 0) && !yield(first, nil) {
+			return
+		}
+		parts := merge(ctx, sources)
+		if !q.GetRepeats() {
+			parts = distinct(parts)
+		}
+		parts(yield)
+	}
+}
+
+// parts reads the store or one of its subfolders.
+func (f Folder) parts(dir string, q *topov1.LetterQuery) source {
+	read := func(ctx context.Context, send func(*topov1.LetterPart)) {
+		match := f.matcher(q)
+		for l, err := range deadletter.Valid(f.store(), dir) {
+			switch {
+			case ctx.Err() != nil:
+				return
+			case err != nil:
+				send(&topov1.LetterPart{Problem: validText(err.Error())})
+			case !match(l):
+			case q.GetBrief():
+				send(&topov1.LetterPart{Letter: f.describe(l, dir)})
+			case q.GetValues():
+				first := min(len(l.Value), partBytes)
+				send(&topov1.LetterPart{Letter: f.describe(l, dir), Value: l.Value[:first]})
+				for more := range slices.Chunk(l.Value[first:], partBytes) {
+					send(&topov1.LetterPart{Value: more})
+				}
+			default:
+				head := f.describe(l, dir)
+				head.Preview = preview(l.Value)
+				send(&topov1.LetterPart{Letter: head})
+			}
+		}
+	}
+	return func(ctx context.Context, send func(*topov1.LetterPart)) {
+		if err := f.as(func() error { read(ctx, send); return nil }); err != nil {
+			send(&topov1.LetterPart{Problem: validText(err.Error())})
+		}
+	}
+}
+
+func (f Folder) describe(l deadletter.Letter, dir string) *topov1.Letter {
+	return &topov1.Letter{
+		Id: validText(l.ID), Time: timestamppb.New(l.Time), Component: validText(l.Component), Task: int64(l.Task),
+		Input: validText(l.Input), Type: validText(l.Type), Error: f.shown(l.Error),
+		Host: f.Host, Queued: dir == f.queue(), Size: uint64(len(l.Value)),
+		Late: l.Late, Outcome: dir == deadletter.OutcomeDir(f.store()),
+	}
+}
+
+// preview is empty for a value that cannot be shown.
+func preview(value []byte) string {
+	text, _ := stored.JSON(value)
+	if len(text) <= previewBytes {
+		return string(text)
+	}
+	return strings.ToValidUTF8(string(text[:previewBytes]), "") + "…"
+}
+
+// Count implements Store.
+func (f Folder) Count(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
+	return count(ctx, f, q)
+}
+
+// matching returns the identities of the letters in the given folders of which some record matches. It adds what it cannot read to
+// t's problems.
+func (f Folder) matching(ctx context.Context, q *topov1.LetterQuery, t *topov1.LetterTally, dirs ...string) deadletter.IDSet {
+	match, ids := f.matcher(q), deadletter.IDSet{}
+	for _, dir := range dirs {
+		for l, err := range deadletter.Valid(f.store(), dir) {
+			if ctx.Err() != nil {
+				break
+			}
+			f.note(t, err)
+			if err == nil && match(l) {
+				ids.Add(storedIdentity(l))
+			}
+		}
+	}
+	return ids
+}
+
+// Purge implements Store.
+func (f Folder) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
+	return f.change(ctx, func(t *topov1.LetterTally) {
+		if q.GetRepeats() {
+			_, err := deadletter.Purge(ctx, f.store(), f.matcher(q))
+			f.note(t, err)
+			return
+		}
+		ids, purged := f.matching(ctx, q, t, f.store(), f.queue()), deadletter.IDSet{}
+		counting := func(n *uint64) func(deadletter.Letter) bool {
+			return func(l deadletter.Letter) bool {
+				id := storedIdentity(l)
+				if ids.Has(id) && purged.Add(id) {
+					*n++
+				}
+				return ids.Has(id)
+			}
+		}
+		// First go the earlier records of letters that have failed again, which a restore would otherwise bring back.
+		_, replayedErr := deadletter.Purge(ctx, deadletter.ReplayedDir(f.store()),
+			func(l deadletter.Letter) bool { return ids.Has(storedIdentity(l)) })
+		_, storeErr := deadletter.Purge(ctx, f.store(), counting(&t.Stored))
+		_, queueErr := deadletter.PurgeQueue(ctx, f.store(), counting(&t.Queued))
+		f.note(t, errors.Join(replayedErr, storeErr, queueErr))
+		if queueErr == nil {
+			t.Claimed = uint64(len(f.matching(ctx, q, t, f.queue())))
+		}
+	})
+}
+
+// Replay implements Store.
+func (f Folder) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
+	if f.Queued != nil {
+		defer f.Queued()
+	}
+	return f.change(ctx, func(t *topov1.LetterTally) {
+		match := f.matcher(q)
+		if Filters(q) { // which may pass only some records of a letter
+			ids := f.matching(ctx, q, t, f.store())
+			match = func(l deadletter.Letter) bool { return ids.Has(storedIdentity(l)) }
+		}
+		n, err := deadletter.Enqueue(ctx, f.store(), match)
+		t.Queued = uint64(n)
+		if disk.IsFull(err) && f.Host != "" {
+			err = fmt.Errorf("%w; free some space there, or move them to another host with `topo nodes drain %s`", err, f.Host)
+		}
+		f.note(t, errors.Join(err, deadletter.ForgetOutcomes(f.store())))
+	})
+}
+
+// checkOwner keeps another user, such as root, from replacing segments with files that the workers cannot open.
+func (f Folder) checkOwner() error {
+	if info, err := os.Stat(f.store()); err == nil && f.As == nil {
+		if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != os.Geteuid() {
+			return fmt.Errorf("%s belongs to user %d, who could not read what this would write: run it as that user",
+				f.store(), owner)
+		}
+	}
+	return nil
+}
+
+// note adds err, unless it is nil, to t's problems.
+func (f Folder) note(t *topov1.LetterTally, err error) {
+	if err != nil {
+		t.Problems = Problems(t.GetProblems()).With(f.shown(err.Error()))
+	}
+}

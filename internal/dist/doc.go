@@ -1,2 +1,0 @@
-// Package dist holds what `make dist` runs, and the test of what that makes. docs/install.md describes the result.
-package dist

@@ -1,0 +1,226 @@
+package diagnosis
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// A spout that keeps up has some records on their way at any moment: those of inTransit seconds, and fewRecords more.
+// For one that counts bytes, fewBytes are no backlog.
+const inTransit, fewRecords, fewBytes = 2, 10, 1 << 20
+
+// These are in seconds.
+const (
+	// leastSpan is longer than the period of any recent figures.
+	leastSpan = 12
+	// leastTrend is how long a backlog must have been followed to say that it grows.
+	leastTrend = 25
+	// longCatchUp is how long catching up may take before it is worth saying what limits its pace.
+	longCatchUp = 15 * 60
+)
+
+// backlog says in words what a spout knows that it has yet to read, or returns "". The lag cannot tell that, since it
+// also counts the records that have been read and wait for a commit.
+func (c *component) backlog() string {
+	if b := c.trend(); b.gauge == metrics.Unread && b.amount > c.allowedUnread() {
+		return "its source has " + Count(b.amount) + " unread"
+	}
+	for _, t := range c.tasks {
+		h := t.GetEventTime().GetHolder()
+		if h.GetReason() == topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP && h.GetSilentSeconds() > inTransit {
+			return fmt.Sprintf("its partition %q is not caught up", h.GetPartition())
+		}
+	}
+	return ""
+}
+
+// oldBacklog is like backlog for a spout that reads nothing, by whichever gauge it has. It leaves out a backlog that has
+// only just come, and a lag that may be waiting for an ack or a commit.
+func (e *examination) oldBacklog(c *component) string {
+	switch b := c.trend(); {
+	case e.isNew(c, b):
+		return ""
+	case b.gauge == metrics.UnreadBytes && e.isBehind(c, b):
+		return "its source has " + b.words(b.amount) + " unread"
+	case b.gauge == metrics.Lag && b.amount > 0 && c.quiet() > e.lagAllowed() && c.load.GetPending() == 0:
+		return "it is " + Count(b.amount) + " behind"
+	}
+	return c.backlog()
+}
+
+func (c *component) allowedUnread() float64 {
+	if rate := c.load.GetInRate(); rate > 0 {
+		return rate*inTransit + fewRecords
+	}
+	return 0
+}
+
+// trend is a spout's backlog, and where that is heading.
+type trend struct {
+	gauge           string // that it is measured by; empty if the spout has none
+	amount          float64
+	recent, minutes float64 // what it has gained in a second
+	span            float64 // the seconds that the minutes cover
+	readRate        float64 // in the minutes
+	furthest        string  // the partition that has the most of it, if the spout says
+}
+
+func (c *component) trend() (b trend) {
+	for _, gauge := range metrics.BacklogGauges {
+		most := 0.0
+		for _, t := range c.tasks {
+			amount, known := t.GetGauges()[gauge]
+			if !known || !metrics.Finite(b.amount+amount) {
+				continue
+			}
+			b.gauge, b.amount = gauge, b.amount+amount
+			b.recent += metrics.Rate(t.TaskReport, t.GetRecent().GetGauges()[gauge])
+			if span := metrics.Span(t.GetMinutes()); span > 0 {
+				b.minutes += t.GetMinutes().GetGauges()[gauge] / span
+				b.readRate += float64(t.GetMinutes().GetEmitted()) / span
+				b.span = max(b.span, span)
+			}
+			if amount > most {
+				most, b.furthest = amount, t.GetFurthestBehind()
+			}
+		}
+		if b.gauge != "" {
+			break
+		}
+	}
+	return b
+}
+
+func (b trend) words(amount float64) string {
+	if b.gauge == metrics.UnreadBytes {
+		return Count(amount) + " bytes"
+	}
+	return Count(amount) + " records"
+}
+
+// isBehind reports whether a spout's backlog is more than what is on its way, or waits for a commit.
+func (e *examination) isBehind(c *component, b trend) bool {
+	switch b.gauge {
+	case metrics.Unread:
+		return b.amount > c.allowedUnread()
+	case metrics.UnreadBytes:
+		return b.amount > fewBytes
+	}
+	return b.amount > fewRecords+c.load.GetInRate()*e.lagAllowed()
+}
+
+// lastOutage returns the latest outage of any task, and its component, or nils.
+func (e *examination) lastOutage() (last *topov1.Outage, of *component) {
+	for _, c := range e.components {
+		for _, t := range c.tasks {
+			if o := t.GetLastOutage(); o.GetSeconds() >= leastPeriod && o.GetEnded().AsTime().After(last.GetEnded().AsTime()) {
+				last, of = o, c
+			}
+		}
+	}
+	return last, of
+}
+
+// isBottleneck reports whether a finding is of something that limits the work, and has not stopped it.
+func isBottleneck(f *topov1.Finding) bool {
+	switch f.GetCause() {
+	case topov1.Cause_CAUSE_SLOW_BOLT, topov1.Cause_CAUSE_SKEWED_KEY, topov1.Cause_CAUSE_PENDING_LIMIT,
+		topov1.Cause_CAUSE_BLOCKED, topov1.Cause_CAUSE_SLOW_SOURCE:
+		return f.GetState() != unhealthy
+	}
+	return false
+}
+
+// checkBacklogs tells a topology that falls behind from one that catches up. Both run flat out and so have a bottleneck,
+// but the second needs nothing but time.
+func (e *examination) checkBacklogs() {
+	outage, recovered := e.lastOutage()
+	sinceOutage := e.ago(outage.GetEnded())
+	var shrinking []*component
+	young := false       // some spout has started with a backlog, and it is too early to tell where that is heading
+	unexplained := false // some spout is behind or held back, and is not known to gain ground
+	for _, c := range e.components {
+		if !c.isSpout() {
+			continue
+		}
+		b, rate := c.trend(), c.load.GetInRate()
+		behind, noise := e.isBehind(c, b), rate/50
+		// Input comes in bursts, so a backlog that has grown for minutes at the present pace of reading can shrink for seconds.
+		steady := b.readRate >= 0.8*rate && sinceOutage > b.span && metrics.Span(c.tasks[0].TaskReport) > 1.5*b.span
+		switch {
+		case !behind:
+			unexplained = unexplained || b.gauge == "" && c.load.GetBlocked()+c.load.GetFull() >= often
+		case sinceOutage < leastSpan: // the figures are partly of the outage
+		case e.isNew(c, b): // which may be a burst
+			unexplained = true
+		case b.span >= leastTrend && b.minutes*b.span > fewRecords+rate/2 && (b.recent > 0 || steady) && (rate > 0 || !c.explained):
+			e.findFallingBehind(c, b)
+			return
+		case rate > 0 && min(b.recent, b.minutes) < -noise:
+			shrinking = append(shrinking, c)
+		default:
+			age := metrics.Span(c.tasks[0].TaskReport)
+			unexplained, young = true, young || age > 0 && age < farBehind
+		}
+	}
+	stopped := slices.ContainsFunc(e.components, func(c *component) bool { return c.stalled && c.load.GetAckRate() == 0 })
+	switch {
+	case !slices.ContainsFunc(e.findings, isBottleneck) || stopped && sinceOutage >= leastSpan:
+	case len(shrinking) > 0 && !unexplained:
+		e.findCatchingUp(shrinking[0])
+	case sinceOutage < leastSpan+min(3*outage.GetSeconds(), longCatchUp): // a spout that cannot tell gets the benefit of the doubt
+		e.findings = slices.DeleteFunc(e.findings, isBottleneck)
+		e.find(progressing, topov1.Cause_CAUSE_CATCHING_UP, recovered, fmt.Sprintf("it is catching up after an outage of %s in %s, "+
+			"which ended %s ago", Seconds(outage.GetSeconds()), recovered.GetName(), Seconds(sinceOutage)), "")
+	case young:
+		e.excuseBottlenecks()
+	}
+}
+
+// excuseBottlenecks keeps them as findings, but as ones that need nobody.
+func (e *examination) excuseBottlenecks() {
+	for _, f := range e.findings {
+		if isBottleneck(f) {
+			f.State = progressing
+		}
+	}
+}
+
+func (e *examination) findCatchingUp(c *component) {
+	b := c.trend()
+	left := b.amount / -min(b.recent, b.minutes)
+	if left < longCatchUp {
+		e.findings = slices.DeleteFunc(e.findings, isBottleneck)
+	}
+	e.excuseBottlenecks()
+	e.find(progressing, topov1.Cause_CAUSE_CATCHING_UP, c, fmt.Sprintf("it is catching up: %s is %s behind, "+
+		"and needs about %s at this pace", c.GetName(), b.words(b.amount), Seconds(max(left, 1))), "")
+}
+
+func (e *examination) findFallingBehind(c *component, b trend) {
+	text := fmt.Sprintf("%s is falling behind: its backlog has grown by %s in %s, to %s",
+		c.GetName(), b.words(b.minutes*b.span), Seconds(b.span), Count(b.amount))
+	if b.furthest != "" {
+		text += fmt.Sprintf(", and partition %q has the most", b.furthest)
+	}
+	e.findings = slices.DeleteFunc(e.findings, func(f *topov1.Finding) bool {
+		// That a spout reads nothing says more than that it falls behind.
+		return f.GetCause() == topov1.Cause_CAUSE_SLOW_SOURCE && f.GetComponent() == c.GetName() && !c.stalled && c.load.GetInRate() > 0
+	})
+	advice := ""
+	if !slices.ContainsFunc(e.findings, isBottleneck) && !c.explained && !c.stalled {
+		advice = sentences("Nothing holds it back.", e.speedUpSpout(c))
+	}
+	e.find(degraded, topov1.Cause_CAUSE_FALLING_BEHIND, c, text, advice)
+}
+
+func (e *examination) speedUpSpout(c *component) string {
+	const look = "Look at its source, at the link to that, and at any rate limit."
+	if more := e.moreTasks(c); more != "" {
+		return look + " If the source has more partitions than it has tasks, " + more + "."
+	}
+	return look
+}

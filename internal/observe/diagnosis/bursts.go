@@ -1,0 +1,85 @@
+package diagnosis
+
+import (
+	"slices"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// A bottleneck is found in the figures of the last seconds, which one burst or one long call can fill. The figures of the
+// last minutes decide whether it needs attention.
+
+// lasting is how many seconds of waiting are more than a burst.
+const lasting = 30
+
+// excuseBursts lowers the state of the bottlenecks, unless they have lasted. They are healthy if nothing waits for them.
+func (e *examination) excuseBursts() {
+	fallsBehind := func(f *topov1.Finding) bool { return f.GetCause() == topov1.Cause_CAUSE_FALLING_BEHIND }
+	if slices.ContainsFunc(e.findings, fallsBehind) {
+		return
+	}
+	// The judge of an upgrade must see a bottleneck within its watch, and gives a burst time to pass by itself.
+	release := e.status.GetRelease()
+	lasts := release.GetTrial() != nil || release.GetNewest().GetProof() == topov1.Proof_PROOF_UNPROVEN
+	var waits, restless bool
+	for _, c := range e.components {
+		waits = waits || c.load.GetBlocked()+c.load.GetFull() >= often || c.isSpout() && e.isBehind(c, c.trend())
+		for _, t := range c.tasks {
+			waits = waits || t.load.GetBusy() >= flatOut && t.waiting() > 0
+			restless, lasts = restless || t.hasNoRest(), lasts || t.isOverloaded()
+		}
+	}
+	for _, f := range e.findings {
+		switch cause := f.GetCause(); {
+		case !isBottleneck(f):
+		case cause == topov1.Cause_CAUSE_SLOW_SOURCE:
+			if c := e.byName[f.GetComponent()]; e.isNew(c, c.trend()) {
+				takeForBurst(f)
+			}
+		case !waits && !restless && (cause == topov1.Cause_CAUSE_SLOW_BOLT || cause == topov1.Cause_CAUSE_SKEWED_KEY):
+			f.State = healthy
+		case !lasts:
+			takeForBurst(f)
+		}
+	}
+}
+
+func takeForBurst(f *topov1.Finding) {
+	f.State, f.Text = progressing, "for the moment, "+f.GetText()
+	f.Advice = sentences("Nothing needs doing unless this lasts.", f.GetAdvice())
+}
+
+// isOverloaded reports whether a task has been held back or flat out for longer than a burst takes, or has that much work
+// in its queue.
+func (t task) isOverloaded() bool {
+	times, span := t.GetMinutes().GetTimes(), metrics.Span(t.GetMinutes())
+	return times.GetBlocked()+times.GetFull() >= max(lasting, often*span) || t.hasNoRest() || float64(t.waiting())*t.meanCall() >= lasting
+}
+
+// hasNoRest reports whether a task has been flat out through the last minutes.
+func (t task) hasNoRest() bool {
+	return t.GetMinutes().GetTimes().GetBusy() >= max(lasting, flatOut*metrics.Span(t.GetMinutes()))
+}
+
+// restsBetweenCalls reports whether a task is busy in the last seconds only because its calls are about as long as those.
+func (t task) restsBetweenCalls() bool {
+	return t.meanCall() >= leastPeriod && t.waiting() == 0 && t.GetMinutes().GetTimes().GetBusy() < saturated*metrics.Span(t.GetMinutes())
+}
+
+// waiting is how many inputs a bolt's task has besides the one that it executes.
+func (t task) waiting() uint64 { return max(t.GetQueued(), 1) - 1 }
+
+// meanCall is the seconds that Execute has taken of late or, if no call has ended of late, since the task started.
+func (t task) meanCall() float64 {
+	if recent := t.GetRecent().GetExecuteLatency(); recent.GetSum() > 0 {
+		return metrics.Mean(recent)
+	}
+	return metrics.Mean(t.GetExecuteLatency())
+}
+
+// isNew reports whether a spout's backlog has come in the last seconds.
+func (e *examination) isNew(c *component, b trend) bool {
+	before := trend{gauge: b.gauge, amount: b.amount - b.recent*metrics.Period(c.tasks[0].TaskReport)}
+	return e.isBehind(c, b) && !e.isBehind(c, before)
+}

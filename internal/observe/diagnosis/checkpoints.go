@@ -1,0 +1,173 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// These are in seconds.
+const (
+	// A checkpoint is slow once it has taken slowCheckpoint, and several times as long as any before it. It has stalled
+	// when it has also taken stalledCheckpoint. Time between checkpoints never counts, so the interval can be of any length.
+	slowCheckpoint, stalledCheckpoint = 15, 60
+	// oneLoss is how close the restores are that one lost worker causes.
+	oneLoss = 3
+)
+
+// checkpointSubjects are those of a worker's problems that keep checkpoints from completing, the most telling first.
+var checkpointSubjects = []string{
+	metrics.SubjectStore, metrics.SubjectParts, metrics.SubjectSlowStore, metrics.SubjectCheckpoint, metrics.SubjectRestore,
+}
+
+// checkCheckpoints fills in the status's checkpoints, and finds that they have stalled or that restores repeat.
+func (e *examination) checkCheckpoints() {
+	own, problems := e.ownCheckpoints(), map[string]*topov1.Problem{}
+	for _, w := range e.status.GetWorkers() {
+		for _, p := range w.GetReport().GetProblems() {
+			if w.GetFresh() && problems[p.GetSubject()] == nil {
+				problems[p.GetSubject()] = p
+			}
+		}
+	}
+	if own == nil && !e.status.GetGraph().GetCheckpointed() {
+		return
+	}
+	cs := &topov1.CheckpointStatus{
+		Last: own.GetResumed().GetTaken(), Completed: own.GetCompleted(), Restores: own.GetRestores(), Bytes: own.GetBytes(),
+		IntervalSeconds: own.GetIntervalSeconds(), Uncommitted: e.uncommitted(),
+	}
+	if own.GetCompleted() > 0 {
+		cs.Last = own.GetLast()
+	}
+	e.status.Checkpoints = cs
+	if int(e.running) < len(e.status.GetWorkers()) {
+		cs.Stalled = "no checkpoint can complete until every worker runs"
+	}
+	f := e.findRestoreLoop(own)
+	if f == nil {
+		f = e.findStalledCheckpoint(own, problems, cs.GetStalled() == "")
+	}
+	if f.GetState() < degraded {
+		return
+	}
+	cs.Stalled, cs.Error = f.GetText(), f.GetError()
+	left := "None has completed yet"
+	if cs.GetLast() != nil {
+		left = "The last checkpoint was " + Seconds(e.ago(cs.GetLast())) + " ago"
+	}
+	if cs.GetUncommitted() > 0 {
+		left += ", and " + Count(float64(cs.GetUncommitted())) + " records are not committed"
+	}
+	f.Advice = sentences(f.GetAdvice(), left+". A restart would read those since then again.")
+}
+
+// ownCheckpoints returns what worker 0 says of the checkpoints, or nil.
+func (e *examination) ownCheckpoints() *topov1.Checkpoints {
+	if len(e.status.GetWorkers()) == 0 {
+		return nil
+	}
+	return e.status.GetWorkers()[0].GetReport().GetCheckpoints()
+}
+
+// uncommitted returns how many of the spouts' values no checkpoint covers, or nil if none has said.
+func (e *examination) uncommitted() (sum *uint64) {
+	for _, c := range e.components {
+		for _, t := range c.tasks {
+			if t.NotCheckpointed != nil {
+				sum = cmp.Or(sum, new(uint64))
+				*sum += t.GetNotCheckpointed()
+			}
+		}
+	}
+	return sum
+}
+
+// findRestoreLoop returns nil unless the topology is restored time after time, though its workers do not die.
+func (e *examination) findRestoreLoop(own *topov1.Checkpoints) *topov1.Finding {
+	restores := own.GetLastRestores()
+	var ages []float64
+	for _, r := range restores {
+		if age := e.ago(r.GetTime()); len(ages) == 0 || ages[len(ages)-1]-age > oneLoss {
+			ages = append(ages, age)
+		}
+	}
+	count, apart := recurrence(ages)
+	if count < 3 || apart > quickLoop || e.crashLoop {
+		return nil
+	}
+	for _, w := range e.status.GetWorkers() { // each restart of a worker takes a restore
+		for _, exit := range w.GetExits() {
+			if e.ago(exit.GetTime()) <= ages[len(ages)-count]+oneLoss {
+				count--
+			}
+			if count < 3 {
+				return nil
+			}
+		}
+	}
+	f := e.find(unhealthy, topov1.Cause_CAUSE_RESTORE_LOOP, nil,
+		fmt.Sprintf("it goes back to a checkpoint about every %s, and last did %s ago", Seconds(apart), Seconds(ages[len(ages)-1])),
+		sentences("Each restore repeats the work since the last checkpoint.", either(e.readLog(0), e.rollBack())))
+	f.Error = restores[len(restores)-1].GetError()
+	return f
+}
+
+// findStalledCheckpoint returns nil unless a checkpoint, or a restore, is held up. Unless whole is set, a missing worker
+// explains all but a fault of the store.
+func (e *examination) findStalledCheckpoint(own *topov1.Checkpoints, problems map[string]*topov1.Problem, whole bool) *topov1.Finding {
+	stalled := func(seconds float64, p *topov1.Problem, text, advice string) *topov1.Finding {
+		f := e.find(degraded, topov1.Cause_CAUSE_STALLED_CHECKPOINTS, nil, text, advice)
+		if seconds >= stalledCheckpoint {
+			f.State = unhealthy
+		}
+		f.Error = p.GetError()
+		return f
+	}
+	if p := cmp.Or(problems[metrics.SubjectStore], problems[metrics.SubjectParts]); p != nil {
+		return stalled(e.ago(p.GetSince()), p, "checkpoints have failed at their store for "+e.lasted(p),
+			"Fix the checkpoint store, and they go on by themselves.")
+	}
+	if !whole {
+		return nil
+	}
+	const fixTheCause = "Fix what holds it up, and it goes on by itself."
+	var took metrics.Histogram
+	took.Merge(own.GetSeconds())
+	slow := max(slowCheckpoint, min(3*took.Quantile(0.9), 10*stalledCheckpoint))
+	if p := problems[metrics.SubjectSlowStore]; p != nil { // a task counts as late until the store has its state
+		if seconds := max(own.GetRunningSeconds(), e.ago(p.GetSince())); seconds >= slow {
+			return stalled(seconds, p, fmt.Sprintf("a checkpoint has waited %s for its store", Seconds(seconds)), fixTheCause)
+		}
+	}
+	if seconds := own.GetRunningSeconds(); seconds >= slow {
+		return stalled(seconds, nil, fmt.Sprintf("a checkpoint has waited %s for %s", Seconds(seconds), cmp.Or(own.GetWaitsFor(), "its store")),
+			fixTheCause)
+	}
+	if p := problems[metrics.SubjectCheckpoint]; p != nil && own.GetRunningSeconds() == 0 {
+		return stalled(stalledCheckpoint, p, "a checkpoint has waited for over a minute", fixTheCause)
+	}
+	p := problems[metrics.SubjectRestore]
+	if p == nil {
+		return nil
+	}
+	// The problem dates from the loss of a worker, and the restore can begin only when that worker is back.
+	seconds := e.ago(p.GetSince())
+	for _, w := range e.status.GetWorkers() {
+		if started := w.GetReport().GetStarted(); started != nil {
+			seconds = min(seconds, e.ago(started))
+		}
+	}
+	// A worker that does not give its interval may wait for all of that before the checkpoint which ends the problem.
+	if own.GetIntervalSeconds() == 0 && own.GetRestores() < 3 && seconds >= leastSpan {
+		return nil
+	}
+	if seconds >= max(slow, stalledCheckpoint) {
+		return stalled(seconds, p, "no checkpoint has completed since a restore that began "+e.lasted(p)+" ago", either(e.readLog(0)))
+	}
+	f := e.find(progressing, topov1.Cause_CAUSE_STARTING, nil, "it is going back to its last checkpoint", "")
+	f.Error = p.GetError()
+	return f
+}

@@ -1,0 +1,186 @@
+package diagnosis
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// few is how many values must come to nothing in a row for that to be more than chance, and many is how many are sure
+	// to be. fewTries is the tries that a few take.
+	few, many, fewTries = 3, 20, 15
+	// manyDropped is the same for values that a rule drops, which is ordinary for most of them.
+	manyDropped = 1000
+	// streakStands is the least time, in seconds, for which a streak stays a finding once the input has stopped.
+	streakStands = 15 * 60
+)
+
+// failureWords has the causes that begin in the task that counts them. An outage is a finding of its own.
+var failureWords = []struct{ cause, words string }{
+	{metrics.Panic, "panicked"},
+	{metrics.Error, "failed"},
+	{metrics.Permanent, "dead-lettered"},
+	{metrics.Undecodable, "could not be decoded"},
+	{metrics.Timeout, "timed out"},
+	{metrics.Lost, "lost between workers and replayed"},
+}
+
+// streak returns what has come to nothing since any of the component's tasks last had a success, and whether one ever has.
+func (c *component) streak() (sum *topov1.Streak, hasWorked bool) {
+	sum, sinceSuccess := &topov1.Streak{}, math.Inf(1)
+	for _, t := range c.tasks {
+		sinceSuccess = min(sinceSuccess, t.GetSinceSuccessSeconds())
+		hasWorked = hasWorked || t.GetAcked() > t.GetStreak().GetLate()+t.GetStreak().GetDropped()
+	}
+	for _, t := range c.tasks {
+		s := t.GetStreak()
+		if s == nil && !hasWorked && t.GetReplayFailures() == 0 { // with no success at all, its counts are its streak
+			s = &topov1.Streak{DeadLettered: t.GetDeadLettered(), Seconds: metrics.Span(t.TaskReport)}
+		}
+		if s.GetSeconds() <= sinceSuccess || !hasWorked {
+			sum.Failed, sum.DeadLettered = sum.Failed+s.GetFailed(), sum.DeadLettered+s.GetDeadLettered()
+			sum.Late, sum.Dropped = sum.Late+s.GetLate(), sum.Dropped+s.GetDropped()
+			sum.Seconds = max(sum.Seconds, s.GetSeconds())
+		}
+	}
+	return sum, hasWorked
+}
+
+// checkStreak finds that every value of a component comes to nothing, and reports whether it has. It goes by the number
+// of values since the last success and not by a period, so it holds at any rate.
+func (e *examination) checkStreak(c *component) bool {
+	s, hasWorked := c.streak()
+	values, quiet := s.GetDeadLettered()+s.GetLate(), c.quiet()
+	span := s.GetSeconds() - quiet // from the first of them to the last
+	var state topov1.HealthState
+	switch {
+	case c.isSpout() && c.explained, quiet > max(streakStands, 3*span/float64(max(values+s.GetDropped(), 2)-1)):
+		return false
+	case values >= many, values >= few && (span >= leastSpan || !hasWorked):
+		state = unhealthy
+	case s.GetFailed() >= fewTries && (span >= leastSpan || !hasWorked):
+		state = unhealthy
+	case s.GetDropped() >= manyDropped && span >= stalledAfter, s.GetDropped() >= many && !hasWorked:
+		state = degraded
+	default:
+		return false
+	}
+
+	var parts []string
+	for _, p := range []struct {
+		n     uint64
+		words string
+	}{{s.GetLate(), "late"}, {s.GetDeadLettered(), "dead-lettered"}, {s.GetDropped(), "dropped by its rules"}} {
+		if p.n > 0 {
+			parts = append(parts, Count(float64(p.n))+" "+p.words)
+		}
+	}
+	if s.GetFailed() > 0 {
+		parts = append(parts, Count(float64(s.GetFailed()))+" failed tries")
+	}
+	tally := " (" + strings.Join(parts, ", ") + " since its last success)"
+	if !hasWorked {
+		tally = " (" + strings.Join(parts, ", ") + ", and no success)"
+	}
+	switch {
+	case state == degraded:
+		e.find(state, topov1.Cause_CAUSE_FAILING, c, c.GetName()+" drops every value"+tally, "Check the conditions of its rules.")
+	case s.GetLate() > s.GetDeadLettered():
+		e.findAllLate(c, tally)
+	default:
+		latest := slices.MaxFunc(c.tasks, func(a, b task) int { return a.GetLastErrorTime().AsTime().Compare(b.GetLastErrorTime().AsTime()) })
+		e.find(state, topov1.Cause_CAUSE_FAILING, c, "every value fails in "+c.GetName()+tally,
+			either(e.lookAtFailures(c, latest, s.GetDeadLettered() > 0), e.rollBack())).Error = latest.GetLastError()
+		c.stall()
+	}
+	return true
+}
+
+// lookAtFailures says where to learn why a task's values fail.
+func (e *examination) lookAtFailures(c *component, t task, deadLettered bool) string {
+	if deadLettered {
+		return e.readLetters(c)
+	}
+	return e.readLog(t.worker)
+}
+
+// checkFailures finds that some of a component's tuples have gone wrong in the last seconds or, if it gets so few that
+// those say little, in the last minutes.
+func (e *examination) checkFailures(c *component) {
+	var tuples uint64
+	for _, t := range c.tasks {
+		tuples += max(received(t.GetRecent()), t.GetRecent().GetEmitted())
+	}
+	if !e.findFailures(c, (*topov1.TaskReport).GetRecent, 1) && (tuples >= many || !e.findFailures(c, (*topov1.TaskReport).GetMinutes, few)) {
+		e.checkErrors(c)
+	}
+}
+
+// findFailures reports whether at least so many tuples have gone wrong in a period, which is then a finding.
+func (e *examination) findFailures(c *component, period func(*topov1.TaskReport) *topov1.TaskReport, least uint64) bool {
+	failures, seconds := map[string]uint64{}, 0.0
+	var acked, failed, late uint64
+	var latest task
+	for _, t := range c.tasks {
+		gained, before := period(t.TaskReport), failed
+		for _, w := range failureWords {
+			n := gained.GetFailures()[w.cause]
+			if n > 0 && (least == 1 || w.cause != metrics.Lost) { // a worker that was lost minutes ago is no news
+				failures[w.cause] += n
+				failed += n
+			}
+		}
+		if failed > before && (latest.TaskReport == nil || t.GetLastErrorTime().AsTime().After(latest.GetLastErrorTime().AsTime())) {
+			latest = t
+		}
+		acked, seconds = acked+gained.GetAcked(), max(seconds, metrics.Span(gained))
+		late += t.GetCounters()[metrics.LateDeadLettered]
+	}
+	share := float64(failed) / float64(failed+acked)
+	if failed < least || least > 1 && (share < 0.1 || failed <= late) {
+		return false
+	}
+	var parts []string
+	for _, w := range failureWords {
+		if n := failures[w.cause]; n > 0 {
+			parts = append(parts, Count(float64(n))+" "+w.words)
+		}
+	}
+	f := e.find(progressing, topov1.Cause_CAUSE_FAILING, c, fmt.Sprintf("%s of the tuples of %s went wrong in the last %s (%s)",
+		Percent(share), c.GetName(), Seconds(seconds), strings.Join(parts, ", ")), "")
+	if failed == failures[metrics.Lost] { // which is how it recovers from a restart, and leaves no error
+		return true
+	}
+	f.State, f.Error = degraded, latest.GetLastError()
+	f.Advice = either(e.lookAtFailures(c, latest, failures[metrics.Permanent] > 0))
+	if acked == 0 && failed >= many {
+		f.State = unhealthy
+	}
+	return true
+}
+
+// checkErrors finds a recent error that has failed no tuple, such as one from Next or Tick. A spout that is rebuilt
+// over and over would otherwise pass for idle.
+func (e *examination) checkErrors(c *component) {
+	for _, t := range c.tasks {
+		ago := e.ago(t.GetLastErrorTime())
+		ofPastOutage := !t.GetLastErrorTime().AsTime().After(t.GetLastOutage().GetEnded().AsTime())
+		// A spout's back-off can be as long as the recent period.
+		stillDown := c.isSpout() && ago < leastSpan && ago <= t.GetQuietSeconds()
+		if ago >= metrics.Period(t.TaskReport) && !stillDown || ofPastOutage {
+			continue
+		}
+		f := e.find(degraded, topov1.Cause_CAUSE_FAILING, c, "", either(e.readLog(t.worker)))
+		f.Text, f.Error = fmt.Sprintf("%s had an error %s ago", c.blame(f, t), Seconds(ago)), t.GetLastError()
+		if c.isSpout() && c.load.GetInRate() == 0 {
+			f.State = unhealthy
+			c.stall()
+		}
+		return
+	}
+}

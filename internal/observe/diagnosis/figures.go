@@ -1,0 +1,62 @@
+package diagnosis
+
+import (
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// loads has one for each component, even if that has not reported: a history must not take it for removed.
+func (e *examination) loads() (loads []*topov1.ComponentLoad) {
+	byName := map[string]*topov1.ComponentLoad{}
+	for _, spec := range e.status.GetGraph().GetComponents() {
+		l := &topov1.ComponentLoad{Name: spec.GetName(), Tasks: map[uint32]*topov1.Load{}}
+		byName[l.GetName()], loads = l, append(loads, l)
+	}
+	for _, c := range e.components {
+		l := byName[c.GetName()]
+		l.Load, l.EventTime = c.load, c.eventTime
+		for _, t := range c.tasks {
+			l.Tasks[t.GetIndex()] = t.load
+		}
+	}
+	return loads
+}
+
+func (e *examination) edges() (edges []*topov1.Edge) {
+	for _, c := range e.components {
+		for i, in := range c.GetInputs() {
+			edge := &topov1.Edge{From: in.GetComponent(), Stream: in.GetStream(), To: c.GetName()}
+			for _, t := range c.tasks {
+				if all, recent := t.GetReceived(), t.GetRecent().GetReceived(); i < min(len(all), len(recent)) {
+					edge.Tuples += all[i]
+					edge.Rate += metrics.Rate(t.TaskReport, recent[i])
+				}
+			}
+			edges = append(edges, edge)
+		}
+	}
+	return edges
+}
+
+func (e *examination) oldest() *topov1.OldestPending {
+	var spout *component
+	for _, c := range e.components {
+		if c.isSpout() && c.load.GetOldestSeconds() > 0 && (spout == nil || c.load.GetOldestSeconds() > spout.load.GetOldestSeconds()) {
+			spout = c
+		}
+	}
+	if spout == nil {
+		return nil
+	}
+	root := spout.most((*topov1.Load).GetOldestSeconds)
+	o := &topov1.OldestPending{Spout: spout.GetName(), Task: root.GetIndex(), Seconds: root.GetOldestSeconds()}
+	longest := 0.0
+	if c := spout.below.hasOldest; c != nil && c.load.GetOldestSeconds() > 0 {
+		t := c.most((*topov1.Load).GetOldestSeconds)
+		o.Holder, o.HolderTask, longest = c.GetName(), t.GetIndex(), t.GetOldestSeconds()
+	}
+	if recent := root.GetRecent(); longest < o.GetSeconds()/2 && recent.GetFailed()+recent.GetReplayed() > 0 {
+		o.Holder, o.HolderTask = o.GetSpout(), o.GetTask()
+	}
+	return o
+}

@@ -1,0 +1,73 @@
+package diagnosis
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// lateLasts is how long, in seconds, late values stay a finding.
+	lateLasts = 15 * 60
+	// fewLate is the share of its values that a bolt may have late and be healthy, if its program sees to those.
+	fewLate = 0.01
+)
+
+// checkLateValues says how many values have been late for a bolt's windows, and where they went.
+func (e *examination) checkLateValues(c *component) {
+	var late, lettered, dropped, all uint64
+	since := float64(lateLasts)
+	for _, t := range c.tasks {
+		counters := t.GetCounters()
+		all += received(t.TaskReport)
+		late += counters[metrics.LateValues]
+		lettered += counters[metrics.LateDeadLettered]
+		dropped += counters[metrics.LateDropped]
+		if et := t.GetEventTime(); et != nil && et.SinceLateSeconds != nil {
+			since = min(since, et.GetSinceLateSeconds())
+		}
+	}
+	if since >= lateLasts {
+		return
+	}
+	var places []string
+	for _, p := range []struct {
+		n     uint64
+		place string
+	}{{lettered, "dead-lettered"}, {dropped, "dropped"}, {late - min(lettered+dropped, late), "sent on its stream of late values"}} {
+		if p.n > 0 {
+			places = append(places, Count(float64(p.n))+" "+p.place)
+		}
+	}
+	values, when := "values", "just now"
+	if late == 1 {
+		values = "value"
+	}
+	if since >= 1 {
+		when = Seconds(since) + " ago"
+	}
+	state := degraded
+	if lettered == 0 && float64(late) < fewLate*float64(all) {
+		state = healthy
+	}
+	e.find(state, topov1.Cause_CAUSE_LATE_VALUES, c,
+		fmt.Sprintf("%s has had %s late %s (%s), the last %s", c.GetName(), Count(float64(late)), values, strings.Join(places, ", "), when),
+		sentences("They are in no window.",
+			c.inCode("In the program, raise the delay of Watermarks if a partition is out of order, or IdleAfter if it has pauses.")))
+}
+
+// findAllLate says that event time has run ahead of all the values that a bolt gets.
+func (e *examination) findAllLate(c *component, tally string) {
+	text := "every value is late for " + c.GetName() + tally
+	if at := c.eventTime.GetTime(); at != nil {
+		text += ": its event time is already " + at.AsTime().Format(time.RFC3339)
+	}
+	e.find(unhealthy, topov1.Cause_CAUSE_LATE_VALUES, c, text, sentences(
+		"Event time never goes back, so values are late until their times reach it.",
+		"Find the sender whose clock ran ahead, or whose data is old.",
+		c.inCode("The function of Watermarks can check the times that it returns.")))
+	c.allLate = true
+}

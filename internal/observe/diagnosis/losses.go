@@ -1,0 +1,94 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/observe/losses"
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const replayAdvice = "Only a source that keeps values until they are acked outlasts a crash, or a drain that is cut short."
+
+// lossWords has, for each counter of lost data, what has happened, given the component and the count, and what helps.
+var lossWords = map[string]struct{ text, advice string }{
+	metrics.LostRecords: {
+		"%s has lost %s of its records, which were gone from its source before it had read them",
+		"Have the source keep its records for longer.",
+	},
+	metrics.LostBytes: {
+		"%s has lost %s bytes, which were gone from its source before it had read them",
+		"Keep files for longer before they are deleted or truncated.",
+	},
+	metrics.LostUnseen: {
+		"%s may have lost input that came and went before it looked (occurrences: %s)",
+		"Keep more rotated files.",
+	},
+	metrics.UnanchoredLost: {
+		"%s may have lost %s of its tuples with no anchor, when a stream between workers broke",
+		"Nothing replays what Tick, Idle or Flush emits. Keep the data in a topology.State, or hold the inputs and emit with EmitAnchored.",
+	},
+	metrics.UnackedLost: {
+		"%s cannot replay, and has lost the values that were unacked when its worker stopped: %s at the last count",
+		replayAdvice,
+	},
+	metrics.UnackedUnknown: {
+		"%s cannot replay, and may have lost values when its worker ended without a final count (occurrences: %s)",
+		replayAdvice,
+	},
+}
+
+// checkLosses adds what the workers have counted to the status's record, and finds the losses that nobody has
+// acknowledged. No retry makes up for those, so they do not end with time.
+func (e *examination) checkLosses() {
+	var news []*topov1.Loss
+	for _, w := range e.status.GetWorkers() {
+		counted, _ := losses.Tally(w.GetLosses(), w.GetEpoch(), w.GetReport(), nil)
+		news = append(news, counted...)
+	}
+	if all, grown := losses.Merge(e.status.GetRecord().GetLosses(), news); grown {
+		record := cmp.Or(proto.CloneOf(e.status.GetRecord()), &topov1.HealthRecord{})
+		record.Losses = all
+		e.status.Record = record
+	}
+	for _, sum := range losses.Sums(e.status.GetRecord().GetLosses()) {
+		words, known := lossWords[sum.Counter]
+		if !known { // it is of a newer release
+			words.text = "%s has lost data (%s, by the counter " + strings.ReplaceAll(sum.Counter, "%", "%%") + ")"
+		}
+		text := fmt.Sprintf(words.text, sum.Component, Count(float64(sum.Count)))
+		if sum.Last != nil {
+			text += "; the last loss was " + Seconds(e.ago(sum.Last)) + " ago"
+		}
+		if c := e.byName[sum.Component]; c != nil && sum.Counter == metrics.UnanchoredLost {
+			words.advice = c.inCode(words.advice)
+		}
+		until := "This stands until you run " + e.command("acknowledge") + "."
+		if e.standalone() {
+			until = "This stands until you delete " + filepath.Join(e.status.GetWorkers()[0].GetDataDir(), losses.FileName) + "."
+		}
+		f := e.find(unhealthy, topov1.Cause_CAUSE_LOST_DATA, nil, text, sentences(words.advice, until))
+		f.Component, f.Acknowledgeable = sum.Component, !e.standalone()
+	}
+}
+
+// outageAdvice says what a sink's outage puts at risk.
+func (e *examination) outageAdvice() string {
+	var spouts []string
+	for _, c := range e.components {
+		if slices.ContainsFunc(c.tasks, task.GetCannotReplay) {
+			spouts = append(spouts, c.GetName())
+		}
+	}
+	if len(spouts) == 0 {
+		return "Fix what it writes to. Nothing is lost meanwhile, and it goes on by itself."
+	}
+	return "Fix what it writes to, and it goes on by itself. Until then a kill, a rebalance, an upgrade or any other stop " +
+		"loses what is unacked, since " + some(spouts) + " cannot replay."
+}

@@ -1,0 +1,163 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+func (e *examination) lasted(p *topov1.Problem) string {
+	return Seconds(e.ago(p.GetSince()))
+}
+
+func (e *examination) problemText(who string, p *topov1.Problem) string {
+	return fmt.Sprintf("%s has had a problem for %s (%s)", who, e.lasted(p), p.GetSubject())
+}
+
+// complaint is a problem, and the task that has it.
+type complaint struct {
+	*topov1.Problem
+	task task
+}
+
+func (c complaint) cause(spout bool) topov1.Cause {
+	switch {
+	case c.GetOutage() && spout:
+		return topov1.Cause_CAUSE_SOURCE_OUTAGE
+	case c.GetOutage():
+		return topov1.Cause_CAUSE_SINK_OUTAGE
+	case c.GetSubject() == metrics.SubjectStuck, c.GetSubject() == metrics.SubjectHeld:
+		return topov1.Cause_CAUSE_STUCK
+	}
+	return topov1.Cause_CAUSE_PROBLEM
+}
+
+// checkProblems makes one finding for each kind of problem that a component has, from the oldest of that kind.
+func (e *examination) checkProblems(c *component) {
+	byCause := map[topov1.Cause][]complaint{}
+	for _, t := range c.tasks {
+		for _, p := range t.GetProblems() {
+			cause := complaint{p, t}.cause(c.isSpout())
+			byCause[cause] = append(byCause[cause], complaint{p, t})
+		}
+	}
+	for cause, all := range byCause {
+		slices.SortStableFunc(all, func(a, b complaint) int { return a.GetSince().AsTime().Compare(b.GetSince().AsTime()) })
+		first := all[0]
+		f := e.find(unhealthy, cause, c, "", "")
+		f.Error = first.GetError()
+		who := c.GetName()
+		if !slices.ContainsFunc(all, func(other complaint) bool { return other.task != first.task }) {
+			who = c.blame(f, first.task)
+		}
+		switch cause {
+		case topov1.Cause_CAUSE_SINK_OUTAGE:
+			f.Text = fmt.Sprintf("%s is the bottleneck: %s busy, retrying%s for %s",
+				who, Percent(first.task.load.GetBusy()), destinations(all), e.lasted(first.Problem))
+			f.Advice = e.outageAdvice()
+		case topov1.Cause_CAUSE_SOURCE_OUTAGE:
+			f.Text = fmt.Sprintf("%s has not reached its source for %s", who, e.lasted(first.Problem))
+			f.Advice = "Fix what it reads from. It goes on by itself."
+		case topov1.Cause_CAUSE_STUCK:
+			f.Text, f.Advice = who+" is stuck", e.unstick(c, first.task)
+		default:
+			f.Text = e.problemText(who, first.Problem)
+		}
+		stops := func(subject string) bool {
+			return slices.ContainsFunc(all, func(p complaint) bool { return p.GetSubject() == subject })
+		}
+		switch {
+		case cause != topov1.Cause_CAUSE_PROBLEM || stops(metrics.SubjectStart):
+			c.stall()
+		case stops(metrics.SubjectLetters):
+			f.Advice = "It waits until its dead letters can be stored. " +
+				either("make room on the disk", e.onCluster("replay or purge those that "+e.command("dead-letters", "list")+" shows"))
+			c.stall()
+		default:
+			f.State = degraded
+		}
+	}
+}
+
+// stuckAfter is how long, in seconds, a call may take, unless the component's earlier calls have taken nearly as long.
+const stuckAfter = 5
+
+// checkCalls finds a call that does not return, well before the worker reports that as a problem with its stack.
+func (e *examination) checkCalls(c *component) {
+	if c.stalled {
+		return
+	}
+	t := slices.MaxFunc(c.tasks, func(a, b task) int { return cmp.Compare(a.GetCallSeconds(), b.GetCallSeconds()) })
+	seconds, hasInput := t.GetCallSeconds(), t.GetOldestSeconds() >= t.GetCallSeconds() && !c.isSpout()
+	if seconds < stuckAfter || c.isUsual(t, seconds) {
+		return
+	}
+	// A factory may be slow, and so may the snapshot of a large state.
+	if !hasInput && (int(e.running) < len(e.status.GetWorkers()) || e.ownCheckpoints().GetRunningSeconds() >= seconds) {
+		return
+	}
+	e.findStuck(c, t, seconds, hasInput)
+}
+
+// isUsual reports whether a task's earlier calls explain one that has taken so many seconds. A task that has had none
+// goes by the others'.
+func (c *component) isUsual(t task, seconds float64) bool {
+	var calls metrics.Histogram
+	calls.Merge(t.GetExecuteLatency())
+	if calls.Count() == 0 {
+		calls = c.calls()
+	}
+	return seconds < 2*calls.Quantile(0.99)
+}
+
+// calls returns the times of all the calls of Execute that have ended.
+func (c *component) calls() (all metrics.Histogram) {
+	for _, t := range c.tasks {
+		all.Merge(t.GetExecuteLatency())
+	}
+	return all
+}
+
+func (e *examination) findStuck(c *component, t task, seconds float64, hasInput bool) {
+	c.stall()
+	// Nothing says yet how long its calls take. If this one hangs, the worker soon reports that as a problem.
+	if calls := c.calls(); hasInput && calls.Count() == 0 && t.waiting() == 0 && seconds < lasting {
+		f := e.find(progressing, topov1.Cause_CAUSE_STARTING, c, "", "")
+		f.Text = fmt.Sprintf("%s has been busy with its first input for %s", c.blame(f, t), Seconds(seconds))
+		return
+	}
+	f := e.find(unhealthy, topov1.Cause_CAUSE_STUCK, c, "", e.unstick(c, t))
+	f.Text = fmt.Sprintf("%s is stuck: one of its calls has not returned for %s", c.blame(f, t), Seconds(seconds))
+	if hasInput {
+		f.Text = fmt.Sprintf("%s is the bottleneck: it has been busy with one input for %s", c.blame(f, t), Seconds(seconds))
+	}
+}
+
+func (e *examination) unstick(c *component, t task) string {
+	look := e.readLog(t.worker) + " for the call's stack, which comes after 30 s"
+	if !e.standalone() {
+		look = "see where it waits with " + e.goroutines(t)
+	}
+	return sentences(either(look, e.rollBack()), c.inCode("Give what it waits for a time limit in the program."))
+}
+
+// destinations names what the outages are of, after a space, unless their subjects say nothing.
+func destinations(outages []complaint) string {
+	var names []string
+	for _, p := range outages {
+		name := p.GetSubject()
+		if name == metrics.SubjectStart {
+			name = "its start"
+		}
+		if name != metrics.SubjectOutage && name != metrics.SubjectWriting {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return " " + some(slices.Compact(slices.Sorted(slices.Values(names))))
+}

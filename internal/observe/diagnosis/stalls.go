@@ -1,0 +1,183 @@
+package diagnosis
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// These are in seconds.
+const (
+	// stalledAfter is how long event time must stand still to be a finding. It is a little over the default IdleAfter,
+	// for which a partition that is caught up holds event time in ordinary life.
+	stalledAfter = 35
+	// farAhead is how far another partition must be past event time to show that windows are waiting, if none is being read.
+	farAhead = 60
+	// farBehindOthers is how far event time may stay behind another partition while it moves, unless at its pace it will
+	// have made that up within gainWithin.
+	farBehindOthers, gainWithin = 15 * 60, 3600
+	day                         = 24 * 3600
+)
+
+// Holder says in words what an event time waits for.
+func Holder(h *topov1.EventTimeHolder) string {
+	task := fmt.Sprintf("%s[%d]", h.GetComponent(), h.GetTask())
+	partition := fmt.Sprintf("partition %q of %s", h.GetPartition(), task)
+	silent := partition + ", which has given nothing for " + Seconds(h.GetSilentSeconds())
+	switch h.GetReason() {
+	case topov1.HoldReason_HOLD_REASON_READING:
+		return partition + ", which is being read"
+	case topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP:
+		return silent + " and is not caught up"
+	case topov1.HoldReason_HOLD_REASON_CAUGHT_UP:
+		return silent + " and is not idle yet"
+	case topov1.HoldReason_HOLD_REASON_SILENT:
+		return silent
+	case topov1.HoldReason_HOLD_REASON_INTERRUPTED:
+		if h.GetPartition() != "" {
+			task = partition
+		}
+		return task + ", whose source is not being read"
+	case topov1.HoldReason_HOLD_REASON_IDLE:
+		return "newer values: all partitions are idle"
+	case topov1.HoldReason_HOLD_REASON_ENDED:
+		return "nothing: the input has ended"
+	case topov1.HoldReason_HOLD_REASON_PENDING_INPUT:
+		return "an input or a timer that " + task + " holds or retries"
+	}
+	return "a spout that has not reported"
+}
+
+// stallAdvice has, for each reason that can stall event time, what anyone can know or do, and what takes a change of code.
+var stallAdvice = map[topov1.HoldReason]struct{ any, inCode string }{
+	topov1.HoldReason_HOLD_REASON_READING: {
+		"Its values do not move its watermark: check their times, and the clock of their sender.",
+		"The function of Watermarks may return the wrong field or unit.",
+	},
+	topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP: {any: "It has a backlog that waits its turn, or cannot be reached. " +
+		"Nothing is lost: event time moves on once it has been read."},
+	topov1.HoldReason_HOLD_REASON_CAUGHT_UP: {
+		"Event time moves on once the partition counts as idle.", "Lower the spout's IdleAfter in the program to wait less.",
+	},
+	topov1.HoldReason_HOLD_REASON_SILENT: {
+		"Its spout cannot tell an empty partition from one that is behind.", "Give the spout the method CaughtUp: see topology.IdleAfter.",
+	},
+	topov1.HoldReason_HOLD_REASON_INTERRUPTED:   {any: "Fix the spout's error. Nothing is lost: event time moves on once it reads again."},
+	topov1.HoldReason_HOLD_REASON_PENDING_INPUT: {any: "Event time moves on once that has succeeded, or has become a dead letter."},
+}
+
+// checkStalls finds the bolts whose windows or timers wait for event time. It names each holder once. It returns the
+// names of the spouts whose backlog is the cause.
+func (e *examination) checkStalls() (stalling map[string]bool) {
+	named, stalling := map[*topov1.EventTimeHolder]bool{}, map[string]bool{}
+	for _, c := range e.components {
+		t, h := c.eventTime, c.eventTime.GetHolder()
+		if !t.GetHasTimers() || named[h] || c.allLate {
+			continue
+		}
+		text := fmt.Sprintf("%s has had no event time for %s", c.GetName(), Seconds(t.GetStillSeconds()))
+		at := t.GetTime().AsTime().Format(time.RFC3339)
+		if t.GetTime() != nil {
+			text = fmt.Sprintf("the event time of %s has stood at %s for %s", c.GetName(), at, Seconds(t.GetStillSeconds()))
+		}
+		state, advice := unhealthy, stallAdvice[h.GetReason()]
+		switch {
+		case e.isStalled(c):
+			if holdsFor(t, topov1.HoldReason_HOLD_REASON_CAUGHT_UP, topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP) { // which end by themselves
+				state = degraded
+			}
+			if holdsFor(t, topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP) {
+				stalling[h.GetComponent()] = true
+			}
+		case e.isFrozen(c):
+			text, advice = text+", though values keep coming", stallAdvice[topov1.HoldReason_HOLD_REASON_READING]
+		case e.isLeftBehind(c):
+			text = fmt.Sprintf("the event time of %s is %s, which is %s behind the newest partition", c.GetName(), at, Seconds(lead(t)))
+			advice.any, advice.inCode = "No window closes that is newer than that partition's values. Check the clock of their sender.", ""
+			if lead(t) < day {
+				state = degraded
+			}
+		default:
+			continue
+		}
+		named[h] = true
+		e.find(state, topov1.Cause_CAUSE_STALLED_EVENT_TIME, c, text+": it waits for "+Holder(h), sentences(advice.any, c.inCode(advice.inCode)))
+	}
+	return stalling
+}
+
+// lead is how many seconds the newest partition is past an event time.
+func lead(t *topov1.EventTime) float64 {
+	if t.GetNewest() == nil {
+		return 0
+	}
+	return unixSeconds(t.GetNewest()) - unixSeconds(t.GetTime())
+}
+
+// heldUp reports whether back-pressure explains why a bolt's event time waits for its holder.
+func (e *examination) heldUp(c *component) bool {
+	holder := e.byName[c.eventTime.GetHolder().GetComponent()]
+	return holder != nil && holder.explained
+}
+
+// isFrozen reports whether a bolt keeps getting values whose times do not advance.
+func (e *examination) isFrozen(c *component) bool {
+	t := c.eventTime
+	var values, recent uint64
+	longest := 0.0
+	for _, task := range c.tasks {
+		values, recent = values+task.GetEventTime().GetValuesSinceMoved(), recent+received(task.GetRecent())
+		longest = max(longest, task.GetEventTime().GetLongestStillSeconds())
+	}
+	// Times that are coarse, such as whole minutes, stand still for long in ordinary life.
+	allowed, age := max(stalledAfter, 1.5*min(longest, 3600)), e.ago(t.GetTime())
+	if age-t.GetStillSeconds() < farBehindOthers { // the stream is live
+		allowed = max(allowed, 75)
+	}
+	for _, unit := range []int64{3600, day} {
+		if t.GetTime().GetSeconds()%unit == 0 && age < 2*float64(unit) {
+			return false
+		}
+	}
+	still, quiet := t.GetStillSeconds(), c.quiet()
+	return values >= fewRecords && values > recent && still-quiet >= allowed && quiet < max(stalledAfter, still/4) &&
+		!holdsFor(t, topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP, topov1.HoldReason_HOLD_REASON_PENDING_INPUT,
+			topov1.HoldReason_HOLD_REASON_INTERRUPTED, topov1.HoldReason_HOLD_REASON_ENDED)
+}
+
+// isLeftBehind reports whether a bolt's event time moves, but with a partition that stays far behind the others.
+func (e *examination) isLeftBehind(c *component) bool {
+	t, first := c.eventTime, c.tasks[0]
+	if t.GetTime() == nil || lead(t) < farBehindOthers || metrics.Span(first.GetMinutes()) < leastTrend || e.heldUp(c) ||
+		t.GetHolder().GetPartition() == "" || t.GetStillSeconds() >= stalledAfter {
+		return false
+	}
+	pace, known := 0.0, false // in seconds of event time a second
+	for _, period := range []*topov1.TaskReport{first.GetRecent(), first.GetMinutes()} {
+		if was := period.GetEventTime().GetTime(); was != nil {
+			pace, known = max(pace, (unixSeconds(first.GetEventTime().GetTime())-unixSeconds(was))/metrics.Span(period)), true
+		}
+	}
+	return known && lead(t) > (pace-1)*gainWithin
+}
+
+// isStalled reports whether a bolt's event time stands still for another cause than back-pressure or a lack of input.
+func (e *examination) isStalled(c *component) bool {
+	t := c.eventTime
+	if min(t.GetStillSeconds(), t.GetHolder().GetHoldingSeconds()) < stalledAfter || stallAdvice[t.GetHolder().GetReason()].any == "" {
+		return false
+	}
+	if holdsFor(t, topov1.HoldReason_HOLD_REASON_PENDING_INPUT, topov1.HoldReason_HOLD_REASON_INTERRUPTED) {
+		return true
+	}
+	lead, flowing := lead(t), c.load.GetInRate() > 0
+	switch t.GetHolder().GetReason() {
+	case topov1.HoldReason_HOLD_REASON_NOT_CAUGHT_UP:
+		return flowing || !e.heldUp(c)
+	case topov1.HoldReason_HOLD_REASON_READING: // a sparse stream, or one with coarse times, moves now and then
+		return lead >= farAhead || t.GetTime() == nil && flowing
+	}
+	return lead >= farAhead || lead > 0 && flowing
+}

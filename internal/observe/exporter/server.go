@@ -1,0 +1,91 @@
+package exporter
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Source returns the complete status of every topology.
+type Source func(context.Context) ([]*topov1.TopologyStatus, error)
+
+// Handler answers a path that ends in /diagnosis with that in words, and any other with the metrics.
+func Handler(source Source) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		topologies, err := source(r.Context())
+		if err != nil {
+			http.Error(w, status.Convert(err).Message(), http.StatusServiceUnavailable)
+			return
+		}
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+		out := bufio.NewWriter(w)
+		defer out.Flush()
+		if path.Base(r.URL.Path) == "diagnosis" {
+			for _, st := range topologies {
+				for _, f := range st.GetDiagnosis() {
+					fmt.Fprintln(out, printable.Line(strings.TrimSpace(st.GetName()+": "+f.GetText()+". "+f.GetAdvice())))
+				}
+			}
+			return
+		}
+		if err := collect(topologies, time.Now()).writeTo(out); err != nil {
+			panic(http.ErrAbortHandler) // so that the part that was sent does not pass for the whole
+		}
+	})
+}
+
+// Server serves /metrics and /diagnosis, to whoever may ask a nimbus for a status. Without TLS it serves every
+// user, since Prometheus has an account of its own: neither path may ever quote a tuple.
+type Server struct {
+	listener net.Listener
+	gate     *endpoint.Gate
+}
+
+// Listen takes an address, which must be on loopback unless there are credentials or insecure is set.
+func Listen(address string, creds *pki.Credentials, insecure bool, log *slog.Logger) (*Server, error) {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve metrics on %q: write it as HOST:PORT, such as 127.0.0.1:7690", address)
+	}
+	if creds == nil && !insecure && !endpoint.IsLoopback(host) {
+		return nil, fmt.Errorf("refusing to serve metrics on %s without TLS: give certificates from `topo certs`, "+
+			"listen on 127.0.0.1, or allow it as insecure on a network that you trust", address)
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve metrics: %w", err)
+	}
+	log.Info("serving metrics", "address", listener.Addr().String(), "tls", creds != nil)
+	trust := endpoint.NewTrust(pki.Nimbus, creds, &topov1.LocalUsers{Everyone: true})
+	return &Server{listener, endpoint.NewGate(trust, log)}, nil
+}
+
+// Serve serves until ctx ends, and then returns nil.
+func (s *Server) Serve(ctx context.Context, source Source) error {
+	handler := Handler(source)
+	guarded := func(w http.ResponseWriter, r *http.Request) {
+		if _, err := s.gate.Admit(r, topov1.Nimbus_Status_FullMethodName); err != nil {
+			http.Error(w, status.Convert(err).Message(), http.StatusForbidden)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /metrics", guarded)
+	mux.HandleFunc("GET /diagnosis", guarded)
+	return s.gate.Serve(ctx, s.gate.Server(mux, nil), s.listener)
+}

@@ -1,0 +1,129 @@
+package inspect
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"runtime/pprof"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/observe/tap"
+	"github.com/topo/topo/internal/storage/blob"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// attendAgainAfter is the pause after a stream that brought no question.
+const attendAgainAfter = time.Second
+
+// Worker is the part of a worker that can be looked into. Its zero value is ready.
+type Worker struct {
+	Taps   tap.Board
+	levels levels
+}
+
+// Logger returns log, under the levels that the worker will be given.
+func (w *Worker) Logger(log *slog.Logger) *slog.Logger {
+	return slog.New(leveled{Handler: log.Handler(), levels: &w.levels})
+}
+
+// Attend answers the supervisor's questions, each on a goroutine of its own, until ctx ends.
+func (w *Worker) Attend(ctx context.Context, supervisor topov1.InspectedClient) {
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	for ctx.Err() == nil {
+		var q *topov1.Question
+		stream, err := supervisor.Attend(ctx)
+		if err == nil {
+			q, err = stream.Recv()
+		}
+		if err == nil {
+			answering.Go(func() { w.serve(stream, q) })
+			continue
+		}
+		select {
+		case <-time.After(attendAgainAfter):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// serve returns when the supervisor has ended the stream, which it does after the last answer or to withdraw q.
+func (w *Worker) serve(stream topov1.Inspected_AttendClient, q *topov1.Question) {
+	asked, withdraw := context.WithCancel(stream.Context())
+	go func() {
+		defer withdraw()
+		_, _ = stream.Recv() // no second question comes
+	}()
+	if err := w.answer(asked, q, stream.Send); err != nil {
+		_ = stream.Send(&topov1.Answer{Error: validText(err.Error())}) // unless the stream is what failed
+	}
+	_ = stream.CloseSend() // it never fails
+	<-asked.Done()
+}
+
+func (w *Worker) answer(ctx context.Context, q *topov1.Question, send func(*topov1.Answer) error) error {
+	switch {
+	case q.GetTap() != nil:
+		rate := int(min(max(q.GetTap().GetRate(), 1), MaxRate))
+		return w.Taps.Point(q.GetTap().GetStream()).Watch(ctx, rate, func(s tap.Sample) error {
+			return send(&topov1.Answer{Tuple: newTuple(s)})
+		})
+	case q.GetLogLevel() != nil:
+		return w.levels.apply(q.GetLogLevel())
+	case q.GetProfile() != nil:
+		var profile bytes.Buffer
+		if err := takeProfile(ctx, q.GetProfile(), &profile); err != nil {
+			return err
+		}
+		return blob.Send(&profile, func(piece []byte) error { return send(&topov1.Answer{Data: piece}) })
+	default:
+		return errors.New("it was built with an older Topo, which cannot answer that")
+	}
+}
+
+func newTuple(s tap.Sample) *topov1.Tuple {
+	t := &topov1.Tuple{Time: timestamppb.New(s.Time), Task: uint32(s.Task), Size: uint32(s.Size)}
+	if s.Err == nil {
+		s.Value, s.Err = stored.JSON(s.Value)
+	}
+	switch {
+	case s.Err != nil:
+		t.Omitted = validText(s.Err.Error())
+	case len(s.Value) > 8*tap.MaxValueBytes: // the wire has no names of fields
+		t.Omitted = "it is too large as JSON"
+	default:
+		t.Value = string(s.Value)
+	}
+	return t
+}
+
+func takeProfile(ctx context.Context, req *topov1.ProfileRequest, into *bytes.Buffer) error {
+	if req.GetKind() != "cpu" {
+		profile := pprof.Lookup(req.GetKind())
+		if profile == nil {
+			return errors.New("it has no such profile")
+		}
+		runtime.GC() // the heap's figures are those of the last collection
+		return profile.WriteTo(into, 0)
+	}
+	if err := pprof.StartCPUProfile(into); err != nil {
+		return err
+	}
+	defer pprof.StopCPUProfile()
+	select {
+	case <-time.After(req.GetDuration().AsDuration()):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// validText makes s fit for a protobuf string.
+func validText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }

@@ -1,0 +1,175 @@
+// Package losses keeps count of the data that a topology has lost, beyond the life of the process that noticed.
+//
+// A worker reports at once when a counter of lost data grows. Its supervisor adds that to the worker's record on disk,
+// with [Tally], and publishes the result. The leader copies it to the topology, with [Record], where it stays until an
+// operator acknowledges it. Counts only grow, so each step may be repeated. No function changes its arguments.
+// Standalone, a [File] takes the place of all three.
+package losses
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/observe/metrics"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// Tally returns one worker's losses with what a report of its present process adds, and whether that is anything.
+// The time may be nil.
+func Tally(known []*topov1.Loss, epoch uint64, report *topov1.WorkerReport, now *timestamppb.Timestamp) ([]*topov1.Loss, bool) {
+	counts := map[key]uint64{}
+	var order []key
+	for _, t := range report.GetTasks() {
+		for _, counter := range metrics.LossCounters {
+			k, n := key{component: t.GetComponent(), counter: counter}, t.GetCounters()[counter]
+			if n == 0 {
+				continue
+			}
+			if counts[k] == 0 {
+				order = append(order, k)
+			}
+			counts[k] += n
+		}
+	}
+	all, grown := slices.Clone(known), false
+	for _, k := range order {
+		i := slices.IndexFunc(all, func(l *topov1.Loss) bool { return l.GetComponent() == k.component && l.GetCounter() == k.counter })
+		if i < 0 {
+			i = len(all)
+			all = append(all, &topov1.Loss{Component: k.component, Counter: k.counter, Epoch: epoch, FirstProcess: report.GetStarted()})
+		}
+		var tallied uint64
+		if proto.Equal(all[i].GetLastProcess(), report.GetStarted()) {
+			tallied = all[i].GetLastCount()
+		}
+		if counts[k] <= tallied {
+			continue
+		}
+		l := proto.CloneOf(all[i])
+		l.Count += counts[k] - tallied
+		l.LastProcess, l.LastCount, l.Time = report.GetStarted(), counts[k], now
+		all[i], grown = l, true
+	}
+	return all, grown
+}
+
+// key tells one loss from another.
+type key struct {
+	component, counter string
+	epoch              uint64
+	firstProcess       int64
+}
+
+func keyOf(l *topov1.Loss) key {
+	return key{l.GetComponent(), l.GetCounter(), l.GetEpoch(), l.GetFirstProcess().AsTime().UnixNano()}
+}
+
+// Record returns a copy of t whose record has the news, or nil if they add nothing.
+func Record(t *topov1.Topology, news []*topov1.Loss) *topov1.Topology {
+	all, grown := Merge(t.GetRecord().GetLosses(), news)
+	if !grown {
+		return nil
+	}
+	t = proto.CloneOf(t)
+	t.Record = cmp.Or(t.GetRecord(), &topov1.HealthRecord{})
+	t.Record.Losses = all
+	return t
+}
+
+// Merge returns a topology's losses with the news, and whether those add anything. Of two accounts of one loss it
+// takes the higher count, and the higher acknowledged count.
+func Merge(known, news []*topov1.Loss) ([]*topov1.Loss, bool) {
+	if len(news) == 0 {
+		return known, false
+	}
+	all, places, grown := slices.Clone(known), map[key]int{}, false
+	for i, l := range known {
+		places[keyOf(l)] = i
+	}
+	for _, l := range news {
+		i, found := places[keyOf(l)]
+		if !found {
+			places[keyOf(l)] = len(all)
+			all, grown = append(all, l), true
+			continue
+		}
+		old := all[i]
+		if l.GetCount() <= old.GetCount() && l.GetAcknowledged() <= old.GetAcknowledged() {
+			continue
+		}
+		merged := proto.CloneOf(old)
+		if l.GetCount() > old.GetCount() {
+			merged = proto.CloneOf(l)
+		}
+		merged.Acknowledged = max(old.GetAcknowledged(), l.GetAcknowledged())
+		all[i], grown = merged, true
+	}
+	return all, grown
+}
+
+// Acknowledge returns a topology's losses, with those that an operator has seen acknowledged as far as they had grown
+// then. It forgets those of epochs before the given one that are wholly acknowledged, since no worker reports them again.
+func Acknowledge(known, seen []*topov1.Loss, epoch uint64) []*topov1.Loss {
+	var news []*topov1.Loss
+	for _, l := range seen {
+		l = proto.CloneOf(l)
+		l.Acknowledged = l.GetCount()
+		news = append(news, l)
+	}
+	all, _ := Merge(known, news)
+	return slices.DeleteFunc(slices.Clone(all), func(l *topov1.Loss) bool { return l.GetEpoch() < epoch && Open(l) == 0 })
+}
+
+// Seen returns those of the present losses that an operator has seen, each as far as it had grown then. What the
+// operator claims beyond the present is left out, so that no loss is acknowledged before it happens.
+func Seen(present, claimed []*topov1.Loss) (seen []*topov1.Loss) {
+	byKey := map[key]*topov1.Loss{}
+	for _, l := range present {
+		byKey[keyOf(l)] = l
+	}
+	for _, then := range claimed {
+		switch now := byKey[keyOf(then)]; {
+		case now == nil:
+		case then.GetCount() < now.GetCount():
+			seen = append(seen, then)
+		default:
+			seen = append(seen, now)
+		}
+	}
+	return seen
+}
+
+// Open returns how much of a loss has not been acknowledged.
+func Open(l *topov1.Loss) uint64 { return l.GetCount() - min(l.GetAcknowledged(), l.GetCount()) }
+
+// A Sum is what a component has lost by one counter, and nobody has acknowledged.
+type Sum struct {
+	Component, Counter string
+	Count              uint64
+	// Last is when it last grew, or nil if that is not known.
+	Last *timestamppb.Timestamp
+}
+
+// Sums adds up the losses that have not been acknowledged.
+func Sums(all []*topov1.Loss) (sums []Sum) {
+	places := map[key]int{}
+	for _, l := range all {
+		if Open(l) == 0 {
+			continue
+		}
+		k := key{component: l.GetComponent(), counter: l.GetCounter()}
+		if _, found := places[k]; !found {
+			places[k] = len(sums)
+			sums = append(sums, Sum{Component: k.component, Counter: k.counter})
+		}
+		s := &sums[places[k]]
+		s.Count += Open(l)
+		if l.GetTime().AsTime().After(s.Last.AsTime()) {
+			s.Last = l.GetTime()
+		}
+	}
+	return sums
+}

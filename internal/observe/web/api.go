@@ -1,0 +1,230 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/rpc/endpoint"
+)
+
+const (
+	maxRequestBytes = 4 << 20
+	// writeTimeout is how long a client may leave one message unread.
+	writeTimeout = time.Minute
+)
+
+// API is a gRPC server that also offers whatever is registered on it as JSON. A JSON call runs the method's own
+// handler, behind the same gate, so there is no second list of calls or of roles to keep.
+type API struct {
+	*grpc.Server
+	methods map[string]method // by their names in gRPC
+}
+
+// method runs one call. It returns no reply if it has streamed.
+type method func(c grpc.ServerStream, interceptor grpc.UnaryServerInterceptor) (reply any, err error)
+
+// NewAPI wraps a server on which nothing has been registered yet.
+func NewAPI(server *grpc.Server) *API { return &API{Server: server, methods: map[string]method{}} }
+
+// RegisterService implements grpc.ServiceRegistrar.
+func (a *API) RegisterService(service *grpc.ServiceDesc, impl any) {
+	a.Server.RegisterService(service, impl)
+	prefix := "/" + service.ServiceName + "/"
+	for _, m := range service.Methods {
+		a.methods[prefix+m.MethodName] = func(c grpc.ServerStream, interceptor grpc.UnaryServerInterceptor) (any, error) {
+			return m.Handler(impl, c.Context(), c.RecvMsg, interceptor)
+		}
+	}
+	for _, s := range service.Streams {
+		a.methods[prefix+s.StreamName] = func(c grpc.ServerStream, _ grpc.UnaryServerInterceptor) (any, error) {
+			if s.ClientStreams {
+				return nil, status.Errorf(codes.Unimplemented, "%s takes a stream, and so only gRPC has it", s.StreamName)
+			}
+			return nil, s.Handler(impl, c)
+		}
+	}
+}
+
+// serve answers a request whose path has the values "service" and "method".
+func (a *API) serve(gate *endpoint.Gate, w http.ResponseWriter, r *http.Request) {
+	name := "/topo.v1." + r.PathValue("service") + "/" + r.PathValue("method")
+	run := a.methods[name]
+	// No form, and no script of another site without our leave, can send this type.
+	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	switch {
+	case run == nil:
+		refuse(w, http.StatusNotFound, codes.Unimplemented, "there is no such call: write /api/v1/SERVICE/METHOD, "+
+			"such as /api/v1/Nimbus/List")
+		return
+	case websocket.IsWebSocketUpgrade(r):
+		serveSocket(gate, name, run, w, r)
+		return
+	case r.Method != http.MethodPost:
+		w.Header().Set("Allow", http.MethodPost)
+		refuse(w, http.StatusMethodNotAllowed, codes.InvalidArgument, "every call is a POST: use curl --json '{}'")
+		return
+	case kind != "application/json":
+		refuse(w, http.StatusUnsupportedMediaType, codes.InvalidArgument,
+			"a call needs the header Content-Type: application/json, which curl --json sends")
+		return
+	}
+
+	c := &call{w: w, r: r}
+	var reply any
+	var err error
+	if c.ctx, err = gate.Admit(r, name); err == nil {
+		reply, err = run(c, gate.Interceptor())
+	}
+	if err == nil && reply != nil {
+		w.Header().Set("Content-Type", "application/json")
+		err = c.write("", reply, "")
+	}
+	switch s := status.Convert(err); {
+	case err == nil && reply == nil:
+		_ = c.SendHeader(nil) // of a stream that was empty; the client may have gone
+	case err == nil:
+	case c.answered:
+		_, _ = w.Write(errorLine(s.Code(), s.Message())) // likewise
+	default:
+		refuse(w, httpStatus(s.Code()), s.Code(), s.Message())
+	}
+}
+
+// call is one request, as a grpc.ServerStream. Like any such, it allows one sender at a time.
+type call struct {
+	w        http.ResponseWriter
+	r        *http.Request
+	ctx      context.Context
+	answered bool // the status has gone out
+}
+
+func (c *call) Context() context.Context    { return c.ctx }
+func (c *call) SetHeader(metadata.MD) error { return nil }
+func (c *call) SetTrailer(metadata.MD)      {}
+
+// RecvMsg reads the request.
+func (c *call) RecvMsg(into any) error {
+	tooLarge := status.Errorf(codes.ResourceExhausted, "a request may be at most %d MiB", maxRequestBytes>>20)
+	if c.r.ContentLength > maxRequestBytes {
+		return tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, maxRequestBytes))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return tooLarge
+	}
+	if err != nil {
+		return status.Errorf(codes.InvalidArgument, "the request cannot be read: %v", err)
+	}
+	return decode(body, into.(proto.Message))
+}
+
+// libraryPrefix starts each of protojson's errors.
+var libraryPrefix = regexp.MustCompile(`^proto:\pZ*`)
+
+// decode reads a request. An empty one stands for {}.
+func decode(body []byte, into proto.Message) error {
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	if len(body) == 0 {
+		return nil
+	}
+	if err := (protojson.UnmarshalOptions{RecursionLimit: 100}).Unmarshal(body, into); err != nil {
+		return status.Errorf(codes.InvalidArgument, "the request is not a %s in JSON: %.500s",
+			proto.MessageName(into).Name(), libraryPrefix.ReplaceAllString(err.Error(), ""))
+	}
+	return nil
+}
+
+// SendHeader commits the reply to being a stream.
+func (c *call) SendHeader(metadata.MD) error {
+	if c.answered {
+		return nil
+	}
+	c.answered = true
+	c.w.Header().Set("Content-Type", "application/x-ndjson")
+	return http.NewResponseController(c.w).Flush()
+}
+
+func (c *call) SendMsg(m any) error {
+	if err := c.SendHeader(nil); err != nil {
+		return err
+	}
+	return c.write(`{"result":`, m, "}")
+}
+
+// write sends a line that has the message between before and after.
+func (c *call) write(before string, m any, after string) error {
+	line, err := encode(before, m, after)
+	if err != nil {
+		return err
+	}
+	c.answered = true
+	control := http.NewResponseController(c.w)
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // if the connection is gone, the write says so
+	_, err = c.w.Write(line)
+	return errors.Join(err, control.Flush(), control.SetWriteDeadline(time.Time{}))
+}
+
+// encode returns a line that has the message between before and after.
+func encode(before string, m any, after string) ([]byte, error) {
+	doc, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m.(proto.Message))
+	if err != nil {
+		return nil, err
+	}
+	line := bytes.NewBufferString(before)
+	if err := json.Compact(line, doc); err != nil { // protojson varies its spaces on purpose
+		return nil, err
+	}
+	return []byte(printable.JSON(line.String()) + after + "\n"), nil
+}
+
+func errorLine(code codes.Code, message string) []byte {
+	doc, _ := json.Marshal(map[string]any{"error": map[string]string{"code": code.String(), "message": message}})
+	return []byte(printable.JSON(string(doc)) + "\n")
+}
+
+func refuse(w http.ResponseWriter, httpCode int, code codes.Code, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(httpCode)
+	_, _ = w.Write(errorLine(code, message)) // the client may have gone
+}
+
+func httpStatus(code codes.Code) int {
+	switch code {
+	case codes.InvalidArgument, codes.OutOfRange:
+		return http.StatusBadRequest
+	case codes.Unauthenticated:
+		return http.StatusUnauthorized
+	case codes.PermissionDenied:
+		return http.StatusForbidden
+	case codes.NotFound:
+		return http.StatusNotFound
+	case codes.AlreadyExists, codes.Aborted, codes.FailedPrecondition:
+		return http.StatusConflict
+	case codes.ResourceExhausted:
+		return http.StatusRequestEntityTooLarge
+	case codes.Unimplemented:
+		return http.StatusNotImplemented
+	case codes.Unavailable:
+		return http.StatusServiceUnavailable
+	case codes.DeadlineExceeded:
+		return http.StatusGatewayTimeout
+	default:
+		return http.StatusInternalServerError
+	}
+}

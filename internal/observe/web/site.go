@@ -1,0 +1,174 @@
+// Package web serves nimbus's web page, and the JSON API that it stands on. docs/web.md describes both.
+//
+// The page is the folder page, as it is: ES modules that build their elements with DOM calls. It has no other way to
+// make markup, since its policy allows no string to become HTML, and nothing to be loaded from elsewhere.
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+// DefaultListen is where `topo dev` serves the page, unless it is told otherwise.
+const DefaultListen = "127.0.0.1:7680"
+
+//go:embed page
+var embedded embed.FS
+
+var headers = map[string]string{
+	"Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+		"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+		"require-trusted-types-for 'script'; trusted-types 'none'",
+	"Cross-Origin-Resource-Policy": "same-origin",
+	"X-Content-Type-Options":       "nosniff",
+	"Referrer-Policy":              "no-referrer",
+	"Cache-Control":                "no-store", // replies hold tuples
+}
+
+// Config says where the page is, and who may reach it.
+type Config struct {
+	// Listen must be on loopback, unless Trust has credentials or Insecure is set.
+	Listen, Advertise string
+	Insecure          bool
+	// Trust is nimbus's.
+	Trust *endpoint.Trust
+	// Certificate, if set, is a file of PEM with the chain and the key to show in place of nimbus's own.
+	Certificate string
+	// Hosts are further names by which browsers reach it.
+	Hosts []string
+	Log   *slog.Logger
+}
+
+// Site is the page and the API, on their port.
+type Site struct {
+	cfg      Config
+	listener *endpoint.Listener
+	shown    atomic.Pointer[tls.Certificate] // the last good content of Config.Certificate
+}
+
+// Open takes the port. The caller must Close the site.
+func Open(cfg Config) (*Site, error) {
+	s := &Site{cfg: cfg}
+	if cfg.Certificate != "" {
+		if cfg.Trust.Credentials() == nil {
+			return nil, errors.New("--web-cert needs --certs, by which the page knows its visitors")
+		}
+		if err := s.readCertificate(); err != nil {
+			return nil, fmt.Errorf("--web-cert must name one file with a certificate and its key, as PEM: %w", err)
+		}
+	}
+	for _, host := range cfg.Hosts {
+		if host == "" || strings.ContainsAny(host, ":/* ") {
+			return nil, fmt.Errorf("--web-host %q: give a name alone, such as topo.example.com", host)
+		}
+	}
+	var err error
+	allowRemote := cfg.Insecure || cfg.Trust.Credentials() != nil
+	if s.listener, err = endpoint.Listen(cfg.Listen, cfg.Advertise, allowRemote); err != nil {
+		return nil, errors.New("the web page: " + strings.ReplaceAll(err.Error(), "--listen", "--web"))
+	}
+	return s, nil
+}
+
+func (s *Site) readCertificate() error {
+	pair, err := pki.ReadPair(s.cfg.Certificate)
+	if err == nil {
+		s.shown.Store(pair)
+	}
+	return err
+}
+
+// Close frees the port.
+func (s *Site) Close() { _ = s.listener.Close() } // it fails only if Serve has closed it
+
+// URL is the page's address.
+func (s *Site) URL() string {
+	if s.cfg.Trust.Credentials() != nil {
+		return "https://" + s.listener.Address()
+	}
+	return "http://" + s.listener.Address()
+}
+
+// Serve answers until ctx ends, and then returns nil. Every service must have been registered.
+func (s *Site) Serve(ctx context.Context, api *API) error {
+	gate := endpoint.NewGate(s.cfg.Trust, s.cfg.Log)
+	page, err := fs.Sub(embedded, "page")
+	if err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/", forVisitors(gate, http.FileServerFS(page)))
+	for _, pattern := range []string{"/api/", "/api/v1/{service}/{method}"} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { api.serve(gate, w, r) })
+	}
+	var own func() *tls.Certificate
+	if s.cfg.Certificate != "" {
+		own = func() *tls.Certificate {
+			_ = s.readCertificate() // while it is being renewed, the last good one serves
+			return s.shown.Load()
+		}
+	}
+	return gate.Serve(ctx, gate.Server(s.guard(mux), own), s.listener)
+}
+
+// forVisitors gives whoever could not use the page the reason, as plain text, in place of its files.
+func forVisitors(gate *endpoint.Gate, files http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, err := gate.Admit(r, topov1.Dashboard_Session_FullMethodName); err != nil {
+			http.Error(w, status.Convert(err).Message(), http.StatusForbidden)
+			return
+		}
+		files.ServeHTTP(w, r)
+	})
+}
+
+// guard keeps out the pages of other sites, which a browser would lend its place on the network and its certificate.
+func (s *Site) guard(next http.Handler) http.Handler {
+	crossSite := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for name, value := range headers {
+			w.Header().Set(name, value)
+		}
+		switch host := (&url.URL{Host: r.Host}).Hostname(); {
+		case !s.isOwn(host):
+			refuse(w, http.StatusMisdirectedRequest, codes.PermissionDenied, fmt.Sprintf(
+				"this nimbus does not know itself as %.100q: use %s, or give it the name with --web-host", host, s.URL()))
+		case crossSite.Check(r) != nil:
+			refuse(w, http.StatusForbidden, codes.PermissionDenied, "the request comes from another site's page")
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// isOwn reports whether a request may name host. A site that has pointed its own name at this address (DNS rebinding)
+// is the same origin as far as the browser knows, and only that name gives it away. An IP address cannot be rebound.
+func (s *Site) isOwn(host string) bool {
+	host = strings.TrimSuffix(host, ".")
+	if _, err := netip.ParseAddr(host); err == nil {
+		return true
+	}
+	if shown := s.shown.Load(); shown != nil && shown.Leaf.VerifyHostname(host) == nil {
+		return true
+	}
+	names := append([]string{"localhost", s.listener.Host, s.listener.BindHost}, s.cfg.Hosts...)
+	return host != "" && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, host) })
+}

@@ -1,0 +1,170 @@
+package endpoint
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+
+	"github.com/topo/topo/internal/rpc/pki"
+)
+
+// rules gives the roles that may call each method.
+type rules map[string][]pki.Role
+
+var (
+	admins      = []pki.Role{pki.Admin}
+	people      = []pki.Role{pki.Admin, pki.Reader}
+	nimbuses    = []pki.Role{pki.Nimbus}
+	supervisors = []pki.Role{pki.Supervisor}
+	workers     = []pki.Role{pki.Worker}
+)
+
+// access says who may call what, by the role of the server. Whatever is not here is refused.
+//
+// WorkerControl and Inspected are on no network: they are served on a Unix socket, to the holder of a ticket.
+var access = map[pki.Role]rules{
+	pki.Nimbus: {
+		"/topo.v1.Nimbus/List":        people,
+		"/topo.v1.Nimbus/Status":      people,
+		"/topo.v1.Nimbus/Nodes":       people,
+		"/topo.v1.Nimbus/Rebalance":   admins,
+		"/topo.v1.Nimbus/DrainNode":   admins,
+		"/topo.v1.Nimbus/ResumeNode":  admins,
+		"/topo.v1.Nimbus/Upload":      admins,
+		"/topo.v1.Nimbus/Submit":      admins,
+		"/topo.v1.Nimbus/SetActive":   admins,
+		"/topo.v1.Nimbus/Acknowledge": admins,
+		"/topo.v1.Nimbus/Kill":        admins,
+		"/topo.v1.Nimbus/Savepoint":   admins,
+		"/topo.v1.Nimbus/Download":    {pki.Admin, pki.Nimbus, pki.Supervisor},
+
+		"/topo.v1.Releases/ListRevisions": people,
+		"/topo.v1.Releases/GetRevision":   admins, // it has the arguments and the variables
+		"/topo.v1.Releases/Upgrade":       admins,
+		"/topo.v1.Releases/Rollback":      admins,
+
+		"/topo.v1.Dashboard/Session":  people,
+		"/topo.v1.Dashboard/Overview": people,
+		"/topo.v1.Dashboard/Trends":   people,
+
+		"/topo.v1.Peers/Locate":    people,
+		"/topo.v1.Peers/Replicate": nimbuses,
+
+		// Even a count tells of tuples' contents, since it can select by the text of their errors.
+		"/topo.v1.DeadLetters/Read":   admins,
+		"/topo.v1.DeadLetters/Count":  admins,
+		"/topo.v1.DeadLetters/Purge":  admins,
+		"/topo.v1.DeadLetters/Replay": admins,
+
+		"/topo.v1.LetterActions/Select": admins,
+		"/topo.v1.LetterActions/Show":   admins,
+		"/topo.v1.LetterActions/Purge":  admins,
+		"/topo.v1.LetterActions/Replay": admins,
+
+		"/topo.v1.Inspect/LogLevels":   people,
+		"/topo.v1.Inspect/Tap":         admins,
+		"/topo.v1.Inspect/Logs":        admins,
+		"/topo.v1.Inspect/SetLogLevel": admins,
+		"/topo.v1.Inspect/Profile":     admins,
+	},
+	pki.Supervisor: {
+		"/topo.v1.Supervisor/Workers":  nimbuses,
+		"/topo.v1.Supervisor/HandOver": supervisors,
+		"/topo.v1.Supervisor/Evacuate": nimbuses,
+		"/topo.v1.Supervisor/Probe":    nimbuses,
+		"/topo.v1.Supervisor/Shelter":  supervisors,
+
+		"/topo.v1.DeadLetters/Read":   nimbuses,
+		"/topo.v1.DeadLetters/Count":  nimbuses,
+		"/topo.v1.DeadLetters/Purge":  nimbuses,
+		"/topo.v1.DeadLetters/Replay": nimbuses,
+
+		"/topo.v1.Inspect/Tap":         nimbuses,
+		"/topo.v1.Inspect/Logs":        nimbuses,
+		"/topo.v1.Inspect/SetLogLevel": nimbuses,
+		"/topo.v1.Inspect/Profile":     nimbuses,
+	},
+	pki.Worker: {
+		"/topo.v1.Mesh/Link":  workers, // of its own deployment
+		"/topo.v1.Mesh/Fence": nimbuses,
+
+		"/topo.v1.Mesh/TakeSavepoint": nimbuses,
+		"/topo.v1.Mesh/CheckState":    nimbuses,
+	},
+}
+
+// authorize returns nil if caller may call the method of server, and otherwise a gRPC status.
+func authorize(server, caller pki.Identity, method string) error {
+	allowed, known := access[server.Role][method]
+	switch {
+	case !known:
+		return status.Errorf(codes.Unimplemented, "a %s lets nobody call %.100q", server.Role, method)
+	case !slices.Contains(allowed, caller.Role):
+		return status.Errorf(codes.PermissionDenied, "%s may not call %s on a %s: that takes the role %s, "+
+			"so give --certs a folder of that role", caller, path.Base(method), server.Role, either(allowed))
+	case caller.Role == pki.Worker && caller != server:
+		return status.Errorf(codes.PermissionDenied, "%s may not call %s: "+
+			"a worker's certificate is good only within its own deployment", caller, server)
+	}
+	return nil
+}
+
+func either(roles []pki.Role) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(roles), "[]"), " ", " or ")
+}
+
+// admit decides on a call from its headers, before any of its messages is read. It logs what it refuses, and the
+// calls that only an admin may make.
+func admit(creds *pki.Credentials, log, refusals *slog.Logger) tap.ServerInHandle {
+	return func(ctx context.Context, call *tap.Info) (context.Context, error) {
+		server, method := creds.Identity(), call.FullMethodName
+		id, from, err := caller(ctx)
+		if revoked := creds.CheckRevoked(id); revoked != nil {
+			err = status.Error(codes.Unauthenticated, revoked.Error())
+		} else if err == nil {
+			err = authorize(server, id, method)
+		}
+		if err != nil {
+			refusals.Warn("refused a call", "from", from, "error", status.Convert(err).Message())
+		} else if slices.Equal(access[server.Role][method], admins) {
+			logAdmin(log, id.Name, method, from)
+		}
+		return ctx, err
+	}
+}
+
+func logAdmin(log *slog.Logger, name, method, from string) {
+	log.Info("an admin calls", "admin", name, "method", method, "from", from)
+}
+
+// caller returns who makes a call, and from where. Its error is a gRPC status.
+func caller(ctx context.Context) (id pki.Identity, from string, err error) {
+	p, ok := peer.FromContext(ctx)
+	if !ok {
+		return id, "", status.Error(codes.Unauthenticated, "the call has no peer")
+	}
+	if local, ok := p.AuthInfo.(localCaller); ok {
+		return local.identity(), p.Addr.String(), nil
+	}
+	info, _ := p.AuthInfo.(credentials.TLSInfo)
+	if id, err = pki.Peer(info.State); err != nil {
+		return pki.Identity{}, p.Addr.String(), status.Error(codes.Unauthenticated, err.Error())
+	}
+	return id, p.Addr.String(), nil
+}
+
+// Caller returns who makes the call that ctx belongs to. Without TLS, a user of this machine is an admin with that
+// user's name, and a caller on another machine is the zero Identity.
+func Caller(ctx context.Context) pki.Identity {
+	id, _, _ := caller(ctx)
+	return id
+}

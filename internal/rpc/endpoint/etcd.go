@@ -1,0 +1,120 @@
+package endpoint
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/rpc/pki"
+)
+
+const ifEtcdIsPlain = "give etcd its certificates, or write its address with http://"
+
+// Etcd returns the options for a client of etcd's members, with the folder of certificates, if there is one.
+//
+// Members that are all written as http://HOST:PORT are reached without TLS. As whoever writes to etcd can run code on
+// every host, a cluster with certificates does that only on loopback, unless allowRemote is set.
+func Etcd(members []string, certs string, allowRemote bool) ([]grpc.DialOption, error) {
+	if certs == "" {
+		return nil, nil
+	}
+	plain := 0
+	for _, member := range members {
+		addr, ok := strings.CutPrefix(member, "http://")
+		if !ok {
+			continue
+		}
+		plain++
+		if host, _, _ := net.SplitHostPort(addr); !allowRemote && !IsLoopback(host) {
+			return nil, fmt.Errorf("refusing to reach etcd at %s without TLS: whoever writes to it can run code on "+
+				"every host; leave out http://, or pass --insecure on a network that you trust", member)
+		}
+	}
+	if plain == len(members) {
+		return nil, nil
+	}
+	if plain > 0 {
+		return nil, errors.New("--etcd names members with http:// and without: they must all have TLS, or none")
+	}
+	config := func() (*tls.Config, error) { return pki.EtcdTLS(certs) }
+	if _, err := config(); err != nil {
+		return nil, fmt.Errorf("--certs: %w", err)
+	}
+	return []grpc.DialOption{withTLS(config, ifEtcdIsPlain), grpc.WithChainUnaryInterceptor(explainHandshake)}, nil
+}
+
+// PlainEtcd returns the options for a client of etcd that has no credentials, and otherwise nil. They refuse an etcd on
+// this machine that an ordinary user runs, unless trust accepts that user. A service's account is accepted, since etcd
+// usually has its own, and so is a port that the kernel forwards to a container.
+func PlainEtcd(members []string, trust *Trust) []grpc.DialOption {
+	if trust.Credentials() != nil || slices.ContainsFunc(members, namesTLS) {
+		return nil
+	}
+	check := func(peer otherEnd) error {
+		if !errors.Is(peer.err, errClosed) && (peer.err != nil || peer.uid < firstOrdinaryUser) || trust.accepts(peer) {
+			return nil
+		}
+		if peer.err != nil {
+			return peer.err
+		}
+		return fmt.Errorf("it belongs to the user %q, who could make this cluster run anything: "+
+			"if that is the etcd you mean, give --allow-user %[1]s", userName(peer.uid))
+	}
+	return []grpc.DialOption{expectUser(check), grpc.WithChainUnaryInterceptor(explainUser)}
+}
+
+// OpenEtcd returns the members that are reached over TCP without TLS. Such a member cannot tell who calls it.
+func OpenEtcd(members []string, certs string) []string {
+	return slices.DeleteFunc(slices.Clone(members), func(member string) bool {
+		if certs != "" {
+			return !strings.HasPrefix(member, "http://")
+		}
+		return namesTLS(member) || strings.HasPrefix(member, "unix:")
+	})
+}
+
+// namesTLS reports whether etcd's client uses TLS for the member even if it is given no certificates.
+func namesTLS(member string) bool {
+	return strings.HasPrefix(member, "https://") || strings.HasPrefix(member, "unixs:")
+}
+
+// explainUser is explainHandshake for an etcd whose user has been refused.
+func explainUser(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
+	err := invoke(ctx, method, req, reply, conn, opts...)
+	if status.Code(err) == codes.DeadlineExceeded && strings.Contains(err.Error(), distrusted) {
+		return errors.New(Mistrust(err, nil))
+	}
+	return err
+}
+
+// explainHandshake names the cause when a call has timed out for want of a TLS connection. etcd's client would say
+// only that it timed out, as it does in an outage.
+func explainHandshake(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
+	err := invoke(ctx, method, req, reply, conn, opts...)
+	if status.Code(err) != codes.DeadlineExceeded {
+		return err
+	}
+	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	switch {
+	case says(distrusted):
+		return errors.New(Mistrust(err, nil))
+	case says("remote error: tls:"), says("error reading server preface"), says("write: broken pipe"):
+		return fmt.Errorf("it hung up after the TLS handshake, as it does if %s is not from its trusted-ca-file: "+
+			"see its log", pki.EtcdClientFile)
+	case says("handshake failed: EOF"), says("handshake failed: read"):
+		return errors.New("it hung up in the TLS handshake: if it has no TLS, " + ifEtcdIsPlain)
+	}
+	return err
+}

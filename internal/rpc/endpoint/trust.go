@@ -1,0 +1,181 @@
+package endpoint
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"os/user"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/topo/topo/internal/rpc/pki"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+)
+
+const (
+	// everyone stands for all users in a list of names.
+	everyone = "*"
+	// packagedNimbus is the user of deploy/topo-nimbus.service.
+	packagedNimbus = "topo-nimbus"
+)
+
+// Trust says whom a process deals with, as a server and as a client. With credentials it goes by certificates alone.
+// Without, a peer on this machine must be this process's user, root, or one of the users that it is given. A peer on
+// another machine has no known user and is let through, which is why it takes --insecure to listen for one.
+//
+// A nil Trust has no credentials and no further users.
+type Trust struct {
+	role  pki.Role // empty for a client of nimbus
+	creds *pki.Credentials
+	users atomic.Pointer[topov1.LocalUsers]
+}
+
+// NewTrust returns the trust of a process with the role. Both creds and users may be nil.
+func NewTrust(role pki.Role, creds *pki.Credentials, users *topov1.LocalUsers) *Trust {
+	t := &Trust{role: role, creds: creds}
+	t.SetUsers(users)
+	return t
+}
+
+// Everyone returns a trust that has no credentials and accepts every user.
+func Everyone() *Trust { return NewTrust("", nil, &topov1.LocalUsers{Everyone: true}) }
+
+// DaemonTrust returns a daemon's trust from its --allow-user, which has no effect beside credentials.
+func DaemonTrust(role pki.Role, creds *pki.Credentials, allowed []string) (*Trust, error) {
+	if creds != nil {
+		return NewTrust(role, creds, nil), nil
+	}
+	users, err := lookUpUsers(allowed)
+	if err != nil {
+		return nil, fmt.Errorf("--allow-user: %w", err)
+	}
+	return NewTrust(role, nil, users), nil
+}
+
+// ClientTrust returns the trust of a client of nimbus from its --nimbus-user. If that names no one, an ordinary user
+// also accepts the packaged nimbus, and root accepts any, since it may command every user's cluster.
+func ClientTrust(creds *pki.Credentials, owners []string) (*Trust, error) {
+	if creds != nil {
+		return NewTrust("", creds, nil), nil
+	}
+	users, err := lookUpUsers(owners)
+	if err != nil {
+		return nil, fmt.Errorf("--nimbus-user: %w", err)
+	}
+	if len(users.GetIds()) == 0 {
+		users.Everyone = users.GetEveryone() || os.Geteuid() == 0
+		if uid, err := lookUpUser(packagedNimbus); err == nil {
+			users.Ids = []uint32{uid}
+		}
+	}
+	return NewTrust("", nil, users), nil
+}
+
+// Credentials are nil without TLS.
+func (t *Trust) Credentials() *pki.Credentials {
+	if t == nil {
+		return nil
+	}
+	return t.creds
+}
+
+// SetUsers replaces the further users, for the calls and the connections that begin from now on.
+func (t *Trust) SetUsers(users *topov1.LocalUsers) { t.users.Store(users) }
+
+// Users returns all that it accepts, this process's user included.
+func (t *Trust) Users() *topov1.LocalUsers {
+	var given *topov1.LocalUsers
+	if t != nil {
+		given = t.users.Load()
+	}
+	return &topov1.LocalUsers{Everyone: given.GetEveryone(), Ids: append([]uint32{self()}, given.GetIds()...)}
+}
+
+func (t *Trust) ownRole() pki.Role {
+	if t == nil {
+		return ""
+	}
+	return t.role
+}
+
+func (t *Trust) accepts(peer otherEnd) bool {
+	users := t.Users()
+	return peer.remote || users.GetEveryone() ||
+		peer.err == nil && (peer.uid == 0 || slices.Contains(users.GetIds(), peer.uid))
+}
+
+// checkCaller returns why a caller is refused, if it is.
+func (t *Trust) checkCaller(peer otherEnd) error {
+	switch {
+	case t.accepts(peer):
+		return nil
+	case peer.err != nil:
+		return fmt.Errorf("this cluster belongs to the user %q, and the caller's user is not known: %w; "+
+			"use --certs, or let in every user of this machine with --allow-user '*'", userName(self()), peer.err)
+	}
+	return fmt.Errorf("the user %q may not use this cluster, which belongs to the user %q: "+
+		"to allow it, its owner starts it with --allow-user %[1]s", userName(peer.uid), userName(self()))
+}
+
+// checkServer returns why a server is refused, if it is.
+func (t *Trust) checkServer(peer otherEnd) error {
+	flag := "--allow-user"
+	if t.ownRole() == "" {
+		flag = "--nimbus-user"
+	}
+	switch {
+	case t.accepts(peer):
+		return nil
+	case peer.err != nil:
+		return fmt.Errorf("the user of the process there is not known: %w; "+
+			"use --certs, or accept any user's with %s '*'", peer.err, flag)
+	}
+	return fmt.Errorf("the process there belongs to the user %q, and this one to the user %q: if that is the cluster "+
+		"you mean, give %s %[1]s here, and have it started with --allow-user %[2]s",
+		userName(peer.uid), userName(self()), flag)
+}
+
+func self() uint32 { return uint32(os.Geteuid()) }
+
+// lookUpUsers takes lists, with commas, of names and ids.
+func lookUpUsers(lists []string) (*topov1.LocalUsers, error) {
+	users := new(topov1.LocalUsers)
+	for name := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		switch name = strings.TrimSpace(name); name {
+		case "":
+		case everyone:
+			users.Everyone = true
+		default:
+			uid, err := lookUpUser(name)
+			if err != nil {
+				return nil, err
+			}
+			users.Ids = append(users.Ids, uid)
+		}
+	}
+	return users, nil
+}
+
+// lookUpUser takes an id even if it has no name, as in a container.
+func lookUpUser(name string) (uint32, error) {
+	id := name
+	if u, err := user.Lookup(name); err == nil {
+		id = u.Uid
+	}
+	uid, err := strconv.ParseUint(id, 10, 32)
+	if err != nil || uid == math.MaxUint32 {
+		return 0, fmt.Errorf("this machine lists no user %.100q: give a user's name, or the number that `id -u` prints", name)
+	}
+	return uint32(uid), nil
+}
+
+// userName returns the id itself if it has no name.
+func userName(uid uint32) string {
+	id := strconv.FormatUint(uint64(uid), 10)
+	if u, err := user.LookupId(id); err == nil {
+		return u.Username
+	}
+	return id
+}

@@ -1,0 +1,53 @@
+package endpoint
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/topo/topo/internal/rpc/pki"
+)
+
+// withheld is what a reader sees in place of a private text.
+const withheld = "(shown to admins only)"
+
+// private holds the fields that a reader may not see: whatever a topology's own code has written, since an error or
+// a printed line may well quote a tuple, and what the topology was given to run with.
+//
+// They go by name, in any message, so that a new message's error or output is private from the start.
+var private = map[protoreflect.Name]bool{
+	"error": true, "last_error": true, "output": true, "detail": true, "problem": true, "fault": true,
+	"args": true, "env": true,
+}
+
+// withholdFromReaders takes the private fields out of every reply to a reader, wherever in it they are, so that no
+// handler has to remember to. No stream is open to readers.
+func withholdFromReaders(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	reply, err := handle(ctx, req)
+	if err != nil || Caller(ctx).Role != pki.Reader {
+		return reply, err
+	}
+	public := proto.Clone(reply.(proto.Message)) // a reply may share its parts with the cluster's snapshot
+	return public, protorange.Range(public.ProtoReflect(), func(at protopath.Values) error {
+		m, ok := at.Index(-1).Value.Interface().(protoreflect.Message)
+		if !ok {
+			return nil
+		}
+		for field := range m.Range {
+			switch {
+			case field.FullName() == "topo.v1.Finding.advice": // a reader can run none of the commands that it may name
+				m.Set(field, protoreflect.ValueOfString("For an admin: "+m.Get(field).String()))
+			case !private[field.Name()], field.FullName() == "topo.v1.Host.problem": // that is in the supervisor's own words
+			case field.Kind() == protoreflect.StringKind && !field.IsList():
+				m.Set(field, protoreflect.ValueOfString(withheld))
+			default:
+				m.Clear(field)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,87 @@
+package pki
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/internal/base/name"
+)
+
+// holderRoles are those that have folders.
+var holderRoles = []Role{Admin, Reader, Nimbus, Supervisor, Etcd}
+
+// ParseHolders reads words such as supervisor=web1,web2. The name of a member of etcd is the host by which it is
+// reached, or several joined by +.
+func ParseHolders(words []string) ([]Identity, error) {
+	var holders []Identity
+	for _, word := range words {
+		role, names, ok := strings.Cut(word, "=")
+		if !ok {
+			return nil, fmt.Errorf("write %q as ROLE=NAME, such as admin=ada or supervisor=web1,web2", word)
+		}
+		for n := range strings.SplitSeq(names, ",") {
+			holder := Identity{Role(role), strings.TrimSpace(n)}
+			if err := checkHolder(holder); err != nil {
+				return nil, err
+			}
+			holders = append(holders, holder)
+		}
+	}
+	return holders, nil
+}
+
+var hostName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*$`)
+
+func checkHolder(holder Identity) error {
+	if !slices.Contains(holderRoles, holder.Role) {
+		return fmt.Errorf("there is no role %q: use admin, reader, nimbus, supervisor or etcd "+
+			"(workers get their certificates from their supervisors)", holder.Role)
+	}
+	if holder.Role != Etcd {
+		return name.Check(string(holder.Role), holder.Name)
+	}
+	for host := range strings.SplitSeq(holder.Name, "+") {
+		if net.ParseIP(host) == nil && !hostName.MatchString(host) {
+			return fmt.Errorf("%.80q is no host of etcd: give its name or its IP address, without a scheme or a port", host)
+		}
+	}
+	return nil
+}
+
+// Holder is a folder of an Authority.
+type Holder struct {
+	Identity
+	Expires time.Time // zero if its folder is damaged
+	Revoked bool
+}
+
+// Holders lists those that have a folder, by role and name.
+func (a *Authority) Holders() ([]Holder, error) {
+	entries, err := os.ReadDir(a.dir)
+	if err != nil {
+		return nil, err
+	}
+	var holders []Holder
+	for _, entry := range entries {
+		role, n, _ := strings.Cut(entry.Name(), "-")
+		id, file := Identity{Role(role), n}, IdentityFile
+		if !entry.IsDir() || checkHolder(id) != nil {
+			continue
+		}
+		if id.Role == Etcd {
+			file = EtcdServerFile
+		}
+		holder := Holder{Identity: id, Revoked: slices.Contains(a.revoked, id)}
+		if pair, err := readAs(filepath.Join(a.Folder(id), file), parsePair); err == nil {
+			holder.Expires = pair.Leaf.NotAfter
+		}
+		holders = append(holders, holder)
+	}
+	return holders, nil
+}

@@ -1,0 +1,138 @@
+// Package blob keeps binaries and files in a folder, each under the SHA-256 of its content.
+package blob
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/topo/topo/internal/storage/disk"
+)
+
+// MaxSize is the size of the largest blob, in bytes.
+const MaxSize = 1 << 30
+
+var (
+	// ErrTooLarge is the error for a blob of more than MaxSize bytes.
+	ErrTooLarge = errors.New("a binary or file may be at most 1 GiB")
+	// ErrCorrupt is the error for content that does not have the digest that names it.
+	ErrCorrupt = errors.New("the content does not match its SHA-256")
+)
+
+var digestForm = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// CheckDigest reports whether digest is a SHA-256 in lower-case hex, and so safe as a file's name.
+func CheckDigest(digest string) error {
+	if !digestForm.MatchString(digest) {
+		return fmt.Errorf("%.80q is not a SHA-256 in lower-case hex", digest)
+	}
+	return nil
+}
+
+// Digest reads r to its end and returns its SHA-256 in hex.
+func Digest(r io.Reader) (string, error) {
+	h := sha256.New()
+	if _, err := io.Copy(h, r); err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(h.Sum(nil)), nil
+}
+
+// Store is a folder of blobs. It is safe for concurrent use within the one process that owns the folder.
+type Store struct {
+	dir, partial string
+	maxSize      int64
+}
+
+// Open makes the folder if need be, and discards what an earlier process left half written. A disk that is full or
+// read-only fails only a Put, so that a daemon can start on one.
+func Open(dir string) (*Store, error) {
+	s := &Store{dir: dir, partial: filepath.Join(dir, "partial"), maxSize: MaxSize}
+	err := errors.Join(os.RemoveAll(s.partial), os.MkdirAll(s.partial, 0o750))
+	if err != nil && !disk.TakesNoWrites(err) {
+		return nil, err
+	}
+	return s, nil
+}
+
+// CheckRoom returns a disk.NoRoomError if a blob of that size would fill the disk.
+func (s *Store) CheckRoom(size int64) error { return disk.CheckRoom(s.dir, size) }
+
+// Put stores what r holds if that has the given digest. A blob appears whole and on disk, or not at all.
+func (s *Store) Put(digest string, r io.Reader) error {
+	path, err := s.Path(digest)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.partial, 0o750); err != nil {
+		return err
+	}
+	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(s.partial), renameio.WithPermissions(0o555))
+	if err != nil {
+		return err
+	}
+	defer f.Cleanup() //nolint:errcheck // Open removes what this cannot
+
+	limited := &io.LimitedReader{R: r, N: s.maxSize + 1}
+	switch got, err := Digest(io.TeeReader(limited, f)); {
+	case err != nil:
+		return err
+	case limited.N == 0:
+		return ErrTooLarge
+	case got != digest:
+		return ErrCorrupt
+	}
+	return f.CloseAtomicallyReplace()
+}
+
+// Path returns where the blob is, if the store has it. The file is read-only and executable.
+func (s *Store) Path(digest string) (string, error) {
+	if err := CheckDigest(digest); err != nil {
+		return "", err
+	}
+	return filepath.Join(s.dir, digest), nil
+}
+
+// Open opens a blob without verifying it. The error for a missing one is fs.ErrNotExist.
+func (s *Store) Open(digest string) (*os.File, error) {
+	path, err := s.Path(digest)
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(path)
+}
+
+// Has reports whether the blob is there and intact, which takes a read of all of it. Put mends a corrupt one.
+func (s *Store) Has(digest string) (bool, error) {
+	f, err := s.Open(digest)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	got, err := Digest(f)
+	return got == digest, err
+}
+
+// Size returns a blob's length in bytes.
+func (s *Store) Size(digest string) (int64, error) {
+	path, err := s.Path(digest)
+	if err != nil {
+		return 0, err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}

@@ -1,0 +1,2 @@
+// Package release holds what `make dist` runs, and the test of what that makes. docs/install.md describes the result.
+package release

@@ -1,0 +1,98 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+var planted = flag.Bool("planted", false, "rebuild the simulation or the model with each planted bug, which it must find")
+
+// A bug replaces some code in one file. The product has no switch for it: it exists only in a test's build.
+type bug struct {
+	name           string
+	file, old, new string
+	finding        string
+	suite          []string // for go test
+}
+
+var (
+	simulation = []string{".", "-run", "Simulation", "-seeds", "150"}
+	model      = []string{"../../../supervisor", "-run", "Model", "-seeds", "60"}
+)
+
+var bugs = []bug{{
+	name: "the emits of a failed call are not withdrawn",
+	file: "internal/dataplane/engine/journal.go", old: "e.outlet.withdraw(e)", new: "_ = e",
+	finding: "wrong state", suite: simulation,
+}, {
+	name: "a watermark passes held inputs",
+	file: "internal/dataplane/engine/hold.go", old: "h.era.enter()", new: "h.era = nil",
+	finding: "late", suite: simulation,
+}, {
+	name: "a barrier does not wait for held inputs",
+	file: "internal/dataplane/engine/barrier.go", old: "b.holds.len() == 0", new: "true",
+	finding: "lost output", suite: simulation,
+}, {
+	name: "a deposed leader can write",
+	file: "internal/cluster/etcdstate/term.go", old: `leaderKey), "=", term.won)`, new: `leaderKey), ">", -1)`,
+	finding: "two leaders", suite: model,
+}, {
+	name: "a plan gives the same room away twice",
+	file: "internal/cluster/scheduler/plan.go", old: "p.fleet().rebook(p.snap.Assignment(c.Name), c.Assignment)", new: "",
+	finding: "overbooking", suite: model,
+}, {
+	name: "a worker does not wait for the one that it replaces",
+	file: "supervisor/reconcile.go", old: "superseded[id.topology] = true", new: "_ = id",
+	finding: "a double worker", suite: model,
+}, {
+	name: "the judge waits for ever for work that stands still",
+	file: "internal/cluster/release/progress.go", old: "f.still-f.grace < max(timeout, 2*f.pace)", new: "true",
+	finding: "no rest", suite: model,
+}}
+
+// The seeds are among those that the suites pass without the bugs.
+func TestAPlantedBugIsCaught(t *testing.T) {
+	if !*planted {
+		t.Skip("it compiles a suite for each bug: run `make sim-planted`")
+	}
+	for _, b := range bugs {
+		t.Run(b.name, func(t *testing.T) {
+			args := append([]string{"test", "-vet=off", "-count=1", "-overlay", b.plant(t)}, b.suite...)
+			output, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
+			found := strings.Count(string(output), findingPrefix+b.finding+":")
+			t.Logf("%d seeds find %q", found, b.finding)
+			if found == 0 {
+				t.Errorf("the suite has missed it (%v):\n%.4000s", err, output)
+			}
+		})
+	}
+}
+
+// plant writes a copy of the file with the bug, and returns the overlay that puts it in the original's place.
+func (b bug) plant(t *testing.T) string {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	original, err := filepath.Abs(filepath.Join("..", "..", "..", b.file))
+	must(err)
+	source, err := os.ReadFile(original)
+	must(err)
+	if n := strings.Count(string(source), b.old); n != 1 {
+		t.Fatalf("%s has %q %d times: find the bug a new place", original, b.old, n)
+	}
+	dir := t.TempDir()
+	changed, overlay := filepath.Join(dir, filepath.Base(b.file)), filepath.Join(dir, "overlay.json")
+	must(os.WriteFile(changed, []byte(strings.Replace(string(source), b.old, b.new, 1)), 0o600))
+	replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{original: changed}})
+	must(err)
+	must(os.WriteFile(overlay, replacements, 0o600))
+	return overlay
+}

@@ -1,0 +1,285 @@
+// Package rig runs a topology's workers as goroutines, joined by real gRPC streams on loopback, for tests and
+// benchmarks of the data plane. It plays the supervisor, so a test decides where each task runs and when a worker
+// dies, and it can put a proxy before each worker to break streams.
+package rig
+
+import (
+	"context"
+	"encoding/base64"
+	"net"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/topo/topo/internal/testkit/proxytest"
+	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/topology"
+)
+
+// Patience is how long a test waits for something that should happen at once.
+const Patience = 90 * time.Second
+
+// Config says how a rig lays out a topology.
+type Config struct {
+	Workers int
+	// Place gives a task's worker. By default the tasks are dealt out in turn.
+	Place func(component string, index int) int
+	// Proxied puts a proxy before each worker, for Cut.
+	Proxied bool
+	// Amend may change the orders of a worker.
+	Amend func(*topov1.Orders)
+}
+
+// Rig is a running topology.
+type Rig struct {
+	topov1.UnimplementedWorkerControlServer
+	// Dir is the topology's folder.
+	Dir string
+
+	tb       testing.TB
+	cfg      Config
+	topology *topology.Topology
+	target   string
+	server   *grpc.Server
+
+	mu      sync.Mutex
+	changed *sync.Cond
+	orders  *topov1.Orders
+	workers []*worker
+}
+
+type worker struct {
+	kill   context.CancelFunc
+	done   chan struct{}
+	err    error
+	report *topov1.WorkerReport
+	leave  bool
+	proxy  *proxytest.Proxy
+}
+
+// Start runs t until the test ends.
+func Start(tb testing.TB, t *topology.Topology, cfg Config) *Rig {
+	tb.Helper()
+	graph, err := t.Graph()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	listener := listen(tb)
+	r := &Rig{Dir: tb.TempDir(), tb: tb, cfg: cfg, topology: t, target: listener.Addr().String(), server: grpc.NewServer()}
+	r.changed = sync.NewCond(&r.mu)
+	r.orders = &topov1.Orders{
+		Topology: graph.GetName(), Deployment: "rig", Epoch: 1, Fingerprint: graph.GetFingerprint(),
+		ClusterId: r.Dir, HostId: "rig", DataDir: r.Dir, Listen: "127.0.0.1:0", Tasks: place(graph, cfg),
+		Workers: make([]string, cfg.Workers), Activity: topov1.Activity_ACTIVITY_ACTIVE,
+	}
+	topov1.RegisterWorkerControlServer(r.server, r)
+	go func() { _ = r.server.Serve(listener) }() // returns when it is stopped
+	tb.Cleanup(r.server.Stop)
+
+	for i := range cfg.Workers {
+		r.workers = append(r.workers, &worker{})
+		if cfg.Proxied {
+			r.workers[i].proxy = proxytest.New(tb, listen(tb))
+		}
+	}
+	for i := range cfg.Workers {
+		r.Restart(i)
+		tb.Cleanup(func() { r.Kill(i) })
+	}
+	return r
+}
+
+func place(graph *topov1.Graph, cfg Config) map[string]*topov1.TaskWorkers {
+	tasks, turn := map[string]*topov1.TaskWorkers{}, 0
+	for _, c := range graph.GetComponents() {
+		placed := &topov1.TaskWorkers{}
+		for i := range int(c.GetTasks()) {
+			worker := turn % cfg.Workers
+			if turn++; cfg.Place != nil {
+				worker = cfg.Place(c.GetName(), i)
+			}
+			placed.Workers = append(placed.Workers, uint32(worker))
+		}
+		tasks[c.GetName()] = placed
+	}
+	return tasks
+}
+
+func listen(tb testing.TB) net.Listener {
+	listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return listener
+}
+
+func (r *Rig) change(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+	r.changed.Broadcast()
+}
+
+// Restart starts a worker that has ended.
+func (r *Rig) Restart(i int) {
+	ticket, err := proto.Marshal(&topov1.Ticket{Target: r.target, Token: strconv.Itoa(i)})
+	if err != nil {
+		r.tb.Fatal(err)
+	}
+	ctx, kill := context.WithCancel(context.Background())
+	w := r.workers[i]
+	r.change(func() { w.kill, w.done, w.report, w.leave = kill, make(chan struct{}), nil, false })
+	go func() {
+		defer close(w.done)
+		w.err = topology.Work(ctx, r.topology, base64.StdEncoding.EncodeToString(ticket))
+	}()
+}
+
+// Kill ends a worker without a drain.
+func (r *Rig) Kill(i int) {
+	r.workers[i].kill()
+	<-r.workers[i].done
+}
+
+// Wait waits for a worker to end, and returns its error.
+func (r *Rig) Wait(i int) error {
+	r.tb.Helper()
+	select {
+	case <-r.workers[i].done:
+	case <-time.After(Patience):
+		r.tb.Fatalf("worker %d has not ended: %v", i, r.Reports())
+	}
+	return r.workers[i].err
+}
+
+// Cut breaks the streams that lower workers have to worker i. What is under way in them is lost.
+func (r *Rig) Cut(i int) {
+	mend := r.workers[i].proxy.Cut()
+	mend()
+}
+
+// StopSupervising leaves the workers on their own.
+func (r *Rig) StopSupervising() { r.server.Stop() }
+
+// Order gives every worker an activity.
+func (r *Rig) Order(activity topov1.Activity) { r.change(func() { r.orders.Activity = activity }) }
+
+// Activate has every worker take input.
+func (r *Rig) Activate() { r.Order(topov1.Activity_ACTIVITY_ACTIVE) }
+
+// Deactivate is the reverse of Activate.
+func (r *Rig) Deactivate() { r.Order(topov1.Activity_ACTIVITY_INACTIVE) }
+
+// Leave has one worker stop by itself.
+func (r *Rig) Leave(i int) { r.change(func() { r.workers[i].leave = true }) }
+
+// Drain drains the topology, and fails the test unless that is clean.
+func (r *Rig) Drain() {
+	r.tb.Helper()
+	r.Order(topov1.Activity_ACTIVITY_DRAIN)
+	for i := range r.workers {
+		if err := r.Wait(i); err != nil {
+			r.tb.Errorf("worker %d: %v", i, err)
+		}
+	}
+	for i, report := range r.Reports() {
+		if report.GetError() != "" {
+			r.tb.Errorf("worker %d: %s", i, report.GetError())
+		}
+	}
+}
+
+// Reports returns a fresh report of each worker, or the last of one that has ended.
+func (r *Rig) Reports() []*topov1.WorkerReport {
+	r.change(func() { r.orders.ReportId++ })
+	reports := make([]*topov1.WorkerReport, len(r.workers))
+	for i, w := range r.workers {
+		Eventually(r.tb, "a report", func() bool {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			reports[i] = w.report
+			select {
+			case <-w.done:
+				return true
+			default:
+				return w.report.GetReportId() == r.orders.GetReportId()
+			}
+		})
+	}
+	return reports
+}
+
+// Tasks returns fresh reports of every task.
+func (r *Rig) Tasks() []*topov1.TaskReport {
+	var tasks []*topov1.TaskReport
+	for _, report := range r.Reports() {
+		tasks = append(tasks, report.GetTasks()...)
+	}
+	return tasks
+}
+
+// Attach serves a worker.
+func (r *Rig) Attach(stream topov1.WorkerControl_AttachServer) error {
+	i, err := strconv.Atoi(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token")[0])
+	if err != nil {
+		return err
+	}
+	over := false
+	go func() {
+		for report, err := stream.Recv(); err == nil; report, err = stream.Recv() {
+			r.change(func() { r.noteReport(i, report) })
+		}
+		r.change(func() { over = true })
+	}()
+	for sent := (*topov1.Orders)(nil); ; {
+		r.mu.Lock()
+		for !over && proto.Equal(sent, r.ordersFor(i)) {
+			r.changed.Wait()
+		}
+		sent = r.ordersFor(i)
+		ended := over
+		r.mu.Unlock()
+		if ended {
+			return nil
+		}
+		if err := stream.Send(sent); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Rig) noteReport(i int, report *topov1.WorkerReport) {
+	w := r.workers[i]
+	w.report, r.orders.Workers[i] = report, report.GetAddress()
+	if w.proxy != nil && report.GetAddress() != "" {
+		w.proxy.ForwardTo(report.GetAddress())
+		r.orders.Workers[i] = w.proxy.Addr()
+	}
+}
+
+func (r *Rig) ordersFor(i int) *topov1.Orders {
+	orders := proto.CloneOf(r.orders)
+	orders.Worker = uint32(i)
+	if r.workers[i].leave {
+		orders.Activity = topov1.Activity_ACTIVITY_LEAVE
+	}
+	if r.cfg.Amend != nil {
+		r.cfg.Amend(orders)
+	}
+	return orders
+}
+
+// Eventually waits until ok is true, and fails the test after Patience.
+func Eventually(tb testing.TB, what string, ok func() bool) {
+	tb.Helper()
+	for deadline := time.Now().Add(Patience); !ok(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			tb.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
