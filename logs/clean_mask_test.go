@@ -205,7 +205,7 @@ func TestRulesReadTheOrigin(t *testing.T) {
 func TestTheShippedConfigurationsMaskCookiesAndCredentials(t *testing.T) {
 	const text = "GET /?access_token=" + planted + "1&password=" + planted + "2 HTTP/1.1\nCookie: a=" + planted + "3\nAuthorization: Basic " + planted
 	configs := map[string]string{}
-	for _, pattern := range []string{"../examples/logtopology/configs/*.yaml", "../examples/logtopology/configs/*/*.yaml", "../docs/*.md"} {
+	for _, pattern := range []string{"../examples/logtopology/configs/*.yaml", "../examples/logtopology/configs/*/*.yaml", "../docs/*/*.md"} {
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
 			data, err := os.ReadFile(path)

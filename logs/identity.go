@@ -20,7 +20,7 @@ import (
 )
 
 // The headers in which a record's identity goes from a Kafka sink to a Kafka source. They are a stored format, which
-// docs/log-kafka.md describes and a test pins.
+// docs/logs/kafka.md describes and a test pins.
 const (
 	idHeader     = "topo.id"
 	systemHeader = "topo.system"

@@ -1,6 +1,6 @@
 package supervisor_test
 
-// The model of the control plane, which docs/chaos.md describes. This file has its clock and its etcd.
+// The model of the control plane, which docs/internals/chaos.md describes. This file has its clock and its etcd.
 
 import (
 	"flag"

@@ -17,5 +17,5 @@
 // A drain closes no window: they stay in the checkpoint, and the next run goes on with them. The end of the input closes
 // all windows of event time, and no others.
 //
-// docs/windows.md has the rules for late values and wild times, and the costs.
+// docs/guide/windows.md has the rules for late values and wild times, and the costs.
 package window

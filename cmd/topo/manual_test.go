@@ -9,5 +9,5 @@ import (
 )
 
 func TestManualFitsTheCommands(t *testing.T) {
-	manual.CheckCommands(t, func() *cobra.Command { return new(cli).root() }, "docs/cli.md")
+	manual.CheckCommands(t, func() *cobra.Command { return new(cli).root() }, "docs/reference/cli.md")
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
-// openAs starts a Chromium that has imported a holder's certificate as docs/web.md says, and shows it to the page unasked.
+// openAs starts a Chromium that has imported a holder's certificate as docs/cluster/web.md says, and shows it to the page unasked.
 func openAs(t *testing.T, certs, page, hash string) *browser {
 	t.Helper()
 	home := t.TempDir()

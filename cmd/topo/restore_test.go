@@ -22,7 +22,7 @@ import (
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
-// backUp is the `etcdctl snapshot save` of docs/operations.md, by the function that etcdctl calls.
+// backUp is the `etcdctl snapshot save` of docs/cluster/operations.md, by the function that etcdctl calls.
 func (v *vault) backUp() string {
 	file := filepath.Join(v.root, "backup.db")
 	must(save.SaveWithVersion(v.t.Context(), zap.NewNop(), clientv3.Config{

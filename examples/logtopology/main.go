@@ -3,7 +3,7 @@
 //
 // It runs alone or, through `topo submit`, on a cluster. topology.go wires the stages of package logs; copy this folder
 // and add a bolt there to put your own logic between two of them. The other files are the commands.
-// docs/logs.md is the manual.
+// docs/logs/README.md is the manual.
 package main
 
 import (

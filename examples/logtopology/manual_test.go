@@ -8,6 +8,6 @@ import (
 
 func TestManualFitsTheCommands(t *testing.T) {
 	manual.CheckCommands(t, rootCommand,
-		"docs/logs.md", "docs/log-kafka.md", "docs/log-audit.md", "docs/log-cleaning.md", "docs/log-search.md",
-		"docs/kafka.md", "docs/monitoring.md")
+		"docs/logs/README.md", "docs/logs/kafka.md", "docs/logs/audit.md", "docs/logs/cleaning.md", "docs/logs/search.md",
+		"docs/connectors/kafka.md", "docs/cluster/monitoring.md")
 }

@@ -1,6 +1,6 @@
 // Package deadletter keeps, on the local disk, the tuples that a topology gave up on.
 //
-// A store is a folder of append-only segment files (docs/formats.md). Any number of processes share one folder. A
+// A store is a folder of append-only segment files (docs/reference/stored-formats.md). Any number of processes share one folder. A
 // segment belongs to the one Writer that created it, and whoever changes the folder holds a lock on it meanwhile.
 // Letters are removed by replacing their segment; its Writer notices at its next Append, and starts another. Readers
 // take no lock.

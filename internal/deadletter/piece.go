@@ -1,6 +1,6 @@
 package deadletter
 
-// The names of the objects in a backup. docs/formats.md lists them.
+// The names of the objects in a backup. docs/reference/stored-formats.md lists them.
 
 import (
 	"bytes"

@@ -50,7 +50,7 @@ func (t *translation) sasl() {
 	t.ignore("Java's classes cannot be loaded, so the credentials must be given as properties",
 		"sasl.client.callback.handler.class", "sasl.login.callback.handler.class", "sasl.login.class")
 	t.ignore("librdkafka asks for a ticket to SERVICE/BROKER'S-HOST; for one principal on all brokers, make that "+
-		"name each broker's canonical name in /etc/hosts (docs/kafka-security.md)", "kerberos.domain.name")
+		"name each broker's canonical name in /etc/hosts (docs/connectors/kafka-security.md)", "kerberos.domain.name")
 	if !strings.Contains(t.in[kinitCommand], " ") { // to Java it is a program, and to librdkafka a whole command
 		t.ignore("kinit is found through PATH", kinitCommand)
 	}

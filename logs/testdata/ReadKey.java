@@ -7,7 +7,7 @@ import org.apache.hadoop.hbase.client.Result;
 import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.util.Bytes;
 
-/** Prints one key's records as docs/log-storage.md says to. The arguments are ZooKeeper's address and the table. */
+/** Prints one key's records as docs/logs/storage.md says to. The arguments are ZooKeeper's address and the table. */
 class ReadKey {
     public static void main(String[] args) throws Exception {
         String key = "\u7528|1%";

@@ -2,7 +2,7 @@
 #
 #   KAFKA_BROKERS=kafka:9092 logtopology run --config agent.yaml
 #
-# aggregator.yaml stores what it sends. docs/files.md describes the keys of `files`.
+# aggregator.yaml stores what it sends. docs/logs/files.md describes the keys of `files`.
 
 data_dir: /var/lib/topo/agent # positions and dead letters: keep it across restarts and upgrades
 

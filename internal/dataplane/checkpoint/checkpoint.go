@@ -1,5 +1,5 @@
 // Package checkpoint is the stored form of checkpoints and savepoints, and the log in which one owner at a time commits
-// them. docs/formats.md describes the bytes.
+// them. docs/reference/stored-formats.md describes the bytes.
 //
 // A checkpoint is a record and the parts that it names. Parts are written first, under random names. The record is then
 // created under the next number, which is atomic and fails if another owner has taken that number.

@@ -1,7 +1,7 @@
 // Package keygroup maps keys to key groups, and key groups to tasks.
 //
 // A key's hash decides which task sees the key and where its state is kept, so it is a stored format: it must be the
-// same in every process, on every platform and in every release. docs/formats.md defines it.
+// same in every process, on every platform and in every release. docs/reference/stored-formats.md defines it.
 package keygroup
 
 import (

@@ -1,6 +1,6 @@
 // Package stored is the encoding of values that outlive a process, such as dead letters and state.
 //
-// A stored value is a version byte and one CBOR item (docs/formats.md). Structs are stored by field name, so a type
+// A stored value is a version byte and one CBOR item (docs/reference/stored-formats.md). Structs are stored by field name, so a type
 // may gain and lose fields between writing and reading. Whatever package codec can carry is stored without loss.
 //
 // That last promise is why values are not simply handed to the CBOR library: it follows struct tags that drop fields,

@@ -365,7 +365,7 @@ func configured(s scene) {
 
 // The manual's own test has each line of its examples parsed by the real command line.
 func TestAdviceIsWhatItsReaderCanDo(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/monitoring.md")
+	manual, err := os.ReadFile("../../../docs/cluster/monitoring.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-// Package web serves nimbus's web page, and the JSON API that it stands on. docs/web.md describes both.
+// Package web serves nimbus's web page, and the JSON API that it stands on. docs/cluster/web.md describes both.
 //
 // The page is the folder page, as it is: ES modules that build their elements with DOM calls. It has no other way to
 // make markup, since its policy allows no string to become HTML, and nothing to be loaded from elsewhere.

@@ -1,5 +1,5 @@
 // Package chaos runs a whole cluster under load, breaks it in a seeded order, and checks what came out. It is all
-// tests, with the build tag "services", for Linux. docs/chaos.md says how to run it and how to read a failure.
+// tests, with the build tag "services", for Linux. docs/internals/chaos.md says how to run it and how to read a failure.
 //
 // It has three parts, and none knows how another works:
 //

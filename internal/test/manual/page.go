@@ -43,7 +43,7 @@ type Block struct {
 func Pages(t testing.TB) []Page {
 	t.Helper()
 	var pages []Page
-	for _, path := range Files(t, "{*.md,docs/*.md,examples/**/*.md}") {
+	for _, path := range Files(t, "{*.md,docs/**/*.md,examples/**/*.md}") {
 		pages = append(pages, Read(t, path))
 	}
 	return pages

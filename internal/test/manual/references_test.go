@@ -43,7 +43,7 @@ func TestManualLinksResolve(t *testing.T) {
 
 func TestManualIsListedInTheREADME(t *testing.T) {
 	links := Read(t, "README.md").Links
-	for _, page := range Files(t, "docs/*.md") {
+	for _, page := range Files(t, "docs/**/*.md") {
 		if !slices.Contains(links, page) {
 			t.Errorf("README.md does not list %s", page)
 		}
@@ -51,7 +51,7 @@ func TestManualIsListedInTheREADME(t *testing.T) {
 }
 
 func TestManualHasThePagesThatTheCodeNames(t *testing.T) {
-	mention := regexp.MustCompile(`\bdocs/[a-z-]+\.md`)
+	mention := regexp.MustCompile(`\bdocs/[A-Za-z/-]+\.md`)
 	for _, file := range Files(t, "{**/*.{go,proto,yaml,service},Makefile}") {
 		for _, page := range mention.FindAllString(Text(t, file), -1) {
 			if !exists(page) {

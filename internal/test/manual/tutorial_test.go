@@ -27,7 +27,7 @@ func TestManualTutorialRuns(t *testing.T) {
 		"GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "TMPDIR="+t.TempDir(),
 		"TOPO_LISTEN="+nimbus, "TOPO_NIMBUS="+nimbus)
 
-	for _, block := range Read(t, "docs/tutorial.md").Blocks {
+	for _, block := range Read(t, "docs/start/tutorial.md").Blocks {
 		switch {
 		case block.File != "":
 			save(t, filepath.Join(r.dir, block.File), block.Text)

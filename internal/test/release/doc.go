@@ -1,2 +1,2 @@
-// Package release holds what `make dist` runs, and the test of what that makes. docs/install.md describes the result.
+// Package release holds what `make dist` runs, and the test of what that makes. docs/start/install.md describes the result.
 package release

@@ -1,4 +1,4 @@
-// Package sim tests the data plane by seeded simulation. It has only tests, and docs/chaos.md says how to run them.
+// Package sim tests the data plane by seeded simulation. It has only tests, and docs/internals/chaos.md says how to run them.
 //
 // A seed draws a scenario: a graph, its input, its faults, and a script of incidents (scenario_test.go, draw_test.go).
 // Real workers run that graph in a testing/synctest bubble (cluster_test.go), joined by streams and a checkpoint store

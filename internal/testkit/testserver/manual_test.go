@@ -7,7 +7,7 @@ import (
 )
 
 func TestManualHasTheTestedVersions(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/limits.md")
+	page, err := os.ReadFile("../../../docs/reference/limits.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -19,7 +19,7 @@ func TestManualHasTheTestedVersions(t *testing.T) {
 		{"SeaweedFS, as S3", seaweedVersion}, {"Flume", flumeVersion},
 	} {
 		if want := "| " + row[0] + " | " + row[1] + " |"; !strings.Contains(string(page), want) {
-			t.Errorf("docs/limits.md has no row %s", want)
+			t.Errorf("docs/reference/limits.md has no row %s", want)
 		}
 	}
 }

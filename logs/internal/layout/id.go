@@ -1,6 +1,6 @@
 // Package layout defines the stored formats of the log pipeline: record ids, table names, row keys and rows.
 //
-// Stored data and other people's programs depend on every byte of them. docs/log-storage.md describes them, and the
+// Stored data and other people's programs depend on every byte of them. docs/logs/storage.md describes them, and the
 // tests pin them.
 package layout
 

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-// The pinned values below were computed by a separate program from the description in docs/log-storage.md.
+// The pinned values below were computed by a separate program from the description in docs/logs/storage.md.
 // Changing one strands stored data.
 
 var pinnedTime = time.Date(2026, 1, 2, 15, 4, 5, 123e6, time.UTC)

@@ -12,7 +12,7 @@
 // chain.go explains which index takes a record, and why it is then in no other. claims.go explains which sink may
 // close and delete an index.
 //
-// The names and the documents are stored formats, which docs/log-search.md describes and the tests pin. The package
+// The names and the documents are stored formats, which docs/logs/search.md describes and the tests pin. The package
 // uses only what Elasticsearch 7.10 and OpenSearch 2 share, without any module: no scripts, no `flattened`, no points in
 // time and no life-cycle policies.
 package search

@@ -110,7 +110,7 @@ func workloadsIn(s section) []workload {
 	return slices.DeleteFunc(workloads(), func(w workload) bool { return w.section != s })
 }
 
-// markdown has the tables of docs/performance.md.
+// markdown has the tables of docs/reference/performance.md.
 func (all results) markdown() string {
 	rates := newTable("Throughput", "Workload", "System", "Records/s", "CPU for a record", "Peak MB", "Parallelism")
 	delays := newTable("Latency", "Rate", "System", "p50", "p90", "p99 (range)", "p99.9", "Parallelism")
