@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/nimbus"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -157,7 +158,7 @@ func TestANameIsFoundAfterItsPinsAreRetired(t *testing.T) {
 	graph := must(pipeline(0).Graph())
 	graph.Components[0].Placement = &topov1.Placement{}
 	request := &topov1.SubmitRequest{Name: "pinned", Graph: graph, Workers: 1, DryRun: true}
-	lost := &topov1.Pins{Hosts: []string{"gone"}, Epoch: 1 << 40, Components: map[string]*topov1.Pin{
+	lost := &privatepb.Pins{Hosts: []string{"gone"}, Epoch: 1 << 40, Components: map[string]*privatepb.Pin{
 		"source": {Placement: &topov1.Placement{}, Hosts: []string{"gone", "gone"}},
 	}}
 	must(c.etcd.Put(ctx, "/topo/pins/pinned", string(must(etcdstate.Encode(lost)))))

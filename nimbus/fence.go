@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 const (
@@ -42,7 +42,7 @@ func (s *server) fenceOrphans(ctx context.Context) {
 }
 
 // unsupervised returns the orphans whose own supervisors are not there to stop them.
-func unsupervised(snap *etcdstate.Snapshot) (orphans []*topov1.Orphan) {
+func unsupervised(snap *etcdstate.Snapshot) (orphans []*privatepb.Orphan) {
 	for _, pins := range snap.Pins {
 		for _, o := range pins.GetOrphans() {
 			if snap.Hosts[o.GetHost()] == nil {
@@ -53,7 +53,7 @@ func unsupervised(snap *etcdstate.Snapshot) (orphans []*topov1.Orphan) {
 	return orphans
 }
 
-func (s *server) fence(ctx context.Context, o *topov1.Orphan) error {
+func (s *server) fence(ctx context.Context, o *privatepb.Orphan) error {
 	conn, release, err := s.pool.get(workerAt(o.GetAddress()))
 	if err != nil {
 		return err
@@ -61,6 +61,6 @@ func (s *server) fence(ctx context.Context, o *topov1.Orphan) error {
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
 	defer cancel()
-	_, err = topov1.NewMeshClient(conn).Fence(ctx, &topov1.FenceRequest{Deployment: o.GetDeployment(), Epoch: o.GetEpoch()})
+	_, err = privatepb.NewMeshClient(conn).Fence(ctx, &privatepb.FenceRequest{Deployment: o.GetDeployment(), Epoch: o.GetEpoch()})
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/internal/testkit/testserver"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -80,7 +81,7 @@ type fleet struct {
 }
 
 type simulatedHost struct {
-	topov1.UnimplementedSupervisorServer
+	privatepb.UnimplementedSupervisorServer
 	id, addr           string
 	leave, stopServing func()
 
@@ -143,10 +144,10 @@ func (f *fleet) startWorkers(snap *etcdstate.Snapshot) {
 		for i, host := range a.GetHosts() {
 			w := f.workerStatus(name, a, uint32(i))
 			// Two encoded messages, one after the other, are one that has the workers of both.
-			reply := must(proto.Marshal(&topov1.WorkersResponse{Workers: []*topov1.WorkerStatus{w}}))
+			reply := must(proto.Marshal(&privatepb.WorkersResponse{Workers: []*topov1.WorkerStatus{w}}))
 			replies[host][name] = append(replies[host][name], reply...)
 			replies[host]["*"] = append(replies[host]["*"], reply...)
-			notice := &topov1.WorkerNotice{Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), Address: w.GetAddress()}
+			notice := &privatepb.WorkerNotice{Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), Address: w.GetAddress()}
 			notices.Go(func() error { return f.store.PublishNotice(f.tb.Context(), snap, name, i, notice) })
 		}
 	}
@@ -173,17 +174,17 @@ func (f *fleet) workerStatus(name string, a *topov1.Assignment, index uint32) *t
 func (h *simulatedHost) serve(tb testing.TB) {
 	listener := must(net.Listen("tcp", h.addr))
 	server := grpc.NewServer(grpc.StatsHandler(h))
-	topov1.RegisterSupervisorServer(server, h)
+	privatepb.RegisterSupervisorServer(server, h)
 	h.stopServing = background(tb, func(ctx context.Context) error { return endpoint.Serve(ctx, server, listener) })
 }
 
-func (h *simulatedHost) Workers(_ context.Context, req *topov1.WorkersRequest) (*topov1.WorkersResponse, error) {
+func (h *simulatedHost) Workers(_ context.Context, req *privatepb.WorkersRequest) (*privatepb.WorkersResponse, error) {
 	if req.GetTopology() != "-" {
 		h.calls.Add(1)
 	}
 	h.hang.RLock()
 	defer h.hang.RUnlock()
-	resp, reply := &topov1.WorkersResponse{}, (*h.replies.Load())[req.GetTopology()]
+	resp, reply := &privatepb.WorkersResponse{}, (*h.replies.Load())[req.GetTopology()]
 	switch {
 	case !h.old.Load():
 		resp.ProtoReflect().SetUnknown(reply)

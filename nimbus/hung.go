@@ -10,6 +10,7 @@ import (
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -106,7 +107,7 @@ func askWorkers(ctx context.Context, conn *grpc.ClientConn, topology string) ([]
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer time.AfterFunc(askTimeout, func() { cancel(errHung) }).Stop()
-	resp, err := topov1.NewSupervisorClient(conn).Workers(ctx, &topov1.WorkersRequest{Topology: topology})
+	resp, err := privatepb.NewSupervisorClient(conn).Workers(ctx, &privatepb.WorkersRequest{Topology: topology})
 	if cause := context.Cause(ctx); err != nil && (errors.Is(cause, errHung) || errors.Is(cause, errGone)) {
 		return nil, cause
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/outcome"
 	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -50,7 +51,7 @@ func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 	if err := checkWait("the timeout of a kill", req.GetTimeout()); err != nil {
 		return nil, err
 	}
-	var dying *topov1.Topology
+	var dying *privatepb.Topology
 	var repeated *topov1.KillOutcome // of an earlier call for the same submission
 	revision, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		past := snap.Kills[req.GetName()]

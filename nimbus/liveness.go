@@ -11,7 +11,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/liveness"
 	"github.com/topo/topo/internal/cluster/scheduler"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 const (
@@ -153,11 +153,11 @@ func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 	return fromHere && liveness.Agreed(len(witnesses), int(unreachable.Load()), int(reachable.Load()))
 }
 
-func (s *server) askWitness(ctx context.Context, witness peer, suspect string) (*topov1.ProbeResponse, error) {
+func (s *server) askWitness(ctx context.Context, witness peer, suspect string) (*privatepb.ProbeResponse, error) {
 	conn, release, err := s.pool.get(witness)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	return topov1.NewSupervisorClient(conn).Probe(ctx, &topov1.ProbeRequest{Host: suspect})
+	return privatepb.NewSupervisorClient(conn).Probe(ctx, &privatepb.ProbeRequest{Host: suspect})
 }

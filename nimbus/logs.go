@@ -16,6 +16,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/observe/inspect"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -25,7 +26,7 @@ const logsTimeout = 32 * time.Second
 // Logs implements topov1.InspectServer. It merges the past lines of every host that the topology has been on, and then
 // follows each host from where those ended.
 func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServer) error {
-	c := &logsCall{req: req, stream: stream, cursor: &topov1.LogCursor{Began: timestamppb.Now(), Hosts: map[string]*topov1.LogsPart{}}}
+	c := &logsCall{req: req, stream: stream, cursor: &privatepb.LogCursor{Began: timestamppb.Now(), Hosts: map[string]*topov1.LogsPart{}}}
 	if err := inspect.CheckLogs(req); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
@@ -81,7 +82,7 @@ type logsCall struct {
 
 	mu     sync.Mutex // so that each part is sent with the cursor that follows it
 	stream topov1.Inspect_LogsServer
-	cursor *topov1.LogCursor
+	cursor *privatepb.LogCursor
 	past   []*topov1.LogLine
 	more   bool // the tail has left out some past lines
 }

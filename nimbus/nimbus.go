@@ -25,6 +25,7 @@ import (
 	"github.com/topo/topo/internal/observe/web"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -84,7 +85,7 @@ type Addresses struct {
 type server struct {
 	topov1.UnimplementedNimbusServer
 	topov1.UnimplementedReleasesServer
-	topov1.UnimplementedPeersServer
+	privatepb.UnimplementedPeersServer
 
 	log    *slog.Logger
 	creds  *pki.Credentials // nil without TLS
@@ -160,7 +161,7 @@ func Run(ctx context.Context, cfg Config) error {
 	topov1.RegisterDashboardServer(api, dash)
 	topov1.RegisterNimbusServer(api, s)
 	topov1.RegisterReleasesServer(api, s)
-	topov1.RegisterPeersServer(api, s)
+	privatepb.RegisterPeersServer(api, s)
 	admin.Register(api, s.openLetters)
 	topov1.RegisterLetterActionsServer(api, letterActions{s: s})
 	topov1.RegisterInspectServer(api, inspector{s: s})

@@ -12,6 +12,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -116,7 +117,7 @@ func (s *server) evacuate(ctx context.Context, snap *etcdstate.Snapshot, host st
 	if err != nil {
 		return "", 0, err
 	}
-	resp, err := topov1.NewSupervisorClient(conn).Evacuate(ctx, &topov1.EvacuateRequest{Heir: heir})
+	resp, err := privatepb.NewSupervisorClient(conn).Evacuate(ctx, &privatepb.EvacuateRequest{Heir: heir})
 	if err != nil {
 		return "", 0, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/release"
 	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -112,7 +113,7 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 }
 
 // observe watches t until its spouts have shown whether they read steadily. Those that do or are idle show it at once.
-func (s *server) observe(ctx context.Context, snap *etcdstate.Snapshot, t *topov1.Topology) release.Before {
+func (s *server) observe(ctx context.Context, snap *etcdstate.Snapshot, t *privatepb.Topology) release.Before {
 	const patience, pause = 2500 * time.Millisecond, 100 * time.Millisecond
 	st := s.statusOf(ctx, snap, t)
 	before := release.Before{First: st, Last: st}

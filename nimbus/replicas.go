@@ -24,6 +24,7 @@ import (
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -37,19 +38,19 @@ const (
 	recountAfter = 100 * time.Millisecond
 )
 
-// Locate implements topov1.PeersServer.
-func (s *server) Locate(ctx context.Context, _ *topov1.LocateRequest) (*topov1.LocateResponse, error) {
+// Locate implements privatepb.PeersServer.
+func (s *server) Locate(ctx context.Context, _ *privatepb.LocateRequest) (*privatepb.LocateResponse, error) {
 	snap, err := s.read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	leads := s.term.Load() != nil && snap.Leader.GetId() == s.self.GetId()
 	leads = leads || s.checkElectable(ctx, snap) != nil // no leader will come, and this nimbus can say why, and kill
-	return &topov1.LocateResponse{Leads: leads, Others: s.others(snap), Cluster: snap.Cluster.GetId()}, nil
+	return &privatepb.LocateResponse{Leads: leads, Others: s.others(snap), Cluster: snap.Cluster.GetId()}, nil
 }
 
-// Replicate implements topov1.PeersServer.
-func (s *server) Replicate(ctx context.Context, req *topov1.ReplicateRequest) (*topov1.ReplicateResponse, error) {
+// Replicate implements privatepb.PeersServer.
+func (s *server) Replicate(ctx context.Context, req *privatepb.ReplicateRequest) (*privatepb.ReplicateResponse, error) {
 	snap, _ := s.mirror.Latest()
 	for _, digest := range req.GetSha256() {
 		if err := blob.CheckDigest(digest); err != nil {
@@ -59,7 +60,7 @@ func (s *server) Replicate(ctx context.Context, req *topov1.ReplicateRequest) (*
 			return nil, status.Errorf(codes.FailedPrecondition, "it cannot copy the blob %.12s: %v", digest, err)
 		}
 	}
-	return &topov1.ReplicateResponse{}, nil
+	return &privatepb.ReplicateResponse{}, nil
 }
 
 func (s *server) dialPeer(addr string) (*grpc.ClientConn, error) {
@@ -105,7 +106,7 @@ func (s *server) replicate(ctx context.Context, p *topov1.Program) error {
 // lacks is the error for a blob that no nimbus can supply. Its detail tells the client to upload it.
 func lacks(digest string) error {
 	st, err := status.Newf(codes.FailedPrecondition, "nimbus lacks the blob %s: upload it first", digest).
-		WithDetails(&topov1.ReplicateRequest{Sha256: []string{digest}})
+		WithDetails(&privatepb.ReplicateRequest{Sha256: []string{digest}})
 	return cmp.Or(err, st.Err())
 }
 
@@ -145,7 +146,7 @@ func (s *server) askToCopy(ctx context.Context, addr string, digests []string) e
 	conn, err := s.dialPeer(addr)
 	if err == nil {
 		defer conn.Close()
-		_, err = topov1.NewPeersClient(conn).Replicate(ctx, &topov1.ReplicateRequest{Sha256: digests})
+		_, err = privatepb.NewPeersClient(conn).Replicate(ctx, &privatepb.ReplicateRequest{Sha256: digests})
 	}
 	if err != nil {
 		return fmt.Errorf("nimbus at %s: %s", addr, status.Convert(err).Message())

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/objects"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -34,8 +35,8 @@ func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*
 	}
 
 	var resp *topov1.SavepointResponse
-	err = s.callWorker(address, func(worker topov1.MeshClient) (err error) {
-		resp, err = worker.TakeSavepoint(ctx, &topov1.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
+	err = s.callWorker(address, func(worker privatepb.MeshClient) (err error) {
+		resp, err = worker.TakeSavepoint(ctx, &privatepb.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
 		return err
 	})
 	if err != nil && status.Code(err) != codes.DeadlineExceeded { // a worker's Unavailable must not pass for nimbus's
@@ -45,17 +46,17 @@ func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*
 	return resp, err
 }
 
-func (s *server) callWorker(address string, call func(topov1.MeshClient) error) error {
+func (s *server) callWorker(address string, call func(privatepb.MeshClient) error) error {
 	conn, release, err := s.pool.get(workerAt(address))
 	if err != nil {
 		return err
 	}
 	defer release()
-	return call(topov1.NewMeshClient(conn))
+	return call(privatepb.NewMeshClient(conn))
 }
 
 // checkSavepoint checks the one that a submission is to start from, as far as can be without reading it.
-func checkSavepoint(t *topov1.Topology) error {
+func checkSavepoint(t *privatepb.Topology) error {
 	if t.GetSavepoint() == "" {
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -31,7 +32,7 @@ func (c stateCheck) addTo(resp *topov1.UpgradeResponse) {
 
 // checkState asks whether the revision that next wants could start from the topology's checkpoint. The running worker 0
 // answers, since nimbus has no access to the store. The only error is a refusal.
-func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next *topov1.Topology, p leader.Proposal) (stateCheck, error) {
+func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next *privatepb.Topology, p leader.Proposal) (stateCheck, error) {
 	t, a := snap.Topologies[p.Name], snap.Assignment(p.Name)
 	address := snap.NoticeIn(p.Name, a, 0).GetAddress()
 	switch {
@@ -51,11 +52,11 @@ func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next 
 	defer cancel()
 	ctx, done := s.whileListed(ctx, snap, a.GetHosts()[0])
 	defer done()
-	var resp *topov1.CheckStateResponse
-	err := s.callWorker(address, func(worker topov1.MeshClient) (err error) {
+	var resp *privatepb.CheckStateResponse
+	err := s.callWorker(address, func(worker privatepb.MeshClient) (err error) {
 		orders := release.CheckpointOrders(t, snap.Histories[p.Name], etcdstate.BlueprintOf(next))
 		orders.Checkpointed = orders.GetCheckpointed() && next.GetGraph().GetCheckpointed() // or it needs no store
-		resp, err = worker.CheckState(ctx, &topov1.CheckStateRequest{
+		resp, err = worker.CheckState(ctx, &privatepb.CheckStateRequest{
 			Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), StateSchema: next.GetGraph().GetStateSchema(), Orders: orders,
 		})
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/observe/diagnosis"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -22,7 +23,7 @@ func (s *server) Status(ctx context.Context, req *topov1.StatusRequest) (*topov1
 	}
 	var st *topov1.TopologyStatus
 	s.askAfresh(snap, func(snap *etcdstate.Snapshot) {
-		var t *topov1.Topology
+		var t *privatepb.Topology
 		if t, err = leader.Find(snap, req.GetName()); err == nil {
 			st = s.statusOf(ctx, snap, t)
 		}
@@ -49,7 +50,7 @@ func (s *server) statusesOfAll(ctx context.Context, snap *etcdstate.Snapshot) (a
 	return all
 }
 
-func (s *server) statusOf(ctx context.Context, snap *etcdstate.Snapshot, t *topov1.Topology) *topov1.TopologyStatus {
+func (s *server) statusOf(ctx context.Context, snap *etcdstate.Snapshot, t *privatepb.Topology) *topov1.TopologyStatus {
 	return s.statuses(ctx, snap, []string{t.GetName()})[0]
 }
 

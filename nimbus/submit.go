@@ -12,12 +12,13 @@ import (
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/outcome"
 	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // Submit implements topov1.NimbusServer.
 func (s *server) Submit(ctx context.Context, req *topov1.SubmitRequest) (*topov1.SubmitResponse, error) {
-	t := &topov1.Topology{
+	t := &privatepb.Topology{
 		Name:       cmp.Or(req.GetName(), req.GetGraph().GetName()),
 		Deployment: cmp.Or(req.GetDeployment(), etcdstate.NewID()),
 		Graph:      req.GetGraph(),

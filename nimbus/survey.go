@@ -21,7 +21,7 @@ import (
 const (
 	// askTimeout is how long a supervisor has to answer. It gives its own workers less.
 	askTimeout = 8 * time.Second
-	// allTopologies is as in topov1.WorkersRequest.
+	// allTopologies is as in privatepb.WorkersRequest.
 	allTopologies = "*"
 )
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -56,7 +57,7 @@ func (s *server) judgeTrial(ctx context.Context, term *etcdstate.Term, snap *etc
 		pause = lookEvery
 	}
 	for ; !review.Over(snap); snap, _ = s.mirror.Latest() {
-		change := review.Look(snap, func(t *topov1.Topology) *topov1.TopologyStatus { return s.statusOf(ctx, snap, t) })
+		change := review.Look(snap, func(t *privatepb.Topology) *topov1.TopologyStatus { return s.statusOf(ctx, snap, t) })
 		if change != nil && ctx.Err() == nil {
 			// One that is not stored is found again at the next look, if it still holds.
 			if _, err := term.Commit(ctx, snap, *change); err == nil {

@@ -5,7 +5,7 @@ package supervisor
 import (
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 // privateFolders returns the folders in Config.Dir that no other user needs. Workers of other users must pass through
@@ -19,7 +19,7 @@ func privateFolders(cfg Config) []string {
 
 // workersTrust is that of the control socket, which has no TLS and accepts the users that workers run as.
 func (s *supervisor) workersTrust() *endpoint.Trust {
-	users := new(topov1.LocalUsers)
+	users := new(privatepb.LocalUsers)
 	for _, a := range s.users {
 		users.Ids = append(users.Ids, uint32(a.uid))
 	}

@@ -12,13 +12,14 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/release"
 	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // assigned returns the workers that snap gives to the host, in present and in staged epochs. It leaves out the
 // topologies that are frozen.
-func assigned(snap *etcdstate.Snapshot, host string) map[workerID]*topov1.WorkerSpec {
-	specs := map[workerID]*topov1.WorkerSpec{}
+func assigned(snap *etcdstate.Snapshot, host string) map[workerID]*privatepb.WorkerSpec {
+	specs := map[workerID]*privatepb.WorkerSpec{}
 	for name, t := range snap.Topologies {
 		present := snap.Assignment(name)
 		if snap.Frozen(name) {
@@ -47,10 +48,10 @@ func frozen(snap *etcdstate.Snapshot, id workerID) bool {
 }
 
 // specOf describes one worker of an epoch of t.
-func specOf(snap *etcdstate.Snapshot, t *topov1.Topology, a *topov1.Assignment, index int) *topov1.WorkerSpec {
+func specOf(snap *etcdstate.Snapshot, t *privatepb.Topology, a *topov1.Assignment, index int) *privatepb.WorkerSpec {
 	graph := a.GetBlueprint().GetGraph()
-	spec := &topov1.WorkerSpec{
-		Orders: &topov1.Orders{
+	spec := &privatepb.WorkerSpec{
+		Orders: &privatepb.Orders{
 			Topology: t.GetName(), Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), Worker: uint32(index),
 			Fingerprint: graph.GetFingerprint(), ClusterId: snap.Cluster.GetId(),
 			Tasks: a.GetTasks(), Activity: topov1.Activity_ACTIVITY_ACTIVE,
@@ -125,7 +126,7 @@ func (s *supervisor) displaced() (workers []*worker) {
 	return workers
 }
 
-func (s *supervisor) reinstate(doubted []*worker, specs map[workerID]*topov1.WorkerSpec) {
+func (s *supervisor) reinstate(doubted []*worker, specs map[workerID]*privatepb.WorkerSpec) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range doubted {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/observe/losses"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -26,8 +27,8 @@ const reissueEvery = 10 * time.Minute
 
 var errNoSuchTicket = status.Error(codes.Unauthenticated, "the supervisor knows no worker with this ticket")
 
-// Attach implements topov1.WorkerControlServer. It takes the worker's reports, while another goroutine sends orders.
-func (s *supervisor) Attach(stream topov1.WorkerControl_AttachServer) error {
+// Attach implements privatepb.WorkerControlServer. It takes the worker's reports, while another goroutine sends orders.
+func (s *supervisor) Attach(stream privatepb.WorkerControl_AttachServer) error {
 	w, r := s.admit(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token"))
 	if w == nil {
 		return errNoSuchTicket
@@ -141,9 +142,9 @@ func (s *supervisor) pollStarting(r *run) {
 }
 
 // sendOrders sends r's orders, at once and whenever they change, until done is closed or the stream breaks.
-func (s *supervisor) sendOrders(stream topov1.WorkerControl_AttachServer, w *worker, r *run, done <-chan struct{}) {
-	var last *topov1.Orders
-	var creds *topov1.WorkerCredentials
+func (s *supervisor) sendOrders(stream privatepb.WorkerControl_AttachServer, w *worker, r *run, done <-chan struct{}) {
+	var last *privatepb.Orders
+	var creds *privatepb.WorkerCredentials
 	reissue := time.NewTicker(reissueEvery)
 	defer reissue.Stop()
 	poll := time.NewTicker(pollStartingEvery)
@@ -161,7 +162,7 @@ func (s *supervisor) sendOrders(stream topov1.WorkerControl_AttachServer, w *wor
 				w.log.Error("cannot make the worker's certificate, so it gets no orders", "error", err)
 				return
 			}
-			creds = &topov1.WorkerCredentials{Authorities: authorities, Identity: identity}
+			creds = &privatepb.WorkerCredentials{Authorities: authorities, Identity: identity}
 		}
 		orders.Credentials = creds
 		if !proto.Equal(orders, last) && stream.Send(orders) != nil {
@@ -181,7 +182,7 @@ func (s *supervisor) sendOrders(stream topov1.WorkerControl_AttachServer, w *wor
 }
 
 // orders completes w's spec with what only this host knows. The caller holds mu.
-func (s *supervisor) orders(w *worker, r *run) *topov1.Orders {
+func (s *supervisor) orders(w *worker, r *run) *privatepb.Orders {
 	o := proto.CloneOf(w.record.GetSpec().GetOrders())
 	o.HostId, o.DataDir, o.ReportId = s.host.GetId(), w.dataDir, r.reportID
 	o.LocalUsers = s.trust.Users()

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/disk"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -154,7 +155,7 @@ func (s *supervisor) checkForFiles(w *worker) {
 }
 
 // noteDisk adds to w's notice whether the disk keeps it from starting. One that hangs gives no error. The caller holds mu.
-func (w *worker) noteDisk(n *topov1.WorkerNotice) {
+func (w *worker) noteDisk(n *privatepb.WorkerNotice) {
 	neverRan := w.record.GetAddress() == "" && (w.run == nil || !w.run.alive)
 	n.DiskFailure = w.diskFailure || neverRan && w.supervisor.diskProblem != ""
 	n.NoFiles = n.GetDiskFailure() && neverRan && w.noFiles

@@ -15,11 +15,12 @@ import (
 	"github.com/topo/topo/internal/base/name"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Evacuate implements topov1.SupervisorServer.
-func (s *supervisor) Evacuate(ctx context.Context, req *topov1.EvacuateRequest) (*topov1.EvacuateResponse, error) {
+// Evacuate implements privatepb.SupervisorServer.
+func (s *supervisor) Evacuate(ctx context.Context, req *privatepb.EvacuateRequest) (*privatepb.EvacuateResponse, error) {
 	snap, err := s.mirror.Current(ctx)
 	if err != nil {
 		return nil, status.Error(codes.Unavailable, err.Error())
@@ -35,7 +36,7 @@ func (s *supervisor) Evacuate(ctx context.Context, req *topov1.EvacuateRequest) 
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, status.Error(codes.Internal, err.Error())
 	}
-	resp := &topov1.EvacuateResponse{}
+	resp := &privatepb.EvacuateResponse{}
 	for _, dir := range topologies {
 		if !dir.IsDir() || name.Check("topology", dir.Name()) != nil {
 			continue
@@ -68,7 +69,7 @@ func (s *supervisor) evacuate(ctx context.Context, topology string, heir *topov1
 			if heir == nil {
 				return errors.New("no other host is open to take them")
 			}
-			return s.handOver(ctx, heir, call, &topov1.HandOverRequest{Topology: topology, Segment: segment}, content)
+			return s.handOver(ctx, heir, call, &privatepb.HandOverRequest{Topology: topology, Segment: segment}, content)
 		}
 	}
 	user, dir := s.users.of(topology), s.dataDir(topology)
@@ -80,13 +81,13 @@ func (s *supervisor) evacuate(ctx context.Context, topology string, heir *topov1
 	}
 	err = s.withBackup(ctx, topology, func() (err error) {
 		moved, err = deadletter.Evacuate(ctx, deadletter.Dir(dir),
-			by(topov1.SupervisorClient.Shelter), by(topov1.SupervisorClient.HandOver))
+			by(privatepb.SupervisorClient.Shelter), by(privatepb.SupervisorClient.HandOver))
 		return err
 	})
 	return moved, err
 }
 
-// Shelter implements topov1.SupervisorServer.
-func (s *supervisor) Shelter(stream topov1.Supervisor_ShelterServer) error {
+// Shelter implements privatepb.SupervisorServer.
+func (s *supervisor) Shelter(stream privatepb.Supervisor_ShelterServer) error {
 	return s.receive(stream, func(store string) string { return store })
 }

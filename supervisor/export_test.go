@@ -10,6 +10,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/disk"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -25,7 +26,7 @@ func NewStepped(dir string, host *topov1.Host, work func(ctx context.Context, ti
 	})
 	s.dir, s.host, s.env, s.listener = dir, host, &environment{}, &endpoint.Listener{Host: host.GetId()}
 	s.monitor = s.newMonitor()
-	s.writeRecord = func(string, *topov1.WorkerRecord) error {
+	s.writeRecord = func(string, *privatepb.WorkerRecord) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.diskProblem != "" {
@@ -50,7 +51,7 @@ func (p Stepped) Step(snap *etcdstate.Snapshot) {
 func (p Stepped) SetDiskProblem(problem string) { p.s.takeDiskStatus(disk.Status{Problem: problem}) }
 
 // Publish calls write with each notice that differs from the one in snap.
-func (p Stepped) Publish(snap *etcdstate.Snapshot, write func(topology string, index int, n *topov1.WorkerNotice)) {
+func (p Stepped) Publish(snap *etcdstate.Snapshot, write func(topology string, index int, n *privatepb.WorkerNotice)) {
 	notices := p.s.unpublished(snap)
 	for _, id := range slices.SortedFunc(maps.Keys(notices), workerID.compare) {
 		write(id.topology, int(id.index), notices[id])
@@ -96,7 +97,7 @@ func (p Stepped) Link(token string) Link {
 }
 
 // Orders returns what the worker is told now, and the program that it runs.
-func (l Link) Orders() (*topov1.Orders, *topov1.Program) {
+func (l Link) Orders() (*privatepb.Orders, *topov1.Program) {
 	s := l.w.supervisor
 	s.mu.Lock()
 	defer s.mu.Unlock()

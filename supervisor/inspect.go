@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/observe/inspect"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -31,23 +32,23 @@ const (
 // the requests.
 type inspector struct {
 	topov1.UnimplementedInspectServer
-	topov1.UnimplementedInspectedServer
+	privatepb.UnimplementedInspectedServer
 	s *supervisor
 }
 
 func (s *supervisor) registerInspector(api, control grpc.ServiceRegistrar) {
 	topov1.RegisterInspectServer(api, inspector{s: s})
-	topov1.RegisterInspectedServer(control, inspector{s: s})
+	privatepb.RegisterInspectedServer(control, inspector{s: s})
 }
 
 // attendant is a worker's waiting stream. Whoever takes it from the run closes done, which ends the stream.
 type attendant struct {
-	stream topov1.Inspected_AttendServer
+	stream privatepb.Inspected_AttendServer
 	done   chan struct{}
 }
 
-// Attend implements topov1.InspectedServer.
-func (in inspector) Attend(stream topov1.Inspected_AttendServer) error {
+// Attend implements privatepb.InspectedServer.
+func (in inspector) Attend(stream privatepb.Inspected_AttendServer) error {
 	in.s.mu.Lock()
 	var attendants chan<- attendant
 	if w := in.s.holder(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token")); w != nil {
@@ -85,7 +86,7 @@ func (in inspector) subjects(topology string) (subjects []subject) {
 }
 
 // ask returns when the worker has given its last answer to take, or ctx ends.
-func (in inspector) ask(ctx context.Context, to subject, q *topov1.Question, take func(*topov1.Answer) error) error {
+func (in inspector) ask(ctx context.Context, to subject, q *privatepb.Question, take func(*privatepb.Answer) error) error {
 	var a attendant
 	select {
 	case a = <-to.attendants:
@@ -99,7 +100,7 @@ func (in inspector) ask(ctx context.Context, to subject, q *topov1.Question, tak
 	err := a.stream.Send(q)
 	defer context.AfterFunc(ctx, withdraw)() // which ends a Recv
 	for err == nil {
-		var answer *topov1.Answer
+		var answer *privatepb.Answer
 		switch answer, err = a.stream.Recv(); {
 		case errors.Is(err, io.EOF):
 			return nil
@@ -128,7 +129,7 @@ func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer)
 			}
 			tapping.Go(func() {
 				defer tapped.Delete(to.run)
-				err := in.ask(ctx, to, &topov1.Question{About: &topov1.Question_Tap{Tap: req}}, func(a *topov1.Answer) error {
+				err := in.ask(ctx, to, &privatepb.Question{About: &privatepb.Question_Tap{Tap: req}}, func(a *privatepb.Answer) error {
 					if t := a.GetTuple(); t != nil {
 						t.Value, t.Omitted = in.s.secrets.hide(t.GetValue()), in.s.secrets.hide(t.GetOmitted())
 					}
@@ -178,8 +179,8 @@ func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest
 }
 
 func (in inspector) setLevel(ctx context.Context, to subject, req *topov1.LogLevelRequest) error {
-	q := &topov1.Question{About: &topov1.Question_LogLevel{LogLevel: req}}
-	return in.ask(ctx, to, q, func(*topov1.Answer) error { return nil })
+	q := &privatepb.Question{About: &privatepb.Question_LogLevel{LogLevel: req}}
+	return in.ask(ctx, to, q, func(*privatepb.Answer) error { return nil })
 }
 
 // restoreLogLevels gives a worker that has just attached the levels that are stored for it. That comes before its first
@@ -203,14 +204,14 @@ func (s *supervisor) restoreLogLevels(ctx context.Context, w *worker, r *run) {
 func (in inspector) Profile(req *topov1.ProfileRequest, stream topov1.Inspect_ProfileServer) error {
 	var profiling sync.WaitGroup
 	defer profiling.Wait()
-	send, q := inspect.OneAtATime(stream.Send), &topov1.Question{About: &topov1.Question_Profile{Profile: req}}
+	send, q := inspect.OneAtATime(stream.Send), &privatepb.Question{About: &privatepb.Question_Profile{Profile: req}}
 	for _, to := range in.subjects(req.GetName()) {
 		if !to.working || !inspect.Selects(req.GetWorkers(), to.index) {
 			continue
 		}
 		profiling.Go(func() {
 			end := &topov1.ProfilePart{Worker: to.index, Last: true}
-			if err := in.ask(stream.Context(), to, q, func(a *topov1.Answer) error {
+			if err := in.ask(stream.Context(), to, q, func(a *privatepb.Answer) error {
 				return send(&topov1.ProfilePart{Worker: to.index, Data: a.GetData()})
 			}); err != nil {
 				end.Last, end.Problem = false, err.Error()

@@ -21,6 +21,7 @@ import (
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -89,8 +90,8 @@ func (s *supervisor) forwardLetters(ctx context.Context) {
 			}
 			err := s.withBackup(ctx, topology, func() error {
 				return deadletter.HandOver(ctx, store, func(segment string, content io.Reader) error {
-					head := &topov1.HandOverRequest{Topology: topology, Segment: segment}
-					return s.handOver(ctx, host, topov1.SupervisorClient.HandOver, head, content)
+					head := &privatepb.HandOverRequest{Topology: topology, Segment: segment}
+					return s.handOver(ctx, host, privatepb.SupervisorClient.HandOver, head, content)
 				})
 			})
 			if err == nil {
@@ -135,10 +136,10 @@ func (s *supervisor) heirs(snap *etcdstate.Snapshot) map[string]*topov1.Host {
 }
 
 // carrier is the call HandOver, for queued letters, or Shelter, for stored ones.
-type carrier func(topov1.SupervisorClient, context.Context, ...grpc.CallOption) (topov1.Supervisor_HandOverClient, error)
+type carrier func(privatepb.SupervisorClient, context.Context, ...grpc.CallOption) (privatepb.Supervisor_HandOverClient, error)
 
 // handOver returns nil only if the host has all of content, durably.
-func (s *supervisor) handOver(ctx context.Context, to *topov1.Host, call carrier, head *topov1.HandOverRequest,
+func (s *supervisor) handOver(ctx context.Context, to *topov1.Host, call carrier, head *privatepb.HandOverRequest,
 	content io.Reader,
 ) error {
 	conn, err := endpoint.Dial(to.GetAddress(), s.trust, pki.Supervisor)
@@ -146,12 +147,12 @@ func (s *supervisor) handOver(ctx context.Context, to *topov1.Host, call carrier
 		return err
 	}
 	defer conn.Close() // which breaks an unfinished stream, so that the other end keeps nothing
-	stream, err := call(topov1.NewSupervisorClient(conn), ctx)
+	stream, err := call(privatepb.NewSupervisorClient(conn), ctx)
 	if err != nil {
 		return err
 	}
 	if err = stream.Send(head); err == nil {
-		err = blob.Send(content, func(chunk []byte) error { return stream.Send(&topov1.HandOverRequest{Data: chunk}) })
+		err = blob.Send(content, func(chunk []byte) error { return stream.Send(&privatepb.HandOverRequest{Data: chunk}) })
 	}
 	if err == nil || errors.Is(err, io.EOF) { // the reason for an EOF comes with the reply
 		_, err = stream.CloseAndRecv()
@@ -159,13 +160,13 @@ func (s *supervisor) handOver(ctx context.Context, to *topov1.Host, call carrier
 	return err
 }
 
-// HandOver implements topov1.SupervisorServer.
-func (s *supervisor) HandOver(stream topov1.Supervisor_HandOverServer) error {
+// HandOver implements privatepb.SupervisorServer.
+func (s *supervisor) HandOver(stream privatepb.Supervisor_HandOverServer) error {
 	return s.receive(stream, deadletter.QueueDir)
 }
 
 // receive puts one segment in the folder that within finds in its topology's store.
-func (s *supervisor) receive(stream topov1.Supervisor_HandOverServer, within func(store string) string) error {
+func (s *supervisor) receive(stream privatepb.Supervisor_HandOverServer, within func(store string) string) error {
 	first, err := stream.Recv()
 	if err != nil {
 		return err
@@ -187,5 +188,5 @@ func (s *supervisor) receive(stream topov1.Supervisor_HandOverServer, within fun
 		return fmt.Errorf("supervisor %s cannot take them: %w", s.host.GetId(), err)
 	}
 	wait.Wake(s.forward) // the topology may have moved on meanwhile
-	return stream.SendAndClose(&topov1.HandOverResponse{})
+	return stream.SendAndClose(&privatepb.HandOverResponse{})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -67,7 +68,7 @@ func (s *supervisor) assign(snap *etcdstate.Snapshot) {
 	for id, spec := range specs {
 		switch w := s.workers[id]; {
 		case w == nil:
-			s.workers[id] = s.newWorker(&topov1.WorkerRecord{Spec: spec, StartTimeouts: timeouts[id.deployment]})
+			s.workers[id] = s.newWorker(&privatepb.WorkerRecord{Spec: spec, StartTimeouts: timeouts[id.deployment]})
 		case !proto.Equal(w.record.GetSpec(), spec):
 			w.record.Spec = spec
 			w.saveOrWarn()

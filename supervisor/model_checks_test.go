@@ -11,6 +11,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/release"
 	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -131,7 +132,7 @@ func (m *model) checkEpochs(name string, before, after *etcdstate.Snapshot) {
 
 func does(r *topov1.Revision) string { return r.GetProgram().GetArgs()[0] }
 
-func (m *model) checkVerdicts(t *topov1.Topology, before, after release.History) {
+func (m *model) checkVerdicts(t *privatepb.Topology, before, after release.History) {
 	for _, old := range before.GetRevisions() {
 		r := after.Number(old.GetNumber())
 		if r == nil || r.GetState() == old.GetState() && r.GetProof() == old.GetProof() {

@@ -15,6 +15,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -84,7 +85,7 @@ func (m *model) program(does string) *topov1.Program {
 	return &topov1.Program{Args: []string{does, fmt.Sprint(m.serial)}}
 }
 
-func (m *model) drawTopology(name string) *topov1.Topology {
+func (m *model) drawTopology(name string) *privatepb.Topology {
 	component := func(name string, inputs ...*topov1.Input) *topov1.Component {
 		c := &topov1.Component{
 			Name: name, Inputs: inputs, Tasks: 1 + m.Uint32N(3), Resources: &topov1.Resources{CpuMillis: 1000 * m.Uint64N(3)},
@@ -93,7 +94,7 @@ func (m *model) drawTopology(name string) *topov1.Topology {
 		return c
 	}
 	program := m.program(works)
-	return &topov1.Topology{
+	return &privatepb.Topology{
 		Name: name, Deployment: fmt.Sprint("d", m.serial), Revision: 1, Submitted: timestamppb.Now(), Program: program,
 		Workers: 1 + m.Uint32N(3),
 		Graph: &topov1.Graph{Components: []*topov1.Component{

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/supervisor"
 )
@@ -47,7 +48,7 @@ func (m *model) newHost(id string) *modelHost {
 func (h *modelHost) powerOn() {
 	var s supervisor.Stepped
 	s = supervisor.NewStepped(filepath.Join(h.m.dir, h.self.GetId()), h.self, func(ctx context.Context, text string) error {
-		ticket := &topov1.Ticket{}
+		ticket := &privatepb.Ticket{}
 		data, err := base64.StdEncoding.DecodeString(text)
 		if err := cmp.Or(err, proto.Unmarshal(data, ticket)); err != nil {
 			panic(err)
@@ -124,7 +125,7 @@ func (h *modelHost) keepLease() {
 
 func (h *modelHost) publish(snap *etcdstate.Snapshot) {
 	m := h.m
-	h.supervisor.Publish(snap, func(topology string, index int, n *topov1.WorkerNotice) {
+	h.supervisor.Publish(snap, func(topology string, index int, n *privatepb.WorkerNotice) {
 		h.publishing++
 		m.send(func() {
 			h.publishing--

@@ -10,6 +10,7 @@ import (
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/scheduler"
 	"github.com/topo/topo/internal/observe/diagnosis"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -87,7 +88,7 @@ func (n *modelNimbus) judge(snap *etcdstate.Snapshot) {
 		if l.reviews[name] == nil {
 			l.reviews[name] = leader.NewReview(snap, name)
 		}
-		status := func(t *topov1.Topology) *topov1.TopologyStatus { return n.m.status(snap, t) }
+		status := func(t *privatepb.Topology) *topov1.TopologyStatus { return n.m.status(snap, t) }
 		if c := l.reviews[name].Look(snap, status); c != nil {
 			l.waiting[name]++
 			n.commit(snap, *c, func(int64) { l.waiting[name]-- })
@@ -112,7 +113,7 @@ func (n *modelNimbus) commit(snap *etcdstate.Snapshot, c etcdstate.Change, done 
 }
 
 // status asks the supervisors that snap lists.
-func (m *model) status(snap *etcdstate.Snapshot, t *topov1.Topology) *topov1.TopologyStatus {
+func (m *model) status(snap *etcdstate.Snapshot, t *privatepb.Topology) *topov1.TopologyStatus {
 	survey := leader.NewSurvey(snap, scheduler.Next(snap, time.Now(), nil).Blocked)
 	survey.Silent = map[string]error{}
 	for _, h := range m.hosts {

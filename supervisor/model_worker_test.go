@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/supervisor"
 )
@@ -40,7 +41,7 @@ type process struct {
 	end    context.CancelCauseFunc
 	host   *modelHost
 	link   supervisor.Link
-	orders *topov1.Orders
+	orders *privatepb.Orders
 	does   string
 	phase  topov1.WorkerPhase
 

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -40,13 +41,13 @@ func (s *supervisor) publishNotices(ctx context.Context) {
 }
 
 // unpublished returns the notices that differ from those in snap, which may be nil.
-func (s *supervisor) unpublished(snap *etcdstate.Snapshot) map[workerID]*topov1.WorkerNotice {
+func (s *supervisor) unpublished(snap *etcdstate.Snapshot) map[workerID]*privatepb.WorkerNotice {
 	if snap == nil {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	notices := map[workerID]*topov1.WorkerNotice{}
+	notices := map[workerID]*privatepb.WorkerNotice{}
 	for id, w := range s.workers {
 		for _, a := range etcdstate.Epochs(snap.Assignment(id.topology)) {
 			if a.GetDeployment() != id.deployment || a.GetEpoch() != id.epoch {
@@ -63,8 +64,8 @@ func (s *supervisor) unpublished(snap *etcdstate.Snapshot) map[workerID]*topov1.
 }
 
 // notice returns what etcd should say of w in place of old, or nil if there is nothing yet. The caller holds mu.
-func (w *worker) notice(old *topov1.WorkerNotice) *topov1.WorkerNotice {
-	n := &topov1.WorkerNotice{
+func (w *worker) notice(old *privatepb.WorkerNotice) *privatepb.WorkerNotice {
+	n := &privatepb.WorkerNotice{
 		Deployment: w.id.deployment, Epoch: w.id.epoch, Address: w.record.GetAddress(), End: w.record.GetEnd(),
 		Losses: w.record.GetLosses(), CannotReplay: w.record.GetCannotReplay(),
 	}

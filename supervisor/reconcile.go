@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -36,7 +37,7 @@ type workerID struct {
 	index      uint32
 }
 
-func idOf(spec *topov1.WorkerSpec) workerID {
+func idOf(spec *privatepb.WorkerSpec) workerID {
 	o := spec.GetOrders()
 	return workerID{o.GetTopology(), o.GetDeployment(), o.GetEpoch(), o.GetWorker()}
 }
@@ -53,17 +54,17 @@ func (id workerID) compare(o workerID) int {
 
 // condition is what the reconciler knows of a worker.
 type condition struct {
-	spec      *topov1.WorkerSpec // the latest that it was assigned
-	assigned  bool               // it still is
-	running   bool               // it has a watcher: it is being prepared, or is alive
-	ended     bool               // it has stopped for spec's drain, and how is recorded
-	startAt   time.Time          // the end of its back-off
-	stop      stopOrder          // zero unless this start of it has been told to stop
-	killed    bool               // it did not stop in time, or was frozen
-	released  bool               // this start of it need not stand by
-	unheard   time.Time          // since when this start of it has been without the stream that it had; otherwise zero
-	hungAt    time.Time          // when this start of it counts as hung, unless it gets further; zero if it is not starting
-	displaced bool               // it found another in its place, and etcd has not confirmed it since
+	spec      *privatepb.WorkerSpec // the latest that it was assigned
+	assigned  bool                  // it still is
+	running   bool                  // it has a watcher: it is being prepared, or is alive
+	ended     bool                  // it has stopped for spec's drain, and how is recorded
+	startAt   time.Time             // the end of its back-off
+	stop      stopOrder             // zero unless this start of it has been told to stop
+	killed    bool                  // it did not stop in time, or was frozen
+	released  bool                  // this start of it need not stand by
+	unheard   time.Time             // since when this start of it has been without the stream that it had; otherwise zero
+	hungAt    time.Time             // when this start of it counts as hung, unless it gets further; zero if it is not starting
+	displaced bool                  // it found another in its place, and etcd has not confirmed it since
 }
 
 type stopOrder struct {

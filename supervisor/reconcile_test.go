@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"pgregory.net/rapid"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -19,8 +20,8 @@ const (
 
 var epoch0 = time.Unix(1e9, 0)
 
-func spec(allLocal bool, kill *time.Duration) *topov1.WorkerSpec {
-	s := &topov1.WorkerSpec{DrainTimeout: durationpb.New(time.Minute), AllLocal: allLocal}
+func spec(allLocal bool, kill *time.Duration) *privatepb.WorkerSpec {
+	s := &privatepb.WorkerSpec{DrainTimeout: durationpb.New(time.Minute), AllLocal: allLocal}
 	if kill != nil {
 		s.Drain = &topov1.Drain{Timeout: durationpb.New(*kill)}
 	}
@@ -31,7 +32,7 @@ func TestHowWorkersAreStopped(t *testing.T) {
 	for why, c := range map[string]struct {
 		mode     mode
 		assigned bool
-		spec     *topov1.WorkerSpec
+		spec     *privatepb.WorkerSpec
 		activity topov1.Activity
 		timeout  time.Duration
 	}{
@@ -42,8 +43,8 @@ func TestHowWorkersAreStopped(t *testing.T) {
 		"this host stops":       {leaveAll, true, spec(false, nil), leave, time.Minute},
 		"its only host stops":   {leaveAll, true, spec(true, nil), drain, time.Minute},
 		"stray, and all stops":  {drainAll, false, spec(false, nil), fence, 0},
-		"staged":                {serve, true, &topov1.WorkerSpec{Staged: true}, 0, 0},
-		"staged, and all stops": {drainAll, true, &topov1.WorkerSpec{Staged: true}, fence, 0},
+		"staged":                {serve, true, &privatepb.WorkerSpec{Staged: true}, 0, 0},
+		"staged, and all stops": {drainAll, true, &privatepb.WorkerSpec{Staged: true}, fence, 0},
 	} {
 		got := stopFor(epoch0, c.mode, condition{spec: c.spec, assigned: c.assigned, running: true})
 		if got.activity != c.activity || got.timeout != c.timeout {

@@ -16,6 +16,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/disk"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -48,7 +49,7 @@ func (w *worker) saveOrWarn() *diskJob {
 
 // writeRecord replaces the record at path. On a full disk it writes over the old one, which takes no space, so that a
 // worker that has nowhere else to go is still restarted. It may change the record.
-func writeRecord(path string, record *topov1.WorkerRecord) error {
+func writeRecord(path string, record *privatepb.WorkerRecord) error {
 	data, err := etcdstate.Encode(record)
 	if err := errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o750)); err != nil {
 		return err
@@ -70,7 +71,7 @@ func writeRecord(path string, record *topov1.WorkerRecord) error {
 }
 
 // overwrite writes the record into the blocks that the file has, if it fits.
-func overwrite(path string, record *topov1.WorkerRecord) error {
+func overwrite(path string, record *privatepb.WorkerRecord) error {
 	data, err := etcdstate.Encode(record)
 	if err != nil {
 		return err
@@ -126,7 +127,7 @@ func (s *supervisor) adopt() error {
 		if !dir.IsDir() {
 			continue
 		}
-		path, record := filepath.Join(s.dir, "workers", dir.Name(), "record"), &topov1.WorkerRecord{}
+		path, record := filepath.Join(s.dir, "workers", dir.Name(), "record"), &privatepb.WorkerRecord{}
 		data, err := os.ReadFile(path)
 		if err == nil {
 			err = etcdstate.Decode(data, record)

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -23,8 +24,8 @@ func TestRecordsOfAPastEpochAreNotRevived(t *testing.T) {
 	}{
 		{"t", 1, false, false}, {"t", 2, false, true}, {"t", 3, true, true}, {"u", 1, false, true},
 	} {
-		spec := &topov1.WorkerSpec{Orders: &topov1.Orders{Topology: c.topology, Epoch: c.epoch}, Staged: c.staged}
-		w := s.newWorker(&topov1.WorkerRecord{Spec: spec})
+		spec := &privatepb.WorkerSpec{Orders: &privatepb.Orders{Topology: c.topology, Epoch: c.epoch}, Staged: c.staged}
+		w := s.newWorker(&privatepb.WorkerRecord{Spec: spec})
 		if err := writeRecord(w.recordPath(), w.record); err != nil {
 			t.Fatal(err)
 		}
@@ -45,9 +46,9 @@ func TestGoldenRecordIsAdoptedAndANewerOneRefused(t *testing.T) {
 	if err := errors.Join(os.CopyFS(s.dir, os.DirFS("testdata/v1")), s.adopt()); err != nil {
 		t.Fatal(err)
 	}
-	want := &topov1.WorkerRecord{
-		Spec: &topov1.WorkerSpec{
-			Orders:  &topov1.Orders{Topology: "shop", Deployment: "d1", Epoch: 7, Worker: 1, Fingerprint: "f1"},
+	want := &privatepb.WorkerRecord{
+		Spec: &privatepb.WorkerSpec{
+			Orders:  &privatepb.Orders{Topology: "shop", Deployment: "d1", Epoch: 7, Worker: 1, Fingerprint: "f1"},
 			Program: &topov1.Program{Args: []string{"run"}}, Spouts: []string{"lines"},
 		},
 		Pid: 4321, Address: "10.0.0.8:40000", Restarts: 2, LastExit: &topov1.WorkerExit{Status: "exit status 1"},
@@ -57,7 +58,7 @@ func TestGoldenRecordIsAdoptedAndANewerOneRefused(t *testing.T) {
 		t.Fatalf("it has adopted %+v", w)
 	}
 
-	newer, err := proto.Marshal(&topov1.Stored{Version: 2})
+	newer, err := proto.Marshal(&privatepb.Stored{Version: 2})
 	if err := errors.Join(err, os.WriteFile(w.recordPath(), newer, 0o600)); err != nil {
 		t.Fatal(err)
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/deadletter"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 // restarted returns a supervisor that has just started on dir.
@@ -77,7 +77,7 @@ func TestSecretsAreForgottenWithTheLastThingThatCouldShowThem(t *testing.T) {
 		s.give(t, topology)
 	}
 	snap := etcdstate.NewSnapshot()
-	s.workers[workerID{topology: "running"}], snap.Topologies["elsewhere"] = &worker{}, &topov1.Topology{}
+	s.workers[workerID{topology: "running"}], snap.Topologies["elsewhere"] = &worker{}, &privatepb.Topology{}
 	err := errors.Join(os.MkdirAll(filepath.Join(s.dir, "logs", "logged"), 0o700), os.MkdirAll(s.dataDir("gone"), 0o700))
 	if err != nil {
 		t.Fatal(err)

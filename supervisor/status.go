@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -19,9 +20,9 @@ type reportRequest struct {
 	made time.Time
 }
 
-// Workers implements topov1.SupervisorServer. When it is asked for all, it waits only once for a worker that is frozen,
+// Workers implements privatepb.SupervisorServer. When it is asked for all, it waits only once for a worker that is frozen,
 // so that the reports of other topologies are not held up each time.
-func (s *supervisor) Workers(ctx context.Context, req *topov1.WorkersRequest) (*topov1.WorkersResponse, error) {
+func (s *supervisor) Workers(ctx context.Context, req *privatepb.WorkersRequest) (*privatepb.WorkersResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	type question struct {
@@ -47,7 +48,7 @@ func (s *supervisor) Workers(ctx context.Context, req *topov1.WorkersRequest) (*
 		}
 		asked[w] = q
 	}
-	resp := &topov1.WorkersResponse{}
+	resp := &privatepb.WorkersResponse{}
 	for w, q := range asked {
 		r := w.run
 		fresh := func() bool { return r != nil && w.run == r && r.report.GetReportId() >= id }

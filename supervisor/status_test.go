@@ -6,13 +6,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 func TestAFrozenWorkerHoldsUpTheOthersOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &supervisor{log: slog.New(slog.DiscardHandler), workers: map[workerID]*worker{}}
-		w := s.newWorker(&topov1.WorkerRecord{Spec: &topov1.WorkerSpec{Orders: &topov1.Orders{Topology: "t"}}})
+		w := s.newWorker(&privatepb.WorkerRecord{Spec: &privatepb.WorkerSpec{Orders: &privatepb.Orders{Topology: "t"}}})
 		w.run, s.workers[w.id] = &run{alive: true}, w
 		answer := func() {
 			s.mu.Lock()
@@ -37,7 +38,7 @@ func TestAFrozenWorkerHoldsUpTheOthersOnce(t *testing.T) {
 			if step.answers {
 				time.AfterFunc(time.Second, answer)
 			}
-			resp, err := s.Workers(t.Context(), &topov1.WorkersRequest{Topology: step.topology})
+			resp, err := s.Workers(t.Context(), &privatepb.WorkersRequest{Topology: step.topology})
 			if took := time.Since(start); err != nil || took != step.takes || resp.GetWorkers()[0].GetFresh() != step.fresh {
 				t.Errorf("call %d took %v, and gave %v, %v", i, took, resp, err)
 			}

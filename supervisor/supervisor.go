@@ -44,6 +44,7 @@ import (
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/blob"
 	"github.com/topo/topo/internal/storage/disk"
 	"github.com/topo/topo/internal/storage/objects"
@@ -126,8 +127,8 @@ type Job struct {
 const stopWait = 30 * time.Second
 
 type supervisor struct {
-	topov1.UnimplementedSupervisorServer
-	topov1.UnimplementedWorkerControlServer
+	privatepb.UnimplementedSupervisorServer
+	privatepb.UnimplementedWorkerControlServer
 
 	cfg      Config
 	log      *slog.Logger
@@ -149,7 +150,7 @@ type supervisor struct {
 	monitor *disk.Monitor
 	logs    logQueue
 	// writeRecord is a field so that a test can make the disk slow.
-	writeRecord  func(path string, record *topov1.WorkerRecord) error
+	writeRecord  func(path string, record *privatepb.WorkerRecord) error
 	sweepingLogs sync.RWMutex
 
 	changingHistory sync.Mutex // of secrets; it is taken before mu
@@ -283,8 +284,8 @@ func (s *supervisor) run(ctx context.Context) error {
 	pings := keepalive.ServerParameters{Time: 5 * time.Second, Timeout: 5 * time.Second}
 	control := endpoint.NewServer(s.workersTrust(), s.log, grpc.KeepaliveParams(pings), grpc.MaxRecvMsgSize(maxReport))
 	api := endpoint.NewServer(s.trust, s.log)
-	topov1.RegisterWorkerControlServer(control, s)
-	topov1.RegisterSupervisorServer(api, s)
+	privatepb.RegisterWorkerControlServer(control, s)
+	privatepb.RegisterSupervisorServer(api, s)
 	admin.Register(api, s.openLetters)
 	s.registerInspector(api, control)
 	// It is ready once it has registered, and has seen that in its mirror.

@@ -11,21 +11,21 @@ import (
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/liveness"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 // testimonyWait is how long this host's workers have, in all, to say whether they still hear from a suspect.
 const testimonyWait = 250 * time.Millisecond
 
-// Probe implements topov1.SupervisorServer.
-func (s *supervisor) Probe(ctx context.Context, req *topov1.ProbeRequest) (*topov1.ProbeResponse, error) {
+// Probe implements privatepb.SupervisorServer.
+func (s *supervisor) Probe(ctx context.Context, req *privatepb.ProbeRequest) (*privatepb.ProbeResponse, error) {
 	suspect := req.GetHost()
 	snap, _ := s.mirror.Latest()
 	if snap == nil || snap.Hosts[suspect] == nil {
 		return nil, status.Errorf(codes.NotFound, "this supervisor knows of no live host %.80q", suspect)
 	}
 	unreachable := liveness.Unreachable(ctx, new(net.Dialer).DialContext, liveness.Addresses(snap, suspect)...)
-	return &topov1.ProbeResponse{Unreachable: unreachable && !s.hearsFrom(ctx, snap, suspect)}, nil
+	return &privatepb.ProbeResponse{Unreachable: unreachable && !s.hearsFrom(ctx, snap, suspect)}, nil
 }
 
 // hearsFrom reports whether a worker of this host still receives from one on the suspect. A saturated link can drop
@@ -39,7 +39,7 @@ func (s *supervisor) hearsFrom(ctx context.Context, snap *etcdstate.Snapshot, su
 			continue
 		}
 		onSuspect := func(peer uint32) bool { return int(peer) < len(hosts) && hosts[peer] == suspect }
-		resp, _ := s.Workers(ctx, &topov1.WorkersRequest{Topology: name}) // an error leaves it empty
+		resp, _ := s.Workers(ctx, &privatepb.WorkersRequest{Topology: name}) // an error leaves it empty
 		for _, w := range resp.GetWorkers() {
 			if w.GetFresh() && w.GetEpoch() == a.GetEpoch() && slices.ContainsFunc(w.GetReport().GetHeardFrom(), onSuspect) {
 				return true

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -36,7 +37,7 @@ type worker struct {
 	dataDir    string
 	logPath    string
 
-	record      *topov1.WorkerRecord
+	record      *privatepb.WorkerRecord
 	assigned    bool
 	successors  map[string]uint32 // for its orders
 	run         *run              // nil between starts
@@ -82,7 +83,7 @@ type exit struct {
 // errDetached ends a watcher whose process goes on without this supervisor.
 var errDetached = errors.New("the supervisor is stopping")
 
-func (s *supervisor) newWorker(record *topov1.WorkerRecord) *worker {
+func (s *supervisor) newWorker(record *privatepb.WorkerRecord) *worker {
 	id := idOf(record.GetSpec())
 	w := &worker{
 		supervisor: s,
@@ -197,7 +198,7 @@ func (s *supervisor) begin(ctx context.Context, w *worker, start func(ticket str
 	s.mu.Lock()
 	w.noteUnacked(nil) // of a process that ended while no supervisor ran
 	w.record.Token = rand.Text()
-	ticket, err := proto.Marshal(&topov1.Ticket{
+	ticket, err := proto.Marshal(&privatepb.Ticket{
 		Target: s.target, Token: w.record.GetToken(), LastEndedItself: endedItself(w.record.GetLastExit()),
 		LastInterrupted: s.interrupted(w.record.GetLastExit()),
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
@@ -48,7 +49,7 @@ func serveOffline(t *testing.T, s *supervisor) {
 	}
 	s.target, s.trust = socket.target(), s.workersTrust()
 	server := endpoint.NewServer(s.trust, s.log)
-	topov1.RegisterWorkerControlServer(server, s)
+	privatepb.RegisterWorkerControlServer(server, s)
 	ctx, stop := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = s.serveControl(ctx, server, socket) })
@@ -87,8 +88,8 @@ func (s *supervisor) until(t *testing.T, what string, ok func() bool) {
 	}
 }
 
-func (s *supervisor) add(spec *topov1.WorkerSpec) *worker {
-	w := s.newWorker(&topov1.WorkerRecord{Spec: spec})
+func (s *supervisor) add(spec *privatepb.WorkerSpec) *worker {
+	w := s.newWorker(&privatepb.WorkerRecord{Spec: spec})
 	s.change(func() { s.workers[w.id] = w })
 	return w
 }
@@ -106,13 +107,13 @@ type discard struct{}
 
 func (discard) Execute(*topology.Context, int, topology.None) error { return nil }
 
-func idleSpec(t *testing.T, name string) *topov1.WorkerSpec {
+func idleSpec(t *testing.T, name string) *privatepb.WorkerSpec {
 	graph, err := idle().Graph()
 	if err != nil {
 		t.Fatal(err)
 	}
 	here := &topov1.TaskWorkers{Workers: []uint32{0}}
-	return &topov1.WorkerSpec{DrainTimeout: durationpb.New(time.Second), Orders: &topov1.Orders{
+	return &privatepb.WorkerSpec{DrainTimeout: durationpb.New(time.Second), Orders: &privatepb.Orders{
 		Topology: name, Deployment: name, Epoch: 1, Fingerprint: graph.GetFingerprint(), Workers: []string{""},
 		Tasks: map[string]*topov1.TaskWorkers{"in": here, "out": here}, Activity: topov1.Activity_ACTIVITY_ACTIVE,
 	}}
@@ -141,7 +142,7 @@ func TestDiskThatHangsHoldsUpNoOrderFenceOrReport(t *testing.T) {
 		Logger: slog.New(slog.NewTextHandler(disk, nil)),
 		Work:   func(ctx context.Context, job Job) error { return topology.Work(ctx, idle(), job.Ticket) },
 	})
-	s.writeRecord = func(path string, record *topov1.WorkerRecord) error {
+	s.writeRecord = func(path string, record *privatepb.WorkerRecord) error {
 		_, _ = disk.Write(nil)
 		return writeRecord(path, record)
 	}
@@ -159,7 +160,7 @@ func TestDiskThatHangsHoldsUpNoOrderFenceOrReport(t *testing.T) {
 		fenced.assigned, late.assigned = false, false
 	})
 	s.until(t, "the fenced workers are gone", func() bool { return len(s.workers) == 1 })
-	resp, err := s.Workers(t.Context(), &topov1.WorkersRequest{Topology: "paused"})
+	resp, err := s.Workers(t.Context(), &privatepb.WorkersRequest{Topology: "paused"})
 	if err != nil || !resp.GetWorkers()[0].GetFresh() || resp.GetWorkers()[0].GetActivity() != topov1.Activity_ACTIVITY_INACTIVE {
 		t.Errorf("got %v, %v", resp, err)
 	}
@@ -210,7 +211,7 @@ func TestWorkerThatHangsBeforeItAttachesIsKilledWithItsStack(t *testing.T) {
 	})
 
 	data, err := os.ReadFile(w.recordPath())
-	var record topov1.WorkerRecord
+	var record privatepb.WorkerRecord
 	if err := errors.Join(err, etcdstate.Decode(data, &record)); err != nil || len(record.GetExits()) != 1 {
 		t.Fatalf("the record is %v: %v", &record, err)
 	}

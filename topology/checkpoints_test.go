@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/rig"
-	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )
 
@@ -146,7 +146,7 @@ func TestASupersededWorkerCannotCommit(t *testing.T) {
 	start := func(epoch uint64, j *journal) (*fixture, *tally) {
 		f := newStateful(t, 1, store)
 		k, _ := f.tally(f.read(j), nil)
-		f.startRig(rig.Config{Amend: func(o *topov1.Orders) { o.Epoch, o.ClusterId = epoch, "one" }})
+		f.startRig(rig.Config{Amend: func(o *privatepb.Orders) { o.Epoch, o.ClusterId = epoch, "one" }})
 		return f, k
 	}
 	oldJournal, newJournal := newJournal(100, false), newJournal(200, false)
@@ -208,8 +208,8 @@ func TestAWorkerThatLosesTheStoresMountSpoilsNoCheckpoint(t *testing.T) {
 	point(t, mount, shared)
 	f, j := newFixture(t, 2, topology.CheckpointEvery(5*time.Millisecond)), newJournal(100, false)
 	k, _ := f.tally(f.read(j), nil, topology.Tasks(2))
-	f.startRig(rig.Config{Amend: func(o *topov1.Orders) {
-		o.Checkpoints = &topov1.CheckpointOrders{Store: []string{shared, mount}[o.GetWorker()]}
+	f.startRig(rig.Config{Amend: func(o *privatepb.Orders) {
+		o.Checkpoints = &privatepb.CheckpointOrders{Store: []string{shared, mount}[o.GetWorker()]}
 	}})
 	f.awaitCommit(j)
 

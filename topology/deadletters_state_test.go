@@ -21,6 +21,7 @@ import (
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
@@ -66,9 +67,9 @@ func (s *site) revision(j *journal, number, accepted uint64) (*fixture, *tally) 
 
 func (s *site) startRevision(f *fixture, number, accepted uint64) {
 	dir := f.dir
-	f.startRig(rig.Config{Amend: func(o *topov1.Orders) {
+	f.startRig(rig.Config{Amend: func(o *privatepb.Orders) {
 		o.DataDir, o.ClusterId = dir, "cluster"
-		o.Checkpoints = &topov1.CheckpointOrders{Revision: number, Accepted: accepted}
+		o.Checkpoints = &privatepb.CheckpointOrders{Revision: number, Accepted: accepted}
 	}})
 	f.dir = dir
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/bolt/window"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
@@ -229,6 +230,6 @@ func TestAStagedWorkerRefusesBeforeItStandsBy(t *testing.T) {
 	e := stores(t, withTotal{3})
 	f := newStateful(t, 1, e.store)
 	writing("b", withSum{})(f.Topology, topology.AddSpout(f.Topology, "in", spout.Values(0)))
-	f.startRig(rig.Config{Amend: func(o *topov1.Orders) { o.Activity = topov1.Activity_ACTIVITY_STAND_BY }})
+	f.startRig(rig.Config{Amend: func(o *privatepb.Orders) { o.Activity = topov1.Activity_ACTIVITY_STAND_BY }})
 	wantError(t, f.rig.Wait(0), `topology.Forget("b/v/Total")`)
 }

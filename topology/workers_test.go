@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
@@ -169,15 +170,15 @@ func TestWorkersGoOnWithoutTheirSupervisor(t *testing.T) {
 func TestWorkerRefusesAnotherGraph(t *testing.T) {
 	f := newFixture(t, 1)
 	f.spout("source", &source{})
-	f.startRig(rig.Config{Amend: func(o *topov1.Orders) { o.Fingerprint = "another" }})
+	f.startRig(rig.Config{Amend: func(o *privatepb.Orders) { o.Fingerprint = "another" }})
 	wantError(t, f.rig.Wait(0), "built another graph")
 	wantEqual(t, "phase", f.rig.Reports()[0].Phase, topov1.WorkerPhase_WORKER_PHASE_FAILED)
 }
 
 func TestPeersRefuseAnotherDeploymentOrEpoch(t *testing.T) {
-	amendments := map[string]func(*topov1.Orders){
-		"different deployments": func(o *topov1.Orders) { o.Deployment = fmt.Sprint(o.Worker) },
-		"that of epoch 1":       func(o *topov1.Orders) { o.Epoch += uint64(o.Worker) },
+	amendments := map[string]func(*privatepb.Orders){
+		"different deployments": func(o *privatepb.Orders) { o.Deployment = fmt.Sprint(o.Worker) },
+		"that of epoch 1":       func(o *privatepb.Orders) { o.Epoch += uint64(o.Worker) },
 	}
 	for want, amend := range amendments {
 		f := newFixture(t, 2)

@@ -20,7 +20,7 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 const (
@@ -181,7 +181,7 @@ func (r *router) choose(ctx context.Context, needLeader bool) (*choice, error) {
 
 // answer is what one nimbus said to Locate.
 type answer struct {
-	*topov1.LocateResponse
+	*privatepb.LocateResponse
 	addr string
 	err  error
 }
@@ -239,7 +239,7 @@ func (r *router) ask(ctx context.Context, addr string) answer {
 		return answer{addr: addr, err: err}
 	}
 	defer conn.Close()
-	resp, err := topov1.NewPeersClient(conn).Locate(ctx, &topov1.LocateRequest{})
+	resp, err := privatepb.NewPeersClient(conn).Locate(ctx, &privatepb.LocateRequest{})
 	return answer{resp, addr, err}
 }
 

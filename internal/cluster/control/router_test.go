@@ -14,13 +14,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // fake is a nimbus whose calls all do what a test tells them to.
 type fake struct {
-	topov1.UnimplementedPeersServer
+	privatepb.UnimplementedPeersServer
 	topov1.UnimplementedNimbusServer
 	topov1.UnimplementedDeadLettersServer
 
@@ -49,7 +50,7 @@ func start(t *testing.T, cluster string, leads bool) *fake {
 	l, server := listen(t), grpc.NewServer()
 	f := &fake{addr: l.Addr().String(), cluster: cluster, located: func() {}, called: func() error { return nil }}
 	f.leads.Store(leads)
-	topov1.RegisterPeersServer(server, f)
+	privatepb.RegisterPeersServer(server, f)
 	topov1.RegisterNimbusServer(server, f)
 	topov1.RegisterDeadLettersServer(server, f)
 	go func() { _ = server.Serve(l) }()
@@ -63,11 +64,11 @@ func (f *fake) set(change func()) {
 	change()
 }
 
-func (f *fake) Locate(context.Context, *topov1.LocateRequest) (*topov1.LocateResponse, error) {
+func (f *fake) Locate(context.Context, *privatepb.LocateRequest) (*privatepb.LocateResponse, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer f.located()
-	return &topov1.LocateResponse{Leads: f.leads.Load(), Others: f.others, Cluster: f.cluster}, nil
+	return &privatepb.LocateResponse{Leads: f.leads.Load(), Others: f.others, Cluster: f.cluster}, nil
 }
 
 func (f *fake) call() error {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -62,7 +63,7 @@ func refused(err error) bool {
 
 func lacksBlob(err error) bool {
 	return slices.ContainsFunc(status.Convert(err).Details(), func(detail any) bool {
-		_, ok := detail.(*topov1.ReplicateRequest)
+		_, ok := detail.(*privatepb.ReplicateRequest)
 		return ok
 	})
 }

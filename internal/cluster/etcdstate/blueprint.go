@@ -3,11 +3,12 @@ package etcdstate
 import (
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // BlueprintOf returns what t's owner wants to run.
-func BlueprintOf(t *topov1.Topology) *topov1.Blueprint {
+func BlueprintOf(t *privatepb.Topology) *topov1.Blueprint {
 	return &topov1.Blueprint{
 		Revision: t.GetRevision(), Graph: t.GetGraph(), Program: t.GetProgram(),
 		Workers: t.GetWorkers(), Tasks: t.GetTasks(), Rebalances: t.GetRebalances(),
@@ -15,7 +16,7 @@ func BlueprintOf(t *topov1.Topology) *topov1.Blueprint {
 }
 
 // WithBlueprint returns a copy of t that wants b.
-func WithBlueprint(t *topov1.Topology, b *topov1.Blueprint) *topov1.Topology {
+func WithBlueprint(t *privatepb.Topology, b *topov1.Blueprint) *privatepb.Topology {
 	t = proto.CloneOf(t)
 	t.Revision, t.Graph, t.Program = b.GetRevision(), b.GetGraph(), b.GetProgram()
 	t.Workers, t.Tasks, t.Rebalances = b.GetWorkers(), b.GetTasks(), b.GetRebalances()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/topo/topo/internal/base/name"
 	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -47,7 +48,7 @@ func isBounded(r *topov1.Resources) bool {
 	return max(r.GetCpuMillis(), r.GetMemoryBytes()) <= MaxAmount
 }
 
-func checkCluster(c *topov1.Cluster) error { return name.Check("cluster", c.GetId()) }
+func checkCluster(c *privatepb.Cluster) error { return name.Check("cluster", c.GetId()) }
 
 func checkLeader(l *topov1.Leader) error {
 	return cmp.Or(name.Check("nimbus", l.GetId()), require(isAddress(l.GetAddress()), "it has no address"))
@@ -63,16 +64,16 @@ func checkHost(id string, h *topov1.Host) error {
 		require(isBounded(h.GetCapacity()), "its capacity is more than any host can have"))
 }
 
-func checkNotice(key string, n *topov1.WorkerNotice) error {
+func checkNotice(key string, n *privatepb.WorkerNotice) error {
 	return cmp.Or(require(strings.Contains(key, fmt.Sprintf("/%d/", n.GetEpoch())), "it describes another worker"),
 		require(n.GetAddress() == "" || isAddress(n.GetAddress()), "it has no address"))
 }
 
-func checkPins(_ string, p *topov1.Pins) error {
+func checkPins(_ string, p *privatepb.Pins) error {
 	return require(p.GetEpoch() <= maxEpoch, "its epoch is impossible")
 }
 
-func checkTopology(key string, t *topov1.Topology) error {
+func checkTopology(key string, t *privatepb.Topology) error {
 	return cmp.Or(require(t.GetName() == key, "it describes another topology"),
 		name.Check("deployment", t.GetDeployment()),
 		// The kill of a topology that was unreadable stores a stand-in, which may have no graph.

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/encoding/stored"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 // version is that of the values that this build writes, and the highest that it reads.
@@ -21,12 +21,12 @@ func Encode(m proto.Message) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return proto.Marshal(&topov1.Stored{Version: version, Value: value})
+	return proto.Marshal(&privatepb.Stored{Version: version, Value: value})
 }
 
 // Decode reverses Encode.
 func Decode(data []byte, into proto.Message) error {
-	var wrapper topov1.Stored
+	var wrapper privatepb.Stored
 	if err := proto.Unmarshal(data, &wrapper); err != nil || wrapper.GetVersion() == 0 {
 		return errDamaged
 	}

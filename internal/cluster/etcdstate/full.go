@@ -9,7 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 // ErrFull is in the error for a write that etcd has refused for want of space. Its text follows etcd's name.
@@ -19,7 +19,7 @@ var ErrFull = errors.New("is full and has raised the alarm NOSPACE")
 func (s *Store) CheckSpace(ctx context.Context) error {
 	never := clientv3.Compare(clientv3.Version(s.prefix+clusterKey), "<", 0)
 	t := txn{store: s, guards: []clientv3.Cmp{never}}
-	t.put(clusterKey, &topov1.Cluster{})
+	t.put(clusterKey, &privatepb.Cluster{})
 	if _, err := t.commit(ctx); !errors.Is(err, ErrStale) {
 		return err
 	}

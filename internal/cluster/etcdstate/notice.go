@@ -7,6 +7,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -16,12 +17,12 @@ func WorkerKey(topology string, epoch uint64, index int) string {
 }
 
 // Notice returns what has been published of a worker of the topology's present epoch, or nil.
-func (s *Snapshot) Notice(topology string, index int) *topov1.WorkerNotice {
+func (s *Snapshot) Notice(topology string, index int) *privatepb.WorkerNotice {
 	return s.NoticeIn(topology, s.Assignment(topology), index)
 }
 
 // NoticeIn returns what has been published of a worker of a, which is the topology's present or staged epoch, or nil.
-func (s *Snapshot) NoticeIn(topology string, a *topov1.Assignment, index int) *topov1.WorkerNotice {
+func (s *Snapshot) NoticeIn(topology string, a *topov1.Assignment, index int) *privatepb.WorkerNotice {
 	return s.Notices[WorkerKey(topology, a.GetEpoch(), index)]
 }
 
@@ -31,7 +32,7 @@ func (s *Snapshot) NoticeIsUnreadable(topology string, epoch uint64, index int) 
 }
 
 // PublishNotice stores a supervisor's notice of a worker, unless the topology's assignment has changed since snap.
-func (s *Store) PublishNotice(ctx context.Context, snap *Snapshot, topology string, index int, n *topov1.WorkerNotice) error {
+func (s *Store) PublishNotice(ctx context.Context, snap *Snapshot, topology string, index int, n *privatepb.WorkerNotice) error {
 	t := txn{store: s}
 	t.unchanged(snap, assignmentDir+topology)
 	t.put(noticesDir+WorkerKey(topology, n.GetEpoch(), index), n)

@@ -13,7 +13,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 // MaxRetired is how many killed names a cluster remembers.
@@ -23,9 +23,9 @@ func (s *Store) retiredRange() keyRange {
 	return keyRange{s.prefix + retiredDir, clientv3.GetPrefixRangeEnd(s.prefix + retiredDir)}
 }
 
-func decodeRetired(e entry) (name string, pins *topov1.Pins, err error) {
+func decodeRetired(e entry) (name string, pins *privatepb.Pins, err error) {
 	_, name = splitKey(e.key)
-	err = set(&pins, e, func(p *topov1.Pins) error { return checkPins(name, p) })
+	err = set(&pins, e, func(p *privatepb.Pins) error { return checkPins(name, p) })
 	return name, pins, err
 }
 
@@ -44,7 +44,7 @@ func (s *Store) Recall(ctx context.Context, snap *Snapshot, name string) (*Snaps
 		return snap, fmt.Errorf("cannot read the etcd key %s, which says where %s has run: %w; put its value back from a "+
 			"backup, or forget those hosts with `etcdctl del %[1]s`", s.prefix+retiredDir+name, name, err)
 	}
-	return snap.withRetired(map[string]*topov1.Pins{name: pins}), nil
+	return snap.withRetired(map[string]*privatepb.Pins{name: pins}), nil
 }
 
 // RecallHost is Recall for every name that has had a worker on the host. It skips the keys that it cannot read.
@@ -58,7 +58,7 @@ func (s *Store) RecallAbsentHosts(ctx context.Context, snap *Snapshot) (*Snapsho
 }
 
 func (s *Store) recallHosts(ctx context.Context, snap *Snapshot, wanted func(host string) bool) (*Snapshot, error) {
-	found := map[string]*topov1.Pins{}
+	found := map[string]*privatepb.Pins{}
 	err := s.scan(ctx, s.retiredRange(), 0, func(e entry) error {
 		name, pins, _ := decodeRetired(e)
 		if slices.ContainsFunc(pins.GetHosts(), wanted) && snap.Pins[name] == nil && snap.Topologies[name] == nil {
@@ -69,7 +69,7 @@ func (s *Store) recallHosts(ctx context.Context, snap *Snapshot, wanted func(hos
 	return snap.withRetired(found), err
 }
 
-func (s *Snapshot) withRetired(retired map[string]*topov1.Pins) *Snapshot {
+func (s *Snapshot) withRetired(retired map[string]*privatepb.Pins) *Snapshot {
 	c := *s
 	c.Pins, c.recalled = maps.Clone(s.Pins), map[string]bool{}
 	maps.Copy(c.recalled, s.recalled)

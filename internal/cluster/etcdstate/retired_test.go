@@ -9,18 +9,18 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 func testRetired(t *testing.T, f *fixture) {
 	term := f.campaign(f.ctx, "n")()
-	retire := func(name string, pins *topov1.Pins) *Snapshot {
+	retire := func(name string, pins *privatepb.Pins) *Snapshot {
 		return f.commit(term, f.commit(term, NewSnapshot(), Change{Name: name, Pins: pins}), Change{Name: name, Retire: true})
 	}
-	pinned := &topov1.Pins{Hosts: []string{"h"}, Epoch: 7, Components: map[string]*topov1.Pin{"c": {Hosts: []string{"h"}}}}
+	pinned := &privatepb.Pins{Hosts: []string{"h"}, Epoch: 7, Components: map[string]*privatepb.Pin{"c": {Hosts: []string{"h"}}}}
 	snap := retire("pinned", pinned)
 	for i := range 4 {
-		snap = retire(fmt.Sprint("ci-", i), &topov1.Pins{Hosts: []string{"h"}})
+		snap = retire(fmt.Sprint("ci-", i), &privatepb.Pins{Hosts: []string{"h"}})
 	}
 	if read := must(f.Read(f.ctx)); len(snap.Pins)+len(read.Pins) > 0 || len(read.modified) != 2 {
 		t.Errorf("retired pins are in a snapshot: %+v", read)

@@ -3,6 +3,7 @@ package etcdstate
 import (
 	"maps"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -28,17 +29,17 @@ const (
 // A key that cannot be read never spoils the rest: see unreadable.go for what the maps hold in its place.
 type Snapshot struct {
 	Revision    int64
-	Cluster     *topov1.Cluster           // nil until there has been a leader
+	Cluster     *privatepb.Cluster        // nil until there has been a leader
 	Leader      *topov1.Leader            // nil while there is none
 	Nimbuses    map[string]*topov1.Leader // the live ones, leading or not, by id
 	Hosts       map[string]*topov1.Host   // the live ones, by id
 	Cordons     map[string]*topov1.Cordon // by host id
-	Topologies  map[string]*topov1.Topology
+	Topologies  map[string]*privatepb.Topology
 	Histories   map[string]*topov1.History // of those that have been upgraded
 	Assignments map[string]*topov1.Assignment
-	Pins        map[string]*topov1.Pins
+	Pins        map[string]*privatepb.Pins
 	Kills       map[string]*topov1.KillOutcome
-	Notices     map[string]*topov1.WorkerNotice // by WorkerKey
+	Notices     map[string]*privatepb.WorkerNotice // by WorkerKey
 
 	// Unreadable says, by key below the prefix, why each that cannot be read cannot.
 	Unreadable map[string]error
@@ -57,12 +58,12 @@ func NewSnapshot() *Snapshot {
 		Nimbuses:    map[string]*topov1.Leader{},
 		Hosts:       map[string]*topov1.Host{},
 		Cordons:     map[string]*topov1.Cordon{},
-		Topologies:  map[string]*topov1.Topology{},
+		Topologies:  map[string]*privatepb.Topology{},
 		Histories:   map[string]*topov1.History{},
 		Assignments: map[string]*topov1.Assignment{},
-		Pins:        map[string]*topov1.Pins{},
+		Pins:        map[string]*privatepb.Pins{},
 		Kills:       map[string]*topov1.KillOutcome{},
-		Notices:     map[string]*topov1.WorkerNotice{},
+		Notices:     map[string]*privatepb.WorkerNotice{},
 		Unreadable:  map[string]error{},
 		standIns:    map[string]bool{},
 		modified:    map[string]int64{},

@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/topo/topo/internal/cluster/localetcd"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -92,14 +93,14 @@ func (f *fixture) commit(term *Term, snap *Snapshot, c Change) *Snapshot {
 }
 
 func submission(name string) Change {
-	t := &topov1.Topology{
+	t := &privatepb.Topology{
 		Name: name, Deployment: "d", Revision: 1, Graph: &topov1.Graph{Components: []*topov1.Component{{Name: "c", Tasks: 1}}},
 	}
 	a := &topov1.Assignment{
 		Deployment: "d", Epoch: 1, Hosts: []string{"h"}, Blueprint: BlueprintOf(t),
 		Tasks: map[string]*topov1.TaskWorkers{"c": {Workers: []uint32{0}}},
 	}
-	return Change{Name: name, Topology: t, Assignment: a, Pins: &topov1.Pins{Hosts: []string{"h"}, Epoch: 1}}
+	return Change{Name: name, Topology: t, Assignment: a, Pins: &privatepb.Pins{Hosts: []string{"h"}, Epoch: 1}}
 }
 
 func testGuards(t *testing.T, f *fixture) {
@@ -110,7 +111,7 @@ func testGuards(t *testing.T, f *fixture) {
 		t.Errorf("a name was taken twice: %v", err)
 	}
 
-	notice := &topov1.WorkerNotice{Deployment: "d", Epoch: 1, Address: "there:1"}
+	notice := &privatepb.WorkerNotice{Deployment: "d", Epoch: 1, Address: "there:1"}
 	if err := errors.Join(f.PublishNotice(f.ctx, both, "t", 0, notice), f.PublishNotice(f.ctx, both, "t2", 0, notice)); err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -33,7 +34,7 @@ func (s *Store) Elect(ctx context.Context, snap *Snapshot, self *topov1.Leader, 
 	t.put(leaderKey, self, lease.option())
 	if snap.Cluster == nil {
 		t.unchanged(snap, clusterKey)
-		t.put(clusterKey, &topov1.Cluster{Id: NewID()})
+		t.put(clusterKey, &privatepb.Cluster{Id: NewID()})
 	}
 	won, err := t.commit(ctx)
 	if err != nil {
@@ -63,10 +64,10 @@ type Change struct {
 	// Reason says why, for the log.
 	Reason string
 
-	Topology   *topov1.Topology
+	Topology   *privatepb.Topology
 	History    *topov1.History
 	Assignment *topov1.Assignment
-	Pins       *topov1.Pins
+	Pins       *privatepb.Pins
 	// Killed removes the topology with its history, assignment and notices, and stores how it went. The pins stay.
 	Killed *topov1.KillOutcome
 	// ForgetKill removes the outcome of an earlier kill.

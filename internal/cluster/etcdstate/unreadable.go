@@ -18,6 +18,7 @@ import (
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/encoding/stored"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -111,7 +112,7 @@ func (s *Snapshot) addStandIn(name string) {
 		written = max(written, s.modified[d.dir+name])
 	}
 	a := s.Assignments[name]
-	t := &topov1.Topology{Name: name, Deployment: cmp.Or(a.GetDeployment(), fmt.Sprint("unreadable-", written)), Submitted: a.GetSince()}
+	t := &privatepb.Topology{Name: name, Deployment: cmp.Or(a.GetDeployment(), fmt.Sprint("unreadable-", written)), Submitted: a.GetSince()}
 	s.Topologies[name], s.standIns[name] = WithBlueprint(t, a.GetBlueprint()), true
 }
 
@@ -159,7 +160,7 @@ func (term *Term) RepairCluster(ctx context.Context, snap *Snapshot) error {
 	}
 	t := term.begin()
 	t.unchanged(snap, clusterKey)
-	t.put(clusterKey, cmp.Or(snap.Cluster, &topov1.Cluster{Id: NewID()}))
+	t.put(clusterKey, cmp.Or(snap.Cluster, &privatepb.Cluster{Id: NewID()}))
 	_, err := t.commit(ctx)
 	return err
 }

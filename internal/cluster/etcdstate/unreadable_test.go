@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -20,7 +21,7 @@ func must[T any](v T, err error) T {
 
 func encoded(m proto.Message) string { return string(must(Encode(m))) }
 
-var newer = string(must(proto.Marshal(&topov1.Stored{Version: version + 1})))
+var newer = string(must(proto.Marshal(&privatepb.Stored{Version: version + 1})))
 
 // put writes a value as an operator would, and returns the first snapshot that has it.
 func (f *fixture) put(key, value string) *Snapshot {
@@ -30,7 +31,7 @@ func (f *fixture) put(key, value string) *Snapshot {
 
 func TestAnUnreadableKeyFreezesOneTopology(t *testing.T) {
 	good := submission("t")
-	topology := func(edit func(*topov1.Topology)) string {
+	topology := func(edit func(*privatepb.Topology)) string {
 		m := proto.CloneOf(good.Topology)
 		edit(m)
 		return encoded(m)
@@ -45,10 +46,10 @@ func TestAnUnreadableKeyFreezesOneTopology(t *testing.T) {
 	wrong := []string{whole[:2], encoded(&topov1.Host{Id: "d", Address: "h:1"})}
 	for dir, values := range map[string][]string{
 		topologiesDir: append(wrong[:2:2], encoded(submission("other").Topology), encoded(good.Assignment),
-			topology(func(m *topov1.Topology) { m.Deployment = "../up" }),
-			topology(func(m *topov1.Topology) { m.Graph.Components[0].Tasks = math.MaxUint32 }),
-			topology(func(m *topov1.Topology) { m.Tasks = map[string]uint32{"c": math.MaxUint32} }),
-			topology(func(m *topov1.Topology) { m.Program = &topov1.Program{Args: []string{"secret\x00"}} })),
+			topology(func(m *privatepb.Topology) { m.Deployment = "../up" }),
+			topology(func(m *privatepb.Topology) { m.Graph.Components[0].Tasks = math.MaxUint32 }),
+			topology(func(m *privatepb.Topology) { m.Tasks = map[string]uint32{"c": math.MaxUint32} }),
+			topology(func(m *privatepb.Topology) { m.Program = &topov1.Program{Args: []string{"secret\x00"}} })),
 		assignmentDir: append(wrong[:2:2], whole,
 			assignment(func(m *topov1.Assignment) { m.Tasks["c"].Workers[0] = 1 }),
 			assignment(func(m *topov1.Assignment) { m.Retire = &topov1.Drain{} }),
@@ -56,7 +57,7 @@ func TestAnUnreadableKeyFreezesOneTopology(t *testing.T) {
 			assignment(func(m *topov1.Assignment) { m.Blueprint = nil }),
 			assignment(func(m *topov1.Assignment) { m.Deployment = "another" })),
 		historiesDir: append(wrong[:2:2], encoded(&topov1.History{Deployment: "d", Revisions: []*topov1.Revision{{Number: 1}}})),
-		pinsDir:      {encoded(&topov1.Pins{Epoch: math.MaxUint64})},
+		pinsDir:      {encoded(&privatepb.Pins{Epoch: math.MaxUint64})},
 	} {
 		for _, value := range append(values, anywhere...) {
 			for _, seenWhole := range []bool{true, false} {

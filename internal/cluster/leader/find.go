@@ -9,11 +9,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 // Find returns the topology of that name.
-func Find(snap *etcdstate.Snapshot, name string) (*topov1.Topology, error) {
+func Find(snap *etcdstate.Snapshot, name string) (*privatepb.Topology, error) {
 	if t := snap.Topologies[name]; t != nil {
 		return t, nil
 	}
@@ -21,7 +21,7 @@ func Find(snap *etcdstate.Snapshot, name string) (*topov1.Topology, error) {
 }
 
 // FindToChange is Find for a command that changes a running topology. If a deployment is given, it must be that one.
-func FindToChange(snap *etcdstate.Snapshot, name, deployment string) (*topov1.Topology, error) {
+func FindToChange(snap *etcdstate.Snapshot, name, deployment string) (*privatepb.Topology, error) {
 	t, err := Find(snap, name)
 	switch {
 	case err != nil:

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -49,7 +50,7 @@ func Rebalance(snap *etcdstate.Snapshot, req *topov1.RebalanceRequest) (Rebalanc
 }
 
 // rebalanced returns a copy of t with the numbers of req.
-func rebalanced(t *topov1.Topology, present *topov1.Assignment, req *topov1.RebalanceRequest) (*topov1.Topology, error) {
+func rebalanced(t *privatepb.Topology, present *topov1.Assignment, req *topov1.RebalanceRequest) (*privatepb.Topology, error) {
 	var components []string
 	for _, c := range t.GetGraph().GetComponents() {
 		components = append(components, c.GetName())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -51,7 +52,7 @@ func (r *Review) Over(snap *etcdstate.Snapshot) bool {
 }
 
 // Look has the judge look at the topology's status, and returns what there is to store, if anything.
-func (r *Review) Look(snap *etcdstate.Snapshot, status func(*topov1.Topology) *topov1.TopologyStatus) *etcdstate.Change {
+func (r *Review) Look(snap *etcdstate.Snapshot, status func(*privatepb.Topology) *topov1.TopologyStatus) *etcdstate.Change {
 	name := r.name
 	t, stored := snap.Topologies[name], release.History{History: snap.Histories[name]}
 	if !stored.Agrees(t) {
@@ -77,7 +78,7 @@ func (r *Review) Look(snap *etcdstate.Snapshot, status func(*topov1.Topology) *t
 }
 
 // endProbation returns the change that ends t's probation with a verdict, and that begins a rollback if one is due.
-func endProbation(t *topov1.Topology, h release.History, v release.Verdict) *etcdstate.Change {
+func endProbation(t *privatepb.Topology, h release.History, v release.Verdict) *etcdstate.Change {
 	h.EndProbation(v, time.Now())
 	change := &etcdstate.Change{Name: t.GetName(), Reason: release.Summarize(t, h.History).GetSummary(), History: h.History}
 	if !h.Agrees(t) {
@@ -87,7 +88,7 @@ func endProbation(t *topov1.Topology, h release.History, v release.Verdict) *etc
 }
 
 // endTrial returns the change that ends t's trial with a verdict, and goes back unless that accepts the revision.
-func endTrial(t *topov1.Topology, h release.History, v release.Verdict) *etcdstate.Change {
+func endTrial(t *privatepb.Topology, h release.History, v release.Verdict) *etcdstate.Change {
 	h.End(v, time.Now())
 	if v.State == release.Current {
 		return &etcdstate.Change{Name: t.GetName(), Reason: release.Progress(h), History: h.History}

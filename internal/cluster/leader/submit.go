@@ -13,6 +13,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -21,7 +22,7 @@ const maxTopologyBytes = 256 << 10
 
 // Submit returns the change that stores t, and the epoch that it would get now. With forgetHosts, its pinned tasks need
 // not go where those of an earlier submission were.
-func Submit(snap *etcdstate.Snapshot, t *topov1.Topology, forgetHosts bool) (*etcdstate.Change, *topov1.Assignment, error) {
+func Submit(snap *etcdstate.Snapshot, t *privatepb.Topology, forgetHosts bool) (*etcdstate.Change, *topov1.Assignment, error) {
 	if err := checkFree(snap, t.GetName()); err != nil {
 		return nil, nil, err
 	}
@@ -29,7 +30,7 @@ func Submit(snap *etcdstate.Snapshot, t *topov1.Topology, forgetHosts bool) (*et
 	change := &etcdstate.Change{Name: t.GetName(), Reason: "submitted", Topology: t}
 	pins := snap.Pins[t.GetName()]
 	if forgetHosts {
-		pins = &topov1.Pins{Epoch: pins.GetEpoch(), Orphans: pins.GetOrphans()}
+		pins = &privatepb.Pins{Epoch: pins.GetEpoch(), Orphans: pins.GetOrphans()}
 		change.Pins = pins
 	}
 	plan, err := placeCapped(snap, t, pins)
@@ -41,7 +42,7 @@ func Submit(snap *etcdstate.Snapshot, t *topov1.Topology, forgetHosts bool) (*et
 
 // placeCapped returns the epoch that t would get now. If t asks for more workers than it has tasks for, it lowers t's
 // number to what it gets, so that no later change of its tasks brings back workers that nobody expects.
-func placeCapped(snap *etcdstate.Snapshot, t *topov1.Topology, pins *topov1.Pins) (*topov1.Assignment, error) {
+func placeCapped(snap *etcdstate.Snapshot, t *privatepb.Topology, pins *privatepb.Pins) (*topov1.Assignment, error) {
 	plan, err := scheduler.Preview(snap, t, pins)
 	if got := uint32(len(plan.GetHosts())); err == nil && got < t.GetWorkers() {
 		t.Workers = got
@@ -64,7 +65,7 @@ func checkFree(snap *etcdstate.Snapshot, name string) error {
 }
 
 // CheckTopology returns why t cannot be stored, as a plain error.
-func CheckTopology(t *topov1.Topology) error {
+func CheckTopology(t *privatepb.Topology) error {
 	err := cmp.Or(checkGraph(t.GetGraph()), name.Check("topology", t.GetName()),
 		name.Check("deployment", t.GetDeployment()), program.Check(t.GetProgram()))
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/release"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -43,7 +44,7 @@ func (s *Survey) Add(workers []*topov1.WorkerStatus) {
 }
 
 // Status returns the status of t, without its diagnosis.
-func (s *Survey) Status(t *topov1.Topology) *topov1.TopologyStatus {
+func (s *Survey) Status(t *privatepb.Topology) *topov1.TopologyStatus {
 	a := s.snap.Assignment(t.GetName())
 	st := &topov1.TopologyStatus{
 		Name: t.GetName(), Deployment: t.GetDeployment(), Submitted: t.GetSubmitted(), Revision: t.GetRevision(),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/release"
 	"github.com/topo/topo/internal/observe/view"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -26,7 +27,7 @@ const (
 // Look is a topology at one moment. It is empty before the first look, and once the topology has gone.
 type Look struct {
 	// Wanted is what its owner wants now, and Status is how it runs.
-	Wanted *topov1.Topology
+	Wanted *privatepb.Topology
 	Status *topov1.TopologyStatus
 	// Unplaceable says why what is wanted cannot be placed on the hosts that there are, if it cannot.
 	Unplaceable error

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -28,7 +29,7 @@ func rebalanced(changes ...func(*Look)) Look {
 	a := proto.CloneOf(asked.Plan)
 	b := proto.CloneOf(a.GetBlueprint())
 	l := Look{
-		Wanted: &topov1.Topology{Deployment: "d", Revision: 1, Rebalances: 1, Workers: 2, Tasks: b.GetTasks(), Graph: b.GetGraph()},
+		Wanted: &privatepb.Topology{Deployment: "d", Revision: 1, Rebalances: 1, Workers: 2, Tasks: b.GetTasks(), Graph: b.GetGraph()},
 		Status: &topov1.TopologyStatus{Assignment: a},
 	}
 	for i, host := range a.GetHosts() {

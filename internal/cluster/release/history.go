@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -46,7 +47,7 @@ const (
 type History struct{ *topov1.History }
 
 // Of returns a copy of the history of t, given what is stored of it. That is nothing before the first upgrade.
-func Of(t *topov1.Topology, stored *topov1.History) History {
+func Of(t *privatepb.Topology, stored *topov1.History) History {
 	if stored.GetDeployment() == t.GetDeployment() {
 		return History{proto.CloneOf(stored)}
 	}
@@ -57,7 +58,7 @@ func Of(t *topov1.Topology, stored *topov1.History) History {
 }
 
 // Accepted returns the number of t's current revision, as Of would, without copying the history.
-func Accepted(t *topov1.Topology, stored *topov1.History) uint64 {
+func Accepted(t *privatepb.Topology, stored *topov1.History) uint64 {
 	if stored.GetDeployment() != t.GetDeployment() {
 		return t.GetRevision()
 	}
@@ -65,8 +66,8 @@ func Accepted(t *topov1.Topology, stored *topov1.History) uint64 {
 }
 
 // CheckpointOrders say which checkpoint a blueprint of t starts from. The supervisor adds its store.
-func CheckpointOrders(t *topov1.Topology, stored *topov1.History, b *topov1.Blueprint) *topov1.CheckpointOrders {
-	return &topov1.CheckpointOrders{
+func CheckpointOrders(t *privatepb.Topology, stored *topov1.History, b *topov1.Blueprint) *privatepb.CheckpointOrders {
+	return &privatepb.CheckpointOrders{
 		Savepoint: t.GetSavepoint(), Checkpointed: t.GetCheckpointed(),
 		Revision: b.GetRevision(), Accepted: Accepted(t, stored), Forget: b.GetGraph().GetForget(),
 	}
@@ -111,7 +112,7 @@ func (h History) last(match func(*topov1.Revision) bool) *topov1.Revision {
 }
 
 // Apply returns t with the wanted revision's graph and program. All else that its owner has set stays.
-func (h History) Apply(t *topov1.Topology) *topov1.Topology {
+func (h History) Apply(t *privatepb.Topology) *privatepb.Topology {
 	t, r := proto.CloneOf(t), h.Wanted()
 	t.Revision, t.Graph, t.Program = r.GetNumber(), r.GetGraph(), r.GetProgram()
 	return t
@@ -188,7 +189,7 @@ func (h History) EndProbation(v Verdict, now time.Time) {
 }
 
 // Agrees reports whether t wants what the history does. Unless it does, the scheduler has given up a staging.
-func (h History) Agrees(t *topov1.Topology) bool { return t.GetRevision() == h.Wanted().GetNumber() }
+func (h History) Agrees(t *privatepb.Topology) bool { return t.GetRevision() == h.Wanted().GetNumber() }
 
 // Concede records that the wanted revision could not be staged, and that another has gone on running.
 //

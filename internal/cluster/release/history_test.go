@@ -10,11 +10,12 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 func submitted() History {
-	return Of(&topov1.Topology{Deployment: "d", Revision: 1, Graph: graph}, nil)
+	return Of(&privatepb.Topology{Deployment: "d", Revision: 1, Graph: graph}, nil)
 }
 
 // after returns the history that trials with these outcomes leave. OnTrial leaves one open.
@@ -82,7 +83,7 @@ func TestRollbackTarget(t *testing.T) {
 }
 
 func TestApplyKeepsWhatTheOwnerHasSet(t *testing.T) {
-	old := &topov1.Topology{Deployment: "d", Revision: 1, Workers: 3, Tasks: map[string]uint32{"parse": 9}, Inactive: true}
+	old := &privatepb.Topology{Deployment: "d", Revision: 1, Workers: 3, Tasks: map[string]uint32{"parse": 9}, Inactive: true}
 	h := Of(old, nil)
 	h.Begin(&topov1.Revision{Graph: graph}, nil, nil)
 	upgraded := h.Apply(old)

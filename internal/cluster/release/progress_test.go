@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/observe/metrics"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -221,7 +222,7 @@ func TestProbation(t *testing.T) {
 func TestARevisionThatFailsOnProbationIsRolledBackOnce(t *testing.T) {
 	says := func(h History, want string) {
 		t.Helper()
-		if got := Summarize(&topov1.Topology{Deployment: "d"}, h.History).GetSummary(); !strings.Contains(got, want) {
+		if got := Summarize(&privatepb.Topology{Deployment: "d"}, h.History).GetSummary(); !strings.Contains(got, want) {
 			t.Errorf("the summary is %q, want %q", got, want)
 		}
 	}

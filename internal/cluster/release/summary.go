@@ -5,11 +5,12 @@ package release
 import (
 	"fmt"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // Summarize returns how t's last upgrade went, given what is stored of its history, or nil if it has had none.
-func Summarize(t *topov1.Topology, stored *topov1.History) *topov1.Release {
+func Summarize(t *privatepb.Topology, stored *topov1.History) *topov1.Release {
 	if len(stored.GetRevisions()) == 0 || stored.GetDeployment() != t.GetDeployment() {
 		return nil
 	}

@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // Preview returns the epoch that t would get now, with the given pins, or why it would get none. t may be new, or
 // a running topology with another blueprint.
-func Preview(snap *etcdstate.Snapshot, t *topov1.Topology, pins *topov1.Pins) (*topov1.Assignment, error) {
+func Preview(snap *etcdstate.Snapshot, t *privatepb.Topology, pins *privatepb.Pins) (*topov1.Assignment, error) {
 	if err := snap.CheckReadable(t.GetName()); err != nil {
 		return nil, err
 	}
@@ -26,7 +27,7 @@ func Preview(snap *etcdstate.Snapshot, t *topov1.Topology, pins *topov1.Pins) (*
 }
 
 // Check reports why t could not be placed now, with the given pins, if it could not.
-func Check(snap *etcdstate.Snapshot, t *topov1.Topology, pins *topov1.Pins) error {
+func Check(snap *etcdstate.Snapshot, t *privatepb.Topology, pins *privatepb.Pins) error {
 	_, err := Preview(snap, t, pins)
 	return err
 }

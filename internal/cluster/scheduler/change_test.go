@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -116,7 +117,7 @@ func (c *chaos) checkChange(ch etcdstate.Change) {
 	c.epochs[ch.Name] = a.GetEpoch()
 	for i, id := range old.GetHosts() {
 		n := c.NoticeIn(ch.Name, old, i)
-		hunted := slices.ContainsFunc(ch.Pins.GetOrphans(), func(o *topov1.Orphan) bool { return o.GetAddress() == n.GetAddress() })
+		hunted := slices.ContainsFunc(ch.Pins.GetOrphans(), func(o *privatepb.Orphan) bool { return o.GetAddress() == n.GetAddress() })
 		if n != nil && n.GetEnd() == nil && !hunted {
 			c.t.Fatalf("worker %d on %s may run on, and nobody will stop it", i, id)
 		}
@@ -155,10 +156,10 @@ func (c *chaos) checkCapacity() {
 
 func (c *chaos) events() map[string]func(*rapid.T) {
 	anyHost := rapid.SampledFrom(slices.Sorted(maps.Keys(c.machines)))
-	edit := func(change func(*rapid.T, *topov1.Topology)) func(*rapid.T) {
+	edit := func(change func(*rapid.T, *privatepb.Topology)) func(*rapid.T) {
 		return func(t *rapid.T) {
 			if name := names.Draw(t, "name"); c.Topologies[name] != nil && c.Topologies[name].GetKill() == nil {
-				c.edit(name, func(top *topov1.Topology) { change(t, top) })
+				c.edit(name, func(top *privatepb.Topology) { change(t, top) })
 			}
 		}
 	}
@@ -173,9 +174,9 @@ func (c *chaos) events() map[string]func(*rapid.T) {
 				c.Topologies[top.GetName()] = top
 			}
 		},
-		"kill":    edit(func(_ *rapid.T, top *topov1.Topology) { top.Kill = NewDrain(c.now, time.Second) }),
-		"upgrade": edit(func(t *rapid.T, top *topov1.Topology) { top.Revision = rapid.Uint64Range(1, 3).Draw(t, "revision") }),
-		"rebalance": edit(func(t *rapid.T, top *topov1.Topology) {
+		"kill":    edit(func(_ *rapid.T, top *privatepb.Topology) { top.Kill = NewDrain(c.now, time.Second) }),
+		"upgrade": edit(func(t *rapid.T, top *privatepb.Topology) { top.Revision = rapid.Uint64Range(1, 3).Draw(t, "revision") }),
+		"rebalance": edit(func(t *rapid.T, top *privatepb.Topology) {
 			top.Workers, top.Rebalances = rapid.Uint32Range(1, 8).Draw(t, "workers"), top.GetRebalances()+1
 			top.Tasks = map[string]uint32{"c0": rapid.Uint32Range(1, 8).Draw(t, "tasks")}
 		}),

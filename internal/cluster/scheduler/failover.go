@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -56,7 +57,7 @@ func (p *planner) present(host string) bool { return p.snap.Hosts[host] != nil }
 
 // failOver replaces an epoch that has tasks on lost hosts, and reports whether it did. There is no drain, which could
 // not finish, and no staging, since the stream has stopped already.
-func (p *planner) failOver(t *topov1.Topology, a *topov1.Assignment) bool {
+func (p *planner) failOver(t *privatepb.Topology, a *topov1.Assignment) bool {
 	lost := p.strands(a)
 	if len(lost) == 0 {
 		return false
@@ -83,7 +84,7 @@ func (p *planner) failOver(t *topov1.Topology, a *topov1.Assignment) bool {
 }
 
 // failoverEnds returns the ends of a's workers, none of which drains in a failover. Those on lost hosts come first.
-func (p *planner) failoverEnds(t *topov1.Topology, a *topov1.Assignment) []*topov1.WorkerEnd {
+func (p *planner) failoverEnds(t *privatepb.Topology, a *topov1.Assignment) []*topov1.WorkerEnd {
 	var lost, stopped []*topov1.WorkerEnd
 	for i, host := range a.GetHosts() {
 		if p.absent(host) {
@@ -117,8 +118,8 @@ func (p *planner) indispensable(a *topov1.Assignment) (component string) {
 
 // pinsAfter returns a copy of a name's pins for when next, which may be nil, has replaced its assignment. The workers
 // of the epochs that end with that are orphans, unless they are known to have stopped.
-func (p *planner) pinsAfter(name string, next *topov1.Assignment) *topov1.Pins {
-	pins := &topov1.Pins{}
+func (p *planner) pinsAfter(name string, next *topov1.Assignment) *privatepb.Pins {
+	pins := &privatepb.Pins{}
 	proto.Merge(pins, p.snap.Pins[name])
 	for _, a := range etcdstate.Epochs(p.snap.Assignment(name)) {
 		if a.GetEpoch() == next.GetEpoch() || a.GetEpoch() == next.GetNext().GetEpoch() {
@@ -126,7 +127,7 @@ func (p *planner) pinsAfter(name string, next *topov1.Assignment) *topov1.Pins {
 		}
 		for i, host := range a.GetHosts() {
 			if n := p.snap.NoticeIn(name, a, i); n.GetAddress() != "" && n.GetEnd() == nil {
-				pins.Orphans = append(pins.Orphans, &topov1.Orphan{
+				pins.Orphans = append(pins.Orphans, &privatepb.Orphan{
 					Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), Host: host, Address: n.GetAddress(),
 					Since: timestamppb.New(p.now),
 				})
@@ -139,7 +140,7 @@ func (p *planner) pinsAfter(name string, next *topov1.Assignment) *topov1.Pins {
 
 func (p *planner) forgetOrphans(name string) {
 	old := p.snap.Pins[name]
-	orphans := slices.DeleteFunc(slices.Clone(old.GetOrphans()), func(o *topov1.Orphan) bool {
+	orphans := slices.DeleteFunc(slices.Clone(old.GetOrphans()), func(o *privatepb.Orphan) bool {
 		keep := orphanForgotten
 		if p.present(o.GetHost()) {
 			keep = orphanTrusted

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -70,7 +71,7 @@ func pin(r request, sites []*site) (map[string][]*site, error) {
 	return pinned, nil
 }
 
-func (p *pinner) remembered(c *topov1.Component) *topov1.Pin {
+func (p *pinner) remembered(c *topov1.Component) *privatepb.Pin {
 	return p.pins.GetComponents()[c.GetName()]
 }
 
@@ -238,8 +239,8 @@ func labelless(p *topov1.Placement) bool {
 
 // remember lays the hosts of a's pinned tasks over the old. Components and tasks that have gone keep theirs, in case
 // they come back.
-func remember(old map[string]*topov1.Pin, a *topov1.Assignment) map[string]*topov1.Pin {
-	pins := map[string]*topov1.Pin{}
+func remember(old map[string]*privatepb.Pin, a *topov1.Assignment) map[string]*privatepb.Pin {
+	pins := map[string]*privatepb.Pin{}
 	maps.Copy(pins, old)
 	for _, c := range a.GetBlueprint().GetGraph().GetComponents() {
 		want, was := c.GetPlacement(), pins[c.GetName()]
@@ -250,7 +251,7 @@ func remember(old map[string]*topov1.Pin, a *topov1.Assignment) map[string]*topo
 		if !want.GetEachHost() && proto.Equal(want, was.GetPlacement()) && len(was.GetHosts()) > len(hosts) {
 			hosts = append(hosts, was.GetHosts()[len(hosts):]...)
 		}
-		pins[c.GetName()] = &topov1.Pin{Placement: want, Hosts: hosts}
+		pins[c.GetName()] = &privatepb.Pin{Placement: want, Hosts: hosts}
 	}
 	return pins
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -26,7 +27,7 @@ var (
 type request struct {
 	blueprint *topov1.Blueprint
 	previous  *topov1.Assignment // where it runs now, if it does
-	pins      *topov1.Pins
+	pins      *privatepb.Pins
 	// grow lets running once-per-host components take in new hosts. It is a step of its own, so that a newcomer without
 	// room cannot hold up a failover.
 	grow bool

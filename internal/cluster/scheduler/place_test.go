@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -48,15 +49,15 @@ func onEachHost(name string, tasks uint32, labels ...string) *topov1.Component {
 	return c
 }
 
-func topologyOf(name string, workers uint32, components ...*topov1.Component) *topov1.Topology {
-	return &topov1.Topology{
+func topologyOf(name string, workers uint32, components ...*topov1.Component) *privatepb.Topology {
+	return &privatepb.Topology{
 		Name: name, Deployment: "d", Revision: 1, Workers: workers, Graph: &topov1.Graph{Components: components},
 	}
 }
 
 // placed returns the epoch that top would get on the hosts, with so many other workers on each, and the pins after it.
-func placed(top *topov1.Topology, hosts map[string]*topov1.Host, load map[string]int, pins *topov1.Pins) (
-	*topov1.Assignment, *topov1.Pins, error,
+func placed(top *privatepb.Topology, hosts map[string]*topov1.Host, load map[string]int, pins *privatepb.Pins) (
+	*topov1.Assignment, *privatepb.Pins, error,
 ) {
 	snap := etcdstate.NewSnapshot()
 	snap.Hosts, snap.Assignments["other"] = hosts, &topov1.Assignment{}
@@ -64,7 +65,7 @@ func placed(top *topov1.Topology, hosts map[string]*topov1.Host, load map[string
 		snap.Assignments["other"].Hosts = append(snap.Assignments["other"].Hosts, slices.Repeat([]string{id}, n)...)
 	}
 	a, err := Preview(snap, top, pins)
-	return a, &topov1.Pins{Components: remember(pins.GetComponents(), a)}, err
+	return a, &privatepb.Pins{Components: remember(pins.GetComponents(), a)}, err
 }
 
 func reading(c *topov1.Component, from string, grouping topov1.Grouping) *topov1.Component {
@@ -95,7 +96,7 @@ func drawHosts(t *rapid.T, prefix string, least int) (map[string]*topov1.Host, m
 	return hosts, load
 }
 
-func drawTopology(t *rapid.T, kinds int) *topov1.Topology {
+func drawTopology(t *rapid.T, kinds int) *privatepb.Topology {
 	top := topologyOf("t", rapid.Uint32Range(1, 12).Draw(t, "workers"))
 	for i := range rapid.IntRange(1, 5).Draw(t, "components") {
 		name, tasks := fmt.Sprint("c", i), rapid.Uint32Range(1, 6).Draw(t, "tasks")
@@ -231,7 +232,7 @@ func TestLikeTasksArePlacedIfAndOnlyIfTheyFit(t *testing.T) {
 func TestNeighboursShareWorkers(t *testing.T) {
 	const local, global = topov1.Grouping_GROUPING_LOCAL_OR_SHUFFLE, topov1.Grouping_GROUPING_GLOBAL
 	for why, c := range map[string]struct {
-		top      *topov1.Topology
+		top      *privatepb.Topology
 		hosts    int
 		together [][2]string // the first's tasks are all in workers that have one of the second's
 	}{
@@ -289,7 +290,7 @@ func TestPinnedTasksStayWhateverElseChanges(t *testing.T) {
 
 func TestResubmissions(t *testing.T) {
 	hosts := hostsOf(host("a", "web"), host("b", "web"), host("c", "ssd"))
-	var pins *topov1.Pins
+	var pins *privatepb.Pins
 	for _, step := range []struct {
 		why       string
 		component *topov1.Component
@@ -314,13 +315,13 @@ func TestReasons(t *testing.T) {
 	binary := topologyOf("t", 1, free("x", 1))
 	binary.Program = &topov1.Program{Binary: "b", Platform: "linux/arm64"}
 	pinned := topologyOf("t", 1, onHost("x", 1, "web"))
-	pins := &topov1.Pins{Components: map[string]*topov1.Pin{
+	pins := &privatepb.Pins{Components: map[string]*privatepb.Pin{
 		"x": {Placement: pinned.GetGraph().GetComponents()[0].GetPlacement(), Hosts: []string{"a"}},
 	}}
 	for _, c := range []struct {
-		top   *topov1.Topology
+		top   *privatepb.Topology
 		hosts map[string]*topov1.Host
-		pins  *topov1.Pins
+		pins  *privatepb.Pins
 		want  string
 	}{
 		{binary, nil, nil, "no supervisor is running"},

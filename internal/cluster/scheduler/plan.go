@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -124,7 +125,7 @@ func (p *planner) change(c etcdstate.Change) {
 }
 
 // draft places b as the next epoch of t.
-func (p *planner) draft(t *topov1.Topology, r request, reason string) (*topov1.Assignment, error) {
+func (p *planner) draft(t *privatepb.Topology, r request, reason string) (*topov1.Assignment, error) {
 	a, err := p.fleet().place(r)
 	if err != nil {
 		return nil, err
@@ -135,7 +136,7 @@ func (p *planner) draft(t *topov1.Topology, r request, reason string) (*topov1.A
 	return a, nil
 }
 
-func (p *planner) start(t *topov1.Topology) {
+func (p *planner) start(t *privatepb.Topology) {
 	a, err := p.draft(t, request{blueprint: etcdstate.BlueprintOf(t), pins: p.snap.Pins[t.GetName()]}, "it was submitted")
 	if err != nil {
 		p.Blocked[t.GetName()] = "cannot be placed: " + err.Error()
@@ -145,7 +146,7 @@ func (p *planner) start(t *topov1.Topology) {
 }
 
 // assign returns the change that replaces t's assignment with a, and keeps its pins in step.
-func (p *planner) assign(t *topov1.Topology, a *topov1.Assignment, reason string) etcdstate.Change {
+func (p *planner) assign(t *privatepb.Topology, a *topov1.Assignment, reason string) etcdstate.Change {
 	pins := p.pinsAfter(t.GetName(), a)
 	pins.Epoch = max(pins.GetEpoch(), a.GetEpoch(), a.GetNext().GetEpoch())
 	pins.Components = remember(pins.GetComponents(), a)
@@ -158,7 +159,7 @@ func describe(a *topov1.Assignment) string {
 }
 
 // kill removes t once there is no worker left to wait for.
-func (p *planner) kill(t *topov1.Topology, a *topov1.Assignment) {
+func (p *planner) kill(t *privatepb.Topology, a *topov1.Assignment) {
 	ends := make([]*topov1.WorkerEnd, len(a.GetHosts()))
 	for i, host := range a.GetHosts() {
 		if ends[i] = p.snap.Notice(t.GetName(), i).GetEnd(); ends[i] != nil {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -33,7 +34,7 @@ func running(t *testing.T, components ...*topov1.Component) *world {
 	return w
 }
 
-func upgrade(t *topov1.Topology) { t.Revision++ }
+func upgrade(t *privatepb.Topology) { t.Revision++ }
 
 func TestSwitchStagesThenDrainsThenTakesOver(t *testing.T) {
 	w := running(t, free("x", 2))
@@ -105,7 +106,7 @@ func TestWishTakenBackDisturbsNothing(t *testing.T) {
 	epoch := w.Assignments["t"].GetEpoch()
 	w.edit("t", upgrade)
 	w.step(1)
-	w.edit("t", func(t *topov1.Topology) { t.Revision = 1 })
+	w.edit("t", func(t *privatepb.Topology) { t.Revision = 1 })
 	w.settle()
 	w.rebalance("t", 2, nil)
 	w.settle()

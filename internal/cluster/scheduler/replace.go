@@ -10,6 +10,7 @@ import (
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/observe/losses"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -26,7 +27,7 @@ const stoppedUndrained = "it was stopped, since a drain needs every worker"
 // not finish a drain, or had none. They go on record for any command that is waiting for a switch.
 //
 // A worker of a that has not ended can no longer report what it loses, so its spouts that cannot replay go on record here.
-func (p *planner) replace(t *topov1.Topology, a, next *topov1.Assignment, reason string, undrained []*topov1.WorkerEnd) etcdstate.Change {
+func (p *planner) replace(t *privatepb.Topology, a, next *topov1.Assignment, reason string, undrained []*topov1.WorkerEnd) etcdstate.Change {
 	drains := slices.Clone(a.GetIncompleteDrains())
 	if len(undrained) > 0 {
 		drains = append(drains, &topov1.IncompleteDrain{
@@ -46,7 +47,7 @@ func (p *planner) replace(t *topov1.Topology, a, next *topov1.Assignment, reason
 }
 
 // presumedEnd returns the end of a worker whose supervisor has given none.
-func (p *planner) presumedEnd(t *topov1.Topology, worker int, host, detail string) *topov1.WorkerEnd {
+func (p *planner) presumedEnd(t *privatepb.Topology, worker int, host, detail string) *topov1.WorkerEnd {
 	return &topov1.WorkerEnd{
 		Index: uint32(worker), Host: host, Detail: detail, CannotReplay: len(p.snap.Notice(t.GetName(), worker).GetCannotReplay()) > 0,
 	}

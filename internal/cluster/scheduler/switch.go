@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -38,7 +39,7 @@ type motive struct {
 }
 
 // motives returns why a should make way, the most pressing first.
-func (p *planner) motives(t *topov1.Topology, a *topov1.Assignment) (motives []motive) {
+func (p *planner) motives(t *privatepb.Topology, a *topov1.Assignment) (motives []motive) {
 	r := request{blueprint: etcdstate.BlueprintOf(t), previous: a, pins: p.snap.Pins[t.GetName()]}
 	if t.GetRevision() != a.GetBlueprint().GetRevision() {
 		motives = append(motives, motive{r, fmt.Sprintf("revision %d is wanted", t.GetRevision())})
@@ -66,12 +67,12 @@ func (p *planner) motives(t *topov1.Topology, a *topov1.Assignment) (motives []m
 }
 
 // wants reports whether a is made from the blueprint that t has now.
-func wants(t *topov1.Topology, a *topov1.Assignment) bool {
+func wants(t *privatepb.Topology, a *topov1.Assignment) bool {
 	return t.GetRevision() == a.GetBlueprint().GetRevision() && t.GetRebalances() == a.GetBlueprint().GetRebalances()
 }
 
 // stage begins a switch, for the first motive that can be met.
-func (p *planner) stage(t *topov1.Topology, a *topov1.Assignment) {
+func (p *planner) stage(t *privatepb.Topology, a *topov1.Assignment) {
 	for _, m := range p.motives(t, a) {
 		next, err := p.draft(t, m.request, m.reason)
 		if err != nil {
@@ -98,7 +99,7 @@ func sameWorkers(a, b *topov1.Assignment) bool {
 }
 
 // awaitStaging retires a once its successor stands by, or gives the successor up.
-func (p *planner) awaitStaging(t *topov1.Topology, present *topov1.Assignment) {
+func (p *planner) awaitStaging(t *privatepb.Topology, present *topov1.Assignment) {
 	a := proto.CloneOf(present)
 	next := a.GetNext()
 	if why := p.outdated(t, a); why != "" {
@@ -128,7 +129,7 @@ func (p *planner) awaitStaging(t *topov1.Topology, present *topov1.Assignment) {
 }
 
 // outdated says why a's staged successor is no longer worth switching to, or returns "".
-func (p *planner) outdated(t *topov1.Topology, a *topov1.Assignment) string {
+func (p *planner) outdated(t *privatepb.Topology, a *topov1.Assignment) string {
 	next := a.GetNext()
 	if !wants(t, next) && !proto.Equal(a.GetBlueprint(), next.GetBlueprint()) {
 		return "something else is wanted now"
@@ -148,7 +149,7 @@ func (p *planner) outdated(t *topov1.Topology, a *topov1.Assignment) string {
 }
 
 // giveUp drops a's successor, one of whose workers cannot start, and with it the wish that it was made for.
-func (p *planner) giveUp(t *topov1.Topology, a *topov1.Assignment, worker int, cause, output string) {
+func (p *planner) giveUp(t *privatepb.Topology, a *topov1.Assignment, worker int, cause, output string) {
 	next := a.GetNext()
 	a.Next, a.Failure = nil, &topov1.StagingFailure{
 		Epoch: next.GetEpoch(), Revision: next.GetBlueprint().GetRevision(), Rebalances: next.GetBlueprint().GetRebalances(),
@@ -165,7 +166,7 @@ func (p *planner) giveUp(t *topov1.Topology, a *topov1.Assignment, worker int, c
 // awaitDrain switches to a's successor when a has drained, or as soon as it is clear that it will not: a drain needs
 // every worker. Those that still run are then fenced, and the sources that can do so replay what they had in hand. But
 // when a worker has run out of time the others are about to as well, and their counts are worth the short wait.
-func (p *planner) awaitDrain(t *topov1.Topology, a *topov1.Assignment) {
+func (p *planner) awaitDrain(t *privatepb.Topology, a *topov1.Assignment) {
 	var undrained, running []*topov1.WorkerEnd
 	var cutShort string
 	patient := !p.now.Before(Deadline(a.GetRetire()))

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -17,11 +18,11 @@ func TestPinsAreRetiredOnceNothingNeedsThem(t *testing.T) {
 	w := newWorld(t, hostsOf(host("a")), topologyOf("running", 1, free("x", 1)), topologyOf("killed", 1, free("x", 1)))
 	w.settle()
 	for i := range 3 * maxRetirements {
-		w.Pins[fmt.Sprint("ci-", i)] = &topov1.Pins{Hosts: []string{"a"}}
+		w.Pins[fmt.Sprint("ci-", i)] = &privatepb.Pins{Hosts: []string{"a"}}
 	}
 	w.step(maxRetirements)
-	w.Pins["hunted"] = &topov1.Pins{Orphans: []*topov1.Orphan{{Host: "lost", Since: NewDrain(w.now, 0).GetSince()}}}
-	w.edit("killed", func(t *topov1.Topology) { t.Kill = NewDrain(w.now, 0) })
+	w.Pins["hunted"] = &privatepb.Pins{Orphans: []*privatepb.Orphan{{Host: "lost", Since: NewDrain(w.now, 0).GetSince()}}}
+	w.edit("killed", func(t *privatepb.Topology) { t.Kill = NewDrain(w.now, 0) })
 	w.settle()
 	if len(w.Pins) != 3 {
 		t.Errorf("want the pins of running, killed and hunted; got %v", w.Pins)
@@ -60,7 +61,7 @@ func TestAFrozenTopologyKeepsItsRoomWhileOthersFailOver(t *testing.T) {
 	}
 
 	delete(w.Assignments, "frozen")
-	w.edit("frozen", func(t *topov1.Topology) { t.Kill = NewDrain(w.now, 0) })
+	w.edit("frozen", func(t *privatepb.Topology) { t.Kill = NewDrain(w.now, 0) })
 	w.settle()
 	if w.Topologies["frozen"] != nil || w.Assignments["large"] == nil {
 		t.Errorf("after the kill: %v", w.Assignments)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/cluster/program"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -53,7 +54,7 @@ func hasTasks(a *topov1.Assignment, host string) (pinned, free bool) {
 //
 // A switch gives every task a new process, which such a host is not likely to start. So a topology that has a task
 // pinned there is left running as it is.
-func (p *planner) leaveTrouble(t *topov1.Topology, a *topov1.Assignment) (reason string) {
+func (p *planner) leaveTrouble(t *privatepb.Topology, a *topov1.Assignment) (reason string) {
 	for _, host := range a.GetHosts() {
 		problem := p.snap.Hosts[host].GetProblem()
 		if problem == "" {
@@ -70,7 +71,7 @@ func (p *planner) leaveTrouble(t *topov1.Topology, a *topov1.Assignment) (reason
 }
 
 // replaceUnstartable replaces an epoch of which a host's disk keeps a worker from starting, and reports whether it did.
-func (p *planner) replaceUnstartable(t *topov1.Topology, a *topov1.Assignment) bool {
+func (p *planner) replaceUnstartable(t *privatepb.Topology, a *topov1.Assignment) bool {
 	var reason string
 	var movable bool
 	r := request{blueprint: a.GetBlueprint(), previous: a, pins: p.snap.Pins[t.GetName()]}
@@ -113,7 +114,7 @@ func (p *planner) replaceUnstartable(t *topov1.Topology, a *topov1.Assignment) b
 
 // stagedOnTrouble says why a's staged successor should be placed anew, or returns "". One that has nowhere else to go is
 // left to fail by itself, which gives its owner the cause.
-func (p *planner) stagedOnTrouble(t *topov1.Topology, a *topov1.Assignment) string {
+func (p *planner) stagedOnTrouble(t *privatepb.Topology, a *topov1.Assignment) string {
 	next := a.GetNext()
 	for _, host := range next.GetHosts() {
 		why := trouble(p.snap.Hosts[host], next.GetBlueprint().GetProgram())

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -95,7 +96,7 @@ func TestWorkerThatTheDiskKeepsFromStartingMovesAtOnce(t *testing.T) {
 
 func TestUpgradeGoesRoundAHostThatHasNoRoomForItsBinary(t *testing.T) {
 	w := running(t, free("x", 2))
-	w.edit("t", func(t *topov1.Topology) { t.Revision, t.Program = 2, &topov1.Program{Binary: "large"} })
+	w.edit("t", func(t *privatepb.Topology) { t.Revision, t.Program = 2, &topov1.Program{Binary: "large"} })
 	w.step(1)
 	w.Hosts["b"].NoRoomFor = []string{"large"}
 	w.settle()

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -26,7 +27,7 @@ type world struct {
 	check func(etcdstate.Change)
 }
 
-func newWorld(t failer, hosts map[string]*topov1.Host, topologies ...*topov1.Topology) *world {
+func newWorld(t failer, hosts map[string]*topov1.Host, topologies ...*privatepb.Topology) *world {
 	w := &world{Snapshot: etcdstate.NewSnapshot(), t: t, now: time.Unix(1e9, 0)}
 	w.Hosts, w.attendance = hosts, NewAttendance(w.now.Add(-time.Hour), DefaultFailoverAfter)
 	for _, top := range topologies {
@@ -77,10 +78,10 @@ func (w *world) step(changes int) Plan {
 }
 
 // notice returns, for changing, that of a worker.
-func (w *world) notice(name string, a *topov1.Assignment, index int) *topov1.WorkerNotice {
+func (w *world) notice(name string, a *topov1.Assignment, index int) *privatepb.WorkerNotice {
 	key := etcdstate.WorkerKey(name, a.GetEpoch(), index)
 	if w.Notices[key] == nil {
-		w.Notices[key] = &topov1.WorkerNotice{Address: key}
+		w.Notices[key] = &privatepb.WorkerNotice{Address: key}
 	}
 	return w.Notices[key]
 }
@@ -120,13 +121,13 @@ func (w *world) settle() Plan {
 }
 
 // edit replaces a topology with a changed copy, as nimbus would.
-func (w *world) edit(name string, change func(*topov1.Topology)) {
+func (w *world) edit(name string, change func(*privatepb.Topology)) {
 	w.Topologies[name] = proto.CloneOf(w.Topologies[name])
 	change(w.Topologies[name])
 }
 
 func (w *world) rebalance(name string, workers uint32, tasks map[string]uint32) {
-	w.edit(name, func(t *topov1.Topology) { t.Workers, t.Tasks, t.Rebalances = workers, tasks, t.GetRebalances()+1 })
+	w.edit(name, func(t *privatepb.Topology) { t.Workers, t.Tasks, t.Rebalances = workers, tasks, t.GetRebalances()+1 })
 }
 
 // moves returns the old hosts of the tasks that are on another in the later epoch.

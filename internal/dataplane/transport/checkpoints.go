@@ -1,6 +1,6 @@
 package transport
 
-// These are the methods of topov1.MeshServer that concern checkpoints. They are served by hand, as serveFence is.
+// These are the methods of privatepb.MeshServer that concern checkpoints. They are served by hand, as serveFence is.
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -20,7 +21,7 @@ const (
 )
 
 func (m *Mesh) serveSavepoint(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-	if err := m.receiveRequest(receive, new(topov1.TakeSavepointRequest)); err != nil {
+	if err := m.receiveRequest(receive, new(privatepb.TakeSavepointRequest)); err != nil {
 		return nil, err
 	}
 	if m.cfg.Savepoint == nil {
@@ -31,7 +32,7 @@ func (m *Mesh) serveSavepoint(_ any, ctx context.Context, receive func(any) erro
 }
 
 func (m *Mesh) serveCheckState(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-	req := new(topov1.CheckStateRequest)
+	req := new(privatepb.CheckStateRequest)
 	if err := m.receiveRequest(receive, req); err != nil {
 		return nil, err
 	}

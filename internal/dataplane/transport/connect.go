@@ -13,7 +13,7 @@ import (
 
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 const (
@@ -78,7 +78,7 @@ func (m *Mesh) dial(ctx context.Context, l *link, address string) error {
 	return nil
 }
 
-func (m *Mesh) greet(ctx context.Context, conn *grpc.ClientConn, l *link) (stream, *topov1.PeerHello, error) {
+func (m *Mesh) greet(ctx context.Context, conn *grpc.ClientConn, l *link) (stream, *privatepb.PeerHello, error) {
 	s, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true},
 		"/"+serviceName+"/"+streamName, grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(maxMessage))
 	if err != nil {
@@ -115,7 +115,7 @@ func (m *Mesh) accept(s grpc.ServerStream) error {
 }
 
 func (m *Mesh) sendHello(s stream, to int) error {
-	data, err := proto.Marshal(&topov1.PeerHello{
+	data, err := proto.Marshal(&privatepb.PeerHello{
 		Deployment: m.cfg.Deployment, Epoch: m.cfg.Epoch,
 		From: uint32(m.cfg.Self), To: uint32(to), Incarnation: m.incarnation,
 	})
@@ -125,12 +125,12 @@ func (m *Mesh) sendHello(s stream, to int) error {
 	return s.SendMsg(&data)
 }
 
-func (m *Mesh) readHello(s stream) (*topov1.PeerHello, error) {
+func (m *Mesh) readHello(s stream) (*privatepb.PeerHello, error) {
 	var data []byte
 	if err := s.RecvMsg(&data); err != nil {
 		return nil, err
 	}
-	hello := new(topov1.PeerHello)
+	hello := new(privatepb.PeerHello)
 	switch err := proto.Unmarshal(data, hello); {
 	case err != nil:
 		return nil, fmt.Errorf("the greeting is unreadable: %w", err)

@@ -8,15 +8,15 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 const fenceName = "Fence"
 
-// serveFence is topov1.MeshServer's Fence, by hand because this server's messages are raw bytes. Whatever else may have
+// serveFence is privatepb.MeshServer's Fence, by hand because this server's messages are raw bytes. Whatever else may have
 // come to listen at an orphan's address is left alone.
 func (m *Mesh) serveFence(_ any, _ context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-	if err := m.receiveRequest(receive, new(topov1.FenceRequest)); err != nil {
+	if err := m.receiveRequest(receive, new(privatepb.FenceRequest)); err != nil {
 		return nil, err
 	}
 	m.cfg.Fence()

@@ -1,7 +1,7 @@
 // Package transport joins the workers of a topology with gRPC streams, one for each pair.
 //
 // The worker with the lower index dials, and dials again whenever the stream ends. Each side first sends a
-// topov1.PeerHello; every later message is opaque bytes, which an Endpoint makes and takes.
+// privatepb.PeerHello; every later message is opaque bytes, which an Endpoint makes and takes.
 //
 // A Mesh has one goroutine for its server, one dialler for each higher worker, and three for each open session.
 package transport
@@ -22,7 +22,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/topo/topo/internal/rpc/endpoint"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 const (
@@ -65,7 +65,7 @@ type Config struct {
 	// Savepoint takes one for the cluster's leader, and returns its URL. It is nil in a topology without state.
 	Savepoint func(context.Context) (string, error)
 	// CheckState answers the cluster's leader before an upgrade.
-	CheckState func(context.Context, *topov1.CheckStateRequest) (*topov1.CheckStateResponse, error)
+	CheckState func(context.Context, *privatepb.CheckStateRequest) (*privatepb.CheckStateResponse, error)
 }
 
 // Mesh keeps a worker's links up.

@@ -8,13 +8,13 @@ import (
 	"slices"
 
 	"github.com/topo/topo/internal/dataplane/recovery"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/objects"
-	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // checkpointing completes what a topology says of its checkpoints with what the cluster does. There is no default
 // store: a folder of this host's would be lost to the topology at its first move.
-func checkpointing(cfg recovery.Config, orders *topov1.Orders) (recovery.Config, error) {
+func checkpointing(cfg recovery.Config, orders *privatepb.Orders) (recovery.Config, error) {
 	given := orders.GetCheckpoints()
 	cfg.Cluster, cfg.Epoch, cfg.Deployment = orders.GetClusterId(), orders.GetEpoch(), orders.GetDeployment()
 	cfg.Savepoint, cfg.Revision, cfg.Accepted = given.GetSavepoint(), given.GetRevision(), given.GetAccepted()

@@ -22,6 +22,7 @@ import (
 	"github.com/topo/topo/internal/observe/inspect"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -35,9 +36,9 @@ const (
 // control is a worker's connection to its supervisor. One goroutine attaches and sends reports; while it is attached,
 // a second reads orders. A third attends to questions, such as a tap.
 type control struct {
-	orders   chan *topov1.Orders // the newest that have not been read
-	refused  chan error          // the supervisor does not know this worker
-	lastExit poison.Exit         // of the worker's process before this one
+	orders   chan *privatepb.Orders // the newest that have not been read
+	refused  chan error             // the supervisor does not know this worker
+	lastExit poison.Exit            // of the worker's process before this one
 
 	report  func() *topov1.WorkerReport
 	due     chan struct{}
@@ -49,7 +50,7 @@ type control struct {
 func attach(ctx context.Context, ticket string, report func() *topov1.WorkerReport, inspected *inspect.Worker,
 	log *slog.Logger,
 ) (*control, error) {
-	var t topov1.Ticket
+	var t privatepb.Ticket
 	data, err := base64.StdEncoding.DecodeString(ticket)
 	if err = errors.Join(err, proto.Unmarshal(data, &t)); err != nil || t.GetTarget() == "" {
 		return nil, errors.New("the worker's ticket is not one that a supervisor gave")
@@ -66,7 +67,7 @@ func attach(ctx context.Context, ticket string, report func() *topov1.WorkerRepo
 		return nil, fmt.Errorf("reaching the supervisor at %s: %w", t.GetTarget(), err)
 	}
 	c := &control{
-		orders: make(chan *topov1.Orders, 1), refused: make(chan error, 1), report: report,
+		orders: make(chan *privatepb.Orders, 1), refused: make(chan error, 1), report: report,
 		due: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}), lastExit: poison.Killed,
 	}
 	switch {
@@ -82,13 +83,13 @@ func attach(ctx context.Context, ticket string, report func() *topov1.WorkerRepo
 		var attending sync.WaitGroup
 		defer attending.Wait()
 		defer c.cancel()
-		attending.Go(func() { inspected.Attend(ctx, topov1.NewInspectedClient(conn)) })
-		c.keepAttached(ctx, topov1.NewWorkerControlClient(conn), log)
+		attending.Go(func() { inspected.Attend(ctx, privatepb.NewInspectedClient(conn)) })
+		c.keepAttached(ctx, privatepb.NewWorkerControlClient(conn), log)
 	}()
 	return c, nil
 }
 
-func (c *control) keepAttached(ctx context.Context, client topov1.WorkerControlClient, log *slog.Logger) {
+func (c *control) keepAttached(ctx context.Context, client privatepb.WorkerControlClient, log *slog.Logger) {
 	for previous := codes.OK; ; {
 		err := c.session(ctx, client)
 		select {
@@ -112,7 +113,7 @@ func (c *control) keepAttached(ctx context.Context, client topov1.WorkerControlC
 	}
 }
 
-func (c *control) session(ctx context.Context, client topov1.WorkerControlClient) error {
+func (c *control) session(ctx context.Context, client privatepb.WorkerControlClient) error {
 	stream, err := client.Attach(ctx)
 	if err != nil {
 		return err

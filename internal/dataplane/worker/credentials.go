@@ -6,11 +6,11 @@ import (
 
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 // firstTrust returns the credentials and the users of a worker's first orders.
-func firstTrust(orders *topov1.Orders) (*endpoint.Trust, error) {
+func firstTrust(orders *privatepb.Orders) (*endpoint.Trust, error) {
 	given := orders.GetCredentials()
 	if given == nil {
 		return endpoint.NewTrust(pki.Worker, nil, localUsers(orders)), nil
@@ -20,12 +20,12 @@ func firstTrust(orders *topov1.Orders) (*endpoint.Trust, error) {
 }
 
 // localUsers is everyone if the supervisor does not say who its cluster's users are.
-func localUsers(orders *topov1.Orders) *topov1.LocalUsers {
-	return cmp.Or(orders.GetLocalUsers(), &topov1.LocalUsers{Everyone: true})
+func localUsers(orders *privatepb.Orders) *privatepb.LocalUsers {
+	return cmp.Or(orders.GetLocalUsers(), &privatepb.LocalUsers{Everyone: true})
 }
 
 // renewTrust takes those of later orders. After an error the worker must end, for its supervisor to start anew.
-func renewTrust(trust *endpoint.Trust, orders *topov1.Orders) error {
+func renewTrust(trust *endpoint.Trust, orders *privatepb.Orders) error {
 	creds := trust.Credentials()
 	switch given := orders.GetCredentials(); {
 	case (given == nil) != (creds == nil):

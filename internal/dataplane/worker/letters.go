@@ -8,13 +8,13 @@ import (
 
 	"github.com/topo/topo/internal/dataplane/checkpoint"
 	"github.com/topo/topo/internal/deadletter"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/objects"
-	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // letterBackup returns the checkpoint store, which has a copy of the dead letters with or without state. It is nil if
 // neither the topology nor the supervisor names one.
-func letterBackup(cfg Config, orders *topov1.Orders) (objects.Store, error) {
+func letterBackup(cfg Config, orders *privatepb.Orders) (objects.Store, error) {
 	url := cmp.Or(cfg.Store, orders.GetCheckpoints().GetStore())
 	if url == "" {
 		return nil, nil
@@ -27,7 +27,7 @@ func letterBackup(cfg Config, orders *topov1.Orders) (objects.Store, error) {
 
 // interlude returns engine.Config's Interlude for a revision without state. It asks the store, which may be nil, at its
 // first use: the revision before is still taking checkpoints while this one is staged.
-func interlude(store objects.Store, orders *topov1.Orders) func(context.Context) (*deadletter.Stamp, error) {
+func interlude(store objects.Store, orders *privatepb.Orders) func(context.Context) (*deadletter.Stamp, error) {
 	given := orders.GetCheckpoints()
 	if store == nil || given.GetRevision() <= given.GetAccepted() {
 		return nil

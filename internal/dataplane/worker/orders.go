@@ -7,6 +7,7 @@ import (
 
 	"github.com/topo/topo/internal/base/fence"
 	"github.com/topo/topo/internal/dataplane/transport"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -24,7 +25,7 @@ func (fencedError) Unwrap() error { return fence.ErrDisplaced }
 
 // follow acts on the first orders and all later ones, and reports when the tasks have been built. Its error ends the
 // worker. Nothing else changes the worker's phase while it runs.
-func (w *worker) follow(ctx context.Context, first *topov1.Orders, mesh *transport.Mesh) error {
+func (w *worker) follow(ctx context.Context, first *privatepb.Orders, mesh *transport.Mesh) error {
 	err := w.obey(first, mesh)
 	checkpointed := firstCheckpointOf(w.engine)
 	for ready, leave, whole := w.engine.Ready(), w.cfg.Leave, true; err == nil; {
@@ -60,7 +61,7 @@ func (w *worker) follow(ctx context.Context, first *topov1.Orders, mesh *transpo
 	return err
 }
 
-func (w *worker) obey(orders *topov1.Orders, mesh *transport.Mesh) error {
+func (w *worker) obey(orders *privatepb.Orders, mesh *transport.Mesh) error {
 	mesh.SetAddresses(orders.GetWorkers())
 	w.engine.SetSuccessors(orders.GetSuccessors())
 	timeout := w.cfg.DrainTimeout

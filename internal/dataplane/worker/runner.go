@@ -11,6 +11,7 @@ import (
 	"github.com/topo/topo/internal/dataplane/recovery"
 	"github.com/topo/topo/internal/dataplane/transport"
 	"github.com/topo/topo/internal/observe/tap"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -34,7 +35,7 @@ type stateless struct{ *engine.Worker }
 
 func (s stateless) Endpoint(worker int) transport.Endpoint { return s.Peer(worker) }
 
-func newRunner(cfg Config, orders *topov1.Orders, taps *tap.Board, guard *poison.Guard, report chan struct{}) (runner, error) {
+func newRunner(cfg Config, orders *privatepb.Orders, taps *tap.Board, guard *poison.Guard, report chan struct{}) (runner, error) {
 	if orders.GetFingerprint() != cfg.Fingerprint {
 		return nil, errors.New("this worker built another graph than the one that was submitted: " +
 			"the components, streams and groupings must depend only on the program, its arguments and its files")

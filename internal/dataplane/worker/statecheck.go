@@ -15,6 +15,7 @@ import (
 	"github.com/topo/topo/internal/dataplane/checkpoint"
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/dataplane/recovery"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -23,7 +24,7 @@ const stagedCheckWithin = 30 * time.Second
 
 // checkStaged returns the refusal that a worker which is to stand by would meet at its start. Any other trouble is left
 // to that start, which waits for a store that is away and falls back from a damaged checkpoint.
-func (w *worker) checkStaged(ctx context.Context, r runner, orders *topov1.Orders) error {
+func (w *worker) checkStaged(ctx context.Context, r runner, orders *privatepb.Orders) error {
 	stateful, ok := r.(*recovery.Worker)
 	if !ok || orders.GetWorker() != 0 || orders.GetActivity() != topov1.Activity_ACTIVITY_STAND_BY {
 		return nil
@@ -40,10 +41,10 @@ func (w *worker) checkStaged(ctx context.Context, r runner, orders *topov1.Order
 	return nil
 }
 
-// stateChecker returns what serves topov1.MeshServer's CheckState.
-func (w *worker) stateChecker(r runner, own *topov1.Orders,
-) func(context.Context, *topov1.CheckStateRequest) (*topov1.CheckStateResponse, error) {
-	return func(ctx context.Context, req *topov1.CheckStateRequest) (*topov1.CheckStateResponse, error) {
+// stateChecker returns what serves privatepb.MeshServer's CheckState.
+func (w *worker) stateChecker(r runner, own *privatepb.Orders,
+) func(context.Context, *privatepb.CheckStateRequest) (*privatepb.CheckStateResponse, error) {
+	return func(ctx context.Context, req *privatepb.CheckStateRequest) (*privatepb.CheckStateResponse, error) {
 		declared, err := recovery.ParseDeclaration(req.GetStateSchema(), req.GetOrders().GetForget())
 		if err != nil {
 			return nil, err
@@ -56,7 +57,7 @@ func (w *worker) stateChecker(r runner, own *topov1.Orders,
 			}
 		}
 		orders := proto.CloneOf(own)
-		orders.Checkpoints = cmp.Or(req.GetOrders(), new(topov1.CheckpointOrders))
+		orders.Checkpoints = cmp.Or(req.GetOrders(), new(privatepb.CheckpointOrders))
 		orders.Checkpoints.Store = own.GetCheckpoints().GetStore()
 		cfg, err := checkpointing(recovery.Config{Store: store}, orders)
 		if err != nil {
@@ -64,8 +65,8 @@ func (w *worker) stateChecker(r runner, own *topov1.Orders,
 		}
 		dropped, err := declared.Check(ctx, cfg, own.GetTopology(), own.GetHostId())
 		if _, refused := errors.AsType[checkpoint.Refusal](err); refused {
-			return &topov1.CheckStateResponse{Refusal: engine.ValidText(err.Error())}, nil
+			return &privatepb.CheckStateResponse{Refusal: engine.ValidText(err.Error())}, nil
 		}
-		return &topov1.CheckStateResponse{Dropped: dropped}, err
+		return &privatepb.CheckStateResponse{Dropped: dropped}, err
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/topo/topo/internal/dataplane/transport"
 	"github.com/topo/topo/internal/observe/inspect"
 	"github.com/topo/topo/internal/rpc/endpoint"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -95,7 +96,7 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 func (w *worker) run(ctx context.Context) error {
-	var orders *topov1.Orders
+	var orders *privatepb.Orders
 	select {
 	case orders = <-w.control.orders:
 	case err := <-w.control.refused:

@@ -16,6 +16,7 @@ import (
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -70,7 +71,7 @@ func Listen(address string, creds *pki.Credentials, insecure bool, log *slog.Log
 		return nil, fmt.Errorf("cannot serve metrics: %w", err)
 	}
 	log.Info("serving metrics", "address", listener.Addr().String(), "tls", creds != nil)
-	trust := endpoint.NewTrust(pki.Nimbus, creds, &topov1.LocalUsers{Everyone: true})
+	trust := endpoint.NewTrust(pki.Nimbus, creds, &privatepb.LocalUsers{Everyone: true})
 	return &Server{listener, endpoint.NewGate(trust, log)}, nil
 }
 

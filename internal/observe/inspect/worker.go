@@ -15,6 +15,7 @@ import (
 
 	"github.com/topo/topo/internal/encoding/stored"
 	"github.com/topo/topo/internal/observe/tap"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -34,11 +35,11 @@ func (w *Worker) Logger(log *slog.Logger) *slog.Logger {
 }
 
 // Attend answers the supervisor's questions, each on a goroutine of its own, until ctx ends.
-func (w *Worker) Attend(ctx context.Context, supervisor topov1.InspectedClient) {
+func (w *Worker) Attend(ctx context.Context, supervisor privatepb.InspectedClient) {
 	var answering sync.WaitGroup
 	defer answering.Wait()
 	for ctx.Err() == nil {
-		var q *topov1.Question
+		var q *privatepb.Question
 		stream, err := supervisor.Attend(ctx)
 		if err == nil {
 			q, err = stream.Recv()
@@ -55,25 +56,25 @@ func (w *Worker) Attend(ctx context.Context, supervisor topov1.InspectedClient) 
 }
 
 // serve returns when the supervisor has ended the stream, which it does after the last answer or to withdraw q.
-func (w *Worker) serve(stream topov1.Inspected_AttendClient, q *topov1.Question) {
+func (w *Worker) serve(stream privatepb.Inspected_AttendClient, q *privatepb.Question) {
 	asked, withdraw := context.WithCancel(stream.Context())
 	go func() {
 		defer withdraw()
 		_, _ = stream.Recv() // no second question comes
 	}()
 	if err := w.answer(asked, q, stream.Send); err != nil {
-		_ = stream.Send(&topov1.Answer{Error: validText(err.Error())}) // unless the stream is what failed
+		_ = stream.Send(&privatepb.Answer{Error: validText(err.Error())}) // unless the stream is what failed
 	}
 	_ = stream.CloseSend() // it never fails
 	<-asked.Done()
 }
 
-func (w *Worker) answer(ctx context.Context, q *topov1.Question, send func(*topov1.Answer) error) error {
+func (w *Worker) answer(ctx context.Context, q *privatepb.Question, send func(*privatepb.Answer) error) error {
 	switch {
 	case q.GetTap() != nil:
 		rate := int(min(max(q.GetTap().GetRate(), 1), MaxRate))
 		return w.Taps.Point(q.GetTap().GetStream()).Watch(ctx, rate, func(s tap.Sample) error {
-			return send(&topov1.Answer{Tuple: newTuple(s)})
+			return send(&privatepb.Answer{Tuple: newTuple(s)})
 		})
 	case q.GetLogLevel() != nil:
 		return w.levels.apply(q.GetLogLevel())
@@ -82,7 +83,7 @@ func (w *Worker) answer(ctx context.Context, q *topov1.Question, send func(*topo
 		if err := takeProfile(ctx, q.GetProfile(), &profile); err != nil {
 			return err
 		}
-		return blob.Send(&profile, func(piece []byte) error { return send(&topov1.Answer{Data: piece}) })
+		return blob.Send(&profile, func(piece []byte) error { return send(&privatepb.Answer{Data: piece}) })
 	default:
 		return errors.New("it was built with an older Topo, which cannot answer that")
 	}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/observe/metrics"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -68,7 +69,7 @@ func keyOf(l *topov1.Loss) key {
 }
 
 // Record returns a copy of t whose record has the news, or nil if they add nothing.
-func Record(t *topov1.Topology, news []*topov1.Loss) *topov1.Topology {
+func Record(t *privatepb.Topology, news []*topov1.Loss) *privatepb.Topology {
 	all, grown := Merge(t.GetRecord().GetLosses(), news)
 	if !grown {
 		return nil

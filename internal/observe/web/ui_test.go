@@ -22,6 +22,7 @@ import (
 
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -67,7 +68,7 @@ func serve(t *testing.T, cfg Config) (url, addr string, api *API) {
 	topov1.RegisterDeadLettersServer(api, topov1.UnimplementedDeadLettersServer{})
 	topov1.RegisterLetterActionsServer(api, topov1.UnimplementedLetterActionsServer{})
 	topov1.RegisterReleasesServer(api, topov1.UnimplementedReleasesServer{})
-	topov1.RegisterPeersServer(api, topov1.UnimplementedPeersServer{})
+	privatepb.RegisterPeersServer(api, privatepb.UnimplementedPeersServer{})
 	topov1.RegisterDashboardServer(api, topov1.UnimplementedDashboardServer{})
 	var serving sync.WaitGroup
 	t.Cleanup(serving.Wait)

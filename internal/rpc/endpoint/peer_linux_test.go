@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -207,7 +208,7 @@ func TestAnotherUsersServerGetsNoCall(t *testing.T) {
 	defer server.Stop()
 	addr := listener.Addr().String()
 
-	allowed := NewTrust(pki.Supervisor, nil, &topov1.LocalUsers{Ids: []uint32{otherUser}})
+	allowed := NewTrust(pki.Supervisor, nil, &privatepb.LocalUsers{Ids: []uint32{otherUser}})
 	etcd := func(trust *Trust) *grpc.ClientConn {
 		return must(grpc.NewClient("passthrough:///"+addr, PlainEtcd([]string{addr}, trust)...))
 	}

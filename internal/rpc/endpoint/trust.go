@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/topo/topo/internal/rpc/pki"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 const (
@@ -29,18 +29,18 @@ const (
 type Trust struct {
 	role  pki.Role // empty for a client of nimbus
 	creds *pki.Credentials
-	users atomic.Pointer[topov1.LocalUsers]
+	users atomic.Pointer[privatepb.LocalUsers]
 }
 
 // NewTrust returns the trust of a process with the role. Both creds and users may be nil.
-func NewTrust(role pki.Role, creds *pki.Credentials, users *topov1.LocalUsers) *Trust {
+func NewTrust(role pki.Role, creds *pki.Credentials, users *privatepb.LocalUsers) *Trust {
 	t := &Trust{role: role, creds: creds}
 	t.SetUsers(users)
 	return t
 }
 
 // Everyone returns a trust that has no credentials and accepts every user.
-func Everyone() *Trust { return NewTrust("", nil, &topov1.LocalUsers{Everyone: true}) }
+func Everyone() *Trust { return NewTrust("", nil, &privatepb.LocalUsers{Everyone: true}) }
 
 // DaemonTrust returns a daemon's trust from its --allow-user, which has no effect beside credentials.
 func DaemonTrust(role pki.Role, creds *pki.Credentials, allowed []string) (*Trust, error) {
@@ -82,15 +82,15 @@ func (t *Trust) Credentials() *pki.Credentials {
 }
 
 // SetUsers replaces the further users, for the calls and the connections that begin from now on.
-func (t *Trust) SetUsers(users *topov1.LocalUsers) { t.users.Store(users) }
+func (t *Trust) SetUsers(users *privatepb.LocalUsers) { t.users.Store(users) }
 
 // Users returns all that it accepts, this process's user included.
-func (t *Trust) Users() *topov1.LocalUsers {
-	var given *topov1.LocalUsers
+func (t *Trust) Users() *privatepb.LocalUsers {
+	var given *privatepb.LocalUsers
 	if t != nil {
 		given = t.users.Load()
 	}
-	return &topov1.LocalUsers{Everyone: given.GetEveryone(), Ids: append([]uint32{self()}, given.GetIds()...)}
+	return &privatepb.LocalUsers{Everyone: given.GetEveryone(), Ids: append([]uint32{self()}, given.GetIds()...)}
 }
 
 func (t *Trust) ownRole() pki.Role {
@@ -140,8 +140,8 @@ func (t *Trust) checkServer(peer otherEnd) error {
 func self() uint32 { return uint32(os.Geteuid()) }
 
 // lookUpUsers takes lists, with commas, of names and ids.
-func lookUpUsers(lists []string) (*topov1.LocalUsers, error) {
-	users := new(topov1.LocalUsers)
+func lookUpUsers(lists []string) (*privatepb.LocalUsers, error) {
+	users := new(privatepb.LocalUsers)
 	for name := range strings.SplitSeq(strings.Join(lists, ","), ",") {
 		switch name = strings.TrimSpace(name); name {
 		case "":

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/rig"
-	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )
 
-func workerCredentials(b *testing.B) *topov1.WorkerCredentials {
+func workerCredentials(b *testing.B) *privatepb.WorkerCredentials {
 	id := pki.Identity{Role: pki.Supervisor, Name: "bench"}
 	a, err := pki.OpenAuthority(b.TempDir())
 	if err != nil {
@@ -29,7 +29,7 @@ func workerCredentials(b *testing.B) *topov1.WorkerCredentials {
 	if err != nil {
 		b.Fatal(err)
 	}
-	return &topov1.WorkerCredentials{Authorities: authorities, Identity: identity}
+	return &privatepb.WorkerCredentials{Authorities: authorities, Identity: identity}
 }
 
 // BenchmarkHopTwoWorkersTLS is BenchmarkHopTwoWorkers in a cluster that has certificates.
@@ -45,7 +45,7 @@ func BenchmarkHopTwoWorkersTLS(b *testing.B) {
 
 	b.ResetTimer()
 	before := cpuTime(b)
-	r := rig.Start(b, t, rig.Config{Workers: 2, Amend: func(o *topov1.Orders) { o.Credentials = creds }})
+	r := rig.Start(b, t, rig.Config{Workers: 2, Amend: func(o *privatepb.Orders) { o.Credentials = creds }})
 	<-src.done
 	r.Drain()
 	b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N), "cpu-ns/root")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/internal/base/fence"
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/rig"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/spout"
@@ -37,7 +38,7 @@ func TestWorkerBuildsNoTaskWhileItStandsBy(t *testing.T) {
 		return nil, topology.Unavailable(errors.New("not yet"))
 	})
 	var released atomic.Bool
-	r := rig.Start(t, top, rig.Config{Workers: 1, Amend: func(o *topov1.Orders) {
+	r := rig.Start(t, top, rig.Config{Workers: 1, Amend: func(o *privatepb.Orders) {
 		if !released.Load() {
 			o.Activity = topov1.Activity_ACTIVITY_STAND_BY
 		}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/testkit/proxytest"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
@@ -32,12 +33,12 @@ type Config struct {
 	// Proxied puts a proxy before each worker, for Cut.
 	Proxied bool
 	// Amend may change the orders of a worker.
-	Amend func(*topov1.Orders)
+	Amend func(*privatepb.Orders)
 }
 
 // Rig is a running topology.
 type Rig struct {
-	topov1.UnimplementedWorkerControlServer
+	privatepb.UnimplementedWorkerControlServer
 	// Dir is the topology's folder.
 	Dir string
 
@@ -49,7 +50,7 @@ type Rig struct {
 
 	mu      sync.Mutex
 	changed *sync.Cond
-	orders  *topov1.Orders
+	orders  *privatepb.Orders
 	workers []*worker
 }
 
@@ -72,12 +73,12 @@ func Start(tb testing.TB, t *topology.Topology, cfg Config) *Rig {
 	listener := listen(tb)
 	r := &Rig{Dir: tb.TempDir(), tb: tb, cfg: cfg, topology: t, target: listener.Addr().String(), server: grpc.NewServer()}
 	r.changed = sync.NewCond(&r.mu)
-	r.orders = &topov1.Orders{
+	r.orders = &privatepb.Orders{
 		Topology: graph.GetName(), Deployment: "rig", Epoch: 1, Fingerprint: graph.GetFingerprint(),
 		ClusterId: r.Dir, HostId: "rig", DataDir: r.Dir, Listen: "127.0.0.1:0", Tasks: place(graph, cfg),
 		Workers: make([]string, cfg.Workers), Activity: topov1.Activity_ACTIVITY_ACTIVE,
 	}
-	topov1.RegisterWorkerControlServer(r.server, r)
+	privatepb.RegisterWorkerControlServer(r.server, r)
 	go func() { _ = r.server.Serve(listener) }() // returns when it is stopped
 	tb.Cleanup(r.server.Stop)
 
@@ -127,7 +128,7 @@ func (r *Rig) change(f func()) {
 
 // Restart starts a worker that has ended.
 func (r *Rig) Restart(i int) {
-	ticket, err := proto.Marshal(&topov1.Ticket{Target: r.target, Token: strconv.Itoa(i)})
+	ticket, err := proto.Marshal(&privatepb.Ticket{Target: r.target, Token: strconv.Itoa(i)})
 	if err != nil {
 		r.tb.Fatal(err)
 	}
@@ -224,7 +225,7 @@ func (r *Rig) Tasks() []*topov1.TaskReport {
 }
 
 // Attach serves a worker.
-func (r *Rig) Attach(stream topov1.WorkerControl_AttachServer) error {
+func (r *Rig) Attach(stream privatepb.WorkerControl_AttachServer) error {
 	i, err := strconv.Atoi(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token")[0])
 	if err != nil {
 		return err
@@ -236,7 +237,7 @@ func (r *Rig) Attach(stream topov1.WorkerControl_AttachServer) error {
 		}
 		r.change(func() { over = true })
 	}()
-	for sent := (*topov1.Orders)(nil); ; {
+	for sent := (*privatepb.Orders)(nil); ; {
 		r.mu.Lock()
 		for !over && proto.Equal(sent, r.ordersFor(i)) {
 			r.changed.Wait()
@@ -262,7 +263,7 @@ func (r *Rig) noteReport(i int, report *topov1.WorkerReport) {
 	}
 }
 
-func (r *Rig) ordersFor(i int) *topov1.Orders {
+func (r *Rig) ordersFor(i int) *privatepb.Orders {
 	orders := proto.CloneOf(r.orders)
 	orders.Worker = uint32(i)
 	if r.workers[i].leave {

@@ -149,97 +149,6 @@ func (WorkerState) EnumDescriptor() ([]byte, []int) {
 	return file_topo_v1_control_proto_rawDescGZIP(), []int{1}
 }
 
-type ProbeRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The id of a live host.
-	Host          string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ProbeRequest) Reset() {
-	*x = ProbeRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ProbeRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ProbeRequest) ProtoMessage() {}
-
-func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
-func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *ProbeRequest) GetHost() string {
-	if x != nil {
-		return x.Host
-	}
-	return ""
-}
-
-type ProbeResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Neither its supervisor nor its workers accept a connection, and no stream from
-	// them has delivered anything lately.
-	Unreachable   bool `protobuf:"varint,1,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ProbeResponse) Reset() {
-	*x = ProbeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ProbeResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ProbeResponse) ProtoMessage() {}
-
-func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
-func (*ProbeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *ProbeResponse) GetUnreachable() bool {
-	if x != nil {
-		return x.Unreachable
-	}
-	return false
-}
-
 type UploadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message only.
@@ -252,7 +161,7 @@ type UploadRequest struct {
 
 func (x *UploadRequest) Reset() {
 	*x = UploadRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[2]
+	mi := &file_topo_v1_control_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -264,7 +173,7 @@ func (x *UploadRequest) String() string {
 func (*UploadRequest) ProtoMessage() {}
 
 func (x *UploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[2]
+	mi := &file_topo_v1_control_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -277,7 +186,7 @@ func (x *UploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
 func (*UploadRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{2}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *UploadRequest) GetSha256() string {
@@ -309,7 +218,7 @@ type UploadResponse struct {
 
 func (x *UploadResponse) Reset() {
 	*x = UploadResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[3]
+	mi := &file_topo_v1_control_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -321,7 +230,7 @@ func (x *UploadResponse) String() string {
 func (*UploadResponse) ProtoMessage() {}
 
 func (x *UploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[3]
+	mi := &file_topo_v1_control_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -334,7 +243,7 @@ func (x *UploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
 func (*UploadResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{3}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{1}
 }
 
 type DownloadRequest struct {
@@ -346,7 +255,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[4]
+	mi := &file_topo_v1_control_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -358,7 +267,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[4]
+	mi := &file_topo_v1_control_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -371,7 +280,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{4}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *DownloadRequest) GetSha256() string {
@@ -392,7 +301,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[5]
+	mi := &file_topo_v1_control_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +313,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[5]
+	mi := &file_topo_v1_control_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +326,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *DownloadResponse) GetData() []byte {
@@ -458,7 +367,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[6]
+	mi := &file_topo_v1_control_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +379,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[6]
+	mi := &file_topo_v1_control_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +392,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SubmitRequest) GetName() string {
@@ -551,7 +460,7 @@ type SavepointRequest struct {
 
 func (x *SavepointRequest) Reset() {
 	*x = SavepointRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[7]
+	mi := &file_topo_v1_control_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +472,7 @@ func (x *SavepointRequest) String() string {
 func (*SavepointRequest) ProtoMessage() {}
 
 func (x *SavepointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[7]
+	mi := &file_topo_v1_control_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +485,7 @@ func (x *SavepointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavepointRequest.ProtoReflect.Descriptor instead.
 func (*SavepointRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SavepointRequest) GetName() string {
@@ -603,7 +512,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[8]
+	mi := &file_topo_v1_control_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +524,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[8]
+	mi := &file_topo_v1_control_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +537,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SubmitResponse) GetName() string {
@@ -684,7 +593,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_topo_v1_control_proto_msgTypes[9]
+	mi := &file_topo_v1_control_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +605,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[9]
+	mi := &file_topo_v1_control_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +618,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Outcome) GetState() OutcomeState {
@@ -759,7 +668,7 @@ type RebalanceRequest struct {
 
 func (x *RebalanceRequest) Reset() {
 	*x = RebalanceRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[10]
+	mi := &file_topo_v1_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +680,7 @@ func (x *RebalanceRequest) String() string {
 func (*RebalanceRequest) ProtoMessage() {}
 
 func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[10]
+	mi := &file_topo_v1_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +693,7 @@ func (x *RebalanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RebalanceRequest) GetName() string {
@@ -844,7 +753,7 @@ type RebalanceResponse struct {
 
 func (x *RebalanceResponse) Reset() {
 	*x = RebalanceResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[11]
+	mi := &file_topo_v1_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +765,7 @@ func (x *RebalanceResponse) String() string {
 func (*RebalanceResponse) ProtoMessage() {}
 
 func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[11]
+	mi := &file_topo_v1_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +778,7 @@ func (x *RebalanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceResponse.ProtoReflect.Descriptor instead.
 func (*RebalanceResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RebalanceResponse) GetPresent() *Assignment {
@@ -908,7 +817,7 @@ type NodesRequest struct {
 
 func (x *NodesRequest) Reset() {
 	*x = NodesRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[12]
+	mi := &file_topo_v1_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +829,7 @@ func (x *NodesRequest) String() string {
 func (*NodesRequest) ProtoMessage() {}
 
 func (x *NodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[12]
+	mi := &file_topo_v1_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +842,7 @@ func (x *NodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodesRequest.ProtoReflect.Descriptor instead.
 func (*NodesRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{10}
 }
 
 type NodesResponse struct {
@@ -947,7 +856,7 @@ type NodesResponse struct {
 
 func (x *NodesResponse) Reset() {
 	*x = NodesResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[13]
+	mi := &file_topo_v1_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +868,7 @@ func (x *NodesResponse) String() string {
 func (*NodesResponse) ProtoMessage() {}
 
 func (x *NodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[13]
+	mi := &file_topo_v1_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +881,7 @@ func (x *NodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodesResponse.ProtoReflect.Descriptor instead.
 func (*NodesResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodesResponse) GetNodes() []*Node {
@@ -1006,7 +915,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_topo_v1_control_proto_msgTypes[14]
+	mi := &file_topo_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +927,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[14]
+	mi := &file_topo_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +940,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{14}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Node) GetHost() *Host {
@@ -1094,7 +1003,7 @@ type DrainNodeRequest struct {
 
 func (x *DrainNodeRequest) Reset() {
 	*x = DrainNodeRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[15]
+	mi := &file_topo_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1015,7 @@ func (x *DrainNodeRequest) String() string {
 func (*DrainNodeRequest) ProtoMessage() {}
 
 func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[15]
+	mi := &file_topo_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1028,7 @@ func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNodeRequest.ProtoReflect.Descriptor instead.
 func (*DrainNodeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{15}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DrainNodeRequest) GetHost() string {
@@ -1151,7 +1060,7 @@ type DrainNodeResponse struct {
 
 func (x *DrainNodeResponse) Reset() {
 	*x = DrainNodeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[16]
+	mi := &file_topo_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1072,7 @@ func (x *DrainNodeResponse) String() string {
 func (*DrainNodeResponse) ProtoMessage() {}
 
 func (x *DrainNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[16]
+	mi := &file_topo_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1085,7 @@ func (x *DrainNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNodeResponse.ProtoReflect.Descriptor instead.
 func (*DrainNodeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{16}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DrainNodeResponse) GetTopologies() []string {
@@ -1216,7 +1125,7 @@ type ResumeNodeRequest struct {
 
 func (x *ResumeNodeRequest) Reset() {
 	*x = ResumeNodeRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[17]
+	mi := &file_topo_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1137,7 @@ func (x *ResumeNodeRequest) String() string {
 func (*ResumeNodeRequest) ProtoMessage() {}
 
 func (x *ResumeNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[17]
+	mi := &file_topo_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1150,7 @@ func (x *ResumeNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeNodeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeNodeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{17}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ResumeNodeRequest) GetHost() string {
@@ -1259,7 +1168,7 @@ type ResumeNodeResponse struct {
 
 func (x *ResumeNodeResponse) Reset() {
 	*x = ResumeNodeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[18]
+	mi := &file_topo_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1180,7 @@ func (x *ResumeNodeResponse) String() string {
 func (*ResumeNodeResponse) ProtoMessage() {}
 
 func (x *ResumeNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[18]
+	mi := &file_topo_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1193,7 @@ func (x *ResumeNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeNodeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeNodeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{18}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{16}
 }
 
 type ListRequest struct {
@@ -1297,7 +1206,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[19]
+	mi := &file_topo_v1_control_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1309,7 +1218,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[19]
+	mi := &file_topo_v1_control_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1322,7 +1231,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{19}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListRequest) GetNamesOnly() bool {
@@ -1341,7 +1250,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[20]
+	mi := &file_topo_v1_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1262,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[20]
+	mi := &file_topo_v1_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1275,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{20}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListResponse) GetTopologies() []*TopologyStatus {
@@ -1385,7 +1294,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[21]
+	mi := &file_topo_v1_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1306,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[21]
+	mi := &file_topo_v1_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1319,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{21}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StatusRequest) GetName() string {
@@ -1433,7 +1342,7 @@ type SetActiveRequest struct {
 
 func (x *SetActiveRequest) Reset() {
 	*x = SetActiveRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[22]
+	mi := &file_topo_v1_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1354,7 @@ func (x *SetActiveRequest) String() string {
 func (*SetActiveRequest) ProtoMessage() {}
 
 func (x *SetActiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[22]
+	mi := &file_topo_v1_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1367,7 @@ func (x *SetActiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetActiveRequest.ProtoReflect.Descriptor instead.
 func (*SetActiveRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{22}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetActiveRequest) GetName() string {
@@ -1500,7 +1409,7 @@ type SetActiveResponse struct {
 
 func (x *SetActiveResponse) Reset() {
 	*x = SetActiveResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[23]
+	mi := &file_topo_v1_control_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1421,7 @@ func (x *SetActiveResponse) String() string {
 func (*SetActiveResponse) ProtoMessage() {}
 
 func (x *SetActiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[23]
+	mi := &file_topo_v1_control_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1434,7 @@ func (x *SetActiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetActiveResponse.ProtoReflect.Descriptor instead.
 func (*SetActiveResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{23}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetActiveResponse) GetOutcome() *Outcome {
@@ -1555,7 +1464,7 @@ type AcknowledgeRequest struct {
 
 func (x *AcknowledgeRequest) Reset() {
 	*x = AcknowledgeRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[24]
+	mi := &file_topo_v1_control_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1567,7 +1476,7 @@ func (x *AcknowledgeRequest) String() string {
 func (*AcknowledgeRequest) ProtoMessage() {}
 
 func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[24]
+	mi := &file_topo_v1_control_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1580,7 +1489,7 @@ func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeRequest.ProtoReflect.Descriptor instead.
 func (*AcknowledgeRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{24}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AcknowledgeRequest) GetName() string {
@@ -1620,7 +1529,7 @@ type SeenFindings struct {
 
 func (x *SeenFindings) Reset() {
 	*x = SeenFindings{}
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1541,7 @@ func (x *SeenFindings) String() string {
 func (*SeenFindings) ProtoMessage() {}
 
 func (x *SeenFindings) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[25]
+	mi := &file_topo_v1_control_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1554,7 @@ func (x *SeenFindings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeenFindings.ProtoReflect.Descriptor instead.
 func (*SeenFindings) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SeenFindings) GetLosses() []*Loss {
@@ -1681,7 +1590,7 @@ type AcknowledgeResponse struct {
 
 func (x *AcknowledgeResponse) Reset() {
 	*x = AcknowledgeResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1602,7 @@ func (x *AcknowledgeResponse) String() string {
 func (*AcknowledgeResponse) ProtoMessage() {}
 
 func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[26]
+	mi := &file_topo_v1_control_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +1615,7 @@ func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
 func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AcknowledgeResponse) GetFindings() []*Finding {
@@ -1740,7 +1649,7 @@ type KillRequest struct {
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1752,7 +1661,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[27]
+	mi := &file_topo_v1_control_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1765,7 +1674,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *KillRequest) GetName() string {
@@ -1841,7 +1750,7 @@ type TopologyStatus struct {
 
 func (x *TopologyStatus) Reset() {
 	*x = TopologyStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1853,7 +1762,7 @@ func (x *TopologyStatus) String() string {
 func (*TopologyStatus) ProtoMessage() {}
 
 func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[28]
+	mi := &file_topo_v1_control_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1866,7 +1775,7 @@ func (x *TopologyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopologyStatus.ProtoReflect.Descriptor instead.
 func (*TopologyStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TopologyStatus) GetName() string {
@@ -2055,7 +1964,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +1976,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[29]
+	mi := &file_topo_v1_control_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +1989,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WorkerStatus) GetDeployment() string {
@@ -2216,96 +2125,6 @@ func (x *WorkerStatus) GetAdopted() bool {
 	return false
 }
 
-type WorkersRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The topology whose workers are to report afresh; "*" or empty for all. An older
-	// supervisor has no workers for "*", and for empty only phases and problems.
-	Topology      string `protobuf:"bytes,1,opt,name=topology,proto3" json:"topology,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkersRequest) Reset() {
-	*x = WorkersRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[30]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkersRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkersRequest) ProtoMessage() {}
-
-func (x *WorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[30]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkersRequest.ProtoReflect.Descriptor instead.
-func (*WorkersRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
-}
-
-func (x *WorkersRequest) GetTopology() string {
-	if x != nil {
-		return x.Topology
-	}
-	return ""
-}
-
-type WorkersResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Workers       []*WorkerStatus        `protobuf:"bytes,1,rep,name=workers,proto3" json:"workers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkersResponse) Reset() {
-	*x = WorkersResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[31]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkersResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkersResponse) ProtoMessage() {}
-
-func (x *WorkersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[31]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkersResponse.ProtoReflect.Descriptor instead.
-func (*WorkersResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
-}
-
-func (x *WorkersResponse) GetWorkers() []*WorkerStatus {
-	if x != nil {
-		return x.Workers
-	}
-	return nil
-}
-
 // LetterQuery selects the dead letters that meet all of its conditions. With
 // none, it selects every letter of the topology.
 type LetterQuery struct {
@@ -2339,7 +2158,7 @@ type LetterQuery struct {
 
 func (x *LetterQuery) Reset() {
 	*x = LetterQuery{}
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +2170,7 @@ func (x *LetterQuery) String() string {
 func (*LetterQuery) ProtoMessage() {}
 
 func (x *LetterQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[32]
+	mi := &file_topo_v1_control_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,7 +2183,7 @@ func (x *LetterQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterQuery.ProtoReflect.Descriptor instead.
 func (*LetterQuery) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *LetterQuery) GetTopology() string {
@@ -2469,7 +2288,7 @@ type Counted struct {
 
 func (x *Counted) Reset() {
 	*x = Counted{}
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2481,7 +2300,7 @@ func (x *Counted) String() string {
 func (*Counted) ProtoMessage() {}
 
 func (x *Counted) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[33]
+	mi := &file_topo_v1_control_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2494,7 +2313,7 @@ func (x *Counted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counted.ProtoReflect.Descriptor instead.
 func (*Counted) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{33}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Counted) GetNewest() map[string]*timestamppb.Timestamp {
@@ -2535,7 +2354,7 @@ type LetterPart struct {
 
 func (x *LetterPart) Reset() {
 	*x = LetterPart{}
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2547,7 +2366,7 @@ func (x *LetterPart) String() string {
 func (*LetterPart) ProtoMessage() {}
 
 func (x *LetterPart) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[34]
+	mi := &file_topo_v1_control_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2560,7 +2379,7 @@ func (x *LetterPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterPart.ProtoReflect.Descriptor instead.
 func (*LetterPart) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{34}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *LetterPart) GetLetter() *Letter {
@@ -2620,7 +2439,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_topo_v1_control_proto_msgTypes[35]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2632,7 +2451,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[35]
+	mi := &file_topo_v1_control_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2645,7 +2464,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{35}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Letter) GetId() string {
@@ -2757,7 +2576,7 @@ type LetterTally struct {
 
 func (x *LetterTally) Reset() {
 	*x = LetterTally{}
-	mi := &file_topo_v1_control_proto_msgTypes[36]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2769,7 +2588,7 @@ func (x *LetterTally) String() string {
 func (*LetterTally) ProtoMessage() {}
 
 func (x *LetterTally) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[36]
+	mi := &file_topo_v1_control_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2782,7 +2601,7 @@ func (x *LetterTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterTally.ProtoReflect.Descriptor instead.
 func (*LetterTally) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{36}
+	return file_topo_v1_control_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *LetterTally) GetStored() uint64 {
@@ -2827,202 +2646,11 @@ func (x *LetterTally) GetCounted() *Counted {
 	return nil
 }
 
-// HandOverRequest is a piece of one file of dead letters.
-type HandOverRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the first message only.
-	Topology      string `protobuf:"bytes,1,opt,name=topology,proto3" json:"topology,omitempty"`
-	Segment       string `protobuf:"bytes,2,opt,name=segment,proto3" json:"segment,omitempty"`
-	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *HandOverRequest) Reset() {
-	*x = HandOverRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[37]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *HandOverRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*HandOverRequest) ProtoMessage() {}
-
-func (x *HandOverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[37]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use HandOverRequest.ProtoReflect.Descriptor instead.
-func (*HandOverRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{37}
-}
-
-func (x *HandOverRequest) GetTopology() string {
-	if x != nil {
-		return x.Topology
-	}
-	return ""
-}
-
-func (x *HandOverRequest) GetSegment() string {
-	if x != nil {
-		return x.Segment
-	}
-	return ""
-}
-
-func (x *HandOverRequest) GetData() []byte {
-	if x != nil {
-		return x.Data
-	}
-	return nil
-}
-
-type HandOverResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *HandOverResponse) Reset() {
-	*x = HandOverResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[38]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *HandOverResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*HandOverResponse) ProtoMessage() {}
-
-func (x *HandOverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[38]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use HandOverResponse.ProtoReflect.Descriptor instead.
-func (*HandOverResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{38}
-}
-
-type EvacuateRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The id of a live host.
-	Heir          string `protobuf:"bytes,1,opt,name=heir,proto3" json:"heir,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *EvacuateRequest) Reset() {
-	*x = EvacuateRequest{}
-	mi := &file_topo_v1_control_proto_msgTypes[39]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *EvacuateRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*EvacuateRequest) ProtoMessage() {}
-
-func (x *EvacuateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[39]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use EvacuateRequest.ProtoReflect.Descriptor instead.
-func (*EvacuateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{39}
-}
-
-func (x *EvacuateRequest) GetHeir() string {
-	if x != nil {
-		return x.Heir
-	}
-	return ""
-}
-
-type EvacuateResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	DeadLetters   uint64                 `protobuf:"varint,1,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *EvacuateResponse) Reset() {
-	*x = EvacuateResponse{}
-	mi := &file_topo_v1_control_proto_msgTypes[40]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *EvacuateResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*EvacuateResponse) ProtoMessage() {}
-
-func (x *EvacuateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_control_proto_msgTypes[40]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use EvacuateResponse.ProtoReflect.Descriptor instead.
-func (*EvacuateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_control_proto_rawDescGZIP(), []int{40}
-}
-
-func (x *EvacuateResponse) GetDeadLetters() uint64 {
-	if x != nil {
-		return x.DeadLetters
-	}
-	return 0
-}
-
 var File_topo_v1_control_proto protoreflect.FileDescriptor
 
 const file_topo_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x15topo/v1/control.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x15topo/v1/metrics.proto\x1a\x15topo/v1/release.proto\x1a\x13topo/v1/state.proto\x1a\x14topo/v1/worker.proto\"\"\n" +
-	"\fProbeRequest\x12\x12\n" +
-	"\x04host\x18\x01 \x01(\tR\x04host\"1\n" +
-	"\rProbeResponse\x12 \n" +
-	"\vunreachable\x18\x01 \x01(\bR\vunreachable\"O\n" +
+	"\x15topo/v1/control.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x15topo/v1/metrics.proto\x1a\x15topo/v1/release.proto\x1a\x13topo/v1/state.proto\x1a\x14topo/v1/worker.proto\"O\n" +
 	"\rUploadRequest\x12\x16\n" +
 	"\x06sha256\x18\x01 \x01(\tR\x06sha256\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
@@ -3195,11 +2823,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x05exits\x18\x0f \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\x12'\n" +
 	"\x06health\x18\x1e \x01(\v2\x0f.topo.v1.HealthR\x06health\x12%\n" +
 	"\x06losses\x18\x1f \x03(\v2\r.topo.v1.LossR\x06losses\x12\x18\n" +
-	"\aadopted\x18  \x01(\bR\aadopted\",\n" +
-	"\x0eWorkersRequest\x12\x1a\n" +
-	"\btopology\x18\x01 \x01(\tR\btopology\"B\n" +
-	"\x0fWorkersResponse\x12/\n" +
-	"\aworkers\x18\x01 \x03(\v2\x15.topo.v1.WorkerStatusR\aworkers\"\xfe\x02\n" +
+	"\aadopted\x18  \x01(\bR\aadopted\"\xfe\x02\n" +
 	"\vLetterQuery\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x16\n" +
@@ -3251,16 +2875,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x06others\x18\x03 \x01(\x04R\x06others\x12\x18\n" +
 	"\aclaimed\x18\x04 \x01(\x04R\aclaimed\x12\x1a\n" +
 	"\bproblems\x18\x05 \x03(\tR\bproblems\x12*\n" +
-	"\acounted\x18\x06 \x01(\v2\x10.topo.v1.CountedR\acounted\"[\n" +
-	"\x0fHandOverRequest\x12\x1a\n" +
-	"\btopology\x18\x01 \x01(\tR\btopology\x12\x18\n" +
-	"\asegment\x18\x02 \x01(\tR\asegment\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\x12\n" +
-	"\x10HandOverResponse\"%\n" +
-	"\x0fEvacuateRequest\x12\x12\n" +
-	"\x04heir\x18\x01 \x01(\tR\x04heir\"5\n" +
-	"\x10EvacuateResponse\x12!\n" +
-	"\fdead_letters\x18\x01 \x01(\x04R\vdeadLetters*\xb3\x01\n" +
+	"\acounted\x18\x06 \x01(\v2\x10.topo.v1.CountedR\acounted*\xb3\x01\n" +
 	"\fOutcomeState\x12\x1d\n" +
 	"\x19OUTCOME_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12OUTCOME_STATE_DONE\x10\x01\x12\x19\n" +
@@ -3289,14 +2904,7 @@ const file_topo_v1_control_proto_rawDesc = "" +
 	"\x05Nodes\x12\x15.topo.v1.NodesRequest\x1a\x16.topo.v1.NodesResponse\"\x03\x90\x02\x01\x12G\n" +
 	"\tDrainNode\x12\x19.topo.v1.DrainNodeRequest\x1a\x1a.topo.v1.DrainNodeResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\n" +
-	"ResumeNode\x12\x1a.topo.v1.ResumeNodeRequest\x1a\x1b.topo.v1.ResumeNodeResponse\"\x03\x90\x02\x022\xc8\x02\n" +
-	"\n" +
-	"Supervisor\x12<\n" +
-	"\aWorkers\x12\x17.topo.v1.WorkersRequest\x1a\x18.topo.v1.WorkersResponse\x12A\n" +
-	"\bHandOver\x12\x18.topo.v1.HandOverRequest\x1a\x19.topo.v1.HandOverResponse(\x01\x12?\n" +
-	"\bEvacuate\x12\x18.topo.v1.EvacuateRequest\x1a\x19.topo.v1.EvacuateResponse\x12@\n" +
-	"\aShelter\x12\x18.topo.v1.HandOverRequest\x1a\x19.topo.v1.HandOverResponse(\x01\x126\n" +
-	"\x05Probe\x12\x15.topo.v1.ProbeRequest\x1a\x16.topo.v1.ProbeResponse2\xec\x01\n" +
+	"ResumeNode\x12\x1a.topo.v1.ResumeNodeRequest\x1a\x1b.topo.v1.ResumeNodeResponse\"\x03\x90\x02\x022\xec\x01\n" +
 	"\vDeadLetters\x128\n" +
 	"\x04Read\x12\x14.topo.v1.LetterQuery\x1a\x13.topo.v1.LetterPart\"\x03\x90\x02\x010\x01\x128\n" +
 	"\x05Count\x12\x14.topo.v1.LetterQuery\x1a\x14.topo.v1.LetterTally\"\x03\x90\x02\x01\x123\n" +
@@ -3316,183 +2924,164 @@ func file_topo_v1_control_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_control_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_topo_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_topo_v1_control_proto_goTypes = []any{
 	(OutcomeState)(0),             // 0: topo.v1.OutcomeState
 	(WorkerState)(0),              // 1: topo.v1.WorkerState
-	(*ProbeRequest)(nil),          // 2: topo.v1.ProbeRequest
-	(*ProbeResponse)(nil),         // 3: topo.v1.ProbeResponse
-	(*UploadRequest)(nil),         // 4: topo.v1.UploadRequest
-	(*UploadResponse)(nil),        // 5: topo.v1.UploadResponse
-	(*DownloadRequest)(nil),       // 6: topo.v1.DownloadRequest
-	(*DownloadResponse)(nil),      // 7: topo.v1.DownloadResponse
-	(*SubmitRequest)(nil),         // 8: topo.v1.SubmitRequest
-	(*SavepointRequest)(nil),      // 9: topo.v1.SavepointRequest
-	(*SubmitResponse)(nil),        // 10: topo.v1.SubmitResponse
-	(*Outcome)(nil),               // 11: topo.v1.Outcome
-	(*RebalanceRequest)(nil),      // 12: topo.v1.RebalanceRequest
-	(*RebalanceResponse)(nil),     // 13: topo.v1.RebalanceResponse
-	(*NodesRequest)(nil),          // 14: topo.v1.NodesRequest
-	(*NodesResponse)(nil),         // 15: topo.v1.NodesResponse
-	(*Node)(nil),                  // 16: topo.v1.Node
-	(*DrainNodeRequest)(nil),      // 17: topo.v1.DrainNodeRequest
-	(*DrainNodeResponse)(nil),     // 18: topo.v1.DrainNodeResponse
-	(*ResumeNodeRequest)(nil),     // 19: topo.v1.ResumeNodeRequest
-	(*ResumeNodeResponse)(nil),    // 20: topo.v1.ResumeNodeResponse
-	(*ListRequest)(nil),           // 21: topo.v1.ListRequest
-	(*ListResponse)(nil),          // 22: topo.v1.ListResponse
-	(*StatusRequest)(nil),         // 23: topo.v1.StatusRequest
-	(*SetActiveRequest)(nil),      // 24: topo.v1.SetActiveRequest
-	(*SetActiveResponse)(nil),     // 25: topo.v1.SetActiveResponse
-	(*AcknowledgeRequest)(nil),    // 26: topo.v1.AcknowledgeRequest
-	(*SeenFindings)(nil),          // 27: topo.v1.SeenFindings
-	(*AcknowledgeResponse)(nil),   // 28: topo.v1.AcknowledgeResponse
-	(*KillRequest)(nil),           // 29: topo.v1.KillRequest
-	(*TopologyStatus)(nil),        // 30: topo.v1.TopologyStatus
-	(*WorkerStatus)(nil),          // 31: topo.v1.WorkerStatus
-	(*WorkersRequest)(nil),        // 32: topo.v1.WorkersRequest
-	(*WorkersResponse)(nil),       // 33: topo.v1.WorkersResponse
-	(*LetterQuery)(nil),           // 34: topo.v1.LetterQuery
-	(*Counted)(nil),               // 35: topo.v1.Counted
-	(*LetterPart)(nil),            // 36: topo.v1.LetterPart
-	(*Letter)(nil),                // 37: topo.v1.Letter
-	(*LetterTally)(nil),           // 38: topo.v1.LetterTally
-	(*HandOverRequest)(nil),       // 39: topo.v1.HandOverRequest
-	(*HandOverResponse)(nil),      // 40: topo.v1.HandOverResponse
-	(*EvacuateRequest)(nil),       // 41: topo.v1.EvacuateRequest
-	(*EvacuateResponse)(nil),      // 42: topo.v1.EvacuateResponse
-	nil,                           // 43: topo.v1.RebalanceRequest.TasksEntry
-	nil,                           // 44: topo.v1.TopologyStatus.TroubledHostsEntry
-	nil,                           // 45: topo.v1.Counted.NewestEntry
-	(*Graph)(nil),                 // 46: topo.v1.Graph
-	(*Program)(nil),               // 47: topo.v1.Program
-	(*Assignment)(nil),            // 48: topo.v1.Assignment
-	(*durationpb.Duration)(nil),   // 49: google.protobuf.Duration
-	(*Leader)(nil),                // 50: topo.v1.Leader
-	(*Host)(nil),                  // 51: topo.v1.Host
-	(*Cordon)(nil),                // 52: topo.v1.Cordon
-	(*Resources)(nil),             // 53: topo.v1.Resources
-	(*Loss)(nil),                  // 54: topo.v1.Loss
-	(*Finding)(nil),               // 55: topo.v1.Finding
-	(*timestamppb.Timestamp)(nil), // 56: google.protobuf.Timestamp
-	(*Release)(nil),               // 57: topo.v1.Release
-	(*ComponentLoad)(nil),         // 58: topo.v1.ComponentLoad
-	(*Edge)(nil),                  // 59: topo.v1.Edge
-	(*OldestPending)(nil),         // 60: topo.v1.OldestPending
-	(*Health)(nil),                // 61: topo.v1.Health
-	(*CheckpointStatus)(nil),      // 62: topo.v1.CheckpointStatus
-	(*HealthRecord)(nil),          // 63: topo.v1.HealthRecord
-	(*WorkerExit)(nil),            // 64: topo.v1.WorkerExit
-	(*WorkerReport)(nil),          // 65: topo.v1.WorkerReport
-	(Activity)(0),                 // 66: topo.v1.Activity
-	(*KillOutcome)(nil),           // 67: topo.v1.KillOutcome
-	(*SavepointResponse)(nil),     // 68: topo.v1.SavepointResponse
+	(*UploadRequest)(nil),         // 2: topo.v1.UploadRequest
+	(*UploadResponse)(nil),        // 3: topo.v1.UploadResponse
+	(*DownloadRequest)(nil),       // 4: topo.v1.DownloadRequest
+	(*DownloadResponse)(nil),      // 5: topo.v1.DownloadResponse
+	(*SubmitRequest)(nil),         // 6: topo.v1.SubmitRequest
+	(*SavepointRequest)(nil),      // 7: topo.v1.SavepointRequest
+	(*SubmitResponse)(nil),        // 8: topo.v1.SubmitResponse
+	(*Outcome)(nil),               // 9: topo.v1.Outcome
+	(*RebalanceRequest)(nil),      // 10: topo.v1.RebalanceRequest
+	(*RebalanceResponse)(nil),     // 11: topo.v1.RebalanceResponse
+	(*NodesRequest)(nil),          // 12: topo.v1.NodesRequest
+	(*NodesResponse)(nil),         // 13: topo.v1.NodesResponse
+	(*Node)(nil),                  // 14: topo.v1.Node
+	(*DrainNodeRequest)(nil),      // 15: topo.v1.DrainNodeRequest
+	(*DrainNodeResponse)(nil),     // 16: topo.v1.DrainNodeResponse
+	(*ResumeNodeRequest)(nil),     // 17: topo.v1.ResumeNodeRequest
+	(*ResumeNodeResponse)(nil),    // 18: topo.v1.ResumeNodeResponse
+	(*ListRequest)(nil),           // 19: topo.v1.ListRequest
+	(*ListResponse)(nil),          // 20: topo.v1.ListResponse
+	(*StatusRequest)(nil),         // 21: topo.v1.StatusRequest
+	(*SetActiveRequest)(nil),      // 22: topo.v1.SetActiveRequest
+	(*SetActiveResponse)(nil),     // 23: topo.v1.SetActiveResponse
+	(*AcknowledgeRequest)(nil),    // 24: topo.v1.AcknowledgeRequest
+	(*SeenFindings)(nil),          // 25: topo.v1.SeenFindings
+	(*AcknowledgeResponse)(nil),   // 26: topo.v1.AcknowledgeResponse
+	(*KillRequest)(nil),           // 27: topo.v1.KillRequest
+	(*TopologyStatus)(nil),        // 28: topo.v1.TopologyStatus
+	(*WorkerStatus)(nil),          // 29: topo.v1.WorkerStatus
+	(*LetterQuery)(nil),           // 30: topo.v1.LetterQuery
+	(*Counted)(nil),               // 31: topo.v1.Counted
+	(*LetterPart)(nil),            // 32: topo.v1.LetterPart
+	(*Letter)(nil),                // 33: topo.v1.Letter
+	(*LetterTally)(nil),           // 34: topo.v1.LetterTally
+	nil,                           // 35: topo.v1.RebalanceRequest.TasksEntry
+	nil,                           // 36: topo.v1.TopologyStatus.TroubledHostsEntry
+	nil,                           // 37: topo.v1.Counted.NewestEntry
+	(*Graph)(nil),                 // 38: topo.v1.Graph
+	(*Program)(nil),               // 39: topo.v1.Program
+	(*Assignment)(nil),            // 40: topo.v1.Assignment
+	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
+	(*Leader)(nil),                // 42: topo.v1.Leader
+	(*Host)(nil),                  // 43: topo.v1.Host
+	(*Cordon)(nil),                // 44: topo.v1.Cordon
+	(*Resources)(nil),             // 45: topo.v1.Resources
+	(*Loss)(nil),                  // 46: topo.v1.Loss
+	(*Finding)(nil),               // 47: topo.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
+	(*Release)(nil),               // 49: topo.v1.Release
+	(*ComponentLoad)(nil),         // 50: topo.v1.ComponentLoad
+	(*Edge)(nil),                  // 51: topo.v1.Edge
+	(*OldestPending)(nil),         // 52: topo.v1.OldestPending
+	(*Health)(nil),                // 53: topo.v1.Health
+	(*CheckpointStatus)(nil),      // 54: topo.v1.CheckpointStatus
+	(*HealthRecord)(nil),          // 55: topo.v1.HealthRecord
+	(*WorkerExit)(nil),            // 56: topo.v1.WorkerExit
+	(*WorkerReport)(nil),          // 57: topo.v1.WorkerReport
+	(Activity)(0),                 // 58: topo.v1.Activity
+	(*KillOutcome)(nil),           // 59: topo.v1.KillOutcome
+	(*SavepointResponse)(nil),     // 60: topo.v1.SavepointResponse
 }
 var file_topo_v1_control_proto_depIdxs = []int32{
-	46, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
-	47, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
-	48, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
+	38, // 0: topo.v1.SubmitRequest.graph:type_name -> topo.v1.Graph
+	39, // 1: topo.v1.SubmitRequest.program:type_name -> topo.v1.Program
+	40, // 2: topo.v1.SubmitResponse.plan:type_name -> topo.v1.Assignment
 	0,  // 3: topo.v1.Outcome.state:type_name -> topo.v1.OutcomeState
-	43, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
-	49, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
-	48, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
-	48, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
-	11, // 8: topo.v1.RebalanceResponse.outcome:type_name -> topo.v1.Outcome
-	30, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
-	16, // 10: topo.v1.NodesResponse.nodes:type_name -> topo.v1.Node
-	50, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
-	51, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
-	52, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
-	53, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
-	11, // 15: topo.v1.DrainNodeResponse.outcomes:type_name -> topo.v1.Outcome
-	30, // 16: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
-	49, // 17: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
-	11, // 18: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
-	30, // 19: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
-	27, // 20: topo.v1.AcknowledgeRequest.seen:type_name -> topo.v1.SeenFindings
-	54, // 21: topo.v1.SeenFindings.losses:type_name -> topo.v1.Loss
-	55, // 22: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
-	49, // 23: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
-	46, // 24: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
-	56, // 25: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
-	48, // 26: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
-	31, // 27: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
-	31, // 28: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
-	57, // 29: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
-	58, // 30: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
-	59, // 31: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
-	60, // 32: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
-	55, // 33: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
-	61, // 34: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
-	62, // 35: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
-	63, // 36: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
-	44, // 37: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
+	35, // 4: topo.v1.RebalanceRequest.tasks:type_name -> topo.v1.RebalanceRequest.TasksEntry
+	41, // 5: topo.v1.RebalanceRequest.wait:type_name -> google.protobuf.Duration
+	40, // 6: topo.v1.RebalanceResponse.present:type_name -> topo.v1.Assignment
+	40, // 7: topo.v1.RebalanceResponse.plan:type_name -> topo.v1.Assignment
+	9,  // 8: topo.v1.RebalanceResponse.outcome:type_name -> topo.v1.Outcome
+	28, // 9: topo.v1.RebalanceResponse.status:type_name -> topo.v1.TopologyStatus
+	14, // 10: topo.v1.NodesResponse.nodes:type_name -> topo.v1.Node
+	42, // 11: topo.v1.NodesResponse.leader:type_name -> topo.v1.Leader
+	43, // 12: topo.v1.Node.host:type_name -> topo.v1.Host
+	44, // 13: topo.v1.Node.cordon:type_name -> topo.v1.Cordon
+	45, // 14: topo.v1.Node.claimed:type_name -> topo.v1.Resources
+	9,  // 15: topo.v1.DrainNodeResponse.outcomes:type_name -> topo.v1.Outcome
+	28, // 16: topo.v1.ListResponse.topologies:type_name -> topo.v1.TopologyStatus
+	41, // 17: topo.v1.SetActiveRequest.wait:type_name -> google.protobuf.Duration
+	9,  // 18: topo.v1.SetActiveResponse.outcome:type_name -> topo.v1.Outcome
+	28, // 19: topo.v1.SetActiveResponse.status:type_name -> topo.v1.TopologyStatus
+	25, // 20: topo.v1.AcknowledgeRequest.seen:type_name -> topo.v1.SeenFindings
+	46, // 21: topo.v1.SeenFindings.losses:type_name -> topo.v1.Loss
+	47, // 22: topo.v1.AcknowledgeResponse.findings:type_name -> topo.v1.Finding
+	41, // 23: topo.v1.KillRequest.timeout:type_name -> google.protobuf.Duration
+	38, // 24: topo.v1.TopologyStatus.graph:type_name -> topo.v1.Graph
+	48, // 25: topo.v1.TopologyStatus.submitted:type_name -> google.protobuf.Timestamp
+	40, // 26: topo.v1.TopologyStatus.assignment:type_name -> topo.v1.Assignment
+	29, // 27: topo.v1.TopologyStatus.workers:type_name -> topo.v1.WorkerStatus
+	29, // 28: topo.v1.TopologyStatus.staged:type_name -> topo.v1.WorkerStatus
+	49, // 29: topo.v1.TopologyStatus.release:type_name -> topo.v1.Release
+	50, // 30: topo.v1.TopologyStatus.loads:type_name -> topo.v1.ComponentLoad
+	51, // 31: topo.v1.TopologyStatus.edges:type_name -> topo.v1.Edge
+	52, // 32: topo.v1.TopologyStatus.oldest:type_name -> topo.v1.OldestPending
+	47, // 33: topo.v1.TopologyStatus.diagnosis:type_name -> topo.v1.Finding
+	53, // 34: topo.v1.TopologyStatus.health:type_name -> topo.v1.Health
+	54, // 35: topo.v1.TopologyStatus.checkpoints:type_name -> topo.v1.CheckpointStatus
+	55, // 36: topo.v1.TopologyStatus.record:type_name -> topo.v1.HealthRecord
+	36, // 37: topo.v1.TopologyStatus.troubled_hosts:type_name -> topo.v1.TopologyStatus.TroubledHostsEntry
 	1,  // 38: topo.v1.WorkerStatus.state:type_name -> topo.v1.WorkerState
-	64, // 39: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
-	65, // 40: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
-	66, // 41: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
-	64, // 42: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
-	61, // 43: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
-	54, // 44: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
-	31, // 45: topo.v1.WorkersResponse.workers:type_name -> topo.v1.WorkerStatus
-	56, // 46: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
-	56, // 47: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
-	35, // 48: topo.v1.LetterQuery.counted:type_name -> topo.v1.Counted
-	45, // 49: topo.v1.Counted.newest:type_name -> topo.v1.Counted.NewestEntry
-	37, // 50: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
-	56, // 51: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
-	35, // 52: topo.v1.LetterTally.counted:type_name -> topo.v1.Counted
-	51, // 53: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
-	56, // 54: topo.v1.Counted.NewestEntry.value:type_name -> google.protobuf.Timestamp
-	4,  // 55: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
-	6,  // 56: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
-	8,  // 57: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
-	21, // 58: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
-	23, // 59: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
-	24, // 60: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
-	26, // 61: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
-	29, // 62: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
-	12, // 63: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
-	9,  // 64: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
-	14, // 65: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
-	17, // 66: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
-	19, // 67: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
-	32, // 68: topo.v1.Supervisor.Workers:input_type -> topo.v1.WorkersRequest
-	39, // 69: topo.v1.Supervisor.HandOver:input_type -> topo.v1.HandOverRequest
-	41, // 70: topo.v1.Supervisor.Evacuate:input_type -> topo.v1.EvacuateRequest
-	39, // 71: topo.v1.Supervisor.Shelter:input_type -> topo.v1.HandOverRequest
-	2,  // 72: topo.v1.Supervisor.Probe:input_type -> topo.v1.ProbeRequest
-	34, // 73: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
-	34, // 74: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
-	34, // 75: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
-	34, // 76: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
-	5,  // 77: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
-	7,  // 78: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
-	10, // 79: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
-	22, // 80: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
-	30, // 81: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
-	25, // 82: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
-	28, // 83: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
-	67, // 84: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
-	13, // 85: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
-	68, // 86: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
-	15, // 87: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
-	18, // 88: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
-	20, // 89: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
-	33, // 90: topo.v1.Supervisor.Workers:output_type -> topo.v1.WorkersResponse
-	40, // 91: topo.v1.Supervisor.HandOver:output_type -> topo.v1.HandOverResponse
-	42, // 92: topo.v1.Supervisor.Evacuate:output_type -> topo.v1.EvacuateResponse
-	40, // 93: topo.v1.Supervisor.Shelter:output_type -> topo.v1.HandOverResponse
-	3,  // 94: topo.v1.Supervisor.Probe:output_type -> topo.v1.ProbeResponse
-	36, // 95: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
-	38, // 96: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
-	38, // 97: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
-	38, // 98: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
-	77, // [77:99] is the sub-list for method output_type
-	55, // [55:77] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	56, // 39: topo.v1.WorkerStatus.last_exit:type_name -> topo.v1.WorkerExit
+	57, // 40: topo.v1.WorkerStatus.report:type_name -> topo.v1.WorkerReport
+	58, // 41: topo.v1.WorkerStatus.activity:type_name -> topo.v1.Activity
+	56, // 42: topo.v1.WorkerStatus.exits:type_name -> topo.v1.WorkerExit
+	53, // 43: topo.v1.WorkerStatus.health:type_name -> topo.v1.Health
+	46, // 44: topo.v1.WorkerStatus.losses:type_name -> topo.v1.Loss
+	48, // 45: topo.v1.LetterQuery.from:type_name -> google.protobuf.Timestamp
+	48, // 46: topo.v1.LetterQuery.to:type_name -> google.protobuf.Timestamp
+	31, // 47: topo.v1.LetterQuery.counted:type_name -> topo.v1.Counted
+	37, // 48: topo.v1.Counted.newest:type_name -> topo.v1.Counted.NewestEntry
+	33, // 49: topo.v1.LetterPart.letter:type_name -> topo.v1.Letter
+	48, // 50: topo.v1.Letter.time:type_name -> google.protobuf.Timestamp
+	31, // 51: topo.v1.LetterTally.counted:type_name -> topo.v1.Counted
+	43, // 52: topo.v1.TopologyStatus.TroubledHostsEntry.value:type_name -> topo.v1.Host
+	48, // 53: topo.v1.Counted.NewestEntry.value:type_name -> google.protobuf.Timestamp
+	2,  // 54: topo.v1.Nimbus.Upload:input_type -> topo.v1.UploadRequest
+	4,  // 55: topo.v1.Nimbus.Download:input_type -> topo.v1.DownloadRequest
+	6,  // 56: topo.v1.Nimbus.Submit:input_type -> topo.v1.SubmitRequest
+	19, // 57: topo.v1.Nimbus.List:input_type -> topo.v1.ListRequest
+	21, // 58: topo.v1.Nimbus.Status:input_type -> topo.v1.StatusRequest
+	22, // 59: topo.v1.Nimbus.SetActive:input_type -> topo.v1.SetActiveRequest
+	24, // 60: topo.v1.Nimbus.Acknowledge:input_type -> topo.v1.AcknowledgeRequest
+	27, // 61: topo.v1.Nimbus.Kill:input_type -> topo.v1.KillRequest
+	10, // 62: topo.v1.Nimbus.Rebalance:input_type -> topo.v1.RebalanceRequest
+	7,  // 63: topo.v1.Nimbus.Savepoint:input_type -> topo.v1.SavepointRequest
+	12, // 64: topo.v1.Nimbus.Nodes:input_type -> topo.v1.NodesRequest
+	15, // 65: topo.v1.Nimbus.DrainNode:input_type -> topo.v1.DrainNodeRequest
+	17, // 66: topo.v1.Nimbus.ResumeNode:input_type -> topo.v1.ResumeNodeRequest
+	30, // 67: topo.v1.DeadLetters.Read:input_type -> topo.v1.LetterQuery
+	30, // 68: topo.v1.DeadLetters.Count:input_type -> topo.v1.LetterQuery
+	30, // 69: topo.v1.DeadLetters.Purge:input_type -> topo.v1.LetterQuery
+	30, // 70: topo.v1.DeadLetters.Replay:input_type -> topo.v1.LetterQuery
+	3,  // 71: topo.v1.Nimbus.Upload:output_type -> topo.v1.UploadResponse
+	5,  // 72: topo.v1.Nimbus.Download:output_type -> topo.v1.DownloadResponse
+	8,  // 73: topo.v1.Nimbus.Submit:output_type -> topo.v1.SubmitResponse
+	20, // 74: topo.v1.Nimbus.List:output_type -> topo.v1.ListResponse
+	28, // 75: topo.v1.Nimbus.Status:output_type -> topo.v1.TopologyStatus
+	23, // 76: topo.v1.Nimbus.SetActive:output_type -> topo.v1.SetActiveResponse
+	26, // 77: topo.v1.Nimbus.Acknowledge:output_type -> topo.v1.AcknowledgeResponse
+	59, // 78: topo.v1.Nimbus.Kill:output_type -> topo.v1.KillOutcome
+	11, // 79: topo.v1.Nimbus.Rebalance:output_type -> topo.v1.RebalanceResponse
+	60, // 80: topo.v1.Nimbus.Savepoint:output_type -> topo.v1.SavepointResponse
+	13, // 81: topo.v1.Nimbus.Nodes:output_type -> topo.v1.NodesResponse
+	16, // 82: topo.v1.Nimbus.DrainNode:output_type -> topo.v1.DrainNodeResponse
+	18, // 83: topo.v1.Nimbus.ResumeNode:output_type -> topo.v1.ResumeNodeResponse
+	32, // 84: topo.v1.DeadLetters.Read:output_type -> topo.v1.LetterPart
+	34, // 85: topo.v1.DeadLetters.Count:output_type -> topo.v1.LetterTally
+	34, // 86: topo.v1.DeadLetters.Purge:output_type -> topo.v1.LetterTally
+	34, // 87: topo.v1.DeadLetters.Replay:output_type -> topo.v1.LetterTally
+	71, // [71:88] is the sub-list for method output_type
+	54, // [54:71] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_control_proto_init() }
@@ -3511,9 +3100,9 @@ func file_topo_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_control_proto_rawDesc), len(file_topo_v1_control_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   44,
+			NumMessages:   36,
 			NumExtensions: 0,
-			NumServices:   3,
+			NumServices:   2,
 		},
 		GoTypes:           file_topo_v1_control_proto_goTypes,
 		DependencyIndexes: file_topo_v1_control_proto_depIdxs,

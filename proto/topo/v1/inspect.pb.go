@@ -523,61 +523,6 @@ func (x *LogMark) GetDue() uint32 {
 	return 0
 }
 
-// LogCursor is what a cursor holds. A client need not know.
-type LogCursor struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// When the first call began.
-	Began *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=began,proto3" json:"began,omitempty"`
-	// By host, its offsets and marks.
-	Hosts         map[string]*LogsPart `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LogCursor) Reset() {
-	*x = LogCursor{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LogCursor) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LogCursor) ProtoMessage() {}
-
-func (x *LogCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LogCursor.ProtoReflect.Descriptor instead.
-func (*LogCursor) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *LogCursor) GetBegan() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Began
-	}
-	return nil
-}
-
-func (x *LogCursor) GetHosts() map[string]*LogsPart {
-	if x != nil {
-		return x.Hosts
-	}
-	return nil
-}
-
 type LogLine struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From the line itself, or else from the one before it.
@@ -592,7 +537,7 @@ type LogLine struct {
 
 func (x *LogLine) Reset() {
 	*x = LogLine{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[7]
+	mi := &file_topo_v1_inspect_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +549,7 @@ func (x *LogLine) String() string {
 func (*LogLine) ProtoMessage() {}
 
 func (x *LogLine) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[7]
+	mi := &file_topo_v1_inspect_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +562,7 @@ func (x *LogLine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLine.ProtoReflect.Descriptor instead.
 func (*LogLine) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{7}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LogLine) GetTime() *timestamppb.Timestamp {
@@ -667,7 +612,7 @@ type LogLevelRequest struct {
 
 func (x *LogLevelRequest) Reset() {
 	*x = LogLevelRequest{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[8]
+	mi := &file_topo_v1_inspect_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +624,7 @@ func (x *LogLevelRequest) String() string {
 func (*LogLevelRequest) ProtoMessage() {}
 
 func (x *LogLevelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[8]
+	mi := &file_topo_v1_inspect_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +637,7 @@ func (x *LogLevelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLevelRequest.ProtoReflect.Descriptor instead.
 func (*LogLevelRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LogLevelRequest) GetName() string {
@@ -746,7 +691,7 @@ type LogLevelsRequest struct {
 
 func (x *LogLevelsRequest) Reset() {
 	*x = LogLevelsRequest{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[9]
+	mi := &file_topo_v1_inspect_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +703,7 @@ func (x *LogLevelsRequest) String() string {
 func (*LogLevelsRequest) ProtoMessage() {}
 
 func (x *LogLevelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[9]
+	mi := &file_topo_v1_inspect_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +716,7 @@ func (x *LogLevelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLevelsRequest.ProtoReflect.Descriptor instead.
 func (*LogLevelsRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LogLevelsRequest) GetName() string {
@@ -790,7 +735,7 @@ type LogLevelsResponse struct {
 
 func (x *LogLevelsResponse) Reset() {
 	*x = LogLevelsResponse{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[10]
+	mi := &file_topo_v1_inspect_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -802,7 +747,7 @@ func (x *LogLevelsResponse) String() string {
 func (*LogLevelsResponse) ProtoMessage() {}
 
 func (x *LogLevelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[10]
+	mi := &file_topo_v1_inspect_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -815,7 +760,7 @@ func (x *LogLevelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLevelsResponse.ProtoReflect.Descriptor instead.
 func (*LogLevelsResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LogLevelsResponse) GetLevels() []*LogLevel {
@@ -836,7 +781,7 @@ type LogLevelResponse struct {
 
 func (x *LogLevelResponse) Reset() {
 	*x = LogLevelResponse{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[11]
+	mi := &file_topo_v1_inspect_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +793,7 @@ func (x *LogLevelResponse) String() string {
 func (*LogLevelResponse) ProtoMessage() {}
 
 func (x *LogLevelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[11]
+	mi := &file_topo_v1_inspect_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +806,7 @@ func (x *LogLevelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLevelResponse.ProtoReflect.Descriptor instead.
 func (*LogLevelResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LogLevelResponse) GetWorkers() uint32 {
@@ -893,7 +838,7 @@ type ProfileRequest struct {
 
 func (x *ProfileRequest) Reset() {
 	*x = ProfileRequest{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[12]
+	mi := &file_topo_v1_inspect_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +850,7 @@ func (x *ProfileRequest) String() string {
 func (*ProfileRequest) ProtoMessage() {}
 
 func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[12]
+	mi := &file_topo_v1_inspect_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +863,7 @@ func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileRequest.ProtoReflect.Descriptor instead.
 func (*ProfileRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ProfileRequest) GetName() string {
@@ -963,7 +908,7 @@ type ProfilePart struct {
 
 func (x *ProfilePart) Reset() {
 	*x = ProfilePart{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[13]
+	mi := &file_topo_v1_inspect_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +920,7 @@ func (x *ProfilePart) String() string {
 func (*ProfilePart) ProtoMessage() {}
 
 func (x *ProfilePart) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[13]
+	mi := &file_topo_v1_inspect_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +933,7 @@ func (x *ProfilePart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfilePart.ProtoReflect.Descriptor instead.
 func (*ProfilePart) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ProfilePart) GetWorker() uint32 {
@@ -1017,166 +962,6 @@ func (x *ProfilePart) GetLast() bool {
 		return x.Last
 	}
 	return false
-}
-
-// Question is a request that has been checked, and has its defaults filled in.
-type Question struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to About:
-	//
-	//	*Question_Tap
-	//	*Question_LogLevel
-	//	*Question_Profile
-	About         isQuestion_About `protobuf_oneof:"about"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Question) Reset() {
-	*x = Question{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Question) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Question) ProtoMessage() {}
-
-func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Question.ProtoReflect.Descriptor instead.
-func (*Question) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *Question) GetAbout() isQuestion_About {
-	if x != nil {
-		return x.About
-	}
-	return nil
-}
-
-func (x *Question) GetTap() *TapRequest {
-	if x != nil {
-		if x, ok := x.About.(*Question_Tap); ok {
-			return x.Tap
-		}
-	}
-	return nil
-}
-
-func (x *Question) GetLogLevel() *LogLevelRequest {
-	if x != nil {
-		if x, ok := x.About.(*Question_LogLevel); ok {
-			return x.LogLevel
-		}
-	}
-	return nil
-}
-
-func (x *Question) GetProfile() *ProfileRequest {
-	if x != nil {
-		if x, ok := x.About.(*Question_Profile); ok {
-			return x.Profile
-		}
-	}
-	return nil
-}
-
-type isQuestion_About interface {
-	isQuestion_About()
-}
-
-type Question_Tap struct {
-	Tap *TapRequest `protobuf:"bytes,1,opt,name=tap,proto3,oneof"`
-}
-
-type Question_LogLevel struct {
-	LogLevel *LogLevelRequest `protobuf:"bytes,2,opt,name=log_level,json=logLevel,proto3,oneof"`
-}
-
-type Question_Profile struct {
-	Profile *ProfileRequest `protobuf:"bytes,3,opt,name=profile,proto3,oneof"`
-}
-
-func (*Question_Tap) isQuestion_About() {}
-
-func (*Question_LogLevel) isQuestion_About() {}
-
-func (*Question_Profile) isQuestion_About() {}
-
-// Answer is a tuple, a piece of a profile, or why the worker cannot answer.
-type Answer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tuple         *Tuple                 `protobuf:"bytes,1,opt,name=tuple,proto3" json:"tuple,omitempty"`
-	Data          []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
-	Error         string                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Answer) Reset() {
-	*x = Answer{}
-	mi := &file_topo_v1_inspect_proto_msgTypes[15]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Answer) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Answer) ProtoMessage() {}
-
-func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_inspect_proto_msgTypes[15]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
-func (*Answer) Descriptor() ([]byte, []int) {
-	return file_topo_v1_inspect_proto_rawDescGZIP(), []int{15}
-}
-
-func (x *Answer) GetTuple() *Tuple {
-	if x != nil {
-		return x.Tuple
-	}
-	return nil
-}
-
-func (x *Answer) GetData() []byte {
-	if x != nil {
-		return x.Data
-	}
-	return nil
-}
-
-func (x *Answer) GetError() string {
-	if x != nil {
-		return x.Error
-	}
-	return ""
 }
 
 var File_topo_v1_inspect_proto protoreflect.FileDescriptor
@@ -1237,14 +1022,7 @@ const file_topo_v1_inspect_proto_rawDesc = "" +
 	"\x05inode\x18\x01 \x01(\x04R\x05inode\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\rR\bchecksum\x126\n" +
 	"\bmodified\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bmodified\x12\x10\n" +
-	"\x03due\x18\x04 \x01(\rR\x03due\"\xbf\x01\n" +
-	"\tLogCursor\x120\n" +
-	"\x05began\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05began\x123\n" +
-	"\x05hosts\x18\x02 \x03(\v2\x1d.topo.v1.LogCursor.HostsEntryR\x05hosts\x1aK\n" +
-	"\n" +
-	"HostsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
-	"\x05value\x18\x02 \x01(\v2\x11.topo.v1.LogsPartR\x05value:\x028\x01\"y\n" +
+	"\x03due\x18\x04 \x01(\rR\x03due\"y\n" +
 	"\aLogLine\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\rR\x06worker\x12\x12\n" +
@@ -1275,24 +1053,13 @@ const file_topo_v1_inspect_proto_rawDesc = "" +
 	"\x06worker\x18\x01 \x01(\rR\x06worker\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x12\n" +
-	"\x04last\x18\x04 \x01(\bR\x04last\"\xaa\x01\n" +
-	"\bQuestion\x12'\n" +
-	"\x03tap\x18\x01 \x01(\v2\x13.topo.v1.TapRequestH\x00R\x03tap\x127\n" +
-	"\tlog_level\x18\x02 \x01(\v2\x18.topo.v1.LogLevelRequestH\x00R\blogLevel\x123\n" +
-	"\aprofile\x18\x03 \x01(\v2\x17.topo.v1.ProfileRequestH\x00R\aprofileB\a\n" +
-	"\x05about\"X\n" +
-	"\x06Answer\x12$\n" +
-	"\x05tuple\x18\x01 \x01(\v2\x0e.topo.v1.TupleR\x05tuple\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error2\xc9\x02\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last2\xc9\x02\n" +
 	"\aInspect\x123\n" +
 	"\x03Tap\x12\x13.topo.v1.TapRequest\x1a\x10.topo.v1.TapPart\"\x03\x90\x02\x010\x01\x126\n" +
 	"\x04Logs\x12\x14.topo.v1.LogsRequest\x1a\x11.topo.v1.LogsPart\"\x03\x90\x02\x010\x01\x12G\n" +
 	"\vSetLogLevel\x12\x18.topo.v1.LogLevelRequest\x1a\x19.topo.v1.LogLevelResponse\"\x03\x90\x02\x02\x12G\n" +
 	"\tLogLevels\x12\x19.topo.v1.LogLevelsRequest\x1a\x1a.topo.v1.LogLevelsResponse\"\x03\x90\x02\x01\x12?\n" +
-	"\aProfile\x12\x17.topo.v1.ProfileRequest\x1a\x14.topo.v1.ProfilePart\"\x03\x90\x02\x010\x012=\n" +
-	"\tInspected\x120\n" +
-	"\x06Attend\x12\x0f.topo.v1.Answer\x1a\x11.topo.v1.Question(\x010\x01B4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
+	"\aProfile\x12\x17.topo.v1.ProfileRequest\x1a\x14.topo.v1.ProfilePart\"\x03\x90\x02\x010\x01B4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
 
 var (
 	file_topo_v1_inspect_proto_rawDescOnce sync.Once
@@ -1306,7 +1073,7 @@ func file_topo_v1_inspect_proto_rawDescGZIP() []byte {
 	return file_topo_v1_inspect_proto_rawDescData
 }
 
-var file_topo_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_topo_v1_inspect_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_topo_v1_inspect_proto_goTypes = []any{
 	(*TapRequest)(nil),            // 0: topo.v1.TapRequest
 	(*TapPart)(nil),               // 1: topo.v1.TapPart
@@ -1314,65 +1081,52 @@ var file_topo_v1_inspect_proto_goTypes = []any{
 	(*LogsRequest)(nil),           // 3: topo.v1.LogsRequest
 	(*LogsPart)(nil),              // 4: topo.v1.LogsPart
 	(*LogMark)(nil),               // 5: topo.v1.LogMark
-	(*LogCursor)(nil),             // 6: topo.v1.LogCursor
-	(*LogLine)(nil),               // 7: topo.v1.LogLine
-	(*LogLevelRequest)(nil),       // 8: topo.v1.LogLevelRequest
-	(*LogLevelsRequest)(nil),      // 9: topo.v1.LogLevelsRequest
-	(*LogLevelsResponse)(nil),     // 10: topo.v1.LogLevelsResponse
-	(*LogLevelResponse)(nil),      // 11: topo.v1.LogLevelResponse
-	(*ProfileRequest)(nil),        // 12: topo.v1.ProfileRequest
-	(*ProfilePart)(nil),           // 13: topo.v1.ProfilePart
-	(*Question)(nil),              // 14: topo.v1.Question
-	(*Answer)(nil),                // 15: topo.v1.Answer
-	nil,                           // 16: topo.v1.LogsRequest.OffsetsEntry
-	nil,                           // 17: topo.v1.LogsRequest.MarksEntry
-	nil,                           // 18: topo.v1.LogsPart.OffsetsEntry
-	nil,                           // 19: topo.v1.LogsPart.MarksEntry
-	nil,                           // 20: topo.v1.LogCursor.HostsEntry
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*LogLevel)(nil),              // 23: topo.v1.LogLevel
+	(*LogLine)(nil),               // 6: topo.v1.LogLine
+	(*LogLevelRequest)(nil),       // 7: topo.v1.LogLevelRequest
+	(*LogLevelsRequest)(nil),      // 8: topo.v1.LogLevelsRequest
+	(*LogLevelsResponse)(nil),     // 9: topo.v1.LogLevelsResponse
+	(*LogLevelResponse)(nil),      // 10: topo.v1.LogLevelResponse
+	(*ProfileRequest)(nil),        // 11: topo.v1.ProfileRequest
+	(*ProfilePart)(nil),           // 12: topo.v1.ProfilePart
+	nil,                           // 13: topo.v1.LogsRequest.OffsetsEntry
+	nil,                           // 14: topo.v1.LogsRequest.MarksEntry
+	nil,                           // 15: topo.v1.LogsPart.OffsetsEntry
+	nil,                           // 16: topo.v1.LogsPart.MarksEntry
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
+	(*LogLevel)(nil),              // 19: topo.v1.LogLevel
 }
 var file_topo_v1_inspect_proto_depIdxs = []int32{
 	2,  // 0: topo.v1.TapPart.tuple:type_name -> topo.v1.Tuple
-	21, // 1: topo.v1.Tuple.time:type_name -> google.protobuf.Timestamp
-	21, // 2: topo.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
-	16, // 3: topo.v1.LogsRequest.offsets:type_name -> topo.v1.LogsRequest.OffsetsEntry
-	17, // 4: topo.v1.LogsRequest.marks:type_name -> topo.v1.LogsRequest.MarksEntry
-	7,  // 5: topo.v1.LogsPart.lines:type_name -> topo.v1.LogLine
-	18, // 6: topo.v1.LogsPart.offsets:type_name -> topo.v1.LogsPart.OffsetsEntry
-	19, // 7: topo.v1.LogsPart.marks:type_name -> topo.v1.LogsPart.MarksEntry
-	21, // 8: topo.v1.LogMark.modified:type_name -> google.protobuf.Timestamp
-	21, // 9: topo.v1.LogCursor.began:type_name -> google.protobuf.Timestamp
-	20, // 10: topo.v1.LogCursor.hosts:type_name -> topo.v1.LogCursor.HostsEntry
-	21, // 11: topo.v1.LogLine.time:type_name -> google.protobuf.Timestamp
-	22, // 12: topo.v1.LogLevelRequest.duration:type_name -> google.protobuf.Duration
-	23, // 13: topo.v1.LogLevelsResponse.levels:type_name -> topo.v1.LogLevel
-	22, // 14: topo.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
-	0,  // 15: topo.v1.Question.tap:type_name -> topo.v1.TapRequest
-	8,  // 16: topo.v1.Question.log_level:type_name -> topo.v1.LogLevelRequest
-	12, // 17: topo.v1.Question.profile:type_name -> topo.v1.ProfileRequest
-	2,  // 18: topo.v1.Answer.tuple:type_name -> topo.v1.Tuple
-	5,  // 19: topo.v1.LogsRequest.MarksEntry.value:type_name -> topo.v1.LogMark
-	5,  // 20: topo.v1.LogsPart.MarksEntry.value:type_name -> topo.v1.LogMark
-	4,  // 21: topo.v1.LogCursor.HostsEntry.value:type_name -> topo.v1.LogsPart
-	0,  // 22: topo.v1.Inspect.Tap:input_type -> topo.v1.TapRequest
-	3,  // 23: topo.v1.Inspect.Logs:input_type -> topo.v1.LogsRequest
-	8,  // 24: topo.v1.Inspect.SetLogLevel:input_type -> topo.v1.LogLevelRequest
-	9,  // 25: topo.v1.Inspect.LogLevels:input_type -> topo.v1.LogLevelsRequest
-	12, // 26: topo.v1.Inspect.Profile:input_type -> topo.v1.ProfileRequest
-	15, // 27: topo.v1.Inspected.Attend:input_type -> topo.v1.Answer
-	1,  // 28: topo.v1.Inspect.Tap:output_type -> topo.v1.TapPart
-	4,  // 29: topo.v1.Inspect.Logs:output_type -> topo.v1.LogsPart
-	11, // 30: topo.v1.Inspect.SetLogLevel:output_type -> topo.v1.LogLevelResponse
-	10, // 31: topo.v1.Inspect.LogLevels:output_type -> topo.v1.LogLevelsResponse
-	13, // 32: topo.v1.Inspect.Profile:output_type -> topo.v1.ProfilePart
-	14, // 33: topo.v1.Inspected.Attend:output_type -> topo.v1.Question
-	28, // [28:34] is the sub-list for method output_type
-	22, // [22:28] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	17, // 1: topo.v1.Tuple.time:type_name -> google.protobuf.Timestamp
+	17, // 2: topo.v1.LogsRequest.since:type_name -> google.protobuf.Timestamp
+	13, // 3: topo.v1.LogsRequest.offsets:type_name -> topo.v1.LogsRequest.OffsetsEntry
+	14, // 4: topo.v1.LogsRequest.marks:type_name -> topo.v1.LogsRequest.MarksEntry
+	6,  // 5: topo.v1.LogsPart.lines:type_name -> topo.v1.LogLine
+	15, // 6: topo.v1.LogsPart.offsets:type_name -> topo.v1.LogsPart.OffsetsEntry
+	16, // 7: topo.v1.LogsPart.marks:type_name -> topo.v1.LogsPart.MarksEntry
+	17, // 8: topo.v1.LogMark.modified:type_name -> google.protobuf.Timestamp
+	17, // 9: topo.v1.LogLine.time:type_name -> google.protobuf.Timestamp
+	18, // 10: topo.v1.LogLevelRequest.duration:type_name -> google.protobuf.Duration
+	19, // 11: topo.v1.LogLevelsResponse.levels:type_name -> topo.v1.LogLevel
+	18, // 12: topo.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
+	5,  // 13: topo.v1.LogsRequest.MarksEntry.value:type_name -> topo.v1.LogMark
+	5,  // 14: topo.v1.LogsPart.MarksEntry.value:type_name -> topo.v1.LogMark
+	0,  // 15: topo.v1.Inspect.Tap:input_type -> topo.v1.TapRequest
+	3,  // 16: topo.v1.Inspect.Logs:input_type -> topo.v1.LogsRequest
+	7,  // 17: topo.v1.Inspect.SetLogLevel:input_type -> topo.v1.LogLevelRequest
+	8,  // 18: topo.v1.Inspect.LogLevels:input_type -> topo.v1.LogLevelsRequest
+	11, // 19: topo.v1.Inspect.Profile:input_type -> topo.v1.ProfileRequest
+	1,  // 20: topo.v1.Inspect.Tap:output_type -> topo.v1.TapPart
+	4,  // 21: topo.v1.Inspect.Logs:output_type -> topo.v1.LogsPart
+	10, // 22: topo.v1.Inspect.SetLogLevel:output_type -> topo.v1.LogLevelResponse
+	9,  // 23: topo.v1.Inspect.LogLevels:output_type -> topo.v1.LogLevelsResponse
+	12, // 24: topo.v1.Inspect.Profile:output_type -> topo.v1.ProfilePart
+	20, // [20:25] is the sub-list for method output_type
+	15, // [15:20] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_inspect_proto_init() }
@@ -1381,20 +1135,15 @@ func file_topo_v1_inspect_proto_init() {
 		return
 	}
 	file_topo_v1_state_proto_init()
-	file_topo_v1_inspect_proto_msgTypes[14].OneofWrappers = []any{
-		(*Question_Tap)(nil),
-		(*Question_LogLevel)(nil),
-		(*Question_Profile)(nil),
-	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_inspect_proto_rawDesc), len(file_topo_v1_inspect_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   17,
 			NumExtensions: 0,
-			NumServices:   2,
+			NumServices:   1,
 		},
 		GoTypes:           file_topo_v1_inspect_proto_goTypes,
 		DependencyIndexes: file_topo_v1_inspect_proto_depIdxs,

@@ -1131,186 +1131,6 @@ func (x *RevisionsRequest) GetName() string {
 	return ""
 }
 
-type LocateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LocateRequest) Reset() {
-	*x = LocateRequest{}
-	mi := &file_topo_v1_release_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LocateRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LocateRequest) ProtoMessage() {}
-
-func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
-func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{10}
-}
-
-type LocateResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The nimbus that answers is the leader.
-	Leads bool `protobuf:"varint,1,opt,name=leads,proto3" json:"leads,omitempty"`
-	// The address of every other live nimbus.
-	Others []string `protobuf:"bytes,2,rep,name=others,proto3" json:"others,omitempty"`
-	// The cluster's id. An address may lead to another cluster from where the
-	// client is, as one on loopback does.
-	Cluster       string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LocateResponse) Reset() {
-	*x = LocateResponse{}
-	mi := &file_topo_v1_release_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LocateResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LocateResponse) ProtoMessage() {}
-
-func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
-func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *LocateResponse) GetLeads() bool {
-	if x != nil {
-		return x.Leads
-	}
-	return false
-}
-
-func (x *LocateResponse) GetOthers() []string {
-	if x != nil {
-		return x.Others
-	}
-	return nil
-}
-
-func (x *LocateResponse) GetCluster() string {
-	if x != nil {
-		return x.Cluster
-	}
-	return ""
-}
-
-type ReplicateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sha256        []string               `protobuf:"bytes,1,rep,name=sha256,proto3" json:"sha256,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ReplicateRequest) Reset() {
-	*x = ReplicateRequest{}
-	mi := &file_topo_v1_release_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReplicateRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReplicateRequest) ProtoMessage() {}
-
-func (x *ReplicateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReplicateRequest.ProtoReflect.Descriptor instead.
-func (*ReplicateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *ReplicateRequest) GetSha256() []string {
-	if x != nil {
-		return x.Sha256
-	}
-	return nil
-}
-
-type ReplicateResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ReplicateResponse) Reset() {
-	*x = ReplicateResponse{}
-	mi := &file_topo_v1_release_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReplicateResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReplicateResponse) ProtoMessage() {}
-
-func (x *ReplicateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_release_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReplicateResponse.ProtoReflect.Descriptor instead.
-func (*ReplicateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_release_proto_rawDescGZIP(), []int{13}
-}
-
 var File_topo_v1_release_proto protoreflect.FileDescriptor
 
 const file_topo_v1_release_proto_rawDesc = "" +
@@ -1406,15 +1226,7 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\x05notes\x18\x06 \x03(\tR\x05notes\x12\x14\n" +
 	"\x05epoch\x18\a \x01(\x04R\x05epoch\"&\n" +
 	"\x10RevisionsRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\x0f\n" +
-	"\rLocateRequest\"X\n" +
-	"\x0eLocateResponse\x12\x14\n" +
-	"\x05leads\x18\x01 \x01(\bR\x05leads\x12\x16\n" +
-	"\x06others\x18\x02 \x03(\tR\x06others\x12\x18\n" +
-	"\acluster\x18\x03 \x01(\tR\acluster\"*\n" +
-	"\x10ReplicateRequest\x12\x16\n" +
-	"\x06sha256\x18\x01 \x03(\tR\x06sha256\"\x13\n" +
-	"\x11ReplicateResponse*Y\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name*Y\n" +
 	"\x05Proof\x12\x15\n" +
 	"\x11PROOF_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROOF_PROVEN\x10\x01\x12\x12\n" +
@@ -1437,10 +1249,7 @@ const file_topo_v1_release_proto_rawDesc = "" +
 	"\aUpgrade\x12\x17.topo.v1.UpgradeRequest\x1a\x18.topo.v1.UpgradeResponse\"\x03\x90\x02\x02\x12C\n" +
 	"\bRollback\x12\x18.topo.v1.RollbackRequest\x1a\x18.topo.v1.UpgradeResponse\"\x03\x90\x02\x02\x12A\n" +
 	"\rListRevisions\x12\x19.topo.v1.RevisionsRequest\x1a\x10.topo.v1.History\"\x03\x90\x02\x01\x12@\n" +
-	"\vGetRevision\x12\x19.topo.v1.RevisionsRequest\x1a\x11.topo.v1.Revision\"\x03\x90\x02\x012\x90\x01\n" +
-	"\x05Peers\x12>\n" +
-	"\x06Locate\x12\x16.topo.v1.LocateRequest\x1a\x17.topo.v1.LocateResponse\"\x03\x90\x02\x01\x12G\n" +
-	"\tReplicate\x12\x19.topo.v1.ReplicateRequest\x1a\x1a.topo.v1.ReplicateResponse\"\x03\x90\x02\x02B4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
+	"\vGetRevision\x12\x19.topo.v1.RevisionsRequest\x1a\x11.topo.v1.Revision\"\x03\x90\x02\x01B4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
 
 var (
 	file_topo_v1_release_proto_rawDescOnce sync.Once
@@ -1455,7 +1264,7 @@ func file_topo_v1_release_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_release_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_topo_v1_release_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_topo_v1_release_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_topo_v1_release_proto_goTypes = []any{
 	(Proof)(0),                    // 0: topo.v1.Proof
 	(RevisionState)(0),            // 1: topo.v1.RevisionState
@@ -1470,15 +1279,11 @@ var file_topo_v1_release_proto_goTypes = []any{
 	(*RollbackRequest)(nil),       // 10: topo.v1.RollbackRequest
 	(*UpgradeResponse)(nil),       // 11: topo.v1.UpgradeResponse
 	(*RevisionsRequest)(nil),      // 12: topo.v1.RevisionsRequest
-	(*LocateRequest)(nil),         // 13: topo.v1.LocateRequest
-	(*LocateResponse)(nil),        // 14: topo.v1.LocateResponse
-	(*ReplicateRequest)(nil),      // 15: topo.v1.ReplicateRequest
-	(*ReplicateResponse)(nil),     // 16: topo.v1.ReplicateResponse
-	nil,                           // 17: topo.v1.Trial.BaselineEntry
-	(*Graph)(nil),                 // 18: topo.v1.Graph
-	(*Program)(nil),               // 19: topo.v1.Program
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	nil,                           // 13: topo.v1.Trial.BaselineEntry
+	(*Graph)(nil),                 // 14: topo.v1.Graph
+	(*Program)(nil),               // 15: topo.v1.Program
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
 }
 var file_topo_v1_release_proto_depIdxs = []int32{
 	5,  // 0: topo.v1.History.revisions:type_name -> topo.v1.Revision
@@ -1487,19 +1292,19 @@ var file_topo_v1_release_proto_depIdxs = []int32{
 	5,  // 3: topo.v1.Release.newest:type_name -> topo.v1.Revision
 	6,  // 4: topo.v1.Release.trial:type_name -> topo.v1.Trial
 	5,  // 5: topo.v1.Release.undone:type_name -> topo.v1.Revision
-	18, // 6: topo.v1.Revision.graph:type_name -> topo.v1.Graph
-	19, // 7: topo.v1.Revision.program:type_name -> topo.v1.Program
-	20, // 8: topo.v1.Revision.created:type_name -> google.protobuf.Timestamp
+	14, // 6: topo.v1.Revision.graph:type_name -> topo.v1.Graph
+	15, // 7: topo.v1.Revision.program:type_name -> topo.v1.Program
+	16, // 8: topo.v1.Revision.created:type_name -> google.protobuf.Timestamp
 	1,  // 9: topo.v1.Revision.state:type_name -> topo.v1.RevisionState
 	0,  // 10: topo.v1.Revision.proof:type_name -> topo.v1.Proof
-	20, // 11: topo.v1.Revision.judged:type_name -> google.protobuf.Timestamp
+	16, // 11: topo.v1.Revision.judged:type_name -> google.protobuf.Timestamp
 	7,  // 12: topo.v1.Trial.terms:type_name -> topo.v1.TrialTerms
 	2,  // 13: topo.v1.Trial.phase:type_name -> topo.v1.TrialPhase
-	17, // 14: topo.v1.Trial.baseline:type_name -> topo.v1.Trial.BaselineEntry
-	21, // 15: topo.v1.TrialTerms.watch:type_name -> google.protobuf.Duration
-	21, // 16: topo.v1.TrialTerms.timeout:type_name -> google.protobuf.Duration
-	18, // 17: topo.v1.UpgradeRequest.graph:type_name -> topo.v1.Graph
-	19, // 18: topo.v1.UpgradeRequest.program:type_name -> topo.v1.Program
+	13, // 14: topo.v1.Trial.baseline:type_name -> topo.v1.Trial.BaselineEntry
+	17, // 15: topo.v1.TrialTerms.watch:type_name -> google.protobuf.Duration
+	17, // 16: topo.v1.TrialTerms.timeout:type_name -> google.protobuf.Duration
+	14, // 17: topo.v1.UpgradeRequest.graph:type_name -> topo.v1.Graph
+	15, // 18: topo.v1.UpgradeRequest.program:type_name -> topo.v1.Program
 	7,  // 19: topo.v1.UpgradeRequest.terms:type_name -> topo.v1.TrialTerms
 	7,  // 20: topo.v1.RollbackRequest.terms:type_name -> topo.v1.TrialTerms
 	8,  // 21: topo.v1.Trial.BaselineEntry.value:type_name -> topo.v1.Baseline
@@ -1507,16 +1312,12 @@ var file_topo_v1_release_proto_depIdxs = []int32{
 	10, // 23: topo.v1.Releases.Rollback:input_type -> topo.v1.RollbackRequest
 	12, // 24: topo.v1.Releases.ListRevisions:input_type -> topo.v1.RevisionsRequest
 	12, // 25: topo.v1.Releases.GetRevision:input_type -> topo.v1.RevisionsRequest
-	13, // 26: topo.v1.Peers.Locate:input_type -> topo.v1.LocateRequest
-	15, // 27: topo.v1.Peers.Replicate:input_type -> topo.v1.ReplicateRequest
-	11, // 28: topo.v1.Releases.Upgrade:output_type -> topo.v1.UpgradeResponse
-	11, // 29: topo.v1.Releases.Rollback:output_type -> topo.v1.UpgradeResponse
-	3,  // 30: topo.v1.Releases.ListRevisions:output_type -> topo.v1.History
-	5,  // 31: topo.v1.Releases.GetRevision:output_type -> topo.v1.Revision
-	14, // 32: topo.v1.Peers.Locate:output_type -> topo.v1.LocateResponse
-	16, // 33: topo.v1.Peers.Replicate:output_type -> topo.v1.ReplicateResponse
-	28, // [28:34] is the sub-list for method output_type
-	22, // [22:28] is the sub-list for method input_type
+	11, // 26: topo.v1.Releases.Upgrade:output_type -> topo.v1.UpgradeResponse
+	11, // 27: topo.v1.Releases.Rollback:output_type -> topo.v1.UpgradeResponse
+	3,  // 28: topo.v1.Releases.ListRevisions:output_type -> topo.v1.History
+	5,  // 29: topo.v1.Releases.GetRevision:output_type -> topo.v1.Revision
+	26, // [26:30] is the sub-list for method output_type
+	22, // [22:26] is the sub-list for method input_type
 	22, // [22:22] is the sub-list for extension type_name
 	22, // [22:22] is the sub-list for extension extendee
 	0,  // [0:22] is the sub-list for field type_name
@@ -1536,9 +1337,9 @@ func file_topo_v1_release_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_release_proto_rawDesc), len(file_topo_v1_release_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   15,
+			NumMessages:   11,
 			NumExtensions: 0,
-			NumServices:   2,
+			NumServices:   1,
 		},
 		GoTypes:           file_topo_v1_release_proto_goTypes,
 		DependencyIndexes: file_topo_v1_release_proto_depIdxs,

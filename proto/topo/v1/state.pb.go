@@ -23,106 +23,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Stored wraps every value in etcd, and a supervisor's records on disk.
-type Stored struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Grows only with a change that an older reader would misunderstand. A reader
-	// refuses a version above its own.
-	Version       uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Value         []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Stored) Reset() {
-	*x = Stored{}
-	mi := &file_topo_v1_state_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Stored) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Stored) ProtoMessage() {}
-
-func (x *Stored) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Stored.ProtoReflect.Descriptor instead.
-func (*Stored) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *Stored) GetVersion() uint32 {
-	if x != nil {
-		return x.Version
-	}
-	return 0
-}
-
-func (x *Stored) GetValue() []byte {
-	if x != nil {
-		return x.Value
-	}
-	return nil
-}
-
-// Cluster is written once, by the first leader.
-type Cluster struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Cluster) Reset() {
-	*x = Cluster{}
-	mi := &file_topo_v1_state_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Cluster) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Cluster) ProtoMessage() {}
-
-func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
-func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *Cluster) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
 // Leader is the nimbus that won the election. It lasts as long as its lease.
 type Leader struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -137,7 +37,7 @@ type Leader struct {
 
 func (x *Leader) Reset() {
 	*x = Leader{}
-	mi := &file_topo_v1_state_proto_msgTypes[2]
+	mi := &file_topo_v1_state_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -149,7 +49,7 @@ func (x *Leader) String() string {
 func (*Leader) ProtoMessage() {}
 
 func (x *Leader) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[2]
+	mi := &file_topo_v1_state_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -162,7 +62,7 @@ func (x *Leader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leader.ProtoReflect.Descriptor instead.
 func (*Leader) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Leader) GetId() string {
@@ -211,7 +111,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_topo_v1_state_proto_msgTypes[3]
+	mi := &file_topo_v1_state_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -223,7 +123,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[3]
+	mi := &file_topo_v1_state_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -236,7 +136,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Host) GetId() string {
@@ -298,7 +198,7 @@ type Cordon struct {
 
 func (x *Cordon) Reset() {
 	*x = Cordon{}
-	mi := &file_topo_v1_state_proto_msgTypes[4]
+	mi := &file_topo_v1_state_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -310,7 +210,7 @@ func (x *Cordon) String() string {
 func (*Cordon) ProtoMessage() {}
 
 func (x *Cordon) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[4]
+	mi := &file_topo_v1_state_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -323,7 +223,7 @@ func (x *Cordon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cordon.ProtoReflect.Descriptor instead.
 func (*Cordon) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Cordon) GetSince() *timestamppb.Timestamp {
@@ -351,7 +251,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_topo_v1_state_proto_msgTypes[5]
+	mi := &file_topo_v1_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -363,7 +263,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[5]
+	mi := &file_topo_v1_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,7 +276,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Program) GetBinary() string {
@@ -427,7 +327,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_topo_v1_state_proto_msgTypes[6]
+	mi := &file_topo_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -439,7 +339,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[6]
+	mi := &file_topo_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -452,7 +352,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *File) GetPath() string {
@@ -476,184 +376,6 @@ func (x *File) GetExecutable() bool {
 	return false
 }
 
-// Topology is a submission, and what its owner wants of it now.
-type Topology struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Random for each submission.
-	Deployment string   `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	Graph      *Graph   `protobuf:"bytes,3,opt,name=graph,proto3" json:"graph,omitempty"`
-	Program    *Program `protobuf:"bytes,4,opt,name=program,proto3" json:"program,omitempty"`
-	// How many workers were asked for.
-	Workers   uint32                 `protobuf:"varint,5,opt,name=workers,proto3" json:"workers,omitempty"`
-	Submitted *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=submitted,proto3" json:"submitted,omitempty"`
-	Inactive  bool                   `protobuf:"varint,7,opt,name=inactive,proto3" json:"inactive,omitempty"`
-	// Present once it has been told to end.
-	Kill *Drain `protobuf:"bytes,8,opt,name=kill,proto3" json:"kill,omitempty"`
-	// Names this graph and program: 1 when submitted, and never the same for two
-	// different pairs of one deployment.
-	Revision uint64 `protobuf:"varint,9,opt,name=revision,proto3" json:"revision,omitempty"`
-	// By component, the numbers of tasks that a rebalance has put in place of the
-	// graph's. Names that the graph lacks are ignored.
-	Tasks map[string]uint32 `protobuf:"bytes,10,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	// How many rebalances have been asked for.
-	Rebalances uint64 `protobuf:"varint,11,opt,name=rebalances,proto3" json:"rebalances,omitempty"`
-	// The URL of the savepoint that its first start adopts, if any.
-	Savepoint string `protobuf:"bytes,12,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
-	// An accepted revision has completed a checkpoint, so a store that has none is
-	// the wrong one.
-	Checkpointed bool `protobuf:"varint,13,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
-	// Who submitted it, as in Revision.author.
-	Submitter string `protobuf:"bytes,14,opt,name=submitter,proto3" json:"submitter,omitempty"`
-	// In the order in which a worker takes them. Some may have run out.
-	LogLevels     []*LogLevel   `protobuf:"bytes,20,rep,name=log_levels,json=logLevels,proto3" json:"log_levels,omitempty"`
-	Record        *HealthRecord `protobuf:"bytes,30,opt,name=record,proto3" json:"record,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Topology) Reset() {
-	*x = Topology{}
-	mi := &file_topo_v1_state_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Topology) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Topology) ProtoMessage() {}
-
-func (x *Topology) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Topology.ProtoReflect.Descriptor instead.
-func (*Topology) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *Topology) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Topology) GetDeployment() string {
-	if x != nil {
-		return x.Deployment
-	}
-	return ""
-}
-
-func (x *Topology) GetGraph() *Graph {
-	if x != nil {
-		return x.Graph
-	}
-	return nil
-}
-
-func (x *Topology) GetProgram() *Program {
-	if x != nil {
-		return x.Program
-	}
-	return nil
-}
-
-func (x *Topology) GetWorkers() uint32 {
-	if x != nil {
-		return x.Workers
-	}
-	return 0
-}
-
-func (x *Topology) GetSubmitted() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Submitted
-	}
-	return nil
-}
-
-func (x *Topology) GetInactive() bool {
-	if x != nil {
-		return x.Inactive
-	}
-	return false
-}
-
-func (x *Topology) GetKill() *Drain {
-	if x != nil {
-		return x.Kill
-	}
-	return nil
-}
-
-func (x *Topology) GetRevision() uint64 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-func (x *Topology) GetTasks() map[string]uint32 {
-	if x != nil {
-		return x.Tasks
-	}
-	return nil
-}
-
-func (x *Topology) GetRebalances() uint64 {
-	if x != nil {
-		return x.Rebalances
-	}
-	return 0
-}
-
-func (x *Topology) GetSavepoint() string {
-	if x != nil {
-		return x.Savepoint
-	}
-	return ""
-}
-
-func (x *Topology) GetCheckpointed() bool {
-	if x != nil {
-		return x.Checkpointed
-	}
-	return false
-}
-
-func (x *Topology) GetSubmitter() string {
-	if x != nil {
-		return x.Submitter
-	}
-	return ""
-}
-
-func (x *Topology) GetLogLevels() []*LogLevel {
-	if x != nil {
-		return x.LogLevels
-	}
-	return nil
-}
-
-func (x *Topology) GetRecord() *HealthRecord {
-	if x != nil {
-		return x.Record
-	}
-	return nil
-}
-
 // LogLevel is a level that an operator has put in place of the program's own.
 type LogLevel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -671,7 +393,7 @@ type LogLevel struct {
 
 func (x *LogLevel) Reset() {
 	*x = LogLevel{}
-	mi := &file_topo_v1_state_proto_msgTypes[8]
+	mi := &file_topo_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +405,7 @@ func (x *LogLevel) String() string {
 func (*LogLevel) ProtoMessage() {}
 
 func (x *LogLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[8]
+	mi := &file_topo_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +418,7 @@ func (x *LogLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLevel.ProtoReflect.Descriptor instead.
 func (*LogLevel) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LogLevel) GetLevel() string {
@@ -750,7 +472,7 @@ type Blueprint struct {
 
 func (x *Blueprint) Reset() {
 	*x = Blueprint{}
-	mi := &file_topo_v1_state_proto_msgTypes[9]
+	mi := &file_topo_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -762,7 +484,7 @@ func (x *Blueprint) String() string {
 func (*Blueprint) ProtoMessage() {}
 
 func (x *Blueprint) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[9]
+	mi := &file_topo_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -775,7 +497,7 @@ func (x *Blueprint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blueprint.ProtoReflect.Descriptor instead.
 func (*Blueprint) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Blueprint) GetRevision() uint64 {
@@ -832,7 +554,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_topo_v1_state_proto_msgTypes[10]
+	mi := &file_topo_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -844,7 +566,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[10]
+	mi := &file_topo_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -857,7 +579,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Drain) GetSince() *timestamppb.Timestamp {
@@ -909,7 +631,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_topo_v1_state_proto_msgTypes[11]
+	mi := &file_topo_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +643,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[11]
+	mi := &file_topo_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +656,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Assignment) GetDeployment() string {
@@ -1029,7 +751,7 @@ type IncompleteDrain struct {
 
 func (x *IncompleteDrain) Reset() {
 	*x = IncompleteDrain{}
-	mi := &file_topo_v1_state_proto_msgTypes[12]
+	mi := &file_topo_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +763,7 @@ func (x *IncompleteDrain) String() string {
 func (*IncompleteDrain) ProtoMessage() {}
 
 func (x *IncompleteDrain) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[12]
+	mi := &file_topo_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +776,7 @@ func (x *IncompleteDrain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IncompleteDrain.ProtoReflect.Descriptor instead.
 func (*IncompleteDrain) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *IncompleteDrain) GetNextEpoch() uint64 {
@@ -1104,7 +826,7 @@ type StagingFailure struct {
 
 func (x *StagingFailure) Reset() {
 	*x = StagingFailure{}
-	mi := &file_topo_v1_state_proto_msgTypes[13]
+	mi := &file_topo_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1116,7 +838,7 @@ func (x *StagingFailure) String() string {
 func (*StagingFailure) ProtoMessage() {}
 
 func (x *StagingFailure) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[13]
+	mi := &file_topo_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1129,7 +851,7 @@ func (x *StagingFailure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StagingFailure.ProtoReflect.Descriptor instead.
 func (*StagingFailure) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StagingFailure) GetEpoch() uint64 {
@@ -1174,344 +896,6 @@ func (x *StagingFailure) GetOutput() string {
 	return ""
 }
 
-// Pins remembers where the tasks that have a Placement were put. It belongs to
-// the topology's name, and outlives a submission.
-type Pins struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Components map[string]*Pin        `protobuf:"bytes,1,rep,name=components,proto3" json:"components,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Every host that has had a worker of this name, and so may have dead letters.
-	Hosts []string `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	// The highest that has been given to this name.
-	Epoch         uint64    `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Orphans       []*Orphan `protobuf:"bytes,4,rep,name=orphans,proto3" json:"orphans,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Pins) Reset() {
-	*x = Pins{}
-	mi := &file_topo_v1_state_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Pins) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Pins) ProtoMessage() {}
-
-func (x *Pins) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Pins.ProtoReflect.Descriptor instead.
-func (*Pins) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *Pins) GetComponents() map[string]*Pin {
-	if x != nil {
-		return x.Components
-	}
-	return nil
-}
-
-func (x *Pins) GetHosts() []string {
-	if x != nil {
-		return x.Hosts
-	}
-	return nil
-}
-
-func (x *Pins) GetEpoch() uint64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-func (x *Pins) GetOrphans() []*Orphan {
-	if x != nil {
-		return x.Orphans
-	}
-	return nil
-}
-
-// Orphan is a worker whose epoch ended while its supervisor was lost. It may still
-// run, so the leader keeps telling it to stop.
-type Orphan struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Deployment    string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	Epoch         uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Host          string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
-	Address       string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
-	Since         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Orphan) Reset() {
-	*x = Orphan{}
-	mi := &file_topo_v1_state_proto_msgTypes[15]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Orphan) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Orphan) ProtoMessage() {}
-
-func (x *Orphan) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[15]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Orphan.ProtoReflect.Descriptor instead.
-func (*Orphan) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{15}
-}
-
-func (x *Orphan) GetDeployment() string {
-	if x != nil {
-		return x.Deployment
-	}
-	return ""
-}
-
-func (x *Orphan) GetEpoch() uint64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-func (x *Orphan) GetHost() string {
-	if x != nil {
-		return x.Host
-	}
-	return ""
-}
-
-func (x *Orphan) GetAddress() string {
-	if x != nil {
-		return x.Address
-	}
-	return ""
-}
-
-func (x *Orphan) GetSince() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Since
-	}
-	return nil
-}
-
-type Pin struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// What the component asked for at the time.
-	Placement *Placement `protobuf:"bytes,1,opt,name=placement,proto3" json:"placement,omitempty"`
-	// The host of each task.
-	Hosts         []string `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Pin) Reset() {
-	*x = Pin{}
-	mi := &file_topo_v1_state_proto_msgTypes[16]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Pin) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Pin) ProtoMessage() {}
-
-func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[16]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Pin.ProtoReflect.Descriptor instead.
-func (*Pin) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{16}
-}
-
-func (x *Pin) GetPlacement() *Placement {
-	if x != nil {
-		return x.Placement
-	}
-	return nil
-}
-
-func (x *Pin) GetHosts() []string {
-	if x != nil {
-		return x.Hosts
-	}
-	return nil
-}
-
-// WorkerNotice is what a supervisor publishes of one worker.
-type WorkerNotice struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	Epoch      uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Address    string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
-	// Present once the worker has stopped for a Drain.
-	End *WorkerEnd `protobuf:"bytes,4,opt,name=end,proto3" json:"end,omitempty"`
-	// The worker of a staged epoch has built the right graph, and stands by.
-	Ready bool `protobuf:"varint,5,opt,name=ready,proto3" json:"ready,omitempty"`
-	// Present while the worker of a staged epoch dies time after time.
-	Failure *WorkerExit `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
-	// It has completed a checkpoint, at a time when Topology did not say so yet.
-	Checkpointed bool `protobuf:"varint,7,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
-	// The host's disk keeps the worker from starting.
-	DiskFailure bool `protobuf:"varint,20,opt,name=disk_failure,json=diskFailure,proto3" json:"disk_failure,omitempty"`
-	// With disk_failure: it has never run, and the host has no files of its topology,
-	// so a task that is pinned there loses nothing by going elsewhere.
-	NoFiles bool `protobuf:"varint,21,opt,name=no_files,json=noFiles,proto3" json:"no_files,omitempty"`
-	// As in WorkerRecord. The leader copies them to the Topology.
-	Losses []*Loss `protobuf:"bytes,30,rep,name=losses,proto3" json:"losses,omitempty"`
-	// As in WorkerRecord.
-	CannotReplay  []string `protobuf:"bytes,31,rep,name=cannot_replay,json=cannotReplay,proto3" json:"cannot_replay,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkerNotice) Reset() {
-	*x = WorkerNotice{}
-	mi := &file_topo_v1_state_proto_msgTypes[17]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkerNotice) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkerNotice) ProtoMessage() {}
-
-func (x *WorkerNotice) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[17]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkerNotice.ProtoReflect.Descriptor instead.
-func (*WorkerNotice) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{17}
-}
-
-func (x *WorkerNotice) GetDeployment() string {
-	if x != nil {
-		return x.Deployment
-	}
-	return ""
-}
-
-func (x *WorkerNotice) GetEpoch() uint64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-func (x *WorkerNotice) GetAddress() string {
-	if x != nil {
-		return x.Address
-	}
-	return ""
-}
-
-func (x *WorkerNotice) GetEnd() *WorkerEnd {
-	if x != nil {
-		return x.End
-	}
-	return nil
-}
-
-func (x *WorkerNotice) GetReady() bool {
-	if x != nil {
-		return x.Ready
-	}
-	return false
-}
-
-func (x *WorkerNotice) GetFailure() *WorkerExit {
-	if x != nil {
-		return x.Failure
-	}
-	return nil
-}
-
-func (x *WorkerNotice) GetCheckpointed() bool {
-	if x != nil {
-		return x.Checkpointed
-	}
-	return false
-}
-
-func (x *WorkerNotice) GetDiskFailure() bool {
-	if x != nil {
-		return x.DiskFailure
-	}
-	return false
-}
-
-func (x *WorkerNotice) GetNoFiles() bool {
-	if x != nil {
-		return x.NoFiles
-	}
-	return false
-}
-
-func (x *WorkerNotice) GetLosses() []*Loss {
-	if x != nil {
-		return x.Losses
-	}
-	return nil
-}
-
-func (x *WorkerNotice) GetCannotReplay() []string {
-	if x != nil {
-		return x.CannotReplay
-	}
-	return nil
-}
-
 // WorkerEnd says how a worker's drain went.
 type WorkerEnd struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1536,7 +920,7 @@ type WorkerEnd struct {
 
 func (x *WorkerEnd) Reset() {
 	*x = WorkerEnd{}
-	mi := &file_topo_v1_state_proto_msgTypes[18]
+	mi := &file_topo_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1548,7 +932,7 @@ func (x *WorkerEnd) String() string {
 func (*WorkerEnd) ProtoMessage() {}
 
 func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[18]
+	mi := &file_topo_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1561,7 +945,7 @@ func (x *WorkerEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerEnd.ProtoReflect.Descriptor instead.
 func (*WorkerEnd) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WorkerEnd) GetIndex() uint32 {
@@ -1645,7 +1029,7 @@ type KillOutcome struct {
 
 func (x *KillOutcome) Reset() {
 	*x = KillOutcome{}
-	mi := &file_topo_v1_state_proto_msgTypes[19]
+	mi := &file_topo_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1041,7 @@ func (x *KillOutcome) String() string {
 func (*KillOutcome) ProtoMessage() {}
 
 func (x *KillOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[19]
+	mi := &file_topo_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1054,7 @@ func (x *KillOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillOutcome.ProtoReflect.Descriptor instead.
 func (*KillOutcome) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *KillOutcome) GetDeployment() string {
@@ -1736,248 +1120,6 @@ func (x *KillOutcome) GetLost() uint64 {
 	return 0
 }
 
-// WorkerSpec is all that a supervisor needs to run one worker without etcd.
-type WorkerSpec struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Without the fields that the supervisor fills in for its host.
-	Orders  *Orders  `protobuf:"bytes,1,opt,name=orders,proto3" json:"orders,omitempty"`
-	Program *Program `protobuf:"bytes,2,opt,name=program,proto3" json:"program,omitempty"`
-	// The names of the components that are spouts.
-	Spouts []string `protobuf:"bytes,3,rep,name=spouts,proto3" json:"spouts,omitempty"`
-	// The graph's own.
-	DrainTimeout *durationpb.Duration `protobuf:"bytes,4,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
-	Drain        *Drain               `protobuf:"bytes,5,opt,name=drain,proto3" json:"drain,omitempty"`
-	// Every worker of the topology is on this host.
-	AllLocal bool `protobuf:"varint,6,opt,name=all_local,json=allLocal,proto3" json:"all_local,omitempty"`
-	// Its epoch is staged, so it must stand by.
-	Staged        bool `protobuf:"varint,7,opt,name=staged,proto3" json:"staged,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkerSpec) Reset() {
-	*x = WorkerSpec{}
-	mi := &file_topo_v1_state_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkerSpec) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkerSpec) ProtoMessage() {}
-
-func (x *WorkerSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[20]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkerSpec.ProtoReflect.Descriptor instead.
-func (*WorkerSpec) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *WorkerSpec) GetOrders() *Orders {
-	if x != nil {
-		return x.Orders
-	}
-	return nil
-}
-
-func (x *WorkerSpec) GetProgram() *Program {
-	if x != nil {
-		return x.Program
-	}
-	return nil
-}
-
-func (x *WorkerSpec) GetSpouts() []string {
-	if x != nil {
-		return x.Spouts
-	}
-	return nil
-}
-
-func (x *WorkerSpec) GetDrainTimeout() *durationpb.Duration {
-	if x != nil {
-		return x.DrainTimeout
-	}
-	return nil
-}
-
-func (x *WorkerSpec) GetDrain() *Drain {
-	if x != nil {
-		return x.Drain
-	}
-	return nil
-}
-
-func (x *WorkerSpec) GetAllLocal() bool {
-	if x != nil {
-		return x.AllLocal
-	}
-	return false
-}
-
-func (x *WorkerSpec) GetStaged() bool {
-	if x != nil {
-		return x.Staged
-	}
-	return false
-}
-
-// WorkerRecord is kept in a supervisor's folder, so that its next run can adopt
-// the worker.
-type WorkerRecord struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Spec  *WorkerSpec            `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
-	// That of the worker's ticket. Empty unless it may be running.
-	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
-	Pid   int64  `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"`
-	// As its peers dial it. A restarted worker is offered the same port.
-	Address  string      `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
-	Restarts uint32      `protobuf:"varint,5,opt,name=restarts,proto3" json:"restarts,omitempty"`
-	LastExit *WorkerExit `protobuf:"bytes,6,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
-	End      *WorkerEnd  `protobuf:"bytes,7,opt,name=end,proto3" json:"end,omitempty"`
-	// It found another process in its place, and is not started again until etcd
-	// has confirmed that it is still assigned.
-	Displaced bool `protobuf:"varint,8,opt,name=displaced,proto3" json:"displaced,omitempty"`
-	// As in WorkerStatus.
-	Exits []*WorkerExit `protobuf:"bytes,9,rep,name=exits,proto3" json:"exits,omitempty"`
-	// How many of its starts were killed for taking too long. Each gives the later
-	// ones more time.
-	StartTimeouts uint32 `protobuf:"varint,10,opt,name=start_timeouts,json=startTimeouts,proto3" json:"start_timeouts,omitempty"`
-	// What its processes have counted as lost.
-	Losses []*Loss `protobuf:"bytes,30,rep,name=losses,proto3" json:"losses,omitempty"`
-	// The unfinished spouts of its process that cannot replay. When the process ends,
-	// what they had unacked is added to `losses`, and this is emptied.
-	CannotReplay  []string `protobuf:"bytes,40,rep,name=cannot_replay,json=cannotReplay,proto3" json:"cannot_replay,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkerRecord) Reset() {
-	*x = WorkerRecord{}
-	mi := &file_topo_v1_state_proto_msgTypes[21]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkerRecord) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkerRecord) ProtoMessage() {}
-
-func (x *WorkerRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[21]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkerRecord.ProtoReflect.Descriptor instead.
-func (*WorkerRecord) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{21}
-}
-
-func (x *WorkerRecord) GetSpec() *WorkerSpec {
-	if x != nil {
-		return x.Spec
-	}
-	return nil
-}
-
-func (x *WorkerRecord) GetToken() string {
-	if x != nil {
-		return x.Token
-	}
-	return ""
-}
-
-func (x *WorkerRecord) GetPid() int64 {
-	if x != nil {
-		return x.Pid
-	}
-	return 0
-}
-
-func (x *WorkerRecord) GetAddress() string {
-	if x != nil {
-		return x.Address
-	}
-	return ""
-}
-
-func (x *WorkerRecord) GetRestarts() uint32 {
-	if x != nil {
-		return x.Restarts
-	}
-	return 0
-}
-
-func (x *WorkerRecord) GetLastExit() *WorkerExit {
-	if x != nil {
-		return x.LastExit
-	}
-	return nil
-}
-
-func (x *WorkerRecord) GetEnd() *WorkerEnd {
-	if x != nil {
-		return x.End
-	}
-	return nil
-}
-
-func (x *WorkerRecord) GetDisplaced() bool {
-	if x != nil {
-		return x.Displaced
-	}
-	return false
-}
-
-func (x *WorkerRecord) GetExits() []*WorkerExit {
-	if x != nil {
-		return x.Exits
-	}
-	return nil
-}
-
-func (x *WorkerRecord) GetStartTimeouts() uint32 {
-	if x != nil {
-		return x.StartTimeouts
-	}
-	return 0
-}
-
-func (x *WorkerRecord) GetLosses() []*Loss {
-	if x != nil {
-		return x.Losses
-	}
-	return nil
-}
-
-func (x *WorkerRecord) GetCannotReplay() []string {
-	if x != nil {
-		return x.CannotReplay
-	}
-	return nil
-}
-
 // WorkerExit is an end that nobody ordered, or a failure to start.
 type WorkerExit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1998,7 +1140,7 @@ type WorkerExit struct {
 
 func (x *WorkerExit) Reset() {
 	*x = WorkerExit{}
-	mi := &file_topo_v1_state_proto_msgTypes[22]
+	mi := &file_topo_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2010,7 +1152,7 @@ func (x *WorkerExit) String() string {
 func (*WorkerExit) ProtoMessage() {}
 
 func (x *WorkerExit) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_state_proto_msgTypes[22]
+	mi := &file_topo_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2023,7 +1165,7 @@ func (x *WorkerExit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerExit.ProtoReflect.Descriptor instead.
 func (*WorkerExit) Descriptor() ([]byte, []int) {
-	return file_topo_v1_state_proto_rawDescGZIP(), []int{22}
+	return file_topo_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WorkerExit) GetTime() *timestamppb.Timestamp {
@@ -2065,12 +1207,7 @@ var File_topo_v1_state_proto protoreflect.FileDescriptor
 
 const file_topo_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x13topo/v1/state.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x15topo/v1/metrics.proto\x1a\x14topo/v1/worker.proto\"8\n" +
-	"\x06Stored\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\x19\n" +
-	"\aCluster\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"D\n" +
+	"\x13topo/v1/state.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13topo/v1/graph.proto\x1a\x14topo/v1/worker.proto\"D\n" +
 	"\x06Leader\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x10\n" +
@@ -2099,34 +1236,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x1e\n" +
 	"\n" +
 	"executable\x18\x03 \x01(\bR\n" +
-	"executable\"\x8f\x05\n" +
-	"\bTopology\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
-	"\n" +
-	"deployment\x18\x02 \x01(\tR\n" +
-	"deployment\x12$\n" +
-	"\x05graph\x18\x03 \x01(\v2\x0e.topo.v1.GraphR\x05graph\x12*\n" +
-	"\aprogram\x18\x04 \x01(\v2\x10.topo.v1.ProgramR\aprogram\x12\x18\n" +
-	"\aworkers\x18\x05 \x01(\rR\aworkers\x128\n" +
-	"\tsubmitted\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tsubmitted\x12\x1a\n" +
-	"\binactive\x18\a \x01(\bR\binactive\x12\"\n" +
-	"\x04kill\x18\b \x01(\v2\x0e.topo.v1.DrainR\x04kill\x12\x1a\n" +
-	"\brevision\x18\t \x01(\x04R\brevision\x122\n" +
-	"\x05tasks\x18\n" +
-	" \x03(\v2\x1c.topo.v1.Topology.TasksEntryR\x05tasks\x12\x1e\n" +
-	"\n" +
-	"rebalances\x18\v \x01(\x04R\n" +
-	"rebalances\x12\x1c\n" +
-	"\tsavepoint\x18\f \x01(\tR\tsavepoint\x12\"\n" +
-	"\fcheckpointed\x18\r \x01(\bR\fcheckpointed\x12\x1c\n" +
-	"\tsubmitter\x18\x0e \x01(\tR\tsubmitter\x120\n" +
-	"\n" +
-	"log_levels\x18\x14 \x03(\v2\x11.topo.v1.LogLevelR\tlogLevels\x12-\n" +
-	"\x06record\x18\x1e \x01(\v2\x15.topo.v1.HealthRecordR\x06record\x1a8\n" +
-	"\n" +
-	"TasksEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xa2\x01\n" +
+	"executable\"\xa2\x01\n" +
 	"\bLogLevel\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\tR\x05level\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x18\n" +
@@ -2183,42 +1293,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"rebalances\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05error\x18\x05 \x01(\tR\x05error\x12\x16\n" +
-	"\x06output\x18\x06 \x01(\tR\x06output\"\xe9\x01\n" +
-	"\x04Pins\x12=\n" +
-	"\n" +
-	"components\x18\x01 \x03(\v2\x1d.topo.v1.Pins.ComponentsEntryR\n" +
-	"components\x12\x14\n" +
-	"\x05hosts\x18\x02 \x03(\tR\x05hosts\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12)\n" +
-	"\aorphans\x18\x04 \x03(\v2\x0f.topo.v1.OrphanR\aorphans\x1aK\n" +
-	"\x0fComponentsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\"\n" +
-	"\x05value\x18\x02 \x01(\v2\f.topo.v1.PinR\x05value:\x028\x01\"\x9e\x01\n" +
-	"\x06Orphan\x12\x1e\n" +
-	"\n" +
-	"deployment\x18\x01 \x01(\tR\n" +
-	"deployment\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
-	"\x04host\x18\x03 \x01(\tR\x04host\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\x120\n" +
-	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"M\n" +
-	"\x03Pin\x120\n" +
-	"\tplacement\x18\x01 \x01(\v2\x12.topo.v1.PlacementR\tplacement\x12\x14\n" +
-	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\xf7\x02\n" +
-	"\fWorkerNotice\x12\x1e\n" +
-	"\n" +
-	"deployment\x18\x01 \x01(\tR\n" +
-	"deployment\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddress\x12$\n" +
-	"\x03end\x18\x04 \x01(\v2\x12.topo.v1.WorkerEndR\x03end\x12\x14\n" +
-	"\x05ready\x18\x05 \x01(\bR\x05ready\x12-\n" +
-	"\afailure\x18\x06 \x01(\v2\x13.topo.v1.WorkerExitR\afailure\x12\"\n" +
-	"\fcheckpointed\x18\a \x01(\bR\fcheckpointed\x12!\n" +
-	"\fdisk_failure\x18\x14 \x01(\bR\vdiskFailure\x12\x19\n" +
-	"\bno_files\x18\x15 \x01(\bR\anoFiles\x12%\n" +
-	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\x12#\n" +
-	"\rcannot_replay\x18\x1f \x03(\tR\fcannotReplay\"\xd0\x01\n" +
+	"\x06output\x18\x06 \x01(\tR\x06output\"\xd0\x01\n" +
 	"\tWorkerEnd\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x18\n" +
@@ -2241,30 +1316,7 @@ const file_topo_v1_state_proto_rawDesc = "" +
 	"\x05notes\x18\b \x03(\tR\x05notes\x12\x12\n" +
 	"\x04lost\x18\t \x01(\x04R\x04lostB\n" +
 	"\n" +
-	"\b_unacked\"\x94\x02\n" +
-	"\n" +
-	"WorkerSpec\x12'\n" +
-	"\x06orders\x18\x01 \x01(\v2\x0f.topo.v1.OrdersR\x06orders\x12*\n" +
-	"\aprogram\x18\x02 \x01(\v2\x10.topo.v1.ProgramR\aprogram\x12\x16\n" +
-	"\x06spouts\x18\x03 \x03(\tR\x06spouts\x12>\n" +
-	"\rdrain_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\x12$\n" +
-	"\x05drain\x18\x05 \x01(\v2\x0e.topo.v1.DrainR\x05drain\x12\x1b\n" +
-	"\tall_local\x18\x06 \x01(\bR\ballLocal\x12\x16\n" +
-	"\x06staged\x18\a \x01(\bR\x06staged\"\xa9\x03\n" +
-	"\fWorkerRecord\x12'\n" +
-	"\x04spec\x18\x01 \x01(\v2\x13.topo.v1.WorkerSpecR\x04spec\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\x12\x10\n" +
-	"\x03pid\x18\x03 \x01(\x03R\x03pid\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x1a\n" +
-	"\brestarts\x18\x05 \x01(\rR\brestarts\x120\n" +
-	"\tlast_exit\x18\x06 \x01(\v2\x13.topo.v1.WorkerExitR\blastExit\x12$\n" +
-	"\x03end\x18\a \x01(\v2\x12.topo.v1.WorkerEndR\x03end\x12\x1c\n" +
-	"\tdisplaced\x18\b \x01(\bR\tdisplaced\x12)\n" +
-	"\x05exits\x18\t \x03(\v2\x13.topo.v1.WorkerExitR\x05exits\x12%\n" +
-	"\x0estart_timeouts\x18\n" +
-	" \x01(\rR\rstartTimeouts\x12%\n" +
-	"\x06losses\x18\x1e \x03(\v2\r.topo.v1.LossR\x06losses\x12#\n" +
-	"\rcannot_replay\x18( \x03(\tR\fcannotReplay\"\xa7\x01\n" +
+	"\b_unacked\"\xa7\x01\n" +
 	"\n" +
 	"WorkerExit\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -2285,99 +1337,60 @@ func file_topo_v1_state_proto_rawDescGZIP() []byte {
 	return file_topo_v1_state_proto_rawDescData
 }
 
-var file_topo_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_topo_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_topo_v1_state_proto_goTypes = []any{
-	(*Stored)(nil),                // 0: topo.v1.Stored
-	(*Cluster)(nil),               // 1: topo.v1.Cluster
-	(*Leader)(nil),                // 2: topo.v1.Leader
-	(*Host)(nil),                  // 3: topo.v1.Host
-	(*Cordon)(nil),                // 4: topo.v1.Cordon
-	(*Program)(nil),               // 5: topo.v1.Program
-	(*File)(nil),                  // 6: topo.v1.File
-	(*Topology)(nil),              // 7: topo.v1.Topology
-	(*LogLevel)(nil),              // 8: topo.v1.LogLevel
-	(*Blueprint)(nil),             // 9: topo.v1.Blueprint
-	(*Drain)(nil),                 // 10: topo.v1.Drain
-	(*Assignment)(nil),            // 11: topo.v1.Assignment
-	(*IncompleteDrain)(nil),       // 12: topo.v1.IncompleteDrain
-	(*StagingFailure)(nil),        // 13: topo.v1.StagingFailure
-	(*Pins)(nil),                  // 14: topo.v1.Pins
-	(*Orphan)(nil),                // 15: topo.v1.Orphan
-	(*Pin)(nil),                   // 16: topo.v1.Pin
-	(*WorkerNotice)(nil),          // 17: topo.v1.WorkerNotice
-	(*WorkerEnd)(nil),             // 18: topo.v1.WorkerEnd
-	(*KillOutcome)(nil),           // 19: topo.v1.KillOutcome
-	(*WorkerSpec)(nil),            // 20: topo.v1.WorkerSpec
-	(*WorkerRecord)(nil),          // 21: topo.v1.WorkerRecord
-	(*WorkerExit)(nil),            // 22: topo.v1.WorkerExit
-	nil,                           // 23: topo.v1.Host.LabelsEntry
-	nil,                           // 24: topo.v1.Topology.TasksEntry
-	nil,                           // 25: topo.v1.Blueprint.TasksEntry
-	nil,                           // 26: topo.v1.Assignment.TasksEntry
-	nil,                           // 27: topo.v1.Pins.ComponentsEntry
-	(*Resources)(nil),             // 28: topo.v1.Resources
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*Graph)(nil),                 // 30: topo.v1.Graph
-	(*HealthRecord)(nil),          // 31: topo.v1.HealthRecord
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*Placement)(nil),             // 33: topo.v1.Placement
-	(*Loss)(nil),                  // 34: topo.v1.Loss
-	(*Orders)(nil),                // 35: topo.v1.Orders
-	(*TaskWorkers)(nil),           // 36: topo.v1.TaskWorkers
+	(*Leader)(nil),                // 0: topo.v1.Leader
+	(*Host)(nil),                  // 1: topo.v1.Host
+	(*Cordon)(nil),                // 2: topo.v1.Cordon
+	(*Program)(nil),               // 3: topo.v1.Program
+	(*File)(nil),                  // 4: topo.v1.File
+	(*LogLevel)(nil),              // 5: topo.v1.LogLevel
+	(*Blueprint)(nil),             // 6: topo.v1.Blueprint
+	(*Drain)(nil),                 // 7: topo.v1.Drain
+	(*Assignment)(nil),            // 8: topo.v1.Assignment
+	(*IncompleteDrain)(nil),       // 9: topo.v1.IncompleteDrain
+	(*StagingFailure)(nil),        // 10: topo.v1.StagingFailure
+	(*WorkerEnd)(nil),             // 11: topo.v1.WorkerEnd
+	(*KillOutcome)(nil),           // 12: topo.v1.KillOutcome
+	(*WorkerExit)(nil),            // 13: topo.v1.WorkerExit
+	nil,                           // 14: topo.v1.Host.LabelsEntry
+	nil,                           // 15: topo.v1.Blueprint.TasksEntry
+	nil,                           // 16: topo.v1.Assignment.TasksEntry
+	(*Resources)(nil),             // 17: topo.v1.Resources
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*Graph)(nil),                 // 19: topo.v1.Graph
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*TaskWorkers)(nil),           // 21: topo.v1.TaskWorkers
 }
 var file_topo_v1_state_proto_depIdxs = []int32{
-	23, // 0: topo.v1.Host.labels:type_name -> topo.v1.Host.LabelsEntry
-	28, // 1: topo.v1.Host.capacity:type_name -> topo.v1.Resources
-	29, // 2: topo.v1.Cordon.since:type_name -> google.protobuf.Timestamp
-	6,  // 3: topo.v1.Program.files:type_name -> topo.v1.File
-	30, // 4: topo.v1.Topology.graph:type_name -> topo.v1.Graph
-	5,  // 5: topo.v1.Topology.program:type_name -> topo.v1.Program
-	29, // 6: topo.v1.Topology.submitted:type_name -> google.protobuf.Timestamp
-	10, // 7: topo.v1.Topology.kill:type_name -> topo.v1.Drain
-	24, // 8: topo.v1.Topology.tasks:type_name -> topo.v1.Topology.TasksEntry
-	8,  // 9: topo.v1.Topology.log_levels:type_name -> topo.v1.LogLevel
-	31, // 10: topo.v1.Topology.record:type_name -> topo.v1.HealthRecord
-	29, // 11: topo.v1.LogLevel.until:type_name -> google.protobuf.Timestamp
-	30, // 12: topo.v1.Blueprint.graph:type_name -> topo.v1.Graph
-	5,  // 13: topo.v1.Blueprint.program:type_name -> topo.v1.Program
-	25, // 14: topo.v1.Blueprint.tasks:type_name -> topo.v1.Blueprint.TasksEntry
-	29, // 15: topo.v1.Drain.since:type_name -> google.protobuf.Timestamp
-	32, // 16: topo.v1.Drain.timeout:type_name -> google.protobuf.Duration
-	26, // 17: topo.v1.Assignment.tasks:type_name -> topo.v1.Assignment.TasksEntry
-	10, // 18: topo.v1.Assignment.retire:type_name -> topo.v1.Drain
-	9,  // 19: topo.v1.Assignment.blueprint:type_name -> topo.v1.Blueprint
-	11, // 20: topo.v1.Assignment.next:type_name -> topo.v1.Assignment
-	29, // 21: topo.v1.Assignment.since:type_name -> google.protobuf.Timestamp
-	13, // 22: topo.v1.Assignment.failure:type_name -> topo.v1.StagingFailure
-	12, // 23: topo.v1.Assignment.incomplete_drains:type_name -> topo.v1.IncompleteDrain
-	18, // 24: topo.v1.IncompleteDrain.workers:type_name -> topo.v1.WorkerEnd
-	29, // 25: topo.v1.StagingFailure.time:type_name -> google.protobuf.Timestamp
-	27, // 26: topo.v1.Pins.components:type_name -> topo.v1.Pins.ComponentsEntry
-	15, // 27: topo.v1.Pins.orphans:type_name -> topo.v1.Orphan
-	29, // 28: topo.v1.Orphan.since:type_name -> google.protobuf.Timestamp
-	33, // 29: topo.v1.Pin.placement:type_name -> topo.v1.Placement
-	18, // 30: topo.v1.WorkerNotice.end:type_name -> topo.v1.WorkerEnd
-	22, // 31: topo.v1.WorkerNotice.failure:type_name -> topo.v1.WorkerExit
-	34, // 32: topo.v1.WorkerNotice.losses:type_name -> topo.v1.Loss
-	29, // 33: topo.v1.KillOutcome.time:type_name -> google.protobuf.Timestamp
-	18, // 34: topo.v1.KillOutcome.workers:type_name -> topo.v1.WorkerEnd
-	35, // 35: topo.v1.WorkerSpec.orders:type_name -> topo.v1.Orders
-	5,  // 36: topo.v1.WorkerSpec.program:type_name -> topo.v1.Program
-	32, // 37: topo.v1.WorkerSpec.drain_timeout:type_name -> google.protobuf.Duration
-	10, // 38: topo.v1.WorkerSpec.drain:type_name -> topo.v1.Drain
-	20, // 39: topo.v1.WorkerRecord.spec:type_name -> topo.v1.WorkerSpec
-	22, // 40: topo.v1.WorkerRecord.last_exit:type_name -> topo.v1.WorkerExit
-	18, // 41: topo.v1.WorkerRecord.end:type_name -> topo.v1.WorkerEnd
-	22, // 42: topo.v1.WorkerRecord.exits:type_name -> topo.v1.WorkerExit
-	34, // 43: topo.v1.WorkerRecord.losses:type_name -> topo.v1.Loss
-	29, // 44: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
-	36, // 45: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	16, // 46: topo.v1.Pins.ComponentsEntry.value:type_name -> topo.v1.Pin
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	14, // 0: topo.v1.Host.labels:type_name -> topo.v1.Host.LabelsEntry
+	17, // 1: topo.v1.Host.capacity:type_name -> topo.v1.Resources
+	18, // 2: topo.v1.Cordon.since:type_name -> google.protobuf.Timestamp
+	4,  // 3: topo.v1.Program.files:type_name -> topo.v1.File
+	18, // 4: topo.v1.LogLevel.until:type_name -> google.protobuf.Timestamp
+	19, // 5: topo.v1.Blueprint.graph:type_name -> topo.v1.Graph
+	3,  // 6: topo.v1.Blueprint.program:type_name -> topo.v1.Program
+	15, // 7: topo.v1.Blueprint.tasks:type_name -> topo.v1.Blueprint.TasksEntry
+	18, // 8: topo.v1.Drain.since:type_name -> google.protobuf.Timestamp
+	20, // 9: topo.v1.Drain.timeout:type_name -> google.protobuf.Duration
+	16, // 10: topo.v1.Assignment.tasks:type_name -> topo.v1.Assignment.TasksEntry
+	7,  // 11: topo.v1.Assignment.retire:type_name -> topo.v1.Drain
+	6,  // 12: topo.v1.Assignment.blueprint:type_name -> topo.v1.Blueprint
+	8,  // 13: topo.v1.Assignment.next:type_name -> topo.v1.Assignment
+	18, // 14: topo.v1.Assignment.since:type_name -> google.protobuf.Timestamp
+	10, // 15: topo.v1.Assignment.failure:type_name -> topo.v1.StagingFailure
+	9,  // 16: topo.v1.Assignment.incomplete_drains:type_name -> topo.v1.IncompleteDrain
+	11, // 17: topo.v1.IncompleteDrain.workers:type_name -> topo.v1.WorkerEnd
+	18, // 18: topo.v1.StagingFailure.time:type_name -> google.protobuf.Timestamp
+	18, // 19: topo.v1.KillOutcome.time:type_name -> google.protobuf.Timestamp
+	11, // 20: topo.v1.KillOutcome.workers:type_name -> topo.v1.WorkerEnd
+	18, // 21: topo.v1.WorkerExit.time:type_name -> google.protobuf.Timestamp
+	21, // 22: topo.v1.Assignment.TasksEntry.value:type_name -> topo.v1.TaskWorkers
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_state_proto_init() }
@@ -2386,16 +1399,15 @@ func file_topo_v1_state_proto_init() {
 		return
 	}
 	file_topo_v1_graph_proto_init()
-	file_topo_v1_metrics_proto_init()
 	file_topo_v1_worker_proto_init()
-	file_topo_v1_state_proto_msgTypes[19].OneofWrappers = []any{}
+	file_topo_v1_state_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_state_proto_rawDesc), len(file_topo_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

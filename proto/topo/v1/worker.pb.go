@@ -9,7 +9,6 @@ package topov1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -159,146 +158,6 @@ func (WorkerPhase) EnumDescriptor() ([]byte, []int) {
 	return file_topo_v1_worker_proto_rawDescGZIP(), []int{1}
 }
 
-type FenceRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Deployment    string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	Epoch         uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *FenceRequest) Reset() {
-	*x = FenceRequest{}
-	mi := &file_topo_v1_worker_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *FenceRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*FenceRequest) ProtoMessage() {}
-
-func (x *FenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use FenceRequest.ProtoReflect.Descriptor instead.
-func (*FenceRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *FenceRequest) GetDeployment() string {
-	if x != nil {
-		return x.Deployment
-	}
-	return ""
-}
-
-func (x *FenceRequest) GetEpoch() uint64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-type FenceResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *FenceResponse) Reset() {
-	*x = FenceResponse{}
-	mi := &file_topo_v1_worker_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *FenceResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*FenceResponse) ProtoMessage() {}
-
-func (x *FenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use FenceResponse.ProtoReflect.Descriptor instead.
-func (*FenceResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{1}
-}
-
-type TakeSavepointRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Deployment    string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	Epoch         uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *TakeSavepointRequest) Reset() {
-	*x = TakeSavepointRequest{}
-	mi := &file_topo_v1_worker_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *TakeSavepointRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*TakeSavepointRequest) ProtoMessage() {}
-
-func (x *TakeSavepointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use TakeSavepointRequest.ProtoReflect.Descriptor instead.
-func (*TakeSavepointRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *TakeSavepointRequest) GetDeployment() string {
-	if x != nil {
-		return x.Deployment
-	}
-	return ""
-}
-
-func (x *TakeSavepointRequest) GetEpoch() uint64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
 type SavepointResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What SubmitRequest.savepoint takes.
@@ -309,7 +168,7 @@ type SavepointResponse struct {
 
 func (x *SavepointResponse) Reset() {
 	*x = SavepointResponse{}
-	mi := &file_topo_v1_worker_proto_msgTypes[3]
+	mi := &file_topo_v1_worker_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -321,7 +180,7 @@ func (x *SavepointResponse) String() string {
 func (*SavepointResponse) ProtoMessage() {}
 
 func (x *SavepointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[3]
+	mi := &file_topo_v1_worker_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -334,7 +193,7 @@ func (x *SavepointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavepointResponse.ProtoReflect.Descriptor instead.
 func (*SavepointResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{3}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *SavepointResponse) GetUrl() string {
@@ -342,606 +201,6 @@ func (x *SavepointResponse) GetUrl() string {
 		return x.Url
 	}
 	return ""
-}
-
-type CheckStateRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	Epoch      uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// As in the other program's Graph.
-	StateSchema []byte `protobuf:"bytes,3,opt,name=state_schema,json=stateSchema,proto3" json:"state_schema,omitempty"`
-	// Those that its workers would get, without the store.
-	Orders        *CheckpointOrders `protobuf:"bytes,4,opt,name=orders,proto3" json:"orders,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CheckStateRequest) Reset() {
-	*x = CheckStateRequest{}
-	mi := &file_topo_v1_worker_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CheckStateRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CheckStateRequest) ProtoMessage() {}
-
-func (x *CheckStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CheckStateRequest.ProtoReflect.Descriptor instead.
-func (*CheckStateRequest) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *CheckStateRequest) GetDeployment() string {
-	if x != nil {
-		return x.Deployment
-	}
-	return ""
-}
-
-func (x *CheckStateRequest) GetEpoch() uint64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-func (x *CheckStateRequest) GetStateSchema() []byte {
-	if x != nil {
-		return x.StateSchema
-	}
-	return nil
-}
-
-func (x *CheckStateRequest) GetOrders() *CheckpointOrders {
-	if x != nil {
-		return x.Orders
-	}
-	return nil
-}
-
-type CheckStateResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Why the program must not start, and what to do about it. Empty if it may.
-	Refusal string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	// What it would leave out of the checkpoint, in words.
-	Dropped       []string `protobuf:"bytes,2,rep,name=dropped,proto3" json:"dropped,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CheckStateResponse) Reset() {
-	*x = CheckStateResponse{}
-	mi := &file_topo_v1_worker_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CheckStateResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CheckStateResponse) ProtoMessage() {}
-
-func (x *CheckStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CheckStateResponse.ProtoReflect.Descriptor instead.
-func (*CheckStateResponse) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *CheckStateResponse) GetRefusal() string {
-	if x != nil {
-		return x.Refusal
-	}
-	return ""
-}
-
-func (x *CheckStateResponse) GetDropped() []string {
-	if x != nil {
-		return x.Dropped
-	}
-	return nil
-}
-
-// Ticket tells a new worker how to reach its supervisor. A process finds it in
-// TOPO_TICKET, in binary form under standard base64.
-type Ticket struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// A gRPC target, such as unix:///run/topo/control.sock.
-	Target string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
-	// Names the worker, and is sent as the metadata "topo-worker-token".
-	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
-	// The worker's last process exited or crashed, as opposed to being killed.
-	LastEndedItself bool `protobuf:"varint,3,opt,name=last_ended_itself,json=lastEndedItself,proto3" json:"last_ended_itself,omitempty"`
-	// The supervisor saw no death of the worker's last process: that was of an earlier
-	// epoch, or it ended while no supervisor ran, as when the host is lost.
-	LastInterrupted bool `protobuf:"varint,4,opt,name=last_interrupted,json=lastInterrupted,proto3" json:"last_interrupted,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
-}
-
-func (x *Ticket) Reset() {
-	*x = Ticket{}
-	mi := &file_topo_v1_worker_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Ticket) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Ticket) ProtoMessage() {}
-
-func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
-func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Ticket) GetTarget() string {
-	if x != nil {
-		return x.Target
-	}
-	return ""
-}
-
-func (x *Ticket) GetToken() string {
-	if x != nil {
-		return x.Token
-	}
-	return ""
-}
-
-func (x *Ticket) GetLastEndedItself() bool {
-	if x != nil {
-		return x.LastEndedItself
-	}
-	return false
-}
-
-func (x *Ticket) GetLastInterrupted() bool {
-	if x != nil {
-		return x.LastInterrupted
-	}
-	return false
-}
-
-// Orders is the state that a worker should be in. Fields 1 to 10 are read from
-// the first orders only: to change them, replace the worker.
-type Orders struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The submitted name, which may differ from the graph's.
-	Topology string `protobuf:"bytes,1,opt,name=topology,proto3" json:"topology,omitempty"`
-	// Differs for each submission. Peers must agree on it.
-	Deployment string `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// Grows when tasks are placed anew, over all submissions of the name. Peers
-	// must agree on it.
-	Epoch       uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Fingerprint string `protobuf:"bytes,4,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	// This worker's index in `workers`.
-	Worker uint32 `protobuf:"varint,5,opt,name=worker,proto3" json:"worker,omitempty"`
-	// Random, and fixed for the life of the cluster's data in etcd.
-	ClusterId string `protobuf:"bytes,6,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	// The supervisor's stable id.
-	HostId string `protobuf:"bytes,7,opt,name=host_id,json=hostId,proto3" json:"host_id,omitempty"`
-	// The topology's durable folder on this host. Its workers share it, and it
-	// outlives the submission.
-	DataDir string `protobuf:"bytes,8,opt,name=data_dir,json=dataDir,proto3" json:"data_dir,omitempty"`
-	// Where to listen for peers, as host:port. If the port is 0 or taken, the
-	// worker takes a free one. It reports which.
-	Listen string `protobuf:"bytes,9,opt,name=listen,proto3" json:"listen,omitempty"`
-	// For each component, the worker of each of its tasks.
-	Tasks map[string]*TaskWorkers `protobuf:"bytes,10,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The address of every worker, by index; empty while unknown.
-	Workers  []string `protobuf:"bytes,11,rep,name=workers,proto3" json:"workers,omitempty"`
-	Activity Activity `protobuf:"varint,12,opt,name=activity,proto3,enum=topo.v1.Activity" json:"activity,omitempty"`
-	// With ACTIVITY_DRAIN or ACTIVITY_LEAVE; absent for the graph's own.
-	DrainTimeout *durationpb.Duration `protobuf:"bytes,13,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
-	// When this changes, the worker sends a fresh report that repeats it.
-	ReportId uint64 `protobuf:"varint,14,opt,name=report_id,json=reportId,proto3" json:"report_id,omitempty"`
-	// For TLS with its peers; absent in a cluster that has none. Never stored.
-	Credentials *WorkerCredentials `protobuf:"bytes,15,opt,name=credentials,proto3" json:"credentials,omitempty"`
-	// By component, how many tasks the epoch that takes over has, if one does.
-	Successors map[string]uint32 `protobuf:"bytes,16,rep,name=successors,proto3" json:"successors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	// Read from the first orders only.
-	Checkpoints *CheckpointOrders `protobuf:"bytes,17,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
-	// Who may call the worker, and be its peer, in a cluster without TLS. Absent if
-	// the supervisor does not say, and then every user may. Never stored.
-	LocalUsers    *LocalUsers `protobuf:"bytes,18,opt,name=local_users,json=localUsers,proto3" json:"local_users,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Orders) Reset() {
-	*x = Orders{}
-	mi := &file_topo_v1_worker_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Orders) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Orders) ProtoMessage() {}
-
-func (x *Orders) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Orders.ProtoReflect.Descriptor instead.
-func (*Orders) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *Orders) GetTopology() string {
-	if x != nil {
-		return x.Topology
-	}
-	return ""
-}
-
-func (x *Orders) GetDeployment() string {
-	if x != nil {
-		return x.Deployment
-	}
-	return ""
-}
-
-func (x *Orders) GetEpoch() uint64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-func (x *Orders) GetFingerprint() string {
-	if x != nil {
-		return x.Fingerprint
-	}
-	return ""
-}
-
-func (x *Orders) GetWorker() uint32 {
-	if x != nil {
-		return x.Worker
-	}
-	return 0
-}
-
-func (x *Orders) GetClusterId() string {
-	if x != nil {
-		return x.ClusterId
-	}
-	return ""
-}
-
-func (x *Orders) GetHostId() string {
-	if x != nil {
-		return x.HostId
-	}
-	return ""
-}
-
-func (x *Orders) GetDataDir() string {
-	if x != nil {
-		return x.DataDir
-	}
-	return ""
-}
-
-func (x *Orders) GetListen() string {
-	if x != nil {
-		return x.Listen
-	}
-	return ""
-}
-
-func (x *Orders) GetTasks() map[string]*TaskWorkers {
-	if x != nil {
-		return x.Tasks
-	}
-	return nil
-}
-
-func (x *Orders) GetWorkers() []string {
-	if x != nil {
-		return x.Workers
-	}
-	return nil
-}
-
-func (x *Orders) GetActivity() Activity {
-	if x != nil {
-		return x.Activity
-	}
-	return Activity_ACTIVITY_UNSPECIFIED
-}
-
-func (x *Orders) GetDrainTimeout() *durationpb.Duration {
-	if x != nil {
-		return x.DrainTimeout
-	}
-	return nil
-}
-
-func (x *Orders) GetReportId() uint64 {
-	if x != nil {
-		return x.ReportId
-	}
-	return 0
-}
-
-func (x *Orders) GetCredentials() *WorkerCredentials {
-	if x != nil {
-		return x.Credentials
-	}
-	return nil
-}
-
-func (x *Orders) GetSuccessors() map[string]uint32 {
-	if x != nil {
-		return x.Successors
-	}
-	return nil
-}
-
-func (x *Orders) GetCheckpoints() *CheckpointOrders {
-	if x != nil {
-		return x.Checkpoints
-	}
-	return nil
-}
-
-func (x *Orders) GetLocalUsers() *LocalUsers {
-	if x != nil {
-		return x.LocalUsers
-	}
-	return nil
-}
-
-// LocalUsers are users of one machine. Root is always among them.
-type LocalUsers struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ids           []uint32               `protobuf:"varint,1,rep,packed,name=ids,proto3" json:"ids,omitempty"`
-	Everyone      bool                   `protobuf:"varint,2,opt,name=everyone,proto3" json:"everyone,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LocalUsers) Reset() {
-	*x = LocalUsers{}
-	mi := &file_topo_v1_worker_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LocalUsers) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LocalUsers) ProtoMessage() {}
-
-func (x *LocalUsers) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LocalUsers.ProtoReflect.Descriptor instead.
-func (*LocalUsers) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *LocalUsers) GetIds() []uint32 {
-	if x != nil {
-		return x.Ids
-	}
-	return nil
-}
-
-func (x *LocalUsers) GetEveryone() bool {
-	if x != nil {
-		return x.Everyone
-	}
-	return false
-}
-
-// CheckpointOrders say where a topology's state is, and which of it to start from.
-type CheckpointOrders struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The supervisor's store, for a topology that names none itself.
-	Store string `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
-	// As in Topology.
-	Savepoint string `protobuf:"bytes,2,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
-	// The revision that this worker runs, and the last to have been accepted. The
-	// checkpoints of any other that is newer than the accepted one are undone.
-	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
-	Accepted uint64 `protobuf:"varint,4,opt,name=accepted,proto3" json:"accepted,omitempty"`
-	// As in Topology.
-	Checkpointed bool `protobuf:"varint,5,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
-	// As in Graph.
-	Forget        []string `protobuf:"bytes,6,rep,name=forget,proto3" json:"forget,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CheckpointOrders) Reset() {
-	*x = CheckpointOrders{}
-	mi := &file_topo_v1_worker_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CheckpointOrders) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CheckpointOrders) ProtoMessage() {}
-
-func (x *CheckpointOrders) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CheckpointOrders.ProtoReflect.Descriptor instead.
-func (*CheckpointOrders) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{9}
-}
-
-func (x *CheckpointOrders) GetStore() string {
-	if x != nil {
-		return x.Store
-	}
-	return ""
-}
-
-func (x *CheckpointOrders) GetSavepoint() string {
-	if x != nil {
-		return x.Savepoint
-	}
-	return ""
-}
-
-func (x *CheckpointOrders) GetRevision() uint64 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-func (x *CheckpointOrders) GetAccepted() uint64 {
-	if x != nil {
-		return x.Accepted
-	}
-	return 0
-}
-
-func (x *CheckpointOrders) GetCheckpointed() bool {
-	if x != nil {
-		return x.Checkpointed
-	}
-	return false
-}
-
-func (x *CheckpointOrders) GetForget() []string {
-	if x != nil {
-		return x.Forget
-	}
-	return nil
-}
-
-// WorkerCredentials are good among the workers of one deployment, and nowhere else.
-type WorkerCredentials struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The certificates of the cluster's authorities, as PEM.
-	Authorities []byte `protobuf:"bytes,1,opt,name=authorities,proto3" json:"authorities,omitempty"`
-	// The worker's certificate, its supervisor's, and the worker's key, as PEM.
-	Identity      []byte `protobuf:"bytes,2,opt,name=identity,proto3" json:"identity,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkerCredentials) Reset() {
-	*x = WorkerCredentials{}
-	mi := &file_topo_v1_worker_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkerCredentials) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkerCredentials) ProtoMessage() {}
-
-func (x *WorkerCredentials) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkerCredentials.ProtoReflect.Descriptor instead.
-func (*WorkerCredentials) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *WorkerCredentials) GetAuthorities() []byte {
-	if x != nil {
-		return x.Authorities
-	}
-	return nil
-}
-
-func (x *WorkerCredentials) GetIdentity() []byte {
-	if x != nil {
-		return x.Identity
-	}
-	return nil
 }
 
 type TaskWorkers struct {
@@ -953,7 +212,7 @@ type TaskWorkers struct {
 
 func (x *TaskWorkers) Reset() {
 	*x = TaskWorkers{}
-	mi := &file_topo_v1_worker_proto_msgTypes[11]
+	mi := &file_topo_v1_worker_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +224,7 @@ func (x *TaskWorkers) String() string {
 func (*TaskWorkers) ProtoMessage() {}
 
 func (x *TaskWorkers) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[11]
+	mi := &file_topo_v1_worker_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +237,7 @@ func (x *TaskWorkers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskWorkers.ProtoReflect.Descriptor instead.
 func (*TaskWorkers) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *TaskWorkers) GetWorkers() []uint32 {
@@ -1015,7 +274,7 @@ type WorkerReport struct {
 
 func (x *WorkerReport) Reset() {
 	*x = WorkerReport{}
-	mi := &file_topo_v1_worker_proto_msgTypes[12]
+	mi := &file_topo_v1_worker_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +286,7 @@ func (x *WorkerReport) String() string {
 func (*WorkerReport) ProtoMessage() {}
 
 func (x *WorkerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[12]
+	mi := &file_topo_v1_worker_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +299,7 @@ func (x *WorkerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerReport.ProtoReflect.Descriptor instead.
 func (*WorkerReport) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *WorkerReport) GetPid() int64 {
@@ -1201,7 +460,7 @@ type TaskReport struct {
 
 func (x *TaskReport) Reset() {
 	*x = TaskReport{}
-	mi := &file_topo_v1_worker_proto_msgTypes[13]
+	mi := &file_topo_v1_worker_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +472,7 @@ func (x *TaskReport) String() string {
 func (*TaskReport) ProtoMessage() {}
 
 func (x *TaskReport) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[13]
+	mi := &file_topo_v1_worker_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +485,7 @@ func (x *TaskReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReport.ProtoReflect.Descriptor instead.
 func (*TaskReport) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TaskReport) GetComponent() string {
@@ -1503,7 +762,7 @@ type Streak struct {
 
 func (x *Streak) Reset() {
 	*x = Streak{}
-	mi := &file_topo_v1_worker_proto_msgTypes[14]
+	mi := &file_topo_v1_worker_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +774,7 @@ func (x *Streak) String() string {
 func (*Streak) ProtoMessage() {}
 
 func (x *Streak) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[14]
+	mi := &file_topo_v1_worker_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +787,7 @@ func (x *Streak) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Streak.ProtoReflect.Descriptor instead.
 func (*Streak) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Streak) GetFailed() uint64 {
@@ -1577,7 +836,7 @@ type Outage struct {
 
 func (x *Outage) Reset() {
 	*x = Outage{}
-	mi := &file_topo_v1_worker_proto_msgTypes[15]
+	mi := &file_topo_v1_worker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +848,7 @@ func (x *Outage) String() string {
 func (*Outage) ProtoMessage() {}
 
 func (x *Outage) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[15]
+	mi := &file_topo_v1_worker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +861,7 @@ func (x *Outage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outage.ProtoReflect.Descriptor instead.
 func (*Outage) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{15}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Outage) GetEnded() *timestamppb.Timestamp {
@@ -1633,7 +892,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_topo_v1_worker_proto_msgTypes[16]
+	mi := &file_topo_v1_worker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +904,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[16]
+	mi := &file_topo_v1_worker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +917,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{16}
+	return file_topo_v1_worker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Problem) GetSubject() string {
@@ -1689,165 +948,13 @@ func (x *Problem) GetOutage() bool {
 	return false
 }
 
-// PeerHello opens a stream between two workers, in each direction. The frames
-// that follow are opaque to gRPC.
-type PeerHello struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	Epoch      uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	From       uint32                 `protobuf:"varint,3,opt,name=from,proto3" json:"from,omitempty"`
-	To         uint32                 `protobuf:"varint,4,opt,name=to,proto3" json:"to,omitempty"`
-	// Random for each start of a worker.
-	Incarnation   uint64 `protobuf:"varint,5,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *PeerHello) Reset() {
-	*x = PeerHello{}
-	mi := &file_topo_v1_worker_proto_msgTypes[17]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *PeerHello) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*PeerHello) ProtoMessage() {}
-
-func (x *PeerHello) ProtoReflect() protoreflect.Message {
-	mi := &file_topo_v1_worker_proto_msgTypes[17]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use PeerHello.ProtoReflect.Descriptor instead.
-func (*PeerHello) Descriptor() ([]byte, []int) {
-	return file_topo_v1_worker_proto_rawDescGZIP(), []int{17}
-}
-
-func (x *PeerHello) GetDeployment() string {
-	if x != nil {
-		return x.Deployment
-	}
-	return ""
-}
-
-func (x *PeerHello) GetEpoch() uint64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-func (x *PeerHello) GetFrom() uint32 {
-	if x != nil {
-		return x.From
-	}
-	return 0
-}
-
-func (x *PeerHello) GetTo() uint32 {
-	if x != nil {
-		return x.To
-	}
-	return 0
-}
-
-func (x *PeerHello) GetIncarnation() uint64 {
-	if x != nil {
-		return x.Incarnation
-	}
-	return 0
-}
-
 var File_topo_v1_worker_proto protoreflect.FileDescriptor
 
 const file_topo_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x14topo/v1/worker.proto\x12\atopo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15topo/v1/metrics.proto\"D\n" +
-	"\fFenceRequest\x12\x1e\n" +
-	"\n" +
-	"deployment\x18\x01 \x01(\tR\n" +
-	"deployment\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"\x0f\n" +
-	"\rFenceResponse\"L\n" +
-	"\x14TakeSavepointRequest\x12\x1e\n" +
-	"\n" +
-	"deployment\x18\x01 \x01(\tR\n" +
-	"deployment\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"%\n" +
+	"\x14topo/v1/worker.proto\x12\atopo.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15topo/v1/metrics.proto\"%\n" +
 	"\x11SavepointResponse\x12\x10\n" +
-	"\x03url\x18\x01 \x01(\tR\x03url\"\x9f\x01\n" +
-	"\x11CheckStateRequest\x12\x1e\n" +
-	"\n" +
-	"deployment\x18\x01 \x01(\tR\n" +
-	"deployment\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12!\n" +
-	"\fstate_schema\x18\x03 \x01(\fR\vstateSchema\x121\n" +
-	"\x06orders\x18\x04 \x01(\v2\x19.topo.v1.CheckpointOrdersR\x06orders\"H\n" +
-	"\x12CheckStateResponse\x12\x18\n" +
-	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x18\n" +
-	"\adropped\x18\x02 \x03(\tR\adropped\"\x8d\x01\n" +
-	"\x06Ticket\x12\x16\n" +
-	"\x06target\x18\x01 \x01(\tR\x06target\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\x12*\n" +
-	"\x11last_ended_itself\x18\x03 \x01(\bR\x0flastEndedItself\x12)\n" +
-	"\x10last_interrupted\x18\x04 \x01(\bR\x0flastInterrupted\"\xd8\x06\n" +
-	"\x06Orders\x12\x1a\n" +
-	"\btopology\x18\x01 \x01(\tR\btopology\x12\x1e\n" +
-	"\n" +
-	"deployment\x18\x02 \x01(\tR\n" +
-	"deployment\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12 \n" +
-	"\vfingerprint\x18\x04 \x01(\tR\vfingerprint\x12\x16\n" +
-	"\x06worker\x18\x05 \x01(\rR\x06worker\x12\x1d\n" +
-	"\n" +
-	"cluster_id\x18\x06 \x01(\tR\tclusterId\x12\x17\n" +
-	"\ahost_id\x18\a \x01(\tR\x06hostId\x12\x19\n" +
-	"\bdata_dir\x18\b \x01(\tR\adataDir\x12\x16\n" +
-	"\x06listen\x18\t \x01(\tR\x06listen\x120\n" +
-	"\x05tasks\x18\n" +
-	" \x03(\v2\x1a.topo.v1.Orders.TasksEntryR\x05tasks\x12\x18\n" +
-	"\aworkers\x18\v \x03(\tR\aworkers\x12-\n" +
-	"\bactivity\x18\f \x01(\x0e2\x11.topo.v1.ActivityR\bactivity\x12>\n" +
-	"\rdrain_timeout\x18\r \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\x12\x1b\n" +
-	"\treport_id\x18\x0e \x01(\x04R\breportId\x12<\n" +
-	"\vcredentials\x18\x0f \x01(\v2\x1a.topo.v1.WorkerCredentialsR\vcredentials\x12?\n" +
-	"\n" +
-	"successors\x18\x10 \x03(\v2\x1f.topo.v1.Orders.SuccessorsEntryR\n" +
-	"successors\x12;\n" +
-	"\vcheckpoints\x18\x11 \x01(\v2\x19.topo.v1.CheckpointOrdersR\vcheckpoints\x124\n" +
-	"\vlocal_users\x18\x12 \x01(\v2\x13.topo.v1.LocalUsersR\n" +
-	"localUsers\x1aN\n" +
-	"\n" +
-	"TasksEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.topo.v1.TaskWorkersR\x05value:\x028\x01\x1a=\n" +
-	"\x0fSuccessorsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\":\n" +
-	"\n" +
-	"LocalUsers\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\rR\x03ids\x12\x1a\n" +
-	"\beveryone\x18\x02 \x01(\bR\beveryone\"\xba\x01\n" +
-	"\x10CheckpointOrders\x12\x14\n" +
-	"\x05store\x18\x01 \x01(\tR\x05store\x12\x1c\n" +
-	"\tsavepoint\x18\x02 \x01(\tR\tsavepoint\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x1a\n" +
-	"\baccepted\x18\x04 \x01(\x04R\baccepted\x12\"\n" +
-	"\fcheckpointed\x18\x05 \x01(\bR\fcheckpointed\x12\x16\n" +
-	"\x06forget\x18\x06 \x03(\tR\x06forget\"Q\n" +
-	"\x11WorkerCredentials\x12 \n" +
-	"\vauthorities\x18\x01 \x01(\fR\vauthorities\x12\x1a\n" +
-	"\bidentity\x18\x02 \x01(\fR\bidentity\"'\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\"'\n" +
 	"\vTaskWorkers\x12\x18\n" +
 	"\aworkers\x18\x01 \x03(\rR\aworkers\"\x9d\x03\n" +
 	"\fWorkerReport\x12\x10\n" +
@@ -1935,15 +1042,7 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x120\n" +
 	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
-	"\x06outage\x18\x04 \x01(\bR\x06outage\"\x87\x01\n" +
-	"\tPeerHello\x12\x1e\n" +
-	"\n" +
-	"deployment\x18\x01 \x01(\tR\n" +
-	"deployment\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x12\n" +
-	"\x04from\x18\x03 \x01(\rR\x04from\x12\x0e\n" +
-	"\x02to\x18\x04 \x01(\rR\x02to\x12 \n" +
-	"\vincarnation\x18\x05 \x01(\x04R\vincarnation*\xa3\x01\n" +
+	"\x06outage\x18\x04 \x01(\bR\x06outage*\xa3\x01\n" +
 	"\bActivity\x12\x18\n" +
 	"\x14ACTIVITY_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fACTIVITY_ACTIVE\x10\x01\x12\x15\n" +
@@ -1959,14 +1058,7 @@ const file_topo_v1_worker_proto_rawDesc = "" +
 	"\x15WORKER_PHASE_DRAINING\x10\x03\x12\x18\n" +
 	"\x14WORKER_PHASE_STOPPED\x10\x04\x12\x17\n" +
 	"\x13WORKER_PHASE_FAILED\x10\x05\x12\x1c\n" +
-	"\x18WORKER_PHASE_STANDING_BY\x10\x062E\n" +
-	"\rWorkerControl\x124\n" +
-	"\x06Attach\x12\x15.topo.v1.WorkerReport\x1a\x0f.topo.v1.Orders(\x010\x012\xd1\x01\n" +
-	"\x04Mesh\x126\n" +
-	"\x05Fence\x12\x15.topo.v1.FenceRequest\x1a\x16.topo.v1.FenceResponse\x12J\n" +
-	"\rTakeSavepoint\x12\x1d.topo.v1.TakeSavepointRequest\x1a\x1a.topo.v1.SavepointResponse\x12E\n" +
-	"\n" +
-	"CheckState\x12\x1a.topo.v1.CheckStateRequest\x1a\x1b.topo.v1.CheckStateResponseB4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
+	"\x18WORKER_PHASE_STANDING_BY\x10\x06B4Z2github.com/topo/topo/proto/topo/v1;topov1b\x06proto3"
 
 var (
 	file_topo_v1_worker_proto_rawDescOnce sync.Once
@@ -1981,86 +1073,55 @@ func file_topo_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_topo_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_topo_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_topo_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_topo_v1_worker_proto_goTypes = []any{
 	(Activity)(0),                 // 0: topo.v1.Activity
 	(WorkerPhase)(0),              // 1: topo.v1.WorkerPhase
-	(*FenceRequest)(nil),          // 2: topo.v1.FenceRequest
-	(*FenceResponse)(nil),         // 3: topo.v1.FenceResponse
-	(*TakeSavepointRequest)(nil),  // 4: topo.v1.TakeSavepointRequest
-	(*SavepointResponse)(nil),     // 5: topo.v1.SavepointResponse
-	(*CheckStateRequest)(nil),     // 6: topo.v1.CheckStateRequest
-	(*CheckStateResponse)(nil),    // 7: topo.v1.CheckStateResponse
-	(*Ticket)(nil),                // 8: topo.v1.Ticket
-	(*Orders)(nil),                // 9: topo.v1.Orders
-	(*LocalUsers)(nil),            // 10: topo.v1.LocalUsers
-	(*CheckpointOrders)(nil),      // 11: topo.v1.CheckpointOrders
-	(*WorkerCredentials)(nil),     // 12: topo.v1.WorkerCredentials
-	(*TaskWorkers)(nil),           // 13: topo.v1.TaskWorkers
-	(*WorkerReport)(nil),          // 14: topo.v1.WorkerReport
-	(*TaskReport)(nil),            // 15: topo.v1.TaskReport
-	(*Streak)(nil),                // 16: topo.v1.Streak
-	(*Outage)(nil),                // 17: topo.v1.Outage
-	(*Problem)(nil),               // 18: topo.v1.Problem
-	(*PeerHello)(nil),             // 19: topo.v1.PeerHello
-	nil,                           // 20: topo.v1.Orders.TasksEntry
-	nil,                           // 21: topo.v1.Orders.SuccessorsEntry
-	nil,                           // 22: topo.v1.TaskReport.GaugesEntry
-	nil,                           // 23: topo.v1.TaskReport.CountersEntry
-	nil,                           // 24: topo.v1.TaskReport.HistogramsEntry
-	nil,                           // 25: topo.v1.TaskReport.FailuresEntry
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*Checkpoints)(nil),           // 28: topo.v1.Checkpoints
-	(*Times)(nil),                 // 29: topo.v1.Times
-	(*Histogram)(nil),             // 30: topo.v1.Histogram
-	(*EventTime)(nil),             // 31: topo.v1.EventTime
+	(*SavepointResponse)(nil),     // 2: topo.v1.SavepointResponse
+	(*TaskWorkers)(nil),           // 3: topo.v1.TaskWorkers
+	(*WorkerReport)(nil),          // 4: topo.v1.WorkerReport
+	(*TaskReport)(nil),            // 5: topo.v1.TaskReport
+	(*Streak)(nil),                // 6: topo.v1.Streak
+	(*Outage)(nil),                // 7: topo.v1.Outage
+	(*Problem)(nil),               // 8: topo.v1.Problem
+	nil,                           // 9: topo.v1.TaskReport.GaugesEntry
+	nil,                           // 10: topo.v1.TaskReport.CountersEntry
+	nil,                           // 11: topo.v1.TaskReport.HistogramsEntry
+	nil,                           // 12: topo.v1.TaskReport.FailuresEntry
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Checkpoints)(nil),           // 14: topo.v1.Checkpoints
+	(*Times)(nil),                 // 15: topo.v1.Times
+	(*Histogram)(nil),             // 16: topo.v1.Histogram
+	(*EventTime)(nil),             // 17: topo.v1.EventTime
 }
 var file_topo_v1_worker_proto_depIdxs = []int32{
-	11, // 0: topo.v1.CheckStateRequest.orders:type_name -> topo.v1.CheckpointOrders
-	20, // 1: topo.v1.Orders.tasks:type_name -> topo.v1.Orders.TasksEntry
-	0,  // 2: topo.v1.Orders.activity:type_name -> topo.v1.Activity
-	26, // 3: topo.v1.Orders.drain_timeout:type_name -> google.protobuf.Duration
-	12, // 4: topo.v1.Orders.credentials:type_name -> topo.v1.WorkerCredentials
-	21, // 5: topo.v1.Orders.successors:type_name -> topo.v1.Orders.SuccessorsEntry
-	11, // 6: topo.v1.Orders.checkpoints:type_name -> topo.v1.CheckpointOrders
-	10, // 7: topo.v1.Orders.local_users:type_name -> topo.v1.LocalUsers
-	1,  // 8: topo.v1.WorkerReport.phase:type_name -> topo.v1.WorkerPhase
-	15, // 9: topo.v1.WorkerReport.tasks:type_name -> topo.v1.TaskReport
-	18, // 10: topo.v1.WorkerReport.problems:type_name -> topo.v1.Problem
-	27, // 11: topo.v1.WorkerReport.started:type_name -> google.protobuf.Timestamp
-	28, // 12: topo.v1.WorkerReport.checkpoints:type_name -> topo.v1.Checkpoints
-	18, // 13: topo.v1.TaskReport.problems:type_name -> topo.v1.Problem
-	27, // 14: topo.v1.TaskReport.last_error_time:type_name -> google.protobuf.Timestamp
-	22, // 15: topo.v1.TaskReport.gauges:type_name -> topo.v1.TaskReport.GaugesEntry
-	23, // 16: topo.v1.TaskReport.counters:type_name -> topo.v1.TaskReport.CountersEntry
-	24, // 17: topo.v1.TaskReport.histograms:type_name -> topo.v1.TaskReport.HistogramsEntry
-	25, // 18: topo.v1.TaskReport.failures:type_name -> topo.v1.TaskReport.FailuresEntry
-	29, // 19: topo.v1.TaskReport.times:type_name -> topo.v1.Times
-	30, // 20: topo.v1.TaskReport.execute_latency:type_name -> topo.v1.Histogram
-	30, // 21: topo.v1.TaskReport.complete_latency:type_name -> topo.v1.Histogram
-	15, // 22: topo.v1.TaskReport.recent:type_name -> topo.v1.TaskReport
-	31, // 23: topo.v1.TaskReport.event_time:type_name -> topo.v1.EventTime
-	15, // 24: topo.v1.TaskReport.minutes:type_name -> topo.v1.TaskReport
-	16, // 25: topo.v1.TaskReport.streak:type_name -> topo.v1.Streak
-	17, // 26: topo.v1.TaskReport.last_outage:type_name -> topo.v1.Outage
-	27, // 27: topo.v1.Outage.ended:type_name -> google.protobuf.Timestamp
-	27, // 28: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
-	13, // 29: topo.v1.Orders.TasksEntry.value:type_name -> topo.v1.TaskWorkers
-	30, // 30: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
-	14, // 31: topo.v1.WorkerControl.Attach:input_type -> topo.v1.WorkerReport
-	2,  // 32: topo.v1.Mesh.Fence:input_type -> topo.v1.FenceRequest
-	4,  // 33: topo.v1.Mesh.TakeSavepoint:input_type -> topo.v1.TakeSavepointRequest
-	6,  // 34: topo.v1.Mesh.CheckState:input_type -> topo.v1.CheckStateRequest
-	9,  // 35: topo.v1.WorkerControl.Attach:output_type -> topo.v1.Orders
-	3,  // 36: topo.v1.Mesh.Fence:output_type -> topo.v1.FenceResponse
-	5,  // 37: topo.v1.Mesh.TakeSavepoint:output_type -> topo.v1.SavepointResponse
-	7,  // 38: topo.v1.Mesh.CheckState:output_type -> topo.v1.CheckStateResponse
-	35, // [35:39] is the sub-list for method output_type
-	31, // [31:35] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	1,  // 0: topo.v1.WorkerReport.phase:type_name -> topo.v1.WorkerPhase
+	5,  // 1: topo.v1.WorkerReport.tasks:type_name -> topo.v1.TaskReport
+	8,  // 2: topo.v1.WorkerReport.problems:type_name -> topo.v1.Problem
+	13, // 3: topo.v1.WorkerReport.started:type_name -> google.protobuf.Timestamp
+	14, // 4: topo.v1.WorkerReport.checkpoints:type_name -> topo.v1.Checkpoints
+	8,  // 5: topo.v1.TaskReport.problems:type_name -> topo.v1.Problem
+	13, // 6: topo.v1.TaskReport.last_error_time:type_name -> google.protobuf.Timestamp
+	9,  // 7: topo.v1.TaskReport.gauges:type_name -> topo.v1.TaskReport.GaugesEntry
+	10, // 8: topo.v1.TaskReport.counters:type_name -> topo.v1.TaskReport.CountersEntry
+	11, // 9: topo.v1.TaskReport.histograms:type_name -> topo.v1.TaskReport.HistogramsEntry
+	12, // 10: topo.v1.TaskReport.failures:type_name -> topo.v1.TaskReport.FailuresEntry
+	15, // 11: topo.v1.TaskReport.times:type_name -> topo.v1.Times
+	16, // 12: topo.v1.TaskReport.execute_latency:type_name -> topo.v1.Histogram
+	16, // 13: topo.v1.TaskReport.complete_latency:type_name -> topo.v1.Histogram
+	5,  // 14: topo.v1.TaskReport.recent:type_name -> topo.v1.TaskReport
+	17, // 15: topo.v1.TaskReport.event_time:type_name -> topo.v1.EventTime
+	5,  // 16: topo.v1.TaskReport.minutes:type_name -> topo.v1.TaskReport
+	6,  // 17: topo.v1.TaskReport.streak:type_name -> topo.v1.Streak
+	7,  // 18: topo.v1.TaskReport.last_outage:type_name -> topo.v1.Outage
+	13, // 19: topo.v1.Outage.ended:type_name -> google.protobuf.Timestamp
+	13, // 20: topo.v1.Problem.since:type_name -> google.protobuf.Timestamp
+	16, // 21: topo.v1.TaskReport.HistogramsEntry.value:type_name -> topo.v1.Histogram
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_topo_v1_worker_proto_init() }
@@ -2069,16 +1130,16 @@ func file_topo_v1_worker_proto_init() {
 		return
 	}
 	file_topo_v1_metrics_proto_init()
-	file_topo_v1_worker_proto_msgTypes[13].OneofWrappers = []any{}
+	file_topo_v1_worker_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_topo_v1_worker_proto_rawDesc), len(file_topo_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   24,
+			NumMessages:   11,
 			NumExtensions: 0,
-			NumServices:   2,
+			NumServices:   0,
 		},
 		GoTypes:           file_topo_v1_worker_proto_goTypes,
 		DependencyIndexes: file_topo_v1_worker_proto_depIdxs,

@@ -2,12 +2,13 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: topo/v1/worker.proto
+// source: topo/private/worker.proto
 
-package topov1
+package privatepb
 
 import (
 	context "context"
+	v1 "github.com/topo/topo/proto/topo/v1"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -31,7 +32,7 @@ type WorkerControlClient interface {
 	// Attach is opened by a worker, which sends a report at once. The supervisor
 	// sends the whole of its orders, at once and on every change. A worker whose
 	// stream breaks goes on under its last orders, and keeps trying to attach.
-	Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerReport, Orders], error)
+	Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[v1.WorkerReport, Orders], error)
 }
 
 type workerControlClient struct {
@@ -42,18 +43,18 @@ func NewWorkerControlClient(cc grpc.ClientConnInterface) WorkerControlClient {
 	return &workerControlClient{cc}
 }
 
-func (c *workerControlClient) Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerReport, Orders], error) {
+func (c *workerControlClient) Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[v1.WorkerReport, Orders], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &WorkerControl_ServiceDesc.Streams[0], WorkerControl_Attach_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[WorkerReport, Orders]{ClientStream: stream}
+	x := &grpc.GenericClientStream[v1.WorkerReport, Orders]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type WorkerControl_AttachClient = grpc.BidiStreamingClient[WorkerReport, Orders]
+type WorkerControl_AttachClient = grpc.BidiStreamingClient[v1.WorkerReport, Orders]
 
 // WorkerControlServer is the server API for WorkerControl service.
 // All implementations must embed UnimplementedWorkerControlServer
@@ -64,7 +65,7 @@ type WorkerControlServer interface {
 	// Attach is opened by a worker, which sends a report at once. The supervisor
 	// sends the whole of its orders, at once and on every change. A worker whose
 	// stream breaks goes on under its last orders, and keeps trying to attach.
-	Attach(grpc.BidiStreamingServer[WorkerReport, Orders]) error
+	Attach(grpc.BidiStreamingServer[v1.WorkerReport, Orders]) error
 	mustEmbedUnimplementedWorkerControlServer()
 }
 
@@ -75,7 +76,7 @@ type WorkerControlServer interface {
 // pointer dereference when methods are called.
 type UnimplementedWorkerControlServer struct{}
 
-func (UnimplementedWorkerControlServer) Attach(grpc.BidiStreamingServer[WorkerReport, Orders]) error {
+func (UnimplementedWorkerControlServer) Attach(grpc.BidiStreamingServer[v1.WorkerReport, Orders]) error {
 	return status.Error(codes.Unimplemented, "method Attach not implemented")
 }
 func (UnimplementedWorkerControlServer) mustEmbedUnimplementedWorkerControlServer() {}
@@ -100,11 +101,11 @@ func RegisterWorkerControlServer(s grpc.ServiceRegistrar, srv WorkerControlServe
 }
 
 func _WorkerControl_Attach_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(WorkerControlServer).Attach(&grpc.GenericServerStream[WorkerReport, Orders]{ServerStream: stream})
+	return srv.(WorkerControlServer).Attach(&grpc.GenericServerStream[v1.WorkerReport, Orders]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type WorkerControl_AttachServer = grpc.BidiStreamingServer[WorkerReport, Orders]
+type WorkerControl_AttachServer = grpc.BidiStreamingServer[v1.WorkerReport, Orders]
 
 // WorkerControl_ServiceDesc is the grpc.ServiceDesc for WorkerControl service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -121,7 +122,7 @@ var WorkerControl_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 	},
-	Metadata: "topo/v1/worker.proto",
+	Metadata: "topo/private/worker.proto",
 }
 
 const (
@@ -141,7 +142,7 @@ type MeshClient interface {
 	// workers that have been replaced, where no supervisor is left to stop them.
 	Fence(ctx context.Context, in *FenceRequest, opts ...grpc.CallOption) (*FenceResponse, error)
 	// TakeSavepoint is served by worker 0 of the given epoch, if it has state.
-	TakeSavepoint(ctx context.Context, in *TakeSavepointRequest, opts ...grpc.CallOption) (*SavepointResponse, error)
+	TakeSavepoint(ctx context.Context, in *TakeSavepointRequest, opts ...grpc.CallOption) (*v1.SavepointResponse, error)
 	// CheckState is served by worker 0 of the given epoch. It says whether another
 	// program could start from the topology's checkpoint.
 	CheckState(ctx context.Context, in *CheckStateRequest, opts ...grpc.CallOption) (*CheckStateResponse, error)
@@ -165,9 +166,9 @@ func (c *meshClient) Fence(ctx context.Context, in *FenceRequest, opts ...grpc.C
 	return out, nil
 }
 
-func (c *meshClient) TakeSavepoint(ctx context.Context, in *TakeSavepointRequest, opts ...grpc.CallOption) (*SavepointResponse, error) {
+func (c *meshClient) TakeSavepoint(ctx context.Context, in *TakeSavepointRequest, opts ...grpc.CallOption) (*v1.SavepointResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(SavepointResponse)
+	out := new(v1.SavepointResponse)
 	err := c.cc.Invoke(ctx, Mesh_TakeSavepoint_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -196,7 +197,7 @@ type MeshServer interface {
 	// workers that have been replaced, where no supervisor is left to stop them.
 	Fence(context.Context, *FenceRequest) (*FenceResponse, error)
 	// TakeSavepoint is served by worker 0 of the given epoch, if it has state.
-	TakeSavepoint(context.Context, *TakeSavepointRequest) (*SavepointResponse, error)
+	TakeSavepoint(context.Context, *TakeSavepointRequest) (*v1.SavepointResponse, error)
 	// CheckState is served by worker 0 of the given epoch. It says whether another
 	// program could start from the topology's checkpoint.
 	CheckState(context.Context, *CheckStateRequest) (*CheckStateResponse, error)
@@ -213,7 +214,7 @@ type UnimplementedMeshServer struct{}
 func (UnimplementedMeshServer) Fence(context.Context, *FenceRequest) (*FenceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Fence not implemented")
 }
-func (UnimplementedMeshServer) TakeSavepoint(context.Context, *TakeSavepointRequest) (*SavepointResponse, error) {
+func (UnimplementedMeshServer) TakeSavepoint(context.Context, *TakeSavepointRequest) (*v1.SavepointResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TakeSavepoint not implemented")
 }
 func (UnimplementedMeshServer) CheckState(context.Context, *CheckStateRequest) (*CheckStateResponse, error) {
@@ -315,5 +316,113 @@ var Mesh_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "topo/v1/worker.proto",
+	Metadata: "topo/private/worker.proto",
+}
+
+const (
+	Inspected_Attend_FullMethodName = "/topo.v1.Inspected/Attend"
+)
+
+// InspectedClient is the client API for Inspected service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// Inspected is served by a supervisor to the workers of its host, on the socket
+// of WorkerControl and with the same ticket.
+type InspectedClient interface {
+	// Attend is a stream that a worker keeps waiting. It carries one question and
+	// its answers, and the worker opens the next as soon as the question comes. The
+	// supervisor withdraws a question by ending the stream.
+	Attend(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Answer, Question], error)
+}
+
+type inspectedClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewInspectedClient(cc grpc.ClientConnInterface) InspectedClient {
+	return &inspectedClient{cc}
+}
+
+func (c *inspectedClient) Attend(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Answer, Question], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Inspected_ServiceDesc.Streams[0], Inspected_Attend_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Answer, Question]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Inspected_AttendClient = grpc.BidiStreamingClient[Answer, Question]
+
+// InspectedServer is the server API for Inspected service.
+// All implementations must embed UnimplementedInspectedServer
+// for forward compatibility.
+//
+// Inspected is served by a supervisor to the workers of its host, on the socket
+// of WorkerControl and with the same ticket.
+type InspectedServer interface {
+	// Attend is a stream that a worker keeps waiting. It carries one question and
+	// its answers, and the worker opens the next as soon as the question comes. The
+	// supervisor withdraws a question by ending the stream.
+	Attend(grpc.BidiStreamingServer[Answer, Question]) error
+	mustEmbedUnimplementedInspectedServer()
+}
+
+// UnimplementedInspectedServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedInspectedServer struct{}
+
+func (UnimplementedInspectedServer) Attend(grpc.BidiStreamingServer[Answer, Question]) error {
+	return status.Error(codes.Unimplemented, "method Attend not implemented")
+}
+func (UnimplementedInspectedServer) mustEmbedUnimplementedInspectedServer() {}
+func (UnimplementedInspectedServer) testEmbeddedByValue()                   {}
+
+// UnsafeInspectedServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to InspectedServer will
+// result in compilation errors.
+type UnsafeInspectedServer interface {
+	mustEmbedUnimplementedInspectedServer()
+}
+
+func RegisterInspectedServer(s grpc.ServiceRegistrar, srv InspectedServer) {
+	// If the following call panics, it indicates UnimplementedInspectedServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&Inspected_ServiceDesc, srv)
+}
+
+func _Inspected_Attend_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(InspectedServer).Attend(&grpc.GenericServerStream[Answer, Question]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Inspected_AttendServer = grpc.BidiStreamingServer[Answer, Question]
+
+// Inspected_ServiceDesc is the grpc.ServiceDesc for Inspected service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var Inspected_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "topo.v1.Inspected",
+	HandlerType: (*InspectedServer)(nil),
+	Methods:     []grpc.MethodDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Attend",
+			Handler:       _Inspected_Attend_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
+	Metadata: "topo/private/worker.proto",
 }
