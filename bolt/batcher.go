@@ -109,7 +109,8 @@ func (b *batcher[T]) setBehind(q *queue[T], behind bool) {
 	if behind == q.behind {
 		return
 	}
-	if q.behind = behind; behind {
+	q.behind = behind
+	if behind {
 		b.behind++
 	} else {
 		b.behind--

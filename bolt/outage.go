@@ -64,7 +64,8 @@ func (w *destinationWriter[T]) report(outage error) {
 			o.recovered = nil
 		}
 	}
-	if w.hasProblem = shown; !shown {
+	w.hasProblem = shown
+	if !shown {
 		outage = nil
 	}
 	w.task.SetProblem(w.subject, outage)

@@ -21,7 +21,8 @@ func TestAnOutageCostsTheSameForAnyNumberOfDestinations(t *testing.T) {
 			cfg := bolt.BatchConfig[int]{MaxWrites: maxWrites, Destination: func(v int) string { return fmt.Sprint(v) }}
 			before := runtime.NumGoroutine()
 			s := start(t, setup{cfg: cfg}, func(context.Context, []int) error {
-				if time.Sleep(time.Millisecond); back.Load() {
+				time.Sleep(time.Millisecond)
+				if back.Load() {
 					return nil
 				}
 				return bolt.StoreDown(errors.New("nobody answers"))

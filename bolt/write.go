@@ -71,7 +71,8 @@ func (w *destinationWriter[T]) store(items []T, held []topology.Held) {
 		if err != nil && !itemised && len(items) > 1 && !topology.IsUnavailable(err) {
 			w.retries.Add(uint64(len(items)))
 			half := len(items) / 2
-			if w.store(items[:half], held[:half]); w.ctx.Err() == nil {
+			w.store(items[:half], held[:half])
+			if w.ctx.Err() == nil {
 				w.store(items[half:], held[half:])
 			}
 			return

@@ -80,7 +80,8 @@ func (t *auditedTopics) read(ctx context.Context, run *auditRun) error {
 		run.Progress.Read.Add(int64(len(batch)))
 		for _, m := range batch {
 			expected := stages.expectation(t.input.record(m))
-			if expected.Offset = m.Offset; !m.Time.IsZero() && m.Time.Before(run.began) {
+			expected.Offset = m.Offset
+			if !m.Time.IsZero() && m.Time.Before(run.began) {
 				expected.EarliestArrival = m.Time.Add(-clockSlack)
 			}
 			if err := run.auditor.Expect(t.first+i, expected); err != nil {

@@ -57,7 +57,8 @@ func (c *cleaning) read(source *conf.Map, p *parsing) {
 		m.Close()
 	}
 	p.format = c.masking.guard(p.format)
-	if p.discreet = c.masks; c.masks && p.keepUnparsed {
+	p.discreet = c.masks
+	if c.masks && p.keepUnparsed {
 		source.Get("on_error").Failf("a record that does not parse cannot be masked by field, so a source with a mask " +
 			"must not store it: remove this key")
 	}

@@ -186,7 +186,8 @@ func readSet(m *conf.Map, p *parsing, c *cleaning) rule {
 	field := m.Need("field")
 	at, value, when := placeOf(field, field.String(""), p), m.Need("value").String(""), readConditions(m.Get("when"), p)
 	p.ruleFields = append(p.ruleFields, at.name)
-	if m.Close(); at.role == systemRole {
+	m.Close()
+	if at.role == systemRole {
 		p.setSystems = append(p.setSystems, value)
 	}
 	if c.masks {

@@ -19,7 +19,8 @@ const maxLocalLetterBytes = 1 << 50
 
 func (c *Config) readDeadLetters(m *conf.Map) {
 	c.maxLetterBytes = m.Get("max_size").Size(0, maxLocalLetterBytes)
-	if m.Get("kafka"); m.Has("kafka") {
+	m.Get("kafka")
+	if m.Has("kafka") {
 		k := m.Get("kafka").Map()
 		d := &DeadLetterTopic{
 			kafkaAccess: readKafkaAccess(k), topic: k.Need("topic").Text(""), group: k.Get("group").Text(""),

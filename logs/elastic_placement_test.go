@@ -214,7 +214,8 @@ func testReplacing(r *searchRig) {
 		for page, err := range store.Documents(r.Context(), ix) {
 			r.must(err)
 			for _, old := range page {
-				if delete(seen, old.ID); old.ID == "0001" || old.ID == "0002" {
+				delete(seen, old.ID)
+				if old.ID == "0001" || old.ID == "0002" {
 					record := Record{ID: strings.Replace(old.ID, "2", "two", 1), System: "a", Time: at, Message: "masked"}
 					source, err := new(search.Encoder).Document(string(record.appendJSON(nil)), "", at)
 					r.must(err)

@@ -55,7 +55,8 @@ func (f *numberedFile) add(n int) {
 		defer file.Close()
 		_, err = file.Write(text)
 	}
-	if f.size += int64(len(text)); err != nil {
+	f.size += int64(len(text))
+	if err != nil {
 		f.t.Fatal(err)
 	}
 }

@@ -23,7 +23,8 @@ func FuzzIdentityHeaders(f *testing.F) {
 			m.Headers = append(m.Headers, kafka.Header{Key: name, Value: []byte(text)})
 		}
 		r := recordOfKafka(m)
-		if adoptIdentity(&r, &m); p.parse(&r) != nil {
+		adoptIdentity(&r, &m)
+		if p.parse(&r) != nil {
 			return
 		}
 		err := r.makeStorable(nil)

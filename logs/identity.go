@@ -195,7 +195,8 @@ func adoptCarried(r *Record, m *kafka.Record) bool {
 	carried.OmitRaw = raw != nil && len(raw.Value) == 0
 	if carried.isWrapped() {
 		carried.Parsed = parsed != nil
-		if carried.Raw = nil; raw != nil && !carried.OmitRaw {
+		carried.Raw = nil
+		if raw != nil && !carried.OmitRaw {
 			carried.Raw = raw.Value
 		}
 	} else if part != nil {

@@ -62,7 +62,8 @@ func (s *backlog) Next(context.Context) (Record, int, error) {
 		return Record{}, 0, io.EOF
 	}
 	value := s.values[s.next%len(s.values)]
-	if s.next++; cap(s.chunk) < len(value) {
+	s.next++
+	if cap(s.chunk) < len(value) {
 		s.chunk = make([]byte, max(16<<10, len(value)))
 	}
 	n := copy(s.chunk, value)

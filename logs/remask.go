@@ -196,7 +196,8 @@ func (run *remaskRun) mask(r *Record, sources []*sourceMasks) (changed bool, dou
 }
 
 func (run *remaskRun) leaveUnreadable(in string, why error) {
-	if run.Unreadable++; run.Reason == "" {
+	run.Unreadable++
+	if run.Reason == "" {
 		run.Reason = fmt.Sprintf("in %s: %v", in, why)
 	}
 }

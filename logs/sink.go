@@ -51,7 +51,8 @@ func readSink(m *conf.Map, taken stageNames, sources []*Source) *Sink {
 	} else {
 		for _, v := range m.Need("from").List() {
 			source, err := find("source", sources, v.String(""))
-			if v.Check(err); err == nil && !slices.Contains(s.from, source) {
+			v.Check(err)
+			if err == nil && !slices.Contains(s.from, source) {
 				s.from = append(s.from, source)
 			}
 		}

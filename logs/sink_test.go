@@ -182,7 +182,8 @@ sinks: [{name: out, sqlite: {path: "${DIR}/logs.db"}}]`)
 
 	var got []string
 	for _, r := range query(t, openReader(t, cfg), Query{}) {
-		if got = append(got, r.Message); r.Time.IsZero() || r.Raw != nil {
+		got = append(got, r.Message)
+		if r.Time.IsZero() || r.Raw != nil {
 			t.Errorf("a record has the time %v and the bytes %.20q", r.Time, r.Raw)
 		}
 	}

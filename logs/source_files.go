@@ -84,7 +84,8 @@ func readMultiline(v conf.Value) func([]byte) bool {
 	defer m.Close()
 	start := m.Need("start")
 	pattern, err := regexp.Compile(start.Verbatim())
-	if start.Check(err); err != nil {
+	start.Check(err)
+	if err != nil {
 		return nil
 	}
 	return pattern.Match

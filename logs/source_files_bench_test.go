@@ -88,7 +88,8 @@ func follow(b *testing.B, dir, settings string, records int, then func()) {
 	t := topology.New("t", topology.DataDir(b.TempDir()))
 	topology.AddBolt(t, "count", source.Group(source.Parse(t, source.Group(source.Read(t)))),
 		bolt.Sink(func(*topology.Context, Record) error {
-			if records--; records == 0 {
+			records--
+			if records == 0 {
 				close(parsed)
 			}
 			return nil
@@ -113,7 +114,8 @@ func usage(b *testing.B) (cpu time.Duration, peak float64) {
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &u); err != nil {
 		b.Fatal(err)
 	}
-	if peak = float64(u.Maxrss) / 1e6; runtime.GOOS == "linux" {
+	peak = float64(u.Maxrss) / 1e6
+	if runtime.GOOS == "linux" {
 		peak *= 1024
 	}
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano()), peak

@@ -47,7 +47,8 @@ func TestGroupsOfFilesHaveTheirOwnSystemsAndFields(t *testing.T) {
 		"3|x-pay|[{dc eu false}]",
 		"4|rest|[{dc eu false}]",
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 

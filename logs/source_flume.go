@@ -103,7 +103,8 @@ func (e *flumeEvents) newReader(source string, log *slog.Logger) *eventReader {
 func (e *eventReader) fill(r *Record, event flume.Event) {
 	// Flume leaves a file's byte-order mark in the first event.
 	r.Raw = bytes.TrimPrefix(event.Body, []byte("\ufeff"))
-	if r.Fields = slices.Grow([]Field(nil), len(event.Headers)); r.OmitRaw { // an earlier hop sent its message, in UTF-8
+	r.Fields = slices.Grow([]Field(nil), len(event.Headers))
+	if r.OmitRaw { // an earlier hop sent its message, in UTF-8
 		r.Message = validText(string(r.Raw))
 	} else {
 		r.Message = e.text(r.Raw)
@@ -180,7 +181,8 @@ func (e *eventReader) idOf(event flume.Event) (id string, ok bool) {
 	}
 	key := append(make([]string, 0, 8), e.source)
 	for _, name := range e.id {
-		if key = append(key, event.Headers[name]); event.Headers[name] == "" {
+		key = append(key, event.Headers[name])
+		if event.Headers[name] == "" {
 			if !e.warned {
 				e.warned = true
 				e.log.Warn("an event lacks a header of its id: such events are stored twice if they are sent twice",

@@ -182,7 +182,8 @@ func (s *Source) opener(log *slog.Logger) func(*Record) error {
 		if err != nil {
 			return fmt.Errorf("the source has value: flume, but this is %w", err)
 		}
-		if events.fill(r, event); r.System == "" { // or else it has the identity that an earlier hop gave it
+		events.fill(r, event)
+		if r.System == "" { // or else it has the identity that an earlier hop gave it
 			events.identify(r, event)
 		}
 		return nil

@@ -90,7 +90,8 @@ func (l *listening) settings(env *conf.Env) (listen.Config, error) {
 	if err != nil {
 		return cfg, l.cert.Errorf("cannot load the certificate and its key, which must be PEM files: %v", err)
 	}
-	if cfg.TLS.Certificates = []tls.Certificate{pair}; l.clientCA.String() == "" {
+	cfg.TLS.Certificates = []tls.Certificate{pair}
+	if l.clientCA.String() == "" {
 		return cfg, nil
 	}
 	pem, err := os.ReadFile(env.Expand(l.clientCA))

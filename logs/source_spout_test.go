@@ -43,7 +43,8 @@ func TestASourcePassesOnItsConnectorsBatches(t *testing.T) {
 		return nil
 	}))
 	run(t, topo)
-	if slices.Sort(connector.acked); len(got) != connector.end || len(connector.acked) != connector.end {
+	slices.Sort(connector.acked)
+	if len(got) != connector.end || len(connector.acked) != connector.end {
 		t.Fatalf("%d records and %d acks", len(got), len(connector.acked))
 	}
 	for n := range connector.end {

@@ -57,7 +57,8 @@ func (c systemCache) of(system string) string {
 		if len(c.names) >= 4096 {
 			clear(c.names)
 		}
-		if name = c.name(system); len(system) <= 256 {
+		name = c.name(system)
+		if len(system) <= 256 {
 			c.names[strings.Clone(system)] = name // a copy, since the system is a part of the record's text
 		}
 	}

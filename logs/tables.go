@@ -145,7 +145,8 @@ func (m *rowMaker) row(r Record) (layout.Row, error) {
 	}
 	row := layout.Row{Table: m.names.of(r.System), Key: layout.RowKey(r.Key, r.Time, r.ID), Time: r.Time, Raw: r.storedRaw()}
 	m.scratch = r.appendJSON(m.scratch[:0])
-	if row.JSON = slices.Clone(m.scratch); len(m.scratch) > maxScratch {
+	row.JSON = slices.Clone(m.scratch)
+	if len(m.scratch) > maxScratch {
 		m.scratch = nil
 	}
 	return row, nil

@@ -145,7 +145,8 @@ func (s *server) repin(ctx context.Context, host string, edit func([]string) []s
 				return nil, nil
 			}
 			pins := proto.CloneOf(snap.Pins[name])
-			if pins.Hosts = edit(pins.GetHosts()); proto.Equal(pins, snap.Pins[name]) {
+			pins.Hosts = edit(pins.GetHosts())
+			if proto.Equal(pins, snap.Pins[name]) {
 				return nil, nil
 			}
 			return &etcdstate.Change{Name: name, Reason: "noted where the dead letters of " + host + " go", Pins: pins}, nil

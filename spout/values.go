@@ -50,7 +50,8 @@ func (s *valuesSpout[T]) Resume(_ context.Context, saved map[string]int64) (map[
 func (s *valuesSpout[T]) Next(context.Context) (v T, at topology.Position, err error) {
 	for s.next < len(s.values) {
 		i := s.next
-		if s.next += s.own.n; !s.processed(i) {
+		s.next += s.own.n
+		if !s.processed(i) {
 			return s.values[i], topology.Position{Partition: s.name, Next: int64(i + 1)}, nil
 		}
 	}

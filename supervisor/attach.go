@@ -41,7 +41,8 @@ func (s *supervisor) Attach(stream privatepb.WorkerControl_AttachServer) error {
 	}()
 	defer func() {
 		s.mu.Lock()
-		if r.streams--; r.streams == 0 {
+		r.streams--
+		if r.streams == 0 {
 			r.unheard = time.Now()
 			wait.Wake(s.reconcile)
 		}
@@ -194,7 +195,8 @@ func (s *supervisor) orders(w *worker, r *run) *privatepb.Orders {
 	_, port, _ := net.SplitHostPort(w.record.GetAddress())
 	o.Listen = net.JoinHostPort(s.listener.BindHost, cmp.Or(port, "0"))
 
-	if o.Activity = w.activity(); r.stop.given() {
+	o.Activity = w.activity()
+	if r.stop.given() {
 		o.DrainTimeout, o.Successors = durationpb.New(r.stop.timeout), w.successors
 	}
 	return o

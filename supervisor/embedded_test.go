@@ -157,7 +157,8 @@ func TestEmbeddedCluster(t *testing.T) {
 	}
 
 	runToTheEnd(84)
-	if stopSupervisor(); working.Load() != 0 {
+	stopSupervisor()
+	if working.Load() != 0 {
 		t.Errorf("%d workers outlived Run", working.Load())
 	}
 }

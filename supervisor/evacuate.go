@@ -42,7 +42,8 @@ func (s *supervisor) Evacuate(ctx context.Context, req *privatepb.EvacuateReques
 			continue
 		}
 		moved, err := s.evacuate(ctx, dir.Name(), heir)
-		if resp.DeadLetters += uint64(moved); err != nil {
+		resp.DeadLetters += uint64(moved)
+		if err != nil {
 			return nil, status.Errorf(codes.FailedPrecondition, "those of %s: %s", dir.Name(), status.Convert(err).Message())
 		}
 	}

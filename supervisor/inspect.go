@@ -101,7 +101,8 @@ func (in inspector) ask(ctx context.Context, to subject, q *privatepb.Question, 
 	defer context.AfterFunc(ctx, withdraw)() // which ends a Recv
 	for err == nil {
 		var answer *privatepb.Answer
-		switch answer, err = a.stream.Recv(); {
+		answer, err = a.stream.Recv()
+		switch {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:

@@ -43,7 +43,8 @@ func (s *supervisor) loop(ctx context.Context) {
 		case <-s.reconcile:
 		case <-timer:
 		case <-done:
-			switch done = nil; {
+			done = nil
+			switch {
 			case s.cfg.Drain:
 				m = drainAll
 			case s.cfg.Work != nil:
@@ -88,7 +89,8 @@ func (s *supervisor) step(m mode, notBefore time.Time) (wake time.Time, running 
 			if c.startAt.Before(notBefore) {
 				c.startAt = notBefore
 			}
-			if conditions[id] = c; w.run != nil {
+			conditions[id] = c
+			if w.run != nil {
 				running++
 			}
 		}

@@ -154,7 +154,8 @@ func (m *model) fault() {
 
 func (h *modelHost) setDiskProblem(problem string) {
 	h.self = proto.CloneOf(h.self)
-	if h.self.Problem = problem; h.supervisor != nil {
+	h.self.Problem = problem
+	if h.supervisor != nil {
 		h.supervisor.SetDiskProblem(problem)
 	}
 }
@@ -162,7 +163,8 @@ func (h *modelHost) setDiskProblem(problem string) {
 // garble overwrites a key, if there is one, and later puts its value back unless it has been written since.
 func (m *model) garble(key string, lasts time.Duration) bool {
 	resp, err := m.etcd.Get(m.t.Context(), etcdPrefix+key)
-	if check(m.t, err); len(resp.Kvs) == 0 {
+	check(m.t, err)
+	if len(resp.Kvs) == 0 {
 		return false
 	}
 	m.garbled[key] = true

@@ -108,7 +108,8 @@ func (m *model) play() {
 	clear(m.idle)
 	for calm := time.Now(); time.Since(calm) < 10*time.Second; m.step() {
 		if why := m.restless(); why != "" {
-			if calm = time.Now(); time.Since(m.began) > unrest+timeToRest {
+			calm = time.Now()
+			if time.Since(m.began) > unrest+timeToRest {
 				m.fail("no rest", "%s", why)
 			}
 		}

@@ -84,7 +84,8 @@ func (p *process) step() {
 	case activity == topov1.Activity_ACTIVITY_STAND_BY:
 		p.phase = standingBy
 	case activity == topov1.Activity_ACTIVITY_DRAIN:
-		if p.phase = draining; p.blocked.IsZero() && m.chance(0.4) {
+		p.phase = draining
+		if p.blocked.IsZero() && m.chance(0.4) {
 			p.phase, p.pending = stopped, false
 		}
 	case p.phase == running:
@@ -111,7 +112,8 @@ func (p *process) work() {
 			peers++
 		}
 	}
-	switch p.pending = true; {
+	p.pending = true
+	switch {
 	case peers < len(p.orders.GetWorkers()), !p.blocked.IsZero():
 	case p.does == crashes:
 		p.end(errors.New("panic: index out of range"))

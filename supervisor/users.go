@@ -177,7 +177,8 @@ func (a *account) admit(w *worker, p *topov1.Program) error {
 	}
 	for _, f := range p.GetFiles() {
 		file := filepath.Join(w.workDir(), f.GetPath())
-		if modes[file] = 0o640; f.GetExecutable() {
+		modes[file] = 0o640
+		if f.GetExecutable() {
 			modes[file] = 0o750
 		}
 		for dir := path.Dir(f.GetPath()); dir != "."; dir = path.Dir(dir) {

@@ -277,7 +277,8 @@ func (s *supervisor) settle(w *worker, e exit) {
 		} else if r.killed {
 			cause = "it had stopped answering its supervisor, which killed it"
 		}
-		if w.record.Displaced = r.report.GetDisplaced(); w.record.GetDisplaced() {
+		w.record.Displaced = r.report.GetDisplaced()
+		if w.record.GetDisplaced() {
 			wait.Wake(s.confirm)
 		}
 		w.deaths, delay = afterDeath(w.deaths, ran)

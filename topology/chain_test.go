@@ -114,7 +114,8 @@ func TestAValueThatAlwaysFailsInAChainHasItsTriesCounted(t *testing.T) {
 			if v != 700 {
 				return pass(c, v, out)
 			}
-			if tries++; tries > 2 {
+			tries++
+			if tries > 2 {
 				return topology.Permanent(errors.New("tried too often"))
 			}
 			return errors.New("poison")

@@ -132,7 +132,8 @@ func TestAProgramThatDoesNotFitItsCheckpointIsRefused(t *testing.T) {
 	}), "as values by integer, and the program declares values by string")
 
 	k, _, err := tallyUpTo(t, store, 200)
-	if k.want(t, 200); err != nil {
+	k.want(t, 200)
+	if err != nil {
 		t.Fatal(err)
 	}
 	if err := run(renamed, topology.Forget("tally")); err != nil {

@@ -121,7 +121,8 @@ func TestLetterOfOneTaskOfManyGoesToThatTask(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		var tasks list[int]
 		f.bolt("each", f.spout("source", &source{n: 1}).All(), func(c call, _ int, _ ints) error {
-			if tasks.add(c.Task().Index()); c.Task().Index() == 1 {
+			tasks.add(c.Task().Index())
+			if c.Task().Index() == 1 {
 				return topology.Permanent(errors.New("no"))
 			}
 			return nil

@@ -102,7 +102,8 @@ func TestDiagnosisNamesTheCause(t *testing.T) {
 				return nil
 			})
 			f.bolt("enrich", many.Shuffle(), func(c call, v int, _ ints) error {
-				if time.Sleep(40 * ms); v/200%4 == c.Task().Index() { // each is slow in its turn
+				time.Sleep(40 * ms)
+				if v/200%4 == c.Task().Index() { // each is slow in its turn
 					time.Sleep(60 * ms)
 				}
 				return nil

@@ -22,7 +22,8 @@ func TestAStartWaitsOutAFullDisk(t *testing.T) {
 		tries := 0
 		topology.AddBolt(topo, "out", topology.AddSpout(topo, "in", spout.Values(1)).Shuffle(),
 			func(context.Context, topology.Task) (topology.Bolt[int, topology.None], error) {
-				if tries++; tries < 3 {
+				tries++
+				if tries < 3 {
 					return nil, &os.PathError{Op: "write", Path: "file", Err: syscall.ENOSPC}
 				}
 				return acceptAll{}, nil

@@ -54,7 +54,8 @@ func (s Stream[T]) Direct() Input[T] { return s.grouped(topov1.Grouping_GROUPING
 // Several senders may call choose at once.
 func (s Stream[T]) Custom(choose func(v T, tasks int, to []int) []int) Input[T] {
 	in := s.grouped(topov1.Grouping_GROUPING_CUSTOM)
-	if in.routes[0].Choose = choose; choose == nil {
+	in.routes[0].Choose = choose
+	if choose == nil {
 		in.err = errors.New("its custom grouping has no function")
 	}
 	return in

@@ -85,7 +85,8 @@ func TestEveryTupleAndFailureIsCounted(t *testing.T) {
 func TestTimesAndLatencies(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		f.bolt("enrich", f.trickle("in", 100*time.Millisecond).Shuffle(), func(_ call, v int, _ ints) error {
-			if time.Sleep(2 * time.Millisecond); v%20 == 0 {
+			time.Sleep(2 * time.Millisecond)
+			if v%20 == 0 {
 				time.Sleep(48 * time.Millisecond)
 			}
 			return nil
@@ -167,7 +168,8 @@ func TestSinksCountBatchesAndRetries(t *testing.T) {
 		var writes, refused, items atomic.Uint64
 		src := &source{n: 100}
 		f.store(f.spout("in", src).Shuffle(), 10, func(batch []int) error {
-			if items.Add(uint64(len(batch))); writes.Add(1) <= 3 {
+			items.Add(uint64(len(batch)))
+			if writes.Add(1) <= 3 {
 				refused.Add(uint64(len(batch)))
 				return topology.Unavailable(errors.New("away"))
 			}

@@ -29,7 +29,8 @@ type Setting struct{ apply func(*Topology) error }
 // default is ./topo-data. A run that stores nothing leaves nothing there. On a cluster the supervisor provides the folder.
 func DataDir(dir string) Setting {
 	return Setting{func(t *Topology) error {
-		if t.dataDir = dir; dir == "" {
+		t.dataDir = dir
+		if dir == "" {
 			return errors.New("DataDir is empty: name a folder")
 		}
 		return nil

@@ -119,7 +119,8 @@ func TestQueueOfASlowTaskIsShort(t *testing.T) {
 			t.Errorf("%d tuples wait for a task that takes 50 ms for each", pending)
 		}
 		began := time.Now()
-		if f.drain(); time.Since(began) > time.Second {
+		f.drain()
+		if time.Since(began) > time.Second {
 			t.Errorf("the drain took %s", time.Since(began))
 		}
 	})

@@ -34,7 +34,8 @@ func (b *batcher[T]) NextBatch(_ context.Context, values []T, ids []int) (int, e
 		values[i], ids[i] = b.value(b.next+i), b.next+i
 	}
 	b.sizes.add(n)
-	if b.next += n; b.next == b.n {
+	b.next += n
+	if b.next == b.n {
 		return n, io.EOF
 	}
 	return n, nil

@@ -28,7 +28,8 @@ func TestAFailedTickIdleOrFlushHasItsWritesUndone(t *testing.T) {
 					j, moved, failed := newJournal(n, false), 0, false
 					move := func(c call, out ints) error {
 						for v := range unsent.All(c) {
-							if unsent.Delete(c, v); moved == emitsFirst && !failed {
+							unsent.Delete(c, v)
+							if moved == emitsFirst && !failed {
 								failed = true
 								return topology.Unavailable(errors.New("down"))
 							}

@@ -332,7 +332,8 @@ func TestAChangeInPlaceIsUndoneByARestore(t *testing.T) {
 				if *set == nil {
 					*set = map[int]bool{}
 				}
-				if (*set)[v] = true; v == 3 {
+				(*set)[v] = true
+				if v == 3 {
 					return topology.Permanent(errors.New("too late"))
 				}
 				members = sorted(keysOf(*set))
@@ -498,7 +499,8 @@ func TestCheckpointsCompleteUnderBackPressure(t *testing.T) {
 		f.start()
 		for range 5 {
 			before := j.committed()
-			if time.Sleep(8 * time.Second); j.committed() == before {
+			time.Sleep(8 * time.Second)
+			if j.committed() == before {
 				t.Fatalf("no checkpoint has got past value %d", before)
 			}
 		}

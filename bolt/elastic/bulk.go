@@ -41,7 +41,8 @@ func (c *Client) send(ctx context.Context, docs []Document, at []int, refused fu
 			c.spare.Put(b)
 		}
 	}()
-	if r.body = b.encode(docs, at, c.versions.next()); c.gzip {
+	r.body = b.encode(docs, at, c.versions.next())
+	if c.gzip {
 		r.body = b.compress()
 	}
 	if err := c.exchange(ctx, r, &b.reply); err != nil {

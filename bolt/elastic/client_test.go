@@ -63,7 +63,8 @@ func TestValidateNamesTheFaultAndNoSecret(t *testing.T) {
 		{elastic.Config{URLs: one, Timeout: -1}, "negative"},
 	} {
 		err := c.cfg.Validate()
-		if bolttest.WantError(t, err, c.want); strings.Contains(fmt.Sprint(err), "secret") {
+		bolttest.WantError(t, err, c.want)
+		if strings.Contains(fmt.Sprint(err), "secret") {
 			t.Errorf("%v gives away a secret", err)
 		}
 	}

@@ -86,7 +86,8 @@ func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.requests++; f.stored == nil {
+	f.requests++
+	if f.stored == nil {
 		f.stored = map[string]string{}
 	}
 	if f.whole != nil {

@@ -78,7 +78,8 @@ func (c *Client) attempt(ctx context.Context, r *request, reply *bytes.Buffer) e
 		req.Header.Set("Content-Encoding", "gzip")
 	}
 
-	switch err = c.perform(req, reply); {
+	err = c.perform(req, reply)
+	switch {
 	case err == nil || req.URL.Host == "":
 		return err
 	case ctx.Err() != nil:

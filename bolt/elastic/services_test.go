@@ -52,7 +52,8 @@ func (c cluster) wantCount(index string, want int) {
 	c.Helper()
 	var got struct{ Count int }
 	c.do("POST", "/"+index+"/_refresh", "", nil)
-	if c.do("GET", "/"+index+"/_count", "", &got); got.Count != want {
+	c.do("GET", "/"+index+"/_count", "", &got)
+	if got.Count != want {
 		c.Errorf("index %s has %d documents, want %d", index, got.Count, want)
 	}
 }
@@ -60,7 +61,8 @@ func (c cluster) wantCount(index string, want int) {
 func (c cluster) wantSource(index, id, want string) {
 	c.Helper()
 	var got json.RawMessage
-	if c.do("GET", "/"+index+"/_source/"+url.PathEscape(id), "", &got); string(got) != want {
+	c.do("GET", "/"+index+"/_source/"+url.PathEscape(id), "", &got)
+	if string(got) != want {
 		c.Errorf("document %q is %s, want %s", id, got, want)
 	}
 }
@@ -95,7 +97,8 @@ func (r *run) problems() (all []*topov1.Problem) {
 func (r *run) awaitProblem(cause string) {
 	r.t.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); !strings.Contains(fmt.Sprint(r.problems()), cause); {
-		if time.Sleep(20 * time.Millisecond); time.Now().After(deadline) {
+		time.Sleep(20 * time.Millisecond)
+		if time.Now().After(deadline) {
 			r.t.Fatalf("the problems are %v, want %q", r.problems(), cause)
 		}
 	}
@@ -113,7 +116,8 @@ func (r *run) wantLetters(want map[string]string) {
 		if err := errors.Join(err, letter.Decode(&d)); err != nil {
 			r.t.Fatal(err)
 		}
-		if letters++; want[d.ID] == "" || !strings.Contains(letter.Error, want[d.ID]) {
+		letters++
+		if want[d.ID] == "" || !strings.Contains(letter.Error, want[d.ID]) {
 			r.t.Errorf("document %q is a dead letter: %s", d.ID, letter.Error)
 		}
 	}

@@ -169,7 +169,8 @@ func TestServerThatRefusesEverythingCondemnsNothing(t *testing.T) {
 func TestOnlyThe429sInsideA200AreSentAgain(t *testing.T) {
 	sent := map[string]int{}
 	f := &fake{item: func(d elastic.Document, _ int) (int, string) {
-		if sent[d.ID]++; d.ID == "1" && sent[d.ID] == 1 {
+		sent[d.ID]++
+		if d.ID == "1" && sent[d.ID] == 1 {
 			return 429, "es_rejected_execution_exception"
 		}
 		return 0, ""
@@ -210,7 +211,8 @@ func TestPrepareDecidesForItsIndex(t *testing.T) {
 		doc("old", "1", "{}"), doc("ok", "2", "{}"), doc("new", "3", "{}"), doc("ok", "4", "{}"), doc("<x>", "5", "{}"),
 	})
 	bolttest.WantOutcomes(t, err, "permanent too old", "ok", "unavailable no template", "ok", "permanent illegal")
-	if f.wantStored(t, 2); !slices.Equal(asked, []string{"old", "ok", "new"}) {
+	f.wantStored(t, 2)
+	if !slices.Equal(asked, []string{"old", "ok", "new"}) {
 		t.Errorf("Prepare was asked about %q", asked)
 	}
 }

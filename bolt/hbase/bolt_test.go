@@ -77,7 +77,8 @@ func startStream(t *testing.T, cfg hbase.Config, table string) *stream {
 	s := &stream{t: t, topo: newTopology(t.TempDir()), done: make(chan error, 1)}
 	pace := time.Tick(time.Millisecond)
 	source := topology.AddSpout(s.topo, "numbers", spout.Func(func(context.Context) (int, error) {
-		if <-pace; s.ending.Load() {
+		<-pace
+		if s.ending.Load() {
 			return 0, io.EOF
 		}
 		return int(s.emitted.Add(1) - 1), nil

@@ -228,7 +228,8 @@ func TestSlowScanIsNoOutage(t *testing.T) {
 	var scans, pings int
 	s.set(func(call *rpcCall) reply {
 		if call.method == "Get" {
-			if pings++; pings == 6 { // four make one timeout
+			pings++
+			if pings == 6 { // four make one timeout
 				cancel()
 			}
 		} else if !bytes.Contains(call.param, []byte("hbase:meta")) {
@@ -240,7 +241,8 @@ func TestSlowScanIsNoOutage(t *testing.T) {
 	for _, err := range s.client(4*time.Second).Scan(ctx, hbase.ScanSpec{Table: "t"}) {
 		bolttest.WantError(t, err, "cancel")
 	}
-	if s.set(nil); scans != 1 || pings < 6 {
+	s.set(nil)
+	if scans != 1 || pings < 6 {
 		t.Errorf("%d scans and %d pings, want one scan that outlasts six pings", scans, pings)
 	}
 }

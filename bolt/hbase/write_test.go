@@ -162,7 +162,8 @@ func TestSplitAndMoveInMidStream(t *testing.T) {
 			if err := c.Write(t.Context(), numbered(table, written, written+step)); err != nil {
 				return err
 			}
-			if written += step; last {
+			written += step
+			if last {
 				return nil
 			}
 		}
@@ -177,7 +178,8 @@ func TestSplitAndMoveInMidStream(t *testing.T) {
 		if string(r.Key[2:]) >= key(first)[2:] {
 			continue
 		}
-		switch early = append(early, r); len(early) {
+		early = append(early, r)
+		switch len(early) {
 		case 1:
 			a.split("5")
 		case 100:

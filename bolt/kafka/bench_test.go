@@ -33,7 +33,8 @@ func BenchmarkWrite(b *testing.B) {
 			t := topology.New("bench", topology.DataDir(b.TempDir()), topology.Logger(discard))
 			sent := 0
 			numbers := topology.AddSpout(t, "in", spout.Func(func(context.Context) (int, error) {
-				if sent++; sent > b.N {
+				sent++
+				if sent > b.N {
 					return 0, io.EOF
 				}
 				return sent, nil

@@ -30,7 +30,8 @@ func (g *gate) Accept() (net.Conn, error) {
 	if err == nil {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.conns = append(g.conns, conn); g.away {
+		g.conns = append(g.conns, conn)
+		if g.away {
 			conn.Close()
 		}
 	}

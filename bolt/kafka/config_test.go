@@ -49,7 +49,8 @@ func TestPropertiesOfAJavaFile(t *testing.T) {
 		}
 	}
 	var log strings.Builder
-	if cfg.warnOfIgnored(slog.New(slog.NewTextHandler(&log, nil))); !strings.Contains(log.String(), "message.timeout.ms") {
+	cfg.warnOfIgnored(slog.New(slog.NewTextHandler(&log, nil)))
+	if !strings.Contains(log.String(), "message.timeout.ms") {
 		t.Errorf("the log is %q", &log)
 	}
 }

@@ -66,7 +66,8 @@ func TestRefusalsThatAreNoRecordsFault(t *testing.T) {
 				return verdict
 			})
 			s := start(t, cfg).send(numbered(0, 500)...)
-			if s.awaitProblem(words); s.acked() > 0 {
+			s.awaitProblem(words)
+			if s.acked() > 0 {
 				t.Errorf("%d records were acked without a report", s.acked())
 			}
 			mended.Store(true)
@@ -103,7 +104,8 @@ func TestAWrongPasswordIsShownAndADrainEnds(t *testing.T) {
 	if err := Check(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), "authentication") {
 		t.Errorf("Check returned %v", err)
 	}
-	if s.awaitProblem("authentication"); strings.Contains(s.problems(), "hunter2") {
+	s.awaitProblem("authentication")
+	if strings.Contains(s.problems(), "hunter2") {
 		t.Errorf("the password is in %s", s.problems())
 	}
 	s.stop()

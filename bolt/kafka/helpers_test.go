@@ -203,11 +203,13 @@ func (p peer) size(topic string) (n int) {
 			request.Topics[0].Partitions = append(request.Topics[0].Partitions, end)
 		}
 		reply, err := request.RequestWith(p.t.Context(), c)
-		if n = 0; err != nil {
+		n = 0
+		if err != nil {
 			return false
 		}
 		for _, end := range reply.Topics[0].Partitions {
-			if n += int(end.Offset); end.ErrorCode != 0 {
+			n += int(end.Offset)
+			if end.ErrorCode != 0 {
 				return false
 			}
 		}
@@ -225,7 +227,8 @@ func (p peer) read(topic string) (records []*kgo.Record) {
 	ctx, cancel := context.WithTimeout(p.t.Context(), deadline)
 	defer cancel()
 	for len(records) < n {
-		if records = append(records, c.PollFetches(ctx).Records()...); ctx.Err() != nil {
+		records = append(records, c.PollFetches(ctx).Records()...)
+		if ctx.Err() != nil {
 			p.t.Fatalf("read %d of %d records", len(records), n)
 		}
 	}

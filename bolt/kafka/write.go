@@ -86,7 +86,8 @@ func (w *writer) Write(ctx context.Context, records []*delivery) error {
 	}
 	results := make(bolt.ItemErrors, len(records))
 	for i, d := range records {
-		if results[i] = d.err; !d.settled {
+		results[i] = d.err
+		if !d.settled {
 			results[i] = err
 		}
 	}
@@ -187,7 +188,8 @@ func (w *writer) place(ctx context.Context, t *topic, records []*delivery) error
 			d.partition = rdkafka.PartitionAny
 			continue
 		}
-		if d.partition = int32(chosen); chosen < 0 || chosen >= t.partitions {
+		d.partition = int32(chosen)
+		if chosen < 0 || chosen >= t.partitions {
 			d.settle(topology.Permanent(fmt.Errorf("kafka: the record is for partition %d, and topic %q has 0 to %d",
 				chosen, t.name, t.partitions-1)))
 		}

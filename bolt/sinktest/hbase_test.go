@@ -56,7 +56,8 @@ func TestHBase(t *testing.T) {
 			},
 			PoisonReason: "too large",
 			Add: func(topo *topology.Topology, in topology.Input[hbase.Row]) {
-				if create(tables[0]); !blocked {
+				create(tables[0])
+				if !blocked {
 					create(tables[1])
 				}
 				topology.AddBolt(topo, "sink", in, hbase.Bolt(cfg, same[hbase.Row]), topology.Tasks(2))

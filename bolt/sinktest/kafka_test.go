@@ -86,7 +86,8 @@ func TestKafka(t *testing.T) {
 			},
 			PoisonReason: "too large",
 			Add: func(topo *topology.Topology, in topology.Input[kafka.Record]) {
-				if create(topics[0]); !blocked {
+				create(topics[0])
+				if !blocked {
 					create(topics[1])
 				}
 				topology.AddBolt(topo, "sink", in, kafka.Bolt(cfg, same[kafka.Record]), topology.Tasks(2))

@@ -34,7 +34,8 @@ func (w *counts[T, K, A]) add(c *topology.Context, key K, v T, now int64) {
 		w.pass(s)
 	}
 	if s.N%w.step == 0 {
-		if w.close(c, key, s); w.tumbles() {
+		w.close(c, key, s)
+		if w.tumbles() {
 			w.state.Delete(c, key)
 			w.timers.Cancel(c, key)
 			return

@@ -63,7 +63,8 @@ func drawScenario(t *rapid.T, kind string, timed, join bool) *scenario {
 		Delay: between("delay", 0, 5), Partitions: between("partitions", 1, 3), Rough: rapid.Bool().Draw(t, "rough"),
 		CheckpointEvery: rapid.SampledFrom([]time.Duration{7300 * time.Millisecond, time.Hour}).Draw(t, "period"),
 	}
-	if s.Model.Step = s.Model.Size; strings.HasPrefix(kind, "sliding") {
+	s.Model.Step = s.Model.Size
+	if strings.HasPrefix(kind, "sliding") {
 		s.Model.Step = between("step", 1, 4)
 		s.Model.Size = s.Model.Step*oneOf("overlap", 4, 7, 2, 1) + between("remainder", 0, s.Model.Step-1)
 	}

@@ -155,7 +155,8 @@ func (g grid) nextStart(end int64) int64 { return end + g.step - g.size }
 
 // mod is the remainder that is never negative.
 func mod(a, b int64) int64 {
-	if a %= b; a < 0 {
+	a %= b
+	if a < 0 {
 		return a + b
 	}
 	return a

@@ -87,7 +87,8 @@ func testExactCounts(t *testing.T, u user) {
 			t.Errorf("worker %d outlived the kill", w.Index)
 		}
 		for _, err := range topology.ReadDeadLetters(w.DataDir) {
-			if letters++; err != nil {
+			letters++
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

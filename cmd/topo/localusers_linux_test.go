@@ -197,7 +197,8 @@ func TestDevIsForItsOwnerAlone(t *testing.T) {
 	t.Run("metrics are for all, and quote no tuple", func(t *testing.T) {
 		mustSay(t, owner.ok("status", "picky", "-o", "json"), secret)
 		for target, answer := range stranger.callPlainly("http://"+metrics+"/metrics", "http://"+metrics+"/diagnosis") {
-			if mustSay(t, answer, "200 OK", "picky"); strings.Contains(answer, secret) {
+			mustSay(t, answer, "200 OK", "picky")
+			if strings.Contains(answer, secret) {
 				t.Errorf("%s quotes a tuple:\n%s", target, answer)
 			}
 		}
@@ -234,7 +235,8 @@ func TestDevIsForItsOwnerAlone(t *testing.T) {
 		mustSay(t, open(owner), "etcd.log", "dead-letters", "worker-0.log", "blobs")
 		files := open(stranger)
 		must(0, os.Chmod(dir, 0o711)) // as if it held other things too, and so had been left open
-		if files += open(stranger); files != "" {
+		files += open(stranger)
+		if files != "" {
 			t.Errorf("a stranger can use:\n%s", files)
 		}
 	})

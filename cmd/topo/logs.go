@@ -35,7 +35,8 @@ through the whole of each log, and of its rotated file.`,
 		Args:              oneName,
 		ValidArgsFunction: c.completeName,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			if req.Name = args[0]; req.GetSince() != nil && !cmd.Flags().Changed("tail") {
+			req.Name = args[0]
+			if req.GetSince() != nil && !cmd.Flags().Changed("tail") {
 				req.Tail = inspect.MaxTail
 			}
 			err := client.Logs(cmd.Context(), req, func(part *topov1.LogsPart) (err error) {

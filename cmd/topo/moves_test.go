@@ -163,7 +163,8 @@ func TestRebalance(t *testing.T) {
 	refuse := write(t, filepath.Join(l.files, "refuse"), "")
 	mustSay(t, c.fails(1, grow...), "did not start: exit status 1", "It runs as before")
 	s := c.status("ledger")
-	if mustSay(t, s.Table(), "not in the mood"); s.Workers[0].PID != first.Workers[0].PID || s.Switch != nil {
+	mustSay(t, s.Table(), "not in the mood")
+	if s.Workers[0].PID != first.Workers[0].PID || s.Switch != nil {
 		t.Errorf("a failed rebalance left a trace:\n%s", s.Table())
 	}
 

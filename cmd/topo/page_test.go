@@ -69,7 +69,8 @@ func TestPageInChromium(t *testing.T) {
 	b.see(".reports", "purged 1 dead letter")
 
 	act("[name=deactivate]")
-	if b.see(".head .pill", "inactive"); u.status("shop").State != "inactive" {
+	b.see(".head .pill", "inactive")
+	if u.status("shop").State != "inactive" {
 		t.Error("the page has not deactivated it")
 	}
 	act("[name=activate]")

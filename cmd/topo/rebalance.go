@@ -36,7 +36,8 @@ another command overrides it.`,
 			return nil
 		},
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			if req.Name = args[0]; req.GetDryRun() {
+			req.Name = args[0]
+			if req.GetDryRun() {
 				plan, err := client.PlanRebalance(cmd.Context(), req)
 				if err != nil {
 					return err

@@ -63,7 +63,8 @@ than --rate, or than the output is read, is left out.`,
 				if err := printLine(cmd, newTapped(part.GetTuple())); err != nil {
 					return err
 				}
-				if printed++; printed == limit {
+				printed++
+				if printed == limit {
 					return enough
 				}
 				return nil

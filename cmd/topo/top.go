@@ -133,7 +133,8 @@ func (w *watcher) fillScreen(ctx context.Context, frame view.Top) error {
 		s.draw("topo top at "+at.Format(time.TimeOnly)+"   t: tasks   ↑↓: scroll   q: quit", trouble+frame.Table(w.tasks))
 		select {
 		case r := <-results:
-			if trouble = ""; r.err != nil {
+			trouble = ""
+			if r.err != nil {
 				trouble = printable.Line(r.err.Error()) + "\n\n"
 			} else {
 				frame, at = r.frame, time.Now()

@@ -72,7 +72,8 @@ func (u *upgrade) parseArgs(cmd *cobra.Command, args []string) error {
 			"the topology's own arguments go after --")
 	}
 	if len(args) == 2 {
-		if u.spec.Target = args[1]; args[1] == "" { // an unset variable in a script must not pass for "keep the binary"
+		u.spec.Target = args[1]
+		if args[1] == "" { // an unset variable in a script must not pass for "keep the binary"
 			return errors.New("the name of the package or binary is empty: for the current folder, write a dot")
 		}
 	}

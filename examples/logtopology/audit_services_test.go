@@ -157,7 +157,8 @@ sources:
 	}
 	defer reply.Body.Close()
 	documents, _ := io.ReadAll(reply.Body)
-	if stored += string(documents); !strings.Contains(string(documents), "password=***") {
+	stored += string(documents)
+	if !strings.Contains(string(documents), "password=***") {
 		t.Errorf("the documents are %s", documents)
 	}
 	const hashAt = len(`{"id":"`) + 34

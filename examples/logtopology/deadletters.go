@@ -85,7 +85,8 @@ func listLettersCommand() *cobra.Command {
 			default:
 				err = rows.row(l.ID, l.Time.UTC().Format(time.RFC3339), l.Component, fmt.Sprintf("%.200s", l.Error))
 			}
-			if found = true; err != nil {
+			found = true
+			if err != nil {
 				return err
 			}
 		}

@@ -101,7 +101,8 @@ func withIndices(verb, short string, change func(context.Context, *logs.Sink, st
 	output := outputFlag(cmd, "table", "json")
 
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		switch choice.names = args; {
+		choice.names = args
+		switch {
 		case slices.Contains(*choice.systems, ""):
 			return errors.New("--system cannot be empty: leave the flag out to select all")
 		case change != nil && len(args) == 0 && choice.olderThan == 0:

@@ -81,7 +81,8 @@ func (p searchPipeline) expectAliasCount(want int) {
 	p.Helper()
 	for _, alias := range []string{p.topic, p.topic + "-hpc"} {
 		var got struct{ Count int }
-		if p.ask("GET", "/"+alias+"/_count", &got); got.Count != want {
+		p.ask("GET", "/"+alias+"/_count", &got)
+		if got.Count != want {
 			p.Errorf("the alias %s counts %d, want %d", alias, got.Count, want)
 		}
 	}
@@ -96,7 +97,8 @@ func (p searchPipeline) indices(args ...string) map[string]int64 {
 	}
 	counts := map[string]int64{}
 	for _, row := range rows {
-		if counts[row.Index] = -1; row.Status == "open" {
+		counts[row.Index] = -1
+		if row.Status == "open" {
 			counts[row.Index] = *row.Records
 		}
 	}

@@ -44,7 +44,8 @@ func consume(t *testing.T, topic string, n int) (records []*kgo.Record) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for len(records) < n {
-		if records = append(records, client.PollFetches(ctx).Records()...); ctx.Err() != nil {
+		records = append(records, client.PollFetches(ctx).Records()...)
+		if ctx.Err() != nil {
 			t.Fatalf("read %d of %d records of %s", len(records), n, topic)
 		}
 	}

@@ -42,7 +42,8 @@ func TestLoghub(t *testing.T) {
 				return "" // HPC has no level, and two systems no separate date
 			}
 			for r, err := range source.ParseFile(path) {
-				if line++; err != nil || line >= len(rows) {
+				line++
+				if err != nil || line >= len(rows) {
 					t.Fatalf("line %d: %v", line, err)
 				}
 				want := timeOf(t, layout, strings.TrimSpace(column("Date")+" "+column("Time")))

@@ -56,7 +56,8 @@ func (t *table) row(cells ...any) error {
 		texts[i] = printable(fmt.Sprint(cell))
 	}
 	n, err := fmt.Fprintln(t.w, strings.TrimRight(strings.Join(texts, "\t"), " "))
-	if t.pending += n; err == nil && t.pending > 1<<20 {
+	t.pending += n
+	if err == nil && t.pending > 1<<20 {
 		return t.flush()
 	}
 	return err

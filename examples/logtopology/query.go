@@ -195,7 +195,8 @@ func printTable(records iter.Seq2[logs.Record, error]) error {
 		if !r.Time.IsZero() {
 			when = r.Time.Format("2006-01-02T15:04:05.000Z07:00")
 		}
-		if found = true; err == nil {
+		found = true
+		if err == nil {
 			err = out.row(when, r.System, cmp.Or(r.Key, "<none>"), r.Message)
 		}
 		if err != nil {

@@ -64,7 +64,8 @@ func (l limits) judge(c *topology.Context, w window.Result[string, summary], out
 	}
 	var over []string
 	measure := func(name string, n, limit int) {
-		if r.Fields = append(r.Fields, logs.Field{Name: name, Value: strconv.Itoa(n), JSON: true}); n > limit {
+		r.Fields = append(r.Fields, logs.Field{Name: name, Value: strconv.Itoa(n), JSON: true})
+		if n > limit {
 			over = append(over, name)
 		}
 	}

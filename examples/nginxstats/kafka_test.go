@@ -176,11 +176,13 @@ func TestSuspectsGoBackToKafkaAcrossAStopAndARescale(t *testing.T) {
 	}
 	var failedIn []string
 	for letter, err := range topology.ReadDeadLetters(filepath.Join(dir, "nginxstats")) {
-		if failedIn = append(failedIn, letter.Component); err != nil {
+		failedIn = append(failedIn, letter.Component)
+		if err != nil {
 			t.Error(err)
 		}
 	}
-	if slices.Sort(failedIn); !slices.Equal(failedIn, []string{"nginx.parse", "requests"}) {
+	slices.Sort(failedIn)
+	if !slices.Equal(failedIn, []string{"nginx.parse", "requests"}) {
 		t.Errorf("got dead letters from %q, want one from the parser and one for the undated request", failedIn)
 	}
 	for _, client := range []string{"192.0.2.1", "192.0.2.2", "192.0.2.3"} {

@@ -66,7 +66,8 @@ func (s site) want(want ...string) []logs.Record {
 		got = append(got, fmt.Sprintf("%s %s: %s/%s/%s over %s, last %s", r.Time.Sub(start), r.Key,
 			field("requests"), field("pages"), field("agents"), field("over"), strings.TrimSuffix(r.Message, masked)))
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		s.t.Errorf("got the suspects %q, want %q", got, want)
 	}
 	return records

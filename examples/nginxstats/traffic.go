@@ -56,7 +56,8 @@ func (t *tally) change(hash uint64, by int) {
 	if *t == nil {
 		*t = tally{}
 	}
-	if (*t)[hash] += by; (*t)[hash] == 0 {
+	(*t)[hash] += by
+	if (*t)[hash] == 0 {
 		delete(*t, hash)
 	}
 }

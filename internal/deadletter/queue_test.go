@@ -25,7 +25,8 @@ func mustQueue(t *testing.T, dir, want string) {
 	t.Helper()
 	var got string
 	for l, err := range Read(QueueDir(dir)) {
-		if got += l.ID; err != nil {
+		got += l.ID
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -127,7 +127,8 @@ func (m *merge) emitWhile(due func(time.Time) bool) bool {
 func (m *merge) advance(s *source) bool {
 	for {
 		var err error
-		switch s.head, err = s.next(); {
+		s.head, err = s.next()
+		switch {
 		case err == nil:
 			return true
 		case errors.Is(err, errEnd):

@@ -24,7 +24,8 @@ func wantTasks(t *testing.T, what string, letters []Letter, want ...int) {
 	for _, l := range letters {
 		got = append(got, l.Task)
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Fatalf("%s: got letters %v, want %v", what, got, want)
 	}
 }

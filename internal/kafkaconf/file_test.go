@@ -188,7 +188,8 @@ func TestRefusalOutranksAFailureToConnect(t *testing.T) {
 	if got := m.Cause().Error(); !m.Refused() || !strings.HasSuffix(got, "bad [redacted]") {
 		t.Errorf("the cause is %q", got)
 	}
-	if m.Clear(); m.Refused() || m.Cause() != nil {
+	m.Clear()
+	if m.Refused() || m.Cause() != nil {
 		t.Error("the cause outlives Clear")
 	}
 }

@@ -74,7 +74,8 @@ type agent struct {
 
 // call returns OK, FAILED, or "error: " and the spout's text.
 func (a *agent) call(call []byte) (string, error) {
-	if a.serial++; a.serial == 1 {
+	a.serial++
+	if a.serial == 1 {
 		call = append(handshake(), call...)
 	}
 	if err := a.write(frameOf(a.serial, call, a.pieceSize)); err != nil {
@@ -97,7 +98,8 @@ func (a *agent) write(frame []byte) error {
 
 func (a *agent) answer() (_ string, err error) {
 	if a.in == nil {
-		if a.in = a.conn; a.deflate {
+		a.in = a.conn
+		if a.deflate {
 			if a.in, err = zlib.NewReader(a.conn); err != nil {
 				return "", err
 			}
@@ -122,7 +124,8 @@ func (a *agent) answer() (_ string, err error) {
 			}
 		}
 	}
-	if r.ReadVal(metaSchema, new(map[string][]byte)); r.ReadBool() {
+	r.ReadVal(metaSchema, new(map[string][]byte))
+	if r.ReadBool() {
 		r.ReadLong()
 		return "error: " + r.ReadString(), r.Error
 	}

@@ -15,7 +15,8 @@ type decoder struct {
 var errShort = errors.New("it ends too soon, or a length in it is wrong")
 
 func (d *decoder) fail(err error) {
-	if d.rest = nil; d.err == nil {
+	d.rest = nil
+	if d.err == nil {
 		d.err = err
 	}
 }

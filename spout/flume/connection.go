@@ -89,7 +89,8 @@ func (c *connection) serveCall(conn peekConn, first bool) (inStep bool, _ error)
 		return false, err
 	}
 	frame := c.in.NewBuffer(c.Conn)
-	switch err = frame.Fill(rest); {
+	err = frame.Fill(rest)
+	switch {
 	case err == nil:
 		inStep, err = true, c.deliver(frame.Bytes, first)
 	case errors.Is(err, intake.ErrTooLarge):

@@ -97,7 +97,8 @@ func TestCallsOnOneConnection(t *testing.T) {
 		}
 		var got []avroEvent
 		for _, m := range s.Seen() {
-			if got = append(got, avroEvent(m.Event)); m.From != "127.0.0.1" || m.Arrived.IsZero() {
+			got = append(got, avroEvent(m.Event))
+			if m.From != "127.0.0.1" || m.Arrived.IsZero() {
 				t.Errorf("an event came from %q at %v", m.From, m.Arrived)
 			}
 		}
@@ -160,7 +161,8 @@ func TestAnAgentWithOldTLSIsToldWhatToDo(t *testing.T) {
 		}()
 		in := &intake.Intake[Message]{Gate: &intake.Gate{Config: listen.Config{TLS: &tls.Config{}}}}
 		_, err := (&connection{Conn: here, in: in, closing: t.Context()}).open()
-		if here.Close(); err == nil || !strings.Contains(err.Error(), "Java 8") {
+		here.Close()
+		if err == nil || !strings.Contains(err.Error(), "Java 8") {
 			t.Errorf("%s: %v", tls.VersionName(version), err)
 		}
 	}

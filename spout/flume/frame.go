@@ -41,7 +41,8 @@ func (p *pieces) Read(dst []byte) (int, error) {
 			return 0, err
 		}
 		p.count, p.unread = p.count-1, int64(length)
-		if p.room -= max(p.unread, 1); p.room < 0 { // empty pieces count, or they could go on for ever
+		p.room -= max(p.unread, 1)
+		if p.room < 0 { // empty pieces count, or they could go on for ever
 			return 0, intake.ErrTooLarge
 		}
 	}

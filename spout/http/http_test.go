@@ -61,7 +61,8 @@ type server struct {
 }
 
 func start(t *testing.T, cfg listen.Config) server {
-	if cfg.Addr = testserver.FreeAddr(t); cfg.StallAfter == 0 {
+	cfg.Addr = testserver.FreeAddr(t)
+	if cfg.StallAfter == 0 {
 		cfg.StallAfter = time.Hour
 	}
 	return server{intaketest.Start(t, Spout(cfg), time.Hour), t, cfg.Addr}

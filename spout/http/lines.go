@@ -23,7 +23,8 @@ func (c *cutter) next() (line []byte, number int) {
 	for len(c.rest) > 0 {
 		line, c.rest, _ = bytes.Cut(c.rest, []byte{'\n'})
 		line = bytes.TrimSuffix(line, []byte{'\r'})
-		if c.number++; len(bytes.TrimSpace(line)) > 0 {
+		c.number++
+		if len(bytes.TrimSpace(line)) > 0 {
 			return line[:len(line):len(line)], c.number
 		}
 	}

@@ -47,7 +47,8 @@ func (d *door) Accept() (net.Conn, error) {
 func (d *door) shut(closed bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.closed = closed; closed {
+	d.closed = closed
+	if closed {
 		for _, conn := range d.inside {
 			conn.Close()
 		}
@@ -330,7 +331,8 @@ func TestAFollowerInTheClientsRackIsRead(t *testing.T) {
 				return nil, nil, false
 			}
 			p := kmsg.NewFetchResponseTopicPartition()
-			if p.HighWatermark, p.LastStableOffset = 2, 2; request.Rack == "east" {
+			p.HighWatermark, p.LastStableOffset = 2, 2
+			if request.Rack == "east" {
 				p.PreferredReadReplica = 2
 			}
 			return fetchReply(request, p), nil, true
@@ -454,7 +456,8 @@ func TestEitherFetcherGoesOnFromTheOthersCheckpoint(t *testing.T) {
 	f, _ := onFakeBroker(t, 2)
 	for round := range 3 {
 		cfg := f.config()
-		if cfg.StopAtEnd = true; round == 1 {
+		cfg.StopAtEnd = true
+		if round == 1 {
 			cfg.Properties["socket.nagle.disable"] = "true"
 		}
 		values := f.produce(2, numbered(fmt.Sprint(round, "-"), 20)...)

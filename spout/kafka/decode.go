@@ -118,7 +118,8 @@ func (d *decoder) read(room []Record) (b batch, err error) {
 		}
 		b.epoch = d.envelope.epoch
 	}
-	if b.records, b.next = room[:n], d.next; err != nil {
+	b.records, b.next = room[:n], d.next
+	if err != nil {
 		d.left, d.unopened = 0, nil
 		return b, fmt.Errorf("cannot decode %v at offset %d: %w", d.partition, d.next, err)
 	}

@@ -102,7 +102,8 @@ func drawLog(t *rapid.T) (reply kmsg.FetchResponseTopicPartition, end int64) {
 		if began && rapid.Bool().Draw(t, "ends") {
 			commit := rapid.ByteRange(0, 1).Draw(t, "commit")
 			b.Attributes, records = transactionalBit|controlBit, []kmsg.Record{{Key: []byte{0, 0, 0, commit}}}
-			if delete(open, b.ProducerID); commit == 0 {
+			delete(open, b.ProducerID)
+			if commit == 0 {
 				reply.AbortedTransactions = slices.Insert(reply.AbortedTransactions, 0,
 					kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: b.ProducerID, FirstOffset: first})
 			}

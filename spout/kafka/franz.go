@@ -80,7 +80,8 @@ func (f *franzFetcher) fetch(ctx context.Context, interrupt <-chan struct{}, roo
 	p := &f.part
 	for p.cursor == nil || f.cursors[p.cursor.lease] != p.cursor {
 		var ok bool
-		if *p, ok = f.queue.take(); p.err != nil {
+		*p, ok = f.queue.take()
+		if p.err != nil {
 			return batch{}, p.err
 		} else if ok {
 			f.decoder.start(p.cursor.lease.partition, p.from, p.batches, p.aborted)

@@ -229,7 +229,8 @@ func (m *member) onError(err rdkafka.Error) {
 // a silence the spout is only built anew. If there is a rival after all, that one is fenced with no silence, and stops.
 func (m *member) onFenced() {
 	m.joined, m.subscribed = false, nil
-	if m.heard(); time.Since(m.lapsedAt) < m.session {
+	m.heard()
+	if time.Since(m.lapsedAt) < m.session {
 		m.fail(fmt.Errorf("kafka: the session in group %q ran out while its coordinator was away; joining anew", m.cfg.Group))
 		return
 	}

@@ -143,7 +143,8 @@ func (m *member) run(ctx context.Context) error {
 		}
 		m.rebalanced = false
 		m.hurry.Store(false)
-		if err = m.step(ctx); ctx.Err() != nil {
+		err = m.step(ctx)
+		if ctx.Err() != nil {
 			break
 		}
 		m.publish()

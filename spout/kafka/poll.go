@@ -169,7 +169,8 @@ func (f *pollFetcher) gather(m *rdkafka.Message, room []Record) batch {
 	delete(f.unverifiable, b.lease)
 	for bytes := 0; ; {
 		b.records, b.next = append(b.records, recordOf(m)), int64(m.TopicPartition.Offset)+1
-		if bytes += len(m.Key) + len(m.Value); len(b.records) == len(room) || bytes >= maxBatchBytes {
+		bytes += len(m.Key) + len(m.Value)
+		if len(b.records) == len(room) || bytes >= maxBatchBytes {
 			return f.until(b)
 		}
 		event := f.poll(0)

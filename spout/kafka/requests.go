@@ -119,7 +119,8 @@ func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
 	for i, c := range cursors {
 		if i == 0 || c.lease.topic != cursors[i-1].lease.topic {
 			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: c.lease.topic, TopicID: c.uuid})
-			if names[c.uuid] = c.lease.topic; c.uuid == [16]byte{} {
+			names[c.uuid] = c.lease.topic
+			if c.uuid == [16]byte{} {
 				sent = fetchByName{request}
 			}
 		}

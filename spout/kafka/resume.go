@@ -28,7 +28,8 @@ func (m *member) resume(saved map[string]int64, notes map[string]string) (map[st
 		_ = m.placePartitions(leadersWait) // the first step meets the same, and reports it
 	}
 	m.seeding = false
-	if m.reportConnection(err); m.failure != nil {
+	m.reportConnection(err)
+	if m.failure != nil {
 		return nil, m.failure
 	}
 	if err != nil {
@@ -56,7 +57,8 @@ func (m *member) announce() map[string]int64 {
 		}
 		at.name = at.String()
 		own[at.name] = at.offset
-		if m.marks.put(at); l != nil {
+		m.marks.put(at)
+		if l != nil {
 			l.book.name = at.name // nothing is being delivered yet
 		}
 	}

@@ -58,7 +58,8 @@ func (f *fixture) count(cfg kafka.Config, s setup) *countingRun {
 	}()
 	f.t.Cleanup(func() {
 		r.cancel()
-		if <-r.ended; f.t.Failed() {
+		<-r.ended
+		if f.t.Failed() {
 			f.t.Logf("the run's log:\n%s", r.logged())
 		}
 	})

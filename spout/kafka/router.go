@@ -101,7 +101,8 @@ func (r *router) tell(p *part) {
 
 // failed notes that a call has brought no answer for a cursor.
 func (r *router) failed(c *cursor, err error) {
-	if c.fail(err); franzconfig.RefusedByTLS(err) {
+	c.fail(err)
+	if franzconfig.RefusedByTLS(err) {
 		c.ended = true
 		r.queue.put(part{err: fmt.Errorf("%w: %w", errOnlyLibrdkafka, err)})
 	}
@@ -221,7 +222,8 @@ func (r *router) callBrokers(ctx context.Context) {
 	}
 	for id, cursors := range ready {
 		b := cmp.Or(r.brokers[id], new(broker))
-		if r.brokers[id] = b; b.cancel != nil {
+		r.brokers[id] = b
+		if b.cancel != nil {
 			continue
 		}
 		var ask question

@@ -80,7 +80,8 @@ func TestLeaseNeverPassesARefusedRecord(t *testing.T) {
 		t.Errorf("a closed lease took %d records, and safe = %d", len(got), closed.safe().offset)
 	}
 	got := deliverAt(stopping, 0, 1, 2, 7)
-	if ack(got); len(got) != 2 || stopping.safe().offset != 5 || !stopping.progress().finished {
+	ack(got)
+	if len(got) != 2 || stopping.safe().offset != 5 || !stopping.progress().finished {
 		t.Errorf("a lease that stops at 5 took %d records, and safe = %d", len(got), stopping.safe().offset)
 	}
 }

@@ -172,7 +172,8 @@ func TestReadingGoesOnWhereTheLogsDiverge(t *testing.T) {
 			for _, state := range []bool{false, true} {
 				begin := func(s *stagedTopic, stopAtEnd bool) *run {
 					cfg := s.config()
-					if cfg.StopAtEnd = stopAtEnd; state {
+					cfg.StopAtEnd = stopAtEnd
+					if state {
 						return s.count(cfg, setup{}).run
 					}
 					return s.start(cfg, setup{})

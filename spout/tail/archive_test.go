@@ -146,7 +146,8 @@ func TestAForgottenFileIsNotStoredAgain(t *testing.T) {
 	r.rename("app.log", "app.log.1")
 	r.put("app.log", "")
 	r.expect(0)
-	if r.expect(forgetUnmounted + time.Hour); len(r.f.files) != 0 {
+	r.expect(forgetUnmounted + time.Hour)
+	if len(r.f.files) != 0 {
 		t.Fatal("it is not forgotten")
 	}
 	r.compress("app.log.1", "app.log.1.gz")

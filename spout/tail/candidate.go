@@ -108,7 +108,8 @@ func (in *candidate) inspect(d dialect, stopped func() bool) (result inspection)
 	if err == nil && size > 0 {
 		result.content, err = takeFingerprint(in, size)
 	}
-	if result.err = err; errors.Is(err, io.EOF) && in.archive == nil { // it is being truncated
+	result.err = err
+	if errors.Is(err, io.EOF) && in.archive == nil { // it is being truncated
 		result.err = errMoved
 	}
 	return result

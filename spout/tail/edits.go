@@ -76,10 +76,12 @@ func (c *scan) compare(old *file, in *candidate) repeats {
 	if !d.isEdit() && (!continued || !in.startsWith(old.Content)) {
 		return repeats{}
 	}
-	if old.edited = true; c.postponeFor(old, in) {
+	old.edited = true
+	if c.postponeFor(old, in) {
 		return repeats{}
 	}
-	if old.superseded = true; !old.readable() && old.resume() < old.read() { // the new file has the record in progress
+	old.superseded = true
+	if !old.readable() && old.resume() < old.read() { // the new file has the record in progress
 		old.addRepeat(Range{old.resume(), old.read()})
 	}
 	c.host.Logger().Info("a file has been edited, and only its new and changed records are read", "path", in.match.name)

@@ -67,7 +67,8 @@ func TestOneStuckRecordHoldsNoMemoryForLaterOnes(t *testing.T) {
 	r.take(0)
 	r.marks = r.marks[1:]
 	r.ackAll()
-	if r.look(0); len(r.f.files[0].pending) != 1 || r.f.files[0].Offset != 0 {
+	r.look(0)
+	if len(r.f.files[0].pending) != 1 || r.f.files[0].Offset != 0 {
 		t.Errorf("%d turns are pending from offset %d", len(r.f.files[0].pending), r.f.files[0].Offset)
 	}
 }
@@ -112,7 +113,8 @@ func TestABusyFileStarvesNoOther(t *testing.T) {
 	r.look(0)
 	r.turns(1)
 	r.append("b", "quiet\n")
-	if r.look(0); !slices.Contains(texts(r.turns(2)), "quiet") {
+	r.look(0)
+	if !slices.Contains(texts(r.turns(2)), "quiet") {
 		t.Error("the quiet file had no turn")
 	}
 }
@@ -166,11 +168,13 @@ func TestNothingIsEmittedUntilItsOriginIsSaved(t *testing.T) {
 	r.look(0)
 	r.append("a", "1\n")
 	r.must(os.RemoveAll(r.state))
-	if r.expect(0); r.problem("positions") == nil {
+	r.expect(0)
+	if r.problem("positions") == nil {
 		t.Error("there is no problem")
 	}
 	r.must(os.Mkdir(r.state, 0o700))
-	if r.expect(0, "1"); r.problem("positions") != nil {
+	r.expect(0, "1")
+	if r.problem("positions") != nil {
 		t.Error("the problem stays")
 	}
 }

@@ -124,7 +124,8 @@ func (r *follower) measure(f *file, o *opened) error {
 	if f.looksLike(info) {
 		return nil
 	}
-	if o.idle(); o.archive != nil && f.Packed == 0 || f.isWrittenAgain(o, info) {
+	o.idle()
+	if o.archive != nil && f.Packed == 0 || f.isWrittenAgain(o, info) {
 		return errReplaced
 	}
 	// The new fingerprint comes first: if the old one holds afterwards, there was no truncation in between.
@@ -161,7 +162,8 @@ func (r *follower) unpad(f *file, o *opened, info fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	if f.Offset = min(f.Offset, size); !f.looksLike(info) {
+	f.Offset = min(f.Offset, size)
+	if !f.looksLike(info) {
 		f.Offset, f.Count = 0, 0
 	}
 	f.Content, f.Stretches, r.dirty = content, nil, true
@@ -176,7 +178,8 @@ func (r *follower) judge(f *file, err error) {
 		f.Truncated, r.dirty = true, true
 		fallthrough
 	case errors.Is(err, errMoved):
-		if f.err = nil; f.missing.IsZero() {
+		f.err = nil
+		if f.missing.IsZero() {
 			f.missing, r.mustScan = r.now(), true
 		}
 	default:

@@ -61,7 +61,8 @@ func eachHistory(t *testing.T, test func(*history)) {
 				rig: newRig(t), rand: rand.New(rand.NewPCG(uint64(seed), 0)),
 				seen: map[string]bool{}, stored: map[string]map[[2]uint64]bool{}, doubtful: map[string]bool{},
 			}
-			if test(h); t.Failed() {
+			test(h)
+			if t.Failed() {
 				t.Logf("%v %v: %s", h.cfg.Paths, h.cfg.Exclude, strings.Join(h.log, ", "))
 			}
 		})

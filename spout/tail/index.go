@@ -44,7 +44,8 @@ func (x headIndex) add(sums []uint32, number int) {
 // find returns the files that agree with sums as far as the shorter of the two goes.
 func (x headIndex) find(sums []uint32) (numbers []int) {
 	for level, sum := range sums {
-		if numbers = append(numbers, x[rung{level, sum, true}]...); level == len(sums)-1 {
+		numbers = append(numbers, x[rung{level, sum, true}]...)
+		if level == len(sums)-1 {
 			numbers = append(numbers, x[rung{level, sum, false}]...)
 		}
 	}
@@ -145,7 +146,8 @@ func (c *scan) possibleClaimants(in *candidate) []*file {
 // refresh is the follower's, and keeps the index up to date.
 func (c *scan) refresh(f *file) {
 	there := !f.needsSuccessor()
-	if c.follower.refresh(f); there && f.needsSuccessor() {
+	c.follower.refresh(f)
+	if there && f.needsSuccessor() {
 		c.reindex(f)
 	}
 }
@@ -214,7 +216,8 @@ func (c *scan) alike(f *file, folder string, anyArchive bool) []match {
 			if f.Modified.Sub(k.files[i].info.ModTime()) > copyLead || c.stopped() {
 				break
 			}
-			if k.unread[name] = k.unread[name][:len(k.unread[name])-1]; !k.read[i] && k.files[i].info.Size() > 0 {
+			k.unread[name] = k.unread[name][:len(k.unread[name])-1]
+			if !k.read[i] && k.files[i].info.Size() > 0 {
 				k.note(i, c.headOf(k.files[i]))
 			}
 		}
@@ -223,7 +226,8 @@ func (c *scan) alike(f *file, folder string, anyArchive bool) []match {
 }
 
 func (k *catalog) note(number int, head []byte) {
-	if k.read[number] = true; len(head) == 0 {
+	k.read[number] = true
+	if len(head) == 0 {
 		k.vague = append(k.vague, number)
 	}
 	k.byHead.add(rungsOf(head), number)

@@ -44,7 +44,8 @@ func (r *rig) stopAt(call int) {
 	stop := make(chan struct{})
 	var err error
 	r.f, err = newFollower(r.cfg, r.state, r, func() time.Time {
-		if call--; call == 0 {
+		call--
+		if call == 0 {
 			close(stop)
 		}
 		return r.now()
@@ -85,7 +86,8 @@ func TestAStoppedFollowerTakesOnNoFile(t *testing.T) {
 	r := newRig(t)
 	r.put("app.log.1.gz", pack(t, ".gz", "1\n"))
 	r.stopAt(1)
-	if r.look(0); len(r.f.files) > 0 {
+	r.look(0)
+	if len(r.f.files) > 0 {
 		t.Error("the scan went on")
 	}
 }

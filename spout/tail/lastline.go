@@ -78,7 +78,8 @@ func (r *follower) isDone(f *file, quiet time.Duration) bool {
 	wait := closedWait
 	switch info, err := os.Stat(f.Path); {
 	case moved || saved || f.splitter.endsInJSON():
-		if wait = lineWait; r.cfg.StopAtEnd {
+		wait = lineWait
+		if r.cfg.StopAtEnd {
 			wait = 0
 		}
 	case err != nil || info.Size() > f.Content.Size: // it is preallocated, and its writer may have only a mapping

@@ -28,7 +28,8 @@ func TestALineWaitsForAsLongAsItsFileIsOpenForWriting(t *testing.T) {
 	r.expect(0, "1")
 	r.expect(24 * time.Hour)
 	r.ackAll()
-	if r.look(linger); r.f.held != 0 || r.f.nextLook(false).Sub(r.now()) != defaultPoll {
+	r.look(linger)
+	if r.f.held != 0 || r.f.nextLook(false).Sub(r.now()) != defaultPoll {
 		t.Error("the unfinished line keeps the follower busy")
 	}
 	r.append("app.log", "lf\nunended")
@@ -59,14 +60,16 @@ func TestStopAtEndTakesAnUnfinishedLineOnlyFromAFileThatIsDone(t *testing.T) {
 	} {
 		r := newRig(t)
 		r.cfg.StopAtEnd = true
-		if r.put(c.name, c.text); c.open {
+		r.put(c.name, c.text)
+		if c.open {
 			r.writer(c.name)
 		}
 		if lines := r.take(c.age); len(lines) == 1 != c.take || !r.f.done() {
 			t.Errorf("%.60v gives %.20q", c, texts(lines))
 		}
 		r.ackAll()
-		if r.must(r.stop()); !c.take {
+		r.must(r.stop())
+		if !c.take {
 			r.append(c.name, "}\n")
 			r.run(c.text + "}")
 		}

@@ -100,7 +100,8 @@ func TestThePartsOfARecordAreAllOfIt(t *testing.T) {
 	all := splitInto(d, data, 0, chunkBytes)
 	var joined strings.Builder
 	for i, part := range all[1 : len(all)-1] {
-		if joined.WriteString(part.Text); !part.Cut || part.Start != 2 || len(part.Raw) > 100_000+slack {
+		joined.WriteString(part.Text)
+		if !part.Cut || part.Start != 2 || len(part.Raw) > 100_000+slack {
 			t.Errorf("the part at %d has %d bytes, Cut %v and Start %d", part.Offset, len(part.Raw), part.Cut, part.Start)
 		}
 		if !reflect.DeepEqual(splitInto(d, data, part.End, 999), all[i+2:]) {
@@ -116,7 +117,8 @@ func TestWhatFollowsAPauseIsALaterPart(t *testing.T) {
 	d, _ := Config{StartsRecord: regexp.MustCompile(`^\d`).Match}.dialect()
 	const before, after = "1 failed\n\x1b[m", "\tat a\n2\n"
 	s := d.split(0)
-	if s.feed(nil, []byte(before)); s.inLine() {
+	s.feed(nil, []byte(before))
+	if s.inLine() {
 		t.Error("the record waits for the end of a line that only resets the colour")
 	}
 	first := s.flush(nil)

@@ -109,7 +109,8 @@ func (m *model) wantEachLineOnce(records []string) {
 	counts := map[string]int{}
 	for _, record := range records {
 		for line := range strings.Lines(record + "\n") {
-			if counts[line]++; counts[line] > 1 {
+			counts[line]++
+			if counts[line] > 1 {
 				m.t.Fatalf("%q is stored twice", line)
 			}
 		}

@@ -150,7 +150,8 @@ func (s *splitter) endPart(mayGoOn bool) {
 	s.out = append(s.out, *s.stampOf(p.first.end))
 	r := &s.out[len(s.out)-1]
 	r.Offset, r.End, r.Start, r.Header = p.start, p.end, s.record.start, s.record.header
-	if r.Cut = p.cut; later {
+	r.Cut = p.cut
+	if later {
 		r.Cut = p.cut || p.stop-s.record.start > int64(s.limit)
 		r.FirstLine = s.record.firstLine
 	}

@@ -56,7 +56,8 @@ func TestEachPeriodOfIdenticalLinesIsStored(t *testing.T) {
 						r.Fatalf("%s: period %d of %v has %d records", name, period, sizes, got)
 					}
 					interrupt()
-					if r.put(fmt.Sprint("app.log-", period), probes(size)); isArchiveName(name) {
+					r.put(fmt.Sprint("app.log-", period), probes(size))
+					if isArchiveName(name) {
 						r.compress(fmt.Sprint("app.log-", period), fmt.Sprintf(name, period))
 					}
 				}
@@ -127,11 +128,13 @@ func TestALogThatIsAppendedToOneArchive(t *testing.T) {
 					interrupt()
 					late := fmt.Sprint("late ", period)
 					r.append("app.log", late+"\n")
-					if text = r.text("app.log"); isArchiveName(name) {
+					text = r.text("app.log")
+					if isArchiveName(name) {
 						text = pack(r, ".gz", text)
 					}
 					r.append(name, text)
-					if r.touch(name); period == 1 { // the follower comes between the two steps
+					r.touch(name)
+					if period == 1 { // the follower comes between the two steps
 						got = append(got, r.take(0)...)
 					}
 					empty(r, "app.log")

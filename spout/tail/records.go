@@ -28,7 +28,8 @@ func Records(r io.Reader, cfg Config) iter.Seq2[Record, error] {
 		for chunk := make([]byte, chunkBytes); err == nil; {
 			var n int
 			n, err = buffered.Read(chunk)
-			if lines = s.feed(lines[:0], chunk[:n]); errors.Is(err, io.EOF) {
+			lines = s.feed(lines[:0], chunk[:n])
+			if errors.Is(err, io.EOF) {
 				lines = s.flush(lines)
 			}
 			for _, line := range lines {

@@ -87,7 +87,8 @@ func (r *follower) resume(saved map[string]int64) (map[string]int64, error) {
 		default:
 			f.Start = nil // its own offset seeds it
 		}
-		if r.enrol(f); f.dead {
+		r.enrol(f)
+		if f.dead {
 			f.Start = nil // as in a remnant, since the checkpoint is about to forget it
 		} else if known {
 			own[f.partition.name] = f.Offset // perhaps under a new name for the host

@@ -48,7 +48,8 @@ func (j *job) tryRestore(from cut) error {
 		if next >= 0 && next < from.positions[name] {
 			j.Fatalf("%s starts at %d, before the checkpoint's %d", name, next, from.positions[name])
 		}
-		if j.live.positions[name] = next; next < 0 {
+		j.live.positions[name] = next
+		if next < 0 {
 			delete(j.live.positions, name)
 		}
 	}
@@ -101,7 +102,8 @@ func (j *job) commit() cut {
 
 func (j *job) wantTaken(want ...string) {
 	j.Helper()
-	if j.catchUp(0); !slices.Equal(j.live.taken, want) {
+	j.catchUp(0)
+	if !slices.Equal(j.live.taken, want) {
 		j.Fatalf("the state has taken %q, want %q", j.live.taken, want)
 	}
 }
@@ -125,7 +127,8 @@ func TestAnyHistoryCountsEachLineOnce(t *testing.T) {
 			case "emit":
 				j.emit(rapid.IntRange(1, 3).Draw(rt, "records"))
 			case "checkpoint", "ack": // a crash can come between the two
-				if cuts = append(cuts, j.live.clone()); action == "ack" {
+				cuts = append(cuts, j.live.clone())
+				if action == "ack" {
 					j.ack()
 				}
 			case "older":
@@ -172,7 +175,8 @@ func TestStartAtEndOfANewHostOutlastsARestore(t *testing.T) {
 	j.append("a", "new\n")
 	j.wantTaken("new")
 	j.restore(from)
-	if j.wantTaken("new"); j.live.positions[elsewhere] != 5 {
+	j.wantTaken("new")
+	if j.live.positions[elsewhere] != 5 {
 		t.Errorf("another host's file has left the checkpoint: %v", j.live.positions)
 	}
 }
@@ -186,7 +190,8 @@ func TestPositionsFollowAHostThatIsRenamed(t *testing.T) {
 	j.restore(j.commit())
 	j.restore(j.commit())
 	j.append("a", "two\n")
-	if j.wantTaken("one", "two"); len(j.live.positions) != 1 {
+	j.wantTaken("one", "two")
+	if len(j.live.positions) != 1 {
 		t.Errorf("the checkpoint has %v for one file", j.live.positions)
 	}
 }
@@ -204,7 +209,8 @@ func TestEventTimeWaitsOnlyForFilesWithABacklog(t *testing.T) {
 	own, err := s.Resume(t.Context(), saved)
 	j.must(err)
 	_, receipt, err := s.Next(t.Context())
-	if j.must(err); !maps.Equal(own, map[string]int64{receipt.Position().Partition: 0}) {
+	j.must(err)
+	if !maps.Equal(own, map[string]int64{receipt.Position().Partition: 0}) {
 		t.Errorf("Resume gave %v, want only %s", own, receipt.Position().Partition)
 	}
 }
@@ -226,7 +232,8 @@ func TestRestoreReportsWhatADeletedFileCannotGiveAgain(t *testing.T) {
 				from, want = j.live.clone(), 0
 			}
 			j.restore(from)
-			if j.wantLost(want); len(j.live.positions) > 0 {
+			j.wantLost(want)
+			if len(j.live.positions) > 0 {
 				t.Errorf("the checkpoint keeps %v", j.live.positions)
 			}
 		})
@@ -245,7 +252,8 @@ func TestRestoreOfAnOlderCheckpointReportsTheFilesDeletedSince(t *testing.T) {
 		j.wantTaken("one", "two")
 		j.remove("a")
 		j.catchUp(lineWait)
-		if cuts = append(cuts, j.commit()); len(j.f.files) > 0 {
+		cuts = append(cuts, j.commit())
+		if len(j.f.files) > 0 {
 			t.Fatal("the deleted file is still followed")
 		}
 		j.restore(cuts[kept])
@@ -340,7 +348,8 @@ func TestStateCountsStackTracesOnceThroughCrashesRotationsAndRescales(t *testing
 			if !failures[text] {
 				return nil
 			}
-			if delete(failures, text); text == texts[250] {
+			delete(failures, text)
+			if text == texts[250] {
 				panic("a crash")
 			}
 			return errors.Join(errors.New("a failure, with a rotation"),

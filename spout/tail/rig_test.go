@@ -98,7 +98,8 @@ func (r *rig) copy(from, to string) {
 // look lets some time pass and has the follower, which it starts if need be, scan everything.
 func (r *rig) look(after time.Duration) {
 	r.Helper()
-	if r.skipped += after; r.f == nil {
+	r.skipped += after
+	if r.f == nil {
 		var err error
 		r.f, err = newFollower(r.cfg, r.state, r, r.now)
 		r.must(err)

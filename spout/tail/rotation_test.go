@@ -58,7 +58,8 @@ func eachWay(t *testing.T, test func(r *rig, interrupt func())) {
 				r := newRig(t)
 				r.cfg.Paths = []string{r.path(pattern)}
 				test(r, func() {
-					if r.ackAll(); down {
+					r.ackAll()
+					if down {
 						r.must(r.stop())
 					}
 				})
@@ -260,12 +261,14 @@ func TestADeletedFileIsReadToItsEndAndClosed(t *testing.T) {
 	r.append("a", "2\n")
 	r.remove("a")
 	r.look(0)
-	if r.look(time.Minute); r.problem("deleted "+r.path("a")) == nil {
+	r.look(time.Minute)
+	if r.problem("deleted "+r.path("a")) == nil {
 		t.Error("the space that it keeps is not shown")
 	}
 	r.expect(0, "1", "2")
 	r.ackAll()
-	if r.look(0); r.f.held != 0 || len(r.f.files) != 0 {
+	r.look(0)
+	if r.f.held != 0 || len(r.f.files) != 0 {
 		t.Errorf("%d files are held, and %d known", r.f.held, len(r.f.files))
 	}
 
@@ -274,11 +277,13 @@ func TestADeletedFileIsReadToItsEndAndClosed(t *testing.T) {
 	r.remove("b")
 	r.look(0)
 	r.f.diskIsShort = func(*opened) bool { return false }
-	if r.look(24 * time.Hour); r.f.held != 1 {
+	r.look(24 * time.Hour)
+	if r.f.held != 1 {
 		t.Error("a deleted file is given up though its disk has space")
 	}
 	r.f.diskIsShort = func(*opened) bool { return true }
-	if r.look(0); r.f.held != 0 {
+	r.look(0)
+	if r.f.held != 0 {
 		t.Error("a stalled spout keeps a deleted file on a full disk")
 	}
 	r.wantLost(11)
@@ -310,7 +315,8 @@ func TestAMissingFileIsRememberedForAWhile(t *testing.T) {
 
 	r.remove("a")
 	r.expect(0)
-	if r.expect(forgetGone + 1); len(r.f.files) != 0 {
+	r.expect(forgetGone + 1)
+	if len(r.f.files) != 0 {
 		t.Error("it is never forgotten")
 	}
 }

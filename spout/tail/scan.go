@@ -137,7 +137,8 @@ func (c *scan) recognise(m match) bool {
 		return f != nil
 	}
 	if f.Name != m.name || !f.readable() || f.err != nil || !f.looksLike(m.info) || c.scanned.IsZero() {
-		if c.visit(f, realPath(m.name)); f.Truncated || f.dead {
+		c.visit(f, realPath(m.name))
+		if f.Truncated || f.dead {
 			return false
 		}
 	}
@@ -154,13 +155,15 @@ func (c *scan) recognise(m match) bool {
 func (c *scan) visit(f *file, path string) {
 	before, rotated := f.Path, !f.Unmatched.IsZero() && f.Unmatched.Before(c.start)
 	f.Path, f.missing, c.dirty = path, time.Time{}, c.dirty || before != path
-	if c.refresh(f); f.Truncated {
+	c.refresh(f)
+	if f.Truncated {
 		// Either it was truncated, and a copy has a name like the one that it had, or its inode has been used again. An
 		// old file that is long out of the patterns must not take a later file of the same text for its copy.
 		f.Path, f.reused = before, rotated && before != path
 		return
 	}
-	if f.regain(); before != path {
+	f.regain()
+	if before != path {
 		f.noteRotation()
 		f.relocated = c.start
 		c.reindex(f)
@@ -284,7 +287,8 @@ func (c *scan) admit(m match) {
 	if offset == 0 && len(f.Repeats) == 0 && f.Packed == 0 {
 		f.checksums = appendChecksum(nil, &fromStart)
 	}
-	if c.matched[f] = m.selected(); !m.selected() {
+	c.matched[f] = m.selected()
+	if !m.selected() {
 		f.Name, f.Rotated, f.Unmatched = m.rotatedFrom, true, c.start.UTC()
 	}
 }
@@ -294,7 +298,8 @@ func (c *scan) register(in *candidate, offset int64) *file {
 	f := &file{live: !c.scanned.IsZero(), admitted: c.start}
 	f.Origin, f.Pattern, f.Name, f.Offset = max(1, rand.Uint64()), in.match.pattern, in.match.name, offset
 	f.Seen = c.start.UTC().Truncate(time.Second)
-	if c.files = append(c.files, f); c.resumed {
+	c.files = append(c.files, f)
+	if c.resumed {
 		c.enrol(f)
 	} else if c.afterState {
 		f.Start = new(offset) // for a return to the last checkpoint, which lacks the file

@@ -26,7 +26,8 @@ func (r *rig) runInAnyOrder(want ...string) {
 	r.Helper()
 	got := texts(append(r.take(0), r.take(lineWait)...))
 	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		r.Errorf("records %.40q, want %.40q", got, want)
 	}
 	r.ackAll()
@@ -103,7 +104,8 @@ func TestALinkThatIsPointedAtOneFileAfterAnother(t *testing.T) {
 				name := strings.ReplaceAll(form, "#", strconv.Itoa(i))
 				r.put(name, fmt.Sprintln(i))
 				r.must(os.Symlink(name, r.path("next")))
-				if r.rename("next", "current"); i == 1 {
+				r.rename("next", "current")
+				if i == 1 {
 					r.run("1")
 				}
 			}

@@ -85,7 +85,8 @@ func (s *spout) follow() {
 			timer.Reset(r.nextLook(true).Sub(r.now()))
 		case <-timer.C:
 			scanned := r.scanned
-			if r.look(w.take()); !r.scanned.Equal(scanned) {
+			r.look(w.take())
+			if !r.scanned.Equal(scanned) {
 				w.watch(r.folders)
 			}
 			more = true

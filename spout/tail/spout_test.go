@@ -34,7 +34,8 @@ func TestChangesAreSeenWithoutPolling(t *testing.T) {
 	defer s.Close()
 	for i, next := range []string{"a.log", "b.log", "new/deep/c.log", "empty.log", "store/target", "a.log"} {
 		line, receipt, err := s.Next(ctx)
-		if r.must(err); line.Text != fmt.Sprint(i) {
+		r.must(err)
+		if line.Text != fmt.Sprint(i) {
 			t.Fatalf("record %d is %+v", i, line)
 		}
 		s.Ack(receipt)

@@ -158,7 +158,8 @@ func (c *scan) findCopy(f *file, files []match) (best *candidate) {
 		if best != nil {
 			best.close()
 		}
-		if best = in; whole {
+		best = in
+		if whole {
 			break
 		}
 	}

@@ -33,7 +33,8 @@ func (r *follower) turn(lines []Record) (b batch, ok bool) {
 		lines, err = r.read(f, o, lines)
 		return err
 	})
-	if r.judge(f, err); err == nil && f.unread() {
+	r.judge(f, err)
+	if err == nil && f.unread() {
 		f.queued, r.queue = true, append(r.queue, f)
 	}
 	lines = f.withoutRepeats(lines)
@@ -57,7 +58,8 @@ func (r *follower) unpackNext() {
 	if f.deleted.IsZero() {
 		r.release(f)
 	}
-	if r.unpacking = nil; len(r.packed) > 0 {
+	r.unpacking = nil
+	if len(r.packed) > 0 {
 		r.unpacking, r.packed = r.packed[0], r.packed[1:]
 		r.queue = append(r.queue, r.unpacking)
 	}
@@ -85,7 +87,8 @@ func (r *follower) read(f *file, o *opened, lines []Record) ([]Record, error) {
 
 	f.splitter = s
 	s.stamp = Record{Origin: f.Origin, Pattern: f.Pattern, Path: st.Path, Time: st.Time, Size: st.End}
-	if lines = s.feed(lines, chunk); s.offset >= end {
+	lines = s.feed(lines, chunk)
+	if s.offset >= end {
 		if st.Closed || end < st.End {
 			lines = s.flush(lines)
 			r.lose(f, Range{s.offset, st.End}, "it was written to after it had been copied")
@@ -102,7 +105,8 @@ func (r *follower) countCut(lines []Record) {
 	for i := range lines {
 		if line := &lines[i]; line.Cut && line.Offset == line.Start {
 			r.host.Add(cutRecords, 1)
-			if r.cut++; r.cut&(r.cut-1) == 0 { // ever more rarely
+			r.cut++
+			if r.cut&(r.cut-1) == 0 { // ever more rarely
 				r.host.Logger().Warn("a record is over the limit and comes in parts: raise the limit, or check what starts a record",
 					"path", line.Path, "offset", line.Offset, "cut_so_far", r.cut)
 			}

@@ -99,7 +99,8 @@ func (w *watcher) watch(folders map[string]bool) {
 	}
 	missing := maps.Clone(wanted)
 	for _, folder := range w.notify.WatchList() {
-		if delete(missing, folder); !wanted[folder] {
+		delete(missing, folder)
+		if !wanted[folder] {
 			_ = w.notify.Remove(folder) // it fails if the folder has just gone, which ends the watch too
 		}
 	}

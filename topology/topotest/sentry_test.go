@@ -32,7 +32,8 @@ func TestAWaitForASocketIsExplained(t *testing.T) {
 			return 0, io.EOF
 		}))
 		topology.AddBolt(topo, "out", in.Shuffle(), bolt.Sink(func(*topology.Context, int) error { return nil }))
-		if New(t, topo).Settle(); sockets.testers.Load() == 0 {
+		New(t, topo).Settle()
+		if sockets.testers.Load() == 0 {
 			t.Error("the package's own sentry does not know of the tester")
 		}
 	})

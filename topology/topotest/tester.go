@@ -206,7 +206,8 @@ func (tt *Tester) component(name string) *engine.Component {
 	tt.t.Helper()
 	var names []string
 	for _, c := range tt.declared.Components {
-		if names = append(names, c.Name); c.Name == name {
+		names = append(names, c.Name)
+		if c.Name == name {
 			return c
 		}
 	}
@@ -233,7 +234,8 @@ func (tt *Tester) mustNotHaveStarted(call string) {
 // replace notes that the test stands in for a component.
 func (tt *Tester) replace(c *engine.Component, call string) {
 	tt.t.Helper()
-	if tt.mustNotHaveStarted(call); tt.replaced[c] {
+	tt.mustNotHaveStarted(call)
+	if tt.replaced[c] {
 		tt.t.Fatalf("topotest: %q has a %s already", c.Name, call)
 	}
 	tt.replaced[c] = true

@@ -49,7 +49,8 @@ func TestSendSettlesInOrderAndTakesNoTime(t *testing.T) {
 		in.Send(1, 2, 3, 4, 5)
 		want(t, out.Take(), 1, 2, 3, 4, 5)
 		want(t, out.Take())
-		if want(t, in.Unacked()); time.Since(began) != 0 {
+		want(t, in.Unacked())
+		if time.Since(began) != 0 {
 			t.Errorf("the clock has moved by %v", time.Since(began))
 		}
 	})
@@ -196,7 +197,8 @@ func wantFailure(t *testing.T, text string, test func(testing.TB)) {
 		}()
 		test(r)
 	}()
-	if <-done; len(r.failures) != 1 || !strings.Contains(r.failures[0], text) {
+	<-done
+	if len(r.failures) != 1 || !strings.Contains(r.failures[0], text) {
 		t.Errorf("got the failures %q, want one with %q", r.failures, text)
 	}
 }

@@ -109,7 +109,8 @@ func (c *Client) Follow(ctx context.Context, name, deployment string, revision u
 		case err == nil && h.Number(revision).GetState() != release.OnTrial:
 			return h, nil
 		case err == nil:
-			if heard = time.Now(); release.Progress(h) != told {
+			heard = time.Now()
+			if release.Progress(h) != told {
 				told = release.Progress(h)
 				progress(told)
 			}

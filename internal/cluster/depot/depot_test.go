@@ -66,7 +66,8 @@ func TestSweepDeletesJustWhatHasOutstayedItsGrace(t *testing.T) {
 		must(t, err)
 		for digest, last := range lastNeeded {
 			has, err := d.Has(digest)
-			if must(t, err); has != (now.Sub(last) <= keep) {
+			must(t, err)
+			if has != (now.Sub(last) <= keep) {
 				t.Fatalf("round %d: kept is %v for a blob last needed %v ago", i, has, now.Sub(last))
 			}
 			if !has {

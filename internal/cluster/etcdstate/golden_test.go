@@ -23,7 +23,8 @@ func TestGoldenValuesAreRead(t *testing.T) {
 			snap.apply(entry{key: f.Name, value: value})
 			err = snap.Unreadable[f.Name]
 		}
-		if texts[f.Name] = text; err != nil {
+		texts[f.Name] = text
+		if err != nil {
 			t.Fatalf("%s: %v", f.Name, err)
 		}
 	}

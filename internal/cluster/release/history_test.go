@@ -22,7 +22,8 @@ func submitted() History {
 func after(outcomes ...topov1.RevisionState) History {
 	h := submitted()
 	for _, outcome := range outcomes {
-		if h.Begin(&topov1.Revision{}, nil, nil); outcome != OnTrial {
+		h.Begin(&topov1.Revision{}, nil, nil)
+		if outcome != OnTrial {
 			h.End(Verdict{State: outcome}, time.Time{})
 		}
 	}
@@ -44,7 +45,8 @@ func TestRandomHistoriesKeepTheWayBack(t *testing.T) {
 				t.Fatalf("seed %d: %d revisions take %d bytes", seed, len(h.GetRevisions()), proto.Size(h.History))
 			}
 			outcome := outcomes[random.IntN(len(outcomes))]
-			if h.End(Verdict{State: outcome}, time.Time{}); outcome == Current {
+			h.End(Verdict{State: outcome}, time.Time{})
+			if outcome == Current {
 				accepted = append(accepted, n)
 			}
 
@@ -90,7 +92,8 @@ func TestApplyKeepsWhatTheOwnerHasSet(t *testing.T) {
 	if upgraded.GetRevision() != 2 || upgraded.GetGraph() != graph || upgraded.GetTasks()["parse"] != 9 {
 		t.Errorf("upgraded to %v", upgraded)
 	}
-	if h.End(Verdict{State: Failed}, time.Time{}); !proto.Equal(h.Apply(upgraded), old) {
+	h.End(Verdict{State: Failed}, time.Time{})
+	if !proto.Equal(h.Apply(upgraded), old) {
 		t.Errorf("went back to %v", h.Apply(upgraded))
 	}
 }

@@ -68,7 +68,8 @@ func (w *worker) idle() bool { return len(w.tasks) == 0 }
 // put gives w a task. A pinned one has claimed its room already.
 func (w *worker) put(p *part, task int) {
 	p.on[task], w.tasks[p] = w, append(w.tasks[p], task)
-	if w.load += p.weight; !p.pinned() {
+	w.load += p.weight
+	if !p.pinned() {
 		w.site.room = w.site.room.minus(p.need)
 	}
 }
@@ -82,7 +83,8 @@ func (w *worker) give(p *part, to *worker) {
 	if w.tasks[p] = w.tasks[p][:len(w.tasks[p])-1]; len(w.tasks[p]) == 0 {
 		delete(w.tasks, p)
 	}
-	if w.load -= p.weight; !p.pinned() {
+	w.load -= p.weight
+	if !p.pinned() {
 		w.site.room = w.site.room.plus(p.need)
 	}
 	p.settled[task] = false

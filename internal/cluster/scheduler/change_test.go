@@ -59,7 +59,8 @@ func TestRebalanceEvensOutAndThenRests(t *testing.T) {
 		mustBeEven(t, a, w.Hosts)
 
 		w.rebalance("t", workers, map[string]uint32{"c0": tasks})
-		if w.settle(); w.Assignments["t"].GetEpoch() != a.GetEpoch() {
+		w.settle()
+		if w.Assignments["t"].GetEpoch() != a.GetEpoch() {
 			t.Fatalf("the same rebalance again made %v of %v", w.Assignments["t"], a)
 		}
 	})
@@ -170,7 +171,8 @@ func (c *chaos) events() map[string]func(*rapid.T) {
 			for _, component := range top.GetGraph().GetComponents() {
 				needing(component, rapid.Uint64Range(0, 2).Draw(t, "cores"), rapid.Uint64Range(0, 2).Draw(t, "memory"))
 			}
-			if top.Name = names.Draw(t, "name"); c.Topologies[top.GetName()] == nil {
+			top.Name = names.Draw(t, "name")
+			if c.Topologies[top.GetName()] == nil {
 				c.Topologies[top.GetName()] = top
 			}
 		},

@@ -83,7 +83,8 @@ func (s *search) improve(p *part, from *worker) bool {
 			neighbour = l.to
 		}
 		for _, to := range neighbour.on {
-			if s.steps--; s.steps <= 0 {
+			s.steps--
+			if s.steps <= 0 {
 				return false
 			}
 			if to.admits(p, from) && len(to.tasks[p]) < len(from.tasks[p]) && s.swap(p, from, to) {

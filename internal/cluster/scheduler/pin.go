@@ -60,7 +60,8 @@ func pin(r request, sites []*site) (map[string][]*site, error) {
 		if err != nil {
 			return nil, fmt.Errorf("component %s: %w", c.GetName(), err)
 		}
-		if total += len(chosen); total > MaxTasks {
+		total += len(chosen)
+		if total > MaxTasks {
 			break
 		}
 		pinned[c.GetName()] = chosen

@@ -118,7 +118,8 @@ func drawTopology(t *rapid.T, kinds int) *privatepb.Topology {
 func matching(hosts map[string]*topov1.Host, c *topov1.Component) (ids []string) {
 	for _, id := range slices.Sorted(maps.Keys(hosts)) {
 		merged := maps.Clone(hosts[id].GetLabels())
-		if maps.Copy(merged, c.GetPlacement().GetLabels()); maps.Equal(merged, hosts[id].GetLabels()) {
+		maps.Copy(merged, c.GetPlacement().GetLabels())
+		if maps.Equal(merged, hosts[id].GetLabels()) {
 			ids = append(ids, id)
 		}
 	}

@@ -43,7 +43,8 @@ func TestSwitchStagesThenDrainsThenTakesOver(t *testing.T) {
 	w.step(1)
 	next := w.Assignments["t"].GetNext()
 	w.notice("t", next, 0).Ready = true
-	if w.step(0); w.Assignments["t"].GetRetire() != nil {
+	w.step(0)
+	if w.Assignments["t"].GetRetire() != nil {
 		t.Fatal("it drains before all of its successors stand by")
 	}
 	w.notice("t", next, 1).Ready = true
@@ -208,7 +209,8 @@ func TestPinnedTasksWaitForTheirHost(t *testing.T) {
 		t.Errorf("got %v", a)
 	}
 	w.Cordons["b"] = &topov1.Cordon{}
-	if w.settle(); slices.Contains(w.Assignments["t"].GetHosts(), "b") {
+	w.settle()
+	if slices.Contains(w.Assignments["t"].GetHosts(), "b") {
 		t.Errorf("a drained host keeps its tasks: %v", w.Assignments["t"])
 	}
 }
@@ -244,7 +246,8 @@ func TestFailoverWaitsForRoom(t *testing.T) {
 		t.Errorf("blocked by %q", why)
 	}
 	w.Hosts["c"], w.Hosts["d"] = sized(host("c"), 1, 0), sized(host("d"), 1, 0)
-	if w.settle(); !slices.Equal(w.Assignments["t"].GetHosts(), []string{"a", "c", "d"}) {
+	w.settle()
+	if !slices.Equal(w.Assignments["t"].GetHosts(), []string{"a", "c", "d"}) {
 		t.Errorf("want a worker more than was asked for, got %v", w.Assignments["t"])
 	}
 }
@@ -278,7 +281,8 @@ func TestKillWaitsForWorkersButNotForEver(t *testing.T) {
 func TestKillOfUnplacedTopologyIsImmediate(t *testing.T) {
 	w := newWorld(t, hostsOf(), topologyOf("t", 1, free("x", 1)))
 	w.Topologies["t"].Kill = NewDrain(w.now, time.Hour)
-	if w.step(1); w.Topologies["t"] != nil {
+	w.step(1)
+	if w.Topologies["t"] != nil {
 		t.Error("it is still there")
 	}
 }

@@ -95,7 +95,8 @@ func (w *world) obey() {
 					continue
 				}
 				n := w.notice(name, a, i)
-				if n.Ready = a != present; a == present && (a.GetRetire() != nil || w.Topologies[name].GetKill() != nil) {
+				n.Ready = a != present
+				if a == present && (a.GetRetire() != nil || w.Topologies[name].GetKill() != nil) {
 					n.End = &topov1.WorkerEnd{Drained: true}
 				}
 			}

@@ -124,7 +124,8 @@ func TestNoOnePartIsInEveryKeptCheckpoint(t *testing.T) {
 		for _, c := range l.kept {
 			for p := range c.parts() {
 				must(p.Read(ctx, store))
-				if uses[p.Name]++; uses[p.Name] == len(l.kept) {
+				uses[p.Name]++
+				if uses[p.Name] == len(l.kept) {
 					t.Fatalf("after commit %d, part %s is in all %d", i, p.Name, len(l.kept))
 				}
 			}
@@ -204,7 +205,8 @@ func TestACheckpointWhoseNewPartWentElsewhereDoesNotCount(t *testing.T) {
 	must(0, commit(ctx, l, "a", true))
 	astray := NewPart(l.Claim(), []byte("b"))
 	err := l.Commit(ctx, &Checkpoint{Content: Content{Shards: []Shard{{Parts: []Part{astray}}}}})
-	if wantError(t, err, astray.Name+" is missing"); !errors.Is(err, ErrDamaged) || textOf(ctx, l) != "a" {
+	wantError(t, err, astray.Name+" is missing")
+	if !errors.Is(err, ErrDamaged) || textOf(ctx, l) != "a" {
 		t.Errorf("after %v, the log has %q", err, textOf(ctx, l))
 	}
 }

@@ -65,7 +65,8 @@ func (a *ages) endRun(now time.Duration) {
 		return
 	}
 	// One that is stuck must not make the list grow.
-	if a.empty++; 2*a.empty >= len(a.cohorts) {
+	a.empty++
+	if 2*a.empty >= len(a.cohorts) {
 		a.cohorts, a.empty = slices.DeleteFunc(a.cohorts, func(c cohort) bool { return c.count == 0 }), 0
 	}
 }

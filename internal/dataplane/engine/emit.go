@@ -140,7 +140,8 @@ func (e *emitterOf[T]) route(v *T, size int) {
 		case topov1.Grouping_GROUPING_UNSPECIFIED:
 			r.visit(v)
 		default:
-			if r.turn++; r.turn == len(r.seats) {
+			r.turn++
+			if r.turn == len(r.seats) {
 				r.turn = 0
 			}
 			r.outlet(r.turn).put(v, size)
@@ -262,7 +263,8 @@ func Emit[T any](b *Bolt, s *Stream, v T) {
 		e.refuseDirect()
 		e.route(&e.value, size)
 	}
-	if b.count.emitted++; b.unusual || b.overdrawn() { // as in emitted, which is too large to be inlined
+	b.count.emitted++
+	if b.unusual || b.overdrawn() { // as in emitted, which is too large to be inlined
 		b.checkEmit()
 	}
 }

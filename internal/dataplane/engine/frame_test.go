@@ -120,16 +120,19 @@ func TestByeCountsOnlyOnceItHasBeenHeard(t *testing.T) {
 		}
 	}
 	ours.sendBye()
-	if ours.Close(io.ErrUnexpectedEOF); parted() {
+	ours.Close(io.ErrUnexpectedEOF)
+	if parted() {
 		t.Fatal("it parted, though its bye was lost")
 	}
 	ours.Open(1)
 	carry(ours, theirs)
-	if carry(theirs, ours); !parted() {
+	carry(theirs, ours)
+	if !parted() {
 		t.Error("it has not parted, though its bye was answered")
 	}
 	for range 2 { // also after dialling the same process again
-		if theirs.Close(io.EOF); len(theirs.worker.Problems()) > 0 || theirs.worker.mailboxes[1].mail.lost {
+		theirs.Close(io.EOF)
+		if len(theirs.worker.Problems()) > 0 || theirs.worker.mailboxes[1].mail.lost {
 			t.Error("the exit of a drained peer was taken for a loss")
 		}
 		theirs.Open(1)

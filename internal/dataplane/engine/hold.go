@@ -224,7 +224,8 @@ func (b *Bolt) auditHeld() {
 		}
 	}
 	var err error
-	if b.holds.overdue = count > 0; count > 0 {
+	b.holds.overdue = count > 0
+	if count > 0 {
 		err = fmt.Errorf("it has held %d of its inputs for over %s, the oldest for %s",
 			count, stuckAfter+b.component.TickEvery, longest.Round(time.Second))
 	}

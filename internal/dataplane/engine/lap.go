@@ -32,7 +32,8 @@ func (b *Bolt) startLap() int {
 
 // endLap counts the inputs that the lap has got through. It publishes the counts too, as a batch may take long.
 func (b *Bolt) endLap(input, calls int) {
-	if b.clock = b.worker.now(); calls == 0 {
+	b.clock = b.worker.now()
+	if calls == 0 {
 		return
 	}
 	took := max(b.clock-b.lap.began, 1)

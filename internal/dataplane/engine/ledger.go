@@ -95,7 +95,8 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 	}
 	for name, p := range l.partitions {
 		l.takeNote(p)
-		if known[name], notes[name] = p.Next, p.Note; p.Next < 0 {
+		known[name], notes[name] = p.Next, p.Note
+		if p.Next < 0 {
 			delete(known, name)
 		}
 	}

@@ -276,7 +276,8 @@ func (b *Bolt) maxTriesOf(anchors []acker.Anchor) int {
 }
 
 func mostTries(c *Component, seen map[*Component]bool) (most int) {
-	if seen[c] = true; c.IsSpout() {
+	seen[c] = true
+	if c.IsSpout() {
 		return cmp.Or(c.MaxTries, DefaultMaxTries)
 	}
 	for _, in := range c.Inputs {

@@ -222,7 +222,8 @@ func (p *Peer) takeOrdered(dst []byte) []byte {
 		return dst
 	}
 	dst = append(dst, rest[:n]...)
-	switch p.sent += n; {
+	p.sent += n
+	switch {
 	case p.sent == len(p.ordered):
 		p.ordered, p.sent = Recycle(p.ordered), 0
 	case p.sent > len(p.ordered)/2:

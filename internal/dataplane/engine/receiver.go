@@ -163,7 +163,8 @@ func (r *receiverOf[T]) conclude(in *batch[T], i int, err error) bool {
 		b.settledEarly = false
 		h.push()
 	}
-	if h.executeErr = err; err != nil {
+	h.executeErr = err
+	if err != nil {
 		h.settle(held.serial, err)
 	}
 	return true

@@ -122,7 +122,8 @@ func (s *spoutTask[T, ID]) emitAll(next func() int) {
 func (s *spoutTask[T, ID]) routeLocated(r *root[T, ID]) error {
 	at := s.locate(&r.value, &r.id)
 	r.origin = s.originAt(at, &r.id)
-	if s.edges = acker.Edges(r.origin); r.origin == 0 {
+	s.edges = acker.Edges(r.origin)
+	if r.origin == 0 {
 		s.edges = acker.Edges(s.random.Next())
 	}
 	if s.ledger == nil {

@@ -130,7 +130,8 @@ func (s *spoutTask[T, ID]) runInstance() (again bool) {
 	if err == nil {
 		s.cannotReplay.Store(s.instance.CannotReplay)
 	}
-	if s.noteBuild(err); err != nil {
+	s.noteBuild(err)
+	if err != nil {
 		return true
 	}
 	if s.instance.AckBatch != nil {

@@ -44,7 +44,8 @@ func (s *state) advance(to int64) {
 func (s *state) due(kind keyed.Kind) (first *keyed.Spec, earliest int64) {
 	earliest = s.scope.Now
 	if kind == keyed.EventTimers {
-		if earliest = s.eventTime; s.inputOver {
+		earliest = s.eventTime
+		if s.inputOver {
 			earliest = endOfTime
 		}
 	}

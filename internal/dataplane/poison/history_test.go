@@ -111,7 +111,8 @@ func TestAnInterruptionIsNoDeath(t *testing.T) {
 		"a crash that no supervisor saw":  {history{Deaths: 2}, death{exit: Interrupted, crash: "panic: x"}, 3},
 		"a container that ran out of RAM": {history{Deaths: 1}, death{exit: Interrupted, hostRanOut: true}, 2},
 	} {
-		if c.before.add(c.death); c.before.Deaths != c.want {
+		c.before.add(c.death)
+		if c.before.Deaths != c.want {
 			t.Errorf("%s: got %d deaths, want %d", name, c.before.Deaths, c.want)
 		}
 	}

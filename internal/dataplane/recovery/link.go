@@ -34,7 +34,8 @@ type link struct {
 func (l *link) change(f func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if f(); l.interrupt != nil {
+	f()
+	if l.interrupt != nil {
 		l.interrupt()
 	}
 }

@@ -63,7 +63,8 @@ func (e *ear) listen(ctx context.Context) error {
 	for silent := 0; silent < silentPulses; {
 		select {
 		case <-beat:
-			if silent++; e.heard.Swap(false) {
+			silent++
+			if e.heard.Swap(false) {
 				silent = 0
 			}
 		case <-ctx.Done():

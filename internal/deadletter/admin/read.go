@@ -86,7 +86,8 @@ func CheckIDs(ctx context.Context, s Store, q *topov1.LetterQuery) error {
 	if len(missing) > 1 {
 		which += fmt.Sprintf(" (nor %d more of those given)", len(missing)-1)
 	}
-	if q.Ids = nil; Filters(q) {
+	q.Ids = nil
+	if Filters(q) {
 		which += " that passes the other filters"
 	}
 	return errors.Join(fmt.Errorf("%s has no dead letter %s: `list` shows those that it has", q.GetTopology(), which),

@@ -76,7 +76,8 @@ func (d dying) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov
 	return func(yield func(*topov1.LetterPart, error) bool) {
 		parts := 0
 		for part, err := range d.Store.Read(ctx, q) {
-			if parts++; parts == 5 {
+			parts++
+			if parts == 5 {
 				part, err = nil, errors.New("connection reset")
 			}
 			if !yield(part, err) || err != nil {

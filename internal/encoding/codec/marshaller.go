@@ -145,7 +145,8 @@ type messageWalk struct {
 
 // visit reports whether m and all the messages in it are within the limits.
 func (w *messageWalk) visit(m protoreflect.Message, depth int) bool {
-	switch w.messages++; {
+	w.messages++
+	switch {
 	case depth > MaxDepth:
 		w.err = ErrTooDeep
 		return false

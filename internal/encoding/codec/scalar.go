@@ -125,7 +125,8 @@ func decodeBytes(a *Arena, src []byte, p unsafe.Pointer, _ int) ([]byte, error) 
 	if err != nil || n == 0 {
 		return src, err
 	}
-	if n--; n > len(src) {
+	n--
+	if n > len(src) {
 		return nil, ErrMalformed
 	}
 	*(*[]byte)(p) = a.bytes(src[:n])

@@ -70,7 +70,8 @@ func (r *Rows[K, V]) Read(run []byte, row func(key *K, value *V, stamp int64)) e
 			return fmt.Errorf("read a key into %s%s: %w", r.key.Go, d.failedAt(), err)
 		}
 		found := value
-		if v.SetZero(); d.rest[0] == undefined {
+		v.SetZero()
+		if d.rest[0] == undefined {
 			d.skip()
 			found = nil
 		} else if err := d.value(r.value, v); err != nil {

@@ -45,7 +45,8 @@ func Count(n float64) string {
 
 // Seconds writes a time in the unit that suits it.
 func Seconds(s float64) string {
-	switch s = max(s, 0); {
+	s = max(s, 0)
+	switch {
 	case s < 1e-6:
 		return Count(s*1e9) + " ns"
 	case s < 1e-3:

@@ -94,7 +94,8 @@ func date(lines []*topov1.LogLine, at time.Time) {
 // readLine returns as much of the next line as the buffer holds, and the size of all of it.
 func readLine(in *bufio.Reader) (line []byte, size int64, err error) {
 	line, err = in.ReadSlice('\n')
-	if size = int64(len(line)); errors.Is(err, bufio.ErrBufferFull) {
+	size = int64(len(line))
+	if errors.Is(err, bufio.ErrBufferFull) {
 		line = slices.Clone(line)
 	}
 	for errors.Is(err, bufio.ErrBufferFull) {

@@ -47,7 +47,8 @@ func (f *folder) read(ctx context.Context, req *topov1.LogsRequest) {
 	if err := f.Read(ctx, req, func(part *topov1.LogsPart) error {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if f.lines = append(f.lines, part.GetLines()...); part.GetProblem() != "" {
+		f.lines = append(f.lines, part.GetLines()...)
+		if part.GetProblem() != "" {
 			f.lines = append(f.lines, &topov1.LogLine{Text: part.GetProblem()})
 		}
 		maps.Copy(f.offsets, part.GetOffsets())
@@ -73,7 +74,8 @@ func (f *folder) expect(want ...string) {
 	for _, line := range f.lines {
 		got = append(got, fmt.Sprintf("%d:%s", line.GetWorker(), strings.ReplaceAll(line.GetText(), "x", "")))
 	}
-	if f.lines = nil; !slices.Equal(got, want) {
+	f.lines = nil
+	if !slices.Equal(got, want) {
 		f.t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -53,7 +53,8 @@ func Streams(graph *topov1.Graph) (paths []string) {
 
 // SettleTap checks req against the graph, and fills in its defaults and the stream's whole path.
 func SettleTap(req *topov1.TapRequest, graph *topov1.Graph) error {
-	if req.Rate = cmp.Or(req.GetRate(), DefaultRate); req.GetRate() > MaxRate {
+	req.Rate = cmp.Or(req.GetRate(), DefaultRate)
+	if req.GetRate() > MaxRate {
 		return fmt.Errorf("a tap takes at most %d tuples a second", MaxRate)
 	}
 	paths, asked := Streams(graph), req.GetStream()
@@ -107,7 +108,8 @@ func CheckWorkers(topology string, indexes []uint32, workers int) error {
 
 // SettleLogLevel checks req against the graph, and fills in its defaults.
 func SettleLogLevel(req *topov1.LogLevelRequest, graph *topov1.Graph) (err error) {
-	if req.Level = strings.ToLower(req.GetLevel()); !slices.Contains(Levels, req.GetLevel()) {
+	req.Level = strings.ToLower(req.GetLevel())
+	if !slices.Contains(Levels, req.GetLevel()) {
 		return fmt.Errorf("there is no log level %.80q: use one of %s", req.GetLevel(), strings.Join(Levels, ", "))
 	}
 	var components []string
@@ -123,7 +125,8 @@ func SettleLogLevel(req *topov1.LogLevelRequest, graph *topov1.Graph) (err error
 
 // SettleProfile checks req, and fills in its defaults.
 func SettleProfile(req *topov1.ProfileRequest) (err error) {
-	if req.Kind = cmp.Or(strings.ToLower(req.GetKind()), Kinds[0]); !slices.Contains(Kinds, req.GetKind()) {
+	req.Kind = cmp.Or(strings.ToLower(req.GetKind()), Kinds[0])
+	if !slices.Contains(Kinds, req.GetKind()) {
 		return fmt.Errorf("there is no profile %.80q: use one of %s", req.GetKind(), strings.Join(Kinds, ", "))
 	}
 	req.Duration, err = settleDuration("a profile", req.GetDuration(), DefaultProfileFor, maxProfileFor)

@@ -150,7 +150,8 @@ func CoarseBounds(low, high float64) (coarse []float64) {
 		if bounds[i] <= low {
 			coarse = coarse[:0]
 		}
-		if coarse = append(coarse, bounds[i]); bounds[i] >= high {
+		coarse = append(coarse, bounds[i])
+		if bounds[i] >= high {
 			break
 		}
 	}

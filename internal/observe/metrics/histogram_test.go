@@ -18,7 +18,8 @@ func TestHistogramAgreesWithASortedList(t *testing.T) {
 		all := rapid.SliceOfN(values, 1, 200).Draw(t, "values")
 		var h, part Histogram
 		for _, v := range all {
-			if part.Add(v, 1); rapid.Bool().Draw(t, "take") {
+			part.Add(v, 1)
+			if rapid.Bool().Draw(t, "take") {
 				h.Take(&part)
 			}
 		}
@@ -50,7 +51,8 @@ func TestGainIsWhatCameLater(t *testing.T) {
 			later.Add(v, 1)
 		}
 		got, want := gained(whole.Report(0, 0), before), later.Report(0, 0)
-		if got.Sum, want.Sum = 0, 0; !proto.Equal(got, want) { // the sums differ by rounding
+		got.Sum, want.Sum = 0, 0
+		if !proto.Equal(got, want) { // the sums differ by rounding
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})

@@ -79,7 +79,8 @@ func (s *Store) Add(at time.Time, statuses []*topov1.TopologyStatus) {
 
 // add returns how many components it has taken.
 func (t *topology) add(at time.Time, st *topov1.TopologyStatus, room int) int {
-	if t.finding = nil; len(st.GetDiagnosis()) > 0 {
+	t.finding = nil
+	if len(st.GetDiagnosis()) > 0 {
 		t.finding = st.GetDiagnosis()[0]
 	}
 	spouts := map[string]bool{}

@@ -64,7 +64,8 @@ func TestMemoryIsBounded(t *testing.T) {
 		t.Errorf("it keeps %d samples", count())
 	}
 	for _, at := range []time.Time{start.Add(2 * keep), start} { // the clock jumps ahead, and back
-		if s.Add(at, one); count() != 1 {
+		s.Add(at, one)
+		if count() != 1 {
 			t.Errorf("at %v it keeps %d samples", at, count())
 		}
 	}

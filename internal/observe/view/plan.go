@@ -50,7 +50,8 @@ func NewPlan(name string, present, plan *topov1.Assignment, notes []string) Plan
 			needs[i].CpuMillis += c.GetResources().GetCpuMillis()
 			needs[i].MemoryBytes += c.GetResources().GetMemoryBytes()
 			w.Needs = newResources(&needs[i])
-			if p.Tasks++; task < len(was) && present.GetHosts()[was[task]] != w.Host {
+			p.Tasks++
+			if task < len(was) && present.GetHosts()[was[task]] != w.Host {
 				p.Moved++
 			}
 		}

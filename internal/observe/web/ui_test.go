@@ -209,7 +209,8 @@ func TestRolesAreThoseOfGRPC(t *testing.T) {
 				allowed++
 			}
 		}
-		if conn.Close(); (allowed == 0) != (holder == revoked) || allowed == len(api.methods) {
+		conn.Close()
+		if (allowed == 0) != (holder == revoked) || allowed == len(api.methods) {
 			t.Errorf("%s may call %d of %d methods", holder, allowed, len(api.methods))
 		}
 	}

@@ -143,7 +143,8 @@ func self() uint32 { return uint32(os.Geteuid()) }
 func lookUpUsers(lists []string) (*privatepb.LocalUsers, error) {
 	users := new(privatepb.LocalUsers)
 	for name := range strings.SplitSeq(strings.Join(lists, ","), ",") {
-		switch name = strings.TrimSpace(name); name {
+		name = strings.TrimSpace(name)
+		switch name {
 		case "":
 		case everyone:
 			users.Everyone = true

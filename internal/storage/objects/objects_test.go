@@ -43,7 +43,8 @@ func check(t *testing.T, err error) {
 func wantNames(t *testing.T, store objects.Store, want ...string) {
 	t.Helper()
 	names, err := store.List(t.Context())
-	if check(t, err); !slices.Equal(names, want) {
+	check(t, err)
+	if !slices.Equal(names, want) {
 		t.Errorf("%s lists %q, want %q", store, names, want)
 	}
 }
@@ -62,7 +63,8 @@ func conform(t *testing.T, root objects.Store) {
 	check(t, store.Below("inner").Put(ctx, "c", []byte("c")))
 	check(t, root.Below("a b", "日志2").Put(ctx, "d", []byte("d")))
 	got, err := open(t, store.String()).Get(ctx, "b")
-	if check(t, err); !bytes.Equal(got, large) {
+	check(t, err)
+	if !bytes.Equal(got, large) {
 		t.Errorf("read %d bytes through the store's URL, want the %d that were written", len(got), len(large))
 	}
 

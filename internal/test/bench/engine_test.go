@@ -37,7 +37,8 @@ func (s *source) Next(context.Context) (string, int, error) {
 }
 
 func (s *source) Ack(int) {
-	if s.acked++; s.acked == s.n {
+	s.acked++
+	if s.acked == s.n {
 		close(s.done)
 	}
 }
@@ -50,7 +51,8 @@ type sink struct {
 }
 
 func (s *sink) Execute(_ *topology.Context, v string, _ topology.None) error {
-	if s.n++; s.counts != nil {
+	s.n++
+	if s.counts != nil {
 		s.counts[v]++
 	}
 	return nil

@@ -45,7 +45,8 @@ func (s *keySource) Next(context.Context) (string, topology.Position, error) {
 	if i >= s.keys+s.n {
 		return "", topology.Position{}, io.EOF
 	}
-	if s.next++; i >= s.keys {
+	s.next++
+	if i >= s.keys {
 		i = int(uint64(i) * 0x9e3779b97f4a7c15 >> 32 % uint64(s.keys))
 	}
 	return s.text[i*keyBytes:][:keyBytes], topology.Position{Next: int64(s.next)}, nil
@@ -64,7 +65,8 @@ func countKeys(b *testing.B, dir string, src *keySource, every time.Duration, la
 	topology.AddBolt(t, "count", topology.Fields(keys, func(k string) string { return k }),
 		bolt.Sink(func(c *topology.Context, key string) error {
 			*counts.Update(c, key)++
-			if left--; left == 0 {
+			left--
+			if left == 0 {
 				last()
 			}
 			return nil

@@ -59,7 +59,8 @@ func TestAPlantedBugIsCaught(t *testing.T) {
 	for _, b := range planted {
 		t.Run(b.name, func(t *testing.T) {
 			verdict := startRun(t, seed(t), b.start(t)).suffer(named(t, faults, b.fault))
-			if t.Logf("the checker says: %v", verdict); !errors.Is(verdict, b.want) {
+			t.Logf("the checker says: %v", verdict)
+			if !errors.Is(verdict, b.want) {
 				t.Errorf("it should have found something %s", b.want)
 			}
 		})

@@ -216,7 +216,8 @@ func wantLight(t *testing.T, s status) {
 	t.Helper()
 	for i, w := range s.Workers {
 		peak := megabytes(t, w.Pid, "VmHWM")
-		if t.Logf("worker %d has peaked at %.0f MB", i, peak); peak > workerMegabytes {
+		t.Logf("worker %d has peaked at %.0f MB", i, peak)
+		if peak > workerMegabytes {
 			t.Errorf("that is over %d MB", workerMegabytes)
 		}
 	}

@@ -95,7 +95,8 @@ func TestFilesReachHBaseExactlyOnceThroughRotationAndKills(t *testing.T) {
 		if err := agent.Wait(); !strings.Contains(fmt.Sprint(err), "killed") {
 			t.Fatalf("the agent ended by itself: %v\n%s", err, agent.Stderr)
 		}
-		if agentKills++; agentKills%2 == 0 { // several rotations pass meanwhile
+		agentKills++
+		if agentKills%2 == 0 { // several rotations pass meanwhile
 			eventually(t, func() error { return unless(bus.committed() > 0, "the aggregator has stored nothing") })
 			killWorker(t, c, workerKills%2)
 			workerKills++

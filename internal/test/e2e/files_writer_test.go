@@ -69,7 +69,8 @@ func (a *application) run(ctx context.Context, pause time.Duration) (err error) 
 			}
 		}
 		text, late := a.entry(n)
-		if write(text); late != "" {
+		write(text)
+		if late != "" {
 			time.Sleep(pause)
 			write(late)
 		}

@@ -135,7 +135,8 @@ func testOffsets(t *testing.T, bus *topic, cfg kafka.Config) {
 			want = append(want, kafka.GroupOffset{Topic: bus.name, Partition: p, Committed: offset, Latest: 2 * each})
 		}
 		got, err := kafka.Offsets(t.Context(), cfg)
-		if check(t, err); !slices.Equal(got, want) {
+		check(t, err)
+		if !slices.Equal(got, want) {
 			t.Errorf("the offsets are %v, want %v", got, want)
 		}
 	}
@@ -266,7 +267,8 @@ func testBolt(t *testing.T, broker *testserver.Server) {
 		check(t, err)
 		var text string
 		check(t, letter.Decode(&text))
-		if letters = append(letters, text); !strings.Contains(letter.Error, "key") {
+		letters = append(letters, text)
+		if !strings.Contains(letter.Error, "key") {
 			t.Errorf("a dead letter does not name its cause: %s", letter.Error)
 		}
 	}

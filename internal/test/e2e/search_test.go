@@ -73,7 +73,8 @@ func TestEachRecordIsOneDocumentThroughKillsAndARestart(t *testing.T) {
 	for line := range bytes.Lines(r.cluster.run("logtopology", "query", "-o", "json")) {
 		origins[gjson.GetBytes(line, "origin").Raw] = true
 	}
-	if t.Logf("%d records gave documents of %d origins", records, len(origins)); len(origins) != records {
+	t.Logf("%d records gave documents of %d origins", records, len(origins))
+	if len(origins) != records {
 		t.Error("some are missing")
 	}
 

@@ -53,7 +53,8 @@ func loghubLines(t *testing.T) map[string][]string {
 		t.Skip("set LOGHUB_DIR to a folder with Loghub's eight *_2k.log files")
 	}
 	paths, err := filepath.Glob(filepath.Join(dir, "*_2k.log"))
-	if check(t, err); len(paths) != 8 {
+	check(t, err)
+	if len(paths) != 8 {
 		t.Fatalf("%s has %d *_2k.log files, want 8", dir, len(paths))
 	}
 	lines := map[string][]string{}

@@ -101,7 +101,8 @@ func place(graph *topov1.Graph, cfg Config) map[string]*topov1.TaskWorkers {
 		placed := &topov1.TaskWorkers{}
 		for i := range int(c.GetTasks()) {
 			worker := turn % cfg.Workers
-			if turn++; cfg.Place != nil {
+			turn++
+			if cfg.Place != nil {
 				worker = cfg.Place(c.GetName(), i)
 			}
 			placed.Workers = append(placed.Workers, uint32(worker))

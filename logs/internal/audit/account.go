@@ -85,7 +85,8 @@ func bestVerdict(c *cursor) verdict {
 	best := verdict{fate: Fates}
 	for key := c.key; c.at(key); c.advance() {
 		var v verdict
-		if v.read(c.value); v.fate < best.fate {
+		v.read(c.value)
+		if v.fate < best.fate {
 			best = v
 		}
 	}

@@ -97,7 +97,8 @@ func (m *Map) Need(key string) Value {
 func (m *Map) OneOf(keys ...string) (string, Value) {
 	var found []string
 	for _, key := range keys {
-		if m.Get(key); m.Has(key) {
+		m.Get(key)
+		if m.Has(key) {
 			found = append(found, key)
 		}
 	}

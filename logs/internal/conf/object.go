@@ -5,7 +5,8 @@ import "encoding/json"
 // Object returns a mapping that is passed on to another program as JSON, or nil if it is absent or wrong.
 // Variables in it are not expanded.
 func (v Value) Object() map[string]any {
-	if v.Map(); !v.IsMap() {
+	v.Map()
+	if !v.IsMap() {
 		return nil
 	}
 	var object map[string]any

@@ -210,7 +210,8 @@ func (f *Delimited) cutQuoted(s string) (value, rest string, more bool, _ error)
 		if n < 0 {
 			return "", "", false, errUnclosed
 		}
-		if end += n; strings.HasPrefix(s[end:], `""`) {
+		end += n
+		if strings.HasPrefix(s[end:], `""`) {
 			continue
 		}
 		if rest, more = strings.CutPrefix(s[end+1:], f.Separator); !more {

@@ -109,7 +109,8 @@ func compiled[F Format](v conf.Value, compile func(string) (F, error)) Format {
 		return unknown
 	}
 	f, err := compile(strings.TrimRight(v.Verbatim(), "\n"))
-	if v.Check(err); err != nil {
+	v.Check(err)
+	if err != nil {
 		return unknown
 	}
 	return f

@@ -93,7 +93,8 @@ func FuzzJSON(f *testing.F) {
 		}
 		got := map[string]Member{}
 		for _, m := range members {
-			if got[m.Name] = m; !utf8.ValidString(m.Name+m.Value) || m.JSON && !json.Valid([]byte(m.Value)) {
+			got[m.Name] = m
+			if !utf8.ValidString(m.Name+m.Value) || m.JSON && !json.Valid([]byte(m.Value)) {
 				t.Fatalf("the member %+v is invalid", m)
 			}
 		}

@@ -33,7 +33,8 @@ func (JSON) Split(dst []Member, text string) ([]Member, error) {
 	}
 	text = withoutHexEscapes(text)
 	quoted := replaceNonFinite(text, strconv.Quote)
-	switch members, ok = splitObject(dst, quoted); {
+	members, ok = splitObject(dst, quoted)
+	switch {
 	case ok:
 		return members, nil
 	case !jsontext.Valid(quoted):

@@ -116,11 +116,13 @@ func (f *jsonFramer) scan(line tail.Line, i int) tail.Frame {
 		case b == '"':
 			f.inString = true
 		case b == '{' || b == '[':
-			if f.depth++; f.depth <= MaxDepth {
+			f.depth++
+			if f.depth <= MaxDepth {
 				f.brackets = append(f.brackets[:f.depth-1], b)
 			}
 		default:
-			if f.depth--; f.depth == 0 {
+			f.depth--
+			if f.depth == 0 {
 				return f.end(line, i+1)
 			}
 		}

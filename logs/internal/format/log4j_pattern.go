@@ -155,7 +155,8 @@ func enclosed(s string) int {
 		case s[0]:
 			depth++
 		case closer:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}
@@ -173,7 +174,8 @@ func (c *conversion) option(i int) string {
 // convert adds the parts of one conversion.
 func (f *Log4j) convert(c conversion, depth int) error {
 	p := c.part
-	switch p.kind = shaped; p.name {
+	p.kind = shaped
+	switch p.name {
 	case nothing:
 		return nil
 	case newline:
@@ -189,7 +191,8 @@ func (f *Log4j) convert(c conversion, depth int) error {
 			return errors.New("the pattern has the message twice, so nothing tells where either ends: use format: regex")
 		}
 	case "level":
-		if p.scan = scanLevel; c.option(0) != "" { // it gives the levels other names
+		p.scan = scanLevel
+		if c.option(0) != "" { // it gives the levels other names
 			p.scan = tokenBefore(wordClass, "")
 		}
 	case "optional":
@@ -200,7 +203,8 @@ func (f *Log4j) convert(c conversion, depth int) error {
 		if key, _, _ := strings.Cut(c.option(0), ":-"); key != "" && !strings.Contains(key, ",") {
 			p.name = strings.TrimSpace(key)
 		}
-		if p.kind = open; p.name == "message" || p.name == "time" {
+		p.kind = open
+		if p.name == "message" || p.name == "time" {
 			p.name = c.name + "." + p.name
 		}
 	default:

@@ -39,7 +39,8 @@ func shapeVariable(p *part, before, next string) {
 	case p.name == "remote_ident" && next == " ":
 		p.kind, p.scan = shaped, scanIdent
 	case upstreams.MatchString(p.name) && !strings.HasPrefix(p.name, "upstream_http_"):
-		if p.guarded = likeList; !likeList && (strings.HasPrefix(next, " ") || strings.HasPrefix(next, ",")) {
+		p.guarded = likeList
+		if !likeList && (strings.HasPrefix(next, " ") || strings.HasPrefix(next, ",")) {
 			p.kind, p.scan = shaped, scanUpstreams
 		}
 	case words.MatchString(p.name) && strings.HasPrefix(next, " "):
@@ -72,7 +73,8 @@ func (f *Nginx) markLists() {
 // scanUpstreams takes one value for each server that was tried: "502, 200", or "404 : 200" after a redirect.
 func scanUpstreams(s string) int {
 	for n := 0; ; {
-		switch n += addressClass.span(s[n:]); {
+		n += addressClass.span(s[n:])
+		switch {
 		case strings.HasPrefix(s[n:], ", "):
 			n += 2
 		case strings.HasPrefix(s[n:], " : "):

@@ -89,7 +89,8 @@ func unpairedCloser(s string, opener byte) int {
 		case opener:
 			depth++
 		case closer:
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		}
@@ -101,7 +102,8 @@ func unpairedCloser(s string, opener byte) int {
 func characters(s string, count int) (n, lacking int) {
 	for ; count > 0 && n < len(s); count-- {
 		_, size := utf8.DecodeRuneInString(s[n:])
-		if n += size; size == 4 { // two characters to Java
+		n += size
+		if size == 4 { // two characters to Java
 			count--
 		}
 	}

@@ -192,7 +192,8 @@ func (m *match) run(i, pos int) (int, int) {
 			n = p.trailingPadding(m.text[m.groupStarts[p.group]:pos], rest, m.literalBeside(i, 1))
 		}
 		if n < 0 {
-			if m.budget -= pos - start + 1; i > m.missed || i == 0 || i == m.missed && m.missedAt == 0 {
+			m.budget -= pos - start + 1
+			if i > m.missed || i == 0 || i == m.missed && m.missedAt == 0 {
 				m.missed, m.missedAt = i, pos
 			}
 			return i, -1
@@ -213,7 +214,8 @@ func (m *match) seek(i, pos, limit int) (at, next, end int) {
 		} else if p.isGroupEdge() {
 			skip = 0
 		}
-		if at += skip; skip < 0 {
+		at += skip
+		if skip < 0 {
 			at = limit
 		}
 		if list && betweenItems(m.text, at) || at < limit && !utf8.RuneStart(m.text[at]) {
@@ -284,7 +286,8 @@ func bareQuote(s string) int {
 		if n < 0 {
 			return len(s)
 		}
-		if at += n; (at-len(strings.TrimRight(s[:at], `\`)))%2 == 0 {
+		at += n
+		if (at-len(strings.TrimRight(s[:at], `\`)))%2 == 0 {
 			return at
 		}
 	}

@@ -70,7 +70,8 @@ func (r *Reader) Next(m *Member) bool {
 	} else {
 		return false
 	}
-	switch i = skipSpace(s, i); byteAt(s, i) {
+	i = skipSpace(s, i)
+	switch byteAt(s, i) {
 	case ',':
 		r.at = skipSpace(s, i+1)
 	case r.closer:

@@ -146,7 +146,8 @@ var escaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n
 // stringEnd returns the position after the string whose opening quote is at i, or -1 if it is not valid.
 func stringEnd(s string, i int) (end int, hasEscapes bool) {
 	for i++; ; hasEscapes = true {
-		switch i = nextSpecial(s, i); {
+		i = nextSpecial(s, i)
+		switch {
 		case i < len(s) && s[i] == '"':
 			return i + 1, hasEscapes
 		case i+1 >= len(s) || s[i] != '\\':

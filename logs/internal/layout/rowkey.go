@@ -40,7 +40,8 @@ func AppendRowKey(dst []byte, key string, t time.Time, id string) []byte {
 // not be empty, and a time from `from` up to but not including `to`. A zero time sets no bound.
 func KeyRange(key string, from, to time.Time) (start, stop []byte) {
 	start = AppendTime(appendPrefix(nil, key), from)
-	if stop = appendPrefix(nil, key); to.IsZero() {
+	stop = appendPrefix(nil, key)
+	if to.IsZero() {
 		return start, append(stop, '9'+1)
 	}
 	return start, AppendTime(stop, to)

@@ -19,7 +19,8 @@ func (l epochLayout) read(t *clock, text string, _ time.Time) (err error) {
 
 func (epochLayout) extent(text string) int {
 	c := cursor{rest: text}
-	if c.number(1, 19); c.wanted != "" {
+	c.number(1, 19)
+	if c.wanted != "" {
 		return -1
 	}
 	if len(c.rest) > 1 && isDigit(c.rest[1]) && c.accept(".") {

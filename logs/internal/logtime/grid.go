@@ -64,7 +64,8 @@ func (g *grid) read(t *clock, text string) {
 		}
 		switch c.letter {
 		case 'y':
-			if t.year = n; c.to-c.from == 2 {
+			t.year = n
+			if c.to-c.from == 2 {
 				t.year = fullYear(n)
 			}
 		case 'M':

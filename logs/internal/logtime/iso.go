@@ -117,7 +117,8 @@ func (isoLayout) extent(text string) int {
 		return n + 1
 	case len(rest) > 2 && (rest[0] == '+' || rest[0] == '-') && isDigit(rest[2]):
 		c := cursor{rest: rest}
-		if c.zone(); c.wanted == "" {
+		c.zone()
+		if c.wanted == "" {
 			return len(text) - len(c.rest)
 		}
 	}

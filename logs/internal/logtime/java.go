@@ -137,7 +137,8 @@ func (l *javaLayout) extent(text string) int {
 		return len(l.grid.shape)
 	}
 	c := cursor{rest: text}
-	if _ = c.java(new(clock), l.steps); c.wanted != "" {
+	_ = c.java(new(clock), l.steps)
+	if c.wanted != "" {
 		return -1
 	}
 	return len(text) - len(c.rest)

@@ -45,7 +45,8 @@ func (l syslogLayout) extent(text string) int {
 		return other.extent(text)
 	}
 	c := cursor{rest: text}
-	if c.syslog(new(clock)); c.wanted != "" {
+	c.syslog(new(clock))
+	if c.wanted != "" {
 		return -1
 	}
 	return len(text) - len(c.rest)

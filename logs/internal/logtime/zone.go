@@ -82,7 +82,8 @@ func HostZone() (*time.Location, error) { return hostZone("/etc/localtime", "/et
 func hostZone(zoneFile, nameFile string) (*time.Location, error) {
 	tz, set := os.LookupEnv("TZ")
 	var zone *time.Location
-	switch tz = strings.TrimPrefix(tz, ":"); {
+	tz = strings.TrimPrefix(tz, ":")
+	switch {
 	case !set || tz == zoneFile:
 		zone = cmp.Or(zoneOfFile(zoneFile, nameFile), time.UTC)
 	case tz == "" || strings.EqualFold(tz, "utc"):

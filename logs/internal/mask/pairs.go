@@ -285,7 +285,8 @@ func (f *finder) memberValue(within span) (span, bool) {
 			continue
 		}
 		a, assigned := f.assignmentAt(end)
-		switch pos = end; {
+		pos = end
+		switch {
 		case !assigned:
 		case strings.EqualFold(member, "name") || strings.EqualFold(member, "key"):
 			return span{}, false

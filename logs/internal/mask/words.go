@@ -47,7 +47,8 @@ func newWordList(words []string) *wordList {
 			forms = append(forms, word, strings.ReplaceAll(word, " ", "+")) // as in a form
 		}
 	}
-	if slices.Sort(forms); forms == nil {
+	slices.Sort(forms)
+	if forms == nil {
 		return nil
 	}
 	builder := ahocorasick.NewAhoCorasickBuilder(ahocorasick.Opts{MatchKind: ahocorasick.StandardMatch})

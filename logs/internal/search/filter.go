@@ -166,7 +166,8 @@ func containsWhole(s, text string) bool {
 		if i < 0 {
 			return false
 		}
-		if at += i; !splitsWord(at) && !splitsWord(at+len(text)) {
+		at += i
+		if !splitsWord(at) && !splitsWord(at+len(text)) {
 			return true
 		}
 	}
@@ -226,7 +227,8 @@ func appendWords(dst []byte, s string) []byte {
 		if inWord && c != letter {
 			dst = append(dst, ' ')
 		}
-		if inWord = c == letter; c != gap {
+		inWord = c == letter
+		if c != gap {
 			dst = utf8.AppendRune(dst, r)
 		}
 		if c == sign {

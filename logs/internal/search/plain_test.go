@@ -115,7 +115,8 @@ func TestTheShortCutsForCharactersAgreeWithTheTables(t *testing.T) {
 	for r := range rune(0x10000) {
 		var want plainDocument
 		text := fmt.Sprintf("a%cb", r)
-		if want.addWords(text); string(appendWords(nil, text)) != want.Words {
+		want.addWords(text)
+		if string(appendWords(nil, text)) != want.Words {
 			t.Fatalf("%U gives %q, want %q", r, appendWords(nil, text), want.Words)
 		}
 	}

@@ -31,7 +31,8 @@ func TestSortsLikeASliceWithinItsBudget(t *testing.T) {
 			}
 			got = append(got, string(p.Key))
 		}
-		if slices.Sort(keys); limit > 0 {
+		slices.Sort(keys)
+		if limit > 0 {
 			keys = keys[:min(limit, len(keys))]
 		}
 		if !slices.Equal(got, keys) {

@@ -148,7 +148,8 @@ func (in *Intake[T]) Next(ctx context.Context) (value T, _ Receipt[T], _ error) 
 		in.mu.Unlock()
 	}
 	b := in.current
-	if b.unemitted--; b.unemitted == 0 {
+	b.unemitted--
+	if b.unemitted == 0 {
 		in.current = nil
 	}
 	return b.next(), Receipt[T]{b}, nil
@@ -165,7 +166,8 @@ func (in *Intake[T]) Ack(r Receipt[T]) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	at := slices.Index(in.open, r.batch)
-	if in.open = slices.Delete(in.open, at, at+1); at == 0 && time.Since(r.batch.begun) >= in.StallAfter {
+	in.open = slices.Delete(in.open, at, at+1)
+	if at == 0 && time.Since(r.batch.begun) >= in.StallAfter {
 		in.task.SetProblem(stallProblem, nil)
 	}
 	close(r.batch.acked)

@@ -59,7 +59,8 @@ func Start[T, ID any](tb testing.TB, spout topology.SpoutFactory[T, ID], drainTi
 func (s *Server[T]) take(c *topology.Context, value T) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.seen = append(s.seen, value); s.stalled {
+	s.seen = append(s.seen, value)
+	if s.stalled {
 		s.held = append(s.held, c.Hold())
 	}
 	return nil

@@ -47,7 +47,8 @@ func addCounter[N int | float64](
 			time.Sleep(time.Hour)
 		}
 		count := counts.Update(c, n%7)
-		if *count++; mode == "double" {
+		*count++
+		if mode == "double" {
 			*count++
 		}
 		if name != "sink" {

@@ -93,7 +93,8 @@ func send(brokers, topic string, records io.Reader) error {
 			awaitReports()
 		}
 	}
-	if awaitReports(); failure != nil {
+	awaitReports()
+	if failure != nil {
 		return fmt.Errorf("send to Kafka: %w", failure)
 	}
 	return nil

@@ -75,7 +75,8 @@ func drive(send func([]item), acks chan []ack, publish func(done int64)) {
 			sent += batch
 		}
 		for _, a := range <-acks {
-			if slab[a.slot] ^= a.xor; slab[a.slot] == 0 {
+			slab[a.slot] ^= a.xor
+			if slab[a.slot] == 0 {
 				free = append(free, a.slot)
 				done++
 			}

@@ -96,7 +96,8 @@ func (p *Probe) serve(conn net.Conn) {
 }
 
 func (p *Probe) profileIf(timing bool) {
-	if pprof.StopCPUProfile(); !timing {
+	pprof.StopCPUProfile()
+	if !timing {
 		return
 	}
 	file, err := os.Create(fmt.Sprintf("%s-%d.prof", *p.profile, os.Getpid()))

@@ -173,7 +173,8 @@ func (c *checker) checkRepeats(r Record, p part, repeats []Write) map[*Effect]in
 			continue
 		}
 		e := &c.effects[begun-1]
-		switch counts[e]++; {
+		counts[e]++
+		switch {
 		case !e.exposes(r):
 			c.failures.add(ErrRepeated, "%v, at %s, though it was not in flight during %s", p, clock(w.At), e.Name)
 		case counts[e] == e.Repeats+1:

@@ -103,7 +103,8 @@ func TestKillEndsOrphansAndSparesOtherMachines(t *testing.T) {
 		check(t, m.Start(parent))
 		check(t, parent.Wait())
 	}
-	if a.Kill(); len(a.Processes()) != 0 || len(b.Processes()) != 1 {
+	a.Kill()
+	if len(a.Processes()) != 0 || len(b.Processes()) != 1 {
 		t.Errorf("a has processes %v and b has %v, want none and one", a.Processes(), b.Processes())
 	}
 }

@@ -59,7 +59,8 @@ func (s *server) Range(_ context.Context, req *pb.RangeRequest, _ ...grpc.CallOp
 		revision = req.Revision
 	}
 	found := s.history[revision].within(req.Key, req.RangeEnd)
-	switch resp.Count = int64(len(found)); {
+	resp.Count = int64(len(found))
+	switch {
 	case req.CountOnly:
 	case req.Limit > 0 && resp.Count > req.Limit:
 		resp.Kvs, resp.More = found[:req.Limit], true
