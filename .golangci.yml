@@ -43,35 +43,86 @@ linters:
         - name: receiver-naming
         - name: time-equal
 
-    # Imports run one way: examples, cmd → logs → spout, bolt → topology → internal → proto.
+    # The import rules, which docs/internals/architecture.md draws. Imports run one way:
+    # examples, cmd → logs → spout, bolt → topology → internal → proto.
     # Tests, and the packages that exist only for tests, may import upward.
     depguard:
       rules:
         proto:
-          files: ["${base-path}/proto/**", "!$test"]
+          files:
+            - "${base-path}/proto/**"
+            - "!$test"
           deny:
-            - {pkg: github.com/topo/topo, desc: proto is the lowest layer}
+            - {pkg: github.com/topo/topo, desc: "proto is the lowest layer"}
 
         internal:
           list-mode: lax
           files:
-            - ${base-path}/internal/**
+            - "${base-path}/internal/**"
             - "!$test"
-            - "!${base-path}/internal/{e2e,bench,rig,testserver,sinktest}/**"
+            - "!${base-path}/internal/{test,testkit}/**"
           deny:
-            - {pkg: github.com/topo/topo, desc: internal packages import only each other and proto}
+            - {pkg: github.com/topo/topo, desc: "internal packages import only each other and proto"}
           allow:
             - github.com/topo/topo/internal
             - github.com/topo/topo/proto
 
+        base:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/base/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/topo/topo, desc: "base knows nothing of the rest of Topo"}
+          allow:
+            - github.com/topo/topo/internal/base
+
+        encoding-and-storage:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/{encoding,storage}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/topo/topo, desc: "encoding and storage stand on base alone"}
+          allow:
+            - github.com/topo/topo/internal/base
+            - github.com/topo/topo/internal/encoding
+            - github.com/topo/topo/internal/storage
+
+        dataplane:
+          files:
+            - "${base-path}/internal/dataplane/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/topo/topo/internal/cluster, desc: "the data plane outlives the control plane, and knows nothing of it"}
+            - {pkg: go.etcd.io, desc: "a worker talks to its supervisor, never to etcd"}
+
+        cluster:
+          files:
+            - "${base-path}/internal/cluster/**"
+            - "${base-path}/{nimbus,supervisor,cmd}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/topo/topo/internal/dataplane, desc: "the control plane sees a topology only as protobuf"}
+
+        shared:
+          files:
+            - "${base-path}/internal/{deadletter,observe,rpc,kafkaconf}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/topo/topo/internal/dataplane, desc: "both planes import this package, so it imports neither"}
+            - {pkg: github.com/topo/topo/internal/cluster, desc: "both planes import this package, so it imports neither"}
+
         topology:
           list-mode: lax
-          files: ["${base-path}/topology/**", "!$test"]
+          files:
+            - "${base-path}/topology/**"
+            - "!$test"
           deny:
-            - {pkg: github.com/topo/topo, desc: topology imports only internal and proto}
+            - {pkg: github.com/topo/topo, desc: "topology imports only internal and proto"}
             - {pkg: go.etcd.io, desc: "a worker talks to its supervisor, never to etcd"}
-            - {pkg: github.com/tsuna/gohbase, desc: clients belong in connectors}
-            - {pkg: github.com/elastic, desc: clients belong in connectors}
+            - {pkg: github.com/tsuna/gohbase, desc: "clients belong in connectors"}
+            - {pkg: github.com/elastic, desc: "clients belong in connectors"}
           allow:
             - github.com/topo/topo/topology
             - github.com/topo/topo/internal
@@ -79,9 +130,12 @@ linters:
 
         connectors:
           list-mode: lax
-          files: ["${base-path}/{spout,bolt}/**", "!$test"]
+          files:
+            - "${base-path}/{spout,bolt}/**"
+            - "!$test"
+            - "!${base-path}/bolt/sinktest/**"
           deny:
-            - {pkg: github.com/topo/topo, desc: spouts and bolts import only topology and what is below it}
+            - {pkg: github.com/topo/topo, desc: "spouts and bolts import only topology and what is below it"}
           allow:
             - github.com/topo/topo/spout
             - github.com/topo/topo/bolt
@@ -90,20 +144,33 @@ linters:
 
         logs:
           list-mode: lax
-          files: ["${base-path}/logs/**", "!$test"]
+          files:
+            - "${base-path}/logs/**"
+            - "!$test"
           deny:
-            - {pkg: github.com/topo/topo, desc: logs is built on the public library alone}
+            - {pkg: github.com/topo/topo, desc: "logs reaches the engine through the public library alone"}
           allow:
             - github.com/topo/topo/logs
             - github.com/topo/topo/spout
             - github.com/topo/topo/bolt
             - github.com/topo/topo/topology
+            - github.com/topo/topo/internal/base
+            - github.com/topo/topo/internal/cli
 
-        cluster:
-          list-mode: lax
-          files: ["${base-path}/{nimbus,supervisor}/**", "!$test"]
+        examples:
+          files:
+            - "${base-path}/examples/**"
+            - "!$test"
           deny:
-            - {pkg: github.com/topo/topo, desc: the control plane sees graphs only as protobuf}
+            - {pkg: github.com/topo/topo/internal, desc: "users copy an example into their own module"}
+
+        daemons:
+          list-mode: lax
+          files:
+            - "${base-path}/{nimbus,supervisor}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/topo/topo, desc: "the daemons import only internal and proto"}
           allow:
             - github.com/topo/topo/nimbus
             - github.com/topo/topo/supervisor
@@ -112,27 +179,29 @@ linters:
 
         cgo:
           files:
-            - $all
+            - "$all"
             - "!$test"
             - "!${base-path}/{spout,bolt}/kafka/**"
             - "!${base-path}/internal/kafkaconf/**"
-            - "!${base-path}/internal/{e2e,bench,rig,testserver,sinktest}/**"
+            - "!${base-path}/internal/{test,testkit}/**"
           deny:
-            - {pkg: github.com/confluentinc, desc: only the Kafka packages need cgo}
+            - {pkg: github.com/confluentinc, desc: "only the Kafka packages need cgo"}
 
         franz:
           files:
-            - $all
+            - "$all"
             - "!$test"
             - "!${base-path}/spout/kafka/**"
-            - "!${base-path}/internal/{e2e,bench,rig,testserver,sinktest}/**"
+            - "!${base-path}/internal/{test,testkit}/**"
           deny:
             - {pkg: github.com/twmb/franz-go, desc: "it only fetches for the Kafka spout; librdkafka has every other job"}
 
         test-only:
           files:
-            - $all
+            - "$all"
             - "!$test"
-            - "!${base-path}/internal/{e2e,bench,rig,testserver,sinktest}/**"
+            - "!${base-path}/internal/{test,testkit}/**"
+            - "!${base-path}/bolt/sinktest/**"
+            - "!${base-path}/spout/internal/intaketest/**"
           deny:
-            - {pkg: github.com/topo/topo/internal/testkit/testserver, desc: it is for tests}
+            - {pkg: github.com/topo/topo/internal/testkit, desc: "it is for tests"}

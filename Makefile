@@ -1,7 +1,7 @@
 # `make test` and `make demo` need only Go and a C compiler. The real servers also need Java 17 and Maven;
 # Elasticsearch 9 needs Java 21 to 25 beside it, which micromamba fetches if it is missing.
 
-.PHONY: help test vet lint test-services test-long sim model sim-planted chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
+.PHONY: help test vet lint test-services service-tests test-long sim model sim-planted chaos fuzz bench bench-topo proto baseline compatible dist services services-stop demo demo-hbase
 
 .DEFAULT_GOAL := help
 
@@ -32,13 +32,16 @@ install-buf = command -v "$(BUF)" >/dev/null || micromamba create --yes --quiet 
 BASELINE := .ci/baseline
 PUBLIC    = go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/internal(/|$$)'
 
+# What only tests and benchmarks need is a module of its own, which keeps its requirements out of users' builds.
+SUITES := internal/test
+
 SERVICES := go run ./internal/testkit/testserver/services
 DEMO     := examples/logtopology/demo/demo.sh
 FUZZTIME ?= 30s
 
-# The test files that need real servers, their packages, and a pattern for the tests in them.
+# The test files that need real servers, their packages in this module, and a pattern for the tests in them.
 SERVICE_FILES    = $(shell grep -rl --include='*_test.go' '^//go:build services' .)
-SERVICE_PACKAGES = $(filter-out ./internal/test/chaos/,$(sort $(dir $(SERVICE_FILES))))
+SERVICE_PACKAGES = $(filter-out ./$(SUITES)/%,$(sort $(dir $(SERVICE_FILES))))
 SERVICE_TESTS    = $(shell sed -nE 's/^func ((Test|Example)[A-Za-z0-9_]*).*/\1/p' $(SERVICE_FILES) | paste -sd '|' -)
 
 # With empty caches, the compiler and the analyzers spend much of their time collecting garbage.
@@ -47,20 +50,23 @@ ROOMY := GOGC=400 GOMEMLIMIT=3GiB
 # Left alone, the race detector holds each test program for a second at its exit. Vet has a target of its own, and
 # the linker would drop the debug information.
 RACE := GORACE=atexit_sleep_ms=0
-TEST := go test -race -vet=off -gcflags=all=-dwarf=false -toolexec 'env $(ROOMY)'
+TEST := test -race -vet=off -gcflags=all=-dwarf=false -toolexec 'env $(ROOMY)'
 
 test: ## run the tests that need no server, with the race detector
-	$(RACE) $(TEST) ./...
+	$(RACE) go $(TEST) ./...
+	$(RACE) go -C $(SUITES) $(TEST) ./...
 
 vet: ## check formatting and vet, and that what does not use Kafka builds without cgo
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on:" $$files >&2; exit 1; }
 	$(ROOMY) go vet -tags services ./...
+	$(ROOMY) go -C $(SUITES) vet -tags services ./...
 	$(ROOMY) CGO_ENABLED=0 go build ./cmd/topo ./examples/wordcount
 
 # The linter is built from source because conda-forge's 2.12 takes the methods of generic types for unused.
 lint: vet ## the same, then golangci-lint and the frozen API
 	@export $(ROOMY); $(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,v2.15.0)
 	$(ROOMY) "$(TOOLS)/golangci-lint" run
+	cd $(SUITES) && $(ROOMY) "$(TOOLS)/golangci-lint" run
 	@$(MAKE) --no-print-directory compatible
 
 # apidiff exits with 0 whatever it finds. Export data begins with its package's path.
@@ -88,11 +94,17 @@ dist: ## build the archives, the .deb files and their checksums in dist/ (PLATFO
 	@deploy/build.sh $(PLATFORMS)
 
 test-services: ## run the tests against real Kafka, HBase, etcd and Elasticsearch, in their short form
-	@TOPO_TEST_LONG=0 $(RACE) $(SERVICES) run $(TEST) -tags services -count=1 -timeout 15m -run '^($(SERVICE_TESTS))$$' $(SERVICE_PACKAGES)
+	@TOPO_TEST_LONG=0 $(RACE) $(SERVICES) run $(MAKE) --no-print-directory service-tests
 	@$(MAKE) --no-print-directory chaos SHORT=1
 
+SERVICE_TEST = $(TEST) -tags services -count=1 -timeout 15m -run '^($(SERVICE_TESTS))$$'
+
+service-tests:
+	@go $(SERVICE_TEST) $(SERVICE_PACKAGES)
+	@go -C $(SUITES) $(SERVICE_TEST) ./e2e ./chaos/lab
+
 sim: ## simulate SEEDS scenarios (500), from the seed FROM (1); SEED=n repeats one, and prints its log
-	go test -vet=off -count=1 -timeout 2h ./internal/test/sim -run Simulation \
+	go -C $(SUITES) test -vet=off -count=1 -timeout 2h ./sim -run Simulation \
 		$(if $(SEED),-v -seed $(SEED),-from $(or $(FROM),1) -seeds $(or $(SEEDS),500))
 
 model: ## the same for the model of the control plane, with 150 seeds
@@ -100,16 +112,17 @@ model: ## the same for the model of the control plane, with 150 seeds
 		$(if $(SEED),-v -seed $(SEED),-from $(or $(FROM),1) -seeds $(or $(SEEDS),150))
 
 sim-planted: ## check that the simulation and the model find the bugs that are planted for them
-	go test -vet=off -count=1 ./internal/test/sim -run Planted -planted -v
+	go -C $(SUITES) test -vet=off -count=1 ./sim -run Planted -planted -v
 
 # It runs apart from the other tests: its daemons keep real leases, which a starved machine would let run out.
 chaos: ## put clusters and Kafka through every fault under load (SEED=n repeats a run; RUN= and FAULTS= choose; SHORT=1 as in CI)
 	@TOPO_TEST_LONG=$(if $(SHORT),0,1) TOPO_CHAOS_SEED="$$SEED" TOPO_CHAOS_FAULTS="$$FAULTS" $(SERVICES) run \
-		go test -vet=off -tags services -count=1 -timeout 1h -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./internal/test/chaos
+		go -C $(SUITES) test -vet=off -tags services -count=1 -timeout 1h -parallel 2 -v -run "$${RUN:-$(if $(FAULTS),Ledger)}" ./chaos
 
 test-long: ## run every test at full size (LOGHUB_DIR names the Loghub files), simulate 20,000 seeds, then fuzz
 	TOPO_TEST_LONG=1 $(if $(LOGHUB_DIR),LOGHUB_DIR="$$(cd "$$LOGHUB_DIR" && pwd || echo "$$LOGHUB_DIR")") \
 		$(SERVICES) run go test -race -tags services -count=1 -p 1 -timeout 2h ./...
+	TOPO_TEST_LONG=1 $(SERVICES) run go -C $(SUITES) test -race -tags services -count=1 -p 1 -timeout 2h ./...
 	$(MAKE) sim SEEDS=20000
 	$(MAKE) model SEEDS=5000
 	$(MAKE) fuzz
@@ -117,11 +130,11 @@ test-long: ## run every test at full size (LOGHUB_DIR names the Loghub files), s
 fuzz: ## run each fuzz target for FUZZTIME
 	@grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ target; do \
 		echo "$$target in $${file%/*}"; \
-		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
+		go -C "$${file%/*}" test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit; \
 	done
 
 # BENCH selects runs, as WORKLOAD/SYSTEM patterns; BENCHFLAGS can have -rounds N, -timed 8s and -profiles FOLDER.
-COMPARE = go test ./internal/test/bench/compare -run '^$$' -bench 'Compare/$(BENCH)' -benchtime 1x -timeout 3h
+COMPARE = go -C $(SUITES) test ./bench/compare -run '^$$' -bench 'Compare/$(BENCH)' -benchtime 1x -timeout 3h
 
 bench: ## measure Topo beside Storm, Flink and bare limits, and write dist/bench.json and dist/bench.svg
 	$(COMPARE) -full -out "$(CURDIR)/dist" $(BENCHFLAGS)

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/test/manual"
+	"github.com/topo/topo/internal/testkit/manualcheck"
 )
 
 func TestManualFitsTheCommands(t *testing.T) {
-	manual.CheckCommands(t, func() *cobra.Command { return new(cli).root() }, "docs/reference/cli.md")
+	manualcheck.Calls(t, func() *cobra.Command { return new(cli).root() })
 }

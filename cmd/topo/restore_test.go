@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,7 +15,6 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	save "go.etcd.io/etcd/client/v3/snapshot"
-	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.uber.org/zap"
 
 	"github.com/topo/topo/internal/observe/view"
@@ -36,12 +36,13 @@ func (v *vault) backUp() string {
 func (v *vault) restore(file string) {
 	for _, m := range v.members {
 		must(0, os.RemoveAll(m.Dir))
-		must(0, snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
-			SnapshotPath: file, Name: m.Name, OutputDataDir: m.Dir,
-			InitialCluster: m.InitialCluster, InitialClusterToken: "etcd-cluster",
-			PeerURLs:     []string{m.AdvertisePeerUrls[0].String()},
-			RevisionBump: 1_000_000_000, MarkCompacted: true,
-		}))
+		out, err := exec.Command("go", "-C", "../../internal/test", "tool", "etcdutl", "snapshot", "restore", file,
+			"--name", m.Name, "--data-dir", m.Dir, "--initial-cluster", m.InitialCluster,
+			"--initial-advertise-peer-urls", m.AdvertisePeerUrls[0].String(),
+			"--bump-revision", "1000000000", "--mark-compacted").CombinedOutput()
+		if err != nil {
+			v.t.Fatalf("etcdutl: %v\n%s", err, out)
+		}
 	}
 }
 

@@ -2,30 +2,31 @@ package etcdstate
 
 import (
 	"encoding/base64"
+	"os"
 	"strings"
 	"testing"
 
-	"github.com/rogpeppe/go-internal/txtar"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 )
 
 func TestGoldenValuesAreRead(t *testing.T) {
-	golden, err := txtar.ParseFile("testdata/v1.txtar")
+	golden, err := os.ReadFile("testdata/v1.txtar")
 	if err != nil {
 		t.Fatal(err)
 	}
 	snap, texts := NewSnapshot(), map[string]string{}
-	for _, f := range golden.Files {
-		encoded, text, _ := strings.Cut(string(f.Data), "\n")
+	for _, section := range strings.Split("\n"+string(golden), "\n-- ")[1:] {
+		key, data, _ := strings.Cut(section, " --\n")
+		encoded, text, _ := strings.Cut(data, "\n")
 		value, err := base64.StdEncoding.DecodeString(encoded)
 		if err == nil {
-			snap.apply(entry{key: f.Name, value: value})
-			err = snap.Unreadable[f.Name]
+			snap.apply(entry{key: key, value: value})
+			err = snap.Unreadable[key]
 		}
-		texts[f.Name] = text
+		texts[key] = text
 		if err != nil {
-			t.Fatalf("%s: %v", f.Name, err)
+			t.Fatalf("%s: %v", key, err)
 		}
 	}
 	for key, got := range map[string]proto.Message{

@@ -3,14 +3,11 @@
 package chaos
 
 import (
-	"encoding/json"
 	"errors"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/topo/topo/internal/test/chaos/audit"
+	"github.com/topo/topo/internal/test/mutate"
 	"github.com/topo/topo/internal/testkit/testserver"
 )
 
@@ -70,18 +67,7 @@ func TestAPlantedBugIsCaught(t *testing.T) {
 // plant builds the workload's topology on an engine with the bug, and returns the folder that it is in.
 func (b bug) plant(t *testing.T) string {
 	dir := t.TempDir()
-	original, err := filepath.Abs(filepath.Join("..", "..", "dataplane", "engine", b.file))
-	check(t, err)
-	source, err := os.ReadFile(original)
-	check(t, err)
-	if n := strings.Count(string(source), b.after); n != 1 {
-		t.Fatalf("%s has %q %d times: find the bug a new place", original, b.after, n)
-	}
-	changed, overlay := filepath.Join(dir, b.file), filepath.Join(dir, "overlay.json")
-	check(t, os.WriteFile(changed, []byte(strings.Replace(string(source), b.after, b.after+"\n"+b.code, 1)), 0o600))
-	replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{original: changed}})
-	check(t, err)
-	check(t, os.WriteFile(overlay, replacements, 0o600))
-	check(t, build(dir, "-overlay", overlay, "./testdata/"+b.program))
+	overlay := mutate.Overlay(t, "internal/dataplane/engine/"+b.file, b.after, b.after+"\n"+b.code)
+	check(t, build(dir, "-overlay="+overlay, "./testdata/"+b.program))
 	return dir
 }

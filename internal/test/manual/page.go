@@ -1,5 +1,5 @@
-// Package manual reads the project's Markdown pages, so that tests can hold them to the code. Its own tests check the
-// links, the Go, the YAML and the tutorial. Each program checks its command lines, with [CheckCommands].
+// Package manual reads the project's Markdown pages, so that tests can hold them to the code. Its tests check the
+// links, the Go, the YAML, the commands and flags in prose, and the tutorial.
 package manual
 
 import (
@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"testing"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/yuin/goldmark"
@@ -19,8 +18,14 @@ import (
 	"github.com/yuin/goldmark/text"
 )
 
-// Root is the checkout, as the test of a package two folders down sees it.
+// Root is the checkout, as seen from this folder.
 const Root = "../../.."
+
+// A Failer is told of a page that cannot be read: a *testing.T, or a *log.Logger.
+type Failer interface {
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+}
 
 // A Page is what can be checked of one Markdown file.
 type Page struct {
@@ -40,8 +45,7 @@ type Block struct {
 }
 
 // Pages returns every page.
-func Pages(t testing.TB) []Page {
-	t.Helper()
+func Pages(t Failer) []Page {
 	var pages []Page
 	for _, path := range Files(t, "{*.md,docs/**/*.md,examples/**/*.md}") {
 		pages = append(pages, Read(t, path))
@@ -50,8 +54,7 @@ func Pages(t testing.TB) []Page {
 }
 
 // Files returns the paths from Root that match a pattern. There must be some.
-func Files(t testing.TB, pattern string) []string {
-	t.Helper()
+func Files(t Failer, pattern string) []string {
 	paths, err := doublestar.Glob(os.DirFS(Root), pattern, doublestar.WithNoFollow())
 	if len(paths) == 0 {
 		t.Fatalf("no file matches %s: %v", pattern, err)
@@ -60,8 +63,7 @@ func Files(t testing.TB, pattern string) []string {
 }
 
 // Text returns the content of the file at a path from Root.
-func Text(t testing.TB, path string) string {
-	t.Helper()
+func Text(t Failer, path string) string {
 	data, err := fs.ReadFile(os.DirFS(Root), filepath.Clean(path))
 	if err != nil {
 		t.Fatal(err)
@@ -70,8 +72,7 @@ func Text(t testing.TB, path string) string {
 }
 
 // Read returns the page at a path from Root.
-func Read(t testing.TB, path string) Page {
-	t.Helper()
+func Read(t Failer, path string) Page {
 	source := []byte(Text(t, path))
 	page := Page{Path: path, Anchors: map[string]bool{}}
 	document := goldmark.New(goldmark.WithExtensions(extension.Table)).Parser().Parse(text.NewReader(source))

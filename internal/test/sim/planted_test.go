@@ -1,13 +1,12 @@
 package sim
 
 import (
-	"encoding/json"
 	"flag"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/topo/topo/internal/test/mutate"
 )
 
 var planted = flag.Bool("planted", false, "rebuild the simulation or the model with each planted bug, which it must find")
@@ -17,7 +16,7 @@ type bug struct {
 	name           string
 	file, old, new string
 	finding        string
-	suite          []string // for go test
+	suite          []string // its folder, then its flags
 }
 
 var (
@@ -62,7 +61,8 @@ func TestAPlantedBugIsCaught(t *testing.T) {
 	}
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
-			args := append([]string{"test", "-vet=off", "-count=1", "-overlay", b.plant(t)}, b.suite...)
+			overlay := mutate.Overlay(t, b.file, b.old, b.new)
+			args := append([]string{"-C", b.suite[0], "test", "-vet=off", "-count=1", "-overlay", overlay, "."}, b.suite[1:]...)
 			output, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
 			found := strings.Count(string(output), findingPrefix+b.finding+":")
 			t.Logf("%d seeds find %q", found, b.finding)
@@ -71,28 +71,4 @@ func TestAPlantedBugIsCaught(t *testing.T) {
 			}
 		})
 	}
-}
-
-// plant writes a copy of the file with the bug, and returns the overlay that puts it in the original's place.
-func (b bug) plant(t *testing.T) string {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	original, err := filepath.Abs(filepath.Join("..", "..", "..", b.file))
-	must(err)
-	source, err := os.ReadFile(original)
-	must(err)
-	if n := strings.Count(string(source), b.old); n != 1 {
-		t.Fatalf("%s has %q %d times: find the bug a new place", original, b.old, n)
-	}
-	dir := t.TempDir()
-	changed, overlay := filepath.Join(dir, filepath.Base(b.file)), filepath.Join(dir, "overlay.json")
-	must(os.WriteFile(changed, []byte(strings.Replace(string(source), b.old, b.new, 1)), 0o600))
-	replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{original: changed}})
-	must(err)
-	must(os.WriteFile(overlay, replacements, 0o600))
-	return overlay
 }

@@ -11,9 +11,12 @@ import (
 	"context"
 	"crypto/rand"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A kind says how to fetch, set up, run and probe one sort of server.
@@ -51,9 +54,20 @@ func Eventually(t testing.TB, probe func() error) {
 	}
 }
 
-// Build builds programs into dir as users build them, without the race detector. The arguments are go build's.
+// Build builds programs into dir as users build them, without the race detector. An argument is a flag of go build's,
+// as -name=value, or a program's folder. Each program is built in its own folder, and so with its own module's go.mod.
 func Build(dir string, args ...string) error {
-	return runIn(context.Background(), ".", append([]string{"go", "build", "-o", dir}, args...)...)
+	command := []string{"go", "build", "-o", dir}
+	var builds errgroup.Group
+	for _, arg := range args {
+		if strings.HasPrefix(arg, "-") {
+			command = append(command, arg)
+			continue
+		}
+		argv := slices.Clone(command)
+		builds.Go(func() error { return runIn(context.Background(), arg, argv...) })
+	}
+	return builds.Wait()
 }
 
 // UniqueName returns a new name of lower-case letters and digits, for a topic, a group, a table or a key prefix.
