@@ -21,7 +21,7 @@ const (
 // a chained sender that stands in for that.
 type Bolt struct {
 	*Task
-	baton     baton // see chain.go
+	baton     baton // see bolt_chain.go
 	inbox     inbox
 	receivers []receiver // by input
 	upstream  flow       // of the sender that is furthest from its end
@@ -45,7 +45,7 @@ type Bolt struct {
 	// The input that is being executed.
 	executing    bool
 	cursor       int         // its place in its batch
-	shown        inputSource // guarded by the meter's lock: see stuck.go
+	shown        inputSource // guarded by the meter's lock: see watchdog_input.go
 	input        [1]acker.Anchor
 	inputParent  [1]acker.Parent // where it is not in exactly one tree
 	unusual      bool            // it needs more than a plain ack

@@ -24,17 +24,17 @@ type bug struct {
 
 var bugs = []bug{{
 	name: "a held input is acked at once",
-	file: "hold.go", after: "h.open.Store(hs.serial)",
+	file: "bolt_hold.go", after: "h.open.Store(hs.serial)",
 	code:    "h.settle(hs.serial, nil); hs.abandoned.Store(hs.serial)",
 	program: "ledger", fault: "kill-laden-worker", want: audit.ErrMissing,
 }, {
 	name: "one ack in a hundred fails its tree",
-	file: "acks.go", after: "func (o *outbox) ack(root acker.Root, edges uint64) {",
+	file: "send_acks.go", after: "func (o *outbox) ack(root acker.Root, edges uint64) {",
 	code:    "if (edges^uint64(root))%101 == 0 { o.fail(failure{root: root}); return }", // a replay has the same edges
 	program: "ledger", fault: "restart-supervisor", want: audit.ErrRepeated,
 }, {
 	name: "positions are one record behind the state",
-	file: "ledger.go", after: "c.Positions[name] = p.Position",
+	file: "checkpoint_ledger.go", after: "c.Positions[name] = p.Position",
 	code:    "c.Positions[name] = checkpoint.Position{Next: max(p.Next-1, 0)}",
 	program: "counts", fault: "kill-worker", want: audit.ErrOvercounted,
 }}

@@ -26,15 +26,15 @@ var (
 
 var bugs = []bug{{
 	name: "the emits of a failed call are not withdrawn",
-	file: "internal/dataplane/engine/journal.go", old: "e.outlet.withdraw(e)", new: "_ = e",
+	file: "internal/dataplane/engine/send_journal.go", old: "e.outlet.withdraw(e)", new: "_ = e",
 	finding: "wrong state", suite: simulation,
 }, {
 	name: "a watermark passes held inputs",
-	file: "internal/dataplane/engine/hold.go", old: "h.era.enter()", new: "h.era = nil",
+	file: "internal/dataplane/engine/bolt_hold.go", old: "h.era.enter()", new: "h.era = nil",
 	finding: "late", suite: simulation,
 }, {
 	name: "a barrier does not wait for held inputs",
-	file: "internal/dataplane/engine/barrier.go", old: "b.holds.len() == 0", new: "true",
+	file: "internal/dataplane/engine/checkpoint_barrier.go", old: "b.holds.len() == 0", new: "true",
 	finding: "lost output", suite: simulation,
 }, {
 	name: "a deposed leader can write",

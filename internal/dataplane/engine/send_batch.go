@@ -54,10 +54,10 @@ type lineage struct {
 	root     acker.Root
 	children uint64 // the XOR of the edge ids that the present input has given out
 	parents  []acker.Parent
-	edges    acker.Edges // for the children of the present input: see origin.go
+	edges    acker.Edges // for the children of the present input: see deadletter_origin.go
 	random   acker.Edges
 	joined   []acker.Anchor
-	// given, if it has a root, is the anchor of the one delivery that is about to be made: see replay.go.
+	// given, if it has a root, is the anchor of the one delivery that is about to be made: see deadletter_replay.go.
 	given acker.Anchor
 }
 

@@ -58,7 +58,7 @@ type router[T any] struct {
 	sent     []uint64 // for a partial key, if the outlets are kept
 	choose   func(v T, tasks int, to []int) []int
 	chosen   []int
-	visit    func(*T) // in place of a grouping: see rehearsal.go
+	visit    func(*T) // in place of a grouping: see testhooks.go
 }
 
 // connect returns an emitter that delivers to all of a stream's subscribers.

@@ -19,7 +19,7 @@ const DefaultMaxTries = 5
 type root[T, ID any] struct {
 	reading[T, ID]
 	order     uint64 // its place in the spout's output
-	origin    uint64 // see origin.go
+	origin    uint64 // see deadletter_origin.go
 	takenAt   time.Duration
 	emittedAt time.Duration // in the present attempt
 	tries     int32         // failures that count

@@ -19,7 +19,7 @@ type outlet[T any] struct {
 	listed bool // see fanOut
 
 	parcel[T]
-	sealed []parcel[T] // the earlier ones, which have filled up during the present call: see journal
+	sealed []parcel[T] // the earlier ones, which have filled up during the present call: see send_journal.go
 
 	local   *receiverOf[T]
 	chained bool
