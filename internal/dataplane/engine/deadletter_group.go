@@ -54,7 +54,7 @@ func (t *Task) stamp(spout *Component) *deadletter.Stamp {
 		return nil
 	}
 	switch {
-	case spout == nil || spout.Name == QueueSpout:
+	case spout == nil || spout.Name == deadletter.QueueSpout:
 	case spout.Replays: // no checkpoint has its position, so it may never give the letter again
 		return nil
 	default:
@@ -172,7 +172,7 @@ func (b *Bolt) classifyFailure(anchors []acker.Anchor, retried bool) {
 // noteReplayed notes the outcome of the queued letters, if any, that an input with these anchors comes from.
 func (b *Bolt) noteReplayed(anchors []acker.Anchor, late bool) {
 	for _, a := range anchors {
-		if b.spoutOf(a).Name == QueueSpout {
+		if b.spoutOf(a).Name == deadletter.QueueSpout {
 			b.noteOutcome(uint64(a.Root), late)
 		}
 	}
@@ -199,7 +199,7 @@ func (b *Bolt) ackLettered(all bool) bool {
 
 // keepRoot has a root's dead letter stored, and the root acked after that.
 func (s *spoutTask[T, ID]) keepRoot(slot int, l deadletter.Letter) {
-	if s.component.Name == QueueSpout {
+	if s.component.Name == deadletter.QueueSpout {
 		s.noteOutcome(rand.Uint64(), false)
 	}
 	g := s.keepLetter(l, s.component)

@@ -12,9 +12,6 @@ import (
 	"github.com/topo/topo/internal/deadletter"
 )
 
-// QueueSpout names the replay spout that each worker has of its own. No declared component can have that name.
-const QueueSpout = "(replay)"
-
 const (
 	// queuePoll is how often a worker looks into its host's queue of letters to replay.
 	queuePoll = time.Second
@@ -27,7 +24,7 @@ const (
 )
 
 func newQueueComponent() (*Component, error) {
-	c := &Component{Name: QueueSpout}
+	c := &Component{Name: deadletter.QueueSpout}
 	return c, SetReplay(c, func(_ context.Context, t *Task) (SpoutInstance[deadletter.Letter, queuedID], error) {
 		store := t.worker.letters
 		q := &queueReader{task: t, store: store, queue: deadletter.NewQueue(store.dir), changed: make(chan struct{}, 1)}

@@ -197,7 +197,7 @@ func (s *letterStore) tend(ctx context.Context) {
 // report shows an error of tend as a problem of the worker's replay spout.
 func (s *letterStore) report(err error) {
 	if w := s.worker; w.ctx.Err() == nil {
-		w.tasks[w.layout.byName[QueueSpout][w.cfg.Self].id].SetProblem(metrics.SubjectLetters, err)
+		w.tasks[w.layout.byName[deadletter.QueueSpout][w.cfg.Self].id].SetProblem(metrics.SubjectLetters, err)
 	}
 }
 

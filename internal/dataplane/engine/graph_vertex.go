@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/topo/topo/internal/deadletter"
 )
 
 // vertex is a component's place in the graph and among the workers. It is computed once, and its tasks share it.
@@ -44,7 +46,7 @@ func (l *layout) link() {
 			to.senderWorkers = sortedSet(append(to.senderWorkers, from.workers...))
 			from.receiverWorkers = sortedSet(append(from.receiverWorkers, to.workers...))
 			from.junctions += len(to.workers)
-			if from.component.Name != QueueSpout {
+			if from.component.Name != deadletter.QueueSpout {
 				sharers = append(sharers, from.workers...)
 			}
 			if from.idleAfter > 0 && to.reads(from) {

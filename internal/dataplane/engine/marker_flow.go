@@ -1,5 +1,7 @@
 package engine
 
+import "github.com/topo/topo/internal/deadletter"
+
 // flow is what a task tells those below it about its output. It travels as a marker behind the task's data.
 //
 // A marker is a state and not an event, so a stream that reconnects sends the present ones again.
@@ -18,7 +20,7 @@ const (
 // usualFlow is the flow of a task that has not begun to stop. The worker's own replay spout is always dry, or no bolt
 // would be flushed when the real spouts end.
 func (s seat) usualFlow() flow {
-	if s.component.Name == QueueSpout {
+	if s.component.Name == deadletter.QueueSpout {
 		return dry
 	}
 	return flowing

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -131,7 +132,7 @@ func (ms *Meters) Reports() []*topov1.TaskReport {
 	defer ms.mu.Unlock()
 	var reports []*topov1.TaskReport
 	for i, m := range ms.tasks {
-		if r := m.report(); r.GetComponent() != QueueSpout || r.GetEmitted() > 0 || len(r.GetProblems()) > 0 {
+		if r := m.report(); r.GetComponent() != deadletter.QueueSpout || r.GetEmitted() > 0 || len(r.GetProblems()) > 0 {
 			r.Recent = metrics.Gain(r, ms.marks[0].reports[i])
 			r.Minutes = ms.minutes(i, r)
 			reports = append(reports, r)

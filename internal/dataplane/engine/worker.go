@@ -112,7 +112,7 @@ func New(cfg Config) (*Worker, error) {
 	}
 	tasks := maps.Clone(cfg.Tasks)
 	for worker := range cfg.Workers {
-		tasks[QueueSpout] = append(tasks[QueueSpout], worker)
+		tasks[deadletter.QueueSpout] = append(tasks[deadletter.QueueSpout], worker)
 	}
 	l, err := newLayout(append(slices.Clip(cfg.Components), queue), tasks, cfg.Workers)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/observe/metrics"
 )
 
@@ -76,7 +77,7 @@ func (w *Worker) stopSpouts(timeout time.Duration) {
 }
 
 func (w *Worker) spoutFinished(s seat) {
-	if s.component.Name != QueueSpout && w.sourcesLeft.Add(-1) == 0 {
+	if s.component.Name != deadletter.QueueSpout && w.sourcesLeft.Add(-1) == 0 {
 		close(w.sourcesDone)
 	}
 	w.spoutsLeft.Add(-1)

@@ -285,7 +285,7 @@ func (l *leader) laggard() string {
 			return c.Name
 		}
 	}
-	return engine.QueueSpout
+	return deadletter.QueueSpout
 }
 
 // pause waits until a checkpoint is due or is asked for.

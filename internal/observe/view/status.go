@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/observe/diagnosis"
 	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -240,7 +240,7 @@ func (s *Status) addComponent(spec *topov1.Component, a *topov1.Assignment, repo
 // addReplay adds the spout by which each worker replays dead letters. It is no part of the graph, and a worker reports
 // on it only when there is something to say.
 func (s *Status) addReplay(workers []*topov1.WorkerStatus) {
-	c := Component{Name: engine.QueueSpout, Kind: "spout", Gauges: map[string]float64{}}
+	c := Component{Name: deadletter.QueueSpout, Kind: "spout", Gauges: map[string]float64{}}
 	for _, w := range workers {
 		for _, r := range w.GetReport().GetTasks() {
 			if r.GetComponent() == c.Name {
