@@ -9,12 +9,10 @@ import (
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
-func init() {
-	engine.Rehearse = func(t any, dataDir string, log *slog.Logger) (engine.Rehearsal, error) {
-		return t.(*Topology).rehearse(dataDir, log)
-	}
-}
+// testHook is an alias so that the field which Topology embeds has an unexported name.
+type testHook = engine.RehearsalHook
 
+// rehearse prepares the topology to run under a test. Package topotest reaches it through engine.Rehearse.
 func (t *Topology) rehearse(dataDir string, log *slog.Logger) (engine.Rehearsal, error) {
 	if t.running.Load() != nil {
 		return engine.Rehearsal{}, fmt.Errorf("topology %q has already run: declare a new one for each test", t.name)

@@ -16,9 +16,17 @@ type Rehearsal struct {
 	Dir        string // its durable folder
 }
 
-// Rehearse checks a *topology.Topology, and moves all that it stores into dataDir. It logs to log unless it has a logger.
-// Package topology sets it, and so need export nothing for topotest.
-var Rehearse func(topology any, dataDir string, log *slog.Logger) (Rehearsal, error)
+// RehearsalHook is embedded in topology.Topology. Its one method is unexported, so Rehearse can call into package topology
+// without adding anything to that package's API.
+type RehearsalHook func(dataDir string, log *slog.Logger) (Rehearsal, error)
+
+func (h RehearsalHook) rehearsalHook() RehearsalHook { return h }
+
+// Rehearse checks a *topology.Topology, and redirects everything that the topology stores to dataDir. The topology logs to
+// log unless it has its own logger.
+func Rehearse(topology interface{ rehearsalHook() RehearsalHook }, dataDir string, log *slog.Logger) (Rehearsal, error) {
+	return topology.rehearsalHook()(dataDir, log)
+}
 
 // Carries reports whether the values of s are of type T.
 func Carries[T any](s *Stream) bool {
