@@ -43,7 +43,7 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	guard := poison.New(dir, 0, poison.UnknownExit, log)
 	lost := make(chan struct{}, 1)
 	w, err := t.newRunner(engine.Config{
-		Topology: t.name, Components: t.engineComponents(), Tasks: tasks, Workers: 1, Alone: true,
+		Topology: t.name, Components: t.engineComponents(), Tasks: tasks, Workers: 1, Standalone: true,
 		DrainTimeout: t.drainTimeout, MaxLetterBytes: t.maxLetterBytes, HostID: host, Dir: dir, Claim: folder.claim,
 		Log: log, Guard: guard, Lost: lost,
 	})

@@ -200,7 +200,7 @@ func (b *Bolt) restore(cause error, against ...string) {
 	b.doomed = cause
 	b.raise(flagAlarm) // to leave the hot loop
 	b.noteError(cause)
-	setback := &Setback{Reason: fmt.Sprintf("%s: %s", b, errorText(cause))}
+	setback := &RestoreError{Reason: fmt.Sprintf("%s: %s", b, errorText(cause))}
 	for _, name := range against {
 		setback.Precautions = append(setback.Precautions, Precaution{b.component.Name, name})
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // Attempt makes a worker one attempt of a checkpointed topology: it starts from a checkpoint, takes part in later
-// ones, and ends with a *Setback when a worker or a stream is lost, or a failed call cannot be undone.
+// ones, and ends with a *RestoreError when a worker or a stream is lost, or a failed call cannot be undone.
 type Attempt struct {
 	// From is what to start from. It is empty on a first run.
 	From checkpoint.Content
@@ -21,9 +21,9 @@ type Attempt struct {
 	// Precautions are those that the failures of earlier attempts call for.
 	Precautions []Precaution
 
-	// Cut is called by each task as it passes a barrier. Hurry asks for a barrier soon. Neither may block.
-	Cut   func(Cut)
-	Hurry func()
+	// Cut is called by each task as it passes a barrier. RequestCheckpoint asks for a barrier soon. Neither may block.
+	Cut               func(Cut)
+	RequestCheckpoint func()
 }
 
 // Position is a record's partition, and the offset at which reading goes on after it.
@@ -55,20 +55,20 @@ type ShardCut struct {
 	keyed.Snapshot
 }
 
-// Setback ends an attempt whose state can no longer be trusted.
-type Setback struct {
+// RestoreError ends an attempt whose state can no longer be trusted.
+type RestoreError struct {
 	Reason string
 	// Precautions keep the same failure from ending the next attempt.
 	Precautions []Precaution
 }
 
-func (s *Setback) Error() string { return s.Reason }
+func (s *RestoreError) Error() string { return s.Reason }
 
 // ErrHung is in the error of a run that has left a task behind.
 var ErrHung = errors.New("is still in a call that ignores the end of its context")
 
 // setBack ends the attempt, unless the last checkpoint is committed and nothing can be lost.
-func (w *Worker) setBack(s *Setback) {
+func (w *Worker) setBack(s *RestoreError) {
 	if w.concluded.Load() {
 		w.abort(errStopped)
 	}

@@ -228,7 +228,7 @@ func (l *ledger[T, ID]) dropForgotten() {
 
 func (l *ledger[T, ID]) awaitCommit() {
 	l.wait = forBarrier
-	l.task.worker.cfg.Attempt.Hurry()
+	l.task.worker.cfg.Attempt.RequestCheckpoint()
 }
 
 // cut returns the task's part of a checkpoint.

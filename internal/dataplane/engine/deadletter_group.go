@@ -48,7 +48,7 @@ func (t *Task) stamp(spout *Component) *deadletter.Stamp {
 	switch cfg := &t.worker.cfg; {
 	case cfg.Attempt != nil:
 		s = cfg.Attempt.Timeline.Stamp(t.unstored.barriers)
-	case cfg.Interlude != nil:
+	case cfg.TrialStamp != nil:
 		s = new(deadletter.Stamp) // which the writer completes
 	default:
 		return nil

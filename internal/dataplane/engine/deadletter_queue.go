@@ -111,7 +111,7 @@ func (q *queueReader) skip(c *claim, err error) {
 func (q *queueReader) awaitClaim(ctx context.Context) error {
 	w := q.task.worker
 	var sourcesDone <-chan struct{}
-	if w.cfg.Alone {
+	if w.cfg.Standalone {
 		sourcesDone = w.sourcesDone
 	}
 	select {
@@ -153,7 +153,7 @@ func (q *queueReader) claim(ctx context.Context) error {
 	default:
 		return nil
 	}
-	if interlude := q.task.worker.cfg.Interlude; interlude != nil {
+	if interlude := q.task.worker.cfg.TrialStamp; interlude != nil {
 		if size, err := deadletter.Size(deadletter.QueueDir(q.store.dir)); size == 0 { // so the store is not needed yet
 			return err
 		}
@@ -180,7 +180,7 @@ func (q *queueReader) hurry() {
 	q.uncut = q.uncut && !due
 	q.mu.Unlock()
 	if due {
-		q.task.worker.cfg.Attempt.Hurry()
+		q.task.worker.cfg.Attempt.RequestCheckpoint()
 	}
 }
 

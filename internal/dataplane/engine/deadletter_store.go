@@ -40,7 +40,7 @@ type letterStore struct {
 // Backup returns the copy of the host's dead letters in the checkpoint store, or nil if there is none.
 func (cfg *Config) Backup() *deadletter.Backup {
 	host := cfg.HostID
-	if cfg.Alone {
+	if cfg.Standalone {
 		host = ""
 	}
 	return deadletter.NewBackup(deadletter.Dir(cfg.Dir), host, cfg.LetterBackup, cfg.Topology)
@@ -144,7 +144,7 @@ func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
 
 // completeStamps sets the time in the stamps of a revision that is on trial without state.
 func (s *letterStore) completeStamps(ctx context.Context, letters []deadletter.Letter) error {
-	interlude := s.worker.cfg.Interlude
+	interlude := s.worker.cfg.TrialStamp
 	if interlude == nil || len(letters) == 0 {
 		return nil
 	}
@@ -218,7 +218,7 @@ func (s *letterStore) open(ctx context.Context) error {
 	switch {
 	case s.backup == nil:
 		return deadletter.Unregister(s.dir)
-	case !cfg.Alone && cfg.Attempt == nil && deadletter.IsEmpty(s.dir): // it needs nothing of the checkpoint store yet
+	case !cfg.Standalone && cfg.Attempt == nil && deadletter.IsEmpty(s.dir): // it needs nothing of the checkpoint store yet
 		return s.backup.Register(ctx)
 	}
 	return s.backup.Recover(ctx) // the supervisors see to other hosts, since they know which are lost
@@ -234,8 +234,8 @@ func (s *letterStore) forget(ctx context.Context, oldest deadletter.Moment) erro
 	return s.backup.Sync(ctx)
 }
 
-// KeepsFrom tells the worker of the oldest checkpoint that a restore may still go back to.
-func (w *Worker) KeepsFrom(oldest deadletter.Moment) {
+// SetOldestCheckpoint tells the worker of the oldest checkpoint that a restore may still go back to.
+func (w *Worker) SetOldestCheckpoint(oldest deadletter.Moment) {
 	w.letters.oldest.Store(&oldest)
 	wait.Wake(w.letters.committed)
 }

@@ -114,8 +114,8 @@ func (ms *Meters) attach(n int, t *Task) {
 	m.task, t.meter, t.count = t, m, m.published
 }
 
-// Rest forgets what the tasks of a worker that has ended had pending, and their problems.
-func (ms *Meters) Rest() {
+// ClearPending forgets what the tasks of a worker that has ended had pending, and their problems.
+func (ms *Meters) ClearPending() {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	for _, m := range ms.tasks {

@@ -253,7 +253,7 @@ func (p *Peer) Close(cause error) {
 		return
 	}
 	if w.checkpointed() {
-		w.setBack(&Setback{Reason: fmt.Sprintf("worker %d lost worker %d: %s", w.cfg.Self, p.index, errorText(cause))})
+		w.setBack(&RestoreError{Reason: fmt.Sprintf("worker %d lost worker %d: %s", w.cfg.Self, p.index, errorText(cause))})
 	}
 	if w.ctx.Err() != nil {
 		return

@@ -33,17 +33,17 @@ type Config struct {
 	// Tasks gives, for each component, the worker of each task.
 	Tasks         map[string][]int
 	Self, Workers int
-	// Alone means that the run ends when the spouts have. On a cluster the bolts stay until a drain, since a
+	// Standalone means that the run ends when the spouts have. On a cluster the bolts stay until a drain, since a
 	// restarted worker's spouts may have more to send.
-	Alone        bool
+	Standalone   bool
 	DrainTimeout time.Duration
 	// MaxLetterBytes is the size at which the local store of dead letters is full.
 	MaxLetterBytes int64
 	// LetterBackup is the checkpoint store, which gets a copy of the dead letters. It may be nil.
 	LetterBackup objects.Store
-	// Interlude is set for a revision without state that starts on trial. It returns the stamp by which a return to the
+	// TrialStamp is set for a revision without state that starts on trial. It returns the stamp by which a return to the
 	// last checkpoint undoes that revision's dead letters and replays, or nil if there is no checkpoint.
-	Interlude func(context.Context) (*deadletter.Stamp, error)
+	TrialStamp func(context.Context) (*deadletter.Stamp, error)
 
 	HostID string
 	// Dir is the topology's durable folder. It is made when something is first stored.
@@ -132,7 +132,7 @@ func New(cfg Config) (*Worker, error) {
 		ready:       make(chan struct{}),
 	}
 	w.ctx, w.abort = context.WithCancelCause(context.Background())
-	w.closing.Store(cfg.Alone)
+	w.closing.Store(cfg.Standalone)
 	w.letters = newLetterStore(w)
 	for _, s := range l.seats {
 		w.gates = append(w.gates, newGate())

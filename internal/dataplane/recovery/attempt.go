@@ -42,7 +42,7 @@ func (w *Worker) begin(ctx context.Context, n note) *attempt {
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	a.engine, a.err = w.newEngine(&engine.Attempt{
 		From: a.plan.From, Precautions: a.plan.Precautions, Timeline: a.plan.Timeline,
-		Cut: a.write, Hurry: func() { a.report(note{Kind: noteHurry}) },
+		Cut: a.write, RequestCheckpoint: func() { a.report(note{Kind: noteHurry}) },
 	})
 	go func() {
 		defer close(a.over)
@@ -80,7 +80,7 @@ func (a *attempt) obey(n note) {
 		a.report(note{Kind: notePrepared})
 	case n.Kind == noteCommitted:
 		a.presence.expect(n.Witness)
-		a.engine.KeepsFrom(n.Oldest)
+		a.engine.SetOldestCheckpoint(n.Oldest)
 		a.engine.Committed(n.Last, n.ParkedFor)
 	}
 }
@@ -118,7 +118,7 @@ func (a *attempt) run() error {
 	w.running = nil
 	unfinished, ok := errors.AsType[*engine.UnfinishedError](err)
 	if !ok { // the last report says what a drain has left
-		w.engine.Meters.Rest()
+		w.engine.Meters.ClearPending()
 		return err
 	}
 	for _, p := range w.problems.Problems() { // such as what has kept the last checkpoint from the store

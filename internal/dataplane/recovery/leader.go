@@ -99,7 +99,7 @@ func (l *leader) run(ctx context.Context) error {
 }
 
 func (l *leader) open(ctx context.Context) error {
-	if l.engine.Alone {
+	if l.engine.Standalone {
 		if _, err := l.engine.Claim(); err != nil {
 			return err
 		}

@@ -150,7 +150,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		case <-w.orders.ready:
 			for _, n := range w.orders.take() {
 				if a != nil && (n.Kind == noteStart || n.Kind == noteStop) {
-					a.end(&engine.Setback{Reason: n.Reason})
+					a.end(&engine.RestoreError{Reason: n.Reason})
 					if again, err := w.judge(a); !again {
 						return err
 					}
@@ -186,7 +186,7 @@ func (w *Worker) Run(ctx context.Context) error {
 
 // judge takes the result of an attempt that is over. Unless another is to follow, it returns the worker's own result.
 func (w *Worker) judge(a *attempt) (again bool, err error) {
-	setback, isSetback := errors.AsType[*engine.Setback](a.err)
+	setback, isSetback := errors.AsType[*engine.RestoreError](a.err)
 	switch {
 	case errors.Is(a.err, checkpoint.ErrDamaged):
 		w.tell(0, note{Kind: noteFailed, Attempt: a.id, Reason: a.err.Error(), Damaged: true})

@@ -25,7 +25,7 @@ func letterBackup(cfg Config, orders *privatepb.Orders) (objects.Store, error) {
 	return objects.Open(url)
 }
 
-// interlude returns engine.Config's Interlude for a revision without state. It asks the store, which may be nil, at its
+// interlude returns engine.Config's TrialStamp for a revision without state. It asks the store, which may be nil, at its
 // first use: the revision before is still taking checkpoints while this one is staged.
 func interlude(store objects.Store, orders *privatepb.Orders) func(context.Context) (*deadletter.Stamp, error) {
 	given := orders.GetCheckpoints()

@@ -63,7 +63,7 @@ func newRunner(cfg Config, orders *privatepb.Orders, taps *tap.Board, guard *poi
 		Taps:  taps, Guard: guard, Lost: report,
 	}
 	if cfg.Checkpoints == nil {
-		engineConfig.Interlude = interlude(backup, orders)
+		engineConfig.TrialStamp = interlude(backup, orders)
 		eng, err := engine.New(engineConfig)
 		return stateless{eng}, err
 	}

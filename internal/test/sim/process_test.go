@@ -65,7 +65,7 @@ func (c *cluster) newProcess(index int) (*process, error) {
 	cfg := engine.Config{
 		Topology: topologyName, Components: declared.Components, Tasks: c.layout.tasks, Self: index, Workers: c.layout.workers,
 		DrainTimeout: drainTimeout, MaxLetterBytes: 1 << 30, HostID: c.hostID(index), Dir: p.dir, Log: log,
-		LetterBackup: store{bucket: c.bucket, process: p}, Alone: c.standalone,
+		LetterBackup: store{bucket: c.bucket, process: p}, Standalone: c.standalone,
 		Claim: func() (string, error) { return "cluster", nil },
 	}
 	if !c.stateful {
