@@ -101,7 +101,7 @@ SERVICE_TEST = $(TEST) -tags services -count=1 -timeout 15m -run '^($(SERVICE_TE
 
 service-tests:
 	@go $(SERVICE_TEST) $(SERVICE_PACKAGES)
-	@go -C $(SUITES) $(SERVICE_TEST) ./e2e ./chaos/lab
+	@go -C $(SUITES) $(SERVICE_TEST) ./e2e ./chaos/lab ./logcli
 
 sim: ## simulate SEEDS scenarios (500), from the seed FROM (1); SEED=n repeats one, and prints its log
 	go -C $(SUITES) test -vet=off -count=1 -timeout 2h ./sim -run Simulation \

@@ -1,92 +1,48 @@
 // Logtopology moves logs from Kafka, files, Flume and HTTP into HBase, Elasticsearch, Kafka or SQLite, keeps each
-// system's apart, and reads them back.
+// system's logs apart, and reads them back. It runs standalone or, through `topo submit`, on a cluster.
 //
-// It runs alone or, through `topo submit`, on a cluster. topology.go wires the stages of package logs; copy this folder
-// and add a bolt there to put your own logic between two of them. The other files are the commands.
+// This file is the whole program. To add logic of your own, copy it into your module and add a bolt in wire.
 // docs/logs/README.md is the manual.
 package main
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"strings"
-	_ "time/tzdata" // every host reads a zone's name alike, even one without a zone database
-
-	"github.com/spf13/cobra"
+	_ "time/tzdata" // so that time zone names work on a host without a zone database
 
 	"github.com/topo/topo/logs"
+	"github.com/topo/topo/logs/cli"
+	"github.com/topo/topo/topology"
 )
 
-func rootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:           name,
-		Short:         "Collect logs, store them in one table or index per system, and read them back",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	root.AddCommand(runCommand(), queryCommand(), tablesCommand(), parseCommand(), checkCommand(),
-		deadLettersCommand(), indicesCommand(), offsetsCommand(), auditCommand(), remaskCommand())
-	refuseRepeats(root)
-	return root
-}
+// main provides the commands: run, query, check, parse, audit and the others that --help lists.
+func main() { cli.Main(wire) }
 
-// The exit statuses, beside 0.
-const (
-	exitFailure = 1
-	exitUsage   = 2
-	exitPartial = 3
-)
+// wire adds the pipeline that the configuration file describes to t. Each source is read, parsed and cleaned, and each
+// sink stores the records of its sources.
+//
+// Group chooses the task that gets a record. It keeps the record in the worker that read it or, on the way to a Kafka
+// sink, in order with the other records of its key.
+func wire(t *topology.Topology, cfg *logs.Config, read cli.ReadFunc) {
+	records := map[*logs.Source]topology.Stream[logs.Record]{}
+	for _, source := range cfg.Sources {
+		parsed := source.Parse(t, source.Group(read(source, t)))
+		cleaned := source.Clean(t, parsed) // extract, drop, set and mask
 
-func main() {
-	cmd, err := rootCommand().ExecuteC()
-	if err == nil {
-		return
-	}
-	if _, ok := errors.AsType[partial](err); ok {
-		report("warning", err)
-		os.Exit(exitPartial)
-	}
-	report("error", err)
-	if _, ran := errors.AsType[failure](err); ran {
-		os.Exit(exitFailure)
-	}
-	fmt.Fprintf(os.Stderr, "See '%s --help' for usage.\n", cmd.CommandPath())
-	os.Exit(exitUsage)
-}
+		// A bolt of your own goes here:
+		//
+		//	cleaned = topology.AddBolt(t, source.Name()+".enrich", source.Group(cleaned), bolt.Func(enrich))
 
-// report prints each line of err on standard error, after a label.
-func report(label string, err error) {
-	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, strings.TrimSpace(label+": "+printable(line)))
+		records[source] = cleaned
 	}
-}
 
-// A failure is the error of a command that was called correctly.
-type failure struct{ error }
-
-// A partial is the error of a command that has printed an incomplete answer. It says what the answer leaves out.
-// A command returns it by itself: joined with another error, it is a failure.
-type partial struct{ error }
-
-// withConfig gives cmd the --config flag, and makes it load that file and call run.
-func withConfig(cmd *cobra.Command, run func(cfg *logs.Config, args []string) error) *cobra.Command {
-	path := cmd.Flags().StringP("config", "c", os.Getenv("TOPO_CONFIG"), "the YAML `file`, also from TOPO_CONFIG")
-	if cmd.Args == nil {
-		cmd.Args = cobra.NoArgs
-	}
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if *path == "" {
-			return errors.New("name the configuration with --config FILE")
+	for _, sink := range cfg.Sinks {
+		var inputs []topology.Input[logs.Record]
+		for _, source := range sink.From() {
+			inputs = append(inputs, sink.Group(records[source]))
 		}
-		cfg, err := logs.Load(*path)
-		if err == nil {
-			err = run(cfg, args)
-		}
-		if _, ok := err.(partial); ok || err == nil { //nolint:errorlint // a joined error is a failure
-			return err
-		}
-		return failure{err}
+		sink.Write(t, topology.Merge(inputs...))
 	}
-	return cmd
+
+	if cfg.DeadLetters != nil { // the configuration sends dead letters to a Kafka topic
+		cfg.DeadLetters.Write(t)
+	}
 }

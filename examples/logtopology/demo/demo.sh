@@ -27,7 +27,7 @@ clean_up() {
 		kill "$cluster" 2>/dev/null # it stops its workers before it exits
 		wait "$cluster"
 	fi
-	[[ -z $sent ]] || services clean "$KAFKA" "$ZOOKEEPER" "$RUN" || status=1
+	[[ -z $sent ]] || demoservices clean "$KAFKA" "$ZOOKEEPER" "$RUN" || status=1
 	cd / && rm -rf -- "$WORK"
 	exit "$status"
 }
@@ -96,7 +96,7 @@ keep_running() {
 		if [[ -z $LOGS && $mode == hbase ]]; then
 			for file in "$SAMPLES"/*; do : >"$file"; done
 			visit $((10 + ${wave#-} / 2))
-			records | services send "$KAFKA" "$RUN"
+			records | demoservices send "$KAFKA" "$RUN"
 		elif [[ -z $LOGS ]]; then
 			visit $((2 + ${wave#-} / 6))
 		fi
@@ -148,7 +148,7 @@ PATH=$WORK/bin:$PATH
 
 say "Building (the first build takes a few minutes)"
 programs=(./cmd/topo ./examples/logtopology)
-[[ $mode != hbase ]] || programs+=(./examples/logtopology/demo/services)
+[[ $mode != hbase ]] || programs+=(./internal/testkit/demoservices)
 (cd "$root" && go build -o "$WORK/bin/" "${programs[@]}")
 cp -R "$here"/*.yaml "$here/samples" "$WORK"
 cd "$WORK"
@@ -160,9 +160,9 @@ expected=$(($(wc -l <records.json)))
 if [[ $mode == hbase ]]; then
 	say "Sending $expected records to the Kafka topic $RUN"
 	config=hbase.yaml
-	services check "$KAFKA" "$ZOOKEEPER" || die "Kafka and HBase must be running: start them with 'make services'"
+	demoservices check "$KAFKA" "$ZOOKEEPER" || die "Kafka and HBase must be running: start them with 'make services'"
 	sent=yes
-	services send "$KAFKA" "$RUN" <records.json
+	demoservices send "$KAFKA" "$RUN" <records.json
 fi
 
 say "Starting a cluster: etcd, a nimbus and two supervisors"

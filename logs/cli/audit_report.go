@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/topo/topo/logs"
+)
+
+// An auditReport prints accounts as they come: as a table with the gaps below each row, or as one JSON object.
+type auditReport struct {
+	total    logs.AuditCounts
+	accounts int
+
+	json *bufio.Writer
+	rows *table
+	gaps []string // not printed yet
+}
+
+func newAuditReport(asJSON bool) *auditReport {
+	if asJSON {
+		return &auditReport{json: bufio.NewWriter(os.Stdout)}
+	}
+	return &auditReport{}
+}
+
+// maxHeldGaps is how many lines about gaps may wait for the end of the table. More than that start a new one.
+const maxHeldGaps = 10_000
+
+func (r *auditReport) add(a logs.Account) error {
+	r.total.Add(a.AuditCounts)
+	r.accounts++
+	if r.json != nil {
+		before := ",\n"
+		if r.accounts == 1 {
+			before = `{"accounts":[` + "\n"
+		}
+		return r.writeJSON(before, a)
+	}
+
+	if r.rows == nil {
+		r.rows = newTable("SOURCE", "PARTITION OR FILE", "SINK", "STORED", "DEAD-LETTERED", "DROPPED", "EXPIRED", "LOST",
+			"UNREAD", "MISSING")
+	}
+	place, lost := a.File, fmt.Sprint(a.Lost)
+	switch {
+	case a.Partition != nil:
+		place = fmt.Sprintf("%s[%d]", a.Topic, *a.Partition)
+	case a.Gone:
+		place += " (gone)"
+	}
+	if a.LostBytes > 0 {
+		lost = fmt.Sprintf("%d bytes", a.LostBytes)
+	}
+	err := r.rows.row(a.Source, place, a.Sink, a.Stored, a.DeadLettered, a.Dropped, a.Expired, lost, a.Unread, a.Missing)
+	for _, gap := range a.Gaps {
+		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %s", place, a.Sink, describeGap(gap)))
+	}
+	if a.MoreGaps > 0 {
+		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %d more gaps; --from and --to narrow the audit", place, a.Sink, a.MoreGaps))
+	}
+	if err == nil && len(r.gaps) > maxHeldGaps {
+		return r.flushTable()
+	}
+	return err
+}
+
+var fateWords = map[string]string{
+	"lost": "lost before reading", "unread": "not yet read", "skipped": "before where the pipeline began",
+	"unknown": "not in the sink, for a reason that can no longer be seen", "expired": "expired", "missing": "MISSING",
+}
+
+func describeGap(g logs.Gap) string {
+	span := func(unit string, first, last int64) string {
+		if first == last {
+			return fmt.Sprintf("%s %d", unit, first)
+		}
+		return fmt.Sprintf("%ss %d to %d", unit, first, last)
+	}
+	where := span("offset", g.First, g.Last)
+	switch {
+	case g.Scattered:
+		return fmt.Sprintf("%d of the records in %s: %s", g.Records, span("byte", g.First, g.Last), fateWords[g.Fate])
+	case g.Records == 0:
+		where = span("byte", g.First, g.Last)
+	case g.FirstLine > 0:
+		where = fmt.Sprintf("%s, at %s", span("line", g.FirstLine, g.LastLine), where)
+	}
+	if g.Records > 1 {
+		where += fmt.Sprintf(" (%d records)", g.Records)
+	}
+	return where + ": " + fateWords[g.Fate]
+}
+
+func (r *auditReport) writeJSON(before string, value any) error {
+	text, err := json.Marshal(value)
+	if err == nil {
+		_, err = r.json.WriteString(before + printableJSON(text))
+	}
+	return err
+}
+
+func (r *auditReport) flushTable() error {
+	if r.rows == nil {
+		return nil
+	}
+	err := r.rows.flush()
+	fmt.Println()
+	for _, gap := range r.gaps {
+		fmt.Println(printable(gap))
+	}
+	r.rows, r.gaps = nil, nil
+	return err
+}
+
+// finish prints the totals.
+func (r *auditReport) finish() error {
+	if r.json != nil {
+		before := "\n],"
+		if r.accounts == 0 {
+			before = `{"accounts":[],`
+		}
+		err := r.writeJSON(before+`"total":`, r.total)
+		_, _ = r.json.WriteString("}\n") // Flush reports an error
+		return errors.Join(err, r.json.Flush())
+	}
+	err := r.flushTable()
+	t := r.total
+	parts := []string{fmt.Sprint("stored ", t.Stored)}
+	for _, count := range []struct {
+		format string
+		n      int64
+	}{
+		{"dead-lettered %d", t.DeadLettered}, {"dropped %d", t.Dropped}, {"expired %d", t.Expired}, {"lost %d", t.Lost},
+		{"lost %d bytes of files", t.LostBytes}, {"not yet read %d", t.Unread}, {"skipped %d", t.Skipped},
+		{"unknown %d", t.Unknown}, {"%d offsets with no record", t.NoRecord},
+	} {
+		if count.n > 0 {
+			parts = append(parts, fmt.Sprintf(count.format, count.n))
+		}
+	}
+	fmt.Printf("%s, missing %d\n", strings.Join(parts, ", "), t.Missing)
+	return err
+}
+
+// verdict returns an error if some record has not arrived, and never will.
+func (r *auditReport) verdict() error {
+	var errs []error
+	if r.total.Missing > 0 {
+		errs = append(errs, fmt.Errorf("records that the pipeline has passed are missing from a sink: %d", r.total.Missing))
+	}
+	if r.total.Lost > 0 || r.total.LostBytes > 0 {
+		errs = append(errs, errors.New("some records were gone before they could be read"))
+	}
+	return errors.Join(errs...)
+}

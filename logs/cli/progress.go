@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+)
+
+// showProgress prints what describe says on standard error, until stop is called, and then once more. A terminal has one
+// line that is rewritten. Anything else gets a line after a second, and then one every ten.
+func showProgress(describe func() string) (stop func()) {
+	terminal := term.IsTerminal(int(os.Stderr.Fd()))
+	format, wait, period := "%s (%v)\n", time.Second, 10*time.Second
+	if terminal {
+		format, wait, period = "\r\x1b[K%s (%v)", 200*time.Millisecond, 200*time.Millisecond
+	}
+	began, done := time.Now(), make(chan struct{})
+	show := func() { fmt.Fprintf(os.Stderr, format, describe(), time.Since(began).Round(100*time.Millisecond)) }
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		for ; ; wait = period {
+			select {
+			case <-done:
+				return
+			case <-time.After(wait):
+				show()
+			}
+		}
+	})
+	return sync.OnceFunc(func() {
+		close(done)
+		showing.Wait()
+		show()
+		if terminal {
+			fmt.Fprintln(os.Stderr)
+		}
+	})
+}

@@ -1,0 +1,236 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/topo/topo/logs"
+)
+
+func queryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "query --config FILE",
+		Short: "Print stored records in time order",
+		Example: `  logtopology query --config logs.yaml --system shop --key 1042
+  logtopology query --config logs.yaml --from 2026-03-01 --to 2026-03-02T12:00:00+08:00 -o json
+  logtopology query --config logs.yaml --system shop,pay --from 15m --count
+  logtopology query --config logs.yaml --sink search --text 航班取消 --field type=航班`,
+	}
+	var q logs.Query
+	flags := cmd.Flags()
+	systems := systemsFlag(cmd, "only this `system`; repeat it, or use commas, for any of several")
+	flags.StringArrayVar(&q.Keys, "key", nil, "only this business `key`; repeat it for any of several")
+	flags.Var((*timeValue)(&q.From), "from", "from this time on: RFC 3339, a date (in UTC), or an age such as 15m")
+	flags.Var((*timeValue)(&q.To), "to", "up to this time, and not including it")
+	flags.StringArrayVar(&q.Texts, "text", nil,
+		"only with these `words` in the message, the key or a field, in any letter case; repeat it to require several")
+	fields := flags.StringArray("field", nil, "only with this field, as `NAME=VALUE`; repeat it to require several")
+	flags.IntVar(&q.Limit, "limit", 0, "only the first `N` records; 0 is no limit")
+	count := flags.Bool("count", false, "print only the number of records")
+	output := outputFlag(cmd, "table", "json", "raw")
+
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		switch {
+		case q.Limit < 0:
+			return errors.New("--limit cannot be negative")
+		case slices.Contains(q.Keys, "") || slices.Contains(*systems, ""):
+			return errors.New("--key and --system cannot be empty: leave the flag out to select all")
+		case slices.ContainsFunc(q.Texts, func(text string) bool { return strings.TrimSpace(text) == "" }):
+			return errors.New("--text cannot be blank: leave the flag out to select all")
+		}
+		for _, field := range *fields {
+			name, value, ok := strings.Cut(field, "=")
+			if !ok {
+				return fmt.Errorf("write --field as NAME=VALUE, not %.80q", field)
+			}
+			q.Fields = append(q.Fields, logs.Field{Name: name, Value: value})
+		}
+		return checkRange(q.From, q.To)
+	}
+	return withReader(cmd, func(reader *logs.Reader) (err error) {
+		ctx := cmd.Context()
+		if q.Systems, err = systems.resolve(ctx, reader); err != nil {
+			return err
+		}
+		q.Omitted = new(logs.Omissions)
+		var found int64
+		if *count {
+			found, err = printCount(ctx, reader, q)
+		} else {
+			found, err = printRecords(reader.Records(ctx, q), output.chosen)
+		}
+		if err != nil {
+			return err
+		}
+		// The rest is told after the records, where a long list does not hide it.
+		for _, table := range slices.Sorted(maps.Keys(q.Omitted.Foreign)) {
+			note("skipped the rows of %s that another program wrote (%d)", table, q.Omitted.Foreign[table])
+		}
+		if err := q.Omitted.Err(); err != nil || found > 0 {
+			return asPartial(err)
+		}
+		return explainEmpty(ctx, reader, q)
+	})
+}
+
+func printCount(ctx context.Context, reader *logs.Reader, q logs.Query) (int64, error) {
+	n, err := reader.Count(ctx, q)
+	if err == nil {
+		_, err = fmt.Println(n)
+	}
+	return n, err
+}
+
+// printRecords prints records in a format of -o, and returns their number.
+func printRecords(records iter.Seq2[logs.Record, error], format string) (n int64, err error) {
+	counted := func(yield func(logs.Record, error) bool) {
+		for r, err := range records {
+			n++
+			if !yield(r, err) {
+				return
+			}
+		}
+	}
+	if format == "table" {
+		err = printTable(counted)
+	} else {
+		err = printLines(counted, format == "raw")
+	}
+	return n, err
+}
+
+// asPartial returns a reader's error as a partial if it comes with an answer, and otherwise as it is.
+func asPartial(err error) error {
+	if _, closed := errors.AsType[*logs.ClosedError](err); closed {
+		return partial{fmt.Errorf("%w\nopen them with '%s indices open INDEX...'", err, name)}
+	}
+	if _, incomplete := errors.AsType[*logs.PartialError](err); incomplete {
+		return partial{err}
+	}
+	return err
+}
+
+func tablesCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "tables --config FILE", Short: "List a sink's tables, and count their rows"}
+	output := outputFlag(cmd, "table", "json")
+	return withReader(cmd, func(reader *logs.Reader) error {
+		tables, err := reader.Tables(cmd.Context())
+		err = asPartial(err)
+		if _, answered := errors.AsType[partial](err); err != nil && !answered {
+			return err
+		}
+		return cmp.Or(printTables(tables, output.chosen == "json"), err)
+	})
+}
+
+func printTables(tables []logs.Table, asJSON bool) (err error) {
+	if asJSON {
+		list := []map[string]any{}
+		for _, t := range tables {
+			list = append(list, map[string]any{"table": t.Name, "system": t.System, "rows": t.Rows})
+		}
+		return json.NewEncoder(os.Stdout).Encode(list)
+	}
+	out := newTable("TABLE", "SYSTEM", "ROWS")
+	for _, t := range tables {
+		err = errors.Join(err, out.row(t.Name, t.System, t.Rows))
+	}
+	return errors.Join(err, out.flush())
+}
+
+// withReader is withConfig for a command that reads the sink that --sink names.
+func withReader(cmd *cobra.Command, run func(*logs.Reader) error) *cobra.Command {
+	sinkName := cmd.Flags().String("sink", "", "the sink to read, by name or kind (default: the first that can be read)")
+	return withConfig(cmd, func(cfg *logs.Config, _ []string) error {
+		sink, err := chooseSink(cfg, *sinkName, func(s *logs.Sink) bool { return s.Kind() != "kafka" })
+		if err != nil {
+			return err
+		}
+		reader, err := sink.Open(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer reader.Close()
+		err = run(reader)
+		if errors.Is(err, logs.ErrUnknownSystem) && *sinkName == "" && len(cfg.Sinks) > 1 {
+			return fmt.Errorf("%w\nchoose another sink with --sink", err)
+		}
+		return err
+	})
+}
+
+// chooseSink returns the sink with a name, or else the only one of that kind. With no name it returns the first that
+// suits; if none does, the first of all, whose use will say why it does not.
+func chooseSink(cfg *logs.Config, name string, suits func(*logs.Sink) bool) (*logs.Sink, error) {
+	if name == "" {
+		return cfg.Sinks[max(0, slices.IndexFunc(cfg.Sinks, suits))], nil
+	}
+	sink, err := cfg.Sink(name)
+	ofKind := slices.DeleteFunc(slices.Clone(cfg.Sinks), func(s *logs.Sink) bool { return s.Kind() != name })
+	if err != nil && len(ofKind) == 1 {
+		return ofKind[0], nil
+	}
+	return sink, err
+}
+
+func printTable(records iter.Seq2[logs.Record, error]) error {
+	out, found := newTable("TIME", "SYSTEM", "KEY", "MESSAGE"), false
+	for r, err := range records {
+		if err != nil && !found {
+			return err
+		}
+		when := "<none>"
+		if !r.Time.IsZero() {
+			when = r.Time.Format("2006-01-02T15:04:05.000Z07:00")
+		}
+		found = true
+		if err == nil {
+			err = out.row(when, r.System, cmp.Or(r.Key, "<none>"), r.Message)
+		}
+		if err != nil {
+			return errors.Join(err, out.flush())
+		}
+	}
+	if !found {
+		fmt.Fprintln(os.Stderr, "No records found.")
+		return nil
+	}
+	return out.flush()
+}
+
+// printLines prints each record as JSON, or as its original bytes, which are escaped only for a terminal.
+func printLines(records iter.Seq2[logs.Record, error], raw bool) error {
+	out := bufio.NewWriter(os.Stdout)
+	terminal := term.IsTerminal(int(os.Stdout.Fd()))
+	for r, err := range records {
+		line := r.Raw
+		switch {
+		case err != nil:
+		case !raw:
+			line, err = r.MarshalJSON()
+		case len(line) == 0 && r.Message != "":
+			err = fmt.Errorf("the original bytes of record %s were not kept: use -o json", r.ID)
+		case terminal:
+			line = []byte(printable(string(line)))
+		}
+		if err == nil {
+			_, err = fmt.Fprintf(out, "%s\n", line)
+		}
+		if err != nil {
+			return cmp.Or(out.Flush(), err)
+		}
+	}
+	return out.Flush()
+}
