@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/topo/topo/internal/base/conceal"
 	"github.com/topo/topo/internal/base/name"
 	"github.com/topo/topo/internal/cluster/program"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -45,7 +46,7 @@ func (s *supervisor) setUpEnvironment() (err error) {
 	if s.env, err = newEnvironment(s.cfg, os.Environ(), &s.secrets, s.queuedLog()); err != nil || s.cfg.Work != nil {
 		return err
 	}
-	return program.Conceal()
+	return conceal.Process()
 }
 
 // newEnvironment checks the settings. It reads every file, since dead letters from other hosts may quote their values.
