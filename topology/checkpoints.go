@@ -76,40 +76,8 @@ func Convert[Old, New any](convert func(Old) New) Setting {
 // Resume then gets no saved positions, and finds another id there, the state that has counted those records is missing.
 func (t Task) CheckpointStore() (url, stateID string) { return t.task.CheckpointStore() }
 
-// Position is where a value lies in its source. A spout can take part in checkpoints if its ids are of this type, or
-// have its method, and if it also has the method
-//
-//	Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error)
-//
-// Resume is called once, before Next, and only in a topology with [State]; its errors count as the factory's. saved has
-// the Next of the last processed value of each partition, whichever task read it, and is nil on the very first run.
-// Resume returns the partitions that this task will read, each with the offset at which it starts. No two tasks may
-// read one partition. One that appears later need not be announced. A negative offset forgets one that is gone for good.
-// A spout that returns nil and emits nothing leaves the checkpoint as it is, even as that of a very first run.
-//
-// A spout that has been resumed gets its acks only when a checkpoint is committed, and only for the last value of each
-// partition, which stands for all before it.
-//
-// A spout whose partitions come and go, as files do, keeps its checkpoints small with the method
-//
-//	GonePartitions() []string
-//
-// which is called beside Next, at each checkpoint. It gives the partitions that have gone for good since its last call, all
-// of whose values have been acked. The checkpoint forgets them.
-//
-// A partition can go on under a new name, as it must if its offsets go back. The ids then have the method
-//
-//	Replaces() string
-//
-// which gives the name that this task last used for it, or "". With the new name's first value the checkpoint forgets
-// the old one, and the new one inherits its event time. A position can also carry a note: see [SavedNotes].
-//
-// A dead letter's id follows from its record's position. If a partition's name is not the same in every run, with state
-// and without, the ids should have the method
-//
-//	StableName() string
-//
-// which gives a name that is, or "" for the position's own. It is called when the partition differs from the last value's.
+// Position is where a value lies in its source. A spout can use it as its id type, or have its own ids implement
+// [Positioner]. See [Resumer] for how checkpoints use positions.
 type Position struct {
 	// Partition names a part of the source that is read in order.
 	Partition string
@@ -120,31 +88,11 @@ type Position struct {
 // Position returns p, so that it can be a spout's id.
 func (p Position) Position() Position { return p }
 
-type (
-	positioned  interface{ Position() Position }
-	replacer    interface{ Replaces() string }
-	noter       interface{ Note() string }
-	stableNamer interface{ StableName() string }
-	resumer     interface {
-		Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error)
-	}
-)
+var errNoResume = errors.New("it cannot take part in checkpoints, which a topology with state needs: " +
+	"it has no method Resume (see topology.Resumer)")
 
-var (
-	resumeMethod = method{name: "Resume", signature: reflect.TypeFor[resumer]().Method(0).Type}
-
-	errNoResume = errors.New("it cannot take part in checkpoints, which a topology with state needs: " +
-		"it has no method Resume (see topology.Position)")
-)
-
-// SavedNotes returns, from the context of a spout's Resume, the notes on the saved positions, by partition.
-//
-// An id may have the method
-//
-//	Note() string
-//
-// for what an offset alone cannot say, such as which version of a log it is in. The checkpoint keeps the note of each
-// partition's last value, until Resume gives that partition another offset.
+// SavedNotes returns the notes of the saved positions, by partition. ctx must be the context of a spout's Resume.
+// See [Noter].
 func SavedNotes(ctx context.Context) map[string]string { return engine.SavedNotes(ctx) }
 
 // textOf returns a function that calls an optional method of an id, or gives "" if it has none.
@@ -161,26 +109,26 @@ func textOf[ID, Has any](method func(Has) string) func(ID) string {
 
 // locateSpout tells the engine how to find a value's position, or notes why the spout cannot be checkpointed.
 func locateSpout[T, ID, S any](c *component) {
-	switch id, want := reflect.TypeFor[ID](), reflect.TypeFor[positioned](); {
+	switch id, want := reflect.TypeFor[ID](), reflect.TypeFor[Positioner](); {
 	case reflect.PointerTo(id).Implements(want):
 		method, _ := reflect.PointerTo(id).MethodByName("Position") // once, since a type assertion for each value is slow
 		position := method.Func.Interface().(func(*ID) Position)
 		engine.SetLocate(c.Component, func(_ *T, id *ID) engine.Position { return engine.Position(position(id)) })
 	case id.Implements(want): // a pointer or an interface
 		engine.SetLocate(c.Component, func(_ *T, id *ID) engine.Position {
-			return engine.Position(any(*id).(positioned).Position())
+			return engine.Position(any(*id).(Positioner).Position())
 		})
 	default:
 		c.unresumable = fmt.Errorf("it cannot take part in checkpoints, which a topology with state needs: "+
 			"its ids, of type %s, have no position (see topology.Position)", id)
 	}
-	switch id, want := reflect.TypeFor[ID](), reflect.TypeFor[stableNamer](); {
+	switch id, want := reflect.TypeFor[ID](), reflect.TypeFor[StableNamer](); {
 	case reflect.PointerTo(id).Implements(want):
-		engine.SetStableName(c.Component, func(id *ID) string { return any(id).(stableNamer).StableName() })
+		engine.SetStableName(c.Component, func(id *ID) string { return any(id).(StableNamer).StableName() })
 	case id.Implements(want):
-		engine.SetStableName(c.Component, func(id *ID) string { return any(*id).(stableNamer).StableName() })
+		engine.SetStableName(c.Component, func(id *ID) string { return any(*id).(StableNamer).StableName() })
 	}
-	if spout := reflect.TypeFor[S](); spout.Kind() != reflect.Interface && !spout.Implements(reflect.TypeFor[resumer]()) {
+	if spout := reflect.TypeFor[S](); spout.Kind() != reflect.Interface && !spout.Implements(reflect.TypeFor[Resumer]()) {
 		c.unresumable = errNoResume
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/encoding/stored"
@@ -66,7 +67,7 @@ func DeadLetters(t *Topology) Stream[DeadLetter] {
 		t.letters, err = engine.NewLetterStream(publicLetter, DeadLetter.internal)
 		t.errs = append(t.errs, err)
 	}
-	return Stream[DeadLetter]{t.letters}
+	return Stream[DeadLetter]{opaque.Wrap(t.letters)}
 }
 
 // AddReplay adds a spout of dead letters, such as one that reads back what a bolt on [DeadLetters] has written. The

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/encoding/keygroup"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -21,7 +22,7 @@ type Input[T any] struct {
 }
 
 func (s Stream[T]) grouped(g topov1.Grouping) Input[T] {
-	return Input[T]{routes: []engine.Route[T]{{From: s.stream, Grouping: g}}}
+	return Input[T]{routes: []engine.Route[T]{{From: s.stream(), Grouping: g}}}
 }
 
 // Shuffle deals the values out evenly, in turn.
@@ -109,7 +110,7 @@ func Merge[T any](inputs ...Input[T]) Input[T] {
 func (in Input[T]) Streams() []Stream[T] {
 	streams := make([]Stream[T], len(in.routes))
 	for i, r := range in.routes {
-		streams[i] = Stream[T]{r.From}
+		streams[i] = Stream[T]{opaque.Wrap(r.From)}
 	}
 	return streams
 }
@@ -117,8 +118,8 @@ func (in Input[T]) Streams() []Stream[T] {
 // Streams returns s alone. It lets a function that chooses the grouping itself take either a stream or a [Merge].
 func (s Stream[T]) Streams() []Stream[T] { return []Stream[T]{s} }
 
-// subscribe makes this an input of c, and returns the number of its streams.
-func (in Input[T]) subscribe(c *component) int {
+// subscribe makes in an input of c.
+func (in Input[T]) subscribe(c *component) {
 	c.refuse(in.err)
 	c.keys = append(c.keys, in.keys...)
 	if len(in.routes) == 0 {
@@ -135,5 +136,4 @@ func (in Input[T]) subscribe(c *component) int {
 			engine.AddInput(c.Component, r)
 		}
 	}
-	return len(in.routes)
 }

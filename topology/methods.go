@@ -7,54 +7,48 @@ import (
 	"strings"
 )
 
-// method is one that a spout or a bolt may have. Go ignores a method whose signature is slightly off, so without a
-// check it would never be called, and nothing would say so.
-type method struct {
-	name      string
-	signature reflect.Type
-	neededBy  string // the option that makes it required, if any
+// optionalMethod is the method of an interface in optional.go. A type whose method has a slightly different signature
+// does not implement the interface, so without a check the method would silently never be called.
+type optionalMethod struct {
+	reflect.Method
+	neededBy string // the option that makes the method required, if any
 }
 
-var (
-	closeMethod  = method{name: "Close", signature: reflect.TypeFor[func() error]()}
-	spoutMethods = []method{
-		{name: "Partway", signature: reflect.TypeFor[func() bool]()},
-		{name: "Replayable", signature: reflect.TypeFor[func() bool]()},
-		{name: "CaughtUp", signature: reflect.TypeFor[func(string) bool]()},
-		{name: "TaskPartitions", signature: reflect.TypeFor[func() []string]()},
-		{name: "GonePartitions", signature: reflect.TypeFor[func() []string]()},
-		resumeMethod, closeMethod,
-	}
-)
+// methodOf returns the only method of the interface I.
+func methodOf[I any]() optionalMethod { return optionalMethod{Method: reflect.TypeFor[I]().Method(0)} }
 
-func boltMethods[Out any](c *component) []method {
-	hook := reflect.TypeFor[func(*Context, Out) error]()
-	tick := method{name: "Tick", signature: hook}
+var spoutMethods = []optionalMethod{
+	methodOf[PartwayReporter](), methodOf[ReplayReporter](), methodOf[CatchUpReporter](), methodOf[PartitionLister](),
+	methodOf[PartitionForgetter](), methodOf[Resumer](), methodOf[Closer](),
+}
+
+func boltMethods[Out any](c *component) []optionalMethod {
+	tick := methodOf[Ticker[Out]]()
 	if c.TickEvery != 0 {
 		tick.neededBy = "TickEvery"
 	}
-	return []method{tick, {name: "Idle", signature: hook}, {name: "Flush", signature: hook}, closeMethod}
+	return []optionalMethod{tick, methodOf[Idler[Out]](), methodOf[Flusher[Out]](), methodOf[Closer]()}
 }
 
 // checkMethods checks a concrete type. What an interface will hold is not known yet, and is left to checkBuilt.
-func checkMethods(t reflect.Type, methods []method) error {
+func checkMethods(t reflect.Type, methods []optionalMethod) error {
 	if t.Kind() == reflect.Interface {
 		return nil
 	}
 	var errs []error
 	for _, m := range methods {
-		found := reflect.Zero(t).MethodByName(m.name)
-		_, onPointer := reflect.PointerTo(t).MethodByName(m.name)
+		found := reflect.Zero(t).MethodByName(m.Name)
+		_, onPointer := reflect.PointerTo(t).MethodByName(m.Name)
 		switch {
-		case found.IsValid() && found.Type() != m.signature:
+		case found.IsValid() && found.Type() != m.Type:
 			errs = append(errs, fmt.Errorf("method %s of %s is a %s, and would never be called: make it a %s",
-				m.name, t, typeName(found.Type()), typeName(m.signature)))
+				m.Name, t, typeName(found.Type()), typeName(m.Type)))
 		case !found.IsValid() && onPointer:
 			errs = append(errs, fmt.Errorf("method %s has a pointer receiver, and would never be called: "+
-				"have the factory return *%s", m.name, t))
+				"have the factory return *%s", m.Name, t))
 		case !found.IsValid() && m.neededBy != "":
 			errs = append(errs, fmt.Errorf("%s needs a method %s on %s: add it, as a %s",
-				m.neededBy, m.name, t, typeName(m.signature)))
+				m.neededBy, m.Name, t, typeName(m.Type)))
 		}
 	}
 	return errors.Join(errs...)
@@ -66,7 +60,7 @@ func typeName(t reflect.Type) string {
 }
 
 // checkBuilt checks what a factory has returned.
-func checkBuilt(v any, methods []method) error {
+func checkBuilt(v any, methods []optionalMethod) error {
 	if v == nil {
 		return Permanent(errors.New("its factory returned nil, and no error"))
 	}

@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/acker"
 	"github.com/topo/topo/internal/dataplane/engine"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -61,22 +62,25 @@ func Workers(n int) Setting {
 	return Setting{func(t *Topology) error { t.workers = n; return checkRange("Workers", n, maxTasks) }}
 }
 
-// Option configures a component, in [AddSpout] or [AddBolt].
-type Option struct{ apply func(*component) error }
+// Option configures one component, and is passed to [AddSpout] or [AddBolt]. The package overview lists which options
+// are for spouts and which for bolts. An option on the wrong kind of component keeps the topology from running.
+type Option struct {
+	apply func(*component) error
+	hiddenMistake
+}
 
-// Refuse makes err a mistake in the component's declaration, which keeps the topology from running. It is for libraries
-// that add components and find their own arguments wrong. A nil err has no effect.
-func Refuse(err error) Option { return Option{func(*component) error { return err }} }
+// hiddenMistake lets package window report a mistake in its own arguments as a mistake in the component's declaration.
+type hiddenMistake = opaque.Field[error]
 
 // Tasks is the number of the component's tasks, from 1, the default, to 4,000.
 func Tasks(n int) Option {
-	return Option{func(c *component) error { c.tasks = n; return checkRange("Tasks", n, maxTasks) }}
+	return Option{apply: func(c *component) error { c.tasks = n; return checkRange("Tasks", n, maxTasks) }}
 }
 
 // TickEvery has a bolt's Tick method called at this period, of 1 ms or more. Ticks do not queue behind inputs: one
 // that is due comes before the next input. Those that a long call has made late are merged into one.
 func TickEvery(period time.Duration) Option {
-	return Option{func(c *component) error {
+	return Option{apply: func(c *component) error {
 		if c.isSpout {
 			return errors.New("TickEvery is for bolts: a spout can wait for a timer in Next")
 		}
@@ -95,7 +99,7 @@ func MaxPending(n int) Option {
 // At the bound, the task takes no more. By default a spout's tasks share 16 MiB, with 2 MiB each at least, and each
 // task of a bolt has 16 MiB, or 64 MiB for inputs that wait for a retry.
 func MaxPendingBytes(n int) Option {
-	return Option{func(c *component) error {
+	return Option{apply: func(c *component) error {
 		c.MaxPendingBytes = n
 		return checkRange("MaxPendingBytes", n, math.MaxInt)
 	}}
@@ -117,7 +121,7 @@ func MessageTimeout(d time.Duration) Option {
 // LocalDeadLetters keeps the component's dead letters in its host's local store, even if a bolt reads [DeadLetters].
 // Use it where values hold what must not be passed on, such as secrets that a later bolt masks.
 func LocalDeadLetters() Option {
-	return Option{func(c *component) error { c.KeepsLetters = true; return nil }}
+	return Option{apply: func(c *component) error { c.KeepsLetters = true; return nil }}
 }
 
 // GuardReplays is for a bolt whose work no value may pass round, such as masking. A dead letter of a bolt below it is
@@ -135,13 +139,13 @@ func GuardReplays[T any](newGuard func() (func(*T) error, error)) Option {
 			return nil
 		}, err
 	}
-	return Option{func(c *component) error { c.NewReplayGuard = untyped; return nil }}
+	return Option{apply: func(c *component) error { c.NewReplayGuard = untyped; return nil }}
 }
 
 // Needs declares the cores and the bytes of memory that each of the component's tasks takes, such as 0.5 and 256<<20.
 // A cluster places tasks only where that much is unclaimed. Neither is enforced, and zero claims nothing.
 func Needs(cores float64, memoryBytes int) Option {
-	return Option{func(c *component) error {
+	return Option{apply: func(c *component) error {
 		if !(cores >= 0 && cores <= maxCores) || memoryBytes < 0 || int64(memoryBytes) > maxMemory {
 			return fmt.Errorf("Needs(%g, %d) is out of range: use 0 to %d cores, and 0 to 64 TiB", cores, memoryBytes, maxCores)
 		}
@@ -154,7 +158,7 @@ func Needs(cores float64, memoryBytes int) Option {
 // then advises only what that file can set. The keys are the names of options, such as "Tasks" or "MaxPendingBytes", and
 // each value says what sets that option, such as `the key "threads" in shop.yaml`. The map may be nil.
 func Configured(keys map[string]string) Option {
-	return Option{func(c *component) error {
+	return Option{apply: func(c *component) error {
 		c.configuration = &topov1.Configuration{Keys: map[string]string{}}
 		for option, key := range keys {
 			c.configuration.Keys[engine.ValidText(option)] = engine.ValidText(key)
@@ -172,7 +176,7 @@ func OnHost(labels map[string]string) Option { return placement(labels, false) }
 func OnEachHost(labels map[string]string) Option { return placement(labels, true) }
 
 func placement(labels map[string]string, eachHost bool) Option {
-	return Option{func(c *component) error {
+	return Option{apply: func(c *component) error {
 		if c.placement != nil {
 			return errors.New("it is placed twice: give one OnHost or OnEachHost, with all the labels")
 		}
@@ -182,7 +186,7 @@ func placement(labels map[string]string, eachHost bool) Option {
 }
 
 func spoutOption(option string, invalid error, set func(*component)) Option {
-	return Option{func(c *component) error {
+	return Option{apply: func(c *component) error {
 		if !c.isSpout {
 			return fmt.Errorf("%s is for spouts: set it on the spout that feeds this bolt", option)
 		}

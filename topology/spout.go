@@ -3,7 +3,6 @@ package topology
 import (
 	"context"
 	"errors"
-	"io"
 	"reflect"
 
 	"github.com/topo/topo/internal/dataplane/engine"
@@ -11,24 +10,8 @@ import (
 
 // Spout is a source of values of type T, each with an id by which it is acked.
 //
-// It may also have the method
-//
-//	Close() error
-//
-// which is called after Next has returned and after the last Ack. If a drain meets its deadline, some values are
-// never acked. A spout that takes its values in groups, which should be emitted whole or not at all, may have
-//
-//	Partway() bool
-//
-// which is called on Next's goroutine. While it is true a deactivation goes on calling Next, and so does a drain, with
-// a context that has ended. A spout whose source does not give unacked values again to the next run should have
-//
-//	Replayable() bool
-//
-// and return false. It is called once, after the factory. What such a spout leaves unacked is reported as lost data.
-//
-// For a topology with [State], see [Position], and for event time, [IdleAfter]. A source that gives many values at once
-// can be a [BatchSpout].
+// A spout may also implement [Closer], [PartwayReporter], [ReplayReporter] and [BatchSpout]. A topology with [State]
+// needs a [Resumer], which may be a [PartitionForgetter]. For event time, see [CatchUpReporter] and [PartitionLister].
 type Spout[T, ID any] interface {
 	// Next returns the next value. It has a goroutine of its own, may block, and must return when ctx ends. It is not
 	// called under back-pressure, which can last for any time.
@@ -99,29 +82,29 @@ func bindSpout[T, ID any, S Spout[T, ID]](
 		}
 		var spout Spout[T, ID] = s
 		instance := engine.SpoutInstance[T, ID]{Next: spout.Next, Ack: spout.Ack, Close: closeOf(s)}
-		if grouped, ok := spout.(interface{ Partway() bool }); ok {
-			instance.Partway = grouped.Partway
+		if s, ok := spout.(PartwayReporter); ok {
+			instance.Partway = s.Partway
 		}
-		if source, ok := spout.(interface{ Replayable() bool }); ok {
-			instance.CannotReplay = !source.Replayable()
+		if s, ok := spout.(ReplayReporter); ok {
+			instance.CannotReplay = !s.Replayable()
 		}
-		if telling, ok := spout.(interface{ CaughtUp(string) bool }); ok {
-			instance.CaughtUp = telling.CaughtUp
+		if s, ok := spout.(CatchUpReporter); ok {
+			instance.CaughtUp = s.CaughtUp
 		}
-		if listing, ok := spout.(interface{ TaskPartitions() []string }); ok {
-			instance.TaskPartitions = listing.TaskPartitions
+		if s, ok := spout.(PartitionLister); ok {
+			instance.TaskPartitions = s.TaskPartitions
 		}
-		if forgetting, ok := spout.(interface{ GonePartitions() []string }); ok {
-			instance.GonePartitions = forgetting.GonePartitions
+		if s, ok := spout.(PartitionForgetter); ok {
+			instance.GonePartitions = s.GonePartitions
 		}
-		if batched, ok := spout.(BatchSpout[T, ID]); ok {
-			instance.NextBatch, instance.AckBatch = batched.NextBatch, batched.AckBatch
+		if s, ok := spout.(BatchSpout[T, ID]); ok {
+			instance.NextBatch, instance.AckBatch = s.NextBatch, s.AckBatch
 		}
-		instance.Replaces, instance.Note = textOf[ID](replacer.Replaces), textOf[ID](noter.Note)
+		instance.Replaces, instance.Note = textOf[ID](Replacer.Replaces), textOf[ID](Noter.Note)
 		instance.Resume = func(context.Context, map[string]int64) (map[string]int64, error) {
 			return nil, Permanent(errNoResume)
 		}
-		if r, ok := spout.(resumer); ok {
+		if r, ok := spout.(Resumer); ok {
 			instance.Resume = r.Resume
 		}
 		return instance, nil
@@ -131,7 +114,7 @@ func bindSpout[T, ID any, S Spout[T, ID]](
 var errNilFactory = errors.New("its factory is nil")
 
 func closeOf(v any) func() error {
-	if closer, ok := v.(io.Closer); ok {
+	if closer, ok := v.(Closer); ok {
 		return closer.Close
 	}
 	return nil

@@ -67,7 +67,7 @@ func (s State[K, V]) All(c *Context) iter.Seq2[K, V] { return s.table(c).All() }
 // Keep gives a bolt its state. The bolt's inputs must be grouped by [Fields] with keys of type K; a further one may
 // also be grouped by [Stream.All].
 func Keep[K comparable, V any](s State[K, V]) Option {
-	return Option{func(c *component) error { return c.keep(s.spec) }}
+	return Option{apply: func(c *component) error { return c.keep(s.spec) }}
 }
 
 func (c *component) keep(spec *keyed.Spec) error {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
@@ -13,16 +14,21 @@ const defaultStream = "default"
 //
 // The emit methods may be called only from that bolt's methods, on their goroutine. They wait if the receivers are far
 // behind. A value that cannot be sent, for its size or an error from its marshaller, makes them panic.
-type Stream[T any] struct{ stream *engine.Stream }
+type Stream[T any] struct{ hiddenStream }
+
+// hiddenStream lets package window see whether a stream has watermarks.
+type hiddenStream = opaque.Field[*engine.Stream]
+
+func (s Stream[T]) stream() *engine.Stream { return opaque.Unwrap(s.hiddenStream) }
 
 // Emit sends v to the stream's subscribers. In Execute, v is anchored to the input: the input's trees are not complete
 // until v has been processed too. In Tick, Idle and Flush it has no anchor; see [Stream.EmitAnchored].
-func (s Stream[T]) Emit(c *Context, v T) { engine.Emit(c.bolt, s.stream, v) }
+func (s Stream[T]) Emit(c *Context, v T) { engine.Emit(c.bolt, s.stream(), v) }
 
 // EmitDirect is Emit for a stream that has subscribers with the [Stream.Direct] grouping. Of each, the task with the
 // given index gets v; [Task.CountOf] tells how many there are. Other subscribers get v by their own groupings.
 func (s Stream[T]) EmitDirect(c *Context, task int, v T) {
-	engine.EmitDirect(c.bolt, s.stream, task, v)
+	engine.EmitDirect(c.bolt, s.stream(), task, v)
 }
 
 // EmitAnchored sends v anchored to the given held inputs, and to no other. If v fails, all their trees fail.
@@ -30,12 +36,12 @@ func (s Stream[T]) EmitDirect(c *Context, task int, v T) {
 // A value without an anchor is not replayed: it is dead-lettered at its first failure but for an outage, and can be lost
 // with a worker or with a stream between two.
 func (s Stream[T]) EmitAnchored(c *Context, v T, anchors ...Held) {
-	engine.EmitAnchored(c.bolt, s.stream, v, anchors, func(h Held) engine.Held { return h.held })
+	engine.EmitAnchored(c.bolt, s.stream(), v, anchors, func(h Held) engine.Held { return h.held })
 }
 
 // IsRead reports whether a bolt subscribes to the stream. The answer is final once the topology runs, so a bolt can ask
 // before it emits a value that must not go unseen.
-func (s Stream[T]) IsRead() bool { return s.stream != nil && s.stream.Read }
+func (s Stream[T]) IsRead() bool { return s.stream() != nil && s.stream().Read }
 
 // declarer is a *Stream of any type.
 type declarer interface {
@@ -47,8 +53,9 @@ type declarer interface {
 func (*Stream[T]) declares(t reflect.Type) bool { return t == reflect.TypeFor[Stream[T]]() }
 
 func (s *Stream[T]) declare(c *component, name string) {
-	var err error
-	if s.stream, err = engine.AddStream[T](c.Component, name); err != nil {
+	stream, err := engine.AddStream[T](c.Component, name)
+	s.hiddenStream = opaque.Wrap(stream)
+	if err != nil {
 		c.refuse(fmt.Errorf("stream %q: %w", name, err))
 	}
 }

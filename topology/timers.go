@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/topo/topo/internal/dataplane/engine"
@@ -53,13 +54,6 @@ func (t Timers[K]) Cancel(c *Context, key K) { t.queue(c).Delete(key) }
 // not even from one run to the next, and is zero before the first watermark.
 func (t Timers[K]) Now(c *Context) time.Time { return c.bolt.Now(t.spec) }
 
-// timerMethod is what OnTimer gave, with its types hidden.
-type timerMethod struct {
-	spec      *keyed.Spec
-	bolt, out reflect.Type
-	bind      func(bolt any, c *Context, out any) func(time.Time)
-}
-
 // OnTimer gives a bolt timers, and the method that is called with the key and the time of each as it fires:
 //
 //	topology.AddBolt(t, "sessions", byUser, newSessions, topology.OnTimer(timeouts, (*sessions).Expire))
@@ -74,26 +68,46 @@ type timerMethod struct {
 // other it is tried again while the bolt goes on, and its key becomes a dead letter after [MaxTries], or at once if the
 // error is [Permanent]. See [OnTimerFailure].
 func OnTimer[B any, K comparable, Out any](t Timers[K], method func(B, *Context, K, time.Time, Out) error) Option {
-	return Option{func(c *component) error {
+	return Option{apply: func(c *component) error {
 		if method == nil {
 			return errors.New("OnTimer needs one of the bolt's methods")
 		}
-		c.timers = append(c.timers, timerMethod{
-			spec: t.spec, bolt: reflect.TypeFor[B](), out: reflect.TypeFor[Out](),
-			bind: func(bolt any, c *Context, out any) func(time.Time) {
-				b, o := bolt.(B), out.(Out)
-				return engine.BindTimers(c.bolt, t.spec, func(key K, at time.Time) error { return method(b, c, key, at, o) })
-			},
+		c.timers = append(c.timers, t.spec)
+		addMethod(c, "OnTimer", nil, func(instance *engine.BoltInstance, b B, c *Context, out Out) {
+			fire := func(key K, at time.Time) error { return method(b, c, key, at, out) }
+			instance.Timers[t.spec] = engine.BindTimers(c.bolt, t.spec, fire)
 		})
 		return c.keep(t.spec)
 	}}
+}
+
+// OnTimerFailure gives a bolt a method that is called once after one of its timers has become a dead letter, with the
+// timer's key and time. The failed calls have been undone, so this is the place to delete the state that the timer was
+// meant to clear, or to set the key's next timer. An error is reported, as an error from Tick is.
+func OnTimerFailure[B any, K comparable, Out any](t Timers[K], method func(B, *Context, K, time.Time, Out) error) Option {
+	return Option{apply: func(c *component) error {
+		if c.isSpout || method == nil {
+			return errors.New("OnTimerFailure is for bolts, and needs one of the bolt's methods")
+		}
+		addMethod(c, "OnTimerFailure", t.checkGiven, func(instance *engine.BoltInstance, b B, c *Context, out Out) {
+			instance.Abandon[t.spec] = func(key any, at time.Time) error { return method(b, c, key.(K), at, out) }
+		})
+		return nil
+	}}
+}
+
+func (t Timers[K]) checkGiven(c *component) error {
+	if !slices.Contains(c.timers, t.spec) {
+		return errors.New("OnTimerFailure names timers that the bolt is not given with OnTimer")
+	}
+	return nil
 }
 
 // TimerReach says that a bolt sets its timers of event time at most this far past the times of their values, as a window
 // does by its size. The end of the input leaves event time at the last timer that fired. If some value had a time that
 // was never confirmed, event time goes no further than this past the last that was. The default is zero.
 func TimerReach(d time.Duration) Option {
-	return Option{func(c *component) error {
+	return Option{apply: func(c *component) error {
 		if c.isSpout || d < 0 {
 			return errors.New("TimerReach is for bolts, and needs a duration of zero or more")
 		}
@@ -118,26 +132,9 @@ func Watermarks[T any](timeOf func(T) time.Time, delay time.Duration) Option {
 	return spoutOption("Watermarks", invalid, func(c *component) { c.TimeOf, c.Delay = timeOf, delay })
 }
 
-// HasWatermarks reports whether a spout with [Watermarks] is above the stream, or is its own. A bolt's event time does
-// not wait for an input that has none.
-func (s Stream[T]) HasWatermarks() bool {
-	return s.stream != nil && s.stream.Owner != nil && s.stream.Owner.Timed()
-}
-
-// IdleAfter is how long a partition must have had nothing to read before it is idle, and stops holding event time back.
-// The default is 30 s. What it gives afterwards may be late. A spout says that it has nothing to read with the method
-//
-//	CaughtUp(partition string) bool
-//
-// It must be true only while the spout knows that Next has returned all that the partition has, so it is false for a
-// backlog and in an outage. Without the method, no partition is ever idle. The task as a whole then stops holding other
-// tasks back once Next has blocked for this long.
-//
-// A spout that finds partitions after its Resume can have event time wait for them before their first value, with
-//
-//	TaskPartitions() []string
-//
-// which names all that the task reads now. Both methods are called beside Next, several times a second, and must not block.
+// IdleAfter sets how long a spout's partition must have had nothing to read before it is idle, and stops holding event
+// time back. The default is 30 s. Values that the partition delivers afterwards may be late. A spout reports that it
+// has nothing to read by implementing [CatchUpReporter]. See also [PartitionLister].
 func IdleAfter(d time.Duration) Option {
 	return spoutOption("IdleAfter", checkPeriod("IdleAfter", d), func(c *component) { c.IdleAfter = d })
 }

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/base/name"
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/dataplane/keyed"
 	"github.com/topo/topo/internal/dataplane/recovery"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -45,12 +47,11 @@ type component struct {
 	placement     *topov1.Placement
 	resources     *topov1.Resources
 	configuration *topov1.Configuration
-	inputs        []furtherInput
 
-	keys          []reflect.Type // of its Fields groupings
-	timers        []timerMethod
-	timerFailures []timerFailure
-	unresumable   error // why the spout cannot take part in checkpoints
+	keys        []reflect.Type // the key types of its Fields groupings
+	methods     []namedMethod
+	timers      []*keyed.Spec // from OnTimer
+	unresumable error         // why the spout cannot take part in checkpoints
 }
 
 // New returns an empty topology. Its name and those of its components have 1 to 63 ASCII letters, digits, '_', '.'
@@ -79,6 +80,7 @@ func (t *Topology) add(componentName string, isSpout bool, opts []Option) *compo
 	}
 	t.components = append(t.components, c)
 	for _, o := range opts {
+		c.refuse(opaque.Unwrap(o.hiddenMistake))
 		if o.apply != nil {
 			c.refuse(o.apply(c))
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/topology"
 )
 
@@ -49,11 +50,17 @@ func Timed[T any, K comparable](s Source[T], key func(T) K, timeOf func(T) time.
 	switch {
 	case timeOf == nil:
 		in.err = errors.New("window.Timed has no function for the time: give one, or use window.Keyed")
-	case slices.ContainsFunc(in.streams, func(s topology.Stream[T]) bool { return !s.HasWatermarks() }):
+	case slices.ContainsFunc(in.streams, lacksWatermarks[T]):
 		in.err = fmt.Errorf("its input of %s goes by event time, which needs topology.Watermarks on a spout above each stream",
 			reflect.TypeFor[T]())
 	}
 	return in
+}
+
+// lacksWatermarks reports whether no spout with watermarks feeds s. Event time does not wait for such a stream.
+func lacksWatermarks[T any](s topology.Stream[T]) bool {
+	stream := *opaque.In(&s)
+	return stream == nil || stream.Owner == nil || !stream.Owner.Timed()
 }
 
 // DropLate returns an input whose late values are discarded if nothing reads their stream, instead of becoming dead

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/observe/metrics"
@@ -83,7 +84,9 @@ func cutWith[T any, K comparable, A, S any](
 // from it.
 func (w windows[T, K]) options(mistake error, given []topology.Option, own ...topology.Option) []topology.Option {
 	if mistake != nil {
-		return []topology.Option{topology.Refuse(mistake)}
+		var refusal topology.Option
+		*opaque.In(&refusal) = mistake
+		return []topology.Option{refusal}
 	}
 	return append(append(own, w.keep, topology.TimerReach(w.size)), given...)
 }
