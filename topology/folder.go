@@ -10,7 +10,8 @@ import (
 	"sync"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
+
+	"github.com/topo/topo/internal/base/durable"
 )
 
 // folder is the durable folder of a topology that runs alone. It is locked when a task first asks for it, so a
@@ -56,7 +57,7 @@ func (f *folder) lockAndIdentify() (string, error) {
 	id, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(id) == 0 {
 		id = []byte(rand.Text())
-		err = renameio.WriteFile(path, id, 0o600)
+		err = durable.WriteFile(path, id)
 	}
 	return string(id), err
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/topo/topo/internal/base/durable"
 	"github.com/topo/topo/internal/storage/objects"
 )
 
@@ -128,7 +129,7 @@ func (b *Backup) locked(ctx context.Context, f func(owner string) error) (err er
 		return nil
 	}
 	path := registrationPath(b.dir)
-	if err := makeDir(filepath.Dir(path)); err != nil {
+	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
 	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))

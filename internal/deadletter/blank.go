@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/topo/topo/internal/base/durable"
 )
 
 // A span is the place of a record in its segment.
@@ -39,5 +41,5 @@ func blank(dir string, name segmentName, records []span) error {
 			break
 		}
 	}
-	return errors.Join(err, file.Sync(), file.Close(), syncDir(dir))
+	return errors.Join(err, file.Sync(), file.Close(), durable.SyncDir(dir))
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/gofrs/flock"
+
+	"github.com/topo/topo/internal/base/durable"
 )
 
 // A Queue is one reader's view of the letters that wait for a replay. It belongs to one goroutine.
@@ -257,9 +259,9 @@ func (c *Claim) removeDone() error {
 func (c *Claim) removeWhole(moveTo string) error {
 	path := filepath.Join(c.dir, c.Name())
 	if moveTo == "" {
-		return errors.Join(unlessGone(os.Remove(path)), syncDir(c.dir))
+		return durable.Remove(path)
 	}
-	if err := makeDir(moveTo); err != nil {
+	if err := durable.MkdirAll(moveTo); err != nil {
 		return err
 	}
 	// It needs no sync: the stamps say the same in either folder.

@@ -9,7 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
+
+	"github.com/topo/topo/internal/base/durable"
 )
 
 // QueueDir is where the letters of the store in dir wait for a worker to replay them.
@@ -59,22 +60,6 @@ func Size(dir string) (total int64, err error) {
 	return total, err
 }
 
-// makeDir is os.MkdirAll, but it also makes each new folder's name durable.
-func makeDir(dir string) error {
-	dir = filepath.Clean(dir)
-	parent := filepath.Dir(dir)
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return err
-	}
-	if err := makeDir(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return syncDir(parent)
-}
-
 // readJSON fills in value from a small file. A missing file leaves it as it is.
 func readJSON(path string, value any) error {
 	data, err := os.ReadFile(path)
@@ -93,14 +78,5 @@ func writeJSON(path string, value any) error {
 	if err != nil {
 		return err
 	}
-	dir := filepath.Dir(path)
-	return errors.Join(renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir)), syncDir(dir))
-}
-
-func syncDir(dir string) error {
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
+	return durable.WriteFile(path, data)
 }

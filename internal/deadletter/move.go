@@ -8,8 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
+
+	"github.com/topo/topo/internal/base/durable"
 )
 
 // Evacuate empties the store in dir, which no worker may be using, and returns how many letters it moved. Each stored
@@ -48,7 +49,7 @@ func sendAway(dir string, name segmentName, send func(string, io.Reader) error) 
 			letters++
 		}
 	}
-	return letters, errors.Join(os.Remove(path), syncDir(dir))
+	return letters, durable.Remove(path)
 }
 
 // Receive puts a segment from HandOver or Evacuate in dir, a store or its queue, whole and durably or not at all. If it

@@ -7,8 +7,9 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"path/filepath"
+
+	"github.com/topo/topo/internal/base/durable"
 )
 
 // PurgeQueue deletes the letters that match from the queue of the store in dir, but for those in claimed segments. It
@@ -30,7 +31,7 @@ func HandOver(ctx context.Context, dir string, send func(name string, content io
 			return err
 		}
 		return locked(c.dir, func() error {
-			return errors.Join(os.Remove(filepath.Join(c.dir, c.Name())), syncDir(c.dir))
+			return durable.Remove(filepath.Join(c.dir, c.Name()))
 		})
 	})
 }

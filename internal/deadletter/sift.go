@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/topo/topo/internal/base/durable"
 	"github.com/topo/topo/internal/encoding/stored"
 )
 
@@ -147,7 +148,7 @@ func (s sieve) rewrite(name segmentName, within int64) (int, error) {
 		}
 	}
 	if kept.file == nil && full == nil {
-		return affected, errors.Join(os.Remove(path), syncDir(s.dir))
+		return affected, durable.Remove(path)
 	}
 	if full == nil && s.purges {
 		full = kept.sync()
@@ -172,7 +173,7 @@ type draft struct {
 }
 
 func (d *draft) open() (err error) {
-	if err := makeDir(d.dir); err != nil {
+	if err := durable.MkdirAll(d.dir); err != nil {
 		return err
 	}
 	path := filepath.Join(d.dir, d.name.String())
@@ -223,7 +224,7 @@ func (d *draft) commit() error {
 	if err := d.out.Flush(); err != nil {
 		return err
 	}
-	return errors.Join(d.file.CloseAtomicallyReplace(), syncDir(d.dir))
+	return errors.Join(d.file.CloseAtomicallyReplace(), durable.SyncDir(d.dir))
 }
 
 // commitNew is commit for a segment that an earlier try may have left. That one stays, since a worker may have begun on it.
@@ -233,7 +234,7 @@ func (d *draft) commitNew() error {
 		if errors.Is(err, fs.ErrNotExist) {
 			return d.commit()
 		}
-		return errors.Join(err, syncDir(d.dir))
+		return errors.Join(err, durable.SyncDir(d.dir))
 	})
 }
 

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/topo/topo/internal/base/durable"
 )
 
 const rollBytes = 16 << 20 // a segment of this size takes no further Append
@@ -75,7 +77,7 @@ func (w *Writer) write(records []byte, first time.Time) error {
 	if w.closed {
 		return fs.ErrClosed
 	}
-	if err := makeDir(w.dir); err != nil {
+	if err := durable.MkdirAll(w.dir); err != nil {
 		return err
 	}
 	return locked(w.dir, func() error { return w.writeLocked(records, first) })
@@ -141,7 +143,7 @@ func createSegment(dir string, name segmentName) (*liveSegment, error) {
 		return nil, err
 	}
 	s := &liveSegment{file: file}
-	if err := syncDir(dir); err != nil {
+	if err := durable.SyncDir(dir); err != nil {
 		return nil, errors.Join(err, s.undo(), s.close())
 	}
 	return s, nil

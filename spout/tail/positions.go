@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 
+	"github.com/topo/topo/internal/base/durable"
 	"github.com/topo/topo/internal/encoding/stored"
 )
 
@@ -219,13 +219,8 @@ func (s *store) save(positions []*position) error {
 	if err != nil {
 		return err
 	}
-	dir := filepath.Dir(s.path)
-	if err := renameio.WriteFile(s.path, append(data, '\n'), 0o600, renameio.WithTempDir(dir)); err != nil {
+	if err := durable.WriteFile(s.path, append(data, '\n')); err != nil {
 		return fmt.Errorf("save the positions: %w", err)
 	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return fmt.Errorf("save the positions: %w", err)
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return nil
 }

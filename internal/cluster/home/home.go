@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 
+	"github.com/topo/topo/internal/base/durable"
 	"github.com/topo/topo/internal/base/name"
 )
 
@@ -63,7 +63,7 @@ func (h *Home) ID() (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		host, _ := os.Hostname() // the random part is enough
 		id := strings.ToLower(strings.TrimPrefix(hostWord.FindString(host)+"-"+rand.Text()[:8], "-"))
-		return id, renameio.WriteFile(path, []byte(id+"\n"), 0o600)
+		return id, durable.WriteFile(path, []byte(id+"\n"))
 	}
 	if err != nil {
 		return "", err

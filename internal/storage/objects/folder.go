@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/topo/topo/internal/base/durable"
 )
 
 // folder is a Store in a file system that has hard links, as NFS does. It is made at the first write.
@@ -25,7 +27,7 @@ func (f folder) Put(_ context.Context, name string, data []byte) error {
 	if err := f.write(name, data); err != nil {
 		return err
 	}
-	return f.sync()
+	return durable.SyncDir(string(f))
 }
 
 func (f folder) Create(_ context.Context, name string, data []byte) error {
@@ -35,11 +37,11 @@ func (f folder) Create(_ context.Context, name string, data []byte) error {
 		return err
 	}
 	// Synced even if the name is taken, since that may be by an earlier call that failed to sync.
-	return errors.Join(os.Link(f.path(draft), f.path(name)), f.sync())
+	return errors.Join(os.Link(f.path(draft), f.path(name)), durable.SyncDir(string(f)))
 }
 
 func (f folder) write(name string, data []byte) error {
-	if err := f.make(); err != nil {
+	if err := durable.MkdirAll(string(f)); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(f.path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
@@ -48,29 +50,6 @@ func (f folder) write(name string, data []byte) error {
 	}
 	_, err = file.Write(data)
 	return errors.Join(err, file.Sync(), file.Close())
-}
-
-// make makes the folder and those above it, durably.
-func (f folder) make() error {
-	if _, err := os.Stat(string(f)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := folder(filepath.Dir(string(f)))
-	if err := parent.make(); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(string(f), 0o700); err != nil {
-		return err
-	}
-	return parent.sync()
-}
-
-func (f folder) sync() error {
-	dir, err := os.Open(string(f))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 func (f folder) Get(_ context.Context, name string) ([]byte, error) { return os.ReadFile(f.path(name)) }
