@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/observe/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -87,7 +88,7 @@ func (a letterActions) Show(q *topov1.LetterQuery, stream topov1.LetterActions_S
 // valueText returns a letter's value as ShownLetter has it.
 func valueText(l view.Letter) (text, unreadable string) {
 	if l.Unreadable != nil {
-		return base64.StdEncoding.EncodeToString(l.Stored), strings.ToValidUTF8(l.Unreadable.Error(), "\uFFFD")
+		return base64.StdEncoding.EncodeToString(l.Stored), printable.UTF8(l.Unreadable.Error())
 	}
 	var indented bytes.Buffer
 	if len(l.Value) <= shownPieceBytes && json.Indent(&indented, l.Value, "", "  ") == nil {

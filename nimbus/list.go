@@ -2,8 +2,8 @@ package nimbus
 
 import (
 	"context"
-	"strings"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -57,7 +57,7 @@ func abridge(st *topov1.TopologyStatus) {
 		problems = problems[:min(len(problems), room)]
 		room -= len(problems)
 		for _, p := range problems {
-			p.Error = clipError(p.GetError())
+			p.Error = printable.Clip(p.GetError(), listedErrorBytes)
 		}
 		return problems
 	}
@@ -72,7 +72,7 @@ func abridge(st *topov1.TopologyStatus) {
 func abridgeWorker(w *topov1.WorkerStatus, some func([]*topov1.Problem) []*topov1.Problem) {
 	w.Exits, w.Losses = nil, nil
 	if exit := w.GetLastExit(); exit != nil {
-		exit.Error, exit.Output = clipError(exit.GetError()), ""
+		exit.Error, exit.Output = printable.Clip(exit.GetError(), listedErrorBytes), ""
 	}
 	whole := w.GetReport()
 	if whole == nil {
@@ -84,11 +84,4 @@ func abridgeWorker(w *topov1.WorkerStatus, some func([]*topov1.Problem) []*topov
 			w.Report.Tasks = append(w.Report.Tasks, &topov1.TaskReport{Component: t.GetComponent(), Index: t.GetIndex(), Problems: problems})
 		}
 	}
-}
-
-func clipError(text string) string {
-	if len(text) <= listedErrorBytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:listedErrorBytes], "") + "…"
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/topo/topo/internal/base/printable"
 )
 
 // minSecretBytes spares values such as "1" and "true", whose hiding would garble every message.
@@ -153,5 +155,5 @@ func (s *secrets) hide(text string) string {
 		}
 		done = max(done, f.end)
 	}
-	return strings.ToValidUTF8(out.String()+text[done:], "\uFFFD")
+	return printable.UTF8(out.String() + text[done:])
 }

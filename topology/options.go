@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/base/opaque"
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/dataplane/acker"
 	"github.com/topo/topo/internal/dataplane/engine"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -161,7 +162,7 @@ func Configured(keys map[string]string) Option {
 	return Option{apply: func(c *component) error {
 		c.configuration = &topov1.Configuration{Keys: map[string]string{}}
 		for option, key := range keys {
-			c.configuration.Keys[engine.ValidText(option)] = engine.ValidText(key)
+			c.configuration.Keys[printable.UTF8(option)] = printable.UTF8(key)
 		}
 		return nil
 	}}

@@ -6,9 +6,10 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/topo/topo/internal/base/printable"
 )
 
 const (
@@ -349,4 +350,4 @@ func (r *follower) close() error {
 }
 
 // validPath makes a path the same before and after it has been through the position file, which is JSON.
-func validPath(path string) string { return strings.ToValidUTF8(path, "\ufffd") }
+func validPath(path string) string { return printable.UTF8(path) }

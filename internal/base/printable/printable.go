@@ -15,6 +15,15 @@ func Line(s string) string { return escape(s, "") }
 // Text is like Line, but keeps newlines and tabs.
 func Text(s string) string { return escape(s, "\n\t") }
 
+// UTF8 replaces each run of invalid bytes in s with U+FFFD, as a protobuf or JSON string requires. It returns s
+// itself if s is valid.
+func UTF8(s string) string {
+	if utf8.ValidString(s) { // much faster than the scan in ToValidUTF8
+		return s
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
+}
+
 // Ellipsis stands where a text has been cut. A supervisor goes by it to hide what a cut has left of a secret.
 const Ellipsis = "…"
 

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/topo/topo/internal/base/printable"
 )
 
 const (
@@ -58,7 +60,7 @@ func LastOutput(output io.Reader, hide func(string) string) string {
 	if crashed {
 		text = text[:min(len(text), screenBytes)]
 	}
-	return strings.ToValidUTF8(text[max(0, len(text)-screenBytes):], "\uFFFD")
+	return printable.UTF8(text[max(0, len(text)-screenBytes):])
 }
 
 // excerpt takes lines one by one, and keeps few.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -118,7 +119,7 @@ func (b baseline) forgetDrySources(old []*topov1.WorkerStatus) {
 // addProblems adds the workers' standing problems, for the components that have none yet.
 func (b baseline) addProblems(workers []*topov1.WorkerStatus) {
 	add := func(component string, p *topov1.Problem) {
-		b.of(component).Problem = cmp.Or(b[component].GetProblem(), clip(p.GetError(), maxProblem))
+		b.of(component).Problem = cmp.Or(b[component].GetProblem(), printable.Clip(p.GetError(), maxProblem))
 	}
 	for _, w := range workers {
 		if p := storeOutage(w.GetReport()); p != nil {
@@ -142,7 +143,7 @@ func (b baseline) inherits(component string, p *topov1.Problem) bool {
 		return true
 	}
 	for _, other := range b {
-		if other.GetProblem() != "" && other.GetProblem() == clip(p.GetError(), maxProblem) {
+		if other.GetProblem() != "" && other.GetProblem() == printable.Clip(p.GetError(), maxProblem) {
 			return true
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/base/printable"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -33,7 +34,7 @@ func Changes(from, to *topov1.Revision) string {
 	if len(changes) == 0 && !proto.Equal(from.GetGraph(), to.GetGraph()) {
 		return "new graph"
 	}
-	return clip(strings.Join(changes, ", "), maxDetail)
+	return printable.Clip(strings.Join(changes, ", "), maxDetail)
 }
 
 // BackTo is Changes for a rollback.
@@ -80,14 +81,6 @@ func components(r *topov1.Revision) map[string]*topov1.Component {
 		byName[c.GetName()] = c
 	}
 	return byName
-}
-
-// clip shortens text to about limit bytes, and keeps it valid UTF-8.
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
 }
 
 // Progress says how the newest revision is doing.

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -164,7 +165,7 @@ func (h History) End(v Verdict, now time.Time) {
 		}
 	}
 	r := h.Newest()
-	r.State, r.Proof, r.Detail, r.Output, r.Judged = v.State, v.Proof, clip(v.Detail, maxDetail), v.Output, timestamppb.New(now)
+	r.State, r.Proof, r.Detail, r.Output, r.Judged = v.State, v.Proof, printable.Clip(v.Detail, maxDetail), v.Output, timestamppb.New(now)
 	h.Trial = nil
 }
 
@@ -178,7 +179,7 @@ func (h History) EndProbation(v Verdict, now time.Time) {
 	if v.State == Current {
 		return
 	}
-	r.Proof, r.Detail = Disproven, clip("it was accepted unproven, and then failed: "+v.Detail, maxDetail)
+	r.Proof, r.Detail = Disproven, printable.Clip("it was accepted unproven, and then failed: "+v.Detail, maxDetail)
 	if previous == nil || r.GetUndoes() != 0 || probation.GetTerms().GetWatch().AsDuration() == 0 {
 		return
 	}
@@ -200,9 +201,9 @@ func (h History) Concede(running uint64, why *topov1.StagingFailure) {
 		h.End(Verdict{State: Failed, Detail: why.GetError(), Output: why.GetOutput()}, why.GetTime().AsTime())
 	} else if r, back := h.Number(running), h.Current(); r != nil {
 		back.State, back.Output = Failed, why.GetOutput()
-		back.Detail = clip("going back to it failed: "+why.GetError(), maxDetail)
+		back.Detail = printable.Clip("going back to it failed: "+why.GetError(), maxDetail)
 		r.State, r.Proof, h.Probation = Current, Disproven, nil
-		r.Detail = clip(fmt.Sprintf("it runs only because revision %d no longer can: %s", back.GetNumber(), r.GetDetail()),
+		r.Detail = printable.Clip(fmt.Sprintf("it runs only because revision %d no longer can: %s", back.GetNumber(), r.GetDetail()),
 			maxDetail)
 	}
 }

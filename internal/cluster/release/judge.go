@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topo/topo/internal/base/printable"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -306,7 +307,7 @@ func (j *Judge) observeRunning(look Look) Verdict {
 func (j *Judge) observeFault(look Look, fault string) Verdict {
 	j.unhealthy += j.since(look.Time, unhealthy)
 	if j.spell >= settleTime {
-		j.trial.Fault, j.trial.Waiting = cmp.Or(j.trial.GetFault(), clip(fault, maxDetail)), ""
+		j.trial.Fault, j.trial.Waiting = cmp.Or(j.trial.GetFault(), printable.Clip(fault, maxDetail)), ""
 	}
 	timeout := j.trial.GetTerms().GetTimeout().AsDuration()
 	if j.unhealthy < timeout {

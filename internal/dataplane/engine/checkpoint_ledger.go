@@ -6,6 +6,7 @@ import (
 	"maps"
 	"unicode/utf8"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/dataplane/checkpoint"
 )
 
@@ -134,7 +135,7 @@ func SavedNotes(ctx context.Context) map[string]string {
 // takeNote brings a partition's note up to its last value. That is left until it is needed, to keep it off the hot path.
 func (l *ledger[T, ID]) takeNote(p *partition[ID]) {
 	if p.unnoted && l.note != nil {
-		p.Note = ValidText(l.note(p.id))
+		p.Note = printable.UTF8(l.note(p.id))
 	}
 	p.unnoted = false
 }

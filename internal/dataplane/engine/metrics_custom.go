@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -92,7 +93,7 @@ func (m *meter) Histogram(name string, low, high float64) *Histogram {
 // instrument updates one of m's instruments, which is the zero value if it is new. One that is past a limit still
 // works, but only a problem is reported of it.
 func instrument[I any](m *meter, kind *map[string]I, name string, update func(I) I) I {
-	name = ValidText(name)
+	name = printable.UTF8(name)
 	var refusal error
 	m.mu.Lock()
 	old, known := (*kind)[name]

@@ -112,7 +112,7 @@ func (m *meter) callTime(now time.Duration) time.Duration {
 func (m *meter) SetFurthestBehind(partition string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.furthestBehind = ValidText(printable.Clip(partition, maxInstrumentName))
+	m.furthestBehind = printable.UTF8(printable.Clip(partition, maxInstrumentName))
 }
 
 // noteCommitted notes that a checkpoint covers the first so many values of a spout's task.

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -48,16 +47,13 @@ type Board struct{ status }
 func NewBoard(log *slog.Logger) *Board { return &Board{status{log: log}} }
 
 // errorText is err's message in a form that fits a frame and a protobuf string.
-func errorText(err error) string { return ValidText(printable.Clip(err.Error(), maxErrorText)) }
-
-// ValidText makes s fit for a protobuf string.
-func ValidText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+func errorText(err error) string { return printable.UTF8(printable.Clip(err.Error(), maxErrorText)) }
 
 // SetProblem records a condition that holds until it is set again with a nil error.
 func (s *status) SetProblem(subject string, err error) { s.setProblem(slog.LevelWarn, subject, err) }
 
 func (s *status) setProblem(level slog.Level, subject string, err error) {
-	subject = ValidText(subject)
+	subject = printable.UTF8(subject)
 	s.mu.Lock()
 	p, known := s.problems[subject]
 	if err == nil {

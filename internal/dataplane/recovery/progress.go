@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/dataplane/checkpoint"
-	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -60,7 +60,7 @@ func (w *Worker) countCheckpoint(content checkpoint.Content, began time.Time) {
 // noteResumed records the checkpoint that the worker starts from. Those of later restores do not replace it.
 func (w *Worker) noteResumed(from *checkpoint.Checkpoint, dropped []string) {
 	resumed := &topov1.Resumed{
-		Checkpoint: uint64(from.Number), Taken: timestamppb.New(from.Time), Store: engine.ValidText(w.store.String()),
+		Checkpoint: uint64(from.Number), Taken: timestamppb.New(from.Time), Store: printable.UTF8(w.store.String()),
 		Dropped: dropped,
 	}
 	if from.Lineage == w.cfg.lineage() {
@@ -79,7 +79,7 @@ func (w *Worker) countRestore(reason string) {
 	p := &w.progress
 	p.restores++
 	p.lastRestores = slices.Concat(p.lastRestores[max(0, len(p.lastRestores)+1-maxRestores):], // a copy, since reports share it
-		[]*topov1.Restore{{Time: timestamppb.Now(), Error: engine.ValidText(reason)}})
+		[]*topov1.Restore{{Time: timestamppb.Now(), Error: printable.UTF8(reason)}})
 }
 
 // FirstCheckpoint is closed once Checkpoints counts one.

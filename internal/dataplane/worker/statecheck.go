@@ -12,8 +12,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/dataplane/checkpoint"
-	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/dataplane/recovery"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -65,7 +65,7 @@ func (w *worker) stateChecker(r runner, own *privatepb.Orders,
 		}
 		dropped, err := declared.Check(ctx, cfg, own.GetTopology(), own.GetHostId())
 		if _, refused := errors.AsType[checkpoint.Refusal](err); refused {
-			return &privatepb.CheckStateResponse{Refusal: engine.ValidText(err.Error())}, nil
+			return &privatepb.CheckStateResponse{Refusal: printable.UTF8(err.Error())}, nil
 		}
 		return &privatepb.CheckStateResponse{Dropped: dropped}, err
 	}

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/base/fence"
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/dataplane/poison"
 	"github.com/topo/topo/internal/dataplane/recovery"
@@ -90,7 +91,7 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 	}
 	w.update(func() {
-		w.phase, w.outcome, w.displaced = phase, engine.ValidText(outcome), errors.Is(err, fence.ErrDisplaced)
+		w.phase, w.outcome, w.displaced = phase, printable.UTF8(outcome), errors.Is(err, fence.ErrDisplaced)
 	})
 	return err
 }

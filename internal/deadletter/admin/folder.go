@@ -7,11 +7,11 @@ import (
 	"iter"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/encoding/stored"
 	"github.com/topo/topo/internal/storage/disk"
@@ -90,7 +90,7 @@ func (f Folder) shown(text string) string {
 	if f.Hide != nil {
 		text = f.Hide(text)
 	}
-	return validText(text)
+	return printable.UTF8(text)
 }
 
 // Read implements Store.
@@ -130,7 +130,7 @@ func (f Folder) parts(dir string, q *topov1.LetterQuery) source {
 			case ctx.Err() != nil:
 				return
 			case err != nil:
-				send(&topov1.LetterPart{Problem: validText(err.Error())})
+				send(&topov1.LetterPart{Problem: printable.UTF8(err.Error())})
 			case !match(l):
 			case q.GetBrief():
 				send(&topov1.LetterPart{Letter: f.describe(l, dir)})
@@ -149,15 +149,15 @@ func (f Folder) parts(dir string, q *topov1.LetterQuery) source {
 	}
 	return func(ctx context.Context, send func(*topov1.LetterPart)) {
 		if err := f.as(func() error { read(ctx, send); return nil }); err != nil {
-			send(&topov1.LetterPart{Problem: validText(err.Error())})
+			send(&topov1.LetterPart{Problem: printable.UTF8(err.Error())})
 		}
 	}
 }
 
 func (f Folder) describe(l deadletter.Letter, dir string) *topov1.Letter {
 	return &topov1.Letter{
-		Id: validText(l.ID), Time: timestamppb.New(l.Time), Component: validText(l.Component), Task: int64(l.Task),
-		Input: validText(l.Input), Type: validText(l.Type), Error: f.shown(l.Error),
+		Id: printable.UTF8(l.ID), Time: timestamppb.New(l.Time), Component: printable.UTF8(l.Component), Task: int64(l.Task),
+		Input: printable.UTF8(l.Input), Type: printable.UTF8(l.Type), Error: f.shown(l.Error),
 		Host: f.Host, Queued: dir == f.queue(), Size: uint64(len(l.Value)),
 		Late: l.Late, Outcome: dir == deadletter.OutcomeDir(f.store()),
 	}
@@ -166,10 +166,7 @@ func (f Folder) describe(l deadletter.Letter, dir string) *topov1.Letter {
 // preview is empty for a value that cannot be shown.
 func preview(value []byte) string {
 	text, _ := stored.JSON(value)
-	if len(text) <= previewBytes {
-		return string(text)
-	}
-	return strings.ToValidUTF8(string(text[:previewBytes]), "") + "…"
+	return printable.Clip(string(text), previewBytes)
 }
 
 // Count implements Store.

@@ -60,6 +60,3 @@ func (f Folder) matcher(q *topov1.LetterQuery) func(deadletter.Letter) bool {
 			(reason == "" || strings.Contains(strings.ToLower(f.shown(l.Error)), reason))
 	}
 }
-
-// validText makes s fit for a protobuf string.
-func validText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }

@@ -15,6 +15,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/base/printable"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -75,7 +76,7 @@ func (s *lineScanner) newLine(text string) *topov1.LogLine {
 	if len(text) > maxLineBytes {
 		text = fmt.Sprintf("%s… (cut at %d KiB)", strings.ToValidUTF8(text[:maxLineBytes], ""), maxLineBytes>>10)
 	}
-	line := &topov1.LogLine{Worker: s.worker, Host: s.Host, Text: validText(text)}
+	line := &topov1.LogLine{Worker: s.worker, Host: s.Host, Text: printable.UTF8(text)}
 	if !s.time.IsZero() {
 		line.Time = timestamppb.New(s.time)
 	}

@@ -7,12 +7,12 @@ import (
 	"log/slog"
 	"runtime"
 	"runtime/pprof"
-	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/encoding/stored"
 	"github.com/topo/topo/internal/observe/tap"
 	"github.com/topo/topo/internal/rpc/privatepb"
@@ -63,7 +63,7 @@ func (w *Worker) serve(stream privatepb.Inspected_AttendClient, q *privatepb.Que
 		_, _ = stream.Recv() // no second question comes
 	}()
 	if err := w.answer(asked, q, stream.Send); err != nil {
-		_ = stream.Send(&privatepb.Answer{Error: validText(err.Error())}) // unless the stream is what failed
+		_ = stream.Send(&privatepb.Answer{Error: printable.UTF8(err.Error())}) // unless the stream is what failed
 	}
 	_ = stream.CloseSend() // it never fails
 	<-asked.Done()
@@ -96,7 +96,7 @@ func newTuple(s tap.Sample) *topov1.Tuple {
 	}
 	switch {
 	case s.Err != nil:
-		t.Omitted = validText(s.Err.Error())
+		t.Omitted = printable.UTF8(s.Err.Error())
 	case len(s.Value) > 8*tap.MaxValueBytes: // the wire has no names of fields
 		t.Omitted = "it is too large as JSON"
 	default:
@@ -125,6 +125,3 @@ func takeProfile(ctx context.Context, req *topov1.ProfileRequest, into *bytes.Bu
 		return ctx.Err()
 	}
 }
-
-// validText makes s fit for a protobuf string.
-func validText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }

@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/base/wait"
 )
 
@@ -133,7 +133,7 @@ func (m *Monitor) check(write, troubled bool) Status {
 			found.Problem = describe(dir, err)
 		}
 	}
-	found.Problem = strings.ToValidUTF8(found.Problem, "\uFFFD")
+	found.Problem = printable.UTF8(found.Problem)
 	return found
 }
 
