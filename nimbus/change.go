@@ -7,10 +7,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 )
 
@@ -64,7 +64,7 @@ func (s *server) changeFrom(ctx context.Context, read func() (*etcdstate.Snapsho
 	try := func() (int64, error) {
 		snap, err := read()
 		if err != nil {
-			return 0, backoff.Permanent(err)
+			return 0, wait.Permanent(err)
 		}
 		term := s.term.Load()
 		if term == nil {
@@ -72,7 +72,7 @@ func (s *server) changeFrom(ctx context.Context, read func() (*etcdstate.Snapsho
 		}
 		change, err := decide(snap)
 		if err != nil {
-			return 0, backoff.Permanent(err)
+			return 0, wait.Permanent(err)
 		}
 		if change == nil {
 			return snap.Revision, nil
@@ -84,8 +84,7 @@ func (s *server) changeFrom(ctx context.Context, read func() (*etcdstate.Snapsho
 		s.logChange(*change)
 		return revision, nil
 	}
-	return backoff.Retry(ctx, try,
-		backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(15*time.Second))
+	return wait.Retry(ctx, wait.Backoff{First: 100 * time.Millisecond, Max: 100 * time.Millisecond, Timeout: 15 * time.Second}, try)
 }
 
 // commitFailure returns the status for an error of a commit, marked as permanent unless another try may succeed.
@@ -94,11 +93,11 @@ func commitFailure(err error) error {
 	case errors.Is(err, etcdstate.ErrStale):
 		return status.Errorf(codes.Aborted, "%v: try again", err)
 	case errors.Is(err, etcdstate.ErrFull):
-		return backoff.Permanent(status.Error(codes.ResourceExhausted, err.Error()))
+		return wait.Permanent(status.Error(codes.ResourceExhausted, err.Error()))
 	case errors.As(err, new(*etcdstate.UnreadableError)):
-		return backoff.Permanent(status.Error(codes.FailedPrecondition, err.Error()))
+		return wait.Permanent(status.Error(codes.FailedPrecondition, err.Error()))
 	default:
-		return backoff.Permanent(status.Errorf(codes.Unavailable, "%v; the change may or may not have been stored", err))
+		return wait.Permanent(status.Errorf(codes.Unavailable, "%v; the change may or may not have been stored", err))
 	}
 }
 
@@ -109,6 +108,6 @@ func (s *server) notLeader(ctx context.Context, snap *etcdstate.Snapshot) error 
 	if snap.Leader == nil || snap.Leader.GetId() == s.self.GetId() {
 		return status.Error(codes.Unavailable, "no nimbus has been elected yet: try again")
 	}
-	return backoff.Permanent(status.Errorf(codes.Unavailable,
+	return wait.Permanent(status.Errorf(codes.Unavailable,
 		"this nimbus is on standby: use the leader, with --nimbus %s", snap.Leader.GetAddress()))
 }

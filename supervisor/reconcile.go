@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -187,5 +188,5 @@ func afterDeath(deaths int, ran time.Duration) (int, time.Duration) {
 	if deaths == 0 || ran >= stableAfter {
 		return 1, 0
 	}
-	return deaths + 1, min(firstBackoff<<min(deaths-1, 16), maxBackoff)
+	return deaths + 1, wait.Backoff{First: firstBackoff, Max: maxBackoff}.Delay(deaths)
 }

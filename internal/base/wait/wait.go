@@ -1,4 +1,4 @@
-// Package wait has the two ways in which Topo's loops rest between rounds: for a time, or until they are woken.
+// Package wait has the ways in which a loop pauses between rounds: a sleep, a wake-up signal, and a retry with back-off.
 package wait
 
 import (
@@ -16,8 +16,8 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Wake wakes the goroutine that receives from c, which has room for one. It never blocks: wake-ups that have not been
-// taken yet count as one.
+// Wake wakes the goroutine that receives from c, which must have a buffer of one. It never blocks: several wake-ups
+// that the goroutine has not yet received merge into one.
 func Wake(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

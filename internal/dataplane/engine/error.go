@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"strings"
 	"time"
+
+	"github.com/topo/topo/internal/base/wait"
 )
 
 // verdict wraps an error to say how the runtime should treat it. Of several, the outermost counts.
@@ -82,6 +84,5 @@ func Protect(f func() error) (err error) {
 
 // Backoff is the wait after the nth failure in a row, counted from 1.
 func Backoff(n int) time.Duration {
-	const first, longest = 200 * time.Millisecond, 5 * time.Second
-	return min(first<<min(n-1, 8), longest)
+	return wait.Backoff{First: 200 * time.Millisecond, Max: 5 * time.Second}.Delay(n)
 }

@@ -38,7 +38,7 @@ type Selection struct {
 	store    *Store
 	query    Query
 	targets  []string
-	maxTries uint // of a search
+	maxTries int // of a search
 }
 
 // zoneMargin is the most that two zones differ by. An index that was written under another `zone` can reach that far

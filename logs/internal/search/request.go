@@ -6,8 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/topo/topo/internal/base/wait"
 )
 
 type searchReply struct {
@@ -57,17 +58,18 @@ func (s shards) err(target string) error {
 // search waits a little for shards that are starting, as those of a new index are. After that it gives what the other
 // shards found, and notes in s.Failed what it missed. It fails if no shard answers.
 func (s *Selection) search(ctx context.Context, target string, request object) (searchReply, error) {
-	path, tries := "/"+target+"/_search?allow_partial_search_results=true", uint(0)
-	return backoff.Retry(ctx, func() (reply searchReply, _ error) {
+	path, tries := "/"+target+"/_search?allow_partial_search_results=true", 0
+	backoff := wait.Backoff{First: 250 * time.Millisecond, Max: 3 * time.Second, Jitter: 0.5, Tries: s.maxTries}
+	return wait.Retry(ctx, backoff, func() (reply searchReply, _ error) {
 		tries++
 		err := s.store.client.Do(ctx, http.MethodPost, path, request, &reply)
 		switch code := status(err); {
 		case code == http.StatusServiceUnavailable || code == http.StatusTooManyRequests:
 			return reply, err
 		case err != nil:
-			return reply, backoff.Permanent(err)
+			return reply, wait.Permanent(err)
 		case reply.TimedOut:
-			return reply, backoff.Permanent(errors.New("the server's time limit for a search ran out: narrow the query"))
+			return reply, wait.Permanent(errors.New("the server's time limit for a search ran out: narrow the query"))
 		}
 		missed := reply.Shards.err(target)
 		if missed == nil || s.Failed[target] != nil {
@@ -78,5 +80,5 @@ func (s *Selection) search(ctx context.Context, target string, request object) (
 		}
 		s.Failed[target] = missed
 		return reply, nil
-	}, backoff.WithMaxTries(s.maxTries))
+	})
 }

@@ -9,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/topo/topo/bolt/elastic"
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/logs/internal/layout"
 )
 
@@ -168,8 +167,8 @@ func (s *Store) Expunge(ctx context.Context, ix Index) (err error) {
 	if err := s.command(ctx, http.MethodPut, path, object{allowed: 0}); err != nil {
 		return err
 	}
-	_, err = backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, s.mergeDeleted(ctx, ix.Name) },
-		backoff.WithBackOff(backoff.NewConstantBackOff(5*time.Second)), backoff.WithMaxElapsedTime(time.Hour))
+	backoff := wait.Backoff{First: 5 * time.Second, Max: 5 * time.Second, Timeout: time.Hour}
+	_, err = wait.Retry(ctx, backoff, func() (struct{}, error) { return struct{}{}, s.mergeDeleted(ctx, ix.Name) })
 	return err
 }
 
@@ -194,7 +193,7 @@ func (s *Store) mergeDeleted(ctx context.Context, index string) error {
 	}
 	switch left := stats.All.Total.Docs.Deleted; {
 	case status(err)/100 == 4 && status(err) != http.StatusTooManyRequests:
-		return backoff.Permanent(err)
+		return wait.Permanent(err)
 	case err == nil && (left > 0 || stats.Shards.Failed > 0):
 		return fmt.Errorf("the server still keeps %d deleted documents: a replica may be away, or a pipeline is "+
 			"replacing documents", left)

@@ -20,7 +20,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/tsuna/gohbase/region"
 	"golang.org/x/sync/singleflight"
 
@@ -62,19 +61,14 @@ func (c *Cluster) Close() { c.end(errClosed) }
 // Retry calls try until its error is not [Passing] or the timeout is over, and
 // returns the last error.
 func (c *Cluster) Retry(ctx context.Context, try func() error) error {
-	pause := backoff.ExponentialBackOff{
-		InitialInterval:     20 * time.Millisecond,
-		MaxInterval:         500 * time.Millisecond,
-		Multiplier:          2,
-		RandomizationFactor: 0.3,
-	}
-	for start := time.Now(); ; {
+	backoff := wait.Backoff{First: 20 * time.Millisecond, Max: 500 * time.Millisecond, Jitter: 0.3}
+	for start, tries := time.Now(), 1; ; tries++ {
 		err := try()
 		if !Passing(err) || time.Since(start) >= c.timeout {
 			return err
 		}
 		c.log.Debug("trying HBase again", "error", err)
-		if !wait.Sleep(ctx, pause.NextBackOff()) {
+		if !wait.Sleep(ctx, backoff.Delay(tries)) {
 			return ctx.Err()
 		}
 	}
