@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"path/filepath"
 	"sync"
@@ -105,11 +106,11 @@ type server struct {
 // Run is a nimbus until ctx ends, and then returns nil. It waits for an etcd that is away, at the start or later.
 func Run(ctx context.Context, cfg Config) error {
 	if cfg.KeepBlobs < 0 || cfg.FailoverAfter < 0 {
-		return errors.New("neither --keep-blobs nor --failover-after can be negative")
+		return errors.New("neither Config.KeepBlobs nor Config.FailoverAfter can be negative")
 	}
 	creds, err := pki.Load(cfg.Certs, pki.Nimbus)
 	if err != nil {
-		return err
+		return fmt.Errorf("Config.Certs: %w", err)
 	}
 	etcdOptions, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
 	if err != nil {

@@ -16,10 +16,10 @@ import (
 func capacity(cfg Config) (*topov1.Resources, error) {
 	const maxCores = 1 << 20
 	if !(cfg.Cores >= 0 && cfg.Cores <= maxCores) {
-		return nil, fmt.Errorf("--cores %g is out of range: give up to %d cores, or 0 for the machine's", cfg.Cores, maxCores)
+		return nil, fmt.Errorf("Config.Cores %g is out of range: give up to %d cores, or 0 for the machine's", cfg.Cores, maxCores)
 	}
 	if cfg.MemoryBytes > scheduler.MaxAmount {
-		return nil, fmt.Errorf("--memory of %d bytes is out of range: give up to 64 TiB, or 0 for the machine's", cfg.MemoryBytes)
+		return nil, fmt.Errorf("Config.MemoryBytes of %d bytes is out of range: give up to 64 TiB, or 0 for the machine's", cfg.MemoryBytes)
 	}
 	return &topov1.Resources{
 		CpuMillis:   uint64(math.Round(1000 * cmp.Or(cfg.Cores, float64(runtime.NumCPU())))),

@@ -27,7 +27,7 @@ var (
 func readEnvFile(path string) ([]string, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("read the --env-file: %w", err)
+		return nil, fmt.Errorf("read a file of variables: %w", err)
 	}
 	defer f.Close()
 	env, err := parseEnv(f)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -32,7 +31,7 @@ var (
 type environment struct {
 	own     []string            // the supervisor's, as NAME=VALUE
 	pass    map[string][]string // Config.PassEnv
-	files   map[string][]string // Config.EnvFiles, with Config.EnvFile
+	files   map[string][]string // Config.EnvFiles
 	dir     string
 	secrets *secrets
 	log     *slog.Logger
@@ -51,29 +50,25 @@ func (s *supervisor) setUpEnvironment() (err error) {
 
 // newEnvironment checks the settings. It reads every file, since dead letters from other hosts may quote their values.
 func newEnvironment(cfg Config, own []string, secrets *secrets, log *slog.Logger) (*environment, error) {
-	e := &environment{own: own, pass: cfg.PassEnv, files: map[string][]string{}, dir: cfg.EnvDir, secrets: secrets, log: log}
-	maps.Copy(e.files, cfg.EnvFiles)
-	if cfg.EnvFile != "" {
-		e.files[""] = slices.Concat([]string{cfg.EnvFile}, e.files[""])
-	}
+	e := &environment{own: own, pass: cfg.PassEnv, files: cfg.EnvFiles, dir: cfg.EnvDir, secrets: secrets, log: log}
 	for topology, patterns := range e.pass {
 		for _, pattern := range patterns {
 			if !passPattern.MatchString(pattern) {
-				return nil, errors.New("--pass-env takes the names of variables, such as DB_URL or AWS_*, and not their values")
+				return nil, errors.New("Config.PassEnv takes the names of variables, such as DB_URL or AWS_*, and not their values")
 			}
 		}
 		if err := name.Check("topology", topology); topology != "" && err != nil {
-			return nil, fmt.Errorf("--pass-env: %w", err)
+			return nil, fmt.Errorf("Config.PassEnv: %w", err)
 		}
 		e.inherited(topology)
 		e.warnOfUnset(topology, patterns)
 	}
 	for topology, paths := range e.files {
 		if err := name.Check("topology", topology); topology != "" && err != nil {
-			return nil, fmt.Errorf("--env-file: %w", err)
+			return nil, fmt.Errorf("Config.EnvFiles: %w", err)
 		}
 		if _, err := e.read(paths...); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("Config.EnvFiles: %w", err)
 		}
 	}
 	if e.dir == "" {
@@ -81,7 +76,7 @@ func newEnvironment(cfg Config, own []string, secrets *secrets, log *slog.Logger
 	}
 	entries, err := os.ReadDir(e.dir)
 	if err != nil {
-		return nil, fmt.Errorf("read the --env-dir: %w; make it with `install -d -m 700`", err)
+		return nil, fmt.Errorf("Config.EnvDir: %w; make it with `install -d -m 700`", err)
 	}
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), envSuffix) {
@@ -138,7 +133,7 @@ func (e *environment) privateFiles(topology string) ([]string, error) {
 		return e.files[topology], nil
 	}
 	if _, err := os.Stat(e.dir); err != nil { // a lost mount must not pass for a topology without secrets
-		return nil, fmt.Errorf("read the --env-dir: %w", err)
+		return nil, fmt.Errorf("read the supervisor's folder of variable files: %w", err)
 	}
 	path := filepath.Join(e.dir, topology+envSuffix)
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
@@ -220,7 +215,8 @@ func (s *supervisor) logWithheld() {
 	names := s.env.missingFrom(s.env.inherited(""))
 	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "TOPO_") })
 	if len(names) > 0 && s.cfg.Work == nil {
-		s.log.Info("workers do not inherit these variables: give a topology what it needs with --env-dir, --env-file or --pass-env",
+		s.log.Info("workers do not inherit these variables: give a topology what it needs with "+
+			"Config.EnvDir, Config.EnvFiles or Config.PassEnv",
 			"names", strings.Join(names, " "))
 	}
 }

@@ -37,8 +37,8 @@ func TestATopologyGetsOnlyItsOwnVariables(t *testing.T) {
 	writeEnv(t, dir, "shop.env", "DB=shop-password")
 	writeEnv(t, dir, "broken.env", "no assignment")
 	s := withEnvironment(t, Config{
-		EnvDir: dir, EnvFile: writeEnv(t, other, "all", "SITE=berlin"),
-		EnvFiles: map[string][]string{"billing": {writeEnv(t, other, "b", "CARD=billing-key")}},
+		EnvDir:   dir,
+		EnvFiles: map[string][]string{"": {writeEnv(t, other, "all", "SITE=berlin")}, "billing": {writeEnv(t, other, "b", "CARD=billing-key")}},
 		PassEnv:  map[string][]string{"": {"RACK"}, "billing": {"AWS_*"}},
 	}, "PATH=/bin", "LC_TIME=C", "HTTP_PROXY=http://proxy", "HTTPS_PROXY=http://me:proxy-password@proxy", "RACK=7",
 		"AWS_SECRET_ACCESS_KEY=host-key", "GOOGLE_TOKEN=token", "TOPO_CERTS=/etc/topo")
@@ -153,7 +153,8 @@ func TestDoubtfulSettingsAreWarnedOf(t *testing.T) {
 	}
 	var log strings.Builder
 	e, err := newEnvironment(Config{
-		EnvDir: dir, EnvFile: behind, PassEnv: map[string][]string{"shop": {"NOPE", "RACK", "RA*"}, "": {"AWS_*"}},
+		EnvDir: dir, EnvFiles: map[string][]string{"": {behind}},
+		PassEnv: map[string][]string{"shop": {"NOPE", "RACK", "RA*"}, "": {"AWS_*"}},
 	}, []string{"RACK=7"}, &secrets{}, slog.New(slog.NewTextHandler(&log, nil)))
 	if err != nil {
 		t.Fatal(err)

@@ -17,7 +17,7 @@ func (e *environment) warnOfUnset(topology string, patterns []string) {
 		if topology != "" {
 			pattern = topology + "=" + pattern
 		}
-		e.log.Warn("--pass-env names a variable that the supervisor does not have: set it, or correct the name", "pass_env", pattern)
+		e.log.Warn("Config.PassEnv names a variable that the supervisor does not have: set it, or correct the name", "pass_env", pattern)
 	}
 }
 

@@ -23,7 +23,7 @@ const fetchRetry = 500 * time.Millisecond
 // openDepot opens the folder of blobs, and checks what the configuration says of collection.
 func (s *supervisor) openDepot() (err error) {
 	if s.cfg.KeepBlobs < 0 || s.cfg.KeepLogs < 0 {
-		return errors.New("--keep-blobs and --keep-logs cannot be negative")
+		return errors.New("Config.KeepBlobs and Config.KeepLogs cannot be negative")
 	}
 	dial := func(addr string) (*grpc.ClientConn, error) { return endpoint.Dial(addr, s.trust, pki.Nimbus) }
 	if s.depot, err = depot.Open(filepath.Join(s.dir, "blobs"), dial); err == nil {

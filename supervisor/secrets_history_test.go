@@ -71,7 +71,7 @@ func TestAStoredHistoryOpensBesideADamagedOne(t *testing.T) {
 }
 
 func TestSecretsAreForgottenWithTheLastThingThatCouldShowThem(t *testing.T) {
-	s := restarted(t, t.TempDir(), Config{EnvFile: writeEnv(t, t.TempDir(), "all", "DB=password")})
+	s := restarted(t, t.TempDir(), Config{EnvFiles: map[string][]string{"": {writeEnv(t, t.TempDir(), "all", "DB=password")}}})
 	kept := map[string]bool{"running": true, "elsewhere": true, "logged": true, "lettered": true, "gone": false}
 	for topology := range kept {
 		s.give(t, topology)

@@ -87,8 +87,7 @@ type Config struct {
 	EnvDir string
 	// EnvFiles names more such files, by topology. Those for "" are for every topology.
 	EnvFiles map[string][]string
-	// EnvFile names one such file for every topology.
-	EnvFile string
+
 	// PassEnv gives, by topology, the names of this process's variables that its worker processes inherit. Those for "" are
 	// for every topology, and a name may end in *. Otherwise workers inherit only the host's settings, such as PATH and TZ.
 	PassEnv map[string][]string
@@ -205,12 +204,15 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := s.setUpEnvironment(); err != nil {
 		return err
 	}
-	if err := objects.CheckShared(cfg.Checkpoints); cfg.Checkpoints != "" && err != nil {
-		return fmt.Errorf("--checkpoints: %w", err)
-	}
-	var err error
-	if s.creds, err = pki.Load(cfg.Certs, pki.Supervisor); err != nil {
+	offered, err := capacity(cfg)
+	if err != nil {
 		return err
+	}
+	if err := objects.CheckShared(cfg.Checkpoints); cfg.Checkpoints != "" && err != nil {
+		return fmt.Errorf("Config.Checkpoints: %w", err)
+	}
+	if s.creds, err = pki.Load(cfg.Certs, pki.Supervisor); err != nil {
+		return fmt.Errorf("Config.Certs: %w", err)
 	}
 	etcdOptions, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
 	if err != nil {
@@ -236,12 +238,9 @@ func Run(ctx context.Context, cfg Config) error {
 
 	s.dir = dir.Dir
 	s.monitor = s.newMonitor()
-	s.host = &topov1.Host{Address: s.listener.Address(), Labels: cfg.Labels}
+	s.host = &topov1.Host{Address: s.listener.Address(), Labels: cfg.Labels, Capacity: offered}
 	if cfg.Work == nil {
 		s.host.Platform = program.Platform
-	}
-	if s.host.Capacity, err = capacity(cfg); err != nil {
-		return err
 	}
 	if s.host.Id, err = dir.ID(); err != nil {
 		return err

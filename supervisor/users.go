@@ -49,15 +49,15 @@ func (s *supervisor) findUsers() error {
 	switch {
 	case len(wanted) == 0:
 		if s.creds != nil && s.cfg.Work == nil {
-			s.log.Warn("workers run as this supervisor's user, and so can read its keys and each other's secrets: give --worker-user")
+			s.log.Warn("workers run as this supervisor's user, and so can read its keys and each other's secrets: give Config.WorkerUsers")
 		}
 		return nil
 	case s.cfg.Work != nil:
 		return errors.New("workers that are goroutines cannot run as another user: leave out WorkerUsers or Work")
 	case wanted[""] == "":
-		return errors.New("--worker-user: name a user without a topology too, or the others would run as root")
+		return errors.New("Config.WorkerUsers: name a user without a topology too, or the others would run as root")
 	case os.Geteuid() != 0:
-		return errors.New("--worker-user: only root can start a process as another user, so run the supervisor as root")
+		return errors.New("Config.WorkerUsers: only root can start a process as another user, so run the supervisor as root")
 	}
 	for _, dir := range []string{s.dir, s.dataDir("")} {
 		if err := errors.Join(os.MkdirAll(dir, passable), os.Chmod(dir, passable)); err != nil && !disk.TakesNoWrites(err) {
@@ -74,7 +74,7 @@ func (s *supervisor) findUsers() error {
 			err = a.as(func() error { return s.checkReach(a) })
 		}
 		if err != nil {
-			return fmt.Errorf("--worker-user: %w", err)
+			return fmt.Errorf("Config.WorkerUsers: %w", err)
 		}
 		s.users[topology] = a
 	}
@@ -84,7 +84,7 @@ func (s *supervisor) findUsers() error {
 // checkReach is called with a's rights.
 func (s *supervisor) checkReach(a *account) error {
 	if _, err := os.Stat(s.dir); err != nil {
-		return fmt.Errorf("%s cannot reach %s: let it through the folders above (chmod o+x), or choose another --dir",
+		return fmt.Errorf("%s cannot reach %s: let it through the folders above (chmod o+x), or choose another Config.Dir",
 			a.name, s.dir)
 	}
 	if s.creds == nil {

@@ -182,7 +182,7 @@ func TestWorkerThatHangsBeforeItAttachesIsKilledWithItsStack(t *testing.T) {
 	if err := os.WriteFile(env, []byte("HANG_AT_START=hunter2"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	s := offline(t, Config{EnvFile: env})
+	s := offline(t, Config{EnvFiles: map[string][]string{"": {env}}})
 	serveOffline(t, s)
 	self, err := os.Open(os.Args[0])
 	if err != nil {

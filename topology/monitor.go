@@ -50,7 +50,7 @@ func (t *Topology) serveMetrics() (stop func() error, err error) {
 	}
 	creds, err := pki.Load(t.endpoint.Certs, pki.Nimbus)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the certificates for metrics: %w", err)
 	}
 	server, err := exporter.Listen(t.endpoint.Listen, creds, t.endpoint.Insecure, t.log())
 	if err != nil {

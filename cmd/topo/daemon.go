@@ -49,10 +49,11 @@ func (c *cli) logger(cmd *cobra.Command) *slog.Logger {
 	// Ctrl-C also ends the reader in `topo dev 2>&1 | tee log`, and the next line logged must not end the drain.
 	// Workers would inherit an ignored signal, so it is caught instead.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	options := &slog.HandlerOptions{ReplaceAttr: nameFlagsInLog}
 	if c.output == "json" {
-		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
+		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
 	}
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
 }
 
 // ready prints the first line that a daemon writes to stdout, for which a script can wait.

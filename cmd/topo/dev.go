@@ -46,7 +46,7 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 			if cfg.Listen != endpoint.DefaultNimbus && !cmd.Flags().Changed("web") { // it may be a second cluster
 				cfg.Web = "127.0.0.1:0"
 			}
-			return devcluster.Run(ctx, cfg)
+			return nameFlags(devcluster.Run(ctx, cfg))
 		},
 	}
 	allowUserFlag(cmd, &cfg.AllowUsers)

@@ -26,7 +26,7 @@ func (c *cli) nimbusDaemon() *cobra.Command {
 				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
 				started()
 			}
-			return nimbus.Run(cmd.Context(), cfg)
+			return nameFlags(nimbus.Run(cmd.Context(), cfg))
 		},
 	}
 	etcdFlags(cmd, &cfg.Etcd, &cfg.EtcdPrefix)

@@ -27,7 +27,7 @@ It is safe to repeat, and to run while the cluster does.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			withTLS, err := endpoint.Etcd(members, c.certs, true)
 			if err != nil {
-				return fmt.Errorf("%w; this needs the folder of a member of etcd, such as FOLDER/etcd-HOST", err)
+				return fmt.Errorf("%w; this needs the folder of a member of etcd, such as FOLDER/etcd-HOST", nameFlags(err))
 			}
 			if withTLS == nil {
 				return errors.New("etcd knows its users by their certificates: give --certs the folder of one of " +
@@ -35,7 +35,7 @@ It is safe to repeat, and to run while the cluster does.`,
 			}
 			store, err := etcdstate.Open(members, prefix, withTLS...)
 			if err != nil {
-				return err
+				return nameFlags(err)
 			}
 			defer store.Close()
 			if err := store.Restrict(cmd.Context()); err != nil {

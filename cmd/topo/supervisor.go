@@ -27,7 +27,7 @@ When it stops, its workers go on. Started again on the same --dir, it adopts the
 				warnOfOpenEtcd(cfg.Logger, cfg.Etcd, cfg.Certs)
 				started()
 			}
-			return supervisor.Run(cmd.Context(), cfg)
+			return nameFlags(supervisor.Run(cmd.Context(), cfg))
 		},
 	}
 	etcdFlags(cmd, &cfg.Etcd, &cfg.EtcdPrefix)

@@ -57,7 +57,7 @@ func TestCommandLine(t *testing.T) {
 		{1, "--cores -1 is out of range", []string{"supervisor", "--dir", "s", "--etcd", u.nimbus, "--cores", "-1"}},
 		{1, "give an absolute path", []string{"supervisor", "--dir", "s", "--etcd", u.nimbus, "--checkpoints", "state"}},
 		{1, "what `topo savepoint` printed", []string{"submit", "pkg", "--from", ""}},
-		{1, "read the --env-file", []string{"supervisor", "--dir", "s", "--etcd", u.nimbus, "--env-file", "none"}},
+		{1, "--env-file: read a file of variables", []string{"supervisor", "--dir", "s", "--etcd", u.nimbus, "--env-file", "none"}},
 	} {
 		mustSay(t, u.fails(c.code, c.args...), c.want)
 	}

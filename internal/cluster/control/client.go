@@ -37,7 +37,7 @@ type Client struct {
 func Dial(addr, certs string, owners ...string) (*Client, error) {
 	creds, err := pki.Load(certs, "")
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--certs: %w", err)
 	}
 	trust, err := endpoint.ClientTrust(creds, owners)
 	if err != nil {

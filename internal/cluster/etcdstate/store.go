@@ -46,7 +46,7 @@ type Store struct {
 // Open returns a store without waiting for etcd to answer. The options are for TLS.
 func Open(endpoints []string, prefix string, options ...grpc.DialOption) (*Store, error) {
 	if len(endpoints) == 0 {
-		return nil, errors.New("no etcd is named: give its address with --etcd")
+		return nil, errors.New("no etcd is named: give its address with Config.Etcd")
 	}
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
@@ -109,7 +109,7 @@ func (s *Store) explain(err error) error {
 			"`etcdctl defrag --cluster`, or raise its quota-backend-bytes, and then run `etcdctl alarm disarm`", where, ErrFull)
 	}
 	if errors.Is(err, rpctypes.ErrPermissionDenied) {
-		return fmt.Errorf("etcd at %s: %w: check --certs, and that `topo secure-etcd` was run for the prefix %s",
+		return fmt.Errorf("etcd at %s: %w: check the certificates, and that `topo secure-etcd` was run for the prefix %s",
 			where, err, s.prefix)
 	}
 	return fmt.Errorf("etcd at %s: %w", where, err)

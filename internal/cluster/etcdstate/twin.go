@@ -31,5 +31,5 @@ func (m *Mirror) WatchForTwin(ctx context.Context, id, address string, watching 
 		return nil
 	}
 	return fmt.Errorf("the process at %s has taken over the id %s, so one of the two folders is a copy of the other: "+
-		"start the copy again with an empty --dir", twin, id)
+		"start the copy again with an empty Config.Dir", twin, id)
 }

@@ -52,7 +52,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if cfg.Listen != "" {
 		listener, err := listen(ctx, cfg)
 		if err != nil {
-			return fmt.Errorf("--health: %w", err)
+			return fmt.Errorf("Config.Health: %w", err)
 		}
 		cfg.Log.Info("answering probes", "address", listener.Addr().String())
 		server := &http.Server{
@@ -66,7 +66,7 @@ func Run(ctx context.Context, cfg Config) error {
 		select {
 		case <-time.After(warnEvery):
 		case err := <-failed:
-			return fmt.Errorf("--health: %w", err)
+			return fmt.Errorf("Config.Health: %w", err)
 		case <-ctx.Done():
 			return nil
 		}
@@ -79,8 +79,8 @@ func listen(ctx context.Context, cfg Config) (net.Listener, error) {
 		return nil, fmt.Errorf("write %q as HOST:PORT, such as 127.0.0.1:7629", cfg.Listen)
 	}
 	if !cfg.AllowRemote && !endpoint.IsLoopback(host) {
-		return nil, errors.New("probes have no TLS, so any address but loopback needs --insecure, " +
-			"which takes nothing away from --certs")
+		return nil, errors.New("probes have no TLS, so any address but loopback needs Config.Insecure, " +
+			"which takes nothing away from Config.Certs")
 	}
 	return new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
 }

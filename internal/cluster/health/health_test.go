@@ -64,7 +64,7 @@ func TestWarnsBeforeACertificateEnds(t *testing.T) {
 }
 
 func TestProbesStayOnLoopback(t *testing.T) {
-	for addr, want := range map[string]string{":0": "needs --insecure", "7629": "HOST:PORT"} {
+	for addr, want := range map[string]string{":0": "needs Config.Insecure", "7629": "HOST:PORT"} {
 		if err := Run(t.Context(), Config{Listen: addr}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", addr, err, want)
 		}

@@ -27,7 +27,7 @@ type Home struct {
 // Claim makes the folder if need be, keeps other users out of it, and locks it. The role, such as "nimbus", is for errors.
 func Claim(role, dir string) (*Home, error) {
 	if dir == "" {
-		return nil, fmt.Errorf("%s needs a folder of its own: name one with --dir", role)
+		return nil, fmt.Errorf("%s needs a folder of its own: name one with Config.Dir", role)
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -45,7 +45,7 @@ func Claim(role, dir string) (*Home, error) {
 		return nil, fmt.Errorf("lock the folder of %s: %w", role, err)
 	case !locked:
 		return nil, fmt.Errorf("%s cannot use the folder %s, which is already in use: "+
-			"stop the process that has it, or choose another --dir", role, dir)
+			"stop the process that has it, or choose another Config.Dir", role, dir)
 	}
 	return &Home{Dir: dir, lock: lock}, nil
 }

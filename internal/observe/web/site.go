@@ -69,21 +69,21 @@ func Open(cfg Config) (*Site, error) {
 	s := &Site{cfg: cfg}
 	if cfg.Certificate != "" {
 		if cfg.Trust.Credentials() == nil {
-			return nil, errors.New("--web-cert needs --certs, by which the page knows its visitors")
+			return nil, errors.New("Config.WebCert needs Config.Certs, by which the page knows its visitors")
 		}
 		if err := s.readCertificate(); err != nil {
-			return nil, fmt.Errorf("--web-cert must name one file with a certificate and its key, as PEM: %w", err)
+			return nil, fmt.Errorf("Config.WebCert must name one file with a certificate and its key, as PEM: %w", err)
 		}
 	}
 	for _, host := range cfg.Hosts {
 		if host == "" || strings.ContainsAny(host, ":/* ") {
-			return nil, fmt.Errorf("--web-host %q: give a name alone, such as topo.example.com", host)
+			return nil, fmt.Errorf("Config.WebHosts %q: give a name alone, such as topo.example.com", host)
 		}
 	}
 	var err error
 	allowRemote := cfg.Insecure || cfg.Trust.Credentials() != nil
 	if s.listener, err = endpoint.Listen(cfg.Listen, cfg.Advertise, allowRemote); err != nil {
-		return nil, errors.New("the web page: " + strings.ReplaceAll(err.Error(), "--listen", "--web"))
+		return nil, errors.New("the web page: " + strings.ReplaceAll(err.Error(), "Config.Listen", "Config.Web"))
 	}
 	return s, nil
 }

@@ -237,10 +237,10 @@ func TestRolesAreThoseOfGRPC(t *testing.T) {
 func TestBadSettingsAreNamed(t *testing.T) {
 	secured := endpoint.NewTrust(pki.Nimbus, &pki.Credentials{}, nil)
 	for want, cfg := range map[string]Config{
-		"--web-cert needs --certs":  {Listen: "127.0.0.1:0", Certificate: os.DevNull},
-		"a certificate and its key": {Listen: "127.0.0.1:0", Certificate: os.DevNull, Trust: secured},
-		"give a name alone":         {Listen: "127.0.0.1:0", Hosts: []string{"https://topo.test"}},
-		"as HOST:PORT":              {Listen: "7680"},
+		"Config.WebCert needs Config.Certs": {Listen: "127.0.0.1:0", Certificate: os.DevNull},
+		"a certificate and its key":         {Listen: "127.0.0.1:0", Certificate: os.DevNull, Trust: secured},
+		"give a name alone":                 {Listen: "127.0.0.1:0", Hosts: []string{"https://topo.test"}},
+		"as HOST:PORT":                      {Listen: "7680"},
 	} {
 		if _, err := Open(cfg); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -48,19 +48,19 @@ func Listen(addr, advertise string, allowRemote bool) (*Listener, error) {
 	ip, _ := netip.ParseAddr(host) // a name leaves ip invalid
 	if !allowRemote && !IsLoopback(host) {
 		return nil, fmt.Errorf("refusing to listen on %s: whoever reaches the cluster can run code on it; "+
-			"give --certs (see `topo certs`), listen on 127.0.0.1, or pass --insecure on a network that you trust", addr)
+			"give Config.Certs (see `topo certs`), listen on 127.0.0.1, or use Config.Insecure on a network that you trust", addr)
 	}
 	if _, _, err := net.SplitHostPort(advertise); err == nil {
 		return nil, fmt.Errorf("cannot advertise %q: give the host alone, without a port", advertise)
 	}
 	if advertise == "" && (host == "" || ip.IsUnspecified()) {
 		if advertise, err = os.Hostname(); err != nil {
-			return nil, fmt.Errorf("find a name to advertise (give one with --advertise): %w", err)
+			return nil, fmt.Errorf("find a name to advertise (give one with Config.Advertise): %w", err)
 		}
 	}
 	l, err := net.Listen("tcp", addr)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+		return nil, fmt.Errorf("%w; choose another address with Config.Listen", err)
 	}
 	return &Listener{Listener: l, BindHost: host, Host: cmp.Or(advertise, host)}, nil
 }

@@ -35,18 +35,18 @@ func Etcd(members []string, certs string, allowRemote bool) ([]grpc.DialOption, 
 		plain++
 		if host, _, _ := net.SplitHostPort(addr); !allowRemote && !IsLoopback(host) {
 			return nil, fmt.Errorf("refusing to reach etcd at %s without TLS: whoever writes to it can run code on "+
-				"every host; leave out http://, or pass --insecure on a network that you trust", member)
+				"every host; leave out http://, or use Config.Insecure on a network that you trust", member)
 		}
 	}
 	if plain == len(members) {
 		return nil, nil
 	}
 	if plain > 0 {
-		return nil, errors.New("--etcd names members with http:// and without: they must all have TLS, or none")
+		return nil, errors.New("Config.Etcd names members with http:// and without: they must all have TLS, or none")
 	}
 	config := func() (*tls.Config, error) { return pki.EtcdTLS(certs) }
 	if _, err := config(); err != nil {
-		return nil, fmt.Errorf("--certs: %w", err)
+		return nil, fmt.Errorf("Config.Certs: %w", err)
 	}
 	return []grpc.DialOption{withTLS(config, ifEtcdIsPlain), grpc.WithChainUnaryInterceptor(explainHandshake)}, nil
 }
@@ -66,7 +66,7 @@ func PlainEtcd(members []string, trust *Trust) []grpc.DialOption {
 			return peer.err
 		}
 		return fmt.Errorf("it belongs to the user %q, who could make this cluster run anything: "+
-			"if that is the etcd you mean, give --allow-user %[1]s", userName(peer.uid))
+			"if that is the etcd you mean, give Config.AllowUsers %[1]s", userName(peer.uid))
 	}
 	return []grpc.DialOption{expectUser(check), grpc.WithChainUnaryInterceptor(explainUser)}
 }

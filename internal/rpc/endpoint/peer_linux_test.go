@@ -220,7 +220,7 @@ func TestAnotherUsersServerGetsNoCall(t *testing.T) {
 		"a daemon that allows":  {must(Dial(addr, allowed, pki.Nimbus)), ""},
 		"root's CLI":            {must(Dial(addr, must(ClientTrust(nil, nil)), pki.Nimbus)), ""},
 		"a CLI for another":     {must(Dial(addr, must(ClientTrust(nil, []string{"7"})), pki.Nimbus)), "give --nimbus-user 47113 here"},
-		"as etcd":               {etcd(nil), "if that is the etcd you mean, give --allow-user 47113"},
+		"as etcd":               {etcd(nil), "if that is the etcd you mean, give Config.AllowUsers 47113"},
 		"as an etcd to allow":   {etcd(allowed), ""},
 		"nimbus calls a worker": {must(Dial(addr, NewTrust(pki.Nimbus, nil, nil), pki.Worker)), ""},
 	} {

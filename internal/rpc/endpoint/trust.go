@@ -49,7 +49,7 @@ func DaemonTrust(role pki.Role, creds *pki.Credentials, allowed []string) (*Trus
 	}
 	users, err := lookUpUsers(allowed)
 	if err != nil {
-		return nil, fmt.Errorf("--allow-user: %w", err)
+		return nil, fmt.Errorf("Config.AllowUsers: %w", err)
 	}
 	return NewTrust(role, nil, users), nil
 }

@@ -45,7 +45,7 @@ func Load(dir string, role Role) (*Credentials, error) {
 			"make one with `topo certs FOLDER %[3]s=NAME`", dir, k.id, role)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("--certs: %w", err)
+		return nil, err
 	}
 	c := &Credentials{dir: dir}
 	c.last.Store(k)
