@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 
-	"github.com/topo/topo/internal/cluster/health"
+	"github.com/topo/topo/internal/cluster/daemon"
 )
 
 // answerProbes serves Config.Health until ctx ends. A standby is as ready as the leader.
 func (s *server) answerProbes(ctx context.Context, cfg Config) error {
-	return health.Run(ctx, health.Config{
+	return daemon.ServeHealth(ctx, daemon.Health{
 		Listen: cfg.Health, AllowRemote: cfg.Insecure, Credentials: s.creds, Log: s.log,
-		Ready: []health.Check{
+		Ready: []daemon.Check{
 			{Name: "etcd", Test: s.store.Ping},
 			{Name: "space", Test: s.store.CheckSpace},
 			{Name: "leader", Test: func(context.Context) error {

@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 
-	"github.com/topo/topo/internal/cluster/health"
+	"github.com/topo/topo/internal/cluster/daemon"
 )
 
 // answerProbes serves Config.Health until ctx ends. How the workers fare is no part of it: `topo status` tells that.
 func (s *supervisor) answerProbes(ctx context.Context) error {
-	return health.Run(ctx, health.Config{
+	return daemon.ServeHealth(ctx, daemon.Health{
 		Listen: s.cfg.Health, AllowRemote: s.cfg.Insecure, Credentials: s.creds, Log: s.log,
-		Ready: []health.Check{
+		Ready: []daemon.Check{
 			{Name: "etcd", Test: s.store.Ping},
 			{Name: "disk", Test: s.checkDisk},
 			{Name: "registered", Test: func(context.Context) error {

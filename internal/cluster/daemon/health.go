@@ -4,7 +4,7 @@
 //	/readyz    it can do its work. Alert if this fails: a restart will not help.
 //
 // Each answers 200 or 503, with a line for each check.
-package health
+package daemon
 
 import (
 	"context"
@@ -35,8 +35,8 @@ type Check struct {
 	Test func(context.Context) error
 }
 
-// Config is what a daemon has to tell.
-type Config struct {
+// Health is what a daemon has to tell.
+type Health struct {
 	// Listen is the address of the probes, or empty for none. It must be on loopback unless AllowRemote is set.
 	Listen      string
 	AllowRemote bool
@@ -46,8 +46,8 @@ type Config struct {
 	Log         *slog.Logger
 }
 
-// Run answers probes, and warns of a certificate that nears its end, until ctx ends. It then returns nil.
-func Run(ctx context.Context, cfg Config) error {
+// ServeHealth answers probes, and warns of a certificate that nears its end, until ctx ends. It then returns nil.
+func ServeHealth(ctx context.Context, cfg Health) error {
 	failed := make(chan error, 1)
 	if cfg.Listen != "" {
 		listener, err := listen(ctx, cfg)
@@ -73,7 +73,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 }
 
-func listen(ctx context.Context, cfg Config) (net.Listener, error) {
+func listen(ctx context.Context, cfg Health) (net.Listener, error) {
 	host, _, err := net.SplitHostPort(cfg.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("write %q as HOST:PORT, such as 127.0.0.1:7629", cfg.Listen)
@@ -85,7 +85,7 @@ func listen(ctx context.Context, cfg Config) (net.Listener, error) {
 	return new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
 }
 
-func warnOfExpiry(cfg Config) {
+func warnOfExpiry(cfg Health) {
 	if cfg.Credentials == nil {
 		return
 	}
@@ -96,7 +96,7 @@ func warnOfExpiry(cfg Config) {
 	}
 }
 
-func handler(cfg Config) http.Handler {
+func handler(cfg Health) http.Handler {
 	ready := slices.Clone(cfg.Ready)
 	if cfg.Credentials != nil {
 		ready = append(ready, Check{"certificate", func(context.Context) error {

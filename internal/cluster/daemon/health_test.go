@@ -1,4 +1,4 @@
-package health
+package daemon
 
 import (
 	"context"
@@ -33,7 +33,7 @@ func nimbusFor(t *testing.T, life time.Duration) (*pki.Credentials, string) {
 func TestOnlyReadinessDependsOnTheChecks(t *testing.T) {
 	creds, dir := nimbusFor(t, time.Hour)
 	var outage error
-	h := handler(Config{Credentials: creds, Ready: []Check{{"etcd", func(context.Context) error { return outage }}}})
+	h := handler(Health{Credentials: creds, Ready: []Check{{"etcd", func(context.Context) error { return outage }}}})
 	want := func(path string, code int, text string) {
 		t.Helper()
 		got := httptest.NewRecorder()
@@ -56,7 +56,7 @@ func TestWarnsBeforeACertificateEnds(t *testing.T) {
 	for life, warns := range map[time.Duration]bool{renewWithin - time.Hour: true, renewWithin + time.Hour: false} {
 		var log strings.Builder
 		creds, _ := nimbusFor(t, life)
-		err := Run(ended, Config{Credentials: creds, Log: slog.New(slog.NewTextHandler(&log, nil))})
+		err := ServeHealth(ended, Health{Credentials: creds, Log: slog.New(slog.NewTextHandler(&log, nil))})
 		if err != nil || strings.Contains(log.String(), "expires soon") != warns {
 			t.Errorf("with %v to go it logs %q: %v", life, log.String(), err)
 		}
@@ -65,7 +65,7 @@ func TestWarnsBeforeACertificateEnds(t *testing.T) {
 
 func TestProbesStayOnLoopback(t *testing.T) {
 	for addr, want := range map[string]string{":0": "needs Config.Insecure", "7629": "HOST:PORT"} {
-		if err := Run(t.Context(), Config{Listen: addr}); err == nil || !strings.Contains(err.Error(), want) {
+		if err := ServeHealth(t.Context(), Health{Listen: addr}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", addr, err, want)
 		}
 	}
