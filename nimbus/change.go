@@ -12,6 +12,8 @@ import (
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/etcdstate"
+	"github.com/topo/topo/internal/cluster/leader"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 // read returns a snapshot that etcd has just confirmed, so that callers see their own writes.
@@ -23,22 +25,27 @@ func (s *server) read(ctx context.Context) (*etcdstate.Snapshot, error) {
 	return snap, nil
 }
 
+// readTopology is read for a command on a topology that must exist.
+func (s *server) readTopology(ctx context.Context, name string) (*etcdstate.Snapshot, *privatepb.Topology, error) {
+	snap, err := s.read(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	t, err := leader.Find(snap, name)
+	return snap, t, err
+}
+
 // readName is read for a command on a name that may have been killed long ago. The snapshot has that name's pins.
 func (s *server) readName(ctx context.Context, name string) (*etcdstate.Snapshot, error) {
 	snap, err := s.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	snap, err = s.store.Recall(ctx, snap, name)
-	if err != nil {
-		return nil, status.Error(codes.Internal, err.Error())
-	}
-	return snap, nil
+	return recalled(s.store.Recall(ctx, snap, name))
 }
 
-// recallHost returns snap with the pins of every name that has had a worker on the host.
-func (s *server) recallHost(ctx context.Context, snap *etcdstate.Snapshot, host string) (*etcdstate.Snapshot, error) {
-	snap, err := s.store.RecallHost(ctx, snap, host)
+// recalled takes the results of one of the store's Recall methods, and turns the error into a status.
+func recalled(snap *etcdstate.Snapshot, err error) (*etcdstate.Snapshot, error) {
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
@@ -21,23 +22,18 @@ const (
 // No answer settles the matter. Silence may be a partition that will heal, and a worker that has stopped may be
 // started again by a supervisor that cannot reach etcd. So it goes on until the scheduler forgets the orphan.
 func (s *server) fenceOrphans(ctx context.Context) {
-	for ctx.Err() == nil {
-		snap, changed := s.mirror.Latest()
-		var again <-chan time.Time
-		if orphans := unsupervised(snap); len(orphans) > 0 {
-			changed, again = nil, time.After(fenceEvery)
-			var calls errgroup.Group
-			calls.SetLimit(fencesAtOnce)
-			for _, o := range orphans {
-				calls.Go(func() error { return s.fence(ctx, o) })
-			}
-			_ = calls.Wait() // most calls fail, since most lost hosts are down
+	for next := time.Now(); wait.Sleep(ctx, time.Until(next)); {
+		snap, err := s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool { return len(unsupervised(snap)) > 0 })
+		if err != nil {
+			return
 		}
-		select {
-		case <-changed:
-		case <-again:
-		case <-ctx.Done():
+		next = time.Now().Add(fenceEvery)
+		var calls errgroup.Group
+		calls.SetLimit(fencesAtOnce)
+		for _, o := range unsupervised(snap) {
+			calls.Go(func() error { return s.fence(ctx, o) })
 		}
+		_ = calls.Wait() // most calls fail, since most lost hosts are down
 	}
 }
 
@@ -54,13 +50,8 @@ func unsupervised(snap *etcdstate.Snapshot) (orphans []*privatepb.Orphan) {
 }
 
 func (s *server) fence(ctx context.Context, o *privatepb.Orphan) error {
-	conn, release, err := s.pool.get(workerAt(o.GetAddress()))
-	if err != nil {
-		return err
-	}
-	defer release()
 	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
 	defer cancel()
-	_, err = privatepb.NewMeshClient(conn).Fence(ctx, &privatepb.FenceRequest{Deployment: o.GetDeployment(), Epoch: o.GetEpoch()})
+	_, err := s.worker(o.GetAddress()).Fence(ctx, &privatepb.FenceRequest{Deployment: o.GetDeployment(), Epoch: o.GetEpoch()})
 	return err
 }

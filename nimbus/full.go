@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
-	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/cluster/outcome"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -31,11 +30,7 @@ func (s *server) checkElectable(ctx context.Context, snap *etcdstate.Snapshot) e
 // removeAtOnce is a kill for which etcd cannot store the order to drain. The workers are stopped as those of a past epoch
 // are, and the sources replay what they had in hand.
 func (s *server) removeAtOnce(ctx context.Context, req *topov1.KillRequest, full error) (*topov1.KillOutcome, error) {
-	snap, err := s.read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t, err := leader.Find(snap, req.GetName())
+	snap, t, err := s.readTopology(ctx, req.GetName())
 	if err != nil {
 		return nil, err
 	}

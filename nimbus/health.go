@@ -10,7 +10,7 @@ import (
 // answerProbes serves Config.Health until ctx ends. A standby is as ready as the leader.
 func (s *server) answerProbes(ctx context.Context, cfg Config) error {
 	return daemon.ServeHealth(ctx, daemon.Health{
-		Listen: cfg.Health, AllowRemote: cfg.Insecure, Credentials: s.creds, Log: s.log,
+		Listen: cfg.Health, AllowRemote: cfg.Insecure, Credentials: s.trust.Credentials(), Log: s.log,
 		Ready: []daemon.Check{
 			{Name: "etcd", Test: s.store.Ping},
 			{Name: "space", Test: s.store.CheckSpace},

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
-	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/observe/inspect"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -25,11 +24,7 @@ type inspector struct {
 
 // open finds a topology, and has settle check the request against the graph that runs.
 func (in inspector) open(ctx context.Context, name string, settle func(*topov1.Graph) error) (*etcdstate.Snapshot, error) {
-	snap, err := in.s.read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t, err := leader.Find(snap, name)
+	snap, t, err := in.s.readTopology(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +36,7 @@ func (in inspector) open(ctx context.Context, name string, settle func(*topov1.G
 
 // Tap implements topov1.InspectServer. Each worker may send at the whole rate, since one may have all the traffic.
 func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer) error {
-	snap, err := in.open(stream.Context(), req.GetName(), func(g *topov1.Graph) error { return inspect.SettleTap(req, g) })
+	_, err := in.open(stream.Context(), req.GetName(), func(g *topov1.Graph) error { return inspect.SettleTap(req, g) })
 	if err != nil {
 		return err
 	}
@@ -49,7 +44,7 @@ func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer)
 		return err
 	}
 	send, limit := inspect.OneAtATime(stream.Send), rate.NewLimiter(rate.Limit(req.GetRate()), int(req.GetRate()))
-	return in.s.followHosts(stream.Context(), snap, req.GetName(),
+	return in.s.followHosts(stream.Context(), req.GetName(),
 		func(ctx context.Context, _ string, supervisor topov1.InspectClient) error {
 			parts, err := supervisor.Tap(ctx, req)
 			return inspect.Each(parts, err, func(part *topov1.TapPart) error {

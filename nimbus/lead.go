@@ -31,15 +31,15 @@ func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
+	helpers.Go(func() { s.judgeTrials(ctx, term) })
 	helpers.Go(func() { s.fenceOrphans(ctx) })
 
-	attendance := scheduler.NewAttendance(term.InTouch, cmp.Or(s.failoverAfter, scheduler.DefaultFailoverAfter))
+	attendance := scheduler.NewAttendance(term.InTouch, s.failoverAfter)
 	if s.failoverAfter <= scheduler.DefaultFailoverAfter { // a longer time asks nimbus to wait for hosts that reboot
 		helpers.Go(func() { s.watchHosts(ctx, attendance, scheduler.CalmUntil(term.InTouch)) })
 	}
 	full := false // etcd has refused a write for want of space
-	for ctx.Err() == nil {
-		snap, changed := s.mirror.Latest()
+	s.mirror.Loop(ctx, nil, func(snap *etcdstate.Snapshot) time.Duration {
 		now := time.Now()
 		if full && s.store.CheckSpace(ctx) == nil {
 			s.log.Info("etcd has space again")
@@ -47,31 +47,26 @@ func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 			full = false
 		}
 		plan := scheduler.Next(snap, now, attendance.Take(snap, now))
-		var wake <-chan time.Time
-		if !plan.Wake.IsZero() {
-			wake = time.After(time.Until(plan.Wake))
-		}
 		var written int64
 		if full {
 			written = s.removeKilled(ctx, snap, plan.Changes)
-			wake = time.After(commitAgainAfter)
+			plan.Wake = time.Now().Add(commitAgainAfter)
 		} else {
 			var err error
 			written, err = s.commitPlan(ctx, term, snap, plan)
 			if err != nil && ctx.Err() == nil {
 				s.log.Warn("cannot store a change; will try again", "error", err)
-				full, wake = errors.Is(err, etcdstate.ErrFull), time.After(commitAgainAfter)
+				full, plan.Wake = errors.Is(err, etcdstate.ErrFull), time.Now().Add(commitAgainAfter)
 				_, _ = s.mirror.Current(ctx) // it may have been stored after all
 			}
 		}
 		// A commit is guarded only by its own topology's keys, so a plan made without these could give their room away.
 		_, _ = s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool { return snap.Revision >= written })
-		select {
-		case <-changed:
-		case <-wake:
-		case <-ctx.Done():
+		if plan.Wake.IsZero() {
+			return 0
 		}
-	}
+		return max(time.Until(plan.Wake), time.Nanosecond)
+	})
 }
 
 // commitPlan stores what snap calls for. It returns the revision of its last write, and the first error. A change

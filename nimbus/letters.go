@@ -32,13 +32,7 @@ func (s *server) openLetters(ctx context.Context, topology string) (admin.Store,
 		}
 	}
 	for id := range snap.Hosts {
-		conn, release, err := s.pool.get(supervisorOf(snap, id))
-		if err != nil {
-			union.Absent = union.Absent.With(fmt.Sprintf("supervisor %s cannot be dialled: %v", id, err))
-			continue
-		}
-		context.AfterFunc(ctx, release)
-		union.Hosts[id] = admin.Remote(conn, func(err error) error { return err })
+		union.Hosts[id] = admin.Remote(s.supervisor(snap, id), func(err error) error { return err })
 	}
 	return union, nil
 }

@@ -2,6 +2,7 @@ package nimbus
 
 import (
 	"context"
+	"slices"
 
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cluster/etcdstate"
@@ -61,10 +62,8 @@ func abridge(st *topov1.TopologyStatus) {
 		}
 		return problems
 	}
-	for _, workers := range [][]*topov1.WorkerStatus{st.GetWorkers(), st.GetStaged()} {
-		for _, w := range workers {
-			abridgeWorker(w, some)
-		}
+	for _, w := range slices.Concat(st.GetWorkers(), st.GetStaged()) {
+		abridgeWorker(w, some)
 	}
 }
 

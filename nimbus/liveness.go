@@ -95,12 +95,8 @@ func (s *server) watchLeases(ctx context.Context, list func(*etcdstate.Snapshot)
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	watched := map[etcdstate.Lease]context.CancelFunc{}
-	for {
-		var listed map[etcdstate.Lease]string
-		snap, changed := s.mirror.Latest()
-		if snap != nil {
-			listed = list(snap)
-		}
+	s.mirror.Loop(ctx, nil, func(snap *etcdstate.Snapshot) time.Duration {
+		listed := list(snap)
 		for lease, stop := range watched {
 			if _, still := listed[lease]; !still {
 				stop()
@@ -114,13 +110,9 @@ func (s *server) watchLeases(ctx context.Context, list func(*etcdstate.Snapshot)
 				watchers.Go(func() { watch(ctx, lease, holder) })
 			}
 		}
-		select {
-		case <-changed:
-			wait.Sleep(ctx, relistAfter)
-		case <-ctx.Done():
-			return
-		}
-	}
+		wait.Sleep(ctx, relistAfter)
+		return 0
+	})
 }
 
 // hostUnreachable probes a host from here and from other hosts at once.
@@ -136,7 +128,8 @@ func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 	witnesses := liveness.Witnesses(snap, host)
 	for _, id := range witnesses {
 		asking.Go(func() {
-			switch resp, err := s.askWitness(ctx, supervisorOf(snap, id), host); {
+			resp, err := privatepb.NewSupervisorClient(s.supervisor(snap, id)).Probe(ctx, &privatepb.ProbeRequest{Host: host})
+			switch {
 			case err != nil: // it has no opinion
 			case resp.GetUnreachable():
 				unreachable.Add(1)
@@ -151,13 +144,4 @@ func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 	}
 	asking.Wait()
 	return fromHere && liveness.Agreed(len(witnesses), int(unreachable.Load()), int(reachable.Load()))
-}
-
-func (s *server) askWitness(ctx context.Context, witness peer, suspect string) (*privatepb.ProbeResponse, error) {
-	conn, release, err := s.pool.get(witness)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	return privatepb.NewSupervisorClient(conn).Probe(ctx, &privatepb.ProbeRequest{Host: suspect})
 }

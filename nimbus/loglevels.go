@@ -82,9 +82,9 @@ func levelChange(snap *etcdstate.Snapshot, req *topov1.LogLevelRequest) (*etcdst
 
 // LogLevels implements topov1.InspectServer.
 func (in inspector) LogLevels(ctx context.Context, req *topov1.LogLevelsRequest) (*topov1.LogLevelsResponse, error) {
-	snap, err := in.open(ctx, req.GetName(), func(*topov1.Graph) error { return nil })
+	_, t, err := in.s.readTopology(ctx, req.GetName())
 	if err != nil {
 		return nil, err
 	}
-	return &topov1.LogLevelsResponse{Levels: inspect.InForce(snap.Topologies[req.GetName()].GetLogLevels(), time.Now())}, nil
+	return &topov1.LogLevelsResponse{Levels: inspect.InForce(t.GetLogLevels(), time.Now())}, nil
 }

@@ -63,7 +63,7 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 	if err := c.send(&topov1.LogsPart{}); err != nil {
 		return err
 	}
-	return in.s.followHosts(ctx, snap, name, c.readOn(true), c.complain)
+	return in.s.followHosts(ctx, name, c.readOn(true), c.complain)
 }
 
 func hostsWithLogs(snap *etcdstate.Snapshot, topology string) []string {

@@ -13,7 +13,7 @@ func (s *server) serveMetrics(ctx context.Context, cfg Config) error {
 	if cfg.Metrics == "" {
 		return nil
 	}
-	metrics, err := exporter.Listen(cfg.Metrics, s.creds, cfg.Insecure, s.log)
+	metrics, err := exporter.Listen(cfg.Metrics, s.trust.Credentials(), cfg.Insecure, s.log)
 	if err != nil {
 		return err
 	}

@@ -10,18 +10,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/topo/topo/internal/cluster/daemon"
 	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/internal/cluster/etcdstate"
-	"github.com/topo/topo/internal/cluster/home"
+	"github.com/topo/topo/internal/cluster/scheduler"
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/observe/web"
 	"github.com/topo/topo/internal/rpc/endpoint"
@@ -89,18 +88,19 @@ type server struct {
 	privatepb.UnimplementedPeersServer
 
 	log    *slog.Logger
-	creds  *pki.Credentials // nil without TLS
 	trust  *endpoint.Trust
 	self   *topov1.Leader
 	store  *etcdstate.Store
 	mirror *etcdstate.Mirror
 	blobs  *depot.Depot
 	pool   *pool
-	hung   hungHosts
+	hung   sync.Map // the supervisors, as peers, that have timed out and not answered since
 	plans  planCache
 	term   atomic.Pointer[etcdstate.Term] // nil unless it leads
 
-	failoverAfter time.Duration // as in Config
+	failoverAfter time.Duration // Config.FailoverAfter, or its default
+	// spawn runs a task in the background. Its context ends when nimbus stops, and Run waits for it.
+	spawn func(task func(context.Context))
 }
 
 // Run is a nimbus until ctx ends, and then returns nil. It waits for an etcd that is away, at the start or later.
@@ -108,57 +108,36 @@ func Run(ctx context.Context, cfg Config) error {
 	if cfg.KeepBlobs < 0 || cfg.FailoverAfter < 0 {
 		return errors.New("neither Config.KeepBlobs nor Config.FailoverAfter can be negative")
 	}
-	creds, err := pki.Load(cfg.Certs, pki.Nimbus)
-	if err != nil {
-		return fmt.Errorf("Config.Certs: %w", err)
-	}
-	etcdOptions, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
-	if err != nil {
-		return err
-	}
-	trust, err := endpoint.DaemonTrust(pki.Nimbus, creds, cfg.AllowUsers)
+	d, err := daemon.Open(daemon.Config{
+		Role: pki.Nimbus, Name: "nimbus", Etcd: cfg.Etcd, EtcdPrefix: cfg.EtcdPrefix, Dir: cfg.Dir, Certs: cfg.Certs,
+		Listen: cmp.Or(cfg.Listen, endpoint.DefaultNimbus), Advertise: cfg.Advertise, AllowUsers: cfg.AllowUsers,
+		Insecure: cfg.Insecure,
+	})
 	if err != nil {
 		return err
 	}
-	etcdOptions = append(etcdOptions, endpoint.PlainEtcd(cfg.Etcd, trust)...)
-	dir, err := home.Claim("nimbus", cfg.Dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	if err := dir.MakePrivate("blobs"); err != nil {
-		return err
-	}
-	listener, err := endpoint.Listen(cmp.Or(cfg.Listen, endpoint.DefaultNimbus), cfg.Advertise, cfg.Insecure || creds != nil)
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-
+	defer d.Close()
 	s := &server{
-		log: cmp.Or(cfg.Logger, slog.Default()), creds: creds, self: &topov1.Leader{Address: listener.Address()},
-		trust: trust, failoverAfter: cfg.FailoverAfter, pool: newPool(trust), hung: hungHosts{added: make(chan struct{}, 1)},
+		log: cmp.Or(cfg.Logger, slog.Default()), trust: d.Trust, self: &topov1.Leader{Id: d.ID, Address: d.Listener.Address()},
+		store: d.Store, mirror: etcdstate.NewMirror(d.Store), blobs: d.Blobs, pool: newPool(d.Trust),
+		failoverAfter: cmp.Or(cfg.FailoverAfter, scheduler.DefaultFailoverAfter),
 	}
 	defer s.pool.keepOnly(nil)
-	if s.self.Id, err = dir.ID(); err != nil {
-		return err
-	}
-	if s.blobs, err = depot.Open(filepath.Join(dir.Dir, "blobs"), s.dialPeer); err != nil {
-		return err
-	}
-	if s.store, err = etcdstate.Open(cfg.Etcd, cfg.EtcdPrefix, etcdOptions...); err != nil {
-		return err
-	}
-	defer s.store.Close()
-	s.mirror = etcdstate.NewMirror(s.store)
 
-	dash, err := s.openDashboard(cfg)
-	if err != nil {
-		return err
+	var site *web.Site
+	if cfg.Web != "" {
+		site, err = web.Open(web.Config{
+			Listen: cfg.Web, Advertise: cfg.Advertise, Insecure: cfg.Insecure, Trust: s.trust,
+			Certificate: cfg.WebCert, Hosts: cfg.WebHosts, Log: s.log,
+		})
+		if err != nil {
+			return err
+		}
+		defer site.Close()
+		s.self.Web = site.URL()
 	}
-	defer dash.close()
 
-	api := web.NewAPI(endpoint.NewServer(trust, s.log))
+	api, dash := web.NewAPI(endpoint.NewServer(s.trust, s.log)), &dashboard{s: s}
 	topov1.RegisterDashboardServer(api, dash)
 	topov1.RegisterNimbusServer(api, s)
 	topov1.RegisterReleasesServer(api, s)
@@ -168,30 +147,25 @@ func Run(ctx context.Context, cfg Config) error {
 	topov1.RegisterInspectServer(api, inspector{s: s})
 
 	g, ctx := errgroup.WithContext(ctx)
+	s.spawn = func(task func(context.Context)) { g.Go(func() error { task(ctx); return nil }) }
 	g.Go(func() error { return s.mirror.Run(ctx, s.log) })
-	g.Go(func() error { return s.mirror.Campaign(ctx, s.log, s.self, s.serveTerm) })
-	g.Go(func() error { s.watchLeader(ctx); return nil })
+	g.Go(func() error { return s.mirror.Campaign(ctx, s.log, s.self, s.lead) })
 	g.Go(func() error { return s.mirror.RegisterNimbus(ctx, s.log, s.self) })
 	g.Go(func() error { return s.mirror.WatchForTwin(ctx, s.self.GetId(), s.self.GetAddress(), func() {}) })
-	g.Go(func() error { s.keepBlobs(ctx, cmp.Or(cfg.KeepBlobs, depot.DefaultKeep)); return nil })
-	g.Go(func() error { s.prunePool(ctx); return nil })
-	g.Go(func() error { s.recheckHung(ctx); return nil })
-	g.Go(func() error { return endpoint.Serve(ctx, api.Server, listener) })
-	g.Go(func() error { return dash.run(ctx, api) })
+	g.Go(func() error { return endpoint.Serve(ctx, api.Server, d.Listener) })
 	g.Go(func() error { return s.answerProbes(ctx, cfg) })
 	g.Go(func() error { return s.serveMetrics(ctx, cfg) })
+	s.spawn(s.watchLeader)
+	s.spawn(s.prunePool)
+	s.spawn(func(ctx context.Context) { s.keepBlobs(ctx, cmp.Or(cfg.KeepBlobs, depot.DefaultKeep)) })
+	if site != nil {
+		g.Go(func() error { return site.Serve(ctx, api) })
+		s.spawn(dash.takeSamples)
+	}
 	if _, err := s.mirror.Await(ctx, s.hasJoined); err == nil && cfg.Ready != nil {
-		cfg.Ready(Addresses{API: listener.Address(), Web: s.self.GetWeb()})
+		cfg.Ready(Addresses{API: s.self.GetAddress(), Web: s.self.GetWeb()})
 	}
 	return g.Wait()
-}
-
-// serveTerm does the leader's work until ctx ends.
-func (s *server) serveTerm(ctx context.Context, term *etcdstate.Term) {
-	var judging sync.WaitGroup
-	defer judging.Wait()
-	judging.Go(func() { s.judgeTrials(ctx, term) })
-	s.lead(ctx, term)
 }
 
 // hasJoined reports whether snap has a leader, and lists this nimbus among those that must copy what is submitted.

@@ -42,7 +42,7 @@ func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 	host, resp := req.GetHost(), &topov1.DrainNodeResponse{}
 	var before *etcdstate.Snapshot
 	revision, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
-		snap, err := s.recallHost(ctx, snap, host)
+		snap, err := recalled(s.store.RecallHost(ctx, snap, host))
 		if err != nil {
 			return nil, err
 		}
@@ -106,18 +106,12 @@ func (s *server) evacuate(ctx context.Context, snap *etcdstate.Snapshot, host st
 	if snap.Hosts[host] == nil {
 		return "", 0, status.Error(codes.Unavailable, "its supervisor is lost")
 	}
-	conn, release, err := s.pool.get(supervisorOf(snap, host))
-	if err != nil {
-		return "", 0, err
-	}
-	defer release()
-
 	// A name's pins list the hosts that may have its letters. The heir joins them before, and the host leaves them after.
 	err = s.repin(ctx, host, func(hosts []string) []string { return distinct(append(hosts, cmp.Or(heir, host))) })
 	if err != nil {
 		return "", 0, err
 	}
-	resp, err := privatepb.NewSupervisorClient(conn).Evacuate(ctx, &privatepb.EvacuateRequest{Heir: heir})
+	resp, err := privatepb.NewSupervisorClient(s.supervisor(snap, host)).Evacuate(ctx, &privatepb.EvacuateRequest{Heir: heir})
 	if err != nil {
 		return "", 0, err
 	}
@@ -132,7 +126,7 @@ func (s *server) repin(ctx context.Context, host string, edit func([]string) []s
 	if err != nil {
 		return err
 	}
-	snap, err = s.recallHost(ctx, snap, host)
+	snap, err = recalled(s.store.RecallHost(ctx, snap, host))
 	if err != nil {
 		return err
 	}

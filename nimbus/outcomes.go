@@ -50,7 +50,7 @@ func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, 
 		if t := look.Wanted; t != nil {
 			look.Status = s.statusOf(ctx, snap, t)
 			if len(look.Status.GetProblems()) > 0 {
-				look.Unplaceable = scheduler.Check(snap, t, snap.Pins[name])
+				_, look.Unplaceable = scheduler.Preview(snap, t, snap.Pins[name])
 			}
 		}
 		o, final := verdict(look)

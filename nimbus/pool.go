@@ -2,6 +2,7 @@ package nimbus
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
+	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
 const (
@@ -77,14 +79,44 @@ func (p *pool) get(to peer) (*grpc.ClientConn, func(), error) {
 	}, nil
 }
 
-// call runs use on the peer's connection.
-func (p *pool) call(to peer, use func(*grpc.ClientConn) error) error {
-	conn, release, err := p.get(to)
+// peerConn is a client connection to one peer. Each call on it borrows the pool's connection for as long as it lasts.
+type peerConn struct {
+	pool *pool
+	to   peer
+}
+
+// Invoke implements grpc.ClientConnInterface.
+func (c peerConn) Invoke(ctx context.Context, method string, req, reply any, opts ...grpc.CallOption) error {
+	conn, release, err := c.pool.get(c.to)
 	if err != nil {
 		return err
 	}
 	defer release()
-	return use(conn)
+	return conn.Invoke(ctx, method, req, reply, opts...)
+}
+
+// NewStream implements grpc.ClientConnInterface.
+func (c peerConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	conn, release, err := c.pool.get(c.to)
+	if err != nil {
+		return nil, err
+	}
+	release = sync.OnceFunc(release)
+	stream, err := conn.NewStream(ctx, desc, method, append(slices.Clip(opts), grpc.OnFinish(func(error) { release() }))...)
+	if err != nil {
+		release()
+	}
+	return stream, err
+}
+
+// supervisor returns a connection to the supervisor that runs on host in snap.
+func (s *server) supervisor(snap *etcdstate.Snapshot, host string) peerConn {
+	return peerConn{s.pool, supervisorOf(snap, host)}
+}
+
+// worker returns a client of the worker that listens at address.
+func (s *server) worker(address string) privatepb.MeshClient {
+	return privatepb.NewMeshClient(peerConn{s.pool, workerAt(address)})
 }
 
 // drop has the next call to the peer make a new connection.
@@ -122,28 +154,22 @@ func (c *pooledConn) release() {
 
 // prunePool closes the connections of hosts that have gone and of workers that need no fence, until ctx ends.
 func (s *server) prunePool(ctx context.Context) {
-	for wait.Sleep(ctx, pruneEvery) {
-		snap, changed := s.mirror.Latest()
-		if snap != nil {
-			wanted := map[peer]bool{}
-			for host := range snap.Hosts {
-				wanted[supervisorOf(snap, host)] = true
-			}
-			for _, o := range unsupervised(snap) {
-				wanted[workerAt(o.GetAddress())] = true
-			}
-			s.pool.keepOnly(wanted)
+	s.mirror.Loop(ctx, nil, func(snap *etcdstate.Snapshot) time.Duration {
+		wanted := map[peer]bool{}
+		for host := range snap.Hosts {
+			wanted[supervisorOf(snap, host)] = true
 		}
-		select {
-		case <-changed:
-		case <-time.After(time.Minute): // a call may have added a peer that no snapshot wants
-		case <-ctx.Done():
+		for _, o := range unsupervised(snap) {
+			wanted[workerAt(o.GetAddress())] = true
 		}
-	}
+		s.pool.keepOnly(wanted)
+		wait.Sleep(ctx, pruneEvery)
+		return time.Minute // a call may add a peer that no snapshot wants
+	})
 }
 
 // fanOut makes a call to each of the hosts that is live, all at once. It returns the errors, by host.
-func (s *server) fanOut(snap *etcdstate.Snapshot, hosts []string, call func(host string, conn *grpc.ClientConn) error) map[string]error {
+func (s *server) fanOut(snap *etcdstate.Snapshot, hosts []string, call func(host string, conn peerConn) error) map[string]error {
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	failures := map[string]error{}
@@ -152,8 +178,7 @@ func (s *server) fanOut(snap *etcdstate.Snapshot, hosts []string, call func(host
 			continue
 		}
 		calls.Go(func() {
-			err := s.pool.call(supervisorOf(snap, host), func(conn *grpc.ClientConn) error { return call(host, conn) })
-			if err != nil {
+			if err := call(host, s.supervisor(snap, host)); err != nil {
 				mu.Lock()
 				defer mu.Unlock()
 				failures[host] = err

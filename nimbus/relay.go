@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/internal/base/wait"
@@ -26,7 +25,7 @@ type hostCall func(ctx context.Context, host string, supervisor topov1.InspectCl
 
 // callHosts makes the call to all the hosts at once, and returns why any failed, in words.
 func (s *server) callHosts(ctx context.Context, snap *etcdstate.Snapshot, hosts []string, call hostCall) (problems []string) {
-	failures := s.fanOut(snap, hosts, func(host string, conn *grpc.ClientConn) error {
+	failures := s.fanOut(snap, hosts, func(host string, conn peerConn) error {
 		return call(ctx, host, topov1.NewInspectClient(conn))
 	})
 	for _, host := range distinct(hosts) {
@@ -51,23 +50,14 @@ func (s *server) askHosts(ctx context.Context, snap *etcdstate.Snapshot, hosts [
 // followHosts keeps the call going to each host that the topology is on, until ctx ends or the topology has gone. It
 // goes by the mirror once that is as new as snap, and so lasts through an absence of etcd. It complains once of a
 // failure that repeats.
-func (s *server) followHosts(ctx context.Context, snap *etcdstate.Snapshot, topology string, call hostCall,
-	complain func(string),
-) error {
+func (s *server) followHosts(ctx context.Context, topology string, call hostCall, complain func(string)) error {
 	var following sync.WaitGroup
 	defer following.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	latest := func() (*etcdstate.Snapshot, <-chan struct{}) {
-		mirrored, changed := s.mirror.Latest()
-		if mirrored == nil || mirrored.Revision < snap.Revision {
-			return snap, changed
-		}
-		return mirrored, changed
-	}
 	follow := func(host string) {
 		for last := ""; ctx.Err() == nil; wait.Sleep(ctx, callAgainAfter) {
-			if now, _ := latest(); slices.Contains(leader.HostsOf(now, topology), host) {
+			if now, _ := s.mirror.Latest(); slices.Contains(leader.HostsOf(now, topology), host) {
 				problems := s.callHosts(ctx, now, []string{host}, call)
 				if len(problems) > 0 && problems[0] != last && ctx.Err() == nil {
 					last = problems[0]
@@ -78,7 +68,7 @@ func (s *server) followHosts(ctx context.Context, snap *etcdstate.Snapshot, topo
 	}
 
 	for followed := map[string]bool{}; ; {
-		now, changed := latest()
+		now, changed := s.mirror.Latest()
 		if now.Topologies[topology] == nil {
 			wait.Sleep(ctx, callAgainAfter) // for its last lines and tuples
 			return nil

@@ -18,10 +18,11 @@ import (
 
 // ListRevisions implements topov1.ReleasesServer.
 func (s *server) ListRevisions(ctx context.Context, req *topov1.RevisionsRequest) (*topov1.History, error) {
-	h, err := s.readHistory(ctx, req.GetName())
+	snap, t, err := s.readTopology(ctx, req.GetName())
 	if err != nil {
 		return nil, err
 	}
+	h := release.Of(t, snap.Histories[t.GetName()])
 	for i, r := range h.GetRevisions() {
 		h.Revisions[i] = release.Brief(r)
 	}
@@ -30,11 +31,7 @@ func (s *server) ListRevisions(ctx context.Context, req *topov1.RevisionsRequest
 
 // GetRevision implements topov1.ReleasesServer.
 func (s *server) GetRevision(ctx context.Context, req *topov1.RevisionsRequest) (*topov1.Revision, error) {
-	snap, err := s.read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t, err := leader.Find(snap, req.GetName())
+	snap, t, err := s.readTopology(ctx, req.GetName())
 	if err != nil {
 		return nil, err
 	}
@@ -42,18 +39,6 @@ func (s *server) GetRevision(ctx context.Context, req *topov1.RevisionsRequest) 
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
 	return release.Of(t, snap.Histories[t.GetName()]).Current(), nil
-}
-
-func (s *server) readHistory(ctx context.Context, name string) (release.History, error) {
-	snap, err := s.read(ctx)
-	if err != nil {
-		return release.History{}, err
-	}
-	t, err := leader.Find(snap, name)
-	if err != nil {
-		return release.History{}, err
-	}
-	return release.Of(t, snap.Histories[name]), nil
 }
 
 // Upgrade implements topov1.ReleasesServer.

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -61,10 +60,6 @@ func (s *server) Replicate(ctx context.Context, req *privatepb.ReplicateRequest)
 		}
 	}
 	return &privatepb.ReplicateResponse{}, nil
-}
-
-func (s *server) dialPeer(addr string) (*grpc.ClientConn, error) {
-	return endpoint.Dial(addr, s.trust, pki.Nimbus)
 }
 
 // others returns the addresses of the live nimbuses but this one.
@@ -143,7 +138,7 @@ func (s *server) spread(ctx context.Context, snap *etcdstate.Snapshot, digests [
 }
 
 func (s *server) askToCopy(ctx context.Context, addr string, digests []string) error {
-	conn, err := s.dialPeer(addr)
+	conn, err := endpoint.Dial(addr, s.trust, pki.Nimbus)
 	if err == nil {
 		defer conn.Close()
 		_, err = privatepb.NewPeersClient(conn).Replicate(ctx, &privatepb.ReplicateRequest{Sha256: digests})

@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	"github.com/topo/topo/internal/storage/objects"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -16,11 +15,7 @@ import (
 
 // Savepoint implements topov1.NimbusServer. Worker 0 does the work: nimbus has no access to the store.
 func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*topov1.SavepointResponse, error) {
-	snap, err := s.read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t, err := leader.Find(snap, req.GetName())
+	snap, t, err := s.readTopology(ctx, req.GetName())
 	if err != nil {
 		return nil, err
 	}
@@ -34,25 +29,12 @@ func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*
 		return nil, status.Errorf(codes.FailedPrecondition, "%s is not running yet: see `topo status %[1]s`", t.GetName())
 	}
 
-	var resp *topov1.SavepointResponse
-	err = s.callWorker(address, func(worker privatepb.MeshClient) (err error) {
-		resp, err = worker.TakeSavepoint(ctx, &privatepb.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
-		return err
-	})
+	resp, err := s.worker(address).TakeSavepoint(ctx, &privatepb.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
 	if err != nil && status.Code(err) != codes.DeadlineExceeded { // a worker's Unavailable must not pass for nimbus's
 		err = status.Errorf(codes.Aborted, "worker 0 of %s on %s took no savepoint: %s\nSee `topo status %[1]s`, and try again",
 			t.GetName(), a.GetHosts()[0], status.Convert(err).Message())
 	}
 	return resp, err
-}
-
-func (s *server) callWorker(address string, call func(privatepb.MeshClient) error) error {
-	conn, release, err := s.pool.get(workerAt(address))
-	if err != nil {
-		return err
-	}
-	defer release()
-	return call(privatepb.NewMeshClient(conn))
 }
 
 // checkSavepoint checks the one that a submission is to start from, as far as can be without reading it.

@@ -52,14 +52,10 @@ func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next 
 	defer cancel()
 	ctx, done := s.whileListed(ctx, snap, a.GetHosts()[0])
 	defer done()
-	var resp *privatepb.CheckStateResponse
-	err := s.callWorker(address, func(worker privatepb.MeshClient) (err error) {
-		orders := release.CheckpointOrders(t, snap.Histories[p.Name], etcdstate.BlueprintOf(next))
-		orders.Checkpointed = orders.GetCheckpointed() && next.GetGraph().GetCheckpointed() // or it needs no store
-		resp, err = worker.CheckState(ctx, &privatepb.CheckStateRequest{
-			Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), StateSchema: next.GetGraph().GetStateSchema(), Orders: orders,
-		})
-		return err
+	orders := release.CheckpointOrders(t, snap.Histories[p.Name], etcdstate.BlueprintOf(next))
+	orders.Checkpointed = orders.GetCheckpointed() && next.GetGraph().GetCheckpointed() // or it needs no store
+	resp, err := s.worker(address).CheckState(ctx, &privatepb.CheckStateRequest{
+		Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), StateSchema: next.GetGraph().GetStateSchema(), Orders: orders,
 	})
 	switch {
 	case err != nil && errors.Is(context.Cause(ctx), errGone):

@@ -5,12 +5,12 @@ package nimbus
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
@@ -27,25 +27,23 @@ const (
 
 // survey has the topologies' workers, running and staged, report afresh. It asks each of their hosts once.
 func (s *server) survey(ctx context.Context, snap *etcdstate.Snapshot, topologies []string) *leader.Survey {
-	var hosts []string
 	tenants := map[string][]string{} // by host
 	for _, name := range topologies {
 		for _, host := range leader.HostsOf(snap, name) {
-			hosts, tenants[host] = append(hosts, host), append(tenants[host], name)
+			tenants[host] = append(tenants[host], name)
 		}
 	}
 	var mu sync.Mutex
 	f := leader.NewSurvey(snap, s.plans.blocked(snap))
-	f.Silent = s.fanOut(snap, hosts, func(host string, conn *grpc.ClientConn) error {
-		to := supervisorOf(snap, host)
-		if s.hung.has(to) {
+	f.Silent = s.fanOut(snap, slices.Collect(maps.Keys(tenants)), func(host string, conn peerConn) error {
+		if _, hung := s.hung.Load(conn.to); hung {
 			return errHung
 		}
 		ctx, done := s.whileListed(ctx, snap, host)
 		defer done()
 		workers, err := askHost(ctx, conn, tenants[host])
 		if errors.Is(err, errHung) {
-			s.hung.add(to, host)
+			s.noteHung(host, conn)
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -56,7 +54,7 @@ func (s *server) survey(ctx context.Context, snap *etcdstate.Snapshot, topologie
 }
 
 // askHost returns the workers that a host has of the topologies, and perhaps of others, with their whole reports.
-func askHost(ctx context.Context, conn *grpc.ClientConn, topologies []string) ([]*topov1.WorkerStatus, error) {
+func askHost(ctx context.Context, conn peerConn, topologies []string) ([]*topov1.WorkerStatus, error) {
 	if len(topologies) > 1 {
 		// An older supervisor takes that for a name, and gives no workers. It has whole reports only for one topology.
 		if workers, err := askWorkers(ctx, conn, allTopologies); len(workers) > 0 || err != nil {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
 	"github.com/topo/topo/internal/rpc/privatepb"
@@ -24,29 +25,22 @@ const (
 func (s *server) judgeTrials(ctx context.Context, term *etcdstate.Term) {
 	var judges sync.WaitGroup
 	defer judges.Wait()
-	judged, finished := map[string]bool{}, make(chan string)
-	for ctx.Err() == nil {
-		snap, changed := s.mirror.Latest()
+	var judging sync.Map // the names of the topologies that have a goroutine
+	finished := make(chan struct{}, 1)
+	s.mirror.Loop(ctx, finished, func(snap *etcdstate.Snapshot) time.Duration {
 		for name := range snap.Histories {
-			if judged[name] || !leader.Unsettled(snap, name) {
+			if _, busy := judging.Load(name); busy || !leader.Unsettled(snap, name) {
 				continue
 			}
-			judged[name] = true
+			judging.Store(name, nil)
 			judges.Go(func() {
 				s.judgeTrial(ctx, term, snap, name)
-				select {
-				case finished <- name:
-				case <-ctx.Done():
-				}
+				judging.Delete(name)
+				wait.Wake(finished)
 			})
 		}
-		select {
-		case <-changed:
-		case name := <-finished:
-			delete(judged, name)
-		case <-ctx.Done():
-		}
-	}
+		return 0
+	})
 }
 
 // judgeTrial returns when what is unsettled in snap has been settled, by this judge or by a command. It goes by the

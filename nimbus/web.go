@@ -4,10 +4,7 @@ import (
 	"context"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/topo/topo/internal/observe/trend"
-	"github.com/topo/topo/internal/observe/web"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -17,53 +14,20 @@ import (
 type dashboard struct {
 	topov1.UnimplementedDashboardServer
 	s      *server
-	site   *web.Site // nil unless Config.Web is set
 	trends trend.Store
 }
 
-// openDashboard takes the page's port, and adds its address to what the nimbus will say of itself.
-func (s *server) openDashboard(cfg Config) (d *dashboard, err error) {
-	d = &dashboard{s: s}
-	if cfg.Web == "" {
-		return d, nil
-	}
-	d.site, err = web.Open(web.Config{
-		Listen: cfg.Web, Advertise: cfg.Advertise, Insecure: cfg.Insecure, Trust: s.trust,
-		Certificate: cfg.WebCert, Hosts: cfg.WebHosts, Log: s.log,
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.self.Web = d.site.URL()
-	return d, nil
-}
-
-func (d *dashboard) close() {
-	if d.site != nil {
-		d.site.Close()
-	}
-}
-
-// run serves the page and takes its samples until ctx ends.
-func (d *dashboard) run(ctx context.Context, api *web.API) error {
-	if d.site == nil {
-		return nil
-	}
-	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error { return d.site.Serve(ctx, api) })
+// takeSamples records the status of every topology at regular intervals, until ctx ends.
+func (d *dashboard) takeSamples(ctx context.Context) {
 	for tick := time.Tick(trend.Every); ; {
 		select {
 		case now := <-tick:
-			d.sample(ctx, now)
+			if statuses, err := d.s.allStatuses(ctx); err == nil { // the mirror logs that it has not reached etcd
+				d.trends.Add(now, statuses)
+			}
 		case <-ctx.Done():
-			return g.Wait()
+			return
 		}
-	}
-}
-
-func (d *dashboard) sample(ctx context.Context, now time.Time) {
-	if statuses, err := d.s.allStatuses(ctx); err == nil { // the mirror logs that it has not reached etcd
-		d.trends.Add(now, statuses)
 	}
 }
 

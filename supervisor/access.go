@@ -12,9 +12,9 @@ import (
 // two of them, and users.go then guards what is below.
 func privateFolders(cfg Config) []string {
 	if len(cfg.WorkerUsers) > 0 {
-		return []string{"blobs", "logs", historyFolder}
+		return []string{"logs", historyFolder}
 	}
-	return []string{"blobs", "logs", historyFolder, "topologies", "workers"}
+	return []string{"logs", historyFolder, "topologies", "workers"}
 }
 
 // workersTrust is that of the control socket, which has no TLS and accepts the users that workers run as.

@@ -99,20 +99,16 @@ func successors(snap *etcdstate.Snapshot, id workerID) map[string]uint32 {
 // confirmDisplaced lets a worker that has found another in its place start again, if the place is still its own by a
 // read that a quorum of etcd has served since. The mirror would not do: on a host that is cut off, it is what misleads.
 func (s *supervisor) confirmDisplaced(ctx context.Context) {
-	for ctx.Err() == nil {
-		var retry <-chan time.Time
-		if doubted := s.displaced(); len(doubted) > 0 {
-			retry = time.After(time.Second)
-			if snap, err := s.mirror.Current(ctx); err == nil { // an outage is the mirror's to log
-				s.reinstate(doubted, assigned(snap, s.host.GetId()))
-			}
+	s.mirror.Loop(ctx, s.confirm, func(*etcdstate.Snapshot) time.Duration {
+		doubted := s.displaced()
+		if len(doubted) == 0 {
+			return 0
 		}
-		select {
-		case <-s.confirm:
-		case <-retry:
-		case <-ctx.Done():
+		if snap, err := s.mirror.Current(ctx); err == nil { // the mirror logs an outage
+			s.reinstate(doubted, assigned(snap, s.host.GetId()))
 		}
-	}
+		return time.Second
+	})
 }
 
 func (s *supervisor) displaced() (workers []*worker) {

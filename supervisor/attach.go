@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -33,12 +34,14 @@ func (s *supervisor) Attach(stream privatepb.WorkerControl_AttachServer) error {
 	if w == nil {
 		return errNoSuchTicket
 	}
-	done, sent := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(sent)
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	done := make(chan struct{})
+	defer close(done)
+	sending.Go(func() {
 		s.restoreLogLevels(stream.Context(), w, r)
 		s.sendOrders(stream, w, r, done)
-	}()
+	})
 	defer func() {
 		s.mu.Lock()
 		r.streams--
@@ -48,8 +51,6 @@ func (s *supervisor) Attach(stream privatepb.WorkerControl_AttachServer) error {
 		}
 		w.notify()
 		s.mu.Unlock()
-		close(done)
-		<-sent
 	}()
 
 	for {
@@ -146,10 +147,7 @@ func (s *supervisor) pollStarting(r *run) {
 func (s *supervisor) sendOrders(stream privatepb.WorkerControl_AttachServer, w *worker, r *run, done <-chan struct{}) {
 	var last *privatepb.Orders
 	var creds *privatepb.WorkerCredentials
-	reissue := time.NewTicker(reissueEvery)
-	defer reissue.Stop()
-	poll := time.NewTicker(pollStartingEvery)
-	defer poll.Stop()
+	reissue, poll := time.Tick(reissueEvery), time.Tick(pollStartingEvery)
 	for {
 		s.mu.Lock()
 		orders, changed, over := s.orders(w, r), w.changed, w.run != r
@@ -172,9 +170,9 @@ func (s *supervisor) sendOrders(stream privatepb.WorkerControl_AttachServer, w *
 		last = orders
 		select {
 		case <-changed:
-		case <-poll.C:
+		case <-poll:
 			s.pollStarting(r)
-		case <-reissue.C:
+		case <-reissue:
 			creds = nil
 		case <-done:
 			return

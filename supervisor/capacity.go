@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/topo/topo/internal/cluster/scheduler"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -18,7 +18,7 @@ func capacity(cfg Config) (*topov1.Resources, error) {
 	if !(cfg.Cores >= 0 && cfg.Cores <= maxCores) {
 		return nil, fmt.Errorf("Config.Cores %g is out of range: give up to %d cores, or 0 for the machine's", cfg.Cores, maxCores)
 	}
-	if cfg.MemoryBytes > scheduler.MaxAmount {
+	if cfg.MemoryBytes > etcdstate.MaxAmount {
 		return nil, fmt.Errorf("Config.MemoryBytes of %d bytes is out of range: give up to 64 TiB, or 0 for the machine's", cfg.MemoryBytes)
 	}
 	return &topov1.Resources{

@@ -11,7 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/depot"
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/cluster/workerlog"
 )
@@ -19,16 +21,9 @@ import (
 // collect deletes old binaries, files, logs and histories of secrets, until ctx ends. It never touches a topology's durable folder.
 func (s *supervisor) collect(ctx context.Context) {
 	keepBlobs, keepLogs := cmp.Or(s.cfg.KeepBlobs, depot.DefaultKeep), cmp.Or(s.cfg.KeepLogs, depot.DefaultKeepLogs)
-	sweeps := time.NewTicker(depot.SweepEvery(min(keepBlobs, keepLogs)))
-	defer sweeps.Stop()
-	for {
-		select {
-		case <-sweeps.C:
-		case <-ctx.Done():
-			return
-		}
+	for wait.Sleep(ctx, depot.SweepEvery(min(keepBlobs, keepLogs))) {
 		snap, _ := s.mirror.Latest()
-		if err := errors.Join(s.collectBlobs(keepBlobs), s.collectLogs(keepLogs), s.collectSecrets(snap)); err != nil {
+		if err := errors.Join(s.collectBlobs(snap, keepBlobs), s.collectLogs(keepLogs), s.collectSecrets(snap)); err != nil {
 			s.log.Warn("cannot collect old binaries and logs", "error", err)
 		}
 	}
@@ -36,8 +31,7 @@ func (s *supervisor) collect(ctx context.Context) {
 
 // collectBlobs keeps what any topology could be rolled back to, so that going back needs no download, and what this
 // host's workers run, which etcd may have forgotten.
-func (s *supervisor) collectBlobs(keep time.Duration) error {
-	snap, _ := s.mirror.Latest()
+func (s *supervisor) collectBlobs(snap *etcdstate.Snapshot, keep time.Duration) error {
 	if snap == nil {
 		return nil
 	}
@@ -50,7 +44,7 @@ func (s *supervisor) collectBlobs(keep time.Duration) error {
 	}
 	s.mu.Unlock() // a worker that comes after this claims its blobs as it fetches them
 
-	deleted, err := s.depot.Sweep(needed, time.Now(), keep)
+	deleted, err := s.blobs.Sweep(needed, time.Now(), keep)
 	if len(deleted) > 0 {
 		s.log.Info("deleted binaries and files that are no longer needed", "count", len(deleted))
 	}

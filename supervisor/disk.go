@@ -141,7 +141,7 @@ func (s *supervisor) launchOrMove(ctx context.Context, w *worker) exit {
 		return s.launch(ctx, w)
 	case <-ctx.Done():
 		return e
-	case <-s.detached:
+	case <-s.detached.Done():
 		return exit{err: errDetached}
 	}
 }

@@ -72,7 +72,7 @@ func (p Stepped) Workers() (statuses []*topov1.WorkerStatus) {
 
 // Stop ends all workers at once.
 func (p Stepped) Stop() {
-	close(p.s.detached)
+	p.s.detach()
 	p.s.mu.Lock()
 	defer p.s.mu.Unlock()
 	for _, w := range p.s.workers {

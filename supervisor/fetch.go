@@ -4,53 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
-
-	"google.golang.org/grpc"
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/internal/cluster/program"
-	"github.com/topo/topo/internal/rpc/endpoint"
-	"github.com/topo/topo/internal/rpc/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // fetchRetry is the pause before the nimbuses are asked again.
 const fetchRetry = 500 * time.Millisecond
 
-// openDepot opens the folder of blobs, and checks what the configuration says of collection.
-func (s *supervisor) openDepot() (err error) {
-	if s.cfg.KeepBlobs < 0 || s.cfg.KeepLogs < 0 {
-		return errors.New("Config.KeepBlobs and Config.KeepLogs cannot be negative")
-	}
-	dial := func(addr string) (*grpc.ClientConn, error) { return endpoint.Dial(addr, s.trust, pki.Nimbus) }
-	if s.depot, err = depot.Open(filepath.Join(s.dir, "blobs"), dial); err == nil {
-		s.blobs = s.depot.Store
-	}
-	return err
-}
-
 // fetch makes sure that the host has p's binary and files, intact. It needs a nimbus only for those that it lacks.
 func (s *supervisor) fetch(ctx context.Context, p *topov1.Program) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		select {
-		case <-s.detached:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
+	defer context.AfterFunc(s.detached, cancel)()
 
 	for _, digest := range program.Blobs(p) {
 		err := s.fetchBlob(ctx, digest)
 		s.noteShortage(err, "blobs", digest)
-		select {
-		case <-s.detached:
+		if s.detached.Err() != nil {
 			return errDetached
-		default:
 		}
 		if err != nil {
 			return fmt.Errorf("fetch %s: %w", describeBlob(p, digest), err)
@@ -64,7 +39,7 @@ func (s *supervisor) fetch(ctx context.Context, p *topov1.Program) error {
 func (s *supervisor) fetchBlob(ctx context.Context, digest string) error {
 	for logged := false; ; logged = true {
 		snap, _ := s.mirror.Latest()
-		err := s.depot.Fetch(ctx, digest, snap.NimbusAddresses())
+		err := s.blobs.Fetch(ctx, digest, snap.NimbusAddresses())
 		if !errors.As(err, new(depot.UnreachableError)) {
 			return err
 		}

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -34,11 +33,6 @@ type inspector struct {
 	topov1.UnimplementedInspectServer
 	privatepb.UnimplementedInspectedServer
 	s *supervisor
-}
-
-func (s *supervisor) registerInspector(api, control grpc.ServiceRegistrar) {
-	topov1.RegisterInspectServer(api, inspector{s: s})
-	privatepb.RegisterInspectedServer(control, inspector{s: s})
 }
 
 // attendant is a worker's waiting stream. Whoever takes it from the run closes done, which ends the stream.

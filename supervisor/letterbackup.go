@@ -99,67 +99,44 @@ func lostHosts(snap *etcdstate.Snapshot, topology string) []string {
 // adoptLetters takes the letters of the folders that no worker can be using, until ctx ends. It looks whenever a topology
 // has moved, so a replay that a lost host had begun goes on with no command.
 func (s *supervisor) adoptLetters(ctx context.Context) {
-	seenTo, logged := map[string]string{}, map[string]string{} // by topology: a situation, and its last error
-	for ctx.Err() == nil {
-		snap, changed := s.mirror.Latest()
-		var retry <-chan time.Time
-		for _, topology := range s.assignedHere(snap) {
-			situation, err := s.adoptUnused(ctx, snap, topology, seenTo[topology])
-			seenTo[topology] = situation
-			if err == nil {
-				delete(logged, topology)
+	handled, logged := map[string]string{}, lastErrors{} // by topology
+	s.mirror.Loop(ctx, nil, func(snap *etcdstate.Snapshot) (retry time.Duration) {
+		for topology := range snap.Topologies {
+			if !slices.Contains(snap.Assignment(topology).GetHosts(), s.host.GetId()) {
 				continue
 			}
-			retry = time.After(adoptRetry)
-			if ctx.Err() == nil && logged[topology] != err.Error() {
-				logged[topology] = err.Error()
+			err := s.users.of(topology).as(func() error { return s.adoptUnused(ctx, snap, topology, handled) })
+			if err != nil {
+				retry = adoptRetry
+			}
+			if logged.isNew(topology, err) && ctx.Err() == nil {
 				s.log.Warn("cannot look for the dead letters of lost hosts; will keep trying", "topology", topology, "error", err)
 			}
 		}
-		select {
-		case <-changed:
-		case <-retry:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// assignedHere returns the topologies that have a worker on this host. snap may be nil.
-func (s *supervisor) assignedHere(snap *etcdstate.Snapshot) (topologies []string) {
-	if snap == nil {
-		return nil
-	}
-	for topology := range snap.Topologies {
-		if slices.Contains(snap.Assignment(topology).GetHosts(), s.host.GetId()) {
-			topologies = append(topologies, topology)
-		}
-	}
-	return topologies
+		return retry
+	})
 }
 
 // adoptUnused adopts, unless the topology's situation is still the one that has been seen to. It returns that.
-func (s *supervisor) adoptUnused(ctx context.Context, snap *etcdstate.Snapshot, topology, seenTo string) (string, error) {
-	err := s.users.of(topology).as(func() error {
-		known, _ := deadletter.Registered(deadletter.Dir(s.dataDir(topology))) // the worker reports a damaged file
-		situation := fmt.Sprint(known, snap.Assignment(topology).GetEpoch(), lostHosts(snap, topology))
-		if known.URL == "" || situation == seenTo {
-			return nil
-		}
-		backup, err := s.backupOf(topology)
-		if err != nil {
-			return err
-		}
-		shareOf := s.shareOf(ctx, snap, topology)
-		_, err = backup.Adopt(ctx, func(host string) deadletter.Share {
-			if shareOf(host) == deadletter.All {
-				return deadletter.All
-			}
-			return deadletter.None // its supervisor may only be restarting
-		})
-		if err == nil {
-			seenTo = situation
-		}
+func (s *supervisor) adoptUnused(ctx context.Context, snap *etcdstate.Snapshot, topology string, handled map[string]string) error {
+	known, _ := deadletter.Registered(deadletter.Dir(s.dataDir(topology))) // the worker reports a damaged file
+	situation := fmt.Sprint(known, snap.Assignment(topology).GetEpoch(), lostHosts(snap, topology))
+	if known.URL == "" || situation == handled[topology] {
+		return nil
+	}
+	backup, err := s.backupOf(topology)
+	if err != nil {
 		return err
+	}
+	shareOf := s.shareOf(ctx, snap, topology)
+	_, err = backup.Adopt(ctx, func(host string) deadletter.Share {
+		if shareOf(host) == deadletter.All {
+			return deadletter.All
+		}
+		return deadletter.None // its supervisor may only be restarting
 	})
-	return seenTo, err
+	if err == nil {
+		handled[topology] = situation
+	}
+	return err
 }

@@ -77,10 +77,8 @@ func (s *supervisor) openLetters(ctx context.Context, topology string) (admin.St
 // forwardLetters hands over the queued letters of each topology that runs only on other hosts, until ctx ends. It goes
 // by the present state, so letters that were queued while nothing ran follow the next submission wherever it lands.
 func (s *supervisor) forwardLetters(ctx context.Context) {
-	logged := map[string]string{} // by topology, its last error
-	for ctx.Err() == nil {
-		snap, changed := s.mirror.Latest()
-		var retry <-chan time.Time
+	logged := lastErrors{}
+	s.mirror.Loop(ctx, s.forward, func(snap *etcdstate.Snapshot) (retry time.Duration) {
 		for topology, host := range s.heirs(snap) {
 			store := deadletter.Dir(s.dataDir(topology))
 			queued, _ := deadletter.Size(deadletter.QueueDir(store))
@@ -94,34 +92,37 @@ func (s *supervisor) forwardLetters(ctx context.Context) {
 					return s.handOver(ctx, host, privatepb.SupervisorClient.HandOver, head, content)
 				})
 			})
-			if err == nil {
-				delete(logged, topology)
-			} else if ctx.Err() == nil && logged[topology] != err.Error() {
-				logged[topology] = err.Error()
+			if logged.isNew(topology, err) && ctx.Err() == nil {
 				s.log.Warn("cannot hand over queued dead letters; will keep trying",
 					"topology", topology, "to", host.GetId(), "error", err)
 			}
 			// Without an error too: a worker that is on its way out may have a claim.
 			if left, _ := deadletter.Size(deadletter.QueueDir(store)); left > 0 {
-				retry = time.After(forwardRetry)
-			} else if replayed > 0 && retry == nil {
-				retry = time.After(restorePoll)
+				retry = forwardRetry
+			} else if replayed > 0 && retry == 0 {
+				retry = restorePoll
 			}
 		}
-		select {
-		case <-changed:
-		case <-s.forward:
-		case <-retry:
-		case <-ctx.Done():
-		}
+		return retry
+	})
+}
+
+// lastErrors holds the latest error of each topology, so that an error which repeats is logged once.
+type lastErrors map[string]string
+
+// isNew records the result of an attempt, and reports whether it is an error other than the previous attempt's.
+func (last lastErrors) isNew(topology string, err error) bool {
+	previous := last[topology]
+	if err == nil {
+		delete(last, topology)
+		return false
 	}
+	last[topology] = err.Error()
+	return last[topology] != previous
 }
 
 // heirs returns, for each topology that has a folder and no worker here, a live host where it has one. snap may be nil.
 func (s *supervisor) heirs(snap *etcdstate.Snapshot) map[string]*topov1.Host {
-	if snap == nil {
-		return nil
-	}
 	heirs := map[string]*topov1.Host{}
 	folders, _ := os.ReadDir(s.dataDir("")) // without that, there are no letters either
 	for _, folder := range folders {

@@ -4,6 +4,7 @@ package supervisor
 // says why.
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/cluster/workerlog"
 )
@@ -57,15 +59,11 @@ func (w *worker) printsToLog() bool {
 // tendLog keeps a running worker's output flowing into its log, on a goroutine of its own, so that a slow disk delays no
 // kill. The function that it returns ends that, and waits for it unless the disk hangs.
 func (w *worker) tendLog(tend func() error) (stop func()) {
-	stopped, done := make(chan struct{}), make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for failing := false; ; {
-			select {
-			case <-time.After(logCheckEvery):
-			case <-stopped:
-				return
-			}
+		for failing := false; wait.Sleep(ctx, logCheckEvery); {
 			err := tend()
 			if err != nil && !failing {
 				w.log.Warn("cannot keep the worker's log; will keep trying", "error", err)
@@ -74,7 +72,7 @@ func (w *worker) tendLog(tend func() error) (stop func()) {
 		}
 	}()
 	return func() {
-		close(stopped)
+		cancel()
 		within(loggerWait, func() struct{} { return <-done })
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/cluster/workerlog"
 	"github.com/topo/topo/internal/storage/disk"
@@ -47,7 +48,7 @@ func (s *supervisor) runProcess(ctx context.Context, w *worker, p *topov1.Progra
 			kill, overdue = nil, time.After(s.askForStacks(w, cmd.Process.Pid))
 		case <-overdue:
 			program.Kill(cmd.Process.Pid)
-		case <-s.detached:
+		case <-s.detached.Done():
 			stopTending()
 			return exit{err: errDetached}
 		case <-exited:
@@ -92,23 +93,21 @@ func (s *supervisor) clearAfter(w *worker, status string, logStart workerlog.Mar
 }
 
 // startProcess returns the running process, and where its output starts in the log.
-func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Program) (*exec.Cmd, workerlog.Mark, error) {
+func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Program) (cmd *exec.Cmd, logStart workerlog.Mark, _ error) {
 	if err := s.fetch(ctx, p); err != nil {
-		return nil, workerlog.Mark{}, err
+		return nil, logStart, err
 	}
 	env, given, err := s.workerEnv(w.id.topology, p)
 	if err != nil {
-		return nil, workerlog.Mark{}, err
+		return nil, logStart, err
 	}
 	user := s.users.of(w.id.topology)
 	if err := s.onDisk(ctx, w, func() error { return s.rememberSecrets(w.id.topology, given) }); err != nil {
-		return nil, workerlog.Mark{}, err
+		return nil, logStart, err
 	}
 	if err := s.onDisk(ctx, w, func() error { return s.layOut(w, p, user) }); err != nil {
-		return nil, workerlog.Mark{}, err
+		return nil, logStart, err
 	}
-	var cmd *exec.Cmd
-	var logStart workerlog.Mark
 	err = s.begin(ctx, w, func(ticket string) (pid int, err error) {
 		logStart = workerlog.End(w.logPath)
 		if cmd, err = w.spawn(p, user, slices.Concat(env, []string{program.WorkerVar + "=" + ticket})); err != nil {
@@ -153,7 +152,7 @@ func (s *supervisor) layFiles(w *worker, p *topov1.Program) (err error) {
 		err = disk.CheckRoom(w.dir, need)
 	}
 	if err == nil {
-		err = program.Lay(p, s.blobs, w.workDir())
+		err = program.Lay(p, s.blobs.Store, w.workDir())
 	}
 	s.noteShortage(err, "workers", digests...)
 	return err
@@ -191,8 +190,6 @@ func (s *supervisor) watchAdopted(ctx context.Context, w *worker) exit {
 	s.mu.Unlock()
 	s.presumeSecrets(w)
 	stopTending := w.tendLog(tend)
-	check := time.NewTicker(adoptedCheckEvery)
-	defer check.Stop()
 	var killAt time.Time
 	for status := statusUnattended; ; status = "ended (its status is not known, as it was adopted)" {
 		s.mu.Lock()
@@ -211,9 +208,7 @@ func (s *supervisor) watchAdopted(ctx context.Context, w *worker) exit {
 			stopTending()
 			return s.clearAfter(w, status, workerlog.Mark{})
 		}
-		select {
-		case <-check.C:
-		case <-s.detached:
+		if !wait.Sleep(s.detached, adoptedCheckEvery) {
 			stopTending()
 			return exit{err: errDetached}
 		}

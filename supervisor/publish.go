@@ -19,32 +19,21 @@ const stagingTries = 2
 // publishNotices makes etcd say what is true of this host's workers, until ctx ends: where each listens, for its
 // peers, and for nimbus how its staging and its drain have gone.
 func (s *supervisor) publishNotices(ctx context.Context) {
-	for ctx.Err() == nil {
-		snap, changed := s.mirror.Latest()
-		var retry <-chan time.Time
+	s.mirror.Loop(ctx, s.publish, func(snap *etcdstate.Snapshot) time.Duration {
 		for id, notice := range s.unpublished(snap) {
-			// After a stale write comes a newer snapshot. An outage is the mirror's to log.
+			// A stale write is followed by a newer snapshot, so it needs no retry. The mirror logs an outage.
 			err := s.store.PublishNotice(ctx, snap, id.topology, int(id.index), notice)
 			if err != nil && !errors.Is(err, etcdstate.ErrStale) {
 				s.log.Debug("cannot publish a worker's notice", "error", err)
-				retry = time.After(time.Second)
-				break
+				return time.Second
 			}
 		}
-		select {
-		case <-changed:
-		case <-s.publish:
-		case <-retry:
-		case <-ctx.Done():
-		}
-	}
+		return 0
+	})
 }
 
 // unpublished returns the notices that differ from those in snap, which may be nil.
 func (s *supervisor) unpublished(snap *etcdstate.Snapshot) map[workerID]*privatepb.WorkerNotice {
-	if snap == nil {
-		return nil
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	notices := map[workerID]*privatepb.WorkerNotice{}

@@ -98,22 +98,17 @@ func overwrite(path string, record *privatepb.WorkerRecord) error {
 func (w *worker) removeSoon() {
 	p := w.record.GetSpec().GetProgram()
 	w.enqueue(func() error {
-		w.remove(p)
-		return nil
+		err := errors.Join(os.RemoveAll(w.recordPath()), os.RemoveAll(filepath.Dir(w.binaryPath())), os.RemoveAll(w.pipePath()))
+		if program.Clear(p, w.workDir()) {
+			err = errors.Join(err, os.RemoveAll(w.dir))
+		} else {
+			w.log.Warn("keeping files that the worker wrote outside its durable folder", "dir", w.workDir())
+		}
+		if err != nil {
+			w.log.Warn("cannot remove the worker's folder", "error", err)
+		}
+		return err
 	})
-}
-
-// remove deletes w's own folder, but for any files that the worker wrote there.
-func (w *worker) remove(p *topov1.Program) {
-	err := errors.Join(os.RemoveAll(w.recordPath()), os.RemoveAll(filepath.Dir(w.binaryPath())), os.RemoveAll(w.pipePath()))
-	if program.Clear(p, w.workDir()) {
-		err = errors.Join(err, os.RemoveAll(w.dir))
-	} else {
-		w.log.Warn("keeping files that the worker wrote outside its durable folder", "dir", w.workDir())
-	}
-	if err != nil {
-		w.log.Warn("cannot remove the worker's folder", "error", err)
-	}
 }
 
 // adopt takes over the workers of an earlier supervisor on this folder, whether they still run or not.

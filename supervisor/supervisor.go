@@ -27,8 +27,11 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,15 +40,14 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/topo/topo/internal/cluster/daemon"
 	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/internal/cluster/etcdstate"
-	"github.com/topo/topo/internal/cluster/home"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/rpc/privatepb"
-	"github.com/topo/topo/internal/storage/blob"
 	"github.com/topo/topo/internal/storage/disk"
 	"github.com/topo/topo/internal/storage/objects"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -140,8 +142,7 @@ type supervisor struct {
 	target   string // by which workers reach the control socket
 	store    *etcdstate.Store
 	mirror   *etcdstate.Mirror
-	blobs    *blob.Store
-	depot    *depot.Depot // fetches and collects the blobs
+	blobs    *depot.Depot
 	secrets  secrets
 	env      *environment
 	stores   sync.Map // by topology, the letterStore that was opened last
@@ -157,7 +158,8 @@ type supervisor struct {
 	hostUpdates chan *topov1.Host // the newest that is not yet registered
 	jobs        sync.WaitGroup    // on the disk
 	watchers    sync.WaitGroup
-	detached    chan struct{} // closed when watchers should leave their processes be
+	detached    context.Context // ends when the watchers should return and leave their processes running
+	detach      context.CancelFunc
 	reconcile   chan struct{} // wakes the loop
 	publish     chan struct{} // wakes the publisher
 	confirm     chan struct{} // wakes the confirmer
@@ -174,10 +176,12 @@ type supervisor struct {
 }
 
 func newSupervisor(cfg Config) *supervisor {
+	detached, detach := context.WithCancel(context.Background())
 	return &supervisor{
 		cfg:         cfg,
 		log:         cmp.Or(cfg.Logger, slog.Default()),
-		detached:    make(chan struct{}),
+		detached:    detached,
+		detach:      detach,
 		reconcile:   make(chan struct{}, 1),
 		publish:     make(chan struct{}, 1),
 		confirm:     make(chan struct{}, 1),
@@ -211,56 +215,35 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := objects.CheckShared(cfg.Checkpoints); cfg.Checkpoints != "" && err != nil {
 		return fmt.Errorf("Config.Checkpoints: %w", err)
 	}
-	if s.creds, err = pki.Load(cfg.Certs, pki.Supervisor); err != nil {
-		return fmt.Errorf("Config.Certs: %w", err)
+	if cfg.KeepBlobs < 0 || cfg.KeepLogs < 0 {
+		return errors.New("Config.KeepBlobs and Config.KeepLogs cannot be negative")
 	}
-	etcdOptions, err := endpoint.Etcd(cfg.Etcd, cfg.Certs, cfg.Insecure)
+	d, err := daemon.Open(daemon.Config{
+		Role: pki.Supervisor, Name: "a supervisor", Private: privateFolders(cfg), Etcd: cfg.Etcd, EtcdPrefix: cfg.EtcdPrefix,
+		Dir: cfg.Dir, Listen: cmp.Or(cfg.Listen, "127.0.0.1:0"), Advertise: cfg.Advertise, Certs: cfg.Certs,
+		AllowUsers: cfg.AllowUsers, Insecure: cfg.Insecure,
+	})
 	if err != nil {
 		return err
 	}
-	if s.trust, err = endpoint.DaemonTrust(pki.Supervisor, s.creds, cfg.AllowUsers); err != nil {
-		return err
-	}
-	etcdOptions = append(etcdOptions, endpoint.PlainEtcd(cfg.Etcd, s.trust)...)
-	dir, err := home.Claim("a supervisor", cfg.Dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	if err := dir.MakePrivate(privateFolders(cfg)...); err != nil {
-		return err
-	}
-	s.listener, err = endpoint.Listen(cmp.Or(cfg.Listen, "127.0.0.1:0"), cfg.Advertise, cfg.Insecure || s.creds != nil)
-	if err != nil {
-		return err
-	}
-	defer s.listener.Close()
-
-	s.dir = dir.Dir
+	defer d.Close()
+	s.dir, s.listener, s.blobs = d.Dir, d.Listener, d.Blobs
+	s.trust, s.creds = d.Trust, d.Trust.Credentials()
+	s.store, s.mirror = d.Store, etcdstate.NewBriefMirror(d.Store)
 	s.monitor = s.newMonitor()
-	s.host = &topov1.Host{Address: s.listener.Address(), Labels: cfg.Labels, Capacity: offered}
+	s.log = s.log.With("host", d.ID)
+
+	s.host = &topov1.Host{Id: d.ID, Address: d.Listener.Address(), Labels: cfg.Labels, Capacity: offered}
 	if cfg.Work == nil {
 		s.host.Platform = program.Platform
-	}
-	if s.host.Id, err = dir.ID(); err != nil {
-		return err
 	}
 	if _, err := etcdstate.Encode(s.host); err != nil {
 		return fmt.Errorf("the host's labels: %w", err)
 	}
-	s.log = s.log.With("host", s.host.GetId())
 	if err := s.findUsers(); err != nil {
 		return err
 	}
 	s.logWithheld()
-	if err := s.openDepot(); err != nil {
-		return err
-	}
-	if s.store, err = etcdstate.Open(cfg.Etcd, cfg.EtcdPrefix, etcdOptions...); err != nil {
-		return err
-	}
-	defer s.store.Close()
-	s.mirror = etcdstate.NewBriefMirror(s.store)
 	return s.run(ctx)
 }
 
@@ -286,7 +269,8 @@ func (s *supervisor) run(ctx context.Context) error {
 	privatepb.RegisterWorkerControlServer(control, s)
 	privatepb.RegisterSupervisorServer(api, s)
 	admin.Register(api, s.openLetters)
-	s.registerInspector(api, control)
+	topov1.RegisterInspectServer(api, inspector{s: s})
+	privatepb.RegisterInspectedServer(control, inspector{s: s})
 	// It is ready once it has registered, and has seen that in its mirror.
 	var steps atomic.Int32
 	step := func() {
@@ -323,7 +307,7 @@ func (s *supervisor) run(ctx context.Context) error {
 	}
 
 	s.loop(ctx)
-	close(s.detached)
+	s.detach()
 	within(stopWait, func() bool {
 		s.watchers.Wait()
 		s.jobs.Wait()
@@ -340,10 +324,5 @@ func (s *supervisor) run(ctx context.Context) error {
 func (s *supervisor) leavesWorkers() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, w := range s.workers {
-		if w.run != nil {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.workers)), func(w *worker) bool { return w.run != nil })
 }

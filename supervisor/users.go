@@ -7,6 +7,7 @@ package supervisor
 //   - the folder where a worker runs stays root's and is sticky, so the worker can add files but not replace any.
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -35,12 +36,7 @@ type account struct {
 // users is Config.WorkerUsers, looked up.
 type users map[string]*account
 
-func (u users) of(topology string) *account {
-	if a := u[topology]; a != nil {
-		return a
-	}
-	return u[""]
-}
+func (u users) of(topology string) *account { return cmp.Or(u[topology], u[""]) }
 
 // findUsers looks up the workers' users, lets them through the supervisor's folder, and checks that they can get
 // there and cannot get at its keys.

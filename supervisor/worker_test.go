@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/cluster/depot"
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/program"
 	"github.com/topo/topo/internal/rpc/endpoint"
@@ -44,7 +46,10 @@ func serveOffline(t *testing.T, s *supervisor) {
 	socket := newControlSocket(s.dir, "h", false)
 	var err error
 	s.listener, err = endpoint.Listen("127.0.0.1:0", "", false)
-	if err := errors.Join(err, socket.listen(), s.openDepot()); err != nil {
+	if err := errors.Join(err, socket.listen()); err != nil {
+		t.Fatal(err)
+	}
+	if s.blobs, err = depot.Open(filepath.Join(s.dir, "blobs"), nil); err != nil {
 		t.Fatal(err)
 	}
 	s.target, s.trust = socket.target(), s.workersTrust()

@@ -1,10 +1,11 @@
-// Package health answers the probes of load balancers and process managers, over plain HTTP.
+package daemon
+
+// The health endpoints answer load balancers and process managers, over plain HTTP:
 //
-//	/healthz   the daemon is alive. Restart it if this fails. It does not depend on etcd.
-//	/readyz    it can do its work. Alert if this fails: a restart will not help.
+//	/healthz   The daemon is alive. Restart it if this fails. It does not depend on etcd.
+//	/readyz    The daemon can do its work. Alert if this fails: a restart will not help.
 //
 // Each answers 200 or 503, with a line for each check.
-package daemon
 
 import (
 	"context"

@@ -11,9 +11,6 @@ import (
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
-// supervisorsWrite holds the folders of keys that a supervisor may write. What runs, and where, is not in them.
-var supervisorsWrite = []string{hostsDir, noticesDir}
-
 // Restrict turns on etcd's own access control, so that nimbuses may write only below the prefix, and supervisors only
 // what they say of themselves. The client must be etcd's root. It may be repeated, and done under a running cluster.
 func (s *Store) Restrict(ctx context.Context) error {
@@ -32,17 +29,14 @@ func (s *Store) restrict(ctx context.Context) error {
 	if err := s.checkNobodyIsLockedOut(ctx); err != nil {
 		return err
 	}
-	type grant struct {
-		dir    string
-		rights clientv3.PermissionType
+	const read, write = clientv3.PermissionType(clientv3.PermRead), clientv3.PermissionType(clientv3.PermReadWrite)
+	// By user, its rights to each folder of keys. The folders that a supervisor may write do not say what runs, or where.
+	grants := map[string]map[string]clientv3.PermissionType{
+		pki.EtcdRoot:       nil,
+		pki.EtcdNimbus:     {"": write},
+		pki.EtcdSupervisor: {"": read, hostsDir: write, noticesDir: write},
 	}
-	read, both := clientv3.PermissionType(clientv3.PermRead), clientv3.PermissionType(clientv3.PermReadWrite)
-	grants := map[string][]grant{pki.EtcdRoot: nil, pki.EtcdNimbus: {{"", both}}, pki.EtcdSupervisor: {{"", read}}}
-	for _, dir := range supervisorsWrite {
-		grants[pki.EtcdSupervisor] = append(grants[pki.EtcdSupervisor], grant{dir, both})
-	}
-
-	for user, grants := range grants { // each has a role of its own name
+	for user, folders := range grants { // each user has a role of the same name
 		_, err := s.client.UserAddWithOptions(ctx, user, "", &clientv3.UserAddOptions{NoPassword: true})
 		if err != nil && !errors.Is(err, rpctypes.ErrUserAlreadyExist) {
 			return err
@@ -53,9 +47,9 @@ func (s *Store) restrict(ctx context.Context) error {
 		if _, err := s.client.UserGrantRole(ctx, user, user); err != nil {
 			return err
 		}
-		for _, g := range grants {
-			from := s.prefix + g.dir
-			if _, err := s.client.RoleGrantPermission(ctx, user, from, clientv3.GetPrefixRangeEnd(from), g.rights); err != nil {
+		for dir, rights := range folders {
+			from := s.prefix + dir
+			if _, err := s.client.RoleGrantPermission(ctx, user, from, clientv3.GetPrefixRangeEnd(from), rights); err != nil {
 				return err
 			}
 		}

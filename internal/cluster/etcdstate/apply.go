@@ -61,15 +61,15 @@ func (s *Snapshot) apply(e entry) {
 func (s *Snapshot) decode(dir, id string, e entry) error {
 	switch dir {
 	case clusterKey:
-		return set(&s.Cluster, e, checkCluster)
+		return set(&s.Cluster, id, e, checkCluster)
 	case leaderKey:
-		return set(&s.Leader, e, checkLeader)
+		return set(&s.Leader, id, e, checkLeader)
 	case nimbusesDir:
 		return update(s.Nimbuses, id, e, checkNimbus)
 	case hostsDir:
 		return update(s.Hosts, id, e, checkHost)
 	case cordonsDir:
-		return update(s.Cordons, id, e, nil)
+		return update(s.Cordons, id, e, noCheck)
 	case topologiesDir:
 		return update(s.Topologies, id, e, checkTopology)
 	case historiesDir:
@@ -83,7 +83,7 @@ func (s *Snapshot) decode(dir, id string, e entry) error {
 	case pinsDir:
 		return update(s.Pins, id, e, checkPins)
 	case killsDir:
-		return update(s.Kills, id, e, nil)
+		return update(s.Kills, id, e, noCheck)
 	case noticesDir:
 		return update(s.Notices, id, e, checkNotice)
 	}
@@ -106,7 +106,7 @@ type message[T any] interface {
 }
 
 // set replaces the value at place with e's, unless that fails to decode or fails the check.
-func set[T any, M message[T]](place *M, e entry, check func(M) error) error {
+func set[T any, M message[T]](place *M, id string, e entry, check func(id string, m M) error) error {
 	if e.deleted {
 		*place = nil
 		return nil
@@ -115,14 +115,16 @@ func set[T any, M message[T]](place *M, e entry, check func(M) error) error {
 	if err := Decode(e.value, m); err != nil {
 		return err
 	}
-	if err := check(m); err != nil {
+	if err := check(id, m); err != nil {
 		return err
 	}
 	*place = m
 	return nil
 }
 
-// update is set for an element of a map. The check may be nil.
+func noCheck[M any](string, M) error { return nil }
+
+// update is like set, for the element id of a map.
 func update[T any, M message[T]](values map[string]M, id string, e entry, check func(id string, m M) error) error {
 	if e.deleted {
 		delete(values, id)
@@ -132,12 +134,7 @@ func update[T any, M message[T]](values map[string]M, id string, e entry, check 
 		return errStray
 	}
 	var m M
-	err := set(&m, e, func(m M) error {
-		if check == nil {
-			return nil
-		}
-		return check(id, m)
-	})
+	err := set(&m, id, e, check)
 	if err == nil {
 		values[id] = m
 	}

@@ -34,14 +34,3 @@ func Epochs(a *topov1.Assignment) []*topov1.Assignment {
 		return []*topov1.Assignment{a, a.GetNext()}
 	}
 }
-
-// Programs returns every program that is wanted, runs or is staged. One may come more than once.
-func (s *Snapshot) Programs() (programs []*topov1.Program) {
-	for name, t := range s.Topologies {
-		programs = append(programs, t.GetProgram())
-		for _, a := range Epochs(s.Assignment(name)) {
-			programs = append(programs, a.GetBlueprint().GetProgram())
-		}
-	}
-	return programs
-}

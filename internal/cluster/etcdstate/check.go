@@ -48,14 +48,14 @@ func isBounded(r *topov1.Resources) bool {
 	return max(r.GetCpuMillis(), r.GetMemoryBytes()) <= MaxAmount
 }
 
-func checkCluster(c *privatepb.Cluster) error { return name.Check("cluster", c.GetId()) }
+func checkCluster(_ string, c *privatepb.Cluster) error { return name.Check("cluster", c.GetId()) }
 
-func checkLeader(l *topov1.Leader) error {
+func checkLeader(_ string, l *topov1.Leader) error {
 	return cmp.Or(name.Check("nimbus", l.GetId()), require(isAddress(l.GetAddress()), "it has no address"))
 }
 
 func checkNimbus(id string, n *topov1.Leader) error {
-	return cmp.Or(require(n.GetId() == id, "it describes another nimbus"), checkLeader(n))
+	return cmp.Or(require(n.GetId() == id, "it describes another nimbus"), checkLeader(id, n))
 }
 
 func checkHost(id string, h *topov1.Host) error {

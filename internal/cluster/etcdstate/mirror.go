@@ -63,6 +63,26 @@ func (m *Mirror) Await(ctx context.Context, ok func(*Snapshot) bool) (*Snapshot,
 	}
 }
 
+// Loop calls step with the latest snapshot until ctx ends: once there is a first snapshot, then after every change, after
+// every value from wake, which may be nil, and after the delay that step has returned, if that is positive.
+func (m *Mirror) Loop(ctx context.Context, wake <-chan struct{}, step func(*Snapshot) (again time.Duration)) {
+	for ctx.Err() == nil {
+		snap, changed := m.Latest()
+		var timer <-chan time.Time
+		if snap != nil {
+			if again := step(snap); again > 0 {
+				timer = time.After(again)
+			}
+		}
+		select {
+		case <-changed:
+		case <-wake:
+		case <-timer:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // Current returns a snapshot that has every write that was done before the call. It costs etcd one read of no value, and
 // fails unless that has a quorum.
 func (m *Mirror) Current(ctx context.Context) (*Snapshot, error) {

@@ -32,16 +32,21 @@ func (s *Snapshot) NimbusAddresses() []string {
 
 // Blobs returns the digests of all that the cluster runs, is about to run, or could be rolled back to.
 func (s *Snapshot) Blobs() map[string]bool {
-	programs := s.Programs()
-	for _, h := range s.Histories {
-		for _, r := range h.GetRevisions() {
-			programs = append(programs, r.GetProgram())
-		}
-	}
 	needed := map[string]bool{}
-	for _, p := range programs {
+	add := func(p *topov1.Program) {
 		for _, digest := range program.Blobs(p) {
 			needed[digest] = true
+		}
+	}
+	for name, t := range s.Topologies {
+		add(t.GetProgram())
+		for _, a := range Epochs(s.Assignment(name)) {
+			add(a.GetBlueprint().GetProgram())
+		}
+	}
+	for _, h := range s.Histories {
+		for _, r := range h.GetRevisions() {
+			add(r.GetProgram())
 		}
 	}
 	return needed

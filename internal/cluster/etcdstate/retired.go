@@ -25,7 +25,7 @@ func (s *Store) retiredRange() keyRange {
 
 func decodeRetired(e entry) (name string, pins *privatepb.Pins, err error) {
 	_, name = splitKey(e.key)
-	err = set(&pins, e, func(p *privatepb.Pins) error { return checkPins(name, p) })
+	err = set(&pins, name, e, checkPins)
 	return name, pins, err
 }
 

@@ -101,14 +101,13 @@ func (s *Store) get(ctx context.Context, key string, opts ...clientv3.OpOption) 
 
 func (s *Store) explain(err error) error {
 	where := strings.Join(s.client.Endpoints(), ",")
-	if errors.Is(err, context.DeadlineExceeded) {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("etcd at %s did not answer within %v: check that it runs and has a quorum", where, callTimeout)
-	}
-	if errors.Is(err, rpctypes.ErrNoSpace) {
+	case errors.Is(err, rpctypes.ErrNoSpace):
 		return fmt.Errorf("etcd at %s %w, so it stores nothing: free space with `etcdctl compact REVISION` and "+
 			"`etcdctl defrag --cluster`, or raise its quota-backend-bytes, and then run `etcdctl alarm disarm`", where, ErrFull)
-	}
-	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+	case errors.Is(err, rpctypes.ErrPermissionDenied):
 		return fmt.Errorf("etcd at %s: %w: check the certificates, and that `topo secure-etcd` was run for the prefix %s",
 			where, err, s.prefix)
 	}

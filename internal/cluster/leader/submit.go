@@ -66,24 +66,20 @@ func checkFree(snap *etcdstate.Snapshot, name string) error {
 
 // CheckTopology returns why t cannot be stored, as a plain error.
 func CheckTopology(t *privatepb.Topology) error {
-	err := cmp.Or(checkGraph(t.GetGraph()), name.Check("topology", t.GetName()),
+	if len(t.GetGraph().GetComponents()) == 0 {
+		return errors.New("the graph has no components")
+	}
+	err := cmp.Or(etcdstate.CheckGraph(t.GetGraph()), name.Check("topology", t.GetName()),
 		name.Check("deployment", t.GetDeployment()), program.Check(t.GetProgram()))
 	if err != nil {
 		return err
 	}
-	if t.GetWorkers() > scheduler.MaxWorkers {
-		return fmt.Errorf("%d workers are too many: the limit is %d", t.GetWorkers(), scheduler.MaxWorkers)
+	if t.GetWorkers() > etcdstate.MaxWorkers {
+		return fmt.Errorf("%d workers are too many: the limit is %d", t.GetWorkers(), etcdstate.MaxWorkers)
 	}
 	if size := proto.Size(t); size > maxTopologyBytes {
 		return fmt.Errorf("the graph, arguments and variables take %d bytes and the limit is 256 KiB: "+
 			"pass large settings as a --file", size)
 	}
 	return nil
-}
-
-func checkGraph(g *topov1.Graph) error {
-	if len(g.GetComponents()) == 0 {
-		return errors.New("the graph has no components")
-	}
-	return etcdstate.CheckGraph(g)
 }

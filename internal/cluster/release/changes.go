@@ -27,10 +27,9 @@ func Changes(from, to *topov1.Revision) string {
 		changes = append(changes, "new arguments")
 	}
 	changes = slices.Concat(changes,
-		differences("file", files(a), files(b), func(x, y *topov1.File) bool { return proto.Equal(x, y) }),
-		differences("variable", variables(a), variables(b), func(x, y string) bool { return x == y }),
-		differences("component", components(from), components(to),
-			func(x, y *topov1.Component) bool { return proto.Equal(x, y) }))
+		differences("file", a.GetFiles(), b.GetFiles(), (*topov1.File).GetPath, equal),
+		differences("variable", a.GetEnv(), b.GetEnv(), variableName, func(x, y string) bool { return x == y }),
+		differences("component", from.GetGraph().GetComponents(), to.GetGraph().GetComponents(), (*topov1.Component).GetName, equal))
 	if len(changes) == 0 && !proto.Equal(from.GetGraph(), to.GetGraph()) {
 		return "new graph"
 	}
@@ -42,7 +41,9 @@ func BackTo(from, to *topov1.Revision) string {
 	return fmt.Sprintf("back to revision %d: %s", to.GetNumber(), Changes(from, to))
 }
 
-func differences[V any](kind string, from, to map[string]V, same func(V, V) bool) (changes []string) {
+// differences describes the items of one kind that have been added, changed or removed, matching them by name.
+func differences[V any](kind string, before, after []V, nameOf func(V) string, same func(V, V) bool) (changes []string) {
+	from, to := byName(before, nameOf), byName(after, nameOf)
 	for _, name := range slices.Sorted(maps.Keys(to)) {
 		if old, had := from[name]; !had {
 			changes = append(changes, fmt.Sprintf("added %s %s", kind, name))
@@ -58,29 +59,19 @@ func differences[V any](kind string, from, to map[string]V, same func(V, V) bool
 	return changes
 }
 
-func files(p *topov1.Program) map[string]*topov1.File {
-	byPath := map[string]*topov1.File{}
-	for _, f := range p.GetFiles() {
-		byPath[f.GetPath()] = f
+func byName[V any](items []V, nameOf func(V) string) map[string]V {
+	named := map[string]V{}
+	for _, item := range items {
+		named[nameOf(item)] = item
 	}
-	return byPath
+	return named
 }
 
-func variables(p *topov1.Program) map[string]string {
-	byName := map[string]string{}
-	for _, v := range p.GetEnv() {
-		name, value, _ := strings.Cut(v, "=")
-		byName[name] = value
-	}
-	return byName
-}
+func equal[M proto.Message](x, y M) bool { return proto.Equal(x, y) }
 
-func components(r *topov1.Revision) map[string]*topov1.Component {
-	byName := map[string]*topov1.Component{}
-	for _, c := range r.GetGraph().GetComponents() {
-		byName[c.GetName()] = c
-	}
-	return byName
+func variableName(variable string) string {
+	name, _, _ := strings.Cut(variable, "=")
+	return name
 }
 
 // Progress says how the newest revision is doing.

@@ -5,6 +5,7 @@ package release
 import (
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -68,8 +69,7 @@ func slowSeconds(latencies *topov1.Histogram) float64 {
 // feeders returns the given components, and all that feed one of them.
 func feeders(graph *topov1.Graph, components map[string]bool) map[string]bool {
 	found := map[string]bool{}
-	for i := len(graph.GetComponents()) - 1; i >= 0; i-- { // a component follows those that it reads
-		c := graph.GetComponents()[i]
+	for _, c := range slices.Backward(graph.GetComponents()) { // a component follows those that it reads
 		if !components[c.GetName()] && !found[c.GetName()] && !found[""] {
 			continue
 		}

@@ -55,24 +55,16 @@ func (w waitID) String() string {
 	if w.index == allTasks {
 		name = w.component
 	}
-	switch w.kind {
-	case forCall:
-		return name + " is in a call that has not returned"
-	case forHeld:
-		return name + " holds inputs that it has not settled"
-	case forQueue:
-		return name + " takes none of the input in its queue"
-	case forCheckpoint:
-		return "a checkpoint has not completed"
-	case forCommit:
-		return "no checkpoint has committed what was read"
-	case forAck:
-		return name + " gets no ack for its pending values"
-	case forBacklog:
-		return name + " reads nothing, though its source has a backlog"
-	default:
-		return name + " reads nothing, though the old revision was reading steadily"
-	}
+	return [...]string{
+		forCall:       name + " is in a call that has not returned",
+		forHeld:       name + " holds inputs that it has not settled",
+		forQueue:      name + " takes none of the input in its queue",
+		forCheckpoint: "a checkpoint has not completed",
+		forCommit:     "no checkpoint has committed what was read",
+		forAck:        name + " gets no ack for its pending values",
+		forBacklog:    name + " reads nothing, though its source has a backlog",
+		forSteady:     name + " reads nothing, though the old revision was reading steadily",
+	}[w.kind]
 }
 
 // waitsOf returns the waits of a look's new workers, in order of their kinds.
@@ -83,10 +75,7 @@ func waitsOf(graph *topov1.Graph, look Look, before baseline) (waits []wait) {
 		name := c.GetName()
 		pace := seconds(max(before[name].GetSlowestSeconds(), slowest(tasks[name]...)))
 		for _, t := range tasks[name] {
-			for _, w := range taskWaits(c, t, ticks[name]) {
-				w.taskID, w.pace = idOf(t), pace
-				waits = append(waits, w)
-			}
+			waits = append(waits, taskWaits(c, t, ticks[name], pace)...)
 		}
 		if isSpout(c) && !look.Inactive {
 			waits = append(waits, readingWaits(tasks[name], before[name])...)
@@ -114,9 +103,9 @@ func ticksAhead(graph *topov1.Graph, tasks map[string][]*topov1.TaskReport) map[
 	return ticks
 }
 
-func taskWaits(c *topov1.Component, t *topov1.TaskReport, ticks time.Duration) (waits []wait) {
+func taskWaits(c *topov1.Component, t *topov1.TaskReport, ticks, pace time.Duration) (waits []wait) {
 	add := func(kind waitKind, w wait) {
-		w.kind = kind
+		w.waitID, w.pace = waitID{kind, idOf(t)}, pace
 		waits = append(waits, w)
 	}
 	call, stuck := seconds(t.GetCallSeconds()), problemOf(t.GetProblems(), metrics.SubjectStuck)

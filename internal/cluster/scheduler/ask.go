@@ -3,6 +3,7 @@ package scheduler
 // What nimbus asks before it stores a wish, or to show the cluster.
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,12 +25,6 @@ func Preview(snap *etcdstate.Snapshot, t *privatepb.Topology, pins *privatepb.Pi
 		r.previous = a
 	}
 	return newPlanner(snap, time.Time{}, nil).draft(t, r, "")
-}
-
-// Check reports why t could not be placed now, with the given pins, if it could not.
-func Check(snap *etcdstate.Snapshot, t *privatepb.Topology, pins *privatepb.Pins) error {
-	_, err := Preview(snap, t, pins)
-	return err
 }
 
 // CheckDrain reports why some topology could not leave the host now, if one could not.
@@ -62,14 +57,11 @@ func CheckDrain(snap *etcdstate.Snapshot, host string) error {
 }
 
 // Tenants returns the sorted names of the topologies that have workers on the host, running or staged.
-func Tenants(snap *etcdstate.Snapshot, host string) (names []string) {
-	for name := range snap.Topologies {
-		if a := snap.Assignment(name); slices.Contains(a.GetHosts(), host) || slices.Contains(a.GetNext().GetHosts(), host) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
+func Tenants(snap *etcdstate.Snapshot, host string) []string {
+	return namesIf(snap.Topologies, func(name string) bool {
+		a := snap.Assignment(name)
+		return slices.Contains(a.GetHosts(), host) || slices.Contains(a.GetNext().GetHosts(), host)
+	})
 }
 
 // Nodes describes, by id, every host that is live, is closed or has workers, or that has had one and so may have dead
@@ -103,9 +95,7 @@ func Nodes(snap *etcdstate.Snapshot) []*topov1.Node {
 			n.Claimed.MemoryBytes += uint64(u.claimed.memory)
 		}
 	}
-	list := make([]*topov1.Node, 0, len(nodes))
-	for _, id := range slices.Sorted(maps.Keys(nodes)) {
-		list = append(list, nodes[id])
-	}
-	return list
+	return slices.SortedFunc(maps.Values(nodes), func(a, b *topov1.Node) int {
+		return cmp.Compare(a.GetHost().GetId(), b.GetHost().GetId())
+	})
 }

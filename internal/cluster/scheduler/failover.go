@@ -20,19 +20,19 @@ const (
 	// orphanForgotten is how long an orphan is hunted on a host that stays lost.
 	orphanForgotten = 7 * 24 * time.Hour
 	// maxOrphans bounds a name's value in etcd. The oldest go first.
-	maxOrphans = 2 * MaxWorkers
+	maxOrphans = 2 * etcdstate.MaxWorkers
 )
 
 // lost reports whether a host has been absent for too long, and asks to be woken when it will have been.
 func (p *planner) lost(host string) bool {
-	return p.snap.Hosts[host] == nil && p.reached(p.lostAt[host])
+	return p.absent(host) && p.reached(p.lostAt[host])
 }
 
 // inDoubt reports whether one of a's hosts is absent but not yet lost. Until that is settled nothing is decided.
 func (p *planner) inDoubt(present *topov1.Assignment) (doubt bool) {
 	for _, a := range etcdstate.Epochs(present) {
 		for _, host := range a.GetHosts() {
-			doubt = p.snap.Hosts[host] == nil && !p.lost(host) || doubt
+			doubt = p.absent(host) && !p.lost(host) || doubt
 		}
 	}
 	return doubt

@@ -190,8 +190,7 @@ func (s *site) mismatch(program *topov1.Program, want *topov1.Placement) string 
 // says what rules each out.
 func fitting(sites []*site, program *topov1.Program, want *topov1.Placement) ([]*site, error) {
 	var fit []*site
-	var reasons []string
-	var troubled []string
+	var reasons, troubled []string
 	unavailable := 0
 	for _, s := range sites {
 		switch why := s.unfit(program, want); {

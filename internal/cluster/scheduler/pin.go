@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -61,12 +62,12 @@ func pin(r request, sites []*site) (map[string][]*site, error) {
 			return nil, fmt.Errorf("component %s: %w", c.GetName(), err)
 		}
 		total += len(chosen)
-		if total > MaxTasks {
+		if total > etcdstate.MaxTasks {
 			break
 		}
 		pinned[c.GetName()] = chosen
 	}
-	if total > MaxTasks {
+	if total > etcdstate.MaxTasks {
 		return nil, errTooManyTasks
 	}
 	return pinned, nil
@@ -126,7 +127,7 @@ func (p *pinner) onEachHost(c *topov1.Component) ([]*site, error) {
 		}
 		hosts = append(hosts, slices.DeleteFunc(fit, func(s *site) bool { return has[s] })...)
 	}
-	if len(hosts)*n > MaxTasks {
+	if len(hosts)*n > etcdstate.MaxTasks {
 		return nil, errTooManyTasks
 	}
 	var chosen []*site

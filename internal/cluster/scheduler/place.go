@@ -11,16 +11,9 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// The limits of a topology, which hold for all that is stored.
-const (
-	MaxTasks   = etcdstate.MaxTasks
-	MaxWorkers = etcdstate.MaxWorkers
-	MaxAmount  = etcdstate.MaxAmount
-)
-
 var (
 	errNoHosts      = errors.New("no supervisor is running; start one with `topo supervisor`")
-	errTooManyTasks = fmt.Errorf("that would be more than the %d tasks that a topology may have", MaxTasks)
+	errTooManyTasks = fmt.Errorf("that would be more than the %d tasks that a topology may have", etcdstate.MaxTasks)
 )
 
 // request is a topology to place.

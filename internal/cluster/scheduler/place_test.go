@@ -336,7 +336,7 @@ func TestReasons(t *testing.T) {
 			"task 2 of component x: it needs 2 CPU on one host, and too little is left (a has 1 CPU, b has 1 CPU)"},
 		{topologyOf("t", 1, needing(onHost("x", 2), 0, 3)), hostsOf(sized(host("a"), 5, 4)), nil,
 			"component x: it needs 6.0 GiB on one host, and too little is left (a has 4.0 GiB)"},
-		{topologyOf("t", 1, onEachHost("x", MaxTasks)), hostsOf(host("a"), host("b")), nil, "more than the 65536 tasks"},
+		{topologyOf("t", 1, onEachHost("x", etcdstate.MaxTasks)), hostsOf(host("a"), host("b")), nil, "more than the 65536 tasks"},
 	} {
 		if _, _, err := placed(c.top, c.hosts, nil, c.pins); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)

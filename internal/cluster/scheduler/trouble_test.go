@@ -63,7 +63,7 @@ func TestFullHostGetsNoNewWorkUntilItHasRoom(t *testing.T) {
 		t.Errorf("it runs on %v", hosts)
 	}
 	w.Hosts["b"].Problem = "has a read-only disk"
-	err := Check(w.Snapshot, topologyOf("u", 1, free("x", 1)), nil)
+	_, err := Preview(w.Snapshot, topologyOf("u", 1, free("x", 1)), nil)
 	if err == nil || !strings.Contains(err.Error(), "a "+full+", b has a read-only disk") {
 		t.Errorf("got %v", err)
 	}

@@ -73,8 +73,11 @@ func (w *writer) copyFrom(f *os.File, from, to int64) (int64, error) {
 		if whole := bytes.LastIndexByte(buf[:n], '\n') + 1; whole > 0 || n < bufferBytes {
 			n = whole
 		}
+		if n == 0 && errors.Is(err, io.EOF) {
+			return from, nil
+		}
 		if n == 0 {
-			return from, ignoreEOF(err)
+			return from, err
 		}
 		n, err = w.append(buf[:n])
 		from += int64(n)
@@ -83,13 +86,6 @@ func (w *writer) copyFrom(f *os.File, from, to int64) (int64, error) {
 		}
 	}
 	return from, nil
-}
-
-func ignoreEOF(err error) error {
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
 }
 
 // openSpool returns the log's spool. If there is none yet, the log's file becomes it, and a copy takes that file's place
