@@ -105,3 +105,17 @@ func (e *Env) ExpandAll(texts []Text) []string {
 	}
 	return all
 }
+
+// Resolve expands the text with this process's environment. The error names the variables that are not set.
+func (t Text) Resolve() (string, error) {
+	return Resolve(func(env *Env) (string, error) { return env.Expand(t), nil })
+}
+
+// Expanded is like Resolve, but returns the text as it is written if one of its variables is not set.
+func (t Text) Expanded() string {
+	value, err := t.Resolve()
+	if err != nil {
+		return t.written
+	}
+	return value
+}
