@@ -69,16 +69,25 @@ func (s *Store) siteLayout(ctx context.Context, index string) (object, error) {
 	return layout, err
 }
 
-// A siteTemplate is a composable template or a legacy one.
-type siteTemplate struct {
+// A templateBody is a composable or a legacy index template, as the server returns it.
+type templateBody struct {
 	Patterns        []string `json:"index_patterns"`
 	Priority, Order int64
+	Version         int64
 	Meta            meta `json:"_meta"`
 	DataStream      any  `json:"data_stream"`
 	Settings        object
 }
 
-func (t siteTemplate) applies(index string) bool {
+// A templateList is the server's list of composable templates.
+type templateList struct {
+	Templates []struct {
+		Name string
+		Body templateBody `json:"index_template"`
+	} `json:"index_templates"`
+}
+
+func (t templateBody) applies(index string) bool {
 	return t.Meta.Topo.Pattern == "" && t.DataStream == nil && slices.ContainsFunc(t.Patterns, func(pattern string) bool {
 		matched, _ := path.Match(pattern, index) // a pattern that is bad here has a character that no index of ours has
 		return matched
@@ -88,12 +97,7 @@ func (t siteTemplate) applies(index string) bool {
 // siteSettings returns the flattened settings of the best composable template that is not a sink's, or else those of
 // the legacy templates.
 func (s *Store) siteSettings(ctx context.Context, index string) (object, error) {
-	var composable struct {
-		Templates []struct {
-			Name string
-			Body siteTemplate `json:"index_template"`
-		} `json:"index_templates"`
-	}
+	var composable templateList
 	const wanted = "?filter_path=*.name,*.*.index_patterns,*.*.priority,*.*._meta.topo,*.*.data_stream"
 	err := s.client.Do(ctx, http.MethodGet, "/_index_template"+wanted, nil, &composable)
 	if err != nil && status(err) != http.StatusNotFound {
@@ -106,15 +110,15 @@ func (s *Store) siteSettings(ctx context.Context, index string) (object, error) 
 		}
 	}
 	if best != "" {
-		var resolved struct{ Template siteTemplate }
+		var resolved struct{ Template templateBody }
 		err := s.client.Do(ctx, http.MethodPost, "/_index_template/_simulate/"+url.PathEscape(best), nil, &resolved)
 		return flattened(resolved.Template.Settings), err
 	}
 
-	var legacy map[string]siteTemplate
+	var legacy map[string]templateBody
 	err = s.client.Do(ctx, http.MethodGet, "/_template?filter_path=*.index_patterns,*.order,*.settings", nil, &legacy)
 	settings := object{}
-	for _, t := range slices.SortedFunc(maps.Values(legacy), func(a, b siteTemplate) int { return cmp.Compare(a.Order, b.Order) }) {
+	for _, t := range slices.SortedFunc(maps.Values(legacy), func(a, b templateBody) int { return cmp.Compare(a.Order, b.Order) }) {
 		if t.applies(index) {
 			maps.Copy(settings, flattened(t.Settings))
 		}

@@ -91,15 +91,10 @@ func hasField(record, fields, name string, accept func(value string) bool) bool 
 		return false
 	}
 	value := gjson.Get(record, name)
-	return value.Exists() && accept(fieldValue(value))
-}
-
-// fieldValue returns a value as leaves does.
-func fieldValue(value gjson.Result) string {
 	if value.Type == gjson.String {
-		return value.Str
+		return accept(value.Str)
 	}
-	return value.Raw
+	return value.Exists() && accept(value.Raw)
 }
 
 // parts are the members of a record that a search looks at.

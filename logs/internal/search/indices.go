@@ -157,11 +157,8 @@ type resolution struct {
 // resolve returns the names, aliases and states of the indices whose addresses a pattern matches, by address. It reads no
 // mapping, so it is cheap enough to follow every write.
 func (s *Store) resolve(ctx context.Context, pattern string) ([]Index, error) {
-	var (
-		list    []Index
-		renamed []Index
-		listed  = map[string]bool{}
-	)
+	var list, renamed []Index
+	listed := map[string]bool{}
 	read := func(pattern string) (r resolution, _ error) {
 		if err := s.client.Do(ctx, http.MethodGet, "/_resolve/index/"+pattern+openOrClosed, nil, &r); err != nil {
 			return r, fmt.Errorf("list the indices %.300s: %w", pattern, err)

@@ -24,7 +24,7 @@ func (s *series) countOutliers(ctx context.Context, periods []string) (map[strin
 	for _, ix := range s.view.Load().movableOutliers() {
 		found, err := s.askFresh(ctx, ix.Name, "", object{
 			"size": 0, "query": object{"terms": object{periodField: periods}},
-			"aggs": object{"periods": object{"terms": object{"field": periodField, "size": len(periods)}}},
+			"aggs": object{"periods": termCounts(periodField, len(periods))},
 		})
 		if err != nil {
 			return nil, fmt.Errorf("count the records of %s: %w", ix.Name, err)

@@ -137,10 +137,8 @@ func (s *series) place(ctx context.Context, shares []share) []placement {
 // startPeriods makes the first index of each period that should have one.
 func (s *series) startPeriods(ctx context.Context, shares []share) error {
 	now := time.Now()
-	var (
-		past  []share
-		names []string
-	)
+	var past []share
+	var names []string
 	for _, sh := range shares {
 		switch {
 		case s.view.Load().hasIndex(sh.period):

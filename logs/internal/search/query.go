@@ -133,12 +133,11 @@ func (s *Selection) Systems(ctx context.Context) (map[string]int64, error) {
 func (s *Selection) countBy(ctx context.Context, field string, query object) (map[string]int64, error) {
 	counts := map[string]int64{}
 	for _, target := range s.targets {
-		groups := object{"groups": object{"terms": object{"field": field, "size": 1000}}}
-		found, err := s.search(ctx, target, object{"query": query, "size": 0, "aggs": groups})
+		found, err := s.search(ctx, target, object{"query": query, "size": 0, "aggs": object{"groups": termCounts(field, 1000)}})
 		if err != nil {
 			return nil, err
 		}
-		for _, bucket := range found.Aggregations.Groups.Buckets {
+		for _, bucket := range found.Aggregations["groups"].Buckets {
 			counts[bucket.Key] += bucket.Count
 		}
 	}
@@ -148,9 +147,10 @@ func (s *Selection) countBy(ctx context.Context, field string, query object) (ma
 // Hits yields the selected records in time order, with ties in the order of their ids. An error ends the sequence.
 func (s *Selection) Hits(ctx context.Context) iter.Seq2[Hit, error] {
 	return func(yield func(Hit, error) bool) {
+		filter, _ := s.query.candidates()
 		var cursors []*cursor
 		for _, target := range s.targets {
-			cursors = append(cursors, s.newCursor(target))
+			cursors = append(cursors, &cursor{Selection: s, target: target, filter: filter, size: firstPage})
 		}
 		for {
 			var first *cursor
@@ -189,12 +189,6 @@ const (
 	maxPage   = 1000
 	pageBytes = 8 << 20 // over all cursors
 )
-
-func (s *Selection) newCursor(target string) *cursor {
-	c := &cursor{Selection: s, target: target, size: firstPage}
-	c.filter, _ = s.query.candidates()
-	return c
-}
 
 // fill reads on until the page has a hit, or there is none left.
 func (c *cursor) fill(ctx context.Context) error {

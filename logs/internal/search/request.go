@@ -11,32 +11,49 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-type searchReply struct {
+// A reply is the server's answer to a search whose hits are of type H.
+type reply[H any] struct {
+	Scroll   string `json:"_scroll_id"`
 	TimedOut bool   `json:"timed_out"`
 	Shards   shards `json:"_shards"`
 	Hits     struct {
 		Total struct{ Value int64 }
-		Hits  []struct {
-			Index  string          `json:"_index"`
-			ID     string          `json:"_id"`
-			Source json.RawMessage `json:"_source"`
-			Sort   []string
-		}
+		Hits  []H
 	}
-	Aggregations struct {
-		Groups struct {
-			Buckets []struct {
-				Key   string
-				Count int64 `json:"doc_count"`
-			}
+	Aggregations map[string]struct {
+		Buckets []struct {
+			Key   string
+			Count int64 `json:"doc_count"`
 		}
 	}
 }
 
+// A match is a document that a search found, with the members that the search asked for.
+type match struct {
+	Index  string          `json:"_index"`
+	ID     string          `json:"_id"`
+	SeqNo  int64           `json:"_seq_no"`
+	Term   int64           `json:"_primary_term"`
+	Source json.RawMessage `json:"_source"`
+	Fields struct{ Order []string }
+}
+
+// searchReply is the answer to a user's query, which is sorted by text. A scroll is sorted by numbers, so match itself
+// has no Sort.
+type searchReply = reply[struct {
+	match
+	Sort []string
+}]
+
+// termCounts returns the aggregation that counts the documents for each of the commonest values of a field.
+func termCounts(field string, size int) object {
+	return object{"terms": object{"field": field, "size": size}}
+}
+
 // shards says which of a search's shards answered.
 type shards struct {
-	Total, Successful int
-	Failures          []struct {
+	Total, Successful, Failed int
+	Failures                  []struct {
 		Index  string
 		Reason struct{ Type, Reason string }
 	}

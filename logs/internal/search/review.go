@@ -82,8 +82,9 @@ func (s *Store) review(ctx context.Context, pattern string, findings map[string]
 
 // examine looks at the commonest origins of an index's records.
 func (s *Store) examine(ctx context.Context, ix Index) (f finding, _ error) {
-	values := func(field string) object { return object{"terms": object{"field": field, "size": maxMatches}} }
-	request := object{"size": 0, "aggs": object{"topics": values("origin.topic"), "files": values("origin.file")}}
+	request := object{"size": 0, "aggs": object{
+		"topics": termCounts("origin.topic", maxMatches), "files": termCounts("origin.file", maxMatches),
+	}}
 	found, err := s.askFresh(ctx, ix.Name, "", request)
 	if err != nil {
 		return f, fmt.Errorf("find out who wrote the index %s: %w", ix.Name, err)

@@ -13,33 +13,6 @@ import (
 	"github.com/topo/topo/bolt/elastic"
 )
 
-// A match is a document that a search found, with whatever the search asked for.
-type match struct {
-	Index  string          `json:"_index"`
-	ID     string          `json:"_id"`
-	SeqNo  int64           `json:"_seq_no"`
-	Term   int64           `json:"_primary_term"`
-	Source json.RawMessage `json:"_source"`
-	Fields struct{ Order []string }
-}
-
-// matches is the reply to a search that must have heard from every shard.
-type matches struct {
-	Scroll   string               `json:"_scroll_id"`
-	TimedOut bool                 `json:"timed_out"`
-	Shards   struct{ Failed int } `json:"_shards"`
-	Hits     struct {
-		Total struct{ Value int64 }
-		Hits  []match
-	}
-	Aggregations map[string]struct {
-		Buckets []struct {
-			Key   string
-			Count int64 `json:"doc_count"`
-		}
-	}
-}
-
 const (
 	// wholeSearch ends the path of a search that fails unless every shard answers.
 	wholeSearch = "/_search?allow_partial_search_results=false"
@@ -48,7 +21,7 @@ const (
 )
 
 // ask makes a search, and fails if its answer is partial.
-func (s *Store) ask(ctx context.Context, path string, request object) (found matches, _ error) {
+func (s *Store) ask(ctx context.Context, path string, request object) (found reply[match], _ error) {
 	if err := s.client.Do(ctx, http.MethodPost, path, request, &found); err != nil {
 		return found, err
 	}
@@ -60,14 +33,14 @@ func (s *Store) ask(ctx context.Context, path string, request object) (found mat
 
 // askFresh is ask for a search of some indices that must see every confirmed write. A user who may only read cannot
 // refresh them, and sees a write a second later.
-func (s *Store) askFresh(ctx context.Context, target, parameters string, request object) (matches, error) {
-	var refreshed matches
+func (s *Store) askFresh(ctx context.Context, target, parameters string, request object) (reply[match], error) {
+	var refreshed reply[match]
 	err := s.client.Do(ctx, http.MethodPost, "/"+target+"/_refresh", nil, &refreshed)
 	if err == nil && refreshed.Shards.Failed > 0 {
 		err = errors.New("some shards could not be refreshed: see the cluster's health")
 	}
 	if err != nil && status(err) != http.StatusForbidden {
-		return matches{}, err
+		return reply[match]{}, err
 	}
 	return s.ask(ctx, "/"+target+wholeSearch+parameters, request)
 }

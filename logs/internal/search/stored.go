@@ -123,10 +123,8 @@ type Replacement struct {
 // Replace writes each new document to the index of the old one, whose age it keeps, and then deletes the old one if its
 // id differs. After an error it can be repeated. The old text stays on the server's disks until [Store.Expunge].
 func (s *Store) Replace(ctx context.Context, changes []Replacement) error {
-	var (
-		docs     []elastic.Document
-		replaced []match
-	)
+	var docs []elastic.Document
+	var replaced []match
 	for _, c := range changes {
 		_, stamp := cutStamp(c.Old.Source)
 		docs = append(docs, elastic.Document{Index: c.Old.Index, ID: c.ID, Source: withStamp(c.Source, stamp)})

@@ -163,14 +163,7 @@ func merged(base, more object) object {
 // install puts a series' template in place, unless it is there already or something else has its name.
 func (s *Store) install(ctx context.Context, stem, system string) error {
 	path := "/_index_template/" + templateName(stem)
-	var found struct {
-		Templates []struct {
-			Body struct {
-				Meta    meta `json:"_meta"`
-				Version int64
-			} `json:"index_template"`
-		} `json:"index_templates"`
-	}
+	var found templateList
 	if err := s.client.Do(ctx, http.MethodGet, path, nil, &found); err != nil && status(err) != http.StatusNotFound {
 		return fmt.Errorf("read the template %s: %w", templateName(stem), err)
 	}
