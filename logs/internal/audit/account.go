@@ -9,7 +9,7 @@ import (
 )
 
 // A Fate is what has become of a record. Of two that apply, the first counts.
-type Fate int
+type Fate int64
 
 // The fates. Those from Expired on leave a gap.
 const (
@@ -85,7 +85,7 @@ func bestVerdict(c *cursor) verdict {
 	best := verdict{fate: Fates}
 	for key := c.key; c.at(key); c.advance() {
 		var v verdict
-		v.read(c.value)
+		readNumbers(c.value, v.numbers())
 		if v.fate < best.fate {
 			best = v
 		}

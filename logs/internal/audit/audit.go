@@ -128,7 +128,7 @@ func (a *Auditor) Found(f Find) error {
 	key := keyOf(id)
 	a.finding.Lock()
 	defer a.finding.Unlock()
-	return addTo(a.found, key, entry.append(value[:0]))
+	return addTo(a.found, key, appendNumbers(value[:0], entry.numbers()))
 }
 
 // A Record is one that a source holds, as the pipeline would read it now.
@@ -167,10 +167,12 @@ func (a *Auditor) Expect(stream int, r Record) error {
 	entry := expected{
 		hashes: [2]hashes{sums, readSums}, stream: int64(stream), offset: r.Offset, line: r.Line,
 		millis: r.Time.UnixMilli(), arrivalMillis: max(r.EarliestArrival.UnixMilli(), s.Since.UnixMilli()),
-		dropped: r.Dropped,
+	}
+	if r.Dropped {
+		entry.flags = isDropped
 	}
 	var buf [expectedBytes]byte
-	value := entry.append(buf[:0])
+	value := appendNumbers(buf[:0], entry.numbers())
 	if readKey != key { // a dead letter may have the one, and a row the other
 		if err := addTo(a.expected, readKey, value); err != nil {
 			return err
@@ -185,14 +187,6 @@ type sortKey [2]uint64
 func keyOf(id layout.ID) sortKey {
 	origin, offset := id.Numbers()
 	return sortKey{origin, offset}
-}
-
-func keyIn(p spill.Pair) sortKey {
-	return sortKey{binary.BigEndian.Uint64(p.Key), binary.BigEndian.Uint64(p.Key[8:])}
-}
-
-func (k sortKey) before(other sortKey) bool {
-	return k[0] < other[0] || k[0] == other[0] && k[1] < other[1]
 }
 
 func addTo(s *spill.Sorter, k sortKey, value []byte) error {

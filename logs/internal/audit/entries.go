@@ -13,14 +13,14 @@ const (
 	verdictBytes  = 4 * binary.MaxVarintLen64
 )
 
-func appendNumbers(dst []byte, numbers ...int64) []byte {
+func appendNumbers(dst []byte, numbers []*int64) []byte {
 	for _, n := range numbers {
-		dst = binary.AppendVarint(dst, n)
+		dst = binary.AppendVarint(dst, *n)
 	}
 	return dst
 }
 
-func readNumbers(src []byte, numbers ...*int64) {
+func readNumbers(src []byte, numbers []*int64) {
 	for _, n := range numbers {
 		var size int
 		*n, size = binary.Varint(src)
@@ -38,6 +38,7 @@ const (
 	isLetter
 	isMasked
 	mayHaveExpired
+	isDropped
 )
 
 // found is a Find, under the key of its id.
@@ -46,35 +47,21 @@ type found struct {
 	millis, sink, flags int64
 }
 
-func (f *found) append(dst []byte) []byte {
-	return appendNumbers(dst, f.content, f.binding, f.millis, f.sink, f.flags)
-}
-
-func (f *found) read(src []byte) {
-	readNumbers(src, &f.content, &f.binding, &f.millis, &f.sink, &f.flags)
+func (f *found) numbers() []*int64 {
+	return []*int64{&f.content, &f.binding, &f.millis, &f.sink, &f.flags}
 }
 
 // expected is a Record, under the key of one of its ids.
 type expected struct {
-	hashes                                      [2]hashes
-	stream, offset, line, millis, arrivalMillis int64
-	dropped                                     bool
+	hashes                                             [2]hashes
+	stream, offset, line, millis, arrivalMillis, flags int64
 }
 
-func (e *expected) append(dst []byte) []byte {
-	var dropped int64
-	if e.dropped {
-		dropped = 1
+func (e *expected) numbers() []*int64 {
+	return []*int64{
+		&e.hashes[0].content, &e.hashes[0].binding, &e.hashes[1].content, &e.hashes[1].binding,
+		&e.stream, &e.offset, &e.line, &e.millis, &e.arrivalMillis, &e.flags,
 	}
-	return appendNumbers(dst, e.hashes[0].content, e.hashes[0].binding, e.hashes[1].content, e.hashes[1].binding,
-		e.stream, e.offset, e.line, e.millis, e.arrivalMillis, dropped)
-}
-
-func (e *expected) read(src []byte) {
-	var dropped int64
-	readNumbers(src, &e.hashes[0].content, &e.hashes[0].binding, &e.hashes[1].content, &e.hashes[1].binding,
-		&e.stream, &e.offset, &e.line, &e.millis, &e.arrivalMillis, &dropped)
-	e.dropped = dropped != 0
 }
 
 // A verdict is what has become of one record in one sink. Its key is the stream and the sink, and then the offset.
@@ -83,14 +70,8 @@ type verdict struct {
 	flags, line, millis int64
 }
 
-func (v *verdict) append(dst []byte) []byte {
-	return appendNumbers(dst, int64(v.fate), v.flags, v.line, v.millis)
-}
-
-func (v *verdict) read(src []byte) {
-	var fate int64
-	readNumbers(src, &fate, &v.flags, &v.line, &v.millis)
-	v.fate = Fate(fate)
+func (v *verdict) numbers() []*int64 {
+	return []*int64{(*int64)(&v.fate), &v.flags, &v.line, &v.millis}
 }
 
 func verdictKey(stream, sink int, offset int64) sortKey {

@@ -3,8 +3,10 @@ package audit
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/topo/topo/logs/internal/spill"
 )
@@ -30,8 +32,9 @@ func newCursor(s *spill.Sorter) *cursor {
 func (c *cursor) advance() {
 	var p spill.Pair
 	p, c.err, c.ok = c.next()
-	if c.ok = c.ok && c.err == nil; c.ok {
-		c.key, c.value = keyIn(p), p.Values[0]
+	c.ok = c.ok && c.err == nil
+	if c.ok {
+		c.key, c.value = sortKey{binary.BigEndian.Uint64(p.Key), binary.BigEndian.Uint64(p.Key[8:])}, p.Values[0]
 	}
 }
 
@@ -72,7 +75,7 @@ func (a *Auditor) join(ctx context.Context, verdicts *spill.Sorter) error {
 
 	for n := 0; finds.ok || records.ok; n++ {
 		key := records.key
-		if !records.ok || finds.ok && finds.key.before(key) {
+		if !records.ok || finds.ok && slices.Compare(finds.key[:], key[:]) < 0 {
 			key = finds.key
 		}
 		j.forget()
@@ -103,7 +106,7 @@ func (j *joiner) forget() {
 
 func (j *joiner) remember(value []byte) {
 	var f found
-	f.read(value)
+	readNumbers(value, f.numbers())
 	j.millis = f.millis
 	j.flags[lookup{f.hashes, f.sink}] |= f.flags
 	j.flags[anyRecord(f.sink)] |= f.flags
@@ -129,7 +132,7 @@ func (j *joiner) find(e *expected, sink int64) int64 {
 
 func (j *joiner) judge(value []byte) error {
 	var e expected
-	e.read(value)
+	readNumbers(value, e.numbers())
 	s := j.streams[e.stream]
 	for _, i := range s.Sinks {
 		v := verdict{flags: j.find(&e, int64(i)), line: e.line, millis: e.millis}
@@ -143,7 +146,7 @@ func (j *joiner) judge(value []byte) error {
 			v.fate = DeadLettered
 		case e.offset >= s.Acked:
 			v.fate = Unread
-		case e.dropped:
+		case e.flags&isDropped != 0:
 			v.fate = Dropped
 		case sink.Unreadable != nil && sink.Unreadable(timeOf(e.millis)):
 			v.fate = Unknown
@@ -188,5 +191,5 @@ func (j *joiner) judgeUnseen(key sortKey, expected bool) error {
 
 func (j *joiner) add(stream, sink int, offset int64, v verdict) error {
 	var value [verdictBytes]byte
-	return addTo(j.verdicts, verdictKey(stream, sink, offset), v.append(value[:0]))
+	return addTo(j.verdicts, verdictKey(stream, sink, offset), appendNumbers(value[:0], v.numbers()))
 }
