@@ -8,7 +8,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"container/heap"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -122,16 +121,18 @@ func (s *Sorter) Sorted() iter.Seq2[Pair, error] {
 	return func(yield func(Pair, error) bool) {
 		s.sort()
 		var runs merge
-		err := runs.add(s.nextInMemory)
+		err := runs.insert(&run{next: s.nextInMemory})
 		for _, section := range s.runs {
 			r := &frameReader{Reader: bufio.NewReaderSize(section, 32<<10)}
-			err = errors.Join(err, runs.add(r.next))
+			err = errors.Join(err, runs.insert(&run{next: r.next}))
 		}
 		for n := 0; err == nil && len(runs) > 0 && (s.limit == 0 || n < s.limit); n++ {
-			if !yield(runs[0].head, nil) {
+			first := runs[0]
+			if !yield(first.head, nil) {
 				return
 			}
-			err = runs.advance()
+			runs = slices.Delete(runs, 0, 1)
+			err = runs.insert(first)
 		}
 		if err != nil {
 			yield(Pair{}, fmt.Errorf("read back the temporary file of a sort: %w", err))
@@ -160,39 +161,18 @@ type run struct {
 	next func(*Pair) error
 }
 
-// merge is a heap of the runs that have not ended, by their heads.
-type merge []run
+// A merge holds the runs that have not ended, in the order of their heads.
+type merge []*run
 
-func (m *merge) add(next func(*Pair) error) error {
-	r := run{next: next}
-	err := next(&r.head)
-	if err == nil {
-		heap.Push(m, r)
-	} else if !errors.Is(err, io.EOF) {
+// insert reads the next pair of a run and puts the run in its place, unless the run has ended.
+func (m *merge) insert(r *run) error {
+	switch err := r.next(&r.head); {
+	case errors.Is(err, io.EOF):
+		return nil
+	case err != nil:
 		return err
 	}
+	at, _ := slices.BinarySearchFunc(*m, r, func(a, b *run) int { return bytes.Compare(a.head.Key, b.head.Key) })
+	*m = slices.Insert(*m, at, r)
 	return nil
-}
-
-// advance moves the first run to its next pair.
-func (m *merge) advance() error {
-	first := &(*m)[0]
-	err := first.next(&first.head)
-	if errors.Is(err, io.EOF) {
-		heap.Pop(m)
-		return nil
-	}
-	heap.Fix(m, 0)
-	return err
-}
-
-func (m merge) Len() int           { return len(m) }
-func (m merge) Less(i, j int) bool { return bytes.Compare(m[i].head.Key, m[j].head.Key) < 0 }
-func (m merge) Swap(i, j int)      { m[i], m[j] = m[j], m[i] }
-func (m *merge) Push(x any)        { *m = append(*m, x.(run)) }
-
-func (m *merge) Pop() any {
-	last := (*m)[len(*m)-1]
-	*m = (*m)[:len(*m)-1]
-	return last
 }
