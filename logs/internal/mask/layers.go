@@ -79,15 +79,9 @@ func (e escapes) mayBeIn(text string) bool {
 			return false
 		}
 		pos += n
-		switch e {
-		case colours:
-			if among(byteAt(text, pos-1), "\x1bbB3e[") && colourLength(text[pos:]) > 0 {
-				return true
-			}
-		case entities:
-			if entityLength(text[pos:]) > 0 {
-				return true
-			}
+		switch {
+		case e == colours && (!among(byteAt(text, pos-1), "\x1bbB3e[") || colourLength(text[pos:]) == 0):
+		case e == entities && entityLength(text[pos:]) == 0:
 		default:
 			return true
 		}

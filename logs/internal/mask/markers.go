@@ -123,9 +123,7 @@ func (f *finder) hideTokenAsUser(user, password span) {
 // readLogin reads a user and a password in quotes, as in auth=('kim', 'x') and BasicAuth("kim", "x").
 func (f *finder) readLogin(at span) int {
 	text := f.text
-	f.text = ahead(text, 0, at.to+maxName)
-	_, end, quoted := f.quoted(at.to)
-	f.text = text
+	_, end, quoted := f.upTo(at.to + maxName).quoted(at.to)
 	if !quoted || byteAt(text, end) != ',' {
 		return 0
 	}

@@ -130,6 +130,14 @@ func (f *finder) confine(pos int, member bool) {
 	}
 }
 
+// upTo returns a copy of the finder whose text ends at end or before, so that a look-ahead reads a bounded number of
+// bytes.
+func (f *finder) upTo(end int) *finder {
+	bounded := *f
+	bounded.text = ahead(f.text, 0, end)
+	return &bounded
+}
+
 // readPlural reads the value of a name in the plural, which is often a count or the rest of a sentence.
 func (f *finder) readPlural(m mention) int {
 	a, ok := f.assignmentAt(m.to)
@@ -140,14 +148,12 @@ func (f *finder) readPlural(m mention) int {
 	if isCollection(f.text[pos:]) {
 		return f.hide(f.structure(pos), ofSentence)
 	}
-	text := f.text
-	f.text = ahead(text, 0, pos+maxName) // so much tells what the value is, and the search may not go on after it
-	value, _, quoted := f.quoted(pos)
+	near := f.upTo(pos + maxName) // enough to tell what kind of value it is
+	value, _, quoted := near.quoted(pos)
 	if !quoted {
-		value = f.word(pos, ",}]", pairMarks)
+		value = near.word(pos, ",}]", pairMarks)
 	}
-	f.text = text
-	word := text[value.from:value.to]
+	word := f.text[value.from:value.to]
 	if isStructure(f.text[pos:]) || word != "" && (!m.holdsSecrets(word) || !quoted && a.isColon() && isPlain(word)) {
 		return 0
 	}

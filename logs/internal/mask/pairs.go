@@ -223,10 +223,7 @@ func (f *finder) readMembers(member span) int {
 		return 0
 	}
 	// The value may stand before the name. It is read in a text that ends at the name, so that this takes bounded time.
-	f.text = text[:member.from]
-	value, ok := f.memberValue(span{opening + 1, member.from})
-	f.text = text
-	if ok {
+	if value, ok := f.upTo(member.from).memberValue(span{opening + 1, member.from}); ok {
 		f.hide(value, ofName)
 		return member.to
 	}

@@ -272,18 +272,9 @@ func (f *finder) readProse(m mention, pos int) bool {
 			break
 		}
 		if looksRandom(word) && !isProseWord(word) && !sentenceWords.has(before) && !subjects.has(before) {
-			f.hide(f.boundedWord(pos), ofSentence)
+			f.hide(f.upTo(pos+maxAuthority).word(pos, "", colonMarks), ofSentence)
 		}
 		before, pos = word, pos+len(word)+1
 	}
 	return true
-}
-
-// boundedWord reads a word after which the search does not go on.
-func (f *finder) boundedWord(pos int) span {
-	text := f.text
-	f.text = ahead(text, 0, pos+maxAuthority)
-	word := f.word(pos, "", colonMarks)
-	f.text = text
-	return word
 }

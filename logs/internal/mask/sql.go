@@ -262,13 +262,11 @@ func (f *finder) readParameterList(pos int, wanted map[int]bool) int {
 	if len(cells) > 0 && !cells[0].quoted && among(text[cells[0].from], "([") && f.placeholderLength(text[cells[0].from:]) == 0 {
 		rows = nil
 		for _, c := range cells {
-			f.text = text[:c.to]
-			if !c.quoted && among(byteAt(f.text, c.from), "([") {
-				inner, _ := f.row(c.from)
+			if !c.quoted && among(byteAt(text[:c.to], c.from), "([") {
+				inner, _ := f.upTo(c.to).row(c.from)
 				rows = append(rows, inner)
 			}
 		}
-		f.text = text
 	}
 	cutShort := !among(text[end-1], ")]") // so the end from which to count is missing
 	for _, row := range rows {
