@@ -111,10 +111,8 @@ func (f Delimited) Split(dst []Member, text string) ([]Member, error) {
 	}
 	members, count := dst, 0
 	for rest, more := trimLineEnd(text), true; more; count++ {
-		var (
-			value string
-			err   error
-		)
+		var value string
+		var err error
 		if f.Rest && count == len(f.Columns)-1 {
 			value, more = rest, false
 		} else if value, rest, more, err = f.cut(rest); err != nil {

@@ -213,7 +213,8 @@ func (f *rowFramer) scan(text string, line tail.Line) tail.Frame {
 		}
 		var err error
 		_, text, more, err = f.rows.cut(text)
-		if f.inQuotes = errors.Is(err, errUnclosed) && f.values < len(f.rows.Columns); f.inQuotes {
+		f.inQuotes = errors.Is(err, errUnclosed) && f.values < len(f.rows.Columns)
+		if f.inQuotes {
 			return tail.Frame{State: tail.FrameUnfinished}
 		}
 	}

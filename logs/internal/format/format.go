@@ -9,14 +9,11 @@ import (
 	"time"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/jsontext"
 )
 
 // Member is one named part of a record. Its strings point into the record's text where they can.
-type Member struct {
-	Name  string
-	Value string
-	JSON  bool // Value is JSON text other than a string: a number, true, false, null, an array or an object
-}
+type Member = jsontext.Member
 
 // appendMember appends a member that is built in place. Go builds a literal of this size on the stack, and copying it
 // from there at once stalls the processor.
@@ -117,12 +114,7 @@ func compiled[F Format](v conf.Value, compile func(string) (F, error)) Format {
 }
 
 // trimLineEnd removes the line end that a record from Kafka or Flume may still have.
-func trimLineEnd(text string) string {
-	for text != "" && (text[len(text)-1] == '\n' || text[len(text)-1] == '\r') {
-		text = text[:len(text)-1]
-	}
-	return text
-}
+func trimLineEnd(text string) string { return lineEndClass.trimEnd(text) }
 
 // unknown stands in for a format whose settings have a mistake. Any member's name fits it, so no other mistake follows.
 var unknown Format = JSON{}

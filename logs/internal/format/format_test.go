@@ -13,16 +13,18 @@ func TestJSONMembers(t *testing.T) {
 	deep := strings.Repeat("[", MaxDepth-1) + strings.Repeat("]", MaxDepth-1)
 	for text, want := range map[string][]Member{
 		`{"id": 9007199254740993, "t":1582768800000, "x":1.50}`: {
-			{"id", "9007199254740993", true}, {"t", "1582768800000", true}, {"x", "1.50", true},
+			{Name: "id", Value: "9007199254740993", JSON: true}, {Name: "t", Value: "1582768800000", JSON: true},
+			{Name: "x", Value: "1.50", JSON: true},
 		},
 		"\ufeff {\"a\\n\":\"\\u822a\",\"o\":{\"b\": [1]},\"n\":null}\r\n": {
-			{"a\n", "航", false}, {"o", `{"b": [1]}`, true}, {"n", "null", true},
+			{Name: "a\n", Value: "航"}, {Name: "o", Value: `{"b": [1]}`, JSON: true}, {Name: "n", Value: "null", JSON: true},
 		},
-		`{"body":"{\x22q\x22:\x22\xE8\x88\xAA\x22}\x5C \\x22"}`: {{"body", `{"q":"航"}\ \x22`, false}},
-		`{"s":"\"` + strings.Repeat("[", 500) + `"}`:            {{"s", `"` + strings.Repeat("[", 500), false}},
-		`{"a":` + deep + `}`:                                    {{"a", deep, true}},
+		`{"body":"{\x22q\x22:\x22\xE8\x88\xAA\x22}\x5C \\x22"}`: {{Name: "body", Value: `{"q":"航"}\ \x22`}},
+		`{"s":"\"` + strings.Repeat("[", 500) + `"}`:            {{Name: "s", Value: `"` + strings.Repeat("[", 500)}},
+		`{"a":` + deep + `}`:                                    {{Name: "a", Value: deep, JSON: true}},
 		`{"a": NaN, "b":[-Infinity,{"c":Infinity}], "NaN":"\" NaN","d":-nan}`: {
-			{"a", "NaN", false}, {"b", `["-Infinity",{"c":"Infinity"}]`, true}, {"NaN", `" NaN`, false}, {"d", "-nan", false},
+			{Name: "a", Value: "NaN"}, {Name: "b", Value: `["-Infinity",{"c":"Infinity"}]`, JSON: true},
+			{Name: "NaN", Value: `" NaN`}, {Name: "d", Value: "-nan"},
 		},
 		`{}`: nil,
 	} {
@@ -60,7 +62,7 @@ func TestRegex(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, err := f.Split(nil, "INFO hello\r\n")
-	if diff := cmp.Diff([]Member{{"level", "INFO", false}, {"message", "hello", false}}, got); err != nil || diff != "" {
+	if diff := cmp.Diff([]Member{{Name: "level", Value: "INFO"}, {Name: "message", Value: "hello"}}, got); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}
 	if _, err := f.Split(nil, "\tat Main.java:3"); err == nil {

@@ -52,7 +52,7 @@ func splitObject(dst []Member, text string) (_ []Member, ok bool) {
 	if !object.IsObject() {
 		return dst, false
 	}
-	for m := new(jsontext.Member); object.Next(m); {
+	for m := new(Member); object.Next(m); {
 		if dst = appendMember(dst, m.Name, m.Value, m.JSON); len(dst) > limit {
 			return dst, false
 		}

@@ -136,12 +136,18 @@ func scanLocation(s string) int {
 
 var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
 
+// withoutColours removes the terminal colour codes that %highlight writes, or that a console's output has.
+func withoutColours(text string) string {
+	if strings.IndexByte(text, '\x1b') < 0 {
+		return text
+	}
+	return colourCode.ReplaceAllLiteralString(text, "")
+}
+
 // Split implements Format. An empty value gives no member, unless it is the message. Colour codes are dropped.
 func (f *Log4j) Split(dst []Member, text string) ([]Member, error) {
-	if strings.IndexByte(text, '\x1b') >= 0 { // from %highlight, or a console's output
-		text = colourCode.ReplaceAllLiteralString(text, "")
-	}
-	members, trace, err := f.split(dst, trimEnd(text))
+	text = withoutColours(text)
+	members, trace, err := f.split(dst, trailing.trimEnd(text))
 	if err != nil {
 		return dst, fmt.Errorf("the record does not match the source's pattern: %w%s", err, cmp.Or(f.millisHint(text), traceHint(text)))
 	}
@@ -154,16 +160,6 @@ func (f *Log4j) Split(dst []Member, text string) ([]Member, error) {
 		}
 	}
 	return members, nil
-}
-
-var trailing = classOf(" \r\n")
-
-// trimEnd removes the spaces and line ends at the end of text.
-func trimEnd(text string) string {
-	for text != "" && trailing[text[len(text)-1]] {
-		text = text[:len(text)-1]
-	}
-	return text
 }
 
 func traceHint(text string) string {

@@ -20,7 +20,7 @@ var dateLayouts = map[string]string{
 var logbackDate = regexp.MustCompile(`^(?:"(.*)"|(.*?))(?:, *"?(UTC|GMT[-+:\d]*|[A-Z]\w+/[\w/+-]+)"?)?$`)
 
 func (f *Log4j) convertDate(c conversion) (err error) {
-	m := logbackDate.FindStringSubmatch(strings.Join(strings.Split(strings.TrimSpace(c.option(0)), "\n"), " "))
+	m := logbackDate.FindStringSubmatch(strings.ReplaceAll(strings.TrimSpace(c.option(0)), "\n", " "))
 	stamp, zone := Stamp{Member: "time", Layout: m[1] + m[2]}, m[3]+c.option(1)
 	switch name := strings.ToUpper(stamp.Layout); {
 	case name == "" || strings.HasPrefix(name, "ISO8601") || strings.HasPrefix(name, "DEFAULT"):
@@ -64,7 +64,7 @@ func (f *Log4j) millisHint(text string) string {
 	if f.withoutMillis == nil {
 		return ""
 	}
-	if _, _, err := f.withoutMillis.split(nil, trimEnd(text)); err != nil {
+	if _, _, err := f.withoutMillis.split(nil, trailing.trimEnd(text)); err != nil {
 		return ""
 	}
 	return " (its time has no milliseconds. If Logback wrote it, it is in GMT: write }{GMT} in place of ,SSS})"

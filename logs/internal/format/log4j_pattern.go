@@ -187,7 +187,8 @@ func (f *Log4j) convert(c conversion, depth int) error {
 	case "time":
 		return f.convertDate(c)
 	case "message":
-		if p.kind = message; slices.ContainsFunc(f.parts, func(p part) bool { return p.kind == message }) {
+		p.kind = message
+		if slices.ContainsFunc(f.parts, func(p part) bool { return p.kind == message }) {
 			return errors.New("the pattern has the message twice, so nothing tells where either ends: use format: regex")
 		}
 	case "level":

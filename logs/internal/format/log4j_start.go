@@ -19,10 +19,7 @@ func (f *Log4j) StartsRecord() func(line []byte) bool {
 		other = newRecordStart(f.withoutMillis)
 	}
 	return func(line []byte) bool {
-		text := view(line)
-		if strings.IndexByte(text, '\x1b') >= 0 {
-			text = colourCode.ReplaceAllLiteralString(text, "")
-		}
+		text := withoutColours(view(line))
 		return (s.fits(text) || other != nil && other.fits(text)) && (s.distinct || tail.Java(line))
 	}
 }

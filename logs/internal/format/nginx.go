@@ -111,7 +111,7 @@ func readDirective(s string) (text string, escaped bool, _ error) {
 
 // Split implements Format. A variable that was not set, which nginx writes as "-" or as nothing, gives no member.
 func (f *Nginx) Split(dst []Member, text string) ([]Member, error) {
-	members, after, err := f.split(dst, trimEnd(text))
+	members, after, err := f.split(dst, trailing.trimEnd(text))
 	if err == nil && after != "" {
 		err = errors.New("it has several lines")
 	}

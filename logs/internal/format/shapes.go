@@ -22,6 +22,8 @@ var (
 	digitClass, capitalClass, wordClass = classOf(digits), classOf(capitals), classOf(wordBytes)
 
 	spaceClass, hexClass = classOf(" "), classOf(digits + "abcdef")
+
+	lineEndClass, trailing = classOf("\r\n"), classOf(" \r\n")
 )
 
 func classOf(members string) *class {
@@ -47,6 +49,14 @@ func (c *class) span(s string) int {
 		n++
 	}
 	return n
+}
+
+// trimEnd removes the bytes of the class from the end of s. Unlike strings.TrimRight, it builds no set for each call.
+func (c *class) trimEnd(s string) string {
+	for s != "" && c[s[len(s)-1]] {
+		s = s[:len(s)-1]
+	}
+	return s
 }
 
 // timeShape returns the scan function of a time's layout.

@@ -28,10 +28,7 @@ var (
 
 // Split implements Format.
 func (Syslog) Split(dst []Member, text string) ([]Member, error) {
-	for text != "" && syslogEnd[text[len(text)-1]] {
-		text = text[:len(text)-1]
-	}
-	r := syslogReader{members: dst, rest: withoutOctetCount(text)}
+	r := syslogReader{members: dst, rest: withoutOctetCount(syslogEnd.trimEnd(text))}
 	if err := r.readHeader(); err != nil {
 		return dst, fmt.Errorf("the record is not syslog: %w", err)
 	}
@@ -121,20 +118,12 @@ func (r *syslogReader) setPriority(facility, level string) {
 	r.hasPriority = true
 }
 
-// severity returns the usual name of a severity, or "" if word is none.
+var severityAliases = map[string]string{"panic": "emerg", "critical": "crit", "error": "err", "warn": "warning"}
+
+// severity returns the standard name of a severity, or "" if word is not a severity.
 func severity(word string) string {
-	switch word {
-	case "panic":
-		return "emerg"
-	case "critical":
-		return "crit"
-	case "error":
-		return "err"
-	case "warn":
-		return "warning"
-	}
 	if slices.Contains(severities, word) {
 		return word
 	}
-	return ""
+	return severityAliases[word]
 }

@@ -36,7 +36,7 @@ func (r *syslogReader) takeAfterHost() {
 	if r.rest != "" && (r.rest[0] == ':' || digitClass[r.rest[0]]) && r.takeCiscoHeader("device_time", "device") {
 		return
 	}
-	if t, ok := cutTag(r.rest); ok && !strings.Contains(t.app, " ") { // as nearly always
+	if t, ok := cutTag(r.rest); ok && !strings.Contains(t.app, " ") { // the usual case
 		r.takeTag(t)
 		return
 	}
@@ -79,10 +79,8 @@ func (r *syslogReader) takeHost() bool {
 	default:
 		r.add("host", host)
 	}
-	if again, ok := strings.CutPrefix(rest, host); ok && strings.HasPrefix(again, " ") { // UniFi's consoles write it twice
-		if _, tagged := cutTag(again[1:]); tagged {
-			rest = again[1:]
-		}
+	if again, ok := strings.CutPrefix(rest, host); ok && strings.HasPrefix(again, " ") && beginsWithTag(again[1:]) {
+		rest = again[1:] // UniFi's consoles write the host twice
 	}
 	r.rest = rest
 	return true

@@ -73,10 +73,7 @@ func (r *syslogReader) takeTime(name string, cisco bool) (stamp syslogStamp, ok 
 // wordAfterTime returns the word that follows one space at the start of s, less a colon at its end, and the text after it.
 // It returns none that begins with a small letter.
 func wordAfterTime(s string) (word, after string) {
-	if !strings.HasPrefix(s, " ") {
-		return "", s
-	}
-	if len(s) > 1 && s[1] >= 'a' { // a host, as nearly always
+	if !strings.HasPrefix(s, " ") || len(s) > 1 && s[1] >= 'a' { // the usual case: a host follows the time
 		return "", s
 	}
 	word, _ = cutWord(s[1:])

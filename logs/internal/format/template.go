@@ -117,14 +117,12 @@ func (t *template) split(dst []Member, text string) (_ []Member, after string, _
 	return m.members, text[end:], nil
 }
 
-var errTooAlike = errors.New("too many places in it look like the end of a value")
-
 func (m *match) explain() error {
 	switch p := m.parts[m.missed]; {
 	case m.ambiguous != nil:
 		return fmt.Errorf("%s could end in two places, since a value holds the text that follows it", m.ambiguous.text)
 	case m.budget < 0:
-		return errTooAlike
+		return errors.New("too many places in it look like the end of a value")
 	case p.kind == literal:
 		return fmt.Errorf("expected %q at byte %d", p.text, m.missedAt+1)
 	case p.kind == lineEnd:
@@ -149,7 +147,8 @@ func (m *match) from(i, pos int) int {
 		}
 		var end int
 		start, limit := pos, m.limit(pos)
-		if end, i, pos = m.seek(this+1, pos+m.parts[this].least(m.text[pos:limit]), limit); pos < 0 {
+		end, i, pos = m.seek(this+1, pos+m.parts[this].least(m.text[pos:limit]), limit)
+		if pos < 0 {
 			break
 		}
 		m.members[slot].Value = m.parts[this].unpad(m.text[start:end])
@@ -157,7 +156,8 @@ func (m *match) from(i, pos int) int {
 			m.ambiguous = &m.parts[guarded]
 			return -1
 		}
-		if guarded = -1; m.parts[this].guarded {
+		guarded = -1
+		if m.parts[this].guarded {
 			guarded, guardedEnd = this, end
 		}
 	}

@@ -2,6 +2,7 @@ package logtime
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"unicode/utf8"
 )
@@ -31,6 +32,14 @@ func (c *cursor) done() error {
 		return fmt.Errorf("expected %s at the end", c.wanted)
 	}
 	return fmt.Errorf("expected %s at %.20q", c.wanted, c.found)
+}
+
+// extent returns how many bytes of text the cursor has consumed, or -1 after a failure.
+func (c *cursor) extent(text string) int {
+	if c.wanted != "" {
+		return -1
+	}
+	return len(text) - len(c.rest)
 }
 
 // accept consumes one byte if it is in set.
@@ -87,8 +96,16 @@ func (c *cursor) fraction(most int) int {
 	return nanos
 }
 
-// subsecond consumes the digits after the seconds and their separator, and returns them as nanoseconds. A colon is no
-// decimal point: up to three digits after one count milliseconds, as they do in Java, so 35:11 is 35.011.
+// seconds consumes two digits of seconds, and their fraction if there is one.
+func (c *cursor) seconds(t *clock) {
+	t.second = c.number(2, 2)
+	if at := c.rest; len(at) > 1 && isDigit(at[1]) && c.accept(".,:") {
+		t.nanos = c.subsecond(at[0], math.MaxInt)
+	}
+}
+
+// subsecond consumes the digits that follow the seconds and a separator, and returns them as nanoseconds. A colon is
+// not a decimal point: up to three digits after a colon count milliseconds, as they do in Java, so 35:11 is 35.011.
 func (c *cursor) subsecond(separator byte, most int) int {
 	before := len(c.rest)
 	nanos := c.fraction(most)

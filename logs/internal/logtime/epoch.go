@@ -20,13 +20,10 @@ func (l epochLayout) read(t *clock, text string, _ time.Time) (err error) {
 func (epochLayout) extent(text string) int {
 	c := cursor{rest: text}
 	c.number(1, 19)
-	if c.wanted != "" {
-		return -1
-	}
 	if len(c.rest) > 1 && isDigit(c.rest[1]) && c.accept(".") {
 		c.fraction(9)
 	}
-	return len(text) - len(c.rest)
+	return c.extent(text)
 }
 
 // evidentUnit asks epoch to take the unit from the size of the number.

@@ -2,7 +2,6 @@ package logtime
 
 import (
 	"errors"
-	"math"
 	"strings"
 	"time"
 )
@@ -104,10 +103,7 @@ func (c *cursor) namedDate(t *clock) {
 	c.expect(":")
 	t.minute = c.number(2, 2)
 	if c.accept(":") {
-		t.second = c.number(2, 2)
-		if at := c.rest; len(at) > 1 && isDigit(at[1]) && c.accept(".,:") {
-			t.nanos = c.subsecond(at[0], math.MaxInt)
-		}
+		c.seconds(t)
 	}
 }
 
@@ -145,14 +141,13 @@ func (c *cursor) afterTime(t *clock) {
 		}
 	}
 	c.lateYear(t)
-	switch {
-	case c.rest == "":
+	if c.rest == "" {
 		return
-	case c.accept("["):
-		t.offset, t.zoneName = c.zone()
+	}
+	bracketed := c.accept("[")
+	t.offset, t.zoneName = c.zone()
+	if bracketed {
 		c.expect("]")
-	default:
-		t.offset, t.zoneName = c.zone()
 	}
 	t.zoned = true
 	c.skipSpaces()

@@ -1,7 +1,6 @@
 package logtime
 
 import (
-	"math"
 	"strings"
 	"time"
 )
@@ -85,10 +84,7 @@ func (c *cursor) anyLocalISO(t *clock) bool {
 	c.accept(":")
 	t.minute = c.number(2, 2)
 	if c.accept(":") || c.atDigit() {
-		t.second = c.number(2, 2)
-		if at := c.rest; len(at) > 1 && isDigit(at[1]) && c.accept(".,:") {
-			t.nanos = c.subsecond(at[0], math.MaxInt)
-		}
+		c.seconds(t)
 	}
 	return true
 }

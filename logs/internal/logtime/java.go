@@ -138,10 +138,7 @@ func (l *javaLayout) extent(text string) int {
 	}
 	c := cursor{rest: text}
 	_ = c.java(new(clock), l.steps)
-	if c.wanted != "" {
-		return -1
-	}
-	return len(text) - len(c.rest)
+	return c.extent(text)
 }
 
 var errHourOfDay = errors.New("it says PM, and HH is the hour from 0 to 23: write hh")

@@ -46,10 +46,7 @@ func (l syslogLayout) extent(text string) int {
 	}
 	c := cursor{rest: text}
 	c.syslog(new(clock))
-	if c.wanted != "" {
-		return -1
-	}
-	return len(text) - len(c.rest)
+	return c.extent(text)
 }
 
 // syslog consumes a date, a time of day, and an offset that follows at once.

@@ -49,10 +49,7 @@ func carriedZone(name string) *time.Location {
 		zone, _ := Zone(name)
 		return zone
 	}
-	if zone := namedZone(name); zone != nil {
-		return zone
-	}
-	return posixZone(name)
+	return cmp.Or(namedZone(name), posixZone(name))
 }
 
 // posixZone returns the zone of a rule such as CET-1CEST,M3.5.0,M10.5.0/3, or nil. The standard library reads such a
