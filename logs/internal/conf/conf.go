@@ -68,11 +68,14 @@ func Parse(name string, data []byte) (*Doc, error) {
 	}
 }
 
-// likelyCauses explains the slips for which the YAML parser's own message is of little help.
-var likelyCauses = []struct {
+// A diagnosis is a pattern that shows a common mistake, and the advice for it.
+type diagnosis struct {
 	sign *regexp.Regexp
 	hint string
-}{
+}
+
+// likelyCauses explains the mistakes for which the YAML parser's own message is of little help.
+var likelyCauses = []diagnosis{
 	{regexp.MustCompile(`(?m)^ *\t`), "YAML is indented with spaces, not tabs"},
 	{regexp.MustCompile(`(?m)(^ *|[:-])[\x{a0}\x{3000}]`), "replace the non-breaking or wide space with a plain one"},
 	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},

@@ -8,10 +8,7 @@ import (
 
 // pasted matches what a word processor or a web page leaves in a value. YAML takes it for a part of the text, so the
 // value would look right and match nothing.
-var pasted = []struct {
-	sign *regexp.Regexp
-	hint string
-}{
+var pasted = []diagnosis{
 	{regexp.MustCompile(`^[“„‘].+[”“’]$`), "has typographic quotes: replace them with straight ones"},
 	{regexp.MustCompile(`[\x{200b}\x{2060}\x{feff}]`), "has an invisible character: remove it"},
 }

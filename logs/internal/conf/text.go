@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -26,11 +27,8 @@ func (v Value) Text(def string) Text {
 	if !ok {
 		s = def
 	}
-	for _, match := range variable.FindAllString(s, -1) {
-		if match == "${" {
-			v.Failf(`a variable is written ${NAME}, with letters, digits and '_'; for a literal "${", write "$${"`)
-			break
-		}
+	if slices.Contains(variable.FindAllString(s, -1), "${") {
+		v.Failf(`a variable is written ${NAME}, with letters, digits and '_'; for a literal "${", write "$${"`)
 	}
 	return Text{s, v.Where(), v.line}
 }

@@ -23,10 +23,8 @@ func FileID(origin uint64, offset int64) string {
 // The partition and the offset keep identical records apart and make a replay overwrite. The hash of the content keeps
 // a topic that was deleted and made again, and so reuses its offsets, from overwriting records that differ.
 func KafkaID(topic string, partition int32, offset int64, key, value []byte, t time.Time) string {
-	var (
-		buf [50]byte
-		h   xxhash.Digest
-	)
+	var buf [50]byte
+	var h xxhash.Digest
 	millis := int64(-1)
 	if !t.IsZero() {
 		millis = t.UnixMilli()
@@ -53,10 +51,8 @@ func KafkaOrigin(topic string, partition int32) uint64 {
 // The hash of the content keeps a key that is used again for something else from overwriting: a counter that has
 // restarted, or the name of a file that has been rotated.
 func SenderID(key []string, number int64, content []byte) string {
-	var (
-		buf [50]byte
-		h   xxhash.Digest
-	)
+	var buf [50]byte
+	var h xxhash.Digest
 	h.Reset()
 	for _, part := range key {
 		_, _ = h.Write(binary.BigEndian.AppendUint32(buf[:0], uint32(len(part))))

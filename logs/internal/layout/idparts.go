@@ -4,7 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // MaxIDBytes is the length of the longest id. Elasticsearch takes no longer one.
@@ -114,6 +116,11 @@ func (id ID) Mask(masked []byte) string {
 		return withHash(id.Place, contentSign+maskedSign, contentDigits, masked, id.Extra)
 	}
 	return id.Place + id.Extra
+}
+
+// At returns an id from SenderID with a hash that also covers a time, for records that differ in nothing else.
+func (id ID) At(t time.Time) string {
+	return withHash(id.Place, contentSign, contentDigits, strconv.AppendInt([]byte(id.Content), t.UnixMilli(), 10), "")
 }
 
 // withHash cuts the head short if the id would be too long.

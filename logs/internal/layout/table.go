@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -33,9 +34,11 @@ func SystemName(system string) string {
 		return system
 	}
 	slug := strings.ToLower(strings.Trim(notInSlug.ReplaceAllString(system, "_"), "_"))
-	if slug == "" {
-		slug = "x"
-	}
+	return withNameHash(cmp.Or(slug, "x"), system)
+}
+
+// withNameHash returns the start of a slug, followed by a hash of the system that the slug stands for.
+func withNameHash(slug, system string) string {
 	sum := sha256.Sum256([]byte(system))
 	return fmt.Sprintf("%.32s--%x", slug, sum[:8])
 }

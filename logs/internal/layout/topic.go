@@ -1,7 +1,6 @@
 package layout
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"regexp"
 	"strings"
@@ -49,8 +48,7 @@ func (t Topics) Topic(system string) string {
 	}
 	name := SystemName(system)
 	if strings.Contains(name, ".") {
-		sum := sha256.Sum256([]byte(system))
-		name = fmt.Sprintf("%.32s--%x", strings.ReplaceAll(name, ".", "_"), sum[:8])
+		name = withNameHash(strings.ReplaceAll(name, ".", "_"), system)
 	}
 	return t.prefix + name + t.suffix
 }

@@ -69,12 +69,11 @@ func (f openFiles) inPlace(name string) bool {
 
 // CheckInPlace returns ErrMoved unless what is written can be found at the Store's path.
 func (s *Store) CheckInPlace() error {
+	moved := s.emptied()
 	for name := range s.files.infos {
-		if !s.files.inPlace(name) {
-			return s.wrap(ErrMoved)
-		}
+		moved = moved || !s.files.inPlace(name)
 	}
-	if s.emptied() {
+	if moved {
 		return s.wrap(ErrMoved)
 	}
 	return nil
