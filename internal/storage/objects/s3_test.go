@@ -5,15 +5,16 @@ package objects_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
+	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
-
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/storage/s3"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
@@ -29,16 +30,48 @@ func TestS3(t *testing.T) {
 
 	t.Run("a versioned bucket keeps nothing that was deleted", func(t *testing.T) {
 		ctx := t.Context()
-		client, err := minio.New(server.Addr(), &minio.Options{Creds: credentials.NewEnvAWS()})
-		check(t, err)
-		check(t, client.MakeBucket(ctx, "versioned", minio.MakeBucketOptions{}))
-		check(t, client.EnableVersioning(ctx, "versioned"))
+		client := testserver.S3Client(server.Addr(), "versioned")
+		do := func(method string, query url.Values, body string) string {
+			resp, err := client.Do(ctx, s3.Request{Method: method, Query: query, Body: []byte(body)})
+			check(t, err)
+			return string(resp.Body)
+		}
+		versions := func() int {
+			return strings.Count(do(http.MethodGet, url.Values{"versions": {""}}, ""), "<VersionId>") // delete markers too
+		}
+		do(http.MethodPut, nil, "")
+		do(http.MethodPut, url.Values{"versioning": {""}}, "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>")
 		store := open(t, at("versioned"))
 		check(t, errors.Join(store.Put(ctx, "a", []byte("1")), store.Put(ctx, "a", []byte("1")), store.Create(ctx, "b", []byte("2"))))
-		check(t, errors.Join(store.Delete(ctx, "a"), store.Delete(ctx, "b"), store.Delete(ctx, "b")))
-		for version := range client.ListObjectsIter(ctx, "versioned", minio.ListObjectsOptions{WithVersions: true}) {
-			t.Errorf("it has %q, as a delete marker: %v (%v)", version.Key, version.IsDeleteMarker, version.Err)
+		if n := versions(); n != 3 {
+			t.Fatalf("three writes have made %d versions", n)
 		}
+		check(t, errors.Join(store.Delete(ctx, "a"), store.Delete(ctx, "b"), store.Delete(ctx, "b")))
+		if n := versions(); n != 0 {
+			t.Errorf("%d versions and delete markers are left", n)
+		}
+	})
+
+	t.Run("awkward names", func(t *testing.T) {
+		store := open(t, at(testserver.S3Bucket)).Below("a+b =&%2F")
+		names := []string{"!'()*", "$,;:@", "%20", "<&>", "?#", "a b+c", "~é"}
+		for _, name := range names {
+			check(t, store.Create(t.Context(), name, []byte(name)))
+			if got, err := store.Get(t.Context(), name); string(got) != name {
+				t.Errorf("%q reads as %q, %v", name, got, err)
+			}
+		}
+		wantNames(t, store, names...)
+	})
+
+	t.Run("a list of several pages", func(t *testing.T) {
+		store := open(t, at(testserver.S3Bucket+"/many"))
+		var names []string
+		for i := range 1010 {
+			names = append(names, fmt.Sprintf("%04d +", i))
+			check(t, store.Put(t.Context(), names[i], nil))
+		}
+		wantNames(t, store, names...)
 	})
 
 	t.Run("a missing bucket is no missing object", func(t *testing.T) {

@@ -11,18 +11,18 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/topo/topo/internal/storage/sigv4"
 )
 
 var errNone = errors.New("no credentials for S3 were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, " +
 	"AWS_SHARED_CREDENTIALS_FILE, AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN, AWS_CONTAINER_CREDENTIALS_FULL_URI or " +
 	"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI, or give the instance a role")
 
-// Process is the one whose credentials are wanted.
+// Process describes the process whose credentials are wanted.
 type Process struct {
-	// Env is its whole environment, as NAME=VALUE. The last of a name counts.
+	// Env is the process's whole environment, as NAME=VALUE. If a name is repeated, its last value counts.
 	Env []string
-	// User is who runs a profile's credential_process, or nil for this process's user.
+	// User is the user who runs a profile's credential_process, or nil for this process's user.
 	User *syscall.Credential
 	// ReadFile reads a file with that user's rights.
 	ReadFile func(path string) ([]byte, error)
@@ -42,7 +42,8 @@ func (p Process) getenv(name string) string {
 	return ""
 }
 
-// find follows the chain. A source that is set up and fails ends it, since the next would be another identity.
+// find follows the credential chain. If a source is configured but fails, the search ends there, since the next source
+// would supply a different identity.
 func (p Process) find(ctx context.Context) (keys, error) {
 	for _, source := range []func(context.Context) (keys, error){p.fromEnv, p.fromEnvIdentity, p.fromFiles, p.fromContainer} {
 		if found, err := source(ctx); err != nil || found.AccessKeyID != "" {
@@ -74,5 +75,6 @@ func storedKeys(source, id, secret, token string) (keys, error) {
 	if (id == "") != (secret == "") {
 		return keys{}, fmt.Errorf("%s: only one of the key's id and its secret is set", source)
 	}
-	return keys{Value: credentials.Value{AccessKeyID: id, SecretAccessKey: secret, SessionToken: token}, source: source, stored: true}, nil
+	creds := sigv4.Credentials{AccessKeyID: id, SecretAccessKey: secret, SessionToken: token}
+	return keys{Credentials: creds, source: source, stored: true}, nil
 }

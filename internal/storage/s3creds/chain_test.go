@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/topo/topo/internal/storage/sigv4"
 )
 
 // mockServices stands for STS, a container's agent and an instance's metadata. Each names itself in the key's id.
@@ -119,7 +119,7 @@ sso_session = corp
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=@/agent AWS_CONTAINER_AUTHORIZATION_TOKEN=plain":        "container plain",
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=@/agent AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE=^/token": "container jwt",
 	} {
-		got, err := New(processIn(home, mock, strings.Fields(env)...), true).Retrieve()
+		got, err := New(processIn(home, mock, strings.Fields(env)...), true).Get(t.Context())
 		if err != nil || got.AccessKeyID != want || want == "file" && got.SecretAccessKey != "a#b;c=" {
 			t.Errorf("%s: got %+v, %v; want the key %q", env, got, err, want)
 		}
@@ -138,7 +138,7 @@ sso_session = corp
 		"AWS_WEB_IDENTITY_TOKEN_FILE=^/token AWS_ROLE_ARN=closed": "Not authorized",
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=@/hunter2":            "404",
 	} {
-		_, err := New(processIn(home, mock, strings.Fields(env)...), true).Retrieve()
+		_, err := New(processIn(home, mock, strings.Fields(env)...), true).Get(t.Context())
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want an error with %q", env, err, want)
 		}
@@ -148,7 +148,7 @@ sso_session = corp
 // This only builds the URL, and asks nobody.
 func TestAContainersTokenGoesOnlyToItsAgent(t *testing.T) {
 	for env, want := range map[string]string{
-		"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=/v2/id":           credentials.DefaultECSRoleEndpoint + "/v2/id",
+		"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=/v2/id":           ecsAgent + "/v2/id",
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=https://agent.test/a": "https://agent.test/a",
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=http://agent.test/a":  "",
 	} {
@@ -160,7 +160,7 @@ func TestAContainersTokenGoesOnlyToItsAgent(t *testing.T) {
 
 func wantKey(t *testing.T, p *Provider, want string) {
 	t.Helper()
-	if got, err := p.Retrieve(); err != nil || got.AccessKeyID != want {
+	if got, err := p.Get(t.Context()); err != nil || got.AccessKeyID != want {
 		t.Fatalf("got the key %q, %v; want %q", got.AccessKeyID, err, want)
 	}
 }
@@ -176,6 +176,24 @@ func TestARotatedFileIsUsedAtOnce(t *testing.T) {
 	wantKey(t, p, "second")
 }
 
+func TestASlowSearchOutlivesItsCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		searches := 0
+		p := &Provider{find: func(ctx context.Context) (keys, error) {
+			searches++
+			time.Sleep(10 * time.Second)
+			return keys{Credentials: sigv4.Credentials{AccessKeyID: fmt.Sprint(searches)}}, ctx.Err()
+		}}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := p.Get(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+		time.Sleep(10 * time.Second)
+		wantKey(t, p, "1")
+	})
+}
+
 func TestRenewal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var issued int
@@ -185,7 +203,7 @@ func TestRenewal(t *testing.T) {
 				return keys{}, outage
 			}
 			issued++
-			return keys{Value: credentials.Value{AccessKeyID: fmt.Sprint(issued), Expiration: time.Now().Add(10 * time.Minute)}}, nil
+			return keys{Credentials: sigv4.Credentials{AccessKeyID: fmt.Sprint(issued), Expiration: time.Now().Add(10 * time.Minute)}}, nil
 		}}
 		wantKey(t, p, "1")
 		time.Sleep(4 * time.Minute)
@@ -202,7 +220,7 @@ func TestRenewal(t *testing.T) {
 		time.Sleep(9 * time.Minute)
 		wantKey(t, p, "3")
 		time.Sleep(2 * time.Minute)
-		if got, err := p.Retrieve(); !errors.Is(err, outage) {
+		if got, err := p.Get(t.Context()); !errors.Is(err, outage) {
 			t.Fatalf("after their expiry got %+v, %v", got, err)
 		}
 		outage = nil

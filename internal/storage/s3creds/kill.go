@@ -1,9 +1,10 @@
 package s3creds
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -12,34 +13,28 @@ import (
 // killTree kills a process and its descendants. A process group would be simpler, but a command in a group of its own could
 // not ask for a code on the terminal, and would outlive a worker whose group is killed.
 func killTree(pid int) error {
-	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil { // so that it starts no more
+	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil { // so that it starts no more children
 		return err
 	}
-	for _, child := range childrenOf(pid) {
-		_ = killTree(child) // it may have just ended
+	for _, id := range childrenOf(pid) {
+		if child, err := strconv.Atoi(id); err == nil {
+			_ = killTree(child) // the child may have just ended
+		}
 	}
 	return syscall.Kill(pid, syscall.SIGKILL)
 }
 
-// childrenOf returns those that it can find.
-func childrenOf(parent int) (children []int) {
-	if runtime.GOOS != "linux" {
-		listed, _ := exec.Command("pgrep", "-P", strconv.Itoa(parent)).Output()
-		for field := range strings.FieldsSeq(string(listed)) {
-			if pid, err := strconv.Atoi(field); err == nil {
-				children = append(children, pid)
-			}
-		}
-		return children
+// childrenOf returns the ids of a process's children, as far as they can be found. Linux lists them for each thread,
+// which helps in a container without pgrep.
+func childrenOf(pid int) []string {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	var ids []byte
+	if len(lists) == 0 {
+		ids, _ = exec.Command("pgrep", "-P", strconv.Itoa(pid)).Output()
 	}
-	entries, _ := os.ReadDir("/proc") // where ps and pgrep may not be installed
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			status, _ := os.ReadFile("/proc/" + entry.Name() + "/status")
-			if strings.Contains(string(status), "\nPPid:\t"+strconv.Itoa(parent)+"\n") {
-				children = append(children, pid)
-			}
-		}
+	for _, list := range lists {
+		more, _ := os.ReadFile(list) // each id is followed by a space
+		ids = append(ids, more...)
 	}
-	return children
+	return strings.Fields(string(ids))
 }

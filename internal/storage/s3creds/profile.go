@@ -43,7 +43,7 @@ func (p Process) fromFiles(ctx context.Context) (keys, error) {
 	return p.fromProfile(ctx, all, name, maxRoles)
 }
 
-// readProfiles adds the file that the variable names, or else the one of that name in ~/.aws.
+// readProfiles adds the profiles of the file that the variable names, or else those of ~/.aws/NAME.
 func (p Process) readProfiles(into profiles, variable, name string) error {
 	given, home := p.getenv(variable), p.getenv("HOME")
 	if given == "" && home == "" {
@@ -54,7 +54,7 @@ func (p Process) readProfiles(into profiles, variable, name string) error {
 		path = filepath.Join(home, rest)
 	}
 	data, err := p.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) || err != nil && given == "" { // a service's home is often closed to it
+	if errors.Is(err, fs.ErrNotExist) || err != nil && given == "" { // a service's home is often unreadable for the service
 		return nil
 	}
 	if err != nil {
@@ -64,7 +64,7 @@ func (p Process) readProfiles(into profiles, variable, name string) error {
 		InsensitiveKeys: true, SpaceBeforeInlineComment: true, PreserveSurroundedQuote: true, IgnoreContinuation: true,
 		SkipUnrecognizableLines: true, KeyValueDelimiters: "=",
 	}, data)
-	if err != nil { // its text would quote the line
+	if err != nil { // the parser's error would quote the line, which may hold a secret
 		return fmt.Errorf("%s is not a file of [PROFILE] and NAME = VALUE lines", path)
 	}
 	for _, section := range file.Sections() {
@@ -94,7 +94,7 @@ func (p Process) fromProfile(ctx context.Context, all profiles, name string, rol
 		base := own
 		switch from := get("source_profile"); {
 		case rolesLeft == 0:
-			err = errors.New("source_profile goes round in a loop")
+			err = errors.New("source_profile forms a loop")
 		case from == "":
 			base, err = p.fromNamedSource(ctx, get("credential_source"))
 		case from != name:

@@ -2,7 +2,7 @@
 // the shared files, a container's endpoint, and the instance's role.
 //
 // A supervisor follows the chain for each of its topologies, with that topology's variables and rights. The providers of
-// AWS's SDK and of minio-go read the environment of the process, so they cannot do that.
+// AWS's SDK read the environment of their own process, so they cannot do that.
 package s3creds
 
 import (
@@ -13,39 +13,39 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/topo/topo/internal/storage/sigv4"
 )
 
 const (
 	// maxAge is the longest that credentials are used before the chain is followed again.
 	maxAge = 15 * time.Minute
-	// absentAge is how long it is believed that there are no credentials, while the store asks for none.
+	// absentAge is the time between searches when none has found credentials and the store does not require any.
 	absentAge = time.Minute
 	// retryAfter is the least time between two requests for credentials, after a failure or a rejection.
 	retryAfter = 2 * time.Second
 )
 
-// keys is what the chain gives. It has no AccessKeyID if the chain found none.
+// keys is the result of a search. AccessKeyID is empty if the search found no credentials.
 type keys struct {
-	credentials.Value
+	sigv4.Credentials
 	source string // where they are from, for messages
 	stored bool   // they were only read from a variable or a file, which is cheap enough to do for each request
 }
 
-// Provider is a credentials.Provider that is safe for concurrent use.
+// Provider caches and renews the credentials of one process. It is safe for concurrent use.
 type Provider struct {
 	find     func(context.Context) (keys, error)
 	required bool
-	running  atomic.Pointer[string] // not under mu, which a search holds
+	running  atomic.Pointer[string] // the running credential_process; not guarded by mu, which is held throughout a search
 
-	mu             sync.Mutex
-	keys           keys
-	err            error // of the last search
-	asked, renewAt time.Time
+	mu                  sync.Mutex
+	keys                keys
+	err                 error // of the last search
+	searchedAt, renewAt time.Time
 }
 
-// New returns a Provider for a process, and does no I/O. Where the chain finds nothing it gives an error if credentials are
-// required, and otherwise has requests go unsigned.
+// New returns a Provider for a process, and does no I/O. If the chain has no credentials, Get returns an error when they
+// are required, and anonymous credentials otherwise.
 func New(process Process, required bool) *Provider {
 	p := &Provider{required: required}
 	process.running = &p.running
@@ -61,33 +61,44 @@ func (p *Provider) WaitsFor() string {
 	return ""
 }
 
-// RetrieveWithCredContext returns the present credentials. If they cannot be renewed, they serve until they expire.
-func (p *Provider) RetrieveWithCredContext(cc *credentials.CredContext) (credentials.Value, error) {
-	ctx := context.Background()
-	if cc != nil && cc.Context != nil {
-		ctx = cc.Context
+// Get returns the current credentials. If they cannot be renewed, they serve until they expire.
+//
+// A search goes on after ctx has ended. Otherwise callers with short deadlines could kill a slow credential_process
+// again and again, and never get its result.
+func (p *Provider) Get(ctx context.Context) (sigv4.Credentials, error) {
+	var creds sigv4.Credentials
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		creds, err = p.current(context.WithoutCancel(ctx))
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return creds, err
+	case <-ctx.Done():
+		return sigv4.Credentials{}, ctx.Err()
 	}
+}
+
+func (p *Provider) current(ctx context.Context) (sigv4.Credentials, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !time.Now().Before(p.renewAt) {
-		found, err := p.find(ctx)
-		if ctx.Err() != nil { // which says nothing about the credentials
-			return credentials.Value{}, ctx.Err()
-		}
-		p.take(found, err)
+		p.record(p.find(ctx))
 	}
 	switch {
 	case p.keys.AccessKeyID != "" && (p.keys.Expiration.IsZero() || time.Now().Before(p.keys.Expiration) || p.err == nil):
-		return p.keys.Value, nil
+		return p.keys.Credentials, nil
 	case p.keys.AccessKeyID == "" && errors.Is(p.err, errNone) && !p.required:
-		return credentials.Value{SignerType: credentials.SignatureAnonymous}, nil
+		return sigv4.Credentials{}, nil
 	}
-	return credentials.Value{}, p.err
+	return sigv4.Credentials{}, p.err
 }
 
-// take records the result of a search, and sets the time of the next.
-func (p *Provider) take(found keys, err error) {
-	p.asked, p.err = time.Now(), err
+// record stores the result of a search, and schedules the next search.
+func (p *Provider) record(found keys, err error) {
+	p.searchedAt, p.err = time.Now(), err
 	var age time.Duration
 	switch {
 	case errors.Is(err, errNone) && !p.required && p.keys.AccessKeyID == "":
@@ -100,24 +111,18 @@ func (p *Provider) take(found keys, err error) {
 	default:
 		age = min(maxAge, max(retryAfter, time.Until(found.Expiration)/2))
 	}
-	p.renewAt = p.asked.Add(age)
+	p.renewAt = p.searchedAt.Add(age)
 	if err == nil {
 		p.keys = found
-		p.keys.SignerType = credentials.SignatureV4
 	}
 }
 
-// Retrieve is RetrieveWithCredContext without a context.
-func (p *Provider) Retrieve() (credentials.Value, error) { return p.RetrieveWithCredContext(nil) }
-
-// IsExpired is always true, so that the client asks for each request, and the Provider alone decides when to renew.
-func (p *Provider) IsExpired() bool { return true }
-
-// Rejected has the credentials renewed soon, since the store has refused them. It returns what to tell the user of them.
+// Rejected schedules an early renewal, after the store has refused the credentials. It returns a text for the user
+// that says where they came from.
 func (p *Provider) Rejected() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if soon := p.asked.Add(retryAfter); soon.Before(p.renewAt) {
+	if soon := p.searchedAt.Add(retryAfter); soon.Before(p.renewAt) {
 		p.renewAt = soon
 	}
 	if p.keys.AccessKeyID == "" {

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/topo/topo/internal/storage/sigv4"
 )
 
 const (
@@ -25,12 +25,12 @@ const (
 	// instanceTimeout is short, because on most machines nothing answers at that address.
 	instanceTimeout = time.Second
 	maxAnswerBytes  = 1 << 20
+
+	ecsAgent = "http://169.254.170.2"
 )
 
-// role is one to assume through STS.
+// role is a role to assume through STS.
 type role struct{ arn, session, externalID, region string }
-
-func (r role) sessionName() string { return cmp.Or(r.session, "topo") }
 
 // sts returns the service's URL, and the region to sign for.
 func (p Process) sts(r role) (endpoint, region string) {
@@ -42,18 +42,41 @@ func (p Process) sts(r role) (endpoint, region string) {
 	return cmp.Or(p.getenv("AWS_ENDPOINT_URL_STS"), p.getenv("AWS_ENDPOINT_URL"), endpoint), region
 }
 
-func (p Process) assume(ctx context.Context, base keys, r role) (keys, error) {
+// callSTS asks STS for a role's credentials. form has the Action and its own parameters. The request is signed with
+// signer, unless that is anonymous.
+func (p Process) callSTS(ctx context.Context, r role, form url.Values, signer sigv4.Credentials) (sigv4.Credentials, error) {
+	form.Set("Version", "2011-06-15")
+	form.Set("RoleArn", r.arn)
+	form.Set("RoleSessionName", cmp.Or(r.session, "topo"))
 	endpoint, region := p.sts(r)
-	client := newClient(serviceTimeout, http.ProxyFromEnvironment)
-	provider := credentials.STSAssumeRole{Client: client, STSEndpoint: endpoint, Options: credentials.STSAssumeRoleOptions{
-		AccessKey: base.AccessKeyID, SecretKey: base.SecretAccessKey, SessionToken: base.SessionToken,
-		Location: region, RoleARN: r.arn, RoleSessionName: r.sessionName(), ExternalID: r.externalID,
-	}}
-	value, err := provider.RetrieveWithCredContext(&credentials.CredContext{Context: ctx})
+	request := form.Encode()
+	body, err := call(ctx, newClient(serviceTimeout, http.ProxyFromEnvironment), http.MethodPost, endpoint, request, func(req *http.Request) {
+		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		signer.Sign(req, "sts", region, sigv4.Hash([]byte(request)), time.Now())
+	})
+	var answer struct {
+		Role        sigv4.Credentials `xml:"AssumeRoleResult>Credentials"`
+		WebIdentity sigv4.Credentials `xml:"AssumeRoleWithWebIdentityResult>Credentials"`
+		Message     string            `xml:"Error>Message"`
+		S3Message   string            `xml:"Message"` // some compatible servers answer with an error of S3's form
+	}
+	_ = xml.Unmarshal(body, &answer) // an unreadable answer has no credentials, which the callers report
+	if err != nil {
+		return sigv4.Credentials{}, fmt.Errorf("%w: %.300q", err, cmp.Or(answer.Message, answer.S3Message))
+	}
+	return cmp.Or(answer.Role, answer.WebIdentity), nil
+}
+
+func (p Process) assume(ctx context.Context, base keys, r role) (keys, error) {
+	form := url.Values{"Action": {"AssumeRole"}}
+	if r.externalID != "" {
+		form.Set("ExternalId", r.externalID)
+	}
+	creds, err := p.callSTS(ctx, r, form, base.Credentials)
 	if err != nil {
 		return keys{}, fmt.Errorf("assume the role %s with the credentials from %s: %w", r.arn, base.source, err)
 	}
-	return complete("the role "+r.arn, value)
+	return complete("the role "+r.arn, creds)
 }
 
 func (p Process) fromWebIdentity(ctx context.Context, tokenFile string, r role) (keys, error) {
@@ -65,25 +88,12 @@ func (p Process) fromWebIdentity(ctx context.Context, tokenFile string, r role) 
 	if err != nil {
 		return keys{}, fmt.Errorf("%s: %w", source, err)
 	}
-	form := url.Values{
-		"Action": {"AssumeRoleWithWebIdentity"}, "Version": {credentials.STSVersion}, "RoleArn": {r.arn},
-		"RoleSessionName": {r.sessionName()}, "WebIdentityToken": {strings.TrimSpace(string(token))},
-	}
-	endpoint, _ := p.sts(r)
-	body, err := call(ctx, newClient(serviceTimeout, http.ProxyFromEnvironment), http.MethodPost, endpoint, form.Encode(),
-		"Content-Type", "application/x-www-form-urlencoded")
-	var answer struct {
-		Result  credentials.WebIdentityResult `xml:"AssumeRoleWithWebIdentityResult"`
-		Message string                        `xml:"Error>Message"`
-	}
-	_ = xml.Unmarshal(body, &answer) // what cannot be read has no credentials, which is reported below
+	form := url.Values{"Action": {"AssumeRoleWithWebIdentity"}, "WebIdentityToken": {strings.TrimSpace(string(token))}}
+	creds, err := p.callSTS(ctx, r, form, sigv4.Credentials{})
 	if err != nil {
-		return keys{}, fmt.Errorf("%s: %w: %.300q", source, err, answer.Message)
+		return keys{}, fmt.Errorf("%s: %w", source, err)
 	}
-	c := answer.Result.Credentials
-	return complete(source, credentials.Value{
-		AccessKeyID: c.AccessKey, SecretAccessKey: c.SecretKey, SessionToken: c.SessionToken, Expiration: c.Expiration,
-	})
+	return complete(source, creds)
 }
 
 func (p Process) fromContainer(ctx context.Context) (keys, error) {
@@ -100,7 +110,7 @@ func (p Process) fromContainer(ctx context.Context) (keys, error) {
 		}
 		token = strings.TrimSpace(string(data))
 	}
-	body, err := call(ctx, newClient(serviceTimeout, nil), http.MethodGet, endpoint, "", "Authorization", token)
+	body, err := call(ctx, newClient(serviceTimeout, nil), http.MethodGet, endpoint, "", withHeader("Authorization", token))
 	if err != nil {
 		return keys{}, fmt.Errorf("%s: %w", source, err)
 	}
@@ -110,7 +120,7 @@ func (p Process) fromContainer(ctx context.Context) (keys, error) {
 // containerEndpoint returns the URL of the container's agent, or "" outside a container.
 func (p Process) containerEndpoint() (string, error) {
 	if path := p.getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"); path != "" {
-		return credentials.DefaultECSRoleEndpoint + "/" + strings.TrimPrefix(path, "/"), nil
+		return ecsAgent + "/" + strings.TrimPrefix(path, "/"), nil
 	}
 	endpoint := p.getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI")
 	if endpoint == "" {
@@ -118,7 +128,7 @@ func (p Process) containerEndpoint() (string, error) {
 	}
 	if u, err := url.Parse(endpoint); err == nil {
 		agents := []string{"localhost", "169.254.170.2", "169.254.170.23", "fd00:ec2::23"}
-		ip, _ := netip.ParseAddr(u.Hostname()) // a name gives the zero address
+		ip, _ := netip.ParseAddr(u.Hostname()) // for a host name, ip is the zero address
 		if u.Scheme == "https" || ip.IsLoopback() || slices.Contains(agents, u.Hostname()) {
 			return endpoint, nil
 		}
@@ -131,21 +141,22 @@ func (p Process) fromInstance(ctx context.Context) (keys, error) {
 	if strings.EqualFold(p.getenv("AWS_EC2_METADATA_DISABLED"), "true") {
 		return keys{}, errors.New("AWS_EC2_METADATA_DISABLED rules out " + source)
 	}
-	endpoint := credentials.DefaultIAMRoleEndpoint
+	endpoint := "http://169.254.169.254"
 	if strings.EqualFold(p.getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"), "IPv6") {
 		endpoint = "http://[fd00:ec2::254]"
 	}
 	endpoint = strings.TrimSuffix(cmp.Or(p.getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"), endpoint), "/")
 	client := newClient(instanceTimeout, nil)
-	token, err := call(ctx, client, http.MethodPut, endpoint+credentials.TokenPath, "", credentials.TokenRequestTTLHeader, "60")
+	token, err := call(ctx, client, http.MethodPut, endpoint+"/latest/api/token", "", withHeader("X-Aws-Ec2-Metadata-Token-Ttl-Seconds", "60"))
 	if err != nil { // version 1 of the service has no tokens, and a hop limit of 1 keeps them from containers
 		token = nil
 	}
-	roles := endpoint + credentials.DefaultIAMSecurityCredsPath
-	body, err := call(ctx, client, http.MethodGet, roles, "", credentials.TokenRequestHeader, string(token))
+	roles := endpoint + "/latest/meta-data/iam/security-credentials/"
+	withToken := withHeader("X-Aws-Ec2-Metadata-Token", string(token))
+	body, err := call(ctx, client, http.MethodGet, roles, "", withToken)
 	if err == nil {
 		name, _, _ := strings.Cut(string(body), "\n")
-		body, err = call(ctx, client, http.MethodGet, roles+url.PathEscape(name), "", credentials.TokenRequestHeader, string(token))
+		body, err = call(ctx, client, http.MethodGet, roles+url.PathEscape(name), "", withToken)
 	}
 	if err != nil {
 		return keys{}, fmt.Errorf("%s: %w", source, err)
@@ -161,16 +172,23 @@ func newClient(timeout time.Duration, proxy func(*http.Request) (*url.URL, error
 	}
 }
 
-// call makes a request with one header, unless its value is empty. It returns the answer's body even with a bad status.
-// Its errors leave out the URL's path, which is what admits a task of ECS.
-func call(ctx context.Context, client *http.Client, method, endpoint, body, header, value string) ([]byte, error) {
+// withHeader returns an argument for call that sets a header, unless the value is empty.
+func withHeader(name, value string) func(*http.Request) {
+	return func(req *http.Request) {
+		if value != "" {
+			req.Header.Set(name, value)
+		}
+	}
+}
+
+// call makes a request, after prepare has set its headers. It returns the answer's body even with a bad status. Its
+// errors leave out the URL's path, because on ECS the path is the task's secret.
+func call(ctx context.Context, client *http.Client, method, endpoint, body string, prepare func(*http.Request)) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, endpoint, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	if value != "" {
-		req.Header.Set(header, value)
-	}
+	prepare(req)
 	resp, err := client.Do(req)
 	if err != nil {
 		return nil, fmt.Errorf("ask %s: %w", req.URL.Host, cmp.Or(errors.Unwrap(err), err))
@@ -192,15 +210,16 @@ func keysInJSON(source string, data []byte) (keys, error) {
 	if json.Unmarshal(data, &answer) != nil { // its error could quote a secret
 		return keys{}, fmt.Errorf("%s: the answer is not JSON with AccessKeyId, SecretAccessKey and an Expiration in RFC 3339", source)
 	}
-	return complete(source, credentials.Value{
+	return complete(source, sigv4.Credentials{
 		AccessKeyID: answer.AccessKeyID, SecretAccessKey: answer.SecretAccessKey,
 		SessionToken: cmp.Or(answer.SessionToken, answer.Token), Expiration: answer.Expiration,
 	})
 }
 
-func complete(source string, value credentials.Value) (keys, error) {
-	if value.AccessKeyID == "" || value.SecretAccessKey == "" {
+// complete returns the credentials that a service has sent, or an error if a part of them is missing.
+func complete(source string, creds sigv4.Credentials) (keys, error) {
+	if creds.AccessKeyID == "" || creds.SecretAccessKey == "" {
 		return keys{}, fmt.Errorf("%s: the answer has no credentials", source)
 	}
-	return keys{Value: value, source: source}, nil
+	return keys{Credentials: creds, source: source}, nil
 }

@@ -1,15 +1,15 @@
 package testserver
 
 import (
-	"bytes"
 	"context"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"strconv"
 	"testing"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/topo/topo/internal/storage/s3"
+	"github.com/topo/topo/internal/storage/sigv4"
 )
 
 const seaweedVersion = "4.18"
@@ -60,16 +60,19 @@ var s3Kind = &kind{
 	probe: probeS3,
 }
 
+// S3Client returns a client for a bucket of the private S3 server at addr.
+func S3Client(addr, bucket string) *s3.Client {
+	endpoint, _ := s3.ParseEndpoint("http://" + addr) // a server's address always parses
+	return s3.NewClient(endpoint, "us-east-1", bucket, func(context.Context) (sigv4.Credentials, error) {
+		return sigv4.Credentials{AccessKeyID: S3AccessKey, SecretAccessKey: S3SecretKey}, nil
+	})
+}
+
 // probeS3 makes the bucket, and writes to it.
 func probeS3(ctx context.Context, in *instance) error {
-	client, err := minio.New(in.addr(), &minio.Options{
-		Creds: credentials.NewStaticV4(S3AccessKey, S3SecretKey, ""), MaxRetries: 1,
-	})
-	if err != nil {
-		return err
-	}
-	_ = client.MakeBucket(ctx, S3Bucket, minio.MakeBucketOptions{}) // it may exist; the write tells
-	data := make([]byte, 64<<10)                                    // too much to be kept without a volume
-	_, err = client.PutObject(ctx, S3Bucket, "probe", bytes.NewReader(data), int64(len(data)), minio.PutObjectOptions{})
+	client := S3Client(in.addr(), S3Bucket)
+	_, _ = client.Do(ctx, s3.Request{Method: http.MethodPut}) // the bucket may exist already; the write shows whether it does
+	data := make([]byte, 64<<10)                              // too much to be kept without a volume
+	_, err := client.Do(ctx, s3.Request{Method: http.MethodPut, Key: "probe", Body: data})
 	return err
 }
