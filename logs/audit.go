@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topo/topo/logs/internal/audit"
+	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/topology"
 )
 
@@ -118,16 +119,13 @@ type auditedSource interface {
 	read(ctx context.Context, run *auditRun) error
 }
 
-// An auditable is an input that still holds its records after they have been read.
-type auditable interface {
-	// planAudit adds the source's partitions or files to the run's streams.
-	planAudit(ctx context.Context, s *Source, sinks []int, run *auditRun) (auditedSource, error)
-}
-
-// Auditable reports whether [Config.Audit] can check the source: it can those that read Kafka or files.
+// Auditable reports whether [Config.Audit] can check the source. It can check those that read Kafka or files.
 func (s *Source) Auditable() bool {
-	_, ok := s.input.(auditable)
-	return ok
+	switch s.spec.Input.(type) {
+	case *source.Kafka, *source.Files:
+		return true
+	}
+	return false
 }
 
 func (c *Config) planAudit(ctx context.Context, request Audit) (*auditRun, error) {
@@ -137,9 +135,9 @@ func (c *Config) planAudit(ctx context.Context, request Audit) (*auditRun, error
 	}
 	for _, source := range c.Sources {
 		named := slices.Contains(request.Sources, source)
-		in, ok := source.input.(auditable)
+		ok := source.Auditable()
 		if named && !ok {
-			return nil, fmt.Errorf("the source %q listens, and keeps nothing to compare the stores with", source.name)
+			return nil, fmt.Errorf("the source %q listens, and keeps nothing to compare the stores with", source.Name())
 		}
 		if !ok || !named && len(request.Sources) > 0 {
 			continue
@@ -148,9 +146,9 @@ func (c *Config) planAudit(ctx context.Context, request Audit) (*auditRun, error
 		if len(sinks) == 0 {
 			continue
 		}
-		planned, err := in.planAudit(ctx, source, sinks, run)
+		planned, err := run.planSource(ctx, source.spec, sinks)
 		if err != nil {
-			return nil, fmt.Errorf("the source %q: %w", source.name, err)
+			return nil, fmt.Errorf("the source %q: %w", source.Name(), err)
 		}
 		run.sources = append(run.sources, planned)
 	}
@@ -175,7 +173,9 @@ func (run *auditRun) addStoresOf(source *Source) (indices []int) {
 		if !slices.Contains(sink.from, source) || len(run.Sinks) > 0 && !slices.Contains(run.Sinks, sink) {
 			continue
 		}
-		rivals := sink.sameTopicAs(source)
+		rivals := slices.DeleteFunc(sink.From(), func(other *Source) bool {
+			return other == source || !source.spec.MayShareTopic(other.spec)
+		})
 		i := slices.IndexFunc(run.stores, func(s *auditedStore) bool { return s.sink == sink && len(s.rivals)+len(rivals) == 0 })
 		if i < 0 {
 			i = len(run.stores)

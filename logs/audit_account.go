@@ -96,7 +96,7 @@ type auditedStream struct {
 
 func (s *auditedStream) account(found audit.Account, sink *Sink) Account {
 	a := s.known
-	a.Sink, a.Gaps, a.MoreGaps = sink.name, append([]Gap{}, a.Gaps...), found.MoreGaps
+	a.Sink, a.Gaps, a.MoreGaps = sink.Name(), append([]Gap{}, a.Gaps...), found.MoreGaps
 	for fate, n := range a.byFate() {
 		*n += found.Counts[fate]
 	}

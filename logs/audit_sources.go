@@ -15,16 +15,19 @@ import (
 	"github.com/topo/topo/logs/internal/audit"
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/logs/internal/stage"
 	"github.com/topo/topo/spout/kafka"
 	"github.com/topo/topo/spout/tail"
 )
 
 // expectation returns what the sinks should have of a record that a spout has made. A record that a stage refuses
 // should be a dead letter, under the id that it came with.
-func (s *stages) expectation(r Record) audit.Record {
+func expectation(s *source.Chain, r record.Record) audit.Record {
 	expected := audit.Record{ReadID: r.ID, ID: r.ID, Time: r.Time}
-	err := s.apply(&r)
-	if expected.Dropped = errors.Is(err, errDropped); err == nil || expected.Dropped {
+	err := s.Apply(&r)
+	if expected.Dropped = errors.Is(err, stage.ErrDropped); err == nil || expected.Dropped {
 		expected.ID, expected.Time = r.ID, r.Time
 	}
 	return expected
@@ -36,15 +39,23 @@ const clockSlack, zoneSlack = time.Hour, 26 * time.Hour
 
 // auditedTopics are the partitions of a Kafka source. Their streams follow each other, from the index first on.
 type auditedTopics struct {
-	source *Source
-	input  *kafkaInput
+	source *source.Source
+	input  *source.Kafka
 	config kafka.Config
 	logs   []kafka.Log
 	first  int
 }
 
-func (in *kafkaInput) planAudit(ctx context.Context, s *Source, sinks []int, run *auditRun) (auditedSource, error) {
-	cfg, _, err := in.resolve()
+// planSource adds the partitions or files of an auditable source to the run's streams.
+func (run *auditRun) planSource(ctx context.Context, s *source.Source, sinks []int) (auditedSource, error) {
+	if in, ok := s.Input.(*source.Kafka); ok {
+		return run.planTopics(ctx, s, in, sinks)
+	}
+	return run.planFiles(ctx, s, s.Input.(*source.Files), sinks)
+}
+
+func (run *auditRun) planTopics(ctx context.Context, s *source.Source, in *source.Kafka, sinks []int) (auditedSource, error) {
+	cfg, _, err := in.Resolve()
 	if err != nil {
 		return nil, err
 	}
@@ -62,15 +73,15 @@ func (in *kafkaInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 		for _, r := range log.Removed {
 			stream.Lost, placed = append(stream.Lost, audit.Range(r)), placed+r.To-r.From
 		}
-		stream.Excusable = s.cleaning.drops || placed < log.Lost
-		known := Account{Source: s.name, Topic: log.Topic, Partition: &log.Partition}
+		stream.Excusable = s.Cleaning.Drops || placed < log.Lost
+		known := Account{Source: s.Name, Topic: log.Topic, Partition: &log.Partition}
 		run.streams = append(run.streams, &auditedStream{stream, known})
 	}
 	return topics, err
 }
 
 func (t *auditedTopics) read(ctx context.Context, run *auditRun) error {
-	stages, err := t.source.newStages()
+	stages, err := t.source.NewChain()
 	if err != nil {
 		return err
 	}
@@ -79,7 +90,7 @@ func (t *auditedTopics) read(ctx context.Context, run *auditRun) error {
 		streams[i].Held, records[i] = t.logs[i].Earliest, records[i]+int64(len(batch))
 		run.Progress.Read.Add(int64(len(batch)))
 		for _, m := range batch {
-			expected := stages.expectation(t.input.record(m))
+			expected := expectation(stages, t.input.Record(m))
 			expected.Offset = m.Offset
 			if !m.Time.IsZero() && m.Time.Before(run.began) {
 				expected.EarliestArrival = m.Time.Add(-clockSlack)
@@ -91,7 +102,7 @@ func (t *auditedTopics) read(ctx context.Context, run *auditRun) error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("the source %q: %w", t.source.name, err)
+		return fmt.Errorf("the source %q: %w", t.source.Name, err)
 	}
 	for i, log := range t.logs {
 		streams[i].Held, streams[i].known.NoRecord = log.Earliest, log.Latest-log.Earliest-records[i]
@@ -101,33 +112,33 @@ func (t *auditedTopics) read(ctx context.Context, run *auditRun) error {
 
 // auditedFiles are the files of a source. Their streams follow each other, from the index first on.
 type auditedFiles struct {
-	source   *Source
-	settings filesSettings
+	source   *source.Source
+	settings source.FilesSettings
 	files    []tail.File
 	first    int
 }
 
-func (in *filesInput) planAudit(ctx context.Context, s *Source, sinks []int, run *auditRun) (auditedSource, error) {
-	settings, err := conf.Resolve(in.settings)
+func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source.Files, sinks []int) (auditedSource, error) {
+	settings, err := conf.Resolve(in.Settings)
 	if err != nil {
 		return nil, err
 	}
-	settings.Handover = s.handover()
-	dir := filepath.Join(run.Folder, "components", s.name)
+	settings.Handover = s.Handover()
+	dir := filepath.Join(run.Folder, "components", s.Name)
 	a := &auditedFiles{source: s, settings: settings, first: len(run.streams)}
 	if a.files, err = tail.Inventory(ctx, settings.Config, dir); err != nil {
 		return nil, err
 	}
 	if len(a.files) > 0 && !slices.ContainsFunc(a.files, func(f tail.File) bool { return f.Origin != 0 }) {
 		run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q has no positions in %s: either it has "+
-			"never run, or that is not its folder, and all its lines count as unread", s.name, dir))
+			"never run, or that is not its folder, and all its lines count as unread", s.Name, dir))
 	}
 	a.files = slices.DeleteFunc(a.files, func(f tail.File) bool { return f.Modified.Add(zoneSlack).Before(run.From) })
 	slices.SortStableFunc(a.files, func(a, b tail.File) int { return cmp.Compare(cmp.Or(a.Path, a.Name), cmp.Or(b.Path, b.Name)) })
 	for _, f := range a.files {
 		stream := &auditedStream{
-			audit.Stream{Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked, Count: f.Count, Since: f.Seen, Excusable: s.cleaning.drops},
-			Account{Source: s.name, File: cmp.Or(f.Path, f.Name), Gone: f.Path == ""},
+			audit.Stream{Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked, Count: f.Count, Since: f.Seen, Excusable: s.Cleaning.Drops},
+			Account{Source: s.Name, File: cmp.Or(f.Path, f.Name), Gone: f.Path == ""},
 		}
 		if stream.known.Gone {
 			stream.Held = math.MaxInt64
@@ -146,13 +157,13 @@ func (in *filesInput) planAudit(ctx context.Context, s *Source, sinks []int, run
 }
 
 func (a *auditedFiles) read(ctx context.Context, run *auditRun) error {
-	stages, err := a.source.newStages()
+	stages, err := a.source.NewChain()
 	host, hostErr := os.Hostname()
 	if err := cmp.Or(err, hostErr); err != nil {
 		return err
 	}
 	var f tail.File
-	record, err := a.source.timedRecorder(a.settings, host, func(_ tail.Record, from int64) iter.Seq2[tail.Record, error] {
+	record, err := a.source.TimedRecorder(a.settings, host, func(_ tail.Record, from int64) iter.Seq2[tail.Record, error] {
 		return f.RecordsIn(ctx, tail.Range{From: from, To: f.Size})
 	}, nil)
 	if err != nil {
@@ -162,11 +173,11 @@ func (a *auditedFiles) read(ctx context.Context, run *auditRun) error {
 		f = a.files[i]
 		for line, err := range f.Records(ctx) {
 			if err != nil {
-				run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q: %w", a.source.name, err))
+				run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q: %w", a.source.Name, err))
 				break
 			}
 			run.Progress.Read.Add(1)
-			expected := stages.expectation(record(line))
+			expected := expectation(stages, record(line))
 			expected.Offset, expected.Line = line.Offset, int64(line.Number)
 			switch {
 			case expected.Time.Equal(line.Time): // it has no time of its own, and was stored under that of its reading

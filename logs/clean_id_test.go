@@ -8,22 +8,23 @@ import (
 
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/spout/kafka"
 )
 
 // cleanedBy returns a function that reads, parses and cleans a Kafka record as a source with these settings does.
-func cleanedBy(t *testing.T, settings string) (*Source, func(kafka.Record) Record) {
+func cleanedBy(t *testing.T, settings string) (*Source, func(kafka.Record) record.Record) {
 	source := mustConfig(t, `
 sources: [{name: in, kafka: {brokers: b, topics: t, group: g}, `+settings+`}]
 sinks: [{name: out, sqlite: {path: p}}]`).Sources[0]
 	h := newHop(t, "raw", settings)
-	steps, err := conf.Resolve(source.newCleaner)
+	steps, err := conf.Resolve(source.spec.NewCleaner)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return source, func(m kafka.Record) Record {
+	return source, func(m kafka.Record) record.Record {
 		r := h.read(m)
-		if err := steps.clean(&r); err != nil {
+		if err := steps.Clean(&r); err != nil {
 			t.Fatal(err)
 		}
 		return r
@@ -63,7 +64,7 @@ func TestMaskingAStoredRecordGivesTheIDOfReadingItAgain(t *testing.T) {
 	const extract = `extract: {key: 'pin=(\d{6})'}, `
 	_, plain := cleanedBy(t, extract+"format: json")
 	source, masked := cleanedBy(t, extract+pinMask)
-	k, err := conf.Resolve(source.newRemasker)
+	k, err := conf.Resolve(source.spec.NewRemasker)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,11 +80,11 @@ func TestMaskingAStoredRecordGivesTheIDOfReadingItAgain(t *testing.T) {
 		hard(`{"time":"2026-01-01 10:00:00","pin":"4711"}`),
 	} {
 		before := plain(m)
-		stored, _ := decodeRecord(string(before.appendJSON(nil)))
+		stored, _ := record.Decode(string(before.AppendJSON(nil)))
 		want := masked(m)
 		for _, wantChange := range []bool{true, false} {
-			changed, err := k.apply(&stored)
-			if got, want := string(stored.appendJSON(nil)), string(want.appendJSON(nil)); got != want || changed != wantChange {
+			changed, err := k.Apply(&stored)
+			if got, want := string(stored.AppendJSON(nil)), string(want.AppendJSON(nil)); got != want || changed != wantChange {
 				t.Errorf("changed: %v, %v\ngot  %s\nwant %s", changed, err, got, want)
 			}
 		}
@@ -103,12 +104,12 @@ func TestAProducerCannotTakeAnothersID(t *testing.T) {
 				t.Errorf("the agent's line is %s, and %s when it is sent again", ids[0], got)
 			}
 			for _, claimed := range []string{line.ID, ids[0]} {
-				for i, change := range []func(*Record){
-					func(r *Record) { r.Message, r.Raw = "bye", []byte("bye") },
-					func(r *Record) { r.Origin.Host = "web2" },
-					func(r *Record) { r.System = "crm" },
-					func(r *Record) { r.Key = "other" },
-					func(r *Record) { r.Time = r.Time.Add(1) },
+				for i, change := range []func(*record.Record){
+					func(r *record.Record) { r.Message, r.Raw = "bye", []byte("bye") },
+					func(r *record.Record) { r.Origin.Host = "web2" },
+					func(r *record.Record) { r.System = "crm" },
+					func(r *record.Record) { r.Key = "other" },
+					func(r *record.Record) { r.Time = r.Time.Add(1) },
 				} {
 					forged := line
 					forged.ID = claimed

@@ -10,78 +10,24 @@ import (
 
 	"golang.org/x/text/encoding/simplifiedchinese"
 
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/spout/kafka"
 )
-
-func TestAnExtractedPieceOfASecretIsHidden(t *testing.T) {
-	for _, c := range []struct{ extract, text, want string }{
-		{`key: 'pin=(\d+)'`, "pin=12", "***|pin=***|[]"},
-		{`key: 'password=(\w+)'`, "password=abc!def", "***|password=***|[]"},
-		{`message: 'password=(.*)'`, "password=abc next=1", "|*** next=1|[]"},
-		{`bin: 'card (\d{8})'`, "card 4111111111111111", "|card ***|[{bin *** false}]"},
-		{`a: 'pin=(\S+ \S+)', b: {field: a, matches: '^..'}`, "pin=123 n=4", "|pin=*** n=4|[{a *** n=4 false} {b *** false}]"},
-		{`key: ' n=(\d+)'`, "pin=123 n=12", "12|pin=*** n=12|[]"},
-	} {
-		r := Record{Message: c.text}
-		err := newStages(t, "extract: {"+c.extract+"}, clean: [mask: {fields: [pin, password], patterns: card}]")(&r)
-		if got := fmt.Sprintf("%s|%s|%v", r.Key, r.Message, r.Fields); got != c.want || err != nil {
-			t.Errorf("%s, with %s: %v\n got %s\nwant %s", c.text, c.extract, err, got, c.want)
-		}
-	}
-}
-
-func TestAWordAfterANameTakesNoKeyLevelOrTable(t *testing.T) {
-	stages := newStages(t, "format: json, clean: [mask: {fields: [token, password]}]")
-	for _, message := range []string{"stale token: billing was skipped", "lost token: 7731 signs in anew", "new password: WARN from smtp"} {
-		r := Record{Message: `{"system":"billing","key":"7731","level":"WARN","message":"` + message + `"}`}
-		if err := stages(&r); err != nil || fmt.Sprint(r.System, " ", r.Key, r.Fields) != "billing 7731[{level WARN false}]" {
-			t.Errorf("%s gave %+v: %v", message, r, err)
-		}
-	}
-}
-
-func TestANameThatSyslogTakesForAProgramStillNamesASecret(t *testing.T) {
-	stages := newStages(t, "format: syslog, clean: [mask: {fields: [password, api_key]}]")
-	for text, want := range map[string]string{
-		"web1 password: open sesame user=kim":        "*** user=kim",
-		"API key: k-1234 accepted":                   "*** accepted",
-		"web1 reset-password[7]: started":            "started",
-		"web1 gdm-password]: gkr-pam unlocked a key": "gkr-pam unlocked a key",
-	} {
-		r := Record{Message: "<13>Mar 14 09:02:11 " + text}
-		if err := stages(&r); err != nil || r.Message != want {
-			t.Errorf("%s gave %q, want %q: %v", text, r.Message, want, err)
-		}
-	}
-}
-
-func TestAColumnThatItsHeaderNamesAsASecretIsHiddenUnderAnyName(t *testing.T) {
-	for _, c := range []struct{ columns, header, want string }{
-		{"[user, '-', note]", "user,password,note", "kim,***,ok [{user kim false} {password *** false} {note ok false}]"},
-		{"[user, pw, note]", "user,Password,note", "kim,***,ok [{user kim false} {Password *** false} {pw *** false} {note ok false}]"},
-		{"[user, '-', note]", "user,pet,note", "kim,sesame,ok [{user kim false} {note ok false}]"},
-	} {
-		r := Record{Message: "kim,sesame,ok", Header: c.header}
-		err := newStages(t, "format: delimited, separator: ',', columns: "+c.columns+", clean: [mask: {fields: password}]")(&r)
-		if got := fmt.Sprint(r.Message, " ", r.Fields); got != c.want || err != nil {
-			t.Errorf("%s under %s: %v\n got %s\nwant %s", c.columns, c.header, err, got, c.want)
-		}
-	}
-}
 
 func TestNoSystemTakesASecretPastAMask(t *testing.T) {
 	const secret = "13800138000"
 	for _, c := range []struct {
 		settings string
-		record   Record
+		record   record.Record
 	}{
-		{"format: json, fields: {system: tel}, systems: [a], clean: [mask: {fields: tel}]", Record{Message: `{"tel":"` + secret + `"}`}},
-		{"system: shop, clean: [mask: {patterns: phone}]", Record{System: secret}}, // as a header gives it
-		{`system: "{file}", clean: [mask: {patterns: phone}]`, Record{Origin: Origin{File: "/" + secret}}},
+		{"format: json, fields: {system: tel}, systems: [a], clean: [mask: {fields: tel}]", record.Record{Message: `{"tel":"` + secret + `"}`}},
+		{"system: shop, clean: [mask: {patterns: phone}]", record.Record{System: secret}}, // as a header gives it
+		{`system: "{file}", clean: [mask: {patterns: phone}]`, record.Record{Origin: record.Origin{File: "/" + secret}}},
 	} {
 		source, _ := cleanedBy(t, c.settings)
-		stages, _ := source.newStages()
-		if err := stages.apply(&c.record); err != nil || strings.Contains(string(c.record.appendJSON(nil)), secret) {
+		stages, _ := source.spec.NewChain()
+		if err := stages.Apply(&c.record); err != nil || strings.Contains(string(c.record.AppendJSON(nil)), secret) {
 			t.Errorf("%s gave %+v: %v", c.settings, c.record, err)
 		}
 	}
@@ -109,11 +55,11 @@ func TestARecordThatAMaskCannotReadIsADeadLetter(t *testing.T) {
 		{"gbk", kafka.Record{Value: []byte(gbk)}, "not JSON"},
 		{"gbk", kafka.Record{Value: []byte(byChance)}, "not JSON"},
 	} {
-		source := mustConfig(t, "sources: [{name: in, kafka: {brokers: b, topics: t, group: g, encoding: "+c.encoding+
+		src := mustConfig(t, "sources: [{name: in, kafka: {brokers: b, topics: t, group: g, encoding: "+c.encoding+
 			"}, format: json, clean: [mask: {fields: 密码}]}]"+anySink).Sources[0]
-		stages, _ := source.newStages()
-		r := source.input.(*kafkaInput).record(c.sent)
-		if err := stages.apply(&r); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "abc1") {
+		stages, _ := src.spec.NewChain()
+		r := src.spec.Input.(*source.Kafka).Record(c.sent)
+		if err := stages.Apply(&r); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "abc1") {
 			t.Errorf("%q as %s: %v; want an error with %q", c.sent.Value, c.encoding, err, c.want)
 		}
 	}
@@ -171,32 +117,10 @@ func TestNoErrorQuotesTheKeyOfAHash(t *testing.T) {
 	} {
 		cfg, err := parseConfig("f", []byte(sourceConfig("clean: [mask: {fields: a, hash: "+hash+" }]")))
 		if err == nil {
-			_, err = cfg.Sources[0].newStages()
+			_, err = cfg.Sources[0].spec.NewChain()
 		}
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sesame") {
 			t.Errorf("hash: %s gave %v; want an error with %q", hash, err, want)
-		}
-	}
-}
-
-func TestRulesReadTheOrigin(t *testing.T) {
-	stages := newStages(t, `format: json, extract: {system: {field: origin.file, matches: '/(\w+)/[^/]*$'}, `+
-		`at: {field: origin.offset, matches: '.+'}, h: {field: origin.host, matches: '.+'}, p: {field: origin.partition, matches: '.+'}}, `+
-		`clean: [drop: {field: origin.topic, equals: noise}, drop: {field: fields.level, equals: DEBUG}]`)
-	for _, c := range []struct {
-		record Record
-		want   string
-	}{
-		{Record{Message: "{}", Origin: Origin{Host: "web1", File: "/log/shop/a.log", Offset: 9}}, "shop [{at 9 false} {h web1 false}] <nil>"},
-		{Record{Message: "{}", Origin: Origin{Topic: "t", Partition: 3}}, "other [{at 0 false} {p 3 false}] <nil>"},
-		{Record{Message: `{"origin":{"host":"own"}}`}, `other [{origin {"host":"own"} true} {at 0 false} {h own false}] <nil>`},
-		{Record{Message: "{}", Origin: Origin{Topic: "noise"}}, "dropped"},
-		{Record{Message: `{"level":"DEBUG"}`}, "dropped"},
-	} {
-		r := c.record
-		err := stages(&r)
-		if got := fmt.Sprint(r.System, " ", r.Fields, " ", err); !strings.Contains(got, c.want) {
-			t.Errorf("%+v gave %s, want %s", c.record, got, c.want)
 		}
 	}
 }
@@ -230,16 +154,15 @@ func TestTheShippedConfigurationsMaskCookiesAndCredentials(t *testing.T) {
 	}
 	for name, yaml := range configs {
 		for _, source := range mustConfig(t, yaml).Sources {
-			task := &cleanTask{parser: &parser{parsing: &source.parsing}}
-			masks, err := task.newSteps(nil, source.cleaning.maskRules)
-			r := Record{Message: text, Raw: []byte(text), Fields: []Field{
+			masks, _, err := source.spec.NewMasks(nil)
+			r := record.Record{Message: text, Raw: []byte(text), Fields: []record.Field{
 				{Name: "http_cookie", Value: "lang=" + planted}, {Name: "request_body", Value: `{"newPassword":"` + planted + `"}`},
 			}}
 			if err == nil {
-				err = masks.clean(&r)
+				err = masks.Clean(&r)
 			}
-			if stored := string(r.appendJSON(r.storedRaw())); err != nil || strings.Contains(stored, planted) {
-				t.Errorf("%s: the source %s stores %s: %v", name, source.name, stored, err)
+			if stored := string(r.AppendJSON(r.StoredRaw())); err != nil || strings.Contains(stored, planted) {
+				t.Errorf("%s: the source %s stores %s: %v", name, source.spec.Name, stored, err)
 			}
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/kafkaio"
+	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/spout/kafka"
 )
 
@@ -122,7 +124,7 @@ func wantNothingPlanted(t *testing.T, records []Record) {
 		t.Errorf("%d records are stored, want %d", len(records), plantedLines)
 	}
 	for _, r := range records {
-		if stored := string(r.appendJSON(r.Raw)); strings.Contains(stored, planted) {
+		if stored := string(r.internal().AppendJSON(r.Raw)); strings.Contains(stored, planted) {
 			t.Errorf("a secret is left in %s", stored)
 		}
 	}
@@ -163,11 +165,11 @@ func TestMaskingAMaskedRecordChangesNothing(t *testing.T) {
 		for _, format := range []string{"json", "text"} {
 			settings := "format: " + format + ", extract: {word: '=(\\S+)'}, clean: [" + rules + "]"
 			source, _ := cleanedBy(t, settings)
-			stages, err := source.newStages()
+			stages, err := source.spec.NewChain()
 			if err != nil {
 				t.Fatal(err)
 			}
-			again, err := conf.Resolve(source.newRemasker)
+			again, err := conf.Resolve(source.spec.NewRemasker)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -176,7 +178,7 @@ func TestMaskingAMaskedRecordChangesNothing(t *testing.T) {
 				for range rng.IntN(12) {
 					text += pick(rng, pick(rng, scraps...), pick(rng, scraps...), pick(rng, scraps...), plantSecret(rng))
 				}
-				return validText(text)
+				return record.ValidText(text)
 			}
 			for range 400 {
 				line := pick(rng, plantedLine(rng), string(mustJSON(map[string]any{
@@ -185,63 +187,19 @@ func TestMaskingAMaskedRecordChangesNothing(t *testing.T) {
 				if format == "text" {
 					line = pick(rng, line, jumble())
 				}
-				r := recordOfKafka(kafka.Record{Topic: "t", Key: []byte(pick(rng, scraps...)), Value: []byte(line)})
-				if err := stages.apply(&r); err != nil {
+				r := kafkaio.ToRecord(kafka.Record{Topic: "t", Key: []byte(pick(rng, scraps...)), Value: []byte(line)})
+				if err := stages.Apply(&r); err != nil {
 					t.Errorf("%s, %q: %v", settings, line, err)
 					continue
 				}
-				want := string(r.appendJSON(nil))
-				stored, _ := decodeRecord(want)
-				for _, masked := range []Record{r, stored} {
-					if changed, err := again.apply(&masked); changed || err != nil {
-						t.Fatalf("%s, %q: %v\n once %s\ntwice %s", settings, line, err, want, masked.appendJSON(nil))
+				want := string(r.AppendJSON(nil))
+				stored, _ := record.Decode(want)
+				for _, masked := range []record.Record{r, stored} {
+					if changed, err := again.Apply(&masked); changed || err != nil {
+						t.Fatalf("%s, %q: %v\n once %s\ntwice %s", settings, line, err, want, masked.AppendJSON(nil))
 					}
 				}
 			}
-		}
-	}
-}
-
-// harmlessLines are of the kinds that systems write all day, and that come close to a secret.
-var harmlessLines = []string{
-	"Receiving block blk_-4111111111111111 src: /10.250.19.102:54106 dest: /10.250.19.102:50010",
-	"PacketResponder 1 for block blk_6011111111111117 terminating, size 13800138000",
-	"Adding session token for task_1700000000123_0007 to taskTokenSecretManager",
-	"Kind: NODE_TOKEN, Service: , Ident: (attempt { id: 4 cluster_timestamp: 1700000000123 } keyId: -415555267)",
-	"Cannot place Lease: [Priority: 2, Token: Token { kind: LeaseToken, service: 192.0.2.8:4100 }, ] on any node",
-	"Hiding ShellToken{41c07e2 token=Token{9be0d31 Screen{77aa0c3 u0 a.b/.Main t12}}} -- not drawn",
-	"Stale window token: a.os.Proxy@51fe09c",
-	"Connecting to driver: rpc://Scheduler@192.0.2.3:48069",
-	"[req-38101a0b-2096-447d-96ea-a692162415ae 113d3a99c3da401fbd62cc2caa5b96d2] status: 200 len: 1893 time: 0.2477829",
-	"Established session 0x14ed93111f20005 with timeout 10000 for client /192.0.2.11:45307",
-	"ranked score=0.4111111111111111 lat=39.13800138000 order 202612201625320775 trace a63803a17986074662cda",
-	"Pump speeds ( 3100 3200 4111 1111 1111 1111 )",
-	"Failed to refresh token: connection refused, and failed to get secret: context deadline exceeded",
-	"Failed password for invalid user admin from 192.0.2.4 port 38926 ssh2",
-	"usage: prompt_tokens=12 token_count=40 token_type=bearer passwordExpiresAt=1700000000",
-}
-
-// With LOGHUB_DIR, the test also reads each line of Loghub's samples, none of which holds a secret.
-func TestLinesWithNoSecretComeOutUnchanged(t *testing.T) {
-	lines := harmlessLines
-	if dir := os.Getenv("LOGHUB_DIR"); dir != "" {
-		paths, _ := filepath.Glob(filepath.Join(dir, "*_2k.log"))
-		if len(paths) == 0 {
-			t.Fatalf("%s has no *_2k.log", dir)
-		}
-		for _, path := range paths {
-			data, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			lines = append(strings.Split(string(data), "\n"), lines...)
-		}
-	}
-	stages := newStages(t, "clean: [mask: {"+usualMask+"}, mask: {fields: [pin, pwd, authorization, cookie]}]")
-	for _, line := range lines {
-		r := Record{Message: line}
-		if err := stages(&r); err != nil || r.Message != line {
-			t.Errorf("%s\nbecame, with the error %v,\n%s", line, err, r.Message)
 		}
 	}
 }

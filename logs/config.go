@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -11,13 +12,14 @@ import (
 	"sync"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/datadir"
+	"github.com/topo/topo/logs/internal/sink"
+	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/spout/tail"
 	"github.com/topo/topo/topology"
 )
 
-const (
-	defaultDataDir = "./topo-data"
-	maxTasks       = 1024
-)
+const maxTasks = 1024
 
 // Config is a checked configuration file. Its variables, written ${VAR}, are expanded only by the code that uses them.
 type Config struct {
@@ -27,9 +29,8 @@ type Config struct {
 	// DeadLetters is nil unless the dead letters go to Kafka.
 	DeadLetters *DeadLetterTopic
 
-	path           string
-	realPath       string // with no links; or "" if the configuration came through a pipe
-	dataDir        conf.Text
+	file           *sink.File
+	dataDir        *datadir.Locator
 	maxLetterBytes int // or 0 for the runtime's default
 }
 
@@ -51,7 +52,7 @@ func Load(path string) (*Config, error) {
 	}
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		absolute, _ := filepath.Abs(path)
-		c.realPath, _ = filepath.EvalSymlinks(absolute) // it is "" after an error
+		c.file.RealPath, _ = filepath.EvalSymlinks(absolute) // it is "" after an error
 	}
 	return c, nil
 }
@@ -62,29 +63,29 @@ func parseConfig(path string, data []byte) (*Config, error) {
 		return nil, err
 	}
 	root := doc.Root().Map()
-	c := &Config{path: path, dataDir: root.Get("data_dir").Text(defaultDataDir)}
+	c := &Config{file: &sink.File{Path: path}}
+	c.dataDir = datadir.NewLocator(root, c.file)
 	taken := stageNames{}
 	sources := root.Need("sources").List()
 	for _, v := range sources {
-		c.Sources = append(c.Sources, readSource(v.Map(), taken))
+		c.readSource(v.Map(), taken)
 	}
 	sinks := root.Need("sinks").List()
 	for _, v := range sinks {
-		c.Sinks = append(c.Sinks, readSink(v.Map(), taken, c.Sources))
+		c.readSink(v.Map(), taken)
 	}
 	c.readDeadLetters(root.Get("dead_letters").Map())
 	root.Close()
 	if err := doc.Err(); err != nil {
 		return nil, err
 	}
-	for i, source := range c.Sources {
-		source.config = c
-		sources[i].Check(c.link(source))
-		sources[i].Check(checkSharedGroup(source, c.Sources[:i]))
+	for i, src := range c.file.Sources {
+		src.Handover = func() *tail.Handover { return c.dataDir.Handover(src) }
+		sources[i].Check(c.link(src))
+		sources[i].Check(source.CheckSharedGroup(src, c.file.Sources[:i]))
 	}
-	for i, sink := range c.Sinks {
-		sink.config = c
-		sinks[i].Check(checkSharedDocuments(sink))
+	for i, sink := range c.file.Sinks {
+		sinks[i].Check(sink.CheckSources())
 	}
 	if err := doc.Err(); err != nil {
 		return nil, err
@@ -92,24 +93,49 @@ func parseConfig(path string, data []byte) (*Config, error) {
 	return c, nil
 }
 
+func (c *Config) readSource(m *conf.Map, taken stageNames) {
+	name := taken.read(m)
+	s := &Source{tasks: m.Get("tasks").Int(1, 1, maxTasks), hosts: readHosts(m), spec: source.Read(m, name)}
+	c.Sources, c.file.Sources = append(c.Sources, s), append(c.file.Sources, s.spec)
+}
+
+func (c *Config) readSink(m *conf.Map, taken stageNames) {
+	name := taken.read(m)
+	s := &Sink{tasks: m.Get("tasks").Int(1, 1, maxTasks), hosts: readHosts(m), spec: sink.Read(m, name, c.file)}
+	if !m.Has("from") {
+		m.Get("from") // so that Close can suggest it for a misspelt key
+		s.from, s.spec.From = c.Sources, c.file.Sources
+	} else {
+		for _, v := range m.Need("from").List() {
+			source, err := c.Source(v.String(""))
+			v.Check(err)
+			if err == nil && !slices.Contains(s.from, source) {
+				s.from, s.spec.From = append(s.from, source), append(s.spec.From, source.spec)
+			}
+		}
+	}
+	m.Close()
+	c.Sinks, c.file.Sinks = append(c.Sinks, s), append(c.file.Sinks, s.spec)
+}
+
 // link notes what the source's sinks ask of it, and says what is wrong with the way that its records take.
-func (c *Config) link(source *Source) error {
+func (c *Config) link(source *source.Source) error {
 	const loop = "the source %q reads the topic that %s to, so records would go round for ever: use another topic"
 	taken := false
-	for _, sink := range c.Sinks {
-		if !slices.Contains(sink.from, source) {
+	for _, sink := range c.file.Sinks {
+		if !slices.Contains(sink.From, source) {
 			continue
 		}
-		taken, source.ordered = true, source.ordered || sink.keepsOrder()
-		if out, ok := sink.output.(*kafkaOutput); ok && source.reads(&out.kafkaAccess, out.topic) {
-			return fmt.Errorf(loop, source.name, "its sink "+sink.name+" writes")
+		taken, source.Ordered = true, source.Ordered || sink.KeepsOrder()
+		if sink.Feeds(source) {
+			return fmt.Errorf(loop, source.Name, "its sink "+sink.Name+" writes")
 		}
 	}
-	if d := c.DeadLetters; d != nil && source.reads(&d.kafkaAccess, d.topic) {
-		return fmt.Errorf(loop, source.name, "the dead letters go")
+	if d := c.DeadLetters; d != nil && source.Reads(&d.Access, d.topic) {
+		return fmt.Errorf(loop, source.Name, "the dead letters go")
 	}
 	if !taken {
-		return fmt.Errorf("no sink takes the source %q, so its records would be lost: add it to a sink's from", source.name)
+		return fmt.Errorf("no sink takes the source %q, so its records would be lost: add it to a sink's from", source.Name)
 	}
 	return nil
 }
@@ -117,21 +143,21 @@ func (c *Config) link(source *Source) error {
 // Settings returns what the file says of the topology as a whole, to pass to [topology.New]: its data folder, and the
 // limit on its local dead letters.
 func (c *Config) Settings() ([]topology.Setting, error) {
-	folder, err := c.dataFolder()
+	folder, err := c.dataDir.Find()
 	if err != nil {
 		return nil, err
 	}
-	isNew := folder.isNew()
+	isNew := folder.IsNew()
 	var once sync.Once
 	for _, source := range c.Sources {
 		source.onStart = func(log *slog.Logger) {
 			once.Do(func() {
-				folder.claim(isNew, log)
-				c.leaveSignpost(folder)
+				folder.Claim(isNew, log)
+				c.dataDir.LeaveSignpost(folder)
 			})
 		}
 	}
-	settings := []topology.Setting{topology.DataDir(folder.path)}
+	settings := []topology.Setting{topology.DataDir(folder.Path)}
 	if c.maxLetterBytes != 0 {
 		settings = append(settings, topology.MaxDeadLetterBytes(c.maxLetterBytes))
 	}
@@ -142,18 +168,11 @@ func (c *Config) Settings() ([]topology.Setting, error) {
 // another working directory would otherwise store a file again, a relative `data_dir` starts at the configuration's
 // folder: see docs/logs/README.md. On a cluster the supervisor provides the folder, and `data_dir` is not read.
 func (c *Config) DataDir() (string, error) {
-	folder, err := c.dataFolder()
+	folder, err := c.dataDir.Find()
 	if err != nil {
 		return "", err
 	}
-	return folder.path, nil
-}
-
-func (c *Config) dataFolder() (*dataFolder, error) {
-	if topology.Submitted() {
-		return &dataFolder{path: defaultDataDir}, nil
-	}
-	return conf.Resolve(c.findDataFolder)
+	return folder.Path, nil
 }
 
 // Source returns the source of that name. The name may be empty if there is only one.
@@ -207,4 +226,13 @@ func readHosts(m *conf.Map) map[string]string {
 		labels[label] = value.String("")
 	}
 	return labels
+}
+
+// CheckGroups returns an error if two Kafka sources would divide a topic's records between them, in a way that [Load]
+// cannot see: through variables, or through different addresses of one cluster. Call it before a run.
+//
+// It connects only where two sources have the same group and topic, and no broker in common. If neither's brokers
+// answer, the error is [topology.Unavailable]. It skips a source whose settings cannot be read here.
+func (c *Config) CheckGroups(ctx context.Context) error {
+	return source.CheckGroups(ctx, c.file.Sources)
 }

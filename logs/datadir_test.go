@@ -74,7 +74,7 @@ func TestTheDataFolderIsFoundFromAnywhere(t *testing.T) {
 		if log := h.run("etc/logs.yaml", "shell"); !strings.Contains(log, "first run") || !strings.Contains(log, "etc/"+setting) {
 			t.Errorf("the first run says %s", log)
 		}
-		if !exists(h.path("shell/" + setting + "/test")) {
+		if !isThere(h.path("shell/" + setting + "/test")) {
 			t.Error("the folder is not under its relative name")
 		}
 		h.must(os.RemoveAll(h.path("shell")))
@@ -139,9 +139,14 @@ func TestAWorkerFindsTheStandalonePositions(t *testing.T) {
 		h.write("worker/logs.yaml", pipelineInto(db))
 		cfg, err := Load(h.path("worker/logs.yaml"))
 		h.must(err)
-		got := slices.DeleteFunc(cfg.standaloneFolders(), func(folder string) bool { return !exists(folder) })
+		got := slices.DeleteFunc(cfg.dataDir.StandaloneFolders(), func(folder string) bool { return !isThere(folder) })
 		if !slices.Equal(got, want) {
 			t.Errorf("a worker that writes to %s looks in %q, want %q", db, got, want)
 		}
 	}
+}
+
+func isThere(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

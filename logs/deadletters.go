@@ -5,13 +5,14 @@ import (
 
 	kafkabolt "github.com/topo/topo/bolt/kafka"
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/kafkaio"
 	"github.com/topo/topo/topology"
 )
 
 // DeadLetterTopic is the configuration's `dead_letters: kafka`: a topic that takes the dead letters in place of the
 // local store. Each is the JSON of a [topology.DeadLetter], keyed by its id.
 type DeadLetterTopic struct {
-	kafkaAccess
+	kafkaio.Access
 	topic, group conf.Text
 }
 
@@ -23,7 +24,7 @@ func (c *Config) readDeadLetters(m *conf.Map) {
 	if m.Has("kafka") {
 		k := m.Get("kafka").Map()
 		d := &DeadLetterTopic{
-			kafkaAccess: readKafkaAccess(k), topic: k.Need("topic").Text(""), group: k.Get("group").Text(""),
+			Access: kafkaio.ReadAccess(k), topic: k.Need("topic").Text(""), group: k.Get("group").Text(""),
 		}
 		k.Close()
 		conf.Validate(k, d.settings)
@@ -33,7 +34,7 @@ func (c *Config) readDeadLetters(m *conf.Map) {
 }
 
 func (d *DeadLetterTopic) settings(env *conf.Env) (cfg kafkabolt.Config, err error) {
-	cfg.Brokers, cfg.Properties = d.expand(env)
+	cfg.Brokers, cfg.Properties = d.Expand(env)
 	if cfg.Topic = env.Expand(d.topic); cfg.Topic == "" {
 		return cfg, d.topic.Errorf("the topic's name is empty")
 	}
@@ -42,7 +43,7 @@ func (d *DeadLetterTopic) settings(env *conf.Env) (cfg kafkabolt.Config, err err
 
 func (d *DeadLetterTopic) resolve() (cfg kafkabolt.Config, warnings []string, err error) {
 	if cfg, err = conf.Resolve(d.settings); err == nil {
-		warnings, err = d.addFile(cfg.Properties, kafkabolt.ReadProperties)
+		warnings, err = d.AddFile(cfg.Properties, kafkabolt.ReadProperties)
 	}
 	return cfg, warnings, err
 }
@@ -51,19 +52,19 @@ func (d *DeadLetterTopic) resolve() (cfg kafkabolt.Config, warnings []string, er
 func (*DeadLetterTopic) Name() string { return "dead-letters.kafka" }
 
 // Topic returns the topic's name. If that needs a variable which is not set, it is as the file has it.
-func (d *DeadLetterTopic) Topic() string { return expanded(d.topic) }
+func (d *DeadLetterTopic) Topic() string { return d.topic.Expanded() }
 
 // Write adds the bolt that writes t's dead letters to the topic. A record's source moves on once Kafka has its letter.
 // A letter that Kafka refuses, as it does one that is too large, goes to the local store.
 func (d *DeadLetterTopic) Write(t *topology.Topology) {
-	type sink = topology.Bolt[topology.DeadLetter, topology.None]
+	type letterBolt = topology.Bolt[topology.DeadLetter, topology.None]
 	topology.AddBolt(t, d.Name(), topology.DeadLetters(t).LocalOrShuffle(),
-		func(ctx context.Context, task topology.Task) (sink, error) {
+		func(ctx context.Context, task topology.Task) (letterBolt, error) {
 			cfg, warnings, err := d.resolve()
 			if err != nil {
 				return nil, err
 			}
-			logWarnings(task.Logger(), warnings)
+			kafkaio.LogWarnings(task.Logger(), warnings)
 			return kafkabolt.Bolt(cfg, func(l topology.DeadLetter) (kafkabolt.Record, error) {
 				value, err := l.MarshalJSON()
 				return kafkabolt.Record{Key: []byte(l.ID), Value: value}, topology.Permanent(err)

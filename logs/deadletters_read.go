@@ -11,6 +11,7 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/sink"
 	"github.com/topo/topo/spout/kafka"
 	"github.com/topo/topo/topology"
 )
@@ -20,11 +21,11 @@ func (d *DeadLetterTopic) reader() (kafka.Config, error) {
 	cfg, err := conf.Resolve(func(env *conf.Env) (kafka.Config, error) {
 		topic := env.Expand(d.topic)
 		cfg := kafka.Config{Topics: []string{topic}, Group: cmp.Or(env.Expand(d.group), topic+".replay"), StopAtEnd: true}
-		cfg.Brokers, cfg.Properties = d.expand(env)
+		cfg.Brokers, cfg.Properties = d.Expand(env)
 		return cfg, cfg.Validate()
 	})
 	if err == nil {
-		_, err = d.addFile(cfg.Properties, kafka.ReadProperties) // it warns of every producer's key, to no purpose
+		_, err = d.AddFile(cfg.Properties, kafka.ReadProperties) // it warns of every producer's key, to no purpose
 	}
 	return cfg, err
 }
@@ -38,25 +39,22 @@ func (d *DeadLetterTopic) CheckReplay(ctx context.Context) error {
 	return kafka.Check(ctx, cfg)
 }
 
-// replaySpout is the name of the spout that Replay adds.
-const replaySpout = "dead-letters.replay"
-
 // Replay adds a spout, and returns its name. The spout sends each letter that no earlier replay has to where it failed,
 // and ends at the topic's present end. So a letter that fails again waits for the next replay.
 //
-// A record of the topic that is no dead letter is passed over with a warning.
+// A record of the topic that is no dead letter is skipped with a warning.
 //
 // A replay may run beside the pipeline, and cannot tell which old indices that is still filling. So the sinks of a
 // topology with this spout close and delete none.
 func (d *DeadLetterTopic) Replay(t *topology.Topology) (name string) {
-	topology.AddReplay(t, replaySpout, func(ctx context.Context, task topology.Task) (*letterSpout, error) {
+	topology.AddReplay(t, sink.ReplaySpout, func(ctx context.Context, task topology.Task) (*letterSpout, error) {
 		cfg, err := d.reader()
 		if err != nil {
 			return nil, err
 		}
 		return newLetterSpout(ctx, task, cfg, true)
 	})
-	return replaySpout
+	return sink.ReplaySpout
 }
 
 // Letters yields the letters that wait for a replay, or with all those that have had one too. They come partition by
@@ -127,7 +125,7 @@ func (s *letterSpout) Next(ctx context.Context) (l topology.DeadLetter, _ kafka.
 		if err = l.UnmarshalJSON(m.Value); err == nil {
 			return l, receipt, nil
 		}
-		s.log.Warn("passing over a record that is not a dead letter",
+		s.log.Warn("skipping a record that is not a dead letter",
 			"topic", m.Topic, "partition", m.Partition, "offset", m.Offset, "error", err)
 		s.Ack(receipt) // the Kafka spout takes acks on any goroutine
 	}

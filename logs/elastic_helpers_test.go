@@ -123,7 +123,7 @@ func (r *searchRig) counts(sink *Sink) map[string]int64 {
 // ids returns the ids that a query of the sink gives.
 func (r *searchRig) ids(sink *Sink, q Query) string {
 	r.Helper()
-	return r.read(openReader(r.T, sink.config), q)
+	return r.read(openReader(r.T, &Config{Sinks: []*Sink{sink}}), q)
 }
 
 // states returns the sink's indices, each closed one in brackets.

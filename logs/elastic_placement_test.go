@@ -18,6 +18,7 @@ import (
 	"github.com/topo/topo/bolt/elastic"
 	"github.com/topo/topo/internal/testkit/testserver"
 	"github.com/topo/topo/logs/internal/search"
+	"github.com/topo/topo/logs/internal/sink"
 )
 
 // numberedAt returns records of the system "a" whose ids count from the first.
@@ -28,9 +29,9 @@ func numberedAt(at time.Time, first, n int) (records []Record) {
 	return records
 }
 
-func limitShards(sink *Sink, docs int64) *Sink {
-	sink.output.(*elasticOutput).spec.MaxShardDocs = docs
-	return sink
+func limitShards(dst *Sink, docs int64) *Sink {
+	dst.spec.Output.(*sink.Elastic).Spec.MaxShardDocs = docs
+	return dst
 }
 
 func testStrayTimes(r *searchRig) {
@@ -108,7 +109,7 @@ func testFullShards(r *searchRig) {
 	}
 	r.write(sink, all...)
 	r.want("documents", r.count("@-a", ""), len(all))
-	r.want("overwritten", len(query(r.T, openReader(r.T, sink.config), Query{Text: "again"})), len(all))
+	r.want("overwritten", len(query(r.T, openReader(r.T, &Config{Sinks: []*Sink{sink}}), Query{Text: "again"})), len(all))
 }
 
 // testRaceWithANewPart holds back one sink's write while another starts a new part and writes the same record there.
@@ -200,7 +201,7 @@ func testReplacing(r *searchRig) {
 	at := time.Date(1971, 2, 3, 4, 5, 6, 7, time.UTC)
 	sink := r.pipeline("in", "")
 	r.write(sink, numberedAt(at, 0, 10_050)...)
-	r.must(sink.withStore(func(store *search.Store) error {
+	r.must(sink.spec.WithStore(func(store *search.Store) error {
 		indices, err := store.Indices(r.Context())
 		r.must(err)
 		ix, seen := indices[0], map[string]bool{}
@@ -217,7 +218,7 @@ func testReplacing(r *searchRig) {
 				delete(seen, old.ID)
 				if old.ID == "0001" || old.ID == "0002" {
 					record := Record{ID: strings.Replace(old.ID, "2", "two", 1), System: "a", Time: at, Message: "masked"}
-					source, err := new(search.Encoder).Document(string(record.appendJSON(nil)), "", at)
+					source, err := new(search.Encoder).Document(string(record.internal().AppendJSON(nil)), "", at)
 					r.must(err)
 					changes = append(changes, search.Replacement{Old: old, ID: record.ID, Source: source})
 				}

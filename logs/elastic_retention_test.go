@@ -52,7 +52,7 @@ func (r *searchRig) makeUnsigned(system, period string, at time.Time, file strin
 		"properties":{"order":{"type":"keyword"},"time":{"type":"date"},"system":{"type":"keyword"},
 		"origin":{"properties":{"file":{"type":"keyword"},"topic":{"type":"keyword"}}}}}}`, nil)
 	record := Record{ID: system + period, System: system, Time: at, Origin: Origin{Host: "h", File: file}}
-	doc := fmt.Sprintf(`%s,"order":"%s|%s"}`, strings.TrimSuffix(string(record.appendJSON(nil)), "}"),
+	doc := fmt.Sprintf(`%s,"order":"%s|%s"}`, strings.TrimSuffix(string(record.internal().AppendJSON(nil)), "}"),
 		layout.AppendTime(nil, at), record.ID)
 	r.do("PUT", "/"+index+"/_doc/"+record.ID, doc, nil)
 	return record

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/testkit/testserver"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/sink"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
 )
@@ -177,7 +179,7 @@ func testRefusedRecords(r *searchRig) {
 	r.wantLetters(dead, map[string]string{"invented": "max_systems is 1"})
 	store(r.T, r.settings("@-{system}", "max_systems: 1, systems: [a]"), dated("5", "c", now))
 	r.want("stored", r.read(reader, Query{}), "1 2 3 4 5")
-	r.want("unlisted", r.read(reader, Query{System: otherSystem, Fields: []Field{{Name: "system", Value: "c"}}}), "5")
+	r.want("unlisted", r.read(reader, Query{System: record.OtherSystem, Fields: []Field{{Name: "system", Value: "c"}}}), "5")
 }
 
 func testClosingByHand(r *searchRig) {
@@ -226,37 +228,37 @@ func testUpkeep(r *searchRig) {
 
 	// Old records can be loaded: the sink does not close what it is filling.
 	settings := r.settings("@-{system}", "close_after: 270d")
-	sink := r.sink(settings)
+	dst := r.sink(settings)
 	_, dead := store(r.T, settings, dated("1", "a", midYear(ancient)), dated("2", "a", midYear(older)),
 		dated("3", "a", midYear(old)), dated("4", "a", now), dated("5", "a", time.Time{}))
 	r.wantLetters(dead, nil)
-	r.want("after loading", r.states(sink), []string{name(ancient), name(older), name(old), current, "@-a-undated"})
+	r.want("after loading", r.states(dst), []string{name(ancient), name(older), name(old), current, "@-a-undated"})
 
 	// Nor does a replay of dead letters, which may run meanwhile.
 	replay := newTopology(r.TempDir())
-	topology.AddReplay(replay, replaySpout, spout.Values[topology.DeadLetter]())
-	sink.Write(replay, topology.AddSpout(replay, "in", spout.Values[Record]()).Shuffle())
+	topology.AddReplay(replay, sink.ReplaySpout, spout.Values[topology.DeadLetter]())
+	dst.Write(replay, topology.AddSpout(replay, "in", spout.Values[Record]()).Shuffle())
 	r.must(topology.Run(r.Context(), replay))
-	r.want("after a replay", r.states(sink), []string{name(ancient), name(older), name(old), current, "@-a-undated"})
+	r.want("after a replay", r.states(dst), []string{name(ancient), name(older), name(old), current, "@-a-undated"})
 
 	settings = r.settings("@-{system}", "close_after: 270d, delete_after: 2500d")
 	store(r.T, settings)
-	r.want("after a round", r.states(sink), []string{closed(older), closed(old), current, "@-a-undated"})
+	r.want("after a round", r.states(dst), []string{closed(older), closed(old), current, "@-a-undated"})
 	r.want("the alias", r.count("@", ""), 2)
 
-	r.must(sink.OpenIndex(r.Context(), r.expand(name(old)), time.Now().Add(time.Hour)))
+	r.must(dst.OpenIndex(r.Context(), r.expand(name(old)), time.Now().Add(time.Hour)))
 	r.do("POST", "/"+name(older)+"/_open", "", nil)
 	r.do("POST", "/@-a-undated/_close", "", nil)
 	store(r.T, settings)
-	r.want("after an operator", r.states(sink), []string{name(older), name(old), current, "[@-a-undated]"})
+	r.want("after an operator", r.states(dst), []string{name(older), name(old), current, "[@-a-undated]"})
 	r.want("the alias", r.holders("@"), []string{name(older), name(old), current})
 
-	r.must(sink.OpenIndex(r.Context(), r.expand(name(old)), time.Now().Add(-time.Hour)))
+	r.must(dst.OpenIndex(r.Context(), r.expand(name(old)), time.Now().Add(-time.Hour)))
 	store(r.T, settings)
-	r.want("after its time", r.states(sink), []string{name(older), closed(old), current, "[@-a-undated]"})
+	r.want("after its time", r.states(dst), []string{name(older), closed(old), current, "[@-a-undated]"})
 
 	for _, index := range []string{"@-theirs-2001q1", "@-*", "_all"} {
-		if err := sink.CloseIndex(r.Context(), r.expand(index)); err == nil || !strings.Contains(err.Error(), "no index") {
+		if err := dst.CloseIndex(r.Context(), r.expand(index)); err == nil || !strings.Contains(err.Error(), "no index") {
 			r.Errorf("closing %s gave %v", index, err)
 		}
 	}

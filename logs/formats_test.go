@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/record"
 )
 
 // parseSaved returns what a source makes of a file that was last written on 5 January 2020: for each record, its key,
@@ -142,44 +143,6 @@ const (
 		"placed order A-7731 for 249.00 from 192.0.2.17, by card"
 )
 
-func TestParsingLog4jAllocatesOnlyTheFields(t *testing.T) {
-	p := newTestParser(t, hadoopSettings)
-	for _, text := range []string{hadoopLine, hadoopLine + "\njava.io.IOException\n\tat a.B.c(B.java:3)"} {
-		allocations := testing.AllocsPerRun(100, func() {
-			if r := (Record{Message: text}); p.parse(&r) != nil || len(r.Fields) != 3 {
-				t.Fatalf("it is parsed as %+v", r.Fields)
-			}
-		})
-		if allocations > 1 {
-			t.Errorf("%v allocations for %q", allocations, text)
-		}
-	}
-}
-
-func BenchmarkParse(b *testing.B) {
-	for _, c := range []struct{ name, settings, text string }{
-		{"log4j", hadoopSettings, hadoopLine},
-		{"regex", `format: regex, pattern: '^(?P<time>\S+ \S+) (?P<level>\w+) \[(?P<thread>.*?)\] (?P<logger>\S+): (?P<message>.*)'`,
-			hadoopLine},
-		{"nginx", "format: nginx", `192.0.2.7 - - [14/Mar/2026:09:02:11 +0800] "GET /orders/7731?full=1 HTTP/1.1" 200 612 ` +
-			`"https://example.com/" "Mozilla/5.0 (X11; Linux x86_64)"`},
-		{"syslog", "format: syslog", "<38>Jan  4 09:02:11 web1 sshd[4711]: Accepted publickey for ann from 192.0.2.7 port 50022"},
-		{"nginx_lua", "format: delimited, preset: nginx_lua", "14/Mar/2026:09:02:11 +0800#CS#GET /orders/7731 HTTP/1.1#CS#GET#CS#" +
-			"#CS##CS#https://example.com/#CS#192.0.2.7#CS#Mozilla/5.0#CS#2026-03-14T09:02:11+08:00#CS#10.0.0.1#CS#lang=en"},
-	} {
-		b.Run(c.name, func(b *testing.B) {
-			p := newTestParser(b, c.settings)
-			b.ReportAllocs()
-			b.SetBytes(int64(len(c.text)))
-			for b.Loop() {
-				if r := (Record{Message: c.text, Time: brokerTime}); p.parse(&r) != nil || p.sawBadTime {
-					b.Fatal("it is not parsed")
-				}
-			}
-		})
-	}
-}
-
 // FuzzStages checks that the stages of any accepted configuration can take any text.
 func FuzzStages(f *testing.F) {
 	f.Add(validConfig, "{}")
@@ -192,11 +155,11 @@ func FuzzStages(f *testing.F) {
 			return
 		}
 		for _, source := range cfg.Sources {
-			p, parseErr := conf.Resolve(source.parsing.newParser)
-			steps, cleanErr := conf.Resolve(source.newCleaner)
-			r := Record{Message: validText(text)}
-			if parseErr == nil && cleanErr == nil && p.parse(&r) == nil && steps.clean(&r) == nil &&
-				(r.System == "" || !json.Valid(r.appendJSON(nil))) {
+			p, parseErr := conf.Resolve(source.spec.NewParser)
+			steps, cleanErr := conf.Resolve(source.spec.NewCleaner)
+			r := record.Record{Message: record.ValidText(text)}
+			if parseErr == nil && cleanErr == nil && p.Parse(&r) == nil && steps.Clean(&r) == nil &&
+				(r.System == "" || !json.Valid(r.AppendJSON(nil))) {
 				t.Fatalf("the record is %+v", r)
 			}
 		}

@@ -11,29 +11,24 @@ import (
 // If the source feeds a Kafka sink, it keeps the order of each key. Otherwise order does not matter, and a record stays
 // in its worker whenever that has a task of the stage.
 func (s *Source) Group(records topology.Stream[Record]) topology.Input[Record] {
-	return group(records, s.ordered)
+	return group(records, s.spec.Ordered)
 }
 
 // Group returns the grouping for the records that the sink takes. For a Kafka sink it keeps the order of each key.
 func (s *Sink) Group(records topology.Stream[Record]) topology.Input[Record] {
-	return group(records, s.keepsOrder())
-}
-
-func (s *Sink) keepsOrder() bool {
-	_, isKafka := s.output.(*kafkaOutput)
-	return isKafka
+	return group(records, s.spec.KeepsOrder())
 }
 
 func group(records topology.Stream[Record], ordered bool) topology.Input[Record] {
 	if !ordered {
 		return records.LocalOrShuffle()
 	}
-	return records.Custom(func(r Record, tasks int, to []int) []int { return append(to, int(r.lane()%uint64(tasks))) })
+	return records.Custom(func(r Record, tasks int, to []int) []int { return append(to, int(r.orderingHash()%uint64(tasks))) })
 }
 
-// lane is the same for any two records that must keep their order. Until a record's key is known, those are all of its
+// orderingHash is the same for any two records that must keep their order. Until a record's key is known, those are all of its
 // partition, or of its host, where rotation moves a key's lines from file to file. Partitions take the tasks in turn.
-func (r *Record) lane() uint64 {
+func (r *Record) orderingHash() uint64 {
 	switch {
 	case r.Key != "":
 		return xxhash.Sum64String(r.Key)

@@ -91,3 +91,5 @@ func deadLetters(t *testing.T, dataDir string) map[string]string {
 	}
 	return reasons
 }
+
+var brokerTime = time.Date(2020, 1, 5, 0, 0, 0, 0, time.UTC)

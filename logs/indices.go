@@ -2,7 +2,6 @@ package logs
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -46,9 +45,25 @@ func (e *ClosedError) Error() string {
 // Indices returns the indices of an `elasticsearch` sink, by name. An index that the sink's template did not make is
 // not among them, whatever its name.
 func (s *Sink) Indices(ctx context.Context) (indices []Index, err error) {
-	err = s.withStore(func(store *search.Store) error {
-		indices, err = listIndices(ctx, store)
-		return err
+	err = s.spec.WithStore(func(store *search.Store) error {
+		found, err := store.Indices(ctx)
+		if err != nil {
+			return err
+		}
+		sizes, err := store.Sizes(ctx, found)
+		if err != nil {
+			return err
+		}
+		for _, ix := range found {
+			size := sizes[ix.Name]
+			own, others := store.Writers(ix)
+			indices = append(indices, Index{
+				Name: ix.Name, System: ix.System, From: ix.Period.Start, To: ix.Period.End, Closed: ix.Closed,
+				OpenUntil: ix.OpenUntil, Records: size.Records, Bytes: size.Bytes, Partial: !ix.Closed && !size.Complete,
+				Own: own, Others: strings.Join(others, "; "),
+			})
+		}
+		return nil
 	})
 	return indices, err
 }
@@ -56,53 +71,17 @@ func (s *Sink) Indices(ctx context.Context) (indices []Index, err error) {
 // CloseIndex takes one of the sink's indices out of its aliases, and then closes it. Records for it become dead letters.
 // It may be closed already. If another sink has written to it, that sink's ages must allow it too.
 func (s *Sink) CloseIndex(ctx context.Context, name string) error {
-	return s.withStore(func(store *search.Store) error { return store.CloseIndex(ctx, name) })
+	return s.spec.WithStore(func(store *search.Store) error { return store.CloseIndex(ctx, name) })
 }
 
 // OpenIndex opens one of the sink's indices and puts it back in its aliases. Until the given time, the sink does not
 // close it for its age; delete_after still applies. It may be open already.
 func (s *Sink) OpenIndex(ctx context.Context, name string, until time.Time) error {
-	return s.withStore(func(store *search.Store) error { return store.OpenIndex(ctx, name, until) })
+	return s.spec.WithStore(func(store *search.Store) error { return store.OpenIndex(ctx, name, until) })
 }
 
 // AdoptIndex makes this sink the only one whose close_after and delete_after count for an index, until another sink
 // writes to it. It is for the indices of a pipeline that is retired, or of an input that the sink no longer reads.
 func (s *Sink) AdoptIndex(ctx context.Context, name string) error {
-	return s.withStore(func(store *search.Store) error { return store.AdoptIndex(ctx, name) })
-}
-
-func (s *Sink) withStore(use func(*search.Store) error) error {
-	out, ok := s.output.(*elasticOutput)
-	if !ok {
-		return fmt.Errorf("the %s sink %q has no indices: only an elasticsearch sink does", s.kind, s.name)
-	}
-	return out.withStore(func(store *search.Store) error {
-		store.Owner = s.indexOwner("")
-		return use(store)
-	})
-}
-
-func listIndices(ctx context.Context, store *search.Store) ([]Index, error) {
-	found, err := store.Indices(ctx)
-	if err != nil {
-		return nil, err
-	}
-	sizes, err := store.Sizes(ctx, found)
-	if err != nil {
-		return nil, err
-	}
-	var indices []Index
-	for _, ix := range found {
-		size := sizes[ix.Name]
-		index := Index{
-			Name: ix.Name, System: ix.System, From: ix.Period.Start, To: ix.Period.End, Closed: ix.Closed,
-			OpenUntil: ix.OpenUntil, Records: size.Records, Bytes: size.Bytes, Partial: !ix.Closed && !size.Complete,
-		}
-		if store.Owner != nil {
-			own, others := store.Writers(ix)
-			index.Own, index.Others = own, strings.Join(others, "; ")
-		}
-		indices = append(indices, index)
-	}
-	return indices, nil
+	return s.spec.WithStore(func(store *search.Store) error { return store.AdoptIndex(ctx, name) })
 }

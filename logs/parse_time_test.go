@@ -6,12 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/spout/kafka"
 )
 
 var arrival = time.Date(2026, 9, 9, 0, 0, 0, 0, time.UTC)
 
-func describeParsed(r Record) string {
+func describeParsed(r record.Record) string {
 	var fields []string
 	for _, f := range r.Fields {
 		fields = append(fields, f.Name+"="+f.Value)
@@ -92,16 +93,16 @@ func TestASourceThatCannotKnowTheZoneIsRefused(t *testing.T) {
 
 func TestTheNextHopParsesJSONOnlyOnce(t *testing.T) {
 	const line = `{"ts":"2026-09-08 23:05:06","id":7,"msg":"{\"id\":8}"}`
-	shipped := Record{ID: "id-1", System: "shop", Time: arrival, Message: line, Raw: []byte(line), Zone: "Asia/Tokyo"}
+	shipped := record.Record{ID: "id-1", System: "shop", Time: arrival, Message: line, Raw: []byte(line), Zone: "Asia/Tokyo"}
 	relay, store := newHop(t, "json", ""), newHop(t, "json", "format: json, fields: {key: id}")
 	const want = `2026-09-08T14:05:06Z|7|{"id":8}|`
 	parsed := store.read(store.write(relay.read(relay.write(shipped))))
 	if got := describeParsed(parsed); got != want {
 		t.Errorf("an unparsed line gives %s", got)
 	}
-	for name, change := range map[string]func(*Record){
-		"with no original bytes": func(r *Record) { r.OmitRaw = true },
-		"with no zone or marker": func(r *Record) { r.Zone, r.Parsed = "", false },
+	for name, change := range map[string]func(*record.Record){
+		"with no original bytes": func(r *record.Record) { r.OmitRaw = true },
+		"with no zone or marker": func(r *record.Record) { r.Zone, r.Parsed = "", false },
 	} {
 		r := parsed
 		change(&r)

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 
+	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/sink"
 )
 
 // Table describes one of a sink's tables, or indices.
@@ -22,17 +24,8 @@ type Table struct {
 
 // Reader reads a sink's records back. It is safe for concurrent use.
 type Reader struct {
-	archive archive
-	sink    *Sink
-}
-
-// An archive is the reading side of one kind of sink. Its methods note in the selection what they leave out.
-type archive interface {
-	records(ctx context.Context, s *selection, yield func(Record) bool) error
-	count(ctx context.Context, s *selection) (int64, error)
-	list(ctx context.Context, omitted *Omissions) ([]Table, error)
-	systems(ctx context.Context) ([]string, error)
-	Close() error
+	archive archive.Archive
+	sink    *sink.Sink
 }
 
 // Records yields the selected records in time order, with ties in their source's order and those with no time first.
@@ -43,9 +36,9 @@ type archive interface {
 func (r *Reader) Records(ctx context.Context, q Query) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		more := true
-		err := r.answer(q, func(s *selection) error {
-			return r.archive.records(ctx, s, func(record Record) bool {
-				more = yield(record, nil)
+		err := r.answer(q, func(s *archive.Selection) error {
+			return r.archive.Records(ctx, s, func(found record.Record) bool {
+				more = yield(*public(&found), nil)
 				return more
 			})
 		})
@@ -58,8 +51,8 @@ func (r *Reader) Records(ctx context.Context, q Query) iter.Seq2[Record, error] 
 // Count returns the number of selected records, also with an error that says what could not be read. It does not read
 // a record whose place shows that it is selected, and so counts that even if it is damaged.
 func (r *Reader) Count(ctx context.Context, q Query) (n int64, err error) {
-	err = r.answer(q, func(s *selection) error {
-		n, err = r.archive.count(ctx, s)
+	err = r.answer(q, func(s *archive.Selection) error {
+		n, err = r.archive.Count(ctx, s)
 		return err
 	})
 	return n, err
@@ -69,9 +62,9 @@ func (r *Reader) Count(ctx context.Context, q Query) (n int64, err error) {
 func (r *Reader) HasField(ctx context.Context, q Query, name string) (bool, error) {
 	q.Limit, q.Omitted = 1, new(Omissions)
 	var n int64
-	err := r.answer(q, func(s *selection) (err error) {
-		s.filter.Names, s.countUndated = []string{validText(name)}, false
-		n, err = r.archive.count(ctx, s)
+	err := r.answer(q, func(s *archive.Selection) (err error) {
+		s.Filter.Names, s.CountUndated = []string{record.ValidText(name)}, false
+		n, err = r.archive.Count(ctx, s)
 		return err
 	})
 	return n > 0, err
@@ -83,7 +76,10 @@ var ErrUnknownSystem = errors.New("there is no system")
 // CheckSystem tells a misspelt system from one that has no records yet. Unless the configuration names the system or
 // the sink may hold a record of it, the error is an [ErrUnknownSystem] that lists the systems there are.
 func (r *Reader) CheckSystem(ctx context.Context, system string) error {
-	declared := r.sink.declaredSystems()
+	var declared []string
+	for _, source := range r.sink.From {
+		declared = append(declared, source.DeclaredSystems()...)
+	}
 	if slices.Contains(declared, system) {
 		return nil
 	}
@@ -92,7 +88,7 @@ func (r *Reader) CheckSystem(ctx context.Context, system string) error {
 	if err != nil || n > 0 || omitted.Err() != nil {
 		return err
 	}
-	stored, err := r.archive.systems(ctx)
+	stored, err := r.archive.Systems(ctx)
 	if err != nil {
 		return err
 	}
@@ -103,33 +99,22 @@ func (r *Reader) CheckSystem(ctx context.Context, system string) error {
 			advice = fmt.Sprintf("did you mean %.200q? It has %s", nearest, abridged(known))
 		}
 	}
-	return fmt.Errorf("%w %.80q in the sink %s: %s", ErrUnknownSystem, system, r.sink.name, advice)
-}
-
-// declaredSystems returns the systems that the sink's sources give by name.
-func (s *Sink) declaredSystems() (systems []string) {
-	for _, source := range s.from {
-		p := &source.parsing
-		for system := range p.systems {
-			systems = append(systems, system)
-		}
-		if system := p.system.String(); !strings.Contains(system, "{") { // not a placeholder or a variable
-			systems = append(systems, system)
-		}
-		systems = append(systems, p.setSystems...)
-	}
-	return systems
+	return fmt.Errorf("%w %.80q in the sink %s: %s", ErrUnknownSystem, system, r.sink.Name, advice)
 }
 
 // Tables returns the sink's tables that hold records, by name. It counts every row. For an `elasticsearch` sink these
 // are its open indices. If others are closed or cannot be read, the error of [Omissions.Err] comes with them.
 func (r *Reader) Tables(ctx context.Context) ([]Table, error) {
-	var omitted Omissions
-	tables, err := r.archive.list(ctx, &omitted)
+	var omitted archive.Omissions
+	found, err := r.archive.List(ctx, &omitted)
 	if err != nil {
 		return nil, err
 	}
-	return tables, omitted.Err()
+	var tables []Table
+	for _, t := range found {
+		tables = append(tables, Table(t))
+	}
+	return tables, Omissions(omitted).Err()
 }
 
 // Close ends the reader's connections.

@@ -39,20 +39,6 @@ func (o Omissions) Err() error {
 	return err
 }
 
-func (o *Omissions) addUnreadable(err error) {
-	if o.Unreadable == 0 {
-		o.FirstUnreadable = err
-	}
-	o.Unreadable++
-}
-
-func (o *Omissions) addForeign(table string, rows int64) {
-	if o.Foreign == nil {
-		o.Foreign = map[string]int64{}
-	}
-	o.Foreign[table] += rows
-}
-
 // PartialError comes with an answer that has all that could be read, but may lack records.
 type PartialError struct{ Omissions }
 

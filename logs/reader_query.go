@@ -5,7 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/topo/topo/logs/internal/archive"
+	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/logs/internal/mask"
+	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/search"
 )
 
@@ -34,18 +38,18 @@ type Query struct {
 	Omitted *Omissions
 }
 
-// A selection is a Query in the form that the archives take.
-type selection struct {
-	systems, keys []string // each is given once
-	from, to      time.Time
-	filter        search.Filter
-	limit         int // or 0 for none
-	countUndated  bool
-	omitted       Omissions
-}
-
 // answer gives the query to read, unless it can select nothing, and then reports what that left out.
-func (q Query) answer(read func(*selection) error) error {
+func (r *Reader) answer(q Query, read func(*archive.Selection) error) error {
+	// A key also stands for the keyed hashes that the sources' masks make of it.
+	if plain := slices.DeleteFunc(distinctTexts(append([]string{q.Key}, q.Keys...)), mask.IsHash); len(plain) > 0 {
+		for _, source := range r.sink.From {
+			hashed, err := conf.Resolve(func(env *conf.Env) ([]string, error) { return source.HashedKeys(env, plain) })
+			if err != nil {
+				return fmt.Errorf("the source %s may have stored that key as a keyed hash, which cannot be worked out: %w", source.Name, err)
+			}
+			q.Keys = slices.Concat(q.Keys, hashed)
+		}
+	}
 	for _, bound := range []time.Time{q.From, q.To} {
 		if !logtime.InRange(bound) {
 			return fmt.Errorf("the query's time %v is not between the years 1 and 9999", bound)
@@ -58,36 +62,33 @@ func (q Query) answer(read func(*selection) error) error {
 		}
 	}
 	if q.Omitted == nil {
-		return s.omitted.Err()
+		return Omissions(s.Omitted).Err()
 	}
-	*q.Omitted = s.omitted
+	*q.Omitted = Omissions(s.Omitted)
 	return nil
 }
 
-func (q Query) selection() *selection {
-	s := &selection{
-		systems: distinctTexts(append([]string{q.System}, q.Systems...)),
-		keys:    distinctTexts(append([]string{q.Key}, q.Keys...)),
-		from:    q.From,
-		to:      q.To,
-		filter:  search.Filter{Texts: distinctTexts(append([]string{q.Text}, q.Texts...))},
-		limit:   max(q.Limit, 0),
+func (q Query) selection() *archive.Selection {
+	s := &archive.Selection{
+		Systems: distinctTexts(append([]string{q.System}, q.Systems...)),
+		Keys:    distinctTexts(append([]string{q.Key}, q.Keys...)),
+		From:    q.From,
+		To:      q.To,
+		Filter:  search.Filter{Texts: distinctTexts(append([]string{q.Text}, q.Texts...))},
+		Limit:   max(q.Limit, 0),
 	}
 	for _, f := range q.Fields {
-		s.filter.Fields = append(s.filter.Fields, search.Pair{Name: validText(f.Name), Value: validText(f.Value)})
+		s.Filter.Fields = append(s.Filter.Fields, search.Pair{Name: record.ValidText(f.Name), Value: record.ValidText(f.Value)})
 	}
-	s.countUndated = q.Omitted != nil && s.bounded()
+	s.CountUndated = q.Omitted != nil && s.Bounded()
 	return s
 }
-
-// bounded reports whether the selection has a range of time.
-func (s *selection) bounded() bool { return !s.from.IsZero() || !s.to.IsZero() }
 
 // distinctTexts returns the texts that are not empty, spelt as they are stored, in order and each once.
 func distinctTexts(texts []string) (kept []string) {
 	for _, text := range texts {
 		if text != "" {
-			kept = append(kept, validText(text))
+			kept = append(kept, record.ValidText(text))
 		}
 	}
 	slices.Sort(kept)

@@ -12,10 +12,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/sink"
+	"github.com/topo/topo/logs/internal/tablemap"
 )
 
-// A memoryStore is a rowStore that counts the rows it yields. A table with no rows cannot be read.
+// A memoryStore is a archive.RowStore that counts the rows it yields. A table with no rows cannot be read.
 type memoryStore struct {
 	tables map[string][]layout.Row
 	read   int
@@ -54,16 +58,16 @@ func memoryReader(t *testing.T, content map[string][]layout.Row) (*Reader, *memo
 		t.Fatal(err)
 	}
 	store := &memoryStore{tables: content}
-	names := &tables{template: template, named: map[string]string{"moved": "elsewhere"}, byName: map[string]bool{"elsewhere": true}}
-	return &Reader{newTableArchive(store, names), &Sink{name: "db"}}, store
+	names := &tablemap.Map{Template: template, Named: map[string]string{"moved": "elsewhere"}, ByName: map[string]bool{"elsewhere": true}}
+	return &Reader{archive.NewTables(store, names), &sink.Sink{Name: "db"}}, store
 }
 
 func rowOf(id, system, key string, seconds int64) layout.Row {
-	r := Record{ID: id, System: system, Key: key}
+	r := record.Record{ID: id, System: system, Key: key}
 	if seconds != 0 {
 		r.Time = time.Unix(seconds, 0)
 	}
-	return layout.Row{Key: layout.RowKey(r.Key, r.Time, r.ID), JSON: r.appendJSON(nil)}
+	return layout.Row{Key: layout.RowKey(r.Key, r.Time, r.ID), JSON: r.AppendJSON(nil)}
 }
 
 // answerOf returns the ids that a query gives, and what it left out.

@@ -1,12 +1,6 @@
 package logs
 
-import (
-	"slices"
-	"time"
-)
-
-// otherSystem is the system of a record that names none, or one that is not in a `systems` list.
-const otherSystem = "other"
+import "time"
 
 // Record is one log record. Once emitted it is immutable, Fields and Raw included: a bolt changes its own copy of
 // the struct, and uses WithField to change a field.
@@ -67,72 +61,14 @@ type Origin struct {
 }
 
 // Field returns the value of the named field, and whether there is one.
-func (r Record) Field(name string) (string, bool) { return fieldValue(r.Fields, name) }
-
-// fieldValue is [Record.Field] without the copy of a whole record.
-func fieldValue(fields []Field, name string) (string, bool) {
-	for i := range fields {
-		if f := &fields[i]; f.Name == name {
-			return f.Value, true
-		}
-	}
-	return "", false
-}
-
-// hasKeyOfOrigin reports whether the business key, which is stored as text, is the key that the record had in Kafka.
-func (r *Record) hasKeyOfOrigin() bool { return validText(r.Key) == validText(r.Origin.Key) }
+func (r Record) Field(name string) (string, bool) { return r.internal().Field(name) }
 
 // WithField returns a copy of r in which the named field is the string value.
 func (r Record) WithField(name, value string) Record {
-	r.Fields = distinct(append(slices.Clip(r.Fields), Field{Name: name, Value: value}))
+	r.internal().SetField(name, value)
 	return r
 }
 
-// distinct merges, in place, the fields that share a name: the last value stands where the first one stood.
-func distinct(fields []Field) []Field {
-	const few = 128 // up to here, a filter and a search are quicker than building a map
-	var (
-		places map[string]int
-		filter nameFilter
-	)
-	if len(fields) > few {
-		places = make(map[string]int, len(fields))
-	}
-	kept := 0
-	for i := range fields {
-		name, at := fields[i].Name, -1
-		if places != nil {
-			if place, seen := places[name]; seen {
-				at = place
-			} else {
-				places[name] = kept
-			}
-		} else if filter.add(name) {
-			at = slices.IndexFunc(fields[:kept], func(f Field) bool { return f.Name == name })
-		}
-		if at < 0 {
-			at = kept
-			kept++
-		}
-		if at != i {
-			fields[at] = fields[i]
-		}
-	}
-	return fields[:kept]
-}
-
-// A nameFilter is a Bloom filter with one hash, of a name's length and a few of its bytes.
-type nameFilter [16]uint64
-
-// add reports whether the name may have been added before.
-func (f *nameFilter) add(name string) bool {
-	h := uint32(len(name))
-	if n := len(name); n > 1 {
-		h += uint32(name[n/2])<<8 | uint32(name[n-2])<<16 | uint32(name[n-1])<<24
-	}
-	h = h * 0x9e3779b1 >> 22
-	word, bit := &f[h/64], uint64(1)<<(h%64)
-	seen := *word&bit != 0
-	*word |= bit
-	return seen
-}
+// MarshalJSON returns the record as one line of JSON, with the members id, system, key, time, message, fields and
+// origin. The time is RFC 3339 in UTC, or null. Control characters are escaped, so the line is safe on a terminal.
+func (r Record) MarshalJSON() ([]byte, error) { return r.internal().AppendJSON(nil), nil }

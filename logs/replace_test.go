@@ -5,10 +5,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/sink"
 )
 
-func scanAll(t *testing.T, store rowStore, table string) (rows []layout.Row) {
+func scanAll(t *testing.T, store archive.RowStore, table string) (rows []layout.Row) {
 	t.Helper()
 	for row, err := range store.Scan(t.Context(), layout.Scan{Table: table}) {
 		if err != nil {
@@ -32,32 +35,32 @@ func testRewriting(t *testing.T, settings func(string) string, prefix string) {
 		t.Errorf("a query of the future found %v", found)
 	}
 
-	w, tables, err := reader.sink.output.(rewritable).openRewriter(t.Context())
+	w, tables, err := reader.sink.Output.(sink.Rewritable).OpenRewriter(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
 	before := scanAll(t, w, prefix+"app")
-	var changes []replacement
+	var changes []sink.Replacement
 	for _, old := range before {
-		r, _ := decodeRecord(string(old.JSON))
+		r, _ := record.Decode(string(old.JSON))
 		if old.Stamp.After(time.Now().Add(time.Hour)) || r.Key == "replayed" && old.Raw != nil {
 			t.Errorf("%s is stamped %v, and has the raw bytes %q", old.Key, old.Stamp, old.Raw)
 		}
 		if r.Key == "secret" {
 			r.Key = "***"
 		}
-		row, _ := tables.rowMaker().row(r)
-		changes = append(changes, replacement{old, row})
+		row, _ := tables.NewRowMaker().Row(&r)
+		changes = append(changes, sink.Replacement{Old: old, New: row})
 	}
-	if err := w.replace(t.Context(), changes); err != nil {
+	if err := w.Replace(t.Context(), changes); err != nil {
 		t.Fatal(err)
 	}
 	after := scanAll(t, w, prefix+"app")
 	for _, c := range changes {
 		if len(after) != 3 || !slices.ContainsFunc(after, func(r layout.Row) bool {
-			return slices.Equal(r.Key, c.new.Key) && r.Raw == nil && r.Stamp.Equal(c.old.Stamp) && r.Owner == c.old.Owner
+			return slices.Equal(r.Key, c.New.Key) && r.Raw == nil && r.Stamp.Equal(c.Old.Stamp) && r.Owner == c.Old.Owner
 		}) {
-			t.Errorf("%s is not in %v", c.new.Key, after)
+			t.Errorf("%s is not in %v", c.New.Key, after)
 		}
 	}
 	if err := w.Close(); err != nil {

@@ -4,6 +4,7 @@ package logs
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -36,8 +37,8 @@ func testOverlapAndSplit(t *testing.T, sink func(brief bool) string, kept func()
 			var records []Record
 			for _, source := range s.From() {
 				if write {
-					origin := Origin{File: "/logs/" + source.name}
-					records = append(records, Record{ID: file, System: source.name, Time: midYear(time.Now().Year() - 3), Origin: origin})
+					origin := Origin{File: "/logs/" + source.spec.Name}
+					records = append(records, Record{ID: file, System: source.spec.Name, Time: midYear(time.Now().Year() - 3), Origin: origin})
 				}
 			}
 			topo := newTopology(t.TempDir())
@@ -91,4 +92,16 @@ func testOverlappingPipelines(r *searchRig) {
 		}
 		return strings.Join(systems, " ")
 	})
+}
+
+func loadAt(t *testing.T, path, text string) *Config {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
 }

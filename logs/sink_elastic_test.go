@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/topo/topo/logs/internal/search"
 )
 
 func TestElasticSettingsAreChecked(t *testing.T) {
@@ -75,31 +73,6 @@ func TestOnlyASlipOfAnAgeIsRefused(t *testing.T) {
 sinks: [{name: out, elasticsearch: {url: "http://127.0.0.1:1", `+settings+`}}]`))
 		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("with %s: got %v", settings, err)
-		}
-	}
-}
-
-func TestWhichOriginsAreASinksOwn(t *testing.T) {
-	cfg := mustConfig(t, `sources:
-  - {name: disk, files: {paths: ["/var/log/shop/**/*.log", "/srv/a [1].txt"]}}
-  - {name: bus, kafka: {brokers: b, group: g, pattern: "pay.*"}}
-sinks:
-  - {name: agent, from: disk, elasticsearch: {url: "http://127.0.0.1:1"}}
-  - {name: aggregator, from: bus, elasticsearch: {url: "http://127.0.0.1:1"}}`)
-	for _, c := range []struct {
-		topic, file       string
-		agent, aggregator search.Evidence
-	}{
-		{"", "/var/log/shop/eu/app.log", search.Own, search.Possible},
-		{"", "/srv/a [1].txt", search.Own, search.Possible},
-		{"", "/var/log/audit/app.log", search.Foreign, search.Possible},
-		{"payments", "", search.Foreign, search.Own},
-		{"repay", "", search.Foreign, search.Foreign},
-	} {
-		for i, want := range []search.Evidence{c.agent, c.aggregator} {
-			if got, _ := cfg.Sinks[i].indexOwner("").Reads("shop", c.topic, c.file); got != want {
-				t.Errorf("%+v: %s gives %v", c, cfg.Sinks[i].name, got)
-			}
 		}
 	}
 }

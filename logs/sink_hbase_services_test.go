@@ -12,6 +12,9 @@ import (
 
 	"github.com/topo/topo/bolt/hbase"
 	"github.com/topo/topo/internal/testkit/testserver"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/sink"
+	"github.com/topo/topo/logs/internal/tablemap"
 )
 
 func TestHBaseTakesAChangedTTLWhereThatIsSafe(t *testing.T) {
@@ -50,11 +53,11 @@ func TestHBaseTakesAChangedTTLWhereThatIsSafe(t *testing.T) {
 		}
 	}
 
-	r := Record{ID: "1", System: "app", Time: time.Now().AddDate(9, 0, 0), Origin: Origin{File: filepath.Join(dir, "a")}}
-	ahead, _ := (&tables{named: map[string]string{"app": table}}).rowMaker().row(r)
-	put(hbase.Row{Table: table, Key: ahead.Key, Time: r.Time, Cells: appendCells(nil, "d", ahead.JSON, []byte("raw"))})
+	r := record.Record{ID: "1", System: "app", Time: time.Now().AddDate(9, 0, 0), Origin: record.Origin{File: filepath.Join(dir, "a")}}
+	ahead, _ := (&tablemap.Map{Named: map[string]string{"app": table}}).NewRowMaker().Row(&r)
+	put(hbase.Row{Table: table, Key: ahead.Key, Time: r.Time, Cells: sink.AppendCells(nil, "d", ahead.JSON, []byte("raw"))})
 	step("a", "ttl: 2d", 2*day, "")
-	rows := scanAll(t, hbaseStore{client, "d"}, table)
+	rows := scanAll(t, sink.HBaseStore{Client: client, Family: "d"}, table)
 	if len(rows) != 2 || time.Until(rows[0].Stamp) > time.Hour || time.Until(rows[1].Stamp) > time.Hour {
 		t.Errorf("the rows are %v", rows)
 	}

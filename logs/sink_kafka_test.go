@@ -12,7 +12,12 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/kafkaio"
 	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/sink"
+	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/logs/internal/stage"
 	"github.com/topo/topo/spout/kafka"
 	"github.com/topo/topo/topology"
 )
@@ -20,27 +25,27 @@ import (
 // A hop is a Kafka sink and a source that reads what it writes.
 type hop struct {
 	*testing.T
-	maker  *messageMaker
-	input  *kafkaInput
-	parser *parser
+	maker  *sink.MessageMaker
+	input  *source.Kafka
+	parser *stage.Parser
 }
 
-func newHop(t *testing.T, value, source string) hop {
+func newHop(t *testing.T, value, src string) hop {
 	cfg := mustConfig(t, fmt.Sprintf(`
 sources: [{name: in, kafka: {brokers: b, topics: t, group: g}, %s}]
-sinks: [{name: out, kafka: {brokers: b, topic: "log.{system}", value: %s}}]`, source, value))
-	out := cfg.Sinks[0].output.(*kafkaOutput)
-	s, _, err := out.resolve()
-	p, parserErr := conf.Resolve(cfg.Sources[0].parsing.newParser)
+sinks: [{name: out, kafka: {brokers: b, topic: "log.{system}", value: %s}}]`, src, value))
+	out := cfg.Sinks[0].spec.Output.(*sink.Kafka)
+	s, _, err := out.Resolve()
+	p, parserErr := conf.Resolve(cfg.Sources[0].spec.NewParser)
 	if err != nil || parserErr != nil {
 		t.Fatal(err, parserErr)
 	}
-	return hop{t, out.messageMaker(s.topics), cfg.Sources[0].input.(*kafkaInput), p}
+	return hop{t, out.NewMessageMaker(s.Topics), cfg.Sources[0].spec.Input.(*source.Kafka), p}
 }
 
-func (h hop) write(r Record) kafka.Record {
+func (h hop) write(r record.Record) kafka.Record {
 	h.Helper()
-	out, err := h.maker.message(r)
+	out, err := h.maker.Message(&r)
 	if err != nil {
 		h.Fatal(err)
 	}
@@ -49,16 +54,16 @@ func (h hop) write(r Record) kafka.Record {
 	return m
 }
 
-func (h hop) read(m kafka.Record) Record {
+func (h hop) read(m kafka.Record) record.Record {
 	h.Helper()
-	r := h.input.record(m)
-	if err := h.parser.parse(&r); err != nil {
+	r := h.input.Record(m)
+	if err := h.parser.Parse(&r); err != nil {
 		h.Fatal(err)
 	}
 	return r
 }
 
-func (h hop) expect(in, want Record) {
+func (h hop) expect(in, want record.Record) {
 	h.Helper()
 	got := h.read(h.write(in))
 	got.ID = strings.TrimSuffix(got.ID, layout.SplitID(got.ID).Binding)
@@ -67,10 +72,10 @@ func (h hop) expect(in, want Record) {
 	}
 }
 
-func shopRecord() Record {
-	return Record{
+func shopRecord() record.Record {
+	return record.Record{
 		ID: "id-1", System: "shop", Key: "k", Time: time.Date(2001, 2, 3, 4, 5, 6, 7, time.UTC), Message: "hi",
-		Origin: Origin{Host: "web1", File: "/a.log", Offset: 12}, Raw: []byte("hi"),
+		Origin: record.Origin{Host: "web1", File: "/a.log", Offset: 12}, Raw: []byte("hi"),
 	}
 }
 
@@ -89,18 +94,22 @@ func TestKafkaHeadersAreAStoredFormat(t *testing.T) {
 }
 
 func TestAJSONValueComesOutAsTheSameRecord(t *testing.T) {
-	for name, change := range map[string]func(*Record){
-		"plain":    func(*Record) {},
-		"bare":     func(r *Record) { r.System, r.Key, r.Time = otherSystem, "", time.Time{} },
-		"own raw":  func(r *Record) { r.Raw = []byte("\xb5\xc7 hi") },
-		"no raw":   func(r *Record) { r.Raw, r.OmitRaw = nil, true },
-		"odd text": func(r *Record) { r.ID, r.System, r.Message = `"航"`, "航 班\n", "{\"key\":1}\x1b" },
-		"of Kafka": func(r *Record) { r.Key, r.Origin = "", Origin{Topic: "t", Partition: 3, Offset: 1 << 60, Key: "own"} },
-		"tombstone": func(r *Record) {
-			r.Message, r.Raw, r.Fields = "", nil, []Field{{Name: tombstoneField, Value: "true", JSON: true}}
+	for name, change := range map[string]func(*record.Record){
+		"plain":    func(*record.Record) {},
+		"bare":     func(r *record.Record) { r.System, r.Key, r.Time = record.OtherSystem, "", time.Time{} },
+		"own raw":  func(r *record.Record) { r.Raw = []byte("\xb5\xc7 hi") },
+		"no raw":   func(r *record.Record) { r.Raw, r.OmitRaw = nil, true },
+		"odd text": func(r *record.Record) { r.ID, r.System, r.Message = `"航"`, "航 班\n", "{\"key\":1}\x1b" },
+		"of Kafka": func(r *record.Record) {
+			r.Key, r.Origin = "", record.Origin{Topic: "t", Partition: 3, Offset: 1 << 60, Key: "own"}
 		},
-		"fields": func(r *Record) {
-			r.Fields = []Field{{"n", "9007199254740993", true}, {"time", "soon", false}, {"id", `{"a":[1]}`, true}}
+		"tombstone": func(r *record.Record) {
+			r.Message, r.Raw, r.Fields = "", nil, []record.Field{{Name: record.TombstoneField, Value: "true", JSON: true}}
+		},
+		"fields": func(r *record.Record) {
+			r.Fields = []record.Field{
+				{Name: "n", Value: "9007199254740993", JSON: true}, {Name: "time", Value: "soon"}, {Name: "id", Value: `{"a":[1]}`, JSON: true},
+			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -138,13 +147,13 @@ func TestABinaryKeyIsAStoredFormat(t *testing.T) {
 	)
 	h := newHop(t, "raw", "")
 	m := h.write(h.read(kafka.Record{Topic: "t", Offset: 7, Key: []byte(key), Value: []byte("hi")}))
-	origin := &m.Headers[slices.IndexFunc(m.Headers, func(h kafka.Header) bool { return h.Key == originHeader })]
+	origin := &m.Headers[slices.IndexFunc(m.Headers, func(h kafka.Header) bool { return h.Key == kafkaio.OriginHeader })]
 	if want := asText + `,"key_base64":"AMjI"}`; string(origin.Value) != want {
 		t.Errorf("got  %s\nwant %s", origin.Value, want)
 	}
 
 	origin.Value = []byte(asText + "}")
-	if got := h.read(m).Origin; got != (Origin{Topic: "t", Offset: 7, Key: key}) {
+	if got := h.read(m).Origin; got != (record.Origin{Topic: "t", Offset: 7, Key: key}) {
 		t.Errorf("without key_base64, the origin is %#v", got)
 	}
 	m.Key = []byte("\xffanother")
@@ -160,10 +169,10 @@ func TestALaterHopParsesWhatAnEarlierOneShips(t *testing.T) {
 	h := newHop(t, "raw", "format: json, fields: {system: type}")
 
 	want := in
-	want.Message, want.Fields, want.Parsed = "inner", []Field{{Name: "type", Value: "crm"}}, true
+	want.Message, want.Fields, want.Parsed = "inner", []record.Field{{Name: "type", Value: "crm"}}, true
 	h.expect(in, want)
 
-	in.System, want.System, want.Fields = otherSystem, "crm", nil
+	in.System, want.System, want.Fields = record.OtherSystem, "crm", nil
 	h.expect(in, want)
 
 	in, want = shopRecord(), shopRecord()
@@ -192,16 +201,16 @@ func TestForeignHeadersDoNoHarm(t *testing.T) {
 	good := h.write(shopRecord())
 	ignored := func(what string, m kafka.Record) {
 		t.Helper()
-		if diff := cmp.Diff(recordOfKafka(m), h.input.record(m)); diff != "" {
+		if diff := cmp.Diff(kafkaio.ToRecord(m), h.input.Record(m)); diff != "" {
 			t.Errorf("%.80s: %.500s", what, diff)
 		}
 	}
 	for key, values := range map[string][]string{
-		idHeader:     {"", "a\x00b", "\xff", strings.Repeat("x", 513)},
-		systemHeader: {"", "\xff"},
-		originHeader: {"", "7", "{}", `{"offset":"1"}`, `{"offset":1`, `{"offset":1,"key_base64":"?"}`, strings.Repeat("[", 1<<20)},
-		timeHeader:   {"yesterday", "0000-01-01T00:00:00Z", "9999-12-31T23:59:59-01:00"},
-		sumHeader:    {"", "1"},
+		kafkaio.IdHeader:     {"", "a\x00b", "\xff", strings.Repeat("x", 513)},
+		kafkaio.SystemHeader: {"", "\xff"},
+		kafkaio.OriginHeader: {"", "7", "{}", `{"offset":"1"}`, `{"offset":1`, `{"offset":1,"key_base64":"?"}`, strings.Repeat("[", 1<<20)},
+		kafkaio.TimeHeader:   {"yesterday", "0000-01-01T00:00:00Z", "9999-12-31T23:59:59-01:00"},
+		kafkaio.SumHeader:    {"", "1"},
 	} {
 		m := good
 		m.Headers = slices.DeleteFunc(slices.Clone(good.Headers), func(h kafka.Header) bool { return h.Key == key })
@@ -217,13 +226,13 @@ func TestForeignHeadersDoNoHarm(t *testing.T) {
 
 	h.input = mustConfig(t, `
 sources: [{name: in, kafka: {brokers: b, topics: t, group: g, trust_headers: false}}]
-sinks: [{name: out, sqlite: {path: p}}]`).Sources[0].input.(*kafkaInput)
+sinks: [{name: out, sqlite: {path: p}}]`).Sources[0].spec.Input.(*source.Kafka)
 	ignored("trust_headers: false", good)
 }
 
 func TestARecordWithoutAnIdentityIsRefused(t *testing.T) {
-	for _, r := range []Record{{}, {ID: "a\nb"}, {ID: "a", Time: time.Date(10000, 1, 2, 0, 0, 0, 0, time.UTC)}} {
-		if _, err := newHop(t, "json", "").maker.message(r); !topology.IsPermanent(err) {
+	for _, r := range []record.Record{{}, {ID: "a\nb"}, {ID: "a", Time: time.Date(10000, 1, 2, 0, 0, 0, 0, time.UTC)}} {
+		if _, err := newHop(t, "json", "").maker.Message(&r); !topology.IsPermanent(err) {
 			t.Errorf("%+v gives %v", r, err)
 		}
 	}
@@ -278,13 +287,13 @@ dead_letters: {kafka: {brokers: "b:1", topic: %q}}`, c.system, c.reads, c.sink, 
 func TestAPartOfACutRecordStaysOneThroughAHop(t *testing.T) {
 	part := shopRecord()
 	part.ID = layout.FileID(1, 4096)
-	part.Fields = []Field{{Name: truncatedField, Value: "true", JSON: true}, {Name: partOfField, Value: layout.FileID(1, 0)}}
+	part.Fields = []record.Field{{Name: record.TruncatedField, Value: "true", JSON: true}, {Name: record.PartOfField, Value: layout.FileID(1, 0)}}
 	for _, value := range []string{"json", "raw"} {
 		newHop(t, value, "format: text").expect(part, part)
 
 		masking := newHop(t, value, "clean: [{mask: {fields: pin}}]")
-		r := masking.input.record(masking.write(part))
-		if err := masking.parser.parse(&r); !errors.Is(err, errCutSecret) {
+		r := masking.input.Record(masking.write(part))
+		if err := masking.parser.Parse(&r); !errors.Is(err, stage.ErrCutSecret) {
 			t.Errorf("value: %s: a source with a mask gives %v", value, err)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/topo/topo/logs/internal/archive"
+	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
 )
@@ -74,7 +76,7 @@ func testQueries(t *testing.T, settings func(string) string, _ string) {
 	if len(dead) > 0 {
 		t.Fatalf("dead letters: %.200q", dead)
 	}
-	reader.archive.(*tableArchive).sortBudget = 200 << 10
+	reader.archive.(*archive.Tables).SortBudget = 200 << 10
 	slices.SortStableFunc(all, func(a, b Record) int { return a.Time.Compare(b.Time) })
 
 	queries := []Query{{}, {Key: "1"}, {System: "none"}}
@@ -124,7 +126,7 @@ func testBadRecords(t *testing.T, settings func(string) string, _ string) {
 			t.Errorf("the dead letter of %.20q has the reason %q, want %q", raw, dead[raw], want)
 		}
 	}
-	want := []Record{{ID: "1", System: otherSystem, Raw: []byte("before")}, {ID: "4", System: otherSystem}}
+	want := []Record{{ID: "1", System: record.OtherSystem, Raw: []byte("before")}, {ID: "4", System: record.OtherSystem}}
 	if diff := cmp.Diff(want, query(t, reader, Query{})); diff != "" {
 		t.Error(diff)
 	}
@@ -148,7 +150,7 @@ func testTables(t *testing.T, settings func(string) string, prefix string) {
 	}
 
 	store(t, settings("max_tables: 1, systems: [a]"), of("c")...)
-	if got := query(t, reader, Query{System: otherSystem}); len(got) != 1 || fmt.Sprint(got[0].Fields) != "[{system c false}]" {
+	if got := query(t, reader, Query{System: record.OtherSystem}); len(got) != 1 || fmt.Sprint(got[0].Fields) != "[{system c false}]" {
 		t.Errorf("the records of unlisted systems: %+v", got)
 	}
 

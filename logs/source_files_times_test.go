@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/spout/tail"
 	"github.com/topo/topo/topology"
 )
@@ -84,12 +86,12 @@ func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 			}
 			next, zones := newHop(t, "json", settings), map[string]string{}
 			for _, own := range []string{settings, "format: text"} {
-				source := mustConfig(t, "sinks: [{name: out, kafka: {brokers: b, topic: t}}]\n"+
+				src := mustConfig(t, "sinks: [{name: out, kafka: {brokers: b, topic: t}}]\n"+
 					"sources: [{name: in, files: {paths: x}, "+own+"}]").Sources[0]
-				p, _ := conf.Resolve(source.parsing.newParser)
+				p, _ := conf.Resolve(src.spec.NewParser)
 				for _, stretch := range []int{1, 1 + len(lines)/3, len(lines)} {
 					for start := 0; start < len(lines); start += 1 + len(lines)/40*8 {
-						record, _ := source.timedRecorder(filesSettings{}, "h", reread, nil)
+						record, _ := src.spec.TimedRecorder(source.FilesSettings{}, "h", reread, nil)
 						for i := start; i < len(lines); i++ {
 							line, last := lines[i], lines[min(len(lines), (i/stretch+1)*stretch)-1]
 							line.Size, line.Time = last.End, last.Time.Add(2*time.Second)
@@ -97,7 +99,7 @@ func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 								line.Time = line.Time.AddDate(0, 0, 3)
 							}
 							r := record(line)
-							if err := p.parse(&r); err != nil {
+							if err := p.Parse(&r); err != nil {
 								t.Fatal(err)
 							}
 							// The next hop binds the id to the zone, so a replay must give the same one.
@@ -109,7 +111,7 @@ func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 							if own != settings {
 								r = next.read(next.write(r))
 							}
-							checkTrueTime(t, fmt.Sprintf("%s, in stretches of %d from line %d", own, stretch, start), r)
+							checkTrueTime(t, fmt.Sprintf("%s, in stretches of %d from line %d", own, stretch, start), *public(&r))
 						}
 					}
 				}
@@ -177,7 +179,7 @@ func TestAnOldFileThatEndsBeforeAutumnIsNotReadTwice(t *testing.T) {
 	lines := localLines(t, time.DateTime, everyStep(-100*time.Hour, -50*time.Hour, 10*time.Second))
 	first, reread := lines[0], 0
 	first.Size, first.Time = lines[len(lines)-1].End, clocksGoBack.AddDate(0, 1, 0)
-	record, _ := localPipeline(t, t.TempDir()).Sources[0].timedRecorder(filesSettings{}, "h",
+	record, _ := localPipeline(t, t.TempDir()).Sources[0].spec.TimedRecorder(source.FilesSettings{}, "h",
 		func(_ tail.Record, from int64) iter.Seq2[tail.Record, error] {
 			return func(yield func(tail.Record, error) bool) {
 				for _, l := range lines {
@@ -206,7 +208,7 @@ func TestTheRepeatedHourOfAFileThatRunsBackwardsIsFlagged(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if _, flagged := r.Field(timeErrorField); !flagged {
+			if _, flagged := r.Field(record.TimeErrorField); !flagged {
 				checkTrueTime(t, offsets, r)
 			}
 		}

@@ -12,17 +12,19 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/spout/flume"
 	"github.com/topo/topo/spout/kafka"
 )
 
 // readEvents returns a function that reads a message as a Kafka source of Flume's events does, up to the parser.
-func readEvents(t *testing.T, settings string) func(kafka.Record) (Record, error) {
-	source := mustConfig(t, fmt.Sprintf(
+func readEvents(t *testing.T, settings string) func(kafka.Record) (record.Record, error) {
+	src := mustConfig(t, fmt.Sprintf(
 		"sources: [{name: in, kafka: {brokers: b, topics: t, group: g, value: flume, %s}}]"+anySink, settings)).Sources[0]
-	open := source.opener(slog.New(slog.DiscardHandler))
-	return func(m kafka.Record) (Record, error) {
-		r := source.input.(*kafkaInput).record(m)
+	open := src.spec.Opener(slog.New(slog.DiscardHandler))
+	return func(m kafka.Record) (record.Record, error) {
+		r := src.spec.Input.(*source.Kafka).Record(m)
 		err := open(&r)
 		return r, err
 	}
@@ -40,13 +42,13 @@ func TestAnEventsHeaders(t *testing.T) {
 	got, err := read(eventAt(7, "\xb5\xc7\xc2\xbd", map[string]string{
 		"topic": "shop", "key": "u1", "timestamp": "1578182400123", "tombstone": "x", flume.TokenHeader: "secret",
 	}))
-	want := Record{
+	want := record.Record{
 		ID: got.ID, System: "shop", Key: "u1", Time: time.Date(2020, 1, 5, 0, 0, 0, 123e6, time.UTC), Message: "登陆",
-		Fields: []Field{
+		Fields: []record.Field{
 			{Name: "flume.tombstone", Value: "x"}, {Name: "key", Value: "u1"},
 			{Name: "timestamp", Value: "1578182400123"}, {Name: "topic", Value: "shop"},
 		},
-		Origin: Origin{Topic: "t", Offset: 7}, Raw: []byte("\xb5\xc7\xc2\xbd"),
+		Origin: record.Origin{Topic: "t", Offset: 7}, Raw: []byte("\xb5\xc7\xc2\xbd"),
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
@@ -60,7 +62,7 @@ func TestAnEventsHeaders(t *testing.T) {
 		!strings.Contains(err.Error(), "value: flume") || string(r.Raw) != "a plain line" {
 		t.Errorf("a plain line gives %q, %v", r.Raw, err)
 	}
-	if r, err := read(kafka.Record{}); err != nil || len(r.Fields) != 1 || r.Fields[0].Name != tombstoneField {
+	if r, err := read(kafka.Record{}); err != nil || len(r.Fields) != 1 || r.Fields[0].Name != record.TombstoneField {
 		t.Errorf("a tombstone gives %v, %v", r, err)
 	}
 }
@@ -68,7 +70,7 @@ func TestAnEventsHeaders(t *testing.T) {
 func TestAnEventsHeadersNameIt(t *testing.T) {
 	read := readEvents(t, "headers: {id: [host, file, byteoffset]}")
 	sent := int64(0)
-	send := func(host, file, offset, body string) Record {
+	send := func(host, file, offset, body string) record.Record {
 		sent++
 		r, err := read(eventAt(sent, body, map[string]string{"host": host, "file": file, "byteoffset": offset}))
 		if err != nil {
@@ -84,7 +86,7 @@ func TestAnEventsHeadersNameIt(t *testing.T) {
 		t.Errorf("%s does not follow %s", next.ID, first.ID)
 	}
 	ids := map[string]bool{}
-	others := []Record{
+	others := []record.Record{
 		first, send("ab", "c", "9", "x"), send("a", "bc", "09", "x"), send("a", "bc", "9", "after a rotation"),
 		send("a", "bc", "", "x"), send("a", "bc", "", "x"), // these keep Kafka's ids
 	}
@@ -98,7 +100,7 @@ func TestAnEventsHeadersNameIt(t *testing.T) {
 
 func TestARecordKeepsItsIdentityAsAFlumeEvent(t *testing.T) {
 	in := shopRecord()
-	in.Fields, in.Raw = []Field{{Name: "level", Value: "INFO"}}, []byte("the line")
+	in.Fields, in.Raw = []record.Field{{Name: "level", Value: "INFO"}}, []byte("the line")
 	m := newHop(t, "flume", "format: text").write(in)
 	headers := map[string]string{"key": "k", "level": "INFO", "timestamp": "981173106000"}
 	if event, err := flume.ParseEvent(m.Value); err != nil || !cmp.Equal(event, flume.Event{Headers: headers, Body: in.Raw}) {
@@ -115,12 +117,12 @@ func TestARecordKeepsItsIdentityAsAFlumeEvent(t *testing.T) {
 func TestAKafkaSourcesEncoding(t *testing.T) {
 	for _, value := range []string{"raw", "json", "flume"} {
 		for _, omitRaw := range []bool{false, true} {
-			source := mustConfig(t, fmt.Sprintf("sources: [{name: in, kafka: {brokers: b, topics: t, group: g, "+
+			src := mustConfig(t, fmt.Sprintf("sources: [{name: in, kafka: {brokers: b, topics: t, group: g, "+
 				"encoding: gbk, value: %s}}]"+anySink, strings.Replace(value, "json", "raw", 1))).Sources[0]
 			in, hop := shopRecord(), newHop(t, value, "format: text")
 			in.Message, in.Raw, in.OmitRaw = "登陆", []byte("\xb5\xc7\xc2\xbd"), omitRaw
-			r := source.input.(*kafkaInput).record(hop.write(in))
-			err := errors.Join(source.opener(slog.New(slog.DiscardHandler))(&r), hop.parser.parse(&r))
+			r := src.spec.Input.(*source.Kafka).Record(hop.write(in))
+			err := errors.Join(src.spec.Opener(slog.New(slog.DiscardHandler))(&r), hop.parser.Parse(&r))
 			if err != nil || r.Message != in.Message {
 				t.Errorf("value: %s, with OmitRaw %t, gives %q, %v", value, omitRaw, r.Message, err)
 			}

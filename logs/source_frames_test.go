@@ -11,6 +11,8 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/spout/http"
 	"github.com/topo/topo/topology"
 )
@@ -24,11 +26,11 @@ func brief(r Record) string {
 	if r.Key != "" {
 		parts = append(parts, "key:"+r.Key)
 	}
-	if _, part := r.Field(partOfField); part || r.Message != strings.ReplaceAll(string(r.Raw), "\r\n", "\n") {
+	if _, part := r.Field(record.PartOfField); part || r.Message != strings.ReplaceAll(string(r.Raw), "\r\n", "\n") {
 		parts = append(parts, r.Message)
 	}
 	for _, f := range r.Fields {
-		if f.Name == partOfField {
+		if f.Name == record.PartOfField {
 			f.Value = strings.TrimLeft(f.Value[17:], "0")
 		}
 		parts = append(parts, f.Name+"="+f.Value)
@@ -183,19 +185,19 @@ func TestARestartKnowsTheLinesBeforeIt(t *testing.T) {
 }
 
 func TestHeadersThatArriveAsRecords(t *testing.T) {
-	check := func(input string, records func(*Source) []Record, want ...string) {
+	check := func(input string, records func(*Source) []record.Record, want ...string) {
 		t.Helper()
 		source := mustConfig(t, "sinks: [{name: out, sqlite: {path: x}}]\nsources: [{name: in, "+input+"}]").Sources[0]
-		p, err := conf.Resolve(source.parsing.newParser)
+		p, err := conf.Resolve(source.spec.NewParser)
 		if err != nil {
 			t.Fatal(err)
 		}
 		var got []string
 		for _, r := range records(source) {
-			if err := p.parse(&r); err != nil {
+			if err := p.Parse(&r); err != nil {
 				got = append(got, "error: "+err.Error())
 			} else {
-				got = append(got, brief(r))
+				got = append(got, brief(*public(&r)))
 			}
 		}
 		if !slices.EqualFunc(got, want, matches) {
@@ -203,20 +205,20 @@ func TestHeadersThatArriveAsRecords(t *testing.T) {
 		}
 	}
 	const dropped = "error: dropped"
-	check("kafka: {brokers: b, topics: t, group: g}, "+csvColumns, func(*Source) (records []Record) {
+	check("kafka: {brokers: b, topics: t, group: g}, "+csvColumns, func(*Source) (records []record.Record) {
 		for _, text := range []string{"Time,User,Message\r\n", "# note", t1 + ",kim,hi", "user,time,message"} {
-			records = append(records, Record{Message: text})
+			records = append(records, record.Record{Message: text})
 		}
 		return records
 	}, dropped, dropped, "01T10:01|hi|user=kim", "error: a header that differs")
 
-	check("http: {}, "+csvSource, func(source *Source) (records []Record) {
-		bodies := source.input.(*httpInput).bodyFramer()
+	check("http: {}, "+csvSource, func(src *Source) (records []record.Record) {
+		bodies := src.spec.Input.(*source.HTTP).NewBodyFramer()
 		for _, text := range []string{"message,time\n\"a\nb\"," + t1, t2 + ",hi"} {
 			body := []byte(text)
 			for i, line := range strings.Split(text, "\n") {
-				records = append(records, Record{Message: line})
-				bodies.frame(&records[len(records)-1], postedLine{http.Line{Number: i + 1, Arrived: time.Unix(1, 0)}, body})
+				records = append(records, record.Record{Message: line})
+				bodies.Frame(&records[len(records)-1], source.PostedLine{Line: http.Line{Number: i + 1, Arrived: time.Unix(1, 0)}, Body: body})
 			}
 		}
 		return records

@@ -24,7 +24,8 @@ import (
 
 	"github.com/topo/topo/internal/testkit/rig"
 	"github.com/topo/topo/internal/testkit/testserver"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/proto/topo/v1"
 	"github.com/topo/topo/topology"
 )
 
@@ -59,18 +60,23 @@ func serve(t *testing.T, config string) *livePipeline {
 		}
 	})
 	t.Cleanup(p.drain)
-	for _, source := range p.cfg.Sources {
-		if server, ok := source.input.(interface{ address() string }); ok {
-			rig.Eventually(t, source.name+" listens", func() bool {
-				conn, err := net.Dial("tcp", server.address())
+	for _, src := range p.cfg.Sources {
+		var addr string
+		switch in := src.spec.Input.(type) {
+		case *source.HTTP:
+			addr = in.Addr.String()
+		case *source.Flume:
+			addr = in.Addr.String()
+		}
+		if addr != "" {
+			rig.Eventually(t, src.spec.Name+" listens", func() bool {
+				conn, err := net.Dial("tcp", addr)
 				return err == nil && conn.Close() == nil
 			})
 		}
 	}
 	return p
 }
-
-func (l *listening) address() string { return l.addr.String() }
 
 func (p *livePipeline) report(component string) *topov1.TaskReport {
 	for _, r := range p.Status() {

@@ -6,28 +6,59 @@ import (
 	"io"
 	"slices"
 
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/spout"
 	"github.com/topo/topo/topology"
 )
 
 // A recordSpout is a connector's spout whose values become records before they are emitted.
 type recordSpout[T, ID any] struct {
 	spout  topology.Spout[T, ID]
-	record func(T) Record
+	record func(T) record.Record
 }
 
-// asRecords makes the factory of a recordSpout from a function that configures the connector in its task.
-func asRecords[T, ID any](configure func(topology.Task) (topology.SpoutFactory[T, ID], func(T) Record, error),
+// addSpout adds the source's spout. With once, the spout ends at the source's present end.
+func (s *Source) addSpout(t *topology.Topology, once bool, opts []topology.Option) topology.Stream[Record] {
+	// Only Kafka's partitions can be divided among tasks. Any other spout has one task, which stays on the host that
+	// has its files, or where its senders find it.
+	single := slices.Concat(s.placement(1), []topology.Option{topology.Configured(nil)}, opts)
+	if s.hosts == nil {
+		single = append(single, topology.OnHost(nil))
+	}
+	switch in := s.spec.Input.(type) {
+	case *source.Kafka:
+		return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), append(s.placement(s.tasks), opts...)...)
+	case *source.Files:
+		return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), single...)
+	case *source.HTTP:
+		if !once {
+			return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), single...)
+		}
+	case *source.Flume:
+		if !once {
+			return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), single...)
+		}
+	}
+	return topology.AddSpout(t, s.Name(), func(ctx context.Context, task topology.Task) (topology.Spout[Record, topology.Position], error) {
+		task.Logger().Warn("not listening: a run that reads once takes only what is there already")
+		return spout.Values[Record]()(ctx, task)
+	}, single...)
+}
+
+// asRecords returns the factory of a recordSpout, given the Connect method of a source's input.
+func asRecords[T, ID any](connect func(*source.Source, topology.Task, bool) (source.Connection[T, ID], error), spec *source.Source, once bool,
 ) topology.SpoutFactory[Record, ID] {
 	return func(ctx context.Context, task topology.Task) (topology.Spout[Record, ID], error) {
-		factory, record, err := configure(task)
+		c, err := connect(spec, task, once)
 		if err != nil {
 			return nil, err
 		}
-		connector, err := factory(ctx, task)
+		connector, err := c.Spout(ctx, task)
 		if err != nil {
 			return nil, err
 		}
-		spout := &recordSpout[T, ID]{connector, record}
+		spout := &recordSpout[T, ID]{connector, c.ToRecord}
 		if batches, ok := connector.(topology.BatchSpout[T, ID]); ok {
 			return &recordBatchSpout[T, ID]{recordSpout: spout, batches: batches}, nil
 		}
@@ -38,12 +69,12 @@ func asRecords[T, ID any](configure func(topology.Task) (topology.SpoutFactory[T
 	}
 }
 
-func (s *recordSpout[T, ID]) Next(ctx context.Context) (Record, ID, error) {
+func (s *recordSpout[T, ID]) Next(ctx context.Context) (r Record, _ ID, _ error) {
 	value, id, err := s.spout.Next(ctx)
-	if err != nil {
-		return Record{}, id, err
+	if err == nil {
+		*r.internal() = s.record(value)
 	}
-	return s.record(value), id, nil
+	return r, id, err
 }
 
 func (s *recordSpout[T, ID]) Ack(id ID) { s.spout.Ack(id) }
@@ -108,7 +139,7 @@ func (s *recordBatchSpout[T, ID]) NextBatch(ctx context.Context, records []Recor
 	s.values = slices.Grow(s.values[:0], len(records))[:len(records)]
 	n, err := s.batches.NextBatch(ctx, s.values, ids)
 	for i := range n {
-		records[i] = s.record(s.values[i])
+		*records[i].internal() = s.record(s.values[i])
 	}
 	clear(s.values[:n]) // they would keep the records' text alive
 	return n, err

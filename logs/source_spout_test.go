@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/topology"
 )
 
@@ -33,10 +35,11 @@ func (s *numbers) AckBatch(ids []int) { s.acked = append(s.acked, ids...) }
 func TestASourcePassesOnItsConnectorsBatches(t *testing.T) {
 	connector, topo := &numbers{end: 1000}, newTopology(t.TempDir())
 	records := topology.AddSpout(topo, "in", asRecords(
-		func(topology.Task) (topology.SpoutFactory[int, int], func(int) Record, error) {
-			return func(context.Context, topology.Task) (topology.Spout[int, int], error) { return connector, nil },
-				func(n int) Record { return Record{ID: strconv.Itoa(n)} }, nil
-		}))
+		func(*source.Source, topology.Task, bool) (c source.Connection[int, int], _ error) {
+			c.Spout = func(context.Context, topology.Task) (topology.Spout[int, int], error) { return connector, nil }
+			c.ToRecord = func(n int) record.Record { return record.Record{ID: strconv.Itoa(n)} }
+			return c, nil
+		}, nil, false))
 	var got []string
 	topology.AddBolt(topo, "out", records.Shuffle(), bolt.Sink(func(_ *topology.Context, r Record) error {
 		got = append(got, r.ID)

@@ -2,33 +2,143 @@ package logs
 
 import (
 	"cmp"
-	"log/slog"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/logs/internal/stage"
+	"github.com/topo/topo/topology"
 )
 
-// stages does to a source's records what its bolts do, outside a topology and on one goroutine.
-type stages struct {
-	open    func(*Record) error // or nil
-	parser  *parser
-	cleaner cleaner
-}
-
-func (s *Source) newStages() (*stages, error) {
-	p, parseErr := conf.Resolve(s.parsing.newParser)
-	steps, cleanErr := conf.Resolve(s.newCleaner)
-	return &stages{s.opener(slog.New(slog.DiscardHandler)), p, steps}, cmp.Or(parseErr, cleanErr)
-}
-
-// apply returns errDropped for a record that a rule drops, and any other error for one that would be a dead letter.
-func (s *stages) apply(r *Record) error {
-	if s.open != nil {
-		if err := s.open(r); err != nil {
-			return err
+// Parse adds the bolt NAME.parse, which parses each record's message by the source's format and sets its system, key,
+// time and fields. A record that is not of the format becomes a dead letter.
+//
+// Give the result to [Source.Clean]. A topology that skips a source's rules does not start.
+func (s *Source) Parse(t *topology.Topology, in topology.Input[Record]) topology.Stream[Record] {
+	newBolt := func(_ context.Context, task topology.Task) (*parseBolt, error) {
+		if s.onStart != nil {
+			s.onStart(task.Logger())
 		}
+		p, err := s.spec.NewTaskParser(task.Logger())
+		b := &parseBolt{parser: p}
+		if !s.spec.HasRules() {
+			b.counts = stage.NewSystemCounters(task)
+		} else if _, cleaned := s.cleaned.Load(t); !cleaned && err == nil {
+			err = fmt.Errorf("the source %q has rules in extract or clean, and the topology has no stage for them: "+
+				"give what Parse returns to the source's Clean", s.Name())
+		}
+		return b, err
 	}
-	if err := s.parser.parse(r); err != nil {
-		return err
+	return topology.AddBolt(t, s.Name()+".parse", in, newBolt, s.boltPlacement()...)
+}
+
+type parseBolt struct {
+	parser *source.Parser
+	counts *stage.SystemCounters // nil if a later stage cleans the records
+}
+
+func (b *parseBolt) Execute(c *topology.Context, r Record, out topology.Stream[Record]) error {
+	if err := b.parser.Parse(r.internal()); errors.Is(err, stage.ErrDropped) {
+		return nil
+	} else if err != nil {
+		return topology.Permanent(err)
 	}
-	return s.cleaner.clean(r)
+	if b.counts != nil {
+		b.counts.Add(r.System)
+	}
+	out.Emit(c, r)
+	return nil
+}
+
+// Clean adds the bolt NAME.clean, which applies the source's `extract` and then its `clean` rules, in their order, to
+// the records from [Source.Parse]. If the source has no rules, it adds nothing and returns the stream as it is.
+//
+// Up to here a record holds what a mask is to hide, so send the parsed stream nowhere else. Past here a masked value is
+// in no part of the record, and the original bytes are gone.
+func (s *Source) Clean(t *topology.Topology, parsed topology.Stream[Record]) topology.Stream[Record] {
+	if !s.spec.HasRules() {
+		return parsed
+	}
+	s.cleaned.Store(t, true)
+	newBolt := func(_ context.Context, task topology.Task) (*cleanBolt, error) {
+		if task.Index() == 0 {
+			for _, warning := range s.spec.Warnings {
+				task.Logger().Warn(warning)
+			}
+		}
+		steps, err := conf.Resolve(s.spec.NewCleaner)
+		return &cleanBolt{cleaner: steps, counts: stage.NewSystemCounters(task), dropped: task.Counter("dropped")}, err
+	}
+	options := s.boltPlacement()
+	if s.spec.Masks {
+		options = append(options, topology.GuardReplays(s.newReplayGuard))
+	}
+	return topology.AddBolt(t, s.Name()+".clean", s.Group(parsed), newBolt, options...)
+}
+
+// newReplayGuard returns the function that applies the source's masks to a replayed dead letter of a later stage. The
+// dead letter may be older than the masks.
+func (s *Source) newReplayGuard() (func(*Record) error, error) {
+	masks, err := conf.Resolve(s.spec.NewRemasker)
+	return func(r *Record) error {
+		_, err := masks.Apply(r.internal())
+		return cmp.Or(err, stage.CheckReadable(r.internal()))
+	}, err
+}
+
+type cleanBolt struct {
+	cleaner stage.Cleaner
+	counts  *stage.SystemCounters
+	dropped topology.Counter
+	record  Record // the current record, kept here so that giving the rules its address allocates nothing
+}
+
+func (b *cleanBolt) Execute(c *topology.Context, r Record, out topology.Stream[Record]) error {
+	b.record = r
+	switch err := b.cleaner.Clean(b.record.internal()); {
+	case err == nil:
+		b.counts.Add(b.record.System)
+		out.Emit(c, b.record)
+	case errors.Is(err, stage.ErrDropped):
+		b.dropped.Add(1)
+	default:
+		return topology.Permanent(err)
+	}
+	return nil
+}
+
+// Watermarks is [topology.Watermarks] for [Source.Read], by the time that [Source.Parse] will give each record. Only the
+// spout knows the partitions, so each record is parsed there too.
+//
+// A record moves no watermark if it does not parse, or if its own time cannot be read: the source's time, which it gets
+// instead, can be far ahead of its neighbours'.
+func (s *Source) Watermarks(delay time.Duration) topology.Option {
+	parsers := sync.Pool{New: func() any {
+		p, err := s.spec.NewQuietParser()
+		if err != nil { // and the parse stage, which reports it, does not start
+			return nil
+		}
+		return p
+	}}
+	return topology.Watermarks(func(r Record) time.Time {
+		p, ok := parsers.Get().(*source.Parser)
+		if !ok {
+			return time.Time{}
+		}
+		defer parsers.Put(p)
+		if p.Parse(r.internal()) != nil {
+			return time.Time{}
+		}
+		for _, trouble := range []string{record.TimeErrorField, record.ParseErrorField, record.TombstoneField} {
+			if _, ok := r.Field(trouble); ok {
+				return time.Time{}
+			}
+		}
+		return r.Time
+	}, delay)
 }

@@ -1,0 +1,61 @@
+package archive
+
+import (
+	"context"
+	"time"
+
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/search"
+)
+
+// An Archive is the reading side of one kind of sink. Its methods note in the selection what they leave out.
+type Archive interface {
+	Records(ctx context.Context, s *Selection, yield func(record.Record) bool) error
+	Count(ctx context.Context, s *Selection) (int64, error)
+	List(ctx context.Context, omitted *Omissions) ([]Table, error)
+	Systems(ctx context.Context) ([]string, error)
+	Close() error
+}
+
+// Table mirrors logs.Table, which documents the fields.
+type Table struct {
+	Name, System string
+	Rows         int64
+}
+
+// Omissions mirrors logs.Omissions, which documents the fields.
+type Omissions struct {
+	Closed          []string
+	Failures        []error
+	Unreadable      int64
+	FirstUnreadable error
+	Undated         int64
+	Foreign         map[string]int64
+}
+
+func (o *Omissions) addUnreadable(err error) {
+	if o.Unreadable == 0 {
+		o.FirstUnreadable = err
+	}
+	o.Unreadable++
+}
+
+func (o *Omissions) addForeign(table string, rows int64) {
+	if o.Foreign == nil {
+		o.Foreign = map[string]int64{}
+	}
+	o.Foreign[table] += rows
+}
+
+// A Selection is a Query in the form that the archives take.
+type Selection struct {
+	Systems, Keys []string // each is given once
+	From, To      time.Time
+	Filter        search.Filter
+	Limit         int // or 0 for none
+	CountUndated  bool
+	Omitted       Omissions
+}
+
+// Bounded reports whether the selection has a range of time.
+func (s *Selection) Bounded() bool { return !s.From.IsZero() || !s.To.IsZero() }

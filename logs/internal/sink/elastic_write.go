@@ -1,0 +1,146 @@
+package sink
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/bolt/elastic"
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/retention"
+	"github.com/topo/topo/logs/internal/search"
+	"github.com/topo/topo/topology"
+)
+
+// Each request costs the server a sync, so a few large ones are cheaper than many small ones. What is pending is divided
+// among the requests in flight and the batches that gather behind them.
+const (
+	elasticBatch  = 5000
+	elasticWrites = 4
+)
+
+// Batches returns how the sink's bolt gathers documents.
+func (out *Elastic) Batches() bolt.BatchConfig[search.Item] {
+	return bolt.BatchConfig[search.Item]{
+		MaxItems:    elasticBatch,
+		MaxWrites:   elasticWrites,
+		FlushAfter:  out.flush,
+		Destination: func(it search.Item) string { return it.Queue },
+		Size:        func(it search.Item) int { return len(it.Source) },
+	}
+}
+
+// An ElasticTask makes the documents of one of the sink's tasks, and the writer that stores them.
+type ElasticTask struct {
+	documentMaker
+	settings ElasticSettings
+	started  time.Time
+	ages     bool // the sink has close_after or delete_after
+}
+
+// NewTask expands the sink's variables. No task of this process may have made an index before started.
+func (out *Elastic) NewTask(task topology.Task, started time.Time) (*ElasticTask, error) {
+	s, err := conf.Resolve(out.settings)
+	if err != nil {
+		return nil, err
+	}
+	owner := out.sink.indexOwner(DeployedAs(task))
+	s.spec.Owner = owner
+	return &ElasticTask{documentMaker{systems: out.systems, origins: owner.attribution}, s, started, out.Lifetime() != retention.Ages{}}, nil
+}
+
+// NewWriter connects to the server. It must be called before document.
+func (t *ElasticTask) NewWriter(ctx context.Context, task topology.Task) (*ElasticWriter, error) {
+	client, err := elastic.Open(t.settings.Config, task.Logger())
+	if err != nil {
+		return nil, err
+	}
+	t.indices = t.settings.spec.On(client).NewWriter(task.Logger())
+	w := &ElasticWriter{Writer: t.indices, client: client, log: task.Logger(), stop: make(chan struct{})}
+	w.ctx, w.cancel = context.WithCancel(ctx)
+	if task.Index() == 0 && task.CountOf(ReplaySpout) == 0 {
+		w.upkeep.Go(func() { w.keepUp(w.ctx, task, t.started, t.ages) })
+	}
+	return w, nil
+}
+
+// A documentMaker turns records into documents, on one goroutine.
+type documentMaker struct {
+	systems record.Systems
+	origins *attribution
+	indices *search.Writer
+	encoder search.Encoder
+	scratch []byte
+}
+
+// Document returns the record's document, or a permanent error.
+func (m *documentMaker) Document(r *record.Record) (search.Item, error) {
+	inputs := m.origins.inputsOf(r)
+	if err := r.MakeStorable(m.systems); err != nil {
+		return search.Item{}, err
+	}
+	it, err := m.indices.Item(r.System, r.Time)
+	if err != nil {
+		return it, topology.Permanent(err)
+	}
+	m.scratch = r.AppendJSON(m.scratch[:0])
+	it.ID, it.Inputs = r.ID, inputs
+	it.Source, err = m.encoder.Document(record.View(m.scratch), record.View(r.StoredRaw()), r.Time)
+	if len(m.scratch) > record.MaxScratch {
+		m.scratch = nil
+	}
+	return it, topology.Permanent(err)
+}
+
+// An ElasticWriter is a writer that may also look after the indices, on a goroutine of its own.
+type ElasticWriter struct {
+	*search.Writer
+	client *elastic.Client
+	log    *slog.Logger
+	stop   chan struct{}
+	ctx    context.Context
+	cancel context.CancelFunc
+	upkeep sync.WaitGroup
+}
+
+// keepUp runs for a sink with no ages too, since other sinks must learn that it would keep what they share. Nothing of
+// its own then waits for a round, so a failure is not a problem of the task.
+func (w *ElasticWriter) keepUp(ctx context.Context, task topology.Task, started time.Time, ages bool) {
+	upkeep := w.NewUpkeep(started)
+	for {
+		pause := 5 * time.Minute
+		err := upkeep.Round(ctx)
+		if ages {
+			task.SetProblem("old indices", err)
+			task.SetProblem("kept indices", upkeep.Held)
+		} else if err != nil && ctx.Err() == nil {
+			task.Logger().Info("the upkeep of indices failed, and will be tried again", "error", err)
+		}
+		if ages && err != nil {
+			pause = 10 * time.Second
+		}
+		select {
+		case <-w.stop:
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Close gives a round of upkeep some time to finish, or runs that are all short would never close or delete anything.
+func (w *ElasticWriter) Close() error {
+	defer w.cancel()
+	defer time.AfterFunc(20*time.Second, w.cancel).Stop()
+	close(w.stop)
+	w.upkeep.Wait()
+	if err := w.Tidy(w.ctx); err != nil {
+		w.log.Info("an empty index may be left", "error", err)
+	}
+	return w.client.Close()
+}
+
+// ReplaySpout is the name of the spout that Replay adds.
+const ReplaySpout = "dead-letters.replay"

@@ -1,0 +1,136 @@
+package sink
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+
+	"github.com/topo/topo/bolt/hbase"
+	"github.com/topo/topo/logs/internal/archive"
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/tablemap"
+	"github.com/topo/topo/topology"
+)
+
+// HBase is a sink's `hbase`.
+type HBase struct {
+	tablemap.Config
+	sink          *Sink
+	zookeeper     []conf.Text
+	znode, family conf.Text
+	compression   string
+	regions       int
+}
+
+func readHBaseOutput(sink *Sink, m *conf.Map, systems record.Systems) Output {
+	out := &HBase{
+		Config:      tablemap.ReadConfig(m, systems),
+		sink:        sink,
+		zookeeper:   m.Need("zookeeper").Texts(),
+		znode:       m.Get("znode").Text("/hbase"),
+		family:      m.Get("family").Text("d"),
+		compression: m.Get("compression").Choice("none", "none", "gz", "snappy", "lz4", "zstd"),
+		regions:     m.Get("regions").Int(4, 1, layout.Buckets),
+	}
+	m.Close()
+	conf.Validate(m, out.Settings)
+	return out
+}
+
+// HBaseSettings is an HBase with its variables expanded.
+type HBaseSettings struct {
+	hbase.Config
+	Tables *tablemap.Map
+	family string
+}
+
+func (out *HBase) Settings(env *conf.Env) (HBaseSettings, error) {
+	tables, err := out.Expand(env, func(name string) string { return name })
+	s := HBaseSettings{Tables: tables, family: env.Expand(out.family)}
+	s.Config = hbase.Config{
+		ZooKeeper:  strings.Join(env.ExpandAll(out.zookeeper), ","),
+		Znode:      env.Expand(out.znode),
+		FlushAfter: out.Flush,
+		Create: &hbase.TableSpec{
+			Families:      []string{s.family},
+			TTL:           out.TTL,
+			Compression:   out.compression,
+			NoBloomFilter: true, // rows are found by a prefix of their key
+			SplitKeys:     layout.SplitKeys(out.regions),
+			Admit:         tables.Admit,
+		},
+	}
+	if err != nil {
+		return s, err
+	}
+	return s, s.Validate()
+}
+
+func (out *HBase) place() string {
+	s, _ := conf.Resolve(out.Settings) // two quorums are taken for one cluster, which errs towards keeping rows
+	return "hbase " + s.family
+}
+
+func (out *HBase) location() (store, naming string) {
+	return expandedSet(out.zookeeper) + out.znode.Expanded() + " " + out.family.Expanded(), out.Naming()
+}
+
+// openUpkeep opens a client whose new tables have the sink's claims.
+func (out *HBase) openUpkeep(s HBaseSettings, deployed string, log *slog.Logger) (u *hbaseUpkeep, err error) {
+	u = newHBaseUpkeep(out.newRetention(nil, s, deployed))
+	s.Create.Attributes = u.firstAttributes
+	u.store.Client, err = hbase.Open(s.Config, log)
+	return u, err
+}
+
+// Each call costs the server a sync, so a few large ones are cheaper than many small ones. What is pending is divided
+// among the batches in flight and those that gather behind them.
+const (
+	HBaseBatch      = 5000 // a server warns of larger calls
+	HBaseBatchBytes = 2 << 20
+	HBaseWrites     = 4
+	// HBasePendingBytes is half of the engine's default, since the engine counts the records and not their rows.
+	HBasePendingBytes = 8 << 20
+)
+
+// NewWriter connects one task to HBase, and starts its upkeep of the tables.
+func (out *HBase) NewWriter(ctx context.Context, task topology.Task, s HBaseSettings) (_ *HBaseWriter, err error) {
+	w := &HBaseWriter{tables: s.Tables, family: s.family, creations: creations{task: task}}
+	s.Create.Admit = w.admit
+	if w.upkeep, err = out.openUpkeep(s, DeployedAs(task), task.Logger()); err != nil {
+		return nil, err
+	}
+	w.client, w.origins = w.upkeep.store.Client, w.upkeep.owner.attribution
+	w.upkeep.start(ctx, task)
+	return w, nil
+}
+
+func (out *HBase) Check(ctx context.Context) error {
+	s, err := conf.Resolve(out.Settings)
+	if err != nil {
+		return err
+	}
+	if err := hbase.Check(ctx, s.Config); err != nil {
+		return err
+	}
+	client, err := hbase.Open(s.Config, nil)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return out.newRetention(client, s, "").Check(ctx)
+}
+
+func (out *HBase) Open(context.Context) (archive.Archive, error) {
+	s, err := conf.Resolve(out.Settings)
+	if err != nil {
+		return nil, err
+	}
+	client, err := hbase.Open(s.Config, nil)
+	if err != nil {
+		return nil, err
+	}
+	return archive.NewTables(HBaseStore{client, s.family}, s.Tables), nil
+}

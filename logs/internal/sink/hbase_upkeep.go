@@ -1,0 +1,284 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/topo/topo/bolt/hbase"
+	"github.com/topo/topo/logs/internal/archive"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/retention"
+	"github.com/topo/topo/topology"
+)
+
+// maxAnnounced bounds the tables that a task remembers having begun to write to.
+const maxAnnounced = 4096
+
+// An hbaseUpkeep is one task's work on its tables' settings: before it acks its first rows in a table, and in the
+// background.
+type hbaseUpkeep struct {
+	*hbaseRetention
+	task topology.Task // the zero Task if there is no background
+
+	mu      sync.Mutex
+	writing map[string][]int // the inputs whose records the task has begun to write to each table
+	joined  map[string][]int // those that it has written, and claimed if it could
+
+	ahead sync.Map // the tables that the task has marked as having rows dated far ahead
+
+	surveys   map[surveyKey]rowSurvey // which only the background uses, as it does restamped
+	restamped map[string]bool
+
+	again, stop, done chan struct{}
+	cancel            context.CancelFunc
+}
+
+// A surveyKey has a table scanned again only when its settings have changed.
+type surveyKey struct {
+	table  string
+	ttl    time.Duration
+	listed bool
+}
+
+func newHBaseUpkeep(r *hbaseRetention) *hbaseUpkeep {
+	return &hbaseUpkeep{
+		hbaseRetention: r, writing: map[string][]int{}, joined: map[string][]int{},
+		surveys: map[surveyKey]rowSurvey{}, restamped: map[string]bool{},
+		again: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
+	}
+}
+
+func (u *hbaseUpkeep) inputsIn(set map[string][]int, table string) []int {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return set[table]
+}
+
+func (u *hbaseUpkeep) addInputs(set map[string][]int, table string, inputs []int) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if len(u.writing) >= maxAnnounced { // records can invent systems, whose tables are then refused
+		maps.DeleteFunc(u.writing, func(other string, _ []int) bool { return other != table })
+	}
+	set[table] = retention.Union(set[table], inputs)
+}
+
+// announce precedes a write, so that a table which that creates has its claims from the start.
+func (u *hbaseUpkeep) announce(table string, inputs []int) { u.addInputs(u.writing, table, inputs) }
+
+func (u *hbaseUpkeep) firstAttributes(table string) map[string]string {
+	t := tableTTL{listed: true, applied: u.ttl}
+	return map[string]string{usersAttribute(u.store.Family): u.list(t, u.inputsIn(u.writing, table))}
+}
+
+var errNoScan = errors.New("the table is scanned in the background")
+
+// join follows a write, and keeps another sink's shorter ttl from expiring the rows. What needs a scan, or a permission
+// that the sink lacks, is left to the background, which reports it.
+func (u *hbaseUpkeep) join(ctx context.Context, table string, inputs []int) error {
+	if joined := u.inputsIn(u.joined, table); len(retention.Union(joined, inputs)) == len(joined) {
+		return nil
+	}
+	found, err := u.store.Describe(ctx, table)
+	if err != nil && !hbase.IsDenied(err) {
+		return err
+	}
+	settled := true
+	for _, d := range found {
+		change, problem := u.decide(table, u.read(d), inputs, true, func() (rowSurvey, error) { return rowSurvey{}, errNoScan })
+		if err = u.apply(ctx, table, change); err != nil && !hbase.IsDenied(err) {
+			return err
+		}
+		settled = err == nil && problem == nil
+	}
+	u.addInputs(u.joined, table, inputs)
+	if !settled {
+		select {
+		case u.again <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+// aheadAttribute marks a table that has rows dated more than maxLead after their stamps. A query cannot skip its old cells.
+const aheadAttribute = "topo.dated_ahead"
+
+// maxLead leaves an hour of a query's margin to the clocks.
+const maxLead = archive.ClockMargin - time.Hour
+
+func (u *hbaseUpkeep) markAhead(ctx context.Context, table string) error {
+	if _, marked := u.ahead.Load(table); marked {
+		return nil
+	}
+	err := u.store.Alter(ctx, table, func(d *hbase.Description) { d.Attributes[aheadAttribute] = "true" })
+	if err == nil {
+		u.ahead.Store(table, true)
+	}
+	return err
+}
+
+// start reviews the tables at once, every so often, and when a write finds one that needs it.
+func (u *hbaseUpkeep) start(ctx context.Context, task topology.Task) {
+	u.task = task
+	ctx, u.cancel = context.WithCancel(ctx)
+	go func() {
+		defer close(u.done)
+		for {
+			u.review(ctx)
+			select {
+			case <-u.again:
+			case <-time.After(retentionEvery):
+			case <-u.stop:
+				if len(u.again) > 0 {
+					u.review(ctx)
+				}
+				return
+			}
+		}
+	}()
+}
+
+// close lets a review finish, or runs that are all short would never apply a changed ttl.
+func (u *hbaseUpkeep) close(patience time.Duration) {
+	close(u.stop)
+	giveUp := time.AfterFunc(patience, u.cancel)
+	<-u.done
+	giveUp.Stop()
+	u.cancel()
+}
+
+// review applies the ttl. The first task sees to all tables, and any other to those that it alone may know to be in use.
+func (u *hbaseUpkeep) review(ctx context.Context) {
+	first := u.task.Index() == 0
+	found, err := u.candidates(ctx)
+	if err != nil { // writes report an outage, so it is not told twice
+		u.task.Logger().Debug("cannot review the tables' ttl", "error", err)
+		return
+	}
+	var problems []error
+	for _, d := range found {
+		t, joined := u.read(d), u.inputsIn(u.joined, d.Table)
+		if d.Attributes[aheadAttribute] == "" { // the table may have been dropped and made again
+			u.ahead.Delete(d.Table)
+		}
+		if !first && (joined == nil || t.listed && len(retention.Unclaimed(t.claims, joined)) == 0) {
+			continue
+		}
+		if err := u.reviewTable(ctx, d.Table, t, joined); ctx.Err() != nil {
+			u.task.Logger().Warn("the run ended before the sink had applied its ttl; the next one starts again", "table", d.Table)
+			return
+		} else if err != nil {
+			problems = append(problems, err)
+		}
+	}
+	u.task.SetProblem(ttlSubject, firstFew(problems))
+}
+
+func (u *hbaseUpkeep) reviewTable(ctx context.Context, table string, t tableTTL, joined []int) error {
+	inUse := joined != nil || !t.listed && u.expects(table)
+	key := surveyKey{table, t.TTL, t.listed}
+	change, problem := u.decide(table, t, joined, inUse, func() (found rowSurvey, err error) {
+		if found, known := u.surveys[key]; known {
+			return found, nil
+		}
+		if found, err = u.survey(ctx, table, t, 0); err == nil && (found.foreign || found.notOwn) {
+			u.surveys[key] = found
+		}
+		return found, err
+	})
+	if err := u.apply(ctx, table, change); err != nil {
+		return u.problem(table, t, fmt.Sprintf("the change failed (%v)", err))
+	}
+	if change.updateClaims && !change.lengthen && !change.shorten && problem != nil { // the sink that was in the way may have changed too
+		if found, err := u.store.Describe(ctx, table); err == nil && len(found) == 1 && u.read(found[0]).current(joined) {
+			return u.reviewTable(ctx, table, u.read(found[0]), joined)
+		}
+	}
+	if change.lengthen || change.shorten {
+		u.task.Logger().Info("changed a table's time to live", "table", table, "ttl", spellTTL(u.ttl))
+	}
+	if problem != nil || t.listed && !t.related() || u.ttl == 0 || u.restamped[table] {
+		return problem
+	}
+	err := u.restamp(ctx, table)
+	u.restamped[table] = err == nil
+	return err
+}
+
+// restamp has the sink's rows that an earlier release stamped in the future age from now on.
+func (u *hbaseUpkeep) restamp(ctx context.Context, table string) error {
+	now := u.store.Now(ctx)
+	var batch []hbase.Row
+	size := 0
+	flush := func() error {
+		err := u.store.Write(ctx, batch)
+		batch, size = nil, 0
+		return err
+	}
+	for row, err := range u.store.scan(ctx, layout.Scan{Table: table, MinStamp: now.Add(skewMargin)}) {
+		if err != nil {
+			return err
+		}
+		if u.authors.of(row) != thisSink {
+			continue
+		}
+		if row.Stamp.Sub(now) > maxLead {
+			if err := u.markAhead(ctx, table); err != nil {
+				return err
+			}
+		}
+		cells := AppendCells(nil, u.store.Family, row.JSON, row.Raw)
+		batch, size = append(batch, hbase.Row{Table: table, Key: row.Key, Cells: cells, Withdraw: row.Stamp}), size+row.Size()
+		if size >= HBaseBatchBytes {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
+}
+
+// creations shows in a task's status that records wait for new tables, once that has gone on for a while.
+type creations struct {
+	task topology.Task
+
+	mu     sync.Mutex
+	tables map[string]bool
+	since  time.Time
+}
+
+const (
+	creationSubject  = "creating tables"
+	creationPatience = 5 * time.Second
+)
+
+func (c *creations) begin(table string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.tables) == 0 {
+		c.tables, c.since = map[string]bool{}, time.Now()
+	}
+	c.tables[table] = true
+	if time.Since(c.since) > creationPatience {
+		c.task.SetProblem(creationSubject, fmt.Errorf("records wait while HBase creates tables for new systems, now %s; "+
+			"this ends by itself, and fewer regions or a list of systems would shorten it", table))
+	}
+}
+
+// end follows each write.
+func (c *creations) end(table string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.tables[table] {
+		return
+	}
+	delete(c.tables, table)
+	if len(c.tables) == 0 {
+		c.task.SetProblem(creationSubject, nil)
+	}
+}

@@ -1,0 +1,195 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+
+	"github.com/topo/topo/logs/internal/archive"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/search"
+	"github.com/topo/topo/logs/internal/tablemap"
+)
+
+// A Replacement is a row as a scan gave it, and the row to put in its place. The new one needs its Table, Key, Time,
+// JSON and Raw. It gets the old one's age and owner.
+type Replacement struct{ Old, New layout.Row }
+
+// A rewriter changes the rows that a sink has stored, also while they are being scanned. Its scans include the rows that
+// have expired and are not yet deleted. Close must succeed before the old text is gone from a SQLite file.
+type rewriter interface {
+	archive.RowStore
+	// Replace writes the new rows, and only then deletes the old ones whose table or key differs.
+	Replace(ctx context.Context, rows []Replacement) error
+}
+
+// A Rewritable is an output whose rows can be changed.
+type Rewritable interface {
+	OpenRewriter(ctx context.Context) (rewriter, *tablemap.Map, error)
+}
+
+// plan returns the rows to write and those to delete.
+func plan(rows []Replacement) (written, deleted []layout.Row) {
+	type place struct{ table, key string }
+	taken := map[place]bool{}
+	for _, r := range rows {
+		r.New.Stamp, r.New.Owner = r.Old.Stamp, r.Old.Owner
+		written = append(written, r.New)
+		taken[place{r.New.Table, string(r.New.Key)}] = true
+	}
+	for _, r := range rows {
+		if !taken[place{r.Old.Table, string(r.Old.Key)}] {
+			deleted = append(deleted, r.Old)
+		}
+	}
+	return written, deleted
+}
+
+func (out *HBase) remask(ctx context.Context, run *remaskRun) error {
+	return remaskTables(ctx, out, run)
+}
+
+func (out *SQLite) remask(ctx context.Context, run *remaskRun) error {
+	if err := remaskTables(ctx, out, run); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil // nothing has been stored yet
+}
+
+func remaskTables(ctx context.Context, out Rewritable, run *remaskRun) (err error) {
+	store, tables, err := out.OpenRewriter(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	names, err := archive.NewTables(store, tables).Candidates(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for _, table := range names {
+		if err := remaskTable(ctx, store, tables.NewRowMaker(), table, run); err != nil {
+			return fmt.Errorf("the table %s: %w", table, err)
+		}
+	}
+	return nil
+}
+
+func remaskTable(ctx context.Context, store rewriter, maker *tablemap.RowMaker, table string, run *remaskRun) error {
+	const maxRows, maxBytes = 2000, 4 << 20
+	var (
+		batch []Replacement
+		size  int
+	)
+	flush := func() error {
+		rows := batch
+		batch, size = batch[:0], 0
+		if len(rows) == 0 {
+			return nil
+		}
+		return store.Replace(ctx, rows)
+	}
+	for old, err := range store.Scan(ctx, layout.Scan{Table: table, OwnFamily: true}) {
+		if err != nil {
+			return err
+		}
+		system := archive.SystemOfRow(old)
+		if _, ours := layout.Order(old.Key); !ours || !maker.MayHold(table, system) {
+			continue // another program's row, or that of a sink whose table has a name of this template's form
+		}
+		r, replace := run.apply(old.JSON, old.Raw, table)
+		if !replace {
+			continue
+		}
+		row, err := maker.Row(&r)
+		if err != nil {
+			return err
+		}
+		if r.System == system { // it stays where it is, whatever has become of the sink's tables and systems
+			row.Table = table
+		}
+		batch, size = append(batch, Replacement{old, row}), size+old.Size()
+		if len(batch) >= maxRows || size >= maxBytes {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
+}
+
+func (out *Elastic) remask(ctx context.Context, run *remaskRun) error {
+	return out.withStore(func(store *search.Store) error {
+		indices, err := store.Indices(ctx)
+		if err != nil {
+			return err
+		}
+		owner := run.sink.indexOwner("")
+		store.Owner = owner
+		mover := &documentMaker{systems: out.systems, origins: owner.attribution, indices: store.NewWriter(slog.New(slog.DiscardHandler))}
+		var open []search.Index
+		for _, ix := range indices {
+			if ix.Closed {
+				run.Closed = append(run.Closed, ix.Name)
+				continue
+			}
+			if err := remaskIndex(ctx, mover, ix, run); err != nil {
+				return err
+			}
+			open = append(open, ix)
+		}
+		// Every index is expunged, since an earlier call may have been stopped before this step. The server keeps what
+		// has been deleted for a while, so the waits for all of them overlap.
+		for _, ix := range open {
+			if !run.DryRun {
+				err = errors.Join(err, store.Expunge(ctx, ix))
+			}
+		}
+		return err
+	})
+}
+
+// remaskIndex replaces documents where they are. One whose system is hidden moves to an index of its new system.
+func remaskIndex(ctx context.Context, mover *documentMaker, ix search.Index, run *remaskRun) error {
+	store := mover.indices
+	for page, err := range store.Documents(ctx, ix) {
+		if err != nil {
+			return err
+		}
+		var (
+			changes []search.Replacement
+			moved   []search.Item
+			left    []search.Stored // by the moved ones
+		)
+		for _, old := range page {
+			if old.Err != nil {
+				run.leaveUnreadable(ix.Name, old.Err)
+				continue
+			}
+			r, replace := run.apply(old.JSON, old.Raw, ix.Name)
+			switch {
+			case !replace:
+			case r.System == record.OtherSystem && ix.System != "" && ix.System != record.OtherSystem:
+				var item search.Item
+				item, err = mover.Document(&r)
+				moved, left = append(moved, item), append(left, old)
+			default:
+				change := search.Replacement{Old: old, ID: r.ID}
+				change.Source, err = mover.encoder.Document(string(r.AppendJSON(nil)), "", r.Time)
+				changes = append(changes, change)
+			}
+			if err != nil {
+				return fmt.Errorf("the index %s: %w", ix.Name, err)
+			}
+		}
+		if err := errors.Join(store.Replace(ctx, changes), store.Write(ctx, moved)); err != nil {
+			return err
+		}
+		if err := store.Remove(ctx, left); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,238 @@
+package sink
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/topo/topo/logs/internal/retention"
+	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/topology"
+)
+
+// A signature says whose a claim is, and for which input. It is stored as JSON. What may come from a variable is hashed.
+type signature struct {
+	// Host and File are where the configuration is. On a cluster there is no host, and File names the topology.
+	Host   string `json:"host,omitempty"`
+	File   string `json:"file"`
+	Sink   string `json:"sink"`
+	Source string `json:"source"`
+	inputID
+	// Naming stands for the names of the sink's tables or indices, and Whole for its name with all its inputs.
+	Naming string `json:"naming"`
+	Whole  string `json:"whole"`
+}
+
+// An agingOutput is an output that has retention.
+type agingOutput interface {
+	Lifetime() retention.Ages
+	// location returns the sink's store, and its settings for the names of tables or indices.
+	location() (store, naming string)
+}
+
+// A presentClaim is one that the configuration makes now.
+type presentClaim struct {
+	signature
+	ages retention.Ages
+}
+
+// An owner is a sink as retention knows it. It is a [retention.Owner].
+type owner struct {
+	*attribution
+	sink *Sink
+	// present has the sink's own claims, in the order of its inputs, and then those of the file's other sinks in the store.
+	present []presentClaim
+	claims  []retention.Claim
+}
+
+// DeployedAs returns the name of the task's topology on a cluster, or "" if it runs standalone.
+func DeployedAs(task topology.Task) string {
+	if topology.Submitted() {
+		return task.Topology()
+	}
+	return ""
+}
+
+// owner takes the result of DeployedAs, or "" for a command.
+func (s *Sink) owner(deployed string) *owner {
+	o := &owner{attribution: newAttribution(s), sink: s, present: s.presentClaims(deployed)}
+	for _, c := range o.present {
+		o.claims = append(o.claims, retention.Claim{Signature: c.encode(), Ages: c.ages})
+	}
+	for _, other := range s.config.Sinks {
+		if other != s && s.sharesStore(other) {
+			o.present = append(o.present, other.presentClaims(deployed)...)
+		}
+	}
+	return o
+}
+
+func (s *Sink) location() (store, naming string) {
+	if out, ok := s.Output.(agingOutput); ok {
+		store, naming = out.location()
+	}
+	return s.Kind + " " + store, naming
+}
+
+func (s *Sink) sharesStore(other *Sink) bool {
+	own, _ := s.location()
+	theirs, _ := other.location()
+	return own == theirs
+}
+
+func (s *Sink) presentClaims(deployed string) (claims []presentClaim) {
+	inputs, whole := s.inputs(), []string{s.Name}
+	for _, in := range inputs {
+		whole = append(whole, in.Input+in.Group)
+	}
+	slices.Sort(whole)
+	_, naming := s.location()
+	sig := signature{Sink: s.Name, Naming: ShortHash(naming), Whole: ShortHash(whole...)}
+	sig.Host, _ = os.Hostname() // without it, the file's path must do
+	switch {
+	case deployed != "":
+		sig.Host, sig.File = "", "the topology "+deployed
+	case s.config.RealPath == "":
+		sig.File = "the pipe " + sig.Whole
+	default: // links stay, since a deployment may point one to each new version
+		sig.File = strings.ToValidUTF8(Absolute(s.config.Path), "?")
+	}
+	for _, in := range inputs {
+		sig.Source, sig.inputID = in.source.Name, in.inputID
+		claims = append(claims, presentClaim{sig, s.agesOf(in.source)})
+	}
+	return claims
+}
+
+// agesOf returns the longest ages among the sinks of the file that write a source's records to the same place as this one.
+func (s *Sink) agesOf(source *source.Source) retention.Ages {
+	ages := s.Output.(agingOutput).Lifetime()
+	_, naming := s.location()
+	for _, other := range s.config.Sinks {
+		if _, theirs := other.location(); s.sharesStore(other) && theirs == naming && slices.Contains(other.From, source) {
+			ages = ages.Longer(other.Output.(agingOutput).Lifetime())
+		}
+	}
+	return ages
+}
+
+func (o *owner) Claims() []retention.Claim { return o.claims }
+
+func (o *owner) Review(stored []retention.Claim) []retention.Verdict {
+	signatures, makers := make([]signature, len(stored)), make([]int, len(stored))
+	for i, c := range stored {
+		then := parseSignature(c.Signature)
+		signatures[i], makers[i] = then, slices.IndexFunc(o.present, func(now presentClaim) bool {
+			return now.Sink == then.Sink && now.Source == then.Source && now.covers(then.inputID) && now.sameFile(then)
+		})
+	}
+	verdicts := make([]retention.Verdict, len(stored))
+	for i, then := range signatures {
+		v, at := retention.Verdict{Claim: stored[i]}, makers[i]
+		if at < 0 {
+			at = o.successor(then, makers)
+		}
+		if at >= 0 {
+			now := o.present[at]
+			v.Ages = now.ages
+			then.Host = now.Host // hosts that share a group would otherwise take turns to rewrite the claim
+			if then.encode() != now.encode() {
+				v.Signature = now.encode()
+			}
+		}
+		switch {
+		case at >= 0 && at < len(o.claims):
+			v.Relation, v.Input = retention.Own, at
+		case at < 0 && o.mayHaveMade(then):
+			v.Relation = retention.Former
+		}
+		v.SameInput = o.where(func(in sinkInput) bool { return in.Input == then.Input })
+		verdicts[i] = v
+	}
+	return verdicts
+}
+
+// successor returns the present claim that replaces one whose sink, source or file has gone, or -1. A successor is new: one that
+// has a stored claim of its own, and so is among the makers, was there beside the old one. If it is not clear which
+// source has taken the old one's place, there is none.
+func (o *owner) successor(then signature, makers []int) int {
+	for _, sink := range o.sink.config.Sinks {
+		if sink.Name == then.Sink && !o.sink.sharesStore(sink) &&
+			slices.ContainsFunc(sink.From, func(s *source.Source) bool { return s.Name == then.Source }) {
+			return -1 // the sink may write to this store under another address
+		}
+	}
+	var candidates []int
+	for at, now := range o.present {
+		if now.covers(then.inputID) && !slices.Contains(makers, at) &&
+			(now.Sink == then.Sink || now.Naming == then.Naming) && (now.sameFile(then) || now.movedFrom(then)) {
+			candidates = append(candidates, at)
+		}
+	}
+	otherThan := func(source string) func(int) bool {
+		return func(at int) bool { return o.present[at].Source != source }
+	}
+	if same := slices.DeleteFunc(slices.Clone(candidates), otherThan(then.Source)); len(same) > 0 {
+		candidates = same
+	}
+	if len(candidates) == 0 || slices.ContainsFunc(candidates, otherThan(o.present[candidates[0]].Source)) {
+		return -1
+	}
+	if i := slices.IndexFunc(candidates, func(at int) bool { return o.present[at].Sink == then.Sink }); i >= 0 {
+		return candidates[i]
+	}
+	return candidates[0] // they write one source to one place, and so have the same ages
+}
+
+func (o *owner) mayHaveMade(then signature) bool {
+	return slices.ContainsFunc(o.present[:len(o.claims)], func(now presentClaim) bool {
+		return now.sameFile(then) && (now.Sink == then.Sink || now.Naming == then.Naming) ||
+			now.Sink == then.Sink && now.covers(then.inputID)
+	})
+}
+
+// SameFile reports whether two claims are one configuration's. The members of a Kafka group are one pipeline, on
+// whatever hosts they run, whereas the same path of logs on another host is another input.
+func (sig signature) sameFile(then signature) bool {
+	if sig.Host != "" && sig.Host == then.Host {
+		return sig.File == then.File || filepath.IsAbs(sig.File) && SameFile(sig.File, then.File)
+	}
+	return sig.File == then.File && sig.Group == then.Group && (sig.Group != "" || sig.Host == then.Host)
+}
+
+// movedFrom reports whether the same sink was in a file of this host that is no longer there.
+func (sig signature) movedFrom(then signature) bool {
+	if sig.Host != then.Host || sig.Whole != then.Whole || !filepath.IsAbs(then.File) {
+		return false
+	}
+	_, err := os.Stat(then.File)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (*owner) Describe(stored string) string {
+	sig := parseSignature(stored)
+	if sig.Sink == "" {
+		return "an unknown sink"
+	}
+	return fmt.Sprintf("the sink %.60q with the source %.60q in %.300q", sig.Sink, sig.Source,
+		strings.TrimPrefix(sig.Host+":"+sig.File, ":"))
+}
+
+func (sig signature) encode() string {
+	text, _ := json.Marshal(sig) // it holds only strings
+	return string(text)
+}
+
+// parseSignature returns the zero signature, which is no sink's, for a damaged one.
+func parseSignature(stored string) signature {
+	var sig signature
+	if json.Unmarshal([]byte(stored), &sig) != nil {
+		return signature{}
+	}
+	return sig
+}

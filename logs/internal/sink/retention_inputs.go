@@ -1,0 +1,237 @@
+package sink
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/kafkaio"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
+	"github.com/topo/topo/spout/kafka"
+	"github.com/topo/topo/spout/tail"
+)
+
+// An inputID is the part of a signature that says what is read.
+type inputID struct {
+	// Input is a pattern of files, a topic, a pattern of topics or a listening address.
+	Input   string   `json:"input"`
+	Exclude []string `json:"exclude,omitempty"`
+	Group   string   `json:"group,omitempty"`
+	Brokers []string `json:"brokers,omitempty"`
+}
+
+// covers reports whether the input gives all that an earlier one gave.
+func (id inputID) covers(then inputID) bool {
+	narrower := slices.ContainsFunc(id.Exclude, func(pattern string) bool { return !slices.Contains(then.Exclude, pattern) })
+	sameCluster := len(id.Brokers) == 0 || len(then.Brokers) == 0 ||
+		slices.ContainsFunc(id.Brokers, func(broker string) bool { return slices.Contains(then.Brokers, broker) })
+	return id.Input == then.Input && sameCluster && !narrower
+}
+
+// A sinkInput is one input of one of a sink's sources.
+type sinkInput struct {
+	inputID
+	source *source.Source
+	files  *tail.Config
+	topics *kafka.Config
+	// relays is set if a record's origin need not show the input, and system if all such records have that system.
+	relays bool
+	system string
+}
+
+// inputs expands the variables of the sink's sources. One that is not set here stands for itself.
+func (s *Sink) inputs() (all []sinkInput) {
+	for _, src := range s.From {
+		switch in := src.Input.(type) {
+		case *source.Files:
+			all = append(all, s.fileInputs(src, in)...)
+		case *source.Kafka:
+			all = append(all, topicInputs(src, in)...)
+		case *source.HTTP:
+			all = append(all, listenerInput(src, "http", in.Addr))
+		case *source.Flume:
+			all = append(all, listenerInput(src, "flume", in.Addr))
+		}
+	}
+	seen := map[string]bool{}
+	return slices.DeleteFunc(all, func(in sinkInput) bool { // a source may name an input twice
+		twice := seen[in.source.Name+" "+in.Input]
+		seen[in.source.Name+" "+in.Input] = true
+		return twice
+	})
+}
+
+func (s *Sink) fileInputs(src *source.Source, in *source.Files) (all []sinkInput) {
+	pattern := func(t conf.Text) string {
+		value, err := conf.Resolve(func(env *conf.Env) (string, error) { return source.ExpandPattern(env, t) })
+		if err != nil {
+			return t.String()
+		}
+		return value
+	}
+	var exclude, hashes []string
+	for _, text := range in.Exclude {
+		exclude, hashes = append(exclude, pattern(text)), append(hashes, ShortHash(pattern(text)))
+	}
+	for _, text := range in.Patterns() {
+		all = append(all, sinkInput{
+			inputID: inputID{Input: ShortHash("files", s.locate(pattern(text))), Exclude: hashes},
+			source:  src, files: &tail.Config{Paths: []string{pattern(text)}, Exclude: exclude},
+		})
+	}
+	return all
+}
+
+// locate returns a pattern of files in a form that does not depend on the working directory. A relative pattern is taken
+// from the sink's SQLite file, so that a folder with both can be moved.
+func (s *Sink) locate(pattern string) string {
+	if out, ok := s.Output.(*SQLite); ok && !filepath.IsAbs(pattern) {
+		if relative, err := filepath.Rel(filepath.Dir(out.place()), Absolute(pattern)); err == nil {
+			return relative
+		}
+	}
+	return Absolute(pattern)
+}
+
+func topicInputs(source *source.Source, in *source.Kafka) (all []sinkInput) {
+	id := inputID{Group: ShortHash(in.Group.Expanded())}
+	for _, list := range in.Brokers {
+		for _, address := range kafkaio.BrokerAddresses(list.Expanded()) {
+			id.Brokers = append(id.Brokers, ShortHash(address))
+		}
+	}
+	slices.Sort(id.Brokers)
+	add := func(kind, name string, cfg kafka.Config) {
+		id.Input = ShortHash(kind, name)
+		all = append(all, sinkInput{inputID: id, source: source, topics: &cfg, relays: in.Relays()})
+	}
+	for _, topic := range in.Topics {
+		add("topic", topic.Expanded(), kafka.Config{Topics: []string{topic.Expanded()}})
+	}
+	if len(in.Topics) == 0 {
+		add("topics", in.Pattern.Expanded(), kafka.Config{Pattern: in.Pattern.Expanded()})
+	}
+	return all
+}
+
+func listenerInput(source *source.Source, kind string, addr conf.Text) sinkInput {
+	in := sinkInput{inputID: inputID{Input: ShortHash(kind, addr.Expanded())}, source: source, relays: true}
+	if kind == "http" { // a Flume event's header could give a record another system
+		in.system = source.UnalteredSystem()
+	}
+	return in
+}
+
+// An attribution tells the inputs of a sink's records. It is safe for concurrent use.
+type attribution struct {
+	inputs   []sinkInput
+	all      []int
+	host     string
+	bySystem bool // some input has a fixed system
+
+	mu    sync.Mutex
+	known map[recordOrigin][]int
+}
+
+// A recordOrigin is what a record's inputs follow from.
+type recordOrigin struct {
+	system, file, topic string
+	direct              bool // no agent or sender can have passed it on
+}
+
+func newAttribution(s *Sink) *attribution {
+	a := &attribution{inputs: s.inputs(), known: map[recordOrigin][]int{}}
+	a.host, _ = os.Hostname() // without it, a file's record may also have been relayed
+	a.all = a.where(func(sinkInput) bool { return true })
+	a.bySystem = slices.ContainsFunc(a.inputs, func(in sinkInput) bool { return in.system != "" })
+	return a
+}
+
+// inputsOf returns the places of the inputs that may have given a record, which are at least one. They must not be changed.
+func (a *attribution) inputsOf(r *record.Record) []int {
+	if len(a.all) == 1 {
+		return a.all
+	}
+	bound := strings.Contains(r.ID, ".") // as the id from an earlier hop is
+	o := recordOrigin{file: r.Origin.File, topic: r.Origin.Topic}
+	o.direct = !bound && (o.topic != "" || r.Origin.Host == a.host)
+	if a.bySystem {
+		o.system = r.System
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	inputs, known := a.known[o]
+	if !known {
+		if len(a.known) >= 4096 {
+			clear(a.known)
+		}
+		inputs = a.attribute(o)
+		// The texts may be parts of the record's.
+		a.known[recordOrigin{strings.Clone(o.system), strings.Clone(o.file), strings.Clone(o.topic), o.direct}] = inputs
+	}
+	return inputs
+}
+
+// inputsOfRow is inputsOf for a stored record.
+func (a *attribution) inputsOfRow(row layout.Row) []int {
+	found := gjson.GetManyBytes(row.JSON, "id", "system", "origin.host", "origin.file", "origin.topic")
+	origin := record.Origin{Host: found[2].Str, File: found[3].Str, Topic: found[4].Str}
+	return a.inputsOf(&record.Record{ID: found[0].Str, System: found[1].Str, Origin: origin})
+}
+
+func (a *attribution) attribute(o recordOrigin) []int {
+	var found []int
+	if o.topic != "" {
+		found = a.where(func(in sinkInput) bool {
+			if in.topics == nil {
+				return false
+			}
+			_, read := kafkaio.SharedTopic(kafka.Config{Topics: []string{o.topic}}, *in.topics)
+			return read
+		})
+	} else {
+		found = a.patternsOf(o.file)
+	}
+	if len(found) > 0 && o.direct {
+		return found
+	}
+	if len(found) == 0 && o.topic == "" && o.direct { // a file that was rotated out of recognition
+		found = a.where(func(in sinkInput) bool { return in.files != nil })
+	}
+	found = append(found, a.where(func(in sinkInput) bool { return in.relays && (in.system == "" || in.system == o.system) })...)
+	if len(found) == 0 {
+		return a.all
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+// patternsOf returns the inputs that select a file, or else the name that it had before a rotation added a suffix.
+func (a *attribution) patternsOf(file string) []int {
+	const maxSuffixes = 8
+	for range maxSuffixes {
+		found := a.where(func(in sinkInput) bool { return in.files != nil && in.files.PatternOf(file) != "" })
+		cut := strings.LastIndexAny(file, "/.-_")
+		if len(found) > 0 || cut < 0 || file[cut] == '/' {
+			return found
+		}
+		file = file[:cut]
+	}
+	return nil
+}
+
+func (a *attribution) where(holds func(sinkInput) bool) (places []int) {
+	for i, in := range a.inputs {
+		if holds(in) {
+			places = append(places, i)
+		}
+	}
+	return places
+}

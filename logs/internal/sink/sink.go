@@ -1,0 +1,95 @@
+package sink
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/topo/topo/logs/internal/archive"
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/source"
+)
+
+// Destination stands for the place that the sink writes to, whatever the sink is called.
+func (s *Sink) Destination() string {
+	var texts []conf.Text
+	switch out := s.Output.(type) {
+	case *SQLite:
+		return ShortHash(s.Kind, out.place())
+	case *Kafka:
+		texts = append(slices.Clip(out.Brokers), out.topic)
+	case *HBase:
+		texts = out.zookeeper
+	case *Elastic:
+		texts = append(slices.Clip(out.urls), out.index)
+	}
+	parts := []string{s.Kind}
+	for _, text := range texts {
+		parts = append(parts, text.Expanded())
+	}
+	return ShortHash(parts...)
+}
+
+// A File is what sinks know of the whole configuration. Retention depends on the file and on its other sinks.
+type File struct {
+	Path     string // as it was given
+	RealPath string // with no links; or "" if the configuration came through a pipe
+	Sources  []*source.Source
+	Sinks    []*Sink
+}
+
+// Sink is one entry of the configuration's `sinks`.
+type Sink struct {
+	Name   string
+	Kind   string
+	From   []*source.Source
+	Output Output
+	config *File
+}
+
+// An Output is one kind of sink.
+type Output interface {
+	Check(ctx context.Context) error
+	Open(ctx context.Context) (archive.Archive, error)
+	Audit(ctx context.Context, to *AuditTarget) error
+}
+
+// outputs maps each kind's key to the function that reads its settings, given the sink's `systems`.
+var outputs = map[string]func(*Sink, *conf.Map, record.Systems) Output{
+	"elasticsearch": readElasticOutput,
+	"hbase":         readHBaseOutput,
+	"kafka":         readKafkaOutput,
+	"sqlite":        readSQLiteOutput,
+}
+
+// Read reads the keys of a sink's entry that describe its store. The caller sets From.
+func Read(m *conf.Map, name string, file *File) *Sink {
+	s := &Sink{Name: name, config: file}
+	systems := record.ReadSystems(m.Get("systems"))
+	if kind, settings := m.OneOf(slices.Sorted(maps.Keys(outputs))...); kind != "" {
+		s.Kind, s.Output = kind, outputs[kind](s, settings.Map(), systems)
+	}
+	return s
+}
+
+// KeepsOrder reports whether the sink needs the records of each key in their order.
+func (s *Sink) KeepsOrder() bool {
+	_, isKafka := s.Output.(*Kafka)
+	return isKafka
+}
+
+// Feeds reports whether the sink writes to a topic that the source reads.
+func (s *Sink) Feeds(source *source.Source) bool {
+	out, ok := s.Output.(*Kafka)
+	return ok && source.Reads(&out.Access, out.topic)
+}
+
+// CheckSources returns an error if the records of two of the sink's sources would overwrite each other.
+func (s *Sink) CheckSources() error {
+	if out, ok := s.Output.(*Elastic); !ok || strings.Contains(out.index.String(), "{system}") {
+		return nil
+	}
+	return source.CheckSharedDocuments(s.From)
+}

@@ -1,0 +1,192 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/spout/flume"
+	"github.com/topo/topo/topology"
+)
+
+const defaultFlumeAddr = "127.0.0.1:4141"
+
+// Flume is a source's `flume`.
+type Flume struct {
+	listening
+	events *flumeEvents
+}
+
+func readFlumeInput(m *conf.Map) Input {
+	in := &Flume{listening: readListening(m, defaultFlumeAddr), events: readFlumeEvents(m, readEncoding(m))}
+	if in.events.id == nil {
+		in.events.id, in.events.idByDefault = []string{record.FlumeHost, record.FlumeFile, record.FlumeOffset}, true
+	}
+	m.Close()
+	conf.Validate(m, in.inline)
+	return in
+}
+
+// Connect configures the server that Flume agents send to.
+func (in *Flume) Connect(s *Source, task topology.Task, _ bool) (Connection[flume.Message, flume.Receipt], error) {
+	cfg, err := conf.Resolve(in.settings)
+	ids, events := newArrivals(), in.events.newReader(s.Name, task.Logger())
+	toRecord := func(m flume.Message) record.Record {
+		r := record.Record{ID: ids.nextID(), Time: m.Arrived}
+		r.Origin.Host = cmp.Or(record.ValidText(m.Headers[record.FlumeHost]), m.From)
+		r.Origin.File = record.ValidText(m.Headers[record.FlumeFile])
+		r.Origin.Offset, _ = strconv.ParseInt(m.Headers[record.FlumeOffset], 10, 64)
+		events.fill(&r, m.Event)
+		events.identify(&r, m.Event)
+		return r
+	}
+	return Connection[flume.Message, flume.Receipt]{flume.Spout(cfg), toRecord}, err
+}
+
+// flumeEvents says how Flume's events become records, whether they come from an agent or from Kafka.
+type flumeEvents struct {
+	encoding          encoding.Encoding
+	system, key, time string   // the header that supplies each, or ""
+	id                []string // the headers that together name an event
+	idByDefault       bool     // the configuration does not choose those
+}
+
+func readFlumeEvents(m *conf.Map, enc encoding.Encoding) *flumeEvents {
+	headers := m.Get("headers").Map()
+	e := &flumeEvents{
+		encoding: enc,
+		system:   headers.Get("system").String(""),
+		key:      headers.Get("key").String(record.FlumeKey),
+		time:     headers.Get("time").String(record.FlumeTime),
+	}
+	if headers.Has("id") {
+		e.id = []string{} // an empty list turns the default off
+	}
+	for _, v := range headers.Get("id").List() {
+		e.id = append(e.id, v.String(""))
+	}
+	headers.Close()
+	return e
+}
+
+// An eventReader makes records of events, on one goroutine.
+type eventReader struct {
+	*flumeEvents
+	source string
+	text   func([]byte) string
+	log    *slog.Logger
+	warned bool
+}
+
+func (e *flumeEvents) newReader(source string, log *slog.Logger) *eventReader {
+	return &eventReader{flumeEvents: e, source: source, text: textDecoder(e.encoding), log: log}
+}
+
+// fill gives r the event's body as its text, and the headers as its fields.
+func (e *eventReader) fill(r *record.Record, event flume.Event) {
+	// Flume leaves a file's byte-order mark in the first event.
+	r.Raw = bytes.TrimPrefix(event.Body, []byte("\ufeff"))
+	r.Fields = slices.Grow([]record.Field(nil), len(event.Headers))
+	if r.OmitRaw { // an earlier hop sent its message, in UTF-8
+		r.Message = record.ValidText(string(r.Raw))
+	} else {
+		r.Message = e.text(r.Raw)
+	}
+	for name, value := range event.Headers {
+		if name == record.TombstoneField { // that field would keep the record from being parsed
+			name = "flume." + name
+		}
+		if name != flume.TokenHeader { // an agent's Kafka sink passes it on
+			r.Fields = append(r.Fields, record.Field{Name: record.ValidText(name), Value: record.ValidText(value)})
+		}
+	}
+	slices.SortFunc(r.Fields, func(a, b record.Field) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Value, b.Value))
+	})
+	r.Fields = record.Distinct(r.Fields)
+}
+
+// identify gives r the system, the key, the id and the reference time that the event's headers supply.
+func (e *eventReader) identify(r *record.Record, event flume.Event) {
+	header := func(name string) string {
+		if name == "" {
+			return ""
+		}
+		return event.Headers[name]
+	}
+	r.System, r.Key = record.ValidText(strings.TrimSpace(header(e.system))), record.ValidText(header(e.key))
+	id, named := e.idOf(event)
+	if named {
+		r.ID = id
+	}
+	if t, ok := headerTime(header(e.time)); ok {
+		r.Time = t
+	} else if named && !e.idByDefault { // with the default id, settle does this
+		r.Time = time.Time{} // the time that it had is that of this sending, and the next would differ
+	}
+}
+
+func headerTime(header string) (time.Time, bool) {
+	millis, err := strconv.ParseInt(header, 10, 64)
+	t := time.UnixMilli(millis).UTC()
+	return t, err == nil && logtime.InRange(t)
+}
+
+// eventsToSettle returns the settings of a source whose records must go through settle, or nil.
+func (s *Source) eventsToSettle() *flumeEvents {
+	if in, ok := s.Input.(*Flume); ok && in.events.idByDefault {
+		return in.events
+	}
+	return nil
+}
+
+// settle returns the id and the time of an event under the default id, once parsing has shown whether it has a time of
+// its own. Until then its arrival stays as the reference, which gives a syslog line its year.
+//
+// An event with no time of its own cannot keep its arrival, which differs when it is sent again. If a header gives it a
+// time, that goes into the id, since nothing else tells it from the same line at the same offset after a rotation.
+func (e *flumeEvents) settle(unparsed, parsed record.Record) (string, time.Time) {
+	id := layout.SplitID(parsed.ID)
+	if !id.HasHash() || !parsed.Time.Equal(unparsed.Time) {
+		return parsed.ID, parsed.Time
+	}
+	header, _ := unparsed.Field(e.time)
+	if t, ok := headerTime(header); ok {
+		return id.At(t), t
+	}
+	return parsed.ID, time.Time{}
+}
+
+// idOf takes the last of the id's headers for the record's number, if it is one, so that ids sort in the file's order.
+func (e *eventReader) idOf(event flume.Event) (id string, ok bool) {
+	if len(e.id) == 0 {
+		return "", false
+	}
+	key := append(make([]string, 0, 8), e.source)
+	for _, name := range e.id {
+		key = append(key, event.Headers[name])
+		if event.Headers[name] == "" {
+			if !e.warned {
+				e.warned = true
+				e.log.Warn("an event lacks a header of its id: such events are stored twice if they are sent twice",
+					"header", name)
+			}
+			return "", false
+		}
+	}
+	last := key[len(key)-1]
+	if number, err := strconv.ParseInt(last, 10, 64); err == nil && number >= 0 && strconv.FormatInt(number, 10) == last {
+		return layout.SenderID(key[:len(key)-1], number, event.Body), true
+	}
+	return layout.SenderID(key, 0, event.Body), true
+}

@@ -1,0 +1,72 @@
+package source
+
+import (
+	"cmp"
+	"log/slog"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/stage"
+)
+
+// A Parser does the work of a source's parse bolt, on one goroutine.
+type Parser struct {
+	parser *stage.Parser
+	log    *slog.Logger
+	open   func(*record.Record) error // takes a record's text out of its envelope; or nil
+	events *flumeEvents               // nil unless parsing settles the records' ids
+}
+
+// NewTaskParser expands the variables that parsing needs.
+func (s *Source) NewTaskParser(log *slog.Logger) (*Parser, error) {
+	p, err := conf.Resolve(s.NewParser)
+	return &Parser{p, log, s.Opener(log), s.eventsToSettle()}, err
+}
+
+// Parse returns stage.ErrDropped for a header or a comment, and any other error for a record that is to be a dead letter.
+func (p *Parser) Parse(r *record.Record) error {
+	if p.open != nil {
+		opened := *r // a copy, so that only this branch moves a record to the heap
+		if err := p.open(&opened); err != nil {
+			return err
+		}
+		*r = opened
+	}
+	reference, headers := r.Time, r.Fields
+	if err := p.parser.Parse(r); err != nil {
+		return err
+	}
+	if p.events != nil {
+		r.ID, r.Time = p.events.settle(record.Record{Time: reference, Fields: headers}, *r)
+	}
+	p.parser.WarnOnce(p.log, r)
+	return nil
+}
+
+// Chain does to a source's records what its bolts do, outside a topology and on one goroutine.
+type Chain struct {
+	*Parser
+	cleaner stage.Cleaner
+}
+
+// NewChain returns stages that log nothing, and that leave a Flume event's id as it is.
+func (s *Source) NewChain() (*Chain, error) {
+	p, parseErr := s.NewQuietParser()
+	steps, cleanErr := conf.Resolve(s.NewCleaner)
+	return &Chain{p, steps}, cmp.Or(parseErr, cleanErr)
+}
+
+// NewQuietParser returns a parser that logs nothing, and that leaves a Flume event's id and time as they are.
+func (s *Source) NewQuietParser() (*Parser, error) {
+	p, err := s.NewTaskParser(slog.New(slog.DiscardHandler))
+	p.events = nil
+	return p, err
+}
+
+// Apply returns stage.ErrDropped for a record that a rule drops, and any other error for one that would be a dead letter.
+func (s *Chain) Apply(r *record.Record) error {
+	if err := s.Parse(r); err != nil {
+		return err
+	}
+	return s.cleaner.Clean(r)
+}

@@ -1,0 +1,89 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+
+	"github.com/cespare/xxhash/v2"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/stage"
+	"github.com/topo/topo/spout/tail"
+)
+
+func (s *Source) ParseFile(path string, yield func(record.Record, error) bool) error {
+	stages, err := s.NewChain()
+	if err != nil {
+		return err
+	}
+	stages.open = nil // a sample's lines are text already
+	host, hostErr := os.Hostname()
+	absolute, pathErr := filepath.Abs(path)
+	info, statErr := os.Stat(path)
+	if err := errors.Join(hostErr, pathErr, statErr); err != nil {
+		return err
+	}
+	settings, err := s.sampleSettings()
+	if err != nil {
+		return err
+	}
+	pattern := settings.PatternOf(absolute)
+	rec, err := s.TimedRecorder(settings, host, sampleRereader(settings.Config, path, info), nil)
+	if err != nil {
+		return err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+
+	for line, err := range tail.Records(file, settings.Config) {
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		line.Origin, line.Path, line.Time = xxhash.Sum64String(absolute), absolute, info.ModTime().UTC()
+		line.Pattern, line.Size = pattern, math.MaxInt64
+		r := rec(line)
+		err = stages.Apply(&r)
+		switch {
+		case errors.Is(err, stage.ErrDropped):
+			continue
+		case err != nil && s.Cleaning.Masks:
+			r, err = record.Record{}, fmt.Errorf("%s:%d: %w", path, line.Number, err)
+		case err != nil:
+			r, err = record.Record{}, fmt.Errorf("%s:%d: %w: %.100q", path, line.Number, err, line.Text)
+		}
+		if !yield(r, err) {
+			break
+		}
+	}
+	return nil
+}
+
+// sampleSettings returns how to read a file as a sample of the source's input, whatever kind that is.
+func (s *Source) sampleSettings() (settings FilesSettings, err error) {
+	var enc encoding.Encoding
+	switch in := s.Input.(type) {
+	case *Files:
+		if len(in.groups) == 1 { // the paths do not matter, so their variables need not be set
+			return FilesSettings{Config: in.lines}, nil
+		}
+		return conf.Resolve(in.Settings)
+	case *HTTP:
+		enc, settings.NewFramer = in.encoding, in.newFramer
+	case *Flume:
+		enc = in.events.encoding
+	case *Kafka:
+		enc = in.encoding
+	}
+	settings.MaxRecordBytes = tail.MaxRecordBytes
+	settings.Encoding, err = htmlindex.Name(enc)
+	return settings, err
+}

@@ -1,0 +1,117 @@
+package stage
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/format"
+	"github.com/topo/topo/logs/internal/mask"
+)
+
+// masking is what each mask of a source must know about the source's other rules.
+type masking struct {
+	placeholders []string   // the `with` of each mask
+	constants    []constant // what is set after a mask, and so is to stay when the record is masked again
+	hashes       bool       // some mask has a `hash`
+	fields       []string   // the `fields` of all the masks
+}
+
+// guard returns a format that does not keep from the masks a column which its header names as a secret.
+func (all *masking) guard(f format.Format) format.Format {
+	delimited, ok := f.(format.Delimited)
+	if !ok || len(all.fields) == 0 {
+		return f
+	}
+	delimited.Sensitive = mask.New(mask.Rules{Fields: all.fields}).Covers
+	return delimited
+}
+
+// A constant is the value that a `set` gives to a place.
+type constant struct {
+	at    place
+	value string
+}
+
+func readMask(m *conf.Map, all *masking) rule {
+	rules := mask.Rules{
+		Fields: readNames(m.Get("fields")), Cookies: readNames(m.Get("cookies")), Params: readNames(m.Get("params")),
+		With: conf.Convert(m.Get("with"), "***", func(s string) (string, error) {
+			if strings.ContainsAny(s, `"\`) || strings.ContainsFunc(s, unicode.IsControl) {
+				return "", errors.New("a quote, a backslash or a control character would break the JSON around it")
+			}
+			return s, nil
+		}),
+	}
+	for _, v := range m.Get("patterns").List() {
+		rules.Patterns = append(rules.Patterns, v.Choice("", mask.PatternNames...))
+	}
+	for _, v := range m.Get("matches").List() {
+		rules.Expressions = append(rules.Expressions, readRegexp(v))
+	}
+	for _, v := range m.Get("words").List() {
+		rules.Words = append(rules.Words, v.String(""))
+	}
+	wordsFile := m.Get("words_file").Text("")
+	key := readHashKey(m)
+	all.placeholders, all.hashes = append(all.placeholders, rules.With), all.hashes || key != nil
+	all.fields = append(all.fields, rules.Fields...)
+	m.Close()
+	conf.Validate(m, func(*conf.Env) (_ struct{}, err error) {
+		if !slices.ContainsFunc(maskKeys, func(key string) bool { return len(m.Get(key).List()) > 0 }) {
+			err = fmt.Errorf("this mask would hide nothing: give it one of %s", strings.Join(maskKeys, ", "))
+		}
+		return
+	})
+
+	return func(env *conf.Env, task *cleanTask) (_ step, err error) {
+		rules := rules
+		rules.Placeholders = all.placeholders
+		if key != nil {
+			if rules.HashKey, err = key.read(env); err != nil {
+				return nil, err
+			}
+		}
+		if wordsFile.String() != "" {
+			words, err := readWordsFile(env.Expand(wordsFile))
+			if err != nil {
+				return nil, wordsFile.Errorf("%v", err)
+			}
+			rules.Words = append(words, rules.Words...)
+		}
+		if f, ok := task.Format.(format.Delimited); ok && !f.Quoted && !f.Rest {
+			rules.Separator = f.Separator
+		}
+		return task.addMask(mask.New(rules), all), nil
+	}
+}
+
+var maskKeys = []string{"fields", "cookies", "params", "patterns", "matches", "words", "words_file"}
+
+// readNames takes a list, or names with commas between them: "a, b" as one name would hide nothing, and say nothing.
+func readNames(v conf.Value) (names []string) {
+	for _, item := range v.List() {
+		names = append(names, strings.FieldsFunc(item.String(""), func(r rune) bool { return r == ',' || r == '，' })...)
+	}
+	for i := range names {
+		names[i] = strings.TrimSpace(names[i])
+	}
+	return names
+}
+
+func readWordsFile(path string) ([]string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	words, err := mask.ReadWords(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return words, nil
+}

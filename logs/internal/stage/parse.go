@@ -1,0 +1,308 @@
+package stage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/format"
+	"github.com/topo/topo/logs/internal/logtime"
+	"github.com/topo/topo/logs/internal/record"
+)
+
+var ownFields = []string{
+	record.TombstoneField, record.TruncatedField, record.PartOfField, record.TimeErrorField, record.FieldsErrorField, record.ParseErrorField, record.EncodingErrorField,
+	record.SystemField,
+}
+
+// A role is a part of a Record that one of its members can supply.
+const (
+	systemRole = iota
+	keyRole
+	timeRole
+	messageRole
+	roleCount
+)
+
+var roleNames = [roleCount]string{"system", "key", "time", "message"}
+
+// Parsing is the part of a source's settings that says how its text becomes records.
+type Parsing struct {
+	Format          format.Format
+	members         [roleCount]string // the member that supplies each role, or ""
+	distinctMembers bool              // no two members of a record have one name
+	named           [roleCount]bool   // `fields` names the member, so a record that lacks it is flagged
+	searches        [roleCount]bool   // the member is looked for under the names that JSON loggers use
+	times           timeSettings
+	System          conf.Text
+	systems         record.Systems
+	addNames        []string
+	addValues       []conf.Text
+	omitRaw         bool
+
+	keepUnparsed bool // a record that is not of the format goes on, with record.ParseErrorField
+	OwnOrigin    bool // the source reads files; any other is told a record's host and file by its sender
+	Unframed     bool // headers and comments of its delimited format arrive as records
+
+	// What the source's rules add to its settings.
+	discreet   bool     // there is a mask, so the reasons that are stored must quote nothing
+	openSystem bool     // a record's own text can name its system
+	setSystems []string // the systems that they set
+	ruleFields []string // the fields that they set
+	ruleInputs []string // the names that they use, which stay fields even if a search takes them for a role
+	Warnings   []string
+}
+
+func ReadParsing(source *conf.Map) Parsing {
+	p := Parsing{
+		Format:       format.Read(source),
+		members:      roleNames,
+		System:       source.Get("system").Text(""),
+		systems:      record.ReadSystems(source.Get("systems")),
+		omitRaw:      !source.Get("keep_raw").Bool(true),
+		keepUnparsed: source.Get("on_error").Choice("dead_letter", "dead_letter", "raw") == "raw",
+	}
+	stamps := format.Stamps(p.Format)
+	if len(stamps) > 0 {
+		p.members[timeRole] = stamps[0].Member
+	}
+	if p.System.String() != "" { // it overrides a member that merely happens to be called "system"
+		p.members[systemRole] = ""
+	}
+	names, allKnown := p.Format.Names()
+	_, isJSON := p.Format.(format.JSON)
+	fields := source.Get("fields").Map()
+	for role, key := range roleNames {
+		v := fields.Get(key)
+		p.members[role] = v.String(p.members[role])
+		// A name that the format is known to give is not misspelt, and its value is often optional.
+		p.named[role] = v.Present() && p.members[role] != "" && (!allKnown || role == timeRole)
+		p.searches[role] = isJSON && !v.Present() && (role == timeRole || role == messageRole)
+		if name := p.members[role]; v.Present() && name != "" && allKnown && !slices.Contains(names, name) {
+			v.Failf("the source's format gives no member %.80q: %s", name, conf.Suggest(name, names))
+		} else if allKnown && !slices.Contains(names, name) {
+			p.members[role] = "" // so that it is not looked for in every record
+		}
+	}
+	fields.Close()
+	p.distinctMembers = allKnown && len(slices.Compact(slices.Sorted(slices.Values(names)))) == len(names)
+	p.openSystem = p.members[systemRole] != ""
+	var stamp format.Stamp
+	if i := slices.IndexFunc(stamps, func(s format.Stamp) bool { return s.Member == p.members[timeRole] }); i >= 0 {
+		stamp = stamps[i]
+	}
+	v := source.Get("time")
+	p.times = readTimes(v, stamp)
+	_, isText := p.Format.(format.Text) // whose zone is for a later hop
+	if v.Present() && (!isText || !p.times.onlyZone) && allKnown && !fields.Has("time") && !slices.Contains(names, p.members[timeRole]) {
+		v.Failf(`the source's format gives no member "time" to read: name one in fields, or use a group (?P<time>…)`)
+	}
+	for name, v := range source.Get("add_fields").Map().All() {
+		p.addNames, p.addValues = append(p.addNames, name), append(p.addValues, v.Text(""))
+	}
+	return p
+}
+
+// A Parser parses the records of one source, on one goroutine.
+type Parser struct {
+	*Parsing
+	fallback     string // the source's system, perhaps with placeholders
+	placeholders bool
+	added        []record.Field
+	scratch      []format.Member
+	table        table
+	clock        timeReader
+	reading      logtime.Reading // of the last record's own time; or zero
+
+	SawBadTime, sawGarbled bool
+	ahead                  time.Duration // of the first local time that was well after its reference time
+
+	warnedOfTime, warnedOfZone, warnedOfEncoding bool
+}
+
+func (p *Parsing) NewParser(env *conf.Env) (*Parser, error) {
+	q := &Parser{Parsing: p, fallback: env.Expand(p.System), clock: p.newTimeReader()}
+	q.placeholders = strings.Contains(q.fallback, "{")
+	for i, value := range env.ExpandAll(p.addValues) {
+		q.added = append(q.added, record.Field{Name: p.addNames[i], Value: value})
+	}
+	return q, nil
+}
+
+// Parse turns a record as a source emits it into a parsed one. If the record's own time cannot be read, the record
+// keeps the source's time and a field says why. After an error, r is of no use.
+//
+// A record from an earlier hop keeps its system, unless it had none there, and its key, unless a member supplies one.
+// If it is wrapped, the format applies to the message within; but json only to a line that is not parsed yet.
+func (p *Parser) Parse(r *record.Record) (err error) {
+	split, garbled := true, ""
+	p.reading = logtime.Reading{}
+	_, isJSON := p.Format.(format.JSON)
+	if n := format.RegistryHeader(r.Raw); n > 0 && isJSON {
+		r.Message = record.ValidText(record.View(r.Raw[n:]))
+	}
+	if r.IsWrapped() {
+		if err := r.Unwrap(); err != nil {
+			return err
+		}
+		split = !isJSON
+	} else {
+		garbled = whyGarbled(r)
+	}
+	later, err := p.checkPart(r)
+	if err != nil {
+		return err
+	}
+	members, hasMembers := p.scratch[:0], false
+	if !split && !later {
+		members, hasMembers = p.splitCarriedJSON(r)
+	}
+	if p.discreet {
+		if err := checkMaskable(r, garbled, split || hasMembers); err != nil {
+			return err
+		}
+	}
+	if _, tombstone := r.Field(record.TombstoneField); split && !tombstone {
+		members, err = p.split(members, r, later)
+		_, isText := p.Format.(format.Text)
+		hasMembers = err == nil && !isText && (!later || len(members) > 0)
+	}
+	p.scratch = members
+	defer clear(members) // they would keep the record's text alive
+	if errors.Is(err, ErrDropped) {
+		return err
+	} else if err != nil {
+		if _, cut := r.Field(record.TruncatedField); cut {
+			err = fmt.Errorf("the record is longer than max_record and was cut, and then %w", err)
+		}
+		if cause := cmp.Or(garbled, whatIsUnseen(r.Message)); cause != "" {
+			err = fmt.Errorf("%w (%s)", err, cause)
+		}
+		if !p.keepUnparsed {
+			return err
+		}
+		members = nil
+		r.SetField(record.ParseErrorField, err.Error())
+	}
+
+	p.clock.begin(r, p.members[timeRole] != "" && (hasMembers || p.OwnOrigin))
+	r.Parsed, r.OmitRaw = r.Parsed || hasMembers, r.OmitRaw || p.omitRaw
+	p.assign(r, members, hasMembers)
+	if garbled != "" {
+		r.SetField(record.EncodingErrorField, garbled)
+		p.sawGarbled = true
+	}
+	p.systems.Apply(r)
+	return nil
+}
+
+// assign gives the record the parts that its members supply, and the other members as fields.
+func (p *Parser) assign(r *record.Record, members []format.Member, hasMembers bool) {
+	var (
+		values, used [roleCount]string // used has the names of the members that are to be no fields
+		found        [roleCount]bool
+		badTime      error
+		missing      string
+	)
+	if hasMembers {
+		for role, name := range &p.members {
+			if role == timeRole || name == "" {
+				continue
+			}
+			values[role], found[role] = lookUp(members, name)
+			if found[role] {
+				used[role] = name
+			} else if p.named[role] {
+				missing = p.missingMembers(r, members)
+			}
+		}
+		if !found[messageRole] && p.searches[messageRole] {
+			var name string
+			name, values[messageRole] = findMessage(members)
+			found[messageRole] = name != ""
+			if !slices.Contains(p.ruleInputs, name) {
+				used[messageRole] = name
+			}
+		}
+		used[timeRole], badTime = p.readTime(r, members)
+	}
+	if found[messageRole] {
+		r.Message = values[messageRole]
+	}
+	r.Key = cmp.Or(values[keyRole], r.Key)
+	if r.System == "" || r.System == record.OtherSystem {
+		r.System = values[systemRole]
+		if strings.TrimSpace(r.System) == "" {
+			r.System = cmp.Or(p.systemOf(&r.Origin), record.OtherSystem)
+		}
+	} else if values[systemRole] != r.System {
+		used[systemRole] = ""
+	}
+	r.Fields = p.fields(members, &used, r.Fields)
+	if badTime != nil {
+		r.SetField(record.TimeErrorField, badTime.Error())
+		p.SawBadTime = true
+	}
+	if missing != "" {
+		r.SetField(record.FieldsErrorField, missing)
+	}
+}
+
+// fields returns the members that supplied no role, then the fields that the record came with, then the added ones.
+func (p *Parser) fields(members []format.Member, used *[roleCount]string, own []record.Field) []record.Field {
+	n := 0
+	for _, name := range used {
+		if name != "" {
+			used[n], n = name, n+1
+		}
+	}
+	var fields []record.Field
+	for i := range members {
+		if m := &members[i]; !slices.Contains(used[:n], m.Name) {
+			if fields == nil {
+				fields = make([]record.Field, 0, max(1, len(members)-n)+len(own)+len(p.added))
+			}
+			fields = append(fields, record.Field{})
+			f := &fields[len(fields)-1] // in place, for the reason that format.appendMember gives
+			f.Name, f.Value, f.JSON = m.Name, m.Value, m.JSON
+		}
+	}
+	if p.distinctMembers && len(own)+len(p.added) == 0 {
+		return fields
+	}
+	return record.Distinct(append(append(fields, own...), p.added...))
+}
+
+// systemOf returns the source's own system for a record of that origin.
+func (p *Parser) systemOf(o *record.Origin) string {
+	if !p.placeholders {
+		return p.fallback
+	}
+	return o.ExpandSystem(p.fallback)
+}
+
+// WarnOnce logs the first sign of each kind that the source's time, zone or encoding is set wrongly. Call it after
+// parse, with the same record.
+func (p *Parser) WarnOnce(log *slog.Logger, r *record.Record) {
+	if p.SawBadTime && !p.warnedOfTime { // a wrong layout fails on every record, and must not pass unseen
+		p.warnedOfTime = true
+		log.Warn("a record's time cannot be read, or is in doubt: check the source's time setting. Such records are "+
+			"stored with the reason in the field "+record.TimeErrorField, "id", r.ID)
+	}
+	if p.ahead > 0 && !p.warnedOfZone {
+		p.warnedOfZone = true
+		log.Warn("a record's time is later than its file's last write, or its arrival: if the application does not "+
+			"write its times in this zone, set time.zone", "id", r.ID, "zone", p.clock.in.Zone.String(),
+			"ahead", p.ahead.Round(time.Minute))
+	}
+	if p.sawGarbled && !p.warnedOfEncoding {
+		p.warnedOfEncoding = true
+		log.Warn("a record is not in the source's encoding: check that setting. Such records are stored with the field "+
+			record.EncodingErrorField, "id", r.ID)
+	}
+}

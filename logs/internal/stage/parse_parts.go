@@ -1,0 +1,114 @@
+package stage
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/topo/topo/logs/internal/format"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+)
+
+// This file is about the records that cannot be split by their own text alone: rows under a header, and the parts of a
+// record that was cut or that went on after a pause.
+
+var ErrCutSecret = errors.New("the record is a part of one that was cut, so a mask could miss a secret that lies " +
+	"across the cut: raise max_record in the source's files")
+
+// A table is a delimited format under the header of the last record.
+type table struct {
+	header string
+	rows   *format.Delimited
+	utc    bool
+}
+
+// checkPart reports whether a record is a later part of another. A source with a mask refuses the parts of a cut one.
+func (p *Parser) checkPart(r *record.Record) (later bool, _ error) {
+	first, _ := r.Field(record.PartOfField)
+	if first == "" || layout.SplitID(first).Place != first { // a log may have a field of that name too
+		return false, nil
+	}
+	if _, cut := r.Field(record.TruncatedField); cut && p.discreet {
+		return false, ErrCutSecret
+	}
+	return !strings.HasPrefix(r.ID, first), nil
+}
+
+// split appends the members of a record to dst. It returns ErrDropped for a header or a comment.
+func (p *Parser) split(dst []format.Member, r *record.Record, later bool) ([]format.Member, error) {
+	text, firstLine := strings.TrimPrefix(record.ValidText(r.Message), "\ufeff"), r.FirstLine
+	f, err := p.formatOf(r, text)
+	r.Header, r.FirstLine = "", ""
+	switch {
+	case err != nil:
+		return dst, err
+	case later && firstLine == "": // an earlier hop has read the file
+		return dst, nil
+	case later:
+		return p.splitFirstLine(dst, f, firstLine)
+	}
+	members, err := f.Split(dst, text)
+	if _, cut := r.Field(record.TruncatedField); cut && err == nil {
+		p.keepEnd(members[len(dst):], text)
+	}
+	return members, err
+}
+
+// formatOf returns the source's format, under the record's header if it has one.
+func (p *Parser) formatOf(r *record.Record, text string) (format.Format, error) {
+	if _, ok := p.Format.(format.Delimited); !ok {
+		return p.Format, nil
+	}
+	if r.Header == format.NoRecord {
+		return nil, ErrDropped
+	}
+	if p.table.rows == nil || p.table.header != r.Header {
+		rows := p.Format.(format.Delimited).Wanting(p.members[:]...).WithHeader(r.Header)
+		p.table = table{r.Header, &rows, rows.InUTC()}
+	}
+	if p.Unframed {
+		noRow, err := p.table.rows.IsNoRow(text)
+		if noRow {
+			err = ErrDropped
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if p.table.utc {
+		r.Zone = "UTC"
+	}
+	return p.table.rows, nil
+}
+
+// splitFirstLine gives a later part the members of its record's first line, so that it has the same system, key and
+// time. Its own text stays its message, and is never read by the format.
+func (p *Parser) splitFirstLine(dst []format.Member, f format.Format, firstLine string) ([]format.Member, error) {
+	line, whole := strings.CutSuffix(firstLine, "\n")
+	members, err := f.Split(dst, line)
+	if err != nil {
+		return dst, fmt.Errorf("this is a later part of a record, and by its first line %w", err)
+	}
+	kept := members[:len(dst)]
+	for i, m := range members[len(dst):] {
+		cutShort := !whole && len(dst)+i == len(members)-1
+		if m.Name != p.members[messageRole] && !cutShort {
+			kept = append(kept, m)
+		}
+	}
+	return kept, nil
+}
+
+// keepEnd gives the message of a first part the spaces and line ends that its format has trimmed, which lie within the
+// whole record.
+func (p *Parser) keepEnd(members []format.Member, text string) {
+	const blank = " \r\n"
+	content := strings.TrimRight(text, blank)
+	for i := range members {
+		m := &members[i]
+		if value := strings.TrimRight(m.Value, blank); m.Name == p.members[messageRole] && strings.HasSuffix(content, value) {
+			m.Value = value + text[len(content):]
+		}
+	}
+}

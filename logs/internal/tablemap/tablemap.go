@@ -1,0 +1,136 @@
+package tablemap
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/logs/internal/layout"
+	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/retention"
+)
+
+func ReadConfig(m *conf.Map, systems record.Systems) Config {
+	s := Config{
+		Template:  m.Get("table").Text("log_{system}"),
+		named:     map[string]conf.Text{},
+		maxTables: m.Get("max_tables").Int(256, 1, 100_000),
+		systems:   systems.OrOwn(m),
+		Flush:     m.Get("flush").Duration(time.Second, time.Millisecond),
+		TTL:       m.Get("ttl").Duration(0, time.Second),
+	}
+	for system, v := range m.Get("tables").Map().All() {
+		s.named[system] = v.Text("")
+		if s.systems != nil {
+			s.systems[system] = true
+		}
+	}
+	return s
+}
+
+// Map says which table each system has.
+type Map struct {
+	Template layout.Template
+	Named    map[string]string // by system
+	ByName   map[string]bool   // the tables in named
+	max      int
+	Systems  record.Systems
+}
+
+func (t *Map) Of(system string) string {
+	if table, ok := t.Named[system]; ok {
+		return table
+	}
+	return t.Template.Table(system)
+}
+
+// IsNamed reports whether the table is given by name, in which case several systems may share it.
+func (t *Map) IsNamed(table string) bool {
+	return t.ByName[table]
+}
+
+// Fits reports whether the sink could write to a table of this name.
+func (t *Map) Fits(table string) bool { return t.IsNamed(table) || t.Template.Matches(table) }
+
+// Admit says whether a table may be made beside those that exist. The limit guards against records that invent systems,
+// so it neither refuses nor counts a table that the configuration names, or that of record.OtherSystem.
+func (t *Map) Admit(table string, existing []string) error {
+	other := t.Of(record.OtherSystem)
+	return CheckLimit("table", table, existing, t.max, func(name string) bool {
+		return t.Template.Matches(name) && name != other && !t.IsNamed(name)
+	})
+}
+
+// CheckLimit returns an error if a new table or topic would exceed the sink's max_tables or max_topics. Only the names
+// for which counts returns true are counted or refused.
+func CheckLimit(kind, name string, existing []string, limit int, counts func(name string) bool) error {
+	count := 0
+	for _, e := range existing {
+		if counts(e) {
+			count++
+		}
+	}
+	if count >= limit && counts(name) {
+		return fmt.Errorf("no %[1]s %[2]s for this record's system: the sink has %[3]d %[1]ss and its max_%[1]ss is %[4]d; "+
+			"raise that, or list the systems", kind, name, count, limit)
+	}
+	return nil
+}
+
+// MayHold reports whether the sink could have put a record of the system in the table.
+func (t *Map) MayHold(table, system string) bool {
+	return t.IsNamed(table) || t.Template.Table(system) == table
+}
+
+// IsTableOf reports whether the table is the system's now, or was before the system got a table by name.
+func (t *Map) IsTableOf(table, system string) bool {
+	return table == t.Of(system) || table == t.Template.Table(system)
+}
+
+// PlaceOf returns the table of a record that has this system before MakeStorable.
+func (t *Map) PlaceOf(system string) string {
+	r := record.Record{ID: "any", System: system}
+	_ = r.MakeStorable(t.Systems) // it has an id, and no time
+	return t.Of(r.System)
+}
+
+func (s *Config) Shared() *Config { return s }
+
+func (s *Config) Lifetime() retention.Ages { return retention.Ages{Delete: s.TTL} }
+
+// Naming returns the settings that name the tables.
+func (s *Config) Naming() string {
+	text := s.Template.Expanded()
+	for _, system := range slices.Sorted(maps.Keys(s.named)) {
+		text += " " + system + "=" + s.named[system].Expanded()
+	}
+	return text
+}
+
+// Config are the settings of any sink that keeps one table for each system.
+type Config struct {
+	Template   conf.Text
+	named      map[string]conf.Text
+	maxTables  int
+	systems    record.Systems
+	Flush, TTL time.Duration
+}
+
+// Expand expands the names, and spells them as the store does.
+func (s Config) Expand(env *conf.Env, spell func(string) string) (*Map, error) {
+	t := &Map{Named: map[string]string{}, ByName: map[string]bool{}, max: s.maxTables, Systems: s.systems}
+	var failure, err error
+	if t.Template, err = layout.ParseTemplate(spell(env.Expand(s.Template))); err != nil {
+		failure = s.Template.Errorf("%v", err)
+	}
+	for _, system := range slices.Sorted(maps.Keys(s.named)) {
+		if t.Named[system], err = layout.Table(spell(env.Expand(s.named[system]))); err != nil {
+			failure = cmp.Or(failure, s.named[system].Errorf("%v", err))
+		}
+		t.ByName[t.Named[system]] = true
+	}
+	return t, failure
+}
