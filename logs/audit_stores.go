@@ -68,7 +68,7 @@ func (run *auditRun) readLetters(letters iter.Seq2[topology.DeadLetter, error]) 
 			if !store.wouldHaveGot(l.Component, r.System) {
 				continue
 			}
-			if err := run.auditor.Found(audit.Find{ID: r.ID, Time: r.Time, Sink: store.index, Letter: true}); err != nil {
+			if err := run.auditor.Found(audit.Find{ID: r.ID, Time: r.Time, Sink: store.index, DeadLetter: true}); err != nil {
 				return err
 			}
 		}

@@ -8,18 +8,19 @@ import (
 	"github.com/topo/topo/logs/internal/spill"
 )
 
-// A Fate is what has become of a record. Of two that apply, the first counts.
+// A Fate is what has become of a record. If two fates apply, the lower one
+// counts.
 type Fate int64
 
-// The fates. Those from Expired on leave a gap.
+// The fates. Records with Expired or a later fate are reported as gaps.
 const (
 	Stored Fate = iota
 	DeadLettered
 	Dropped
 	Expired
-	Skipped // it lies before where the pipeline began
+	Skipped // it comes before the offset at which the pipeline began
 	Unread
-	Unknown // the store lacks it, and what would explain that cannot be seen
+	Unknown // the store lacks it, and the audit cannot see what might explain that
 	Lost
 	Missing
 	Fates
@@ -37,22 +38,25 @@ type Account struct {
 	MoreGaps int64
 }
 
-// A Gap is a run of records that have one fate, and are neither in the store nor dead letters.
+// A Gap is a run of records with the same fate that are neither in the store
+// nor among the dead letters.
 type Gap struct {
 	Fate Fate
 	// First and Last are the offsets of its first record and its last.
 	First, Last int64
 	// FirstLine and LastLine are the numbers of their first lines in a file.
 	FirstLine, LastLine int64
-	// Records leaves out the offsets between them that hold no record, or a dropped one.
+	// Records is the number of records. It excludes offsets that hold no record
+	// or a dropped record.
 	Records int64
 	// Scattered says that the records lie somewhere from the byte First to the byte Last.
 	Scattered bool
 
-	doubtful bool // it may yet turn out to have expired
+	doubtful bool // later records may show that these have expired
 }
 
-// Accounts calls take with the account of each stream in each of its sinks, in that order.
+// Accounts calls take with the account of each stream in each of its sinks,
+// ordered by stream and then by sink.
 func (a *Auditor) Accounts(ctx context.Context, take func(Account) error) error {
 	sorter := spill.New(a.budget, 0)
 	defer sorter.Close()
@@ -80,7 +84,8 @@ func (a *Auditor) Accounts(ctx context.Context, take func(Account) error) error 
 	return nil
 }
 
-// bestVerdict takes all the verdicts on the cursor's record, which has one for each of its ids.
+// bestVerdict consumes all the verdicts on the cursor's record, one for each of
+// its ids, and returns the verdict with the lowest fate.
 func bestVerdict(c *cursor) verdict {
 	best := verdict{fate: Fates}
 	for key := c.key; c.at(key); c.advance() {

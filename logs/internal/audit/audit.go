@@ -1,8 +1,11 @@
-// Package audit accounts for every record of some sources, given what the sources and the stores hold.
+// Package audit accounts for every record of some sources, given what the
+// sources and the stores hold.
 //
-// It does no I/O but sorting. What the stores and the dead letters hold is sorted by id, and so is what the sources hold.
-// One pass over both gives each record a fate. The fates are sorted back into their sources' order and added up. Each
-// sort has a fixed budget of memory, and goes on in a temporary file.
+// It works as a sort-merge join. The records in the stores and among the dead
+// letters are sorted by id, and so are the records in the sources. One pass
+// over both gives each record a fate. The fates are then sorted back into their
+// sources' order and added up. Each sort has a fixed memory budget and spills
+// to a temporary file, which is the package's only I/O.
 package audit
 
 import (
@@ -18,32 +21,39 @@ import (
 
 // A Stream is a Kafka partition or a file. Its records are known by their offsets.
 type Stream struct {
-	// Origin is that in the ids of its records, unless they have brought theirs from an earlier hop.
+	// Origin is the origin in the ids of the stream's records, unless they carry
+	// ids from an earlier hop.
 	Origin uint64
 	// Sinks are the indices of the sinks that should have its records.
 	Sinks []int
 
-	// First is where the pipeline began to read it, or -1 if that is not known.
+	// First is the offset at which the pipeline began to read the stream, or -1
+	// if that is not known.
 	First int64
 	// Held is the offset from which the source still has the records.
 	Held int64
 	// Acked is the offset before which the pipeline has finished with every record.
 	Acked int64
-	// Count is how many records the pipeline has finished with, at least. It tells of absent ones that the source no longer
-	// shows, where offsets do not: those of a file that is gone, and the parts that a pause has made of a record.
+	// Count is a lower bound on the number of records that the pipeline has
+	// finished with. It reveals missing records where offsets cannot: in a file
+	// that is gone, and in the extra parts of a record that a pause in writing
+	// has split.
 	Count int64
-	// Lost holds the offsets that were gone before the pipeline came to them, in order.
+	// Lost holds the ranges of offsets that the source removed before the
+	// pipeline read them, in order.
 	Lost []Range
 
-	// Since is a time before which the pipeline stored none of its records, or zero.
+	// Since is a time before which the pipeline stored none of the stream's
+	// records, or zero.
 	Since time.Time
 
 	// Numbered says that offsets count records, as in Kafka, and not bytes.
 	Numbered bool
-	// Excusable says that the pipeline may rightly have stored nothing for an offset before Held.
+	// Excusable says that the pipeline may have had a valid reason to store
+	// nothing for an offset before Held.
 	Excusable bool
 
-	// What Expect has seen.
+	// Expect sets these fields.
 	records, next int64
 	oldest        time.Time
 	selective     bool // the period has left some record out
@@ -53,12 +63,15 @@ type Stream struct {
 // A Range is the offsets from From up to, and not including, To.
 type Range struct{ From, To int64 }
 
-// A Sink says what can explain that a store lacks a record. Each function may be nil.
+// A Sink describes why a store may legitimately lack a record. Each function
+// may be nil.
 type Sink struct {
-	// MayHaveExpired reports whether retention can have removed a record that has this time and did not arrive before
-	// the other. Either is zero if it is not known.
+	// MayHaveExpired reports whether retention can have removed a record that has
+	// recordTime and arrived no earlier than earliestArrival. Either time is zero
+	// if it is not known.
 	MayHaveExpired func(recordTime, earliestArrival time.Time) bool
-	// ExpiresInOrder says that records expire in the order of their arrival, and so about in that of their offsets.
+	// ExpiresInOrder says that records expire in the order of their arrival,
+	// which is roughly the order of their offsets.
 	ExpiresInOrder bool
 	// Unreadable reports whether a record with this time would lie in a part of the store that could not be read.
 	Unreadable func(recordTime time.Time) bool
@@ -67,13 +80,15 @@ type Sink struct {
 // A Period selects records by their time, from From up to but not including To. Zero sets no bound.
 type Period struct{ From, To time.Time }
 
-// overlaps reports whether the period has a time from first to last. Either is zero if it is not known.
+// overlaps reports whether the period includes any time from first to last.
+// Either time is zero if it is not known.
 func (p Period) overlaps(first, last time.Time) bool {
 	return (last.IsZero() || !last.Before(p.From)) && (p.To.IsZero() || first.Before(p.To))
 }
 
-// An Auditor is told what the sources hold on one goroutine, and what the stores hold on any others. Then Accounts is called
-// once, and then Close.
+// An Auditor collects what the sources and the stores hold. Call Expect from
+// one goroutine and Found from any number of others, then Accounts once, and
+// then Close.
 type Auditor struct {
 	streams []*Stream
 	sinks   []*Sink
@@ -81,7 +96,7 @@ type Auditor struct {
 	budget  int
 
 	found, expected *spill.Sorter
-	finding         sync.Mutex
+	foundMu         sync.Mutex
 }
 
 // New returns an auditor that holds about three times budget bytes. The caller may change the streams and the sinks until
@@ -103,8 +118,9 @@ type Find struct {
 	ID   string
 	Time time.Time
 	Sink int
-	// Letter says that it is a dead letter.
-	Letter bool
+	// DeadLetter says that the record is among the dead letters, and not in the
+	// store.
+	DeadLetter bool
 	// Expiring says that retention is about to remove it.
 	Expiring bool
 }
@@ -114,8 +130,8 @@ func (a *Auditor) Found(f Find) error {
 	id := layout.SplitID(f.ID)
 	entry := found{hashes: hashesOf(id), millis: f.Time.UnixMilli(), sink: int64(f.Sink)}
 	switch {
-	case f.Letter:
-		entry.flags = isLetter
+	case f.DeadLetter:
+		entry.flags = isDeadLetter
 	case f.Expiring:
 		entry.flags = isStored
 	default:
@@ -126,16 +142,17 @@ func (a *Auditor) Found(f Find) error {
 	}
 	var value [foundBytes]byte
 	key := keyOf(id)
-	a.finding.Lock()
-	defer a.finding.Unlock()
+	a.foundMu.Lock()
+	defer a.foundMu.Unlock()
 	return addTo(a.found, key, appendNumbers(value[:0], entry.numbers()))
 }
 
-// A Record is one that a source holds, as the pipeline would read it now.
+// A Record is a record that a source holds, as the pipeline would read it now.
 type Record struct {
 	Offset int64
 	Line   int64 // in a file, from 1
-	// ReadID is the id that its spout gives it, and ID the one under which it is stored.
+	// ReadID is the id that the spout gives the record, and ID is the id under
+	// which it is stored.
 	ReadID, ID string
 	Time       time.Time
 	// EarliestArrival is a time before which it cannot have been stored, or zero.
@@ -173,7 +190,7 @@ func (a *Auditor) Expect(stream int, r Record) error {
 	}
 	var buf [expectedBytes]byte
 	value := appendNumbers(buf[:0], entry.numbers())
-	if readKey != key { // a dead letter may have the one, and a row the other
+	if readKey != key { // a dead letter may have readKey, and a row key
 		if err := addTo(a.expected, readKey, value); err != nil {
 			return err
 		}
@@ -181,7 +198,8 @@ func (a *Auditor) Expect(stream int, r Record) error {
 	return addTo(a.expected, key, value)
 }
 
-// A sortKey is two numbers whose bytes sort as they do.
+// A sortKey is two numbers. It is written big-endian, so that the bytes sort in
+// numeric order.
 type sortKey [2]uint64
 
 func keyOf(id layout.ID) sortKey {
@@ -196,7 +214,8 @@ func addTo(s *spill.Sorter, k sortKey, value []byte) error {
 	return s.Add(spill.Pair{Key: key[:], Values: [2][]byte{value}})
 }
 
-// hashes stand for the two hashes in an id. Each is 0 if the id lacks it.
+// hashes holds numbers that stand for the two hashes in an id. Each is 0 if the
+// id lacks that hash.
 type hashes struct{ content, binding int64 }
 
 func hashesOf(id layout.ID) hashes {

@@ -52,7 +52,7 @@ func play(t rapid.TB, a *Auditor, partition int, script string) {
 		case 's', 'e':
 			must(t, a.Found(Find{ID: id, Time: timeAt(offset), Expiring: c == 'e'}))
 		case 'd':
-			must(t, a.Found(Find{ID: id, Time: timeAt(offset), Letter: true}))
+			must(t, a.Found(Find{ID: id, Time: timeAt(offset), DeadLetter: true}))
 		case 'o':
 			must(t, a.Found(Find{ID: idAt(partition, offset, "earlier"), Time: timeAt(offset)}))
 		}
@@ -170,8 +170,8 @@ func TestARowMayHaveTheIDOfAnotherConfiguration(t *testing.T) {
 		{Find{ID: other, Time: timeAt(1)}, Missing},
 		{Find{ID: carried.Bind([]byte("forged")), Time: epoch}, Missing},
 		{Find{ID: now, Sink: 1}, Missing},
-		{Find{ID: now, Sink: 1, Letter: true}, Missing},
-		{Find{ID: now, Letter: true}, DeadLettered},
+		{Find{ID: now, Sink: 1, DeadLetter: true}, Missing},
+		{Find{ID: now, DeadLetter: true}, DeadLettered},
 	} {
 		a := New([]*Stream{{Sinks: []int{0}, Acked: 1}}, []*Sink{{}, {}}, Period{}, 1<<20)
 		must(t, a.Found(c.row))
@@ -190,7 +190,7 @@ func TestARecordWithTwoIDsCountsOnce(t *testing.T) {
 		must(t, a.Expect(0, Record{Offset: int64(offset), ReadID: idAt(0, offset, "v"), ID: fmt.Sprint("event ", offset)}))
 	}
 	must(t, a.Found(Find{ID: "event 0"}))
-	must(t, a.Found(Find{ID: idAt(0, 1, "v"), Letter: true}))
+	must(t, a.Found(Find{ID: idAt(0, 1, "v"), DeadLetter: true}))
 	if got, want := accounts(t, a)[0].Counts, ([Fates]int64{Stored: 1, DeadLettered: 1, Missing: 1}); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}

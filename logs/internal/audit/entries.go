@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// This file has the values that are sorted. Each is a list of varints, which only this process reads.
+// This file defines the values that are sorted. Each is encoded as the varints
+// that its numbers method lists, and only this process reads them.
 
 const (
 	foundBytes    = 5 * binary.MaxVarintLen64
@@ -31,17 +32,17 @@ func readNumbers(src []byte, numbers []*int64) {
 // timeOf reverses UnixMilli, for the zero time too.
 func timeOf(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
-// The flags of what has been found, and of a verdict.
+// The flags of a found record, an expected record and a verdict.
 const (
 	isStored int64 = 1 << iota
 	isLasting
-	isLetter
+	isDeadLetter
 	isMasked
 	mayHaveExpired
 	isDropped
 )
 
-// found is a Find, under the key of its id.
+// found is the sorted form of a Find. Its key comes from its id.
 type found struct {
 	hashes
 	millis, sink, flags int64
@@ -51,7 +52,7 @@ func (f *found) numbers() []*int64 {
 	return []*int64{&f.content, &f.binding, &f.millis, &f.sink, &f.flags}
 }
 
-// expected is a Record, under the key of one of its ids.
+// expected is the sorted form of a Record. Its key comes from one of its ids.
 type expected struct {
 	hashes                                             [2]hashes
 	stream, offset, line, millis, arrivalMillis, flags int64

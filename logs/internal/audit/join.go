@@ -40,25 +40,27 @@ func (c *cursor) advance() {
 
 func (c *cursor) at(key sortKey) bool { return c.ok && c.key == key }
 
-// A lookup is one way to ask whether a record is among those found under a key.
+// A lookup is a key in joiner.flags: a sink, and the hashes of an id or a
+// wildcard in their place.
 type lookup struct {
 	hashes
 	sink int64
 }
 
-// The lookups that name no hash. A hash is odd, so neither can be taken for one.
+// anyRecord and maskedAt are the wildcard lookups. Their binding is even and a
+// real hash is odd, so they cannot collide with a real id.
 func anyRecord(sink int64) lookup { return lookup{hashes{0, 2}, sink} }
 
 func maskedAt(millis, sink int64) lookup { return lookup{hashes{millis, 4}, sink} }
 
-// A joiner gives a verdict on each record, one key at a time.
+// A joiner gives each record a verdict, one key at a time.
 type joiner struct {
 	*Auditor
 	verdicts *spill.Sorter
-	byOrigin map[uint64][]int // the streams of which more may be found than the source shows
+	byOrigin map[uint64][]int // the streams that may have stored records which the source no longer shows
 
-	flags  map[lookup]int64 // of all that has been found under the present key
-	millis int64            // of the last of that
+	flags  map[lookup]int64 // the flags of everything found under the present key
+	millis int64            // the time of the last record found under the present key
 }
 
 // join adds the verdicts to a sorter.
@@ -78,9 +80,9 @@ func (a *Auditor) join(ctx context.Context, verdicts *spill.Sorter) error {
 		if !records.ok || finds.ok && slices.Compare(finds.key[:], key[:]) < 0 {
 			key = finds.key
 		}
-		j.forget()
+		j.resetFlags()
 		for ; finds.at(key); finds.advance() {
-			j.remember(finds.value)
+			j.addFound(finds.value)
 		}
 		err := j.judgeUnseen(key, records.at(key))
 		for ; records.at(key) && err == nil; records.advance() {
@@ -96,7 +98,7 @@ func (a *Auditor) join(ctx context.Context, verdicts *spill.Sorter) error {
 	return cmp.Or(finds.err, records.err)
 }
 
-func (j *joiner) forget() {
+func (j *joiner) resetFlags() {
 	const few = 8 // a larger map is slow to clear
 	if j.flags == nil || len(j.flags) > few {
 		j.flags = map[lookup]int64{}
@@ -104,7 +106,7 @@ func (j *joiner) forget() {
 	clear(j.flags)
 }
 
-func (j *joiner) remember(value []byte) {
+func (j *joiner) addFound(value []byte) {
 	var f found
 	readNumbers(value, f.numbers())
 	j.millis = f.millis
@@ -115,11 +117,14 @@ func (j *joiner) remember(value []byte) {
 	}
 }
 
-// find returns the flags of what a sink has of a record.
+// find returns the flags of the rows and dead letters that a sink has for a
+// record.
 //
-// A topic that is made anew uses its offsets again, so the hashes in the id must agree too. A row may have the id that
-// the record gets now, or one that it got under another configuration: the one from before a mask, the one from before
-// ids were bound, or one from other masks, of which only the time can be compared.
+// A recreated topic reuses its offsets, so the hashes in the id must match too.
+// A row may have the id that the record gets now, or an id from an earlier
+// configuration: from before a mask was added, from before ids were bound, or
+// from a different mask. In the last case only the record's time can be
+// compared.
 func (j *joiner) find(e *expected, sink int64) int64 {
 	flags := j.flags[lookup{e.hashes[0], sink}]
 	if flags&isStored != 0 || j.flags[anyRecord(sink)] == 0 {
@@ -163,7 +168,9 @@ func (j *joiner) judge(value []byte) error {
 	return nil
 }
 
-// judgeUnseen gives verdicts on what has been found of a record that its source no longer has, or of a later part of one.
+// judgeUnseen gives verdicts on the rows and dead letters under a key for which
+// the source shows no record. The source has removed the record, or the key is
+// that of a later part of a split record.
 func (j *joiner) judgeUnseen(key sortKey, expected bool) error {
 	if len(j.flags) == 0 || key[1] > math.MaxInt64 {
 		return nil

@@ -5,12 +5,16 @@ import (
 	"time"
 )
 
-// A tally makes an account from the verdicts on one stream's records, which come in the order of their offsets.
+// A tally builds an account from the verdicts on one stream's records, which
+// arrive in the order of their offsets.
 //
-// A row that has expired leaves no trace, and a record's time says only that its row may have: an old log can have been
-// loaded yesterday. But rows expire about in the order of their offsets. So a record that may have expired is missing if
-// it follows rows that are far from expiring. A replayed dead letter is such a row too, among expired ones, so each
-// lasting row vouches for one record only, and when more are absent than that, all of them have expired.
+// An expired row leaves no trace, and a record's time shows only that its row
+// may have expired: an old log can have been loaded yesterday. But rows expire
+// roughly in the order of their offsets, so an absent record that follows rows
+// far from expiry is missing, not expired. A replayed dead letter, however,
+// leaves a fresh row among expired ones. So each lasting row is evidence for
+// only one absent record, and if more records than that are absent, all of them
+// count as expired.
 type tally struct {
 	Account
 	stream *Stream
@@ -20,10 +24,10 @@ type tally struct {
 	next     int64     // the first offset that has not been accounted for
 	lastTime time.Time // of the last record
 	begun    bool      // some record has reached the sink or the dead letters
-	passed   int64     // the records so far that the stream's Count includes
+	passed   int64     // how many of the records so far the stream's Count includes
 
-	vouched  int64        // lasting rows, less the absent records since
-	doubtful [Fates]int64 // how many of the counted records have expired if vouched falls below zero
+	credit   int64        // lasting rows, minus the absent records since
+	doubtful [Fates]int64 // counted records that become Expired if credit runs out
 	settled  int          // no gap before this index is doubtful
 
 	open   Gap // the last gap, if the next record may extend it
@@ -64,14 +68,15 @@ func (t *tally) skips(offset int64) bool { return !t.begun && offset < t.stream.
 func (t *tally) noteAge(flags int64) {
 	switch {
 	case flags&isLasting != 0:
-		t.vouched++
+		t.credit++
 	case flags&isStored != 0: // rows are expiring at this very offset
 		t.expireDoubtful()
 	}
 }
 
-// addRemoved accounts for the offsets from next up to end, which the source no longer has and of which nothing was
-// found. The record that follows them has the given time.
+// addRemoved accounts for the offsets from t.next up to end, which the source
+// no longer has and for which nothing was found. nextTime is the time of the
+// record after them.
 func (t *tally) addRemoved(end int64, nextTime time.Time) {
 	s := t.stream
 	if t.next >= end || !s.Numbered {
@@ -90,7 +95,8 @@ func (t *tally) addRemoved(end int64, nextTime time.Time) {
 	}
 }
 
-// fateOfRemoved returns the fate of the offset next, retention aside, and the end of the offsets that share it.
+// fateOfRemoved returns the fate of the offset t.next, ignoring retention, and
+// the end of the offsets that share that fate.
 func (t *tally) fateOfRemoved(end int64) (Fate, int64) {
 	s := t.stream
 	for _, lost := range s.Lost {
@@ -112,8 +118,8 @@ func (t *tally) fateOfRemoved(end int64) (Fate, int64) {
 func (t *tally) addAbsent(gap Gap, mayHaveExpired bool) {
 	switch {
 	case !mayHaveExpired:
-	case t.sink.ExpiresInOrder && t.vouched >= gap.Records:
-		t.vouched -= gap.Records
+	case t.sink.ExpiresInOrder && t.credit >= gap.Records:
+		t.credit -= gap.Records
 		t.doubtful[gap.Fate] += gap.Records
 		gap.doubtful = true
 	default:
@@ -124,7 +130,7 @@ func (t *tally) addAbsent(gap Gap, mayHaveExpired bool) {
 }
 
 func (t *tally) expireDoubtful() {
-	t.vouched = 0
+	t.credit = 0
 	for fate, n := range t.doubtful {
 		t.Counts[fate] -= n
 		t.Counts[Expired] += n
@@ -172,7 +178,8 @@ func (t *tally) list(gap Gap) {
 	t.Gaps = append(t.Gaps, gap)
 }
 
-// addScattered accounts for the records that the pipeline has counted, and of which neither the source nor the sink tells.
+// addScattered accounts for the records that the pipeline has counted, but that
+// neither the source nor the sink shows.
 func (t *tally) addScattered() {
 	s := t.stream
 	if t.passed >= s.Count || s.selective {
