@@ -8,7 +8,8 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// A batch is one call of Write. Functions take the positions of some of its items, in rising order.
+// A batch holds the items of one call of Write, and their results. Functions
+// refer to items by their positions in the batch, in rising order.
 type batch struct {
 	items []Item
 	errs  bolt.ItemErrors // nil until something fails
@@ -22,7 +23,8 @@ func (b *batch) all() []int {
 	return at
 }
 
-// fail gives items their result. Unless the error is marked, it makes them wait.
+// fail records err as the result of the items at the given positions. An error
+// that is not marked permanent counts as an outage, so those items are retried.
 func (b *batch) fail(err error, at ...int) {
 	if err == nil && b.errs == nil {
 		return
@@ -51,22 +53,22 @@ func (b *batch) result() error {
 	return nil
 }
 
-// A share is the items of a batch that have one series and one period.
-type share struct {
+// A periodGroup is the items of a batch that have the same series and period.
+type periodGroup struct {
 	period Period
 	at     []int
 	inputs []int
 }
 
-func (b *batch) periodsOf(at []int) (shares []share) {
+func (b *batch) periodsOf(at []int) (groups []periodGroup) {
 	for _, group := range groupBy(at, func(i int) string { return b.items[i].period.Name }) {
 		var inputs []int
 		for _, i := range group {
 			inputs = retention.Union(inputs, b.items[i].Inputs)
 		}
-		shares = append(shares, share{*b.items[group[0]].period, group, inputs})
+		groups = append(groups, periodGroup{*b.items[group[0]].period, group, inputs})
 	}
-	return shares
+	return groups
 }
 
 // groupBy returns the groups in the order of their first members.

@@ -10,11 +10,13 @@ import (
 	"github.com/topo/topo/logs/internal/layout"
 )
 
-// firstYear sorts after the `order` of every record with no time, and before that of any other.
+// firstYear sorts after the `order` of every record with no time, and before
+// the `order` of every other record.
 const firstYear = "0001"
 
-// candidates returns a search for at least the records that q selects, and whether it finds no others.
-// Users' text is only ever the value of a term or a phrase, so none of it is syntax.
+// candidates returns a search that finds at least the records that q selects,
+// and reports whether it finds only those. A user's text is only ever the value
+// of a term or a phrase, so the server never reads it as query syntax.
 func (q Query) candidates() (_ object, exact bool) {
 	all := []object{q.timeRange()}
 	exact = len(q.Texts)+len(q.Names) == 0
@@ -27,10 +29,10 @@ func (q Query) candidates() (_ object, exact bool) {
 	}
 	for _, p := range q.Fields {
 		all = append(all, p.candidates())
-		exact = exact && p.exact() && !member.MatchString(p.Name)
+		exact = exact && p.exact() && !builtinField.MatchString(p.Name)
 	}
 	for _, name := range q.Names {
-		if !member.MatchString(name) {
+		if !builtinField.MatchString(name) {
 			all = append(all, anyPair("prefix", Pair{Name: name}))
 		}
 	}
@@ -40,7 +42,8 @@ func (q Query) candidates() (_ object, exact bool) {
 	return object{"bool": object{"filter": all}}, exact
 }
 
-// match reports whether q selects one of its candidates.
+// match reports whether q selects a record that the search from candidates has
+// found.
 func (q Query) match(record []byte) bool {
 	among := func(values []string, field string) bool {
 		return len(values) == 0 || slices.Contains(values, gjson.GetBytes(record, field).Str)
@@ -48,7 +51,8 @@ func (q Query) match(record []byte) bool {
 	return among(q.Systems, "system") && among(q.Keys, "key") && q.Match(record)
 }
 
-// timeRange also leaves out other programs' documents, which have no `order`.
+// timeRange returns the search for q's range of times. It also excludes other
+// programs' documents, which have no `order`.
 func (q Query) timeRange() object {
 	bounds := object{"gte": firstYear}
 	switch {
@@ -69,14 +73,15 @@ func (p Pair) candidates() object {
 	switch inFields := anyPair("term", p); {
 	case p.Name == "message": // a user's mappings may leave the message itself unindexed
 		return phrase(p.Value)
-	case member.MatchString(p.Name):
+	case builtinField.MatchString(p.Name):
 		return anyOf(inFields, mayEqual(p.Name, p.Value))
 	default:
 		return inFields
 	}
 }
 
-// anyPair returns a search of a kind, "term" or "prefix", for a pair under each name that its own may stand for.
+// anyPair returns a "term" or "prefix" search for the pair, under each field
+// name that p.Name can stand for.
 func anyPair(kind string, p Pair) object {
 	var searches []object
 	for _, name := range fieldNames(p.Name) {
@@ -85,19 +90,21 @@ func anyPair(kind string, p Pair) object {
 	return anyOf(searches...)
 }
 
-// mayEqual finds the documents in which a member has one of the values, or was not indexed, as one that is too long.
+// mayEqual returns a search for the documents in which a member has one of the
+// values or is not indexed. A value that is too long is not indexed.
 func mayEqual(field string, values ...string) object {
 	searches := []object{{"bool": object{"must_not": exists(field)}}}
 	for _, value := range values {
-		value = value[:min(len(value), utf8.UTFMax*maxKeyword)] // a long term is refused
+		value = value[:min(len(value), utf8.UTFMax*maxKeyword)] // the server rejects a long term
 		searches = append(searches, object{"match": object{field: object{"query": value, "lenient": true}}})
 	}
 	return anyOf(searches...)
 }
 
-// phrase finds the documents that have the words of a text in a row.
+// phrase returns a search for the documents that have the words of text next to
+// each other.
 func phrase(text string) object {
-	const enough = 32 // to narrow the search, and within any server's limit on clauses
+	const enough = 32 // words; enough to narrow the search, and within any server's limit on clauses
 	words := strings.Fields(string(appendWords(nil, text)))
 	if len(words) == 0 {
 		return object{"match_all": object{}}

@@ -10,31 +10,36 @@ import (
 )
 
 const (
-	// maxNewcomers is how many series that have no index yet get a queue each, so that one which cannot start holds up
-	// no other. The rest share sharedQueue, so that ever-new systems cost no more than a few during an outage.
-	maxNewcomers = 16
-	sharedQueue  = "new systems"
+	// maxPending is how many series that have no index yet get a queue each, so
+	// that a series that cannot start delays no other. The rest share
+	// sharedQueue, which bounds the queues when records keep naming new systems
+	// during an outage.
+	maxPending  = 16
+	sharedQueue = "new systems"
 )
 
-// A census knows which series have indices, and admits new ones up to MaxSystems.
-type census struct {
+// An admission tracks which series have indices, and admits new series up to
+// MaxSystems.
+type admission struct {
 	store *Store
 
-	// Admission is serial, so that a task cannot overrun MaxSystems. It holds up no series that has indices.
+	// admitting makes admission serial, so that a task cannot exceed MaxSystems.
+	// A series that has indices never waits for it.
 	admitting sync.Mutex
-	foreign   map[string]bool // indices that have an address of the sink's, and not its mark
-	failure   error           // of a count, which stands for those of the next second
+	foreign   map[string]bool // indices that are named like the sink's, but lack its mark
+	failure   error           // of the last count; counts within the next second return it too
 	failed    time.Time
 
-	mu        sync.Mutex
-	stems     map[string]bool
-	counted   time.Time // when the marks were last read
-	newcomers map[string]bool
+	mu      sync.Mutex
+	stems   map[string]bool
+	counted time.Time // when the marks were last read
+	pending map[string]bool
 }
 
-// classify reports whether a series is known to have indices. If not, it returns its queue, or the error of refusal.
-// It asks the server nothing.
-func (c *census) classify(stem string) (known bool, queue string, _ error) {
+// classify reports whether a series is known to have indices. If not, it
+// returns the series' queue, or the error with which the series is refused. It
+// makes no request.
+func (c *admission) classify(stem string) (known bool, queue string, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.stems[stem] {
@@ -43,28 +48,29 @@ func (c *census) classify(stem string) (known bool, queue string, _ error) {
 	if err := c.refusal(stem); err != nil {
 		return false, "", err
 	}
-	if !c.newcomers[stem] && len(c.newcomers) >= maxNewcomers {
+	if !c.pending[stem] && len(c.pending) >= maxPending {
 		return false, sharedQueue, nil
 	}
-	c.newcomers[stem] = true
+	c.pending[stem] = true
 	return false, stem + "-*", nil
 }
 
 // refusal returns an error if a recent count leaves no room for a new series. The caller holds mu.
-func (c *census) refusal(stem string) error {
+func (c *admission) refusal(stem string) error {
 	catchall, count := c.store.stem(c.store.Catchall), len(c.stems)
 	if c.stems[catchall] {
 		count--
 	}
-	if stem == catchall || count < c.store.MaxSystems || time.Since(c.counted) > trust {
+	if stem == catchall || count < c.store.MaxSystems || time.Since(c.counted) > cacheTTL {
 		return nil
 	}
 	return topology.Permanent(fmt.Errorf("no indices %s-* for this record's system: the sink has %d systems and its "+
 		"max_systems is %d; raise max_systems, or list the systems", stem, count, c.store.MaxSystems))
 }
 
-// settled reports whether a series is known to have indices or to be refused, and then gives up its queue.
-func (c *census) settled(stem string) (_ bool, refusal error) {
+// decided reports whether a series is known to have indices or to be refused.
+// If so, the series' own queue is released.
+func (c *admission) decided(stem string) (_ bool, refusal error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.stems[stem] {
@@ -72,22 +78,24 @@ func (c *census) settled(stem string) (_ bool, refusal error) {
 			return false, nil
 		}
 	}
-	delete(c.newcomers, stem)
+	delete(c.pending, stem)
 	return true, refusal
 }
 
-// admit returns nil once a series has indices. If it has none and there is room, start must make the first.
-func (c *census) admit(ctx context.Context, stem string, start func() error) error {
+// admit returns nil once a series has indices. If it has none and there is room
+// for it, admit calls start, which must create the first index.
+func (c *admission) admit(ctx context.Context, stem string, start func() error) error {
 	c.admitting.Lock()
 	defer c.admitting.Unlock()
-	if done, refusal := c.settled(stem); done {
+	if done, refusal := c.decided(stem); done {
 		return refusal
 	}
-	// Other tasks add series too, so one is admitted only on a fresh count. A refusal can rest on an older one.
+	// Other tasks add series too, so admitting a series needs a fresh count. An
+	// older count is enough to refuse one.
 	if err := c.count(ctx); err != nil {
 		return err
 	}
-	if done, refusal := c.settled(stem); done {
+	if done, refusal := c.decided(stem); done {
 		return refusal
 	}
 	if err := start(); err != nil {
@@ -96,19 +104,20 @@ func (c *census) admit(ctx context.Context, stem string, start func() error) err
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stems[stem] = true
-	delete(c.newcomers, stem)
+	delete(c.pending, stem)
 	return nil
 }
 
-// count lists the series. It reads the marks once in a while, and in between takes any new index for the sink's.
-// The caller holds admitting.
-func (c *census) count(ctx context.Context) error {
+// count lists the series on the server. Reading the indices' marks is costly,
+// so count does that only now and then, and in between assumes that any new
+// index is the sink's. The caller holds admitting.
+func (c *admission) count(ctx context.Context) error {
 	if time.Since(c.failed) < time.Second {
 		return c.failure
 	}
-	list, readsMarks := c.store.resolve, time.Since(c.counted) > trust/2
+	list, readsMarks := c.store.resolve, time.Since(c.counted) > cacheTTL/2
 	if readsMarks {
-		list = c.store.survey
+		list = c.store.inspect
 	}
 	indices, err := list(ctx, c.store.prefix+"*")
 	if err != nil {

@@ -1,12 +1,16 @@
 package search
 
-// Sinks with the same naming share their indices. So before a sink writes to an index, it leaves a claim there
-// for each input of the records: a signature and its ages. A sink closes and deletes only an index that it has claimed,
-// and only when the ages of every claim allow that.
+// Sinks with the same naming share their indices. So before a sink writes to an
+// index, it records a claim there for each input that the records came from:
+// the input's signature and the sink's retention ages. A sink closes or deletes
+// an index only if it has a claim on it, and only when the ages of every claim
+// allow that.
 //
-// Each claim is a field in the index's mapping, under topo_writers, which no document has. A server merges the fields of
-// concurrent changes, whereas it would replace `_meta` whole and lose one of two claims. A mapping also follows an index
-// into its copies and snapshots. A field cannot be removed, so a claim that has ended is marked as released.
+// Each claim is a field in the index's mapping under topo_writers, a member
+// that no document has. The server merges concurrent changes to fields, whereas
+// it would replace `_meta` whole and lose one of two claims. A mapping also
+// follows an index into its copies and snapshots. A field cannot be removed, so
+// a claim that has ended is marked as released.
 
 import (
 	"context"
@@ -22,11 +26,12 @@ import (
 	"github.com/topo/topo/logs/internal/retention"
 )
 
-// Owner is a sink as retention knows it.
+// Owner is the sink whose indices these are, as retention sees it.
 type Owner interface {
 	retention.Owner
-	// Reads says whether the sink's sources give records of a system with that topic, or that file, as their origin, and
-	// which of its inputs may.
+	// Reads reports whether the sink's sources produce records of the system with
+	// that topic or that file as their origin, and returns the inputs that may
+	// produce them.
 	Reads(system, topic, file string) (_ Evidence, inputs []int)
 }
 
@@ -37,9 +42,11 @@ const (
 	claimsField = "topo_writers"
 	// unsigned is the name of the claim that stands for whoever wrote to an index before it had any claim.
 	unsigned = "unsigned"
-	// unwritten is the name of a released claim, which tells a new index from one that predates claims.
+	// unwritten is the name of a released claim that distinguishes a new index
+	// from an index that predates claims.
 	unwritten = "none"
-	// maxClaims keeps a mapping within a server's limit on fields. Further sinks share a claim for each pair of ages.
+	// maxClaims keeps a mapping within the server's limit on fields. Beyond it,
+	// sinks with the same ages share a claim.
 	maxClaims = 256
 )
 
@@ -58,14 +65,16 @@ type claim struct {
 	signature string
 	ages
 	released bool
-	// since is set in the unsigned claim, to when the first claim was made. Documents with no stamp arrived before it.
+	// since is set only in the unsigned claim, to the time of the index's first
+	// claim. Documents with no stamp arrived before then.
 	since time.Time
 }
 
 // claims holds an index's claims by name.
 type claims map[string]claim
 
-// claimsMapping is claims as a mapping holds them. A signature is too long for `meta`, and never changes.
+// claimsMapping is the form of claims in an index's mapping. The signature is
+// stored as null_value, because it is too long for `meta` and never changes.
 type claimsMapping struct {
 	Properties map[string]claimMapping `json:"properties"`
 }
@@ -76,7 +85,7 @@ type claimMapping struct {
 	Meta      map[string]string `json:"meta"`
 }
 
-// decode reads a damaged age as never.
+// decode returns the claims. An age that cannot be parsed counts as never.
 func (m claimsMapping) decode() claims {
 	all := claims{}
 	for name, field := range m.Properties {
@@ -108,13 +117,14 @@ func (all claims) mappings() object {
 	return object{"properties": merged(stampMappings, object{claimsField: m})}
 }
 
-func claimName(of string) string { return fmt.Sprintf("w%.8x", sha256.Sum256([]byte(of))) }
+func claimName(text string) string { return fmt.Sprintf("w%.8x", sha256.Sum256([]byte(text))) }
 
 func claimOf(c retention.Claim) claim {
 	return claim{signature: c.Signature, ages: ages{c.Close, c.Delete}}
 }
 
-// verdicts judges the claims that are not released, and returns their names too.
+// verdicts returns the names of the claims that are not released, and the
+// owner's verdict on each.
 func (s *Spec) verdicts(all claims) (names []string, _ []retention.Verdict) {
 	var stored []retention.Claim
 	for name, c := range all {
@@ -127,7 +137,8 @@ func (s *Spec) verdicts(all claims) (names []string, _ []retention.Verdict) {
 	return names, s.Owner.Review(stored)
 }
 
-// owns reports whether the sink has claimed the index, or may have.
+// owns reports whether the index has a claim that is the sink's, or may once
+// have been.
 func (s *Spec) owns(ix Index) bool {
 	_, verdicts := s.verdicts(ix.claims)
 	return slices.ContainsFunc(verdicts, func(v retention.Verdict) bool { return v.Relation != retention.Foreign })
@@ -142,8 +153,9 @@ func (s *Spec) heldByFormer(ix Index) bool {
 	})
 }
 
-// ownClaims returns the changes that bring the claims of the sink's configuration up to date, and give it one for each of
-// the inputs.
+// ownClaims returns the changes that bring the sink's existing claims up to
+// date with its configuration, and add a claim for each of the inputs that has
+// none.
 func (s *Spec) ownClaims(existing claims, inputs []int) claims {
 	changes, full := claims{}, len(existing) >= maxClaims
 	var added []claim
@@ -173,7 +185,9 @@ func (s *Spec) ownClaims(existing claims, inputs []int) claims {
 	return changes
 }
 
-// firstClaims returns the claims of a new index. Unless the sink has only one input, those wait for the first records.
+// firstClaims returns the claims of a new index. A sink with several inputs
+// makes its claims later, when the first records show which inputs write to the
+// index.
 func (s *Spec) firstClaims() claims {
 	if len(s.Owner.Claims()) == 1 {
 		return s.ownClaims(nil, []int{0})
@@ -204,7 +218,8 @@ func (s *Store) setClaims(ctx context.Context, ix Index, changes claims) (Index,
 	return ix, nil
 }
 
-// others returns the claims on an index that the sink's own ages do not stand for, as they should be now.
+// others returns the claims on an index that are another sink's or have other
+// ages than this sink, with their ages brought up to date.
 func (s *Spec) others(ix Index) claims {
 	others := claims{}
 	names, verdicts := s.verdicts(ix.claims)
@@ -218,7 +233,8 @@ func (s *Spec) others(ix Index) claims {
 	return others
 }
 
-// Writers reports whether the sink has written to an index, and describes the others that have.
+// Writers reports whether the sink has written to an index, and describes the
+// other sinks that have.
 func (s *Spec) Writers(ix Index) (own bool, others []string) {
 	return s.owns(ix), s.describe(s.others(ix))
 }
@@ -231,19 +247,22 @@ func (s *Spec) describe(all claims) (sinks []string) {
 	return slices.Compact(sinks)
 }
 
-// permits returns nil if the sink has claimed the index, and the ages of every other claim allow a step.
+// permits returns nil if the sink has a claim on the index and allows returns
+// true for the ages of every other claim. Otherwise the error wraps
+// [ErrNotOwner].
 func (s *Spec) permits(ix Index, now time.Time, allows func(ages, Period, time.Time) bool) error {
-	objectors := s.others(ix)
+	blocking := s.others(ix)
 	if s.owns(ix) {
-		maps.DeleteFunc(objectors, func(_ string, c claim) bool { return allows(c.ages, ix.Period, now) })
-		if len(objectors) == 0 {
+		maps.DeleteFunc(blocking, func(_ string, c claim) bool { return allows(c.ages, ix.Period, now) })
+		if len(blocking) == 0 {
 			return nil
 		}
 	}
-	return fmt.Errorf("it has records of %.500s; %w", strings.Join(s.describe(objectors), " and of "), ErrNotOwner)
+	return fmt.Errorf("it has records of %.500s; %w", strings.Join(s.describe(blocking), " and of "), ErrNotOwner)
 }
 
-// AdoptIndex makes the sink the only one whose ages count for an index, until another writes to it.
+// AdoptIndex releases the other sinks' claims on an index, so that only this
+// sink's ages apply until another sink writes to it.
 func (s *Store) AdoptIndex(ctx context.Context, name string) error {
 	return s.change(ctx, "adopt", name, func(ctx context.Context, ix Index) error {
 		changes, left := claims{}, maps.Clone(ix.claims)

@@ -32,13 +32,14 @@ func (s *Store) OpenIndex(ctx context.Context, name string, until time.Time) err
 	return s.change(ctx, "open", name, func(ctx context.Context, ix Index) error { return s.open(ctx, ix, until) })
 }
 
-// close leaves the aliases first, because one closed index fails every search on an alias that holds it.
+// close removes the index from the aliases first, because one closed index
+// fails every search on an alias that holds it.
 func (s *Store) close(ctx context.Context, ix Index) error {
 	if err := s.setAliases(ctx, ix, "remove"); err != nil {
 		return err
 	}
 	if err := s.command(ctx, http.MethodPost, "/"+ix.Name+"/_close?wait_for_active_shards=0", nil); err != nil {
-		// It may have closed all the same, if only the reply was lost.
+		// The index may have closed even so, if only the reply was lost.
 		if now, found, _ := s.index(ctx, ix.name()); found && !now.Closed {
 			err = errors.Join(err, s.setAliases(ctx, now, "add"))
 		}
@@ -47,7 +48,8 @@ func (s *Store) close(ctx context.Context, ix Index) error {
 	return s.setMark(ctx, ix, mark{Closed: true})
 }
 
-// open sets the mark first, so that no round of upkeep finds the index open and free to close.
+// open sets the mark first, so that upkeep never finds the index open and free
+// to be closed again.
 func (s *Store) open(ctx context.Context, ix Index, until time.Time) error {
 	if err := s.setMark(ctx, ix, mark{OpenUntil: until.UTC().Truncate(time.Second)}); err != nil {
 		return err
@@ -70,7 +72,7 @@ func (s *Store) setAliases(ctx context.Context, ix Index, action string) error {
 		return nil
 	}
 	err := s.command(ctx, http.MethodPost, "/_aliases", object{"actions": actions})
-	if action == "remove" && status(err) == http.StatusNotFound { // somebody else was quicker
+	if action == "remove" && status(err) == http.StatusNotFound { // another task has removed it
 		return nil
 	}
 	return err

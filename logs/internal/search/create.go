@@ -15,17 +15,20 @@ import (
 	"github.com/topo/topo/bolt/elastic"
 )
 
-// create makes an index rather than leave that to the first write, so that no record goes where no query would look.
+// create creates an index explicitly. If the first write created it, a record
+// could land in an index without the sink's mark, where no query looks.
 //
-// The request describes the whole index, so a user who may not manage templates needs none. The template is still worth
-// having: it keeps other templates off the index, and it serves if a write finds the index just deleted.
+// The request describes the whole index, so a user without the privilege to
+// manage templates needs no template. The template is still installed where
+// possible: it keeps other templates off the index, and it applies if a write
+// recreates an index that was just deleted.
 func (s *Store) create(ctx context.Context, a address, system string) error {
 	contents := s.contents(a.stem, system)
 	contents["mappings"] = merged(contents["mappings"].(object), s.firstClaims().mappings())
 	forbidden := s.install(ctx, a.stem, system)
 	switch {
 	case forbidden == nil:
-		delete(contents, "aliases") // a template gives them without a privilege on their names
+		delete(contents, "aliases") // the template adds them, which needs no privilege on their names
 	case status(forbidden) != http.StatusForbidden:
 		return forbidden
 	}
@@ -43,14 +46,17 @@ func (s *Store) create(ctx context.Context, a address, system string) error {
 	return nil
 }
 
-// layoutSettings start the names of the settings that an index takes from the site's templates. A life-cycle policy or an
-// ingest pipeline is not among them, since it could delete or change records.
+// layoutSettings holds the prefixes of the settings that an index inherits from
+// the site's templates. Life-cycle policies and ingest pipelines are left out,
+// because they could delete or change records.
 var layoutSettings = []string{
 	"number_of_shards", "number_of_replicas", "auto_expand_replicas", "routing.allocation.", "codec", "refresh_interval",
 }
 
-// siteLayout returns the shards, replicas and tiers that an index would have from the site's templates, but for those
-// that the user sets. A server applies only the template of the highest priority, which is the sink's.
+// siteLayout returns the shards, replicas and tiers that the site's templates
+// would give an index, except for the settings that the user has set. They must
+// be copied, because the server applies only the template with the highest
+// priority, which is the sink's.
 func (s *Store) siteLayout(ctx context.Context, index string) (object, error) {
 	layout := object{}
 	if len(s.ComposedOf) > 0 {
@@ -89,13 +95,14 @@ type templateList struct {
 
 func (t templateBody) applies(index string) bool {
 	return t.Meta.Topo.Pattern == "" && t.DataStream == nil && slices.ContainsFunc(t.Patterns, func(pattern string) bool {
-		matched, _ := path.Match(pattern, index) // a pattern that is bad here has a character that no index of ours has
+		matched, _ := path.Match(pattern, index) // a pattern that Match rejects has a character that our indices lack
 		return matched
 	})
 }
 
-// siteSettings returns the flattened settings of the best composable template that is not a sink's, or else those of
-// the legacy templates.
+// siteSettings returns the flattened settings of the matching composable
+// template with the highest priority, ignoring sinks' templates. If there is
+// none, it returns the merged settings of the matching legacy templates.
 func (s *Store) siteSettings(ctx context.Context, index string) (object, error) {
 	var composable templateList
 	const wanted = "?filter_path=*.name,*.*.index_patterns,*.*.priority,*.*._meta.topo,*.*.data_stream"

@@ -40,7 +40,8 @@ type Encoder struct {
 	names            []string // of the members of the objects that are being checked
 }
 
-// Document returns the document of a record, which is given as JSON. Its raw bytes may be empty.
+// Document returns the document for a record, given the record's JSON, its
+// original bytes (which may be empty) and its time.
 func (e *Encoder) Document(record, raw string, t time.Time) ([]byte, error) {
 	if len(record) > maxPart || len(raw) > maxPart {
 		return nil, errors.New("the record is too large: its JSON and its original bytes may be 10 MiB each")
@@ -113,7 +114,7 @@ func restore(doc []byte) (record, raw []byte, err error) {
 	return record, raw, nil
 }
 
-// term returns the pair as `pairs` holds it.
+// term returns the pair in the form that the member `pairs` holds.
 func (p Pair) term() string { return string(appendTerm(nil, []byte(p.Name), p.Value)) }
 
 func appendTerm(dst, name []byte, value string) []byte {
@@ -132,9 +133,10 @@ func (p Pair) exact() bool {
 	return len(term) <= maxPair-utf8.UTFMax && strings.Count(term, "=") == 1
 }
 
-// parsable reports whether every server can parse an object or an array. Even where nothing is mapped, they refuse a
-// name that occurs twice in an object, some refuse a name that is blank or has a blank part between dots, and the JSON
-// parsers of the newer ones bound the lengths of names and numbers, and the depth.
+// parsable reports whether every server can parse an object or an array. Even
+// where nothing is mapped, servers reject a name that occurs twice in an
+// object. Some reject a name that is blank or has a blank part between dots,
+// and newer servers limit the depth and the lengths of names and numbers.
 func (e *Encoder) parsable(container string, depth int) bool {
 	const maxNesting = 16
 	if depth > maxNesting {
@@ -177,7 +179,7 @@ func parsableName(name string) bool {
 		return false
 	}
 	for part := range strings.SplitSeq(name, ".") {
-		if strings.TrimFunc(part, func(r rune) bool { return r <= ' ' || r > '~' && classOf(r) == gap }) == "" {
+		if strings.TrimFunc(part, func(r rune) bool { return r <= ' ' || r > '~' && classOf(r) == wordSeparator }) == "" {
 			return false
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// expired returns a search for the documents that every sink with a claim on the index would let go, or nil if there
-// can be none.
+// expired returns a search for the documents that have expired for every sink
+// with a claim on the index, or nil if no document can have.
 func (s *Spec) expired(ix Index, now time.Time) object {
 	age := s.DeleteAfter
 	for _, c := range s.others(ix) {
@@ -26,7 +26,8 @@ func (s *Spec) expired(ix Index, now time.Time) object {
 	return anyOf(old...)
 }
 
-// expire deletes the old documents of an index that ages by document, and the index itself if they are all that it has.
+// expire deletes the expired documents of an index whose documents age one by
+// one. If all of them have expired, it deletes the index.
 func (u *Upkeep) expire(ctx context.Context, name string) error {
 	ix, found, err := u.index(ctx, name)
 	old := u.expired(ix, time.Now())
@@ -34,8 +35,8 @@ func (u *Upkeep) expire(ctx context.Context, name string) error {
 		return err
 	}
 	gone := false
-	if time.Since(ix.created) >= min(u.DeleteAfter, time.Hour) { // or its first records may be on their way
-		gone, err = u.dropIfSpent(ctx, ix, object{"bool": object{"must_not": old}})
+	if time.Since(ix.created) >= min(u.DeleteAfter, time.Hour) { // the first records of a newer index may still be in flight
+		gone, err = u.deleteIfEmpty(ctx, ix, object{"bool": object{"must_not": old}})
 	}
 	if err == nil && !gone && !ix.readOnly {
 		err = u.removeAll(ctx, ix, old)
@@ -63,14 +64,15 @@ func (u *Upkeep) removeAll(ctx context.Context, ix Index, old object) error {
 	return nil
 }
 
-// dropIfSpent deletes an index in which a search finds nothing to keep. It blocks writes and looks again first, so that
-// no record can be acked in between. A writer waits for that moment, and then makes the index anew.
-func (w *Writer) dropIfSpent(ctx context.Context, ix Index, keep object) (gone bool, err error) {
-	spent := func() (bool, error) {
-		found, err := w.askFresh(ctx, ix.Name, "", object{"size": 0, "query": keep})
+// deleteIfEmpty deletes an index in which the search keep finds nothing. Before
+// deleting, it blocks writes and searches again, so that no record can be acked
+// and then deleted. A blocked writer retries, and creates the index again.
+func (w *Writer) deleteIfEmpty(ctx context.Context, ix Index, keep object) (gone bool, err error) {
+	isEmpty := func() (bool, error) {
+		found, err := w.searchFresh(ctx, ix.Name, "", object{"size": 0, "query": keep})
 		return err == nil && found.Hits.Total.Value == 0, err
 	}
-	if empty, err := spent(); !empty {
+	if empty, err := isEmpty(); !empty {
 		return false, err
 	}
 	defer func() {
@@ -82,7 +84,7 @@ func (w *Writer) dropIfSpent(ctx context.Context, ix Index, keep object) (gone b
 	if err := w.command(ctx, http.MethodPut, "/"+ix.Name+"/_block/write", nil); err != nil {
 		return false, err
 	}
-	if empty, err := spent(); !empty {
+	if empty, err := isEmpty(); !empty {
 		return false, err
 	}
 	if err := w.command(ctx, http.MethodDelete, "/"+ix.Name, nil); err != nil {

@@ -16,18 +16,21 @@ import (
 // Pair is a field's name and one of its values.
 type Pair struct{ Name, Value string }
 
-// Filter selects records by their content, and so defines what a search means for every kind of sink.
+// Filter selects records by their content. It defines what a search means for
+// every kind of sink.
 //
-// A search server only narrows the candidates, by the words and pairs that document.go gives it. Whatever its
-// analyzers are, it must return every record that Match accepts, and Match has the last word.
+// A search server only narrows down the candidates, using the words and pairs
+// that document.go adds. Whatever its analyzers are, it must return every
+// record that Match accepts, and Match makes the final decision.
 type Filter struct {
 	// Texts must each occur in the message, the key or a field's value: as they are written, in any letter case, and
 	// neither starting nor ending inside a word.
 	Texts []string
-	// Fields must all be there. A name with dots also reaches into objects, and an array has each element's value.
-	// A name also stands for what it means in the record's JSON, as "key", "origin.offset" and "fields.level" do.
+	// Fields must all be present. A name with dots also reaches into objects, and
+	// an array matches any of its elements. A name can also be a path in the
+	// record's JSON, such as "key", "origin.offset" or "fields.level".
 	Fields []Pair
-	// Names must each be that of a field, whatever its value.
+	// Names must each be the name of a field, whatever its value.
 	Names []string
 }
 
@@ -68,8 +71,9 @@ func (r parts) hasText(text string) bool {
 	return false
 }
 
-// member matches the names of the values that a record's JSON has outside its fields.
-var member = regexp.MustCompile(`^(id|system|key|time|message|origin\.(host|file|topic|partition|offset|key|key_base64))$`)
+// builtinField matches the paths of the values that a record's JSON has outside
+// `fields`.
+var builtinField = regexp.MustCompile(`^(id|system|key|time|message|origin\.(host|file|topic|partition|offset|key|key_base64))$`)
 
 // fieldNames returns the names within a record's fields that a filter's name may stand for.
 func fieldNames(name string) []string {
@@ -79,7 +83,8 @@ func fieldNames(name string) []string {
 	return []string{name}
 }
 
-// hasField reports whether a record has an acceptable value under a filter's name.
+// hasField reports whether the record has a value that accept approves under a
+// filter's name.
 func hasField(record, fields, name string, accept func(value string) bool) bool {
 	names := fieldNames(name)
 	for found, value := range leaves(fields, make([]byte, len(name)+1)) {
@@ -87,7 +92,7 @@ func hasField(record, fields, name string, accept func(value string) bool) bool 
 			return true
 		}
 	}
-	if !member.MatchString(name) {
+	if !builtinField.MatchString(name) {
 		return false
 	}
 	value := gjson.Get(record, name)
@@ -120,11 +125,13 @@ func partsOf(record string) (p parts) {
 	return p
 }
 
-// maxDepth is the nesting that the json format allows. What a bolt nests deeper counts as one value, its JSON text.
+// maxDepth is the deepest nesting that the json format allows. Anything that a
+// bolt nests deeper counts as one value, its JSON text.
 const maxDepth = 100
 
-// leaves yields each string, number, boolean and null under an object, as text, with its dotted name. Each name is
-// written in the buffer and cut at its length, or a long one would be copied for each value under it.
+// leaves yields the dotted name and the text of each string, number, boolean
+// and null under an object. Names are built in buffer and truncated to its
+// length, since otherwise a long name would be copied for each value under it.
 func leaves(object string, buffer []byte) iter.Seq2[[]byte, string] {
 	return func(yield func(name []byte, value string) bool) { walk(object, 0, buffer, 0, yield) }
 }
@@ -154,7 +161,7 @@ func containsWhole(s, text string) bool {
 	splitsWord := func(at int) bool {
 		before, _ := utf8.DecodeLastRuneInString(s[:at])
 		after, _ := utf8.DecodeRuneInString(s[at:])
-		return classOf(before) == letter && classOf(after) == letter
+		return classOf(before) == wordChar && classOf(after) == wordChar
 	}
 	for at := 0; ; at++ {
 		i := strings.Index(s[at:], text)
@@ -168,13 +175,13 @@ func containsWhole(s, text string) bool {
 	}
 }
 
-// A class is the part that a character plays in words.
+// A class says how a character takes part in words.
 type class int
 
 const (
-	gap    class = iota // it stands between words
-	letter              // a run of these is a word
-	sign                // it is a word by itself, since its script does not set words apart
+	wordSeparator class = iota // stands between words
+	wordChar                   // a run of these is a word
+	ideograph                  // is a word by itself, because its script has no spaces between words
 )
 
 var unspaced = []*unicode.RangeTable{
@@ -185,19 +192,20 @@ var unspaced = []*unicode.RangeTable{
 func classOf(r rune) class {
 	switch {
 	case 'a' <= r && r <= 'z', '0' <= r && r <= '9', 'A' <= r && r <= 'Z':
-		return letter
+		return wordChar
 	case r < utf8.RuneSelf, !unicode.In(r, unicode.L, unicode.N, unicode.M):
-		return gap
+		return wordSeparator
 	case unicode.In(r, unspaced...), r == 'ー': // both kinds of kana share this mark of a long vowel
-		return sign
+		return ideograph
 	}
-	return letter
+	return wordChar
 }
 
-// asciiLetters has the lower case of each ASCII character that is of the class letter, and 0 for any other byte.
+// asciiLetters maps each ASCII wordChar to its lower case, and every other byte
+// to 0.
 var asciiLetters = func() (table [256]byte) {
 	for r := range rune(utf8.RuneSelf) {
-		if classOf(r) == letter {
+		if classOf(r) == wordChar {
 			table[r] = byte(unicode.ToLower(r))
 		}
 	}
@@ -215,18 +223,18 @@ func appendWords(dst []byte, s string) []byte {
 		}
 		r, size := utf8.DecodeRuneInString(s[i:])
 		i += size
-		c := gap
+		c := wordSeparator
 		if size > 1 {
 			r, c = lowerAndClassOf(r)
 		}
-		if inWord && c != letter {
+		if inWord && c != wordChar {
 			dst = append(dst, ' ')
 		}
-		inWord = c == letter
-		if c != gap {
+		inWord = c == wordChar
+		if c != wordSeparator {
 			dst = utf8.AppendRune(dst, r)
 		}
-		if c == sign {
+		if c == ideograph {
 			dst = append(dst, ' ')
 		}
 	}
@@ -238,7 +246,7 @@ func appendWords(dst []byte, s string) []byte {
 
 func lowerAndClassOf(r rune) (rune, class) {
 	if '\u4e00' <= r && r <= '\u9fff' { // nearly all of Chinese, without a search of three tables
-		return r, sign
+		return r, ideograph
 	}
 	r = unicode.ToLower(r)
 	return r, classOf(r)

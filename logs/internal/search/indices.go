@@ -21,25 +21,28 @@ type Store struct {
 	client *elastic.Client
 }
 
-// On returns the indices that s describes, as a client finds them.
+// On returns the Store through which a client reaches the indices that s
+// describes.
 func (s *Spec) On(client *elastic.Client) *Store { return &Store{s, client} }
 
 // Index is one of the sink's indices.
 type Index struct {
-	// Name is the server's. It is not that of the address if a life-cycle policy has replaced the index by a copy, as
-	// shrinking and mounting a snapshot do. The address is then an alias of the copy.
+	// Name is the index's name on the server. It differs from the address if a
+	// life-cycle policy has replaced the index with a copy, as shrinking and
+	// mounting a snapshot do. The address is then an alias of the copy.
 	Name string
 	address
 	// System is empty if the series holds every system.
 	System string
 	Closed bool
-	// OpenUntil, if it lies ahead, keeps the index from being closed for its age.
+	// OpenUntil, if it is in the future, keeps the index from being closed for
+	// its age.
 	OpenUntil time.Time
 
 	aliases []string
 
-	// The rest is known only after survey.
-	marked     bool // as one of this naming's
+	// Only inspect sets the remaining fields.
+	marked     bool // its mark has the pattern of the sink's naming
 	created    time.Time
 	shards     int
 	readOnly   bool
@@ -65,7 +68,8 @@ func (s *Store) index(ctx context.Context, name string) (_ Index, found bool, er
 	return Index{}, false, err
 }
 
-// change does something to the index that a user has named.
+// change looks up the index that a user has named, and calls do with it. The
+// verb is for the error.
 func (s *Store) change(ctx context.Context, verb, name string, do func(context.Context, Index) error) error {
 	ix, found, err := s.index(ctx, name)
 	switch {
@@ -80,9 +84,10 @@ func (s *Store) change(ctx context.Context, verb, name string, do func(context.C
 	return nil
 }
 
-// find returns those of the sink's indices whose addresses a pattern matches.
+// find returns the indices that have the sink's mark and an address that
+// matches the pattern.
 func (s *Store) find(ctx context.Context, pattern string) ([]Index, error) {
-	list, err := s.survey(ctx, pattern)
+	list, err := s.inspect(ctx, pattern)
 	return slices.DeleteFunc(list, func(ix Index) bool { return !ix.marked }), err
 }
 
@@ -110,11 +115,14 @@ const descriptionFilter = "&filter_path=*.mappings._meta.topo,*.mappings.propert
 	"*.settings.index.creation_date,*.settings.index.number_of_shards,*.settings.index.blocks.write," +
 	"*.settings.index.lifecycle.name"
 
-// survey is like find, but also returns the indices that have an address of the sink's and not its mark.
+// inspect is like find, but also returns the indices that are named like the
+// sink's and lack its mark.
 //
-// It reads the marks before the states, and an index is marked after it is closed. So an index that is found open and
-// marked as closed was opened again: it is not one that somebody closed between the two requests.
-func (s *Store) survey(ctx context.Context, pattern string) ([]Index, error) {
+// It reads the marks before the open or closed states, and an index is marked
+// as closed only after it has been closed. So an index that is found open but
+// marked as closed has been reopened: it cannot have been closed between the
+// two requests.
+func (s *Store) inspect(ctx context.Context, pattern string) ([]Index, error) {
 	var described map[string]description
 	if err := s.client.Do(ctx, http.MethodGet, "/"+pattern+openOrClosed+descriptionFilter, nil, &described); err != nil {
 		return nil, fmt.Errorf("list the indices %s: %w", pattern, err)
@@ -126,7 +134,7 @@ func (s *Store) survey(ctx context.Context, pattern string) ([]Index, error) {
 	var list []Index
 	for _, ix := range present {
 		d, known := described[ix.Name]
-		if !known { // it was made between the two requests
+		if !known { // it was created between the two requests
 			continue
 		}
 		m, settings := d.Mappings.Meta.Topo, d.Settings.Index
@@ -154,8 +162,9 @@ type resolution struct {
 	}
 }
 
-// resolve returns the names, aliases and states of the indices whose addresses a pattern matches, by address. It reads no
-// mapping, so it is cheap enough to follow every write.
+// resolve returns the names, aliases and states of the indices whose addresses
+// match the pattern, sorted by address. It reads no mappings, so it is cheap
+// enough to call after every write.
 func (s *Store) resolve(ctx context.Context, pattern string) ([]Index, error) {
 	var list, renamed []Index
 	listed := map[string]bool{}
@@ -196,7 +205,9 @@ func (s *Store) resolve(ctx context.Context, pattern string) ([]Index, error) {
 	return list, nil
 }
 
-// command makes a change, which a server may answer with 200 although it has not carried it out.
+// command sends a request that changes the cluster. It fails unless the reply
+// is acknowledged, because a server can answer 200 without having made the
+// change.
 func (s *Store) command(ctx context.Context, method, path string, body any) error {
 	var reply struct{ Acknowledged bool }
 	err := s.client.Do(ctx, method, path, body, &reply)
@@ -206,7 +217,8 @@ func (s *Store) command(ctx context.Context, method, path string, body any) erro
 	return err
 }
 
-// status returns the HTTP status of a server's refusal, or 0 for any other error.
+// status returns the HTTP status of an error from the server, or 0 for any
+// other error.
 func status(err error) int {
 	if refusal, ok := errors.AsType[*elastic.Error](err); ok {
 		return refusal.Status

@@ -69,10 +69,12 @@ func ParseNaming(pattern, alias string) (Naming, error) {
 
 func (n Naming) perSystem() bool { return n.pattern != n.prefix }
 
-// stem returns the start of the names of a system's indices.
+// stem returns the prefix that the names of a system's indices share.
 //
-// Each '-' in the system's name becomes a '~', which no such name holds. So the hyphen before the period ends the
-// system: "log-shop-*" never matches an index of "shop-eu", and no system's alias is another's index.
+// Each '-' in the system's name becomes a '~', which layout.SystemName never
+// returns. So the hyphen before the period marks the end of the system:
+// "log-shop-*" never matches an index of "shop-eu", and one system's alias is
+// never the name of another system's index.
 func (n Naming) stem(system string) string {
 	if !n.perSystem() {
 		return n.prefix
@@ -105,7 +107,8 @@ func (a address) name() string {
 	return a.stem + "-" + a.Period.Name
 }
 
-// split takes an index's name apart, and reports whether it has the form of this naming's.
+// split parses an index's name, and reports whether this naming could have
+// produced it.
 func (n Naming) split(index string, zone *time.Location) (a address, ok bool) {
 	at := strings.LastIndexByte(index, '-')
 	if at < 0 || !n.isStem(index[:at]) {

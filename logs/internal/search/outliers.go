@@ -13,16 +13,18 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// movableOutliers returns the indices of outliers that documents can be moved out of.
+// movableOutliers returns the outliers indices that are the sink's, open and
+// writable, so that documents can be moved out of them.
 func (v *view) movableOutliers() []Index {
 	return slices.DeleteFunc(v.parts(outliers), func(ix Index) bool { return !ix.marked || ix.Closed || ix.readOnly })
 }
 
-// countOutliers returns, by the names of some periods, how many outliers would go to the period's index.
+// countOutliers returns, for each of the named periods, how many outliers would
+// move to the period's index if it had one.
 func (s *series) countOutliers(ctx context.Context, periods []string) (map[string]int64, error) {
 	counts := map[string]int64{}
 	for _, ix := range s.view.Load().movableOutliers() {
-		found, err := s.askFresh(ctx, ix.Name, "", object{
+		found, err := s.searchFresh(ctx, ix.Name, "", object{
 			"size": 0, "query": object{"terms": object{periodField: periods}},
 			"aggs": object{"periods": termCounts(periodField, len(periods))},
 		})
@@ -36,8 +38,9 @@ func (s *series) countOutliers(ctx context.Context, periods []string) (map[strin
 	return counts, nil
 }
 
-// gather moves a period's outliers to the index that it has earned. One that the index refuses stays where it is.
-func (s *series) gather(ctx context.Context, p Period) error {
+// moveOutliers moves a period's outliers to the period's new index. A document
+// that the index rejects stays among the outliers.
+func (s *series) moveOutliers(ctx context.Context, p Period) error {
 	for _, ix := range s.view.Load().movableOutliers() {
 		for page, err := range s.documents(ctx, ix.Name, object{"term": object{periodField: p.Name}}) {
 			if err != nil {
@@ -50,7 +53,7 @@ func (s *series) gather(ctx context.Context, p Period) error {
 					b.items = append(b.items, Item{ID: doc.ID, Source: source, period: &p, time: entry.Time})
 				}
 			}
-			s.settle(ctx, b, b.periodsOf(b.all()))
+			s.writeUntilStable(ctx, b, b.periodsOf(b.all()))
 			if at := slices.IndexFunc(b.errs, topology.IsUnavailable); at >= 0 {
 				return fmt.Errorf("move records out of %s: %w", ix.Name, b.errs[at])
 			}
@@ -59,8 +62,8 @@ func (s *series) gather(ctx context.Context, p Period) error {
 	return nil
 }
 
-// gatherAll finishes any move that was cut short.
-func (s *series) gatherAll(ctx context.Context) error {
+// moveAllOutliers finishes every move of outliers that was interrupted.
+func (s *series) moveAllOutliers(ctx context.Context) error {
 	s.mu.Lock()
 	err := s.load(ctx)
 	s.mu.Unlock()
@@ -76,24 +79,25 @@ func (s *series) gatherAll(ctx context.Context) error {
 	waiting, err := s.countOutliers(ctx, periods)
 	for name := range waiting {
 		p, _ := parsePeriod(name, s.Zone)
-		err = cmp.Or(err, s.gather(ctx, p))
+		err = cmp.Or(err, s.moveOutliers(ctx, p))
 	}
 	return err
 }
 
-// Tidy deletes the indices of outliers that the task has emptied, as loading old logs does. It is for the end of a run,
-// since until then the next period would need them again.
+// Tidy deletes the outliers indices that the task has emptied, as happens when
+// old logs are loaded. Call it at the end of a run: before that, the next
+// period would need them again.
 func (w *Writer) Tidy(ctx context.Context) error {
 	w.mu.Lock()
 	all := slices.Collect(maps.Values(w.series))
 	w.mu.Unlock()
 	for _, s := range all {
-		if !s.gathered.Load() {
+		if !s.movedOutliers.Load() {
 			continue
 		}
 		for _, ix := range s.view.Load().movableOutliers() {
-			_, err := w.dropIfSpent(ctx, ix, object{"match_all": object{}})
-			if err != nil && status(err) != http.StatusNotFound { // another task was quicker
+			_, err := w.deleteIfEmpty(ctx, ix, object{"match_all": object{}})
+			if err != nil && status(err) != http.StatusNotFound { // not found: another task has deleted it
 				return fmt.Errorf("delete the index %s if it is empty: %w", ix.Name, err)
 			}
 		}

@@ -49,7 +49,8 @@ func (r Roll) periodOfDate(year, month, day int, zone *time.Location) Period {
 // The last hours of the year 9999 fall in the year 10000 east of Greenwich.
 var periodName = regexp.MustCompile(`^(\d{4}|10000)(?:q([1-4])|\.(0[1-9]|1[0-2])(?:\.(0[1-9]|[12]\d|3[01]))?)$`)
 
-// parsePeriod reads the period of any roll, so that indices outlive a change of that setting.
+// parsePeriod parses the period of any roll, so that indices stay usable after
+// that setting changes.
 func parsePeriod(name string, zone *time.Location) (Period, bool) {
 	m := periodName.FindStringSubmatch(name)
 	number := func(group int) int { n, _ := strconv.Atoi(m[group]); return n }
@@ -78,19 +79,22 @@ func (p Period) dated() bool { return !p.End.IsZero() }
 // ancient reports whether the period is too early for any log.
 func (p Period) ancient() bool { return p.dated() && p.End.Before(firstPlausible) }
 
-// ahead reports whether the period starts later than a wrong zone could explain.
+// ahead reports whether the period starts further in the future than a wrong
+// zone could explain.
 func (p Period) ahead(now time.Time) bool { return p.Start.After(now.Add(zoneMargin)) }
 
 // plausible reports whether a log can have been written in the period.
 func (p Period) plausible(now time.Time) bool { return p.dated() && !p.ancient() && !p.ahead(now) }
 
-// current reports whether live logs belong in the period, even those that are some days late.
+// current reports whether live logs, even if they are some days late, belong in
+// the period.
 func (p Period) current(now time.Time) bool {
 	return !p.dated() || p.plausible(now) && !p.olderThan(7*24*time.Hour, now)
 }
 
-// touches reports whether the period, widened on both sides, can hold a time from `from` up to but not including `to`.
-// A zero time sets no bound.
+// touches reports whether the period, widened by margin on both sides, overlaps
+// the times from `from` up to but not including `to`. A zero time sets no
+// bound.
 func (p Period) touches(from, to time.Time, margin time.Duration) bool {
 	if p.End.IsZero() {
 		return p.Name != undated || from.IsZero() && to.IsZero()

@@ -18,47 +18,49 @@ import (
 // written between two measurements, and for deletions, which count too.
 const defaultMaxShardDocs = 1 << 29
 
-// A sink with fewer than fewIndices gives an index to any period since recentPast, so that a few old lines are kept as
-// any others are.
+// A sink with fewer than fewIndices indices creates one for any period within
+// recentPast, so that a few old lines are stored like any others.
 const (
 	fewIndices = 16
 	recentPast = 10 * 366 * 24 * time.Hour
 )
 
-// recordsToEarn is how many records a past period needs for an index of its own, in a series that has so many indices.
-// Old logs soon have them. Stray times do not, and because the number rises, even millions make few indices.
-func recordsToEarn(indices int) int64 { return int64(10 + indices*indices/4) }
+// minRecordsForIndex returns how many records a past period needs to get an
+// index of its own, given how many indices the series has. A load of old logs
+// soon reaches the number. Stray timestamps do not, and because the number
+// rises, even millions of them create few indices.
+func minRecordsForIndex(indices int) int64 { return int64(10 + indices*indices/4) }
 
-// A series is the indices of one stem, as one task writes to them.
+// A series is one task's state for writing to the indices of one stem.
 type series struct {
 	*Writer
 	stem, system string
 	view         atomic.Pointer[view]
 
-	mu      sync.Mutex
-	loaded  time.Time         // zero if the view is known to be out of date
-	fills   map[string]*fill  // by index
-	claimed map[string][]int  // the inputs for which each home has been claimed since the view was loaded
-	earned  map[string]Period // periods whose indices this task has made, until it has moved their outliers there
+	mu         sync.Mutex
+	loaded     time.Time         // zero if the view is known to be out of date
+	fills      map[string]*fill  // by index
+	claimed    map[string][]int  // the inputs for which each destination has been claimed since the view was loaded
+	newPeriods map[string]Period // periods whose index this task has created, until it has moved their outliers there
 
-	warning  sync.Once   // about outliers
-	gathered atomic.Bool // the task has moved outliers, and may have left none
+	warning       sync.Once   // logs the first outlier
+	movedOutliers atomic.Bool // the task has moved outliers, so their index may be empty
 }
 
 // A fill says how full an index is.
 type fill struct {
 	full, empty bool
-	written     int64 // by this task, since it was measured
+	written     int64 // documents that this task has written since it measured the index
 }
 
 func newSeries(w *Writer, stem, system string) *series {
-	s := &series{Writer: w, stem: stem, system: system, earned: map[string]Period{}}
+	s := &series{Writer: w, stem: stem, system: system, newPeriods: map[string]Period{}}
 	s.view.Store(new(view))
 	return s
 }
 
 func (s *series) load(ctx context.Context) error {
-	indices, err := s.survey(ctx, s.stem+"-*")
+	indices, err := s.inspect(ctx, s.stem+"-*")
 	if err != nil {
 		return err
 	}
@@ -68,61 +70,63 @@ func (s *series) load(ctx context.Context) error {
 	return nil
 }
 
-// distrust has the view read again before the next write.
-func (s *series) distrust() {
+// invalidate makes the next write reload the view.
+func (s *series) invalidate() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.loaded = time.Time{}
 }
 
-// A placement is a share with its chain, or with the reason why it cannot be written.
+// A placement is a group of items with its chain, or with the reason why the
+// items cannot be written.
 type placement struct {
-	share
+	periodGroup
 	chain []Index
 	err   error
 }
 
-func (p placement) home() Index { return p.chain[len(p.chain)-1] }
+func (p placement) destination() Index { return p.chain[len(p.chain)-1] }
 
 // start makes the first index of a series.
-func (s *series) start(ctx context.Context, shares []share) error {
-	placed := s.place(ctx, shares)
+func (s *series) start(ctx context.Context, groups []periodGroup) error {
+	placed := s.place(ctx, groups)
 	if slices.ContainsFunc(placed, func(p placement) bool { return p.err == nil || topology.IsPermanent(p.err) }) {
 		return nil
 	}
 	return placed[0].err
 }
 
-// place finds the chain of each share, and sees to it that its home exists, has room, and is claimed.
-func (s *series) place(ctx context.Context, shares []share) []placement {
+// place finds the chain of each group, and ensures that its destination exists,
+// has room and is claimed.
+func (s *series) place(ctx context.Context, groups []periodGroup) []placement {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var err error
-	if time.Since(s.loaded) > trust {
+	if time.Since(s.loaded) > cacheTTL {
 		err = s.load(ctx)
 	}
 	if err == nil {
-		err = s.startPeriods(ctx, shares)
+		err = s.startPeriods(ctx, groups)
 	}
-	homes, docs, inputs := make([]string, len(shares)), map[string]int{}, map[string][]int{}
-	for i, sh := range shares {
-		homes[i] = outliers
-		if s.view.Load().hasIndex(sh.period) {
-			homes[i] = sh.period.Name
+	destinations, docs, inputs := make([]string, len(groups)), map[string]int{}, map[string][]int{}
+	for i, g := range groups {
+		destinations[i] = outliers
+		if s.view.Load().hasIndex(g.period) {
+			destinations[i] = g.period.Name
 		}
-		docs[homes[i]] += len(sh.at)
-		inputs[homes[i]] = retention.Union(inputs[homes[i]], sh.inputs)
+		docs[destinations[i]] += len(g.at)
+		inputs[destinations[i]] = retention.Union(inputs[destinations[i]], g.inputs)
 	}
 	failures := map[string]error{}
-	for home, n := range docs {
-		failures[home] = err
+	for destination, n := range docs {
+		failures[destination] = err
 		if err == nil {
-			failures[home] = s.prepareHome(ctx, home, n, inputs[home])
+			failures[destination] = s.prepareDestination(ctx, destination, n, inputs[destination])
 		}
 	}
-	placed := make([]placement, len(shares))
-	for i, sh := range shares {
-		p := placement{sh, s.view.Load().chain(sh.period), failures[homes[i]]}
+	placed := make([]placement, len(groups))
+	for i, g := range groups {
+		p := placement{g, s.view.Load().chain(g.period), failures[destinations[i]]}
 		if p.err == nil && len(p.chain) == 0 {
 			p.err = fmt.Errorf("the indices %s-* were deleted as they were made", s.stem)
 		}
@@ -134,20 +138,20 @@ func (s *series) place(ctx context.Context, shares []share) []placement {
 	return placed
 }
 
-// startPeriods makes the first index of each period that should have one.
-func (s *series) startPeriods(ctx context.Context, shares []share) error {
+// startPeriods creates the first index of each period that qualifies for one.
+func (s *series) startPeriods(ctx context.Context, groups []periodGroup) error {
 	now := time.Now()
-	var past []share
+	var past []periodGroup
 	var names []string
-	for _, sh := range shares {
+	for _, g := range groups {
 		switch {
-		case s.view.Load().hasIndex(sh.period):
-		case sh.period.current(now):
-			if err := s.add(ctx, sh.period, 1); err != nil {
+		case s.view.Load().hasIndex(g.period):
+		case g.period.current(now):
+			if err := s.add(ctx, g.period, 1); err != nil {
 				return err
 			}
-		case sh.period.plausible(now):
-			past, names = append(past, sh), append(names, sh.period.Name)
+		case g.period.plausible(now):
+			past, names = append(past, g), append(names, g.period.Name)
 		}
 	}
 	if len(past) == 0 {
@@ -158,44 +162,46 @@ func (s *series) startPeriods(ctx context.Context, shares []share) error {
 		return err
 	}
 	few := true
-	for _, sh := range past {
+	for _, g := range past {
 		v := s.view.Load()
-		earned := waiting[sh.period.Name]+int64(len(sh.at)) >= recordsToEarn(len(*v))
-		if !earned && few && len(*v) < fewIndices && !sh.period.olderThan(recentPast, now) {
+		qualifies := waiting[g.period.Name]+int64(len(g.at)) >= minRecordsForIndex(len(*v))
+		if !qualifies && few && len(*v) < fewIndices && !g.period.olderThan(recentPast, now) {
 			all, err := s.resolve(ctx, s.prefix+"*")
 			if err != nil {
 				return err
 			}
 			few = len(all) < fewIndices
-			earned = few
+			qualifies = few
 		}
-		if !earned || v.hasIndex(sh.period) {
+		if !qualifies || v.hasIndex(g.period) {
 			continue
 		}
-		err := s.add(ctx, sh.period, 1)
+		err := s.add(ctx, g.period, 1)
 		if status(err) == http.StatusBadRequest && len(v.parts(outliers)) > 0 {
-			return nil // the cluster has no room for another index, and the records have a place without it
+			return nil // the cluster has no room for another index, and the records can go to the outliers
 		} else if err != nil {
 			return err
 		}
-		s.earned[sh.period.Name] = sh.period
+		s.newPeriods[g.period.Name] = g.period
 	}
 	return nil
 }
 
-// prepareHome readies the last part of a period for some more documents of some inputs.
-func (s *series) prepareHome(ctx context.Context, period string, docs int, inputs []int) error {
+// prepareDestination readies the last part of a period for docs more documents
+// from the given inputs. It adds a part if there is none or the last is full.
+func (s *series) prepareDestination(ctx context.Context, period string, docs int, inputs []int) error {
 	last, exists := s.view.Load().last(period)
-	spent := !exists
+	needsPart := !exists
 	if exists && last.marked && !last.Closed {
 		f, err := s.measure(ctx, last, docs)
 		if err != nil {
 			return err
 		}
-		// A life-cycle policy makes an old index read-only for good. Any other block is lifted sooner or later.
-		spent = f.full || last.readOnly && last.managed && !f.empty
+		// A life-cycle policy makes an old index read-only for good, so a new part
+		// is needed. Any other write block is temporary.
+		needsPart = f.full || last.readOnly && last.managed && !f.empty
 	}
-	if spent {
+	if needsPart {
 		p, _ := parsePeriod(period, s.Zone)
 		if err := s.add(ctx, p, last.part+1); err != nil {
 			return err
@@ -216,7 +222,7 @@ func closedError(ix Index) error {
 	return topology.Permanent(fmt.Errorf("index %s is closed; open it, then replay the dead letter", ix.Name))
 }
 
-// add makes an index, unless another task is quicker.
+// add creates an index, unless another task already has, and reloads the view.
 func (s *series) add(ctx context.Context, p Period, part int) error {
 	a := address{s.stem, p, part}
 	if err := s.create(ctx, a, s.system); err != nil {
@@ -231,7 +237,9 @@ func (s *series) add(ctx context.Context, p Period, part int) error {
 	return nil
 }
 
-// measure counts an index's documents when the view is new, and again after each sixteenth of the limit that the task writes.
+// measure returns how full an index is. It asks the server after the view has
+// been reloaded, and again each time the task has written a sixteenth of the
+// limit.
 func (s *series) measure(ctx context.Context, ix Index, docs int) (*fill, error) {
 	limit := cmp.Or(s.MaxShardDocs, defaultMaxShardDocs)
 	f := s.fills[ix.Name]

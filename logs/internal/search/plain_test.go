@@ -25,7 +25,7 @@ type plainDocument struct {
 func (d *plainDocument) addWords(s string) {
 	spaced := ""
 	for _, r := range strings.Map(unicode.ToLower, s) {
-		spaced += [...]string{gap: " ", letter: string(r), sign: " " + string(r) + " "}[classOf(r)]
+		spaced += [...]string{wordSeparator: " ", wordChar: string(r), ideograph: " " + string(r) + " "}[classOf(r)]
 	}
 	for _, word := range strings.Fields(spaced) {
 		d.Words += word + " "

@@ -11,7 +11,8 @@ import (
 
 // Query selects records, as logs.Query does.
 type Query struct {
-	// Systems and Keys, unless empty, must each hold the record's.
+	// Systems and Keys, unless empty, must include the record's system and its
+	// key.
 	Systems, Keys []string
 	From, To      time.Time
 	// Undated selects the records with no time, in place of those from From to To.
@@ -32,7 +33,8 @@ type Hit struct {
 type Selection struct {
 	// Closed names the indices that the query's range touches, and that cannot be read.
 	Closed []string
-	// Failed says, for each list of indices of which the searches so far have missed some shards, what they missed.
+	// Failed maps each list of indices in which a search has missed some shards
+	// to an error that describes them.
 	Failed map[string]error
 
 	store    *Store
@@ -41,12 +43,14 @@ type Selection struct {
 	maxTries int // of a search
 }
 
-// zoneMargin is the most that two zones differ by. An index that was written under another `zone` can reach that far
-// beyond its period.
+// zoneMargin is the largest difference between two time zones. An index that
+// was written under another `zone` setting can hold times that far outside its
+// period.
 const zoneMargin = 26 * time.Hour
 
-// Select finds the indices of a query. It reads them by name, not through an alias, which other sinks may share and
-// which an open index may have been left out of.
+// Select finds the indices that a query must read. They are read by name and
+// not through an alias, because other sinks may share an alias and an open
+// index may be missing from it.
 func (s *Store) Select(ctx context.Context, q Query) (*Selection, error) {
 	indices, err := s.indicesOf(ctx, q.Systems)
 	if err != nil {
@@ -95,7 +99,8 @@ func targets(indices []Index) (lists []string) {
 	return lists
 }
 
-// refresh makes the latest writes visible. A user who may only read is refused, and sees them a second later; any other
+// refresh makes the latest writes visible to searches. Errors are ignored: a
+// read-only user is refused and sees the writes a second later, and any other
 // failure recurs in the request that follows.
 func (s *Store) refresh(ctx context.Context, target string) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // a server waits a minute for a shard that is missing
@@ -103,7 +108,8 @@ func (s *Store) refresh(ctx context.Context, target string) {
 	_ = s.client.Do(ctx, http.MethodPost, "/"+target+"/_refresh", nil, nil)
 }
 
-// Count returns the number of hits that Hits would yield, if the server can tell them from the other documents.
+// Count returns the number of hits that Hits would yield. known is false if the
+// server cannot evaluate the query exactly.
 func (s *Selection) Count(ctx context.Context) (n int64, known bool, _ error) {
 	query, exact := s.query.candidates()
 	if !exact {
@@ -171,8 +177,9 @@ func (s *Selection) Hits(ctx context.Context) iter.Seq2[Hit, error] {
 	}
 }
 
-// A cursor reads one list of indices a page at a time. It goes on from the last hit's place in the order, so it has no
-// limit on depth, and holds nothing on the server that could expire under a slow reader.
+// A cursor reads one list of indices a page at a time. Each page starts after
+// the sort key of the last hit, so the number of pages has no limit, and the
+// server holds no state that could expire under a slow reader.
 type cursor struct {
 	*Selection
 	target string
@@ -183,14 +190,15 @@ type cursor struct {
 	ended  bool
 }
 
-// A page's size follows that of the documents before it, which may be anything up to maxDocument.
+// The number of hits in a page adapts to the size of the previous page's
+// documents, each of which can be as large as maxDocument.
 const (
 	firstPage = 20
 	maxPage   = 1000
 	pageBytes = 8 << 20 // over all cursors
 )
 
-// fill reads on until the page has a hit, or there is none left.
+// fill fetches pages until one has a hit or there are no more.
 func (c *cursor) fill(ctx context.Context) error {
 	for len(c.page) == 0 && !c.ended {
 		// Two systems' records may share a time and an id, so the index completes the order.

@@ -72,7 +72,7 @@ func (s shards) err(target string) error {
 	return fmt.Errorf("%d of %d shards did not answer: %s", s.Total-s.Successful, s.Total, cause)
 }
 
-// search waits a little for shards that are starting, as those of a new index are. After that it gives what the other
+// search waits a little for shards that are starting, as those of a new index are. After that it returns what the other
 // shards found, and notes in s.Failed what it missed. It fails if no shard answers.
 func (s *Selection) search(ctx context.Context, target string, request object) (searchReply, error) {
 	path, tries := "/"+target+"/_search?allow_partial_search_results=true", 0

@@ -13,47 +13,53 @@ type Evidence int
 
 // The kinds of evidence.
 const (
-	// Possible means that nothing speaks for or against it, as when records have come through another pipeline.
+	// Possible means that the origins show nothing either way, as when the
+	// records came through another pipeline.
 	Possible Evidence = iota
 	Own
 	Foreign
 )
 
-// A finding is what the origins of an index's records say. Both are false for a closed index.
-type finding struct {
+// An originEvidence sums up what the origins of an index's records say about
+// who wrote them. It is empty for a closed index.
+type originEvidence struct {
 	own, foreign bool
-	inputs       []int // those of the sink that may have given the records
+	inputs       []int // the sink's inputs that may have produced the records
 }
 
-// review brings the sink's claims up to date on the indices that a pattern matches, and returns those indices.
-// A failure on one does not spare the others. Findings, if not nil, is kept from one call to the next, since to make a
-// finding reads the whole index.
+// review brings the sink's claims up to date on the indices that match a
+// pattern, and returns those indices. After a failure on one index it continues
+// with the rest. evidence, if not nil, is a cache that the caller keeps between
+// calls, because examining an index reads all of it.
 //
-// It also settles who wrote an index before it had claims. The sink takes the place of those writers if the records'
-// origins are its own. If they say nothing, it does so in a series that it writes to and where nothing speaks against it.
-// If only some are its own, it adds its claim, and the index is kept.
-func (s *Store) review(ctx context.Context, pattern string, findings map[string]finding) ([]Index, error) {
+// review also decides who wrote an index that predates claims. If all the
+// records' origins are the sink's, the sink's claim replaces the unsigned
+// claim. If the origins show nothing, the same happens provided that the sink
+// writes to the series and no index of the series has foreign records. If only
+// some origins are the sink's, the sink adds its claim beside the unsigned
+// claim, which keeps the index from being deleted.
+func (s *Store) review(ctx context.Context, pattern string, evidence map[string]originEvidence) ([]Index, error) {
 	indices, err := s.find(ctx, pattern)
-	if findings == nil {
-		findings = map[string]finding{}
+	if evidence == nil {
+		evidence = map[string]originEvidence{}
 	}
-	series := map[string]finding{}
+	series := map[string]originEvidence{}
 	for _, ix := range indices {
 		first, predates := ix.claims[unsigned]
-		settled := !predates || first.released && s.owns(ix)
-		if !settled && !ix.Closed && !hasKey(findings, ix.Name) {
+		decided := !predates || first.released && s.owns(ix)
+		if !decided && !ix.Closed && !hasKey(evidence, ix.Name) {
 			f, failure := s.examine(ctx, ix)
 			if failure != nil {
-				err, series[ix.stem] = cmp.Or(err, failure), finding{foreign: true}
+				err, series[ix.stem] = cmp.Or(err, failure), originEvidence{foreign: true}
 				continue
 			}
-			findings[ix.Name] = f
+			evidence[ix.Name] = f
 		}
-		f, all := findings[ix.Name], series[ix.stem]
-		series[ix.stem] = finding{own: all.own || f.own || s.owns(ix), foreign: all.foreign || f.foreign}
+		f, all := evidence[ix.Name], series[ix.stem]
+		series[ix.stem] = originEvidence{own: all.own || f.own || s.owns(ix), foreign: all.foreign || f.foreign}
 	}
 	for i, ix := range indices {
-		f := findings[ix.Name]
+		f := evidence[ix.Name]
 		if !f.own && !f.foreign {
 			f.own, f.foreign = series[ix.stem].own, series[ix.stem].foreign
 		}
@@ -81,17 +87,17 @@ func (s *Store) review(ctx context.Context, pattern string, findings map[string]
 }
 
 // examine looks at the commonest origins of an index's records.
-func (s *Store) examine(ctx context.Context, ix Index) (f finding, _ error) {
+func (s *Store) examine(ctx context.Context, ix Index) (f originEvidence, _ error) {
 	request := object{"size": 0, "aggs": object{
 		"topics": termCounts("origin.topic", maxMatches), "files": termCounts("origin.file", maxMatches),
 	}}
-	found, err := s.askFresh(ctx, ix.Name, "", request)
+	found, err := s.searchFresh(ctx, ix.Name, "", request)
 	if err != nil {
 		return f, fmt.Errorf("find out who wrote the index %s: %w", ix.Name, err)
 	}
 	system := cmp.Or(ix.System, s.Catchall)
 	note := func(e Evidence, inputs []int) {
-		f = finding{f.own || e == Own, f.foreign || e == Foreign, retention.Union(f.inputs, inputs)}
+		f = originEvidence{f.own || e == Own, f.foreign || e == Foreign, retention.Union(f.inputs, inputs)}
 	}
 	for _, topic := range found.Aggregations["topics"].Buckets {
 		note(s.Owner.Reads(system, topic.Key, ""))

@@ -16,12 +16,12 @@ import (
 const (
 	// wholeSearch ends the path of a search that fails unless every shard answers.
 	wholeSearch = "/_search?allow_partial_search_results=false"
-	// maxMatches is the most that a server gives in one reply, unless it is set up otherwise.
+	// maxMatches is the most hits that a server returns in one reply by default.
 	maxMatches = 10_000
 )
 
-// ask makes a search, and fails if its answer is partial.
-func (s *Store) ask(ctx context.Context, path string, request object) (found reply[match], _ error) {
+// searchAll runs a search, and fails unless every shard answers.
+func (s *Store) searchAll(ctx context.Context, path string, request object) (found reply[match], _ error) {
 	if err := s.client.Do(ctx, http.MethodPost, path, request, &found); err != nil {
 		return found, err
 	}
@@ -31,9 +31,10 @@ func (s *Store) ask(ctx context.Context, path string, request object) (found rep
 	return found, nil
 }
 
-// askFresh is ask for a search of some indices that must see every confirmed write. A user who may only read cannot
-// refresh them, and sees a write a second later.
-func (s *Store) askFresh(ctx context.Context, target, parameters string, request object) (reply[match], error) {
+// searchFresh is like searchAll, but refreshes the indices first, so that the
+// search sees every confirmed write. A read-only user cannot refresh, and sees
+// a write a second later.
+func (s *Store) searchFresh(ctx context.Context, target, parameters string, request object) (reply[match], error) {
 	var refreshed reply[match]
 	err := s.client.Do(ctx, http.MethodPost, "/"+target+"/_refresh", nil, &refreshed)
 	if err == nil && refreshed.Shards.Failed > 0 {
@@ -42,18 +43,19 @@ func (s *Store) askFresh(ctx context.Context, target, parameters string, request
 	if err != nil && status(err) != http.StatusForbidden {
 		return reply[match]{}, err
 	}
-	return s.ask(ctx, "/"+target+wholeSearch+parameters, request)
+	return s.searchAll(ctx, "/"+target+wholeSearch+parameters, request)
 }
 
-// scroll yields, in pages and in no particular order, what a search finds in an index as it is now. Unlike paging by a
-// sorted member, it reads each document once however large the index is. Of each match, it asks only for the members
-// that a pattern such as "_id" or "*" names.
+// scroll yields pages of the documents that a search finds in a snapshot of an
+// index, in no particular order. Unlike paging by a sort key, it reads each
+// document once however large the index is. members is a pattern, such as "_id"
+// or "*", for the members of each match to fetch.
 func (s *Store) scroll(ctx context.Context, index string, request object, members string) iter.Seq2[[]match, error] {
 	const keep = "10m"
 	filter := "filter_path=error,_scroll_id,timed_out,_shards.failed,hits.total,hits.hits." + members
 	return func(yield func([]match, error) bool) {
 		first := merged(request, object{"size": maxMatches, "sort": "_doc", "_source": false})
-		found, err := s.askFresh(ctx, index, "&scroll="+keep+"&"+filter, first)
+		found, err := s.searchFresh(ctx, index, "&scroll="+keep+"&"+filter, first)
 		id, left := found.Scroll, found.Hits.Total.Value
 		defer func() { s.endScroll(ctx, id) }()
 		for err == nil && len(found.Hits.Hits) > 0 {
@@ -61,7 +63,7 @@ func (s *Store) scroll(ctx context.Context, index string, request object, member
 			if !yield(found.Hits.Hits, nil) || left == 0 {
 				return
 			}
-			found, err = s.ask(ctx, "/_search/scroll?"+filter, object{"scroll": keep, "scroll_id": id})
+			found, err = s.searchAll(ctx, "/_search/scroll?"+filter, object{"scroll": keep, "scroll_id": id})
 		}
 		if err == nil && left != 0 { // a request that is sent twice skips a page
 			err = fmt.Errorf("the server left out %d documents: try again", left)
@@ -82,7 +84,8 @@ func (s *Store) endScroll(ctx context.Context, id string) {
 	_ = s.client.Do(ctx, http.MethodDelete, "/_search/scroll", object{"scroll_id": id}, nil)
 }
 
-// remove deletes documents, but for any that has been written again since a search with seq_no_primary_term found it.
+// remove deletes documents that a search with seq_no_primary_term has found. It
+// skips any document that has been written again since.
 func (s *Store) remove(ctx context.Context, docs []match) error {
 	if len(docs) == 0 {
 		return nil

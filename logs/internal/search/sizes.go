@@ -12,10 +12,10 @@ type Size struct {
 	// Complete is false if some shard did not answer, and so is not counted.
 	Complete bool
 
-	fullest int64 // the most documents in one shard, with the deleted ones that still take up its numbers
+	fullest int64 // the most documents in one shard, including deleted ones, which count towards its limit
 }
 
-// Sizes returns the sizes of the open ones among the indices, by name.
+// Sizes returns the size of each of the indices that is open, by name.
 func (s *Store) Sizes(ctx context.Context, indices []Index) (map[string]Size, error) {
 	const path = "/_stats/docs,store?level=shards&filter_path=indices.*.shards.*.routing.primary," +
 		"indices.*.shards.*.docs,indices.*.shards.*.store"

@@ -8,14 +8,16 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// A stamp is the members that a document has if it cannot age with its index.
+// A document that cannot age with its index has a stamp, which consists of
+// these members.
 const (
 	// ageFromField is what delete_after counts from: the end of the record's period if that is plausible, or else the
 	// record's arrival.
 	ageFromField = "age_from"
-	// outlierField flags a document of the index of outliers.
+	// outlierField flags a document in the outliers index.
 	outlierField = "outlier"
-	// periodField names the period whose index, once there is one, takes the outlier over.
+	// periodField names the period to whose index the outlier moves, once that
+	// index exists.
 	periodField = "period"
 )
 
@@ -31,8 +33,9 @@ func date(t time.Time) string { return t.UTC().Format(dateLayout) }
 // agesByDocument reports whether the index's period says nothing about the age of its documents.
 func (a address) agesByDocument(now time.Time) bool { return !a.Period.dated() || a.Period.ahead(now) }
 
-// stamp returns the members, each after a comma, that a record of some period needs in the index.
-func (a address) stamp(of Period, now time.Time) []byte {
+// stamp returns the JSON members, each preceded by a comma, that a record of
+// the given period needs in the index.
+func (a address) stamp(period Period, now time.Time) []byte {
 	const start = `,"` + ageFromField + `":%q`
 	const flag = `,"` + outlierField + `":true`
 	switch {
@@ -40,8 +43,8 @@ func (a address) stamp(of Period, now time.Time) []byte {
 		return nil
 	case a.Period.Name != outliers:
 		return fmt.Appendf(nil, start, date(now))
-	case of.plausible(now):
-		return fmt.Appendf(nil, start+flag+`,"`+periodField+`":%q`, date(of.End), of.Name)
+	case period.plausible(now):
+		return fmt.Appendf(nil, start+flag+`,"`+periodField+`":%q`, date(period.End), period.Name)
 	}
 	return fmt.Appendf(nil, start+flag, date(now))
 }

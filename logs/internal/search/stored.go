@@ -23,8 +23,9 @@ type Entry struct {
 // isRecord is a search for the documents that a sink wrote.
 var isRecord = exists("order")
 
-// Entries yields every record of an open index, in no particular order. It reads no document's source. An error ends
-// the sequence, and there is one unless every record was read.
+// Entries yields the id and time of every record in an open index, in no
+// particular order, without reading the documents' sources. If it cannot read
+// them all, the sequence ends with an error.
 func (s *Store) Entries(ctx context.Context, ix Index) iter.Seq2[Entry, error] {
 	request := object{"query": isRecord, "stored_fields": "_none_", "docvalue_fields": []string{"order"}}
 	return func(yield func(Entry, error) bool) {
@@ -57,7 +58,8 @@ func parseOrder(order string) (Entry, error) {
 // Stored is a whole record as an index holds it.
 type Stored struct {
 	ID string
-	// JSON is the record's, and may have further members. Raw is its original bytes.
+	// JSON is the record, perhaps with the members that Document adds. Raw is the
+	// record's original bytes.
 	JSON, Raw []byte
 	// Err is set if the document is damaged.
 	Err error
@@ -71,7 +73,8 @@ func (s *Store) Documents(ctx context.Context, ix Index) iter.Seq2[[]Stored, err
 	return s.documents(ctx, ix.Name, isRecord)
 }
 
-// documents scrolls over ids alone and then fetches the sources, because a scroll's page cannot follow their size.
+// documents scrolls over ids only and fetches the sources separately, because
+// the page size of a scroll cannot adapt to the size of the documents.
 func (s *Store) documents(ctx context.Context, index string, query object) iter.Seq2[[]Stored, error] {
 	return func(yield func([]Stored, error) bool) {
 		size := firstPage
@@ -93,14 +96,15 @@ func (s *Store) documents(ctx context.Context, index string, query object) iter.
 	}
 }
 
-// fetch returns those of some documents that still exist, and how many to fetch next.
+// fetch returns the documents among docs that still exist, and the number of
+// documents that the next call should fetch.
 func (s *Store) fetch(ctx context.Context, index string, docs []match) (page []Stored, next int, _ error) {
 	ids := make([]string, len(docs))
 	for i, d := range docs {
 		ids[i] = d.ID
 	}
 	request := object{"query": object{"ids": object{"values": ids}}, "size": len(ids), "seq_no_primary_term": true}
-	found, err := s.ask(ctx, "/"+index+wholeSearch, request)
+	found, err := s.searchAll(ctx, "/"+index+wholeSearch, request)
 	if err != nil {
 		return nil, 0, fmt.Errorf("read the index %s: %w", index, err)
 	}
@@ -113,7 +117,8 @@ func (s *Store) fetch(ctx context.Context, index string, docs []match) (page []S
 	return page, max(1, min(maxPage, pageBytes/largest)), nil
 }
 
-// A Replacement is a new document for a stored one. Source is what [Encoder.Document] gives.
+// A Replacement is a new document for a stored one. Source comes from
+// [Encoder.Document].
 type Replacement struct {
 	Old    Stored
 	ID     string
@@ -138,7 +143,8 @@ func (s *Store) Replace(ctx context.Context, changes []Replacement) error {
 	return s.remove(ctx, replaced)
 }
 
-// Remove deletes stored documents, but for any that has been written again since it was read.
+// Remove deletes stored documents. It skips any that has been written again
+// since it was read.
 func (s *Store) Remove(ctx context.Context, docs []Stored) error {
 	matches := make([]match, len(docs))
 	for i, d := range docs {
@@ -147,10 +153,12 @@ func (s *Store) Remove(ctx context.Context, docs []Stored) error {
 	return s.remove(ctx, matches)
 }
 
-// Expunge has the server rewrite the files of an open index without its deleted and replaced documents, and returns
-// once none is left. A server keeps them for half a minute or more, until every replica has had the deletion.
+// Expunge makes the server rewrite the files of an open index without its
+// deleted and replaced documents, and returns once none is left. That takes
+// half a minute or more, because the server keeps them until every replica has
+// applied the deletion.
 func (s *Store) Expunge(ctx context.Context, ix Index) (err error) {
-	const allowed = "index.merge.policy.expunge_deletes_allowed" // the percentage that a merge would leave
+	const allowed = "index.merge.policy.expunge_deletes_allowed" // the percentage of deleted documents that a merge may leave
 	var settings map[string]struct{ Settings map[string]any }
 	path := "/" + ix.Name + "/_settings"
 	if err := s.client.Do(ctx, http.MethodGet, path+"/"+allowed+"?flat_settings", nil, &settings); err != nil {
@@ -170,7 +178,7 @@ func (s *Store) Expunge(ctx context.Context, ix Index) (err error) {
 	return err
 }
 
-// mergeDeleted fails if deleted documents remain. A merge that outlasts its request goes on, and a later call finds it
+// mergeDeleted fails if deleted documents remain. A merge that outlasts its request continues, and a later call finds it
 // done. Only a refusal is permanent.
 func (s *Store) mergeDeleted(ctx context.Context, index string) error {
 	var stats struct {
@@ -180,7 +188,7 @@ func (s *Store) mergeDeleted(ctx context.Context, index string) error {
 		} `json:"_all"`
 	}
 	var err error
-	// The last two let go of the old files, and of the log of writes.
+	// The last two steps release the old segment files and the translog.
 	for _, step := range []string{"_refresh", "_flush?force", "_forcemerge?only_expunge_deletes", "_refresh", "_flush?force"} {
 		if err == nil {
 			err = s.client.Do(ctx, http.MethodPost, "/"+index+"/"+step, nil, nil)

@@ -27,22 +27,25 @@ type Spec struct {
 	Catchall   string
 	// Settings and Mappings are the user's additions to the template.
 	Settings, Mappings map[string]any
-	// ComposedOf names component templates. With none, an index takes its layout from the site's templates.
+	// ComposedOf names component templates. If it is empty, an index takes its
+	// shards, replicas and tiers from the site's templates.
 	ComposedOf []string
-	// MaxShardDocs is the number of documents in a shard at which a period goes on in a further index. Zero means
-	// defaultMaxShardDocs.
+	// MaxShardDocs is the number of documents in a shard at which a period
+	// continues in a new index. Zero means defaultMaxShardDocs.
 	MaxShardDocs int64
-	// Owner is the sink. Whatever writes, closes or deletes needs it.
+	// Owner is the sink. It is required for writing, closing and deleting.
 	Owner Owner
 }
 
-// A mark is what a template, and each index made from it, holds under `_meta.topo`. A name alone does not prove that
-// an index is the sink's.
+// A mark identifies a template, and each index created from it, as a sink's. It
+// is stored under `_meta.topo`, because a name alone does not prove who made an
+// index.
 type mark struct {
 	Version int64  `json:"version"` // of the mark, the mappings and the documents
 	Pattern string `json:"index"`
 	System  string `json:"system,omitempty"` // a label, for the systems that an index's name does not spell out
-	// Closed is set once the sink has closed the index, so an open index with it was opened by other means.
+	// Closed is set once the sink has closed the index. If it is set on an open
+	// index, something else has opened the index.
 	Closed bool `json:"closed,omitempty"`
 	// OpenUntil keeps an index that was opened again from being closed for its age.
 	OpenUntil time.Time `json:"open_until,omitzero"`
@@ -55,10 +58,12 @@ type meta struct {
 // maxKeyword is the length of the longest key or system that is indexed. A term holds 32,766 bytes at most.
 const maxKeyword = 1024
 
-// basePriority is above that of the templates that servers and their integrations come with, which is at most 200.
+// basePriority is above the priority of the templates that come with servers
+// and their integrations, which is at most 200.
 const basePriority = 500
 
-// CheckMappings refuses a user's mappings if they change what reading records back depends on.
+// CheckMappings rejects a user's mappings if they change something that reading
+// records back depends on.
 func CheckMappings(mappings map[string]any) error {
 	for _, key := range []string{"_source", "_meta", "_routing", "enabled"} {
 		if _, set := mappings[key]; set {
@@ -80,11 +85,13 @@ func CheckMappings(mappings map[string]any) error {
 
 func templateName(stem string) string { return "topo-" + stem }
 
-// template returns the template of a series.
+// template returns the index template of a series.
 //
-// Each of its patterns starts with the stem and a hyphen. So two series' patterns can overlap only if one stem starts
-// the other, as "log-eu" does "log-eu-shop". The priority grows with the stem's length: then those two never tie, which
-// a server refuses, and the longer one wins, as it must.
+// Each of its patterns starts with the stem and a hyphen, so the patterns of
+// two series overlap only if one stem is a prefix of the other, as with
+// "log-eu" and "log-eu-shop". The priority grows with the stem's length. Two
+// such templates therefore never tie, which the server would reject, and the
+// longer stem wins.
 func (s *Spec) template(stem, system string) object {
 	var patterns []string
 	for _, period := range []string{string(All), undated, outliers} {
@@ -100,7 +107,8 @@ func (s *Spec) template(stem, system string) object {
 	if len(s.ComposedOf) > 0 {
 		template["composed_of"] = s.ComposedOf
 	}
-	// A server gives a template back in a form of its own, so a checksum tells whether it is the same.
+	// The server returns a template in a form of its own, so a checksum shows
+	// whether the installed template is up to date.
 	text, _ := json.Marshal(template) // the user's parts have been checked to be JSON
 	template["version"] = int64(crc32.ChecksumIEEE(text) >> 1)
 	return template
@@ -143,8 +151,9 @@ func (s *Spec) contents(stem, system string) object {
 	return object{"aliases": aliases, "settings": merged(object{}, s.Settings), "mappings": merged(mappings, s.Mappings)}
 }
 
-// merged returns base with more laid over it, and changes neither. A field that more gives another type keeps nothing
-// of its old mapping, whose parameters the new type may not have.
+// merged returns base overlaid with more, and changes neither. If more gives a
+// field another type, the field keeps nothing of its old mapping, because the
+// new type may not accept the old parameters.
 func merged(base, more object) object {
 	if kind, typed := more["type"].(string); typed && base["type"] != nil && base["type"] != kind {
 		return more
@@ -160,7 +169,8 @@ func merged(base, more object) object {
 	return result
 }
 
-// install puts a series' template in place, unless it is there already or something else has its name.
+// install installs or updates a series' template. It fails if a template of
+// that name is not the sink's.
 func (s *Store) install(ctx context.Context, stem, system string) error {
 	path := "/_index_template/" + templateName(stem)
 	var found templateList
@@ -186,7 +196,8 @@ func (s *Store) install(ctx context.Context, stem, system string) error {
 	return nil
 }
 
-// Check has the server try out a template, with the user's settings and mappings. It changes nothing.
+// Check asks the server to validate the sink's template with the user's
+// settings and mappings. It changes nothing.
 func (s *Store) Check(ctx context.Context) error {
 	stem := s.stem(s.Catchall)
 	path := "/_index_template/_simulate/" + templateName(stem)

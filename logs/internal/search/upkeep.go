@@ -13,24 +13,26 @@ import (
 const (
 	// KeepOpen is how long an index that was opened again stays open, unless whoever opened it says otherwise.
 	KeepOpen = 7 * 24 * time.Hour
-	// backfill is how long an old period's index stays open after the running sink has made it. Without this, loading
-	// old logs would see their indices closed under it.
+	// backfill is how long an old period's index stays open after the running
+	// sink has created it. Without this, indices would be closed while old logs
+	// are still being loaded into them.
 	backfill = 24 * time.Hour
 )
 
-// A chore is what upkeep does to one index.
-type chore string
+// An upkeepAction is what upkeep does to one index.
+type upkeepAction string
 
 const (
-	nothing   chore = ""
-	deleting  chore = "delete"
-	closing   chore = "close"
-	reopening chore = "keep open" // it was opened with the server's own API, and lacks its aliases
+	noAction  upkeepAction = ""
+	deleting  upkeepAction = "delete"
+	closing   upkeepAction = "close"
+	reopening upkeepAction = "keep open" // it was opened with the server's own API, and lacks its aliases
 )
 
-// due returns what an index needs now, from a sink that has been running since started. If the sink's own ages call
-// for more than other sinks allow, it also returns their objection.
-func (s *Spec) due(ix Index, started, now time.Time) (_ chore, objection error) {
+// due returns the action that an index needs now from a sink that has been
+// running since started. If the sink's ages call for an action that another
+// sink's claim forbids, objection says so.
+func (s *Spec) due(ix Index, started, now time.Time) (_ upkeepAction, objection error) {
 	inAliases := slices.ContainsFunc(s.aliases(ix.stem), func(a string) bool { return slices.Contains(ix.aliases, a) })
 	filling := !ix.created.Before(started.Truncate(time.Millisecond)) && now.Sub(ix.created) < backfill
 	if s.ages().deletes(ix.Period, now) {
@@ -46,35 +48,39 @@ func (s *Spec) due(ix Index, started, now time.Time) (_ chore, objection error) 
 		return reopening, objection
 	case ix.Period.olderThan(s.CloseAfter, now) && now.After(ix.OpenUntil) && !filling:
 		if err := s.permits(ix, now, ages.closes); err != nil {
-			return nothing, err
+			return noAction, err
 		}
 		return closing, objection
 	}
-	return nothing, objection
+	return noAction, objection
 }
 
-// Upkeep looks after a sink's indices, on one goroutine. Each step can be repeated, so several can run at once.
+// Upkeep applies retention to a sink's indices. It is not safe for concurrent
+// use, but each of its steps is idempotent, so several tasks can each run their
+// own.
 type Upkeep struct {
 	*Writer
 	started  time.Time
-	findings map[string]finding
+	evidence map[string]originEvidence
 	kept     map[string]bool // the indices for which an objection has been logged
-	// Held names an index that the last round kept for a claim which may once have been the sink's, or is nil.
+	// Held describes an index that the last round kept because of a claim that
+	// may once have been the sink's. It is nil if there was none.
 	Held error
 }
 
 // NewUpkeep returns the upkeep of a sink that has been running since started.
 func (w *Writer) NewUpkeep(started time.Time) *Upkeep {
-	return &Upkeep{Writer: w, started: started, findings: map[string]finding{}, kept: map[string]bool{}}
+	return &Upkeep{Writer: w, started: started, evidence: map[string]originEvidence{}, kept: map[string]bool{}}
 }
 
-// Round records the sink's present ages in its claims, and closes and deletes what is old enough. A failure on one index
-// does not spare the others.
+// Round records the sink's present ages in its claims, and closes and deletes
+// the indices and documents that are old enough. After a failure on one index
+// it continues with the rest.
 func (u *Upkeep) Round(ctx context.Context) error {
-	indices, err := u.review(ctx, u.prefix+"*", u.findings)
+	indices, err := u.review(ctx, u.prefix+"*", u.evidence)
 	u.Held = nil
 	for _, ix := range indices {
-		job, objection := u.due(ix, u.started, time.Now())
+		action, objection := u.due(ix, u.started, time.Now())
 		if ix.agesByDocument(time.Now()) && u.DeleteAfter > 0 {
 			objection = u.permits(ix, time.Now(), func(a ages, _ Period, _ time.Time) bool { return a.remove > 0 })
 		}
@@ -85,8 +91,8 @@ func (u *Upkeep) Round(ctx context.Context) error {
 		if objection != nil && u.Held == nil && u.heldByFormer(ix) {
 			u.Held = fmt.Errorf("the index %s is kept beyond close_after or delete_after: %w", ix.Name, objection)
 		}
-		if job != nothing && ctx.Err() == nil {
-			err = cmp.Or(err, u.tend(ctx, ix.name()))
+		if action != noAction && ctx.Err() == nil {
+			err = cmp.Or(err, u.maintain(ctx, ix.name()))
 		}
 	}
 	for _, ix := range indices { // these can take long, so they come last
@@ -94,7 +100,7 @@ func (u *Upkeep) Round(ctx context.Context) error {
 			continue
 		}
 		if ix.Period.Name == outliers {
-			err = cmp.Or(err, u.seriesOf(&system{name: ix.System, stem: ix.stem}).gatherAll(ctx))
+			err = cmp.Or(err, u.seriesOf(&system{name: ix.System, stem: ix.stem}).moveAllOutliers(ctx))
 		}
 		if ix.agesByDocument(time.Now()) && u.DeleteAfter > 0 {
 			err = cmp.Or(err, u.expire(ctx, ix.name()))
@@ -103,15 +109,16 @@ func (u *Upkeep) Round(ctx context.Context) error {
 	return errors.Join(err, ctx.Err())
 }
 
-// tend looks at the index afresh, since it may have been opened or claimed while the round dealt with others.
-func (u *Upkeep) tend(ctx context.Context, name string) error {
+// maintain reads an index again and applies the action that is due. The index
+// may have been opened or claimed while the round worked on others.
+func (u *Upkeep) maintain(ctx context.Context, name string) error {
 	ix, found, err := u.index(ctx, name)
 	if !found {
 		return err
 	}
-	job, _ := u.due(ix, u.started, time.Now())
-	switch job {
-	case nothing:
+	action, _ := u.due(ix, u.started, time.Now())
+	switch action {
+	case noAction:
 		return nil
 	case deleting:
 		err = u.command(ctx, http.MethodDelete, "/"+ix.Name, nil)
@@ -121,8 +128,8 @@ func (u *Upkeep) tend(ctx context.Context, name string) error {
 		err = u.open(ctx, ix, time.Now().Add(KeepOpen))
 	}
 	if err != nil && status(err) != http.StatusNotFound {
-		return fmt.Errorf("%s the index %s: %w", job, ix.Name, err)
+		return fmt.Errorf("%s the index %s: %w", action, ix.Name, err)
 	}
-	u.log.Info("index upkeep", "action", string(job), "index", ix.Name)
+	u.log.Info("index upkeep", "action", string(action), "index", ix.Name)
 	return nil
 }

@@ -48,29 +48,29 @@ func TestWhatUpkeepDoes(t *testing.T) {
 	for _, c := range []struct {
 		period string
 		Index
-		want chore
+		want upkeepAction
 	}{
-		{"2026q3", Index{}, nothing}, // its start is old enough, but not its end
+		{"2026q3", Index{}, noAction}, // its start is old enough, but not its end
 		{"2026q2", Index{}, closing},
-		{"2026q2", Index{created: now.Add(-time.Hour)}, nothing},
+		{"2026q2", Index{created: now.Add(-time.Hour)}, noAction},
 		{"2026q2", Index{created: now.Add(-2 * day)}, closing},
-		{"2026q2", Index{OpenUntil: now.Add(time.Hour)}, nothing},
+		{"2026q2", Index{OpenUntil: now.Add(time.Hour)}, noAction},
 		{"2026q2", Index{OpenUntil: now.Add(-time.Hour)}, closing},
-		{"2026q2", Index{Closed: true, aliases: []string{"theirs"}}, nothing},
+		{"2026q2", Index{Closed: true, aliases: []string{"theirs"}}, noAction},
 		{"2026q4", Index{Closed: true, aliases: []string{"log"}}, closing},
 		{"2026q2", Index{markClosed: true}, reopening},
 		{"2025q3", Index{Closed: true}, deleting},
 		{"2025q3", Index{OpenUntil: now.Add(time.Hour)}, deleting},
-		{"undated", Index{}, nothing},
-		{"all", Index{}, nothing},
-		{"2025q3", Index{claims: claims{"b": brief}}, nothing},
-		{"2026q4", Index{claims: claims{"b": brief}, Closed: true, aliases: []string{"log"}}, nothing},
-		{"2025q3", Index{claims: claims{unsigned: {}}}, nothing},
-		{"2025q3", Index{claims: claims{"a": own, unsigned: {}}}, nothing},
+		{"undated", Index{}, noAction},
+		{"all", Index{}, noAction},
+		{"2025q3", Index{claims: claims{"b": brief}}, noAction},
+		{"2026q4", Index{claims: claims{"b": brief}, Closed: true, aliases: []string{"log"}}, noAction},
+		{"2025q3", Index{claims: claims{unsigned: {}}}, noAction},
+		{"2025q3", Index{claims: claims{"a": own, unsigned: {}}}, noAction},
 		{"2025q3", Index{claims: claims{"a": own, unsigned: {released: true}}}, deleting},
 		{"2025q3", Index{claims: claims{"a": own, "b": brief}}, deleting},
-		{"2026q3", Index{claims: claims{"a": own, "b": brief}}, nothing},
-		{"2025q3", Index{claims: claims{"a": own, "b": {signature: "keeper"}}}, nothing},
+		{"2026q3", Index{claims: claims{"a": own, "b": brief}}, noAction},
+		{"2025q3", Index{claims: claims{"a": own, "b": {signature: "keeper"}}}, noAction},
 		{"2025q3", Index{claims: claims{"a": own, "b": {signature: "closer", ages: ages{close: day}}}}, closing},
 	} {
 		c.address, _ = spec.split("log-shop-"+c.period, time.UTC)
@@ -105,8 +105,8 @@ func TestAFleetOfSinksStaysWithinTheLimitOnFields(t *testing.T) {
 	spec.Owner = named{"host0", spec}
 	ix := Index{claims: all}
 	ix.address, _ = spec.split("log-a-2020q1", time.UTC)
-	if job, _ := spec.due(ix, time.Now(), time.Now()); len(all) != maxClaims+2 || job != nothing {
-		t.Errorf("there are %d claims, and upkeep would %q what one sink keeps for ever", len(all), job)
+	if action, _ := spec.due(ix, time.Now(), time.Now()); len(all) != maxClaims+2 || action != noAction {
+		t.Errorf("there are %d claims, and upkeep would %q what one sink keeps for ever", len(all), action)
 	}
 }
 

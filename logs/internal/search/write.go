@@ -13,31 +13,33 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// store gives each of a series' items its result.
+// store writes the items of one series, and records their results in the batch.
 func (s *series) store(ctx context.Context, b *batch, at []int) {
-	s.settle(ctx, b, b.periodsOf(at))
+	s.writeUntilStable(ctx, b, b.periodsOf(at))
 	s.mu.Lock()
-	earned := slices.Collect(maps.Values(s.earned))
-	clear(s.earned)
+	newPeriods := slices.Collect(maps.Values(s.newPeriods))
+	clear(s.newPeriods)
 	s.mu.Unlock()
-	for _, p := range earned {
-		s.gathered.Store(true)
-		if err := s.gather(ctx, p); err != nil {
+	for _, p := range newPeriods {
+		s.movedOutliers.Store(true)
+		if err := s.moveOutliers(ctx, p); err != nil {
 			s.log.Warn("records stay among the outliers until the next round of upkeep", "error", err)
 		}
 	}
 }
 
-// settle leaves each item in its home and in no other index.
+// writeUntilStable leaves each item in its destination and in no other index.
 //
-// It writes first, and then confirms that the chain is still the one it took. If it is, then any task that later uses a
-// longer chain will find these documents and remove them. If it is not, such a task may have looked too early, so this
-// one starts again with the new chain. An item that is cut short here is not acked, and its replay finishes the work.
-func (s *series) settle(ctx context.Context, b *batch, shares []share) {
+// It writes first, and then confirms that the chain has not changed. If it has
+// not, any task that later uses a longer chain will find these documents and
+// remove them. If it has, such a task may have searched before this write, so
+// the items are written again with the new chain. An item whose write is
+// interrupted is not acked, and its replay finishes the work.
+func (s *series) writeUntilStable(ctx context.Context, b *batch, groups []periodGroup) {
 	const maxRounds = 8
-	for round := 1; len(shares) > 0; round++ {
+	for round := 1; len(groups) > 0; round++ {
 		var placed []placement
-		for _, p := range s.place(ctx, shares) {
+		for _, p := range s.place(ctx, groups) {
 			if p.err == nil && round > maxRounds {
 				p.err = fmt.Errorf("the indices %s-* keep changing", s.stem)
 			}
@@ -46,25 +48,26 @@ func (s *series) settle(ctx context.Context, b *batch, shares []share) {
 				placed = append(placed, p)
 			}
 		}
-		shares = nil
-		// Upkeep may have deleted such a home, and a write would make it anew with no claim.
-		if slices.ContainsFunc(placed, func(p placement) bool { return p.home().agesByDocument(time.Now()) }) {
-			placed, shares = s.confirm(ctx, b, placed)
+		groups = nil
+		// Upkeep may have deleted such a destination, and a write would recreate it
+		// with no claim.
+		if slices.ContainsFunc(placed, func(p placement) bool { return p.destination().agesByDocument(time.Now()) }) {
+			placed, groups = s.confirm(ctx, b, placed)
 		}
 		for _, alike := range groupBy(placed, func(p placement) string { return fingerprint(p.chain) }) {
 			s.write(ctx, b, alike)
 		}
 		_, changed := s.confirm(ctx, b, slices.DeleteFunc(placed, func(p placement) bool { return !b.anyStored(p.at) }))
-		shares = append(shares, changed...)
-		if len(shares) > 0 || slices.ContainsFunc(b.errs, topology.IsUnavailable) {
-			s.distrust()
+		groups = append(groups, changed...)
+		if len(groups) > 0 || slices.ContainsFunc(b.errs, topology.IsUnavailable) {
+			s.invalidate()
 		}
 	}
 }
 
-// confirm parts placements into those whose chains are still as they were, and the rest. If it cannot tell, it fails
-// them all.
-func (s *series) confirm(ctx context.Context, b *batch, placed []placement) (same []placement, changed []share) {
+// confirm splits placements into those whose chains have not changed on the
+// server, and the rest. If the request fails, it fails all their items.
+func (s *series) confirm(ctx context.Context, b *batch, placed []placement) (same []placement, changed []periodGroup) {
 	if len(placed) == 0 {
 		return nil, nil
 	}
@@ -76,13 +79,15 @@ func (s *series) confirm(ctx context.Context, b *batch, placed []placement) (sam
 		case fingerprint(present.chain(p.period)) == fingerprint(p.chain):
 			same = append(same, p)
 		default:
-			changed = append(changed, p.share)
+			changed = append(changed, p.periodGroup)
 		}
 	}
 	return same, changed
 }
 
-// fingerprint has the aliases, because an index that a write has made anew without the template has none.
+// fingerprint returns a text by which two chains can be compared. It includes
+// the aliases, because an index that a write has recreated without the template
+// has none.
 func fingerprint(chain []Index) (text string) {
 	for _, ix := range chain {
 		text += fmt.Sprintln(ix.Name, ix.Closed, ix.aliases)
@@ -90,7 +95,8 @@ func fingerprint(chain []Index) (text string) {
 	return text
 }
 
-// present returns the indices of some placements' chains as they are now.
+// present reads from the server the indices that can be in the placements'
+// chains.
 func (s *series) present(ctx context.Context, placed []placement) (*view, error) {
 	pattern := s.stem + "-*"
 	if len(placed) == 1 {
@@ -101,9 +107,10 @@ func (s *series) present(ctx context.Context, placed []placement) (*view, error)
 	return &v, err
 }
 
-// write writes the items of placements that have one chain to its home, and removes them from the rest of it.
+// write writes the items of placements that share a chain to its destination,
+// and removes them from the chain's other indices.
 func (s *series) write(ctx context.Context, b *batch, placed []placement) {
-	home := placed[0].home()
+	destination := placed[0].destination()
 	var at []int
 	for _, p := range placed {
 		at = append(at, p.at...)
@@ -124,17 +131,17 @@ func (s *series) write(ctx context.Context, b *batch, placed []placement) {
 
 	docs, sent, now := make([]elastic.Document, 0, len(at)), make([]int, 0, len(at)), time.Now()
 	for _, p := range placed {
-		stamp := home.stamp(p.period, now)
+		stamp := destination.stamp(p.period, now)
 		for _, i := range p.at {
 			if it := &b.items[i]; !stays[it.ID] {
-				docs = append(docs, elastic.Document{Index: home.Name, ID: it.ID, Source: withStamp(it.Source, stamp)})
+				docs = append(docs, elastic.Document{Index: destination.Name, ID: it.ID, Source: withStamp(it.Source, stamp)})
 				sent = append(sent, i)
 			}
 		}
-		if home.Period.Name == outliers {
+		if destination.Period.Name == outliers {
 			s.warning.Do(func() {
 				s.log.Warn("records with implausible times, or too few to give their period an index, are kept as outliers",
-					"index", home.Name, "time", b.items[p.at[0]].time)
+					"index", destination.Name, "time", b.items[p.at[0]].time)
 			})
 		}
 	}
@@ -146,18 +153,19 @@ func (s *series) write(ctx context.Context, b *batch, placed []placement) {
 	stored := slices.DeleteFunc(sent, b.failed)
 	older, err := s.lookUp(ctx, movable, b, stored)
 	if err == nil {
-		err = s.handOver(ctx, older, movable, home)
+		err = s.removeOldCopies(ctx, older, movable, destination)
 	}
 	b.fail(err, stored...)
 }
 
-// earlierIndices parts the indices before a chain's home into those where a document must stay as it is, and those that
-// it can be removed from.
+// earlierIndices splits the indices before a chain's destination into the
+// read-only ones, where a document must stay, and the ones that a document can
+// be removed from.
 func earlierIndices(chain []Index) (fixed, movable []Index, _ error) {
 	for _, ix := range chain[:len(chain)-1] {
 		switch {
 		case !ix.marked:
-		case ix.Closed && ix.Period.Name == outliers: // it must not stop the whole series, and upkeep gathers later
+		case ix.Closed && ix.Period.Name == outliers: // it must not stop the whole series; upkeep moves its records later
 		case ix.Closed:
 			return nil, nil, closedError(ix)
 		case ix.readOnly:
@@ -169,7 +177,8 @@ func earlierIndices(chain []Index) (fixed, movable []Index, _ error) {
 	return fixed, movable, nil
 }
 
-// lookUp returns the documents that some indices have under the ids of some items.
+// lookUp returns the documents in the indices that have the ids of the items at
+// the given positions.
 func (s *series) lookUp(ctx context.Context, indices []Index, b *batch, at []int) (all []match, _ error) {
 	const parameters = "&pre_filter_shard_size=1&filter_path=error,timed_out,_shards.failed,hits.total," +
 		"hits.hits._index,hits.hits._id,hits.hits._seq_no,hits.hits._primary_term"
@@ -181,7 +190,7 @@ func (s *series) lookUp(ctx context.Context, indices []Index, b *batch, at []int
 			"query": s.itemsQuery(b, at), "size": min(maxMatches, len(at)*len(indices)), "_source": false,
 			"seq_no_primary_term": true, "track_total_hits": true,
 		}
-		found, err := s.askFresh(ctx, target, parameters, request)
+		found, err := s.searchFresh(ctx, target, parameters, request)
 		if err != nil {
 			return nil, fmt.Errorf("look for earlier copies of records in %.300s: %w", target, err)
 		}
@@ -190,8 +199,8 @@ func (s *series) lookUp(ctx context.Context, indices []Index, b *batch, at []int
 	return all, nil
 }
 
-// itemsQuery returns a search for the items' ids. Their range of times lets the server skip the parts that were filled
-// before it.
+// itemsQuery returns a search for the items' ids. It includes their range of
+// times, so that the server can skip the parts that hold only other times.
 func (s *series) itemsQuery(b *batch, at []int) object {
 	ids := make([]string, len(at))
 	first, last := b.items[at[0]].time, b.items[at[0]].time
@@ -210,8 +219,10 @@ func (s *series) itemsQuery(b *batch, at []int) object {
 	return object{"bool": object{"filter": filter}}
 }
 
-// handOver removes documents that are now in home. Any sink may have written them, so all claims go along.
-func (s *series) handOver(ctx context.Context, docs []match, from []Index, home Index) error {
+// removeOldCopies deletes from earlier indices the documents that are now in
+// destination. Any sink may have written the old copies, so the claims on those
+// indices are copied to destination first.
+func (s *series) removeOldCopies(ctx context.Context, docs []match, from []Index, destination Index) error {
 	if len(docs) == 0 {
 		return nil
 	}
@@ -225,14 +236,14 @@ func (s *series) handOver(ctx context.Context, docs []match, from []Index, home 
 			return err
 		}
 		for name, c := range now.claims {
-			if there, ok := home.claims[name]; !c.released && (!ok || there.released) {
+			if there, ok := destination.claims[name]; !c.released && (!ok || there.released) {
 				changes[name] = c
 			}
 		}
 	}
-	if _, err := s.setClaims(ctx, home, changes); err != nil {
+	if _, err := s.setClaims(ctx, destination, changes); err != nil {
 		return err
 	}
-	s.refresh(ctx, home.Name) // so that no search finds them in neither place
+	s.refresh(ctx, destination.Name) // so that a search always finds at least one copy
 	return s.remove(ctx, docs)
 }

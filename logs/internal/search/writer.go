@@ -12,29 +12,31 @@ import (
 )
 
 const (
-	// trust is how long what the server has said about indices is relied on.
-	trust = time.Minute
-	// maxCached bounds each cache, since records can invent systems.
+	// cacheTTL is how long the writer relies on what the server has reported
+	// about indices.
+	cacheTTL = time.Minute
+	// maxCached bounds each cache, because records can name any number of
+	// systems.
 	maxCached = 4096
 )
 
 // Writer stores the records of one task.
 type Writer struct {
 	*Store
-	log    *slog.Logger
-	census census
+	log       *slog.Logger
+	admission admission
 
 	// Only Item uses these.
 	systems map[string]*system
 	date    [3]int  // of the latest record
 	period  *Period // of that date
-	current bool    // whether that period was current then
+	current bool    // whether that period was current when it was cached
 
 	mu     sync.Mutex
 	series map[string]*series // by stem; only those that were admitted
 }
 
-// A system is what Item keeps of one.
+// A system is Item's cache entry for one system name.
 type system struct {
 	name, stem string
 	series     *series // nil until it is known to have indices
@@ -44,10 +46,12 @@ type system struct {
 type Item struct {
 	ID     string
 	Source []byte
-	// Inputs has the places, among the owner's claims, of the inputs that may have given the record.
+	// Inputs holds the indices, in the owner's claims, of the inputs that may
+	// have produced the record.
 	Inputs []int
-	// Queue names the items that are best written together. Their number is bounded, whatever systems and times the
-	// records invent. It is the name of the item's index, if that is known.
+	// Queue names the group of items that are best written together: the item's
+	// index, if that is known. The number of queues is bounded, whatever systems
+	// and times the records have.
 	Queue string
 
 	system *system
@@ -60,13 +64,14 @@ var undatedPeriod = Period{Name: undated}
 // NewWriter returns a writer for one task.
 func (s *Store) NewWriter(log *slog.Logger) *Writer {
 	return &Writer{
-		Store: s, log: log, census: census{store: s, newcomers: map[string]bool{}},
+		Store: s, log: log, admission: admission{store: s, pending: map[string]bool{}},
 		systems: map[string]*system{}, series: map[string]*series{},
 	}
 }
 
-// Item returns the item of a record, but for its ID, Source and Inputs. It fails if the record is too old to keep, or
-// if its system is known to be one too many. One goroutine calls it.
+// Item returns the item for a record, leaving ID, Source and Inputs to the
+// caller. It fails if the record is too old to keep, or if its system is known
+// to exceed MaxSystems. Only one goroutine may call it.
 func (w *Writer) Item(systemName string, t time.Time) (Item, error) {
 	it, current := Item{system: w.systemOf(systemName), period: &undatedPeriod, time: t}, true
 	if !t.IsZero() {
@@ -78,7 +83,7 @@ func (w *Writer) Item(systemName string, t time.Time) (Item, error) {
 	}
 	stem := it.system.stem
 	if it.system.series == nil {
-		known, queue, err := w.census.classify(stem)
+		known, queue, err := w.admission.classify(stem)
 		if !known {
 			it.Queue = queue
 			return it, err
@@ -116,40 +121,41 @@ func (w *Writer) systemOf(name string) *system {
 	if len(w.systems) >= maxCached {
 		clear(w.systems)
 	}
-	s.name = strings.Clone(name) // it is a part of the record's text
+	s.name = strings.Clone(name) // otherwise the cache would keep the record's text alive
 	w.systems[s.name] = s
 	return s
 }
 
-func (w *Writer) seriesOf(of *system) *series {
+func (w *Writer) seriesOf(sys *system) *series {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.series[of.stem] == nil {
-		w.series[of.stem] = newSeries(w, of.stem, of.name)
+	if w.series[sys.stem] == nil {
+		w.series[sys.stem] = newSeries(w, sys.stem, sys.name)
 	}
-	return w.series[of.stem]
+	return w.series[sys.stem]
 }
 
-// Write is the bolt.Writer of items. Too many systems, a closed index and a fault in a document are permanent errors.
-// Anything else is the fault of the server or the set-up, and makes records wait.
+// Write is the bolt.Writer for items. Too many systems, a closed index and an
+// invalid document are permanent errors. Any other error is blamed on the
+// server or its set-up and counts as an outage, so the records are retried.
 func (w *Writer) Write(ctx context.Context, items []Item) error {
 	b := &batch{items: items}
-	var stuck error // what has kept one new series from starting would keep the next too
+	var outage error // an error that stops one new series from starting would stop the next too
 	for _, at := range groupBy(b.all(), func(i int) string { return items[i].system.stem }) {
-		of := items[at[0]].system
-		settled, err := w.census.settled(of.stem)
-		if !settled && stuck != nil {
-			err = stuck
-		} else if !settled {
-			err = w.census.admit(ctx, of.stem, func() error { return w.seriesOf(of).start(ctx, b.periodsOf(at)) })
+		sys := items[at[0]].system
+		decided, err := w.admission.decided(sys.stem)
+		if !decided && outage != nil {
+			err = outage
+		} else if !decided {
+			err = w.admission.admit(ctx, sys.stem, func() error { return w.seriesOf(sys).start(ctx, b.periodsOf(at)) })
 		}
 		if err == nil {
-			w.seriesOf(of).store(ctx, b, at)
+			w.seriesOf(sys).store(ctx, b, at)
 			continue
 		}
 		b.fail(err, at...)
 		if !topology.IsPermanent(err) {
-			stuck = err
+			outage = err
 		}
 	}
 	return b.result()

@@ -57,7 +57,7 @@ func wantAll(t *testing.T, err error, is func(error) bool) {
 func TestEverNewSystemsCostLittleInAnOutage(t *testing.T) {
 	w, requests := countingWriter(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	items := invented(t, w, 10_000)
-	if queues := groupBy(items, func(it Item) string { return it.Queue }); len(queues) != maxNewcomers+1 {
+	if queues := groupBy(items, func(it Item) string { return it.Queue }); len(queues) != maxPending+1 {
 		t.Errorf("%d queues", len(queues))
 	}
 	wantAll(t, w.Write(t.Context(), items), topology.IsUnavailable)
@@ -87,7 +87,7 @@ func TestRefusingEverNewSystemsTakesOneCount(t *testing.T) {
 
 func TestStrayTimesShareAQueue(t *testing.T) {
 	w, _ := countingWriter(t, serveOneSystem)
-	if err := w.census.count(t.Context()); err != nil {
+	if err := w.admission.count(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	for _, years := range []int{-2000, -57, -5, 1, 200} {
