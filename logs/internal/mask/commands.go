@@ -7,13 +7,16 @@ import (
 
 // This file reads command lines, whether they are written for a shell or as a list of arguments.
 
-// A program takes a password after an option that does not say so.
+// A program is a command that takes a password in an option whose name does not
+// show it, such as -p.
 type program struct {
-	name    string // or its start, as mysql is of mysqldump
+	name    string // or a prefix of the name, as mysql is of mysqldump
 	options []string
-	// attached says that the password follows the option with no space. The bare option makes the program ask for it.
+	// attached says that the password follows the option with no space. The
+	// option alone makes the program prompt for it.
 	attached bool
-	// afterUser, unless it is empty, stands between a user and the password.
+	// afterUser, unless it is empty, separates the user from the password in the
+	// option's value.
 	afterUser string
 }
 
@@ -38,14 +41,16 @@ var programs = []*program{
 
 var curlCookies = &program{name: "curl", options: []string{"-b"}}
 
-// isOption reports whether a name is that of an option of a command line, such as --password or -Dpassword.
+// isOption reports whether a name is a command-line option, such as --password
+// or -Dpassword.
 func isOption(text string, name span) bool {
 	first := skipName(text, name.from, func(b byte) bool { return b == '-' })
 	return first > name.from && first <= name.from+2 && (name.from == 0 || among(text[name.from-1], " \t\n\"'[,="))
 }
 
-// argument returns the argument of a command line that follows the one which ends at pos. The line may be written as a
-// list, such as ['--password', 'x'] or [--password, x].
+// argument returns the command-line argument after the argument that ends at
+// pos. The line may be written as a list, such as ['--password', 'x'] or
+// [--password, x].
 func (f *finder) argument(pos int) (value span, quoted bool) {
 	text, stops := f.text, ""
 	if isQuote(byteAt(text, pos)) {
@@ -72,7 +77,8 @@ func (f *finder) argument(pos int) (value span, quoted bool) {
 	return f.shellWord(pos, stops), false
 }
 
-// shellWord is like word, but a backslash keeps a space in it.
+// shellWord is like word, but a space that a backslash escapes does not end the
+// word.
 func (f *finder) shellWord(pos int, stops string) span {
 	value := f.word(pos, stops, noMarks)
 	for !value.empty() && ahead(f.text, value.to-1, 2) == `\ ` {
@@ -90,20 +96,23 @@ func (f *finder) readArgument(pos int) int {
 	return f.hide(value, ofName)
 }
 
-// maxCommand is how far a program's option is looked for.
+// maxCommand is how many bytes after a program's name are searched for its
+// options.
 const maxCommand = 512
 
-// readCommand finds the passwords among the arguments of a program whose name begins at a span, as in mysqldump -pX and
-// ['mysqldump', '-pX']. It returns 0, so that the other arguments are searched too.
+// readCommand hides the passwords among the arguments of a program whose name
+// begins at the span, as in mysqldump -pX and ['mysqldump', '-pX']. It returns
+// 0, so that the main search reads the arguments too.
 func (f *finder) readCommand(at span, p *program) int {
-	f.text = f.layer.text // a list in JSON goes on after the string that names the program
+	f.text = f.layer.text // a list in JSON continues after the string that names the program
 	pos := skipName(f.text, at.to, isLetter)
 	pos += prefixLength(f.text[pos:], ".exe")
 	if !among(byteAt(f.text, pos), " ,'\"") {
 		return 0
 	}
-	f.confine(pos, true)
-	// The arguments are read in a text of bounded length, since the search does not go on after them.
+	f.limitToString(pos, true)
+	// The main search will read these bytes again, so only a bounded number of
+	// them may be read here.
 	f.text = f.text[:min(len(f.text), pos+maxCommand+maxAuthority)]
 	text, options := f.text, p.options
 	listed := byteAt(text, pos) == ',' || isQuote(byteAt(text, pos)) && byteAt(text, pos+1) == ','
@@ -113,7 +122,7 @@ func (f *finder) readCommand(at span, p *program) int {
 	if next, _ := wordAfter(text, pos); !listed && byteAt(text, pos) != ' ' || p.name == "login" && isProseWord(next) {
 		return 0
 	}
-	var quote byte // that of the argument which pos is in
+	var quote byte // the quote that opened the argument at pos, or 0
 	for limit := min(pos+maxCommand, len(text)); pos < limit && len(options) > 0; pos++ {
 		switch b, before := text[pos], text[pos-1]; {
 		case b == '-' && (quote == 0 && among(before, " \t,") || quote == before):
@@ -135,8 +144,9 @@ func (f *finder) readCommand(at span, p *program) int {
 	return 0
 }
 
-// optionEnd returns the end of an option if it stands at pos, or else 0. Only one of a single letter can have its value
-// attached, or follow other letters, as in curl -su.
+// optionEnd returns the end of the option if it stands at pos, or else 0. Only
+// a single-letter option can have its value attached, or follow other letters
+// as in curl -su.
 func (p *program) optionEnd(text string, pos int, option string) int {
 	end, short := pos+len(option), len(option) == len("-p")
 	if strings.HasPrefix(text[pos:], option) && (short || !isNameByte(byteAt(text, end))) {
@@ -149,7 +159,8 @@ func (p *program) optionEnd(text string, pos int, option string) int {
 	return 0
 }
 
-// readPassword hides the value of a program's option, which ends at pos and may stand in a quote.
+// readPassword hides the value of a program's option that ends at pos. quote is
+// the quote that the option stands in, or 0.
 func (f *finder) readPassword(p *program, pos int, quote byte, listed bool) {
 	text := f.text
 	if byteAt(text, pos) == '=' && text[pos-2] != '-' { // --user=kim
@@ -181,8 +192,10 @@ var commandNames = vocabularyOf(`psql pg_dump pg_dumpall pg_restore pg_basebacku
 	mysqladmin mariadb sqlcmd redis-cli sshpass ssh docker kubectl helm java python python3 node npm npx yarn bundle rails php
 	mvn gradle bash sh sudo exec curl restic borg terraform ansible-playbook gunicorn uvicorn flask celery`)
 
-// startsCommand reports whether the text after NAME=value, which ends at pos, is a command that the variable is set for. It
-// is if it begins with a well-known program, or if an option or a path follows within three words.
+// startsCommand reports whether the text after NAME=value, which ends at pos,
+// is a command for which the variable is set. The text counts as a command if
+// it begins with a well-known program, or has an option or a path within three
+// words.
 func startsCommand(text string, name span, pos int) bool {
 	if byteAt(text, name.to) != '=' || strings.ContainsFunc(text[name.from:name.to], func(r rune) bool { return 'a' <= r && r <= 'z' }) {
 		return false

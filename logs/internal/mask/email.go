@@ -7,7 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// fileTypes end the names of files and of systemd's units, such as logo@2x.png, and no domain.
+// fileTypes holds the extensions of files and systemd units. A name such as
+// logo@2x.png is not an e-mail address.
 var fileTypes = vocabularyOf("png jpg jpeg gif svg webp css js json jar tgz service socket slice scope timer")
 
 func findEmails(spans []span, l *layer) []span {
@@ -33,8 +34,9 @@ func findEmails(spans []span, l *layer) []span {
 
 func isWordRune(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) }
 
-// mailboxStart returns the start of the part of an address before the "@". Chinese text puts no space before an address,
-// so its characters count only where they reach the "@".
+// mailboxStart returns the start of an address's local part, given the position
+// of its "@". Chinese text puts no space before an address, so Chinese
+// characters belong to the address only if they run up to the "@".
 func mailboxStart(text string, at int) int {
 	if byteAt(text, at-1) == '"' { // "ann lee"@example.com
 		if open := skipBack(text, at-1, func(b byte) bool { return b != '"' }); byteAt(text, open-1) == '"' && open < at-1 && isAlnum(text[open]) {
@@ -48,7 +50,7 @@ func mailboxStart(text string, at int) int {
 		switch {
 		case isUnspaced(r) && !unspaced:
 			return from
-		case r == '%' && from+2 <= at && all(text[from:from+2], isHex): // the next layer shows whether the escape is a part
+		case r == '%' && from+2 <= at && all(text[from:from+2], isHex): // the next layer shows whether the escaped byte belongs to it
 			return from + 2
 		case r == '\\' && from+5 <= at && text[from] == 'u' && all(text[from+1:from+5], isHex):
 			return from + 5
@@ -60,8 +62,9 @@ func mailboxStart(text string, at int) int {
 	}
 }
 
-// domainEnd returns the end of the domain that begins at pos: its last label, but the first, that begins with two
-// letters. It returns 0 if there is none.
+// domainEnd returns the end of the domain that begins at pos, or 0 if there is
+// none. The domain ends with its last label that begins with two letters, which
+// must not be its first label.
 func domainEnd(text string, pos int) (end int) {
 	last := ""
 	for first := true; ; first = false {

@@ -9,8 +9,10 @@ import (
 // An expression is one of the rules' regular expressions.
 type expression struct {
 	*regexp.Regexp
-	// counted says that it hides a limited number of characters, as `card=(.{12})` does. Where it has already done so,
-	// it would match the shorter placeholder and the text after it.
+	// counted says that the expression hides a limited number of characters, as
+	// `card=(.{12})` does. In text that is already masked, such an expression
+	// would match the shorter placeholder plus the text after it, so those
+	// matches are skipped.
 	counted bool
 }
 
@@ -22,7 +24,8 @@ func expressionsOf(patterns []*regexp.Regexp) (expressions []expression) {
 	return expressions
 }
 
-// hidesAnyLength reports whether a repetition without a limit lies in the part of an expression that is hidden.
+// hidesAnyLength reports whether the hidden part of an expression contains an
+// unbounded repetition.
 func hidesAnyLength(tree *syntax.Regexp, hidden bool) bool {
 	if hidden && (tree.Op == syntax.OpStar || tree.Op == syntax.OpPlus || tree.Op == syntax.OpRepeat && tree.Max < 0) {
 		return true
@@ -32,8 +35,9 @@ func hidesAnyLength(tree *syntax.Regexp, hidden bool) bool {
 	})
 }
 
-// findMatches notes what the expressions hide in a layer. A group needs the text around it, which a field that was cut
-// from this text has lost, so it becomes a secret.
+// findMatches notes the spans that the expressions hide in a layer. The text of
+// a group also becomes a secret, because a field that was cut from this text
+// lacks the context that the expression needs to find it there.
 func (m *Masker) findMatches(l *layer) {
 	for _, e := range m.expressions {
 		for _, match := range e.FindAllStringSubmatchIndex(l.text, -1) {

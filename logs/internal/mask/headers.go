@@ -4,7 +4,8 @@ import "strings"
 
 // This file reads the HTTP headers whose values have spaces, such as Authorization and Cookie.
 
-// schemeLength returns the length of the "Bearer " or "Basic " that s begins with, which is no secret.
+// schemeLength returns the length of the "Bearer " or "Basic " that s begins
+// with, or 0. The scheme is not hidden.
 func schemeLength(s string) int { return prefixLength(s, "Bearer ", "Basic ") }
 
 // readHeaderList hides what is in the brackets of Authorization:[Bearer x], as Go and Java print a map of headers. The
@@ -16,9 +17,11 @@ func (f *finder) readHeaderList(list span) int {
 	return list.to
 }
 
-// header reads the value of an HTTP header: the rest of its line, or of the quoted text or the map that it stands in.
-// Quotes that follow a "=" are its own, as in Digest response="…". After "name=", it ends before the next pair that has
-// only a space before it.
+// header returns the value of an HTTP header: the rest of the line, or of the
+// quoted text or the map that the header stands in. Quotes that follow a "="
+// belong to the value, as in Digest response="…". If the header is written as
+// name=value, the value ends before the next pair that is separated by only a
+// space.
 func (f *finder) header(m mention, a assignment) span {
 	text, pos := f.text, a.value
 	listed, inMap, depth, hasPairs := isListed(text, m.from), isInBrackets(text, m.from), 0, false
@@ -26,7 +29,7 @@ func (f *finder) header(m mention, a assignment) span {
 		switch rest := text[i:]; {
 		case strings.HasPrefix(rest, `="`):
 			i, hasPairs = i+2+quotedLength(rest[2:], '"'), true
-		case among(rest[0], "\r\n\"\\"), // past an escape, a later layer will show how far it goes
+		case among(rest[0], "\r\n\"\\"), // if the value continues past an escape, a later layer shows that
 			rest[0] == '\'' && endsWord(rest[1:], " \r\n"),
 			f.separator != "" && strings.HasPrefix(rest, f.separator),
 			among(rest[0], "]}") && inMap && depth == 0 && endsWord(rest[1:], " \r\n,]})"),
@@ -45,7 +48,8 @@ func (f *finder) header(m mention, a assignment) span {
 	return span{pos, len(text)}
 }
 
-// isInBrackets reports whether a list or a map has opened not far before pos, and is still open.
+// isInBrackets reports whether a list or a map that opened shortly before pos
+// is still open.
 func isInBrackets(text string, pos int) bool {
 	before := text[max(pos-maxTag, 0):pos]
 	return strings.Count(before, "[")+strings.Count(before, "{") > strings.Count(before, "]")+strings.Count(before, "}")

@@ -9,28 +9,31 @@ import (
 	"unicode/utf8"
 )
 
-// A layer is a text with some of its escapes decoded. The first layer is the text itself, and each further one decodes
-// the layer before it once. So an address is found in ann%40example.com, and a name in JSON within a JSON string.
-// What is found in a layer is hidden in the text as it was written.
+// A layer is a text with some of its escapes decoded. The first layer is the
+// text as written, and each further layer decodes one kind of escape in the
+// layer before it. That is how an address is found in ann%40example.com, and a
+// name in JSON within a JSON string. A span that is found in a layer is mapped
+// back and hidden in the text as written.
 type layer struct {
 	text    string
-	escapes escapes // those that were decoded to make it
-	// coloured says that the text has colour codes. They only get in the way, so the next layer is searched instead.
-	coloured bool
-	known    []span // the values that have a sensitive name, or that an expression hides
-	hosts    []int  // the places, in order, of each "@" that ends the password of a URL
-	lowered  string
-	outline  outline
-	outlined bool // the outline has been worked out
+	escapes escapes // the kind that was decoded to make this layer
+	// coloured says that the text has colour codes, which can split a name. The
+	// next layer, which lacks them, is searched instead.
+	coloured      bool
+	known         []span // the values that have a sensitive name, or that an expression hides
+	hosts         []int  // the position of each "@" that ends the password of a URL, in order
+	lowered       string
+	quotes        quoteIndex
+	quotesIndexed bool // quotes has been computed
 }
 
 const maxLayers = 7
 
-// escapes is a way to escape: the byte that begins one.
+// escapes is a kind of escape sequence, identified by the byte that begins it.
 type escapes byte
 
 const (
-	colours     escapes = 0x1b // of a terminal; they stand for nothing
+	colours     escapes = 0x1b // a terminal's colour codes, which decode to nothing
 	backslashes escapes = '\\' // of JSON, nginx and syslog
 	entities    escapes = '&'  // of HTML and XML
 	percents    escapes = '%'  // of URLs and forms
@@ -67,7 +70,7 @@ func (e escapes) decode(text string) string {
 	return string(out)
 }
 
-// mayBeIn is a quick test that spares most texts the decoding.
+// mayBeIn is a quick test that lets most texts skip decoding.
 func (e escapes) mayBeIn(text string) bool {
 	sign := byte(e)
 	if e == colours {
@@ -97,7 +100,8 @@ func colourLength(s string) int {
 	return end + 1
 }
 
-// entityLength returns the length of what has the form of an entity, at the "&" that s begins with, or 0.
+// entityLength returns the length of the HTML entity that s seems to begin
+// with, or 0. s begins with "&".
 func entityLength(s string) int {
 	end := skip(ahead(s, 0, 12), 2, isAlnum)
 	if next := byteAt(s, 1); !isLetter(next) && next != '#' || byteAt(s, end) != ';' {
@@ -120,7 +124,8 @@ func appendUncoloured(dst []byte, s string) ([]byte, int) {
 	return append(dst, s[0]), 1
 }
 
-// appendNext appends what the escape or the byte at the start of s stands for, and returns its length in s.
+// appendNext decodes the escape or the byte at the start of s and appends it to
+// dst. It also returns how many bytes of s it has read.
 func (e escapes) appendNext(dst []byte, s string) ([]byte, int) {
 	if e == colours {
 		return appendUncoloured(dst, s)
@@ -169,10 +174,11 @@ func parseHex(s string, digits int) (rune, bool) {
 	return rune(n), err == nil
 }
 
-// locate turns ordered spans of the decoded text into spans of the written one. An escape is covered whole.
+// locate converts sorted spans of the decoded text, in place, to spans of the
+// written text. A span that touches an escape covers all of it.
 func (e escapes) locate(spans []span, written string) {
 	var buf [utf8.UTFMax]byte
-	pos, decoded := 0, 0 // the same place in the two texts
+	pos, decoded := 0, 0 // the same position in the written and the decoded text
 	for i, s := range spans {
 		from := pos
 		for decoded < s.to {
@@ -186,7 +192,8 @@ func (e escapes) locate(spans []span, written string) {
 	}
 }
 
-// lower returns the text in lower case, with each character in its place.
+// lower returns the layer's text in lower case, with every character at the
+// same position.
 func (l *layer) lower() string {
 	if l.lowered == "" {
 		l.lowered = lower(l.text)
@@ -194,7 +201,8 @@ func (l *layer) lower() string {
 	return l.lowered
 }
 
-// lower is strings.ToLower, but for the few characters whose length would change, and for invalid bytes.
+// lower is like strings.ToLower, but keeps every position: it leaves alone
+// invalid bytes and the few characters whose length would change.
 func lower(s string) string {
 	var out []byte
 	for i, r := range s {

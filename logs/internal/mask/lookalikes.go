@@ -2,20 +2,24 @@ package mask
 
 import "strings"
 
-// This file tells a telephone or card number from digits that fit its pattern by chance.
+// This file distinguishes telephone and card numbers from digits that fit their
+// patterns by chance.
 
 var (
-	// personalLabels stand before a number that is a person's.
+	// personalLabels are labels for a number that belongs to a person.
 	personalLabels = vocabularyOf("tel phone mobile mob cell fax sms call card cc pan visa id sfz no user")
-	// idLabels name a number that is not, with or without one of idSuffixes.
+	// idLabels are labels for a number that is only an id, with or without one of
+	// idSuffixes.
 	idLabels = vocabularyOf(`order ord trade invoice tracking shipment transaction txn tx trace span block blk seq sequence
 		serial offset size bytes length timestamp ts nanos duration elapsed checksum`)
-	// idOwners do so only with a suffix: a request can hold a telephone number, but a request_id is none.
+	// idOwners label an id only with a suffix: a request can hold a telephone
+	// number, but a request_id is not one.
 	idOwners   = vocabularyOf("request req message msg event job task session payment product item correlation")
 	idSuffixes = vocabularyOf("id no num number nr sn")
 )
 
-// isInLongerID reports whether letters and digits around a number make one id with it. A word before or after it, as in
+// isInLongerID reports whether the letters and digits around a number make it
+// part of a longer id. A plain word before or after the number, as in
 // tel13800138000, does not.
 func isInLongerID(text string, s span) bool {
 	before, after := text[skipBack(text, s.from, isAlnum):s.from], text[s.to:skipName(text, s.to, isAlnum)]
@@ -37,19 +41,22 @@ func isInLongerNumber(text string, s span, ungrouped bool) bool {
 		return false
 	}
 	if ungrouped {
-		whole := ahead(text, s.to, 2) == ".0" && !isDigit(byteAt(text, s.to+2)) // a spreadsheet has made a decimal of it
+		whole := ahead(text, s.to, 2) == ".0" && !isDigit(byteAt(text, s.to+2)) // a spreadsheet has added ".0"
 		return before == '.' && joinedBefore || after == '.' && joinedAfter && !whole ||
 			before == '-' && among(byteAt(text, s.from-2), "=:_")
 	}
-	// What stands before the groups may be a country's code, and what stands after a card's may be its date.
+	// The digits before the groups may be a country code, and the digits after a
+	// card's groups may be its expiry date.
 	code := text[skipBack(text, max(s.from-1, 0), isAlnum):max(s.from-1, 0)]
 	return among(before, ".-") && joinedBefore && code != "1" && code != "86" && code != "0086" && len(code) <= minDistinct &&
 		!all(code, func(b byte) bool { return b == '0' }) && byteAt(text, s.from-len(code)-2) != '-' ||
 		after == '.' && joinedAfter
 }
 
-// isInSeries reports whether a card's groups of four digits are among more of them, as a row of readings is. One more may
-// be a year or an expiry date, and four more another card.
+// isInSeries reports whether a card's groups of four digits are part of a
+// longer series, such as a row of readings. One extra group does not count,
+// since it may be a year or an expiry date, and nor do four, which may be
+// another card.
 func isInSeries(text string, s span) bool {
 	separator, more := text[s.from+4], 0
 	for pos := s.from - 5; more < 16 && pos >= 0 && text[pos+4] == separator && skipBack(text, pos+4, isAlnum) == pos &&
@@ -62,7 +69,8 @@ func isInSeries(text string, s span) bool {
 	return more%4 > 1
 }
 
-// isLabelledAsID reports whether the name before a number, or of the field that it is all of, says that it is an id.
+// isLabelledAsID reports whether a number is labelled as an id: by the name
+// before it, or by the field's name if the number is the field's whole value.
 func isLabelledAsID(text string, s span, field string) bool {
 	name := text[:skipBack(text, s.from, func(b byte) bool { return among(b, " \"':=#_-") })]
 	if s.to-s.from == len(text) {

@@ -5,10 +5,12 @@ import (
 	"strings"
 )
 
-// This file finds the secrets that their place marks, and no name: in URLs and connection strings. The markers
-// of command lines and SQL are listed here too.
+// This file finds secrets that have no name but are known by their position, as
+// in URLs and connection strings. A marker is the text that shows such a
+// position. The markers of command lines and SQL are listed here too.
 
-// markersOf returns the markers that follow from the names of a mask's fields.
+// markersOf returns the markers that a mask's field names imply. For example,
+// "password" implies the password in a URL.
 func markersOf(fields []string) (markers []*name) {
 	add := func(text string, read func(*finder, span) int) {
 		markers = append(markers, &name{text: text, kind: marker, read: read})
@@ -47,10 +49,12 @@ func markersOf(fields []string) (markers []*name) {
 	return markers
 }
 
-// maxAuthority is how far the "@" after a user and a password is looked for.
+// maxAuthority is how many bytes are searched for the "@" after a user and a
+// password.
 const maxAuthority = 2048
 
-// authority returns the text from pos up to what cannot be in a URL, or the start of another.
+// authority returns the text from pos up to a byte that cannot be in a URL, or
+// up to the "://" of another URL.
 func (f *finder) authority(pos int) string {
 	rest := ahead(f.text, pos, maxAuthority)
 	for i := f.placeholderLength(rest); i < len(rest); i++ {
@@ -98,13 +102,16 @@ func (f *finder) readURL(at span) int {
 }
 
 var (
-	// userlessSchemes take a lone word before the "@" for a password or a token.
+	// userlessSchemes are the schemes in whose URLs a single word before the "@"
+	// is a password or a token.
 	userlessSchemes = vocabularyOf("redis rediss nats")
-	// dummyPasswords are what services ask for when the user is a token.
+	// dummyPasswords are the passwords that services require when the user name
+	// is a token.
 	dummyPasswords = vocabularyOf("x-oauth-basic x-oauth-token x api_token")
 )
 
-// isToken reports whether the user of a URL looks made by a program. A person's name may end in digits, as kim1985 does.
+// isToken reports whether the user name in a URL looks machine-generated.
+// Digits at the end do not count, since a person's name can be like kim1985.
 func isToken(user string) bool {
 	name := strings.TrimRight(user, "0123456789")
 	return all(user, func(b byte) bool { return isNameByte(b) || among(b, "%+=~") }) &&
@@ -131,7 +138,7 @@ func (f *finder) readLogin(at span) int {
 	return f.hide(password, ofName)
 }
 
-// readDSN reads user:password@tcp(host), as Go's driver for MySQL has it.
+// readDSN reads user:password@tcp(host), the form that Go's MySQL driver uses.
 func (f *finder) readDSN(at span) int {
 	start := skipBack(f.text, at.from, func(b byte) bool { return b > ' ' && b != '"' })
 	login := f.text[start:at.from]

@@ -1,15 +1,19 @@
 // Package mask hides sensitive values in all the parts of a record at once.
 //
-// Masking each part by itself would not do. A password that is a field is also in the record's whole text, where
-// nothing may name it, and perhaps in its message or its key. So a first pass finds the values that are known by their
-// surroundings, a name or an expression, and a second hides those wherever they stand, along with whatever fits a
-// pattern or is a listed word.
+// Masking each part separately would not be enough. A password that is a
+// field's value is also in the record's whole text, perhaps with no name beside
+// it, and may be in the message or the key. So masking takes two passes. The
+// first collects secrets: the values that a name, a marker or a regular
+// expression identifies. The second hides those secrets wherever they occur,
+// along with every match of a pattern or a listed word.
 //
-// Both passes see through escapes: see layers.go. Where it is not clear how far a value goes, more is hidden, not less.
-// A placeholder, the text that stands in for a hidden value, is never hidden again.
+// Both passes see through escapes: see layers.go. Where the end of a value is
+// unclear, more is hidden rather than less. A placeholder, the text that
+// replaces a hidden value, is never hidden again.
 //
-// The time is linear in a record's length. To keep it so, a search that looks ahead must either hide what it has read,
-// so that the next search begins after it, or read a bounded number of bytes.
+// The running time is linear in a record's length. To keep it so, code that
+// looks ahead must either hide what it has read, so that the search resumes
+// after it, or read a bounded number of bytes.
 package mask
 
 import (
@@ -32,9 +36,11 @@ type Rules struct {
 	Expressions []*regexp.Regexp
 	Words       []string
 
-	// With stands in for what is hidden, unless there is a HashKey. It must need no escape in JSON.
+	// With replaces each hidden value, unless there is a HashKey. It must not
+	// need escaping in JSON.
 	With string
-	// HashKey, unless it is nil, has each value replaced by its keyed hash.
+	// HashKey, unless it is nil, makes the masker replace each value with its
+	// keyed hash.
 	HashKey []byte
 	// Placeholders holds the With of each other mask that the records pass through.
 	Placeholders []string
@@ -45,30 +51,36 @@ type Rules struct {
 // Part is one text of a record.
 type Part struct {
 	Text string
-	// Name is that of the field, if the text is a field's value. It tells an order number from a card's number.
+	// Name is the field's name, if the text is a field's value. It distinguishes
+	// an order number from a card number.
 	Name string
 	// Secret says that all of the text is to be hidden.
 	Secret bool
-	// Whole says that the text may be the record's whole text, which holds each other part with no name beside it.
+	// Whole says that the text may be the record's whole text, in which the other
+	// parts occur with no name beside them.
 	Whole bool
-	// Label says that the text classifies the record, as a level does, and so equals a plain word only by chance.
+	// Label says that the text classifies the record, as a level does. If it
+	// equals a secret that is a plain word, that is a coincidence.
 	Label bool
 	// Searched says that an earlier call has found nothing in this text, so only the other parts' secrets are looked for.
 	Searched bool
 }
 
-// A Cut says that the text of one part was cut from that of another. What is hidden there is hidden in the piece too.
+// A Cut says that the text of one part is a substring of another part. Whatever
+// is hidden in the source is hidden in the piece too.
 type Cut struct {
 	Piece, Source int // indices of parts
 	Offset        int // of the piece in the source
 }
 
-// A span is the bytes of a text from one place up to another.
+// A span is the bytes of a text from one position up to but not including
+// another.
 type span struct{ from, to int }
 
 func (s span) empty() bool { return s.from >= s.to }
 
-// Masker applies rules, on one goroutine.
+// Masker applies rules. It is not safe for concurrent use, except where a
+// method says so.
 type Masker struct {
 	separator   string
 	names       *nameIndex
@@ -92,17 +104,20 @@ func New(rules Rules) *Masker {
 	}
 }
 
-// maxSearch bounds the count of a record's secrets times its size, which is the cost of looking for them.
+// maxSearch bounds the number of a record's secrets times its size, which is
+// the cost of searching for them.
 const maxSearch = 1 << 28
 
 var errTooManySecrets = errors.New("the record has too many values to mask for its size: the limit is 256 in 1 MiB")
 
-// Apply hides what the rules say in the texts of one record. After an error, none has been changed.
+// Apply masks the texts of one record's parts in place. After an error, no part
+// has been changed.
 //
-// Hiding a value can bring another to light, as when a listed word stood against a number. A caller that needs a result
-// which a further call leaves alone repeats the call until nothing changes.
+// Hiding one value can expose another, as when a listed word directly preceded
+// a number. A caller that needs a stable result repeats the call until nothing
+// changes.
 func (m *Masker) Apply(parts []Part, cuts ...Cut) error {
-	defer m.forget()
+	defer m.reset()
 	m.layers = slices.Grow(m.layers[:0], len(parts))[:len(parts)]
 	m.spans = slices.Grow(m.spans[:0], len(parts))[:len(parts)]
 	size := 0
@@ -135,8 +150,9 @@ func (m *Masker) Apply(parts []Part, cuts ...Cut) error {
 	return nil
 }
 
-// forget lets go of the record's text, and of the memory that a large record has taken.
-func (m *Masker) forget() {
+// reset drops the references to the record's text, and frees the memory that a
+// large record has needed.
+func (m *Masker) reset() {
 	for i, layers := range m.layers {
 		clear(layers)
 		if cap(m.spans[i]) > 64 {
@@ -164,7 +180,8 @@ func (m *Masker) findSecrets(layers []layer, part *Part) []layer {
 	return layers
 }
 
-// findHidden is the second pass over a part. It appends what to hide, in order.
+// findHidden is the second pass over a part. It appends the spans to hide, in
+// order.
 func (m *Masker) findHidden(spans []span, layers []layer, part *Part) []span {
 	if all := (span{0, len(part.Text)}); part.Secret && !all.empty() && !m.inPlaceholder(part.Text, all) {
 		return append(spans, all)
@@ -190,7 +207,8 @@ func (m *Masker) findHidden(spans []span, layers []layer, part *Part) []span {
 	return spans
 }
 
-// inherit adds to the spans of a piece of text those of its source that overlap it.
+// inherit adds to the spans of a piece of text the parts of its source's spans
+// that overlap the piece.
 func inherit(spans, ofSource []span, offset, length int) []span {
 	for _, s := range ofSource {
 		if overlap := (span{max(s.from-offset, 0), min(s.to-offset, length)}); !overlap.empty() {

@@ -9,24 +9,26 @@ import (
 type finder struct {
 	*Masker
 	layer    *layer
-	text     string // the layer's, up to where a value must end
-	outline  outline
-	unclosed int // the XML elements whose end tag was looked for in vain
-	rowsEnd  int // the place after the last row of SQL that was read
-	linesEnd int // the place after the last line of YAML that was read
+	text     string // the layer's text, cut where the present value must end
+	quotes   quoteIndex
+	unclosed int // how many XML elements had no end tag
+	rowsEnd  int // the position after the last row of SQL that was read
+	linesEnd int // the position after the last line of YAML that was read
 
-	parameters []int // the places of the parameters of SQL, such as "?", that stand for secrets
+	parameters []int // the positions of the SQL parameters, such as "?", that stand for secrets
 }
 
-// A mention is a sensitive name in a text, with the other words that make one name with it.
+// A mention is an occurrence of a sensitive name, together with the other words
+// of the identifier that it is in.
 type mention struct {
 	*name
-	span          // of all its words, such as "--db-password"
-	exact    bool // it has no other words
+	span          // the whole identifier, such as "--db-password"
+	exact    bool // the identifier has no other words
 	relation relation
 }
 
-// findNamed notes the values in the last of a text's layers that have a sensitive name, or a marker, before them.
+// findNamed notes the values that follow a sensitive name or a marker in the
+// last of the layers.
 func (m *Masker) findNamed(layers []layer) {
 	l := &layers[len(layers)-1]
 	x, folded := m.names, l.text
@@ -41,11 +43,11 @@ func (m *Masker) findNamed(layers []layer) {
 	for pos := x.next(folded, 0); pos < len(folded); {
 		next, second := pos+1, uint32(1)<<(byteAt(folded, pos+1)&31)
 		for _, n := range x.byFirst[folded[pos]] {
-			if n.seconds&second == 0 {
+			if n.secondBytes&second == 0 {
 				continue
 			}
 			if end := n.match(l.text, folded, pos); end > 0 {
-				f.text, f.outline = l.text, outlineOf(layers)
+				f.text, f.quotes = l.text, quoteIndexOf(layers)
 				next = max(next, f.read(n, span{pos, end}))
 			}
 		}
@@ -55,34 +57,35 @@ func (m *Masker) findNamed(layers []layer) {
 	*f = finder{}
 }
 
-// hide notes a value, and returns the place from which to search on.
-func (f *finder) hide(value span, why evidence) int {
+// hide notes a value as a secret, and returns the position at which the search
+// resumes.
+func (f *finder) hide(value span, reason evidence) int {
 	if value.empty() {
 		return 0
 	}
 	if !f.inPlaceholder(f.text, value) {
 		f.layer.known = append(f.layer.known, value)
-		f.noteSecret(f.text[value.from:value.to], why)
+		f.noteSecret(f.text[value.from:value.to], reason)
 	}
 	return value.to
 }
 
-// read hides the value of a name that stands at a span. Like the methods that it calls, it returns the place from which
-// to search on, which is 0 if there is no value.
+// read hides the value of the name at the span. Like the other read methods, it
+// returns the position at which the search resumes, or 0 if there is no value.
 func (f *finder) read(n *name, at span) int {
 	if n.kind == marker {
-		f.confine(at.to, false)
+		f.limitToString(at.to, false)
 		return n.read(f, at)
 	}
 	if n.isPluralAt(f.text, at.to) {
-		f.confine(at.to+1, true)
+		f.limitToString(at.to+1, true)
 		return f.readPlural(mention{n, span{skipBack(f.text, at.from, isNameByte), at.to + 1}, false, same})
 	}
 	end, rel := n.suffix(f.text, at.to)
 	if rel == unrelated {
 		return 0
 	}
-	f.confine(end, true)
+	f.limitToString(end, true)
 	start := skipBack(f.text, at.from, isNameByte)
 	m := mention{n, span{start, end}, start == at.from && end == at.to, rel}
 	switch n.kind {
@@ -102,7 +105,7 @@ func (f *finder) read(n *name, at span) int {
 	if next := f.readElement(m); next > 0 {
 		return next
 	}
-	if next := f.readRefused(m); next > 0 {
+	if next := f.readRejected(m); next > 0 {
 		return next
 	}
 	if next, assigned := f.readAssignment(m); assigned {
@@ -119,13 +122,15 @@ func (f *finder) read(n *name, at span) int {
 			return next
 		}
 	}
-	return f.readApposition(m)
+	return f.readUnassigned(m)
 }
 
-// confine ends the text with the JSON string that holds a name which ends at pos. A name that may be a member's, and ends
-// its string, has its value outside it.
-func (f *finder) confine(pos int, member bool) {
-	if end, inString := f.outline.stringEnd(pos); inString && (!member || end > pos && f.text[pos:end] != "]") {
+// limitToString cuts f.text at the end of the JSON string, if any, that holds
+// the name which ends at pos. If member is set and the name ends its string,
+// the text is not cut, because the name may be a member's, whose value is
+// outside the string.
+func (f *finder) limitToString(pos int, member bool) {
+	if end, inString := f.quotes.stringEnd(pos); inString && (!member || end > pos && f.text[pos:end] != "]") {
 		f.text = f.text[:end]
 	}
 }
@@ -138,7 +143,8 @@ func (f *finder) upTo(end int) *finder {
 	return &bounded
 }
 
-// readPlural reads the value of a name in the plural, which is often a count or the rest of a sentence.
+// readPlural reads the value of a plural name such as "tokens", which is often
+// only a count or the rest of a sentence.
 func (f *finder) readPlural(m mention) int {
 	a, ok := f.assignmentAt(m.to)
 	if !ok || f.placeholderLength(f.text[a.value:]) > 0 {
@@ -161,14 +167,15 @@ func (f *finder) readPlural(m mention) int {
 	return next
 }
 
-// holdsSecrets reports whether the value of the name's plural is more than a count, a state or a path.
+// holdsSecrets reports whether the value of the name's plural can be secret,
+// and is not just a count, a state or a path.
 func (n *name) holdsSecrets(value string) bool {
 	if value == "" || isStructure(value) {
 		return isCollection(value)
 	}
 	number := skip(value, 0, func(b byte) bool { return isDigit(b) || among(b, ".,/%+-~") })
 	isCount := number > 0 && len(value) <= number+2 && (!n.password || len(value) < minRepeat)
-	return !isCount && !isFlag(value) && !aboutValue.has(value) && !isProseWord(value) && value[0] != '/'
+	return !isCount && !isFlag(value) && !metadataWords.has(value) && !isProseWord(value) && value[0] != '/'
 }
 
 // isCollection reports whether s begins with a list or an object that is not empty.
@@ -188,15 +195,17 @@ func (f *finder) readParameter(m mention) int {
 	return f.hide(f.word(pos, ";", noMarks), ofName)
 }
 
-// An assignment is a name and the sign that gives it a value.
+// An assignment describes the sign, such as "=" or ":", between a name and its
+// value.
 type assignment struct {
 	sign   string
 	quoted bool // the name is in quotes
 	spaced bool // there is space before the sign
-	value  int  // the place after the sign and the space that follows it
+	value  int  // the position after the sign and any space that follows it
 }
 
-// assignmentAt reads what follows a name that ends at pos: the end of its quotes or brackets, and a sign.
+// assignmentAt reads the closing quotes or brackets and the sign after a name
+// that ends at pos. ok is false if there is no sign.
 func (f *finder) assignmentAt(pos int) (a assignment, ok bool) {
 	text := f.text
 	if isQuote(byteAt(text, pos)) {
@@ -233,7 +242,8 @@ func (a assignment) isColon() bool {
 	return strings.HasSuffix(a.sign, ":") || strings.HasSuffix(a.sign, "：")
 }
 
-// readAssignment reads name=value and its like, and reports whether the name is followed by a sign.
+// readAssignment reads name=value, name: value and similar forms, and reports
+// whether a sign follows the name.
 func (f *finder) readAssignment(m mention) (next int, assigned bool) {
 	a, ok := f.assignmentAt(m.to)
 	if !ok {
@@ -263,9 +273,9 @@ func (f *finder) isSyntaxToken(m mention) bool {
 // readValue hides the value of an assignment, in whichever form it has.
 func (f *finder) readValue(m mention, a assignment) int {
 	text, pos := f.text, a.value+annotationLength(f.text[a.value:])
-	why := ofName
+	reason := ofName
 	if a.isColon() && !a.quoted {
-		why = ofSentence
+		reason = ofSentence
 	}
 	if !a.quoted && endsOuterString(text[pos:]) {
 		return 0
@@ -284,7 +294,7 @@ func (f *finder) readValue(m mention, a assignment) int {
 		return 0
 	}
 	if value, ok := f.object(pos); ok {
-		return f.hide(value, why)
+		return f.hide(value, reason)
 	}
 	if isStructure(text[pos:]) {
 		value := f.structure(pos)
@@ -300,7 +310,7 @@ func (f *finder) readValue(m mention, a assignment) int {
 		return f.hide(f.word(pos+n, "", pairMarks), ofName)
 	}
 	if m.kind == headerName && !a.quoted {
-		return f.hide(f.header(m, a), why)
+		return f.hide(f.header(m, a), reason)
 	}
 	stops, marks := "", pairMarks
 	if a.quoted {
@@ -315,17 +325,17 @@ func (f *finder) readValue(m mention, a assignment) int {
 		return 0
 	}
 	if word := text[first.from:first.to]; isNoValue(word) || !m.exact && isFlag(word) ||
-		(word == "YES" || word == "NO") && hasSuffixFold(text[:m.from], "using ") { // as MySQL says
+		(word == "YES" || word == "NO") && hasSuffixFold(text[:m.from], "using ") { // MySQL's "using password: YES"
 		return 0
 	}
 	if a.quoted || first.empty() {
-		return f.hide(first, why)
+		return f.hide(first, reason)
 	}
 	if whole := f.phrase(m, first, marks); whole != first {
-		f.hide(first, why) // which may be all of the secret, and stand elsewhere by itself
-		return f.hide(whole, why)
+		f.hide(first, reason) // the first word may be the whole secret, and occur elsewhere by itself
+		return f.hide(whole, reason)
 	}
-	return f.hide(first, why)
+	return f.hide(first, reason)
 }
 
 // endsOuterString reports whether the quote that s begins with ends a JSON string, as in {"prompt":"Password: ","n":1}.

@@ -7,19 +7,21 @@ import (
 	"unicode/utf8"
 )
 
-// A name is a sensitive name, or another text after which a secret stands, such as the "://" of a URL.
+// A name is a sensitive name, or a marker: other text that precedes a secret,
+// such as the "://" of a URL.
 type name struct {
-	text string // in lower case; of a sensitive name, without the joiners between its words
+	text string // in lower case; a sensitive name lacks the joiners between its words
 	kind nameKind
-	// read finds the secret of a marker that stands at a span, and returns the place from which to search on.
+	// read hides the secret after a marker at the span, and returns the position
+	// at which the search resumes.
 	read func(*finder, span) int
 
-	seconds uint32 // the name's own bits of nameIndex.pairs
+	secondBytes uint32 // this name's bits of nameIndex.pairs
 
 	compound   bool // it has several words
 	credential bool // it is one of credentials
-	password   bool // its value is chosen by a person, and can hold spaces
-	unspaced   bool // its value is made by a program, and holds none
+	password   bool // a person chooses its value, which can hold spaces
+	unspaced   bool // a program generates its value, which holds no spaces
 }
 
 type nameKind uint8
@@ -34,17 +36,20 @@ const (
 )
 
 var (
-	// credentials are part of no ordinary word, so they count even at the end of one such as PGPASSWORD or csrftoken.
+	// credentials are never part of an ordinary word, so they match even at the
+	// end of a word, as in PGPASSWORD or csrftoken.
 	credentials = vocabularyOf("password passwd passphrase pwd secret token apikey")
 	passwords   = vocabularyOf("password passwd passphrase pwd pass secret 密码 密碼 口令 パスワード 비밀번호 пароль passwort contraseña")
 	headers     = vocabularyOf("authorization proxyauthorization cookie setcookie")
 
-	// sameValue holds the words that can follow a name and still mean its value, as in password_confirmation.
-	sameValue = vocabularyOf(`value val values string str text plain plaintext clear cleartext raw data bytes hash hashed
+	// valueSuffixes holds the words that can follow a sensitive name and still
+	// mean its value, as in password_confirmation.
+	valueSuffixes = vocabularyOf(`value val values string str text plain plaintext clear cleartext raw data bytes hash hashed
 		digest md5 sha1 sha256 enc encrypted encoded base64 b64 hex old new current previous confirm confirmed confirmation
 		again repeat verify key access code number num no nr header input`)
-	// aboutValue holds the words that end the name of a fact about a secret, as in token_type.
-	aboutValue = vocabularyOf(`id ids uuid name names type types kind class count counts total length len size limit max
+	// metadataWords holds the words that end the name of a fact about a secret,
+	// as in token_type. Such a value is not hidden.
+	metadataWords = vocabularyOf(`id ids uuid name names type types kind class count counts total length len size limit max
 		min usage used cost index position offset rate bucket remaining expiry expires expire expired expiration exp at in
 		on ttl age lifetime timeout time timestamp date ms seconds secs minutes hours days duration interval validity issued
 		issuer created updated changed change modified reset required enabled disabled valid invalid present set status
@@ -56,7 +61,8 @@ var (
 
 // A nameIndex finds any of the names in one pass over a text.
 type nameIndex struct {
-	// pairs has, for each byte that begins a name, a bit for the low five bits of each byte that can follow it there.
+	// pairs is a filter on a name's first two bytes. For each first byte, it has
+	// one bit for the low five bits of each possible second byte.
 	pairs    [256]uint32
 	byFirst  [256][]*name
 	empty    bool
@@ -117,7 +123,7 @@ func (x *nameIndex) add(n *name) {
 	if n.kind != marker {
 		next |= 1<<('_'&31) | 1<<('-'&31) | 1<<('.'&31) | 1<<(' '&31)
 	}
-	n.seconds = next
+	n.secondBytes = next
 	firsts := []byte{n.text[0]}
 	if isLower(n.text[0]) {
 		firsts = append(firsts, n.text[0]&^0x20)
@@ -130,7 +136,8 @@ func (x *nameIndex) add(n *name) {
 	x.nonASCII = x.nonASCII || strings.ContainsFunc(n.text, func(r rune) bool { return r >= utf8.RuneSelf && unicode.IsLower(r) })
 }
 
-// next returns the first place from pos on at which a name may begin, or the length of the text.
+// next returns the first position from pos on at which a name may begin, or the
+// length of the text.
 func (x *nameIndex) next(text string, pos int) int {
 	for ; pos < len(text)-1; pos++ {
 		if x.pairs[text[pos]]&(1<<(text[pos+1]&31)) != 0 {
@@ -140,8 +147,8 @@ func (x *nameIndex) next(text string, pos int) int {
 	return min(pos, len(text))
 }
 
-// match returns the end of the name if it stands at pos and begins a word there, or else 0. The text that is compared,
-// folded, is the text itself or its copy in lower case.
+// match returns the end of the name if it begins a word at pos, or else 0. The
+// name is compared with folded, which is either text or its copy in lower case.
 func (n *name) match(text, folded string, pos int) int {
 	end := pos
 	for i := range len(n.text) {
@@ -180,16 +187,18 @@ func (n *name) isPluralAt(text string, pos int) bool {
 	return (n.kind == fieldName || n.kind == headerName) && fold(byteAt(text, pos)) == 's' && !isNameByte(byteAt(text, pos+1))
 }
 
-// A relation says what a longer name has to do with the sensitive name in it.
+// A relation says whether a longer identifier means the value of the sensitive
+// name within it.
 type relation uint8
 
 const (
 	unrelated relation = iota
-	possible           // it goes on with unknown words, as does password_for_db, but also the class TokenService
+	possible           // unknown words follow, as in password_for_db, but also in the class name TokenService
 	same
 )
 
-// suffix reads the words that follow the name, which ends at pos, and returns their end.
+// suffix reads the words that follow the name, which ends at pos. It returns
+// their end and the identifier's relation to the name.
 func (n *name) suffix(text string, pos int) (int, relation) {
 	if !isWordEdge(text, pos) {
 		return pos, unrelated
@@ -210,23 +219,25 @@ func (n *name) suffix(text string, pos int) (int, relation) {
 		word := text[from:pos]
 		if letters := strings.TrimRight(word, "0123456789"); letters != "" {
 			last = letters
-			if !sameValue.has(word) && !sameValue.has(letters) {
+			if !valueSuffixes.has(word) && !valueSuffixes.has(letters) {
 				rel = possible
 			}
 		}
 	}
-	if rel == possible && (!n.credential || aboutValue.has(last)) {
+	if rel == possible && (!n.credential || metadataWords.has(last)) {
 		return pos, unrelated
 	}
 	return pos, rel
 }
 
-// Covers reports whether the field of that name is secret. Each step of a path counts, and names match by word, so
-// nginx's cookie_sid is the cookie sid, arg_token the parameter token, and http_authorization a field authorization.
-// Any goroutine can call it.
+// Covers reports whether a field of that name is secret. Each step of a dotted
+// path counts, and names match by word. So nginx's cookie_sid matches the
+// cookie sid, arg_token the parameter token, and http_authorization the field
+// authorization. Covers is safe for concurrent use.
 func (m *Masker) Covers(field string) bool { return m.Hides(field, "") }
 
-// Hides is like Covers, for a field with a certain value. It leaves a flag such as hasPassword=true alone.
+// Hides is like Covers, but also considers the field's value. It returns false
+// for a flag such as hasPassword=true.
 func (m *Masker) Hides(field, value string) bool {
 	x, folded := m.names, field
 	if x.empty {
@@ -246,7 +257,7 @@ func (m *Masker) Hides(field, value string) bool {
 			}
 			step := field[:end+lengthTo(ahead(field, end, 2*maxName), ".")]
 			end, rel := n.suffix(step, end)
-			if rel != unrelated && !unicode.IsLetter(firstRune(step[end:])) && (byteAt(step, end) != ' ' || !describes(step[end+1:])) {
+			if rel != unrelated && !unicode.IsLetter(firstRune(step[end:])) && (byteAt(step, end) != ' ' || !isMetadata(step[end+1:])) {
 				return true
 			}
 		}
@@ -254,8 +265,8 @@ func (m *Masker) Hides(field, value string) bool {
 	return false
 }
 
-// describes reports whether a name ends in a word for a fact about a secret.
-func describes(name string) bool {
+// isMetadata reports whether a name ends in one of metadataWords.
+func isMetadata(name string) bool {
 	_, word := cutLastWord(name)
-	return aboutValue.has(word)
+	return metadataWords.has(word)
 }

@@ -6,42 +6,45 @@ import (
 	"unicode/utf8"
 )
 
-// An outline holds the places, in one layer, of the quotes that open and close the strings of a text that is JSON. Once
-// escapes are decoded, nothing else tells those from the quotes within the strings. With it, a value that was cut short
-// in one string does not take the members after it. The outline of any other text is empty.
-type outline []int
+// A quoteIndex holds the positions, in one layer, of the quotes that open and
+// close the strings of a JSON text. Once escapes are decoded, nothing else
+// distinguishes these quotes from quotes within the strings. The index keeps a
+// value that was truncated in one string from swallowing the members after it.
+// It is empty for a text that is not JSON.
+type quoteIndex []int
 
-// outlineOf returns the outline of the last of a text's layers.
-func outlineOf(layers []layer) outline {
+// quoteIndexOf returns the quoteIndex of the last of a text's layers.
+func quoteIndexOf(layers []layer) quoteIndex {
 	l := &layers[len(layers)-1]
-	if l.outlined {
-		return l.outline
+	if l.quotesIndexed {
+		return l.quotes
 	}
-	l.outlined = true
+	l.quotesIndexed = true
 	if len(layers) > 1 {
-		l.outline = outlineOf(layers[:len(layers)-1]).decoded(l.escapes, layers[len(layers)-2].text)
-		return l.outline
+		l.quotes = quoteIndexOf(layers[:len(layers)-1]).decoded(l.escapes, layers[len(layers)-2].text)
+		return l.quotes
 	}
 	if !isStructure(l.text) || !json.Valid([]byte(l.text)) {
 		return nil
 	}
-	l.outline = make(outline, 0, 16)
+	l.quotes = make(quoteIndex, 0, 16)
 	for i := 0; i < len(l.text); i++ {
 		switch l.text[i] {
 		case '\\':
 			i++
 		case '"':
-			l.outline = append(l.outline, i)
+			l.quotes = append(l.quotes, i)
 		}
 	}
-	return l.outline
+	return l.quotes
 }
 
-// decoded returns the outline that a text has once some of its escapes are decoded.
-func (o outline) decoded(e escapes, written string) outline {
+// decoded returns the index for the text that results from decoding the escapes
+// e in written.
+func (o quoteIndex) decoded(e escapes, written string) quoteIndex {
 	var buf [utf8.UTFMax]byte
-	moved := make(outline, len(o))
-	pos, decoded := 0, 0 // the same place in the two texts
+	moved := make(quoteIndex, len(o))
+	pos, decoded := 0, 0 // the same position in the written and the decoded text
 	for i, quote := range o {
 		for pos < quote {
 			unit, n := e.appendNext(buf[:0], written[pos:])
@@ -55,8 +58,9 @@ func (o outline) decoded(e escapes, written string) outline {
 	return moved
 }
 
-// stringEnd returns the place of the quote that closes the string which pos is in, if it is in one.
-func (o outline) stringEnd(pos int) (int, bool) {
+// stringEnd returns the position of the closing quote of the string that
+// contains pos, and whether there is such a string.
+func (o quoteIndex) stringEnd(pos int) (int, bool) {
 	i, _ := slices.BinarySearch(o, pos)
 	if i%2 == 0 {
 		return 0, false
@@ -64,8 +68,8 @@ func (o outline) stringEnd(pos int) (int, bool) {
 	return o[i], true
 }
 
-// stringStart returns the place after the last quote before pos, or 0.
-func (o outline) stringStart(pos int) int {
+// stringStart returns the position after the last quote before pos, or 0.
+func (o quoteIndex) stringStart(pos int) int {
 	i, _ := slices.BinarySearch(o, pos)
 	if i == 0 {
 		return 0
@@ -73,8 +77,9 @@ func (o outline) stringStart(pos int) int {
 	return o[i-1] + 1
 }
 
-// structureEnd returns the place after the object or array that begins at pos, which is in no string.
-func (o outline) structureEnd(text string, pos int) int {
+// structureEnd returns the position after the object or array that begins at
+// pos, which must be outside any string.
+func (o quoteIndex) structureEnd(text string, pos int) int {
 	next, _ := slices.BinarySearch(o, pos)
 	for depth := 0; pos < len(text); pos++ {
 		switch {

@@ -2,12 +2,16 @@ package mask
 
 import "strings"
 
-// This file reads the forms in which a name is not followed by a sign: XML, and a name and a value that are two members.
+// This file reads the forms in which no sign follows the name: XML elements,
+// and pairs whose name and value are separate members or list items.
 
-// maxTag is how far the end of a tag, or the other member of a pair, is looked for.
+// maxTag is how many bytes are searched for the end of a tag, or for the other
+// member of a pair.
 const maxTag = 512
 
-// maxUnclosed is how often the rest of a text is searched in vain for an end tag. From then on all the rest is hidden.
+// maxUnclosed is how many times the rest of a text is searched for an end tag
+// without success. After that, all the rest is hidden, which keeps the time
+// linear.
 const maxUnclosed = 8
 
 // readElement reads <name>value</name>, with any prefix and attributes.
@@ -29,7 +33,7 @@ func (f *finder) readElement(m mention) int {
 	return f.readContent(text[start:m.to], end)
 }
 
-// tagEnd returns the place after the ">" of the tag that pos is in.
+// tagEnd returns the position after the ">" of the tag that contains pos.
 func tagEnd(text string, pos int) (int, bool) {
 	tag := ahead(text, pos, maxTag)
 	for i := 0; i < len(tag) && tag[i] != '<'; i++ {
@@ -43,7 +47,8 @@ func tagEnd(text string, pos int) (int, bool) {
 	return 0, false
 }
 
-// readContent hides what an element holds, given the place after its start tag.
+// readContent hides an element's content, given the position after its start
+// tag.
 func (f *finder) readContent(tag string, pos int) int {
 	text := f.text
 	if text[pos-2] == '/' {
@@ -83,7 +88,8 @@ func IsValueMember(field string) bool {
 	return valueMembers.has(field) || hasSuffixFold(field, "value")
 }
 
-// readPair reads the forms in which the name is itself a value.
+// readPair reads the forms in which the sensitive name is itself a value, such
+// as {"name":"password","value":"x"}.
 func (f *finder) readPair(m mention) int {
 	text, name := f.text, m.span
 	if quote := byteAt(text, name.to); isQuote(quote) {
@@ -121,7 +127,8 @@ func (f *finder) readPair(m mention) int {
 	return 0
 }
 
-// readTuple reads ("name", "value"), ["name", "value"] and (name,value). Three or more are a list of names.
+// readTuple reads ("name", "value"), ["name", "value"] and (name,value). Three
+// or more items are taken for a list of names.
 func (f *finder) readTuple(name span) int {
 	text := f.text
 	if byteAt(text, name.to) != ',' {
@@ -139,8 +146,9 @@ func (f *finder) readTuple(name span) int {
 	return f.hide(value, ofName)
 }
 
-// readFlatList reads a list in which names and values alternate, such as Node's ["Host", "h", "Cookie", "a=1"]. In a list
-// of names alone, the items on both sides of the name look like names.
+// readFlatList reads a list in which names and values alternate, such as Node's
+// ["Host", "h", "Cookie", "a=1"]. It skips a list that has only names, where
+// the items on both sides of the sensitive name look like names.
 func (f *finder) readFlatList(m mention, name span) int {
 	text := f.text
 	if byteAt(text, name.to) != ',' {
@@ -176,7 +184,8 @@ func looksLikeName(item string) bool {
 	return len(item) <= 2*maxPlainWord && all(item, func(b byte) bool { return isLetter(b) || isJoiner(b) })
 }
 
-// readNextElement reads <name>password</name><value>x</value>, from the end tag of the first.
+// readNextElement reads <name>password</name><value>x</value>, starting at the
+// end tag of the first element.
 func (f *finder) readNextElement(pos int) int {
 	text := f.text
 	pos, ok := tagEnd(text, pos+1)
@@ -222,12 +231,13 @@ func (f *finder) readMembers(member span) int {
 	if opening < 0 || among(text[opening], "})") {
 		return 0
 	}
-	// The value may stand before the name. It is read in a text that ends at the name, so that this takes bounded time.
+	// The value may come before the name. Ending the text at the name bounds the
+	// time that reading it takes.
 	if value, ok := f.upTo(member.from).memberValue(span{opening + 1, member.from}); ok {
 		f.hide(value, ofName)
 		return member.to
 	}
-	if closing, inString := f.outline.stringEnd(opening); inString && closing < len(text) { // a tag cannot go on after its string
+	if closing, inString := f.quotes.stringEnd(opening); inString && closing < len(text) { // a tag cannot continue after its string
 		return 0
 	}
 	if end, ok := tagEnd(text, member.to); ok && text[opening] == '<' {
@@ -238,8 +248,9 @@ func (f *finder) readMembers(member span) int {
 	return 0
 }
 
-// bracketBefore returns the place of the last bracket before a member that begins at pos, or -1. One in the quoted value
-// of the member before it does not count.
+// bracketBefore returns the position of the last bracket before a member that
+// begins at pos, or -1. A bracket in the quoted value of the previous member
+// does not count.
 func bracketBefore(text string, pos int) int {
 	from := max(pos-maxTag, 0)
 	if isQuote(byteAt(text, pos-1)) {
@@ -256,7 +267,9 @@ func bracketBefore(text string, pos int) int {
 	return from + n
 }
 
-// afterOwnName returns the end of a member, or in <input type="password" name="p" value="x"> that of the name.
+// afterOwnName returns the position from which to search for a member's value:
+// the member's end, or in <input type="password" name="p" value="x"> the
+// position after "name=".
 func (f *finder) afterOwnName(member span) int {
 	tag := ahead(f.text, member.to, maxTag)
 	before, _, found := strings.Cut(tag[:lengthTo(tag, ">")], " name=")
@@ -277,7 +290,7 @@ func (f *finder) memberValue(within span) (span, bool) {
 			continue
 		}
 		member := text[pos:end]
-		if closing, inString := f.outline.stringEnd(end); inString && closing > end && closing < len(text) {
+		if closing, inString := f.quotes.stringEnd(end); inString && closing > end && closing < len(text) {
 			pos = closing // the word is in the value of another member
 			continue
 		}

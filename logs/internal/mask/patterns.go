@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// PatternNames lists the kinds of value that are known by their look.
+// PatternNames lists the kinds of value that are recognised by their shape.
 var PatternNames = []string{"phone", "email", "card", "id_card"}
 
 type patternSet struct{ phone, email, card, idCard bool }
@@ -16,7 +16,8 @@ func patternsOf(names []string) patternSet {
 	return patternSet{has("phone"), has("email"), has("card"), has("id_card")}
 }
 
-// find appends the places of the set's patterns in a layer, which is of the field with that name.
+// find appends the spans of the set's patterns in a layer. field is the name of
+// the field that the layer comes from.
 func (p patternSet) find(spans []span, l *layer, field string) []span {
 	if p.email {
 		spans = findEmails(spans, l)
@@ -35,20 +36,21 @@ func (p patternSet) find(spans []span, l *layer, field string) []span {
 			continue
 		}
 		if groups, lead := n.phone(); p.phone && groups > 0 {
-			spans = n.appendAlone(spans, span{n.start - lead, n.ends[groups-1]}, field)
+			spans = n.appendIfIsolated(spans, span{n.start - lead, n.ends[groups-1]}, field)
 		}
 		if groups := n.card(); p.card && groups > 0 && !isInSeries(text, span{n.start, n.ends[groups-1]}) {
-			spans = n.appendAlone(spans, span{n.start, n.ends[groups-1]}, field)
+			spans = n.appendIfIsolated(spans, span{n.start, n.ends[groups-1]}, field)
 		}
 		if p.idCard && n.isIDCard() {
-			spans = n.appendAlone(spans, span{n.start, n.start + idCardLength}, field)
+			spans = n.appendIfIsolated(spans, span{n.start, n.start + idCardLength}, field)
 		}
 	}
 	return spans
 }
 
-// appendAlone appends the span of a number, unless what surrounds it shows that it is something else.
-func (n *number) appendAlone(spans []span, s span, field string) []span {
+// appendIfIsolated appends the span of a number, unless the surrounding text
+// shows that it is something else, such as an id or a decimal.
+func (n *number) appendIfIsolated(spans []span, s span, field string) []span {
 	ungrouped := s == span{n.start, n.ends[0]}
 	if isInLongerID(n.text, s) || isInLongerNumber(n.text, s, ungrouped) || ungrouped && isLabelledAsID(n.text, s, field) {
 		return spans
@@ -56,8 +58,8 @@ func (n *number) appendAlone(spans []span, s span, field string) []span {
 	return append(spans, s)
 }
 
-// A number is the groups of digits that follow one another at some place, as in "(415) 555-2671". The number that it
-// begins with may take fewer of them.
+// A number holds the consecutive groups of digits at one position, as in "(415)
+// 555-2671". A telephone or card number may use only the first of the groups.
 type number struct {
 	text        string
 	start       int
@@ -95,14 +97,15 @@ func (n *number) begins(sizes ...int) bool {
 	return len(sizes) <= n.count && slices.Equal(n.sizes[:len(sizes)], sizes)
 }
 
-// phone returns how many groups make a telephone number, if any, and how many bytes before them belong to it.
+// phone returns how many groups make a telephone number, or 0, and how many
+// bytes before the first group belong to the number.
 func (n *number) phone() (groups, lead int) {
 	text, before := n.text[n.start:], byteAt(n.text, n.start-1)
 	if before == '+' && text[0] != '0' && !isAlnum(byteAt(n.text, n.start-2)) { // E.164, of any country
 		for groups = n.count; n.digits(groups) > 15; {
 			groups--
 		}
-		decimal := groups == 2 && n.text[n.ends[0]] == '.' && prefixLength(text, "1.", "44.", "86.") == 0 // but for WHOIS's form
+		decimal := groups == 2 && n.text[n.ends[0]] == '.' && prefixLength(text, "1.", "44.", "86.") == 0 // WHOIS writes +1.4155552671
 		if n.digits(groups) >= 8 && !decimal {
 			return groups, 1
 		}
@@ -147,7 +150,8 @@ func (n *number) card() int {
 	return 0
 }
 
-// isCardLength reports whether the network whose prefix the digits have issues numbers of that length.
+// isCardLength reports whether the card network that the digits' prefix
+// identifies issues numbers of that length.
 func isCardLength(digits string, length int) bool {
 	switch prefix := ahead(digits, 0, 2); {
 	case prefix[0] == '4': // Visa

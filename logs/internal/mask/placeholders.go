@@ -19,11 +19,12 @@ const (
 	hashLength = len(hashPrefix) + 2*hashBytes + 1
 )
 
-// placeholders makes the text that stands in for a hidden value, and recognises that of any mask.
+// placeholders makes the text that replaces a hidden value, and recognises the
+// placeholders of every mask in the pipeline.
 type placeholders struct {
 	with  string
 	hmac  hash.Hash // or nil
-	fixed []string  // the placeholders that are no hashes, the longest first
+	fixed []string  // the placeholders that are not hashes, longest first
 }
 
 func newPlaceholders(rules Rules) placeholders {
@@ -45,7 +46,8 @@ func IsHash(s string) bool {
 		all(s[len(hashPrefix):hashLength-1], isHex)
 }
 
-// placeholderOf hashes a value with its escapes decoded, so that it gives one text however it was written.
+// placeholderOf returns the text that replaces a value. A value is hashed with
+// its escapes decoded, so that it has one hash however it was written.
 func (p *placeholders) placeholderOf(value string) string {
 	if p.hmac == nil {
 		return p.with
@@ -87,7 +89,8 @@ func (p *placeholders) inPlaceholder(text string, s span) bool {
 	return at >= 0 && IsHash(ahead(near, at, hashLength))
 }
 
-// replace returns text with the spans hidden. In JSON, what is hidden outside a string becomes a string.
+// replace returns text with the spans hidden. JSON stays valid: a hidden value
+// that was outside a string becomes a string.
 func (p *placeholders) replace(text string, spans []span) string {
 	var out strings.Builder
 	out.Grow(len(text) + len(p.with) + 2)
@@ -122,8 +125,9 @@ func (p *placeholders) replace(text string, spans []span) string {
 	return out.String()
 }
 
-// wholeEscapes widens a span of JSON that begins or ends within an escape, as an address does in "\nann@example.com". No
-// escape is open at pos, which is not after the span's start.
+// wholeEscapes widens a span of JSON that begins or ends within an escape, as
+// the address in "\nann@example.com" does. pos must be at or before the span's
+// start, and not within an escape.
 func wholeEscapes(text string, pos int, s span) span {
 	for pos < s.to {
 		end := pos + 1
@@ -143,7 +147,8 @@ func wholeEscapes(text string, pos int, s span) span {
 
 const numberBytes = "0123456789+-.eE"
 
-// oddQuotes reports whether an odd number of JSON's strings begin or end in s.
+// oddQuotes reports whether s, a piece of JSON, has an odd number of unescaped
+// quotes.
 func oddQuotes(s string) (odd bool) {
 	for i := 0; i < len(s); i++ {
 		switch s[i] {

@@ -2,10 +2,11 @@ package mask
 
 import "strings"
 
-// This file reads the messages in which a validator or a database quotes the value that it has refused.
+// This file reads the messages in which a validator or a database quotes a
+// value that it has rejected.
 
-// readRefused reads a value that the word "value" or "input" ties to a name.
-func (f *finder) readRefused(m mention) int {
+// readRejected reads a value that the word "value" or "input" ties to a name.
+func (f *finder) readRejected(m mention) int {
 	if m.relation != same {
 		return 0
 	}
@@ -70,7 +71,7 @@ func (f *finder) readValueBefore(m mention) {
 		}
 	}
 	from, end := max(pos-maxTag, 0), max(pos-1, 0)
-	from = min(max(from, f.outline.stringStart(end)), end)
+	from = min(max(from, f.quotes.stringStart(end)), end)
 	start := -1
 	for _, lead := range [...]string{"value ", "value: ", "entry "} {
 		if n := strings.LastIndex(text[from:end], lead); n >= 0 {
@@ -88,8 +89,9 @@ func (f *finder) readValueBefore(m mention) {
 	}
 }
 
-// readInput reads Pydantic's errors: {'loc': ('body', 'password'), …, 'input': 'x'}, and a line with only the name above one
-// with input_value='x'.
+// readInput reads the two forms of Pydantic's errors: {'loc': ('body',
+// 'password'), …, 'input': 'x'}, and a line with only the name followed by a
+// line with input_value='x'.
 func (f *finder) readInput(m mention) int {
 	text, rest := f.text, ahead(f.text, m.to, maxTag)
 	var label string

@@ -17,35 +17,39 @@ const (
 	ofField                    // it is all of a field
 )
 
-// A reach says how a secret must be set off from the text around it, to be hidden there.
-type reach uint8
+// A boundary says what must separate a secret from the surrounding text for
+// that occurrence to be hidden.
+type boundary uint8
 
 const (
-	asWord   reach = iota // by no letter or digit, and not as a part of a date or a decimal
-	asRun                 // digits by no digit, and letters by no letter
-	anywhere              // within a longer word too
+	asWord   boundary = iota // no letter or digit touches it, and it is not part of a date or a decimal
+	asRun                    // no digit touches its digits, and no letter its letters
+	anywhere                 // even within a longer word
 )
 
 // A secret is a value that is hidden wherever it is repeated in its record.
 type secret struct {
 	text     string
-	reach    reach
+	boundary boundary
 	inLabels bool
 }
 
 // A secretSet holds the secrets of one record.
 type secretSet struct {
-	list   []secret
-	places map[string]int // in list
+	list      []secret
+	positions map[string]int // the index of each text in list
 }
 
 const (
-	// minRepeat is the length from which a secret is hidden in every part. A shorter one stands everywhere by chance.
+	// minRepeat is the shortest secret that is hidden in every part. A shorter
+	// value would occur everywhere by chance.
 	minRepeat = 4
-	// minDistinct is the length from which a number or an expression's group is hidden within longer words too. A shorter
-	// one, such as the middle digits of a telephone number, would be found by chance in ids.
+	// minDistinct is the shortest number or expression group that is hidden
+	// within longer words too. A shorter value, such as the middle digits of a
+	// telephone number, would occur in ids by chance.
 	minDistinct = 8
-	// maxPlainWord is the length from which letters are taken for a random string.
+	// maxPlainWord is the longest run of letters that counts as an ordinary word
+	// rather than a random string.
 	maxPlainWord = 16
 )
 
@@ -53,36 +57,38 @@ const (
 var jsonScalar = regexp.MustCompile(`"((?:[^"\\]|\\.)*)"(\s*:)?|([-\d][-+.\deE]*)`)
 
 // noteSecret notes a value to hide, and the values within it if it is a JSON structure.
-func (m *Masker) noteSecret(value string, why evidence) {
-	if m.noteForms(value, why) && isStructure(value) {
+func (m *Masker) noteSecret(value string, reason evidence) {
+	if m.noteForms(value, reason) && isStructure(value) {
 		for _, scalar := range jsonScalar.FindAllStringSubmatch(value, -1) {
 			if scalar[2] == "" {
-				m.noteForms(scalar[1]+scalar[3], min(why, ofName))
+				m.noteForms(scalar[1]+scalar[3], min(reason, ofName))
 			}
 		}
 	}
 }
 
-// noteForms notes a value in each form that it can have in a layer of another text, and reports whether it is a secret.
-func (m *Masker) noteForms(value string, why evidence) bool {
+// noteForms notes a value as a secret in each form that it can take in another
+// text, such as decoded or quoted for CSV. It returns false if the value cannot
+// be a secret.
+func (m *Masker) noteForms(value string, reason evidence) bool {
 	value = strings.TrimSpace(value)
 	if value == "-" || isFlag(value) || m.placeholderLength(value) == len(value) {
 		return false
 	}
-	s := secret{reach: anywhere, inLabels: why > ofSentence}
+	s := secret{boundary: anywhere, inLabels: reason > ofSentence}
 	switch plain := isPlain(value); {
-	case why == ofGroup && len(value) >= minDistinct:
-	case plain && why == ofSentence:
+	case reason == ofGroup && len(value) >= minDistinct:
+	case plain && reason == ofSentence:
 		return false
-	case why == ofField && len(value) >= minRepeat && plain:
-		s = secret{reach: asRun}
+	case reason == ofField && len(value) >= minRepeat && plain:
+		s = secret{boundary: asRun}
 	case plain || len(value) < minRepeat:
-		s = secret{reach: asWord, inLabels: why == ofGroup}
-	case why == ofGroup:
-		s.reach = asWord
+		s = secret{boundary: asWord, inLabels: reason == ofGroup}
+	case reason == ofGroup:
+		s.boundary = asWord
 	}
 	for i, l := range appendLayers(make([]layer, 0, maxLayers), value) {
-		if len(l.text) < minRepeat && (i > 0 || why != ofField) || !utf8.ValidString(l.text) {
+		if len(l.text) < minRepeat && (i > 0 || reason != ofField) || !utf8.ValidString(l.text) {
 			continue
 		}
 		m.secrets.add(l.text, s)
@@ -98,7 +104,8 @@ func (m *Masker) noteForms(value string, why evidence) bool {
 
 var flags = vocabularyOf("true false null nil none undefined")
 
-// isFlag reports whether a value says no more than whether there is one.
+// isFlag reports whether a value is a boolean or a word for null, which reveals
+// no secret.
 func isFlag(value string) bool { return flags.has(value) }
 
 // isPlain reports whether a value is a short number or an ordinary word, such as 1042, ERROR or order-service.
@@ -122,15 +129,15 @@ func isPlain(value string) bool {
 }
 
 func (set *secretSet) add(text string, s secret) {
-	if at, known := set.places[text]; known {
+	if at, known := set.positions[text]; known {
 		known := &set.list[at]
-		known.reach, known.inLabels = max(known.reach, s.reach), known.inLabels || s.inLabels
+		known.boundary, known.inLabels = max(known.boundary, s.boundary), known.inLabels || s.inLabels
 		return
 	}
-	if set.places == nil {
-		set.places = map[string]int{}
+	if set.positions == nil {
+		set.positions = map[string]int{}
 	}
-	s.text, set.places[text] = text, len(set.list)
+	s.text, set.positions[text] = text, len(set.list)
 	set.list = append(set.list, s)
 }
 
@@ -138,12 +145,12 @@ func (set *secretSet) reset() {
 	if len(set.list) > 64 { // a map that has been large is slow to clear
 		*set = secretSet{}
 	}
-	clear(set.places)
+	clear(set.positions)
 	clear(set.list)
 	set.list = set.list[:0]
 }
 
-// find appends the places of the secrets in a layer of a part.
+// find appends the spans of the secrets in one layer of a part.
 func (set *secretSet) find(spans []span, text string, part *Part) []span {
 	for i := range set.list {
 		s := &set.list[i]
@@ -166,16 +173,18 @@ func (s *secret) find(spans []span, text string, whole bool) []span {
 		}
 		at := span{pos + n, pos + n + len(s.text)}
 		pos = at.from + 1
-		if s.reach == anywhere || s.endsAt(text, at.from, -1, whole) && s.endsAt(text, at.to-1, 1, whole) {
+		if s.boundary == anywhere || s.endsAt(text, at.from, -1, whole) && s.endsAt(text, at.to-1, 1, whole) {
 			spans, pos = append(spans, at), at.to
 		}
 	}
 }
 
-// endsAt reports whether the secret is set off from the text beyond its first or last byte, which is at edge.
+// endsAt reports whether a secret is separated from the neighbouring text at
+// edge, the position of its first or last byte. step is -1 or 1, and points
+// away from the secret.
 func (s *secret) endsAt(text string, edge, step int, whole bool) bool {
 	own, next := text[edge], byteAt(text, edge+step)
-	if s.reach == asRun && whole { // a format can split its text at any byte
+	if s.boundary == asRun && whole { // a format can split its text at any byte
 		return !isAlnum(next) || isDigit(next) != isDigit(own)
 	}
 	inNumber := isDigit(own) && among(next, ".-:/") && isDigit(byteAt(text, edge+2*step))

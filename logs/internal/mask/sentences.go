@@ -5,21 +5,23 @@ import (
 	"unicode/utf8"
 )
 
-// This file tells a secret from the other words of a sentence that names it.
+// This file distinguishes a secret from the other words of a sentence that
+// names it.
 
-// readApposition reads a value that follows its name with no sign: PASSWORD 'x', setPassword("x"), password [x1], or
-// "the password is x1". Without quotes it must not look like a word of the sentence.
-func (f *finder) readApposition(m mention) int {
+// readUnassigned reads a value that follows its name with no sign: PASSWORD
+// 'x', setPassword("x"), password [x1], or "the password is x1". An unquoted
+// value counts only if it does not look like a word of the sentence.
+func (f *finder) readUnassigned(m mention) int {
 	text := f.text
 	if byteAt(text, m.from-1) == '/' || f.isSyntaxToken(m) { // the end of a path
 		return 0
 	}
 	if m.credential || m.password {
-		if next := max(f.readAnnounced(m), f.readSetting(m)); next > 0 {
+		if next := max(f.readAfterPhrase(m), f.readSetting(m)); next > 0 {
 			return next
 		}
 	}
-	pos := skip(text, skipLinks(text, m.to), isBlank)
+	pos := skip(text, skipLinkingWords(text, m.to), isBlank)
 	if prefixLength(text[pos:], "| ", "...") > 0 { // a table
 		pos = skip(text, skipName(text, pos, func(b byte) bool { return b == '|' || b == '.' }), isBlank)
 	}
@@ -54,7 +56,8 @@ func (f *finder) readApposition(m mention) int {
 	return f.hide(word, ofSentence)
 }
 
-// looksRandom reports whether a word has a digit, and is no count, date, address, path or amount.
+// looksRandom reports whether a word has a digit, and is not a count, a date,
+// an address, a path or an amount.
 func looksRandom(word string) bool {
 	word = strings.TrimRight(word, ".")
 	if all(word, isDigit) {
@@ -73,9 +76,9 @@ func isMixed(word string) bool {
 
 var (
 	// links are words that can stand between a name and its value.
-	links = vocabularyOf(`is was are has have been will be now provided given supplied specified presented entered used received
+	linkingWords = vocabularyOf(`is was are has have been will be now provided given supplied specified presented entered used received
 		found obtained generated created issued assigned set reset changed updated`)
-	// changes are those after which "to" leads to the value.
+	// changes are the linking words after which "to" leads to the value.
 	changes = vocabularyOf("set reset changed updated")
 	// subjects name something other than the secret, as in "password reset for user: kim".
 	subjects = vocabularyOf("account client customer email mail login tenant app application job session request")
@@ -99,12 +102,12 @@ func wordBefore(text string, pos int) (string, int) {
 	return text[start : pos-1], start
 }
 
-// skipLinks returns the end of the words, such as "has been set to", that follow a name which ends at pos.
-func skipLinks(text string, pos int) int {
+// skipLinkingWords returns the end of the words, such as "has been set to", that follow a name which ends at pos.
+func skipLinkingWords(text string, pos int) int {
 	last := "set"
 	for range 5 {
 		word, end := wordAfter(text, pos)
-		if !links.has(word) && (word != "to" || !changes.has(last)) || !among(byteAt(text, end), " :") {
+		if !linkingWords.has(word) && (word != "to" || !changes.has(last)) || !among(byteAt(text, end), " :") {
 			break
 		}
 		last, pos = word, end
@@ -125,20 +128,20 @@ func (f *finder) readChange(pos int) int {
 	return max(f.hide(before, ofSentence), f.hide(after, ofSentence))
 }
 
-// readAnnounced reads a value whose colon comes some words after its name: "API key provided: x", or "a password is
-// generated for root@localhost: x".
-func (f *finder) readAnnounced(m mention) int {
+// readAfterPhrase reads a value whose colon comes some words after its name:
+// "API key provided: x", or "a password is generated for root@localhost: x".
+func (f *finder) readAfterPhrase(m mention) int {
 	text := f.text
-	pos := skipLinks(text, m.to)
+	pos := skipLinkingWords(text, m.to)
 	if word, end := wordAfter(text, pos); word == "for" || word == "of" {
 		for words := 0; words < 3 && byteAt(text, end) == ' '; words++ {
 			pos = end + 1
 			end = skipName(text, pos, func(b byte) bool { return b > ' ' && !among(b, ":,;=(") })
 		}
-		if owner := text[pos:end]; subjects.has(owner) || describes(owner) {
+		if owner := text[pos:end]; subjects.has(owner) || isMetadata(owner) {
 			return 0
 		}
-		pos = skipLinks(text, end)
+		pos = skipLinkingWords(text, end)
 	}
 	if pos == m.to || ahead(text, pos, 2) != ": " {
 		return 0
@@ -151,7 +154,7 @@ func (f *finder) readAnnounced(m mention) int {
 		return f.hide(value, ofSentence)
 	}
 	value := f.word(pos+schemeLength(text[pos:]), "", noMarks)
-	if !m.password || !endsLine(text[value.to:]) { // a password that a program makes can end in any mark
+	if !m.password || !endsLine(text[value.to:]) { // a generated password can end in punctuation
 		value = f.word(value.from, "", colonMarks)
 		value.to = value.from + len(strings.TrimRight(text[value.from:value.to], "."))
 	}
@@ -164,7 +167,8 @@ func (f *finder) readAnnounced(m mention) int {
 	return 0
 }
 
-// encodings stand before a password in the configuration of a network device, as a digit does on Cisco's.
+// encodings are the words and digits that name a password's encoding in a
+// network device's configuration, as in Cisco's "password 7 x".
 var encodings = vocabularyOf("0 4 5 6 7 8 9 enc encrypted cipher simple irreversible-cipher plaintext ciphertext sha512")
 
 // readSetting reads a command of a network device: "username kim password 0 x", or "enable secret x".
@@ -191,7 +195,7 @@ func (f *finder) readSetting(m mention) int {
 	}
 	value := f.word(pos, "", pairMarks)
 	word := text[value.from:value.to]
-	if len(word) <= maxName && (isProseWord(word) || links.has(word) || aboutValue.has(word) ||
+	if len(word) <= maxName && (isProseWord(word) || linkingWords.has(word) || metadataWords.has(word) ||
 		!isCommand && isPlain(word) && (text[m.to+1] != '0' || !endsLine(text[value.to:]))) {
 		return 0
 	}
@@ -199,7 +203,7 @@ func (f *finder) readSetting(m mention) int {
 }
 
 var (
-	// causes are words with which the cause of an error begins or goes on.
+	// causes are words that are common in the cause of an error.
 	causes = vocabularyOf(`access already authentication authorization bad base64 be been blank broken call can can't canceled
 		cancelled cannot certificate closed connect connection contain contains context could couldn't database deadline decode
 		decryption dial doesn't econnrefused econnreset email empty enoent eof etimedout exceeded exception exist exists exit expected fatal field file forbidden found http
@@ -211,8 +215,8 @@ var (
 	fetches = vocabularyOf(`get getting fetch fetching read reading load loading retrieve retrieving obtain obtaining acquire
 		acquiring request requesting refresh refreshing renew renewing create creating generate generating issue issuing find
 		finding resolve resolving`)
-	failures = vocabularyOf("failed fail failure error unable cannot can't couldn't not")
-	openers  = vocabularyOf("the this an it you your please")
+	failures        = vocabularyOf("failed fail failure error unable cannot can't couldn't not")
+	sentenceOpeners = vocabularyOf("the this an it you your please")
 )
 
 func isProseWord(word string) bool {
@@ -220,8 +224,8 @@ func isProseWord(word string) bool {
 	return causes.has(word) || outcomes.has(word) || sentenceWords.has(word)
 }
 
-// failureBefore reports whether the words before a name are like "failed to store the", and whether their verb is one
-// of fetches.
+// failureBefore reports whether the words before a name describe a failure, as
+// "failed to store the" does, and whether their verb is one of fetches.
 func failureBefore(text string, pos int) (failed, fetched bool) {
 	for words := range 6 {
 		var word string
@@ -237,8 +241,9 @@ func failureBefore(text string, pos int) (failed, fetched bool) {
 	return false, false
 }
 
-// beginsProse reports whether the first two words after a name and a colon go on with the sentence. A person can choose
-// plain words for a password, so that takes more evidence than for a token.
+// beginsProse reports whether the first two words after a name and a colon
+// continue the sentence. A password can consist of plain words, so it needs
+// more evidence than a token does.
 func (f *finder) beginsProse(m mention, first, second string) bool {
 	isCause := causes.has(first) || outcomes.has(first)
 	isWords := second != "" && isPlain(first) && (!isDigit(byteAt(first, 0)) || isStatus(first))
@@ -248,15 +253,16 @@ func (f *finder) beginsProse(m mention, first, second string) bool {
 		return false
 	case isCause && (m.unspaced || fetched || isProseWord(second)), isWords && fetched, sentenceWords.has(first) && second == "not":
 		return true
-	case wraps: // a package of Go has wrapped the error, as in "crypto/bcrypt: too short"
+	case wraps: // a Go package has wrapped the error, as in "crypto/bcrypt: too short"
 		return second != "" && strings.Contains(path, "/") && isPlain(strings.ReplaceAll(path, "/", ""))
 	}
 	return m.unspaced && isWords && !isDigit(byteAt(first, 0)) && isPlain(second) &&
-		(openers.has(first) || failed && !sentenceWords.has(second) && !outcomes.has(second))
+		(sentenceOpeners.has(first) || failed && !sentenceWords.has(second) && !outcomes.has(second))
 }
 
-// readProse reports whether the text at pos, after a name and a colon, goes on with the sentence and is no value:
-// "failed to refresh token: connection refused". If so, it hides only a word in it that may be the secret after all.
+// readProse reports whether the text at pos, after a name and a colon, is prose
+// and not a value, as in "failed to refresh token: connection refused". If so,
+// it still hides any word of the prose that looks random.
 func (f *finder) readProse(m mention, pos int) bool {
 	const marks = `.,;!"`
 	line := ahead(f.text, pos, 2*maxName)

@@ -35,7 +35,8 @@ func (f *finder) readIdentified(at span) int {
 	return 0
 }
 
-// maxColumns is how far the end of an INSERT's list of columns is looked for.
+// maxColumns is how many bytes are searched for the end of an INSERT's column
+// list.
 const maxColumns = 8192
 
 // readInsert hides the values of the sensitive columns in each row of an SQL INSERT.
@@ -56,7 +57,8 @@ func (f *finder) readInsert(at span) int {
 	if !slices.Contains(hidden, true) {
 		return 0
 	}
-	// Other columns can hold pairs of their own, so the search goes on from the first row. The rows are read only once.
+	// Other columns can hold name=value pairs, so the main search resumes at the
+	// first row. rowsEnd keeps this loop from reading a row twice.
 	for pos += n; pos >= f.rowsEnd; pos++ {
 		pos = skip(text, pos, isSpace)
 		if byteAt(text, pos) != '(' {
@@ -91,7 +93,8 @@ type cell struct {
 	quoted bool
 }
 
-// row returns the cells of the row whose bracket opens at pos, and the place after it.
+// row returns the cells of the row whose bracket opens at pos, and the position
+// after the row.
 func (f *finder) row(pos int) (cells []cell, end int) {
 	text, ends := f.text, ",)"
 	if text[pos] == '[' {
@@ -115,7 +118,8 @@ func (f *finder) row(pos int) (cells []cell, end int) {
 	return cells, min(pos+1, len(text))
 }
 
-// hideCell hides a cell, unless it is a parameter, or its quotes are escaped and a later layer will show them.
+// hideCell hides a cell, unless it is a parameter, or its quotes are escaped
+// and it is left to a later layer.
 func (f *finder) hideCell(c cell) {
 	switch word := f.text[c.from:c.to]; {
 	case !c.quoted && isParameter(word):
@@ -143,7 +147,8 @@ func (f *finder) readKeyDetail(at span) int {
 	if !slices.Contains(hidden, true) || at.to < f.rowsEnd {
 		return 0
 	}
-	// Nothing in the values is escaped, so a bracket ends them only where the sentence goes on or ends.
+	// The values are not escaped, so a bracket ends them only if the message then
+	// ends or continues with known words.
 	end := at.to
 	for end < len(text) && text[end] != '\n' && !endsKeyDetail(text[end:]) {
 		end++
@@ -185,24 +190,25 @@ func parameterLength(s string) int {
 	return n
 }
 
-// readParameters hides the values of the parameters that have a sensitive name, in the list that follows their statement:
-// [parameters: ('kim', 'x')], with params ["kim", "x"], or parameters: $1 = 'kim', $2 = 'x'.
+// readParameters hides the values of a statement's sensitive parameters, in the
+// list that is logged after the statement: [parameters: ('kim', 'x')], with
+// params ["kim", "x"], or parameters: $1 = 'kim', $2 = 'x'.
 func (f *finder) readParameters() {
 	slices.Sort(f.parameters)
-	for places := slices.Compact(f.parameters); len(places) > 0; {
+	for positions := slices.Compact(f.parameters); len(positions) > 0; {
 		f.text = f.layer.text
-		list := parameterList(f.text, places[0])
+		list := parameterList(f.text, positions[0])
 		if list < 0 {
 			return
 		}
 		// A parameter without a number is counted from the end, since it is not clear where the statement begins.
 		wanted, count := map[int]bool{}, 0
 		var unnumbered []int
-		for pos := places[0]; pos < list; pos++ {
+		for pos := positions[0]; pos < list; pos++ {
 			n := parameterLength(f.text[pos:])
-			sensitive := len(places) > 0 && places[0] == pos
+			sensitive := len(positions) > 0 && positions[0] == pos
 			if sensitive {
-				places = places[1:]
+				positions = positions[1:]
 			}
 			if n == 0 || !sensitive && !among(f.text[pos-1], " \t\n(,=<>") {
 				continue
@@ -217,10 +223,10 @@ func (f *finder) readParameters() {
 		for _, i := range unnumbered {
 			wanted[i-count] = true
 		}
-		f.confine(list, false)
+		f.limitToString(list, false)
 		end := f.readParameterList(list, wanted)
-		for len(places) > 0 && places[0] < end {
-			places = places[1:]
+		for len(positions) > 0 && positions[0] < end {
+			positions = positions[1:]
 		}
 	}
 }
@@ -242,7 +248,8 @@ func parameterList(text string, pos int) int {
 	return -1
 }
 
-// readParameterList hides the wanted values of a list, or of each list in it, and returns the place after it. A negative
+// readParameterList hides the values at the wanted indices of a list, or of
+// each list within it, and returns the position after the list. A negative
 // index counts from the end.
 func (f *finder) readParameterList(pos int, wanted map[int]bool) int {
 	text := f.text
@@ -268,7 +275,7 @@ func (f *finder) readParameterList(pos int, wanted map[int]bool) int {
 			}
 		}
 	}
-	cutShort := !among(text[end-1], ")]") // so the end from which to count is missing
+	cutShort := !among(text[end-1], ")]") // then negative indices mean nothing, so every value is hidden
 	for _, row := range rows {
 		if slices.ContainsFunc(row, func(c cell) bool { return !c.quoted && among(byteAt(text, c.from), `\&%`) }) {
 			break // its quotes are escaped, and a later layer will show them

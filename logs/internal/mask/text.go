@@ -37,10 +37,11 @@ func firstRune(s string) rune {
 	return r
 }
 
-// maxName is the length of the longest name, tag or label that is read as one.
+// maxName is the greatest length of a name, a tag or a label.
 const maxName = 96
 
-// skip returns the place of the first byte from pos on that is not of a class.
+// skip returns the position of the first byte from pos on that is not of the
+// class.
 func skip(s string, pos int, class func(byte) bool) int {
 	for pos < len(s) && class(s[pos]) {
 		pos++
@@ -48,12 +49,13 @@ func skip(s string, pos int, class func(byte) bool) int {
 	return pos
 }
 
-// skipName is like skip, but passes no more than maxName bytes.
+// skipName is like skip, but skips at most maxName bytes.
 func skipName(s string, pos int, class func(byte) bool) int {
 	return skip(s[:min(len(s), pos+maxName)], pos, class)
 }
 
-// skipBack returns the start of the bytes of a class that end at pos. It passes no more than maxName bytes.
+// skipBack returns the start of the run of the class's bytes that ends at pos.
+// It skips at most maxName bytes.
 func skipBack(s string, pos int, class func(byte) bool) int {
 	for limit := max(pos-maxName, 0); pos > limit && class(s[pos-1]); {
 		pos--
@@ -84,7 +86,7 @@ func prefixLength(s string, prefixes ...string) int {
 	return 0
 }
 
-// lengthTo returns the length of s up to the first end, or all of it.
+// lengthTo returns the position of the first occurrence of end in s, or len(s).
 func lengthTo(s, end string) int {
 	before, _, _ := strings.Cut(s, end)
 	return len(before)

@@ -6,15 +6,17 @@ import (
 	"unicode/utf8"
 )
 
-// quotePairs holds the quotes whose two ends differ, each opening before its closing.
+// quotePairs holds the opening and closing marks of the quotes whose two ends
+// differ.
 var quotePairs = [...][2]string{{"“", "”"}, {"‘", "’"}, {"「", "」"}, {"『", "』"}, {"【", "】"}, {"《", "》"}, {"«", "»"}}
 
-// quoted returns the text within the quotes that open at pos, and the place after them. If the text was cut short, the
-// value is all the rest.
+// quoted returns the span within the quotes that open at pos, and the position
+// after them. If the closing quote is missing, the value is the rest of the
+// text.
 func (f *finder) quoted(pos int) (value span, end int, ok bool) {
 	text := f.text
-	if _, inString := f.outline.stringEnd(pos); !inString {
-		if closing, opens := f.outline.stringEnd(pos + 1); opens && closing < len(text) {
+	if _, inString := f.quotes.stringEnd(pos); !inString {
+		if closing, opens := f.quotes.stringEnd(pos + 1); opens && closing < len(text) {
 			return span{pos + 1, closing}, closing + 1, true
 		}
 	}
@@ -69,8 +71,9 @@ func annotationLength(s string) int {
 	return prefixLength(s, "(string) ", "(int) ", "(int64) ")
 }
 
-// quotedLength returns the length of s up to its closing quote, or all of it. A quote that is doubled, as in SQL, does
-// not close it. Nor does one before a letter or a digit, since many programs escape nothing.
+// quotedLength returns the position of the closing quote in s, or len(s). A
+// doubled quote, as in SQL, does not close the string. Nor does a quote before
+// a letter or a digit, because many programs escape nothing.
 func quotedLength(s string, quote byte) int {
 	for i := 0; i < len(s); i++ {
 		switch next := byteAt(s, i+1); {
@@ -87,13 +90,14 @@ func endsWord(s, ends string) bool { return s == "" || among(s[0], ends) }
 
 // structure returns the object or the list that begins at pos.
 func (f *finder) structure(pos int) span {
-	if _, inString := f.outline.stringEnd(pos); len(f.outline) > 0 && !inString {
-		return span{pos, f.outline.structureEnd(f.text, pos)}
+	if _, inString := f.quotes.stringEnd(pos); len(f.quotes) > 0 && !inString {
+		return span{pos, f.quotes.structureEnd(f.text, pos)}
 	}
 	return span{pos, pos + structureLength(f.text[pos:])}
 }
 
-// structureLength returns the length of the brackets that s begins with, such as a JSON object, or all of s.
+// structureLength returns the length of the bracketed text that s begins with,
+// such as a JSON object, or len(s) if the bracket is not closed.
 func structureLength(s string) int {
 	opening, closing := "{[", "}]"
 	if s[0] == '(' {
@@ -117,7 +121,8 @@ func structureLength(s string) int {
 	return len(s)
 }
 
-// maxObject is how far the end of an object is looked for, before the object is hidden whatever it holds.
+// maxObject is the length of the longest object whose members are examined. A
+// longer object is hidden whatever it holds.
 const maxObject = 512
 
 // object reads a value such as Some(x), Optional[x] or Secret{value=x}. The span is empty if it only describes a secret.
@@ -151,8 +156,9 @@ func (f *finder) object(pos int) (span, bool) {
 	return span{pos, end}, true
 }
 
-// isDescription reports whether the text of an object has only facts about it. Those are either members such as its
-// kind and its expiry, or as Android writes them, its address and then the object that it stands for.
+// isDescription reports whether the text within an object holds only metadata:
+// members such as a kind and an expiry, or Android's form of an address
+// followed by the object that the token refers to.
 func isDescription(inner string) bool {
 	if n := skip(inner, 0, isHex); n >= 5 && n <= 8 && byteAt(inner, n) == ' ' {
 		return strings.Contains(inner, "{")
@@ -160,7 +166,7 @@ func isDescription(inner string) bool {
 	for member := range strings.SplitSeq(inner, ",") {
 		member = strings.TrimSpace(member)
 		n := strings.IndexAny(member, ":=")
-		if n < 0 || !describes(member[:n]) || strings.Contains(strings.TrimSpace(member[n+1:]), " ") {
+		if n < 0 || !isMetadata(member[:n]) || strings.Contains(strings.TrimSpace(member[n+1:]), " ") {
 			return false
 		}
 	}
@@ -190,12 +196,14 @@ type markSet uint8
 
 const (
 	noMarks    markSet = iota
-	pairMarks          // that before name=value, or at the end of a phrase
-	colonMarks         // that before name:value too
+	pairMarks          // punctuation before name=value, or at the end of a phrase
+	colonMarks         // also punctuation before name:value
 )
 
-// word reads a value that has no quotes, up to white space or any of the stops. A password can hold any punctuation, so
-// a mark ends it only where no more of it seems to follow.
+// word returns the unquoted value at pos, up to white space or any of the
+// stops. A password can hold any punctuation, so a punctuation mark ends the
+// value only where the text after the mark does not look like more of the
+// value.
 func (f *finder) word(pos int, stops string, marks markSet) span {
 	text := f.text
 	i, open := pos+f.placeholderLength(text[pos:]), 0
@@ -227,7 +235,8 @@ func (f *finder) word(pos int, stops string, marks markSet) span {
 	return span{pos, i}
 }
 
-// endsValue reports whether s begins with a mark that is followed by the end of a phrase, or by another pair.
+// endsValue reports whether s begins with punctuation that is followed by the
+// end of a phrase, or by another pair.
 func endsValue(s string, marks markSet) bool {
 	if s[0] >= utf8.RuneSelf {
 		r, size := utf8.DecodeRuneInString(s)
@@ -257,7 +266,8 @@ func endsValue(s string, marks markSet) bool {
 			rest = rest[end+1:]
 		}
 	}
-	// Here "name=" needs no value after it, though base64 can end that way: base64 has none of the marks.
+	// Here "name=" counts even with no value after it. It cannot be the end of
+	// base64, which has none of this punctuation.
 	return pairLength(rest, marks == colonMarks) > 0 || skipName(rest, 0, isNameByte) > 0 && byteAt(rest, skipName(rest, 0, isNameByte)) == '='
 }
 
@@ -289,7 +299,7 @@ var (
 	// outcomes are words that say what became of a value.
 	outcomes = vocabularyOf(`failed fails succeeded rejected accepted denied refused expired invalid incorrect wrong
 		retrying ok success failure error`)
-	// sentenceWords are words with which a sentence goes on after a value.
+	// sentenceWords are words with which a sentence continues after a value.
 	sentenceWords = vocabularyOf(`from for at in on by to with via and or but of as is was were has had does did not then
 		when while using after because where limit user username order status host port ip id request login code result
 		session account client server took done`)
@@ -298,9 +308,10 @@ var (
 // maxPhrase is the number of words in the longest value without quotes.
 const maxPhrase = 32
 
-// phrase extends the first word of a value that has no quotes over the words that may belong to it. It never takes the
-// next pair. In a list, where a mark ends the value, it takes every word up to the mark. Elsewhere it stops at a word
-// with which a sentence would go on.
+// phrase extends the first word of an unquoted value over the following words
+// that may belong to it. It never takes the next pair. In a list, where
+// punctuation ends the value, it takes every word up to the punctuation.
+// Elsewhere it stops at a word that seems to continue the sentence.
 func (f *finder) phrase(m mention, first span, marks markSet) span {
 	text := f.text
 	if f.inPlaceholder(text, first) || startsCommand(text, m.span, first.to) {
@@ -311,7 +322,7 @@ func (f *finder) phrase(m mention, first span, marks markSet) span {
 		inQuery = among(byteAt(text, m.from-1), "?&")
 		plain   = isPlain(text[first.from:first.to]) && !isDigit(text[first.from]) // so far the value reads like a phrase
 		digits  = isDigitGroup(strings.TrimPrefix(text[first.from:first.to], "+"))
-		open    = !inQuery && !isOption(text, m.span) && (m.password || plain && !m.unspaced) // the next word may be the value's
+		open    = !inQuery && !isOption(text, m.span) && (m.password || plain && !m.unspaced) // the next word may belong to the value
 		value   = first
 		last    = first
 	)
@@ -334,9 +345,9 @@ func (f *finder) phrase(m mention, first span, marks markSet) span {
 			!digits && isStatus(word) && (!plain || isDigitGroup(after) || after == "OK") {
 			break
 		}
-		goesOn := outcomes.has(strings.TrimRight(word, ".!")) || !plain && isUnspaced(firstRune(word)) ||
+		sentenceContinues := outcomes.has(strings.TrimRight(word, ".!")) || !plain && isUnspaced(firstRune(word)) ||
 			sentenceWords.has(word) && (!plain || strings.ContainsAny(after, "0123456789=:"))
-		open = open && !goesOn
+		open = open && !sentenceContinues
 		if last == first && plain && !inQuery && isCredential(text[first.from:first.to], word) {
 			f.noteForms(word, ofName)
 			value.to = next.to
@@ -350,14 +361,16 @@ func (f *finder) phrase(m mention, first span, marks markSet) span {
 	return value
 }
 
-// isListed reports whether the name that begins at pos is one of a list or a map.
+// isListed reports whether the name that begins at pos is an item of a list or
+// a map.
 func isListed(text string, pos int) bool {
 	return among(byteAt(text, skipBack(text, pos, isBlank)-1), ",;&({[|")
 }
 
 var schemes = vocabularyOf("token jwt oauth apikey api-key key bot ssws splunk dpop negotiate ntlm")
 
-// isCredential reports whether a word is the secret, and the plain word before it only its kind, as in "Token 9f2c41".
+// isCredential reports whether word is the secret and the plain word before it
+// is only the scheme, as in "Token 9f2c41".
 func isCredential(before, word string) bool {
 	return isUpper(before[0]) && looksRandom(word) || schemes.has(before) && !isProseWord(word)
 }

@@ -17,18 +17,21 @@ import (
 type wordList struct {
 	automaton         ahocorasick.AhoCorasick
 	shortest, longest int
-	// starts is a Bloom filter of the words' first bytes. It spares most of a text the automaton, which is slow.
+	// starts is a Bloom filter of the words' first bytes. It lets most of a text
+	// skip the automaton, which is slow.
 	starts [1 << 10]uint64
 }
 
-// startBit returns the bit of starts for the text that s begins with. It has at least the shortest word's length.
+// startBit returns the bit of starts for the first bytes of s, which must be at
+// least as long as the shortest word.
 func (w *wordList) startBit(s string) (word *uint64, bit uint64) {
 	h := uint32(s[0]) | uint32(s[min(w.shortest-1, 1)])<<8 | uint32(s[min(w.shortest-1, 2)])<<16 | uint32(s[min(w.shortest-1, 5)])<<24
 	h = h * 0x9e3779b1 >> 16
 	return &w.starts[h/64], 1 << (h % 64)
 }
 
-// candidates returns the part of a text outside which no word can stand.
+// candidates returns the span of a text that contains every possible occurrence
+// of a word.
 func (w *wordList) candidates(text string) span {
 	within := span{len(text), 0}
 	for pos := range len(text) - w.shortest + 1 {
@@ -63,7 +66,8 @@ func newWordList(words []string) *wordList {
 	return w
 }
 
-// find appends the places of the words in a text that is in lower case. Words that overlap are all found.
+// find appends the spans of the words in a lower-case text. It also finds words
+// that overlap.
 func (w *wordList) find(spans []span, text string) []span {
 	first, within := len(spans), w.candidates(text)
 	if within.empty() {

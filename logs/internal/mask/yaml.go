@@ -4,13 +4,16 @@ import "strings"
 
 // This file reads the values that stand on the lines below their name, as in YAML.
 
-// endsLine reports whether s begins with the end of a line. One that is escaped counts if an indented line follows.
+// endsLine reports whether s begins with the end of a line. An escaped line end
+// counts if an indented line or a list item follows.
 func endsLine(s string) bool {
 	return endsWord(s, "\r\n") || prefixLength(s, `\n `, `\n- `, `\r\n `, `\r\n- `) > 0
 }
 
-// readLinesBelow reads what belongs to a name whose line ends at pos, after its colon: the lines that are indented further,
-// and the items of a list. Below a sentence, only a random word that has its line to itself does.
+// readLinesBelow reads the value of a name whose line ends at pos, just after
+// the colon. Below a YAML key, the value is the lines that are indented further
+// and the items of a list. Below a sentence, it is only a random-looking word
+// on a line of its own.
 func (f *finder) readLinesBelow(m mention, pos int) {
 	text := f.text
 	pos += prefixLength(text[pos:], "\r")
@@ -18,7 +21,7 @@ func (f *finder) readLinesBelow(m mention, pos int) {
 		return
 	}
 	start := skipBack(text, m.from, func(b byte) bool { return b == ' ' || b == '-' })
-	isKey := start == 0 || text[start-1] == '\n' || start == f.outline.stringStart(start)
+	isKey := start == 0 || text[start-1] == '\n' || start == f.quotes.stringStart(start)
 	for pos < len(text) {
 		from := skip(text, pos+1, func(b byte) bool { return b == ' ' })
 		end := from + lengthTo(text[from:], "\n")
@@ -38,13 +41,14 @@ func (f *finder) readLinesBelow(m mention, pos int) {
 	}
 }
 
-// hideLine hides the value on one line of YAML, unless its own name says that it is a fact about the secret.
+// hideLine hides the value on one line of YAML, unless the line's own key names
+// metadata.
 func (f *finder) hideLine(line span) {
 	text := f.text[:line.to]
 	line.from += prefixLength(text[line.from:], "- ")
 	rest := text[line.from:]
 	if n := pairLength(rest, true); n > 0 && rest[n-1] == ':' && endsWord(rest[n:], " ") {
-		if describes(rest[:n-1]) {
+		if isMetadata(rest[:n-1]) {
 			return
 		}
 		line.from = skip(text, line.from+n, isBlank)
