@@ -13,33 +13,41 @@ import (
 
 // Delimited is the format of values with a separator between them.
 //
-// A record with too many values is refused like one with too few. Whoever can put the separator in one value, such as
-// a request's body, could otherwise choose the values after it, such as the client's address.
+// A record with too many values is rejected, like a record with too few.
+// Otherwise anyone who can put the separator in one value, such as a request's
+// body, could forge the values after it, such as the client's address.
 type Delimited struct {
 	Separator string
-	// Columns names the values. One named "-" is skipped. If it is nil, only a header can name them.
+	// Columns names the values. A column named "-" is skipped. If Columns is nil,
+	// only a header can name the values.
 	Columns []string
-	// Rest gives the last column all that is left, separators included.
+	// Rest gives the last column the rest of the record, separators included.
 	Rest bool
-	// Quoted lets a value stand in double quotes, with "" for a quote, as in CSV. Spaces around a bare one are dropped.
+	// Quoted allows a value in double quotes, with "" for a quote, as in CSV.
+	// Spaces around an unquoted value are dropped.
 	Quoted bool
-	// FromNginx takes the values as nginx's variables: "-" or nothing if unset, and with \xHH for a byte.
+	// FromNginx reads the values as nginx's variables: "-" or nothing means
+	// unset, and \xHH is an escaped byte.
 	FromNginx bool
-	// Sensitive, unless it is nil, reports whether a mask hides the values of a name. A column that a header gives such a
-	// name is a member of that name too, even if Columns skips or renames it, since the record's text holds its value.
+	// Sensitive, unless it is nil, reports whether a mask hides the values of a
+	// name. If the header gives a column such a name, the column yields a member
+	// of that name even if Columns skips or renames it. The mask needs that
+	// member to find the value in the record's text.
 	Sensitive func(name string) bool
 
-	// sensitive holds those names, by column.
+	// sensitive holds, by column, the sensitive header names that Columns has
+	// skipped or renamed.
 	sensitive map[int]string
-	// wanted are the members that the source looks for. A header that spells one in another case gives it that name.
+	// wanted are the members that the source looks for. A header's name that
+	// differs from one only in spelling is renamed to it.
 	wanted []string
 	// wantsTime says that the source takes its time from the member "time".
 	wantsTime bool
 	// joinsDate says that the columns "date" and "time" are one time.
 	joinsDate bool
-	w3c       bool  // a #Fields directive has named the columns, so "-" is no value
+	w3c       bool  // a #Fields directive has named the columns, so "-" means no value
 	localTime bool  // a directive says that the times are not UTC
-	refusal   error // why the framer has found the record to be no sure row; or nil
+	refusal   error // why the framer found the record ambiguous, or nil
 }
 
 // NginxLua is the record of the Lua collector that commonly stands between nginx and Kafka.
@@ -54,13 +62,13 @@ func readDelimited(source *conf.Map) Format {
 		preset.Choice("", "nginx_lua")
 		f = NginxLua
 	}
-	// Need would take a space or a tab for no value.
+	// Need would treat a space or a tab as a missing value.
 	if v := source.Get("separator"); v.Verbatim() != "" {
 		f.Separator = strings.ReplaceAll(v.Verbatim(), `\t`, "\t")
 	} else if f.Separator == "" {
 		v.Failf(`a separator is required, in quotes: ",", "\t" or "#CS#"`)
 	}
-	hasHeaders := source.Has("files") || source.Has("http") // other records arrive one by one, with nothing before them
+	hasHeaders := source.Has("files") || source.Has("http") // other sources' records arrive one by one, with no header
 	if v := source.Get("columns"); v.Present() {
 		f.readColumns(v)
 	} else if f.Columns == nil && !hasHeaders {
@@ -68,7 +76,7 @@ func readDelimited(source *conf.Map) Format {
 	}
 	f.Quoted = source.Get("quoted").Bool(f.Separator == "," || f.Separator == ";")
 	if f.Separator == "" || f.Columns == nil && !hasHeaders {
-		return unknown
+		return invalid
 	}
 	f.joinsDate = hasDateAndTime(f.Columns)
 	return f
@@ -142,7 +150,8 @@ func (f Delimited) Split(dst []Member, text string) ([]Member, error) {
 	return members, nil
 }
 
-// separatorHint names a usual separator that text has more of than the source's.
+// separatorHint suggests a common separator that occurs in text more often than
+// the source's, or returns "".
 func (f Delimited) separatorHint(text string) string {
 	best := f.Separator
 	for _, other := range []string{",", ";", "\t", "|"} {
@@ -160,7 +169,8 @@ func hasDateAndTime(columns []string) bool {
 	return slices.Contains(columns, "date") && slices.Contains(columns, "time")
 }
 
-// joinDate puts the member "date" before a member "time" that has only the time of day.
+// joinDate prefixes the member "time" with the member "date", if "time" holds
+// only a time of day.
 func joinDate(members []Member) {
 	date := slices.IndexFunc(members, func(m Member) bool { return m.Name == "date" })
 	clock := slices.IndexFunc(members, func(m Member) bool { return m.Name == "time" })
@@ -180,7 +190,8 @@ func (f Delimited) InUTC() bool {
 
 var w3cField = regexp.MustCompile(`^(c|s|cs|sc)[-(]`)
 
-// cut returns the first value of s, and what follows its separator if it has one.
+// cut returns the first value of s and the text after its separator. more is
+// false if no separator follows the value.
 func (f *Delimited) cut(s string) (value, rest string, more bool, _ error) {
 	padded := f.Quoted && !strings.Contains(f.Separator, " ")
 	if padded {
@@ -190,7 +201,8 @@ func (f *Delimited) cut(s string) (value, rest string, more bool, _ error) {
 		return f.cutQuoted(s[1:])
 	}
 	value, rest, more = strings.Cut(s, f.Separator)
-	// In "x#CS#CS#y" the separator stands in two places, and the count of values would not show it.
+	// In "x#CS#CS#y" the separator matches at two overlapping positions, and the
+	// count of values would not reveal that.
 	if n := len(f.Separator); more && n > 1 && !strings.HasPrefix(rest, f.Separator) &&
 		strings.Contains(s[len(value)+1:min(len(s), len(value)+2*n-1)], f.Separator) {
 		return "", "", false, errOverlap
@@ -201,7 +213,7 @@ func (f *Delimited) cut(s string) (value, rest string, more bool, _ error) {
 	return value, rest, more, nil
 }
 
-// cutQuoted is cut for what follows an opening quote.
+// cutQuoted is like cut, for the text after an opening quote.
 func (f *Delimited) cutQuoted(s string) (value, rest string, more bool, _ error) {
 	for end := 0; ; end += 2 {
 		n := strings.IndexByte(s[end:], '"')
@@ -235,7 +247,8 @@ func (f Delimited) stamps() []Stamp {
 	return append(stamps, Stamp{Member: "time", Joined: true})
 }
 
-// WithDate completes a layout that describes only the column "time" of a joined member, such as HH:mm:ss.
+// WithDate adds the date to a layout, such as HH:mm:ss, that describes only the
+// column "time" of a joined member.
 func (s Stamp) WithDate(layout string) string {
 	if s.Joined && strings.Contains(layout, ":mm") && !strings.ContainsAny(layout, "yMd") {
 		return "yyyy-MM-dd " + layout

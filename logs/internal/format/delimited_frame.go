@@ -8,45 +8,49 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
-// titleLines is how far down a file's first header is looked for, comments aside.
+// titleLines is how many lines at the top of a file, not counting comments, are
+// searched for its first header.
 const titleLines = 10
 
-// NewFramer returns what finds the header and the rows of one file. Unless startsRow is nil, a line for which that is
-// false goes on with the row before it.
+// NewFramer returns a framer that finds the header and the rows of one file. If
+// startsRow is not nil, a line for which it returns false continues the row
+// before it.
 func (f Delimited) NewFramer(startsRow func([]byte) bool) tail.Framer {
 	return &rowFramer{source: f, rows: f, startsRow: startsRow, numeric: slices.ContainsFunc(f.Columns, isNumeric)}
 }
 
-// A rowFramer keeps a file's header, and joins the lines of a quoted value.
+// A rowFramer tracks a file's header, and joins the lines of a quoted value.
 //
-// A quote that a line leaves open may be a stray one. It is taken for that, and its line for a record by itself, unless
-// a later line closes it as CSV does and completes a row of the right length.
+// A quote that is still open at the end of a line may be a stray one. The line
+// then becomes a record by itself, unless a later line closes the quote as in
+// CSV and completes a row with the right number of values.
 type rowFramer struct {
 	source    Delimited
 	startsRow func([]byte) bool
 
-	directive string    // the line of the header before its names, with its end
-	header    string    // all of it
+	directive string    // the header's line before the names, with its line end
+	header    string    // the whole header
 	rows      Delimited // the source's format under that header
-	names     cells     // as the header spells them
-	numeric   bool      // some of those, or of the source's columns, are numbers
-	records   int       // how many there have been
+	names     cells     // the column names, as the header spells them
+	numeric   bool      // some of those names, or of the source's columns, are numbers
+	records   int       // how many records have been framed
 	numbered  bool      // a row has had a number or a time
 	top       fileTop
 
 	inQuotes bool
-	values   int // that the open row has completed
-	// likeRows is how many of the open row's later lines are rows by themselves, less how many are not.
+	values   int // how many values the unfinished row has so far
+	// likeRows counts the unfinished row's later lines that are valid rows by
+	// themselves, minus the lines that are not.
 	likeRows int
 }
 
 func (f *rowFramer) Frame(line tail.Line) tail.Frame {
-	text := view(line.Text)
+	text := asString(line.Text)
 	switch {
 	case f.top.held != "":
 		return f.lookAhead(text, line)
 	case f.inQuotes:
-		return f.goOn(text, line)
+		return f.continueQuoted(text, line)
 	case !line.First:
 		return f.scan(text, line)
 	}
@@ -54,7 +58,7 @@ func (f *rowFramer) Frame(line tail.Line) tail.Frame {
 	if line.Last {
 		kind = f.takeHeader(text, line.Marked)
 	}
-	doubt := ""
+	ambiguity := ""
 	switch {
 	case kind == headerLine || line.Last && (f.takeOtherHeader(text) || f.isTitle(text)):
 		return tail.Frame{Starts: true, State: tail.FrameSkipped}
@@ -64,21 +68,21 @@ func (f *rowFramer) Frame(line tail.Line) tail.Frame {
 		if f.records == 0 || !f.rows.isRowLikeComment(text) {
 			return tail.Frame{Starts: true, State: tail.FrameSkipped}
 		}
-		doubt = likeComment
+		ambiguity = likeComment
 	case line.Last && f.rows.isEmptyRow(text):
 		return tail.Frame{Starts: true, State: tail.FrameSkipped}
-	case kind == doubtfulLine:
-		doubt = likeHeader
-	case f.top.rival != "":
-		f.settleRival(text)
+	case kind == ambiguousLine:
+		ambiguity = likeHeader
+	case f.top.alternative != "":
+		f.chooseHeader(text)
 	}
 	f.records++
 	f.values, f.likeRows = 0, 0
 	frame := f.scan(text, line)
 	frame.Starts, frame.Header = true, f.header
 	switch {
-	case doubt != "":
-		frame.Header = doubt
+	case ambiguity != "":
+		frame.Header = ambiguity
 	case f.top.unclear:
 		frame.Header = f.directive + twoHeaders
 	case f.atTop() && f.noteTopLine(text, frame.State == tail.FrameComplete):
@@ -90,7 +94,8 @@ func (f *rowFramer) Frame(line tail.Line) tail.Frame {
 
 func (f *rowFramer) Abandon() { f.inQuotes, f.top.held = false, "" }
 
-// takeHeader says what a line is, and keeps it if it is a part of a header.
+// takeHeader classifies a line, and stores it if it is part of a header. marked
+// says that the line began with a byte-order mark.
 func (f *rowFramer) takeHeader(line string, marked bool) lineKind {
 	if separatorOf(line) != "" || line == localTimeDirective {
 		f.directive = line + "\n"
@@ -98,16 +103,16 @@ func (f *rowFramer) takeHeader(line string, marked bool) lineKind {
 		f.rows = f.source.WithHeader(f.header)
 		return headerLine
 	}
-	kind := f.judgeAnywhere(line, marked)
+	kind := f.classifyAnywhere(line, marked)
 	switch {
 	case kind == headerLine:
 		f.top = fileTop{settled: true, unclear: f.top.unclear}
 	case !f.atTop():
 	case f.source.Columns != nil:
-		kind = max(kind, f.judgeUnderColumns(line))
+		kind = max(kind, f.classifyWithColumns(line))
 		f.top.settled = kind == headerLine
 	default:
-		kind = max(kind, f.judgeWithoutColumns(line))
+		kind = max(kind, f.classifyWithoutColumns(line))
 	}
 	if kind == headerLine {
 		f.setHeader(line)
@@ -123,16 +128,18 @@ func (f *rowFramer) setHeader(line string) {
 	f.numeric = slices.ContainsFunc(f.names, isNumeric)
 }
 
-// judgeAnywhere says what a line is, on the evidence that counts in any part of a file.
-func (f *rowFramer) judgeAnywhere(line string, marked bool) lineKind {
+// classifyAnywhere classifies a line by the evidence that is strong enough in
+// any part of a file.
+func (f *rowFramer) classifyAnywhere(line string, marked bool) lineKind {
 	if !f.numeric && !strings.HasPrefix(line, "#") && f.rows.hasNumber(line) {
 		return rowLine
 	}
-	kind := f.rows.judge(line, f.source.Columns, f.numbered && f.names == nil)
+	kind := f.rows.classify(line, f.source.Columns, f.numbered && f.names == nil)
 	if f.names != nil {
-		kind = max(kind, f.rows.judge(line, f.names, f.numbered))
+		kind = max(kind, f.rows.classify(line, f.names, f.numbered))
 	}
-	// Some programs write a byte-order mark each time they append, so it does not make a header of just any line.
+	// Some programs write a byte-order mark each time they append, so the mark
+	// alone does not make a line a header.
 	if marked && f.records > 0 {
 		l := f.rows.cellsOf(line)
 		if l.onlyNames() && len(l) > 1 && (l.usual() || f.numbered && !l.hasGaps() || 2*l.shared(f.rows.Columns) > len(l)) {
@@ -142,8 +149,9 @@ func (f *rowFramer) judgeAnywhere(line string, marked bool) lineKind {
 	return kind
 }
 
-// takeOtherHeader is takeHeader for a file that a spreadsheet has saved with another separator than the source's, as
-// Excel does where the comma is the decimal sign.
+// takeOtherHeader is like takeHeader, for a file that a spreadsheet has saved
+// with a different separator from the source's. Excel does that in locales
+// where the comma is the decimal sign.
 func (f *rowFramer) takeOtherHeader(line string) bool {
 	usual := []string{",", ";", "\t"}
 	if f.records > 0 || f.header != "" || !slices.Contains(usual, f.source.Separator) ||
@@ -161,7 +169,8 @@ func (f *rowFramer) takeOtherHeader(line string) bool {
 	return false
 }
 
-// isTitle reports whether a line above the header has only words in its first cell, where a row has its time.
+// isTitle reports whether a line above the header is a title: it has words in
+// its first cell, where a row has its time, and no other cell is filled.
 func (f *rowFramer) isTitle(line string) bool {
 	if f.records > 0 || f.header != "" || f.rows.Columns != nil && !isTimeName(f.rows.Columns[0]) {
 		return false
@@ -171,8 +180,8 @@ func (f *rowFramer) isTitle(line string) bool {
 		f.rows.Quoted && strings.IndexAny(title, digits) != 0 && !strings.Contains(title, ":")
 }
 
-// goOn frames a line that begins within quotes.
-func (f *rowFramer) goOn(text string, line tail.Line) tail.Frame {
+// continueQuoted frames a line that begins within quotes.
+func (f *rowFramer) continueQuoted(text string, line tail.Line) tail.Frame {
 	_, rest, more, err := f.rows.cutQuoted(text)
 	switch {
 	case errors.Is(err, errUnclosed):
@@ -207,7 +216,7 @@ func (f *rowFramer) scan(text string, line tail.Line) tail.Frame {
 		return tail.Frame{State: f.stateAtEnd(line)}
 	}
 	for more := true; more; f.values++ {
-		if f.rows.Rest && f.values == len(f.rows.Columns)-1 { // it is taken as it stands
+		if f.rows.Rest && f.values == len(f.rows.Columns)-1 { // the last column takes the rest, quotes and all
 			f.values++
 			break
 		}

@@ -9,11 +9,13 @@ import (
 	"unicode/utf8"
 )
 
-// This file is about the lines of delimited text that are not rows: headers, comments and directives.
+// This file handles the lines of delimited text that are not rows: headers,
+// comments and directives.
 //
-// A header is kept as the lines that make it up, joined by LF: Excel's "sep=" or a "#Time Format" directive, and the
-// line of names. That text travels with each row, so that a row can be parsed anywhere, and again after the source's
-// settings have changed.
+// A header is stored as its lines, joined by LF: Excel's "sep=" line or a
+// "#Time Format" directive, and the line of names. That text travels with each
+// row, so that a row can be parsed on any host, and parsed again after the
+// source's settings have changed.
 
 // maxHeaderBytes limits the line of names, which each row carries.
 const maxHeaderBytes = 64 << 10
@@ -28,15 +30,17 @@ var (
 
 const localTimeDirective = "#Time Format: Local" // of the Windows firewall
 
-// NoRecord is the header of a line that has turned out to be no row, such as a title.
+// NoRecord is the header given to a line that has turned out not to be a row,
+// such as a title.
 const NoRecord = "\n"
 
-// These stand in the header of a line that has two readings, so that it becomes a dead letter.
+// The framer puts one of these in the header of an ambiguous line, so that the
+// line becomes a dead letter.
 const (
 	likeHeader  = "#Doubt: header"
 	likeComment = "#Doubt: comment"
 	aboveHeader = "#Doubt: title"
-	twoHeaders  = "#Doubt: two headers" // for the rows below. Setting the source's columns settles it.
+	twoHeaders  = "#Doubt: two headers" // for the rows below them; setting the source's columns resolves it
 )
 
 var refusals = map[string]error{
@@ -115,34 +119,38 @@ func isNumeric(value string) bool {
 	return strings.ContainsAny(value[:n], digits) && (n == len(value) || n >= len("1/2/06"))
 }
 
-// sameName compares names as people mean them: "User ID" is "user_id".
+// sameName compares names ignoring case, spaces, underscores and hyphens: "User
+// ID" is "user_id".
 func sameName(a, b string) bool { return nameKey(a) == nameKey(b) }
 
 var nameFillers = strings.NewReplacer(" ", "", "_", "", "-", "", "\u00a0", "")
 
 func nameKey(name string) string { return strings.ToLower(nameFillers.Replace(name)) }
 
-// placesOf maps the key of each name to its place.
-func placesOf(names []string) map[string]int {
-	places := make(map[string]int, len(names))
+// positionsOf maps the nameKey of each name to the name's first position.
+func positionsOf(names []string) map[string]int {
+	positions := make(map[string]int, len(names))
 	for i, name := range slices.Backward(names) {
-		places[nameKey(name)] = i
+		positions[nameKey(name)] = i
 	}
-	delete(places, "")
-	return places
+	delete(positions, "")
+	return positions
 }
 
 // withNames returns the format of the rows under a line of names.
 //
-// A name that is one of the source's columns moves that column to its place. If nothing moves and the counts agree, the
-// other columns rename the header's. Otherwise those keep the header's names, unless the source skips some columns.
+// If the header has as many names as the source has columns, and no column's
+// name appears at another position, the source's columns apply as they are.
+// Otherwise the header decides the order: a name that matches one of the
+// source's columns takes that column's spelling, and the other names are kept,
+// or skipped if the source skips any column.
 func (f Delimited) withNames(line string) Delimited {
 	names, own := f.cellsOf(line), f.Columns
-	places := placesOf(own)
+	positions := positionsOf(own)
 	inPlace := len(names) == len(own)
 	columns, taken := make([]string, len(names)), map[string]bool{}
 	for i, name := range names {
-		if place, ok := places[nameKey(name)]; ok {
+		if place, ok := positions[nameKey(name)]; ok {
 			name = own[place]
 			inPlace = inPlace && (place == i || sameName(name, own[i]))
 		} else if slices.Contains(own, "-") {
@@ -168,7 +176,8 @@ func (f Delimited) withNames(line string) Delimited {
 	return f
 }
 
-// sensitiveAmong returns, by column, the sensitive names of a header that the columns have lost.
+// sensitiveAmong returns, by column, the header's sensitive names that
+// f.Columns has replaced with names that are not sensitive.
 func (f Delimited) sensitiveAmong(names []string) map[int]string {
 	if f.Sensitive == nil {
 		return nil
@@ -221,7 +230,7 @@ func (f *Delimited) isRowLikeComment(line string) bool {
 	return !f.w3c && !f.Rest && f.Separator != " " && f.hasNumber(line) && f.isRow(line)
 }
 
-// isRow reports whether a line by itself has the values of a row.
+// isRow reports whether a line by itself splits into a valid row.
 func (f *Delimited) isRow(line string) bool {
 	_, err := f.Split(nil, line)
 	return err == nil
@@ -236,8 +245,9 @@ func (f *Delimited) isEmptyRow(line string) bool {
 var errOtherHeader = errors.New("the record looks like a header that differs from the source's columns: " +
 	"if it is one, set columns to match, or parse the file where it is read")
 
-// IsNoRow is for a record that has arrived by itself. It reports whether that is a header, a comment or a directive.
-// Nothing can tie a header to the records after it, so one that does not agree with f is an error.
+// IsNoRow reports whether a record that arrived by itself, and not from a file,
+// is a header, a comment or a directive. Such a header cannot be applied to the
+// records after it, so a header that disagrees with f is an error.
 func (f *Delimited) IsNoRow(text string) (bool, error) {
 	text = trimLineEnd(text)
 	if separator := separatorOf(text); separator != "" && separator != f.Separator {
@@ -247,12 +257,12 @@ func (f *Delimited) IsNoRow(text string) (bool, error) {
 	}
 	kind := rowLine
 	if !f.FromNginx && (!f.hasNumber(text) || strings.HasPrefix(text, "#") || slices.ContainsFunc(f.Columns, isNumeric)) {
-		kind = f.judge(text, f.Columns, slices.ContainsFunc(f.Columns, isTimeName))
+		kind = f.classify(text, f.Columns, slices.ContainsFunc(f.Columns, isTimeName))
 	}
 	switch kind {
 	case rowLine:
 		return !strings.Contains(text, "\n") && f.isComment(text) || f.isEmptyRow(text), nil
-	case doubtfulLine:
+	case ambiguousLine:
 		return false, errOtherHeader
 	}
 	if !slices.Equal(f.withNames(text).Columns, f.Columns) {

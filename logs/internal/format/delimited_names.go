@@ -6,26 +6,28 @@ import (
 	"strconv"
 )
 
-// This file tells a line of names from a row. A row that is taken for a header is lost, and gives the rows after it
-// wrong names, which a mask goes by. So a header needs evidence that a row practically cannot give.
+// This file distinguishes a line of names from a row. A row that is mistaken
+// for a header is lost, and it gives the following rows wrong names, which
+// would defeat a mask. So a line counts as a header only on evidence that a row
+// practically cannot give.
 
-// A lineKind is what a line is. Of two judgements, the greater holds.
+// A lineKind classifies a line. When two tests disagree, the greater kind wins.
 type lineKind uint8
 
 const (
-	rowLine      lineKind = iota
-	doubtfulLine          // it has two readings, and becomes a dead letter
+	rowLine       lineKind = iota
+	ambiguousLine          // it could be either, and becomes a dead letter
 	headerLine
 )
 
-// judge says what a line is below rows whose columns have the known names. If numbered, those rows have had a number
-// or a time.
-func (f *Delimited) judge(line string, known []string, numbered bool) lineKind {
+// classify classifies a line that follows rows whose columns have the known
+// names. numbered says that those rows have had a number or a time.
+func (f *Delimited) classify(line string, known []string, numbered bool) lineKind {
 	l := f.cellsOf(line)
 	if len(l) > 0 && fieldsDirective.MatchString(line) {
 		return headerLine
 	}
-	count, shared := len(placesOf(known)), l.shared(known)
+	count, shared := len(positionsOf(known)), l.shared(known)
 	hasAll := shared == count && (count > 1 || count == 1 && len(known) == 1 && len(l) == 1)
 	// Free text in a last column that takes the rest can hold any words.
 	if hasAll && (len(l) == len(known) || l.onlyNames() && !f.Rest) {
@@ -39,7 +41,7 @@ func (f *Delimited) judge(line string, known []string, numbered bool) lineKind {
 	case most && (isTimeName(clock) || cells{clock}.shared(known) > 0):
 		return headerLine
 	case most, len(l) > 1 && isTimeName(clock):
-		return doubtfulLine
+		return ambiguousLine
 	}
 	return rowLine
 }
@@ -47,7 +49,8 @@ func (f *Delimited) judge(line string, known []string, numbered bool) lineKind {
 // cells are the values of a line that may be a header.
 type cells []string
 
-// onlyNames reports whether there is a name, and no number or time.
+// onlyNames reports whether some cell is filled, and no cell is a number or a
+// time.
 func (l cells) onlyNames() bool { return l.filled() > 0 && !slices.ContainsFunc(l, isNumeric) }
 
 func (l cells) count(is func(string) bool) (n int) {
@@ -75,9 +78,9 @@ func (l cells) width() int {
 
 // shared returns how many of the names are among the cells.
 func (l cells) shared(names []string) (n int) {
-	places := placesOf(l)
-	for key := range placesOf(names) {
-		if _, ok := places[key]; ok {
+	positions := positionsOf(l)
+	for key := range positionsOf(names) {
+		if _, ok := positions[key]; ok {
 			n++
 		}
 	}
@@ -94,7 +97,8 @@ func (l cells) inPlace(columns []string) (n int) {
 	return n
 }
 
-// timeCell returns the cell in the first of the columns that is named as a time, or "".
+// timeCell returns the cell in the first column whose name suggests a time, or
+// "".
 func (l cells) timeCell(columns []string) string {
 	if i := slices.IndexFunc(columns, isTimeName); i >= 0 && i < len(l) {
 		return l[i]
@@ -130,8 +134,9 @@ func (l cells) usual() bool { return 2*l.count(isUsualName) > len(l) }
 // isLabel reports whether the cells are a label and its value.
 func (l cells) isLabel() bool { return len(l) > 0 && l.width() <= 2 && labelName.MatchString(l[0]) }
 
-// namesPeriods reports whether the cells are names and then years or months, as in "Region,2025,2026". Those must
-// follow one another, and a single one counts only beside usual names.
+// namesPeriods reports whether the cells are names followed by years or months,
+// as in "Region,2025,2026". The periods must be consecutive, and a single
+// period counts only if all the other cells are usual column names.
 func (l cells) namesPeriods() bool {
 	var periods []int
 	for _, cell := range l {

@@ -7,29 +7,32 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
-// This file is about the first lines of a file. A header is expected there, so it needs less evidence than further
-// down, but a title, a report's parameters or the upper row of a header of two rows may stand above it.
+// This file handles the first lines of a file. A header is expected there, so
+// it needs less evidence than further down. But a title, a report's parameters
+// or the upper row of a two-row header may come before it.
 
-// A fileTop is what a rowFramer knows of those lines.
+// A fileTop holds what a rowFramer knows about a file's first lines.
 type fileTop struct {
-	settled bool // the header is sure
+	settled bool // the header is certain
 	rows    int  // how many lines have looked like rows, and not like parts of a title
-	widest  int  // the most values that such a line has had with no header above it
+	widest  int  // the most values in such a line before any header
 
-	// rival is a line that could be the header in place of the one that was guessed. The next row decides, or else the
-	// file is unclear.
-	rival   string
-	unclear bool
+	// alternative is a line that could be the header instead of the line that was
+	// guessed. The next row decides between them. If it cannot, unclear is set.
+	alternative string
+	unclear     bool
 
-	// held is the header that the record in progress gets if the file's header follows it, and otherwise "".
+	// held is the header that the record in progress gets if the file's header
+	// turns out to follow it. It is "" if no record is waiting for that decision.
 	held  string
 	ahead int // how many lines have followed that record
 }
 
 func (f *rowFramer) atTop() bool { return !f.top.settled && f.records < titleLines }
 
-// judgeUnderColumns says what one of a file's first lines is, if the source names its columns.
-func (f *rowFramer) judgeUnderColumns(line string) lineKind {
+// classifyWithColumns classifies one of a file's first lines, when the source
+// names its columns.
+func (f *rowFramer) classifyWithColumns(line string) lineKind {
 	l, columns := f.rows.cellsOf(line), f.source.Columns
 	if f.top.rows > 0 || len(l) < 2 || f.rows.Rest && len(l) > len(columns) || l.isLabel() && l.shared(columns) == 0 {
 		return rowLine
@@ -41,11 +44,11 @@ func (f *rowFramer) judgeUnderColumns(line string) lineKind {
 		case periods && (named || isUsualName(l[0])):
 			return headerLine
 		case named && inPlace == len(l)-l.count(isNumeric):
-			return doubtfulLine
+			return ambiguousLine
 		}
 		return rowLine
 	}
-	most := shared > 1 && 2*shared > len(placesOf(columns))
+	most := shared > 1 && 2*shared > len(positionsOf(columns))
 	otherUsual := l.count(func(cell string) bool { return isUsualName(cell) && cells{cell}.shared(columns) == 0 })
 	switch {
 	case most && (shared > 2 || inPlace == shared || clock != "" || len(l) != len(columns) || shared+otherUsual == len(l)):
@@ -55,17 +58,18 @@ func (f *rowFramer) judgeUnderColumns(line string) lineKind {
 	case isTimeName(clock) && !l.hasGaps(), l.usual() && (inPlace > 0 || clock != ""):
 		return headerLine
 	case most, l.count(isUsualName) == len(l):
-		return doubtfulLine
+		return ambiguousLine
 	}
 	return rowLine
 }
 
-// judgeWithoutColumns says what one of a file's first lines is, if only a header can name the columns.
-func (f *rowFramer) judgeWithoutColumns(line string) lineKind {
+// classifyWithoutColumns classifies one of a file's first lines, when only a
+// header can name the columns.
+func (f *rowFramer) classifyWithoutColumns(line string) lineKind {
 	l, guess := f.rows.cellsOf(line), f.names
 	commented := strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "#"+f.rows.Separator)
 	if commented && (w3cDirective.MatchString(line) || !slices.ContainsFunc(l, isTimeName)) ||
-		len(placesOf(l)) < 2 || !l.onlyNames() && !l.namesPeriods() || guess != nil && l.isLabel() {
+		len(positionsOf(l)) < 2 || !l.onlyNames() && !l.namesPeriods() || guess != nil && l.isLabel() {
 		return rowLine
 	}
 	likely := l.usual() || !l.onlyNames() && isUsualName(l[0])
@@ -77,9 +81,9 @@ func (f *rowFramer) judgeWithoutColumns(line string) lineKind {
 	case likely && wider && (f.top.rows == 0 && guess.hasGaps() || len(guess) == 2):
 	case f.top.unclear || commented || f.top.rows > 0 && guess.width() > 2:
 		return rowLine
-	case likely && !l.hasGaps(), f.top.rows == 0 && f.top.rival == "" && l.couldReplace(guess):
-		f.top.rival = strings.Clone(line)
-		return doubtfulLine
+	case likely && !l.hasGaps(), f.top.rows == 0 && f.top.alternative == "" && l.couldReplace(guess):
+		f.top.alternative = strings.Clone(line)
+		return ambiguousLine
 	default:
 		return rowLine
 	}
@@ -88,31 +92,34 @@ func (f *rowFramer) judgeWithoutColumns(line string) lineKind {
 	return headerLine
 }
 
-// couldReplace reports whether a line of unusual names, directly below the header that was guessed, casts doubt on that.
+// couldReplace reports whether a line of unusual names, directly below the
+// guessed header, could be the real header.
 func (l cells) couldReplace(guess cells) bool {
 	return len(l) != len(guess) || l.filled() > guess.filled()+1 || guess.isLabel() && l.count(isUsualName) > 0 ||
 		guess.count(isUsualName) == 0 && l.count(secretName.MatchString) > 0
 }
 
-// settleRival decides, by the row after it, between the rival and the header that was guessed.
-func (f *rowFramer) settleRival(row string) {
-	line := f.top.rival
-	l, rival := f.rows.cellsOf(row), f.rows.cellsOf(line)
+// chooseHeader uses the row after the alternative header to choose between it
+// and the guessed header.
+func (f *rowFramer) chooseHeader(row string) {
+	line := f.top.alternative
+	l, alternative := f.rows.cellsOf(row), f.rows.cellsOf(line)
 	switch {
-	case l == nil: // it goes on in the next line
-		f.top.unclear = len(rival) == len(f.names)
-	case len(l) != len(rival):
-	case isNumeric(l.timeCell(rival)), len(l) != len(f.names) && (rival.usual() || !l.onlyNames()):
+	case l == nil: // the row continues on the next line
+		f.top.unclear = len(alternative) == len(f.names)
+	case len(l) != len(alternative):
+	case isNumeric(l.timeCell(alternative)), len(l) != len(f.names) && (alternative.usual() || !l.onlyNames()):
 		f.setHeader(line)
 		f.top.settled = true
 	default:
 		f.top.unclear = true
 	}
-	f.top.rival = ""
+	f.top.alternative = ""
 }
 
-// noteTopLine takes one of a file's first lines that is no header. It reports whether that must be held until the next
-// lines show whether the header is below it, which can be done only if the line is a whole record.
+// noteTopLine records one of a file's first lines that is not a header. It
+// reports whether the line must be held until later lines show whether the
+// header is below it. Only a line that is a whole record can be held.
 func (f *rowFramer) noteTopLine(line string, whole bool) bool {
 	l := f.rows.cellsOf(line)
 	titleLike := l.isLabel() || f.records == 1 && l.onlyNames() && l.hasGaps()
@@ -133,15 +140,16 @@ func (f *rowFramer) noteTopLine(line string, whole bool) bool {
 	return f.top.held != ""
 }
 
-// lookAhead frames a line after a record that is held. It always abandons the record in the end, so the line comes again.
+// lookAhead examines a line that follows a held record. The look-ahead always
+// ends with FrameBroken, so the reader presents the line again afterwards.
 func (f *rowFramer) lookAhead(text string, line tail.Line) tail.Frame {
 	if !line.First || !line.Last || f.records+f.top.ahead >= titleLines {
 		return tail.Frame{State: tail.FrameBroken}
 	}
 	f.top.ahead++
-	trial := *f
-	if trial.takeHeader(text, line.Marked) == headerLine && trial.names != nil {
-		if line.Marked || trial.names.shared(f.names) > 1 { // the file begins anew, so the record is a row
+	probe := *f
+	if probe.takeHeader(text, line.Marked) == headerLine && probe.names != nil {
+		if line.Marked || probe.names.shared(f.names) > 1 { // the file starts over, so the held record is a row
 			return tail.Frame{State: tail.FrameBroken}
 		}
 		return tail.Frame{State: tail.FrameBroken, Header: f.top.held}

@@ -1,4 +1,10 @@
-// Package format splits the text of a record into named members. Each format is an entry in `formats`.
+// Package format splits the text of a log record into named members.
+//
+// [Read] builds a [Format] from a source's settings, and the table `formats`
+// lists them all. The log4j and nginx formats compile their patterns to a
+// template, which template.go matches in linear time. The JSON and delimited
+// formats also have framers, which find the records of a file when a record can
+// span lines or depends on a header.
 package format
 
 import (
@@ -15,8 +21,9 @@ import (
 // Member is one named part of a record. Its strings point into the record's text where they can.
 type Member = jsontext.Member
 
-// appendMember appends a member that is built in place. Go builds a literal of this size on the stack, and copying it
-// from there at once stalls the processor.
+// appendMember appends a member, building it in place. Go would build a literal
+// of this size on the stack, and copying it from there immediately stalls the
+// processor.
 func appendMember(dst []Member, name, value string, isJSON bool) []Member {
 	dst = append(dst, Member{})
 	m := &dst[len(dst)-1]
@@ -26,10 +33,12 @@ func appendMember(dst []Member, name, value string, isJSON bool) []Member {
 
 // Format is one way to split records. It is safe for concurrent use.
 type Format interface {
-	// Split appends the members of text, which is valid UTF-8, to dst. An error says why text is not of this format.
-	// It quotes none of text, which may hold what the source is to mask.
+	// Split appends the members of text, which is valid UTF-8, to dst. An error
+	// says why text is not of this format. The error must not quote text, which
+	// may hold values that the source masks.
 	Split(dst []Member, text string) ([]Member, error)
-	// Names returns every name that Split can give, as often as it can, and false if only the records can tell.
+	// Names returns every name that Split can produce, repeated as often as it
+	// can occur. It returns false if the names depend on the records.
 	Names() ([]string, bool)
 }
 
@@ -74,7 +83,7 @@ func Read(source *conf.Map) Format {
 	misspelt := name == "" && value.Present()
 	chosen := formats[cmp.Or(name, "text")]
 
-	owners := map[string][]string{} // of each key that is written, and is not the chosen format's
+	owners := map[string][]string{} // for each key that is set but belongs to other formats, those formats
 	for _, other := range names {
 		for _, key := range formats[other].keys {
 			if source.Has(key) && !slices.Contains(chosen.keys, key) {
@@ -83,32 +92,33 @@ func Read(source *conf.Map) Format {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(owners)) {
-		mend := "needs " + strings.Join(owners[key], " or ")
+		fix := "needs " + strings.Join(owners[key], " or ")
 		if len(chosen.keys) > 0 {
-			mend += "; " + name + " takes " + strings.Join(chosen.keys, ", ")
+			fix += "; " + name + " takes " + strings.Join(chosen.keys, ", ")
 		}
 		if v := source.Get(key); !misspelt {
-			v.Failf("this key %s", mend)
+			v.Failf("this key %s", fix)
 		}
 	}
 	if misspelt || len(owners) > 0 {
 		for _, key := range chosen.keys {
 			source.Get(key)
 		}
-		return unknown
+		return invalid
 	}
 	return chosen.read(source)
 }
 
-// compiled returns what compile makes of a setting's text. A block scalar ends in a newline, which is no part of it.
+// compiled compiles a setting's text into a format, and notes any error as a
+// mistake in the setting. It drops the newline that ends a YAML block scalar.
 func compiled[F Format](v conf.Value, compile func(string) (F, error)) Format {
 	if !v.Present() {
-		return unknown
+		return invalid
 	}
 	f, err := compile(strings.TrimRight(v.Verbatim(), "\n"))
 	v.Check(err)
 	if err != nil {
-		return unknown
+		return invalid
 	}
 	return f
 }
@@ -116,8 +126,9 @@ func compiled[F Format](v conf.Value, compile func(string) (F, error)) Format {
 // trimLineEnd removes the line end that a record from Kafka or Flume may still have.
 func trimLineEnd(text string) string { return lineEndClass.trimEnd(text) }
 
-// unknown stands in for a format whose settings have a mistake. Any member's name fits it, so no other mistake follows.
-var unknown Format = JSON{}
+// invalid replaces a format whose settings have a mistake. It accepts any
+// member's name, so it causes no further errors.
+var invalid Format = JSON{}
 
 // Text is the format of records that have no members.
 type Text struct{}

@@ -17,8 +17,9 @@ const (
 	MaxMembers = 10_000 // at the top level
 )
 
-// JSON is the format of records that are one JSON object each. Numbers and nested values keep their text, but
-// for NaN and the infinities, which become strings.
+// JSON is the format of records that are one JSON object each. Numbers and
+// nested values keep their text, except that NaN and the infinities become
+// strings.
 type JSON struct{}
 
 // Split implements Format.
@@ -38,7 +39,8 @@ func (JSON) Split(dst []Member, text string) ([]Member, error) {
 	case ok:
 		return members, nil
 	case !jsontext.Valid(quoted):
-		// Numbers of the same length leave the fault at its place.
+		// Replacing them with numbers of the same length keeps the error's byte
+		// offset right.
 		return members, whyNotJSON(replaceNonFinite(text, func(word string) string { return strings.Repeat("1", len(word)) }))
 	case len(members)-len(dst) > MaxMembers:
 		return members, fmt.Errorf("the record's JSON has more than %d members", MaxMembers)

@@ -7,13 +7,15 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
-// NewFramer returns what finds the objects of one file: one a line, pretty-printed, or the elements of an array.
+// NewFramer returns a framer that finds the objects of one file. They can be
+// one to a line, pretty-printed, or the elements of an array.
 func (JSON) NewFramer() tail.Framer { return new(jsonFramer) }
 
-// A jsonFramer only counts brackets, and leaves it to Split to say what is wrong with an object. So that a broken one
-// costs one record, an object also ends before a line that cannot be a part of it.
+// A jsonFramer only counts brackets, and leaves validation to Split. An object
+// also ends before a line that cannot be part of it, so that a broken object
+// costs only one record.
 type jsonFramer struct {
-	brackets []byte // those that are open, up to MaxDepth
+	brackets []byte // the open brackets, up to MaxDepth of them
 	depth    int
 	inString bool
 	escaped  bool
@@ -30,11 +32,11 @@ type jsonFramer struct {
 func (f *jsonFramer) Frame(line tail.Line) (frame tail.Frame) {
 	text, anchor := line.Text, false
 	if line.First {
-		f.indent = jsonSpaceClass.span(view(text))
+		f.indent = jsonSpaceClass.span(asString(text))
 		f.junk, f.firstLine, f.inString, f.escaped = false, false, false, false
 		if f.indent < len(text) {
 			anchor = f.afterBrace && text[f.indent] == '{'
-			if anchor || f.depth > 0 && !f.canGoOnWith(text[f.indent]) {
+			if anchor || f.depth > 0 && !f.canContinueWith(text[f.indent]) {
 				f.depth = 0
 			}
 		}
@@ -65,8 +67,9 @@ func stateOfLine(line tail.Line) tail.FrameState {
 	return tail.FrameUnfinished
 }
 
-// canGoOnWith reports whether a line that begins with b can be a part of the open object.
-func (f *jsonFramer) canGoOnWith(b byte) bool {
+// canContinueWith reports whether a line that begins with b can be part of the
+// open object.
+func (f *jsonFramer) canContinueWith(b byte) bool {
 	inArray := f.depth <= MaxDepth && f.brackets[f.depth-1] == '['
 	expectsValue := f.last == ':' || inArray && (f.last == '[' || f.last == ',')
 	switch {
@@ -79,15 +82,16 @@ func (f *jsonFramer) canGoOnWith(b byte) bool {
 }
 
 var (
-	// betweenObjects are the bytes of an array of objects that are in none of them.
+	// betweenObjects holds the bytes that can stand between the objects of an
+	// array or a JSON sequence.
 	betweenObjects = classOf(" \t\r[],\x1e")
 	jsonSyntax     = classOf(`"{}[]`)
 )
 
-// begin frames text that is in no object yet.
+// begin frames text that is outside any object.
 func (f *jsonFramer) begin(line tail.Line) tail.Frame {
 	text := line.Text
-	switch n := betweenObjects.span(view(text)); {
+	switch n := betweenObjects.span(asString(text)); {
 	case n == len(text):
 		return tail.Frame{State: tail.FrameSkipped}
 	case text[n] != '{':
@@ -103,7 +107,7 @@ func (f *jsonFramer) begin(line tail.Line) tail.Frame {
 	}
 }
 
-// scan reads on in an object from text[i].
+// scan continues reading an object at line.Text[i].
 func (f *jsonFramer) scan(line tail.Line, i int) tail.Frame {
 	text := line.Text
 	for ; i < len(text); i++ {
@@ -137,7 +141,7 @@ func (f *jsonFramer) scan(line tail.Line, i int) tail.Frame {
 		f.depth = 0
 		return tail.Frame{}
 	}
-	if line.Last && f.firstLine && !strings.ContainsRune("{[,:", rune(f.last)) { // it is likelier broken than to go on
+	if line.Last && f.firstLine && !strings.ContainsRune("{[,:", rune(f.last)) { // more likely truncated than continued
 		return tail.Frame{State: tail.FrameOpen}
 	}
 	return tail.Frame{State: tail.FrameUnfinished}
@@ -145,7 +149,7 @@ func (f *jsonFramer) scan(line tail.Line, i int) tail.Frame {
 
 // end frames an object that closes after n bytes of the line. Unless only more objects follow, the line is kept whole.
 func (f *jsonFramer) end(line tail.Line, n int) tail.Frame {
-	rest := view(line.Text[n:])
+	rest := asString(line.Text[n:])
 	switch next := betweenObjects.span(rest); {
 	case jsonSpaceClass.span(rest) == len(rest):
 		return tail.Frame{}

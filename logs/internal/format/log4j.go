@@ -17,7 +17,8 @@ import (
 type Log4j struct {
 	template
 	times []Stamp
-	// withoutMillis is the pattern as Logback 1.2 takes it, if that differs.
+	// withoutMillis is the pattern as Logback 1.2 reads it, if that differs: see
+	// unquotedMillis.
 	withoutMillis *Log4j
 }
 
@@ -46,7 +47,8 @@ func NewLog4j(pattern string) (*Log4j, error) {
 	return f, nil
 }
 
-// endPattern makes the pattern end as a record does, which has lost the line ends and the spaces at its end.
+// endPattern trims the line ends and spaces from the end of the pattern,
+// because they are trimmed from records too.
 func (f *Log4j) endPattern() {
 	last := len(f.parts) - 1
 	for p := &f.parts[last]; p.kind == lineEnd || p.isGroupEdge() || p.kind == literal && strings.Trim(p.text, " ") == ""; {
@@ -72,7 +74,8 @@ var (
 	qualified  = classOf(wordBytes + "$.?<>-/@").orNonASCII()
 )
 
-// shapeValues gives their shapes to the values whose shape depends on their neighbours.
+// shapeValues completes the parts whose matching depends on the neighbouring
+// parts.
 func (f *Log4j) shapeValues() {
 	for i := range f.parts {
 		p, next := &f.parts[i], f.literalBeside(i, 1)
@@ -81,7 +84,9 @@ func (f *Log4j) shapeValues() {
 			p.scan = tokenBefore(javaTokens[p.name], next)
 		case p.kind == open && (p.name == "logger" || p.name == "class") && next != "" &&
 			i >= 2 && len(f.literalBeside(i, -1)) == 1 && f.parts[i-2].kind == open:
-			// A logger's name can be any text. But in "%t %c" or "%t:%C", only its being a Java name tells the two apart.
+			// A logger's name can be any text. But in "%t %c" or "%t:%C", the two
+			// values can be separated only by assuming that the second is a Java
+			// name.
 			p.kind, p.scan = shaped, tokenBefore(javaName, next)
 		case p.kind == optional && p.take == nil:
 			p.take = takeEnclosed(p.name, f.bracketsAfter(i))
@@ -109,7 +114,9 @@ var javaTokens = map[string]*class{
 
 var levels = strings.Fields("INFO DEBUG WARNING WARN ERROR TRACE FATAL NOTICE SEVERE CRITICAL")
 
-// scanLevel takes a word in capitals, which may be an application's own level, or a usual level in any case.
+// scanLevel returns the length of the level at the start of s, or -1. A level
+// is any word in capitals, since applications define their own, or a standard
+// level in any letter case.
 func scanLevel(s string) int {
 	s = s[:min(len(s), 32)]
 	n := wordClass.span(s)
@@ -124,7 +131,9 @@ func scanLevel(s string) int {
 	return -1
 }
 
-// scanLocation takes what %l writes: "com.example.Shop.pay(Shop.java:42)", or nothing if the logger does not know it.
+// scanLocation returns the length of what %l writes:
+// "com.example.Shop.pay(Shop.java:42)", or nothing if the logger does not know
+// the location.
 func scanLocation(s string) int {
 	s = head(s)
 	n := qualified.span(s)
@@ -144,10 +153,10 @@ func withoutColours(text string) string {
 	return colourCode.ReplaceAllLiteralString(text, "")
 }
 
-// Split implements Format. An empty value gives no member, unless it is the message. Colour codes are dropped.
+// Split implements Format. An empty value produces no member, unless it is the message. Colour codes are dropped.
 func (f *Log4j) Split(dst []Member, text string) ([]Member, error) {
 	text = withoutColours(text)
-	members, trace, err := f.split(dst, trailing.trimEnd(text))
+	members, trace, err := f.split(dst, trailingSpace.trimEnd(text))
 	if err != nil {
 		return dst, fmt.Errorf("the record does not match the source's pattern: %w%s", err, cmp.Or(f.millisHint(text), traceHint(text)))
 	}

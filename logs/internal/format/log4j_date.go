@@ -9,7 +9,8 @@ import (
 	"github.com/topo/topo/logs/internal/logtime"
 )
 
-// dateLayouts gives the layouts that go by a name. The names that begin with ISO8601 or DEFAULT are all ISO 8601.
+// dateLayouts maps Log4j's named date formats to their layouts. The names that
+// begin with ISO8601 or DEFAULT are all ISO 8601, and are not listed.
 var dateLayouts = map[string]string{
 	"ABSOLUTE": "HH:mm:ss,SSS", "ABSOLUTE_MICROS": "HH:mm:ss,SSSSSS", "ABSOLUTE_NANOS": "HH:mm:ss,SSSSSSSSS",
 	"ABSOLUTE_PERIOD": "HH:mm:ss.SSS", "DATE": "dd MMM yyyy HH:mm:ss,SSS", "DATE_PERIOD": "dd MMM yyyy HH:mm:ss.SSS",
@@ -55,16 +56,19 @@ func (f *Log4j) convertDate(c conversion) (err error) {
 	return f.add(p)
 }
 
-// unquotedMillis matches a date such as %d{HH:mm:ss,SSS}, in which Logback takes SSS for the name of a zone. Since it has
-// no such zone, release 1.2 writes GMT, and later ones do not start.
+// unquotedMillis matches a date such as %d{HH:mm:ss,SSS}, in which Logback
+// reads SSS as the name of a time zone. There is no such zone, so Logback 1.2
+// writes the time in GMT without milliseconds, and later releases fail to
+// start.
 var unquotedMillis = regexp.MustCompile(`(%d(?:ate)?\{[^{}",]*ss),SSS\}`)
 
-// millisHint explains a record that does not match for that reason.
+// millisHint returns advice for a record that fails to match only because of
+// unquotedMillis, or else "".
 func (f *Log4j) millisHint(text string) string {
 	if f.withoutMillis == nil {
 		return ""
 	}
-	if _, _, err := f.withoutMillis.split(nil, trailing.trimEnd(text)); err != nil {
+	if _, _, err := f.withoutMillis.split(nil, trailingSpace.trimEnd(text)); err != nil {
 		return ""
 	}
 	return " (its time has no milliseconds. If Logback wrote it, it is in GMT: write }{GMT} in place of ,SSS})"

@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// These read what every release writes by default, so they are more lenient than the pattern of any one. A width that
-// has no maximum drops the padding where there is some.
+// These patterns match the default output of every release of a framework, so
+// they are more lenient than any one release's pattern. A width with no maximum
+// removes padding if there is any.
 const (
 	springBootPattern = "%d{ISO8601} %5p %correlationId${PID:- } --- %applicationName%applicationGroup[%15t] " +
 		"%correlationId%-40.40logger : %m%n"
@@ -17,7 +18,8 @@ const (
 
 var defaultPatterns = map[string]string{"spring_boot": springBootPattern, "logback": logbackPattern, "log4j2": logbackPattern}
 
-// setVariables maps the variables that a framework sets, whatever their defaults are, to a pattern for their values.
+// setVariables maps each variable that a framework always sets, whatever its
+// default is, to a pattern for its values.
 var setVariables = map[string]string{
 	"PID":                     "%-1pid{}",
 	"LOGGED_APPLICATION_NAME": "%applicationName{}",
@@ -36,7 +38,8 @@ var springDefaults = map[string]string{
 	"LOG_EXCEPTION_CONVERSION_WORD": "%wEx",
 }
 
-// variable matches what stands in ${…}: one of Log4j 2's lookups, a name, and a default in Logback's or Spring's way.
+// variable matches the inside of ${…}: an optional Log4j 2 lookup, a name, and
+// an optional default in Logback's or Spring's syntax.
 var variable = regexp.MustCompile(`(?s)^(?:(sys|env|ctx|spring|main|map|web|java|k8s|docker|log4j|bundle):)?([^:]*)(:-?(.*))?$`)
 
 // expandVariables replaces each ${NAME} and ${NAME:-default} by a pattern for what the application puts there.

@@ -11,7 +11,7 @@ func springPart(c conversion) part {
 	p := part{kind: optional, text: c.text, name: "application"}
 	if c.name == correlationID {
 		names := correlationNames(c.option(0))
-		p.name, p.gives, p.take = "correlation", append([]string{"application"}, names...), takeCorrelation(names)
+		p.name, p.memberNames, p.take = "correlation", append([]string{"application"}, names...), takeCorrelation(names)
 		return p
 	}
 	// Its argument is a property's name, or a pattern such as %X{user}.
@@ -26,7 +26,7 @@ func springPart(c conversion) part {
 			p.name = member
 		}
 	}
-	p.gives = []string{p.name}
+	p.memberNames = []string{p.name}
 	return p
 }
 
@@ -35,8 +35,10 @@ var lastName = regexp.MustCompile(`([A-Za-z][\w.]*)[^A-Za-z]*$`)
 // framedValue matches a pattern such as "[%marker] " or "user=%X{user} ": one conversion between two literals.
 var framedValue = regexp.MustCompile(`^( *[^%\\ ][^%\\]*)%[-.\d]*[A-Za-z]+(?:\{[^{}]*\})*([^%\\{A-Za-z][^%\\]*)$`)
 
-// notEmptyPart returns the part for %notEmpty{…}. That is free text, but if another value follows at once, the literals
-// within it tell where it ends. They do not before the message, which can begin in the same way.
+// notEmptyPart returns the part for %notEmpty{…}. Its output is normally
+// matched as free text. If another value follows directly, the literals within
+// the braces show where it ends instead. That does not work before the message,
+// which could begin with the same literals.
 func notEmptyPart(c conversion) part {
 	p := c.part
 	p.kind = open
@@ -45,7 +47,7 @@ func notEmptyPart(c conversion) part {
 		return p
 	}
 	prefix, suffix := frame[1], frame[2]
-	p.kind, p.gives = optional, []string{p.name}
+	p.kind, p.memberNames = optional, []string{p.name}
 	p.take = func(dst []Member, s string) ([]Member, int) {
 		value, begins := strings.CutPrefix(head(s), prefix)
 		end := strings.Index(value, suffix)
@@ -58,8 +60,8 @@ func notEmptyPart(c conversion) part {
 	return p
 }
 
-// bracketsAfter returns, for each pair of square brackets that the pattern has right after part i, the text that closes
-// it: "] " for "[%t] ".
+// bracketsAfter returns the closing text of each pair of square brackets that
+// directly follows part i in the pattern: "] " for "[%t] ".
 func (f *Log4j) bracketsAfter(i int) (closings []string) {
 	var shape strings.Builder
 	for _, p := range f.parts[i+1:] {
@@ -80,8 +82,10 @@ func (f *Log4j) bracketsAfter(i int) (closings []string) {
 	return closings
 }
 
-// takeEnclosed returns the take function of "[value] ". In "[shop] [main] " and "[main] ", only the brackets that follow
-// tell whether the first are this part's: they are if those that the pattern always has are still there.
+// takeEnclosed returns the take function for an optional "[value] ". "[shop]
+// [main] " has the value and "[main] " lacks it, so the first brackets count as
+// the value only if the brackets that the pattern always writes still follow
+// them.
 func takeEnclosed(name string, closings []string) func([]Member, string) ([]Member, int) {
 	return func(dst []Member, s string) ([]Member, int) {
 		value, rest, ok := cutBrackets(s)
@@ -154,7 +158,8 @@ func correlationNames(option string) (names []string) {
 	return names
 }
 
-// takeCorrelation returns the take function of "[id-id] ". Spring Boot adds that to its pattern only if tracing is on.
+// takeCorrelation returns the take function for "[id-id] ". Spring Boot writes
+// these ids only if tracing is on.
 func takeCorrelation(names []string) func([]Member, string) ([]Member, int) {
 	usual := slices.Equal(names, defaultCorrelation)
 	return func(dst []Member, s string) ([]Member, int) {

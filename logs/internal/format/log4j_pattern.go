@@ -12,7 +12,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// These stand in the table of conversions for those that give no member of their own.
+// These values in the table of conversions mark the conversions that produce no
+// member of their own.
 const (
 	newline = "(newline)"
 	nothing = "(nothing)" // it writes a stack trace, or nothing at all
@@ -25,7 +26,8 @@ const (
 	correlationID   = "(correlation)"
 )
 
-// conversions maps each word that can follow % to the member that it gives.
+// conversions maps each word that can follow % to the name of the member that
+// it produces.
 var conversions = func() map[string]string {
 	byWord := map[string]string{}
 	for member, words := range map[string]string{
@@ -56,7 +58,7 @@ var conversions = func() map[string]string {
 type conversion struct {
 	part
 	word    string
-	options []string // the texts in braces; before them, for a wrapper, the one in Logback's parentheses
+	options []string // the texts in braces; for a Logback wrapper, the text in parentheses comes first
 	after   string   // the rest of the pattern
 }
 
@@ -64,7 +66,8 @@ var specifier = regexp.MustCompile(`^%(-?)(\d{0,3})(\.-?\d+)?([A-Za-z]*)`)
 
 const maxWrappers = 16
 
-// compile adds the parts of a pattern, which is within depth wrappers.
+// compile adds the parts of a pattern. depth is the number of wrappers around
+// the pattern.
 func (f *Log4j) compile(pattern string, depth int) error {
 	if depth > maxWrappers {
 		return fmt.Errorf("the pattern is nested more than %d deep", maxWrappers)
@@ -74,10 +77,10 @@ func (f *Log4j) compile(pattern string, depth int) error {
 		n := 1
 		switch next := pattern[:min(2, len(pattern))]; {
 		case strings.HasPrefix(pattern, "%kvp- "):
-			n, err = len("%kvp-"), f.add(part{kind: optional, text: "%kvp", name: "kvp", gives: []string{"kvp"}, take: takePairs})
+			n, err = len("%kvp-"), f.add(part{kind: optional, text: "%kvp", name: "kvp", memberNames: []string{"kvp"}, take: takePairs})
 		case next == `\n` || next[0] == '\n':
 			n, err = strings.IndexAny(next, "n\n")+1, f.add(part{kind: lineEnd})
-		case next == `\r`: // a line end takes it
+		case next == `\r`: // a lineEnd part matches the CR too
 			n = 2
 		case next == `\t`:
 			n, err = 2, f.add(part{text: "\t"})
@@ -135,7 +138,8 @@ const anyText = "write the text that it gives, with its brackets and spaces, and
 	"If it gives nothing at times, or a value can hold the text that follows it, use format: regex"
 
 func unknownConversion(specifier, word string) error {
-	// Only a slip of one letter is taken for a known word. "traceId" is near to "threadId", and means something else.
+	// Suggest a known word only if it differs by one letter: "traceId" is close
+	// to "threadId", but means something else.
 	for _, known := range slices.Sorted(maps.Keys(conversions)) {
 		if len(known) > 3 && levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(known)) <= 1 {
 			return fmt.Errorf("unknown conversion %.40s: did you mean %q? If it is the application's own, %s", specifier, known, anyText)
@@ -145,7 +149,8 @@ func unknownConversion(specifier, word string) error {
 		"If it is the application's own, %s", specifier, anyText)
 }
 
-// enclosed returns the length of the text from the bracket that s starts with to its partner, or -1.
+// enclosed returns the length of s from its opening bracket through the
+// matching closing bracket, or -1.
 func enclosed(s string) int {
 	closer := closers[s[0]]
 	for i, depth := 0, 0; i < len(s); i++ {
@@ -193,7 +198,7 @@ func (f *Log4j) convert(c conversion, depth int) error {
 		}
 	case "level":
 		p.scan = scanLevel
-		if c.option(0) != "" { // it gives the levels other names
+		if c.option(0) != "" { // the option renames the levels
 			p.scan = tokenBefore(wordClass, "")
 		}
 	case "optional":
@@ -216,7 +221,8 @@ func (f *Log4j) convert(c conversion, depth int) error {
 	return f.add(p)
 }
 
-// convertGroup adds the pattern within a wrapper. If the wrapper has a width, what that writes is padded as a whole.
+// convertGroup adds the parts of the pattern within a wrapper. If the wrapper
+// has a width, their output is padded as a whole.
 func (f *Log4j) convertGroup(c conversion, depth int) error {
 	inner := c.option(0)
 	if c.width == 0 {
@@ -232,7 +238,7 @@ func (f *Log4j) convertGroup(c conversion, depth int) error {
 		return err
 	}
 	if last := &f.parts[len(f.parts)-1]; last.kind == message && last.width == 0 && c.leftAligned {
-		last.width, last.leftAligned = 1, true // it is sought from the right, so it takes the padding and must drop it
+		last.width, last.leftAligned = 1, true // a message is matched from the right, so it includes the padding and must trim it
 	}
 	edge.kind = groupEnd
 	for _, word := range anySpecifier.FindAllStringSubmatch(c.text, -1) {

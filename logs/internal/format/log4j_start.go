@@ -8,10 +8,13 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
-// StartsRecord returns the function that tells a record's first line from the lines of a message or a stack trace.
+// StartsRecord returns a function that distinguishes a record's first line from
+// the later lines of a message or a stack trace.
 //
-// A line starts a record if it fits the pattern up to the message. So does one that fits up to a whole time and no
-// further: it was written by another pattern, and must become a dead letter instead of hiding in the record before.
+// A line starts a record if it matches the pattern up to the message. So does a
+// line that matches only up to a complete time. Such a line was written with
+// another pattern, and must become a dead letter rather than be hidden in the
+// previous record.
 func (f *Log4j) StartsRecord() func(line []byte) bool {
 	s := newRecordStart(f)
 	var other *recordStart
@@ -19,18 +22,20 @@ func (f *Log4j) StartsRecord() func(line []byte) bool {
 		other = newRecordStart(f.withoutMillis)
 	}
 	return func(line []byte) bool {
-		text := withoutColours(view(line))
+		text := withoutColours(asString(line))
 		return (s.fits(text) || other != nil && other.fits(text)) && (s.distinct || tail.Java(line))
 	}
 }
 
-// view returns b as a string, without a copy. The bytes must not change while the string is in use.
-func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+// asString returns b as a string, without a copy. The bytes must not change
+// while the string is in use.
+func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // A recordStart is the first line of a pattern, up to the message.
 type recordStart struct {
 	template
-	// wholeTime is the least length of a time that the logger wrote, as opposed to one in a message.
+	// wholeTime is the least length of a time that the logger wrote. A shorter
+	// time may be part of a message.
 	wholeTime int
 	// distinct is false for a pattern such as "%m%n", which the lines of a stack trace would fit too.
 	distinct bool
@@ -54,7 +59,8 @@ func newRecordStart(f *Log4j) *recordStart {
 	return s
 }
 
-// fits decides most lines by the literals and the shaped values that the pattern begins with, and allocates nothing then.
+// fits reports whether a line starts a record. The literals and shaped values
+// at the start of the pattern decide most lines, without allocating.
 func (s *recordStart) fits(line string) bool {
 	rest := line
 	for i := range s.parts {

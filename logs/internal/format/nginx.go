@@ -109,9 +109,9 @@ func readDirective(s string) (text string, escaped bool, _ error) {
 	return text, head[1] != "none", nil
 }
 
-// Split implements Format. A variable that was not set, which nginx writes as "-" or as nothing, gives no member.
+// Split implements Format. A variable that was not set, which nginx writes as "-" or as nothing, produces no member.
 func (f *Nginx) Split(dst []Member, text string) ([]Member, error) {
-	members, after, err := f.split(dst, trailing.trimEnd(text))
+	members, after, err := f.split(dst, trailingSpace.trimEnd(text))
 	if err == nil && after != "" {
 		err = errors.New("it has several lines")
 	}
@@ -120,7 +120,8 @@ func (f *Nginx) Split(dst []Member, text string) ([]Member, error) {
 	}
 	escapes := ""
 	if f.escaped {
-		// Each of nginx's two ways escapes its backslashes, so neither can be taken for the other.
+		// Both of nginx's escape modes escape backslashes, so decoding both kinds
+		// is unambiguous.
 		escapes = hexEscapes + jsonEscapes
 	}
 	return append(members[:len(dst)], nginxValues(members[len(dst):], escapes)...), nil
@@ -143,7 +144,8 @@ func nginxValues(members []Member, escapes string) []Member {
 	return kept
 }
 
-// unescape decodes the given escapes. A value that would not be UTF-8, such as a TLS handshake, keeps them.
+// unescape decodes the given escapes. If the result would not be UTF-8, as with
+// a TLS handshake, it returns s unchanged.
 func unescape(s, escapes string) string {
 	if !strings.Contains(s, `\`) {
 		return s

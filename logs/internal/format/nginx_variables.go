@@ -14,20 +14,22 @@ var (
 	numbers = regexp.MustCompile(`^(status|(body_)?bytes_sent|request_(length|time)|connection(_requests|_time)?|` +
 		`(remote|server)_port|pid|gzip_ratio)$`)
 	addresses = regexp.MustCompile(`^(realip_remote|remote|server|proxy_protocol)_addr$`)
-	// These have one item for each server that was tried.
+	// These variables have one item for each upstream server that was tried.
 	upstreams = regexp.MustCompile(`^upstream_(addr|status|[a-z_]+_time|response_length|bytes_\w+)$`)
-	// These never hold a space.
+	// These variables never hold a space.
 	words = regexp.MustCompile(`^(host|server_name|hostname|scheme|request_method|request_id|ssl_(protocol|cipher)|` +
 		`upstream_cache_status|pipe)$`)
-	// The client chooses these, and all but the first kind can hold spaces.
+	// The client chooses these values. Only clientTexts can hold spaces.
 	clientWords = regexp.MustCompile(`^(request_uri|args|query_string|arg_\w+|host|http_host)$`)
 	clientTexts = regexp.MustCompile(`^(http_\w+|proxy_add_x_forwarded_for|cookie_\w+|request|request_body|remote_user|` +
 		`content_type|uri)$`)
 )
 
-// shapeVariable says what is known of a variable's values, given the literals before and after it.
+// shapeVariable sets how a variable's part is matched, given the literals
+// before and after it.
 func shapeVariable(p *part, before, next string) {
-	// The literal could be taken for what stands between two items of a list.
+	// likeList says that the next literal looks like the separator between two
+	// items of a list.
 	likeList := strings.HasPrefix(next, ", ") || strings.HasPrefix(next, " : ") || strings.HasPrefix(next, ":")
 	switch stamp := slices.IndexFunc(nginxStamps, func(s Stamp) bool { return s.Member == p.name }); {
 	case stamp >= 0:
@@ -39,23 +41,26 @@ func shapeVariable(p *part, before, next string) {
 	case p.name == "remote_ident" && next == " ":
 		p.kind, p.scan = shaped, scanIdent
 	case upstreams.MatchString(p.name) && !strings.HasPrefix(p.name, "upstream_http_"):
-		p.guarded = likeList
+		p.untrusted = likeList
 		if !likeList && (strings.HasPrefix(next, " ") || strings.HasPrefix(next, ",")) {
 			p.kind, p.scan = shaped, scanUpstreams
 		}
 	case words.MatchString(p.name) && strings.HasPrefix(next, " "):
 		p.kind, p.scan = shaped, scanWord
 	default:
-		p.guarded = clientTexts.MatchString(p.name) || clientWords.MatchString(p.name) && !strings.Contains(next, " ")
+		p.untrusted = clientTexts.MatchString(p.name) || clientWords.MatchString(p.name) && !strings.Contains(next, " ")
 		p.quotesEmpty = p.name == "remote_user" && !strings.HasSuffix(before, `"`) // as Apache writes it
 	}
 }
 
-// markLists marks the variables outside quotes that may be lists, as a header with several values is.
+// markLists marks the unquoted variables that may be lists, such as a header
+// with several values.
 //
-// A client can end its header with a comma, so that the next value would pass for the list's last item. That pays only
-// if the client can make up for the value further on, before the next quote. Such a variable is not marked, and a line
-// that has two readings is refused.
+// A client can end a header with a comma, so that the next value looks like the
+// list's last item. The line then still matches only if the client also
+// controls a later value before the next quote, and adds an item there. A
+// variable with such a later value is not marked, so a line that can be split
+// in two ways is rejected.
 func (f *Nginx) markLists() {
 	clientFollows := false
 	for i := len(f.parts) - 1; i >= 0; i-- {
@@ -64,8 +69,8 @@ func (f *Nginx) markLists() {
 			clientFollows = false
 		case p.kind == open:
 			separated := strings.HasPrefix(next, " ") || next == "," || next == ";"
-			p.list = separated && !clientWords.MatchString(p.name) && (!p.guarded || !clientFollows)
-			clientFollows = clientFollows || p.guarded
+			p.list = separated && !clientWords.MatchString(p.name) && (!p.untrusted || !clientFollows)
+			clientFollows = clientFollows || p.untrusted
 		}
 	}
 }
@@ -85,8 +90,10 @@ func scanUpstreams(s string) int {
 	}
 }
 
-// scanIdent takes Apache's %l. A line of another format, such as one with a virtual host before the client's address,
-// must not pass for one with an ident. So an ident is no address, and just one word stands between it and the time.
+// scanIdent returns the length of Apache's %l, or -1. A line of another format,
+// such as one with a virtual host before the client's address, must not match.
+// So the ident must not be an IP address, and exactly one word must stand
+// between it and the time.
 func scanIdent(s string) int {
 	if strings.HasPrefix(s, "- ") {
 		return 1
@@ -99,7 +106,7 @@ func scanIdent(s string) int {
 	return len(ident)
 }
 
-// scanWord takes all before the next space or line end.
+// scanWord returns the length of s up to the next space or line end.
 func scanWord(s string) int {
 	if n := strings.IndexAny(s, " \n"); n >= 0 {
 		return n

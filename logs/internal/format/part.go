@@ -10,9 +10,9 @@ type kind uint8
 const (
 	literal    kind = iota
 	shaped          // a value that its scan function delimits
-	optional        // values with their own punctuation, or nothing, as its take function finds
+	optional        // values with their own punctuation, or nothing; its take function decides
 	open            // a value within one line
-	message         // an open value of any number of lines, with more of the pattern behind it
+	message         // an open value of any number of lines, which more of the pattern follows
 	remainder       // all the text that is left
 	lineEnd         // LF, CRLF or the end of the text
 	groupStart      // the start of parts that are padded as a whole
@@ -25,30 +25,36 @@ type part struct {
 	// text is a literal's text, or else the part as its pattern spells it.
 	text string
 	name string
-	// scan returns the length of the value at the start of its argument, or -1. If it fails, it has read little.
+	// scan returns the length of the value at the start of its argument, or -1.
+	// It must read only a bounded number of bytes before it fails.
 	scan func(string) int
-	// take appends the members at the start of s, which have the names in gives. It returns their length, or -1.
-	take  func(dst []Member, s string) ([]Member, int)
-	gives []string
+	// take appends the members at the start of s, whose names are among
+	// memberNames. It returns how many bytes they take, or -1.
+	take        func(dst []Member, s string) ([]Member, int)
+	memberNames []string
 
 	// A value or a group is padded with spaces to width characters, at its end if leftAligned.
 	width       int
 	leftAligned bool
-	truncated   bool // the logger cuts a long value in a way that hides its brackets
+	truncated   bool // the logger truncates a long value, which can unbalance its brackets
 	group       int  // a group's number
 	coloured    bool // the group may have had colour codes, which counted towards its width
 
-	// The rest is about open values.
+	// The remaining fields apply to open values.
 
-	// opener is the bracket that the value stands in, or 0. The value does not end within such brackets of its own.
+	// opener is the bracket that encloses the value, or 0. The value does not end
+	// within a nested pair of the same brackets.
 	opener byte
-	// collection marks a value that, if it begins with a bracket, goes on to that bracket's partner.
+	// collection marks a value that, if it begins with a bracket, extends at
+	// least to the matching closing bracket.
 	collection bool
-	// list marks a value that does not end between two items, as in "a, b", unless the text has no other reading.
+	// list marks a value that does not end between two items, as in "a, b",
+	// unless the text matches in no other way.
 	list bool
-	// guarded marks a value that a stranger chooses. A text in which it could end in two places is refused.
-	guarded bool
-	// quotesEmpty marks a value for which "" stands if it is empty.
+	// untrusted marks a value that a client chooses. A text in which the value
+	// could end at two positions is rejected.
+	untrusted bool
+	// quotesEmpty marks a value that is written as "" when it is empty.
 	quotesEmpty bool
 }
 
@@ -56,11 +62,12 @@ func (p *part) isOpen() bool { return p.kind == open || p.kind == message }
 
 func (p *part) isGroupEdge() bool { return p.kind == groupStart || p.kind == groupEnd }
 
-// closers maps each opening bracket to its partner.
+// closers maps each opening bracket to its closing bracket.
 var closers = [256]byte{'[': ']', '(': ')', '{': '}', '<': '>'}
 
-// least returns the length that the open value at the start of line has at least.
-func (p *part) least(line string) int {
+// minLength returns the least length of the open value at the start of line,
+// given the part's width and brackets.
+func (p *part) minLength(line string) int {
 	n, _ := characters(line, p.width)
 	if p.opener != 0 {
 		end := unpairedCloser(line, p.opener)
@@ -78,10 +85,11 @@ func (p *part) least(line string) int {
 	return n
 }
 
-// unpairedCloser returns the place of the first bracket in s that closes an opener which stands before s, or -1.
+// unpairedCloser returns the position of the first bracket in s that closes an
+// opener from before s, or -1.
 func unpairedCloser(s string, opener byte) int {
 	closer := closers[opener]
-	if end := strings.IndexByte(s, closer); end < 0 || strings.IndexByte(s[:end], opener) < 0 { // as nearly always
+	if end := strings.IndexByte(s, closer); end < 0 || strings.IndexByte(s[:end], opener) < 0 { // the usual case
 		return end
 	}
 	for i, depth := 0, 0; i < len(s); i++ {
@@ -98,7 +106,8 @@ func unpairedCloser(s string, opener byte) int {
 	return -1
 }
 
-// characters returns the length of the first count characters of s, as Java counts them, and how many s lacks.
+// characters returns the length in bytes of the first count characters of s, as
+// Java counts characters, and by how many characters s is too short.
 func characters(s string, count int) (n, lacking int) {
 	for ; count > 0 && n < len(s); count-- {
 		_, size := utf8.DecodeRuneInString(s[n:])
@@ -110,7 +119,8 @@ func characters(s string, count int) (n, lacking int) {
 	return n, max(count, 0)
 }
 
-// betweenItems reports whether a place in s is at or within the ", " or "; " of a list.
+// betweenItems reports whether a position in s is at or within the ", " or "; "
+// of a list.
 func betweenItems(s string, at int) bool {
 	if at > 0 && at < len(s) && s[at] == ' ' {
 		at--
@@ -136,8 +146,9 @@ func (p *part) leadingPadding(s string) int {
 	return spaceClass.span(s[:min(p.width, len(s))])
 }
 
-// trailingPadding returns the length of the padding at the start of s, or -1. It follows a group whose text is
-// written, and comes before the literal next.
+// trailingPadding returns the length of a group's padding at the start of s, or
+// -1. written is the group's text, and next is the literal that follows the
+// padding.
 func (p *part) trailingPadding(written, s, next string) int {
 	if !p.leftAligned {
 		return 0

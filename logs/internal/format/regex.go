@@ -14,7 +14,8 @@ type Regex struct{ pattern *regexp.Regexp }
 
 func readRegex(source *conf.Map) Format { return compiled(source.Need("pattern"), NewRegex) }
 
-// Compile compiles a regular expression from a configuration. Its error suits people who know Java's syntax.
+// Compile compiles a regular expression from a configuration. Its error
+// mentions the main differences from Java's syntax.
 func Compile(pattern string) (*regexp.Regexp, error) {
 	compiled, err := regexp.Compile(pattern)
 	if err != nil {
@@ -23,10 +24,11 @@ func Compile(pattern string) (*regexp.Regexp, error) {
 	return compiled, nil
 }
 
-// NewRegex compiles a pattern, which must have a named group. Its "." takes line ends too, so that a last group holds
-// the rest of a record that has several lines.
+// NewRegex compiles a pattern, which must have a named group. In the pattern,
+// "." also matches line ends, so that a last group can hold the rest of a
+// multi-line record.
 func NewRegex(pattern string) (Regex, error) {
-	compiled, err := Compile(pattern) // alone first, for an error to quote it as it is written
+	compiled, err := Compile(pattern) // without the flag first, so that an error quotes the pattern as written
 	if err == nil {
 		compiled, err = Compile("(?s)" + pattern)
 	}
@@ -42,7 +44,7 @@ func NewRegex(pattern string) (Regex, error) {
 
 var errNoMatch = errors.New("the record does not match the source's pattern")
 
-// Split implements Format. A group that takes no part in the match gives no member.
+// Split implements Format. A group that takes no part in the match produces no member.
 func (f Regex) Split(dst []Member, text string) ([]Member, error) {
 	at := f.pattern.FindStringSubmatchIndex(trimLineEnd(text))
 	if at == nil {

@@ -23,7 +23,7 @@ var (
 
 	spaceClass, hexClass = classOf(" "), classOf(digits + "abcdef")
 
-	lineEndClass, trailing = classOf("\r\n"), classOf(" \r\n")
+	lineEndClass, trailingSpace = classOf("\r\n"), classOf(" \r\n")
 )
 
 func classOf(members string) *class {
@@ -34,7 +34,7 @@ func classOf(members string) *class {
 	return c
 }
 
-// orNonASCII adds the bytes of all other scripts to c.
+// orNonASCII adds every byte outside ASCII to c, and returns c.
 func (c *class) orNonASCII() *class {
 	for b := 0x80; b < len(c); b++ {
 		c[b] = true
@@ -77,7 +77,8 @@ func mustTimeShape(layout string) func(string) int {
 	return scan
 }
 
-// head returns as much of s as a name or an address can take, so that looking for one that is not there reads little.
+// head returns the first 512 bytes of s, which is enough for any name or
+// address. It bounds the cost of a search that finds nothing.
 func head(s string) string {
 	n := min(len(s), 512)
 	for n > 0 && n < len(s) && !utf8.RuneStart(s[n]) {
@@ -86,8 +87,10 @@ func head(s string) string {
 	return s[:n]
 }
 
-// tokenBefore returns the scan function of a run of the class's bytes, which may be empty, with the literal next behind
-// it. If that begins with one of those bytes, as in %C.%M or $remote_addr:$remote_port, the run gives back its last.
+// tokenBefore returns the scan function for a run of the class's bytes,
+// possibly empty, that the literal next follows. If next begins with a byte of
+// the class, as in %C.%M or $remote_addr:$remote_port, the run ends at the last
+// occurrence of that byte.
 func tokenBefore(c *class, next string) func(string) int {
 	return func(s string) int {
 		n := c.span(head(s))

@@ -8,14 +8,18 @@ import (
 	"strings"
 )
 
-// Syslog is the format of RFC 5424, of RFC 3164, of the files that syslog daemons write, and of what devices send in the
-// name of those. It takes a part of the header only where the text has that part's shape. All else stays in the message.
+// Syslog is the format of RFC 5424, RFC 3164, the files that syslog daemons
+// write, and the variants that network devices send. A part of the header is
+// extracted only where the text has that part's shape. Everything else stays in
+// the message.
 //
-// The members are time, facility, level, host, app, pid, msgid and message, ID.NAME for each parameter of the
-// structured data, and those in syslog_devices.go.
+// The members are time, facility, level, host, app, pid, msgid and message,
+// ID.NAME for each parameter of the structured data, and the members that
+// syslog_devices.go describes.
 //
-// The parsers of leodido/go-syslog are not used, since they keep to the RFCs: even at their best effort, they drop the
-// message or misread the header of most of the devices in this package's tests.
+// The parsers of leodido/go-syslog are not used, because they follow the RFCs
+// strictly: even in best-effort mode, they drop the message or misread the
+// header of most of the devices in this package's tests.
 type Syslog struct{}
 
 var (
@@ -48,7 +52,9 @@ func withoutOctetCount(text string) string {
 	return text
 }
 
-// A syslogReader consumes a record's header from the left, and leaves the message. To try a reading, work on a copy.
+// A syslogReader consumes a record's header from the left, and leaves the
+// message in rest. To backtrack, parse with a copy and assign it back on
+// success.
 type syslogReader struct {
 	members     []Member
 	rest        string
@@ -99,7 +105,8 @@ func (r *syslogReader) readHeader() error {
 	return nil
 }
 
-// addPriority adds the members that a priority's number gives, and reports whether it is one.
+// addPriority adds the facility and the level that a priority number encodes,
+// and reports whether the number is valid.
 func (r *syslogReader) addPriority(number string) bool {
 	priority, err := strconv.ParseUint(number, 10, 8)
 	if err != nil || int(priority/8) >= len(facilities) {

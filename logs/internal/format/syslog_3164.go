@@ -15,7 +15,7 @@ func (r *syslogReader) read3164() bool {
 	}
 	r.takeStoredPriority(stamp.weekday)
 	if stamp.colon {
-		r.takeSureHost()
+		r.takeCertainHost()
 	} else {
 		r.takeHost()
 	}
@@ -23,10 +23,11 @@ func (r *syslogReader) read3164() bool {
 	return true
 }
 
-// readUndated reads a record that has a priority and no time. RFC 3164 (4.3.2) takes all of it for the message, so only
-// what cannot be the start of a sentence is taken for a host or a tag.
+// readUndated reads a record that has a priority and no time. RFC 3164 (4.3.2)
+// treats all of it as the message, so a host or a tag is extracted only if it
+// cannot be the start of a sentence.
 func (r *syslogReader) readUndated() {
-	if r.takeSureHost() || hasSureTag(r.rest) {
+	if r.takeCertainHost() || hasCertainTag(r.rest) {
 		r.takeAfterHost()
 	}
 }
@@ -86,11 +87,12 @@ func (r *syslogReader) takeHost() bool {
 	return true
 }
 
-// takeSureHost is takeHost for a header that seldom has one. The host counts only if what follows shows that it is one.
-func (r *syslogReader) takeSureHost() bool {
+// takeCertainHost is like takeHost, for a header that seldom has a host. The
+// word counts as a host only if the text after it confirms that.
+func (r *syslogReader) takeCertainHost() bool {
 	_, rest := cutWord(r.rest)
 	next, _ := cutWord(rest)
-	return (hasSureTag(rest) || uniFiDevice(next) != "") && r.takeHost()
+	return (hasCertainTag(rest) || uniFiDevice(next) != "") && r.takeHost()
 }
 
 // A tag names the program that wrote a record.
@@ -114,8 +116,9 @@ func beginsWithTag(s string) bool {
 	return ok
 }
 
-// hasSureTag reports whether s begins with a tag that cannot be a word of a message, as "Warning:" can.
-func hasSureTag(s string) bool {
+// hasCertainTag reports whether s begins with a tag that cannot be the first
+// word of a message. "Warning:" could be either.
+func hasCertainTag(s string) bool {
 	t, ok := cutTag(s)
 	return ok && (isMnemonic(s) || t.pid != "" && s[t.length-1] == ':' && !strings.Contains(t.app, " "))
 }
@@ -150,13 +153,14 @@ func cutTag(s string) (tag, bool) {
 	return tag{app: name, length: len(name) + 1}, ok
 }
 
-// isAppName reports whether name can be a tag's, with no pid to show it.
+// isAppName reports whether name can be a tag by itself, with no pid after it.
 func isAppName(name string) bool {
 	return tagClass.span(name) == len(name) && strings.ContainsAny(name, letters) && name[0] != '@' && name[0] != ':' &&
 		!strings.Contains(name, "://") && strings.Count(name, ":") <= 2
 }
 
-// isEventFormat reports whether a relay has only put a space into "CEF:0|" or "LEEF:1.0|", which belong to the message.
+// isEventFormat reports whether the apparent tag is really the start of a
+// "CEF:0|" or "LEEF:1.0|" message, into which a relay has put a space.
 func isEventFormat(name, after string) bool {
 	return (name == "CEF" || name == "LEEF") && strings.HasPrefix(after[numberClass.span(after):], "|")
 }
@@ -183,7 +187,8 @@ func cutTagWithPID(s string) (tag, bool) {
 	return t, numbered && t.app != "" && !strings.Contains(t.app, ":") && (after == "" || after[0] == ' ')
 }
 
-// isTitle reports whether a name with spaces is an application's, as "Google Chrome" on macOS is, and not a sentence.
+// isTitle reports whether a name with spaces is an application's name, such as
+// "Google Chrome" on macOS, and not a sentence.
 func isTitle(name string) bool {
 	const longest = 48
 	first, rest, _ := strings.Cut(name, " ")

@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// read5424 reads a header that begins with the version, "1 ". If what follows is no such header, it returns false, and
-// has consumed the version if a time follows it.
+// read5424 reads a header that begins with the version, "1 ". It returns false
+// if the rest is not an RFC 5424 header. In that case it has still consumed the
+// version if a time follows it.
 func (r *syslogReader) read5424() (done bool, _ error) {
 	const shortestTime = len("20260309")
 	text := r.rest[len("1 "):]
@@ -64,8 +65,9 @@ var (
 	parameterUnquoter    = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\]`, `]`)
 )
 
-// takeStructuredData consumes a "-", or one or more of [id name="value" …], and reports whether there is either.
-// What only looks like an element stays in the message, as the "[req-7f3a]" does with which a message may begin.
+// takeStructuredData consumes a "-" or one or more elements [id name="value"
+// …], and reports whether it found either. Text that only looks like an
+// element, such as a leading "[req-7f3a]", stays in the message.
 func (r *syslogReader) takeStructuredData() (found bool, _ error) {
 	if r.rest == "-" || strings.HasPrefix(r.rest, "- ") {
 		r.rest = strings.TrimPrefix(r.rest[1:], " ")
@@ -91,7 +93,8 @@ func (r *syslogReader) takeStructuredData() (found bool, _ error) {
 	return found, nil
 }
 
-// isBracketedWord reports whether an element has no parameter, and no enterprise's number in its id.
+// isBracketedWord reports whether an element has no parameter, and no
+// enterprise number in its id.
 func isBracketedWord(element string) bool {
 	_, number, _ := strings.Cut(element, "@")
 	return !strings.Contains(element, " ") && digitClass.span(number) == 0

@@ -29,17 +29,17 @@ var (
 //	: 2026 Mar  9 10:11:12 UTC: %ETHPORT-5-IF_UP:                    NX-OS
 //	77: pe1 RP/0/RSP0/CPU0:Mar  9 10:11:12.345 : ifmgr[211]:         IOS XR
 //
-// It gives the members sequence, uptime, node and thread, and the time and the host under the given names.
+// It adds the members sequence, uptime, node and thread, and the time and the host under the given names.
 func (r *syslogReader) takeCiscoHeader(timeName, hostName string) bool {
 	const maxLabels = 5
 	c, numbers, hosts := *r, 0, 0
-	sure := strings.HasPrefix(c.rest, ":") // that this is such a header, even if its time has no colon
-	if sure {
+	certain := strings.HasPrefix(c.rest, ":") // whether this is certainly a Cisco header, even if no colon follows its time
+	if certain {
 		c.skip(1)
 	}
 	for labels := 0; ; labels++ {
 		if stamp, dated := c.takeTime(timeName, true); dated {
-			if !sure && !stamp.colon {
+			if !certain && !stamp.colon {
 				return false
 			}
 			if hosts == 0 && !stamp.colon && hostName == "host" {
@@ -50,7 +50,7 @@ func (r *syslogReader) takeCiscoHeader(timeName, hostName string) bool {
 			}
 			break
 		}
-		if isMnemonic(c.rest) || c.takeUptime(sure) {
+		if isMnemonic(c.rest) || c.takeUptime(certain) {
 			break
 		}
 		label, _, ok := strings.Cut(head(c.rest), ":")
@@ -66,7 +66,7 @@ func (r *syslogReader) takeCiscoHeader(timeName, hostName string) bool {
 				return false
 			}
 			c.add([...]string{"sequence", "sequence.2"}[numbers], label)
-			numbers, sure = numbers+1, true
+			numbers, certain = numbers+1, true
 		case label[0] == '*' && !spaced: // a wireless controller's task
 			c.add("thread", label[1:])
 		case hosts == 0 && (host == "" || isHost(host)) && (node == "" || strings.Count(node, "/") >= 2 && isHost(node)):
@@ -78,18 +78,19 @@ func (r *syslogReader) takeCiscoHeader(timeName, hostName string) bool {
 		}
 		c.skip(len(label) + 1)
 	}
-	if t, ok := cutTag(c.rest); ok && hasSureTag(c.rest) {
+	if t, ok := cutTag(c.rest); ok && hasCertainTag(c.rest) {
 		c.takeTag(t)
 	}
 	*r = c
 	return true
 }
 
-// takeUptime consumes the time since the device started, which it writes if it is not told to write the date.
-// Unless the header is sure to be Cisco's, a mnemonic must follow.
-func (r *syslogReader) takeUptime(sure bool) bool {
+// takeUptime consumes the time since the device started, which Cisco devices
+// write unless they are configured to write the date. Unless the header is
+// certainly Cisco's, a mnemonic must follow.
+func (r *syslogReader) takeUptime(certain bool) bool {
 	written := ciscoUptime.FindString(head(r.rest))
-	if written == "" || !sure && !isMnemonic(r.rest[len(written):]) {
+	if written == "" || !certain && !isMnemonic(r.rest[len(written):]) {
 		return false
 	}
 	r.add("uptime", strings.TrimSuffix(written, ": "))
@@ -102,7 +103,7 @@ func (r *syslogReader) takeUptime(sure bool) bool {
 //
 //	date=2026-03-09 time=10:11:12 devname="gate1" eventtime=1773047472123456789 tz="+0100" …
 func (r *syslogReader) takeKeyedHeader() bool {
-	const maxPairs = 24 // those that are sought come first
+	const maxPairs = 24 // the wanted keys come early
 	keys := [...]string{"date", "time", "tz", "timezone", "eventtime", "timestamp", "devname"}
 	var values [len(keys)]string
 	rest := r.rest
@@ -143,8 +144,10 @@ func (r *syslogReader) takeKeyedHeader() bool {
 	return true
 }
 
-// takeStoredPriority consumes a priority that a daemon has written after the time: ESXi's "In(166)", FreeBSD's
-// "<daemon.info>", or OpenWrt's "daemon.info". The last could be a host, but for the weekday before OpenWrt's time.
+// takeStoredPriority consumes a priority that a daemon has written after the
+// time: ESXi's "In(166)", FreeBSD's "<daemon.info>", or OpenWrt's
+// "daemon.info". The last form could be a host, so it counts only if the time
+// began with a weekday, as OpenWrt's does.
 func (r *syslogReader) takeStoredPriority(weekday bool) {
 	if len(r.rest) < len("In(1)") || !weekday && r.rest[0] != '<' && r.rest[2] != '(' {
 		return
@@ -164,7 +167,7 @@ func (r *syslogReader) takeNamedPriority() {
 	word, rest := cutWord(r.rest)
 	if r.setSelector(word) {
 		r.rest = rest
-	} else if level := severity(word); level != "" && hasSureTag(rest) {
+	} else if level := severity(word); level != "" && hasCertainTag(rest) {
 		r.setPriority("", level)
 		r.rest = rest
 	}

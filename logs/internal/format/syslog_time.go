@@ -19,11 +19,12 @@ var (
 
 // A syslogStamp says how a header's time was written, which tells what can follow it.
 type syslogStamp struct {
-	weekday bool // it began with one
-	colon   bool // it ended with one
+	weekday bool // a weekday preceded the time
+	colon   bool // a colon followed the time
 }
 
-// takeTime consumes a time, if one is next, as the member of that name. The header is known to be Cisco's if cisco.
+// takeTime consumes a time, if one is next, and adds it as the named member.
+// cisco says that the header is known to be Cisco's.
 func (r *syslogReader) takeTime(name string, cisco bool) (stamp syslogStamp, ok bool) {
 	s := r.rest
 	if s != "" && (s[0] == '*' || s[0] == '.') { // Cisco's marks of a clock that is not set, or has lost its server
@@ -45,7 +46,7 @@ func (r *syslogReader) takeTime(name string, cisco bool) (stamp syslogStamp, ok 
 	}
 
 	word, after := wordAfterTime(s[n:])
-	yearFollows := isYear(word) && !hasYear(date) && (cisco || stamp.weekday || goesOnAsHeader(after))
+	yearFollows := isYear(word) && !hasYear(date) && (cisco || stamp.weekday || continuesAsHeader(after))
 	if yearFollows {
 		n += 1 + len(word)
 		word, after = wordAfterTime(s[n:])
@@ -58,7 +59,7 @@ func (r *syslogReader) takeTime(name string, cisco bool) (stamp syslogStamp, ok 
 		}
 		end = n
 	} else if cisco && word != "" && strings.HasPrefix(after, ":") && wordClass.span(word) == len(word) {
-		end += 1 + len(word) // the name that the device's operator gave its zone, which is taken to be the source's
+		end += 1 + len(word) // a zone name that the device's operator made up; the source's zone applies
 	}
 	r.add(name, s[:n])
 	r.rest = s
@@ -70,8 +71,9 @@ func (r *syslogReader) takeTime(name string, cisco bool) (stamp syslogStamp, ok 
 	return stamp, true
 }
 
-// wordAfterTime returns the word that follows one space at the start of s, less a colon at its end, and the text after it.
-// It returns none that begins with a small letter.
+// wordAfterTime returns the word after one space at the start of s, without a
+// final colon, and the text after the word. It returns "" for a word that
+// begins with a lower-case letter.
 func wordAfterTime(s string) (word, after string) {
 	if !strings.HasPrefix(s, " ") || len(s) > 1 && s[1] >= 'a' { // the usual case: a host follows the time
 		return "", s
@@ -85,9 +87,11 @@ func isYear(word string) bool {
 	return len(word) == 4 && digitClass.span(word) == 4 && word >= "1970" && word < "2100"
 }
 
-// goesOnAsHeader reports whether the text after a number shows that to be a year, and not the start of a message such as
-// "2000 packets dropped": whether it has a zone, a tag, or a host that is no plain word or has a tag behind it.
-func goesOnAsHeader(after string) bool {
+// continuesAsHeader reports whether the text after a number shows that the
+// number is a year, and not the start of a message such as "2000 packets
+// dropped". The text must begin with a zone, a tag, or a host that either is
+// not a plain word or has a tag after it.
+func continuesAsHeader(after string) bool {
 	if after == "" || after[0] == ':' {
 		return true
 	}
@@ -96,7 +100,7 @@ func goesOnAsHeader(after string) bool {
 	if t, tagged := cutTag(after); tagged && !strings.Contains(t.app, " ") {
 		return true
 	}
-	return isZone(word, rest) || hasSureTag(rest) || beginsWithTag(rest) && !strings.HasSuffix(word, "s") ||
+	return isZone(word, rest) || hasCertainTag(rest) || beginsWithTag(rest) && !strings.HasSuffix(word, "s") ||
 		isHost(word) && strings.ContainsAny(strings.TrimRight(word, "."), digits+".-:")
 }
 
@@ -110,7 +114,8 @@ func hasYear(date string) bool {
 	return false
 }
 
-// isZone reports whether the word after a time is its zone. One such as CAT, with a tag behind it, is a host.
+// isZone reports whether the word after a time is its zone. A word such as CAT
+// is a host if a tag follows it.
 func isZone(word, after string) bool {
 	switch {
 	case len(word) < 3 || !capitalClass[word[0]] && word[0] != '+' && word[0] != '-':

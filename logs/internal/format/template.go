@@ -8,20 +8,25 @@ import (
 	"unicode/utf8"
 )
 
-// A template reads back what a logger wrote by a pattern of literal text and values: log4j's, or nginx's.
+// A template parses the lines that a logger wrote with a pattern of literal
+// text and values, as log4j and nginx do.
 //
-// Some values have a shape that tells where they end, such as a time or a number. The others are open: a thread's name
-// can hold anything, the text that follows it included. So the parts fall into runs, of literals and shaped values, with
-// one open value between two runs, and an open value ends at the first place where the whole of the next run fits:
+// Some values are shaped: their form shows where they end, as with a time or a
+// number. The others are open: a thread's name can hold anything, even the text
+// that follows it in the pattern. So the parts form runs of literals and shaped
+// values, with one open value between two runs. An open value ends at the first
+// position where the whole next run matches, as the thread does here:
 //
 //	[%t:%C@%L] %m        [QuorumPeer[myid=1]/0:0:2181:Election@774] Notification
 //
-// As in a glob, the first place leaves the most room for the rest, so a match never goes back to an earlier value.
-// Only a message with more behind it is sought from the right. The bytes read at places that do not fit are charged
-// to a budget in proportion to the text, which makes the time linear whatever the text is.
+// As in a glob, the first position leaves the most room for the rest, so
+// matching never backtracks to an earlier value. Only a message that more parts
+// follow is matched from the right. The bytes that are read at positions that
+// fail are charged to a budget in proportion to the text's length, which makes
+// the time linear for any text.
 type template struct {
 	parts []part // the last is a lineEnd or a remainder
-	// escaped says that the logger puts no bare " in a value.
+	// escaped says that the logger escapes every " in a value.
 	escaped bool
 	groups  int // how many padded groups there are
 }
@@ -29,7 +34,8 @@ type template struct {
 // maxGroups limits the padded groups of one pattern.
 const maxGroups = 8
 
-// add appends a part. Nothing tells where an open value ends if another value follows at once, so those become one.
+// add appends a part. If a value directly follows an open value, nothing shows
+// where the first ends, so the two are joined into one.
 func (t *template) add(p part) error {
 	if len(t.parts) == 0 {
 		t.parts = append(t.parts, p)
@@ -45,7 +51,7 @@ func (t *template) add(p part) error {
 	case last.kind == message || p.kind == message:
 		*last = part{kind: message, text: last.text + p.text, name: "message"}
 	default:
-		*last = part{kind: open, text: last.text + p.text, name: last.name + "_" + p.name, guarded: last.guarded || p.guarded}
+		*last = part{kind: open, text: last.text + p.text, name: last.name + "_" + p.name, untrusted: last.untrusted || p.untrusted}
 	}
 	return nil
 }
@@ -76,7 +82,7 @@ func (t *template) Names() ([]string, bool) {
 	var names []string
 	for _, p := range t.parts {
 		if p.kind == optional {
-			names = append(names, p.gives...)
+			names = append(names, p.memberNames...)
 		} else if p.name != "" {
 			names = append(names, p.name)
 		}
@@ -93,10 +99,11 @@ type match struct {
 
 	groupStarts [maxGroups]int
 	multiline   bool // the text has an LF
-	// plain says that no value is taken for a list.
-	plain bool
+	// noLists says that the parts' list flags are ignored.
+	noLists bool
 
-	// The furthest part that did not fit, and where.
+	// missed is the furthest part that failed to match, and missedAt the position
+	// where it failed.
 	missed, missedAt int
 	ambiguous        *part
 }
@@ -108,7 +115,7 @@ func (t *template) split(dst []Member, text string) (_ []Member, after string, _
 	m.budget, m.multiline = 16*len(text)+4096, strings.IndexByte(text, '\n') >= 0
 	end := m.from(0, 0)
 	if end < 0 && m.ambiguous == nil && slices.ContainsFunc(t.parts, func(p part) bool { return p.list }) {
-		m.members, m.plain = dst, true // a value may end in a comma
+		m.members, m.noLists = dst, true // a value may end in a comma
 		end = m.from(0, 0)
 	}
 	if end < 0 {
@@ -132,10 +139,11 @@ func (m *match) explain() error {
 	}
 }
 
-// from matches the parts from i on at pos, and returns where they end, or -1.
+// from matches the parts from index i on, starting at pos. It returns the
+// position where they end, or -1.
 func (m *match) from(i, pos int) int {
 	i, pos = m.run(i, pos)
-	guarded, guardedEnd := -1, 0 // the open value before this one, if it is guarded
+	untrusted, untrustedEnd := -1, 0 // the previous open value and its end, if that value is untrusted
 	for pos >= 0 && i < len(m.parts) {
 		if m.parts[i].kind == message {
 			return m.fromMessage(i, pos)
@@ -147,24 +155,26 @@ func (m *match) from(i, pos int) int {
 		}
 		var end int
 		start, limit := pos, m.limit(pos)
-		end, i, pos = m.seek(this+1, pos+m.parts[this].least(m.text[pos:limit]), limit)
+		end, i, pos = m.seek(this+1, pos+m.parts[this].minLength(m.text[pos:limit]), limit)
 		if pos < 0 {
 			break
 		}
 		m.members[slot].Value = m.parts[this].unpad(m.text[start:end])
-		if guarded >= 0 && m.fitsAgain(guarded+1, guardedEnd+1, end) {
-			m.ambiguous = &m.parts[guarded]
+		if untrusted >= 0 && m.fitsAgain(untrusted+1, untrustedEnd+1, end) {
+			m.ambiguous = &m.parts[untrusted]
 			return -1
 		}
-		guarded = -1
-		if m.parts[this].guarded {
-			guarded, guardedEnd = this, end
+		untrusted = -1
+		if m.parts[this].untrusted {
+			untrusted, untrustedEnd = this, end
 		}
 	}
 	return pos
 }
 
-// run matches the run of parts that starts at i, at pos. It returns the part and the place after it, or a place of -1.
+// run matches the run of parts that starts at index i against the text at pos.
+// It returns the index and the position after the run. The position is -1 if
+// the run does not match.
 func (m *match) run(i, pos int) (int, int) {
 	start := pos
 	for ; i < len(m.parts); i++ {
@@ -203,13 +213,14 @@ func (m *match) run(i, pos int) (int, int) {
 	return i, pos
 }
 
-// seek finds the first place, from pos to limit, at which the run that starts at part i fits. It returns that place,
-// and what run returns.
+// seek finds the first position, from pos to limit, at which the run that
+// starts at part i matches. It returns that position, followed by the results
+// of run.
 func (m *match) seek(i, pos, limit int) (at, next, end int) {
-	kept, list := len(m.members), m.parts[i-1].list && !m.plain
+	kept, list := len(m.members), m.parts[i-1].list && !m.noLists
 	for at = pos; at <= limit && m.budget >= 0; at++ {
 		skip := -1
-		if p := &m.parts[i]; p.kind == literal && (!m.escaped || p.text[0] != '"') { // the only bare " is at the limit
+		if p := &m.parts[i]; p.kind == literal && (!m.escaped || p.text[0] != '"') { // the only unescaped " is at the limit
 			skip = strings.IndexByte(m.text[at:limit], p.text[0])
 		} else if p.isGroupEdge() {
 			skip = 0
@@ -232,8 +243,9 @@ func (m *match) seek(i, pos, limit int) (at, next, end int) {
 	return 0, i, -1
 }
 
-// fitsAgain reports whether the run that starts at part i also fits between pos and end. If any other reading of the
-// text exists, then for some run it does.
+// fitsAgain reports whether the run that starts at part i also matches between
+// pos and end. If the text can be split in a second way, this is true for some
+// run.
 func (m *match) fitsAgain(i, pos, end int) bool {
 	kept := len(m.members)
 	_, _, again := m.seek(i, pos, min(m.limit(pos-1), end))
@@ -241,7 +253,9 @@ func (m *match) fitsAgain(i, pos, end int) bool {
 	return again >= 0 && again <= end || m.budget < 0
 }
 
-// fromMessage is from for a message with more behind it. It ends as late as it can, on the first line where it can.
+// fromMessage is like from, for a message that more parts follow. The message
+// ends on the first line where the rest matches, and as late in that line as
+// possible.
 func (m *match) fromMessage(i, start int) int {
 	slot := len(m.members)
 	m.members = appendMember(m.members, m.parts[i].name, "", false)
@@ -264,7 +278,8 @@ func (m *match) fromMessage(i, start int) int {
 	return -1
 }
 
-// limit returns the furthest place at which an open value that starts at pos can end.
+// limit returns the furthest position at which an open value that starts at pos
+// can end.
 func (m *match) limit(pos int) int {
 	rest := m.text[pos:]
 	if m.escaped {
@@ -279,7 +294,8 @@ func (m *match) limit(pos int) int {
 	return pos + len(rest)
 }
 
-// bareQuote returns the place of the first " that no backslash escapes, or len(s).
+// bareQuote returns the position of the first " that no backslash escapes, or
+// len(s).
 func bareQuote(s string) int {
 	for at := 0; ; at++ {
 		n := strings.IndexByte(s[at:], '"')

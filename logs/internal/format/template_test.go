@@ -21,7 +21,7 @@ func show(f Format, text string) string {
 	return strings.Join(pairs, "|")
 }
 
-// expect checks what show gives. Of an error, want is "error: " and any part of it.
+// expect checks what show returns. For an error, want is "error: " and any part of it.
 func expect(t *testing.T, f Format, text, want string) {
 	t.Helper()
 	got := show(f, text)
