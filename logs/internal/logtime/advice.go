@@ -11,7 +11,8 @@ import (
 
 // This file derives, from a time that cannot be read, the layouts that would read it.
 
-// withAdvice adds to the error of a layout what to set instead.
+// withAdvice adds to a layout's parse error the setting that would read the
+// text.
 func withAdvice(err error, failed layout, text string) error {
 	if errors.Is(err, errNotEvident) {
 		return fmt.Errorf("%w%s", err, adviceOnNumber(text))
@@ -38,7 +39,8 @@ func withAdvice(err error, failed layout, text string) error {
 	return fmt.Errorf("%w: set time.layout to %s", err, strings.Join(layouts, ", or to "))
 }
 
-// adviceOnNumber names the layouts by which a number is a time from 1973 to 2099.
+// adviceOnNumber suggests the layouts under which a number is a time from 1973
+// to 2099.
 func adviceOnNumber(text string) string {
 	digits := leadingDigits(text)
 	var layouts []string
@@ -86,7 +88,8 @@ var (
 	zoneAtEnd = regexp.MustCompile(`^((UTC|GMT)?[-+]\d\d?(:?\d\d)?|Z|[A-Z]{3,5}|[A-Z][a-z]+/[\w/]+)$`)
 )
 
-// separators is the literal text that a derived layout may have. Any other could have a meaning, as 下午 has.
+// separators holds the literal text that a suggested layout may contain. Any
+// other text could affect the time, as 下午 (PM) does.
 const separators = " \u00a0\u202f-/.,:_@[]()年月日时分秒"
 
 // layoutsOf returns the Java patterns that read text: one for each order in which its date can be.
@@ -123,7 +126,9 @@ func datePattern(letter byte, value string) string {
 	return string(letter)
 }
 
-// patternOf returns the parts of a pattern for text, or nil. Those at the indices in date are still the text's own.
+// patternOf returns the parts of a Java pattern for text, or nil. The parts at
+// the indices in date are still pieces of the text, because the order of day,
+// month and year is unknown.
 func patternOf(text string) (parts []string, date []int) {
 	clock, hour := []string{"H", "mm", "ss", "SSS"}, -1
 	for _, at := range timeToken.FindAllStringIndex(text, -1) {

@@ -16,7 +16,7 @@ type clock struct {
 	offset   int    // in seconds, if zoned and there is no zoneName
 	zoneName string // such as CST, China Standard Time or Asia/Shanghai
 
-	counted bool // the text is an epoch, and instant stands for all the other parts
+	counted bool // the text is an epoch, and instant replaces all the other fields
 	instant time.Time
 }
 

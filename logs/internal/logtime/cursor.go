@@ -7,8 +7,9 @@ import (
 	"unicode/utf8"
 )
 
-// cursor consumes text from the left. The first failure sticks, so callers check once, with done. Failing costs nothing
-// until then, since a format may try many places for a time.
+// A cursor consumes text from the left. It remembers the first failure, so
+// callers check only once, with done. No error is built until then, because a
+// format may try many positions for a time.
 type cursor struct {
 	rest   string
 	wanted string // what was expected at the first failure
@@ -116,7 +117,7 @@ func (c *cursor) subsecond(separator byte, most int) int {
 }
 
 // name consumes an English name, whole, as its first three letters or as Sept, and returns its index.
-func (c *cursor) name(what string, names []string) int {
+func (c *cursor) name(wanted string, names []string) int {
 	for i, name := range names {
 		if c.rest == "" || c.rest[0]|0x20 != name[0]|0x20 {
 			continue
@@ -125,7 +126,7 @@ func (c *cursor) name(what string, names []string) int {
 			return i
 		}
 	}
-	c.fail(what)
+	c.fail(wanted)
 	return 0
 }
 

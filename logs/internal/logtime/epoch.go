@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// epochLayout is a count since 1970. Its value is the number of whole digits that are parts of a second.
+// epochLayout is a count since 1970. Its value is how many of the count's last
+// digits are fractions of a second: 3 for milliseconds.
 type epochLayout int
 
 func (l epochLayout) read(t *clock, text string, _ time.Time) (err error) {
@@ -36,8 +37,9 @@ var (
 
 const year = 366 * 24 * time.Hour
 
-// readNumber reads digits that may as well be a duration, an id or a date. They are an epoch only if they give a time
-// from September 2001, when epochs gained their present length, to a year after the reference.
+// readNumber reads digits that could also be a duration, an id or a date. They
+// count as an epoch only if they give a time between September 2001, when
+// epochs reached their present length, and a year after the reference.
 func readNumber(t *clock, text string, reference time.Time) error {
 	latest := int64(2e9 - 1) // later epochs begin as dates do
 	if !reference.IsZero() {
@@ -60,11 +62,12 @@ func readNumber(t *clock, text string, reference time.Time) error {
 	return nil
 }
 
-// readPackedDate reads yyyyMMddHH, which minutes, seconds and their fraction may follow, and reports whether it is one.
+// readPackedDate reads yyyyMMddHH, optionally followed by minutes, seconds and
+// a fraction. It reports whether the text is such a date.
 func readPackedDate(t *clock, text string) bool {
 	c := cursor{rest: text}
 	t.year, t.month, t.day, t.hour = c.number(4, 4), c.number(2, 2), c.number(2, 2), c.number(2, 2)
-	first := 2013 // or else the text can also begin with yyMM
+	first := 2013 // an earlier year could also be read as yyMM
 	if c.rest != "" {
 		t.minute = c.number(2, 2)
 	}
@@ -78,8 +81,9 @@ func readPackedDate(t *clock, text string) bool {
 	return c.wanted == "" && c.rest == "" && err == nil && t.year >= first
 }
 
-// epoch reads a count since 1970 whose last `digits` whole digits are parts of a second. It works on the text, because
-// a float64 cannot hold nanoseconds.
+// epoch reads a count since 1970 whose last `digits` whole digits are fractions
+// of a second. It parses the digits as integers, because a float64 is too
+// imprecise for nanoseconds.
 func epoch(text string, digits int) (time.Time, error) {
 	if len(text) == 13 && (digits == 3 || digits == evidentUnit) { // the usual form: milliseconds of our own era
 		c := cursor{rest: text}

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// evidentLayout is every form that has only one reading: ISO 8601, dates with a month's name, and some numbers.
+// evidentLayout reads every form that is unambiguous: ISO 8601, dates with a
+// month's name, and some numbers.
 type evidentLayout struct{}
 
 var (
@@ -22,7 +23,7 @@ func (evidentLayout) read(t *clock, text string, reference time.Time) error {
 	}
 	c := cursor{rest: text}
 	switch {
-	case c.word("/Date("): // as .NET's older serializers write it. The offset only says where that was.
+	case c.word("/Date("): // older .NET serializers write this; its offset does not change the instant
 		t.counted, t.instant = true, time.UnixMilli(int64(c.number(1, 15)))
 		c.offset()
 		c.word(")/")
@@ -164,8 +165,9 @@ func (c *cursor) lateYear(t *clock) {
 	}
 }
 
-// afterOffset consumes what adds nothing to an offset: Java's [Europe/Vienna], JavaScript's (Central European Time), and
-// Go's abbreviation and monotonic clock.
+// afterOffset consumes redundant text after an offset: Java's [Europe/Vienna],
+// JavaScript's (Central European Time), and Go's abbreviation and monotonic
+// clock.
 func (c *cursor) afterOffset() {
 	if first, last := c.rest[0], c.rest[len(c.rest)-1]; first == '[' && last == ']' || first == '(' && last == ')' {
 		c.rest = ""

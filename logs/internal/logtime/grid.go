@@ -2,15 +2,17 @@ package logtime
 
 import "strings"
 
-// A grid is the quick way to read a layout such as yyyy-MM-dd HH:mm:ss,SSS, in which every digit has its place. It only
-// takes text that the layout's steps would read alike, and leaves the rest to them.
+// A grid is the fast path for a layout such as yyyy-MM-dd HH:mm:ss,SSS, in
+// which every digit has a fixed position. It accepts only text that the
+// layout's steps would read the same way, and leaves any other text to the
+// steps.
 type grid struct {
 	shape string // the text, with 0 for each digit
 	cells []cell
-	year  int // the place of the year, if it has four digits
+	year  int // the position of the year, if it has four digits
 }
 
-// A cell is the place of one number.
+// A cell is the position of one number in a grid.
 type cell struct {
 	letter   byte
 	from, to int
@@ -41,7 +43,8 @@ func newGrid(steps []step) *grid {
 	return g
 }
 
-// fits reports whether text begins with the shape, and no further digit follows. Nothing fits the nil grid.
+// fits reports whether text begins with the shape and no further digit follows.
+// It returns false for a nil grid.
 func (g *grid) fits(text string) bool {
 	if g == nil || len(text) < len(g.shape) || len(text) > len(g.shape) && isDigit(text[len(g.shape)]) {
 		return false
@@ -52,7 +55,7 @@ func (g *grid) fits(text string) bool {
 			return false
 		}
 	}
-	return !strings.HasPrefix(text[g.year:], "0000") // which would pass for no year
+	return !strings.HasPrefix(text[g.year:], "0000") // year 0 would be taken for a missing year
 }
 
 // read fills t from text, which fits.

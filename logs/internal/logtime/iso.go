@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// iso consumes an ISO 8601 date with an optional time and zone. As loggers do, it also allows slashes or dots in the
-// date, a space for the T, a colon before the fraction, and all that afterTime takes.
+// iso consumes an ISO 8601 date with an optional time and zone. It also accepts
+// what loggers write: slashes or dots in the date, a space for the T, a colon
+// before the fraction, and everything that afterTime accepts.
 func (c *cursor) iso(t *clock) {
 	if !c.localISO(t) {
 		return
@@ -17,7 +18,8 @@ func (c *cursor) iso(t *clock) {
 	c.afterTime(t)
 }
 
-// localISO is iso up to the zone. It reports whether there is a time of day.
+// localISO is like iso, but stops before the zone. It reports whether there is
+// a time of day.
 func (c *cursor) localISO(t *clock) bool {
 	if n := usualISO(c.rest); n > 0 {
 		t.setUsualISO(c.rest[:n])
@@ -27,8 +29,9 @@ func (c *cursor) localISO(t *clock) bool {
 	return c.anyLocalISO(t)
 }
 
-// usualISO is the quick way to find the forms that nearly all logs have, 2006-01-02T15:04:05 and the same with
-// milliseconds. It returns their length, or 0 for any other.
+// usualISO is the fast path for the forms that nearly all logs have:
+// 2006-01-02T15:04:05, with or without milliseconds. It returns the length of
+// such a time at the start of s, or 0.
 func usualISO(s string) int {
 	const seconds, millis = 19, 23 // the lengths
 	if len(s) < seconds || s[4] != '-' || s[7] != '-' || s[10] != 'T' && s[10] != ' ' || s[13] != ':' || s[16] != ':' {
@@ -49,13 +52,14 @@ func usualISO(s string) int {
 	return millis
 }
 
-// allDigits tests four bytes at once. Only a digit has 3 in its high half, both as it is and with 6 added.
+// allDigits tests four bytes at once. A byte is a digit exactly if its high
+// four bits are 3, both before and after adding 6.
 func allDigits(a, b, c, d byte) bool {
 	w := uint32(a) | uint32(b)<<8 | uint32(c)<<16 | uint32(d)<<24
 	return w&0xf0f0f0f0 == 0x30303030 && (w+0x06060606)&0xf0f0f0f0 == 0x30303030
 }
 
-// setUsualISO reads a text whose whole length usualISO has given.
+// setUsualISO sets t from s, which usualISO has matched in full.
 func (t *clock) setUsualISO(s string) {
 	pair := func(i int) int { return int(s[i]-'0')*10 + int(s[i+1]-'0') }
 	t.hour, t.minute, t.second = pair(11), pair(14), pair(17)
@@ -98,7 +102,8 @@ func (isoLayout) read(t *clock, text string, _ time.Time) error {
 	return c.done()
 }
 
-// extent takes a zone only if it is Z or an offset, right after the time. A word there may be anything else.
+// extent includes a zone only if it is Z or an offset directly after the time.
+// A word in that position may be something else.
 func (isoLayout) extent(text string) int {
 	n := usualISO(text)
 	if n == 0 {

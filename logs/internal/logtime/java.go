@@ -30,11 +30,13 @@ var (
 	months = strings.Fields("January February March April May June July August September October November December")
 	days   = strings.Fields("Sunday Monday Tuesday Wednesday Thursday Friday Saturday")
 
-	// synonyms maps the letters that are read alike to one of them.
+	// synonyms maps each pattern letter that is parsed like another letter to
+	// that letter.
 	synonyms = map[byte]byte{'u': 'y', 'L': 'M', 'n': 'S', 'X': 'Z', 'x': 'Z', 'z': 'Z', 'V': 'Z', 'O': 'Z', 'K': 'h'}
 
-	// slips are letters that Java knows, but that in a log's layout are nearly always meant as another.
-	slips = map[byte]string{
+	// commonMistakes maps the letters that are nearly always a mistake in a log's
+	// layout to the advice for them.
+	commonMistakes = map[byte]string{
 		'Y': "Y is the year of the week: write yyyy",
 		'D': "D is the day of the year: write dd for the day of the month",
 		'f': "f is .NET's fraction of a second: write S",
@@ -92,8 +94,8 @@ func compile(layout string) ([]step, error) {
 
 func checkLetter(b byte, seen map[byte]bool) error {
 	switch {
-	case slips[b] != "":
-		return errors.New(slips[b])
+	case commonMistakes[b] != "":
+		return errors.New(commonMistakes[b])
 	case strings.IndexByte("yMdHhkmsSaEZ", b) < 0:
 		return fmt.Errorf("%c is not one of the letters y M d H h k K m s S a E X Z z V O: put literal text in 'quotes'", b)
 	case seen[b]:
@@ -143,7 +145,8 @@ func (l *javaLayout) extent(text string) int {
 
 var errHourOfDay = errors.New("it says PM, and HH is the hour from 0 to 23: write hh")
 
-// java consumes a time by the steps. An error means that the text has their shape, and contradicts them.
+// java consumes a time by the steps. It returns an error if the text has the
+// steps' shape but contradicts them. The cursor records any other failure.
 func (c *cursor) java(t *clock, steps []step) error {
 	text := c.rest
 	twelveHour, afternoon := false, false

@@ -13,17 +13,18 @@ import (
 	"time"
 )
 
-// Names lists the layouts that go by a name.
+// Names lists the named layouts.
 var Names = []string{"iso8601", "syslog", "epoch_s", "epoch_ms", "epoch_us", "epoch_ns"}
 
 var epochDigits = map[string]int{"epoch_s": 0, "epoch_ms": 3, "epoch_us": 6, "epoch_ns": 9}
 
-// longestTime is how far a search for a time reads, which keeps that linear.
+// longestTime is how many bytes are examined for a time, which keeps a search
+// through a record linear.
 const longestTime = 128
 
 // A layout is one way to write a time.
 type layout interface {
-	// read sets t, which is zero, to what the whole of text gives.
+	// read parses the whole of text into t, which must be zero.
 	read(t *clock, text string, reference time.Time) error
 	// extent returns the length of the time that text begins with, or -1.
 	extent(text string) int
@@ -45,8 +46,9 @@ var (
 	})
 )
 
-// New returns a parser for a layout: a Java pattern, one of Names, or "" for the forms that have only one reading.
-// The zone is that of [Parser.Parse]. The year applies to a layout that has none; 0 infers it.
+// New returns a parser for a layout: a Java pattern, one of Names, or "" for
+// all the unambiguous forms. zone is used only by [Parser.Parse]. year applies
+// if the layout has no year, and 0 means that the year is inferred.
 func New(layout string, zone *time.Location, year int) (*Parser, error) {
 	p := &Parser{name: strings.ToLower(layout), zone: zone, year: year}
 	switch digits, isEpoch := epochDigits[p.name]; {
@@ -87,8 +89,9 @@ func (p *Parser) SaysUTC() bool { return p.Zoneless() && p.layout.(*javaLayout).
 // String names the layout.
 func (p *Parser) String() string { return p.name }
 
-// Extent returns the length of what has the layout's shape at the start of text, or -1. It need not be a real time:
-// 30 February has the shape of one.
+// Extent returns the length of the text at the start that has the layout's
+// shape, or -1. That text need not be a valid time: 30 February has the right
+// shape.
 func (p *Parser) Extent(text string) int {
 	return p.layout.extent(text[:min(len(text), longestTime)])
 }

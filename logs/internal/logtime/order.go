@@ -5,18 +5,20 @@ import (
 	"time"
 )
 
-// A Mark gives the hint for the records of a file from an offset up to the next mark. A time with no date takes the
-// hint's date, and a time that occurs twice takes the hint's offset from UTC. A zero hint says nothing.
+// A Mark gives the hint for a file's records from an offset up to the next
+// mark. A time with no date takes the hint's date, and a time that occurs twice
+// takes the hint's offset from UTC. A zero Hint means that there is no hint.
 type Mark struct {
 	Offset int64
 	Hint   time.Time
 }
 
-// disorder is how far a record's time may lie behind that of the record before it, without the clock having gone back.
-const disorder = 10 * time.Minute
+// maxDisorder is how much earlier a record's time may be than the previous
+// record's, before the clock is assumed to have gone back.
+const maxDisorder = 10 * time.Minute
 
-// ClockGoesBack returns the first moment between two others at which the zone's clocks go back, and by how much.
-// That is 0 if they never do.
+// ClockGoesBack returns the first moment between from and to at which the
+// zone's clocks go back, and by how much. by is 0 if they do not.
 func ClockGoesBack(zone *time.Location, from, to time.Time) (at time.Time, by time.Duration) {
 	for from.Before(to) {
 		_, end := from.In(zone).ZoneBounds()
@@ -34,7 +36,8 @@ func ClockGoesBack(zone *time.Location, from, to time.Time) (at time.Time, by ti
 	return time.Time{}, 0
 }
 
-// RepeatedHours finds, from a file's times in their order, which of them come after the clocks went back.
+// RepeatedHours uses the order of a file's records to decide which times in a
+// repeated hour were written after the clocks went back.
 type RepeatedHours struct {
 	Zone *time.Location
 
@@ -42,7 +45,8 @@ type RepeatedHours struct {
 	hours    []*repeatedHour
 }
 
-// A repeatedHour sums up the records whose times occur twice on one night. It holds each by its first reading.
+// A repeatedHour summarises the records whose local times occur twice on one
+// night. Each time is held as its first occurrence.
 type repeatedHour struct {
 	at          time.Time // when the clocks go back
 	by          time.Duration
@@ -55,14 +59,15 @@ type repeatedHour struct {
 	// drop is the longest step back between two records, and dropAt the offset of the second.
 	drop   time.Duration
 	dropAt int64
-	// flips are the offsets at which the time goes from the hour's end to its start, and back, by turns. There are
-	// several if threads write out of order just as the clocks go back.
+	// flips are the offsets at which the time jumps alternately from the hour's
+	// end to its start and back. There are several if threads write out of order
+	// just as the clocks go back.
 	flips []int64
 
-	// These show a file that has its newest record first.
-	stepsBack, stepsOn int
-	laterAbove         bool // the record before these is of a later time
-	earlierBelow       bool // the record after these is of an earlier time
+	// These fields detect a file that has its newest record first.
+	stepsBack, stepsForward int
+	laterAbove              bool // the record before the hour's records has a later time
+	earlierBelow            bool // the record after the hour's records has an earlier time
 }
 
 // backwards reports whether the records run from the newest to the oldest.
@@ -70,10 +75,11 @@ func (h *repeatedHour) backwards() bool {
 	if !h.before.IsZero() || !h.after.IsZero() {
 		return false
 	}
-	return h.laterAbove || h.earlierBelow || h.stepsBack > max(1, h.stepsOn)
+	return h.laterAbove || h.earlierBelow || h.stepsBack > max(1, h.stepsForward)
 }
 
-// Add takes the next record's offset, and either reading of its time.
+// Add takes the next record's offset and its time. For a time that occurs
+// twice, either occurrence will do.
 func (r *RepeatedHours) Add(offset int64, t time.Time) {
 	const longestShift, maxHours, maxFlips = 2 * time.Hour, 100, 1000
 	at, by := ClockGoesBack(r.Zone, t.Add(-longestShift), t.Add(longestShift))
@@ -107,13 +113,13 @@ func (r *RepeatedHours) Add(offset int64, t time.Time) {
 	if drop > 0 {
 		h.stepsBack++
 	} else if drop < 0 {
-		h.stepsOn++
+		h.stepsForward++
 	}
 	if h.count > 0 && (drop > h.drop || drop == 0 && h.dropAt == 0) {
 		h.drop, h.dropAt = drop, offset
 	}
 	if inSecond := len(h.flips)%2 == 1; len(h.flips) < maxFlips &&
-		(!inSecond && drop > by-disorder || inSecond && -drop > by-disorder) {
+		(!inSecond && drop > by-maxDisorder || inSecond && -drop > by-maxDisorder) {
 		h.flips = append(h.flips, offset)
 	}
 	h.last, h.to = t, offset
@@ -123,7 +129,7 @@ func (r *RepeatedHours) Add(offset int64, t time.Time) {
 // Marks returns the hints for the records so far, given the file's last write.
 func (r *RepeatedHours) Marks(lastWrite time.Time) (marks []Mark) {
 	for _, h := range r.hours {
-		flips, known := h.turns(lastWrite)
+		flips, known := h.transitions(lastWrite)
 		if !known {
 			continue
 		}
@@ -136,32 +142,34 @@ func (r *RepeatedHours) Marks(lastWrite time.Time) (marks []Mark) {
 	return marks
 }
 
-// turns returns the offsets at which the records turn from the first hour to the second, and back. It reports whether
-// the file tells.
-func (h *repeatedHour) turns(lastWrite time.Time) (_ []int64, known bool) {
-	const sparse, never = 60, time.Duration(1 << 60) // of so few records, none is a minute out of order
-	silenceBefore, silenceAfter := never, lastWrite.Sub(h.last.Add(h.by))
+// transitions returns the offsets at which the records change from the hour's
+// first occurrence to its second, and back. known is false if the file does not
+// show that.
+func (h *repeatedHour) transitions(lastWrite time.Time) (_ []int64, known bool) {
+	const sparse, never = 60, time.Duration(1 << 60) // in so few records, none is a minute out of order
+	gapBefore, gapAfter := never, lastWrite.Sub(h.last.Add(h.by))
 	if !h.before.IsZero() {
-		silenceBefore = h.first.Sub(h.before)
+		gapBefore = h.first.Sub(h.before)
 	}
 	if !h.after.IsZero() {
-		silenceAfter = h.after.Sub(h.last.Add(h.by))
+		gapAfter = h.after.Sub(h.last.Add(h.by))
 	}
-	hourly := h.count == 2 && h.dropAt > 0 && (silenceBefore-h.by).Abs() < clockSkew
+	hourly := h.count == 2 && h.dropAt > 0 && (gapBefore-h.by).Abs() < clockSkew
 	switch {
-	case h.backwards(): // where a reading begins decides whether it looks for the hour at all, so a hint would not last
+	case h.backwards(): // whether the hour is noticed would depend on where reading starts, so a hint would not be repeatable
 		return nil, false
-	case len(h.flips) > 0: // a last jump to the hour's end is only the second hour going by
+	case len(h.flips) > 0: // a final jump to the hour's end is only time passing in the second hour
 		return h.flips[:(len(h.flips)-1)|1], true
-	case h.drop > disorder, h.drop > clockSkew && h.count < sparse, hourly:
+	case h.drop > maxDisorder, h.drop > clockSkew && h.count < sparse, hourly:
 		return []int64{h.dropAt}, true
-	// The clock never goes back, so the file was silent for one of the two hours. That is on the side with the longer gap.
-	case silenceAfter < -clockSkew:
+	// The times never go back, so the file was silent for one of the hour's two
+	// occurrences: the one on the side with the longer gap.
+	case gapAfter < -clockSkew:
 		return nil, true
-	case h.after.IsZero() && silenceAfter < clockSkew, silenceAfter <= h.by/2 && silenceAfter < silenceBefore/2:
+	case h.after.IsZero() && gapAfter < clockSkew, gapAfter <= h.by/2 && gapAfter < gapBefore/2:
 		return []int64{h.from}, true
 	}
-	return nil, silenceBefore <= h.by/2 && silenceBefore < silenceAfter/2
+	return nil, gapBefore <= h.by/2 && gapBefore < gapAfter/2
 }
 
 // Days finds the dates of a file's records that have only a time of day, by counting midnights back from its last write.
@@ -171,13 +179,15 @@ type Days struct {
 	runs []run
 }
 
-// A run is consecutive records whose times of day go forward, but for disorder.
+// A run is a sequence of consecutive records whose times of day rise, or fall
+// by at most maxDisorder.
 type run struct {
 	offset      int64
 	first, last time.Duration // since midnight
 }
 
-// maxRuns is about 270 years. A file with more is in no order.
+// maxRuns is about 270 years of days. A file with more runs is not in time
+// order.
 const maxRuns = 100_000
 
 // Add takes the next record's offset, and its time on any day.
@@ -189,7 +199,7 @@ func (d *Days) Add(offset int64, t time.Time) {
 		step := now - d.runs[n-1].last
 		// A record from just before midnight can follow the first ones from after it.
 		straggler := step > 24*time.Hour-clockSkew && n > 1 && d.runs[n-2].last > 24*time.Hour-clockSkew
-		if step >= -disorder && !straggler {
+		if step >= -maxDisorder && !straggler {
 			d.runs[n-1].last = now
 			return
 		}
@@ -219,7 +229,7 @@ func (d *Days) Marks(lastWrite time.Time) []Mark {
 		marks[i] = Mark{run.offset, last.In(d.Zone)}
 		in := Context{Hint: marks[i].Hint}
 		next, _ = reader.inZone(midnight(in.Hint)+int64(run.first/time.Second), d.Zone, &in)
-		slack = disorder
+		slack = maxDisorder
 	}
 	return marks
 }

@@ -9,7 +9,8 @@ import (
 
 // Context is what is known of a time apart from its text.
 type Context struct {
-	// Reference is when the record was written or later, such as its file's last write. It is zero if that is unknown.
+	// Reference is a time no earlier than when the record was written, such as its
+	// file's modification time. It is zero if none is known.
 	Reference time.Time
 	// Zone applies to a time that names none. If it is nil, such a time is an error.
 	Zone *time.Location
@@ -23,7 +24,8 @@ type Reading struct {
 	Local   bool      // the text names no zone
 	Undated bool      // the text has no date
 	Counted bool      // the text is an epoch
-	// Doubt says why Time is only the likeliest reading. It quotes nothing of the text.
+	// Doubt, if not nil, says why Time is only the most likely reading. It never
+	// quotes the text.
 	Doubt error
 }
 
@@ -39,12 +41,13 @@ var (
 // clockSkew is how far the clock that wrote a time may be ahead of the one that gave the reference.
 const clockSkew = time.Minute
 
-// A Reader reads times on one goroutine, and remembers the zones that it has met. Its zero value is ready for use.
+// A Reader parses times, and caches zones and recent results. It is not safe
+// for concurrent use. Its zero value is ready for use.
 type Reader struct {
 	clock clock
-	zones map[string]*time.Location // nil for a name that is no zone
+	zones map[string]*time.Location // nil for a name that is not a zone
 
-	last struct { // that readClock read step by step
+	last struct { // the last time that readClock parsed step by step
 		layout *javaLayout
 		text   []byte
 		clock  clock
@@ -58,8 +61,9 @@ type Reader struct {
 	from, to, offset int64
 }
 
-// Read sets out to the time that text gives in the parser's layout, or after an error to zero. It does not return the
-// Reading, since to copy that from call to call takes as long as to read the time.
+// Read parses text in the parser's layout and stores the result in out, which
+// is zero after an error. The Reading is not returned, because copying it
+// through the calls would take as long as parsing the time.
 func (r *Reader) Read(out *Reading, p *Parser, text string, in *Context) error {
 	r.clock, *out = clock{}, Reading{}
 	err := r.readClock(p.layout, strings.TrimSpace(text), in.Reference)
@@ -82,7 +86,9 @@ func (r *Reader) Read(out *Reading, p *Parser, text string, in *Context) error {
 	return nil
 }
 
-// readClock sets r.clock. To go through a Java layout's steps is slow, and an access log has many lines with one time.
+// readClock parses text into r.clock. It caches the last result of a Java
+// layout that has no grid, because the steps are slow and an access log has
+// many lines with the same time.
 func (r *Reader) readClock(l layout, text string, reference time.Time) error {
 	java, isJava := l.(*javaLayout)
 	if !isJava || java.grid != nil {
@@ -100,7 +106,8 @@ func (r *Reader) readClock(l layout, text string, reference time.Time) error {
 	return err
 }
 
-// resolve supplies what the clock lacks, given the year of the settings or 0.
+// resolve supplies the year, the date and the zone if r.clock lacks them, and
+// stores the time in out. year comes from the settings, or is 0.
 func (r *Reader) resolve(out *Reading, year int, in *Context) error {
 	switch c := &r.clock; {
 	case c.counted:
@@ -156,7 +163,8 @@ func (r *Reader) onLikelyDay(out *Reading, in *Context) error {
 	}
 }
 
-// place sets out to the moment of a clock that has its whole date.
+// place converts r.clock, which has a complete date, to an instant and stores
+// it in out.
 func (r *Reader) place(out *Reading, in *Context) error {
 	c := &r.clock
 	wall, err := r.wall()
@@ -185,7 +193,7 @@ func (r *Reader) place(out *Reading, in *Context) error {
 	return nil
 }
 
-// wall is that of the clock. It works out a date only when that differs from the last.
+// wall is like clock.wall, but caches the last date.
 func (r *Reader) wall() (wall int64, err error) {
 	c := &r.clock
 	date, seconds := [3]int{c.year, c.month, c.day}, int64(c.hour*3600+c.minute*60+c.second)
@@ -201,7 +209,9 @@ func (r *Reader) wall() (wall int64, err error) {
 
 func (r *Reader) at(seconds int64) time.Time { return time.Unix(seconds, int64(r.clock.nanos)).UTC() }
 
-// inZone returns the moment at which the clocks of a zone show a wall time.
+// inZone returns the moment at which a zone's clocks show a wall time. doubt is
+// not nil if the zone skips or repeats that time and the context does not
+// settle it.
 func (r *Reader) inZone(wall int64, zone *time.Location, in *Context) (_ time.Time, doubt error) {
 	if zone == r.zone && r.from <= wall && wall <= r.to {
 		return r.at(wall - r.offset), nil
@@ -240,7 +250,8 @@ func offsetAt(zone *time.Location, seconds int64) int64 {
 	return int64(offset)
 }
 
-// Zone returns the zone of a name that a record carries, or nil: see [HostZone].
+// Zone returns the zone for a name that a record carries, or nil if the name is
+// not a zone. See [HostZone].
 func (r *Reader) Zone(name string) *time.Location {
 	const maxZones = 1024 // since the names come from the input
 	zone, known := r.zones[name]

@@ -10,7 +10,8 @@ import (
 // 10:11:12" with or without a fraction, a zone, and a year before the month, after the day, or at the end.
 type syslogLayout struct{}
 
-// other returns the layout of a text that is not of syslog's own forms, or nil.
+// other returns the layout for a text that is an epoch or ISO 8601, or nil for
+// syslog's own forms.
 func (syslogLayout) other(text string) layout {
 	const epochSeconds = 10 // digits
 	switch {
@@ -39,7 +40,8 @@ func (l syslogLayout) read(t *clock, text string, reference time.Time) error {
 	return c.done()
 }
 
-// extent leaves out a year or a zone that follows after a space. Only the format can tell those from a host's name.
+// extent excludes a year or a zone that follows after a space, because only the
+// syslog format can distinguish those from a host's name.
 func (l syslogLayout) extent(text string) int {
 	if other := l.other(text); other != nil {
 		return other.extent(text)

@@ -52,8 +52,9 @@ func carriedZone(name string) *time.Location {
 	return cmp.Or(namedZone(name), posixZone(name))
 }
 
-// posixZone returns the zone of a rule such as CET-1CEST,M3.5.0,M10.5.0/3, or nil. The standard library reads such a
-// rule only at the end of a zone file, so this makes one (RFC 8536) that has nothing else.
+// posixZone returns the zone of a rule such as CET-1CEST,M3.5.0,M10.5.0/3, or
+// nil. The standard library reads such a rule only at the end of a zone file,
+// so posixZone builds a zone file (RFC 8536) that holds nothing else.
 func posixZone(rule string) *time.Location {
 	const unset = "?"
 	block := append([]byte("TZif2"), make([]byte, 15+4*4)...)
@@ -70,10 +71,12 @@ func posixZone(rule string) *time.Location {
 	return zone
 }
 
-// HostZone returns the zone in which this host's programs write local times: that of TZ, or else of /etc/localtime.
-// As in the C library, it is UTC if they name none. Its String is a name that [Reader.Zone] takes on any host.
+// HostZone returns the zone in which this host's programs write local times:
+// the zone of TZ, or else of /etc/localtime. As in the C library, the default
+// is UTC. The zone's String is a name that [Reader.Zone] accepts on any host.
 //
-// An error comes with UTC, and says that TZ is set to something that is no zone.
+// If TZ is set to something that is not a zone, HostZone returns UTC and an
+// error.
 func HostZone() (*time.Location, error) { return hostZone("/etc/localtime", "/etc/timezone") }
 
 func hostZone(zoneFile, nameFile string) (*time.Location, error) {
@@ -97,8 +100,10 @@ func hostZone(zoneFile, nameFile string) (*time.Location, error) {
 	return zone, nil
 }
 
-// zoneOfFile trusts a name only if it fits the file's content. A container often has the host's file mounted over a
-// link to Etc/UTC. It returns nil if there is no such zone file.
+// zoneOfFile returns the zone of a zone file, or nil if there is no such file.
+// It trusts the name in the file's link or in nameFile only if that zone agrees
+// with the file's content, because a container often has the host's file
+// mounted over a link to Etc/UTC.
 func zoneOfFile(path, nameFile string) *time.Location {
 	data, err := os.ReadFile(path)
 	if err != nil {

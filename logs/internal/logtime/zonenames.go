@@ -28,7 +28,9 @@ var zoneNames = sync.OnceValue(func() map[string][]int64 {
 	return offsets
 })
 
-// usualHours gives the offsets of names that have one meaning, though Java also writes them for zones that have left it.
+// usualHours gives the offsets of names that have one standard meaning,
+// although Java also writes them for zones that have since changed their
+// offset.
 var usualHours = map[string]int64{
 	"EET": 2, "Eastern European Time": 2, "Eastern European Standard Time": 2, "WAT": 1, "Western African Time": 1,
 }
@@ -41,7 +43,8 @@ func offsetOfName(name string, wall int64, zone *time.Location) (int64, error) {
 		// Looking at a day to each side finds both readings of the hour that repeats when summer time ends.
 		for _, shift := range []int64{0, -day, day} {
 			own, offset := time.Unix(wall+shift, 0).In(zone).Zone()
-			// A zone with letters of its own would have written those, so PST in Shanghai is not the Philippines'.
+			// A zone that has its own abbreviation would have written it, so PST in
+			// Shanghai does not mean Philippine time.
 			unnamed := strings.ContainsAny(own, "+-") || strings.Contains(name, " ")
 			if own == name || unnamed && slices.Contains(meanings, int64(offset)) {
 				return int64(offset), nil
