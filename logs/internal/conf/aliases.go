@@ -6,8 +6,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Whoever reads a document pays for a value again at each alias of it, so a few lines of nested aliases can stand for
-// gigabytes. These limit what all the aliases may add.
+// The reader of a document expands a value again at each alias of it, so a few
+// lines of nested aliases can stand for gigabytes. These constants limit what
+// all the aliases together may add.
 const maxAliasedValues, maxAliasedBytes = 50_000, 4 * MaxSize
 
 type size struct{ values, bytes int }
@@ -15,7 +16,7 @@ type size struct{ values, bytes int }
 // An aliasCounter adds up what a document's aliases stand for. It visits each node once.
 type aliasCounter struct {
 	name     string
-	anchored map[*yaml.Node]size // those that have been counted to their end
+	anchored map[*yaml.Node]size // the sizes of the anchored nodes that have been fully counted
 	added    size
 }
 

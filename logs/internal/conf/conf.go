@@ -1,8 +1,10 @@
 // Package conf reads a YAML file strictly, and says where each mistake is.
 //
-// The caller walks the document, asking each mapping for the keys that it knows. A mistake does not end the walk: it
-// is noted with its line, and the getter returns a zero value, so that one run reports them all. Closing a mapping
-// reports the keys that nobody asked for. The code that uses a key is therefore also its only declaration.
+// The caller walks the document, asking each mapping for the keys that it
+// knows. A mistake does not end the walk: it is noted with its line and the
+// getter returns a default, so that one run reports every mistake. Closing a
+// mapping reports the keys that nobody asked for. The code that uses a key is
+// therefore also its only declaration.
 package conf
 
 import (
@@ -31,8 +33,8 @@ type Doc struct {
 	root     *yaml.Node
 	mistakes []mistake
 
-	patternBytes int  // see affordable
-	abandoned    bool // values are being withheld, so further mistakes would be false ones
+	patternBytes int  // see withinPatternBudget
+	abandoned    bool // a limit was exceeded and values now read as empty, so further mistakes are not noted
 }
 
 type mistake struct {
@@ -125,7 +127,8 @@ func (d *Doc) Err() error {
 	return errors.Join(errs...)
 }
 
-// Suggest words the fix for a word that is none of the choices: the nearest choice if it is near, else all of them.
+// Suggest returns advice for a word that is not among the choices. It names the
+// nearest choice if that is close, and otherwise lists them all.
 func Suggest(word string, choices []string) string {
 	if len(choices) == 0 {
 		return "there is none to choose from"

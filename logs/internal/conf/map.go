@@ -32,7 +32,8 @@ func (v Value) Map() *Map {
 	return m
 }
 
-// collect adds the entries of node, and then those that it merges in with "<<", which yield to the ones before them.
+// collect adds the entries of node, and then the entries that it merges in with
+// "<<". If a key repeats, the first entry wins.
 func (m *Map) collect(node *yaml.Node, seen map[*yaml.Node]bool) {
 	if seen[node] {
 		return
@@ -113,7 +114,8 @@ func (m *Map) OneOf(keys ...string) (string, Value) {
 	return "", Value{doc: m.doc}
 }
 
-// All yields the entries of a mapping whose keys are the user's own. Such a mapping is not closed.
+// All yields the entries of a mapping whose keys the user chooses. Do not call
+// Close on such a mapping.
 func (m *Map) All() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
 		for _, key := range m.keys {

@@ -13,7 +13,8 @@ var pasted = []diagnosis{
 	{regexp.MustCompile(`[\x{200b}\x{2060}\x{feff}]`), "has an invisible character: remove it"},
 }
 
-// checkPasted notes such marks in the keys and values under a node. Within quotes they are taken as meant.
+// checkPasted notes a mistake for each key or value under a node that matches
+// pasted. Quoted text is assumed to be deliberate.
 func (d *Doc) checkPasted(node *yaml.Node) {
 	if node.Kind == yaml.ScalarNode && node.Style == 0 {
 		for _, p := range pasted {

@@ -2,12 +2,15 @@ package conf
 
 import "regexp/syntax"
 
-// maxPatternBytes bounds the memory of a document's regular expressions once they are compiled. The seven characters of
-// x{1000} take as much as a thousand, and an alias repeats that.
+// maxPatternBytes bounds the memory of a document's compiled regular
+// expressions. The seven characters of x{1000} take as much memory as a
+// thousand x's, and each alias takes it again.
 const maxPatternBytes = 64 << 20
 
-// affordable counts the cost of a text as a regular expression, if it is one, and reports whether that is within the limit.
-func (v Value) affordable(text string) bool {
+// withinPatternBudget adds the compiled size of text, if it is a valid regular
+// expression, to the document's total. It reports whether the total is still
+// within the limit.
+func (v Value) withinPatternBudget(text string) bool {
 	d := v.doc
 	if d.abandoned {
 		return false
@@ -23,7 +26,9 @@ func (v Value) affordable(text string) bool {
 	return !d.abandoned
 }
 
-// compiledSize estimates the bytes of an expression that is repeated so many times. The parser bounds that at 1,000.
+// compiledSize estimates the compiled size, in bytes, of an expression that is
+// repeated the given number of times. The regexp parser limits that number to
+// 1,000.
 func compiledSize(tree *syntax.Regexp, times int) int {
 	const instruction, char = 64, 4
 	size := times*instruction + char*len(tree.Rune) // the repeats of a class share its characters

@@ -10,8 +10,10 @@ import (
 	"strings"
 )
 
-// Text is a setting that may name environment variables as ${VAR}. It stays as it is written until the code that uses
-// it expands it, so that a secret is read on the host that has it and appears in no graph. "$${" is a literal "${".
+// Text is a setting that may name environment variables as ${VAR}. It is kept
+// as written until the code that uses it expands it, so that a secret is read
+// on the host that has it and never appears in the topology's graph. "$${" is a
+// literal "${".
 type Text struct {
 	written string
 	where   string
@@ -56,16 +58,18 @@ type Env struct {
 	unset  []error
 }
 
-// Resolve calls settings, which expands and checks some texts, with this process's environment.
-// If it wants variables that are not set, the error names them all.
+// Resolve calls settings with an Env that expands texts from this process's
+// environment. If settings uses variables that are not set, the error names
+// them all.
 func Resolve[T any](settings func(*Env) (T, error)) (T, error) {
 	env := Env{lookup: os.LookupEnv}
 	result, err := settings(&env)
 	return result, cmp.Or(errors.Join(env.unset...), err)
 }
 
-// Validate notes the error that Resolve would give, if that does not depend on the environment, which it never reads.
-// Call it after Close. It does nothing if the mapping already has a mistake.
+// Validate notes the error that Resolve would return, provided that the error
+// does not depend on any variable. It never reads the environment. Call it
+// after Close. It does nothing if the mapping already has a mistake.
 func Validate[T any](m *Map, settings func(*Env) (T, error)) {
 	if len(m.doc.mistakes) > m.mistakesBefore {
 		return

@@ -12,7 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Value is one place in a document. It may be absent, and then its getters return their defaults.
+// Value is one position in a document. If the value is absent, its getters
+// return their defaults.
 type Value struct {
 	doc  *Doc
 	path string     // such as sources[0].kafka
@@ -95,7 +96,8 @@ func (v Value) List() []Value {
 	return items
 }
 
-// scalar returns the value as it is written, and whether there is one to go on with.
+// scalar returns the value as it is written. It returns false if the value is
+// absent or is not a scalar.
 func (v Value) scalar() (string, bool) {
 	if !v.Present() {
 		return "", false
@@ -107,17 +109,19 @@ func (v Value) scalar() (string, bool) {
 	return v.node.Value, true
 }
 
-// Verbatim returns the value as it is written, even if it looks like a number or holds "${". Regular expressions are
-// read this way, so the value counts against their limit, and past that it is empty.
+// Verbatim returns the value as it is written, even if it looks like a number
+// or holds "${". Regular expressions are read this way, so the value counts
+// towards maxPatternBytes, and is returned as "" once that is exceeded.
 func (v Value) Verbatim() string {
 	s, _ := v.scalar()
-	if !v.affordable(s) {
+	if !v.withinPatternBudget(s) {
 		return ""
 	}
 	return s
 }
 
-// fixed is scalar for a setting that is needed before any task runs, and so cannot wait for a variable.
+// fixed is like scalar, for a setting that is needed before any task runs and
+// therefore cannot come from a variable.
 func (v Value) fixed() (string, bool) {
 	s, ok := v.scalar()
 	if strings.Contains(s, "${") {

@@ -83,13 +83,13 @@ func TestEveryCharacterIsWrittenAsByThePlainEncoder(t *testing.T) {
 		checkWriting(t, string(r))
 	}
 	for r := rune(0x10000); r <= utf8.MaxRune; r++ {
-		if steers(r) != unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+		if unsafeOnTerminal(r) != unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
 			t.Fatalf("%U", r)
 		}
 	}
 }
 
-// Strings are crossed by words, so each byte is tried at each place in one, after each kind of neighbour.
+// Strings are scanned eight bytes at a time, so each byte is tried at each position, after each kind of neighbour.
 func TestEveryByteAtEveryPlace(t *testing.T) {
 	for _, filler := range []string{"a", " ", "!", "#", "]", "~", "\x7f", "\x80", "\xa2", "\xff"} {
 		for c := range 256 {
@@ -108,7 +108,7 @@ var samples = []string{
 	`{}`, `"a"`, `12`,
 }
 
-func TestEverySlipInASampleIsReadAsByGJSON(t *testing.T) {
+func TestEveryTypoInASampleIsReadAsByGJSON(t *testing.T) {
 	for _, text := range samples {
 		for at := range len(text) {
 			checkReading(t, text[:at])

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// AnyDepth is the limit on nesting that refuses nothing. Depth costs a byte a level, and no stack.
+// AnyDepth sets no limit on nesting. Each level costs one byte of memory, and
+// no stack.
 const AnyDepth = math.MaxInt
 
 // Member is one member of an object, or element of an array. Its strings point into the text unless they had escapes.
@@ -21,8 +22,8 @@ func (m *Member) Nests() bool { return m.JSON && (m.Value[0] == '{' || m.Value[0
 // IsNumber reports whether the value is a number.
 func (m *Member) IsNumber() bool { return m.JSON && (m.Value[0] == '-' || m.Value[0]-'0' <= 9) }
 
-// A Reader yields the members of one object, or the elements of one array, which have no names. It checks the text as
-// it goes, but for its encoding.
+// A Reader yields the members of one object, or the elements of one array,
+// which have no names. It validates the syntax as it reads, but not the UTF-8.
 type Reader struct {
 	text     string
 	at       int // of the next member; or -1 if there is none
@@ -50,7 +51,8 @@ func (r *Reader) IsObject() bool { return r.closer == '}' }
 // Valid reports, once Next has returned false, whether the whole text was an object or an array within the limit.
 func (r *Reader) Valid() bool { return r.valid }
 
-// Next sets m to the next member. It returns false after the last one, and at the first fault.
+// Next sets m to the next member. It returns false after the last member, and
+// at the first syntax error.
 func (r *Reader) Next(m *Member) bool {
 	s, i := r.text, r.at
 	if i < 0 {
@@ -86,12 +88,14 @@ func (r *Reader) finish(closer int) {
 	r.at, r.valid = -1, skipSpace(r.text, closer+1) == len(r.text)
 }
 
-// Valid reports whether text is one JSON value, its encoding aside.
+// Valid reports whether text is one JSON value. It does not check that the text
+// is UTF-8.
 func Valid(text string) bool {
 	return skipSpace(text, valueEnd(text, skipSpace(text, 0), AnyDepth)) == len(text)
 }
 
-// The functions below take a position in s and return a later one. They return -1 for a fault, and pass -1 on.
+// The functions below take a position in s and return a later position. They
+// return -1 for a syntax error, and also when they are given -1.
 
 // byteAt returns 0, which begins no token, for a position outside s.
 func byteAt(s string, i int) byte {
@@ -101,7 +105,7 @@ func byteAt(s string, i int) byte {
 	return 0
 }
 
-func closerOf(opener byte) byte { return opener + ('}' - '{') } // and so for square brackets
+func closerOf(opener byte) byte { return opener + ('}' - '{') } // '[' and ']' differ by the same amount
 
 func skipSpace(s string, i int) int {
 	for uint(i) < uint(len(s)) && s[i] <= ' ' && (s[i] == ' ' || s[i] == '\n' || s[i] == '\t' || s[i] == '\r') {

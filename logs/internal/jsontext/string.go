@@ -1,8 +1,11 @@
-// Package jsontext reads and writes the JSON of log records, which is most of what the pipeline does with one.
+// Package jsontext reads and writes the JSON of log records, which is most of
+// the pipeline's work on a record.
 //
-// Its reader checks a text in the same pass that splits it, where gjson takes two. Its writer escapes what would steer
-// a terminal, which JSON libraries leave as it is. Both cross strings eight bytes at a time. Fuzzers hold them equal to
-// gjson and to a plain encoder.
+// The reader validates a text in the same pass that splits it, where gjson
+// takes two passes. The writer escapes the characters that can control a
+// terminal, which JSON libraries leave as they are. Both scan strings eight
+// bytes at a time. Fuzz tests compare them with gjson and with a simple
+// encoder.
 package jsontext
 
 import (
@@ -27,8 +30,9 @@ func word(s string) uint64 {
 		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
 }
 
-// specials sets the high bit of the first byte of w that is a quote, a backslash or below a space, and of no byte before
-// it. The bits of later bytes mean nothing, since a subtraction borrows from them.
+// specials sets the high bit of the first byte of w that is a quote, a
+// backslash or a control character, and of no earlier byte. The bits of later
+// bytes are meaningless, because the subtractions borrow from them.
 func specials(w uint64) uint64 {
 	return (((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones) | (w - ' '*ones)) &^ w & highs
 }
@@ -48,21 +52,21 @@ func nextSpecial(s string, i int) int {
 	return i
 }
 
-// nextUnusual is like nextSpecial, but also stops at any byte that is not printable ASCII.
-func nextUnusual(s string, i int) int {
+// nextUnprintable is like nextSpecial, but also stops at any byte that is not printable ASCII.
+func nextUnprintable(s string, i int) int {
 	for ; i+8 <= len(s); i += 8 {
 		w := word(s[i:])
 		if found := specials(w) | (w|(w+ones))&highs; found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
-	for i < len(s) && usual[s[i]] {
+	for i < len(s) && printable[s[i]] {
 		i++
 	}
 	return i
 }
 
-var usual = func() (table [256]bool) {
+var printable = func() (table [256]bool) {
 	for c := range byte('~' + 1) {
 		table[c] = !isSpecial(c)
 	}
@@ -73,14 +77,14 @@ var usual = func() (table [256]bool) {
 func AppendString(dst []byte, s string) []byte {
 	dst = append(dst, '"')
 	copied := 0
-	for i := nextUnusual(s, 0); i < len(s); {
+	for i := nextUnprintable(s, 0); i < len(s); {
 		c := s[i]
-		if usual[c] {
-			i = nextUnusual(s, i)
+		if printable[c] {
+			i = nextUnprintable(s, i)
 			continue
 		}
 		r, size := utf8.DecodeRuneInString(s[i:])
-		if size > 1 && !steers(r) {
+		if size > 1 && !unsafeOnTerminal(r) {
 			i += size
 			continue
 		}
@@ -103,8 +107,10 @@ func AppendString(dst []byte, s string) []byte {
 	return append(append(dst, s[copied:]...), '"')
 }
 
-// AppendValue appends valid JSON on one line, and safe on a terminal. Line ends and tabs can only stand between its
-// tokens, and other control characters only inside its strings.
+// AppendValue appends valid JSON, made single-line and safe for a terminal. In
+// valid JSON, line ends and tabs occur only between tokens, so they are
+// dropped. Other unsafe characters occur only inside strings, so they are
+// escaped.
 func AppendValue(dst []byte, value string) []byte {
 	copied := 0
 	for i := 0; i < len(value); {
@@ -113,7 +119,7 @@ func AppendValue(dst []byte, value string) []byte {
 			continue
 		}
 		r, size := utf8.DecodeRuneInString(value[i:])
-		if size == 1 || steers(r) {
+		if size == 1 || unsafeOnTerminal(r) {
 			dst = append(dst, value[copied:i]...)
 			if r >= ' ' {
 				dst = appendRune(dst, r)
@@ -125,8 +131,9 @@ func AppendValue(dst []byte, value string) []byte {
 	return append(dst, value[copied:]...)
 }
 
-// steers reports whether r would steer a terminal, or reorder the text around it.
-func steers(r rune) bool {
+// unsafeOnTerminal reports whether r can control a terminal, or reorder the
+// text around it.
+func unsafeOnTerminal(r rune) bool {
 	const arabicLetterMark = '\u061c'
 	return r < ' ' || '~' < r && r < '\u00a0' || r == arabicLetterMark ||
 		'\u200e' <= r && r <= '\u2069' && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
@@ -134,7 +141,7 @@ func steers(r rune) bool {
 
 func appendRune(dst []byte, r rune) []byte {
 	const hex = "0123456789abcdef"
-	if steers(r) {
+	if unsafeOnTerminal(r) {
 		return append(dst, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
 	}
 	return utf8.AppendRune(dst, r)

@@ -18,10 +18,13 @@ func FileID(origin uint64, offset int64) string {
 	return string(appendPlace(buf[:0], origin, offset))
 }
 
-// KafkaID returns the id of a Kafka record. A nil key or value differs from an empty one, and a zero time means none.
+// KafkaID returns the id of a Kafka record. A nil key or value differs from an
+// empty one, and a zero time means none.
 //
-// The partition and the offset keep identical records apart and make a replay overwrite. The hash of the content keeps
-// a topic that was deleted and made again, and so reuses its offsets, from overwriting records that differ.
+// The partition and the offset keep identical records apart, and make a
+// replayed record overwrite its own row. The hash of the content keeps the
+// records of a recreated topic, which reuses its offsets, from overwriting
+// different records.
 func KafkaID(topic string, partition int32, offset int64, key, value []byte, t time.Time) string {
 	var buf [50]byte
 	var h xxhash.Digest
@@ -46,10 +49,11 @@ func KafkaOrigin(topic string, partition int32) uint64 {
 	return xxhash.Sum64(strconv.AppendInt(append(append(buf[:0], topic...), '/'), int64(partition), 10))
 }
 
-// SenderID returns the id of a record to which its sender gave a number under a key. The key may have several parts.
+// SenderID returns the id of a record that its sender has numbered under a key.
+// The key may have several parts.
 //
-// The hash of the content keeps a key that is used again for something else from overwriting: a counter that has
-// restarted, or the name of a file that has been rotated.
+// The hash of the content keeps a different record from overwriting this one
+// when a key is reused, as when a counter restarts or a file is rotated.
 func SenderID(key []string, number int64, content []byte) string {
 	var buf [50]byte
 	var h xxhash.Digest
@@ -61,7 +65,9 @@ func SenderID(key []string, number int64, content []byte) string {
 	return string(appendHex(append(appendPlace(buf[:0], h.Sum64(), number), '-'), xxhash.Sum64(content), 6))
 }
 
-// AppendFramed appends b after its length, which tells nil from empty, so that no two lists of parts join alike.
+// AppendFramed appends the length of b and then b, so that different lists of
+// parts never encode to the same bytes. The length distinguishes nil from
+// empty.
 func AppendFramed(dst, b []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, kafkaLength(b)), b...)
 }

@@ -23,15 +23,19 @@ const (
 
 // An ID is a record's id, taken apart. Joined in their order, the parts are the id.
 type ID struct {
-	// Place is ORIGIN-OFFSET. It is empty for an id of another form, which a bolt or a producer has made up.
+	// Place is ORIGIN-OFFSET. It is empty for an id of another form, which a bolt
+	// or a producer has chosen.
 	Place string
-	// Content is the hash that the record's first source has added, with its sign; or "".
+	// Content is the hash that the record's first source has added, with its
+	// separator, or "".
 	Content string
-	// Extra is what a bolt has added to that, or all of an id of another form.
+	// Extra is the text that a bolt has added after Content, or the whole of an
+	// id of another form.
 	Extra string
-	// Binding is the hash that a Kafka source adds to an id from the headers, with its sign; or "".
+	// Binding is the hash that a Kafka source adds to an id that it takes from
+	// the headers, with its separator, or "".
 	Binding string
-	// Tail is what a bolt has added behind the binding.
+	// Tail is the text that a bolt has added after Binding.
 	Tail string
 }
 
@@ -51,7 +55,8 @@ func SplitID(text string) (id ID) {
 	return id
 }
 
-// cutHash returns the hash at the start of text, with its sign, and the rest.
+// cutHash returns the hash at the start of text, with its separator, and the
+// rest of text.
 func cutHash(text, sign string, digits int) (hash, rest string) {
 	rest, ok := strings.CutPrefix(text, sign)
 	rest = strings.TrimPrefix(rest, maskedSign)
@@ -94,20 +99,22 @@ func (id ID) Numbers() (origin, offset uint64) {
 // HasHash reports whether some part of the id depends on what the record holds.
 func (id ID) HasHash() bool { return id.Content != "" || id.Binding != "" }
 
-// Masked reports whether the id has a hash, and each one is of the record as masked.
+// Masked reports whether the id has a hash, and all its hashes were computed
+// from the masked record.
 func (id ID) Masked() bool {
 	masked := func(hash string) bool { return hash == "" || hash[1:2] == maskedSign }
 	return id.HasHash() && masked(id.Content) && masked(id.Binding)
 }
 
-// Bind returns the id with a binding to content, in place of any that an earlier hop gave it. The hash is a
-// cryptographic one, since it has to hold against a producer who looks for other content with the same id.
+// Bind returns the id with a binding to content, which replaces any binding
+// from an earlier hop. The hash is cryptographic, because it must withstand a
+// producer who searches for other content with the same id.
 func (id ID) Bind(content []byte) string {
 	return withHash(id.Place+id.Content+id.Extra, bindingSign, bindingDigits, content, id.Tail)
 }
 
-// Mask returns the id with a hash of the masked record in place of its hashes, against which guesses at a hidden value
-// could be tested.
+// Mask returns the id with its hashes replaced by a hash of the masked record.
+// The original hashes would let anyone test guesses at a hidden value.
 func (id ID) Mask(masked []byte) string {
 	switch {
 	case id.Binding != "":
@@ -123,12 +130,13 @@ func (id ID) At(t time.Time) string {
 	return withHash(id.Place, contentSign, contentDigits, strconv.AppendInt([]byte(id.Content), t.UnixMilli(), 10), "")
 }
 
-// withHash cuts the head short if the id would be too long.
-func withHash(head, sign string, digits int, of []byte, tail string) string {
+// withHash joins head, sign, a hash of the bytes and tail. It truncates head if
+// the id would be too long.
+func withHash(head, sign string, digits int, data []byte, tail string) string {
 	if room := max(0, MaxIDBytes-len(sign)-digits-len(tail)); len(head) > room {
 		head = strings.ToValidUTF8(head[:room], "")
 	}
-	sum := sha256.Sum256(of)
+	sum := sha256.Sum256(data)
 	var buf [80]byte
 	return string(append(hex.AppendEncode(append(append(buf[:0], head...), sign...), sum[:digits/2]), tail...))
 }

@@ -5,10 +5,12 @@ import (
 	"time"
 )
 
-// Version is that of the rows, documents and SQLite files that this release writes, and the highest that it reads.
+// Version is the format version of the rows, documents and SQLite files that
+// this release writes, and the highest version that it reads.
 const Version = 1
 
-// CheckVersion refuses what a later release wrote. The error's text follows "X was ".
+// CheckVersion returns an error for a version that a later release wrote. The
+// error's text is meant to follow "X was ".
 func CheckVersion(found int64) error {
 	if found > Version {
 		return fmt.Errorf("written by a newer release of Topo (format %d; this one reads %d): upgrade to read it",
@@ -31,10 +33,12 @@ type Row struct {
 	JSON  []byte    // the record
 	Raw   []byte    // its original bytes; empty if they are not kept
 
-	// Inputs has the places, among the sink's claims, of the inputs that may have given the record. It is for writing only.
+	// Inputs holds the indices, in the sink's claims, of the inputs that may have
+	// produced the record. Only writes use it.
 	Inputs []int
-	// Stamp is when the row arrived, and Owner lists the claims on it in SQLite, or is empty. A scan gives the stamp, and
-	// with the cells the owner. A row that is written with a Stamp keeps both.
+	// Stamp is when the row arrived. Owner lists the claims on the row in SQLite,
+	// or is empty. A scan sets Stamp, and also Owner if it reads the cells. A row
+	// that is written with a Stamp keeps both values.
 	Stamp time.Time
 	Owner string
 }
@@ -46,7 +50,7 @@ func (r Row) Size() int { return len(r.Key) + len(r.JSON) + len(r.Raw) }
 type Scan struct {
 	Table       string
 	Start, Stop []byte    // from Start up to but not including Stop; nil sets no bound
-	MinStamp    time.Time // rows that are stamped earlier, and not dated a day later, may be left out
+	MinStamp    time.Time // rows with an earlier stamp may be left out, unless they are dated a day after it
 	KeysOnly    bool      // the cells may be left out
 	OwnFamily   bool      // in HBase, rows that have no cell in the sink's column family are left out
 }

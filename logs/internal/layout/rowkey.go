@@ -120,8 +120,8 @@ func appendPair(dst []byte, n int) []byte {
 }
 
 // appendBucket uses CRC-32 because every language has it built in.
-func appendBucket(dst []byte, of string) []byte {
-	scratch := append(dst, of...) // the hash takes bytes, and dst usually has room for them
+func appendBucket(dst []byte, data string) []byte {
+	scratch := append(dst, data...) // the hash takes bytes, and dst usually has room for them
 	return hex.AppendEncode(dst, []byte{byte(crc32.ChecksumIEEE(scratch[len(dst):]))})
 }
 

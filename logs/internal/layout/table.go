@@ -14,7 +14,9 @@ var (
 	tableName  = regexp.MustCompile(`^(\w{1,64}:)?\w[\w.-]{0,189}$`)
 )
 
-// isPlain reports whether a name matches [a-z0-9_][a-z0-9_.-]{0,63}. It is asked of every table for each new system.
+// isPlain reports whether a name matches [a-z0-9_][a-z0-9_.-]{0,63}. It avoids
+// a regular expression, because it runs on every table's name for each new
+// system.
 func isPlain(name string) bool {
 	for i := range len(name) {
 		c := name[i]
@@ -78,7 +80,7 @@ func ParseTemplate(s string) (Template, error) {
 // Table returns the name of a system's table.
 func (t Template) Table(system string) string { return t.prefix + SystemName(system) + t.suffix }
 
-// Matches reports whether the name has the form of those that the template gives.
+// Matches reports whether the template could have produced the name.
 func (t Template) Matches(table string) bool {
 	rest, hasPrefix := strings.CutPrefix(table, t.prefix)
 	name, hasSuffix := strings.CutSuffix(rest, t.suffix)

@@ -8,7 +8,8 @@ import (
 
 var topicPart = regexp.MustCompile(`^[A-Za-z0-9._-]*$`)
 
-// Topics names the Kafka topic of each system. They are all one if the template has no {system}.
+// Topics names the Kafka topic of each system. If the template has no {system},
+// all systems share one topic.
 type Topics struct {
 	prefix, suffix string
 	perSystem      bool
@@ -53,7 +54,7 @@ func (t Topics) Topic(system string) string {
 	return t.prefix + name + t.suffix
 }
 
-// Matches reports whether the name has the form of those that a template gives.
+// Matches reports whether a template with {system} could have produced the name.
 func (t Topics) Matches(topic string) bool {
 	return t.perSystem && Template{t.prefix, t.suffix}.Matches(topic)
 }

@@ -1,7 +1,9 @@
-// Package retention is what the stores know of who keeps their records, and for how long.
+// Package retention describes which sinks keep a store's records, and for how
+// long.
 //
-// A sink leaves a claim with the records of each of its inputs. A row, a table or an index has the claims of all that
-// wrote to it, and goes only when every one of them allows that.
+// A sink stores a claim beside the records of each of its inputs. A row, a
+// table or an index has the claims of every sink that wrote to it, and is
+// deleted only when all of those claims allow it.
 package retention
 
 import (
@@ -15,7 +17,7 @@ type Ages struct{ Close, Delete time.Duration }
 // Longer returns the ages that allow only what both allow.
 func (a Ages) Longer(b Ages) Ages { return Ages{Longer(a.Close, b.Close), Longer(a.Delete, b.Delete)} }
 
-// Outlives reports whether one age is longer than another. Zero is for ever.
+// Outlives reports whether age a is longer than age b. Zero means for ever.
 func Outlives(a, b time.Duration) bool { return b != 0 && (a == 0 || a > b) }
 
 // Longer returns the longer of two ages.
@@ -32,48 +34,52 @@ type Claim struct {
 	Ages
 }
 
-// A Relation says what a stored claim is to a sink.
+// A Relation says how a stored claim relates to a sink.
 type Relation int
 
 // The relations.
 const (
 	// Foreign is another sink's claim.
 	Foreign Relation = iota
-	// Former may have been the sink's: it is for an input that the sink no longer reads, or by a sink of the same name
-	// and input in another place. The sink may apply it, but not change it.
+	// Former is a claim that may have been the sink's. It is for an input that
+	// the sink no longer reads, or it was made by a sink with the same name and
+	// input in another place. The sink may apply such a claim, but not change it.
 	Former
 	// Own is the sink's claim for one of its present inputs.
 	Own
 )
 
-// A Verdict is a stored claim as it should be stored now.
+// A Verdict is a stored claim, brought up to date, with its relation to the
+// sink.
 type Verdict struct {
 	Claim
 	Relation Relation
-	Input    int // of an Own claim, its place in [Owner.Claims]
-	// SameInput has the places of the sink's inputs that the claim is for, whoever made it.
+	Input    int // for an Own claim, its index in [Owner.Claims]
+	// SameInput holds the indices of the sink's inputs that the claim is for,
+	// whichever sink made it.
 	SameInput []int
 }
 
-// Owner is a sink as retention knows it.
+// Owner is a sink, as retention sees it.
 type Owner interface {
 	// Claims returns a claim for each of the sink's inputs.
 	Claims() []Claim
-	// Review returns a verdict for each of the claims in one file, table or index. It brings those of the sink's own
-	// configuration up to date, and leaves the others as they are.
+	// Review returns a verdict for each of the claims in one file, table or
+	// index. It brings the claims that come from the sink's own configuration up
+	// to date, and leaves the others as they are.
 	Review(stored []Claim) []Verdict
 	// Describe names the sink of a signature, for a message.
 	Describe(signature string) string
 }
 
-// Unclaimed returns those of the inputs for which there is no Own claim.
+// Unclaimed returns the inputs that have no Own claim among the verdicts.
 func Unclaimed(verdicts []Verdict, inputs []int) []int {
 	return slices.DeleteFunc(slices.Clone(inputs), func(input int) bool {
 		return slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.Relation == Own && v.Input == input })
 	})
 }
 
-// AllInputs returns the places of all of a sink's claims.
+// AllInputs returns the indices of all of a sink's claims.
 func AllInputs(o Owner) []int {
 	inputs := make([]int, len(o.Claims()))
 	for i := range inputs {
@@ -82,7 +88,8 @@ func AllInputs(o Owner) []int {
 	return inputs
 }
 
-// Union adds to a set of inputs those that it lacks. It never writes to the array of either.
+// Union returns set plus the inputs in more that it lacks. It never writes to
+// the backing array of either.
 func Union(set, more []int) []int {
 	for _, input := range more {
 		if !slices.Contains(set, input) {

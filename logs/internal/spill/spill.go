@@ -21,7 +21,9 @@ import (
 type Sorter struct {
 	budget, limit int
 
-	// The pairs in memory lie in one array, and what is sorted is a small entry for each. Neither has pointers to follow.
+	// The pairs in memory are frames in one array, and the sort moves only a
+	// small entry for each. Neither holds pointers for the garbage collector to
+	// follow.
 	frames  []byte
 	entries []entry
 	cutoff  []byte // if not nil, `limit` pairs are known to sort no later than this key
@@ -31,7 +33,8 @@ type Sorter struct {
 	end  int64
 }
 
-// An entry is the start of a pair's key, which decides most comparisons, and the place of its frame.
+// An entry holds the first 16 bytes of a pair's key, which decide most
+// comparisons, and the position of the pair's frame.
 type entry struct {
 	high, low uint64
 	at        int
@@ -39,7 +42,8 @@ type entry struct {
 
 const entryBytes = 24
 
-// New returns a sorter that keeps about budget bytes in memory. If limit is not 0, only the first limit are wanted.
+// New returns a sorter that keeps about budget bytes in memory. If limit is not
+// 0, the sorter yields only the first limit pairs.
 func New(budget, limit int) *Sorter { return &Sorter{budget: budget, limit: limit} }
 
 func (s *Sorter) size() int { return len(s.frames) + entryBytes*len(s.entries) }
@@ -155,7 +159,8 @@ func (s *Sorter) Close() {
 	}
 }
 
-// A run is a sorted sequence: its first pair, and a way to read each later one until io.EOF.
+// A run is a sorted sequence of pairs. head is its current pair, and next reads
+// the following one or returns io.EOF.
 type run struct {
 	head Pair
 	next func(*Pair) error

@@ -15,7 +15,7 @@ import (
 // ownersTable holds the claims. It has a space in its name, which no table of rows can have.
 const ownersTable = "topo owners"
 
-// claims holds a file's claims by their ids, as they should be now.
+// claims holds the verdicts on a file's claims, by the claims' ids.
 type claims map[int64]retention.Verdict
 
 func (s *Store) readClaims(ctx context.Context, q querier) (claims, error) {
@@ -45,10 +45,12 @@ func (s *Store) readClaims(ctx context.Context, q querier) (claims, error) {
 	return all, rows.Err()
 }
 
-// register brings the claims of the sink's configuration up to date, and gives it one for each input.
+// register brings the sink's stored claims up to date with its configuration,
+// and adds a claim for each input that has none.
 func (s *Store) register(ctx context.Context, tx *sql.Tx) error {
 	owners := quote(ownersTable)
-	// An id is never used again, so the rows of a claim that somebody deletes are kept.
+	// AUTOINCREMENT never reuses an id, so if somebody deletes a claim, its rows
+	// are kept and do not pass to another sink.
 	_, err := tx.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+owners+
 		" (id INTEGER PRIMARY KEY AUTOINCREMENT, signature TEXT NOT NULL, ttl INTEGER NOT NULL)")
 	if err != nil {
@@ -80,7 +82,7 @@ func (s *Store) register(ctx context.Context, tx *sql.Tx) error {
 	return nil
 }
 
-// where returns the ids of some claims, in order.
+// where returns the sorted ids of the claims for which holds is true.
 func (all claims) where(holds func(retention.Verdict) bool) (ids []int64) {
 	for id, v := range all {
 		if holds(v) {
@@ -91,7 +93,8 @@ func (all claims) where(holds func(retention.Verdict) bool) (ids []int64) {
 	return ids
 }
 
-// ttl returns the age at which a sink with a time to live may expire the rows of an owner, or 0 if it never may.
+// ttl returns the age at which a sink whose time to live is own may delete the
+// rows that have this owner, or 0 if it never may.
 func (all claims) ttl(owner string, own time.Duration) time.Duration {
 	related := false
 	for _, id := range parseOwner(owner) {
@@ -104,16 +107,18 @@ func (all claims) ttl(owner string, own time.Duration) time.Duration {
 	return own
 }
 
-// ownerOfOld returns the owner for a row that has none, or "" if the row may not be the sink's. Any other sink that is
-// known to read the row's input may have written it too.
-func (all claims) ownerOfOld(o Owner, r layout.Row) string {
+// inferOwner returns the owner for a row that has none, or "" if the row may
+// not be the sink's. The owner includes every other sink that is known to read
+// the row's input, because any of them may have written the row too.
+func (all claims) inferOwner(o Owner, r layout.Row) string {
 	inputs := o.Wrote(r)
 	return formatOwner(all.where(func(v retention.Verdict) bool {
 		return slices.ContainsFunc(inputs, func(input int) bool { return slices.Contains(v.SameInput, input) })
 	}))
 }
 
-// ownerOf returns the owner of the rows that the sink writes for some inputs.
+// ownerOf returns the owner of the rows that the sink writes for the given
+// inputs.
 func (s *Store) ownerOf(inputs []int) string {
 	var ids []int64
 	for _, input := range inputs {
@@ -132,7 +137,7 @@ func formatOwner(ids []int64) string {
 	return string(text)
 }
 
-// parseOwner reads a damaged owner as nobody.
+// parseOwner reverses formatOwner. It returns no ids for a damaged owner.
 func parseOwner(owner string) (ids []int64) {
 	if json.Unmarshal([]byte(owner), &ids) != nil {
 		return nil
@@ -140,7 +145,8 @@ func parseOwner(owner string) (ids []int64) {
 	return ids
 }
 
-// ShortenStatement returns the SQL by which a person gives a claim another time to live.
+// ShortenStatement returns the SQL that an operator can run to change a claim's
+// time to live.
 func ShortenStatement(id int64, ttl time.Duration) string {
 	return fmt.Sprintf("UPDATE %s SET ttl = %d WHERE id = %d", quote(ownersTable), ttl.Milliseconds(), id)
 }

@@ -1,7 +1,8 @@
 package sqlite
 
-// SQLite goes on writing to a file that has been removed or moved, and reports success. So a writer remembers which
-// files it opened, and compares them with those at the path.
+// SQLite keeps writing to a file that has been removed or moved, and reports
+// success. So a writer remembers which files it opened, and compares them with
+// the files now at the path.
 
 import (
 	"context"
@@ -20,10 +21,12 @@ var ErrMoved = errors.New("it has been removed, moved or replaced")
 // The endings of the write-ahead log's name, and of its index's.
 const walSuffix, shmSuffix = "-wal", "-shm"
 
-// naming keeps one Store from removing the log that another has just made.
-var naming sync.Mutex
+// fileNamesMu keeps one Store from removing the write-ahead log that another
+// has just created.
+var fileNamesMu sync.Mutex
 
-// makePrivate makes the file and its folders, if they are missing. SQLite gives its other files the same mode.
+// makePrivate creates the file and its folders, if they are missing, with
+// access for their owner only. SQLite gives its other files the same mode.
 func makePrivate(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return fmt.Errorf("make the folder of the SQLite file: %w", err)
@@ -67,7 +70,8 @@ func (f openFiles) inPlace(name string) bool {
 	return err == nil && os.SameFile(info, f.infos[name])
 }
 
-// CheckInPlace returns ErrMoved unless what is written can be found at the Store's path.
+// CheckInPlace returns ErrMoved if the files that the Store writes to are no
+// longer at its path.
 func (s *Store) CheckInPlace() error {
 	moved := s.emptied()
 	for name := range s.files.infos {
@@ -85,13 +89,14 @@ func (s *Store) emptied() bool {
 	return err == nil && info.Size() == 0 && os.SameFile(info, s.files.infos[s.path])
 }
 
-// closeMoved closes a file that is not in place. The newest rows are in the log, which has kept its name, and which a
-// new file at the path would discard. So they are first copied to the old file, wherever that now is.
+// closeMoved closes a file that is no longer at its path. The newest rows are
+// in the write-ahead log, which still has its old name and which a new file at
+// the path would discard. So they are first copied into the moved file.
 func (s *Store) closeMoved() error {
-	naming.Lock()
-	defer naming.Unlock()
+	fileNamesMu.Lock()
+	defer fileNamesMu.Unlock()
 	var copyErr, err error
-	if s.emptied() { // the log alone would make a damaged file of it
+	if s.emptied() { // applying the log to the empty file would produce a damaged database
 		copyErr, err = errors.New("the file was emptied"), os.Remove(s.files.target)
 	} else {
 		copyErr = s.truncateLog(context.Background())
@@ -124,8 +129,9 @@ func (s *Store) truncateLog(ctx context.Context) error {
 	return nil
 }
 
-// Scrub leaves no deleted or overwritten text in the file or its log. It rebuilds the file, since older pages may hold
-// stray copies of rows, and needs room for a second copy meanwhile.
+// Scrub leaves no deleted or overwritten text in the file or its write-ahead
+// log. It rebuilds the file, because older pages may hold stray copies of rows,
+// and needs disk space for a second copy meanwhile.
 func (s *Store) Scrub(ctx context.Context) error {
 	if _, err := s.db.ExecContext(ctx, "VACUUM"); err != nil {
 		return s.wrap(err)

@@ -1,7 +1,9 @@
 package sqlite
 
-// The index of a write-ahead log is memory that the file's users share, which processes on two hosts cannot do: each
-// would see its own, and they would damage the file. A rollback journal needs only locks, which a network can carry.
+// The index of a write-ahead log is in shared memory, which processes on two
+// hosts cannot share: each would see its own index, and they would damage the
+// file. A rollback journal needs only locks, which work over a network file
+// system.
 
 import (
 	"fmt"
@@ -19,14 +21,16 @@ const writeAhead, rollback = "wal", "truncate"
 var (
 	// sharedTypes are the file systems that other hosts can mount too. FUSE serves many more, such as GlusterFS.
 	sharedTypes = strings.Fields("nfs nfs4 cifs smb3 smbfs afpfs webdav ceph lustre gpfs beegfs gfs2 ocfs2 afs 9p virtiofs vboxsf fuse")
-	// localLocks are the mount options that keep locks from the server.
+	// localLocks are the mount options that keep locks local, so that the file
+	// server does not see them.
 	localLocks = strings.Fields("nolock local_lock=all local_lock=posix nobrl localflock localflocks")
 )
 
 // mount is the file system that a file is on.
 type mount struct{ fsType, options string }
 
-// mountOf returns the mount of a file that exists. One that cannot be told, as without /proc, counts as local.
+// mountOf returns the mount of a file that exists. If that cannot be
+// determined, as without /proc, the file counts as local.
 func mountOf(path string) mount {
 	path, _ = filepath.Abs(path)
 	path, _ = filepath.EvalSymlinks(path)
@@ -34,7 +38,8 @@ func mountOf(path string) mount {
 	return innermost(mounts, path)
 }
 
-// innermost returns the mount that has path. Of several at one place, the last covers the others.
+// innermost returns the mount that contains path. If several are mounted at one
+// point, the last hides the others.
 func innermost(mounts []*mountinfo.Info, path string) (m mount) {
 	longest := 0
 	for _, info := range mounts {

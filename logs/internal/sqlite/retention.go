@@ -16,15 +16,17 @@ import (
 	"github.com/topo/topo/logs/internal/retention"
 )
 
-// step is how many rows are expired or claimed at a time, so that writes go on.
-const step = 5000
+// batchRows is how many rows one statement expires or claims, so that writes
+// can proceed in between.
+const batchRows = 5000
 
 // An Owner is the sink that a Store works for.
 type Owner struct {
 	retention.Owner
 	// TTL is how long its rows live, or 0 for ever.
 	TTL time.Duration
-	// Wrote returns the inputs that may have given a row that has no owner, if the row is certainly this sink's.
+	// Wrote returns the inputs that may have produced a row that has no owner. It
+	// returns none unless the row is certainly this sink's.
 	Wrote func(layout.Row) []int
 }
 
@@ -42,7 +44,8 @@ func hasColumn(ctx context.Context, q querier, table, column string) (has bool, 
 // cutoff returns the earliest stamp of a row that is still alive.
 func (s *Store) cutoff(ttl time.Duration) int64 { return s.now().Add(-ttl).UnixMilli() }
 
-// owners returns the different owners of a table's rows. It takes one step in the index for each.
+// owners returns the distinct owners of a table's rows. It makes one index
+// lookup for each owner.
 func (s *Store) owners(ctx context.Context, table string) ([]string, error) {
 	if has, err := hasColumn(ctx, s.db, table, "owner"); err != nil || !has {
 		return nil, err
@@ -54,8 +57,9 @@ func (s *Store) owners(ctx context.Context, table string) ([]string, error) {
 	return strings.Fields(owners.String), err
 }
 
-// Expire deletes the sink's rows of a table that are older than its time to live, and than that of each claim on them.
-// It returns the claims that keep such rows longer and may once have been the sink's, by their ids.
+// Expire deletes the sink's rows in a table that are older than both the sink's
+// time to live and that of every claim on them. It returns, by id, the claims
+// that keep such rows for longer and may once have been the sink's.
 func (s *Store) Expire(ctx context.Context, table string) (holding map[int64]retention.Claim, _ error) {
 	owners, err := s.owners(ctx, table)
 	if err != nil || s.owner.TTL == 0 {
@@ -90,20 +94,20 @@ func (s *Store) expire(ctx context.Context, table, owner string, ttl time.Durati
 		return nil
 	}
 	statement := fmt.Sprintf("DELETE FROM %[1]s WHERE rowid IN (SELECT rowid FROM %[1]s WHERE owner = ? AND stamp < ? LIMIT %d)",
-		quote(table), step)
+		quote(table), batchRows)
 	for {
 		result, err := s.db.ExecContext(ctx, statement, owner, s.cutoff(ttl))
 		if err != nil {
 			return err
 		}
-		if n, err := result.RowsAffected(); err != nil || n < step {
+		if n, err := result.RowsAffected(); err != nil || n < batchRows {
 			return err
 		}
 	}
 }
 
-// Claim gives an owner to the rows that the sink wrote and that have none. One that is stamped in the future counts as
-// arriving now.
+// Claim gives an owner to the rows that the sink wrote and that have none. A
+// row that is stamped in the future is stamped with the present instead.
 func (s *Store) Claim(ctx context.Context, table string) error {
 	claims, err := s.readClaims(ctx, s.db)
 	if err != nil {
@@ -115,7 +119,7 @@ func (s *Store) Claim(ctx context.Context, table string) error {
 			return s.wrap(err)
 		}
 		for i := range rows {
-			rows[i].Owner = claims.ownerOfOld(s.owner, rows[i])
+			rows[i].Owner = claims.inferOwner(s.owner, rows[i])
 		}
 		if err := s.claim(ctx, table, slices.DeleteFunc(rows, func(r layout.Row) bool { return r.Owner == "" })); err != nil {
 			return s.wrap(err)
@@ -138,15 +142,16 @@ func (s *Store) claim(ctx context.Context, table string, rows []layout.Row) erro
 	})
 }
 
-// Overdue returns the oldest few of a table's rows that have no owner, and would have expired if they were the sink's.
-// They lack their raw bytes.
+// Overdue returns the oldest few of a table's rows that have no owner, and that
+// would have expired if they were the sink's. It does not read their raw bytes.
 func (s *Store) Overdue(ctx context.Context, table string) ([]layout.Row, error) {
 	rows, _, err := s.unowned(ctx, table, position{stamp: math.MinInt64}, s.cutoff(s.owner.TTL))
 	return rows, s.wrap(err)
 }
 
-// ClaimStatement returns the SQL by which a person gives the sink all of a table's rows that have no owner, or "" if the
-// sink has never opened the file for writing.
+// ClaimStatement returns the SQL that an operator can run to give the sink all
+// of a table's rows that have no owner. It returns "" if the sink has never
+// opened the file for writing.
 func (s *Store) ClaimStatement(ctx context.Context, table string) (string, error) {
 	has, err := hasColumn(ctx, s.db, table, "owner")
 	if err != nil {
@@ -177,7 +182,7 @@ func (s *Store) unowned(ctx context.Context, table string, after position, befor
 		return nil, last, err
 	}
 	rows, err := s.db.QueryContext(ctx, fmt.Sprintf(`SELECT stamp, rowid, row_key, json FROM %s
-		WHERE %s IS NULL AND (stamp, rowid) > (?, ?) AND stamp < ? ORDER BY stamp, rowid LIMIT %d`, quote(table), owner, step),
+		WHERE %s IS NULL AND (stamp, rowid) > (?, ?) AND stamp < ? ORDER BY stamp, rowid LIMIT %d`, quote(table), owner, batchRows),
 		after.stamp, after.rowid, before)
 	if err != nil {
 		return nil, last, err

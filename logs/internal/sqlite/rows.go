@@ -50,8 +50,10 @@ func ensureTable(ctx context.Context, tx *sql.Tx, name string) error {
 	return err
 }
 
-// Write stores rows as the sink's own, stamped with the present, and creates their tables if need be. It replaces rows
-// that have the same keys. When it returns nil, all of them are durable, in the file at the Store's path.
+// Write stores rows as the sink's own, stamped with the present time, and
+// creates their tables if necessary. It replaces rows that have the same keys.
+// When it returns nil, all the rows are durable in the file at the Store's
+// path.
 func (s *Store) Write(ctx context.Context, rows []layout.Row) error { return s.Replace(ctx, rows, nil) }
 
 // Delete removes the rows that have these tables and keys.
@@ -82,7 +84,8 @@ func (s *Store) Replace(ctx context.Context, written, deleted []layout.Row) erro
 	return cmp.Or(s.CheckInPlace(), s.wrap(err)) // with a rollback journal, a move is what makes the write fail
 }
 
-// insert gives a row that is written again the claims of both writes.
+// insert writes rows of one table. A row that is written again keeps the claims
+// of both writes.
 func (s *Store) insert(ctx context.Context, tx *sql.Tx, rows []layout.Row) error {
 	if err := ensureTable(ctx, tx, rows[0].Table); err != nil {
 		return err
@@ -148,7 +151,8 @@ func (s *Store) Tables(ctx context.Context) ([]string, error) {
 	return strings.Fields(names.String), s.wrap(err)
 }
 
-// Scan yields the rows that spec selects, but for the sink's own that have expired. An error ends the sequence.
+// Scan yields the rows that spec selects, except for the sink's own rows that
+// have expired. An error ends the sequence.
 func (s *Store) Scan(ctx context.Context, spec layout.Scan) iter.Seq2[layout.Row, error] {
 	return func(yield func(layout.Row, error) bool) {
 		if err := s.scan(ctx, spec, yield); err != nil {
@@ -195,7 +199,7 @@ func (s *Store) scan(ctx context.Context, spec layout.Scan, yield func(layout.Ro
 		if expires && stamp < cutoff {
 			owner := r.Owner
 			if owner == "" {
-				owner = claims.ownerOfOld(s.owner, r)
+				owner = claims.inferOwner(s.owner, r)
 			}
 			if _, known := ttls[owner]; !known {
 				ttls[owner] = claims.ttl(owner, s.owner.TTL)

@@ -24,16 +24,17 @@ import (
 	"github.com/topo/topo/logs/internal/layout"
 )
 
-// applicationID, in the file's header, says whose it is. The user_version beside it is layout.Version.
+// applicationID, in the file's header, marks the file as Topo's. The
+// user_version beside it is layout.Version.
 const applicationID = 0x546f706f // "Topo"
 
 // Store is an open file. It is safe for concurrent use.
 type Store struct {
 	db    *sql.DB
 	path  string
-	files openFiles // none if it is only read
+	files openFiles // empty for a read-only Store
 	owner Owner
-	ids   []int64 // of the owner's claim for each input; none if it is only read
+	ids   []int64 // the id of the owner's claim for each input; empty for a read-only Store
 	now   func() time.Time
 }
 
@@ -48,14 +49,15 @@ func Open(ctx context.Context, path string, owner Owner) (*Store, error) {
 	return open(ctx, path, owner, "mode=ro")
 }
 
-// Create opens a file for writing and reading. It makes the file and its folder if need be, for their owner alone.
+// Create opens a file for writing and reading. It creates the file and its
+// folder if necessary, with access for their owner only.
 func Create(ctx context.Context, path string, owner Owner) (*Store, error) {
 	return createOn(ctx, path, owner, mountOf)
 }
 
 func createOn(ctx context.Context, path string, owner Owner, mountOf func(path string) mount) (*Store, error) {
-	naming.Lock()
-	defer naming.Unlock()
+	fileNamesMu.Lock()
+	defer fileNamesMu.Unlock()
 	if err := makePrivate(path); err != nil {
 		return nil, err
 	}
@@ -106,7 +108,8 @@ func (s *Store) transact(ctx context.Context, do func(*sql.Tx) error) error {
 	return tx.Commit()
 }
 
-// IsOutage reports whether err concerns the whole file and may pass: a full or failing disk, or another writer's lock.
+// IsOutage reports whether err affects the whole file and may be temporary: a
+// full or failing disk, or another writer's lock.
 func IsOutage(err error) bool {
 	if e, ok := errors.AsType[*driver.Error](err); ok {
 		const primary = 0xff // the part of an extended code
@@ -157,7 +160,8 @@ func (s *Store) wrap(err error) error {
 	return fmt.Errorf("SQLite file %s: %w", s.path, err)
 }
 
-// Close closes the file. One that has been moved gets all the rows that were written to it.
+// Close closes the file. If the file has been moved, it still gets all the rows
+// that were written to it.
 func (s *Store) Close() error {
 	if s.CheckInPlace() != nil {
 		return s.wrap(s.closeMoved())

@@ -194,7 +194,7 @@ func TestAMovedFileTakesNoWriteAndKeepsItsRows(t *testing.T) {
 			if err := s.Write(t.Context(), []layout.Row{{Table: "t", Key: []byte("b")}}); !errors.Is(err, ErrMoved) {
 				t.Fatalf("the write gave %v", err)
 			}
-			_ = s.Close() // it tells of the log of an emptied file
+			_ = s.Close() // it reports the log of an emptied file
 			fresh := createAt(t, s.path, s.owner)
 			write(t, fresh, "c", "1", time.Time{})
 			expect(t, fresh, layout.Scan{}, append(c.now, "c=1")...)
