@@ -38,6 +38,7 @@ func splitKey(key string) (dir, id string) {
 func (s *Snapshot) apply(e entry) {
 	dir, id := splitKey(e.key)
 	if dir == retiredDir {
+		s.retired = &retiredCache{}
 		return
 	}
 	s.modified[e.key], s.leases[e.key] = e.modified, e.lease

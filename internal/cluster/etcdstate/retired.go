@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -58,15 +59,36 @@ func (s *Store) RecallAbsentHosts(ctx context.Context, snap *Snapshot) (*Snapsho
 }
 
 func (s *Store) recallHosts(ctx context.Context, snap *Snapshot, wanted func(host string) bool) (*Snapshot, error) {
+	all, err := s.allRetired(ctx, snap.retired)
 	found := map[string]*privatepb.Pins{}
-	err := s.scan(ctx, s.retiredRange(), 0, func(e entry) error {
-		name, pins, _ := decodeRetired(e)
+	for name, pins := range all {
 		if slices.ContainsFunc(pins.GetHosts(), wanted) && snap.Pins[name] == nil && snap.Topologies[name] == nil {
 			found[name] = pins
 		}
+	}
+	return snap.withRetired(found), err
+}
+
+// retiredCache holds the pins of all retired names, once someone has asked for them. The web page lists the hosts at
+// every poll, which would otherwise read up to MaxRetired keys each time. A write to a retired key gives the mirror's
+// next snapshot an empty cache.
+type retiredCache = atomic.Pointer[map[string]*privatepb.Pins]
+
+// allRetired returns the pins of every retired name, with nil for a key that cannot be read. The map is shared.
+func (s *Store) allRetired(ctx context.Context, cache *retiredCache) (map[string]*privatepb.Pins, error) {
+	if cached := cache.Load(); cached != nil {
+		return *cached, nil
+	}
+	all := map[string]*privatepb.Pins{}
+	err := s.scan(ctx, s.retiredRange(), 0, func(e entry) error {
+		name, pins, _ := decodeRetired(e)
+		all[name] = pins
 		return nil
 	})
-	return snap.withRetired(found), err
+	if err == nil {
+		cache.Store(&all)
+	}
+	return all, err
 }
 
 func (s *Snapshot) withRetired(retired map[string]*privatepb.Pins) *Snapshot {

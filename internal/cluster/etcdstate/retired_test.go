@@ -1,6 +1,7 @@
 package etcdstate
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,6 +36,15 @@ func testRetired(t *testing.T, f *fixture) {
 	}
 	if got := must(f.RecallAbsentHosts(f.ctx, snap)).Pins; len(got) != len(kept) {
 		t.Errorf("the pins with an absent host are %v", got)
+	}
+
+	ended, cancel := context.WithCancel(f.ctx)
+	cancel()
+	if again, err := f.RecallAbsentHosts(ended, snap); err != nil || len(again.Pins) != len(kept) {
+		t.Errorf("a second scan of the same retired keys went to etcd: %v", err)
+	}
+	if got := must(f.RecallAbsentHosts(f.ctx, retire("later", pinned))).Pins; got["later"] == nil {
+		t.Errorf("a name that was retired after the last scan is not among %v", got)
 	}
 
 	snap = f.commit(term, must(f.Recall(f.ctx, snap, "pinned")), Change{Name: "pinned", Topology: submission("pinned").Topology})

@@ -50,6 +50,7 @@ type Snapshot struct {
 	recalled map[string]bool  // the names whose Pins come from their retired keys
 	modified map[string]int64 // each key's revision, which guards a write that was planned from this snapshot
 	leases   map[string]Lease // of the keys that have one
+	retired  *retiredCache    // shared with the neighbouring snapshots that have the same retired keys
 }
 
 // NewSnapshot returns the snapshot of an empty cluster.
@@ -68,6 +69,7 @@ func NewSnapshot() *Snapshot {
 		standIns:    map[string]bool{},
 		modified:    map[string]int64{},
 		leases:      map[string]Lease{},
+		retired:     &retiredCache{},
 	}
 }
 
