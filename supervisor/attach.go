@@ -76,6 +76,8 @@ func (s *supervisor) admit(tokens []string) (*worker, *run) {
 		return nil, nil
 	}
 	w.run.streams, w.run.unheard = w.run.streams+1, time.Time{}
+	close(s.attached)
+	s.attached = make(chan struct{})
 	return w, w.run
 }
 

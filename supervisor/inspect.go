@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/observe/inspect"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -23,8 +24,8 @@ const (
 	attendWait = 20 * time.Second
 	// restoreLevelsWait is how long a worker's first orders may wait for it to take its log levels.
 	restoreLevelsWait = 5 * time.Second
-	// tapNewWorkersEvery is how soon a tap reaches a worker that has just started.
-	tapNewWorkersEvery = 200 * time.Millisecond
+	// tapAgainAfter is the pause before a worker whose tap has ended is tapped again.
+	tapAgainAfter = 200 * time.Millisecond
 )
 
 // inspector passes nimbus's questions on to the workers, and hides the secrets in their answers. Nimbus has checked
@@ -116,14 +117,17 @@ func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer)
 	var tapping sync.WaitGroup
 	defer tapping.Wait()
 	ctx, send := stream.Context(), inspect.OneAtATime(stream.Send)
-	var tapped sync.Map // of runs
+	var tapped sync.Map // the runs that have a goroutine
+	ended := make(chan struct{}, 1)
 	for {
+		in.s.mu.Lock()
+		attached := in.s.attached
+		in.s.mu.Unlock()
 		for _, to := range in.subjects(req.GetName()) {
 			if _, busy := tapped.LoadOrStore(to.run, nil); busy {
 				continue
 			}
 			tapping.Go(func() {
-				defer tapped.Delete(to.run)
 				err := in.ask(ctx, to, &privatepb.Question{About: &privatepb.Question_Tap{Tap: req}}, func(a *privatepb.Answer) error {
 					if t := a.GetTuple(); t != nil {
 						t.Value, t.Omitted = in.s.secrets.hide(t.GetValue()), in.s.secrets.hide(t.GetOmitted())
@@ -133,10 +137,14 @@ func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer)
 				if err != nil && ctx.Err() == nil {
 					_ = send(&topov1.TapPart{Problem: err.Error()}) // if this fails, ctx ends
 				}
+				wait.Sleep(ctx, tapAgainAfter)
+				tapped.Delete(to.run)
+				wait.Wake(ended)
 			})
 		}
 		select {
-		case <-time.After(tapNewWorkersEvery):
+		case <-attached:
+		case <-ended:
 		case <-ctx.Done():
 			return nil
 		}

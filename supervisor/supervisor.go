@@ -167,6 +167,7 @@ type supervisor struct {
 
 	mu          sync.Mutex
 	workers     map[workerID]*worker
+	attached    chan struct{} // closed and replaced whenever a worker attaches
 	reportID    uint64
 	lastJobs    map[workerID]*diskJob
 	deaf        bool // the disk has no room for the control socket, or is read-only
@@ -188,6 +189,7 @@ func newSupervisor(cfg Config) *supervisor {
 		forward:     make(chan struct{}, 1),
 		hostUpdates: make(chan *topov1.Host, 1),
 		logs:        logQueue{writes: make(chan func(), maxQueuedRecords)},
+		attached:    make(chan struct{}),
 		writeRecord: writeRecord,
 		lastJobs:    map[workerID]*diskJob{},
 		shortages:   map[string]shortage{},
