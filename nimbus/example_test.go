@@ -4,25 +4,32 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"os"
-	"os/signal"
+	"log/slog"
 
 	"github.com/topo/topo/nimbus"
 )
 
-// A service can be its cluster's nimbus. This one needs an etcd on this machine, and runs until it is interrupted.
+// A service can be its cluster's nimbus. This one stops as soon as it is ready; a real one runs until it is interrupted.
 func ExampleRun() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	etcd, dir, cleanUp := exampleEtcd() // the address of your etcd, and a folder
+	defer cleanUp()
+	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
+
 	err := nimbus.Run(ctx, nimbus.Config{
-		Etcd: []string{"127.0.0.1:2379"},
-		Dir:  "data/nimbus",
-		Web:  "127.0.0.1:7680",
+		Etcd:   []string{etcd},
+		Dir:    dir,
+		Listen: "127.0.0.1:0",
+		Web:    "127.0.0.1:0",
+		Logger: slog.New(slog.DiscardHandler),
 		Ready: func(at nimbus.Addresses) {
-			fmt.Printf("use topo --nimbus %s, or open %s\n", at.API, at.Web)
+			log.Printf("use topo --nimbus %s, or open %s", at.API, at.Web)
+			fmt.Println("ready")
+			stop()
 		},
 	})
-	if err != nil {
-		log.Print(err)
-	}
+	fmt.Println("stopped:", err)
+	// Output:
+	// ready
+	// stopped: <nil>
 }

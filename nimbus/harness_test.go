@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,6 +21,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/topo/topo/internal/cluster/control"
+	"github.com/topo/topo/internal/cluster/localetcd"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	"github.com/topo/topo/internal/testkit/testserver"
@@ -121,4 +124,14 @@ func (d *daemon) scrape(tb testing.TB, out io.Writer) int64 {
 	}
 	defer reply.Body.Close()
 	return must(io.Copy(out, reply.Body))
+}
+
+// exampleEtcd starts an etcd for an Example, which has no testing.T. It returns its address and an unused folder.
+func exampleEtcd() (addr, dir string, cleanUp func()) {
+	root := must(os.MkdirTemp("", "example"))
+	server := must(localetcd.Start(context.Background(), root))
+	return server.Addr(), filepath.Join(root, "nimbus"), func() {
+		server.Close()
+		_ = os.RemoveAll(root)
+	}
 }

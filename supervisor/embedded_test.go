@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/localetcd"
 	"github.com/topo/topo/internal/storage/blob"
 	"github.com/topo/topo/nimbus"
@@ -160,5 +162,47 @@ func TestEmbeddedCluster(t *testing.T) {
 	stopSupervisor()
 	if working.Load() != 0 {
 		t.Errorf("%d workers outlived Run", working.Load())
+	}
+}
+
+// exampleCluster starts etcd and a nimbus for an Example, which has no testing.T, and submits the topology as soon as a
+// host can take it. It returns etcd's address and an unused folder.
+func exampleCluster(build func([]string) *topology.Topology, args ...string) (etcd, dir string, cleanUp func()) {
+	check := func(err error) {
+		if err != nil {
+			panic(err)
+		}
+	}
+	graph, err := build(args).Graph()
+	check(err)
+	root, err := os.MkdirTemp("", "example")
+	check(err)
+	ctx, cancel := context.WithCancel(context.Background())
+	server, err := localetcd.Start(ctx, root)
+	check(err)
+	submit := func(at nimbus.Addresses) {
+		conn, err := grpc.NewClient(at.API, grpc.WithTransportCredentials(insecure.NewCredentials()))
+		check(err)
+		defer conn.Close()
+		req := &topov1.SubmitRequest{Graph: graph, Program: &topov1.Program{Args: args}}
+		for range 1500 {
+			_, err = topov1.NewNimbusClient(conn).Submit(ctx, req)
+			if err == nil || !wait.Sleep(ctx, 20*time.Millisecond) {
+				return
+			}
+		}
+		check(err)
+	}
+	var running sync.WaitGroup
+	running.Go(func() {
+		check(nimbus.Run(ctx, nimbus.Config{
+			Etcd: []string{server.Addr()}, Dir: filepath.Join(root, "nimbus"), Listen: "127.0.0.1:0", Logger: quiet, Ready: submit,
+		}))
+	})
+	return server.Addr(), filepath.Join(root, "host"), func() {
+		cancel()
+		running.Wait()
+		server.Close()
+		_ = os.RemoveAll(root)
 	}
 }
