@@ -34,7 +34,7 @@ func TestEachMistakeHasItsLineAndItsMend(t *testing.T) {
 		{"sources", "Sources", `f:2: unknown key "Sources": did you mean "sources"?`},
 		{"brokers", "broker", `f:4: sources[0].kafka: unknown key "broker": did you mean "brokers"?`},
 		{"group: logs, ", "", `f:4: sources[0].kafka: "group" is required`},
-		{"group:", "pattern: x, group:", `f:4: sources[0].kafka.pattern: cannot stand beside "topics"`},
+		{"group:", "pattern: x, group:", `f:4: sources[0].kafka.pattern: cannot be used with "topics"`},
 		{"[self_log]", `["a b"]`, `f:4: sources[0].kafka: `},
 		{"earliest", "earlist", `did you mean "earliest"?`},
 		{"start: earliest", "rate_limit: -1", `f:4: sources[0].kafka.rate_limit: expected a number`},

@@ -36,7 +36,7 @@ sinks:
 	for _, c := range []struct{ old, new, want string }{
 		{"url:", "urls:", `f:5: sinks[0].elasticsearch: unknown key "urls": did you mean "url"?`},
 		{`password: "${PASSWORD}"`, "api_key: k", "a user name and a password go together"},
-		{"log-{", "Log-{", `f:10: sinks[0].elasticsearch.index: "Log-{system}" does not give index names`},
+		{"log-{", "Log-{", `f:10: sinks[0].elasticsearch.index: "Log-{system}" is not a valid pattern for index names`},
 		{"alias: log", "alias: log-all", "the alias log-all could be"},
 		{"quarter", "quater", `f:12: sinks[0].elasticsearch.roll: unknown value "quater": did you mean "quarter"?`},
 		{"quarter", "all", "f:12: sinks[0].elasticsearch.roll: with all, no index is ever finished"},

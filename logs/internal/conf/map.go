@@ -109,7 +109,7 @@ func (m *Map) OneOf(keys ...string) (string, Value) {
 	case 1:
 		return found[0], m.child(found[0])
 	default:
-		m.child(found[1]).Failf("cannot stand beside %q: keep one of them", found[0])
+		m.child(found[1]).Failf("cannot be used with %q: keep one of them", found[0])
 	}
 	return "", Value{doc: m.doc}
 }

@@ -194,7 +194,7 @@ func (f *Log4j) convert(c conversion, depth int) error {
 	case "message":
 		p.kind = message
 		if slices.ContainsFunc(f.parts, func(p part) bool { return p.kind == message }) {
-			return errors.New("the pattern has the message twice, so nothing tells where either ends: use format: regex")
+			return errors.New("the pattern has the message twice, so nothing shows where either ends: use format: regex")
 		}
 	case "level":
 		p.scan = scanLevel

@@ -47,7 +47,7 @@ func (t *template) add(p part) error {
 	case !before.isOpen() || p.kind == literal || p.kind == lineEnd || p.isGroupEdge():
 		t.parts = append(t.parts, p)
 	case p.name == "time" || p.name == "level" || last.isGroupEdge():
-		return fmt.Errorf("nothing tells where %s ends and %s begins: use format: regex", before.text, p.text)
+		return fmt.Errorf("nothing shows where %s ends and %s begins: use format: regex", before.text, p.text)
 	case last.kind == message || p.kind == message:
 		*last = part{kind: message, text: last.text + p.text, name: "message"}
 	default:

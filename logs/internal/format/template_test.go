@@ -130,8 +130,8 @@ func TestBadConversionPatterns(t *testing.T) {
 	for pattern, want := range map[string]string{
 		"%d %levl %m": `did you mean "level"?`, "%traceIdentifier %m": "%X{name} for each value", "%d{yyyy %m": "not closed",
 		"100% %m": "write %%", "%d{YYYY-MM-dd} %m": "write yyyy", "%d{ISO8601}{Mars} %m": "unknown zone",
-		"${LAYOUT} %m": "write its value", "plain%n": "no conversion", "%t%d": "nothing tells where %t ends",
-		"%-30(%t)%m": "nothing tells where %t ends", "%m %m": "twice", strings.Repeat("%red{", 20) + strings.Repeat("}", 20): "nested",
+		"${LAYOUT} %m": "write its value", "plain%n": "no conversion", "%t%d": "nothing shows where %t ends",
+		"%-30(%t)%m": "nothing shows where %t ends", "%m %m": "twice", strings.Repeat("%red{", 20) + strings.Repeat("}", 20): "nested",
 		"${A:-%m": "not closed", "%traceId %m": "a known one with letters behind it", "%d{yyyy-MM-dd hh:mm} %m": "in the application first",
 		"spring":                              "log4j2, logback, spring_boot",
 		strings.Repeat("%5(%p)", maxGroups+1): "more than 8 groups",

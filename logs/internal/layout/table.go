@@ -71,7 +71,7 @@ func ParseTemplate(s string) (Template, error) {
 		return Template{}, fmt.Errorf(`%q would let a record name any table: add a prefix, as in "log_{system}"`, s)
 	}
 	if _, err := Table(prefix + strings.Repeat("x", 64) + suffix); err != nil || strings.Contains(suffix, ":") {
-		return Template{}, fmt.Errorf("%.80q does not give table names: around {system}, use up to 126 ASCII letters, "+
+		return Template{}, fmt.Errorf("%.80q is not a valid pattern for table names: around {system}, use up to 126 ASCII letters, "+
 			"digits, '_', '.' and '-', after an optional namespace and ':'", s)
 	}
 	return Template{prefix, suffix}, nil

@@ -25,7 +25,7 @@ func ParseTopics(s string) (Topics, error) {
 		return t, fmt.Errorf(`%q would let a record name any topic: add a prefix, as in "log.{system}"`, s)
 	case !topicPart.MatchString(fixed) || s == "" || s == "." || s == "..",
 		len(t.Topic(strings.Repeat("x", 64))) > 249:
-		return t, fmt.Errorf("%.80q does not give topic names: use up to 249 ASCII letters, digits, '.', '_' and '-', "+
+		return t, fmt.Errorf("%.80q is not a valid pattern for topic names: use up to 249 ASCII letters, digits, '.', '_' and '-', "+
 			"or up to 185 and {system} once", s)
 	}
 	return t, nil

@@ -32,7 +32,7 @@ const evidentUnit = -1
 
 var (
 	errNotNumber  = errors.New("it is not a number")
-	errNotEvident = errors.New("the number is not evidently a time (if another member is, name that in fields.time)")
+	errNotEvident = errors.New("the number is not clearly a time (if another member is, name that in fields.time)")
 )
 
 const year = 366 * 24 * time.Hour

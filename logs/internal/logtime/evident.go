@@ -11,8 +11,8 @@ import (
 type evidentLayout struct{}
 
 var (
-	errUnknownForm = errors.New("its form is not a known one")
-	errDayOrMonth  = errors.New("the order of day, month and year is not evident")
+	errUnknownForm = errors.New("its format is not recognised")
+	errDayOrMonth  = errors.New("the order of day, month and year is ambiguous")
 	errNoDate      = errors.New("it has no date, and if another member has that, the two must be made one member")
 )
 

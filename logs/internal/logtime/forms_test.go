@@ -61,7 +61,7 @@ func TestFormsThatProgramsWrite(t *testing.T) {
 
 func TestWhatHasTwoReadingsIsNotGuessed(t *testing.T) {
 	for advice, texts := range map[string][]string{
-		"not evidently a time": {
+		"not clearly a time": {
 			"0", "0.5", "-1", "37", "250000000", "20260908", "260908140506", "201012100000", "2609081405", "1999999999",
 			"4006381333931", "1976543210987654321", "3e-05", "100000000000000",
 		},

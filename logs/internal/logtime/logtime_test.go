@@ -90,7 +90,7 @@ func TestUnreadableTimes(t *testing.T) {
 	for _, c := range []struct{ layout, text, want string }{
 		{"", "yesterday", "set time.layout"},
 		{"", "", "set time.layout"},
-		{"", "20261302150405", "not evidently a time"},
+		{"", "20261302150405", "not clearly a time"},
 		{"", "2026-02-30", "no such date"},
 		{"", "2026-02-03T24:00:00", "no such time"},
 		{"", "2026-02-03T10:00:00 CST", "set time.zone"},

@@ -52,7 +52,7 @@ func ParseNaming(pattern, alias string) (Naming, error) {
 		return n, fmt.Errorf(`the index %.80q would let a record name any index: add a prefix, as in "log-{system}"`,
 			pattern)
 	case !legalName.MatchString(n.prefix + n.suffix):
-		return n, fmt.Errorf("%.80q does not give index names: around one {system}, use up to 128 lower-case ASCII "+
+		return n, fmt.Errorf("%.80q is not a valid pattern for index names: around one {system}, use up to 128 lower-case ASCII "+
 			"letters, digits, '_', '.' and '-', and start with a letter or a digit", pattern)
 	case alias == "":
 		n.alias = strings.TrimRight(n.prefix, "_.-")

@@ -143,9 +143,9 @@ func TestSeriesNeverMix(t *testing.T) {
 func TestBadNamesAreRefused(t *testing.T) {
 	for _, c := range []struct{ pattern, alias, want string }{
 		{"{system}", "", "add a prefix"},
-		{"", "", "does not give index names"},
+		{"", "", "is not a valid pattern for index names"},
 		{"Log-{system}", "", "lower-case"},
-		{"log-*", "", "does not give index names"},
+		{"log-*", "", "is not a valid pattern for index names"},
 		{"log-{system}-{system}", "", "around one {system}"},
 		{"log-{system}", "a,b", "is not an alias"},
 		{"log-{system}", "log-all", "one system's alias"},

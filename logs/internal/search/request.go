@@ -72,8 +72,8 @@ func (s shards) err(target string) error {
 	return fmt.Errorf("%d of %d shards did not answer: %s", s.Total-s.Successful, s.Total, cause)
 }
 
-// search waits a little for shards that are starting, as those of a new index are. After that it returns what the other
-// shards found, and notes in s.Failed what it missed. It fails if no shard answers.
+// search runs a search, and retries briefly while shards are starting, as a new index's shards are. After that it
+// returns what the other shards found, and records the missed shards in s.Failed. It fails if no shard answers.
 func (s *Selection) search(ctx context.Context, target string, request object) (searchReply, error) {
 	path, tries := "/"+target+"/_search?allow_partial_search_results=true", 0
 	backoff := wait.Backoff{First: 250 * time.Millisecond, Max: 3 * time.Second, Jitter: 0.5, Tries: s.maxTries}

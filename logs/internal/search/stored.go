@@ -178,8 +178,8 @@ func (s *Store) Expunge(ctx context.Context, ix Index) (err error) {
 	return err
 }
 
-// mergeDeleted fails if deleted documents remain. A merge that outlasts its request continues, and a later call finds it
-// done. Only a refusal is permanent.
+// mergeDeleted forces a merge, and fails if deleted documents remain. A merge that outlasts its request continues on
+// the server, and a later call finds it done. Only a request that the server rejects is a permanent error.
 func (s *Store) mergeDeleted(ctx context.Context, index string) error {
 	var stats struct {
 		Shards struct{ Failed int } `json:"_shards"`
@@ -201,7 +201,7 @@ func (s *Store) mergeDeleted(ctx context.Context, index string) error {
 	case status(err)/100 == 4 && status(err) != http.StatusTooManyRequests:
 		return wait.Permanent(err)
 	case err == nil && (left > 0 || stats.Shards.Failed > 0):
-		return fmt.Errorf("the server still keeps %d deleted documents: a replica may be away, or a pipeline is "+
+		return fmt.Errorf("the server still keeps %d deleted documents: a replica may be offline, or a pipeline is "+
 			"replacing documents", left)
 	}
 	return err
