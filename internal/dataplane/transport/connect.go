@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
@@ -80,7 +79,7 @@ func (m *Mesh) dial(ctx context.Context, l *link, address string) error {
 
 func (m *Mesh) greet(ctx context.Context, conn *grpc.ClientConn, l *link) (stream, *privatepb.PeerHello, error) {
 	s, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true},
-		"/"+serviceName+"/"+streamName, grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(maxMessage))
+		"/"+serviceName+"/"+streamName, grpc.ForceCodecV2(frameCodec{}), grpc.MaxCallRecvMsgSize(maxMessage))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -115,25 +114,17 @@ func (m *Mesh) accept(s grpc.ServerStream) error {
 }
 
 func (m *Mesh) sendHello(s stream, to int) error {
-	data, err := proto.Marshal(&privatepb.PeerHello{
+	return s.SendMsg(&privatepb.PeerHello{
 		Deployment: m.cfg.Deployment, Epoch: m.cfg.Epoch,
 		From: uint32(m.cfg.Self), To: uint32(to), Incarnation: m.incarnation,
 	})
-	if err != nil {
-		return err
-	}
-	return s.SendMsg(&data)
 }
 
 func (m *Mesh) readHello(s stream) (*privatepb.PeerHello, error) {
-	var data []byte
-	if err := s.RecvMsg(&data); err != nil {
-		return nil, err
-	}
 	hello := new(privatepb.PeerHello)
-	switch err := proto.Unmarshal(data, hello); {
+	switch err := s.RecvMsg(hello); {
 	case err != nil:
-		return nil, fmt.Errorf("the greeting is unreadable: %w", err)
+		return nil, err
 	case hello.GetDeployment() != m.cfg.Deployment:
 		return nil, errors.New("the two workers belong to different deployments")
 	case hello.GetEpoch() != m.cfg.Epoch:

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/status"
+
+	"github.com/topo/topo/internal/base/wait"
 )
 
 var errSuperseded = errors.New("the peer has opened a new stream")
@@ -34,18 +36,10 @@ type link struct {
 	turn   sync.Mutex                              // held for the length of a session
 }
 
-func newLink(index int, endpoint Endpoint) *link {
-	return &link{index: index, endpoint: endpoint, moved: make(chan struct{}, 1), created: time.Now()}
-}
-
 func (l *link) setAddress(address string) {
 	old := l.address.Swap(&address)
-	if old != nil && *old == address {
-		return
-	}
-	select {
-	case l.moved <- struct{}{}:
-	default:
+	if old == nil || *old != address {
+		wait.Wake(l.moved)
 	}
 }
 

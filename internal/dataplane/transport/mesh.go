@@ -80,7 +80,7 @@ type Mesh struct {
 func New(cfg Config) *Mesh {
 	m := &Mesh{cfg: cfg, incarnation: rand.Uint64()}
 	for i, peer := range cfg.Peers {
-		m.links = append(m.links, newLink(i, peer))
+		m.links = append(m.links, &link{index: i, endpoint: peer, moved: make(chan struct{}, 1), created: time.Now()})
 	}
 	return m
 }
@@ -123,25 +123,14 @@ func (m *Mesh) Run(ctx context.Context, listener net.Listener) error {
 	}
 
 	server := grpc.NewServer(append(endpoint.Guard(m.cfg.Trust, cmp.Or(m.cfg.Log, slog.Default())),
-		grpc.ForceServerCodecV2(rawCodec{}),
+		grpc.ForceServerCodecV2(frameCodec{}),
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 		grpc.ReadBufferSize(wireBuffer), grpc.WriteBufferSize(wireBuffer),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pulseEvery, Timeout: silentPulses*pulseEvery - pulseEvery}),
 		grpc.WaitForHandlers(true),
 	)...)
-	server.RegisterService(&grpc.ServiceDesc{
-		ServiceName: serviceName,
-		Methods: []grpc.MethodDesc{
-			{MethodName: fenceName, Handler: m.serveFence},
-			{MethodName: savepointName, Handler: m.serveSavepoint},
-			{MethodName: checkStateName, Handler: m.serveCheckState},
-		},
-		Streams: []grpc.StreamDesc{{
-			StreamName: streamName, ClientStreams: true, ServerStreams: true,
-			Handler: func(_ any, s grpc.ServerStream) error { return m.accept(s) },
-		}},
-	}, nil)
+	m.register(server)
 	defer server.Stop()
 	defer context.AfterFunc(ctx, server.Stop)()
 	if err := server.Serve(listener); err != nil && ctx.Err() == nil {

@@ -4,25 +4,33 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 )
 
 // keptBuffer is the largest buffer that is used again.
 const keptBuffer = 4 << 20
 
-// rawCodec passes messages of type *[]byte through gRPC as they are.
-type rawCodec struct{}
+// frameCodec passes messages of type *[]byte through gRPC as they are, and encodes all others as protobuf.
+type frameCodec struct{}
 
-func (rawCodec) Name() string { return "topo-frames" }
+func (frameCodec) Name() string { return "topo-frames" }
 
-// Marshal gives the buffer to gRPC, which puts it in the pool once it is on the wire.
-func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {
-	return mem.BufferSlice{mem.NewBuffer(v.(*[]byte), &buffers)}, nil
+// Marshal gives a raw message's buffer to gRPC, which returns it to the pool once it is on the wire.
+func (frameCodec) Marshal(v any) (mem.BufferSlice, error) {
+	if buf, raw := v.(*[]byte); raw {
+		return mem.BufferSlice{mem.NewBuffer(buf, &buffers)}, nil
+	}
+	return encoding.GetCodecV2(proto.Name).Marshal(v)
 }
 
-// Unmarshal reuses the caller's buffer.
-func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
-	buf := v.(*[]byte)
+// Unmarshal reuses the caller's buffer for a raw message.
+func (frameCodec) Unmarshal(data mem.BufferSlice, v any) error {
+	buf, raw := v.(*[]byte)
+	if !raw {
+		return encoding.GetCodecV2(proto.Name).Unmarshal(data, v)
+	}
 	*buf = slices.Grow((*buf)[:0], data.Len())[:data.Len()]
 	data.CopyTo(*buf)
 	return nil
