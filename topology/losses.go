@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/dataplane/engine"
+	"github.com/topo/topo/internal/dataplane/worker"
 	"github.com/topo/topo/internal/observe/losses"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -16,15 +17,15 @@ const subjectLosses = "record of losses"
 
 // standaloneRun is a [Run], with what a supervisor would know of its worker on a cluster.
 type standaloneRun struct {
-	runner
+	worker.Runner
 	dir      string
 	started  time.Time
 	losses   *losses.File
 	problems *engine.Board
 }
 
-func newStandaloneRun(w runner, dir string, log *slog.Logger) *standaloneRun {
-	return &standaloneRun{runner: w, dir: dir, started: time.Now(), losses: losses.NewFile(dir), problems: engine.NewBoard(log)}
+func newStandaloneRun(w worker.Runner, dir string, log *slog.Logger) *standaloneRun {
+	return &standaloneRun{Runner: w, dir: dir, started: time.Now(), losses: losses.NewFile(dir), problems: engine.NewBoard(log)}
 }
 
 // report returns the worker's report, and the losses of this run and the earlier ones, which it brings up to date.

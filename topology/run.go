@@ -4,17 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/dataplane/poison"
 	"github.com/topo/topo/internal/dataplane/recovery"
 	"github.com/topo/topo/internal/dataplane/worker"
 	"github.com/topo/topo/internal/deadletter"
-	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // Run runs all of t's tasks in this process. It reads no flags or environment, and handles no signals.
@@ -30,7 +27,7 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	host, hostErr := os.Hostname()
 	dir, dirErr := filepath.Abs(filepath.Join(t.dataDir, t.name))
 	if err := errors.Join(hostErr, dirErr); err != nil {
-		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
+		return t.cannotRun(err)
 	}
 	folder := newFolder(dir)
 	defer func() { err = errors.Join(err, folder.release()) }()
@@ -42,17 +39,17 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	log := t.log().With("topology", t.name)
 	guard := poison.New(dir, 0, poison.UnknownExit, log)
 	lost := make(chan struct{}, 1)
-	w, err := t.newRunner(engine.Config{
+	w, err := t.standaloneRunner(engine.Config{
 		Topology: t.name, Components: t.engineComponents(), Tasks: tasks, Workers: 1, Standalone: true,
 		DrainTimeout: t.drainTimeout, MaxLetterBytes: t.maxLetterBytes, HostID: host, Dir: dir, Claim: folder.claim,
 		Log: log, Guard: guard, Lost: lost,
 	})
 	if err != nil {
-		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
+		return t.cannotRun(err)
 	}
 	stopServing, err := t.serveMetrics()
 	if err != nil {
-		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
+		return t.cannotRun(err)
 	}
 	defer func() { err = errors.Join(err, stopServing()) }()
 	run := newStandaloneRun(w, dir, log)
@@ -65,27 +62,22 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	})
 }
 
-// runner is an engine.Worker, or for a topology with state a recovery.Worker.
-type runner interface {
-	Run(context.Context) error
-	Drain(timeout time.Duration)
-	Ready() <-chan struct{}
-	Reports() []*topov1.TaskReport
-	Problems() []*topov1.Problem
-	Checkpoints() *topov1.Checkpoints
-}
-
-func (t *Topology) newRunner(cfg engine.Config) (runner, error) {
-	var err error
+// standaloneRunner completes cfg with the store for dead letters and checkpoints, and returns its runner.
+func (t *Topology) standaloneRunner(cfg engine.Config) (_ worker.Runner, err error) {
 	if cfg.LetterBackup, err = deadletter.StandaloneBackup(cfg.Dir, t.checkpoints.Store); err != nil {
 		return nil, err
 	}
+	return worker.NewRunner(cfg, t.recoveryConfig(filepath.Dir(cfg.Dir)))
+}
+
+// recoveryConfig returns the checkpoint settings with the given default store, or nil if t has no state.
+func (t *Topology) recoveryConfig(defaultStore string) *recovery.Config {
 	if !t.checkpointed() {
-		return engine.New(cfg)
+		return nil
 	}
-	checkpoints := t.checkpoints
-	checkpoints.Store = cmp.Or(checkpoints.Store, filepath.Dir(cfg.Dir))
-	return recovery.New(checkpoints, cfg)
+	cfg := t.checkpoints
+	cfg.Store = cmp.Or(cfg.Store, defaultStore)
+	return &cfg
 }
 
 // Work runs one worker of a submitted topology in this process, for a supervisor that is embedded in it and has given
@@ -98,12 +90,9 @@ func (t *Topology) work(ctx context.Context, ticket string, leave <-chan struct{
 	if err := t.check(); err != nil {
 		return err
 	}
-	cfg := worker.Config{
+	return worker.Run(ctx, worker.Config{
 		Components: t.engineComponents(), Fingerprint: t.fingerprint(), DrainTimeout: t.drainTimeout,
 		MaxLetterBytes: t.maxLetterBytes, Store: t.checkpoints.Store, Log: t.log(), Ticket: ticket, Leave: leave,
-	}
-	if t.checkpointed() {
-		cfg.Checkpoints = &t.checkpoints
-	}
-	return worker.Run(ctx, cfg)
+		Checkpoints: t.recoveryConfig(""),
+	})
 }

@@ -114,9 +114,13 @@ func (t *Topology) check() error {
 		err = errors.New("it has no spout: add one with AddSpout")
 	}
 	if err != nil {
-		return fmt.Errorf("topology %q cannot run: %w", t.name, err)
+		return t.cannotRun(err)
 	}
 	return nil
+}
+
+func (t *Topology) cannotRun(err error) error {
+	return fmt.Errorf("topology %q cannot run: %w", t.name, err)
 }
 
 func (t *Topology) engineComponents() []*engine.Component {

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,20 +26,4 @@ func checkpointing(cfg recovery.Config, orders *privatepb.Orders) (recovery.Conf
 		return cfg, fmt.Errorf("topology.Checkpoints: %w", err)
 	}
 	return cfg, nil
-}
-
-// savepointOf returns what takes r's savepoints, or nil if it has no state.
-func savepointOf(r runner) func(context.Context) (string, error) {
-	if stateful, ok := r.(*recovery.Worker); ok {
-		return stateful.Savepoint
-	}
-	return nil
-}
-
-// firstCheckpointOf returns a channel that is closed once r has completed a checkpoint, or nil if it has no state.
-func firstCheckpointOf(r runner) <-chan struct{} {
-	if stateful, ok := r.(*recovery.Worker); ok {
-		return stateful.FirstCheckpoint()
-	}
-	return nil
 }

@@ -146,6 +146,7 @@ func (c *control) session(ctx context.Context, client privatepb.WorkerControlCli
 	return <-ended
 }
 
+// requestReport has a report sent soon. It never blocks.
 func (c *control) requestReport() {
 	wait.Wake(c.due)
 }

@@ -27,7 +27,7 @@ func (fencedError) Unwrap() error { return fence.ErrDisplaced }
 // worker. Nothing else changes the worker's phase while it runs.
 func (w *worker) follow(ctx context.Context, first *privatepb.Orders, mesh *transport.Mesh) error {
 	err := w.obey(first, mesh)
-	checkpointed := firstCheckpointOf(w.engine)
+	checkpointed := w.firstCheckpoint
 	for ready, leave, whole := w.engine.Ready(), w.cfg.Leave, true; err == nil; {
 		select {
 		case orders := <-w.control.orders:

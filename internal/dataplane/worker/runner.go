@@ -10,13 +10,13 @@ import (
 	"github.com/topo/topo/internal/dataplane/poison"
 	"github.com/topo/topo/internal/dataplane/recovery"
 	"github.com/topo/topo/internal/dataplane/transport"
-	"github.com/topo/topo/internal/observe/tap"
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// runner runs the worker's tasks: one engine, or for a topology with state a series of them.
-type runner interface {
+// Runner runs the tasks of one process, on a cluster or standalone. It is an engine.Worker or, for a topology with
+// state, a recovery.Worker, which runs a series of those. The two types document the methods.
+type Runner interface {
 	Run(context.Context) error
 	Ready() <-chan struct{}
 	Endpoint(worker int) transport.Endpoint
@@ -31,11 +31,23 @@ type runner interface {
 	Checkpoints() *topov1.Checkpoints
 }
 
+// NewRunner returns the Runner for cfg. checkpoints is nil for a topology without state.
+func NewRunner(cfg engine.Config, checkpoints *recovery.Config) (Runner, error) {
+	if checkpoints != nil {
+		return recovery.New(*checkpoints, cfg)
+	}
+	w, err := engine.New(cfg)
+	return stateless{w}, err
+}
+
+// stateless adapts an engine.Worker, which does not know package transport.
 type stateless struct{ *engine.Worker }
 
 func (s stateless) Endpoint(worker int) transport.Endpoint { return s.Peer(worker) }
 
-func newRunner(cfg Config, orders *privatepb.Orders, taps *tap.Board, guard *poison.Guard, report chan struct{}) (runner, error) {
+// runnerFor returns the Runner for the tasks that the supervisor's first orders give this worker.
+func (w *worker) runnerFor(orders *privatepb.Orders, guard *poison.Guard) (Runner, error) {
+	cfg := w.cfg
 	if orders.GetFingerprint() != cfg.Fingerprint {
 		return nil, errors.New("this worker built another graph than the one that was submitted: " +
 			"the components, streams and groupings must depend only on the program, its arguments and its files")
@@ -60,17 +72,16 @@ func newRunner(cfg Config, orders *privatepb.Orders, taps *tap.Board, guard *poi
 		HostID: orders.GetHostId(), Dir: orders.GetDataDir(), LetterBackup: backup,
 		Claim: func() (string, error) { return orders.GetClusterId(), nil }, // a name runs once in a cluster
 		Log:   cfg.Log.With("topology", orders.GetTopology(), "worker", self),
-		Taps:  taps, Guard: guard, Lost: report,
+		Taps:  &w.inspected.Taps, Guard: guard, Lost: w.control.due,
 	}
 	if cfg.Checkpoints == nil {
 		engineConfig.TrialStamp = interlude(backup, orders)
-		eng, err := engine.New(engineConfig)
-		return stateless{eng}, err
+		return NewRunner(engineConfig, nil)
 	}
 
 	checkpoints, err := checkpointing(*cfg.Checkpoints, orders)
 	if err != nil {
 		return nil, err
 	}
-	return recovery.New(checkpoints, engineConfig)
+	return NewRunner(engineConfig, &checkpoints)
 }

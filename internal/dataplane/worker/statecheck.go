@@ -24,14 +24,13 @@ const stagedCheckWithin = 30 * time.Second
 
 // checkStaged returns the refusal that a worker which is to stand by would meet at its start. Any other trouble is left
 // to that start, which waits for a store that is away and falls back from a damaged checkpoint.
-func (w *worker) checkStaged(ctx context.Context, r runner, orders *privatepb.Orders) error {
-	stateful, ok := r.(*recovery.Worker)
-	if !ok || orders.GetWorker() != 0 || orders.GetActivity() != topov1.Activity_ACTIVITY_STAND_BY {
+func (w *worker) checkStaged(ctx context.Context, orders *privatepb.Orders) error {
+	if w.stateful == nil || orders.GetWorker() != 0 || orders.GetActivity() != topov1.Activity_ACTIVITY_STAND_BY {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, stagedCheckWithin)
 	defer cancel()
-	err := stateful.CheckStart(ctx)
+	err := w.stateful.CheckStart(ctx)
 	if _, refused := errors.AsType[checkpoint.Refusal](err); refused {
 		return err
 	}
@@ -42,7 +41,7 @@ func (w *worker) checkStaged(ctx context.Context, r runner, orders *privatepb.Or
 }
 
 // stateChecker returns what serves privatepb.MeshServer's CheckState.
-func (w *worker) stateChecker(r runner, own *privatepb.Orders,
+func (w *worker) stateChecker(own *privatepb.Orders,
 ) func(context.Context, *privatepb.CheckStateRequest) (*privatepb.CheckStateResponse, error) {
 	return func(ctx context.Context, req *privatepb.CheckStateRequest) (*privatepb.CheckStateResponse, error) {
 		declared, err := recovery.ParseDeclaration(req.GetStateSchema(), req.GetOrders().GetForget())
@@ -50,8 +49,8 @@ func (w *worker) stateChecker(r runner, own *privatepb.Orders,
 			return nil, err
 		}
 		store := declared.Store
-		if stateful, ok := r.(*recovery.Worker); ok {
-			stateful.Refresh(ctx)
+		if w.stateful != nil {
+			w.stateful.Refresh(ctx)
 			if len(declared.States) == 0 { // it has no store, and leaves behind what is in this one
 				store = w.cfg.Checkpoints.Store
 			}

@@ -54,13 +54,17 @@ type worker struct {
 
 	inspected inspect.Worker
 
+	// These two are nil for a topology without state.
+	stateful        *recovery.Worker
+	firstCheckpoint <-chan struct{}
+
 	released chan struct{} // closed at the first order other than to stand by
 	release  func()
 	leaving  <-chan time.Time // ticks once the worker is leaving
 
 	mu        sync.Mutex
 	displaced bool
-	engine    runner
+	engine    Runner
 	mesh      *transport.Mesh // set together with engine
 	address   string
 	phase     topov1.WorkerPhase
@@ -108,11 +112,15 @@ func (w *worker) run(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 	guard := poison.New(orders.GetDataDir(), int(orders.GetWorker()), w.control.lastExit, w.cfg.Log)
-	eng, err := newRunner(w.cfg, orders, &w.inspected.Taps, guard, w.control.due)
+	eng, err := w.runnerFor(orders, guard)
 	if err != nil {
 		return err
 	}
-	if err := w.checkStaged(ctx, eng, orders); err != nil {
+	var savepoint func(context.Context) (string, error)
+	if stateful, ok := eng.(*recovery.Worker); ok {
+		w.stateful, savepoint, w.firstCheckpoint = stateful, stateful.Savepoint, stateful.FirstCheckpoint()
+	}
+	if err := w.checkStaged(ctx, orders); err != nil {
 		return err
 	}
 	if w.trust, err = firstTrust(orders); err != nil {
@@ -134,7 +142,7 @@ func (w *worker) run(ctx context.Context) error {
 	mesh := transport.New(transport.Config{
 		Deployment: orders.GetDeployment(), Epoch: orders.GetEpoch(), Self: int(orders.GetWorker()), Peers: peers,
 		Trust: w.trust, Log: w.cfg.Log, Fence: func() { cancel(fencedError{orders.GetEpoch()}) },
-		Savepoint: savepointOf(eng), CheckState: w.stateChecker(eng, orders),
+		Savepoint: savepoint, CheckState: w.stateChecker(orders),
 	})
 	w.update(func() {
 		w.engine, w.mesh, w.address = eng, mesh, listener.Addr().String()

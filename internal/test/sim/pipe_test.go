@@ -65,7 +65,7 @@ func serve(intact context.Context, self, peer *process, out chan<- message, in <
 	w := self.world
 	latency := func(what string) time.Duration { return w.upTo(w.linkLatency, what, self.index, peer.index, w.now()) }
 	time.Sleep(latency("open"))
-	endpoint := self.endpoint(peer.index)
+	endpoint := self.worker.Endpoint(peer.index)
 	endpoint.Open(peer.incarnation)
 
 	session, end := context.WithCancel(self.running)
@@ -103,7 +103,7 @@ func receive(intact context.Context, self, peer *process, in <-chan message) {
 			if !ok || !wait.Sleep(intact, time.Until(m.due)) || self.running.Err() != nil {
 				return
 			}
-			if err := self.endpoint(peer.index).Incoming(m.data); err != nil {
+			if err := self.worker.Endpoint(peer.index).Incoming(m.data); err != nil {
 				self.world.report("refused message", "worker %d, from worker %d: %v", self.index, peer.index, err)
 				return
 			}

@@ -11,8 +11,7 @@ import (
 
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/internal/dataplane/recovery"
-	"github.com/topo/topo/internal/dataplane/transport"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/internal/dataplane/worker"
 )
 
 // drainTimeout is longer than all the outages and retries that a drain can meet.
@@ -26,8 +25,7 @@ type process struct {
 	// dir is a link to its host's folder. A kill breaks the link, so that what the goroutines still do reaches no disk.
 	dir string
 
-	worker   runner
-	endpoint func(peer int) transport.Endpoint
+	worker worker.Runner
 
 	running  context.Context // ends when it is killed, or has exited
 	stop     context.CancelFunc
@@ -35,15 +33,6 @@ type process struct {
 	draining atomic.Bool
 	exited   chan struct{}
 	err      error // valid once it has exited
-}
-
-// runner is an engine.Worker or a recovery.Worker.
-type runner interface {
-	Run(context.Context) error
-	Drain(timeout time.Duration)
-	Reports() []*topov1.TaskReport
-	Problems() []*topov1.Problem
-	Checkpoints() *topov1.Checkpoints
 }
 
 // newProcess prepares a worker of the present layout.
@@ -68,17 +57,14 @@ func (c *cluster) newProcess(index int) (*process, error) {
 		LetterBackup: store{bucket: c.bucket, process: p}, Standalone: c.standalone,
 		Claim: func() (string, error) { return "cluster", nil },
 	}
-	if !c.stateful {
-		w, err := engine.New(cfg)
-		p.worker, p.endpoint = w, func(peer int) transport.Endpoint { return w.Peer(peer) }
-		return p, err
+	var checkpoints *recovery.Config
+	if c.stateful {
+		checkpoints = &recovery.Config{Objects: store{bucket: c.bucket, process: p}, Every: c.checkpointEvery}
+		if !c.standalone {
+			checkpoints.Cluster, checkpoints.Deployment, checkpoints.Epoch = "cluster", "deployment", c.epoch
+		}
 	}
-	checkpoints := recovery.Config{Objects: store{bucket: c.bucket, process: p}, Every: c.checkpointEvery}
-	if !c.standalone {
-		checkpoints.Cluster, checkpoints.Deployment, checkpoints.Epoch = "cluster", "deployment", c.epoch
-	}
-	w, err := recovery.New(checkpoints, cfg)
-	p.worker, p.endpoint = w, w.Endpoint
+	p.worker, err = worker.NewRunner(cfg, checkpoints)
 	return p, err
 }
 
