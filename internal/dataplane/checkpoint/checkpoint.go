@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -155,16 +154,12 @@ func (p Part) Read(ctx context.Context, store objects.Store) ([]byte, error) {
 	return data, nil
 }
 
-func (c *Content) parts() iter.Seq[Part] {
-	return func(yield func(Part) bool) {
-		for _, shard := range c.Shards {
-			for _, p := range shard.Parts {
-				if !yield(p) {
-					return
-				}
-			}
-		}
+// Parts returns the parts of all shards.
+func (c *Content) Parts() (parts []Part) {
+	for _, shard := range c.Shards {
+		parts = append(parts, shard.Parts...)
 	}
+	return parts
 }
 
 func (c *Checkpoint) encode() ([]byte, error) {
@@ -187,7 +182,7 @@ func decode(data []byte) (*Checkpoint, error) {
 	if checksum(body) != sum || json.Unmarshal(body, c) != nil {
 		return nil, fmt.Errorf("%w: its record is cut short or fails its checksum", ErrDamaged)
 	}
-	for _, p := range slices.AppendSeq(slices.Clone(c.Outstanding), c.parts()) {
+	for _, p := range slices.Concat(c.Outstanding, c.Parts()) {
 		if _, ours := numberOf(p.Name); !ours || strings.ContainsAny(p.Name, `/\`) {
 			return nil, fmt.Errorf("%w: its record has %q for the name of a part", ErrDamaged, p.Name)
 		}

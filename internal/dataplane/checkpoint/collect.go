@@ -39,16 +39,20 @@ func (l *Log) needed() map[string]bool {
 	needed := map[string]bool{}
 	for _, c := range l.kept {
 		needed[recordName(c.Number)] = true
-		for p := range c.parts() {
-			needed[p.Name] = true
-		}
 	}
-	for pin := range l.pinned.Range {
-		for p := range (*pin.(**Checkpoint)).parts() {
+	for _, c := range append(l.pinnedCheckpoints(), l.kept...) {
+		for _, p := range c.Parts() {
 			needed[p.Name] = true
 		}
 	}
 	return needed
+}
+
+func (l *Log) pinnedCheckpoints() (pinned []*Checkpoint) {
+	for pin := range l.pinned.Range {
+		pinned = append(pinned, *pin.(**Checkpoint))
+	}
+	return pinned
 }
 
 // Pin keeps the parts of a checkpoint from collection, until release is called.
@@ -64,11 +68,11 @@ func retain(all []*Checkpoint) []*Checkpoint {
 		return all
 	}
 	inLatest := map[string]bool{}
-	for p := range all[len(all)-1].parts() {
+	for _, p := range all[len(all)-1].Parts() {
 		inLatest[p.Name] = true
 	}
 	shares := func(c *Checkpoint) bool {
-		return slices.ContainsFunc(slices.Collect(c.parts()), func(p Part) bool { return inLatest[p.Name] })
+		return slices.ContainsFunc(c.Parts(), func(p Part) bool { return inLatest[p.Name] })
 	}
 	heir := slices.IndexFunc(all, shares)
 	var kept []*Checkpoint

@@ -4,6 +4,7 @@ package checkpoint
 // it lies in its timeline: see deadletter.Timeline.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,8 +49,8 @@ func (l *Log) Oldest(timeline string) (oldest deadletter.Moment) {
 			break
 		}
 	}
-	for pin := range l.pinned.Range {
-		if t := (*pin.(**Checkpoint)).timeline(); t.ID == timeline && t.Now.Before(oldest) {
+	for _, c := range l.pinnedCheckpoints() {
+		if t := c.timeline(); t.ID == timeline && t.Now.Before(oldest) {
 			oldest = t.Now
 		}
 	}
@@ -78,10 +79,7 @@ func Interlude(ctx context.Context, store objects.Store, owner Owner) (*deadlett
 	if err != nil {
 		return nil, err
 	}
-	last := from.Number
-	if numbers := records(names); len(numbers) > 0 {
-		last = numbers[0]
-	}
+	last := cmp.Or(highest(names), from.Number)
 	return &deadletter.Stamp{Timeline: from.timeline().ID, Moment: deadletter.Moment{Attempt: uint64(last+1) << attemptBits}}, nil
 }
 

@@ -105,9 +105,8 @@ func (l *Log) take(ctx context.Context) error {
 			return err
 		}
 	}
-	l.last = 0
+	l.last = highest(names)
 	for _, number := range records(names) {
-		l.last = max(l.last, number)
 		c, err := read(ctx, l.store, number)
 		if errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -215,9 +214,9 @@ func (l *Log) append(ctx context.Context, c *Checkpoint) ([]byte, error) {
 	if l.names, err = l.store.List(ctx); err != nil {
 		return nil, err
 	}
-	if numbers := records(l.names); len(numbers) == 0 || numbers[0] < c.Number {
+	if newest := highest(l.names); newest < c.Number {
 		return nil, fmt.Errorf("%s does not list the record that was just written to it", l.store)
-	} else if numbers[0] > c.Number {
+	} else if newest > c.Number {
 		return nil, errOvertaken
 	}
 	if !c.Claim {

@@ -44,7 +44,7 @@ func commit(ctx context.Context, l *Log, text string, whole bool) error {
 }
 
 func textOf(ctx context.Context, l *Log) (text string) {
-	for p := range must(l.Latest()).parts() {
+	for _, p := range must(l.Latest()).Parts() {
 		text += string(must(p.Read(ctx, l.store)))
 	}
 	return text
@@ -122,7 +122,7 @@ func TestNoOnePartIsInEveryKeptCheckpoint(t *testing.T) {
 		must(0, commit(ctx, l, fmt.Sprint(i), i%12 == 0))
 		uses := map[string]int{}
 		for _, c := range l.kept {
-			for p := range c.parts() {
+			for _, p := range c.Parts() {
 				must(p.Read(ctx, store))
 				uses[p.Name]++
 				if uses[p.Name] == len(l.kept) {

@@ -35,9 +35,7 @@ func (l *Log) peek(ctx context.Context) (latest *Checkpoint, collected bool, err
 		switch c, err := read(ctx, l.store, number); {
 		case errors.Is(err, fs.ErrNotExist):
 			collected = true
-		case errors.Is(err, ErrDamaged): // only a start, which reads the parts too, can choose what to fall back to
-			return nil, false, err
-		case err != nil:
+		case err != nil: // damage too: only a real start, which reads the parts, can choose what to fall back to
 			return nil, false, err
 		case !c.Claim && !l.owner.undoes(c):
 			return c, false, nil

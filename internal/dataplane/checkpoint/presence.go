@@ -117,8 +117,7 @@ func (l *Log) withdrawIfAlone(ctx context.Context, number int64) error {
 	if len(records(others)) > 0 {
 		return nil
 	}
-	err := l.Witness().checkListed(ctx, l.store, others)
-	if err != nil {
+	if err := l.Witness().checkListed(ctx, l.store, others); err != nil {
 		return errors.Join(err, l.store.Delete(ctx, recordName(number)))
 	}
 	return nil
@@ -126,7 +125,7 @@ func (l *Log) withdrawIfAlone(ctx context.Context, number int64) error {
 
 // checkParts goes by a listing. It reads a part that is not in that, since a file server's listing may lag.
 func (l *Log) checkParts(ctx context.Context, c *Checkpoint, names []string) error {
-	for p := range c.parts() {
+	for _, p := range c.Parts() {
 		if _, listed := slices.BinarySearch(names, p.Name); listed {
 			continue
 		}
@@ -141,7 +140,7 @@ func (l *Log) checkParts(ctx context.Context, c *Checkpoint, names []string) err
 func (l *Log) Abandon(ctx context.Context, c *Checkpoint) error {
 	needed := l.needed()
 	var errs []error
-	for p := range c.parts() {
+	for _, p := range c.Parts() {
 		if !needed[p.Name] {
 			errs = append(errs, l.store.Delete(ctx, p.Name))
 		}

@@ -37,15 +37,14 @@ func (l *Log) Save(ctx context.Context, c *Checkpoint, savepoints objects.Store,
 	if err := removeUnfinished(ctx, savepoints); err != nil {
 		return "", err
 	}
-	to, marker := savepoints.Below(name), name+markerSuffix
 	err := l.copyMarked(ctx, c, savepoints, name, letters)
 	if err == nil {
-		return to.String(), nil
+		return savepoints.Below(name).String(), nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeWithin)
 	defer cancel()
 	if removeSavepoint(ctx, savepoints, name) == nil {
-		_ = savepoints.Delete(ctx, marker) // or else the next Save does
+		_ = savepoints.Delete(ctx, name+markerSuffix) // or else the next Save does
 	}
 	return "", err
 }

@@ -200,7 +200,7 @@ func (g *Guard) beat() {
 		p.Stage, p.Input, p.Began = t.stage, t.call.Input, t.began
 	}
 	p.Growing = g.memory.growing(p.At, p.Stage == inCall)
-	g.notes.writePulse(&p)
+	g.notes.write(0, &p)
 }
 
 func (c *Call) enter(state callState) {

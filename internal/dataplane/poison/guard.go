@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -172,8 +174,10 @@ func (g *Guard) watch(ctx context.Context, ready <-chan struct{}) {
 func (g *Guard) keepPulse(ctx context.Context, ready <-chan struct{}) {
 	var readyAt time.Time
 	for g.Searching() && wait.Sleep(ctx, pulseEvery) {
-		if readyAt.IsZero() && isClosed(ready) {
-			readyAt = time.Now()
+		select {
+		case <-ready:
+			readyAt, ready = time.Now(), nil
+		default:
 		}
 		g.mu.Lock()
 		g.finishHeld()
@@ -192,15 +196,6 @@ func (g *Guard) change(apply func(*history)) {
 	defer g.mu.Unlock()
 	apply(&g.history)
 	g.save()
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }
 
 func (g *Guard) save() {
@@ -222,11 +217,8 @@ func (g *Guard) Problems() []*topov1.Problem {
 func (g *Guard) describe() string {
 	text := fmt.Sprintf("the process has died %d times. For a while it runs more slowly, to see whether a record kills it",
 		g.history.Deaths)
-	for _, s := range g.history.Suspects {
-		if s.convicted() {
-			text += ". It has found one, which becomes a dead letter"
-			break
-		}
+	if slices.ContainsFunc(slices.Collect(maps.Values(g.history.Suspects)), (*suspect).convicted) {
+		text += ". It has found one, which becomes a dead letter"
 	}
 	if g.notes.err != nil {
 		text += fmt.Sprintf(". It cannot keep its notes: %v", g.notes.err)

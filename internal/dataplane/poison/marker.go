@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 )
 
@@ -37,12 +39,7 @@ func openMarker(path string) (m marker, h history, left bool, err error) {
 }
 
 func (h *history) plausible() bool {
-	for _, s := range h.Suspects {
-		if s == nil {
-			return false
-		}
-	}
-	return h.Missed >= 0
+	return h.Missed >= 0 && !slices.Contains(slices.Collect(maps.Values(h.Suspects)), nil)
 }
 
 func missingFolders(path string) (n int) {

@@ -74,8 +74,6 @@ func (b *notebook) takeSlot() int {
 
 func (b *notebook) returnSlot(slot int) { b.free = append(b.free, slot) }
 
-func (b *notebook) writePulse(p *pulse) { b.write(0, p) }
-
 func (b *notebook) write(slot int, record any) {
 	var buf [slotSize]byte
 	_, err := binary.Encode(buf[:], binary.LittleEndian, record)

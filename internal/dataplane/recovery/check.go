@@ -34,12 +34,9 @@ func (w *Worker) CheckStart(ctx context.Context) error {
 }
 
 func (d *Declaration) check(ctx context.Context, cfg Config, store objects.Store, host string) (dropped []string, err error) {
-	owner := checkpoint.Owner{
-		Host: host, Deployment: cfg.Deployment, Revision: cfg.Revision, Accepted: cfg.Accepted, Checkpointed: cfg.Checkpointed,
-	}
 	for range checkTries {
 		var from *checkpoint.Checkpoint
-		from, err = checkpoint.Peek(ctx, store, owner)
+		from, err = checkpoint.Peek(ctx, store, cfg.owner(host))
 		if err != nil || from == nil || cfg.Savepoint != "" && from.Lineage != cfg.lineage() {
 			return nil, err
 		}
@@ -49,6 +46,14 @@ func (d *Declaration) check(ctx context.Context, cfg Config, store objects.Store
 		}
 	}
 	return dropped, err
+}
+
+// owner describes this run to the checkpoint log, without the random Run that only a writer needs.
+func (cfg Config) owner(host string) checkpoint.Owner {
+	return checkpoint.Owner{
+		Cluster: cfg.Cluster, Epoch: cfg.Epoch, Host: host,
+		Deployment: cfg.Deployment, Revision: cfg.Revision, Accepted: cfg.Accepted, Checkpointed: cfg.Checkpointed,
+	}
 }
 
 // lineage names this deployment's use of its savepoint.

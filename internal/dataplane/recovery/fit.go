@@ -101,8 +101,7 @@ func (f *fitting) fitState(ctx context.Context, p piece, shards []checkpoint.Sha
 	switch {
 	case err != nil || !used:
 	case declared != nil:
-		f.faults = append(f.faults, fmt.Sprintf("it has %s as %s, and the program declares %s", p, shards[0].Shape, declared.Shape))
-		f.adviseRenaming(p)
+		f.refuseChanged(p, fmt.Sprintf("it has %s as %s, and the program declares %s", p, shards[0].Shape, declared.Shape))
 	case f.forgets(p):
 		f.dropped = append(f.dropped, p.String())
 	default:
@@ -171,14 +170,12 @@ func (f *fitting) fitTypes(ctx context.Context, p piece, declared *declaredState
 		}
 	}
 	for _, misfit := range keys.Differences().Misfits {
-		f.faults = append(f.faults, p.unrestorable()+": among its keys, "+misfit)
-		f.adviseRenaming(p)
+		f.refuseChanged(p, p.unrestorable()+": among its keys, "+misfit)
 	}
 	found := values.Differences()
 	for _, misfit := range found.Misfits {
-		f.faults = append(f.faults, p.unrestorable()+": "+misfit)
+		f.refuseChanged(p, p.unrestorable()+": "+misfit)
 		f.convertible = true
-		f.adviseRenaming(p)
 	}
 	f.fitFields(p, found)
 	return f.fitMarshalled(ctx, p, declared, shards)
@@ -194,10 +191,9 @@ func (f *fitting) fitMarshalled(ctx context.Context, p piece, declared *declared
 	used, err := f.hasKeys(ctx, p, shards)
 	if used {
 		for _, misfit := range misfits {
-			f.faults = append(f.faults, p.unrestorable()+": "+misfit)
+			f.refuseChanged(p, p.unrestorable()+": "+misfit)
 		}
 		f.replaced = true
-		f.adviseRenaming(p)
 	}
 	return err
 }
@@ -265,9 +261,10 @@ func (f *fitting) refuseGone(p piece, added []piece) {
 	f.faults, f.toForget = append(f.faults, fault), append(f.toForget, f.forgetName(p))
 }
 
-// adviseRenaming is for a state that the program still has. Forget alone never empties one, or a name that was left in
-// it would one day cover a mistake.
-func (f *fitting) adviseRenaming(p piece) {
+// refuseChanged records a fault in a state that the program still has, and advises renaming that state. Forget alone
+// never empties such a state, or a name left in Forget could one day hide a mistake.
+func (f *fitting) refuseChanged(p piece, fault string) {
+	f.faults = append(f.faults, fault)
 	f.toRename, f.toForget = append(f.toRename, f.forgetName(p)), append(f.toForget, f.forgetName(p))
 }
 

@@ -21,11 +21,8 @@ import (
 
 // The subjects of the leader's problems.
 const (
-	subjectRestore = metrics.SubjectRestore
 	subjectDamage  = "damaged checkpoint"
 	subjectCollect = "old checkpoints"
-	subjectSlow    = metrics.SubjectCheckpoint
-	subjectParts   = metrics.SubjectParts
 )
 
 const (
@@ -104,10 +101,8 @@ func (l *leader) open(ctx context.Context) error {
 			return err
 		}
 	}
-	owner := checkpoint.Owner{
-		Cluster: l.cfg.Cluster, Epoch: l.cfg.Epoch, Host: l.engine.HostID, Run: rand.Text(),
-		Deployment: l.cfg.Deployment, Revision: l.cfg.Revision, Accepted: l.cfg.Accepted, Checkpointed: l.cfg.Checkpointed,
-	}
+	owner := l.cfg.owner(l.engine.HostID)
+	owner.Run = rand.Text()
 	err := l.persist(ctx, func() (err error) {
 		l.log, err = checkpoint.Open(ctx, l.store, owner)
 		return err
@@ -142,7 +137,7 @@ func (l *leader) open(ctx context.Context) error {
 
 // noteSetback counts a failed attempt, and returns how long to wait before the next.
 func (l *leader) noteSetback(n note) time.Duration {
-	l.problems.SetProblem(subjectRestore, fmt.Errorf("going back to the last checkpoint, because of %s", n.Reason))
+	l.problems.SetProblem(metrics.SubjectRestore, fmt.Errorf("going back to the last checkpoint, because of %s", n.Reason))
 	known := len(l.precautions)
 	for _, p := range n.Precautions {
 		l.precautions[p] = time.Now()
@@ -185,7 +180,8 @@ func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
 		l.engine.Log.Info("restoring", "checkpoint", from.Number, "taken", from.Time, "store", l.store.String())
 	}
 	l.attempt, l.attempts = mathrand.Uint64()|1, l.attempts+1
-	plan.Timeline = l.startTimeline(from)
+	l.timeline = l.log.Timeline(from, l.attempts, l.spouts())
+	plan.Timeline = l.timeline // each worker undoes the dead letters that came after the checkpoint
 	l.broadcast(note{Kind: noteStart, Start: plan, Reason: "worker 0 has started anew"})
 	if _, err := l.gather(ctx, notePrepared, len(l.links)); err != nil {
 		return err
@@ -247,7 +243,7 @@ func (l *leader) sift() error {
 
 // gather waits for so many notes of a kind.
 func (l *leader) gather(ctx context.Context, kind noteKind, count int) ([]note, error) {
-	defer l.problems.SetProblem(subjectSlow, nil)
+	defer l.problems.SetProblem(metrics.SubjectCheckpoint, nil)
 	defer l.noteWaitsFor("")
 	slow, look := time.After(slowAfter), time.Tick(laggardEvery)
 	for {
@@ -266,7 +262,7 @@ func (l *leader) gather(ctx context.Context, kind noteKind, count int) ([]note, 
 			}
 		case <-slow:
 			if kind == noteCut {
-				l.problems.SetProblem(subjectSlow, fmt.Errorf("it has waited %s, first for %s", slowAfter, l.laggard()))
+				l.problems.SetProblem(metrics.SubjectCheckpoint, fmt.Errorf("it has waited %s, first for %s", slowAfter, l.laggard()))
 			}
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
@@ -325,10 +321,10 @@ func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	l.problems.SetProblem(subjectParts, nil)
+	l.problems.SetProblem(metrics.SubjectParts, nil)
 	l.countCheckpoint(content, began)
 	l.setbacks = 0
-	l.problems.SetProblem(subjectRestore, nil)
+	l.problems.SetProblem(metrics.SubjectRestore, nil)
 	maps.DeleteFunc(l.precautions, func(p engine.Precaution, at time.Time) bool { return time.Since(at) > p.Lasts() })
 	last = !slices.ContainsFunc(notes, func(n note) bool { return !n.Cut.Done })
 	l.parkedFor = 0
@@ -359,7 +355,9 @@ func (l *leader) cutAndCommit(ctx context.Context, replacing bool) (notes []note
 	if err != nil {
 		return nil, content, err
 	}
-	lettered := l.cutTimeline(notes)
+	l.timeline.Now.Barriers++
+	// A dead letter that was written or replayed needs a commit, even if nothing else has changed.
+	lettered := slices.ContainsFunc(notes, func(n note) bool { return n.Cut.Letters })
 	if before == nil || replacing || lettered || !reflect.DeepEqual(content, before.Content) || !l.log.Intact(ctx) {
 		err = l.commit(ctx, content)
 	}
@@ -380,7 +378,7 @@ func (l *leader) commit(ctx context.Context, content checkpoint.Content) error {
 // askForRewrite returns once every worker will make its next snapshots whole. A restore would be no cure for a missing
 // part, since the state in memory may be the only copy.
 func (l *leader) askForRewrite(ctx context.Context, damage error, failures int) error {
-	l.problems.SetProblem(subjectParts, fmt.Errorf("%w, so the whole state is written again; "+
+	l.problems.SetProblem(metrics.SubjectParts, fmt.Errorf("%w, so the whole state is written again; "+
 		"check that every host has %s, and that nothing else deletes from it", damage, l.store))
 	if failures > 1 && !wait.Sleep(ctx, engine.Backoff(failures)) {
 		return context.Cause(ctx)

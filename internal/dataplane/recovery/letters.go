@@ -2,18 +2,11 @@ package recovery
 
 import (
 	"context"
-	"slices"
 
 	"github.com/topo/topo/internal/dataplane/checkpoint"
 	"github.com/topo/topo/internal/deadletter"
 	"github.com/topo/topo/internal/storage/objects"
 )
-
-// startTimeline returns the timeline of a new attempt, by which each worker undoes the dead letters since the checkpoint.
-func (l *leader) startTimeline(from *checkpoint.Checkpoint) deadletter.Timeline {
-	l.timeline = l.log.Timeline(from, l.attempts, l.spouts())
-	return l.timeline
-}
 
 func (l *leader) spouts() (spouts []string) {
 	for _, c := range l.engine.Components {
@@ -22,13 +15,6 @@ func (l *leader) spouts() (spouts []string) {
 		}
 	}
 	return spouts
-}
-
-// cutTimeline moves the timeline on to the barrier that the notes tell of. It reports whether a task has written or replayed
-// a dead letter before it. The checkpoint must then be committed, even if nothing else has changed.
-func (l *leader) cutTimeline(notes []note) bool {
-	l.timeline.Now.Barriers++
-	return slices.ContainsFunc(notes, func(n note) bool { return n.Cut.Letters })
 }
 
 // outstanding returns what gives a savepoint its dead letters, or nil if the store has no copy of them.

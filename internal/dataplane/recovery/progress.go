@@ -50,10 +50,8 @@ func (w *Worker) countCheckpoint(content checkpoint.Content, began time.Time) {
 	}
 	p.completed, p.last, p.bytes = p.completed+1, time.Now(), 0
 	p.seconds.Add(p.last.Sub(began).Seconds(), 1)
-	for _, shard := range content.Shards {
-		for _, part := range shard.Parts {
-			p.bytes += uint64(part.Bytes)
-		}
+	for _, part := range content.Parts() {
+		p.bytes += uint64(part.Bytes)
 	}
 }
 

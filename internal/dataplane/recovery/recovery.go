@@ -84,10 +84,9 @@ type Worker struct {
 }
 
 // New prepares a worker. It does no I/O.
-func New(cfg Config, engineConfig engine.Config) (*Worker, error) {
+func New(cfg Config, engineConfig engine.Config) (_ *Worker, err error) {
 	root := cfg.Objects
 	if root == nil {
-		var err error
 		if root, err = objects.Open(cfg.Store); err != nil {
 			return nil, err
 		}
@@ -100,11 +99,9 @@ func New(cfg Config, engineConfig engine.Config) (*Worker, error) {
 		orders: newMailbox[note](), linked: make(chan struct{}, 1), wished: make(chan struct{}, 1),
 		ready: make(chan struct{}), first: make(chan struct{}), progress: progress{last: time.Now()},
 	}
-	declared, err := Declare(cfg, engineConfig.Components)
-	if err != nil {
+	if w.declared, err = Declare(cfg, engineConfig.Components); err != nil {
 		return nil, err
 	}
-	w.declared = declared
 	w.isReady = sync.OnceFunc(func() { close(w.ready) })
 	for i := range w.links {
 		if i != engineConfig.Self {
