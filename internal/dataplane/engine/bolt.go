@@ -37,10 +37,11 @@ type Bolt struct {
 	life // the instance, and when its methods are due
 
 	// For a checkpointed topology.
-	state  state
-	call   call
-	eras   eras
-	doomed error // why it has asked for a restore, after which it must never pass a barrier
+	checkpointed bool
+	state        state
+	call         call
+	eras         eras
+	doomed       error // why it has asked for a restore, after which it must never pass a barrier
 
 	// The input that is being executed.
 	executing    bool
@@ -62,7 +63,7 @@ func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error
 		baton:   make(baton, 1),
 		inbox:   inbox{wake: t.wake},
 		sharers: t.vertex.sharers,
-		outbox:  newOutbox(w),
+		outbox:  outbox{worker: w, trays: make([]tray, min(len(w.layout.spouts), maxTrays))},
 		life:    life{factory: factory},
 	}
 	b.baton.Lock()
@@ -71,7 +72,7 @@ func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error
 	}
 	if w.checkpointed() {
 		b.state.init(t)
-		b.call.atomic = true
+		b.checkpointed = true
 		b.takePrecautions()
 	}
 	return b

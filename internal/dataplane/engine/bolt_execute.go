@@ -22,6 +22,9 @@ type receiver interface {
 	restore(savedInput) error
 	// decode builds a batch from a frame. It is called on a peer's goroutine.
 	decode(r *frameReader, tuples int, arena *codec.Arena) any
+	// guard and intercept wrap a handler, which is a func(T) error: see task_poison.go and testhooks.go.
+	guard(handler any) any
+	intercept(handler any, around func(func() error) error) any
 }
 
 type receiverOf[T any] struct {
@@ -48,7 +51,7 @@ func (r *receiverOf[T]) execute(boxed any) bool {
 	for _, g := range in.garbled {
 		b.countFailures(metrics.Undecodable, 1)
 		b.classifyFailure(g.anchors, false)
-		if b.call.atomic { // no root is replayed, so its bytes are all that can be kept
+		if b.checkpointed { // no root is replayed, so its bytes are all that can be kept
 			b.giveUp(b.newLetter(r.from, g.encoded, b.originOf(g.anchors), g.err), g.anchors, 0)
 		} else {
 			b.fail(g.anchors, g.err)
@@ -75,7 +78,7 @@ func (r *receiverOf[T]) execute(boxed any) bool {
 func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 	b := r.bolt
 	handle := b.instance.Handlers[r.index].(func(T) error)
-	if b.call.atomic {
+	if b.checkpointed {
 		if r.instance != b.instance {
 			r.instance, r.atomic = b.instance, atomically(b, handle)
 		}
@@ -125,7 +128,7 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 // to be executed again before any other.
 func (r *receiverOf[T]) conclude(in *batch[T], i int, err error) bool {
 	b, v := r.bolt, &in.tuples[i].value
-	if b.call.atomic {
+	if b.checkpointed {
 		err = b.endInput(err)
 	}
 	held := b.holding
@@ -154,7 +157,7 @@ func (r *receiverOf[T]) conclude(in *batch[T], i int, err error) bool {
 	h.receiver = r
 	h.bytes += r.sizeOf(v, h.anchors)
 	h.children, h.edges = h.children^b.children, b.edges
-	if err != nil && b.call.atomic && !h.effects {
+	if err != nil && b.checkpointed && !h.effects {
 		h.children = 0 // they have been withdrawn
 	}
 	b.holds.bytes += h.bytes
@@ -177,7 +180,7 @@ func (r *receiverOf[T]) sizeOf(v *T, anchors []acker.Anchor) int {
 
 func (r *receiverOf[T]) concludeHeld(h *hold) {
 	b, err := r.bolt, cmp.Or(h.executeErr, h.err)
-	if err != nil && h.effects && b.call.atomic {
+	if err != nil && h.effects && b.checkpointed {
 		b.restore(err, againstOverlap)
 	}
 	if err == nil {
@@ -215,10 +218,9 @@ func (r *receiverOf[T]) settle(v *T, t try, err error) {
 		origin = p.origin
 	}
 	switch {
-	case !IsPermanent(err) && (b.call.atomic || isNetwork(err) || IsUnavailable(err) && len(t.anchors) == 0):
+	case !IsPermanent(err) && (b.checkpointed || isNetwork(err) || IsUnavailable(err) && len(t.anchors) == 0):
 		if p == nil {
-			p = b.newParked()
-			p.maxTries = b.maxTriesOf(t.anchors)
+			p = b.newParked(t.anchors)
 		}
 		if err = b.judge(p, t.number, err); err == nil {
 			p.era = t.era

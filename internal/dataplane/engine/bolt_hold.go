@@ -83,7 +83,7 @@ func (held Held) Done(err error) {
 	switch settled := h.settle(held.serial, err); {
 	case !settled && held.serial > b.holds.abandoned.Load():
 		b.noteError(errSettledTwice)
-	case !settled || !b.call.atomic || !b.onOwnGoroutine():
+	case !settled || !b.checkpointed || !b.onOwnGoroutine():
 	case held == b.holding:
 		b.call.doneErr = err
 	case err == nil:

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	subjectOutage = metrics.SubjectOutage
+
 	// heldGrace is how long an instance that has panicked gets to finish its held inputs, in a topology with state.
 	heldGrace = 5 * time.Second
 	// quickBuild is less than a factory takes that connects to a server.
@@ -118,7 +118,7 @@ func (b *Bolt) build() {
 // With state, the inputs that it has acked are not executed again, so it is first flushed of what it has gathered. It
 // also gets a little time to finish what it holds, which a bad record would otherwise have repeated at each of its tries.
 func (b *Bolt) discard(cause error) {
-	if b.call.atomic && (b.gathered() || b.holds.len() > 0) && b.doomed == nil && !b.aborted() {
+	if b.checkpointed && (b.gathered() || b.holds.len() > 0) && b.doomed == nil && !b.aborted() {
 		err := b.callAtomically("Flush", b.instance.Flush)
 		if err == nil && b.holds.len() > 0 {
 			b.noteFlushed(0)
@@ -188,7 +188,7 @@ func (b *Bolt) callHook(name string, hook func() error) error {
 	default:
 		err = fmt.Errorf("%s: %w", name, err)
 		b.noteError(err)
-		if name == "Flush" && b.call.atomic && b.gathered() && !IsPermanent(err) {
+		if name == "Flush" && b.checkpointed && b.gathered() && !IsPermanent(err) {
 			b.restore(err, againstOverlap) // what it had gathered may be gone, and is in no checkpoint
 		}
 		if isPanic(err) {
@@ -201,17 +201,22 @@ func (b *Bolt) callHook(name string, hook func() error) error {
 // awaitRetry takes an outage that Execute or a timer has reported. Nothing else is executed before the next try.
 func (b *Bolt) awaitRetry(err error) {
 	b.countFailures(metrics.Unavailable, 1)
-	b.outages++
-	b.retryAt = b.worker.now() + Backoff(b.outages)
+	b.backOff(b.worker.now())
 	b.inOutage = true
-	b.SetProblem(subjectOutage, err)
+	b.SetProblem(metrics.SubjectOutage, err)
+}
+
+// backOff counts an outage, and holds off Execute and Flush until the next try.
+func (b *Bolt) backOff(now time.Duration) {
+	b.outages++
+	b.retryAt = now + Backoff(b.outages)
 }
 
 // endOutage follows a call that has not reported one.
 func (b *Bolt) endOutage() {
 	if b.inOutage {
 		b.inOutage, b.outages = false, 0
-		b.SetProblem(subjectOutage, nil)
+		b.SetProblem(metrics.SubjectOutage, nil)
 	}
 }
 
@@ -246,8 +251,7 @@ func (b *Bolt) callFlush() {
 	}
 	b.flushErr = b.callHook("Flush", b.instance.Flush)
 	if IsUnavailable(b.flushErr) {
-		b.outages++
-		b.retryAt = b.worker.now() + Backoff(b.outages)
+		b.backOff(b.worker.now())
 		b.setAlarm(b.retryAt)
 		return
 	}
@@ -257,7 +261,7 @@ func (b *Bolt) callFlush() {
 	}
 	switch {
 	case b.flushErr == nil:
-	case b.call.atomic && b.instance != nil && b.holds.len() > 0: // they are executed again, so it must forget them
+	case b.checkpointed && b.instance != nil && b.holds.len() > 0: // they are executed again, so it must forget them
 		b.drop(b.flushErr)
 	default:
 		b.failHeld(b.flushErr)

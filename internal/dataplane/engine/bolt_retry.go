@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"container/heap"
 	"fmt"
 	"slices"
@@ -26,9 +25,8 @@ const (
 // parks only after a network error, since only the bolt can see whether its other inputs fail alike, and in an
 // outage if the input has no root.
 type parked struct {
-	retry func() // makes the next try, with Bolt.retrying set
-	due   time.Duration
-	order uint64 // in which they first failed
+	schedule
+	retry func() // makes the next try; Bolt.retrying is set meanwhile
 	bytes int
 	since time.Duration
 
@@ -56,7 +54,7 @@ type parked struct {
 
 // parking is the parked inputs and timers of one bolt task.
 type parking struct {
-	queue   parkedQueue
+	queue   retryQueue[*parked]
 	bytes   int
 	serial  uint64
 	outages int // those of the queue whose last failure was one
@@ -103,10 +101,10 @@ func (b *Bolt) judgeOf(p *parked) *outageJudge {
 	return &b.parking.inputs
 }
 
-// newParked starts the record of something that has failed for the first time.
-func (b *Bolt) newParked() *parked {
+// newParked starts the record of an input or timer that has failed for the first time.
+func (b *Bolt) newParked(anchors []acker.Anchor) *parked {
 	b.parking.serial++
-	return &parked{order: b.parking.serial}
+	return &parked{schedule: schedule{order: b.parking.serial}, maxTries: b.maxTriesOf(anchors)}
 }
 
 // judge counts a failure, and sets the time of the next try. If there is to be none, it returns the dead letter's error.
@@ -173,8 +171,7 @@ func (b *Bolt) slowDown(p *parked, now time.Duration) {
 	timer, _ := b.state.due(keyed.ProcessingTimers)
 	newOneWaits := p.failures > 1 && ((b.inHand > 0 || !b.inbox.empty()) && !b.full() || timer != nil || b.state.eventsDue())
 	if b.retryAt == 0 && !newOneWaits && isUnreachable(p.cause) {
-		b.outages++
-		b.retryAt = now + Backoff(b.outages)
+		b.backOff(now)
 		b.parking.pausedTo = b.retryAt
 		b.raise(flagAlarm)
 	}
@@ -201,8 +198,7 @@ func (b *Bolt) reviewOutage(now time.Duration) {
 // would cap the stream's rate. It stays during an outage, to hold the spout back, and in the tree of a replayed dead letter,
 // which tells what became of that.
 func (b *Bolt) anchorsWhileParked(p *parked, t try) []acker.Anchor {
-	replayed := func(a acker.Anchor) bool { return b.worker.layout.spouts[a.Root.Spout()].component.Replays }
-	if b.call.atomic && p.due != 0 && !p.outage && p.doubted == 0 && !slices.ContainsFunc(t.anchors, replayed) {
+	if b.checkpointed && p.due != 0 && !p.outage && p.doubted == 0 && !slices.ContainsFunc(t.anchors, b.isReplayed) {
 		b.ack(t.anchors, t.children)
 		return nil
 	}
@@ -262,44 +258,20 @@ func (b *Bolt) noteRecovery() {
 	}
 }
 
-// maxTriesOf is how often an input with these anchors may fail: as its spout says, or else the most of any spout above.
+// maxTriesOf returns how often an input with these anchors may fail. That is its spout's limit if it has exactly one root,
+// and otherwise the highest limit of any spout upstream.
 func (b *Bolt) maxTriesOf(anchors []acker.Anchor) int {
 	if len(anchors) == 1 {
-		if c := b.worker.layout.spouts[anchors[0].Root.Spout()].component; !c.Replays || c.MaxTries > 0 {
-			return cmp.Or(c.MaxTries, DefaultMaxTries)
+		if c := b.spoutOf(anchors[0]); !c.Replays || c.MaxTries > 0 {
+			return c.maxTries()
 		}
 	}
 	if b.parking.maxTries == 0 {
-		b.parking.maxTries = mostTries(b.component, map[*Component]bool{})
-	}
-	return b.parking.maxTries
-}
-
-func mostTries(c *Component, seen map[*Component]bool) (most int) {
-	seen[c] = true
-	if c.IsSpout() {
-		return cmp.Or(c.MaxTries, DefaultMaxTries)
-	}
-	for _, in := range c.Inputs {
-		if !seen[in.From.Owner] {
-			most = max(most, mostTries(in.From.Owner, seen))
+		for _, c := range componentsAbove(b.component.Inputs) {
+			if c.IsSpout() {
+				b.parking.maxTries = max(b.parking.maxTries, c.maxTries())
+			}
 		}
 	}
-	return most
-}
-
-// parkedQueue is a heap by the time of the next try.
-type parkedQueue []*parked
-
-func (q parkedQueue) Len() int      { return len(q) }
-func (q parkedQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q parkedQueue) Less(i, j int) bool {
-	return cmp.Or(cmp.Compare(q[i].due, q[j].due), cmp.Compare(q[i].order, q[j].order)) < 0
-}
-func (q *parkedQueue) Push(x any) { *q = append(*q, x.(*parked)) }
-func (q *parkedQueue) Pop() any {
-	last := len(*q) - 1
-	p := (*q)[last]
-	(*q)[last], *q = nil, (*q)[:last]
-	return p
+	return b.parking.maxTries
 }

@@ -73,16 +73,6 @@ func (b *Bolt) Store(spec *keyed.Spec) keyed.Store {
 	panic(err)
 }
 
-// storesOf returns the task's store, if any, that has keys in a shard.
-func (s *state) storesOf(shard checkpoint.Shard) []keyed.Store {
-	for i, spec := range s.specs {
-		if spec.Name == shard.State && shard.From < s.scope.To && s.scope.From < shard.To {
-			return s.stores[i : i+1]
-		}
-	}
-	return nil
-}
-
 func (b *Bolt) snapshot(cut *Cut) error {
 	s := &b.state
 	if asked := b.worker.rewrites.Load(); asked != s.rewrites {

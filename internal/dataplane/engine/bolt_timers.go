@@ -7,7 +7,6 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/dataplane/keyed"
 	"github.com/topo/topo/internal/deadletter"
-	"github.com/topo/topo/internal/encoding/stored"
 )
 
 // longestSleep bounds a wait for a timer, which is set by a clock that can jump.
@@ -24,12 +23,9 @@ type timers struct {
 // Now is the time by which the given timers fire. It is zero before a first watermark.
 func (b *Bolt) Now(spec *keyed.Spec) time.Time {
 	if spec.Kind != keyed.EventTimers {
-		return time.Unix(0, b.state.scope.Now).UTC()
+		return wallTime(b.state.scope.Now)
 	}
-	if at := b.state.now(b.retrying); at != noTime {
-		return time.Unix(0, at).UTC()
-	}
-	return time.Time{}
+	return wallTime(b.state.now(b.retrying))
 }
 
 // advance moves event time on. At the end of the input it moves with the timers that fire, so that a later run can
@@ -137,7 +133,9 @@ func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time)
 		switch last := b.failTimer(p, spec, key, at.UnixNano(), err); {
 		case last != nil:
 			b.giveUp(b.timerLetter(spec, key, at, last), nil, 0)
-			b.abandonTimer(spec, key, at, func() { queue.Delete(key) })
+			b.state.scope.Call++
+			queue.Delete(key)
+			b.abandonTimer(spec, key, at)
 		case !IsUnavailable(err):
 			queue.Suspend(key)
 		}
@@ -159,8 +157,7 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 	b.endOutage()
 	b.classifyFailure(nil, p != nil)
 	if p == nil {
-		p = b.newParked()
-		p.maxTries = b.maxTriesOf(nil)
+		p = b.newParked(nil)
 		p.key, p.timerAt, p.isEvent, p.bytes = key, at, spec.Kind == keyed.EventTimers, holdOverhead
 		p.retry = func() {
 			if p.isEvent || !b.worker.stopping.Load() {
@@ -175,24 +172,16 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 	return last
 }
 
-// abandonTimer removes a timer that has become a dead letter, and lets the bolt clear away what it was for.
-func (b *Bolt) abandonTimer(spec *keyed.Spec, key any, at time.Time, remove func()) {
-	b.state.scope.Call++
-	remove()
+// abandonTimer lets the bolt clear away the state of a timer that has become a dead letter.
+func (b *Bolt) abandonTimer(spec *keyed.Spec, key any, at time.Time) {
 	if abandon := b.instance.Abandon[spec]; abandon != nil {
 		b.moved = true
-		_ = b.callHook("OnTimerFailure", func() error { return abandon(key, at) }) // reported there
+		_ = b.callHook("OnTimerFailure", func() error { return abandon(key, at) }) // callHook reports the error
 	}
 }
 
-// timerLetter is the dead letter of a timer. Its value is the key, and it cannot be replayed.
+// timerLetter makes the dead letter of a timer. Its value is the timer's key, and it cannot be replayed.
 func (b *Bolt) timerLetter(spec *keyed.Spec, key any, at time.Time, cause error) deadletter.Letter {
-	b.noteError(fmt.Errorf("dead letter: %w", cause))
-	value, _ := stored.Marshal(key) // any key can be stored
-	l := deadletter.Letter{
-		Time: time.Now(), Component: b.component.Name, Task: b.index,
-		Input: "(timer)/" + spec.Name, Type: spec.Key.String(), Error: errorText(cause), Value: value,
-	}
-	l.ID = deadletter.IDOf(&l, uint64(at.UnixNano()))
-	return l
+	from := &Stream{Owner: &Component{Name: "(timer)"}, Name: spec.Name, Type: spec.Key.String()}
+	return b.newLetter(from, key, uint64(at.UnixNano()), cause)
 }

@@ -39,7 +39,6 @@ func (p Precaution) Lasts() time.Duration {
 
 // call is what a bolt keeps to make its calls atomic.
 type call struct {
-	atomic bool   // the topology is checkpointed
 	before uint64 // the count of emits, less those of the present call that can be withdrawn
 	// overlaps says that the present call has emitted for another input, or acked one. Undoing the call would then also
 	// undo what it has done for that input.
@@ -149,7 +148,7 @@ func (b *Bolt) callAtomically(name string, hook func() error) error {
 	if hook == nil {
 		return nil
 	}
-	if !b.call.atomic {
+	if !b.checkpointed {
 		return Protect(hook)
 	}
 	b.beginCall()

@@ -95,8 +95,10 @@ func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
 				loaders = append(loaders, b.restoreParked)
 				break
 			}
-			for _, store := range b.state.storesOf(shard) {
-				loaders = append(loaders, store.Load)
+			for i, spec := range b.state.specs {
+				if spec.Name == shard.State && shard.From < b.state.scope.To && b.state.scope.From < shard.To {
+					loaders = append(loaders, b.state.stores[i].Load)
+				}
 			}
 		}
 		if len(loaders) == 0 {

@@ -26,7 +26,7 @@ func (t *Task) aligning() bool { return t.unaligned.Load() > 0 }
 // mergeBarrier gives a sender's barrier to its receivers in this worker, and releases the senders of those that then
 // have all their barriers.
 func (w *Worker) mergeBarrier(sender seat) {
-	for j := range w.junctionsBelow(sender) {
+	for _, j := range w.junctionsBelow[sender.vertex.number] {
 		if j.countBarrier() {
 			w.release(j.vertex)
 			w.sendFrame(j.vertex.senderWorkers, frameAligned, nil, j.vertex.number)

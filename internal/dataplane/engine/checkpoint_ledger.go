@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"time"
 	"unicode/utf8"
 
 	"github.com/topo/topo/internal/base/printable"
@@ -25,10 +27,8 @@ const (
 // ledger is what a spout's task keeps in a checkpointed topology: how far it has emitted each partition, and which ids
 // to ack once a checkpoint has that. A replay spout has no partitions, so it keeps the id of every letter.
 type ledger[T, ID any] struct {
-	task           *Task
-	ack            func(ID)
-	replaces, note func(ID) string // or nil
-	gone           func() []string // or nil
+	task     *Task
+	instance SpoutInstance[T, ID] // as the factory built it, with its own Ack
 
 	saved        map[string]checkpoint.Position // of all the component's tasks, as restored
 	partitions   map[string]*partition[ID]
@@ -39,11 +39,12 @@ type ledger[T, ID any] struct {
 	emittedAtCut uint64       // the task's count at the last
 	toAck        []cutIDs[ID] // oldest first
 
-	resumed bool
-	placed  bool       // Resume has given a map, if only an empty one
-	wait    commitWait // the task emits nothing new until it is over
-	done    bool
-	bytes   int // of what the instance has given
+	resumed   bool
+	placed    bool       // Resume has given a map, if only an empty one
+	wait      commitWait // the task emits nothing new until it is over
+	exhausted bool       // the present instance will return no more values
+	done      bool
+	bytes     int // of what the instance has given
 
 	events[T]
 }
@@ -65,17 +66,18 @@ type partition[ID any] struct {
 
 func newLedger[T, ID any](t *Task) *ledger[T, ID] {
 	c := t.component
-	return &ledger[T, ID]{
-		task: t, events: newEvents[T](c),
-		saved: t.worker.cfg.Attempt.From.Sources[c.Name], partitions: map[string]*partition[ID]{},
-	}
+	l := &ledger[T, ID]{task: t, saved: t.worker.cfg.Attempt.From.Sources[c.Name], partitions: map[string]*partition[ID]{}}
+	l.timeOf, _ = c.TimeOf.(func(T) time.Time)
+	l.delay, l.idleAfter = c.Delay, cmp.Or(c.IdleAfter, defaultIdleAfter)
+	l.pollEvery = min(max(l.idleAfter/4, watermarkEvery), slowestPoll)
+	l.expected, l.interrupted = map[string]*standing{}, true
+	return l
 }
 
 // resume starts a new instance where the checkpoint, or the instance before it, left off. It takes over its Ack.
 func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, ID]) error {
-	l.ack, instance.Ack, l.bytes = instance.Ack, func(ID) {}, 0
-	l.replaces, l.note, instance.AckBatch = instance.Replaces, instance.Note, nil
-	l.gone = instance.GonePartitions
+	l.instance, l.bytes, l.exhausted = *instance, 0, false
+	instance.Ack, instance.AckBatch = func(ID) {}, nil
 	if l.task.component.Replays {
 		if instance.completed != nil {
 			instance.Ack = instance.completed
@@ -134,8 +136,8 @@ func SavedNotes(ctx context.Context) map[string]string {
 
 // takeNote brings a partition's note up to its last value. That is left until it is needed, to keep it off the hot path.
 func (l *ledger[T, ID]) takeNote(p *partition[ID]) {
-	if p.unnoted && l.note != nil {
-		p.Note = printable.UTF8(l.note(p.id))
+	if p.unnoted && l.instance.Note != nil {
+		p.Note = printable.UTF8(l.instance.Note(p.id))
 	}
 	p.unnoted = false
 }
@@ -191,10 +193,10 @@ func (l *ledger[T, ID]) advance(at Position, id ID) (err error) {
 
 // succeed gives a new partition the event time of the one that it replaces, if any, and forgets that one.
 func (l *ledger[T, ID]) succeed(p *partition[ID], id ID) {
-	if l.replaces == nil {
+	if l.instance.Replaces == nil {
 		return
 	}
-	if name := l.replaces(id); name != "" && name != p.name {
+	if name := l.instance.Replaces(id); name != "" && name != p.name {
 		if old, err := l.partition(name); err == nil { // or else no partition has that name
 			p.Progress, old.Next = old.Progress, -1
 		}
@@ -203,10 +205,10 @@ func (l *ledger[T, ID]) succeed(p *partition[ID], id ID) {
 
 // forgetGone has the next checkpoint forget the partitions that the spout says are gone for good.
 func (l *ledger[T, ID]) forgetGone() {
-	if l.gone == nil || !l.resumed {
+	if l.instance.GonePartitions == nil || !l.resumed {
 		return
 	}
-	for _, name := range l.gone() {
+	for _, name := range l.instance.GonePartitions() {
 		if p, err := l.partition(name); err == nil { // or else no partition has that name
 			p.Position = checkpoint.Position{Next: -1}
 			l.forgotten = append(l.forgotten, name)
@@ -261,7 +263,7 @@ func (l *ledger[T, ID]) cut() Cut {
 
 // commit acks what the checkpoints cover, but for those cuts since which some input has been parked. The source must
 // not take a record for done that has yet to reach a sink or the dead letters.
-func (l *ledger[T, ID]) commit() error {
+func (l *ledger[T, ID]) commit() {
 	l.task.noteCommitted(l.emittedAtCut)
 	l.dropForgotten()
 	through := l.cuts
@@ -280,7 +282,6 @@ func (l *ledger[T, ID]) commit() error {
 		l.wait = forBarrier
 	}
 	for _, id := range ids {
-		l.ack(id)
+		l.instance.Ack(id)
 	}
-	return nil
 }

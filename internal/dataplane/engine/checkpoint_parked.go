@@ -150,8 +150,7 @@ func (r *receiverOf[T]) restore(row savedInput) error {
 	if b == nil {
 		return nil
 	}
-	p := b.newParked()
-	p.maxTries = b.maxTriesOf(nil)
+	p := b.newParked(nil)
 	p.tries, p.failures, p.cause = row.Tries, row.Tries, errors.New(row.Error)
 	p.era, p.restored, p.eventTime = b.eras.present(), true, row.EventTime
 	b.state.eventTime = min(b.state.eventTime, row.EventTime)

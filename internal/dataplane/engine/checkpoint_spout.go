@@ -1,39 +1,78 @@
 package engine
 
-// startRound reports whether checkpoints let a spout's task emit new values.
-func (s *spoutTask[T, ID]) startRound() bool {
-	l := s.ledger
-	if l != nil && l.timeOf != nil {
-		l.startRound()
+import (
+	"context"
+	"time"
+)
+
+// This file has the steps that a spout task takes only in a checkpointed topology. The task's loop calls them in both
+// delivery modes, and each does nothing when the task has no ledger.
+
+// resume starts a new instance at the checkpointed positions. If that fails, it closes the instance.
+func (s *spoutTask[T, ID]) resume(ctx context.Context) error {
+	if s.ledger == nil {
+		return nil
 	}
-	return l == nil || l.wait == noWait && !s.aligning()
+	err := Protect(func() error { return s.ledger.resume(ctx, &s.instance) })
+	if err != nil {
+		s.closeInstance(s.instance.Close, false)
+	}
+	return err
 }
 
-// endRound sees to barriers and watermarks, and reports whether the task, if it is active, may go on emitting.
-func (s *spoutTask[T, ID]) endRound(active bool) bool {
-	l := s.ledger
-	if l.timeOf != nil {
+// awaitingCommit reports whether the task must not emit or close until a checkpoint covers all that it has emitted.
+func (s *spoutTask[T, ID]) awaitingCommit() bool { return s.ledger != nil && s.ledger.wait != noWait }
+
+// mayEmit reports whether checkpointing allows the task to emit new values.
+func (s *spoutTask[T, ID]) mayEmit() bool { return !s.awaitingCommit() && !s.aligning() }
+
+func (s *spoutTask[T, ID]) hasWatermarks() bool { return s.ledger != nil && s.ledger.timeOf != nil }
+
+// startRound reads the wall clock once for all the values of a round.
+func (s *spoutTask[T, ID]) startRound() {
+	if s.hasWatermarks() {
+		s.ledger.horizon = time.Now().Add(maxLead).UnixNano()
+	}
+}
+
+// endRound handles the commit, the barrier and the watermark that are due after a round of emits.
+func (s *spoutTask[T, ID]) endRound(readerDone bool) {
+	if l := s.ledger; l != nil && readerDone && !l.exhausted && s.reader.waiting() == 0 {
+		l.exhausted, l.ended = true, isEnd(s.reader.err)
+		l.awaitCommit() // so that Close follows the last Ack
+	}
+	if s.hasWatermarks() {
 		s.noteInterruptions()
 	}
 	if len(s.retries) == 0 {
 		s.passBarrier()
 	}
-	if l.timeOf != nil {
+	if s.hasWatermarks() {
 		s.watchEventTime()
 	}
-	return active && l.wait == noWait && !s.aligning()
+}
+
+// awaitLastCheckpoint goes on passing barriers until every spout is done, and a checkpoint has that.
+func (s *spoutTask[T, ID]) awaitLastCheckpoint() bool {
+	if s.ledger == nil {
+		return true
+	}
+	s.ledger.done = true
+	s.ledger.awaitCommit()
+	return s.waitUntil(s.worker.concluded.Load)
 }
 
 // passBarrier has a spout's task act on a commit and on a barrier, in that order, if they are due. It must have no
 // root that waits to be emitted.
 func (s *spoutTask[T, ID]) passBarrier() {
 	l, w := s.ledger, s.worker
+	if l == nil {
+		return
+	}
 	due := s.attention.Load() & (flagCommit | flagBarrier)
 	if due&flagCommit != 0 {
 		s.attention.And(^flagCommit)
-		if err := Protect(l.commit); err != nil {
-			s.ackPanicked(err)
-		}
+		s.protectAck(l.commit)
 	}
 	// A first checkpoint must have the positions that a spout starts from.
 	if due&flagBarrier == 0 || !l.resumed && !w.stopping.Load() || s.aligning() || s.aborted() {

@@ -1,8 +1,5 @@
 package engine
 
-// A task does not wait for its dead letters. It collects them in a group, has the worker's letterStore write that, and
-// fills the next meanwhile. The inputs are acked when their group is durable.
-
 import (
 	"context"
 	"math/rand/v2"
@@ -11,6 +8,9 @@ import (
 	"github.com/topo/topo/internal/dataplane/acker"
 	"github.com/topo/topo/internal/deadletter"
 )
+
+// A task does not wait for its dead letters. It collects them in a group, has the worker's letterStore write that, and
+// fills the next meanwhile. The inputs are acked when their group is durable.
 
 const (
 	// maxGroupBytes is how much a task may collect behind the group that is being written. It then stands still, so an
@@ -100,7 +100,7 @@ func (t *Task) storeLetters(all bool, ack func(*letterGroup)) bool {
 	for u := &t.unstored; u.pending(); u.writing = nil {
 		if u.writing == nil {
 			u.writing, u.filling = u.filling, nil
-			t.worker.letters.submit(u.writing)
+			t.worker.letters.submitted <- u.writing
 		}
 		select {
 		case <-u.writing.done:
@@ -158,11 +158,14 @@ func (b *Bolt) spoutOf(a acker.Anchor) *Component {
 	return b.worker.layout.spouts[a.Root.Spout()].component
 }
 
+// isReplayed reports whether an anchor belongs to the tree of a replayed dead letter.
+func (b *Bolt) isReplayed(a acker.Anchor) bool { return b.spoutOf(a).Replays }
+
 // classifyFailure goes with each count of a failed try or a dead letter. It tells an upgrade's trial which of them say
 // nothing new about the program.
 func (b *Bolt) classifyFailure(anchors []acker.Anchor, retried bool) {
 	switch {
-	case slices.ContainsFunc(anchors, func(a acker.Anchor) bool { return b.spoutOf(a).Replays }):
+	case slices.ContainsFunc(anchors, b.isReplayed):
 		b.count.replayFailures++
 	case retried:
 		b.count.retryFailures++

@@ -39,7 +39,7 @@ func (s *spoutTask[T, ID]) originAt(at Position, id *ID) uint64 {
 
 // originOf returns the origin of a tuple with these anchors, or zero if it has none.
 func (b *Bolt) originOf(anchors []acker.Anchor) uint64 {
-	if len(anchors) != 1 || b.worker.layout.spouts[anchors[0].Root.Spout()].component.locate == nil {
+	if len(anchors) != 1 || b.spoutOf(anchors[0]).locate == nil {
 		return 0
 	}
 	return anchors[0].Edges

@@ -110,10 +110,7 @@ func (q *queueReader) skip(c *claim, err error) {
 // there is none and the other spouts have ended.
 func (q *queueReader) awaitClaim(ctx context.Context) error {
 	w := q.task.worker
-	var sourcesDone <-chan struct{}
-	if w.cfg.Standalone {
-		sourcesDone = w.sourcesDone
-	}
+
 	select {
 	case <-q.store.tried:
 	case <-ctx.Done():
@@ -131,9 +128,9 @@ func (q *queueReader) awaitClaim(ctx context.Context) error {
 		q.hurry()
 		q.task.SetProblem(subjectQueue, errors.Join(err, q.sync(ctx)))
 
-		end := sourcesDone
-		if held > 0 {
-			end = nil
+		var end <-chan struct{}
+		if w.cfg.Standalone && held == 0 {
+			end = w.sourcesDone
 		}
 		select {
 		case <-q.changed:
@@ -148,9 +145,7 @@ func (q *queueReader) awaitClaim(ctx context.Context) error {
 
 // claim starts on the next segment, if there is one.
 func (q *queueReader) claim(ctx context.Context) error {
-	select {
-	case <-q.store.opened:
-	default:
+	if !q.store.opened.Load() {
 		return nil
 	}
 	if interlude := q.task.worker.cfg.TrialStamp; interlude != nil {
@@ -240,22 +235,12 @@ func (q *queueReader) prepare(ids []queuedID) bool {
 	t := q.task
 	defer t.excused.Store(t.excused.Swap(true))
 	stamp := t.stamp(nil)
-	for failures := 1; ; failures++ {
-		err := q.stampAll(ids, stamp)
-		if err == nil {
-			err = q.store.backup.Sync(t.worker.ctx)
+	return retry(t.worker.ctx, func() error {
+		if err := q.stampAll(ids, stamp); err != nil {
+			return err
 		}
-		if t.aborted() {
-			return false
-		}
-		t.SetProblem("replayed letters", err)
-		if err == nil {
-			return true
-		}
-		if !wait.Sleep(t.worker.ctx, Backoff(failures)) {
-			return false
-		}
-	}
+		return q.store.backup.Sync(t.worker.ctx)
+	}, func(err error) { t.SetProblem("replayed letters", err) })
 }
 
 func (q *queueReader) stampAll(ids []queuedID, stamp *deadletter.Stamp) error {

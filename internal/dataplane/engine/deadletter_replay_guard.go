@@ -8,16 +8,6 @@ import (
 // A ReplayGuard sees, and may change, the value of a dead letter before it is replayed. It is given a pointer to the value.
 type ReplayGuard func(value any) error
 
-// componentsAbove returns each component whose values can reach one of the inputs, the nearest first.
-func componentsAbove(inputs []*Input) (above []*Component) {
-	for todo := slices.Clone(inputs); len(todo) > 0; todo = todo[1:] {
-		if c := todo[0].From.Owner; c != nil && !slices.Contains(above, c) {
-			above, todo = append(above, c), append(todo, c.Inputs...)
-		}
-	}
-	return above
-}
-
 // guardAbove returns a guard that applies those of all the components above the inputs, the farthest first.
 func guardAbove(inputs []*Input) (ReplayGuard, error) {
 	var guards []ReplayGuard

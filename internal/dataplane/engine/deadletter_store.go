@@ -28,13 +28,13 @@ type letterStore struct {
 	letters, outcomes *deadletter.Writer
 	running           sync.WaitGroup
 
-	mu      sync.Mutex
-	waiting []*letterGroup
-	wake    chan struct{}
+	// submitted has room for one group from each task, and a task submits one group at a time, so a send never blocks.
+	submitted chan *letterGroup
 
-	tried, opened chan struct{} // closed when open has first returned, and when it has succeeded
-	oldest        atomic.Pointer[deadletter.Moment]
-	committed     chan struct{}
+	tried     chan struct{} // closed when open has returned for the first time
+	opened    atomic.Bool   // open has succeeded
+	oldest    atomic.Pointer[deadletter.Moment]
+	committed chan struct{}
 }
 
 // Backup returns the copy of the host's dead letters in the checkpoint store, or nil if there is none.
@@ -50,10 +50,10 @@ func newLetterStore(w *Worker) *letterStore {
 	dir := deadletter.Dir(w.cfg.Dir)
 	return &letterStore{
 		worker: w, dir: dir, backup: w.cfg.Backup(),
-		letters:  deadletter.NewWriter(dir, w.cfg.MaxLetterBytes),
-		outcomes: deadletter.NewWriter(deadletter.OutcomeDir(dir), maxOutcomeBytes),
-		wake:     make(chan struct{}, 1), committed: make(chan struct{}, 1),
-		tried: make(chan struct{}), opened: make(chan struct{}),
+		letters:   deadletter.NewWriter(dir, w.cfg.MaxLetterBytes),
+		outcomes:  deadletter.NewWriter(deadletter.OutcomeDir(dir), maxOutcomeBytes),
+		submitted: make(chan *letterGroup, len(w.layout.seats)), committed: make(chan struct{}, 1),
+		tried: make(chan struct{}),
 	}
 }
 
@@ -68,48 +68,37 @@ func (s *letterStore) close() error {
 	return errors.Join(s.letters.Close(), s.outcomes.Close())
 }
 
-// submit has a group written. The task must leave it alone until it is done.
-func (s *letterStore) submit(g *letterGroup) {
-	s.mu.Lock()
-	s.waiting = append(s.waiting, g)
-	s.mu.Unlock()
-	wait.Wake(s.wake)
-}
-
-// write stores the groups as they come. While the store is full, or the disk or the backup refuses, it tries again.
+// write stores the groups as they come. While the store is full, or the disk or the backup fails, it retries, and adds the
+// groups that have come meanwhile.
 func (s *letterStore) write(ctx context.Context) {
-	var groups []*letterGroup
-	for failures := 0; ctx.Err() == nil; {
-		s.mu.Lock()
-		groups, s.waiting = append(groups, s.waiting...), nil
-		s.mu.Unlock()
-		if len(groups) == 0 {
-			select {
-			case <-s.wake:
-			case <-ctx.Done():
-			}
-			continue
-		}
-
-		began := time.Now()
-		err := s.store(ctx, groups)
-		if ctx.Err() != nil {
+	for {
+		var groups []*letterGroup
+		select {
+		case g := <-s.submitted:
+			groups = append(groups, g)
+		case <-ctx.Done():
 			return
 		}
-		for _, g := range groups {
-			g.task.SetProblem(metrics.SubjectLetters, err)
-		}
-		if err != nil {
-			failures++
-			wait.Sleep(ctx, Backoff(failures))
-			continue
+		var began time.Time
+		durable := retry(ctx, func() error {
+			for len(s.submitted) > 0 {
+				groups = append(groups, <-s.submitted)
+			}
+			began = time.Now()
+			return s.store(ctx, groups)
+		}, func(err error) {
+			for _, g := range groups {
+				g.task.SetProblem(metrics.SubjectLetters, err)
+			}
+		})
+		if !durable {
+			return
 		}
 		for _, g := range groups {
 			close(g.done)
 			wait.Wake(g.task.wake)
 		}
-		groups, failures = nil, 0
-		// Syncs take CPU too, and a steady trickle of letters would otherwise keep a core busy with them.
+		// Syncs cost CPU too. Without a pause, a steady trickle of dead letters would keep a core busy with them.
 		if pause := min(3*time.Since(began), maxLetterPause); pause > 0 {
 			wait.Sleep(ctx, pause)
 		}
@@ -160,23 +149,15 @@ func (s *letterStore) completeStamps(ctx context.Context, letters []deadletter.L
 
 // tend opens the store, and then deletes replayed letters as the checkpoints that lack them are collected.
 func (s *letterStore) tend(ctx context.Context) {
-	for failures := 1; ; failures++ {
-		err := s.open(ctx)
+	noteTried := sync.OnceFunc(func() { close(s.tried) })
+	opened := retry(ctx, func() error { return s.open(ctx) }, func(err error) {
 		s.report(err)
-		if err == nil {
-			close(s.opened)
-		}
-		if failures == 1 {
-			close(s.tried)
-		}
-		if err == nil {
-			break
-		}
-		if !wait.Sleep(ctx, Backoff(failures)) {
-			return
-		}
+		s.opened.Store(err == nil)
+		noteTried()
+	})
+	if !opened {
+		return
 	}
-
 	var forgotten deadletter.Moment
 	for {
 		select {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -85,4 +86,21 @@ func Protect(f func() error) (err error) {
 // Backoff is the wait after the nth failure in a row, counted from 1.
 func Backoff(n int) time.Duration {
 	return wait.Backoff{First: 200 * time.Millisecond, Max: 5 * time.Second}.Delay(n)
+}
+
+// retry calls try, with a back-off, until it succeeds, and passes each result to report. It returns false if ctx ends first.
+func retry(ctx context.Context, try func() error, report func(error)) bool {
+	for failures := 1; ; failures++ {
+		err := try()
+		if ctx.Err() != nil {
+			return false
+		}
+		report(err)
+		if err == nil {
+			return true
+		}
+		if !wait.Sleep(ctx, Backoff(failures)) {
+			return false
+		}
+	}
 }

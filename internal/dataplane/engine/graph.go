@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"reflect"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/topo/topo/internal/dataplane/keyed"
@@ -43,6 +46,8 @@ type Component struct {
 
 // IsSpout reports whether the component is a spout.
 func (c *Component) IsSpout() bool { return len(c.Inputs) == 0 }
+
+func (c *Component) maxTries() int { return cmp.Or(c.MaxTries, DefaultMaxTries) }
 
 // Stream is one output of a component.
 type Stream struct {
@@ -131,7 +136,7 @@ func AddStream[T any](c *Component, name string) (*Stream, error) {
 		return s, err
 	}
 	s.codec, s.Shape = wire, wire.Shape()
-	pool := newOutletPool[T]()
+	pool := &sync.Pool{New: func() any { return &outletSet[T]{byID: map[int]*outlet[T]{}} }}
 	s.newEmitter = func(t *Task) emitter {
 		return &emitterOf[T]{task: t, codec: wire, pool: pool, tap: t.worker.cfg.Taps.Point(t.component.Name + "/" + name)}
 	}
@@ -164,4 +169,19 @@ func SetStableName[ID any](c *Component, name func(*ID) string) { c.stableName =
 // SetBolt makes c a bolt.
 func SetBolt(c *Component, factory func(context.Context, *Bolt) (*BoltInstance, error)) {
 	c.newRunner = func(t *Task) runner { return newBolt(t, factory) }
+}
+
+// Timed reports whether the component sends watermarks.
+func (c *Component) Timed() bool {
+	return slices.ContainsFunc(append(componentsAbove(c.Inputs), c), func(c *Component) bool { return c.TimeOf != nil })
+}
+
+// componentsAbove returns each component whose values can reach one of the inputs, the nearest first.
+func componentsAbove(inputs []*Input) (above []*Component) {
+	for todo := slices.Clone(inputs); len(todo) > 0; todo = todo[1:] {
+		if c := todo[0].From.Owner; c != nil && !slices.Contains(above, c) {
+			above, todo = append(above, c), append(todo, c.Inputs...)
+		}
+	}
+	return above
 }

@@ -74,18 +74,3 @@ func (l *layout) sends(from, to *Component) bool {
 		return in.From.Owner == from || from.Replays || in.From == l.letters && l.routesLetters(from)
 	})
 }
-
-// Timed reports whether the component sends watermarks.
-func (c *Component) Timed() bool {
-	for seen, next := map[*Component]bool{}, []*Component{c}; len(next) > 0; next = next[1:] {
-		if next[0].TimeOf != nil {
-			return true
-		}
-		for _, in := range next[0].Inputs {
-			if !seen[in.From.Owner] {
-				seen[in.From.Owner], next = true, append(next, in.From.Owner)
-			}
-		}
-	}
-	return false
-}

@@ -42,13 +42,6 @@ func (t *Task) announce(f flow) {
 	}
 }
 
-// mergeFlow gives a sender's flow to its receivers in this worker.
-func (w *Worker) mergeFlow(sender seat, f flow) {
-	for j := range w.junctionsBelow(sender) {
-		j.setFlow(sender, f)
-	}
-}
-
 // flows merges the flows of a component's senders.
 type flows struct {
 	bySender []flow

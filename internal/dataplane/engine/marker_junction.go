@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"iter"
 	"sync"
 	"time"
 )
@@ -38,8 +37,7 @@ type junction struct {
 	pushed   watermark
 	pushedAt time.Duration
 	updates  int // since then
-	alarm    *time.Timer
-	alarmAt  time.Duration
+	alarm    alarm
 }
 
 func newJunction(w *Worker, v *vertex) *junction {
@@ -47,7 +45,9 @@ func newJunction(w *Worker, v *vertex) *junction {
 		worker: w, vertex: v, firstFlow: map[*vertex]int{},
 		pushed: watermark{at: noTime}, pushedAt: -pushEvery,
 	}
+	j.alarm.ring = j.ring
 	for _, sender := range v.senders {
+		w.junctionsBelow[sender.number] = append(w.junctionsBelow[sender.number], j)
 		j.firstFlow[sender] = len(j.flows.bySender)
 		for _, s := range sender.seats {
 			j.flows.add(s.usualFlow())
@@ -62,17 +62,6 @@ func newJunction(w *Worker, v *vertex) *junction {
 		j.bolts = append(j.bolts, b)
 	}
 	return j
-}
-
-// junctionsBelow yields the junctions of this worker that a task sends to.
-func (w *Worker) junctionsBelow(sender seat) iter.Seq[*junction] {
-	return func(yield func(*junction) bool) {
-		for _, v := range sender.vertex.receivers {
-			if j := w.junctions[v.number]; j != nil && !yield(j) {
-				return
-			}
-		}
-	}
 }
 
 func (j *junction) push(marker delivery) {
@@ -130,9 +119,9 @@ func (j *junction) offerWatermark(now time.Duration) {
 	if paid || now >= due || m.state != j.pushed.state || m.at == endOfTime {
 		j.pushWatermark()
 	} else if m != j.pushed {
-		j.setAlarm(due, now)
+		j.alarm.set(due, j.worker)
 	}
-	j.setAlarm(j.merger.deadline(), now)
+	j.alarm.set(j.merger.deadline(), j.worker)
 }
 
 // pushWatermark pushes the merged watermark, if it is news.
@@ -144,25 +133,12 @@ func (j *junction) pushWatermark() {
 	j.push(delivery{kind: deliversWatermark, watermark: j.pushed})
 }
 
-// setAlarm has ring called at the given time, unless it is due sooner. Zero asks for nothing.
-func (j *junction) setAlarm(at, now time.Duration) {
-	if at == 0 || j.alarmAt != 0 && j.alarmAt <= at {
-		return
-	}
-	j.alarmAt = at
-	if j.alarm == nil {
-		j.alarm = time.AfterFunc(at-now, j.ring)
-	} else {
-		j.alarm.Reset(at - now)
-	}
-}
-
 // ring sees to what has waited for the clock. It does nothing during a drain, so that no timer fires after the last
 // checkpoint.
 func (j *junction) ring() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.alarmAt = 0
+	j.alarm.at = 0
 	if w := j.worker; !w.stopping.Load() && w.ctx.Err() == nil {
 		now := w.now()
 		j.merger.settle(now)
@@ -174,7 +150,19 @@ func (j *junction) ring() {
 func (j *junction) stop() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.alarm != nil {
-		j.alarm.Stop()
+	j.alarm.stop()
+}
+
+// mergeFlow passes a sender's flow to its receivers in this worker.
+func (w *Worker) mergeFlow(sender seat, f flow) {
+	for _, j := range w.junctionsBelow[sender.vertex.number] {
+		j.setFlow(sender, f)
+	}
+}
+
+// mergeWatermark passes a sender's watermark to its receivers in this worker.
+func (w *Worker) mergeWatermark(sender seat, m watermark) {
+	for _, j := range w.junctionsBelow[sender.vertex.number] {
+		j.setWatermark(sender, m)
 	}
 }

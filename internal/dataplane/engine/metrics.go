@@ -85,7 +85,7 @@ type meter struct {
 type Meters struct {
 	mu               sync.Mutex
 	tasks            []*meter
-	marks, longMarks []mark // oldest first
+	marks, longMarks markWindow
 }
 
 type mark struct {
@@ -101,6 +101,7 @@ func (ms *Meters) attach(n int, t *Task) {
 		ms.tasks = append(ms.tasks, &meter{
 			status: status{log: t.worker.cfg.Log.With("component", t.component.Name, "task", t.index)},
 			task:   t, received: make([]uint64, len(t.component.Inputs)), failures: map[string]uint64{},
+			instruments: instruments{map[string]float64{}, map[string]*atomic.Uint64{}, map[string]*Histogram{}},
 		})
 	}
 	m := ms.tasks[n]
@@ -146,18 +147,20 @@ func (ms *Meters) mark() {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	now := time.Now()
-	for len(ms.marks) > 1 && now.Sub(ms.marks[1].at) >= recentFor {
-		ms.marks = slices.Delete(ms.marks, 0, 1)
-	}
 	if len(ms.marks) == 0 {
-		ms.marks = []mark{{now, make([]*topov1.TaskReport, len(ms.tasks))}}
-	} else if now.Sub(ms.marks[len(ms.marks)-1].at) >= markEvery {
-		next := mark{at: now}
-		for _, m := range ms.tasks {
-			next.reports = append(next.reports, m.report())
-		}
-		ms.marks = append(ms.marks, next)
-		ms.keepLong(next)
+		ms.marks = markWindow{{now, make([]*topov1.TaskReport, len(ms.tasks))}}
+	}
+	if !ms.marks.slide(now, recentFor, markEvery) {
+		return
+	}
+	next, long := mark{at: now}, mark{at: now}
+	for _, m := range ms.tasks {
+		r := m.report()
+		next.reports, long.reports = append(next.reports, r), append(long.reports, withoutHistograms(r))
+	}
+	ms.marks = append(ms.marks, next)
+	if ms.longMarks.slide(now, minutesFor, longMarkEvery) {
+		ms.longMarks = append(ms.longMarks, long)
 	}
 }
 

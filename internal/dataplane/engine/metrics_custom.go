@@ -45,7 +45,7 @@ func (h *Histogram) Observe(v float64) {
 
 // SetGauge records the present value of a measure.
 func (m *meter) SetGauge(name string, value float64) {
-	instrument(m, &m.gauges, name, func(float64) float64 { return value })
+	instrument(m, m.gauges, name, func(float64) float64 { return value })
 }
 
 // Counter is a component's own. It is safe on any goroutine.
@@ -72,7 +72,7 @@ func (t *Task) Counter(name string) Counter {
 }
 
 func (m *meter) counter(name string) *atomic.Uint64 {
-	return instrument(m, &m.counters, name, func(c *atomic.Uint64) *atomic.Uint64 {
+	return instrument(m, m.counters, name, func(c *atomic.Uint64) *atomic.Uint64 {
 		if c == nil {
 			c = new(atomic.Uint64)
 		}
@@ -82,7 +82,7 @@ func (m *meter) counter(name string) *atomic.Uint64 {
 
 // Histogram returns the task's histogram of that name. The range is that of the first call.
 func (m *meter) Histogram(name string, low, high float64) *Histogram {
-	return instrument(m, &m.histograms, name, func(h *Histogram) *Histogram {
+	return instrument(m, m.histograms, name, func(h *Histogram) *Histogram {
 		if h == nil {
 			h = &Histogram{low: low, high: high}
 		}
@@ -92,21 +92,19 @@ func (m *meter) Histogram(name string, low, high float64) *Histogram {
 
 // instrument updates one of m's instruments, which is the zero value if it is new. One that is past a limit still
 // works, but only a problem is reported of it.
-func instrument[I any](m *meter, kind *map[string]I, name string, update func(I) I) I {
+func instrument[I any](m *meter, kind map[string]I, name string, update func(I) I) I {
 	name = printable.UTF8(name)
 	var refusal error
 	m.mu.Lock()
-	old, known := (*kind)[name]
+	old, known := kind[name]
 	updated := update(old)
 	switch {
 	case name == "" || len(name) > maxInstrumentName:
 		refusal = fmt.Errorf("%.40q is left out: a metric's name has 1 to %d bytes", name, maxInstrumentName)
 	case !known && !slices.Contains(metrics.LossCounters, name) && len(m.gauges)+len(m.counters)+len(m.histograms) >= maxInstruments:
 		refusal = fmt.Errorf("%q is left out: a task can have %d metrics, so do not name them after values", name, maxInstruments)
-	case *kind == nil:
-		*kind = map[string]I{name: updated}
 	default:
-		(*kind)[name] = updated
+		kind[name] = updated
 	}
 	m.mu.Unlock()
 	if refusal != nil {

@@ -15,7 +15,7 @@ const readingFor = 10 * time.Second
 
 // eventTimeLevel is what a task publishes of its event time. Its zero value means that there has been no watermark.
 type eventTimeLevel struct {
-	at, newest   optionalTime
+	at, newest   time.Time
 	movedAt      time.Duration
 	longestStill time.Duration // between two moves
 	ackedAtMove  uint64
@@ -26,43 +26,38 @@ type eventTimeLevel struct {
 	heldSince time.Duration // when the task last held nothing back
 }
 
-// optionalTime is an event time, or none if it is the zero value.
-type optionalTime struct {
-	nanos int64
-	set   bool
-}
-
-func optional(at int64) optionalTime {
+// wallTime converts an event time. It returns the zero time for noTime.
+func wallTime(at int64) time.Time {
 	if at == noTime {
-		return optionalTime{}
+		return time.Time{}
 	}
-	return optionalTime{at, true}
+	return time.Unix(0, at).UTC()
 }
 
-func (t optionalTime) timestamp() *timestamppb.Timestamp {
-	if !t.set {
+func optionalTimestamp(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
 		return nil
 	}
-	return timestamppb.New(time.Unix(0, t.nanos))
+	return timestamppb.New(t)
 }
 
 // moveEventTime notes the task's event time, which may be the same as before.
 func (c *counters) moveEventTime(at int64, now time.Duration) {
 	e := &c.eventTime
-	if at == endOfTime || optional(at) == e.at {
+	if at == endOfTime || wallTime(at).Equal(e.at) {
 		return
 	}
-	if e.at.set {
+	if !e.at.IsZero() {
 		e.longestStill = max(e.longestStill, now-e.movedAt)
 	}
-	e.at, e.movedAt, e.ackedAtMove = optional(at), now, c.acked
+	e.at, e.movedAt, e.ackedAtMove = wallTime(at), now, c.acked
 }
 
 // showWatermark notes the watermark that the task has sent, and the partition that keeps it there, for its reports.
 func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
 	l, e := s.ledger, &s.count.eventTime
 	s.count.moveEventTime(s.told.at, s.clock)
-	e.newest, e.partition, e.gaveAt = optional(newest), least.name, 0
+	e.newest, e.partition, e.gaveAt = wallTime(newest), least.name, 0
 	if least.standing != nil {
 		e.gaveAt = least.gaveAt
 	}
@@ -102,7 +97,7 @@ func (b *Bolt) showEventTime(now time.Duration) {
 
 func (e eventTimeLevel) report(t *Task, now time.Duration) *topov1.EventTime {
 	r := &topov1.EventTime{
-		Time: e.at.timestamp(), Newest: e.newest.timestamp(), StillSeconds: (now - e.movedAt).Seconds(),
+		Time: optionalTimestamp(e.at), Newest: optionalTimestamp(e.newest), StillSeconds: (now - e.movedAt).Seconds(),
 		LongestStillSeconds: e.longestStill.Seconds(),
 		HasTimers:           slices.ContainsFunc(t.component.States, func(s *keyed.Spec) bool { return s.Kind == keyed.EventTimers }),
 	}

@@ -18,19 +18,15 @@ const (
 	longMarkEvery = 30 * time.Second
 )
 
-// keepLong keeps a mark as a long one if that is due, and forgets those that are no longer needed. The caller holds the lock.
-func (ms *Meters) keepLong(m mark) {
-	for len(ms.longMarks) > 1 && m.at.Sub(ms.longMarks[1].at) >= minutesFor {
-		ms.longMarks = slices.Delete(ms.longMarks, 0, 1)
+// markWindow is a sliding window of marks, oldest first.
+type markWindow []mark
+
+// slide drops the marks before the newest one that is at least span old. It reports whether a new mark is due.
+func (w *markWindow) slide(now time.Time, span, every time.Duration) (due bool) {
+	for len(*w) > 1 && now.Sub((*w)[1].at) >= span {
+		*w = slices.Delete(*w, 0, 1)
 	}
-	if last := len(ms.longMarks) - 1; last >= 0 && m.at.Sub(ms.longMarks[last].at) < longMarkEvery {
-		return
-	}
-	long := mark{at: m.at}
-	for _, r := range m.reports {
-		long.reports = append(long.reports, withoutHistograms(r))
-	}
-	ms.longMarks = append(ms.longMarks, long)
+	return len(*w) == 0 || now.Sub((*w)[len(*w)-1].at) >= every
 }
 
 // minutes returns what the nth task's report has gained in the last minutes, or nil before the first long mark. The

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/observe/metrics"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -58,7 +59,7 @@ func (s *status) setProblem(level slog.Level, subject string, err error) {
 	p, known := s.problems[subject]
 	if err == nil {
 		delete(s.problems, subject)
-		if known && (p.outage || subject == subjectStuck) {
+		if known && (p.outage || subject == metrics.SubjectStuck) {
 			s.noteOutage(p.since)
 		}
 	} else {

@@ -49,7 +49,7 @@ type Peer struct {
 func newPeer(w *Worker, index int) *Peer {
 	p := &Peer{
 		worker: w, index: index, ready: make(chan struct{}, 1), parted: make(chan struct{}),
-		markers: map[int]flow{}, breaks: map[int]int{},
+		markers: map[int]flow{}, breaks: map[int]int{}, arrivals: arrivals{heardBreaks: map[int]int{}},
 	}
 	p.part = sync.OnceFunc(func() { close(p.parted) })
 	for _, v := range w.layout.vertices {
@@ -173,8 +173,10 @@ func (p *Peer) answerBye() {
 func (p *Peer) Open(incarnation uint64) {
 	p.mu.Lock()
 	p.session++
-	p.byeHeard = p.byeHeard && incarnation == p.incarnation
-	p.arrivals.open(p.session, incarnation)
+	p.heardIn = p.session
+	if incarnation != p.incarnation {
+		p.incarnation, p.heardBreaks, p.byeHeard = incarnation, map[int]int{}, false
+	}
 	for other, n := range p.breaks {
 		p.urgent = appendFrame(p.urgent, frameBreaks, 0, other, n)
 	}

@@ -16,13 +16,6 @@ type arrivals struct {
 	mail        mail
 }
 
-func (a *arrivals) open(session, incarnation uint64) {
-	a.heardIn = session
-	if a.heardBreaks == nil || incarnation != a.incarnation {
-		a.incarnation, a.heardBreaks = incarnation, map[int]int{}
-	}
-}
-
 // Incoming takes a message from the peer. It never waits for a task, and keeps no part of message.
 // An error ends the session.
 func (p *Peer) Incoming(message []byte) error {
@@ -86,25 +79,22 @@ func (p *Peer) dispatch(kind byte, r *frameReader) error {
 func (p *Peer) takeMarker(kind byte, r *frameReader) error {
 	w := p.worker
 	from := w.layout.seats[r.below(len(w.tasks))]
-	var f flow
-	var m watermark
+	if r.err != nil || from.worker != p.index || kind != frameMarker && !w.checkpointed() {
+		return errMalformed
+	}
 	switch kind {
 	case frameMarker:
-		f = flow(r.below(int(ended) + 1))
-	case frameWatermark:
-		m = watermark{state: sourceState(r.below(int(sourceQuiet) + 1)), at: r.int64()}
-	}
-	switch {
-	case r.err != nil || from.worker != p.index || kind != frameMarker && !w.checkpointed():
-		return errMalformed
-	case kind == frameMarker:
-		w.mergeFlow(from, f)
-	case kind == frameBarrier:
+		if f := flow(r.below(int(ended) + 1)); r.err == nil {
+			w.mergeFlow(from, f)
+		}
+	case frameBarrier:
 		w.mergeBarrier(from)
 	default:
-		w.mergeWatermark(from, m)
+		if m := (watermark{state: sourceState(r.below(int(sourceQuiet) + 1)), at: r.int64()}); r.err == nil {
+			w.mergeWatermark(from, m)
+		}
 	}
-	return nil
+	return r.err
 }
 
 func (p *Peer) takeBatch(r *frameReader) error {

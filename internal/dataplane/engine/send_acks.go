@@ -73,10 +73,6 @@ type tray struct {
 	mail
 }
 
-func newOutbox(w *Worker) outbox {
-	return outbox{worker: w, trays: make([]tray, min(len(w.layout.spouts), maxTrays))}
-}
-
 // mailFor returns the mail for a root's spout, which the caller must add to.
 func (o *outbox) mailFor(root acker.Root) *mail {
 	spout := root.Spout()

@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"math/rand/v2"
-
-	"github.com/topo/topo/internal/dataplane/acker"
-)
+import "github.com/topo/topo/internal/dataplane/acker"
 
 // tuple is a value on its way to one task.
 //
@@ -59,10 +55,6 @@ type lineage struct {
 	joined   []acker.Anchor
 	// given, if it has a root, is the anchor of the one delivery that is about to be made: see deadletter_replay.go.
 	given acker.Anchor
-}
-
-func newLineage() lineage {
-	return lineage{edges: acker.Edges(rand.Uint64()), random: acker.Edges(rand.Uint64())}
 }
 
 // child returns the anchor of a new delivery, where root is set.

@@ -25,6 +25,8 @@ type storedRouter interface {
 	subscribe(seats []seat, input int, grouping topov1.Grouping)
 	// routeStored delivers the value of a dead letter, once the guard has seen it. That may be nil.
 	routeStored(value []byte, guard ReplayGuard) error
+	// watch implements Stream.Watch.
+	watch(see func(any) any, sent func(any))
 }
 
 // rootRouter is the emitter of a spout. An error means that the root can never be delivered.
@@ -310,20 +312,19 @@ func EmitAnchored[T, A any](b *Bolt, s *Stream, v T, anchors []A, heldOf func(A)
 		return // the call that held the input was undone, and this is the rest of it
 	}
 	emit := func() { b.under(b.anchored, edges, func() { e.routeUndirected(v) }) }
-	if !forOthers {
-		emit()
-		b.emitted()
-		return
-	}
-	// The value belongs to inputs that have had their calls, so it stands even if the present one fails.
-	for _, a := range anchors {
-		if held := heldOf(a); held.hold != nil && held.hold.bolt == b && held.hold.open.Load() == held.serial {
-			held.hold.effects = true
+	if forOthers {
+		// The value belongs to inputs whose calls have ended, so it is kept even if the present call fails.
+		for _, a := range anchors {
+			if held := heldOf(a); held.hold != nil && held.hold.bolt == b && held.hold.open.Load() == held.serial {
+				held.hold.effects = true
+			}
 		}
+		b.journal.exempting(emit)
+		b.call.overlaps = true
+		b.call.before++
+	} else {
+		emit()
 	}
-	b.journal.exempting(emit)
-	b.call.overlaps = true
-	b.call.before++
 	b.emitted()
 }
 

@@ -35,10 +35,6 @@ type outletSet[T any] struct {
 	outlets []*outlet[T]
 }
 
-func newOutletPool[T any]() *sync.Pool {
-	return &sync.Pool{New: func() any { return &outletSet[T]{byID: map[int]*outlet[T]{}} }}
-}
-
 // init makes the outlets that are kept.
 func (f *fanOut[T]) init() {
 	t := f.sender

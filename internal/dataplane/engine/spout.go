@@ -31,7 +31,7 @@ type spoutTask[T, ID any] struct {
 
 	slab     *acker.Slab
 	roots    []root[T, ID] // by slot
-	retries  retries
+	retries  retryQueue[rootRetry]
 	expireAt time.Duration
 
 	instance  SpoutInstance[T, ID]
@@ -87,23 +87,11 @@ func (s *spoutTask[T, ID]) run() {
 	}
 }
 
-// awaitLastCheckpoint goes on passing barriers until every spout is done, and a checkpoint has that.
-func (s *spoutTask[T, ID]) awaitLastCheckpoint() bool {
-	if s.ledger == nil {
-		return true
-	}
-	s.ledger.done = true
-	s.ledger.awaitCommit()
-	return s.waitUntil(s.worker.concluded.Load)
-}
-
 // waitUntil waits, while the task has no instance, until ready is true. It returns false if the run is cut short.
 func (s *spoutTask[T, ID]) waitUntil(ready func() bool) bool {
 	for s.takeFlags()&flagAbort == 0 {
 		s.mailbox.collect(&s.mail) // all of it is stale
-		if s.ledger != nil {
-			s.passBarrier()
-		}
+		s.passBarrier()
 		if ready() {
 			return true
 		}
@@ -122,10 +110,8 @@ func (s *spoutTask[T, ID]) runInstance() (again bool) {
 		s.instance, err = s.factory(ctx, s.Task)
 		return err
 	})
-	if err == nil && s.ledger != nil {
-		if err = Protect(func() error { return s.ledger.resume(ctx, &s.instance) }); err != nil {
-			s.closeInstance(s.instance.Close, false)
-		}
+	if err == nil {
+		err = s.resume(ctx)
 	}
 	if err == nil {
 		s.cannotReplay.Store(s.instance.CannotReplay)
@@ -187,7 +173,7 @@ func (s *spoutTask[T, ID]) newReader() *reader[T, ID] {
 // is pending or the run is cut short.
 func (s *spoutTask[T, ID]) pump(stopReading func()) {
 	w, r := s.worker, s.reader
-	for readerDone, spent := false, false; s.takeFlags()&flagAbort == 0; {
+	for readerDone := false; s.takeFlags()&flagAbort == 0; {
 		stopping := w.stopping.Load() || s.broken != nil
 		if stopping {
 			stopReading()
@@ -203,19 +189,14 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		s.replayDue()
 		// A spout with groups finishes the one that it has begun, since that group's sender is waiting.
 		finishing := stopping || s.instance.Partway != nil
-		taking := s.startRound() && (finishing || !w.halted.Load())
-		if taking {
+		s.startRound()
+		if s.mayEmit() && (finishing || !w.halted.Load()) {
 			s.takeReadings()
 		}
 		s.ackLettered(false)
 		s.ackCompleted()
-		if s.ledger != nil {
-			if !spent && readerDone && r.waiting() == 0 {
-				spent, s.ledger.ended = true, isEnd(r.err)
-				s.ledger.awaitCommit() // so that Close follows the last Ack
-			}
-			taking = s.endRound(finishing || !w.halted.Load())
-		}
+		s.endRound(readerDone)
+		taking := s.mayEmit() && (finishing || !w.halted.Load())
 		s.count.pending = uint64(s.slab.Len())
 		if stopping { // what is in the ring is left unacked too, if the drain is cut short
 			s.count.unemitted = uint64(r.waiting())
@@ -230,7 +211,7 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 
 		if (stopping || readerDone) && r.waiting() == 0 {
 			s.announce(dry)
-			if readerDone && s.slab.Len() == 0 && (s.ledger == nil || s.ledger.wait == noWait) {
+			if readerDone && s.slab.Len() == 0 && !s.awaitingCommit() {
 				return
 			}
 		}
@@ -265,8 +246,8 @@ func (s *spoutTask[T, ID]) waitsAs(taking bool) activity {
 }
 
 func (s *spoutTask[T, ID]) setAlarms() {
-	if len(s.retries) > 0 && (s.retries[0].at > s.clock || !s.blocked()) {
-		s.setAlarm(s.retries[0].at)
+	if len(s.retries) > 0 && (s.retries[0].due > s.clock || !s.blocked()) {
+		s.setAlarm(s.retries[0].due)
 	}
 	s.setAlarm(s.expireAt)
 }

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/dataplane/poison"
 	"github.com/topo/topo/internal/encoding/codec"
+	"github.com/topo/topo/internal/observe/metrics"
 )
 
 const (
@@ -79,7 +81,7 @@ func (r *reader[T, ID]) slot(n int64) *reading[T, ID] { return &r.ring[n&int64(l
 func (r *reader[T, ID]) run(ctx context.Context) {
 	defer wait.Wake(r.task.wake)
 	defer r.done.Store(true)
-	r.err = errGoexit
+	r.err = poison.ErrGoexit
 	r.err = Protect(func() error { return r.read(ctx) })
 	if ctx.Err() != nil && (!IsPermanent(r.err) || errors.Is(r.err, ctx.Err())) {
 		r.err = nil
@@ -132,7 +134,7 @@ func (r *reader[T, ID]) read(ctx context.Context) error {
 				return err
 			}
 			outages++
-			r.task.SetProblem(subjectOutage, err)
+			r.task.SetProblem(metrics.SubjectOutage, err)
 			if !r.backOff(ctx, Backoff(outages)) {
 				return ctx.Err()
 			}
@@ -140,7 +142,7 @@ func (r *reader[T, ID]) read(ctx context.Context) error {
 		}
 		if outages > 0 {
 			outages = 0
-			r.task.SetProblem(subjectOutage, nil)
+			r.task.SetProblem(metrics.SubjectOutage, nil)
 		}
 	}
 }

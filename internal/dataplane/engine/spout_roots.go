@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"container/heap"
 	"errors"
 	"fmt"
@@ -34,7 +33,7 @@ func (s *spoutTask[T, ID]) takeReadings() {
 	taken := r.taken.Load()
 	end := min(r.written.Load(), taken+maxBatch)
 	s.emitAll(func() int {
-		if taken == end || s.ledger != nil && s.ledger.wait != noWait {
+		if taken == end || s.awaitingCommit() {
 			return -1
 		}
 		slot := s.slab.Reserve()
@@ -62,10 +61,10 @@ func (s *spoutTask[T, ID]) replayDue() {
 		return
 	}
 	s.emitAll(func() int {
-		if len(s.retries) == 0 || s.retries[0].at > s.clock {
+		if len(s.retries) == 0 || s.retries[0].due > s.clock {
 			return -1
 		}
-		slot := heap.Pop(&s.retries).(retry).slot
+		slot := heap.Pop(&s.retries).(rootRetry).slot
 		if s.roots[slot].letter == nil {
 			s.count.replayed++
 		}
@@ -126,11 +125,10 @@ func (s *spoutTask[T, ID]) routeLocated(r *root[T, ID]) error {
 	if r.origin == 0 {
 		s.edges = acker.Edges(s.random.Next())
 	}
-	if s.ledger == nil {
-		return s.out.routeRoot(&r.value, r.bytes)
+	if s.ledger != nil {
+		s.ledger.admit(r, at)
 	}
-	s.ledger.admit(r, at)
-	if !s.out.fansOut() {
+	if s.ledger == nil || !s.out.fansOut() {
 		return s.out.routeRoot(&r.value, r.bytes)
 	}
 	s.journal.begin()
@@ -200,11 +198,17 @@ func (s *spoutTask[T, ID]) forget(slot int) ID {
 	return id
 }
 
-// release forgets and acks one root, off the hot path.
-func (s *spoutTask[T, ID]) release(slot int) {
-	if err := Protect(func() error { s.instance.Ack(s.forget(slot)); return nil }); err != nil {
-		s.ackPanicked(err)
-	}
+// release forgets and acks one root. The hot path uses applyAcks instead.
+func (s *spoutTask[T, ID]) release(slot int) { s.protectAck(func() { s.instance.Ack(s.forget(slot)) }) }
+
+// protectAck runs a function that calls the spout's Ack or AckBatch, and survives a panic in it.
+func (s *spoutTask[T, ID]) protectAck(ack func()) {
+	defer func() {
+		if p := recover(); p != nil {
+			s.ackPanicked(recovered(p))
+		}
+	}()
+	ack()
 }
 
 // ackCompleted gives a spout that has AckBatch the ids of the round.
@@ -212,9 +216,7 @@ func (s *spoutTask[T, ID]) ackCompleted() {
 	if len(s.completed) == 0 {
 		return
 	}
-	if err := Protect(func() error { s.instance.AckBatch(s.completed); return nil }); err != nil {
-		s.ackPanicked(err)
-	}
+	s.protectAck(func() { s.instance.AckBatch(s.completed) })
 	clear(s.completed)
 	s.completed = s.completed[:0]
 }
@@ -241,7 +243,7 @@ func (s *spoutTask[T, ID]) fail(f failure, cause string) {
 	if f.counted {
 		r.tries++
 	}
-	if int(r.tries) < cmp.Or(s.component.MaxTries, DefaultMaxTries) {
+	if int(r.tries) < s.component.maxTries() {
 		s.retryAt(slot, s.clock+Backoff(int(r.failures)))
 		return
 	}
@@ -281,26 +283,11 @@ func (s *spoutTask[T, ID]) expire() {
 }
 
 func (s *spoutTask[T, ID]) retryAt(slot int, at time.Duration) {
-	heap.Push(&s.retries, retry{at: at, order: s.roots[slot].order, slot: slot})
+	heap.Push(&s.retries, rootRetry{schedule{at, s.roots[slot].order}, slot})
 }
 
-type retry struct {
-	at    time.Duration
-	order uint64
-	slot  int
-}
-
-// retries is a heap of the roots that wait for their replay. Those due together go in the spout's order.
-type retries []retry
-
-func (h retries) Len() int      { return len(h) }
-func (h retries) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h retries) Less(i, j int) bool {
-	return cmp.Or(cmp.Compare(h[i].at, h[j].at), cmp.Compare(h[i].order, h[j].order)) < 0
-}
-func (h *retries) Push(x any) { *h = append(*h, x.(retry)) }
-func (h *retries) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
+// rootRetry is a root that waits for its replay.
+type rootRetry struct {
+	schedule
+	slot int
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/topo/topo/internal/base/wait"
+	"github.com/topo/topo/internal/dataplane/acker"
 	"github.com/topo/topo/internal/observe/metrics"
 )
 
@@ -62,8 +64,7 @@ type Task struct {
 	flow      flow      // as last announced
 	told      watermark // likewise
 	unstored  unstored  // its dead letters, whose values are not acked yet
-	alarm     *time.Timer
-	alarmAt   time.Duration
+	alarm     alarm
 	labels    context.Context // for profiles
 	waited    bool            // in await
 	tried     bool            // its factory has been called
@@ -71,8 +72,10 @@ type Task struct {
 }
 
 func newTask(w *Worker, s seat) *Task {
-	t := &Task{seat: s, worker: w, wake: make(chan struct{}, 1), lineage: newLineage(), maxBlocks: 8}
+	t := &Task{seat: s, worker: w, wake: make(chan struct{}, 1), maxBlocks: 8}
+	t.edges, t.random = acker.Edges(rand.Uint64()), acker.Edges(rand.Uint64())
 	t.flow, t.told = s.usualFlow(), watermark{at: noTime}
+	t.alarm.ring = func() { t.raise(flagAlarm) }
 	t.runner = s.component.newRunner(t)
 	w.cfg.Meters.attach(len(w.local), t)
 	return t
@@ -127,7 +130,7 @@ func (t *Task) takeFlags() int32 {
 		flags = t.attention.And(^(flagAlarm | flagAudit))
 	}
 	if flags&flagAlarm != 0 {
-		t.alarmAt = 0
+		t.alarm.at = 0
 	}
 	return flags
 }
@@ -140,18 +143,8 @@ func (t *Task) blocked() bool { return t.attention.Load() >= blockedUnit }
 // overdrawn reports whether the task has sent so much past its credit that it must wait even in the middle of a call.
 func (t *Task) overdrawn() bool { return t.attention.Load() >= t.maxBlocks*blockedUnit }
 
-// setAlarm has flagAlarm raised at the given time, unless it is due sooner. Zero asks for nothing.
-func (t *Task) setAlarm(at time.Duration) {
-	if at == 0 || t.alarmAt != 0 && t.alarmAt <= at {
-		return
-	}
-	t.alarmAt = at
-	if t.alarm == nil {
-		t.alarm = time.AfterFunc(at-t.worker.now(), func() { t.raise(flagAlarm) })
-	} else {
-		t.alarm.Reset(at - t.worker.now())
-	}
-}
+// setAlarm raises flagAlarm at the given time, unless the alarm is already due sooner. A zero time is ignored.
+func (t *Task) setAlarm(at time.Duration) { t.alarm.set(at, t.worker) }
 
 // flushEmitters sends the batches that are not full.
 func (t *Task) flushEmitters(now time.Duration) {

@@ -119,7 +119,7 @@ func (b *Bolt) guardInstance() {
 		return
 	}
 	for i, r := range b.receivers {
-		b.instance.Handlers[i] = r.(interface{ guard(any) any }).guard(b.instance.Handlers[i])
+		b.instance.Handlers[i] = r.guard(b.instance.Handlers[i])
 	}
 	for _, hook := range []*func() error{&b.instance.Tick, &b.instance.Idle, &b.instance.Flush} {
 		if *hook != nil {
@@ -142,9 +142,12 @@ func (b *Bolt) guardHook(hook func() error) func() error {
 
 func (r *receiverOf[T]) guard(handler any) any {
 	b, handle := r.bolt, handler.(func(T) error)
-	guarded := func(v T) error {
+	return func(v T) error {
+		if !b.searching() {
+			return handle(v)
+		}
 		place, anchors := r.from.path(), b.inputAnchors()
-		replayed := len(anchors) > 0 && b.worker.layout.spouts[anchors[0].Root.Spout()].component.Replays
+		replayed := len(anchors) > 0 && b.isReplayed(anchors[0])
 		if replayed { // the conviction that made it a dead letter says nothing of it after a fix
 			place += " replayed"
 		}
@@ -152,12 +155,7 @@ func (r *receiverOf[T]) guard(handler any) any {
 		in.Once = replayed
 		return b.guarded(in, func() error { return handle(v) })
 	}
-	return func(v T) error {
-		if !b.searching() {
-			return handle(v)
-		}
-		return guarded(v)
-	}
+
 }
 
 // guardTimers wraps the method of a bolt's timers. A timer's time stands for its origin, and its key for its value.

@@ -40,14 +40,9 @@ func (s *Stream) Watch(see func(v any) any, sent func(v any)) {
 	plain := s.newEmitter
 	s.newEmitter = func(t *Task) emitter {
 		e := plain(t)
-		e.(watcher).watch(see, sent)
+		e.(storedRouter).watch(see, sent)
 		return e
 	}
-}
-
-// watcher is any emitterOf.
-type watcher interface {
-	watch(see func(any) any, sent func(any))
 }
 
 func (e *emitterOf[T]) watch(see func(any) any, sent func(any)) {
@@ -76,17 +71,12 @@ func (c *Component) Intercept(around func(execute func() error) error) {
 		b.factory = func(ctx context.Context, b *Bolt) (*BoltInstance, error) {
 			instance, err := build(ctx, b)
 			for i := 0; err == nil && i < len(b.receivers); i++ {
-				instance.Handlers[i] = b.receivers[i].(interceptor).intercept(instance.Handlers[i], around)
+				instance.Handlers[i] = b.receivers[i].intercept(instance.Handlers[i], around)
 			}
 			return instance, err
 		}
 		return b
 	}
-}
-
-// interceptor is any receiverOf.
-type interceptor interface {
-	intercept(handler any, around func(func() error) error) any
 }
 
 func (*receiverOf[T]) intercept(handler any, around func(func() error) error) any {

@@ -57,7 +57,7 @@ func (es *eras) release() (moved bool) {
 // inputEra is that of the input which is being executed. It is nil in a topology without state.
 func (b *Bolt) inputEra() *era {
 	switch {
-	case !b.call.atomic:
+	case !b.checkpointed:
 		return nil
 	case b.retrying != nil:
 		return b.retrying.era

@@ -37,13 +37,6 @@ type idleness struct {
 	silentSince time.Duration // since when Next has been called and has not returned
 }
 
-func newIdleness(idleAfter time.Duration) idleness {
-	return idleness{
-		idleAfter: idleAfter, pollEvery: min(max(idleAfter/4, watermarkEvery), slowestPoll),
-		expected: map[string]*standing{}, interrupted: true,
-	}
-}
-
 // standing is how close one partition is to being idle.
 type standing struct {
 	gave   bool          // it has given a value since the last review

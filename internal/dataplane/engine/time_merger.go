@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+)
 
 // merger merges the watermarks of a component's senders, in logarithmic time for each. It reads no clock.
 //
@@ -19,8 +23,7 @@ type merger struct {
 	// ceiling is a sender that hears of all the others' spouts, or noCeiling. Whenever they give something it soon moves
 	// too, so the merged watermark waits for it even while it is idle.
 	ceiling int
-	// tree has the confluence of all senders at 1. The halves of i are at 2i and 2i+1, and the senders come last.
-	tree []confluence
+	tree    summaryTree
 
 	// Each quiet sender is in one of these sets. It is overtaken once another has advanced, and skipped if the grace
 	// period is over too.
@@ -32,44 +35,25 @@ type merger struct {
 
 const noCeiling = -1
 
-// senderSet is nil when it is empty, since a map that has once been large stays slow to range over.
 type senderSet map[int]bool
 
-func (s *senderSet) add(sender int) {
-	if *s == nil {
+// moveTo empties the set into another, and returns the senders that it moved. It starts a new map, because a map that was
+// once large stays slow to range over.
+func (s *senderSet) moveTo(other senderSet) senderSet {
+	moved := *s
+	if len(moved) > 0 {
+		maps.Copy(other, moved)
 		*s = senderSet{}
 	}
-	(*s)[sender] = true
-}
-
-func (s *senderSet) remove(sender int) {
-	delete(*s, sender)
-	if len(*s) == 0 {
-		*s = nil
-	}
-}
-
-// moveTo empties the set into another, and returns what it had.
-func (s *senderSet) moveTo(other *senderSet) senderSet {
-	moved := *s
-	for sender := range moved {
-		other.add(sender)
-	}
-	*s = nil
 	return moved
 }
 
 func newMerger(senders int, idleAfter time.Duration) *merger {
-	m := &merger{
+	return &merger{
 		merged: watermark{at: noTime}, idleAfter: idleAfter, ceiling: noCeiling,
-		marks: make([]watermark, senders), tree: make([]confluence, 2*senders),
+		marks: slices.Repeat([]watermark{{at: noTime}}, senders), tree: newSummaryTree(senders),
+		holding: senderSet{}, overtaken: senderSet{}, skipped: senderSet{},
 	}
-	start := newConfluence()
-	start.add(m.merged)
-	for i := range m.marks {
-		m.marks[i], m.tree[i], m.tree[senders+i] = m.merged, start, start
-	}
-	return m
 }
 
 // set takes a sender's watermark.
@@ -78,11 +62,11 @@ func (m *merger) set(sender int, mark watermark, now time.Duration) {
 	m.marks[sender] = mark
 	switch wasQuiet, isQuiet := before.state == sourceQuiet, mark.state == sourceQuiet; {
 	case isQuiet && !wasQuiet:
-		m.holding.add(sender)
+		m.holding[sender] = true
 	case wasQuiet && !isQuiet:
-		m.holding.remove(sender)
-		m.overtaken.remove(sender)
-		m.skipped.remove(sender)
+		delete(m.holding, sender)
+		delete(m.overtaken, sender)
+		delete(m.skipped, sender)
 		if m.merged.state == sourceQuiet && mark.at != endOfTime {
 			m.startGrace(now)
 		}
@@ -91,7 +75,7 @@ func (m *merger) set(sender int, mark watermark, now time.Duration) {
 		m.recountEnds = now + m.idleAfter
 	}
 	if advances(before, mark) {
-		m.holding.moveTo(&m.overtaken)
+		m.holding.moveTo(m.overtaken)
 	}
 	m.update(sender)
 	m.settle(now)
@@ -110,15 +94,15 @@ func (m *merger) startGrace(now time.Duration) {
 	if now >= m.graceEnds {
 		m.graceEnds = now + m.idleAfter
 	}
-	m.overtaken.moveTo(&m.holding)
-	for sender := range m.skipped.moveTo(&m.holding) {
+	m.overtaken.moveTo(m.holding)
+	for sender := range m.skipped.moveTo(m.holding) {
 		m.update(sender)
 	}
 }
 
 // deadline is the time at which settle must be called, or zero if there is none.
 func (m *merger) deadline() time.Duration {
-	if m.overtaken == nil || m.recountEnds != 0 && m.recountEnds < m.graceEnds {
+	if len(m.overtaken) == 0 || m.recountEnds != 0 && m.recountEnds < m.graceEnds {
 		return m.recountEnds
 	}
 	return m.graceEnds
@@ -127,18 +111,18 @@ func (m *merger) deadline() time.Duration {
 // settle skips the senders whose time is up, and brings the merged watermark up to date.
 func (m *merger) settle(now time.Duration) {
 	if now >= m.graceEnds {
-		for sender := range m.overtaken.moveTo(&m.skipped) {
+		for sender := range m.overtaken.moveTo(m.skipped) {
 			m.update(sender)
 		}
 	}
 	if now >= m.recountEnds {
 		m.recountEnds = 0
 	}
-	result := m.tree[1].result()
+	result := m.tree.root().watermark()
 	if m.recountEnds != 0 && result.state == sourceActive {
-		result.at = m.tree[1].lowest
+		result.at = m.tree.root().lowest
 	}
-	if result.state == sourceIdle && m.skipped != nil { // it is not known to be caught up
+	if result.state == sourceIdle && len(m.skipped) > 0 { // it is not known to be caught up
 		result.state = sourceQuiet
 	}
 	if m.ceiling != noCeiling {
@@ -153,11 +137,5 @@ func (m *merger) update(sender int) {
 	if m.skipped[sender] {
 		mark.state = sourceIdle
 	}
-	i := len(m.marks) + sender
-	m.tree[i] = newConfluence()
-	m.tree[i].add(mark)
-	for i /= 2; i > 0; i /= 2 {
-		m.tree[i] = m.tree[2*i]
-		m.tree[i].join(&m.tree[2*i+1])
-	}
+	m.tree.set(sender, summarize(mark))
 }

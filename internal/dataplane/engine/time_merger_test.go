@@ -114,12 +114,18 @@ func TestMergerEqualsAScanOfItsSenders(t *testing.T) {
 				sender := random.IntN(senders)
 				marks[sender] = watermark{max(marks[sender].at, 0) + random.Int64N(9), sourceState(random.IntN(2))}
 				m.set(sender, marks[sender], 1)
-				all := newConfluence()
+				want := watermark{noTime, sourceIdle}
 				for _, mark := range marks {
-					all.add(mark)
+					switch {
+					case mark.state == sourceActive && (want.state == sourceIdle || mark.at < want.at):
+						want = mark
+					case want.state == sourceIdle:
+						want.at = max(want.at, mark.at)
+					}
 				}
-				highest = max(highest, all.result().at)
-				if want := (watermark{highest, all.result().state}); m.merged != want {
+				highest = max(highest, want.at)
+				want.at = highest
+				if m.merged != want {
 					t.Fatalf("got %+v, want %+v", m.merged, want)
 				}
 			}

@@ -8,31 +8,14 @@ import "slices"
 // They all hear of the same idleness and of the same return from it, but each after the inputs that it has yet to finish.
 // So one that is idle beside one that is active may only be behind. Its timers are then still to fire, and what they emit
 // would be late if it were skipped.
-type senderGroup struct {
-	times  *merger // to which every member is active, so it gives the least
-	states []sourceState
-	tally  [sourceQuiet + 1]int
-}
+type senderGroup summaryTree
 
-func (g *senderGroup) init(members int) {
-	g.times, g.states = newMerger(members, 0), make([]sourceState, members)
-	g.tally[sourceActive] = members
-}
-
-// set takes a member's watermark, and returns the group's.
-func (g *senderGroup) set(member int, m watermark) watermark {
-	g.tally[g.states[member]]--
-	g.tally[m.state]++
-	g.states[member] = m.state
-	g.times.set(member, watermark{at: m.at}, 0)
-
-	state := sourceIdle
-	if g.tally[sourceActive] > 0 {
-		state = sourceActive
-	} else if g.tally[sourceQuiet] > 0 {
-		state = sourceQuiet
-	}
-	return watermark{at: g.times.merged.at, state: state}
+// set records a member's watermark and returns the group's, which is the lowest of all members, idle or not. A member that
+// has ended counts as active, because the others are about to end too.
+func (g senderGroup) set(member int, m watermark) watermark {
+	tree := summaryTree(g)
+	tree.set(member, summary{lowest: m.at, states: 1 << m.state})
+	return watermark{tree.root().lowest, tree.root().state()}
 }
 
 // senderPlace says where the watermarks of a component's tasks enter a merger.
@@ -61,7 +44,7 @@ func newMergerFor(v *vertex) (*merger, map[*vertex]senderPlace) {
 				members += len(other.seats)
 			}
 		}
-		g.init(members)
+		*g = senderGroup(newSummaryTree(members))
 		if slices.Equal(first.timeSources, v.timeSources) {
 			ceiling = senders
 		}

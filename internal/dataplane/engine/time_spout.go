@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -39,14 +38,6 @@ type events[T any] struct {
 
 	idleness
 }
-
-func newEvents[T any](c *Component) events[T] {
-	timeOf, _ := c.TimeOf.(func(T) time.Time)
-	return events[T]{timeOf: timeOf, delay: c.Delay, idleness: newIdleness(cmp.Or(c.IdleAfter, defaultIdleAfter))}
-}
-
-// startRound reads the clock, once for many values.
-func (e *events[T]) startRound() { e.horizon = time.Now().Add(maxLead).UnixNano() }
 
 // observe notes the time of the value that has just been admitted.
 func (l *ledger[T, ID]) observe(v T) {

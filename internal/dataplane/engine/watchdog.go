@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"reflect"
 	"runtime/pprof"
 	"strconv"
 	"strings"
@@ -35,7 +36,7 @@ func (w *Worker) watch(exits <-chan *Task) bool {
 		select {
 		case t := <-exits:
 			delete(running, t)
-			t.SetProblem(subjectStuck, nil)
+			t.SetProblem(metrics.SubjectStuck, nil)
 		case <-audits.C:
 			w.cfg.Meters.mark()
 			goroutines := sync.OnceValue(goroutinesByTask)
@@ -56,8 +57,6 @@ func (w *Worker) watch(exits <-chan *Task) bool {
 	return w.ctx.Err() == nil
 }
 
-const subjectStuck = metrics.SubjectStuck
-
 // audit asks the task for a sign of life, and reports it if it has given none for a while. Only the task's own
 // goroutine can answer, and only between two calls of the component.
 func (t *Task) audit(goroutines func() map[string]string) {
@@ -71,11 +70,12 @@ func (t *Task) audit(goroutines func() map[string]string) {
 		calls := callsOf(goroutines()[strconv.Quote(t.label())])
 		err = fmt.Errorf("%s has not returned for %s:\n%s", t.describeCall(), silence, calls)
 	}
-	t.SetProblem(subjectStuck, err)
+	t.SetProblem(metrics.SubjectStuck, err)
 	t.raise(flagAudit)
 }
 
-const enginePath = "/internal/dataplane/engine."
+// enginePath is the prefix of this package's function names in a goroutine profile.
+var enginePath = reflect.TypeFor[Task]().PkgPath() + "."
 
 // goroutinesByTask returns the profile's paragraph on the goroutine that runs each task, by the task's quoted label.
 func goroutinesByTask() map[string]string {

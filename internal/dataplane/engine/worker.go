@@ -21,10 +21,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-var (
-	errCutShort = errors.New("the run was cut short")
-	errGoexit   = poison.ErrGoexit
-)
+var errCutShort = errors.New("the run was cut short")
 
 // Config is a worker's share of a topology.
 type Config struct {
@@ -69,17 +66,18 @@ type Config struct {
 type Worker struct {
 	cfg Config
 	status
-	layout    *layout
-	local     []*Task
-	tasks     []*Task     // by id; nil where remote
-	tasksOf   [][]*Task   // the local ones, by the number of their vertex
-	seatsOf   [][]seat    // their seats
-	junctions []*junction // by vertex; nil where this worker has no bolt task
-	gates     []*gate     // by the id of the receiving task
-	mailboxes []*mailbox  // by spout number; nil where remote
-	peers     []*Peer     // by worker; nil for this one
-	letters   *letterStore
-	started   time.Time
+	layout         *layout
+	local          []*Task
+	tasks          []*Task   // by id; nil where remote
+	tasksOf        [][]*Task // the local ones, by the number of their vertex
+	seatsOf        [][]seat  // their seats
+	junctions      []*junction
+	junctionsBelow [][]*junction // by the number of the sending vertex
+	gates          []*gate       // by the id of the receiving task
+	mailboxes      []*mailbox    // by spout number; nil where remote
+	peers          []*Peer       // by worker; nil for this one
+	letters        *letterStore
+	started        time.Time
 
 	ctx   context.Context // ends when the run is cut short
 	abort context.CancelCauseFunc
@@ -121,15 +119,15 @@ func New(cfg Config) (*Worker, error) {
 	cfg.Meters = cmp.Or(cfg.Meters, new(Meters))
 	w := &Worker{
 		cfg: cfg, status: status{log: cfg.Log}, layout: l,
-		tasks:       make([]*Task, len(l.seats)),
-		tasksOf:     make([][]*Task, len(l.vertices)),
-		seatsOf:     make([][]seat, len(l.vertices)),
-		junctions:   make([]*junction, len(l.vertices)),
-		mailboxes:   make([]*mailbox, len(l.spouts)),
-		peers:       make([]*Peer, cfg.Workers),
-		sourcesDone: make(chan struct{}),
-		started:     time.Now(),
-		ready:       make(chan struct{}),
+		tasks:          make([]*Task, len(l.seats)),
+		tasksOf:        make([][]*Task, len(l.vertices)),
+		seatsOf:        make([][]seat, len(l.vertices)),
+		junctionsBelow: make([][]*junction, len(l.vertices)),
+		mailboxes:      make([]*mailbox, len(l.spouts)),
+		peers:          make([]*Peer, cfg.Workers),
+		sourcesDone:    make(chan struct{}),
+		started:        time.Now(),
+		ready:          make(chan struct{}),
 	}
 	w.ctx, w.abort = context.WithCancelCause(context.Background())
 	w.closing.Store(cfg.Standalone)
@@ -148,7 +146,7 @@ func New(cfg Config) (*Worker, error) {
 	}
 	for _, v := range l.vertices {
 		if !v.component.IsSpout() && len(w.tasksOf[v.number]) > 0 {
-			w.junctions[v.number] = newJunction(w, v)
+			w.junctions = append(w.junctions, newJunction(w, v))
 		}
 	}
 	for i := range w.peers {
@@ -208,9 +206,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 	w.abort(errStopped)
 	for _, j := range w.junctions {
-		if j != nil {
-			j.stop()
-		}
+		j.stop()
 	}
 	w.keepError(w.letters.close())
 
@@ -229,11 +225,9 @@ func (w *Worker) runTask(t *Task, exits chan<- *Task) {
 	returned := false
 	defer func() {
 		if !returned {
-			w.abort(fmt.Errorf("%s: %w", t, errGoexit))
+			w.abort(fmt.Errorf("%s: %w", t, poison.ErrGoexit))
 		}
-		if t.alarm != nil {
-			t.alarm.Stop()
-		}
+		t.alarm.stop()
 		t.takeUp(0, w.now())
 		t.turnTo(idle, w.now())
 		exits <- t
@@ -247,11 +241,9 @@ func (w *Worker) runTask(t *Task, exits chan<- *Task) {
 
 // keepError adds to what Run returns.
 func (w *Worker) keepError(err error) {
-	if err != nil {
-		w.control.Lock()
-		defer w.control.Unlock()
-		w.errs = append(w.errs, err)
-	}
+	w.control.Lock()
+	defer w.control.Unlock()
+	w.errs = append(w.errs, err) // errors.Join drops nil
 }
 
 func (w *Worker) wakeAll() {
