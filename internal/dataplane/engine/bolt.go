@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -233,17 +232,6 @@ func (b *Bolt) inputAnchors() []acker.Anchor {
 		return b.input[:]
 	}
 	return b.inputParent[0].Anchors
-}
-
-// fail fails the trees of an input, in a topology without state.
-func (b *Bolt) fail(anchors []acker.Anchor, err error) {
-	b.count.failed++
-	b.noteError(err)
-	f := failure{counted: !IsUnavailable(err), reason: fmt.Sprintf("%s: %s", b, errorText(err))}
-	for _, a := range anchors {
-		f.root = a.Root
-		b.outbox.fail(f)
-	}
 }
 
 func (b *Bolt) ack(anchors []acker.Anchor, children uint64) {

@@ -9,6 +9,7 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/dataplane/acker"
 	"github.com/topo/topo/internal/dataplane/keyed"
+	"github.com/topo/topo/internal/encoding/stored"
 )
 
 const (
@@ -274,4 +275,82 @@ func (b *Bolt) maxTriesOf(anchors []acker.Anchor) int {
 		}
 	}
 	return b.parking.maxTries
+}
+
+// fail fails the trees of an input, in a topology without state.
+func (b *Bolt) fail(anchors []acker.Anchor, err error) {
+	b.count.failed++
+	b.noteError(err)
+	f := failure{counted: !IsUnavailable(err), reason: fmt.Sprintf("%s: %s", b, errorText(err))}
+	for _, a := range anchors {
+		f.root = a.Root
+		b.outbox.fail(f)
+	}
+}
+
+// try is one execution of an input.
+type try struct {
+	anchors  []acker.Anchor
+	children uint64
+	failed   *parked // nil for the first
+	number   uint64  // for the outageJudge, if it was held
+	era      *era
+}
+
+// settle acts on the outcome of a try.
+func (r *receiverOf[T]) settle(v *T, t try, err error) {
+	b := r.bolt
+	if err == nil {
+		b.ack(t.anchors, t.children)
+		b.count.acked++
+		return
+	}
+	if b.aborted() { // most likely the cause; and the input comes again in any case
+		return
+	}
+	b.classifyFailure(t.anchors, t.failed != nil)
+	p, origin := t.failed, b.originOf(t.anchors)
+	if p != nil {
+		origin = p.origin
+	}
+	switch {
+	case !IsPermanent(err) && (b.checkpointed || isNetwork(err) || IsUnavailable(err) && len(t.anchors) == 0):
+		if p == nil {
+			p = b.newParked(t.anchors)
+		}
+		if err = b.judge(p, t.number, err); err == nil {
+			p.era = t.era
+			r.park(p, *v, b.anchorsWhileParked(p, t), origin)
+			return
+		}
+	case !IsPermanent(err) && len(t.anchors) > 0:
+		b.countFailures(causeOf(err), 1)
+		b.fail(t.anchors, err)
+		return
+	default: // an input that is in no tree cannot be replayed
+		b.countFailures(causeOf(err), 1)
+	}
+	b.giveUp(b.newLetter(r.from, *v, origin, err), t.anchors, t.children)
+}
+
+// park keeps an input for its next try.
+func (r *receiverOf[T]) park(p *parked, v T, anchors []acker.Anchor, origin uint64) {
+	b := r.bolt
+	p.bytes, p.origin = r.sizeOf(&v, anchors)+parkedOverhead, origin
+	p.save = func() (savedInput, error) {
+		value, err := stored.Marshal(v)
+		return savedInput{Input: r.from.path(), Type: r.from.Type, Value: value, Origin: origin}, err
+	}
+	p.retry = func() {
+		in := r.newBatch()
+		in.tuples = append(in.tuples, tuple[T]{v, in.keep(anchors)})
+		if r.executeFrom(in, 0, 1) == 0 { // an outage, which the whole task now waits out
+			anchors = slices.Clone(b.inputAnchors())
+			p.due = 0
+			b.park(p)
+		}
+		in.reset()
+		r.batches.Put(in)
+	}
+	b.park(p)
 }

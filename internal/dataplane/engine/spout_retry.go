@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"container/heap"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/topo/topo/internal/observe/metrics"
+)
+
+// DefaultMaxTries is how often a root may fail before it is dead-lettered.
+const DefaultMaxTries = 5
+
+// replayDue emits the roots whose back-off is over. They are pending already, so no limit on that holds them up.
+func (s *spoutTask[T, ID]) replayDue() {
+	if len(s.retries) == 0 {
+		return
+	}
+	s.emitAll(func() int {
+		if len(s.retries) == 0 || s.retries[0].due > s.clock {
+			return -1
+		}
+		slot := heap.Pop(&s.retries).(rootRetry).slot
+		if s.roots[slot].letter == nil {
+			s.count.replayed++
+		}
+		return slot
+	})
+}
+
+// fail ends an attempt, and has its root replayed or dead-lettered.
+func (s *spoutTask[T, ID]) fail(f failure, cause string) {
+	if !s.slab.Fail(f.root) {
+		return
+	}
+	slot := f.root.Slot()
+	r := &s.roots[slot]
+	s.count.failed++
+	s.countFailures(cause, 1)
+	if s.ledger != nil { // bolts retry in place, so this is a panic in a key or a time function
+		s.giveUp(slot, fmt.Errorf("it cannot be emitted by %s", f.reason))
+		return
+	}
+	r.failures++
+	if f.counted {
+		r.tries++
+	}
+	if int(r.tries) < s.component.maxTries() {
+		s.retryAt(slot, s.clock+Backoff(int(r.failures)))
+		return
+	}
+	s.giveUp(slot, fmt.Errorf("try %d, the last, failed in %s", r.tries, f.reason))
+}
+
+// giveUp dead-letters a root. If a bolt takes the letters, the letter gets a tree and tries of its own, and goes to the
+// local store only if it uses those up too.
+func (s *spoutTask[T, ID]) giveUp(slot int, cause error) {
+	r := &s.roots[slot]
+	switch {
+	case r.letter != nil:
+		s.keepRoot(slot, s.amend(*r.letter, cause))
+	case s.letterOut == nil:
+		s.keepRoot(slot, s.newLetter(s.component.Streams[0], r.value, r.origin, cause))
+	default:
+		r.letter, r.tries, r.failures = new(s.newLetter(s.component.Streams[0], r.value, r.origin, cause)), 0, 0
+		s.retryAt(slot, s.clock)
+	}
+}
+
+var errTimedOut = errors.New("the tree was not complete within the message time-out")
+
+// expire fails the trees that have outlived the message time-out, if there is one. It looks four times a period.
+func (s *spoutTask[T, ID]) expire() {
+	timeout := s.component.MessageTimeout
+	if timeout == 0 || s.clock < s.expireAt {
+		return
+	}
+	for r := range s.slab.Live() {
+		if s.clock-s.roots[r.Slot()].emittedAt >= timeout {
+			s.noteError(errTimedOut)
+			s.fail(failure{root: r}, metrics.Timeout) // slow is not bad, so it uses up no try
+		}
+	}
+	s.expireAt = s.clock + timeout/4
+}
+
+func (s *spoutTask[T, ID]) retryAt(slot int, at time.Duration) {
+	heap.Push(&s.retries, rootRetry{schedule{at, s.roots[slot].order}, slot})
+}
+
+// rootRetry is a root that waits for its replay.
+type rootRetry struct {
+	schedule
+	slot int
+}
