@@ -20,35 +20,35 @@ const (
 // a chained sender that stands in for that.
 type Bolt struct {
 	*Task
-	baton     baton // see bolt_chain.go
-	inbox     inbox
-	receivers []receiver // by input
-	upstream  flow       // of the sender that is furthest from its end
-	sharers   int        // workers that send to it, and so share its window
-	pace      pace
-	lap       lap
-	outbox    outbox
-	holds     holds
-	parking   parking
-	goroutine atomic.Int64  // the id of the one that has the baton
-	clock     time.Duration // read between laps
+	runLock        taskLock // see bolt_chain.go
+	inbox          inbox
+	receivers      []receiver // by input
+	upstream       flow       // of the sender that is furthest from its end
+	sendingWorkers int        // workers that send to it, and so share its window
+	throughput     throughput
+	timing         timing
+	outbox         outbox
+	holds          holds
+	parking        parking
+	goroutine      atomic.Int64  // the id of the one that has the baton
+	clock          time.Duration // read between laps
 
-	life // the instance, and when its methods are due
+	lifecycle // the instance, and when its methods are due
 
 	// For a checkpointed topology.
 	checkpointed bool
-	state        state
+	state        keyedState
 	call         call
-	eras         eras
-	doomed       error // why it has asked for a restore, after which it must never pass a barrier
+	intervals    intervals
+	restoreCause error // why it has asked for a restore, after which it must never pass a barrier
 
 	// The input that is being executed.
 	executing    bool
 	cursor       int         // its place in its batch
-	shown        inputSource // guarded by the meter's lock: see watchdog_input.go
+	exposed      inputSource // guarded by the meter's lock: see watchdog_input.go
 	input        [1]acker.Anchor
 	inputParent  [1]acker.Parent // where it is not in exactly one tree
-	unusual      bool            // it needs more than a plain ack
+	slowPath     bool            // it needs more than a plain ack
 	retrying     *parked         // if this is not its first try
 	holding      Held
 	settledEarly bool
@@ -58,14 +58,14 @@ type Bolt struct {
 func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error)) *Bolt {
 	w := t.worker
 	b := &Bolt{
-		Task:    t,
-		baton:   make(baton, 1),
-		inbox:   inbox{wake: t.wake},
-		sharers: t.vertex.sharers,
-		outbox:  outbox{worker: w, trays: make([]tray, min(len(w.layout.spouts), maxTrays))},
-		life:    life{factory: factory},
+		Task:           t,
+		runLock:        make(taskLock, 1),
+		inbox:          inbox{wake: t.wake},
+		sendingWorkers: t.vertex.sendingWorkers,
+		outbox:         outbox{worker: w, buckets: make([]bucket, min(len(w.layout.spouts), maxBuckets))},
+		lifecycle:      lifecycle{factory: factory},
 	}
-	b.baton.Lock()
+	b.runLock.Lock()
 	for _, in := range t.component.Inputs {
 		b.receivers = append(b.receivers, in.newReceiver(b))
 	}
@@ -80,7 +80,7 @@ func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error
 func (b *Bolt) run() {
 	b.enter()
 	defer b.finish()
-	for b.chores() {
+	for b.runDueWork() {
 		if !b.full() {
 			if d, ok := b.inbox.pop(); ok {
 				if !b.take(d) {
@@ -92,19 +92,19 @@ func (b *Bolt) run() {
 		if b.pause() {
 			continue
 		}
-		if b.flow == dry && b.upstream == ended && b.worker.closing.Load() &&
-			!b.unflushed && b.holds.len()+b.parking.len() == 0 && !b.unstored.pending() {
+		if b.flow == draining && b.upstream == ended && b.worker.closing.Load() &&
+			!b.needsFlush && b.holds.len()+b.parking.len() == 0 && !b.letters.pending() {
 			return
 		}
-		b.rest()
+		b.awaitWork()
 	}
 }
 
 // pause does what is due when the bolt has no input to take. It reports whether that has made room for more.
 func (b *Bolt) pause() bool {
-	b.quiet()
+	b.onIdle()
 	wasFull := b.full()
-	b.concludeSettled()
+	b.finishSettled()
 	b.flush()
 	return wasFull && !b.full()
 }
@@ -138,13 +138,13 @@ func (b *Bolt) take(d delivery) bool {
 		return b.takeWatermark(d.watermark)
 	}
 	began := b.clock
-	b.takeUp(d.load.tuples, began)
+	b.startBatch(d.load.tuples, began)
 	if !b.receivers[d.input].execute(d.batch) {
 		return false
 	}
 	now := b.clock
-	b.count.window = b.pace.observe(d.load.tuples, now-began)
-	window := b.count.window / b.sharers
+	b.count.window = b.throughput.observe(d.load.tuples, now-began)
+	window := b.count.window / b.sendingWorkers
 	if d.peer == nil {
 		b.worker.gates[b.id].refund(d.load, window)
 	} else {
@@ -158,30 +158,30 @@ func (b *Bolt) take(d delivery) bool {
 }
 
 // chores sees to all that does not come through the inbox. It returns false if the run is cut short.
-func (b *Bolt) chores() bool {
+func (b *Bolt) runDueWork() bool {
 	flags := b.takeFlags()
 	if flags&flagAbort != 0 {
 		return false
 	}
 	b.clock = b.worker.now()
-	b.turnTo(busy, b.clock)
+	b.setActivity(busy, b.clock)
 	if flags&flagAudit != 0 {
 		b.auditHeld()
 	}
 	if len(b.state.stores) > 0 {
 		b.state.scope.Now = time.Now().UnixNano()
 	}
-	if b.doomed == nil {
-		b.concludeSettled()
+	if b.restoreCause == nil {
+		b.finishSettled()
 		b.callWhatIsDue()
-		b.concludeSettled()
+		b.finishSettled()
 	}
-	return b.doomed == nil
+	return b.restoreCause == nil
 }
 
 // waitUntil does the chores until ready is true. It returns false if the run is cut short first.
 func (b *Bolt) waitUntil(ready func() bool) bool {
-	for b.chores() {
+	for b.runDueWork() {
 		if ready() {
 			return true
 		}
@@ -211,15 +211,15 @@ func (b *Bolt) checkEmit() {
 	b.clock = b.worker.now()
 	from := b.clock
 	for b.blocked() && !b.aborted() {
-		b.concludeSettled()
+		b.finishSettled()
 		b.sendOutcomes()
-		b.excused.Store(true)
+		b.inRuntime.Store(true)
 		b.await(blocked)
-		b.excused.Store(false)
+		b.inRuntime.Store(false)
 		b.clock = b.worker.now()
 	}
-	b.turnTo(busy, b.clock)
-	b.lap.began += b.clock - from
+	b.setActivity(busy, b.clock)
+	b.timing.began += b.clock - from
 	wait.Wake(b.wake) // what woke the task may still need seeing to
 	if b.aborted() {
 		panic(errCutShort) // nothing drains the queues any more
@@ -261,7 +261,7 @@ func (b *Bolt) sendOutcomes() {
 	b.count.pendingFill = float64(b.heldBytes()) / float64(b.maxHeldBytes())
 	b.publish(b.clock)
 	b.outbox.flush()
-	if b.unstored.pending() {
-		b.ackLettered(false)
+	if b.letters.pending() {
+		b.ackDeadLettered(false)
 	}
 }

@@ -12,12 +12,12 @@ import (
 
 // baton is a lock. It is a channel because a fake clock stands still while a goroutine waits for a mutex, and a sender
 // that has the baton may be waiting for a retry.
-type baton chan struct{}
+type taskLock chan struct{}
 
-func (b baton) Lock()   { b <- struct{}{} }
-func (b baton) Unlock() { <-b }
+func (b taskLock) Lock()   { b <- struct{}{} }
+func (b taskLock) Unlock() { <-b }
 
-func (b baton) TryLock() bool {
+func (b taskLock) TryLock() bool {
 	select {
 	case b <- struct{}{}:
 		return true
@@ -27,18 +27,18 @@ func (b baton) TryLock() bool {
 }
 
 // rest waits for work, and leaves the baton free meanwhile.
-func (b *Bolt) rest() {
-	b.turnTo(b.restsAs(), b.worker.now())
-	b.baton.Unlock()
+func (b *Bolt) awaitWork() {
+	b.setActivity(b.idleActivity(), b.worker.now())
+	b.runLock.Unlock()
 	<-b.wake
-	if !b.baton.TryLock() {
+	if !b.runLock.TryLock() {
 		wait.Wake(b.wake) // the sender that has the baton may be waiting for this very signal
-		b.baton.Lock()
+		b.runLock.Lock()
 	}
 	b.enter()
 }
 
-func (b *Bolt) restsAs() activity {
+func (b *Bolt) idleActivity() activity {
 	if b.full() {
 		return full
 	}
@@ -47,21 +47,21 @@ func (b *Bolt) restsAs() activity {
 
 // takeFrom executes a batch on its sender's goroutine, and reports whether the bolt was free to.
 func (b *Bolt) takeFrom(sender *Task, d delivery) bool {
-	if b.searching() || !b.baton.TryLock() { // a search must tell the calls apart
+	if b.searching() || !b.runLock.TryLock() { // a search must tell the calls apart
 		return false
 	}
-	defer b.baton.Unlock()
-	if !b.inbox.empty() || b.full() || !b.canExecute() || b.doomed != nil || b.attention.Load() != 0 {
+	defer b.runLock.Unlock()
+	if !b.inbox.empty() || b.full() || !b.canExecute() || b.restoreCause != nil || b.flags.Load() != 0 {
 		return false
 	}
 	b.enter()
 	began := b.worker.now()
-	sender.turnTo(blocked, began)
-	excused := sender.excused.Swap(true)
+	sender.setActivity(blocked, began)
+	inRuntime := sender.inRuntime.Swap(true)
 	pprof.SetGoroutineLabels(b.labels)
 
 	b.clock, b.waited = began, false
-	ok := b.take(d) && b.doomed == nil
+	ok := b.take(d) && b.restoreCause == nil
 	if ok {
 		b.pause()
 	}
@@ -70,12 +70,12 @@ func (b *Bolt) takeFrom(sender *Task, d delivery) bool {
 	}
 
 	now := b.worker.now()
-	b.turnTo(b.restsAs(), now)
+	b.setActivity(b.idleActivity(), now)
 	pprof.SetGoroutineLabels(sender.labels)
-	sender.excused.Store(excused)
-	sender.turnTo(busy, now)
-	if above, ok := sender.runner.(*Bolt); ok {
-		above.lap.began += now - began
+	sender.inRuntime.Store(inRuntime)
+	sender.setActivity(busy, now)
+	if above, ok := sender.executor.(*Bolt); ok {
+		above.timing.began += now - began
 	}
 	return true
 }

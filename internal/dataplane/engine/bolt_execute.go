@@ -16,7 +16,7 @@ type receiver interface {
 	// execute runs the bolt on each tuple of a batch. It returns false if the run is cut short.
 	execute(batch any) bool
 	// concludeHeld acts on the outcome of a held input.
-	concludeHeld(h *hold)
+	finishHeld(h *hold)
 	// restore parks an input from a checkpoint.
 	restore(savedInput) error
 	// decode builds a batch from a frame. It is called on a peer's goroutine.
@@ -47,25 +47,25 @@ func (r *receiverOf[T]) newBatch() *batch[T] {
 
 func (r *receiverOf[T]) execute(boxed any) bool {
 	b, in := r.bolt, boxed.(*batch[T])
-	for _, g := range in.garbled {
+	for _, g := range in.undecodable {
 		b.countFailures(metrics.Undecodable, 1)
 		b.classifyFailure(g.anchors, false)
 		if b.checkpointed { // no root is replayed, so its bytes are all that can be kept
-			b.giveUp(b.newLetter(r.from, g.encoded, b.originOf(g.anchors), g.err), g.anchors, 0)
+			b.deadLetter(b.newLetter(r.from, g.encoded, b.originOf(g.anchors), g.err), g.anchors, 0)
 		} else {
 			b.fail(g.anchors, g.err)
 		}
 	}
-	if len(in.garbled) > 0 {
-		b.takeUp(len(in.tuples), b.clock)
+	if len(in.undecodable) > 0 {
+		b.startBatch(len(in.tuples), b.clock)
 	}
 	for next := 0; next < len(in.tuples); {
 		if !b.awaitHeldSuspects() || !b.waitUntil(b.canExecuteNew) {
 			return false
 		}
 		from := next
-		next = r.executeFrom(in, from, min(from+b.startLap(), len(in.tuples)))
-		b.endLap(r.index, next-from)
+		next = r.executeFrom(in, from, min(from+b.startTiming(), len(in.tuples)))
+		b.endTiming(r.index, next-from)
 	}
 	in.reset()
 	r.batches.Put(in)
@@ -83,18 +83,18 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 		}
 		handle = r.atomic
 	}
-	b.executing, b.unflushed, b.unidled, b.unusual = true, true, true, b.inOutage || b.retrying != nil
-	b.show(in)
+	b.executing, b.needsFlush, b.needsIdle, b.slowPath = true, true, true, b.inOutage || b.retrying != nil
+	b.exposeInput(in)
 	defer func() {
-		b.show(nil)
+		b.exposeInput(nil)
 		p := recover()
 		if p != nil {
-			r.conclude(in, i, recovered(p))
+			r.finishInput(in, i, recovered(p))
 			next = i + 1
 		}
-		b.executing, b.unusual, b.root, b.parents = false, false, 0, nil
+		b.executing, b.slowPath, b.root, b.parents = false, false, 0, nil
 		switch {
-		case b.spoiled:
+		case b.mustRebuild:
 			b.drop(errCutShort) // it holds no other input
 		case p != nil:
 			b.discard(Unavailable(fmt.Errorf("rebuilt after a panic on another input: %v", p)))
@@ -106,17 +106,17 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 		b.root, b.children, b.input[0], b.edges = t.anchor.Root, 0, t.anchor, acker.Edges(t.anchor.Edges)
 		if b.root == 0 {
 			b.inputParent[0] = acker.Parent{Anchors: in.kept(t.anchor), Children: &b.children}
-			b.parents, b.unusual, b.edges = b.inputParent[:], true, acker.Edges(b.random.Next())
+			b.parents, b.slowPath, b.edges = b.inputParent[:], true, acker.Edges(b.random.Next())
 		}
-		if err := handle(t.value); err == nil && !b.unusual {
+		if err := handle(t.value); err == nil && !b.slowPath {
 			b.outbox.ack(b.root, t.anchor.Edges^b.children)
 			b.count.acked++
-		} else if !r.conclude(in, i, err) {
+		} else if !r.finishInput(in, i, err) {
 			return i
-		} else if b.spoiled {
+		} else if b.mustRebuild {
 			return i + 1
 		}
-		if b.attention.Load() != 0 {
+		if b.flags.Load() != 0 {
 			return i + 1
 		}
 	}
@@ -125,25 +125,25 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 
 // conclude acts on the result of Execute for tuple i, where the hot loop cannot. It returns false if the same input is
 // to be executed again before any other.
-func (r *receiverOf[T]) conclude(in *batch[T], i int, err error) bool {
+func (r *receiverOf[T]) finishInput(in *batch[T], i int, err error) bool {
 	b, v := r.bolt, &in.tuples[i].value
 	if b.checkpointed {
 		err = b.endInput(err)
 	}
 	held := b.holding
 	if held.hold == nil && IsUnavailable(err) {
-		b.renew(b.inputAnchors(), b.children) // what the call has emitted stays in the input's trees
+		b.renewEdges(b.inputAnchors(), b.children) // what the call has emitted stays in the input's trees
 		in.tuples[i].anchor = b.input[0]
 		b.awaitRetry(err)
 		return false
 	}
-	b.unusual = false
+	b.slowPath = false
 	b.endOutage()
 	h := held.hold
 	if h == nil {
 		try := try{anchors: b.inputAnchors(), children: b.children, failed: b.retrying}
 		if err != nil {
-			try.era = b.inputEra()
+			try.interval = b.inputInterval()
 		}
 		r.settle(v, try, err)
 		return true
@@ -177,7 +177,7 @@ func (r *receiverOf[T]) sizeOf(v *T, anchors []acker.Anchor) int {
 	return r.codec.Size(v) + holdOverhead + anchorBytes*len(anchors)
 }
 
-func (r *receiverOf[T]) concludeHeld(h *hold) {
+func (r *receiverOf[T]) finishHeld(h *hold) {
 	b, err := r.bolt, cmp.Or(h.executeErr, h.err)
 	if err != nil && h.effects && b.checkpointed {
 		b.restore(err, againstOverlap)
@@ -186,7 +186,7 @@ func (r *receiverOf[T]) concludeHeld(h *hold) {
 		b.parking.inputs.see(b.count.acked)
 		b.parking.inputs.succeed(h.try, 1)
 	}
-	r.settle(&r.held[h.slot], try{h.anchors, h.children, h.failed, h.try, h.era}, err)
+	r.settle(&r.held[h.slot], try{h.anchors, h.children, h.failed, h.try, h.interval}, err)
 	var none T
 	r.held[h.slot] = none
 }
@@ -204,7 +204,7 @@ func (r *receiverOf[T]) decode(frame *frameReader, tuples int, arena *codec.Aren
 			in.tuples[last] = tuple[T]{}
 			in.tuples = in.tuples[:last]
 			err = fmt.Errorf("a %s from %s cannot be decoded: %w", r.from.Type, r.from.Owner.Name, err)
-			in.garbled = append(in.garbled, garbled{slices.Clone(anchors), slices.Clone(value), err})
+			in.undecodable = append(in.undecodable, undecodable{slices.Clone(anchors), slices.Clone(value), err})
 		}
 	}
 	return in

@@ -13,7 +13,7 @@ func (b *Bolt) enter() { b.goroutine.Store(goid.Get()) }
 func (b *Bolt) onOwnGoroutine() bool { return goid.Get() == b.goroutine.Load() }
 
 // refuseGoroutine stops the worker, because another goroutine than the bolt's has done what is described.
-func (b *Bolt) refuseGoroutine(what string) {
+func (b *Bolt) refuseGoroutine(description string) {
 	b.worker.abort(fmt.Errorf("%s %s from another goroutine, which only its own methods may do: "+
-		"have the goroutine pass its result back over a channel, and take it from there in Execute, Tick and Flush", b, what))
+		"have the goroutine pass its result back over a channel, and take it from there in Execute, Tick and Flush", b, description))
 }

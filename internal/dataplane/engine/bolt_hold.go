@@ -46,7 +46,7 @@ type hold struct {
 	since      time.Duration
 	try        uint64  // its number for the outageJudge
 	failed     *parked // if this is not its first try
-	era        *era
+	interval   *interval
 	effects    bool   // state has been written, or a value emitted, that can no longer be taken back
 	revoked    uint64 // its last use, if that call was undone
 }
@@ -135,11 +135,11 @@ func (b *Bolt) Hold() Held {
 	}
 	hs.serial++
 	h.anchors, h.children, h.bytes, h.since = append(h.anchors[:0], b.inputAnchors()...), 0, 0, b.clock
-	h.try, h.failed, h.era, h.effects = b.parking.inputs.start(b.count.acked), b.retrying, b.inputEra(), false
-	h.era.enter()
+	h.try, h.failed, h.interval, h.effects = b.parking.inputs.start(b.count.acked), b.retrying, b.inputInterval(), false
+	h.interval.enter()
 	b.ages.enter(b.clock, 1)
 	h.open.Store(hs.serial)
-	b.holding, b.unusual = Held{h, hs.serial}, true
+	b.holding, b.slowPath = Held{h, hs.serial}, true
 	return b.holding
 }
 
@@ -174,7 +174,7 @@ func (b *Bolt) edgesOf(h *hold) *acker.Edges {
 }
 
 // concludeSettled acts on the outcomes that Done has left, in the order in which they came.
-func (b *Bolt) concludeSettled() {
+func (b *Bolt) finishSettled() {
 	if b.holds.settled.Load() == nil {
 		return
 	}
@@ -188,12 +188,12 @@ func (b *Bolt) concludeSettled() {
 		if h == b.holding.hold {
 			b.settledEarly = true // its Execute is still running, and may emit more
 		} else {
-			h.receiver.concludeHeld(h)
+			h.receiver.finishHeld(h)
 			b.ages.leave(h.since, b.clock)
 			b.holds.bytes -= h.bytes
 			b.holds.recycle(h)
-			b.leaveEra(h.era)
-			h.err, h.executeErr, h.failed, h.era = nil, nil, nil, nil
+			b.leaveInterval(h.interval)
+			h.err, h.executeErr, h.failed, h.interval = nil, nil, nil, nil
 			if cap(h.anchors) > 16 {
 				h.anchors = nil
 			}

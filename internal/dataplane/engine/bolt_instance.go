@@ -18,7 +18,7 @@ const (
 )
 
 // life is the instance of a bolt task, and the times at which the task must call or rebuild it.
-type life struct {
+type lifecycle struct {
 	factory  func(context.Context, *Bolt) (*BoltInstance, error)
 	instance *BoltInstance // nil until it is built, and after a panic
 	ctx      context.Context
@@ -34,12 +34,12 @@ type life struct {
 	ackedAtPanic  uint64
 	outages       int  // Unavailable errors in a row
 	inOutage      bool // the last was of an input or a timer
-	unidled       bool // it has had input since its last Idle
-	unflushed     bool // and since its last Flush
+	needsIdle     bool // it has had input since its last Idle
+	needsFlush    bool // and since its last Flush
 	flushErr      error
 	flushedTo     uint64 // the task's successes, when Flush last had all of them
-	moved         bool   // a Tick has since written state, some of which may now be in the bolt's own fields
-	spoiled       bool   // the instance must be replaced once the present input's call has ended
+	tickWrote     bool   // a Tick has since written state, some of which may now be in the bolt's own fields
+	mustRebuild   bool   // the instance must be replaced once the present input's call has ended
 	timersFired   uint64
 }
 
@@ -53,7 +53,7 @@ func (b *Bolt) callWhatIsDue() {
 	if b.instance != nil && b.tickAt != 0 && b.clock >= b.tickAt {
 		_ = b.callHook("Tick", b.instance.Tick) // reported there
 		if b.state.written() {
-			b.unflushed, b.moved = true, true
+			b.needsFlush, b.tickWrote = true, true
 		}
 		b.noteTick()
 		b.flush()
@@ -61,7 +61,7 @@ func (b *Bolt) callWhatIsDue() {
 	if b.clock >= b.retryAt {
 		b.retryAt = 0
 	}
-	if b.call.serial && b.gathered() && b.retryAt == 0 { // so that the next input's Flush is of that input alone
+	if b.call.serial && b.mayHaveBuffered() && b.retryAt == 0 { // so that the next input's Flush is of that input alone
 		b.callFlush()
 	}
 	if b.parking.len() > 0 {
@@ -84,12 +84,14 @@ func (b *Bolt) noteTick() {
 }
 
 // gathered reports whether the instance may have in its own fields what only its Flush passes on.
-func (b *Bolt) gathered() bool {
-	return b.instance != nil && b.instance.Flush != nil && (b.moved || b.successes() > b.flushedTo)
+func (b *Bolt) mayHaveBuffered() bool {
+	return b.instance != nil && b.instance.Flush != nil && (b.tickWrote || b.successes() > b.flushedTo)
 }
 
 // noteFlushed notes a Flush that has succeeded, and covers so many inputs that are yet to be counted as successes.
-func (b *Bolt) noteFlushed(uncounted uint64) { b.flushedTo, b.moved = b.successes()+uncounted, false }
+func (b *Bolt) noteFlushed(uncounted uint64) {
+	b.flushedTo, b.tickWrote = b.successes()+uncounted, false
+}
 
 func (b *Bolt) build() {
 	b.ctx, b.cancel = context.WithCancel(context.WithValue(b.worker.ctx, boltKey{}, b))
@@ -118,16 +120,16 @@ func (b *Bolt) build() {
 // With state, the inputs that it has acked are not executed again, so it is first flushed of what it has gathered. It
 // also gets a little time to finish what it holds, which a bad record would otherwise have repeated at each of its tries.
 func (b *Bolt) discard(cause error) {
-	if b.checkpointed && (b.gathered() || b.holds.len() > 0) && b.doomed == nil && !b.aborted() {
+	if b.checkpointed && (b.mayHaveBuffered() || b.holds.len() > 0) && b.restoreCause == nil && !b.aborted() {
 		err := b.callAtomically("Flush", b.instance.Flush)
 		if err == nil && b.holds.len() > 0 {
 			b.noteFlushed(0)
 			b.awaitHeld()
-			if b.gathered() { // as it finished them
+			if b.mayHaveBuffered() { // as it finished them
 				err = b.callAtomically("Flush", b.instance.Flush)
 			}
 		}
-		if err != nil && b.gathered() {
+		if err != nil && b.mayHaveBuffered() {
 			b.restore(fmt.Errorf("in Flush: %w", err), againstOverlap)
 		}
 	}
@@ -139,8 +141,8 @@ func (b *Bolt) awaitHeld() {
 	defer wait.Wake(b.wake) // what has woken the task may still need seeing to
 	for until := b.worker.now() + heldGrace; ; {
 		b.clock = b.worker.now()
-		b.concludeSettled()
-		if b.holds.len() == 0 || b.clock >= until || b.takeFlags()&flagAbort != 0 || b.doomed != nil {
+		b.finishSettled()
+		if b.holds.len() == 0 || b.clock >= until || b.takeFlags()&flagAbort != 0 || b.restoreCause != nil {
 			return
 		}
 		if b.tickAt != 0 && b.clock >= b.tickAt {
@@ -162,7 +164,7 @@ func (b *Bolt) awaitHeld() {
 func (b *Bolt) drop(cause error) {
 	b.closeInstance(b.instance.Close, false)
 	b.cancel()
-	b.instance, b.spoiled = nil, false
+	b.instance, b.mustRebuild = nil, false
 	b.failHeld(cause)
 	b.noteFlushed(0)
 	if b.count.acked != b.ackedAtPanic {
@@ -188,7 +190,7 @@ func (b *Bolt) callHook(name string, hook func() error) error {
 	default:
 		err = fmt.Errorf("%s: %w", name, err)
 		b.noteError(err)
-		if name == "Flush" && b.checkpointed && b.gathered() && !IsPermanent(err) {
+		if name == "Flush" && b.checkpointed && b.mayHaveBuffered() && !IsPermanent(err) {
 			b.restore(err, againstOverlap) // what it had gathered may be gone, and is in no checkpoint
 		}
 		if isPanic(err) {
@@ -221,32 +223,32 @@ func (b *Bolt) endOutage() {
 }
 
 // quiet is called when the task has no input to take.
-func (b *Bolt) quiet() {
-	if b.instance != nil && b.unidled {
-		b.unidled = false
+func (b *Bolt) onIdle() {
+	if b.instance != nil && b.needsIdle {
+		b.needsIdle = false
 		_ = b.callHook("Idle", b.instance.Idle) // reported there
 	}
 	if b.upstream == flowing {
 		// The markers of a drain are behind input that a full bolt does not take, until a flush makes room.
-		if b.full() && b.worker.stopping.Load() && b.unflushed && b.retryAt == 0 {
+		if b.full() && b.worker.stopping.Load() && b.needsFlush && b.retryAt == 0 {
 			b.callFlush()
 		}
 		return
 	}
 	if b.flow == flowing {
-		b.unflushed = true
+		b.needsFlush = true
 	}
-	if b.unflushed && b.retryAt == 0 {
+	if b.needsFlush && b.retryAt == 0 {
 		b.callFlush()
 	}
-	if !b.unflushed {
-		b.announce(dry)
+	if !b.needsFlush {
+		b.announce(draining)
 	}
 }
 
 func (b *Bolt) callFlush() {
 	if b.instance == nil { // it has nothing to flush
-		b.unflushed = false
+		b.needsFlush = false
 		return
 	}
 	b.flushErr = b.callHook("Flush", b.instance.Flush)
@@ -255,7 +257,7 @@ func (b *Bolt) callFlush() {
 		b.setAlarm(b.retryAt)
 		return
 	}
-	b.unflushed = false
+	b.needsFlush = false
 	if !b.parking.down {
 		b.outages = 0
 	}
@@ -266,7 +268,7 @@ func (b *Bolt) callFlush() {
 	default:
 		b.failHeld(b.flushErr)
 	}
-	b.concludeSettled()
+	b.finishSettled()
 	b.noteFlushed(0)
 }
 

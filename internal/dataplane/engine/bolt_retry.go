@@ -36,10 +36,10 @@ type parked struct {
 	doubted         int   // the tries that were used up by network errors in doubt
 	cause           error // of the last
 	outage          bool  // that was one
-	suspect         suspect
+	network         networkHistory
 
 	// Of an input.
-	era       *era
+	interval  *interval
 	origin    uint64
 	save      func() (savedInput, error)
 	saved     *savedInput
@@ -60,7 +60,7 @@ type parking struct {
 	serial  uint64
 	outages int // those of the queue whose last failure was one
 
-	inputs, timers outageJudge
+	inputs, timers outageDetector
 	down           bool          // one of them finds that everything fails
 	pausedTo       time.Duration // while everything fails, they are tried one at a time
 	maxTries       int           // for an input that no spout's limit applies to
@@ -93,7 +93,7 @@ func (b *Bolt) successes() uint64 { return b.count.acked + b.timersFired }
 
 // judgeOf returns the judge of a timer or of an input, brought up to date. They are apart, since often just one of the two
 // needs a server, and the other's successes then do not show that the server is there.
-func (b *Bolt) judgeOf(p *parked) *outageJudge {
+func (b *Bolt) detectorOf(p *parked) *outageDetector {
 	b.parking.inputs.see(b.count.acked)
 	b.parking.timers.see(b.timersFired)
 	if p != nil && p.key != nil {
@@ -110,35 +110,35 @@ func (b *Bolt) newParked(anchors []acker.Anchor) *parked {
 
 // judge counts a failure, and sets the time of the next try. If there is to be none, it returns the dead letter's error.
 // try is the judge's number for a try that was held, and otherwise zero.
-func (b *Bolt) judge(p *parked, try uint64, err error) error {
+func (b *Bolt) scheduleRetry(p *parked, try uint64, err error) error {
 	b.countFailures(causeOf(err), 1)
 	if IsPermanent(err) {
 		return err
 	}
 	ps, now := &b.parking, b.worker.now()
 	b.reviewOutage(now)
-	judge, ruled := b.judgeOf(p), ownFault
+	detector, class := b.detectorOf(p), ownFault
 	if IsUnavailable(err) {
-		ruled = outage
+		class = outage
 	} else if isNetwork(err) {
 		if try == 0 {
-			try = judge.start(judge.successes)
+			try = detector.start(detector.successes)
 		}
-		ruled = judge.judge(&p.suspect, try, isUnreachable(err), now)
+		class = detector.classify(&p.network, try, isUnreachable(err), now)
 	}
 	switch {
-	case ruled == inDoubt:
+	case class == inDoubt:
 		p.doubted++
 	case !isNetwork(err): // the input has got past the network, so those errors were an outage
 		p.tries, p.doubted = p.tries-p.doubted, 0
-	case ruled == outage:
+	case class == outage:
 		p.tries, p.doubted = 0, 0
 	}
-	p.cause, p.failures, p.outage = err, p.failures+1, ruled == outage
+	p.cause, p.failures, p.outage = err, p.failures+1, class == outage
 	if !p.outage {
 		p.tries++
 	}
-	if ruled == ownFault && p.tries >= p.maxTries {
+	if class == ownFault && p.tries >= p.maxTries {
 		return fmt.Errorf("try %d, the last, failed in %s: %w", p.tries, b, err)
 	}
 	b.count.failed++
@@ -158,7 +158,7 @@ func (b *Bolt) judge(p *parked, try uint64, err error) error {
 		ps.reported, ps.reportedAt = true, b.successes()
 		b.SetProblem(subjectRetries, Unavailable(err))
 	}
-	if p.outage && judge.down(now) && !IsUnavailable(err) {
+	if p.outage && detector.down(now) && !IsUnavailable(err) {
 		ps.down = true
 		b.slowDown(p, now)
 	}
@@ -170,7 +170,7 @@ func (b *Bolt) judge(p *parked, try uint64, err error) error {
 func (b *Bolt) slowDown(p *parked, now time.Duration) {
 	p.due = now
 	timer, _ := b.state.due(keyed.ProcessingTimers)
-	newOneWaits := p.failures > 1 && ((b.inHand > 0 || !b.inbox.empty()) && !b.full() || timer != nil || b.state.eventsDue())
+	newOneWaits := p.failures > 1 && ((b.batchLeft > 0 || !b.inbox.empty()) && !b.full() || timer != nil || b.state.eventsDue())
 	if b.retryAt == 0 && !newOneWaits && isUnreachable(p.cause) {
 		b.backOff(now)
 		b.parking.pausedTo = b.retryAt
@@ -181,12 +181,12 @@ func (b *Bolt) slowDown(p *parked, now time.Duration) {
 // reviewOutage notices when an outage is over. All that it has parked is then due at once, in order.
 func (b *Bolt) reviewOutage(now time.Duration) {
 	ps := &b.parking
-	if !ps.down || b.judgeOf(nil).down(now) || ps.timers.down(now) {
+	if !ps.down || b.detectorOf(nil).down(now) || ps.timers.down(now) {
 		return
 	}
 	ps.down, ps.pausedTo, b.outages = false, 0, 0
 	for _, p := range ps.queue {
-		if p.suspect.number != 0 {
+		if p.network.number != 0 {
 			p.due = 0
 		}
 	}
@@ -204,7 +204,7 @@ func (b *Bolt) anchorsWhileParked(p *parked, t try) []acker.Anchor {
 		return nil
 	}
 	anchors := slices.Clone(t.anchors)
-	b.renew(anchors, t.children)
+	b.renewEdges(anchors, t.children)
 	return anchors
 }
 
@@ -215,7 +215,7 @@ func (b *Bolt) park(p *parked) {
 	if p.outage {
 		ps.outages++
 	}
-	p.era.enter()
+	p.interval.enter()
 	p.since, p.saved = b.clock, nil
 	b.ages.enter(b.clock, 1)
 	if p.due == 0 {
@@ -229,7 +229,7 @@ func (b *Bolt) retryParked() {
 	defer b.noteRecovery()
 	for range maxBatch {
 		b.reviewOutage(b.clock)
-		if !b.retryDue() || !b.canExecute() || b.doomed != nil {
+		if !b.retryDue() || !b.canExecute() || b.restoreCause != nil {
 			return
 		}
 		p := heap.Pop(&ps.queue).(*parked)
@@ -237,7 +237,7 @@ func (b *Bolt) retryParked() {
 		if p.outage {
 			ps.outages--
 		}
-		if ps.down && p.suspect.number != 0 {
+		if ps.down && p.network.number != 0 {
 			ps.pausedTo = b.clock + Backoff(b.outages+1)
 		}
 		b.ages.leave(p.since, b.clock)
@@ -245,7 +245,7 @@ func (b *Bolt) retryParked() {
 		b.retrying = p
 		p.retry()
 		b.retrying = nil
-		b.leaveEra(p.era)
+		b.leaveInterval(p.interval)
 		b.clock = b.worker.now()
 	}
 	wait.Wake(b.wake)
@@ -294,7 +294,7 @@ type try struct {
 	children uint64
 	failed   *parked // nil for the first
 	number   uint64  // for the outageJudge, if it was held
-	era      *era
+	interval *interval
 }
 
 // settle acts on the outcome of a try.
@@ -318,8 +318,8 @@ func (r *receiverOf[T]) settle(v *T, t try, err error) {
 		if p == nil {
 			p = b.newParked(t.anchors)
 		}
-		if err = b.judge(p, t.number, err); err == nil {
-			p.era = t.era
+		if err = b.scheduleRetry(p, t.number, err); err == nil {
+			p.interval = t.interval
 			r.park(p, *v, b.anchorsWhileParked(p, t), origin)
 			return
 		}
@@ -330,7 +330,7 @@ func (r *receiverOf[T]) settle(v *T, t try, err error) {
 	default: // an input that is in no tree cannot be replayed
 		b.countFailures(causeOf(err), 1)
 	}
-	b.giveUp(b.newLetter(r.from, *v, origin, err), t.anchors, t.children)
+	b.deadLetter(b.newLetter(r.from, *v, origin, err), t.anchors, t.children)
 }
 
 // park keeps an input for its next try.

@@ -12,7 +12,7 @@ import (
 )
 
 // state is the keyed state of a bolt task. It outlives the bolt's instances, but not the attempt.
-type state struct {
+type keyedState struct {
 	scope  keyed.Scope
 	specs  []*keyed.Spec
 	stores []keyed.Store // by spec
@@ -29,7 +29,7 @@ type state struct {
 	watermark int64
 }
 
-func (s *state) init(t *Task) {
+func (s *keyedState) init(t *Task) {
 	s.scope.From, s.scope.To = keygroup.Range(t.index, t.CountOf(t.component.Name))
 	s.scope.Now, s.specs, s.eventTime = time.Now().UnixNano(), t.component.States, noTime
 	for _, spec := range s.specs {
@@ -46,7 +46,7 @@ func (s *state) init(t *Task) {
 }
 
 // now is the event time for an input, which has been parked unless p is nil.
-func (s *state) now(p *parked) int64 {
+func (s *keyedState) now(p *parked) int64 {
 	if p != nil && p.restored {
 		return p.eventTime
 	}
@@ -99,4 +99,4 @@ func (b *Bolt) snapshot(cut *Cut) error {
 }
 
 // written reports whether the present call has written to the state.
-func (s *state) written() bool { return slices.ContainsFunc(s.stores, keyed.Store.Written) }
+func (s *keyedState) written() bool { return slices.ContainsFunc(s.stores, keyed.Store.Written) }

@@ -30,14 +30,14 @@ func (b *Bolt) Now(spec *keyed.Spec) time.Time {
 
 // advance moves event time on. At the end of the input it moves with the timers that fire, so that a later run can
 // tell what is late from what is new.
-func (s *state) advance(to int64) {
+func (s *keyedState) advance(to int64) {
 	if s.inputOver = to == endOfTime; !s.inputOver {
 		s.eventTime, s.watermark = max(s.eventTime, to), max(s.watermark, to)
 	}
 }
 
 // due returns the timers that have the earliest one that is due, of the given kind, and its time.
-func (s *state) due(kind keyed.Kind) (first *keyed.Spec, earliest int64) {
+func (s *keyedState) due(kind keyed.Kind) (first *keyed.Spec, earliest int64) {
 	earliest = s.scope.Now
 	if kind == keyed.EventTimers {
 		earliest = s.eventTime
@@ -53,7 +53,7 @@ func (s *state) due(kind keyed.Kind) (first *keyed.Spec, earliest int64) {
 	return first, earliest
 }
 
-func (s *state) eventsDue() bool {
+func (s *keyedState) eventsDue() bool {
 	spec, _ := s.due(keyed.EventTimers)
 	return spec != nil
 }
@@ -67,7 +67,7 @@ func (b *Bolt) fireTimers() {
 		if spec == nil && !b.worker.stopping.Load() {
 			spec, at = s.due(keyed.ProcessingTimers)
 		}
-		if spec == nil || !b.canExecuteNew() || b.doomed != nil {
+		if spec == nil || !b.canExecuteNew() || b.restoreCause != nil {
 			return
 		}
 		if spec.Kind == keyed.EventTimers {
@@ -79,7 +79,7 @@ func (b *Bolt) fireTimers() {
 }
 
 func (b *Bolt) fireTimer(spec *keyed.Spec, at int64) {
-	b.unflushed, b.unidled = true, true
+	b.needsFlush, b.needsIdle = true, true
 	b.instance.Timers[spec](time.Unix(0, at).UTC())
 }
 
@@ -102,7 +102,7 @@ func (b *Bolt) armTimers() {
 // one that is being retried.
 func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(time.Time) {
 	queue := b.Store(spec).(*keyed.Timers[K])
-	fire = guardTimers(b, spec, showTimers(b, spec, fire))
+	fire = guardTimers(b, spec, exposeTimers(b, spec, fire))
 	return func(at time.Time) {
 		p := b.retrying
 		var key K
@@ -132,7 +132,7 @@ func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time)
 		b.state.scope.Timer = false
 		switch last := b.failTimer(p, spec, key, at.UnixNano(), err); {
 		case last != nil:
-			b.giveUp(b.timerLetter(spec, key, at, last), nil, 0)
+			b.deadLetter(b.timerLetter(spec, key, at, last), nil, 0)
 			b.state.scope.Call++
 			queue.Delete(key)
 			b.abandonTimer(spec, key, at)
@@ -147,7 +147,7 @@ func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time)
 
 // failTimer sees to the next try of a timer. If there is to be none, it returns the dead letter's error.
 func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err error) error {
-	if b.doomed != nil || b.aborted() {
+	if b.restoreCause != nil || b.aborted() {
 		return nil
 	}
 	if IsUnavailable(err) {
@@ -165,7 +165,7 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 			}
 		}
 	}
-	last := b.judge(p, 0, err)
+	last := b.scheduleRetry(p, 0, err)
 	if last == nil {
 		b.park(p)
 	}
@@ -175,7 +175,7 @@ func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err err
 // abandonTimer lets the bolt clear away the state of a timer that has become a dead letter.
 func (b *Bolt) abandonTimer(spec *keyed.Spec, key any, at time.Time) {
 	if abandon := b.instance.Abandon[spec]; abandon != nil {
-		b.moved = true
+		b.tickWrote = true
 		_ = b.callHook("OnTimerFailure", func() error { return abandon(key, at) }) // callHook reports the error
 	}
 }

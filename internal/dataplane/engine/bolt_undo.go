@@ -35,9 +35,9 @@ func (b *Bolt) hasEffects() bool { return b.count.emitted != b.call.before || b.
 func atomically[T any](b *Bolt, handle func(T) error) func(T) error {
 	return func(v T) error {
 		b.beginCall()
-		b.unusual = b.unusual || b.call.serial
+		b.slowPath = b.slowPath || b.call.serial
 		err := handle(v)
-		if err == nil && !b.unusual {
+		if err == nil && !b.slowPath {
 			b.journal.commit()
 		}
 		return err
@@ -81,7 +81,7 @@ func (b *Bolt) finishSerially() error {
 	b.noteFlushed(1)
 	h := b.holding.hold
 	for h != nil {
-		b.concludeSettled()
+		b.finishSettled()
 		if b.settledEarly {
 			return h.err
 		}
@@ -109,7 +109,7 @@ func (b *Bolt) callWithin(name string, hook func() error) error {
 	}
 	err := Protect(hook)
 	if err != nil {
-		b.spoiled = true
+		b.mustRebuild = true
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
@@ -166,15 +166,15 @@ func (b *Bolt) undoCall(cause error) {
 
 // restore stops a bolt whose state or output can no longer be trusted, and ends the attempt.
 func (b *Bolt) restore(cause error, against ...string) {
-	if b.doomed != nil || b.aborted() {
+	if b.restoreCause != nil || b.aborted() {
 		return
 	}
-	b.doomed = cause
+	b.restoreCause = cause
 	b.raise(flagAlarm) // to leave the hot loop
 	b.noteError(cause)
-	setback := &RestoreError{Reason: fmt.Sprintf("%s: %s", b, errorText(cause))}
+	restore := &RestoreError{Reason: fmt.Sprintf("%s: %s", b, errorText(cause))}
 	for _, name := range against {
-		setback.Precautions = append(setback.Precautions, Precaution{b.component.Name, name})
+		restore.Precautions = append(restore.Precautions, Precaution{b.component.Name, name})
 	}
-	b.worker.setBack(setback)
+	b.worker.requestRestore(restore)
 }

@@ -68,8 +68,8 @@ func (s *RestoreError) Error() string { return s.Reason }
 var ErrHung = errors.New("is still in a call that ignores the end of its context")
 
 // setBack ends the attempt, unless the last checkpoint is committed and nothing can be lost.
-func (w *Worker) setBack(s *RestoreError) {
-	if w.concluded.Load() {
+func (w *Worker) requestRestore(s *RestoreError) {
+	if w.lastCommitted.Load() {
 		w.abort(errStopped)
 	}
 	w.abort(s)
@@ -90,7 +90,7 @@ func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
 			if t == nil || t.component.IsSpout() {
 				continue
 			}
-			b := t.runner.(*Bolt)
+			b := t.executor.(*Bolt)
 			if shard.State == ParkedState {
 				loaders = append(loaders, b.restoreParked)
 				break
@@ -120,13 +120,13 @@ func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
 }
 
 // ownersOf returns the tasks that can have a share in a shard.
-func (w *Worker) ownersOf(shard checkpoint.Shard) []seat {
-	seats := w.layout.byName[shard.Component]
-	if shard.State == ParkedState || len(seats) == 0 {
-		return seats
+func (w *Worker) ownersOf(shard checkpoint.Shard) []placement {
+	placements := w.layout.byName[shard.Component]
+	if shard.State == ParkedState || len(placements) == 0 {
+		return placements
 	}
-	owner := func(group int) int { return keygroup.Owner(min(max(group, 0), keygroup.Count-1), len(seats)) }
-	return seats[owner(shard.From) : owner(max(shard.From, shard.To-1))+1]
+	owner := func(group int) int { return keygroup.Owner(min(max(group, 0), keygroup.Count-1), len(placements)) }
+	return placements[owner(shard.From) : owner(max(shard.From, shard.To-1))+1]
 }
 
 // Barrier starts a checkpoint at this worker's spouts. Every task must have given its Cut for the one before. If that
@@ -140,7 +140,7 @@ func (w *Worker) Rewrite() { w.rewrites.Add(1) }
 // any Cut.
 func (w *Worker) Committed(last bool, parkedFor int) {
 	w.parkedFor.Store(int64(parkedFor))
-	w.concluded.Store(last)
+	w.lastCommitted.Store(last)
 	w.raiseInSpouts(flagCommit)
 }
 

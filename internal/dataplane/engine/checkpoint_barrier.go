@@ -16,7 +16,7 @@ func (t *Task) sendBarrier() {
 	w := t.worker
 	t.flushEmitters(w.now())
 	t.unaligned.Store(int32(t.vertex.junctions))
-	w.mergeBarrier(t.seat)
+	w.mergeBarrier(t.placement)
 	w.sendFrame(t.vertex.receiverWorkers, frameBarrier, nil, t.id)
 }
 
@@ -25,7 +25,7 @@ func (t *Task) aligning() bool { return t.unaligned.Load() > 0 }
 
 // mergeBarrier gives a sender's barrier to its receivers in this worker, and releases the senders of those that then
 // have all their barriers.
-func (w *Worker) mergeBarrier(sender seat) {
+func (w *Worker) mergeBarrier(sender placement) {
 	for _, j := range w.junctionsBelow[sender.vertex.number] {
 		if j.countBarrier() {
 			w.release(j.vertex)
@@ -53,7 +53,7 @@ func (b *Bolt) takeBarrier() bool {
 		return false
 	}
 	b.flush()
-	if !b.ackLettered(true) || b.aborted() {
+	if !b.ackDeadLettered(true) || b.aborted() {
 		return false
 	}
 	b.sendBarrier()
@@ -65,21 +65,21 @@ func (b *Bolt) takeBarrier() bool {
 	}
 	w.cfg.Attempt.Cut(cut)
 
-	b.excused.Store(true)
+	b.inRuntime.Store(true)
 	for b.aligning() && !b.aborted() {
 		b.await(blocked)
 	}
-	b.excused.Store(false)
+	b.inRuntime.Store(false)
 	return !b.aborted()
 }
 
 // settleAll flushes the bolt, and reports whether all that its inputs have caused is now in its state or sent on.
 func (b *Bolt) settleAll() bool {
-	b.quiet()
-	if b.unflushed && b.retryAt == 0 {
+	b.onIdle()
+	if b.needsFlush && b.retryAt == 0 {
 		b.callFlush()
 	}
-	b.concludeSettled()
+	b.finishSettled()
 	b.freezeParked()
-	return b.doomed == nil && !b.unflushed && b.holds.len() == 0 && b.eventTimeSettled() && b.saveParked()
+	return b.restoreCause == nil && !b.needsFlush && b.holds.len() == 0 && b.eventTimeSettled() && b.saveParked()
 }

@@ -39,14 +39,14 @@ type ledger[T, ID any] struct {
 	emittedAtCut uint64       // the task's count at the last
 	toAck        []cutIDs[ID] // oldest first
 
-	resumed   bool
-	placed    bool       // Resume has given a map, if only an empty one
-	wait      commitWait // the task emits nothing new until it is over
-	exhausted bool       // the present instance will return no more values
-	done      bool
-	bytes     int // of what the instance has given
+	resumed      bool
+	hasPositions bool       // Resume has given a map, if only an empty one
+	wait         commitWait // the task emits nothing new until it is over
+	exhausted    bool       // the present instance will return no more values
+	done         bool
+	bytes        int // of what the instance has given
 
-	events[T]
+	spoutTime[T]
 }
 
 // cutIDs are the ids that stand for what one cut has added to those before it.
@@ -58,10 +58,10 @@ type cutIDs[ID any] struct {
 type partition[ID any] struct {
 	name string
 	checkpoint.Position
-	id      ID   // of its last value
-	moved   bool // since the last barrier
-	unnoted bool // its Note is of an earlier value
-	standing
+	id        ID   // of its last value
+	moved     bool // since the last barrier
+	noteStale bool // its Note is of an earlier value
+	idleState
 }
 
 func newLedger[T, ID any](t *Task) *ledger[T, ID] {
@@ -70,7 +70,7 @@ func newLedger[T, ID any](t *Task) *ledger[T, ID] {
 	l.timeOf, _ = c.TimeOf.(func(T) time.Time)
 	l.delay, l.idleAfter = c.Delay, cmp.Or(c.IdleAfter, defaultIdleAfter)
 	l.pollEvery = min(max(l.idleAfter/4, watermarkEvery), slowestPoll)
-	l.expected, l.interrupted = map[string]*standing{}, true
+	l.expected, l.interrupted = map[string]*idleState{}, true
 	return l
 }
 
@@ -122,7 +122,7 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 		}
 		p.Next, p.awaited = next, true
 	}
-	l.resumed, l.placed = true, l.placed || own != nil
+	l.resumed, l.hasPositions = true, l.hasPositions || own != nil
 	return nil
 }
 
@@ -136,10 +136,10 @@ func SavedNotes(ctx context.Context) map[string]string {
 
 // takeNote brings a partition's note up to its last value. That is left until it is needed, to keep it off the hot path.
 func (l *ledger[T, ID]) takeNote(p *partition[ID]) {
-	if p.unnoted && l.instance.Note != nil {
+	if p.noteStale && l.instance.Note != nil {
 		p.Note = printable.UTF8(l.instance.Note(p.id))
 	}
-	p.unnoted = false
+	p.noteStale = false
 }
 
 func (l *ledger[T, ID]) partition(name string) (*partition[ID], error) {
@@ -179,7 +179,7 @@ func (l *ledger[T, ID]) advance(at Position, id ID) (err error) {
 			if p, err = l.partition(at.Partition); err != nil {
 				return err
 			}
-			l.succeed(p, id)
+			l.replacePartition(p, id)
 		}
 		l.last = p
 	}
@@ -187,12 +187,12 @@ func (l *ledger[T, ID]) advance(at Position, id ID) (err error) {
 		return fmt.Errorf("it gave position %d of partition %q after %d: positions must grow, and start above 0",
 			at.Next, at.Partition, p.Next)
 	}
-	p.Next, p.id, p.moved, p.unnoted = at.Next, id, true, true
+	p.Next, p.id, p.moved, p.noteStale = at.Next, id, true, true
 	return nil
 }
 
 // succeed gives a new partition the event time of the one that it replaces, if any, and forgets that one.
-func (l *ledger[T, ID]) succeed(p *partition[ID], id ID) {
+func (l *ledger[T, ID]) replacePartition(p *partition[ID], id ID) {
 	if l.instance.Replaces == nil {
 		return
 	}
@@ -237,7 +237,7 @@ func (l *ledger[T, ID]) awaitCommit() {
 // cut returns the task's part of a checkpoint.
 func (l *ledger[T, ID]) cut() Cut {
 	c := Cut{Component: l.task.component.Name, Done: l.done}
-	if l.resumed && (l.placed || len(l.partitions) > 0) {
+	if l.resumed && (l.hasPositions || len(l.partitions) > 0) {
 		c.Positions = map[string]checkpoint.Position{}
 	}
 	l.forgetGone()

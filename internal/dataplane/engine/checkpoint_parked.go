@@ -117,7 +117,7 @@ func (b *Bolt) restoreParked(run []byte) error {
 					Error: errorText(fmt.Errorf("%s; then it could not be tried again: %w", printable.Clip(row.Error, maxErrorText/2), err)),
 				}
 				l.ID = deadletter.IDOf(&l, row.Origin)
-				to.giveUp(l, nil, 0)
+				to.deadLetter(l, nil, 0)
 			}, save: func() (savedInput, error) { return row, nil }})
 		}
 	}
@@ -127,9 +127,9 @@ func (b *Bolt) restoreParked(run []byte) error {
 // sibling returns a task of the same bolt, by an index that may be from a run with more tasks. It is nil if that task is
 // in another worker.
 func (b *Bolt) sibling(index int) *Bolt {
-	seats := b.worker.layout.byName[b.component.Name]
-	if t := b.worker.tasks[seats[max(index, 0)%len(seats)].id]; t != nil {
-		return t.runner.(*Bolt)
+	placements := b.worker.layout.byName[b.component.Name]
+	if t := b.worker.tasks[placements[max(index, 0)%len(placements)].id]; t != nil {
+		return t.executor.(*Bolt)
 	}
 	return nil
 }
@@ -152,7 +152,7 @@ func (r *receiverOf[T]) restore(row savedInput) error {
 	}
 	p := b.newParked(nil)
 	p.tries, p.failures, p.cause = row.Tries, row.Tries, errors.New(row.Error)
-	p.era, p.restored, p.eventTime = b.eras.present(), true, row.EventTime
+	p.interval, p.restored, p.eventTime = b.intervals.present(), true, row.EventTime
 	b.state.eventTime = min(b.state.eventTime, row.EventTime)
 	b.receivers[r.index].(*receiverOf[T]).park(p, v, nil, row.Origin)
 	return nil

@@ -59,7 +59,7 @@ func (s *spoutTask[T, ID]) awaitLastCheckpoint() bool {
 	}
 	s.ledger.done = true
 	s.ledger.awaitCommit()
-	return s.waitUntil(s.worker.concluded.Load)
+	return s.waitUntil(s.worker.lastCommitted.Load)
 }
 
 // passBarrier has a spout's task act on a commit and on a barrier, in that order, if they are due. It must have no
@@ -69,20 +69,20 @@ func (s *spoutTask[T, ID]) passBarrier() {
 	if l == nil {
 		return
 	}
-	due := s.attention.Load() & (flagCommit | flagBarrier)
+	due := s.flags.Load() & (flagCommit | flagBarrier)
 	if due&flagCommit != 0 {
-		s.attention.And(^flagCommit)
+		s.flags.And(^flagCommit)
 		s.protectAck(l.commit)
 	}
 	// A first checkpoint must have the positions that a spout starts from.
 	if due&flagBarrier == 0 || !l.resumed && !w.stopping.Load() || s.aligning() || s.aborted() {
 		return
 	}
-	s.attention.And(^flagBarrier)
-	if !s.ackLettered(true) {
+	s.flags.And(^flagBarrier)
+	if !s.ackDeadLettered(true) {
 		return
 	}
-	s.tellWatermark()
+	s.updateWatermark()
 	s.sendBarrier()
 	cut := l.cut()
 	last := len(l.toAck) - 1 // any before it are of checkpoints that were given up, and have been prepared

@@ -32,14 +32,14 @@ type letterGroup struct {
 }
 
 // unstored is the dead letters of a task that are not durable yet.
-type unstored struct {
+type pendingLetters struct {
 	filling, writing *letterGroup // either may be nil
 
 	barriers uint64 // that the task has passed
 	stamped  bool   // since the last, it has stamped a letter
 }
 
-func (u *unstored) pending() bool { return u.filling != nil || u.writing != nil }
+func (u *pendingLetters) pending() bool { return u.filling != nil || u.writing != nil }
 
 // stamp returns the stamp for what the task does now, or nil if no restore can undo it. spout is the source of the record,
 // if known.
@@ -47,7 +47,7 @@ func (t *Task) stamp(spout *Component) *deadletter.Stamp {
 	var s *deadletter.Stamp
 	switch cfg := &t.worker.cfg; {
 	case cfg.Attempt != nil:
-		s = cfg.Attempt.Timeline.Stamp(t.unstored.barriers)
+		s = cfg.Attempt.Timeline.Stamp(t.letters.barriers)
 	case cfg.TrialStamp != nil:
 		s = new(deadletter.Stamp) // which the writer completes
 	default:
@@ -60,21 +60,21 @@ func (t *Task) stamp(spout *Component) *deadletter.Stamp {
 	default:
 		s.Spout = spout.Name
 	}
-	t.unstored.stamped = true
+	t.letters.stamped = true
 	return s
 }
 
 // cutLetters ends the task's time between two barriers.
 func (t *Task) cutLetters(cut *Cut) {
-	cut.Letters, t.unstored.stamped = t.unstored.stamped, false
-	t.unstored.barriers++
+	cut.Letters, t.letters.stamped = t.letters.stamped, false
+	t.letters.barriers++
 }
 
 func (t *Task) openGroup() *letterGroup {
-	if t.unstored.filling == nil {
-		t.unstored.filling = &letterGroup{task: t, done: make(chan struct{})}
+	if t.letters.filling == nil {
+		t.letters.filling = &letterGroup{task: t, done: make(chan struct{})}
 	}
-	return t.unstored.filling
+	return t.letters.filling
 }
 
 // keepLetter adds a letter to the group that is being filled, and returns that.
@@ -97,7 +97,7 @@ func (t *Task) noteOutcome(root uint64, late bool) {
 // for them all if all is set, and otherwise only when the task has collected too much. It returns false if the run is cut
 // short first.
 func (t *Task) storeLetters(all bool, ack func(*letterGroup)) bool {
-	for u := &t.unstored; u.pending(); u.writing = nil {
+	for u := &t.letters; u.pending(); u.writing = nil {
 		if u.writing == nil {
 			u.writing, u.filling = u.filling, nil
 			t.worker.letters.submitted <- u.writing
@@ -108,7 +108,7 @@ func (t *Task) storeLetters(all bool, ack func(*letterGroup)) bool {
 			if !all && (u.filling == nil || u.filling.bytes < maxGroupBytes) {
 				return true
 			}
-			if !t.awaitExcused(u.writing.done) {
+			if !t.awaitInRuntime(u.writing.done) {
 				return false
 			}
 		}
@@ -119,8 +119,8 @@ func (t *Task) storeLetters(all bool, ack func(*letterGroup)) bool {
 }
 
 // awaitExcused waits for done, which is no sign of a stuck task. It returns false if the run is cut short first.
-func (t *Task) awaitExcused(done <-chan struct{}) bool {
-	defer t.excused.Store(t.excused.Swap(true))
+func (t *Task) awaitInRuntime(done <-chan struct{}) bool {
+	defer t.inRuntime.Store(t.inRuntime.Swap(true))
 	select {
 	case <-done:
 		return true
@@ -130,7 +130,7 @@ func (t *Task) awaitExcused(done <-chan struct{}) bool {
 }
 
 // giveUp dead-letters an input: as its last child if a bolt takes the letters, and otherwise in the local store.
-func (b *Bolt) giveUp(l deadletter.Letter, anchors []acker.Anchor, children uint64) {
+func (b *Bolt) deadLetter(l deadletter.Letter, anchors []acker.Anchor, children uint64) {
 	b.noteReplayed(anchors, l.Late)
 	if b.letterOut != nil {
 		var err error
@@ -192,7 +192,7 @@ func NoteLate(ctx context.Context) {
 }
 
 // ackLettered acks the inputs whose dead letters are durable: see storeLetters.
-func (b *Bolt) ackLettered(all bool) bool {
+func (b *Bolt) ackDeadLettered(all bool) bool {
 	return b.storeLetters(all, func(g *letterGroup) {
 		b.ack(g.acks, 0)
 		b.publish(b.clock)
@@ -210,7 +210,7 @@ func (s *spoutTask[T, ID]) keepRoot(slot int, l deadletter.Letter) {
 }
 
 // ackLettered acks the roots whose dead letters are durable: see storeLetters.
-func (s *spoutTask[T, ID]) ackLettered(all bool) bool {
+func (s *spoutTask[T, ID]) ackDeadLettered(all bool) bool {
 	return s.storeLetters(all, func(g *letterGroup) {
 		for _, slot := range g.slots {
 			s.release(slot)

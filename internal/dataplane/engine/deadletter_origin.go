@@ -55,7 +55,7 @@ func (b *Bolt) origin() uint64 {
 
 // renew puts new edge ids in place of those of an input that is to be executed again while its children stand. With the
 // old ones it would give the next children the same ids, which would cancel.
-func (b *Bolt) renew(anchors []acker.Anchor, children uint64) {
+func (b *Bolt) renewEdges(anchors []acker.Anchor, children uint64) {
 	if children == 0 {
 		return
 	}

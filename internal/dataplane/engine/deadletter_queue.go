@@ -119,13 +119,13 @@ func (q *queueReader) awaitClaim(ctx context.Context) error {
 	for {
 		held := q.releaseFinished()
 		var err error
-		if held < maxClaims && !w.halted.Load() { // an inactive topology would keep its claims from a purge
+		if held < maxClaims && !w.paused.Load() { // an inactive topology would keep its claims from a purge
 			err = q.claim(ctx)
 		}
 		if q.reading != nil {
 			return nil
 		}
-		q.hurry()
+		q.requestCheckpoint()
 		q.task.SetProblem(subjectQueue, errors.Join(err, q.sync(ctx)))
 
 		var end <-chan struct{}
@@ -148,11 +148,11 @@ func (q *queueReader) claim(ctx context.Context) error {
 	if !q.store.opened.Load() {
 		return nil
 	}
-	if interlude := q.task.worker.cfg.TrialStamp; interlude != nil {
+	if trialStamp := q.task.worker.cfg.TrialStamp; trialStamp != nil {
 		if size, err := deadletter.Size(deadletter.QueueDir(q.store.dir)); size == 0 { // so the store is not needed yet
 			return err
 		}
-		now, err := interlude(ctx)
+		now, err := trialStamp(ctx)
 		if err != nil {
 			return err
 		}
@@ -169,7 +169,7 @@ func (q *queueReader) claim(ctx context.Context) error {
 }
 
 // hurry asks for a checkpoint, if that is all that the letters wait for.
-func (q *queueReader) hurry() {
+func (q *queueReader) requestCheckpoint() {
 	q.mu.Lock()
 	due := q.uncut && q.open == 0
 	q.uncut = q.uncut && !due
@@ -233,7 +233,7 @@ func (q *queueReader) completed(id queuedID) {
 // prepare stamps the letters that have been emitted since the last barrier. It returns false if the run is cut short first.
 func (q *queueReader) prepare(ids []queuedID) bool {
 	t := q.task
-	defer t.excused.Store(t.excused.Swap(true))
+	defer t.inRuntime.Store(t.inRuntime.Swap(true))
 	stamp := t.stamp(nil)
 	return retry(t.worker.ctx, func() error {
 		if err := q.stampAll(ids, stamp); err != nil {

@@ -18,7 +18,7 @@ func SetReplay[ID any](
 ) error {
 	s, err := AddStream[deadletter.Letter](c, LetterStream)
 	s.unwrap = func(v any) deadletter.Letter { return v.(deadletter.Letter) }
-	s.newEmitter = func(t *Task) emitter { return &redeliverer{task: t, emitters: map[replayTarget]*replayRoute{}} }
+	s.newEmitter = func(t *Task) emitter { return &replayEmitter{task: t, emitters: map[replayTarget]*replayRoute{}} }
 	c.Replays = true
 	SetSpout(c, factory)
 	SetLocate(c, func(l *deadletter.Letter, _ *ID) Position { return Position{Partition: l.ID} })
@@ -26,7 +26,7 @@ func SetReplay[ID any](
 }
 
 // redeliverer is the emitter of a replay spout. It makes an emitter for each place that letters go to, on first use.
-type redeliverer struct {
+type replayEmitter struct {
 	task     *Task
 	emitters map[replayTarget]*replayRoute
 }
@@ -45,7 +45,7 @@ type replayTarget struct {
 // anyTask is the task of a target whose grouping chooses one anew. The letters of all its tasks then share an emitter.
 const anyTask = -1
 
-func (r *redeliverer) routeRoot(l *deadletter.Letter, _ int) error {
+func (r *replayEmitter) routeRoot(l *deadletter.Letter, _ int) error {
 	target := replayTarget{l.Component, l.Input, l.Type, max(l.Task, 0)}
 	e := cmp.Or(r.emitters[replayTarget{l.Component, l.Input, l.Type, anyTask}], r.emitters[target])
 	if e == nil {
@@ -68,15 +68,15 @@ func (r *redeliverer) routeRoot(l *deadletter.Letter, _ int) error {
 	return e.emitter.(storedRouter).routeStored(l.Value, e.guard)
 }
 
-func (*redeliverer) fansOut() bool { return true }
+func (*replayEmitter) fansOut() bool { return true }
 
 // connect makes the emitter for a target, and sets the target's task to anyTask if it does not matter.
-func (r *redeliverer) connect(to *replayTarget) (*replayRoute, error) {
-	seats := r.task.worker.layout.byName[to.component]
-	if len(seats) == 0 || seats[0].component.Replays {
+func (r *replayEmitter) connect(to *replayTarget) (*replayRoute, error) {
+	placements := r.task.worker.layout.byName[to.component]
+	if len(placements) == 0 || placements[0].component.Replays {
 		return nil, fmt.Errorf("the topology has no component %.80q to replay it to", to.component)
 	}
-	c := seats[0].component
+	c := placements[0].component
 	inputs := inputsFor(c, to)
 	var from *Stream
 	switch {
@@ -104,12 +104,12 @@ func (r *redeliverer) connect(to *replayTarget) (*replayRoute, error) {
 	switch grouping {
 	case topov1.Grouping_GROUPING_ALL, topov1.Grouping_GROUPING_DIRECT, topov1.Grouping_GROUPING_CUSTOM:
 		// Other tasks may have had their own copies.
-		grouping, seats = topov1.Grouping_GROUPING_GLOBAL, seats[to.task%len(seats):]
+		grouping, placements = topov1.Grouping_GROUPING_GLOBAL, placements[to.task%len(placements):]
 	default:
 		to.task = anyTask
 	}
 	e := from.newEmitter(r.task)
-	e.(storedRouter).subscribe(seats, index, grouping)
+	e.(storedRouter).subscribe(placements, index, grouping)
 	return &replayRoute{e, guard}, nil
 }
 
@@ -131,7 +131,7 @@ func inputsFor(c *Component, to *replayTarget) []*Input {
 	return fitting
 }
 
-func (r *redeliverer) flush() {
+func (r *replayEmitter) flush() {
 	for _, e := range r.emitters {
 		e.flush()
 	}

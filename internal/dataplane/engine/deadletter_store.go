@@ -52,14 +52,14 @@ func newLetterStore(w *Worker) *letterStore {
 		worker: w, dir: dir, backup: w.cfg.Backup(),
 		letters:   deadletter.NewWriter(dir, w.cfg.MaxLetterBytes),
 		outcomes:  deadletter.NewWriter(deadletter.OutcomeDir(dir), maxOutcomeBytes),
-		submitted: make(chan *letterGroup, len(w.layout.seats)), committed: make(chan struct{}, 1),
+		submitted: make(chan *letterGroup, len(w.layout.placements)), committed: make(chan struct{}, 1),
 		tried: make(chan struct{}),
 	}
 }
 
 func (s *letterStore) start() {
 	s.running.Go(func() { s.write(s.worker.ctx) })
-	s.running.Go(func() { s.tend(s.worker.ctx) })
+	s.running.Go(func() { s.maintain(s.worker.ctx) })
 }
 
 // close waits for the goroutines, once the worker's context has ended. What they have not stored is not acked either.
@@ -133,11 +133,11 @@ func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
 
 // completeStamps sets the time in the stamps of a revision that is on trial without state.
 func (s *letterStore) completeStamps(ctx context.Context, letters []deadletter.Letter) error {
-	interlude := s.worker.cfg.TrialStamp
-	if interlude == nil || len(letters) == 0 {
+	trialStamp := s.worker.cfg.TrialStamp
+	if trialStamp == nil || len(letters) == 0 {
 		return nil
 	}
-	now, err := interlude(ctx)
+	now, err := trialStamp(ctx)
 	for i, l := range letters {
 		letters[i].Written = nil
 		if now != nil && l.Written != nil {
@@ -148,7 +148,7 @@ func (s *letterStore) completeStamps(ctx context.Context, letters []deadletter.L
 }
 
 // tend opens the store, and then deletes replayed letters as the checkpoints that lack them are collected.
-func (s *letterStore) tend(ctx context.Context) {
+func (s *letterStore) maintain(ctx context.Context) {
 	noteTried := sync.OnceFunc(func() { close(s.tried) })
 	opened := retry(ctx, func() error { return s.open(ctx) }, func(err error) {
 		s.report(err)

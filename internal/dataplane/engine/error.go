@@ -12,35 +12,35 @@ import (
 )
 
 // verdict wraps an error to say how the runtime should treat it. Of several, the outermost counts.
-type verdict struct {
+type markedError struct {
 	error
 	permanent bool
 }
 
-func (v *verdict) Unwrap() error { return v.error }
+func (v *markedError) Unwrap() error { return v.error }
 
 // Permanent marks an error that no retry can mend.
-func Permanent(err error) error { return judge(err, true) }
+func Permanent(err error) error { return markError(err, true) }
 
 // Unavailable marks an outage.
-func Unavailable(err error) error { return judge(err, false) }
+func Unavailable(err error) error { return markError(err, false) }
 
-func judge(err error, permanent bool) error {
+func markError(err error, permanent bool) error {
 	if err == nil {
 		return nil
 	}
-	return &verdict{err, permanent}
+	return &markedError{err, permanent}
 }
 
 // IsPermanent reports whether err was marked by Permanent.
 func IsPermanent(err error) bool {
-	v, ok := errors.AsType[*verdict](err)
+	v, ok := errors.AsType[*markedError](err)
 	return ok && v.permanent
 }
 
 // IsUnavailable reports whether err was marked by Unavailable.
 func IsUnavailable(err error) bool {
-	v, ok := errors.AsType[*verdict](err)
+	v, ok := errors.AsType[*markedError](err)
 	return ok && !v.permanent
 }
 

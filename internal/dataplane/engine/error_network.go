@@ -34,7 +34,7 @@ func isUnreachable(err error) bool {
 
 // isNetwork reports whether an error that has no verdict comes from the network, or from a deadline.
 func isNetwork(err error) bool {
-	if _, judged := errors.AsType[*verdict](err); judged || err == nil {
+	if _, marked := errors.AsType[*markedError](err); marked || err == nil {
 		return false
 	}
 	if isUnreachable(err) || isOneOf(err, lostErrors) || grpcstatus.Code(err) == codes.DeadlineExceeded {

@@ -41,7 +41,7 @@ type Component struct {
 	locate           any           // a spout's func(*T, *ID) Position
 	stableName       any           // nil, or what SetStableName was given
 
-	newRunner func(*Task) runner
+	newExecutor func(*Task) executor
 }
 
 // IsSpout reports whether the component is a spout.
@@ -157,7 +157,7 @@ func AddInput[T any](c *Component, r Route[T]) {
 
 // SetSpout makes c, which has one stream of T, a spout.
 func SetSpout[T, ID any](c *Component, factory func(context.Context, *Task) (SpoutInstance[T, ID], error)) {
-	c.newRunner = func(t *Task) runner { return newSpout(t, factory) }
+	c.newExecutor = func(t *Task) executor { return newSpout(t, factory) }
 }
 
 // SetLocate tells how to find the position of a spout's value, which a checkpointed topology needs.
@@ -168,7 +168,7 @@ func SetStableName[ID any](c *Component, name func(*ID) string) { c.stableName =
 
 // SetBolt makes c a bolt.
 func SetBolt(c *Component, factory func(context.Context, *Bolt) (*BoltInstance, error)) {
-	c.newRunner = func(t *Task) runner { return newBolt(t, factory) }
+	c.newExecutor = func(t *Task) executor { return newBolt(t, factory) }
 }
 
 // Timed reports whether the component sends watermarks.

@@ -10,10 +10,10 @@ import (
 // layout is where every task of a topology runs. All workers derive the same one, so they agree on the tasks' ids.
 type layout struct {
 	components []*Component
-	vertices   []*vertex // in the order of components
-	seats      []seat    // by task id
-	byName     map[string][]seat
-	spouts     []seat // by the number that roots carry
+	vertices   []*vertex   // in the order of components
+	placements []placement // by task id
+	byName     map[string][]placement
+	spouts     []placement // by the number that roots carry
 
 	letters *Stream // the stream of dead letters, if a bolt reads it
 	// belowLetters are the bolts that it feeds, directly or not.
@@ -21,7 +21,7 @@ type layout struct {
 }
 
 // seat is the place of one task.
-type seat struct {
+type placement struct {
 	component *Component
 	vertex    *vertex
 	id        int // among all tasks
@@ -30,7 +30,7 @@ type seat struct {
 }
 
 func newLayout(components []*Component, workersOf map[string][]int, workers int) (*layout, error) {
-	l := &layout{components: components, byName: map[string][]seat{}, belowLetters: map[*Component]bool{}}
+	l := &layout{components: components, byName: map[string][]placement{}, belowLetters: map[*Component]bool{}}
 	for _, c := range components {
 		for _, in := range c.Inputs { // a component follows those that it reads
 			if in.From.emitLetter != nil {
@@ -47,19 +47,19 @@ func newLayout(components []*Component, workersOf map[string][]int, workers int)
 			if worker >= workers {
 				return nil, fmt.Errorf("the assignment puts %s[%d] on worker %d of %d", c.Name, index, worker, workers)
 			}
-			s := seat{component: c, vertex: v, id: len(l.seats), index: index, worker: worker}
-			l.seats = append(l.seats, s)
+			s := placement{component: c, vertex: v, id: len(l.placements), index: index, worker: worker}
+			l.placements = append(l.placements, s)
 			l.byName[c.Name] = append(l.byName[c.Name], s)
 			if c.IsSpout() {
 				l.spouts = append(l.spouts, s)
 			}
 		}
-		v.seats, v.workers = l.byName[c.Name], sortedSet(slices.Clone(workersOf[c.Name]))
+		v.placements, v.workers = l.byName[c.Name], sortedSet(slices.Clone(workersOf[c.Name]))
 	}
 	if len(l.spouts) > acker.MaxSpouts {
 		return nil, fmt.Errorf("the topology has %d spout tasks, and the limit is %d", len(l.spouts), acker.MaxSpouts)
 	}
-	l.link()
+	l.connectVertices()
 	return l, nil
 }
 

@@ -12,16 +12,16 @@ import (
 type vertex struct {
 	component  *Component
 	number     int // among the vertices
-	seats      []seat
+	placements []placement
 	firstSpout int // the number that the roots of a spout's first task carry
 
 	senders, receivers []*vertex
 	// These are the workers that run its own tasks, those of its senders and those of its receivers.
 	workers, senderWorkers, receiverWorkers []int
 
-	junctions int          // of its receivers, in all workers together
-	sharers   int          // workers that send a bolt more than replays, and so share each task's window
-	reach     map[int]bool // workers that a spout's tuples, or any of their children, can reach
+	junctions      int          // of its receivers, in all workers together
+	sendingWorkers int          // workers that send a bolt more than replays, and so share each task's window
+	reach          map[int]bool // workers that a spout's tuples, or any of their children, can reach
 	// timed are the senders whose watermarks count. One that sends only dead letters here is not among them.
 	timed []*vertex
 	// timeSources has the numbers of the spouts that its watermarks come from.
@@ -31,13 +31,13 @@ type vertex struct {
 }
 
 // link computes what each vertex knows of the others.
-func (l *layout) link() {
+func (l *layout) connectVertices() {
 	for _, to := range l.vertices { // each follows those that it reads, whose idleAfter is thus known
 		if to.component.TimeOf != nil {
 			to.idleAfter = cmp.Or(to.component.IdleAfter, defaultIdleAfter)
 			to.timeSources = []int{to.number}
 		}
-		var sharers []int
+		var sendingWorkers []int
 		for _, from := range l.vertices {
 			if !l.sends(from.component, to.component) {
 				continue
@@ -47,14 +47,14 @@ func (l *layout) link() {
 			from.receiverWorkers = sortedSet(append(from.receiverWorkers, to.workers...))
 			from.junctions += len(to.workers)
 			if from.component.Name != deadletter.QueueSpout {
-				sharers = append(sharers, from.workers...)
+				sendingWorkers = append(sendingWorkers, from.workers...)
 			}
 			if from.idleAfter > 0 && to.reads(from) {
 				to.timed, to.idleAfter = append(to.timed, from), max(to.idleAfter, from.idleAfter)
 				to.timeSources = sortedSet(append(to.timeSources, from.timeSources...))
 			}
 		}
-		to.sharers = max(len(sortedSet(sharers)), 1)
+		to.sendingWorkers = max(len(sortedSet(sendingWorkers)), 1)
 	}
 	for _, v := range l.vertices {
 		if v.component.IsSpout() {

@@ -12,16 +12,16 @@ const (
 	flowing flow = iota
 	// dry: only replays may come. A bolt whose senders are all dry flushes whenever it has nothing to do, and is dry
 	// itself after the first flush. That flushes a graph in order, and again after each replay.
-	dry
+	draining
 	// ended: nothing will come. A spout ends once it has all its acks, so that no replay finds a bolt closed.
 	ended
 )
 
 // usualFlow is the flow of a task that has not begun to stop. The worker's own replay spout is always dry, or no bolt
 // would be flushed when the real spouts end.
-func (s seat) usualFlow() flow {
+func (s placement) usualFlow() flow {
 	if s.component.Name == deadletter.QueueSpout {
-		return dry
+		return draining
 	}
 	return flowing
 }
@@ -34,7 +34,7 @@ func (t *Task) announce(f flow) {
 	w := t.worker
 	t.flow = f
 	t.flushEmitters(w.now())
-	w.mergeFlow(t.seat, f)
+	w.mergeFlow(t.placement, f)
 	for _, worker := range t.vertex.receiverWorkers {
 		if worker != w.cfg.Self {
 			w.peers[worker].sendMarker(t.id, f)

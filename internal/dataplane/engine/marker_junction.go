@@ -49,7 +49,7 @@ func newJunction(w *Worker, v *vertex) *junction {
 	for _, sender := range v.senders {
 		w.junctionsBelow[sender.number] = append(w.junctionsBelow[sender.number], j)
 		j.firstFlow[sender] = len(j.flows.bySender)
-		for _, s := range sender.seats {
+		for _, s := range sender.placements {
 			j.flows.add(s.usualFlow())
 		}
 	}
@@ -57,7 +57,7 @@ func newJunction(w *Worker, v *vertex) *junction {
 		j.merger, j.places = newMergerFor(v)
 	}
 	for _, t := range w.tasksOf[v.number] {
-		b := t.runner.(*Bolt)
+		b := t.executor.(*Bolt)
 		b.upstream = j.flows.least()
 		j.bolts = append(j.bolts, b)
 	}
@@ -70,7 +70,7 @@ func (j *junction) push(marker delivery) {
 	}
 }
 
-func (j *junction) setFlow(sender seat, f flow) {
+func (j *junction) setFlow(sender placement, f flow) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	before := j.flows.least()
@@ -95,7 +95,7 @@ func (j *junction) countBarrier() bool {
 	return true
 }
 
-func (j *junction) setWatermark(sender seat, m watermark) {
+func (j *junction) setWatermark(sender placement, m watermark) {
 	place, timed := j.places[sender.vertex]
 	if !timed {
 		return
@@ -154,14 +154,14 @@ func (j *junction) stop() {
 }
 
 // mergeFlow passes a sender's flow to its receivers in this worker.
-func (w *Worker) mergeFlow(sender seat, f flow) {
+func (w *Worker) mergeFlow(sender placement, f flow) {
 	for _, j := range w.junctionsBelow[sender.vertex.number] {
 		j.setFlow(sender, f)
 	}
 }
 
 // mergeWatermark passes a sender's watermark to its receivers in this worker.
-func (w *Worker) mergeWatermark(sender seat, m watermark) {
+func (w *Worker) mergeWatermark(sender placement, m watermark) {
 	for _, j := range w.junctionsBelow[sender.vertex.number] {
 		j.setWatermark(sender, m)
 	}

@@ -31,7 +31,7 @@ func wideWorker(tb testing.TB, tasks int, route Route[int]) (w *Worker, spouts [
 		tb.Fatal(err)
 	}
 	for _, t := range w.tasksOf[1] {
-		bolts = append(bolts, t.runner.(*Bolt))
+		bolts = append(bolts, t.executor.(*Bolt))
 	}
 	return w, w.tasksOf[0], bolts
 }
@@ -120,7 +120,7 @@ func TestAQuietSenderIsSkippedWhenItsTimeIsUp(t *testing.T) {
 }
 
 func TestOutcomesReachEachOfManySpouts(t *testing.T) {
-	w, spouts, bolts := wideWorker(t, 3*maxTrays, shuffled)
+	w, spouts, bolts := wideWorker(t, 3*maxBuckets, shuffled)
 	out, roots := &bolts[0].outbox, make([]acker.Root, len(spouts))
 	for i := range spouts {
 		slab := acker.New(i, 1)

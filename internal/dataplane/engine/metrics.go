@@ -60,17 +60,17 @@ type meter struct {
 	task      *Task // of the latest worker, by whose clock all the times go
 	published counters
 
-	activity activity
-	behind   bool // it counts as busy, whatever the activity
-	since    time.Duration
-	times    [full + 1]time.Duration
+	activity   activity
+	forcedBusy bool // it counts as busy, whatever the activity
+	since      time.Duration
+	times      [full + 1]time.Duration
 
-	inHand   int           // what a bolt has left of its present batch
-	inputAt  time.Duration // and when it turned to the present input
-	received []uint64
-	failures map[string]uint64
-	late     growth
-	streak   streak
+	batchLeft int           // what a bolt has left of its present batch
+	inputAt   time.Duration // and when it turned to the present input
+	received  []uint64
+	failures  map[string]uint64
+	late      growth
+	streak    streak
 
 	committed      uint64 // of the values that a spout has emitted, those that a checkpoint covers or a restore has undone
 	furthestBehind string
@@ -169,7 +169,7 @@ func (m *meter) accrue(now time.Duration) {
 	if now <= m.since { // a report has read the clock later than the caller
 		return
 	}
-	if m.behind {
+	if m.forcedBusy {
 		m.times[busy] += now - m.since
 	} else {
 		m.times[m.activity] += now - m.since
@@ -178,7 +178,7 @@ func (m *meter) accrue(now time.Duration) {
 }
 
 // turnTo starts an activity. Only the task's goroutine changes that, so it can read it without the lock.
-func (m *meter) turnTo(a activity, now time.Duration) {
+func (m *meter) setActivity(a activity, now time.Duration) {
 	if a == m.activity {
 		return
 	}
@@ -192,11 +192,11 @@ func (m *meter) turnTo(a activity, now time.Duration) {
 }
 
 // SetBusy has the task count as busy whatever its goroutine does, or no longer.
-func (m *meter) SetBusy(behind bool) {
+func (m *meter) SetBusy(forcedBusy bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.accrue(m.task.worker.now())
-	m.behind = behind
+	m.forcedBusy = forcedBusy
 }
 
 // countFailures counts tries that have gone wrong, for one of the causes in package metrics.
@@ -209,8 +209,8 @@ func (m *meter) countFailures(cause string, n int) {
 // publish shows the task's counts in its reports.
 func (t *Task) publish(now time.Duration) {
 	t.count.oldest = t.ages.oldest(now)
-	if b, ok := t.runner.(*Bolt); ok && t.vertex.idleAfter > 0 {
-		b.showEventTime(now)
+	if b, ok := t.executor.(*Bolt); ok && t.vertex.idleAfter > 0 {
+		b.publishEventTime(now)
 	}
 	t.mu.Lock()
 	t.published = t.count
@@ -220,7 +220,7 @@ func (t *Task) publish(now time.Duration) {
 
 // await waits until the task is woken. The caller turns to being busy when it next reads the clock.
 func (t *Task) await(a activity) {
-	t.turnTo(a, t.worker.now())
+	t.setActivity(a, t.worker.now())
 	<-t.wake
 	t.waited = true
 }
@@ -229,7 +229,7 @@ func (m *meter) report() *topov1.TaskReport {
 	problems := m.Problems()
 	m.mu.Lock()
 	t, c := m.task, m.published
-	now, inHand := t.worker.now(), m.inHand
+	now, batchLeft := t.worker.now(), m.batchLeft
 	m.accrue(now)
 	r := &topov1.TaskReport{
 		Component: t.component.Name, Index: uint32(t.index),
@@ -256,7 +256,7 @@ func (m *meter) report() *topov1.TaskReport {
 	if c.oldest != 0 {
 		r.OldestSeconds = (now - c.oldest).Seconds()
 	}
-	if inHand > 0 && m.activity == busy { // a task that is blocked only waits for the one to blame
+	if batchLeft > 0 && m.activity == busy { // a task that is blocked only waits for the one to blame
 		r.OldestSeconds = max(r.OldestSeconds, (now - m.inputAt).Seconds())
 	}
 	r.CallSeconds, r.LastOutage, r.FurthestBehind = m.callTime(now).Seconds(), m.lastOutage, m.furthestBehind
@@ -272,10 +272,10 @@ func (m *meter) report() *topov1.TaskReport {
 	}
 	m.mu.Unlock()
 
-	if b, ok := t.runner.(*Bolt); ok && c.window > 0 {
+	if b, ok := t.executor.(*Bolt); ok && c.window > 0 {
 		queued := b.inbox.load()
-		r.Queued = uint64(queued.tuples + inHand)
-		r.QueueFill = min(max(float64(r.Queued)/float64(c.window), float64(queued.bytes)/float64(windowBytes*b.sharers)), 1)
+		r.Queued = uint64(queued.tuples + batchLeft)
+		r.QueueFill = min(max(float64(r.Queued)/float64(c.window), float64(queued.bytes)/float64(windowBytes*b.sendingWorkers)), 1)
 	}
 	return r
 }

@@ -20,10 +20,10 @@ type eventTimeLevel struct {
 	longestStill time.Duration // between two moves
 	ackedAtMove  uint64
 
-	reason    topov1.HoldReason
-	partition string
-	gaveAt    time.Duration // when the partition last gave a value, or zero
-	heldSince time.Duration // when the task last held nothing back
+	reason     topov1.HoldReason
+	partition  string
+	producedAt time.Duration // when the partition last gave a value, or zero
+	heldSince  time.Duration // when the task last held nothing back
 }
 
 // wallTime converts an event time. It returns the zero time for noTime.
@@ -54,20 +54,20 @@ func (c *counters) moveEventTime(at int64, now time.Duration) {
 }
 
 // showWatermark notes the watermark that the task has sent, and the partition that keeps it there, for its reports.
-func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
+func (s *spoutTask[T, ID]) publishWatermark(least sourcePartition, newest int64) {
 	l, e := s.ledger, &s.count.eventTime
-	s.count.moveEventTime(s.told.at, s.clock)
-	e.newest, e.partition, e.gaveAt = wallTime(newest), least.name, 0
-	if least.standing != nil {
-		e.gaveAt = least.gaveAt
+	s.count.moveEventTime(s.sentWatermark.at, s.clock)
+	e.newest, e.partition, e.producedAt = wallTime(newest), least.name, 0
+	if least.idleState != nil {
+		e.producedAt = least.producedAt
 	}
 	switch {
 	case l.ended:
 		s.count.moveEventTime(newest, s.clock)
-		e.reason, e.partition, e.gaveAt = topov1.HoldReason_HOLD_REASON_ENDED, "", 0
+		e.reason, e.partition, e.producedAt = topov1.HoldReason_HOLD_REASON_ENDED, "", 0
 	case l.interrupted:
 		e.reason = topov1.HoldReason_HOLD_REASON_INTERRUPTED
-	case least.standing == nil:
+	case least.idleState == nil:
 		e.reason, e.heldSince = topov1.HoldReason_HOLD_REASON_IDLE, s.clock
 	case s.instance.CaughtUp == nil:
 		e.reason = topov1.HoldReason_HOLD_REASON_SILENT
@@ -84,7 +84,7 @@ func (s *spoutTask[T, ID]) showWatermark(least source, newest int64) {
 }
 
 // showEventTime notes the bolt's event time for its reports.
-func (b *Bolt) showEventTime(now time.Duration) {
+func (b *Bolt) publishEventTime(now time.Duration) {
 	e := &b.count.eventTime
 	b.count.moveEventTime(b.state.now(nil), now)
 	switch {
@@ -107,7 +107,7 @@ func (e eventTimeLevel) report(t *Task, now time.Duration) *topov1.EventTime {
 		return r
 	case reason == topov1.HoldReason_HOLD_REASON_UNSPECIFIED: // the spout has not been built yet
 		reason = topov1.HoldReason_HOLD_REASON_INTERRUPTED
-	case reason != topov1.HoldReason_HOLD_REASON_INTERRUPTED && e.gaveAt != 0 && now-e.gaveAt < readingFor:
+	case reason != topov1.HoldReason_HOLD_REASON_INTERRUPTED && e.producedAt != 0 && now-e.producedAt < readingFor:
 		reason = topov1.HoldReason_HOLD_REASON_READING
 	}
 	r.Holder = &topov1.EventTimeHolder{
@@ -115,7 +115,7 @@ func (e eventTimeLevel) report(t *Task, now time.Duration) *topov1.EventTime {
 		HoldingSeconds: (now - e.heldSince).Seconds(),
 	}
 	if e.partition != "" {
-		r.Holder.SilentSeconds = (now - e.gaveAt).Seconds()
+		r.Holder.SilentSeconds = (now - e.producedAt).Seconds()
 	}
 	return r
 }

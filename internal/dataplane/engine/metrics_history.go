@@ -51,17 +51,17 @@ func withoutHistograms(r *topov1.TaskReport) *topov1.TaskReport {
 type streak struct {
 	successes, replayFailures uint64
 	succeededAt, began        time.Time // began is zero while there is no streak
-	before                    waste
+	before                    wasteCounts
 }
 
 // waste counts the values that have come to nothing, as topov1.Streak does.
-type waste struct{ failed, deadLettered, late, dropped uint64 }
+type wasteCounts struct{ failed, deadLettered, late, dropped uint64 }
 
 // addTo takes the task's present counts from r, and adds the streak to it.
 func (s *streak) addTo(r *topov1.TaskReport, started time.Time) {
 	counters, failures, now := r.GetCounters(), r.GetFailures(), time.Now()
 	lateLetters := counters[metrics.LateDeadLettered]
-	w := waste{
+	w := wasteCounts{
 		failed:       failures[metrics.Error] + failures[metrics.Panic] + failures[metrics.Undecodable] + failures[metrics.Timeout],
 		deadLettered: minus(r.GetDeadLettered(), lateLetters), late: counters[metrics.LateValues], dropped: counters[metrics.Dropped],
 	}
@@ -95,10 +95,10 @@ func minus(a, b uint64) uint64 { return a - min(a, b) }
 func (m *meter) callTime(now time.Duration) time.Duration {
 	t := m.task
 	asked := time.Duration(t.askedAt.Load())
-	if m.activity != busy || t.excused.Load() || t.attention.Load()&flagAudit == 0 || now-asked < answerWithin {
+	if m.activity != busy || t.inRuntime.Load() || t.flags.Load()&flagAudit == 0 || now-asked < answerWithin {
 		return 0
 	}
-	if m.inHand > 0 {
+	if m.batchLeft > 0 {
 		return now - m.inputAt
 	}
 	return now - max(asked, m.inputAt)

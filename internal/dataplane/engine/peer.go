@@ -27,31 +27,31 @@ const (
 // the same holds for whoever sent to it. Announcements are running counts, which each new session repeats, so they
 // survive breaks themselves.
 type Peer struct {
-	worker *Worker
-	index  int
-	ready  chan struct{} // there may be frames to send
-	parted chan struct{} // closed by part, once the peer needs nothing more
-	part   func()
+	worker       *Worker
+	index        int
+	ready        chan struct{} // there may be frames to send
+	finished     chan struct{} // closed by part, once the peer needs nothing more
+	markFinished func()
 
-	mu       sync.Mutex
-	session  uint64 // grows at each Open and each Close; odd while open
-	urgent   []byte // frames that overtake
-	ordered  []byte
-	sent     int          // the part of ordered that has been taken
-	markers  map[int]flow // the last of each local task that sends to this peer
-	breaks   map[int]int  // this worker's counts, as the peer should know them
-	byeSent  bool
-	byeHeard bool
+	mu          sync.Mutex
+	session     uint64 // grows at each Open and each Close; odd while open
+	urgent      []byte // frames that overtake
+	ordered     []byte
+	sent        int          // the part of ordered that has been taken
+	markers     map[int]flow // the last of each local task that sends to this peer
+	breaks      map[int]int  // this worker's counts, as the peer should know them
+	byeSent     bool
+	byeReceived bool
 
-	arrivals
+	inbound
 }
 
 func newPeer(w *Worker, index int) *Peer {
 	p := &Peer{
-		worker: w, index: index, ready: make(chan struct{}, 1), parted: make(chan struct{}),
-		markers: map[int]flow{}, breaks: map[int]int{}, arrivals: arrivals{heardBreaks: map[int]int{}},
+		worker: w, index: index, ready: make(chan struct{}, 1), finished: make(chan struct{}),
+		markers: map[int]flow{}, breaks: map[int]int{}, inbound: inbound{peerBreaks: map[int]int{}},
 	}
-	p.part = sync.OnceFunc(func() { close(p.parted) })
+	p.markFinished = sync.OnceFunc(func() { close(p.finished) })
 	for _, v := range w.layout.vertices {
 		if slices.Contains(v.receiverWorkers, index) {
 			for _, t := range w.tasksOf[v.number] {
@@ -165,17 +165,17 @@ func (p *Peer) sendBye() bool {
 func (p *Peer) answerBye() {
 	p.mu.Lock()
 	defer p.unlockAndSend()
-	p.byeHeard = true
-	p.urgent = appendFrame(p.urgent, frameByeHeard, 0)
+	p.byeReceived = true
+	p.urgent = appendFrame(p.urgent, frameByeAck, 0)
 }
 
 // Open starts a session with the given incarnation of the peer.
 func (p *Peer) Open(incarnation uint64) {
 	p.mu.Lock()
 	p.session++
-	p.heardIn = p.session
+	p.inboundSession = p.session
 	if incarnation != p.incarnation {
-		p.incarnation, p.heardBreaks, p.byeHeard = incarnation, map[int]int{}, false
+		p.incarnation, p.peerBreaks, p.byeReceived = incarnation, map[int]int{}, false
 	}
 	for other, n := range p.breaks {
 		p.urgent = appendFrame(p.urgent, frameBreaks, 0, other, n)
@@ -241,27 +241,27 @@ func (p *Peer) Close(cause error) {
 	p.session++
 	p.urgent, p.ordered, p.sent = nil, nil, 0
 	loss := possibleLoss{}
-	for _, s := range w.layout.seats {
+	for _, s := range w.layout.placements {
 		if s.worker == p.index {
 			loss.takeUnconfirmed(w.gates[s.id])
 			w.gates[s.id].reset()
 		}
 	}
-	parted := p.byeHeard || p.byeSent && len(p.markers) == 0
+	finished := p.byeReceived || p.byeSent && len(p.markers) == 0
 	p.mu.Unlock()
 
-	if parted {
-		p.part()
+	if finished {
+		p.markFinished()
 		return
 	}
 	if w.checkpointed() {
-		w.setBack(&RestoreError{Reason: fmt.Sprintf("worker %d lost worker %d: %s", w.cfg.Self, p.index, errorText(cause))})
+		w.requestRestore(&RestoreError{Reason: fmt.Sprintf("worker %d lost worker %d: %s", w.cfg.Self, p.index, errorText(cause))})
 	}
 	if w.ctx.Err() != nil {
 		return
 	}
 	for _, t := range w.local {
-		if b, ok := t.runner.(*Bolt); ok {
+		if b, ok := t.executor.(*Bolt); ok {
 			loss[t] += b.inbox.dropFrom(p)
 		}
 	}
@@ -273,7 +273,7 @@ func (p *Peer) Close(cause error) {
 // Unreachable records why there is no session, or with nil that there is one.
 func (p *Peer) Unreachable(err error) {
 	select {
-	case <-p.parted: // it has drained, and is not missed
+	case <-p.finished: // it has drained, and is not missed
 		err = nil
 	default:
 	}

@@ -22,11 +22,11 @@ const (
 	frameBye                  // the worker has drained, and needs nothing more
 
 	// Frames that overtake those.
-	frameCredit   // task, tuples, bytes, window
-	frameAcks     // spout; then pairs of a root and edge ids
-	frameFailure  // root, whether it counts, reason
-	frameByeHeard // the answer to frameBye
-	frameBreaks   // a worker, and how often the sender's stream to it has broken
+	frameCredit  // task, tuples, bytes, window
+	frameAcks    // spout; then pairs of a root and edge ids
+	frameFailure // root, whether it counts, reason
+	frameByeAck  // the answer to frameBye
+	frameBreaks  // a worker, and how often the sender's stream to it has broken
 
 	frameHeader = 5
 	anchorBytes = 16

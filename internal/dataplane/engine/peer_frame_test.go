@@ -44,7 +44,7 @@ func sampleMessage(tb testing.TB) []byte {
 	out.route(&[]string{"one", "tree"}, 1)
 	spout.root, spout.parents = 0, []acker.Parent{{Anchors: []acker.Anchor{{Root: root}, {Root: root + 1}}, Children: new(uint64)}}
 	out.route(&[]string{"two", "trees"}, 1)
-	spout.announce(dry)
+	spout.announce(draining)
 	peer.sendMail(1, &mail{acks: []acker.Anchor{{Root: root, Edges: 5}}, failures: []failure{{root, true, "why"}}})
 	peer.sendCredit(peer.session, 2, load{1, 1}, 100)
 	peer.sendBreak(1)
@@ -81,13 +81,13 @@ func FuzzIncoming(f *testing.F) {
 	f.Fuzz(func(t *testing.T, message []byte) {
 		w := idleWorker(t, 1)
 		_ = w.peers[0].Incoming(message)
-		b := w.tasks[3].runner.(*Bolt)
+		b := w.tasks[3].executor.(*Bolt)
 		for d, ok := b.inbox.pop(); ok; d, ok = b.inbox.pop() {
 			in, _ := d.batch.(*batch[[]string])
 			if in == nil {
 				continue
 			}
-			if got := len(in.tuples) + len(in.garbled); got != d.load.tuples {
+			if got := len(in.tuples) + len(in.undecodable); got != d.load.tuples {
 				t.Fatalf("a batch of %d tuples is counted as %d", got, d.load.tuples)
 			}
 			for _, tuple := range in.tuples {
@@ -111,9 +111,9 @@ func TestByeCountsOnlyOnceItHasBeenHeard(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	parted := func() bool {
+	finished := func() bool {
 		select {
-		case <-ours.parted:
+		case <-ours.finished:
 			return true
 		default:
 			return false
@@ -121,13 +121,13 @@ func TestByeCountsOnlyOnceItHasBeenHeard(t *testing.T) {
 	}
 	ours.sendBye()
 	ours.Close(io.ErrUnexpectedEOF)
-	if parted() {
+	if finished() {
 		t.Fatal("it parted, though its bye was lost")
 	}
 	ours.Open(1)
 	carry(ours, theirs)
 	carry(theirs, ours)
-	if !parted() {
+	if !finished() {
 		t.Error("it has not parted, though its bye was answered")
 	}
 	for range 2 { // also after dialling the same process again

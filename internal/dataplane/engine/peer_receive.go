@@ -7,13 +7,13 @@ import (
 )
 
 // arrivals is the part of a Peer that belongs to the goroutine that calls Incoming.
-type arrivals struct {
-	heardIn     uint64 // the session
-	incarnation uint64
-	heardBreaks map[int]int // the peer's counts, by the worker at the other end
-	arena       codec.Arena
-	frame       frameReader
-	mail        mail
+type inbound struct {
+	inboundSession uint64 // the session
+	incarnation    uint64
+	peerBreaks     map[int]int // the peer's counts, by the worker at the other end
+	arena          codec.Arena
+	frame          frameReader
+	mail           mail
 }
 
 // Incoming takes a message from the peer. It never waits for a task, and keeps no part of message.
@@ -47,11 +47,11 @@ func (p *Peer) dispatch(kind byte, r *frameReader) error {
 		w.release(receiver)
 	case frameBye:
 		p.answerBye()
-	case frameByeHeard:
-		p.part()
+	case frameByeAck:
+		p.markFinished()
 	case frameCredit:
 		task, l, window := r.below(len(w.tasks)), load{r.int(), r.int()}, r.int()
-		if r.err != nil || w.layout.seats[task].worker != p.index {
+		if r.err != nil || w.layout.placements[task].worker != p.index {
 			return errMalformed
 		}
 		w.gates[task].refund(l, window)
@@ -66,8 +66,8 @@ func (p *Peer) dispatch(kind byte, r *frameReader) error {
 		p.mail.failures = append(p.mail.failures, failure{head.Root, head.Edges != 0, string(r.buf)})
 		return p.postMail(head.Root.Spout(), r.err)
 	case frameBreaks:
-		if other, n := r.below(len(w.peers)), r.int(); n > p.heardBreaks[other] {
-			p.heardBreaks[other] = n
+		if other, n := r.below(len(w.peers)), r.int(); n > p.peerBreaks[other] {
+			p.peerBreaks[other] = n
 			w.replayAcross(p.index, other)
 		}
 	default:
@@ -78,7 +78,7 @@ func (p *Peer) dispatch(kind byte, r *frameReader) error {
 
 func (p *Peer) takeMarker(kind byte, r *frameReader) error {
 	w := p.worker
-	from := w.layout.seats[r.below(len(w.tasks))]
+	from := w.layout.placements[r.below(len(w.tasks))]
 	if r.err != nil || from.worker != p.index || kind != frameMarker && !w.checkpointed() {
 		return errMalformed
 	}
@@ -102,8 +102,8 @@ func (p *Peer) takeBatch(r *frameReader) error {
 	if t == nil || t.component.IsSpout() {
 		return errMalformed
 	}
-	b := t.runner.(*Bolt)
-	d := delivery{input: r.below(len(b.receivers)), load: load{r.int(), r.int()}, peer: p, session: p.heardIn}
+	b := t.executor.(*Bolt)
+	d := delivery{input: r.below(len(b.receivers)), load: load{r.int(), r.int()}, peer: p, session: p.inboundSession}
 	d.batch = b.receivers[d.input].decode(r, d.load.tuples, &p.arena)
 	if r.err == nil {
 		b.inbox.push(d)

@@ -54,7 +54,7 @@ func (b *mailbox) collect(m *mail) {
 }
 
 // maxTrays is the most spout tasks for which a bolt task sorts mail at one time. It is a power of two.
-const maxTrays = 32
+const maxBuckets = 32
 
 // outbox collects a bolt task's acks and failures, and sorts them by spout when it is flushed.
 type outbox struct {
@@ -64,11 +64,11 @@ type outbox struct {
 
 	// Spouts whose numbers differ by a multiple of maxTrays take turns at one tray, so that a bolt task keeps nothing for
 	// each spout task.
-	trays []tray
-	used  []int // the trays that have mail
+	buckets []bucket
+	used    []int // the trays that have mail
 }
 
-type tray struct {
+type bucket struct {
 	spout int
 	mail
 }
@@ -76,8 +76,8 @@ type tray struct {
 // mailFor returns the mail for a root's spout, which the caller must add to.
 func (o *outbox) mailFor(root acker.Root) *mail {
 	spout := root.Spout()
-	i := spout & (maxTrays - 1)
-	t := &o.trays[i]
+	i := spout & (maxBuckets - 1)
+	t := &o.buckets[i]
 	if len(t.acks) == 0 && len(t.failures) == 0 {
 		o.used = append(o.used, i)
 	} else if t.spout != spout {
@@ -115,12 +115,12 @@ func (o *outbox) flush() {
 	o.acks = o.acks[:0]
 
 	for _, i := range o.used {
-		o.send(&o.trays[i])
+		o.send(&o.buckets[i])
 	}
 	o.used = o.used[:0]
 }
 
-func (o *outbox) send(t *tray) {
+func (o *outbox) send(t *bucket) {
 	w := o.worker
 	if box := w.mailboxes[t.spout]; box != nil {
 		box.post(&t.mail)

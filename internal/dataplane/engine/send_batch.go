@@ -13,13 +13,13 @@ type tuple[T any] struct {
 
 // batch is a run of tuples from one task to another. The receiver owns it, and recycles it.
 type batch[T any] struct {
-	tuples  []tuple[T]
-	anchors []acker.Anchor
-	garbled []garbled
+	tuples      []tuple[T]
+	anchors     []acker.Anchor
+	undecodable []undecodable
 }
 
 // garbled is a tuple that arrived but could not be decoded.
-type garbled struct {
+type undecodable struct {
 	anchors []acker.Anchor
 	encoded []byte
 	err     error

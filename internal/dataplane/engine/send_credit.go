@@ -51,7 +51,7 @@ func (g *gate) charge(sender *Task, l load) int {
 	g.queued.bytes += l.bytes
 	if g.closed() {
 		g.waiters = append(g.waiters, sender)
-		sender.attention.Add(blockedUnit)
+		sender.flags.Add(blockedUnit)
 	}
 	return batchSize(g.window)
 }
@@ -89,21 +89,21 @@ func (g *gate) reset() {
 
 func (g *gate) release() {
 	for _, t := range g.waiters {
-		t.attention.Add(-blockedUnit)
+		t.flags.Add(-blockedUnit)
 		wait.Wake(t.wake)
 	}
 	g.waiters = g.waiters[:0]
 }
 
 // pace measures a task's recent speed, to size its queue.
-type pace struct {
+type throughput struct {
 	tuples int64
 	busy   time.Duration
 	window int
 }
 
 // observe counts a finished batch, and returns the tuples that the task should have queued in all.
-func (p *pace) observe(tuples int, took time.Duration) int {
+func (p *throughput) observe(tuples int, took time.Duration) int {
 	p.tuples += int64(tuples)
 	p.busy += took
 	fits := p.tuples * int64(queueTime) / int64(max(p.busy, 1))

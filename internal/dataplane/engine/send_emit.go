@@ -22,7 +22,7 @@ type emitter interface{ flush() }
 // storedRouter is any emitterOf.
 type storedRouter interface {
 	// subscribe adds an input of a bolt, whose tasks are seats.
-	subscribe(seats []seat, input int, grouping topov1.Grouping)
+	subscribe(placements []placement, input int, grouping topov1.Grouping)
 	// routeStored delivers the value of a dead letter, once the guard has seen it. That may be nil.
 	routeStored(value []byte, guard ReplayGuard) error
 	// watch implements Stream.Watch.
@@ -76,18 +76,18 @@ func (t *Task) connect(s *Stream) emitter {
 	return e
 }
 
-func (e *emitterOf[T]) subscribe(seats []seat, input int, grouping topov1.Grouping) {
-	route := seats[0].component.Inputs[input].route.(Route[T])
+func (e *emitterOf[T]) subscribe(placements []placement, input int, grouping topov1.Grouping) {
+	route := placements[0].component.Inputs[input].route.(Route[T])
 	switch grouping {
 	case topov1.Grouping_GROUPING_GLOBAL:
-		seats = seats[:1]
+		placements = placements[:1]
 	case topov1.Grouping_GROUPING_LOCAL_OR_SHUFFLE:
-		if local := e.task.worker.seatsOf[seats[0].vertex.number]; local != nil {
-			seats = local
+		if local := e.task.worker.placementsOf[placements[0].vertex.number]; local != nil {
+			placements = local
 		}
 	}
-	r := router[T]{grouping: grouping, choose: route.Choose, turn: e.task.index % len(seats)}
-	r.fanOut = fanOut[T]{sender: e.task, seats: seats, input: input, codec: e.codec, chained: route.Chained, pool: e.pool}
+	r := router[T]{grouping: grouping, choose: route.Choose, turn: e.task.index % len(placements)}
+	r.fanOut = fanOut[T]{sender: e.task, targets: placements, input: input, codec: e.codec, chained: route.Chained, pool: e.pool}
 	r.init()
 	if route.NewHash != nil {
 		r.hash = route.NewHash()
@@ -101,7 +101,7 @@ func (e *emitterOf[T]) subscribe(seats []seat, input int, grouping topov1.Groupi
 		e.routers = append(e.routers, r)
 	}
 	e.only = nil
-	if len(seats) == 1 && len(e.routers) == 1 && e.direct == nil && r.choose == nil {
+	if len(placements) == 1 && len(e.routers) == 1 && e.direct == nil && r.choose == nil {
 		e.only = r.outlet(0)
 	}
 }
@@ -124,18 +124,18 @@ func (e *emitterOf[T]) route(v *T, size int) {
 		switch r.grouping {
 		case topov1.Grouping_GROUPING_FIELDS:
 			to := 0
-			if len(r.seats) > 1 {
-				to = keygroup.Owner(keygroup.Of(r.hash(v)), len(r.seats))
+			if len(r.targets) > 1 {
+				to = keygroup.Owner(keygroup.Of(r.hash(v)), len(r.targets))
 			}
 			r.outlet(to).put(v, size)
 		case topov1.Grouping_GROUPING_PARTIAL_KEY:
 			r.outlet(r.lessLoaded(r.hash(v))).put(v, size)
 		case topov1.Grouping_GROUPING_ALL:
-			for to := range r.seats {
+			for to := range r.targets {
 				r.outlet(to).put(v, size)
 			}
 		case topov1.Grouping_GROUPING_CUSTOM:
-			r.chosen = r.choose(*v, len(r.seats), r.chosen[:0])
+			r.chosen = r.choose(*v, len(r.targets), r.chosen[:0])
 			for _, to := range r.chosen {
 				r.checkedOutlet(to).put(v, size)
 			}
@@ -143,7 +143,7 @@ func (e *emitterOf[T]) route(v *T, size int) {
 			r.visit(v)
 		default:
 			r.turn++
-			if r.turn == len(r.seats) {
+			if r.turn == len(r.targets) {
 				r.turn = 0
 			}
 			r.outlet(r.turn).put(v, size)
@@ -183,7 +183,7 @@ func (e *emitterOf[T]) routeStored(value []byte, guard ReplayGuard) error {
 // lessLoaded picks, of a key's two tasks, the one that this sender has sent less to. Senders that borrow their
 // outlets count together.
 func (r *router[T]) lessLoaded(hash uint64) int {
-	n := len(r.seats)
+	n := len(r.targets)
 	to := keygroup.Owner(keygroup.Of(hash), n)
 	if n == 1 {
 		return to
@@ -191,7 +191,7 @@ func (r *router[T]) lessLoaded(hash uint64) int {
 	other := (to + 1 + int(hash>>33)%(n-1)) % n
 	if r.kept == nil {
 		gates := r.sender.worker.gates
-		sent, sentOther := &gates[r.seats[to].id].byPartialKey, &gates[r.seats[other].id].byPartialKey
+		sent, sentOther := &gates[r.targets[to].id].byPartialKey, &gates[r.targets[other].id].byPartialKey
 		if sentOther.Load() < sent.Load() {
 			to, sent = other, sentOther
 		}
@@ -207,9 +207,9 @@ func (r *router[T]) lessLoaded(hash uint64) int {
 
 // checkedOutlet returns the outlet to a task that the program has chosen.
 func (r *router[T]) checkedOutlet(task int) *outlet[T] {
-	if task < 0 || task >= len(r.seats) {
+	if task < 0 || task >= len(r.targets) {
 		panic(fmt.Errorf("a value was sent to task %d of %q, whose tasks are 0 to %d",
-			task, r.seats[0].component.Name, len(r.seats)-1))
+			task, r.targets[0].component.Name, len(r.targets)-1))
 	}
 	return r.outlet(task)
 }
@@ -266,7 +266,7 @@ func Emit[T any](b *Bolt, s *Stream, v T) {
 		e.route(&e.value, size)
 	}
 	b.count.emitted++
-	if b.unusual || b.overdrawn() { // as in emitted, which is too large to be inlined
+	if b.slowPath || b.overdrawn() { // as in emitted, which is too large to be inlined
 		b.checkEmit()
 	}
 }
@@ -330,7 +330,7 @@ func EmitAnchored[T, A any](b *Bolt, s *Stream, v T, anchors []A, heldOf func(A)
 
 func (b *Bolt) emitted() {
 	b.count.emitted++
-	if b.unusual || b.overdrawn() {
+	if b.slowPath || b.overdrawn() {
 		b.checkEmit()
 	}
 }

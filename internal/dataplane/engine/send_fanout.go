@@ -16,7 +16,7 @@ const fewTasks = 32
 // case a flush visits few outlets besides those that have had a value.
 type fanOut[T any] struct {
 	sender  *Task
-	seats   []seat // shared with the other senders
+	targets []placement // shared with the other senders
 	input   int
 	codec   *codec.Codec[T]
 	chained bool
@@ -38,15 +38,15 @@ type outletSet[T any] struct {
 // init makes the outlets that are kept.
 func (f *fanOut[T]) init() {
 	t := f.sender
-	t.maxBlocks += 2 * int32(len(f.seats)) // a spout can fill each outlet once with one root, and then flush it
-	if len(f.seats) > fewTasks && len(t.worker.tasksOf[t.vertex.number]) > fewTasks {
+	t.maxBlocks += 2 * int32(len(f.targets)) // a spout can fill each outlet once with one root, and then flush it
+	if len(f.targets) > fewTasks && len(t.worker.tasksOf[t.vertex.number]) > fewTasks {
 		return
 	}
-	for task := range f.seats {
+	for task := range f.targets {
 		o := new(outlet[T])
 		f.connect(o, task)
 		f.kept = append(f.kept, o)
-		if len(f.seats) <= fewTasks { // these stay listed
+		if len(f.targets) <= fewTasks { // these stay listed
 			f.open(task)
 		}
 	}
@@ -54,12 +54,12 @@ func (f *fanOut[T]) init() {
 
 // connect has a new or spare outlet lead to one of the tasks.
 func (f *fanOut[T]) connect(o *outlet[T], task int) {
-	w, to := f.sender.worker, &f.seats[task]
+	w, to := f.sender.worker, &f.targets[task]
 	gate := w.gates[to.id]
 	o.sender, o.input, o.chained, o.codec = f.sender, f.input, f.chained, f.codec
 	o.to, o.gate, o.limit = to.id, gate, gate.nextBatchSize()
 	if t := w.tasks[to.id]; t != nil {
-		o.local = t.runner.(*Bolt).receivers[f.input].(*receiverOf[T])
+		o.local = t.executor.(*Bolt).receivers[f.input].(*receiverOf[T])
 	} else {
 		o.peer = w.peers[to.worker]
 	}
@@ -83,7 +83,7 @@ func (f *fanOut[T]) open(task int) *outlet[T] {
 	if f.borrowed == nil {
 		f.borrowed = f.pool.Get().(*outletSet[T])
 	}
-	set, id := f.borrowed, f.seats[task].id
+	set, id := f.borrowed, f.targets[task].id
 	o := set.byID[id]
 	if o == nil {
 		if len(set.byID) == len(set.outlets) {

@@ -94,7 +94,7 @@ func TestAReplayKeepsOneOutletForEachReceiver(t *testing.T) {
 	}
 	for _, grouping := range []topov1.Grouping{topov1.Grouping_GROUPING_SHUFFLE, topov1.Grouping_GROUPING_ALL} {
 		w, _, bolts := wideWorker(t, 100, Route[int]{Grouping: grouping})
-		r := w.tasksOf[2][0].emitters[0].(*redeliverer)
+		r := w.tasksOf[2][0].emitters[0].(*replayEmitter)
 		for task := range bolts {
 			l := deadletter.Letter{Component: "bolt", Task: task, Input: "spout/default", Type: "int", Value: value}
 			if err := r.routeRoot(&l, 0); err != nil {

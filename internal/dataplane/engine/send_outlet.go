@@ -18,8 +18,8 @@ type outlet[T any] struct {
 	limit  int  // tuples in a full batch
 	listed bool // see fanOut
 
-	parcel[T]
-	sealed []parcel[T] // the earlier ones, which have filled up during the present call: see send_journal.go
+	openBatch[T]
+	sealed []openBatch[T] // the earlier ones, which have filled up during the present call: see send_journal.go
 
 	local   *receiverOf[T]
 	chained bool
@@ -29,7 +29,7 @@ type outlet[T any] struct {
 }
 
 // parcel is a batch that has not been sent, in one of its two forms.
-type parcel[T any] struct {
+type openBatch[T any] struct {
 	load    load
 	batch   *batch[T]
 	encoded []byte
@@ -38,7 +38,7 @@ type parcel[T any] struct {
 }
 
 // reset makes a spare of an outlet that has sent all its tuples. Only its buffer is kept.
-func (o *outlet[T]) reset() { *o = outlet[T]{parcel: parcel[T]{encoded: o.encoded}} }
+func (o *outlet[T]) reset() { *o = outlet[T]{openBatch: openBatch[T]{encoded: o.encoded}} }
 
 // put adds one delivery of v, anchored by the sender's lineage.
 func (o *outlet[T]) put(v *T, size int) {
@@ -70,8 +70,8 @@ func (o *outlet[T]) put(v *T, size int) {
 	switch {
 	case o.load.tuples < o.limit && o.load.bytes < maxBatchBytes:
 	case j.open:
-		full := o.parcel
-		o.sealed, o.parcel = append(o.sealed, full), parcel[T]{}
+		full := o.openBatch
+		o.sealed, o.openBatch = append(o.sealed, full), openBatch[T]{}
 		j.seal(o, full.load)
 	default:
 		o.send()
@@ -98,7 +98,7 @@ func (o *outlet[T]) encode(v *T) int {
 }
 
 func (o *outlet[T]) withdraw(e journalEntry) {
-	p := &o.parcel
+	p := &o.openBatch
 	if int(e.batch) < len(o.sealed) {
 		p = &o.sealed[e.batch]
 	}
@@ -115,7 +115,7 @@ func (o *outlet[T]) sendSealed() {
 	for i := range o.sealed {
 		p := &o.sealed[i]
 		if p.load.tuples > 0 {
-			o.sendParcel(p)
+			o.sendBatch(p)
 		}
 		if o.encoded == nil {
 			o.encoded = p.encoded
@@ -126,9 +126,9 @@ func (o *outlet[T]) sendSealed() {
 }
 
 // send passes on what has been collected. It does not wait, unless it executes a chained bolt.
-func (o *outlet[T]) send() { o.sendParcel(&o.parcel) }
+func (o *outlet[T]) send() { o.sendBatch(&o.openBatch) }
 
-func (o *outlet[T]) sendParcel(p *parcel[T]) {
+func (o *outlet[T]) sendBatch(p *openBatch[T]) {
 	if o.local == nil {
 		o.limit = o.peer.sendBatch(o.sender, o.to, o.input, p.load, p.unanchored, p.encoded)
 		p.encoded, p.load, p.unanchored = Recycle(p.encoded), load{}, 0

@@ -47,7 +47,7 @@ type spoutTask[T, ID any] struct {
 	ledger  *ledger[T, ID] // nil unless the topology is checkpointed
 }
 
-func newSpout[T, ID any](t *Task, factory func(context.Context, *Task) (SpoutInstance[T, ID], error)) runner {
+func newSpout[T, ID any](t *Task, factory func(context.Context, *Task) (SpoutInstance[T, ID], error)) executor {
 	w := t.worker
 	number := t.vertex.firstSpout + t.index
 	box := &mailbox{wake: t.wake, workers: t.vertex.reach}
@@ -78,10 +78,10 @@ func (s *spoutTask[T, ID]) run() {
 	if s.aborted() {
 		return
 	}
-	s.announce(dry)
+	s.announce(draining)
 	s.count.finished = true
 	s.publish(s.worker.now())
-	s.worker.spoutFinished(s.seat)
+	s.worker.spoutFinished(s.placement)
 	if s.waitUntil(s.worker.closing.Load) && s.awaitLastCheckpoint() {
 		s.announce(ended)
 	}
@@ -159,7 +159,7 @@ func (s *spoutTask[T, ID]) newReader() *reader[T, ID] {
 	c, tasks := s.component, s.CountOf(s.component.Name)
 	r := &reader[T, ID]{
 		task: s.Task, codec: c.Streams[0].codec.(*codec.Codec[T]),
-		ring: make([]reading[T, ID], ringSize(tasks)), room: make(chan struct{}, 1), spout: s.instance,
+		ring: make([]readResult[T, ID], ringSize(tasks)), room: make(chan struct{}, 1), spout: s.instance,
 		limit: load{
 			tuples: cmp.Or(c.MaxPending, max(defaultPending/tasks, leastPending)),
 			bytes:  cmp.Or(c.MaxPendingBytes, max(defaultPendingBytes/tasks, leastPendingBytes)),
@@ -183,20 +183,20 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 			s.noteStop(r.err)
 		}
 		s.clock = w.now()
-		s.turnTo(busy, s.clock)
+		s.setActivity(busy, s.clock)
 		s.readMail()
 		s.expire()
 		s.replayDue()
 		// A spout with groups finishes the one that it has begun, since that group's sender is waiting.
 		finishing := stopping || s.instance.Partway != nil
 		s.startRound()
-		if s.mayEmit() && (finishing || !w.halted.Load()) {
+		if s.mayEmit() && (finishing || !w.paused.Load()) {
 			s.takeReadings()
 		}
-		s.ackLettered(false)
+		s.ackDeadLettered(false)
 		s.ackCompleted()
 		s.endRound(readerDone)
-		taking := s.mayEmit() && (finishing || !w.halted.Load())
+		taking := s.mayEmit() && (finishing || !w.paused.Load())
 		s.count.pending = uint64(s.slab.Len())
 		if stopping { // what is in the ring is left unacked too, if the drain is cut short
 			s.count.unemitted = uint64(r.waiting())
@@ -210,7 +210,7 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		wait.Wake(r.room)
 
 		if (stopping || readerDone) && r.waiting() == 0 {
-			s.announce(dry)
+			s.announce(draining)
 			if readerDone && s.slab.Len() == 0 && !s.awaitingCommit() {
 				return
 			}
@@ -226,7 +226,7 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		s.setAlarms()
 		r.asleep.Store(wantsMore)
 		if (!wantsMore || r.waiting() == 0) && (s.broken == nil || stopping) {
-			s.await(s.waitsAs(taking))
+			s.await(s.waitActivity(taking))
 		}
 	}
 	for !r.done.Load() { // Close must not run beside Next
@@ -235,9 +235,9 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 }
 
 // waitsAs says why the task is about to wait.
-func (s *spoutTask[T, ID]) waitsAs(taking bool) activity {
+func (s *spoutTask[T, ID]) waitActivity(taking bool) activity {
 	switch {
-	case s.blocked() || !taking && !s.worker.halted.Load():
+	case s.blocked() || !taking && !s.worker.paused.Load():
 		return blocked
 	case s.count.pendingFill >= 1:
 		return full

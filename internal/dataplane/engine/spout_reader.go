@@ -25,7 +25,7 @@ const (
 )
 
 // reading is one result of Next.
-type reading[T, ID any] struct {
+type readResult[T, ID any] struct {
 	value T
 	id    ID
 	bytes int
@@ -38,9 +38,9 @@ type reading[T, ID any] struct {
 type reader[T, ID any] struct {
 	task  *Task
 	codec *codec.Codec[T]
-	limit load             // of what has been read and not yet acked
-	ring  []reading[T, ID] // its length is a power of two
-	room  chan struct{}    // the task signals it when a limit may have lifted
+	limit load                // of what has been read and not yet acked
+	ring  []readResult[T, ID] // its length is a power of two
+	room  chan struct{}       // the task signals it when a limit may have lifted
 	done  atomic.Bool
 	err   error // why it stopped, or nil if it was told to; valid once done
 	// backOffs grows as each back-off after an Unavailable error begins and ends, so it is odd during one.
@@ -75,7 +75,7 @@ func ringSize(tasks int) int {
 }
 
 // slot returns the place of the nth value in the ring.
-func (r *reader[T, ID]) slot(n int64) *reading[T, ID] { return &r.ring[n&int64(len(r.ring)-1)] }
+func (r *reader[T, ID]) slot(n int64) *readResult[T, ID] { return &r.ring[n&int64(len(r.ring)-1)] }
 
 // run reads until Next fails or ctx ends.
 func (r *reader[T, ID]) run(ctx context.Context) {
@@ -92,17 +92,17 @@ func (r *reader[T, ID]) read(ctx context.Context) error {
 	var written, bytes, mayWrite, mayBytes int64
 	outages := 0
 	for w := r.task.worker; ; {
-		for written >= mayWrite || bytes >= mayBytes || w.halted.Load() {
-			until, halted := ctx, w.halted.Load()
+		for written >= mayWrite || bytes >= mayBytes || w.paused.Load() {
+			until, paused := ctx, w.paused.Load()
 			if r.spout.Partway != nil && r.spout.Partway() { // only the end of the run stops it now, and not the start of a drain
-				until, halted = w.ctx, false
+				until, paused = w.ctx, false
 			}
 			if until.Err() != nil {
 				return until.Err()
 			}
 			mayWrite = min(r.taken.Load()+r.ahead.Load(), r.acked.Load()+int64(r.limit.tuples))
 			mayBytes = r.ackedBytes.Load() + int64(r.limit.bytes)
-			if written < mayWrite && bytes < mayBytes && !halted {
+			if written < mayWrite && bytes < mayBytes && !paused {
 				break
 			}
 			select {
@@ -158,7 +158,7 @@ func (r *reader[T, ID]) backOff(ctx context.Context, d time.Duration) bool {
 	return wait.Sleep(ctx, d)
 }
 
-func (r *reader[T, ID]) measure(slot *reading[T, ID]) int {
+func (r *reader[T, ID]) measure(slot *readResult[T, ID]) int {
 	slot.bytes = min(r.codec.Size(&slot.value), MaxTupleBytes+1)
 	return slot.bytes
 }

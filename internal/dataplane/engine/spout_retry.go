@@ -39,7 +39,7 @@ func (s *spoutTask[T, ID]) fail(f failure, cause string) {
 	s.count.failed++
 	s.countFailures(cause, 1)
 	if s.ledger != nil { // bolts retry in place, so this is a panic in a key or a time function
-		s.giveUp(slot, fmt.Errorf("it cannot be emitted by %s", f.reason))
+		s.deadLetter(slot, fmt.Errorf("it cannot be emitted by %s", f.reason))
 		return
 	}
 	r.failures++
@@ -50,12 +50,12 @@ func (s *spoutTask[T, ID]) fail(f failure, cause string) {
 		s.retryAt(slot, s.clock+Backoff(int(r.failures)))
 		return
 	}
-	s.giveUp(slot, fmt.Errorf("try %d, the last, failed in %s", r.tries, f.reason))
+	s.deadLetter(slot, fmt.Errorf("try %d, the last, failed in %s", r.tries, f.reason))
 }
 
 // giveUp dead-letters a root. If a bolt takes the letters, the letter gets a tree and tries of its own, and goes to the
 // local store only if it uses those up too.
-func (s *spoutTask[T, ID]) giveUp(slot int, cause error) {
+func (s *spoutTask[T, ID]) deadLetter(slot int, cause error) {
 	r := &s.roots[slot]
 	switch {
 	case r.letter != nil:

@@ -11,7 +11,7 @@ import (
 
 // root is a value that a spout gave, kept until its tree is complete.
 type root[T, ID any] struct {
-	reading[T, ID]
+	readResult[T, ID]
 	order     uint64 // its place in the spout's output
 	origin    uint64 // see deadletter_origin.go
 	takenAt   time.Duration
@@ -36,9 +36,9 @@ func (s *spoutTask[T, ID]) takeReadings() {
 			s.roots = append(s.roots, root[T, ID]{})
 		}
 		from, to := r.slot(taken), &s.roots[slot]
-		to.reading, to.order, to.takenAt = *from, s.count.emitted, s.clock
+		to.readResult, to.order, to.takenAt = *from, s.count.emitted, s.clock
 		s.tookBytes += from.bytes
-		*from = reading[T, ID]{}
+		*from = readResult[T, ID]{}
 		taken++
 		s.count.emitted++
 		return slot
@@ -77,7 +77,7 @@ func (s *spoutTask[T, ID]) emitAll(next func() int) {
 			}
 			if err != nil {
 				s.slab.Fail(s.root)
-				s.giveUp(slot, err)
+				s.deadLetter(slot, err)
 			} else if s.slab.Ack(s.root, s.children) { // it has no subscriber
 				s.countComplete(slot)
 				s.release(slot)

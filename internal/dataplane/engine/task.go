@@ -33,56 +33,56 @@ const (
 const lingerLimit = time.Millisecond
 
 // runner is the part of a task that differs between spouts and bolts.
-type runner interface {
+type executor interface {
 	// run is the task's goroutine. It returns once the task has closed, or the run is cut short.
 	run()
 }
 
 // Task is what spout tasks and bolt tasks have in common. Its exported methods are safe on any goroutine.
 type Task struct {
-	seat
-	worker *Worker
-	runner runner
+	placement
+	worker   *Worker
+	executor executor
 	*meter
 
-	wake      chan struct{}
-	attention atomic.Int32
-	excused   atomic.Bool  // it waits in the runtime, and cannot answer the watchdog
-	unaligned atomic.Int32 // junctions that still wait for other senders' barriers
-	askedAt   atomic.Int64 // when the watchdog first asked for the sign of life that is still due
-	silent    int          // audits in a row that it has not answered; the watchdog's own
+	wake         chan struct{}
+	flags        atomic.Int32
+	inRuntime    atomic.Bool  // it waits in the runtime, and cannot answer the watchdog
+	unaligned    atomic.Int32 // junctions that still wait for other senders' barriers
+	askedAt      atomic.Int64 // when the watchdog first asked for the sign of life that is still due
+	missedAudits int          // audits in a row that it has not answered; the watchdog's own
 
 	// The rest belongs to the task's goroutine.
 	lineage
-	journal   journal
-	count     counters
-	ages      ages
-	emitters  []emitter // by stream, and then letterOut
-	letterOut emitter   // nil if its dead letters go to the local store
-	maxBlocks int32     // see overdrawn
-	flushedAt time.Duration
-	flow      flow      // as last announced
-	told      watermark // likewise
-	unstored  unstored  // its dead letters, whose values are not acked yet
-	alarm     alarm
-	labels    context.Context // for profiles
-	waited    bool            // in await
-	tried     bool            // its factory has been called
-	built     bool            // and has succeeded
+	journal       journal
+	count         counters
+	ages          ages
+	emitters      []emitter // by stream, and then letterOut
+	letterOut     emitter   // nil if its dead letters go to the local store
+	maxBlocks     int32     // see overdrawn
+	flushedAt     time.Duration
+	flow          flow           // as last announced
+	sentWatermark watermark      // likewise
+	letters       pendingLetters // its dead letters, whose values are not acked yet
+	alarm         alarm
+	labels        context.Context // for profiles
+	waited        bool            // in await
+	tried         bool            // its factory has been called
+	built         bool            // and has succeeded
 }
 
-func newTask(w *Worker, s seat) *Task {
-	t := &Task{seat: s, worker: w, wake: make(chan struct{}, 1), maxBlocks: 8}
+func newTask(w *Worker, s placement) *Task {
+	t := &Task{placement: s, worker: w, wake: make(chan struct{}, 1), maxBlocks: 8}
 	t.edges, t.random = acker.Edges(rand.Uint64()), acker.Edges(rand.Uint64())
-	t.flow, t.told = s.usualFlow(), watermark{at: noTime}
+	t.flow, t.sentWatermark = s.usualFlow(), watermark{at: noTime}
 	t.alarm.ring = func() { t.raise(flagAlarm) }
-	t.runner = s.component.newRunner(t)
+	t.executor = s.component.newExecutor(t)
 	w.cfg.Meters.attach(len(w.local), t)
 	return t
 }
 
 // String names the task in messages.
-func (s seat) String() string { return fmt.Sprintf("%s[%d]", s.component.Name, s.index) }
+func (s placement) String() string { return fmt.Sprintf("%s[%d]", s.component.Name, s.index) }
 
 // Topology is the name under which the topology runs.
 func (t *Task) Topology() string { return t.worker.cfg.Topology }
@@ -119,15 +119,15 @@ func (t *Task) ID() (string, error) {
 }
 
 func (t *Task) raise(flag int32) {
-	t.attention.Or(flag)
+	t.flags.Or(flag)
 	wait.Wake(t.wake)
 }
 
 // takeFlags lowers the flags that ask for one response, and returns those that were up.
 func (t *Task) takeFlags() int32 {
-	flags := t.attention.Load()
+	flags := t.flags.Load()
 	if flags&(flagAlarm|flagAudit) != 0 {
-		flags = t.attention.And(^(flagAlarm | flagAudit))
+		flags = t.flags.And(^(flagAlarm | flagAudit))
 	}
 	if flags&flagAlarm != 0 {
 		t.alarm.at = 0
@@ -138,10 +138,10 @@ func (t *Task) takeFlags() int32 {
 func (t *Task) aborted() bool { return t.worker.ctx.Err() != nil }
 
 // blocked reports whether a receiver has no credit left for this task.
-func (t *Task) blocked() bool { return t.attention.Load() >= blockedUnit }
+func (t *Task) blocked() bool { return t.flags.Load() >= blockedUnit }
 
 // overdrawn reports whether the task has sent so much past its credit that it must wait even in the middle of a call.
-func (t *Task) overdrawn() bool { return t.attention.Load() >= t.maxBlocks*blockedUnit }
+func (t *Task) overdrawn() bool { return t.flags.Load() >= t.maxBlocks*blockedUnit }
 
 // setAlarm raises flagAlarm at the given time, unless the alarm is already due sooner. A zero time is ignored.
 func (t *Task) setAlarm(at time.Duration) { t.alarm.set(at, t.worker) }

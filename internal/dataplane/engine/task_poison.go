@@ -46,9 +46,9 @@ func (t *Task) identify(place string, origin uint64, value any) poison.Input {
 
 // guarded makes the call for an input, unless that is known to kill the process.
 func (t *Task) guarded(in poison.Input, call func() error) error {
-	excused := t.excused.Swap(true)
+	inRuntime := t.inRuntime.Swap(true)
 	c, err := t.worker.cfg.Guard.Begin(t.worker.ctx, in)
-	t.excused.Store(excused)
+	t.inRuntime.Store(inRuntime)
 	if err != nil {
 		return Permanent(err)
 	}
@@ -75,7 +75,7 @@ func (t *Task) watchCall(c *poison.Call, call func() error) error {
 		panic(p)
 	}()
 	var heldBefore Held // a hook can be called within the call of an input
-	b, isBolt := t.runner.(*Bolt)
+	b, isBolt := t.executor.(*Bolt)
 	if isBolt {
 		heldBefore = b.holding
 	}
@@ -104,7 +104,7 @@ func (b *Bolt) awaitHeldSuspects() bool {
 	if !guard.Searching() || !guard.MustPause(b.id) {
 		return true
 	}
-	if b.instance != nil && b.doomed == nil {
+	if b.instance != nil && b.restoreCause == nil {
 		_ = b.callHook("Idle", b.instance.Idle) // reported there
 	}
 	return b.waitUntil(func() bool {
@@ -133,9 +133,9 @@ func (b *Bolt) guardHook(hook func() error) func() error {
 		if !b.searching() {
 			return hook()
 		}
-		excused := b.excused.Swap(true)
+		inRuntime := b.inRuntime.Swap(true)
 		c := b.worker.cfg.Guard.BeginHook(b.worker.ctx, b.id)
-		b.excused.Store(excused)
+		b.inRuntime.Store(inRuntime)
 		return b.watchCall(c, hook)
 	}
 }

@@ -64,8 +64,8 @@ func (s *Stream) Copy(v any) (copied any, err error) {
 
 // Intercept has each of the bolt's inputs executed by around, which may call execute for the bolt's own result.
 func (c *Component) Intercept(around func(execute func() error) error) {
-	plain := c.newRunner
-	c.newRunner = func(t *Task) runner {
+	plain := c.newExecutor
+	c.newExecutor = func(t *Task) executor {
 		b := plain(t).(*Bolt)
 		build := b.factory
 		b.factory = func(ctx context.Context, b *Bolt) (*BoltInstance, error) {
@@ -87,8 +87,8 @@ func (*receiverOf[T]) intercept(handler any, around func(func() error) error) an
 // OnWorker has note called whenever a worker prepares one of the component's tasks. It is given a function that cuts
 // that worker's run short, with no drain.
 func (c *Component) OnWorker(note func(crash func(cause error))) {
-	plain := c.newRunner
-	c.newRunner = func(t *Task) runner {
+	plain := c.newExecutor
+	c.newExecutor = func(t *Task) executor {
 		note(t.worker.abort)
 		return plain(t)
 	}
@@ -98,7 +98,7 @@ func (c *Component) OnWorker(note func(crash func(cause error))) {
 // time is too far ahead to move it.
 func SetFeed[T any](c *Component, factory func(context.Context, *Task) (SpoutInstance[T, Position], error)) {
 	SetLocate(c, func(_ *T, at *Position) Position { return *at })
-	c.newRunner = func(t *Task) runner {
+	c.newExecutor = func(t *Task) executor {
 		s := newSpout(t, factory).(*spoutTask[T, Position])
 		if s.ledger != nil {
 			s.ledger.scripted, s.ledger.pollEvery = true, never

@@ -7,107 +7,107 @@ import "github.com/topo/topo/internal/base/wait"
 // what the bolt passes on also stays behind the timers that it has parked.
 
 // era is the inputs that have come between two watermarks.
-type era struct {
+type interval struct {
 	open int // how many are held or parked
 	end  watermark
 }
 
-func (e *era) enter() {
+func (e *interval) enter() {
 	if e != nil {
 		e.open++
 	}
 }
 
 // eras is the watermarks that a bolt has taken and not yet passed on.
-type eras struct {
-	current *era
-	ended   []*era // oldest first
+type intervals struct {
+	current *interval
+	ended   []*interval // oldest first
 	reached watermark
 	unsent  bool // reached has not been passed on in full
 }
 
-func (es *eras) present() *era {
-	if es.current == nil {
-		es.current = new(era)
+func (ivs *intervals) present() *interval {
+	if ivs.current == nil {
+		ivs.current = new(interval)
 	}
-	return es.current
+	return ivs.current
 }
 
 // end ends the present era at a watermark.
-func (es *eras) end(m watermark) {
-	e, last := es.present(), len(es.ended)-1
+func (ivs *intervals) end(m watermark) {
+	e, last := ivs.present(), len(ivs.ended)-1
 	if e.open == 0 && last >= 0 {
-		es.ended[last].end = m
+		ivs.ended[last].end = m
 		return
 	}
-	if last >= 0 && es.ended[last].open == 0 { // so that one input which is stuck does not make the list grow
-		es.ended = es.ended[:last]
+	if last >= 0 && ivs.ended[last].open == 0 { // so that one input which is stuck does not make the list grow
+		ivs.ended = ivs.ended[:last]
 	}
-	e.end, es.current, es.ended = m, nil, append(es.ended, e)
+	e.end, ivs.current, ivs.ended = m, nil, append(ivs.ended, e)
 }
 
 // release moves on to the last watermark that no input is open before, and reports whether there was one.
-func (es *eras) release() (moved bool) {
-	for len(es.ended) > 0 && es.ended[0].open == 0 {
-		es.reached, es.ended, es.unsent, moved = es.ended[0].end, es.ended[1:], true, true
+func (ivs *intervals) release() (moved bool) {
+	for len(ivs.ended) > 0 && ivs.ended[0].open == 0 {
+		ivs.reached, ivs.ended, ivs.unsent, moved = ivs.ended[0].end, ivs.ended[1:], true, true
 	}
 	return moved
 }
 
 // inputEra is that of the input which is being executed. It is nil in a topology without state.
-func (b *Bolt) inputEra() *era {
+func (b *Bolt) inputInterval() *interval {
 	switch {
 	case !b.checkpointed:
 		return nil
 	case b.retrying != nil:
-		return b.retrying.era
+		return b.retrying.interval
 	}
-	return b.eras.present()
+	return b.intervals.present()
 }
 
-func (b *Bolt) leaveEra(e *era) {
+func (b *Bolt) leaveInterval(e *interval) {
 	if e == nil {
 		return
 	}
 	e.open--
-	if e.open == 0 && e != b.eras.current {
+	if e.open == 0 && e != b.intervals.current {
 		wait.Wake(b.wake)
 	}
 }
 
 // heldBack reports whether the bolt's own inputs or timers keep a watermark waiting.
-func (b *Bolt) heldBack() bool { return len(b.eras.ended) > 0 || b.eras.unsent }
+func (b *Bolt) heldBack() bool { return len(b.intervals.ended) > 0 || b.intervals.unsent }
 
 // eventTimeSettled reports whether the watermarks have had all the effect that they can have before the next retry.
 func (b *Bolt) eventTimeSettled() bool {
-	es := &b.eras
-	return !b.state.eventsDue() && (len(es.ended) == 0 || es.ended[0].open > 0) && (!es.unsent || b.parking.len() > 0)
+	ivs := &b.intervals
+	return !b.state.eventsDue() && (len(ivs.ended) == 0 || ivs.ended[0].open > 0) && (!ivs.unsent || b.parking.len() > 0)
 }
 
 // takeWatermark takes the merged watermark of the bolt's senders. If nothing holds it back, the timers that it makes due
 // fire before the next input. It returns false if the run is cut short.
 func (b *Bolt) takeWatermark(m watermark) bool {
-	b.eras.end(m)
+	b.intervals.end(m)
 	return b.waitUntil(func() bool { return !b.state.eventsDue() })
 }
 
 // moveEventTime fires the timers that are due, and passes on as much of the watermarks as it may.
 func (b *Bolt) moveEventTime() {
-	if b.eras.release() {
-		b.state.advance(b.eras.reached.at)
+	if b.intervals.release() {
+		b.state.advance(b.intervals.reached.at)
 	}
 	if len(b.state.timers) > 0 {
 		b.fireTimers()
 	}
-	if !b.eras.unsent || b.state.eventsDue() || b.doomed != nil {
+	if !b.intervals.unsent || b.state.eventsDue() || b.restoreCause != nil {
 		return
 	}
-	m := b.eras.reached
+	m := b.intervals.reached
 	for i := 0; len(b.state.timers) > 0 && i < b.parking.len(); i++ {
 		if p := b.parking.queue[i]; p.isEvent && p.timerAt <= m.at {
 			m = watermark{at: p.timerAt - 1}
 		}
 	}
-	b.eras.unsent = m != b.eras.reached
+	b.intervals.unsent = m != b.intervals.reached
 	b.sendWatermark(m)
 }

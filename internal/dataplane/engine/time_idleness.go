@@ -27,7 +27,7 @@ type idleness struct {
 	reviewAt             time.Duration // when the clock alone may change something
 
 	// expected has the partitions that the spout has named since its Resume, until they give a value.
-	expected map[string]*standing
+	expected map[string]*idleState
 	allIdle  bool
 
 	// interrupted is true while the source is not being read: the spout has stopped, is in an outage or is deactivated.
@@ -38,9 +38,9 @@ type idleness struct {
 }
 
 // standing is how close one partition is to being idle.
-type standing struct {
-	gave   bool          // it has given a value since the last review
-	gaveAt time.Duration // the review that last found so
+type idleState struct {
+	produced   bool          // it has given a value since the last review
+	producedAt time.Duration // the review that last found so
 	// awaited is set while event time waits for the partition's own times: from when Resume announces it, or it gives
 	// a time that it can confirm by itself, until it is idle.
 	awaited bool
@@ -54,25 +54,25 @@ type standing struct {
 }
 
 // restart has the partition hold event time again, for all of idleAfter.
-func (st *standing) restart() { st.caughtUp, st.due, st.idle = false, false, false }
+func (st *idleState) restart() { st.caughtUp, st.due, st.idle = false, false, false }
 
 // source is a partition that event time may have to wait for.
-type source struct {
+type sourcePartition struct {
 	name string
 	checkpoint.Progress
-	*standing
+	*idleState
 }
 
 // sources yields the partitions that the task reads, and those that it expects to.
-func (l *ledger[T, ID]) sources() iter.Seq[source] {
-	return func(yield func(source) bool) {
+func (l *ledger[T, ID]) sources() iter.Seq[sourcePartition] {
+	return func(yield func(sourcePartition) bool) {
 		for name, p := range l.partitions {
-			if p.Next >= 0 && !yield(source{name, p.Progress, &p.standing}) {
+			if p.Next >= 0 && !yield(sourcePartition{name, p.Progress, &p.idleState}) {
 				return
 			}
 		}
 		for name, st := range l.expected {
-			if !yield(source{name, l.saved[name].Progress, st}) {
+			if !yield(sourcePartition{name, l.saved[name].Progress, st}) {
 				return
 			}
 		}
@@ -83,7 +83,7 @@ func (l *ledger[T, ID]) sources() iter.Seq[source] {
 func (s *spoutTask[T, ID]) noteInterruptions() {
 	l, r := s.ledger, s.reader
 	backOffs := r.backOffs.Load()
-	interrupted := backOffs%2 == 1 || r.done.Load() || s.broken != nil || s.worker.halted.Load()
+	interrupted := backOffs%2 == 1 || r.done.Load() || s.broken != nil || s.worker.paused.Load()
 	if interrupted != l.interrupted || backOffs != l.backOffs {
 		l.interrupted, l.backOffs = interrupted, backOffs
 		l.silentSince, l.reviewAt = s.clock, s.clock
@@ -96,7 +96,7 @@ func (s *spoutTask[T, ID]) noteInterruptions() {
 
 // noteActivity ends the silence of a source that has given a value, or that was not asked for one.
 func (s *spoutTask[T, ID]) noteActivity() {
-	if l := s.ledger; l.wasFull || l.untold || s.reader.waiting() > 0 {
+	if l := s.ledger; l.wasFull || l.stale || s.reader.waiting() > 0 {
 		l.silentSince = s.clock
 	}
 }
@@ -105,15 +105,15 @@ func (s *spoutTask[T, ID]) noteActivity() {
 func (s *spoutTask[T, ID]) reviewIdleness() sourceState {
 	l := s.ledger
 	// The first partition to return from a general silence must not run away with the time.
-	if l.allIdle && l.untold {
+	if l.allIdle && l.stale {
 		for _, p := range l.partitions {
 			p.restart()
 		}
 	}
 	for p := range l.sources() {
-		if p.gave {
+		if p.produced {
 			p.restart()
-			p.gave, p.gaveAt = false, s.clock
+			p.produced, p.producedAt = false, s.clock
 			p.awaited = p.awaited || p.Ahead[0] == 0
 		}
 	}
@@ -192,8 +192,8 @@ func (l *ledger[T, ID]) expect(names []string, now time.Duration) {
 		}
 		listed[name] = true
 		if l.expected[name] == nil {
-			l.expected[name] = &standing{caughtUp: true, idleAt: now + watermarkEvery}
+			l.expected[name] = &idleState{caughtUp: true, idleAt: now + watermarkEvery}
 		}
 	}
-	maps.DeleteFunc(l.expected, func(name string, _ *standing) bool { return !listed[name] })
+	maps.DeleteFunc(l.expected, func(name string, _ *idleState) bool { return !listed[name] })
 }

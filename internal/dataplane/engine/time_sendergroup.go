@@ -34,14 +34,14 @@ func newMergerFor(v *vertex) (*merger, map[*vertex]senderPlace) {
 		}
 		if first.component.IsSpout() {
 			places[first] = senderPlace{sender: senders}
-			senders += len(first.seats)
+			senders += len(first.placements)
 			continue
 		}
 		g, members := new(senderGroup), 0
 		for _, other := range v.timed {
 			if !other.component.IsSpout() && slices.Equal(other.timeSources, first.timeSources) {
 				places[other] = senderPlace{sender: senders, group: g, member: members}
-				members += len(other.seats)
+				members += len(other.placements)
 			}
 		}
 		*g = senderGroup(newSummaryTree(members))

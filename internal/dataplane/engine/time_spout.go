@@ -25,16 +25,16 @@ const (
 func Nanos(t time.Time) int64 { return min(max(int64(t.Sub(time.Unix(0, 0))), noTime+1), endOfTime-1) }
 
 // events is the part of a ledger that follows event time.
-type events[T any] struct {
+type spoutTime[T any] struct {
 	timeOf func(T) time.Time // nil if the spout has no watermarks
 	delay  time.Duration
 	// scripted is set for a test's feed. Each of its times counts at once, and its watermark follows each value.
 	scripted bool
 
-	horizon int64         // a time beyond it is implausible
-	untold  bool          // a value has come since the watermark was last computed
-	toldAt  time.Duration // when that was
-	ended   bool
+	horizon    int64         // a time beyond it is implausible
+	stale      bool          // a value has come since the watermark was last computed
+	computedAt time.Duration // when that was
+	ended      bool
 
 	idleness
 }
@@ -42,7 +42,7 @@ type events[T any] struct {
 // observe notes the time of the value that has just been admitted.
 func (l *ledger[T, ID]) observe(v T) {
 	p := l.last
-	p.gave, l.untold = true, true
+	p.produced, l.stale = true, true
 	t := l.timeOf(v)
 	switch at := Nanos(t); {
 	case t.IsZero():
@@ -59,7 +59,7 @@ func (l *ledger[T, ID]) observe(v T) {
 func (p *partition[ID]) progress() *progress { return (*progress)(&p.Progress) }
 
 // watermarkOf returns the watermark of a partition that has come so far.
-func (e *events[T]) watermarkOf(p checkpoint.Progress) int64 {
+func (e *spoutTime[T]) watermarkOf(p checkpoint.Progress) int64 {
 	if p.Latest == 0 || p.Latest <= noTime+int64(e.delay) {
 		return noTime
 	}
@@ -69,36 +69,36 @@ func (e *events[T]) watermarkOf(p checkpoint.Progress) int64 {
 // watchEventTime ends a round of a spout's task. It sends the watermark if that is due, and sets the alarm for the next.
 func (s *spoutTask[T, ID]) watchEventTime() {
 	l := s.ledger
-	if s.clock >= s.nextTell() {
-		s.tellWatermark()
+	if s.clock >= s.nextWatermarkAt() {
+		s.updateWatermark()
 	}
-	if at := s.nextTell(); at < never && !s.aligning() { // the end of an alignment wakes it
+	if at := s.nextWatermarkAt(); at < never && !s.aligning() { // the end of an alignment wakes it
 		s.setAlarm(at)
 	}
 	l.wasFull = s.slab.Len() >= s.reader.limit.tuples || l.bytes-s.acked.bytes >= s.reader.limit.bytes
 }
 
 // nextTell is when the watermark must next be computed, or never.
-func (s *spoutTask[T, ID]) nextTell() time.Duration {
+func (s *spoutTask[T, ID]) nextWatermarkAt() time.Duration {
 	l := s.ledger
 	switch {
-	case l.untold && l.scripted:
+	case l.stale && l.scripted:
 		return s.clock
-	case l.untold:
-		return l.toldAt + watermarkEvery
+	case l.stale:
+		return l.computedAt + watermarkEvery
 	}
 	return l.reviewAt
 }
 
 // tellWatermark merges the watermarks of the task's partitions, and sends the result.
-func (s *spoutTask[T, ID]) tellWatermark() {
+func (s *spoutTask[T, ID]) updateWatermark() {
 	l := s.ledger
 	if l.timeOf == nil || !l.resumed || s.aligning() {
 		return
 	}
 	s.clock = s.worker.now()
 	state := s.reviewIdleness()
-	l.toldAt, l.untold = s.clock, false
+	l.computedAt, l.stale = s.clock, false
 	l.confirmAcrossPartitions()
 
 	least, newest := l.extremes()
@@ -108,16 +108,16 @@ func (s *spoutTask[T, ID]) tellWatermark() {
 		m = watermark{at: endOfTime}
 	case state == sourceIdle:
 		m.at = newest
-	case least.standing != nil:
+	case least.idleState != nil:
 		m.at = l.watermarkOf(least.Progress)
 	}
 	s.sendWatermark(m)
-	s.showWatermark(least, newest)
+	s.publishWatermark(least, newest)
 }
 
 // extremes returns the partition with the lowest watermark of those that are not idle, if there is one, and the highest
 // watermark of all.
-func (l *ledger[T, ID]) extremes() (least source, newest int64) {
+func (l *ledger[T, ID]) extremes() (least sourcePartition, newest int64) {
 	lowest, newest := int64(endOfTime), int64(noTime)
 	for p := range l.sources() {
 		at := l.watermarkOf(p.Progress)

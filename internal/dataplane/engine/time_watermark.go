@@ -21,13 +21,13 @@ const (
 
 // sendWatermark sends a watermark, if it is news, behind all that the task has emitted. It never goes back.
 func (t *Task) sendWatermark(m watermark) {
-	m.at = max(m.at, t.told.at)
-	if m == t.told {
+	m.at = max(m.at, t.sentWatermark.at)
+	if m == t.sentWatermark {
 		return
 	}
-	t.told = m
+	t.sentWatermark = m
 	w := t.worker
 	t.flushEmitters(w.now())
-	w.mergeWatermark(t.seat, m)
+	w.mergeWatermark(t.placement, m)
 	w.sendFrame(t.vertex.receiverWorkers, frameWatermark, le.AppendUint64(nil, uint64(m.at)), t.id, int(m.state))
 }

@@ -60,13 +60,13 @@ func (w *Worker) watch(exits <-chan *Task) bool {
 // audit asks the task for a sign of life, and reports it if it has given none for a while. Only the task's own
 // goroutine can answer, and only between two calls of the component.
 func (t *Task) audit(goroutines func() map[string]string) {
-	t.silent++
-	if t.attention.Load()&flagAudit == 0 || t.excused.Load() {
-		t.silent = 0
+	t.missedAudits++
+	if t.flags.Load()&flagAudit == 0 || t.inRuntime.Load() {
+		t.missedAudits = 0
 		t.askedAt.Store(int64(t.worker.now()))
 	}
 	var err error
-	if silence := time.Duration(t.silent) * auditEvery; silence >= stuckAfter {
+	if silence := time.Duration(t.missedAudits) * auditEvery; silence >= stuckAfter {
 		calls := callsOf(goroutines()[strconv.Quote(t.label())])
 		err = fmt.Errorf("%s has not returned for %s:\n%s", t.describeCall(), silence, calls)
 	}
@@ -86,7 +86,7 @@ func goroutinesByTask() map[string]string {
 		_, rest, _ := strings.Cut(goroutine, `"task":`)
 		label, err := strconv.QuotedPrefix(rest)
 		// The goroutines that a task starts have its labels too. One that rests has left the task to a chained sender.
-		if err == nil && strings.Contains(goroutine, ".runTask") && !strings.Contains(goroutine, enginePath+"(*Bolt).rest+") {
+		if err == nil && strings.Contains(goroutine, ".runTask") && !strings.Contains(goroutine, enginePath+"(*Bolt).awaitWork+") {
 			byTask[label] = goroutine
 		}
 	}

@@ -18,9 +18,9 @@ type inputSource interface {
 	inputAt(cursor int) (string, any)
 }
 
-func (b *Bolt) show(source inputSource) {
+func (b *Bolt) exposeInput(source inputSource) {
 	b.mu.Lock()
-	b.shown = source
+	b.exposed = source
 	b.mu.Unlock()
 }
 
@@ -29,19 +29,19 @@ func (in *batch[T]) inputAt(cursor int) (string, any) {
 }
 
 type firing[K comparable] struct {
-	what string
-	key  K
+	description string
+	key         K
 }
 
-func (f *firing[K]) inputAt(int) (string, any) { return f.what, f.key }
+func (f *firing[K]) inputAt(int) (string, any) { return f.description, f.key }
 
 // showTimers wraps the method of a bolt's timers, so that the key of one that is stuck can be named.
-func showTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(K, time.Time) error {
-	f := &firing[K]{what: fmt.Sprintf("the timer %q of the key", spec.Name)}
+func exposeTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(K, time.Time) error {
+	f := &firing[K]{description: fmt.Sprintf("the timer %q of the key", spec.Name)}
 	return func(key K, at time.Time) error {
 		f.key = key
-		b.show(f)
-		defer b.show(nil)
+		b.exposeInput(f)
+		defer b.exposeInput(nil)
 		return fire(key, at)
 	}
 }
@@ -55,18 +55,18 @@ func (b *Bolt) peekCursor() int { return b.cursor }
 
 // describeCall names the call that the task is in. It is for the watchdog's goroutine.
 func (t *Task) describeCall() string {
-	var what string
+	var description string
 	var value any
-	if b, ok := t.runner.(*Bolt); ok && !t.component.KeepsLetters { // whose values may hold secrets
+	if b, ok := t.executor.(*Bolt); ok && !t.component.KeepsLetters { // whose values may hold secrets
 		b.mu.Lock()
-		if b.shown != nil {
-			what, value = b.shown.inputAt(b.peekCursor())
+		if b.exposed != nil {
+			description, value = b.exposed.inputAt(b.peekCursor())
 		}
 		b.mu.Unlock()
 	}
-	if what != "" {
+	if description != "" {
 		if text, err := inputText(value); err == nil {
-			return fmt.Sprintf("the call for %s %s", what, text)
+			return fmt.Sprintf("the call for %s %s", description, text)
 		}
 	}
 	return "one call of its factory or of a method"

@@ -68,9 +68,9 @@ type Worker struct {
 	status
 	layout         *layout
 	local          []*Task
-	tasks          []*Task   // by id; nil where remote
-	tasksOf        [][]*Task // the local ones, by the number of their vertex
-	seatsOf        [][]seat  // their seats
+	tasks          []*Task       // by id; nil where remote
+	tasksOf        [][]*Task     // the local ones, by the number of their vertex
+	placementsOf   [][]placement // their seats
 	junctions      []*junction
 	junctionsBelow [][]*junction // by the number of the sending vertex
 	gates          []*gate       // by the id of the receiving task
@@ -87,11 +87,11 @@ type Worker struct {
 	spoutsLeft       atomic.Int32
 	sourcesLeft      atomic.Int32 // those, but for the worker's own replay spout
 	sourcesDone      chan struct{}
-	halted           atomic.Bool // spouts must not call Next
+	paused           atomic.Bool // spouts must not call Next
 	stopping         atomic.Bool // spouts must finish
 	closing          atomic.Bool // bolts may close when their senders have ended
 	leaving          atomic.Bool
-	concluded        atomic.Bool  // the last checkpoint is committed
+	lastCommitted    atomic.Bool  // the last checkpoint is committed
 	rewrites         atomic.Int64 // the calls of Rewrite
 	parkedFor        atomic.Int64 // as of the latest commit: see Cut
 	successors       atomic.Pointer[map[string]uint32]
@@ -119,9 +119,9 @@ func New(cfg Config) (*Worker, error) {
 	cfg.Meters = cmp.Or(cfg.Meters, new(Meters))
 	w := &Worker{
 		cfg: cfg, status: status{log: cfg.Log}, layout: l,
-		tasks:          make([]*Task, len(l.seats)),
+		tasks:          make([]*Task, len(l.placements)),
 		tasksOf:        make([][]*Task, len(l.vertices)),
-		seatsOf:        make([][]seat, len(l.vertices)),
+		placementsOf:   make([][]placement, len(l.vertices)),
 		junctionsBelow: make([][]*junction, len(l.vertices)),
 		mailboxes:      make([]*mailbox, len(l.spouts)),
 		peers:          make([]*Peer, cfg.Workers),
@@ -132,13 +132,13 @@ func New(cfg Config) (*Worker, error) {
 	w.ctx, w.abort = context.WithCancelCause(context.Background())
 	w.closing.Store(cfg.Standalone)
 	w.letters = newLetterStore(w)
-	for _, s := range l.seats {
+	for _, s := range l.placements {
 		w.gates = append(w.gates, newGate())
 		if s.worker == cfg.Self {
 			w.tasks[s.id] = newTask(w, s)
 			w.local = append(w.local, w.tasks[s.id])
 			w.tasksOf[s.vertex.number] = append(w.tasksOf[s.vertex.number], w.tasks[s.id])
-			w.seatsOf[s.vertex.number] = append(w.seatsOf[s.vertex.number], s)
+			w.placementsOf[s.vertex.number] = append(w.placementsOf[s.vertex.number], s)
 			if s.component.IsSpout() {
 				w.spoutsLeft.Add(1)
 			}
@@ -202,7 +202,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		go w.runTask(t, exits)
 	}
 	if w.watch(exits) {
-		w.part()
+		w.awaitPeers()
 	}
 	w.abort(errStopped)
 	for _, j := range w.junctions {
@@ -228,13 +228,13 @@ func (w *Worker) runTask(t *Task, exits chan<- *Task) {
 			w.abort(fmt.Errorf("%s: %w", t, poison.ErrGoexit))
 		}
 		t.alarm.stop()
-		t.takeUp(0, w.now())
-		t.turnTo(idle, w.now())
+		t.startBatch(0, w.now())
+		t.setActivity(idle, w.now())
 		exits <- t
 	}()
 	pprof.Do(w.ctx, pprof.Labels("component", t.component.Name, "task", t.label()), func(labels context.Context) {
 		t.labels = labels
-		t.runner.run()
+		t.executor.run()
 	})
 	returned = true
 }

@@ -30,12 +30,12 @@ func (e *UnfinishedError) Error() string {
 func (w *Worker) SetActive(active bool) {
 	w.control.Lock()
 	defer w.control.Unlock()
-	w.halted.Store(!active || w.stopping.Load())
+	w.paused.Store(!active || w.stopping.Load())
 	w.wakeAll()
 }
 
 // Deactivated reports whether the spouts are stopped from taking new input, other than by a drain.
-func (t *Task) Deactivated() bool { return t.worker.halted.Load() && !t.worker.stopping.Load() }
+func (t *Task) Deactivated() bool { return t.worker.paused.Load() && !t.worker.stopping.Load() }
 
 // SetSuccessors says, before a drain, how many tasks each component will have in the epoch that follows.
 func (w *Worker) SetSuccessors(tasks map[string]uint32) { w.successors.Store(&tasks) }
@@ -65,7 +65,7 @@ func (w *Worker) stopSpouts(timeout time.Duration) {
 	w.control.Lock()
 	defer w.control.Unlock()
 	w.stopping.Store(true)
-	w.halted.Store(true)
+	w.paused.Store(true)
 	if at := w.now() + timeout; (w.deadline == nil || at < w.deadlineAt) && w.ctx.Err() == nil {
 		if w.deadline != nil {
 			w.deadline.Stop()
@@ -76,7 +76,7 @@ func (w *Worker) stopSpouts(timeout time.Duration) {
 	w.wakeAll()
 }
 
-func (w *Worker) spoutFinished(s seat) {
+func (w *Worker) spoutFinished(s placement) {
 	if s.component.Name != deadletter.QueueSpout && w.sourcesLeft.Add(-1) == 0 {
 		close(w.sourcesDone)
 	}
@@ -91,7 +91,7 @@ func (w *Worker) leaveIfDone() {
 }
 
 // part waits until the peers have all that this worker sent, so that its exit is no loss to them.
-func (w *Worker) part() {
+func (w *Worker) awaitPeers() {
 	var awaited []*Peer
 	for _, p := range w.peers {
 		if p != nil && p.sendBye() {
@@ -100,7 +100,7 @@ func (w *Worker) part() {
 	}
 	for _, p := range awaited {
 		select {
-		case <-p.parted:
+		case <-p.finished:
 		case <-w.ctx.Done():
 		}
 	}

@@ -79,11 +79,11 @@ func (t *Table[K, V]) write(w *runWriter, slot int32) (err error) {
 		if t.spec.TTL > 0 {
 			stamp = e.written / int64(time.Millisecond)
 		}
-		w.run, err = t.rows.Append(w.room(), &e.key, &e.value, stamp)
+		w.run, err = t.rows.Append(w.nextRow(), &e.key, &e.value, stamp)
 	case w.Whole:
 		t.release(slot)
 	default:
-		w.run, err = t.rows.Append(w.room(), &e.key, nil, 0)
+		w.run, err = t.rows.Append(w.nextRow(), &e.key, nil, 0)
 		t.release(slot)
 	}
 	return err
@@ -99,7 +99,7 @@ func (t *Table[K, V]) sweep() {
 		t.sweptTo = (t.sweptTo + 1) % len(t.pages)
 		first := int32(t.sweptTo * pageSize)
 		for slot := first; slot < min(first+pageSize, t.used); slot++ {
-			if e := t.at(slot); e.written > deleted && !t.holds(e) {
+			if e := t.at(slot); e.written > deleted && !t.isLive(e) {
 				t.set(slot, none, deleted)
 			}
 		}
@@ -135,7 +135,7 @@ type runWriter struct {
 }
 
 // room returns the run to which one more row is to be appended.
-func (w *runWriter) room() []byte {
+func (w *runWriter) nextRow() []byte {
 	if w.rows == 0 || len(w.run) >= runBytes {
 		w.startRun()
 	}

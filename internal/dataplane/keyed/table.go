@@ -38,7 +38,7 @@ type Table[K comparable, V any] struct {
 	live  int
 
 	call    uint64
-	undo    []before[V]
+	undo    []undoRecord[V]
 	wrote   bool
 	deletes bool // the call has left some entry without a value
 	lent    bool // the call has got a value that is not flat, and there is no copy of it
@@ -86,7 +86,7 @@ func (t *Table[K, V]) find(key K) int32 {
 	return slot
 }
 
-func (t *Table[K, V]) holds(e *entry[K, V]) bool {
+func (t *Table[K, V]) isLive(e *entry[K, V]) bool {
 	return e.written > deleted && (t.spec.TTL == 0 || t.scope.Now-e.written < int64(t.spec.TTL))
 }
 
@@ -96,7 +96,7 @@ func (t *Table[K, V]) Len() int { return t.live }
 // Get returns a key's value.
 func (t *Table[K, V]) Get(key K) (value V, ok bool) {
 	if slot := t.find(key); slot >= 0 {
-		if e := t.at(slot); t.holds(e) {
+		if e := t.at(slot); t.isLive(e) {
 			if !t.flat {
 				t.lend(slot)
 			}
@@ -108,7 +108,7 @@ func (t *Table[K, V]) Get(key K) (value V, ok bool) {
 
 // Put sets a key's value. It panics if the task does not own the key.
 func (t *Table[K, V]) Put(key K, value V) {
-	slot := t.open(key)
+	slot := t.openForWrite(key)
 	t.set(slot, value, t.scope.Now)
 }
 
@@ -117,10 +117,10 @@ func (t *Table[K, V]) Update(key K) *V {
 	if !t.flat {
 		t.Get(key) // so that a copy comes first in the undo log
 	}
-	slot := t.open(key)
+	slot := t.openForWrite(key)
 	var value V
 	e := t.at(slot)
-	if t.holds(e) {
+	if t.isLive(e) {
 		value = e.value
 	}
 	t.set(slot, value, t.scope.Now)
@@ -131,7 +131,7 @@ func (t *Table[K, V]) Update(key K) *V {
 func (t *Table[K, V]) Delete(key K) {
 	if slot := t.find(key); slot >= 0 && t.at(slot).written > deleted {
 		var none V
-		t.set(t.open(key), none, deleted)
+		t.set(t.openForWrite(key), none, deleted)
 	}
 }
 
@@ -140,7 +140,7 @@ func (t *Table[K, V]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		for slot := range t.used {
 			e := t.at(slot)
-			if !t.holds(e) {
+			if !t.isLive(e) {
 				continue
 			}
 			if !t.flat {
@@ -154,7 +154,7 @@ func (t *Table[K, V]) All() iter.Seq2[K, V] {
 }
 
 // open returns the slot of a key that is about to be written, and notes what it holds.
-func (t *Table[K, V]) open(key K) int32 {
+func (t *Table[K, V]) openForWrite(key K) int32 {
 	if t.call != t.scope.Call {
 		t.endCall()
 	}
@@ -166,7 +166,7 @@ func (t *Table[K, V]) open(key K) int32 {
 		}
 	}
 	e := t.at(slot)
-	t.undo = append(t.undo, before[V]{slot, 0, e.value, e.written})
+	t.undo = append(t.undo, undoRecord[V]{slot, 0, e.value, e.written})
 	t.wrote = true
 	return slot
 }

@@ -13,7 +13,7 @@ const (
 )
 
 // before is an entry as the present call found it. With more than four fields it would not be built in registers.
-type before[V any] struct {
+type undoRecord[V any] struct {
 	slot int32
 	// copy, if it is not zero, numbers the part of Table.copies that has the value with all that it referred to.
 	copy    int32
@@ -47,7 +47,7 @@ func (t *Table[K, V]) lend(slot int32) {
 		return
 	}
 	t.copies, t.copyEnds = copies, append(t.copyEnds, len(copies))
-	t.undo = append(t.undo, before[V]{slot, int32(len(t.copyEnds)), e.value, e.written})
+	t.undo = append(t.undo, undoRecord[V]{slot, int32(len(t.copyEnds)), e.value, e.written})
 }
 
 // copied returns the encoding with the given number.

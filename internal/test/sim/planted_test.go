@@ -30,7 +30,7 @@ var bugs = []bug{{
 	finding: "wrong state", suite: simulation,
 }, {
 	name: "a watermark passes held inputs",
-	file: "internal/dataplane/engine/bolt_hold.go", old: "h.era.enter()", new: "h.era = nil",
+	file: "internal/dataplane/engine/bolt_hold.go", old: "h.interval.enter()", new: "h.interval = nil",
 	finding: "late", suite: simulation,
 }, {
 	name: "a barrier does not wait for held inputs",
