@@ -42,7 +42,7 @@ func TestAgesAgreeWithAList(t *testing.T) {
 	})
 }
 
-func TestOneThatIsStuckKeepsNoOthers(t *testing.T) {
+func TestAStuckItemDoesNotKeepEmptyCohorts(t *testing.T) {
 	var a ages
 	a.enter(1, 1)
 	for now := time.Second; now < time.Hour; now += time.Second {

@@ -33,7 +33,7 @@ func idleWorker(tb testing.TB, self int) *Worker {
 	return w
 }
 
-// sampleMessage has a frame of each kind but those of a parting.
+// sampleMessage has a frame of each kind, except for frameBye and its answer.
 func sampleMessage(tb testing.TB) []byte {
 	w := idleWorker(tb, 0)
 	peer, spout := w.peers[1], w.tasks[0]
@@ -103,7 +103,7 @@ func FuzzIncoming(f *testing.F) {
 	})
 }
 
-func TestByeCountsOnlyOnceItHasBeenHeard(t *testing.T) {
+func TestByeCountsOnlyOnceItHasBeenReceived(t *testing.T) {
 	ours, theirs := idleWorker(t, 0).peers[1], idleWorker(t, 1).peers[0]
 	carry := func(from, to *Peer) {
 		message, err := from.Outgoing(t.Context(), nil)
