@@ -56,7 +56,7 @@ type Slab struct {
 	incarnation uint32
 	trees       []tree
 	free        []uint64 // a bit for each slot
-	sweep       int      // the word of free that Reserve has come to
+	sweep       int      // the index of the word of free that Reserve is taking slots from
 	reserved    int
 }
 
@@ -70,7 +70,7 @@ func New(spout int, incarnation uint32) *Slab {
 // Len is the number of slots that are reserved. The caller keeps it within MaxSlots.
 func (s *Slab) Len() int { return s.reserved }
 
-// Reserve takes a slot: one that was released, or else the lowest that has never been used.
+// Reserve takes a free slot. A slot that has never been used is taken only after all lower slots have been used.
 func (s *Slab) Reserve() int {
 	if s.free[s.sweep] == 0 {
 		s.sweepOn()

@@ -10,49 +10,49 @@ import (
 	"github.com/topo/topo/internal/dataplane/acker"
 )
 
-// These are how much a bolt task may hold, or have parked, before it gets no more input.
+// A bolt task takes no more input once its held inputs, or its parked inputs, use this much memory.
 const (
 	defaultHeldBytes   = 16 << 20
 	defaultParkedBytes = 64 << 20
 )
 
-// Bolt is a bolt task. But for the inbox and the stack of settled holds, all of it belongs to the task's goroutine, or to
-// a chained sender that stands in for that.
+// Bolt is a bolt task. Except for the inbox and the stack of settled holds, its fields belong to the goroutine that
+// holds runLock: the task's own, or that of a chained sender.
 type Bolt struct {
 	*Task
 	runLock        taskLock // see bolt_chain.go
 	inbox          inbox
-	receivers      []receiver // by input
-	upstream       flow       // of the sender that is furthest from its end
-	sendingWorkers int        // workers that send to it, and so share its window
+	receivers      []receiver // indexed like Component.Inputs
+	upstream       flow       // the flow of the sender that is furthest from its end
+	sendingWorkers int        // the number of workers that share this task's credit window
 	throughput     throughput
 	timing         timing
 	outbox         outbox
 	holds          holds
 	parking        parking
-	goroutine      atomic.Int64  // the id of the one that has the baton
-	clock          time.Duration // read between laps
+	goroutine      atomic.Int64  // the id of the goroutine that holds runLock
+	clock          time.Duration // the worker's clock, as last read
 
-	lifecycle // the instance, and when its methods are due
+	lifecycle // the bolt's instance, and the times at which its methods are due
 
-	// For a checkpointed topology.
+	// These fields are used only in a checkpointed topology.
 	checkpointed bool
 	state        keyedState
 	call         call
 	intervals    intervals
-	restoreCause error // why it has asked for a restore, after which it must never pass a barrier
+	restoreCause error // set once the bolt has requested a restore; it must pass no barrier after that
 
-	// The input that is being executed.
+	// These fields describe the input that is being executed.
 	executing    bool
-	cursor       int         // its place in its batch
+	cursor       int         // the input's index in its batch
 	exposed      inputSource // guarded by the meter's lock: see watchdog_input.go
 	input        [1]acker.Anchor
-	inputParent  [1]acker.Parent // where it is not in exactly one tree
-	slowPath     bool            // it needs more than a plain ack
-	retrying     *parked         // if this is not its first try
+	inputParent  [1]acker.Parent // used when the input is not in exactly one tree
+	slowPath     bool            // the input needs more than a plain ack
+	retrying     *parked         // nil on the input's first try
 	holding      Held
 	settledEarly bool
-	anchored     []acker.Parent // EmitAnchored's
+	anchored     []acker.Parent // scratch space for EmitAnchored
 }
 
 func newBolt(t *Task, factory func(context.Context, *Bolt) (*BoltInstance, error)) *Bolt {
@@ -100,7 +100,8 @@ func (b *Bolt) run() {
 	}
 }
 
-// pause does what is due when the bolt has no input to take. It reports whether that has made room for more.
+// pause calls the idle hooks and sends pending output when the bolt has no input to take. It reports whether a bolt
+// that was full now has room for more input.
 func (b *Bolt) pause() bool {
 	b.onIdle()
 	wasFull := b.full()
@@ -109,11 +110,11 @@ func (b *Bolt) pause() bool {
 	return wasFull && !b.full()
 }
 
-// full reports whether the bolt holds all that it may.
+// full reports whether the bolt has reached its limit on held and parked inputs.
 func (b *Bolt) full() bool { return b.heldBytes() >= b.maxHeldBytes() }
 
-// heldBytes is what counts towards the limit. By default parked inputs get more room than held ones: they stay for seconds,
-// and a fast stream has many of them in that time.
+// heldBytes returns the bytes that count towards the limit. By default parked inputs get more room than held inputs,
+// because they stay for seconds, and a fast stream parks many in that time.
 func (b *Bolt) heldBytes() int {
 	if b.component.MaxPendingBytes == 0 {
 		return b.holds.bytes + b.parking.bytes/(defaultParkedBytes/defaultHeldBytes)
@@ -157,7 +158,8 @@ func (b *Bolt) take(d delivery) bool {
 	return true
 }
 
-// chores sees to all that does not come through the inbox. It returns false if the run is cut short.
+// runDueWork does the work that does not come through the inbox: settled holds, ticks, retries, timers and watermarks.
+// It returns false if the run is cut short.
 func (b *Bolt) runDueWork() bool {
 	flags := b.takeFlags()
 	if flags&flagAbort != 0 {
@@ -179,7 +181,8 @@ func (b *Bolt) runDueWork() bool {
 	return b.restoreCause == nil
 }
 
-// waitUntil does the chores until ready is true. It returns false if the run is cut short first.
+// waitUntil runs the due work, and sleeps in between, until ready returns true. It returns false if the run is cut
+// short first.
 func (b *Bolt) waitUntil(ready func() bool) bool {
 	for b.runDueWork() {
 		if ready() {
@@ -197,10 +200,11 @@ func (b *Bolt) waitUntil(ready func() bool) bool {
 
 func (b *Bolt) canExecute() bool { return b.instance != nil && b.retryAt == 0 && !b.blocked() }
 
-// canExecuteNew is canExecute for an input that has not been tried, which goes after the retries that are due.
+// canExecuteNew is canExecute for an input that has not been tried yet. Retries that are due go first.
 func (b *Bolt) canExecuteNew() bool { return b.canExecute() && !b.retryDue() }
 
-// checkEmit is the slow path after an emit. A call that emits without end waits here, where no tick can be given.
+// checkEmit is the slow path after an emit. A call that has emitted far past its credit waits here for the receivers,
+// and gets no ticks meanwhile.
 func (b *Bolt) checkEmit() {
 	if h := b.holding; h.hold != nil && h.hold.open.Load() != h.serial {
 		b.noteError(errEmitOnSettled)
@@ -220,9 +224,9 @@ func (b *Bolt) checkEmit() {
 	}
 	b.setActivity(busy, b.clock)
 	b.timing.began += b.clock - from
-	wait.Wake(b.wake) // what woke the task may still need seeing to
+	wait.Wake(b.wake) // the wait may have consumed a wake-up that was meant for the main loop
 	if b.aborted() {
-		panic(errCutShort) // nothing drains the queues any more
+		panic(errCutShort) // the receivers no longer drain their queues
 	}
 }
 
@@ -240,7 +244,8 @@ func (b *Bolt) ack(anchors []acker.Anchor, children uint64) {
 	}
 }
 
-// flush sends all that the task has to send, as it must before it waits.
+// flush sends all pending output and acks, and sets the alarm for the next retry or timer. The task must call it before
+// it waits.
 func (b *Bolt) flush() {
 	b.flushEmitters(b.clock)
 	b.sendOutcomes()

@@ -6,12 +6,13 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-// A bolt's task belongs to whoever has its baton. The task's own goroutine lets go of that only while it waits for
-// input. A chained sender that finds it free executes its batch at once, which wakes nobody and keeps the batch in one
-// core's cache. One that does not queues the batch as usual, so ticks, markers and retries need no second mechanism.
+// A bolt task belongs to the goroutine that holds its runLock. The task's own goroutine releases the lock only while it
+// waits for input. A chained sender that finds the lock free executes its batch at once, which wakes no goroutine and
+// keeps the batch in one core's cache. Otherwise the sender queues the batch as usual, so ticks, markers and retries
+// need no second mechanism.
 
-// baton is a lock. It is a channel because a fake clock stands still while a goroutine waits for a mutex, and a sender
-// that has the baton may be waiting for a retry.
+// taskLock is a mutex. It is built on a channel because synctest's fake clock does not advance while a goroutine waits
+// for a sync.Mutex, and the lock's holder may be sleeping until a retry.
 type taskLock chan struct{}
 
 func (b taskLock) Lock()   { b <- struct{}{} }
@@ -26,13 +27,13 @@ func (b taskLock) TryLock() bool {
 	}
 }
 
-// rest waits for work, and leaves the baton free meanwhile.
+// awaitWork waits for a wake-up, and releases runLock meanwhile. The watchdog looks for this function's name in stacks.
 func (b *Bolt) awaitWork() {
 	b.setActivity(b.idleActivity(), b.worker.now())
 	b.runLock.Unlock()
 	<-b.wake
 	if !b.runLock.TryLock() {
-		wait.Wake(b.wake) // the sender that has the baton may be waiting for this very signal
+		wait.Wake(b.wake) // the sender that holds the lock may be waiting for this wake-up
 		b.runLock.Lock()
 	}
 	b.enter()
@@ -45,9 +46,9 @@ func (b *Bolt) idleActivity() activity {
 	return idle
 }
 
-// takeFrom executes a batch on its sender's goroutine, and reports whether the bolt was free to.
+// takeFrom executes a batch on its sender's goroutine. It returns false, and does nothing, if the bolt is not idle.
 func (b *Bolt) takeFrom(sender *Task, d delivery) bool {
-	if b.searching() || !b.runLock.TryLock() { // a search must tell the calls apart
+	if b.searching() || !b.runLock.TryLock() { // a search for a poison record must tell the two tasks' calls apart
 		return false
 	}
 	defer b.runLock.Unlock()
@@ -65,7 +66,7 @@ func (b *Bolt) takeFrom(sender *Task, d delivery) bool {
 	if ok {
 		b.pause()
 	}
-	if !ok || b.waited { // it has used up a signal that the task's own goroutine may need
+	if !ok || b.waited { // the call may have consumed a wake-up that the task's own goroutine needs
 		wait.Wake(b.wake)
 	}
 

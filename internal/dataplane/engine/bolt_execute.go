@@ -15,7 +15,7 @@ import (
 type receiver interface {
 	// execute runs the bolt on each tuple of a batch. It returns false if the run is cut short.
 	execute(batch any) bool
-	// concludeHeld acts on the outcome of a held input.
+	// finishHeld acks, retries or dead-letters a held input that has been settled.
 	finishHeld(h *hold)
 	// restore parks an input from a checkpoint.
 	restore(savedInput) error
@@ -32,9 +32,9 @@ type receiverOf[T any] struct {
 	from    *Stream
 	codec   *codec.Codec[T]
 	batches sync.Pool
-	held    []T // by slot; kept for the dead letters
+	held    []T // the values of held inputs by slot, kept for retries and dead letters
 
-	instance *BoltInstance // the one whose handler atomic wraps
+	instance *BoltInstance // the instance whose handler the field atomic wraps
 	atomic   func(T) error
 }
 
@@ -50,7 +50,7 @@ func (r *receiverOf[T]) execute(boxed any) bool {
 	for _, g := range in.undecodable {
 		b.countFailures(metrics.Undecodable, 1)
 		b.classifyFailure(g.anchors, false)
-		if b.checkpointed { // no root is replayed, so its bytes are all that can be kept
+		if b.checkpointed { // no root will be replayed, so the raw bytes become a dead letter
 			b.deadLetter(b.newLetter(r.from, g.encoded, b.originOf(g.anchors), g.err), g.anchors, 0)
 		} else {
 			b.fail(g.anchors, g.err)
@@ -72,8 +72,8 @@ func (r *receiverOf[T]) execute(boxed any) bool {
 	return true
 }
 
-// executeFrom is the hot loop. It runs from tuple i up to end, or until the task has something else to see to, and
-// returns the index to go on from.
+// executeFrom is the hot loop. It executes tuples from index i up to end, stops early if one of the task's flags is
+// raised, and returns the index to continue from.
 func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 	b := r.bolt
 	handle := b.instance.Handlers[r.index].(func(T) error)
@@ -95,7 +95,7 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 		b.executing, b.slowPath, b.root, b.parents = false, false, 0, nil
 		switch {
 		case b.mustRebuild:
-			b.drop(errCutShort) // it holds no other input
+			b.drop(errCutShort) // in serial mode the instance holds no other input
 		case p != nil:
 			b.discard(Unavailable(fmt.Errorf("rebuilt after a panic on another input: %v", p)))
 		}
@@ -123,8 +123,8 @@ func (r *receiverOf[T]) executeFrom(in *batch[T], i, end int) (next int) {
 	return i
 }
 
-// conclude acts on the result of Execute for tuple i, where the hot loop cannot. It returns false if the same input is
-// to be executed again before any other.
+// finishInput is the hot loop's slow path. It handles the result of Execute for tuple i, and returns false if the same
+// input must be executed again before any other.
 func (r *receiverOf[T]) finishInput(in *batch[T], i int, err error) bool {
 	b, v := r.bolt, &in.tuples[i].value
 	if b.checkpointed {
@@ -132,7 +132,7 @@ func (r *receiverOf[T]) finishInput(in *batch[T], i int, err error) bool {
 	}
 	held := b.holding
 	if held.hold == nil && IsUnavailable(err) {
-		b.renewEdges(b.inputAnchors(), b.children) // what the call has emitted stays in the input's trees
+		b.renewEdges(b.inputAnchors(), b.children) // the call's emits stay in the input's trees
 		in.tuples[i].anchor = b.input[0]
 		b.awaitRetry(err)
 		return false
@@ -157,7 +157,7 @@ func (r *receiverOf[T]) finishInput(in *batch[T], i int, err error) bool {
 	h.bytes += r.sizeOf(v, h.anchors)
 	h.children, h.edges = h.children^b.children, b.edges
 	if err != nil && b.checkpointed && !h.effects {
-		h.children = 0 // they have been withdrawn
+		h.children = 0 // the children have been withdrawn
 	}
 	b.holds.bytes += h.bytes
 	b.holding = Held{}
@@ -172,7 +172,7 @@ func (r *receiverOf[T]) finishInput(in *batch[T], i int, err error) bool {
 	return true
 }
 
-// sizeOf is the memory that an input takes while it is held or parked.
+// sizeOf returns the memory that an input takes while it is held or parked.
 func (r *receiverOf[T]) sizeOf(v *T, anchors []acker.Anchor) int {
 	return r.codec.Size(v) + holdOverhead + anchorBytes*len(anchors)
 }

@@ -29,9 +29,9 @@ type Held struct {
 // hold is an input that stays open after Execute has returned.
 type hold struct {
 	bolt *Bolt
-	slot int // where the receiver keeps the value
-	// open is the serial number of the present use until someone settles it, and then zero. The one who swaps it owns
-	// err and next, until the hold is on the settled stack.
+	slot int // the index under which the receiver keeps the value
+	// open is the serial number of the present use, or zero once that use is settled. The goroutine that swaps it to
+	// zero owns err and next until the hold is on the settled stack.
 	open atomic.Uint64
 	err  error
 	next *hold
@@ -41,30 +41,31 @@ type hold struct {
 	executeErr error // overrules err: a deferred Done(nil) must not hide a panic
 	anchors    []acker.Anchor
 	children   uint64
-	edges      acker.Edges // for its children, once Execute has returned
+	edges      acker.Edges // generates the edge ids of children emitted after Execute has returned
 	bytes      int
 	since      time.Duration
-	try        uint64  // its number for the outageJudge
-	failed     *parked // if this is not its first try
+	try        uint64  // the outageDetector's number for this try
+	failed     *parked // nil on the input's first try
 	interval   *interval
-	effects    bool   // state has been written, or a value emitted, that can no longer be taken back
-	revoked    uint64 // its last use, if that call was undone
+	effects    bool   // the input has caused a state write or an emit that can no longer be undone
+	revoked    uint64 // the serial number of the last use, if its call was undone
 }
 
 // holds are the held inputs of one bolt task.
 type holds struct {
 	settled   atomic.Pointer[hold] // a stack: any goroutine pushes, and the task takes it whole
-	abandoned atomic.Uint64        // uses up to this one belong to an instance that is gone
+	abandoned atomic.Uint64        // uses up to this serial number belong to a discarded instance
 
 	all, free []*hold
 	serial    uint64
 	bytes     int
-	overdue   bool // the last audit found some
+	overdue   bool // the last audit found inputs that were held for too long
 }
 
 func (hs *holds) len() int { return len(hs.all) - len(hs.free) }
 
-// recycle frees a hold's slot. One that is revoked must say so for as long as the bolt keeps its Held, so it is replaced.
+// recycle frees a hold's slot. A revoked hold is replaced instead of reused, because the bolt may still have its Held,
+// and EmitAnchored must keep recognising that as revoked.
 func (hs *holds) recycle(h *hold) {
 	if h.revoked != 0 {
 		h = &hold{bolt: h.bolt, slot: h.slot}
@@ -143,7 +144,7 @@ func (b *Bolt) Hold() Held {
 	return b.holding
 }
 
-// Charge holds the input, and counts bytes beside its own until it is settled.
+// Charge holds the input, and adds bytes to the memory that the input is counted with until it is settled.
 func (b *Bolt) Charge(bytes int) Held {
 	held := b.Hold()
 	if held.hold != nil {
@@ -152,7 +153,7 @@ func (b *Bolt) Charge(bytes int) Held {
 	return held
 }
 
-// anchorTo returns the hold that an emit may be anchored to, or reports why there is none.
+// anchorTo returns the hold that an emit may be anchored to. If held is not valid, it logs the reason and returns nil.
 func (b *Bolt) anchorTo(held Held) *hold {
 	switch h := held.hold; {
 	case h == nil || h.bolt != b:
@@ -173,7 +174,7 @@ func (b *Bolt) edgesOf(h *hold) *acker.Edges {
 	return &h.edges
 }
 
-// concludeSettled acts on the outcomes that Done has left, in the order in which they came.
+// finishSettled processes the holds that Done has settled, in the order in which they were settled.
 func (b *Bolt) finishSettled() {
 	if b.holds.settled.Load() == nil {
 		return
@@ -207,7 +208,7 @@ func (b *Bolt) finishSettled() {
 	b.noteRecovery()
 }
 
-// failHeld settles every input that is still held with err. The bolt's own late outcomes are then ignored.
+// failHeld settles every input that is still held with err. Later calls of Done for those inputs are ignored.
 func (b *Bolt) failHeld(err error) {
 	b.holds.abandoned.Store(b.holds.serial)
 	for _, h := range b.holds.all {

@@ -7,7 +7,7 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-// What a delivery is: a batch, or one of the markers.
+// These are the kinds of delivery: a batch, or one of the markers.
 const (
 	deliversBatch = iota
 	deliversFlow
@@ -22,21 +22,21 @@ type delivery struct {
 	batch any // *batch[T]
 	load  load
 
-	// A marker speaks for all the bolt's senders.
+	// A marker has already been merged over all the bolt's senders.
 	flow      flow
 	watermark watermark
 
-	peer    *Peer // nil from a task in this worker
+	peer    *Peer // nil if the sender is in this worker
 	session uint64
 }
 
-// supersedes reports whether a watermark says all that the delivery right before it does.
+// supersedes reports whether the watermark d makes the delivery right before it redundant.
 func (d *delivery) supersedes(before *delivery) bool {
 	return before.kind == deliversWatermark && before.watermark.state == d.watermark.state
 }
 
-// inbox is the queue of a bolt task. Gates bound it, so a push never waits. Watermarks take no credit, but a run of
-// them takes one place.
+// inbox is the queue of a bolt task. Credit bounds it, so a push never waits. Watermarks take no credit, but
+// consecutive watermarks collapse into one item.
 type inbox struct {
 	wake chan struct{}
 
@@ -75,7 +75,7 @@ func (in *inbox) empty() bool {
 	return in.head == len(in.items)
 }
 
-// load is what waits in the queue.
+// load returns the amount of data in the queue.
 func (in *inbox) load() (l load) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -86,9 +86,9 @@ func (in *inbox) load() (l load) {
 	return l
 }
 
-// dropFrom discards the batches of a peer whose stream has broken. Their trees are replayed, and the peer's credit
-// starts anew: if they stayed, each reconnection would add a window to the queue of a stalled task. It returns the
-// number of tuples that were in no tree.
+// dropFrom discards the batches of a peer whose stream has broken, and returns how many of their tuples were in no
+// tree. The spouts replay the trees, and the peer starts with fresh credit. If the batches stayed, each reconnection
+// would add another window of tuples to the queue of a stalled task.
 func (in *inbox) dropFrom(p *Peer) (unanchored int) {
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -13,11 +13,11 @@ const (
 
 	// heldGrace is how long an instance that has panicked gets to finish its held inputs, in a topology with state.
 	heldGrace = 5 * time.Second
-	// quickBuild is less than a factory takes that connects to a server.
+	// quickBuild is a build time below which a factory cannot have connected to a server.
 	quickBuild = 200 * time.Microsecond
 )
 
-// life is the instance of a bolt task, and the times at which the task must call or rebuild it.
+// lifecycle has the instance of a bolt task, and the times at which the task must call or rebuild the instance.
 type lifecycle struct {
 	factory  func(context.Context, *Bolt) (*BoltInstance, error)
 	instance *BoltInstance // nil until it is built, and after a panic
@@ -26,19 +26,19 @@ type lifecycle struct {
 
 	tickAt  time.Duration
 	buildAt time.Duration
-	retryAt time.Duration // if not zero, neither Execute nor Flush is called before
+	retryAt time.Duration // if not zero, neither Execute nor Flush is called before this time
 
 	buildTook     time.Duration
 	buildFailures int
-	panics        int // with no input acked in between
+	panics        int // panics in a row, with no input acked in between
 	ackedAtPanic  uint64
 	outages       int  // Unavailable errors in a row
-	inOutage      bool // the last was of an input or a timer
-	needsIdle     bool // it has had input since its last Idle
-	needsFlush    bool // and since its last Flush
+	inOutage      bool // the last Unavailable error came from an input or a timer
+	needsIdle     bool // there has been input since the last Idle
+	needsFlush    bool // there has been input since the last Flush
 	flushErr      error
-	flushedTo     uint64 // the task's successes, when Flush last had all of them
-	tickWrote     bool   // a Tick has since written state, some of which may now be in the bolt's own fields
+	flushedTo     uint64 // the task's count of successes at the last Flush
+	tickWrote     bool   // a Tick has written state since the last Flush, and may have moved some into the bolt's fields
 	mustRebuild   bool   // the instance must be replaced once the present input's call has ended
 	timersFired   uint64
 }
@@ -51,7 +51,7 @@ func (b *Bolt) callWhatIsDue() {
 		b.build()
 	}
 	if b.instance != nil && b.tickAt != 0 && b.clock >= b.tickAt {
-		_ = b.callHook("Tick", b.instance.Tick) // reported there
+		_ = b.callHook("Tick", b.instance.Tick) // callHook reports the error
 		if b.state.written() {
 			b.needsFlush, b.tickWrote = true, true
 		}
@@ -61,7 +61,7 @@ func (b *Bolt) callWhatIsDue() {
 	if b.clock >= b.retryAt {
 		b.retryAt = 0
 	}
-	if b.call.serial && b.mayHaveBuffered() && b.retryAt == 0 { // so that the next input's Flush is of that input alone
+	if b.call.serial && b.mayHaveBuffered() && b.retryAt == 0 { // in serial mode, the next input's Flush must cover only that input
 		b.callFlush()
 	}
 	if b.parking.len() > 0 {
@@ -76,19 +76,20 @@ func (b *Bolt) callWhatIsDue() {
 	b.setAlarm(b.retryAt)
 }
 
-// noteTick sets the time of the next tick. It keeps the beat, and skips what was missed.
+// noteTick sets the time of the next tick. Ticks keep their phase, and missed ticks are skipped.
 func (b *Bolt) noteTick() {
 	b.clock = b.worker.now()
 	period := b.component.TickEvery
 	b.tickAt = b.clock + period - (b.clock-b.tickAt)%period
 }
 
-// gathered reports whether the instance may have in its own fields what only its Flush passes on.
+// mayHaveBuffered reports whether the instance may have data in its own fields that only its Flush passes on.
 func (b *Bolt) mayHaveBuffered() bool {
 	return b.instance != nil && b.instance.Flush != nil && (b.tickWrote || b.successes() > b.flushedTo)
 }
 
-// noteFlushed notes a Flush that has succeeded, and covers so many inputs that are yet to be counted as successes.
+// noteFlushed records a successful Flush. uncounted is the number of flushed inputs that are not yet counted as
+// successes.
 func (b *Bolt) noteFlushed(uncounted uint64) {
 	b.flushedTo, b.tickWrote = b.successes()+uncounted, false
 }
@@ -115,17 +116,19 @@ func (b *Bolt) build() {
 	}
 }
 
-// discard drops an instance that has panicked, and fails what it held with cause. The chores build the next.
+// discard drops an instance that has panicked, and fails its held inputs with cause. callWhatIsDue builds the next
+// instance.
 //
-// With state, the inputs that it has acked are not executed again, so it is first flushed of what it has gathered. It
-// also gets a little time to finish what it holds, which a bad record would otherwise have repeated at each of its tries.
+// With state, inputs that were acked are not executed again, so discard first flushes the data that the instance has
+// buffered. The instance also gets heldGrace to finish its held inputs. Otherwise each try of one bad record would
+// repeat them all.
 func (b *Bolt) discard(cause error) {
 	if b.checkpointed && (b.mayHaveBuffered() || b.holds.len() > 0) && b.restoreCause == nil && !b.aborted() {
 		err := b.callAtomically("Flush", b.instance.Flush)
 		if err == nil && b.holds.len() > 0 {
 			b.noteFlushed(0)
 			b.awaitHeld()
-			if b.mayHaveBuffered() { // as it finished them
+			if b.mayHaveBuffered() { // finishing the held inputs may have buffered more
 				err = b.callAtomically("Flush", b.instance.Flush)
 			}
 		}
@@ -136,9 +139,9 @@ func (b *Bolt) discard(cause error) {
 	b.drop(cause)
 }
 
-// awaitHeld waits until the bolt holds nothing, for heldGrace at most.
+// awaitHeld waits until the bolt holds no input, for heldGrace at most.
 func (b *Bolt) awaitHeld() {
-	defer wait.Wake(b.wake) // what has woken the task may still need seeing to
+	defer wait.Wake(b.wake) // the wait may have consumed a wake-up that was meant for the main loop
 	for until := b.worker.now() + heldGrace; ; {
 		b.clock = b.worker.now()
 		b.finishSettled()
@@ -160,7 +163,7 @@ func (b *Bolt) awaitHeld() {
 	}
 }
 
-// drop is discard for an instance that has nothing to pass on.
+// drop is discard without the flush and the grace period.
 func (b *Bolt) drop(cause error) {
 	b.closeInstance(b.instance.Close, false)
 	b.cancel()
@@ -171,13 +174,16 @@ func (b *Bolt) drop(cause error) {
 		b.panics, b.ackedAtPanic = 0, b.count.acked
 	}
 	b.panics++
-	if b.panics > 1 && b.buildTook >= quickBuild { // spares the server that the factory connects to, if it takes any time; short, since all inputs wait
+	// After repeated panics, delay the rebuild to spare the server that the factory connects to. The delay is short,
+	// because all inputs wait for it.
+	if b.panics > 1 && b.buildTook >= quickBuild {
 		b.buildAt = b.worker.now() + min(Backoff(b.panics-1)/10, 4*b.buildTook)
 	}
 	b.setAlarm(max(b.buildAt, 1))
 }
 
-// callHook calls Tick, Idle or Flush, if the bolt has it. An outage is a problem until the method next succeeds.
+// callHook calls Tick, Idle or Flush, if the bolt has the method, and reports its error. An outage is shown as a
+// problem until the method next succeeds.
 func (b *Bolt) callHook(name string, hook func() error) error {
 	if hook == nil {
 		return nil
@@ -191,7 +197,7 @@ func (b *Bolt) callHook(name string, hook func() error) error {
 		err = fmt.Errorf("%s: %w", name, err)
 		b.noteError(err)
 		if name == "Flush" && b.checkpointed && b.mayHaveBuffered() && !IsPermanent(err) {
-			b.restore(err, againstOverlap) // what it had gathered may be gone, and is in no checkpoint
+			b.restore(err, againstOverlap) // the buffered data may be gone, and no checkpoint has it
 		}
 		if isPanic(err) {
 			b.discard(err) // any of the held inputs may be the cause, so this uses up their tries
@@ -200,7 +206,7 @@ func (b *Bolt) callHook(name string, hook func() error) error {
 	return err
 }
 
-// awaitRetry takes an outage that Execute or a timer has reported. Nothing else is executed before the next try.
+// awaitRetry handles an outage that Execute or a timer has reported. Nothing else is executed before the next try.
 func (b *Bolt) awaitRetry(err error) {
 	b.countFailures(metrics.Unavailable, 1)
 	b.backOff(b.worker.now())
@@ -214,7 +220,7 @@ func (b *Bolt) backOff(now time.Duration) {
 	b.retryAt = now + Backoff(b.outages)
 }
 
-// endOutage follows a call that has not reported one.
+// endOutage clears the outage problem after a call that has not reported an outage.
 func (b *Bolt) endOutage() {
 	if b.inOutage {
 		b.inOutage, b.outages = false, 0
@@ -222,14 +228,14 @@ func (b *Bolt) endOutage() {
 	}
 }
 
-// quiet is called when the task has no input to take.
+// onIdle is called when the task has no input to take. It calls Idle and, once the senders are draining, Flush.
 func (b *Bolt) onIdle() {
 	if b.instance != nil && b.needsIdle {
 		b.needsIdle = false
-		_ = b.callHook("Idle", b.instance.Idle) // reported there
+		_ = b.callHook("Idle", b.instance.Idle) // callHook reports the error
 	}
 	if b.upstream == flowing {
-		// The markers of a drain are behind input that a full bolt does not take, until a flush makes room.
+		// A drain's markers are queued behind input that a full bolt does not take. Only a flush can make room.
 		if b.full() && b.worker.stopping.Load() && b.needsFlush && b.retryAt == 0 {
 			b.callFlush()
 		}
@@ -247,7 +253,7 @@ func (b *Bolt) onIdle() {
 }
 
 func (b *Bolt) callFlush() {
-	if b.instance == nil { // it has nothing to flush
+	if b.instance == nil {
 		b.needsFlush = false
 		return
 	}
@@ -263,7 +269,7 @@ func (b *Bolt) callFlush() {
 	}
 	switch {
 	case b.flushErr == nil:
-	case b.checkpointed && b.instance != nil && b.holds.len() > 0: // they are executed again, so it must forget them
+	case b.checkpointed && b.instance != nil && b.holds.len() > 0: // the held inputs will be executed again, so the instance must forget them
 		b.drop(b.flushErr)
 	default:
 		b.failHeld(b.flushErr)

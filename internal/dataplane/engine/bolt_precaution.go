@@ -2,32 +2,34 @@ package engine
 
 import "time"
 
-// A Precaution is something that a bolt does so that more of its failures can be undone.
+// A Precaution is extra work that a bolt does so that more of its failures can be undone without a restore. See
+// bolt_undo.go.
 type Precaution struct {
 	Component string
-	// Against is the name of a state, whose values are then copied before the bolt gets them, or one of those below.
+	// Against is one of the constants below, or the name of a state whose values are copied before the bolt gets them.
 	Against string
 }
 
 const (
-	// inTimers follows the name of a state that is copied for timers only. A window's state can be large, and has many
-	// inputs for each timer.
+	// inTimers is appended to the name of a state whose values are copied only for timer calls. A window's state can be
+	// large, and has many inputs for each timer, so copying for inputs too would be costly.
 	inTimers = " (in timers)"
-	// againstBursts: all that a call emits waits for its end, however much that is.
+	// againstBursts buffers all of a call's emits until the call ends, even past stagedBytes.
 	againstBursts = "(bursts)"
-	// againstOverlap: an input is flushed and, if held, done before the next is executed, all as one call.
+	// againstOverlap turns on serial mode: an input is executed, flushed and, if held, settled as one call before the
+	// next input starts.
 	againstOverlap = "(overlap)"
 )
 
-// Lasts is how long the precaution is kept up after the last failure that needed it.
+// Lasts returns how long the precaution stays in force after the last failure that needed it.
 func (p Precaution) Lasts() time.Duration {
-	if p.Against == againstOverlap { // it costs the most
+	if p.Against == againstOverlap { // the most expensive precaution
 		return 30 * time.Second
 	}
 	return 10 * time.Minute
 }
 
-// takePrecautions starts those that earlier attempts have found the bolt to need.
+// takePrecautions starts the precautions that earlier attempts found this bolt to need.
 func (b *Bolt) takePrecautions() {
 	b.call.precautions = map[string]time.Duration{}
 	for _, p := range b.worker.cfg.Attempt.Precautions {
@@ -38,19 +40,19 @@ func (b *Bolt) takePrecautions() {
 	b.reviewPrecautions()
 }
 
-// prolong keeps up a precaution, if it is being taken.
+// prolong restarts the period of a precaution, if it is in force.
 func (b *Bolt) prolong(against string) {
 	if _, taken := b.call.precautions[against]; taken {
 		b.call.precautions[against] = 0
 	}
 }
 
-// lapsed stands for the end of a precaution whose time was up at the last barrier.
+// lapsed marks a precaution whose time was already up at the last barrier.
 const lapsed time.Duration = -1
 
-// reviewPrecautions ends those that no failure has needed for a while. It is called at barriers, and ends one only at the
-// second that finds its time up. The first is committed by then, so a checkpoint has got past the failure that the
-// precaution was taken for.
+// reviewPrecautions ends the precautions that no failure has needed for a while, and applies the others. It runs at
+// barriers, and ends a precaution only at the second barrier after its time is up. The first barrier is committed by
+// then, so a checkpoint has got past the failure that the precaution was taken for.
 func (b *Bolt) reviewPrecautions() {
 	taken, now := b.call.precautions, b.worker.now()
 	for against, until := range taken {

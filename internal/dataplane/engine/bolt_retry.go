@@ -13,18 +13,18 @@ import (
 )
 
 const (
-	// subjectRetries is the problem of a task whose parked inputs wait out an outage.
+	// subjectRetries is the subject of the problem that a task reports while its parked inputs wait out an outage.
 	subjectRetries = "retries"
 	// parkedOverhead is the memory that a parked input takes beyond a held one.
 	parkedOverhead = 384
 )
 
-// parked is an input or a timer that has failed, and waits for its next try while the others go on. The bolt's limit on
-// held inputs bounds them.
+// parked is an input or a timer that has failed, and waits for its next try while other inputs go on. The bolt's limit
+// on held bytes bounds how many are parked.
 //
-// A checkpointed topology parks after any error that is not permanent. One without state replays the root instead, and
-// parks only after a network error, since only the bolt can see whether its other inputs fail alike, and in an
-// outage if the input has no root.
+// A checkpointed topology parks after any error that is not permanent. A topology without state has the spout replay
+// the root instead (spout_retry.go), with two exceptions. It parks after a network error, because only the bolt can see
+// whether its other inputs fail in the same way. And it parks in an outage if the input has no root.
 type parked struct {
 	schedule
 	retry func() // makes the next try; Bolt.retrying is set meanwhile
@@ -32,50 +32,51 @@ type parked struct {
 	since time.Duration
 
 	maxTries        int
-	tries, failures int   // those that count towards MaxTries, and all
-	doubted         int   // the tries that were used up by network errors in doubt
-	cause           error // of the last
-	outage          bool  // that was one
+	tries, failures int   // failures that count towards MaxTries, and all failures
+	doubted         int   // the part of tries that was used up by errors of the class inDoubt
+	cause           error // the last failure's error
+	outage          bool  // the last failure was an outage
 	network         networkHistory
 
-	// Of an input.
+	// These fields are set for an input.
 	interval  *interval
 	origin    uint64
 	save      func() (savedInput, error)
 	saved     *savedInput
-	cuts      int   // how many have had it
-	restored  bool  // from a checkpoint
-	eventTime int64 // of the bolt, when it was saved there
+	cuts      int   // the number of checkpoints that have saved the input
+	restored  bool  // the input was loaded from a checkpoint
+	eventTime int64 // the bolt's event time when that checkpoint saved the input
 
-	// Of a timer.
+	// These fields are set for a timer.
 	key     any
 	timerAt int64
 	isEvent bool
 }
 
-// parking is the parked inputs and timers of one bolt task.
+// parking has the parked inputs and timers of one bolt task.
 type parking struct {
 	queue   retryQueue[*parked]
 	bytes   int
 	serial  uint64
-	outages int // those of the queue whose last failure was one
+	outages int // the number of queue entries whose last failure was an outage
 
 	inputs, timers outageDetector
-	down           bool          // one of them finds that everything fails
-	pausedTo       time.Duration // while everything fails, they are tried one at a time
-	maxTries       int           // for an input that no spout's limit applies to
+	down           bool          // one of the two detectors finds that everything fails
+	pausedTo       time.Duration // no retry starts before this time, which spaces the retries out while down is set
+	maxTries       int           // cached limit for inputs that do not have exactly one root
 
-	// frozen keeps all tries for after a barrier. Slow ones that are held would otherwise overlap, and keep it waiting.
+	// frozen postpones all retries until after a barrier. Slow retries that hold their inputs would otherwise overlap,
+	// and the barrier would never find the bolt settled.
 	frozen    bool
-	unsavable bool // an input cannot go into the checkpoint, so the barrier waits for its tries after all
+	unsavable bool // an input cannot be saved in the checkpoint, so the barrier waits for the retries
 
-	reported   bool   // an outage, as a problem
-	reportedAt uint64 // the successes until then
+	reported   bool   // an outage is being reported as a problem
+	reportedAt uint64 // the count of successes when it was reported
 }
 
 func (ps *parking) len() int { return len(ps.queue) }
 
-// nextAt is when the next try is due, or zero.
+// nextAt returns when the next try is due, or zero if there is none.
 func (ps *parking) nextAt() time.Duration {
 	if len(ps.queue) == 0 || ps.frozen {
 		return 0
@@ -91,8 +92,9 @@ func (b *Bolt) retryDue() bool {
 // successes counts the inputs and the timers that have succeeded.
 func (b *Bolt) successes() uint64 { return b.count.acked + b.timersFired }
 
-// judgeOf returns the judge of a timer or of an input, brought up to date. They are apart, since often just one of the two
-// needs a server, and the other's successes then do not show that the server is there.
+// detectorOf updates both outage detectors, and returns the one for p: that of timers or that of inputs. They are
+// separate because often only one of the two kinds needs a server, and successes of the other kind do not prove that
+// the server is up.
 func (b *Bolt) detectorOf(p *parked) *outageDetector {
 	b.parking.inputs.see(b.count.acked)
 	b.parking.timers.see(b.timersFired)
@@ -108,8 +110,8 @@ func (b *Bolt) newParked(anchors []acker.Anchor) *parked {
 	return &parked{schedule: schedule{order: b.parking.serial}, maxTries: b.maxTriesOf(anchors)}
 }
 
-// judge counts a failure, and sets the time of the next try. If there is to be none, it returns the dead letter's error.
-// try is the judge's number for a try that was held, and otherwise zero.
+// scheduleRetry counts a failure and sets the time of the next try. If no try is left, it returns the error for the
+// dead letter. try is the outageDetector's number for a try that was held, and otherwise zero.
 func (b *Bolt) scheduleRetry(p *parked, try uint64, err error) error {
 	b.countFailures(causeOf(err), 1)
 	if IsPermanent(err) {
@@ -129,7 +131,7 @@ func (b *Bolt) scheduleRetry(p *parked, try uint64, err error) error {
 	switch {
 	case class == inDoubt:
 		p.doubted++
-	case !isNetwork(err): // the input has got past the network, so those errors were an outage
+	case !isNetwork(err): // the input got past the network this time, so the doubtful errors were an outage
 		p.tries, p.doubted = p.tries-p.doubted, 0
 	case class == outage:
 		p.tries, p.doubted = 0, 0
@@ -144,8 +146,8 @@ func (b *Bolt) scheduleRetry(p *parked, try uint64, err error) error {
 	b.count.failed++
 	b.noteError(err)
 
-	// The second try comes before the next input, so that a passing error does not change the order of a key's inputs.
-	// The third makes up for the wait, and the last is as late as that of a root.
+	// The second try comes before the next input, so that a transient error does not reorder a key's inputs. The third
+	// try waits for the back-off that the second skipped too, so the last try comes as late as that of a replayed root.
 	switch {
 	case p.outage || p.maxTries <= 2 || p.failures > 2:
 		p.due = now + Backoff(p.failures)
@@ -165,8 +167,8 @@ func (b *Bolt) scheduleRetry(p *parked, try uint64, err error) error {
 	return nil
 }
 
-// slowDown spares a server that is down. After each back-off one parked input is tried, and then one new input: the
-// parked ones might all be at fault themselves.
+// slowDown spares a server that is down. After each back-off the bolt tries one parked input and then one new input,
+// because the parked inputs might all be bad records.
 func (b *Bolt) slowDown(p *parked, now time.Duration) {
 	p.due = now
 	timer, _ := b.state.due(keyed.ProcessingTimers)
@@ -178,7 +180,8 @@ func (b *Bolt) slowDown(p *parked, now time.Duration) {
 	}
 }
 
-// reviewOutage notices when an outage is over. All that it has parked is then due at once, in order.
+// reviewOutage detects the end of an outage. Everything that was parked with a network error is then due at once, in
+// its original order.
 func (b *Bolt) reviewOutage(now time.Duration) {
 	ps := &b.parking
 	if !ps.down || b.detectorOf(nil).down(now) || ps.timers.down(now) {
@@ -195,9 +198,10 @@ func (b *Bolt) reviewOutage(now time.Duration) {
 
 // anchorsWhileParked returns the anchors for the next try of an input.
 //
-// With state, trees only bound what is pending. An input that must sit out a back-off leaves them, or the spout's limit
-// would cap the stream's rate. It stays during an outage, to hold the spout back, and in the tree of a replayed dead letter,
-// which tells what became of that.
+// With state, trees only bound what is pending. An input that must sit out a back-off therefore leaves its trees, or
+// the spout's pending limit would cap the stream's rate. There are two exceptions. During an outage the input stays, to
+// apply back-pressure to the spout. And it stays in the tree of a replayed dead letter, because that tree reports the
+// replay's outcome.
 func (b *Bolt) anchorsWhileParked(p *parked, t try) []acker.Anchor {
 	if b.checkpointed && p.due != 0 && !p.outage && p.doubted == 0 && !slices.ContainsFunc(t.anchors, b.isReplayed) {
 		b.ack(t.anchors, t.children)
@@ -223,7 +227,7 @@ func (b *Bolt) park(p *parked) {
 	}
 }
 
-// retryParked makes a batch of the tries that are due.
+// retryParked runs up to maxBatch of the retries that are due.
 func (b *Bolt) retryParked() {
 	ps := &b.parking
 	defer b.noteRecovery()
@@ -251,7 +255,8 @@ func (b *Bolt) retryParked() {
 	wait.Wake(b.wake)
 }
 
-// noteRecovery ends the problem of an outage once nothing waits for its end, and no try is still held in doubt.
+// noteRecovery clears the outage problem once no parked entry waits for the outage to end, and either a try has
+// succeeded or no try is still held.
 func (b *Bolt) noteRecovery() {
 	if ps := &b.parking; ps.reported && ps.outages == 0 && (b.successes() != ps.reportedAt || b.holds.len() == 0) {
 		ps.reported = false
@@ -277,7 +282,8 @@ func (b *Bolt) maxTriesOf(anchors []acker.Anchor) int {
 	return b.parking.maxTries
 }
 
-// fail fails the trees of an input, in a topology without state.
+// fail tells the spouts that an input's trees have failed, so that they replay the roots. Only a topology without state
+// uses it.
 func (b *Bolt) fail(anchors []acker.Anchor, err error) {
 	b.count.failed++
 	b.noteError(err)
@@ -292,12 +298,13 @@ func (b *Bolt) fail(anchors []acker.Anchor, err error) {
 type try struct {
 	anchors  []acker.Anchor
 	children uint64
-	failed   *parked // nil for the first
-	number   uint64  // for the outageJudge, if it was held
+	failed   *parked // nil on the first try
+	number   uint64  // the outageDetector's number for the try, if the input was held
 	interval *interval
 }
 
-// settle acts on the outcome of a try.
+// settle acks an input whose try has succeeded, and decides what becomes of one that has failed: the bolt parks it for
+// a retry, fails its trees so that the spout replays the root, or dead-letters it.
 func (r *receiverOf[T]) settle(v *T, t try, err error) {
 	b := r.bolt
 	if err == nil {
@@ -305,7 +312,7 @@ func (r *receiverOf[T]) settle(v *T, t try, err error) {
 		b.count.acked++
 		return
 	}
-	if b.aborted() { // most likely the cause; and the input comes again in any case
+	if b.aborted() { // the abort probably caused the error, and the input will be delivered again
 		return
 	}
 	b.classifyFailure(t.anchors, t.failed != nil)
@@ -327,7 +334,7 @@ func (r *receiverOf[T]) settle(v *T, t try, err error) {
 		b.countFailures(causeOf(err), 1)
 		b.fail(t.anchors, err)
 		return
-	default: // an input that is in no tree cannot be replayed
+	default: // the error is permanent, or the input is in no tree and cannot be replayed
 		b.countFailures(causeOf(err), 1)
 	}
 	b.deadLetter(b.newLetter(r.from, *v, origin, err), t.anchors, t.children)
@@ -344,7 +351,7 @@ func (r *receiverOf[T]) park(p *parked, v T, anchors []acker.Anchor, origin uint
 	p.retry = func() {
 		in := r.newBatch()
 		in.tuples = append(in.tuples, tuple[T]{v, in.keep(anchors)})
-		if r.executeFrom(in, 0, 1) == 0 { // an outage, which the whole task now waits out
+		if r.executeFrom(in, 0, 1) == 0 { // Execute reported an outage, which the whole task now waits out
 			anchors = slices.Clone(b.inputAnchors())
 			p.due = 0
 			b.park(p)

@@ -11,20 +11,20 @@ import (
 	"github.com/topo/topo/internal/encoding/keygroup"
 )
 
-// state is the keyed state of a bolt task. It outlives the bolt's instances, but not the attempt.
+// keyedState is the keyed state of a bolt task. It outlives the bolt's instances, but not the attempt.
 type keyedState struct {
 	scope  keyed.Scope
 	specs  []*keyed.Spec
-	stores []keyed.Store // by spec
+	stores []keyed.Store // indexed like specs
 	timers []timers
-	// rewrites is the worker's count as of the last snapshot.
+	// rewrites is the value of Worker.rewrites at the last snapshot.
 	rewrites int64
 
 	eventTime int64
-	// restoredTime is the checkpoint's event time, which is the latest of all tasks. eventTime is earlier than that only
-	// while it waits for inputs that the checkpoint had as parked.
+	// restoredTime is the event time in the restored checkpoint, which is the latest of all the bolt's tasks. eventTime
+	// is earlier only while it waits for inputs that were parked in that checkpoint.
 	restoredTime int64
-	inputOver    bool // every event timer is due
+	inputOver    bool // the input has ended, so every event timer is due
 	// watermark is eventTime as it was before the end of the input, when timers began to move it.
 	watermark int64
 }
@@ -45,7 +45,7 @@ func (s *keyedState) init(t *Task) {
 	s.restoredTime, s.watermark = s.eventTime, s.eventTime
 }
 
-// now is the event time for an input, which has been parked unless p is nil.
+// now returns the event time by which an input is judged. p is the input's parked record, or nil on its first try.
 func (s *keyedState) now(p *parked) int64 {
 	if p != nil && p.restored {
 		return p.eventTime
@@ -53,8 +53,8 @@ func (s *keyedState) now(p *parked) int64 {
 	return max(s.eventTime, s.restoredTime)
 }
 
-// Store returns the task's store of a piece of state. Asking for one that the bolt has not declared stops the worker,
-// since no input could ever succeed.
+// Store returns the task's store for a piece of state. Asking for state that the bolt has not declared stops the
+// worker, since no input could ever succeed.
 func (b *Bolt) Store(spec *keyed.Spec) keyed.Store {
 	if !b.onOwnGoroutine() {
 		b.refuseGoroutine("used its state")

@@ -9,7 +9,7 @@ import (
 	"github.com/topo/topo/internal/deadletter"
 )
 
-// longestSleep bounds a wait for a timer, which is set by a clock that can jump.
+// longestSleep bounds a wait for a timer, because timers follow the wall clock, which can jump.
 const longestSleep = time.Minute
 
 // timerQueue is any keyed.Timers.
@@ -20,7 +20,7 @@ type timers struct {
 	queue timerQueue
 }
 
-// Now is the time by which the given timers fire. It is zero before a first watermark.
+// Now returns the time by which the given timers fire. Event time is the zero time before the first watermark.
 func (b *Bolt) Now(spec *keyed.Spec) time.Time {
 	if spec.Kind != keyed.EventTimers {
 		return wallTime(b.state.scope.Now)
@@ -28,15 +28,16 @@ func (b *Bolt) Now(spec *keyed.Spec) time.Time {
 	return wallTime(b.state.now(b.retrying))
 }
 
-// advance moves event time on. At the end of the input it moves with the timers that fire, so that a later run can
-// tell what is late from what is new.
+// advance moves event time forward. At the end of the input, event time instead follows the timers as they fire, so
+// that a later run can tell late values from new values.
 func (s *keyedState) advance(to int64) {
 	if s.inputOver = to == endOfTime; !s.inputOver {
 		s.eventTime, s.watermark = max(s.eventTime, to), max(s.watermark, to)
 	}
 }
 
-// due returns the timers that have the earliest one that is due, of the given kind, and its time.
+// due finds the earliest due timer of the given kind, and returns its spec and its time. The spec is nil if no timer is
+// due.
 func (s *keyedState) due(kind keyed.Kind) (first *keyed.Spec, earliest int64) {
 	earliest = s.scope.Now
 	if kind == keyed.EventTimers {
@@ -58,8 +59,8 @@ func (s *keyedState) eventsDue() bool {
 	return spec != nil
 }
 
-// fireTimers fires a batch of the timers that are due. Those of processing time rest during a drain, so that nothing
-// is emitted after the last checkpoint.
+// fireTimers fires up to maxBatch of the timers that are due. Processing-time timers do not fire during a drain, so
+// that nothing is emitted after the last checkpoint.
 func (b *Bolt) fireTimers() {
 	s := &b.state
 	for range maxBatch {
@@ -83,7 +84,7 @@ func (b *Bolt) fireTimer(spec *keyed.Spec, at int64) {
 	b.instance.Timers[spec](time.Unix(0, at).UTC())
 }
 
-// armTimers has the task woken for its next timer, if nothing else will wake it.
+// armTimers arranges a wake-up for the task's next timer.
 func (b *Bolt) armTimers() {
 	for _, t := range b.state.timers {
 		at, ok := t.queue.Earliest()
@@ -98,8 +99,8 @@ func (b *Bolt) armTimers() {
 	}
 }
 
-// BindTimers returns the entry of BoltInstance.Timers that calls fire for the earliest of the given timers, or for the
-// one that is being retried.
+// BindTimers returns an entry for BoltInstance.Timers. The entry calls fire for the earliest timer of spec, or for the
+// timer that is being retried.
 func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(time.Time) {
 	queue := b.Store(spec).(*keyed.Timers[K])
 	fire = guardTimers(b, spec, exposeTimers(b, spec, fire))
@@ -109,7 +110,7 @@ func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time)
 		if p != nil {
 			key = p.key.(K)
 			if set, ok := queue.Get(key); !ok || set != p.timerAt {
-				return // the bolt has cancelled or moved it meanwhile
+				return // the bolt has cancelled or moved the timer meanwhile
 			}
 		}
 		b.beginCall()
@@ -128,7 +129,7 @@ func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time)
 			return
 		}
 		err = fmt.Errorf("timer %q: %w", spec.Name, err)
-		b.undoCall(err) // which sets the timer again
+		b.undoCall(err) // this also sets the timer again
 		b.state.scope.Timer = false
 		switch last := b.failTimer(p, spec, key, at.UnixNano(), err); {
 		case last != nil:
@@ -145,7 +146,7 @@ func BindTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time)
 	}
 }
 
-// failTimer sees to the next try of a timer. If there is to be none, it returns the dead letter's error.
+// failTimer schedules the next try of a failed timer. If no try is left, it returns the error for the dead letter.
 func (b *Bolt) failTimer(p *parked, spec *keyed.Spec, key any, at int64, err error) error {
 	if b.restoreCause != nil || b.aborted() {
 		return nil

@@ -5,21 +5,21 @@ import (
 	"time"
 )
 
-// In a checkpointed topology each call of a bolt is atomic: if it fails, its writes to the state are undone and its emits
-// are withdrawn, so it can be made again. A few things can be undone only at a price that a bolt which never fails
-// should not pay. The first such failure restores the last checkpoint, and the bolt then takes a precaution for a while,
-// under which the same failure needs no restore.
+// In a checkpointed topology each call of a bolt is atomic. If the call fails, its state writes are undone and its
+// emits are withdrawn, so it can be made again. A few effects can be undone only at a cost that a bolt which never
+// fails should not pay. The first failure with such an effect restores the last checkpoint. The bolt then takes a
+// Precaution for a while, so that the same failure needs no second restore.
 
 // call is what a bolt keeps to make its calls atomic.
 type call struct {
-	before uint64 // the count of emits, less those of the present call that can be withdrawn
-	// overlaps says that the present call has emitted for another input, or acked one. Undoing the call would then also
-	// undo what it has done for that input.
+	before uint64 // the count of emits, without the present call's emits that can be withdrawn
+	// overlaps says that the present call has emitted for another input, or acked another input. Undoing the call would
+	// also undo that work.
 	overlaps bool
-	doneErr  error // the error with which Execute has called Done for its own input
+	doneErr  error // the error that Execute has passed to Done for its own input
 
-	precautions map[string]time.Duration // by Against: when each may end
-	serial      bool                     // againstOverlap is among them
+	precautions map[string]time.Duration // when each may end, by Precaution.Against; zero until the next review
+	serial      bool                     // againstOverlap is in force
 }
 
 func (b *Bolt) beginCall() {
@@ -31,7 +31,8 @@ func (b *Bolt) beginCall() {
 // hasEffects reports whether the present call has written or emitted.
 func (b *Bolt) hasEffects() bool { return b.count.emitted != b.call.before || b.state.written() }
 
-// atomically opens a call for each input. One that needs more than a plain ack is left open, for endInput.
+// atomically wraps a handler so that each input is one call. A call that needs more than a plain ack is left open for
+// endInput.
 func atomically[T any](b *Bolt, handle func(T) error) func(T) error {
 	return func(v T) error {
 		b.beginCall()
@@ -44,7 +45,7 @@ func atomically[T any](b *Bolt, handle func(T) error) func(T) error {
 	}
 }
 
-// endInput ends the call of an input, given what Execute has returned. It returns the call's result.
+// endInput commits or undoes the call of an input, given the error that Execute returned. It returns the call's result.
 func (b *Bolt) endInput(err error) error {
 	if err == nil {
 		err = b.call.doneErr
@@ -71,7 +72,7 @@ func (b *Bolt) endInput(err error) error {
 	return err
 }
 
-// finishSerially flushes the bolt and waits for the input that it holds, within that input's call.
+// finishSerially flushes the bolt and waits until the present input is settled, all within that input's call.
 func (b *Bolt) finishSerially() error {
 	b.executing = false
 	defer func() { b.executing = true }()
@@ -101,8 +102,8 @@ func (b *Bolt) finishSerially() error {
 	return nil
 }
 
-// callWithin calls a hook as a part of an input's call. If it fails, the instance may still have that input among its
-// fields, so it is not used again.
+// callWithin calls a hook as part of an input's call. If the hook fails, the instance may still have the input in its
+// fields, so it is rebuilt.
 func (b *Bolt) callWithin(name string, hook func() error) error {
 	if hook == nil {
 		return nil
@@ -115,8 +116,9 @@ func (b *Bolt) callWithin(name string, hook func() error) error {
 	return nil
 }
 
-// callAtomically makes a call of Tick, Idle or Flush. If it fails after writing to the state it is undone, since the
-// next starts from the same state. Otherwise its emits stand: they come from the bolt's fields, which nothing undoes.
+// callAtomically calls Tick, Idle or Flush. A call that fails after writing state is undone, since the next call starts
+// from the same state. Any other failed call keeps its emits, because they came from the bolt's own fields, which
+// cannot be rolled back.
 func (b *Bolt) callAtomically(name string, hook func() error) error {
 	if hook == nil {
 		return nil
@@ -134,7 +136,7 @@ func (b *Bolt) callAtomically(name string, hook func() error) error {
 	return err
 }
 
-// undoCall takes back the writes and the emits of a call that has failed, by a restore if there is no other way.
+// undoCall takes back the writes and the emits of a failed call. If that is impossible, it requests a restore.
 func (b *Bolt) undoCall(cause error) {
 	var against []string
 	if b.call.overlaps && !b.call.serial && b.hasEffects() {

@@ -11,14 +11,15 @@ import (
 	"github.com/topo/topo/internal/encoding/keygroup"
 )
 
-// Attempt makes a worker one attempt of a checkpointed topology: it starts from a checkpoint, takes part in later
-// ones, and ends with a *RestoreError when a worker or a stream is lost, or a failed call cannot be undone.
+// Attempt makes a worker one attempt of a checkpointed topology. The worker starts from a checkpoint and takes part in
+// later checkpoints. It ends with a *RestoreError when a worker or a stream is lost, or when a failed call cannot be
+// undone.
 type Attempt struct {
-	// From is what to start from. It is empty on a first run.
+	// From is the checkpoint to start from. It is empty on a first run.
 	From checkpoint.Content
-	// Timeline tells which dead letters the restore undoes, and stamps the new ones.
+	// Timeline says which dead letters the restore undoes, and stamps new dead letters.
 	Timeline deadletter.Timeline
-	// Precautions are those that the failures of earlier attempts call for.
+	// Precautions were requested by the failures of earlier attempts.
 	Precautions []Precaution
 
 	// Cut is called by each task as it passes a barrier. RequestCheckpoint asks for a barrier soon. Neither may block.
@@ -35,27 +36,28 @@ type Position struct {
 // Cut is a task's part of a checkpoint.
 type Cut struct {
 	Component string
-	// Positions are a spout's. A negative Next forgets a partition. The map is nil if the spout has none to tell of.
+	// Positions has a spout's position in each partition. A negative Next removes the partition from the checkpoint. The
+	// map is nil if the spout has no positions to report.
 	Positions map[string]checkpoint.Position
 	// Done says that a spout's task waits for nothing but the last checkpoint. It is true for a bolt that has no parked input.
 	Done bool
-	// ParkedFor is the number of cuts, this one included, that have had the bolt's oldest parked input.
+	// ParkedFor is the number of cuts, including this cut, that contain the bolt's oldest parked input.
 	ParkedFor int
-	// Letters says that the task has written or replayed a dead letter since the barrier before.
+	// Letters says that the task has written or replayed a dead letter since the previous barrier.
 	Letters bool
 
-	Watermark *int64 // of a bolt with event timers, once it has one
-	BeforeEnd int64  // the same, without what the timers that fired at the end of the input have added
+	Watermark *int64 // the event time of a bolt with event timers; nil before its first watermark
+	BeforeEnd int64  // the event time before the end of the input made all timers fire
 	Shards    []ShardCut
 }
 
-// ShardCut is a snapshot of one store, and the shard that it belongs to, which has no parts yet.
+// ShardCut is a snapshot of one store, and the shard that it belongs to. The shard has no parts yet.
 type ShardCut struct {
 	checkpoint.Shard
 	keyed.Snapshot
 }
 
-// RestoreError ends an attempt whose state can no longer be trusted.
+// RestoreError ends an attempt whose state can no longer be trusted. The topology must restore its last checkpoint.
 type RestoreError struct {
 	Reason string
 	// Precautions keep the same failure from ending the next attempt.
@@ -64,10 +66,11 @@ type RestoreError struct {
 
 func (s *RestoreError) Error() string { return s.Reason }
 
-// ErrHung is in the error of a run that has left a task behind.
+// ErrHung is wrapped by the error of a run that ended while a task was still in a call.
 var ErrHung = errors.New("is still in a call that ignores the end of its context")
 
-// setBack ends the attempt, unless the last checkpoint is committed and nothing can be lost.
+// requestRestore ends the attempt with the given error. Once the last checkpoint is committed nothing can be lost, so
+// the worker just stops.
 func (w *Worker) requestRestore(s *RestoreError) {
 	if w.lastCommitted.Load() {
 		w.abort(errStopped)
@@ -75,13 +78,14 @@ func (w *Worker) requestRestore(s *RestoreError) {
 	w.abort(s)
 }
 
-// Stopped is closed when the run has been cut short, or is over.
+// Stopped returns a channel that is closed when the run has been cut short, or is over.
 func (w *Worker) Stopped() <-chan struct{} { return w.ctx.Done() }
 
-// Cause says why the worker has Stopped.
+// Cause returns the reason why the worker has stopped.
 func (w *Worker) Cause() error { return context.Cause(w.ctx) }
 
-// Restore loads the state of the worker's tasks, before Run. An error from read is passed on.
+// Restore loads the state of the worker's tasks. It must be called before Run, and returns any error from read
+// unchanged.
 func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
 	for _, shard := range w.cfg.Attempt.From.Shards {
 		var loaders []func(run []byte) error
@@ -119,7 +123,7 @@ func (w *Worker) Restore(read func(checkpoint.Part) ([]byte, error)) error {
 	return nil
 }
 
-// ownersOf returns the tasks that can have a share in a shard.
+// ownersOf returns the tasks that can own some of a shard's keys.
 func (w *Worker) ownersOf(shard checkpoint.Shard) []placement {
 	placements := w.layout.byName[shard.Component]
 	if shard.State == ParkedState || len(placements) == 0 {
@@ -129,15 +133,15 @@ func (w *Worker) ownersOf(shard checkpoint.Shard) []placement {
 	return placements[owner(shard.From) : owner(max(shard.From, shard.To-1))+1]
 }
 
-// Barrier starts a checkpoint at this worker's spouts. Every task must have given its Cut for the one before. If that
-// has not been committed, this one takes its place.
+// Barrier starts a checkpoint at this worker's spouts. Every task must have delivered its Cut for the previous barrier.
+// If the previous checkpoint was not committed, the new one replaces it.
 func (w *Worker) Barrier() { w.raiseInSpouts(flagBarrier) }
 
-// Rewrite makes the next snapshot of each task's state whole.
+// Rewrite makes each task's next snapshot a full snapshot instead of a delta.
 func (w *Worker) Rewrite() { w.rewrites.Add(1) }
 
-// Committed tells the spouts that the checkpoint is durable. After the last, the tasks end. parkedFor is the most of
-// any Cut.
+// Committed tells the spouts that the checkpoint is durable. If last is set, the tasks then end. parkedFor is the
+// highest ParkedFor of any Cut.
 func (w *Worker) Committed(last bool, parkedFor int) {
 	w.parkedFor.Store(int64(parkedFor))
 	w.lastCommitted.Store(last)

@@ -6,10 +6,10 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-// Barriers are aligned by their senders. A task that has sent one sends nothing more until each junction below it has
-// heard from all its other senders too, and has put the barrier in its bolts' inboxes. So a bolt never has to put input
-// aside, which would hold credit that another sender needs to reach its own barrier. One barrier is under way at a
-// time, so they carry no numbers.
+// Barriers are aligned by their senders. A task that has sent a barrier sends nothing more until each junction below it
+// has the barriers of all its senders, and has put the barrier in its bolts' inboxes. So a bolt never has to buffer
+// input, which would hold credit that another sender needs to reach its own barrier. Only one barrier is in flight at a
+// time, so barriers carry no numbers.
 
 // sendBarrier sends a barrier behind all that the task has emitted.
 func (t *Task) sendBarrier() {
@@ -23,8 +23,8 @@ func (t *Task) sendBarrier() {
 // aligning reports whether the task must still hold back its output.
 func (t *Task) aligning() bool { return t.unaligned.Load() > 0 }
 
-// mergeBarrier gives a sender's barrier to its receivers in this worker, and releases the senders of those that then
-// have all their barriers.
+// mergeBarrier passes a sender's barrier to its receivers in this worker. When a receiver has all its barriers, its
+// senders are released.
 func (w *Worker) mergeBarrier(sender placement) {
 	for _, j := range w.junctionsBelow[sender.vertex.number] {
 		if j.countBarrier() {
@@ -45,8 +45,8 @@ func (w *Worker) release(receiver *vertex) {
 	}
 }
 
-// takeBarrier has the bolt settle all its inputs, pass the barrier on, and take its snapshot. It returns false if the
-// run is cut short.
+// takeBarrier settles all the bolt's inputs, passes the barrier on, and takes the snapshot. It returns false if the run
+// is cut short.
 func (b *Bolt) takeBarrier() bool {
 	w := b.worker
 	if !b.waitUntil(b.settleAll) {
@@ -73,7 +73,7 @@ func (b *Bolt) takeBarrier() bool {
 	return !b.aborted()
 }
 
-// settleAll flushes the bolt, and reports whether all that its inputs have caused is now in its state or sent on.
+// settleAll flushes the bolt, and reports whether every effect of its inputs is now in its state or sent downstream.
 func (b *Bolt) settleAll() bool {
 	b.onIdle()
 	if b.needsFlush && b.retryAt == 0 {

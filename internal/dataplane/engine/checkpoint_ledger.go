@@ -24,32 +24,33 @@ const (
 	forCommit
 )
 
-// ledger is what a spout's task keeps in a checkpointed topology: how far it has emitted each partition, and which ids
-// to ack once a checkpoint has that. A replay spout has no partitions, so it keeps the id of every letter.
+// ledger is a spout task's bookkeeping in a checkpointed topology. It records how far each partition has been emitted,
+// and which ids to ack once a checkpoint covers them. A replay spout has no partitions, so its ledger keeps the id of
+// every dead letter.
 type ledger[T, ID any] struct {
 	task     *Task
 	instance SpoutInstance[T, ID] // as the factory built it, with its own Ack
 
-	saved        map[string]checkpoint.Position // of all the component's tasks, as restored
+	saved        map[string]checkpoint.Position // the restored positions of all the component's tasks
 	partitions   map[string]*partition[ID]
 	last         *partition[ID]
-	forgotten    []string // the partitions that the spout has called gone since the last commit
+	forgotten    []string // the partitions that the spout has reported gone since the last commit
 	letters      []ID
 	cuts         int
-	emittedAtCut uint64       // the task's count at the last
+	emittedAtCut uint64       // the task's count of emits at the last cut
 	toAck        []cutIDs[ID] // oldest first
 
 	resumed      bool
-	hasPositions bool       // Resume has given a map, if only an empty one
-	wait         commitWait // the task emits nothing new until it is over
+	hasPositions bool       // Resume has returned a map, even if an empty one
+	wait         commitWait // the task emits nothing new unless this is noWait
 	exhausted    bool       // the present instance will return no more values
 	done         bool
-	bytes        int // of what the instance has given
+	bytes        int // the size of all the values that the instance has returned
 
 	spoutTime[T]
 }
 
-// cutIDs are the ids that stand for what one cut has added to those before it.
+// cutIDs has the ids to ack for the values between one cut and the cut before.
 type cutIDs[ID any] struct {
 	cut int
 	ids []ID
@@ -58,9 +59,9 @@ type cutIDs[ID any] struct {
 type partition[ID any] struct {
 	name string
 	checkpoint.Position
-	id        ID   // of its last value
-	moved     bool // since the last barrier
-	noteStale bool // its Note is of an earlier value
+	id        ID   // the id of the partition's last value
+	moved     bool // the position has changed since the last barrier
+	noteStale bool // Note belongs to an earlier value than id
 	idleState
 }
 
@@ -74,7 +75,8 @@ func newLedger[T, ID any](t *Task) *ledger[T, ID] {
 	return l
 }
 
-// resume starts a new instance where the checkpoint, or the instance before it, left off. It takes over its Ack.
+// resume starts a new instance where the checkpoint, or the previous instance, left off. It replaces the instance's
+// Ack, because the source must be acked only after a commit.
 func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, ID]) error {
 	l.instance, l.bytes, l.exhausted = *instance, 0, false
 	instance.Ack, instance.AckBatch = func(ID) {}, nil
@@ -128,13 +130,15 @@ func (l *ledger[T, ID]) resume(ctx context.Context, instance *SpoutInstance[T, I
 
 type notesKey struct{}
 
-// SavedNotes returns the notes on the positions that come with ctx to a spout's Resume.
+// SavedNotes returns the notes on the saved positions, by partition. ctx must be the context that a spout's Resume was
+// given.
 func SavedNotes(ctx context.Context) map[string]string {
 	notes, _ := ctx.Value(notesKey{}).(map[string]string)
 	return notes
 }
 
-// takeNote brings a partition's note up to its last value. That is left until it is needed, to keep it off the hot path.
+// takeNote updates a partition's note to that of its last value. Doing so lazily keeps the spout's Note method off the
+// hot path.
 func (l *ledger[T, ID]) takeNote(p *partition[ID]) {
 	if p.noteStale && l.instance.Note != nil {
 		p.Note = printable.UTF8(l.instance.Note(p.id))
@@ -154,7 +158,7 @@ func (l *ledger[T, ID]) partition(name string) (*partition[ID], error) {
 	return p, nil
 }
 
-// admit notes a value that is about to be emitted.
+// admit records the position and the time of a value that is about to be emitted.
 func (l *ledger[T, ID]) admit(r *root[T, ID], at Position) {
 	t := l.task
 	l.bytes += r.bytes
@@ -191,33 +195,34 @@ func (l *ledger[T, ID]) advance(at Position, id ID) (err error) {
 	return nil
 }
 
-// succeed gives a new partition the event time of the one that it replaces, if any, and forgets that one.
+// replacePartition gives a new partition the event time of the partition that it replaces, if any, and forgets the old
+// partition.
 func (l *ledger[T, ID]) replacePartition(p *partition[ID], id ID) {
 	if l.instance.Replaces == nil {
 		return
 	}
 	if name := l.instance.Replaces(id); name != "" && name != p.name {
-		if old, err := l.partition(name); err == nil { // or else no partition has that name
+		if old, err := l.partition(name); err == nil { // an invalid name matches no partition
 			p.Progress, old.Next = old.Progress, -1
 		}
 	}
 }
 
-// forgetGone has the next checkpoint forget the partitions that the spout says are gone for good.
+// forgetGone marks the partitions that the spout reports as gone for good, so that the next checkpoint drops them.
 func (l *ledger[T, ID]) forgetGone() {
 	if l.instance.GonePartitions == nil || !l.resumed {
 		return
 	}
 	for _, name := range l.instance.GonePartitions() {
-		if p, err := l.partition(name); err == nil { // or else no partition has that name
+		if p, err := l.partition(name); err == nil { // an invalid name matches no partition
 			p.Position = checkpoint.Position{Next: -1}
 			l.forgotten = append(l.forgotten, name)
 		}
 	}
 }
 
-// dropForgotten frees the partitions that a checkpoint has forgotten. One that was restored stays, since the restored
-// positions are shared and would otherwise count again.
+// dropForgotten frees the partitions that a checkpoint has dropped. A restored partition keeps its marker, because the
+// restored positions are shared and read-only, and would otherwise apply again.
 func (l *ledger[T, ID]) dropForgotten() {
 	for _, name := range l.forgotten {
 		_, restored := l.saved[name]
@@ -261,13 +266,13 @@ func (l *ledger[T, ID]) cut() Cut {
 	return c
 }
 
-// commit acks what the checkpoints cover, but for those cuts since which some input has been parked. The source must
-// not take a record for done that has yet to reach a sink or the dead letters.
+// commit acks the ids that the committed checkpoints cover. It leaves out the cuts that contain an input which is still
+// parked, because the source must not consider a record done before it has reached a sink or the dead letters.
 func (l *ledger[T, ID]) commit() {
 	l.task.noteCommitted(l.emittedAtCut)
 	l.dropForgotten()
 	through := l.cuts
-	if !l.task.component.Replays { // a letter that is parked is safe in the checkpoint, and must not be replayed again
+	if !l.task.component.Replays { // a parked dead letter is safe in the checkpoint, and must not be replayed again
 		through -= int(l.task.worker.parkedFor.Load())
 	}
 	var ids []ID

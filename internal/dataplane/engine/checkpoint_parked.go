@@ -16,13 +16,13 @@ import (
 )
 
 // A bolt takes no input while it settles for a barrier. If it waited there for its parked inputs, each bad record would
-// stop its neighbours for all its back-offs. So those inputs go into the checkpoint, and the barrier passes at once.
-// Only the spouts' acks wait for them: see ledger.commit.
+// stall the stream for all of its back-offs. So parked inputs are saved in the checkpoint, and the barrier passes at
+// once. Only the spouts' acks wait for them: see ledger.commit.
 
 // ParkedState names the shards in which a checkpoint has a bolt's parked inputs. No declared state can have that name.
 const ParkedState = "(parked)"
 
-// savedRunBytes is the size at which a run takes no more inputs.
+// savedRunBytes is the size at which a snapshot starts a new run of saved inputs.
 const savedRunBytes = 4 << 20
 
 // savedInput is a parked input in a checkpoint. The names of its fields are part of the stored format.
@@ -33,11 +33,11 @@ type savedInput struct {
 	Origin      uint64
 	Tries       int
 	Error       string
-	EventTime   int64 // of the bolt, by which the input is judged late or not
+	EventTime   int64 // the bolt's event time, which decides whether the input is late
 }
 
-// freezeParked stops the tries for a barrier that may pass the parked inputs. At the end it waits for them instead, since
-// no other checkpoint may follow.
+// freezeParked stops the retries so that a barrier can pass the parked inputs. In a drain the barrier waits for the
+// retries instead, since no other checkpoint may follow.
 func (b *Bolt) freezeParked() {
 	b.parking.frozen = b.flow == flowing && !b.worker.stopping.Load() && !b.parking.unsavable
 }
@@ -50,7 +50,7 @@ func (b *Bolt) saveParked() bool {
 	}
 	for _, p := range ps.queue {
 		if p.save == nil || p.saved != nil {
-			continue // a timer is in the state
+			continue // a parked timer is already in the state
 		}
 		err := Protect(func() error {
 			saved, err := p.save()
@@ -66,7 +66,7 @@ func (b *Bolt) saveParked() bool {
 	return true
 }
 
-// snapshotParked adds to a cut what saveParked has prepared.
+// snapshotParked adds the inputs that saveParked has prepared to a cut, and lets the retries continue.
 func (b *Bolt) snapshotParked(cut *Cut) error {
 	b.parking.frozen, b.parking.unsavable = false, false
 	snapshot := keyed.Snapshot{Whole: true}
@@ -95,8 +95,8 @@ func (b *Bolt) snapshotParked(cut *Cut) error {
 	return nil
 }
 
-// restoreParked parks the inputs of one run again, each in the task that is now its receiver if that is in this worker.
-// b is any of the bolt's tasks here.
+// restoreParked parks the inputs of one saved run again. Each input goes to the task that now owns it, and is skipped
+// if that task is in another worker. b is any of the bolt's tasks in this worker.
 func (b *Bolt) restoreParked(run []byte) error {
 	var rows []savedInput
 	if err := stored.Unmarshal(run, &rows); err != nil {
@@ -124,8 +124,8 @@ func (b *Bolt) restoreParked(run []byte) error {
 	return nil
 }
 
-// sibling returns a task of the same bolt, by an index that may be from a run with more tasks. It is nil if that task is
-// in another worker.
+// sibling returns the task of the same bolt with the given index, which may come from a run with more tasks. It returns
+// nil if that task is in another worker.
 func (b *Bolt) sibling(index int) *Bolt {
 	placements := b.worker.layout.byName[b.component.Name]
 	if t := b.worker.tasks[placements[max(index, 0)%len(placements)].id]; t != nil {

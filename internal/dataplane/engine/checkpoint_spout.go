@@ -52,7 +52,7 @@ func (s *spoutTask[T, ID]) endRound(readerDone bool) {
 	}
 }
 
-// awaitLastCheckpoint goes on passing barriers until every spout is done, and a checkpoint has that.
+// awaitLastCheckpoint keeps passing barriers until a checkpoint in which every spout is done has been committed.
 func (s *spoutTask[T, ID]) awaitLastCheckpoint() bool {
 	if s.ledger == nil {
 		return true
@@ -62,8 +62,7 @@ func (s *spoutTask[T, ID]) awaitLastCheckpoint() bool {
 	return s.waitUntil(s.worker.lastCommitted.Load)
 }
 
-// passBarrier has a spout's task act on a commit and on a barrier, in that order, if they are due. It must have no
-// root that waits to be emitted.
+// passBarrier handles a pending commit, and then a pending barrier. No root may be waiting to be emitted.
 func (s *spoutTask[T, ID]) passBarrier() {
 	l, w := s.ledger, s.worker
 	if l == nil {
@@ -74,7 +73,7 @@ func (s *spoutTask[T, ID]) passBarrier() {
 		s.flags.And(^flagCommit)
 		s.protectAck(l.commit)
 	}
-	// A first checkpoint must have the positions that a spout starts from.
+	// The first checkpoint must contain the positions that a spout starts from, so it waits for Resume.
 	if due&flagBarrier == 0 || !l.resumed && !w.stopping.Load() || s.aligning() || s.aborted() {
 		return
 	}
@@ -85,7 +84,7 @@ func (s *spoutTask[T, ID]) passBarrier() {
 	s.updateWatermark()
 	s.sendBarrier()
 	cut := l.cut()
-	last := len(l.toAck) - 1 // any before it are of checkpoints that were given up, and have been prepared
+	last := len(l.toAck) - 1 // earlier entries belong to abandoned checkpoints, and are already prepared
 	if prepare := s.instance.prepare; prepare != nil && last >= 0 && !prepare(l.toAck[last].ids) {
 		return
 	}

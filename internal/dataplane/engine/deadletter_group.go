@@ -9,53 +9,54 @@ import (
 	"github.com/topo/topo/internal/deadletter"
 )
 
-// A task does not wait for its dead letters. It collects them in a group, has the worker's letterStore write that, and
-// fills the next meanwhile. The inputs are acked when their group is durable.
+// A task does not wait for its dead letters to be written. It collects them in a group, submits the group to the
+// worker's letterStore, and fills the next group meanwhile. The failed inputs are acked when their group is durable.
 
 const (
-	// maxGroupBytes is how much a task may collect behind the group that is being written. It then stands still, so an
-	// outage of the store is back-pressure.
+	// maxGroupBytes is how much a task may collect while its previous group is being written. The task then waits, so an
+	// outage of the store becomes back-pressure.
 	maxGroupBytes = 1 << 20
-	// letterOverhead is the memory that a letter takes beside its value and its error.
+	// letterOverhead is the memory that a dead letter takes beside its value and its error.
 	letterOverhead = 256
 )
 
-// letterGroup is some dead letters of one task, and what is to be acked once they are durable.
+// letterGroup has dead letters of one task that are written together, and the inputs or roots to ack once they are
+// durable.
 type letterGroup struct {
 	task              *Task
 	letters, outcomes []deadletter.Letter
 	count, bytes      int
 	done              chan struct{}
 
-	acks  []acker.Anchor // of a bolt
-	slots []int          // of a spout
+	acks  []acker.Anchor // set by a bolt
+	slots []int          // set by a spout
 }
 
-// unstored is the dead letters of a task that are not durable yet.
+// pendingLetters has the dead letters of a task that are not durable yet.
 type pendingLetters struct {
 	filling, writing *letterGroup // either may be nil
 
-	barriers uint64 // that the task has passed
-	stamped  bool   // since the last, it has stamped a letter
+	barriers uint64 // the number of barriers that the task has passed
+	stamped  bool   // the task has stamped a dead letter since the last barrier
 }
 
 func (u *pendingLetters) pending() bool { return u.filling != nil || u.writing != nil }
 
-// stamp returns the stamp for what the task does now, or nil if no restore can undo it. spout is the source of the record,
-// if known.
+// stamp returns the stamp that lets a restore undo a dead letter or a replay made now. It returns nil if no restore can
+// undo it. spout is the source of the record, or nil if that is unknown.
 func (t *Task) stamp(spout *Component) *deadletter.Stamp {
 	var s *deadletter.Stamp
 	switch cfg := &t.worker.cfg; {
 	case cfg.Attempt != nil:
 		s = cfg.Attempt.Timeline.Stamp(t.letters.barriers)
 	case cfg.TrialStamp != nil:
-		s = new(deadletter.Stamp) // which the writer completes
+		s = new(deadletter.Stamp) // letterStore.completeStamps fills it in
 	default:
 		return nil
 	}
 	switch {
 	case spout == nil || spout.Name == deadletter.QueueSpout:
-	case spout.Replays: // no checkpoint has its position, so it may never give the letter again
+	case spout.Replays: // no checkpoint has this spout's position, so it may never deliver the dead letter again
 		return nil
 	default:
 		s.Spout = spout.Name
@@ -64,7 +65,7 @@ func (t *Task) stamp(spout *Component) *deadletter.Stamp {
 	return s
 }
 
-// cutLetters ends the task's time between two barriers.
+// cutLetters records in a cut whether the task has stamped a dead letter, and starts the next barrier period.
 func (t *Task) cutLetters(cut *Cut) {
 	cut.Letters, t.letters.stamped = t.letters.stamped, false
 	t.letters.barriers++
@@ -77,7 +78,7 @@ func (t *Task) openGroup() *letterGroup {
 	return t.letters.filling
 }
 
-// keepLetter adds a letter to the group that is being filled, and returns that.
+// keepLetter adds a dead letter to the group that is being filled, and returns that group.
 func (t *Task) keepLetter(l deadletter.Letter, spout *Component) *letterGroup {
 	g := t.openGroup()
 	l.Written, l.Replayed = t.stamp(spout), nil
@@ -86,16 +87,17 @@ func (t *Task) keepLetter(l deadletter.Letter, spout *Component) *letterGroup {
 	return g
 }
 
-// noteOutcome leaves word that the replayed letter with the given root was late, or else has failed again.
+// noteOutcome records that the replayed dead letter with the given root was late or, if late is false, has failed
+// again.
 func (t *Task) noteOutcome(root uint64, late bool) {
 	g, note := t.openGroup(), deadletter.Outcome(root, late)
 	note.Written = t.stamp(nil)
 	g.outcomes, g.bytes = append(g.outcomes, note), g.bytes+letterOverhead
 }
 
-// storeLetters hands the next group to the writer if that is free, and calls ack with each group that is durable. It waits
-// for them all if all is set, and otherwise only when the task has collected too much. It returns false if the run is cut
-// short first.
+// storeLetters submits the next group when the previous group is written, and calls ack for each durable group. If all
+// is set, it waits for every group. Otherwise it waits only when the task has collected maxGroupBytes. It returns false
+// if the run is cut short first.
 func (t *Task) storeLetters(all bool, ack func(*letterGroup)) bool {
 	for u := &t.letters; u.pending(); u.writing = nil {
 		if u.writing == nil {
@@ -118,7 +120,7 @@ func (t *Task) storeLetters(all bool, ack func(*letterGroup)) bool {
 	return true
 }
 
-// awaitExcused waits for done, which is no sign of a stuck task. It returns false if the run is cut short first.
+// awaitInRuntime waits for done without being reported as stuck. It returns false if the run is cut short first.
 func (t *Task) awaitInRuntime(done <-chan struct{}) bool {
 	defer t.inRuntime.Store(t.inRuntime.Swap(true))
 	select {
@@ -129,7 +131,8 @@ func (t *Task) awaitInRuntime(done <-chan struct{}) bool {
 	}
 }
 
-// giveUp dead-letters an input: as its last child if a bolt takes the letters, and otherwise in the local store.
+// deadLetter disposes of a failed input. If a bolt subscribes to dead letters, l is emitted as the input's last child.
+// Otherwise it goes to the local store.
 func (b *Bolt) deadLetter(l deadletter.Letter, anchors []acker.Anchor, children uint64) {
 	b.noteReplayed(anchors, l.Late)
 	if b.letterOut != nil {
@@ -161,8 +164,8 @@ func (b *Bolt) spoutOf(a acker.Anchor) *Component {
 // isReplayed reports whether an anchor belongs to the tree of a replayed dead letter.
 func (b *Bolt) isReplayed(a acker.Anchor) bool { return b.spoutOf(a).Replays }
 
-// classifyFailure goes with each count of a failed try or a dead letter. It tells an upgrade's trial which of them say
-// nothing new about the program.
+// classifyFailure must be called for each failed try and each dead letter. It counts the failures of replays and
+// retries separately, so that an upgrade's trial can leave them out: they say nothing new about the program.
 func (b *Bolt) classifyFailure(anchors []acker.Anchor, retried bool) {
 	switch {
 	case slices.ContainsFunc(anchors, b.isReplayed):
@@ -172,7 +175,8 @@ func (b *Bolt) classifyFailure(anchors []acker.Anchor, retried bool) {
 	}
 }
 
-// noteReplayed notes the outcome of the queued letters, if any, that an input with these anchors comes from.
+// noteReplayed records an outcome for each replayed dead letter from the host's queue that an input with these anchors
+// descends from.
 func (b *Bolt) noteReplayed(anchors []acker.Anchor, late bool) {
 	for _, a := range anchors {
 		if b.spoutOf(a).Name == deadletter.QueueSpout {
@@ -183,15 +187,15 @@ func (b *Bolt) noteReplayed(anchors []acker.Anchor, late bool) {
 
 type boltKey struct{}
 
-// NoteLate is for a bolt that finds its input late, and makes no dead letter of it. If the input comes from a replay, that
-// then reports it. ctx is the bolt's own.
+// NoteLate is for a bolt that finds its input late and does not dead-letter it. If the input comes from a replay, the
+// replay then reports it as late. ctx must be the bolt's own context.
 func NoteLate(ctx context.Context) {
 	if b, ok := ctx.Value(boltKey{}).(*Bolt); ok && b.executing {
 		b.noteReplayed(b.inputAnchors(), true)
 	}
 }
 
-// ackLettered acks the inputs whose dead letters are durable: see storeLetters.
+// ackDeadLettered acks the inputs whose dead letters are durable: see storeLetters.
 func (b *Bolt) ackDeadLettered(all bool) bool {
 	return b.storeLetters(all, func(g *letterGroup) {
 		b.ack(g.acks, 0)
@@ -200,7 +204,7 @@ func (b *Bolt) ackDeadLettered(all bool) bool {
 	})
 }
 
-// keepRoot has a root's dead letter stored, and the root acked after that.
+// keepRoot queues a root's dead letter for the local store. The root is acked once the dead letter is durable.
 func (s *spoutTask[T, ID]) keepRoot(slot int, l deadletter.Letter) {
 	if s.component.Name == deadletter.QueueSpout {
 		s.noteOutcome(rand.Uint64(), false)
@@ -209,7 +213,7 @@ func (s *spoutTask[T, ID]) keepRoot(slot int, l deadletter.Letter) {
 	g.slots = append(g.slots, slot)
 }
 
-// ackLettered acks the roots whose dead letters are durable: see storeLetters.
+// ackDeadLettered acks the roots whose dead letters are durable: see storeLetters.
 func (s *spoutTask[T, ID]) ackDeadLettered(all bool) bool {
 	return s.storeLetters(all, func(g *letterGroup) {
 		for _, slot := range g.slots {

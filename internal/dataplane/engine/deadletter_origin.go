@@ -8,13 +8,15 @@ import (
 	"github.com/topo/topo/internal/dataplane/acker"
 )
 
-// An origin is a number that a tuple has again whenever its record is processed again, and that no other tuple has.
+// An origin is a number that identifies a tuple, and is the same each time the tuple's record is processed. A dead
+// letter's id is derived from it.
 //
-// It costs no room, since it is the tuple's edge id. A root's edge ids are drawn from a generator that starts at a hash
-// of the record's position, and a child's from one that starts at its parent's edge id. Ids need only differ within one
-// tree. Those that enter several trees are random, or two trees of one record could bring the same id into a third.
+// An origin takes no space, because it is the tuple's edge id. A root's edge ids come from a generator that is seeded
+// with a hash of the record's position, and a child's from a generator that is seeded with its parent's edge id. Ids
+// only need to differ within one tree. Edge ids that enter several trees are random, or two trees of one record could
+// bring the same id into a third tree.
 
-// origins hashes the positions of one spout.
+// origins caches the hash of the partition that a spout has read last.
 type origins struct {
 	partition string
 	hash      uint64
@@ -45,7 +47,7 @@ func (b *Bolt) originOf(anchors []acker.Anchor) uint64 {
 	return anchors[0].Edges
 }
 
-// origin returns that of the input which is being executed.
+// origin returns the origin of the input that is being executed.
 func (b *Bolt) origin() uint64 {
 	if b.retrying != nil {
 		return b.retrying.origin
@@ -53,8 +55,8 @@ func (b *Bolt) origin() uint64 {
 	return b.originOf(b.inputAnchors())
 }
 
-// renew puts new edge ids in place of those of an input that is to be executed again while its children stand. With the
-// old ones it would give the next children the same ids, which would cancel.
+// renewEdges replaces the edge ids of an input that will be executed again while its earlier children stay in its
+// trees. With the old ids, the next try would give its children the same ids again, and the two sets would cancel out.
 func (b *Bolt) renewEdges(anchors []acker.Anchor, children uint64) {
 	if children == 0 {
 		return

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// queuePoll is how often a worker looks into its host's queue of letters to replay.
+	// queuePoll is how often a worker scans its host's queue for dead letters to replay.
 	queuePoll = time.Second
 	// maxClaims is how many segments a worker replays at once. Each takes two file descriptors.
 	maxClaims = 128
@@ -37,30 +37,32 @@ func newQueueComponent() (*Component, error) {
 	})
 }
 
-// queueReader reads the letters that an operator has queued. They leave the queue once acked: as processed, or as dead
-// letters again. It reads on while earlier segments wait for their acks, so one checkpoint serves many.
+// queueReader reads the dead letters that an operator has queued for replay. A dead letter leaves the queue once it is
+// acked, whether it was processed or dead-lettered again. The reader continues while earlier segments wait for their
+// acks, so one checkpoint serves many segments.
 //
-// With state it is a two-phase commit. At a barrier it stamps, in the queue, the letters that it has emitted. After a
-// crash the restored checkpoint's timeline then says of each whether the state has its effect.
+// With state, a replay is a two-phase commit. At a barrier the reader stamps, in the queue, the dead letters that it
+// has emitted. After a crash, the restored checkpoint's timeline says for each of them whether the state includes its
+// effect.
 type queueReader struct {
 	task    *Task
 	store   *letterStore
-	changed chan struct{} // something may have been finished
+	changed chan struct{} // signalled when a segment may be finished
 
 	// These belong to the goroutine that calls next.
 	queue    *deadletter.Queue
-	reading  *claim // the last of claims, until its end
-	unsynced bool   // the backup has letters that have been released
+	reading  *claim // the last element of claims, until it has been read to its end
+	unsynced bool   // the backup still has dead letters that have been released
 
 	mu     sync.Mutex // guards the rest, and the methods of every claim
 	claims []*claim
-	open   int  // trees that are not complete, with state
-	uncut  bool // letters have been given since a checkpoint was last asked for
+	open   int  // the number of incomplete trees; counted only with state
+	uncut  bool // dead letters have been emitted since the last request for a checkpoint
 }
 
 type claim struct {
 	*deadletter.Claim
-	open int // as in queueReader
+	open int // this segment's share of queueReader.open
 }
 
 type queuedID struct {
@@ -79,7 +81,7 @@ func (q *queueReader) next(ctx context.Context) (deadletter.Letter, queuedID, er
 		switch err {
 		case nil:
 			return l, queuedID{q.reading, index}, nil
-		case io.EOF: //nolint:errorlint // the error for a letter that is cut short wraps it
+		case io.EOF: //nolint:errorlint // the error for a truncated dead letter wraps io.EOF
 			q.reading = nil
 		default:
 			q.skip(q.reading, err)
@@ -100,14 +102,14 @@ func (q *queueReader) read() (deadletter.Letter, int, error) {
 	return l, index, err
 }
 
-// skip leaves a segment alone from now on, since claiming it again would repeat its fault without end.
+// skip ignores a segment from now on, since claiming it again would repeat its error without end.
 func (q *queueReader) skip(c *claim, err error) {
 	q.queue.Skip(c.Claim)
 	q.task.SetProblem(c.Name(), err)
 }
 
-// awaitClaim waits for a segment, and meanwhile releases those that are finished. In a standalone run it gives io.EOF once
-// there is none and the other spouts have ended.
+// awaitClaim waits for a segment to read, and meanwhile releases finished segments. In a standalone run it returns
+// io.EOF once no segment is left and the other spouts have ended.
 func (q *queueReader) awaitClaim(ctx context.Context) error {
 	w := q.task.worker
 
@@ -119,7 +121,7 @@ func (q *queueReader) awaitClaim(ctx context.Context) error {
 	for {
 		held := q.releaseFinished()
 		var err error
-		if held < maxClaims && !w.paused.Load() { // an inactive topology would keep its claims from a purge
+		if held < maxClaims && !w.paused.Load() { // an inactive topology's claims would block a purge
 			err = q.claim(ctx)
 		}
 		if q.reading != nil {
@@ -149,7 +151,7 @@ func (q *queueReader) claim(ctx context.Context) error {
 		return nil
 	}
 	if trialStamp := q.task.worker.cfg.TrialStamp; trialStamp != nil {
-		if size, err := deadletter.Size(deadletter.QueueDir(q.store.dir)); size == 0 { // so the store is not needed yet
+		if size, err := deadletter.Size(deadletter.QueueDir(q.store.dir)); size == 0 { // an empty queue does not need the checkpoint store
 			return err
 		}
 		now, err := trialStamp(ctx)
@@ -168,7 +170,7 @@ func (q *queueReader) claim(ctx context.Context) error {
 	return err
 }
 
-// hurry asks for a checkpoint, if that is all that the letters wait for.
+// requestCheckpoint asks for a checkpoint if the emitted dead letters wait for nothing else.
 func (q *queueReader) requestCheckpoint() {
 	q.mu.Lock()
 	due := q.uncut && q.open == 0
@@ -179,8 +181,9 @@ func (q *queueReader) requestCheckpoint() {
 	}
 }
 
-// releaseFinished releases the segments that wait for nothing, and returns how many are left. A checkpoint can have a
-// letter whose input is still parked. Its segment stays until that is over, so that the command can tell the outcome.
+// releaseFinished releases the finished segments, and returns how many are still claimed. A checkpoint can cover a dead
+// letter whose input is still parked. Its segment stays claimed until the retries end, so that the replay command can
+// report the outcome.
 func (q *queueReader) releaseFinished() int {
 	q.mu.Lock()
 	var finished []*claim
@@ -230,7 +233,8 @@ func (q *queueReader) completed(id queuedID) {
 	}
 }
 
-// prepare stamps the letters that have been emitted since the last barrier. It returns false if the run is cut short first.
+// prepare stamps the dead letters that have been emitted since the last barrier. It returns false if the run is cut
+// short first.
 func (q *queueReader) prepare(ids []queuedID) bool {
 	t := q.task
 	defer t.inRuntime.Store(t.inRuntime.Swap(true))
@@ -246,7 +250,7 @@ func (q *queueReader) prepare(ids []queuedID) bool {
 func (q *queueReader) stampAll(ids []queuedID, stamp *deadletter.Stamp) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for i, id := range ids { // they are in the order of reading
+	for i, id := range ids { // ids are in reading order, so stamping each segment's last id covers the rest
 		if i+1 < len(ids) && ids[i+1].claim == id.claim {
 			continue
 		}
@@ -257,7 +261,7 @@ func (q *queueReader) stampAll(ids []queuedID, stamp *deadletter.Stamp) error {
 	return nil
 }
 
-// close is called when no ack can come.
+// close releases all claims. It is called when no more acks can arrive.
 func (q *queueReader) close() (err error) {
 	for _, c := range q.claims {
 		err = errors.Join(err, c.Release())

@@ -25,13 +25,13 @@ func SetReplay[ID any](
 	return err
 }
 
-// redeliverer is the emitter of a replay spout. It makes an emitter for each place that letters go to, on first use.
+// replayEmitter is the emitter of a replay spout. It makes an emitter for each target of dead letters on first use.
 type replayEmitter struct {
 	task     *Task
 	emitters map[replayTarget]*replayRoute
 }
 
-// A replayRoute delivers letters to one place, through the guards of the bolts above it.
+// A replayRoute delivers dead letters to one target, after the guards of the bolts upstream have seen them.
 type replayRoute struct {
 	emitter
 	guard ReplayGuard
@@ -42,7 +42,8 @@ type replayTarget struct {
 	task                        int // or anyTask
 }
 
-// anyTask is the task of a target whose grouping chooses one anew. The letters of all its tasks then share an emitter.
+// anyTask is the task of a target whose grouping chooses the task again. The dead letters of all the bolt's tasks then
+// share one emitter.
 const anyTask = -1
 
 func (r *replayEmitter) routeRoot(l *deadletter.Letter, _ int) error {
@@ -56,8 +57,8 @@ func (r *replayEmitter) routeRoot(l *deadletter.Letter, _ int) error {
 		r.emitters[target] = e
 	}
 
-	// The value gets the origin that it had when it failed. So the letter keeps its id if it fails there again, and what
-	// follows from the value has the ids that it would have had at first.
+	// The value gets the origin that it had when it failed. So the dead letter keeps its id if the value fails there
+	// again, and the value's children get the ids that they would have had the first time.
 	t, origin := r.task, max(deadletter.OriginOf(l), 1)
 	if l.Input == "" {
 		t.edges = acker.Edges(origin)
@@ -103,7 +104,7 @@ func (r *replayEmitter) connect(to *replayTarget) (*replayRoute, error) {
 	grouping := c.Inputs[index].Grouping
 	switch grouping {
 	case topov1.Grouping_GROUPING_ALL, topov1.Grouping_GROUPING_DIRECT, topov1.Grouping_GROUPING_CUSTOM:
-		// Other tasks may have had their own copies.
+		// Other tasks may already have processed their copies, so only the task that failed gets the value.
 		grouping, placements = topov1.Grouping_GROUPING_GLOBAL, placements[to.task%len(placements):]
 	default:
 		to.task = anyTask
@@ -113,9 +114,9 @@ func (r *replayEmitter) connect(to *replayTarget) (*replayRoute, error) {
 	return &replayRoute{e, guard}, nil
 }
 
-// inputsFor returns the inputs of c by which a letter's value may have come. That is the one which the letter names, if
-// c still has it. Otherwise they are those of the value's type that lie below its sender, as after a bolt has been put
-// between the two; or failing that, all of its type.
+// inputsFor returns the inputs of c through which a dead letter's value may have come. The first choice is the input
+// that the dead letter names. The second is the inputs of the value's type that are downstream of its sender, as when a
+// bolt has been inserted between the two. The last is all inputs of the value's type.
 func inputsFor(c *Component, to *replayTarget) []*Input {
 	if i := slices.IndexFunc(c.Inputs, func(in *Input) bool { return in.From.path() == to.input }); i >= 0 {
 		return c.Inputs[i : i+1]

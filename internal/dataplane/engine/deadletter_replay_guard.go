@@ -8,7 +8,7 @@ import (
 // A ReplayGuard sees, and may change, the value of a dead letter before it is replayed. It is given a pointer to the value.
 type ReplayGuard func(value any) error
 
-// guardAbove returns a guard that applies those of all the components above the inputs, the farthest first.
+// guardAbove returns a guard that applies the guards of all the components upstream of the inputs, farthest first.
 func guardAbove(inputs []*Input) (ReplayGuard, error) {
 	var guards []ReplayGuard
 	for _, c := range slices.Backward(componentsAbove(inputs)) {

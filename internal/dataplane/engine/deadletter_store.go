@@ -13,14 +13,15 @@ import (
 )
 
 const (
-	// maxOutcomeBytes bounds the notes on replayed letters. Past it, the counts of a replay are too good.
+	// maxOutcomeBytes bounds the recorded outcomes of replays. Past it, a replay counts some failures as successes.
 	maxOutcomeBytes = 1 << 30
-	// maxLetterPause is the longest that the writer rests between two groups.
+	// maxLetterPause is the longest pause of the writer between two syncs.
 	maxLetterPause = 10 * time.Millisecond
 )
 
-// letterStore is a worker's side of its host's dead letters. One goroutine writes the letters of all the tasks, as many
-// as have come with each sync, so that no task waits for the disk. Another keeps the store in line with the checkpoints.
+// letterStore is a worker's access to its host's dead letters. One goroutine writes the dead letters of all tasks, with
+// one sync for all that have arrived, so that no task waits for the disk. A second goroutine keeps the store consistent
+// with the checkpoints.
 type letterStore struct {
 	worker            *Worker
 	dir               string
@@ -62,7 +63,8 @@ func (s *letterStore) start() {
 	s.running.Go(func() { s.maintain(s.worker.ctx) })
 }
 
-// close waits for the goroutines, once the worker's context has ended. What they have not stored is not acked either.
+// close waits for the two goroutines, and must be called after the worker's context has ended. Dead letters that were
+// not stored have not been acked either.
 func (s *letterStore) close() error {
 	s.running.Wait()
 	return errors.Join(s.letters.Close(), s.outcomes.Close())
@@ -105,7 +107,8 @@ func (s *letterStore) write(ctx context.Context) {
 	}
 }
 
-// store makes groups durable. It takes from them what it has appended, so that the next try does not repeat that.
+// store makes groups durable. It removes the dead letters that it has appended from the groups, so that a retry after a
+// failed backup does not append them twice.
 func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
 	var letters, outcomes []deadletter.Letter
 	needsBackup := false
@@ -131,7 +134,7 @@ func (s *letterStore) store(ctx context.Context, groups []*letterGroup) error {
 	return s.backup.Sync(ctx)
 }
 
-// completeStamps sets the time in the stamps of a revision that is on trial without state.
+// completeStamps fills in the stamps of a revision without state that is on trial.
 func (s *letterStore) completeStamps(ctx context.Context, letters []deadletter.Letter) error {
 	trialStamp := s.worker.cfg.TrialStamp
 	if trialStamp == nil || len(letters) == 0 {
@@ -147,7 +150,8 @@ func (s *letterStore) completeStamps(ctx context.Context, letters []deadletter.L
 	return err
 }
 
-// tend opens the store, and then deletes replayed letters as the checkpoints that lack them are collected.
+// maintain opens the store. It then deletes replayed dead letters once no retained checkpoint is older than their
+// replay.
 func (s *letterStore) maintain(ctx context.Context) {
 	noteTried := sync.OnceFunc(func() { close(s.tried) })
 	opened := retry(ctx, func() error { return s.open(ctx) }, func(err error) {
@@ -175,15 +179,15 @@ func (s *letterStore) maintain(ctx context.Context) {
 	}
 }
 
-// report shows an error of tend as a problem of the worker's replay spout.
+// report shows an error of maintain as a problem of the worker's replay spout.
 func (s *letterStore) report(err error) {
 	if w := s.worker; w.ctx.Err() == nil {
 		w.tasks[w.layout.byName[deadletter.QueueSpout][w.cfg.Self].id].SetProblem(metrics.SubjectLetters, err)
 	}
 }
 
-// open does what must come before a replay: it undoes what the restore has undone, and has the folder agree with its
-// backup.
+// open prepares the store for replays. It undoes the dead letters and replays that came after the restored checkpoint,
+// and reconciles the folder with its backup.
 func (s *letterStore) open(ctx context.Context) error {
 	cfg := &s.worker.cfg
 	if a := cfg.Attempt; a != nil {
@@ -199,10 +203,10 @@ func (s *letterStore) open(ctx context.Context) error {
 	switch {
 	case s.backup == nil:
 		return deadletter.Unregister(s.dir)
-	case !cfg.Standalone && cfg.Attempt == nil && deadletter.IsEmpty(s.dir): // it needs nothing of the checkpoint store yet
+	case !cfg.Standalone && cfg.Attempt == nil && deadletter.IsEmpty(s.dir): // nothing needs the checkpoint store yet
 		return s.backup.Register(ctx)
 	}
-	return s.backup.Recover(ctx) // the supervisors see to other hosts, since they know which are lost
+	return s.backup.Recover(ctx) // the supervisors recover other hosts, since they know which are lost
 }
 
 func (s *letterStore) forget(ctx context.Context, oldest deadletter.Moment) error {

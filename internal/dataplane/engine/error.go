@@ -11,7 +11,8 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-// verdict wraps an error to say how the runtime should treat it. Of several, the outermost counts.
+// markedError wraps an error to say how the engine should treat it. If an error is marked several times, the outermost
+// mark counts.
 type markedError struct {
 	error
 	permanent bool
@@ -19,7 +20,7 @@ type markedError struct {
 
 func (v *markedError) Unwrap() error { return v.error }
 
-// Permanent marks an error that no retry can mend.
+// Permanent marks an error that no retry can fix.
 func Permanent(err error) error { return markError(err, true) }
 
 // Unavailable marks an outage.
@@ -44,10 +45,10 @@ func IsUnavailable(err error) bool {
 	return ok && !v.permanent
 }
 
-// panicError is a recovered panic. It hides any verdict in the panic's value.
+// panicError is a recovered panic. It hides any mark on the panic's value.
 type panicError struct {
 	text  string
-	calls []uintptr // few of them are ever logged, so the text of the stack is left until then
+	calls []uintptr // formatted only on demand, because few panics are logged with their stack
 }
 
 func (p *panicError) Error() string { return p.text }
@@ -83,7 +84,7 @@ func Protect(f func() error) (err error) {
 	return f()
 }
 
-// Backoff is the wait after the nth failure in a row, counted from 1.
+// Backoff returns the wait after the nth failure in a row, counted from 1.
 func Backoff(n int) time.Duration {
 	return wait.Backoff{First: 200 * time.Millisecond, Max: 5 * time.Second}.Delay(n)
 }

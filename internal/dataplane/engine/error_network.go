@@ -13,7 +13,8 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 )
 
-// These are the errors of a server that cannot be reached, and of a connection that is lost, where no net.OpError wraps them.
+// These errors mean that a server is unreachable, or that a connection was lost. They are listed because not every
+// client wraps them in a net.OpError.
 var (
 	unreachableErrors = []error{
 		syscall.ECONNREFUSED, syscall.ENETDOWN, syscall.ENETUNREACH, syscall.EHOSTDOWN, syscall.EHOSTUNREACH, driver.ErrBadConn,
@@ -32,7 +33,7 @@ func isUnreachable(err error) bool {
 	return isOp && op.Op == "dial" || isLookup || isOneOf(err, unreachableErrors) || grpcstatus.Code(err) == codes.Unavailable
 }
 
-// isNetwork reports whether an error that has no verdict comes from the network, or from a deadline.
+// isNetwork reports whether an unmarked error comes from the network, or from a deadline.
 func isNetwork(err error) bool {
 	if _, marked := errors.AsType[*markedError](err); marked || err == nil {
 		return false
@@ -40,7 +41,7 @@ func isNetwork(err error) bool {
 	if isUnreachable(err) || isOneOf(err, lostErrors) || grpcstatus.Code(err) == codes.DeadlineExceeded {
 		return true
 	}
-	// Three types implement net.Error and are often a record's fault: a missing file, a bad URL and a bad address.
+	// Three types implement net.Error but are often a record's fault: a missing file, a bad URL and a bad address.
 	found, ok := errors.AsType[net.Error](err)
 	switch e := found.(type) {
 	case syscall.Errno, *net.AddrError, *net.ParseError:

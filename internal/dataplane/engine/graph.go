@@ -16,30 +16,31 @@ import (
 
 // Component is a declared spout or bolt. It does not change once a worker has it, so workers can share it.
 //
-// The generic functions below are where a stream's Go type is known. They leave closures behind, from which a worker
-// builds typed emitters and receivers; nothing on a tuple's path uses reflection or boxes a value.
+// Only the generic functions below know a stream's Go type. They store closures, from which a worker builds typed
+// emitters and receivers, so nothing on a tuple's path uses reflection or boxes a value.
 type Component struct {
 	Name    string
 	Streams []*Stream
 	Inputs  []*Input // none for a spout
-	Replays bool     // it is a spout of dead letters, and so sends to every bolt
-	// KeepsLetters sends its dead letters to the local store, even if a bolt takes the topology's.
+	Replays bool     // the component is a spout of dead letters, and can send to every bolt
+	// KeepsLetters sends the component's dead letters to the local store, even if a bolt subscribes to the topology's
+	// dead letters.
 	KeepsLetters bool
-	// NewReplayGuard, if set, makes the guard of the letters that are replayed to the bolts below this one.
+	// NewReplayGuard, if set, makes the guard for dead letters that are replayed to bolts downstream of this component.
 	NewReplayGuard func() (ReplayGuard, error)
 
 	TickEvery      time.Duration
 	MessageTimeout time.Duration
-	// Zero stands for the default.
+	// Zero means the default.
 	MaxPending, MaxPendingBytes, MaxTries int
 
-	// For a checkpointed topology.
+	// These fields are used only in a checkpointed topology.
 	States           []*keyed.Spec
 	TimeOf           any // a spout's func(T) time.Time, if it has watermarks
 	Delay, IdleAfter time.Duration
 	TimerReach       time.Duration // how far past a value's time a bolt sets its event timers
 	locate           any           // a spout's func(*T, *ID) Position
-	stableName       any           // nil, or what SetStableName was given
+	stableName       any           // a spout's func(*ID) string, or nil
 
 	newExecutor func(*Task) executor
 }
@@ -53,15 +54,15 @@ func (c *Component) maxTries() int { return cmp.Or(c.MaxTries, DefaultMaxTries) 
 type Stream struct {
 	Owner *Component
 	Name  string
-	Type  string // for people
+	Type  string // the name of the Go type
 	Shape string // the layout on the wire
 	Read  bool   // a bolt subscribes to it, or a test collects it
 
 	index      int
 	codec      any                 // *codec.Codec[T]
-	newEmitter func(*Task) emitter // with no subscriber yet
+	newEmitter func(*Task) emitter // returns an emitter with no subscribers yet
 
-	// For a stream of dead letters.
+	// These fields are set only for a stream of dead letters.
 	unwrap     func(any) deadletter.Letter
 	emitLetter func(emitter, deadletter.Letter)
 }
@@ -82,7 +83,7 @@ type Input struct {
 type Route[T any] struct {
 	From     *Stream
 	Grouping topov1.Grouping
-	// Chained lets a sender execute its batches itself, whenever their receiver is in its worker and idle.
+	// Chained lets a sender execute its batches on its own goroutine when the receiver is in the same worker and idle.
 	Chained bool
 	// NewHash returns a function that hashes a value's key, for the use of one task.
 	NewHash func() func(*T) uint64
@@ -94,26 +95,29 @@ type Route[T any] struct {
 type SpoutInstance[T, ID any] struct {
 	Next    func(context.Context) (T, ID, error)
 	Ack     func(ID)
-	Partway func() bool // may be nil
+	Partway func() bool // reports that the spout is in the middle of a group of values; may be nil
 	Close   func() error
 	// CannotReplay says that the values that are left unacked at the end of the run are lost.
 	CannotReplay bool
 	// NextBatch and AckBatch, if they are set, are called in place of Next and Ack.
 	NextBatch func(context.Context, []T, []ID) (int, error)
 	AckBatch  func([]ID)
-	// Replaces names the partition that the id's own takes the place of, and Note gives the note on its position.
-	// Either may give "", or be nil.
+	// Replaces names the partition that the id's partition replaces, and Note returns the note on the id's position.
+	// Either may return "", or be nil.
 	Replaces, Note func(ID) string
-	// CaughtUp and TaskPartitions tell event time what to wait for. They are called beside Next, and either may be nil.
+	// CaughtUp and TaskPartitions say which partitions event time must wait for. They are called concurrently with Next,
+	// and either may be nil.
 	CaughtUp       func(partition string) bool
 	TaskPartitions func() []string
-	// GonePartitions names, once each, those that checkpoints can forget. It is called beside Next, and may be nil.
+	// GonePartitions returns, once each, the partitions that checkpoints can forget. It is called concurrently with
+	// Next, and may be nil.
 	GonePartitions func() []string
-	// Resume is needed in a checkpointed topology, but not by a replay spout.
+	// Resume is required in a checkpointed topology, except of a replay spout.
 	Resume func(context.Context, map[string]int64) (map[string]int64, error)
 
-	// The queue's spout has these for a checkpointed topology, where Ack waits for a commit. completed is called when a
-	// tree is complete, and prepare with the ids that a checkpoint is about to cover. That returns false if it cannot.
+	// Only the built-in replay spout sets these, for a checkpointed topology, where Ack waits for a commit. completed is
+	// called when a tree is complete. prepare is called with the ids that a checkpoint is about to cover, and returns
+	// false if the run is cut short.
 	completed func(ID)
 	prepare   func([]ID) bool
 }
@@ -123,11 +127,12 @@ type BoltInstance struct {
 	Handlers                 []any // for each input, a func(T) error
 	Tick, Idle, Flush, Close func() error
 	Timers                   map[*keyed.Spec]func(time.Time) // from BindTimers
-	// Abandon is called, where it has an entry, with the key and the time of a timer that has become a dead letter.
+	// Abandon has optional callbacks that get the key and the time of a timer that has become a dead letter.
 	Abandon map[*keyed.Spec]func(key any, at time.Time) error
 }
 
-// AddStream gives c an output. If T cannot travel it returns the error beside a stream that serves for wiring only.
+// AddStream adds an output to c. If T cannot be encoded, it returns the error together with a stream that is good for
+// wiring only.
 func AddStream[T any](c *Component, name string) (*Stream, error) {
 	s := &Stream{Owner: c, Name: name, Type: reflect.TypeFor[T]().String(), index: len(c.Streams)}
 	c.Streams = append(c.Streams, s)
@@ -160,10 +165,11 @@ func SetSpout[T, ID any](c *Component, factory func(context.Context, *Task) (Spo
 	c.newExecutor = func(t *Task) executor { return newSpout(t, factory) }
 }
 
-// SetLocate tells how to find the position of a spout's value, which a checkpointed topology needs.
+// SetLocate sets the function that returns the position of a spout's value. A checkpointed topology needs it.
 func SetLocate[T, ID any](c *Component, locate func(*T, *ID) Position) { c.locate = locate }
 
-// SetStableName tells how to find the name that a value's partition has in every run, where its position has another.
+// SetStableName sets the function that returns a name for a value's partition that is the same in every run. It is
+// needed when the name in the value's position is not.
 func SetStableName[ID any](c *Component, name func(*ID) string) { c.stableName = name }
 
 // SetBolt makes c a bolt.

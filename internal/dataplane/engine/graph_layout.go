@@ -7,32 +7,32 @@ import (
 	"github.com/topo/topo/internal/dataplane/acker"
 )
 
-// layout is where every task of a topology runs. All workers derive the same one, so they agree on the tasks' ids.
+// layout says where every task of a topology runs. All workers derive the same layout, so they agree on the tasks' ids.
 type layout struct {
 	components []*Component
 	vertices   []*vertex   // in the order of components
-	placements []placement // by task id
+	placements []placement // indexed by task id
 	byName     map[string][]placement
-	spouts     []placement // by the number that roots carry
+	spouts     []placement // indexed by the spout number that roots carry
 
 	letters *Stream // the stream of dead letters, if a bolt reads it
-	// belowLetters are the bolts that it feeds, directly or not.
+	// belowLetters has the bolts that are downstream of the stream of dead letters.
 	belowLetters map[*Component]bool
 }
 
-// seat is the place of one task.
+// placement identifies one task, and the worker that runs it.
 type placement struct {
 	component *Component
 	vertex    *vertex
-	id        int // among all tasks
-	index     int // among its component's
+	id        int // unique among all tasks
+	index     int // unique among the component's tasks
 	worker    int
 }
 
 func newLayout(components []*Component, workersOf map[string][]int, workers int) (*layout, error) {
 	l := &layout{components: components, byName: map[string][]placement{}, belowLetters: map[*Component]bool{}}
 	for _, c := range components {
-		for _, in := range c.Inputs { // a component follows those that it reads
+		for _, in := range c.Inputs { // components are in topological order
 			if in.From.emitLetter != nil {
 				l.letters = in.From
 			}

@@ -11,28 +11,28 @@ import (
 // vertex is a component's place in the graph and among the workers. It is computed once, and its tasks share it.
 type vertex struct {
 	component  *Component
-	number     int // among the vertices
+	number     int // the index in layout.vertices
 	placements []placement
-	firstSpout int // the number that the roots of a spout's first task carry
+	firstSpout int // the spout number of the component's first task
 
 	senders, receivers []*vertex
-	// These are the workers that run its own tasks, those of its senders and those of its receivers.
+	// These list the workers that run the component's own tasks, its senders' tasks and its receivers' tasks.
 	workers, senderWorkers, receiverWorkers []int
 
-	junctions      int          // of its receivers, in all workers together
-	sendingWorkers int          // workers that send a bolt more than replays, and so share each task's window
+	junctions      int          // the number of its receivers' junctions in all workers
+	sendingWorkers int          // the number of workers that share each task's credit window; replays do not count
 	reach          map[int]bool // workers that a spout's tuples, or any of their children, can reach
-	// timed are the senders whose watermarks count. One that sends only dead letters here is not among them.
+	// timed lists the senders whose watermarks count. A sender that sends only dead letters here is not listed.
 	timed []*vertex
-	// timeSources has the numbers of the spouts that its watermarks come from.
+	// timeSources has the vertex numbers of the spouts that the component's watermarks come from.
 	timeSources []int
-	// idleAfter is the longest IdleAfter of the spouts that its watermarks come from, or zero if it has no watermarks.
+	// idleAfter is the longest IdleAfter of those spouts, or zero if the component has no watermarks.
 	idleAfter time.Duration
 }
 
-// link computes what each vertex knows of the others.
+// connectVertices fills in the edges between the vertices, and everything that is derived from the edges.
 func (l *layout) connectVertices() {
-	for _, to := range l.vertices { // each follows those that it reads, whose idleAfter is thus known
+	for _, to := range l.vertices { // in topological order, so each sender's idleAfter is already known
 		if to.component.TimeOf != nil {
 			to.idleAfter = cmp.Or(to.component.IdleAfter, defaultIdleAfter)
 			to.timeSources = []int{to.number}
@@ -68,7 +68,7 @@ func (v *vertex) reads(from *vertex) bool {
 	return slices.ContainsFunc(v.component.Inputs, func(in *Input) bool { return in.From.Owner == from.component })
 }
 
-// workersBelow returns the workers of the component's receivers, of their receivers, and so on.
+// workersBelow returns the workers that run any component downstream of v.
 func (v *vertex) workersBelow() map[int]bool {
 	workers := map[int]bool{}
 	for seen, next := map[*vertex]bool{}, []*vertex{v}; len(next) > 0; next = next[1:] {

@@ -2,23 +2,25 @@ package engine
 
 import "github.com/topo/topo/internal/deadletter"
 
-// flow is what a task tells those below it about its output. It travels as a marker behind the task's data.
+// flow tells a task's receivers whether more output is to come. It travels as a marker behind the task's data.
 //
-// A marker is a state and not an event, so a stream that reconnects sends the present ones again.
+// A marker is a state and not an event, so a stream that reconnects only has to send the present markers again.
 type flow uint8
 
 const (
-	// flowing: new input may come.
+	// flowing means that new input may come.
 	flowing flow = iota
-	// dry: only replays may come. A bolt whose senders are all dry flushes whenever it has nothing to do, and is dry
-	// itself after the first flush. That flushes a graph in order, and again after each replay.
+	// draining means that only replays may come. A bolt whose senders are all draining flushes whenever it has nothing
+	// to do, and announces draining itself after the first flush. So a graph is flushed in topological order, and again
+	// after each replay.
 	draining
-	// ended: nothing will come. A spout ends once it has all its acks, so that no replay finds a bolt closed.
+	// ended means that nothing will come. A spout ends only once it has all its acks, so that no replay finds a bolt
+	// closed.
 	ended
 )
 
-// usualFlow is the flow of a task that has not begun to stop. The worker's own replay spout is always dry, or no bolt
-// would be flushed when the real spouts end.
+// usualFlow returns the flow of a task that has not begun to stop. The built-in replay spout is always draining, or no
+// bolt would be flushed when the declared spouts end.
 func (s placement) usualFlow() flow {
 	if s.component.Name == deadletter.QueueSpout {
 		return draining
@@ -59,7 +61,7 @@ func (fs *flows) set(sender int, f flow) {
 	fs.bySender[sender] = f
 }
 
-// least is the flow of the sender that is furthest from its end.
+// least returns the flow of the sender that is furthest from its end.
 func (fs *flows) least() flow {
 	f := flowing
 	for f < ended && fs.tally[f] == 0 {

@@ -6,37 +6,37 @@ import (
 )
 
 const (
-	// Each watermark that a junction gets pays for pushesPerUpdate pushes to its bolts. A merged watermark that is not
-	// paid for waits until pushEvery has passed since the last. Otherwise senders that take turns at being the slowest
-	// would each wake every bolt.
+	// These two limit the rate of merged watermarks. Each watermark that a junction receives allows pushesPerUpdate
+	// pushes to its bolts. Beyond that budget, a merged watermark waits until pushEvery has passed since the last push.
+	// Otherwise, senders that take turns at being the slowest would each wake every bolt.
 	pushesPerUpdate = 2
 	pushEvery       = watermarkEvery / 2
-	// A junction with no more than fewBolts never has a watermark wait.
+	// A junction with no more than fewBolts bolts never delays a watermark.
 	fewBolts = 16
 )
 
-// junction merges the markers of a component's senders for all its tasks in this worker, so that the cost of markers
-// follows the senders plus the receivers, and not their product.
+// junction merges the markers of a component's senders once for all the component's tasks in this worker. The cost of
+// markers therefore grows with the sum of senders and receivers, not with their product.
 //
-// A sender's data is in the inboxes before its marker comes here, and a merged marker is pushed under the lock. So each
-// bolt finds a merged marker behind all the data that it speaks for, and before what a sender sends once it has been
-// released from a barrier, or has said that it flows again.
+// A sender's data is in the inboxes before its marker reaches the junction, and a merged marker is pushed under the
+// lock. So each bolt finds a merged marker behind all the data that the marker covers. It also finds the marker ahead
+// of anything that a sender sends after its release from a barrier, or after announcing flowing again.
 type junction struct {
 	worker *Worker
 	vertex *vertex
 	bolts  []*Bolt
-	// These give the place of each sending component's tasks, among the flows and among the watermarks.
+	// These give the index of each sending component's first task in flows, and its place in merger.
 	firstFlow map[*vertex]int
 	places    map[*vertex]senderPlace
 
 	mu       sync.Mutex
 	flows    flows
-	barriers int // of the present checkpoint, so far
+	barriers int // barriers received so far for the present checkpoint
 
 	merger   *merger
 	pushed   watermark
 	pushedAt time.Duration
-	updates  int // since then
+	updates  int // watermarks received since pushedAt
 	alarm    alarm
 }
 
@@ -81,7 +81,8 @@ func (j *junction) setFlow(sender placement, f flow) {
 	}
 }
 
-// countBarrier counts one sender's barrier, and reports whether that was the last, which the bolts then have.
+// countBarrier counts one sender's barrier. If it was the last, countBarrier pushes the barrier to the bolts and
+// returns true.
 func (j *junction) countBarrier() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -112,7 +113,7 @@ func (j *junction) setWatermark(sender placement, m watermark) {
 	j.offerWatermark(now)
 }
 
-// offerWatermark pushes the merged watermark, or has that done soon.
+// offerWatermark pushes the merged watermark now or, if the rate limit forbids that, sets the alarm for it.
 func (j *junction) offerWatermark(now time.Duration) {
 	m, due := j.merger.merged, j.pushedAt+pushEvery
 	paid := len(j.bolts) <= max(fewBolts, j.updates*pushesPerUpdate)
@@ -124,7 +125,7 @@ func (j *junction) offerWatermark(now time.Duration) {
 	j.alarm.set(j.merger.deadline(), j.worker)
 }
 
-// pushWatermark pushes the merged watermark, if it is news.
+// pushWatermark pushes the merged watermark, if it has changed.
 func (j *junction) pushWatermark() {
 	if j.merger == nil || j.merger.merged == j.pushed {
 		return
@@ -133,8 +134,7 @@ func (j *junction) pushWatermark() {
 	j.push(delivery{kind: deliversWatermark, watermark: j.pushed})
 }
 
-// ring sees to what has waited for the clock. It does nothing during a drain, so that no timer fires after the last
-// checkpoint.
+// ring is the alarm's callback. It does nothing during a drain, so that no timer fires after the last checkpoint.
 func (j *junction) ring() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -146,7 +146,7 @@ func (j *junction) ring() {
 	}
 }
 
-// stop cancels the alarm, which would keep the state of a worker that has ended in memory.
+// stop cancels the alarm, which would otherwise keep an ended worker's state in memory.
 func (j *junction) stop() {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -15,16 +15,16 @@ import (
 )
 
 const (
-	// A report's recent figures reach back to the newest mark that is recentFor old. Marks are made by the watchdog, and
-	// by reports, but no more often than markEvery.
-	recentFor = auditEvery - 100*time.Millisecond // or a tick that is a hair early would keep one mark more
+	// A report's recent figures are measured from the newest mark that is at least recentFor old. The watchdog and
+	// reports both make marks, but no more often than markEvery.
+	recentFor = auditEvery - 100*time.Millisecond // without the margin, a slightly early tick would keep one mark too many
 	markEvery = time.Second
 
-	// The range of the latencies that Prometheus gets, in seconds.
+	// These bound the latency histograms that Prometheus gets, in seconds.
 	quickestCall, quickestTree, slowest = 1e-6, 1e-4, 100
 )
 
-// activity is a state of topov1.Times.
+// activity is what a task is doing, in the categories of topov1.Times.
 type activity uint8
 
 const (
@@ -38,41 +38,42 @@ const (
 type counters struct {
 	emitted, acked, failed, deadLettered, replayed uint64
 	replayFailures, retryFailures                  uint64
-	tookAt                                         time.Duration // when it last had a value or an input
+	tookAt                                         time.Duration // when the task last took a value or an input
 
 	levels
 }
 
-// levels are the counters that say how things stand, and end with the task.
+// levels are the counters that describe the present moment. Unlike the totals, they do not carry over to the next
+// attempt.
 type levels struct {
 	pending     uint64
-	unemitted   uint64 // of those, in a drain, what a spout has read and not yet emitted
+	unemitted   uint64 // the part of pending that a draining spout has read and not yet emitted
 	pendingFill float64
-	oldest      time.Duration // when the oldest of them came; zero if there is none
+	oldest      time.Duration // when the oldest pending item arrived; zero if there is none
 	window      int           // the tuples that a bolt's queue is meant to hold
 	finished    bool
 	eventTime   eventTimeLevel
 }
 
-// meter has the figures of one task. All that it has is guarded by the status's lock.
+// meter has the published figures of one task. Its fields are guarded by the lock of the embedded status.
 type meter struct {
 	status
-	task      *Task // of the latest worker, by whose clock all the times go
+	task      *Task // the task in the latest attempt; all times are by its worker's clock
 	published counters
 
 	activity   activity
-	forcedBusy bool // it counts as busy, whatever the activity
+	forcedBusy bool // set by SetBusy: the task counts as busy whatever its activity
 	since      time.Duration
 	times      [full + 1]time.Duration
 
-	batchLeft int           // what a bolt has left of its present batch
-	inputAt   time.Duration // and when it turned to the present input
+	batchLeft int           // the tuples that a bolt has left in its present batch
+	inputAt   time.Duration // when the bolt started on the present input
 	received  []uint64
 	failures  map[string]uint64
 	late      growth
 	streak    streak
 
-	committed      uint64 // of the values that a spout has emitted, those that a checkpoint covers or a restore has undone
+	committed      uint64 // the number of a spout's emitted values that a checkpoint covers or a restore has undone
 	furthestBehind string
 	cannotReplay   atomic.Bool
 
@@ -80,8 +81,8 @@ type meter struct {
 	instruments
 }
 
-// Meters keeps the figures of a worker's tasks. Workers that follow each other with one layout can share it, and each
-// then counts on from the one before.
+// Meters keeps the figures of a worker's tasks. Successive workers with the same layout can share one Meters, so that
+// the counts continue across restores.
 type Meters struct {
 	mu               sync.Mutex
 	tasks            []*meter
@@ -115,7 +116,7 @@ func (ms *Meters) attach(n int, t *Task) {
 	m.task, t.meter, t.count = t, m, m.published
 }
 
-// ClearPending forgets what the tasks of a worker that has ended had pending, and their problems.
+// ClearPending clears the pending counts and the problems of the tasks of a worker that has ended.
 func (ms *Meters) ClearPending() {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
@@ -142,7 +143,8 @@ func (ms *Meters) Reports() []*topov1.TaskReport {
 	return reports
 }
 
-// mark makes a mark if one is due, and forgets those that are no longer needed. The first is of nothing at all.
+// mark takes a snapshot of all reports if one is due, and drops marks that are no longer needed. The first mark is
+// empty, so that the first recent figures count from the start.
 func (ms *Meters) mark() {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
@@ -164,7 +166,7 @@ func (ms *Meters) mark() {
 	}
 }
 
-// accrue counts the time up to now. The caller holds the lock.
+// accrue adds the time up to now to the present activity. The caller holds the lock.
 func (m *meter) accrue(now time.Duration) {
 	if now <= m.since { // a report has read the clock later than the caller
 		return
@@ -177,7 +179,7 @@ func (m *meter) accrue(now time.Duration) {
 	m.since = now
 }
 
-// turnTo starts an activity. Only the task's goroutine changes that, so it can read it without the lock.
+// setActivity starts an activity. Only the task's goroutine changes the activity, so it may read it without the lock.
 func (m *meter) setActivity(a activity, now time.Duration) {
 	if a == m.activity {
 		return
@@ -191,7 +193,7 @@ func (m *meter) setActivity(a activity, now time.Duration) {
 	m.mu.Unlock()
 }
 
-// SetBusy has the task count as busy whatever its goroutine does, or no longer.
+// SetBusy says whether the task counts as busy even while its goroutine waits.
 func (m *meter) SetBusy(forcedBusy bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -199,14 +201,14 @@ func (m *meter) SetBusy(forcedBusy bool) {
 	m.forcedBusy = forcedBusy
 }
 
-// countFailures counts tries that have gone wrong, for one of the causes in package metrics.
+// countFailures counts failed tries under one of the causes in package metrics.
 func (m *meter) countFailures(cause string, n int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.failures[cause] += uint64(n)
 }
 
-// publish shows the task's counts in its reports.
+// publish copies the task's counts to its meter, where reports can read them.
 func (t *Task) publish(now time.Duration) {
 	t.count.oldest = t.ages.oldest(now)
 	if b, ok := t.executor.(*Bolt); ok && t.vertex.idleAfter > 0 {
@@ -218,7 +220,7 @@ func (t *Task) publish(now time.Duration) {
 	t.mu.Unlock()
 }
 
-// await waits until the task is woken. The caller turns to being busy when it next reads the clock.
+// await waits until the task is woken. The caller sets the activity back to busy when it next reads the clock.
 func (t *Task) await(a activity) {
 	t.setActivity(a, t.worker.now())
 	<-t.wake
@@ -256,7 +258,7 @@ func (m *meter) report() *topov1.TaskReport {
 	if c.oldest != 0 {
 		r.OldestSeconds = (now - c.oldest).Seconds()
 	}
-	if batchLeft > 0 && m.activity == busy { // a task that is blocked only waits for the one to blame
+	if batchLeft > 0 && m.activity == busy { // a blocked task's call is slow only because of a receiver
 		r.OldestSeconds = max(r.OldestSeconds, (now - m.inputAt).Seconds())
 	}
 	r.CallSeconds, r.LastOutage, r.FurthestBehind = m.callTime(now).Seconds(), m.lastOutage, m.furthestBehind

@@ -11,24 +11,24 @@ import (
 // cohortBits makes a cohort about a millisecond wide.
 const cohortBits = 20
 
-// ages follows what a task has pending, a spout's roots or a bolt's held inputs, to tell how long each was pending and
-// which is the oldest. It belongs to the task's goroutine.
+// ages tracks a spout's pending roots or a bolt's held inputs, to report how long each was pending and how old the
+// oldest is. It belongs to the task's goroutine.
 //
-// Those that enter in one round have one time, and mostly leave together. So each costs a comparison and an increment
-// on its way out, and the real work is done once for a run. A run is looked up only when it ends, so those of the present
-// round may leave before they have entered.
+// Items that enter in one round share a time, and mostly leave together, as a run. A leaving item therefore costs only
+// a comparison and an increment, and the histogram and the cohort are updated once for each run. The cohort is looked
+// up only when the run ends, so items of the present round may leave before enter has been called for them.
 type ages struct {
 	cohorts []cohort // in order of time
-	empty   int      // how many of them have run empty, or a few more
+	empty   int      // an upper bound on the number of empty cohorts
 
-	since time.Duration // of the run that is leaving
+	since time.Duration // when the items of the present run entered
 	run   int
 
-	latency metrics.Histogram // of those that have left, until it is published
+	latency metrics.Histogram // of the items that have left since the last publish
 }
 
 type cohort struct {
-	at    time.Duration // when its first entered
+	at    time.Duration // when the cohort's first item entered
 	count int
 }
 
@@ -64,14 +64,14 @@ func (a *ages) endRun(now time.Duration) {
 	if a.cohorts[i].count > 0 {
 		return
 	}
-	// One that is stuck must not make the list grow.
+	// Empty cohorts are removed from the middle too, so that one stuck item does not make the list grow.
 	a.empty++
 	if 2*a.empty >= len(a.cohorts) {
 		a.cohorts, a.empty = slices.DeleteFunc(a.cohorts, func(c cohort) bool { return c.count == 0 }), 0
 	}
 }
 
-// oldest returns when the oldest entered, or zero if nothing is pending.
+// oldest returns when the oldest pending item entered, or zero if nothing is pending.
 func (a *ages) oldest(now time.Duration) time.Duration {
 	a.endRun(now)
 	for ; len(a.cohorts) > 0; a.cohorts = a.cohorts[1:] {

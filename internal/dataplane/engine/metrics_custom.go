@@ -13,20 +13,20 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// These keep a component that names its metrics after its tuples from swelling every report.
+// These limits keep a component that names its metrics after its tuples from bloating every report.
 const (
 	maxInstruments    = 256
 	maxInstrumentName = 200
 )
 
-// instruments are the metrics that a component keeps of its own, by name.
+// instruments are the metrics that a component defines for itself, by name.
 type instruments struct {
 	gauges     map[string]float64
 	counters   map[string]*atomic.Uint64
 	histograms map[string]*Histogram
 }
 
-// Histogram is a component's own. It is safe on any goroutine.
+// Histogram is a histogram that a component defines for itself. It is safe on any goroutine.
 type Histogram struct {
 	low, high float64
 
@@ -43,15 +43,15 @@ func (h *Histogram) Observe(v float64) {
 	}
 }
 
-// SetGauge records the present value of a measure.
+// SetGauge sets the task's gauge of that name.
 func (m *meter) SetGauge(name string, value float64) {
 	instrument(m, m.gauges, name, func(float64) float64 { return value })
 }
 
-// Counter is a component's own. It is safe on any goroutine.
+// Counter is a counter that a component defines for itself. It is safe on any goroutine.
 type Counter struct {
 	count *atomic.Uint64
-	grown chan struct{} // nil unless it counts lost data
+	grown chan struct{} // Config.Lost if the counter counts lost data, and otherwise nil
 }
 
 // Add adds n.
@@ -80,7 +80,7 @@ func (m *meter) counter(name string) *atomic.Uint64 {
 	})
 }
 
-// Histogram returns the task's histogram of that name. The range is that of the first call.
+// Histogram returns the task's histogram of that name. The first call sets its range.
 func (m *meter) Histogram(name string, low, high float64) *Histogram {
 	return instrument(m, m.histograms, name, func(h *Histogram) *Histogram {
 		if h == nil {
@@ -90,8 +90,8 @@ func (m *meter) Histogram(name string, low, high float64) *Histogram {
 	})
 }
 
-// instrument updates one of m's instruments, which is the zero value if it is new. One that is past a limit still
-// works, but only a problem is reported of it.
+// instrument passes the named instrument, or the zero value if the name is new, to update, and stores the result. An
+// instrument past a limit still works, but reports show a problem instead of its value.
 func instrument[I any](m *meter, kind map[string]I, name string, update func(I) I) I {
 	name = printable.UTF8(name)
 	var refusal error

@@ -13,17 +13,17 @@ import (
 // readingFor is how long a partition counts as being read after its last value.
 const readingFor = 10 * time.Second
 
-// eventTimeLevel is what a task publishes of its event time. Its zero value means that there has been no watermark.
+// eventTimeLevel is what a task publishes about its event time. Its zero value means that there has been no watermark.
 type eventTimeLevel struct {
 	at, newest   time.Time
 	movedAt      time.Duration
-	longestStill time.Duration // between two moves
+	longestStill time.Duration // the longest time between two moves
 	ackedAtMove  uint64
 
 	reason     topov1.HoldReason
 	partition  string
-	producedAt time.Duration // when the partition last gave a value, or zero
-	heldSince  time.Duration // when the task last held nothing back
+	producedAt time.Duration // when the partition last produced a value, or zero
+	heldSince  time.Duration // since when the task has been holding event time back
 }
 
 // wallTime converts an event time. It returns the zero time for noTime.
@@ -41,7 +41,7 @@ func optionalTimestamp(t time.Time) *timestamppb.Timestamp {
 	return timestamppb.New(t)
 }
 
-// moveEventTime notes the task's event time, which may be the same as before.
+// moveEventTime records the task's event time, which may be unchanged.
 func (c *counters) moveEventTime(at int64, now time.Duration) {
 	e := &c.eventTime
 	if at == endOfTime || wallTime(at).Equal(e.at) {
@@ -53,7 +53,7 @@ func (c *counters) moveEventTime(at int64, now time.Duration) {
 	e.at, e.movedAt, e.ackedAtMove = wallTime(at), now, c.acked
 }
 
-// showWatermark notes the watermark that the task has sent, and the partition that keeps it there, for its reports.
+// publishWatermark records, for reports, the watermark that the task has sent and the partition that holds it back.
 func (s *spoutTask[T, ID]) publishWatermark(least sourcePartition, newest int64) {
 	l, e := s.ledger, &s.count.eventTime
 	s.count.moveEventTime(s.sentWatermark.at, s.clock)
@@ -72,7 +72,7 @@ func (s *spoutTask[T, ID]) publishWatermark(least sourcePartition, newest int64)
 	case s.instance.CaughtUp == nil:
 		e.reason = topov1.HoldReason_HOLD_REASON_SILENT
 	case least.caughtUp:
-		// Between two back-offs of an outage a spout can seem caught up, for a moment. That does not end the holding.
+		// Between two back-offs of an outage, a spout can seem caught up for a moment. That does not reset heldSince.
 		if since := least.idleAt - l.idleAfter; e.reason != topov1.HoldReason_HOLD_REASON_INTERRUPTED || since < s.clock {
 			e.heldSince = max(e.heldSince, since)
 		}
@@ -83,7 +83,7 @@ func (s *spoutTask[T, ID]) publishWatermark(least sourcePartition, newest int64)
 	s.publish(s.clock)
 }
 
-// showEventTime notes the bolt's event time for its reports.
+// publishEventTime records the bolt's event time for reports.
 func (b *Bolt) publishEventTime(now time.Duration) {
 	e := &b.count.eventTime
 	b.count.moveEventTime(b.state.now(nil), now)
@@ -120,13 +120,14 @@ func (e eventTimeLevel) report(t *Task, now time.Duration) *topov1.EventTime {
 	return r
 }
 
-// growth notes when a counter last grew, as closely as reports are made.
+// growth records when a counter last grew, to the precision of the interval between reports.
 type growth struct {
 	count uint64
 	at    time.Time
 }
 
-// secondsSince takes the counter's present value. It returns nil while that is zero.
+// secondsSince takes the counter's present value, and returns the time since it last grew. It returns nil while the
+// counter is zero.
 func (g *growth) secondsSince(count uint64) *float64 {
 	if count == 0 {
 		return nil

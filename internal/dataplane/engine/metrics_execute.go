@@ -6,31 +6,33 @@ import (
 	"github.com/topo/topo/internal/observe/metrics"
 )
 
-// lapTime is how long a bolt should run between two readings of the clock, so that they cost a thousandth of its time.
+// timingSpan is how long a bolt should run between two readings of the clock, so that the readings cost a thousandth of
+// its time.
 const timingSpan = 100 * time.Microsecond
 
-// lap is a run of calls of Execute that are timed together. Each is counted with their mean, so a bolt whose calls take
-// longer than lapTime has every one timed alone.
+// timing measures a run of Execute calls with one pair of clock readings. Each call is counted with the run's mean.
+// Calls that take longer than timingSpan are timed one by one.
 type timing struct {
-	calls int           // the most in the next
-	began time.Duration // moved on by the time for which the task is blocked in a call
+	calls int           // the most calls that the next run may have
+	began time.Duration // the run's start, moved forward by any time for which the task was blocked
 }
 
-// takeUp notes that a bolt has so many tuples in hand.
+// startBatch records how many tuples a bolt is about to execute.
 func (m *meter) startBatch(tuples int, now time.Duration) {
 	m.mu.Lock()
 	m.batchLeft, m.inputAt = tuples, now
 	m.mu.Unlock()
 }
 
-// startLap returns how many calls the lap may have.
+// startTiming starts a timed run, and returns how many calls it may have.
 func (b *Bolt) startTiming() int {
 	b.clock = b.worker.now()
 	b.timing.began = b.clock
 	return max(b.timing.calls, 1)
 }
 
-// endLap counts the inputs that the lap has got through. It publishes the counts too, as a batch may take long.
+// endTiming ends a timed run of the given number of calls. It also publishes the counts, because a whole batch may take
+// long.
 func (b *Bolt) endTiming(input, calls int) {
 	b.clock = b.worker.now()
 	if calls == 0 {
@@ -48,7 +50,7 @@ func (b *Bolt) endTiming(input, calls int) {
 	b.mu.Unlock()
 }
 
-// causeOf says why an input of a bolt has failed.
+// causeOf returns the metrics label for the error with which a bolt's input has failed.
 func causeOf(err error) string {
 	switch {
 	case isPanic(err):

@@ -9,11 +9,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// The last few seconds say little of a slow stream, and nothing of a trend. This file has the figures of a report that
-// reach further back. They are all worked out when a report or a mark is made, and cost a task nothing.
+// The last few seconds say little about a slow stream, and nothing about a trend. This file has the figures of a report
+// that reach further back. They are all computed when a report or a mark is made, so they cost a task nothing.
 
 const (
-	// A report's minutes reach back to the newest long mark that is minutesFor old.
+	// A report's Minutes are measured from the newest long mark that is at least minutesFor old.
 	minutesFor    = 2 * time.Minute
 	longMarkEvery = 30 * time.Second
 )
@@ -38,7 +38,8 @@ func (ms *Meters) minutes(n int, r *topov1.TaskReport) *topov1.TaskReport {
 	return metrics.Gain(withoutHistograms(r), ms.longMarks[0].reports[n])
 }
 
-// withoutHistograms returns the rest of what metrics.Gain reads, but for a component's own counters.
+// withoutHistograms copies the fields that metrics.Gain reads, except for the histograms and a component's own
+// counters.
 func withoutHistograms(r *topov1.TaskReport) *topov1.TaskReport {
 	return &topov1.TaskReport{
 		Emitted: r.GetEmitted(), Acked: r.GetAcked(), Failed: r.GetFailed(), DeadLettered: r.GetDeadLettered(),
@@ -47,14 +48,15 @@ func withoutHistograms(r *topov1.TaskReport) *topov1.TaskReport {
 	}
 }
 
-// streak follows what has come to nothing since a task's last success, as closely as reports are made.
+// streak tracks the values that were wasted since a task's last success, to the precision of the interval between
+// reports.
 type streak struct {
 	successes, replayFailures uint64
 	succeededAt, began        time.Time // began is zero while there is no streak
 	before                    wasteCounts
 }
 
-// waste counts the values that have come to nothing, as topov1.Streak does.
+// wasteCounts counts the values that produced no result, in the categories of topov1.Streak.
 type wasteCounts struct{ failed, deadLettered, late, dropped uint64 }
 
 // addTo takes the task's present counts from r, and adds the streak to it.
@@ -68,11 +70,11 @@ func (s *streak) addTo(r *topov1.TaskReport, started time.Time) {
 	if s.succeededAt.IsZero() {
 		s.succeededAt = started
 	}
-	// A value that is dropped, or is late and no dead letter, has been acked all the same.
+	// Dropped values, and late values that were not dead-lettered, are acked but are not successes.
 	switch successes := minus(r.GetAcked(), minus(w.late, lateLetters)+w.dropped); {
 	case successes > s.successes:
 		s.successes, s.succeededAt, s.began, s.before = successes, now, time.Time{}, w
-	case r.GetReplayFailures() > s.replayFailures: // dead letters that fail again say nothing of the live stream
+	case r.GetReplayFailures() > s.replayFailures: // dead letters that fail again say nothing about the live stream
 		s.began, s.before = time.Time{}, w
 	case w != s.before && s.began.IsZero():
 		s.began = now
@@ -87,11 +89,13 @@ func (s *streak) addTo(r *topov1.TaskReport, started time.Time) {
 	}
 }
 
-// minus is a − b, or zero. A component's counters can be a few values ahead of the counts that its task has published.
+// minus returns a − b, or zero if b is greater. A component's counters can be a few values ahead of the counts that its
+// task has published.
 func minus(a, b uint64) uint64 { return a - min(a, b) }
 
-// callTime is how long, at least, the task has been in one call of its component. A task answers the watchdog between
-// two calls, so one that has not answered has been in a call since it was asked. The caller holds the lock.
+// callTime returns a lower bound on how long the task has been in one call of its component. A task answers the
+// watchdog between two calls, so a task that has not answered has been in a call since it was asked. The caller holds
+// the lock.
 func (m *meter) callTime(now time.Duration) time.Duration {
 	t := m.task
 	asked := time.Duration(t.askedAt.Load())
@@ -104,14 +108,14 @@ func (m *meter) callTime(now time.Duration) time.Duration {
 	return now - max(asked, m.inputAt)
 }
 
-// SetFurthestBehind names the partition of a spout's task that has the most unread.
+// SetFurthestBehind names the partition of a spout task that has the most unread data.
 func (m *meter) SetFurthestBehind(partition string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.furthestBehind = printable.UTF8(printable.Clip(partition, maxInstrumentName))
 }
 
-// noteCommitted notes that a checkpoint covers the first so many values of a spout's task.
+// noteCommitted records how many of a spout task's emitted values the last checkpoint covers.
 func (m *meter) noteCommitted(emitted uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -28,7 +28,7 @@ type problem struct {
 	outage bool
 }
 
-// status is what a task, or a worker, says of itself.
+// status has the problems and the last error of a task or a worker.
 type status struct {
 	log *slog.Logger
 
@@ -47,7 +47,7 @@ type Board struct{ status }
 // NewBoard returns a board that logs when a problem starts and ends.
 func NewBoard(log *slog.Logger) *Board { return &Board{status{log: log}} }
 
-// errorText is err's message in a form that fits a frame and a protobuf string.
+// errorText returns err's message, clipped and made valid UTF-8 so that it fits a frame and a protobuf string.
 func errorText(err error) string { return printable.UTF8(printable.Clip(err.Error(), maxErrorText)) }
 
 // SetProblem records a condition that holds until it is set again with a nil error.
@@ -82,7 +82,8 @@ func (s *status) setProblem(level slog.Level, subject string, err error) {
 	}
 }
 
-// noteOutage records an outage that has just ended. One that follows closely on the last adds to it. The caller holds the lock.
+// noteOutage records an outage that has just ended. If it began soon after the previous outage ended, the two are
+// joined. The caller holds the lock.
 func (s *status) noteOutage(since time.Time) {
 	if last := s.lastOutage; last != nil && since.Sub(last.GetEnded().AsTime()) < auditEvery {
 		if began := last.GetEnded().AsTime().Add(-time.Duration(last.GetSeconds() * float64(time.Second))); began.Before(since) {
@@ -92,7 +93,7 @@ func (s *status) noteOutage(since time.Time) {
 	s.lastOutage = &topov1.Outage{Ended: timestamppb.Now(), Seconds: time.Since(since).Seconds()}
 }
 
-// noteError records and logs an error that is over once it has happened.
+// noteError records and logs a single error, as opposed to a lasting problem.
 func (s *status) noteError(err error) {
 	text, now := errorText(err), time.Now()
 	s.mu.Lock()
@@ -115,7 +116,7 @@ func (s *status) noteError(err error) {
 	s.log.Error("task error", attrs...)
 }
 
-// Problems returns the conditions that hold, by subject.
+// Problems returns the present problems, sorted by subject.
 func (s *status) Problems() []*topov1.Problem {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -12,34 +12,35 @@ import (
 )
 
 const (
-	// messageBytes is the size at which a message takes no more batches, so that acks behind it wait little.
+	// messageBytes is the size at which a message takes no more batches, so that acks are not delayed behind much data.
 	messageBytes = 512 << 10
-	// maxStrandedAcks is how many bytes of acks may wait for a peer. Past it they are dropped, as if in a break.
+	// maxStrandedAcks is how many bytes of acks may wait for a peer that has no session. Past it they are dropped, which
+	// is announced as a break.
 	maxStrandedAcks = 16 << 20
 )
 
-// Peer is this worker's end of its link to another. Tasks queue frames in it at any time. The transport carries them
-// in sessions, one after another: Open, then Outgoing beside Incoming, then Close.
+// Peer is this worker's end of its connection to another worker. Tasks queue frames in it at any time. The transport
+// carries the frames in sessions, one after another: Open, then Outgoing and Incoming concurrently, then Close.
 //
-// Nothing is resent when a session breaks. Both ends forget what was in flight and start with fresh credit, and each
-// tells every worker, whose spouts replay. That covers every loss: a tuple or an ack that vanished was handed to a
-// session before its sender saw the break, so the sender's announcement follows the loss; and if the sender died,
-// the same holds for whoever sent to it. Announcements are running counts, which each new session repeats, so they
+// Nothing is resent when a session breaks. Both ends forget what was in flight, start with fresh credit, and announce
+// the break to every worker, whose spouts replay. That covers every loss. A tuple or an ack that vanished was handed to
+// a session before its sender saw the break, so the sender's announcement follows the loss. If the sender died, the
+// same holds for the workers that sent to it. Announcements are running counts that each new session repeats, so they
 // survive breaks themselves.
 type Peer struct {
 	worker       *Worker
 	index        int
-	ready        chan struct{} // there may be frames to send
-	finished     chan struct{} // closed by part, once the peer needs nothing more
+	ready        chan struct{} // signalled when there may be frames to send
+	finished     chan struct{} // closed by markFinished, once the peer needs nothing more from this worker
 	markFinished func()
 
 	mu          sync.Mutex
 	session     uint64 // grows at each Open and each Close; odd while open
-	urgent      []byte // frames that overtake
+	urgent      []byte // frames that overtake the ordered frames
 	ordered     []byte
-	sent        int          // the part of ordered that has been taken
-	markers     map[int]flow // the last of each local task that sends to this peer
-	breaks      map[int]int  // this worker's counts, as the peer should know them
+	sent        int          // the number of bytes of ordered that Outgoing has taken
+	markers     map[int]flow // the latest flow of each local task that sends to this peer, by task id
+	breaks      map[int]int  // how often this worker's stream to each other worker has broken
 	byeSent     bool
 	byeReceived bool
 
@@ -92,8 +93,9 @@ func (p *Peer) sendMarker(task int, f flow) {
 	}
 }
 
-// sendFrame queues a frame in order, for those of the given workers that are peers. Its body is the numbers, and then
-// the tail. It serves a checkpointed topology, in which a peer has one session only.
+// sendFrame queues an ordered frame for each of the given workers except this one. The body is the numbers followed by
+// the tail. Only a checkpointed topology uses it. There a peer has only one session, so the frame never needs
+// repeating.
 func (w *Worker) sendFrame(workers []int, kind byte, tail []byte, numbers ...int) {
 	for _, worker := range workers {
 		if p := w.peers[worker]; p != nil {
@@ -104,7 +106,7 @@ func (w *Worker) sendFrame(workers []int, kind byte, tail []byte, numbers ...int
 	}
 }
 
-// sendCredit returns the credit for a batch, unless the session that brought it is over.
+// sendCredit returns the credit for a batch to the peer, unless the session that brought the batch is over.
 func (p *Peer) sendCredit(session uint64, task int, l load, window int) {
 	p.mu.Lock()
 	defer p.unlockAndSend()
@@ -139,7 +141,8 @@ func (p *Peer) sendMail(spout int, m *mail) {
 	}
 }
 
-// sendBreak tells the peer that this worker's stream to another, or to the peer itself, has broken once more.
+// sendBreak tells the peer that this worker's stream to the worker other, which may be the peer itself, has broken
+// again.
 func (p *Peer) sendBreak(other int) {
 	p.mu.Lock()
 	defer p.unlockAndSend()
@@ -149,8 +152,8 @@ func (p *Peer) sendBreak(other int) {
 	}
 }
 
-// sendBye starts the parting of a worker that has drained. It reports whether to wait for its end: that is, whether
-// the peer is there to hear it, or cannot finish without this worker's markers.
+// sendBye tells the peer that this worker has drained. It reports whether to wait for the answer, which is the case if
+// the peer is connected, or cannot finish without this worker's markers.
 func (p *Peer) sendBye() bool {
 	p.mu.Lock()
 	defer p.unlockAndSend()
@@ -161,7 +164,7 @@ func (p *Peer) sendBye() bool {
 	return p.open() || len(p.markers) > 0
 }
 
-// answerBye lets a peer that has drained go. The end of its session is then no loss.
+// answerBye acknowledges that the peer has drained. The end of its session then does not count as a break.
 func (p *Peer) answerBye() {
 	p.mu.Lock()
 	defer p.unlockAndSend()
@@ -181,7 +184,7 @@ func (p *Peer) Open(incarnation uint64) {
 		p.urgent = appendFrame(p.urgent, frameBreaks, 0, other, n)
 	}
 	for task, f := range p.markers {
-		if f == flowing { // before the batches that wait, which must not meet an earlier incarnation's dry
+		if f == flowing { // must precede the queued batches, or they would follow an earlier incarnation's draining
 			p.urgent = appendFrame(p.urgent, frameMarker, 0, task, int(f))
 		} else {
 			p.ordered = appendFrame(p.ordered, frameMarker, 0, task, int(f))
@@ -194,7 +197,8 @@ func (p *Peer) Open(incarnation uint64) {
 	p.Unreachable(nil)
 }
 
-// Outgoing waits for frames, and appends a message of them to dst. It may keep an empty dst, and give another buffer.
+// Outgoing waits for frames, and appends a message of them to dst. If dst is empty, Outgoing may keep it and return
+// another buffer.
 func (p *Peer) Outgoing(ctx context.Context, dst []byte) ([]byte, error) {
 	for {
 		p.mu.Lock()
@@ -270,10 +274,10 @@ func (p *Peer) Close(cause error) {
 	w.announceBreak(p.index)
 }
 
-// Unreachable records why there is no session, or with nil that there is one.
+// Unreachable reports, as a problem of the worker, why the peer has no session. A nil error clears the problem.
 func (p *Peer) Unreachable(err error) {
 	select {
-	case <-p.finished: // it has drained, and is not missed
+	case <-p.finished: // the peer has drained, so its absence is no problem
 		err = nil
 	default:
 	}
@@ -286,11 +290,11 @@ func (p *Peer) Unreachable(err error) {
 	p.worker.setProblem(level, fmt.Sprintf("worker %d", p.index), err)
 }
 
-// announceBreak tells every spout that what was in flight between this worker and another may be lost.
+// announceBreak tells the spouts of all workers that anything in flight between this worker and another may be lost.
 func (w *Worker) announceBreak(other int) {
 	w.replayAcross(w.cfg.Self, other)
-	// The other end sees the break itself. It needs telling only if a third worker could bring its replays here
-	// before this end saw it, for then their acks were lost too.
+	// The other end sees the break itself. It needs the announcement only if a third worker could bring its replays here
+	// before this end saw the break, because the acks of those replays were lost too.
 	if len(w.peers) > 2 {
 		for _, p := range w.peers {
 			if p != nil {
@@ -300,7 +304,7 @@ func (w *Worker) announceBreak(other int) {
 	}
 }
 
-// replayAcross has the local spouts replay whose trees can touch both of two workers.
+// replayAcross makes each local spout task replay its pending roots if its trees can touch both of the workers a and b.
 func (w *Worker) replayAcross(a, b int) {
 	self := w.cfg.Self
 	for _, box := range w.mailboxes {

@@ -13,7 +13,7 @@ import (
 // Numbers are little-endian and take four bytes; roots and edge ids take eight. Both ends run the same binary, so the
 // format has no version, and it is never stored.
 const (
-	// Frames that keep their order.
+	// These frames keep their order. The comments list each body's fields.
 	frameBatch     = iota + 1 // task, input, tuples, bytes of credit; for each tuple: length, value, anchors
 	frameMarker               // sending task, flow
 	frameBarrier              // sending task
@@ -21,7 +21,7 @@ const (
 	frameWatermark            // sending task, state, time (eight bytes)
 	frameBye                  // the worker has drained, and needs nothing more
 
-	// Frames that overtake those.
+	// These frames overtake the ordered frames.
 	frameCredit  // task, tuples, bytes, window
 	frameAcks    // spout; then pairs of a root and edge ids
 	frameFailure // root, whether it counts, reason
@@ -36,7 +36,7 @@ const (
 
 var le = binary.LittleEndian
 
-// Recycle empties a buffer for reuse, unless one large message has blown it up.
+// Recycle empties a buffer for reuse. It returns nil if a large message has grown the buffer past keptBuffer.
 func Recycle(buf []byte) []byte {
 	if cap(buf) > keptBuffer {
 		return nil
@@ -53,7 +53,8 @@ func appendFrame(dst []byte, kind byte, more int, numbers ...int) []byte {
 	return dst
 }
 
-// wholeFrames returns the length of the first frames of buf: one at least, and more while they fit in limit.
+// wholeFrames returns the length in bytes of the first frames of buf: at least one frame, and more while they fit in
+// limit.
 func wholeFrames(buf []byte, limit int) int {
 	n := 0
 	for n < len(buf) {
@@ -84,7 +85,8 @@ func appendAnchor(dst []byte, a acker.Anchor) []byte {
 	return le.AppendUint64(le.AppendUint64(dst, uint64(a.Root)), a.Edges)
 }
 
-// appendAnchors appends a tuple's one anchor or, under a zero root, their number and then each.
+// appendAnchors appends a tuple's anchors. A single anchor is written as it is. Any other number is written as a count
+// under a zero root, followed by the anchors.
 func appendAnchors(dst []byte, anchors []acker.Anchor) []byte {
 	if len(anchors) != 1 {
 		dst = appendAnchor(dst, acker.Anchor{Edges: uint64(len(anchors))})
@@ -130,7 +132,7 @@ func (r *frameReader) int64() int64 {
 	return 0
 }
 
-// below reads an index into something of length n, which is not empty.
+// below reads an index, which must be less than n. n must not be zero.
 func (r *frameReader) below(n int) int {
 	i := r.int()
 	if i < 0 || i >= n {
@@ -147,7 +149,7 @@ func (r *frameReader) pair() acker.Anchor {
 	return acker.Anchor{}
 }
 
-// anchors appends those of one tuple.
+// anchors reads the anchors of one tuple, and appends them to dst.
 func (r *frameReader) anchors(dst []acker.Anchor) []acker.Anchor {
 	first := r.pair()
 	if first.Root != 0 {

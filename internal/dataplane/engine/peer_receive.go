@@ -6,11 +6,11 @@ import (
 	"github.com/topo/topo/internal/encoding/codec"
 )
 
-// arrivals is the part of a Peer that belongs to the goroutine that calls Incoming.
+// inbound is the part of a Peer that belongs to the goroutine that calls Incoming.
 type inbound struct {
-	inboundSession uint64 // the session
+	inboundSession uint64 // the session that incoming frames belong to
 	incarnation    uint64
-	peerBreaks     map[int]int // the peer's counts, by the worker at the other end
+	peerBreaks     map[int]int // the peer's counts of breaks, by the worker at the other end
 	arena          codec.Arena
 	frame          frameReader
 	mail           mail

@@ -3,23 +3,24 @@ package engine
 import "github.com/topo/topo/internal/observe/metrics"
 
 // Without state, a tuple that has no anchor is in no tree, so nothing replays it after a stream between workers has
-// broken. This file counts those that may have been lost in that way. Each end counts what it knows of, since the other
-// may be dead: the sender those whose credit had not come back, and the receiver those that it drops from its queue.
+// broken. This file counts the tuples that may have been lost in that way. Each end counts what it knows, since the
+// other end may be dead. The sender counts the tuples whose credit had not come back, and the receiver counts the
+// tuples that it drops from its queue.
 
-// unconfirmed is the unanchored tuples that a remote task has been sent, and has not returned the credit for. Credit
+// unconfirmed tracks the unanchored tuples that were sent to a remote task and whose credit has not come back. Credit
 // comes back in the order of the batches. It is guarded by its gate's lock.
 type unconfirmed struct {
-	refunded int // tuples, for as long as there have been batches here
+	refunded int // a running count of the tuples whose credit has come back
 	batches  []unconfirmedBatch
 }
 
 type unconfirmedBatch struct {
 	sender *Task
 	tuples int
-	due    int // the value of refunded at which it is confirmed
+	due    int // the value of refunded at which the batch is confirmed
 }
 
-// noteUnanchored says that the batch which was charged last has so many unanchored tuples.
+// noteUnanchored records the number of unanchored tuples in the batch that was charged last.
 func (g *gate) noteUnanchored(sender *Task, tuples int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -34,10 +35,10 @@ func (u *unconfirmed) refund(tuples int) {
 	}
 }
 
-// possibleLoss is the unanchored tuples of each task that a break has put in doubt.
+// possibleLoss counts, for each task, the unanchored tuples that a break may have lost.
 type possibleLoss map[*Task]int
 
-// takeUnconfirmed moves what a gate has not had confirmed to the loss.
+// takeUnconfirmed moves a gate's unconfirmed tuples to the loss.
 func (loss possibleLoss) takeUnconfirmed(g *gate) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -10,11 +10,11 @@ import (
 // failure tells a spout that one of its trees has failed.
 type failure struct {
 	root    acker.Root
-	counted bool   // it uses up a try
-	reason  string // names the task
+	counted bool   // the failure uses up one of the root's tries
+	reason  string // the failing task's name and its error
 }
 
-// mail is news for a spout task.
+// mail has the acks and the failures that are addressed to one spout task.
 type mail struct {
 	acks     []acker.Anchor
 	failures []failure
@@ -26,10 +26,10 @@ func (m *mail) reset() {
 	*m = mail{acks: m.acks[:0], failures: m.failures[:0]}
 }
 
-// mailbox carries mail to a spout task. What the task has pending bounds it, so a post never waits.
+// mailbox carries mail to a spout task. The task's pending limit bounds the mail, so a post never waits.
 type mailbox struct {
 	wake chan struct{}
-	// workers are those that the task's trees can touch, besides its own. The component's tasks share the map.
+	// workers has the other workers that the task's trees can touch. The component's tasks share the map.
 	workers map[int]bool
 
 	mu   sync.Mutex
@@ -45,7 +45,7 @@ func (b *mailbox) post(m *mail) {
 	wait.Wake(b.wake)
 }
 
-// collect exchanges m, which has been read, for the new mail.
+// collect replaces the contents of m with the mail that has arrived, and reuses m's memory for the mailbox.
 func (b *mailbox) collect(m *mail) {
 	m.reset()
 	b.mu.Lock()
@@ -53,7 +53,7 @@ func (b *mailbox) collect(m *mail) {
 	b.mu.Unlock()
 }
 
-// maxTrays is the most spout tasks for which a bolt task sorts mail at one time. It is a power of two.
+// maxBuckets is the most spout tasks for which an outbox collects mail at one time. It is a power of two.
 const maxBuckets = 32
 
 // outbox collects a bolt task's acks and failures, and sorts them by spout when it is flushed.
@@ -62,10 +62,10 @@ type outbox struct {
 	acks     []acker.Anchor
 	failures []failure
 
-	// Spouts whose numbers differ by a multiple of maxTrays take turns at one tray, so that a bolt task keeps nothing for
-	// each spout task.
+	// Spouts whose numbers differ by a multiple of maxBuckets share a bucket, so that a bolt task's memory does not grow
+	// with the number of spout tasks.
 	buckets []bucket
-	used    []int // the trays that have mail
+	used    []int // the indices of the buckets that have mail
 }
 
 type bucket struct {
@@ -73,7 +73,7 @@ type bucket struct {
 	mail
 }
 
-// mailFor returns the mail for a root's spout, which the caller must add to.
+// mailFor returns the mail for a root's spout. The caller must add something to it.
 func (o *outbox) mailFor(root acker.Root) *mail {
 	spout := root.Spout()
 	i := spout & (maxBuckets - 1)

@@ -4,8 +4,8 @@ import "github.com/topo/topo/internal/dataplane/acker"
 
 // tuple is a value on its way to one task.
 //
-// Most tuples are in one tree, and anchor says which. A zero Root means any other number of trees: Edges is then the
-// offset (high half) and the number (low half) of the tuple's anchors in its batch.
+// Most tuples are in exactly one tree, which anchor names. A zero Root means any other number of trees. Edges then has
+// the offset (high half) and the count (low half) of the tuple's anchors in batch.anchors.
 type tuple[T any] struct {
 	value  T
 	anchor acker.Anchor
@@ -18,14 +18,14 @@ type batch[T any] struct {
 	undecodable []undecodable
 }
 
-// garbled is a tuple that arrived but could not be decoded.
+// undecodable is a tuple that arrived from a peer but could not be decoded.
 type undecodable struct {
 	anchors []acker.Anchor
 	encoded []byte
 	err     error
 }
 
-// keep stores anchors in the batch, and returns what their tuple should carry.
+// keep stores a tuple's anchors in the batch if necessary, and returns the value for the tuple's anchor field.
 func (b *batch[T]) keep(anchors []acker.Anchor) acker.Anchor {
 	if len(anchors) == 1 {
 		return anchors[0]
@@ -45,26 +45,27 @@ func (b *batch[T]) reset() {
 	*b = batch[T]{tuples: b.tuples[:0], anchors: b.anchors[:0]}
 }
 
-// lineage is what a task's emits are anchored to: the one tree root, or else parents, which may be empty.
+// lineage says what a task's emits are anchored to: the single tree root if that is not zero, and otherwise parents,
+// which may be empty.
 type lineage struct {
 	root     acker.Root
-	children uint64 // the XOR of the edge ids that the present input has given out
+	children uint64 // the XOR of the edge ids of the present input's children
 	parents  []acker.Parent
-	edges    acker.Edges // for the children of the present input: see deadletter_origin.go
+	edges    acker.Edges // generates the edge ids of those children: see deadletter_origin.go
 	random   acker.Edges
 	joined   []acker.Anchor
-	// given, if it has a root, is the anchor of the one delivery that is about to be made: see deadletter_replay.go.
+	// given, if its root is not zero, is the anchor to use for the next delivery: see deadletter_replay.go.
 	given acker.Anchor
 }
 
-// child returns the anchor of a new delivery, where root is set.
+// child returns the anchor of a new delivery. root must be set.
 func (l *lineage) child() acker.Anchor {
 	edge := l.edges.Next()
 	l.children ^= edge
 	return acker.Anchor{Root: l.root, Edges: edge}
 }
 
-// childOfParents returns the anchors of a new delivery, where root is not set. The next call overwrites them.
+// childOfParents returns the anchors of a new delivery when root is not set. The next call overwrites the result.
 func (l *lineage) childOfParents() []acker.Anchor {
 	if l.given.Root != 0 {
 		l.children ^= l.given.Edges

@@ -22,19 +22,20 @@ const (
 // load is an amount of queued data.
 type load struct{ tuples, bytes int }
 
-// gate is the credit that the tasks of one worker have with one receiving task, local or remote.
+// gate is the credit that the tasks of one worker share for one receiving task, local or remote.
 //
-// Senders pay after they send, and wait if that has used the credit up. A gate that opens lets every waiter go on,
-// whoever takes the new credit first, so none starves. The queue is thus bounded by the window plus a few batches for
-// each sender, and a tuple larger than the window still passes.
+// A sender is charged after it sends, and waits if the credit is then used up. When the gate opens it releases every
+// waiter, whichever takes the new credit first, so no sender starves. The queue is thus bounded by the window plus a
+// few batches for each sender, and a tuple larger than the window still passes.
 type gate struct {
-	// byPartialKey counts the values that were sent through it by senders too many to keep counts of their own.
+	// byPartialKey counts the values of partial-key groupings that were sent through the gate. It is used when the
+	// senders are too many to keep their own counts.
 	byPartialKey atomic.Uint64
 
 	mu      sync.Mutex
 	queued  load
 	window  int
-	waiters []*Task // once for each batch sent while closed
+	waiters []*Task // one entry for each batch that closed the gate or was sent while it was closed
 
 	unconfirmed unconfirmed
 }
@@ -43,7 +44,7 @@ func newGate() *gate { return &gate{window: firstWindow} }
 
 func (g *gate) closed() bool { return g.queued.tuples >= g.window || g.queued.bytes >= windowBytes }
 
-// charge counts a batch that sender is about to queue, and returns the size for its next.
+// charge counts a batch that sender is about to queue, and returns the size for the sender's next batch.
 func (g *gate) charge(sender *Task, l load) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -56,7 +57,7 @@ func (g *gate) charge(sender *Task, l load) int {
 	return batchSize(g.window)
 }
 
-// nextBatchSize is the size for a batch of a sender that does not remember what charge returned.
+// nextBatchSize returns the size for a batch without charging anything.
 func (g *gate) nextBatchSize() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -66,7 +67,7 @@ func (g *gate) nextBatchSize() int {
 // batchSize fits several batches in a window, so that sender and receiver can work at the same time.
 func batchSize(window int) int { return min(window/minWindow, maxBatch) }
 
-// refund counts a batch that the receiver has finished, and takes its new window.
+// refund returns the credit for a batch that the receiver has finished, and sets the receiver's new window.
 func (g *gate) refund(l load, window int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -79,7 +80,7 @@ func (g *gate) refund(l load, window int) {
 	}
 }
 
-// reset forgets what was queued, for a stream that has broken.
+// reset restores the initial credit after a stream has broken.
 func (g *gate) reset() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -95,14 +96,14 @@ func (g *gate) release() {
 	g.waiters = g.waiters[:0]
 }
 
-// pace measures a task's recent speed, to size its queue.
+// throughput measures a task's recent speed, to size its credit window.
 type throughput struct {
 	tuples int64
 	busy   time.Duration
 	window int
 }
 
-// observe counts a finished batch, and returns the tuples that the task should have queued in all.
+// observe counts a finished batch, and returns the task's new window in tuples, for all its senders together.
 func (p *throughput) observe(tuples int, took time.Duration) int {
 	p.tuples += int64(tuples)
 	p.busy += took

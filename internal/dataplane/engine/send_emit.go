@@ -19,11 +19,11 @@ const MaxTupleBytes = 64 << 20
 // emitter is a task's end of a stream, with its type hidden.
 type emitter interface{ flush() }
 
-// storedRouter is any emitterOf.
+// storedRouter is any emitterOf, with its type hidden.
 type storedRouter interface {
-	// subscribe adds an input of a bolt, whose tasks are seats.
+	// subscribe adds a subscriber: the given input of the bolt whose tasks are placements.
 	subscribe(placements []placement, input int, grouping topov1.Grouping)
-	// routeStored delivers the value of a dead letter, once the guard has seen it. That may be nil.
+	// routeStored decodes the value of a dead letter, passes it to guard unless that is nil, and delivers it.
 	routeStored(value []byte, guard ReplayGuard) error
 	// watch implements Stream.Watch.
 	watch(see func(any) any, sent func(any))
@@ -38,7 +38,7 @@ type rootRouter[T any] interface {
 
 // emitterOf is one task's end of one stream.
 //
-// A value that cannot be sent makes it panic. The deliveries made until then are in order, and the panic fails the
+// It panics on a value that cannot be sent. The deliveries made before the panic are valid, and the panic fails the
 // trees that they belong to.
 type emitterOf[T any] struct {
 	task    *Task
@@ -47,7 +47,7 @@ type emitterOf[T any] struct {
 	routers []router[T]
 	direct  []router[T]
 	pool    *sync.Pool // see fanOut
-	only    *outlet[T] // if every value goes to that one, whatever it is
+	only    *outlet[T] // set if every value goes to this one outlet
 	value   T          // the value being emitted, kept here so that taking its address allocates nothing
 }
 
@@ -57,10 +57,10 @@ type router[T any] struct {
 	grouping topov1.Grouping
 	turn     int
 	hash     func(*T) uint64
-	sent     []uint64 // for a partial key, if the outlets are kept
+	sent     []uint64 // values sent to each task; used by a partial-key grouping with kept outlets
 	choose   func(v T, tasks int, to []int) []int
 	chosen   []int
-	visit    func(*T) // in place of a grouping: see testhooks.go
+	visit    func(*T) // a test's observer, called in place of a grouping: see testhooks.go
 }
 
 // connect returns an emitter that delivers to all of a stream's subscribers.
@@ -106,7 +106,7 @@ func (e *emitterOf[T]) subscribe(placements []placement, input int, grouping top
 	}
 }
 
-// plain reports whether routing comes down to e.only.put, which the hot paths then call themselves.
+// plain reports whether routing is just a call of e.only.put. The hot paths then make that call directly.
 func (e *emitterOf[T]) plain(size int) bool {
 	return e.only != nil && size <= MaxTupleBytes && !e.tap.Open()
 }
@@ -180,8 +180,8 @@ func (e *emitterOf[T]) routeStored(value []byte, guard ReplayGuard) error {
 	return nil
 }
 
-// lessLoaded picks, of a key's two tasks, the one that this sender has sent less to. Senders that borrow their
-// outlets count together.
+// lessLoaded returns whichever of a key's two tasks this sender has sent fewer values to. Senders that borrow their
+// outlets share their counts.
 func (r *router[T]) lessLoaded(hash uint64) int {
 	n := len(r.targets)
 	to := keygroup.Owner(keygroup.Of(hash), n)
@@ -205,7 +205,7 @@ func (r *router[T]) lessLoaded(hash uint64) int {
 	return to
 }
 
-// checkedOutlet returns the outlet to a task that the program has chosen.
+// checkedOutlet returns the outlet to a task that the program has chosen. It panics if there is no such task.
 func (r *router[T]) checkedOutlet(task int) *outlet[T] {
 	if task < 0 || task >= len(r.targets) {
 		panic(fmt.Errorf("a value was sent to task %d of %q, whose tasks are 0 to %d",
@@ -266,7 +266,7 @@ func Emit[T any](b *Bolt, s *Stream, v T) {
 		e.route(&e.value, size)
 	}
 	b.count.emitted++
-	if b.slowPath || b.overdrawn() { // as in emitted, which is too large to be inlined
+	if b.slowPath || b.overdrawn() { // a copy of Bolt.emitted, which is too large to be inlined
 		b.checkEmit()
 	}
 }
@@ -309,7 +309,7 @@ func EmitAnchored[T, A any](b *Bolt, s *Stream, v T, anchors []A, heldOf func(A)
 		}
 	}
 	if revoked > 0 && revoked == len(anchors) {
-		return // the call that held the input was undone, and this is the rest of it
+		return // the call that held the input was undone, so its later emits are dropped too
 	}
 	emit := func() { b.under(b.anchored, edges, func() { e.routeUndirected(v) }) }
 	if forOthers {

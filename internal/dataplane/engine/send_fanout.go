@@ -6,14 +6,15 @@ import (
 	"github.com/topo/topo/internal/encoding/codec"
 )
 
-// fewTasks is the most senders, or receivers, for which it is affordable to keep something for each pair of the two.
+// fewTasks is the most senders, or receivers, for which keeping an outlet for each pair of sender and receiver is
+// affordable.
 const fewTasks = 32
 
-// fanOut is one sender's outlets to the tasks of one subscriber.
+// fanOut has one sender's outlets to the tasks of one subscriber.
 //
-// If the senders in this worker are few, or the receivers are, it keeps an outlet for each receiver. If both are many,
-// it borrows outlets from its first value until its next flush, or memory would grow with their product. In either
-// case a flush visits few outlets besides those that have had a value.
+// If either the senders in this worker or the receivers are few, it keeps an outlet for each receiver. If both are
+// many, memory would grow with their product, so it borrows outlets from a pool until its next flush. In either case a
+// flush visits few outlets besides those that have received a value.
 type fanOut[T any] struct {
 	sender  *Task
 	targets []placement // shared with the other senders
@@ -21,17 +22,17 @@ type fanOut[T any] struct {
 	codec   *codec.Codec[T]
 	chained bool
 
-	kept   []*outlet[T] // by task; nil if they are borrowed
-	listed []*outlet[T] // those of them that the next flush visits
+	kept   []*outlet[T] // indexed like targets; nil if the outlets are borrowed
+	listed []*outlet[T] // the kept outlets that the next flush visits
 
 	borrowed *outletSet[T]
-	pool     *sync.Pool // of *outletSet[T], shared by all who send on the stream
+	pool     *sync.Pool // of *outletSet[T], shared by all the stream's senders
 }
 
-// outletSet is the outlets that a sender has borrowed.
+// outletSet has the outlets that a sender has borrowed.
 type outletSet[T any] struct {
 	byID map[int]*outlet[T] // by the id of the receiving task
-	// The first len(byID) of these are in use, and the others are spare.
+	// The first len(byID) outlets are in use, and the others are spare.
 	outlets []*outlet[T]
 }
 
@@ -46,13 +47,13 @@ func (f *fanOut[T]) init() {
 		o := new(outlet[T])
 		f.connect(o, task)
 		f.kept = append(f.kept, o)
-		if len(f.targets) <= fewTasks { // these stay listed
+		if len(f.targets) <= fewTasks { // few outlets stay listed for good
 			f.open(task)
 		}
 	}
 }
 
-// connect has a new or spare outlet lead to one of the tasks.
+// connect points a new or spare outlet at one of the tasks.
 func (f *fanOut[T]) connect(o *outlet[T], task int) {
 	w, to := f.sender.worker, &f.targets[task]
 	gate := w.gates[to.id]
@@ -96,7 +97,8 @@ func (f *fanOut[T]) open(task int) *outlet[T] {
 	return o
 }
 
-// flush sends the batches that are not full. No call may be under way, since its journal points to outlets.
+// flush sends the batches that are not full. No call may be under way, because a call's journal points into the
+// outlets.
 func (f *fanOut[T]) flush() {
 	sendAll(f.listed)
 	if len(f.kept) > fewTasks {
@@ -109,7 +111,7 @@ func (f *fanOut[T]) flush() {
 		used := set.outlets[:len(set.byID)]
 		sendAll(used)
 		for _, o := range used {
-			delete(set.byID, o.to) // since clear takes as long as the map has ever been large
+			delete(set.byID, o.to) // clear would take time in proportion to the map's largest size ever
 			o.reset()
 		}
 		f.borrowed = nil

@@ -6,8 +6,9 @@ import (
 )
 
 const (
-	// A call's deliveries wait until it has succeeded, unless its full batches pass stagedBytes. They then leave, and
-	// only a restore can withdraw them. After such a restore the limit is maxStagedBytes, past which the call fails.
+	// A call's deliveries are buffered until the call has succeeded. If its full batches exceed stagedBytes they are
+	// sent anyway, and only a restore can withdraw them. After such a restore the limit is maxStagedBytes, and a call
+	// that exceeds it fails.
 	stagedBytes    = 4 << 20
 	maxStagedBytes = 256 << 20
 	// stagedOverhead is the memory that a waiting delivery takes beside its value.
@@ -21,26 +22,26 @@ const (
 // Deliveries go into their outlets' batches as usual. A batch that fills up during a call is sealed instead of sent,
 // and leaves when the call ends. So a call that succeeds pays one entry for each delivery, and copies nothing.
 type journal struct {
-	open   bool // a call is under way, and nothing of it has left
-	exempt bool // the deliveries that are being made stand whatever becomes of the call
-	leaked bool // the call has passed stagedBytes
+	open   bool // a call is under way, and none of its deliveries has been sent
+	exempt bool // the present deliveries are kept even if the call fails
+	leaked bool // the call has exceeded stagedBytes, so some of its deliveries have been sent
 	strict bool // the limit is maxStagedBytes
 
 	entries     []journalEntry
-	sealed      []stagedOutlet // once for each sealed batch
+	sealed      []stagedOutlet // one entry for each sealed batch
 	sealedBytes int
 	onCommit    []func()
 }
 
-// stagedOutlet is any outlet.
+// stagedOutlet is any outlet, with its type hidden.
 type stagedOutlet interface {
 	withdraw(journalEntry)
 	// sendSealed sends the batches that were sealed.
 	sendSealed()
 }
 
-// journalEntry locates one delivery: in which of its outlet's batches, and where among the tuples or the encoded bytes.
-// With more than four fields it would not be built in registers.
+// journalEntry locates one delivery: the batch of its outlet, and its span among that batch's tuples or encoded bytes.
+// It must not have more than four fields, or the compiler would not build it in registers.
 type journalEntry struct {
 	outlet      stagedOutlet
 	batch, load int32
@@ -51,7 +52,7 @@ type span struct{ from, to int32 }
 
 func (j *journal) begin() { j.open, j.leaked = true, false }
 
-// commit ends the call, and lets its deliveries stand.
+// commit ends the call, and keeps its deliveries.
 func (j *journal) commit() {
 	j.open, j.entries = false, j.entries[:0]
 	if len(j.sealed)+len(j.onCommit) > 0 || cap(j.entries) > keptEntries {
@@ -73,7 +74,7 @@ func (j *journal) release() {
 	}
 }
 
-// withdraw ends the call, and takes its deliveries back. It returns false if some have left.
+// withdraw ends the call, and takes its deliveries back. It returns false if some had already been sent.
 func (j *journal) withdraw() bool {
 	for _, e := range slices.Backward(j.entries) {
 		e.outlet.withdraw(e)
@@ -83,7 +84,7 @@ func (j *journal) withdraw() bool {
 	return !j.leaked
 }
 
-// seal notes that a batch of an outlet waits for the end of the call.
+// seal records that an outlet has a full batch which must wait for the end of the call.
 func (j *journal) seal(o stagedOutlet, l load) {
 	j.sealed = append(j.sealed, o)
 	j.sealedBytes += l.bytes + stagedOverhead*l.tuples
@@ -97,14 +98,14 @@ func (j *journal) seal(o stagedOutlet, l load) {
 	}
 }
 
-// exempting calls emit, whose deliveries stand even if the present call fails.
+// exempting calls emit, and keeps its deliveries even if the present call fails.
 func (j *journal) exempting(emit func()) {
 	defer func(was bool) { j.exempt = was }(j.exempt)
 	j.exempt = true
 	emit()
 }
 
-// ifKept calls f once it is known that the delivery which is being made will stand.
+// ifKept calls f once it is certain that the present delivery will not be withdrawn.
 func (j *journal) ifKept(f func()) {
 	if j.open && !j.exempt {
 		j.onCommit = append(j.onCommit, f)

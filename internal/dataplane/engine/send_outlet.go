@@ -8,8 +8,8 @@ import (
 	"github.com/topo/topo/internal/encoding/codec"
 )
 
-// outlet collects what one task sends to one input of another. For a task in this worker it collects the values
-// themselves, and for any other their encoding.
+// outlet collects the tuples that one task sends to one input of another task. It collects plain values for a task in
+// this worker, and encoded values for a remote task.
 type outlet[T any] struct {
 	sender *Task
 	gate   *gate
@@ -19,7 +19,7 @@ type outlet[T any] struct {
 	listed bool // see fanOut
 
 	openBatch[T]
-	sealed []openBatch[T] // the earlier ones, which have filled up during the present call: see send_journal.go
+	sealed []openBatch[T] // batches that have filled up during the present call: see send_journal.go
 
 	local   *receiverOf[T]
 	chained bool
@@ -28,7 +28,7 @@ type outlet[T any] struct {
 	codec *codec.Codec[T]
 }
 
-// parcel is a batch that has not been sent, in one of its two forms.
+// openBatch is a batch that has not been sent yet. It has either values, in batch, or their encoding.
 type openBatch[T any] struct {
 	load    load
 	batch   *batch[T]
@@ -37,7 +37,7 @@ type openBatch[T any] struct {
 	unanchored int
 }
 
-// reset makes a spare of an outlet that has sent all its tuples. Only its buffer is kept.
+// reset turns an outlet that has sent all its tuples into a spare outlet. Only its buffer is kept.
 func (o *outlet[T]) reset() { *o = outlet[T]{openBatch: openBatch[T]{encoded: o.encoded}} }
 
 // put adds one delivery of v, anchored by the sender's lineage.
@@ -56,7 +56,7 @@ func (o *outlet[T]) put(v *T, size int) {
 			anchor = l.child()
 		} else {
 			anchors := l.childOfParents()
-			anchor, size = o.batch.keep(anchors), size+anchorBytes*len(anchors) // they can outweigh the value
+			anchor, size = o.batch.keep(anchors), size+anchorBytes*len(anchors) // many anchors can outweigh the value
 		}
 		from, to = len(o.batch.tuples), len(o.batch.tuples)+1
 		o.batch.tuples = append(o.batch.tuples, tuple[T]{*v, anchor})
@@ -78,7 +78,7 @@ func (o *outlet[T]) put(v *T, size int) {
 	}
 }
 
-// encode appends a delivery of v. If that is not in exactly one tree, it returns the size of its anchors.
+// encode appends a delivery of v. If the delivery is not in exactly one tree, it returns the size of its anchors.
 func (o *outlet[T]) encode(v *T) int {
 	buf, err := appendValue(o.encoded, o.codec, v)
 	if err != nil {
@@ -125,7 +125,7 @@ func (o *outlet[T]) sendSealed() {
 	o.sealed = o.sealed[:0]
 }
 
-// send passes on what has been collected. It does not wait, unless it executes a chained bolt.
+// send passes the open batch on. It does not wait, unless it executes a chained bolt.
 func (o *outlet[T]) send() { o.sendBatch(&o.openBatch) }
 
 func (o *outlet[T]) sendBatch(p *openBatch[T]) {

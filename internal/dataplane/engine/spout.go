@@ -21,7 +21,8 @@ const (
 	leastPendingBytes   = 2 << 20
 )
 
-// spoutTask is a spout task. It runs one instance after another, each until all that it gave has been acked.
+// spoutTask is a spout task. It runs one instance of the spout at a time, and replaces a failed instance only when all
+// of that instance's values have been acked.
 type spoutTask[T, ID any] struct {
 	*Task
 	factory func(context.Context, *Task) (SpoutInstance[T, ID], error)
@@ -37,12 +38,12 @@ type spoutTask[T, ID any] struct {
 	instance  SpoutInstance[T, ID]
 	out       rootRouter[T]
 	reader    *reader[T, ID]
-	acked     load  // of this instance's values
-	tookBytes int   // and of all that it gave
-	completed []ID  // for the next call of AckBatch
-	broken    error // Ack has panicked
+	acked     load  // the present instance's values that have been acked
+	tookBytes int   // the size of all the values taken from the present instance
+	completed []ID  // the ids for the next call of AckBatch
+	broken    error // set when Ack, CaughtUp or TaskPartitions has panicked; the instance is then replaced
 
-	locate  func(*T, *ID) Position // or nil
+	locate  func(*T, *ID) Position // nil if the spout's values have no positions
 	origins origins
 	ledger  *ledger[T, ID] // nil unless the topology is checkpointed
 }
@@ -87,10 +88,10 @@ func (s *spoutTask[T, ID]) run() {
 	}
 }
 
-// waitUntil waits, while the task has no instance, until ready is true. It returns false if the run is cut short.
+// waitUntil waits until ready returns true, at times when no root is pending. It returns false if the run is cut short.
 func (s *spoutTask[T, ID]) waitUntil(ready func() bool) bool {
 	for s.takeFlags()&flagAbort == 0 {
-		s.mailbox.collect(&s.mail) // all of it is stale
+		s.mailbox.collect(&s.mail) // no root is pending, so the mail is stale
 		s.passBarrier()
 		if ready() {
 			return true
@@ -125,7 +126,7 @@ func (s *spoutTask[T, ID]) runInstance() (again bool) {
 	}
 	defer func() { s.closeInstance(s.instance.Close, !again) }()
 
-	// If a factory's error is about to stop the worker, no input should have been touched.
+	// Wait until every factory has been called, so that no input is read if one of them stops the worker.
 	if !s.waitUntil(func() bool { return w.untried.Load() == 0 }) {
 		return false
 	}
@@ -143,7 +144,7 @@ func (s *spoutTask[T, ID]) runInstance() (again bool) {
 // isEnd reports whether Next has ended the spout. An error that only wraps io.EOF is a dropped connection.
 func isEnd(err error) bool { return err == io.EOF } //nolint:errorlint // as for an io.Reader
 
-// noteStop reports why the reader stopped. It does so at once, since the last ack may be a long time coming.
+// noteStop reports why the reader stopped. It is called at once, because the last ack may take a long time.
 func (s *spoutTask[T, ID]) noteStop(err error) {
 	if err == nil || isEnd(err) {
 		return
@@ -178,7 +179,7 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		if stopping {
 			stopReading()
 		}
-		if !readerDone && r.done.Load() { // before looking at the ring, which it may still fill
+		if !readerDone && r.done.Load() { // checked before the ring, which the reader fills until it is done
 			readerDone = true
 			s.noteStop(r.err)
 		}
@@ -187,7 +188,8 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		s.readMail()
 		s.expire()
 		s.replayDue()
-		// A spout with groups finishes the one that it has begun, since that group's sender is waiting.
+		// A spout that reads groups of values finishes the present group even when paused, because the group's sender is
+		// waiting.
 		finishing := stopping || s.instance.Partway != nil
 		s.startRound()
 		if s.mayEmit() && (finishing || !w.paused.Load()) {
@@ -198,7 +200,7 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 		s.endRound(readerDone)
 		taking := s.mayEmit() && (finishing || !w.paused.Load())
 		s.count.pending = uint64(s.slab.Len())
-		if stopping { // what is in the ring is left unacked too, if the drain is cut short
+		if stopping { // values in the ring stay unacked too if the drain is cut short
 			s.count.unemitted = uint64(r.waiting())
 			s.count.pending += s.count.unemitted
 		}
@@ -229,12 +231,12 @@ func (s *spoutTask[T, ID]) pump(stopReading func()) {
 			s.await(s.waitActivity(taking))
 		}
 	}
-	for !r.done.Load() { // Close must not run beside Next
+	for !r.done.Load() { // Close must not run concurrently with Next
 		<-s.wake
 	}
 }
 
-// waitsAs says why the task is about to wait.
+// waitActivity returns the activity that the coming wait counts as.
 func (s *spoutTask[T, ID]) waitActivity(taking bool) activity {
 	switch {
 	case s.blocked() || !taking && !s.worker.paused.Load():

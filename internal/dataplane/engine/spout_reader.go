@@ -20,52 +20,54 @@ const (
 	firstAhead = 16
 	// maxRead is the most values that one call of NextBatch is asked for.
 	maxRead = 256
-	// sparse is the gap between values from which a batch is not worth waiting for.
+	// sparse is the gap between values above which waiting for a batch does not pay.
 	sparse = 200 * time.Microsecond
 )
 
-// reading is one result of Next.
+// readResult is one result of Next.
 type readResult[T, ID any] struct {
 	value T
 	id    ID
 	bytes int
 }
 
-// reader calls a spout's Next, on a goroutine of its own, and leaves the values in a ring for the task.
+// reader calls a spout's Next on its own goroutine, and leaves the values in a ring for the task.
 //
-// Next may block for ever, so a reader that collected batches could strand values in one. The ring publishes each
-// value at once, for the price of one atomic store, and the task takes as many as it finds.
+// Next may block for ever, so a reader that collected batches could strand values in a partial batch. The ring
+// publishes each value at once, at the cost of one atomic store, and the task takes as many as it finds.
 type reader[T, ID any] struct {
 	task  *Task
 	codec *codec.Codec[T]
-	limit load                // of what has been read and not yet acked
+	limit load                // the most that may be read and not yet acked
 	ring  []readResult[T, ID] // its length is a power of two
 	room  chan struct{}       // the task signals it when a limit may have lifted
 	done  atomic.Bool
-	err   error // why it stopped, or nil if it was told to; valid once done
-	// backOffs grows as each back-off after an Unavailable error begins and ends, so it is odd during one.
+	err   error // why the reader stopped, or nil if it was told to; valid once done is set
+	// backOffs is incremented at the start and at the end of each back-off after an Unavailable error, so it is odd
+	// during a back-off.
 	backOffs atomic.Int64
 
 	spout   SpoutInstance[T, ID]
-	values  []T // for NextBatch to fill, with ids
+	values  []T // values and ids are the buffers for NextBatch
 	ids     []ID
 	largest int // the size of the largest value of the last batch
 	wokeAt  time.Duration
 
 	_       [64]byte // each side writes to its own cache line
 	written atomic.Int64
-	asleep  atomic.Bool // the task waits, and wants to hear of the next value
+	asleep  atomic.Bool // the task is waiting, and must be woken for the next value
 
 	_                        [64]byte
 	taken, acked, ackedBytes atomic.Int64
-	ahead                    atomic.Int64 // how far past taken it may read
+	ahead                    atomic.Int64 // how far past taken the reader may read
 
-	// The task's own.
+	// These fields belong to the task's goroutine.
 	pacedAt    time.Duration
 	pacedTaken int64
 }
 
-// ringSize is the length of the ring of each of a spout's tasks. Many tasks have shorter ones, as they have lower limits.
+// ringSize returns the ring length for each task of a spout. With many tasks the rings are shorter, like the pending
+// limits.
 func ringSize(tasks int) int {
 	size := maxRing
 	for size > maxRead && size*tasks > 2*defaultPending {
@@ -94,7 +96,7 @@ func (r *reader[T, ID]) read(ctx context.Context) error {
 	for w := r.task.worker; ; {
 		for written >= mayWrite || bytes >= mayBytes || w.paused.Load() {
 			until, paused := ctx, w.paused.Load()
-			if r.spout.Partway != nil && r.spout.Partway() { // only the end of the run stops it now, and not the start of a drain
+			if r.spout.Partway != nil && r.spout.Partway() { // in the middle of a group, a drain does not stop the reader; only an abort does
 				until, paused = w.ctx, false
 			}
 			if until.Err() != nil {
@@ -147,7 +149,8 @@ func (r *reader[T, ID]) read(ctx context.Context) error {
 	}
 }
 
-// backOff waits, and reports false if ctx ends first. The task hears of it, since an outage is not idleness.
+// backOff sleeps for d, and returns false if ctx ends first. It wakes the task before and after, so that the task does
+// not mistake the outage for idleness.
 func (r *reader[T, ID]) backOff(ctx context.Context, d time.Duration) bool {
 	signal := func() {
 		r.backOffs.Add(1)
@@ -163,8 +166,8 @@ func (r *reader[T, ID]) measure(slot *readResult[T, ID]) int {
 	return slot.bytes
 }
 
-// readBatch puts the values of one call of NextBatch in the ring. It asks for as many as there is room for, if none
-// is larger than the largest of the last call.
+// readBatch puts the values of one call of NextBatch in the ring. It asks for as many values as fit in room, assuming
+// that none is larger than the largest value of the last call.
 func (r *reader[T, ID]) readBatch(ctx context.Context, written int64, room load) (got load, err error) {
 	if r.values == nil {
 		r.values, r.ids, r.largest = make([]T, maxRead), make([]ID, maxRead), room.bytes
@@ -190,8 +193,9 @@ func (r *reader[T, ID]) readBatch(ctx context.Context, written int64, room load)
 	return got, err
 }
 
-// wakeTask tells the task of a value. Go queues the task behind this goroutine, whose next call of Next may well block
-// in the kernel; another thread must then start and steal it. So when values are sparse, the reader steps aside.
+// wakeTask wakes the task for a new value. Go queues the task's goroutine behind the reader's, whose next call of Next
+// may block in the kernel. Another thread would then have to start and steal the task. So when values are sparse, the
+// reader yields.
 func (r *reader[T, ID]) wakeTask() {
 	wait.Wake(r.task.wake)
 	before := r.wokeAt
@@ -203,8 +207,8 @@ func (r *reader[T, ID]) wakeTask() {
 // waiting is the number of values in the ring.
 func (r *reader[T, ID]) waiting() int { return int(r.written.Load() - r.taken.Load()) }
 
-// advance frees the ring up to taken, and sizes the read-ahead as a bolt's queue is sized: by what the task has got
-// through of late. A drain has to emit all that was read, so behind a slow bolt that must be little.
+// advance frees the ring up to taken, and sizes the read-ahead by the task's recent throughput, like a bolt's credit
+// window. A drain has to emit everything that was read, so the read-ahead must be small behind a slow bolt.
 func (r *reader[T, ID]) advance(taken int64, now time.Duration) {
 	ahead := r.ahead.Load()
 	if took := taken - r.taken.Swap(taken); 2*took >= min(ahead, maxBatch) && !r.task.blocked() {

@@ -12,7 +12,8 @@ import (
 // DefaultMaxTries is how often a root may fail before it is dead-lettered.
 const DefaultMaxTries = 5
 
-// replayDue emits the roots whose back-off is over. They are pending already, so no limit on that holds them up.
+// replayDue emits the roots whose back-off is over. They are already pending, so the pending limit does not hold them
+// up.
 func (s *spoutTask[T, ID]) replayDue() {
 	if len(s.retries) == 0 {
 		return
@@ -29,7 +30,8 @@ func (s *spoutTask[T, ID]) replayDue() {
 	})
 }
 
-// fail ends an attempt, and has its root replayed or dead-lettered.
+// fail ends a root's attempt. It schedules a replay after a back-off, or dead-letters a root that has used up its
+// tries. This is how a topology without state retries; with state, bolts retry their own inputs (bolt_retry.go).
 func (s *spoutTask[T, ID]) fail(f failure, cause string) {
 	if !s.slab.Fail(f.root) {
 		return
@@ -53,8 +55,8 @@ func (s *spoutTask[T, ID]) fail(f failure, cause string) {
 	s.deadLetter(slot, fmt.Errorf("try %d, the last, failed in %s", r.tries, f.reason))
 }
 
-// giveUp dead-letters a root. If a bolt takes the letters, the letter gets a tree and tries of its own, and goes to the
-// local store only if it uses those up too.
+// deadLetter gives up on a root. If a bolt subscribes to dead letters, the dead letter gets its own tree and its own
+// tries, and goes to the local store only if it uses those up too.
 func (s *spoutTask[T, ID]) deadLetter(slot int, cause error) {
 	r := &s.roots[slot]
 	switch {
@@ -70,7 +72,8 @@ func (s *spoutTask[T, ID]) deadLetter(slot int, cause error) {
 
 var errTimedOut = errors.New("the tree was not complete within the message time-out")
 
-// expire fails the trees that have outlived the message time-out, if there is one. It looks four times a period.
+// expire fails the trees that have outlived the message time-out, if there is one. It scans four times in each time-out
+// period.
 func (s *spoutTask[T, ID]) expire() {
 	timeout := s.component.MessageTimeout
 	if timeout == 0 || s.clock < s.expireAt {
@@ -79,7 +82,7 @@ func (s *spoutTask[T, ID]) expire() {
 	for r := range s.slab.Live() {
 		if s.clock-s.roots[r.Slot()].emittedAt >= timeout {
 			s.noteError(errTimedOut)
-			s.fail(failure{root: r}, metrics.Timeout) // slow is not bad, so it uses up no try
+			s.fail(failure{root: r}, metrics.Timeout) // a slow record is not a bad record, so this uses up no try
 		}
 	}
 	s.expireAt = s.clock + timeout/4

@@ -9,20 +9,21 @@ import (
 	"github.com/topo/topo/internal/observe/metrics"
 )
 
-// root is a value that a spout gave, kept until its tree is complete.
+// root is a value that a spout has returned. It is kept until its tree is complete.
 type root[T, ID any] struct {
 	readResult[T, ID]
-	order     uint64 // its place in the spout's output
+	order     uint64 // the value's sequence number in the spout's output
 	origin    uint64 // see deadletter_origin.go
 	takenAt   time.Duration
-	emittedAt time.Duration // in the present attempt
-	tries     int32         // failures that count
+	emittedAt time.Duration // when the present attempt was emitted
+	tries     int32         // failures that count towards MaxTries
 	failures  int32         // all failures, for the back-off
-	// letter is set once it has used up its tries, if a bolt takes the dead letters. That is then what is emitted.
+	// letter is set once the root has used up its tries, if a bolt subscribes to dead letters. It is then emitted in
+	// place of the value.
 	letter *deadletter.Letter
 }
 
-// takeReadings emits what is in the ring, until a receiver's credit runs out.
+// takeReadings emits the values in the ring, until a receiver's credit runs out.
 func (s *spoutTask[T, ID]) takeReadings() {
 	r := s.reader
 	taken := r.taken.Load()
@@ -50,8 +51,8 @@ func (s *spoutTask[T, ID]) takeReadings() {
 	r.advance(taken, s.clock)
 }
 
-// emitAll starts an attempt for each slot that next gives, until it gives -1 or the task is blocked. A panic, as in
-// a key function, fails the root that caused it.
+// emitAll emits the root in each slot that next returns, until next returns -1 or the task is blocked. A panic, for
+// example in a key function, fails the root that caused it.
 func (s *spoutTask[T, ID]) emitAll(next func() int) {
 	searching := s.searching()
 	emit := func() error {
@@ -78,7 +79,7 @@ func (s *spoutTask[T, ID]) emitAll(next func() int) {
 			if err != nil {
 				s.slab.Fail(s.root)
 				s.deadLetter(slot, err)
-			} else if s.slab.Ack(s.root, s.children) { // it has no subscriber
+			} else if s.slab.Ack(s.root, s.children) { // the stream has no subscriber
 				s.countComplete(slot)
 				s.release(slot)
 			}
@@ -138,7 +139,8 @@ func (s *spoutTask[T, ID]) readMail() {
 	}
 }
 
-// applyAcks returns the acks that are left if the spout's Ack method panics.
+// applyAcks folds acks into their trees, and acks the completed roots to the spout. If the spout's Ack method panics,
+// it returns the remaining acks.
 func (s *spoutTask[T, ID]) applyAcks(acks []acker.Anchor) (rest []acker.Anchor) {
 	i := 0
 	defer func() {
@@ -189,7 +191,7 @@ func (s *spoutTask[T, ID]) protectAck(ack func()) {
 	ack()
 }
 
-// ackCompleted gives a spout that has AckBatch the ids of the round.
+// ackCompleted passes the ids that have completed in this round to AckBatch, if the spout has it.
 func (s *spoutTask[T, ID]) ackCompleted() {
 	if len(s.completed) == 0 {
 		return

@@ -19,20 +19,20 @@ import (
 	"github.com/topo/topo/internal/observe/metrics"
 )
 
-// The bits of Task.attention.
+// These are the bits of Task.flags.
 const (
 	flagAbort   = 1 << iota // the run is cut short
 	flagAlarm               // the time given to setAlarm has come
-	flagAudit               // the watchdog asks for a sign of life
-	flagBarrier             // a spout's task is to start a checkpoint
-	flagCommit              // and that has been committed
+	flagAudit               // the watchdog is checking that the task is not stuck
+	flagBarrier             // a spout task must start a checkpoint
+	flagCommit              // a spout task's last checkpoint has been committed
 	blockedUnit             // the bits from here up count the gates that the task must wait for
 )
 
 // lingerLimit is how long a busy task keeps a batch that is not full.
 const lingerLimit = time.Millisecond
 
-// runner is the part of a task that differs between spouts and bolts.
+// executor is the part of a task that differs between spouts and bolts: a *spoutTask or a *Bolt.
 type executor interface {
 	// run is the task's goroutine. It returns once the task has closed, or the run is cut short.
 	run()
@@ -47,28 +47,28 @@ type Task struct {
 
 	wake         chan struct{}
 	flags        atomic.Int32
-	inRuntime    atomic.Bool  // it waits in the runtime, and cannot answer the watchdog
+	inRuntime    atomic.Bool  // the task is waiting in the engine, so the watchdog must not report it as stuck
 	unaligned    atomic.Int32 // junctions that still wait for other senders' barriers
-	askedAt      atomic.Int64 // when the watchdog first asked for the sign of life that is still due
-	missedAudits int          // audits in a row that it has not answered; the watchdog's own
+	askedAt      atomic.Int64 // when the watchdog raised the flagAudit that is still unanswered
+	missedAudits int          // unanswered audits in a row; belongs to the watchdog's goroutine
 
 	// The rest belongs to the task's goroutine.
 	lineage
 	journal       journal
 	count         counters
 	ages          ages
-	emitters      []emitter // by stream, and then letterOut
-	letterOut     emitter   // nil if its dead letters go to the local store
+	emitters      []emitter // one for each stream, followed by letterOut
+	letterOut     emitter   // nil if the task's dead letters go to the local store
 	maxBlocks     int32     // see overdrawn
 	flushedAt     time.Duration
 	flow          flow           // as last announced
-	sentWatermark watermark      // likewise
-	letters       pendingLetters // its dead letters, whose values are not acked yet
+	sentWatermark watermark      // as last sent
+	letters       pendingLetters // dead letters whose inputs are not acked yet
 	alarm         alarm
-	labels        context.Context // for profiles
-	waited        bool            // in await
-	tried         bool            // its factory has been called
-	built         bool            // and has succeeded
+	labels        context.Context // the task's pprof labels
+	waited        bool            // set by await: see Bolt.takeFrom
+	tried         bool            // the factory has been called
+	built         bool            // the factory has succeeded
 }
 
 func newTask(w *Worker, s placement) *Task {
@@ -108,7 +108,7 @@ func (t *Task) Dir() (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-// ID returns a name that is this task's across restarts, and no other task's.
+// ID returns a name that is unique to the task, and stays the same across restarts.
 func (t *Task) ID() (string, error) {
 	owner, err := t.worker.cfg.Claim()
 	if err != nil {
@@ -123,7 +123,7 @@ func (t *Task) raise(flag int32) {
 	wait.Wake(t.wake)
 }
 
-// takeFlags lowers the flags that ask for one response, and returns those that were up.
+// takeFlags returns the raised flags, and clears flagAlarm and flagAudit.
 func (t *Task) takeFlags() int32 {
 	flags := t.flags.Load()
 	if flags&(flagAlarm|flagAudit) != 0 {
@@ -154,8 +154,9 @@ func (t *Task) flushEmitters(now time.Duration) {
 	t.flushedAt = now
 }
 
-// noteBuild takes the result of a call of the task's factory. A first build that fails stops the worker, unless the
-// cause is an outage or a full disk: a set-up that has never worked is not likely to start.
+// noteBuild handles the result of a call of the task's factory. If the task has never been built, an error stops the
+// worker, because a set-up that has never worked is unlikely to start working. An outage or a full disk is retried
+// instead.
 func (t *Task) noteBuild(err error) {
 	w := t.worker
 	if err != nil && t.aborted() {

@@ -12,24 +12,26 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// This file passes a task's calls through package poison, while that searches for an input that kills the process.
-// A search starts only with the process, so a bolt that is built outside one is not wrapped, and pays nothing.
+// This file passes a task's calls through package poison while it searches for an input that kills the process. A
+// search starts only with the process, so a bolt that is built outside a search is not wrapped, and pays nothing.
 
 const (
-	// trialBlocks is how many more batches a call on trial may send past its credit. Its receivers are waiting for it.
+	// trialBlocks is how many more batches a suspected call may send past its credit. Such a call runs alone, so its
+	// receivers cannot return credit until it ends.
 	trialBlocks = 4096
-	// suspectPoll is how often a bolt that waits for its held suspects asks again.
+	// suspectPoll is how often a bolt that waits for its held suspects checks on them.
 	suspectPoll = 10 * time.Millisecond
 )
 
 func (t *Task) searching() bool { return t.worker.cfg.Guard.Searching() }
 
-// Problems returns the conditions of the worker as a whole.
+// Problems returns the problems of the worker as a whole.
 func (w *Worker) Problems() []*topov1.Problem {
 	return append(w.status.Problems(), w.cfg.Guard.Problems()...)
 }
 
-// identify names a value that comes to the task's component at the given place. The origin may be zero.
+// identify returns the hashes by which the search recognises a value that reaches the task's component at the given
+// place. The origin may be zero.
 func (t *Task) identify(place string, origin uint64, value any) poison.Input {
 	hash := func(kind string, data []byte) uint64 {
 		return xxhash.Sum64(append([]byte(t.component.Name+"\x00"+place+"\x00"+kind), data...))
@@ -44,7 +46,7 @@ func (t *Task) identify(place string, origin uint64, value any) poison.Input {
 	return in
 }
 
-// guarded makes the call for an input, unless that is known to kill the process.
+// guarded makes the call for an input. If the input is known to kill the process, it returns a permanent error instead.
 func (t *Task) guarded(in poison.Input, call func() error) error {
 	inRuntime := t.inRuntime.Swap(true)
 	c, err := t.worker.cfg.Guard.Begin(t.worker.ctx, in)
@@ -59,7 +61,7 @@ func (t *Task) guarded(in poison.Input, call func() error) error {
 	return t.watchCall(c, call)
 }
 
-// watchCall makes a call that has been begun, and tells the search how it has ended.
+// watchCall runs call, and tells the search how it ended: by a return, a panic or Goexit, or with its input still held.
 func (t *Task) watchCall(c *poison.Call, call func() error) error {
 	returned := false
 	defer func() {
@@ -97,15 +99,15 @@ func (b *Bolt) watchHeld(c *poison.Call) {
 	}
 }
 
-// awaitHeldSuspects keeps the bolt from its next input while the search needs to see the end of those that it holds. To
-// the bolt that is a pause in its input. It returns false if the run is cut short.
+// awaitHeldSuspects keeps the bolt from its next input until its held suspects are settled, if the search requires
+// that. The bolt sees a pause in its input, and gets an Idle call. It returns false if the run is cut short.
 func (b *Bolt) awaitHeldSuspects() bool {
 	guard := b.worker.cfg.Guard
 	if !guard.Searching() || !guard.MustPause(b.id) {
 		return true
 	}
 	if b.instance != nil && b.restoreCause == nil {
-		_ = b.callHook("Idle", b.instance.Idle) // reported there
+		_ = b.callHook("Idle", b.instance.Idle) // callHook reports the error
 	}
 	return b.waitUntil(func() bool {
 		b.setAlarm(b.clock + suspectPoll)
@@ -148,7 +150,7 @@ func (r *receiverOf[T]) guard(handler any) any {
 		}
 		place, anchors := r.from.path(), b.inputAnchors()
 		replayed := len(anchors) > 0 && b.isReplayed(anchors[0])
-		if replayed { // the conviction that made it a dead letter says nothing of it after a fix
+		if replayed { // a separate identity, since the program may have been fixed since the value was dead-lettered
 			place += " replayed"
 		}
 		in := b.identify(place, b.origin(), v)
@@ -158,7 +160,8 @@ func (r *receiverOf[T]) guard(handler any) any {
 
 }
 
-// guardTimers wraps the method of a bolt's timers. A timer's time stands for its origin, and its key for its value.
+// guardTimers wraps a bolt's timer method for the search. A timer's time serves as its origin, and its key as its
+// value.
 func guardTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(K, time.Time) error {
 	if !b.searching() {
 		return fire
@@ -169,12 +172,13 @@ func guardTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time
 		}
 		in := b.identify("timer "+spec.Name, 0, key)
 		in.Origin = in.Value + uint64(at.UnixNano())*0x9e3779b97f4a7c15 + 1
-		in.Once = spec.Kind == keyed.ProcessingTimers // these get another time in each run, and the key's next is no repeat
+		in.Once = spec.Kind == keyed.ProcessingTimers // their times differ in each run, and a key's next timer is not a repeat
 		return b.guarded(in, func() error { return fire(key, at) })
 	}
 }
 
-// routeGuarded emits a root. That calls the key functions of its subscribers, and the function for its time.
+// routeGuarded emits a root during a search. Emitting runs user code: the subscribers' key functions and the spout's
+// time function.
 func (s *spoutTask[T, ID]) routeGuarded(r *root[T, ID]) error {
 	var at Position
 	if s.locate != nil {
@@ -190,7 +194,7 @@ func (s *spoutTask[T, ID]) routeGuarded(r *root[T, ID]) error {
 		}
 		return s.routeLocated(r)
 	})
-	if l := s.ledger; refused && l != nil { // its position must move all the same
+	if l := s.ledger; refused && l != nil { // a poison record's position must advance too
 		timeOf := l.timeOf
 		l.timeOf = nil
 		defer func() { l.timeOf = timeOf }()

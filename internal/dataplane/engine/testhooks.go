@@ -7,13 +7,13 @@ import (
 	"github.com/topo/topo/internal/encoding/codec"
 )
 
-// This file is what package topotest needs. Each function rewrites a declared component before any worker has it, so a
-// topology that is not under test pays nothing.
+// This file has the hooks that package topotest needs. Each hook rewrites a declared component before any worker has
+// it, so a topology that is not under test pays nothing.
 
 // Rehearsal is a topology that a test has taken over.
 type Rehearsal struct {
 	Components []*Component
-	Dir        string // its durable folder
+	Dir        string // the topology's durable folder
 }
 
 // RehearsalHook is embedded in topology.Topology. Its one method is unexported, so Rehearse can call into package topology
@@ -34,8 +34,8 @@ func Carries[T any](s *Stream) bool {
 	return ok
 }
 
-// Watch has see called with each value of s, on its sender's goroutine. The subscribers get what it returns instead.
-// sent is then called with the value, unless that is withdrawn.
+// Watch calls see with each value of s, on the sender's goroutine, and the subscribers get the value that see returns.
+// It later calls sent with the original value, unless the emit is withdrawn.
 func (s *Stream) Watch(see func(v any) any, sent func(v any)) {
 	plain := s.newEmitter
 	s.newEmitter = func(t *Task) emitter {
@@ -55,14 +55,14 @@ func (e *emitterOf[T]) watch(see func(any) any, sent func(any)) {
 
 // Copy returns a value of s as another worker would receive it.
 func (s *Stream) Copy(v any) (copied any, err error) {
-	err = Protect(func() (err error) { // it calls the value's marshallers
+	err = Protect(func() (err error) { // Copy calls the value's own marshallers, which may panic
 		copied, err = s.codec.(interface{ Copy(any) (any, error) }).Copy(v)
 		return err
 	})
 	return copied, err
 }
 
-// Intercept has each of the bolt's inputs executed by around, which may call execute for the bolt's own result.
+// Intercept calls around for each of the bolt's inputs. around may call execute to run the bolt's own method.
 func (c *Component) Intercept(around func(execute func() error) error) {
 	plain := c.newExecutor
 	c.newExecutor = func(t *Task) executor {
@@ -84,8 +84,8 @@ func (*receiverOf[T]) intercept(handler any, around func(func() error) error) an
 	return func(v T) error { return around(func() error { return handle(v) }) }
 }
 
-// OnWorker has note called whenever a worker prepares one of the component's tasks. It is given a function that cuts
-// that worker's run short, with no drain.
+// OnWorker calls note whenever a worker prepares one of the component's tasks. note gets a function that aborts that
+// worker without a drain.
 func (c *Component) OnWorker(note func(crash func(cause error))) {
 	plain := c.newExecutor
 	c.newExecutor = func(t *Task) executor {
@@ -94,8 +94,8 @@ func (c *Component) OnWorker(note func(crash func(cause error))) {
 	}
 }
 
-// SetFeed is SetSpout for a test's values. Their watermark depends on no clock: it follows each value at once, and no
-// time is too far ahead to move it.
+// SetFeed is SetSpout for a test's values. Their watermark depends on no clock. It follows each value at once, and no
+// timestamp is rejected as implausible.
 func SetFeed[T any](c *Component, factory func(context.Context, *Task) (SpoutInstance[T, Position], error)) {
 	SetLocate(c, func(_ *T, at *Position) Position { return *at })
 	c.newExecutor = func(t *Task) executor {

@@ -2,13 +2,13 @@ package engine
 
 import "github.com/topo/topo/internal/base/wait"
 
-// A watermark must not overtake an input that came before it. One that is held or parked may yet be executed again, or
-// have values emitted for it. So a bolt's event time moves to a watermark only when all earlier inputs are settled, and
-// what the bolt passes on also stays behind the timers that it has parked.
+// A watermark must not overtake an input that came before it, because a held or parked input may still be executed
+// again, or have values emitted for it. So a bolt's event time moves to a watermark only when all earlier inputs are
+// settled. The watermark that the bolt passes on also stays behind its parked event timers.
 
-// era is the inputs that have come between two watermarks.
+// interval counts the inputs that have arrived between two watermarks.
 type interval struct {
-	open int // how many are held or parked
+	open int // the number of these inputs that are held or parked
 	end  watermark
 }
 
@@ -18,7 +18,7 @@ func (e *interval) enter() {
 	}
 }
 
-// eras is the watermarks that a bolt has taken and not yet passed on.
+// intervals has the watermarks that a bolt has received and not yet passed on.
 type intervals struct {
 	current *interval
 	ended   []*interval // oldest first
@@ -33,20 +33,20 @@ func (ivs *intervals) present() *interval {
 	return ivs.current
 }
 
-// end ends the present era at a watermark.
+// end closes the present interval with a watermark.
 func (ivs *intervals) end(m watermark) {
 	e, last := ivs.present(), len(ivs.ended)-1
 	if e.open == 0 && last >= 0 {
 		ivs.ended[last].end = m
 		return
 	}
-	if last >= 0 && ivs.ended[last].open == 0 { // so that one input which is stuck does not make the list grow
+	if last >= 0 && ivs.ended[last].open == 0 { // drop a settled interval, so that one stuck input does not make the list grow
 		ivs.ended = ivs.ended[:last]
 	}
 	e.end, ivs.current, ivs.ended = m, nil, append(ivs.ended, e)
 }
 
-// release moves on to the last watermark that no input is open before, and reports whether there was one.
+// release advances reached to the last watermark that has no open input before it, and reports whether it advanced.
 func (ivs *intervals) release() (moved bool) {
 	for len(ivs.ended) > 0 && ivs.ended[0].open == 0 {
 		ivs.reached, ivs.ended, ivs.unsent, moved = ivs.ended[0].end, ivs.ended[1:], true, true
@@ -54,7 +54,7 @@ func (ivs *intervals) release() (moved bool) {
 	return moved
 }
 
-// inputEra is that of the input which is being executed. It is nil in a topology without state.
+// inputInterval returns the interval of the input that is being executed. It returns nil in a topology without state.
 func (b *Bolt) inputInterval() *interval {
 	switch {
 	case !b.checkpointed:
@@ -78,7 +78,7 @@ func (b *Bolt) leaveInterval(e *interval) {
 // heldBack reports whether the bolt's own inputs or timers keep a watermark waiting.
 func (b *Bolt) heldBack() bool { return len(b.intervals.ended) > 0 || b.intervals.unsent }
 
-// eventTimeSettled reports whether the watermarks have had all the effect that they can have before the next retry.
+// eventTimeSettled reports whether the received watermarks can have no further effect before the next retry.
 func (b *Bolt) eventTimeSettled() bool {
 	ivs := &b.intervals
 	return !b.state.eventsDue() && (len(ivs.ended) == 0 || ivs.ended[0].open > 0) && (!ivs.unsent || b.parking.len() > 0)
@@ -91,7 +91,7 @@ func (b *Bolt) takeWatermark(m watermark) bool {
 	return b.waitUntil(func() bool { return !b.state.eventsDue() })
 }
 
-// moveEventTime fires the timers that are due, and passes on as much of the watermarks as it may.
+// moveEventTime fires the timers that are due, and passes the watermark on as far as parked timers allow.
 func (b *Bolt) moveEventTime() {
 	if b.intervals.release() {
 		b.state.advance(b.intervals.reached.at)

@@ -10,60 +10,62 @@ import (
 	"github.com/topo/topo/internal/dataplane/checkpoint"
 )
 
-// A partition is idle once its spout has said for idleAfter, without a break, that it is caught up, and it has given
-// nothing meanwhile. Silence alone proves nothing: a partition is also silent behind a backlog of the others, under a
-// rate limit and in an outage. So a spout that cannot say has no idle partitions, and is only ever quiet as a whole.
+// A partition is idle once its spout has reported it as caught up for idleAfter without a break, and it has produced
+// nothing meanwhile. Silence alone proves nothing, because a partition is also silent behind the backlog of other
+// partitions, under a rate limit and in an outage. So a spout without a CaughtUp method has no idle partitions, and can
+// only be quiet as a whole.
 
 const (
-	// slowestPoll is how often a spout that gives nothing is asked whether it is still caught up.
+	// slowestPoll is the longest interval at which a silent spout is asked whether it is still caught up.
 	slowestPoll = time.Second
-	// never is a time that no worker's clock reaches, and that a period can still be added to.
+	// never is a time that no worker's clock reaches, and that a period can be added to without overflow.
 	never time.Duration = math.MaxInt64 / 2
 )
 
 // idleness is what a spout's task knows about the silence of its source.
 type idleness struct {
 	idleAfter, pollEvery time.Duration
-	reviewAt             time.Duration // when the clock alone may change something
+	reviewAt             time.Duration // the next time at which a partition's state can change without a new value
 
-	// expected has the partitions that the spout has named since its Resume, until they give a value.
+	// expected has the partitions that TaskPartitions has named since Resume, until they produce a value.
 	expected map[string]*idleState
 	allIdle  bool
 
 	// interrupted is true while the source is not being read: the spout has stopped, is in an outage or is deactivated.
 	interrupted bool
-	backOffs    int64         // the reader's count, as last seen
+	backOffs    int64         // the value of reader.backOffs, as last seen
 	wasFull     bool          // the task was at its pending limit after the last round
-	silentSince time.Duration // since when Next has been called and has not returned
+	silentSince time.Duration // since when the task has been waiting for Next to return a value
 }
 
-// standing is how close one partition is to being idle.
+// idleState says how close one partition is to being idle.
 type idleState struct {
-	produced   bool          // it has given a value since the last review
-	producedAt time.Duration // the review that last found so
-	// awaited is set while event time waits for the partition's own times: from when Resume announces it, or it gives
-	// a time that it can confirm by itself, until it is idle.
+	produced   bool          // the partition has produced a value since the last review
+	producedAt time.Duration // the time of the last review that found produced set
+	// awaited is set while event time waits for the partition's own timestamps. That begins when Resume announces the
+	// partition, or when it produces a timestamp that needs no confirmation, and ends when it is idle.
 	awaited bool
 
 	caughtUp bool
-	idleAt   time.Duration // if it stays caught up
-	// Once idleAt has come, the task must still take what the reader had read by then, which may be this partition's.
+	idleAt   time.Duration // when the partition becomes idle if it stays caught up
+	// due is set once idleAt has come. The task must then still take the first readUpTo values from the ring, because
+	// some may belong to this partition.
 	due      bool
 	readUpTo int64
 	idle     bool
 }
 
-// restart has the partition hold event time again, for all of idleAfter.
+// restart makes the partition hold event time back again, for all of idleAfter.
 func (st *idleState) restart() { st.caughtUp, st.due, st.idle = false, false, false }
 
-// source is a partition that event time may have to wait for.
+// sourcePartition is a partition that event time may have to wait for.
 type sourcePartition struct {
 	name string
 	checkpoint.Progress
 	*idleState
 }
 
-// sources yields the partitions that the task reads, and those that it expects to.
+// sources yields the partitions that the task reads, and the partitions that it expects to read.
 func (l *ledger[T, ID]) sources() iter.Seq[sourcePartition] {
 	return func(yield func(sourcePartition) bool) {
 		for name, p := range l.partitions {
@@ -79,7 +81,7 @@ func (l *ledger[T, ID]) sources() iter.Seq[sourcePartition] {
 	}
 }
 
-// noteInterruptions starts all waiting for idleness afresh if the source has not been read without a break.
+// noteInterruptions restarts every partition's wait for idleness if reading has been interrupted or has resumed.
 func (s *spoutTask[T, ID]) noteInterruptions() {
 	l, r := s.ledger, s.reader
 	backOffs := r.backOffs.Load()
@@ -94,17 +96,19 @@ func (s *spoutTask[T, ID]) noteInterruptions() {
 	s.noteActivity()
 }
 
-// noteActivity ends the silence of a source that has given a value, or that was not asked for one.
+// noteActivity restarts the silence of a source that has produced a value, or that was not asked for one because the
+// task was full.
 func (s *spoutTask[T, ID]) noteActivity() {
 	if l := s.ledger; l.wasFull || l.stale || s.reader.waiting() > 0 {
 		l.silentSince = s.clock
 	}
 }
 
-// reviewIdleness brings the standing of each partition up to date, and returns the state of the task as a whole.
+// reviewIdleness updates the idleState of each partition, and returns the state of the task as a whole.
 func (s *spoutTask[T, ID]) reviewIdleness() sourceState {
 	l := s.ledger
-	// The first partition to return from a general silence must not run away with the time.
+	// When all partitions were idle and one produces again, the others count again too. Otherwise the first partition
+	// would move event time past their values.
 	if l.allIdle && l.stale {
 		for _, p := range l.partitions {
 			p.restart()
@@ -177,10 +181,10 @@ func (s *spoutTask[T, ID]) pollSpout() error {
 	return nil
 }
 
-// expect makes the named partitions that the task does not read yet the expected ones.
+// expect sets expected to the named partitions that the task does not read yet.
 //
-// One that is caught up from the start, such as an old file, has nothing to wait for. It holds event time just for a
-// moment, in case its last value is on its way from Next to the ring.
+// A partition that is caught up from the start, such as an old file, has nothing to wait for. It holds event time back
+// only for a moment, in case its last value is on its way from Next to the ring.
 func (l *ledger[T, ID]) expect(names []string, now time.Duration) {
 	var listed map[string]bool
 	for _, name := range names {

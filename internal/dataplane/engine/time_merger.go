@@ -6,30 +6,32 @@ import (
 	"time"
 )
 
-// merger merges the watermarks of a component's senders, in logarithmic time for each. It reads no clock.
+// merger merges the watermarks of a component's senders, in logarithmic time for each watermark. It reads no clock.
 //
-// The merged watermark is the least of the active senders'. Idle senders hold nothing back, and if all are idle it is
-// the greatest. It never goes back. Input that follows a general silence tends to reach all senders at about the same
-// time, and the first to report it must not run away with the time. So the idle ones then count again for idleAfter.
+// The merged watermark is the lowest watermark of the active senders, and never goes back. Idle senders hold nothing
+// back, and if all are idle the highest watermark is used. After a general silence, input tends to reach all senders at
+// about the same time, and the first sender to report it must not move event time past the others' input. So the idle
+// senders then count again for idleAfter.
 //
-// A sender that goes quiet still holds it back, since the silence may be an outage that the others are about to report
-// too. The sender is skipped only once another has advanced, which shows that input still comes. When a quiet sender
-// returns while none is active, the outage may have ended for it alone, so the other quiet ones count again for
-// idleAfter. If there has been an advance meanwhile, they are skipped at the end of that time.
+// A quiet sender still holds the merged watermark back, because its silence may be an outage that the others are about
+// to report too. It is skipped only once another sender has advanced, which shows that input still comes. When a quiet
+// sender returns while no sender is active, the outage may have ended for that sender only, so the other quiet senders
+// count again for idleAfter. If a sender has advanced meanwhile, they are skipped at the end of that grace period.
 type merger struct {
 	merged    watermark
 	idleAfter time.Duration
 	marks     []watermark // by sender
-	// ceiling is a sender that hears of all the others' spouts, or noCeiling. Whenever they give something it soon moves
-	// too, so the merged watermark waits for it even while it is idle.
+	// ceiling is a sender that is downstream of all the spouts that feed the other senders, or noCeiling. Its watermark
+	// follows soon after any of those spouts produces a value, so the merged watermark waits for it even while it is
+	// idle.
 	ceiling int
 	tree    summaryTree
 
-	// Each quiet sender is in one of these sets. It is overtaken once another has advanced, and skipped if the grace
-	// period is over too.
+	// Each quiet sender is in one of these sets. It starts in holding, is overtaken once another sender has advanced,
+	// and is skipped when the grace period is over too.
 	holding, overtaken, skipped senderSet
 	graceEnds                   time.Duration
-	// recountEnds is when idle senders cease to count again, or zero.
+	// recountEnds is when the idle senders stop counting again after a general silence, or zero.
 	recountEnds time.Duration
 }
 
@@ -81,15 +83,15 @@ func (m *merger) set(sender int, mark watermark, now time.Duration) {
 	m.settle(now)
 }
 
-// advances reports whether a sender's new watermark shows that it has had input. One that rises as the sender goes
-// idle or quiet does not, and nor does the end of the input.
+// advances reports whether a sender's new watermark shows that the sender has had input. A rise that comes with going
+// idle or quiet does not show that, and neither does the end of the input.
 func advances(before, mark watermark) bool {
 	stillIdle := before.state == sourceIdle && mark.state == sourceIdle
 	return mark.at > before.at && mark.at != endOfTime && (mark.state == sourceActive || stillIdle)
 }
 
-// startGrace has all quiet senders count again. It does not prolong a grace period, or a sender that comes and goes
-// could keep the others counting for ever.
+// startGrace makes all quiet senders count again. It does not extend a running grace period, or a sender that comes and
+// goes could keep the others counting for ever.
 func (m *merger) startGrace(now time.Duration) {
 	if now >= m.graceEnds {
 		m.graceEnds = now + m.idleAfter
@@ -100,7 +102,7 @@ func (m *merger) startGrace(now time.Duration) {
 	}
 }
 
-// deadline is the time at which settle must be called, or zero if there is none.
+// deadline returns the time at which settle must be called, or zero if there is none.
 func (m *merger) deadline() time.Duration {
 	if len(m.overtaken) == 0 || m.recountEnds != 0 && m.recountEnds < m.graceEnds {
 		return m.recountEnds
@@ -122,7 +124,7 @@ func (m *merger) settle(now time.Duration) {
 	if m.recountEnds != 0 && result.state == sourceActive {
 		result.at = m.tree.root().lowest
 	}
-	if result.state == sourceIdle && len(m.skipped) > 0 { // it is not known to be caught up
+	if result.state == sourceIdle && len(m.skipped) > 0 { // a skipped sender is not known to be caught up
 		result.state = sourceQuiet
 	}
 	if m.ceiling != noCeiling {

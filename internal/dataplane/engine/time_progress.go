@@ -9,22 +9,25 @@ import (
 )
 
 const (
-	// firstStep is how far a partition's time may step ahead unconfirmed until the partition has shown its own rhythm.
+	// firstStep is how far a partition's time may step ahead without confirmation, until its usual step is known.
 	firstStep = time.Minute
-	// stepMemory sets how soon a long step is forgotten: the allowance shrinks by one part in so many with each new time.
+	// stepMemory sets how soon a long step is forgotten: the allowed step shrinks by 1/stepMemory with each new
+	// timestamp.
 	stepMemory = 32
-	// denseRatio is how many times shorter than the allowance a step must be to shrink that four times as fast.
+	// denseRatio is how many times shorter than the allowed step a step must be to shrink the allowed step four times as
+	// fast.
 	denseRatio = 8
 )
 
-// progress decides which of a partition's times move its watermark.
+// progress decides which of a partition's timestamps move its watermark.
 //
-// A watermark never goes back, so one wrong time far ahead would make all later records late. A time is therefore
-// trusted at once only if it is an ordinary step: at most twice the partition's longest recent one, or within the delay,
-// where it cannot make an ordered successor late. Any other is a jump, and is trusted only if the next two records do not
-// fall back from it. A dense stream supplies those at once, and a sparse one soon has long steps as its ordinary ones.
+// A watermark never goes back, so one implausible timestamp far ahead would make all later records late. A timestamp is
+// therefore trusted at once only if it is an ordinary step: at most twice the partition's longest recent step, or
+// within the delay, where it cannot make an in-order successor late. Any other step is a jump, which is trusted only if
+// the next two records do not fall back from it. A dense stream supplies two more records at once, and in a sparse
+// stream long steps soon become ordinary.
 //
-// The outcome depends only on the partition's times and their order. All of the state is in the checkpoint.
+// The outcome depends only on the partition's timestamps and their order. All of the state is in the checkpoint.
 type progress checkpoint.Progress
 
 // distance returns how far to is past from, without overflow. It is zero if to is not past it.
@@ -36,7 +39,8 @@ func distance(from, to int64) int64 {
 	return int64(min(uint64(to-from), longest))
 }
 
-// trust moves the partition's time up to at. Zero stands for none, so the nanosecond before takes its place.
+// trust moves the partition's time up to at. A Latest of zero means that there is no time yet, so an at of zero is
+// stored as -1.
 func (p *progress) trust(at int64) {
 	at = cmp.Or(at, -1)
 	if p.Latest == 0 || at > p.Latest {
@@ -73,7 +77,7 @@ func (p *progress) jump(at, allowed int64, delay time.Duration) {
 	}
 	run := make([]int64, 0, len(p.Ahead)+1)
 	for _, earlier := range p.unconfirmed() {
-		if distance(at, earlier) <= allowed { // or else the partition has fallen back from it
+		if distance(at, earlier) <= allowed { // otherwise the partition has fallen back from this earlier jump
 			run = append(run, earlier)
 		}
 	}
@@ -81,10 +85,11 @@ func (p *progress) jump(at, allowed int64, delay time.Duration) {
 	p.Ahead = [2]int64{}
 
 	switch n := len(run); {
-	case p.Latest == 0 && n >= 2 && distance(run[n-2], at) <= allowed: // no earlier time speaks against these two
+	case p.Latest == 0 && n >= 2 && distance(run[n-2], at) <= allowed: // no earlier timestamp contradicts these two
 		p.trust(max(run[n-2], at))
 	case n == 3:
-		// The last may be wrong in its turn, so it is judged afresh. The shorter of the two steps is the new rhythm.
+		// The last timestamp may itself be implausible, so it is observed again. The shorter of the two steps sets the
+		// new allowed step.
 		p.trust(run[1])
 		p.Step = max(cmp.Or(p.Step, int64(firstStep)), 2*min(distance(run[0], run[1]), distance(run[1], at)))
 		p.observe(at, delay)
@@ -93,8 +98,9 @@ func (p *progress) jump(at, allowed int64, delay time.Duration) {
 	}
 }
 
-// confirmTogether judges the unconfirmed times of some partitions as if they came, in order, at the end of the partition
-// that is furthest ahead, which may be one of the others. Each is then trusted as far as that partition would have come.
+// confirmTogether pools the unconfirmed timestamps of several partitions. It treats them as if they came, in order, at
+// the end of the partition that is furthest ahead, which may be one of others. Each partition is then trusted as far as
+// that leading partition would have come.
 func confirmTogether(unconfirmed, others []*progress, delay time.Duration) {
 	var lead progress
 	for _, p := range slices.Concat(unconfirmed, others) {

@@ -2,12 +2,12 @@ package engine
 
 import "slices"
 
-// A senderGroup is the bolt tasks, among a component's senders, whose watermarks come from the same spouts. They count as one
-// sender.
+// A senderGroup merges the bolt tasks, among a component's senders, whose watermarks come from the same spouts. A
+// merger counts the group as one sender.
 //
-// They all hear of the same idleness and of the same return from it, but each after the inputs that it has yet to finish.
-// So one that is idle beside one that is active may only be behind. Its timers are then still to fire, and what they emit
-// would be late if it were skipped.
+// All members learn of the same idleness and of the same return from it, but each only after finishing its earlier
+// inputs. So an idle member beside an active member may just be behind. Its timers are then still to fire, and their
+// emits would be late if the member were skipped.
 type senderGroup summaryTree
 
 // set records a member's watermark and returns the group's, which is the lowest of all members, idle or not. A member that
@@ -20,12 +20,12 @@ func (g senderGroup) set(member int, m watermark) watermark {
 
 // senderPlace says where the watermarks of a component's tasks enter a merger.
 type senderPlace struct {
-	sender int // of the merger: the first of a spout's tasks, or the group of a bolt's
+	sender int // the index in the merger of a spout's first task, or of a bolt's group
 	group  *senderGroup
-	member int // the first of a bolt's tasks, in that
+	member int // the index in the group of a bolt's first task
 }
 
-// newMergerFor returns the merger of a component's timed senders, and the place of each.
+// newMergerFor returns the merger for a component's timed senders, and the place of each sender in it.
 func newMergerFor(v *vertex) (*merger, map[*vertex]senderPlace) {
 	places, senders, ceiling := map[*vertex]senderPlace{}, 0, noCeiling
 	for _, first := range v.timed {

@@ -8,7 +8,7 @@ import (
 	"github.com/topo/topo/internal/dataplane/checkpoint"
 )
 
-// Event times are nanoseconds since 1970. These two stand for none yet, and for the end of the input.
+// Event times are nanoseconds since 1970. These two mean that there is no time yet, and that the input has ended.
 const (
 	noTime    = math.MinInt64
 	endOfTime = math.MaxInt64
@@ -21,19 +21,19 @@ const (
 	maxLead = time.Hour
 )
 
-// Nanos returns t as an event time. Times beyond the years 1678 to 2262 become the first or the last that there is.
+// Nanos returns t as an event time. Times outside the years 1678 to 2262 are clamped.
 func Nanos(t time.Time) int64 { return min(max(int64(t.Sub(time.Unix(0, 0))), noTime+1), endOfTime-1) }
 
-// events is the part of a ledger that follows event time.
+// spoutTime is the part of a ledger that follows event time.
 type spoutTime[T any] struct {
 	timeOf func(T) time.Time // nil if the spout has no watermarks
 	delay  time.Duration
-	// scripted is set for a test's feed. Each of its times counts at once, and its watermark follows each value.
+	// scripted is set for a test's feed. Each timestamp is trusted at once, and a watermark follows each value.
 	scripted bool
 
-	horizon    int64         // a time beyond it is implausible
+	horizon    int64         // a later timestamp is implausible
 	stale      bool          // a value has come since the watermark was last computed
-	computedAt time.Duration // when that was
+	computedAt time.Duration // when the watermark was last computed
 	ended      bool
 
 	idleness
@@ -58,7 +58,7 @@ func (l *ledger[T, ID]) observe(v T) {
 
 func (p *partition[ID]) progress() *progress { return (*progress)(&p.Progress) }
 
-// watermarkOf returns the watermark of a partition that has come so far.
+// watermarkOf returns the watermark of a partition with the given progress.
 func (e *spoutTime[T]) watermarkOf(p checkpoint.Progress) int64 {
 	if p.Latest == 0 || p.Latest <= noTime+int64(e.delay) {
 		return noTime
@@ -66,19 +66,19 @@ func (e *spoutTime[T]) watermarkOf(p checkpoint.Progress) int64 {
 	return p.Latest - int64(e.delay)
 }
 
-// watchEventTime ends a round of a spout's task. It sends the watermark if that is due, and sets the alarm for the next.
+// watchEventTime sends the watermark if it is due, and sets the alarm for the next watermark.
 func (s *spoutTask[T, ID]) watchEventTime() {
 	l := s.ledger
 	if s.clock >= s.nextWatermarkAt() {
 		s.updateWatermark()
 	}
-	if at := s.nextWatermarkAt(); at < never && !s.aligning() { // the end of an alignment wakes it
+	if at := s.nextWatermarkAt(); at < never && !s.aligning() { // the end of an alignment wakes the task anyway
 		s.setAlarm(at)
 	}
 	l.wasFull = s.slab.Len() >= s.reader.limit.tuples || l.bytes-s.acked.bytes >= s.reader.limit.bytes
 }
 
-// nextTell is when the watermark must next be computed, or never.
+// nextWatermarkAt returns when the watermark must next be computed, or never.
 func (s *spoutTask[T, ID]) nextWatermarkAt() time.Duration {
 	l := s.ledger
 	switch {
@@ -90,7 +90,7 @@ func (s *spoutTask[T, ID]) nextWatermarkAt() time.Duration {
 	return l.reviewAt
 }
 
-// tellWatermark merges the watermarks of the task's partitions, and sends the result.
+// updateWatermark merges the watermarks of the task's partitions, and sends the result.
 func (s *spoutTask[T, ID]) updateWatermark() {
 	l := s.ledger
 	if l.timeOf == nil || !l.resumed || s.aligning() {
@@ -102,7 +102,7 @@ func (s *spoutTask[T, ID]) updateWatermark() {
 	l.confirmAcrossPartitions()
 
 	least, newest := l.extremes()
-	m := watermark{at: noTime, state: state} // which leaves the last watermark as it is
+	m := watermark{at: noTime, state: state} // noTime keeps the time of the last watermark
 	switch {
 	case l.ended:
 		m = watermark{at: endOfTime}
@@ -115,8 +115,8 @@ func (s *spoutTask[T, ID]) updateWatermark() {
 	s.publishWatermark(least, newest)
 }
 
-// extremes returns the partition with the lowest watermark of those that are not idle, if there is one, and the highest
-// watermark of all.
+// extremes returns the non-idle partition with the lowest watermark, if there is one, and the highest watermark of all
+// partitions.
 func (l *ledger[T, ID]) extremes() (least sourcePartition, newest int64) {
 	lowest, newest := int64(endOfTime), int64(noTime)
 	for p := range l.sources() {
@@ -129,10 +129,11 @@ func (l *ledger[T, ID]) extremes() (least sourcePartition, newest int64) {
 	return least, newest
 }
 
-// confirmAcrossPartitions lets other partitions confirm the last times of those that have nothing more to read. A sparse
-// stream can be spread over so many partitions, or files, that none has enough values of its own.
+// confirmAcrossPartitions lets partitions confirm each other's last timestamps when they have nothing more to read. A
+// sparse stream can be spread over so many partitions, or files, that none has enough values to confirm its own.
 //
-// A partition that event time has been waiting for is left to confirm its own, since it may be far behind the others.
+// A partition that event time has been waiting for must confirm its own timestamps, since it may be far behind the
+// others.
 func (l *ledger[T, ID]) confirmAcrossPartitions() {
 	var unconfirmed, others []*progress
 	for _, p := range l.partitions {

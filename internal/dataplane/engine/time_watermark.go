@@ -6,7 +6,7 @@ type watermark struct {
 	state sourceState
 }
 
-// sourceState says whether a watermark holds back those that it is merged with.
+// sourceState says whether a watermark holds back the watermarks that it is merged with.
 type sourceState uint8
 
 const (
@@ -14,12 +14,13 @@ const (
 	sourceActive sourceState = iota
 	// sourceIdle means that the source knows that it is caught up, or has no partitions. It holds nothing back.
 	sourceIdle
-	// sourceQuiet means that a spout that cannot tell has been blocked in Next for IdleAfter. That may be an outage, so
-	// it never moves event time by itself.
+	// sourceQuiet means that a spout without a CaughtUp method has been blocked in Next for IdleAfter. That may be an
+	// outage, so a quiet source never moves event time by itself.
 	sourceQuiet
 )
 
-// sendWatermark sends a watermark, if it is news, behind all that the task has emitted. It never goes back.
+// sendWatermark sends a watermark behind all that the task has emitted, unless it is unchanged. A task's watermark
+// never goes back.
 func (t *Task) sendWatermark(m watermark) {
 	m.at = max(m.at, t.sentWatermark.at)
 	if m == t.sentWatermark {

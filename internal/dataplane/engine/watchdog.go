@@ -14,7 +14,7 @@ import (
 
 const (
 	auditEvery = 5 * time.Second
-	// answerWithin is how long a task that is in no call may take to give a sign of life.
+	// answerWithin is how long a task that is in no call may take to answer an audit.
 	answerWithin = 200 * time.Millisecond
 	// stuckAfter is how long one call may take, or an input be held, before it is reported.
 	stuckAfter = 30 * time.Second
@@ -57,8 +57,8 @@ func (w *Worker) watch(exits <-chan *Task) bool {
 	return w.ctx.Err() == nil
 }
 
-// audit asks the task for a sign of life, and reports it if it has given none for a while. Only the task's own
-// goroutine can answer, and only between two calls of the component.
+// audit raises flagAudit, and reports the task as stuck if it has left the flag raised for stuckAfter. Only the task's
+// own goroutine clears the flag, and only between two calls of the component.
 func (t *Task) audit(goroutines func() map[string]string) {
 	t.missedAudits++
 	if t.flags.Load()&flagAudit == 0 || t.inRuntime.Load() {
@@ -77,7 +77,8 @@ func (t *Task) audit(goroutines func() map[string]string) {
 // enginePath is the prefix of this package's function names in a goroutine profile.
 var enginePath = reflect.TypeFor[Task]().PkgPath() + "."
 
-// goroutinesByTask returns the profile's paragraph on the goroutine that runs each task, by the task's quoted label.
+// goroutinesByTask returns the goroutine profile's entry for the goroutine that runs each task, by the task's quoted
+// label.
 func goroutinesByTask() map[string]string {
 	var text strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&text, 1) // a Builder never fails
@@ -85,7 +86,8 @@ func goroutinesByTask() map[string]string {
 	for goroutine := range strings.SplitSeq(text.String(), "\n\n") {
 		_, rest, _ := strings.Cut(goroutine, `"task":`)
 		label, err := strconv.QuotedPrefix(rest)
-		// The goroutines that a task starts have its labels too. One that rests has left the task to a chained sender.
+		// Goroutines that a task starts inherit its labels, so only runTask's count. A goroutine in awaitWork is skipped,
+		// because a chained sender is running its task.
 		if err == nil && strings.Contains(goroutine, ".runTask") && !strings.Contains(goroutine, enginePath+"(*Bolt).awaitWork+") {
 			byTask[label] = goroutine
 		}
@@ -93,11 +95,11 @@ func goroutinesByTask() map[string]string {
 	return byTask
 }
 
-// callsOf returns the calls that a goroutine is in, innermost first, down to the engine's own.
+// callsOf returns a goroutine's stack, innermost call first, down to the first frame of the engine.
 func callsOf(goroutine string) string {
 	var calls []string
 	for line := range strings.Lines(goroutine) {
-		if f := strings.Fields(line); len(f) >= 4 && strings.HasPrefix(f[1], "0x") { // #, address, function, file
+		if f := strings.Fields(line); len(f) >= 4 && strings.HasPrefix(f[1], "0x") { // the fields are #, address, function and file
 			function, _, _ := strings.Cut(f[2], "+0x")
 			if strings.Contains(function, enginePath) && len(calls) > 0 {
 				break
@@ -108,5 +110,5 @@ func callsOf(goroutine string) string {
 	return strings.Join(calls, "\n")
 }
 
-// label names the task in profiles, apart from those of any other topology in the process.
+// label names the task in profiles. It includes the topology, since a process may run several.
 func (t *Task) label() string { return t.Topology() + "/" + t.String() }

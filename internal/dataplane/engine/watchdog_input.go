@@ -8,13 +8,14 @@ import (
 	"github.com/topo/topo/internal/encoding/stored"
 )
 
-// maxShownInput is how many characters of its input the problem of a stuck call has.
+// maxShownInput is how many characters of its input the report of a stuck call shows.
 const maxShownInput = 200
 
-// inputSource lets the watchdog name the input of a call that does not return. The bolt takes the meter's lock before it
-// changes one, and the watchdog holds that lock while it copies the input. A value is immutable, so the copy stays good.
+// inputSource lets the watchdog name the input of a call that does not return. The bolt takes the meter's lock to
+// change Bolt.exposed, and the watchdog holds that lock while it copies the input. Emitted values are immutable, so the
+// copy stays valid.
 type inputSource interface {
-	// inputAt returns what to call the input, and its value.
+	// inputAt returns a description of the input, and its value.
 	inputAt(cursor int) (string, any)
 }
 
@@ -35,7 +36,7 @@ type firing[K comparable] struct {
 
 func (f *firing[K]) inputAt(int) (string, any) { return f.description, f.key }
 
-// showTimers wraps the method of a bolt's timers, so that the key of one that is stuck can be named.
+// exposeTimers wraps a bolt's timer method, so that the watchdog can name the key of a stuck timer.
 func exposeTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Time) error) func(K, time.Time) error {
 	f := &firing[K]{description: fmt.Sprintf("the timer %q of the key", spec.Name)}
 	return func(key K, at time.Time) error {
@@ -53,11 +54,11 @@ func exposeTimers[K comparable](b *Bolt, spec *keyed.Spec, fire func(K, time.Tim
 //go:noinline
 func (b *Bolt) peekCursor() int { return b.cursor }
 
-// describeCall names the call that the task is in. It is for the watchdog's goroutine.
+// describeCall names the call that the task is in. It runs on the watchdog's goroutine.
 func (t *Task) describeCall() string {
 	var description string
 	var value any
-	if b, ok := t.executor.(*Bolt); ok && !t.component.KeepsLetters { // whose values may hold secrets
+	if b, ok := t.executor.(*Bolt); ok && !t.component.KeepsLetters { // such a component's values may hold secrets
 		b.mu.Lock()
 		if b.exposed != nil {
 			description, value = b.exposed.inputAt(b.peekCursor())

@@ -38,27 +38,27 @@ type Config struct {
 	MaxLetterBytes int64
 	// LetterBackup is the checkpoint store, which gets a copy of the dead letters. It may be nil.
 	LetterBackup objects.Store
-	// TrialStamp is set for a revision without state that starts on trial. It returns the stamp by which a return to the
-	// last checkpoint undoes that revision's dead letters and replays, or nil if there is no checkpoint.
+	// TrialStamp is set for a revision without state that starts on trial. It returns the stamp that lets a rollback to
+	// the last checkpoint undo the revision's dead letters and replays, or nil if there is no checkpoint.
 	TrialStamp func(context.Context) (*deadletter.Stamp, error)
 
 	HostID string
 	// Dir is the topology's durable folder. It is made when something is first stored.
 	Dir string
-	// Claim secures Dir against other runs, and returns an id that no other run has at the same time.
+	// Claim locks Dir against other runs, and returns an id that no other run has at the same time.
 	Claim func() (string, error)
 	Log   *slog.Logger
-	// Taps is where its streams can be sampled. It may be nil.
+	// Taps lets the topology's streams be sampled. It may be nil.
 	Taps *tap.Board
 	// Guard finds an input that kills the process. It may be nil.
 	Guard *poison.Guard
-	// Lost is woken when a counter of lost data grows, so that a report can put that on record. It may be nil.
+	// Lost is signalled when a counter of lost data grows, so that the loss can be reported promptly. It may be nil.
 	Lost chan struct{}
 
 	// Attempt is nil unless the topology is checkpointed. CheckpointStore is then the URL of its checkpoints.
 	Attempt         *Attempt
 	CheckpointStore string
-	// Meters may be nil, for new ones.
+	// Meters carries the metrics over from an earlier worker. If it is nil, the metrics start at zero.
 	Meters *Meters
 }
 
@@ -69,8 +69,8 @@ type Worker struct {
 	layout         *layout
 	local          []*Task
 	tasks          []*Task       // by id; nil where remote
-	tasksOf        [][]*Task     // the local ones, by the number of their vertex
-	placementsOf   [][]placement // their seats
+	tasksOf        [][]*Task     // the local tasks, by vertex number
+	placementsOf   [][]placement // the placements of tasksOf
 	junctions      []*junction
 	junctionsBelow [][]*junction // by the number of the sending vertex
 	gates          []*gate       // by the id of the receiving task
@@ -83,16 +83,16 @@ type Worker struct {
 	abort context.CancelCauseFunc
 	ready chan struct{}
 
-	untried, unbuilt atomic.Int32 // tasks whose factories have not been called, and have not succeeded
+	untried, unbuilt atomic.Int32 // the numbers of tasks whose factories have not yet been called, and not yet succeeded
 	spoutsLeft       atomic.Int32
-	sourcesLeft      atomic.Int32 // those, but for the worker's own replay spout
+	sourcesLeft      atomic.Int32 // like spoutsLeft, but without the built-in replay spout
 	sourcesDone      chan struct{}
 	paused           atomic.Bool // spouts must not call Next
 	stopping         atomic.Bool // spouts must finish
 	closing          atomic.Bool // bolts may close when their senders have ended
 	leaving          atomic.Bool
 	lastCommitted    atomic.Bool  // the last checkpoint is committed
-	rewrites         atomic.Int64 // the calls of Rewrite
+	rewrites         atomic.Int64 // counts the calls of Rewrite
 	parkedFor        atomic.Int64 // as of the latest commit: see Cut
 	successors       atomic.Pointer[map[string]uint32]
 
@@ -154,7 +154,7 @@ func New(cfg Config) (*Worker, error) {
 			w.peers[i] = newPeer(w, i)
 		}
 	}
-	for _, t := range w.local { // now that every receiver exists
+	for _, t := range w.local { // emitters can be connected only now that every receiver exists
 		for _, s := range t.component.Streams {
 			t.emitters = append(t.emitters, t.connect(s))
 		}
@@ -169,21 +169,21 @@ func New(cfg Config) (*Worker, error) {
 	return w, nil
 }
 
-// now is the worker's clock. It is never zero, which stands for no time at all.
+// now reads the worker's monotonic clock. It never returns zero, so that zero can mean an unset time.
 func (w *Worker) now() time.Duration { return time.Since(w.started) + 1 }
 
 func (w *Worker) checkpointed() bool { return w.cfg.Attempt != nil }
 
-// Peer returns the link to another worker.
+// Peer returns this worker's end of its connection to another worker.
 func (w *Worker) Peer(index int) *Peer { return w.peers[index] }
 
-// Ready is closed once every task has been built.
+// Ready returns a channel that is closed once every task has been built.
 func (w *Worker) Ready() <-chan struct{} { return w.ready }
 
 // Reports returns the state of the worker's tasks.
 func (w *Worker) Reports() []*topov1.TaskReport { return w.cfg.Meters.Reports() }
 
-// Checkpoints is nil: whoever runs the attempts of a checkpointed topology knows of them.
+// Checkpoints returns nil. In a checkpointed topology, package recovery reports the checkpoints.
 func (w *Worker) Checkpoints() *topov1.Checkpoints { return nil }
 
 // Run runs the tasks until they have drained, or something cuts the run short: the end of ctx, a task that cannot
@@ -239,7 +239,7 @@ func (w *Worker) runTask(t *Task, exits chan<- *Task) {
 	returned = true
 }
 
-// keepError adds to what Run returns.
+// keepError adds an error, which may be nil, to the errors that Run returns.
 func (w *Worker) keepError(err error) {
 	w.control.Lock()
 	defer w.control.Unlock()

@@ -10,7 +10,7 @@ import (
 	"github.com/topo/topo/internal/observe/metrics"
 )
 
-// errStopped ends the worker's context when nothing is amiss.
+// errStopped is the cause with which the worker's context ends after a normal stop.
 var errStopped = errors.New("the worker has stopped")
 
 // UnfinishedError says what a drain had not done by its deadline.
@@ -26,7 +26,7 @@ func (e *UnfinishedError) Error() string {
 	return fmt.Sprintf("the drain did not finish within %s: %s", e.Timeout, strings.Join(e.Left, "; "))
 }
 
-// SetActive lets the spouts take new input, or stops them from it.
+// SetActive resumes or pauses the spouts' reading of new input.
 func (w *Worker) SetActive(active bool) {
 	w.control.Lock()
 	defer w.control.Unlock()
@@ -34,7 +34,7 @@ func (w *Worker) SetActive(active bool) {
 	w.wakeAll()
 }
 
-// Deactivated reports whether the spouts are stopped from taking new input, other than by a drain.
+// Deactivated reports whether the spouts are paused by SetActive, as opposed to a drain.
 func (t *Task) Deactivated() bool { return t.worker.paused.Load() && !t.worker.stopping.Load() }
 
 // SetSuccessors says, before a drain, how many tasks each component will have in the epoch that follows.
@@ -46,21 +46,21 @@ func (t *Task) HasSuccessor() bool {
 	return tasks != nil && t.CountOf(t.component.Name) <= int((*tasks)[t.component.Name])
 }
 
-// Drain stops the spouts, and has Run return once every task has flushed and closed. All of a topology's workers
-// must be told.
+// Drain stops the spouts, and makes Run return once every task has flushed and closed. It must be called on all of a
+// topology's workers.
 func (w *Worker) Drain(timeout time.Duration) {
 	w.closing.Store(true)
 	w.stopSpouts(timeout)
 }
 
-// Leave has Run return once this worker's spouts have their acks, while the other workers go on.
+// Leave stops this worker's spouts, and makes Run return once they have their acks. The other workers keep running.
 func (w *Worker) Leave(timeout time.Duration) {
 	w.leaving.Store(true)
 	w.stopSpouts(timeout)
 	w.leaveIfDone()
 }
 
-// stopSpouts starts a drain. A later call can bring its deadline forward, but not put it off.
+// stopSpouts starts a drain. A later call can bring the deadline forward, but cannot postpone it.
 func (w *Worker) stopSpouts(timeout time.Duration) {
 	w.control.Lock()
 	defer w.control.Unlock()
@@ -90,7 +90,8 @@ func (w *Worker) leaveIfDone() {
 	}
 }
 
-// part waits until the peers have all that this worker sent, so that its exit is no loss to them.
+// awaitPeers waits until the peers have received all that this worker sent, so that they do not treat its exit as a
+// break.
 func (w *Worker) awaitPeers() {
 	var awaited []*Peer
 	for _, p := range w.peers {

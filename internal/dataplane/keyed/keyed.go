@@ -15,10 +15,10 @@ import (
 	"github.com/topo/topo/internal/encoding/stored"
 )
 
-// Kind tells values from timers.
+// Kind says whether a piece of state has values or timers.
 type Kind string
 
-// The kinds. Checkpoints hold these words.
+// Checkpoints store these strings, so they must not change.
 const (
 	Values           Kind = "values"
 	EventTimers      Kind = "event timers"
@@ -32,19 +32,19 @@ type Spec struct {
 	Key, Value reflect.Type
 	// TTL is how long a value lasts after its last write. Zero means for ever.
 	TTL time.Duration
-	// Err says why there can be no such state.
+	// Err is set if the key or value type cannot be used for state.
 	Err error
 
 	newStore func(*Spec, *Scope) Store
 }
 
-// Scope is what a task tells its stores.
+// Scope is the context that a task shares with its stores.
 type Scope struct {
-	// The task owns the key groups from From up to, and without, To.
+	// The task owns the key groups from From up to, but not including, To.
 	From, To int
 	// Call differs for each call of the bolt. Rollback undoes the writes made since it changed.
 	Call uint64
-	// Timer says that the call is that of a timer.
+	// Timer says that the present call was made for a timer.
 	Timer bool
 	// Now is the time, in nanoseconds since 1970.
 	Now int64
@@ -52,20 +52,21 @@ type Scope struct {
 
 // Store is a Table or a Timers, with its types hidden.
 type Store interface {
-	// Len is the number of keys, with those that have expired and not been swept yet.
+	// Len returns the number of keys, including expired keys that have not been swept yet.
 	Len() int
 	// Written reports whether the present call has written.
 	Written() bool
 	// Rollback undoes the present call's writes. It returns false if it cannot.
 	Rollback() bool
-	// KeepCopies says whether a value that can be changed in place is copied before the bolt gets it, in the calls
-	// of timers and in all others. Rollback then never returns false.
+	// KeepCopies says whether a value that can be changed in place is copied before the bolt gets it, separately for
+	// timer calls and for all other calls. With copies, Rollback never returns false.
 	KeepCopies(inTimers, inOthers bool)
-	// Snapshot encodes what has changed since the last one, or everything. The first is always whole.
+	// Snapshot encodes either the changes since the last snapshot or the whole store. The first snapshot is always
+	// whole.
 	Snapshot() (Snapshot, error)
 	// Rewrite makes the next snapshot whole.
 	Rewrite()
-	// Load applies one run of a snapshot, and passes over the keys that the task does not own.
+	// Load applies one run of a snapshot, and skips the keys that the task does not own.
 	Load(run []byte) error
 }
 
@@ -89,7 +90,7 @@ func DeclareTimers[K comparable](name string, kind Kind) *Spec {
 func declare[K comparable, V any](name string, kind Kind) (*Spec, func(*Spec, *Scope) *Table[K, V]) {
 	hash, keyErr := keygroup.Hasher[K]()
 	rows, rowsErr := stored.RowsOf[K, V]()
-	wire, _ := codec.For[V]() // it refuses the same types as the rows do
+	wire, _ := codec.For[V]() // RowsOf has already reported any type that the codec refuses
 	spec := &Spec{Name: name, Kind: kind, Key: reflect.TypeFor[K](), Value: reflect.TypeFor[V](), Err: errors.Join(keyErr, rowsErr)}
 	return spec, func(s *Spec, scope *Scope) *Table[K, V] {
 		return &Table[K, V]{
@@ -99,8 +100,8 @@ func declare[K comparable, V any](name string, kind Kind) (*Spec, func(*Spec, *S
 	}
 }
 
-// Shape says what a checkpoint's state must agree on with the spec: its kind, and all of its key that decides a key's
-// hash and its stored form.
+// Shape describes what must match between the spec and a checkpoint's state: the kind, and the parts of the key type
+// that determine a key's hash and its stored form.
 func (s *Spec) Shape() string { return fmt.Sprintf("%s by %s", s.Kind, keyShape(s.Key)) }
 
 func keyShape(t reflect.Type) string {
@@ -123,7 +124,7 @@ func keyShape(t reflect.Type) string {
 	}
 }
 
-// isFlat reports whether a copy of a t shares nothing with the original that can be changed.
+// isFlat reports whether a copy of a value of type t shares no mutable memory with the original.
 func isFlat(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Map, reflect.Slice, reflect.Interface:

@@ -12,30 +12,30 @@ import (
 const (
 	// runBytes is the size at which a run takes no more rows.
 	runBytes = 4 << 20
-	// maxDeltas is how many snapshots of changes may follow a whole one.
+	// maxDeltas is how many snapshots of changes may follow a whole snapshot.
 	maxDeltas = 64
-	// sweepShare is the number of snapshots over which a table is searched once for expired values.
+	// sweepShare is the number of snapshots over which one scan for expired values is spread.
 	sweepShare = 8
 )
 
 // Snapshot is a store's content at one moment, as runs of stored.Rows.
 type Snapshot struct {
-	// Whole says that the runs stand alone. Otherwise they follow those of the snapshots before.
+	// Whole says that the runs have the whole store. Otherwise they have the changes since the previous snapshot.
 	Whole bool
 	Runs  [][]byte
 }
 
 var spareRuns sync.Pool // of *[]byte
 
-// Recycle gives up the runs' memory for later snapshots.
+// Recycle releases the runs' memory for later snapshots. The runs must not be used afterwards.
 func (s Snapshot) Recycle() {
 	for _, run := range s.Runs {
 		spareRuns.Put(&run)
 	}
 }
 
-// Snapshot implements Store. It is whole once the changes since the last whole one are as many as the keys, so a
-// restore reads about twice the state at most, and writing costs a constant for each change.
+// Snapshot implements Store. It takes a whole snapshot once the changes since the last whole snapshot are as many as
+// the keys. So a restore reads at most about twice the state, and each change has a constant amortised cost.
 func (t *Table[K, V]) Snapshot() (Snapshot, error) {
 	t.endCall()
 	t.sweep()
@@ -134,7 +134,7 @@ type runWriter struct {
 	rows int
 }
 
-// room returns the run to which one more row is to be appended.
+// nextRow counts one more row, and returns the run to append it to.
 func (w *runWriter) nextRow() []byte {
 	if w.rows == 0 || len(w.run) >= runBytes {
 		w.startRun()

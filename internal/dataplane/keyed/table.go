@@ -12,7 +12,7 @@ import (
 // pageSize is small, since each of thousands of tasks may have only a few keys. It is a multiple of 64.
 const pageSize = 256
 
-// The values of entry.written for an entry that has no value.
+// These values of entry.written mean that the entry has no value.
 const (
 	deleted = 0  // the key keeps its slot until a snapshot has recorded that it is gone
 	vacant  = -1 // the slot is free
@@ -27,12 +27,12 @@ type Table[K comparable, V any] struct {
 	hash   func(*K) uint64
 	detach func(*K)
 	rows   *stored.Rows[K, V]
-	flat   bool             // a copy of a value is enough to undo a change in place
+	flat   bool             // V shares no mutable memory, so a plain copy is enough to undo a change
 	moved  func(slot int32) // if not nil, called after an entry has changed
 
 	slots map[K]int32
 	pages []*page[K, V]
-	used  int32 // slots below it have been given out
+	used  int32 // the number of slots that have ever been given out
 	free  []int32
 	last  int32 // the slot of the latest look-up, since a Put tends to follow a Get; or -1
 	live  int
@@ -40,22 +40,22 @@ type Table[K comparable, V any] struct {
 	call    uint64
 	undo    []undoRecord[V]
 	wrote   bool
-	deletes bool // the call has left some entry without a value
-	lent    bool // the call has got a value that is not flat, and there is no copy of it
+	deletes bool // the present call has deleted an entry
+	lent    bool // the present call has read a value that is not flat, and no copy was made
 
 	copyInTimers, copyInOthers bool
-	copies                     []byte // of the undo log
+	copies                     []byte // the encoded values that the undo log refers to
 	copyEnds                   []int
-	wire                       *codec.Codec[V] // makes them
+	wire                       *codec.Codec[V] // encodes the copies
 
-	deltas, deltaRows int // since the last whole snapshot
-	sweptTo           int // the page at which the search for expired values goes on
+	deltas, deltaRows int // the snapshots of changes since the last whole snapshot, and their rows
+	sweptTo           int // the last page that was scanned for expired values
 }
 
 type page[K comparable, V any] struct {
 	entries [pageSize]entry[K, V]
-	dirty   [pageSize / 64]uint64 // changed since the last snapshot
-	saved   [pageSize / 64]uint64 // the snapshots so far give the key a value
+	dirty   [pageSize / 64]uint64 // a bit for each entry that has changed since the last snapshot
+	saved   [pageSize / 64]uint64 // a bit for each entry whose key has a value in the snapshots so far
 }
 
 type entry[K comparable, V any] struct {
@@ -112,7 +112,8 @@ func (t *Table[K, V]) Put(key K, value V) {
 	t.set(slot, value, t.scope.Now)
 }
 
-// Update returns a key's value, or a zero one, to be changed in place during the present call.
+// Update returns a pointer to a key's value, which is the zero value for a new key. The pointer is valid during the
+// present call.
 func (t *Table[K, V]) Update(key K) *V {
 	if !t.flat {
 		t.Get(key) // so that a copy comes first in the undo log
@@ -153,7 +154,7 @@ func (t *Table[K, V]) All() iter.Seq2[K, V] {
 	}
 }
 
-// open returns the slot of a key that is about to be written, and notes what it holds.
+// openForWrite returns the slot of a key that is about to be written, and adds the slot's contents to the undo log.
 func (t *Table[K, V]) openForWrite(key K) int32 {
 	if t.call != t.scope.Call {
 		t.endCall()

@@ -2,7 +2,7 @@ package keyed
 
 import "container/heap"
 
-// Timers is a table of one time for each key, in nanoseconds since 1970, that also knows which is the earliest.
+// Timers is a table with one time for each key, in nanoseconds since 1970, and a heap that finds the earliest.
 type Timers[K comparable] struct {
 	*Table[K, int64]
 	queue queue
@@ -25,21 +25,21 @@ func (t *Timers[K]) Earliest() (at int64, ok bool) {
 	return t.queue.items[0].at, true
 }
 
-// Pop deletes the next timer, of which there must be one, and returns its key.
+// Pop deletes the earliest timer, and returns its key. The table must have a timer that is not suspended.
 func (t *Timers[K]) Pop() K {
 	key := t.at(t.queue.items[0].slot).key
 	t.Delete(key)
 	return key
 }
 
-// Suspend keeps a key's timer from being the earliest, until it is next written. It stays in the snapshots.
+// Suspend hides a key's timer from Earliest and Pop until the key is next written. The timer stays in the snapshots.
 func (t *Timers[K]) Suspend(key K) {
 	if slot := t.find(key); slot >= 0 {
 		t.queue.set(slot, 0, false)
 	}
 }
 
-// queue is a heap of slots by time, in which any slot can be found.
+// queue is a heap of slots by time, with an index that finds any slot in the heap.
 type queue struct {
 	items  []timer
 	places []int32 // by slot: the index in items plus one, or zero

@@ -6,16 +6,17 @@ import (
 	"github.com/topo/topo/internal/encoding/codec"
 )
 
-// The longest undo log, and the most bytes of copies, whose memory is kept for the next call.
+// An undo log, or a buffer of copies, that has grown past these sizes is freed instead of reused for the next call.
 const (
 	keptUndo   = 1024
 	keptCopies = 1 << 20
 )
 
-// before is an entry as the present call found it. With more than four fields it would not be built in registers.
+// undoRecord is an entry as the present call found it. It must not have more than four fields, or the compiler would
+// not build it in registers.
 type undoRecord[V any] struct {
 	slot int32
-	// copy, if it is not zero, numbers the part of Table.copies that has the value with all that it referred to.
+	// copy, if it is not zero, is the number of the value's deep copy in Table.copies, counted from 1.
 	copy    int32
 	value   V
 	written int64
@@ -26,7 +27,8 @@ func (t *Table[K, V]) KeepCopies(inTimers, inOthers bool) {
 	t.copyInTimers, t.copyInOthers = inTimers, inOthers
 }
 
-// lend notes that the bolt is about to get a value that it could change in place.
+// lend is called before the bolt gets a value that it could change in place. It adds a deep copy to the undo log if
+// KeepCopies asks for that.
 func (t *Table[K, V]) lend(slot int32) {
 	if t.call != t.scope.Call {
 		t.endCall()
@@ -82,8 +84,8 @@ func (t *Table[K, V]) endCall() {
 // Written implements Store.
 func (t *Table[K, V]) Written() bool { return t.call == t.scope.Call && t.wrote }
 
-// Rollback implements Store. Without copies, it cannot undo a call that has written after getting a value that holds a
-// map, a slice or a pointer.
+// Rollback implements Store. Without copies, it cannot undo a call that has both written, and read a value that
+// contains a map, a slice or a pointer.
 func (t *Table[K, V]) Rollback() bool {
 	if t.call != t.scope.Call {
 		return true
