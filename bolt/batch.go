@@ -13,7 +13,7 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Writer stores batches for [Batch]. It may also have the method Close() error, which follows the last Write.
+// Writer stores batches for [Batch]. If it also implements [io.Closer], it is closed after the last Write.
 type Writer[T any] interface {
 	// Write stores items, which all have one destination, and returns nil once the store has confirmed them. It must
 	// return when ctx ends, and must not keep or change the slice.
@@ -25,12 +25,13 @@ type Writer[T any] interface {
 	//   - After a [topology.Permanent] error an item's input is dead-lettered.
 	//   - After any other error, or a panic, an item is written twice more. Then its input fails, and is tried again.
 	//
-	// An error of the last two kinds for a whole batch condemns nothing: the batch is halved until an item fails alone.
+	// If a whole batch fails with an error of the last two kinds, no item is blamed yet. The batch is halved repeatedly
+	// until a single item fails.
 	Write(ctx context.Context, items []T) error
 }
 
-// ItemErrors is the result of a Write in which items fared differently. It has one entry for each item, in their
-// order, which is nil if that item was stored.
+// ItemErrors is the result of a Write whose items had different outcomes. It has one entry for each item, in order. The
+// entry is nil if the item was stored.
 type ItemErrors []error
 
 func (e ItemErrors) Error() string {
@@ -54,29 +55,29 @@ type BatchConfig[T any] struct {
 	// MaxWrites is how many destinations a task writes to at once. The default is 8. A destination that is being
 	// retried does not count, except that with 1 no two calls of Write ever overlap.
 	MaxWrites int
-	// Destination names the table, index or topic of an item. By default all have one.
+	// Destination names the table, index or topic of an item. By default all items have the same destination.
 	Destination func(T) string
-	// Size is what an item counts towards MaxBytes. The default is the memory that it holds, if a stream could carry
-	// its type, and otherwise nothing.
+	// Size returns the bytes that an item counts towards MaxBytes. The default is the item's memory if a stream could
+	// carry its type, and otherwise zero.
 	Size func(T) int
 }
 
 // Batch is a sink that gathers its inputs, and acks each once a [Writer] has stored it. open is called for each task.
 //
-// A batch is written when it is full, when it has waited FlushAfter, on a tick, on a drain, and whenever the input is
-// quiet and no write to its destination is in flight. So batches grow under load, and a lone input goes at once.
-// Gathering goes on during a write.
+// A batch is written when it is full, when it has waited FlushAfter, on a tick, on a drain, and whenever no input is
+// waiting and no write to its destination is in flight. So batches grow under load, and a single input is written at
+// once. The next batch fills during a write.
 //
-// Each destination has one write at a time, and its failed items are written again before any later batch. Other
-// destinations go on meanwhile. What waits is bounded by [topology.MaxPendingBytes].
+// Each destination has one write in flight at a time, and its failed items are retried before any later batch. Other
+// destinations continue meanwhile. [topology.MaxPendingBytes] bounds the waiting items.
 func Batch[T any, W Writer[T]](
 	cfg BatchConfig[T], open func(context.Context, topology.Task) (W, error),
 ) topology.BoltFactory[T, topology.None] {
 	return newBatch(func(in T) (T, error) { return in, nil }, false, cfg, open)
 }
 
-// BatchOf is [Batch] for inputs that must first be turned into items. An error from convert is the input's outcome.
-// What is dead-lettered is the input, not the item. Both count towards [topology.MaxPendingBytes].
+// BatchOf is [Batch] for inputs that must first be converted into items. An error from convert is the input's outcome.
+// A dead letter holds the input, not the item. Both input and item count towards [topology.MaxPendingBytes].
 func BatchOf[In, T any, W Writer[T]](
 	convert func(In) (T, error), cfg BatchConfig[T], open func(context.Context, topology.Task) (W, error),
 ) topology.BoltFactory[In, topology.None] {
@@ -115,7 +116,7 @@ func (c BatchConfig[T]) withDefaults() (BatchConfig[T], error) {
 	if c.Size == nil {
 		c.Size = func(T) int { return 0 }
 		if wire, err := codec.For[T](); err == nil {
-			item := new(T) // the task's own, so that measuring allocates nothing
+			item := new(T) // reused, so that measuring allocates nothing
 			c.Size = func(v T) int { *item = v; return wire.Size(item) }
 		}
 	}
@@ -124,7 +125,7 @@ func (c BatchConfig[T]) withDefaults() (BatchConfig[T], error) {
 
 type batchBolt[In, T any] struct {
 	convert func(In) (T, error)
-	copies  bool // an item takes memory beside its input's
+	copies  bool // items are converted, so they take memory in addition to their inputs
 	batcher *batcher[T]
 }
 
@@ -143,12 +144,12 @@ func (b *batchBolt[In, T]) Execute(c *topology.Context, in In, _ topology.None) 
 }
 
 func (b *batchBolt[In, T]) Idle(*topology.Context, topology.None) error {
-	b.batcher.hurry(true)
+	b.batcher.flushSoon(true)
 	return nil
 }
 
 func (b *batchBolt[In, T]) Tick(*topology.Context, topology.None) error {
-	b.batcher.hurry(false)
+	b.batcher.flushSoon(false)
 	return nil
 }
 

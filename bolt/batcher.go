@@ -12,16 +12,16 @@ import (
 
 // batcher gathers the items of one task, by destination.
 //
-// The task's goroutine adds items. A destination with a batch that is due has a goroutine, which writes until nothing
-// is due and then ends (write.go). A timer marks waiting items as due every FlushAfter. So an idle batcher has no
-// goroutine, and a destination that has gone quiet is forgotten.
+// The task's goroutine adds items. A destination with a batch that is due gets a goroutine, which writes until nothing
+// is due and then exits (see write.go). A timer marks waiting items as due every FlushAfter. An idle batcher thus has
+// no goroutine, and a destination without items takes no memory.
 type batcher[T any] struct {
 	cfg     BatchConfig[T]
 	task    topology.Task
 	writer  Writer[T]
 	ctx     context.Context
 	cancel  context.CancelFunc
-	slots   chan struct{} // one for each Write under way
+	slots   chan struct{} // a semaphore of the Writes in flight
 	writers sync.WaitGroup
 	spare   sync.Pool // of *batch[T]
 
@@ -30,20 +30,22 @@ type batcher[T any] struct {
 
 	mu     sync.Mutex
 	queues map[string]*queue[T]
-	last   *queue[T] // most items have the destination of the one before
-	quiet  bool      // no item has come since the input ran dry
+	last   *queue[T] // a cache: most items have the same destination as the previous one
+	quiet  bool      // no item has arrived since the task's input queue was last empty
 	timer  *time.Timer
 	timing bool
-	behind int // the queues that are
+	behind int // the number of queues whose field behind is set
 
-	// A queue that is due gets its goroutine only once few others wait for their first turn. Until then it is in line.
-	line      []*queue[T]
-	notInLine map[*queue[T]]struct{}
-	starting  int // goroutines that wait for their first turn
-	outages   outages
+	// A queue that is due gets a goroutine only while fewer than maxStarting others wait for their first write slot.
+	// Otherwise it waits in the backlog.
+	backlog      []*queue[T]
+	notInBacklog map[*queue[T]]struct{}
+	starting     int // goroutines that wait for their first write slot
+	outages      outages
 }
 
-// maxStarting bounds the goroutines that wait for their first turn, since a stream can invent destinations.
+// maxStarting bounds the goroutines that wait for their first write slot, because the items can name any number of
+// destinations.
 const maxStarting = 64
 
 // batch is a run of items with the inputs that they came from.
@@ -51,10 +53,10 @@ type batch[T any] struct {
 	items []T
 	held  []topology.Held
 	bytes int
-	due   bool // it takes more items until it is written, but need not wait for them
+	due   bool // the batch may be written now, but accepts more items until it is
 }
 
-// queue is what waits for one destination. Every batch but the last is full.
+// queue holds the batches that wait for one destination. Every batch but the last is full.
 type queue[T any] struct {
 	destination string
 	batches     []*batch[T]
@@ -66,7 +68,7 @@ func newBatcher[T any](ctx context.Context, cfg BatchConfig[T], task topology.Ta
 	b := &batcher[T]{
 		cfg: cfg, task: task, writer: writer, slots: make(chan struct{}, cfg.MaxWrites), queues: map[string]*queue[T]{},
 		sizes: task.Histogram(metrics.BatchItems, 1, 100_000), seconds: task.Histogram(metrics.WriteSeconds, 0.001, 100),
-		retries: task.Counter(metrics.Retries), notInLine: map[*queue[T]]struct{}{},
+		retries: task.Counter(metrics.Retries), notInBacklog: map[*queue[T]]struct{}{},
 	}
 	b.ctx, b.cancel = context.WithCancel(ctx)
 	b.spare.New = func() any { return new(batch[T]) }
@@ -83,7 +85,7 @@ func (b *batcher[T]) add(destination string, item T, size int, held topology.Hel
 		if q = b.queues[destination]; q == nil {
 			q = &queue[T]{destination: destination}
 			b.queues[destination] = q
-			b.notInLine[q] = struct{}{}
+			b.notInBacklog[q] = struct{}{}
 		}
 		b.last = q
 	}
@@ -103,8 +105,8 @@ func (b *batcher[T]) add(destination string, item T, size int, held topology.Hel
 	b.startIfDue(q)
 }
 
-// setBehind has the task count as busy while any destination is behind. A write of a smaller batch does not count: one is
-// nearly always in flight, at any load, and more load only makes it larger.
+// setBehind marks a queue as behind or not, and reports the task as busy while any queue is behind. The write of a
+// partial batch does not count as busy: one is nearly always in flight at any load, and more load only makes it larger.
 func (b *batcher[T]) setBehind(q *queue[T], behind bool) {
 	if behind == q.behind {
 		return
@@ -136,30 +138,32 @@ func (b *batcher[T]) startIfDue(q *queue[T]) {
 		b.writers.Go(func() { b.serve(q) })
 		return
 	}
-	b.line = append(b.line, q)
-	delete(b.notInLine, q)
+	b.backlog = append(b.backlog, q)
+	delete(b.notInBacklog, q)
 }
 
-// startNext follows a goroutine's first turn, and gives its place to the first queue in line.
+// startNext is called when a goroutine has got its first write slot. It starts a goroutine for the first queue in the
+// backlog.
 func (b *batcher[T]) startNext() {
-	if len(b.line) == 0 || b.ctx.Err() != nil {
+	if len(b.backlog) == 0 || b.ctx.Err() != nil {
 		b.starting--
 		return
 	}
-	q := b.line[0]
-	b.line[0] = nil
-	b.line = b.line[1:]
-	b.notInLine[q] = struct{}{}
+	q := b.backlog[0]
+	b.backlog[0] = nil
+	b.backlog = b.backlog[1:]
+	b.notInBacklog[q] = struct{}{}
 	q.batches[len(q.batches)-1].due = true // it may have missed a flush
 	b.writers.Go(func() { b.serve(q) })
 }
 
-// hurry has what waits written without more company: if quiet is set, unless input comes first; or else in any case.
-func (b *batcher[T]) hurry(quiet bool) {
+// flushSoon writes the queued items without waiting for their batches to fill. With quiet set, the request lapses if
+// more input arrives before the write starts.
+func (b *batcher[T]) flushSoon(quiet bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.quiet = b.quiet || quiet
-	for q := range b.notInLine {
+	for q := range b.notInBacklog {
 		if n := len(q.batches); n > 0 && !quiet {
 			q.batches[n-1].due = true
 		}
@@ -171,10 +175,10 @@ func (b *batcher[T]) expire() {
 	b.mu.Lock()
 	b.timing = false
 	b.mu.Unlock()
-	b.hurry(false)
+	b.flushSoon(false)
 }
 
-// take returns the next batch that is due. With none, the destination's goroutine must end.
+// take returns the next batch that is due. If it returns nil, the destination's goroutine must exit.
 func (b *batcher[T]) take(q *queue[T], started bool) *batch[T] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -192,13 +196,14 @@ func (b *batcher[T]) take(q *queue[T], started bool) *batch[T] {
 	b.setBehind(q, false)
 	if len(q.batches) == 0 {
 		delete(b.queues, q.destination)
-		delete(b.notInLine, q)
+		delete(b.notInBacklog, q)
 		b.last = nil
 	}
 	return nil
 }
 
-// serve is a destination's goroutine. It takes a batch only when it may write, so that the batch grows until then.
+// serve is a destination's goroutine. It takes a batch only once it has a write slot, so that the batch keeps growing
+// until then.
 func (b *batcher[T]) serve(q *queue[T]) {
 	w := destinationWriter[T]{batcher: b, queue: q, subject: metrics.SubjectWriting}
 	if q.destination != "" {
@@ -220,7 +225,7 @@ func (b *batcher[T]) serve(q *queue[T]) {
 	}
 }
 
-// close abandons what has not been written. After a whole drain that is nothing; otherwise the runtime has it replayed.
+// close abandons the unwritten items. A complete drain leaves none, and otherwise the runtime replays their inputs.
 func (b *batcher[T]) close() error {
 	b.mu.Lock()
 	b.cancel()

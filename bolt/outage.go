@@ -1,7 +1,7 @@
 package bolt
 
-// An outage of a whole store must cost the same however many destinations the items name, since a stream can invent
-// them. So one destination retries and reports the problem, and all others wait until it gets through.
+// An outage of a whole store must cost the same however many destinations the items name, and their number is
+// unbounded. So one destination retries and reports the problem, and all others wait until it succeeds.
 
 import (
 	"errors"
@@ -24,20 +24,20 @@ type storeDown struct{ error }
 func (e storeDown) Unwrap() error { return e.error }
 
 const (
-	// maxProblems is how many destinations of a task have a problem of their own in the status. Any others that fail are
-	// retried when one of those recovers, or after slowRetry.
+	// maxProblems is how many destinations of a task can each show a problem in the status. Further failing
+	// destinations are retried when one of the shown ones recovers, or after slowRetry.
 	maxProblems = 32
 	slowRetry   = 30 * time.Second
 )
 
-// outages is the part of a batcher that its failing destinations share, under its lock.
+// outages is the state that a batcher's failing destinations share. The batcher's mutex guards it.
 type outages struct {
-	down      chan struct{} // while the store is down; it is closed when that ends
+	down      chan struct{} // non-nil while the store is down, and closed when it is back
 	problems  int
 	recovered chan struct{} // closed when a destination's problem ends; nil while nobody waits for that
 }
 
-// report takes the outage that a write has met, or nil.
+// report records the outage that a write has met, or its end if outage is nil, and updates the task's status.
 func (w *destinationWriter[T]) report(outage error) {
 	if outage == nil && !w.hasProblem {
 		return
@@ -81,7 +81,8 @@ func (w *destinationWriter[T]) storeIsDown() <-chan struct{} {
 	return w.outages.down
 }
 
-// awaitRecovery is the back-off of a destination whose failure is not shown.
+// awaitRecovery is the back-off of a destination whose failure is not shown in the status. It waits for the store or
+// for another destination to recover.
 func (w *destinationWriter[T]) awaitRecovery() {
 	w.mu.Lock()
 	wake := w.outages.down

@@ -1,8 +1,8 @@
 // Package spout provides small general spouts. The packages below it read from other systems.
 //
-// The sources of these spouts keep no position. Their values are replayed while the worker lives, but not after it:
-// what [Chan] and [Func] leave unacked is reported as lost data, and [Values] starts again.
-// Only [Values] can feed a topology with state.
+// The sources of these spouts store no position. Their values are replayed while the worker lives, but not after it
+// ends. What [Chan] and [Func] leave unacked is reported as lost data, and [Values] starts again. Only [Values] can
+// feed a topology with state.
 package spout
 
 import (
@@ -27,7 +27,8 @@ func Chan[T any](c <-chan T) topology.SpoutFactory[T, struct{}] {
 	})
 }
 
-// Func emits what next returns. The contract of next is that of [topology.Spout]'s Next, and every task calls it.
+// Func emits the values that next returns. next has the contract of the Next method of [topology.Spout], and every task
+// calls it.
 func Func[T any](next func(context.Context) (T, error)) topology.SpoutFactory[T, struct{}] {
 	return func(context.Context, topology.Task) (topology.Spout[T, struct{}], error) {
 		return funcSpout[T](next), nil

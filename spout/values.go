@@ -8,10 +8,10 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Values emits the given values, and ends. Several tasks share them out, so that each is emitted once.
+// Values emits the given values, and then ends. Several tasks divide the values, so that each is emitted once.
 //
-// In a topology with state, a later run passes over as many values as the checkpoint has. So it should be given the
-// same ones, and perhaps more behind them.
+// In a topology with state, a later run skips the values that the checkpoint covers. So give it the same values, to
+// which more may be appended.
 func Values[T any](values ...T) topology.SpoutFactory[T, topology.Position] {
 	return func(_ context.Context, task topology.Task) (topology.Spout[T, topology.Position], error) {
 		own := share{task.Index(), task.Count()}
@@ -19,7 +19,7 @@ func Values[T any](values ...T) topology.SpoutFactory[T, topology.Position] {
 	}
 }
 
-// share is a partition of the values: every nth, from the first.
+// share is a partition of the values: every nth value, starting at the index first.
 type share struct{ first, n int }
 
 const shareFormat = "%d of %d"

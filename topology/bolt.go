@@ -12,7 +12,8 @@ import (
 	"github.com/topo/topo/internal/dataplane/keyed"
 )
 
-// Bolt takes inputs of type In. Out is what it emits on: a [Stream], [None], or a struct whose fields are streams.
+// Bolt processes inputs of type In. Out is the type that it emits on: a [Stream], [None], or a struct whose fields are
+// streams.
 //
 // All of a bolt's methods run on one goroutine, so its fields need no locks. A bolt may also implement [Ticker],
 // [Idler], [Flusher] and [Closer]. After a panic in any method, the held inputs fail and the bolt is rebuilt by its
@@ -25,15 +26,15 @@ type Bolt[In, Out any] interface {
 	Execute(c *Context, in In, out Out) error
 }
 
-// BoltFactory builds the bolt of one task. It is a convenient result type for a package that provides a bolt;
-// [AddBolt] also takes a function that returns a concrete type, whose optional methods it can then check at once.
+// BoltFactory builds the bolt of one task. It is a convenient result type for a package that provides a bolt. [AddBolt]
+// also takes a function that returns a concrete type, and can then check the optional methods before the topology runs.
 type BoltFactory[In, Out any] = func(context.Context, Task) (Bolt[In, Out], error)
 
 // None is the Out of a bolt that emits nothing.
 type None = struct{}
 
-// AddBolt adds a bolt to t, and returns its output with the streams filled in: the same value that its methods get.
-// The factory is called as in [AddSpout].
+// AddBolt adds a bolt to t, and returns the bolt's Out with its streams filled in. The bolt's methods receive the same
+// value. The factory is called as described at [AddSpout].
 func AddBolt[In, Out any, B Bolt[In, Out]](
 	t *Topology, name string, in Input[In], factory func(context.Context, Task) (B, error), opts ...Option,
 ) Out {
@@ -119,7 +120,7 @@ func addMethod[B, Out any](c *component, option string, declare func(*component)
 		}})
 }
 
-// AlsoInput gives a bolt a further input, of any type, and the method that executes it:
+// AlsoInput gives a bolt an additional input, of any type, and names the method that executes it:
 //
 //	topology.AddBolt(t, "filter", events.Shuffle(), newFilter, topology.AlsoInput(rules.All(), (*filter).SetRule))
 //

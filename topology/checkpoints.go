@@ -15,12 +15,11 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// Checkpoints is the store in which a topology with [State] keeps its checkpoints, under its name. It is a folder that
-// all its hosts share, or s3://BUCKET/PREFIX, with the optional parameters endpoint, region, sse and kms_key.
-// With or without
-// state, the store also gets a copy of the dead letters, so that they outlive their host's disk.
+// Checkpoints sets the store in which a topology with [State] keeps its checkpoints, below the topology's name. url is
+// a folder that all hosts share, or s3://BUCKET/PREFIX with the optional parameters endpoint, region, sse and kms_key.
+// With or without state, the store also gets a copy of the dead letters, so that they outlive their host's disk.
 //
-// Alone, the default is [DataDir]. On a cluster it is the supervisors' --checkpoints.
+// In a standalone run the default is [DataDir]. On a cluster it is the store that the supervisors were given.
 func Checkpoints(url string) Setting {
 	return Setting{func(t *Topology) error {
 		t.checkpoints.Store = url
@@ -29,8 +28,8 @@ func Checkpoints(url string) Setting {
 	}}
 }
 
-// CheckpointEvery is the time from one checkpoint to the next, and so about how much input a failure repeats. The
-// default is 5 s. Nothing is written while nothing changes.
+// CheckpointEvery sets the time between checkpoints, which is roughly how much input is processed again after a
+// failure. The default is 5 s. Nothing is written while nothing changes.
 func CheckpointEvery(period time.Duration) Setting {
 	return Setting{func(t *Topology) error { t.checkpoints.Every = period; return checkPeriod("CheckpointEvery", period) }}
 }
@@ -41,7 +40,7 @@ func CheckpointEvery(period time.Duration) Setting {
 //	"component"           all such states of a bolt, or the positions of a spout that another has replaced
 //	"bolt/state/Field"    the fields of that name, at any depth, that the state's values lose while they gain others
 //
-// The refusal gives the names. Forget never empties a state that the program still has.
+// The error that refuses the start lists the names to use. Forget never empties a state that the program still has.
 func Forget(names ...string) Setting {
 	return Setting{func(t *Topology) error { t.checkpoints.Forget = append(t.checkpoints.Forget, names...); return nil }}
 }
@@ -50,9 +49,10 @@ func Forget(names ...string) Setting {
 //
 //	topology.Convert(func(old struct{ Total int }) Balance { return Balance{Sum: float64(old.Total)} })
 //
-// New is the type of a state's values, or any type within them, such as a field's or a window's accumulator. At a
+// New is the type of a state's values, or any type within them, such as a field or a window's accumulator. At a
 // restore, a stored value in the place of a New is converted if it has exactly the fields and types of Old, and not
-// those of New. So none is converted twice, and the setting can stay in the program. Give one for each older type.
+// those of New. No value is therefore converted twice, and the setting can stay in the program. Give one Convert for
+// each older type.
 //
 // The function may be called more than once for a value, so its result must depend on its argument alone.
 func Convert[Old, New any](convert func(Old) New) Setting {
@@ -69,11 +69,12 @@ func Convert[Old, New any](convert func(Old) New) Setting {
 	}}
 }
 
-// CheckpointStore returns the URL of the topology's checkpoints and the id of its state, or "" if it has no state. The
-// id stays through restarts, upgrades and savepoints, and an empty store has a new one.
+// CheckpointStore returns the URL of the topology's checkpoints and the id of its state, or empty strings if the
+// topology has no state. The id survives restarts, upgrades and savepoints. An empty store gets a new id.
 //
-// A spout that also keeps positions of its own, from which a first run starts, should note the id beside them. If
-// Resume then gets no saved positions, and finds another id there, the state that has counted those records is missing.
+// A spout that also commits positions to its source, from which a first run starts, should save the id with them. If
+// Resume later gets no saved positions and the source has a different id, then the state that counted the earlier
+// records is missing.
 func (t Task) CheckpointStore() (url, stateID string) { return t.task.CheckpointStore() }
 
 // Position is where a value lies in its source. A spout can use it as its id type, or have its own ids implement
@@ -95,7 +96,7 @@ var errNoResume = errors.New("it cannot take part in checkpoints, which a topolo
 // See [Noter].
 func SavedNotes(ctx context.Context) map[string]string { return engine.SavedNotes(ctx) }
 
-// textOf returns a function that calls an optional method of an id, or gives "" if it has none.
+// textOf returns a function that calls an optional method of an id, or returns "" if the id lacks the method.
 func textOf[ID, Has any](method func(Has) string) func(ID) string {
 	return func(id ID) string {
 		for _, v := range []any{id, &id} {
@@ -107,11 +108,11 @@ func textOf[ID, Has any](method func(Has) string) func(ID) string {
 	}
 }
 
-// locateSpout tells the engine how to find a value's position, or notes why the spout cannot be checkpointed.
+// locateSpout tells the engine how to get a position from an id, or records why the spout cannot be checkpointed.
 func locateSpout[T, ID, S any](c *component) {
 	switch id, want := reflect.TypeFor[ID](), reflect.TypeFor[Positioner](); {
 	case reflect.PointerTo(id).Implements(want):
-		method, _ := reflect.PointerTo(id).MethodByName("Position") // once, since a type assertion for each value is slow
+		method, _ := reflect.PointerTo(id).MethodByName("Position") // looked up once: a type assertion per value is slow
 		position := method.Func.Interface().(func(*ID) Position)
 		engine.SetLocate(c.Component, func(_ *T, id *ID) engine.Position { return engine.Position(position(id)) })
 	case id.Implements(want): // a pointer or an interface
@@ -146,10 +147,10 @@ func (t *Topology) describeState() ([]byte, error) {
 	return json.Marshal(declared)
 }
 
-// checkCheckpoints returns what keeps a topology with state from being checkpointed.
+// checkCheckpoints returns the mistakes that keep the topology from being checkpointed.
 func (t *Topology) checkCheckpoints() error {
 	var errs []error
-	if errors.Join(t.errs...) == nil { // or else a state may be missing
+	if errors.Join(t.errs...) == nil { // after a mistake, a state may be missing
 		_, err := recovery.Declare(t.checkpoints, t.engineComponents())
 		errs = append(errs, err)
 	}

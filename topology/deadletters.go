@@ -14,7 +14,7 @@ import (
 
 // DeadLetter is a value that could not be processed, and why.
 type DeadLetter struct {
-	// ID is the same in each repeat of the failure, if the spout's ids have a [Position].
+	// ID stays the same when the failure is repeated, provided that the spout's ids implement [Positioner].
 	ID   string
 	Time time.Time
 	// Component and Task are the bolt that refused the value, or the spout whose root used up its tries.
@@ -39,11 +39,12 @@ func (l DeadLetter) internal() deadletter.Letter {
 	}
 }
 
-// Decode fills in what `into` points to with the value. Fields are matched by name, so the type may have changed.
+// Decode stores the value in the variable that into points to. Fields are matched by name, so the type may have changed
+// since the dead letter was written.
 func (l DeadLetter) Decode(into any) error { return stored.Unmarshal(l.Value, into) }
 
-// MarshalJSON returns an object with the members id, time, component, task, input, type, error, value and stored.
-// The last two are the value: as JSON to read, and as base64 of the stored encoding.
+// MarshalJSON returns an object with the members id, time, component, task, input, type, error, value and stored. The
+// member value is the value as readable JSON, and stored is its stored encoding in base64.
 func (l DeadLetter) MarshalJSON() ([]byte, error) { return l.internal().MarshalJSON() }
 
 // UnmarshalJSON reverses MarshalJSON. It takes the value from the member "stored".
@@ -56,11 +57,12 @@ func (l *DeadLetter) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// DeadLetters returns the stream of t's dead letters. If a bolt reads it, they go there and not to the local store,
-// and a value is acked only when its letter has been processed. So they can be kept where they outlive a host.
+// DeadLetters returns the stream of t's dead letters. If a bolt reads the stream, dead letters go to that bolt instead
+// of the local store, and a value is acked only once its dead letter has been processed. Use it to keep dead letters
+// where they outlive a host.
 //
-// A letter that this bolt refuses with a [Permanent] error, or fails on for every try, goes to the local store after
-// all. So do the dead letters of the bolts below it.
+// A dead letter still goes to the local store if that bolt refuses it with a [Permanent] error or fails on every try.
+// So do the dead letters of the bolts downstream of that bolt.
 func DeadLetters(t *Topology) Stream[DeadLetter] {
 	if t.letters == nil {
 		var err error
@@ -70,9 +72,10 @@ func DeadLetters(t *Topology) Stream[DeadLetter] {
 	return Stream[DeadLetter]{opaque.Wrap(t.letters)}
 }
 
-// AddReplay adds a spout of dead letters, such as one that reads back what a bolt on [DeadLetters] has written. The
-// value of each goes to where it failed: to that one bolt, or to all that read that spout. The letter is acked when the
-// value has been processed, or dead-lettered anew. A letter that fits no place in t goes to the local store.
+// AddReplay adds a spout of dead letters, such as one that reads back what a bolt on [DeadLetters] has written. Each
+// value goes to the place where it failed: to the one bolt that refused it, or to all bolts that read the spout whose
+// tries it used up. A dead letter is acked when its value has been processed or dead-lettered again. A dead letter that
+// matches no place in t goes to the local store.
 //
 // The local store needs no such spout: a running topology replays what `topo dead-letters replay` queues there.
 func AddReplay[ID any, S Spout[DeadLetter, ID]](
@@ -93,9 +96,9 @@ func AddReplay[ID any, S Spout[DeadLetter, ID]](
 	}))
 }
 
-// ReadDeadLetters yields the dead letters in a topology's folder, oldest first and each id once, also while the
-// topology runs. For one that runs standalone, the folder is its name within [DataDir]. Damage is yielded as an error,
-// and the letters after it follow.
+// ReadDeadLetters yields the dead letters in a topology's folder, oldest first and each id once. The topology may be
+// running. The folder of a standalone topology is its name within [DataDir]. Damage is yielded as an error, and reading
+// continues after it.
 func ReadDeadLetters(dir string) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
 		for l, err := range deadletter.Letters(deadletter.Dir(dir)) {

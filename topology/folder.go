@@ -14,21 +14,21 @@ import (
 	"github.com/topo/topo/internal/base/durable"
 )
 
-// folder is the durable folder of a topology that runs alone. It is locked when a task first asks for it, so a
-// topology that stores nothing leaves nothing behind.
+// folder is the durable folder of a standalone topology. It is created and locked only when a task first asks for it,
+// so a topology that stores nothing leaves nothing behind.
 type folder struct {
 	dir  string
 	lock *flock.Flock
 
 	mu sync.Mutex
-	id string // once the folder is locked
+	id string // set once the folder is locked
 }
 
 func newFolder(dir string) *folder {
 	return &folder{dir: dir, lock: flock.New(filepath.Join(dir, "lock"))}
 }
 
-// claim locks the folder, and returns its id. A failure is not remembered, since a full disk may get room.
+// claim locks the folder, and returns its id. A failure is not cached, because a full disk may have room later.
 func (f *folder) claim() (string, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

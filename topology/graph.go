@@ -12,7 +12,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Graph returns the topology as a nimbus takes it, or else every mistake in its declaration.
+// Graph returns the topology in the form that nimbus accepts. The error lists every mistake in the declaration.
 func (t *Topology) Graph() (*topov1.Graph, error) {
 	if err := t.check(); err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (t *Topology) Graph() (*topov1.Graph, error) {
 	return g, nil
 }
 
-// fingerprint covers all that two workers must agree on to understand each other's frames.
+// fingerprint hashes everything that two workers must agree on to understand each other's frames.
 func (t *Topology) fingerprint() string {
 	var text strings.Builder
 	for _, c := range t.components {

@@ -12,12 +12,12 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Input is a stream with a grouping, which says which of a bolt's tasks get each value.
+// Input is a stream with a grouping. The grouping chooses which of a bolt's tasks get each value.
 //
-// Whatever the grouping, the values that one task sends to another on one stream keep their order, replays aside.
+// With any grouping, the values that one task sends to another on one stream stay in order, except for replays.
 type Input[T any] struct {
 	routes []engine.Route[T]
-	keys   []reflect.Type // of the routes that Fields made
+	keys   []reflect.Type // the key types of the routes that Fields made
 	err    error
 }
 
@@ -25,17 +25,18 @@ func (s Stream[T]) grouped(g topov1.Grouping) Input[T] {
 	return Input[T]{routes: []engine.Route[T]{{From: s.stream(), Grouping: g}}}
 }
 
-// Shuffle deals the values out evenly, in turn.
+// Shuffle distributes the values evenly over the tasks, round-robin.
 func (s Stream[T]) Shuffle() Input[T] { return s.grouped(topov1.Grouping_GROUPING_SHUFFLE) }
 
-// LocalOrShuffle deals the values out among the tasks in the sender's worker, or if it has none, among all.
+// LocalOrShuffle shuffles among the tasks in the sender's worker or, if there are none, among all tasks.
 func (s Stream[T]) LocalOrShuffle() Input[T] {
 	return s.grouped(topov1.Grouping_GROUPING_LOCAL_OR_SHUFFLE)
 }
 
-// Chain is [Stream.LocalOrShuffle] for a bolt that is quick and never waits. A sender that finds the bolt's task idle runs
-// it on its own goroutine, which saves CPU and latency. The bolt's methods still run one at a time, with the same outcomes.
-// But meanwhile the sender does nothing else, not even its ticks, so the bolt is no more parallel than its senders.
+// Chain is [Stream.LocalOrShuffle] for a bolt that is quick and never blocks. A sender that finds the bolt's task idle
+// runs the bolt on the sender's own goroutine, which saves CPU and latency. The bolt's methods still run one at a time,
+// with the same outcomes. Meanwhile the sender does nothing else, not even its ticks, so the bolt is no more parallel
+// than its senders.
 func (s Stream[T]) Chain() Input[T] {
 	in := s.LocalOrShuffle()
 	in.routes[0].Chained = true
@@ -51,8 +52,8 @@ func (s Stream[T]) Global() Input[T] { return s.grouped(topov1.Grouping_GROUPING
 // Direct leaves the choice to the sending bolt, which must use [Stream.EmitDirect].
 func (s Stream[T]) Direct() Input[T] { return s.grouped(topov1.Grouping_GROUPING_DIRECT) }
 
-// Custom gives each value to the tasks whose indexes choose appends to `to`: any number of them, each below tasks.
-// Several senders may call choose at once.
+// Custom sends each value to the tasks whose indexes choose appends to the slice to. It may append any number of
+// indexes, each less than tasks. Several senders may call choose at once.
 func (s Stream[T]) Custom(choose func(v T, tasks int, to []int) []int) Input[T] {
 	in := s.grouped(topov1.Grouping_GROUPING_CUSTOM)
 	in.routes[0].Choose = choose
@@ -62,8 +63,8 @@ func (s Stream[T]) Custom(choose func(v T, tasks int, to []int) []int) Input[T] 
 	return in
 }
 
-// Fields gives all the values with one key to one task. A key is a string, an integer, a boolean, a netip.Addr,
-// AddrPort or Prefix, or a struct or an array of those. Its task depends only on its value and the number of tasks, in
+// Fields sends all values with the same key to the same task. A key is a string, an integer, a boolean, a netip.Addr,
+// AddrPort or Prefix, or a struct or an array of those. The task depends only on the key and the number of tasks, in
 // every process and every version. Several senders may call key at once.
 func Fields[T any, K comparable](s Stream[T], key func(T) K) Input[T] {
 	in := byKey(s, key, topov1.Grouping_GROUPING_FIELDS)
@@ -71,8 +72,8 @@ func Fields[T any, K comparable](s Stream[T], key func(T) K) Input[T] {
 	return in
 }
 
-// PartialKey shares the values with one key between two tasks, favouring the less loaded. It evens out skewed keys,
-// where a later bolt can combine the two partial results. Keys are as in [Fields].
+// PartialKey splits the values of each key between two tasks, favouring the less loaded one. It evens out skewed keys,
+// provided that a later bolt can combine the two partial results. Keys are as in [Fields].
 func PartialKey[T any, K comparable](s Stream[T], key func(T) K) Input[T] {
 	return byKey(s, key, topov1.Grouping_GROUPING_PARTIAL_KEY)
 }
@@ -96,7 +97,7 @@ func byKey[T any, K comparable](s Stream[T], key func(T) K, g topov1.Grouping) I
 	return in
 }
 
-// Merge makes one input of several with the same type. Each keeps its grouping.
+// Merge combines several inputs of the same type into one. Each keeps its grouping.
 func Merge[T any](inputs ...Input[T]) Input[T] {
 	var merged Input[T]
 	for _, in := range inputs {
@@ -115,7 +116,8 @@ func (in Input[T]) Streams() []Stream[T] {
 	return streams
 }
 
-// Streams returns s alone. It lets a function that chooses the grouping itself take either a stream or a [Merge].
+// Streams returns a slice with only s. A function that chooses the grouping itself, as windows do, can thus accept
+// either a stream or a [Merge].
 func (s Stream[T]) Streams() []Stream[T] { return []Stream[T]{s} }
 
 // subscribe makes in an input of c.

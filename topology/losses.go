@@ -15,7 +15,7 @@ import (
 
 const subjectLosses = "record of losses"
 
-// standaloneRun is a [Run], with what a supervisor would know of its worker on a cluster.
+// standaloneRun is one call of [Run]. It also keeps what a supervisor would record about the worker on a cluster.
 type standaloneRun struct {
 	worker.Runner
 	dir      string
@@ -28,7 +28,7 @@ func newStandaloneRun(w worker.Runner, dir string, log *slog.Logger) *standalone
 	return &standaloneRun{Runner: w, dir: dir, started: time.Now(), losses: losses.NewFile(dir), problems: engine.NewBoard(log)}
 }
 
-// report returns the worker's report, and the losses of this run and the earlier ones, which it brings up to date.
+// report returns the worker's report, and the losses of this and earlier runs. It first updates the file of losses.
 func (r *standaloneRun) report() (*topov1.WorkerReport, []*topov1.Loss) {
 	report := &topov1.WorkerReport{
 		Phase: topov1.WorkerPhase_WORKER_PHASE_STARTING, Started: timestamppb.New(r.started), Tasks: r.Reports(), Checkpoints: r.Checkpoints(),
@@ -44,7 +44,7 @@ func (r *standaloneRun) report() (*topov1.WorkerReport, []*topov1.Loss) {
 	return report, lost
 }
 
-// recordLosses puts each loss on record as soon as lost is woken, until stop is called.
+// recordLosses updates the file of losses whenever the engine signals on lost, until stop is called.
 func (r *standaloneRun) recordLosses(lost chan struct{}) (stop func()) {
 	done := make(chan struct{})
 	var recording sync.WaitGroup
@@ -67,7 +67,7 @@ func (r *standaloneRun) recordLosses(lost chan struct{}) (stop func()) {
 	}
 }
 
-// recordUnacked puts on record what the run, which has ended, has left unacked in spouts that cannot replay.
+// recordUnacked runs after the end of the run. It records as lost the values left unacked in spouts that cannot replay.
 func (r *standaloneRun) recordUnacked() {
 	last := &topov1.WorkerReport{Phase: topov1.WorkerPhase_WORKER_PHASE_STOPPED, Started: timestamppb.New(r.started), Tasks: r.Reports()}
 	if len(losses.AtRisk(last)) > 0 {

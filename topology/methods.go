@@ -30,7 +30,8 @@ func boltMethods[Out any](c *component) []optionalMethod {
 	return []optionalMethod{tick, methodOf[Idler[Out]](), methodOf[Flusher[Out]](), methodOf[Closer]()}
 }
 
-// checkMethods checks a concrete type. What an interface will hold is not known yet, and is left to checkBuilt.
+// checkMethods checks the optional methods of a concrete type. For an interface type, checkBuilt does so later, once
+// the factory has returned a value.
 func checkMethods(t reflect.Type, methods []optionalMethod) error {
 	if t.Kind() == reflect.Interface {
 		return nil
@@ -54,7 +55,7 @@ func checkMethods(t reflect.Type, methods []optionalMethod) error {
 	return errors.Join(errs...)
 }
 
-// typeName writes a type as its user would. Reflection does not know the alias None.
+// typeName formats a type as a user would write it. Reflection does not know the alias None.
 func typeName(t reflect.Type) string {
 	return strings.ReplaceAll(t.String(), "struct {}", "topology.None")
 }

@@ -17,21 +17,23 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// MetricsEndpoint is where a topology that runs alone serves /metrics, for Prometheus, and /diagnosis, in words.
+// MetricsEndpoint is where a standalone topology serves /metrics, for Prometheus, and /diagnosis, as text.
 type MetricsEndpoint struct {
-	// Listen is HOST:PORT, or empty for none. It must be on loopback, unless there are Certs or Insecure is set.
+	// Listen is HOST:PORT, or empty for no endpoint. It must be a loopback address unless Certs or Insecure is set.
 	Listen string
-	// Certs is a nimbus's folder from `topo certs`. With it, a caller needs a reader's or an admin's certificate.
+	// Certs is the folder of a nimbus from `topo certs`. If it is set, a client needs a reader's or an admin's
+	// certificate.
 	Certs    string
 	Insecure bool
 }
 
-// ServeMetrics has [Run] serve an endpoint while it lasts. On a cluster it has no effect: nimbus serves the metrics.
+// ServeMetrics makes [Run] serve the endpoint until it returns. It has no effect on a cluster, where nimbus serves the
+// metrics.
 func ServeMetrics(e MetricsEndpoint) Setting {
 	return Setting{func(t *Topology) error { t.endpoint = e; return nil }}
 }
 
-// readEnv fills in what the program has left open.
+// readEnv fills in the empty fields from the environment.
 func (e *MetricsEndpoint) readEnv() (err error) {
 	e.Listen = cmp.Or(e.Listen, os.Getenv("TOPO_METRICS"))
 	e.Certs = cmp.Or(e.Certs, os.Getenv("TOPO_METRICS_CERTS"))
@@ -62,12 +64,12 @@ func (t *Topology) serveMetrics() (stop func() error, err error) {
 	return func() error { cancel(); return <-ended }, nil
 }
 
-// MetricsHandler gives the metrics of the latest [Run] to Prometheus, for a program that has a server of its own.
-// At a path that ends in /diagnosis it gives that instead, in words.
+// MetricsHandler serves the metrics of the latest [Run] to Prometheus, for a program that has its own HTTP server. At a
+// path that ends in /diagnosis it serves the diagnosis instead, as text.
 func (t *Topology) MetricsHandler() http.Handler { return exporter.Handler(t.statuses) }
 
-// Status reports on each task of the latest [Run], while it lasts and afterwards. It is safe on any goroutine.
-// The event time of a bolt's task names the partition, or the bolt, that holds it back.
+// Status reports on each task of the latest [Run], during the run and afterwards. It is safe on any goroutine. The
+// event time in a bolt's report names the partition or the bolt that holds it back.
 func (t *Topology) Status() []*topov1.TaskReport {
 	w := t.running.Load()
 	if w == nil {
@@ -75,14 +77,14 @@ func (t *Topology) Status() []*topov1.TaskReport {
 	}
 	reports := w.Reports()
 	if slices.ContainsFunc(reports, func(r *topov1.TaskReport) bool { return r.GetEventTime() != nil }) {
-		graph, _ := t.Graph() // it has no mistake, since it has run
+		graph, _ := t.Graph() // a topology that has run has no mistakes
 		diagnosis.NameHolders(graph, reports)
 	}
 	return reports
 }
 
-// Diagnosis says what has limited the latest [Run] in its last few seconds, the gravest first. It is nil before the
-// first, and safe on any goroutine.
+// Diagnosis reports what has limited the latest [Run] in its last few seconds, the most serious finding first. It
+// returns nil before the first Run, and is safe on any goroutine.
 func (t *Topology) Diagnosis() []*topov1.Finding {
 	statuses, err := t.statuses(context.Background())
 	if err != nil {
@@ -91,7 +93,7 @@ func (t *Topology) Diagnosis() []*topov1.Finding {
 	return statuses[0].GetDiagnosis()
 }
 
-// statuses describes the latest Run as a nimbus would a cluster with one topology of one worker.
+// statuses describes the latest Run as nimbus would describe a cluster with one topology of one worker.
 func (t *Topology) statuses(context.Context) ([]*topov1.TopologyStatus, error) {
 	running := t.running.Load()
 	if running == nil {

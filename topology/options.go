@@ -24,11 +24,12 @@ const (
 	maxMemory = 64 << 40
 )
 
-// Setting configures a topology, in [New].
+// Setting configures a whole topology, and is passed to [New]. For one component, see [Option].
 type Setting struct{ apply func(*Topology) error }
 
-// DataDir is where a topology that runs alone keeps its dead letters and its tasks' folders, under its name. The
-// default is ./topo-data. A run that stores nothing leaves nothing there. On a cluster the supervisor provides the folder.
+// DataDir sets where a standalone topology keeps its dead letters and its tasks' folders, below the topology's name.
+// The default is ./topo-data. A run that stores nothing leaves nothing there. On a cluster the supervisor provides the
+// folder.
 func DataDir(dir string) Setting {
 	return Setting{func(t *Topology) error {
 		t.dataDir = dir
@@ -39,18 +40,19 @@ func DataDir(dir string) Setting {
 	}}
 }
 
-// Logger is where the runtime and the tasks log. The default is [slog.Default].
+// Logger sets the logger of the runtime and the tasks. The default is [slog.Default].
 func Logger(l *slog.Logger) Setting {
 	return Setting{func(t *Topology) error { t.logger = l; return nil }}
 }
 
-// DrainTimeout is how long a drain may take. The default is 30 s. What is unacked then is left for the next run.
+// DrainTimeout sets how long a drain may take. The default is 30 s. Values that are still unacked then are left for the
+// next run.
 func DrainTimeout(d time.Duration) Setting {
 	return Setting{func(t *Topology) error { t.drainTimeout = d; return checkPeriod("DrainTimeout", d) }}
 }
 
-// MaxDeadLetterBytes is the size at which the local store of dead letters is full, on each host. The default is 1 GiB.
-// A task with a letter for a full store waits, and says so in its status. Nothing is dropped.
+// MaxDeadLetterBytes sets the size at which each host's store of dead letters is full. The default is 1 GiB. A task
+// that has a dead letter for a full store waits, and reports that in its status. Nothing is dropped.
 func MaxDeadLetterBytes(n int) Setting {
 	return Setting{func(t *Topology) error {
 		t.maxLetterBytes = int64(n)
@@ -58,7 +60,7 @@ func MaxDeadLetterBytes(n int) Setting {
 	}}
 }
 
-// Workers is the number of workers on a cluster, unless the submitter gives one.
+// Workers sets the number of workers on a cluster, unless the submitter chooses a number.
 func Workers(n int) Setting {
 	return Setting{func(t *Topology) error { t.workers = n; return checkRange("Workers", n, maxTasks) }}
 }
@@ -73,13 +75,13 @@ type Option struct {
 // hiddenMistake lets package window report a mistake in its own arguments as a mistake in the component's declaration.
 type hiddenMistake = opaque.Field[error]
 
-// Tasks is the number of the component's tasks, from 1, the default, to 4,000.
+// Tasks sets the number of the component's tasks, from 1, the default, to 4,000.
 func Tasks(n int) Option {
 	return Option{apply: func(c *component) error { c.tasks = n; return checkRange("Tasks", n, maxTasks) }}
 }
 
-// TickEvery has a bolt's Tick method called at this period, of 1 ms or more. Ticks do not queue behind inputs: one
-// that is due comes before the next input. Those that a long call has made late are merged into one.
+// TickEvery sets the period, of 1 ms or more, at which a [Ticker] bolt's Tick method is called. Ticks do not queue
+// behind inputs: a tick that is due runs before the next input. Ticks that a long call has delayed are merged into one.
 func TickEvery(period time.Duration) Option {
 	return Option{apply: func(c *component) error {
 		if c.isSpout {
@@ -90,14 +92,14 @@ func TickEvery(period time.Duration) Option {
 	}}
 }
 
-// MaxPending is how many unacked values each task of a spout may have before Next is no longer called. By default
-// the tasks share 32,768, and each has 1,024 at least.
+// MaxPending sets how many unacked values each task of a spout may have before Next is no longer called. By default the
+// tasks share 32,768, and each gets at least 1,024.
 func MaxPending(n int) Option {
 	return spoutOption("MaxPending", checkRange("MaxPending", n, acker.MaxSlots), func(c *component) { c.MaxPending = n })
 }
 
-// MaxPendingBytes bounds the memory in each task's unsettled values: a spout's unacked roots, or a bolt's held inputs.
-// At the bound, the task takes no more. By default a spout's tasks share 16 MiB, with 2 MiB each at least, and each
+// MaxPendingBytes bounds the memory of each task's pending values: a spout's unacked roots, or a bolt's held inputs. At
+// the bound, the task takes no more input. By default a spout's tasks share 16 MiB, and each gets at least 2 MiB. Each
 // task of a bolt has 16 MiB, or 64 MiB for inputs that wait for a retry.
 func MaxPendingBytes(n int) Option {
 	return Option{apply: func(c *component) error {
@@ -106,30 +108,32 @@ func MaxPendingBytes(n int) Option {
 	}}
 }
 
-// MaxTries is how often the tree of a spout's value may fail before the value is dead-lettered. In a topology with
-// [State], it is how often each bolt tries an input that comes from the spout. The default is 5, which takes 3 s: the
-// wait between tries doubles from 200 ms to 5 s. Outages and lost workers use up no tries.
+// MaxTries sets how often the tree of a spout's value may fail before the value is dead-lettered. In a topology with
+// [State], it sets how often each bolt tries an input that comes from this spout. The default is 5, which takes 3 s:
+// the back-off doubles from 200 ms up to 5 s. Outages and lost workers do not count as tries.
 func MaxTries(n int) Option {
 	return spoutOption("MaxTries", checkRange("MaxTries", n, math.MaxInt32), func(c *component) { c.MaxTries = n })
 }
 
-// MessageTimeout has a spout replay a root whose tree is not complete in time, as Storm does. That uses up no try.
-// It is off by default: lost workers are detected, and a replay only adds to the load of a slow sink.
+// MessageTimeout makes a spout replay a root whose tree is not complete in time, as Storm does. Such a replay does not
+// count as a try. The time-out is off by default, because lost workers are detected without it, and a replay only adds
+// to the load of a slow sink.
 func MessageTimeout(d time.Duration) Option {
 	return spoutOption("MessageTimeout", checkPeriod("MessageTimeout", d), func(c *component) { c.MessageTimeout = d })
 }
 
 // LocalDeadLetters keeps the component's dead letters in its host's local store, even if a bolt reads [DeadLetters].
-// Use it where values hold what must not be passed on, such as secrets that a later bolt masks.
+// Use it where values hold data that must not be passed on, such as secrets that a later bolt masks. The component's
+// inputs are then also left out of the reports of a stuck task.
 func LocalDeadLetters() Option {
 	return Option{apply: func(c *component) error { c.KeepsLetters = true; return nil }}
 }
 
-// GuardReplays is for a bolt whose work no value may pass round, such as masking. A dead letter of a bolt below it is
-// replayed straight to that bolt, and may date from before this one did what it does now. So each such value of type T
-// goes through the guard first, which may change it. If the guard fails, the letter stays a dead letter.
+// GuardReplays is for a bolt that no value may bypass, such as one that masks secrets. A dead letter of a downstream
+// bolt is replayed directly to that bolt, and may be older than the guarded bolt's current rules. So each such value of
+// type T first goes through the guard, which may change it. If the guard fails, the value stays a dead letter.
 //
-// newGuard is called where letters are replayed, which may be in any worker. Each guard is used by one goroutine.
+// newGuard is called where dead letters are replayed, which may be in any worker. Each guard is used by one goroutine.
 func GuardReplays[T any](newGuard func() (func(*T) error, error)) Option {
 	untyped := func() (engine.ReplayGuard, error) {
 		guard, err := newGuard()
@@ -155,9 +159,10 @@ func Needs(cores float64, memoryBytes int) Option {
 	}}
 }
 
-// Configured says that whoever runs the component cannot change its code, but only a configuration file. The diagnosis
-// then advises only what that file can set. The keys are the names of options, such as "Tasks" or "MaxPendingBytes", and
-// each value says what sets that option, such as `the key "threads" in shop.yaml`. The map may be nil.
+// Configured declares that the component's operator can change only a configuration file, not the code. The diagnosis
+// then advises only changes that the file can make. Each key of the map is the name of an option, such as "Tasks" or
+// "MaxPendingBytes", and its value says what sets that option, such as `the key "threads" in shop.yaml`. The map may be
+// nil.
 func Configured(keys map[string]string) Option {
 	return Option{apply: func(c *component) error {
 		c.configuration = &topov1.Configuration{Keys: map[string]string{}}
@@ -168,9 +173,9 @@ func Configured(keys map[string]string) Option {
 	}}
 }
 
-// OnHost runs the component on a host that has all the given labels, or with none on any host, and keeps it there:
-// its tasks do not move, even when the host is lost. Use it for what reads or writes a host's own files.
-// It has no effect on a topology that runs alone.
+// OnHost runs the component on a host that has all the given labels, or on any host if there are none, and pins it
+// there. Its tasks do not move, even when the host is lost. Use it for a component that reads or writes a host's own
+// files. It has no effect on a standalone topology.
 func OnHost(labels map[string]string) Option { return placement(labels, false) }
 
 // OnEachHost is like [OnHost], and runs the component, with its number of [Tasks], on every host that matches.

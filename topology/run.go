@@ -16,10 +16,10 @@ import (
 
 // Run runs all of t's tasks in this process. It reads no flags or environment, and handles no signals.
 //
-// When ctx ends, or every spout has, Run drains: it stops the spouts, flushes the bolts in the graph's order, gives the
-// spouts their acks, and closes everything. It then returns nil. It returns an error for a mistake in the declaration,
-// a task that cannot start, a failed last Flush or Close, and a drain that is not over [DrainTimeout] after the end of
-// ctx. That error says what was left unacked.
+// When ctx is cancelled or every spout has ended, Run drains: it stops the spouts, flushes the bolts in the graph's
+// order, acks the spouts' values, and closes everything. It then returns nil. It returns an error for a mistake in the
+// declaration, a task that cannot start, or a failed last Flush or Close. It also does if the drain has not finished
+// [DrainTimeout] after ctx was cancelled, and that error says what was left unacked.
 func Run(ctx context.Context, t *Topology) (err error) {
 	if err := t.check(); err != nil {
 		return err
@@ -56,7 +56,7 @@ func Run(ctx context.Context, t *Topology) (err error) {
 	t.running.Store(run)
 	defer context.AfterFunc(ctx, func() { w.Drain(t.drainTimeout) })()
 	return guard.Run(w.Ready(), func() error {
-		defer run.recordLosses(lost)() // it must end before the guard does, which removes a folder that is still empty
+		defer run.recordLosses(lost)() // must stop before the guard does, which removes the folder if it is empty
 		defer run.recordUnacked()
 		return w.Run(context.WithoutCancel(ctx))
 	})
@@ -80,8 +80,9 @@ func (t *Topology) recoveryConfig(defaultStore string) *recovery.Config {
 	return &cfg
 }
 
-// Work runs one worker of a submitted topology in this process, for a supervisor that is embedded in it and has given
-// the ticket. It returns when the supervisor has drained the worker. The end of ctx stops it at once, as a kill would.
+// Work runs one worker of a submitted topology in this process. It is for a program that embeds a supervisor, which
+// provides the ticket. Work returns when the supervisor has drained the worker. Cancelling ctx stops the worker at
+// once, as a kill would.
 //
 // A topology's own program needs only [Main].
 func Work(ctx context.Context, t *Topology, ticket string) error { return t.work(ctx, ticket, nil) }

@@ -13,30 +13,31 @@ import (
 // A spout may also implement [Closer], [PartwayReporter], [ReplayReporter] and [BatchSpout]. A topology with [State]
 // needs a [Resumer], which may be a [PartitionForgetter]. For event time, see [CatchUpReporter] and [PartitionLister].
 type Spout[T, ID any] interface {
-	// Next returns the next value. It has a goroutine of its own, may block, and must return when ctx ends. It is not
-	// called under back-pressure, which can last for any time.
+	// Next returns the next value. It runs on its own goroutine, may block, and must return when ctx is cancelled. It
+	// is not called under back-pressure, which can last indefinitely.
 	//
-	// io.EOF itself, not wrapped, ends the spout.
+	// An unwrapped io.EOF ends the spout.
 	//
-	// After an [Unavailable] error Next is called again, after a back-off. A [Permanent] error
-	// drains the worker and ends it with that error. After any other error, or a panic, the spout gets its remaining
-	// acks, is closed, and is built anew.
+	// After an [Unavailable] error, Next is called again after a back-off. A [Permanent] error drains the worker and
+	// ends it with that error. After any other error or a panic, the spout gets its remaining acks, is closed, and is
+	// rebuilt by its factory.
 	Next(ctx context.Context) (T, ID, error)
 
 	// Ack is called once for each value, in any order, when its tree is complete or it has been dead-lettered. The
-	// calls come from one goroutine, beside Next, and should be quick. There is no Fail: the runtime replays.
+	// calls come from one goroutine, concurrently with Next, and should be quick. There is no Fail method, because the
+	// runtime does the replays.
 	Ack(ID)
 }
 
-// BatchSpout is a [Spout] that hands over many values in one call, and gets their acks so too. Each value is still
-// tracked, replayed and dead-lettered by itself.
+// BatchSpout is a [Spout] that returns many values in one call, and receives their acks in batches. Each value is still
+// tracked, replayed and dead-lettered individually.
 type BatchSpout[T, ID any] interface {
 	Spout[T, ID]
 
-	// NextBatch is called in place of Next. It waits for one value, adds those that need no waiting, and returns how
-	// many it has put at the start of values, with their ids in ids. The two have one length, which is at least 1.
-	// Values that come with an error are emitted too. Where values can be large, it should stop at about 256 KiB:
-	// the limit on pending bytes is checked between calls.
+	// NextBatch is called instead of Next. It waits for one value, adds any more that are ready, and returns how many
+	// it has stored at the start of values, with their ids in ids. Both slices have the same length, of at least 1.
+	// Values returned together with an error are emitted too. If values can be large, NextBatch should stop at about
+	// 256 KiB, because the limit on pending bytes is checked only between calls.
 	NextBatch(ctx context.Context, values []T, ids []ID) (int, error)
 
 	// AckBatch is called in place of Ack, except in a topology with [State]. It must not keep the slice.
@@ -49,9 +50,9 @@ type SpoutFactory[T, ID any] = func(context.Context, Task) (Spout[T, ID], error)
 
 // AddSpout adds a spout to t, and returns its stream.
 //
-// The factory is called for each task, on the worker that runs it, and never while the graph is declared. Its context
-// lasts as long as the spout. If it returns an [Unavailable] error it is called again, after a back-off. Any other
-// error stops the worker if the task has never been built, and a [Permanent] one does so at any time.
+// The factory is called for each task, on the worker that runs the task, and never while the graph is being declared.
+// Its context lasts as long as the spout. After an [Unavailable] error it is called again, after a back-off. A
+// [Permanent] error stops the worker. Any other error does so only if the task has never been built.
 func AddSpout[T, ID any, S Spout[T, ID]](
 	t *Topology, name string, factory func(context.Context, Task) (S, error), opts ...Option,
 ) Stream[T] {
@@ -64,7 +65,7 @@ func AddSpout[T, ID any, S Spout[T, ID]](
 	return out
 }
 
-// bindSpout checks a spout's factory, and gives it the form that the engine takes.
+// bindSpout checks a spout's factory, and adapts it to the engine.
 func bindSpout[T, ID any, S Spout[T, ID]](
 	c *component, factory func(context.Context, Task) (S, error),
 ) func(context.Context, *engine.Task) (engine.SpoutInstance[T, ID], error) {

@@ -14,18 +14,20 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// State names a map from keys to values that survives crashes, upgrades and changes in the number of tasks. After any
-// of those, each record has affected it exactly once.
+// State names a map from keys to values that survives crashes, upgrades and changes in the number of tasks. Through all
+// of these, each record affects the state exactly once.
 //
-// A State is only a name and holds nothing, so it can be a package's variable. Give it to a bolt with [Keep]; each task
-// of that bolt then has the keys that its [Fields] grouping sends to it, in memory. Use the methods only in the bolt's
-// own, on their goroutine. A topology with any state is checkpointed: see [Checkpoints] and [Position].
+// A State is only a name and holds no data, so it can be a package-level variable. Give it to a bolt with [Keep]. Each
+// task of that bolt then has in memory the keys that the [Fields] grouping sends to it. Call the methods of State only
+// from the bolt's methods, on their goroutine. A topology with any state is checkpointed: see [Checkpoints] and
+// [Resumer].
 //
 // Values are stored by the names of their fields, so V may gain or lose fields from one version of a program to the
-// next. For both at once, see [Convert] and [Forget]. V may be any type that a stream can carry.
+// next. To do both at once, see [Convert] and [Forget]. V may be any type that a stream can carry.
 type State[K comparable, V any] struct{ spec *keyed.Spec }
 
-// NewState declares state. Checkpoints know it by this name and its bolt's, which has the form of a component's.
+// NewState declares a state. Checkpoints identify it by this name and the name of its bolt. The rules for the name are
+// those of [New].
 func NewState[K comparable, V any](name string) State[K, V] {
 	return State[K, V]{keyed.Declare[K, V](name)}
 }
@@ -41,21 +43,23 @@ func (s State[K, V]) table(c *Context) *keyed.Table[K, V] {
 	return c.bolt.Store(s.spec).(*keyed.Table[K, V])
 }
 
-// Get returns a key's value, and whether it has one. Do not change what the value refers to, such as a map in it:
-// that is for [State.Update].
+// Get returns a key's value, and whether it has one. Do not modify what the value refers to, such as a map inside it.
+// Use [State.Update] for that.
 func (s State[K, V]) Get(c *Context, key K) (V, bool) { return s.table(c).Get(key) }
 
 // Put sets a key's value. It panics for a key that the grouping gives to another task.
 //
-// If the call that it is made in returns an error, it is undone. So are Update and Delete.
+// If the bolt's method then returns an error, the write is undone. The same goes for Update and Delete.
 func (s State[K, V]) Put(c *Context, key K, value V) { s.table(c).Put(key, value) }
 
-// Update returns a key's value, or else a new zero one, to be changed in place until the bolt's method returns:
+// Update returns a pointer to a key's value, which it creates as zero if need be. The value may be changed in place
+// until the bolt's method returns:
 //
 //	*counts.Update(c, word)++
 //
-// If the value holds a map, a slice or a pointer, the first call that fails after changing it restores the last
-// checkpoint. The bolt then copies such values before each call gets them, until it has not failed so for ten minutes.
+// A change inside a map, a slice or a pointer cannot be undone, so the first call that fails after such an Update
+// restores the last checkpoint. The bolt then copies such values before each call, until ten minutes have passed
+// without such a failure.
 func (s State[K, V]) Update(c *Context, key K) *V { return s.table(c).Update(key) }
 
 // Delete removes a key's value, if it has one.
@@ -64,8 +68,8 @@ func (s State[K, V]) Delete(c *Context, key K) { s.table(c).Delete(key) }
 // All yields this task's keys and values, in no set order. The loop may write to the state.
 func (s State[K, V]) All(c *Context) iter.Seq2[K, V] { return s.table(c).All() }
 
-// Keep gives a bolt its state. The bolt's inputs must be grouped by [Fields] with keys of type K; a further one may
-// also be grouped by [Stream.All].
+// Keep gives a bolt a state. The bolt's inputs must be grouped by [Fields] with keys of type K. An additional input may
+// instead be grouped by [Stream.All].
 func Keep[K comparable, V any](s State[K, V]) Option {
 	return Option{apply: func(c *component) error { return c.keep(s.spec) }}
 }
@@ -85,7 +89,7 @@ func (c *component) keep(spec *keyed.Spec) error {
 	return name.Check("state", spec.Name)
 }
 
-// checkState checks a bolt's state against its inputs, once it has them all.
+// checkState checks a bolt's states against its inputs. It must run after all inputs are subscribed.
 func (c *component) checkState() error {
 	var errs []error
 	for _, spec := range c.States {
@@ -104,7 +108,7 @@ func (c *component) checkState() error {
 	return errors.Join(errs...)
 }
 
-// scatters reports whether an input can send the values of one key to different tasks, and not to all.
+// scatters reports whether an input can send two values of one key to different tasks, other than by broadcast.
 func scatters(in *engine.Input) bool {
 	return in.Grouping != topov1.Grouping_GROUPING_FIELDS && in.Grouping != topov1.Grouping_GROUPING_ALL
 }

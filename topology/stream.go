@@ -12,8 +12,8 @@ const defaultStream = "default"
 
 // Stream is an output of a component. Its grouping methods wire the graph, and the bolt that owns it emits on it.
 //
-// The emit methods may be called only from that bolt's methods, on their goroutine. They wait if the receivers are far
-// behind. A value that cannot be sent, for its size or an error from its marshaller, makes them panic.
+// The emit methods may be called only from that bolt's methods, on their goroutine. They block while the receivers are
+// far behind. They panic if a value cannot be sent, because it is too large or its marshaller fails.
 type Stream[T any] struct{ hiddenStream }
 
 // hiddenStream lets package window see whether a stream has watermarks.
@@ -25,16 +25,17 @@ func (s Stream[T]) stream() *engine.Stream { return opaque.Unwrap(s.hiddenStream
 // until v has been processed too. In Tick, Idle and Flush it has no anchor; see [Stream.EmitAnchored].
 func (s Stream[T]) Emit(c *Context, v T) { engine.Emit(c.bolt, s.stream(), v) }
 
-// EmitDirect is Emit for a stream that has subscribers with the [Stream.Direct] grouping. Of each, the task with the
-// given index gets v; [Task.CountOf] tells how many there are. Other subscribers get v by their own groupings.
+// EmitDirect is Emit for a stream that has subscribers with the [Stream.Direct] grouping. In each such subscriber, the
+// task with the given index gets v. [Task.CountOf] returns the number of tasks. Other subscribers get v by their own
+// groupings.
 func (s Stream[T]) EmitDirect(c *Context, task int, v T) {
 	engine.EmitDirect(c.bolt, s.stream(), task, v)
 }
 
 // EmitAnchored sends v anchored to the given held inputs, and to no other. If v fails, all their trees fail.
 //
-// A value without an anchor is not replayed: it is dead-lettered at its first failure but for an outage, and can be lost
-// with a worker or with a stream between two.
+// A value without an anchor is not replayed. It is dead-lettered at its first failure other than an outage, and it can
+// be lost when a worker dies or the connection between two workers breaks.
 func (s Stream[T]) EmitAnchored(c *Context, v T, anchors ...Held) {
 	engine.EmitAnchored(c.bolt, s.stream(), v, anchors, func(h Held) engine.Held { return h.held })
 }
@@ -60,7 +61,7 @@ func (s *Stream[T]) declare(c *component, name string) {
 	}
 }
 
-// declareOut fills in a bolt's output.
+// declareOut declares the streams of a bolt's Out, which out points to, and fills them in.
 func declareOut(c *component, out any) {
 	v := reflect.ValueOf(out).Elem()
 	if s, ok := asStream(v); ok {

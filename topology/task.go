@@ -25,20 +25,22 @@ func (t Task) Count() int { return t.task.CountOf(t.task.Component()) }
 // CountOf is the number of tasks that the named component has, or 0 if there is no such component.
 func (t Task) CountOf(component string) int { return t.task.CountOf(component) }
 
-// HostID names the host: its supervisor's id, or for a topology that runs alone, its host name.
+// HostID identifies the host. It is the supervisor's id or, in a standalone run, the host name.
 func (t Task) HostID() string { return t.task.HostID() }
 
 // Dir returns a folder on this host that outlives restarts and resubmits. It is keyed by the names of the topology
 // and the component, so the component's tasks on one host share it. It fails if another run has the topology's folder.
 func (t Task) Dir() (string, error) { return t.task.Dir() }
 
-// ID returns a name that this task keeps across restarts and resubmits, and that no task running at the same time
-// shares, in any cluster or any run alone. It has at most 200 ASCII letters, digits, '_', '.' and '-'.
-// It fails where Dir does.
+// ID returns a name that this task keeps across restarts and resubmits. No other task that runs at the same time has
+// it, in any cluster or standalone run. It has at most 200 ASCII letters, digits, '_', '.' and '-'. ID fails when Dir
+// does.
 func (t Task) ID() (string, error) { return t.task.ID() }
 
-// HasSuccessor reports, in Close, whether every task of the component is about to be taken over by one with the same
-// [Task.ID], as in an upgrade, or a rebalance that does not shrink it. A spout can then keep its place in a group.
+// HasSuccessor reports, during Close, whether every task of the component is about to be replaced by a task with the
+// same [Task.ID]. That is the case in an upgrade, and in a rebalance that does not shrink the component. A spout that
+// is a member of a consumer group, or holds a lease under its ID, can then leave that in place for its successor
+// instead of causing a reassignment.
 func (t Task) HasSuccessor() bool { return t.task.HasSuccessor() }
 
 // Deactivated reports whether the topology is deactivated, so that Next is not called again until it is activated.

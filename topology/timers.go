@@ -11,18 +11,18 @@ import (
 	"github.com/topo/topo/internal/dataplane/keyed"
 )
 
-// Clock is the kind of time that timers and windows go by.
+// Clock is the kind of time that timers and windows use.
 type Clock int
 
 const (
 	// ProcessingTime is the clock of the task's host.
 	ProcessingTime Clock = iota
-	// EventTime is the time in the records themselves, as far as the [Watermarks] above a bolt have come.
+	// EventTime is the time in the records themselves. It advances with the [Watermarks] upstream of a bolt.
 	EventTime
 )
 
-// Timers names a set of timers, of which each key can have one. They are [State] like any other: they survive crashes,
-// move with their keys, and are given to a bolt, by [OnTimer].
+// Timers names a set of timers, in which each key can have one timer. Like [State], timers survive crashes and move
+// with their keys. [OnTimer] gives them to a bolt.
 type Timers[K comparable] struct{ spec *keyed.Spec }
 
 // NewTimers declares timers.
@@ -36,7 +36,7 @@ func NewTimers[K comparable](name string, clock Clock) Timers[K] {
 
 func (t Timers[K]) queue(c *Context) *keyed.Timers[K] { return c.bolt.Store(t.spec).(*keyed.Timers[K]) }
 
-// Set has the key's timer fire once the clock has reached the given time, in place of any time that it had.
+// Set makes the key's timer fire once the clock has reached the given time. It replaces the key's earlier timer.
 func (t Timers[K]) Set(c *Context, key K, at time.Time) { t.queue(c).Put(key, engine.Nanos(at)) }
 
 // Get returns the time of the key's timer, and whether it has one.
@@ -50,7 +50,7 @@ func (t Timers[K]) Get(c *Context, key K) (time.Time, bool) {
 // Cancel removes the key's timer, if it has one.
 func (t Timers[K]) Cancel(c *Context, key K) { t.queue(c).Delete(key) }
 
-// Now returns the time on these timers' clock, which is read once for a batch of inputs. Event time never goes back,
+// Now returns the time on these timers' clock, which is read once for each batch of inputs. Event time never goes back,
 // not even from one run to the next, and is zero before the first watermark.
 func (t Timers[K]) Now(c *Context) time.Time { return c.bolt.Now(t.spec) }
 
@@ -58,15 +58,17 @@ func (t Timers[K]) Now(c *Context) time.Time { return c.bolt.Now(t.spec) }
 //
 //	topology.AddBolt(t, "sessions", byUser, newSessions, topology.OnTimer(timeouts, (*sessions).Expire))
 //
-// Timers fire between inputs, earliest first. Those of processing time wait during a drain. When all the spouts with
-// watermarks above a bolt have ended, all its timers of event time fire, so one that always sets another never ends.
+// Timers fire between inputs, earliest first. Processing-time timers do not fire during a drain. When all upstream
+// spouts with watermarks have ended, all of a bolt's event-time timers fire, so a timer that always sets another keeps
+// the bolt from ending.
 //
-// Inputs can be ahead of event time, far so in a backlog. So an input may meet a timer of its key that is earlier than
-// the input's own time, and has not fired yet. Check for that with [Timers.Get] before you replace it, or use a session window.
+// Inputs can be ahead of event time, and far ahead in a backlog. An input may therefore find that its key has a timer
+// which is earlier than the input's own time and has not fired yet. Check for that with [Timers.Get] before you replace
+// the timer, or use a session window.
 //
 // A call that fails is undone. After an [Unavailable] error the timer fires again, and everything else waits. After any
-// other it is tried again while the bolt goes on, and its key becomes a dead letter after [MaxTries], or at once if the
-// error is [Permanent]. See [OnTimerFailure].
+// other error the timer is retried while the bolt continues. Its key becomes a dead letter after [MaxTries], or at once
+// if the error is [Permanent]. See [OnTimerFailure].
 func OnTimer[B any, K comparable, Out any](t Timers[K], method func(B, *Context, K, time.Time, Out) error) Option {
 	return Option{apply: func(c *component) error {
 		if method == nil {
@@ -103,9 +105,11 @@ func (t Timers[K]) checkGiven(c *component) error {
 	return nil
 }
 
-// TimerReach says that a bolt sets its timers of event time at most this far past the times of their values, as a window
-// does by its size. The end of the input leaves event time at the last timer that fired. If some value had a time that
-// was never confirmed, event time goes no further than this past the last that was. The default is zero.
+// TimerReach declares that a bolt sets its event-time timers at most d after the times of its values, as a window does
+// with its size. The default is zero.
+//
+// At the end of the input all timers fire, and event time stays at the last one. If some value had an implausible
+// timestamp, which later values never confirmed, event time advances at most d past the last confirmed time.
 func TimerReach(d time.Duration) Option {
 	return Option{apply: func(c *component) error {
 		if c.isSpout || d < 0 {
@@ -116,14 +120,14 @@ func TimerReach(d time.Duration) Option {
 	}}
 }
 
-// Watermarks gives a spout's values their event time, for the timers and windows below it that go by [EventTime].
+// Watermarks gives a spout's values an event time, for the downstream timers and windows that use [EventTime].
 //
-// Each partition of the source has a watermark, which is the highest time seen in it, less the delay. A bolt's event
-// time is the lowest watermark of the partitions above it. So the delay is how far out of order one partition may be,
-// and partitions may be read at any pace.
+// Each partition of the source has a watermark: the highest time seen in it, minus the delay. A bolt's event time is
+// the lowest watermark of its upstream partitions. The delay is thus how far out of order one partition may be.
+// Different partitions may be read at any pace.
 //
-// A time that jumps ahead by much more than the partition's recent steps counts only once the next values confirm it, and
-// so does the partition's first. A zero time, and one over an hour ahead of the clock, move no watermark.
+// A partition's first time, and a time that jumps ahead by much more than the partition's recent steps, count only once
+// the next values confirm them. A zero time, or a time over an hour ahead of the clock, moves no watermark.
 func Watermarks[T any](timeOf func(T) time.Time, delay time.Duration) Option {
 	var invalid error
 	if timeOf == nil || delay < 0 {

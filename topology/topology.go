@@ -33,7 +33,7 @@ type Topology struct {
 	endpoint       MetricsEndpoint
 
 	components []*component
-	letters    *engine.Stream // once DeadLetters has been called
+	letters    *engine.Stream // nil until DeadLetters is called
 	errs       []error
 	running    atomic.Pointer[standaloneRun] // of the latest Run
 }
@@ -88,14 +88,14 @@ func (t *Topology) add(componentName string, isSpout bool, opts []Option) *compo
 	return c
 }
 
-// refuse records a mistake in the component's declaration, if err is one.
+// refuse records err as a mistake in the component's declaration, unless err is nil.
 func (c *component) refuse(err error) {
 	if err != nil {
 		c.topology.errs = append(c.topology.errs, c.named(err))
 	}
 }
 
-// named says which component an error is about.
+// named adds the component's kind and name to err. It returns nil for nil.
 func (c *component) named(err error) error {
 	if err == nil {
 		return nil

@@ -5,15 +5,16 @@ import (
 	"slices"
 )
 
-// Aggregator makes a result R of values T, by way of an accumulator A. Only accumulators are kept, so A must be a type
-// that [topology.State] can hold. Several tasks may call an aggregator's functions at once, each on its own accumulators.
+// Aggregator computes a result R from values T, using an accumulator A. Only accumulators are stored, so A must be a
+// type that [topology.State] can hold. Several tasks may call an aggregator's functions at once, each on its own
+// accumulators.
 type Aggregator[T, A, R any] struct {
-	folder[T, A]
+	foldFuncs[T, A]
 	result func(*A) R
 }
 
-// folder is the part of an Aggregator that works on accumulators.
-type folder[T, A any] struct {
+// foldFuncs are the functions of an Aggregator that work on accumulators.
+type foldFuncs[T, A any] struct {
 	add func(*A, T)
 	merger[A]
 }
@@ -27,10 +28,10 @@ type merger[A any] struct{ merge, subtract func(*A, *A) }
 //     other one, or leave them sharing a map or a slice. It may be nil for tumbling windows.
 //   - result is called as the window closes.
 //
-// So values are combined in the order of their times. Only those less than a step or a gap apart, or in one tumbling
-// window, may be in their order of arrival instead.
+// Values are thus combined in the order of their times. The exceptions are values less than a step or a gap apart, and
+// values in the same tumbling window, which may be combined in their order of arrival.
 func Fold[T, A, R any](add func(acc *A, v T), merge func(acc, later *A), result func(acc *A) R) Aggregator[T, A, R] {
-	return Aggregator[T, A, R]{folder[T, A]{add, merger[A]{merge: merge}}, result}
+	return Aggregator[T, A, R]{foldFuncs[T, A]{add, merger[A]{merge: merge}}, result}
 }
 
 // Subtracting gives the aggregator a way to undo the earliest merge into an accumulator. Sliding windows then keep one
@@ -57,7 +58,8 @@ type number interface {
 	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~float32 | ~float64
 }
 
-// Sum adds up a number of each value. It never subtracts, so a NaN or a rounding error ends with its windows.
+// Sum adds up a number taken from each value. It never subtracts, so a NaN or a rounding error affects only the windows
+// that contain the value.
 func Sum[T any, N number](of func(T) N) (agg Aggregator[T, N, N]) {
 	if of == nil {
 		return agg
@@ -65,7 +67,8 @@ func Sum[T any, N number](of func(T) N) (agg Aggregator[T, N, N]) {
 	return Fold(func(sum *N, v T) { *sum += of(v) }, func(sum, later *N) { *sum += *later }, func(sum *N) N { return *sum })
 }
 
-// Reduce combines a part of each value by a function that is associative and changes neither argument, such as a maximum.
+// Reduce combines a part of each value with a function, such as a maximum. The function must be associative, and must
+// not change its arguments.
 func Reduce[T, V any](of func(T) V, combine func(earlier, later V) V) (agg Aggregator[T, *V, V]) {
 	if of == nil || combine == nil {
 		return agg
@@ -85,8 +88,8 @@ func Reduce[T, V any](of func(T) V, combine func(earlier, later V) V) (agg Aggre
 	return Fold(func(acc **V, v T) { take(acc, of(v)) }, merge, func(acc **V) V { return **acc })
 }
 
-// Collect keeps the values themselves, for what cannot be worked out one value at a time, such as a median. The function
-// gets a slice of its own, in the order that [Fold] describes.
+// Collect keeps the values themselves, for a result that cannot be computed incrementally, such as a median. The
+// function gets its own copy of the slice, in the order that [Fold] describes.
 func Collect[T, R any](result func([]T) R) (agg Aggregator[T, []T, R]) {
 	if result == nil {
 		return agg
@@ -98,7 +101,7 @@ func Collect[T, R any](result func([]T) R) (agg Aggregator[T, []T, R]) {
 	).Subtracting(func(all, earliest *[]T) { *all = dropFirst(*all, len(*earliest)) })
 }
 
-// dropFirst takes time in proportion to n, and lets go of what the dropped elements refer to.
+// dropFirst removes the first n elements in O(n), and clears them so that what they refer to can be collected.
 func dropFirst[E any](s []E, n int) []E {
 	if n == len(s) {
 		return nil

@@ -6,29 +6,29 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// counts cuts windows by the number of values. A key has a timer only if there is a timeout.
-type counts[T any, K comparable, A any] struct {
-	parts[T, K, A]
+// countWindows keeps windows that are defined by a number of values. A key has a timer only if there is a time-out.
+type countWindows[T any, K comparable, A any] struct {
+	common[T, K, A]
 	state   topology.State[K, counted[A]]
 	timeout int64
 }
 
-// counted is the state of a key that has had N values, the last of them at the time Last.
+// counted is the state of a key that has had N values, of which the latest arrived at the time Last.
 type counted[A any] struct {
 	N, Last int64
 	Open    A // the pane that is filling
 	Passed  queue[A]
 }
 
-func (w *counts[T, K, A]) isLate(_, _ int64) bool { return false }
+func (w *countWindows[T, K, A]) isLate(_, _ int64) bool { return false }
 
-func (w *counts[T, K, A]) add(c *topology.Context, key K, v T, now int64) {
+func (w *countWindows[T, K, A]) add(c *topology.Context, key K, v T, now int64) {
 	s := w.state.Update(c, key)
-	if w.timeout > 0 && s.N > 0 && s.Last+w.timeout <= now { // timers rest during a drain, and can fall behind
+	if w.timeout > 0 && s.N > 0 && s.Last+w.timeout <= now { // timers do not fire during a drain, and can be late
 		w.timeOut(c, key, s)
 		*s = counted[A]{}
 	}
-	w.folder.add(&s.Open, v)
+	w.foldFuncs.add(&s.Open, v)
 	s.N, s.Last = s.N+1, now
 	if !w.tumbles() && w.pane(s.N) == s.N {
 		w.pass(s)
@@ -47,12 +47,12 @@ func (w *counts[T, K, A]) add(c *topology.Context, key K, v T, now int64) {
 	}
 }
 
-func (w *counts[T, K, A]) pass(s *counted[A]) {
+func (w *countWindows[T, K, A]) pass(s *counted[A]) {
 	s.Passed.push(w.merger, pane[A]{w.pane(s.N - 1), s.Open})
 	s.Open = *new(A)
 }
 
-func (w *counts[T, K, A]) close(c *topology.Context, key K, s *counted[A]) {
+func (w *countWindows[T, K, A]) close(c *topology.Context, key K, s *counted[A]) {
 	acc := &s.Open
 	if !w.tumbles() {
 		acc = s.Passed.total(w.merger)
@@ -60,8 +60,8 @@ func (w *counts[T, K, A]) close(c *topology.Context, key K, s *counted[A]) {
 	w.emit(c, key, time.Time{}, time.Time{}, acc)
 }
 
-func (w *counts[T, K, A]) fire(c *topology.Context, key K, now int64) {
-	if w.timeout == 0 { // an earlier program had one
+func (w *countWindows[T, K, A]) fire(c *topology.Context, key K, now int64) {
+	if w.timeout == 0 { // the timer is from an earlier program, which had a time-out
 		return
 	}
 	s := w.state.Update(c, key)
@@ -74,7 +74,7 @@ func (w *counts[T, K, A]) fire(c *topology.Context, key K, now int64) {
 }
 
 // timeOut emits the window as it stands, unless it has had no value since it was last emitted.
-func (w *counts[T, K, A]) timeOut(c *topology.Context, key K, s *counted[A]) {
+func (w *countWindows[T, K, A]) timeOut(c *topology.Context, key K, s *counted[A]) {
 	if s.N%w.step == 0 {
 		return
 	}

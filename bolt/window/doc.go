@@ -14,8 +14,8 @@
 // A window is emitted once, when it closes, and never if it is empty. After a failure, those since the last checkpoint
 // are emitted again, so a sink should write by key and start.
 //
-// A drain closes no window: they stay in the checkpoint, and the next run goes on with them. The end of the input closes
-// all windows of event time, and no others.
+// A drain closes no window. Open windows stay in the checkpoint, and the next run continues with them. The end of the
+// input closes all event-time windows, and no others.
 //
-// docs/guide/windows.md has the rules for late values and wild times, and the costs.
+// docs/guide/windows.md has the rules for late values and implausible timestamps, and the costs.
 package window

@@ -11,8 +11,8 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// maxLead is how far ahead of the clock a value's time may be. It is the lead up to which a time moves watermarks.
-// A window further on would hold its memory until then or, at the end of the input, leave event time there for good.
+// maxLead is how far ahead of the clock a value's time may be. It equals the limit for times that move watermarks. A
+// window further ahead would hold its memory until then or, at the end of the input, push event time there permanently.
 const maxLead = time.Hour
 
 // firstTime is the earliest time of a value. With maxSize, it keeps the bounds of all windows within int64 nanoseconds.
@@ -27,7 +27,8 @@ type Input[T any, K comparable] struct {
 	streams []topology.Stream[T]
 	key     func(T) K
 	timeOf  func(T) time.Time // nil for processing time
-	// results says that the values are those of other windows, which the end of the input closes ahead of the clock.
+	// results is set if the values are the results of other windows. Their times can be ahead of the clock, because the
+	// end of the input closes all windows.
 	results  bool
 	dropLate bool
 	err      error
@@ -39,8 +40,8 @@ func Keyed[T any, K comparable](s Source[T], key func(T) K) Input[T, K] {
 	return Input[T, K]{streams: s.Streams(), key: key}
 }
 
-// Timed is like [Keyed], for windows of event time: they go by the values' own times, whatever their order of arrival.
-// Each stream needs a spout with [topology.Watermarks] above it. They say when a window is complete.
+// Timed is like [Keyed], for event-time windows, which use the values' own times whatever their order of arrival. Each
+// stream needs an upstream spout with [topology.Watermarks], which decide when a window is complete.
 //
 // A value becomes a dead letter if its time is zero, before the year 1700, or over an hour ahead of the clock. So does
 // one that comes after its window has closed, unless a bolt reads [Output.Late] or the input has [Input.DropLate].
@@ -86,7 +87,8 @@ func (in *Input[T, K]) clock() topology.Clock {
 	return topology.ProcessingTime
 }
 
-// eventTime returns a value's time. The clock is read only for one that is past the horizon, which it then moves.
+// eventTime returns a value's time, or an error if the time is implausible. horizon caches the latest plausible time,
+// so that the clock is read only for a value beyond it.
 func (in *Input[T, K]) eventTime(v T, horizon *time.Time) (int64, error) {
 	at := in.timeOf(v)
 	if at.After(*horizon) {

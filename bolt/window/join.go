@@ -14,11 +14,12 @@ type Pair[L, R any] struct {
 	Right R
 }
 
-// Joined is the streams of a [Join]. Pairs alone is an inner join, and with LeftOnly or RightOnly an outer one.
+// Joined holds the output streams of a [Join]. Reading only Pairs gives an inner join. Also reading LeftOnly or
+// RightOnly gives an outer join.
 type Joined[K comparable, L, R any] struct {
-	// Pairs has each left value with each right value of its key and its window.
+	// Pairs has every combination of a left and a right value with the same key and window.
 	Pairs topology.Stream[Result[K, Pair[L, R]]]
-	// LeftOnly and RightOnly have the values of the windows in which the other side had none of that key.
+	// LeftOnly and RightOnly have the values whose window had no value of the same key on the other side.
 	LeftOnly  topology.Stream[Result[K, L]]
 	RightOnly topology.Stream[Result[K, R]]
 	// LateLeft and LateRight are as [Output.Late].
@@ -29,8 +30,8 @@ type Joined[K comparable, L, R any] struct {
 // Join adds a bolt that pairs the values of two streams that have a key and a window in common, as that window closes.
 // Two values that share several sliding windows are paired in each. A session is made of the values of both sides.
 //
-// The inputs are both [Timed] or both [Keyed], and the shape is one of time. Values are kept until their last window
-// closes, which in event time waits for the slower side.
+// The inputs must both be [Timed] or both be [Keyed], and the shape must be based on time. Values are kept until their
+// last window closes. In event time, that waits for the slower side.
 func Join[L, R any, K comparable](
 	t *topology.Topology, name string, left Input[L, K], right Input[R, K], shape Shape, opts ...topology.Option,
 ) (out Joined[K, L, R]) {
@@ -38,7 +39,7 @@ func Join[L, R any, K comparable](
 		both = sides[L, R]
 		bolt = joinBolt[K, L, R]
 	)
-	f := folder[either[L, R], both]{(*both).add, merger[both]{(*both).merge, (*both).subtract}}
+	f := foldFuncs[either[L, R], both]{(*both).add, merger[both]{(*both).merge, (*both).subtract}}
 	w := newWindows(shape, left.clock(), f, func(c *topology.Context, key K, start, end time.Time, s *both) {
 		out.emit(c, key, start, end, s)
 	})

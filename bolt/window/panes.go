@@ -7,7 +7,7 @@ import (
 
 // The types in this file are kept in checkpoints, so the names of their fields are a stored format.
 
-// pane is the accumulator of a stretch of time or of values, which starts At.
+// pane is the accumulator of an interval of time, or of a range of values, that starts at At.
 type pane[A any] struct {
 	At  int64
 	Acc A
@@ -20,7 +20,7 @@ const maxBlock = 128
 // panes and get them in any order: one partition may be days ahead of another.
 type timeline[A any] [][]pane[A]
 
-// at returns the accumulator of the pane with the given start, and whether it had to make that pane.
+// at returns the accumulator of the pane with the given start, and whether that pane had to be created.
 func (t *timeline[A]) at(start int64) (acc *A, made bool) {
 	if len(*t) == 0 {
 		*t = timeline[A]{{{At: start}}}
@@ -50,7 +50,7 @@ func (t timeline[A]) first() *pane[A] {
 	return &t[0][0]
 }
 
-// second returns the pane after the first, of which there must be one, or nil.
+// second returns the pane after the first, or nil. The timeline must not be empty.
 func (t timeline[A]) second() *pane[A] {
 	if len(t[0]) > 1 {
 		return &t[0][1]
@@ -66,12 +66,13 @@ func (t *timeline[A]) pop() pane[A] {
 	return p
 }
 
-// queue is the complete panes of a sliding window. A step takes a constant number of merges, on average, however many
-// panes the window has.
+// queue holds the complete panes of a sliding window. Sliding by one step takes an amortised constant number of merges,
+// however many panes the window has.
 //
-// Each of the first Folded panes has been merged with the rest of those, and Sum is the merge of all the others. So the
-// window is the first pane merged with Sum, and the first pane can leave at no cost. When none is folded and one must
-// leave, it is subtracted from Sum or, failing a way to do that, all are folded.
+// This is the two-stacks algorithm. Each of the first Folded panes has been merged with the folded panes after it, and
+// Sum is the merge of the remaining panes. The window is thus the first pane merged with Sum, and the first pane can be
+// dropped at no cost. If a pane must be dropped while none is folded, it is subtracted from Sum or, if the aggregator
+// cannot subtract, all panes are folded.
 type queue[A any] struct {
 	Panes  []pane[A]
 	Folded int
@@ -83,7 +84,7 @@ func (q *queue[A]) push(m merger[A], p pane[A]) {
 	m.merge(&q.Sum, &q.Panes[len(q.Panes)-1].Acc)
 }
 
-// total returns the merge of all panes. Unless m can subtract, that shares nothing with the queue.
+// total returns the merge of all panes. If m can subtract, the result may share memory with the queue.
 func (q *queue[A]) total(m merger[A]) *A {
 	if q.Folded == 0 && m.subtract != nil {
 		return &q.Sum

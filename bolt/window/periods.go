@@ -2,35 +2,36 @@ package window
 
 import "github.com/topo/topo/topology"
 
-// periods cuts tumbling and sliding windows of time.
-type periods[T any, K comparable, A any] struct {
-	parts[T, K, A]
+// timeWindows keeps tumbling and sliding windows of time.
+type timeWindows[T any, K comparable, A any] struct {
+	common[T, K, A]
 	state topology.State[K, slide[A]]
 }
 
 // slide is the state of a key. A pane is open until the first window that holds it closes.
 type slide[A any] struct {
 	Open timeline[A]
-	// Passed has the panes that have been in a window, and will be in another. Closed is the end of the last window.
+	// Passed has the panes that have been in an emitted window and will be in another. Closed is the end of the last
+	// emitted window.
 	Passed queue[A]
 	Closed int64
 }
 
-func (w *periods[T, K, A]) isLate(at, now int64) bool { return w.firstEnd(at) <= now }
+func (w *timeWindows[T, K, A]) isLate(at, now int64) bool { return w.firstEnd(at) <= now }
 
-func (w *periods[T, K, A]) add(c *topology.Context, key K, v T, at int64) {
+func (w *timeWindows[T, K, A]) add(c *topology.Context, key K, v T, at int64) {
 	s := w.state.Update(c, key)
 	if len(s.Passed.Panes) > 0 { // processing time can go back, as when a key moves to another host
 		at = max(at, s.Closed)
 	}
 	acc, made := s.Open.at(w.pane(at))
-	w.folder.add(acc, v)
+	w.foldFuncs.add(acc, v)
 	if made {
 		w.fireBy(c, key, w.firstEnd(at))
 	}
 }
 
-func (w *periods[T, K, A]) fire(c *topology.Context, key K, end int64) {
+func (w *timeWindows[T, K, A]) fire(c *topology.Context, key K, end int64) {
 	s := w.state.Update(c, key)
 	if w.tumbles() {
 		w.emit(c, key, timeAt(end-w.size), timeAt(end), &s.Open.first().Acc)

@@ -2,12 +2,13 @@ package window
 
 import "github.com/topo/topo/topology"
 
-// sessions cuts session windows.
+// sessionWindows keeps session windows.
 //
-// Its panes are one gap long, so the values of a pane are always of one session, and a value never has to look for its
-// neighbours. Panes are joined only once the earlier can get no more values: when time has passed its last by a gap.
-type sessions[T any, K comparable, A any] struct {
-	parts[T, K, A]
+// Its panes are one gap long, so the values of a pane always belong to one session, and adding a value never needs the
+// neighbouring panes. Two panes are merged only once the earlier can get no more values, which is one gap after its
+// last value.
+type sessionWindows[T any, K comparable, A any] struct {
+	common[T, K, A]
 	state topology.State[K, timeline[span[A]]]
 }
 
@@ -17,20 +18,20 @@ type span[A any] struct {
 	Acc         A
 }
 
-// isLate is true of any time that has passed: a session around it may have been emitted, and then forgotten.
-func (w *sessions[T, K, A]) isLate(at, now int64) bool { return at < now }
+// isLate is true for any time before now, because a session around that time may have been emitted and deleted.
+func (w *sessionWindows[T, K, A]) isLate(at, now int64) bool { return at < now }
 
-func (w *sessions[T, K, A]) add(c *topology.Context, key K, v T, at int64) {
+func (w *sessionWindows[T, K, A]) add(c *topology.Context, key K, v T, at int64) {
 	s, made := w.state.Update(c, key).at(w.pane(at))
-	w.folder.add(&s.Acc, v)
+	w.foldFuncs.add(&s.Acc, v)
 	if made {
 		s.First, s.Last = at, at
 		w.fireBy(c, key, at+w.size)
 	}
-	s.First, s.Last = min(s.First, at), max(s.Last, at) // the timer is put off when it fires, not for each value
+	s.First, s.Last = min(s.First, at), max(s.Last, at) // the timer is postponed when it fires, not for each value
 }
 
-func (w *sessions[T, K, A]) fire(c *topology.Context, key K, now int64) {
+func (w *sessionWindows[T, K, A]) fire(c *topology.Context, key K, now int64) {
 	open := w.state.Update(c, key)
 	for p := open.first(); p != nil; p = open.first() {
 		s := &p.Acc

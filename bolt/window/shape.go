@@ -10,7 +10,7 @@ import (
 
 const (
 	maxSize = 3660 * 24 * time.Hour
-	// maxOverlap is the number of windows that one value may be in. Each is a result, even for a key seen only once.
+	// maxOverlap is how many windows one value may be in. Each window emits a result, even for a key seen only once.
 	maxOverlap = 1_000_000
 	maxCount   = 1 << 40
 )
@@ -25,8 +25,8 @@ const (
 
 // Shape says how a key's values are cut into windows. Its durations are whole milliseconds, up to ten years.
 //
-// The shape names the bolt's state, so a program with another one refuses to start from the old checkpoint unless it
-// has [topology.Forget] for the bolt.
+// The name of the bolt's state is derived from the shape. A program with a different shape therefore refuses to start
+// from the old checkpoint, unless it has [topology.Forget] for the bolt.
 type Shape struct {
 	kind            kind
 	size, step      int64 // nanoseconds or values; a session's gap is both
@@ -47,7 +47,7 @@ func Session(gap time.Duration) Shape {
 	return Shape{kind: bySession, size: int64(gap), step: int64(gap)}
 }
 
-// TumblingCount windows hold so many values each.
+// TumblingCount windows hold size values each.
 func TumblingCount(size int) Shape { return SlidingCount(size, size) }
 
 // SlidingCount emits a key's last size values after every step values. Its first windows are thus shorter.
@@ -64,8 +64,8 @@ func (s Shape) Offset(d time.Duration) Shape {
 	return s
 }
 
-// Timeout is for windows by count. When a key has had no value for so long, in processing time, the window that it was
-// filling is emitted as it stands, and the key starts anew.
+// Timeout is for windows by count. When a key has had no value for d, in processing time, its partial window is
+// emitted, and the key starts again from zero.
 func (s Shape) Timeout(d time.Duration) Shape {
 	s.timeout = d
 	return s
@@ -108,7 +108,8 @@ func (s Shape) check(clock topology.Clock) error {
 	return nil
 }
 
-// name is that of the state, and so a stored format. It holds all that gives the state its meaning.
+// name returns the name of the bolt's state, which is a stored format. It includes every parameter that gives the state
+// its meaning.
 func (s Shape) name() string {
 	size, step := time.Duration(s.size), time.Duration(s.step)
 	switch s.kind {
@@ -134,7 +135,7 @@ func (s Shape) name() string {
 type grid struct{ size, step, offset int64 }
 
 func (s Shape) grid() grid {
-	if s.kind == byCount { // these end at multiples of the step
+	if s.kind == byCount { // windows by count end at multiples of the step
 		return grid{s.size, s.step, -s.size}
 	}
 	return grid{s.size, s.step, mod(int64(s.offset), max(s.step, 1))}

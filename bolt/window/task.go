@@ -11,28 +11,29 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// cutter keeps the windows of one kind of Shape. It holds nothing itself, so all of a bolt's tasks share one.
-// Each key has one value of state, and one timer, which is due no later than the next of its windows ends.
-type cutter[T any, K comparable] interface {
-	// isLate reports whether, by the event time now, a window that would hold a value of that time may have closed.
+// windower keeps the windows of one kind of Shape. Its data is all in keyed state, so the tasks of a bolt share one
+// windower. Each key has one value of state, and one timer, which is due no later than the end of the key's next
+// window.
+type windower[T any, K comparable] interface {
+	// isLate reports whether a window for a value of time at may have closed by the event time now.
 	isLate(at, now int64) bool
 	add(c *topology.Context, key K, v T, at int64)
 	fire(c *topology.Context, key K, at int64)
 }
 
-// emitter takes a window as it closes.
+// emitter receives a window as it closes.
 type emitter[K comparable, A any] func(c *topology.Context, key K, start, end time.Time, acc *A)
 
-// parts is what every cutter is made of.
-type parts[T any, K comparable, A any] struct {
-	folder[T, A]
+// common holds the fields that every windower has.
+type common[T any, K comparable, A any] struct {
+	foldFuncs[T, A]
 	grid
 	timers topology.Timers[K]
 	emit   emitter[K, A]
 }
 
 // fireBy makes sure that a key's timer is due no later than the given time.
-func (p *parts[T, K, A]) fireBy(c *topology.Context, key K, at int64) {
+func (p *common[T, K, A]) fireBy(c *topology.Context, key K, at int64) {
 	if due, ok := p.timers.Get(c, key); !ok || at < due.UnixNano() {
 		p.timers.Set(c, key, timeAt(at))
 	}
@@ -40,11 +41,11 @@ func (p *parts[T, K, A]) fireBy(c *topology.Context, key K, at int64) {
 
 func timeAt(nanos int64) time.Time { return time.Unix(0, nanos).UTC() }
 
-// windows is a cutter, with what its bolt must declare.
+// windows is a windower, with the state and the timers that its bolt must declare.
 type windows[T any, K comparable] struct {
-	cutter[T, K]
-	// muted is the same cutter, but emits nothing. forget deletes all of a key's windows.
-	muted  cutter[T, K]
+	windower[T, K]
+	// muted is the same windower, but emits nothing. forget deletes all of a key's windows.
+	muted  windower[T, K]
 	forget func(*topology.Context, K)
 	timers topology.Timers[K]
 	keep   topology.Option
@@ -52,36 +53,36 @@ type windows[T any, K comparable] struct {
 }
 
 func newWindows[T any, K comparable, A any](
-	s Shape, clock topology.Clock, f folder[T, A], emit emitter[K, A],
+	s Shape, clock topology.Clock, f foldFuncs[T, A], emit emitter[K, A],
 ) windows[T, K] {
-	p := parts[T, K, A]{f, s.grid(), topology.NewTimers[K](s.name()+".ends", clock), emit}
+	p := common[T, K, A]{f, s.grid(), topology.NewTimers[K](s.name()+".ends", clock), emit}
 	switch s.kind {
 	case bySession:
-		return cutWith(s, p, func(p parts[T, K, A], state topology.State[K, timeline[span[A]]]) cutter[T, K] {
-			return &sessions[T, K, A]{p, state}
+		return declareWindows(s, p, func(p common[T, K, A], state topology.State[K, timeline[span[A]]]) windower[T, K] {
+			return &sessionWindows[T, K, A]{p, state}
 		})
 	case byCount:
-		return cutWith(s, p, func(p parts[T, K, A], state topology.State[K, counted[A]]) cutter[T, K] {
-			return &counts[T, K, A]{p, state, int64(s.timeout)}
+		return declareWindows(s, p, func(p common[T, K, A], state topology.State[K, counted[A]]) windower[T, K] {
+			return &countWindows[T, K, A]{p, state, int64(s.timeout)}
 		})
 	default:
-		return cutWith(s, p, func(p parts[T, K, A], state topology.State[K, slide[A]]) cutter[T, K] {
-			return &periods[T, K, A]{p, state}
+		return declareWindows(s, p, func(p common[T, K, A], state topology.State[K, slide[A]]) windower[T, K] {
+			return &timeWindows[T, K, A]{p, state}
 		})
 	}
 }
 
-// cutWith declares the state, of type S, that one kind of cutter needs.
-func cutWith[T any, K comparable, A, S any](
-	s Shape, p parts[T, K, A], newCutter func(parts[T, K, A], topology.State[K, S]) cutter[T, K],
+// declareWindows declares the state, of type S, that one kind of windower needs.
+func declareWindows[T any, K comparable, A, S any](
+	s Shape, p common[T, K, A], newWindower func(common[T, K, A], topology.State[K, S]) windower[T, K],
 ) windows[T, K] {
 	state, muted := topology.NewState[K, S](s.name()), p
 	muted.emit = func(*topology.Context, K, time.Time, time.Time, *A) {}
-	return windows[T, K]{newCutter(p, state), newCutter(muted, state), state.Delete, p.timers, topology.Keep(state), time.Duration(s.size)}
+	return windows[T, K]{newWindower(p, state), newWindower(muted, state), state.Delete, p.timers, topology.Keep(state), time.Duration(s.size)}
 }
 
-// options returns those of the bolt. After a mistake they leave out the state, which would only add errors that follow
-// from it.
+// options returns the bolt's options. After a mistake it returns only an option that reports the mistake, because
+// declaring the state would add errors that merely follow from it.
 func (w windows[T, K]) options(mistake error, given []topology.Option, own ...topology.Option) []topology.Option {
 	if mistake != nil {
 		var refusal topology.Option
@@ -96,15 +97,15 @@ type task[T any, K comparable, Out any] struct {
 	windows[T, K]
 	horizon time.Time // see Input.eventTime
 	late    topology.Counter
-	counter func(name string) topology.Counter // makes the others, which show only once they count something
+	counter func(name string) topology.Counter // creates the other counters on first use, so that they do not show while zero
 }
 
 func newTask[Out, T any, K comparable](w windows[T, K], t topology.Task) task[T, K, Out] {
 	return task[T, K, Out]{windows: w, late: t.Counter(metrics.LateValues), counter: t.Counter}
 }
 
-// execute takes a value of one input, which the windows keep in the form of kept. The input's late values belong on
-// the stream late, which the user knows as lateName.
+// execute adds the value v of one input to its windows, in the form kept. A late value goes to the stream late, which
+// error messages call lateName.
 func execute[V, T any, K comparable, Out any](
 	c *topology.Context, t *task[T, K, Out], in *Input[V, K], v V, kept T, late topology.Stream[V], lateName string,
 ) error {
@@ -141,12 +142,12 @@ func lateError(at, eventTime time.Time, stream string) error {
 }
 
 func (t *task[T, K, Out]) fire(c *topology.Context, key K, at time.Time, _ Out) error {
-	t.cutter.fire(c, key, at.UnixNano())
+	t.windower.fire(c, key, at.UnixNano())
 	return nil
 }
 
-// skip discards a window that cannot be closed, so that the key's later ones are. If the fault lies in merging, and so in
-// parts that later windows share, it discards those too.
+// skip discards a window whose result keeps failing, so that the key's later windows can close. If the failure is in a
+// merge, and thus in panes that later windows share, skip discards all of the key's windows.
 func (t *task[T, K, Out]) skip(c *topology.Context, key K, at time.Time, _ Out) error {
 	defer func() {
 		if recover() != nil {

@@ -8,34 +8,35 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Result is what one key's window came to.
+// Result is the aggregate of one key's window.
 type Result[K comparable, V any] struct {
 	Key K
-	// The window runs from Start up to, and without, End. Both are in UTC, and zero for a window by count.
+	// Start is inclusive and End is exclusive. Both are in UTC, and both are zero for a window by count.
 	Start, End time.Time
 	Value      V
 }
 
-// Time is the last instant of the window. Given to [Timed], it lets results be windowed again, and none is late.
+// Time returns the last instant of the window. Pass it to [Timed] to window the results again: none of them is then
+// late.
 func (r Result[K, V]) Time() time.Time { return r.End.Add(-time.Nanosecond) }
 
 func (Result[K, V]) isResult() {}
 
-// Output is the streams of [Aggregate] and [Count].
+// Output holds the output streams of [Aggregate] and [Count].
 type Output[T any, K comparable, R any] struct {
 	// Results has each key's windows in order.
 	Results topology.Stream[Result[K, R]]
-	// Late has the values that came too late for a window of theirs, and so are in none. Only [Timed] input has any.
-	// If no bolt reads it, they become dead letters; see [Input.DropLate].
+	// Late has the values that arrived after one of their windows had closed. They are added to no window. Only [Timed]
+	// input has late values. If no bolt reads this stream, they become dead letters: see [Input.DropLate].
 	Late topology.Stream[T]
 }
 
-// Aggregate adds a bolt that emits what the aggregator makes of each key's values in each window. The options are those
-// of any bolt, such as [topology.Tasks]. Mistakes in the arguments keep the topology from running.
+// Aggregate adds a bolt that emits the aggregate of each key's values in each window. It takes the options of any bolt,
+// such as [topology.Tasks]. Mistakes in the arguments keep the topology from running.
 func Aggregate[T any, K comparable, A, R any](
 	t *topology.Topology, name string, in Input[T, K], shape Shape, agg Aggregator[T, A, R], opts ...topology.Option,
 ) (out Output[T, K, R]) {
-	w := newWindows(shape, in.clock(), agg.folder, func(c *topology.Context, key K, start, end time.Time, acc *A) {
+	w := newWindows(shape, in.clock(), agg.foldFuncs, func(c *topology.Context, key K, start, end time.Time, acc *A) {
 		out.Results.Emit(c, Result[K, R]{key, start, end, agg.result(acc)})
 	})
 	type bolt = aggregateBolt[T, K, R]

@@ -16,8 +16,8 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// InFolder yields the letters of the topology with this name and [topology.DataDir], and those that wait for their
-// replay. The topology may be running. If some could not be read, an error follows the others.
+// InFolder yields the dead letters of the standalone topology with the given name and [topology.DataDir], including
+// those that are queued for replay. The topology may be running. If some could not be read, an error comes last.
 func InFolder(ctx context.Context, dataDir, name string) iter.Seq2[topology.DeadLetter, error] {
 	return func(yield func(topology.DeadLetter, error) bool) {
 		dir, err := filepath.Abs(filepath.Join(dataDir, name))
@@ -29,9 +29,9 @@ func InFolder(ctx context.Context, dataDir, name string) iter.Seq2[topology.Dead
 	}
 }
 
-// OnCluster is like [InFolder] for all hosts of a cluster. nimbus and certs are as the flags of `topo` take them, and
-// each may be empty. Without certs, a nimbus on this machine must be this user's or root's, or that of a user whom the
-// variable TOPO_NIMBUS_USER names.
+// OnCluster is like [InFolder] for all hosts of a cluster. nimbus is the address of nimbus and certs is a folder of
+// certificates, both in the form that `topo` takes, and either may be empty. Without certs, a nimbus on this machine
+// must run as this user, as root, or as a user that the variable TOPO_NIMBUS_USER names.
 func OnCluster(ctx context.Context, nimbus, certs, name string) iter.Seq2[topology.DeadLetter, error] {
 	return func(yield func(topology.DeadLetter, error) bool) {
 		client, err := control.Dial(cmp.Or(nimbus, endpoint.DefaultNimbus), certs, os.Getenv("TOPO_NIMBUS_USER"))
@@ -44,7 +44,7 @@ func OnCluster(ctx context.Context, nimbus, certs, name string) iter.Seq2[topolo
 	}
 }
 
-// read yields the letters of a store, or the error of opening it.
+// read yields the dead letters of store, or openErr if the store could not be opened.
 func read(ctx context.Context, store admin.Store, openErr error, name string, yield func(topology.DeadLetter, error) bool) {
 	query := &topov1.LetterQuery{Topology: name, Values: true}
 	if err := cmp.Or(admin.Check(query), openErr); err != nil {

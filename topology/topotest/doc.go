@@ -1,7 +1,7 @@
 // Package topotest tests a topology on the real engine, with no cluster, no source and no sleep.
 //
-// A test takes the topology that its program runs, and names the components to stand in for. It runs inside
-// [testing/synctest.Test], whose clock stands still until the test moves it:
+// A test takes the topology that its program runs, and names the components to replace. It runs inside
+// [testing/synctest.Test], whose clock stands still until the test advances it:
 //
 //	func TestCounts(t *testing.T) {
 //		synctest.Test(t, func(t *testing.T) {
@@ -19,14 +19,14 @@
 // [Collect] shows what any component emits. [Tester.Fail], [Tester.FailAfter] and [Tester.Crash] bring about failures,
 // replays and restores.
 //
-// Without being asked, a test fails if
+// A test automatically fails if
 //
 //   - a value would not arrive unchanged in another worker;
 //   - a value is changed after it was emitted, by its sender or by a receiver;
 //   - a dead letter is left that the test has not taken;
 //   - the topology cannot start, or cannot drain when the test ends.
 //
-// Work has settled when every goroutine waits for a channel or the clock. One that waits for a socket never has, so
-// put a Feed or a Sink in the place of each component that keeps a connection. After 20 s of such a wait, the test
+// Work has settled when every goroutine waits for a channel or the clock. A goroutine that waits for a socket never
+// settles, so replace each component that keeps a connection with a Feed or a Sink. After 20 s of such a wait, the test
 // binary panics with that goroutine's stack.
 package topotest

@@ -8,8 +8,9 @@ type fault struct {
 	after bool // the bolt executes the input first
 }
 
-// Fail makes err the outcome of the bolt's next input, which the bolt does not see. Several calls fail as many inputs,
-// or tries of one. The error counts as the bolt's own would: it can be [topology.Permanent] or [topology.Unavailable].
+// Fail makes err the outcome of the bolt's next input, without executing the bolt. Each further call fails one more
+// input or retry. The error is treated like one from the bolt, so it can be [topology.Permanent] or
+// [topology.Unavailable].
 //
 // A retry, a replay and a restore each wait for 200 ms at first, and for 5 s at most: see [Tester.Advance].
 func (tt *Tester) Fail(bolt string, err error) {
@@ -17,8 +18,8 @@ func (tt *Tester) Fail(bolt string, err error) {
 	tt.inject(bolt, fault{err: err})
 }
 
-// FailAfter is like [Tester.Fail], but the bolt executes the input first. So it gets that input twice, as when its
-// worker dies before the ack is sent.
+// FailAfter is like [Tester.Fail], but the bolt executes the input first. The bolt thus gets that input twice, as it
+// does when its worker dies before the ack is sent.
 func (tt *Tester) FailAfter(bolt string, err error) {
 	tt.t.Helper()
 	tt.inject(bolt, fault{err: err, after: true})

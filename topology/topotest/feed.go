@@ -16,14 +16,14 @@ type Source[T any] struct {
 	name string
 	more chan struct{}
 
-	// These are under the tester's lock.
+	// The Tester's mutex guards these fields.
 	values []T
 	acked  []bool
 	ended  bool
 }
 
-// Feed takes the place of a spout whose values are of type T. The spout's options stay, such as its watermarks and its
-// tries. The values form one partition, which the first task reads.
+// Feed replaces a spout whose values are of type T. The spout keeps its options, such as Watermarks and MaxTries. The
+// values form one partition, which the first task reads.
 func Feed[T any](tt *Tester, spout string) *Source[T] {
 	tt.t.Helper()
 	c := tt.component(spout)
@@ -53,7 +53,8 @@ func (in *Source[T]) Send(values ...T) {
 	}
 }
 
-// End ends the spout. Once all the spouts above a bolt have ended, it is flushed and all its timers of event time fire.
+// End ends the spout. Once all spouts upstream of a bolt have ended, the bolt is flushed and all its event-time timers
+// fire.
 func (in *Source[T]) End() {
 	in.tt.t.Helper()
 	in.change(func() { in.ended = true })
@@ -61,7 +62,7 @@ func (in *Source[T]) End() {
 
 func (in *Source[T]) change(do func()) {
 	in.tt.t.Helper()
-	in.tt.Settle() // so that a first checkpoint never has the value
+	in.tt.Settle() // keeps the new value out of the first checkpoint
 	in.tt.mu.Lock()
 	do()
 	close(in.more)
@@ -83,12 +84,12 @@ func (in *Source[T]) Unacked() []T {
 	return values
 }
 
-// A feedSpout is one task's reading of a Source.
+// A feedSpout is the spout through which one task reads a Source.
 type feedSpout[T any] struct {
 	*Source[T]
 	reads   bool
 	resumed bool
-	at      int // the next value to look at
+	at      int // the index of the next value
 }
 
 func (s *feedSpout[T]) resume(_ context.Context, saved map[string]int64) (map[string]int64, error) {

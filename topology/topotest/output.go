@@ -8,14 +8,14 @@ import (
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
-// Output gathers values for the test to look at. They are copies, which it may change.
+// Output collects values for the test to check. They are copies, so the test may change them.
 type Output[T any] struct {
 	tt     *Tester
-	values []T // under the tester's lock
+	values []T // guarded by the Tester's mutex
 }
 
-// Take returns the values that have come since the last call. Those of one task are in their order, and so are those
-// that different values of a Send have caused.
+// Take returns the values that have arrived since the last call. Values from one task are in order, and so are values
+// caused by different values of a Send.
 func (o *Output[T]) Take() []T {
 	o.tt.mu.Lock()
 	defer o.tt.mu.Unlock()
@@ -25,7 +25,7 @@ func (o *Output[T]) Take() []T {
 }
 
 func (o *Output[T]) add(from *engine.Stream, v T) {
-	if copied, err := from.Copy(v); err == nil { // if not, the stream's watch reports it
+	if copied, err := from.Copy(v); err == nil { // streamChecker reports a failure
 		v = copied.(T)
 	}
 	o.tt.mu.Lock()
@@ -33,9 +33,9 @@ func (o *Output[T]) add(from *engine.Stream, v T) {
 	o.values = append(o.values, v)
 }
 
-// Collect gathers all that is emitted on a stream, whose subscribers still get it. The stream is named by its
-// component, or as "component/Field" if that emits on a struct of streams. It then counts as read, so a window's late
-// values come here instead of becoming dead letters.
+// Collect records everything that is emitted on a stream. The stream's subscribers still get the values. Name the
+// stream by its component, or as "component/Field" if the component emits on a struct of streams. The stream then
+// counts as read, so a window's late values come here instead of becoming dead letters.
 func Collect[T any](tt *Tester, stream string) *Output[T] {
 	tt.t.Helper()
 	tt.mustNotHaveStarted("Collect")
@@ -58,8 +58,8 @@ func Collect[T any](tt *Tester, stream string) *Output[T] {
 	return nil
 }
 
-// Sink takes the place of a bolt whose inputs are of type T, such as one that writes to a database. It gathers and acks
-// each input, and emits nothing.
+// Sink replaces a bolt whose inputs are of type T, such as one that writes to a database. It records and acks each
+// input, and emits nothing.
 func Sink[T any](tt *Tester, bolt string) *Output[T] {
 	tt.t.Helper()
 	c := tt.bolt(bolt)

@@ -8,32 +8,33 @@ import (
 	"time"
 )
 
-// A sentry explains a test that hangs because a component waits for a socket. Nothing in a bubble can: its clock stands
-// still for as long as that wait lasts. So the sentry's timer is set when the package is loaded, outside any bubble.
-type sentry struct {
+// A socketWatchdog explains a test that hangs because a component waits for a socket. A timer inside the synctest
+// bubble could not do that, because the bubble's clock stands still during such a wait. So the watchdog's timer is set
+// when the package is loaded, outside any bubble.
+type socketWatchdog struct {
 	every time.Duration
 	alarm func(explanation string)
 
-	testers atomic.Int64 // that are in use; with none it looks at nothing
+	testers atomic.Int64 // the Testers in use; with none, a scan does nothing
 	sighted map[string]int
 }
 
-// sightings is how many looks in a row must find a goroutine waiting.
+// sightings is how many scans in a row must find the same goroutine waiting.
 const sightings = 4
 
-// A hung test cannot be failed alone, so this ends the process, as go test's own timeout would much later.
-var sockets = newSentry(5*time.Second, func(explanation string) { panic(explanation) })
+// A hung test cannot be failed by itself, so the alarm ends the process, as go test's time-out would much later.
+var sockets = newSocketWatchdog(5*time.Second, func(explanation string) { panic(explanation) })
 
-func newSentry(every time.Duration, alarm func(string)) *sentry {
-	s := &sentry{every: every, alarm: alarm}
-	time.AfterFunc(every, s.look)
+func newSocketWatchdog(every time.Duration, alarm func(string)) *socketWatchdog {
+	s := &socketWatchdog{every: every, alarm: alarm}
+	time.AfterFunc(every, s.scan)
 	return s
 }
 
-// awaitsSocket matches the paragraph of such a goroutine in a dump of all.
+// awaitsSocket matches, in a dump of all goroutines, the stack of one that waits for I/O inside a bubble.
 var awaitsSocket = regexp.MustCompile(`(?m)^goroutine (\d+) \[IO wait.*synctest bubble.*(?:\n.+)+`)
 
-func (s *sentry) look() {
+func (s *socketWatchdog) scan() {
 	before := s.sighted
 	s.sighted = map[string]int{}
 	if s.testers.Load() > 0 {
@@ -47,5 +48,5 @@ func (s *sentry) look() {
 			}
 		}
 	}
-	time.AfterFunc(s.every, s.look)
+	time.AfterFunc(s.every, s.scan)
 }

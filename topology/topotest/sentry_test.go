@@ -20,7 +20,7 @@ func TestAWaitForASocketIsExplained(t *testing.T) {
 		t.Fatal(err)
 	}
 	said := make(chan string, 1)
-	newSentry(10*time.Millisecond, func(explanation string) {
+	newSocketWatchdog(10*time.Millisecond, func(explanation string) {
 		said <- explanation
 		listener.Close()
 	}).testers.Add(1)

@@ -21,14 +21,14 @@ type Tester struct {
 	t        testing.TB
 	topology *topology.Topology
 	declared engine.Rehearsal
-	streams  map[*engine.Stream]*watch
+	streams  map[*engine.Stream]*streamChecker
 	replaced map[*engine.Component]bool
 
 	started bool
 	run     *run            // nil before the start, and after a drain or a crash
 	taken   map[string]bool // the ids of dead letters
 
-	mu     sync.Mutex // guards what the tasks share with the test: these, and the watches, feeds and outputs
+	mu     sync.Mutex // guards what the tasks share with the test: the fields below, and the checkers, feeds and outputs
 	faults map[*engine.Component][]fault
 	crash  func(error) // of the latest worker
 }
@@ -37,7 +37,7 @@ type Tester struct {
 type run struct {
 	drain context.CancelFunc
 	over  chan struct{}
-	err   error // valid once over
+	err   error // valid once over is closed
 }
 
 // New takes over a topology that has not run, and must be called inside [synctest.Test]. The topology's folder and
@@ -52,7 +52,7 @@ func New(t testing.TB, topo *topology.Topology) *Tester {
 		t.Fatal(err)
 	}
 	tt := &Tester{
-		t: t, topology: topo, declared: declared, streams: map[*engine.Stream]*watch{},
+		t: t, topology: topo, declared: declared, streams: map[*engine.Stream]*streamChecker{},
 		replaced: map[*engine.Component]bool{}, taken: map[string]bool{}, faults: map[*engine.Component][]fault{},
 	}
 	for _, c := range declared.Components {
@@ -68,7 +68,7 @@ func New(t testing.TB, topo *topology.Topology) *Tester {
 	return tt
 }
 
-// Settle returns when all has happened that can without time passing. Send, End and Advance end with it.
+// Settle returns once everything has happened that can happen without time passing. Send, End and Advance call it last.
 func (tt *Tester) Settle() {
 	tt.t.Helper()
 	if tt.run == nil {
@@ -85,7 +85,7 @@ func (tt *Tester) Settle() {
 	}
 }
 
-// Advance moves the clock on. Ticks, timers of processing time, retries and checkpoints come when they are due, and
+// Advance moves the clock forward. Ticks, processing-time timers, retries and checkpoints happen when they are due, and
 // the work settles after each.
 func (tt *Tester) Advance(d time.Duration) {
 	tt.t.Helper()
@@ -94,8 +94,8 @@ func (tt *Tester) Advance(d time.Duration) {
 	tt.Settle()
 }
 
-// Drain stops the topology as a signal would, and returns what [topology.Run] does. The clock moves as far as that
-// takes. If the test goes on, the topology starts again, from its last checkpoint if it has state.
+// Drain stops the topology as a signal would, and returns the result of [topology.Run]. The clock advances as far as
+// the drain needs. If the test continues, the topology starts again, from its last checkpoint if it has state.
 func (tt *Tester) Drain() error {
 	tt.t.Helper()
 	tt.Settle()
@@ -104,8 +104,8 @@ func (tt *Tester) Drain() error {
 
 var errCrash = errors.New("the test has crashed the topology")
 
-// Crash ends the topology with no drain, and starts it again. Its bolts are closed and built anew. Each feed repeats
-// what was not acked or, if there is state, all since the checkpoint that is restored.
+// Crash ends the topology without a drain, and starts it again. Its bolts are closed and rebuilt. Each feed repeats its
+// unacked values or, if there is state, all values since the restored checkpoint.
 func (tt *Tester) Crash() {
 	tt.t.Helper()
 	tt.Settle()
@@ -115,8 +115,8 @@ func (tt *Tester) Crash() {
 	tt.Settle()
 }
 
-// DeadLetters returns the letters that the local store has got since the last call. For those that a bolt reads from
-// [topology.DeadLetters], make that bolt a [Sink].
+// DeadLetters returns the dead letters that the local store has received since the last call. To see those that a bolt
+// reads from [topology.DeadLetters], replace that bolt with a [Sink].
 func (tt *Tester) DeadLetters() []topology.DeadLetter {
 	tt.t.Helper()
 	var letters []topology.DeadLetter
@@ -132,7 +132,7 @@ func (tt *Tester) DeadLetters() []topology.DeadLetter {
 }
 
 func (tt *Tester) start() {
-	if !tt.started { // not in New, since a feed or a sink replaces all that its component had
+	if !tt.started { // not done in New, because Feed and Sink would overwrite these hooks
 		tt.started = true
 		for _, c := range tt.declared.Components {
 			if !c.IsSpout() {
@@ -172,7 +172,7 @@ func (tt *Tester) kill() error {
 	if crash != nil {
 		crash(errCrash)
 	}
-	return tt.stop() // the drain only ends a run that is between two attempts
+	return tt.stop() // the drain matters only for a run that is between two attempts
 }
 
 func (tt *Tester) finish() {
@@ -180,7 +180,7 @@ func (tt *Tester) finish() {
 	synctest.Wait()
 	if tt.t.Failed() {
 		if tt.run != nil {
-			_ = tt.kill() // the test has said what matters
+			_ = tt.kill() // the test has already reported its failure
 		}
 		return
 	}
@@ -201,7 +201,7 @@ func (tt *Tester) finish() {
 	}
 }
 
-// component returns the one with that name, or ends the test.
+// component returns the component with the given name, or fails the test.
 func (tt *Tester) component(name string) *engine.Component {
 	tt.t.Helper()
 	var names []string
@@ -231,7 +231,7 @@ func (tt *Tester) mustNotHaveStarted(call string) {
 	}
 }
 
-// replace notes that the test stands in for a component.
+// replace records that a Feed or a Sink replaces c, and fails the test if it is too late for that.
 func (tt *Tester) replace(c *engine.Component, call string) {
 	tt.t.Helper()
 	tt.mustNotHaveStarted(call)

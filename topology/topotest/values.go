@@ -13,26 +13,26 @@ import (
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
-// A watch checks the values of one stream.
+// A streamChecker checks that the values of one stream survive encoding, and that nobody changes them after the emit.
 //
-// The subscribers get a copy that has been through the codec, as in another worker. So a value's sender and its
-// receivers share no memory, and a change to it shows which side made it, with no data race between them.
-type watch struct {
+// The subscribers get a copy that has been through the codec, as they would in another worker. A value's sender and its
+// receivers thus share no memory, so the checker can tell which side changed the value, and they do not race.
+type streamChecker struct {
 	stream  *engine.Stream
 	outputs []func(any)
 
-	// These are under the tester's lock.
+	// The Tester's mutex guards these fields.
 	emitted  []emission
-	checked  int    // how many of those have been looked at once
-	mistake  string // the first, since one bug would report each value
+	checked  int    // how many of emitted have had their first check
+	mistake  string // only the first, because one bug would repeat for each value
 	reported bool
 }
 
-// An emission is one value: as its sender has it, as its receivers do, and as it was.
-type emission struct{ sent, received, was any }
+// An emission has three copies of one value: the sender's, the receivers', and an untouched original.
+type emission struct{ sent, received, original any }
 
-func (tt *Tester) watch(s *engine.Stream) *watch {
-	w := &watch{stream: s}
+func (tt *Tester) watch(s *engine.Stream) *streamChecker {
+	w := &streamChecker{stream: s}
 	s.Watch(func(v any) any {
 		e, mistake := w.copy(v)
 		tt.mu.Lock()
@@ -53,24 +53,25 @@ func (tt *Tester) watch(s *engine.Stream) *watch {
 	return w
 }
 
-// copy makes the copies of a value, or says why it cannot travel.
-func (w *watch) copy(v any) (e emission, mistake string) {
+// copy makes the copies of a value, or says why the value cannot be sent to another worker.
+func (w *streamChecker) copy(v any) (e emission, mistake string) {
 	e.sent = v
-	for _, to := range []*any{&e.received, &e.was} {
+	for _, to := range []*any{&e.received, &e.original} {
 		var err error
 		if *to, err = w.stream.Copy(v); err != nil {
 			return e, fmt.Sprintf("a value of %q cannot travel to another worker: %v", nameOf(w.stream), err)
 		}
 	}
-	if diff := difference(v, e.was); diff != "" {
-		return e, fmt.Sprintf("a value of %q would arrive changed in another worker: mend its marshaller or, if the "+
+	if diff := difference(v, e.original); diff != "" {
+		return e, fmt.Sprintf("a value of %q would arrive changed in another worker: fix its marshaller or, if the "+
 			"difference does not matter, give its type an Equal method (-emitted +arrived):\n%s", nameOf(w.stream), diff)
 	}
 	return e, ""
 }
 
 // checkValues reports each stream's first mistake. It must be called when the work has settled. To keep a test linear
-// in its values, each is looked at twice: when it has first settled, and with all at the end.
+// in the number of values, each value is checked only twice: when it first settles, and at the end of the test, where
+// all is true.
 func (tt *Tester) checkValues(all bool) {
 	tt.t.Helper()
 	tt.mu.Lock()
@@ -90,11 +91,11 @@ func (tt *Tester) checkValues(all bool) {
 }
 
 func (tt *Tester) changeOf(s *engine.Stream, e emission) string {
-	const mend = "An emitted value is shared, and kept for replay: copy it to change it (-emitted +now):"
-	if diff := difference(e.was, e.sent); diff != "" {
-		return fmt.Sprintf("%q has changed a value after emitting it. %s\n%s", s.Owner.Name, mend, diff)
+	const advice = "An emitted value is shared, and kept for replay: copy it to change it (-emitted +now):"
+	if diff := difference(e.original, e.sent); diff != "" {
+		return fmt.Sprintf("%q has changed a value after emitting it. %s\n%s", s.Owner.Name, advice, diff)
 	}
-	diff := difference(e.was, e.received)
+	diff := difference(e.original, e.received)
 	if diff == "" {
 		return ""
 	}
@@ -107,11 +108,11 @@ func (tt *Tester) changeOf(s *engine.Stream, e emission) string {
 		}
 	}
 	return fmt.Sprintf("%s has changed a value that it got from %q. %s\n%s",
-		strings.Join(readers, " or "), nameOf(s), mend, diff)
+		strings.Join(readers, " or "), nameOf(s), advice, diff)
 }
 
-// likeness compares all fields, times by their instants, big numbers by their values, and any other type that has an
-// Equal method by that.
+// likeness compares all fields, including unexported ones. It compares times by their instants, big numbers by their
+// values, and any other type that has an Equal method by that method.
 var likeness = cmp.Options{
 	cmp.Exporter(func(reflect.Type) bool { return true }), cmp.Comparer(proto.Equal),
 	cmpopts.EquateNaNs(), cmpopts.EquateEmpty(),
@@ -120,7 +121,7 @@ var likeness = cmp.Options{
 }
 
 func difference(a, b any) string {
-	if reflect.DeepEqual(a, b) { // which is far quicker
+	if reflect.DeepEqual(a, b) { // far quicker than cmp.Diff
 		return ""
 	}
 	return cmp.Diff(a, b, likeness)

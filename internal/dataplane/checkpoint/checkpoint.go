@@ -1,5 +1,5 @@
-// Package checkpoint is the stored form of checkpoints and savepoints, and the log in which one owner at a time commits
-// them. docs/reference/stored-formats.md describes the bytes.
+// Package checkpoint defines the stored form of checkpoints and savepoints, and the log to which one owner at a time
+// commits them. docs/reference/stored-formats.md describes the bytes.
 //
 // A checkpoint is a record and the parts that it names. Parts are written first, under random names. The record is then
 // created under the next number, which is atomic and fails if another owner has taken that number.
@@ -31,10 +31,10 @@ const (
 	partSuffix   = ".part"
 )
 
-// ErrDamaged is in the error for a record or a part that is missing or is not as it was written.
+// ErrDamaged is wrapped by the error for a record or a part that is missing or corrupt.
 var ErrDamaged = errors.New("damaged")
 
-// Refusal is an error that trying again cannot mend. Any other error of this package, but for damage, is an outage.
+// Refusal is an error that a retry cannot fix. Every other error of this package, except ErrDamaged, is an outage.
 type Refusal struct{ Err error }
 
 func (r Refusal) Error() string { return r.Err.Error() }
@@ -49,11 +49,11 @@ type Checkpoint struct {
 	Owner  Owner     `json:"owner"`
 	// Claim marks a record that only announces a new owner, and has no content but the StateID.
 	Claim bool `json:"claim,omitempty"`
-	// Lineage names the savepoint that it descends from, if any.
+	// Lineage names the savepoint that this checkpoint descends from, if any.
 	Lineage string `json:"lineage,omitempty"`
-	// Letters is its place among the dead letters. See letters.go.
+	// Letters is the checkpoint's position in the timeline of dead letters. See letters.go.
 	Letters *deadletter.Timeline `json:"letters,omitempty"`
-	// Outstanding has, in a savepoint, the dead letters that had been written and not replayed at its cut.
+	// Outstanding, in a savepoint, holds the dead letters that had been written and not replayed at its cut.
 	Outstanding []Part `json:"outstanding,omitempty"`
 
 	Content
@@ -61,8 +61,8 @@ type Checkpoint struct {
 
 // Content is what a restore needs.
 type Content struct {
-	// StateID is random for each store. Every record passes it on, as does a savepoint, so a source that has noted it
-	// can tell the store that has counted its records from an empty one.
+	// StateID is chosen at random for each store, and copied to every later record and savepoint. A source that has
+	// saved the id can thus tell the store that counted its records from an empty one.
 	StateID string `json:"state_id,omitempty"`
 	// Sources has, for each spout, the position of each of its partitions.
 	Sources map[string]map[string]Position `json:"sources,omitempty"`
@@ -73,11 +73,11 @@ type Content struct {
 
 // Owner is the run that wrote a record.
 type Owner struct {
-	// Cluster is the cluster's id, and empty for a topology that runs alone.
+	// Cluster is the cluster's id. It is empty for a standalone topology.
 	Cluster string `json:"cluster,omitempty"`
 	Epoch   uint64 `json:"epoch,omitempty"`
 	Host    string `json:"host"`
-	// Deployment is a submission to the cluster, and Revision the one of its programs that ran.
+	// Deployment identifies a submission to the cluster, and Revision the version of its program that ran.
 	Deployment string `json:"deployment,omitempty"`
 	Revision   uint64 `json:"revision,omitempty"`
 	// Accepted is the deployment's last revision to have passed its trial. See trial.go.
@@ -92,7 +92,7 @@ type Owner struct {
 type Position struct {
 	Next int64 `json:"next"`
 	Progress
-	// Note is what the spout has said of the value before Next. A release that does not know it drops it.
+	// Note is the spout's topology.Noter text for the value before Next. Releases without this field drop it.
 	Note string `json:"note,omitempty"`
 }
 
@@ -102,7 +102,7 @@ type Progress struct {
 	Latest int64 `json:"latest,omitempty"`
 	// Step is how many nanoseconds past Latest a time may be and still be trusted at once, or zero for the default.
 	Step int64 `json:"step,omitempty"`
-	// Ahead has the times beyond that, which wait for later records to confirm them.
+	// Ahead has the times beyond Latest plus Step, which wait for later records to confirm them.
 	Ahead [2]int64 `json:"ahead,omitzero"`
 	// Outlier is the highest time that was not trusted when it came.
 	Outlier int64 `json:"outlier,omitempty"`
@@ -115,9 +115,10 @@ type Shard struct {
 	Shape     string `json:"shape"`
 	// Types is a fingerprint of the key's and the value's types. A program that has the same ones need not check the rows.
 	Types string `json:"types,omitempty"`
-	// Marshalled names the types within those that marshal themselves, by their paths. The rows cannot tell.
+	// Marshalled maps paths within the key and value types to the types there that marshal themselves. The rows alone
+	// do not show which type wrote such bytes.
 	Marshalled map[string]string `json:"marshalled,omitempty"`
-	// It has the key groups from From up to, and without, To.
+	// The shard has the key groups from From, inclusive, to To, exclusive.
 	From int `json:"from"`
 	To   int `json:"to"`
 	// Parts are applied in this order.
@@ -138,7 +139,7 @@ func NewPart(claim int64, data []byte) Part {
 	return Part{Name: fmt.Sprintf("%012d.%s%s", claim, rand.Text(), partSuffix), Bytes: len(data), CRC32C: checksum(data)}
 }
 
-// Read returns the part's content, once it has checked it.
+// Read returns the part's content, after checking its length and checksum.
 func (p Part) Read(ctx context.Context, store objects.Store) ([]byte, error) {
 	data, err := store.Get(ctx, p.Name)
 	switch {

@@ -9,12 +9,12 @@ import (
 // keptLatest is how many of the latest checkpoints are kept.
 const keptLatest = 3
 
-// Collect deletes the records that are no longer kept, and then the parts that no kept record names. It follows a
-// Commit, and no part of the next checkpoint may have been written yet.
+// Collect deletes the records that are no longer kept, and then the parts that no kept record names. It must be called
+// after a Commit, and before any part of the next checkpoint is written.
 //
-// It leaves alone what a later owner may have written, since this one may have been superseded a moment ago.
+// It does not touch objects that a later owner may have written, because this owner may just have been superseded.
 func (l *Log) Collect(ctx context.Context) error {
-	l.kept = l.owner.withWayBack(retain(l.kept), l.kept)
+	l.kept = l.owner.withRollbackPoint(retain(l.kept), l.kept)
 	needed := l.needed()
 	for _, wantRecords := range []bool{true, false} {
 		var errs []error
@@ -28,7 +28,7 @@ func (l *Log) Collect(ctx context.Context) error {
 			return err
 		}
 	}
-	if marker := l.Witness().replacement(); slices.Contains(l.names, marker) { // the store now has a record of the run
+	if marker := l.LastRecord().replacement(); slices.Contains(l.names, marker) { // the store now has a record of this run
 		return l.store.Delete(ctx, marker)
 	}
 	return nil
@@ -61,8 +61,9 @@ func (l *Log) Pin(c *Checkpoint) (release func()) {
 	return func() { l.pinned.Delete(&c) }
 }
 
-// retain chooses the checkpoints to keep. The latest few share most of their parts, and one damaged part would spoil
-// them all. So it also keeps the newest that shares none with the latest, and the oldest that does, to take its place.
+// retain chooses the checkpoints to keep. The latest few share most of their parts, so one damaged part could spoil
+// them all. It therefore also keeps a fallback: the newest checkpoint that shares no part with the latest. And it keeps
+// the oldest that does share a part, which becomes the next fallback.
 func retain(all []*Checkpoint) []*Checkpoint {
 	if len(all) <= keptLatest {
 		return all
@@ -74,10 +75,10 @@ func retain(all []*Checkpoint) []*Checkpoint {
 	shares := func(c *Checkpoint) bool {
 		return slices.ContainsFunc(c.Parts(), func(p Part) bool { return inLatest[p.Name] })
 	}
-	heir := slices.IndexFunc(all, shares)
+	oldestSharing := slices.IndexFunc(all, shares)
 	var kept []*Checkpoint
 	for i, c := range all {
-		if i >= len(all)-keptLatest || i == heir || i == heir-1 {
+		if i >= len(all)-keptLatest || i == oldestSharing || i == oldestSharing-1 {
 			kept = append(kept, c)
 		}
 	}

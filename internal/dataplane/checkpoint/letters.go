@@ -1,7 +1,7 @@
 package checkpoint
 
-// A restore undoes the dead letters that were written or replayed after its checkpoint. Each record says for that where
-// it lies in its timeline: see deadletter.Timeline.
+// A restore undoes the dead letters that were written or replayed after its checkpoint. For that, each record stores
+// its position in a deadletter.Timeline.
 
 import (
 	"cmp"
@@ -16,14 +16,15 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// attemptBits is the room in an attempt's number for the count of one owner's attempts. Above it is the owner's claim.
+// attemptBits is the number of low bits in an attempt's number that count one owner's attempts. The high bits hold the
+// number of the owner's claim.
 const attemptBits = 24
 
-// letterPartBytes is the size at which a part takes no more of a savepoint's dead letters.
+// letterPartBytes is the size at which a part of a savepoint's dead letters is full.
 const letterPartBytes = 4 << 20
 
-// Timeline returns the timeline of the owner's nth attempt, which starts from the given checkpoint, or from none, and
-// has the given spouts.
+// Timeline returns the timeline of the owner's nth attempt, which has the given spouts and starts from the given
+// checkpoint. from is nil for a start without state.
 func (l *Log) Timeline(from *Checkpoint, n int, spouts []string) deadletter.Timeline {
 	t := deadletter.Timeline{ID: l.firstTimeline}
 	if from != nil {
@@ -32,7 +33,7 @@ func (l *Log) Timeline(from *Checkpoint, n int, spouts []string) deadletter.Time
 	return t.Restored(uint64(l.claim)<<attemptBits+uint64(n), spouts)
 }
 
-// timeline returns c's own, or starts one at a checkpoint or a savepoint from a release that kept none.
+// timeline returns c's timeline. If an older release wrote c without one, it derives an id from the record.
 func (c *Checkpoint) timeline() deadletter.Timeline {
 	if c.Letters != nil {
 		return *c.Letters
@@ -40,8 +41,8 @@ func (c *Checkpoint) timeline() deadletter.Timeline {
 	return deadletter.Timeline{ID: fmt.Sprintf("%016x", xxhash.Sum64String(fmt.Sprint(c.Owner.Run, c.Number)))}
 }
 
-// Oldest returns the moment of a timeline's oldest checkpoint that a restore may still go back to, or that a
-// savepoint is being made of.
+// Oldest returns the moment of the oldest checkpoint of a timeline that a restore may still go back to, or that is
+// being copied to a savepoint.
 func (l *Log) Oldest(timeline string) (oldest deadletter.Moment) {
 	for _, c := range l.kept {
 		if t := c.timeline(); t.ID == timeline {
@@ -57,17 +58,19 @@ func (l *Log) Oldest(timeline string) (oldest deadletter.Moment) {
 	return oldest
 }
 
-// inheritTimeline takes the newest record of the store. A claim passes its timeline on to the next, since the letters of
-// an owner that committed nothing are undone too. After a checkpoint that is then lost or undone, they may not be.
+// inheritTimeline continues the timeline of the store's newest record, if that is a claim, so that the dead letters of
+// an owner that committed nothing are undone too. If the newest record is a checkpoint that is then lost or undone, the
+// timeline is not inherited, and its dead letters may stay.
 func (l *Log) inheritTimeline(newest *Checkpoint) {
 	if newest.Claim && newest.Letters != nil {
 		l.firstTimeline = newest.Letters.ID
 	}
 }
 
-// Interlude returns the stamp for a revision without state that runs after the checkpoints in store, or nil if there are
-// none. Its moment lies after all attempts so far and before the next owner's first, so the next restore undoes it.
-func Interlude(ctx context.Context, store objects.Store, owner Owner) (*deadletter.Stamp, error) {
+// TrialStamp returns the stamp for the dead letters of a revision without state that runs after the checkpoints in
+// store. It returns nil if there are no checkpoints. The stamp's moment lies after all attempts so far and before the
+// next owner's first, so the next restore undoes those dead letters.
+func TrialStamp(ctx context.Context, store objects.Store, owner Owner) (*deadletter.Stamp, error) {
 	from, err := Peek(ctx, store, owner)
 	if _, refused := errors.AsType[Refusal](err); refused || errors.Is(err, ErrDamaged) {
 		return nil, nil // nothing will be restored from there
@@ -83,13 +86,13 @@ func Interlude(ctx context.Context, store objects.Store, owner Owner) (*deadlett
 	return &deadletter.Stamp{Timeline: from.timeline().ID, Moment: deadletter.Moment{Attempt: uint64(last+1) << attemptBits}}, nil
 }
 
-// Letters calls take with each dead letter that is outstanding at a checkpoint with the timeline t.
+// Letters is a function that calls take with each dead letter that is outstanding at a checkpoint with the timeline t.
 type Letters func(t deadletter.Timeline, take func(deadletter.Letter) error) error
 
-// saveLetters writes the outstanding letters of a savepoint as parts, and names those in its record.
+// saveLetters writes a savepoint's outstanding dead letters as parts, and lists the parts in c.
 func (l *Log) saveLetters(ctx context.Context, c *Checkpoint, to objects.Store, letters Letters) error {
 	if letters == nil {
-		c.Letters = nil // a start from it must then undo none
+		c.Letters = nil // a start from this savepoint must then undo no dead letters
 		return nil
 	}
 	var run []deadletter.Letter
@@ -118,7 +121,8 @@ func (l *Log) saveLetters(ctx context.Context, c *Checkpoint, to objects.Store, 
 	return flush()
 }
 
-// forkTimeline gives a savepoint that is being adopted a timeline of its own, which is the same in each try.
+// forkTimeline gives a savepoint that is being adopted its own timeline. The id is derived from the lineage, so a retry
+// gets the same one.
 func (l *Log) forkTimeline(c *Checkpoint, lineage string, spouts []string) {
 	if c.Letters == nil {
 		return

@@ -19,12 +19,12 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// Log is one owner's hold on a topology's checkpoints. It belongs to one goroutine, but for Pin and Save. After an
+// Log is one owner's handle on a topology's checkpoints. Only Pin and Save are safe for concurrent use. After an
 // outage, any method can be called again.
 //
-// Records are numbered, and only their owner knows the last number without asking. A new owner takes the next number
-// with a claim, so the old one's next commit finds it taken. A taken number may have been collected since, so each
-// write is also checked to be the highest.
+// Records are numbered, and an owner writes each under the number after its last. A new owner fences the old one by
+// taking the next number with a claim record, so the old owner's next commit finds its number taken. A taken number may
+// have been garbage-collected since, so each write is also checked to be the highest in the store.
 type Log struct {
 	store objects.Store
 	owner Owner
@@ -32,18 +32,18 @@ type Log struct {
 	last  int64
 
 	kept    []*Checkpoint // oldest first; none is known to be damaged
-	damage  []error       // why others cannot be used, newest first
+	damage  []error       // why newer checkpoints cannot be used, newest first
 	lineage string
-	names   []string // of the objects, as of the last write
+	names   []string // the listing of the store at the last write
 	stateID string
 	// firstTimeline is the timeline of the attempts that start from no checkpoint.
 	firstTimeline string
 
 	pinned sync.Map      // its keys are a **Checkpoint for each call of Pin
-	saving chan struct{} // is full while a savepoint is written
+	saving chan struct{} // a semaphore, held while a savepoint is written
 }
 
-// Open takes the log over from whoever had it, unless that is a later epoch of the same cluster.
+// Open takes the log over from its previous owner, unless that owner is a later epoch of the same cluster.
 func Open(ctx context.Context, store objects.Store, owner Owner) (*Log, error) {
 	l := &Log{store: store, owner: owner, stateID: rand.Text(), firstTimeline: deadletter.NewID(), saving: make(chan struct{}, 1)}
 	for {
@@ -61,7 +61,8 @@ var errOvertaken = errors.New("another run has taken the checkpoints over")
 
 func recordName(number int64) string { return fmt.Sprintf("%012d%s", number, recordSuffix) }
 
-// numberOf returns the number that starts the name of a record or a part, or of a record's draft.
+// numberOf returns the number that starts the name of a record, a part or a half-written record. It returns false for
+// any other name.
 func numberOf(name string) (int64, bool) {
 	digits, _, _ := strings.Cut(name, ".")
 	number, err := strconv.ParseInt(digits, 10, 64)
@@ -138,11 +139,11 @@ func (l *Log) take(ctx context.Context) error {
 	return nil
 }
 
-// recognise refuses a store that cannot be the one in which the deployment has checkpointed. It comes before the claim,
-// so that nothing is left in the wrong place.
+// recognise refuses a store that cannot be the one in which the deployment has taken checkpoints. It runs before the
+// claim is written, so that nothing is left in the wrong place.
 //
-// The right store has a checkpoint, and a record of the deployment. They may be two, since a deployment that has changed
-// nothing has written only claims. A damaged record may be either.
+// The right store has a checkpoint, and a record written by the deployment. These may be different records, because a
+// deployment that has changed nothing has written only claims. A damaged record could be either, so it is accepted.
 func (l *Log) recognise(ctx context.Context, names []string) error {
 	var restorable, visited bool
 	for _, number := range records(names) {
@@ -174,10 +175,10 @@ func (l *Log) load(ctx context.Context) error {
 	for _, number := range records(l.names)[1:] {
 		switch c, err := read(ctx, l.store, number); {
 		case errors.Is(err, ErrDamaged):
-			if len(l.kept) == 0 { // an older one is only a fallback less
+			if len(l.kept) == 0 { // damage to an older checkpoint only costs a fallback, and is not reported
 				l.damage = append(l.damage, err)
 			}
-		case errors.Is(err, fs.ErrNotExist): // the owner before was collecting it
+		case errors.Is(err, fs.ErrNotExist): // the previous owner has just collected it
 		case err != nil:
 			return err
 		case c.Claim:
@@ -203,7 +204,7 @@ func (l *Log) append(ctx context.Context, c *Checkpoint) ([]byte, error) {
 		return nil, Refusal{err}
 	}
 	if err = l.store.Create(ctx, recordName(c.Number), data); errors.Is(err, fs.ErrExist) {
-		var found []byte // this very record, if the answer to an earlier try was lost
+		var found []byte // may be this very record, if the reply to an earlier try was lost
 		if found, err = l.store.Get(ctx, recordName(c.Number)); err == nil && !bytes.Equal(found, data) {
 			err = errOvertaken
 		}
@@ -220,7 +221,7 @@ func (l *Log) append(ctx context.Context, c *Checkpoint) ([]byte, error) {
 		return nil, errOvertaken
 	}
 	if !c.Claim {
-		if err := l.withdrawIfAlone(ctx, c.Number); err != nil {
+		if err := l.withdrawIfStray(ctx, c.Number); err != nil {
 			return nil, err
 		}
 	}
@@ -231,11 +232,11 @@ func (l *Log) append(ctx context.Context, c *Checkpoint) ([]byte, error) {
 // Claim is the number of the record by which the log was taken over. NewPart needs it.
 func (l *Log) Claim() int64 { return l.claim }
 
-// StateID is what the content of each new checkpoint must have.
+// StateID returns the id that the content of each new checkpoint must carry.
 func (l *Log) StateID() string { return l.stateID }
 
-// Latest returns the checkpoint to restore, or nil if there has never been one. It refuses to pass off a log whose
-// checkpoints are all damaged as a new one.
+// Latest returns the checkpoint to restore, or nil if there has never been one. If all checkpoints are damaged, it
+// returns a Refusal, so that the topology does not silently start empty.
 func (l *Log) Latest() (*Checkpoint, error) {
 	switch {
 	case len(l.kept) > 0:
@@ -247,17 +248,18 @@ func (l *Log) Latest() (*Checkpoint, error) {
 	return nil, nil
 }
 
-// Reject gives up the latest checkpoint, one of whose parts is damaged.
+// Reject discards the latest checkpoint, because one of its parts is damaged.
 func (l *Log) Reject(cause string) {
 	last := len(l.kept) - 1
 	l.damage = append(l.damage, fmt.Errorf("checkpoint %d in %s: %s", l.kept[last].Number, l.store, cause))
 	l.kept = l.kept[:last]
 }
 
-// Damage says which checkpoints were passed over, and why, or is nil.
+// Damage says which checkpoints were skipped and why. It is nil if none was.
 func (l *Log) Damage() error { return errors.Join(l.damage...) }
 
-// Commit makes c, whose parts are written, the latest checkpoint. It fills in all but c's time and content.
+// Commit makes c, whose parts must already be written, the latest checkpoint. It fills in c's number, owner and
+// lineage.
 //
 // The error is ErrDamaged if any of its parts, new or old, is not in the store. A store that has vanished is an outage.
 func (l *Log) Commit(ctx context.Context, c *Checkpoint) error {

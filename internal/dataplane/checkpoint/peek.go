@@ -9,9 +9,9 @@ import (
 )
 
 // Peek returns the checkpoint that an owner would restore if it took the log over now, or nil if there is none.
-// It writes nothing, so the present owner goes on, and may collect that checkpoint at any time.
+// Peek writes nothing, so the current owner continues, and may garbage-collect that checkpoint at any time.
 func Peek(ctx context.Context, store objects.Store, owner Owner) (*Checkpoint, error) {
-	const listings = 10 // each is out of date if the present owner has collected all of its records
+	const listings = 10 // a listing is stale if the current owner has collected all the records in it
 	l := &Log{store: store, owner: owner}
 	for range listings {
 		c, collected, err := l.peek(ctx)

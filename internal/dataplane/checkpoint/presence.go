@@ -1,8 +1,8 @@
 package checkpoint
 
-// A store can vanish under its owner. A lost mount leaves an empty folder, or another host's, and nothing tells that from
-// a store that has been deleted. So the owner writes only where it finds a record of its own run, and otherwise waits
-// until the store is back or the operator has marked the place as its replacement.
+// A store can vanish under its owner. A lost mount leaves an empty folder, or another host's, which looks just like a
+// store that has been deleted. So the owner writes only where it finds a record of its own run. Otherwise it waits
+// until the store is back, or until the operator has marked the place as the store's replacement.
 
 import (
 	"context"
@@ -14,28 +14,28 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// replacementSuffix follows a run's id in the name of the object that lets this run, and no other, write to a store that
-// has none of its records.
+// replacementSuffix is appended to a run's id to name the operator's marker. The marker lets that run, and no other,
+// write to a store that has none of its records.
 const replacementSuffix = ".replace"
 
-// Witness returns what a worker needs to recognise the log's store.
-func (l *Log) Witness() Witness { return Witness{l.last, l.owner.Run} }
+// LastRecord returns what a worker needs to recognise the log's store.
+func (l *Log) LastRecord() LastRecord { return LastRecord{l.last, l.owner.Run} }
 
-// Witness names a log's last record.
-type Witness struct {
+// LastRecord identifies the record that a log's owner wrote last.
+type LastRecord struct {
 	Number int64
 	Run    string
 }
 
-func (w Witness) replacement() string { return w.Run + replacementSuffix }
+func (r LastRecord) replacement() string { return r.Run + replacementSuffix }
 
-// Sees checks that store is the one that the owner writes to, and not another host's folder of the same name.
-func (w Witness) Sees(ctx context.Context, store objects.Store) error {
+// CheckShared checks that store is the one that the owner writes to, and not another host's folder of the same name.
+func (r LastRecord) CheckShared(ctx context.Context, store objects.Store) error {
 	names, err := store.List(ctx)
 	if err != nil {
 		return err
 	}
-	found, err := w.foundIn(ctx, store, names)
+	found, err := r.foundIn(ctx, store, names)
 	if err == nil && !found {
 		err = fmt.Errorf("%s does not have what worker 0 has written there: "+
 			"the checkpoint store must be S3, or a folder that all hosts share", store)
@@ -43,42 +43,42 @@ func (w Witness) Sees(ctx context.Context, store objects.Store) error {
 	return err
 }
 
-// CheckPresent returns an outage if a store that the worker has seen is no longer there. It accepts any store that has
-// a later record, so that a superseded owner gets as far as its commit, and is told there.
-func (w Witness) CheckPresent(ctx context.Context, store objects.Store) error {
+// CheckPresent returns an outage if the owner's records are no longer in store. It accepts any store that has a later
+// record, so that a superseded owner gets as far as its commit, where it learns that it is fenced.
+func (r LastRecord) CheckPresent(ctx context.Context, store objects.Store) error {
 	names, err := store.List(ctx)
-	if err != nil || highest(names) > w.Number {
+	if err != nil || highest(names) > r.Number {
 		return err
 	}
-	return w.checkListed(ctx, store, names)
+	return r.checkListed(ctx, store, names)
 }
 
-func (w Witness) checkListed(ctx context.Context, store objects.Store, names []string) error {
-	found, err := w.foundIn(ctx, store, names)
+func (r LastRecord) checkListed(ctx context.Context, store objects.Store, names []string) error {
+	found, err := r.foundIn(ctx, store, names)
 	if err == nil && !found {
 		err = fmt.Errorf("%s no longer has this run's checkpoints, so none is taken and the sources get no acks. "+
 			"Mount the store again, or put it back. If it is gone for good, keep the topology running and create an empty "+
-			"file named %s there: the state in memory is then written anew", store, w.replacement())
+			"file named %s there: the state in memory is then written anew", store, r.replacement())
 	}
 	return err
 }
 
 // foundIn reports whether a store with the given listing has a record of the run, or is marked as the replacement.
-func (w Witness) foundIn(ctx context.Context, store objects.Store, names []string) (bool, error) {
-	if slices.Contains(names, w.replacement()) {
+func (r LastRecord) foundIn(ctx context.Context, store objects.Store, names []string) (bool, error) {
+	if slices.Contains(names, r.replacement()) {
 		return true, nil
 	}
-	for _, number := range append([]int64{w.Number}, records(names)...) { // a file server's listing may lack the last
+	for _, number := range append([]int64{r.Number}, records(names)...) { // a file server's listing may lack the last
 		c, err := read(ctx, store, number)
 		switch {
 		case errors.Is(err, ErrDamaged):
-			if number == w.Number { // it is there, and nothing else is needed of it
+			if number == r.Number { // the record exists, and its content is not needed
 				return true, nil
 			}
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return false, err
-		case c.Owner.Run == w.Run:
+		case c.Owner.Run == r.Run:
 			return true, nil
 		}
 	}
@@ -101,29 +101,30 @@ func (l *Log) Intact(ctx context.Context) bool {
 // checkBeforeCommit keeps a record out of the wrong store, and out of one that lacks any of its parts.
 func (l *Log) checkBeforeCommit(ctx context.Context, c *Checkpoint) error {
 	names, err := l.store.List(ctx)
-	if err != nil || highest(names) > l.last { // append tells an earlier try's record from a successor's
+	if err != nil || highest(names) > l.last { // append decides whether the later record is an earlier try's or a successor's
 		return err
 	}
-	if err := l.Witness().checkListed(ctx, l.store, names); err != nil {
+	if err := l.LastRecord().checkListed(ctx, l.store, names); err != nil {
 		return err
 	}
 	return l.checkParts(ctx, c, names)
 }
 
-// withdrawIfAlone deletes a new record that has made a store of its own, as it does if the mount is lost just before it
-// is written. The run would otherwise recognise that store from then on.
-func (l *Log) withdrawIfAlone(ctx context.Context, number int64) error {
+// withdrawIfStray deletes a new record that is the only one in the store, which happens if the mount is lost just
+// before the write. The run would otherwise recognise that wrong store from then on.
+func (l *Log) withdrawIfStray(ctx context.Context, number int64) error {
 	others := slices.DeleteFunc(slices.Clone(l.names), func(name string) bool { return name == recordName(number) })
 	if len(records(others)) > 0 {
 		return nil
 	}
-	if err := l.Witness().checkListed(ctx, l.store, others); err != nil {
+	if err := l.LastRecord().checkListed(ctx, l.store, others); err != nil {
 		return errors.Join(err, l.store.Delete(ctx, recordName(number)))
 	}
 	return nil
 }
 
-// checkParts goes by a listing. It reads a part that is not in that, since a file server's listing may lag.
+// checkParts checks that all of c's parts are in the listing names. It tries to read a part that is not listed, because
+// a file server's listing may lag.
 func (l *Log) checkParts(ctx context.Context, c *Checkpoint, names []string) error {
 	for _, p := range c.Parts() {
 		if _, listed := slices.BinarySearch(names, p.Name); listed {

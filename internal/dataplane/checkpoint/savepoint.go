@@ -17,16 +17,18 @@ import (
 const (
 	// savepointName is the name of a savepoint's record.
 	savepointName = "savepoint"
-	// markerSuffix ends the name of an empty object that lies beside a savepoint's folder while that is written.
+	// markerSuffix ends the name of an empty object that exists beside a savepoint's folder while the savepoint is
+	// written.
 	markerSuffix = ".unfinished"
 	// removeWithin bounds the removal of a copy that has failed.
 	removeWithin = time.Minute
 )
 
-// Save copies a checkpoint, with all its parts, to a new folder among the savepoints, and returns its URL. The
-// checkpoint must be pinned if the log is in use meanwhile. letters may be nil, for a savepoint that says nothing of them.
+// Save copies a checkpoint, with all its parts, to a new folder below savepoints, and returns the folder's URL. The
+// checkpoint must be pinned if the log is in use meanwhile. If letters is nil, the savepoint records no dead letters.
 //
-// A copy that fails or is cancelled is removed. If a crash or an outage prevents that, its marker has the next Save do so.
+// A copy that fails or is cancelled is removed. If a crash or an outage prevents that, the copy's marker remains, and
+// the next Save removes the copy.
 func (l *Log) Save(ctx context.Context, c *Checkpoint, savepoints objects.Store, name string, letters Letters) (string, error) {
 	select {
 	case l.saving <- struct{}{}:
@@ -44,7 +46,7 @@ func (l *Log) Save(ctx context.Context, c *Checkpoint, savepoints objects.Store,
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeWithin)
 	defer cancel()
 	if removeSavepoint(ctx, savepoints, name) == nil {
-		_ = savepoints.Delete(ctx, name+markerSuffix) // or else the next Save does
+		_ = savepoints.Delete(ctx, name+markerSuffix) // if this fails, the next Save deletes the marker
 	}
 	return "", err
 }
@@ -78,8 +80,9 @@ func (l *Log) copyMarked(ctx context.Context, c *Checkpoint, savepoints objects.
 
 // removeUnfinished removes each savepoint that has a marker and no record.
 //
-// A superseded worker may still be writing one. It looks for its marker after it has written the record, and this looks
-// for the record after it has deleted the marker, so no savepoint is both reported and removed.
+// A superseded worker may still be writing such a savepoint. That worker checks for its marker after writing the
+// record, and this function checks for the record after deleting the marker. So no savepoint is both reported as
+// complete and removed.
 func removeUnfinished(ctx context.Context, savepoints objects.Store) error {
 	names, err := savepoints.List(ctx)
 	if err != nil {
@@ -104,7 +107,7 @@ func removeUnfinished(ctx context.Context, savepoints objects.Store) error {
 	return nil
 }
 
-// removeSavepoint deletes the record first, so that what a failure leaves does not pass for a savepoint.
+// removeSavepoint deletes the record first, so that the remains of a failed removal are not mistaken for a savepoint.
 func removeSavepoint(ctx context.Context, savepoints objects.Store, name string) error {
 	folder := savepoints.Below(name)
 	parts, err := folder.List(ctx)
@@ -119,11 +122,12 @@ func removeSavepoint(ctx context.Context, savepoints objects.Store, name string)
 	return savepoints.Delete(ctx, name) // the empty folder, in a store that has folders
 }
 
-// Adopt reads a savepoint into the log's store, and returns the checkpoint to commit for it. The checkpoints before are
-// never restored again. It returns nil if the log already has the lineage, which names this use of the savepoint.
-// spouts are those of the program. The caller sees to the checkpoint's Outstanding, which stay in the savepoint.
+// Adopt copies a savepoint into the log's store, and returns the checkpoint to commit for it. Earlier checkpoints are
+// never restored again. lineage identifies this use of the savepoint, and Adopt returns nil if the log already has that
+// lineage. spouts are the program's spouts. The parts in Outstanding are not copied: the caller must import them.
 //
-// A deployment that has checkpointed has adopted its savepoint before, and is refused: it would lose all it has done.
+// A deployment that has taken checkpoints has adopted its savepoint before. It is refused, because adopting the
+// savepoint again would lose all its progress.
 func (l *Log) Adopt(ctx context.Context, from objects.Store, lineage string, spouts ...string) (*Checkpoint, error) {
 	if l.lineage == lineage {
 		return nil, nil
@@ -163,7 +167,7 @@ func (l *Log) copyParts(ctx context.Context, c *Checkpoint, from, to objects.Sto
 	for i, shard := range c.Shards {
 		copied.Shards[i].Parts = nil
 		for _, p := range shard.Parts {
-			if ctx.Err() != nil { // a folder does not look
+			if ctx.Err() != nil { // a store in a folder ignores ctx
 				return nil, context.Cause(ctx)
 			}
 			data, err := p.Read(ctx, from)

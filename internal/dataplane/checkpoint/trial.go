@@ -1,8 +1,8 @@
 package checkpoint
 
-// A revision on trial commits checkpoints like any other, but they count only if it is accepted. It may have dropped a
-// state or a field, or counted wrongly. So the last checkpoint from before it is kept, and whichever revision follows a
-// failed one starts from there, positions and all.
+// A revision on trial commits checkpoints like any other, but they count only if the revision is accepted, because it
+// may have dropped a state or a field, or counted wrongly. So the last checkpoint from before the trial is kept. The
+// revision that follows a failed one starts from that checkpoint, including its source positions.
 
 import (
 	"cmp"
@@ -15,11 +15,11 @@ func (o Owner) unproven(c *Checkpoint) bool {
 	return c.Owner.Deployment == o.Deployment && c.Owner.Revision > o.Accepted
 }
 
-// undoes reports whether c was written by a revision that has lost its place to o without being accepted.
+// undoes reports whether c was written by a revision that o has replaced before that revision was accepted.
 func (o Owner) undoes(c *Checkpoint) bool { return o.unproven(c) && c.Owner.Revision != o.Revision }
 
-// withWayBack returns kept, which is a part of all, with the checkpoint that would be restored if o's revision failed.
-func (o Owner) withWayBack(kept, all []*Checkpoint) []*Checkpoint {
+// withRollbackPoint returns kept, a subset of all, plus the checkpoint that would be restored if o's revision failed.
+func (o Owner) withRollbackPoint(kept, all []*Checkpoint) []*Checkpoint {
 	first := slices.IndexFunc(all, o.unproven)
 	if first <= 0 || slices.Contains(kept, all[first-1]) {
 		return kept
@@ -28,8 +28,9 @@ func (o Owner) withWayBack(kept, all []*Checkpoint) []*Checkpoint {
 		func(a, b *Checkpoint) int { return cmp.Compare(a.Number, b.Number) })
 }
 
-// discard deletes undone records before their successor runs, since once that is accepted nothing would tell them from
-// an earlier revision's. They stay if the way back is damaged, as they are then all that there is.
+// discard deletes the records of a failed revision before its successor runs. Once the successor is accepted, they
+// would look like the records of an earlier accepted revision. They stay if the rollback point is damaged, because they
+// are then the only data left.
 func (l *Log) discard(ctx context.Context, undone []int64) error {
 	if len(l.kept) == 0 && len(l.damage) > 0 {
 		return nil

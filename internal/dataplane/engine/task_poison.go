@@ -54,7 +54,7 @@ func (t *Task) guarded(in poison.Input, call func() error) error {
 	if err != nil {
 		return Permanent(err)
 	}
-	if c.OnTrial() {
+	if c.Isolated() {
 		t.maxBlocks += trialBlocks
 		defer func() { t.maxBlocks -= trialBlocks }()
 	}

@@ -22,18 +22,18 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Subject is that of the worker's problem while it is searching.
+// Subject is the subject of the worker's problem during a search.
 const Subject = metrics.SubjectCrashLoop
 
-// pulseEvery is how closely a search knows the time of a death.
-const pulseEvery = 4 * time.Millisecond
+// heartbeatEvery is the period of the heartbeat, and thus how precisely a search knows the time of a death.
+const heartbeatEvery = 4 * time.Millisecond
 
-// ErrGoexit is in the error of a run in which a call ended its goroutine. That counts as a death.
+// ErrGoexit is wrapped by the error of a run in which a call ended its goroutine. That counts as a death.
 var ErrGoexit = errors.New("its goroutine was ended by runtime.Goexit")
 
-// A Guard watches over one worker. A nil Guard never searches.
+// A Guard detects one worker's crash loops, and searches for the poison record. A nil Guard never searches.
 type Guard struct {
-	path      string // of the marker; the other files add an ending
+	path      string // of the marker; the other files add a suffix
 	exit      Exit
 	log       *slog.Logger
 	searching atomic.Bool
@@ -49,8 +49,8 @@ func New(dir string, worker int, lastExit Exit, log *slog.Logger) *Guard {
 	return &Guard{path: filepath.Join(dir, fmt.Sprint("running-", worker)), exit: lastExit, log: log}
 }
 
-func (g *Guard) notesPath() string { return g.path + ".notes" }
-func (g *Guard) crashPath() string { return g.path + ".crash" }
+func (g *Guard) callLogPath() string { return g.path + ".notes" }
+func (g *Guard) crashPath() string   { return g.path + ".crash" }
 
 // Searching reports whether calls must go through [Guard.Begin]. It can turn from true to false during a run, but never
 // back.
@@ -84,7 +84,7 @@ func (g *Guard) Run(ready <-chan struct{}, run func() error) error {
 	return err
 }
 
-// open takes the marker, learns from the death that has left it, and starts a search if one is due.
+// open locks the marker, records the death that left it behind, if any, and starts a search if one is due.
 func (g *Guard) open() (err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -94,17 +94,17 @@ func (g *Guard) open() (err error) {
 	}
 	h, kills := &g.history, oomKills()
 	if left {
-		d := death{exit: g.exit, crash: readCrash(g.crashPath()), hostRanOut: kills > h.OOMKills}
+		d := death{exit: g.exit, crash: readCrash(g.crashPath()), oomKilled: kills > h.OOMKills}
 		if strings.HasPrefix(d.crash, "SIGQUIT") { // an operator has asked for the stacks
 			d = death{exit: Killed}
 		}
-		d.pulse, d.calls, d.noted = readNotebook(g.notesPath())
+		d.heartbeat, d.calls, d.logged = readCallLog(g.callLogPath())
 		g.removeEvidence()
 		h.add(d)
 	}
 	h.OOMKills = kills
 	if h.searching() {
-		if program := programHash(); program != h.Program { // which may have the fix
+		if program := programHash(); program != h.Program { // a new executable may have fixed the bug
 			h.Program, h.Suspects, h.MaxHeld = program, nil, nil
 		}
 	}
@@ -119,19 +119,19 @@ func (g *Guard) open() (err error) {
 }
 
 func (g *Guard) removeEvidence() {
-	_ = os.Remove(g.notesPath()) // they are there only after a search
+	_ = os.Remove(g.callLogPath()) // the two files exist only after a search
 	_ = os.Remove(g.crashPath())
 }
 
 func (g *Guard) startSearch() {
-	notes, err := createNotebook(g.notesPath())
+	callLog, err := createCallLog(g.callLogPath())
 	if err != nil {
 		g.log.Warn("cannot search for a record that kills the process", "error", err)
 		return
 	}
-	notes.err = captureCrash(g.crashPath())
-	g.search = newSearch(notes)
-	g.beat()
+	callLog.err = captureCrash(g.crashPath())
+	g.search = newSearch(callLog)
+	g.writeHeartbeat()
 	g.searching.Store(true)
 	g.log.Warn("problem", "subject", Subject, "error", g.describe())
 }
@@ -140,20 +140,20 @@ func (g *Guard) stopSearch(keepEvidence bool) {
 	if !g.searching.Swap(false) {
 		return
 	}
-	g.endTrial()
+	g.endIsolation()
 	_ = debug.SetCrashOutput(nil, debug.CrashOptions{}) // only setting a file can fail
-	_ = g.notes.file.Close()                            // nothing is buffered
+	_ = g.callLog.file.Close()                          // nothing is buffered
 	_ = g.memory.statm.Close()
 	if !keepEvidence {
 		g.removeEvidence()
 	}
 }
 
-// watch sees a search through, and then lets the deaths fade. The worker's life counts from when it is ready, since
-// loading its state can take any time.
+// watch runs the search to its end, and forgets the deaths if the worker then stays alive. The worker's lifetime counts
+// from when it is ready, because loading its state can take arbitrarily long.
 func (g *Guard) watch(ctx context.Context, ready <-chan struct{}) {
 	if g.Searching() {
-		g.keepPulse(ctx, ready)
+		g.pollSearch(ctx, ready)
 	} else {
 		select {
 		case <-ready:
@@ -170,10 +170,10 @@ func (g *Guard) watch(ctx context.Context, ready <-chan struct{}) {
 	}
 }
 
-// keepPulse does all that a search does by the clock, up to its end.
-func (g *Guard) keepPulse(ctx context.Context, ready <-chan struct{}) {
+// pollSearch does the periodic work of a search, and ends the search when its time is up.
+func (g *Guard) pollSearch(ctx context.Context, ready <-chan struct{}) {
 	var readyAt time.Time
-	for g.Searching() && wait.Sleep(ctx, pulseEvery) {
+	for g.Searching() && wait.Sleep(ctx, heartbeatEvery) {
 		select {
 		case <-ready:
 			readyAt, ready = time.Now(), nil
@@ -181,9 +181,9 @@ func (g *Guard) keepPulse(ctx context.Context, ready <-chan struct{}) {
 		}
 		g.mu.Lock()
 		g.finishHeld()
-		g.checkPatience()
-		g.beat()
-		if !readyAt.IsZero() && time.Since(readyAt) >= g.history.searchTime() && g.trial == nil {
+		g.checkTimeout()
+		g.writeHeartbeat()
+		if !readyAt.IsZero() && time.Since(readyAt) >= g.history.searchTime() && g.isolation == nil {
 			g.stopSearch(false)
 			g.log.Info("problem is over", "subject", Subject)
 		}
@@ -217,11 +217,11 @@ func (g *Guard) Problems() []*topov1.Problem {
 func (g *Guard) describe() string {
 	text := fmt.Sprintf("the process has died %d times. For a while it runs more slowly, to see whether a record kills it",
 		g.history.Deaths)
-	if slices.ContainsFunc(slices.Collect(maps.Values(g.history.Suspects)), (*suspect).convicted) {
+	if slices.ContainsFunc(slices.Collect(maps.Values(g.history.Suspects)), (*suspect).confirmed) {
 		text += ". It has found one, which becomes a dead letter"
 	}
-	if g.notes.err != nil {
-		text += fmt.Sprintf(". It cannot keep its notes: %v", g.notes.err)
+	if g.callLog.err != nil {
+		text += fmt.Sprintf(". It cannot write its log of calls: %v", g.callLog.err)
 	}
 	return text
 }

@@ -59,7 +59,7 @@ func TestABlockedTrialHoldsUpOtherCallsOnlyForItsPatience(t *testing.T) {
 		blocked, _ := g.Begin(t.Context(), Input{Origin: input[0], Value: input[1]})
 		start := time.Now()
 		other, _ := g.Begin(t.Context(), Input{Value: 3, Task: 1})
-		if waited := time.Since(start); !blocked.OnTrial() || waited.Round(time.Second) != firstPatience {
+		if waited := time.Since(start); !blocked.Isolated() || waited.Round(time.Second) != firstTimeout {
 			t.Errorf("the other call waited for %s", waited)
 		}
 		other.End(t.Context())

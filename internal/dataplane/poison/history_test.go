@@ -13,16 +13,16 @@ func (h *history) lastsUntil(end time.Duration, d death) death {
 	if !h.searching() {
 		return d
 	}
-	d.noted, d.pulse.At, d.calls = true, end, []note{{Input: input, State: running}}
-	suspects := h.unproven(input)
+	d.logged, d.heartbeat.At, d.calls = true, end, []callRecord{{Input: input, State: running}}
+	suspects := h.unconfirmed(input)
 	if len(suspects) == 0 {
 		return d
 	}
 	switch s := suspects[0]; {
 	case end < s.Control:
-		d.pulse.Stage, d.pulse.Input, d.calls = inControl, input, nil
-	case end < s.Control+s.Patience:
-		d.pulse.Stage, d.pulse.Input, d.pulse.Began = inCall, input, s.Control
+		d.heartbeat.Stage, d.heartbeat.Input, d.calls = inControl, input, nil
+	case end < s.Control+s.Timeout:
+		d.heartbeat.Stage, d.heartbeat.Input, d.heartbeat.Began = inCall, input, s.Control
 	default:
 		d.calls[0].Overdue = true
 	}
@@ -34,11 +34,11 @@ func deathsToConvict(d death, end func(control time.Duration) time.Duration) int
 	var h history
 	for deaths := 1; deaths <= 1000; deaths++ {
 		var control time.Duration
-		if suspects := h.unproven(input); len(suspects) > 0 {
+		if suspects := h.unconfirmed(input); len(suspects) > 0 {
 			control = suspects[0].Control
 		}
 		h.add(h.lastsUntil(end(control), d))
-		if h.conviction(input) != nil {
+		if h.confirmedSuspect(input) != nil {
 			return deaths
 		}
 	}
@@ -63,7 +63,7 @@ func TestOnlyADeathThatFollowsTheCallConvicts(t *testing.T) {
 		"an exit after a while":              {death{}, afterCall(time.Second), 8},
 		"the same, which a supervisor sees":  {death{exit: EndedItself}, afterCall(time.Second), 5},
 		"a crash after half a minute":        {death{crash: "panic"}, afterCall(30 * time.Second), 5},
-		"a kill while memory grows":          {death{exit: Killed, pulse: pulse{Growing: true}}, afterCall(time.Second), 5},
+		"a kill while memory grows":          {death{exit: Killed, heartbeat: heartbeat{Growing: true}}, afterCall(time.Second), 5},
 		"kills whenever the call is blocked": {death{exit: Killed}, afterCall(time.Second), 0},
 		"kills at one interval":              {death{}, afterStart(2 * time.Second), 0},
 		"kills at random":                    {death{}, atRandom, 0},
@@ -79,17 +79,17 @@ func TestAConvictionSparesInputsThatShareOneID(t *testing.T) {
 	var h history
 	h.suspect(input)
 	h.addEvidence(input, proof, "")
-	if h.conviction(input) == nil || h.conviction(ids{1, 3}) != nil || h.conviction(ids{3, 2}) != nil {
+	if h.confirmedSuspect(input) == nil || h.confirmedSuspect(ids{1, 3}) != nil || h.confirmedSuspect(ids{3, 2}) != nil {
 		t.Errorf("the convictions are %+v and %+v", h.Suspects[1], h.Suspects[2])
 	}
-	h.add(death{noted: true, calls: []note{{Input: ids{3, 2}, State: running}}})
-	if h.conviction(ids{4, 2}) == nil {
+	h.add(death{logged: true, calls: []callRecord{{Input: ids{3, 2}, State: running}}})
+	if h.confirmedSuspect(ids{4, 2}) == nil {
 		t.Error("a value that has killed from two origins is not refused from a third")
 	}
 }
 
 func TestKillsThatAreFarApartStartNoSearch(t *testing.T) {
-	for d, want := range map[*death]bool{{exit: Killed}: false, {exit: Killed, hostRanOut: true}: true, {exit: EndedItself}: true} {
+	for d, want := range map[*death]bool{{exit: Killed}: false, {exit: Killed, oomKilled: true}: true, {exit: EndedItself}: true} {
 		h := history{Deaths: 1, Settled: true}
 		h.add(*d)
 		if h.searching() != want {
@@ -109,7 +109,7 @@ func TestAnInterruptionIsNoDeath(t *testing.T) {
 		"a lost host during a search":     {history{Deaths: 3}, death{exit: Interrupted}, 3},
 		"a lost host after a search":      {history{Deaths: 3, Settled: true}, death{exit: Interrupted}, 0},
 		"a crash that no supervisor saw":  {history{Deaths: 2}, death{exit: Interrupted, crash: "panic: x"}, 3},
-		"a container that ran out of RAM": {history{Deaths: 1}, death{exit: Interrupted, hostRanOut: true}, 2},
+		"a container that ran out of RAM": {history{Deaths: 1}, death{exit: Interrupted, oomKilled: true}, 2},
 	} {
 		c.before.add(c.death)
 		if c.before.Deaths != c.want {

@@ -12,8 +12,8 @@ import (
 	"syscall"
 )
 
-// marker is the file whose presence tells of a death. Its process keeps it locked, which tells it from that of another
-// run that is alive. It holds the history, as JSON.
+// marker is the file whose presence at the start reveals a death. A live process keeps its marker locked, so the marker
+// of another live run is not mistaken for a death. The file holds the history, as JSON.
 type marker struct {
 	file *os.File
 }
@@ -79,7 +79,7 @@ func (m marker) save(h *history) error {
 	return m.file.Truncate(int64(len(data)))
 }
 
-// remove removes the marker, and those of the folders that were made for it which are empty.
+// remove removes the marker, and then up to made parent folders, as long as they are empty.
 func (m marker) remove(made int) {
 	path := m.file.Name()
 	for range 1 + made {

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// keptNotes is how many notes of finished calls stay in the file before their slots are used again.
-const keptNotes = 64
+// keptRecords is how many records of finished calls stay in the file before their slots are reused.
+const keptRecords = 64
 
 type callState uint8
 
@@ -17,85 +17,86 @@ const (
 	finished
 )
 
-// note is the record of one call. Times count from the start of the search.
-type note struct {
+// callRecord is the record of one call. Times count from the start of the search.
+type callRecord struct {
 	Input   ids
-	At      time.Duration // when it came into its state
+	At      time.Duration // when the call entered State
 	Task    int32
 	State   callState
-	Overdue bool // its trial has run out of patience
+	Overdue bool // the call's isolated run has timed out
 }
 
 type stage uint8
 
 const (
-	noTrial stage = iota
+	notIsolated stage = iota
 	inControl
-	inCall // or after it, while the input is held or the trial lingers
+	inCall // also after the call, while the input is held or the isolated run lingers
 )
 
-// pulse is the last sign of life of a process that is searching.
-type pulse struct {
+// heartbeat is the last sign of life of a process that is searching.
+type heartbeat struct {
 	At      time.Duration
-	Growing bool // its memory has grown much of late
+	Growing bool // the process's memory has recently grown by growthBytes or more
 
-	// The trial that is under way, if any.
+	// The isolated run in progress, if any.
 	Stage stage
 	Input ids
 	Began time.Duration
 }
 
-// slotSize has room for a note or a pulse. It divides a page, so that a slot is written whole or not at all.
+// slotSize has room for a callRecord or a heartbeat. It divides the page size, so that a slot is written whole or not
+// at all.
 const slotSize = 64
 
-// notebook is a file of slots: the pulse, and then the notes. A write that fails only leaves the search without a clue,
-// so the first error is kept for the status, and nothing waits for it.
-type notebook struct {
+// callLog is a file of slots. Slot 0 has the heartbeat, and the others have call records. A failed write only costs the
+// search a clue, so the first error is kept for the status, and the call goes ahead.
+type callLog struct {
 	file  *os.File
 	slots int
 	free  []int // oldest first
 	err   error
 }
 
-func createNotebook(path string) (*notebook, error) {
+func createCallLog(path string) (*callLog, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	return &notebook{file: file}, err
+	return &callLog{file: file}, err
 }
 
-func (b *notebook) takeSlot() int {
-	if len(b.free) <= keptNotes {
-		b.slots++
-		return b.slots
+func (l *callLog) takeSlot() int {
+	if len(l.free) <= keptRecords {
+		l.slots++
+		return l.slots
 	}
-	slot := b.free[0]
-	b.free = b.free[1:]
+	slot := l.free[0]
+	l.free = l.free[1:]
 	return slot
 }
 
-func (b *notebook) returnSlot(slot int) { b.free = append(b.free, slot) }
+func (l *callLog) returnSlot(slot int) { l.free = append(l.free, slot) }
 
-func (b *notebook) write(slot int, record any) {
+func (l *callLog) write(slot int, record any) {
 	var buf [slotSize]byte
 	_, err := binary.Encode(buf[:], binary.LittleEndian, record)
 	if err == nil {
-		_, err = b.file.WriteAt(buf[:], int64(slot)*slotSize)
+		_, err = l.file.WriteAt(buf[:], int64(slot)*slotSize)
 	}
-	if b.err == nil {
-		b.err = err
+	if l.err == nil {
+		l.err = err
 	}
 }
 
-// readNotebook returns what a dead process has left, and whether it left anything.
-func readNotebook(path string) (last pulse, notes []note, ok bool) {
+// readCallLog returns the heartbeat and the call records that a dead process has left. ok is false if it left none.
+func readCallLog(path string) (last heartbeat, records []callRecord, ok bool) {
 	data, err := os.ReadFile(path)
 	if err != nil || len(data) < slotSize {
 		return last, nil, false
 	}
 	_, _ = binary.Decode(data, binary.LittleEndian, &last) // it fails only on input that is too short
 	for data = data[slotSize:]; len(data) >= slotSize; data = data[slotSize:] {
-		var n note
+		var n callRecord
 		_, _ = binary.Decode(data, binary.LittleEndian, &n)
-		notes = append(notes, n)
+		records = append(records, n)
 	}
-	return last, notes, true
+	return last, records, true
 }

@@ -16,12 +16,13 @@ import (
 )
 
 const (
-	// Memory counts as growing if it has gained growthBytes during a trial, or else over the last one or two growthPeriods.
+	// Memory counts as growing if it has gained growthBytes during an isolated run or, outside such a run, over the
+	// last one or two growthPeriods.
 	growthBytes  = 16 << 20
 	growthPeriod = 5 * time.Second
 )
 
-// memoryWatch tells a process that the kernel kills for its memory from one that an operator kills.
+// memoryWatch tracks the resident memory, to distinguish an out-of-memory kill from a kill by an operator.
 type memoryWatch struct {
 	statm      *os.File // nil where there is no such file
 	base, next int
@@ -37,7 +38,7 @@ func newMemoryWatch() memoryWatch {
 
 func (w *memoryWatch) residentBytes() int {
 	var buf [128]byte
-	n, _ := w.statm.ReadAt(buf[:], 0) // a short read is the rule
+	n, _ := w.statm.ReadAt(buf[:], 0) // the read is always short
 	fields := bytes.Fields(buf[:n])
 	if len(fields) < 2 {
 		return 0
@@ -51,15 +52,15 @@ func (w *memoryWatch) reset(now time.Duration) {
 	w.next, w.movedAt = w.base, now
 }
 
-func (w *memoryWatch) growing(now time.Duration, onTrial bool) bool {
+func (w *memoryWatch) growing(now time.Duration, isIsolated bool) bool {
 	resident := w.residentBytes()
-	if !onTrial && now-w.movedAt >= growthPeriod {
+	if !isIsolated && now-w.movedAt >= growthPeriod {
 		w.base, w.next, w.movedAt = w.next, resident, now
 	}
 	return resident-w.base >= growthBytes
 }
 
-// oomKills returns how many processes the kernel has killed for their memory, or 0 if it does not say.
+// oomKills returns how many processes the kernel has killed for lack of memory, or 0 if that is unknown.
 func oomKills() (n int) {
 	stats, _ := os.ReadFile("/proc/vmstat") // only Linux has it
 	_, rest, _ := strings.Cut(string(stats), "\noom_kill ")
@@ -88,7 +89,7 @@ func readCrash(path string) string {
 	head, _ := io.ReadAll(io.LimitReader(file, most+1)) // whatever can be read will do
 	first, _, _ := strings.Cut(strings.TrimSpace(printable.Clip(string(head), most)), "\n")
 	if strings.HasPrefix(first, "runtime stack:") || strings.HasPrefix(first, "goroutine ") {
-		return "a fatal error of the Go runtime, such as a stack overflow or a lack of memory" // it names those only on stderr
+		return "a fatal error of the Go runtime, such as a stack overflow or a lack of memory" // the runtime names the cause only on stderr
 	}
 	return strings.ToValidUTF8(first, "")
 }

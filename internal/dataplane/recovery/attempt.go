@@ -14,35 +14,35 @@ import (
 // maxWrites is how many parts a worker writes at once.
 const maxWrites = 4
 
-// attempt is one worker's share of one run from a checkpoint.
+// attempt is this worker's part of one run of the topology from a checkpoint.
 type attempt struct {
 	worker *Worker
 	id     uint64
-	plan   *start
+	plan   *startPlan
 	engine *engine.Worker
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
-	started bool // the leader has said go; it belongs to the caller of Run
+	started bool // msgGo has arrived; only the goroutine of Worker.Run uses this field
 	begun   chan struct{}
 	over    chan struct{}
-	err     error // valid once over
+	err     error // valid once over is closed
 
-	writes   *semaphore.Weighted
-	helpers  sync.WaitGroup
-	presence presence
+	writes     *semaphore.Weighted
+	helpers    sync.WaitGroup
+	storeCheck storeCheck
 }
 
-func (w *Worker) begin(ctx context.Context, n note) *attempt {
+func (w *Worker) begin(ctx context.Context, msg message) *attempt {
 	a := &attempt{
-		worker: w, id: n.Attempt, plan: n.Start, writes: semaphore.NewWeighted(maxWrites),
+		worker: w, id: msg.Attempt, plan: msg.Start, writes: semaphore.NewWeighted(maxWrites),
 		begun: make(chan struct{}), over: make(chan struct{}),
 	}
-	a.presence.expect(a.plan.Witness)
+	a.storeCheck.expect(a.plan.LastRecord)
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	a.engine, a.err = w.newEngine(&engine.Attempt{
 		From: a.plan.From, Precautions: a.plan.Precautions, Timeline: a.plan.Timeline,
-		Cut: a.write, RequestCheckpoint: func() { a.report(note{Kind: noteHurry}) },
+		Cut: a.write, RequestCheckpoint: func() { a.report(message{Kind: msgCheckpointNow}) },
 	})
 	go func() {
 		defer close(a.over)
@@ -55,43 +55,43 @@ func (w *Worker) begin(ctx context.Context, n note) *attempt {
 	return a
 }
 
-func (a *attempt) report(n note) {
-	n.Attempt = a.id
-	a.worker.tell(0, n)
+func (a *attempt) report(msg message) {
+	msg.Attempt = a.id
+	a.worker.sendTo(0, msg)
 }
 
-// end cuts the attempt short, and waits until it is over.
+// end aborts the attempt, and waits until it is over.
 func (a *attempt) end(cause error) {
 	a.cancel(cause)
 	<-a.over
 }
 
-func (a *attempt) obey(n note) {
+func (a *attempt) handle(msg message) {
 	switch {
 	case a.engine == nil:
-	case n.Kind == noteGo && !a.started:
+	case msg.Kind == msgGo && !a.started:
 		a.started = true
 		close(a.begun)
-	case n.Kind == noteBarrier:
+	case msg.Kind == msgBarrier:
 		a.engine.Barrier()
-	case n.Kind == noteRewrite:
-		a.presence.doubt()
+	case msg.Kind == msgRewrite:
+		a.storeCheck.invalidate()
 		a.engine.Rewrite()
-		a.report(note{Kind: notePrepared})
-	case n.Kind == noteCommitted:
-		a.presence.expect(n.Witness)
-		a.engine.SetOldestCheckpoint(n.Oldest)
-		a.engine.Committed(n.Last, n.ParkedFor)
+		a.report(message{Kind: msgPrepared})
+	case msg.Kind == msgCommitted:
+		a.storeCheck.expect(msg.LastRecord)
+		a.engine.SetOldestCheckpoint(msg.Oldest)
+		a.engine.Committed(msg.Last, msg.ParkedFor)
 	}
 }
 
 func (a *attempt) run() error {
 	w := a.worker
-	defer w.eachLink((*link).unbind)
+	defer w.eachPeer((*peerEndpoint).unbind)
 	if err := a.prepare(); err != nil {
 		return err
 	}
-	a.report(note{Kind: notePrepared})
+	a.report(message{Kind: msgPrepared})
 	select {
 	case <-a.begun:
 	case <-a.engine.Stopped():
@@ -100,15 +100,15 @@ func (a *attempt) run() error {
 		return context.Cause(a.ctx)
 	}
 
-	w.eachLink((*link).flow)
+	w.eachPeer((*peerEndpoint).flow)
 	w.mu.Lock()
 	w.running = a.engine
-	w.applyWishes()
+	w.applyControls()
 	w.mu.Unlock()
 	a.helpers.Go(func() {
 		select {
 		case <-a.engine.Ready():
-			w.isReady()
+			w.markReady()
 		case <-a.ctx.Done():
 		}
 	})
@@ -117,21 +117,21 @@ func (a *attempt) run() error {
 	defer w.mu.Unlock()
 	w.running = nil
 	unfinished, ok := errors.AsType[*engine.UnfinishedError](err)
-	if !ok { // the last report says what a drain has left
+	if !ok { // after an unfinished drain the meters stay, so that the last report shows what was left
 		w.engine.Meters.ClearPending()
 		return err
 	}
-	for _, p := range w.problems.Problems() { // such as what has kept the last checkpoint from the store
+	for _, p := range w.problems.Problems() { // such as a store that could not take the last checkpoint
 		unfinished.Left = append(unfinished.Left, p.GetSubject()+": "+p.GetError())
 	}
 	return err
 }
 
-// prepare loads the state, and binds every link once it is open.
+// prepare loads the state, and binds each peer's endpoint to this attempt once its stream is open.
 func (a *attempt) prepare() error {
 	w := a.worker
 	if w.leader == nil {
-		if err := w.persist(a.ctx, func() error { return a.plan.Witness.Sees(a.ctx, w.store) }); err != nil {
+		if err := w.retryStore(a.ctx, func() error { return a.plan.LastRecord.CheckShared(a.ctx, w.store) }); err != nil {
 			return err
 		}
 	}
@@ -139,7 +139,7 @@ func (a *attempt) prepare() error {
 		if a.ctx.Err() != nil {
 			return nil, context.Cause(a.ctx)
 		}
-		err = w.persist(a.ctx, func() (err error) {
+		err = w.retryStore(a.ctx, func() (err error) {
 			run, err = p.Read(a.ctx, w.store)
 			return err
 		})
@@ -148,10 +148,10 @@ func (a *attempt) prepare() error {
 	if err != nil {
 		return err
 	}
-	for i, l := range w.links {
+	for i, l := range w.peers {
 		for l != nil && !l.bind(a.id, a.engine.Peer(i)) {
 			select {
-			case <-w.linked:
+			case <-w.connected:
 			case <-a.ctx.Done():
 				return context.Cause(a.ctx)
 			}
@@ -160,15 +160,15 @@ func (a *attempt) prepare() error {
 	return nil
 }
 
-func (w *Worker) eachLink(do func(*link)) {
-	for _, l := range w.links {
+func (w *Worker) eachPeer(do func(*peerEndpoint)) {
+	for _, l := range w.peers {
 		if l != nil {
 			do(l)
 		}
 	}
 }
 
-// write stores a task's snapshots while the task goes on, and then reports its cut.
+// write stores a task's snapshots in the background while the task continues, and then reports the cut to the leader.
 func (a *attempt) write(c engine.Cut) {
 	a.helpers.Go(func() {
 		written := &cut{
@@ -179,14 +179,14 @@ func (a *attempt) write(c engine.Cut) {
 			for _, run := range shard.Runs {
 				part := checkpoint.NewPart(a.plan.Claim, run)
 				if a.put(part, run) != nil {
-					return // only the attempt's end makes it give up
+					return // put fails only when the attempt has ended
 				}
 				shard.Parts = append(shard.Parts, part)
 			}
 			shard.Recycle()
 			written.Shards = append(written.Shards, shardCut{shard.Shard, shard.Whole})
 		}
-		a.report(note{Kind: noteCut, Cut: written})
+		a.report(message{Kind: msgCut, Cut: written})
 	})
 }
 
@@ -196,13 +196,13 @@ func (a *attempt) put(part checkpoint.Part, run []byte) error {
 	}
 	defer a.writes.Release(1)
 	w := a.worker
-	err := w.persist(a.ctx, func() error {
-		err := a.presence.check(a.ctx, w.store)
+	err := w.retryStore(a.ctx, func() error {
+		err := a.storeCheck.check(a.ctx, w.store)
 		if err == nil {
 			err = w.store.Put(a.ctx, part.Name, run)
 		}
 		if err != nil {
-			a.presence.doubt()
+			a.storeCheck.invalidate()
 		}
 		return err
 	})

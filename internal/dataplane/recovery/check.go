@@ -11,14 +11,16 @@ import (
 )
 
 const (
-	// freshWithin is how long a check waits for a new checkpoint. None completes while a sink is down.
+	// freshWithin is how long a check waits for a new checkpoint. The wait is bounded because no checkpoint completes
+	// while a sink is down.
 	freshWithin = 3 * time.Second
-	// checkTries is how many checkpoints a check reads, if each is collected while it does.
+	// checkTries is how often a check starts over because its checkpoint was garbage-collected while it read the parts.
 	checkTries = 3
 )
 
-// Check gives the verdict that a start of the program would get now, and changes nothing. It returns what the start
-// would leave out, in words. A checkpoint.Refusal is the verdict against it; any other error means that there is none.
+// Check reports whether the program could start from the latest checkpoint, and changes nothing. dropped describes the
+// data that the start would leave out. A checkpoint.Refusal means that the start would be refused. Any other error
+// means that the check could not be made.
 func (d *Declaration) Check(ctx context.Context, cfg Config, topology, host string) (dropped []string, err error) {
 	root, err := objects.Open(cfg.Store)
 	if err != nil {
@@ -27,7 +29,7 @@ func (d *Declaration) Check(ctx context.Context, cfg Config, topology, host stri
 	return d.check(ctx, cfg, root.Below(topology, "checkpoints"), host)
 }
 
-// CheckStart is Declaration.Check for the worker's own program, before Run.
+// CheckStart is Declaration.Check for the worker's own program. It is called before Run.
 func (w *Worker) CheckStart(ctx context.Context) error {
 	_, err := w.declared.check(ctx, w.cfg, w.store, w.engine.HostID)
 	return err
@@ -56,18 +58,18 @@ func (cfg Config) owner(host string) checkpoint.Owner {
 	}
 }
 
-// lineage names this deployment's use of its savepoint.
+// lineage identifies this deployment's use of its savepoint, so that the savepoint is adopted only once.
 func (cfg Config) lineage() string { return cfg.Savepoint + " for " + cfg.Deployment }
 
 func titleOf(c *checkpoint.Checkpoint, store objects.Store) string {
 	return fmt.Sprintf("checkpoint %d in %s", c.Number, store)
 }
 
-// Refresh has worker 0 take a checkpoint now, if it soon can, so that a check sees the state that the workers hold.
+// Refresh makes worker 0 try for a checkpoint now, so that a check sees the state that the workers currently hold.
 func (w *Worker) Refresh(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, freshWithin)
 	defer cancel()
 	if w.leader != nil {
-		_ = w.leader.awaitCheckpoint(ctx) // without one, the last must do
+		_ = w.leader.awaitCheckpoint(ctx) // on failure, the check uses the previous checkpoint
 	}
 }

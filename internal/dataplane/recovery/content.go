@@ -13,22 +13,23 @@ import (
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
-// fit returns what an attempt starts from, or says why the program must not start from the checkpoint, which may be nil.
+// fit returns the content that an attempt starts from, or an error if the program must not start from the checkpoint.
+// from is nil if there is no checkpoint.
 func (l *leader) fit(ctx context.Context, from *checkpoint.Checkpoint) (content checkpoint.Content, err error) {
 	if from == nil {
 		return checkpoint.Content{StateID: l.log.StateID()}, nil
 	}
 	title := titleOf(from, l.store)
-	if latest, _ := l.log.Latest(); latest != from { // it is about to be adopted
+	if latest, _ := l.log.Latest(); latest != from { // from is a savepoint that is being adopted
 		title = "the savepoint " + l.cfg.Savepoint
 	}
 	var dropped []string
-	err = l.persist(ctx, func() (err error) {
+	err = l.retryStore(ctx, func() (err error) {
 		content, dropped, err = l.declared.fit(ctx, l.store, from.Content, title)
 		return err
 	})
 	if errors.Is(err, checkpoint.ErrDamaged) {
-		return content, failure{note{Reason: err.Error(), Damaged: true}}
+		return content, failure{message{Reason: err.Error(), Damaged: true}}
 	} else if err != nil {
 		return content, err
 	}
@@ -40,12 +41,13 @@ func (l *leader) fit(ctx context.Context, from *checkpoint.Checkpoint) (content 
 	return content, nil
 }
 
-// converting wraps a function that reads the parts of a checkpoint, so that it makes the program's conversions.
+// converting wraps read, which reads the parts of a checkpoint, so that the program's conversions are applied to the
+// rows.
 func (d *Declaration) converting(from checkpoint.Content, read func(checkpoint.Part) ([]byte, error),
 ) func(checkpoint.Part) ([]byte, error) {
 	states := map[checkpoint.Part]*declaredState{}
 	for _, shard := range from.Shards {
-		if s := d.state(piece{shard.Component, shard.State}); s != nil && s.Value.Converts() && shard.Types != s.fingerprint() {
+		if s := d.state(stateRef{shard.Component, shard.State}); s != nil && s.Value.Converts() && shard.Types != s.fingerprint() {
 			for _, part := range shard.Parts {
 				states[part] = s
 			}
@@ -62,40 +64,40 @@ func (d *Declaration) converting(from checkpoint.Content, read func(checkpoint.P
 			return err
 		})
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", piece{s.Bolt, s.Name}.unrestorable(), err)
+			return nil, fmt.Errorf("%s: %w", stateRef{s.Bolt, s.Name}.unrestorable(), err)
 		}
 		return run, nil
 	}
 }
 
-// merge makes a checkpoint's content from the tasks' cuts and the checkpoint before.
-func (l *leader) merge(before *checkpoint.Checkpoint, notes []note) (checkpoint.Content, error) {
+// merge builds a checkpoint's content from the tasks' cuts and the previous checkpoint.
+func (l *leader) merge(before *checkpoint.Checkpoint, messages []message) (checkpoint.Content, error) {
 	before = cmp.Or(before, new(checkpoint.Checkpoint))
 	type shardID struct {
-		piece
+		stateRef
 		from int
 	}
 	chains := map[shardID][]checkpoint.Part{}
 	for _, s := range before.Shards {
-		chains[shardID{piece{s.Component, s.State}, s.From}] = s.Parts
+		chains[shardID{stateRef{s.Component, s.State}, s.From}] = s.Parts
 	}
 	next := checkpoint.Content{
 		StateID: l.log.StateID(), Sources: map[string]map[string]checkpoint.Position{},
 	}
-	for _, c := range l.engine.Components { // a partition that no task reads now may come back
+	for _, c := range l.engine.Components { // keep the old positions: a partition that no task reads now may come back
 		if positions, ok := before.Sources[c.Name]; ok && c.IsSpout() {
 			next.Sources[c.Name] = maps.Clone(positions)
 		}
 	}
 
-	read, types := map[piece]bool{}, l.declared.types()
-	for _, n := range notes {
-		c := n.Cut
+	read, types := map[stateRef]bool{}, l.declared.types()
+	for _, msg := range messages {
+		c := msg.Cut
 		if c.Positions != nil && next.Sources[c.Component] == nil {
 			next.Sources[c.Component] = map[string]checkpoint.Position{}
 		}
 		for partition, at := range c.Positions {
-			switch id := (piece{c.Component, partition}); {
+			switch id := (stateRef{c.Component, partition}); {
 			case at.Next < 0:
 				delete(next.Sources[c.Component], partition)
 			case read[id]:
@@ -107,14 +109,14 @@ func (l *leader) merge(before *checkpoint.Checkpoint, notes []note) (checkpoint.
 		}
 		for _, s := range c.Shards {
 			if !s.Whole {
-				s.Parts = slices.Concat(chains[shardID{piece{s.Component, s.State}, s.From}], s.Parts)
+				s.Parts = slices.Concat(chains[shardID{stateRef{s.Component, s.State}, s.From}], s.Parts)
 			}
-			t := types[piece{s.Component, s.State}]
+			t := types[stateRef{s.Component, s.State}]
 			s.Types, s.Marshalled = t.fingerprint, t.marshalled
 			next.Shards = append(next.Shards, s.Shard)
 		}
 	}
-	next.Watermarks = eventTimes(l.engine.Components, notes, next.Sources)
+	next.Watermarks = eventTimes(l.engine.Components, messages, next.Sources)
 	slices.SortFunc(next.Shards, func(a, b checkpoint.Shard) int {
 		return cmp.Or(cmp.Compare(a.Component, b.Component), cmp.Compare(a.State, b.State), cmp.Compare(a.From, b.From))
 	})

@@ -11,15 +11,15 @@ import (
 	"github.com/topo/topo/internal/encoding/stored"
 )
 
-// Declaration is all that decides whether a program fits a checkpoint. Its JSON form is in the program's graph, so that
-// a running worker can give the verdict for a revision that has not started.
+// Declaration is everything about a program that decides whether it is compatible with a checkpoint. Its JSON form is
+// part of the program's graph, so that a running worker can check a revision that has not started.
 type Declaration struct {
 	// Store is empty unless the program names one.
 	Store  string          `json:"store,omitempty"`
 	Spouts []string        `json:"spouts"`
 	Bolts  []string        `json:"bolts"`
 	States []declaredState `json:"states,omitempty"`
-	// Forget travels apart from the rest, since a rollback can add to it.
+	// Forget is sent separately, because a rollback can add to it.
 	Forget []string `json:"-"`
 }
 
@@ -31,7 +31,7 @@ type declaredState struct {
 	Value *stored.Schema `json:"value"`
 }
 
-// Declare describes a program. It refuses a conversion that no state has a use for.
+// Declare returns the Declaration of a program. It refuses a conversion that applies to no state.
 func Declare(cfg Config, components []*engine.Component) (*Declaration, error) {
 	d := &Declaration{Store: cfg.Store, Forget: cfg.Forget}
 	for _, c := range components {
@@ -72,8 +72,8 @@ func ParseDeclaration(data []byte, forget []string) (*Declaration, error) {
 	return d, nil
 }
 
-// state returns nil if the program has no such state.
-func (d *Declaration) state(p piece) *declaredState {
+// state returns the declaration of a state, or nil if the program has no such state.
+func (d *Declaration) state(p stateRef) *declaredState {
 	i := slices.IndexFunc(d.States, func(s declaredState) bool { return s.Bolt == p.component && s.Name == p.state })
 	if i < 0 {
 		return nil
@@ -90,15 +90,15 @@ type types struct {
 	marshalled  map[string]string
 }
 
-func (d *Declaration) types() map[piece]types {
-	all := map[piece]types{}
+func (d *Declaration) types() map[stateRef]types {
+	all := map[stateRef]types{}
 	for _, s := range d.States {
 		t := types{s.fingerprint(), s.Value.Marshalled(rootValue)}
 		maps.Copy(t.marshalled, s.Key.Marshalled(rootKey))
-		if len(t.marshalled) == 0 { // as a record that is read back has it
+		if len(t.marshalled) == 0 { // equal to a decoded record, for the leader's comparison
 			t.marshalled = nil
 		}
-		all[piece{s.Bolt, s.Name}] = t
+		all[stateRef{s.Bolt, s.Name}] = t
 	}
 	return all
 }

@@ -8,14 +8,15 @@ import (
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
-// eventTimes returns the event time that each bolt goes on from, which is the latest of its tasks'.
+// eventTimes returns the event time from which each bolt resumes, which is the latest among its tasks.
 //
-// The end of the input fires all timers, and leaves event time at the last, so that a later run emits no window twice.
-// But that timer may be of one record with a wrong time, and all that the later run reads would then be late. So if
-// the spouts have seen such a record, the end of the input moves event time only as far as the trusted ones reach.
-func eventTimes(components []*engine.Component, notes []note, sources map[string]map[string]checkpoint.Position) map[string]int64 {
+// The end of the input fires all timers, and leaves event time at the last one, so that a later run emits no window
+// twice. But that timer may come from a single record with an implausible timestamp, which would make everything that
+// the later run reads late. So if the spouts have seen such a record, the end of the input advances event time only as
+// far as the timers of trusted records reach.
+func eventTimes(components []*engine.Component, messages []message, sources map[string]map[string]checkpoint.Position) map[string]int64 {
 	extents := map[string]timeExtent{}
-	for _, c := range components { // each follows those that it reads
+	for _, c := range components { // components are in topological order
 		extent := timeExtent{trusted: math.MinInt64, outlier: math.MinInt64, reach: c.TimerReach}
 		for _, p := range sources[c.Name] {
 			extent.add(timeExtent{trusted: orNone(p.Latest), outlier: orNone(p.Outlier)})
@@ -29,8 +30,8 @@ func eventTimes(components []*engine.Component, notes []note, sources map[string
 	}
 
 	times := map[string]int64{}
-	for _, n := range notes {
-		c := n.Cut
+	for _, msg := range messages {
+		c := msg.Cut
 		if c.Watermark == nil {
 			continue
 		}
@@ -42,10 +43,11 @@ func eventTimes(components []*engine.Component, notes []note, sources map[string
 	return times
 }
 
-// timeExtent is how far the times above a component go, or math.MinInt64 where there are none.
+// timeExtent has the highest trusted and untrusted times upstream of a component. Each is math.MinInt64 if there is
+// none.
 type timeExtent struct {
 	trusted, outlier int64
-	reach            time.Duration // the longest of the bolts on the way
+	reach            time.Duration // the longest TimerReach of the bolts on the way
 }
 
 func orNone(at int64) int64 {
@@ -61,7 +63,7 @@ func (e *timeExtent) add(other timeExtent) {
 
 // limit is how far the end of the input may move event time.
 func (e timeExtent) limit() int64 {
-	const ordinary = time.Minute // a last record that is only so far ahead is more likely right than wrong
+	const ordinary = time.Minute // a last record no further ahead than this is probably right
 	trusted := time.Unix(0, e.trusted)
 	if e.trusted == math.MinInt64 || time.Unix(0, e.outlier).Sub(trusted) <= ordinary {
 		return math.MaxInt64

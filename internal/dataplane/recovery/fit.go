@@ -1,7 +1,8 @@
 package recovery
 
-// This file decides whether a program may start from a checkpoint. State may be added, and a field may be added or
-// removed. Whatever else would lose data is refused, unless the program converts that data or asks to forget it.
+// This file decides whether a program may start from a checkpoint. A state may be added, and a field may be added or
+// removed. Any other change that would lose data is refused, unless the program converts that data or asks to forget
+// it.
 
 import (
 	"context"
@@ -19,41 +20,42 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// windowTimers ends the name of a window's timers, which is otherwise that of its state.
+// windowTimers is appended to the name of a window's state to name the window's timers.
 const windowTimers = ".ends"
 
-// A fitting compares one checkpoint with one program.
-type fitting struct {
+// A compatCheck compares one checkpoint with one program.
+type compatCheck struct {
 	*Declaration
 	store  objects.Store
 	from   checkpoint.Content
-	shards map[piece][]checkpoint.Shard // of from
+	shards map[stateRef][]checkpoint.Shard // the shards of from, by state
 
 	kept    checkpoint.Content
-	dropped []string // what the program may leave out, in words
+	dropped []string // descriptions of the data that the program may leave out
 
-	faults      []string // what it may not
+	faults      []string // descriptions of the changes that keep the program from starting
 	convertible bool     // a conversion would fix some fault
 	replaced    bool     // some fault is a type that marshals itself, and has been replaced
-	toForget    []string // the names that would let the program start
-	toRename    []string // the states that must also get a new name for that
+	toForget    []string // the arguments of topology.Forget that would let the program start
+	toRename    []string // the states that must also be renamed for Forget to apply
 }
 
-// fit returns the part of a checkpoint that the program has a place for, and says in words what that leaves out. If the
-// program must not start from it, the error is a checkpoint.Refusal that names every fault and calls it by the title.
+// fit returns the part of a checkpoint that the program can restore, and describes the data that is left out. If the
+// program must not start from the checkpoint, the error is a checkpoint.Refusal that lists every fault. title is how
+// the error names the checkpoint.
 //
 // It reads only the rows of states that are gone, or whose types have changed.
 func (d *Declaration) fit(ctx context.Context, store objects.Store, from checkpoint.Content, title string) (
 	kept checkpoint.Content, dropped []string, err error,
 ) {
-	shards := map[piece][]checkpoint.Shard{}
+	shards := map[stateRef][]checkpoint.Shard{}
 	for _, s := range from.Shards {
-		p := piece{s.Component, s.State}
+		p := stateRef{s.Component, s.State}
 		shards[p] = append(shards[p], s)
 	}
-	f := &fitting{Declaration: d, store: store, from: from, shards: shards, kept: checkpoint.Content{Watermarks: from.Watermarks}}
+	f := &compatCheck{Declaration: d, store: store, from: from, shards: shards, kept: checkpoint.Content{Watermarks: from.Watermarks}}
 	f.fitSources()
-	for _, p := range slices.SortedFunc(maps.Keys(shards), piece.compare) {
+	for _, p := range slices.SortedFunc(maps.Keys(shards), stateRef.compare) {
 		if err := f.fitState(ctx, p, shards[p]); err != nil {
 			return kept, nil, err
 		}
@@ -64,12 +66,13 @@ func (d *Declaration) fit(ctx context.Context, store objects.Store, from checkpo
 	return f.kept, f.dropped, nil
 }
 
-// fitSources lets a spout go, unless another has come: after a change of name it would read its input again.
-func (f *fitting) fitSources() {
-	var added []piece
+// fitSources allows a spout to be removed, unless another has been added. That looks like a rename, after which the
+// spout would read its input again.
+func (f *compatCheck) fitSources() {
+	var added []stateRef
 	for _, spout := range f.Spouts {
 		if _, known := f.from.Sources[spout]; !known {
-			added = append(added, piece{component: spout})
+			added = append(added, stateRef{component: spout})
 		}
 	}
 	f.kept.Sources = maps.Clone(f.from.Sources)
@@ -78,7 +81,7 @@ func (f *fitting) fitSources() {
 			continue
 		}
 		delete(f.kept.Sources, spout)
-		if p := (piece{component: spout}); len(added) == 0 || f.forgets(p) {
+		if p := (stateRef{component: spout}); len(added) == 0 || f.forgets(p) {
 			f.dropped = append(f.dropped, p.String())
 		} else {
 			f.refuseGone(p, added)
@@ -86,7 +89,7 @@ func (f *fitting) fitSources() {
 	}
 }
 
-func (f *fitting) fitState(ctx context.Context, p piece, shards []checkpoint.Shard) error {
+func (f *compatCheck) fitState(ctx context.Context, p stateRef, shards []checkpoint.Shard) error {
 	declared := f.state(p)
 	switch {
 	case p.state == engine.ParkedState && len(f.States) > 0 && slices.Contains(f.Bolts, p.component):
@@ -110,10 +113,11 @@ func (f *fitting) fitState(ctx context.Context, p piece, shards []checkpoint.Sha
 	return err
 }
 
-// hasKeys goes through each shard's parts from the newest, up to the first key that no later part has deleted.
-func (f *fitting) hasKeys(ctx context.Context, p piece, shards []checkpoint.Shard) (found bool, err error) {
+// hasKeys reports whether a state has any live key. It reads each shard's parts newest first, and stops at the first
+// key that no newer part has deleted.
+func (f *compatCheck) hasKeys(ctx context.Context, p stateRef, shards []checkpoint.Shard) (found bool, err error) {
 	for _, shard := range shards {
-		if p.state == engine.ParkedState && len(shard.Parts) > 0 { // its parts hold inputs, and never delete one
+		if p.state == engine.ParkedState && len(shard.Parts) > 0 { // these parts hold inputs, and have no deletions
 			return true, nil
 		}
 		deleted := map[string]bool{}
@@ -135,8 +139,8 @@ func (f *fitting) hasKeys(ctx context.Context, p piece, shards []checkpoint.Shar
 	return false, nil
 }
 
-// read gives a part's rows to a function, which may call the program's own code. Its failure is a refusal.
-func (f *fitting) read(ctx context.Context, p piece, part checkpoint.Part, take func(run []byte) error) error {
+// read passes a part's rows to take, which may call the program's own code. An error or a panic in take is a refusal.
+func (f *compatCheck) read(ctx context.Context, p stateRef, part checkpoint.Part, take func(run []byte) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -150,8 +154,8 @@ func (f *fitting) read(ctx context.Context, p piece, part checkpoint.Part, take 
 	return nil
 }
 
-// fitTypes compares a state's rows with the types that are to read them.
-func (f *fitting) fitTypes(ctx context.Context, p piece, declared *declaredState, shards []checkpoint.Shard) error {
+// fitTypes checks that the declared key and value types can read a state's stored rows.
+func (f *compatCheck) fitTypes(ctx context.Context, p stateRef, declared *declaredState, shards []checkpoint.Shard) error {
 	keys, values, fingerprint := declared.Key.Compare(), declared.Value.Compare(), declared.fingerprint()
 	for _, shard := range shards {
 		if shard.Types == fingerprint {
@@ -181,8 +185,9 @@ func (f *fitting) fitTypes(ctx context.Context, p piece, declared *declaredState
 	return f.fitMarshalled(ctx, p, declared, shards)
 }
 
-// fitMarshalled refuses to have one type read the bytes that another has marshalled.
-func (f *fitting) fitMarshalled(ctx context.Context, p piece, declared *declaredState, shards []checkpoint.Shard) error {
+// fitMarshalled refuses a state in which a type that marshals itself has been replaced by another. The new type would
+// be given bytes that it did not write.
+func (f *compatCheck) fitMarshalled(ctx context.Context, p stateRef, declared *declaredState, shards []checkpoint.Shard) error {
 	earlier := shards[0].Marshalled
 	misfits := append(declared.Key.Replaced(rootKey, earlier), declared.Value.Replaced(rootValue, earlier)...)
 	if len(misfits) == 0 {
@@ -198,8 +203,9 @@ func (f *fitting) fitMarshalled(ctx context.Context, p piece, declared *declared
 	return err
 }
 
-// fitFields lets fields go, unless others have come anywhere in the value: that is how a rename or a move looks.
-func (f *fitting) fitFields(p piece, found stored.Differences) {
+// fitFields allows fields to be removed, unless others have been added anywhere in the value. That looks like a rename
+// or a move.
+func (f *compatCheck) fitFields(p stateRef, found stored.Differences) {
 	var lost []string
 	for _, field := range slices.Sorted(maps.Keys(found.Removed)) {
 		path, name := found.Removed[field], p.name()+"/"+field
@@ -217,9 +223,9 @@ func (f *fitting) fitFields(p piece, found stored.Differences) {
 }
 
 // addedStates returns the program's states that the checkpoint lacks.
-func (f *fitting) addedStates() (added []piece) {
+func (f *compatCheck) addedStates() (added []stateRef) {
 	for _, s := range f.States {
-		if p := (piece{s.Bolt, s.Name}); f.shapeOf(p) == "" {
+		if p := (stateRef{s.Bolt, s.Name}); f.shapeOf(p) == "" {
 			added = append(added, p)
 		}
 	}
@@ -227,29 +233,30 @@ func (f *fitting) addedStates() (added []piece) {
 }
 
 // shapeOf returns the shape in which the checkpoint has a state, or "" if it has no such state.
-func (f *fitting) shapeOf(p piece) string {
+func (f *compatCheck) shapeOf(p stateRef) string {
 	if shards := f.shards[p]; len(shards) > 0 {
 		return shards[0].Shape
 	}
 	return ""
 }
 
-// forgetName returns the name by which p is best forgotten. For a window's timers, that is the name of its state.
-func (f *fitting) forgetName(p piece) string {
-	window := piece{p.component, strings.TrimSuffix(p.state, windowTimers)}
+// forgetName returns the name to pass to topology.Forget for p. For a window's timers, it is the name of the window's
+// state.
+func (f *compatCheck) forgetName(p stateRef) string {
+	window := stateRef{p.component, strings.TrimSuffix(p.state, windowTimers)}
 	if f.shapeOf(window) != "" && !strings.HasPrefix(f.shapeOf(p), string(keyed.Values)) {
 		return window.name()
 	}
 	return p.name()
 }
 
-func (f *fitting) forgets(p piece) bool {
+func (f *compatCheck) forgets(p stateRef) bool {
 	return slices.ContainsFunc(f.Forget, func(name string) bool {
 		return name == p.component || name == p.name() || name == f.forgetName(p)
 	})
 }
 
-func (f *fitting) refuseGone(p piece, added []piece) {
+func (f *compatCheck) refuseGone(p stateRef, added []stateRef) {
 	fault := fmt.Sprintf("it has %s, which the program lacks", p)
 	if len(added) > 0 {
 		var words []string
@@ -263,12 +270,12 @@ func (f *fitting) refuseGone(p piece, added []piece) {
 
 // refuseChanged records a fault in a state that the program still has, and advises renaming that state. Forget alone
 // never empties such a state, or a name left in Forget could one day hide a mistake.
-func (f *fitting) refuseChanged(p piece, fault string) {
+func (f *compatCheck) refuseChanged(p stateRef, fault string) {
 	f.faults = append(f.faults, fault)
 	f.toRename, f.toForget = append(f.toRename, f.forgetName(p)), append(f.toForget, f.forgetName(p))
 }
 
-func (f *fitting) refusal(title string) string {
+func (f *compatCheck) refusal(title string) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "the program would lose data from %s:\n", title)
 	for _, fault := range f.faults {
@@ -291,7 +298,7 @@ func (f *fitting) refusal(title string) string {
 	return b.String()
 }
 
-// quote lists names as Go does, each once.
+// quote formats names as Go string literals, separated by commas and without duplicates.
 func quote(names []string) string {
 	var quoted []string
 	for _, name := range names {
@@ -302,14 +309,14 @@ func quote(names []string) string {
 	return strings.Join(quoted, ", ")
 }
 
-// piece is a bolt's state, or a spout's positions.
-type piece struct{ component, state string }
+// stateRef names a bolt's state or, if state is empty, a spout's positions.
+type stateRef struct{ component, state string }
 
-func (p piece) name() string { return strings.TrimSuffix(p.component+"/"+p.state, "/") }
+func (p stateRef) name() string { return strings.TrimSuffix(p.component+"/"+p.state, "/") }
 
-func (p piece) compare(other piece) int { return strings.Compare(p.name(), other.name()) }
+func (p stateRef) compare(other stateRef) int { return strings.Compare(p.name(), other.name()) }
 
-func (p piece) String() string {
+func (p stateRef) String() string {
 	switch p.state {
 	case "":
 		return fmt.Sprintf("the positions of %q", p.component)
@@ -319,6 +326,6 @@ func (p piece) String() string {
 	return fmt.Sprintf("the state %q", p.name())
 }
 
-func (p piece) unrestorable() string {
+func (p stateRef) unrestorable() string {
 	return fmt.Sprintf("state %q of %s cannot be restored", p.state, p.component)
 }

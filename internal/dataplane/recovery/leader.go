@@ -28,45 +28,46 @@ const (
 const (
 	// slowAfter is how long a checkpoint may take before that is a problem.
 	slowAfter = time.Minute
-	// laggardEvery is how often a checkpoint that takes long looks for the component that it waits for.
-	laggardEvery = 5 * time.Second
+	// slowestEvery is how often the leader updates the component that a slow checkpoint is reported to wait for.
+	slowestEvery = 5 * time.Second
 	// firstPeriod is the time from a restore to the next checkpoint. It doubles from there, up to Config.Every.
 	firstPeriod = 250 * time.Millisecond
 	// parkedPeriod is the longest time from a checkpoint that has parked inputs to the next.
 	parkedPeriod = 5 * time.Second
 )
 
-// leader starts the attempts and commits the checkpoints. But for its two mailboxes, it belongs to one goroutine.
+// leader runs in worker 0. It starts the attempts and commits the checkpoints. Only its own goroutine uses its fields,
+// except for the two mailboxes.
 type leader struct {
 	*Worker
-	news     mailbox[note]
-	requests mailbox[request]
+	inbox    mailbox[message]
+	requests mailbox[checkpointRequest]
 
-	log         *checkpoint.Log
-	backlog     []note
-	precautions map[engine.Precaution]time.Time // when each was last asked for
-	setbacks    int                             // since the last commit
+	log            *checkpoint.Log
+	backlog        []message
+	precautions    map[engine.Precaution]time.Time // when each was last asked for
+	failedAttempts int                             // failed attempts since the last commit
 
-	attempt   uint64 // the id of the present one
-	attempts  int
-	hurried   bool
-	parkedFor int                 // as of the last checkpoint: see engine.Cut
-	timeline  deadletter.Timeline // as of the last barrier
+	attempt       uint64 // the id of the current attempt
+	attempts      int
+	checkpointNow bool
+	parkedFor     int                 // as of the last checkpoint: see engine.Cut
+	timeline      deadletter.Timeline // as of the last barrier
 }
 
 func newLeader(w *Worker) *leader {
 	return &leader{
-		Worker: w, news: newMailbox[note](), requests: newMailbox[request](),
+		Worker: w, inbox: newMailbox[message](), requests: newMailbox[checkpointRequest](),
 		precautions: map[engine.Precaution]time.Time{},
 	}
 }
 
-// failure is a note that ends the attempt.
-type failure struct{ note }
+// failure is a message that ends the attempt, as an error.
+type failure struct{ message }
 
 func (f failure) Error() string { return f.Reason }
 
-// run returns nil once the last checkpoint is committed.
+// run leads attempts one after another. It returns nil once the last checkpoint of a drain is committed.
 func (l *leader) run(ctx context.Context) error {
 	if err := l.open(ctx); err != nil {
 		return err
@@ -86,10 +87,10 @@ func (l *leader) run(ctx context.Context) error {
 			return err
 		}
 		l.countRestore(f.Reason)
-		l.broadcast(note{Kind: noteStop, Reason: f.Reason})
+		l.broadcast(message{Kind: msgStop, Reason: f.Reason})
 		if fellBack = f.Damaged && from != nil; fellBack {
 			l.log.Reject(f.Reason)
-		} else if !wait.Sleep(ctx, l.noteSetback(f.note)) {
+		} else if !wait.Sleep(ctx, l.recordFailure(f.message)) {
 			return context.Cause(ctx)
 		}
 	}
@@ -103,7 +104,7 @@ func (l *leader) open(ctx context.Context) error {
 	}
 	owner := l.cfg.owner(l.engine.HostID)
 	owner.Run = rand.Text()
-	err := l.persist(ctx, func() (err error) {
+	err := l.retryStore(ctx, func() (err error) {
 		l.log, err = checkpoint.Open(ctx, l.store, owner)
 		return err
 	})
@@ -115,15 +116,15 @@ func (l *leader) open(ctx context.Context) error {
 		return err
 	}
 	var adopted *checkpoint.Checkpoint
-	damage := l.log.Damage() // which Adopt forgets
-	err = l.persist(ctx, func() (err error) {
+	damage := l.log.Damage() // read first, because Adopt clears it
+	err = l.retryStore(ctx, func() (err error) {
 		adopted, err = l.log.Adopt(ctx, savepoint, l.cfg.lineage(), l.spouts()...)
 		return err
 	})
 	if err != nil || adopted == nil {
 		return err
 	}
-	if _, err := l.fit(ctx, adopted); err != nil { // before it displaces what the store had
+	if _, err := l.fit(ctx, adopted); err != nil { // check before the savepoint replaces the store's checkpoints
 		return err
 	}
 	if err := l.importLetters(ctx, adopted, savepoint); err != nil {
@@ -132,47 +133,48 @@ func (l *leader) open(ctx context.Context) error {
 	if damage != nil {
 		l.problems.SetProblem(subjectDamage, fmt.Errorf("%w; the savepoint %s was restored instead", damage, savepoint))
 	}
-	return l.persist(ctx, func() error { return l.log.Commit(ctx, adopted) })
+	return l.retryStore(ctx, func() error { return l.log.Commit(ctx, adopted) })
 }
 
-// noteSetback counts a failed attempt, and returns how long to wait before the next.
-func (l *leader) noteSetback(n note) time.Duration {
-	l.problems.SetProblem(metrics.SubjectRestore, fmt.Errorf("going back to the last checkpoint, because of %s", n.Reason))
+// recordFailure counts a failed attempt, and returns the back-off before the next. A failure that brings a new
+// precaution needs no back-off, because the next attempt will not fail in the same way.
+func (l *leader) recordFailure(msg message) time.Duration {
+	l.problems.SetProblem(metrics.SubjectRestore, fmt.Errorf("going back to the last checkpoint, because of %s", msg.Reason))
 	known := len(l.precautions)
-	for _, p := range n.Precautions {
+	for _, p := range msg.Precautions {
 		l.precautions[p] = time.Now()
 	}
 	if len(l.precautions) > known {
 		return 0
 	}
-	l.setbacks++
-	if l.setbacks <= 2 { // one lost worker can end two
+	l.failedAttempts++
+	if l.failedAttempts <= 2 { // one lost worker can end two attempts
 		return 0
 	}
-	return engine.Backoff(l.setbacks - 2)
+	return engine.Backoff(l.failedAttempts - 2)
 }
 
-func (l *leader) broadcast(n note) {
-	n.Attempt = l.attempt
-	for worker := range l.links {
-		l.tell(worker, n)
+func (l *leader) broadcast(msg message) {
+	msg.Attempt = l.attempt
+	for worker := range l.peers {
+		l.sendTo(worker, msg)
 	}
 }
 
-// lead runs one attempt, to its failure or its last checkpoint.
+// lead runs one attempt, until it fails or has committed its last checkpoint.
 func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
-	// Sound checkpoints must not be rejected as damaged while the store's mount is missing.
-	if err := l.persist(ctx, func() error { return l.log.Witness().CheckPresent(ctx, l.store) }); err != nil {
+	// Wait for the store first. While its mount is missing, intact checkpoints would be rejected as damaged.
+	if err := l.retryStore(ctx, func() error { return l.log.LastRecord().CheckPresent(ctx, l.store) }); err != nil {
 		return err
 	}
 	content, err := l.fit(ctx, from)
 	if err != nil {
 		return err
 	}
-	if err := l.awaitLinks(ctx); err != nil {
+	if err := l.awaitPeers(ctx); err != nil {
 		return err
 	}
-	plan := &start{From: content, Claim: l.log.Claim(), Witness: l.log.Witness()}
+	plan := &startPlan{From: content, Claim: l.log.Claim(), LastRecord: l.log.LastRecord()}
 	plan.Precautions = slices.Collect(maps.Keys(l.precautions))
 	if from == nil {
 		l.engine.Log.Info("starting with no state, since the store has no checkpoint", "store", l.store.String())
@@ -182,20 +184,21 @@ func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
 	l.attempt, l.attempts = mathrand.Uint64()|1, l.attempts+1
 	l.timeline = l.log.Timeline(from, l.attempts, l.spouts())
 	plan.Timeline = l.timeline // each worker undoes the dead letters that came after the checkpoint
-	l.broadcast(note{Kind: noteStart, Start: plan, Reason: "worker 0 has started anew"})
-	if _, err := l.gather(ctx, notePrepared, len(l.links)); err != nil {
+	l.broadcast(message{Kind: msgStart, Start: plan, Reason: "worker 0 has started anew"})
+	if _, err := l.gather(ctx, msgPrepared, len(l.peers)); err != nil {
 		return err
 	}
-	l.broadcast(note{Kind: noteGo})
+	l.broadcast(message{Kind: msgGo})
 
-	l.hurried = from == nil // to record where the sources start
-	// Checkpoints come early at first, so that there is progress even if something ends each attempt within a period.
+	l.checkpointNow = from == nil // a first checkpoint records where the sources start
+	// The first checkpoints come early, so that the topology makes progress even if every attempt fails within one
+	// period.
 	period := l.cfg.Every
 	if from != nil || l.attempts > 1 {
 		period = min(period, firstPeriod)
 	}
 	for due := time.Now().Add(period); ; {
-		if err := l.pause(ctx, due); err != nil {
+		if err := l.awaitDue(ctx, due); err != nil {
 			return err
 		}
 		period = min(2*period, l.cfg.Every)
@@ -203,66 +206,68 @@ func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
 		if last, err := l.checkpoint(ctx); last || err != nil {
 			return err
 		}
-		if l.parkedFor > 0 { // the sources' acks wait for a checkpoint without those inputs
+		if l.parkedFor > 0 { // the sources get no acks until a checkpoint has no parked inputs
 			due = time.Now().Add(min(time.Until(due), parkedPeriod))
 		}
 	}
 }
 
-// awaitLinks returns when the leader has a stream to every worker. It discards the news of the attempt before.
-func (l *leader) awaitLinks(ctx context.Context) error {
+// awaitPeers returns once the leader has a stream to every worker. It discards the messages of the previous attempt.
+func (l *leader) awaitPeers(ctx context.Context) error {
 	for {
-		l.news.take()
+		l.inbox.take()
 		l.backlog = nil
-		if !slices.ContainsFunc(l.links[1:], func(link *link) bool { return !link.isOpen() }) {
+		if !slices.ContainsFunc(l.peers[1:], func(e *peerEndpoint) bool { return !e.isOpen() }) {
 			return nil
 		}
 		select {
-		case <-l.news.ready:
+		case <-l.inbox.ready:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-// sift takes the news, and keeps in the backlog what gather waits for.
-func (l *leader) sift() error {
-	for _, n := range l.news.take() {
+// readInbox empties the inbox, and moves the replies that gather waits for to the backlog. It returns a failure if a
+// message ends the attempt.
+func (l *leader) readInbox() error {
+	for _, msg := range l.inbox.take() {
 		switch {
-		case n.Kind == noteLost, n.Kind == noteFailed && n.Attempt == l.attempt:
-			return failure{n}
-		case n.Attempt != l.attempt:
-		case n.Kind == noteHurry:
-			l.hurried = true
+		case msg.Kind == msgLost, msg.Kind == msgFailed && msg.Attempt == l.attempt:
+			return failure{msg}
+		case msg.Attempt != l.attempt:
+		case msg.Kind == msgCheckpointNow:
+			l.checkpointNow = true
 		default:
-			l.backlog = append(l.backlog, n)
+			l.backlog = append(l.backlog, msg)
 		}
 	}
 	return nil
 }
 
-// gather waits for so many notes of a kind.
-func (l *leader) gather(ctx context.Context, kind noteKind, count int) ([]note, error) {
+// gather waits until count replies have arrived, and returns them. kind is the kind of reply that the protocol expects
+// next.
+func (l *leader) gather(ctx context.Context, kind messageKind, count int) ([]message, error) {
 	defer l.problems.SetProblem(metrics.SubjectCheckpoint, nil)
 	defer l.noteWaitsFor("")
-	slow, look := time.After(slowAfter), time.Tick(laggardEvery)
+	slow, poll := time.After(slowAfter), time.Tick(slowestEvery)
 	for {
-		if err := l.sift(); err != nil {
+		if err := l.readInbox(); err != nil {
 			return nil, err
 		}
-		if notes := l.backlog; len(notes) >= count {
+		if messages := l.backlog; len(messages) >= count {
 			l.backlog = nil
-			return notes, nil
+			return messages, nil
 		}
 		select {
-		case <-l.news.ready:
-		case <-look:
-			if kind == noteCut {
-				l.noteWaitsFor(l.laggard())
+		case <-l.inbox.ready:
+		case <-poll:
+			if kind == msgCut {
+				l.noteWaitsFor(l.slowestComponent())
 			}
 		case <-slow:
-			if kind == noteCut {
-				l.problems.SetProblem(metrics.SubjectCheckpoint, fmt.Errorf("it has waited %s, first for %s", slowAfter, l.laggard()))
+			if kind == msgCut {
+				l.problems.SetProblem(metrics.SubjectCheckpoint, fmt.Errorf("it has waited %s, first for %s", slowAfter, l.slowestComponent()))
 			}
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
@@ -270,11 +275,11 @@ func (l *leader) gather(ctx context.Context, kind noteKind, count int) ([]note, 
 	}
 }
 
-// laggard names the first component that has not passed the barrier.
-func (l *leader) laggard() string {
+// slowestComponent returns the first component that has a task which has not passed the barrier.
+func (l *leader) slowestComponent() string {
 	passed := map[string]int{}
-	for _, n := range l.backlog {
-		passed[n.Cut.Component]++
+	for _, msg := range l.backlog {
+		passed[msg.Cut.Component]++
 	}
 	for _, c := range l.engine.Components {
 		if passed[c.Name] < len(l.engine.Tasks[c.Name]) {
@@ -284,89 +289,90 @@ func (l *leader) laggard() string {
 	return deadletter.QueueSpout
 }
 
-// pause waits until a checkpoint is due or is asked for.
-func (l *leader) pause(ctx context.Context, due time.Time) error {
+// awaitDue waits until a checkpoint is due or is requested.
+func (l *leader) awaitDue(ctx context.Context, due time.Time) error {
 	timer := time.After(time.Until(due))
 	for {
-		if err := l.sift(); err != nil || l.hurried {
+		if err := l.readInbox(); err != nil || l.checkpointNow {
 			return err
 		}
 		select {
-		case <-l.news.ready:
+		case <-l.inbox.ready:
 		case <-l.requests.ready:
-			l.hurried = true
+			l.checkpointNow = true
 		case <-timer:
-			l.hurried = true
+			l.checkpointNow = true
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-// checkpoint takes one, and reports whether it was the last.
+// checkpoint takes one checkpoint, and reports whether it was the last of a drain.
 func (l *leader) checkpoint(ctx context.Context) (last bool, err error) {
 	requests := l.requests.take()
 	defer func() { l.answer(requests, err) }()
-	l.hurried = false
+	l.checkpointNow = false
 	began := time.Now()
 	l.noteRunning(began)
 	defer l.noteRunning(time.Time{})
-	notes, content, err := l.cutAndCommit(ctx, false)
+	messages, content, err := l.cutAndCommit(ctx, false)
 	for failures := 1; errors.Is(err, checkpoint.ErrDamaged); failures++ {
 		if err := l.askForRewrite(ctx, err, failures); err != nil {
 			return false, err
 		}
-		notes, content, err = l.cutAndCommit(ctx, true)
+		messages, content, err = l.cutAndCommit(ctx, true)
 	}
 	if err != nil {
 		return false, err
 	}
 	l.problems.SetProblem(metrics.SubjectParts, nil)
 	l.countCheckpoint(content, began)
-	l.setbacks = 0
+	l.failedAttempts = 0
 	l.problems.SetProblem(metrics.SubjectRestore, nil)
 	maps.DeleteFunc(l.precautions, func(p engine.Precaution, at time.Time) bool { return time.Since(at) > p.Lasts() })
-	last = !slices.ContainsFunc(notes, func(n note) bool { return !n.Cut.Done })
+	last = !slices.ContainsFunc(messages, func(msg message) bool { return !msg.Cut.Done })
 	l.parkedFor = 0
-	for _, n := range notes {
-		l.parkedFor = max(l.parkedFor, n.Cut.ParkedFor)
+	for _, msg := range messages {
+		l.parkedFor = max(l.parkedFor, msg.Cut.ParkedFor)
 	}
-	l.broadcast(note{
-		Kind: noteCommitted, Last: last, ParkedFor: l.parkedFor, Oldest: l.log.Oldest(l.timeline.ID), Witness: l.log.Witness(),
+	l.broadcast(message{
+		Kind: msgCommitted, Last: last, ParkedFor: l.parkedFor, Oldest: l.log.Oldest(l.timeline.ID), LastRecord: l.log.LastRecord(),
 	})
 	return last, nil
 }
 
-// cutAndCommit sends a barrier, and commits the tasks' cuts unless the store has the same already. The error is
-// checkpoint.ErrDamaged if the store lacks a part. The cuts that replace those are always committed.
-func (l *leader) cutAndCommit(ctx context.Context, replacing bool) (notes []note, content checkpoint.Content, err error) {
-	l.broadcast(note{Kind: noteBarrier})
-	tasks := len(l.links) // each has a replay spout
+// cutAndCommit sends a barrier, and commits the tasks' cuts unless the store already has the same content. The error is
+// checkpoint.ErrDamaged if the store lacks a part. replacing says that the cuts are the rewrite after such an error,
+// which is always committed.
+func (l *leader) cutAndCommit(ctx context.Context, replacing bool) (messages []message, content checkpoint.Content, err error) {
+	l.broadcast(message{Kind: msgBarrier})
+	tasks := len(l.peers) // each worker has one replay spout
 	for _, workers := range l.engine.Tasks {
 		tasks += len(workers)
 	}
-	notes, err = l.gather(ctx, noteCut, tasks)
+	messages, err = l.gather(ctx, msgCut, tasks)
 	if err != nil {
 		return nil, content, err
 	}
 
-	before, _ := l.log.Latest() // it had no error when the attempt began
-	content, err = l.merge(before, notes)
+	before, _ := l.log.Latest() // Latest succeeded when the attempt began
+	content, err = l.merge(before, messages)
 	if err != nil {
 		return nil, content, err
 	}
 	l.timeline.Now.Barriers++
 	// A dead letter that was written or replayed needs a commit, even if nothing else has changed.
-	lettered := slices.ContainsFunc(notes, func(n note) bool { return n.Cut.Letters })
-	if before == nil || replacing || lettered || !reflect.DeepEqual(content, before.Content) || !l.log.Intact(ctx) {
+	lettersChanged := slices.ContainsFunc(messages, func(msg message) bool { return msg.Cut.Letters })
+	if before == nil || replacing || lettersChanged || !reflect.DeepEqual(content, before.Content) || !l.log.Intact(ctx) {
 		err = l.commit(ctx, content)
 	}
-	return notes, content, err
+	return messages, content, err
 }
 
 func (l *leader) commit(ctx context.Context, content checkpoint.Content) error {
 	c := &checkpoint.Checkpoint{Time: time.Now().UTC(), Letters: new(l.timeline), Content: content}
-	err := l.persist(ctx, func() error { return l.log.Commit(ctx, c) })
+	err := l.retryStore(ctx, func() error { return l.log.Commit(ctx, c) })
 	if err == nil {
 		l.problems.SetProblem(subjectCollect, l.log.Collect(ctx))
 	} else if errors.Is(err, checkpoint.ErrDamaged) {
@@ -375,15 +381,15 @@ func (l *leader) commit(ctx context.Context, content checkpoint.Content) error {
 	return err
 }
 
-// askForRewrite returns once every worker will make its next snapshots whole. A restore would be no cure for a missing
-// part, since the state in memory may be the only copy.
+// askForRewrite returns once every worker has agreed to write full snapshots next. A restore cannot repair a missing
+// part, because the state in memory may be the only copy.
 func (l *leader) askForRewrite(ctx context.Context, damage error, failures int) error {
 	l.problems.SetProblem(metrics.SubjectParts, fmt.Errorf("%w, so the whole state is written again; "+
 		"check that every host has %s, and that nothing else deletes from it", damage, l.store))
 	if failures > 1 && !wait.Sleep(ctx, engine.Backoff(failures)) {
 		return context.Cause(ctx)
 	}
-	l.broadcast(note{Kind: noteRewrite})
-	_, err := l.gather(ctx, notePrepared, len(l.links))
+	l.broadcast(message{Kind: msgRewrite})
+	_, err := l.gather(ctx, msgPrepared, len(l.peers))
 	return err
 }

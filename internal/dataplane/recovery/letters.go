@@ -17,7 +17,7 @@ func (l *leader) spouts() (spouts []string) {
 	return spouts
 }
 
-// outstanding returns what gives a savepoint its dead letters, or nil if the store has no copy of them.
+// outstanding returns the source of a savepoint's dead letters, or nil if the store has no copy of the dead letters.
 func (l *leader) outstanding(ctx context.Context) checkpoint.Letters {
 	backup := l.engine.Backup()
 	if backup == nil {
@@ -30,15 +30,15 @@ func (l *leader) outstanding(ctx context.Context) checkpoint.Letters {
 	}
 }
 
-// importLetters stores the dead letters of a savepoint that is being adopted. It comes before the commit, after which the
-// savepoint is not read again.
+// importLetters stores the dead letters of a savepoint that is being adopted. It must run before the commit, because
+// the savepoint is not read again afterwards.
 func (l *leader) importLetters(ctx context.Context, c *checkpoint.Checkpoint, savepoint objects.Store) error {
 	defer func() { c.Outstanding = nil }()
 	backup := l.engine.Backup()
 	if backup == nil || c.Letters == nil || len(c.Outstanding) == 0 {
 		return nil
 	}
-	return l.persist(ctx, func() error {
+	return l.retryStore(ctx, func() error {
 		return backup.Import(ctx, *c.Letters, func(take func([]deadletter.Letter) error) error {
 			return c.EachOutstanding(ctx, savepoint, take)
 		})

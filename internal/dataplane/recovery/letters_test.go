@@ -52,7 +52,7 @@ type running struct {
 	ended   chan error
 }
 
-func (s submission) start(t *testing.T) *running {
+func (s submission) startPlan(t *testing.T) *running {
 	t.Helper()
 	dir, quiet := filepath.Join(s.data, s.name), slog.New(slog.DiscardHandler)
 	r := &running{t: t, letters: deadletter.Dir(dir), ended: make(chan error, 1)}
@@ -128,15 +128,15 @@ func (r *running) wantState(want string) {
 // saved leaves a savepoint with 1 and 2 in its state, and 3 and 4 in its letters. After it, 3 is replayed and 5 is refused.
 func saved(t *testing.T) (s submission) {
 	s = submission{name: "t", data: t.TempDir(), store: t.TempDir(), limit: 4, refuses: []int64{2, 3, 4}}
-	s.start(t).stop()
+	s.startPlan(t).stop()
 	s.refuses = []int64{5}
-	r := s.start(t)
+	r := s.startPlan(t)
 	r.replay(2)
 	savepoint := r.savepoint()
 	r.replay(3)
 	r.stop()
 	s.limit = 6
-	r = s.start(t)
+	r = s.startPlan(t)
 	r.stop()
 	r.wantState("[1 2 3 6]")
 	s.from, s.deployment, s.refuses = savepoint, "second", nil
@@ -152,14 +152,14 @@ func TestEachInputCountsOnceAfterASavepoint(t *testing.T) {
 		"for the second time": func(t *testing.T, s *submission) {
 			first := *s
 			first.deployment, first.refuses = "first", []int64{4, 6}
-			r := first.start(t)
+			r := first.startPlan(t)
 			r.replay()
 			r.stop()
 		},
 		"by way of a later savepoint": func(t *testing.T, s *submission) {
 			first := *s
 			first.deployment, first.refuses = "first", []int64{6}
-			r := first.start(t)
+			r := first.startPlan(t)
 			s.from = r.savepoint()
 			r.replay()
 			r.stop()
@@ -169,8 +169,8 @@ func TestEachInputCountsOnceAfterASavepoint(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := saved(t)
 				change(t, &s)
-				s.start(t).stop()
-				r := s.start(t)
+				s.startPlan(t).stop()
+				r := s.startPlan(t)
 				r.replay()
 				r.stop()
 				r.wantState("[1 2 3 4 5 6]")
@@ -184,12 +184,12 @@ func TestRunThatASavepointDisplacedKeepsItsNewLettersIfItGoesOn(t *testing.T) {
 		s := saved(t)
 		elsewhere := s
 		elsewhere.store = t.TempDir()
-		elsewhere.start(t).stop()
+		elsewhere.startPlan(t).stop()
 
 		s.from, s.deployment, s.limit, s.refuses = "", "", 7, []int64{7}
-		s.start(t).stop()
+		s.startPlan(t).stop()
 		s.refuses = nil
-		r := s.start(t)
+		r := s.startPlan(t)
 		r.replay(7)
 		r.stop()
 		r.wantState("[1 2 3 6 7]")
@@ -207,7 +207,7 @@ func TestSavepointWithDamagedLettersIsRefused(t *testing.T) {
 				}
 			}
 		}
-		if err := <-s.start(t).ended; err == nil || !strings.Contains(err.Error(), "is missing") {
+		if err := <-s.startPlan(t).ended; err == nil || !strings.Contains(err.Error(), "is missing") {
 			t.Errorf("got %v", err)
 		}
 	})

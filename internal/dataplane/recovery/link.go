@@ -12,129 +12,130 @@ import (
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
-// tagBytes is the length of the tag that ends each message: the id of the attempt whose frames it holds, or zero for
-// a note. Frames of any attempt but the bound one are dropped.
+// tagBytes is the length of the tag that ends each transport message. The tag is the id of the attempt whose frames the
+// message holds, or zero for a control message. Frames of any attempt other than the bound one are dropped.
 const tagBytes = 8
 
-// link is the transport's endpoint for one peer. It outlives the attempts, and each of those has one session at most.
-type link struct {
+// peerEndpoint is the transport.Endpoint for one peer. It multiplexes control messages and the current attempt's frames
+// on one stream. It outlives the attempts, and each attempt uses at most one session.
+type peerEndpoint struct {
 	worker *Worker
 	index  int
 
 	mu        sync.Mutex
 	open      bool
-	notes     [][]byte
+	messages  [][]byte
 	attempt   uint64
 	peer      *engine.Peer // of that attempt; nil once the session has ended
-	flowing   bool         // every worker has the attempt, so its frames may go
+	flowing   bool         // every worker has prepared the attempt, so its frames may be sent
 	until     context.Context
-	interrupt context.CancelFunc // ends until, to have Outgoing look again
+	interrupt context.CancelFunc // cancels until, so that Outgoing sees a change
 }
 
-func (l *link) change(f func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (e *peerEndpoint) change(f func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	f()
-	if l.interrupt != nil {
-		l.interrupt()
+	if e.interrupt != nil {
+		e.interrupt()
 	}
 }
 
-func (l *link) send(n note) {
-	data, _ := json.Marshal(n) // a note has nothing that cannot be encoded
-	l.change(func() {
-		if l.open {
-			l.notes = append(l.notes, data)
+func (e *peerEndpoint) send(msg message) {
+	data, _ := json.Marshal(msg) // a message has no field that can fail to encode
+	e.change(func() {
+		if e.open {
+			e.messages = append(e.messages, data)
 		}
 	})
 }
 
-func (l *link) isOpen() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.open
+func (e *peerEndpoint) isOpen() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.open
 }
 
-// bind gives the present session to an attempt. It returns false if there is none.
-func (l *link) bind(attempt uint64, peer *engine.Peer) (bound bool) {
-	l.change(func() {
-		if bound = l.open; bound {
-			l.attempt, l.peer, l.flowing = attempt, peer, false
+// bind attaches the open session to an attempt. It returns false if no session is open.
+func (e *peerEndpoint) bind(attempt uint64, peer *engine.Peer) (bound bool) {
+	e.change(func() {
+		if bound = e.open; bound {
+			e.attempt, e.peer, e.flowing = attempt, peer, false
 			peer.Open(attempt)
 		}
 	})
 	return bound
 }
 
-func (l *link) flow()   { l.change(func() { l.flowing = true }) }
-func (l *link) unbind() { l.change(func() { l.peer = nil }) }
+func (e *peerEndpoint) flow()   { e.change(func() { e.flowing = true }) }
+func (e *peerEndpoint) unbind() { e.change(func() { e.peer = nil }) }
 
-// Open implements transport.Endpoint, as the other exported methods do.
-func (l *link) Open(uint64) {
-	l.change(func() { l.open, l.until = true, nil })
-	l.Unreachable(nil)
-	l.worker.receive(note{Kind: noteLinked})
-	wait.Wake(l.worker.linked)
+// Open and the other exported methods implement transport.Endpoint.
+func (e *peerEndpoint) Open(uint64) {
+	e.change(func() { e.open, e.until = true, nil })
+	e.Unreachable(nil)
+	e.worker.receive(message{Kind: msgConnected})
+	wait.Wake(e.worker.connected)
 }
 
-func (l *link) Outgoing(ctx context.Context, dst []byte) ([]byte, error) {
+func (e *peerEndpoint) Outgoing(ctx context.Context, dst []byte) ([]byte, error) {
 	for ctx.Err() == nil {
-		l.mu.Lock()
-		if len(l.notes) > 0 {
-			dst, l.notes = append(dst, l.notes[0]...), l.notes[1:]
-			l.mu.Unlock()
+		e.mu.Lock()
+		if len(e.messages) > 0 {
+			dst, e.messages = append(dst, e.messages[0]...), e.messages[1:]
+			e.mu.Unlock()
 			return binary.LittleEndian.AppendUint64(dst, 0), nil
 		}
-		if l.until == nil || l.until.Err() != nil {
-			l.until, l.interrupt = context.WithCancel(ctx)
+		if e.until == nil || e.until.Err() != nil {
+			e.until, e.interrupt = context.WithCancel(ctx)
 		}
-		until, attempt, peer, flowing := l.until, l.attempt, l.peer, l.flowing
-		l.mu.Unlock()
+		until, attempt, peer, flowing := e.until, e.attempt, e.peer, e.flowing
+		e.mu.Unlock()
 
 		if peer == nil || !flowing {
 			<-until.Done()
-		} else if message, err := peer.Outgoing(until, dst); err == nil {
-			return binary.LittleEndian.AppendUint64(message, attempt), nil
+		} else if frames, err := peer.Outgoing(until, dst); err == nil {
+			return binary.LittleEndian.AppendUint64(frames, attempt), nil
 		}
 	}
 	return nil, context.Cause(ctx)
 }
 
-func (l *link) Incoming(message []byte) error {
-	end := len(message) - tagBytes
+func (e *peerEndpoint) Incoming(data []byte) error {
+	end := len(data) - tagBytes
 	if end < 0 {
 		return errors.New("the peer sent a message with no tag")
 	}
-	tag := binary.LittleEndian.Uint64(message[end:])
+	tag := binary.LittleEndian.Uint64(data[end:])
 	if tag == 0 {
-		var n note
-		if err := json.Unmarshal(message[:end], &n); err != nil || n.Kind == noteStart && n.Start == nil ||
-			n.Kind == noteCut && n.Cut == nil {
-			return errors.New("the peer sent a malformed note")
+		var msg message
+		if err := json.Unmarshal(data[:end], &msg); err != nil || msg.Kind == msgStart && msg.Start == nil ||
+			msg.Kind == msgCut && msg.Cut == nil {
+			return errors.New("the peer sent a malformed control message")
 		}
-		l.worker.receive(n)
+		e.worker.receive(msg)
 		return nil
 	}
-	l.mu.Lock()
-	attempt, peer := l.attempt, l.peer
-	l.mu.Unlock()
+	e.mu.Lock()
+	attempt, peer := e.attempt, e.peer
+	e.mu.Unlock()
 	if peer == nil || tag != attempt {
 		return nil
 	}
-	return peer.Incoming(message[:end])
+	return peer.Incoming(data[:end])
 }
 
-func (l *link) Close(cause error) {
+func (e *peerEndpoint) Close(cause error) {
 	var peer *engine.Peer
-	l.change(func() { peer, l.peer, l.open, l.notes = l.peer, nil, false, nil })
-	l.worker.receive(note{Kind: noteLost, Reason: fmt.Sprintf("worker 0 lost worker %d: %v", l.index, cause)})
+	e.change(func() { peer, e.peer, e.open, e.messages = e.peer, nil, false, nil })
+	e.worker.receive(message{Kind: msgLost, Reason: fmt.Sprintf("worker 0 lost worker %d: %v", e.index, cause)})
 	if peer != nil {
 		peer.Close(cause)
 	}
 }
 
-func (l *link) Unreachable(err error) {
-	if l.isOpen() || err != nil && !l.worker.stopping() {
-		l.worker.problems.SetProblem(fmt.Sprintf("worker %d", l.index), err)
+func (e *peerEndpoint) Unreachable(err error) {
+	if e.isOpen() || err != nil && !e.worker.stopping() {
+		e.worker.problems.SetProblem(fmt.Sprintf("worker %d", e.index), err)
 	}
 }

@@ -23,7 +23,7 @@ func TestATypeThatMarshalsItselfIsNotSilentlyReplaced(t *testing.T) {
 	convert := func(c stored.Conversion, err error) Config {
 		return Config{Conversions: []stored.Conversion{must(c, err)}}
 	}
-	earlier := must(Declare(Config{}, []*engine.Component{boltWith[old]("b")})).types()[piece{"b", "v"}]
+	earlier := must(Declare(Config{}, []*engine.Component{boltWith[old]("b")})).types()[stateRef{"b", "v"}]
 	for name, tc := range map[string]struct {
 		bolt    *engine.Component
 		cfg     Config

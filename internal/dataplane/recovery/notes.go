@@ -9,50 +9,51 @@ import (
 	"github.com/topo/topo/internal/deadletter"
 )
 
-type noteKind uint8
+type messageKind uint8
 
 const (
 	// From the leader.
-	noteStart noteKind = iota
-	noteGo
-	noteBarrier
-	noteRewrite // the next snapshots must be whole; the answer is notePrepared
-	noteCommitted
-	noteStop
+	msgStart messageKind = iota
+	msgGo
+	msgBarrier
+	msgRewrite // the next snapshots must be full ones; the reply is msgPrepared
+	msgCommitted
+	msgStop
 
 	// To the leader.
-	notePrepared
-	noteCut
-	noteHurry
-	noteFailed
-	noteLinked // a stream of its own worker has opened
-	noteLost   // or has broken
+	msgPrepared
+	msgCut
+	msgCheckpointNow
+	msgFailed
+	msgConnected // a stream between worker 0 and a peer has opened
+	msgLost      // such a stream has broken
 )
 
-// note is a message between the leader and a worker, in JSON if it crosses a stream. It is never stored.
-type note struct {
-	Kind    noteKind
+// message is a control message between the leader and a worker. It is encoded as JSON if it crosses a stream, and is
+// never stored.
+type message struct {
+	Kind    messageKind
 	Attempt uint64
 
-	Start *start `json:",omitempty"`
-	Last  bool   `json:",omitempty"` // of committed: the tasks may end
-	Cut   *cut   `json:",omitempty"`
-	// Witness, of committed, names the last record.
-	Witness checkpoint.Witness `json:",omitzero"`
-	// ParkedFor, of committed, is the most of any cut.
+	Start *startPlan `json:",omitempty"`
+	Last  bool       `json:",omitempty"` // in msgCommitted: the tasks may end
+	Cut   *cut       `json:",omitempty"`
+	// LastRecord, in msgCommitted, identifies the record that was just written.
+	LastRecord checkpoint.LastRecord `json:"Witness,omitzero"`
+	// ParkedFor, in msgCommitted, is the highest engine.Cut.ParkedFor of the checkpoint.
 	ParkedFor int `json:",omitempty"`
-	// Oldest, of committed, is the moment of the oldest checkpoint that is kept.
+	// Oldest, in msgCommitted, is the moment of the oldest checkpoint that is kept.
 	Oldest deadletter.Moment `json:",omitzero"`
 
 	Reason      string              `json:",omitempty"` // why an attempt ends
 	Precautions []engine.Precaution `json:",omitempty"`
-	Damaged     bool                `json:",omitempty"` // the checkpoint that it was to start from is
+	Damaged     bool                `json:",omitempty"` // the checkpoint that the attempt was to start from is damaged
 }
 
-type start struct {
+type startPlan struct {
 	From        checkpoint.Content
 	Claim       int64
-	Witness     checkpoint.Witness
+	LastRecord  checkpoint.LastRecord `json:"Witness"`
 	Timeline    deadletter.Timeline
 	Precautions []engine.Precaution
 }
@@ -74,25 +75,26 @@ type shardCut struct {
 	Whole bool
 }
 
-// tell sends a note to a worker, which may be this one. If there is no stream to it the note is lost, and so is the
-// attempt that it belongs to.
-func (w *Worker) tell(worker int, n note) {
+// sendTo sends a message to a worker, which may be this one. If there is no stream to that worker, the message is
+// dropped. That is safe, because the loss of the stream also ends the attempt.
+func (w *Worker) sendTo(worker int, msg message) {
 	if worker == w.engine.Self {
-		w.receive(n)
+		w.receive(msg)
 	} else {
-		w.links[worker].send(n)
+		w.peers[worker].send(msg)
 	}
 }
 
-func (w *Worker) receive(n note) {
-	if n.Kind < notePrepared {
-		w.orders.put(n)
+func (w *Worker) receive(msg message) {
+	if msg.Kind < msgPrepared {
+		w.commands.put(msg)
 	} else if w.leader != nil {
-		w.leader.news.put(n)
+		w.leader.inbox.put(msg)
 	}
 }
 
-// mailbox is a queue whose writers never wait. The protocol bounds it, since each side waits for the other.
+// mailbox is an unbounded queue, whose writers never block. The protocol keeps it short, because each side waits for
+// the other's reply.
 type mailbox[T any] struct {
 	ready chan struct{}
 	mu    sync.Mutex

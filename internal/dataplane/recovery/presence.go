@@ -8,27 +8,27 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// presence keeps a worker's parts out of the folder that a lost mount has left. It checks the store before the first part
-// of each checkpoint. The leader finds any part that goes astray all the same.
-type presence struct {
-	witness atomic.Pointer[checkpoint.Witness]
-	checked atomic.Bool
+// storeCheck keeps a worker from writing parts to the empty folder that a lost mount leaves behind. It checks the store
+// before the first part of each checkpoint. If a part is misplaced anyway, the leader notices at the commit.
+type storeCheck struct {
+	lastRecord atomic.Pointer[checkpoint.LastRecord]
+	checked    atomic.Bool
 }
 
-// expect has the next check look for a new record.
-func (p *presence) expect(w checkpoint.Witness) {
-	p.witness.Store(&w)
-	p.doubt()
+// expect makes the next check look for the given record.
+func (p *storeCheck) expect(w checkpoint.LastRecord) {
+	p.lastRecord.Store(&w)
+	p.invalidate()
 }
 
-// doubt has the next check ask the store again.
-func (p *presence) doubt() { p.checked.Store(false) }
+// invalidate makes the next check ask the store again.
+func (p *storeCheck) invalidate() { p.checked.Store(false) }
 
-func (p *presence) check(ctx context.Context, store objects.Store) error {
+func (p *storeCheck) check(ctx context.Context, store objects.Store) error {
 	if p.checked.Load() {
 		return nil
 	}
-	err := p.witness.Load().CheckPresent(ctx, store)
+	err := p.lastRecord.Load().CheckPresent(ctx, store)
 	p.checked.Store(err == nil)
 	return err
 }

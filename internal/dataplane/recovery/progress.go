@@ -12,7 +12,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// progress is what the leader has done, as topov1.Checkpoints describes it.
+// progress holds the leader's statistics, which topov1.Checkpoints documents.
 type progress struct {
 	completed, restores, bytes uint64
 	last                       time.Time
@@ -55,7 +55,8 @@ func (w *Worker) countCheckpoint(content checkpoint.Content, began time.Time) {
 	}
 }
 
-// noteResumed records the checkpoint that the worker starts from. Those of later restores do not replace it.
+// noteResumed records the checkpoint that the worker starts from. Restores after the first new checkpoint do not
+// replace it.
 func (w *Worker) noteResumed(from *checkpoint.Checkpoint, dropped []string) {
 	resumed := &topov1.Resumed{
 		Checkpoint: uint64(from.Number), Taken: timestamppb.New(from.Time), Store: printable.UTF8(w.store.String()),
@@ -80,10 +81,10 @@ func (w *Worker) countRestore(reason string) {
 		[]*topov1.Restore{{Time: timestamppb.Now(), Error: printable.UTF8(reason)}})
 }
 
-// FirstCheckpoint is closed once Checkpoints counts one.
+// FirstCheckpoint returns a channel that is closed once this worker has completed a checkpoint as the leader.
 func (w *Worker) FirstCheckpoint() <-chan struct{} { return w.first }
 
-// Checkpoints reports on the topology's checkpoints. It is nil but in worker 0.
+// Checkpoints reports on the topology's checkpoints. It returns nil in every worker but worker 0.
 func (w *Worker) Checkpoints() *topov1.Checkpoints {
 	if w.leader == nil {
 		return nil

@@ -1,8 +1,8 @@
 // Package recovery runs one worker of a checkpointed topology, as a series of attempts.
 //
 // An attempt is an engine.Worker that starts from a checkpoint. When any worker's attempt fails, or any stream between
-// two workers breaks, all of them start another. Worker 0 leads: it alone writes records to the checkpoint store, and
-// it tells the others what to do, by notes that share the streams with the attempts' frames.
+// two workers breaks, all workers start a new attempt. Worker 0 is the leader. Only the leader writes records to the
+// checkpoint store, and it directs the others with control messages, which share the streams with the attempts' frames.
 //
 //	leader                        every worker
 //	start(checkpoint)      ──►    load state, bind the streams
@@ -15,8 +15,9 @@
 //	                       ◄──    failed, at any time
 //	stop                   ──►    end the attempt
 //
-// The caller of Run obeys the notes (recovery.go). An attempt has a goroutine, and one for each cut that is being
-// written (attempt.go). The leader has one (leader.go). Nothing here needs a nimbus or a supervisor.
+// The goroutine that calls Run handles the leader's messages (recovery.go). Each attempt has a goroutine, plus one for
+// each cut that is being written (attempt.go). The leader has one goroutine (leader.go). Nothing here needs a nimbus or
+// a supervisor.
 package recovery
 
 import (
@@ -47,17 +48,17 @@ type Config struct {
 	Forget      []string
 	Conversions []stored.Conversion
 
-	// Cluster and Epoch are empty for a topology that runs alone.
+	// Cluster and Epoch are empty for a standalone topology.
 	Cluster string
 	Epoch   uint64
-	// Savepoint is the URL of one to start from, once for each Deployment.
+	// Savepoint is the URL of a savepoint to start from. Each Deployment adopts it only once.
 	Savepoint, Deployment string
 	// Revision, Accepted and Checkpointed are as in checkpoint.Owner.
 	Revision, Accepted uint64
 	Checkpointed       bool
 }
 
-// Worker stands in for an engine.Worker, whose methods these are unless they say otherwise.
+// Worker has the methods of an engine.Worker, and runs a series of those, one for each attempt.
 type Worker struct {
 	cfg      Config
 	engine   engine.Config
@@ -65,19 +66,19 @@ type Worker struct {
 	store    objects.Store // its checkpoints
 	declared *Declaration
 	problems *engine.Board
-	links    []*link // by worker; nil for this one
-	leader   *leader // nil but in worker 0
+	peers    []*peerEndpoint // by worker; nil for this one
+	leader   *leader         // nil except in worker 0
 
-	orders  mailbox[note]
-	linked  chan struct{} // a link has opened
-	wished  chan struct{} // the wishes have changed
-	ready   chan struct{}
-	isReady func()
-	first   chan struct{} // closed at the first checkpoint
+	commands        mailbox[message]
+	connected       chan struct{} // signalled when a peer's stream opens
+	controlsChanged chan struct{} // signalled when the controls change
+	ready           chan struct{}
+	markReady       func()
+	first           chan struct{} // closed at the first checkpoint
 
 	mu       sync.Mutex
-	wishes   wishes
-	running  *engine.Worker // the present attempt's, once it runs
+	controls controls
+	running  *engine.Worker // the current attempt's engine, once it runs
 	progress progress
 
 	slowCalls slowCalls
@@ -95,17 +96,17 @@ func New(cfg Config, engineConfig engine.Config) (_ *Worker, err error) {
 	engineConfig.Meters = new(engine.Meters)
 	w := &Worker{
 		cfg: cfg, engine: engineConfig, root: root, store: root.Below("checkpoints"),
-		problems: engine.NewBoard(engineConfig.Log), links: make([]*link, engineConfig.Workers),
-		orders: newMailbox[note](), linked: make(chan struct{}, 1), wished: make(chan struct{}, 1),
+		problems: engine.NewBoard(engineConfig.Log), peers: make([]*peerEndpoint, engineConfig.Workers),
+		commands: newMailbox[message](), connected: make(chan struct{}, 1), controlsChanged: make(chan struct{}, 1),
 		ready: make(chan struct{}), first: make(chan struct{}), progress: progress{last: time.Now()},
 	}
 	if w.declared, err = Declare(cfg, engineConfig.Components); err != nil {
 		return nil, err
 	}
-	w.isReady = sync.OnceFunc(func() { close(w.ready) })
-	for i := range w.links {
+	w.markReady = sync.OnceFunc(func() { close(w.ready) })
+	for i := range w.peers {
 		if i != engineConfig.Self {
-			w.links[i] = &link{worker: w, index: i}
+			w.peers[i] = &peerEndpoint{worker: w, index: i}
 		}
 	}
 	if engineConfig.Self == 0 {
@@ -144,28 +145,28 @@ func (w *Worker) Run(ctx context.Context) error {
 			over = a.over
 		}
 		select {
-		case <-w.orders.ready:
-			for _, n := range w.orders.take() {
-				if a != nil && (n.Kind == noteStart || n.Kind == noteStop) {
-					a.end(&engine.RestoreError{Reason: n.Reason})
-					if again, err := w.judge(a); !again {
+		case <-w.commands.ready:
+			for _, msg := range w.commands.take() {
+				if a != nil && (msg.Kind == msgStart || msg.Kind == msgStop) {
+					a.end(&engine.RestoreError{Reason: msg.Reason})
+					if again, err := w.handleResult(a); !again {
 						return err
 					}
 					a = nil
 				}
-				if n.Kind == noteStart {
-					a = w.begin(ctx, n)
-				} else if a != nil && a.id == n.Attempt {
-					a.obey(n)
+				if msg.Kind == msgStart {
+					a = w.begin(ctx, msg)
+				} else if a != nil && a.id == msg.Attempt {
+					a.handle(msg)
 				}
 			}
 		case <-over:
-			if again, err := w.judge(a); !again {
+			if again, err := w.handleResult(a); !again {
 				return err
 			}
 			a = nil
-		case <-w.wished:
-			if w.stopping() && (a == nil || !a.started) { // so nothing has happened since the last checkpoint
+		case <-w.controlsChanged:
+			if w.stopping() && (a == nil || !a.started) { // nothing has happened since the last checkpoint, so there is nothing to drain
 				if a != nil {
 					a.end(context.Canceled)
 				}
@@ -181,24 +182,26 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 }
 
-// judge takes the result of an attempt that is over. Unless another is to follow, it returns the worker's own result.
-func (w *Worker) judge(a *attempt) (again bool, err error) {
-	setback, isSetback := errors.AsType[*engine.RestoreError](a.err)
+// handleResult reports the result of a finished attempt to the leader. If no further attempt is to follow, again is
+// false and err is the result of Run.
+func (w *Worker) handleResult(a *attempt) (again bool, err error) {
+	restore, needsRestore := errors.AsType[*engine.RestoreError](a.err)
 	switch {
 	case errors.Is(a.err, checkpoint.ErrDamaged):
-		w.tell(0, note{Kind: noteFailed, Attempt: a.id, Reason: a.err.Error(), Damaged: true})
-	case !isSetback || hung(a.err) != nil:
+		w.sendTo(0, message{Kind: msgFailed, Attempt: a.id, Reason: a.err.Error(), Damaged: true})
+	case !needsRestore || hung(a.err) != nil:
 		return false, a.err
 	case w.stopping():
 		return false, &engine.UnfinishedError{Left: []string{
-			setback.Reason, "the next run repeats what came after the last checkpoint"}}
+			restore.Reason, "the next run repeats what came after the last checkpoint"}}
 	default:
-		w.tell(0, note{Kind: noteFailed, Attempt: a.id, Reason: setback.Reason, Precautions: setback.Precautions})
+		w.sendTo(0, message{Kind: msgFailed, Attempt: a.id, Reason: restore.Reason, Precautions: restore.Precautions})
 	}
 	return true, nil
 }
 
-// hung returns err if it says that a task is left behind, beside which no other attempt can run.
+// hung returns err if it reports a task that never returned, and otherwise nil. No further attempt can run beside such
+// a task.
 func hung(err error) error {
 	if errors.Is(err, engine.ErrHung) {
 		return err
@@ -206,8 +209,8 @@ func hung(err error) error {
 	return nil
 }
 
-// Endpoint returns the link to another worker.
-func (w *Worker) Endpoint(index int) transport.Endpoint { return w.links[index] }
+// Endpoint returns the transport endpoint for another worker.
+func (w *Worker) Endpoint(index int) transport.Endpoint { return w.peers[index] }
 
 // Ready is closed once every task has been built for the first time.
 func (w *Worker) Ready() <-chan struct{} { return w.ready }
@@ -220,8 +223,8 @@ func (w *Worker) Problems() []*topov1.Problem {
 	return append(w.problems.Problems(), w.engine.Guard.Problems()...)
 }
 
-// Savepoint takes a checkpoint, copies it to where it is never collected, and returns that place's URL. Only worker 0
-// can, and only while Run runs.
+// Savepoint takes a checkpoint, copies it to a folder that is never garbage-collected, and returns the folder's URL. It
+// works only in worker 0, and only during Run.
 func (w *Worker) Savepoint(ctx context.Context) (string, error) {
 	if w.leader == nil {
 		return "", fmt.Errorf("worker %d takes no savepoints: ask worker 0", w.engine.Self)
@@ -229,8 +232,9 @@ func (w *Worker) Savepoint(ctx context.Context) (string, error) {
 	return w.leader.savepoint(ctx)
 }
 
-// persist calls try until it succeeds or is refused, and meanwhile shows the store's outage as a problem.
-func (w *Worker) persist(ctx context.Context, try func() error) error {
+// retryStore calls try, with back-off, until it succeeds or returns a checkpoint.Refusal or checkpoint.ErrDamaged.
+// Meanwhile it shows the store's outage as a problem.
+func (w *Worker) retryStore(ctx context.Context, try func() error) error {
 	const subject = metrics.SubjectStore
 	for failures := 1; ; failures++ {
 		err := w.watchCall(try)

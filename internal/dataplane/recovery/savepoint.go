@@ -8,31 +8,32 @@ import (
 	"github.com/topo/topo/internal/dataplane/checkpoint"
 )
 
-// request asks the leader for a new checkpoint, which is then kept from collection until ctx ends.
-type request struct {
+// checkpointRequest asks the leader for a new checkpoint, which stays pinned until ctx is cancelled.
+type checkpointRequest struct {
 	ctx    context.Context
-	result chan<- result
+	result chan<- checkpointResult
 }
 
-type result struct {
+type checkpointResult struct {
 	log   *checkpoint.Log
 	taken *checkpoint.Checkpoint
 	err   error
 }
 
-// awaitCheckpoint makes a request. The caller must end ctx.
-func (l *leader) awaitCheckpoint(ctx context.Context) result {
-	results := make(chan result, 1)
-	l.requests.put(request{ctx, results})
+// awaitCheckpoint requests a checkpoint and waits for it. The caller must cancel ctx to unpin the checkpoint.
+func (l *leader) awaitCheckpoint(ctx context.Context) checkpointResult {
+	results := make(chan checkpointResult, 1)
+	l.requests.put(checkpointRequest{ctx, results})
 	select {
 	case r := <-results:
 		return r
 	case <-ctx.Done():
-		return result{err: context.Cause(ctx)}
+		return checkpointResult{err: context.Cause(ctx)}
 	}
 }
 
-// savepoint copies on its caller's goroutine, so the leader goes on with checkpoints and restores meanwhile.
+// savepoint takes a checkpoint and copies it. The copy runs on the caller's goroutine, so that the leader continues
+// with checkpoints and restores meanwhile.
 func (l *leader) savepoint(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -44,15 +45,15 @@ func (l *leader) savepoint(ctx context.Context) (string, error) {
 	return r.log.Save(ctx, r.taken, l.root.Below("savepoints"), name, l.outstanding(ctx))
 }
 
-// answer gives the requests the checkpoint that has just been taken, unless that failed.
-func (l *leader) answer(requests []request, failed error) {
+// answer replies to the requests with the checkpoint that was just taken, or with its error.
+func (l *leader) answer(requests []checkpointRequest, failed error) {
 	for _, r := range requests {
 		if failed != nil {
-			r.result <- result{err: fmt.Errorf("the checkpoint for it failed: %w", failed)}
+			r.result <- checkpointResult{err: fmt.Errorf("the checkpoint for it failed: %w", failed)}
 			continue
 		}
 		taken, _ := l.log.Latest() // it has just been committed
 		context.AfterFunc(r.ctx, l.log.Pin(taken))
-		r.result <- result{log: l.log, taken: taken}
+		r.result <- checkpointResult{log: l.log, taken: taken}
 	}
 }

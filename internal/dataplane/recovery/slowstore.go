@@ -10,8 +10,8 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// slowCallAfter is when a call to the store becomes a problem. That is before a diagnosis finds a checkpoint late, which
-// would otherwise blame the component whose state is being written.
+// slowCallAfter is how long a call to the store may take before it is a problem. It is shorter than the time after
+// which the diagnosis calls a checkpoint late, which would blame the component whose state is being written.
 const slowCallAfter = 10 * time.Second
 
 // slowCalls counts the calls to the store that are in progress and have passed slowCallAfter.

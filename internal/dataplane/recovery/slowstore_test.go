@@ -19,7 +19,7 @@ func TestTheStoreIsAProblemWhileAnyCallIsSlow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &Worker{store: store, problems: engine.NewBoard(slog.New(slog.DiscardHandler))}
 		for _, takes := range []time.Duration{time.Second, 15 * time.Second, 25 * time.Second} {
-			go func() { _ = w.persist(t.Context(), func() error { time.Sleep(takes); return nil }) }()
+			go func() { _ = w.retryStore(t.Context(), func() error { time.Sleep(takes); return nil }) }()
 		}
 		for i, want := range []bool{false, true, true, false} {
 			time.Sleep(7 * time.Second)

@@ -6,48 +6,50 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-// wishes are what the worker has been told, which each attempt must be told too.
-type wishes struct {
+// controls remembers the calls of SetActive, SetSuccessors, Drain and Leave. An engine lasts for only one attempt, so
+// each new engine must be given them again.
+type controls struct {
 	inactive     bool
 	successors   map[string]uint32
 	drain, leave bool
 	deadline     time.Time
 }
 
-// SetActive lets the spouts take new input, or stops them from it.
-func (w *Worker) SetActive(active bool) { w.wish(func(s *wishes) { s.inactive = !active }) }
+// SetActive starts or stops the spouts' taking of new input.
+func (w *Worker) SetActive(active bool) { w.setControls(func(s *controls) { s.inactive = !active }) }
 
 // SetSuccessors says how many tasks each component will have in the epoch that follows.
 func (w *Worker) SetSuccessors(tasks map[string]uint32) {
-	w.wish(func(s *wishes) { s.successors = tasks })
+	w.setControls(func(s *controls) { s.successors = tasks })
 }
 
-// Drain has Run return after a last checkpoint.
+// Drain makes Run return after a last checkpoint.
 func (w *Worker) Drain(timeout time.Duration) {
-	w.wish(func(s *wishes) { s.drain = true; s.stopIn(timeout) })
+	w.setControls(func(s *controls) { s.drain = true; s.stopIn(timeout) })
 }
 
-// Leave has Run return once a checkpoint has all that this worker's spouts gave. The others then wait for its return.
+// Leave makes Run return once a checkpoint covers everything that this worker's spouts have emitted. The other workers
+// then wait for this one to come back.
 func (w *Worker) Leave(timeout time.Duration) {
-	w.wish(func(s *wishes) { s.leave = true; s.stopIn(timeout) })
+	w.setControls(func(s *controls) { s.leave = true; s.stopIn(timeout) })
 }
 
-func (s *wishes) stopIn(timeout time.Duration) {
+func (s *controls) stopIn(timeout time.Duration) {
 	if at := time.Now().Add(timeout); s.deadline.IsZero() || at.Before(s.deadline) {
 		s.deadline = at
 	}
 }
 
-func (w *Worker) wish(change func(*wishes)) {
+func (w *Worker) setControls(change func(*controls)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	change(&w.wishes)
-	w.applyWishes()
-	wait.Wake(w.wished)
+	change(&w.controls)
+	w.applyControls()
+	wait.Wake(w.controlsChanged)
 }
 
-func (w *Worker) applyWishes() {
-	e, s := w.running, w.wishes
+func (w *Worker) applyControls() {
+	e, s := w.running, w.controls
 	if e == nil {
 		return
 	}
@@ -64,5 +66,5 @@ func (w *Worker) applyWishes() {
 func (w *Worker) stopping() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.wishes.drain || w.wishes.leave
+	return w.controls.drain || w.controls.leave
 }

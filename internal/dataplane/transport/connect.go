@@ -43,18 +43,18 @@ func (m *Mesh) keepDialling(ctx context.Context, l *link) {
 	}
 }
 
-// dial runs one session with a higher worker. It returns an error only if it could not open one.
+// dial runs one session with a worker of a higher index. It returns an error only if the session could not be opened.
 func (m *Mesh) dial(ctx context.Context, l *link, address string) error {
 	var peer pki.Identity
 	if creds := m.cfg.Trust.Credentials(); creds != nil {
-		peer = creds.Identity() // which all workers of a deployment share
+		peer = creds.Identity() // all workers of a deployment share one identity
 	}
-	var ear ear
+	var detector silenceDetector
 	conn, err := grpc.NewClient("passthrough:///"+address,
 		endpoint.Expect(m.cfg.Trust, peer), grpc.WithNoProxy(),
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 		grpc.WithReadBufferSize(wireBuffer), grpc.WithWriteBufferSize(wireBuffer),
-		grpc.WithContextDialer(ear.dial),
+		grpc.WithContextDialer(detector.dial),
 	)
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func (m *Mesh) dial(ctx context.Context, l *link, address string) error {
 	if err != nil {
 		return err
 	}
-	m.sessions.Go(func() { cancel(ear.listen(ctx)) })
+	m.sessions.Go(func() { cancel(detector.awaitSilence(ctx)) })
 	l.session(ctx, cancel, s, hello.GetIncarnation())
 	return nil
 }
@@ -83,7 +83,7 @@ func (m *Mesh) greet(ctx context.Context, conn *grpc.ClientConn, l *link) (strea
 	if err != nil {
 		return nil, nil, err
 	}
-	_ = m.sendHello(s, l.index) // a client's stream gives the cause of its end when it is read
+	_ = m.sendHello(s, l.index) // if the send fails, the read reports why
 	hello, err := m.readHello(s)
 	if err == nil && int(hello.GetFrom()) != l.index {
 		err = fmt.Errorf("worker %d answers there", hello.GetFrom())
@@ -91,7 +91,7 @@ func (m *Mesh) greet(ctx context.Context, conn *grpc.ClientConn, l *link) (strea
 	return s, hello, err
 }
 
-// accept serves a stream from a lower worker.
+// accept serves a stream from a worker of a lower index.
 func (m *Mesh) accept(s grpc.ServerStream) error {
 	hello, err := m.readHello(s)
 	if err == nil && int64(hello.GetFrom()) >= int64(m.cfg.Self) {
@@ -104,11 +104,12 @@ func (m *Mesh) accept(s grpc.ServerStream) error {
 	if err := m.sendHello(s, l.index); err != nil {
 		return err
 	}
-	// Only the handler's return frees a goroutine that is blocked on the stream, so the session runs beside it.
+	// A goroutine that is blocked on a server's stream is freed only when the handler returns. So the session runs on
+	// another goroutine, and the handler waits for ctx.
 	ctx, cancel := context.WithCancelCause(s.Context())
-	pulsing := &pulsingStream{stream: s}
-	m.sessions.Go(func() { pulsing.pulse(ctx) })
-	m.sessions.Go(func() { l.session(ctx, cancel, pulsing, hello.GetIncarnation()) })
+	beating := &heartbeatStream{stream: s}
+	m.sessions.Go(func() { beating.sendHeartbeats(ctx) })
+	m.sessions.Go(func() { l.session(ctx, cancel, beating, hello.GetIncarnation()) })
 	<-ctx.Done()
 	return status.Error(codes.Aborted, context.Cause(ctx).Error())
 }

@@ -21,12 +21,12 @@ type stream interface {
 	RecvMsg(any) error
 }
 
-// link is what a mesh keeps for one peer.
+// link is the connection to one peer. It lasts through any number of sessions, each of which is one gRPC stream.
 type link struct {
 	index    int
 	endpoint Endpoint
 	address  atomic.Pointer[string]
-	moved    chan struct{} // the address has changed
+	moved    chan struct{} // signalled when the address changes
 
 	created time.Time
 	heardAt atomic.Int64 // when the last message arrived, as a duration since created; 0 before the first
@@ -43,10 +43,10 @@ func (l *link) setAddress(address string) {
 	}
 }
 
-// session carries messages both ways until either direction fails or ctx ends. It first ends the session before it:
-// a restarted peer may call before the silence of its old stream has been noticed.
+// session carries messages both ways until either direction fails or ctx is cancelled. It first ends the previous
+// session, because a restarted peer may connect before the silence of its old stream has been noticed.
 //
-// cancel must end ctx, and with it the stream.
+// cancel must cancel ctx, and with it the stream.
 func (l *link) session(ctx context.Context, cancel context.CancelCauseFunc, s stream, incarnation uint64) {
 	if previous := l.latest.Swap(&cancel); previous != nil {
 		(*previous)(errSuperseded)
@@ -62,13 +62,14 @@ func (l *link) session(ctx context.Context, cancel context.CancelCauseFunc, s st
 	cancel(l.receive(s))
 	sender.Wait()
 	cause := context.Cause(ctx)
-	if errors.Is(cause, context.Canceled) { // all that a server learns of a lost client
+	if errors.Is(cause, context.Canceled) { // a server learns nothing more about a lost client
 		cause = errors.New("the connection was closed, or went silent")
 	}
 	l.endpoint.Close(fmt.Errorf("the stream broke: %s", status.Convert(cause).Message()))
 }
 
-// send stops at its first error. gRPC then ends the stream, and receive reports why once it has read what is left.
+// send stops at its first error. gRPC then ends the stream, and receive reports the cause once it has read the
+// remaining messages.
 func (l *link) send(ctx context.Context, s stream) {
 	for {
 		buf := buffers.Get(0)
@@ -86,7 +87,7 @@ func (l *link) receive(s stream) error {
 			return err
 		}
 		l.heardAt.Store(int64(time.Since(l.created)))
-		if len(message) == 0 { // a pulse
+		if len(message) == 0 { // a heartbeat
 			continue
 		}
 		if err := l.endpoint.Incoming(message); err != nil {

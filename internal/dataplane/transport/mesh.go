@@ -1,7 +1,8 @@
 // Package transport joins the workers of a topology with gRPC streams, one for each pair.
 //
 // The worker with the lower index dials, and dials again whenever the stream ends. Each side first sends a
-// privatepb.PeerHello; every later message is opaque bytes, which an Endpoint makes and takes.
+// privatepb.PeerHello. Every later message is opaque bytes, which an Endpoint produces and consumes. The same server
+// answers the calls of the cluster's leader (service.go).
 //
 // A Mesh has one goroutine for its server, one dialler for each higher worker, and three for each open session.
 package transport
@@ -28,7 +29,8 @@ import (
 const (
 	// maxMessage leaves room for the largest tuple with its anchors.
 	maxMessage = 96 << 20
-	// window is HTTP/2's. It only keeps the wire busy: flow control is by the engine's credits.
+	// window is the HTTP/2 flow-control window. It only needs to keep the wire busy, because the engine's credits
+	// provide the back-pressure.
 	window     = 4 << 20
 	wireBuffer = 128 << 10
 
@@ -48,23 +50,23 @@ type Endpoint interface {
 	Unreachable(err error)
 }
 
-// Config names a worker within its topology.
+// Config identifies a worker within its topology, and says how to answer the cluster's leader.
 type Config struct {
 	Deployment string
 	Epoch      uint64
 	Self       int
-	// Peers has an entry for every worker. That of Self is not used.
+	// Peers has an entry for every worker. The entry at Self is not used.
 	Peers []Endpoint
 	// Trust says who may be at the other end of a link. Its credentials, if it has any, put every link under mutual TLS
 	// with workers of the same deployment.
 	Trust *endpoint.Trust
-	// Log is told of callers that are refused. It is slog's default if nil.
+	// Log records refused callers. If it is nil, slog's default is used.
 	Log *slog.Logger
 	// Fence is called when the cluster's leader says that this epoch is over.
 	Fence func()
-	// Savepoint takes one for the cluster's leader, and returns its URL. It is nil in a topology without state.
+	// Savepoint takes a savepoint for the cluster's leader, and returns its URL. It is nil in a topology without state.
 	Savepoint func(context.Context) (string, error)
-	// CheckState answers the cluster's leader before an upgrade.
+	// CheckState tells the cluster's leader, before an upgrade, whether the new revision can start from the checkpoint.
 	CheckState func(context.Context, *privatepb.CheckStateRequest) (*privatepb.CheckStateResponse, error)
 }
 
@@ -94,22 +96,23 @@ func (m *Mesh) SetAddresses(addresses []string) {
 	}
 }
 
-// Whole reports whether there is a session with every peer.
-func (m *Mesh) Whole() bool {
+// Connected reports whether there is a session with every peer.
+func (m *Mesh) Connected() bool {
 	return !slices.ContainsFunc(m.links, func(l *link) bool { return l.index != m.cfg.Self && !l.up.Load() })
 }
 
-// HeardFrom returns the peers from which a message has arrived within the time between two pulses.
+// HeardFrom returns the peers from which a message has arrived within the last heartbeat period.
 func (m *Mesh) HeardFrom() (peers []uint32) {
 	for _, l := range m.links {
-		if at := time.Duration(l.heardAt.Load()); at > 0 && time.Since(l.created)-at < pulseEvery {
+		if at := time.Duration(l.heardAt.Load()); at > 0 && time.Since(l.created)-at < heartbeatEvery {
 			peers = append(peers, uint32(l.index))
 		}
 	}
 	return peers
 }
 
-// Run serves the lower workers on listener and dials the higher, until ctx ends. It closes listener.
+// Run accepts the workers of lower index on listener, and dials those of higher index, until ctx is cancelled. It
+// closes listener.
 func (m *Mesh) Run(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer m.sessions.Wait()
@@ -127,7 +130,7 @@ func (m *Mesh) Run(ctx context.Context, listener net.Listener) error {
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 		grpc.ReadBufferSize(wireBuffer), grpc.WriteBufferSize(wireBuffer),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pulseEvery, Timeout: silentPulses*pulseEvery - pulseEvery}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: heartbeatEvery, Timeout: missedHeartbeats*heartbeatEvery - heartbeatEvery}),
 		grpc.WaitForHandlers(true),
 	)...)
 	m.register(server)

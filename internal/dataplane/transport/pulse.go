@@ -1,7 +1,8 @@
 package transport
 
-// How each end of a link notices that the other is frozen or cut off. The accepting end has gRPC's pings. A dialling
-// end may not ping more often than every 10 s, so it listens instead, and the accepting end gives it something to hear.
+// This file lets each end of a link notice that the other is frozen or cut off. The accepting end uses gRPC's pings.
+// gRPC does not let a client ping more often than every 10 s, so the accepting end sends heartbeats, and the dialling
+// end watches for them.
 
 import (
 	"context"
@@ -13,26 +14,26 @@ import (
 )
 
 const (
-	pulseEvery = 2 * time.Second
-	// silentPulses is for how many pulses a peer may be silent before its stream is given up.
-	silentPulses = 3
+	heartbeatEvery = 2 * time.Second
+	// missedHeartbeats is for how many heartbeat periods a peer may be silent before its stream is closed.
+	missedHeartbeats = 3
 )
 
-// pulsingStream is the accepting end's stream.
-type pulsingStream struct {
+// heartbeatStream is the accepting end's stream. Its mutex lets the heartbeats and the session both send.
+type heartbeatStream struct {
 	stream
 	sending sync.Mutex
 }
 
-func (s *pulsingStream) SendMsg(m any) error {
+func (s *heartbeatStream) SendMsg(m any) error {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	return s.stream.SendMsg(m)
 }
 
-// pulse sends empty messages until ctx or the stream ends.
-func (s *pulsingStream) pulse(ctx context.Context) {
-	for beat := time.Tick(pulseEvery); ; {
+// sendHeartbeats sends empty messages until ctx is cancelled or the stream ends.
+func (s *heartbeatStream) sendHeartbeats(ctx context.Context) {
+	for beat := time.Tick(heartbeatEvery); ; {
 		select {
 		case <-beat:
 			if s.SendMsg(new([]byte)) != nil {
@@ -44,43 +45,43 @@ func (s *pulsingStream) pulse(ctx context.Context) {
 	}
 }
 
-// ear notes whether anything arrives on a dialled connection. It goes by bytes and not by messages, so that a large
-// one on a slow network is not taken for silence.
-type ear struct{ heard atomic.Bool }
+// silenceDetector records whether anything arrives on a dialled connection. It watches bytes rather than messages, so
+// that a large message on a slow network is not mistaken for silence.
+type silenceDetector struct{ heard atomic.Bool }
 
-func (e *ear) dial(ctx context.Context, address string) (net.Conn, error) {
+func (d *silenceDetector) dial(ctx context.Context, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return heardConn{conn, e}, nil
+	return watchedConn{conn, d}, nil
 }
 
-// listen returns when ctx ends or the peer has fallen silent. It counts its own beats and reads no clock, so that a
-// pause of this process is not held against the peer.
-func (e *ear) listen(ctx context.Context) error {
-	beat := time.Tick(pulseEvery)
-	for silent := 0; silent < silentPulses; {
+// awaitSilence returns when ctx is cancelled or the peer has fallen silent. It counts ticks instead of reading the
+// clock, so that a pause of this process is not blamed on the peer.
+func (d *silenceDetector) awaitSilence(ctx context.Context) error {
+	beat := time.Tick(heartbeatEvery)
+	for silent := 0; silent < missedHeartbeats; {
 		select {
 		case <-beat:
 			silent++
-			if e.heard.Swap(false) {
+			if d.heard.Swap(false) {
 				silent = 0
 			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	return fmt.Errorf("the peer has been silent for %v", silentPulses*pulseEvery)
+	return fmt.Errorf("the peer has been silent for %v", missedHeartbeats*heartbeatEvery)
 }
 
-type heardConn struct {
+type watchedConn struct {
 	net.Conn
-	ear *ear
+	detector *silenceDetector
 }
 
-func (c heardConn) Read(p []byte) (int, error) {
+func (c watchedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	c.ear.heard.Store(true)
+	c.detector.heard.Store(true)
 	return n, err
 }

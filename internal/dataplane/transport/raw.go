@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
-// keptBuffer is the largest buffer that is used again.
+// keptBuffer is the capacity above which a buffer is not reused.
 const keptBuffer = 4 << 20
 
 // frameCodec passes messages of type *[]byte through gRPC as they are, and encodes all others as protobuf.

@@ -11,8 +11,8 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// checkpointing completes what a topology says of its checkpoints with what the cluster does. There is no default
-// store: a folder of this host's would be lost to the topology at its first move.
+// checkpointing completes the topology's checkpoint settings with those in the supervisor's orders. There is no default
+// store, because the topology would lose a folder on this host as soon as it moved.
 func checkpointing(cfg recovery.Config, orders *privatepb.Orders) (recovery.Config, error) {
 	given := orders.GetCheckpoints()
 	cfg.Cluster, cfg.Epoch, cfg.Deployment = orders.GetClusterId(), orders.GetEpoch(), orders.GetDeployment()

@@ -29,16 +29,16 @@ import (
 const (
 	tokenKey      = "topo-worker-token"
 	reattachAfter = 250 * time.Millisecond
-	// lastWord is how long a worker that has stopped waits for its supervisor to take the last report.
-	lastWord = 2 * time.Second
+	// lastReportTimeout is how long a stopped worker waits for its supervisor to accept the last report.
+	lastReportTimeout = 2 * time.Second
 )
 
-// control is a worker's connection to its supervisor. One goroutine attaches and sends reports; while it is attached,
-// a second reads orders. A third attends to questions, such as a tap.
-type control struct {
-	orders   chan *privatepb.Orders // the newest that have not been read
+// supervisorConn is a worker's connection to its supervisor. One goroutine attaches and sends reports. While it is
+// attached, a second reads orders. A third answers inspection requests, such as a tap.
+type supervisorConn struct {
+	orders   chan *privatepb.Orders // the newest unread orders; newer ones replace them
 	refused  chan error             // the supervisor does not know this worker
-	lastExit poison.Exit            // of the worker's process before this one
+	lastExit poison.Exit            // how the worker's previous process ended
 
 	report  func() *topov1.WorkerReport
 	due     chan struct{}
@@ -49,14 +49,14 @@ type control struct {
 
 func attach(ctx context.Context, ticket string, report func() *topov1.WorkerReport, inspected *inspect.Worker,
 	log *slog.Logger,
-) (*control, error) {
+) (*supervisorConn, error) {
 	var t privatepb.Ticket
 	data, err := base64.StdEncoding.DecodeString(ticket)
 	if err = errors.Join(err, proto.Unmarshal(data, &t)); err != nil || t.GetTarget() == "" {
 		return nil, errors.New("the worker's ticket is not one that a supervisor gave")
 	}
 	conn, err := grpc.NewClient(t.GetTarget(),
-		endpoint.Expect(endpoint.NewTrust(pki.Worker, nil, nil), pki.Identity{}), // its supervisor is root or its own user
+		endpoint.Expect(endpoint.NewTrust(pki.Worker, nil, nil), pki.Identity{}), // the supervisor must run as root or as this user
 		grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 		grpc.WithConnectParams(grpc.ConnectParams{
@@ -66,7 +66,7 @@ func attach(ctx context.Context, ticket string, report func() *topov1.WorkerRepo
 	if err != nil {
 		return nil, fmt.Errorf("reaching the supervisor at %s: %w", t.GetTarget(), err)
 	}
-	c := &control{
+	c := &supervisorConn{
 		orders: make(chan *privatepb.Orders, 1), refused: make(chan error, 1), report: report,
 		due: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}), lastExit: poison.Killed,
 	}
@@ -89,7 +89,7 @@ func attach(ctx context.Context, ticket string, report func() *topov1.WorkerRepo
 	return c, nil
 }
 
-func (c *control) keepAttached(ctx context.Context, client privatepb.WorkerControlClient, log *slog.Logger) {
+func (c *supervisorConn) keepAttached(ctx context.Context, client privatepb.WorkerControlClient, log *slog.Logger) {
 	for previous := codes.OK; ; {
 		err := c.session(ctx, client)
 		select {
@@ -113,7 +113,7 @@ func (c *control) keepAttached(ctx context.Context, client privatepb.WorkerContr
 	}
 }
 
-func (c *control) session(ctx context.Context, client privatepb.WorkerControlClient) error {
+func (c *supervisorConn) session(ctx context.Context, client privatepb.WorkerControlClient) error {
 	stream, err := client.Attach(ctx)
 	if err != nil {
 		return err
@@ -137,7 +137,7 @@ func (c *control) session(ctx context.Context, client privatepb.WorkerControlCli
 		select {
 		case <-c.due:
 		case <-c.closing:
-			_ = errors.Join(stream.Send(c.report()), stream.CloseSend()) // Recv gives the cause of either
+			_ = errors.Join(stream.Send(c.report()), stream.CloseSend()) // if either fails, Recv reports why
 			return <-ended
 		case err := <-ended:
 			return err
@@ -147,14 +147,14 @@ func (c *control) session(ctx context.Context, client privatepb.WorkerControlCli
 }
 
 // requestReport has a report sent soon. It never blocks.
-func (c *control) requestReport() {
+func (c *supervisorConn) requestReport() {
 	wait.Wake(c.due)
 }
 
 // close sends a last report, if the supervisor is there to take it.
-func (c *control) close() {
+func (c *supervisorConn) close() {
 	close(c.closing)
-	defer time.AfterFunc(lastWord, c.cancel).Stop()
+	defer time.AfterFunc(lastReportTimeout, c.cancel).Stop()
 	<-c.closed
 	c.cancel()
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
-// firstTrust returns the credentials and the users of a worker's first orders.
+// firstTrust returns whom the worker trusts, from the credentials or the local users in its first orders.
 func firstTrust(orders *privatepb.Orders) (*endpoint.Trust, error) {
 	given := orders.GetCredentials()
 	if given == nil {
@@ -19,12 +19,12 @@ func firstTrust(orders *privatepb.Orders) (*endpoint.Trust, error) {
 	return endpoint.NewTrust(pki.Worker, creds, nil), err
 }
 
-// localUsers is everyone if the supervisor does not say who its cluster's users are.
+// localUsers returns the cluster's users from the orders, or everyone if the supervisor names none.
 func localUsers(orders *privatepb.Orders) *privatepb.LocalUsers {
 	return cmp.Or(orders.GetLocalUsers(), &privatepb.LocalUsers{Everyone: true})
 }
 
-// renewTrust takes those of later orders. After an error the worker must end, for its supervisor to start anew.
+// renewTrust updates trust from later orders. After an error the worker must exit, so that its supervisor restarts it.
 func renewTrust(trust *endpoint.Trust, orders *privatepb.Orders) error {
 	creds := trust.Credentials()
 	switch given := orders.GetCredentials(); {

@@ -12,8 +12,8 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// letterBackup returns the checkpoint store, which has a copy of the dead letters with or without state. It is nil if
-// neither the topology nor the supervisor names one.
+// letterBackup returns the checkpoint store, which keeps a copy of the dead letters even for a topology without state.
+// It returns nil if neither the topology nor the supervisor names a store.
 func letterBackup(cfg Config, orders *privatepb.Orders) (objects.Store, error) {
 	url := cmp.Or(cfg.Store, orders.GetCheckpoints().GetStore())
 	if url == "" {
@@ -25,9 +25,10 @@ func letterBackup(cfg Config, orders *privatepb.Orders) (objects.Store, error) {
 	return objects.Open(url)
 }
 
-// interlude returns engine.Config's TrialStamp for a revision without state. It asks the store, which may be nil, at its
-// first use: the revision before is still taking checkpoints while this one is staged.
-func interlude(store objects.Store, orders *privatepb.Orders) func(context.Context) (*deadletter.Stamp, error) {
+// trialStamp returns engine.Config.TrialStamp for a revision without state, or nil if the revision is not on trial or
+// store is nil. The function reads the store only at its first call, because the previous revision is still taking
+// checkpoints while this one is staged.
+func trialStamp(store objects.Store, orders *privatepb.Orders) func(context.Context) (*deadletter.Stamp, error) {
 	given := orders.GetCheckpoints()
 	if store == nil || given.GetRevision() <= given.GetAccepted() {
 		return nil
@@ -40,7 +41,7 @@ func interlude(store objects.Store, orders *privatepb.Orders) func(context.Conte
 		mu.Lock()
 		defer mu.Unlock()
 		if !known {
-			stamp, err = checkpoint.Interlude(ctx, store.Below(orders.GetTopology(), "checkpoints"), owner)
+			stamp, err = checkpoint.TrialStamp(ctx, store.Below(orders.GetTopology(), "checkpoints"), owner)
 			known = err == nil
 		}
 		return stamp, err

@@ -11,8 +11,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// forsakenCheck is how often a worker that is leaving looks for peers that have gone.
-const forsakenCheck = time.Second
+// peerPoll is how often a leaving worker checks whether its peers are still connected.
+const peerPoll = time.Second
 
 // fencedError ends a worker whose epoch is over.
 type fencedError struct{ epoch uint64 }
@@ -23,36 +23,37 @@ func (e fencedError) Error() string {
 
 func (fencedError) Unwrap() error { return fence.ErrDisplaced }
 
-// follow acts on the first orders and all later ones, and reports when the tasks have been built. Its error ends the
-// worker. Nothing else changes the worker's phase while it runs.
-func (w *worker) follow(ctx context.Context, first *privatepb.Orders, mesh *transport.Mesh) error {
-	err := w.obey(first, mesh)
+// followOrders applies the first orders and all later ones, and reports when the tasks have been built. An error from
+// it ends the worker. While it runs, nothing else changes the worker's phase.
+func (w *worker) followOrders(ctx context.Context, first *privatepb.Orders, mesh *transport.Mesh) error {
+	err := w.applyOrders(first, mesh)
 	checkpointed := w.firstCheckpoint
-	for ready, leave, whole := w.engine.Ready(), w.cfg.Leave, true; err == nil; {
+	for ready, leave, connected := w.runner.Ready(), w.cfg.Leave, true; err == nil; {
 		select {
-		case orders := <-w.control.orders:
+		case orders := <-w.supervisor.orders:
 			if err = renewTrust(w.trust, orders); err == nil {
-				err = w.obey(orders, mesh)
+				err = w.applyOrders(orders, mesh)
 			}
 		case <-ready:
 			ready = nil
 			w.advance(topov1.WorkerPhase_WORKER_PHASE_RUNNING)
-		case <-checkpointed: // which the cluster must remember
+		case <-checkpointed: // the cluster records that the topology has taken a checkpoint
 			checkpointed = nil
-			w.control.requestReport()
+			w.supervisor.requestReport()
 		case <-leave:
 			leave = nil
 			if len(first.GetWorkers()) > 1 {
 				w.leave(w.cfg.DrainTimeout)
-			} else { // with no peer to go on, its bolts can be flushed
-				w.engine.Drain(w.cfg.DrainTimeout)
+			} else { // no peer continues, so the bolts can be flushed
+				w.runner.Drain(w.cfg.DrainTimeout)
 				w.advance(topov1.WorkerPhase_WORKER_PHASE_DRAINING)
 			}
 		case <-w.leaving:
-			// A peer that stays away has most likely left too, and then the acks that are due will never come.
-			wasWhole := whole
-			if whole = mesh.Whole(); !whole && !wasWhole {
-				w.engine.Leave(0)
+			// A peer that is missing at two polls in a row has probably left too, so the pending acks will never
+			// arrive.
+			wasConnected := connected
+			if connected = mesh.Connected(); !connected && !wasConnected {
+				w.runner.Leave(0)
 			}
 		case <-ctx.Done():
 			return nil
@@ -61,9 +62,9 @@ func (w *worker) follow(ctx context.Context, first *privatepb.Orders, mesh *tran
 	return err
 }
 
-func (w *worker) obey(orders *privatepb.Orders, mesh *transport.Mesh) error {
+func (w *worker) applyOrders(orders *privatepb.Orders, mesh *transport.Mesh) error {
 	mesh.SetAddresses(orders.GetWorkers())
-	w.engine.SetSuccessors(orders.GetSuccessors())
+	w.runner.SetSuccessors(orders.GetSuccessors())
 	timeout := w.cfg.DrainTimeout
 	if orders.GetDrainTimeout() != nil {
 		timeout = orders.GetDrainTimeout().AsDuration()
@@ -74,35 +75,35 @@ func (w *worker) obey(orders *privatepb.Orders, mesh *transport.Mesh) error {
 		return fencedError{orders.GetEpoch()}
 	case topov1.Activity_ACTIVITY_STAND_BY:
 	case topov1.Activity_ACTIVITY_DRAIN:
-		w.engine.Drain(timeout)
-		if w.phase != topov1.WorkerPhase_WORKER_PHASE_DRAINING { // a task that hangs keeps the worker from its last report
-			time.AfterFunc(timeout, w.control.requestReport)
+		w.runner.Drain(timeout)
+		if w.phase != topov1.WorkerPhase_WORKER_PHASE_DRAINING { // a hung task would keep the worker from sending its last report
+			time.AfterFunc(timeout, w.supervisor.requestReport)
 		}
 		w.advance(topov1.WorkerPhase_WORKER_PHASE_DRAINING)
 	case topov1.Activity_ACTIVITY_LEAVE:
 		w.leave(timeout)
 	default:
-		w.engine.SetActive(activity != topov1.Activity_ACTIVITY_INACTIVE)
+		w.runner.SetActive(activity != topov1.Activity_ACTIVITY_INACTIVE)
 		w.advance(topov1.WorkerPhase_WORKER_PHASE_STARTING)
 	}
 	if activity != topov1.Activity_ACTIVITY_STAND_BY {
 		w.release()
 	}
-	if id := orders.GetReportId(); id != w.reportID { // read without the lock by its only writer
+	if id := orders.GetReportId(); id != w.reportID { // no lock is needed: only this goroutine writes reportID
 		w.update(func() { w.reportID = id })
 	}
 	return nil
 }
 
 func (w *worker) leave(timeout time.Duration) {
-	w.engine.Leave(timeout)
+	w.runner.Leave(timeout)
 	w.advance(topov1.WorkerPhase_WORKER_PHASE_DRAINING)
 	if w.leaving == nil {
-		w.leaving = time.Tick(forsakenCheck)
+		w.leaving = time.Tick(peerPoll)
 	}
 }
 
-// advance moves on to a phase, unless the worker is past it.
+// advance moves the worker to a phase, unless it is already past that phase.
 func (w *worker) advance(phase topov1.WorkerPhase) {
 	if phase > w.phase || w.phase == topov1.WorkerPhase_WORKER_PHASE_STANDING_BY {
 		w.update(func() { w.phase = phase })

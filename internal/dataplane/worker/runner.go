@@ -72,10 +72,10 @@ func (w *worker) runnerFor(orders *privatepb.Orders, guard *poison.Guard) (Runne
 		HostID: orders.GetHostId(), Dir: orders.GetDataDir(), LetterBackup: backup,
 		Claim: func() (string, error) { return orders.GetClusterId(), nil }, // a name runs once in a cluster
 		Log:   cfg.Log.With("topology", orders.GetTopology(), "worker", self),
-		Taps:  &w.inspected.Taps, Guard: guard, Lost: w.control.due,
+		Taps:  &w.inspected.Taps, Guard: guard, Lost: w.supervisor.due,
 	}
 	if cfg.Checkpoints == nil {
-		engineConfig.TrialStamp = interlude(backup, orders)
+		engineConfig.TrialStamp = trialStamp(backup, orders)
 		return NewRunner(engineConfig, nil)
 	}
 

@@ -1,8 +1,8 @@
 package worker
 
-// A revision is checked against the checkpoint twice while the old workers still run. Nimbus asks the running worker 0,
-// which serves a dry run too. The staged worker 0 then checks for itself, since the running one may have been down, and
-// since only the new program can run its own conversions and unmarshalling methods.
+// A new revision is checked against the checkpoint twice while the old workers still run. First nimbus asks the running
+// worker 0, which also serves a dry run. Then the staged worker 0 checks for itself, because the running one may have
+// been down, and because only the new program can run its own conversions and unmarshalling methods.
 
 import (
 	"cmp"
@@ -19,11 +19,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// stagedCheckWithin is well within the time that a revision has by default to be staged.
+// stagedCheckWithin bounds the check. It is well below the default time that a revision has to be staged.
 const stagedCheckWithin = 30 * time.Second
 
-// checkStaged returns the refusal that a worker which is to stand by would meet at its start. Any other trouble is left
-// to that start, which waits for a store that is away and falls back from a damaged checkpoint.
+// checkStaged returns the refusal that a worker on standby would meet when it starts. Other errors are only logged,
+// because the real start waits for an unavailable store and falls back from a damaged checkpoint.
 func (w *worker) checkStaged(ctx context.Context, orders *privatepb.Orders) error {
 	if w.stateful == nil || orders.GetWorker() != 0 || orders.GetActivity() != topov1.Activity_ACTIVITY_STAND_BY {
 		return nil
@@ -40,7 +40,7 @@ func (w *worker) checkStaged(ctx context.Context, orders *privatepb.Orders) erro
 	return nil
 }
 
-// stateChecker returns what serves privatepb.MeshServer's CheckState.
+// stateChecker returns the handler of the mesh's CheckState call. own is this worker's first orders.
 func (w *worker) stateChecker(own *privatepb.Orders,
 ) func(context.Context, *privatepb.CheckStateRequest) (*privatepb.CheckStateResponse, error) {
 	return func(ctx context.Context, req *privatepb.CheckStateRequest) (*privatepb.CheckStateResponse, error) {
@@ -51,7 +51,7 @@ func (w *worker) stateChecker(own *privatepb.Orders,
 		store := declared.Store
 		if w.stateful != nil {
 			w.stateful.Refresh(ctx)
-			if len(declared.States) == 0 { // it has no store, and leaves behind what is in this one
+			if len(declared.States) == 0 { // a revision without state abandons the state in the current store
 				store = w.cfg.Checkpoints.Store
 			}
 		}

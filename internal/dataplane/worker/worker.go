@@ -41,16 +41,16 @@ type Config struct {
 	Checkpoints *recovery.Config
 	Log         *slog.Logger
 	Ticket      string
-	// Leave, once closed, has the effect of ACTIVITY_LEAVE, or of ACTIVITY_DRAIN on a topology's only worker.
+	// Closing Leave has the effect of ACTIVITY_LEAVE or, on a topology's only worker, of ACTIVITY_DRAIN.
 	Leave <-chan struct{}
 }
 
-// worker is the state behind the reports.
+// worker holds the state of a worker's process, from which its reports are made.
 type worker struct {
-	cfg     Config
-	control *control
-	started time.Time
-	trust   *endpoint.Trust // from the orders
+	cfg        Config
+	supervisor *supervisorConn
+	started    time.Time
+	trust      *endpoint.Trust // from the orders
 
 	inspected inspect.Worker
 
@@ -64,24 +64,24 @@ type worker struct {
 
 	mu        sync.Mutex
 	displaced bool
-	engine    Runner
-	mesh      *transport.Mesh // set together with engine
+	runner    Runner
+	mesh      *transport.Mesh // set together with runner
 	address   string
 	phase     topov1.WorkerPhase
 	outcome   string
 	reportID  uint64
 }
 
-// Run is the life of a worker. The end of ctx cuts it short, as a kill would.
+// Run attaches to the supervisor, and runs the worker until it has stopped. Cancelling ctx aborts it, as a kill would.
 func Run(ctx context.Context, cfg Config) error {
 	w := &worker{cfg: cfg, started: time.Now(), released: make(chan struct{})}
 	w.phase, w.release = topov1.WorkerPhase_WORKER_PHASE_STARTING, sync.OnceFunc(func() { close(w.released) })
 	w.cfg.Log = w.inspected.Logger(cfg.Log)
 	var err error
-	if w.control, err = attach(ctx, cfg.Ticket, w.report, &w.inspected, cfg.Log); err != nil {
+	if w.supervisor, err = attach(ctx, cfg.Ticket, w.report, &w.inspected, cfg.Log); err != nil {
 		return err
 	}
-	defer w.control.close()
+	defer w.supervisor.close()
 
 	err = w.run(ctx)
 	phase, outcome := topov1.WorkerPhase_WORKER_PHASE_STOPPED, ""
@@ -103,21 +103,21 @@ func Run(ctx context.Context, cfg Config) error {
 func (w *worker) run(ctx context.Context) error {
 	var orders *privatepb.Orders
 	select {
-	case orders = <-w.control.orders:
-	case err := <-w.control.refused:
+	case orders = <-w.supervisor.orders:
+	case err := <-w.supervisor.refused:
 		return err
 	case <-w.cfg.Leave:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	guard := poison.New(orders.GetDataDir(), int(orders.GetWorker()), w.control.lastExit, w.cfg.Log)
-	eng, err := w.runnerFor(orders, guard)
+	guard := poison.New(orders.GetDataDir(), int(orders.GetWorker()), w.supervisor.lastExit, w.cfg.Log)
+	runner, err := w.runnerFor(orders, guard)
 	if err != nil {
 		return err
 	}
 	var savepoint func(context.Context) (string, error)
-	if stateful, ok := eng.(*recovery.Worker); ok {
+	if stateful, ok := runner.(*recovery.Worker); ok {
 		w.stateful, savepoint, w.firstCheckpoint = stateful, stateful.Savepoint, stateful.FirstCheckpoint()
 	}
 	if err := w.checkStaged(ctx, orders); err != nil {
@@ -137,7 +137,7 @@ func (w *worker) run(ctx context.Context) error {
 
 	peers := make([]transport.Endpoint, len(orders.GetWorkers()))
 	for i := range peers {
-		peers[i] = eng.Endpoint(i)
+		peers[i] = runner.Endpoint(i)
 	}
 	mesh := transport.New(transport.Config{
 		Deployment: orders.GetDeployment(), Epoch: orders.GetEpoch(), Self: int(orders.GetWorker()), Peers: peers,
@@ -145,25 +145,26 @@ func (w *worker) run(ctx context.Context) error {
 		Savepoint: savepoint, CheckState: w.stateChecker(orders),
 	})
 	w.update(func() {
-		w.engine, w.mesh, w.address = eng, mesh, listener.Addr().String()
+		w.runner, w.mesh, w.address = runner, mesh, listener.Addr().String()
 		if orders.GetActivity() == topov1.Activity_ACTIVITY_STAND_BY {
 			w.phase = topov1.WorkerPhase_WORKER_PHASE_STANDING_BY
 		}
 	})
 	helpers.Go(func() { cancel(mesh.Run(ctx, listener)) })
-	helpers.Go(func() { cancel(w.follow(ctx, orders, mesh)) })
+	helpers.Go(func() { cancel(w.followOrders(ctx, orders, mesh)) })
 
 	select {
 	case <-w.released:
-		return guard.Run(eng.Ready(), func() error { return eng.Run(ctx) })
-	case <-w.cfg.Leave: // it has nothing in hand yet
+		return guard.Run(runner.Ready(), func() error { return runner.Run(ctx) })
+	case <-w.cfg.Leave: // no task has started, so there is nothing to drain
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-// listen takes the given address, where peers may already expect this worker, or else any port of its host.
+// listen listens on the given address, where peers may already expect this worker. If that fails, it takes any free
+// port of the same host.
 func listen(ctx context.Context, address string) (net.Listener, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
@@ -176,12 +177,12 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 	return config.Listen(ctx, "tcp", net.JoinHostPort(host, "0"))
 }
 
-// update changes what the worker reports, and has a report sent.
+// update applies a change to the reported state under the lock, and requests a report.
 func (w *worker) update(change func()) {
 	w.mu.Lock()
 	change()
 	w.mu.Unlock()
-	w.control.requestReport()
+	w.supervisor.requestReport()
 }
 
 func (w *worker) report() *topov1.WorkerReport {
@@ -191,8 +192,8 @@ func (w *worker) report() *topov1.WorkerReport {
 		Pid: int64(os.Getpid()), Phase: w.phase, Address: w.address, Error: w.outcome,
 		ReportId: w.reportID, Started: timestamppb.New(w.started), Displaced: w.displaced,
 	}
-	if w.engine != nil {
-		r.Tasks, r.Problems, r.Checkpoints = w.engine.Reports(), w.engine.Problems(), w.engine.Checkpoints()
+	if w.runner != nil {
+		r.Tasks, r.Problems, r.Checkpoints = w.runner.Reports(), w.runner.Problems(), w.runner.Checkpoints()
 		r.HeardFrom = w.mesh.HeardFrom()
 	}
 	return r
