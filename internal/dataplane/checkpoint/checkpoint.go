@@ -51,7 +51,7 @@ type Checkpoint struct {
 	Claim bool `json:"claim,omitempty"`
 	// Lineage names the savepoint that this checkpoint descends from, if any.
 	Lineage string `json:"lineage,omitempty"`
-	// Letters is the checkpoint's position in the timeline of dead letters. See letters.go.
+	// Letters is the checkpoint's position in the timeline of dead letters. See deadletters.go.
 	Letters *deadletter.Timeline `json:"letters,omitempty"`
 	// Outstanding, in a savepoint, holds the dead letters that had been written and not replayed at its cut.
 	Outstanding []Part `json:"outstanding,omitempty"`
