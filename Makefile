@@ -19,8 +19,6 @@ TOOLS := $(CACHE)/topo/bin
 install = go version -m "$(TOOLS)/$(notdir $1)" 2>/dev/null | grep -q '^.mod.*[[:space:]]$2[[:space:]]' \
 	|| { echo "installing $(notdir $1) $2"; GOBIN="$(TOOLS)" go install $1@$2; }
 
-install-apidiff = $(call install,golang.org/x/exp/cmd/apidiff,v0.0.0-20261121134650-e1094eeca1b5)
-
 # Compiling buf takes minutes, so it comes from conda-forge, unless BUF names another.
 BUF_VERSION := 1.66.0
 BUF ?= $(CACHE)/topo/buf-$(BUF_VERSION)/bin/buf
@@ -28,9 +26,8 @@ install-buf = command -v "$(BUF)" >/dev/null || micromamba create --yes --quiet 
 	--prefix "$(CACHE)/topo/buf-$(BUF_VERSION)" buf=$(BUF_VERSION) && command -v "$(BUF)" >/dev/null \
 	|| { echo "cannot get buf: install micromamba, or name a buf with BUF=PATH" >&2; exit 1; }
 
-# The API that must keep working: the protos as one image, and each public package as Go's export data.
+# What must keep working: the protos as one image, and the Go API that the manual and the examples show.
 BASELINE := .ci/baseline
-PUBLIC    = go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/internal(/|$$)'
 
 # What only tests and benchmarks need is a module of its own, which keeps its requirements out of users' builds.
 SUITES := internal/test
@@ -63,32 +60,22 @@ vet: ## check formatting and vet, and that what does not use Kafka builds withou
 	$(ROOMY) CGO_ENABLED=0 go build ./cmd/topo ./examples/wordcount
 
 # The linter is built from source because conda-forge's 2.12 takes the methods of generic types for unused.
-lint: vet ## the same, then golangci-lint and the frozen API
+lint: vet ## the same, then golangci-lint and the compatibility check
 	@export $(ROOMY); $(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,v2.15.0)
 	$(ROOMY) "$(TOOLS)/golangci-lint" run
 	cd $(SUITES) && $(ROOMY) "$(TOOLS)/golangci-lint" run
 	@$(MAKE) --no-print-directory compatible
 
-# apidiff exits with 0 whatever it finds. Export data begins with its package's path.
-compatible: ## check that the Go API and the protos keep all that the baseline has
+compatible: ## check that released programs still build, and that the Go API and the protos keep what the baseline has
 	@$(install-buf)
 	"$(BUF)" lint proto
 	"$(BUF)" breaking proto --against $(BASELINE)/proto.binpb
-	@$(install-apidiff)
-	@status=0; for old in $(BASELINE)/*.export; do \
-		package=$$(head -n 1 "$$old") && broken=$$("$(TOOLS)/apidiff" -incompatible "$$old" "$$package") && test -z "$$broken" \
-		|| { printf '%s would break programs that use it:\n%s\n' "$$package" "$$broken" >&2; status=1; }; \
-	done; exit $$status
+	go -C $(SUITES) test -vet=off -count=1 -timeout 1h ./compat -check
 
-# -trimpath keeps this machine's paths out of the export data.
-baseline: ## make the present Go API and protos the baseline, so that what was added is checked too
+baseline: ## make the present protos, and the Go API that the manual and the examples now show, the baseline
 	@$(install-buf)
-	@$(install-apidiff)
-	@new=$$(mktemp -d) && trap 'rm -r "$$new"' EXIT && module=$$(go list -m) && packages=$$($(PUBLIC)) \
-	&& "$(BUF)" build proto --exclude-source-info -o "$$new/proto.binpb" \
-	&& for package in $$packages; do \
-		GOFLAGS=-trimpath "$(TOOLS)/apidiff" -w "$$new/$$(echo "$${package#$$module/}" | tr / -).export" "$$package" || exit; \
-	done && rm -rf $(BASELINE) && mkdir $(BASELINE) && cp "$$new"/* $(BASELINE)
+	"$(BUF)" build proto --exclude-source-info -o $(BASELINE)/proto.binpb
+	go -C $(SUITES) test -vet=off -count=1 ./compat -update
 
 dist: ## build the archives, the .deb files and their checksums in dist/ (PLATFORMS='linux/amd64 ...' chooses)
 	@deploy/build.sh $(PLATFORMS)
