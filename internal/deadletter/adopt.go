@@ -149,25 +149,21 @@ func (a *adoption) download(ctx context.Context, pieces []piece) error {
 		} else if err != nil {
 			return err
 		}
-		s, damage := p.scan(data)
-		for l, err := s.next(); !errors.Is(err, errEnd); l, err = s.next() {
-			if err != nil {
-				damage = err
-				continue
-			}
+		damage, err := p.scan(data, func(l Letter) error {
 			key := l.key()
 			if seen[key] || a.before[key] || a.known.Void(l.Written) {
-				continue
+				return nil
 			}
 			seen[key], a.taken = true, binary.BigEndian.AppendUint64(a.taken, uint64(key))
 			l.Nonce += a.salt
 			payload, err := stored.Marshal(&l)
-			if err == nil {
-				err = segment.add(payload)
-			}
 			if err != nil {
 				return err
 			}
+			return segment.add(payload)
+		})
+		if err != nil {
+			return err
 		}
 		if damage == nil {
 			a.read = append(a.read, p.String())

@@ -128,11 +128,11 @@ func (b *Backup) locked(ctx context.Context, f func(owner string) error) (err er
 	if b == nil {
 		return nil
 	}
-	path := registrationPath(b.dir)
-	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
+	dir := filepath.Dir(registrationPath(b.dir))
+	if err := durable.MkdirAll(dir); err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
 	if _, err := lock.TryLockContext(ctx, lockRetry); err != nil {
 		return err
 	}
@@ -190,6 +190,14 @@ func (b *Backup) sync(ctx context.Context, owner string) error {
 	return b.delete(ctx, append(surplus, obsolete...))
 }
 
+// create writes an object. The object exists already if an earlier try succeeded and its answer was lost.
+func (b *Backup) create(ctx context.Context, name string, data []byte) error {
+	if err := b.objects.Create(ctx, name, data); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
 func (b *Backup) delete(ctx context.Context, names []string) error {
 	for _, name := range names {
 		if err := b.objects.Delete(ctx, name); err != nil {
@@ -212,8 +220,7 @@ func (b *Backup) upload(ctx context.Context, p piece, chains map[generation][]pi
 			return err
 		}
 		if data != nil {
-			// The name exists if the answer to an earlier try was lost.
-			if err := b.objects.Create(ctx, chain[len(chain)-1].String(), data); err != nil && !errors.Is(err, fs.ErrExist) {
+			if err := b.create(ctx, chain[len(chain)-1].String(), data); err != nil {
 				return err
 			}
 		}
@@ -227,7 +234,7 @@ func (b *Backup) upload(ctx context.Context, p piece, chains map[generation][]pi
 // nextPiece returns the chain that covers p's segment, and the bytes of its last piece if that has yet to be written.
 func nextPiece(dir string, p piece, chains map[generation][]piece) (chain []piece, data []byte, err error) {
 	err = locked(dir, func() error { // so that the file has no half of an Append
-		file, err := os.Open(filepath.Join(dir, p.segment.String()))
+		file, err := os.Open(p.segment.path(dir))
 		if err != nil {
 			return err
 		}
@@ -275,7 +282,7 @@ func (b *Backup) Publish(ctx context.Context, t Timeline) error {
 	if err != nil {
 		return err
 	}
-	if err := b.objects.Create(ctx, timelineName(t), data); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := b.create(ctx, timelineName(t), data); err != nil {
 		return err
 	}
 	names, err := b.objects.List(ctx)

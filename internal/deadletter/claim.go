@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/gofrs/flock"
@@ -110,12 +109,11 @@ type Claim struct {
 }
 
 func tryClaim(queue string, name segmentName) (*Claim, error) {
-	path := filepath.Join(queue, name.String())
-	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	lock := flock.New(name.path(queue), flock.SetFlag(os.O_RDONLY))
 	if free, err := lock.TryLock(); !free {
 		return nil, unlessGone(err)
 	}
-	scanner, err := openScanner(path, name.marker)
+	scanner, err := openScanner(queue, name)
 	if err != nil {
 		return nil, errors.Join(unlessGone(err), lock.Unlock())
 	}
@@ -224,10 +222,9 @@ func (c *Claim) dropOriginals() error {
 
 func (c *Claim) removeDone() error {
 	s := sieve{dir: c.dir}
-	finished := drop
 	interlude := c.queue.interlude
 	if c.queue.timeline != nil || interlude != nil {
-		s.moveTo, finished = ReplayedDir(c.queue.store), move
+		s.moveTo = ReplayedDir(c.queue.store)
 	}
 	if interlude == nil && c.ended && !c.damaged && !slices.ContainsFunc(c.letters, func(p progress) bool { return p != done }) {
 		return c.removeWhole(s.moveTo)
@@ -244,9 +241,9 @@ func (c *Claim) removeDone() error {
 			}
 			l.Replayed = interlude
 			return move
-		case c.letters[index] == done:
-			return finished
-		case c.letters[index] == needless:
+		case c.letters[index] == done && c.queue.timeline != nil:
+			return move
+		case c.letters[index] == done, c.letters[index] == needless:
 			return drop
 		}
 		return keep
@@ -257,7 +254,7 @@ func (c *Claim) removeDone() error {
 
 // removeWhole moves the segment to another folder, or deletes it if that is empty.
 func (c *Claim) removeWhole(moveTo string) error {
-	path := filepath.Join(c.dir, c.Name())
+	path := c.name.path(c.dir)
 	if moveTo == "" {
 		return durable.Remove(path)
 	}
@@ -265,7 +262,7 @@ func (c *Claim) removeWhole(moveTo string) error {
 		return err
 	}
 	// It needs no sync: the stamps say the same in either folder.
-	return unlessGone(os.Rename(path, filepath.Join(moveTo, c.Name())))
+	return unlessGone(os.Rename(path, c.name.path(moveTo)))
 }
 
 // abandon gives up the claim, and leaves the segment as it is.

@@ -7,27 +7,25 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	"github.com/topo/topo/internal/base/durable"
+	"github.com/topo/topo/internal/storage/disk"
 )
 
 // A span is the place of a record in its segment.
 type span struct{ from, to int64 }
 
-func noRoom(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
-}
+func noRoom(err error) bool { return disk.IsFull(err) || errors.Is(err, syscall.EFBIG) }
 
 func isBlank(payload []byte) bool { return len(bytes.TrimLeft(payload, "\x00")) == 0 }
 
 // blank erases records of a segment. The caller holds the folder's lock. A crash can damage only those records.
 func blank(dir string, name segmentName, records []span) error {
 	// A backup takes a file of the same name and size for unchanged, so the segment gets another name.
-	old := filepath.Join(dir, name.String())
+	old := name.path(dir)
 	name.start = max(name.start-1, 0)
-	path := filepath.Join(dir, name.String())
+	path := name.path(dir)
 	if err := os.Rename(old, path); err != nil {
 		return err
 	}

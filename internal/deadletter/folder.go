@@ -1,6 +1,8 @@
 package deadletter
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,6 +42,24 @@ func segments(dir string) ([]segmentName, error) {
 	return names, unlessGone(err)
 }
 
+// eachSegment calls f for each segment of a folder, until f fails or ctx ends, and returns the sum of f's results. It
+// holds the folder's lock during each call, and lets writers in between the calls.
+func eachSegment(ctx context.Context, dir string, f func(segmentName) (int, error)) (total int, _ error) {
+	names, err := segments(dir)
+	for _, name := range names {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			break
+		}
+		err = locked(dir, func() error {
+			n, err := f(name)
+			total += n
+			return err
+		})
+	}
+	return total, err
+}
+
+// unlessGone returns err, or nil if err only says that a file or an object does not exist.
 func unlessGone(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -47,15 +67,26 @@ func unlessGone(err error) error {
 	return err
 }
 
-// Size returns the bytes in a folder's segments. Those of its queue are apart, so that a replay can always fail again.
-func Size(dir string) (total int64, err error) {
+// segmentSizes returns the size of each segment in a folder.
+func segmentSizes(dir string) (map[segmentName]int64, error) {
 	names, err := segments(dir)
+	sizes := map[segmentName]int64{}
 	for _, name := range names {
-		info, statErr := os.Stat(filepath.Join(dir, name.String()))
+		info, statErr := os.Stat(name.path(dir))
 		if statErr == nil {
-			total += info.Size()
+			sizes[name] = info.Size()
 		}
 		err = errors.Join(err, unlessGone(statErr))
+	}
+	return sizes, err
+}
+
+// Size returns the bytes in a folder's segments. A store's size does not include its queue, so a replayed letter that
+// fails again always finds room.
+func Size(dir string) (total int64, _ error) {
+	sizes, err := segmentSizes(dir)
+	for _, size := range sizes {
+		total += size
 	}
 	return total, err
 }

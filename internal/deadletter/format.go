@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash/crc32"
+	"path/filepath"
 	"regexp"
 	"strconv"
 
@@ -50,6 +51,8 @@ type segmentName struct {
 func (n segmentName) String() string {
 	return fmt.Sprintf("%019d-%x-%08x%s", n.start, n.marker, n.serial, suffix)
 }
+
+func (n segmentName) path(dir string) string { return filepath.Join(dir, n.String()) }
 
 var namePattern = regexp.MustCompile(`^([0-9]{19})-([0-9a-f]{16})-([0-9a-f]{8})\.letters$`)
 

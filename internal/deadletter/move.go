@@ -5,27 +5,30 @@ package deadletter
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 
 	"github.com/topo/topo/internal/base/durable"
 )
 
-// Evacuate empties the store in dir, which no worker may be using, and returns how many letters it moved. Each stored
-// segment is passed to stored, and each queued one to queued; they must make it durable elsewhere, with Receive.
-func Evacuate(ctx context.Context, dir string, stored, queued func(name string, content io.Reader) error) (int, error) {
-	total := 0
-	for from, send := range map[string]func(string, io.Reader) error{dir: stored, QueueDir(dir): queued} {
-		names, err := segments(from)
-		for i := 0; i < len(names) && err == nil; i++ {
-			err = errors.Join(ctx.Err(), locked(from, func() error {
-				n, err := sendAway(from, names[i], send)
-				total += n
-				return err
-			}))
-		}
+// A Sender makes a segment durable on another host, which calls Receive with the same name and content.
+type Sender = func(name string, content io.Reader) error
+
+// HandOver moves each unclaimed segment in the queue of the store in dir to another host. It holds the segment's claim
+// meanwhile and not the folder's lock, so workers can go on replaying the other segments.
+func HandOver(ctx context.Context, dir string, send Sender) error {
+	return eachUnclaimed(ctx, dir, func(c *Claim) error {
+		_, err := moveSegment(c.dir, c.name, send)
+		return err
+	})
+}
+
+// Evacuate moves all stored and queued segments of the store in dir to another host, and returns how many letters that
+// was. No worker may be using the store, so it ignores claims.
+func Evacuate(ctx context.Context, dir string, stored, queued Sender) (total int, _ error) {
+	for from, send := range map[string]Sender{dir: stored, QueueDir(dir): queued} {
+		n, err := eachSegment(ctx, from, func(name segmentName) (int, error) { return moveSegment(from, name, send) })
+		total += n
 		if err != nil {
 			return total, err
 		}
@@ -33,23 +36,23 @@ func Evacuate(ctx context.Context, dir string, stored, queued func(name string, 
 	return total, nil
 }
 
-// sendAway moves one segment, damaged parts and all, and returns how many letters can be read in it.
-func sendAway(dir string, name segmentName, send func(string, io.Reader) error) (letters int, err error) {
-	path := filepath.Join(dir, name.String())
-	scanner, err := openScanner(path, name.marker)
+// moveSegment sends a segment, including any damaged parts, and then deletes it. It returns the number of readable
+// letters in the segment. The caller holds the folder's lock or the segment's claim.
+func moveSegment(dir string, name segmentName, send Sender) (letters int, _ error) {
+	s, err := openScanner(dir, name)
 	if err != nil {
 		return 0, unlessGone(err)
 	}
-	defer scanner.close()
-	if err := send(name.String(), scanner.whole()); err != nil {
+	defer s.close()
+	if err := send(name.String(), io.NewSectionReader(s.content, 0, s.size)); err != nil {
 		return 0, err
 	}
-	for _, err := scanner.next(); !errors.Is(err, errEnd); _, err = scanner.next() {
+	for _, err := range s.all {
 		if err == nil {
 			letters++
 		}
 	}
-	return letters, durable.Remove(path)
+	return letters, durable.Remove(s.path)
 }
 
 // Receive puts a segment from HandOver or Evacuate in dir, a store or its queue, whole and durably or not at all. If it

@@ -5,7 +5,7 @@ package deadletter
 // tree. A letter that leaves no note has succeeded.
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,17 +26,11 @@ func Outcome(root uint64, late bool) Letter {
 // ForgetOutcomes deletes old notes from the store in dir.
 func ForgetOutcomes(dir string) error {
 	dir = OutcomeDir(dir)
-	names, err := segments(dir)
-	if len(names) == 0 {
-		return err
-	}
-	return locked(dir, func() (err error) {
-		for _, name := range names {
-			path := filepath.Join(dir, name.String())
-			if info, statErr := os.Stat(path); statErr == nil && time.Since(info.ModTime()) > outcomeLife {
-				err = errors.Join(err, os.Remove(path))
-			}
+	_, err := eachSegment(context.Background(), dir, func(name segmentName) (int, error) {
+		if info, err := os.Stat(name.path(dir)); err == nil && time.Since(info.ModTime()) > outcomeLife {
+			return 0, os.Remove(name.path(dir))
 		}
-		return err
+		return 0, nil
 	})
+	return err
 }

@@ -51,15 +51,24 @@ func (p piece) String() string {
 		strings.TrimSuffix(p.segment.String(), suffix), p.inode, p.from, p.to, url.PathEscape(p.host), pieceSuffix)
 }
 
-// scan returns a scanner of the piece's content, and an error if that is cut short.
-func (p piece) scan(data []byte) (_ *scanner, damage error) {
+// scan calls f with each readable letter in data, the piece's content, and stops at f's first error. damage reports a
+// part of the piece that is unreadable or missing.
+func (p piece) scan(data []byte, f func(Letter) error) (damage, _ error) {
 	if size := int64(len(data)); size < p.to-p.from {
 		damage = &DamageError{Path: p.String(), Offset: size, Length: p.to - p.from - size}
 	}
 	if p.from > 0 {
 		data = append(header(), data...)
 	}
-	return &scanner{content: bytes.NewReader(data), path: p.String(), marker: p.segment.marker, size: int64(len(data))}, damage
+	s := scanner{content: bytes.NewReader(data), path: p.String(), marker: p.segment.marker, size: int64(len(data))}
+	for l, err := range s.all {
+		if err != nil {
+			damage = err
+		} else if err := f(l); err != nil {
+			return nil, err
+		}
+	}
+	return damage, nil
 }
 
 func parsePiece(name string) (p piece, ok bool) {

@@ -6,16 +6,12 @@ package deadletter
 import (
 	"context"
 	"errors"
-	"io"
-	"path/filepath"
-
-	"github.com/topo/topo/internal/base/durable"
 )
 
 // PurgeQueue deletes the letters that match from the queue of the store in dir, but for those in claimed segments. It
 // returns how many.
 func PurgeQueue(ctx context.Context, dir string, match func(Letter) bool) (total int, err error) {
-	err = eachFree(ctx, dir, func(c *Claim) error {
+	err = eachUnclaimed(ctx, dir, func(c *Claim) error {
 		n, err := sieve{dir: c.dir, judge: dropping(match), purges: true}.sift(c.name)
 		total += n
 		return err
@@ -23,21 +19,8 @@ func PurgeQueue(ctx context.Context, dir string, match func(Letter) bool) (total
 	return total, err
 }
 
-// HandOver passes each free segment in the queue of the store in dir to send, and deletes it if send returns nil. So
-// send must have made it durable elsewhere, with Receive. A crash may leave a segment in both places.
-func HandOver(ctx context.Context, dir string, send func(name string, content io.Reader) error) error {
-	return eachFree(ctx, dir, func(c *Claim) error {
-		if err := send(c.Name(), c.scanner.whole()); err != nil {
-			return err
-		}
-		return locked(c.dir, func() error {
-			return durable.Remove(filepath.Join(c.dir, c.Name()))
-		})
-	})
-}
-
-// eachFree claims each free segment of a queue in turn, for as long as f takes.
-func eachFree(ctx context.Context, dir string, f func(*Claim) error) error {
+// eachUnclaimed claims each free segment of a queue in turn, for as long as f takes.
+func eachUnclaimed(ctx context.Context, dir string, f func(*Claim) error) error {
 	queue := NewQueue(dir)
 	for ctx.Err() == nil {
 		c, err := queue.Claim()

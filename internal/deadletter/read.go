@@ -87,7 +87,7 @@ func (m *merge) run() bool {
 			continue
 		}
 		start := time.Unix(0, name.start)
-		if !m.emitWhile(func(t time.Time) bool { return !t.After(start) }) || !m.add(path, name.marker) {
+		if !m.emitWhile(func(t time.Time) bool { return !t.After(start) }) || !m.add(name) {
 			return false
 		}
 	}
@@ -99,8 +99,8 @@ func (m *merge) report(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || m.yield(Letter{}, fmt.Errorf("read dead letters: %w", err))
 }
 
-func (m *merge) add(path string, mark marker) bool {
-	sc, err := openScanner(path, mark)
+func (m *merge) add(name segmentName) bool {
+	sc, err := openScanner(m.dir, name)
 	if err != nil {
 		return m.report(err)
 	}
@@ -125,18 +125,16 @@ func (m *merge) emitWhile(due func(time.Time) bool) bool {
 
 // advance loads the next letter of s, or closes s at its end.
 func (m *merge) advance(s *source) bool {
-	for {
-		var err error
-		s.head, err = s.next()
-		switch {
-		case err == nil:
+	for l, err := range s.all {
+		if err == nil {
+			s.head = l
 			return true
-		case errors.Is(err, errEnd):
-			s.close()
-			m.open = slices.DeleteFunc(m.open, func(o *source) bool { return o == s })
-			return true
-		case !m.report(err):
+		}
+		if !m.report(err) {
 			return false
 		}
 	}
+	s.close()
+	m.open = slices.DeleteFunc(m.open, func(other *source) bool { return other == s })
+	return true
 }

@@ -3,7 +3,6 @@ package deadletter
 import (
 	"context"
 	"os"
-	"path/filepath"
 	"slices"
 )
 
@@ -99,7 +98,7 @@ func dropVoid(ctx context.Context, dir string, t Timeline) error {
 // firstStamp returns the first stamp that stampOf finds in a segment's leading letters, or nil.
 func firstStamp(dir string, name segmentName, stampOf func(Letter) *Stamp) *Stamp {
 	const leading = 16
-	s, err := openScanner(filepath.Join(dir, name.String()), name.marker)
+	s, err := openScanner(dir, name)
 	if err != nil {
 		return nil
 	}

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 
 	"github.com/google/renameio/v2"
 
@@ -52,26 +51,10 @@ type sieve struct {
 
 // siftAll sifts every segment, and returns how many letters did not stay as they were. It keeps those that are
 // appended meanwhile.
-func (s sieve) siftAll(ctx context.Context) (total int, err error) {
-	names, err := segments(s.dir)
-	// A letter that fails again may be appended to a segment whose turn has yet to come.
-	sizes := make([]int64, len(names))
-	for i, name := range names {
-		if info, statErr := os.Stat(filepath.Join(s.dir, name.String())); statErr == nil {
-			sizes[i] = info.Size()
-		}
-	}
-	for i := 0; i < len(names) && err == nil; i++ {
-		if ctx.Err() != nil {
-			return total, ctx.Err()
-		}
-		err = locked(s.dir, func() error {
-			n, err := s.rewrite(names[i], sizes[i])
-			total += n
-			return err
-		})
-	}
-	return total, err
+func (s sieve) siftAll(ctx context.Context) (int, error) {
+	// A replayed letter that fails again may be appended to a segment that has not been rewritten yet. It must stay.
+	sizes, _ := segmentSizes(s.dir) // eachSegment reports an unreadable folder
+	return eachSegment(ctx, s.dir, func(name segmentName) (int, error) { return s.rewrite(name, sizes[name]) })
 }
 
 // sift sifts one segment, and returns how many letters did not stay as they were.
@@ -87,8 +70,7 @@ const wholeSegment = 1<<63 - 1
 
 // rewrite judges the letters that end within the first `within` bytes of a segment. The caller holds the folder's lock.
 func (s sieve) rewrite(name segmentName, within int64) (int, error) {
-	path := filepath.Join(s.dir, name.String())
-	scanner, err := openScanner(path, name.marker)
+	scanner, err := openScanner(s.dir, name)
 	if err != nil {
 		return 0, unlessGone(err)
 	}
@@ -101,7 +83,7 @@ func (s sieve) rewrite(name segmentName, within int64) (int, error) {
 	affected, damaged := 0, false
 	var dropped []span
 	var full error // why the kept letters cannot be written, in a purge
-	for l, err := scanner.next(); !errors.Is(err, errEnd); l, err = scanner.next() {
+	for l, err := range scanner.all {
 		if err != nil {
 			damaged = true
 			continue
@@ -138,7 +120,7 @@ func (s sieve) rewrite(name segmentName, within int64) (int, error) {
 		return 0, nil
 	}
 	if damaged { // what could not be read may yet be recovered by hand
-		if err := os.Link(path, path+"."+NewID()+".damaged"); err != nil {
+		if err := os.Link(scanner.path, scanner.path+"."+NewID()+".damaged"); err != nil {
 			return 0, err
 		}
 	}
@@ -148,7 +130,7 @@ func (s sieve) rewrite(name segmentName, within int64) (int, error) {
 		}
 	}
 	if kept.file == nil && full == nil {
-		return affected, durable.Remove(path)
+		return affected, durable.Remove(scanner.path)
 	}
 	if full == nil && s.purges {
 		full = kept.sync()
@@ -176,8 +158,7 @@ func (d *draft) open() (err error) {
 	if err := durable.MkdirAll(d.dir); err != nil {
 		return err
 	}
-	path := filepath.Join(d.dir, d.name.String())
-	if d.file, err = renameio.NewPendingFile(path, renameio.WithTempDir(d.dir)); err != nil {
+	if d.file, err = renameio.NewPendingFile(d.name.path(d.dir), renameio.WithTempDir(d.dir)); err != nil {
 		return err
 	}
 	d.out = bufio.NewWriterSize(d.file, 64<<10)
@@ -230,7 +211,7 @@ func (d *draft) commit() error {
 // commitNew is commit for a segment that an earlier try may have left. That one stays, since a worker may have begun on it.
 func (d *draft) commitNew() error {
 	return locked(d.dir, func() error {
-		_, err := os.Stat(filepath.Join(d.dir, d.name.String()))
+		_, err := os.Stat(d.name.path(d.dir))
 		if errors.Is(err, fs.ErrNotExist) {
 			return d.commit()
 		}

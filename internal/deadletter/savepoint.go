@@ -93,27 +93,21 @@ func (c *census) pass(ctx context.Context) (complete bool, _ error) {
 }
 
 func (c *census) readPiece(p piece, data []byte, taken map[recordKey]bool) error {
-	s, damage := p.scan(data)
-	for l, err := s.next(); !errors.Is(err, errEnd); l, err = s.next() {
-		if err != nil {
-			damage = err
-			continue
-		}
-		// Of two copies of a record, the one that has come further sorts first.
+	damage, err := p.scan(data, func(l Letter) error {
+		// If a record is in two folders, the copy that has moved further is listed first, and decides.
 		if taken[l.key()] || c.records[l.key()] {
-			continue
+			return nil
 		}
 		c.records[l.key()] = true
 		if c.isOutstanding(l, p.folder) && c.letters.Add(l.identity()) {
-			if err := c.take(l); err != nil {
-				return err
-			}
+			return c.take(l)
 		}
-	}
+		return nil
+	})
 	if damage != nil {
 		c.damaged(damage)
 	}
-	return nil
+	return err
 }
 
 func (c *census) isOutstanding(l Letter, folder int) bool {

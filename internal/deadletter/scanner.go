@@ -44,7 +44,8 @@ type scanner struct {
 	aheadAt int64
 }
 
-func openScanner(path string, m marker) (*scanner, error) {
+func openScanner(dir string, name segmentName) (*scanner, error) {
+	path := name.path(dir)
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func openScanner(path string, m marker) (*scanner, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &scanner{content: file, path: path, marker: m, size: info.Size()}, nil
+	return &scanner{content: file, path: path, marker: name.marker, size: info.Size()}, nil
 }
 
 func (s *scanner) close() {
@@ -62,8 +63,15 @@ func (s *scanner) close() {
 	}
 }
 
-// whole returns all of the segment's bytes.
-func (s *scanner) whole() io.Reader { return io.NewSectionReader(s.content, 0, s.size) }
+// all yields the remaining results of next, up to the end of the segment.
+func (s *scanner) all(yield func(Letter, error) bool) {
+	for {
+		l, err := s.next()
+		if errors.Is(err, errEnd) || !yield(l, err) {
+			return
+		}
+	}
+}
 
 // next returns the next letter, or an error for what it had to skip, or errEnd. It always moves forward.
 func (s *scanner) next() (Letter, error) {

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	mathrand "math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -126,7 +125,7 @@ func (w *Writer) Close() error {
 func (w *Writer) release() error {
 	s := w.segment
 	w.segment = nil
-	return s.close()
+	return s.file.Close()
 }
 
 // A liveSegment is the file that a Writer appends to.
@@ -137,14 +136,13 @@ type liveSegment struct {
 
 // createSegment makes an empty segment whose name is durable.
 func createSegment(dir string, name segmentName) (*liveSegment, error) {
-	path := filepath.Join(dir, name.String())
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	file, err := os.OpenFile(name.path(dir), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	s := &liveSegment{file: file}
 	if err := durable.SyncDir(dir); err != nil {
-		return nil, errors.Join(err, s.undo(), s.close())
+		return nil, errors.Join(err, s.undo(), s.file.Close())
 	}
 	return s, nil
 }
@@ -177,5 +175,3 @@ func (s *liveSegment) undo() error {
 	}
 	return s.file.Truncate(s.size)
 }
-
-func (s *liveSegment) close() error { return s.file.Close() }
