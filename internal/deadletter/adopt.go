@@ -1,8 +1,9 @@
 package deadletter
 
-// A host that seems lost may come back, or may never have stopped. So whoever adopts its letters leaves a list of them in
-// the backup, and the host deletes those from its folder at its next Sync. The adopted copies get new nonces, so no list
-// ever names the only copy of a letter, whoever adopts from whom.
+// A host that seems lost may come back, or may never have stopped. The host that adopts its letters therefore leaves a
+// list of them in the backup, and the original host deletes the listed records from its folder at its next Sync.
+// Adopted copies get new nonces, so a list never names the only copy of a letter, even if two hosts adopt from each
+// other.
 
 import (
 	"context"
@@ -16,20 +17,20 @@ import (
 	"github.com/topo/topo/internal/encoding/stored"
 )
 
-// A Share is how much of another folder's letters is adopted.
+// A Share says which of another folder's letters are adopted.
 type Share uint8
 
 const (
 	// None is for a host that still serves its letters.
 	None Share = iota
-	// Stored leaves the queue, which a worker there may still be replaying.
+	// Stored adopts only the stored letters, since a worker on that host may still be replaying its queue.
 	Stored
 	// All is for a folder that no worker uses.
 	All
 )
 
-// Own returns the argument of Adopt that takes only what the host's own earlier folders have left, which have been lost.
-// A topology that runs standalone has the empty host, and so leaves alone the letters of a cluster.
+// Own returns an argument for Adopt that adopts only from the host's own earlier folders, which have been lost. A
+// standalone topology has the empty host, so it never adopts the letters of a cluster.
 func Own(host string) func(string) Share {
 	return func(other string) Share {
 		if other == host {
@@ -41,14 +42,14 @@ func Own(host string) func(string) Share {
 
 // A Survey is what Adopt has seen in the backup.
 type Survey struct {
-	// InUse says that it has some object, so the topology does use this checkpoint store.
+	// InUse is true if the backup has any object, which proves that the topology uses this checkpoint store.
 	InUse bool
-	// Left has the hosts whose stored or queued letters are not all in this folder now.
+	// Left holds the hosts that still have stored or queued letters which were not adopted.
 	Left map[string]bool
 }
 
-// Adopt is Sync, and then moves into this folder the letters that other folders have left in the backup. shareOf says
-// which, by the host that had the folder.
+// Adopt does a Sync, and then moves into this folder the letters that other folders have left in the backup. shareOf
+// selects the letters by the host that had the folder.
 func (b *Backup) Adopt(ctx context.Context, shareOf func(host string) Share) (Survey, error) {
 	survey := Survey{Left: map[string]bool{}}
 	err := b.locked(ctx, func(owner string) error {
@@ -92,11 +93,11 @@ func (b *Backup) Recover(ctx context.Context) error {
 // An adoption takes the letters of one other folder.
 type adoption struct {
 	*Backup
-	salt   uint64             // makes the new nonces and markers, alike in each try
+	salt   uint64             // derives the new nonces and markers, which must be the same in each try
 	known  timelines          // of the adopting store
 	before map[recordKey]bool // the records that earlier adoptions took
-	taken  []byte             // the keys of those that this one takes
-	read   []string           // the pieces that it has read whole
+	taken  []byte             // the keys of the records that this adoption takes
+	read   []string           // the names of the pieces that were read without damage
 	damage error
 }
 
@@ -133,11 +134,11 @@ func (b *Backup) adopt(ctx context.Context, owner string, pieces []piece, names 
 	return errors.Join(b.delete(ctx, a.read), a.damage)
 }
 
-// download makes a segment of the pieces of one generation, which may overlap or leave gaps.
+// download builds a local segment from the pieces of one generation. The pieces may overlap or leave gaps.
 func (a *adoption) download(ctx context.Context, pieces []piece) error {
 	slices.SortFunc(pieces, func(p, q piece) int { return int(p.from - q.from) })
 	first := pieces[0]
-	segment := draft{dir: folders[first.folder].in(a.dir), name: first.segment}
+	segment := pendingSegment{dir: folders[first.folder].in(a.dir), name: first.segment}
 	defer segment.discard()
 	seen := map[recordKey]bool{}
 	// The name depends on the pieces, so a try that finds more letters does not replace the segment of an earlier one.
@@ -189,7 +190,7 @@ func (b *Backup) takenFrom(ctx context.Context, owner string, names []string) (m
 			return nil, nil, err
 		}
 		lists = append(lists, name)
-		if len(data)%8 != 4 || !sealed(data) { // the letters of a damaged list are in two places, and none is lost
+		if len(data)%8 != 4 || !sealed(data) { // ignoring a damaged list duplicates letters, but loses none
 			continue
 		}
 		for key := range slices.Chunk(data[:len(data)-4], 8) {
@@ -199,7 +200,8 @@ func (b *Backup) takenFrom(ctx context.Context, owner string, names []string) (m
 	return keys, lists, nil
 }
 
-// dropTaken deletes from the folder the records that other hosts have adopted. It returns the lists that are done with.
+// dropTaken deletes from the folder the records that other hosts have adopted. It returns the names of the lists that
+// are no longer needed.
 func (b *Backup) dropTaken(ctx context.Context, owner string, names []string) ([]string, error) {
 	keys, lists, err := b.takenFrom(ctx, owner, names)
 	if len(lists) == 0 {
@@ -210,7 +212,7 @@ func (b *Backup) dropTaken(ctx context.Context, owner string, names []string) ([
 	_, queueErr := PurgeQueue(ctx, b.dir, taken)
 	_, replayedErr := Purge(ctx, ReplayedDir(b.dir), taken)
 	claimed, err := Claimed(b.dir)
-	if claimed { // some may be left
+	if claimed { // a claimed segment may still hold adopted records
 		lists = nil
 	}
 	return lists, errors.Join(storeErr, queueErr, replayedErr, err)

@@ -23,13 +23,14 @@ import (
 // BackupFolder is the folder, beside a topology's checkpoints, that has the copies of its dead letters.
 const BackupFolder = "dead-letter-backup"
 
-// lockRetry is how often a Sync asks whether another has ended.
+// lockRetry is how often a Sync tries again to take the backup's lock.
 const lockRetry = 5 * time.Millisecond
 
-// A Backup keeps a copy of one store in a topology's checkpoint store, which all its hosts share. A nil one does nothing.
+// A Backup keeps a copy of one store in a topology's checkpoint store, which all its hosts share. On a nil Backup,
+// Register, Sync, Adopt, Recover and Publish do nothing.
 //
-// The folder stays the original, and only those who have it write its copy. So the folder's locks order all changes, and
-// the checkpoint store needs none. Objects do not change, so a segment that grows is a chain of pieces.
+// Only processes on the folder's host write its copy, so local file locks order all changes, and the checkpoint store
+// needs no locks. Objects are immutable, so a growing segment is stored as a chain of pieces.
 type Backup struct {
 	dir, host string
 	url       string
@@ -45,10 +46,12 @@ func NewBackup(dir, host string, checkpoints objects.Store, topology string) *Ba
 	return &Backup{dir: dir, host: host, url: checkpoints.String(), objects: checkpoints.Below(topology, BackupFolder)}
 }
 
-// StandaloneBackup returns the checkpoint store that has the backup of a standalone topology with the given folder. url is
-// the store that it names, or empty. The result is nil if there is none, or if the copy would lie beside the original.
+// StandaloneBackup returns the checkpoint store in which the standalone topology with the given folder keeps its
+// backup. url is the topology's checkpoint store, or empty for its data folder.
 //
-// A folder that has a backup inside it has been the checkpoint store of another, whose letters are then taken over.
+// The result is nil if that store is the data folder, where a copy beside the original would protect nothing. The
+// exception is a data folder that already holds a backup: it has been the checkpoint store of another data folder,
+// whose letters must be adopted.
 func StandaloneBackup(topologyDir, url string) (objects.Store, error) {
 	dataDir := filepath.Dir(topologyDir)
 	store, err := objects.Open(cmp.Or(url, dataDir))
@@ -67,9 +70,10 @@ func sameFolder(a, b string) bool {
 	return a == b || errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// Registration is what a store records of its backup, for the commands that change the store while nothing runs.
+// Registration is what a store records about its backup, so that commands can find the backup while the topology is
+// not running.
 type Registration struct {
-	// Owner is random for each folder, and starts the names of its objects.
+	// Owner is a random id of the folder. The names of the folder's objects start with it.
 	Owner string `json:"owner"`
 	// URL is that of the checkpoint store, or empty if there is none.
 	URL  string `json:"url"`
@@ -78,22 +82,22 @@ type Registration struct {
 
 func registrationPath(dir string) string { return filepath.Join(dir, "backup", "owner.json") }
 
-// sparePath is that of a second registration, without the owner. It lies beside the store, so that the backup of one that has
-// been deleted can still be found.
-func sparePath(dir string) string { return filepath.Clean(dir) + "-backup.json" }
+// fallbackPath returns the path of a second registration, which has no owner. That file lies outside the store, so
+// that the backup can still be found after the store has been deleted.
+func fallbackPath(dir string) string { return filepath.Clean(dir) + "-backup.json" }
 
-// Registered returns what the store in dir records of its backup. It is zero if there has never been one, and has no owner
-// if the store has been lost.
+// Registered returns the registration of the store in dir. The result is zero if the store has never had a backup, and
+// has no Owner if the store has been deleted.
 func Registered(dir string) (r Registration, err error) {
 	err = readJSON(registrationPath(dir), &r)
 	if err == nil && r.Owner == "" {
-		err = readJSON(sparePath(dir), &r)
+		err = readJSON(fallbackPath(dir), &r)
 	}
 	return r, err
 }
 
 func register(dir string, r Registration) error {
-	if err := writeJSON(sparePath(dir), Registration{URL: r.URL, Host: r.Host}); err != nil || r.Owner == "" {
+	if err := writeJSON(fallbackPath(dir), Registration{URL: r.URL, Host: r.Host}); err != nil || r.Owner == "" {
 		return err
 	}
 	return writeJSON(registrationPath(dir), r)
@@ -108,7 +112,7 @@ func Unregister(dir string) error {
 	return register(dir, Registration{Owner: r.Owner})
 }
 
-// IsEmpty reports whether the store in dir surely has nothing to back up.
+// IsEmpty reports whether the store in dir has nothing to back up. It returns false if the store cannot be read.
 func IsEmpty(dir string) bool {
 	for _, f := range folders {
 		if names, err := segments(f.in(dir)); len(names) > 0 || err != nil {
@@ -123,7 +127,8 @@ func (b *Backup) Register(ctx context.Context) error {
 	return b.locked(ctx, func(string) error { return nil })
 }
 
-// locked calls f with the folder's owner id, while nobody else works on this folder's backup.
+// locked takes the lock on this folder's backup, brings the registration up to date, and calls f with the folder's
+// owner id.
 func (b *Backup) locked(ctx context.Context, f func(owner string) error) (err error) {
 	if b == nil {
 		return nil
@@ -153,8 +158,8 @@ func (b *Backup) locked(ctx context.Context, f func(owner string) error) (err er
 	return nil
 }
 
-// Sync makes the copy equal to the folder. First it has the folder follow what happened elsewhere: restores, and the
-// adoption of its letters by another host.
+// Sync makes the copy equal to the folder. Before that it applies to the folder what other hosts have recorded in the
+// backup: restores, and adoptions of its letters.
 func (b *Backup) Sync(ctx context.Context) error {
 	return b.locked(ctx, func(owner string) error { return b.sync(ctx, owner) })
 }
@@ -207,7 +212,8 @@ func (b *Backup) delete(ctx context.Context, names []string) error {
 	return nil
 }
 
-// upload writes what the chains lack of one folder's segments, and adds the names of all their pieces to needed.
+// upload writes the bytes of one folder's segments that the existing chains lack. It adds the name of every piece that
+// is still in use to needed.
 func (b *Backup) upload(ctx context.Context, p piece, chains map[generation][]piece, needed map[string]bool) error {
 	dir := folders[p.folder].in(b.dir)
 	names, err := segments(dir)
@@ -224,16 +230,17 @@ func (b *Backup) upload(ctx context.Context, p piece, chains map[generation][]pi
 				return err
 			}
 		}
-		for _, link := range chain {
-			needed[link.String()] = true
+		for _, p := range chain {
+			needed[p.String()] = true
 		}
 	}
 	return nil
 }
 
-// nextPiece returns the chain that covers p's segment, and the bytes of its last piece if that has yet to be written.
+// nextPiece returns the chain of pieces that covers p's segment. If the chain's last piece is not in the backup yet,
+// data is its content.
 func nextPiece(dir string, p piece, chains map[generation][]piece) (chain []piece, data []byte, err error) {
-	err = locked(dir, func() error { // so that the file has no half of an Append
+	err = locked(dir, func() error { // so that no Append is half written
 		file, err := os.Open(p.segment.path(dir))
 		if err != nil {
 			return err
@@ -244,11 +251,12 @@ func nextPiece(dir string, p piece, chains map[generation][]piece) (chain []piec
 			return err
 		}
 		p.inode, p.to = info.Sys().(*syscall.Stat_t).Ino, info.Size()
-		chain, p.from = link(chains[p.generation], p.to)
+		chain, p.from = longestChain(chains[p.generation], p.to)
 		if p.from == p.to {
 			return nil
 		}
-		// A new piece takes in those before it that are not much longer, so a chain's length is the logarithm of its size.
+		// The new piece absorbs the preceding pieces that are at most twice as long. That keeps the number of pieces
+		// logarithmic in the size of the segment.
 		for len(chain) > 0 && p.from-chain[len(chain)-1].from <= 2*(p.to-p.from) {
 			p.from, chain = chain[len(chain)-1].from, chain[:len(chain)-1]
 		}
@@ -259,11 +267,12 @@ func nextPiece(dir string, p piece, chains map[generation][]piece) (chain []piec
 	return chain, data, unlessGone(err)
 }
 
-// link returns the pieces that follow each other from the start of a file of the given size, and where they end.
-func link(pieces []piece, size int64) (chain []piece, end int64) {
+// longestChain returns consecutive pieces from the start of a file of the given size, and the offset at which they
+// end.
+func longestChain(pieces []piece, size int64) (chain []piece, end int64) {
 	slices.SortFunc(pieces, func(a, b piece) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(b.to, a.to)) })
 	for _, p := range pieces {
-		if p.to > size { // they are of an earlier file, whose inode this one has been given
+		if p.to > size { // the pieces belong to an earlier file, whose inode has been reused
 			return nil, 0
 		}
 		if p.from == end {
@@ -273,7 +282,8 @@ func link(pieces []piece, size int64) (chain []piece, end int64) {
 	return chain, end
 }
 
-// Publish tells the hosts that have letters and no worker of a restore. They act on it at their next Sync.
+// Publish records a restore in the backup, for the hosts that have letters but no worker. They apply it at their next
+// Sync.
 func (b *Backup) Publish(ctx context.Context, t Timeline) error {
 	if b == nil {
 		return nil
@@ -295,7 +305,7 @@ func (b *Backup) Publish(ctx context.Context, t Timeline) error {
 	}))
 }
 
-// followRestores settles the store by each published timeline that is new to it.
+// followRestores calls Settle with each published timeline that the store does not know yet.
 func (b *Backup) followRestores(ctx context.Context, names []string) error {
 	known, _ := loadTimelines(b.dir) // Settle replaces a damaged file
 	for _, name := range names {
@@ -307,7 +317,7 @@ func (b *Backup) followRestores(ctx context.Context, names []string) error {
 			return err
 		}
 		var t Timeline
-		if json.Unmarshal(data, &t) != nil { // a later one has replaced it, or the next restore will
+		if json.Unmarshal(data, &t) != nil { // a later timeline has replaced the object, or the next restore will
 			continue
 		}
 		if err := Settle(ctx, b.dir, t); err != nil {

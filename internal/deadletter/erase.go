@@ -1,7 +1,7 @@
 package deadletter
 
-// A purge writes a new segment, for which a full disk has no room. It then overwrites the letters where they are, with
-// records of zeros that readers skip. Their space is freed when the segment is next rewritten.
+// A purge normally writes a new segment, for which a full disk has no room. In that case it overwrites the letters in
+// place, with records of zeros that readers skip. Their space is freed when the segment is next rewritten.
 
 import (
 	"bytes"
@@ -18,11 +18,12 @@ type span struct{ from, to int64 }
 
 func noRoom(err error) bool { return disk.IsFull(err) || errors.Is(err, syscall.EFBIG) }
 
-func isBlank(payload []byte) bool { return len(bytes.TrimLeft(payload, "\x00")) == 0 }
+func isErased(payload []byte) bool { return len(bytes.TrimLeft(payload, "\x00")) == 0 }
 
-// blank erases records of a segment. The caller holds the folder's lock. A crash can damage only those records.
-func blank(dir string, name segmentName, records []span) error {
-	// A backup takes a file of the same name and size for unchanged, so the segment gets another name.
+// eraseInPlace overwrites records of a segment. The caller holds the folder's lock. A crash can damage only the
+// records that are being erased.
+func eraseInPlace(dir string, name segmentName, records []span) error {
+	// The backup assumes that a file with the same name and size is unchanged, so the segment needs a new name.
 	old := name.path(dir)
 	name.start = max(name.start-1, 0)
 	path := name.path(dir)

@@ -15,13 +15,15 @@ import (
 	"github.com/topo/topo/internal/base/durable"
 )
 
-// QueueDir is where the letters of the store in dir wait for a worker to replay them.
+// QueueDir returns the folder in which the letters of the store in dir wait for a worker to replay them.
 func QueueDir(dir string) string { return filepath.Join(dir, "replay") }
 
-// ReplayedDir is where the store in dir keeps replayed letters for as long as a restore may undo their effect.
+// ReplayedDir returns the folder in which the store in dir keeps replayed letters, for as long as a restore could undo
+// their effect.
 func ReplayedDir(dir string) string { return filepath.Join(dir, "replayed") }
 
-// locked calls f while it holds the lock of a folder, which every change to its segments needs.
+// locked calls f while it holds a folder's lock. Appending to, replacing or adding to a folder's segments needs that
+// lock.
 func locked(dir string, f func() error) error {
 	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
 	if err := lock.Lock(); err != nil {
@@ -91,7 +93,7 @@ func Size(dir string) (total int64, _ error) {
 	return total, err
 }
 
-// readJSON fills in value from a small file. A missing file leaves it as it is.
+// readJSON decodes a small file into value. If the file is missing, value stays unchanged.
 func readJSON(path string, value any) error {
 	data, err := os.ReadFile(path)
 	if err != nil {

@@ -36,9 +36,9 @@ func sealed(b []byte) bool {
 	return binary.BigEndian.Uint32(b[n:]) == checksum(b[:n])
 }
 
-// A marker identifies a Writer and starts each of its records, so that a reader can find the next one after damage.
-// It is random so that no tuple, not even one that holds a copy of another segment, passes for a record; and it is
-// in the file's name so that no damage inside the file can lose it.
+// A marker identifies a Writer and starts each of its records, so that a reader can find the next record after damage.
+// The marker is random, so that no tuple can be mistaken for a record, even a tuple that holds a copy of another
+// segment. It is also in the file's name, where damage to the content cannot lose it.
 type marker [8]byte
 
 // A segmentName is the content of a segment's file name. Names sort by start, then in each Writer's order.
@@ -62,7 +62,7 @@ func parseName(s string) (n segmentName, ok bool) {
 		return n, false
 	}
 	start, err := strconv.ParseInt(m[1], 10, 64)
-	// The pattern admits only digits that fit the other two.
+	// The pattern guarantees that the serial and the marker parse.
 	serial, _ := strconv.ParseUint(m[3], 16, 32)
 	id, _ := hex.DecodeString(m[2])
 	return segmentName{start, marker(id), uint32(serial)}, err == nil
@@ -95,7 +95,7 @@ func appendPayload(dst []byte, m marker, payload []byte) []byte {
 	return append(seal(dst, start), payload...)
 }
 
-// parseFrame returns the length and the checksum of the letter that follows the frame b.
+// parseFrame decodes the frame b that starts a record, and returns the length and checksum of the letter that follows.
 func parseFrame(b []byte, m marker) (length int64, sum uint32, ok bool) {
 	if len(b) < frameBytes || marker(b) != m || !sealed(b) {
 		return 0, 0, false

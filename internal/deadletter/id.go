@@ -18,10 +18,10 @@ func NewID() string {
 	return idEncoding.EncodeToString(bits[:])
 }
 
-// IDOf returns the id of a letter whose input had the given origin, a number that is the same in each repeat of that
-// input. An origin of zero stands for none, and gives a random id.
+// IDOf returns the id of a letter. origin identifies the input that failed, and is the same each time that input is
+// read. An origin of zero means that it is unknown, and gives a random id.
 //
-// The id covers the value, since a source may give another value at a position that it has used before.
+// The id also covers the value, since a source may deliver a different value at a position that it has used before.
 func IDOf(l *Letter, origin uint64) string {
 	if origin == 0 {
 		return NewID()
@@ -29,7 +29,8 @@ func IDOf(l *Letter, origin uint64) string {
 	return idEncoding.EncodeToString(binary.BigEndian.AppendUint64(nil, origin^l.digest()))
 }
 
-// OriginOf reverses IDOf. A replay gives its input this origin, so a letter that fails again there keeps its id.
+// OriginOf reverses IDOf. A replayed tuple is given this origin, so a letter that fails again in the same place keeps
+// its id.
 func OriginOf(l *Letter) uint64 {
 	bits, err := idEncoding.DecodeString(l.ID)
 	if err != nil || len(bits) != 8 { // a replay spout may give any id
@@ -46,8 +47,8 @@ func (l *Letter) digest() uint64 {
 	return d.Sum64()
 }
 
-// identity is what the records of one letter have in common. It is more than the id, which a replay spout may give to
-// several different letters.
+// identity returns a key that all records of one letter share. The id alone is not enough, because a user's replay
+// spout may give one id to several different letters.
 func (l *Letter) identity() string {
 	return string(binary.BigEndian.AppendUint64([]byte(l.ID+l.Type), l.digest()))
 }
@@ -57,7 +58,7 @@ type recordKey uint64
 
 func (l *Letter) key() recordKey { return recordKey(xxhash.Sum64String(l.ID) ^ l.Nonce) }
 
-// IDSet is a set of ids. It keeps their hashes, since a full store has millions.
+// IDSet is a set of ids. It keeps only their hashes, since a full store has millions of letters.
 type IDSet map[uint64]struct{}
 
 // Add adds an id, and reports whether it is new.

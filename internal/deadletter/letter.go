@@ -1,21 +1,3 @@
-// Package deadletter keeps, on the local disk, the tuples that a topology gave up on.
-//
-// A store is a folder of append-only segment files (docs/reference/stored-formats.md). Any number of processes share one folder. A
-// segment belongs to the one Writer that created it, and whoever changes the folder holds a lock on it meanwhile.
-// Letters are removed by replacing their segment; its Writer notices at its next Append, and starts another. Readers
-// take no lock.
-//
-// Letters that are to be replayed move to segments in a subfolder, the queue, from which a worker claims them.
-//
-// Four things keep the letters' sum right through failures:
-//
-//   - A letter's id follows from its input, so a repeat has the same one, and records with one id are one letter (id.go).
-//   - A move between folders or hosts writes before it deletes. A crash can leave two copies of one record, which its
-//     nonce tells from a letter that was replayed and has failed again.
-//   - With state, a letter is stamped with the checkpoint that will cover its writing, and then its replay. A restore
-//     undoes whichever came after the restored checkpoint (timeline.go, settle.go).
-//   - Where there is a checkpoint store, it has a copy of the folder (backup.go), from which another host takes the
-//     letters of one that is lost (adopt.go).
 package deadletter
 
 import (
@@ -27,7 +9,7 @@ import (
 	"github.com/topo/topo/internal/encoding/stored"
 )
 
-// Dir is the store of the topology that has the given folder.
+// Dir returns the folder of the dead-letter store within a topology's folder.
 func Dir(topologyDir string) string { return filepath.Join(topologyDir, "dead-letters") }
 
 // A Letter is a tuple that was given up on, and the reason. The names of its fields are part of the stored format.
@@ -42,13 +24,14 @@ type Letter struct {
 	Value     []byte // the tuple, as package stored encodes it
 
 	Late bool // its error wraps ErrLate
-	// Nonce is random for each Append of a letter, and stays with that record wherever it is moved.
+	// Nonce is random for each Append of a letter. It stays with that record when the record is moved, unless another
+	// host adopts it.
 	Nonce uint64
 	// Written and Replayed say when a topology with state stored the letter, and when it took it from the queue.
 	Written, Replayed *Stamp
 }
 
-// letterJSON has the value twice: for people, and without loss for a replay.
+// letterJSON holds the value twice: as JSON for people to read, and in its lossless stored form for a replay.
 type letterJSON struct {
 	ID        string          `json:"id"`
 	Time      time.Time       `json:"time"`
@@ -61,7 +44,8 @@ type letterJSON struct {
 	Stored    []byte          `json:"stored"`
 }
 
-// MarshalJSON gives the form in which letters leave Topo. A value that cannot be shown is null beside its stored form.
+// MarshalJSON returns the form in which letters are exported. If the value cannot be shown as JSON, "value" is null,
+// and "stored" still has it.
 func (l Letter) MarshalJSON() ([]byte, error) {
 	value, err := stored.JSON(l.Value)
 	if err != nil {
@@ -85,3 +69,7 @@ func (l *Letter) UnmarshalJSON(data []byte) error {
 	}
 	return nil
 }
+
+// ErrLate is the cause of a dead letter whose value reached an event-time window after that window had closed. Event
+// time never goes back, so the value is late again if it is replayed to the same window.
+var ErrLate = errors.New("the value is late")

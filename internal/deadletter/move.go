@@ -1,7 +1,7 @@
 package deadletter
 
-// Segments travel between hosts whole, under their own names. One is deleted only once it is durable at the other end,
-// so a crash may leave it in both places, and sending it again then changes nothing there.
+// Segments move between hosts whole, and keep their names. The sender deletes a segment only once it is durable at the
+// receiver. A crash may therefore leave it on both hosts, and sending it again then changes nothing at the receiver.
 
 import (
 	"context"
@@ -55,14 +55,14 @@ func moveSegment(dir string, name segmentName, send Sender) (letters int, _ erro
 	return letters, durable.Remove(s.path)
 }
 
-// Receive puts a segment from HandOver or Evacuate in dir, a store or its queue, whole and durably or not at all. If it
-// is there from an earlier try, that copy stays, since a worker may have begun on it.
+// Receive stores a segment from HandOver or Evacuate in dir, which is a store or its queue. The segment appears whole
+// and durably, or not at all. A copy from an earlier try is kept, since a worker may have begun to replay it.
 func Receive(dir, name string, content io.Reader) error {
 	parsed, ok := parseName(name)
 	if !ok {
 		return fmt.Errorf("%.80q is not the name of a segment", name)
 	}
-	segment := draft{dir: dir, name: parsed}
+	segment := pendingSegment{dir: dir, name: parsed}
 	defer segment.discard()
 	if err := segment.open(); err != nil {
 		return err

@@ -1,8 +1,8 @@
 package deadletter
 
-// What became of a replayed letter is known only where its value, or one that follows from it, fails or is late. The task
-// there leaves a note for the command that waits. A note is a Letter with no value, whose ID names the replayed letter's
-// tree. A letter that leaves no note has succeeded.
+// A replayed tuple, or a tuple derived from it, may fail or be late in any task on any host. Only that task knows, so
+// it writes an outcome for the replay command to read. An outcome is a Letter without a value, whose ID is the root of
+// the replayed tuple. A replay without an outcome has succeeded.
 
 import (
 	"context"
@@ -12,22 +12,23 @@ import (
 	"time"
 )
 
-// outcomeLife is how long the notes are kept, at least.
-const outcomeLife = 24 * time.Hour
+// outcomeRetention is the least time for which outcomes are kept.
+const outcomeRetention = 24 * time.Hour
 
-// OutcomeDir is where the store in dir has the notes on replayed letters that did not succeed.
+// OutcomeDir returns the folder in which the store in dir keeps the outcomes of replays that did not succeed.
 func OutcomeDir(dir string) string { return filepath.Join(dir, "outcomes") }
 
-// Outcome returns the note that the replayed letter with the given root was late, or else has failed again.
+// Outcome returns the record which says that the replayed tuple with the given root was late, or otherwise has failed
+// again.
 func Outcome(root uint64, late bool) Letter {
 	return Letter{ID: fmt.Sprintf("%016x", root), Late: late}
 }
 
-// ForgetOutcomes deletes old notes from the store in dir.
+// ForgetOutcomes deletes old outcomes from the store in dir.
 func ForgetOutcomes(dir string) error {
 	dir = OutcomeDir(dir)
 	_, err := eachSegment(context.Background(), dir, func(name segmentName) (int, error) {
-		if info, err := os.Stat(name.path(dir)); err == nil && time.Since(info.ModTime()) > outcomeLife {
+		if info, err := os.Stat(name.path(dir)); err == nil && time.Since(info.ModTime()) > outcomeRetention {
 			return 0, os.Remove(name.path(dir))
 		}
 		return 0, nil

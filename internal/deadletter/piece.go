@@ -22,7 +22,7 @@ const (
 	replayedFolder
 )
 
-// folders has the folders of a store that are backed up, in the order in which letters pass through them.
+// folders lists the folders of a store that are backed up, in the order in which letters pass through them.
 var folders = []struct {
 	name string
 	in   func(dir string) string
@@ -32,14 +32,16 @@ var folders = []struct {
 	replayedFolder: {"replayed", ReplayedDir},
 }
 
-// A generation is one file that has had a segment's name. Its content only grows.
+// A generation is one version of a segment: a rewrite keeps the segment's name, but makes a new inode. The content of
+// a generation only grows.
 type generation struct {
-	folder  int // in folders
+	folder  int // an index into folders
 	segment segmentName
 	inode   uint64
 }
 
-// A piece is an object that has the bytes of a generation from one offset up to another. Both lie between two records.
+// A piece is an object that holds the bytes of a generation between the offsets from and to. Both offsets are
+// boundaries between records.
 type piece struct {
 	owner, host string
 	generation
@@ -81,7 +83,7 @@ func parsePiece(name string) (p piece, ok bool) {
 			p.folder = i
 		}
 	}
-	// A field that does not parse makes the name differ below.
+	// Parse errors are ignored here, because the comparison with p.String below catches them.
 	p.owner = fields[0]
 	p.segment, _ = parseName(fields[2] + suffix)
 	p.inode, _ = strconv.ParseUint(fields[3], 16, 64)

@@ -12,8 +12,7 @@ import (
 	"time"
 )
 
-// Letters is Read for whoever asks what the store in dir holds. It leaves out the letters that a restore has made void,
-// and gives each letter once.
+// Letters is like Read, but yields each letter once, and leaves out those that a restore has made void.
 func Letters(dir string) iter.Seq2[Letter, error] {
 	return func(yield func(Letter, error) bool) {
 		seen := IDSet{}
@@ -25,7 +24,8 @@ func Letters(dir string) iter.Seq2[Letter, error] {
 	}
 }
 
-// Valid is Read for the store in dir or one of its subfolders, without the letters that a restore has made void.
+// Valid is like Read, but leaves out the letters that a restore has made void. folder is dir, the store, or one of its
+// subfolders.
 func Valid(dir, folder string) iter.Seq2[Letter, error] {
 	return func(yield func(Letter, error) bool) {
 		known, err := loadTimelines(dir)
@@ -43,7 +43,7 @@ func Valid(dir, folder string) iter.Seq2[Letter, error] {
 // Read returns every record in dir, oldest first: each Writer's in the order of appending, merged by their times.
 // A missing folder is empty. An error, such as a *DamageError, comes with a zero Letter, and reading goes on after it.
 //
-// Read is safe beside writers. It holds one letter for each segment that overlaps the present one in time.
+// Read is safe beside writers. It keeps open only the segments whose times overlap, with one letter of each in memory.
 func Read(dir string) iter.Seq2[Letter, error] {
 	return func(yield func(Letter, error) bool) {
 		m := merge{dir: dir, yield: yield}
@@ -56,7 +56,7 @@ func Read(dir string) iter.Seq2[Letter, error] {
 	}
 }
 
-// A merge is one pass over a folder. Its methods return false once the consumer has had enough.
+// A merge reads a folder's segments in order of time. Its methods return false once the consumer has stopped.
 type merge struct {
 	dir   string
 	yield func(Letter, error) bool
@@ -109,7 +109,7 @@ func (m *merge) add(name segmentName) bool {
 	return m.advance(s)
 }
 
-// emitWhile yields the oldest letter of the open segments for as long as its time is due.
+// emitWhile yields the letters of the open segments, oldest first, for as long as due accepts their times.
 func (m *merge) emitWhile(due func(time.Time) bool) bool {
 	for len(m.open) > 0 {
 		s := slices.MinFunc(m.open, func(a, b *source) int { return a.head.Time.Compare(b.head.Time) })

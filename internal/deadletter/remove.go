@@ -7,15 +7,15 @@ import (
 
 // Purge deletes the stored letters in dir that match, and returns how many records that was. It is safe beside writers.
 func Purge(ctx context.Context, dir string, match func(Letter) bool) (int, error) {
-	n, err := sieve{dir: dir, judge: dropping(match), purges: true}.siftAll(ctx)
+	n, err := rewriter{dir: dir, decide: dropping(match), mayErase: true}.rewriteAll(ctx)
 	if err != nil {
 		return n, fmt.Errorf("removing dead letters from %s: %w", dir, err)
 	}
 	return n, nil
 }
 
-// Enqueue moves the letters in dir that match to its queue, each once, and returns how many. Letters that are stored
-// after it has begun, such as those that fail again, stay. So does one that is being replayed and has failed again.
+// Enqueue moves the letters in dir that match to its queue, each once, and returns how many. It leaves letters that
+// are stored after it has begun, and letters that have failed again while their earlier record is still queued.
 func Enqueue(ctx context.Context, dir string, match func(Letter) bool) (int, error) {
 	known, err := loadTimelines(dir)
 	if err != nil {
@@ -29,7 +29,7 @@ func Enqueue(ctx context.Context, dir string, match func(Letter) bool) (int, err
 		}
 	}
 	moved := IDSet{}
-	_, err = sieve{dir: dir, moveTo: QueueDir(dir), judge: func(l *Letter) fate {
+	_, err = rewriter{dir: dir, moveTo: QueueDir(dir), decide: func(l *Letter) action {
 		switch id := l.identity(); {
 		case known.Void(l.Written), copied[l.key()], moved.Has(id):
 			return drop
@@ -38,9 +38,9 @@ func Enqueue(ctx context.Context, dir string, match func(Letter) bool) (int, err
 		}
 		moved.Add(l.identity())
 		return move
-	}}.siftAll(ctx)
+	}}.rewriteAll(ctx)
 	if err != nil {
-		stayed := IDSet{} // the segment at which it failed was judged, and not moved
+		stayed := IDSet{} // moved includes the letters of the segment whose rewrite failed
 		for l, err := range Valid(dir, dir) {
 			if err == nil && moved.Has(l.identity()) {
 				stayed.Add(l.identity())
@@ -49,4 +49,15 @@ func Enqueue(ctx context.Context, dir string, match func(Letter) bool) (int, err
 		return len(moved) - len(stayed), fmt.Errorf("queueing the dead letters of %s: %w", dir, err)
 	}
 	return len(moved), nil
+}
+
+// PurgeQueue deletes the letters that match from the queue of the store in dir, and returns how many. It skips claimed
+// segments.
+func PurgeQueue(ctx context.Context, dir string, match func(Letter) bool) (total int, err error) {
+	err = eachUnclaimed(ctx, dir, func(c *Claim) error {
+		n, err := rewriter{dir: c.dir, decide: dropping(match), mayErase: true}.rewrite(c.name)
+		total += n
+		return err
+	})
+	return total, err
 }

@@ -6,15 +6,16 @@ import (
 	"slices"
 )
 
-// Settle brings the store in dir into line with a restore. Letters whose replay was undone return to the queue. Those
-// whose writing was undone are deleted, since their records are read again.
+// Settle applies a restore to the store in dir. Letters whose replay was undone return to the queue. Letters whose
+// writing was undone are deleted, since their inputs are read again.
 //
-// The timeline is saved before any is deleted, and readers go by that, so the end of ctx only leaves room unreclaimed.
+// The timeline is saved before any letter is deleted, and readers skip the letters that it makes void. If ctx ends
+// early, the only cost is disk space.
 func Settle(ctx context.Context, dir string, t Timeline) error {
 	if _, err := os.Stat(dir); err != nil {
 		return unlessGone(err)
 	}
-	var settled Moment // the gaps up to this one have been seen to
+	var settled Moment // earlier calls have handled the gaps up to this moment
 	err := locked(dir, func() error {
 		known, _ := loadTimelines(dir) // a damaged file is replaced
 		settled = known[t.ID].Now
@@ -37,8 +38,9 @@ func Settle(ctx context.Context, dir string, t Timeline) error {
 	return dropVoid(ctx, dir, t)
 }
 
-// Resume is Settle for a worker of t's attempt. A savepoint that was started with another checkpoint store may have ended t.
-// Since t goes on after all, its new letters must count.
+// Resume is Settle for a worker that runs t's attempt. A start from a savepoint, with another checkpoint store, may
+// have recorded an End of t. Since t is running after all, Resume removes that End, which would make its new letters
+// void.
 func Resume(ctx context.Context, dir string, t Timeline) error {
 	err := locked(dir, func() error {
 		known, _ := loadTimelines(dir) // Settle replaces a damaged file
@@ -61,7 +63,7 @@ func Resume(ctx context.Context, dir string, t Timeline) error {
 
 // requeueUndone returns to the queue the replayed letters whose effect the state no longer has.
 func requeueUndone(dir string, known timelines) error {
-	_, err := sieve{dir: ReplayedDir(dir), moveTo: QueueDir(dir), judge: func(l *Letter) fate {
+	_, err := rewriter{dir: ReplayedDir(dir), moveTo: QueueDir(dir), decide: func(l *Letter) action {
 		switch {
 		case known.Void(l.Written):
 			return drop
@@ -70,16 +72,16 @@ func requeueUndone(dir string, known timelines) error {
 			return move
 		}
 		return keep
-	}}.siftAll(context.Background())
+	}}.rewriteAll(context.Background())
 	return err
 }
 
-// dropVoid deletes the stored letters that t has undone. One attempt wrote all the letters of a segment, so the first
-// that has a stamp tells whether the rest may lie in a gap.
+// dropVoid deletes the stored letters that t has undone. All letters of a segment are from one attempt, so the
+// segment's first stamp shows whether any of them can lie in a gap.
 func dropVoid(ctx context.Context, dir string, t Timeline) error {
-	void := sieve{dir: dir, judge: dropping(func(l Letter) bool { return t.Void(l.Written) })}
+	void := rewriter{dir: dir, decide: dropping(func(l Letter) bool { return t.Void(l.Written) })}
 	if len(t.Ends) > 0 {
-		_, err := void.siftAll(ctx)
+		_, err := void.rewriteAll(ctx)
 		return err
 	}
 	names, err := segments(dir)
@@ -89,7 +91,7 @@ func dropVoid(ctx context.Context, dir string, t Timeline) error {
 			return g.From.Attempt <= s.Moment.Attempt && s.Moment.Attempt < g.To.Attempt
 		})
 		if inGap {
-			_, err = void.sift(names[i])
+			_, err = void.rewrite(names[i])
 		}
 	}
 	return err
@@ -111,17 +113,17 @@ func firstStamp(dir string, name segmentName, stampOf func(Letter) *Stamp) *Stam
 	return nil
 }
 
-// ForgetReplayed deletes the replayed letters that no restore can bring back, and returns how many. oldest is the
-// timeline of the oldest checkpoint that is kept.
+// ForgetReplayed deletes the replayed letters that no restore can return to the queue, and returns how many. oldest is
+// the timeline of the oldest checkpoint that is kept.
 func ForgetReplayed(ctx context.Context, dir string, oldest Timeline) (total int, err error) {
 	dir = ReplayedDir(dir)
 	final := func(s *Stamp) bool { return !oldest.has(s) || oldest.Covers(s) }
-	forget := sieve{dir: dir, judge: dropping(func(l Letter) bool { return final(l.Replayed) })}
+	forget := rewriter{dir: dir, decide: dropping(func(l Letter) bool { return final(l.Replayed) })}
 	names, err := segments(dir)
 	for i := 0; i < len(names) && err == nil && ctx.Err() == nil; i++ {
-		if final(firstStamp(dir, names[i], func(l Letter) *Stamp { return l.Replayed })) { // the rest came no earlier
+		if final(firstStamp(dir, names[i], func(l Letter) *Stamp { return l.Replayed })) { // otherwise no later letter is final either
 			var n int
-			n, err = forget.sift(names[i])
+			n, err = forget.rewrite(names[i])
 			total += n
 		}
 	}

@@ -1,7 +1,8 @@
 package deadletter
 
-// At a checkpoint, each input is in the state or in a letter that is outstanding. A savepoint has a copy of those letters.
-// They are read from the backup, which has the letters of all hosts before any task passes the barrier.
+// At a checkpoint, each input is either in the state or in an outstanding letter: one that has been written and not
+// replayed. A savepoint includes a copy of the outstanding letters. They are read from the backup, because every host
+// uploads its letters before its tasks pass the barrier.
 
 import (
 	"context"
@@ -10,28 +11,28 @@ import (
 	"math"
 )
 
-// A census is one pass over the letters in a backup, while their hosts go on changing it.
-type census struct {
+// A backupScan reads the letters in a backup while their hosts go on changing it.
+type backupScan struct {
 	*Backup
 	at      Timeline
 	known   timelines
-	take    func(Letter) error
+	yield   func(Letter) error
 	damaged func(error)
 
 	read    map[string]bool
-	sizes   map[piece]int64 // of each generation when it was first listed; what is appended later is too new
+	sizes   map[piece]int64 // each generation's size when it was first listed; later bytes are after the checkpoint
 	records map[recordKey]bool
 	letters IDSet
 }
 
-// Outstanding calls take with each letter, on any host, that had been written and not replayed at a checkpoint with the
-// timeline t. It calls damaged for what it cannot read.
-func (b *Backup) Outstanding(ctx context.Context, t Timeline, take func(Letter) error, damaged func(error)) error {
-	_, err := b.outstanding(ctx, t, take, damaged)
+// Outstanding calls yield with each letter, on any host, that was outstanding at the checkpoint whose timeline is t.
+// It calls damaged for each piece that it cannot read in full.
+func (b *Backup) Outstanding(ctx context.Context, t Timeline, yield func(Letter) error, damaged func(error)) error {
+	_, err := b.outstanding(ctx, t, yield, damaged)
 	return err
 }
 
-func (b *Backup) outstanding(ctx context.Context, t Timeline, take func(Letter) error, damaged func(error)) (IDSet, error) {
+func (b *Backup) outstanding(ctx context.Context, t Timeline, yield func(Letter) error, damaged func(error)) (IDSet, error) {
 	if err := b.Sync(ctx); err != nil {
 		return nil, err
 	}
@@ -40,21 +41,21 @@ func (b *Backup) outstanding(ctx context.Context, t Timeline, take func(Letter) 
 		return nil, err
 	}
 	known[t.ID] = t
-	c := census{
-		Backup: b, at: t, known: known, take: take, damaged: damaged,
+	s := backupScan{
+		Backup: b, at: t, known: known, yield: yield, damaged: damaged,
 		read: map[string]bool{}, sizes: map[piece]int64{}, records: map[recordKey]bool{}, letters: IDSet{},
 	}
 	for {
-		complete, err := c.pass(ctx)
+		complete, err := s.pass(ctx)
 		if complete || err != nil {
-			return c.letters, err
+			return s.letters, err
 		}
 	}
 }
 
-// pass reads the pieces that earlier passes have not. It is not complete if one has been replaced since the listing.
-func (c *census) pass(ctx context.Context) (complete bool, _ error) {
-	names, err := c.objects.List(ctx)
+// pass reads the pieces that earlier passes have not read. It is incomplete if a piece was replaced after the listing.
+func (s *backupScan) pass(ctx context.Context) (complete bool, _ error) {
+	names, err := s.objects.List(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -63,72 +64,73 @@ func (c *census) pass(ctx context.Context) (complete bool, _ error) {
 	for _, name := range names {
 		p, ok := parsePiece(name)
 		file := piece{owner: p.owner, generation: p.generation}
-		if size, listed := c.sizes[file]; !ok || c.read[name] || listed && p.from >= size {
+		if size, listed := s.sizes[file]; !ok || s.read[name] || listed && p.from >= size {
 			continue
 		}
 		sizes[file] = max(sizes[file], p.to)
 		if taken[p.owner] == nil {
-			if taken[p.owner], _, err = c.takenFrom(ctx, p.owner, names); err != nil {
+			if taken[p.owner], _, err = s.takenFrom(ctx, p.owner, names); err != nil {
 				return false, err
 			}
 		}
-		data, err := c.objects.Get(ctx, name)
+		data, err := s.objects.Get(ctx, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			complete = false
 			continue
 		} else if err != nil {
 			return false, err
 		}
-		c.read[name] = true
-		if err := c.readPiece(p, data, taken[p.owner]); err != nil {
+		s.read[name] = true
+		if err := s.readPiece(p, data, taken[p.owner]); err != nil {
 			return false, err
 		}
 	}
 	for file, size := range sizes {
-		if _, listed := c.sizes[file]; !listed {
-			c.sizes[file] = size
+		if _, listed := s.sizes[file]; !listed {
+			s.sizes[file] = size
 		}
 	}
 	return complete, ctx.Err()
 }
 
-func (c *census) readPiece(p piece, data []byte, taken map[recordKey]bool) error {
+func (s *backupScan) readPiece(p piece, data []byte, taken map[recordKey]bool) error {
 	damage, err := p.scan(data, func(l Letter) error {
 		// If a record is in two folders, the copy that has moved further is listed first, and decides.
-		if taken[l.key()] || c.records[l.key()] {
+		if taken[l.key()] || s.records[l.key()] {
 			return nil
 		}
-		c.records[l.key()] = true
-		if c.isOutstanding(l, p.folder) && c.letters.Add(l.identity()) {
-			return c.take(l)
+		s.records[l.key()] = true
+		if s.isOutstanding(l, p.folder) && s.letters.Add(l.identity()) {
+			return s.yield(l)
 		}
 		return nil
 	})
 	if damage != nil {
-		c.damaged(damage)
+		s.damaged(damage)
 	}
 	return err
 }
 
-func (c *census) isOutstanding(l Letter, folder int) bool {
+func (s *backupScan) isOutstanding(l Letter, folder int) bool {
 	switch {
-	case c.known.Void(l.Written), c.at.has(l.Written) && !c.at.Covers(l.Written):
+	case s.known.Void(l.Written), s.at.has(l.Written) && !s.at.Covers(l.Written):
 		return false
-	case c.at.has(l.Replayed):
-		return !c.at.Covers(l.Replayed)
+	case s.at.has(l.Replayed):
+		return !s.at.Covers(l.Replayed)
 	}
-	return folder != replayedFolder || c.known.undoesReplay(l.Replayed)
+	return folder != replayedFolder || s.known.undoesReplay(l.Replayed)
 }
 
-// Import stores those of a savepoint's letters that no host has, for a start with the timeline t. each calls its argument
-// with some of them at a time. Nothing may be replayed meanwhile. After an error it can be called again.
+// Import stores the letters of a savepoint that no host has, for a start with the timeline t. each must call its
+// argument with the savepoint's letters, a batch at a time. No replay may run meanwhile. Import can be called again
+// after an error.
 func (b *Backup) Import(ctx context.Context, t Timeline, each func(func([]Letter) error) error) error {
 	// A letter that cannot be read counts as missing.
 	present, err := b.outstanding(ctx, t, func(Letter) error { return nil }, func(error) {})
 	if err != nil {
 		return err
 	}
-	w := NewWriter(b.dir, math.MaxInt64) // they have been acked, so they cannot wait for room
+	w := NewWriter(b.dir, math.MaxInt64) // no size limit: the letters' inputs were acked long ago
 	err = each(func(letters []Letter) error {
 		var missing []Letter
 		for _, l := range letters {

@@ -10,21 +10,21 @@ import (
 	"github.com/topo/topo/internal/encoding/stored"
 )
 
-// A DamageError reports a stretch of a segment that holds no readable letter.
+// A DamageError reports a range of a segment that holds no readable letter.
 type DamageError struct {
 	Path           string
 	Offset, Length int64
 }
 
-// Error names the file and the stretch.
+// Error names the file and the range.
 func (e *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at offset %d: skipped %d bytes", e.Path, e.Offset, e.Length)
 }
 
-// errEnd ends a segment. It is not io.EOF, which the error for an undecodable letter may wrap.
+// errEnd marks the end of a segment. io.EOF would be ambiguous, since the error for an undecodable letter may wrap it.
 var errEnd = errors.New("end of segment")
 
-var errBlank = errors.New("a purged letter")
+var errErased = errors.New("a purged letter")
 
 const (
 	searchBytes = 64 << 10
@@ -39,8 +39,8 @@ type scanner struct {
 	offset, size int64
 	err          error // the first failure to read, which ends the segment
 
-	payload []byte // of the letter that next has last given
-	ahead   []byte // what was last read, from the offset aheadAt
+	payload []byte // the stored form of the letter that next returned last
+	ahead   []byte // the read-ahead buffer, which starts at the offset aheadAt
 	aheadAt int64
 }
 
@@ -73,10 +73,10 @@ func (s *scanner) all(yield func(Letter, error) bool) {
 	}
 }
 
-// next returns the next letter, or an error for what it had to skip, or errEnd. It always moves forward.
+// next returns the next letter, or an error for a range that it had to skip, or errEnd. Every call moves forward.
 func (s *scanner) next() (Letter, error) {
 	l, err := s.scan()
-	for errors.Is(err, errBlank) {
+	for errors.Is(err, errErased) {
 		l, err = s.scan()
 	}
 	if s.err != nil {
@@ -107,8 +107,8 @@ func (s *scanner) scan() (Letter, error) {
 		return Letter{}, s.skip(cut)
 	}
 	s.offset += int64(frameBytes) + length
-	if isBlank(payload) {
-		return Letter{}, errBlank
+	if isErased(payload) {
+		return Letter{}, errErased
 	}
 	s.payload = payload
 	var l Letter
@@ -132,10 +132,10 @@ func (s *scanner) checkHeader() error {
 	return nil
 }
 
-// skip moves from an unreadable place to the next marker; cut says that the file ended within the record there.
+// skip moves from an unreadable record to the next marker. cut says that the file ended within that record.
 //
-// A tail that is cut short, or is all zeros, is an Append that never returned: it is in progress, or a crash stopped
-// it. Nobody was told that it was stored, so it is no damage.
+// A tail that is cut short, or is all zeros, belongs to an Append that is still in progress or was stopped by a crash.
+// Its letters were never reported as stored, so it does not count as damage.
 func (s *scanner) skip(cut bool) error {
 	start := s.offset
 	zeros := true

@@ -6,14 +6,15 @@ import (
 	"slices"
 )
 
-// maxGaps bounds a timeline. A host that stays away for more restores keeps its void letters, which loses nothing.
+// maxGaps bounds the size of a timeline. A host that misses more restores than this keeps its oldest void letters,
+// which loses no data.
 const maxGaps = 64
 
 // A Moment is the time between two barriers of a topology with state.
 type Moment struct {
 	// Attempt grows with each restore.
 	Attempt uint64 `json:"attempt"`
-	// Barriers is how many the task has passed in that attempt.
+	// Barriers is the number of barriers that the task has passed in that attempt.
 	Barriers uint64 `json:"barriers"`
 }
 
@@ -26,24 +27,27 @@ func (m Moment) Before(other Moment) bool {
 type Stamp struct {
 	Timeline string
 	Moment   Moment
-	// Spout is the source of the record that a letter was written for, if it had one.
+	// Spout names the spout that emitted the letter's input, if that is known.
 	Spout string
 }
 
-// A Timeline is the history of the checkpoints that descend from one start: an empty store, a savepoint, or a checkpoint
-// that had none. Only within it does a restore read the same records again, so it says nothing of other stamps.
+// A Timeline is the history of the checkpoints that descend from one start. A start is an empty store, a savepoint, or
+// a checkpoint without a timeline. A restore reads the same inputs again only within one timeline, so gaps do not
+// apply to the stamps of other timelines.
 //
-// In a checkpoint, Now is the first moment that the checkpoint does not cover. In an attempt, it is the attempt's first.
+// In a checkpoint, Now is the first moment that the checkpoint does not cover. In a running attempt, Now is the first
+// moment of that attempt.
 type Timeline struct {
 	ID  string `json:"id"`
 	Now Moment `json:"now"`
 	// Gaps are the times that restores have undone, in order.
 	Gaps []Gap `json:"gaps,omitempty"`
-	// Ends are set if it starts from a savepoint. They name the earlier timelines of the same state, the latest first.
+	// Ends is set if the timeline starts from a savepoint. It lists the earlier timelines of the same state, latest
+	// first.
 	Ends []End `json:"ends,omitempty"`
 }
 
-// An End says that a start from a savepoint has undone the letters that another timeline wrote from some moment on.
+// An End records that a start from a savepoint has undone the letters that the timeline ID wrote at or after At.
 type End struct {
 	ID string `json:"id"`
 	At Moment `json:"at"`
@@ -51,8 +55,9 @@ type End struct {
 	Spouts []string `json:"spouts"`
 }
 
-// Fork returns the timeline of a start from a savepoint that has t, by a program with the given spouts. displaced are the
-// timelines of the same state whose checkpoints the savepoint replaces. What t does not descend from is undone whole.
+// Fork returns the timeline for a start from a savepoint whose timeline is t, by a program with the given spouts.
+// displaced are the timelines of the same state whose checkpoints the savepoint replaces. Those of them that t does
+// not descend from are undone entirely.
 func (t Timeline) Fork(id string, spouts []string, displaced ...Timeline) Timeline {
 	ends := append([]End{{t.ID, t.Now, spouts}}, t.Ends...)
 	for _, other := range displaced {
@@ -66,22 +71,23 @@ func (t Timeline) Fork(id string, spouts []string, displaced ...Timeline) Timeli
 	return Timeline{ID: id, Now: Moment{Barriers: 1}, Ends: ends[:min(len(ends), maxGaps)]}
 }
 
-// A Gap is the moments from From up to, and without, To.
+// A Gap is the moments that one restore has undone: from From up to, but not including, To.
 type Gap struct {
 	From Moment `json:"from"`
 	To   Moment `json:"to"`
-	// Spouts are those of the program that restored. The records of any other are not read again.
+	// Spouts names the spouts of the program that restored. The inputs of any other spout are not read again, so their
+	// letters stay valid.
 	Spouts []string `json:"spouts"`
 }
 
-// Restored returns the timeline of an attempt that starts from a checkpoint with t.
+// Restored returns the timeline of an attempt that restores a checkpoint whose timeline is t.
 func (t Timeline) Restored(attempt uint64, spouts []string) Timeline {
 	start := Moment{Attempt: attempt}
 	recent := t.Gaps[max(len(t.Gaps)+1-maxGaps, 0):]
 	return Timeline{ID: t.ID, Now: start, Gaps: append(slices.Clip(recent), Gap{t.Now, start, spouts}), Ends: t.Ends}
 }
 
-// Stamp returns the stamp of a task that has passed so many barriers in t's attempt.
+// Stamp returns the stamp for a task that has passed the given number of barriers in t's attempt.
 func (t Timeline) Stamp(barriers uint64) *Stamp {
 	return &Stamp{Timeline: t.ID, Moment: Moment{t.Now.Attempt, barriers}}
 }
@@ -100,6 +106,7 @@ func (t Timeline) undoes(s *Stamp) bool {
 	})
 }
 
+// readBy reports whether a program with the given spouts reads the stamped input again.
 func (s *Stamp) readBy(spouts []string) bool {
 	return s.Spout == "" || slices.Contains(spouts, s.Spout)
 }
@@ -109,7 +116,7 @@ func (t Timeline) Covers(s *Stamp) bool { return t.has(s) && s.Moment.Before(t.N
 
 func (t Timeline) has(s *Stamp) bool { return s != nil && s.Timeline == t.ID }
 
-// timelines has, by id, the latest attempt of each timeline that a store has heard of.
+// timelines holds, by id, the latest attempt of each timeline that a store knows.
 type timelines map[string]Timeline
 
 func timelinesPath(dir string) string { return filepath.Join(dir, "timelines.json") }
@@ -122,7 +129,7 @@ func loadTimelines(dir string) (timelines, error) {
 	return known, nil
 }
 
-// Void reports whether any of them has undone a letter that was written at s, which may be nil.
+// Void reports whether any of the timelines has undone a letter that was written at s, which may be nil.
 func (ts timelines) Void(s *Stamp) bool {
 	if s == nil {
 		return false
@@ -135,9 +142,9 @@ func (ts timelines) Void(s *Stamp) bool {
 	return false
 }
 
-// undoesReplay reports whether a restore has undone the replay at s, which may be nil. A start from a savepoint undoes none,
-// since the savepoint brings those letters itself.
+// undoesReplay reports whether a restore has undone the replay at s, which may be nil. A start from a savepoint undoes
+// no replay, because the savepoint has its own copy of the letters that were outstanding.
 func (ts timelines) undoesReplay(s *Stamp) bool { return s != nil && ts[s.Timeline].undoes(s) }
 
-// isNew reports whether an attempt of a timeline is later than all that are known.
+// isNew reports whether attempt is later than every known attempt of the timeline id.
 func (ts timelines) isNew(id string, attempt uint64) bool { return attempt > ts[id].Now.Attempt }

@@ -16,7 +16,7 @@ import (
 	"github.com/topo/topo/internal/base/durable"
 )
 
-const rollBytes = 16 << 20 // a segment of this size takes no further Append
+const rollBytes = 16 << 20 // a Writer starts a new segment at this size
 
 // ErrFull is in the error of an Append to a store that has reached its limit.
 var ErrFull = errors.New("the store is full")
@@ -33,8 +33,8 @@ type Writer struct {
 	closed  bool
 }
 
-// NewWriter returns a Writer for the folder dir. It touches the disk only at the first Append.
-// It appends while the folder's segments take less than limit bytes, so the last Append may pass that.
+// NewWriter returns a Writer for the folder dir. It touches the disk only at the first Append. Append fails once the
+// folder's segments take limit bytes or more, so the last Append that succeeds may exceed the limit.
 func NewWriter(dir string, limit int64) *Writer {
 	w := &Writer{dir: dir, limit: limit}
 	_, _ = rand.Read(w.marker[:]) // it never fails
@@ -131,7 +131,7 @@ func (w *Writer) release() error {
 // A liveSegment is the file that a Writer appends to.
 type liveSegment struct {
 	file *os.File
-	size int64 // what is durable
+	size int64 // the bytes that have been synced
 }
 
 // createSegment makes an empty segment whose name is durable.
@@ -161,8 +161,8 @@ func (s *liveSegment) append(records []byte) error {
 	return nil
 }
 
-// inPlace reports whether the file is still as it was left. Letters appended to one that somebody deleted or
-// replaced would vanish. A replacement holds fewer letters, so the size tells.
+// inPlace reports whether the open file is still the one at its path. Letters appended to a file that has been deleted
+// or replaced would be lost. A replacement always holds fewer letters, so comparing sizes is enough.
 func (s *liveSegment) inPlace() bool {
 	info, err := os.Stat(s.file.Name())
 	return err == nil && info.Size() == s.size

@@ -1,9 +1,9 @@
 package admin
 
-// Counting letters, and tying a purge or a replay to what was counted.
+// This file counts letters, and ties a purge or a replay to the letters that were counted.
 //
-// A count notes the time of the newest record that it has met on each host, since the hosts' clocks differ. A query that
-// carries those times matches no letter that has failed since, and none on a host that was not counted.
+// A count records the time of the newest record on each host, separately because the hosts' clocks differ. A query
+// that carries those times matches no letter that has failed since, and no letter on a host that was not counted.
 
 import (
 	"context"
@@ -63,7 +63,8 @@ func Select(ctx context.Context, s Store, q *topov1.LetterQuery) (*topov1.Letter
 	if err != nil {
 		return nil, err
 	}
-	// While letters arrive, a scan can end one worker's file early and another's late. A second scan has both up to one time.
+	// While letters arrive, a scan can end one worker's file early and another's late. A second scan, limited to
+	// the first scan's times, sees all files up to the same point.
 	q = withCounted(q, first.GetCounted())
 	t, _, err := tally(ctx, s, q)
 	q.Counted.Letters = t.GetStored() + t.GetQueued()
@@ -75,7 +76,8 @@ func Select(ctx context.Context, s Store, q *topov1.LetterQuery) (*topov1.Letter
 	}, err
 }
 
-// Purge deletes the letters that q has counted. If it has counted none, it deletes those that match as it begins.
+// Purge deletes the letters that were counted for q. If q carries no count, it deletes the letters that match when it
+// begins.
 func Purge(ctx context.Context, s Store, q *topov1.LetterQuery) (*topov1.LetterTally, error) {
 	if q.GetCounted() != nil {
 		return s.Purge(ctx, q)
@@ -98,7 +100,7 @@ func withCounted(q *topov1.LetterQuery, counted *topov1.Counted) *topov1.LetterQ
 	return q
 }
 
-// forHost returns q for one host, with what it has counted there as a plain limit of time.
+// forHost returns q for one host, with that host's newest counted time turned into q.To.
 func forHost(q *topov1.LetterQuery, host string) *topov1.LetterQuery {
 	if q.GetCounted() == nil {
 		return q
@@ -115,8 +117,8 @@ func forHost(q *topov1.LetterQuery, host string) *topov1.LetterQuery {
 	return q
 }
 
-// checkCounted refuses a change that would touch more than its query has counted. Letters with older times can still
-// appear, as when a host recovers those of a lost one.
+// checkCounted refuses a change that would touch more letters than were counted for q. Letters with older times can
+// appear after a count, for example when a host adopts those of a lost host.
 func (u Union) checkCounted(ctx context.Context, q *topov1.LetterQuery) error {
 	counted := q.GetCounted()
 	if counted != nil && u.Deployment != "" && u.Deployment != counted.GetDeployment() {

@@ -1,6 +1,6 @@
 package admin
 
-// A failure that is repeated leaves a second record with the same id, perhaps on another host. They are one letter.
+// An input that fails twice leaves two records with the same id, perhaps on different hosts. They count as one letter.
 
 import (
 	"context"
@@ -17,8 +17,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// identity is what the records of one letter have in common. It is more than the id, which a replay spout may give to
-// several different letters.
+// identity returns a key that all records of one letter share. The id alone is not enough, because a user's replay
+// spout may give one id to several different letters.
 func identity(l *topov1.Letter) string {
 	return strings.Join([]string{l.GetId(), l.GetComponent(), l.GetInput(), l.GetType(), strconv.FormatUint(l.GetSize(), 10)}, " ")
 }
@@ -27,7 +27,7 @@ func storedIdentity(l deadletter.Letter) string {
 	return identity(&topov1.Letter{Id: l.ID, Component: l.Component, Input: l.Input, Type: l.Type, Size: uint64(len(l.Value))})
 }
 
-// distinct leaves out each letter that has come before, with its value. Notes on outcomes all pass.
+// distinct leaves out each letter that it has yielded before, and the parts of its value. It yields all outcomes.
 func distinct(parts iter.Seq2[*topov1.LetterPart, error]) iter.Seq2[*topov1.LetterPart, error] {
 	return func(yield func(*topov1.LetterPart, error) bool) {
 		seen, repeat := deadletter.IDSet{}, false
@@ -43,9 +43,9 @@ func distinct(parts iter.Seq2[*topov1.LetterPart, error]) iter.Seq2[*topov1.Lett
 	}
 }
 
-// dropRepeats leaves each stored letter that matches on one host, so that each host can then act on its own. It does
-// nothing while some host has a problem, since what that host shows may be out of date.
-func (u Union) dropRepeats(ctx context.Context, q *topov1.LetterQuery) {
+// dropDuplicates leaves each matching stored letter on one host only, so that the hosts can then purge or replay
+// independently. It does nothing while any host has a problem, since that host's answer may be out of date.
+func (u Union) dropDuplicates(ctx context.Context, q *topov1.LetterQuery) {
 	if len(u.Hosts) < 2 {
 		return
 	}
@@ -65,7 +65,8 @@ func (u Union) dropRepeats(ctx context.Context, q *topov1.LetterQuery) {
 	}
 }
 
-// keepFirst keeps of each letter the first record that matches, and purges the stored ones on other hosts.
+// keepFirst keeps each letter's first matching record, and purges its stored records on other hosts. It reports
+// whether all hosts answered.
 func (u Union) keepFirst(ctx context.Context, matching, anyRecord *topov1.LetterQuery) bool {
 	first := map[string]*topov1.Letter{}
 	ok := u.eachRecord(ctx, matching, func(l *topov1.Letter) {
@@ -76,7 +77,8 @@ func (u Union) keepFirst(ctx context.Context, matching, anyRecord *topov1.Letter
 	purges := map[string]*topov1.LetterQuery{}
 	ok = ok && u.eachRecord(ctx, anyRecord, func(l *topov1.Letter) {
 		kept, at := first[identity(l)], l.GetTime().AsTime()
-		// Beside a queued record, a stored one may be its next failure. Two of one time are a record that is being moved.
+		// A stored record beside a queued one may be a new failure of the replay. Two records with the same time are
+		// copies of a record that is being moved. Both cases are left alone.
 		if kept == nil || kept.GetQueued() || l.GetQueued() || l.GetHost() == kept.GetHost() || at.Equal(kept.GetTime().AsTime()) {
 			return
 		}

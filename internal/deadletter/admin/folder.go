@@ -29,7 +29,7 @@ type Folder struct {
 	Dir string
 	// Host is the id of the supervisor that has the folder, if one does.
 	Host string
-	// Hide, if set, takes secrets out of an error's text.
+	// Hide, if set, removes secrets from an error's text.
 	Hide func(string) string
 	// Queued, if set, is called after letters may have been queued.
 	Queued func()
@@ -40,13 +40,15 @@ type Folder struct {
 	Backup *deadletter.Backup
 	// ShareOf, if set, says which other folders' letters this one adopts from the backup.
 	ShareOf func(host string) deadletter.Share
-	// Lost names hosts that are lost. Read says which of them have no letters left but those in this folder.
+	// Lost names the hosts that are lost. Read reports those whose letters this folder has all adopted.
 	Lost []string
-	// HadWorker says that the topology has run here, so Backup is surely in the store that it uses.
+	// HadWorker says that the topology has run here, so Backup is certain to be in the topology's real checkpoint
+	// store.
 	HadWorker bool
 }
 
-// catchUp has the folder follow what has happened elsewhere, and returns those of Lost whose letters it now has.
+// catchUp applies the restores and adoptions that the backup records, and returns the hosts in Lost whose letters the
+// folder now has.
 func (f Folder) catchUp(ctx context.Context) (recovered []string, _ error) {
 	if f.ShareOf == nil || f.Backup == nil {
 		return nil, f.Backup.Sync(ctx)
@@ -65,8 +67,8 @@ func (f Folder) as(do func() error) error {
 	return f.As(do)
 }
 
-// change has do change the folder and fill in a tally, with the owner's rights. Nothing is changed while the backup is out
-// of reach, since the folder may then have letters that another host has adopted.
+// change calls do, which changes the folder and fills in a tally, with the owner's rights. It changes nothing while
+// the backup is unreachable, since the folder may then hold letters that another host has adopted.
 func (f Folder) change(ctx context.Context, do func(*topov1.LetterTally)) (*topov1.LetterTally, error) {
 	if err := f.checkOwner(); err != nil {
 		return nil, err
@@ -74,11 +76,11 @@ func (f Folder) change(ctx context.Context, do func(*topov1.LetterTally)) (*topo
 	t := &topov1.LetterTally{}
 	return t, f.as(func() error {
 		if _, err := f.catchUp(ctx); err != nil {
-			f.note(t, err)
+			f.addProblem(t, err)
 			return ctx.Err()
 		}
 		do(t)
-		f.note(t, f.Backup.Sync(ctx))
+		f.addProblem(t, f.Backup.Sync(ctx))
 		return ctx.Err()
 	})
 }
@@ -86,7 +88,7 @@ func (f Folder) change(ctx context.Context, do func(*topov1.LetterTally)) (*topo
 func (f Folder) store() string { return deadletter.Dir(f.Dir) }
 func (f Folder) queue() string { return deadletter.QueueDir(f.store()) }
 
-func (f Folder) shown(text string) string {
+func (f Folder) redact(text string) string {
 	if f.Hide != nil {
 		text = f.Hide(text)
 	}
@@ -108,7 +110,7 @@ func (f Folder) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topo
 			return err
 		})
 		if err != nil {
-			first.Problem = f.shown(err.Error())
+			first.Problem = f.redact(err.Error())
 		}
 		if (err != nil || len(first.GetRecovered()) > 0) && !yield(first, nil) {
 			return
@@ -121,7 +123,7 @@ func (f Folder) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topo
 	}
 }
 
-// parts reads the store or one of its subfolders.
+// parts returns the source that reads dir, which is the store or one of its subfolders.
 func (f Folder) parts(dir string, q *topov1.LetterQuery) source {
 	read := func(ctx context.Context, send func(*topov1.LetterPart)) {
 		match := f.matcher(q)
@@ -157,13 +159,13 @@ func (f Folder) parts(dir string, q *topov1.LetterQuery) source {
 func (f Folder) describe(l deadletter.Letter, dir string) *topov1.Letter {
 	return &topov1.Letter{
 		Id: printable.UTF8(l.ID), Time: timestamppb.New(l.Time), Component: printable.UTF8(l.Component), Task: int64(l.Task),
-		Input: printable.UTF8(l.Input), Type: printable.UTF8(l.Type), Error: f.shown(l.Error),
+		Input: printable.UTF8(l.Input), Type: printable.UTF8(l.Type), Error: f.redact(l.Error),
 		Host: f.Host, Queued: dir == f.queue(), Size: uint64(len(l.Value)),
 		Late: l.Late, Outcome: dir == deadletter.OutcomeDir(f.store()),
 	}
 }
 
-// preview is empty for a value that cannot be shown.
+// preview returns the start of a value as JSON, or "" if the value cannot be shown.
 func preview(value []byte) string {
 	text, _ := stored.JSON(value)
 	return printable.Clip(string(text), previewBytes)
@@ -174,7 +176,7 @@ func (f Folder) Count(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lette
 	return count(ctx, f, q)
 }
 
-// matching returns the identities of the letters in the given folders of which some record matches. It adds what it cannot read to
+// matching returns the identities of the letters in dirs that have a record which matches q. It adds read errors to
 // t's problems.
 func (f Folder) matching(ctx context.Context, q *topov1.LetterQuery, t *topov1.LetterTally, dirs ...string) deadletter.IDSet {
 	match, ids := f.matcher(q), deadletter.IDSet{}
@@ -183,7 +185,7 @@ func (f Folder) matching(ctx context.Context, q *topov1.LetterQuery, t *topov1.L
 			if ctx.Err() != nil {
 				break
 			}
-			f.note(t, err)
+			f.addProblem(t, err)
 			if err == nil && match(l) {
 				ids.Add(storedIdentity(l))
 			}
@@ -197,7 +199,7 @@ func (f Folder) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lette
 	return f.change(ctx, func(t *topov1.LetterTally) {
 		if q.GetRepeats() {
 			_, err := deadletter.Purge(ctx, f.store(), f.matcher(q))
-			f.note(t, err)
+			f.addProblem(t, err)
 			return
 		}
 		ids, purged := f.matching(ctx, q, t, f.store(), f.queue()), deadletter.IDSet{}
@@ -210,12 +212,13 @@ func (f Folder) Purge(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lette
 				return ids.Has(id)
 			}
 		}
-		// First go the earlier records of letters that have failed again, which a restore would otherwise bring back.
+		// A letter that has failed again also has a replayed record. That is deleted first, or a restore would bring
+		// the letter back.
 		_, replayedErr := deadletter.Purge(ctx, deadletter.ReplayedDir(f.store()),
 			func(l deadletter.Letter) bool { return ids.Has(storedIdentity(l)) })
 		_, storeErr := deadletter.Purge(ctx, f.store(), counting(&t.Stored))
 		_, queueErr := deadletter.PurgeQueue(ctx, f.store(), counting(&t.Queued))
-		f.note(t, errors.Join(replayedErr, storeErr, queueErr))
+		f.addProblem(t, errors.Join(replayedErr, storeErr, queueErr))
 		if queueErr == nil {
 			t.Claimed = uint64(len(f.matching(ctx, q, t, f.queue())))
 		}
@@ -229,7 +232,7 @@ func (f Folder) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lett
 	}
 	return f.change(ctx, func(t *topov1.LetterTally) {
 		match := f.matcher(q)
-		if Filters(q) { // which may pass only some records of a letter
+		if Filters(q) { // a filter may match only some of a letter's records, and all of them must move
 			ids := f.matching(ctx, q, t, f.store())
 			match = func(l deadletter.Letter) bool { return ids.Has(storedIdentity(l)) }
 		}
@@ -238,7 +241,7 @@ func (f Folder) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lett
 		if disk.IsFull(err) && f.Host != "" {
 			err = fmt.Errorf("%w; free some space there, or move them to another host with `topo nodes drain %s`", err, f.Host)
 		}
-		f.note(t, errors.Join(err, deadletter.ForgetOutcomes(f.store())))
+		f.addProblem(t, errors.Join(err, deadletter.ForgetOutcomes(f.store())))
 	})
 }
 
@@ -253,9 +256,9 @@ func (f Folder) checkOwner() error {
 	return nil
 }
 
-// note adds err, unless it is nil, to t's problems.
-func (f Folder) note(t *topov1.LetterTally, err error) {
+// addProblem adds err to t's problems, unless err is nil.
+func (f Folder) addProblem(t *topov1.LetterTally, err error) {
 	if err != nil {
-		t.Problems = Problems(t.GetProblems()).With(f.shown(err.Error()))
+		t.Problems = Problems(t.GetProblems()).With(f.redact(err.Error()))
 	}
 }

@@ -13,8 +13,8 @@ import (
 // A source sends letters in parts, oldest first, until it has no more or ctx ends.
 type source func(ctx context.Context, send func(*topov1.LetterPart))
 
-// merge yields the letters of the sources by their times. Each source runs on a goroutine, so that they all search at
-// once, and is never more than a few parts ahead.
+// merge yields the letters of the sources in order of time. Each source runs on its own goroutine, so that all of them
+// search concurrently, and is never more than a few parts ahead.
 func merge(ctx context.Context, sources []source) iter.Seq2[*topov1.LetterPart, error] {
 	return func(yield func(*topov1.LetterPart, error) bool) {
 		var running sync.WaitGroup
@@ -63,7 +63,7 @@ type feed struct {
 	time  time.Time          // head's
 }
 
-// advance yields whatever comes before the next letter: the rest of the last one's value, and problems.
+// advance yields the parts that precede the feed's next letter: the rest of the previous letter's value, and problems.
 func (f *feed) advance(yield func(*topov1.LetterPart, error) bool) bool {
 	for f.head = range f.parts {
 		if l := f.head.GetLetter(); l != nil {

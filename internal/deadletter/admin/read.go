@@ -14,10 +14,10 @@ import (
 
 const maxProblems = 100
 
-// Problems says, in words, what an answer lacks: hosts that could not be asked, and files that could not be read.
+// Problems describes what an answer lacks: hosts that could not be asked, and files that could not be read.
 type Problems []string
 
-// With returns p with the problems that it does not have yet, up to a limit.
+// With returns p with the given problems added, without duplicates and up to a limit.
 func (p Problems) With(problems ...string) Problems {
 	for _, problem := range problems {
 		if len(p) >= maxProblems {
@@ -42,7 +42,7 @@ func (p Problems) Err() error {
 func Each(ctx context.Context, s Store, q *topov1.LetterQuery, f func(l *topov1.Letter, value []byte) bool) (
 	problems Problems, _ error,
 ) {
-	var letter *topov1.Letter // the one whose value is arriving
+	var letter *topov1.Letter // the letter whose value is arriving
 	var value []byte
 	for part, err := range s.Read(ctx, q) {
 		switch {
@@ -65,8 +65,8 @@ func Each(ctx context.Context, s Store, q *topov1.LetterQuery, f func(l *topov1.
 	return problems, nil
 }
 
-// CheckIDs makes sure that every id in q selects a letter, so that a mistyped one is not taken for one that is dealt
-// with.
+// CheckIDs returns an error unless every id in q selects a letter. Otherwise a command with a mistyped id would seem
+// to have succeeded.
 func CheckIDs(ctx context.Context, s Store, q *topov1.LetterQuery) error {
 	if len(q.GetIds()) == 0 {
 		return nil
@@ -90,6 +90,6 @@ func CheckIDs(ctx context.Context, s Store, q *topov1.LetterQuery) error {
 	if Filters(q) {
 		which += " that passes the other filters"
 	}
-	return errors.Join(fmt.Errorf("%s has no dead letter %s: `list` shows those that it has", q.GetTopology(), which),
+	return errors.Join(fmt.Errorf("%s has no dead letter %s: `list` shows the existing ids", q.GetTopology(), which),
 		problems.Err())
 }

@@ -18,7 +18,7 @@ import (
 // Opener returns the Store of a topology, whose name has been checked. The Store is used only until ctx ends.
 type Opener func(ctx context.Context, topology string) (Store, error)
 
-// Register has s serve the stores that open gives.
+// Register registers the service on s. It serves the stores that open returns.
 func Register(s grpc.ServiceRegistrar, open Opener) {
 	topov1.RegisterDeadLettersServer(s, server{opener: open})
 }
@@ -72,8 +72,8 @@ func (s server) call(ctx context.Context, q *topov1.LetterQuery, do operation) (
 	return do(store, ctx, q)
 }
 
-// Remote returns the Store that a nimbus or a supervisor serves on conn. Its errors are what explain makes of gRPC's,
-// and explain must keep nil.
+// Remote returns the Store that a nimbus or a supervisor serves on conn. explain converts each error of gRPC, and must
+// return nil for nil.
 func Remote(conn grpc.ClientConnInterface, explain func(error) error) Store {
 	return remote{topov1.NewDeadLettersClient(conn), explain}
 }

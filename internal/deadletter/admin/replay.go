@@ -13,28 +13,30 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// untouchedFor is how long a folder's queue must lie still for its topology to count as stopped. A worker looks into
-// it every second.
-const untouchedFor = 4 * time.Second
+// idleAfter is how long a folder's queue must stay unchanged and unclaimed before its topology counts as stopped. A
+// worker polls the queue every second.
+const idleAfter = 4 * time.Second
 
 // Idle says why no worker will take queued letters for now, or returns "" if one may.
 type Idle func(context.Context) (why string, err error)
 
-// Outcome is how far a replay has got.
+// Outcome reports how far a replay has got.
 type Outcome struct {
-	// Queued counts the letters that this replay queued. Replayed and Waiting include those of earlier ones that match.
+	// Queued counts the letters that this replay queued. Replayed and Waiting also count matching letters that earlier
+	// replays queued.
 	Queued, Replayed, Waiting uint64
-	// Succeeded, Late and Failed divide Replayed by what became of each letter's value, and of all that followed from it.
+	// Succeeded, Late and Failed add up to Replayed. They go by what became of each letter's tuple and of the tuples
+	// derived from it.
 	Succeeded, Late, Failed uint64
-	// New counts the letters that were stored meanwhile, whether replayed ones or not.
+	// New counts the letters that were stored during the replay, including replayed letters that failed again.
 	New uint64
 	// Idle, if not empty, is why the wait was given up early.
 	Idle     string
 	Problems Problems
 }
 
-// IdleIn is why the workers of a topology on a cluster will not take letters for now, or "". Its status is nil if it is not
-// submitted.
+// IdleIn returns why the workers of a topology on a cluster will not take letters for now, or "". st is nil if the
+// topology is not submitted.
 func IdleIn(name string, st *topov1.TopologyStatus) string {
 	switch {
 	case st == nil:
@@ -53,12 +55,12 @@ type Waiting struct {
 	Idle Idle
 	// Timeout is 0 for no wait at all.
 	Timeout time.Duration
-	// Progress, if set, is told from time to time how many of all the queued letters are left.
+	// Progress, if set, is called periodically with the number of letters that are still queued, and the total.
 	Progress func(left, all uint64)
 }
 
-// Replay queues the letters that match, and waits until workers have settled them all, Idle gives a reason not to, or
-// the timeout passes. Whichever it is, and after an error too, what has been queued stays so.
+// Replay queues the letters that match. It then waits until workers have replayed them all, Idle returns a reason to
+// stop, or the time-out passes. In every case, and after an error too, queued letters stay queued.
 func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, w Waiting) (Outcome, error) {
 	// Only the queueing is tied to a count, since queued letters move to whichever host has a worker.
 	counted := q.GetCounted()
@@ -90,11 +92,12 @@ func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, w Waiting) (Out
 	}
 	known := len(o.Problems)
 	if o.Problems = o.Problems.With(after.GetProblems()...); len(o.Problems) > known {
-		return o, nil // what can no longer be seen has not been replayed for that
+		return o, nil // the letters of a host that has become unreachable must not count as replayed
 	}
-	o.Replayed, o.Waiting = less(o.Waiting, after.GetQueued()), after.GetQueued()
-	// Counts tell what is new, where times cannot: hosts' clocks differ, and a letter that fits nowhere keeps its time.
-	o.New = less(after.GetStored()+after.GetOthers()+o.Queued, before.GetStored()+before.GetOthers())
+	o.Replayed, o.Waiting = saturatingSub(o.Waiting, after.GetQueued()), after.GetQueued()
+	// New comes from counts and not from times, because the hosts' clocks differ, and a letter that no component
+	// accepts is stored again with its old time.
+	o.New = saturatingSub(after.GetStored()+after.GetOthers()+o.Queued, before.GetStored()+before.GetOthers())
 
 	all, err := outcomes(ctx, s, q)
 	for id, late := range all {
@@ -106,7 +109,7 @@ func Replay(ctx context.Context, s Store, q *topov1.LetterQuery, w Waiting) (Out
 			o.Failed++
 		}
 	}
-	// There are also notes on letters that are still queued, and on those of another replay at the same time.
+	// The outcomes also cover letters that are still queued, and letters of a concurrent replay.
 	o.Failed = min(o.Failed, o.Replayed)
 	o.Late = min(o.Late, o.Replayed-o.Failed)
 	o.Succeeded = o.Replayed - o.Failed - o.Late
@@ -126,9 +129,10 @@ func outcomes(ctx context.Context, s Store, q *topov1.LetterQuery) (map[string]b
 	return late, err
 }
 
-func less(a, b uint64) uint64 { return a - min(a, b) }
+func saturatingSub(a, b uint64) uint64 { return a - min(a, b) }
 
-// await returns when none of all the letters that match is queued, after the timeout, or with Idle's reason.
+// await returns when no matching letter is queued any more, after the time-out, or with Idle's reason. all is the
+// number of letters that were queued at the start.
 func (w Waiting) await(ctx context.Context, s Store, q *topov1.LetterQuery, all uint64) (string, error) {
 	deadline := time.Now().Add(w.Timeout)
 	q = proto.CloneOf(q)
@@ -148,7 +152,7 @@ func (w Waiting) await(ctx context.Context, s Store, q *topov1.LetterQuery, all 
 			continue
 		}
 		emptyScans = 0
-		pause := max(250*time.Millisecond, 4*time.Since(began)) // to count a long queue must not slow its replay
+		pause := max(250*time.Millisecond, 4*time.Since(began)) // scanning a long queue must not slow its replay
 		if w.Progress != nil {
 			w.Progress(left, max(left, all))
 		}
@@ -162,7 +166,7 @@ func (w Waiting) await(ctx context.Context, s Store, q *topov1.LetterQuery, all 
 	return "", nil
 }
 
-// Idle returns the Idle of a topology that runs alone. There is nobody to ask, so it watches the queue.
+// Idle returns the Idle of a standalone topology. There is no daemon to ask, so it watches the queue.
 func (f Folder) Idle() Idle {
 	var size int64
 	var touched time.Time
@@ -172,7 +176,7 @@ func (f Folder) Idle() Idle {
 		if claimed || now != size {
 			size, touched = now, time.Now()
 		}
-		if err := errors.Join(claimErr, sizeErr); err != nil || time.Since(touched) < untouchedFor {
+		if err := errors.Join(claimErr, sizeErr); err != nil || time.Since(touched) < idleAfter {
 			return "", err
 		}
 		return "nothing seems to run on " + f.Dir, nil

@@ -8,10 +8,10 @@ import (
 	"github.com/topo/topo/internal/storage/objects"
 )
 
-// OpenFolder returns the Store in a topology's folder on this machine, with the backup that the folder knows of.
+// OpenFolder returns the Store in a topology's folder on this machine, with the backup that the folder has registered.
 //
-// If checkpoints is not empty, it is the checkpoint store of a standalone topology whose folder has been lost. This folder
-// then takes over the letters that are there. So it does if it lies in such a store itself.
+// If checkpoints is not empty, it is the checkpoint store of a standalone topology whose folder has been lost, and
+// this folder adopts the letters in it. The folder also adopts them if it lies inside such a store.
 func OpenFolder(dir, checkpoints string) (Folder, error) {
 	f := Folder{Dir: dir}
 	if err := f.checkOwner(); err != nil { // another user may read the folder as it is

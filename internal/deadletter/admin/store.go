@@ -1,7 +1,10 @@
-// Package admin is what an operator does with dead letters: read, count, purge and replay those that match a query.
+// Package admin implements an operator's commands on dead letters: read, count, purge and replay those that match a
+// query.
 //
-// A Store is a Folder on this machine, a Remote one behind gRPC, or a Union of others. The CLI uses a Folder for a
-// topology that runs alone. For a cluster it uses nimbus, which serves the Union of its supervisors' Folders.
+// A Store is a Folder on this machine, a Remote store behind gRPC, or a Union of other stores. The CLI uses a Folder for
+// a standalone topology. For a cluster it uses nimbus, which serves the Union of its supervisors' Folders.
+//
+// A host or a file that cannot be read does not fail a command. The answer covers the rest, and lists such Problems.
 package admin
 
 import (
@@ -27,7 +30,7 @@ type Store interface {
 	Replay(context.Context, *topov1.LetterQuery) (*topov1.LetterTally, error)
 }
 
-// Check refuses a query that makes no sense. The topology of one that passes is safe as the name of a folder.
+// Check returns an error for an invalid query. The topology's name in a valid query is safe to use as a folder's name.
 func Check(q *topov1.LetterQuery) error {
 	switch {
 	case len(q.GetIds()) > maxIDs:
@@ -45,7 +48,8 @@ func Filters(q *topov1.LetterQuery) bool {
 	return q.GetComponent() != "" || q.GetReason() != "" || q.GetFrom() != nil || q.GetTo() != nil || len(q.GetIds()) > 0
 }
 
-// matcher returns q as a predicate. Reasons are matched as shown, so a search tells nothing of what is hidden.
+// matcher returns q as a predicate. It matches a reason against the error text with secrets hidden, so that a search
+// cannot reveal them.
 func (f Folder) matcher(q *topov1.LetterQuery) func(deadletter.Letter) bool {
 	q = forHost(q, f.Host)
 	ids, reason := map[string]bool{}, strings.ToLower(q.GetReason())
@@ -57,6 +61,6 @@ func (f Folder) matcher(q *topov1.LetterQuery) func(deadletter.Letter) bool {
 			(q.GetComponent() == "" || q.GetComponent() == l.Component) &&
 			(q.GetFrom() == nil || !l.Time.Before(q.GetFrom().AsTime())) &&
 			(q.GetTo() == nil || l.Time.Before(q.GetTo().AsTime())) &&
-			(reason == "" || strings.Contains(strings.ToLower(f.shown(l.Error)), reason))
+			(reason == "" || strings.Contains(strings.ToLower(f.redact(l.Error)), reason))
 	}
 }

@@ -13,15 +13,17 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Union is the Store of several hosts, which it asks all at once. What one of them fails at is a problem that names it.
+// Union is the Store of several hosts, which it asks concurrently. A failure of one host is reported as a problem that
+// names the host.
 type Union struct {
 	// Hosts is keyed by the supervisors' ids.
 	Hosts map[string]Store
 	// Absent says which other hosts may have letters, and why they cannot be asked.
 	Absent Problems
-	// Lost says the same, by id, of the hosts whose letters one of Hosts may have taken from the checkpoint store.
+	// Lost is like Absent, but keyed by id, for the hosts whose letters one of Hosts may have adopted from the
+	// checkpoint store. A host whose letters were adopted is not reported.
 	Lost map[string]string
-	// Deployment is that of the topology's present submission, if it has one.
+	// Deployment identifies the topology's current submission, if it has one.
 	Deployment string
 }
 
@@ -34,10 +36,11 @@ func unanswered(host string, err error) string {
 // Read implements Store.
 func (u Union) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov1.LetterPart, error] {
 	return func(yield func(*topov1.LetterPart, error) bool) {
-		// Every host has said whose letters it has recovered before the first letter comes.
-		lost, told := maps.Clone(u.Lost), false
-		tell := func() bool {
-			told = true
+		// Each host names the lost hosts that it has recovered before it sends any letter. So at the first merged
+		// letter, lost holds exactly the hosts that are still missing.
+		lost, reported := maps.Clone(u.Lost), false
+		reportMissing := func() bool {
+			reported = true
 			for _, problem := range slices.Clone(u.Absent).With(slices.Sorted(maps.Values(lost))...) {
 				if !yield(&topov1.LetterPart{Problem: problem}, nil) {
 					return false
@@ -53,20 +56,20 @@ func (u Union) Read(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov
 			for _, host := range part.GetRecovered() {
 				delete(lost, host)
 			}
-			if !told && part.GetLetter() != nil && !tell() {
+			if !reported && part.GetLetter() != nil && !reportMissing() {
 				return
 			}
 			if len(part.GetRecovered()) == 0 && !yield(part, err) || err != nil {
 				return
 			}
 		}
-		if !told {
-			tell()
+		if !reported {
+			reportMissing()
 		}
 	}
 }
 
-// records is Read of each of Hosts, merged. A letter that several have comes once for each.
+// records merges the Read of each host. A letter that several hosts have is yielded once for each of them.
 func (u Union) records(ctx context.Context, q *topov1.LetterQuery) iter.Seq2[*topov1.LetterPart, error] {
 	var sources []source
 	for _, host := range slices.Sorted(maps.Keys(u.Hosts)) {
@@ -104,11 +107,12 @@ func (u Union) Replay(ctx context.Context, q *topov1.LetterQuery) (*topov1.Lette
 	return u.sum(ctx, q, Store.Replay)
 }
 
-// operation is a method of Store that gives a tally.
+// An operation is a method of Store that returns a tally.
 type operation = func(Store, context.Context, *topov1.LetterQuery) (*topov1.LetterTally, error)
 
+// sum runs a purge or a replay on every host, and adds up the tallies.
 func (u Union) sum(ctx context.Context, q *topov1.LetterQuery, do operation) (*topov1.LetterTally, error) {
-	// A read has the letters of lost hosts recovered, and tells which are still missing.
+	// This read makes the hosts adopt the letters of lost hosts, and reports the hosts that are still missing.
 	problems, err := Each(ctx, u, &topov1.LetterQuery{Topology: q.GetTopology(), QueuedOnly: true, Brief: true},
 		func(*topov1.Letter, []byte) bool { return false })
 	if err != nil {
@@ -117,7 +121,7 @@ func (u Union) sum(ctx context.Context, q *topov1.LetterQuery, do operation) (*t
 	if err := u.checkCounted(ctx, q); err != nil {
 		return nil, err
 	}
-	u.dropRepeats(ctx, q)
+	u.dropDuplicates(ctx, q)
 	sum := &topov1.LetterTally{}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
