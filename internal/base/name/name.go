@@ -10,7 +10,7 @@ import (
 
 var valid = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
-// Check reports whether s may name a thing of the given kind, such as "topology".
+// Check returns an error unless s is a valid name. kind, such as "topology", is for the message.
 func Check(kind, s string) error {
 	if valid.MatchString(s) {
 		return nil

@@ -1,4 +1,4 @@
-// Package printable makes text from users and workers safe to show on a terminal.
+// Package printable makes text from users and workers safe to show on a terminal, or to send as UTF-8.
 package printable
 
 import (
@@ -24,10 +24,12 @@ func UTF8(s string) string {
 	return strings.ToValidUTF8(s, "\uFFFD")
 }
 
-// Ellipsis stands where a text has been cut. A supervisor goes by it to hide what a cut has left of a secret.
+// Ellipsis marks where a text has been cut. A supervisor looks for it, to hide the part of a secret that a cut has
+// left.
 const Ellipsis = "…"
 
-// Clip returns s if it has at most limit bytes, and otherwise the whole characters among those, and an Ellipsis.
+// Clip returns s if it has at most limit bytes. Otherwise it returns the whole characters within the first limit
+// bytes, followed by an Ellipsis.
 func Clip(s string, limit int) string {
 	if len(s) <= limit {
 		return s
@@ -69,7 +71,7 @@ func escape(s, keep string) string {
 	return b.String()
 }
 
-// controls reports whether r steers a terminal, or reorders the text around it.
+// controls reports whether r controls a terminal, or reorders the text around it.
 func controls(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }

@@ -29,7 +29,7 @@ var (
 
 var digestForm = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-// CheckDigest reports whether digest is a SHA-256 in lower-case hex, and so safe as a file's name.
+// CheckDigest returns an error unless digest is a SHA-256 in lower-case hex, which is safe as a file's name.
 func CheckDigest(digest string) error {
 	if !digestForm.MatchString(digest) {
 		return fmt.Errorf("%.80q is not a SHA-256 in lower-case hex", digest)
@@ -52,8 +52,8 @@ type Store struct {
 	maxSize      int64
 }
 
-// Open makes the folder if need be, and discards what an earlier process left half written. A disk that is full or
-// read-only fails only a Put, so that a daemon can start on one.
+// Open creates the folder if necessary, and discards what an earlier process left half written. On a full or read-only
+// disk Open succeeds and only Put fails, so that a daemon can still start.
 func Open(dir string) (*Store, error) {
 	s := &Store{dir: dir, partial: filepath.Join(dir, "partial"), maxSize: MaxSize}
 	err := errors.Join(os.RemoveAll(s.partial), os.MkdirAll(s.partial, 0o750))
@@ -66,7 +66,7 @@ func Open(dir string) (*Store, error) {
 // CheckRoom returns a disk.NoRoomError if a blob of that size would fill the disk.
 func (s *Store) CheckRoom(size int64) error { return disk.CheckRoom(s.dir, size) }
 
-// Put stores what r holds if that has the given digest. A blob appears whole and on disk, or not at all.
+// Put stores the content of r, if it has the given digest. A blob appears whole and synced, or not at all.
 func (s *Store) Put(digest string, r io.Reader) error {
 	path, err := s.Path(digest)
 	if err != nil {
@@ -79,7 +79,7 @@ func (s *Store) Put(digest string, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	defer f.Cleanup() //nolint:errcheck // Open removes what this cannot
+	defer f.Cleanup() //nolint:errcheck // the next Open removes a file that is left
 
 	limited := &io.LimitedReader{R: r, N: s.maxSize + 1}
 	switch got, err := Digest(io.TeeReader(limited, f)); {
@@ -93,7 +93,7 @@ func (s *Store) Put(digest string, r io.Reader) error {
 	return f.CloseAtomicallyReplace()
 }
 
-// Path returns where the blob is, if the store has it. The file is read-only and executable.
+// Path returns the path at which the blob is stored, if it exists. The file is read-only and executable.
 func (s *Store) Path(digest string) (string, error) {
 	if err := CheckDigest(digest); err != nil {
 		return "", err
@@ -101,7 +101,7 @@ func (s *Store) Path(digest string) (string, error) {
 	return filepath.Join(s.dir, digest), nil
 }
 
-// Open opens a blob without verifying it. The error for a missing one is fs.ErrNotExist.
+// Open opens a blob without verifying it. If the blob is missing, the error matches fs.ErrNotExist.
 func (s *Store) Open(digest string) (*os.File, error) {
 	path, err := s.Path(digest)
 	if err != nil {
@@ -110,7 +110,7 @@ func (s *Store) Open(digest string) (*os.File, error) {
 	return os.Open(path)
 }
 
-// Has reports whether the blob is there and intact, which takes a read of all of it. Put mends a corrupt one.
+// Has reports whether the blob exists and is intact, for which it reads the whole blob. Put replaces a corrupt blob.
 func (s *Store) Has(digest string) (bool, error) {
 	f, err := s.Open(digest)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -27,7 +27,8 @@ func Send(r io.Reader, send func([]byte) error) error {
 	}
 }
 
-// Receive returns a reader of the chunks that next gives, until it fails. Its io.EOF is the end.
+// Receive returns a reader of the chunks that next returns. next ends the stream with io.EOF, or fails it with another
+// error.
 func Receive(next func() ([]byte, error)) io.Reader { return &chunkReader{next: next} }
 
 type chunkReader struct {

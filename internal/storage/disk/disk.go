@@ -1,4 +1,4 @@
-// Package disk tells whether folders can be written to, and how much more they can take.
+// Package disk reports whether folders can be written to and how much room they have, and classifies disk errors.
 package disk
 
 import (
@@ -28,8 +28,8 @@ func SpaceOf(dir string) (Space, error) {
 	return Space{count(st.Blocks, block), count(st.Bavail, block), count(st.Files, 1), count(st.Ffree, 1)}, nil
 }
 
-// A disk is full when it has less free than its margin, which leaves room for what running workers write until they
-// have moved.
+// A disk counts as full when its free space or inodes fall below these margins. They leave room for what running
+// workers write until they have moved to another host.
 func (s Space) byteMargin() int64  { return min(max(s.Bytes/100, 1<<20), 64<<20) }
 func (s Space) inodeMargin() int64 { return min(max(s.Inodes/100, 8), 1024) }
 
@@ -47,7 +47,7 @@ type NoRoomError struct {
 	Need, Room int64
 }
 
-// Error gives both amounts.
+// Error says how much space is needed and how much is left.
 func (e NoRoomError) Error() string {
 	return fmt.Sprintf("no space left on device: it needs %s, and %s has room for %s",
 		humanize.IBytes(uint64(e.Need)), e.Dir, humanize.IBytes(uint64(e.Room)))
@@ -56,8 +56,8 @@ func (e NoRoomError) Error() string {
 // Unwrap returns syscall.ENOSPC.
 func (NoRoomError) Unwrap() error { return syscall.ENOSPC }
 
-// CheckRoom returns a NoRoomError if so many more bytes would fill dir's disk. Finding that out by writing them would
-// fail the writes of everything else on the disk meanwhile.
+// CheckRoom returns a NoRoomError if writing need bytes would fill dir's disk. Finding that out by writing them would
+// make other writes to the disk fail meanwhile.
 func CheckRoom(dir string, need int64) error {
 	space, err := SpaceOf(dir)
 	if err == nil && need > space.Room() {
@@ -66,13 +66,13 @@ func CheckRoom(dir string, need int64) error {
 	return err
 }
 
-// IsFull reports whether err comes of a full disk or a spent quota.
+// IsFull reports whether err was caused by a full disk or a exhausted quota.
 func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
-// TakesNoWrites reports whether err comes of a disk that is full or read-only.
+// TakesNoWrites reports whether err was caused by a disk that is full or read-only.
 func TakesNoWrites(err error) bool { return IsFull(err) || errors.Is(err, syscall.EROFS) }
 
-// IsFault reports whether err comes of a disk that is full, refuses writes or fails.
+// IsFault reports whether err was caused by a disk that is full, refuses writes or fails.
 func IsFault(err error) bool {
 	return TakesNoWrites(err) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ESTALE) || errors.Is(err, fs.ErrPermission)
 }

@@ -17,39 +17,41 @@ import (
 )
 
 const (
-	// Free space is read at every check. A trial write, which costs a sync, is made less often while all is well.
+	// Free space is read at every check. A test write, which costs a sync, is made less often while all is well.
 	checkEvery = time.Second
 	writeEvery = 5 * time.Second
 	// hangAfter is how long one check may take. A disk that is merely busy takes some seconds.
 	hangAfter = 20 * time.Second
 
-	// A problem is over when the disk has had recoveryFactor times its margin free, and has taken every write, for
-	// calmFor. If it comes back within relapseWithin, it is for calmAfterRelapse.
-	recoveryFactor   = 4
-	calmFor          = 10 * time.Second
-	calmAfterRelapse = 30 * time.Second
-	relapseWithin    = 2 * time.Minute
+	// A problem clears when the disk has had recoveryFactor times its margin free, and has accepted every write, for
+	// stableFor. If the problem returns within recurrenceWindow, that period is stableAfterRecurrence instead.
+	recoveryFactor        = 4
+	stableFor             = 10 * time.Second
+	stableAfterRecurrence = 30 * time.Second
+	recurrenceWindow      = 2 * time.Minute
 )
 
 // Status is what a Monitor has found.
 type Status struct {
-	// Problem is the rest of a sentence about the host, or empty. It stays the same for as long as its cause does.
+	// Problem is empty, or completes a sentence about the host, as in "has a full disk". The text does not change
+	// while its cause lasts.
 	Problem string
 	// Room holds Space.Room of each folder that could be checked.
 	Room map[string]int64
 }
 
-// Monitor watches some folders, which may be on different disks. Those that do not exist are skipped.
+// Monitor watches folders, which may be on different disks. A folder that does not exist is skipped, unless it is the
+// first.
 type Monitor struct {
 	dirs    []string
 	space   func(dir string) (Space, error)
 	write   func(dir string, sync bool) error
 	recheck chan struct{}
 
-	problem     string
-	calmAt      time.Time // when the problem is over, if no check fails before
-	recoveredAt time.Time
-	calm        time.Duration
+	problem      string
+	clearsAt     time.Time // when the problem clears, unless a check fails before then
+	recoveredAt  time.Time
+	stablePeriod time.Duration
 }
 
 // NewMonitor returns a monitor of dirs.
@@ -64,25 +66,25 @@ func (m *Monitor) Recheck() { wait.Wake(m.recheck) }
 func (m *Monitor) Run(ctx context.Context, report func(Status)) {
 	var writeAt time.Time
 	for ctx.Err() == nil {
-		troubled := m.problem != ""
-		write := troubled || !time.Now().Before(writeAt)
+		recovering := m.problem != ""
+		write := recovering || !time.Now().Before(writeAt)
 		if write {
 			writeAt = time.Now().Add(writeEvery)
 		}
 		checked := make(chan Status, 1)
-		go func() { checked <- m.check(write, troubled) }() // which nothing can end while its disk hangs
+		go func() { checked <- m.check(write, recovering) }() // a check on a hung disk cannot be interrupted
 		select {
 		case found := <-checked:
-			report(m.judge(found))
+			report(m.debounce(found))
 		case <-time.After(hangAfter):
-			report(m.judge(Status{Problem: fmt.Sprintf("has a disk that hangs (a write in %s has taken over %v)", m.dirs[0], hangAfter)}))
+			report(m.debounce(Status{Problem: fmt.Sprintf("has a disk that hangs (a write in %s has taken over %v)", m.dirs[0], hangAfter)}))
 			select {
 			case <-checked:
-				m.calmAt = time.Now().Add(m.calm)
+				m.clearsAt = time.Now().Add(m.stablePeriod)
 			case <-ctx.Done():
 			}
 		case <-ctx.Done():
-			select { // so that no trial file comes after the owner has given the folder up
+			select { // so that no probe file appears after the owner has released the folder
 			case <-checked:
 			case <-time.After(checkEvery):
 			}
@@ -96,25 +98,26 @@ func (m *Monitor) Run(ctx context.Context, report func(Status)) {
 	}
 }
 
-// judge keeps a problem up until the disk has been well for a while, so that a disk at the edge does not flap.
-func (m *Monitor) judge(found Status) Status {
+// debounce keeps reporting a problem until the disk has been healthy for a while, so that a nearly full disk does not
+// flap.
+func (m *Monitor) debounce(found Status) Status {
 	switch now := time.Now(); {
 	case found.Problem != "":
 		if m.problem == "" {
-			m.calm = calmFor
-			if now.Sub(m.recoveredAt) < relapseWithin {
-				m.calm = calmAfterRelapse
+			m.stablePeriod = stableFor
+			if now.Sub(m.recoveredAt) < recurrenceWindow {
+				m.stablePeriod = stableAfterRecurrence
 			}
 		}
-		m.problem, m.calmAt = found.Problem, now.Add(m.calm)
-	case m.problem != "" && !now.Before(m.calmAt):
+		m.problem, m.clearsAt = found.Problem, now.Add(m.stablePeriod)
+	case m.problem != "" && !now.Before(m.clearsAt):
 		m.problem, m.recoveredAt = "", now
 	}
 	return Status{Problem: m.problem, Room: found.Room}
 }
 
-// check returns the problem of the first folder that has one now. A disk that is troubled already needs more free.
-func (m *Monitor) check(write, troubled bool) Status {
+// check returns the current problem of the first folder that has one. A recovering disk needs more free space.
+func (m *Monitor) check(write, recovering bool) Status {
 	found, synced := Status{Room: map[string]int64{}}, map[int64]bool{}
 	for _, dir := range m.dirs {
 		space, err := m.space(dir)
@@ -123,10 +126,10 @@ func (m *Monitor) check(write, troubled bool) Status {
 		}
 		found.Room[dir] = space.Room()
 		if found.Problem == "" {
-			found.Problem = shortage(dir, space, troubled)
+			found.Problem = shortage(dir, space, recovering)
 		}
 		if err == nil && write && found.Problem == "" {
-			err = m.write(dir, !synced[space.Bytes]) // folders on disks of one size are taken to share the disk
+			err = m.write(dir, !synced[space.Bytes]) // sync each disk once; equal sizes are taken to mean the same disk
 			synced[space.Bytes] = true
 		}
 		if err != nil && found.Problem == "" {
@@ -137,9 +140,9 @@ func (m *Monitor) check(write, troubled bool) Status {
 	return found
 }
 
-func shortage(dir string, s Space, troubled bool) string {
+func shortage(dir string, s Space, recovering bool) string {
 	factor := int64(1)
-	if troubled {
+	if recovering {
 		factor = recoveryFactor
 	}
 	switch {
@@ -177,6 +180,6 @@ func tryWrite(dir string, sync bool) error {
 	if err == nil && sync {
 		err = f.Sync()
 	}
-	_ = os.Remove(path) // the next trial writes over one that stays
+	_ = os.Remove(path) // if the file stays, the next test write overwrites it
 	return errors.Join(err, f.Close())
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/topo/topo/internal/base/durable"
 )
 
-// folder is a Store in a file system that has hard links, as NFS does. It is made at the first write.
+// folder is a Store in a directory, which is created at the first write. The file system must support hard links, as
+// NFS does.
 type folder string
 
-// Unfinished ends the name of what a Create has left behind in a crash.
+// Unfinished is the suffix of the temporary file of a Create, which a crash can leave behind.
 const Unfinished = ".tmp"
 
 func (f folder) path(name string) string { return filepath.Join(string(f), name) }
@@ -31,13 +32,14 @@ func (f folder) Put(_ context.Context, name string, data []byte) error {
 }
 
 func (f folder) Create(_ context.Context, name string, data []byte) error {
-	draft := name + "." + rand.Text() + Unfinished
-	defer os.Remove(f.path(draft))
-	if err := f.write(draft, data); err != nil {
+	temp := name + "." + rand.Text() + Unfinished
+	defer os.Remove(f.path(temp))
+	if err := f.write(temp, data); err != nil {
 		return err
 	}
-	// Synced even if the name is taken, since that may be by an earlier call that failed to sync.
-	return errors.Join(os.Link(f.path(draft), f.path(name)), durable.SyncDir(string(f)))
+	// Unlike a rename, a link fails if the name is taken. The folder is synced even then, since an earlier call may
+	// have taken the name and failed to sync.
+	return errors.Join(os.Link(f.path(temp), f.path(name)), durable.SyncDir(string(f)))
 }
 
 func (f folder) write(name string, data []byte) error {

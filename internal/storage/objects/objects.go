@@ -1,4 +1,5 @@
-// Package objects keeps named blobs in a folder or in S3-compatible storage. It is what checkpoints are stored in.
+// Package objects stores named, immutable objects in a folder or in S3-compatible storage, behind one interface.
+// Checkpoints, savepoints and the backup of dead letters are kept in such a store.
 package objects
 
 import (
@@ -16,16 +17,16 @@ import (
 type Store interface {
 	// Put writes an object, durably. If it fails, a part of the object may be left.
 	Put(ctx context.Context, name string, data []byte) error
-	// Create is Put for a name that must be new. It is atomic, and of several calls only one succeeds; the others give
-	// an error that is fs.ErrExist.
+	// Create is Put for a name that must be new. It is atomic: of several calls with one name, only one succeeds, and
+	// the others return an error that matches fs.ErrExist.
 	Create(ctx context.Context, name string, data []byte) error
-	// Get reads an object. The error for one that is not there is fs.ErrNotExist.
+	// Get reads an object. If the object does not exist, the error matches fs.ErrNotExist.
 	Get(ctx context.Context, name string) ([]byte, error)
 	// List returns the names of the objects, sorted.
 	List(ctx context.Context) ([]string, error)
 	// Delete removes an object, if it is there.
 	Delete(ctx context.Context, name string) error
-	// Below returns a store within this one.
+	// Below returns the store in a subfolder of this store.
 	Below(folders ...string) Store
 	// String is the store's URL.
 	String() string
@@ -58,5 +59,16 @@ func OpenAs(location string, process s3creds.Process) (Store, error) {
 	case u.Scheme == "file" && u.Host == "" && u.Path != "":
 		return folder(filepath.Clean(u.Path)), nil
 	}
-	return nil, fmt.Errorf("%q is no checkpoint store: give a folder, file:///FOLDER or s3://BUCKET/PREFIX", location)
+	return nil, fmt.Errorf("%q is not a checkpoint store: give a folder, file:///FOLDER or s3://BUCKET/PREFIX", location)
+}
+
+// CheckShared checks the URL of a store that other processes will open. It refuses a relative path, which would lead
+// each process to a different place, and a worker to a folder that is deleted with the worker.
+func CheckShared(location string) error {
+	if !strings.Contains(location, "://") && !filepath.IsAbs(location) {
+		return fmt.Errorf("%q would not be the same place for every worker: give an absolute path, or s3://BUCKET/PREFIX",
+			location)
+	}
+	_, err := Open(location)
+	return err
 }

@@ -94,8 +94,8 @@ func TestFolder(t *testing.T) {
 func TestBadURLsAreRefused(t *testing.T) {
 	for url, want := range map[string]string{
 		"":                                   "is empty",
-		"hdfs://name/node":                   "is no checkpoint store",
-		"file://relative/path":               "is no checkpoint store",
+		"hdfs://name/node":                   "is not a checkpoint store",
+		"file://relative/path":               "is not a checkpoint store",
 		"s3://key:hunter2@bucket/prefix":     "AWS_ACCESS_KEY_ID",
 		"s3://127.0.0.1:9000/bucket":         "s3://BUCKET/PREFIX?endpoint=",
 		"s3://bucket?endpoint=127.0.0.1:900": "write the endpoint as",

@@ -74,7 +74,7 @@ func TestS3(t *testing.T) {
 		wantNames(t, store, names...)
 	})
 
-	t.Run("a missing bucket is no missing object", func(t *testing.T) {
+	t.Run("a missing bucket is not a missing object", func(t *testing.T) {
 		_, err := open(t, at("absent/prefix")).List(t.Context())
 		if err == nil || errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "bucket does not exist") {
 			t.Errorf("got %v", err)
