@@ -9,11 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/topology/deadletters"
 )
 
-// auditFlags are the flags of audit that are not part of a logs.Audit as they stand.
+// auditFlags are the flags of audit that do not map directly to a field of logs.Audit.
 type auditFlags struct {
 	sources, sinks               []string
 	name, dataDir, nimbus, certs string
@@ -35,13 +36,13 @@ func auditCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.sources, "source", nil, "only the source with this `name`; repeat it for several")
 	flags.StringSliceVar(&f.sinks, "sink", nil, "only the sink with this `name`; repeat it for several")
-	flags.Var((*timeValue)(&request.From), "from", "only records from this time on: RFC 3339, a date (in UTC), or an age such as 15m")
-	flags.Var((*timeValue)(&request.To), "to", "only records before this time")
+	flags.Func("from", "only records from this `time` on: RFC 3339, a date (in UTC), or an age such as 15m", cmdline.Time(&request.From))
+	flags.Func("to", "only records before this `time`", cmdline.Time(&request.To))
 	flags.StringVar(&f.name, "name", name, "on a cluster: the `name` under which the topology was submitted")
 	flags.StringVar(&f.nimbus, "nimbus", os.Getenv("TOPO_NIMBUS"), "on a cluster: nimbus's `address`, to read the dead letters; also from TOPO_NIMBUS")
 	flags.StringVar(&f.certs, "certs", os.Getenv("TOPO_CERTS"), "on a cluster: your `folder` of certificates; also from TOPO_CERTS")
 	flags.StringVar(&f.dataDir, "data-dir", "", "the `folder` above the topology's own on this host, in place of data_dir")
-	output := outputFlag(cmd, "table", "json")
+	format := outputFlag(cmd, "table", "json")
 
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if !request.To.IsZero() && request.To.Before(request.From) {
@@ -56,7 +57,7 @@ func auditCommand() *cobra.Command {
 		request.Progress = new(logs.AuditProgress)
 		stop := showProgress(func() string { return describeProgress(request.Progress) })
 		defer stop()
-		report := newAuditReport(output.chosen == "json")
+		report := newAuditReport(format.IsJSON())
 		err := cfg.Audit(cmd.Context(), request, func(a logs.Account) error {
 			stop()
 			return report.add(a)
@@ -69,11 +70,11 @@ func auditCommand() *cobra.Command {
 		if err := report.finish(); err != nil {
 			return err
 		}
-		switch failed := report.verdict(); {
+		switch failed := report.failure(); {
 		case failed != nil:
 			return errors.Join(failed, err)
 		case isPartial:
-			return partial{incomplete}
+			return partial(incomplete)
 		}
 		return nil
 	})
@@ -111,7 +112,7 @@ func (f *auditFlags) complete(ctx context.Context, cfg *logs.Config, request *lo
 	return nil
 }
 
-// findAll returns what find gives for each name.
+// findAll looks up each name with find, and stops at the first error.
 func findAll[T any](names []string, find func(string) (T, error)) (all []T, _ error) {
 	for _, name := range names {
 		item, err := find(name)

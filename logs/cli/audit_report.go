@@ -8,6 +8,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 )
 
@@ -17,7 +19,7 @@ type auditReport struct {
 	accounts int
 
 	json *bufio.Writer
-	rows *table
+	rows *output.Table
 	gaps []string // not printed yet
 }
 
@@ -28,7 +30,8 @@ func newAuditReport(asJSON bool) *auditReport {
 	return &auditReport{}
 }
 
-// maxHeldGaps is how many lines about gaps may wait for the end of the table. More than that start a new one.
+// maxHeldGaps limits the gap lines that are buffered until the table ends. Beyond it, the table and its gaps are
+// printed and a new table begins.
 const maxHeldGaps = 10_000
 
 func (r *auditReport) add(a logs.Account) error {
@@ -43,7 +46,7 @@ func (r *auditReport) add(a logs.Account) error {
 	}
 
 	if r.rows == nil {
-		r.rows = newTable("SOURCE", "PARTITION OR FILE", "SINK", "STORED", "DEAD-LETTERED", "DROPPED", "EXPIRED", "LOST",
+		r.rows = output.NewTable(os.Stdout, "SOURCE", "PARTITION OR FILE", "SINK", "STORED", "DEAD-LETTERED", "DROPPED", "EXPIRED", "LOST",
 			"UNREAD", "MISSING")
 	}
 	place, lost := a.File, fmt.Sprint(a.Lost)
@@ -56,17 +59,17 @@ func (r *auditReport) add(a logs.Account) error {
 	if a.LostBytes > 0 {
 		lost = fmt.Sprintf("%d bytes", a.LostBytes)
 	}
-	err := r.rows.row(a.Source, place, a.Sink, a.Stored, a.DeadLettered, a.Dropped, a.Expired, lost, a.Unread, a.Missing)
+	r.rows.Row(a.Source, place, a.Sink, a.Stored, a.DeadLettered, a.Dropped, a.Expired, lost, a.Unread, a.Missing)
 	for _, gap := range a.Gaps {
 		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %s", place, a.Sink, describeGap(gap)))
 	}
 	if a.MoreGaps > 0 {
 		r.gaps = append(r.gaps, fmt.Sprintf("%s to %s: %d more gaps; --from and --to narrow the audit", place, a.Sink, a.MoreGaps))
 	}
-	if err == nil && len(r.gaps) > maxHeldGaps {
+	if len(r.gaps) > maxHeldGaps {
 		return r.flushTable()
 	}
-	return err
+	return r.rows.Err()
 }
 
 var fateWords = map[string]string{
@@ -99,7 +102,7 @@ func describeGap(g logs.Gap) string {
 func (r *auditReport) writeJSON(before string, value any) error {
 	text, err := json.Marshal(value)
 	if err == nil {
-		_, err = r.json.WriteString(before + printableJSON(text))
+		_, err = r.json.WriteString(before + printable.JSON(string(text)))
 	}
 	return err
 }
@@ -108,10 +111,10 @@ func (r *auditReport) flushTable() error {
 	if r.rows == nil {
 		return nil
 	}
-	err := r.rows.flush()
+	err := r.rows.Flush()
 	fmt.Println()
 	for _, gap := range r.gaps {
-		fmt.Println(printable(gap))
+		fmt.Println(printable.Line(gap))
 	}
 	r.rows, r.gaps = nil, nil
 	return err
@@ -147,8 +150,8 @@ func (r *auditReport) finish() error {
 	return err
 }
 
-// verdict returns an error if some record has not arrived, and never will.
-func (r *auditReport) verdict() error {
+// failure returns an error if some record has not arrived, and never will.
+func (r *auditReport) failure() error {
 	var errs []error
 	if r.total.Missing > 0 {
 		errs = append(errs, fmt.Errorf("records that the pipeline has passed are missing from a sink: %d", r.total.Missing))

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -12,12 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/spout/kafka"
 )
 
-// A verdict is the outcome of checking one source or sink, or the topic of dead letters.
-type verdict struct {
+// A checkResult is the outcome of checking one source or sink, or the topic of dead letters.
+type checkResult struct {
 	Kind     string   `json:"kind"`
 	Name     string   `json:"name"`
 	Error    string   `json:"error"`
@@ -25,13 +25,13 @@ type verdict struct {
 
 	check func(context.Context) error
 	kafka *kafka.Config // of a Kafka source
-	lost  bool
+	lost  bool          // the source's group has lost records
 }
 
 func checkCommand(wire WireFunc) *cobra.Command {
 	cmd := &cobra.Command{Use: "check --config FILE", Short: "Validate the configuration, then try each connection"}
 	timeout := cmd.Flags().Duration("timeout", 20*time.Second, "how long to wait for the connections")
-	output := outputFlag(cmd, "table", "json")
+	format := outputFlag(cmd, "table", "json")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if *timeout <= 0 {
 			return errors.New("--timeout must be above zero")
@@ -50,84 +50,84 @@ func checkCommand(wire WireFunc) *cobra.Command {
 		defer cancel()
 		groups := make(chan error, 1)
 		go func() { groups <- bounded(ctx, cfg.CheckGroups) }()
-		verdicts := checkAll(ctx, cfg)
+		results := checkAll(ctx, cfg)
 
 		errs := []error{<-groups}
-		out := newTable("KIND", "NAME", "STATUS")
-		for _, v := range verdicts {
-			for _, warning := range v.Warnings {
-				fmt.Fprintln(os.Stderr, printable(fmt.Sprintf("warning: %s %s: %s", v.Kind, v.Name, warning)))
+		out := output.NewTable(os.Stdout, "KIND", "NAME", "STATUS")
+		for _, r := range results {
+			for _, warning := range r.Warnings {
+				warn("%s %s: %s", r.Kind, r.Name, warning)
 			}
 			status := "ok"
-			if v.lost {
+			if r.lost {
 				status = "has lost records"
 			}
-			if v.Error != "" {
+			if r.Error != "" {
 				status = "failed"
-				for line := range strings.SplitSeq(v.Error, "\n") {
-					errs = append(errs, fmt.Errorf("%s %s: %s", v.Kind, v.Name, line))
+				for line := range strings.SplitSeq(r.Error, "\n") {
+					errs = append(errs, fmt.Errorf("%s %s: %s", r.Kind, r.Name, line))
 				}
 			}
-			errs = append(errs, out.row(v.Kind, v.Name, status))
+			out.Row(r.Kind, r.Name, status)
 		}
-		if output.chosen == "json" {
-			return errors.Join(append(errs, json.NewEncoder(os.Stdout).Encode(verdicts))...)
+		if format.IsJSON() {
+			return errors.Join(append(errs, output.JSONLine(os.Stdout, results))...)
 		}
-		return errors.Join(append(errs, out.flush())...)
+		return errors.Join(append(errs, out.Flush())...)
 	})
 }
 
 // checkAll tries every connection at once, so that their time-outs do not add up.
-func checkAll(ctx context.Context, cfg *logs.Config) []*verdict {
-	var verdicts []*verdict
+func checkAll(ctx context.Context, cfg *logs.Config) []*checkResult {
+	var results []*checkResult
 	for _, source := range cfg.Sources {
-		v := &verdict{Kind: "source", Name: source.Name(), Warnings: source.Warnings(), check: source.Check}
+		r := &checkResult{Kind: "source", Name: source.Name(), Warnings: source.Warnings(), check: source.Check}
 		if settings, err := source.Kafka(); err == nil {
-			v.kafka = &settings
+			r.kafka = &settings
 		}
-		verdicts = append(verdicts, v)
+		results = append(results, r)
 	}
 	for _, sink := range cfg.Sinks {
-		verdicts = append(verdicts,
-			&verdict{Kind: "sink", Name: sink.Name(), Warnings: sink.Warnings(), check: sink.Check})
+		results = append(results,
+			&checkResult{Kind: "sink", Name: sink.Name(), Warnings: sink.Warnings(), check: sink.Check})
 	}
 	if d := cfg.DeadLetters; d != nil {
-		verdicts = append(verdicts,
-			&verdict{Kind: "dead_letters", Name: d.Topic(), Warnings: d.Warnings(), check: d.Check})
+		results = append(results,
+			&checkResult{Kind: "dead_letters", Name: d.Topic(), Warnings: d.Warnings(), check: d.Check})
 	}
 	var checks sync.WaitGroup
-	for _, v := range verdicts {
+	for _, r := range results {
 		checks.Go(func() {
-			if err := bounded(ctx, v.check); err != nil {
-				v.Error = err.Error()
-			} else if v.kafka != nil {
-				v.checkOffsets(ctx)
+			if err := bounded(ctx, r.check); err != nil {
+				r.Error = err.Error()
+			} else if r.kafka != nil {
+				r.checkOffsets(ctx)
 			}
 		})
 	}
 	checks.Wait()
-	return verdicts
+	return results
 }
 
 // checkOffsets warns of lost records. They do not fail the check, since the source can still run.
-func (v *verdict) checkOffsets(ctx context.Context) {
+func (r *checkResult) checkOffsets(ctx context.Context) {
 	var positions []kafka.GroupOffset
 	err := bounded(ctx, func(ctx context.Context) (err error) {
-		positions, err = kafka.Offsets(ctx, *v.kafka)
+		positions, err = kafka.Offsets(ctx, *r.kafka)
 		return err
 	})
 	if err != nil {
-		v.Warnings = append(v.Warnings, "it is not known whether records have expired unread: "+err.Error())
+		r.Warnings = append(r.Warnings, "it is not known whether records have expired unread: "+err.Error())
 		return
 	}
 	found := gaps(positions)
-	v.Warnings, v.lost = append(v.Warnings, found...), len(found) > 0
+	r.Warnings, r.lost = append(r.Warnings, found...), len(found) > 0
 }
 
-// bounded returns check's error, but gives up on it soon after ctx ends. Not all that a check does can be interrupted: a
-// walk of a huge folder, or a read from a network disk that hangs. Such a check ends with the process.
+// bounded returns check's error, but stops waiting for it soon after ctx ends. Some work cannot be interrupted, such as
+// a walk of a huge folder or a read from a network disk that hangs. Such a check runs until the process exits.
 func bounded(ctx context.Context, check func(context.Context) error) error {
-	const grace = 500 * time.Millisecond // for a check that was interrupted to say what it was waiting for
+	const grace = 500 * time.Millisecond // lets an interrupted check report what it was waiting for
 	done := make(chan error, 1)
 	go func() { done <- check(ctx) }()
 	select {

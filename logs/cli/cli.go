@@ -11,13 +11,12 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
+	"context"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/topology"
 )
@@ -44,58 +43,35 @@ func (wire WireFunc) build(name string, cfg *logs.Config, read ReadFunc, more ..
 	return t, nil
 }
 
-func rootCommand(wire WireFunc) *cobra.Command {
-	root := &cobra.Command{
-		Use:           name,
-		Short:         "Collect logs, store them in one table or index per system, and read them back",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	root.AddCommand(runCommand(wire), queryCommand(), tablesCommand(), parseCommand(), checkCommand(wire),
-		deadLettersCommand(wire), indicesCommand(), offsetsCommand(), auditCommand(), remaskCommand())
-	refuseRepeats(root)
-	return root
-}
-
-// The exit statuses, beside 0.
-const (
-	exitFailure = 1
-	exitUsage   = 2
-	exitPartial = 3
-)
-
 // Main runs the command that the process's arguments name, and exits. The exit status is 0 for success, 1 for a failure,
 // 2 for a wrong command line, and 3 for an answer that is incomplete.
 func Main(wire WireFunc) {
-	cmd, err := rootCommand(wire).ExecuteC()
-	if err == nil {
-		os.Exit(0)
-	}
-	if _, ok := errors.AsType[partial](err); ok {
-		report("warning", err)
-		os.Exit(exitPartial)
-	}
-	report("error", err)
-	if _, ran := errors.AsType[failure](err); ran {
-		os.Exit(exitFailure)
-	}
-	fmt.Fprintf(os.Stderr, "See '%s --help' for usage.\n", cmd.CommandPath())
-	os.Exit(exitUsage)
+	os.Exit(cmdline.Run(context.Background(), rootCommand(wire), func(err error, status int) {
+		if status == exitPartial {
+			report("warning", err)
+		} else {
+			report("error", err)
+		}
+	}))
 }
 
-// report prints each line of err on standard error, after a label.
-func report(label string, err error) {
-	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, strings.TrimSpace(label+": "+printable(line)))
-	}
+func rootCommand(wire WireFunc) *cobra.Command {
+	root := &cobra.Command{Use: name, Short: "Collect logs, store them in one table or index per system, and read them back"}
+	root.AddCommand(runCommand(wire), queryCommand(), tablesCommand(), parseCommand(), checkCommand(wire),
+		deadLettersCommand(wire), indicesCommand(), offsetsCommand(), auditCommand(), remaskCommand())
+	cmdline.RefuseRepeats(root, "offset") // the values of --offset add up, though pflag does not know it as a list
+	return root
 }
 
-// A failure is the error of a command that was called correctly.
-type failure struct{ error }
+const exitPartial = 3
 
-// A partial is the error of a command that has printed an incomplete answer. It says what the answer leaves out.
-// A command returns it by itself: joined with another error, it is a failure.
-type partial struct{ error }
+// partial returns the error of a command that has printed an incomplete answer. omitted says what the answer leaves out.
+func partial(omitted error) error { return cmdline.ExitError{Status: exitPartial, Err: omitted} }
+
+// needsVerb returns the action of a command that only groups others.
+func needsVerb(verbs string) func(*cobra.Command, []string) error {
+	return func(*cobra.Command, []string) error { return cmdline.Usagef("say what to do: %s", verbs) }
+}
 
 // withConfig gives cmd the --config flag, and makes it load that file and call run.
 func withConfig(cmd *cobra.Command, run func(cfg *logs.Config, args []string) error) *cobra.Command {
@@ -105,16 +81,13 @@ func withConfig(cmd *cobra.Command, run func(cfg *logs.Config, args []string) er
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if *path == "" {
-			return errors.New("name the configuration with --config FILE")
+			return cmdline.Usagef("name the configuration with --config FILE")
 		}
 		cfg, err := logs.Load(*path)
-		if err == nil {
-			err = run(cfg, args)
-		}
-		if _, ok := err.(partial); ok || err == nil { //nolint:errorlint // a joined error is a failure
+		if err != nil {
 			return err
 		}
-		return failure{err}
+		return run(cfg, args)
 	}
 	return cmd
 }

@@ -14,12 +14,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/cmdline"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/topology"
 )
 
-// replayName is the topology of a replay. With a folder of its own it can run beside the pipeline, and the folder's
-// lock keeps two replays apart.
+// replayName names the topology that replays dead letters. Because it has its own folder it can run beside the
+// pipeline, and the lock on that folder prevents two replays at once.
 const replayName = name + "-replay"
 
 func deadLettersCommand(wire WireFunc) *cobra.Command {
@@ -27,15 +30,16 @@ func deadLettersCommand(wire WireFunc) *cobra.Command {
 		Use:   "dead-letters",
 		Short: "List and replay the dead letters in the Kafka topic that dead_letters names",
 		Long: "List and replay the dead letters in the Kafka topic that dead_letters names.\n" +
-			"For those in the local store, use `topo dead-letters`.",
+			"For the dead letters in the local store, use `topo dead-letters`.",
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return errors.New("say what to do: list or replay") },
+		RunE: needsVerb("list or replay"),
 	}
 	cmd.AddCommand(listLettersCommand(), replayLettersCommand(wire))
 	return cmd
 }
 
-// withLetterTopic is withConfig for a command that needs the topic of dead letters. It fails fast if that is out of reach.
+// withLetterTopic is withConfig for a command that needs the dead-letter topic. It fails early if the topic cannot be
+// read.
 func withLetterTopic(cmd *cobra.Command, run func(*logs.Config) error) *cobra.Command {
 	return withConfig(cmd, func(cfg *logs.Config, _ []string) error {
 		if cfg.DeadLetters == nil {
@@ -54,36 +58,37 @@ func withLetterTopic(cmd *cobra.Command, run func(*logs.Config) error) *cobra.Co
 
 func listLettersCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list --config FILE", Short: "Print the dead letters that wait for a replay"}
-	var from, to timeValue
+	var from, to time.Time
 	flags := cmd.Flags()
 	all := flags.Bool("all", false, "also those that have been replayed")
 	components := flags.StringSlice("component", nil,
 		"only those of this `component`, such as SOURCE.parse or a sink; repeat it, or use commas, for any of several")
 	reasons := flags.StringArray("reason", nil,
-		"only those whose error holds this `text`, in any letter case; repeat it to require several")
-	flags.Var(&from, "from", "only those made at this time or later")
-	flags.Var(&to, "to", "only those made before this time")
-	output := outputFlag(cmd, "table", "json")
+		"only those whose error contains this `text`, ignoring case; repeat it to require several")
+	flags.Func("from", "only dead letters made at this `time` or later", cmdline.Time(&from))
+	flags.Func("to", "only dead letters made before this `time`", cmdline.Time(&to))
+	format := outputFlag(cmd, "table", "json")
 
-	cmd.PreRunE = func(*cobra.Command, []string) error { return checkRange(time.Time(from), time.Time(to)) }
+	cmd.PreRunE = func(*cobra.Command, []string) error { return checkRange(from, to) }
 
 	selects := func(l topology.DeadLetter) bool {
 		lacks := func(reason string) bool { return !strings.Contains(strings.ToLower(l.Error), strings.ToLower(reason)) }
 		return (len(*components) == 0 || slices.Contains(*components, l.Component)) && !slices.ContainsFunc(*reasons, lacks) &&
-			!l.Time.Before(time.Time(from)) && (time.Time(to).IsZero() || l.Time.Before(time.Time(to)))
+			!l.Time.Before(from) && (to.IsZero() || l.Time.Before(to))
 	}
 	return withLetterTopic(cmd, func(cfg *logs.Config) error {
-		rows, lines := newTable("ID", "TIME", "COMPONENT", "ERROR"), bufio.NewWriter(os.Stdout)
+		rows, lines := output.NewTable(os.Stdout, "ID", "TIME", "COMPONENT", "ERROR"), bufio.NewWriter(os.Stdout)
 		found := false
 		for l, err := range cfg.DeadLetters.Letters(cmd.Context(), *all, slog.Default()) {
 			switch {
 			case err != nil:
 			case !selects(l):
 				continue
-			case output.chosen == "json":
+			case format.IsJSON():
 				err = printLetter(lines, l)
 			default:
-				err = rows.row(l.ID, l.Time.UTC().Format(time.RFC3339), l.Component, fmt.Sprintf("%.200s", l.Error))
+				rows.Row(l.ID, l.Time.UTC().Format(time.RFC3339), l.Component, fmt.Sprintf("%.200s", l.Error))
+				err = rows.Err()
 			}
 			found = true
 			if err != nil {
@@ -91,13 +96,13 @@ func listLettersCommand() *cobra.Command {
 			}
 		}
 		switch {
-		case output.chosen == "json":
+		case format.IsJSON():
 			return lines.Flush()
 		case !found:
 			fmt.Fprintln(os.Stderr, "No dead letters found.")
 			return nil
 		}
-		return rows.flush()
+		return rows.Flush()
 	})
 }
 
@@ -105,7 +110,7 @@ func listLettersCommand() *cobra.Command {
 func printLetter(w io.Writer, l topology.DeadLetter) error {
 	line, err := l.MarshalJSON()
 	if err == nil {
-		_, err = fmt.Fprintln(w, printableJSON(line))
+		_, err = fmt.Fprintln(w, printable.JSON(string(line)))
 	}
 	return err
 }
@@ -115,9 +120,9 @@ func replayLettersCommand(wire WireFunc) *cobra.Command {
 		Use:   "replay --config FILE",
 		Short: "Send each waiting dead letter to the stage where it failed, once",
 		Long: "Send each waiting dead letter to the stage where it failed, under the present configuration, and exit.\n" +
-			"No source is read, and the pipeline may be running meanwhile. A record that fails again becomes a new letter.",
+			"No source is read, and the pipeline may be running meanwhile. A record that fails again becomes a new dead letter.",
 	}
-	output := outputFlag(cmd, "table", "json")
+	format := outputFlag(cmd, "table", "json")
 	return withLetterTopic(cmd, func(cfg *logs.Config) error {
 		t, err := wire.build(replayName, cfg, (*logs.Source).ReadNothing)
 		if err != nil {
@@ -125,6 +130,6 @@ func replayLettersCommand(wire WireFunc) *cobra.Command {
 		}
 		spout := cfg.DeadLetters.Replay(t)
 		topology.Main(t)
-		return printSummary(cfg, t, replayName, spout, output)
+		return printSummary(cfg, t, replayName, spout, format)
 	})
 }

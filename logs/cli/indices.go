@@ -3,11 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +14,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/cmdline"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 )
 
@@ -27,7 +27,7 @@ func indicesCommand() *cobra.Command {
   logtopology indices close --config logs.yaml --older-than 270d
   logtopology indices open --config logs.yaml log-shop-2025q1 --for 2d`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return errors.New("say what to do: list, close, open or adopt") },
+		RunE: needsVerb("list, close, open or adopt"),
 	}
 
 	list := withIndices("list", "List indices, with their periods, states and sizes", nil)
@@ -35,77 +35,77 @@ func indicesCommand() *cobra.Command {
 	closing := withIndices("close", "Take indices out of the aliases, and close them",
 		func(ctx context.Context, sink *logs.Sink, index string) error { return sink.CloseIndex(ctx, index) })
 
-	keep := ageValue(7 * day)
+	keep := 7 * 24 * time.Hour
 	opening := withIndices("open", "Open indices, and put them back in the aliases",
 		func(ctx context.Context, sink *logs.Sink, index string) error {
-			return sink.OpenIndex(ctx, index, time.Now().Add(time.Duration(keep)))
+			return sink.OpenIndex(ctx, index, time.Now().Add(keep))
 		})
-	opening.Flags().Var(&keep, "for", "how long close_after leaves them open")
+	opening.Flags().Func("for", "how long close_after leaves them open, as an `age` (default 7d)", cmdline.Age(&keep))
 
-	adopting := withIndices("adopt", "Make this sink the only one whose close_after and delete_after count for indices",
+	adopting := withIndices("adopt", "Make this sink the owner of indices, so that only its close_after and delete_after apply to them",
 		func(ctx context.Context, sink *logs.Sink, index string) error { return sink.AdoptIndex(ctx, index) })
 
 	cmd.AddCommand(list, closing, opening, adopting)
 	return cmd
 }
 
-// An indexChoice is what a command's arguments and flags select. An index must meet them all.
-type indexChoice struct {
+// An indexFilter holds the conditions in a command's arguments and flags. An index must meet all of them.
+type indexFilter struct {
 	names     []string
 	systems   *systemsValue
-	olderThan ageValue
+	olderThan time.Duration
 }
 
-func (c indexChoice) from(ctx context.Context, sink *logs.Sink) ([]logs.Index, error) {
+func (f indexFilter) apply(ctx context.Context, sink *logs.Sink) ([]logs.Index, error) {
 	indices, err := sink.Indices(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, index := range c.names {
+	for _, index := range f.names {
 		if !slices.ContainsFunc(indices, func(ix logs.Index) bool { return ix.Name == index }) {
 			return nil, fmt.Errorf("the sink %q has no index %.300q: see '%s indices list'", sink.Name(), index, name)
 		}
 	}
-	systems, err := c.resolveSystems(ctx, sink)
+	systems, err := f.resolveSystems(ctx, sink)
 	if err != nil {
 		return nil, err
 	}
 	if len(systems) > 0 && slices.ContainsFunc(indices, func(ix logs.Index) bool { return ix.System == "" }) {
 		return nil, fmt.Errorf("the sink %q keeps all systems in the same indices: leave --system out", sink.Name())
 	}
-	cutoff := time.Now().Add(-time.Duration(c.olderThan))
+	cutoff := time.Now().Add(-f.olderThan)
 	return slices.DeleteFunc(indices, func(ix logs.Index) bool {
-		return len(c.names) > 0 && !slices.Contains(c.names, ix.Name) ||
+		return len(f.names) > 0 && !slices.Contains(f.names, ix.Name) ||
 			len(systems) > 0 && !slices.Contains(systems, ix.System) ||
-			c.olderThan > 0 && (ix.To.IsZero() || !ix.To.Before(cutoff))
+			f.olderThan > 0 && (ix.To.IsZero() || !ix.To.Before(cutoff))
 	}), nil
 }
 
-func (c indexChoice) resolveSystems(ctx context.Context, sink *logs.Sink) ([]string, error) {
+func (f indexFilter) resolveSystems(ctx context.Context, sink *logs.Sink) ([]string, error) {
 	reader, err := sink.Open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
-	return c.systems.resolve(ctx, reader)
+	return f.systems.resolve(ctx, reader)
 }
 
-// withIndices returns a command that makes a change, if there is one, to the chosen indices, and then lists them.
+// withIndices returns a command that applies change, unless it is nil, to the selected indices, and then lists them.
 func withIndices(verb, short string, change func(context.Context, *logs.Sink, string) error) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " --config FILE [INDEX...]", Short: short, Args: cobra.ArbitraryArgs}
-	var choice indexChoice
+	var filter indexFilter
 	flags := cmd.Flags()
-	choice.systems = systemsFlag(cmd, "only those of this `system`; repeat it, or use commas, for several")
-	flags.Var(&choice.olderThan, "older-than", "only those whose period ended this long ago, such as 270d")
+	filter.systems = systemsFlag(cmd, "only those of this `system`; repeat it, or use commas, for several")
+	flags.Func("older-than", "only indices whose period ended at least this `age` ago, such as 270d", cmdline.Age(&filter.olderThan))
 	sinkName := flags.String("sink", "", "the sink (default: the first of kind elasticsearch)")
-	output := outputFlag(cmd, "table", "json")
+	format := outputFlag(cmd, "table", "json")
 
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		choice.names = args
+		filter.names = args
 		switch {
-		case slices.Contains(*choice.systems, ""):
+		case slices.Contains(*filter.systems, ""):
 			return errors.New("--system cannot be empty: leave the flag out to select all")
-		case change != nil && len(args) == 0 && choice.olderThan == 0:
+		case change != nil && len(args) == 0 && filter.olderThan == 0:
 			return fmt.Errorf("name the indices to %s, or give --older-than", verb)
 		}
 		return nil
@@ -115,7 +115,7 @@ func withIndices(verb, short string, change func(context.Context, *logs.Sink, st
 		if err != nil {
 			return err
 		}
-		indices, err := choice.from(cmd.Context(), sink)
+		indices, err := filter.apply(cmd.Context(), sink)
 		if err != nil {
 			return err
 		}
@@ -123,24 +123,24 @@ func withIndices(verb, short string, change func(context.Context, *logs.Sink, st
 		if change != nil {
 			for _, ix := range indices {
 				err := change(cmd.Context(), sink, ix.Name)
-				if errors.Is(err, logs.ErrNotOwner) && len(choice.names) == 0 {
+				if errors.Is(err, logs.ErrNotOwner) && len(filter.names) == 0 {
 					report("warning", fmt.Errorf("did not %w", err))
 				} else {
 					failures = errors.Join(failures, err)
 				}
 			}
-			if indices, err = choice.from(cmd.Context(), sink); err != nil {
+			if indices, err = filter.apply(cmd.Context(), sink); err != nil {
 				return errors.Join(failures, err)
 			}
 		}
-		if err := errors.Join(failures, printIndices(indices, output.chosen == "json")); err != nil || change != nil {
+		if err := errors.Join(failures, printIndices(indices, format.IsJSON())); err != nil || change != nil {
 			return err
 		}
 		return undercounted(indices)
 	})
 }
 
-// undercounted returns the error of a list in which some sizes are too low, or nil.
+// undercounted reports the list as incomplete if some shards did not answer, because the sizes are then too low.
 func undercounted(indices []logs.Index) error {
 	var names []string
 	for _, ix := range indices {
@@ -151,7 +151,7 @@ func undercounted(indices []logs.Index) error {
 	if names == nil {
 		return nil
 	}
-	return partial{fmt.Errorf("some shards did not answer, so these indices may hold more: %.2000s", strings.Join(names, ", "))}
+	return partial(fmt.Errorf("some shards did not answer, so these indices may hold more: %.2000s", strings.Join(names, ", ")))
 }
 
 // An indexRow is an index as it is printed.
@@ -162,7 +162,7 @@ type indexRow struct {
 	To        time.Time `json:"to,omitzero"`
 	Status    string    `json:"status"`
 	OpenUntil time.Time `json:"open_until,omitzero"`
-	Records   *int64    `json:"records"` // unknown while it is closed, as its size is
+	Records   *int64    `json:"records"` // nil while the index is closed, as is Bytes
 	Bytes     *int64    `json:"bytes"`
 	Own       bool      `json:"own"`
 	Others    string    `json:"others,omitempty"`
@@ -195,13 +195,13 @@ func (r indexRow) writers() string {
 	return "this sink"
 }
 
-func printIndices(indices []logs.Index, asJSON bool) (err error) {
+func printIndices(indices []logs.Index, asJSON bool) error {
 	rows := make([]indexRow, len(indices))
 	for i, ix := range indices {
 		rows[i] = newIndexRow(ix)
 	}
 	if asJSON {
-		return json.NewEncoder(os.Stdout).Encode(rows)
+		return output.JSONLine(os.Stdout, rows)
 	}
 	if len(rows) == 0 {
 		fmt.Fprintln(os.Stderr, "No indices found.")
@@ -213,46 +213,14 @@ func printIndices(indices []logs.Index, asJSON bool) (err error) {
 		}
 		return t.Format(layout)
 	}
-	out := newTable("INDEX", "SYSTEM", "FROM", "TO", "STATUS", "RECORDS", "SIZE", "WRITTEN BY", "KEPT OPEN UNTIL")
+	out := output.NewTable(os.Stdout, "INDEX", "SYSTEM", "FROM", "TO", "STATUS", "RECORDS", "SIZE", "WRITTEN BY", "KEPT OPEN UNTIL")
 	for _, r := range rows {
 		records, size := "-", "-"
 		if r.Records != nil {
 			records, size = strconv.FormatInt(*r.Records, 10), humanize.IBytes(uint64(*r.Bytes))
 		}
-		err = errors.Join(err, out.row(r.Index, cmp.Or(r.System, "<all>"), show(r.From, time.DateOnly),
-			show(r.To, time.DateOnly), r.Status, records, size, r.writers(), show(r.OpenUntil, time.RFC3339)))
+		out.Row(r.Index, cmp.Or(r.System, "<all>"), show(r.From, time.DateOnly),
+			show(r.To, time.DateOnly), r.Status, records, size, r.writers(), show(r.OpenUntil, time.RFC3339))
 	}
-	return errors.Join(err, out.flush())
-}
-
-const day = 24 * time.Hour
-
-// ageValue is a flag's length of time, which is above zero and may start with days.
-type ageValue time.Duration
-
-func (v *ageValue) Type() string { return "age" }
-
-func (v *ageValue) String() string {
-	switch d := time.Duration(*v); {
-	case d == 0:
-		return ""
-	case d%day == 0:
-		return fmt.Sprintf("%dd", d/day)
-	default:
-		return d.String()
-	}
-}
-
-var leadingDays = regexp.MustCompile(`^\d{1,5}[dD]`)
-
-func (v *ageValue) Set(s string) error {
-	age, err := time.ParseDuration(leadingDays.ReplaceAllStringFunc(s, func(days string) string {
-		n, _ := strconv.Atoi(days[:len(days)-1])
-		return fmt.Sprintf("%dh", 24*n)
-	}))
-	if err != nil || age <= 0 {
-		return errors.New("write an age with its unit, such as 270d or 12h")
-	}
-	*v = ageValue(age)
-	return nil
+	return out.Flush()
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/cmdline"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/spout/kafka"
 )
@@ -22,9 +23,9 @@ func offsetsCommand() *cobra.Command {
 		Use:   "offsets show|set",
 		Short: "Show or move the offsets of a Kafka source's group",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return errors.New("say what to do: show or set") },
+		RunE:  needsVerb("show or set"),
 	}
-	cmd.FParseErrWhitelist.UnknownFlags = true // so that a missing verb is named, and not the verbs' flags
+	cmd.FParseErrWhitelist.UnknownFlags = true // so that the error names the missing verb, not a verb's flag
 	cmd.AddCommand(showOffsetsCommand(), setOffsetsCommand())
 	return cmd
 }
@@ -47,7 +48,7 @@ func withKafka(cmd *cobra.Command, run func(kafka.Config) error) *cobra.Command 
 
 func showOffsetsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show --config FILE", Short: "Print each partition's committed offset, ends and lag"}
-	output := outputFlag(cmd, "table", "json")
+	format := outputFlag(cmd, "table", "json")
 	return withKafka(cmd, func(cfg kafka.Config) error {
 		positions, err := kafka.Offsets(cmd.Context(), cfg)
 		if err != nil {
@@ -62,11 +63,11 @@ func showOffsetsCommand() *cobra.Command {
 			row := []any{p.Topic, p.Partition, known(p.Committed), p.Earliest, p.Latest, lag(p, p.Committed), lost(p)}
 			rows = append(rows, row[:len(columns)])
 		}
-		if err := printOffsets(output, rows, columns...); err != nil {
+		if err := printOffsets(format, rows, columns...); err != nil {
 			return err
 		}
 		for _, gap := range gaps(positions) {
-			fmt.Fprintln(os.Stderr, "warning:", printable(gap))
+			warn("%s", gap)
 		}
 		return nil
 	})
@@ -89,10 +90,9 @@ func setOffsetsCommand() *cobra.Command {
 		func(s string) (err error) { seek.To, err = parsePlace(s); return err })
 	flags.Func("offset", "the next record to read, as `[TOPIC:]PARTITION=OFFSET`; repeat it, or use commas",
 		func(s string) (err error) { typed, err = appendOffsets(typed, s); return err })
-	allowRepeats(flags.Lookup("offset"))
 	storm := flags.StringArray("storm", nil, "a `file` of the JSON that storm-kafka left in ZooKeeper; --offset overrides it")
 	flags.BoolVar(&seek.DryRun, "dry-run", false, "check and print the move, and change nothing")
-	output := outputFlag(cmd, "table", "json")
+	format := outputFlag(cmd, "table", "json")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if flags.Changed("to") == (len(typed)+len(*storm) > 0) {
 			return errors.New("give either --to, or offsets with --offset and --storm")
@@ -120,7 +120,7 @@ func setOffsetsCommand() *cobra.Command {
 			from := known(m.Committed)
 			rows = append(rows, []any{m.Topic, m.Partition, from, m.To, m.Earliest, m.Latest, lag(m.GroupOffset, m.To)})
 		}
-		if err := printOffsets(output, rows, "topic", "partition", "from", "to", "earliest", "latest", "lag"); err != nil {
+		if err := printOffsets(format, rows, "topic", "partition", "from", "to", "earliest", "latest", "lag"); err != nil {
 			return err
 		}
 		if seek.DryRun {
@@ -129,11 +129,11 @@ func setOffsetsCommand() *cobra.Command {
 		if len(seek.Offsets) == 0 {
 			return nil
 		}
-		// A partition that was forgotten in a cut-over would be read again, or skipped, without a word.
+		// Warn of a partition that the cut-over has left out, since it would silently be read again or skipped.
 		positions, err := kafka.Offsets(cmd.Context(), cfg)
 		for _, p := range positions {
 			if p.Committed < 0 && !slices.ContainsFunc(seek.Offsets, samePartition(p.Topic, p.Partition)) {
-				fmt.Fprintf(os.Stderr, "warning: %s[%d] has no offset, so it begins at the source's start\n", p.Topic, p.Partition)
+				warn("%s[%d] has no offset, so it begins at the source's start", p.Topic, p.Partition)
 			}
 		}
 		return err
@@ -147,11 +147,11 @@ func parsePlace(s string) (kafka.Start, error) {
 	case "latest":
 		return kafka.Latest, nil
 	}
-	var t timeValue
-	if err := t.Set(s); err != nil {
+	var t time.Time
+	if err := cmdline.Time(&t)(s); err != nil {
 		return kafka.Start{}, fmt.Errorf("it is not earliest or latest: %w", err)
 	}
-	return kafka.At(time.Time(t)), nil
+	return kafka.At(t), nil
 }
 
 var typedOffset = regexp.MustCompile(`^\s*(?:([\w.-]+):)?(\d{1,9})\s*[=:]\s*(\d{1,18})\s*$`)
@@ -170,7 +170,7 @@ func appendOffsets(offsets []kafka.Offset, list string) ([]kafka.Offset, error) 
 	return offsets, nil
 }
 
-// gatherOffsets returns the typed offsets, and those of the files for all other partitions.
+// gatherOffsets returns the offsets from --offset, and the offsets in Storm's files for all other partitions.
 func gatherOffsets(cfg kafka.Config, typed []kafka.Offset, files []string) ([]kafka.Offset, error) {
 	for i, o := range typed {
 		if o.Topic != "" {
@@ -201,7 +201,7 @@ func samePartition(topic string, partition int32) func(kafka.Offset) bool {
 	return func(o kafka.Offset) bool { return o.Topic == topic && o.Partition == partition }
 }
 
-// known returns nil for an offset that the group does not have.
+// known returns the offset as a table cell, which is nil if the group has not committed one.
 func known(offset int64) any {
 	if offset < 0 {
 		return nil
@@ -209,7 +209,8 @@ func known(offset int64) any {
 	return offset
 }
 
-// lag counts the offsets from this one to the end, as Kafka's own tools do, even those that have expired.
+// lag counts the records from offset to the partition's end. Like Kafka's own tools, it includes records that have
+// expired.
 func lag(p kafka.GroupOffset, offset int64) any {
 	if offset < 0 {
 		return nil
@@ -217,7 +218,7 @@ func lag(p kafka.GroupOffset, offset int64) any {
 	return max(0, p.Latest-offset)
 }
 
-// expired counts the offsets that Kafka has removed, and that the group has yet to find missing.
+// expired counts the unread records that Kafka has removed, and whose loss the group has not recorded yet.
 func expired(p kafka.GroupOffset) int64 {
 	if p.Committed < 0 {
 		return 0
@@ -244,8 +245,8 @@ func gaps(positions []kafka.GroupOffset) (all []string) {
 }
 
 // printOffsets prints a table, where nil is a dash, or a JSON array of objects.
-func printOffsets(output *outputFormat, rows [][]any, columns ...string) error {
-	if output.chosen == "json" {
+func printOffsets(format *cmdline.Format, rows [][]any, columns ...string) error {
+	if format.IsJSON() {
 		objects := make([]map[string]any, len(rows))
 		for i, row := range rows {
 			objects[i] = map[string]any{}
@@ -253,22 +254,15 @@ func printOffsets(output *outputFormat, rows [][]any, columns ...string) error {
 				objects[i][column] = row[j]
 			}
 		}
-		return json.NewEncoder(os.Stdout).Encode(objects)
+		return output.JSONLine(os.Stdout, objects)
 	}
 	var header []any
 	for _, column := range columns {
 		header = append(header, strings.ToUpper(column))
 	}
-	out := newTable(header...)
+	out := output.NewTable(os.Stdout, header...)
 	for _, row := range rows {
-		for i, cell := range row {
-			if cell == nil {
-				row[i] = "-"
-			}
-		}
-		if err := out.row(row...); err != nil {
-			return err
-		}
+		out.Row(row...)
 	}
-	return out.flush()
+	return out.Flush()
 }

@@ -48,8 +48,8 @@ func readStormOffsets(path string) ([]kafka.Offset, error) {
 
 var nodeStart = regexp.MustCompile(`\{\s*"`)
 
-// parseStormOffsets finds the nodes in text, whatever lies between them: an array's marks, or the prompts and log of
-// ZooKeeper's shell. What is left of a damaged node is an error, since passing over it would drop a partition.
+// parseStormOffsets finds the nodes in text and skips whatever lies between them, such as an array's brackets or the
+// prompts and log lines of ZooKeeper's shell. A damaged node is an error, since skipping it would drop a partition.
 func parseStormOffsets(text []byte) ([]kafka.Offset, error) {
 	var offsets []kafka.Offset
 	for at := 0; at < len(text); {

@@ -6,13 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/logs"
 )
 
 func parseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "parse --config FILE --source NAME LOGFILE",
-		Short: "Print, as JSON lines, the records that a file would give; store nothing",
+		Short: "Print, as JSON lines, the records that a file would produce; store nothing",
 		Long: "Print, as JSON lines, the records that a source would make of a file's lines, parsed and cleaned.\n" +
 			"Nothing is stored. Lines that would be dead letters are reported on standard error, and make the command fail.",
 		Args: cobra.ExactArgs(1),
@@ -25,14 +26,14 @@ func parseCommand() *cobra.Command {
 			return err
 		}
 		for _, warning := range source.Warnings() {
-			fmt.Fprintln(os.Stderr, printable("warning: "+warning))
+			warn("%s", warning)
 		}
 		var failures int
-		err = printLines(func(yield func(logs.Record, error) bool) {
+		_, err = printLines(func(yield func(logs.Record, error) bool) {
 			for r, err := range source.ParseFile(args[0]) {
 				if err != nil {
 					failures++
-					fmt.Fprintln(os.Stderr, printable(err.Error()))
+					fmt.Fprintln(os.Stderr, printable.Line(err.Error()))
 				} else if !yield(r, nil) {
 					return
 				}

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/term"
 )
 
-// showProgress prints what describe says on standard error, until stop is called, and then once more. A terminal has one
-// line that is rewritten. Anything else gets a line after a second, and then one every ten.
+// showProgress prints the result of describe on standard error until stop is called, and then a last time. On a
+// terminal it keeps rewriting one line. Otherwise it prints a line after a second, and then every ten seconds.
 func showProgress(describe func() string) (stop func()) {
 	terminal := term.IsTerminal(int(os.Stderr.Fd()))
 	format, wait, period := "%s (%v)\n", time.Second, 10*time.Second

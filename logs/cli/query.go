@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -16,6 +15,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/cmdline"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 )
 
@@ -32,14 +34,14 @@ func queryCommand() *cobra.Command {
 	flags := cmd.Flags()
 	systems := systemsFlag(cmd, "only this `system`; repeat it, or use commas, for any of several")
 	flags.StringArrayVar(&q.Keys, "key", nil, "only this business `key`; repeat it for any of several")
-	flags.Var((*timeValue)(&q.From), "from", "from this time on: RFC 3339, a date (in UTC), or an age such as 15m")
-	flags.Var((*timeValue)(&q.To), "to", "up to this time, and not including it")
+	flags.Func("from", "from this `time` on: RFC 3339, a date (in UTC), or an age such as 15m", cmdline.Time(&q.From))
+	flags.Func("to", "up to this `time`, and not including it", cmdline.Time(&q.To))
 	flags.StringArrayVar(&q.Texts, "text", nil,
-		"only with these `words` in the message, the key or a field, in any letter case; repeat it to require several")
+		"only with these `words` in the message, the key or a field, ignoring case; repeat it to require several")
 	fields := flags.StringArray("field", nil, "only with this field, as `NAME=VALUE`; repeat it to require several")
 	flags.IntVar(&q.Limit, "limit", 0, "only the first `N` records; 0 is no limit")
 	count := flags.Bool("count", false, "print only the number of records")
-	output := outputFlag(cmd, "table", "json", "raw")
+	format := outputFlag(cmd, "table", "json", "raw")
 
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		switch {
@@ -66,15 +68,18 @@ func queryCommand() *cobra.Command {
 		}
 		q.Omitted = new(logs.Omissions)
 		var found int64
-		if *count {
+		switch {
+		case *count:
 			found, err = printCount(ctx, reader, q)
-		} else {
-			found, err = printRecords(reader.Records(ctx, q), output.chosen)
+		case *format == "table":
+			found, err = printTable(reader.Records(ctx, q))
+		default:
+			found, err = printLines(reader.Records(ctx, q), *format == "raw")
 		}
 		if err != nil {
 			return err
 		}
-		// The rest is told after the records, where a long list does not hide it.
+		// Notes and warnings follow the records, so that a long list does not scroll them out of sight.
 		for _, table := range slices.Sorted(maps.Keys(q.Omitted.Foreign)) {
 			note("skipped the rows of %s that another program wrote (%d)", table, q.Omitted.Foreign[table])
 		}
@@ -93,61 +98,43 @@ func printCount(ctx context.Context, reader *logs.Reader, q logs.Query) (int64, 
 	return n, err
 }
 
-// printRecords prints records in a format of -o, and returns their number.
-func printRecords(records iter.Seq2[logs.Record, error], format string) (n int64, err error) {
-	counted := func(yield func(logs.Record, error) bool) {
-		for r, err := range records {
-			n++
-			if !yield(r, err) {
-				return
-			}
-		}
-	}
-	if format == "table" {
-		err = printTable(counted)
-	} else {
-		err = printLines(counted, format == "raw")
-	}
-	return n, err
-}
-
-// asPartial returns a reader's error as a partial if it comes with an answer, and otherwise as it is.
+// asPartial gives a reader's error the exit status of an incomplete answer, if the reader has answered in spite of it.
 func asPartial(err error) error {
 	if _, closed := errors.AsType[*logs.ClosedError](err); closed {
-		return partial{fmt.Errorf("%w\nopen them with '%s indices open INDEX...'", err, name)}
+		return partial(fmt.Errorf("%w\nopen them with '%s indices open INDEX...'", err, name))
 	}
 	if _, incomplete := errors.AsType[*logs.PartialError](err); incomplete {
-		return partial{err}
+		return partial(err)
 	}
 	return err
 }
 
 func tablesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "tables --config FILE", Short: "List a sink's tables, and count their rows"}
-	output := outputFlag(cmd, "table", "json")
+	format := outputFlag(cmd, "table", "json")
 	return withReader(cmd, func(reader *logs.Reader) error {
 		tables, err := reader.Tables(cmd.Context())
 		err = asPartial(err)
-		if _, answered := errors.AsType[partial](err); err != nil && !answered {
+		if _, answered := errors.AsType[cmdline.ExitError](err); err != nil && !answered {
 			return err
 		}
-		return cmp.Or(printTables(tables, output.chosen == "json"), err)
+		return cmp.Or(printTables(tables, format.IsJSON()), err)
 	})
 }
 
-func printTables(tables []logs.Table, asJSON bool) (err error) {
+func printTables(tables []logs.Table, asJSON bool) error {
 	if asJSON {
 		list := []map[string]any{}
 		for _, t := range tables {
 			list = append(list, map[string]any{"table": t.Name, "system": t.System, "rows": t.Rows})
 		}
-		return json.NewEncoder(os.Stdout).Encode(list)
+		return output.JSONLine(os.Stdout, list)
 	}
-	out := newTable("TABLE", "SYSTEM", "ROWS")
+	out := output.NewTable(os.Stdout, "TABLE", "SYSTEM", "ROWS")
 	for _, t := range tables {
-		err = errors.Join(err, out.row(t.Name, t.System, t.Rows))
+		out.Row(t.Name, t.System, t.Rows)
 	}
-	return errors.Join(err, out.flush())
+	return out.Flush()
 }
 
 // withReader is withConfig for a command that reads the sink that --sink names.
@@ -171,8 +158,9 @@ func withReader(cmd *cobra.Command, run func(*logs.Reader) error) *cobra.Command
 	})
 }
 
-// chooseSink returns the sink with a name, or else the only one of that kind. With no name it returns the first that
-// suits; if none does, the first of all, whose use will say why it does not.
+// chooseSink returns the sink with the given name, or else the only sink whose kind is that name. With no name it
+// returns the first suitable sink. If none is suitable it returns the first sink, and using that one explains the
+// problem.
 func chooseSink(cfg *logs.Config, name string, suits func(*logs.Sink) bool) (*logs.Sink, error) {
 	if name == "" {
 		return cfg.Sinks[max(0, slices.IndexFunc(cfg.Sinks, suits))], nil
@@ -185,33 +173,33 @@ func chooseSink(cfg *logs.Config, name string, suits func(*logs.Sink) bool) (*lo
 	return sink, err
 }
 
-func printTable(records iter.Seq2[logs.Record, error]) error {
-	out, found := newTable("TIME", "SYSTEM", "KEY", "MESSAGE"), false
+// printTable prints the records as a table, and returns their number.
+func printTable(records iter.Seq2[logs.Record, error]) (n int64, _ error) {
+	out := output.NewTable(os.Stdout, "TIME", "SYSTEM", "KEY", "MESSAGE")
 	for r, err := range records {
-		if err != nil && !found {
-			return err
+		if err != nil && n == 0 {
+			return 0, err
+		}
+		if err != nil || out.Err() != nil {
+			return n, errors.Join(err, out.Flush())
 		}
 		when := "<none>"
 		if !r.Time.IsZero() {
 			when = r.Time.Format("2006-01-02T15:04:05.000Z07:00")
 		}
-		found = true
-		if err == nil {
-			err = out.row(when, r.System, cmp.Or(r.Key, "<none>"), r.Message)
-		}
-		if err != nil {
-			return errors.Join(err, out.flush())
-		}
+		out.Row(when, r.System, cmp.Or(r.Key, "<none>"), r.Message)
+		n++
 	}
-	if !found {
+	if n == 0 {
 		fmt.Fprintln(os.Stderr, "No records found.")
-		return nil
+		return 0, nil
 	}
-	return out.flush()
+	return n, out.Flush()
 }
 
-// printLines prints each record as JSON, or as its original bytes, which are escaped only for a terminal.
-func printLines(records iter.Seq2[logs.Record, error], raw bool) error {
+// printLines prints each record as JSON or as its original bytes, and returns the number of records. The original bytes
+// are escaped only on a terminal.
+func printLines(records iter.Seq2[logs.Record, error], raw bool) (n int64, _ error) {
 	out := bufio.NewWriter(os.Stdout)
 	terminal := term.IsTerminal(int(os.Stdout.Fd()))
 	for r, err := range records {
@@ -223,14 +211,15 @@ func printLines(records iter.Seq2[logs.Record, error], raw bool) error {
 		case len(line) == 0 && r.Message != "":
 			err = fmt.Errorf("the original bytes of record %s were not kept: use -o json", r.ID)
 		case terminal:
-			line = []byte(printable(string(line)))
+			line = []byte(printable.Line(string(line)))
 		}
 		if err == nil {
 			_, err = fmt.Fprintf(out, "%s\n", line)
 		}
 		if err != nil {
-			return cmp.Or(out.Flush(), err)
+			return n, cmp.Or(out.Flush(), err)
 		}
+		n++
 	}
-	return out.Flush()
+	return n, out.Flush()
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/topo/topo/logs"
 )
 
-// explainEmpty names the flags of a query with no answer that may not mean what their user thinks. An empty answer
-// otherwise reads as proof that a record never arrived.
+// explainEmpty prints a note on each flag that may not mean what the user intended, after a query that found nothing.
+// Without such a note, an empty answer looks like proof that a record never arrived.
 func explainEmpty(ctx context.Context, reader *logs.Reader, q logs.Query) error {
 	for _, key := range q.Keys {
 		if strings.Contains(key, ",") {

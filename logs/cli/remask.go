@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,23 +10,25 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/cmdline"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 )
 
 func remaskCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "remask --config FILE",
-		Short: "Apply the present masks to what is already stored",
-		Long: "Apply the sources' present masks to what the sinks have stored, original bytes and ids included.\n" +
-			"What it hides is gone for good. It can run beside the pipeline, and be run again after a failure.",
+		Short: "Apply the current masks to the records that are already stored",
+		Long: "Apply the sources' current masks to the records in the sinks, original bytes and ids included.\n" +
+			"Masked text cannot be recovered. It can run beside the pipeline, and be run again after a failure.",
 	}
-	var how logs.Remask
+	var request logs.Remask
 	flags := cmd.Flags()
 	names := flags.StringSlice("sink", nil, "only the sink with this `name`; repeat it for several")
-	flags.BoolVar(&how.DryRun, "dry-run", false, "count the records that would change, and change none")
-	flags.BoolVar(&how.All, "all", false, "also mask the records that none of a sink's sources can have read")
-	flags.BoolVar(&how.EraseUnreadable, "erase-unreadable", false, "remove the text of the records that a mask cannot read")
-	output := outputFlag(cmd, "table", "json")
+	flags.BoolVar(&request.DryRun, "dry-run", false, "count the records that would change, and change none")
+	flags.BoolVar(&request.All, "all", false, "also mask the records that none of a sink's sources can have read")
+	flags.BoolVar(&request.EraseUnreadable, "erase-unreadable", false, "remove the text of the records that a mask cannot read")
+	format := outputFlag(cmd, "table", "json")
 	return withConfig(cmd, func(cfg *logs.Config, _ []string) error {
 		sinks, err := findAll(*names, cfg.Sink)
 		if err != nil {
@@ -45,28 +46,28 @@ func remaskCommand() *cobra.Command {
 				left = append(left, fmt.Errorf("%s: Kafka keeps what it has until its retention removes it", sink.Name()))
 				continue
 			}
-			how.Read = new(atomic.Int64)
-			stop := showProgress(func() string { return fmt.Sprintf("%s: read %d records", sink.Name(), how.Read.Load()) })
-			done, err := sink.Remask(cmd.Context(), how)
+			request.Read = new(atomic.Int64)
+			stop := showProgress(func() string { return fmt.Sprintf("%s: read %d records", sink.Name(), request.Read.Load()) })
+			done, err := sink.Remask(cmd.Context(), request)
 			stop()
 			if err != nil {
 				return fmt.Errorf("%s: stopped after %d records, and can be run again: %w", sink.Name(), done.Changed, err)
 			}
-			if err := printRemasked(sink, done, how.DryRun, output); err != nil {
+			if err := printRemasked(sink, done, request.DryRun, format); err != nil {
 				return err
 			}
 			left = append(left, leftUnmasked(sink.Name(), done)...)
 		}
 		if len(left) > 0 {
-			return partial{errors.Join(left...)}
+			return partial(errors.Join(left...))
 		}
 		return nil
 	})
 }
 
-func printRemasked(sink *logs.Sink, done logs.Remasked, dryRun bool, output *outputFormat) error {
-	if output.chosen == "json" {
-		return json.NewEncoder(os.Stdout).Encode(struct {
+func printRemasked(sink *logs.Sink, done logs.Remasked, dryRun bool, format *cmdline.Format) error {
+	if format.IsJSON() {
+		return output.JSONLine(os.Stdout, struct {
 			Sink string `json:"sink"`
 			logs.Remasked
 		}{sink.Name(), done})

@@ -1,27 +1,29 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/cmdline"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/topology"
 )
 
 // A summary says what a run did.
 type summary struct {
-	Read         uint64 `json:"read"`              // records, or in a replay letters
+	Read         uint64 `json:"read"`              // records, or dead letters in a replay
 	Stored       uint64 `json:"stored"`            // a record counts once for each sink that stored it
 	Dropped      uint64 `json:"dropped,omitempty"` // by a rule, or as a header or a comment
 	DeadLettered uint64 `json:"dead_lettered"`
-	DeadLetters  string `json:"dead_letters"` // the folder of those that are not in Kafka
+	DeadLetters  string `json:"dead_letters"` // the folder of the dead letters that are not in Kafka
 
 	LostRecords uint64 `json:"lost_records,omitempty"` // gone from Kafka before they were read
-	LostBytes   uint64 `json:"lost_bytes,omitempty"`   // likewise from files
+	LostBytes   uint64 `json:"lost_bytes,omitempty"`   // gone from files before they were read
 
 	Topic   string `json:"dead_letters_topic,omitempty"`
 	InTopic uint64 `json:"dead_letters_in_topic,omitempty"`
@@ -32,16 +34,17 @@ type summary struct {
 	verb       string
 	components []string
 	reasons    map[string]string
-	refusal    string // why the topic did not take a letter
+	refusal    string // why the topic did not take a dead letter
 }
 
-// printSummary says what t, of the given name, did. replay names the spout of letters, if the run was a replay.
-func printSummary(cfg *logs.Config, t *topology.Topology, name, replay string, output *outputFormat) error {
+// printSummary prints what the topology t, with the given name, has done. replay is the name of the spout that read
+// dead letters, or empty for an ordinary run.
+func printSummary(cfg *logs.Config, t *topology.Topology, name, replay string, format *cmdline.Format) error {
 	dir, err := cfg.DataDir()
 	if err != nil {
 		return err
 	}
-	return summarise(cfg, t, filepath.Join(dir, name), replay).write(output)
+	return summarise(cfg, t, filepath.Join(dir, name), replay).write(format)
 }
 
 func summarise(cfg *logs.Config, t *topology.Topology, folder, replay string) *summary {
@@ -56,7 +59,7 @@ func summarise(cfg *logs.Config, t *topology.Topology, folder, replay string) *s
 	for _, task := range t.Status() {
 		component := task.GetComponent()
 		if d := cfg.DeadLetters; d != nil && component == d.Name() {
-			// What this bolt gives up on has been counted where it first failed.
+			// A record that this bolt fails to write has already been counted at the stage where it first failed.
 			s.Topic, s.InTopic = d.Topic(), s.InTopic+task.GetAcked()
 			if task.GetDeadLettered() > 0 {
 				s.refusal = task.GetLastError()
@@ -85,7 +88,7 @@ func summarise(cfg *logs.Config, t *topology.Topology, folder, replay string) *s
 	return s
 }
 
-// The counters of the Kafka spout and of the files spout.
+// The names of the loss counters of the Kafka spout and the files spout.
 const lostRecords, lostBytes = "lost_records", "lost_bytes"
 
 // counted returns a counter's sum over all tasks.
@@ -96,9 +99,9 @@ func counted(t *topology.Topology, counter string) (sum uint64) {
 	return sum
 }
 
-func (s *summary) write(output *outputFormat) error {
-	if output.chosen == "json" {
-		return json.NewEncoder(os.Stdout).Encode(s)
+func (s *summary) write(format *cmdline.Format) error {
+	if format.IsJSON() {
+		return output.JSONLine(os.Stdout, s)
 	}
 	fmt.Printf("%s %d, stored %d, dead-lettered %d", s.verb, s.Read, s.Stored, s.DeadLettered)
 	if s.Dropped > 0 {
@@ -116,21 +119,21 @@ func (s *summary) write(output *outputFormat) error {
 			fmt.Printf("  %s stored %d\n", component, n)
 		}
 		if n := s.DeadLetteredBy[component]; n > 0 {
-			fmt.Printf("  %s dead-lettered %d; its last error: %s\n", component, n, printable(s.reasons[component]))
+			fmt.Printf("  %s dead-lettered %d; its last error: %s\n", component, n, printable.Line(s.reasons[component]))
 		}
 	}
 	switch {
 	case s.DeadLettered == 0:
 	case s.InTopic == 0:
-		fmt.Printf("The dead letters are in %s\n", printable(s.DeadLetters))
+		fmt.Printf("The dead letters are in %s\n", printable.Line(s.DeadLetters))
 	case s.InTopic >= s.DeadLettered:
 		fmt.Printf("The dead letters are in the Kafka topic %s\n", s.Topic)
 	default:
 		fmt.Printf("The dead letters are in the Kafka topic %s (%d) and in %s (%d)\n",
-			s.Topic, s.InTopic, printable(s.DeadLetters), s.DeadLettered-s.InTopic)
+			s.Topic, s.InTopic, printable.Line(s.DeadLetters), s.DeadLettered-s.InTopic)
 	}
 	if s.refusal != "" {
-		fmt.Printf("  the topic's last refusal: %s\n", printable(s.refusal))
+		fmt.Printf("  the topic's last refusal: %s\n", printable.Line(s.refusal))
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package view
 import (
 	"time"
 
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/observe/diagnosis"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -54,5 +55,5 @@ func (s Status) eventTimeTable() string {
 	if len(rows) == 1 {
 		return ""
 	}
-	return table(rows)
+	return output.TableText(rows)
 }

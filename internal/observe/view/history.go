@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -95,5 +96,5 @@ func (h History) Table() string {
 			notes = append(notes, fmt.Sprintf("revision %d: %s", r.Revision, r.Detail))
 		}
 	}
-	return table(rows) + section("\nNotes:", notes)
+	return output.TableText(rows) + section("\nNotes:", notes)
 }

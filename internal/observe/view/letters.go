@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/encoding/stored"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -63,7 +64,7 @@ func LetterTable(list []LetterSummary) string {
 			l.ID, l.Time.Format(letterTime), l.Component, l.State, clip(l.Error, 80), cmp.Or(clip(l.Preview, 60), "-"),
 		})
 	}
-	return table(rows)
+	return output.TableText(rows)
 }
 
 // clip returns the first n characters of s, and marks a cut.

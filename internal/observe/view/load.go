@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/observe/diagnosis"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
@@ -178,7 +179,7 @@ func (s Status) loadTable() string {
 	if len(rows) == 1 {
 		return s.Checkpoints.line()
 	}
-	text := table(rows)
+	text := output.TableText(rows)
 	if o := s.Oldest; o != nil {
 		text += printable.Line(fmt.Sprintf("The oldest pending tuple, of %s[%d], is %s old and %s",
 			o.Spout, o.Task, diagnosis.Seconds(o.Seconds), o.place())) + "\n"

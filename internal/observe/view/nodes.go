@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -114,7 +115,7 @@ func (v Nodes) Table() string {
 			n.ID, n.State, cmp.Or(n.Address, "-"), n.Workers, n.Tasks, cpu, memory, cmp.Or(strings.Join(labels, ","), "-"),
 		})
 	}
-	return table(rows) + problems.String()
+	return output.TableText(rows) + problems.String()
 }
 
 // Drained is what the drain of a host has moved.

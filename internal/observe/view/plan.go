@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
@@ -73,5 +74,5 @@ func (p Plan) Table() string {
 	if p.running {
 		end = fmt.Sprintf("This is a dry run: %s runs as before. Of %d tasks, %d would change hosts.", p.Name, p.Tasks, p.Moved)
 	}
-	return table(rows) + "\n" + printable.Line(end) + "\n" + Notes(p.Notes)
+	return output.TableText(rows) + "\n" + printable.Line(end) + "\n" + Notes(p.Notes)
 }

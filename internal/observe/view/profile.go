@@ -10,6 +10,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 )
 
 // Profile is a saved profile, and who it is spent on.
@@ -74,5 +75,5 @@ func (p Profile) Table() string {
 		share := fmt.Sprintf("%.0f%%", 100*float64(s.Value)/float64(p.Total))
 		rows = append(rows, []any{cmp.Or(s.Name, "(runtime and transport)"), amount, share})
 	}
-	return table(rows) + "\n" + saved
+	return output.TableText(rows) + "\n" + saved
 }

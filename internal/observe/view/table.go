@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 )
 
 // Table returns the list for a terminal.
@@ -24,7 +24,7 @@ func (l List) Table() string {
 		}
 		rows = append(rows, []any{s.Name, s.State, workers, s.Tasks, len(s.Problems), age(s.Submitted), health})
 	}
-	return table(rows)
+	return output.TableText(rows)
 }
 
 // Table returns the status for a terminal.
@@ -50,9 +50,9 @@ func (s Status) lastOutputs() (sections []string) {
 	for _, w := range s.Workers {
 		logs[w.Index] = w.Log
 	}
-	add := func(worker uint32, output string) {
+	add := func(worker uint32, text string) {
 		title := fmt.Sprintf("Last output of worker %d (%s):", worker, printable.Line(logs[worker]))
-		sections = append(sections, section(title, lines(output)))
+		sections = append(sections, section(title, lines(text)))
 	}
 	for _, f := range s.Diagnosis {
 		if f.Output == "" || len(f.Workers) == 0 {
@@ -96,7 +96,7 @@ func workerTable(workers []Worker) string {
 		}
 		rows = append(rows, []any{w.Index, w.Host, pid, state, w.Restarts, exit})
 	}
-	return table(rows)
+	return output.TableText(rows)
 }
 
 // taskTable has a row for each task, below one with the sums if the component has several.
@@ -122,7 +122,7 @@ func (s Status) taskTable() string {
 			add(name, t.Index, t.Worker, t.Reported, t.Counts, gaugeList(t.Gauges, t.Counters))
 		}
 	}
-	return table(rows)
+	return output.TableText(rows)
 }
 
 func (s Status) lastErrors() (lines []string) {
@@ -144,20 +144,6 @@ func (s Status) lastErrors() (lines []string) {
 		}
 	}
 	return lines
-}
-
-func table(rows [][]any) string {
-	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = printable.Line(fmt.Sprint(cell))
-		}
-		fmt.Fprintln(w, strings.Join(cells, "\t"))
-	}
-	_ = w.Flush() // a Builder does not fail
-	return b.String()
 }
 
 // section is nothing if there are no items. An item's further lines, such as a stack, are indented below its first, so

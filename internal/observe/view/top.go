@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/observe/diagnosis"
 	"github.com/topo/topo/internal/observe/metrics"
 )
@@ -34,7 +35,7 @@ func (top Top) Table(tasks bool) string {
 		}
 		head := fmt.Sprintf("%s is %s, with %d of %d workers running\n",
 			printable.Line(s.Name), s.State, s.WorkersRunning, len(s.Workers))
-		parts = append(parts, head+s.Health.line()+s.Diagnosis[:min(len(s.Diagnosis), 3)].Table()+table(rows))
+		parts = append(parts, head+s.Health.line()+s.Diagnosis[:min(len(s.Diagnosis), 3)].Table()+output.TableText(rows))
 	}
 	return strings.Join(parts, "\n")
 }

@@ -42,6 +42,7 @@ func dryRun(root *cobra.Command, args []string) error {
 	removeActions(root)
 	root.SetArgs(append([]string{}, args...)) // nil would mean the process's own
 	root.SetOut(io.Discard)
+	root.SilenceErrors = true
 	return root.Execute()
 }
 
