@@ -46,7 +46,7 @@ func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, 
 		if err != nil {
 			return nil, nil, status.FromContextError(err).Err()
 		}
-		look := outcome.Look{Wanted: snap.Topologies[name]}
+		look := outcome.Snapshot{Wanted: snap.Topologies[name]}
 		if t := look.Wanted; t != nil {
 			look.Status = s.statusOf(ctx, snap, t)
 			if len(look.Status.GetProblems()) > 0 {

@@ -5,20 +5,15 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
 const maxDays = 3650
-
-func (c *cli) securityCommands() []*cobra.Command {
-	return []*cobra.Command{c.makeCerts(), c.secureEtcd()}
-}
 
 func (c *cli) makeCerts() *cobra.Command {
 	var (
@@ -29,11 +24,11 @@ func (c *cli) makeCerts() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "certs FOLDER [ROLE=NAME,...]...",
 		Short: "Make a cluster's certificates, renew them, or list them",
-		Long: `Make an authority in FOLDER, if it has none, and a folder of certificates for each holder that is named.
+		Long: `Create a certificate authority in FOLDER, if it has none, and a folder of certificates for each holder that is named.
 Then list all holders. Copy each holder's folder to its host, and give it to --certs. Keep FOLDER/ca to yourself.
 
 The roles are admin, reader, nimbus, supervisor and etcd. A member of etcd is named by the host at which it is
-reached, or by several joined with +. Any other name is only for logs. To name a holder again renews it.`,
+reached, or by several joined with +. Any other name is only for logs. Naming a holder again renews it.`,
 		Example: `  topo certs certs admin=ada reader=dashboard nimbus=n1,n2 supervisor=web1,web2 etcd=10.0.0.1,10.0.0.2,10.0.0.3
   topo certs certs supervisor=web3
   topo certs certs --renew
@@ -75,18 +70,18 @@ reached, or by several joined with +. Any other name is only for logs. To name a
 	}
 	cmd.Flags().IntVar(&days, "days", 365, "how many `days` the new certificates last")
 	cmd.Flags().BoolVar(&renew, "renew", false, "renew every holder that has a folder")
-	cmd.Flags().BoolVar(&revoke, "revoke", false, "have the nimbuses refuse these admins and readers, for good")
+	cmd.Flags().BoolVar(&revoke, "revoke", false, "make the nimbuses refuse these admins and readers permanently")
 	return cmd
 }
 
-// issue writes the holders' folders, and with all set every other that is there and not revoked.
-func issue(authority *pki.Authority, holders []pki.Identity, all bool, until time.Time) error {
+// issue writes the holders' folders. With renewAll it also renews every existing holder that is not revoked.
+func issue(authority *pki.Authority, holders []pki.Identity, renewAll bool, until time.Time) error {
 	known, err := authority.Holders()
 	if err != nil {
 		return err
 	}
 	for _, holder := range known {
-		if all && !holder.Revoked {
+		if renewAll && !holder.Revoked {
 			holders = append(holders, holder.Identity)
 		}
 	}
@@ -111,9 +106,7 @@ func (c *cli) printHolders(cmd *cobra.Command, authority *pki.Authority) error {
 		Folder  string    `json:"folder"`
 	}
 	rows := []row{}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "ROLE\tNAME\tEXPIRES\tFOLDER")
+	table := [][]any{{"ROLE", "NAME", "EXPIRES", "FOLDER"}}
 	for _, h := range holders {
 		folder, expires := authority.Folder(h.Identity), h.Expires.Format(time.DateOnly)
 		switch {
@@ -125,8 +118,7 @@ func (c *cli) printHolders(cmd *cobra.Command, authority *pki.Authority) error {
 			expires += " (expired)"
 		}
 		rows = append(rows, row{h.Role, h.Name, h.Expires, h.Revoked, folder})
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", h.Role, h.Name, expires, printable.Line(folder))
+		table = append(table, []any{h.Role, h.Name, expires, folder})
 	}
-	_ = table.Flush() // a Builder takes all
-	return c.print(cmd, rows, text.String())
+	return c.print(cmd, rows, output.TableText(table))
 }

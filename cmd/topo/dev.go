@@ -32,7 +32,7 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 				return err
 			}
 			ctx := cmd.Context()
-			if !signal.Ignored(syscall.SIGHUP) { // unless under nohup, a closed terminal leaves no worker either
+			if !signal.Ignored(syscall.SIGHUP) { // closing the terminal also drains the workers, except under nohup
 				var stop context.CancelFunc
 				ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
 				defer stop()
@@ -63,7 +63,8 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 	return cmd
 }
 
-// checkLocal refuses what nimbus would, but without its advice to give --certs, which topo dev does not take.
+// checkLocal refuses an address beyond loopback before anything has started. Nimbus would refuse it too, but only after
+// etcd is up, and with the advice to give --certs, which topo dev does not take.
 func checkLocal(cfg devcluster.Config) error {
 	for _, addr := range []string{cfg.Listen, cfg.Web, cfg.Metrics} {
 		if host, _, err := net.SplitHostPort(addr); err == nil && !cfg.Insecure && !endpoint.IsLoopback(host) {

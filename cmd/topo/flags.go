@@ -1,67 +1,50 @@
 package main
 
-// Flags for numbers and spans of time, which say in plain words what they take.
-
 import (
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/topo/topo/internal/cli/cmdline"
 )
 
-// whole is the value of a flag that takes a whole number.
-type whole[N uint32 | uint64] struct {
-	n *N
-	// hint says what to give in place of a number that is negative or huge.
-	hint string
+// workerCount parses --workers. Nimbus checks the upper limit, and names it in its error.
+func workerCount(n *uint32) func(string) error {
+	return cmdline.Uint(n, "give a whole number of workers, such as 4, and no more than the topology has tasks")
 }
 
-func (w whole[N]) String() string { return strconv.FormatUint(uint64(*w.n), 10) }
-func (whole[N]) Type() string     { return "uint" }
+// workerFlag adds --worker, which selects workers by their indexes.
+func workerFlag(cmd *cobra.Command, indexes *[]uint32) {
+	cmd.Flags().Func("worker", "only the workers with these `indexes`", cmdline.EachItem(func(item string) error {
+		index, err := strconv.ParseUint(strings.TrimSpace(item), 10, 32)
+		if err != nil {
+			return fmt.Errorf("%q is not a worker's index: `topo status` shows them", item)
+		}
+		*indexes = append(*indexes, uint32(index))
+		return nil
+	}))
+}
 
-func (w whole[N]) Set(value string) error {
-	n, err := strconv.ParseUint(strings.TrimSpace(value), 10, 64)
-	if err != nil || uint64(N(n)) != n {
-		return errors.New(w.hint)
+// timestamp parses a flag's time or age into a field of a request.
+func timestamp(field **timestamppb.Timestamp) func(string) error {
+	return func(s string) error {
+		t, err := cmdline.ParseZonedTime(s)
+		*field = timestamppb.New(t)
+		return err
 	}
-	*w.n = N(n)
-	return nil
 }
 
-// workerCount is the value of --workers. Nimbus knows the exact limit, and names it.
-func workerCount(n *uint32) whole[uint32] {
-	return whole[uint32]{n, "give a whole number of workers, such as 4, and no more than the topology has tasks"}
-}
-
-// maxSpan keeps every deadline that is made of a flag from overflowing.
-const maxSpan = 365 * 24 * time.Hour
-
-// span is the value of a flag that takes a span of time.
-type span time.Duration
-
-func spanOf(d *time.Duration, initial time.Duration) *span {
-	*d = initial
-	return (*span)(d)
-}
-
-func (s *span) String() string {
-	if *s == 0 {
-		return "0" // which the help leaves out
-	}
-	return time.Duration(*s).String()
-}
-
-func (*span) Type() string { return "duration" }
-
-func (s *span) Set(value string) error {
-	d, err := time.ParseDuration(value)
-	switch {
-	case err == nil && d < 0:
-		return errors.New("a span of time cannot be negative")
-	case err != nil || d > maxSpan:
-		return fmt.Errorf("give a span of time with its unit, such as 30s or 5m, of %.0fh at most", maxSpan.Hours())
-	}
-	*s = span(d)
-	return nil
+// hintAtUnknownFlag appends hint to the error for a flag that cmd does not have.
+func hintAtUnknownFlag(cmd *cobra.Command, hint string) {
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if errors.As(err, new(*pflag.NotExistError)) {
+			return fmt.Errorf("%w; %s", err, hint)
+		}
+		return err
+	})
 }

@@ -8,19 +8,16 @@ import (
 )
 
 func (c *cli) graph() *cobra.Command {
-	return &cobra.Command{
-		Use:               "graph NAME",
-		Short:             "Print a topology's graph in Graphviz's DOT",
-		Example:           "  topo graph wordcount | dot -Tsvg >wordcount.svg",
-		Args:              oneName,
-		ValidArgsFunction: c.completeName,
-		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			st, err := client.Status(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			graph := view.NewGraph(st)
-			return c.print(cmd, graph, graph.DOT())
-		}),
-	}
+	return c.onTopology(&cobra.Command{
+		Use:     "graph NAME",
+		Short:   "Print a topology's graph in Graphviz's DOT",
+		Example: "  topo graph wordcount | dot -Tsvg >wordcount.svg",
+	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
+		st, err := client.Status(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		graph := view.NewGraph(st)
+		return c.print(cmd, graph, graph.DOT())
+	})
 }

@@ -8,18 +8,15 @@ import (
 )
 
 func (c *cli) history() *cobra.Command {
-	return &cobra.Command{
-		Use:               "history NAME",
-		Short:             "Show a topology's revisions, and how each upgrade went",
-		Args:              oneName,
-		ValidArgsFunction: c.completeName,
-		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			h, err := client.History(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			history := view.NewHistory(h.History)
-			return c.print(cmd, history, history.Table())
-		}),
-	}
+	return c.onTopology(&cobra.Command{
+		Use:   "history NAME",
+		Short: "Show a topology's revisions, and how each upgrade went",
+	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
+		h, err := client.History(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		history := view.NewHistory(h.History)
+		return c.print(cmd, history, history.Table())
+	})
 }

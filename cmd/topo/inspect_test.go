@@ -95,7 +95,7 @@ func testInspect(t *testing.T, u user) {
 	for _, line := range lines {
 		o := parseTapped(t, line).Value
 		if len(lines) != 3 || o.ID%2 != 1 || !strings.HasPrefix(o.Note, "<script>") || o.Login != "[secret]" {
-			t.Errorf("tapped %+v in %d lines", o, len(lines))
+			t.Errorf("tapLine %+v in %d lines", o, len(lines))
 		}
 	}
 	mustSay(t, u.fails(1, "tap", "shop", "sort"), "name one of sort/Even, sort/Odd")
@@ -136,7 +136,7 @@ func testInspect(t *testing.T, u user) {
 		return s.WorkersRunning == 2 && s.Workers[spout].Restarts == 1
 	}).Workers[spout].Started
 	tap.until("an order of the new worker", func(line string) bool {
-		var sample tapped
+		var sample tapLine
 		return json.Unmarshal([]byte(line), &sample) == nil && sample.Time.After(restarted)
 	})
 
@@ -172,7 +172,7 @@ func TestTapAndLogsFollowAWorkerToAnotherHost(t *testing.T) {
 	second := u.await("shop", "it has moved", func(s view.Status) bool { return s.Workers[0].Host != first }).Workers[0].Host
 	refusalOn(second)
 	tap.until("an order on the second host", func(line string) bool {
-		var sample tapped
+		var sample tapLine
 		return json.Unmarshal([]byte(line), &sample) == nil && sample.Time.After(moved)
 	})
 

@@ -20,10 +20,10 @@ func (c *cli) logLevel() *cobra.Command {
 	var duration time.Duration
 	cmd := &cobra.Command{
 		Use:   "log-level NAME debug|info|warn|error|reset",
-		Short: "Change what a topology's workers log, for a while",
-		Long: `Change the level of the runtime's logger and of each task's, for a while.
+		Short: "Change the log level of a topology's workers, for a while",
+		Long: `Change the level of the runtime's logger and of each task's logger, for a while.
 
-The level holds through restarts, moves and upgrades, until the time is up or you "reset" it.`,
+The level is kept through restarts, moves and upgrades, until the time is up or you "reset" it.`,
 		Example:           "  topo log-level logs debug --component hbase --for 5m",
 		Args:              nameAnd("one of " + strings.Join(inspect.Levels, ", ")),
 		ValidArgsFunction: c.completeSecond(func(*topov1.Graph) []string { return inspect.Levels }),
@@ -53,7 +53,7 @@ The level holds through restarts, moves and upgrades, until the time is up or yo
 		}),
 	}
 	cmd.Flags().StringVar(&req.Component, "component", "", "only the tasks of this `component`")
-	cmd.Flags().Var(workerList{&req.Workers}, "worker", "only the workers with these `indexes`")
-	cmd.Flags().DurationVar(&duration, "for", inspect.DefaultLevelFor, "how long the level holds")
+	workerFlag(cmd, &req.Workers)
+	cmd.Flags().DurationVar(&duration, "for", inspect.DefaultLevelFor, "how long the level lasts")
 	return cmd
 }

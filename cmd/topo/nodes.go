@@ -1,11 +1,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,9 +18,9 @@ func (c *cli) nodes() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "nodes",
 		Short: "List the cluster's hosts, or drain one",
-		Long: `List the cluster's hosts, with what their tasks claim of their cores and memory.
+		Long: `List the cluster's hosts, with the cores and memory that their tasks claim.
 
-A lost host is listed for as long as it has tasks. One whose disk is full or fails is unhealthy: it takes no work,
+A lost host is listed for as long as it has tasks. A host whose disk is full or failing is unhealthy: it takes no work,
 and a line below the table says why.`,
 		Args: cobra.NoArgs,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error {
@@ -43,7 +41,7 @@ func (c *cli) drainNode() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain HOST",
 		Short: "Move everything off a host, and keep it empty",
-		Long: `Close a host to workers, move those that it has, and then move its dead letters.
+		Long: `Close a host to workers, move its workers to other hosts, and then move its dead letters.
 
 It refuses if a task is pinned to the host, or if the other hosts lack the room. Tasks that run once on each host are
 stopped there. The host stays closed, through restarts too, until "topo nodes resume".`,
@@ -51,7 +49,7 @@ stopped there. The host stays closed, through restarts too, until "topo nodes re
 		ValidArgsFunction: c.completeHost,
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
 			req.Host = args[0]
-			say("Draining " + req.GetHost())
+			showStep("Draining " + req.GetHost())
 			resp, err := client.DrainNode(cmd.Context(), req)
 			if err != nil && cmd.Context().Err() != nil {
 				return fmt.Errorf("%w; the workers go on moving, and a second drain moves the dead letters", err)
@@ -95,21 +93,4 @@ func oneHost(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("%s takes the id of one host: `topo nodes` shows them", cmd.Name())
 	}
 	return nil
-}
-
-// completeHost offers the cluster's hosts to the shell.
-func (c *cli) completeHost(cmd *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	if len(args) > 0 || flagsFromEnv(cmd) != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	_ = c.withClient(func(cmd *cobra.Command, client *control.Client, _ []string) error { // a shell has no place for errors
-		ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
-		defer cancel()
-		resp, err := client.Nodes(ctx)
-		for _, n := range resp.GetNodes() {
-			ids = append(ids, printable.Line(n.GetHost().GetId()))
-		}
-		return err
-	})(cmd, nil)
-	return ids, cobra.ShellCompDirectiveNoFileComp
 }

@@ -2,34 +2,67 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"os"
 
+	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
+	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cluster/control"
-	"github.com/topo/topo/internal/cluster/outcome"
 	"github.com/topo/topo/internal/observe/view"
 )
 
-// commanded is what a command that changes a topology prints as JSON.
-type commanded struct {
-	view.Status
-	Outcome view.Outcome `json:"outcome"`
+// print writes a command's result: value as JSON, or else text, which must already be safe for a terminal.
+func (c *cli) print(cmd *cobra.Command, value any, text string) error {
+	if c.output.IsJSON() {
+		doc, err := json.MarshalIndent(value, "", "  ")
+		if err != nil {
+			return err
+		}
+		text = printable.JSON(string(doc)) + "\n"
+	}
+	_, err := io.WriteString(cmd.OutOrStdout(), text)
+	return err
 }
 
-// report prints what became of a command, with the given lines if it is a success. Otherwise it fails with that.
-func (c *cli) report(cmd *cobra.Command, r control.Result, lines string) error {
-	result := commanded{view.NewStatus(r.Status), view.NewOutcome(r.Outcome)}
-	result.Name = cmp.Or(result.Name, cmd.Flags().Arg(0)) // it may have gone
-	switch r.Outcome.GetState() {
-	case outcome.Pending, outcome.Overridden, outcome.Failed:
-		return c.fail(cmd, result, errors.New(result.Outcome.Table()))
-	default:
-		return c.print(cmd, result, result.Outcome.Table()+lines)
+// report prints a command's outcome, followed by details if it is a success. Any other outcome becomes the error.
+func (c *cli) report(cmd *cobra.Command, r control.Result, details string) error {
+	result := struct {
+		view.Status
+		Outcome view.Outcome `json:"outcome"`
+	}{view.NewStatus(r.Status), view.NewOutcome(r.Outcome)}
+	result.Name = cmp.Or(result.Name, cmd.Flags().Arg(0)) // a topology that is gone has no status
+	if err := r.Err(); err != nil {
+		return c.fail(cmd, result, err)
+	}
+	return c.print(cmd, result, result.Outcome.Table()+details)
+}
+
+// fail returns the error of a command that nimbus had accepted. With -o json it prints the result all the same.
+func (c *cli) fail(cmd *cobra.Command, result any, err error) error {
+	return errors.Join(err, c.print(cmd, result, ""))
+}
+
+// warn reports a problem that does not stop the command.
+func warn(cmd *cobra.Command, problem string) { cmd.PrintErrln("topo:", printable.Line(problem)) }
+
+func onTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
+
+// showStep prints the step that a slow command has reached, but only on a terminal.
+func showStep(step string) {
+	if onTerminal() {
+		fmt.Fprintln(os.Stderr, printable.Line(step))
 	}
 }
 
-// fail returns the error of a command that nimbus has accepted. A script still gets the result as JSON.
-func (c *cli) fail(cmd *cobra.Command, result any, err error) error {
-	return errors.Join(err, c.print(cmd, result, ""))
+func progressBar(total int64) io.Writer {
+	if !onTerminal() || total == 0 {
+		return io.Discard
+	}
+	return progressbar.DefaultBytes(total, "Uploading")
 }

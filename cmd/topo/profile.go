@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/observe/inspect"
 	"github.com/topo/topo/internal/observe/view"
@@ -23,7 +24,7 @@ func (c *cli) profile() *cobra.Command {
 	req := &topov1.ProfileRequest{}
 	var duration time.Duration
 	var out string
-	cmd := &cobra.Command{
+	cmd := c.onTopology(&cobra.Command{
 		Use:   "profile NAME",
 		Short: "Save a pprof profile of a topology's workers",
 		Long: `Take a pprof profile of all of a topology's workers at once, and save the sum as one file.
@@ -33,41 +34,37 @@ component's share.`,
 		Example: `  topo profile logs
   go tool pprof -tagfocus component=parse -top logs.cpu.pprof
   topo profile logs --kind heap --worker 0`,
-		Args:              oneName,
-		ValidArgsFunction: c.completeName,
-		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			req.Name, req.Duration = args[0], durationpb.New(duration)
-			if err := inspect.SettleProfile(req); err != nil {
-				c.understood = false
-				return err
-			}
-			if req.GetKind() == "cpu" {
-				say(fmt.Sprintf("Profiling %s for %v", req.GetName(), duration))
-			}
-			whole, problems, err := client.Profiles(cmd.Context(), req)
-			if err != nil {
-				return err
-			}
-			if len(whole) == 0 {
-				return errors.New("no worker gave a profile:\n  " + strings.Join(problems, "\n  "))
-			}
-			for _, problem := range problems {
-				warn(cmd, problem)
-			}
-			out = cmp.Or(out, req.GetName()+"."+req.GetKind()+".pprof") // nimbus knows the name, so it is no path
-			sum, err := saveSum(whole, out)
-			if err != nil {
-				return err
-			}
-			shares := view.NewProfile(sum, out, len(whole))
-			return c.print(cmd, shares, shares.Table())
-		}),
-	}
+	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
+		req.Name, req.Duration = args[0], durationpb.New(duration)
+		if err := inspect.SettleProfile(req); err != nil {
+			return cmdline.Usagef("%w", err)
+		}
+		if req.GetKind() == "cpu" {
+			showStep(fmt.Sprintf("Profiling %s for %v", req.GetName(), duration))
+		}
+		profiles, problems, err := client.Profiles(cmd.Context(), req)
+		if err != nil {
+			return err
+		}
+		if len(profiles) == 0 {
+			return errors.New("no worker returned a profile:\n  " + strings.Join(problems, "\n  "))
+		}
+		for _, problem := range problems {
+			warn(cmd, problem)
+		}
+		out = cmp.Or(out, req.GetName()+"."+req.GetKind()+".pprof") // nimbus has accepted the name, so it contains no slash
+		sum, err := saveSum(profiles, out)
+		if err != nil {
+			return err
+		}
+		shares := view.NewProfile(sum, out, len(profiles))
+		return c.print(cmd, shares, shares.Table())
+	})
 	flags := cmd.Flags()
 	flags.StringVar(&req.Kind, "kind", inspect.Kinds[0], "the `profile`: "+strings.Join(inspect.Kinds, ", "))
 	flags.DurationVar(&duration, "for", inspect.DefaultProfileFor, "how long a cpu profile takes")
 	flags.StringVar(&out, "out", "", "the `file` to write (default NAME.KIND.pprof)")
-	flags.Var(workerList{&req.Workers}, "worker", "only the workers with these `indexes`")
+	workerFlag(cmd, &req.Workers)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("kind",
 		cobra.FixedCompletions(inspect.Kinds, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
@@ -87,7 +84,7 @@ func saveSum(encoded [][]byte, path string) (*profile.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	sum.DurationNanos = profiles[0].DurationNanos // Merge takes them for one after another
+	sum.DurationNanos = profiles[0].DurationNanos // Merge adds up the durations, but the profiles ran concurrently
 	var file bytes.Buffer
 	if err := sum.Write(&file); err != nil {
 		return nil, err

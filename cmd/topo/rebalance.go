@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/observe/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -17,67 +18,59 @@ import (
 func (c *cli) rebalance() *cobra.Command {
 	req := &topov1.RebalanceRequest{Tasks: map[string]uint32{}}
 	var timeout time.Duration
-	cmd := &cobra.Command{
+	cmd := c.onTopology(&cobra.Command{
 		Use:   "rebalance NAME [--workers N] [--tasks COMPONENT=N]...",
 		Short: "Change a topology's numbers of workers and tasks",
 		Long: `Change a topology's numbers of workers and tasks, and spread it evenly over the hosts that there are now.
 
-The new workers are started while the old ones still run. Those then drain, so nothing is lost. The numbers may exceed
-those in the code, and hold through upgrades. It returns when the new workers run, and fails if they cannot start or
-another command overrides it.`,
+The new workers start while the old ones still run. The old workers then drain, so nothing is lost. The numbers may
+exceed those in the code, and are kept through upgrades. The command returns when the new workers run, and fails if they
+cannot start or another command overrides it.`,
 		Example: `  topo rebalance logs --workers 4 --tasks parse=16
   topo rebalance logs    # use hosts that have joined`,
-		Args:              oneName,
-		ValidArgsFunction: c.completeName,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			if c.understood = req.GetWorkers() > 0 || !cmd.Flags().Changed("workers"); !c.understood {
+			if req.GetWorkers() == 0 && cmd.Flags().Changed("workers") {
 				return errors.New("--workers must be at least 1: to pause a topology, use `topo deactivate`")
 			}
 			return nil
 		},
-		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			req.Name = args[0]
-			if req.GetDryRun() {
-				plan, err := client.PlanRebalance(cmd.Context(), req)
-				if err != nil {
-					return err
-				}
-				return c.print(cmd, plan, plan.Table())
-			}
-			say("Rebalancing " + req.GetName())
-			result, err := client.Rebalance(cmd.Context(), req, timeout)
+	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
+		req.Name = args[0]
+		if req.GetDryRun() {
+			plan, err := client.PlanRebalance(cmd.Context(), req)
 			if err != nil {
 				return err
 			}
-			return c.report(cmd, result, workerLines(view.NewStatus(result.Status)))
-		}),
-	}
+			return c.print(cmd, plan, plan.Table())
+		}
+		showStep("Rebalancing " + req.GetName())
+		result, err := client.Rebalance(cmd.Context(), req, timeout)
+		if err != nil {
+			return err
+		}
+		return c.report(cmd, result, workerLines(view.NewStatus(result.Status)))
+	})
 	flags := cmd.Flags()
-	flags.Var(workerCount(&req.Workers), "workers", "the `number` of workers (default: as it is)")
-	flags.Var(taskCounts(req.GetTasks()), "tasks", "a `COMPONENT=N` number of tasks (repeatable)")
+	flags.Func("workers", "the `number` of workers (default: as it is)", workerCount(&req.Workers))
+	flags.Func("tasks", "a `COMPONENT=N` number of tasks (repeatable)", taskCounts(req.GetTasks()))
 	flags.BoolVar(&req.DryRun, "dry-run", false, "print where the tasks would run, and change nothing")
-	flags.Var(spanOf(&timeout, 5*time.Minute), "timeout", "how long to wait for the new workers")
+	cmdline.DurationVar(flags, &timeout, "timeout", 5*time.Minute, "how long to wait for the new workers")
 	return cmd
 }
 
-// taskCounts is the value of --tasks.
-type taskCounts map[string]uint32
-
-func (taskCounts) String() string { return "" }
-func (taskCounts) Type() string   { return "COMPONENT=N" }
-
-func (t taskCounts) Set(value string) error {
-	for pair := range strings.SplitSeq(value, ",") {
+// taskCounts parses --tasks into counts.
+func taskCounts(counts map[string]uint32) func(string) error {
+	return cmdline.EachItem(func(pair string) error {
 		component, number, _ := strings.Cut(pair, "=")
 		component = strings.TrimSpace(component)
 		n, err := strconv.ParseUint(strings.TrimSpace(number), 10, 32)
 		if err != nil || component == "" {
 			return errors.New("write it as COMPONENT=N, such as parse=8, with N from 1 to 4000")
 		}
-		if earlier, given := t[component]; given && earlier != uint32(n) {
+		if earlier, given := counts[component]; given && earlier != uint32(n) {
 			return fmt.Errorf("%q is given both %d and %d tasks", component, earlier, n)
 		}
-		t[component] = uint32(n)
-	}
-	return nil
+		counts[component] = uint32(n)
+		return nil
+	})
 }

@@ -1,19 +1,15 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/rpc/endpoint"
 )
@@ -22,11 +18,9 @@ import (
 type cli struct {
 	nimbus string
 	certs  string
-	output string
+	output cmdline.Format
 	// nimbusUsers are the other users of this machine whose nimbus may be called without TLS.
 	nimbusUsers []string
-	// understood is set once the command line has been accepted, so that a later error is not one of usage.
-	understood bool
 }
 
 func (c *cli) root() *cobra.Command {
@@ -37,39 +31,27 @@ func (c *cli) root() *cobra.Command {
 
 Start with "topo dev" in one terminal and "topo submit ./your/package" in another.
 Every flag can also be given in the environment: --env-file is TOPO_ENV_FILE.`,
-		Version:       newVersion().Version,
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Version: newVersion().Version,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if err := errors.Join(flagsFromEnv(cmd), cmd.ValidateRequiredFlags()); err != nil {
-				return err
-			}
-			if c.output != "table" && c.output != "json" {
-				return fmt.Errorf("there is no output format %q: use table or json", c.output)
-			}
-			c.understood = true
-			return nil
+			return errors.Join(flagsFromEnv(cmd), cmd.ValidateRequiredFlags())
 		},
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.nimbus, "nimbus", endpoint.DefaultNimbus,
-		"nimbus's `address`, or those of several with commas between")
+		"nimbus's `address`, or a comma-separated list of several")
 	flags.StringSliceVar(&c.nimbusUsers, "nimbus-user", nil,
 		"the `user` who runs nimbus, if that is another user of this machine and there are no certificates")
 	flags.StringVar(&c.certs, "certs", "", "your own `folder` of certificates, from topo certs; it turns TLS on")
-	flags.StringVarP(&c.output, "output", "o", "table", "the output's `format`: table or json")
-	cobra.CheckErr(root.RegisterFlagCompletionFunc("output",
-		cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)))
+	cmdline.OutputFlag(root, &c.output, "table", "json")
 
-	root.AddCommand(c.dev(), c.nimbusDaemon(), c.supervisorDaemon(), c.submit(), c.list(), c.status(), c.acknowledge(),
-		c.activate(), c.deactivate(), c.kill(), c.rebalance(), c.nodes(),
-		c.deadLetters(), c.version())
-	root.AddCommand(c.upgrade(), c.history(), c.rollback(), c.savepoint())
-	root.AddCommand(c.newProject())
-	root.AddCommand(c.securityCommands()...)
-	root.AddCommand(c.inspectingCommands()...)
+	root.AddCommand(
+		c.newProject(), c.dev(), c.nimbusDaemon(), c.supervisorDaemon(), c.nodes(), c.makeCerts(), c.secureEtcd(), c.version(),
+		c.submit(), c.activate(), c.deactivate(), c.rebalance(), c.upgrade(), c.rollback(), c.savepoint(), c.kill(),
+		c.list(), c.status(), c.history(), c.acknowledge(), c.deadLetters(),
+		c.top(), c.tap(), c.logs(), c.logLevel(), c.profile(), c.graph())
 
-	// Left as it is, it answers a mistyped shell with its help and success, and a shell would then run that.
+	// By default cobra answers a mistyped shell's name with its help and status 0, and the shell would then run that
+	// help.
 	root.InitDefaultCompletionCmd()
 	completion, _, err := root.Find([]string{"completion"})
 	cobra.CheckErr(err)
@@ -95,58 +77,43 @@ func flagsFromEnv(cmd *cobra.Command) (err error) {
 	return err
 }
 
-// print writes a command's result: value as JSON, or else text, which must already be safe for a terminal.
-func (c *cli) print(cmd *cobra.Command, value any, text string) error {
-	if c.output == "json" {
-		doc, err := json.MarshalIndent(value, "", "  ")
-		if err != nil {
-			return err
-		}
-		text = printable.JSON(string(doc)) + "\n"
-	}
-	_, err := io.WriteString(cmd.OutOrStdout(), text)
-	return err
-}
-
 func (c *cli) dial() (*control.Client, error) {
 	return control.Dial(c.nimbus, c.certs, c.nimbusUsers...)
 }
 
-// withClient makes a command's action of one that talks to nimbus.
-func (c *cli) withClient(do func(*cobra.Command, *control.Client, []string) error) func(*cobra.Command, []string) error {
+// A clientAction is the work of a command that calls nimbus.
+type clientAction func(cmd *cobra.Command, client *control.Client, args []string) error
+
+// withClient returns a RunE that connects to nimbus and calls action.
+func (c *cli) withClient(action clientAction) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		client, err := c.dial()
 		if err != nil {
 			return err
 		}
 		defer client.Close()
-		return do(cmd, client, args)
+		return action(cmd, client, args)
 	}
 }
 
-// oneName accepts the arguments of a command that acts on one topology.
-func oneName(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("%s takes the name of one topology: `topo list` shows them", cmd.Name())
+// onTopology completes a command whose one argument is a topology's name, and whose work is action.
+func (c *cli) onTopology(cmd *cobra.Command, action clientAction) *cobra.Command {
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes the name of one topology: `topo list` shows them", cmd.Name())
+		}
+		return nil
 	}
-	return nil
+	cmd.ValidArgsFunction, cmd.RunE = c.completeName, c.withClient(action)
+	return cmd
 }
 
-// completeName offers the cluster's topologies to the shell.
-func (c *cli) completeName(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if len(args) > 0 || flagsFromEnv(cmd) != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+// nameAnd accepts the arguments of a command that takes a topology's name and one more argument, which second describes.
+func nameAnd(second string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 2 {
+			return fmt.Errorf("%s takes the name of a topology, and then %s", cmd.Name(), second)
+		}
+		return nil
 	}
-	client, err := c.dial()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
-	defer cancel()
-	topologies, _ := client.Names(ctx) // a shell has no place for the error
-	for _, name := range topologies {
-		names = append(names, printable.Line(name))
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/cluster/release"
 )
@@ -16,35 +17,32 @@ const checkpointsUsage = "the `URL` of the store for topologies' state and dead 
 
 func (c *cli) savepoint() *cobra.Command {
 	var timeout time.Duration
-	cmd := &cobra.Command{
+	cmd := c.onTopology(&cobra.Command{
 		Use:   "savepoint NAME",
 		Short: "Save a copy of a topology's state, to start another from",
-		Long: `Copy a running topology's state and its sources' positions, at one cut, and print where the copy is.
+		Long: `Copy a running topology's state and its sources' positions, as of one checkpoint, and print where the copy is.
 
-The topology goes on. The copy stays in its checkpoint store until you delete it. One that fails, times out or is
-interrupted is removed.`,
-		Example:           `  topo submit ./examples/wordcount --name copy --from "$(topo savepoint wordcount)"`,
-		Args:              oneName,
-		ValidArgsFunction: c.completeName,
+The topology keeps running. The copy stays in its checkpoint store until you delete it. A savepoint that fails, times out
+or is interrupted is removed.`,
+		Example: `  topo submit ./examples/wordcount --name copy --from "$(topo savepoint wordcount)"`,
 		PreRunE: func(*cobra.Command, []string) error {
-			if c.understood = timeout > 0; !c.understood {
+			if timeout == 0 {
 				return errors.New("--timeout must be more than 0: a savepoint takes time to write")
 			}
 			return nil
 		},
-		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			say("Saving " + args[0])
-			url, err := client.Savepoint(cmd.Context(), args[0], timeout)
-			if err != nil {
-				return err
-			}
-			// The URL alone goes to stdout, for a script to take.
-			if h, err := client.History(cmd.Context(), args[0]); err == nil && h.GetTrial().GetPhase() == release.Watching {
-				cmd.PrintErrf("topo: this is the state under revision %d, which is still on trial\n", h.Newest().GetNumber())
-			}
-			return c.print(cmd, map[string]string{"name": args[0], "savepoint": url}, printable.Line(url)+"\n")
-		}),
-	}
-	cmd.Flags().Var(spanOf(&timeout, 10*time.Minute), "timeout", "how long to wait for the checkpoint and its copy")
+	}, func(cmd *cobra.Command, client *control.Client, args []string) error {
+		showStep("Saving " + args[0])
+		url, err := client.Savepoint(cmd.Context(), args[0], timeout)
+		if err != nil {
+			return err
+		}
+		// Only the URL goes to stdout, so that a script can capture it.
+		if h, err := client.History(cmd.Context(), args[0]); err == nil && h.GetTrial().GetPhase() == release.Watching {
+			cmd.PrintErrf("topo: this is the state under revision %d, which is still on trial\n", h.Newest().GetNumber())
+		}
+		return c.print(cmd, map[string]string{"name": args[0], "savepoint": url}, printable.Line(url)+"\n")
+	})
+	cmdline.DurationVar(cmd.Flags(), &timeout, "timeout", 10*time.Minute, "how long to wait for the checkpoint and its copy")
 	return cmd
 }

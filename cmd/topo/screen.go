@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 )
 
-// What a raw terminal sends. Of an arrow's sequence, this is the last byte.
+// The bytes that a raw terminal sends for keys. For an arrow key, this is the last byte of its escape sequence.
 const (
 	keyInterrupt = 3
 	keyEnd       = 4
@@ -19,7 +19,7 @@ const (
 	keyDown      = 'B'
 )
 
-// screen is the whole of the terminal that is on both stdin and stdout.
+// screen is a full-screen display on the terminal that both stdin and stdout are connected to.
 type screen struct {
 	keys     chan byte
 	resized  chan os.Signal
@@ -34,7 +34,7 @@ func openScreen() (*screen, error) {
 	}
 	s := &screen{keys: make(chan byte), resized: make(chan os.Signal, 1), before: before}
 	signal.Notify(s.resized, syscall.SIGWINCH)
-	go func() { // nothing can interrupt the read, so this ends with the process
+	go func() { // nothing can interrupt the read, so this goroutine runs until the process exits
 		for in := bufio.NewReader(os.Stdin); ; {
 			key, err := in.ReadByte()
 			if err != nil {
@@ -43,7 +43,7 @@ func openScreen() (*screen, error) {
 			s.keys <- key
 		}
 	}()
-	fmt.Print("\x1b[?1049h\x1b[?25l\x1b[?7l") // the other screen, no cursor, and long lines are cut
+	fmt.Print("\x1b[?1049h\x1b[?25l\x1b[?7l") // use the alternate screen, hide the cursor, and do not wrap lines
 	return s, nil
 }
 
@@ -52,7 +52,7 @@ func (s *screen) close() {
 	_ = term.Restore(int(os.Stdin.Fd()), s.before) // it fails only if the terminal has gone
 }
 
-// draw writes over what was there, so nothing flickers. The title and the text must be safe for a terminal.
+// draw overwrites the screen without clearing it, to avoid flicker. The title and the text must be safe for a terminal.
 func (s *screen) draw(title, text string) {
 	_, height, err := term.GetSize(int(os.Stdout.Fd()))
 	if err != nil || height < 2 {

@@ -3,19 +3,15 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/topo/topo/internal/base/name"
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cli/bundle"
+	"github.com/topo/topo/internal/cli/cmdline"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/observe/view"
 	"github.com/topo/topo/internal/storage/objects"
@@ -44,19 +40,19 @@ folder that holds only the --file files.`,
 			return nil
 		},
 		PreRunE: func(*cobra.Command, []string) error {
-			if c.understood = spec.Timeout > 0; !c.understood {
-				return errors.New("--timeout must be more than 0: the program needs time to give its graph")
+			if spec.Timeout == 0 {
+				return errors.New("--timeout must be more than 0: the program needs time to report its graph")
 			}
 			return nil
 		},
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			// A build can take minutes, so what can be refused without one is.
+			// A build can take minutes, so check the flags and the connection to nimbus first.
 			if req.GetName() != "" {
 				if err := name.Check("topology", req.GetName()); err != nil {
 					return err
 				}
 			}
-			if cmd.Flags().Changed("from") { // an unset variable in a script must not pass for "start with no state"
+			if cmd.Flags().Changed("from") { // an unset variable in a script must not mean "start with no state"
 				if err := objects.CheckShared(req.GetSavepoint()); err != nil {
 					return fmt.Errorf("--from takes what `topo savepoint` printed: %w", err)
 				}
@@ -66,7 +62,7 @@ folder that holds only the --file files.`,
 			}
 
 			spec.Target, spec.Args = args[0], args[1:]
-			say("Preparing " + spec.Target)
+			showStep("Preparing " + spec.Target)
 			b, err := bundle.Make(cmd.Context(), spec)
 			if err != nil {
 				return fmt.Errorf("%w\nNothing was submitted", err)
@@ -81,8 +77,7 @@ folder that holds only the --file files.`,
 				}
 				return c.print(cmd, plan, plan.Table())
 			}
-			result, err := client.Submit(cmd.Context(),
-				control.Submission{Request: req, Blobs: b.Blobs, Progress: progressBar, Timeout: spec.Timeout})
+			result, err := client.Submit(cmd.Context(), req, control.Upload{Blobs: b.Blobs, Progress: progressBar}, spec.Timeout)
 			if err != nil {
 				return err
 			}
@@ -94,19 +89,14 @@ folder that holds only the --file files.`,
 			return c.report(cmd, result, lines)
 		}),
 	}
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		if errors.As(err, new(*pflag.NotExistError)) {
-			return fmt.Errorf("%w; the topology's own arguments go after --", err)
-		}
-		return err
-	})
+	hintAtUnknownFlag(cmd, "the topology's own arguments go after --")
 	flags := cmd.Flags()
 	flags.StringVar(&req.Name, "name", "", "the topology's `name` (default: the one in its code)")
-	flags.Var(workerCount(&req.Workers), "workers", "the `number` of workers (default: the one in its code, or 1)")
+	flags.Func("workers", "the `number` of workers (default: the one in its code, or 1)", workerCount(&req.Workers))
 	flags.StringArrayVar(&spec.Files, "file", nil, "a `file` to put in each worker's folder (repeatable)")
 	flags.StringArrayVar(&spec.Env, "env", nil, "a `NAME=VALUE` variable for the workers, never a secret (repeatable)")
 	flags.StringVar(&spec.Tags, "tags", "", "Go build `tags`, separated by commas")
-	flags.Var(spanOf(&spec.Timeout, time.Minute), "timeout", "how long to wait for the graph, and again for the workers")
+	cmdline.DurationVar(flags, &spec.Timeout, "timeout", time.Minute, "how long to wait for the graph, and again for the workers")
 	flags.StringVar(&req.Savepoint, "from", "", "the `savepoint` to start from, as topo savepoint printed it")
 	flags.BoolVar(&req.DryRun, "dry-run", false, "build it and print where its tasks would run, but submit nothing")
 	flags.BoolVar(&req.ForgetHosts, "forget-hosts", false,
@@ -114,27 +104,11 @@ folder that holds only the --file files.`,
 	return cmd
 }
 
-// workerLines says where a topology runs.
+// workerLines lists each worker's process and host.
 func workerLines(s view.Status) string {
 	var b strings.Builder
 	for _, w := range s.Workers {
 		fmt.Fprintf(&b, "  worker %d: pid %d on %s\n", w.Index, w.PID, w.Host)
 	}
 	return printable.Text(b.String())
-}
-
-func onTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
-
-// say tells a person, but not a script, what is taking time.
-func say(what string) {
-	if onTerminal() {
-		fmt.Fprintln(os.Stderr, printable.Line(what))
-	}
-}
-
-func progressBar(total int64) io.Writer {
-	if !onTerminal() || total == 0 {
-		return io.Discard
-	}
-	return progressbar.DefaultBytes(total, "Uploading")
 }

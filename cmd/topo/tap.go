@@ -8,25 +8,26 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/observe/inspect"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// tapped is a line of tap's output.
-type tapped struct {
+// tapLine is a line of tap's output.
+type tapLine struct {
 	Time    time.Time `json:"time"`
 	Task    uint32    `json:"task"`
 	Value   any       `json:"value"`
 	Omitted string    `json:"omitted,omitempty"`
 }
 
-func newTapped(t *topov1.Tuple) tapped {
-	line := tapped{Time: t.GetTime().AsTime(), Task: t.GetTask(), Value: json.RawMessage(t.GetValue())}
+func newTapLine(t *topov1.Tuple) tapLine {
+	line := tapLine{Time: t.GetTime().AsTime(), Task: t.GetTask(), Value: json.RawMessage(t.GetValue())}
 	switch {
 	case t.GetOmitted() != "":
 		line.Value, line.Omitted = nil, fmt.Sprintf("%d bytes: %s", t.GetSize(), t.GetOmitted())
-	case !json.Valid([]byte(t.GetValue())): // a secret has been taken out of a number, or across quotes
+	case !json.Valid([]byte(t.GetValue())): // redacting a secret has broken a number or a pair of quotes
 		line.Value = t.GetValue()
 	}
 	return line
@@ -40,14 +41,14 @@ func (c *cli) tap() *cobra.Command {
 		Short: "Print a sample of a stream's tuples, as JSON lines",
 		Long: `Print a sample of a stream's tuples, as JSON lines, until interrupted.
 
-STREAM is a component, or COMPONENT/STREAM if that has several. The topology never waits for a tap: what comes faster
-than --rate, or than the output is read, is left out.`,
+STREAM is a component, or COMPONENT/STREAM if the component has several streams. The topology never waits for a tap:
+tuples that come faster than --rate, or faster than the output is read, are skipped.`,
 		Example: `  topo tap wordcount split
   topo tap wordcount split --rate 100 -n 1000 | jq .value`,
 		Args:              nameAnd("a stream: a component, or COMPONENT/STREAM"),
 		ValidArgsFunction: c.completeSecond(inspect.Streams),
 		PreRunE: func(*cobra.Command, []string) error {
-			if c.understood = req.GetRate() > 0 && req.GetRate() <= inspect.MaxRate; !c.understood {
+			if req.GetRate() == 0 || req.GetRate() > inspect.MaxRate {
 				return fmt.Errorf("--rate must be from 1 to %d", inspect.MaxRate)
 			}
 			return nil
@@ -60,7 +61,7 @@ than --rate, or than the output is read, is left out.`,
 					warn(cmd, part.GetProblem())
 					return nil
 				}
-				if err := printLine(cmd, newTapped(part.GetTuple())); err != nil {
+				if err := output.JSONLine(cmd.OutOrStdout(), newTapLine(part.GetTuple())); err != nil {
 					return err
 				}
 				printed++

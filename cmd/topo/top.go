@@ -13,21 +13,22 @@ import (
 	"golang.org/x/term"
 
 	"github.com/topo/topo/internal/base/printable"
+	"github.com/topo/topo/internal/cli/output"
 	"github.com/topo/topo/internal/cluster/control"
 	"github.com/topo/topo/internal/observe/view"
 )
 
-// watcher is a run of top.
-type watcher struct {
+// topCommand holds the flags and arguments of `topo top`.
+type topCommand struct {
 	client *control.Client
-	names  []string // none for all
+	names  []string // empty for all topologies
 	every  time.Duration
 	frames uint
 	tasks  bool
 }
 
 func (c *cli) top() *cobra.Command {
-	var w watcher
+	var t topCommand
 	cmd := &cobra.Command{
 		Use:   "top [NAME]...",
 		Short: "Watch the components' rates and loads, and the diagnosis",
@@ -37,31 +38,31 @@ On a terminal it fills the screen: t shows or hides the tasks, the arrows scroll
 -o json, or into a pipe, it prints one frame after another, and by default only one.`,
 		ValidArgsFunction: c.completeName,
 		PreRunE: func(*cobra.Command, []string) error {
-			if c.understood = w.every >= 100*time.Millisecond; !c.understood {
+			if t.every < 100*time.Millisecond {
 				return errors.New("--every must be at least 100ms")
 			}
 			return nil
 		},
 		RunE: c.withClient(func(cmd *cobra.Command, client *control.Client, args []string) error {
-			w.client, w.names = client, args
-			frame, err := w.take(cmd.Context())
+			t.client, t.names = client, args
+			frame, err := t.fetch(cmd.Context())
 			if err != nil {
 				return err
 			}
-			if c.output != "json" && !cmd.Flags().Changed("frames") &&
+			if !c.output.IsJSON() && !cmd.Flags().Changed("frames") &&
 				term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd())) {
-				return w.fillScreen(cmd.Context(), frame)
+				return t.fillScreen(cmd.Context(), frame)
 			}
 			for printed := uint(1); err == nil; printed++ {
-				if c.output == "json" {
-					err = printLine(cmd, frame)
+				if c.output.IsJSON() {
+					err = output.JSONLine(cmd.OutOrStdout(), frame)
 				} else {
-					_, err = fmt.Fprintln(cmd.OutOrStdout(), frame.Table(w.tasks))
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), frame.Table(t.tasks))
 				}
-				if err != nil || printed == w.frames {
+				if err != nil || printed == t.frames {
 					return err
 				}
-				frame, err = w.next(cmd.Context())
+				frame, err = t.next(cmd.Context())
 			}
 			if cmd.Context().Err() != nil {
 				return nil
@@ -69,25 +70,25 @@ On a terminal it fills the screen: t shows or hides the tasks, the arrows scroll
 			return err
 		}),
 	}
-	cmd.Flags().DurationVar(&w.every, "every", 2*time.Second, "the pause between two frames")
-	cmd.Flags().UintVarP(&w.frames, "frames", "n", 1, "print this `number` of frames; 0 for no end")
-	cmd.Flags().BoolVar(&w.tasks, "show-tasks", false, "show each task")
+	cmd.Flags().DurationVar(&t.every, "every", 2*time.Second, "the pause between two frames")
+	cmd.Flags().UintVarP(&t.frames, "frames", "n", 1, "print this `number` of frames; 0 for no limit")
+	cmd.Flags().BoolVar(&t.tasks, "show-tasks", false, "show each task")
 	return cmd
 }
 
-func (w *watcher) next(ctx context.Context) (view.Top, error) {
+func (t *topCommand) next(ctx context.Context) (view.Top, error) {
 	select {
-	case <-time.After(w.every):
-		return w.take(ctx)
+	case <-time.After(t.every):
+		return t.fetch(ctx)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-func (w *watcher) take(ctx context.Context) (view.Top, error) {
-	names := w.names
+func (t *topCommand) fetch(ctx context.Context) (view.Top, error) {
+	names := t.names
 	if len(names) == 0 {
-		all, err := w.client.Names(ctx)
+		all, err := t.client.Names(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -98,8 +99,8 @@ func (w *watcher) take(ctx context.Context) (view.Top, error) {
 	g.SetLimit(16)
 	for i, name := range names {
 		g.Go(func() error {
-			st, err := w.client.Status(ctx, name)
-			if len(w.names) == 0 && errors.As(err, new(control.NotFoundError)) { // it was killed after the list
+			st, err := t.client.Status(ctx, name)
+			if len(t.names) == 0 && errors.As(err, new(control.NotFoundError)) { // it was killed after the list
 				return nil
 			}
 			frame[i] = view.NewStatus(st)
@@ -110,8 +111,8 @@ func (w *watcher) take(ctx context.Context) (view.Top, error) {
 	return slices.DeleteFunc(frame, func(s view.Status) bool { return s.Name == "" }), err
 }
 
-// fillScreen shows frames until it is told to quit. After an error it keeps the last frame, and tries again.
-func (w *watcher) fillScreen(ctx context.Context, frame view.Top) error {
+// fillScreen shows frames until the user quits. After an error it keeps the last frame, and tries again.
+func (t *topCommand) fillScreen(ctx context.Context, frame view.Top) error {
 	s, err := openScreen()
 	if err != nil {
 		return err
@@ -124,13 +125,13 @@ func (w *watcher) fillScreen(ctx context.Context, frame view.Top) error {
 		err   error
 	}
 	results := make(chan result, 1)
-	fetch := func() {
-		frame, err := w.next(ctx)
+	fetchNext := func() {
+		frame, err := t.next(ctx)
 		results <- result{frame, err}
 	}
-	go fetch()
+	go fetchNext()
 	for at, trouble := time.Now(), ""; ; {
-		s.draw("topo top at "+at.Format(time.TimeOnly)+"   t: tasks   ↑↓: scroll   q: quit", trouble+frame.Table(w.tasks))
+		s.draw("topo top at "+at.Format(time.TimeOnly)+"   t: tasks   ↑↓: scroll   q: quit", trouble+frame.Table(t.tasks))
 		select {
 		case r := <-results:
 			trouble = ""
@@ -139,13 +140,13 @@ func (w *watcher) fillScreen(ctx context.Context, frame view.Top) error {
 			} else {
 				frame, at = r.frame, time.Now()
 			}
-			go fetch()
+			go fetchNext()
 		case key := <-s.keys:
 			switch key {
 			case 'q', keyInterrupt, keyEnd:
 				return nil
 			case 't':
-				w.tasks = !w.tasks
+				t.tasks = !t.tasks
 			case 'k', keyUp:
 				s.scrolled--
 			case 'j', keyDown:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/topo/topo/internal/base/printable"
 	"github.com/topo/topo/internal/cli/bundle"
@@ -30,8 +29,8 @@ func (c *cli) upgrade() *cobra.Command {
 		Short: "Give a running topology a new binary, files or arguments",
 		Long: `Give a running topology a new binary, files, variables or arguments. What you do not give stays as it is.
 
-The new workers are started beside the old, which then drain. If the new revision fails or stops making progress, the
-cluster goes back to the old one by itself, also when this command is no longer there to see it.`,
+The new workers start beside the old ones, which then drain. If the new revision fails or stops making progress, the
+cluster goes back to the old revision by itself, even if this command has been interrupted.`,
 		Example: `  topo upgrade wordcount ./examples/wordcount
   topo upgrade logs --file conf/logs.yaml
   topo upgrade logs --watch 5m -- run --config conf/logs.yaml --verbose`,
@@ -46,12 +45,7 @@ cluster goes back to the old one by itself, also when this command is no longer 
 			return u.run(cmd, client, args[0])
 		}),
 	}
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		if errors.As(err, new(*pflag.NotExistError)) {
-			return fmt.Errorf("%w; the topology's own arguments go after --, and `topo rebalance` changes its size", err)
-		}
-		return err
-	})
+	hintAtUnknownFlag(cmd, "the topology's own arguments go after --, and `topo rebalance` changes its size")
 	u.addTo(cmd)
 	flags := cmd.Flags()
 	flags.StringArrayVar(&u.spec.Files, "file", nil, "a `file` to add or replace in each worker's folder (repeatable)")
@@ -59,21 +53,21 @@ cluster goes back to the old one by itself, also when this command is no longer 
 	flags.StringArrayVar(&u.spec.Env, "env", nil, "a `NAME=VALUE` variable to set, never a secret (repeatable)")
 	flags.StringArrayVar(&u.base.UnsetEnv, "unset-env", nil, "the `name` of a variable to remove (repeatable)")
 	flags.StringVar(&u.spec.Tags, "tags", "", "Go build `tags`, separated by commas")
-	flags.BoolVar(&u.dryRun, "dry-run", false, "make every check, that of the checkpoint too, and say what would change, but change nothing")
+	flags.BoolVar(&u.dryRun, "dry-run", false, "run every check, including the checkpoint's, and print what would change, but change nothing")
 	return cmd
 }
 
 func (u *upgrade) parseArgs(cmd *cobra.Command, args []string) error {
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-		args, u.spec.Args = args[:dash], append([]string{}, args[dash:]...) // a bare -- leaves it with none
+		args, u.spec.Args = args[:dash], append([]string{}, args[dash:]...) // not nil, so that a bare -- removes all arguments
 	}
 	if len(args) != 1 && len(args) != 2 {
-		return errors.New("upgrade takes a topology's name, and perhaps a package or binary; " +
+		return errors.New("upgrade takes a topology's name, and optionally a package or binary; " +
 			"the topology's own arguments go after --")
 	}
 	if len(args) == 2 {
 		u.spec.Target = args[1]
-		if args[1] == "" { // an unset variable in a script must not pass for "keep the binary"
+		if args[1] == "" { // an unset variable in a script must not mean "keep the binary"
 			return errors.New("the name of the package or binary is empty: for the current folder, write a dot")
 		}
 	}
@@ -81,21 +75,13 @@ func (u *upgrade) parseArgs(cmd *cobra.Command, args []string) error {
 }
 
 func (u *upgrade) run(cmd *cobra.Command, client *control.Client, name string) error {
-	// A build can take minutes, so what can be refused without one is.
 	ctx := cmd.Context()
-	h, err := client.History(ctx, name)
-	if err != nil {
-		return err
-	}
-	if err := h.CheckSettled(); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	current, err := client.CurrentRevision(ctx, name)
+	h, current, err := client.UpgradeBase(ctx, name)
 	if err != nil {
 		return err
 	}
 
-	say("preparing the new revision")
+	showStep("preparing the new revision")
 	u.base.Program, u.base.Fetch = current.GetProgram(), client.Download
 	u.spec.Base, u.spec.Timeout = &u.base, max(u.timeout, release.DefaultTimeout)
 	b, err := bundle.Make(ctx, u.spec)
@@ -105,8 +91,8 @@ func (u *upgrade) run(cmd *cobra.Command, client *control.Client, name string) e
 	resp, err := client.Upgrade(ctx, &topov1.UpgradeRequest{
 		Name: name, Graph: b.Graph, Program: b.Program, Terms: u.terms(),
 		Deployment: h.GetDeployment(), Replaces: current.GetNumber(), DryRun: u.dryRun,
-	}, control.Parcel{Blobs: b.Blobs, Progress: progressBar})
-	b.Close() // before the long wait, in which the command may well be killed
+	}, control.Upload{Blobs: b.Blobs, Progress: progressBar})
+	b.Close() // now, because the command may be killed during the long wait
 	if err != nil {
 		return err
 	}

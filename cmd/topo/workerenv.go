@@ -22,12 +22,13 @@ func workerEnvFlags(flags *pflag.FlagSet, dir *string, files, pass *map[string][
 			}
 			return addByTopology(*files, list)
 		})
-	flags.Func("pass-env", "a `TOPOLOGY=NAME` of a variable that a topology inherits, or a NAME for all; AWS_* is many (repeatable)",
+	flags.Func("pass-env", "a `TOPOLOGY=NAME` of a variable that a topology inherits, or a NAME for all; AWS_* is a pattern (repeatable)",
 		func(list string) error { return addByTopology(*pass, list) })
 }
 
-// addByTopology adds a list of TOPOLOGY=VALUE and VALUE, with commas between. The latter go under "".
-func addByTopology(to map[string][]string, list string) error {
+// addByTopology parses a comma-separated list of TOPOLOGY=VALUE and VALUE into values. A VALUE with no topology is for
+// all topologies, and is stored under "".
+func addByTopology(values map[string][]string, list string) error {
 	if list == "" {
 		return nil
 	}
@@ -40,7 +41,7 @@ func addByTopology(to map[string][]string, list string) error {
 		if value = strings.TrimSpace(value); value == "" {
 			return errors.New("an entry is empty, or has nothing after its =")
 		}
-		to[topology] = append(to[topology], value)
+		values[topology] = append(values[topology], value)
 	}
 	return nil
 }

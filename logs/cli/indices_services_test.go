@@ -208,7 +208,7 @@ func testCommandsOnIndices(p searchPipeline) {
 	if got := strings.Join(row, " "); !strings.Contains(got, fmt.Sprint(first, " hpc 2003-07-01 2003-10-01 open ", before[first])) {
 		p.Errorf("the list is %s", got)
 	}
-	if until, err := time.Parse(time.RFC3339, row[len(row)-1]); err != nil || time.Until(until).Round(day) != 2*24*time.Hour {
+	if until, err := time.Parse(time.RFC3339, row[len(row)-1]); err != nil || time.Until(until).Round(24*time.Hour) != 2*24*time.Hour {
 		p.Errorf("it is kept open until %v, %v", until, err)
 	}
 }

@@ -59,7 +59,7 @@ func Make(ctx context.Context, spec Spec) (*Bundle, error) {
 	return b, nil
 }
 
-// Close removes the bundle's copies.
+// Close removes the bundle's copies. It does nothing to a Bundle that was not made by Make.
 func (b *Bundle) Close() { _ = os.RemoveAll(b.dir) } // at worst they stay among the temporary files
 
 func (b *Bundle) fill(ctx context.Context, spec Spec) (err error) {

@@ -1,13 +1,16 @@
-// Package control is the client's side of nimbus's API: it has calls that return when it is known what became of a
-// command, and it turns gRPC's errors into sentences.
+// Package control is the client side of nimbus's API, shared by the topo command and by nimbus/client. Its calls go to
+// whichever nimbus can serve them, fail over when the leader changes, and return once the outcome of a command is
+// known. gRPC statuses become errors that a user can act on.
 package control
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -15,6 +18,7 @@ import (
 
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/cluster/outcome"
+	"github.com/topo/topo/internal/observe/view"
 	"github.com/topo/topo/internal/rpc/endpoint"
 	"github.com/topo/topo/internal/rpc/pki"
 	topov1 "github.com/topo/topo/proto/topo/v1"
@@ -25,15 +29,16 @@ const callTimeout = time.Minute
 
 // Client talks to a cluster through whichever of its nimbuses can serve each call.
 type Client struct {
-	addr     string           // as it was given
+	addr     string           // the list of addresses that Dial was given
 	creds    *pki.Credentials // nil without TLS
 	conn     *router
 	api      topov1.NimbusClient
 	releases topov1.ReleasesClient
 }
 
-// Dial returns a client of the nimbuses at addr, a list with commas in which one live nimbus is enough. It connects on
-// first use, and with TLS if it is given a folder of certificates. Without, owners are as --nimbus-user takes them.
+// Dial returns a client of the nimbuses at addr, a comma-separated list in which one live nimbus is enough. It connects
+// on first use, with TLS if certs names a folder of certificates. Without TLS, owners are the other users of this
+// machine whose nimbus the client will trust.
 func Dial(addr, certs string, owners ...string) (*Client, error) {
 	creds, err := pki.Load(certs, "")
 	if err != nil {
@@ -55,31 +60,40 @@ func Dial(addr, certs string, owners ...string) (*Client, error) {
 // Close ends the connections.
 func (c *Client) Close() { c.conn.close() }
 
-// List returns every topology, without counts.
-func (c *Client) List(ctx context.Context) ([]*topov1.TopologyStatus, error) {
+// unary makes a call that does not wait for workers, and returns its error as explain words it.
+func unary[Req, Resp any](ctx context.Context, c *Client, call func(context.Context, Req, ...grpc.CallOption) (Resp, error),
+	req Req,
+) (Resp, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	resp, err := c.api.List(ctx, &topov1.ListRequest{})
-	return resp.GetTopologies(), c.explain(err)
+	resp, err := call(ctx, req)
+	return resp, c.explain(err)
 }
 
-// Names returns the names of the topologies. It asks no supervisor.
+// List returns every topology, without counts.
+func (c *Client) List(ctx context.Context) ([]*topov1.TopologyStatus, error) {
+	resp, err := unary(ctx, c, c.api.List, &topov1.ListRequest{})
+	return resp.GetTopologies(), err
+}
+
+// Names returns the names of the topologies. It is cheaper than List, because nimbus asks no supervisor.
 func (c *Client) Names(ctx context.Context) (names []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	resp, err := c.api.List(ctx, &topov1.ListRequest{NamesOnly: true})
+	resp, err := unary(ctx, c, c.api.List, &topov1.ListRequest{NamesOnly: true})
 	for _, t := range resp.GetTopologies() {
 		names = append(names, t.GetName())
 	}
-	return names, c.explain(err)
+	return names, err
 }
 
 // Status returns a topology with its workers' fresh reports.
 func (c *Client) Status(ctx context.Context, name string) (*topov1.TopologyStatus, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	st, err := c.api.Status(ctx, &topov1.StatusRequest{Name: name})
-	return st, c.explain(err)
+	return unary(ctx, c, c.api.Status, &topov1.StatusRequest{Name: name})
+}
+
+// Acknowledge clears the findings that remain until an operator has seen them, and returns those findings.
+func (c *Client) Acknowledge(ctx context.Context, name string) ([]*topov1.Finding, error) {
+	resp, err := unary(ctx, c, c.api.Acknowledge, &topov1.AcknowledgeRequest{Name: name})
+	return resp.GetFindings(), err
 }
 
 // Kill returns when the topology is gone. Nimbus bounds the wait.
@@ -93,36 +107,46 @@ func (c *Client) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.Kil
 		req.Deployment = h.GetDeployment()
 	}
 	killed, err := c.api.Kill(ctx, req)
-	if err == nil && killed.GetSummary() == "" { // a nimbus of an earlier release gives only the workers' ends
+	if err == nil && killed.GetSummary() == "" { // a nimbus of an earlier release sends no totals
 		killed = outcome.Kill(req.GetName(), killed)
 	}
 	return killed, c.explain(err)
 }
 
-// Result is what became of a command, and the topology as it then was. The status is nil if that has gone.
+// Result is the outcome of a command, and the topology's status at that time. Status is nil if the topology is gone.
 type Result struct {
 	Outcome *topov1.Outcome
 	Status  *topov1.TopologyStatus
 }
 
+// Err returns the outcome as an error if the command is still pending, was overridden or has failed.
+func (r Result) Err() error {
+	switch r.Outcome.GetState() {
+	case outcome.Pending, outcome.Overridden, outcome.Failed:
+		return errors.New(strings.TrimSpace(view.NewOutcome(r.Outcome).Table()))
+	}
+	return nil
+}
+
 // SetActive activates or deactivates a topology, and returns when every worker has that order or the time is up.
 func (c *Client) SetActive(ctx context.Context, name string, active bool, timeout time.Duration) (Result, error) {
-	return c.command(ctx, name, timeout, func(ctx context.Context, deployment string) (answered, error) {
+	return c.command(ctx, name, timeout, func(ctx context.Context, deployment string) (outcomeReply, error) {
 		return c.api.SetActive(ctx, &topov1.SetActiveRequest{
 			Name: name, Active: active, Wait: durationpb.New(timeout), Deployment: deployment,
 		})
 	})
 }
 
-// answered is the reply to a call in which nimbus waits for the outcome.
-type answered interface {
+// outcomeReply is the reply to a call in which nimbus waits for the outcome.
+type outcomeReply interface {
 	GetOutcome() *topov1.Outcome
 	GetStatus() *topov1.TopologyStatus
 }
 
-// command makes such a call for the present submission of a name, so that a repeat of it cannot reach a later one.
+// command makes a call in which nimbus waits for the outcome. The call carries the id of the current deployment, so
+// that a retry cannot affect a later submission under the same name.
 func (c *Client) command(ctx context.Context, name string, timeout time.Duration,
-	call func(ctx context.Context, deployment string) (answered, error),
+	call func(ctx context.Context, deployment string) (outcomeReply, error),
 ) (Result, error) {
 	h, err := c.History(ctx, name)
 	if err != nil {
@@ -144,7 +168,8 @@ func (c *Client) command(ctx context.Context, name string, timeout time.Duration
 	return Result{reply.GetOutcome(), reply.GetStatus()}, nil
 }
 
-// poll takes the topology's status until check is content with it, or fails. It returns the last that it took.
+// poll fetches the topology's status until check returns true or an error, or the time is up. It returns the last
+// status.
 func (c *Client) poll(ctx context.Context, name string, timeout time.Duration,
 	check func(*topov1.TopologyStatus) (bool, error),
 ) (*topov1.TopologyStatus, error) {
@@ -166,9 +191,9 @@ func (c *Client) poll(ctx context.Context, name string, timeout time.Duration,
 	}
 }
 
-// standing lists what holds a topology up, each on a line of its own after a line break. st may be nil.
-func standing(st *topov1.TopologyStatus) (lines string) {
-	for _, problem := range outcome.Standing(st) {
+// problemLines lists a topology's problems for the end of an error message, each after a line break. st may be nil.
+func problemLines(st *topov1.TopologyStatus) (lines string) {
+	for _, problem := range outcome.Problems(st) {
 		lines += "\n  " + problem
 	}
 	return lines
@@ -177,20 +202,21 @@ func standing(st *topov1.TopologyStatus) (lines string) {
 // NotFoundError says that the cluster does not know a topology.
 type NotFoundError string
 
-// Error returns nimbus's words.
+// Error returns nimbus's message.
 func (e NotFoundError) Error() string { return string(e) }
 
 // UnreachableError says that nothing answers at nimbus's address.
 type UnreachableError string
 
-// Error says what to do about it.
+// Error returns the addresses that were tried, and advice.
 func (e UnreachableError) Error() string { return string(e) }
 
 func isNotFound(err error) bool { return errors.As(err, new(NotFoundError)) }
 
 func (c *Client) explain(err error) error { return explain(err, c.addr, c.creds) }
 
-// explain puts the status of a call to the nimbus at addr into words. Any other error is in words already.
+// explain turns the gRPC status of a call to the nimbus at addr into an error for a user. It returns other errors
+// unchanged.
 func explain(err error, addr string, creds *pki.Credentials) error {
 	s, isStatus := status.FromError(err)
 	if !isStatus {

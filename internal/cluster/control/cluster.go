@@ -15,27 +15,22 @@ import (
 func (c *Client) PlanSubmission(ctx context.Context, req *topov1.SubmitRequest) (view.Plan, error) {
 	req = proto.CloneOf(req)
 	req.DryRun = true
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	resp, err := c.api.Submit(ctx, req)
-	return view.NewPlan(resp.GetName(), nil, resp.GetPlan(), resp.GetNotes()), c.explain(err)
+	resp, err := unary(ctx, c, c.api.Submit, req)
+	return view.NewPlan(resp.GetName(), nil, resp.GetPlan(), resp.GetNotes()), err
 }
 
 // PlanRebalance returns where a topology would run after a rebalance, and stores nothing.
 func (c *Client) PlanRebalance(ctx context.Context, req *topov1.RebalanceRequest) (view.Plan, error) {
 	req = proto.CloneOf(req)
 	req.DryRun = true
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	resp, err := c.api.Rebalance(ctx, req)
-	return view.NewPlan(req.GetName(), resp.GetPresent(), resp.GetPlan(), resp.GetOutcome().GetNotes()), c.explain(err)
+	resp, err := unary(ctx, c, c.api.Rebalance, req)
+	return view.NewPlan(req.GetName(), resp.GetPresent(), resp.GetPlan(), resp.GetOutcome().GetNotes()), err
 }
 
-// Rebalance gives a topology new numbers of workers and tasks, and returns when it is known what became of them or the
-// time is up.
+// Rebalance changes a topology's numbers of workers and tasks, and returns when the outcome is known or the time is up.
 func (c *Client) Rebalance(ctx context.Context, req *topov1.RebalanceRequest, timeout time.Duration) (Result, error) {
 	req = proto.CloneOf(req)
-	return c.command(ctx, req.GetName(), timeout, func(ctx context.Context, deployment string) (answered, error) {
+	return c.command(ctx, req.GetName(), timeout, func(ctx context.Context, deployment string) (outcomeReply, error) {
 		req.Wait, req.Deployment = durationpb.New(timeout), deployment
 		return c.api.Rebalance(ctx, req)
 	})
@@ -43,10 +38,7 @@ func (c *Client) Rebalance(ctx context.Context, req *topov1.RebalanceRequest, ti
 
 // Nodes returns the cluster's hosts.
 func (c *Client) Nodes(ctx context.Context) (*topov1.NodesResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	resp, err := c.api.Nodes(ctx, &topov1.NodesRequest{})
-	return resp, c.explain(err)
+	return unary(ctx, c, c.api.Nodes, &topov1.NodesRequest{})
 }
 
 // DrainNode returns when the host has nothing left, however long that takes.
@@ -57,8 +49,6 @@ func (c *Client) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 
 // ResumeNode opens a drained host to workers.
 func (c *Client) ResumeNode(ctx context.Context, host string) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	_, err := c.api.ResumeNode(ctx, &topov1.ResumeNodeRequest{Host: host})
-	return c.explain(err)
+	_, err := unary(ctx, c, c.api.ResumeNode, &topov1.ResumeNodeRequest{Host: host})
+	return err
 }

@@ -9,7 +9,7 @@ import (
 // Letters returns the dead letters of the whole cluster.
 func (c *Client) Letters() admin.Store { return admin.Remote(c.conn, c.explain) }
 
-// Idle returns what tells a replay that the topology's workers will not take letters for now.
+// Idle returns the check by which a replay learns that the topology's workers are not taking dead letters at present.
 func (c *Client) Idle(name string) admin.Idle {
 	return func(ctx context.Context) (string, error) {
 		st, err := c.Status(ctx, name)
@@ -20,9 +20,9 @@ func (c *Client) Idle(name string) admin.Idle {
 	}
 }
 
-// Standing lists what holds a topology up, each on a line of its own after a line break. It is empty if that cannot be
-// found out.
-func (c *Client) Standing(ctx context.Context, name string) string {
+// ProblemLines lists a topology's problems for the end of an error message, each after a line break. The result is
+// empty if the status cannot be fetched.
+func (c *Client) ProblemLines(ctx context.Context, name string) string {
 	st, _ := c.Status(ctx, name)
-	return standing(st)
+	return problemLines(st)
 }

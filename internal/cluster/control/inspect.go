@@ -17,8 +17,8 @@ func (c *Client) Tap(ctx context.Context, req *topov1.TapRequest, take func(*top
 	return c.explain(inspect.Each(parts, err, take))
 }
 
-// Logs calls take with what a topology's workers have printed. If nimbus is lost while it follows them, it goes on from its
-// cursor with the next one.
+// Logs calls take with the output of a topology's workers. If nimbus is lost while Logs is following that output, it
+// resumes from its cursor on another nimbus.
 func (c *Client) Logs(ctx context.Context, req *topov1.LogsRequest, take func(*topov1.LogsPart) error) error {
 	req = proto.CloneOf(req)
 	for {
@@ -36,28 +36,25 @@ func (c *Client) Logs(ctx context.Context, req *topov1.LogsRequest, take func(*t
 	}
 }
 
-// SetLogLevel returns when every worker has the level, or cannot be told.
+// SetLogLevel returns when every worker either has the level or has proved unreachable.
 func (c *Client) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	resp, err := topov1.NewInspectClient(c.conn).SetLogLevel(ctx, req)
-	return resp, c.explain(err)
+	return unary(ctx, c, topov1.NewInspectClient(c.conn).SetLogLevel, req)
 }
 
-// Profiles returns the profiles that came whole, and why others did not.
-func (c *Client) Profiles(ctx context.Context, req *topov1.ProfileRequest) (whole [][]byte, problems []string, _ error) {
-	begun := map[uint32][]byte{}
+// Profiles returns the profiles that arrived complete, and the reasons why others did not.
+func (c *Client) Profiles(ctx context.Context, req *topov1.ProfileRequest) (complete [][]byte, problems []string, _ error) {
+	received := map[uint32][]byte{}
 	parts, err := topov1.NewInspectClient(c.conn).Profile(ctx, req)
 	err = inspect.Each(parts, err, func(part *topov1.ProfilePart) error {
 		switch worker := part.GetWorker(); {
 		case part.GetProblem() != "":
 			problems = append(problems, part.GetProblem())
 		case part.GetLast():
-			whole = append(whole, begun[worker])
+			complete = append(complete, received[worker])
 		default:
-			begun[worker] = append(begun[worker], part.GetData()...)
+			received[worker] = append(received[worker], part.GetData()...)
 		}
 		return nil
 	})
-	return whole, problems, c.explain(err)
+	return complete, problems, c.explain(err)
 }

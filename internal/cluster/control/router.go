@@ -24,35 +24,35 @@ import (
 )
 
 const (
-	// electionPatience is how long a call waits for a leader, or for a nimbus that has answered before to be back.
-	electionPatience = 30 * time.Second
-	// askAgainAfter is the pause before a nimbus is asked again whether it leads, and before a call is repeated.
-	askAgainAfter = 200 * time.Millisecond
-	// maxAttempts is how often one call is made, if its nimbus keeps being lost or deposed.
+	// electionTimeout is how long a call waits for a leader, or for a nimbus that has answered before to be back.
+	electionTimeout = 30 * time.Second
+	// retryPause is the pause before a nimbus is asked again whether it leads, and before a call is repeated.
+	retryPause = 200 * time.Millisecond
+	// maxAttempts limits the attempts at one call, if its nimbus keeps being lost or losing the leadership.
 	maxAttempts = 5
 )
 
-// router is a connection to a cluster's nimbuses as if they were one. What it does with a call follows from the
-// idempotency_level in the call's definition:
+// router is one gRPC connection to all of a cluster's nimbuses. It routes each call by the idempotency_level in the
+// call's definition:
 //
-//	NO_SIDE_EFFECTS   goes to any nimbus, and to another if that one is lost
-//	IDEMPOTENT        goes to the leader, and to the next if that one is lost or deposed
+//	NO_SIDE_EFFECTS   goes to any nimbus, and to another if that nimbus is lost
+//	IDEMPOTENT        goes to the leader, and to the next leader if the first is lost or replaced
 //	neither           goes to the leader, once
 //
-// A stream that has been opened is never repeated.
+// A stream that has been opened is never retried.
 type router struct {
 	trust *endpoint.Trust
 
-	mu      sync.Mutex
-	known   []string // the addresses that it was given, and those that they have named
-	cluster string   // the id that the first answer gave
-	met     bool     // some nimbus has answered
-	chosen  *choice  // nil until it has been made, and when it has failed
-	opened  []*grpc.ClientConn
+	mu       sync.Mutex
+	known    []string // the configured addresses, and the others that those nimbuses have named
+	cluster  string   // the cluster's id, from the first answer
+	answered bool     // some nimbus has answered
+	chosen   *target  // nil until a nimbus has been chosen, and after it has failed
+	opened   []*grpc.ClientConn
 }
 
-// choice is a nimbus that has answered.
-type choice struct {
+// target is a nimbus that has answered.
+type target struct {
 	addr  string
 	conn  *grpc.ClientConn
 	leads bool
@@ -63,7 +63,7 @@ func newRouter(list string, trust *endpoint.Trust) (*router, error) {
 	r := &router{trust: trust}
 	for addr := range strings.SplitSeq(strings.Trim(list, ", "), ",") {
 		addr = strings.TrimSpace(addr)
-		conn, err := r.dial(addr) // this only checks it
+		conn, err := r.dial(addr) // this only checks the address's syntax
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +77,7 @@ func (r *router) dial(addr string) (*grpc.ClientConn, error) {
 	return endpoint.Dial(addr, r.trust, pki.Nimbus)
 }
 
-// addresses returns those of every nimbus that it has heard of.
+// addresses returns the address of every known nimbus.
 func (r *router) addresses() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -96,7 +96,7 @@ func (r *router) close() {
 func (r *router) Invoke(ctx context.Context, method string, req, reply any, opts ...grpc.CallOption) error {
 	level := idempotency(method)
 	return r.route(ctx, level, level != descriptorpb.MethodOptions_IDEMPOTENCY_UNKNOWN,
-		func(c *choice) error {
+		func(c *target) error {
 			call := func(ctx context.Context) error { return c.conn.Invoke(ctx, method, req, reply, opts...) }
 			if level == descriptorpb.MethodOptions_IDEMPOTENT {
 				return r.whileLeading(ctx, c, call)
@@ -109,7 +109,7 @@ func (r *router) Invoke(ctx context.Context, method string, req, reply any, opts
 func (r *router) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (
 	stream grpc.ClientStream, err error,
 ) {
-	err = r.route(ctx, idempotency(method), true, func(c *choice) (err error) {
+	err = r.route(ctx, idempotency(method), true, func(c *target) (err error) {
 		stream, err = c.conn.NewStream(ctx, desc, method, opts...)
 		return err
 	})
@@ -128,7 +128,7 @@ func idempotency(method string) level {
 	return options.GetIdempotencyLevel()
 }
 
-func (r *router) route(ctx context.Context, l level, repeatable bool, call func(*choice) error) error {
+func (r *router) route(ctx context.Context, l level, repeatable bool, call func(*target) error) error {
 	for attempt := 1; ; attempt++ {
 		c, err := r.choose(ctx, l != descriptorpb.MethodOptions_NO_SIDE_EFFECTS)
 		if err != nil {
@@ -137,7 +137,7 @@ func (r *router) route(ctx context.Context, l level, repeatable bool, call func(
 		err = call(c)
 		code := status.Code(err)
 		if code == codes.Unavailable || code == codes.Internal || code == codes.DeadlineExceeded {
-			r.forget(c) // it is gone, deposed, cut off from etcd or frozen
+			r.forget(c) // the nimbus is gone, no longer the leader, cut off from etcd or frozen
 		}
 		if code != codes.Unavailable {
 			return err
@@ -146,13 +146,13 @@ func (r *router) route(ctx context.Context, l level, repeatable bool, call func(
 			return fmt.Errorf("nimbus could not finish the call, which may or may not have taken effect: %s",
 				status.Convert(err).Message())
 		}
-		if !wait.Sleep(ctx, askAgainAfter) {
+		if !wait.Sleep(ctx, retryPause) {
 			return ctx.Err()
 		}
 	}
 }
 
-func (r *router) forget(c *choice) {
+func (r *router) forget(c *target) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.chosen == c {
@@ -160,7 +160,7 @@ func (r *router) forget(c *choice) {
 	}
 }
 
-func (r *router) choose(ctx context.Context, needLeader bool) (*choice, error) {
+func (r *router) choose(ctx context.Context, needLeader bool) (*target, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.chosen != nil && (r.chosen.leads || !needLeader) {
@@ -174,8 +174,8 @@ func (r *router) choose(ctx context.Context, needLeader bool) (*choice, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.opened = append(r.opened, conn) // the last may have calls under way still
-	r.chosen = &choice{addr: a.addr, conn: conn, leads: a.GetLeads()}
+	r.opened = append(r.opened, conn) // earlier connections stay open, since they may have calls in flight
+	r.chosen = &target{addr: a.addr, conn: conn, leads: a.GetLeads()}
 	return r.chosen, nil
 }
 
@@ -186,13 +186,13 @@ type answer struct {
 	err  error
 }
 
-// locate keeps asking every nimbus that it knows of, all at once, so that a frozen one delays nothing. It returns the
-// first answer that will do. If no nimbus has ever answered, it gives up as soon as each has failed once: a mistyped
-// address should not take half a minute. The caller holds mu.
+// locate polls all known nimbuses concurrently, so that a frozen one causes no delay, and returns the first suitable
+// answer. If no nimbus has ever answered, locate gives up as soon as each has failed once, so that a mistyped address
+// does not cost half a minute. The caller holds mu.
 func (r *router) locate(ctx context.Context, needLeader bool) (answer, error) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	patience, cancel := context.WithTimeout(ctx, electionPatience)
+	limited, cancel := context.WithTimeout(ctx, electionTimeout)
 	defer cancel()
 
 	answers, asked, latest := make(chan answer), map[string]bool{}, map[string]error{}
@@ -200,7 +200,7 @@ func (r *router) locate(ctx context.Context, needLeader bool) (answer, error) {
 		for _, addr := range r.known {
 			if !asked[addr] {
 				asked[addr] = true
-				asking.Go(func() { r.keepAsking(patience, addr, answers) })
+				asking.Go(func() { r.keepAsking(limited, addr, answers) })
 			}
 		}
 		select {
@@ -208,10 +208,10 @@ func (r *router) locate(ctx context.Context, needLeader bool) (answer, error) {
 			if latest[a.addr] = r.learn(a); latest[a.addr] == nil && (a.GetLeads() || !needLeader) {
 				return a, nil
 			}
-			if !r.met && len(latest) == len(asked) {
+			if !r.answered && len(latest) == len(asked) {
 				return answer{}, r.failure(latest)
 			}
-		case <-patience.Done():
+		case <-limited.Done():
 			if errors.Is(ctx.Err(), context.Canceled) {
 				return answer{}, ctx.Err()
 			}
@@ -226,13 +226,13 @@ func (r *router) keepAsking(ctx context.Context, addr string, answers chan<- ans
 		case answers <- r.ask(ctx, addr):
 		case <-ctx.Done():
 		}
-		if !wait.Sleep(ctx, askAgainAfter) {
+		if !wait.Sleep(ctx, retryPause) {
 			return
 		}
 	}
 }
 
-// ask makes a new connection each time, since one that has failed backs off for ever longer.
+// ask calls Locate on a new connection, because a connection that has failed would wait out a growing back-off.
 func (r *router) ask(ctx context.Context, addr string) answer {
 	conn, err := r.dial(addr)
 	if err != nil {
@@ -243,7 +243,8 @@ func (r *router) ask(ctx context.Context, addr string) answer {
 	return answer{resp, addr, err}
 }
 
-// learn takes note of an answer, and returns why it is of no use if it is not.
+// learn records the cluster's id and the addresses in an answer. It returns an error if the answer is unusable. The
+// caller holds mu.
 func (r *router) learn(a answer) error {
 	if a.err != nil {
 		return a.err
@@ -251,7 +252,7 @@ func (r *router) learn(a answer) error {
 	if r.cluster = cmp.Or(r.cluster, a.GetCluster()); r.cluster != a.GetCluster() {
 		return fmt.Errorf("the nimbus at %s belongs to another cluster", a.addr)
 	}
-	r.met = true
+	r.answered = true
 	for _, addr := range a.GetOthers() {
 		if !slices.Contains(r.known, addr) {
 			r.known = append(r.known, addr)
@@ -260,7 +261,7 @@ func (r *router) learn(a answer) error {
 	return nil
 }
 
-// failure explains why no nimbus would do, from the last that each has said.
+// failure explains why no nimbus was suitable, from the latest answer of each.
 func (r *router) failure(latest map[string]error) error {
 	var lines []string
 	unreachable := true

@@ -11,14 +11,14 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Savepoint has a topology take one, and returns its URL.
+// Savepoint makes a topology take a savepoint, and returns its URL.
 func (c *Client) Savepoint(ctx context.Context, name string, timeout time.Duration) (string, error) {
 	call, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	resp, err := c.api.Savepoint(call, &topov1.SavepointRequest{Name: name})
 	if status.Code(err) == codes.DeadlineExceeded {
-		st, _ := c.Status(ctx, name) // it can only add the reason
-		return "", fmt.Errorf("%s has taken no savepoint within the --timeout of %v%s", name, timeout, standing(st))
+		st, _ := c.Status(ctx, name) // the status only adds detail to the error
+		return "", fmt.Errorf("%s has taken no savepoint within the --timeout of %v%s", name, timeout, problemLines(st))
 	}
 	return resp.GetUrl(), c.explain(err)
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -14,32 +13,21 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/topo/topo/internal/cluster/outcome"
-	"github.com/topo/topo/internal/storage/blob"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// undoTimeout is the drain of a topology that failed to start. A worker is missing, so it cannot finish anyway.
+// undoTimeout limits the drain of a topology that failed to start. A worker is missing, so the drain cannot finish
+// anyway.
 const undoTimeout = time.Second
 
-// Submission is a topology to run, and how to wait for it.
-type Submission struct {
-	Request *topov1.SubmitRequest
-	// Blobs has the program's binary and files.
-	Blobs *blob.Store
-	// Progress is told how many bytes must be uploaded, if any, and returns a writer that is shown each of them.
-	Progress func(total int64) io.Writer
-	// Timeout is how long the workers have to start.
-	Timeout time.Duration
-}
-
-// Submit uploads what nimbus lacks, submits the topology and returns when all of its workers run. If one of them
-// fails instead, it removes the topology again. Its error says what state it has left.
-func (c *Client) Submit(ctx context.Context, s Submission) (Result, error) {
-	req := proto.CloneOf(s.Request)
-	req.Deployment = newID() // by which nimbus knows a repeated call
+// Submit uploads what nimbus lacks, submits the topology, and waits up to timeout for all of its workers to run. If a
+// worker fails to start, Submit removes the topology again. The error says whether the topology is still submitted.
+func (c *Client) Submit(ctx context.Context, req *topov1.SubmitRequest, u Upload, timeout time.Duration) (Result, error) {
+	req = proto.CloneOf(req)
+	req.Deployment = newID() // lets nimbus recognise a retry
 	var name string
 	var notes []string
-	inDoubt, err := c.deliver(ctx, Parcel{s.Blobs, s.Progress}, func(ctx context.Context, dryRun bool) ([]string, error) {
+	inDoubt, err := c.deliver(ctx, u, func(ctx context.Context, dryRun bool) ([]string, error) {
 		req.DryRun = dryRun
 		resp, err := c.api.Submit(ctx, req)
 		name = cmp.Or(resp.GetName(), name)
@@ -56,13 +44,13 @@ func (c *Client) Submit(ctx context.Context, s Submission) (Result, error) {
 	}
 
 	var failed *topov1.WorkerStatus
-	st, err := c.poll(ctx, name, s.Timeout, func(st *topov1.TopologyStatus) (bool, error) {
+	st, err := c.poll(ctx, name, timeout, func(st *topov1.TopologyStatus) (bool, error) {
 		if st.GetDeployment() != req.GetDeployment() || st.GetKilling() {
 			return false, errKilled
 		}
 		running := len(st.GetWorkers()) > 0
 		for _, w := range st.GetWorkers() {
-			// A worker that was too slow to start has longer the next time.
+			// A start time-out is not a failure yet, because the supervisor allows the next start more time.
 			if w.GetLastExit() != nil && !w.GetLastExit().GetStartTimeout() && (failed == nil || earlier(w, failed)) {
 				failed = w
 			}
@@ -71,15 +59,15 @@ func (c *Client) Submit(ctx context.Context, s Submission) (Result, error) {
 		return running || failed != nil, nil
 	})
 	switch {
-	case errors.Is(err, errKilled), isNotFound(err): // a quick kill is over between two looks
+	case errors.Is(err, errKilled), isNotFound(err): // a quick kill can finish between two polls
 		return Result{}, fmt.Errorf("%s %w", name, errKilled)
 	case err != nil:
 		return Result{}, fmt.Errorf("%s is not running yet: %w%s\nIt stays submitted and keeps trying: "+
-			"follow it with `topo status %[1]s`, or end it with `topo kill %[1]s`", name, err, standing(st))
+			"follow it with `topo status %[1]s`, or end it with `topo kill %[1]s`", name, err, problemLines(st))
 	case failed != nil:
 		return Result{}, c.undo(ctx, st, failed)
 	}
-	running := &topov1.Outcome{State: outcome.Done, Summary: name + " is running", Notes: append(notes, outcome.Standing(st)...)}
+	running := &topov1.Outcome{State: outcome.Done, Summary: name + " is running", Notes: append(notes, outcome.Problems(st)...)}
 	return Result{running, st}, nil
 }
 
@@ -89,7 +77,8 @@ func earlier(a, b *topov1.WorkerStatus) bool {
 	return a.GetLastExit().GetTime().AsTime().Before(b.GetLastExit().GetTime().AsTime())
 }
 
-// undo removes a topology whose worker w failed, and returns the error that tells of both.
+// undo removes a topology whose worker w failed to start, and returns an error that reports the failure and the
+// removal.
 func (c *Client) undo(ctx context.Context, st *topov1.TopologyStatus, w *topov1.WorkerStatus) error {
 	var b strings.Builder
 	exit := w.GetLastExit()
@@ -107,5 +96,5 @@ func (c *Client) undo(ctx context.Context, st *topov1.TopologyStatus, w *topov1.
 	return fmt.Errorf("%s\nIt has been removed, and its name is free", &b)
 }
 
-// newID returns a random id for a request, which also passes as a name.
+// newID returns a random id for a request, which is also a valid name.
 func newID() string { return strings.ToLower(rand.Text()[:16]) }

@@ -1,7 +1,5 @@
 package control
 
-// A call to a leader whose machine falls silent would wait half a minute for its connection to fail.
-
 import (
 	"context"
 	"errors"
@@ -15,13 +13,14 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-// successorCheck is how often a call that is under way looks for a new leader, and how long each nimbus has to answer.
+// successorCheck is how often a call in flight polls for a new leader, and how long each nimbus has to answer.
 const successorCheck = time.Second
 
-var errSucceeded = status.Error(codes.Unavailable, "another nimbus has become the leader")
+var errNewLeader = status.Error(codes.Unavailable, "another nimbus has become the leader")
 
-// whileLeading makes a call to the leader, and gives it up as soon as another has taken that one's place.
-func (r *router) whileLeading(ctx context.Context, c *choice, call func(context.Context) error) error {
+// whileLeading makes a call to the leader, and cancels it as soon as another nimbus has become the leader. Otherwise a
+// call to a machine that has fallen silent would wait half a minute for its connection to fail.
+func (r *router) whileLeading(ctx context.Context, c *target, call func(context.Context) error) error {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -29,18 +28,19 @@ func (r *router) whileLeading(ctx context.Context, c *choice, call func(context.
 	watching.Go(func() {
 		for wait.Sleep(ctx, successorCheck) {
 			if r.hasSuccessor(ctx, c.addr) {
-				cancel(errSucceeded)
+				cancel(errNewLeader)
 			}
 		}
 	})
 	err := call(ctx)
-	if status.Code(err) == codes.Canceled && errors.Is(context.Cause(ctx), errSucceeded) {
-		return errSucceeded
+	if status.Code(err) == codes.Canceled && errors.Is(context.Cause(ctx), errNewLeader) {
+		return errNewLeader
 	}
 	return err
 }
 
-// hasSuccessor also asks the old leader, since one nimbus may be known by two addresses.
+// hasSuccessor reports whether another nimbus now leads. It also asks the old leader, because one nimbus may be known
+// by two addresses.
 func (r *router) hasSuccessor(ctx context.Context, leader string) bool {
 	leads := func(addr string) bool {
 		ctx, cancel := context.WithTimeout(ctx, successorCheck)

@@ -18,17 +18,18 @@ import (
 // deliverTimeout bounds a call that waits while the nimbuses copy a program among themselves.
 const deliverTimeout = 10 * time.Minute
 
-// Parcel is a program's binary and files.
-type Parcel struct {
+// Upload holds a program's binary and files, for nimbus to be sent the ones that it lacks.
+type Upload struct {
 	Blobs *blob.Store
-	// Progress is told how many bytes must be uploaded, if any, and returns a writer that is shown each of them.
+	// Progress, if not nil, is called with the number of bytes to upload. The writer that it returns gets a copy of
+	// them.
 	Progress func(total int64) io.Writer
 }
 
-// deliver makes a call that needs the parcel on nimbus: first as a dry run, which says what to upload, and then in
-// earnest. It starts again if a change of leader loses the upload. If it fails, it says whether the call may have
-// taken effect.
-func (c *Client) deliver(ctx context.Context, p Parcel,
+// deliver makes a call for which nimbus needs the program's blobs. It makes a dry run to learn which blobs are missing,
+// uploads those, and then makes the real call. It starts again if a change of leader loses the upload. On failure,
+// inDoubt reports whether the call may have taken effect.
+func (c *Client) deliver(ctx context.Context, u Upload,
 	call func(ctx context.Context, dryRun bool) (missing []string, err error),
 ) (inDoubt bool, err error) {
 	bounded := func(dryRun bool) ([]string, error) {
@@ -41,7 +42,7 @@ func (c *Client) deliver(ctx context.Context, p Parcel,
 		if missing, err = bounded(true); err != nil {
 			break
 		}
-		if err = c.upload(ctx, p, missing); status.Code(err) == codes.Unavailable {
+		if err = c.upload(ctx, u, missing); status.Code(err) == codes.Unavailable {
 			continue
 		}
 		if err != nil {
@@ -68,7 +69,7 @@ func lacksBlob(err error) bool {
 	})
 }
 
-func (c *Client) upload(ctx context.Context, p Parcel, digests []string) error {
+func (c *Client) upload(ctx context.Context, u Upload, digests []string) error {
 	if len(digests) == 0 {
 		return nil
 	}
@@ -76,21 +77,24 @@ func (c *Client) upload(ctx context.Context, p Parcel, digests []string) error {
 	sizes := make([]int64, len(digests))
 	for i, digest := range digests {
 		var err error
-		if sizes[i], err = p.Blobs.Size(digest); err != nil {
+		if sizes[i], err = u.Blobs.Size(digest); err != nil {
 			return err
 		}
 		total += sizes[i]
 	}
-	progress := p.Progress(total)
+	progress := io.Discard
+	if u.Progress != nil {
+		progress = u.Progress(total)
+	}
 	for i, digest := range digests {
-		if err := c.uploadBlob(ctx, p.Blobs, &topov1.UploadRequest{Sha256: digest, Size: sizes[i]}, progress); err != nil {
+		if err := c.uploadBlob(ctx, u.Blobs, &topov1.UploadRequest{Sha256: digest, Size: sizes[i]}, progress); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Client) uploadBlob(ctx context.Context, from *blob.Store, head *topov1.UploadRequest, shown io.Writer) error {
+func (c *Client) uploadBlob(ctx context.Context, from *blob.Store, head *topov1.UploadRequest, progress io.Writer) error {
 	f, err := from.Open(head.GetSha256())
 	if err != nil {
 		return err
@@ -103,7 +107,7 @@ func (c *Client) uploadBlob(ctx context.Context, from *blob.Store, head *topov1.
 		return err
 	}
 	if err = stream.Send(head); err == nil {
-		err = blob.Send(io.TeeReader(f, shown), func(chunk []byte) error {
+		err = blob.Send(io.TeeReader(f, progress), func(chunk []byte) error {
 			return stream.Send(&topov1.UploadRequest{Data: chunk})
 		})
 	}

@@ -17,12 +17,12 @@ func (a Activation) Stored() *topov1.Outcome {
 	return outcome(Pending, "%s is not %s yet: the order is stored, but not every worker has it", a.Name, a.word())
 }
 
-// Verdict is a Verdict.
-func (a Activation) Verdict(l Look) (*topov1.Outcome, bool) {
+// Verdict is the [Verdict] of the activation. It is Done once every worker has the order.
+func (a Activation) Verdict(s Snapshot) (*topov1.Outcome, bool) {
 	switch {
-	case l.killed(a.Deployment):
+	case s.killed(a.Deployment):
 		return outcome(Overridden, "%s is not %s: it was killed in the meantime", a.Name, a.word()), true
-	case l.Wanted.GetInactive() == a.Active:
+	case s.Wanted.GetInactive() == a.Active:
 		return outcome(Overridden, "%s is not %s: another order has overtaken this one", a.Name, a.word()), true
 	}
 	want := topov1.Activity_ACTIVITY_INACTIVE
@@ -30,10 +30,10 @@ func (a Activation) Verdict(l Look) (*topov1.Outcome, bool) {
 		want = topov1.Activity_ACTIVITY_ACTIVE
 	}
 	o, final := outcome(Done, "%s is %s", a.Name, a.word()), true
-	for _, w := range l.Status.GetWorkers() {
-		// One that is not alive will find the order when it starts.
-		told := w.GetFresh() || w.GetState() != topov1.WorkerState_WORKER_STATE_ALIVE
-		if !told || w.GetActivity() != want {
+	for _, w := range s.Status.GetWorkers() {
+		// A worker that is not alive gets the order when it starts.
+		known := w.GetFresh() || w.GetState() != topov1.WorkerState_WORKER_STATE_ALIVE
+		if !known || w.GetActivity() != want {
 			o, final = a.Stored(), isLost(w)
 		}
 		if isLost(w) {
@@ -41,7 +41,7 @@ func (a Activation) Verdict(l Look) (*topov1.Outcome, bool) {
 			break
 		}
 	}
-	o.Notes = Standing(l.Status)
+	o.Notes = Problems(s.Status)
 	return o, final
 }
 

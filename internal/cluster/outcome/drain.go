@@ -1,21 +1,19 @@
 package outcome
 
-// What a drain that was cut short has left, for a kill and for a switch alike.
-
 import (
 	"fmt"
 
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// drain is the sum of the ends of an epoch's workers.
+// drain sums up how an epoch's workers ended, in a kill or in a switch to new workers.
 type drain struct {
 	unacked, lost       uint64
 	exact, cannotReplay bool
 	notes               []string // one for each worker that did not drain
 }
 
-func sumUp(ends []*topov1.WorkerEnd) drain {
+func sumDrain(ends []*topov1.WorkerEnd) drain {
 	d := drain{exact: true}
 	for _, w := range ends {
 		if w.GetDrained() {
@@ -28,7 +26,7 @@ func sumUp(ends []*topov1.WorkerEnd) drain {
 		if detail == "" {
 			detail = fmt.Sprintf("it left %d unacked", w.GetUnacked())
 		}
-		if w.GetHost() != "" { // or else it stands for several
+		if w.GetHost() != "" { // an entry without a host stands for several workers
 			detail = fmt.Sprintf("worker %d on %s: %s", w.GetIndex(), w.GetHost(), detail)
 		}
 		d.notes = append(d.notes, detail)
@@ -36,7 +34,7 @@ func sumUp(ends []*topov1.WorkerEnd) drain {
 	return d
 }
 
-// left says how much was left unacked, and what becomes of it.
+// left describes how many records were left unacked, and whether they will be replayed.
 func (d drain) left() string {
 	var count string
 	switch {
@@ -62,8 +60,8 @@ func (d drain) left() string {
 	return count + ", and the next run replays what was not acked if its spouts can"
 }
 
-// IncompleteDrains returns the notes on those of a topology's recent drains that were cut short and that a command
-// has caused. st may be nil.
+// IncompleteDrains returns notes on the topology's recent drains that were cut short and for which caused returns true.
+// st may be nil.
 func IncompleteDrains(st *topov1.TopologyStatus, caused func(*topov1.IncompleteDrain) bool) (notes []string) {
 	for _, cut := range st.GetAssignment().GetIncompleteDrains() {
 		if !caused(cut) {
@@ -73,19 +71,20 @@ func IncompleteDrains(st *topov1.TopologyStatus, caused func(*topov1.IncompleteD
 		if cut.GetRevision() != cut.GetNextRevision() {
 			who = fmt.Sprintf("Revision %d was stopped", cut.GetRevision())
 		}
-		d := sumUp(cut.GetWorkers())
+		d := sumDrain(cut.GetWorkers())
 		notes = append(notes, who+" before it had drained; "+d.left())
 		notes = append(notes, d.notes...)
 	}
 	return notes
 }
 
-// withDrains returns a Verdict whose notes begin with the incomplete drains that have led to the epoch or a later one.
+// withDrains wraps verdict, so that its notes begin with the incomplete drains that led to the given epoch or a later
+// one.
 func withDrains(deployment string, epoch uint64, verdict Verdict) Verdict {
-	return func(l Look) (*topov1.Outcome, bool) {
-		o, final := verdict(l)
-		if l.Wanted.GetDeployment() == deployment {
-			notes := IncompleteDrains(l.Status, func(d *topov1.IncompleteDrain) bool { return d.GetNextEpoch() >= epoch })
+	return func(s Snapshot) (*topov1.Outcome, bool) {
+		o, final := verdict(s)
+		if s.Wanted.GetDeployment() == deployment {
+			notes := IncompleteDrains(s.Status, func(d *topov1.IncompleteDrain) bool { return d.GetNextEpoch() >= epoch })
 			o.Notes = append(notes, o.GetNotes()...)
 		}
 		return o, final

@@ -25,10 +25,10 @@ var asked = Rebalance{
 }
 
 // rebalanced returns a look at a topology that runs as planned, with some changes.
-func rebalanced(changes ...func(*Look)) Look {
+func rebalanced(changes ...func(*Snapshot)) Snapshot {
 	a := proto.CloneOf(asked.Plan)
 	b := proto.CloneOf(a.GetBlueprint())
-	l := Look{
+	l := Snapshot{
 		Wanted: &privatepb.Topology{Deployment: "d", Revision: 1, Rebalances: 1, Workers: 2, Tasks: b.GetTasks(), Graph: b.GetGraph()},
 		Status: &topov1.TopologyStatus{Assignment: a},
 	}
@@ -44,27 +44,27 @@ func rebalanced(changes ...func(*Look)) Look {
 	return l
 }
 
-func notYet(l *Look) { l.Status.Assignment.Blueprint.Rebalances = 0 }
+func notYet(l *Snapshot) { l.Status.Assignment.Blueprint.Rebalances = 0 }
 
-func gaveUp(epoch, revision, rebalances uint64) func(*Look) {
-	return func(l *Look) {
+func gaveUp(epoch, revision, rebalances uint64) func(*Snapshot) {
+	return func(l *Snapshot) {
 		notYet(l)
 		l.Status.Assignment.Failure = &topov1.StagingFailure{Epoch: epoch, Revision: revision, Rebalances: rebalances, Error: "worker 1 did not start"}
 	}
 }
 
-func dies(l *Look) {
+func dies(l *Snapshot) {
 	w := l.Status.Workers[1]
 	w.State, w.Fresh, w.Restarts = topov1.WorkerState_WORKER_STATE_RESTARTING, false, 2
 	w.LastExit = &topov1.WorkerExit{Error: "no such table"}
 }
 
-func loses(l *Look) {
+func loses(l *Snapshot) {
 	l.Status.Workers[1] = &topov1.WorkerStatus{Index: 1, State: topov1.WorkerState_WORKER_STATE_LOST}
 }
 
 type expectation struct {
-	look  Look
+	look  Snapshot
 	state topov1.OutcomeState
 	final bool
 	says  string
@@ -81,18 +81,18 @@ func check(t *testing.T, verdict Verdict, cases map[string]expectation) {
 }
 
 func TestWhatBecomesOfARebalance(t *testing.T) {
-	noRoom := func(l *Look) { l.Unplaceable = errors.New("no host fits") }
+	noRoom := func(l *Snapshot) { l.Unplaceable = errors.New("no host fits") }
 	check(t, asked.Verdict, map[string]expectation{
 		"done":              {rebalanced(), Done, true, "on 2 workers, with 3 tasks of sort\nIt gets 2 workers and not 9"},
 		"staging":           {rebalanced(notYet), Pending, false, "is stored"},
-		"other tasks":       {rebalanced(func(l *Look) { l.Wanted.Tasks["sort"] = 7 }), Overridden, true, "7 tasks of sort and not 3"},
-		"other workers":     {rebalanced(func(l *Look) { l.Wanted.Workers = 1 }), Overridden, true, "1 worker and not 9"},
-		"asked for again":   {rebalanced(func(l *Look) { l.Status.Assignment.Blueprint.Tasks["sort"] = 7 }), Pending, false, ""},
-		"taken along":       {rebalanced(func(l *Look) { l.Status.Assignment.Blueprint.Rebalances = 2 }), Done, true, "Another rebalance"},
-		"upgraded away":     {rebalanced(func(l *Look) { l.Wanted.Graph = nil }), Overridden, true, "removed the component sort"},
-		"being killed":      {rebalanced(func(l *Look) { l.Wanted.Kill = &topov1.Drain{} }), Overridden, true, "killed"},
-		"gone":              {Look{}, Overridden, true, "killed"},
-		"failed over":       {rebalanced(func(l *Look) { l.Status.Assignment.Hosts[1] = "a" }), Done, true, "not where they were planned"},
+		"other tasks":       {rebalanced(func(l *Snapshot) { l.Wanted.Tasks["sort"] = 7 }), Overridden, true, "7 tasks of sort and not 3"},
+		"other workers":     {rebalanced(func(l *Snapshot) { l.Wanted.Workers = 1 }), Overridden, true, "1 worker and not 9"},
+		"asked for again":   {rebalanced(func(l *Snapshot) { l.Status.Assignment.Blueprint.Tasks["sort"] = 7 }), Pending, false, ""},
+		"taken along":       {rebalanced(func(l *Snapshot) { l.Status.Assignment.Blueprint.Rebalances = 2 }), Done, true, "Another rebalance"},
+		"upgraded away":     {rebalanced(func(l *Snapshot) { l.Wanted.Graph = nil }), Overridden, true, "removed the component sort"},
+		"being killed":      {rebalanced(func(l *Snapshot) { l.Wanted.Kill = &topov1.Drain{} }), Overridden, true, "killed"},
+		"gone":              {Snapshot{}, Overridden, true, "killed"},
+		"failed over":       {rebalanced(func(l *Snapshot) { l.Status.Assignment.Hosts[1] = "a" }), Done, true, "not where they were planned"},
 		"failing over":      {rebalanced(notYet, noRoom, loses), Pending, false, ""},
 		"out of room":       {rebalanced(notYet, noRoom), Pending, true, "no host fits"},
 		"not staged":        {rebalanced(gaveUp(20, 1, 1)), Failed, true, "not rebalanced: worker 1 did not start\nIt runs as before"},
@@ -109,17 +109,17 @@ func TestWhatBecomesOfAnActivation(t *testing.T) {
 	check(t, Activation{Name: "shop", Deployment: "d", Active: true}.Verdict, map[string]expectation{
 		"done":           {rebalanced(), Done, true, "shop is active"},
 		"a worker down":  {rebalanced(dies), Done, true, "no such table"},
-		"one is frozen":  {rebalanced(func(l *Look) { l.Status.Workers[0].Fresh = false }), Pending, false, "not every worker"},
+		"one is frozen":  {rebalanced(func(l *Snapshot) { l.Status.Workers[0].Fresh = false }), Pending, false, "not every worker"},
 		"one is lost":    {rebalanced(loses), Pending, true, "until its supervisor is back"},
-		"overtaken":      {rebalanced(func(l *Look) { l.Wanted.Inactive = true }), Overridden, true, "overtaken"},
-		"submitted anew": {rebalanced(func(l *Look) { l.Wanted.Deployment = "e" }), Overridden, true, "killed"},
+		"overtaken":      {rebalanced(func(l *Snapshot) { l.Wanted.Inactive = true }), Overridden, true, "overtaken"},
+		"submitted anew": {rebalanced(func(l *Snapshot) { l.Wanted.Deployment = "e" }), Overridden, true, "killed"},
 	})
 }
 
 func TestWhatBecomesOfAMove(t *testing.T) {
 	check(t, Moved("shop", "d", 10), map[string]expectation{
 		"done":     {rebalanced(), Done, true, "is running"},
-		"starting": {rebalanced(func(l *Look) { l.Status.Workers[0].Report = nil }), Pending, false, "does not run yet"},
+		"starting": {rebalanced(func(l *Snapshot) { l.Status.Workers[0].Report = nil }), Pending, false, "does not run yet"},
 		"dying":    {rebalanced(dies), Failed, true, "no such table"},
 	})
 }

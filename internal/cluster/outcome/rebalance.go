@@ -1,7 +1,5 @@
 package outcome
 
-// The commands that move a topology's workers.
-
 import (
 	"fmt"
 	"maps"
@@ -11,7 +9,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Workers says why an epoch has another number of workers than was asked for, if it has.
+// Workers returns a note that explains why an assignment has a different number of workers than was asked for, or nil.
 func Workers(asked uint32, a *topov1.Assignment) []string {
 	got, tasks := len(a.GetHosts()), 0
 	for _, placed := range a.GetTasks() {
@@ -28,10 +26,10 @@ func Workers(asked uint32, a *topov1.Assignment) []string {
 	return nil
 }
 
-// Rebalance is one that nimbus has planned.
+// Rebalance is a rebalance that nimbus has planned.
 type Rebalance struct {
 	Request *topov1.RebalanceRequest
-	// Workers is the number that was asked for or, if none was, that the topology had.
+	// Workers is the number of workers in the request, or the previous number if the request has none.
 	Workers uint32
 	Plan    *topov1.Assignment
 }
@@ -47,44 +45,44 @@ func (r Rebalance) Planned() *topov1.Outcome {
 func (r Rebalance) Stored() *topov1.Outcome {
 	name := r.Request.GetName()
 	o := outcome(Pending, "the rebalance of %s is stored, but it does not run like that yet", name)
-	o.Notes = append(Workers(r.Workers, r.Plan), follow(name))
+	o.Notes = append(Workers(r.Workers, r.Plan), statusHint(name))
 	return o
 }
 
-// Verdict is a Verdict. A later rebalance or an upgrade overrides only the numbers that it changes, and otherwise takes
-// this one along.
-func (r Rebalance) Verdict(l Look) (*topov1.Outcome, bool) {
-	return withDrains(r.Plan.GetDeployment(), r.Plan.GetEpoch(), r.verdict)(l)
+// Verdict is the [Verdict] of the rebalance. A later rebalance or upgrade overrides this one only if it changes the
+// same numbers. Otherwise both take effect together.
+func (r Rebalance) Verdict(s Snapshot) (*topov1.Outcome, bool) {
+	return withDrains(r.Plan.GetDeployment(), r.Plan.GetEpoch(), r.verdict)(s)
 }
 
-func (r Rebalance) verdict(l Look) (*topov1.Outcome, bool) {
-	name, a, mine := r.Request.GetName(), l.Status.GetAssignment(), r.Plan.GetBlueprint().GetRebalances()
-	if l.killed(r.Plan.GetDeployment()) {
+func (r Rebalance) verdict(s Snapshot) (*topov1.Outcome, bool) {
+	name, a, number := r.Request.GetName(), s.Status.GetAssignment(), r.Plan.GetBlueprint().GetRebalances()
+	if s.killed(r.Plan.GetDeployment()) {
 		return outcome(Overridden, "%s was not rebalanced: it was killed in the meantime", name), true
 	}
-	switched := a.GetBlueprint().GetRebalances() >= mine
-	if f := a.GetFailure(); !switched && f.GetEpoch() >= r.Plan.GetEpoch() && f.GetRebalances() >= mine {
+	switched := a.GetBlueprint().GetRebalances() >= number
+	if f := a.GetFailure(); !switched && f.GetEpoch() >= r.Plan.GetEpoch() && f.GetRebalances() >= number {
 		return r.notStaged(f), true
 	}
-	if why := r.conflict(l.Wanted.GetGraph(), l.Wanted.GetWorkers(), l.Wanted.GetTasks()); why != "" {
+	if why := r.conflict(s.Wanted.GetGraph(), s.Wanted.GetWorkers(), s.Wanted.GetTasks()); why != "" {
 		return outcome(Overridden, "the rebalance of %s was overridden: %s", name, why), true
 	}
 	b := a.GetBlueprint()
 	if switched && a.GetRetire() == nil && r.conflict(b.GetGraph(), b.GetWorkers(), b.GetTasks()) == "" {
-		if isWhole(l.Status) {
-			return r.done(l.Status), true
+		if allRunning(s.Status) {
+			return r.done(s.Status), true
 		}
-		if o := dying(l.Status, name+" was rebalanced"); o != nil {
+		if o := crashLoop(s.Status, name+" was rebalanced"); o != nil {
 			o.Notes = append(Workers(r.Workers, a), "The old workers have gone, and the new ones keep trying: "+
 				"rebalance it back, or fix the cause")
 			return o, true
 		}
 	}
 	o := r.Stored()
-	o.Notes = slices.Concat(Standing(l.Status), o.GetNotes())
-	stranded := !switched && a != nil && a.GetNext() == nil && l.Unplaceable != nil && !slices.ContainsFunc(l.Status.GetWorkers(), isLost)
+	o.Notes = slices.Concat(Problems(s.Status), o.GetNotes())
+	stranded := !switched && a != nil && a.GetNext() == nil && s.Unplaceable != nil && !slices.ContainsFunc(s.Status.GetWorkers(), isLost)
 	if stranded {
-		o.Summary = fmt.Sprintf("the rebalance of %s is stored, but no longer fits the cluster, and waits for room: %v", name, l.Unplaceable)
+		o.Summary = fmt.Sprintf("the rebalance of %s is stored, but no longer fits the cluster, and waits for room: %v", name, s.Unplaceable)
 	}
 	return o, stranded
 }
@@ -136,11 +134,11 @@ func (r Rebalance) done(st *topov1.TopologyStatus) *topov1.Outcome {
 	case !slices.Equal(a.GetHosts(), r.Plan.GetHosts()):
 		o.Notes = append(o.Notes, "The hosts have changed in the meantime, so its workers are not where they were planned")
 	}
-	o.Notes = append(o.Notes, Standing(st)...)
+	o.Notes = append(o.Notes, Problems(st)...)
 	return o
 }
 
-// numbers gives an epoch's workers, and its tasks of the components that the request names.
+// numbers describes an assignment's number of workers, and the task counts of the components that the request names.
 func (r Rebalance) numbers(a *topov1.Assignment) string {
 	text := "on " + plural(len(a.GetHosts()), "worker")
 	var tasks []string
@@ -153,20 +151,21 @@ func (r Rebalance) numbers(a *topov1.Assignment) string {
 	return text
 }
 
-// Moved returns the Verdict on a submission whose workers have been assigned away from a host that they had in an epoch.
+// Moved returns the [Verdict] for a topology whose workers have been moved off a host on which they ran in the given
+// epoch.
 func Moved(name, deployment string, epoch uint64) Verdict {
-	return withDrains(deployment, epoch+1, func(l Look) (*topov1.Outcome, bool) {
-		if l.killed(deployment) {
+	return withDrains(deployment, epoch+1, func(s Snapshot) (*topov1.Outcome, bool) {
+		if s.killed(deployment) {
 			return outcome(Overridden, "%s was killed in the meantime", name), true
 		}
-		if isWhole(l.Status) {
-			return outcome(Done, "%s is running on %s", name, plural(len(l.Status.GetWorkers()), "worker")), true
+		if allRunning(s.Status) {
+			return outcome(Done, "%s is running on %s", name, plural(len(s.Status.GetWorkers()), "worker")), true
 		}
-		if o := dying(l.Status, name+" has moved"); o != nil {
+		if o := crashLoop(s.Status, name+" has moved"); o != nil {
 			return o, true
 		}
 		o := outcome(Pending, "%s has moved, but does not run yet", name)
-		o.Notes = append(Standing(l.Status), follow(name))
+		o.Notes = append(Problems(s.Status), statusHint(name))
 		return o, false
 	})
 }
