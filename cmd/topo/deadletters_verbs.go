@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topo/topo/internal/base/printable"
-	"github.com/topo/topo/internal/cluster/outcome"
 	"github.com/topo/topo/internal/deadletter/admin"
 	"github.com/topo/topo/internal/observe/view"
 	topov1 "github.com/topo/topo/proto/topo/v1"

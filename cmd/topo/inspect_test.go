@@ -95,7 +95,7 @@ func testInspect(t *testing.T, u user) {
 	for _, line := range lines {
 		o := parseTapped(t, line).Value
 		if len(lines) != 3 || o.ID%2 != 1 || !strings.HasPrefix(o.Note, "<script>") || o.Login != "[secret]" {
-			t.Errorf("tapLine %+v in %d lines", o, len(lines))
+			t.Errorf("tapped %+v in %d lines", o, len(lines))
 		}
 	}
 	mustSay(t, u.fails(1, "tap", "shop", "sort"), "name one of sort/Even, sort/Odd")

@@ -27,7 +27,7 @@ func anUnprovenRevisionIsJudgedWhenInputComes(j journal) {
 func commandsSayWhatBecameOfThem(j journal) {
 	mustSay(j.t, j.ok("rebalance", j.name, "--workers", "40", "--dry-run"), "2 workers and not 40")
 	mustSay(j.t, j.ok("rebalance", j.name, "--workers", "40"), "is running on 2 workers", "2 workers and not 40")
-	if r := decode[commanded](j.user, "rebalance", j.name, "--tasks", "sink=4"); len(r.Workers) != 2 || r.Outcome.State != "done" {
+	if r := decode[commandResult](j.user, "rebalance", j.name, "--tasks", "sink=4"); len(r.Workers) != 2 || r.Outcome.State != "done" {
 		j.t.Errorf("more tasks brought %d workers: %+v", len(r.Workers), r.Outcome)
 	}
 	j.ok("kill", j.name)
@@ -39,7 +39,7 @@ func commandsSayWhatBecameOfThem(j journal) {
 	go func() { overridden <- j.run("rebalance", j.name, "--tasks", "sink=5", "-o", "json") }()
 	j.await(j.name, "the switch begins", func(s view.Status) bool { return s.Switch != nil })
 	mustSay(j.t, j.fails(1, "rebalance", j.name, "--tasks", "sink=3", "--timeout", "0"), "is stored, but")
-	var printed commanded
+	var printed commandResult
 	r := <-overridden
 	if err := json.Unmarshal([]byte(r.stdout), &printed); err != nil || r.code != 1 || printed.Outcome.State != "overridden" {
 		j.t.Errorf("the first rebalance gave %+v, %v", r, err)

@@ -30,12 +30,15 @@ func (c *cli) print(cmd *cobra.Command, value any, text string) error {
 	return err
 }
 
+// commandResult is what a command that changes a topology prints as JSON.
+type commandResult struct {
+	view.Status
+	Outcome view.Outcome `json:"outcome"`
+}
+
 // report prints a command's outcome, followed by details if it is a success. Any other outcome becomes the error.
 func (c *cli) report(cmd *cobra.Command, r control.Result, details string) error {
-	result := struct {
-		view.Status
-		Outcome view.Outcome `json:"outcome"`
-	}{view.NewStatus(r.Status), view.NewOutcome(r.Outcome)}
+	result := commandResult{view.NewStatus(r.Status), view.NewOutcome(r.Outcome)}
 	result.Name = cmp.Or(result.Name, cmd.Flags().Arg(0)) // a topology that is gone has no status
 	if err := r.Err(); err != nil {
 		return c.fail(cmd, result, err)

@@ -42,6 +42,14 @@ func (t *trial) terms() *topov1.TrialTerms {
 	}
 }
 
+// trialResult is what an upgrade or a rollback prints as JSON.
+type trialResult struct {
+	view.Revision
+	view.StateCheck
+	Notes   []string      `json:"notes"`
+	Resumed *view.Resumed `json:"resumed,omitempty"`
+}
+
 // follow waits for the outcome of an upgrade or a rollback that nimbus has accepted, and prints it. before is the
 // topology's history before that call.
 func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, before release.History,
@@ -53,12 +61,7 @@ func (t *trial) follow(cmd *cobra.Command, client *control.Client, name string, 
 	if err != nil {
 		return err
 	}
-	result := struct {
-		view.Revision
-		view.StateCheck
-		Notes   []string      `json:"notes"`
-		Resumed *view.Resumed `json:"resumed,omitempty"`
-	}{Revision: view.NewRevision(end.History.History, end.Revision), StateCheck: view.NewStateCheck(resp), Notes: end.Notes}
+	result := trialResult{Revision: view.NewRevision(end.History.History, end.Revision), StateCheck: view.NewStateCheck(resp), Notes: end.Notes}
 	if end.Failure != nil {
 		return t.fail(cmd, result, end.Failure)
 	}
