@@ -50,20 +50,18 @@ const (
 	maxClaims = 256
 )
 
-// ages are a sink's close_after and delete_after. Zero means never.
-type ages struct{ close, remove time.Duration }
+func (s *Spec) ages() retention.Ages {
+	return retention.Ages{Close: s.CloseAfter, Delete: s.DeleteAfter}
+}
 
-func (s *Spec) ages() ages { return ages{s.CloseAfter, s.DeleteAfter} }
+func (p Period) mayDelete(a retention.Ages, now time.Time) bool { return p.olderThan(a.Delete, now) }
 
-func (a ages) deletes(p Period, now time.Time) bool { return p.olderThan(a.remove, now) }
-
-func (a ages) closes(p Period, now time.Time) bool {
-	return p.olderThan(a.close, now) || a.deletes(p, now)
+func (p Period) mayClose(a retention.Ages, now time.Time) bool {
+	return p.olderThan(a.Close, now) || p.mayDelete(a, now)
 }
 
 type claim struct {
-	signature string
-	ages
+	retention.Claim
 	released bool
 	// since is set only in the unsigned claim, to the time of the index's first
 	// claim. Documents with no stamp arrived before then.
@@ -89,9 +87,9 @@ type claimMapping struct {
 func (m claimsMapping) decode() claims {
 	all := claims{}
 	for name, field := range m.Properties {
-		c := claim{signature: field.Signature, released: field.Meta["released"] == "true"}
-		c.close, _ = time.ParseDuration(field.Meta["close_after"])
-		c.remove, _ = time.ParseDuration(field.Meta["delete_after"])
+		c := claim{Claim: retention.Claim{Signature: field.Signature}, released: field.Meta["released"] == "true"}
+		c.Close, _ = time.ParseDuration(field.Meta["close_after"])
+		c.Delete, _ = time.ParseDuration(field.Meta["delete_after"])
 		c.since, _ = time.Parse(dateLayout, field.Meta["since"])
 		all[name] = c
 	}
@@ -105,23 +103,19 @@ func (m claimsMapping) decode() claims {
 func (all claims) mappings() object {
 	m := claimsMapping{map[string]claimMapping{}}
 	for name, c := range all {
-		meta := map[string]string{"close_after": c.close.String(), "delete_after": c.remove.String()}
+		meta := map[string]string{"close_after": c.Close.String(), "delete_after": c.Delete.String()}
 		if c.released {
 			meta["released"] = "true"
 		}
 		if !c.since.IsZero() {
 			meta["since"] = date(c.since)
 		}
-		m.Properties[name] = claimMapping{"keyword", c.signature, meta}
+		m.Properties[name] = claimMapping{"keyword", c.Signature, meta}
 	}
 	return object{"properties": merged(stampMappings, object{claimsField: m})}
 }
 
 func claimName(text string) string { return fmt.Sprintf("w%.8x", sha256.Sum256([]byte(text))) }
-
-func claimOf(c retention.Claim) claim {
-	return claim{signature: c.Signature, ages: ages{c.Close, c.Delete}}
-}
 
 // verdicts returns the names of the claims that are not released, and the
 // owner's verdict on each.
@@ -129,9 +123,7 @@ func (s *Spec) verdicts(all claims) (names []string, _ []retention.Verdict) {
 	var stored []retention.Claim
 	for name, c := range all {
 		if !c.released {
-			names = append(names, name)
-			kept := retention.Ages{Close: c.close, Delete: c.remove}
-			stored = append(stored, retention.Claim{Signature: c.signature, Ages: kept})
+			names, stored = append(names, name), append(stored, c.Claim)
 		}
 	}
 	return names, s.Owner.Review(stored)
@@ -146,10 +138,9 @@ func (s *Spec) owns(ix Index) bool {
 
 // heldByFormer reports whether the index has a claim with longer ages that may once have been the sink's.
 func (s *Spec) heldByFormer(ix Index) bool {
-	own := retention.Ages{Close: s.CloseAfter, Delete: s.DeleteAfter}
 	_, verdicts := s.verdicts(ix.claims)
 	return slices.ContainsFunc(verdicts, func(v retention.Verdict) bool {
-		return v.Relation == retention.Former && v.Longer(own) != own
+		return v.Relation == retention.Former && v.Longer(s.ages()) != s.ages()
 	})
 }
 
@@ -161,8 +152,8 @@ func (s *Spec) ownClaims(existing claims, inputs []int) claims {
 	var added []claim
 	names, verdicts := s.verdicts(existing)
 	for i, name := range names {
-		c, now := existing[name], claimOf(verdicts[i].Claim)
-		c.ages, c.released = now.ages, now.signature != c.signature && !full
+		c, now := existing[name], claim{Claim: verdicts[i].Claim}
+		c.Ages, c.released = now.Ages, now.Signature != c.Signature && !full
 		if c != existing[name] {
 			changes[name] = c
 		}
@@ -171,12 +162,12 @@ func (s *Spec) ownClaims(existing claims, inputs []int) claims {
 		}
 	}
 	for _, input := range retention.Unclaimed(verdicts, inputs) {
-		added = append(added, claimOf(s.Owner.Claims()[input]))
+		added = append(added, claim{Claim: s.Owner.Claims()[input]})
 	}
 	for _, c := range added {
-		name := claimName(c.signature)
+		name := claimName(c.Signature)
 		if full {
-			c.signature, name = "", claimName(fmt.Sprint(c.ages))
+			c.Signature, name = "", claimName(fmt.Sprintf("{%d %d}", c.Close, c.Delete)) // the name is a stored format
 		}
 		if old, ok := existing[name]; !ok || old != c {
 			changes[name] = c
@@ -225,8 +216,8 @@ func (s *Spec) others(ix Index) claims {
 	names, verdicts := s.verdicts(ix.claims)
 	for i, v := range verdicts {
 		c := ix.claims[names[i]]
-		c.ages = claimOf(v.Claim).ages
-		if v.Relation == retention.Foreign || c.ages != s.ages() {
+		c.Ages = v.Ages
+		if v.Relation == retention.Foreign || c.Ages != s.ages() {
 			others[names[i]] = c
 		}
 	}
@@ -241,7 +232,7 @@ func (s *Spec) Writers(ix Index) (own bool, others []string) {
 
 func (s *Spec) describe(all claims) (sinks []string) {
 	for _, c := range all {
-		sinks = append(sinks, s.Owner.Describe(c.signature))
+		sinks = append(sinks, s.Owner.Describe(c.Signature))
 	}
 	slices.Sort(sinks)
 	return slices.Compact(sinks)
@@ -250,10 +241,10 @@ func (s *Spec) describe(all claims) (sinks []string) {
 // permits returns nil if the sink has a claim on the index and allows returns
 // true for the ages of every other claim. Otherwise the error wraps
 // [ErrNotOwner].
-func (s *Spec) permits(ix Index, now time.Time, allows func(ages, Period, time.Time) bool) error {
+func (s *Spec) permits(ix Index, now time.Time, allows func(Period, retention.Ages, time.Time) bool) error {
 	blocking := s.others(ix)
 	if s.owns(ix) {
-		maps.DeleteFunc(blocking, func(_ string, c claim) bool { return allows(c.ages, ix.Period, now) })
+		maps.DeleteFunc(blocking, func(_ string, c claim) bool { return allows(ix.Period, c.Ages, now) })
 		if len(blocking) == 0 {
 			return nil
 		}

@@ -19,7 +19,7 @@ func (s *Store) CloseIndex(ctx context.Context, name string) error {
 		if at := slices.IndexFunc(series, func(now Index) bool { return now.Name == ix.Name }); at >= 0 {
 			ix = series[at]
 		}
-		if err := s.permits(ix, time.Now(), ages.closes); err != nil {
+		if err := s.permits(ix, time.Now(), Period.mayClose); err != nil {
 			return err
 		}
 		return s.close(ctx, ix)

@@ -13,10 +13,10 @@ import (
 func (s *Spec) expired(ix Index, now time.Time) object {
 	age := s.DeleteAfter
 	for _, c := range s.others(ix) {
-		if c.remove <= 0 {
+		if c.Delete <= 0 {
 			return nil
 		}
-		age = max(age, c.remove)
+		age = max(age, c.Delete)
 	}
 	cutoff := now.Add(-age)
 	old := []object{{"range": object{ageFromField: object{"lt": date(cutoff)}}}}

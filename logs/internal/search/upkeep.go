@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/topo/topo/logs/internal/retention"
 )
 
 const (
@@ -35,8 +37,8 @@ const (
 func (s *Spec) due(ix Index, started, now time.Time) (_ upkeepAction, objection error) {
 	inAliases := slices.ContainsFunc(s.aliases(ix.stem), func(a string) bool { return slices.Contains(ix.aliases, a) })
 	filling := !ix.created.Before(started.Truncate(time.Millisecond)) && now.Sub(ix.created) < backfill
-	if s.ages().deletes(ix.Period, now) {
-		if objection = s.permits(ix, now, ages.deletes); objection == nil {
+	if ix.Period.mayDelete(s.ages(), now) {
+		if objection = s.permits(ix, now, Period.mayDelete); objection == nil {
 			return deleting, nil
 		}
 	}
@@ -47,7 +49,7 @@ func (s *Spec) due(ix Index, started, now time.Time) (_ upkeepAction, objection 
 	case ix.markClosed && own:
 		return reopening, objection
 	case ix.Period.olderThan(s.CloseAfter, now) && now.After(ix.OpenUntil) && !filling:
-		if err := s.permits(ix, now, ages.closes); err != nil {
+		if err := s.permits(ix, now, Period.mayClose); err != nil {
 			return noAction, err
 		}
 		return closing, objection
@@ -82,7 +84,7 @@ func (u *Upkeep) Round(ctx context.Context) error {
 	for _, ix := range indices {
 		action, objection := u.due(ix, u.started, time.Now())
 		if ix.agesByDocument(time.Now()) && u.DeleteAfter > 0 {
-			objection = u.permits(ix, time.Now(), func(a ages, _ Period, _ time.Time) bool { return a.remove > 0 })
+			objection = u.permits(ix, time.Now(), func(_ Period, a retention.Ages, _ time.Time) bool { return a.Delete > 0 })
 		}
 		if objection != nil && !u.kept[ix.Name] && (u.owns(ix) || hasKey(u.others(ix), unsigned)) {
 			u.kept[ix.Name] = true

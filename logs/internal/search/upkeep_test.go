@@ -38,13 +38,17 @@ func (n named) Review(stored []retention.Claim) (verdicts []retention.Verdict) {
 	return verdicts
 }
 
+func claimBy(signature string, closeAfter, deleteAfter time.Duration) claim {
+	return claim{Claim: retention.Claim{Signature: signature, Ages: retention.Ages{Close: closeAfter, Delete: deleteAfter}}}
+}
+
 func TestWhatUpkeepDoes(t *testing.T) {
 	const day = 24 * time.Hour
 	spec := newSpec(t, "log-{system}", Quarter, "UTC")
 	spec.CloseAfter, spec.DeleteAfter = 100*day, 400*day
 	now := instant(t, "2026-12-25T00:00:00Z")
 	started := now.Add(-3 * day)
-	own, brief := claim{signature: "me"}, claim{signature: "other", ages: ages{remove: day}}
+	own, brief := claimBy("me", 0, 0), claimBy("other", 0, day)
 	for _, c := range []struct {
 		period string
 		Index
@@ -70,8 +74,8 @@ func TestWhatUpkeepDoes(t *testing.T) {
 		{"2025q3", Index{claims: claims{"a": own, unsigned: {released: true}}}, deleting},
 		{"2025q3", Index{claims: claims{"a": own, "b": brief}}, deleting},
 		{"2026q3", Index{claims: claims{"a": own, "b": brief}}, noAction},
-		{"2025q3", Index{claims: claims{"a": own, "b": {signature: "keeper"}}}, noAction},
-		{"2025q3", Index{claims: claims{"a": own, "b": {signature: "closer", ages: ages{close: day}}}}, closing},
+		{"2025q3", Index{claims: claims{"a": own, "b": claimBy("keeper", 0, 0)}}, noAction},
+		{"2025q3", Index{claims: claims{"a": own, "b": claimBy("closer", day, 0)}}, closing},
 	} {
 		c.address, _ = spec.split("log-shop-"+c.period, time.UTC)
 		if c.claims == nil {
@@ -101,6 +105,9 @@ func TestAFleetOfSinksStaysWithinTheLimitOnFields(t *testing.T) {
 			spec.DeleteAfter = 0
 		}
 		maps.Copy(all, spec.ownClaims(all, []int{0}))
+	}
+	if shared := "w544a378ffb4f369d"; all[shared].Delete != time.Hour {
+		t.Errorf("the claim that sinks with these ages share must keep its stored name, %s", shared)
 	}
 	spec.Owner = named{"host0", spec}
 	ix := Index{claims: all}
