@@ -9,8 +9,6 @@ import (
 	"os"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/bolt/elastic"
 	"github.com/topo/topo/bolt/hbase"
@@ -18,7 +16,7 @@ import (
 	"github.com/topo/topo/bolt/window"
 	"github.com/topo/topo/logs"
 	"github.com/topo/topo/nimbus"
-	topov1 "github.com/topo/topo/proto/topo/v1"
+	"github.com/topo/topo/nimbus/client"
 	"github.com/topo/topo/spout"
 	"github.com/topo/topo/spout/http"
 	"github.com/topo/topo/spout/listen"
@@ -207,7 +205,7 @@ func newEnricher(_ context.Context, task topology.Task) (*enricher, error) {
 var _, _ = newEnricher, embed
 
 //nolint:errcheck // the fragment leaves out how a service waits for its goroutines
-func embed(ctx context.Context, conn *grpc.ClientConn, etcd, args []string, build func([]string) *topology.Topology) error {
+func embed(ctx context.Context, etcd, args []string, build func([]string) *topology.Topology) error {
 	go nimbus.Run(ctx, nimbus.Config{Etcd: etcd, Dir: "data/nimbus"})
 	go supervisor.Run(ctx, supervisor.Config{Etcd: etcd, Dir: "data/host",
 		Work: func(ctx context.Context, job supervisor.Job) error {
@@ -215,11 +213,15 @@ func embed(ctx context.Context, conn *grpc.ClientConn, etcd, args []string, buil
 		}})
 
 	// Once the supervisor has called Config.Ready:
+	cluster, err := client.Connect(client.Config{Nimbus: []string{"127.0.0.1:7627"}})
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
 	graph, err := build(args).Graph()
 	if err != nil {
 		return err
 	}
-	_, err = topov1.NewNimbusClient(conn).Submit(ctx, &topov1.SubmitRequest{
-		Graph: graph, Program: &topov1.Program{Args: args}})
+	_, err = cluster.Submit(ctx, client.Submission{Program: client.Program{Graph: graph, Args: args}})
 	return err
 }
