@@ -207,7 +207,7 @@ func TestDrainOfAHost(t *testing.T) {
 		t.Errorf("got %+v", drained)
 	}
 	mustSay(t, c.ok("nodes"), host+"   drained")
-	mustSay(t, c.fails(1, "nodes", "drain", drained.Heir), "no other host is open")
+	mustSay(t, c.fails(1, "nodes", "drain", drained.Successor), "no other host is open")
 
 	// The host can go for good, and nothing goes with it.
 	c.hosts[c.folderOf(pinned)].stop(syscall.SIGTERM)

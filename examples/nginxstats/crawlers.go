@@ -36,7 +36,7 @@ func toRequest(c *topology.Context, r logs.Record, out topology.Stream[request])
 	if r.Key == "" {
 		return topology.Permanent(errors.New("the record names no client: the source needs fields: {key: remote_addr}"))
 	}
-	if reason, undated := r.Field("time_error"); undated { // it has Kafka's time instead, and so the wrong windows
+	if reason, undated := r.Field("time_error"); undated { // such a record has Kafka's time, which may be in the wrong window
 		return topology.Permanent(errors.New(reason))
 	}
 	agent, _ := r.Field("http_user_agent")
@@ -53,12 +53,12 @@ func (r request) page() string {
 	return target
 }
 
-// limits are the most that a client may have in one window, and not be suspected.
+// limits are the highest counts that a client may have in one window without being suspected.
 type limits struct{ requests, pages, agents int }
 
 func (l limits) judge(c *topology.Context, w window.Result[string, summary], out topology.Stream[logs.Record]) error {
 	r := logs.Record{
-		// A window that is emitted again has the same id, by which a later sink stores it once.
+		// A window that is emitted again has the same id, so a sink stores it only once.
 		ID:     fmt.Sprintf("%016x-%016x-%016x", w.End.UnixMilli(), w.Start.UnixMilli(), xxhash.Sum64String(w.Key)),
 		System: "crawlers", Key: w.Key, Time: w.End, Message: w.Value.Last.Line, OmitRaw: true,
 	}

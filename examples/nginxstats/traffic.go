@@ -6,14 +6,14 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// traffic is the accumulator of one client's requests. Checkpoints hold it by the names of its fields.
+// traffic is the accumulator of one client's requests. Checkpoints store it by field name, so renaming a field changes the stored state.
 type traffic struct {
 	Requests      int
 	Pages, Agents tally
 	Last          request
 }
 
-// summary is what a window's traffic comes to.
+// summary is the result of a window's traffic.
 type summary struct {
 	Requests, Pages, Agents int
 	Last                    request
@@ -34,7 +34,7 @@ func (t *traffic) merge(later *traffic) {
 	t.Last = later.Last
 }
 
-// subtract lets a window slide at the cost of the step that leaves it, and not of all its pages.
+// subtract removes the oldest step from a window, so that sliding costs only the pages of that step.
 func (t *traffic) subtract(earliest *traffic) { t.combine(earliest, -1) }
 
 func (t *traffic) combine(other *traffic, sign int) {

@@ -4,7 +4,7 @@
 //	topo submit ./examples/wordcount --workers 2 # on a cluster
 //
 // Its counts are keyed state, so each word is counted once even if a worker dies. The folder kafka has the same topology
-// on a stream without end.
+// on an unbounded stream.
 package main
 
 import (
@@ -27,7 +27,8 @@ func main() {
 	if len(lines) == 0 {
 		lines = []string{"to be or", "not to be"}
 	}
-	// A run goes on from the last checkpoint in its folder. Each run here has a text of its own, so it gets a new folder.
+	// A run resumes from the last checkpoint in its folder. Each run here counts a different text, so it gets a new
+	// folder.
 	dir := filepath.Join(os.TempDir(), "wordcount-"+rand.Text())
 	defer os.RemoveAll(dir)
 	topology.Main(wordCount(lines, os.Stdout, dir))
@@ -62,8 +63,8 @@ type Count struct {
 	N    int
 }
 
-// counter notes which totals have changed. Its methods run on one goroutine, so it needs no lock. The notes need not be
-// state, since Flush empties them before each checkpoint.
+// counter remembers which totals have changed. Its methods run on one goroutine, so it needs no lock. That set need not
+// be keyed state, since Flush empties it before each checkpoint.
 type counter struct{ changed map[string]bool }
 
 func newCounter(context.Context, topology.Task) (*counter, error) {

@@ -1,11 +1,12 @@
-// Kafka keeps a running count of the words in a Kafka topic. It is the wordcount above it with a real source.
+// Kafka keeps a running count of the words in a Kafka topic. It is examples/wordcount with a real source.
 // Each record is counted exactly once, through crashes, restarts and changes in the number of tasks.
 //
 //	go run ./examples/wordcount/kafka --brokers localhost:9092 --topic lines
 //	topo submit ./examples/wordcount/kafka --workers 2 -- --brokers localhost:9092 --topic lines
 //
-// Each second it prints the totals that have changed. After a crash some are printed again, and a word's last is right.
-// Alone, it keeps its checkpoints in ./topo-data. It needs cgo, as all that reads Kafka does.
+// Each second it prints the totals that have changed. After a crash some are printed again, and the last total printed
+// for a word is correct. Run standalone, it keeps its checkpoints in ./topo-data. Like every program that reads Kafka,
+// it needs cgo.
 package main
 
 import (
@@ -61,7 +62,8 @@ type Count struct {
 	N    int
 }
 
-// counter notes which totals have changed. That need not be state, since Flush empties it before each checkpoint.
+// counter remembers which totals have changed. That set need not be keyed state, since Flush empties it before each
+// checkpoint.
 type counter struct{ changed map[string]bool }
 
 func newCounter(context.Context, topology.Task) (*counter, error) {

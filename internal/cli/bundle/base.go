@@ -23,8 +23,8 @@ type Base struct {
 	RemoveFiles, UnsetEnv []string
 }
 
-// inherit adds what the spec keeps of its base, and fetches that, because the program has to be run among all of its
-// files to give its graph.
+// inherit adds the parts of the base that the spec keeps. It fetches them too, because the program must run with all of
+// its files to report its graph.
 func (b *Bundle) inherit(ctx context.Context, spec Spec) (err error) {
 	base, p := spec.Base.Program, b.Program
 	switch {
@@ -47,7 +47,7 @@ func (b *Bundle) inherit(ctx context.Context, spec Spec) (err error) {
 		return err
 	}
 	if spec.Args == nil {
-		if err := checkNotAstray(base.GetFiles(), kept, p.GetFiles()); err != nil {
+		if err := checkNotMisplaced(base.GetFiles(), kept, p.GetFiles()); err != nil {
 			return err
 		}
 	}
@@ -108,9 +108,9 @@ func keptFiles(old, given []*topov1.File, remove []string) ([]*topov1.File, erro
 	}), nil
 }
 
-// checkNotAstray refuses a new file that has the name of a kept one in another folder. With the same arguments, the
+// checkNotMisplaced refuses a new file that has the name of a kept one in another folder. With the same arguments, the
 // topology would go on reading the old file, and the upgrade would succeed without having changed anything.
-func checkNotAstray(old, kept, given []*topov1.File) error {
+func checkNotMisplaced(old, kept, given []*topov1.File) error {
 	for _, f := range given {
 		for _, k := range kept {
 			if path.Base(f.GetPath()) == path.Base(k.GetPath()) && !hasPath(old, f.GetPath()) {

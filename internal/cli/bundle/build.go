@@ -15,7 +15,7 @@ import (
 	"github.com/topo/topo/internal/cluster/program"
 )
 
-// build returns the path of target's executable: target itself if it is one, or else out, where it is compiled.
+// build returns the path of an executable for target. A package is compiled to out, and a binary is used as it is.
 func build(ctx context.Context, target, tags, out string) (string, error) {
 	info, err := os.Stat(target)
 	if err == nil && !info.IsDir() && !strings.HasSuffix(target, ".go") {
@@ -28,10 +28,10 @@ func build(ctx context.Context, target, tags, out string) (string, error) {
 		return "", fmt.Errorf("%w: name the folder of a main package, its import path, or a built binary", err)
 	}
 
-	// Built from within its folder, it may belong to any module.
-	dir, pkg, what := target, ".", target
+	// A package is built from within its own folder, so that it may belong to any module.
+	dir, pkg, description := target, ".", target
 	if err != nil {
-		dir, pkg, what = "", target, target+", which is no file or folder, as an import path"
+		dir, pkg, description = "", target, target+", which is no file or folder, as an import path"
 	} else if !info.IsDir() {
 		dir, pkg = filepath.Dir(target), "./"+filepath.Base(target)
 	}
@@ -41,19 +41,20 @@ func build(ctx context.Context, target, tags, out string) (string, error) {
 	}
 	cmd := exec.CommandContext(ctx, "go", append(args, "--", pkg)...)
 	cmd.Dir, cmd.WaitDelay = dir, time.Second
-	cmd.Env = append([]string{"GOTMPDIR=" + filepath.Dir(out)}, cmd.Environ()...) // interrupted, go leaves its work there
+	cmd.Env = append([]string{"GOTMPDIR=" + filepath.Dir(out)}, cmd.Environ()...) // so that Close removes what an interrupted build leaves
 	switch output, err := cmd.CombinedOutput(); {
 	case ctx.Err() != nil:
 		return "", ctx.Err()
 	case errors.Is(err, exec.ErrNotFound):
 		return "", fmt.Errorf("cannot build %s, as go is not on the PATH: install Go, or submit a built binary", target)
 	case err != nil:
-		return "", fmt.Errorf("cannot build %s (%w):\n%s", what, err, bytes.TrimSpace(output))
+		return "", fmt.Errorf("cannot build %s (%w):\n%s", description, err, bytes.TrimSpace(output))
 	}
 	return out, nil
 }
 
-// checkPlatform reports whether this machine can run the binary. Its error is the rest of a sentence about it.
+// checkPlatform returns an error if this machine cannot run the binary. The error continues a sentence that begins with
+// the binary's name.
 func checkPlatform(binary string) error {
 	info, err := buildinfo.ReadFile(binary)
 	if errors.Is(err, os.ErrPermission) {

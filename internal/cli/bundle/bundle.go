@@ -1,5 +1,5 @@
-// Package bundle turns what a user names on the command line into a submission: it builds the program, gathers its
-// files, and runs it once to learn its graph.
+// Package bundle prepares a submission or an upgrade on the user's machine: it builds the program, gathers its files,
+// and runs it once to learn its graph.
 package bundle
 
 import (
@@ -28,12 +28,13 @@ type Spec struct {
 	Files, Env, Args []string
 	// Timeout is how long the program has to write its graph.
 	Timeout time.Duration
-	// Base, if set, is a program of which whatever the spec does not replace is kept. Nil Args keep its arguments.
+	// Base, if set, is the program that is being upgraded. Whatever the spec does not replace is kept, including the
+	// arguments if Args is nil.
 	Base *Base
 }
 
-// Bundle is a submission. It holds its own copies of the binary and the files, so what is uploaded is what was
-// described, whatever happens to the originals.
+// Bundle is a program and its graph. It holds its own copies of the binary and the files, so the upload matches the
+// graph even if the originals change.
 type Bundle struct {
 	Program *topov1.Program
 	Graph   *topov1.Graph
@@ -60,7 +61,7 @@ func Make(ctx context.Context, spec Spec) (*Bundle, error) {
 }
 
 // Close removes the bundle's copies. It does nothing to a Bundle that was not made by Make.
-func (b *Bundle) Close() { _ = os.RemoveAll(b.dir) } // at worst they stay among the temporary files
+func (b *Bundle) Close() { _ = os.RemoveAll(b.dir) } // a failure only leaves temporary files
 
 func (b *Bundle) fill(ctx context.Context, spec Spec) (err error) {
 	if b.dir, err = filepath.Abs(b.dir); err != nil { // the compiler and the program run in other folders
@@ -119,19 +120,19 @@ func (b *Bundle) addFile(path string) error {
 	if err != nil {
 		return err
 	}
-	inside := filepath.Clean(path)
+	workerPath := filepath.Clean(path)
 	if !filepath.IsLocal(path) {
-		inside = filepath.Base(path)
+		workerPath = filepath.Base(path)
 	}
 	for i, arg := range b.Program.GetArgs() {
 		if flag, value, _ := strings.Cut(arg, "="); filepath.Clean(arg) == filepath.Clean(path) {
-			b.Program.Args[i] = inside
+			b.Program.Args[i] = workerPath
 		} else if strings.HasPrefix(flag, "-") && filepath.Clean(value) == filepath.Clean(path) {
-			b.Program.Args[i] = flag + "=" + inside
+			b.Program.Args[i] = flag + "=" + workerPath
 		}
 	}
 
-	file := &topov1.File{Path: filepath.ToSlash(inside), Sha256: digest, Executable: executable}
+	file := &topov1.File{Path: filepath.ToSlash(workerPath), Sha256: digest, Executable: executable}
 	same := func(f *topov1.File) bool { return f.GetPath() == file.GetPath() && f.GetSha256() == digest }
 	if !slices.ContainsFunc(b.Program.GetFiles(), same) {
 		b.Program.Files = append(b.Program.Files, file)

@@ -27,7 +27,7 @@ func newResumed(r *topov1.Resumed) *Resumed {
 	}
 }
 
-// Lines tells whoever has submitted a topology that it has not started empty.
+// Lines tells the user who has submitted a topology that it has started with existing state.
 func (r *Resumed) Lines() string {
 	if r.Savepoint != "" {
 		return indented("it resumes from the savepoint %s", r.Savepoint) + droppedLines(r.Dropped)
@@ -48,7 +48,7 @@ func (r *Resumed) CheckpointLine() string {
 // StateCheck is what an upgrade or a rollback does to a topology's checkpoint.
 type StateCheck struct {
 	Dropped []string `json:"dropped"`
-	// Unchecked says why that is not known, or is empty.
+	// Unchecked says why the checkpoint could not be checked, or is empty.
 	Unchecked string `json:"unchecked"`
 }
 
@@ -57,7 +57,7 @@ func NewStateCheck(resp *topov1.UpgradeResponse) StateCheck {
 	return StateCheck{Dropped: append([]string{}, resp.GetDropped()...), Unchecked: resp.GetUnchecked()}
 }
 
-// Lines is empty if all of the checkpoint is kept.
+// Lines describes the dropped state for a terminal. It is empty if the whole checkpoint is kept.
 func (c StateCheck) Lines() string {
 	if c.Unchecked != "" {
 		return indented("the checkpoint could not be checked in advance: %s", c.Unchecked)
@@ -66,8 +66,8 @@ func (c StateCheck) Lines() string {
 }
 
 func droppedLines(dropped []string) (text string) {
-	for _, what := range dropped {
-		text += indented("it drops %s", what)
+	for _, part := range dropped {
+		text += indented("it drops %s", part)
 	}
 	return text
 }

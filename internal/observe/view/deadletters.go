@@ -17,7 +17,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// letterTime is a form that --from and --to take.
+// letterTime is a layout that --from and --to accept, so a printed time can be pasted into them.
 const letterTime = "2006-01-02T15:04:05.000Z"
 
 // LetterHead is a dead letter without its value.
@@ -92,7 +92,7 @@ func NewLetter(l *topov1.Letter, value []byte) Letter {
 	return Letter{LetterHead: newLetterHead(l), Value: text, Stored: value, Unreadable: err}
 }
 
-// Table returns the letter for a terminal. Only its labels start a line, whatever its error holds.
+// Table returns the dead letter for a terminal. Every line of its error is indented, so that none can imitate a label.
 func (l Letter) Table() string {
 	var b strings.Builder
 	field := func(label, text string) {
@@ -119,7 +119,7 @@ func (l Letter) Table() string {
 // Purge is what a purge of dead letters did.
 type Purge struct {
 	Purged uint64 `json:"purged"`
-	// Claimed counts the letters that it left, because a worker is replaying them.
+	// Claimed counts the dead letters that were not purged because a worker is replaying them.
 	Claimed  uint64   `json:"claimed"`
 	Problems []string `json:"problems"`
 }
@@ -132,7 +132,7 @@ func NewPurge(t *topov1.LetterTally) Purge {
 // Table returns the outcome for a terminal.
 func (p Purge) Table() string { return "purged " + DeadLetters(p.Purged) + "\n" }
 
-// Err says what the purge has left undone, or is nil.
+// Err returns an error if the purge was incomplete.
 func (p Purge) Err() (err error) {
 	if p.Claimed > 0 {
 		err = fmt.Errorf("%s not purged: a worker has claimed them for a replay, and lets go when it is done or stopped",
@@ -141,7 +141,7 @@ func (p Purge) Err() (err error) {
 	return errors.Join(err, admin.Problems(p.Problems).Err())
 }
 
-// Replay is how far a replay of dead letters has got. Its fields are those of letters.Outcome.
+// Replay reports the progress of a replay of dead letters. Its fields are those of admin.Outcome.
 type Replay struct {
 	Queued    uint64   `json:"queued"`
 	Replayed  uint64   `json:"replayed"`
@@ -166,7 +166,7 @@ func (r Replay) Table() (text string) {
 		text = fmt.Sprintf("replayed %s; %d new appeared meanwhile\n", DeadLetters(r.Replayed), r.New)
 	case r.Replayed > 0:
 		text = fmt.Sprintf("replayed %s; no new ones were stored\n", DeadLetters(r.Replayed))
-	case r.Waiting == 0 && len(r.Problems) > 0: // there may well be some
+	case r.Waiting == 0 && len(r.Problems) > 0: // an unreachable host may have dead letters
 		text = "no dead letters were replayed\n"
 	case r.Waiting == 0:
 		text = "there are no dead letters to replay\n"
@@ -183,7 +183,7 @@ func (r Replay) Table() (text string) {
 	return text
 }
 
-// ReplayProgress says how far a replay that goes on has got.
+// ReplayProgress describes a replay that is still running.
 func ReplayProgress(left, all uint64) string {
 	return fmt.Sprintf("replayed %d of %s; %d still queued", all-left, DeadLetters(all), left)
 }
@@ -203,7 +203,7 @@ func LetterConditions(q *topov1.LetterQuery) (phrases []string) {
 	return phrases
 }
 
-// DeadLetters counts them in words.
+// DeadLetters returns a count with its noun, such as "2 dead letters".
 func DeadLetters(n uint64) string {
 	if n == 1 {
 		return "1 dead letter"

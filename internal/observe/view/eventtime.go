@@ -8,17 +8,17 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// EventTime is a component's topov1.EventTime. Time is nil before the first watermark, and Holder while no spout above
-// has reported.
+// EventTime is a component's topov1.EventTime. Time is nil before the first watermark, and Holder is nil until an
+// upstream spout has reported.
 type EventTime struct {
 	Time         *time.Time `json:"time"`
 	StillSeconds float64    `json:"still_seconds"`
 	Holder       *Holder    `json:"holder"`
-	// WaitsFor is the holder in words.
+	// WaitsFor describes the holder in a phrase.
 	WaitsFor string `json:"waits_for"`
 }
 
-// Holder is a topov1.EventTimeHolder.
+// Holder is the source partition that holds back event time, as in topov1.EventTimeHolder.
 type Holder struct {
 	Component     string  `json:"component"`
 	Task          uint32  `json:"task"`

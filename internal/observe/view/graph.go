@@ -55,7 +55,7 @@ func NewGraph(st *topov1.TopologyStatus) Graph {
 
 // DOT returns the graph for Graphviz.
 func (g Graph) DOT() string {
-	const letters = "dead letters" // no component's name has a space
+	const deadLetters = "dead letters" // no component's name has a space
 	var b strings.Builder
 	fmt.Fprintf(&b, "digraph %s {\n\trankdir=LR;\n\tnode [shape=box];\n", dotText(g.Name))
 	for _, n := range g.Nodes {
@@ -66,17 +66,17 @@ func (g Graph) DOT() string {
 		label, style := []string{e.Type, e.Grouping}, ""
 		switch {
 		case e.From == "":
-			fmt.Fprintf(&b, "\t%s [shape=plain];\n", dotText(letters))
+			fmt.Fprintf(&b, "\t%s [shape=plain];\n", dotText(deadLetters))
 			label, style = label[1:], ", style=dashed"
 		case e.Stream != "default":
 			label[0] = e.Stream + ": " + e.Type
 		}
-		fmt.Fprintf(&b, "\t%s -> %s [label=%s%s];\n", dotText(cmp.Or(e.From, letters)), dotText(e.To), dotText(label...), style)
+		fmt.Fprintf(&b, "\t%s -> %s [label=%s%s];\n", dotText(cmp.Or(e.From, deadLetters)), dotText(e.To), dotText(label...), style)
 	}
 	return b.String() + "}\n"
 }
 
-// dotEscapes keeps text as it is in a label, where Graphviz would read backslashes and HTML's entities.
+// dotEscapes protects backslashes and HTML entities, which Graphviz would interpret in a label.
 var dotEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
 
 // dotText returns the lines as one quoted string.

@@ -9,7 +9,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Health is a topov1.Health. Its state is "unknown", and the rest is empty, if nimbus gives no verdict.
+// Health is a topov1.Health. If nimbus reports no health, State is "unknown" and the other fields are empty.
 type Health struct {
 	State string `json:"state"`
 	Cause string `json:"cause"`
@@ -28,7 +28,7 @@ func (h Health) line() string {
 	return printable.Line(strings.TrimSuffix("Health: "+h.State+": "+h.Text, ": ")) + "\n"
 }
 
-// Diagnosis is what limits a topology, the gravest first.
+// Diagnosis lists the findings on what limits a topology, the most severe first.
 type Diagnosis []Finding
 
 // Finding is a topov1.Finding.
@@ -66,13 +66,13 @@ func (d Diagnosis) Table() string {
 }
 
 func (f Finding) line() string {
-	if first, _, _ := strings.Cut(f.Error, "\n"); first != "" { // all of it is among the problems
+	if first, _, _ := strings.Cut(f.Error, "\n"); first != "" { // the full error is listed among the problems
 		return f.Text + ": " + first
 	}
 	return f.Text
 }
 
-// Acknowledged is the findings that `topo acknowledge` has ended.
+// Acknowledged holds the findings that `topo acknowledge` has cleared.
 type Acknowledged struct {
 	Name     string    `json:"name"`
 	Findings Diagnosis `json:"findings"`

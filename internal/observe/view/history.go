@@ -17,7 +17,7 @@ type History []Revision
 // Revision is one version of a topology's code, files and arguments.
 type Revision struct {
 	Revision uint64 `json:"revision"`
-	// State is the phase of its trial while that lasts, and then its outcome.
+	// State is the trial's phase during the revision's trial, and the trial's outcome afterwards.
 	State   string    `json:"state"`
 	Created time.Time `json:"created"`
 	Author  string    `json:"author"`
@@ -25,9 +25,9 @@ type Revision struct {
 	Changes string    `json:"changes"`
 	Detail  string    `json:"detail"`
 	Output  string    `json:"output"`
-	// Proof is proven, unproven or disproven for a revision that was accepted, or empty if it has not been judged so.
+	// Proof is proven, unproven or disproven for an accepted revision, or empty if there is no such judgement.
 	Proof string `json:"proof"`
-	// Proven says that it has been seen to process input.
+	// Proven reports whether the revision has been seen to process input.
 	Proven bool `json:"proven"`
 }
 
@@ -73,7 +73,7 @@ func newRelease(r *topov1.Release) *Release {
 	return &Release{r.GetSummary(), r.GetCurrent(), NewRevision(&topov1.History{Trial: r.GetTrial()}, r.GetNewest())}
 }
 
-// line is empty if r is nil.
+// line describes the last upgrade for a terminal. It is empty if r is nil.
 func (r *Release) line() string {
 	if r == nil {
 		return ""

@@ -40,15 +40,15 @@ func newLoad(l *topov1.Load) Load {
 	}
 }
 
-// Tallies are the counts of a topov1.TaskReport that go by name.
-type Tallies struct {
+// NamedCounts are the counts of a topov1.TaskReport that are kept by name.
+type NamedCounts struct {
 	Failures map[string]uint64 `json:"failures"`
 	Counters map[string]uint64 `json:"counters"`
 }
 
-func (t *Tallies) tally(r *topov1.TaskReport) {
+func (t *NamedCounts) addNamed(r *topov1.TaskReport) {
 	if t.Failures == nil {
-		*t = Tallies{map[string]uint64{}, map[string]uint64{}}
+		*t = NamedCounts{map[string]uint64{}, map[string]uint64{}}
 	}
 	for cause, n := range r.GetFailures() {
 		t.Failures[cause] += n
@@ -76,7 +76,8 @@ type Oldest struct {
 	HolderTask uint32  `json:"holder_task"`
 }
 
-// Checkpoints is a topov1.CheckpointStatus. Last is nil before the first, and Uncommitted if the workers do not say.
+// Checkpoints is a topov1.CheckpointStatus. Last is nil before the first checkpoint, and Uncommitted is nil if the
+// workers do not report that count.
 type Checkpoints struct {
 	Completed   uint64     `json:"completed"`
 	Restores    uint64     `json:"restores"`
@@ -88,10 +89,10 @@ type Checkpoints struct {
 	// Resumed is nil if worker 0 started with no state.
 	Resumed *Resumed `json:"resumed"`
 
-	reported bool // by worker 0, without which the counts are not known
+	reported bool // worker 0, which keeps the counts, has reported
 }
 
-// line says for a terminal how far the work is committed. It is empty for nil.
+// line describes for a terminal how much work is committed. It is empty if c is nil.
 func (c *Checkpoints) line() string {
 	if c == nil {
 		return ""
@@ -106,7 +107,7 @@ func (c *Checkpoints) line() string {
 	return printable.Line(text) + "\n"
 }
 
-// counts says what worker 0 has counted, and from where: each of its processes starts at zero.
+// counts describes worker 0's counts and when they began, since they start from zero each time that worker starts.
 func (c *Checkpoints) counts() string {
 	if !c.reported {
 		return "not known until worker 0 reports"
@@ -128,7 +129,7 @@ func (c *Checkpoints) counts() string {
 	return text
 }
 
-// addFigures adds what follows from the reports of all the workers.
+// addFigures adds the diagnosis, the loads and the other figures that nimbus derives from all workers' reports.
 func (s *Status) addFigures(st *topov1.TopologyStatus) {
 	s.Diagnosis, s.Edges = NewDiagnosis(st.GetDiagnosis()), []Edge{}
 	for _, e := range st.GetEdges() {

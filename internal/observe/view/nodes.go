@@ -22,12 +22,12 @@ type Nodes struct {
 	Nodes  []Node `json:"nodes"`
 }
 
-// Node is one host. Of one that is lost, only its id and what is placed on it are known.
+// Node is one host. For a lost host, only the id and the work placed on it are known.
 type Node struct {
 	ID string `json:"id"`
 	// State is live, unhealthy, lost, draining or drained.
 	State string `json:"state"`
-	// Problem is why it takes no work, or not every program, as the rest of a sentence about the host.
+	// Problem says why the host takes no work, or not every program. It continues a sentence that begins with the host.
 	Problem    string            `json:"problem"`
 	Live       bool              `json:"live"`
 	Address    string            `json:"address"`
@@ -118,13 +118,13 @@ func (v Nodes) Table() string {
 	return output.TableText(rows) + problems.String()
 }
 
-// Drained is what the drain of a host has moved.
+// Drained reports what the drain of a host has moved.
 type Drained struct {
 	Host        string   `json:"host"`
 	Topologies  []string `json:"topologies"`
 	DeadLetters uint64   `json:"dead_letters"`
-	// Heir is the host that has those letters now.
-	Heir string `json:"heir"`
+	// Successor is the host that has those dead letters now.
+	Successor string `json:"heir"`
 	// Outcomes say, for each of the topologies, whether it runs on its new hosts.
 	Outcomes []Outcome `json:"outcomes"`
 }
@@ -137,7 +137,7 @@ func NewDrained(host string, resp *topov1.DrainNodeResponse) Drained {
 		d.Outcomes = append(d.Outcomes, NewOutcome(o))
 	}
 	if d.DeadLetters > 0 {
-		d.Heir = resp.GetHeir()
+		d.Successor = resp.GetHeir()
 	}
 	return d
 }
@@ -149,7 +149,7 @@ func (d Drained) Table() string {
 		text += fmt.Sprintf("  moved the workers of %s\n", strings.Join(d.Topologies, ", "))
 	}
 	if d.DeadLetters > 0 {
-		text += fmt.Sprintf("  moved its dead letters (%d) to %s\n", d.DeadLetters, d.Heir)
+		text += fmt.Sprintf("  moved its dead letters (%d) to %s\n", d.DeadLetters, d.Successor)
 	}
 	for _, o := range d.Outcomes {
 		if o.State != "done" || len(o.Notes) > 0 {

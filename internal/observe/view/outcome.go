@@ -7,7 +7,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Outcome is what became of a command, in nimbus's words.
+// Outcome is how a command has ended, as nimbus words it.
 type Outcome struct {
 	// State is done, pending, overridden, failed or planned, or unspecified if nimbus does not say.
 	State   string   `json:"state"`
@@ -46,15 +46,15 @@ func Notes(notes []string) string {
 	return b.String()
 }
 
-// Kill is how a topology's last drain went.
+// Kill reports how the drain of a killed topology went.
 type Kill struct {
 	Name string `json:"name"`
 	// Drained says that every worker finished its work.
 	Drained bool `json:"drained"`
-	// Unacked is what the spouts had read and not acked. It is nil if that is not known, and otherwise as of the workers' last
-	// reports unless it is Exact.
+	// Unacked counts the records that the spouts had read and not acked, or is nil if that is unknown. Unless Exact is
+	// set, the count is from the workers' last reports.
 	Unacked *uint64 `json:"unacked"`
-	// Lost is the part of that which no run will replay.
+	// Lost counts the unacked records that no run will replay.
 	Lost    uint64      `json:"lost"`
 	Exact   bool        `json:"exact"`
 	Summary string      `json:"summary"`

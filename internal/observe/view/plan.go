@@ -16,10 +16,10 @@ type Plan struct {
 	Tasks   int             `json:"tasks"`
 	// Moved is how many of the tasks that run now would go to another host.
 	Moved int `json:"moved"`
-	// Notes say why it differs from what was asked for, if it does.
+	// Notes explain any difference between the plan and the request.
 	Notes []string `json:"notes"`
 
-	running bool
+	running bool // the plan is for a rebalance, not a submission
 }
 
 // PlannedWorker is one worker of a Plan.
@@ -30,10 +30,10 @@ type PlannedWorker struct {
 	// Tasks holds, by component, the indexes of its tasks here.
 	Tasks map[string][]int `json:"tasks"`
 
-	order []string // of the components
+	order []string // the keys of Tasks, in the graph's order
 }
 
-// NewPlan returns the view of plan, which would replace present, if that is not nil.
+// NewPlan returns the view of plan. present is the assignment that plan would replace, or nil for a new topology.
 func NewPlan(name string, present, plan *topov1.Assignment, notes []string) Plan {
 	p := Plan{Name: name, Notes: append([]string{}, notes...), running: present != nil}
 	needs := make([]topov1.Resources, len(plan.GetHosts()))

@@ -13,7 +13,7 @@ import (
 	"github.com/topo/topo/internal/cli/output"
 )
 
-// Profile is a saved profile, and who it is spent on.
+// Profile describes a saved profile, and each component's share of it.
 type Profile struct {
 	File    string `json:"file"`
 	Workers int    `json:"workers"`

@@ -1,5 +1,6 @@
-// Package view shapes nimbus's replies for people and for scripts. Its types are what `-o json` prints: every key
-// is always there, counts are numbers, and lists are never null. Their Table methods print the same for a terminal.
+// Package view turns nimbus's replies into what the topo command prints. Its types are the output of `-o json`: every
+// key is always present, counts are numbers, and lists are never null, none of which holds for protobuf's own JSON.
+// Their Table methods return the same facts as text that is safe for a terminal.
 package view
 
 import (
@@ -22,9 +23,9 @@ type Status struct {
 	Health     Health `json:"health"`
 	Deployment string `json:"deployment"`
 	Epoch      uint64 `json:"epoch"`
-	// Revision is the one that runs.
+	// Revision is the number of the revision that runs.
 	Revision uint64 `json:"revision"`
-	// Release is nil unless it has been upgraded.
+	// Release is nil unless the topology has been upgraded.
 	Release *Release `json:"release"`
 	// Reason says why the epoch was made, and Since when it began.
 	Reason string     `json:"reason"`
@@ -40,7 +41,7 @@ type Status struct {
 	// Oldest is nil if nothing is pending, and Checkpoints if the topology has no state.
 	Oldest      *Oldest      `json:"oldest"`
 	Checkpoints *Checkpoints `json:"checkpoints"`
-	// Problems holds, in words, every standing problem of the topology, its workers and its tasks.
+	// Problems describes every present problem of the topology, its workers and its tasks.
 	Problems   []string    `json:"problems"`
 	Workers    []Worker    `json:"workers"`
 	Components []Component `json:"components"`
@@ -51,7 +52,7 @@ type Switch struct {
 	Epoch    uint64 `json:"epoch"`
 	Revision uint64 `json:"revision"`
 	Reason   string `json:"reason"`
-	// Step is "staging" while its workers start, and "draining" once the running ones have been told to finish.
+	// Step is "staging" while the new workers start, and "draining" once the old workers have been told to finish.
 	Step    string   `json:"step"`
 	Workers []Worker `json:"workers"`
 }
@@ -71,7 +72,7 @@ type Worker struct {
 	PID    int64  `json:"pid"`
 	State  string `json:"state"`
 	Health Health `json:"health"`
-	// Fresh says that its tasks' counts were taken for this status.
+	// Fresh reports whether the worker answered for this status, so that its tasks' counts are current.
 	Fresh    bool       `json:"fresh"`
 	Address  string     `json:"address"`
 	Restarts uint32     `json:"restarts"`
@@ -95,8 +96,8 @@ type Component struct {
 	Name string `json:"name"`
 	Kind string `json:"kind"`
 	Counts
-	Tallies
-	// EventTime is nil unless it has watermarks.
+	NamedCounts
+	// EventTime is nil unless the component has watermarks.
 	EventTime *EventTime `json:"event_time"`
 
 	Load   Load               `json:"load"`
@@ -109,10 +110,10 @@ type Task struct {
 	Index  uint32 `json:"index"`
 	Worker uint32 `json:"worker"`
 	Host   string `json:"host"`
-	// Reported is false if its worker has said nothing of it, so that its counts mean nothing.
+	// Reported is false if the task's worker has not reported on the task. The counts are then meaningless.
 	Reported bool `json:"reported"`
 	Counts
-	Tallies
+	NamedCounts
 	Load          Load               `json:"load"`
 	Finished      bool               `json:"finished"`
 	Gauges        map[string]float64 `json:"gauges"`
@@ -186,7 +187,7 @@ func (s *Status) addEpochs(st *topov1.TopologyStatus) {
 	if next == nil {
 		return
 	}
-	staged := Status{Workers: []Worker{}} // whose problems are not yet the topology's
+	staged := Status{Workers: []Worker{}} // a separate Status, since staged workers' problems are not the topology's yet
 	for _, w := range st.GetStaged() {
 		staged.addWorker(w)
 	}
@@ -197,12 +198,12 @@ func (s *Status) addEpochs(st *topov1.TopologyStatus) {
 }
 
 func (s *Status) addWorker(st *topov1.WorkerStatus) {
-	who := fmt.Sprintf("worker %d", st.GetIndex())
+	subject := fmt.Sprintf("worker %d", st.GetIndex())
 	w := Worker{
 		Index: st.GetIndex(), Host: st.GetHost(), PID: st.GetPid(), State: diagnosis.WorkerState(st), Fresh: st.GetFresh(),
 		Health:  newHealth(st.GetHealth()),
 		Address: st.GetAddress(), Restarts: st.GetRestarts(), Started: optionalTime(st.GetReport().GetStarted()),
-		DataDir: st.GetDataDir(), Log: st.GetLog(), Problems: s.addProblems(who, st.GetReport().GetProblems()),
+		DataDir: st.GetDataDir(), Log: st.GetLog(), Problems: s.addProblems(subject, st.GetReport().GetProblems()),
 	}
 	if e := st.GetLastExit(); e != nil {
 		w.LastExit = &Exit{Time: e.GetTime().AsTime(), Status: e.GetStatus(), Error: e.GetError(), Output: e.GetOutput()}
@@ -210,14 +211,14 @@ func (s *Status) addWorker(st *topov1.WorkerStatus) {
 	starting := st.GetReport() == nil || st.GetReport().GetPhase() == topov1.WorkerPhase_WORKER_PHASE_STARTING
 	switch {
 	case w.State == "restarting" && w.LastExit != nil:
-		s.Problems = append(s.Problems, fmt.Sprintf("%s is down, and will be tried again: %s", who, w.LastExit.cause()))
+		s.Problems = append(s.Problems, fmt.Sprintf("%s is down, and will be tried again: %s", subject, w.LastExit.cause()))
 	case st.GetState() != topov1.WorkerState_WORKER_STATE_ALIVE:
 	case starting && st.GetLastExit().GetStartTimeout():
-		s.Problems = append(s.Problems, fmt.Sprintf("%s is starting again, after %s", who, w.LastExit.Error))
+		s.Problems = append(s.Problems, fmt.Sprintf("%s is starting again, after %s", subject, w.LastExit.Error))
 	case !w.Fresh && st.GetReport() == nil:
-		s.Problems = append(s.Problems, who+" has not attached to its supervisor yet, which it does in topology.Main")
+		s.Problems = append(s.Problems, subject+" has not attached to its supervisor yet, which it does in topology.Main")
 	case !w.Fresh:
-		s.Problems = append(s.Problems, who+" did not answer, so its counts may be old")
+		s.Problems = append(s.Problems, subject+" did not answer, so its counts may be old")
 	}
 	if w.State == "running" {
 		s.WorkersRunning++
@@ -227,7 +228,7 @@ func (s *Status) addWorker(st *topov1.WorkerStatus) {
 
 func (s *Status) addComponent(spec *topov1.Component, a *topov1.Assignment, reports map[taskID]*topov1.TaskReport) {
 	c := Component{Name: spec.GetName(), Kind: "bolt", Gauges: map[string]float64{}, Tasks: []Task{}}
-	c.tally(nil) // so that one with no task has its maps
+	c.addNamed(nil) // creates the maps even if there is no task
 	if len(spec.GetInputs()) == 0 {
 		c.Kind = "spout"
 	}
@@ -237,8 +238,8 @@ func (s *Status) addComponent(spec *topov1.Component, a *topov1.Assignment, repo
 	s.Components = append(s.Components, c)
 }
 
-// addReplay adds the spout by which each worker replays dead letters. It is no part of the graph, and a worker reports
-// on it only when there is something to say.
+// addReplay adds the spout by which each worker replays dead letters. That spout is not in the graph, and a worker
+// reports on it only if it has been used.
 func (s *Status) addReplay(workers []*topov1.WorkerStatus) {
 	c := Component{Name: deadletter.QueueSpout, Kind: "spout", Gauges: map[string]float64{}}
 	for _, w := range workers {
@@ -253,15 +254,15 @@ func (s *Status) addReplay(workers []*topov1.WorkerStatus) {
 	}
 }
 
-// addTask adds t to c, filled in from its report, which may be nil.
+// addTask fills in t from its report r, which may be nil, and adds it to c.
 func (s *Status) addTask(c *Component, t Task, r *topov1.TaskReport) {
 	t.Reported, t.Finished, t.Gauges = r != nil, r.GetFinished(), map[string]float64{}
 	t.Problems = s.addProblems(fmt.Sprintf("%s[%d]", c.Name, t.Index), r.GetProblems())
 	t.LastError, t.LastErrorTime = r.GetLastError(), optionalTime(r.GetLastErrorTime())
 	t.add(r)
 	c.add(r)
-	t.tally(r)
-	c.tally(r)
+	t.addNamed(r)
+	c.addNamed(r)
 	for name, value := range r.GetGauges() {
 		if sum := c.Gauges[name] + value; metrics.Finite(sum) {
 			t.Gauges[name], c.Gauges[name] = value, sum
@@ -270,13 +271,13 @@ func (s *Status) addTask(c *Component, t Task, r *topov1.TaskReport) {
 	c.Tasks = append(c.Tasks, t)
 }
 
-// addProblems adds someone's problems to the topology's, and returns their views.
-func (s *Status) addProblems(who string, problems []*topov1.Problem) []Problem {
+// addProblems adds the problems of a worker or a task to the topology's list, and returns their views.
+func (s *Status) addProblems(subject string, problems []*topov1.Problem) []Problem {
 	views := []Problem{}
 	for _, p := range problems {
 		since := p.GetSince().AsTime()
 		views = append(views, Problem{Subject: p.GetSubject(), Error: p.GetError(), Since: since})
-		s.Problems = append(s.Problems, fmt.Sprintf("%s, for %s: %s: %s", who, age(since), p.GetSubject(), p.GetError()))
+		s.Problems = append(s.Problems, fmt.Sprintf("%s, for %s: %s: %s", subject, age(since), p.GetSubject(), p.GetError()))
 	}
 	return views
 }

@@ -44,7 +44,8 @@ func (s Status) Table() string {
 	return strings.Join(slices.DeleteFunc(parts, func(p string) bool { return p == "" }), "\n")
 }
 
-// lastOutputs has a section for each cause of death that the diagnosis names, and for any other worker that is down.
+// lastOutputs returns a section of worker output for each crash that the diagnosis names, and for any other worker that
+// is down.
 func (s Status) lastOutputs() (sections []string) {
 	shown, logs := map[uint32]bool{}, map[uint32]string{}
 	for _, w := range s.Workers {
@@ -99,7 +100,7 @@ func workerTable(workers []Worker) string {
 	return output.TableText(rows)
 }
 
-// taskTable has a row for each task, below one with the sums if the component has several.
+// taskTable has a row for each task. A component with several tasks also gets a row of sums above them.
 func (s Status) taskTable() string {
 	rows := [][]any{{
 		"COMPONENT", "TASK", "WORKER", "EMITTED", "ACKED", "FAILED", "DEAD-LETTERED", "REPLAYED", "PENDING", "METRICS",
@@ -146,8 +147,8 @@ func (s Status) lastErrors() (lines []string) {
 	return lines
 }
 
-// section is nothing if there are no items. An item's further lines, such as a stack, are indented below its first, so
-// that none can pass for an item.
+// section returns a title and its items, or nothing if there are no items. An item's further lines, such as a stack,
+// are indented more deeply, so that they cannot be mistaken for items.
 func section(title string, items []string) string {
 	if len(items) == 0 {
 		return ""
@@ -159,7 +160,7 @@ func lines(text string) []string {
 	return strings.Split(strings.ReplaceAll(strings.TrimRight(text, "\n"), "\t", "    "), "\n")
 }
 
-// gaugeList has the gauges, and the counters that have counted anything.
+// gaugeList lists the gauges, and the counters that are not zero.
 func gaugeList(gauges map[string]float64, counters map[string]uint64) string {
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(gauges)) {
@@ -170,7 +171,7 @@ func gaugeList(gauges map[string]float64, counters map[string]uint64) string {
 			list = append(list, name+"="+strconv.FormatUint(n, 10))
 		}
 	}
-	if most := 8; len(list) > most { // the JSON has them all
+	if most := 8; len(list) > most { // -o json shows them all
 		list = append(list[:most], "…")
 	}
 	return cmp.Or(strings.Join(list, " "), "-")

@@ -15,7 +15,7 @@ import (
 // Top is one frame of `topo top`.
 type Top []Status
 
-// Table returns each topology's diagnosis and the present figures of its components, and with tasks set of those too.
+// Table returns each topology's diagnosis and a row for each component. If tasks is set, each task gets a row too.
 func (top Top) Table(tasks bool) string {
 	if len(top) == 0 {
 		return "No topology is running.\n"
@@ -41,7 +41,7 @@ func (top Top) Table(tasks bool) string {
 }
 
 func topRow(name string, tasks any, l Load, pending uint64, gauges map[string]float64) []any {
-	if l == (Load{}) { // it has not reported
+	if l == (Load{}) { // there is no report yet
 		return append([]any{name, tasks}, slices.Repeat([]any{"-"}, 10)...)
 	}
 	lag := "-"

@@ -26,8 +26,8 @@ const supervisors = 2
 // Config describes the cluster. Its fields mean what they do in nimbus.Config and supervisor.Config.
 type Config struct {
 	Dir      string
-	Listen   string // nimbus's
-	Web      string // its page's; all else stays on loopback
+	Listen   string // the address of nimbus's API
+	Web      string // the address of the web page; etcd and the supervisors stay on loopback
 	Insecure bool
 	Metrics  string
 	Labels   map[string]string // for both supervisors, which also have supervisor=1 and supervisor=2
@@ -35,9 +35,9 @@ type Config struct {
 	EnvFiles map[string][]string
 	PassEnv  map[string][]string
 	Logger   *slog.Logger
-	// AllowUsers holds for every part, etcd too.
+	// AllowUsers applies to nimbus, the supervisors and etcd.
 	AllowUsers []string
-	// Checkpoints is a folder in Dir if empty.
+	// Checkpoints defaults to a folder in Dir.
 	Checkpoints string
 	// Ready is called once a topology can be submitted.
 	Ready func(Addresses)
@@ -75,7 +75,7 @@ func Run(ctx context.Context, cfg Config) error {
 	at := Addresses{Etcd: etcd.Addr(), Dir: dir.Dir}
 	g, ctx := errgroup.WithContext(ctx)
 	ready := make(chan struct{}, 1+supervisors)
-	// start runs one part, and waits until it is ready or the cluster is stopping.
+	// start runs one daemon, and waits until it is ready or the cluster is stopping.
 	start := func(run func() error) {
 		g.Go(run)
 		select {

@@ -58,7 +58,7 @@ func Create(ctx context.Context, dir string, topo Source) (err error) {
 			return err
 		}
 	}
-	_, err = goTool(ctx, dir, "list", "-mod=readonly", "-deps", "-test", ".") // every import resolves
+	_, err = goTool(ctx, dir, "list", "-mod=readonly", "-deps", "-test", ".") // checks that every import resolves
 	return err
 }
 

@@ -45,10 +45,11 @@ func Own() (Source, error) {
 	return sourceOf(built, strings.TrimSuffix(file, "/cmd/topo/internal/project/source.go"))
 }
 
-// sourceOf takes the program's module and the folder that it was compiled in, which is relative after -trimpath.
+// sourceOf chooses the source from the program's module and from dir, the folder that it was compiled in. After
+// -trimpath that folder is relative.
 //
-// Only a module that Go has downloaded has a checksum. A checkout has a version too, made from its commit, but that
-// may never have been published, so it serves only where the checkout is out of reach.
+// Only a module that Go has downloaded has a checksum. A checkout has a version too, derived from its commit, but that
+// version may never have been published. So the version is used only if the checkout cannot be found.
 func sourceOf(built debug.Module, dir string) (Source, error) {
 	if built.Sum == "" && filepath.IsAbs(dir) {
 		if checkout, err := Checkout(dir); err == nil {
