@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os/signal"
 	"syscall"
 
@@ -28,8 +27,12 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 			if c.certs != "" {
 				return errors.New("topo dev has no TLS: leave out --certs and TOPO_CERTS, or run topo nimbus and topo supervisor")
 			}
-			if err := checkLocal(cfg); err != nil {
-				return err
+			// Nimbus would refuse such an address too, but only after etcd has started, and with the advice to give --certs.
+			for _, addr := range []string{cfg.Listen, cfg.Web, cfg.Metrics} {
+				if !cfg.Insecure && endpoint.LeavesLoopback(addr) {
+					return fmt.Errorf("refusing to listen on %s, since topo dev has no TLS: listen on 127.0.0.1, pass --insecure on a "+
+						"network that you trust, or run topo nimbus and topo supervisor, which have TLS", addr)
+				}
 			}
 			ctx := cmd.Context()
 			if !signal.Ignored(syscall.SIGHUP) { // closing the terminal also drains the workers, except under nohup
@@ -61,16 +64,4 @@ When interrupted it drains its workers. Started again on the same --dir, it resu
 	flags.StringVar(&cfg.Metrics, "metrics", "", metricsUsage)
 	flags.BoolVar(&cfg.Insecure, "insecure", false, insecureUsage)
 	return cmd
-}
-
-// checkLocal refuses an address beyond loopback before anything has started. Nimbus would refuse it too, but only after
-// etcd is up, and with the advice to give --certs, which topo dev does not take.
-func checkLocal(cfg devcluster.Config) error {
-	for _, addr := range []string{cfg.Listen, cfg.Web, cfg.Metrics} {
-		if host, _, err := net.SplitHostPort(addr); err == nil && !cfg.Insecure && !endpoint.IsLoopback(host) {
-			return fmt.Errorf("refusing to listen on %s, since topo dev has no TLS: listen on 127.0.0.1, pass --insecure on a "+
-				"network that you trust, or run topo nimbus and topo supervisor, which have TLS", addr)
-		}
-	}
-	return nil
 }

@@ -46,7 +46,7 @@ func Listen(addr, advertise string, allowRemote bool) (*Listener, error) {
 		return nil, fmt.Errorf("cannot listen on %q: write it as HOST:PORT, such as %s", addr, DefaultNimbus)
 	}
 	ip, _ := netip.ParseAddr(host) // a name leaves ip invalid
-	if !allowRemote && !IsLoopback(host) {
+	if !allowRemote && LeavesLoopback(addr) {
 		return nil, fmt.Errorf("refusing to listen on %s: whoever reaches the cluster can run code on it; "+
 			"give Config.Certs (see `topo certs`), listen on 127.0.0.1, or use Config.Insecure on a network that you trust", addr)
 	}
@@ -63,6 +63,12 @@ func Listen(addr, advertise string, allowRemote bool) (*Listener, error) {
 		return nil, fmt.Errorf("%w; choose another address with Config.Listen", err)
 	}
 	return &Listener{Listener: l, BindHost: host, Host: cmp.Or(advertise, host)}, nil
+}
+
+// LeavesLoopback reports whether a listener at addr, written as HOST:PORT, could be reached from another machine.
+func LeavesLoopback(addr string) bool {
+	host, _, err := net.SplitHostPort(addr)
+	return err == nil && !IsLoopback(host)
 }
 
 // IsLoopback reports whether host, a name or an IP address, can only be this machine.
