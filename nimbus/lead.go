@@ -34,19 +34,19 @@ func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 	helpers.Go(func() { s.judgeTrials(ctx, term) })
 	helpers.Go(func() { s.fenceOrphans(ctx) })
 
-	attendance := scheduler.NewAttendance(term.InTouch, s.failoverAfter)
+	tracker := scheduler.NewHostTracker(term.ConnectedSince, s.failoverAfter)
 	if s.failoverAfter <= scheduler.DefaultFailoverAfter { // a longer time asks nimbus to wait for hosts that reboot
-		helpers.Go(func() { s.watchHosts(ctx, attendance, scheduler.CalmUntil(term.InTouch)) })
+		helpers.Go(func() { s.watchHosts(ctx, tracker, scheduler.RejoinDeadline(term.ConnectedSince)) })
 	}
 	full := false // etcd has refused a write for want of space
 	s.mirror.Loop(ctx, nil, func(snap *etcdstate.Snapshot) time.Duration {
 		now := time.Now()
 		if full && s.store.CheckSpace(ctx) == nil {
 			s.log.Info("etcd has space again")
-			attendance.Calm(now) // no supervisor could register meanwhile
+			tracker.AllowRejoin(now) // no supervisor could register meanwhile
 			full = false
 		}
-		plan := scheduler.Next(snap, now, attendance.Take(snap, now))
+		plan := scheduler.Next(snap, now, tracker.Observe(snap, now))
 		var written int64
 		if full {
 			written = s.removeKilled(ctx, snap, plan.Changes)

@@ -44,7 +44,7 @@ func (s *server) watchLeader(ctx context.Context) {
 
 // watchHosts ends the leases of hosts that are dead, and has the scheduler move their workers at once. It runs until
 // ctx ends.
-func (s *server) watchHosts(ctx context.Context, attendance *scheduler.Attendance, cautiousUntil time.Time) {
+func (s *server) watchHosts(ctx context.Context, tracker *scheduler.HostTracker, cautiousUntil time.Time) {
 	leases := func(snap *etcdstate.Snapshot) map[etcdstate.Lease]string {
 		if len(snap.Hosts) < 2 { // nothing could move
 			return nil
@@ -62,7 +62,7 @@ func (s *server) watchHosts(ctx context.Context, attendance *scheduler.Attendanc
 		detector.CautiousUntil = cautiousUntil
 		for detector.Wait(ctx) {
 			s.log.Warn("a host has stopped renewing its lease, and neither nimbus nor other hosts can reach it", "host", host)
-			retract := attendance.MarkDead(host, lease)
+			retract := tracker.MarkDead(host, lease)
 			if s.revoke(ctx, lease) {
 				return
 			}
@@ -125,7 +125,7 @@ func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 	defer cancel()
 	var asking sync.WaitGroup
 	var unreachable, reachable atomic.Int32
-	witnesses := liveness.Witnesses(snap, host)
+	witnesses := liveness.Probers(snap, host)
 	for _, id := range witnesses {
 		asking.Go(func() {
 			resp, err := privatepb.NewSupervisorClient(s.supervisor(snap, id)).Probe(ctx, &privatepb.ProbeRequest{Host: host})
@@ -143,5 +143,5 @@ func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 		cancel()
 	}
 	asking.Wait()
-	return fromHere && liveness.Agreed(len(witnesses), int(unreachable.Load()), int(reachable.Load()))
+	return fromHere && liveness.Confirmed(len(witnesses), int(unreachable.Load()), int(reachable.Load()))
 }

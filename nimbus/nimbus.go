@@ -151,7 +151,7 @@ func Run(ctx context.Context, cfg Config) error {
 	g.Go(func() error { return s.mirror.Run(ctx, s.log) })
 	g.Go(func() error { return s.mirror.Campaign(ctx, s.log, s.self, s.lead) })
 	g.Go(func() error { return s.mirror.RegisterNimbus(ctx, s.log, s.self) })
-	g.Go(func() error { return s.mirror.WatchForTwin(ctx, s.self.GetId(), s.self.GetAddress(), func() {}) })
+	g.Go(func() error { return s.mirror.WatchForDuplicate(ctx, s.self.GetId(), s.self.GetAddress(), func() {}) })
 	g.Go(func() error { return endpoint.Serve(ctx, api.Server, d.Listener) })
 	g.Go(func() error { return s.answerProbes(ctx, cfg) })
 	g.Go(func() error { return s.serveMetrics(ctx, cfg) })

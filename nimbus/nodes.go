@@ -46,7 +46,7 @@ func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 		if err != nil {
 			return nil, err
 		}
-		before, resp.Topologies = snap, scheduler.Tenants(snap, host)
+		before, resp.Topologies = snap, scheduler.TopologiesOn(snap, host)
 		return leader.DrainNode(snap, req)
 	})
 	if err != nil {
@@ -80,7 +80,7 @@ func (s *server) awaitVacancy(ctx context.Context, host string, revision int64) 
 		} else if err := scheduler.CheckDrain(snap, host); err != nil {
 			obstacle = status.Errorf(codes.Aborted, "%s stays closed, and its workers move when they can: %v", host, err)
 		}
-		tenants := scheduler.Tenants(snap, host)
+		tenants := scheduler.TopologiesOn(snap, host)
 		for _, name := range tenants {
 			if failure := snap.Assignment(name).GetFailure(); failure.GetEpoch() >= uint64(revision) {
 				obstacle = status.Errorf(codes.Aborted, "%s stays closed, but %s could not leave it and will try again: %s",

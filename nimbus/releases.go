@@ -102,7 +102,7 @@ func (s *server) observe(ctx context.Context, snap *etcdstate.Snapshot, t *priva
 	const patience, pause = 2500 * time.Millisecond, 100 * time.Millisecond
 	st := s.statusOf(ctx, snap, t)
 	before := release.Before{First: st, Last: st}
-	for deadline := time.Now().Add(patience); !before.Settled() && time.Now().Before(deadline) && wait.Sleep(ctx, pause); {
+	for deadline := time.Now().Add(patience); !before.Conclusive() && time.Now().Before(deadline) && wait.Sleep(ctx, pause); {
 		before.Last = s.statusOf(ctx, snap, t)
 	}
 	return before

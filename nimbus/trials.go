@@ -51,7 +51,7 @@ func (s *server) judgeTrial(ctx context.Context, term *etcdstate.Term, snap *etc
 		pause = lookEvery
 	}
 	for ; !review.Over(snap); snap, _ = s.mirror.Latest() {
-		change := review.Look(snap, func(t *privatepb.Topology) *topov1.TopologyStatus { return s.statusOf(ctx, snap, t) })
+		change := review.Poll(snap, func(t *privatepb.Topology) *topov1.TopologyStatus { return s.statusOf(ctx, snap, t) })
 		if change != nil && ctx.Err() == nil {
 			// One that is not stored is found again at the next look, if it still holds.
 			if _, err := term.Commit(ctx, snap, *change); err == nil {

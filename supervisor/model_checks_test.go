@@ -186,7 +186,7 @@ func (m *model) restless() string {
 		switch {
 		case t.GetKill() != nil:
 			return name + " is still being killed"
-		case h.GetTrial() != nil, !h.Agrees(t):
+		case h.GetTrial() != nil, !h.Matches(t):
 			return fmt.Sprintf("the trial of %s has no end: %v", name, h.GetTrial())
 		case h.GetProbation() != nil && blocked[name] == "" && m.badAccepted[t.GetDeployment()] < 2:
 			return fmt.Sprintf("%s has input, and is still on probation", name)

@@ -25,12 +25,12 @@ type modelNimbus struct {
 
 // leadership is what a nimbus knows for one term.
 type leadership struct {
-	term       *etcdstate.Term
-	lease      etcdstate.Lease
-	attendance *scheduler.Attendance
-	reviews    map[string]*leader.Review
-	waiting    map[string]int // the commits under way: by topology those of its judge, and by "" the scheduler's
-	written    int64          // the revision of the scheduler's last commit
+	term    *etcdstate.Term
+	lease   etcdstate.Lease
+	tracker *scheduler.HostTracker
+	reviews map[string]*leader.Review
+	waiting map[string]int // the commits under way: by topology those of its judge, and by "" the scheduler's
+	written int64          // the revision of the scheduler's last commit
 }
 
 func (n *modelNimbus) step() {
@@ -62,7 +62,7 @@ func (n *modelNimbus) stand(snap *etcdstate.Snapshot) {
 	m.note("%s is elected", n.id)
 	m.wrote()
 	n.leadership = &leadership{
-		term: term, lease: m.leases, attendance: scheduler.NewAttendance(m.began, scheduler.DefaultFailoverAfter),
+		term: term, lease: m.leases, tracker: scheduler.NewHostTracker(m.began, scheduler.DefaultFailoverAfter),
 		reviews: map[string]*leader.Review{}, waiting: map[string]int{},
 	}
 }
@@ -72,7 +72,7 @@ func (n *modelNimbus) schedule(snap *etcdstate.Snapshot) {
 	if l.waiting[""] > 0 || snap.Revision < l.written {
 		return
 	}
-	for _, c := range scheduler.Next(snap, now, l.attendance.Take(snap, now)).Changes {
+	for _, c := range scheduler.Next(snap, now, l.tracker.Observe(snap, now)).Changes {
 		l.waiting[""]++
 		n.commit(snap, c, func(revision int64) { l.waiting[""], l.written = l.waiting[""]-1, max(l.written, revision) })
 	}
@@ -89,7 +89,7 @@ func (n *modelNimbus) judge(snap *etcdstate.Snapshot) {
 			l.reviews[name] = leader.NewReview(snap, name)
 		}
 		status := func(t *privatepb.Topology) *topov1.TopologyStatus { return n.m.status(snap, t) }
-		if c := l.reviews[name].Look(snap, status); c != nil {
+		if c := l.reviews[name].Poll(snap, status); c != nil {
 			l.waiting[name]++
 			n.commit(snap, *c, func(int64) { l.waiting[name]-- })
 		}

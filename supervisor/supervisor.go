@@ -295,7 +295,9 @@ func (s *supervisor) run(ctx context.Context) error {
 		func() error { return s.register(serving, registered) },
 		func() error { s.watchDisk(serving); return nil },
 		func() error { s.logs.run(serving, s.log); return nil },
-		func() error { return s.mirror.WatchForTwin(serving, s.host.GetId(), s.host.GetAddress(), watching) },
+		func() error {
+			return s.mirror.WatchForDuplicate(serving, s.host.GetId(), s.host.GetAddress(), watching)
+		},
 		func() error { s.publishNotices(serving); return nil },
 		func() error { s.confirmDisplaced(serving); return nil },
 		func() error { s.forwardLetters(serving); return nil },

@@ -30,13 +30,13 @@ const (
 	warnEvery   = 24 * time.Hour
 )
 
-// Check is one condition. Its test must return within a few seconds.
+// Check is one condition for readiness. Test must return within a few seconds.
 type Check struct {
 	Name string
 	Test func(context.Context) error
 }
 
-// Health is what a daemon has to tell.
+// Health configures a daemon's health endpoints.
 type Health struct {
 	// Listen is the address of the probes, or empty for none. It must be on loopback unless AllowRemote is set.
 	Listen      string
@@ -47,7 +47,8 @@ type Health struct {
 	Log         *slog.Logger
 }
 
-// ServeHealth answers probes, and warns of a certificate that nears its end, until ctx ends. It then returns nil.
+// ServeHealth serves the health endpoints until ctx ends, and then returns nil. It also logs a daily warning if the
+// certificate expires soon.
 func ServeHealth(ctx context.Context, cfg Health) error {
 	failed := make(chan error, 1)
 	if cfg.Listen != "" {

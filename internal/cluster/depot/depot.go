@@ -1,8 +1,8 @@
-// Package depot keeps the binaries and files of a nimbus or a supervisor in step with the cluster: it fetches those
-// that are needed from any nimbus that has them, and deletes those that have not been needed for a while.
+// Package depot manages the binaries and files (blobs) of a nimbus or a supervisor. It fetches a needed blob from any
+// nimbus that has it, and deletes blobs that have not been needed for a while.
 //
-// A blob's modification time is when it was last known to be needed. So the grace before its deletion outlasts a
-// restart, and covers what etcd cannot know of: an upload whose submission has yet to come.
+// A blob's modification time records when it was last known to be needed. The grace period before deletion therefore
+// survives a restart, and also protects an upload whose submission has not reached etcd yet.
 package depot
 
 import (
@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// DefaultKeep is how long a blob is kept after it was last needed, unless a daemon is told otherwise.
+	// DefaultKeep is how long a blob is kept by default after it was last needed.
 	DefaultKeep = 24 * time.Hour
-	// DefaultKeepLogs is the same for the log of a worker that has gone, from its last line.
+	// DefaultKeepLogs is how long the log of a worker that has gone is kept by default after its last line.
 	DefaultKeepLogs = 7 * 24 * time.Hour
 )
 
@@ -35,11 +35,11 @@ type Depot struct {
 	dir     string
 	dial    Dial
 	fetches singleflight.Group
-	// sweeping keeps a claim from coming between a sweep's look at a blob and its deletion.
+	// sweeping keeps Claim from running between Sweep's check of a blob's age and its deletion.
 	sweeping sync.Mutex
 }
 
-// Open opens the depot in dir, which reaches a nimbus through dial.
+// Open opens the depot in dir. It uses dial to connect to nimbuses.
 func Open(dir string, dial Dial) (*Depot, error) {
 	store, err := blob.Open(dir)
 	if err != nil {
@@ -48,7 +48,7 @@ func Open(dir string, dial Dial) (*Depot, error) {
 	return &Depot{Store: store, dir: dir, dial: dial}, nil
 }
 
-// Claim reports whether the blob is here and intact. If so, its grace starts again.
+// Claim reports whether the blob is present and intact, and restarts its grace period.
 func (d *Depot) Claim(digest string) (bool, error) {
 	d.sweeping.Lock()
 	err := d.touch(digest, time.Now())
@@ -100,5 +100,5 @@ func Stale(entry fs.DirEntry, now time.Time, keep time.Duration) bool {
 	return err == nil && info.Mode().IsRegular() && now.Sub(info.ModTime()) > keep
 }
 
-// SweepEvery returns how often to sweep, so that the grace is right to within a small part of keep.
+// SweepEvery returns how often to sweep so that a blob is deleted soon after keep has passed.
 func SweepEvery(keep time.Duration) time.Duration { return min(max(keep/10, time.Second), time.Hour) }

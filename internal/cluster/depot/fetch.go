@@ -19,8 +19,8 @@ import (
 // stallTimeout is how long a nimbus may send nothing before the next is tried.
 const stallTimeout = 10 * time.Second
 
-// Fetch makes sure that the blob is here and intact, and claims it. Failing a good copy of its own, it tries the
-// nimbuses at the addresses. Callers that come together share one download.
+// Fetch makes sure that the blob is present and intact, and claims it. If there is no good local copy, it downloads the
+// blob from one of the nimbuses. Concurrent callers share one download.
 func (d *Depot) Fetch(ctx context.Context, digest string, nimbuses []string) error {
 	for {
 		shared := d.fetches.DoChan(digest, func() (any, error) { return nil, d.fetch(ctx, digest, nimbuses) })
@@ -35,13 +35,14 @@ func (d *Depot) Fetch(ctx context.Context, digest string, nimbuses []string) err
 	}
 }
 
-// UnreachableError is the failure of a fetch for which some nimbus could not be asked, so that it may yet succeed.
+// UnreachableError is the error of a fetch in which some nimbus could not be reached, so a retry may succeed.
 type UnreachableError string
 
 // Error says how each nimbus failed.
 func (e UnreachableError) Error() string { return string(e) }
 
-// errAbandoned tells those who shared a download that the caller who began it has gone.
+// errAbandoned tells the callers that share a download that the caller who started it has given up, so they must start
+// another.
 var errAbandoned = errors.New("the download was abandoned")
 
 func (d *Depot) fetch(ctx context.Context, digest string, nimbuses []string) error {
@@ -67,7 +68,7 @@ func DownloadFromAny(ctx context.Context, nimbuses []string, dial Dial, digest s
 			err = Download(ctx, topov1.NewNimbusClient(conn), digest, into)
 			_ = conn.Close()
 		}
-		if err == nil || disk.IsFault(err) { // another nimbus would meet the same disk
+		if err == nil || disk.IsFault(err) { // a download from another nimbus would fail on the same disk
 			return err
 		}
 		failures[i] = fmt.Sprintf("from %s: %s", nimbuses[i], status.Convert(err).Message())
@@ -101,7 +102,7 @@ func Download(ctx context.Context, from topov1.NimbusClient, digest string, into
 	}
 	switch {
 	case errors.Is(err, blob.ErrCorrupt):
-		return errors.New("nimbus's copy does not match its SHA-256: `topo upgrade` with the same binary and files mends it")
+		return errors.New("nimbus's copy does not match its SHA-256: `topo upgrade` with the same binary and files fixes it")
 	case err != nil && errors.Is(context.Cause(ctx), stalled):
 		return stalled
 	default:

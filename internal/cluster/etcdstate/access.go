@@ -11,8 +11,9 @@ import (
 	"github.com/topo/topo/internal/rpc/pki"
 )
 
-// Restrict turns on etcd's own access control, so that nimbuses may write only below the prefix, and supervisors only
-// what they say of themselves. The client must be etcd's root. It may be repeated, and done under a running cluster.
+// Restrict turns on etcd's own access control. Nimbuses may then write only below the prefix, and supervisors only the
+// keys of hosts and of workers' notices. The client must be etcd's root user. It is safe to repeat, and to call while
+// the cluster runs.
 func (s *Store) Restrict(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 6*callTimeout)
 	defer cancel()

@@ -13,7 +13,7 @@ import (
 
 var errStray = errors.New("no topology or host can have that name, so the key is ignored")
 
-// entry is one key as etcd gave it, without the prefix.
+// entry is one key, without the prefix, as read from etcd.
 type entry struct {
 	key      string
 	value    []byte
@@ -26,7 +26,7 @@ func (s *Store) entryOf(kv *mvccpb.KeyValue) entry {
 	return entry{key: strings.TrimPrefix(string(kv.Key), s.prefix), value: kv.Value, modified: kv.ModRevision, lease: Lease(kv.Lease)}
 }
 
-// splitKey returns a key's folder, with its slash, and the rest. A key without a folder is returned as its own.
+// splitKey returns a key's folder, including the slash, and the rest. For a key without a folder, dir is the whole key.
 func splitKey(key string) (dir, id string) {
 	if i := strings.IndexByte(key, '/'); i >= 0 {
 		return key[:i+1], key[i+1:]
@@ -34,7 +34,7 @@ func splitKey(key string) (dir, id string) {
 	return key, ""
 }
 
-// apply brings s up to date with e. Keys that it does not know are left to the releases that do.
+// apply updates s with e. It ignores the values of unknown keys, which a newer release may have written.
 func (s *Snapshot) apply(e entry) {
 	dir, id := splitKey(e.key)
 	if dir == retiredDir {
@@ -49,16 +49,16 @@ func (s *Snapshot) apply(e entry) {
 		delete(s.leases, e.key)
 	}
 	if isTopologyDir(dir) {
-		s.dropStandIn(id)
-		defer s.addStandIn(id)
+		s.dropPlaceholder(id)
+		defer s.addPlaceholder(id)
 	}
 	delete(s.Unreadable, e.key)
 	if err := s.decode(dir, id, e); err != nil {
-		s.setAside(e, err)
+		s.markUnreadable(e, err)
 	}
 }
 
-// decode puts e's value in its place. If that cannot be read, the place keeps what it has.
+// decode stores e's value in the matching field of s. If the value cannot be read, the field keeps its old value.
 func (s *Snapshot) decode(dir, id string, e entry) error {
 	switch dir {
 	case clusterKey:
@@ -91,7 +91,7 @@ func (s *Snapshot) decode(dir, id string, e entry) error {
 	return nil
 }
 
-// briefHistory returns what a supervisor needs of h: which revision is accepted, and which blobs to keep.
+// briefHistory returns the part of h that a supervisor needs: which revision is accepted, and which blobs to keep.
 func briefHistory(h *topov1.History) *topov1.History {
 	brief := &topov1.History{Deployment: h.GetDeployment()}
 	for _, r := range h.GetRevisions() {
@@ -106,7 +106,7 @@ type message[T any] interface {
 	proto.Message
 }
 
-// set replaces the value at place with e's, unless that fails to decode or fails the check.
+// set stores e's value in place, unless the value cannot be decoded or fails the check.
 func set[T any, M message[T]](place *M, id string, e entry, check func(id string, m M) error) error {
 	if e.deleted {
 		*place = nil

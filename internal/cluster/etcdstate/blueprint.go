@@ -7,7 +7,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// BlueprintOf returns what t's owner wants to run.
+// BlueprintOf returns the revision and the numbers of workers and tasks that t's owner has asked for.
 func BlueprintOf(t *privatepb.Topology) *topov1.Blueprint {
 	return &topov1.Blueprint{
 		Revision: t.GetRevision(), Graph: t.GetGraph(), Program: t.GetProgram(),
@@ -15,7 +15,7 @@ func BlueprintOf(t *privatepb.Topology) *topov1.Blueprint {
 	}
 }
 
-// WithBlueprint returns a copy of t that wants b.
+// WithBlueprint returns a copy of t that asks for b.
 func WithBlueprint(t *privatepb.Topology, b *topov1.Blueprint) *privatepb.Topology {
 	t = proto.CloneOf(t)
 	t.Revision, t.Graph, t.Program = b.GetRevision(), b.GetGraph(), b.GetProgram()
@@ -23,7 +23,7 @@ func WithBlueprint(t *privatepb.Topology, b *topov1.Blueprint) *privatepb.Topolo
 	return t
 }
 
-// Epochs returns those that have workers under a, which may be nil: a itself, and the one that it has staged.
+// Epochs returns a and its staged successor, leaving out whichever is nil.
 func Epochs(a *topov1.Assignment) []*topov1.Assignment {
 	switch {
 	case a == nil:

@@ -1,8 +1,8 @@
 package etcdstate
 
 // A value that decodes may still be another message, or nonsense. These checks establish what the scheduler, the judge
-// of upgrades and the supervisors rely on without looking: indexes that are in range, numbers that are bounded, and names
-// from which paths can be made. Their errors reach readers, so they quote no program's arguments or variables.
+// of upgrades and the supervisors assume: indexes are in range, numbers are bounded, and names are safe to use in
+// paths. Users with the reader role see the errors, so the errors quote no arguments or variables of a program.
 
 import (
 	"cmp"
@@ -23,11 +23,11 @@ const (
 	MaxTasks = 1 << 16
 	// MaxWorkers is how many workers a topology may ask for.
 	MaxWorkers = 1 << 10
-	// MaxAmount is the most that a task may need, or a host offer, in thousandths of a core or in bytes. With MaxTasks
-	// it keeps every sum within an int64.
+	// MaxAmount is the most that a task may need or a host may offer, in thousandths of a core or in bytes. Together
+	// with MaxTasks, it keeps every sum within an int64.
 	MaxAmount = 1 << 46
 
-	// maxEpoch is beyond any revision of etcd, and leaves room to count on.
+	// maxEpoch is higher than any revision of etcd, and low enough that incrementing it cannot overflow.
 	maxEpoch = 1 << 62
 )
 
@@ -76,7 +76,7 @@ func checkPins(_ string, p *privatepb.Pins) error {
 func checkTopology(key string, t *privatepb.Topology) error {
 	return cmp.Or(require(t.GetName() == key, "it describes another topology"),
 		name.Check("deployment", t.GetDeployment()),
-		// The kill of a topology that was unreadable stores a stand-in, which may have no graph.
+		// Killing an unreadable topology stores a placeholder, which may have no graph.
 		require(len(t.GetGraph().GetComponents()) > 0 || t.GetKill() != nil, "its graph has no components"),
 		checkBlueprint(BlueprintOf(t)))
 }
@@ -91,7 +91,8 @@ func checkBlueprint(b *topov1.Blueprint) error {
 		require(program.Check(b.GetProgram()) == nil, "its program is not valid"), CheckGraph(b.GetGraph()))
 }
 
-// CheckGraph checks what the scheduler and the supervisors rely on. The rest is between the author and the library.
+// CheckGraph checks the properties of a graph that the scheduler and the supervisors rely on. Package topology checks
+// the rest.
 func CheckGraph(g *topov1.Graph) error {
 	if g.GetDrainTimeout().AsDuration() < 0 {
 		return errors.New("the graph's drain timeout is negative")
@@ -119,7 +120,7 @@ func CheckGraph(g *topov1.Graph) error {
 	return nil
 }
 
-// CheckAssignment returns why an assignment would count as unreadable, if it would.
+// CheckAssignment returns the error for which a stored assignment would count as unreadable, or nil.
 func CheckAssignment(a *topov1.Assignment) error { return checkAssignment("", a) }
 
 func checkAssignment(_ string, present *topov1.Assignment) error {

@@ -6,30 +6,34 @@ import (
 	"fmt"
 )
 
-// WatchForTwin is for the nimbus or the supervisor that registers with the given id and address. It fails when another
-// process takes over that id, which it can have only from a copy of the folder, and returns nil when ctx ends.
-// It calls watching whenever it sees the entry of its own process. Before the first time, it would miss a twin.
+// WatchForDuplicate watches the registration of the nimbus or supervisor that has the given id and address. It returns
+// an error when another process registers under that id, which means that one of their folders is a copy of the other.
+// It returns nil when ctx ends. It calls watching whenever it sees this process's own registration, and cannot detect a
+// duplicate before the first such call.
 //
-// Left alone, two such supervisors would both run the host's workers, and two nimbuses depose each other for ever.
-func (m *Mirror) WatchForTwin(ctx context.Context, id, address string, watching func()) error {
+// Without this check, two such supervisors would both run the host's workers, and two such nimbuses would depose each
+// other for ever.
+func (m *Mirror) WatchForDuplicate(ctx context.Context, id, address string, watching func()) error {
 	listed := func(snap *Snapshot) (address string, revision int64) {
 		return cmp.Or(snap.Hosts[id].GetAddress(), snap.Nimbuses[id].GetAddress()),
 			max(snap.modified[hostsDir+id], snap.modified[nimbusesDir+id])
 	}
-	var own int64 // an entry from before it is an earlier run's, which a restore of etcd may bring back
-	var twin string
+	// Own is the revision of this process's registration. An older entry belongs to an earlier run, and a restore of
+	// etcd may bring it back.
+	var own int64
+	var duplicate string
 	_, _ = m.Await(ctx, func(snap *Snapshot) bool {
 		if at, revision := listed(snap); at == address {
 			own = revision
 			watching()
 		} else if own > 0 && revision > own {
-			twin = at
+			duplicate = at
 		}
-		return twin != ""
+		return duplicate != ""
 	})
-	if twin == "" {
+	if duplicate == "" {
 		return nil
 	}
 	return fmt.Errorf("the process at %s has taken over the id %s, so one of the two folders is a copy of the other: "+
-		"start the copy again with an empty Config.Dir", twin, id)
+		"start the copy again with an empty Config.Dir", duplicate, id)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
-// version is that of the values that this build writes, and the highest that it reads.
+// version is the format version that this build writes, and the highest that it reads.
 const version = 1
 
 var errDamaged = errors.New("it is damaged, or not a value of Topo's")

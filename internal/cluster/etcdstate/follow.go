@@ -12,22 +12,24 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-// A supervisor's work for each snapshot grows with the cluster, as does the number of changes. So its mirror rests after
-// each, for a time that grows likewise, and takes the changes of that time as one. It is 35 ms for 1,000 topologies.
+// Both a supervisor's work per snapshot and the number of changes grow with the cluster. So a supervisor's mirror
+// pauses after each snapshot, for a time proportional to the number of keys, and merges the changes that arrive
+// meanwhile into one snapshot. The pause is 35 ms for 1,000 topologies.
 const (
 	restPerKey = 5 * time.Microsecond
 	maxRest    = 100 * time.Millisecond
 )
 
-// follower fills a mirror. It reads everything once, and after that only applies changes. When its watch breaks, it
-// resumes where it was, unless etcd has compacted that revision or has been restored from a backup.
+// follower keeps a mirror up to date. It reads all keys once, and after that applies changes from a watch. When the
+// watch breaks, it resumes from the same revision, unless etcd has compacted that revision or has been restored from a
+// backup.
 type follower struct {
 	mirror *Mirror
 	store  *Store
 	log    *slog.Logger
 
 	snap   *Snapshot // nil if everything must be read
-	synced int64     // as in Mirror, but it outlasts a watch
+	synced int64     // like Mirror.synced, but kept between watches
 	newest entry     // the last write that snap has, without its value
 }
 
@@ -53,7 +55,7 @@ func (f *follower) follow(ctx context.Context, working func()) error {
 	return err
 }
 
-// resume makes sure that there is a snapshot from which a watch can go on.
+// resume makes sure that f.snap is a snapshot from which a watch can continue, reading all keys if necessary.
 func (f *follower) resume(ctx context.Context) error {
 	if f.snap != nil {
 		if same, err := f.sameHistory(ctx); same || err != nil {
@@ -74,8 +76,9 @@ func (f *follower) resume(ctx context.Context) error {
 	return nil
 }
 
-// sameHistory reports whether etcd still has the history that the snapshot comes from. One that has been restored or
-// replaced lacks the revision, or has other keys at it: it differs in the last write, or in their number.
+// sameHistory reports whether etcd still has the history that the snapshot came from. An etcd that has been restored or
+// replaced either lacks the revision or has other keys at that revision. sameHistory detects other keys by comparing
+// the last write and the number of keys.
 func (f *follower) sameHistory(ctx context.Context) (bool, error) {
 	at := clientv3.WithRev(f.synced)
 	reads := []clientv3.Op{clientv3.OpGet(f.store.prefix+f.newest.key, at)}
@@ -102,7 +105,7 @@ func (f *follower) sameHistory(ctx context.Context) (bool, error) {
 	return same && keys == int64(len(f.snap.modified)), nil
 }
 
-// advance applies the changes up to a revision, all of which make one new snapshot.
+// advance applies the changes up to a revision, and publishes the result as one new snapshot.
 func (f *follower) advance(changes []entry, revision int64) {
 	next := f.snap
 	for _, e := range changes {
@@ -121,7 +124,7 @@ func (f *follower) advance(changes []entry, revision int64) {
 	f.mirror.set(f.snap, f.synced)
 }
 
-// logUnreadable logs the unreadable values that next has and the mirror has not had yet.
+// logUnreadable logs each unreadable value in next that the mirror's current snapshot does not have.
 func (f *follower) logUnreadable(next *Snapshot) {
 	old, _ := f.mirror.Latest()
 	for key, err := range next.Unreadable {

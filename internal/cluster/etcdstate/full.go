@@ -12,10 +12,12 @@ import (
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
-// ErrFull is in the error for a write that etcd has refused for want of space. Its text follows etcd's name.
+// ErrFull is wrapped by the error of a write that etcd has refused for lack of space. Its text completes a sentence
+// that starts with etcd's address.
 var ErrFull = errors.New("is full and has raised the alarm NOSPACE")
 
-// CheckSpace returns nil if etcd would take a nimbus's write now. It writes nothing.
+// CheckSpace returns nil if etcd would accept a write from nimbus now. It writes nothing: etcd checks its quota before
+// it evaluates the guard, which always fails.
 func (s *Store) CheckSpace(ctx context.Context) error {
 	never := clientv3.Compare(clientv3.Version(s.prefix+clusterKey), "<", 0)
 	t := txn{store: s, guards: []clientv3.Cmp{never}}
@@ -26,9 +28,9 @@ func (s *Store) CheckSpace(ctx context.Context) error {
 	return nil
 }
 
-// Remove is all of a kill that a full etcd allows. It deletes a topology without storing how that went, so its supervisors
-// stop its workers without a drain. It needs no term, since a full etcd can elect no leader. It returns its revision, and
-// fails with ErrStale if the topology is no longer as in snap.
+// Remove kills a topology using only deletes, which a full etcd still allows. It stores no order to drain and no
+// outcome, so the supervisors stop the workers at once. It needs no term, because a full etcd cannot elect a leader. It
+// returns the revision of the write, and fails with ErrStale if the topology has changed since snap.
 func (s *Store) Remove(ctx context.Context, snap *Snapshot, name string) (int64, error) {
 	t := txn{store: s}
 	t.unchanged(snap, topologiesDir+name)

@@ -21,15 +21,15 @@ const (
 	leaseTime = 5 * time.Second
 	// renewEvery is the time between two renewals of a lease.
 	renewEvery = 500 * time.Millisecond
-	// quickCall bounds a call that is repeated if it fails. The next goes to another member of etcd.
+	// quickCall is the timeout of a call that is retried. The retry goes to another member of etcd.
 	quickCall = 400 * time.Millisecond
 )
 
 var (
 	errLeaseLost = errors.New("the lease in etcd ran out")
 
-	// ErrRestarting leaves the host listed until its lease runs out, if it is the cause of the end of Register's context.
-	// A supervisor that is quickly back has then never been missed.
+	// ErrRestarting is a cause with which to cancel Register's context. The host then stays listed until its lease runs
+	// out, so a supervisor that restarts quickly is never seen as absent.
 	ErrRestarting = errors.New("the supervisor may be back soon")
 )
 
@@ -58,7 +58,7 @@ func (s *Store) Unrenewed(ctx context.Context, lease Lease) (time.Duration, erro
 	return time.Duration(max(0, resp.GrantedTTL-resp.TTL-1)) * time.Second, nil
 }
 
-// Revoke ends another daemon's lease, and with it its key. If that daemon is alive after all, it takes a new one.
+// Revoke ends another daemon's lease, which deletes its key. If that daemon is alive after all, it takes a new lease.
 func (s *Store) Revoke(ctx context.Context, lease Lease) (err error) {
 	for _, timeout := range []time.Duration{quickCall, quickCall, callTimeout} {
 		call, cancel := context.WithTimeout(ctx, timeout)
@@ -74,20 +74,20 @@ func (s *Store) Revoke(ctx context.Context, lease Lease) (err error) {
 // NewID returns a random id for a cluster or a deployment.
 func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 
-// Register lists h among the live hosts until ctx ends, and does so anew whenever its lease is lost. It calls
-// registered each time. A value from updates, which may be nil, takes the place of h.
+// Register lists h among the live hosts until ctx ends, and lists it again whenever its lease is lost. It calls
+// registered after each write. A value from updates, which may be nil, replaces h.
 func (m *Mirror) Register(ctx context.Context, log *slog.Logger, h *topov1.Host, updates <-chan *topov1.Host,
 	registered func(),
 ) error {
-	return hold(ctx, m, log, "register this host", hostsDir+h.GetId(), h, updates, registered)
+	return keepRegistered(ctx, m, log, "register this host", hostsDir+h.GetId(), h, updates, registered)
 }
 
-// hold keeps m, or the latest of the updates, at key, under a lease, until ctx ends. It calls registered each time that
-// it has put it there, as it does again if the key is damaged.
-func hold[M proto.Message](ctx context.Context, mirror *Mirror, log *slog.Logger, job, key string, m M, updates <-chan M,
+// keepRegistered stores m under a lease at key until ctx ends, replacing it with each value from updates. It writes the
+// key again if the key is damaged or deleted, and calls registered after each write.
+func keepRegistered[M proto.Message](ctx context.Context, mirror *Mirror, log *slog.Logger, job, key string, m M, updates <-chan M,
 	registered func(),
 ) error {
-	return persist(ctx, log, job, func(ctx context.Context, working func()) error {
+	return keepRetrying(ctx, log, job, func(ctx context.Context, working func()) error {
 		return mirror.store.withLease(ctx, func(ctx context.Context, lease Lease) error {
 			for {
 				t := txn{store: mirror.store}
@@ -107,24 +107,24 @@ func hold[M proto.Message](ctx context.Context, mirror *Mirror, log *slog.Logger
 	})
 }
 
-// Campaign stands for election until ctx ends. Each time that it wins it calls lead, whose context ends with the
-// term. A standby holds a lease too: it is ready to use, and shows how long etcd has been within reach.
+// Campaign stands for election until ctx ends. Each time it wins, it calls lead with a context that ends with the term.
+// A standby holds a lease too, so that it can take over at once and knows how long it has been connected to etcd.
 //
 // The caller must hold the lock of the folder that self's id came from. A leader with the same id is then known to
 // be dead, and is replaced without waiting for its lease.
 func (m *Mirror) Campaign(ctx context.Context, log *slog.Logger, self *topov1.Leader,
 	lead func(context.Context, *Term),
 ) error {
-	return persist(ctx, log, "stand for election", func(ctx context.Context, working func()) error {
+	return keepRetrying(ctx, log, "stand for election", func(ctx context.Context, working func()) error {
 		return m.store.withLease(ctx, func(ctx context.Context, lease Lease) error {
 			working()
-			for inTouch := time.Now(); ctx.Err() == nil; {
+			for connectedSince := time.Now(); ctx.Err() == nil; {
 				term, err := m.win(ctx, self, lease)
 				if err != nil && ctx.Err() == nil {
 					return err
 				}
 				if err == nil {
-					term.InTouch = inTouch
+					term.ConnectedSince = connectedSince
 					m.serve(ctx, term, lead)
 				}
 			}
@@ -144,11 +144,12 @@ func (m *Mirror) win(ctx context.Context, self *topov1.Leader, lease Lease) (*Te
 		if term, err := m.store.Elect(ctx, snap, self, lease); !errors.Is(err, ErrStale) {
 			return term, err
 		}
-		tried = snap // another was quicker
+		tried = snap // another nimbus won
 	}
 }
 
-// serve calls lead once the mirror has caught up with the election, with a context that ends if it is overturned.
+// serve calls lead once the mirror shows the election, with a context that ends when the mirror shows that the term is
+// over.
 func (m *Mirror) serve(ctx context.Context, term *Term, lead func(context.Context, *Term)) {
 	if _, err := m.Await(ctx, term.BeganBy); err != nil {
 		return
@@ -166,8 +167,9 @@ func (m *Mirror) serve(ctx context.Context, term *Term, lead func(context.Contex
 
 // withLease calls use with a new lease, and a context that ends if the lease may have run out.
 //
-// The lease is revoked only when ctx ends. One that is merely in doubt is left alone, because etcd extends every lease
-// when it recovers: the key is then still there when the next lease takes it over, and nobody sees a gap.
+// The lease is revoked only when ctx ends. A lease that may have run out is left alone, because etcd extends every
+// lease when it recovers from an outage. The key then still exists when the next lease takes it over, and no reader
+// sees a gap.
 func (s *Store) withLease(ctx context.Context, use func(context.Context, Lease) error) error {
 	call, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -188,23 +190,23 @@ func (s *Store) withLease(ctx context.Context, use func(context.Context, Lease) 
 	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), ErrRestarting) {
 		call, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
-		_, _ = s.client.Revoke(call, lease.ID) // failing that, it runs out
+		_, _ = s.client.Revoke(call, lease.ID) // if this fails, the lease runs out
 	}
 	return err
 }
 
-// renew returns when ctx ends, or the lease has run out or may have.
+// renew keeps renewing a lease. It returns when ctx ends, or when the lease has or may have run out.
 //
-// The client's own KeepAlive stays with one member of etcd, and if that one freezes it takes longer than the lease to
-// notice. Single calls go round the members. They overlap, so that a frozen member holds up none but its own, and a
-// slow answer still counts.
+// The etcd client's KeepAlive stays with one member, and takes longer than the lease to notice that the member has
+// frozen. Single calls are spread over the members instead. The calls overlap, so a frozen member delays only its own
+// calls, and a slow answer still counts.
 func (s *Store) renew(ctx context.Context, lease clientv3.LeaseID) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	ctx, lost := context.WithCancel(ctx)
 	defer lost()
-	doubt := time.AfterFunc(leaseTime, lost)
-	defer doubt.Stop()
+	expiry := time.AfterFunc(leaseTime, lost)
+	defer expiry.Stop()
 	for beat := time.Tick(renewEvery); ; {
 		select {
 		case <-beat:
@@ -215,7 +217,7 @@ func (s *Store) renew(ctx context.Context, lease clientv3.LeaseID) {
 			call, cancel := context.WithTimeout(ctx, leaseTime)
 			defer cancel()
 			if _, err := s.client.KeepAliveOnce(call, lease); err == nil {
-				doubt.Reset(leaseTime)
+				expiry.Reset(leaseTime)
 			} else if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 				lost()
 			}

@@ -10,21 +10,21 @@ import (
 	"github.com/topo/topo/internal/base/wait"
 )
 
-// askAgainAfter is how long Current waits for the watch before it has that probed again. The watch's member of etcd may
-// have been a little behind the quorum.
-const askAgainAfter = 20 * time.Millisecond
+// probeAgainAfter is how long Current waits for the watch before it requests another progress report. The member of
+// etcd that serves the watch may have been slightly behind the quorum.
+const probeAgainAfter = 20 * time.Millisecond
 
-// Mirror holds the latest snapshot of a store. While etcd is away it keeps the last that it saw.
+// Mirror holds the latest snapshot of a store. While etcd is unreachable, it keeps the last snapshot that it saw.
 type Mirror struct {
 	store *Store
 	brief bool          // as in Snapshot
-	probe chan struct{} // has the watch ask etcd how far it has come
+	probe chan struct{} // makes the watch request a progress report from etcd
 
 	mu      sync.Mutex
 	latest  *Snapshot
 	changed chan struct{}
-	// synced is a revision of etcd up to which latest has every change, or 0 while there is no watch. It is beyond
-	// latest.Revision if others write to the same etcd.
+	// synced is a revision of etcd up to which latest has every change, or 0 while there is no watch. It is higher than
+	// latest.Revision if other applications write to the same etcd.
 	synced   int64
 	advanced chan struct{} // closed when synced changes
 }
@@ -34,14 +34,16 @@ func NewMirror(s *Store) *Mirror {
 	return &Mirror{store: s, probe: make(chan struct{}, 1), changed: make(chan struct{}), advanced: make(chan struct{})}
 }
 
-// NewBriefMirror is NewMirror for a supervisor. Its histories have only each revision's number, state and blobs.
+// NewBriefMirror is like NewMirror, for a supervisor. To save memory, its histories keep only each revision's number,
+// state and blobs.
 func NewBriefMirror(s *Store) *Mirror {
 	m := NewMirror(s)
 	m.brief = true
 	return m
 }
 
-// Latest returns the latest snapshot, which is nil before the first, and a channel that is closed at the next.
+// Latest returns the latest snapshot, or nil if there is none yet, and a channel that is closed when a newer one
+// arrives.
 func (m *Mirror) Latest() (*Snapshot, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -83,14 +85,14 @@ func (m *Mirror) Loop(ctx context.Context, wake <-chan struct{}, step func(*Snap
 	}
 }
 
-// Current returns a snapshot that has every write that was done before the call. It costs etcd one read of no value, and
-// fails unless that has a quorum.
+// Current returns a snapshot that includes every write completed before the call. It asks etcd only for its current
+// revision, and fails if etcd has no quorum.
 func (m *Mirror) Current(ctx context.Context) (*Snapshot, error) {
 	revision, err := m.store.revision(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// That is long enough to notice that the watch's member is frozen, and to watch another.
+	// The timeout is long enough to notice that the watch's member is frozen, and to watch another member.
 	ctx, cancel := context.WithTimeout(ctx, silenceLimit+callTimeout)
 	defer cancel()
 	for {
@@ -103,20 +105,20 @@ func (m *Mirror) Current(ctx context.Context) (*Snapshot, error) {
 		wait.Wake(m.probe)
 		select {
 		case <-advanced:
-		case <-time.After(askAgainAfter):
+		case <-time.After(probeAgainAfter):
 		case <-ctx.Done():
 			return nil, m.store.explain(errors.New("it answers, but its latest changes have not arrived: check its members' load"))
 		}
 	}
 }
 
-// Run follows etcd until ctx ends, and then returns nil. It rides out every error.
+// Run follows etcd until ctx ends, and then returns nil. It retries after every error.
 func (m *Mirror) Run(ctx context.Context, log *slog.Logger) error {
 	f := &follower{mirror: m, store: m.store, log: log}
-	return persist(ctx, log, "read the cluster's state", f.follow)
+	return keepRetrying(ctx, log, "read the cluster's state", f.follow)
 }
 
-// set makes snap the latest, and notes how far it is synced.
+// set publishes snap as the latest snapshot, complete up to the revision synced.
 func (m *Mirror) set(snap *Snapshot, synced int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -130,8 +132,9 @@ func (m *Mirror) set(snap *Snapshot, synced int64) {
 	}
 }
 
-// persist calls try again and again, until ctx ends. It logs an outage once, and its end when try calls working.
-func persist(ctx context.Context, log *slog.Logger, job string, try func(ctx context.Context, working func()) error) error {
+// keepRetrying calls try repeatedly until ctx ends. It logs each distinct error once, and logs the recovery when try
+// calls working.
+func keepRetrying(ctx context.Context, log *slog.Logger, job string, try func(ctx context.Context, working func()) error) error {
 	var logged string
 	working := func() {
 		if logged != "" {

@@ -92,7 +92,7 @@ func TestAMirrorResumesUnlessEtcdWasRestored(t *testing.T) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		values.Store(0)
-		following.Go(func() { _ = persist(ctx, quiet, "", f.follow) })
+		following.Go(func() { _ = keepRetrying(ctx, quiet, "", f.follow) })
 		var hosts []string
 		snap := must(f.mirror.Current(ctx))
 		for _, host := range []string{"a", "b", "c", "undone"} {

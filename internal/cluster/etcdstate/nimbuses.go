@@ -9,9 +9,9 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// RegisterNimbus lists self among the live nimbuses until ctx ends, and does so anew whenever its lease is lost.
+// RegisterNimbus lists self among the live nimbuses until ctx ends, and lists it again whenever its lease is lost.
 func (m *Mirror) RegisterNimbus(ctx context.Context, log *slog.Logger, self *topov1.Leader) error {
-	return hold(ctx, m, log, "register this nimbus", nimbusesDir+self.GetId(), self, nil, func() {})
+	return keepRegistered(ctx, m, log, "register this nimbus", nimbusesDir+self.GetId(), self, nil, func() {})
 }
 
 // NimbusAddresses returns the address of every live nimbus, sorted and each once. s may be nil.
@@ -30,7 +30,8 @@ func (s *Snapshot) NimbusAddresses() []string {
 	return slices.Compact(addresses)
 }
 
-// Blobs returns the digests of all that the cluster runs, is about to run, or could be rolled back to.
+// Blobs returns the digests of the binaries and files of every program that runs, is about to run, or could be rolled
+// back to.
 func (s *Snapshot) Blobs() map[string]bool {
 	needed := map[string]bool{}
 	add := func(p *topov1.Program) {

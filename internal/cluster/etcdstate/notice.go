@@ -16,17 +16,18 @@ func WorkerKey(topology string, epoch uint64, index int) string {
 	return fmt.Sprintf("%s/%d/%d", topology, epoch, index)
 }
 
-// Notice returns what has been published of a worker of the topology's present epoch, or nil.
+// Notice returns the published notice of a worker in the topology's present epoch, or nil.
 func (s *Snapshot) Notice(topology string, index int) *privatepb.WorkerNotice {
 	return s.NoticeIn(topology, s.Assignment(topology), index)
 }
 
-// NoticeIn returns what has been published of a worker of a, which is the topology's present or staged epoch, or nil.
+// NoticeIn returns the published notice of a worker in a, the topology's present or staged epoch, or nil.
 func (s *Snapshot) NoticeIn(topology string, a *topov1.Assignment, index int) *privatepb.WorkerNotice {
 	return s.Notices[WorkerKey(topology, a.GetEpoch(), index)]
 }
 
-// NoticeIsUnreadable reports whether a worker's key must be written again, whatever NoticeIn returns for it.
+// NoticeIsUnreadable reports whether a worker's key is damaged and must be written again. NoticeIn may still return its
+// last readable value.
 func (s *Snapshot) NoticeIsUnreadable(topology string, epoch uint64, index int) bool {
 	return len(s.Unreadable) > 0 && s.Unreadable[noticesDir+WorkerKey(topology, epoch, index)] != nil
 }

@@ -8,10 +8,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// pageKeys is how many keys one call reads. Each call has callTimeout, however large the cluster is.
+// pageKeys is how many keys one call reads. Paging keeps each call within callTimeout, however large the cluster is.
 const pageKeys = 128
 
-// keyRange holds the keys from one up to another, both with the prefix.
+// keyRange is a half-open range of keys. Both ends include the prefix.
 type keyRange struct{ from, to string }
 
 // snapshotRanges returns the ranges of the keys that a snapshot has.
@@ -20,10 +20,10 @@ func (s *Store) snapshotRanges() []keyRange {
 	return []keyRange{{s.prefix, retired.from}, {retired.to, clientv3.GetPrefixRangeEnd(s.prefix)}}
 }
 
-// Read returns the cluster as it is now, by reading all of it. A daemon calls [Mirror.Current] instead.
+// Read returns a snapshot by reading every key. Daemons call [Mirror.Current] instead.
 func (s *Store) Read(ctx context.Context) (*Snapshot, error) { return s.read(ctx, false) }
 
-// read returns a snapshot whose histories are brief, or whole.
+// read is like Read. If brief is set, the histories are reduced as in NewBriefMirror.
 func (s *Store) read(ctx context.Context, brief bool) (*Snapshot, error) {
 	revision, err := s.revision(ctx)
 	if err != nil {
@@ -46,8 +46,8 @@ func (s *Store) read(ctx context.Context, brief bool) (*Snapshot, error) {
 	return snap, nil
 }
 
-// applyOverPrevious gives snap the value that an unreadable entry has replaced, unless etcd has compacted that. So a
-// daemon that starts after the damage knows as much as one that watched it happen.
+// applyOverPrevious loads the value that an unreadable entry replaced, unless etcd has compacted it. A daemon that
+// starts after the damage then knows as much as a daemon that was running at the time.
 func (s *Store) applyOverPrevious(ctx context.Context, snap *Snapshot, e entry) error {
 	resp, err := s.get(ctx, e.key, clientv3.WithRev(e.modified-1))
 	if errors.Is(err, rpctypes.ErrCompacted) {
@@ -63,7 +63,8 @@ func (s *Store) applyOverPrevious(ctx context.Context, snap *Snapshot, e entry) 
 	return nil
 }
 
-// scan calls visit with each key of the range as it was at one revision, or with 0 as it is when its page is read.
+// scan calls visit with each key in the range, as of the given revision. With revision 0, each page has the latest
+// values.
 func (s *Store) scan(ctx context.Context, keys keyRange, revision int64, visit func(entry) error) error {
 	for next := keys.from[len(s.prefix):]; ; {
 		page, err := s.get(ctx, next, clientv3.WithRange(keys.to), clientv3.WithRev(revision), clientv3.WithLimit(pageKeys))

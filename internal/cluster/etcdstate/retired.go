@@ -1,8 +1,8 @@
 package etcdstate
 
-// A name's pins outlive its topology: a later submission goes back to its pinned hosts, and its dead letters and logs stay
-// where they are. But most killed names never come back. So their pins are retired to keys that no snapshot has, and
-// that only a command on that name reads.
+// A name's pins outlive its topology, so that a later submission returns to its pinned hosts and its dead letters and
+// logs can still be found. But most killed names never come back. So their pins are retired: they move to keys that are
+// not part of snapshots, and are read only on demand.
 
 import (
 	"cmp"
@@ -30,8 +30,8 @@ func decodeRetired(e entry) (name string, pins *privatepb.Pins, err error) {
 	return name, pins, err
 }
 
-// Recall returns snap, with the name's pins if those are retired. A change to that name that is committed from the result
-// brings them out of retirement. With an error it returns snap itself.
+// Recall returns snap with the name's retired pins added, if it has any. Committing a change to that name from the
+// result makes the pins live again. After an error, Recall returns snap unchanged.
 func (s *Store) Recall(ctx context.Context, snap *Snapshot, name string) (*Snapshot, error) {
 	if snap.Pins[name] != nil || snap.Topologies[name] != nil {
 		return snap, nil
@@ -48,12 +48,12 @@ func (s *Store) Recall(ctx context.Context, snap *Snapshot, name string) (*Snaps
 	return snap.withRetired(map[string]*privatepb.Pins{name: pins}), nil
 }
 
-// RecallHost is Recall for every name that has had a worker on the host. It skips the keys that it cannot read.
+// RecallHost is like Recall, for every name that has had a worker on the host. It skips unreadable keys.
 func (s *Store) RecallHost(ctx context.Context, snap *Snapshot, host string) (*Snapshot, error) {
 	return s.recallHosts(ctx, snap, func(id string) bool { return id == host })
 }
 
-// RecallAbsentHosts is RecallHost for all the hosts that are not live, in one scan.
+// RecallAbsentHosts is like RecallHost, for all the hosts that are not live.
 func (s *Store) RecallAbsentHosts(ctx context.Context, snap *Snapshot) (*Snapshot, error) {
 	return s.recallHosts(ctx, snap, func(id string) bool { return snap.Hosts[id] == nil })
 }
@@ -101,8 +101,8 @@ func (s *Snapshot) withRetired(retired map[string]*privatepb.Pins) *Snapshot {
 	return &c
 }
 
-// TrimRetired forgets retired names if there are more than limit, and then a tenth more, so that it is seldom needed. The
-// oldest go first, but those with pinned tasks only after all others.
+// TrimRetired deletes retired names if there are more than limit. It goes a tenth below the limit, so that it is seldom
+// needed. It deletes the oldest first, but names with pinned tasks only after all others.
 func (term *Term) TrimRetired(ctx context.Context, limit int) error {
 	s := term.store
 	count, err := s.get(ctx, retiredDir, clientv3.WithPrefix(), clientv3.WithCountOnly())
@@ -116,7 +116,7 @@ func (term *Term) TrimRetired(ctx context.Context, limit int) error {
 	}
 	var all []retiree
 	err = s.scan(ctx, s.retiredRange(), 0, func(e entry) error {
-		_, pins, _ := decodeRetired(e) // one that is unreadable has no pinned tasks
+		_, pins, _ := decodeRetired(e) // an unreadable key counts as having no pinned tasks
 		all = append(all, retiree{e.key, min(1, len(pins.GetComponents())), e.modified})
 		return nil
 	})
@@ -124,7 +124,7 @@ func (term *Term) TrimRetired(ctx context.Context, limit int) error {
 		return err
 	}
 	slices.SortFunc(all, func(a, b retiree) int { return cmp.Or(a.pinned-b.pinned, cmp.Compare(a.modified, b.modified)) })
-	for batch := range slices.Chunk(all[:max(0, len(all)-limit+limit/10)], maxPresumed) {
+	for batch := range slices.Chunk(all[:max(0, len(all)-limit+limit/10)], maxTxnKeys) {
 		t := term.begin()
 		for _, r := range batch {
 			t.delete(r.key)

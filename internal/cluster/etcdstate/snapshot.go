@@ -23,10 +23,10 @@ const (
 	noticesDir    = "workers/"     // + WorkerKey
 )
 
-// Snapshot is the whole cluster at one revision of etcd. It is shared, so nothing in it may be changed. The maps are
-// keyed by the topology's name unless they say otherwise.
+// Snapshot is the state of the whole cluster at one revision of etcd. It is shared between goroutines, so nothing in it
+// may be modified. The maps are keyed by topology name unless their comments say otherwise.
 //
-// A key that cannot be read never spoils the rest: see unreadable.go for what the maps hold in its place.
+// An unreadable key does not affect the other keys. unreadable.go describes what the maps hold in its place.
 type Snapshot struct {
 	Revision    int64
 	Cluster     *privatepb.Cluster        // nil until there has been a leader
@@ -35,45 +35,45 @@ type Snapshot struct {
 	Hosts       map[string]*topov1.Host   // the live ones, by id
 	Cordons     map[string]*topov1.Cordon // by host id
 	Topologies  map[string]*privatepb.Topology
-	Histories   map[string]*topov1.History // of those that have been upgraded
+	Histories   map[string]*topov1.History // only of topologies that have been upgraded
 	Assignments map[string]*topov1.Assignment
 	Pins        map[string]*privatepb.Pins
 	Kills       map[string]*topov1.KillOutcome
 	Notices     map[string]*privatepb.WorkerNotice // by WorkerKey
 
-	// Unreadable says, by key below the prefix, why each that cannot be read cannot.
+	// Unreadable maps each unreadable key, without the prefix, to its error.
 	Unreadable map[string]error
 
-	prefix   string           // the store's, for messages
-	brief    bool             // the histories have only what a supervisor needs
-	standIns map[string]bool  // the names whose Topology is made up
-	recalled map[string]bool  // the names whose Pins come from their retired keys
-	modified map[string]int64 // each key's revision, which guards a write that was planned from this snapshot
-	leases   map[string]Lease // of the keys that have one
-	retired  *retiredCache    // shared with the neighbouring snapshots that have the same retired keys
+	prefix       string           // the store's, for messages
+	brief        bool             // the histories have only what a supervisor needs
+	placeholders map[string]bool  // the names whose Topology is a placeholder
+	recalled     map[string]bool  // the names whose Pins come from their retired keys
+	modified     map[string]int64 // each key's revision, which guards a write that was planned from this snapshot
+	leases       map[string]Lease // of the keys that have one
+	retired      *retiredCache    // shared with the neighbouring snapshots that have the same retired keys
 }
 
 // NewSnapshot returns the snapshot of an empty cluster.
 func NewSnapshot() *Snapshot {
 	return &Snapshot{
-		Nimbuses:    map[string]*topov1.Leader{},
-		Hosts:       map[string]*topov1.Host{},
-		Cordons:     map[string]*topov1.Cordon{},
-		Topologies:  map[string]*privatepb.Topology{},
-		Histories:   map[string]*topov1.History{},
-		Assignments: map[string]*topov1.Assignment{},
-		Pins:        map[string]*privatepb.Pins{},
-		Kills:       map[string]*topov1.KillOutcome{},
-		Notices:     map[string]*privatepb.WorkerNotice{},
-		Unreadable:  map[string]error{},
-		standIns:    map[string]bool{},
-		modified:    map[string]int64{},
-		leases:      map[string]Lease{},
-		retired:     &retiredCache{},
+		Nimbuses:     map[string]*topov1.Leader{},
+		Hosts:        map[string]*topov1.Host{},
+		Cordons:      map[string]*topov1.Cordon{},
+		Topologies:   map[string]*privatepb.Topology{},
+		Histories:    map[string]*topov1.History{},
+		Assignments:  map[string]*topov1.Assignment{},
+		Pins:         map[string]*privatepb.Pins{},
+		Kills:        map[string]*topov1.KillOutcome{},
+		Notices:      map[string]*privatepb.WorkerNotice{},
+		Unreadable:   map[string]error{},
+		placeholders: map[string]bool{},
+		modified:     map[string]int64{},
+		leases:       map[string]Lease{},
+		retired:      &retiredCache{},
 	}
 }
 
-// Assignment returns where the present submission of a topology runs, or nil.
+// Assignment returns the assignment of the topology's present submission, or nil.
 func (s *Snapshot) Assignment(topology string) *topov1.Assignment {
 	if a := s.Assignments[topology]; a.GetDeployment() == s.Topologies[topology].GetDeployment() {
 		return a
@@ -87,6 +87,6 @@ func (s *Snapshot) clone() *Snapshot {
 	c.Pins, c.Kills, c.Notices = maps.Clone(s.Pins), maps.Clone(s.Kills), maps.Clone(s.Notices)
 	c.Cordons, c.modified = maps.Clone(s.Cordons), maps.Clone(s.modified)
 	c.Nimbuses, c.Histories = maps.Clone(s.Nimbuses), maps.Clone(s.Histories)
-	c.leases, c.Unreadable, c.standIns = maps.Clone(s.leases), maps.Clone(s.Unreadable), maps.Clone(s.standIns)
+	c.leases, c.Unreadable, c.placeholders = maps.Clone(s.leases), maps.Clone(s.Unreadable), maps.Clone(s.placeholders)
 	return &c
 }

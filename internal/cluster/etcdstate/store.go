@@ -1,8 +1,9 @@
 // Package etcdstate keeps the cluster's state in etcd: topologies, assignments, live hosts and the leader, as versioned
-// protobuf under one prefix.
+// protobuf values under one prefix.
 //
-// Readers never act on events. They take a whole Snapshot, from a Mirror, and make the world match it.
-// Every write is a transaction that fails with ErrStale unless what it was planned from still holds.
+// Readers never act on single events. They take a whole [Snapshot] from a [Mirror], which follows etcd with a watch,
+// and reconcile against it. Every write is a transaction that fails with [ErrStale] if the keys that it was planned
+// from have changed. Only the leader, through its [Term], changes topologies and assignments.
 package etcdstate
 
 import (
@@ -22,13 +23,14 @@ import (
 )
 
 const (
-	// DefaultPrefix is where a cluster's keys are unless it is told otherwise.
+	// DefaultPrefix is the prefix of a cluster's keys unless another is configured.
 	DefaultPrefix = "/topo"
 
-	// callTimeout bounds every call to etcd, whose client would wait for ever.
+	// callTimeout bounds every call to etcd, whose client would otherwise wait for ever.
 	callTimeout = 5 * time.Second
-	// memberSilence is how long a member of etcd may leave what was sent to it unacknowledged before calls go to the
-	// others. It is below the time in which a dead host is found, since the two may have shared a machine.
+	// memberSilence is how long a member of etcd may leave sent data unacknowledged before calls go to the other
+	// members. It is shorter than the time to detect a dead host, because the member and the host may have shared a
+	// machine.
 	memberSilence = 2 * time.Second
 	// retryDelay is the pause before a failed watch or lease is set up again.
 	retryDelay = 500 * time.Millisecond
@@ -71,7 +73,7 @@ func New(client *clientv3.Client, prefix string) *Store {
 }
 
 // Close ends the connection to etcd.
-func (s *Store) Close() { _ = s.client.Close() } // its only error is that of its own cancelled context
+func (s *Store) Close() { _ = s.client.Close() } // it only reports its own cancelled context
 
 // Ping returns nil if etcd has a quorum and lets this client read.
 func (s *Store) Ping(ctx context.Context) error {
@@ -88,7 +90,7 @@ func (s *Store) revision(ctx context.Context) (int64, error) {
 	return resp.Header.Revision, nil
 }
 
-// get is one linearizable read. Its key is below the prefix.
+// get makes one linearizable read. key is relative to the prefix.
 func (s *Store) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -114,7 +116,7 @@ func (s *Store) explain(err error) error {
 	return fmt.Errorf("etcd at %s: %w", where, err)
 }
 
-// txn gathers a transaction. Its keys are below the prefix.
+// txn builds a transaction. The keys that its methods take are relative to the prefix.
 type txn struct {
 	store  *Store
 	guards []clientv3.Cmp
@@ -122,7 +124,7 @@ type txn struct {
 	err    error
 }
 
-// unchanged requires that key be as it was in snap, present or absent.
+// unchanged makes the transaction fail if key has been written, created or deleted since snap.
 func (t *txn) unchanged(snap *Snapshot, key string) {
 	t.guards = append(t.guards, clientv3.Compare(clientv3.ModRevision(t.store.prefix+key), "=", snap.modified[key]))
 }

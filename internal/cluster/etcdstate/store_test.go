@@ -136,14 +136,14 @@ func testCordon(t *testing.T, f *fixture) {
 	f.commit(term, closed, submission("t"))
 }
 
-func TestOnlyALaterRegistrationIsATwin(t *testing.T) {
+func TestOnlyALaterRegistrationIsADuplicate(t *testing.T) {
 	type listing struct {
 		address  string
 		revision int64
 	}
 	for story, c := range map[string]struct {
-		listings []listing
-		twin     bool
+		listings  []listing
+		duplicate bool
 	}{
 		"a restart":        {[]listing{{"old", 1}, {"own", 2}}, false},
 		"a lapse":          {[]listing{{"own", 2}, {}, {"own", 4}}, false},
@@ -154,7 +154,7 @@ func TestOnlyALaterRegistrationIsATwin(t *testing.T) {
 			m := NewMirror(nil)
 			ctx, cancel := context.WithCancel(t.Context())
 			done := make(chan error, 1)
-			go func() { done <- m.WatchForTwin(ctx, "h", "own", func() {}) }()
+			go func() { done <- m.WatchForDuplicate(ctx, "h", "own", func() {}) }()
 			for _, l := range c.listings {
 				snap := NewSnapshot()
 				snap.Hosts["h"], snap.modified[hostsDir+"h"] = &topov1.Host{Address: l.address}, l.revision
@@ -162,7 +162,7 @@ func TestOnlyALaterRegistrationIsATwin(t *testing.T) {
 				synctest.Wait()
 			}
 			cancel()
-			if err := <-done; (err != nil) != c.twin {
+			if err := <-done; (err != nil) != c.duplicate {
 				t.Errorf("after %s: %v", story, err)
 			}
 		})

@@ -11,15 +11,16 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// maxPresumed keeps a transaction within etcd's 128 conditions.
-const maxPresumed = 100
+// maxTxnKeys keeps a transaction within etcd's limit of 128 conditions or operations.
+const maxTxnKeys = 100
 
-// Term is one spell of leadership, and the only way to change a topology or its assignment.
+// Term is one period of leadership. It is the only way to write a topology or its assignment.
 type Term struct {
 	store *Store
 	won   int64 // the revision at which the leader's key was written
-	// InTouch is the time since which this nimbus has reached etcd without a break, also before its term.
-	InTouch time.Time
+	// ConnectedSince is the time since which this nimbus has been connected to etcd without a break. It may precede the
+	// term.
+	ConnectedSince time.Time
 }
 
 // MayLead reports whether self should stand for election.
@@ -27,7 +28,8 @@ func (s *Snapshot) MayLead(self *topov1.Leader) bool {
 	return !s.hasNewerNimbus() && (s.Leader == nil || s.Leader.GetId() == self.GetId())
 }
 
-// Elect makes self the leader for as long as the lease lasts. It fails with ErrStale if the leader is no longer as in snap.
+// Elect makes self the leader for as long as the lease lasts. It fails with ErrStale if the leader's key has changed
+// since snap.
 func (s *Store) Elect(ctx context.Context, snap *Snapshot, self *topov1.Leader, lease Lease) (*Term, error) {
 	t := txn{store: s}
 	t.unchanged(snap, leaderKey)
@@ -57,8 +59,8 @@ func (term *Term) begin() *txn {
 	return &txn{store: term.store, guards: []clientv3.Cmp{leading}}
 }
 
-// Change is a write to the keys of one topology, or with only Host and Cordon to those of a host.
-// A field that is not set leaves its key alone.
+// Change is a write to the keys of one topology or, if Host is set, to the cordon of one host. A field that is not set
+// leaves its key unchanged.
 type Change struct {
 	Name string
 	// Reason says why, for the log.
@@ -68,23 +70,25 @@ type Change struct {
 	History    *topov1.History
 	Assignment *topov1.Assignment
 	Pins       *privatepb.Pins
-	// Killed removes the topology with its history, assignment and notices, and stores how it went. The pins stay.
+	// Killed removes the topology with its history, assignment and notices, and stores the kill's outcome. The pins
+	// stay.
 	Killed *topov1.KillOutcome
 	// ForgetKill removes the outcome of an earlier kill.
 	ForgetKill bool
-	// Retire takes the pins of a name that has no topology out of the snapshots. Store.Recall still finds them.
+	// Retire moves the pins of a name that has no topology out of the snapshots. Store.Recall still finds them.
 	Retire bool
-	// Host, if set, is closed with Cordon, or opened if that is nil.
+	// Host, if set, is given Cordon. If Cordon is nil, the host's cordon is removed.
 	Host   string
 	Cordon *topov1.Cordon
-	// Presumes names hosts whose absence the change rests on. It is stale if one of them is back.
-	Presumes []string
+	// AbsentHosts lists hosts that the change assumes to be absent. The change is stale if one of them has returned.
+	AbsentHosts []string
 }
 
-// Commit makes the change and returns its revision. It fails with ErrStale if the term is over, or if the topology,
-// its assignment or its pins are no longer as in snap. An assignment is also stale if a host has been closed since.
+// Commit writes the change and returns its revision. It fails with ErrStale if the term is over, or if the topology,
+// its assignment or its pins have changed since snap. A new assignment is also stale if any host has been cordoned
+// since snap.
 //
-// While one of a topology's keys is unreadable, the only change that it takes is its kill.
+// While one of a topology's keys is unreadable, Commit refuses every change to it except a kill.
 func (term *Term) Commit(ctx context.Context, snap *Snapshot, c Change) (int64, error) {
 	if err := snap.CheckReadable(c.Name); err != nil && c.Killed == nil && c.Topology.GetKill() == nil {
 		return 0, err
@@ -93,7 +97,7 @@ func (term *Term) Commit(ctx context.Context, snap *Snapshot, c Change) (int64, 
 	t.unchanged(snap, topologiesDir+c.Name)
 	t.unchanged(snap, assignmentDir+c.Name)
 	t.unchanged(snap, pinsDir+c.Name)
-	for _, host := range c.Presumes[:min(len(c.Presumes), maxPresumed)] {
+	for _, host := range c.AbsentHosts[:min(len(c.AbsentHosts), maxTxnKeys)] {
 		t.unchanged(snap, hostsDir+host)
 	}
 

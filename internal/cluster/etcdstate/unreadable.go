@@ -1,10 +1,10 @@
 package etcdstate
 
-// What a key that cannot be read means. It is listed in Snapshot.Unreadable, and its place in the snapshot keeps its last
-// readable value, if the mirror has seen that or etcd still has it. So the room of its workers stays booked.
+// A key that cannot be read is listed in Snapshot.Unreadable. The snapshot keeps the key's last readable value, if the
+// mirror has seen it or etcd still has it, so the resources of the topology's workers stay booked.
 //
-//   - A topology with such a key is frozen until the key is put right or the topology is killed: nothing is changed on the
-//     strength of a value that may be out of date. It is always in Snapshot.Topologies, if need be as a stand-in.
+//   - A topology with such a key is frozen until the key is fixed or the topology is killed, because its last
+//     readable value may be out of date. It is always in Snapshot.Topologies, as a placeholder if necessary.
 //   - A host, a nimbus, the leader and a worker's notice are written again by their owners, and the cluster's id by the
 //     leader.
 
@@ -22,7 +22,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// topologyDirs holds the folders of the keys that cannot be rebuilt, each with what deleting such a key does.
+// topologyDirs lists the folders of the keys that no daemon can write again, each with the effect of deleting such a
+// key.
 var topologyDirs = []struct{ dir, deletion string }{
 	{topologiesDir, "stops the workers without a drain"},
 	{assignmentDir, "has the topology placed anew"},
@@ -34,7 +35,7 @@ func isTopologyDir(dir string) bool {
 	return dir == topologiesDir || dir == assignmentDir || dir == historiesDir || dir == pinsDir
 }
 
-// AssignmentIsLost reports whether a topology has an assignment of which nothing is known.
+// AssignmentIsLost reports whether a topology has an assignment key but no usable value for it.
 func (s *Snapshot) AssignmentIsLost(topology string) bool {
 	return s.modified[assignmentDir+topology] != 0 && s.Assignment(topology) == nil
 }
@@ -76,13 +77,14 @@ func (s *Snapshot) Frozen(topology string) bool {
 	return s.CheckReadable(topology) != nil && s.Topologies[topology].GetKill() == nil
 }
 
-// setAside notes that e cannot be read, and decides what stands for it, unless it is a topology's.
-func (s *Snapshot) setAside(e entry, err error) {
+// markUnreadable records that e cannot be read, and chooses the value that the snapshot uses instead. addPlaceholder
+// does that for a topology's keys.
+func (s *Snapshot) markUnreadable(e entry, err error) {
 	s.Unreadable[e.key] = err
 	if errors.Is(err, errStray) {
 		return
 	}
-	// Only a lease shows that a daemon lives. Whatever overwrites a key from outside also takes its lease away.
+	// Only a lease shows that a daemon is alive. A write to the key from outside the cluster also removes its lease.
 	switch dir, id := splitKey(e.key); {
 	case dir == leaderKey && e.lease != 0 && errors.Is(err, stored.ErrNewerVersion):
 		s.Leader = cmp.Or(s.Leader, &topov1.Leader{})
@@ -94,16 +96,16 @@ func (s *Snapshot) setAside(e entry, err error) {
 		delete(s.Hosts, id)
 	case dir == nimbusesDir && e.lease == 0:
 		delete(s.Nimbuses, id)
-	case dir == cordonsDir: // that it exists is all that it says
+	case dir == cordonsDir: // only the existence of a cordon matters
 		s.Cordons[id] = cmp.Or(s.Cordons[id], &topov1.Cordon{})
 	case dir == killsDir: // the scheduler deletes it as old
 		s.Kills[id] = &topov1.KillOutcome{}
 	}
 }
 
-// addStandIn makes up a Topology for a name that has an unreadable key and no readable Topology, so that it can be listed
-// and killed.
-func (s *Snapshot) addStandIn(name string) {
+// addPlaceholder invents a Topology for a name that has an unreadable key and no readable Topology, so that the name
+// can be listed and killed.
+func (s *Snapshot) addPlaceholder(name string) {
 	if s.Topologies[name] != nil || s.CheckReadable(name) == nil {
 		return
 	}
@@ -113,17 +115,18 @@ func (s *Snapshot) addStandIn(name string) {
 	}
 	a := s.Assignments[name]
 	t := &privatepb.Topology{Name: name, Deployment: cmp.Or(a.GetDeployment(), fmt.Sprint("unreadable-", written)), Submitted: a.GetSince()}
-	s.Topologies[name], s.standIns[name] = WithBlueprint(t, a.GetBlueprint()), true
+	s.Topologies[name], s.placeholders[name] = WithBlueprint(t, a.GetBlueprint()), true
 }
 
-func (s *Snapshot) dropStandIn(name string) {
-	if s.standIns[name] {
-		delete(s.standIns, name)
+func (s *Snapshot) dropPlaceholder(name string) {
+	if s.placeholders[name] {
+		delete(s.placeholders, name)
 		delete(s.Topologies, name)
 	}
 }
 
-// hasNewerNimbus reports whether a live nimbus writes a format that this one cannot read. That one should lead.
+// hasNewerNimbus reports whether a live nimbus writes a format that this build cannot read. The newer nimbus should
+// lead.
 func (s *Snapshot) hasNewerNimbus() bool {
 	for key, err := range s.Unreadable {
 		if strings.HasPrefix(key, nimbusesDir) && s.leases[key] != 0 && errors.Is(err, stored.ErrNewerVersion) {
@@ -133,8 +136,9 @@ func (s *Snapshot) hasNewerNimbus() bool {
 	return false
 }
 
-// nextValue waits until a daemon must write its own key again, and returns what to write. That is an update, or else
-// the present value once the key that was written at the given revision is gone, is unreadable or has lost its lease.
+// nextValue waits until a daemon must write its own key again, and returns the value to write. It returns an update as
+// soon as one arrives. It returns the present value if, at or after the revision written, the key is missing, is
+// unreadable or has lost its lease.
 func nextValue[M any](ctx context.Context, m *Mirror, key string, written int64, present M, updates <-chan M) M {
 	notBefore := time.Now().Add(retryDelay) // whatever damages the key may do so again at once
 	for {
@@ -153,7 +157,8 @@ func nextValue[M any](ctx context.Context, m *Mirror, key string, written int64,
 	}
 }
 
-// RepairCluster writes the cluster's id again if its key is unreadable or gone: the old id if that is known.
+// RepairCluster writes the cluster's id again if its key is unreadable or missing. It keeps the old id if that is
+// known.
 func (term *Term) RepairCluster(ctx context.Context, snap *Snapshot) error {
 	if snap.Cluster != nil && snap.Unreadable[clusterKey] == nil {
 		return nil

@@ -14,22 +14,24 @@ import (
 )
 
 const (
-	// probeEvery is how often a watch is asked for a sign of life.
+	// probeEvery is how often a watch requests a progress report, as a sign of life.
 	probeEvery = 1500 * time.Millisecond
-	// silenceLimit is how long a watch lasts without one. The next is most likely on another member: one that is frozen or
-	// cut off would otherwise hide a failover.
+	// silenceLimit is how long a watch may go without any message before it is replaced. The new watch most likely uses
+	// another member of etcd. A member that is frozen or cut off would otherwise hide a failover.
 	silenceLimit = 2 * probeEvery
-	// watchBacklog is how many of etcd's messages can wait, and so be delivered as one.
+	// watchBacklog is how many of etcd's messages can be queued, and so merged into one delivery.
 	watchBacklog = 256
-	// maxWatchMessage is well above the size at which etcd splits a message, which is that of its largest request.
+	// maxWatchMessage is well above the size at which etcd fragments a message, which is etcd's limit on a request.
 	maxWatchMessage = 64 << 20
 )
 
-// watch delivers the changes below the prefix from a revision on, each time with the revision up to which it has delivered
-// all. What arrives while deliver runs comes in one call. A value in probe has it ask etcd for that revision at once.
+// watch calls deliver with the changes below the prefix, starting at revision from. Each call also gets the revision up
+// to which all changes have been delivered. Changes that arrive while deliver runs are merged into the next call. A
+// value on probe requests a progress report from etcd at once.
 //
-// It returns nil when ctx ends or the watch falls silent, and an error when that breaks. The client's own Watch would
-// reconnect in silence, and so go on from an etcd that has been restored as if nothing had been undone.
+// watch returns nil when ctx ends or the watch falls silent, and an error when the stream breaks. The etcd client's own
+// Watch is unsuitable because it reconnects silently, and would continue on a restored etcd as if no write had been
+// undone.
 func (s *Store) watch(ctx context.Context, from int64, probe <-chan struct{}, deliver func([]entry, int64)) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -77,7 +79,7 @@ func (s *Store) watch(ctx context.Context, from int64, probe <-chan struct{}, de
 			return explain(rpctypes.ErrCompacted)
 		case resp.Canceled:
 			return explain(errors.New("it ended the watch: " + resp.CancelReason))
-		case resp.Created: // its revision is etcd's, and the watch may not have come that far
+		case resp.Created: // its header has etcd's revision, which the watch may not have reached
 		case len(resp.Events) == 0:
 			revision = resp.Header.Revision
 		}
@@ -97,7 +99,8 @@ func (s *Store) watch(ctx context.Context, from int64, probe <-chan struct{}, de
 
 // askForChanges starts a watch on the stream and then probes it, until ctx ends or the stream breaks.
 func (s *Store) askForChanges(ctx context.Context, stream etcdserverpb.Watch_WatchClient, from int64, probe <-chan struct{}) {
-	// It starts at a revision that the caller has, because etcd answers no probe for a watch that starts in the future.
+	// The watch starts at a revision that the caller already has, because etcd sends no progress reports for a watch
+	// that starts in the future.
 	request := &etcdserverpb.WatchRequest{RequestUnion: &etcdserverpb.WatchRequest_CreateRequest{
 		CreateRequest: &etcdserverpb.WatchCreateRequest{
 			Key: []byte(s.prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(s.prefix)), StartRevision: from, Fragment: true,

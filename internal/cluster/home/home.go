@@ -24,7 +24,8 @@ type Home struct {
 	lock *flock.Flock
 }
 
-// Claim makes the folder if need be, keeps other users out of it, and locks it. The role, such as "nimbus", is for errors.
+// Claim creates the folder if necessary, keeps other users out of it, and locks it. role, such as "nimbus", names the
+// caller in errors.
 func Claim(role, dir string) (*Home, error) {
 	if dir == "" {
 		return nil, fmt.Errorf("%s needs a folder of its own: name one with Config.Dir", role)
@@ -50,13 +51,13 @@ func Claim(role, dir string) (*Home, error) {
 	return &Home{Dir: dir, lock: lock}, nil
 }
 
-// Close gives the folder up.
-func (h *Home) Close() { _ = h.lock.Unlock() } // the lock goes with the process at the latest
+// Close unlocks the folder.
+func (h *Home) Close() { _ = h.lock.Unlock() } // if this fails, the lock ends with the process
 
 var hostWord = regexp.MustCompile(`[A-Za-z0-9][A-Za-z0-9-]{0,23}`)
 
-// ID returns the folder's identity, which is made on first use from the host's name, for people, and a random
-// part. It passes name.Check.
+// ID returns the folder's identity, which passes name.Check. The first call creates it from the host's name, which
+// helps people recognize it, and a random suffix.
 func (h *Home) ID() (string, error) {
 	path := filepath.Join(h.Dir, "id")
 	data, err := os.ReadFile(path)

@@ -18,7 +18,7 @@ const (
 	groupOnly = 0o750
 )
 
-// MakePrivate makes each of the folders in h if need be, and closes it to other users.
+// MakePrivate creates each of the folders inside h if necessary, and closes it to other users.
 func (h *Home) MakePrivate(folders ...string) error {
 	for _, folder := range folders {
 		path := filepath.Join(h.Dir, folder)
@@ -30,8 +30,9 @@ func (h *Home) MakePrivate(folders ...string) error {
 	return nil
 }
 
-// restrict closes dir to other users if it is empty or a daemon has made it. Any other folder may hold things that they
-// are meant to read, so they lose only the right to replace what is in it, and MakePrivate does the rest.
+// restrict closes dir to other users if it is empty or was created by a daemon. Any other folder may hold files that
+// those users are meant to read. They then lose only write access, and MakePrivate protects the daemon's own
+// subfolders.
 func restrict(dir string) error {
 	f, err := os.Open(dir)
 	if err != nil {

@@ -1,7 +1,8 @@
-// Package leader holds what nimbus makes of a snapshot: the change that a command or a verdict comes to, and a topology's
-// status. It does no I/O, and reads the clock only for the time of an order or a look. Its errors are gRPC statuses.
+// Package leader holds nimbus's decisions. Given a snapshot of the cluster, it turns a command or a trial's verdict
+// into a change, and builds a topology's status. It does no I/O, and reads the clock only for timestamps. Its errors
+// are gRPC statuses unless a function says otherwise.
 //
-// Nimbus takes the snapshots, asks the supervisors and commits the changes.
+// Package nimbus does the rest: it takes the snapshots, queries the supervisors and commits the changes.
 package leader
 
 import (
@@ -20,7 +21,8 @@ func Find(snap *etcdstate.Snapshot, name string) (*privatepb.Topology, error) {
 	return nil, status.Errorf(codes.NotFound, "there is no topology %.80q: `topo list` shows those that there are", name)
 }
 
-// FindToChange is Find for a command that changes a running topology. If a deployment is given, it must be that one.
+// FindToChange is like Find, for a command that changes a running topology. It refuses a topology that is being killed
+// or is frozen. If deployment is not empty, the topology must still be that deployment.
 func FindToChange(snap *etcdstate.Snapshot, name, deployment string) (*privatepb.Topology, error) {
 	t, err := Find(snap, name)
 	switch {

@@ -12,7 +12,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Kill returns the change that has a topology drain, to be removed. It is nil if an earlier kill ends no later.
+// Kill returns the change that tells a topology to drain, after which the scheduler removes it. The change is nil if an
+// earlier kill already has the same or an earlier deadline.
 func Kill(snap *etcdstate.Snapshot, req *topov1.KillRequest) (*etcdstate.Change, error) {
 	t, err := Find(snap, req.GetName())
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// DrainNode returns the change that closes a host, or nil if it is closed.
+// DrainNode returns the change that cordons a host, or nil if it is cordoned already.
 func DrainNode(snap *etcdstate.Snapshot, req *topov1.DrainNodeRequest) (*etcdstate.Change, error) {
 	if err := checkDrain(snap, req); err != nil || snap.Cordons[req.GetHost()] != nil {
 		return nil, err
@@ -20,7 +20,7 @@ func DrainNode(snap *etcdstate.Snapshot, req *topov1.DrainNodeRequest) (*etcdsta
 	return &etcdstate.Change{Host: req.GetHost(), Reason: "closed the host", Cordon: &topov1.Cordon{Since: timestamppb.Now()}}, nil
 }
 
-// ResumeNode returns the change that opens a host, or nil if it is open.
+// ResumeNode returns the change that removes a host's cordon, or nil if it has none.
 func ResumeNode(snap *etcdstate.Snapshot, host string) (*etcdstate.Change, error) {
 	if err := checkKnown(snap, host); err != nil || snap.Cordons[host] == nil {
 		return nil, err
@@ -28,9 +28,9 @@ func ResumeNode(snap *etcdstate.Snapshot, host string) (*etcdstate.Change, error
 	return &etcdstate.Change{Host: host, Reason: "opened the host to workers"}, nil
 }
 
-// checkKnown accepts a host that is live or closed, or that has had a worker and so may have dead letters.
+// checkKnown accepts a host that is live or cordoned, or that has had a worker and so may hold dead letters.
 func checkKnown(snap *etcdstate.Snapshot, host string) error {
-	known := snap.Hosts[host] != nil || snap.Cordons[host] != nil || len(scheduler.Tenants(snap, host)) > 0
+	known := snap.Hosts[host] != nil || snap.Cordons[host] != nil || len(scheduler.TopologiesOn(snap, host)) > 0
 	for _, pins := range snap.Pins {
 		known = known || slices.Contains(pins.GetHosts(), host)
 	}

@@ -15,18 +15,18 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// maxRequestID bounds the id that a client gives its request, which is stored.
+// maxRequestID bounds the length of a client's request id, which is stored in etcd.
 const maxRequestID = 64
 
-// Proposal is what an upgrade and a rollback have in common.
+// Proposal is a request to run another revision: an upgrade or a rollback.
 type Proposal struct {
 	Name                             string
 	Terms                            *topov1.TrialTerms
 	DryRun, SkipStateCheck, Rollback bool
 
 	deployment, requestID, author string
-	forget                        []string // for a rollback, beside those in its graph
-	// choose returns what to run: a revision from the history, or a new one without a number.
+	forget                        []string // the states that a rollback drops, besides those in its graph
+	// choose returns the revision to run, which is either from the history or new and without a number.
 	choose func(release.History) (*topov1.Revision, error)
 }
 
@@ -63,7 +63,7 @@ func Rollback(req *topov1.RollbackRequest) Proposal {
 	}
 }
 
-// checkUnchanged refuses a rollback whose caller has decided on a history that no longer holds.
+// checkUnchanged refuses a rollback if the history has changed since the caller saw it.
 func checkUnchanged(h release.History, req *topov1.RollbackRequest) error {
 	const again = "see `topo history`, and roll back again if you still mean to"
 	switch newest, current := h.Newest().GetNumber(), h.Current().GetNumber(); {
@@ -77,7 +77,7 @@ func checkUnchanged(h release.History, req *topov1.RollbackRequest) error {
 	return nil
 }
 
-// Complete checks p, and returns it with its author and the defaults of its terms.
+// Complete validates p, and returns it with its author and with defaults for its terms.
 func (p Proposal) Complete(author string) (Proposal, error) {
 	terms, err := release.CompleteTerms(p.Terms)
 	if err != nil {
@@ -90,17 +90,18 @@ func (p Proposal) Complete(author string) (Proposal, error) {
 	return p, nil
 }
 
-// Decision is what a proposal comes to.
+// Decision is the result of a proposal.
 type Decision struct {
 	Response *topov1.UpgradeResponse
 	Change   *etcdstate.Change // nil if there is nothing to do
-	Program  *topov1.Program   // whose blobs the nimbuses must have first
+	Program  *topov1.Program   // its blobs must be replicated before the change is stored
 }
 
 // BeginsTrial reports whether the change puts a revision on trial.
 func (d Decision) BeginsTrial() bool { return d.Change != nil && d.Change.History.GetTrial() != nil }
 
-// Decide decides on a complete proposal. What came before is for the trial's baseline, and is empty in a rehearsal.
+// Decide evaluates a proposal that Complete has returned. before supplies the trial's baseline, and is empty in a dry
+// run.
 func (p Proposal) Decide(snap *etcdstate.Snapshot, before release.Before) (Decision, error) {
 	refuse := func(code codes.Code, why any) (Decision, error) {
 		return Decision{}, status.Errorf(code, "%s: %v", p.Name, why)
@@ -119,7 +120,8 @@ func (p Proposal) Decide(snap *etcdstate.Snapshot, before release.Before) (Decis
 	}
 
 	d := Decision{Response: &topov1.UpgradeResponse{Revision: h.Current().GetNumber()}}
-	if chosen == h.Current() && h.GetTrial() != nil { // the way out of a bad trial waits for no other nimbus
+	// Cancelling a trial leaves d.Program nil, so that it does not wait for other nimbuses to copy blobs.
+	if chosen == h.Current() && h.GetTrial() != nil {
 		d.Change = endTrial(t, h, release.Verdict{State: release.Cancelled, Detail: "called off by `topo rollback`"})
 		return d, nil
 	}

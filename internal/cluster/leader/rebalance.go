@@ -16,10 +16,10 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// maxComponentTasks is the most that the library lets a component declare.
+// maxComponentTasks is the most tasks that package topology lets a component declare.
 const maxComponentTasks = 4000
 
-// Rebalancing is what a rebalance comes to.
+// Rebalancing is the result of a request to rebalance.
 type Rebalancing struct {
 	Change *etcdstate.Change
 	// Plan is the epoch that the topology would get now.
@@ -28,7 +28,7 @@ type Rebalancing struct {
 	Asked uint32
 }
 
-// Rebalance decides on a request for other numbers of workers or tasks.
+// Rebalance evaluates a request for new numbers of workers or tasks.
 func Rebalance(snap *etcdstate.Snapshot, req *topov1.RebalanceRequest) (Rebalancing, error) {
 	t, err := FindToChange(snap, req.GetName(), req.GetDeployment())
 	if err != nil {
@@ -66,7 +66,8 @@ func rebalanced(t *privatepb.Topology, present *topov1.Assignment, req *topov1.R
 		}
 	}
 	workers := t.GetWorkers()
-	if present != nil && present.GetBlueprint().GetRebalances() == t.GetRebalances() { // an upgrade may have capped them
+	// An upgrade may have capped the number of workers.
+	if present != nil && present.GetBlueprint().GetRebalances() == t.GetRebalances() {
 		workers = min(workers, uint32(len(present.GetHosts())))
 	}
 	t = proto.CloneOf(t)

@@ -17,11 +17,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// maxTopologyBytes keeps within etcd's limit a request that holds a topology, two epochs of it and its history.
+// maxTopologyBytes is small enough that a topology, two of its epochs and its history fit in one request to etcd.
 const maxTopologyBytes = 256 << 10
 
-// Submit returns the change that stores t, and the epoch that it would get now. With forgetHosts, its pinned tasks need
-// not go where those of an earlier submission were.
+// Submit returns the change that stores t, and the epoch that t would get now. With forgetHosts, pinned tasks need not
+// return to the hosts of an earlier submission.
 func Submit(snap *etcdstate.Snapshot, t *privatepb.Topology, forgetHosts bool) (*etcdstate.Change, *topov1.Assignment, error) {
 	if err := checkFree(snap, t.GetName()); err != nil {
 		return nil, nil, err
@@ -40,8 +40,8 @@ func Submit(snap *etcdstate.Snapshot, t *privatepb.Topology, forgetHosts bool) (
 	return change, plan, nil
 }
 
-// placeCapped returns the epoch that t would get now. If t asks for more workers than it has tasks for, it lowers t's
-// number to what it gets, so that no later change of its tasks brings back workers that nobody expects.
+// placeCapped returns the epoch that t would get now. If t asks for more workers than its tasks can fill, placeCapped
+// lowers t.Workers to the number placed. Otherwise a later increase in tasks would add workers that nobody expects.
 func placeCapped(snap *etcdstate.Snapshot, t *privatepb.Topology, pins *privatepb.Pins) (*topov1.Assignment, error) {
 	plan, err := scheduler.Preview(snap, t, pins)
 	if got := uint32(len(plan.GetHosts())); err == nil && got < t.GetWorkers() {
@@ -64,7 +64,7 @@ func checkFree(snap *etcdstate.Snapshot, name string) error {
 	}
 }
 
-// CheckTopology returns why t cannot be stored, as a plain error.
+// CheckTopology returns why t cannot be stored, or nil. The error is not a gRPC status.
 func CheckTopology(t *privatepb.Topology) error {
 	if len(t.GetGraph().GetComponents()) == 0 {
 		return errors.New("the graph has no components")

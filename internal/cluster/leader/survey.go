@@ -14,9 +14,9 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Survey joins a snapshot with what the supervisors have said of their workers.
+// Survey combines a snapshot with the supervisors' reports on their workers.
 type Survey struct {
-	// Silent says, by host, why it did not answer.
+	// Silent maps each host that did not answer to the error.
 	Silent map[string]error
 
 	snap    *etcdstate.Snapshot
@@ -31,12 +31,12 @@ type workerKey struct {
 	index      uint32
 }
 
-// NewSurvey returns one without answers. blocked is that of the scheduler's plan for snap.
+// NewSurvey returns a survey that has no answers yet. blocked is the Blocked field of the scheduler's plan for snap.
 func NewSurvey(snap *etcdstate.Snapshot, blocked map[string]string) *Survey {
 	return &Survey{snap: snap, blocked: blocked, workers: map[workerKey]*topov1.WorkerStatus{}}
 }
 
-// Add takes a supervisor's answer.
+// Add records one supervisor's answer.
 func (s *Survey) Add(workers []*topov1.WorkerStatus) {
 	for _, w := range workers {
 		s.workers[workerKey{w.GetTopology(), w.GetDeployment(), w.GetEpoch(), w.GetIndex()}] = w
@@ -71,7 +71,7 @@ func (s *Survey) Status(t *privatepb.Topology) *topov1.TopologyStatus {
 	return st
 }
 
-// workersOf returns the workers of one epoch of a topology, which may be nil.
+// workersOf returns the statuses of the workers of epoch a, which may be nil.
 func (s *Survey) workersOf(topology string, a *topov1.Assignment) (workers []*topov1.WorkerStatus) {
 	for i, host := range a.GetHosts() {
 		w := s.workers[workerKey{topology, a.GetDeployment(), a.GetEpoch(), uint32(i)}]
@@ -91,13 +91,13 @@ func (s *Survey) workersOf(topology string, a *topov1.Assignment) (workers []*to
 	return workers
 }
 
-// HostsOf returns where a topology runs, or is about to.
+// HostsOf returns the sorted hosts of a topology's running and staged workers.
 func HostsOf(snap *etcdstate.Snapshot, topology string) []string {
 	a := snap.Assignment(topology)
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.GetHosts(), a.GetNext().GetHosts()))))
 }
 
-// troubledHosts returns those of an assignment's hosts that have a problem.
+// troubledHosts returns the assignment's hosts that have a problem.
 func troubledHosts(snap *etcdstate.Snapshot, a *topov1.Assignment) map[string]*topov1.Host {
 	hosts := map[string]*topov1.Host{}
 	for _, id := range a.GetHosts() {
@@ -108,8 +108,8 @@ func troubledHosts(snap *etcdstate.Snapshot, a *topov1.Assignment) map[string]*t
 	return hosts
 }
 
-// WithoutPrograms returns a, which may be nil, for a reply. Arguments and variables are the submitter's own business.
-// Only the epochs and their blueprints are copies.
+// WithoutPrograms returns a copy of a, which may be nil, that is safe to put in a reply: it has none of the submitter's
+// arguments and variables. Only the epochs and their blueprints are copied, and the other fields are shared with a.
 func WithoutPrograms(a *topov1.Assignment) *topov1.Assignment {
 	if a == nil {
 		return nil
@@ -123,8 +123,8 @@ func WithoutPrograms(a *topov1.Assignment) *topov1.Assignment {
 	return a
 }
 
-// ShallowCopy returns a message whose fields can be set without changing m, which may be a snapshot's. It shares their
-// values with m.
+// ShallowCopy returns a copy of m whose fields can be set without changing m, which may belong to a snapshot. The
+// fields' values are shared.
 func ShallowCopy[M proto.Message](m M) M {
 	c := m.ProtoReflect().New()
 	for field, value := range m.ProtoReflect().Range {

@@ -1,8 +1,9 @@
-// Package liveness finds out that a host or the leading nimbus is dead, seconds before its lease in etcd ends.
+// Package liveness detects that a host or the leading nimbus is dead, seconds before its lease in etcd ends.
 //
-// A late lease alone proves little: the holder may be starved of CPU, frozen or restarting, or etcd may be slow. In all
-// of those cases the holder's kernel still accepts TCP connections, for the daemon or for its workers. So a late lease
-// only starts a probe, and the holder is dead if nothing on it can be reached and the lease is still not renewed.
+// A late renewal alone proves little: the lease's holder may be starved of CPU, frozen or restarting, or etcd may be
+// slow. In all of these cases the holder's kernel still accepts TCP connections, for the daemon or for its workers. So
+// a late renewal only starts a probe. The holder is dead if none of its ports can be reached and the lease is still not
+// renewed afterwards.
 package liveness
 
 import (
@@ -15,16 +16,18 @@ import (
 const (
 	// HostSuspectAfter is how long a host's lease may go without renewal before the host is probed.
 	HostSuspectAfter = 2 * time.Second
-	// LeaderSuspectAfter is the same for the leader. It is shorter, since a failover repeats tuples and an election does not.
+	// LeaderSuspectAfter is the same limit for the leader. It is shorter because a needless election is harmless, while
+	// a needless failover repeats tuples.
 	LeaderSuspectAfter = time.Second
 
-	// resolution is that of a lease's remaining time, as etcd reports it.
+	// resolution is the precision with which etcd reports a lease's remaining time.
 	resolution = time.Second
 	// pollEvery is the time between two reads of a lease that could become suspect at any moment.
 	pollEvery = 150 * time.Millisecond
 	// probeAgainAfter is the pause after a probe that has not shown the holder to be dead.
 	probeAgainAfter = 500 * time.Millisecond
-	// restartBonus is how long a lease looks renewed after a start of etcd, which extends every lease.
+	// restartBonus is how long every lease appears to have been renewed after etcd starts, because etcd extends all
+	// leases then.
 	restartBonus = 2 * time.Second
 )
 
@@ -35,7 +38,7 @@ type Detector struct {
 	// Unreachable probes the lease's holder for up to [ProbeTime].
 	Unreachable  func(context.Context) bool
 	SuspectAfter time.Duration
-	// Until CautiousUntil, only a holder that has been seen to renew its lease can be found dead. After a power cut,
+	// Before CautiousUntil, a holder can be found dead only if it has been seen to renew its lease. After a power cut,
 	// etcd lists hosts that are still booting.
 	CautiousUntil time.Time
 }
@@ -62,8 +65,8 @@ func (d Detector) Wait(ctx context.Context) bool {
 	}
 }
 
-// stillUnrenewed reports whether no renewal has arrived during a probe. It asks again if etcd does not answer, since one
-// of etcd's members may have been on the lost machine.
+// stillUnrenewed reports whether the lease was not renewed during a probe. It retries if etcd does not answer, because
+// one of etcd's members may have been on the lost machine.
 func (d Detector) stillUnrenewed(ctx context.Context) bool {
 	for range 3 {
 		if late, err := d.Unrenewed(ctx); err == nil {

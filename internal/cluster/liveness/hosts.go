@@ -8,13 +8,14 @@ import (
 )
 
 const (
-	// maxWorkersProbed bounds the connections of one probe. Any one worker that answers is enough.
+	// maxWorkersProbed bounds the connections of one probe. A single worker that answers proves the host alive.
 	maxWorkersProbed = 8
-	// maxWitnesses is how many other hosts probe a suspect.
-	maxWitnesses = 4
+	// maxProbers is how many other hosts probe a suspect.
+	maxProbers = 4
 )
 
-// Addresses returns what to probe on a live host: its supervisor, and workers, which outlast a supervisor's restart.
+// Addresses returns the addresses to probe on a live host: its supervisor's, and some of its workers', because workers
+// keep running while a supervisor restarts.
 func Addresses(snap *etcdstate.Snapshot, host string) []string {
 	addresses := []string{snap.Hosts[host].GetAddress()}
 	for name, a := range snap.Assignments {
@@ -34,9 +35,9 @@ func Addresses(snap *etcdstate.Snapshot, host string) []string {
 	return addresses
 }
 
-// Witnesses returns the live hosts that are to probe a suspect. Those whose workers exchange tuples with it come first:
-// if they reach it, its topologies flow, whatever nimbus can see.
-func Witnesses(snap *etcdstate.Snapshot, suspect string) (witnesses []string) {
+// Probers returns the live hosts that should probe a suspect. Hosts whose workers exchange tuples with the suspect come
+// first: if they reach it, its topologies still work, even if nimbus cannot reach it.
+func Probers(snap *etcdstate.Snapshot, suspect string) (probers []string) {
 	var peers []string
 	for _, a := range snap.Assignments {
 		if slices.Contains(a.GetHosts(), suspect) {
@@ -44,15 +45,15 @@ func Witnesses(snap *etcdstate.Snapshot, suspect string) (witnesses []string) {
 		}
 	}
 	for _, id := range slices.AppendSeq(peers, maps.Keys(snap.Hosts)) {
-		if id != suspect && snap.Hosts[id] != nil && len(witnesses) < maxWitnesses && !slices.Contains(witnesses, id) {
-			witnesses = append(witnesses, id)
+		if id != suspect && snap.Hosts[id] != nil && len(probers) < maxProbers && !slices.Contains(probers, id) {
+			probers = append(probers, id)
 		}
 	}
-	return witnesses
+	return probers
 }
 
-// Agreed reports whether the witnesses confirm a death. None may have reached the suspect, and at least half must have
-// answered: otherwise it is more likely nimbus and etcd that are cut off.
-func Agreed(asked, unreachable, reachable int) bool {
+// Confirmed reports whether the probers confirm that a host is dead. No prober may have reached it, and at least half
+// must have answered. With fewer answers, it is more likely that nimbus and etcd are the ones cut off.
+func Confirmed(asked, unreachable, reachable int) bool {
 	return asked > 0 && reachable == 0 && 2*unreachable >= asked
 }

@@ -156,25 +156,25 @@ func TestOnlyRefusalOrSilenceEverywhereIsUnreachable(t *testing.T) {
 	}
 }
 
-func TestPeersAreTheFirstWitnesses(t *testing.T) {
+func TestPeersAreTheFirstProbers(t *testing.T) {
 	snap := etcdstate.NewSnapshot()
 	for _, id := range []string{"a", "b", "c", "d", "e", "f", "g", "h"} {
 		snap.Hosts[id] = &topov1.Host{Id: id}
 	}
 	snap.Assignments["shop"] = &topov1.Assignment{Hosts: []string{"g", "a", "lost", "g", "c"}}
 	snap.Assignments["other"] = &topov1.Assignment{Hosts: []string{"b", "d"}}
-	got := Witnesses(snap, "a")
-	if len(got) != maxWitnesses || !slices.Equal(got[:2], []string{"g", "c"}) || slices.Contains(got, "a") {
+	got := Probers(snap, "a")
+	if len(got) != maxProbers || !slices.Equal(got[:2], []string{"g", "c"}) || slices.Contains(got, "a") {
 		t.Errorf("the witnesses are %v, want g, c and two more", got)
 	}
 }
 
-func TestADeathNeedsHalfOfTheWitnessesAndNoneAgainst(t *testing.T) {
+func TestADeathNeedsHalfOfTheProbersAndNoneAgainst(t *testing.T) {
 	for _, tc := range []struct {
 		asked, unreachable, reachable int
 		want                          bool
 	}{{1, 1, 0, true}, {4, 2, 0, true}, {4, 3, 1, false}, {3, 1, 0, false}, {1, 0, 0, false}, {0, 0, 0, false}} {
-		if got := Agreed(tc.asked, tc.unreachable, tc.reachable); got != tc.want {
+		if got := Confirmed(tc.asked, tc.unreachable, tc.reachable); got != tc.want {
 			t.Errorf("%+v: got %v", tc, got)
 		}
 	}

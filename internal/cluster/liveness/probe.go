@@ -14,17 +14,17 @@ import (
 const (
 	// ProbeTime is how long a machine has to accept a connection.
 	ProbeTime = time.Second
-	// redialEvery is the time between a probe's attempts. They overlap, because the kernel would repeat a lost SYN only
-	// after a second.
+	// redialEvery is the time between a probe's attempts. The attempts overlap, because the kernel resends a lost SYN
+	// only after a second.
 	redialEvery = 200 * time.Millisecond
 )
 
 // DialFunc opens a connection, as [net.Dialer.DialContext] does.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Unreachable reports whether, for all of [ProbeTime], every address refused connections or every one was silent. The
-// first means that the processes are gone, and the second that the machine is. A mixture means that the machine runs
-// and a firewall hides some of its ports, so nothing is known of those.
+// Unreachable reports whether, for all of [ProbeTime], either every address refused connections or every address was
+// silent. Refusal means that the processes are gone, and silence that the machine is. A mixture means that the machine
+// runs and a firewall hides some ports, so the processes behind those ports may be alive.
 func Unreachable(ctx context.Context, dial DialFunc, addresses ...string) bool {
 	probing, stop := context.WithTimeout(ctx, ProbeTime)
 	defer stop()
@@ -57,8 +57,8 @@ func Unreachable(ctx context.Context, dial DialFunc, addresses ...string) bool {
 	return ctx.Err() == nil && !mayBeLive && (len(refused) == 0 || len(refused) == len(addresses))
 }
 
-// isSilence reports whether a dial failed for want of an answer. A failed name lookup or a lack of file descriptors says
-// nothing about the other machine.
+// isSilence reports whether a dial failed because nothing answered. A failed name lookup or a lack of file descriptors
+// says nothing about the other machine.
 func isSilence(err error) bool {
 	if _, lookup := errors.AsType[*net.DNSError](err); lookup {
 		return false

@@ -1,7 +1,8 @@
 // Package localetcd runs a one-member etcd inside this process, for `topo dev` and for tests.
 //
-// Whoever writes to etcd can run code on the cluster, and etcd cannot tell the users of a machine apart. So it opens no
-// port of its own, for clients, peers or HTTP, and its gRPC services are served behind the guard that the daemons have.
+// Anyone who can write to etcd can run code on the cluster, and etcd cannot tell the users of a machine apart. So the
+// embedded etcd opens none of its own ports for clients, peers or HTTP. Its gRPC services are served behind the same
+// guard as the daemons' services.
 package localetcd
 
 import (
@@ -32,13 +33,13 @@ type Etcd struct {
 	serving  sync.WaitGroup
 }
 
-// Start is StartFor this process's user and root.
+// Start is like StartFor, and accepts only this process's user and root.
 func Start(ctx context.Context, dir string) (*Etcd, error) {
 	return StartFor(ctx, dir, nil, slog.Default())
 }
 
-// StartFor starts etcd on a free loopback port, for the users that trust accepts, and waits until it serves. Its data
-// and its own log are in dir. Nothing else may be using dir: a second etcd would block in silence.
+// StartFor starts etcd on a free loopback port, for the users that trust accepts, and waits until it serves. It keeps
+// its data and its log in dir. No other etcd may be using dir, or this one blocks without an error.
 func StartFor(ctx context.Context, dir string, trust *endpoint.Trust, refusals *slog.Logger) (*Etcd, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -58,7 +59,7 @@ func StartFor(ctx context.Context, dir string, trust *endpoint.Trust, refusals *
 	return e, nil
 }
 
-// startMember returns once the member is ready. It names addr to the clients that ask for the members.
+// startMember starts the member and waits until it is ready. Clients that list the members are given addr.
 func startMember(ctx context.Context, dir, addr string) (*embed.Etcd, error) {
 	cfg := embed.NewConfig()
 	cfg.Dir = filepath.Join(dir, "etcd")
@@ -87,7 +88,7 @@ func startMember(ctx context.Context, dir, addr string) (*embed.Etcd, error) {
 	return nil, err
 }
 
-// touchPrivate makes the file if need be, and closes it to other users. etcd would let them read its log.
+// touchPrivate creates the file if necessary, and closes it to other users. etcd would create its log world-readable.
 func touchPrivate(path string) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
@@ -99,7 +100,7 @@ func touchPrivate(path string) error {
 // Addr is where its clients connect.
 func (e *Etcd) Addr() string { return e.listener.Addr().String() }
 
-// Close stops it.
+// Close stops etcd.
 func (e *Etcd) Close() {
 	e.api.Stop()
 	e.serving.Wait()

@@ -53,7 +53,7 @@ func Problems(st *topov1.TopologyStatus) []string { return view.NewStatus(st).Pr
 // IsUp reports whether w has built its tasks and connected to its peers. A task's own problem, such as an outage of its
 // store, does not count, because the topology keeps running through it.
 func IsUp(w *topov1.WorkerStatus) bool {
-	return w.GetFresh() && isRunning(w) && len(release.Hindrances(w.GetReport())) == 0
+	return w.GetFresh() && isRunning(w) && len(release.BlockingProblems(w.GetReport())) == 0
 }
 
 func isRunning(w *topov1.WorkerStatus) bool {

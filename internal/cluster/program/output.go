@@ -16,10 +16,12 @@ const (
 	screenLines   = 30
 	screenBytes   = 8 << 10
 	shownLineSize = 2 << 10
-	// linesBefore are shown ahead of a crash, since a C library or the runtime may have given the cause there.
+	// linesBefore is how many lines before a crash are shown, because a C library or the runtime may have printed the
+	// cause there.
 	linesBefore = 3
-	// maxCauseLines is how far the stacks may come after the line that starts a crash, and maxLinesAfter how much that is
-	// no stack may follow them. Goroutines and child processes print on while a process dies.
+	// Goroutines and child processes keep printing while a process dies. maxCauseLines is how many lines may come
+	// between the first line of a crash and its stacks, and maxLinesAfter is how many other lines may follow the
+	// stacks.
 	maxCauseLines = 1000
 	maxLinesAfter = 1000
 	linesAfter    = 5
@@ -33,8 +35,9 @@ var (
 // LastOutput returns a screenful of valid UTF-8 from the end of a process's output. Each line goes through hide before
 // it is cut.
 //
-// When Go crashes it gives the cause first and then the stacks, which can run to megabytes. So a crash at the end is
-// shown from its start. The stacks that SIGQUIT asks for have no culprit, so those of the program's own code are shown.
+// When a Go program crashes, it prints the cause first and then the stacks, which can run to megabytes. So if the
+// output ends in a crash, the start of the crash is shown. A dump caused by SIGQUIT has no failing goroutine, so the
+// stacks of the main goroutine and of package main are shown.
 func LastOutput(output io.Reader, hide func(string) string) string {
 	var e excerpt
 	for in := bufio.NewReaderSize(output, 64<<10); ; {
@@ -63,19 +66,19 @@ func LastOutput(output io.Reader, hide func(string) string) string {
 	return printable.UTF8(text[max(0, len(text)-screenBytes):])
 }
 
-// excerpt takes lines one by one, and keeps few.
+// excerpt reads output line by line, and keeps only the lines that LastOutput may show.
 type excerpt struct {
 	count int
 	tail  []string
-	next  *crash // has begun, but may be only a line that looks like it
-	crash *crash // the last that has stacks
+	next  *crash // a possible crash whose stacks have not appeared yet
+	crash *crash // the last crash that has stacks
 }
 
 type crash struct {
 	lines     []string
-	quit      bool     // it is a dump that SIGQUIT has asked for
-	goroutine []string // of such a dump, the one that is being read
-	last      int      // the number of its last line that is known
+	quit      bool     // the crash is a dump caused by SIGQUIT
+	goroutine []string // in such a dump, the stack that is being read
+	last      int      // the number of the last line known to belong to the crash
 }
 
 func (e *excerpt) add(line string) {
@@ -100,14 +103,15 @@ func (e *excerpt) add(line string) {
 	}
 }
 
-// lines returns what to show, and whether it is a crash.
+// lines returns the lines to show, and whether they are a crash.
 func (e *excerpt) lines() ([]string, bool) {
 	c := e.crash
 	if c == nil || e.count-c.last > maxLinesAfter {
 		return last(e.tail, screenLines), false
 	}
 	c.endGoroutine()
-	if after := e.count - c.last; after > 0 && (c.quit || len(c.lines) == screenLines) { // it may have been a child's crash
+	// The crash may have been a child's, so show the end too.
+	if after := e.count - c.last; after > 0 && (c.quit || len(c.lines) == screenLines) {
 		return slices.Concat(c.lines, []string{"…"}, last(e.tail, min(after, linesAfter))), true
 	}
 	return c.lines, true
@@ -133,8 +137,8 @@ func (c *crash) addStack(line string, number int) {
 	}
 }
 
-// endGoroutine keeps the goroutine that has been read if it is the main one, or is in package main. It leaves out the
-// runtime's own calls.
+// endGoroutine keeps the stack that has just been read if it belongs to the main goroutine or has a frame in package
+// main. It leaves out the runtime's frames.
 func (c *crash) endGoroutine() {
 	stack := c.goroutine
 	c.goroutine = nil
@@ -145,7 +149,7 @@ func (c *crash) endGoroutine() {
 	var kept []string
 	for i := 0; i < len(stack) && len(kept) < screenLines; i++ {
 		if strings.HasPrefix(stack[i], "runtime.") {
-			i++ // and its file
+			i++ // skip the frame's second line too
 		} else {
 			kept = append(kept, registers.ReplaceAllString(stack[i], ""))
 		}

@@ -1,5 +1,6 @@
-// Package program checks what a topology's workers run, and lays it out in a folder. The CLI and the supervisors
-// share it, so a topology builds its graph among the same files in both places.
+// Package program validates the binary, files, arguments and variables of a topology, lays the files out in a folder,
+// and starts the binary there. The CLI and the supervisors share it, so a topology builds its graph among the same
+// files in both places.
 package program
 
 import (
@@ -24,7 +25,7 @@ import (
 )
 
 const (
-	// Platform is that of the binaries that this process can run.
+	// Platform is the GOOS/GOARCH of the binaries that this process can run.
 	Platform = runtime.GOOS + "/" + runtime.GOARCH
 	// MaxFiles is how many files a program may bring.
 	MaxFiles = 1000
@@ -35,7 +36,7 @@ const (
 	WorkerVar = "TOPO_TICKET"
 )
 
-// Check reports whether p, which may be nil, is well formed. The digests and paths of a program that passes are
+// Check returns an error unless p, which may be nil, is well formed. The digests and paths of a program that passes are
 // safe to join to a folder.
 func Check(p *topov1.Program) error {
 	for _, s := range slices.Concat(p.GetArgs(), p.GetEnv()) {
@@ -64,7 +65,7 @@ func Check(p *topov1.Program) error {
 
 var assignment = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)=`)
 
-// CheckEnv reports whether a worker may be given these variables. Its error holds nothing of their values.
+// CheckEnv returns an error unless a worker may be given these variables. The error never includes a value.
 func CheckEnv(env []string) error {
 	for _, v := range env {
 		switch m := assignment.FindStringSubmatch(v); {
@@ -122,7 +123,7 @@ func Blobs(p *topov1.Program) []string {
 	return slices.Compact(digests)
 }
 
-// Lay makes dir and copies p's files into it from blobs, over any that are there. p must have passed Check.
+// Lay creates dir and copies p's files into it from blobs, replacing existing files. p must have passed Check.
 func Lay(p *topov1.Program, blobs *blob.Store, dir string) error {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return err
@@ -156,10 +157,12 @@ func layFile(f *topov1.File, blobs *blob.Store, to string) error {
 	return errors.Join(err, dst.Close())
 }
 
-// Clear undoes Lay. Whatever else a worker wrote in dir is not ours to delete: it stays, and Clear returns false.
+// Clear removes the files that Lay created, and dir. If a worker has written other files there, they stay and Clear
+// returns false.
 func Clear(p *topov1.Program, dir string) bool {
 	for _, f := range p.GetFiles() {
-		// Each removal but the first succeeds only on an empty folder.
+		// The first removal deletes the file. The later ones delete its parent folders, and succeed only if those are
+		// empty.
 		for rel := f.GetPath(); rel != "."; rel = path.Dir(rel) {
 			_ = os.Remove(filepath.Join(dir, filepath.FromSlash(rel)))
 		}
@@ -168,13 +171,13 @@ func Clear(p *topov1.Program, dir string) bool {
 	return err == nil || errors.Is(err, fs.ErrNotExist)
 }
 
-// Start runs p from the executable at binary, in dir and in a process group of its own. Its environment is this
-// process's with env laid over it, and all that it prints goes to out. It inherits the extra files.
+// Start runs p from the executable at binary, in dir and in a process group of its own. The process gets this process's
+// environment overridden by env, prints to out, and inherits the extra files.
 func Start(p *topov1.Program, binary, dir string, env []string, out *os.File, extra ...*os.File) (*exec.Cmd, error) {
 	return StartAs(nil, p, binary, dir, append(slices.DeleteFunc(os.Environ(), isReserved), env...), out, extra...)
 }
 
-// StartAs is Start for another user, or for this process's own if user is nil. Its environment is env alone.
+// StartAs is like Start, but runs p as user unless that is nil, and passes only env as its environment.
 func StartAs(user *syscall.Credential, p *topov1.Program, binary, dir string, env []string, out *os.File,
 	extra ...*os.File,
 ) (*exec.Cmd, error) {
@@ -196,7 +199,7 @@ func isReserved(v string) bool {
 	return strings.HasPrefix(v, DescribeVar+"=") || strings.HasPrefix(v, WorkerVar+"=")
 }
 
-// Kill ends the process group that Start made, if any of it is left.
+// Kill kills whatever is left of the process group that Start created.
 func Kill(pid int) {
 	if pid > 1 { // 0 and 1 would mean our own group, and every process
 		_ = syscall.Kill(-pid, syscall.SIGKILL)

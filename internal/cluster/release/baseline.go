@@ -1,6 +1,7 @@
 package release
 
-// How the current revision fares before an upgrade. The new one is blamed only for doing worse.
+// The baseline records how the current revision performs before an upgrade. The new revision is blamed only for doing
+// worse.
 
 import (
 	"cmp"
@@ -14,16 +15,16 @@ import (
 const (
 	// maxProblem bounds the text of a problem in a baseline.
 	maxProblem = 200
-	// checkpoints is the key of the baseline of a topology's checkpoints. No component can have that name.
+	// checkpoints is the baseline's key for the topology's checkpoints. No component can have that name.
 	checkpoints = "(checkpoints)"
-	// fewReads is how many values a spout must have read in its last seconds to count as reading steadily.
-	fewReads = 3
+	// minSteadyReads is how many values a spout's task must have read in the last seconds to count as reading steadily.
+	minSteadyReads = 3
 )
 
-// baseline is a Trial's.
+// baseline is a Trial's Baseline field, keyed by component.
 type baseline map[string]*topov1.Baseline
 
-// of returns a component's entry, which it adds if there is none.
+// of returns a component's entry, and adds it if it is missing.
 func (b baseline) of(component string) *topov1.Baseline {
 	if b[component] == nil {
 		b[component] = &topov1.Baseline{}
@@ -31,16 +32,17 @@ func (b baseline) of(component string) *topov1.Baseline {
 	return b[component]
 }
 
-// Before is a topology just before an upgrade. One status cannot tell a steady stream from a burst that has just
-// ended, so there are two. Both may be nil.
+// Before holds two statuses of a topology from just before an upgrade. A single status cannot distinguish a steady
+// stream from a burst that has just ended. Both may be nil.
 type Before struct{ First, Last *topov1.TopologyStatus }
 
-// Settled reports whether every spout's task that had read of late has read on, so that a later status would add nothing.
-func (b Before) Settled() bool {
-	readOn, tasks := b.readOn(), tasksByComponent(b.Last.GetWorkers())
+// Conclusive reports whether a later status would add nothing, because every spout task that had read recently has read
+// more since the first status.
+func (b Before) Conclusive() bool {
+	stillReading, tasks := b.stillReading(), tasksByComponent(b.Last.GetWorkers())
 	for _, c := range b.Last.GetGraph().GetComponents() {
 		for _, task := range tasks[c.GetName()] {
-			if isSpout(c) && task.GetRecent().GetEmitted() >= fewReads && !readOn[idOf(task)] {
+			if isSpout(c) && task.GetRecent().GetEmitted() >= minSteadyReads && !stillReading[idOf(task)] {
 				return b.Last.GetInactive()
 			}
 		}
@@ -48,28 +50,29 @@ func (b Before) Settled() bool {
 	return true
 }
 
-// readOn returns the tasks that have emitted between the two statuses.
-func (b Before) readOn() map[taskID]bool {
-	first, readOn := map[taskID]uint64{}, map[taskID]bool{}
+// stillReading returns the tasks that have emitted between the two statuses.
+func (b Before) stillReading() map[taskID]bool {
+	first, stillReading := map[taskID]uint64{}, map[taskID]bool{}
 	for task := range tasksOf(b.First.GetWorkers()) {
 		first[idOf(task)] = task.GetEmitted()
 	}
 	for task := range tasksOf(b.Last.GetWorkers()) {
 		was, known := first[idOf(task)]
-		readOn[idOf(task)] = known && task.GetEmitted() > was
+		stillReading[idOf(task)] = known && task.GetEmitted() > was
 	}
-	return readOn
+	return stillReading
 }
 
-// Baseline returns how the current revision fares, by component. next is the graph that it will be compared with.
+// Baseline returns how the current revision performs, by component. next is the graph of the revision that will be
+// compared with it.
 func (h History) Baseline(before Before, next *topov1.Graph) map[string]*topov1.Baseline {
 	b, graph, workers := baseline{}, h.Current().GetGraph(), h.currentWorkers(before.Last)
-	for name, share := range lateShares(graph, workers, !next.GetCheckpointed()) {
+	for name, share := range recentFailureShares(graph, workers, !next.GetCheckpointed()) {
 		if share > 0 {
 			b.of(name).Failures = share
 		}
 	}
-	readOn, tasks := before.readOn(), tasksByComponent(workers)
+	stillReading, tasks := before.stillReading(), tasksByComponent(workers)
 	for _, c := range graph.GetComponents() {
 		if slow := slowest(tasks[c.GetName()]...); slow >= 1 {
 			b.of(c.GetName()).SlowestSeconds = slow
@@ -78,7 +81,7 @@ func (h History) Baseline(before Before, next *topov1.Graph) map[string]*topov1.
 			b.of(c.GetName()).Throughput = rate
 		}
 		if isSpout(c) {
-			b.addReading(tasks[c.GetName()], readOn)
+			b.addReading(tasks[c.GetName()], stillReading)
 		}
 	}
 	if slow := slowSeconds(checkpointsOf(workers).GetSeconds()); slow >= 1 {
@@ -91,11 +94,11 @@ func (h History) Baseline(before Before, next *topov1.Graph) map[string]*topov1.
 	return b
 }
 
-// addReading notes how fast the tasks of one spout read, if they do so steadily.
-func (b baseline) addReading(tasks []*topov1.TaskReport, readOn map[taskID]bool) {
+// addReading records how fast the tasks of one spout read, counting only the tasks that read steadily.
+func (b baseline) addReading(tasks []*topov1.TaskReport, stillReading map[taskID]bool) {
 	steady := 0
 	for _, task := range tasks {
-		if read := task.GetRecent().GetEmitted(); read >= fewReads && readOn[idOf(task)] {
+		if read := task.GetRecent().GetEmitted(); read >= minSteadyReads && stillReading[idOf(task)] {
 			b.of(task.GetComponent()).Rate += metrics.Rate(task, read)
 			steady++
 		}
@@ -105,8 +108,8 @@ func (b baseline) addReading(tasks []*topov1.TaskReport, readOn map[taskID]bool)
 	}
 }
 
-// forgetDrySources takes out the rate of each spout that has stopped reading while the new revision is being staged.
-func (b baseline) forgetDrySources(old []*topov1.WorkerStatus) {
+// forgetIdleSources clears the rate of each spout that has stopped reading while the new revision is being staged.
+func (b baseline) forgetIdleSources(old []*topov1.WorkerStatus) {
 	const quietSeconds = 5
 	for name, tasks := range tasksByComponent(old) {
 		reading := slices.ContainsFunc(tasks, func(t *topov1.TaskReport) bool { return t.GetQuietSeconds() < quietSeconds })
@@ -116,7 +119,7 @@ func (b baseline) forgetDrySources(old []*topov1.WorkerStatus) {
 	}
 }
 
-// addProblems adds the workers' standing problems, for the components that have none yet.
+// addProblems records the workers' current problems, for each component that has none in the baseline yet.
 func (b baseline) addProblems(workers []*topov1.WorkerStatus) {
 	add := func(component string, p *topov1.Problem) {
 		b.of(component).Problem = cmp.Or(b[component].GetProblem(), printable.Clip(p.GetError(), maxProblem))
@@ -136,8 +139,9 @@ func (b baseline) addProblems(workers []*topov1.WorkerStatus) {
 	}
 }
 
-// inherits reports whether the old revision had a problem too: any in the same component, since one outage shows
-// under many subjects, or the very same in a component that has been renamed. Only a hang excuses a hang.
+// inherits reports whether the old revision already had problem p. Any problem in the same component counts, because
+// one outage shows under many subjects. So does the same error in any component, in case the component was renamed. A
+// stuck call is excused only by a stuck call.
 func (b baseline) inherits(component string, p *topov1.Problem) bool {
 	if b[component].GetProblem() != "" && (p.GetSubject() != metrics.SubjectStuck || b[component].GetStuck()) {
 		return true

@@ -12,11 +12,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// maxDetail bounds the words that are stored with a revision.
+// maxDetail bounds the length of each text that is stored with a revision.
 const maxDetail = 1000
 
-// Changes says how one revision differs from another, or nothing if they would run the same. It names variables but
-// gives neither their values nor the arguments, so that anyone who may see the cluster may read it.
+// Changes describes how one revision differs from another, or returns "" if they are the same. It names variables but
+// includes neither their values nor the arguments, so it is safe to show to readers.
 func Changes(from, to *topov1.Revision) string {
 	var changes []string
 	a, b := from.GetProgram(), to.GetProgram()
@@ -36,7 +36,7 @@ func Changes(from, to *topov1.Revision) string {
 	return printable.Clip(strings.Join(changes, ", "), maxDetail)
 }
 
-// BackTo is Changes for a rollback.
+// BackTo is like Changes, but worded for a rollback.
 func BackTo(from, to *topov1.Revision) string {
 	return fmt.Sprintf("back to revision %d: %s", to.GetNumber(), Changes(from, to))
 }
@@ -74,7 +74,7 @@ func variableName(variable string) string {
 	return name
 }
 
-// Progress says how the newest revision is doing.
+// Progress describes the state of the newest revision in one line.
 func Progress(h History) string {
 	r, trial := h.Newest(), h.GetTrial()
 	switch {

@@ -1,6 +1,6 @@
 package release
 
-// The share of its inputs that each component fails.
+// This file computes the share of its inputs that each component fails.
 
 import (
 	"cmp"
@@ -13,13 +13,14 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// handful is how many failures prove nothing, since one bad record fails on each of its tries.
-const handful = 20
+// fewFailures is a number of failures that proves nothing, because a single bad record fails on each of its tries.
+const fewFailures = 20
 
-// tally is a component's counts, summed over the tasks that have reported.
-type tally struct {
+// outcomeCounts holds a component's counts, summed over the tasks that have reported.
+type outcomeCounts struct {
 	good uint64
-	// tries are those that failed, or ended in a dead letter. bad leaves out a task's later tries of the same input.
+	// tries counts the tries that failed or ended in a dead letter. bad is the same without retries of an input by the
+	// same task.
 	tries, bad uint64
 	spout      bool
 	lastError  string
@@ -34,12 +35,13 @@ var (
 	lastSeconds period = (*topov1.TaskReport).GetRecent
 )
 
-// tallies leaves out a spout's failed trees: they are the failures of its bolts, or the loss of a worker. It also leaves
-// out what comes of a replay of dead letters, which have failed before.
-func tallies(graph *topov1.Graph, workers []*topov1.WorkerStatus, over period) map[string]*tally {
-	sums := map[string]*tally{}
+// countOutcomes returns each component's counts over a period. It leaves out a spout's failed trees, which reflect its
+// bolts' failures or the loss of a worker. It also leaves out the failures of replayed dead letters, which have failed
+// before.
+func countOutcomes(graph *topov1.Graph, workers []*topov1.WorkerStatus, over period) map[string]*outcomeCounts {
+	sums := map[string]*outcomeCounts{}
 	for _, c := range graph.GetComponents() {
-		sums[c.GetName()] = &tally{spout: isSpout(c)}
+		sums[c.GetName()] = &outcomeCounts{spout: isSpout(c)}
 	}
 	for task := range tasksOf(workers) {
 		t, counts := sums[task.GetComponent()], over(task)
@@ -52,34 +54,34 @@ func tallies(graph *topov1.Graph, workers []*topov1.WorkerStatus, over period) m
 		if !t.spout {
 			tries += counts.GetFailed()
 		}
-		tries -= min(tries, counts.GetReplayFailures()) // a letter is classified at once, and counted when it is stored
+		// ReplayFailures can run ahead, because a dead letter is counted only once it is stored.
+		tries -= min(tries, counts.GetReplayFailures())
 		t.tries += tries
 		t.bad += tries - min(tries, counts.GetRetryFailures())
 	}
 	return sums
 }
 
-func (t *tally) share() float64 { return float64(t.bad) / float64(max(t.good+t.bad, 1)) }
+func (t *outcomeCounts) share() float64 { return float64(t.bad) / float64(max(t.good+t.bad, 1)) }
 
-// surelyAbove reports whether the share of failures is above limit by more than chance explains, which is three
-// standard deviations.
-func (t *tally) surelyAbove(limit float64) bool {
+// surelyAbove reports whether the share of failures exceeds limit by more than three standard deviations.
+func (t *outcomeCounts) surelyAbove(limit float64) bool {
 	n := float64(t.good + t.bad)
-	return t.tries > handful && limit < 1 && float64(t.bad) > n*limit+3*math.Sqrt(n*limit*(1-limit))
+	return t.tries > fewFailures && limit < 1 && float64(t.bad) > n*limit+3*math.Sqrt(n*limit*(1-limit))
 }
 
-// lateShares returns, by component, the share of its inputs that it has failed of late: that of its last minutes, or
-// that of its last seconds if the input has just gone bad. Only a component with too little input for either is judged
-// by its whole life. With eachTry, a try counts as an input, as it does in a topology without state.
-func lateShares(graph *topov1.Graph, workers []*topov1.WorkerStatus, eachTry bool) map[string]float64 {
+// recentFailureShares returns the share of its inputs that each component has failed recently. It uses the last
+// minutes, or the last seconds if those are clearly worse. A component with too little recent input is measured over
+// its whole life. With eachTry, every try counts as an input, as it does in a topology without state.
+func recentFailureShares(graph *topov1.Graph, workers []*topov1.WorkerStatus, eachTry bool) map[string]float64 {
 	shares := map[string]float64{}
-	life, minutes, seconds := tallies(graph, workers, wholeLife), tallies(graph, workers, lastMinutes),
-		tallies(graph, workers, lastSeconds)
+	life, minutes, seconds := countOutcomes(graph, workers, wholeLife), countOutcomes(graph, workers, lastMinutes),
+		countOutcomes(graph, workers, lastSeconds)
 	for name, t := range life {
 		if eachTry {
 			t.bad, minutes[name].bad, seconds[name].bad = t.tries, minutes[name].tries, seconds[name].tries
 		}
-		if m := minutes[name]; m.good+m.bad > handful {
+		if m := minutes[name]; m.good+m.bad > fewFailures {
 			t = m
 		}
 		if seconds[name].surelyAbove(t.share()) {
@@ -90,8 +92,8 @@ func lateShares(graph *topov1.Graph, workers []*topov1.WorkerStatus, eachTry boo
 	return shares
 }
 
-// failing names a component whose share of failures has risen by more than the trial allows, if there is one.
-func failing(sums map[string]*tally, trial *topov1.Trial) string {
+// failing returns the name of a component whose share of failures has risen by more than the trial allows, or "".
+func failing(sums map[string]*outcomeCounts, trial *topov1.Trial) string {
 	for _, name := range slices.Sorted(maps.Keys(sums)) {
 		if sums[name].surelyAbove(trial.GetBaseline()[name].GetFailures() + trial.GetTerms().GetMaxFailures()) {
 			return name
@@ -100,15 +102,15 @@ func failing(sums map[string]*tally, trial *topov1.Trial) string {
 	return ""
 }
 
-// excess says how a component has failed, given its share of failures before.
-func (t *tally) excess(name string, before float64) string {
+// excess describes a component's failures for a verdict. before is its share of failures in the baseline.
+func (t *outcomeCounts) excess(name string, before float64) string {
 	first, _, _ := strings.Cut(t.lastError, "\n") // a panic's stack is in the log
 	return strings.TrimSuffix(fmt.Sprintf("%s failed or dead-lettered %d of %d inputs (%.0f%%, and %.0f%% before): %s",
 		name, t.bad, t.good+t.bad, 100*t.share(), 100*before, first), ": ")
 }
 
-// unproven says why the counts do not show that a revision can process input, or returns "" if they do.
-func unproven(sums map[string]*tally) string {
+// unproven returns why the counts do not show that a revision can process input, or "" if they do.
+func unproven(sums map[string]*outcomeCounts) string {
 	acked := false
 	for _, name := range slices.Sorted(maps.Keys(sums)) {
 		t := sums[name]

@@ -1,9 +1,10 @@
-// Package release decides what a topology runs: it keeps the history of its revisions, and judges the one that is on
-// trial. It does no I/O and reads no clock.
+// Package release keeps the history of a topology's revisions, and judges the revision that is on trial. It does no I/O
+// and reads no clock.
 //
-// An upgrade adds a revision, on trial, and a verdict ends the trial. Going back takes no step of its own: the history
-// then wants the current revision again, and the scheduler makes that so as it would any other. A revision that is
-// accepted without having processed input stays on probation. If it fails later, it is rolled back as a user would do it.
+// An upgrade adds a revision on trial, and a verdict ends the trial. Undoing a failed upgrade needs no step of its own:
+// the history then wants the current revision again, and the scheduler switches to it as to any other. A revision that
+// is accepted without having processed input stays on probation. If it fails later, the cluster rolls it back just as a
+// user would.
 package release
 
 import (
@@ -24,7 +25,7 @@ import (
 const (
 	// MaxRevisions is how many revisions a history holds.
 	MaxRevisions = 10
-	// maxHistoryBytes lets a history and its topology share one request to etcd.
+	// maxHistoryBytes is small enough that a history and its topology fit in one request to etcd.
 	maxHistoryBytes = 768 << 10
 )
 
@@ -37,17 +38,18 @@ const (
 	Cancelled  = topov1.RevisionState_REVISION_STATE_CANCELLED
 )
 
-// What is known of an accepted revision.
+// Whether an accepted revision has been seen to process input.
 const (
 	Proven    = topov1.Proof_PROOF_PROVEN
 	Unproven  = topov1.Proof_PROOF_UNPROVEN
 	Disproven = topov1.Proof_PROOF_DISPROVEN
 )
 
-// History is a topology's revisions. It has one at least, and exactly one is Current. Only the newest can be OnTrial.
+// History is a topology's revisions. There is at least one, exactly one is Current, and only the newest can be OnTrial.
 type History struct{ *topov1.History }
 
-// Of returns a copy of the history of t, given what is stored of it. That is nothing before the first upgrade.
+// Of returns a copy of t's stored history. No history is stored before the first upgrade, so in that case Of builds one
+// that has only the submitted revision.
 func Of(t *privatepb.Topology, stored *topov1.History) History {
 	if stored.GetDeployment() == t.GetDeployment() {
 		return History{proto.CloneOf(stored)}
@@ -66,7 +68,8 @@ func Accepted(t *privatepb.Topology, stored *topov1.History) uint64 {
 	return History{stored}.Current().GetNumber()
 }
 
-// CheckpointOrders say which checkpoint a blueprint of t starts from. The supervisor adds its store.
+// CheckpointOrders returns the orders that tell a worker of blueprint b which checkpoint to start from. The supervisor
+// adds the store's URL.
 func CheckpointOrders(t *privatepb.Topology, stored *topov1.History, b *topov1.Blueprint) *privatepb.CheckpointOrders {
 	return &privatepb.CheckpointOrders{
 		Savepoint: t.GetSavepoint(), Checkpointed: t.GetCheckpointed(),
@@ -88,7 +91,7 @@ func (h History) Number(n uint64) *topov1.Revision {
 	return h.last(func(r *topov1.Revision) bool { return r.GetNumber() == n })
 }
 
-// MadeBy returns the revision that a request has made, or nil.
+// MadeBy returns the revision that the request with that id created, or nil.
 func (h History) MadeBy(requestID string) *topov1.Revision {
 	return h.last(func(r *topov1.Revision) bool { return requestID != "" && r.GetRequestId() == requestID })
 }
@@ -97,7 +100,8 @@ func (h History) lastIn(state topov1.RevisionState) *topov1.Revision {
 	return h.last(func(r *topov1.Revision) bool { return r.GetState() == state })
 }
 
-// lastThatWorked returns the last superseded revision, passing over those that stayed unproven if there is another.
+// lastThatWorked returns the last superseded revision. It skips revisions that stayed unproven, unless there are no
+// others.
 func (h History) lastThatWorked() *topov1.Revision {
 	worked := h.last(func(r *topov1.Revision) bool { return r.GetState() == Superseded && r.GetProof() != Unproven })
 	return cmp.Or(worked, h.lastIn(Superseded))
@@ -112,14 +116,14 @@ func (h History) last(match func(*topov1.Revision) bool) *topov1.Revision {
 	return nil
 }
 
-// Apply returns t with the wanted revision's graph and program. All else that its owner has set stays.
+// Apply returns a copy of t that has the wanted revision's graph and program. Its other settings are unchanged.
 func (h History) Apply(t *privatepb.Topology) *privatepb.Topology {
 	t, r := proto.CloneOf(t), h.Wanted()
 	t.Revision, t.Graph, t.Program = r.GetNumber(), r.GetGraph(), r.GetProgram()
 	return t
 }
 
-// CheckSettled reports whether another trial may begin.
+// CheckSettled returns an error if a trial is in progress, so that another cannot begin.
 func (h History) CheckSettled() error {
 	if h.GetTrial() == nil {
 		return nil
@@ -136,7 +140,8 @@ func (h History) Begin(r *topov1.Revision, terms *topov1.TrialTerms, baseline ma
 	h.trim()
 }
 
-// trim drops the oldest revisions, but never the way back: no run of failures pushes out what last worked.
+// trim drops the oldest revisions. It always keeps the targets of a rollback, so no series of failed upgrades can push
+// out the last revision that worked.
 func (h History) trim() {
 	spared := []*topov1.Revision{h.Newest(), h.Current(), h.lastIn(Superseded), h.lastThatWorked()}
 	for len(h.Revisions) > MaxRevisions || proto.Size(h.History) > maxHistoryBytes {
@@ -160,7 +165,8 @@ func (h History) End(v Verdict, now time.Time) {
 	}
 	if v.Proof == Unproven {
 		h.Probation = &topov1.Trial{Terms: h.GetTrial().GetTerms(), Phase: Watching, Baseline: h.GetTrial().GetBaseline()}
-		for _, b := range h.Probation.GetBaseline() { // when input comes, what the old revision once read is no measure of it
+		// The old revision's rates will be out of date by the time that input comes.
+		for _, b := range h.Probation.GetBaseline() {
 			b.Rate, b.SteadyTasks, b.Throughput = 0, 0, 0
 		}
 	}
@@ -169,9 +175,9 @@ func (h History) End(v Verdict, now time.Time) {
 	h.Trial = nil
 }
 
-// EndProbation ends it with a verdict, which must not be OnTrial. A revision that has failed is rolled back, unless it
-// was not to be watched or is itself such a rollback. The copy has a trial like any other, so if the revision before
-// fares no better, as in an outage, the one that failed runs again.
+// EndProbation ends the probation with a verdict, which must not be OnTrial. A failed revision is rolled back, unless
+// its watch was zero or it is itself such a rollback. The rollback gets a trial like any upgrade. So if the earlier
+// revision does no better, as in an outage, the failed revision runs again.
 func (h History) EndProbation(v Verdict, now time.Time) {
 	r, probation, previous := h.Current(), h.GetProbation(), h.lastThatWorked()
 	h.Probation = nil
@@ -189,14 +195,17 @@ func (h History) EndProbation(v Verdict, now time.Time) {
 	}, probation.GetTerms(), probation.GetBaseline())
 }
 
-// Agrees reports whether t wants what the history does. Unless it does, the scheduler has given up a staging.
-func (h History) Agrees(t *privatepb.Topology) bool { return t.GetRevision() == h.Wanted().GetNumber() }
+// Matches reports whether t has the revision that the history wants. If it does not, the scheduler has abandoned a
+// staging and reverted t.
+func (h History) Matches(t *privatepb.Topology) bool {
+	return t.GetRevision() == h.Wanted().GetNumber()
+}
 
-// Concede records that the wanted revision could not be staged, and that another has gone on running.
+// RecordFailedStaging records that the wanted revision could not be staged, and that the revision running goes on.
 //
-// That ends a trial. But if it was the way back that could not be staged, the revision that failed is all that there
-// is, and becomes current.
-func (h History) Concede(running uint64, why *topov1.StagingFailure) {
+// If the wanted revision was on trial, it has failed. Otherwise the return from a failed trial could not be staged. The
+// revision that failed its trial is then the only one that runs, so it becomes current.
+func (h History) RecordFailedStaging(running uint64, why *topov1.StagingFailure) {
 	if h.GetTrial() != nil {
 		h.End(Verdict{State: Failed, Detail: why.GetError(), Output: why.GetOutput()}, why.GetTime().AsTime())
 	} else if r, back := h.Number(running), h.Current(); r != nil {
@@ -208,8 +217,8 @@ func (h History) Concede(running uint64, why *topov1.StagingFailure) {
 	}
 }
 
-// RollbackTarget returns the revision that a rollback to the given number means. For 0 that is the current one during
-// a trial, and otherwise the one that was current before.
+// RollbackTarget returns the revision that a rollback to the given number should run. The number 0 means the current
+// revision during a trial, and otherwise the revision that was current before it.
 func (h History) RollbackTarget(to uint64) (*topov1.Revision, error) {
 	previous := h.lastIn(Superseded)
 	switch {
@@ -219,7 +228,8 @@ func (h History) RollbackTarget(to uint64) (*topov1.Revision, error) {
 		return h.Number(to), nil
 	case h.GetTrial() != nil:
 		return h.Current(), nil
-	case h.Newest() != h.Current(): // whoever missed that it went back by itself must not go back twice
+	// A user who has missed the automatic undo must not go back a second time.
+	case h.Newest() != h.Current():
 		return nil, fmt.Errorf("revision %d has been undone already, and revision %d is current again: "+
 			"to go further back, give --revision", h.Newest().GetNumber(), h.Current().GetNumber())
 	case h.Current().GetUndoes() != 0:

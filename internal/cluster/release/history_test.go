@@ -98,13 +98,13 @@ func TestApplyKeepsWhatTheOwnerHasSet(t *testing.T) {
 	}
 }
 
-func TestConcede(t *testing.T) {
+func TestRecordFailedStaging(t *testing.T) {
 	h := after(OnTrial)
-	h.Concede(1, &topov1.StagingFailure{Error: "it died"})
+	h.RecordFailedStaging(1, &topov1.StagingFailure{Error: "it died"})
 	if r := h.Newest(); r.GetState() != Failed || r.GetDetail() != "it died" || h.Wanted().GetNumber() != 1 {
 		t.Errorf("a trial that was not staged left %v", h.History)
 	}
-	h.Concede(2, &topov1.StagingFailure{Error: "its binary is gone"})
+	h.RecordFailedStaging(2, &topov1.StagingFailure{Error: "its binary is gone"})
 	if h.Wanted().GetNumber() != 2 || h.Number(1).GetState() != Failed {
 		t.Errorf("a way back that was not staged left %v", h.History)
 	}

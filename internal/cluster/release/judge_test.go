@@ -85,23 +85,25 @@ var (
 	silent = in(topov1.WorkerState_WORKER_STATE_UNSPECIFIED)
 )
 
-// spell is a look each second. The flaws are those of the new workers or, before the switch, of the old.
-type spell struct {
+// streak is a look each second. The flaws are those of the new workers or, before the switch, of the old.
+type streak struct {
 	seconds int
-	Look
+	Observation
 	flaws []flaw
 }
 
-func watching(seconds int, flaws ...flaw) spell { return spell{seconds, Look{Phase: Watching}, flaws} }
+func watching(seconds int, flaws ...flaw) streak {
+	return streak{seconds, Observation{Phase: Watching}, flaws}
+}
 
-func (s spell) at(second int) Look {
+func (s streak) at(second int) Observation {
 	s.Time = time.Unix(int64(second), 0)
 	if s.Phase == Watching {
 		s.New = workers(second, s.flaws...)
 	} else {
 		s.Old = workers(second, s.flaws...)
 	}
-	return s.Look
+	return s.Observation
 }
 
 // running returns a topology as it was in the two seconds before an upgrade.
@@ -132,7 +134,7 @@ func newJudge(t *testing.T, before ...flaw) *Judge {
 }
 
 // run returns the verdict, and the second of the look that brought it.
-func run(j *Judge, spells ...spell) (v Verdict, second int) {
+func run(j *Judge, spells ...streak) (v Verdict, second int) {
 	for _, s := range spells {
 		for range s.seconds {
 			if v = j.Observe(s.at(second)); v.State != OnTrial {
@@ -148,52 +150,52 @@ func TestVerdicts(t *testing.T) {
 	const long = 500
 	for name, tc := range map[string]struct {
 		before []flaw
-		spells []spell
+		spells []streak
 		want   topov1.RevisionState
 		at     int
 		says   string
 	}{
-		"healthy":                     {nil, []spell{watching(long)}, Current, 31, ""},
-		"a slow start":                {nil, []spell{watching(50, starting), watching(long)}, Current, 81, ""},
-		"no start":                    {nil, []spell{watching(long, starting)}, Failed, 60, "has not built its tasks"},
-		"one death starts it again":   {nil, []spell{watching(20), watching(long, died(1))}, Current, 51, ""},
-		"two deaths":                  {nil, []spell{watching(20), watching(long, died(2))}, Failed, 20, "died 2 times: exit"},
-		"a new outage":                {nil, []spell{watching(long, outage)}, Failed, 60, "sink[0]: writing: the store is down"},
-		"a passing outage":            {nil, []spell{watching(25), watching(10, outage), watching(long)}, Current, 66, ""},
-		"outages add up":              {nil, []spell{watching(41, outage), watching(9), watching(long, outage)}, Failed, 70, "down"},
-		"an old outage":               {[]flaw{outage}, []spell{watching(long, outage, noAcks)}, Current, 30, "was there before"},
-		"an old outage stops a build": {[]flaw{outage}, []spell{watching(long, starting, problem("sink", "start", "x"))}, Current, 30, "start"},
-		"an old outage, renamed": {[]flaw{problem("parse", "writing", "the store is down")}, []spell{watching(long, outage)},
+		"healthy":                     {nil, []streak{watching(long)}, Current, 31, ""},
+		"a slow start":                {nil, []streak{watching(50, starting), watching(long)}, Current, 81, ""},
+		"no start":                    {nil, []streak{watching(long, starting)}, Failed, 60, "has not built its tasks"},
+		"one death starts it again":   {nil, []streak{watching(20), watching(long, died(1))}, Current, 51, ""},
+		"two deaths":                  {nil, []streak{watching(20), watching(long, died(2))}, Failed, 20, "died 2 times: exit"},
+		"a new outage":                {nil, []streak{watching(long, outage)}, Failed, 60, "sink[0]: writing: the store is down"},
+		"a passing outage":            {nil, []streak{watching(25), watching(10, outage), watching(long)}, Current, 66, ""},
+		"outages add up":              {nil, []streak{watching(41, outage), watching(9), watching(long, outage)}, Failed, 70, "down"},
+		"an old outage":               {[]flaw{outage}, []streak{watching(long, outage, noAcks)}, Current, 30, "was there before"},
+		"an old outage stops a build": {[]flaw{outage}, []streak{watching(long, starting, problem("sink", "start", "x"))}, Current, 30, "start"},
+		"an old outage, renamed": {[]flaw{problem("parse", "writing", "the store is down")}, []streak{watching(long, outage)},
 			Current, 30, "was there before"},
-		"an old outage holds up others": {[]flaw{outage}, []spell{watching(long, outage, problem("parse", "held inputs", "x"))},
+		"an old outage holds up others": {[]flaw{outage}, []streak{watching(long, outage, problem("parse", "held inputs", "x"))},
 			Current, 30, "sink"},
-		"an old outage excuses no other": {[]flaw{outage}, []spell{watching(long, outage, problem("source", "brokers", "x"))},
+		"an old outage excuses no other": {[]flaw{outage}, []streak{watching(long, outage, problem("source", "brokers", "x"))},
 			Failed, 60, "brokers"},
-		"an old outage excuses no crash": {[]flaw{outage}, []spell{watching(long, outage, died(2))}, Failed, 0, "died"},
-		"an outage that began in the drain": {nil, []spell{{5, Look{Phase: Draining}, []flaw{outage}}, watching(long, outage)},
+		"an old outage excuses no crash": {[]flaw{outage}, []streak{watching(long, outage, died(2))}, Failed, 0, "died"},
+		"an outage that began in the drain": {nil, []streak{{5, Observation{Phase: Draining}, []flaw{outage}}, watching(long, outage)},
 			Current, 35, "was there before"},
-		"nothing is acked":               {nil, []spell{watching(long, noAcks)}, Failed, 60, "source[0] gets no ack"},
-		"a peer out of reach":            {nil, []spell{watching(long, noPeer)}, Failed, 60, "worker 1: refused"},
-		"a lost host is not its own":     {nil, []spell{watching(long, lost, noPeer, noAcks)}, Current, 30, "no input"},
-		"a lost host proves nothing":     {nil, []spell{watching(long, lost, noPeer)}, Current, 30, "was lost"},
-		"nor does the rest of its watch": {nil, []spell{watching(29, lost, noPeer), watching(long)}, Current, 31, "was lost"},
-		"a checkpoint that was passed over": {nil, []spell{watching(long, worker(0, func(w *topov1.WorkerStatus) {
+		"nothing is acked":               {nil, []streak{watching(long, noAcks)}, Failed, 60, "source[0] gets no ack"},
+		"a peer out of reach":            {nil, []streak{watching(long, noPeer)}, Failed, 60, "worker 1: refused"},
+		"a lost host is not its own":     {nil, []streak{watching(long, lost, noPeer, noAcks)}, Current, 30, "no input"},
+		"a lost host proves nothing":     {nil, []streak{watching(long, lost, noPeer)}, Current, 30, "was lost"},
+		"nor does the rest of its watch": {nil, []streak{watching(29, lost, noPeer), watching(long)}, Current, 31, "was lost"},
+		"a checkpoint that was passed over": {nil, []streak{watching(long, worker(0, func(w *topov1.WorkerStatus) {
 			w.Report.Problems = []*topov1.Problem{{Subject: "damaged checkpoint", Error: "x"}}
 		}))}, Current, 31, ""},
-		"a silent supervisor": {nil, []spell{watching(20), watching(200, silent), watching(long)}, Current, 251, ""},
-		"dead letters": {nil, []spell{watching(long, refuses(500, 500))}, Failed, 0,
+		"a silent supervisor": {nil, []streak{watching(20), watching(200, silent), watching(long)}, Current, 251, ""},
+		"dead letters": {nil, []streak{watching(long, refuses(500, 500))}, Failed, 0,
 			"parse failed or dead-lettered 500 of 1000 inputs (50%, and 0% before): no match"},
-		"as many dead letters as before": {[]flaw{refuses(55, 45)}, []spell{watching(long, refuses(500, 500))}, Current, 31, ""},
-		"a handful of dead letters":      {nil, []spell{watching(long, refuses(0, 20))}, Current, 31, "failed every input"},
-		"dead letters within chance":     {nil, []spell{watching(long, refuses(880, 120))}, Current, 31, ""},
+		"as many dead letters as before": {[]flaw{refuses(55, 45)}, []streak{watching(long, refuses(500, 500))}, Current, 31, ""},
+		"a handful of dead letters":      {nil, []streak{watching(long, refuses(0, 20))}, Current, 31, "failed every input"},
+		"dead letters within chance":     {nil, []streak{watching(long, refuses(880, 120))}, Current, 31, ""},
 		"trees that a lost worker failed": {nil,
-			[]spell{watching(long, task("source", func(t *topov1.TaskReport) { t.Failed = 5000 }))}, Current, 31, ""},
-		"never staged": {nil, []spell{{long, Look{Phase: Staging, Problems: []string{"no host fits"}}, nil}}, Failed, 60,
+			[]streak{watching(long, task("source", func(t *topov1.TaskReport) { t.Failed = 5000 }))}, Current, 31, ""},
+		"never staged": {nil, []streak{{long, Observation{Phase: Staging, Problems: []string{"no host fits"}}, nil}}, Failed, 60,
 			"not staged within 1m0s: no host fits"},
-		"hung at its start": {nil, []spell{{long, Look{Phase: Staging, New: []*topov1.WorkerStatus{{
+		"hung at its start": {nil, []streak{{long, Observation{Phase: Staging, New: []*topov1.WorkerStatus{{
 			State: topov1.WorkerState_WORKER_STATE_ALIVE, LastExit: &topov1.WorkerExit{Error: "it hung", StartTimeout: true},
 		}}}, nil}}, Failed, 60, ": it hung"},
-		"a long drain": {nil, []spell{{59, Look{Phase: Staging}, nil}, {300, Look{Phase: Draining}, nil}, watching(long)}, Current, 390, ""},
+		"a long drain": {nil, []streak{{59, Observation{Phase: Staging}, nil}, {300, Observation{Phase: Draining}, nil}, watching(long)}, Current, 390, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			v, at := run(newJudge(t, tc.before...), tc.spells...)
@@ -205,7 +207,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestTimeThatWasNotSeenDecidesNothing(t *testing.T) {
-	for _, s := range []spell{watching(1), watching(1, outage), {1, Look{Phase: Staging}, nil}, watching(1, hangs("parse", 0))} {
+	for _, s := range []streak{watching(1), watching(1, outage), {1, Observation{Phase: Staging}, nil}, watching(1, hangs("parse", 0))} {
 		j := newJudge(t)
 		for _, hour := range []int{0, 1} {
 			if v := j.Observe(s.at(hour * 3600)); v.State != OnTrial {
@@ -217,14 +219,14 @@ func TestTimeThatWasNotSeenDecidesNothing(t *testing.T) {
 
 func TestAFailedRevisionExcusesNoOther(t *testing.T) {
 	h, st := after(Failed, OnTrial), running(2, outage)
-	if baseline, look := h.Baseline(st, graph), h.Look(time.Time{}, st.Last); len(baseline) > 0 || len(look.Old) > 0 {
-		t.Errorf("got the baseline %v and %d old workers", baseline, len(look.Old))
+	if baseline, obs := h.Baseline(st, graph), h.Observation(time.Time{}, st.Last); len(baseline) > 0 || len(obs.Old) > 0 {
+		t.Errorf("got the baseline %v and %d old workers", baseline, len(obs.Old))
 	}
 }
 
 func TestANewJudgeKeepsTheBaseline(t *testing.T) {
 	first, h := newJudge(t), submitted()
-	run(first, spell{1, Look{Phase: Draining}, []flaw{outage}})
+	run(first, streak{1, Observation{Phase: Draining}, []flaw{outage}})
 	h.Begin(&topov1.Revision{Graph: graph}, nil, nil)
 	h.Trial = first.Trial()
 	if v, at := run(NewJudge(h), watching(100, outage)); v.State != Current || at != 30 {
@@ -238,12 +240,12 @@ func TestVerdictsOfRandomTrials(t *testing.T) {
 	faults := []flaw{outage, noPeer, starting, in(topov1.WorkerState_WORKER_STATE_RESTARTING)}
 	for seed := range uint64(150) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var spells []spell
+		var spells []streak
 		var timeline string // a letter a second: healthy, faulty or unseen
 		for len(timeline) < 1000 {
 			n := 2 + random.IntN(35)
 			kind := random.IntN(3)
-			spells = append(spells, []spell{watching(n), watching(n, faults[random.IntN(len(faults))]), watching(n, silent)}[kind])
+			spells = append(spells, []streak{watching(n), watching(n, faults[random.IntN(len(faults))]), watching(n, silent)}[kind])
 			timeline += strings.Repeat("hfu"[kind:kind+1], n)
 		}
 		v, at := run(newJudge(t), spells...)

@@ -1,6 +1,6 @@
 package release
 
-// The work that a topology has in hand at one look. progress.go follows it from look to look.
+// This file lists the work that is pending in one observation of a topology. progress.go tracks it over time.
 
 import (
 	"fmt"
@@ -12,45 +12,46 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// waitKind says what a wait is for. The earlier kinds are the likelier to be the cause of the later.
-type waitKind int
+// workKind is a kind of pending work. When several kinds stall together, the earlier kind is the likelier cause.
+type workKind int
 
 const (
-	forCall       waitKind = iota // a task is in a call of its component
+	forCall       workKind = iota // a task is in a call of its component
 	forHeld                       // a bolt's task holds inputs
 	forQueue                      // a bolt's task has input in its queue
-	forCheckpoint                 // one is under way
+	forCheckpoint                 // a checkpoint is in progress
 	forCommit                     // values have been read since the last checkpoint
 	forAck                        // a spout's task has values pending
 	forBacklog                    // a spout's source says that it has more
 	forSteady                     // a spout's source gave input steadily before the upgrade
 )
 
-// allTasks is the index of a wait of a component as a whole.
+// allTasks is the task index of work that belongs to a component as a whole.
 const allTasks = math.MaxUint32
 
-type waitID struct {
-	kind waitKind
+type workID struct {
+	kind workKind
 	taskID
 }
 
-// wait is a piece of work that ought to move. It has moved when its age drops or, if it has none, when its count changes.
-type wait struct {
-	waitID
+// pendingWork is work that should make progress. It has made progress when its age drops or, if it has no age, when its
+// count changes.
+type pendingWork struct {
+	workID
 	age   time.Duration
 	count uint64
-	// heldBack is how long the task has waited for others in all. That time is not its own.
+	// heldBack is the total time for which the task has been under back-pressure. That time does not count as a stall.
 	heldBack time.Duration
 	// pace is how long such work has been seen to take, under either revision.
 	pace time.Duration
-	// grace is how long the program says that it may take: a tick, or the interval of checkpoints.
+	// grace is how long the program itself lets the work wait, such as the interval of its ticks or checkpoints.
 	grace time.Duration
-	// problem is what the task says of it, if anything. It may quote a tuple.
+	// problem is the task's own report on the work, if any. It may quote a tuple.
 	problem *topov1.Problem
 }
 
-// String says what does not move, and quotes no error.
-func (w waitID) String() string {
+// String describes the work as stalled. It quotes no error, so it is safe to show to readers.
+func (w workID) String() string {
 	name := w.taskID.String()
 	if w.index == allTasks {
 		name = w.component
@@ -67,27 +68,27 @@ func (w waitID) String() string {
 	}[w.kind]
 }
 
-// waitsOf returns the waits of a look's new workers, in order of their kinds.
-func waitsOf(graph *topov1.Graph, look Look, before baseline) (waits []wait) {
-	tasks := tasksByComponent(look.New)
+// pendingWorkOf returns the pending work of the new workers, sorted by kind.
+func pendingWorkOf(graph *topov1.Graph, obs Observation, before baseline) (work []pendingWork) {
+	tasks := tasksByComponent(obs.New)
 	ticks := ticksAhead(graph, tasks)
 	for _, c := range graph.GetComponents() {
 		name := c.GetName()
 		pace := seconds(max(before[name].GetSlowestSeconds(), slowest(tasks[name]...)))
 		for _, t := range tasks[name] {
-			waits = append(waits, taskWaits(c, t, ticks[name], pace)...)
+			work = append(work, taskWork(c, t, ticks[name], pace)...)
 		}
-		if isSpout(c) && !look.Inactive {
-			waits = append(waits, readingWaits(tasks[name], before[name])...)
+		if isSpout(c) && !obs.Inactive {
+			work = append(work, readingWork(tasks[name], before[name])...)
 		}
 	}
-	waits = append(waits, checkpointWaits(look.New, before[checkpoints], ticks[checkpoints])...)
-	slices.SortStableFunc(waits, func(a, b wait) int { return int(a.kind - b.kind) })
-	return waits
+	work = append(work, checkpointWork(obs.New, before[checkpoints], ticks[checkpoints])...)
+	slices.SortStableFunc(work, func(a, b pendingWork) int { return int(a.kind - b.kind) })
+	return work
 }
 
-// ticksAhead returns, by component, for how long the ticks of the bolts that hold inputs may keep its values. The key
-// checkpoints has the longest of those, since a barrier waits for every held input.
+// ticksAhead returns, by component, how long its values may be held by itself and the bolts downstream while they wait
+// for a tick. The key checkpoints has the longest of these times, because a barrier waits for every held input.
 func ticksAhead(graph *topov1.Graph, tasks map[string][]*topov1.TaskReport) map[string]time.Duration {
 	ticks := map[string]time.Duration{}
 	for _, c := range slices.Backward(graph.GetComponents()) {
@@ -103,46 +104,47 @@ func ticksAhead(graph *topov1.Graph, tasks map[string][]*topov1.TaskReport) map[
 	return ticks
 }
 
-func taskWaits(c *topov1.Component, t *topov1.TaskReport, ticks, pace time.Duration) (waits []wait) {
-	add := func(kind waitKind, w wait) {
-		w.waitID, w.pace = waitID{kind, idOf(t)}, pace
-		waits = append(waits, w)
+func taskWork(c *topov1.Component, t *topov1.TaskReport, ticks, pace time.Duration) (work []pendingWork) {
+	add := func(kind workKind, w pendingWork) {
+		w.workID, w.pace = workID{kind, idOf(t)}, pace
+		work = append(work, w)
 	}
 	call, stuck := seconds(t.GetCallSeconds()), problemOf(t.GetProblems(), metrics.SubjectStuck)
-	if !isSpout(c) && t.GetPending() == 0 { // so its oldest input is the one that it is executing
+	if !isSpout(c) && t.GetPending() == 0 { // it holds nothing, so its oldest input is the one being executed
 		call = max(call, seconds(t.GetOldestSeconds()))
 	}
 	if call > 0 || stuck != nil {
-		add(forCall, wait{age: call, problem: stuck})
+		add(forCall, pendingWork{age: call, problem: stuck})
 	}
 	switch {
 	case t.GetPending() == 0:
 	case isSpout(c):
-		add(forAck, wait{count: t.GetAcked() + t.GetDeadLettered(), grace: ticks})
+		add(forAck, pendingWork{count: t.GetAcked() + t.GetDeadLettered(), grace: ticks})
 	default:
-		add(forHeld, wait{
+		add(forHeld, pendingWork{
 			age: max(seconds(t.GetOldestSeconds()), 1), grace: ticks, problem: problemOf(t.GetProblems(), metrics.SubjectHeld),
 		})
 	}
 	if t.GetQueued() > 0 {
-		add(forQueue, wait{count: t.GetAcked() + t.GetFailed() + t.GetDeadLettered() + t.GetPending(), heldBack: heldBack(t)})
+		add(forQueue, pendingWork{count: t.GetAcked() + t.GetFailed() + t.GetDeadLettered() + t.GetPending(), heldBack: heldBack(t)})
 	}
-	return waits
+	return work
 }
 
-// readingWaits returns the waits of one spout's tasks for Next. A call of Next that hangs looks like one that waits for
-// input, so it takes evidence that there is some: a backlog, or else the steady reading of the old revision.
-func readingWaits(tasks []*topov1.TaskReport, before *topov1.Baseline) (waits []wait) {
+// readingWork returns the reads that one spout's tasks should be making. A call of Next that hangs looks the same as a
+// call that waits for input. So a read counts as pending only with evidence of input: a backlog, or steady reading by
+// the old revision.
+func readingWork(tasks []*topov1.TaskReport, before *topov1.Baseline) (work []pendingWork) {
 	if len(tasks) == 0 {
 		return nil
 	}
-	whole := wait{waitID: waitID{forSteady, taskID{tasks[0].GetComponent(), allTasks}}}
+	whole := pendingWork{workID: workID{forSteady, taskID{tasks[0].GetComponent(), allTasks}}}
 	if before.GetRate() > 0 {
-		whole.pace = seconds(fewReads * float64(len(tasks)) / before.GetRate())
+		whole.pace = seconds(minSteadyReads * float64(len(tasks)) / before.GetRate())
 	}
-	mayBeDry := false
+	mayBeExhausted := false
 	for _, t := range tasks {
-		w := wait{waitID: waitID{forSteady, idOf(t)}, count: t.GetEmitted(), heldBack: heldBack(t), pace: whole.pace}
+		w := pendingWork{workID: workID{forSteady, idOf(t)}, count: t.GetEmitted(), heldBack: heldBack(t), pace: whole.pace}
 		if t.GetLastError() != "" {
 			w.problem = &topov1.Problem{Error: t.GetLastError()}
 			whole.problem = w.problem
@@ -150,22 +152,23 @@ func readingWaits(tasks []*topov1.TaskReport, before *topov1.Baseline) (waits []
 		whole.count, whole.heldBack = whole.count+w.count, whole.heldBack+w.heldBack
 		switch unread, known := backlog(t); {
 		case t.GetFinished(), known && unread == 0:
-			mayBeDry = true
+			mayBeExhausted = true
 		case known:
 			w.kind = forBacklog
-			waits = append(waits, w)
+			work = append(work, w)
 		case t.GetIndex() < before.GetSteadyTasks():
-			waits = append(waits, w)
+			work = append(work, w)
 		}
 	}
-	// A source that says that it is dry is believed only once it has given something. Until then it may be the wrong one.
-	if before.GetRate() > 0 && (whole.count == 0 || !mayBeDry) {
-		waits = append(waits, whole)
+	// A source that reports no backlog is believed only once it has delivered something. Until then the new revision
+	// may be reading the wrong source.
+	if before.GetRate() > 0 && (whole.count == 0 || !mayBeExhausted) {
+		work = append(work, whole)
 	}
-	return waits
+	return work
 }
 
-// backlog returns how much a spout's source says that it has yet to give, if it says.
+// backlog returns how much unread input a spout's source reports, and whether it reports that at all.
 func backlog(t *topov1.TaskReport) (unread float64, known bool) {
 	gauges := t.GetGauges()
 	for _, name := range []string{metrics.Unread, metrics.UnreadBytes} {
@@ -173,34 +176,35 @@ func backlog(t *topov1.TaskReport) (unread float64, known bool) {
 			return max(n, 0), true
 		}
 	}
-	if lag, set := gauges[metrics.Lag]; set && metrics.Finite(lag) { // which also counts what waits for an ack or a commit
+	if lag, set := gauges[metrics.Lag]; set && metrics.Finite(lag) { // lag includes values that wait for an ack or a commit
 		return max(lag-float64(metrics.Unacked(t)), 0), true
 	}
-	// A spout that is a server has only what its senders bring, and reports a problem if it cannot take that.
+	// A spout that is a server has no backlog beyond what its senders bring, and it reports a problem if it cannot
+	// accept that.
 	_, serves := gauges["buffered_bytes"]
 	return 0, serves
 }
 
-func checkpointWaits(workers []*topov1.WorkerStatus, before *topov1.Baseline, ticks time.Duration) (waits []wait) {
+func checkpointWork(workers []*topov1.WorkerStatus, before *topov1.Baseline, ticks time.Duration) (work []pendingWork) {
 	c, id := checkpointsOf(workers), taskID{checkpoints, allTasks}
 	pace := seconds(max(before.GetSlowestSeconds(), slowSeconds(c.GetSeconds())))
 	if running := seconds(c.GetRunningSeconds()); running > 0 {
-		waits = append(waits, wait{waitID: waitID{forCheckpoint, id}, age: running, pace: pace, grace: ticks})
+		work = append(work, pendingWork{workID: workID{forCheckpoint, id}, age: running, pace: pace, grace: ticks})
 	}
 	for t := range tasksOf(workers) {
 		if t.GetNotCheckpointed() > 0 {
 			grace := seconds(c.GetIntervalSeconds()) + ticks
-			return append(waits, wait{waitID: waitID{forCommit, id}, count: c.GetCompleted(), pace: pace, grace: grace})
+			return append(work, pendingWork{workID: workID{forCommit, id}, count: c.GetCompleted(), pace: pace, grace: grace})
 		}
 	}
-	return waits
+	return work
 }
 
 func heldBack(t *topov1.TaskReport) time.Duration {
 	return seconds(t.GetTimes().GetBlocked() + t.GetTimes().GetFull())
 }
 
-// maxSpan bounds each span of time that a user's program gives, so that no sum of them overflows.
+// maxSpan caps each duration that comes from a user's program, so that no sum of durations overflows.
 const maxSpan = 365 * 24 * time.Hour
 
 func seconds(s float64) time.Duration {
@@ -210,9 +214,9 @@ func seconds(s float64) time.Duration {
 	return time.Duration(min(max(s, 0), maxSpan.Seconds()) * float64(time.Second))
 }
 
-// stalled is the detail of a revision that fails because w has not moved for so long.
-func (w wait) stalled(still time.Duration) string {
-	detail := fmt.Sprintf("it made no progress for %v: %v", still.Round(time.Second), w.waitID)
+// stalled returns the verdict's detail for a revision that fails because w has stood still for the given time.
+func (w pendingWork) stalled(still time.Duration) string {
+	detail := fmt.Sprintf("it made no progress for %v: %v", still.Round(time.Second), w.workID)
 	if w.problem != nil {
 		return detail + ": " + w.problem.GetError()
 	}

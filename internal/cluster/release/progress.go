@@ -1,36 +1,36 @@
 package release
 
-// Whether a topology's work moves, over a series of looks.
+// This file tracks whether a topology's pending work makes progress from one observation to the next.
 
 import "time"
 
-// pause is how long any work may stand still without being worth a second look.
-const pause = 2 * time.Second
+// normalPause is how long any work may stand still without being suspect.
+const normalPause = 2 * time.Second
 
-// progress follows the waits of a revision. Like the judge, it counts only the time that it has seen.
+// progress tracks the pending work of a revision. Like the judge, it counts only the time that it has observed.
 type progress struct {
-	waits   []followed               // of the last look, in its order
-	longest map[waitID]time.Duration // that each has stood still, and then moved
+	work    []trackedWork            // from the last observation, in its order
+	longest map[workID]time.Duration // the longest stall from which each has recovered
 }
 
-// followed is a wait, and how long it has stood still.
-type followed struct {
-	wait
+// trackedWork is pending work, with how long it has stood still.
+type trackedWork struct {
+	pendingWork
 	still time.Duration
-	// slack is how much longer that may be, since a count moves at an unknown moment between two looks.
+	// slack is the uncertainty in still, because a count changes at an unknown moment between two observations.
 	slack time.Duration
 }
 
-// advance takes the waits of a look that comes so long after the last.
-func (p *progress) advance(waits []wait, elapsed time.Duration) {
-	last := make(map[waitID]followed, len(p.waits))
-	for _, f := range p.waits {
-		last[f.waitID] = f
+// advance takes the pending work of the next observation, which was made elapsed after the last.
+func (p *progress) advance(work []pendingWork, elapsed time.Duration) {
+	last := make(map[workID]trackedWork, len(p.work))
+	for _, f := range p.work {
+		last[f.workID] = f
 	}
-	p.waits = make([]followed, len(waits))
-	for i, w := range waits {
-		f := followed{wait: w}
-		switch was, known := last[w.waitID]; {
+	p.work = make([]trackedWork, len(work))
+	for i, w := range work {
+		f := trackedWork{pendingWork: w}
+		switch was, known := last[w.workID]; {
 		case w.age > 0:
 			f.still = min(was.still+elapsed, w.age)
 		case known && w.count == was.count:
@@ -38,27 +38,28 @@ func (p *progress) advance(waits []wait, elapsed time.Duration) {
 		default:
 			f.slack = elapsed
 		}
-		if f.still >= last[w.waitID].still {
-			delete(last, w.waitID)
+		if f.still >= last[w.workID].still {
+			delete(last, w.workID)
 		}
-		p.waits[i] = f
+		p.work[i] = f
 	}
 	if p.longest == nil {
-		p.longest = map[waitID]time.Duration{}
+		p.longest = map[workID]time.Duration{}
 	}
 	for id, moved := range last {
 		p.longest[id] = max(p.longest[id], moved.still)
 	}
 }
 
-// stall says which work has stood still for too long, or returns "". Work gets the timeout, or twice as long as it has
-// been seen to take if that is more, beyond its grace.
+// stall describes work that has stood still for too long, or returns "". Beyond its grace, work is allowed the timeout,
+// or twice as long as it has been seen to take if that is more.
 func (p *progress) stall(timeout time.Duration) string {
-	for _, f := range p.waits {
+	for _, f := range p.work {
 		if f.still-f.grace < max(timeout, 2*f.pace) {
 			continue
 		}
-		for _, cause := range p.waits { // what stood still first may have been only a victim
+		// F may only be held up by other work, and the likelier causes come first in the list.
+		for _, cause := range p.work {
 			if cause.still-cause.grace >= (f.still-f.grace)/2 {
 				return cause.stalled(f.still)
 			}
@@ -67,31 +68,31 @@ func (p *progress) stall(timeout time.Duration) string {
 	return ""
 }
 
-// unusual reports whether f has stood still for longer than such work does.
-func (p *progress) unusual(f followed) bool {
-	return f.still-f.grace > max(pause, 2*f.pace, 2*p.longest[f.waitID])
+// unusual reports whether f has stood still for longer than such work normally does.
+func (p *progress) unusual(f trackedWork) bool {
+	return f.still-f.grace > max(normalPause, 2*f.pace, 2*p.longest[f.workID])
 }
 
-// suspect returns the first wait that is unusual, or nil.
-func (p *progress) suspect() *followed {
-	for i, f := range p.waits {
+// suspect returns the first work that has stood still for unusually long, or nil.
+func (p *progress) suspect() *trackedWork {
+	for i, f := range p.work {
 		if p.unusual(f) {
-			return &p.waits[i]
+			return &p.work[i]
 		}
 	}
 	return nil
 }
 
-// unmoved returns the first wait that is not known to have moved within the last span of time, or nil. Those whose grace
-// is beyond patience come last, since they are not worth waiting for.
-func (p *progress) unmoved(span, patience time.Duration) (unmoved *followed) {
-	for i, f := range p.waits {
+// unmoved returns the first work that is not known to have made progress within the last span of time, or nil. Work
+// whose grace is longer than timeout is returned only if there is no other, because it is not worth waiting for.
+func (p *progress) unmoved(span, timeout time.Duration) (unmoved *trackedWork) {
+	for i, f := range p.work {
 		switch {
 		case f.still+f.slack <= span && span > 0:
-		case f.grace <= patience:
-			return &p.waits[i]
+		case f.grace <= timeout:
+			return &p.work[i]
 		case unmoved == nil:
-			unmoved = &p.waits[i]
+			unmoved = &p.work[i]
 		}
 	}
 	return unmoved

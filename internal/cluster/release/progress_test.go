@@ -175,15 +175,15 @@ func present(f flaw) []flaw {
 }
 
 func TestAnInactiveTopologyNeedNotRead(t *testing.T) {
-	v, at := run(newJudge(t), spell{100, Look{Phase: Watching, Inactive: true}, []flaw{idle, gauge(metrics.Unread, 7)}})
+	v, at := run(newJudge(t), streak{100, Observation{Phase: Watching, Inactive: true}, []flaw{idle, gauge(metrics.Unread, 7)}})
 	if v.Proof != Unproven || at != 30 || !strings.Contains(v.Detail, "inactive") {
 		t.Errorf("got %+v at second %d", v, at)
 	}
 }
 
-func TestASourceThatRunsDryInStagingIsNotExpectedToGiveMore(t *testing.T) {
-	dry := task("source", func(t *topov1.TaskReport) { t.QuietSeconds = 8 })
-	if v, _ := run(newJudge(t), spell{1, Look{Phase: Staging}, []flaw{dry}}, watching(100, idle)); v.Proof != Unproven {
+func TestASourceThatGoesIdleInStagingIsNotExpectedToGiveMore(t *testing.T) {
+	exhausted := task("source", func(t *topov1.TaskReport) { t.QuietSeconds = 8 })
+	if v, _ := run(newJudge(t), streak{1, Observation{Phase: Staging}, []flaw{exhausted}}, watching(100, idle)); v.Proof != Unproven {
 		t.Errorf("got %+v", v)
 	}
 }
@@ -200,18 +200,18 @@ func onProbation(t *testing.T) History {
 func TestProbation(t *testing.T) {
 	const long = 1000
 	for name, c := range map[string]struct {
-		spells []spell
+		spells []streak
 		want   topov1.RevisionState
 		at     int
 	}{
-		"input comes":               {[]spell{watching(long, idle), watching(long)}, Current, long + 31},
-		"it hangs on it":            {[]spell{watching(long, idle), watching(long, noAcks)}, Failed, long + 60},
-		"it refuses it":             {[]spell{watching(long, idle), watching(long, refuses(0, 50))}, Failed, long},
-		"it dies of it":             {[]spell{watching(long, idle), watching(2, idle, died(1)), watching(long, idle, died(2))}, Failed, long + 2},
-		"it leaves it unread":       {[]spell{watching(long, idle), watching(long, idle, gauge(metrics.Unread, 1))}, Failed, long + 60},
-		"an outage while idle":      {[]spell{watching(long, idle, outage)}, OnTrial, long},
-		"deaths that are far apart": {[]spell{watching(9, idle), watching(long, idle, died(1)), watching(long, idle, died(2))}, OnTrial, 2*long + 9},
-		"deaths before this judge":  {[]spell{watching(1, idle, died(5), worker(0, func(w *topov1.WorkerStatus) { w.State = 0 })), watching(long, idle, died(5))}, OnTrial, long + 1},
+		"input comes":               {[]streak{watching(long, idle), watching(long)}, Current, long + 31},
+		"it hangs on it":            {[]streak{watching(long, idle), watching(long, noAcks)}, Failed, long + 60},
+		"it refuses it":             {[]streak{watching(long, idle), watching(long, refuses(0, 50))}, Failed, long},
+		"it dies of it":             {[]streak{watching(long, idle), watching(2, idle, died(1)), watching(long, idle, died(2))}, Failed, long + 2},
+		"it leaves it unread":       {[]streak{watching(long, idle), watching(long, idle, gauge(metrics.Unread, 1))}, Failed, long + 60},
+		"an outage while idle":      {[]streak{watching(long, idle, outage)}, OnTrial, long},
+		"deaths that are far apart": {[]streak{watching(9, idle), watching(long, idle, died(1)), watching(long, idle, died(2))}, OnTrial, 2*long + 9},
+		"deaths before this judge":  {[]streak{watching(1, idle, died(5), worker(0, func(w *topov1.WorkerStatus) { w.State = 0 })), watching(long, idle, died(5))}, OnTrial, long + 1},
 	} {
 		if v, at := run(NewJudge(onProbation(t)), c.spells...); v.State != c.want || at != c.at {
 			t.Errorf("%s: got %+v at second %d, want %v at %d", name, v, at, c.want, c.at)
@@ -247,7 +247,7 @@ func TestARevisionThatFailsOnProbationIsRolledBackOnce(t *testing.T) {
 	}
 }
 
-func TestARollbackPassesOverARevisionThatStayedUnproven(t *testing.T) {
+func TestARollbackSkipsARevisionThatStayedUnproven(t *testing.T) {
 	h := onProbation(t)
 	h.Number(1).Program = &topov1.Program{Args: []string{"works"}}
 	for range MaxRevisions {

@@ -1,6 +1,7 @@
 package release
 
-// Ways in which a revision whose work moves can still do worse than the one before. They go by the health verdict's findings.
+// A revision that makes progress can still perform worse than its predecessor. This file detects that from the findings
+// of the diagnosis.
 
 import (
 	"fmt"
@@ -19,7 +20,8 @@ func cannotKeepUp(f *topov1.Finding) bool {
 	return slices.Contains(causes, f.GetCause())
 }
 
-// throughput returns how many inputs a component's tasks have finished in a second of late, or for a spout read.
+// throughput returns how many inputs per second a component's tasks have finished recently. For a spout it counts the
+// values read.
 func throughput(c *topov1.Component, tasks []*topov1.TaskReport) (rate float64) {
 	for _, t := range tasks {
 		done := t.GetRecent().GetAcked()
@@ -31,12 +33,13 @@ func throughput(c *topov1.Component, tasks []*topov1.TaskReport) (rate float64) 
 	return rate
 }
 
-// addFindings notes those of the old revision that excuse the same in the new.
+// addFindings records the old revision's findings that excuse the same findings in the new revision.
 func (b baseline) addFindings(findings []*topov1.Finding) {
 	for _, f := range findings {
 		if f.GetCause() == topov1.Cause_CAUSE_STALLED_EVENT_TIME {
 			b.of(f.GetComponent()).StalledEventTime = true
-		} else if cannotKeepUp(f) { // so it ran flat out, and its pace says nothing of what the source brings
+			// The component was saturated, so its throughput does not show how much the source offers.
+		} else if cannotKeepUp(f) {
 			b.of(f.GetComponent()).Throughput = 0
 		}
 	}
@@ -51,11 +54,11 @@ func (b baseline) stalledEventTime() bool {
 	return false
 }
 
-// regression says how the new workers do worse than the old, or returns "". A component that merely has more input than
-// before is not to blame, so it must also have lost half of its pace.
-func (b baseline) regression(graph *topov1.Graph, look Look) string {
-	tasks := tasksByComponent(look.New)
-	for _, f := range look.Findings {
+// regression describes how the new workers do worse than the old, or returns "". A component that cannot keep up may
+// just have more input than before, so it is blamed only if its throughput has also halved.
+func (b baseline) regression(graph *topov1.Graph, obs Observation) string {
+	tasks := tasksByComponent(obs.New)
+	for _, f := range obs.Findings {
 		if stallsEventTime(f) && !b.stalledEventTime() {
 			return f.GetText()
 		}
@@ -64,15 +67,16 @@ func (b baseline) regression(graph *topov1.Graph, look Look) string {
 			continue
 		}
 		was, is := b[f.GetComponent()].GetThroughput(), throughput(graph.GetComponents()[i], tasks[f.GetComponent()])
-		if is > 0 && is < was/2 { // work that has stopped altogether is found as such
+		if is > 0 && is < was/2 { // progress reports work that has stopped altogether
 			return fmt.Sprintf("%s cannot keep up: it handles %.1f values a second, and handled %.1f before", f.GetComponent(), is, was)
 		}
 	}
 	return ""
 }
 
-// stillEventTime names a task whose event time has stood still for long while it was given values, or returns "". It takes
-// the health verdict longer than a watch to tell that from a partition that is about to count as idle.
+// stillEventTime describes a task whose event time has not advanced for a long time although it received values, or
+// returns "". The judge checks this itself because the diagnosis takes longer than a watch to tell such a stall from a
+// partition that is about to count as idle.
 func stillEventTime(workers []*topov1.WorkerStatus) string {
 	const leastSeconds, fewValues = 10, 10
 	for task := range tasksOf(workers) {

@@ -1,6 +1,6 @@
 package release
 
-// Ways into a graph and its workers' reports.
+// Helpers for reading a graph and its workers' reports.
 
 import (
 	"fmt"
@@ -59,15 +59,15 @@ func slowest(tasks ...*topov1.TaskReport) (seconds float64) {
 	return seconds
 }
 
-// slowSeconds is a high quantile and not the maximum, which one outage would set for good.
+// slowSeconds returns the 90th percentile. One outage would set the maximum for good.
 func slowSeconds(latencies *topov1.Histogram) float64 {
 	var h metrics.Histogram
 	h.Merge(latencies)
 	return h.Quantile(0.9)
 }
 
-// feeders returns the given components, and all that feed one of them.
-func feeders(graph *topov1.Graph, components map[string]bool) map[string]bool {
+// upstreamOf returns the given components and every component upstream of them.
+func upstreamOf(graph *topov1.Graph, components map[string]bool) map[string]bool {
 	found := map[string]bool{}
 	for _, c := range slices.Backward(graph.GetComponents()) { // a component follows those that it reads
 		if !components[c.GetName()] && !found[c.GetName()] && !found[""] {

@@ -1,6 +1,6 @@
 package release
 
-// What clients are told of a history.
+// This file summarizes a history for clients.
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Summarize returns how t's last upgrade went, given what is stored of its history, or nil if it has had none.
+// Summarize returns how t's last upgrade went, or nil if t has never been upgraded.
 func Summarize(t *privatepb.Topology, stored *topov1.History) *topov1.Release {
 	if len(stored.GetRevisions()) == 0 || stored.GetDeployment() != t.GetDeployment() {
 		return nil
@@ -51,7 +51,8 @@ func (h History) undone() *topov1.Revision {
 	return nil
 }
 
-// summary never quotes a revision's detail or a trial's fault, which readers may not see.
+// summary describes the last upgrade in one sentence. It is shown to readers, so it never quotes a revision's detail or
+// a trial's fault.
 func (h History) summary() string {
 	newest, current := h.Newest(), h.Current().GetNumber()
 	n := newest.GetNumber()
@@ -79,7 +80,7 @@ func (h History) summary() string {
 	}
 }
 
-// Caveats returns what whoever has upgraded to the current revision must know of it, if it is unproven.
+// Caveats returns warnings for the user who upgraded to the current revision, if that revision is unproven.
 func (h History) Caveats() []string {
 	r := h.Current()
 	if r.GetProof() != Unproven {

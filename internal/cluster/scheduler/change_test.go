@@ -194,7 +194,7 @@ func (c *chaos) events() map[string]func(*rapid.T) {
 		"wait": func(t *rapid.T) {
 			c.now = c.now.Add(time.Duration(rapid.IntRange(1, 40).Draw(t, "seconds")) * time.Second)
 		},
-		"elect": func(*rapid.T) { c.attendance = NewAttendance(c.now, DefaultFailoverAfter) },
+		"elect": func(*rapid.T) { c.tracker = NewHostTracker(c.now, DefaultFailoverAfter) },
 	}
 }
 
@@ -217,7 +217,7 @@ func TestClusterStaysSafeAndComesToRest(t *testing.T) {
 		for name, top := range c.Topologies {
 			a := c.Assignments[name]
 			component, _ := p.uncovered(a)
-			content := a != nil && wants(top, a) && p.strands(a) == nil && p.closedHost(a) == "" && component == ""
+			content := a != nil && wants(top, a) && p.strandedOn(a) == nil && p.closedHost(a) == "" && component == ""
 			if top.GetKill() != nil || a.GetNext() != nil || content != (blocked[name] == "") {
 				t.Fatalf("%v rests as %v, blocked by %q", top, a, blocked[name])
 			}

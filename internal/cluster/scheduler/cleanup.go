@@ -12,13 +12,13 @@ import (
 
 const (
 	keepKillOutcomes = time.Hour
-	// maxRetirements bounds those of one plan, so that a failover never waits behind thousands.
+	// maxRetirements bounds how many names one plan retires, so that a failover never waits behind thousands of writes.
 	maxRetirements = 64
 )
 
-// tidy removes what topologies leave behind.
-func (p *planner) tidy() {
-	for _, name := range namesIf(p.snap.Assignments, p.ended) { // its key has been deleted by hand
+// cleanUp removes the keys that ended topologies leave behind.
+func (p *planner) cleanUp() {
+	for _, name := range namesIf(p.snap.Assignments, p.ended) { // the topology's own key was deleted by hand
 		outcome := &topov1.KillOutcome{Deployment: p.snap.Assignments[name].GetDeployment(), Time: timestamppb.New(p.now)}
 		p.change(etcdstate.Change{Name: name, Reason: "removed what was left of a deleted topology", Killed: outcome})
 	}

@@ -14,21 +14,24 @@ import (
 )
 
 const (
-	// An orphan is left to its own supervisor if that is live when it is this old: long enough for the lease of one
-	// that was dead all along to have ended.
+	// An orphan is a worker of a past epoch that is not known to have stopped. orphanTrusted is the age at which nimbus
+	// leaves an orphan to its supervisor, if that supervisor is live. By then the lease of a supervisor that was dead
+	// all along has ended.
 	orphanTrusted = time.Minute
-	// orphanForgotten is how long an orphan is hunted on a host that stays lost.
+	// orphanForgotten is how long nimbus tries to fence an orphan on a host that stays lost.
 	orphanForgotten = 7 * 24 * time.Hour
-	// maxOrphans bounds a name's value in etcd. The oldest go first.
+	// maxOrphans bounds the size of a topology's pins in etcd. The oldest orphans are dropped first.
 	maxOrphans = 2 * etcdstate.MaxWorkers
 )
 
-// lost reports whether a host has been absent for too long, and asks to be woken when it will have been.
+// lost reports whether a host has been absent for too long. If it is absent but not yet lost, the plan asks to be made
+// again when it will be.
 func (p *planner) lost(host string) bool {
 	return p.absent(host) && p.reached(p.lostAt[host])
 }
 
-// inDoubt reports whether one of a's hosts is absent but not yet lost. Until that is settled nothing is decided.
+// inDoubt reports whether one of the assignment's hosts is absent but not yet lost. The topology is left unchanged
+// until the host returns or is lost.
 func (p *planner) inDoubt(present *topov1.Assignment) (doubt bool) {
 	for _, a := range etcdstate.Epochs(present) {
 		for _, host := range a.GetHosts() {
@@ -38,8 +41,8 @@ func (p *planner) inDoubt(present *topov1.Assignment) (doubt bool) {
 	return doubt
 }
 
-// strands returns the absent hosts on which a has tasks that could run elsewhere.
-func (p *planner) strands(a *topov1.Assignment) (hosts []string) {
+// strandedOn returns the absent hosts on which a has tasks that could run elsewhere.
+func (p *planner) strandedOn(a *topov1.Assignment) (hosts []string) {
 	if !slices.ContainsFunc(a.GetHosts(), p.absent) {
 		return nil
 	}
@@ -58,32 +61,32 @@ func (p *planner) present(host string) bool { return p.snap.Hosts[host] != nil }
 // failOver replaces an epoch that has tasks on lost hosts, and reports whether it did. There is no drain, which could
 // not finish, and no staging, since the stream has stopped already.
 func (p *planner) failOver(t *privatepb.Topology, a *topov1.Assignment) bool {
-	lost := p.strands(a)
+	lost := p.strandedOn(a)
 	if len(lost) == 0 {
 		return false
 	}
 	reason, whose := fmt.Sprintf("host %s is lost", lost[0]), "its"
 	if len(lost) > 1 {
-		reason, whose = fmt.Sprintf("hosts %s are lost", some(lost)), "their"
+		reason, whose = fmt.Sprintf("hosts %s are lost", listSome(lost)), "their"
 	}
-	if component := p.indispensable(a); component != "" {
+	if component := p.blockingComponent(a); component != "" {
 		p.Blocked[t.GetName()] = fmt.Sprintf("%s, but nothing is moved: no tuple could flow without component %s, "+
 			"which stays with its files until that supervisor is back", reason, component)
 		return false
 	}
-	next, err := p.draft(t, request{blueprint: a.GetBlueprint(), previous: a, pins: p.snap.Pins[t.GetName()]}, reason)
+	next, err := p.nextEpoch(t, request{blueprint: a.GetBlueprint(), previous: a, pins: p.snap.Pins[t.GetName()]}, reason)
 	if err != nil {
 		p.Blocked[t.GetName()] = fmt.Sprintf("%s, but %s tasks cannot be placed: %v", reason, whose, err)
 		return false
 	}
 	next.Failure = a.GetFailure()
 	c := p.replace(t, a, next, "failed over to "+describe(next), p.failoverEnds(t, a))
-	c.Presumes = lost
+	c.AbsentHosts = lost
 	p.change(c)
 	return true
 }
 
-// failoverEnds returns the ends of a's workers, none of which drains in a failover. Those on lost hosts come first.
+// failoverEnds describes how a's workers end in a failover, where none drains. The workers on lost hosts come first.
 func (p *planner) failoverEnds(t *privatepb.Topology, a *topov1.Assignment) []*topov1.WorkerEnd {
 	var lost, stopped []*topov1.WorkerEnd
 	for i, host := range a.GetHosts() {
@@ -96,10 +99,11 @@ func (p *planner) failoverEnds(t *privatepb.Topology, a *topov1.Assignment) []*t
 	return append(lost, stopped...)
 }
 
-// indispensable returns a component that is pinned to absent hosts alone, if every spout is or feeds such a one. A
-// failover could then do only harm: the workers there may be well, with just their supervisor gone.
-func (p *planner) indispensable(a *topov1.Assignment) (component string) {
-	stuckOn := map[string]string{} // by component, the absent one that it is or feeds
+// blockingComponent returns a component that is pinned only to absent hosts, if every spout is or feeds such a
+// component. Otherwise it returns "". No tuple could flow after a failover in that case, while the present workers may
+// still be running with only their supervisor gone.
+func (p *planner) blockingComponent(a *topov1.Assignment) (component string) {
+	stuckOn := map[string]string{} // maps a component to the absent component that it is or feeds
 	for _, c := range slices.Backward(a.GetBlueprint().GetGraph().GetComponents()) {
 		if c.GetPlacement() != nil && !slices.ContainsFunc(taskHosts(a, c.GetName()), p.present) {
 			stuckOn[c.GetName()] = c.GetName()
@@ -116,8 +120,8 @@ func (p *planner) indispensable(a *topov1.Assignment) (component string) {
 	return component
 }
 
-// pinsAfter returns a copy of a name's pins for when next, which may be nil, has replaced its assignment. The workers
-// of the epochs that end with that are orphans, unless they are known to have stopped.
+// pinsAfter returns a copy of a topology's pins as they should be once next, which may be nil, has replaced its
+// assignment. The workers of the epochs that end become orphans, unless they are known to have stopped.
 func (p *planner) pinsAfter(name string, next *topov1.Assignment) *privatepb.Pins {
 	pins := &privatepb.Pins{}
 	proto.Merge(pins, p.snap.Pins[name])

@@ -1,8 +1,8 @@
 package scheduler
 
-// A host whose disk is full or failing is live, but takes no work. What it has moves in one of two ways. Workers that
-// still run there leave by an ordinary switch, with a drain. If one cannot be started, there is nothing to drain and the
-// stream has stopped already, so the epoch is replaced at once, as in a failover.
+// A host whose disk is full or failing is live, but takes no new work. Its workers move in one of two ways. Workers
+// that still run there leave by an ordinary switch, with a drain. If a worker cannot be started, the stream has stopped
+// already and there is nothing to drain, so the epoch is replaced at once, as in a failover.
 
 import (
 	"cmp"
@@ -15,21 +15,22 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// troubledDrainTimeout bounds a drain on a host with a problem. It may well wait for that disk, and the stream with it.
-const troubledDrainTimeout = 10 * time.Second
+// problemDrainTimeout bounds a drain on a host with a problem. The drain is likely to wait for the bad disk, and the
+// stream is paused meanwhile.
+const problemDrainTimeout = 10 * time.Second
 
 // retireTimeout returns how long a has to drain for a switch.
 func (p *planner) retireTimeout(a *topov1.Assignment) time.Duration {
 	timeout := DrainTimeout(a.GetBlueprint().GetGraph())
 	if slices.ContainsFunc(a.GetHosts(), func(host string) bool { return p.snap.Hosts[host].GetProblem() != "" }) {
-		return min(timeout, troubledDrainTimeout)
+		return min(timeout, problemDrainTimeout)
 	}
 	return timeout
 }
 
-// trouble says why a host, which may be nil, cannot start a worker of prog, or returns "". The answer is the rest of a
-// sentence about the host.
-func trouble(h *topov1.Host, prog *topov1.Program) string {
+// hostProblem returns why a host, which may be nil, cannot start a worker of prog, or "" if it can. The result
+// completes a sentence that starts with the host's name.
+func hostProblem(h *topov1.Host, prog *topov1.Program) string {
 	if h.GetProblem() != "" || len(h.GetNoRoomFor()) == 0 {
 		return h.GetProblem()
 	}
@@ -39,7 +40,7 @@ func trouble(h *topov1.Host, prog *topov1.Program) string {
 	return ""
 }
 
-// hasTasks reports whether a has tasks on the host that are pinned, and whether it has any that are free.
+// hasTasks reports whether a has pinned tasks on the host, and whether it has free tasks there.
 func hasTasks(a *topov1.Assignment, host string) (pinned, free bool) {
 	for _, c := range a.GetBlueprint().GetGraph().GetComponents() {
 		if slices.Contains(taskHosts(a, c.GetName()), host) {
@@ -50,11 +51,11 @@ func hasTasks(a *topov1.Assignment, host string) (pinned, free bool) {
 	return pinned, free
 }
 
-// leaveTrouble returns the reason for a switch away from the hosts of a that have a problem, or "" if there is to be none.
+// reasonToLeave returns the reason for a switch away from a's hosts that have a problem, or "" if no switch is needed.
 //
-// A switch gives every task a new process, which such a host is not likely to start. So a topology that has a task
+// A switch starts a new process for every worker, which is likely to fail on such a host. So a topology that has a task
 // pinned there is left running as it is.
-func (p *planner) leaveTrouble(t *privatepb.Topology, a *topov1.Assignment) (reason string) {
+func (p *planner) reasonToLeave(t *privatepb.Topology, a *topov1.Assignment) (reason string) {
 	for _, host := range a.GetHosts() {
 		problem := p.snap.Hosts[host].GetProblem()
 		if problem == "" {
@@ -70,13 +71,14 @@ func (p *planner) leaveTrouble(t *privatepb.Topology, a *topov1.Assignment) (rea
 	return reason
 }
 
-// replaceUnstartable replaces an epoch of which a host's disk keeps a worker from starting, and reports whether it did.
+// replaceUnstartable replaces an epoch if a host's disk keeps one of its workers from starting, and reports whether it
+// did.
 func (p *planner) replaceUnstartable(t *privatepb.Topology, a *topov1.Assignment) bool {
 	var reason string
 	var movable bool
 	r := request{blueprint: a.GetBlueprint(), previous: a, pins: p.snap.Pins[t.GetName()]}
 	for i, host := range a.GetHosts() {
-		why := trouble(p.snap.Hosts[host], a.GetBlueprint().GetProgram())
+		why := hostProblem(p.snap.Hosts[host], a.GetBlueprint().GetProgram())
 		if why == "" {
 			continue
 		}
@@ -98,10 +100,10 @@ func (p *planner) replaceUnstartable(t *privatepb.Topology, a *topov1.Assignment
 		p.Blocked[t.GetName()] = reason + ", and the tasks that are pinned there wait for it"
 		return false
 	}
-	next, err := p.draft(t, r, reason)
-	if err != nil && movable && r.unpin != nil { // the free tasks may have somewhere to go, though the pinned ones have not
+	next, err := p.nextEpoch(t, r, reason)
+	if err != nil && movable && r.unpin != nil { // the free tasks may fit elsewhere even if the pinned tasks do not
 		r.unpin = nil
-		next, err = p.draft(t, r, reason)
+		next, err = p.nextEpoch(t, r, reason)
 	}
 	if err != nil {
 		p.Blocked[t.GetName()] = fmt.Sprintf("%s, but its tasks cannot be placed: %v", reason, err)
@@ -112,12 +114,12 @@ func (p *planner) replaceUnstartable(t *privatepb.Topology, a *topov1.Assignment
 	return true
 }
 
-// stagedOnTrouble says why a's staged successor should be placed anew, or returns "". One that has nowhere else to go is
-// left to fail by itself, which gives its owner the cause.
-func (p *planner) stagedOnTrouble(t *privatepb.Topology, a *topov1.Assignment) string {
+// stagedOnBadHost returns why a's staged successor should be placed again, or "". A successor that has nowhere else to
+// go is left to fail, so that its owner gets the real error.
+func (p *planner) stagedOnBadHost(t *privatepb.Topology, a *topov1.Assignment) string {
 	next := a.GetNext()
 	for _, host := range next.GetHosts() {
-		why := trouble(p.snap.Hosts[host], next.GetBlueprint().GetProgram())
+		why := hostProblem(p.snap.Hosts[host], next.GetBlueprint().GetProgram())
 		if why == "" {
 			continue
 		}

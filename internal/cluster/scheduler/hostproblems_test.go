@@ -33,7 +33,7 @@ func TestDrainOnADiskThatHangsIsCutShort(t *testing.T) {
 	w.step(1)
 	w.obey()
 	w.step(1)
-	w.now = w.now.Add(troubledDrainTimeout)
+	w.now = w.now.Add(problemDrainTimeout)
 	w.step(1)
 	if hosts := w.Assignments["t"].GetHosts(); slices.Contains(hosts, "b") {
 		t.Errorf("it runs on %v", hosts)

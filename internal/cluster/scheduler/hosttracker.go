@@ -11,39 +11,43 @@ import (
 const (
 	// DefaultFailoverAfter is how long a host may be without a lease before it is lost.
 	DefaultFailoverAfter = 4 * time.Second
-	// calmAfter is how long all hosts get to register again, after something that may have kept all of them from it.
-	calmAfter = 15 * time.Second
+	// rejoinTime is how long all hosts get to register again after an outage that may have kept all of them from etcd.
+	rejoinTime = 15 * time.Second
 )
 
-// Attendance tells a host that is lost from one that is late. It is a leader's memory for one term, and goes by that
-// leader's clock alone.
+// HostTracker decides when a host whose lease has ended counts as lost. The leader keeps one for each term, and it uses
+// only that leader's clock.
 //
-// A missing lease is weak evidence. When etcd has been away, all leases can end together although every host is well.
-// So no host is lost until the leader has itself been in touch with etcd for a while, nor soon after the first host
-// returns to an empty cluster. A host that has been shown to be dead is lost as soon as its lease has ended.
-type Attendance struct {
+// A missing lease is weak evidence: after an outage of etcd, all leases can end together although every host is
+// healthy. So no host is lost until the leader has itself been connected to etcd for rejoinTime, nor within rejoinTime
+// of the first host's return to an empty cluster. The exception is a host that a probe has shown to be dead, which is
+// lost as soon as its lease has ended.
+type HostTracker struct {
 	grace    time.Duration
-	calm     time.Time            // no host is lost before this
-	missed   map[string]time.Time // since when each absent host has been
-	deserted bool                 // there were workers to run, and no host at all
+	rejoinBy time.Time            // no host is lost before this
+	missed   map[string]time.Time // when each absent host was first missed
+	noHosts  bool                 // the last snapshot had workers to run and no live host
 
 	mu   sync.Mutex
 	dead map[string]etcdstate.Lease // by host, the lease that it held when it died
 }
 
-// NewAttendance is for a leader that has reached etcd without a break since inTouch.
-func NewAttendance(inTouch time.Time, grace time.Duration) *Attendance {
-	return &Attendance{grace: grace, calm: CalmUntil(inTouch), dead: map[string]etcdstate.Lease{}}
+// NewHostTracker returns a tracker for a leader that has been connected to etcd since connectedSince. A host is lost
+// once it has been absent for grace.
+func NewHostTracker(connectedSince time.Time, grace time.Duration) *HostTracker {
+	return &HostTracker{grace: grace, rejoinBy: RejoinDeadline(connectedSince), dead: map[string]etcdstate.Lease{}}
 }
 
-// CalmUntil returns how long a leader that has reached etcd since inTouch waits for hosts to register again.
-func CalmUntil(inTouch time.Time) time.Time { return inTouch.Add(calmAfter) }
+// RejoinDeadline returns the time until which a leader that connected to etcd at connectedSince waits for hosts to
+// register again.
+func RejoinDeadline(connectedSince time.Time) time.Time { return connectedSince.Add(rejoinTime) }
 
-// Calm gives all hosts time to register again, after something that has kept them from it until now.
-func (r *Attendance) Calm(now time.Time) { r.calm = CalmUntil(now) }
+// AllowRejoin gives all hosts time to register again, after an outage that has lasted until now.
+func (r *HostTracker) AllowRejoin(now time.Time) { r.rejoinBy = RejoinDeadline(now) }
 
-// MarkDead notes that a host has died while it held the lease. Any goroutine may call it, and the function it returns.
-func (r *Attendance) MarkDead(host string, lease etcdstate.Lease) (retract func()) {
+// MarkDead records that a host has died while it held the lease, and returns a function that undoes this. Both are safe
+// to call from any goroutine.
+func (r *HostTracker) MarkDead(host string, lease etcdstate.Lease) (retract func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.dead[host] = lease
@@ -54,10 +58,11 @@ func (r *Attendance) MarkDead(host string, lease etcdstate.Lease) (retract func(
 	}
 }
 
-// Take notes who is absent from snap. It returns, for each such host that has workers, when it counts as lost.
-func (r *Attendance) Take(snap *etcdstate.Snapshot, now time.Time) (lostAt map[string]time.Time) {
-	if r.deserted && len(snap.Hosts) > 0 {
-		r.calm = now.Add(calmAfter)
+// Observe records which hosts are absent from snap. For each absent host that has workers, it returns the time from
+// which the host counts as lost.
+func (r *HostTracker) Observe(snap *etcdstate.Snapshot, now time.Time) (lostAt map[string]time.Time) {
+	if r.noHosts && len(snap.Hosts) > 0 {
+		r.rejoinBy = now.Add(rejoinTime)
 	}
 	missed, lostAt := map[string]time.Time{}, map[string]time.Time{}
 	for _, present := range snap.Assignments {
@@ -70,19 +75,20 @@ func (r *Attendance) Take(snap *etcdstate.Snapshot, now time.Time) (lostAt map[s
 				if !known {
 					since = now
 				}
-				if missed[id], lostAt[id] = since, since.Add(r.grace); lostAt[id].Before(r.calm) {
-					lostAt[id] = r.calm
+				if missed[id], lostAt[id] = since, since.Add(r.grace); lostAt[id].Before(r.rejoinBy) {
+					lostAt[id] = r.rejoinBy
 				}
 			}
 		}
 	}
-	r.missed, r.deserted = missed, len(missed) > 0 && len(snap.Hosts) == 0
+	r.missed, r.noHosts = missed, len(missed) > 0 && len(snap.Hosts) == 0
 	r.loseDead(snap, lostAt)
 	return lostAt
 }
 
-// loseDead ends the wait for absent hosts that are dead. It forgets those that are back or have no workers left.
-func (r *Attendance) loseDead(snap *etcdstate.Snapshot, lostAt map[string]time.Time) {
+// loseDead makes the absent hosts that are known to be dead lost at once. It forgets dead hosts that have come back or
+// have no workers left.
+func (r *HostTracker) loseDead(snap *etcdstate.Snapshot, lostAt map[string]time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.dead, func(id string, lease etcdstate.Lease) bool {

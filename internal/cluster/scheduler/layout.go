@@ -8,203 +8,206 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// board is a placement in the making: which of a topology's tasks each of its workers has.
-type board struct {
-	sites   []*site
-	parts   []*part // in the graph's order
-	workers []*worker
-	free    int    // tasks that have no Placement
-	need    amount // of those together
+// layout is a placement in progress: the topology's workers, and the tasks that each has been given so far.
+type layout struct {
+	nodes      []*node
+	components []*component // in the graph's order
+	workers    []*worker
+	free       int       // the number of tasks that have no Placement
+	need       resources // the total need of the free tasks
 }
 
-// part is a component on a board.
-type part struct {
+// component is one component of the topology in a layout.
+type component struct {
 	name   string
 	index  int
-	sites  []*site // by task; nil unless it has a Placement
-	need   amount  // of each task
-	weight int64   // what each task adds to a worker's load
-	links  []link
+	nodes  []*node   // the node of each task; nil unless it has a Placement
+	need   resources // of each task
+	weight int64     // what each task adds to a worker's load
+	edges  []edge
 
-	on      []*worker // by task
-	settled []bool    // by task: it is where it was in the previous epoch
+	workerOf []*worker // by task
+	unmoved  []bool    // by task, whether it is where it was in the previous epoch
 }
 
-// worker is one on a board.
+// worker is one worker in a layout.
 type worker struct {
-	site  *site
-	tasks map[*part][]int // settled ones first
+	node  *node
+	tasks map[*component][]int // task indexes, with the unmoved tasks first
 	load  int64
 }
 
-func newWorker(s *site) *worker { return &worker{site: s, tasks: map[*part][]int{}} }
+func newWorker(s *node) *worker { return &worker{node: s, tasks: map[*component][]int{}} }
 
-func newBoard(r request, sites []*site, pinned map[string][]*site) *board {
-	b := &board{sites: sites}
+func newLayout(r request, nodes []*node, pinned map[string][]*node) *layout {
+	b := &layout{nodes: nodes}
 	components := r.blueprint.GetGraph().GetComponents()
 	var declared, cpu int64
 	for i, c := range components {
-		p := &part{name: c.GetName(), index: i, sites: pinned[c.GetName()], need: amountOf(c.GetResources())}
-		n := len(p.sites)
+		p := &component{name: c.GetName(), index: i, nodes: pinned[c.GetName()], need: resourcesOf(c.GetResources())}
+		n := len(p.nodes)
 		if !p.pinned() {
 			n = r.tasks(c)
 			b.free, b.need = b.free+n, b.need.plus(p.need.times(n))
 		}
-		p.on, p.settled = make([]*worker, n), make([]bool, n)
-		declared, cpu = declared+int64(rank(p.need.cpu > 0)), cpu+p.need.cpu
-		b.parts = append(b.parts, p)
+		p.workerOf, p.unmoved = make([]*worker, n), make([]bool, n)
+		declared, cpu = declared+int64(boolToInt(p.need.cpu > 0)), cpu+p.need.cpu
+		b.components = append(b.components, p)
 	}
-	for _, p := range b.parts { // a component that declares nothing is taken to be like the others
+	for _, p := range b.components { // a component that declares no CPU is assumed to need the average
 		p.weight = cmp.Or(p.need.cpu, cpu/max(declared, 1), 1)
 	}
-	b.link(components)
+	b.connect(components)
 	return b
 }
 
-func (p *part) pinned() bool { return p.sites != nil }
+func (p *component) pinned() bool { return p.nodes != nil }
 
 func (w *worker) idle() bool { return len(w.tasks) == 0 }
 
-// put gives w a task. A pinned one has claimed its room already.
-func (w *worker) put(p *part, task int) {
-	p.on[task], w.tasks[p] = w, append(w.tasks[p], task)
+// assign gives w a task of p. It books the task's resources unless p is pinned, in which case pin has booked them.
+func (w *worker) assign(p *component, task int) {
+	p.workerOf[task], w.tasks[p] = w, append(w.tasks[p], task)
 	w.load += p.weight
 	if !p.pinned() {
-		w.site.room = w.site.room.minus(p.need)
+		w.node.available = w.node.available.minus(p.need)
 	}
 }
 
-// last returns the task of p that w would part with first.
-func (w *worker) last(p *part) int { return w.tasks[p][len(w.tasks[p])-1] }
+// last returns the task of p that w would give up first.
+func (w *worker) last(p *component) int { return w.tasks[p][len(w.tasks[p])-1] }
 
-// give moves w's last task of p to another worker.
-func (w *worker) give(p *part, to *worker) {
+// moveTask moves w's last task of p to another worker.
+func (w *worker) moveTask(p *component, to *worker) {
 	task := w.last(p)
 	if w.tasks[p] = w.tasks[p][:len(w.tasks[p])-1]; len(w.tasks[p]) == 0 {
 		delete(w.tasks, p)
 	}
 	w.load -= p.weight
 	if !p.pinned() {
-		w.site.room = w.site.room.plus(p.need)
+		w.node.available = w.node.available.plus(p.need)
 	}
-	p.settled[task] = false
-	to.put(p, task)
+	p.unmoved[task] = false
+	to.assign(p, task)
 }
 
-// takes reports whether w can have one more task of p, from a worker that may be nil.
-func (w *worker) takes(p *part, from *worker) bool {
-	return w.admits(p, from) && (from != nil && from.site == w.site || w.site.room.holds(p.need))
+// canTake reports whether w is allowed, and has the resources for, one more task of p. from is the worker that has the
+// task now, or nil.
+func (w *worker) canTake(p *component, from *worker) bool {
+	return w.allows(p, from) && (from != nil && from.node == w.node || w.node.available.holds(p.need))
 }
 
-// admits is takes, whatever the room.
-func (w *worker) admits(p *part, from *worker) bool {
+// allows is like canTake, but ignores resources.
+func (w *worker) allows(p *component, from *worker) bool {
 	if p.pinned() {
-		return from != nil && from.site == w.site
+		return from != nil && from.node == w.node
 	}
-	return w.site.open
+	return w.node.open
 }
 
 func byLoad(v, w *worker) int { return cmp.Compare(v.load, w.load) }
 
-// keep leaves each task with the worker that carries on from its old one, if there is one and it has the room. Pinned
-// tasks are dealt anew where their host has another number of workers.
-func (b *board) keep(previous *topov1.Assignment, inherited []*worker) {
-	pinned := slices.DeleteFunc(slices.Clone(b.parts), func(p *part) bool { return !p.pinned() })
+// keep leaves each task on the successor of its previous worker, if there is a successor and its host has the
+// resources. Pinned tasks are assigned afresh on a host whose number of workers has changed.
+func (b *layout) keep(previous *topov1.Assignment, inherited []*worker) {
+	pinned := slices.DeleteFunc(slices.Clone(b.components), func(p *component) bool { return !p.pinned() })
 	for _, p := range append(pinned, b.largestFirst()...) {
 		was := previous.GetTasks()[p.name].GetWorkers()
-		for task, i := range was[:min(len(was), len(p.on))] {
+		for task, i := range was[:min(len(was), len(p.workerOf))] {
 			w := inherited[i]
-			if w != nil && (w.takes(p, nil) || p.pinned() && p.sites[task] == w.site && w.site.seats == w.site.had) {
-				w.put(p, task)
-				p.settled[task] = true
+			if w != nil && (w.canTake(p, nil) || p.pinned() && p.nodes[task] == w.node && w.node.workers == w.node.hadWorkers) {
+				w.assign(p, task)
+				p.unmoved[task] = true
 			}
 		}
 	}
 }
 
-// dealPinned gives each pinned task that has no worker to the least loaded one of its site.
-func (b *board) dealPinned() {
-	at := map[*site][]*worker{}
+// assignPinned gives each unassigned pinned task to the least loaded worker on its node.
+func (b *layout) assignPinned() {
+	at := map[*node][]*worker{}
 	for _, w := range b.workers {
-		at[w.site] = append(at[w.site], w)
+		at[w.node] = append(at[w.node], w)
 	}
-	for _, p := range b.parts {
-		for task, s := range p.sites {
-			if p.on[task] == nil {
-				slices.MinFunc(at[s], byLoad).put(p, task)
+	for _, p := range b.components {
+		for task, s := range p.nodes {
+			if p.workerOf[task] == nil {
+				slices.MinFunc(at[s], byLoad).assign(p, task)
 			}
 		}
 	}
 }
 
-// largestFirst returns the free parts, by the larger of their shares in the topology's cores and in its memory.
-func (b *board) largestFirst() []*part {
-	size := func(p *part) float64 {
+// largestFirst returns the components that are not pinned, sorted by the size of one task, largest first. A task's size
+// is its share of the topology's cores or of its memory, whichever is greater.
+func (b *layout) largestFirst() []*component {
+	size := func(p *component) float64 {
 		return max(float64(p.need.cpu)/float64(b.need.cpu+1), float64(p.need.memory)/float64(b.need.memory+1))
 	}
-	parts := slices.DeleteFunc(slices.Clone(b.parts), (*part).pinned)
-	slices.SortStableFunc(parts, func(p, q *part) int { return cmp.Compare(size(q), size(p)) })
-	return parts
+	components := slices.DeleteFunc(slices.Clone(b.components), (*component).pinned)
+	slices.SortStableFunc(components, func(p, q *component) int { return cmp.Compare(size(q), size(p)) })
+	return components
 }
 
-// tally is how many tasks of one part each worker has, by the worker's index. It spares the inner loops a map.
-type tally []int
+// taskCounts holds how many tasks of one component each worker has, by worker index. It saves the inner loops a map
+// lookup.
+type taskCounts []int
 
-func (b *board) tally(p *part) tally {
-	t := make(tally, len(b.workers))
+func (b *layout) taskCounts(p *component) taskCounts {
+	t := make(taskCounts, len(b.workers))
 	for i, w := range b.workers {
 		t[i] = len(w.tasks[p])
 	}
 	return t
 }
 
-// lighter reports whether worker i has fewer of the tallied tasks than worker j, or as many and less load.
-func (b *board) lighter(t tally, i, j int) bool {
+// lighter reports whether worker i has fewer of the counted tasks than worker j, or as many and a lower load.
+func (b *layout) lighter(t taskCounts, i, j int) bool {
 	return t[i] < t[j] || t[i] == t[j] && b.workers[i].load < b.workers[j].load
 }
 
-// lightest returns the index of the lightest worker that takes a task of p, or -1.
-func (b *board) lightest(t tally, p *part, from *worker) int {
+// lightest returns the index of the lightest worker that can take a task of p, or -1.
+func (b *layout) lightest(t taskCounts, p *component, from *worker) int {
 	best := -1
 	for i, w := range b.workers {
-		if (best < 0 || b.lighter(t, i, best)) && w.takes(p, from) {
+		if (best < 0 || b.lighter(t, i, best)) && w.canTake(p, from) {
 			best = i
 		}
 	}
 	return best
 }
 
-// dealFree gives each free task that has no worker to the lightest. If no worker's host has the room, another host
-// gets a worker, beyond the number wanted.
-func (b *board) dealFree() error {
+// assignFree gives each unassigned free task to the lightest worker. If no worker's host has the resources, it adds a
+// worker on another host, even beyond the number requested.
+func (b *layout) assignFree() error {
 	for _, p := range b.largestFirst() {
-		t := b.tally(p)
-		for task := range p.on {
-			if p.on[task] != nil {
+		t := b.taskCounts(p)
+		for task := range p.workerOf {
+			if p.workerOf[task] != nil {
 				continue
 			}
 			i := b.lightest(t, p, nil)
 			if i < 0 {
-				open := slices.DeleteFunc(slices.Clone(b.sites), func(s *site) bool { return !s.open })
-				roomy := slices.DeleteFunc(slices.Clone(open), func(s *site) bool { return !s.room.holds(p.need) })
+				open := slices.DeleteFunc(slices.Clone(b.nodes), func(s *node) bool { return !s.open })
+				roomy := slices.DeleteFunc(slices.Clone(open), func(s *node) bool { return !s.available.holds(p.need) })
 				if len(roomy) == 0 {
 					return fmt.Errorf("task %d of component %s: %w", task, p.name, noRoom(open, p.need))
 				}
 				i, t, b.workers = len(t), append(t, 0), append(b.workers, newWorker(slices.MinFunc(roomy, roomier)))
 			}
-			b.workers[i].put(p, task)
+			b.workers[i].assign(p, task)
 			t[i]++
 		}
 	}
 	return nil
 }
 
-// level moves tasks, one at a time from where there are most, until each free part is spread evenly. Then it evens
-// out the workers' loads, as far as that keeps the parts so.
-func (b *board) level() {
-	parts := b.largestFirst()
-	for _, p := range parts {
-		for t := b.tally(p); ; {
+// balance moves tasks one at a time, from the worker that has most, until each free component is spread evenly. Then it
+// evens out the workers' loads, as far as it can without making a component uneven again.
+func (b *layout) balance() {
+	components := b.largestFirst()
+	for _, p := range components {
+		for t := b.taskCounts(p); ; {
 			from := 0
 			for i := range t {
 				if b.lighter(t, from, i) {
@@ -215,56 +218,57 @@ func (b *board) level() {
 			if to < 0 || t[from]-t[to] < 2 {
 				break
 			}
-			b.workers[from].give(p, b.workers[to])
+			b.workers[from].moveTask(p, b.workers[to])
 			t[from], t[to] = t[from]-1, t[to]+1
 		}
 	}
-	// Every move lessens the sum of the squares of the loads, so this ends.
+	// Every move lowers the sum of the squares of the loads, so the loop ends.
 	for donors := slices.Clone(b.workers); len(donors) > 0; {
-		if from := slices.MaxFunc(donors, byLoad); !b.relieve(from) {
+		if from := slices.MaxFunc(donors, byLoad); !b.offload(from) {
 			donors = slices.DeleteFunc(donors, func(w *worker) bool { return w == from })
 		}
 	}
 }
 
-// relieve moves one of a worker's tasks to the least loaded worker that is then still better off, if there is one.
-func (b *board) relieve(from *worker) bool {
+// offload moves one task from a worker to the least loaded worker that would still end up with a lower load than the
+// donor had. It reports whether there was such a move.
+func (b *layout) offload(from *worker) bool {
 	var best *worker
-	var moved *part
+	var moved *component
 	for _, to := range b.workers {
 		if from.load-to.load < 2 || best != nil && to.load >= best.load {
 			continue
 		}
 		for p, tasks := range from.tasks {
-			helps := p.weight < from.load-to.load && len(tasks) > len(to.tasks[p]) && to.takes(p, from)
-			if helps && (best != to || from.readier(p, moved)) {
+			helps := p.weight < from.load-to.load && len(tasks) > len(to.tasks[p]) && to.canTake(p, from)
+			if helps && (best != to || from.prefersToMove(p, moved)) {
 				best, moved = to, p
 			}
 		}
 	}
 	if best != nil {
-		from.give(moved, best)
+		from.moveTask(moved, best)
 	}
 	return best != nil
 }
 
-// readier reports whether w would sooner part with a task of p than with one of q.
-func (w *worker) readier(p, q *part) bool {
-	return cmp.Or(rank(p.settled[w.last(p)])-rank(q.settled[w.last(q)]), q.index-p.index) < 0
+// prefersToMove reports whether w would rather give up a task of p than a task of q.
+func (w *worker) prefersToMove(p, q *component) bool {
+	return cmp.Or(boolToInt(p.unmoved[w.last(p)])-boolToInt(q.unmoved[w.last(q)]), q.index-p.index) < 0
 }
 
-// assignment leaves out the workers that got no task.
-func (b *board) assignment(blueprint *topov1.Blueprint) *topov1.Assignment {
+// assignment returns the finished layout, without the workers that got no task.
+func (b *layout) assignment(blueprint *topov1.Blueprint) *topov1.Assignment {
 	a := &topov1.Assignment{Blueprint: blueprint, Tasks: map[string]*topov1.TaskWorkers{}}
 	index := map[*worker]uint32{}
 	for _, w := range b.workers {
 		if !w.idle() {
-			index[w], a.Hosts = uint32(len(a.Hosts)), append(a.Hosts, w.site.id)
+			index[w], a.Hosts = uint32(len(a.Hosts)), append(a.Hosts, w.node.id)
 		}
 	}
-	for _, p := range b.parts {
-		workers := make([]uint32, len(p.on))
-		for task, w := range p.on {
+	for _, p := range b.components {
+		workers := make([]uint32, len(p.workerOf))
+		for task, w := range p.workerOf {
 			workers[task] = index[w]
 		}
 		a.Tasks[p.name] = &topov1.TaskWorkers{Workers: workers}

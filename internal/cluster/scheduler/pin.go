@@ -13,19 +13,19 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// pinner chooses the host of every task that has a Placement, and claims its room there.
+// pinner chooses the host of every task that has a Placement, and books the task's resources there.
 type pinner struct {
 	request
-	sites []*site
-	byID  map[string]*site
+	nodes []*node
+	byID  map[string]*node
 
-	home     *site  // where the components without labels go
-	homeNeed amount // what they need together
+	home     *node     // where the components without labels go
+	homeNeed resources // the total need of the components without labels
 }
 
-// pin returns the sites of the tasks of each component that has a Placement.
-func pin(r request, sites []*site) (map[string][]*site, error) {
-	p := pinner{request: r, sites: sites, byID: map[string]*site{}}
+// pin returns the node of each task, for every component that has a Placement.
+func pin(r request, nodes []*node) (map[string][]*node, error) {
+	p := pinner{request: r, nodes: nodes, byID: map[string]*node{}}
 	var components []*topov1.Component
 	total := 0
 	for _, c := range r.blueprint.GetGraph().GetComponents() {
@@ -36,22 +36,22 @@ func pin(r request, sites []*site) (map[string][]*site, error) {
 		}
 	}
 	if len(components) > 0 {
-		for _, s := range sites {
+		for _, s := range nodes {
 			p.byID[s.id] = s
 		}
 	}
 	for _, c := range components {
-		if !labelless(c.GetPlacement()) {
+		if !anyOneHost(c.GetPlacement()) {
 			continue
 		}
-		p.homeNeed = p.homeNeed.plus(amountOf(c.GetResources()).times(r.tasks(c)))
+		p.homeNeed = p.homeNeed.plus(resourcesOf(c.GetResources()).times(r.tasks(c)))
 		old := p.remembered(c)
-		if p.home == nil && labelless(old.GetPlacement()) && len(old.GetHosts()) > 0 && !slices.Contains(p.unpin, old.GetHosts()[0]) {
+		if p.home == nil && anyOneHost(old.GetPlacement()) && len(old.GetHosts()) > 0 && !slices.Contains(p.unpin, old.GetHosts()[0]) {
 			p.home = p.byID[old.GetHosts()[0]]
 		}
 	}
 
-	pinned := map[string][]*site{}
+	pinned := map[string][]*node{}
 	for _, c := range components {
 		choose := p.onHost
 		if c.GetPlacement().GetEachHost() {
@@ -77,9 +77,9 @@ func (p *pinner) remembered(c *topov1.Component) *privatepb.Pin {
 	return p.pins.GetComponents()[c.GetName()]
 }
 
-// keeps says why s cannot keep a task of c that it has had, or returns "". A running topology's tasks wait for a lost
-// host, and stay on one whose disk is in trouble, but a new one is not started without them.
-func (p *pinner) keeps(s *site, c *topov1.Component) string {
+// cannotKeep returns why s cannot keep a task of c that it has had, or "" if it can. The tasks of a running topology
+// wait for a lost host, and stay on a host whose disk has a problem. A new topology is not started on such a host.
+func (p *pinner) cannotKeep(s *node, c *topov1.Component) string {
 	switch {
 	case s == nil:
 		return "is lost"
@@ -92,68 +92,69 @@ func (p *pinner) keeps(s *site, c *topov1.Component) string {
 	}
 }
 
-// claim takes room for n tasks of c. A lost host's capacity is not known, so it takes no more than it had.
-func claim(s *site, c *topov1.Component, n int) error {
-	need := amountOf(c.GetResources()).times(n)
-	if s.host == nil && !s.room.holds(need) {
+// claim books resources on s for n tasks of c. A lost host's capacity is not known, so it gets no more than it had.
+func claim(s *node, c *topov1.Component, n int) error {
+	need := resourcesOf(c.GetResources()).times(n)
+	if s.host == nil && !s.available.holds(need) {
 		return fmt.Errorf("it needs more of host %s than it has had, and that host is lost; start its supervisor again first", s.id)
 	}
-	if !s.room.holds(need) {
-		return noRoom([]*site{s}, need)
+	if !s.available.holds(need) {
+		return noRoom([]*node{s}, need)
 	}
-	s.room = s.room.minus(need)
+	s.available = s.available.minus(need)
 	s.pinned += n
 	return nil
 }
 
-// onEachHost puts the hosts that had tasks before first, as they were, so that their tasks keep their indexes.
-func (p *pinner) onEachHost(c *topov1.Component) ([]*site, error) {
+// onEachHost returns the node of each task of a once-per-host component. The hosts that already had tasks come first,
+// in their old order, so that those tasks keep their indexes.
+func (p *pinner) onEachHost(c *topov1.Component) ([]*node, error) {
 	old, n := p.remembered(c), p.tasks(c)
 	running := p.previous.GetTasks()[c.GetName()] != nil && proto.Equal(old.GetPlacement(), c.GetPlacement())
-	var hosts []*site
+	var hosts []*node
 	for _, id := range slices.Compact(slices.Clone(old.GetHosts())) {
-		if s := p.byID[id]; p.keeps(s, c) == "" && (running || s.host != nil) {
+		if s := p.byID[id]; p.cannotKeep(s, c) == "" && (running || s.host != nil) {
 			hosts = append(hosts, s)
 		}
 	}
 	if p.grow || !running || len(hosts) == 0 {
-		fit, err := fitting(p.sites, p.blueprint.GetProgram(), c.GetPlacement())
+		fit, err := fitting(p.nodes, p.blueprint.GetProgram(), c.GetPlacement())
 		if err != nil && len(hosts) == 0 {
 			return nil, err
 		}
-		has := map[*site]bool{}
+		has := map[*node]bool{}
 		for _, s := range hosts {
 			has[s] = true
 		}
-		hosts = append(hosts, slices.DeleteFunc(fit, func(s *site) bool { return has[s] })...)
+		hosts = append(hosts, slices.DeleteFunc(fit, func(s *node) bool { return has[s] })...)
 	}
 	if len(hosts)*n > etcdstate.MaxTasks {
 		return nil, errTooManyTasks
 	}
-	var chosen []*site
+	var chosen []*node
 	for _, s := range hosts {
 		if err := claim(s, c, n); err != nil {
 			return nil, err
 		}
-		chosen = append(chosen, slices.Repeat([]*site{s}, n)...)
+		chosen = append(chosen, slices.Repeat([]*node{s}, n)...)
 	}
 	return chosen, nil
 }
 
-func (p *pinner) onHost(c *topov1.Component) ([]*site, error) {
+func (p *pinner) onHost(c *topov1.Component) ([]*node, error) {
 	chosen, err := p.kept(c)
 	if err != nil {
 		return nil, err
 	}
-	if labelless(c.GetPlacement()) {
+	if anyOneHost(c.GetPlacement()) {
 		s, err := p.homeFor(c, cmp.Or(chosen...))
 		if err != nil {
 			return nil, err
 		}
-		return slices.Repeat([]*site{s}, len(chosen)), claim(s, c, len(chosen))
+		return slices.Repeat([]*node{s}, len(chosen)), claim(s, c, len(chosen))
 	}
 
-	own := map[*site]int{}
+	own := map[*node]int{}
 	for _, s := range chosen {
 		if s != nil {
 			own[s]++
@@ -162,29 +163,29 @@ func (p *pinner) onHost(c *topov1.Component) ([]*site, error) {
 			}
 		}
 	}
-	fit, unfit := fitting(p.sites, p.blueprint.GetProgram(), c.GetPlacement())
+	fit, unfit := fitting(p.nodes, p.blueprint.GetProgram(), c.GetPlacement())
 	for i := range chosen {
 		if chosen[i] != nil {
 			continue
 		}
-		s, err := emptiest(fit, amountOf(c.GetResources()), own)
+		s, err := emptiest(fit, resourcesOf(c.GetResources()), own)
 		if err := cmp.Or(unfit, err); err != nil {
 			return nil, err
 		}
 		chosen[i], own[s] = s, own[s]+1
-		_ = claim(s, c, 1) // emptiest has checked the room
+		_ = claim(s, c, 1) // emptiest has checked that it fits
 	}
 	return chosen, nil
 }
 
-// homeFor returns the one host of a component without labels: kept, if that is not nil.
-func (p *pinner) homeFor(c *topov1.Component, kept *site) (*site, error) {
+// homeFor returns the single host of a component without labels. If kept is not nil, that is the host.
+func (p *pinner) homeFor(c *topov1.Component, kept *node) (*node, error) {
 	s := kept
 	if s == nil && p.home != nil && p.home.open {
 		s = p.home
 	}
 	if s == nil {
-		fit, err := fitting(p.sites, p.blueprint.GetProgram(), nil)
+		fit, err := fitting(p.nodes, p.blueprint.GetProgram(), nil)
 		if err != nil {
 			return nil, err
 		}
@@ -192,56 +193,56 @@ func (p *pinner) homeFor(c *topov1.Component, kept *site) (*site, error) {
 			return nil, err
 		}
 	}
-	p.home, p.homeNeed = cmp.Or(p.home, s), p.homeNeed.minus(amountOf(c.GetResources()).times(p.tasks(c)))
+	p.home, p.homeNeed = cmp.Or(p.home, s), p.homeNeed.minus(resourcesOf(c.GetResources()).times(p.tasks(c)))
 	return s, nil
 }
 
-// kept returns, for each task of c, the site that it must stay on, or nil if it is free to go to any.
+// kept returns, for each task of c, the node that it must stay on, or nil if it may go anywhere.
 //
-// A task's positions and files are on its host, so it is never moved in silence. Only a change of the component's
-// own labels, away from that host, says that its author wants it elsewhere.
-func (p *pinner) kept(c *topov1.Component) ([]*site, error) {
-	sites, old := make([]*site, p.tasks(c)), p.remembered(c)
+// A task's offsets and files are on its host, so it is never moved implicitly. Only a change of the component's own
+// labels, such that the host no longer matches, shows that its author wants it elsewhere.
+func (p *pinner) kept(c *topov1.Component) ([]*node, error) {
+	nodes, old := make([]*node, p.tasks(c)), p.remembered(c)
 	if old.GetPlacement().GetEachHost() {
-		return sites, nil
+		return nodes, nil
 	}
 	relabelled := !maps.Equal(old.GetPlacement().GetLabels(), c.GetPlacement().GetLabels())
-	for i, id := range old.GetHosts()[:min(len(sites), len(old.GetHosts()))] {
+	for i, id := range old.GetHosts()[:min(len(nodes), len(old.GetHosts()))] {
 		s := p.byID[id]
-		switch why := p.keeps(s, c); {
+		switch why := p.cannotKeep(s, c); {
 		case why == "" && (s.host != nil || !relabelled):
-			sites[i] = s
+			nodes[i] = s
 		case !relabelled && !slices.Contains(p.unpin, id):
 			return nil, fmt.Errorf("task %d stays on host %s, where its files are, but that host %s; "+
 				"bring it back, or submit with --forget-hosts to start afresh on another", i, id, why)
 		}
 	}
-	return sites, nil
+	return nodes, nil
 }
 
-// emptiest returns, of the sites with room for need, the one with the fewest of the component's own tasks, then of
-// pinned tasks, then of workers.
-func emptiest(sites []*site, need amount, own map[*site]int) (*site, error) {
-	var best *site
-	for _, s := range sites {
-		if s.room.holds(need) && (best == nil || cmp.Or(own[s]-own[best], s.pinned-best.pinned, s.others-best.others) < 0) {
+// emptiest returns the node that has resources for need and the fewest of the component's own tasks. Ties go to the
+// node with fewer pinned tasks, and then with fewer workers of other topologies.
+func emptiest(nodes []*node, need resources, own map[*node]int) (*node, error) {
+	var best *node
+	for _, s := range nodes {
+		if s.available.holds(need) && (best == nil || cmp.Or(own[s]-own[best], s.pinned-best.pinned, s.others-best.others) < 0) {
 			best = s
 		}
 	}
 	if best == nil {
-		return nil, noRoom(sites, need)
+		return nil, noRoom(nodes, need)
 	}
 	return best, nil
 }
 
-// labelless reports whether p asks for one host, and any will do.
-func labelless(p *topov1.Placement) bool {
+// anyOneHost reports whether p asks for a single host and has no labels to choose it by.
+func anyOneHost(p *topov1.Placement) bool {
 	return p != nil && !p.GetEachHost() && len(p.GetLabels()) == 0
 }
 
-// remember lays the hosts of a's pinned tasks over the old. Components and tasks that have gone keep theirs, in case
-// they come back.
-func remember(old map[string]*privatepb.Pin, a *topov1.Assignment) map[string]*privatepb.Pin {
+// updatePins returns old, updated with the hosts of a's pinned tasks. Components and tasks that a no longer has keep
+// their entries, in case they come back.
+func updatePins(old map[string]*privatepb.Pin, a *topov1.Assignment) map[string]*privatepb.Pin {
 	pins := map[string]*privatepb.Pin{}
 	maps.Copy(pins, old)
 	for _, c := range a.GetBlueprint().GetGraph().GetComponents() {

@@ -21,20 +21,20 @@ type request struct {
 	blueprint *topov1.Blueprint
 	previous  *topov1.Assignment // where it runs now, if it does
 	pins      *privatepb.Pins
-	// grow lets running once-per-host components take in new hosts. It is a step of its own, so that a newcomer without
-	// room cannot hold up a failover.
+	// grow lets running once-per-host components spread to new hosts. That takes an epoch of its own, so that a new
+	// host without free resources cannot block a failover.
 	grow bool
-	// unpin lists hosts that have no files of the topology, and that its pinned tasks are to leave.
+	// unpin lists hosts that the topology's pinned tasks should leave. They hold none of its files.
 	unpin []string
 }
 
-// tasks returns how many tasks c has, on each host if it runs once per host.
+// tasks returns the number of tasks of c. For a once-per-host component, that is the number on each host.
 func (r request) tasks(c *topov1.Component) int {
 	return int(cmp.Or(r.blueprint.GetTasks()[c.GetName()], c.GetTasks()))
 }
 
-// reshaped reports whether the numbers of workers or tasks are new, or a rebalance has been asked for. Only then are
-// tasks moved for the sake of evenness.
+// reshaped reports whether the numbers of workers or tasks have changed, or a rebalance has been requested. Only then
+// are tasks moved just to even out the load.
 func (r request) reshaped() bool {
 	old := request{blueprint: r.previous.GetBlueprint()}
 	same := func(a, b *topov1.Component) bool { return a.GetName() == b.GetName() && old.tasks(a) == r.tasks(b) }
@@ -50,10 +50,10 @@ func (r request) reshaped() bool {
 //  3. Workers are spread evenly over hosts, and each component and the load as a whole over workers.
 //  4. Tasks that exchange tuples share a worker.
 //
-// It is greedy, largest tasks first, so it can miss a packing that fills the hosts to the brim.
+// The algorithm is greedy, largest tasks first, so it can miss a packing that would fill the hosts exactly.
 func (f *fleet) place(r request) (*topov1.Assignment, error) {
 	a, err := f.arrange(r, true)
-	if err != nil && r.previous != nil { // the tasks that stayed may have left the room in pieces
+	if err != nil && r.previous != nil { // the tasks that stayed may have fragmented the free resources
 		if afresh, again := f.arrange(r, false); again == nil {
 			return afresh, nil
 		}
@@ -61,81 +61,81 @@ func (f *fleet) place(r request) (*topov1.Assignment, error) {
 	return a, err
 }
 
-// arrange is one try of place: with free tasks left where they are, or not.
+// arrange is one attempt of place. If keep is set, tasks stay where they are when possible.
 func (f *fleet) arrange(r request, keep bool) (*topov1.Assignment, error) {
-	sites := f.sites(r.blueprint.GetProgram(), r.previous)
+	nodes := f.nodes(r.blueprint.GetProgram(), r.previous)
 	free := func(c *topov1.Component) bool { return c.GetPlacement() == nil }
 	if r.previous == nil || slices.ContainsFunc(r.blueprint.GetGraph().GetComponents(), free) {
-		if _, err := fitting(sites, r.blueprint.GetProgram(), nil); err != nil {
+		if _, err := fitting(nodes, r.blueprint.GetProgram(), nil); err != nil {
 			return nil, err
 		}
 	}
-	pinned, err := pin(r, sites)
+	pinned, err := pin(r, nodes)
 	if err != nil {
 		return nil, err
 	}
-	b, even := newBoard(r, sites, pinned), r.reshaped()
-	b.seat(int(r.blueprint.GetWorkers()), even)
-	inherited := b.hire(r.previous.GetHosts())
+	b, even := newLayout(r, nodes, pinned), r.reshaped()
+	b.allotWorkers(int(r.blueprint.GetWorkers()), even)
+	inherited := b.createWorkers(r.previous.GetHosts())
 	if keep {
 		b.keep(r.previous, inherited)
 	}
-	b.dealPinned()
-	if err := b.dealFree(); err != nil {
+	b.assignPinned()
+	if err := b.assignFree(); err != nil {
 		return nil, err
 	}
 	if even || slices.ContainsFunc(b.workers, (*worker).idle) {
-		b.level()
+		b.balance()
 	}
-	b.gather()
+	b.colocate()
 	return b.assignment(r.blueprint), nil
 }
 
-// seat decides how many workers each site gets. Every site with pinned tasks gets one, even beyond the number wanted.
-// More are added for as long as there is a task for each: one pinned to its host, or a free one.
-func (b *board) seat(want int, even bool) {
-	seated, free := 0, b.free
-	for _, s := range b.sites {
+// allotWorkers decides how many workers each node gets. Every node with pinned tasks gets one, even beyond the number
+// requested. More are added as long as each can have a task, either a free task or a task that is pinned to its host.
+func (b *layout) allotWorkers(want int, even bool) {
+	allotted, free := 0, b.free
+	for _, s := range b.nodes {
 		if s.pinned > 0 {
-			s.seats = 1
-			seated++
+			s.workers = 1
+			allotted++
 		}
 	}
 	n := int64(max(1, min(want, free)))
-	share := amount{b.need.cpu / n, b.need.memory / n}
-	cramped := func(s *site) int { return rank(!s.room.holds(share.times(s.seats + 1))) }
-	novel := func(s *site) int { return rank(s.seats >= s.had) }
-	compare := func(s, t *site) int {
-		spread, stay := cmp.Or(cramped(s)-cramped(t), s.seats-t.seats), novel(s)-novel(t)
+	share := resources{b.need.cpu / n, b.need.memory / n}
+	cramped := func(s *node) int { return boolToInt(!s.available.holds(share.times(s.workers + 1))) }
+	isNew := func(s *node) int { return boolToInt(s.workers >= s.hadWorkers) }
+	compare := func(s, t *node) int {
+		spread, stay := cmp.Or(cramped(s)-cramped(t), s.workers-t.workers), isNew(s)-isNew(t)
 		if !even {
 			spread, stay = stay, spread
 		}
 		return cmp.Or(spread, stay, s.others-t.others, roomier(s, t))
 	}
-	for ; ; seated++ {
-		var best *site
-		for _, s := range b.sites {
-			wanted := seated < want || !even && s.seats < s.had
-			if wanted && s.open && (free > 0 || s.seats < s.pinned) && (best == nil || compare(s, best) < 0) {
+	for ; ; allotted++ {
+		var best *node
+		for _, s := range b.nodes {
+			wanted := allotted < want || !even && s.workers < s.hadWorkers
+			if wanted && s.open && (free > 0 || s.workers < s.pinned) && (best == nil || compare(s, best) < 0) {
 				best = s
 			}
 		}
 		if best == nil {
 			return
 		}
-		if best.seats >= best.pinned {
+		if best.workers >= best.pinned {
 			free--
 		}
-		best.seats++
+		best.workers++
 	}
 }
 
-// hire makes a worker for each seat. Those that can carry on from one of the previous epoch come at its index, and are
-// returned by it.
-func (b *board) hire(previous []string) (inherited []*worker) {
+// createWorkers creates the allotted workers. A worker on the same host as a worker of the previous epoch succeeds that
+// worker and keeps its position where possible. The result holds the successor of each previous worker, or nil.
+func (b *layout) createWorkers(previous []string) (inherited []*worker) {
 	vacant := map[string][]*worker{}
-	for _, s := range b.sites {
-		for range s.seats {
+	for _, s := range b.nodes {
+		for range s.workers {
 			vacant[s.id] = append(vacant[s.id], newWorker(s))
 		}
 	}
@@ -146,8 +146,8 @@ func (b *board) hire(previous []string) (inherited []*worker) {
 		}
 	}
 	var rest []*worker
-	for _, s := range b.sites {
-		if s.seats > 0 {
+	for _, s := range b.nodes {
+		if s.workers > 0 {
 			rest = append(rest, vacant[s.id]...)
 		}
 	}
@@ -163,13 +163,13 @@ func (b *board) hire(previous []string) (inherited []*worker) {
 	return inherited
 }
 
-// roomier orders sites by their room, the largest first.
-func roomier(s, t *site) int {
-	return cmp.Or(cmp.Compare(t.room.cpu, s.room.cpu), cmp.Compare(t.room.memory, s.room.memory))
+// roomier orders nodes by their available resources, most first.
+func roomier(s, t *node) int {
+	return cmp.Or(cmp.Compare(t.available.cpu, s.available.cpu), cmp.Compare(t.available.memory, s.available.memory))
 }
 
-// rank puts false before true.
-func rank(b bool) int {
+// boolToInt lets a comparison put false before true.
+func boolToInt(b bool) int {
 	if b {
 		return 1
 	}

@@ -65,7 +65,7 @@ func placed(top *privatepb.Topology, hosts map[string]*topov1.Host, load map[str
 		snap.Assignments["other"].Hosts = append(snap.Assignments["other"].Hosts, slices.Repeat([]string{id}, n)...)
 	}
 	a, err := Preview(snap, top, pins)
-	return a, &privatepb.Pins{Components: remember(pins.GetComponents(), a)}, err
+	return a, &privatepb.Pins{Components: updatePins(pins.GetComponents(), a)}, err
 }
 
 func reading(c *topov1.Component, from string, grouping topov1.Grouping) *topov1.Component {
@@ -160,7 +160,7 @@ func TestEveryPlacementIsSound(t *testing.T) {
 				if c.GetPlacement() != nil {
 					needed[id] = true
 				}
-				if labelless(c.GetPlacement()) {
+				if anyOneHost(c.GetPlacement()) {
 					homes[id] = true
 				}
 			}

@@ -1,8 +1,8 @@
-// Package scheduler decides where topologies run. It is pure: a snapshot and the time go in, and changes come out,
-// each with its reason. Equal inputs give equal plans.
+// Package scheduler decides where topologies run. It does no I/O: it takes a snapshot of the cluster and the time, and
+// returns changes, each with a reason. Equal inputs give equal plans.
 //
-// When a topology gets a new epoch is in plan.go, switch.go, failover.go and trouble.go. Where that epoch's tasks go
-// is in place.go and the files that it uses.
+// plan.go, switch.go, failover.go and hostproblems.go decide when a topology gets a new epoch, which is one placement
+// of its tasks. place.go decides where the tasks go, with the help of fleet.go, pin.go, layout.go and locality.go.
 package scheduler
 
 import (
@@ -21,26 +21,27 @@ import (
 )
 
 const (
-	// DrainGrace is how long past a drain's deadline a live supervisor has to stop its workers and say so.
+	// DrainGrace is how long after a drain's deadline a live supervisor has to stop its workers and report that.
 	DrainGrace = 20 * time.Second
 
 	defaultDrainTimeout = 30 * time.Second
 )
 
-// Plan is the next step towards what the topologies' owners want.
+// Plan is the next step towards the state that the topologies' owners have asked for.
 type Plan struct {
 	// Changes holds at most one change for each topology.
 	Changes []etcdstate.Change
-	// Blocked says, by topology, why it is not placed as it asks.
+	// Blocked maps a topology's name to the reason why it is not placed as requested.
 	Blocked map[string]string
-	// Wake is when to plan again if nothing changes before; zero for never.
+	// Wake is when to plan again if the cluster has not changed by then. Zero means never.
 	Wake time.Time
 }
 
-// Next plans from snap. lostAt comes from an Attendance; a host that is in neither is lost already.
+// Next returns the plan for snap. lostAt comes from [HostTracker.Observe]. A host that is in neither snap nor lostAt
+// counts as lost.
 //
-// A placed topology is left alone until it is killed, its blueprint changes, or a host is lost, is closed, has a
-// problem or joins for a once-per-host component.
+// A placed topology is left alone until it is killed, its blueprint changes, or one of its hosts is lost, is cordoned
+// or has a problem. A new host also moves a topology that has a once-per-host component.
 func Next(snap *etcdstate.Snapshot, now time.Time, lostAt map[string]time.Time) Plan {
 	p := newPlanner(snap, now, lostAt)
 	for _, name := range slices.Sorted(maps.Keys(snap.Topologies)) {
@@ -62,11 +63,11 @@ func Next(snap *etcdstate.Snapshot, now time.Time, lostAt map[string]time.Time) 
 			p.stage(t, a)
 		}
 	}
-	p.tidy()
+	p.cleanUp()
 	return p.Plan
 }
 
-// DrainTimeout returns how long a drain of the graph may take unless its order says otherwise.
+// DrainTimeout returns how long a drain of the graph may take, unless the order to drain has a timeout of its own.
 func DrainTimeout(g *topov1.Graph) time.Duration {
 	if g.GetDrainTimeout() == nil {
 		return defaultDrainTimeout
@@ -74,7 +75,7 @@ func DrainTimeout(g *topov1.Graph) time.Duration {
 	return g.GetDrainTimeout().AsDuration()
 }
 
-// NewDrain returns an order, given now, to drain within timeout.
+// NewDrain returns an order to drain within timeout from now.
 func NewDrain(now time.Time, timeout time.Duration) *topov1.Drain {
 	return &topov1.Drain{Since: timestamppb.New(now), Timeout: durationpb.New(timeout)}
 }
@@ -89,7 +90,7 @@ type planner struct {
 	snap    *etcdstate.Snapshot
 	now     time.Time
 	lostAt  map[string]time.Time
-	fleet   func() *fleet // most plans place nothing, and so never need it
+	fleet   func() *fleet // built lazily, because most plans place nothing
 	changed map[string]bool
 }
 
@@ -100,7 +101,7 @@ func newPlanner(snap *etcdstate.Snapshot, now time.Time, lostAt map[string]time.
 	}
 }
 
-// reached reports whether the time has come, and if it has not, asks to be woken then.
+// reached reports whether time t has come. If it has not, the plan asks to be made again at t.
 func (p *planner) reached(t time.Time) bool {
 	if !p.now.Before(t) {
 		return true
@@ -113,7 +114,8 @@ func (p *planner) reached(t time.Time) bool {
 
 // change adds c to the plan, unless its topology has a change already.
 //
-// The room that c takes is booked at once. What it frees is not, since c may turn out to be stale.
+// The resources that c needs are booked at once. The resources that it frees are not released, because the commit of c
+// may fail as stale while the plan's other changes succeed.
 func (p *planner) change(c etcdstate.Change) {
 	if p.changed[c.Name] {
 		return
@@ -124,20 +126,21 @@ func (p *planner) change(c etcdstate.Change) {
 	}
 }
 
-// draft places b as the next epoch of t.
-func (p *planner) draft(t *privatepb.Topology, r request, reason string) (*topov1.Assignment, error) {
+// nextEpoch places r's blueprint, and returns the result as the next epoch of t.
+func (p *planner) nextEpoch(t *privatepb.Topology, r request, reason string) (*topov1.Assignment, error) {
 	a, err := p.fleet().place(r)
 	if err != nil {
 		return nil, err
 	}
 	a.Deployment, a.Since, a.Reason = t.GetDeployment(), timestamppb.New(p.now), reason
-	// etcd's revision goes on growing even where the pins do not: after a restore from a backup that bumps it.
+	// Epochs must only grow. A restore of etcd from a backup takes the pins back in time, but can bump etcd's revision,
+	// so the revision is a second lower bound.
 	a.Epoch = max(r.pins.GetEpoch()+1, uint64(p.snap.Revision))
 	return a, nil
 }
 
 func (p *planner) start(t *privatepb.Topology) {
-	a, err := p.draft(t, request{blueprint: etcdstate.BlueprintOf(t), pins: p.snap.Pins[t.GetName()]}, "it was submitted")
+	a, err := p.nextEpoch(t, request{blueprint: etcdstate.BlueprintOf(t), pins: p.snap.Pins[t.GetName()]}, "it was submitted")
 	if err != nil {
 		p.Blocked[t.GetName()] = "cannot be placed: " + err.Error()
 		return
@@ -145,20 +148,20 @@ func (p *planner) start(t *privatepb.Topology) {
 	p.change(p.assign(t, a, "placed "+describe(a)))
 }
 
-// assign returns the change that replaces t's assignment with a, and keeps its pins in step.
+// assign returns the change that replaces t's assignment with a, and updates t's pins to match.
 func (p *planner) assign(t *privatepb.Topology, a *topov1.Assignment, reason string) etcdstate.Change {
 	pins := p.pinsAfter(t.GetName(), a)
 	pins.Epoch = max(pins.GetEpoch(), a.GetEpoch(), a.GetNext().GetEpoch())
-	pins.Components = remember(pins.GetComponents(), a)
+	pins.Components = updatePins(pins.GetComponents(), a)
 	pins.Hosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(pins.GetHosts(), a.GetHosts()))))
 	return etcdstate.Change{Name: t.GetName(), Reason: reason, Assignment: a, Pins: pins}
 }
 
 func describe(a *topov1.Assignment) string {
-	return fmt.Sprintf("epoch %d on %s, because %s", a.GetEpoch(), some(a.GetHosts()), a.GetReason())
+	return fmt.Sprintf("epoch %d on %s, because %s", a.GetEpoch(), listSome(a.GetHosts()), a.GetReason())
 }
 
-// kill removes t once there is no worker left to wait for.
+// kill removes t once every worker has ended or is no longer worth waiting for.
 func (p *planner) kill(t *privatepb.Topology, a *topov1.Assignment) {
 	ends := make([]*topov1.WorkerEnd, len(a.GetHosts()))
 	for i, host := range a.GetHosts() {
@@ -179,6 +182,6 @@ func (p *planner) kill(t *privatepb.Topology, a *topov1.Assignment) {
 	}
 	outcome := &topov1.KillOutcome{Deployment: t.GetDeployment(), Time: timestamppb.New(p.now), Workers: ends}
 	pins := p.pinsAfter(t.GetName(), nil)
-	pins.Components = remember(pins.GetComponents(), a) // the stored ones may have been unreadable
+	pins.Components = updatePins(pins.GetComponents(), a) // the stored pins may have been unreadable
 	p.change(etcdstate.Change{Name: t.GetName(), Reason: "killed", Killed: outcome, Pins: pins})
 }

@@ -65,7 +65,7 @@ func TestDrainThatCannotFinishIsNotWaitedFor(t *testing.T) {
 		"host b is lost": func(w *world) {
 			delete(w.Hosts, "b")
 			w.now = w.now.Add(DefaultFailoverAfter)
-			w.attendance.Take(w.Snapshot, w.now.Add(-DefaultFailoverAfter))
+			w.tracker.Observe(w.Snapshot, w.now.Add(-DefaultFailoverAfter))
 		},
 	} {
 		w := running(t, free("x", 2))
@@ -80,7 +80,7 @@ func TestDrainThatCannotFinishIsNotWaitedFor(t *testing.T) {
 	}
 }
 
-func TestFailedStagingTakesTheWishBack(t *testing.T) {
+func TestFailedStagingRevertsTheBlueprint(t *testing.T) {
 	for want, fault := range map[string]func(*world){
 		"worker 1 on b did not start: exit status 1: no": func(w *world) {
 			w.notice("t", w.Assignments["t"].GetNext(), 1).Failure = &topov1.WorkerExit{Status: "exit status 1", Error: "no"}
@@ -102,7 +102,7 @@ func TestFailedStagingTakesTheWishBack(t *testing.T) {
 	}
 }
 
-func TestWishTakenBackDisturbsNothing(t *testing.T) {
+func TestARevertedRequestDisturbsNothing(t *testing.T) {
 	w := running(t, free("x", 2))
 	epoch := w.Assignments["t"].GetEpoch()
 	w.edit("t", upgrade)
@@ -126,7 +126,7 @@ func TestLostHostIsReplacedAfterItsGrace(t *testing.T) {
 	w.now = w.now.Add(DefaultFailoverAfter)
 	c := w.step(1).Changes[0]
 	if a := c.Assignment; !slices.Equal(a.GetHosts(), []string{"a", "c"}) || a.GetEpoch() <= old.GetEpoch() ||
-		!slices.Equal(c.Presumes, []string{"b"}) {
+		!slices.Equal(c.AbsentHosts, []string{"b"}) {
 		t.Errorf("got %+v", c)
 	}
 
@@ -148,8 +148,8 @@ func TestLostHostIsReplacedAfterItsGrace(t *testing.T) {
 
 func TestADeadHostIsReplacedWithoutGrace(t *testing.T) {
 	w := running(t, free("x", 4))
-	w.attendance = NewAttendance(w.now, DefaultFailoverAfter) // not even a new leader's caution holds it up
-	w.attendance.MarkDead("b", 7)
+	w.tracker = NewHostTracker(w.now, DefaultFailoverAfter) // not even a new leader's caution holds it up
+	w.tracker.MarkDead("b", 7)
 	delete(w.Hosts, "b")
 	if a := w.step(1).Changes[0].Assignment; slices.Contains(a.GetHosts(), "b") {
 		t.Errorf("got %v", a)
@@ -158,7 +158,7 @@ func TestADeadHostIsReplacedWithoutGrace(t *testing.T) {
 
 func TestAHostThatIsBackFromTheDeadHasItsGraceAgain(t *testing.T) {
 	w := running(t, free("x", 4))
-	w.attendance.MarkDead("b", 7)
+	w.tracker.MarkDead("b", 7)
 	w.step(0) // it is listed under another lease
 	delete(w.Hosts, "b")
 	if wake := w.step(0).Wake; wake.Sub(w.now) != DefaultFailoverAfter {
@@ -168,7 +168,7 @@ func TestAHostThatIsBackFromTheDeadHasItsGraceAgain(t *testing.T) {
 
 func TestNothingMovesWhileHostsReturnFromAnOutage(t *testing.T) {
 	for why, outage := range map[string]func(*world){
-		"of etcd, or of every nimbus": func(w *world) { w.attendance = NewAttendance(w.now, DefaultFailoverAfter) },
+		"of etcd, or of every nimbus": func(w *world) { w.tracker = NewHostTracker(w.now, DefaultFailoverAfter) },
 		"of every host": func(w *world) {
 			clear(w.Hosts)
 			w.step(0)
@@ -182,7 +182,7 @@ func TestNothingMovesWhileHostsReturnFromAnOutage(t *testing.T) {
 			w.Hosts = hostsOf(host("c"))
 			for _, id := range []string{"a", "b"} {
 				w.step(0)
-				w.now = w.now.Add(calmAfter/2 - time.Second)
+				w.now = w.now.Add(rejoinTime/2 - time.Second)
 				w.step(0)
 				w.Hosts[id] = host(id)
 			}

@@ -1,6 +1,6 @@
 package scheduler
 
-// What nimbus asks before it stores a wish, or to show the cluster.
+// Queries that nimbus makes before it stores a request, and to list the cluster's hosts. They change nothing.
 
 import (
 	"cmp"
@@ -14,8 +14,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Preview returns the epoch that t would get now, with the given pins, or why it would get none. t may be new, or
-// a running topology with another blueprint.
+// Preview returns the epoch that t would get now with the given pins, or an error that says why it cannot be placed. t
+// may be new, or a running topology with a changed blueprint.
 func Preview(snap *etcdstate.Snapshot, t *privatepb.Topology, pins *privatepb.Pins) (*topov1.Assignment, error) {
 	if err := snap.CheckReadable(t.GetName()); err != nil {
 		return nil, err
@@ -24,16 +24,16 @@ func Preview(snap *etcdstate.Snapshot, t *privatepb.Topology, pins *privatepb.Pi
 	if a := snap.Assignment(t.GetName()); a.GetDeployment() == t.GetDeployment() {
 		r.previous = a
 	}
-	return newPlanner(snap, time.Time{}, nil).draft(t, r, "")
+	return newPlanner(snap, time.Time{}, nil).nextEpoch(t, r, "")
 }
 
-// CheckDrain reports why some topology could not leave the host now, if one could not.
+// CheckDrain returns an error if some topology could not be moved off the host now.
 func CheckDrain(snap *etcdstate.Snapshot, host string) error {
 	f := newFleet(snap)
 	if !f.closed[host] {
 		f.closed[host], f.closing = true, host
 	}
-	for _, name := range Tenants(snap, host) {
+	for _, name := range TopologiesOn(snap, host) {
 		a := snap.Assignment(name)
 		if snap.Topologies[name].GetKill() != nil {
 			continue
@@ -56,16 +56,16 @@ func CheckDrain(snap *etcdstate.Snapshot, host string) error {
 	return nil
 }
 
-// Tenants returns the sorted names of the topologies that have workers on the host, running or staged.
-func Tenants(snap *etcdstate.Snapshot, host string) []string {
+// TopologiesOn returns the sorted names of the topologies that have running or staged workers on the host.
+func TopologiesOn(snap *etcdstate.Snapshot, host string) []string {
 	return namesIf(snap.Topologies, func(name string) bool {
 		a := snap.Assignment(name)
 		return slices.Contains(a.GetHosts(), host) || slices.Contains(a.GetNext().GetHosts(), host)
 	})
 }
 
-// Nodes describes, by id, every host that is live, is closed or has workers, or that has had one and so may have dead
-// letters.
+// Nodes describes every host that is live, is cordoned or has workers, and every host that has had a worker and so may
+// hold dead letters. The result is sorted by id.
 func Nodes(snap *etcdstate.Snapshot) []*topov1.Node {
 	nodes := map[string]*topov1.Node{}
 	node := func(id string) *topov1.Node {

@@ -1,6 +1,7 @@
 package scheduler
 
-// What is kept of an epoch when another replaces it, and its workers' notices are deleted.
+// When one epoch replaces another, the old workers' notices are deleted. This file copies the facts that must outlive
+// them.
 
 import (
 	"fmt"
@@ -14,19 +15,21 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// These bound an assignment's record of incomplete drains. An upgrade that is undone has two.
+// keptDrains and keptEnds bound an assignment's list of incomplete drains, and the workers listed for each. An upgrade
+// that is undone can add two drains.
 const (
 	keptDrains = 4
 	keptEnds   = 8
 )
 
-// stoppedUndrained is the detail of the end of a worker that was well.
+// stoppedUndrained describes the end of a healthy worker that had no chance to drain.
 const stoppedUndrained = "it was stopped, since a drain needs every worker"
 
-// replace returns the change that puts next, which it completes, in the place of a. undrained has the workers that did
-// not finish a drain, or had none. They go on record for any command that is waiting for a switch.
+// replace returns the change that puts next in the place of a. undrained lists the workers that did not finish a drain
+// or never began one. replace records them in next, for any command that is waiting for the switch.
 //
-// A worker of a that has not ended can no longer report what it loses, so its spouts that cannot replay go on record here.
+// A worker of a that is still running can no longer report what it loses. So the change also records a loss for each of
+// its spouts that cannot replay.
 func (p *planner) replace(t *privatepb.Topology, a, next *topov1.Assignment, reason string, undrained []*topov1.WorkerEnd) etcdstate.Change {
 	drains := slices.Clone(a.GetIncompleteDrains())
 	if len(undrained) > 0 {
@@ -46,14 +49,14 @@ func (p *planner) replace(t *privatepb.Topology, a, next *topov1.Assignment, rea
 	return c
 }
 
-// presumedEnd returns the end of a worker whose supervisor has given none.
+// presumedEnd describes the end of a worker whose supervisor has not reported one.
 func (p *planner) presumedEnd(t *privatepb.Topology, worker int, host, detail string) *topov1.WorkerEnd {
 	return &topov1.WorkerEnd{
 		Index: uint32(worker), Host: host, Detail: detail, CannotReplay: len(p.snap.Notice(t.GetName(), worker).GetCannotReplay()) > 0,
 	}
 }
 
-// abridge returns the first few ends, and one that adds up the rest.
+// abridge returns the first few ends, followed by one entry that sums up the rest.
 func abridge(ends []*topov1.WorkerEnd) []*topov1.WorkerEnd {
 	if len(ends) <= keptEnds+1 {
 		return ends

@@ -1,13 +1,13 @@
 package scheduler
 
-// The switch from one epoch to the next, which is all that a rebalance, an upgrade and the drain of a host are:
+// A rebalance, an upgrade and the drain of a host are all a switch from one epoch to the next, in three steps:
 //
 //	stage         the next epoch's workers fetch the program, start, check their graph and stand by
 //	awaitStaging  when all of them do, the present epoch is told to drain
 //	awaitDrain    when it has, the next becomes the present, and its workers build their tasks
 //
-// So the stream pauses only for the last two, and what is slow or likely to fail comes while the old epoch still runs.
-// Each step is one write, from which any leader can go on.
+// The stream pauses only for the last two steps. Whatever is slow or likely to fail happens while the old epoch still
+// runs. Each step is a single write to etcd, so any leader can continue from it.
 
 import (
 	"cmp"
@@ -28,53 +28,53 @@ import (
 const (
 	// stagingTimeout is how long staged workers have to fetch their program and start.
 	stagingTimeout = 3 * time.Minute
-	// restageAfter is the pause after a failed staging, before the scheduler tries a switch that nobody has asked for.
+	// restageAfter is the pause after a failed staging, before the scheduler retries a switch that it began on its own.
 	restageAfter = 30 * time.Second
 )
 
-// motive is a reason for a new epoch.
-type motive struct {
+// trigger is a reason for a new epoch, with the placement request that would address it.
+type trigger struct {
 	request
 	reason string
 }
 
-// motives returns why a should make way, the most pressing first.
-func (p *planner) motives(t *privatepb.Topology, a *topov1.Assignment) (motives []motive) {
+// triggers returns the reasons to replace a, the most urgent first.
+func (p *planner) triggers(t *privatepb.Topology, a *topov1.Assignment) (triggers []trigger) {
 	r := request{blueprint: etcdstate.BlueprintOf(t), previous: a, pins: p.snap.Pins[t.GetName()]}
 	if t.GetRevision() != a.GetBlueprint().GetRevision() {
-		motives = append(motives, motive{r, fmt.Sprintf("revision %d is wanted", t.GetRevision())})
+		triggers = append(triggers, trigger{r, fmt.Sprintf("revision %d is wanted", t.GetRevision())})
 	} else if !wants(t, a) {
-		motives = append(motives, motive{r, "a rebalance is wanted"})
+		triggers = append(triggers, trigger{r, "a rebalance is wanted"})
 	}
 
-	var unasked []motive
+	var automatic []trigger
 	r.blueprint = a.GetBlueprint()
 	if host := p.closedHost(a); host != "" {
-		unasked = append(unasked, motive{r, fmt.Sprintf("host %s is being drained", host)})
+		automatic = append(automatic, trigger{r, fmt.Sprintf("host %s is being drained", host)})
 	}
-	if reason := p.leaveTrouble(t, a); reason != "" {
-		unasked = append(unasked, motive{r, reason})
+	if reason := p.reasonToLeave(t, a); reason != "" {
+		automatic = append(automatic, trigger{r, reason})
 	}
 	if component, host := p.uncovered(a); host != "" {
 		r.grow = true
-		unasked = append(unasked, motive{r, fmt.Sprintf("component %s is to run on host %s too", component, host)})
+		automatic = append(automatic, trigger{r, fmt.Sprintf("component %s is to run on host %s too", component, host)})
 	}
-	if len(unasked) > 0 && a.GetFailure() != nil && !p.reached(a.GetFailure().GetTime().AsTime().Add(restageAfter)) {
-		p.Blocked[t.GetName()] = unasked[0].reason + ", but the switch failed and will be tried again"
-		return motives
+	if len(automatic) > 0 && a.GetFailure() != nil && !p.reached(a.GetFailure().GetTime().AsTime().Add(restageAfter)) {
+		p.Blocked[t.GetName()] = automatic[0].reason + ", but the switch failed and will be tried again"
+		return triggers
 	}
-	return append(motives, unasked...)
+	return append(triggers, automatic...)
 }
 
-// wants reports whether a is made from the blueprint that t has now.
+// wants reports whether a was made from t's current blueprint.
 func wants(t *privatepb.Topology, a *topov1.Assignment) bool {
 	return t.GetRevision() == a.GetBlueprint().GetRevision() && t.GetRebalances() == a.GetBlueprint().GetRebalances()
 }
 
-// stage begins a switch, for the first motive that can be met.
+// stage begins a switch for the first trigger whose placement succeeds.
 func (p *planner) stage(t *privatepb.Topology, a *topov1.Assignment) {
-	for _, m := range p.motives(t, a) {
-		next, err := p.draft(t, m.request, m.reason)
+	for _, m := range p.triggers(t, a) {
+		next, err := p.nextEpoch(t, m.request, m.reason)
 		if err != nil {
 			p.Blocked[t.GetName()] = cmp.Or(p.Blocked[t.GetName()],
 				fmt.Sprintf("%s, but the topology cannot be placed anew, and stays where it is: %v", m.reason, err))
@@ -98,7 +98,8 @@ func sameWorkers(a, b *topov1.Assignment) bool {
 		maps.EqualFunc(a.GetTasks(), b.GetTasks(), func(x, y *topov1.TaskWorkers) bool { return proto.Equal(x, y) })
 }
 
-// awaitStaging retires a once its successor stands by, or gives the successor up.
+// awaitStaging tells the present epoch to drain once all staged workers stand by. It drops the staged epoch if that is
+// outdated or cannot start.
 func (p *planner) awaitStaging(t *privatepb.Topology, present *topov1.Assignment) {
 	a := proto.CloneOf(present)
 	next := a.GetNext()
@@ -113,10 +114,10 @@ func (p *planner) awaitStaging(t *privatepb.Topology, present *topov1.Assignment
 		switch exit := notice.GetFailure(); {
 		case notice.GetReady(), p.snap.Hosts[host] == nil: // a lost host's pinned tasks start when it is back
 		case exit != nil:
-			p.giveUp(t, a, i, strings.TrimSuffix(exit.GetStatus()+": "+exit.GetError(), ": "), exit.GetOutput())
+			p.abandonStaging(t, a, i, strings.TrimSuffix(exit.GetStatus()+": "+exit.GetError(), ": "), exit.GetOutput())
 			return
 		case p.reached(next.GetSince().AsTime().Add(stagingTimeout)):
-			p.giveUp(t, a, i, fmt.Sprintf("it was not ready within %v", stagingTimeout), "")
+			p.abandonStaging(t, a, i, fmt.Sprintf("it was not ready within %v", stagingTimeout), "")
 			return
 		default:
 			ready = false
@@ -137,7 +138,7 @@ func (p *planner) outdated(t *privatepb.Topology, a *topov1.Assignment) string {
 	if host := p.closedHost(next); host != "" {
 		return fmt.Sprintf("host %s is being drained", host)
 	}
-	if lost := p.strands(next); len(lost) > 0 {
+	if lost := p.strandedOn(next); len(lost) > 0 {
 		return fmt.Sprintf("host %s is lost", lost[0])
 	}
 	for _, host := range next.GetHosts() {
@@ -145,11 +146,12 @@ func (p *planner) outdated(t *privatepb.Topology, a *topov1.Assignment) string {
 			return fmt.Sprintf("host %s is lost", host)
 		}
 	}
-	return p.stagedOnTrouble(t, a)
+	return p.stagedOnBadHost(t, a)
 }
 
-// giveUp drops a's successor, one of whose workers cannot start, and with it the wish that it was made for.
-func (p *planner) giveUp(t *privatepb.Topology, a *topov1.Assignment, worker int, cause, output string) {
+// abandonStaging drops a's staged successor because one of its workers cannot start. If the successor was made for an
+// upgrade or a rebalance, it also reverts the topology to the blueprint that is running.
+func (p *planner) abandonStaging(t *privatepb.Topology, a *topov1.Assignment, worker int, cause, output string) {
 	next := a.GetNext()
 	a.Next, a.Failure = nil, &topov1.StagingFailure{
 		Epoch: next.GetEpoch(), Revision: next.GetBlueprint().GetRevision(), Rebalances: next.GetBlueprint().GetRebalances(),
@@ -163,9 +165,10 @@ func (p *planner) giveUp(t *privatepb.Topology, a *topov1.Assignment, worker int
 	p.change(c)
 }
 
-// awaitDrain switches to a's successor when a has drained, or as soon as it is clear that it will not: a drain needs
-// every worker. Those that still run are then fenced, and the sources that can do so replay what they had in hand. But
-// when a worker has run out of time the others are about to as well, and their counts are worth the short wait.
+// awaitDrain switches to a's successor when a has drained, or as soon as one worker has failed to, because a drain
+// needs every worker. The workers that still run are then fenced, and sources that can replay do so. One exception:
+// once the drain's deadline has passed, the remaining workers are about to end too, so their final counts are worth a
+// short wait.
 func (p *planner) awaitDrain(t *privatepb.Topology, a *topov1.Assignment) {
 	var undrained, running []*topov1.WorkerEnd
 	var cutShort string
@@ -197,7 +200,7 @@ func (p *planner) awaitDrain(t *privatepb.Topology, a *topov1.Assignment) {
 	p.change(p.replace(t, a, next, reason, slices.Concat(undrained, running)))
 }
 
-// whyNoEnd says why a host is no longer expected to report the end of a's drain, or returns "".
+// whyNoEnd returns why a host is no longer expected to report the end of a's drain, or "" if it still is.
 func (p *planner) whyNoEnd(a *topov1.Assignment, host string) string {
 	switch {
 	case p.lost(host):
@@ -210,7 +213,7 @@ func (p *planner) whyNoEnd(a *topov1.Assignment, host string) string {
 	return ""
 }
 
-// closedHost returns a host of a that is being drained, if there is one.
+// closedHost returns a cordoned host of a, or "".
 func (p *planner) closedHost(a *topov1.Assignment) string {
 	for _, host := range a.GetHosts() {
 		if p.snap.Cordons[host] != nil {
@@ -220,7 +223,8 @@ func (p *planner) closedHost(a *topov1.Assignment) string {
 	return ""
 }
 
-// uncovered returns a once-per-host component and a host that it should run on but does not, if there are any.
+// uncovered returns a once-per-host component and a host that should have its tasks but does not. Both are empty if
+// there is no such pair.
 func (p *planner) uncovered(a *topov1.Assignment) (component, host string) {
 	for _, c := range a.GetBlueprint().GetGraph().GetComponents() {
 		if !c.GetPlacement().GetEachHost() {
@@ -231,7 +235,7 @@ func (p *planner) uncovered(a *topov1.Assignment) (component, host string) {
 			covered[id] = true
 		}
 		for id, h := range p.snap.Hosts {
-			s := site{host: h, closed: p.snap.Cordons[id] != nil}
+			s := node{host: h, closed: p.snap.Cordons[id] != nil}
 			if !covered[id] && (host == "" || id < host) && s.unfit(a.GetBlueprint().GetProgram(), c.GetPlacement()) == "" {
 				host = id
 			}

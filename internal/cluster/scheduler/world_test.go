@@ -20,25 +20,26 @@ type failer interface {
 // world plays etcd, the clock, a leader's loop and, when asked, the supervisors.
 type world struct {
 	*etcdstate.Snapshot
-	t          failer
-	now        time.Time
-	attendance *Attendance
+	t       failer
+	now     time.Time
+	tracker *HostTracker
 	// check, if set, sees each change before it is made.
 	check func(etcdstate.Change)
 }
 
 func newWorld(t failer, hosts map[string]*topov1.Host, topologies ...*privatepb.Topology) *world {
 	w := &world{Snapshot: etcdstate.NewSnapshot(), t: t, now: time.Unix(1e9, 0)}
-	w.Hosts, w.attendance = hosts, NewAttendance(w.now.Add(-time.Hour), DefaultFailoverAfter)
+	w.Hosts, w.tracker = hosts, NewHostTracker(w.now.Add(-time.Hour), DefaultFailoverAfter)
 	for _, top := range topologies {
 		w.Topologies[top.GetName()] = top
 	}
 	return w
 }
 
-// plan plans and commits.
+// plan makes a plan and applies it to the snapshot. No plan is stale here: the model in package supervisor tests the
+// real Term.Commit and its guards.
 func (w *world) plan() Plan {
-	plan := Next(w.Snapshot, w.now, w.attendance.Take(w.Snapshot, w.now))
+	plan := Next(w.Snapshot, w.now, w.tracker.Observe(w.Snapshot, w.now))
 	for _, c := range plan.Changes {
 		if w.check != nil {
 			w.check(c)

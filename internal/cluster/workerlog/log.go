@@ -1,8 +1,8 @@
-// Package workerlog writes a worker's output to its log, and rotates that between two lines.
+// Package workerlog writes a worker's output to its log, and rotates the log between lines.
 //
-// A file cannot be rotated under its writer without loss, and a worker has many writers: its own code, the Go runtime, C
-// libraries and child processes. So they all print down one pipe, to a logger process that alone has the file open
-// (logger.go). Like the worker, the logger outlives the supervisor.
+// A file cannot be rotated without loss while a process writes to it, and a worker has many writers: its own code, the
+// Go runtime, C libraries and child processes. So they all print to one pipe, and a separate logger process (logger.go)
+// is the only one that has the file open. Like the worker, the logger outlives the supervisor.
 package workerlog
 
 import (
@@ -16,25 +16,25 @@ import (
 )
 
 const (
-	// MaxBytes is the size at which a log is renamed to have the suffix ".1", in place of the older one.
+	// MaxBytes is the size at which a log is renamed with the suffix ".1", replacing the previous file of that name.
 	MaxBytes = 32 << 20
 	// bufferBytes is the longest line that is written in one piece.
 	bufferBytes = 1 << 20
 )
 
-// writer appends to a log. Several may share one, as the workers of a present and a staged epoch do: each holds the
-// file's lock while it writes or rotates.
+// writer appends to a log. Several writers may share a log, as the workers of a present and a staged epoch do. Each
+// holds the file's lock while it writes or rotates.
 type writer struct {
 	path  string
 	limit int64
 
 	file    *os.File // nil until it is needed
 	midLine bool     // the last write did not end its line
-	lost    int64    // bytes that could not be written, and that the log does not yet tell of
-	cause   error    // of that
+	lost    int64    // bytes that were dropped and are not yet noted in the log
+	cause   error    // why they were dropped
 }
 
-// copyLines writes all that r gives, in whole lines.
+// copyLines copies r to the log in whole lines, until r ends.
 func (w *writer) copyLines(r io.Reader) error {
 	buf, held := make([]byte, bufferBytes), 0
 	for {
@@ -63,8 +63,8 @@ func (w *writer) copyLines(r io.Reader) error {
 	}
 }
 
-// write drops what the disk does not take, since the worker would otherwise stop at its next line. The log says so once
-// it can be written again.
+// write appends text, and drops it if the disk refuses it, because the worker would otherwise block at its next line.
+// Once the log can be written again, write adds a note about the loss.
 func (w *writer) write(text []byte) {
 	if w.lost > 0 {
 		note := fmt.Appendf(nil, "\ntopo: %d bytes of output were lost here: %v\n", w.lost, w.cause)
@@ -79,7 +79,7 @@ func (w *writer) write(text []byte) {
 	}
 }
 
-// append writes text, which is not empty, and first rotates the log if it has no room for it.
+// append writes text, which must not be empty. It first rotates the log if text would not fit.
 func (w *writer) append(text []byte) (int, error) {
 	for {
 		size, err := w.lock()
@@ -104,8 +104,8 @@ func (w *writer) append(text []byte) (int, error) {
 	return n, errors.Join(err, syscall.Flock(int(w.file.Fd()), syscall.LOCK_UN))
 }
 
-// lock locks the file that is at the path now, and returns its size. Another writer may have rotated the one that was
-// open, or someone may have deleted it.
+// lock locks the file that is currently at the log's path, and returns its size. The file that w had open may have been
+// rotated by another writer, or deleted.
 func (w *writer) lock() (size int64, err error) {
 	for {
 		if w.file == nil {

@@ -1,8 +1,8 @@
 package workerlog
 
-// The logger is the supervisor's own executable, run under another name. The pipe has a name, so that a later supervisor
-// can start a logger in place of one that was killed. The worker has it open for reading too, so that it gets no SIGPIPE
-// meanwhile, and what it prints waits in the pipe.
+// The logger is the supervisor's own executable, run under another name. It reads a named pipe, so that any supervisor
+// can replace a logger that was killed. The worker opens the pipe for reading as well as writing, so it gets no SIGPIPE
+// while there is no logger, and its output waits in the pipe.
 
 import (
 	"errors"
@@ -15,15 +15,16 @@ import (
 	"syscall"
 )
 
-// loggerName is the name under which the executable is a logger.
+// loggerName is the value of os.Args[0] that makes the executable run as a logger.
 const loggerName = "topo-logger"
 
-// A supervisor may be embedded in any program, whose main knows nothing of loggers.
+// The logger runs from init because a supervisor may be embedded in any program, whose main knows nothing about
+// loggers.
 func init() {
 	if len(os.Args) != 2 || os.Args[0] != loggerName {
 		return
 	}
-	// A signal to everything on the host must not end it before the worker's last lines.
+	// A signal sent to every process on the host must not end the logger before it has the worker's last lines.
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
 	w := writer{path: os.Args[1], limit: MaxBytes}
 	if w.copyLines(os.Stdin) != nil {
@@ -32,7 +33,7 @@ func init() {
 	syscall.Exit(0) // os.Exit would linger under the race detector
 }
 
-// MakePipe makes a named pipe at path, in place of any that an earlier process may still have open.
+// MakePipe creates a named pipe at path. It replaces any old pipe, which an earlier process may still have open.
 func MakePipe(path string) error {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -52,8 +53,8 @@ func OpenPipe(path string) (*os.File, error) {
 	return f, err
 }
 
-// openBlocking does not wait for the pipe's other end. Unlike os.OpenFile, it returns a file that blocks, as processes
-// expect of their standard ones.
+// openBlocking opens a pipe without waiting for its other end. Unlike os.OpenFile, it returns a file in blocking mode,
+// which processes expect of their standard streams.
 func openBlocking(path string, mode int) (*os.File, error) {
 	fd, err := syscall.Open(path, mode|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
 	if err != nil {
@@ -65,8 +66,9 @@ func openBlocking(path string, mode int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
-// StartLogger starts a process that copies the pipe to the log, and ends when the pipe has no writer left. It inherits
-// lock, by which any supervisor can tell whether it still runs. Its environment is env, which workers may be able to read.
+// StartLogger starts a process that copies the pipe to the log, and that exits when the pipe has no writer left. The
+// process inherits lock, so any supervisor can check whether it still runs. Workers may be able to read its
+// environment, env.
 func StartLogger(pipe, log string, lock *os.File, env ...string) error {
 	self, err := executable()
 	if err != nil {
@@ -84,6 +86,6 @@ func StartLogger(pipe, log string, lock *os.File, env ...string) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start the logger: %w", err)
 	}
-	go func() { _ = cmd.Wait() }() // it outlasts the supervisor, so that an embedding program is left no zombie
+	go func() { _ = cmd.Wait() }() // reap it even after Run returns, to leave no zombie
 	return nil
 }

@@ -6,13 +6,14 @@ import (
 	"os"
 )
 
-// Mark is a place in a log, which is found again after a rotation. The zero Mark is the start of all that is kept.
+// Mark is a position in a log that can be found again after a rotation. The zero Mark is the start of the oldest output
+// that is kept.
 type Mark struct {
 	offset int64
-	before []byte // the last bytes before it, which tell the log from its successor
+	before []byte // the bytes just before offset, which identify the file
 }
 
-// End returns the place at which the log ends now.
+// End returns the current end of the log.
 func End(path string) Mark {
 	f, err := os.Open(path)
 	if err != nil {
@@ -30,11 +31,11 @@ func End(path string) Mark {
 
 func (m Mark) isIn(f *os.File) bool {
 	there := make([]byte, len(m.before))
-	n, _ := f.ReadAt(there, m.offset-int64(len(there))) // too few bytes are answer enough
+	n, _ := f.ReadAt(there, m.offset-int64(len(there))) // a short read fails the comparison
 	return m.offset > 0 && bytes.Equal(there[:n], m.before)
 }
 
-// ReadSince calls read with what is kept of the log from the mark on.
+// ReadSince calls read with the log's output from the mark on, as far as it is still kept.
 func ReadSince(path string, m Mark, read func(io.Reader)) {
 	var parts []io.Reader
 	for _, name := range []string{path, path + ".1"} {

@@ -6,12 +6,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// executable names this program even when an upgrade has replaced its file.
+// executable returns a path to this program that works even after an upgrade has replaced its file.
 func executable() (string, error) { return "/proc/self/exe", nil }
 
 // enlargePipe lets a burst of output wait for a busy disk without stopping the worker.
 func enlargePipe(f *os.File) {
-	_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, bufferBytes) // past the user's allowance, it keeps its size
+	_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, bufferBytes) // if the user's limit forbids it, the pipe keeps its size
 }
 
 // punch frees the start of a file, which then reads as zeros.

@@ -1,8 +1,9 @@
 package workerlog
 
-// An adopted worker may have been started with the log itself as its output, and nothing can take that file from it. So
-// the file becomes a hidden spool, from which its lines are moved to the log. What has been moved is punched out of the
-// spool, which frees the disk, needs no help from the writer, and marks the place for the next supervisor.
+// A worker that an earlier release started writes directly to its log file, and no other process can take the open file
+// from it. So the file becomes a hidden spool, and the supervisor moves lines from the spool to the log. It punches a
+// hole over the bytes that it has moved. That frees the disk space without the writer's help, and shows the next
+// supervisor where to continue.
 
 import (
 	"bufio"
@@ -20,7 +21,7 @@ import (
 	"github.com/topo/topo/internal/storage/disk"
 )
 
-// keptLogs is a number of full logs whose writing leaves nothing of what came before them.
+// keptLogs is a number of full logs after which rotation has discarded all earlier output.
 const keptLogs = 3
 
 // SpoolOf returns the path of a log's spool.
@@ -28,7 +29,7 @@ func SpoolOf(log string) string {
 	return filepath.Join(filepath.Dir(log), "."+filepath.Base(log)+".spool")
 }
 
-// MoveSpooled brings up to date the log of a process that was started with that file as its output.
+// MoveSpooled moves new output into the log of a worker that was started with the log file itself as its output.
 func MoveSpooled(log string) error { return moveSpooled(log, MaxBytes) }
 
 func moveSpooled(log string, limit int64) error {
@@ -55,7 +56,7 @@ func moveSpooled(log string, limit int64) error {
 	}
 	if size-from > keptLogs*limit { // rotation would drop the rest anyway, and the disk may be full of it
 		from = size - keptLogs*limit
-		_ = punch(spool, from) // failing that, it goes with what is moved
+		_ = punch(spool, from) // if this fails, discard frees these bytes later
 	}
 	w := writer{path: log, limit: limit}
 	defer w.close()
@@ -66,7 +67,7 @@ func moveSpooled(log string, limit int64) error {
 	return errors.Join(err, discard(spool, moved))
 }
 
-// copyFrom appends the whole lines of f between two offsets, and returns how far it got.
+// copyFrom appends the whole lines of f between two offsets to the log, and returns the offset that it reached.
 func (w *writer) copyFrom(f *os.File, from, to int64) (int64, error) {
 	for buf := make([]byte, min(bufferBytes, to-from)); from < to; {
 		n, err := f.ReadAt(buf, from)
@@ -88,8 +89,8 @@ func (w *writer) copyFrom(f *os.File, from, to int64) (int64, error) {
 	return from, nil
 }
 
-// openSpool returns the log's spool. If there is none yet, the log's file becomes it, and a copy takes that file's place
-// in one step, so that whoever follows the log notices nothing.
+// openSpool returns the log's spool. If there is none yet, the log file becomes the spool, and a copy atomically
+// replaces it under the log's name, so that readers of the log notice nothing.
 func openSpool(log string, limit int64) (*os.File, error) {
 	spooled, absent := os.Stat(SpoolOf(log))
 	if current, err := os.Stat(log); absent == nil && (err != nil || !os.SameFile(spooled, current)) {
@@ -113,7 +114,7 @@ func replaceByCopy(log *os.File, limit int64) error {
 	if size > keptLogs*limit {
 		size = 0
 	}
-	size = min(size, limit) // the rest is moved as any later output is
+	size = min(size, limit) // the rest is moved like any later output
 	dir := filepath.Dir(log.Name())
 	if err := disk.CheckRoom(dir, size); err != nil {
 		return err
@@ -132,8 +133,8 @@ func replaceByCopy(log *os.File, limit int64) error {
 	return discard(log, int64(len(text)))
 }
 
-// discard frees the start of a spool. Where the file system has no holes, all that can be done is to empty the spool,
-// which loses what has come since that start was read.
+// discard frees the first size bytes of a spool. On a file system without holes it can only empty the spool, which
+// loses any output written since those bytes were read.
 func discard(spool *os.File, size int64) error {
 	if punch(spool, size) != nil {
 		return spool.Truncate(0)
@@ -141,7 +142,7 @@ func discard(spool *os.File, size int64) error {
 	return nil
 }
 
-// firstByte returns where the punched start of a file ends.
+// firstByte returns the offset of the first byte after the hole at the start of a file.
 func firstByte(f *os.File, size int64) int64 {
 	from, err := f.Seek(0, unix.SEEK_DATA)
 	if errors.Is(err, syscall.ENXIO) { // it is all one hole
