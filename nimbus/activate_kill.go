@@ -46,13 +46,14 @@ func (s *server) SetActive(ctx context.Context, req *topov1.SetActiveRequest) (*
 	return resp, err
 }
 
-// Kill implements topov1.NimbusServer. It only stores the intent and waits: supervisors and the scheduler act on it.
+// Kill implements topov1.NimbusServer. It only stores the order and waits. The supervisors drain the workers, and the
+// scheduler then removes the topology.
 func (s *server) Kill(ctx context.Context, req *topov1.KillRequest) (*topov1.KillOutcome, error) {
 	if err := checkWait("the timeout of a kill", req.GetTimeout()); err != nil {
 		return nil, err
 	}
 	var dying *privatepb.Topology
-	var repeated *topov1.KillOutcome // of an earlier call for the same submission
+	var repeated *topov1.KillOutcome // the outcome of an earlier kill of the same submission
 	revision, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
 		past := snap.Kills[req.GetName()]
 		if req.GetDeployment() != "" && past.GetDeployment() == req.GetDeployment() && !req.GetRefuseIfGone() {

@@ -53,7 +53,7 @@ func (s *server) Download(req *topov1.DownloadRequest, stream topov1.Nimbus_Down
 		return status.Error(codes.Internal, err.Error())
 	}
 	defer f.Close()
-	size, _ := s.blobs.Size(req.GetSha256()) // 0 says that it is not known
+	size, _ := s.blobs.Size(req.GetSha256()) // 0 means unknown
 	return blob.Send(f, func(chunk []byte) error {
 		resp := &topov1.DownloadResponse{Data: chunk, Size: size}
 		size = 0
@@ -61,8 +61,8 @@ func (s *server) Download(req *topov1.DownloadRequest, stream topov1.Nimbus_Down
 	})
 }
 
-// missing returns the blobs of p that are absent or corrupt, so that submitting again mends either. The
-// others are safe from collection while those are uploaded.
+// missing returns the blobs of p that are absent or corrupt, so that submitting again fixes both. It claims the other
+// blobs, so that they are not deleted while the missing blobs are uploaded.
 func (s *server) missing(p *topov1.Program) ([]string, error) {
 	var missing []string
 	for _, digest := range program.Blobs(p) {

@@ -1,6 +1,6 @@
 package nimbus
 
-// How commands read the cluster and change it. All errors here are gRPC statuses.
+// This file is how commands read and change the cluster's state. All of its errors are gRPC statuses.
 
 import (
 	"context"
@@ -35,7 +35,8 @@ func (s *server) readTopology(ctx context.Context, name string) (*etcdstate.Snap
 	return snap, t, err
 }
 
-// readName is read for a command on a name that may have been killed long ago. The snapshot has that name's pins.
+// readName is like read, for a command on a name that may have been killed long ago. The snapshot includes that name's
+// pins even if they are retired.
 func (s *server) readName(ctx context.Context, name string) (*etcdstate.Snapshot, error) {
 	snap, err := s.read(ctx)
 	if err != nil {
@@ -52,17 +53,17 @@ func recalled(snap *etcdstate.Snapshot, err error) (*etcdstate.Snapshot, error) 
 	return snap, nil
 }
 
-// decider returns what to store, or nil for nothing.
+// decider returns the change that a command makes to the cluster in a snapshot, or nil if there is nothing to store.
 type decider func(*etcdstate.Snapshot) (*etcdstate.Change, error)
 
-// change commits what decide makes of the cluster as it is now, and returns the revision from which that holds. It
-// decides again if another write comes between, or if this nimbus is about to be elected. Its error has the code
-// ResourceExhausted if etcd is full.
+// change calls decide with the current snapshot, commits the result, and returns a revision that includes it. It calls
+// decide again if a concurrent write makes the change stale, and waits briefly for an election in progress. If etcd is
+// full, the error has the code ResourceExhausted.
 func (s *server) change(ctx context.Context, decide decider) (int64, error) {
 	return s.changeFrom(ctx, func() (*etcdstate.Snapshot, error) { return s.read(ctx) }, decide)
 }
 
-// changeName is change with the snapshots of readName.
+// changeName is like change, but takes its snapshots from readName.
 func (s *server) changeName(ctx context.Context, name string, decide decider) (int64, error) {
 	return s.changeFrom(ctx, func() (*etcdstate.Snapshot, error) { return s.readName(ctx, name) }, decide)
 }

@@ -7,8 +7,9 @@ import (
 	"github.com/topo/topo/internal/cluster/release"
 )
 
-// firstCheckpoints returns the changes that remember which topologies have checkpointed, so that none of them starts
-// empty on a host that lacks its store. The checkpoints of a revision on trial do not count, since they may be undone.
+// firstCheckpoints returns the changes that record which topologies have taken a checkpoint. If such a topology later
+// finds no checkpoint in its store, it refuses to start rather than start empty. The checkpoints of a revision on trial
+// do not count, because they may be undone.
 func firstCheckpoints(snap *etcdstate.Snapshot) (changes []etcdstate.Change) {
 	for name, t := range snap.Topologies {
 		if t.GetCheckpointed() || t.GetKill() != nil || !snap.Notice(name, 0).GetCheckpointed() ||

@@ -9,8 +9,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// dashboard is the web page's share of a nimbus. A standby has one too, with samples of its own, so that the charts
-// have no gap after an election.
+// dashboard serves topov1.Dashboard for the web page. A standby takes its own samples too, so that the charts have no
+// gap after an election.
 type dashboard struct {
 	topov1.UnimplementedDashboardServer
 	s      *server

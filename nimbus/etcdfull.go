@@ -1,6 +1,6 @@
 package nimbus
 
-// What nimbus still does while etcd is full: it reads, it says why nothing else works, and it kills.
+// While etcd is full, nimbus can still answer queries, explain why other commands fail, and kill topologies.
 
 import (
 	"context"
@@ -16,7 +16,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// checkElectable returns state.ErrFull if there is no leader, and etcd has no space to elect one.
+// checkElectable returns an error that wraps etcdstate.ErrFull if there is no leader and etcd has no space to elect
+// one.
 func (s *server) checkElectable(ctx context.Context, snap *etcdstate.Snapshot) error {
 	if s.hasLeader(snap) {
 		return nil
@@ -27,8 +28,8 @@ func (s *server) checkElectable(ctx context.Context, snap *etcdstate.Snapshot) e
 	return nil
 }
 
-// removeAtOnce is a kill for which etcd cannot store the order to drain. The workers are stopped as those of a past epoch
-// are, and the sources replay what they had in hand.
+// removeAtOnce kills a topology when etcd is too full to store the order to drain. The supervisors fence its workers,
+// and the sources replay what was in flight.
 func (s *server) removeAtOnce(ctx context.Context, req *topov1.KillRequest, full error) (*topov1.KillOutcome, error) {
 	snap, t, err := s.readTopology(ctx, req.GetName())
 	if err != nil {
@@ -51,13 +52,13 @@ func (s *server) removeAtOnce(ctx context.Context, req *topov1.KillRequest, full
 	return outcome.Kill(t.GetName(), killed), nil
 }
 
-// removeKilled ends the kills that were under way when etcd filled up. It returns the revision of its last write.
+// removeKilled finishes the kills that were in progress when etcd filled up. It returns the revision of its last write.
 func (s *server) removeKilled(ctx context.Context, snap *etcdstate.Snapshot, changes []etcdstate.Change) (written int64) {
 	for _, change := range changes {
 		if change.Killed == nil {
 			continue
 		}
-		if revision, err := s.store.Remove(ctx, snap, change.Name); err == nil { // or the next plan has it again
+		if revision, err := s.store.Remove(ctx, snap, change.Name); err == nil { // after an error, the next plan retries
 			written = revision
 			s.logChange(change)
 		}

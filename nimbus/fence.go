@@ -19,8 +19,8 @@ const (
 
 // fenceOrphans tells the workers of past epochs on lost hosts to stop, until ctx ends.
 //
-// No answer settles the matter. Silence may be a partition that will heal, and a worker that has stopped may be
-// started again by a supervisor that cannot reach etcd. So it goes on until the scheduler forgets the orphan.
+// No result of a call is final. Silence may be a partition that will heal, and a worker that has stopped may be
+// restarted by a supervisor that cannot reach etcd. So the calls continue until the scheduler forgets the orphan.
 func (s *server) fenceOrphans(ctx context.Context) {
 	for next := time.Now(); wait.Sleep(ctx, time.Until(next)); {
 		snap, err := s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool { return len(unsupervised(snap)) > 0 })
@@ -37,7 +37,7 @@ func (s *server) fenceOrphans(ctx context.Context) {
 	}
 }
 
-// unsupervised returns the orphans whose own supervisors are not there to stop them.
+// unsupervised returns the orphans whose supervisors are not live, and so cannot stop them.
 func unsupervised(snap *etcdstate.Snapshot) (orphans []*privatepb.Orphan) {
 	for _, pins := range snap.Pins {
 		for _, o := range pins.GetOrphans() {

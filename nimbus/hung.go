@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// recheckEvery is the pause between two calls that find out whether a hung supervisor answers again.
+	// recheckEvery is the pause between two calls that check whether a hung supervisor answers again.
 	recheckEvery = 250 * time.Millisecond
-	// noTopology is a name that none can have. Asking for its workers shows that a supervisor answers, and wakes no worker.
+	// noTopology is a name that no topology can have. Asking for its workers checks that a supervisor answers, without
+	// making any worker report.
 	noTopology = "-"
 )
 
@@ -42,8 +43,8 @@ func (s *server) noteHung(host string, conn peerConn) {
 
 var errGone = errors.New("it has lost its lease")
 
-// whileListed returns a context that ends, with errGone, once the host no longer has the lease that it has in snap. A dead
-// host is found sooner than a call to it fails.
+// whileListed returns a context that is cancelled with errGone once the host has lost the lease that it has in snap.
+// Nimbus detects a dead host sooner than a call to that host would fail.
 func (s *server) whileListed(ctx context.Context, snap *etcdstate.Snapshot, host string) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	slow := time.AfterFunc(recheckEvery, func() { // nearly every call is over by then
@@ -56,14 +57,16 @@ func (s *server) whileListed(ctx context.Context, snap *etcdstate.Snapshot, host
 	}
 }
 
-// hasGone reports whether a host that is live in one snapshot has lost that lease in another.
+// hasGone reports whether a host that is live in before has lost that lease in after.
 func hasGone(before, after *etcdstate.Snapshot, host string) bool {
 	return after.Revision > before.Revision && before.Hosts[host] != nil && after.HostLease(host) != before.HostLease(host)
 }
 
-// askWorkers returns errHung if the supervisor does not answer in time.
+// askWorkers asks a supervisor for the status of a topology's workers. It returns errHung if there is no answer in
+// time.
 func askWorkers(ctx context.Context, conn peerConn, topology string) ([]*topov1.WorkerStatus, error) {
-	// It is no deadline, since gRPC's server would then end the call a moment before this side knows why.
+	// A deadline would be sent to the server, which could end the call just before this side knows the reason. So this
+	// uses a timer.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer time.AfterFunc(askTimeout, func() { cancel(errHung) }).Stop()

@@ -16,31 +16,32 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// inspector serves topov1.Inspect for the cluster, from what the supervisors serve for their hosts.
+// inspector serves topov1.Inspect for the whole cluster, by relaying calls to the supervisors.
 type inspector struct {
 	topov1.UnimplementedInspectServer
 	s *server
 }
 
-// open finds a topology, and has settle check the request against the graph that runs.
-func (in inspector) open(ctx context.Context, name string, settle func(*topov1.Graph) error) (*etcdstate.Snapshot, error) {
+// open finds a topology, and calls validate to check the request against the graph that is running.
+func (in inspector) open(ctx context.Context, name string, validate func(*topov1.Graph) error) (*etcdstate.Snapshot, error) {
 	snap, t, err := in.s.readTopology(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	if err := settle(cmp.Or(snap.Assignment(name).GetBlueprint().GetGraph(), t.GetGraph())); err != nil {
+	if err := validate(cmp.Or(snap.Assignment(name).GetBlueprint().GetGraph(), t.GetGraph())); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	return snap, nil
 }
 
-// Tap implements topov1.InspectServer. Each worker may send at the whole rate, since one may have all the traffic.
+// Tap implements topov1.InspectServer. Every worker may send at the full rate, because a single worker may have all the
+// traffic, so nimbus limits the total.
 func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer) error {
 	_, err := in.open(stream.Context(), req.GetName(), func(g *topov1.Graph) error { return inspect.SettleTap(req, g) })
 	if err != nil {
 		return err
 	}
-	if err := stream.SendHeader(nil); err != nil { // the caller learns that it is accepted, however quiet the stream
+	if err := stream.SendHeader(nil); err != nil { // confirms the call even if no tuple ever comes
 		return err
 	}
 	send, limit := inspect.OneAtATime(stream.Send), rate.NewLimiter(rate.Limit(req.GetRate()), int(req.GetRate()))

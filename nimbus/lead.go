@@ -16,13 +16,15 @@ import (
 )
 
 const (
-	// commitsAtOnce lets etcd share a write to its disk among the changes of one plan, each of which is another topology's.
+	// commitsAtOnce is how many of a plan's changes are committed concurrently, so that etcd can sync them to disk
+	// together. Each change is to a different topology.
 	commitsAtOnce = 32
-	// commitAgainAfter is the pause after a write that etcd has not taken.
+	// commitAgainAfter is the pause after a failed write to etcd.
 	commitAgainAfter = time.Second
 )
 
-// lead is the scheduler's loop: take a snapshot, plan, commit, and wait for a reason to plan again.
+// lead does the leader's work until the term ends. It runs the scheduler's loop (take a snapshot, plan, commit, wait),
+// and beside it judges trials, fences orphans and watches for dead hosts.
 func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 	s.log.Info("leading the cluster")
 	defer s.log.Info("no longer leading the cluster")
@@ -35,7 +37,7 @@ func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 	helpers.Go(func() { s.fenceOrphans(ctx) })
 
 	tracker := scheduler.NewHostTracker(term.ConnectedSince, s.failoverAfter)
-	if s.failoverAfter <= scheduler.DefaultFailoverAfter { // a longer time asks nimbus to wait for hosts that reboot
+	if s.failoverAfter <= scheduler.DefaultFailoverAfter { // a longer time means that hosts may reboot
 		helpers.Go(func() { s.watchHosts(ctx, tracker, scheduler.RejoinDeadline(term.ConnectedSince)) })
 	}
 	full := false // etcd has refused a write for want of space
@@ -60,7 +62,8 @@ func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 				_, _ = s.mirror.Current(ctx) // it may have been stored after all
 			}
 		}
-		// A commit is guarded only by its own topology's keys, so a plan made without these could give their room away.
+		// Wait until the mirror has this plan's writes. A commit is guarded only by its own topology's keys, so a plan
+		// made from an older snapshot could book the same resources twice.
 		_, _ = s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool { return snap.Revision >= written })
 		if plan.Wake.IsZero() {
 			return 0
@@ -69,8 +72,9 @@ func (s *server) lead(ctx context.Context, term *etcdstate.Term) {
 	})
 }
 
-// commitPlan stores what snap calls for. It returns the revision of its last write, and the first error. A change
-// that is stale, or whose topology is frozen, is no error: it is planned again from a later snapshot.
+// commitPlan stores the plan, and the other changes that snap calls for. It returns the revision of its last write, and
+// the first error. A change that is stale, or whose topology is frozen, is not an error: it is planned again from a
+// later snapshot.
 func (s *server) commitPlan(ctx context.Context, term *etcdstate.Term, snap *etcdstate.Snapshot, plan scheduler.Plan) (int64, error) {
 	var mu sync.Mutex
 	var written int64
@@ -78,7 +82,7 @@ func (s *server) commitPlan(ctx context.Context, term *etcdstate.Term, snap *etc
 	if err := term.RepairCluster(ctx, snap); !errors.Is(err, etcdstate.ErrStale) {
 		failure = err
 	}
-	// First checkpoints and losses come first, since a change of epoch deletes the notices that tell of them.
+	// First checkpoints and losses are stored first, because a change of epoch deletes the notices that report them.
 	for _, changes := range [][]etcdstate.Change{firstCheckpoints(snap), recordedLosses(snap), plan.Changes} {
 		var commits errgroup.Group
 		commits.SetLimit(commitsAtOnce)

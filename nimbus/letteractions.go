@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// shownPieceBytes is the most of a value that one message has. A larger value is not indented either.
+	// shownPieceBytes is the most bytes of a value that one message carries. Larger values are also not indented.
 	shownPieceBytes = 256 << 10
-	// longestReplay is how long a replay is followed for a caller that stays.
+	// longestReplay is how long Replay reports progress to a caller that stays connected.
 	longestReplay = 24 * time.Hour
 )
 
@@ -48,7 +48,7 @@ func (a letterActions) Select(ctx context.Context, q *topov1.LetterQuery) (*topo
 	}
 	selection.Conditions = view.LetterConditions(q)
 	if queued := selection.GetQueued(); queued > 0 {
-		why, _ := a.idle(q.GetTopology())(ctx) // the count holds without it
+		why, _ := a.idle(q.GetTopology())(ctx) // the count is useful even without a reason
 		selection.Queue = strings.TrimSpace(view.Replay{Waiting: queued, Idle: why}.Table())
 	}
 	return selection, nil
@@ -85,7 +85,7 @@ func (a letterActions) Show(q *topov1.LetterQuery, stream topov1.LetterActions_S
 	return err
 }
 
-// valueText returns a letter's value as ShownLetter has it.
+// valueText returns the Text and Error fields of the ShownLetter for a dead letter.
 func valueText(l view.Letter) (text, unreadable string) {
 	if l.Unreadable != nil {
 		return base64.StdEncoding.EncodeToString(l.Stored), printable.UTF8(l.Unreadable.Error())

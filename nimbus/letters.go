@@ -11,9 +11,10 @@ import (
 	"github.com/topo/topo/internal/deadletter/admin"
 )
 
-// openLetters returns a topology's dead letters on every live host, wherever it runs now. A lost host is named if it
-// has ever had one of the topology's workers, unless a drain has closed it: its letters were then moved or given up.
-// Nor is it named once another host has taken its letters from the checkpoint store.
+// openLetters returns the union of a topology's dead letters on all live hosts, wherever the topology runs now. It
+// reports a lost host as missing if that host has ever had one of the topology's workers. A cordoned host is not
+// reported, because its drain has moved or given up its dead letters. Nor is a host whose dead letters another host has
+// recovered from the checkpoint store.
 func (s *server) openLetters(ctx context.Context, topology string) (admin.Store, error) {
 	snap, err := s.readName(ctx, topology)
 	if err != nil {

@@ -10,7 +10,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// A list has at most so many problems of one topology's workers and tasks, and so many bytes of each error.
+// For each topology, List returns at most listedProblems problems of workers and tasks, and listedErrorBytes of each
+// error.
 const (
 	listedProblems   = 10
 	listedErrorBytes = 300
@@ -36,8 +37,8 @@ func (s *server) List(ctx context.Context, req *topov1.ListRequest) (*topov1.Lis
 	return resp, nil
 }
 
-// abridge takes from a complete status the figures, and whatever else would make a list of thousands large. The verdict
-// stays.
+// abridge removes the metrics from a status, and whatever else would make a list of thousands of topologies large. It
+// keeps the health verdict.
 func abridge(st *topov1.TopologyStatus) {
 	st.Loads, st.Edges, st.Oldest, st.Diagnosis = nil, nil, nil, nil
 	if len(st.GetGraph().GetStateSchema()) > 0 {
@@ -54,7 +55,7 @@ func abridge(st *topov1.TopologyStatus) {
 		st.Assignment.Failure.Output = ""
 	}
 	room := listedProblems
-	some := func(problems []*topov1.Problem) []*topov1.Problem {
+	keep := func(problems []*topov1.Problem) []*topov1.Problem {
 		problems = problems[:min(len(problems), room)]
 		room -= len(problems)
 		for _, p := range problems {
@@ -63,12 +64,12 @@ func abridge(st *topov1.TopologyStatus) {
 		return problems
 	}
 	for _, w := range slices.Concat(st.GetWorkers(), st.GetStaged()) {
-		abridgeWorker(w, some)
+		abridgeWorker(w, keep)
 	}
 }
 
-// abridgeWorker leaves of w's report the phase and some of the problems.
-func abridgeWorker(w *topov1.WorkerStatus, some func([]*topov1.Problem) []*topov1.Problem) {
+// abridgeWorker reduces w's report to its phase and the problems that keep selects.
+func abridgeWorker(w *topov1.WorkerStatus, keep func([]*topov1.Problem) []*topov1.Problem) {
 	w.Exits, w.Losses = nil, nil
 	if exit := w.GetLastExit(); exit != nil {
 		exit.Error, exit.Output = printable.Clip(exit.GetError(), listedErrorBytes), ""
@@ -77,9 +78,9 @@ func abridgeWorker(w *topov1.WorkerStatus, some func([]*topov1.Problem) []*topov
 	if whole == nil {
 		return
 	}
-	w.Report = &topov1.WorkerReport{Phase: whole.GetPhase(), Problems: some(whole.GetProblems())}
+	w.Report = &topov1.WorkerReport{Phase: whole.GetPhase(), Problems: keep(whole.GetProblems())}
 	for _, t := range whole.GetTasks() {
-		if problems := some(t.GetProblems()); len(problems) > 0 {
+		if problems := keep(t.GetProblems()); len(problems) > 0 {
 			w.Report.Tasks = append(w.Report.Tasks, &topov1.TaskReport{Component: t.GetComponent(), Index: t.GetIndex(), Problems: problems})
 		}
 	}

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// witnessTimeout is how long another host has for its probe.
-	witnessTimeout = liveness.ProbeTime + 600*time.Millisecond
+	// probeTimeout is how long other hosts have to probe a suspect and answer.
+	probeTimeout = liveness.ProbeTime + 600*time.Millisecond
 	// relistAfter limits how often the watched leases are compared with the snapshot, however often that changes.
 	relistAfter = 100 * time.Millisecond
 )
@@ -78,7 +78,8 @@ func (s *server) detector(lease etcdstate.Lease, after time.Duration, unreachabl
 	}
 }
 
-// revoke reports whether it has ended the lease. The end of the lease ends ctx too, which must not cut the call short.
+// revoke ends a lease and reports whether it succeeded. It ignores the cancellation of ctx, which the end of the lease
+// itself causes.
 func (s *server) revoke(ctx context.Context, lease etcdstate.Lease) bool {
 	err := s.store.Revoke(context.WithoutCancel(ctx), lease)
 	if err != nil {
@@ -87,8 +88,8 @@ func (s *server) revoke(ctx context.Context, lease etcdstate.Lease) bool {
 	return err == nil
 }
 
-// watchLeases runs watch for each lease that list finds in the latest snapshot, with the holder that list gives for it,
-// and a context that ends when the lease is no longer listed.
+// watchLeases keeps one goroutine running watch for each lease that list returns for the latest snapshot. list maps
+// each lease to its holder. A goroutine's context ends when its lease is no longer listed.
 func (s *server) watchLeases(ctx context.Context, list func(*etcdstate.Snapshot) map[etcdstate.Lease]string,
 	watch func(ctx context.Context, lease etcdstate.Lease, holder string),
 ) {
@@ -115,22 +116,23 @@ func (s *server) watchLeases(ctx context.Context, list func(*etcdstate.Snapshot)
 	})
 }
 
-// hostUnreachable probes a host from here and from other hosts at once.
+// hostUnreachable probes a host from this nimbus and from other hosts concurrently, and reports whether they agree that
+// it is dead.
 func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 	snap, _ := s.mirror.Latest()
 	if snap.Hosts[host] == nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var asking sync.WaitGroup
 	var unreachable, reachable atomic.Int32
-	witnesses := liveness.Probers(snap, host)
-	for _, id := range witnesses {
+	probers := liveness.Probers(snap, host)
+	for _, id := range probers {
 		asking.Go(func() {
 			resp, err := privatepb.NewSupervisorClient(s.supervisor(snap, id)).Probe(ctx, &privatepb.ProbeRequest{Host: host})
 			switch {
-			case err != nil: // it has no opinion
+			case err != nil: // the prober counts as not having answered
 			case resp.GetUnreachable():
 				unreachable.Add(1)
 			default:
@@ -143,5 +145,5 @@ func (s *server) hostUnreachable(ctx context.Context, host string) bool {
 		cancel()
 	}
 	asking.Wait()
-	return fromHere && liveness.Confirmed(len(witnesses), int(unreachable.Load()), int(reachable.Load()))
+	return fromHere && liveness.Confirmed(len(probers), int(unreachable.Load()), int(reachable.Load()))
 }

@@ -17,8 +17,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// SetLogLevel implements topov1.InspectServer. It stores the level for the workers that start later, and then tells
-// those that run.
+// SetLogLevel implements topov1.InspectServer. It stores the level for workers that start later, and then sends it to
+// the running workers.
 func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
 	var decidedOn *etcdstate.Snapshot
 	_, err := in.s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {

@@ -20,11 +20,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// logsTimeout is how long a host has for its past lines, or for those that follow a cursor.
+// logsTimeout is how long a host has to send its past lines, or the lines after a cursor.
 const logsTimeout = 32 * time.Second
 
-// Logs implements topov1.InspectServer. It merges the past lines of every host that the topology has been on, and then
-// follows each host from where those ended.
+// Logs implements topov1.InspectServer. It merges the past lines from every host that the topology has run on, and then
+// follows each host from where its past lines ended.
 func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServer) error {
 	c := &logsCall{req: req, stream: stream, cursor: &privatepb.LogCursor{Began: timestamppb.Now(), Hosts: map[string]*topov1.LogsPart{}}}
 	if err := inspect.CheckLogs(req); err != nil {
@@ -47,13 +47,13 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 
 	begin := c.readPast
 	if len(req.GetCursor()) > 0 {
-		begin = c.readOn(false)
+		begin = c.readFromCursor(false)
 	}
 	for _, problem := range in.s.askHosts(ctx, snap, hostsWithLogs(snap, name), logsTimeout, begin) {
-		c.complain(problem)
+		c.reportProblem(problem)
 	}
 	if c.more && req.GetSince() != nil && req.GetTail() > 0 {
-		c.complain(fmt.Sprintf("only the last %d lines from that time on are given: for earlier ones, narrow it with --worker or --search, "+
+		c.reportProblem(fmt.Sprintf("only the last %d lines from that time on are given: for earlier ones, narrow it with --worker or --search, "+
 			"or read the files that `topo status %s -o json` names in `log`", req.GetTail(), name))
 	}
 	if err := inspect.SendLines(c.past, stream.Send); err != nil || !req.GetFollow() {
@@ -63,12 +63,12 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 	if err := c.send(&topov1.LogsPart{}); err != nil {
 		return err
 	}
-	return in.s.followHosts(ctx, name, c.readOn(true), c.complain)
+	return in.s.followHosts(ctx, name, c.readFromCursor(true), c.reportProblem)
 }
 
 func hostsWithLogs(snap *etcdstate.Snapshot, topology string) []string {
 	hosts := slices.Concat(leader.HostsOf(snap, topology), snap.Pins[topology].GetHosts())
-	for host := range snap.Cordons { // a drain takes a host off that list, and leaves its logs there
+	for host := range snap.Cordons { // a drain removes a host from the pins, but its logs stay
 		if snap.Hosts[host] != nil {
 			hosts = append(hosts, host)
 		}
@@ -76,18 +76,18 @@ func hostsWithLogs(snap *etcdstate.Snapshot, topology string) []string {
 	return hosts
 }
 
-// logsCall is one call of Logs.
+// logsCall is the state of one call of Logs.
 type logsCall struct {
 	req *topov1.LogsRequest
 
-	mu     sync.Mutex // so that each part is sent with the cursor that follows it
+	mu     sync.Mutex // guards the fields below, so each part is sent with its own cursor
 	stream topov1.Inspect_LogsServer
 	cursor *privatepb.LogCursor
 	past   []*topov1.LogLine
 	more   bool // the tail has left out some past lines
 }
 
-// ask makes a request of one supervisor, with the caller's choice of workers and lines.
+// ask sends req to one supervisor with the caller's filters added, and passes each part of the reply to take.
 func (c *logsCall) ask(ctx context.Context, supervisor topov1.InspectClient, req *topov1.LogsRequest,
 	take func(*topov1.LogsPart) error,
 ) error {
@@ -101,14 +101,14 @@ func (c *logsCall) ask(ctx context.Context, supervisor topov1.InspectClient, req
 	})
 }
 
-// readPast adds a host's past lines to the call's. The cursor has the host only if all of its logs were read, since a
-// supervisor takes a log that lacks an offset beside others for a new one.
+// readPast adds a host's past lines to c.past. It adds the host to the cursor only if all of its logs were read. Given
+// offsets for only some logs, a supervisor would treat the others as new and send them from the start.
 func (c *logsCall) readPast(ctx context.Context, host string, supervisor topov1.InspectClient) error {
 	ends := &topov1.LogsPart{}
 	err := c.ask(ctx, supervisor, &topov1.LogsRequest{Tail: c.req.GetTail(), Since: c.req.GetSince()}, func(part *topov1.LogsPart) error {
 		advance(ends, part)
 		if part.GetGap() != "" {
-			c.complain(part.GetGap())
+			c.reportProblem(part.GetGap())
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -125,22 +125,22 @@ func (c *logsCall) readPast(ctx context.Context, host string, supervisor topov1.
 	return nil
 }
 
-// readOn passes on a host's lines from the cursor. A host that the cursor lacks was away or is new to the topology, and
-// its logs are read by time.
-func (c *logsCall) readOn(follow bool) hostCall {
+// readFromCursor returns a call that relays a host's lines from the cursor on. A host that is not in the cursor was
+// unreachable or is new to the topology, so its lines are selected by time.
+func (c *logsCall) readFromCursor(follow bool) hostCall {
 	return func(ctx context.Context, host string, supervisor topov1.InspectClient) error {
 		c.mu.Lock()
 		if c.cursor.GetHosts()[host] == nil {
 			c.cursor.Hosts[host] = &topov1.LogsPart{}
 		}
-		ends := c.cursor.GetHosts()[host] // one call at a time changes a host's
+		ends := c.cursor.GetHosts()[host] // only this host's one running call changes it
 		c.mu.Unlock()
 		req := proto.CloneOf(&topov1.LogsRequest{
 			Tail: inspect.MaxTail, Since: c.cursor.GetBegan(), Follow: follow, Offsets: ends.GetOffsets(), Marks: ends.GetMarks(),
 		})
 		return c.ask(ctx, supervisor, req, func(part *topov1.LogsPart) error {
 			if part.GetProblem() != "" {
-				c.complain(part.GetProblem())
+				c.reportProblem(part.GetProblem())
 			}
 			c.mu.Lock()
 			defer c.mu.Unlock()
@@ -150,12 +150,12 @@ func (c *logsCall) readOn(follow bool) hostCall {
 	}
 }
 
-// advance moves the ends of a host's logs past a part.
+// advance moves the recorded ends of a host's logs past the lines in part.
 func advance(ends, part *topov1.LogsPart) {
 	proto.Merge(ends, &topov1.LogsPart{Offsets: part.GetOffsets(), Marks: part.GetMarks()})
 }
 
-// send sends a part with the cursor. The caller holds mu, or is alone.
+// send sends a part with the current cursor. The caller holds mu, unless no other goroutine is using c.
 func (c *logsCall) send(part *topov1.LogsPart) (err error) {
 	if part.Cursor, err = proto.Marshal(c.cursor); err != nil {
 		return err
@@ -163,13 +163,13 @@ func (c *logsCall) send(part *topov1.LogsPart) (err error) {
 	return c.stream.Send(part)
 }
 
-func (c *logsCall) complain(problem string) {
+func (c *logsCall) reportProblem(problem string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_ = c.stream.Send(&topov1.LogsPart{Problem: problem}) // a failed Send ends the context
 }
 
-// latest returns the last n lines by time. Those of one worker and one time keep their order, and stay together.
+// latest returns the last n lines by time. Lines with the same worker and time stay together and in order.
 func latest(lines []*topov1.LogLine, n int) []*topov1.LogLine {
 	slices.SortStableFunc(lines, func(a, b *topov1.LogLine) int {
 		return cmp.Or(a.GetTime().AsTime().Compare(b.GetTime().AsTime()), cmp.Compare(a.GetWorker(), b.GetWorker()))

@@ -14,8 +14,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// recordedLosses returns the changes that copy to each topology what its workers' notices say is lost, since a notice
-// goes with its epoch.
+// recordedLosses returns the changes that copy data losses from workers' notices to their topologies. A notice is
+// deleted with its epoch, and the losses must outlive it.
 func recordedLosses(snap *etcdstate.Snapshot) (changes []etcdstate.Change) {
 	for name, t := range snap.Topologies {
 		var news []*topov1.Loss
@@ -29,8 +29,8 @@ func recordedLosses(snap *etcdstate.Snapshot) (changes []etcdstate.Change) {
 	return changes
 }
 
-// Acknowledge implements topov1.NimbusServer. It ends only what the request has seen, or else what its reply names: a
-// loss that comes after the status was taken stands.
+// Acknowledge implements topov1.NimbusServer. It acknowledges only the findings that the request says it has seen or,
+// if it does not say, the findings in the reply. A loss that happens after the status was taken stays unacknowledged.
 func (s *server) Acknowledge(ctx context.Context, req *topov1.AcknowledgeRequest) (*topov1.AcknowledgeResponse, error) {
 	st, err := s.Status(ctx, &topov1.StatusRequest{Name: req.GetName()})
 	if err != nil {
@@ -69,7 +69,7 @@ func (s *server) Acknowledge(ctx context.Context, req *topov1.AcknowledgeRequest
 	return &topov1.AcknowledgeResponse{Findings: findings}, nil
 }
 
-// acknowledgeable returns the findings of a status that can be acknowledged, and what they follow from.
+// acknowledgeable returns the findings in a status that can be acknowledged, and the facts that cause them.
 func acknowledgeable(st *topov1.TopologyStatus) (findings []*topov1.Finding, from *topov1.SeenFindings) {
 	from = &topov1.SeenFindings{Losses: st.GetRecord().GetLosses(), UndoneRevision: st.GetRelease().GetUndone().GetNumber()}
 	for _, f := range st.GetDiagnosis() {
@@ -84,7 +84,7 @@ func acknowledgeable(st *topov1.TopologyStatus) (findings []*topov1.Finding, fro
 	return findings, from
 }
 
-// acknowledged returns a copy of a record in which what was seen is acknowledged. The epoch is as for losses.Acknowledge.
+// acknowledged returns a copy of r in which everything in seen is acknowledged. epoch is passed to losses.Acknowledge.
 func acknowledged(r *topov1.HealthRecord, seen *topov1.SeenFindings, epoch uint64) *topov1.HealthRecord {
 	r = cmp.Or(proto.CloneOf(r), &topov1.HealthRecord{})
 	r.Losses = losses.Acknowledge(r.GetLosses(), seen.GetLosses(), epoch)

@@ -8,7 +8,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// serveMetrics serves Config.Metrics until ctx ends. A standby gives the same as the leader.
+// serveMetrics serves Config.Metrics until ctx ends. A standby serves the same metrics as the leader.
 func (s *server) serveMetrics(ctx context.Context, cfg Config) error {
 	if cfg.Metrics == "" {
 		return nil
@@ -20,7 +20,8 @@ func (s *server) serveMetrics(ctx context.Context, cfg Config) error {
 	return metrics.Serve(ctx, s.allStatuses)
 }
 
-// allStatuses goes by the mirror's latest, so that metrics and samples go on, as topologies do, while etcd is away.
+// allStatuses returns the status of every topology from the mirror's latest snapshot. It does not ask etcd, so metrics
+// and samples continue during an outage of etcd, as the topologies do.
 func (s *server) allStatuses(ctx context.Context) ([]*topov1.TopologyStatus, error) {
 	snap, _ := s.mirror.Latest()
 	if snap == nil {

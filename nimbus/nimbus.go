@@ -1,9 +1,11 @@
 // Package nimbus is the scheduler and the control API of a Topo cluster. `topo nimbus` runs it, and a Go program can
 // embed it with [Run].
 //
-// The API is the gRPC services topov1.Nimbus, topov1.Releases, topov1.DeadLetters and topov1.Peers. Nimbus never runs a
-// topology's code, and running topologies do not need it: all that it knows is in etcd, but for the binaries and
-// files, of which every nimbus keeps a copy in its folder.
+// The API is the gRPC services of package topov1, such as Nimbus, Releases, DeadLetters and Inspect. Several nimbuses
+// may run: one is elected leader and makes all changes, and any of them answers queries.
+//
+// Nimbus never runs a topology's code, and running topologies do not need it. All of its state is in etcd, except for
+// submitted binaries and files, of which every nimbus keeps a copy in its folder.
 package nimbus
 
 import (
@@ -29,41 +31,42 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Config is what a nimbus needs. Only Etcd and Dir are required.
+// Config configures a nimbus. Only Etcd and Dir are required.
 type Config struct {
 	// Etcd holds the addresses of etcd's members. Whoever can write to them can run code on every host.
 	Etcd []string
 	// EtcdPrefix is where the cluster's keys are in etcd; "/topo" if empty.
 	EtcdPrefix string
-	// Dir is the folder for its identity and for submitted binaries and files. It is locked while nimbus runs.
+	// Dir is the folder for the nimbus's identity and for submitted binaries and files. It is locked while nimbus runs.
 	Dir string
 	// Listen is the address of the API; "127.0.0.1:7627" if empty. Port 0 takes a free one.
 	Listen string
-	// Advertise is the host by which supervisors reach it, if that is not Listen's.
+	// Advertise is the host name by which supervisors reach this nimbus, if that differs from the host in Listen.
 	Advertise string
-	// Certs is a nimbus's folder from `topo certs`. With it, every link has mutual TLS, and callers are held to their
-	// roles. Members of etcd that are written as http://HOST:PORT are the exception.
+	// Certs is a nimbus's folder from `topo certs`. If it is set, every connection uses mutual TLS, and a caller may do
+	// only what its role allows. Members of etcd that are written as http://HOST:PORT are still reached without TLS.
 	Certs string
-	// AllowUsers names, by name or id, the users of this machine who may call nimbus without Certs, and whose daemons it
-	// calls. Its own user and root always may. "*" stands for everyone.
+	// AllowUsers lists, by name or id, the users of this machine who may call nimbus when Certs is not set, and whose
+	// daemons nimbus will call. Nimbus's own user and root are always allowed. "*" stands for everyone.
 	AllowUsers []string
-	// Insecure allows links without TLS to leave loopback. Without Certs, whoever then reaches the API from another
-	// machine can run code on every host.
+	// Insecure allows connections without TLS on addresses other than loopback. Unless Certs is set, anyone who can
+	// reach the API can then run code on every host.
 	Insecure bool
 	// Health, if set, is the address at which /healthz and /readyz are served over plain HTTP.
 	Health string
-	// Web, if set, is the address of the web page and the JSON API. With Certs they take the certificates and the roles
-	// that gRPC takes, and show the chain and key in the file WebCert, if that is set, in place of nimbus's own. WebHosts
-	// are the names by which browsers reach them, besides Advertise and those in WebCert.
+	// Web, if set, is the address of the web page and the JSON API. If Certs is set, they require the same client
+	// certificates and roles as the gRPC API. WebCert optionally names a file with the certificate chain and key to
+	// present to browsers instead of nimbus's own. WebHosts lists the host names by which browsers reach the page,
+	// besides Advertise and the names in WebCert.
 	Web, WebCert string
 	WebHosts     []string
-	// Metrics, if set, is the address at which Prometheus finds every topology's /metrics, under the API's TLS and roles.
+	// Metrics, if set, is the address at which /metrics is served for Prometheus, with the API's TLS and roles.
 	Metrics string
-	// FailoverAfter is how long a supervisor may be without its lease before its workers are moved; 4 s if zero.
-	// Unless it is longer than that, a host that no other can reach is given up sooner, after about 3 s in all.
+	// FailoverAfter is how long a supervisor may be without its lease before its workers are moved; 4 s if zero. With 4
+	// s or less, a host that neither nimbus nor other hosts can reach is failed over sooner, about 3 s after it dies.
 	FailoverAfter time.Duration
-	// KeepBlobs is how long a binary or a file is kept once no topology or history has it; 24 hours if zero. It must be
-	// longer than any upload takes.
+	// KeepBlobs is how long a binary or a file is kept once no topology or history refers to it; 24 hours if zero. It
+	// must be longer than any upload takes.
 	KeepBlobs time.Duration
 	// Logger is slog's default if nil.
 	Logger *slog.Logger
@@ -79,9 +82,8 @@ type Addresses struct {
 	Web string
 }
 
-// server is a running nimbus. Its goroutines are the mirror, the registration, the keepers of the blobs and of the
-// connections, the campaign (which runs the scheduler's loop and the judges of upgrades during a term) and gRPC's.
-// Whatever they share has a lock of its own.
+// server is a running nimbus. Run starts its goroutines, and lead starts those that run only during a term. Each field
+// that they modify is safe for concurrent use.
 type server struct {
 	topov1.UnimplementedNimbusServer
 	topov1.UnimplementedReleasesServer
@@ -103,7 +105,8 @@ type server struct {
 	spawn func(task func(context.Context))
 }
 
-// Run is a nimbus until ctx ends, and then returns nil. It waits for an etcd that is away, at the start or later.
+// Run runs a nimbus until ctx ends, and then returns nil. If etcd is unreachable, at the start or later, Run waits for
+// it. Errors and log lines name settings by their fields, such as Config.Listen.
 func Run(ctx context.Context, cfg Config) error {
 	if cfg.KeepBlobs < 0 || cfg.FailoverAfter < 0 {
 		return errors.New("neither Config.KeepBlobs nor Config.FailoverAfter can be negative")
@@ -168,7 +171,8 @@ func Run(ctx context.Context, cfg Config) error {
 	return g.Wait()
 }
 
-// hasJoined reports whether snap has a leader, and lists this nimbus among those that must copy what is submitted.
+// hasJoined reports whether snap has a leader and lists this nimbus as live, so that it gets a copy of every submitted
+// blob.
 func (s *server) hasJoined(snap *etcdstate.Snapshot) bool {
 	return s.hasLeader(snap) && snap.Nimbuses[s.self.GetId()].GetAddress() == s.self.GetAddress()
 }

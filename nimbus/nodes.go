@@ -52,7 +52,7 @@ func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	snap, err := s.awaitVacancy(ctx, host, revision)
+	snap, err := s.awaitEmptyHost(ctx, host, revision)
 	if err != nil {
 		return nil, err
 	}
@@ -67,9 +67,9 @@ func (s *server) DrainNode(ctx context.Context, req *topov1.DrainNodeRequest) (*
 	return resp, nil
 }
 
-// awaitVacancy returns the first snapshot, from the given revision on, in which no worker is assigned to a closed host.
-// It gives up as soon as something stands in the way.
-func (s *server) awaitVacancy(ctx context.Context, host string, revision int64) (*etcdstate.Snapshot, error) {
+// awaitEmptyHost returns the first snapshot, from the given revision on, in which no worker is assigned to a cordoned
+// host. It returns an error as soon as the host is resumed or a topology cannot leave it.
+func (s *server) awaitEmptyHost(ctx context.Context, host string, revision int64) (*etcdstate.Snapshot, error) {
 	var obstacle error
 	snap, err := s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool {
 		if snap.Revision < revision {
@@ -95,33 +95,34 @@ func (s *server) awaitVacancy(ctx context.Context, host string, revision int64) 
 	return snap, obstacle
 }
 
-// evacuate has a vacant host send its dead letters to the open one that has fewest workers.
-func (s *server) evacuate(ctx context.Context, snap *etcdstate.Snapshot, host string) (heir string, moved uint64, err error) {
+// evacuate tells a host that has no workers to send its dead letters to the open host that has the fewest workers.
+func (s *server) evacuate(ctx context.Context, snap *etcdstate.Snapshot, host string) (recipient string, moved uint64, err error) {
 	open := slices.DeleteFunc(scheduler.Nodes(snap), func(n *topov1.Node) bool {
 		return !n.GetLive() || n.GetCordon() != nil || n.GetHost().GetProblem() != ""
 	})
 	if len(open) > 0 {
-		heir = slices.MinFunc(open, func(a, b *topov1.Node) int { return int(a.GetWorkers()) - int(b.GetWorkers()) }).GetHost().GetId()
+		recipient = slices.MinFunc(open, func(a, b *topov1.Node) int { return int(a.GetWorkers()) - int(b.GetWorkers()) }).GetHost().GetId()
 	}
 	if snap.Hosts[host] == nil {
 		return "", 0, status.Error(codes.Unavailable, "its supervisor is lost")
 	}
-	// A name's pins list the hosts that may have its letters. The heir joins them before, and the host leaves them after.
-	err = s.repin(ctx, host, func(hosts []string) []string { return distinct(append(hosts, cmp.Or(heir, host))) })
+	// A topology's pins list the hosts that may hold its dead letters. Add the recipient before the move and remove the
+	// old host after it, so that the list is complete even if the move fails halfway.
+	err = s.editPinnedHosts(ctx, host, func(hosts []string) []string { return distinct(append(hosts, cmp.Or(recipient, host))) })
 	if err != nil {
 		return "", 0, err
 	}
-	resp, err := privatepb.NewSupervisorClient(s.supervisor(snap, host)).Evacuate(ctx, &privatepb.EvacuateRequest{Heir: heir})
+	resp, err := privatepb.NewSupervisorClient(s.supervisor(snap, host)).Evacuate(ctx, &privatepb.EvacuateRequest{Heir: recipient})
 	if err != nil {
 		return "", 0, err
 	}
-	return heir, resp.GetDeadLetters(), s.repin(ctx, host, func(hosts []string) []string {
+	return recipient, resp.GetDeadLetters(), s.editPinnedHosts(ctx, host, func(hosts []string) []string {
 		return slices.DeleteFunc(hosts, func(id string) bool { return id == host })
 	})
 }
 
-// repin edits the list of hosts of every name that has the given host in it.
-func (s *server) repin(ctx context.Context, host string, edit func([]string) []string) error {
+// editPinnedHosts applies edit to the list of hosts in every topology's pins that list the given host.
+func (s *server) editPinnedHosts(ctx context.Context, host string, edit func([]string) []string) error {
 	snap, err := s.read(ctx)
 	if err != nil {
 		return err

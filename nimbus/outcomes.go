@@ -1,6 +1,6 @@
 package nimbus
 
-// Waiting for what becomes of a command. Package outcome has the verdicts and their words.
+// This file waits for the outcome of a command. Package outcome decides and words the outcomes.
 
 import (
 	"context"
@@ -19,29 +19,30 @@ import (
 )
 
 const (
-	// maxWait bounds each span of time in a request, so that no deadline overflows.
+	// maxWait bounds each duration in a request, so that no deadline overflows.
 	maxWait = 365 * 24 * time.Hour
-	// moveWait is how long the drain of a host waits for the workers that have left it to run elsewhere.
+	// moveWait is how long DrainNode waits for the moved workers to run on their new hosts.
 	moveWait = 15 * time.Second
 )
 
-func checkWait(what string, d *durationpb.Duration) error {
+func checkWait(field string, d *durationpb.Duration) error {
 	switch span := d.AsDuration(); {
 	case span < 0:
-		return status.Errorf(codes.InvalidArgument, "%s cannot be negative", what)
+		return status.Errorf(codes.InvalidArgument, "%s cannot be negative", field)
 	case span > maxWait:
-		return status.Errorf(codes.InvalidArgument, "%s can be a year at most", what)
+		return status.Errorf(codes.InvalidArgument, "%s can be a year at most", field)
 	}
 	return nil
 }
 
-// awaitOutcome looks at a topology, from a revision of the cluster on, until the verdict is final or the time is up. It
-// returns the last outcome, and the status that it follows from. It goes by the mirror, and so costs etcd nothing.
-func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, patience time.Duration,
+// awaitOutcome polls a topology's status, from the given revision of the cluster on, until the verdict is final or the
+// timeout has passed. It returns the last outcome, and the status that produced it. It reads only the mirror, so it
+// puts no load on etcd.
+func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, timeout time.Duration,
 	verdict outcome.Verdict,
 ) (*topov1.Outcome, *topov1.TopologyStatus, error) {
-	deadline := time.Now().Add(patience)
-	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, lookEvery) {
+	deadline := time.Now().Add(timeout)
+	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, pollEvery) {
 		snap, err := s.mirror.Await(ctx, func(snap *etcdstate.Snapshot) bool { return snap.Revision >= revision })
 		if err != nil {
 			return nil, nil, status.FromContextError(err).Err()
@@ -60,14 +61,15 @@ func (s *server) awaitOutcome(ctx context.Context, name string, revision int64, 
 			}
 			continue
 		}
-		// The workers may have taken seconds to report, and a later command may have come meanwhile.
+		// The workers may have taken seconds to report. If another command has changed the topology meanwhile, poll
+		// again.
 		if latest, _ := s.mirror.Latest(); !final || latest.Topologies[name] == look.Wanted || time.Now().After(deadline) {
 			return o, look.Status, nil
 		}
 	}
 }
 
-// awaitMoves returns what has become of the topologies whose workers have left a host between two snapshots.
+// awaitMoves returns the outcome for each topology whose workers have left a host between two snapshots.
 func (s *server) awaitMoves(ctx context.Context, before, snap *etcdstate.Snapshot, names []string) []*topov1.Outcome {
 	outcomes := make([]*topov1.Outcome, len(names))
 	var waiting sync.WaitGroup

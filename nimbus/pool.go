@@ -19,7 +19,8 @@ import (
 const (
 	// pruneEvery limits how often the pool is compared with the snapshot, however often that changes.
 	pruneEvery = 500 * time.Millisecond
-	// maxConnectionAge bounds how long a connection goes by the certificates with which it was made.
+	// maxConnectionAge bounds how long a connection is used with certificates that may since have been renewed or
+	// revoked.
 	maxConnectionAge = time.Hour
 )
 
@@ -27,7 +28,8 @@ const (
 type peer struct {
 	address string
 	role    pki.Role
-	// lease tells one run of a supervisor from the next. A connection to a host that has rebooted looks well until it is used.
+	// lease distinguishes one run of a supervisor from the next. A connection to a host that has rebooted looks healthy
+	// until it is used.
 	lease etcdstate.Lease
 }
 
@@ -45,19 +47,20 @@ type pool struct {
 	conns map[peer]*pooledConn
 }
 
-// pooledConn is closed when it has left the pool and its last user has released it.
+// pooledConn is a reference-counted connection. It is closed once it has left the pool and its last user has released
+// it.
 type pooledConn struct {
 	*grpc.ClientConn
 	dialled time.Time
-	users   int // the pool is one
+	users   int // counting the pool itself
 }
 
 func newPool(trust *endpoint.Trust) *pool { return &pool{trust: trust, conns: map[peer]*pooledConn{}} }
 
 // get returns a connection, and a function to call once when it is no longer used.
 //
-// One that has failed to connect is replaced. It would fail every call until gRPC's back-off is over, which grows to
-// minutes, and so hide a peer that is back.
+// A connection that has failed to connect is replaced. It would otherwise fail every call until gRPC's back-off ends,
+// which can take minutes, and so hide a peer that is back.
 func (p *pool) get(to peer) (*grpc.ClientConn, func(), error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -119,14 +122,14 @@ func (s *server) worker(address string) privatepb.MeshClient {
 	return privatepb.NewMeshClient(peerConn{s.pool, workerAt(address)})
 }
 
-// drop has the next call to the peer make a new connection.
+// drop makes the next call to the peer use a new connection.
 func (p *pool) drop(to peer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.remove(to)
 }
 
-// keepOnly drops the connections of all other peers. Calls that are under way go on.
+// keepOnly drops the connections to all peers that are not wanted. Calls in progress are not affected.
 func (p *pool) keepOnly(wanted map[peer]bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -137,7 +140,7 @@ func (p *pool) keepOnly(wanted map[peer]bool) {
 	}
 }
 
-// remove and release need mu to be held.
+// remove takes a connection out of the pool. The caller holds mu, as does the caller of release.
 func (p *pool) remove(to peer) {
 	if c := p.conns[to]; c != nil {
 		delete(p.conns, to)
@@ -152,7 +155,7 @@ func (c *pooledConn) release() {
 	}
 }
 
-// prunePool closes the connections of hosts that have gone and of workers that need no fence, until ctx ends.
+// prunePool closes the connections to hosts that have gone and to workers that need no fencing, until ctx ends.
 func (s *server) prunePool(ctx context.Context) {
 	s.mirror.Loop(ctx, nil, func(snap *etcdstate.Snapshot) time.Duration {
 		wanted := map[peer]bool{}
@@ -168,7 +171,7 @@ func (s *server) prunePool(ctx context.Context) {
 	})
 }
 
-// fanOut makes a call to each of the hosts that is live, all at once. It returns the errors, by host.
+// fanOut calls all the given hosts that are live, concurrently, and returns the errors by host.
 func (s *server) fanOut(snap *etcdstate.Snapshot, hosts []string, call func(host string, conn peerConn) error) map[string]error {
 	var mu sync.Mutex
 	var calls sync.WaitGroup

@@ -1,6 +1,6 @@
 package nimbus
 
-// How a call of topov1.Inspect reaches the supervisors.
+// This file relays calls of topov1.Inspect to the supervisors.
 
 import (
 	"context"
@@ -23,7 +23,7 @@ const callAgainAfter = time.Second
 // hostCall is a call to one host's supervisor.
 type hostCall func(ctx context.Context, host string, supervisor topov1.InspectClient) error
 
-// callHosts makes the call to all the hosts at once, and returns why any failed, in words.
+// callHosts calls all the hosts concurrently, and returns a message for each host that is lost or has failed.
 func (s *server) callHosts(ctx context.Context, snap *etcdstate.Snapshot, hosts []string, call hostCall) (problems []string) {
 	failures := s.fanOut(snap, hosts, func(host string, conn peerConn) error {
 		return call(ctx, host, topov1.NewInspectClient(conn))
@@ -47,10 +47,9 @@ func (s *server) askHosts(ctx context.Context, snap *etcdstate.Snapshot, hosts [
 	return s.callHosts(ctx, snap, hosts, call)
 }
 
-// followHosts keeps the call going to each host that the topology is on, until ctx ends or the topology has gone. It
-// goes by the mirror once that is as new as snap, and so lasts through an absence of etcd. It complains once of a
-// failure that repeats.
-func (s *server) followHosts(ctx context.Context, topology string, call hostCall, complain func(string)) error {
+// followHosts keeps the call running on each host of the topology, until ctx ends or the topology has gone. It reads
+// only the mirror, so it continues during an outage of etcd. It reports a repeated failure once.
+func (s *server) followHosts(ctx context.Context, topology string, call hostCall, reportProblem func(string)) error {
 	var following sync.WaitGroup
 	defer following.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -61,7 +60,7 @@ func (s *server) followHosts(ctx context.Context, topology string, call hostCall
 				problems := s.callHosts(ctx, now, []string{host}, call)
 				if len(problems) > 0 && problems[0] != last && ctx.Err() == nil {
 					last = problems[0]
-					complain(last)
+					reportProblem(last)
 				}
 			}
 		}
@@ -70,7 +69,7 @@ func (s *server) followHosts(ctx context.Context, topology string, call hostCall
 	for followed := map[string]bool{}; ; {
 		now, changed := s.mirror.Latest()
 		if now.Topologies[topology] == nil {
-			wait.Sleep(ctx, callAgainAfter) // for its last lines and tuples
+			wait.Sleep(ctx, callAgainAfter) // let its last lines and tuples arrive
 			return nil
 		}
 		for _, host := range leader.HostsOf(now, topology) {

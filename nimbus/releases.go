@@ -35,7 +35,7 @@ func (s *server) GetRevision(ctx context.Context, req *topov1.RevisionsRequest) 
 	if err != nil {
 		return nil, err
 	}
-	if err := snap.CheckReadable(t.GetName()); err != nil { // an upgrade would start from a revision that is made up
+	if err := snap.CheckReadable(t.GetName()); err != nil { // an upgrade must not start from a placeholder
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
 	return release.Of(t, snap.Histories[t.GetName()]).Current(), nil
@@ -51,16 +51,18 @@ func (s *server) Rollback(ctx context.Context, req *topov1.RollbackRequest) (*to
 	return s.propose(ctx, leader.Rollback(req))
 }
 
-// propose rehearses a proposal, makes the slow preparations for it, and then decides afresh and commits.
+// propose handles an upgrade or a rollback. It first evaluates the proposal without committing, then does the slow work
+// (checking the state, copying blobs, measuring a baseline), and finally evaluates it again on a fresh snapshot and
+// commits.
 func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.UpgradeResponse, error) {
 	p, err := p.Complete(endpoint.Caller(ctx).Name)
 	if err != nil {
 		return nil, err
 	}
 	var d leader.Decision
-	var rehearsed *etcdstate.Snapshot
+	var firstSnap *etcdstate.Snapshot
 	if _, err := s.change(ctx, func(snap *etcdstate.Snapshot) (_ *etcdstate.Change, err error) {
-		rehearsed = snap
+		firstSnap = snap
 		d, err = p.Decide(snap, release.Before{})
 		return nil, err
 	}); err != nil {
@@ -68,7 +70,7 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 	}
 	var check stateCheck
 	if d.BeginsTrial() && !p.SkipStateCheck {
-		if check, err = s.checkState(ctx, rehearsed, d.Change.Topology, p); err != nil {
+		if check, err = s.checkState(ctx, firstSnap, d.Change.Topology, p); err != nil {
 			return nil, err
 		}
 	}
@@ -83,7 +85,7 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 	}
 	var before release.Before
 	if d.BeginsTrial() {
-		before = s.observe(ctx, rehearsed, rehearsed.Topologies[p.Name])
+		before = s.observe(ctx, firstSnap, firstSnap.Topologies[p.Name])
 	}
 	_, err = s.change(ctx, func(snap *etcdstate.Snapshot) (_ *etcdstate.Change, err error) {
 		d, err = p.Decide(snap, before)
@@ -93,16 +95,17 @@ func (s *server) propose(ctx context.Context, p leader.Proposal) (*topov1.Upgrad
 		return nil, err
 	}
 	check.addTo(d.Response)
-	d.Response.Epoch = rehearsed.Assignment(p.Name).GetEpoch()
+	d.Response.Epoch = firstSnap.Assignment(p.Name).GetEpoch()
 	return d.Response, nil
 }
 
-// observe watches t until its spouts have shown whether they read steadily. Those that do or are idle show it at once.
+// observe polls t's status until its spouts have shown whether they read steadily. Spouts that are busy or idle show
+// that almost at once.
 func (s *server) observe(ctx context.Context, snap *etcdstate.Snapshot, t *privatepb.Topology) release.Before {
-	const patience, pause = 2500 * time.Millisecond, 100 * time.Millisecond
+	const timeout, pause = 2500 * time.Millisecond, 100 * time.Millisecond
 	st := s.statusOf(ctx, snap, t)
 	before := release.Before{First: st, Last: st}
-	for deadline := time.Now().Add(patience); !before.Conclusive() && time.Now().Before(deadline) && wait.Sleep(ctx, pause); {
+	for deadline := time.Now().Add(timeout); !before.Conclusive() && time.Now().Before(deadline) && wait.Sleep(ctx, pause); {
 		before.Last = s.statusOf(ctx, snap, t)
 	}
 	return before

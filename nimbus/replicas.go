@@ -1,8 +1,8 @@
 package nimbus
 
-// Every nimbus keeps every blob that the cluster needs, so that any can take over. Copies are always pulled, and
-// verified by whoever pulls. The leader has the others pull before it stores a program; keepBlobs makes up for
-// whatever that missed.
+// Every nimbus keeps every blob that the cluster needs, so that any nimbus can take over. A nimbus always pulls its
+// copies and verifies them. Before the leader stores a program, it asks the others to pull the program's blobs.
+// keepBlobs later fetches whatever a nimbus has missed.
 
 import (
 	"cmp"
@@ -29,8 +29,9 @@ import (
 )
 
 const (
-	// replicatePatience outlasts the lease of a nimbus that has just died, after which it no longer counts.
-	replicatePatience = 20 * time.Second
+	// replicateTimeout is longer than the lease of a nimbus that has just died, after which that nimbus no longer
+	// counts.
+	replicateTimeout = 20 * time.Second
 	// copyRetry is the pause before a failed copy is tried again.
 	copyRetry = time.Second
 	// recountAfter limits how often the needed blobs are listed, however often the snapshot changes.
@@ -44,7 +45,8 @@ func (s *server) Locate(ctx context.Context, _ *privatepb.LocateRequest) (*priva
 		return nil, err
 	}
 	leads := s.term.Load() != nil && snap.Leader.GetId() == s.self.GetId()
-	leads = leads || s.checkElectable(ctx, snap) != nil // no leader will come, and this nimbus can say why, and kill
+	// If etcd is too full for an election, this nimbus takes the calls: it can explain that, and kill topologies.
+	leads = leads || s.checkElectable(ctx, snap) != nil
 	return &privatepb.LocateResponse{Leads: leads, Others: s.others(snap), Cluster: snap.Cluster.GetId()}, nil
 }
 
@@ -67,14 +69,15 @@ func (s *server) others(snap *etcdstate.Snapshot) []string {
 	return slices.DeleteFunc(snap.NimbusAddresses(), func(addr string) bool { return addr == s.self.GetAddress() })
 }
 
-// replicate returns once p's blobs are on this nimbus and on a majority of the live ones. That is one other at least,
-// if there is any, while a single sick nimbus among three holds nothing up. Its errors are gRPC statuses.
+// replicate returns once p's blobs are on this nimbus and on a majority of the live nimbuses. A majority includes at
+// least one other nimbus if there is any, yet one faulty nimbus among three delays nothing. Its errors are gRPC
+// statuses.
 func (s *server) replicate(ctx context.Context, p *topov1.Program) error {
 	digests := program.Blobs(p)
 	if len(digests) == 0 {
 		return nil
 	}
-	for deadline := time.Now().Add(replicatePatience); ; {
+	for deadline := time.Now().Add(replicateTimeout); ; {
 		snap, err := s.read(ctx)
 		if err != nil {
 			return err
@@ -82,15 +85,15 @@ func (s *server) replicate(ctx context.Context, p *topov1.Program) error {
 		others := s.others(snap)
 		for _, digest := range digests {
 			if err := s.blobs.Fetch(ctx, digest, others); err != nil {
-				return lacks(digest)
+				return missingBlobError(digest)
 			}
 		}
-		if err = s.spread(ctx, snap, digests); err == nil {
+		if err = s.copyToMajority(ctx, snap, digests); err == nil {
 			return nil
 		}
 		if time.Now().After(deadline) {
 			return status.Errorf(codes.FailedPrecondition, "the program would not outlive this nimbus, as too few of the "+
-				"others took a copy; mend or stop them:\n%v", err)
+				"others took a copy; fix or stop them:\n%v", err)
 		}
 		if !wait.Sleep(ctx, copyRetry) {
 			return status.FromContextError(ctx.Err()).Err()
@@ -98,15 +101,15 @@ func (s *server) replicate(ctx context.Context, p *topov1.Program) error {
 	}
 }
 
-// lacks is the error for a blob that no nimbus can supply. Its detail tells the client to upload it.
-func lacks(digest string) error {
+// missingBlobError returns the error for a blob that no nimbus has. Its detail tells the client to upload the blob.
+func missingBlobError(digest string) error {
 	st, err := status.Newf(codes.FailedPrecondition, "nimbus lacks the blob %s: upload it first", digest).
 		WithDetails(&privatepb.ReplicateRequest{Sha256: []string{digest}})
 	return cmp.Or(err, st.Err())
 }
 
-// spread asks the other nimbuses to copy the blobs, and waits until enough have for a majority with this one.
-func (s *server) spread(ctx context.Context, snap *etcdstate.Snapshot, digests []string) error {
+// copyToMajority asks the other nimbuses to copy the blobs, and waits until a majority, counting this nimbus, has them.
+func (s *server) copyToMajority(ctx context.Context, snap *etcdstate.Snapshot, digests []string) error {
 	others := s.others(snap)
 	var asking sync.WaitGroup
 	defer asking.Wait()
@@ -116,7 +119,7 @@ func (s *server) spread(ctx context.Context, snap *etcdstate.Snapshot, digests [
 	for _, addr := range others {
 		ctx, abandon := context.WithCancel(ctx)
 		asking.Go(func() { results <- s.askToCopy(ctx, addr, digests) })
-		asking.Go(func() { // a copy may take any time, so only its lease tells a frozen nimbus from a busy one
+		asking.Go(func() { // a copy has no timeout, so only the lease shows a nimbus is frozen
 			defer abandon()
 			_, _ = s.mirror.Await(ctx, func(now *etcdstate.Snapshot) bool {
 				return now.Revision >= snap.Revision && !slices.Contains(now.NimbusAddresses(), addr)
@@ -149,12 +152,13 @@ func (s *server) askToCopy(ctx context.Context, addr string, digests []string) e
 	return nil
 }
 
-// keepBlobs makes the folder hold what the cluster needs, until ctx ends. It copies what it lacks as soon as it
-// learns of it. At every sweep it deletes what has not been needed for keep, and verifies the rest anew.
+// keepBlobs keeps the folder of blobs in step with the cluster until ctx ends. It fetches a missing blob as soon as a
+// snapshot needs it. At every sweep it deletes the blobs that have not been needed for keep, and verifies the others
+// again.
 func (s *server) keepBlobs(ctx context.Context, keep time.Duration) {
 	sweeps := time.NewTicker(depot.SweepEvery(keep))
 	defer sweeps.Stop()
-	intact := map[string]bool{} // false for one whose failure has been logged
+	intact := map[string]bool{} // false for a blob whose failure has been logged
 	for ctx.Err() == nil {
 		snap, changed := s.mirror.Latest()
 		var retry <-chan time.Time
@@ -173,7 +177,8 @@ func (s *server) keepBlobs(ctx context.Context, keep time.Duration) {
 	}
 }
 
-// catchUp fetches the blobs that snap needs and that are not known to be intact. It reports whether it has all.
+// catchUp fetches the blobs that snap needs and that are not known to be intact. It reports whether all are present
+// now.
 func (s *server) catchUp(ctx context.Context, snap *etcdstate.Snapshot, intact map[string]bool) bool {
 	complete := true
 	for _, digest := range slices.Sorted(maps.Keys(snap.Blobs())) {
@@ -191,7 +196,8 @@ func (s *server) catchUp(ctx context.Context, snap *etcdstate.Snapshot, intact m
 	return complete
 }
 
-// sweep goes by a snapshot that etcd has confirmed, since a mirror that is cut off does not know what is needed now.
+// sweep deletes old blobs. It uses a snapshot that etcd has confirmed, because a mirror that is cut off does not know
+// which blobs are needed now.
 func (s *server) sweep(ctx context.Context, keep time.Duration) {
 	snap, err := s.mirror.Current(ctx)
 	if err != nil {

@@ -13,7 +13,8 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Savepoint implements topov1.NimbusServer. Worker 0 does the work: nimbus has no access to the store.
+// Savepoint implements topov1.NimbusServer. Worker 0 does the work, because nimbus has no access to the checkpoint
+// store.
 func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*topov1.SavepointResponse, error) {
 	snap, t, err := s.readTopology(ctx, req.GetName())
 	if err != nil {
@@ -30,14 +31,15 @@ func (s *server) Savepoint(ctx context.Context, req *topov1.SavepointRequest) (*
 	}
 
 	resp, err := s.worker(address).TakeSavepoint(ctx, &privatepb.TakeSavepointRequest{Deployment: a.GetDeployment(), Epoch: a.GetEpoch()})
-	if err != nil && status.Code(err) != codes.DeadlineExceeded { // a worker's Unavailable must not pass for nimbus's
+	if err != nil && status.Code(err) != codes.DeadlineExceeded { // clients take Unavailable to be about nimbus
 		err = status.Errorf(codes.Aborted, "worker 0 of %s on %s took no savepoint: %s\nSee `topo status %[1]s`, and try again",
 			t.GetName(), a.GetHosts()[0], status.Convert(err).Message())
 	}
 	return resp, err
 }
 
-// checkSavepoint checks the one that a submission is to start from, as far as can be without reading it.
+// checkSavepoint checks the savepoint that a submission is to start from, as far as that is possible without reading
+// it.
 func checkSavepoint(t *privatepb.Topology) error {
 	if t.GetSavepoint() == "" {
 		return nil

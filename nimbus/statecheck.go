@@ -16,11 +16,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// checkStateWithin bounds the check before a real upgrade, which may be meant to fix a worker that hangs. Its staged
-// worker checks again.
+// checkStateWithin bounds the check before a real upgrade, because the upgrade may be meant to fix a worker that hangs.
+// The staged worker repeats the check anyway.
 const checkStateWithin = 15 * time.Second
 
-// stateCheck is as in a topov1.UpgradeResponse.
+// stateCheck holds the Dropped and Unchecked fields of a topov1.UpgradeResponse.
 type stateCheck struct {
 	dropped   []string
 	unchecked string
@@ -30,8 +30,9 @@ func (c stateCheck) addTo(resp *topov1.UpgradeResponse) {
 	resp.Dropped, resp.Unchecked = c.dropped, c.unchecked
 }
 
-// checkState asks whether the revision that next wants could start from the topology's checkpoint. The running worker 0
-// answers, since nimbus has no access to the store. The only error is a refusal.
+// checkState asks whether next's revision could start from the topology's checkpoint. The running worker 0 answers,
+// because nimbus has no access to the checkpoint store. checkState returns an error only if the worker refuses the
+// revision. If the check cannot be made, the result says why.
 func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next *privatepb.Topology, p leader.Proposal) (stateCheck, error) {
 	t, a := snap.Topologies[p.Name], snap.Assignment(p.Name)
 	address := snap.NoticeIn(p.Name, a, 0).GetAddress()
@@ -53,7 +54,8 @@ func (s *server) checkState(ctx context.Context, snap *etcdstate.Snapshot, next 
 	ctx, done := s.whileListed(ctx, snap, a.GetHosts()[0])
 	defer done()
 	orders := release.CheckpointOrders(t, snap.Histories[p.Name], etcdstate.BlueprintOf(next))
-	orders.Checkpointed = orders.GetCheckpointed() && next.GetGraph().GetCheckpointed() // or it needs no store
+	// A revision without state needs no store.
+	orders.Checkpointed = orders.GetCheckpointed() && next.GetGraph().GetCheckpointed()
 	resp, err := s.worker(address).CheckState(ctx, &privatepb.CheckStateRequest{
 		Deployment: a.GetDeployment(), Epoch: a.GetEpoch(), StateSchema: next.GetGraph().GetStateSchema(), Orders: orders,
 	})

@@ -22,7 +22,7 @@ func (s *server) Status(ctx context.Context, req *topov1.StatusRequest) (*topov1
 		return nil, err
 	}
 	var st *topov1.TopologyStatus
-	s.askAfresh(snap, func(snap *etcdstate.Snapshot) {
+	s.retryIfHostLost(snap, func(snap *etcdstate.Snapshot) {
 		var t *privatepb.Topology
 		if t, err = leader.Find(snap, req.GetName()); err == nil {
 			st = s.statusOf(ctx, snap, t)
@@ -31,9 +31,9 @@ func (s *server) Status(ctx context.Context, req *topov1.StatusRequest) (*topov1
 	return st, err
 }
 
-// askAfresh calls ask with snap, and once more with the latest if a host has gone meanwhile. The first call has then waited
-// for that host, and what it found is out of date.
-func (s *server) askAfresh(snap *etcdstate.Snapshot, ask func(*etcdstate.Snapshot)) {
+// retryIfHostLost calls ask with snap, and once more with the latest snapshot if a host was lost meanwhile. In that
+// case the first call has waited for the lost host, and its result is out of date.
+func (s *server) retryIfHostLost(snap *etcdstate.Snapshot, ask func(*etcdstate.Snapshot)) {
 	ask(snap)
 	latest, _ := s.mirror.Latest()
 	for host := range snap.Hosts {
@@ -46,7 +46,7 @@ func (s *server) askAfresh(snap *etcdstate.Snapshot, ask func(*etcdstate.Snapsho
 
 // statusesOfAll returns the status of every topology.
 func (s *server) statusesOfAll(ctx context.Context, snap *etcdstate.Snapshot) (all []*topov1.TopologyStatus) {
-	s.askAfresh(snap, func(snap *etcdstate.Snapshot) { all = s.statuses(ctx, snap, topologyNames(snap)) })
+	s.retryIfHostLost(snap, func(snap *etcdstate.Snapshot) { all = s.statuses(ctx, snap, topologyNames(snap)) })
 	return all
 }
 
@@ -54,8 +54,8 @@ func (s *server) statusOf(ctx context.Context, snap *etcdstate.Snapshot, t *priv
 	return s.statuses(ctx, snap, []string{t.GetName()})[0]
 }
 
-// statuses returns the complete status of each of the topologies, which snap must have. A status, a list, a scrape and
-// the page's samples all come from here, so they give the same verdict.
+// statuses returns the complete status of each topology. All must be in snap. Status, List, the metrics and the web
+// page's samples all use it, so they agree on a topology's health.
 func (s *server) statuses(ctx context.Context, snap *etcdstate.Snapshot, topologies []string) []*topov1.TopologyStatus {
 	found := s.survey(ctx, snap, topologies)
 	now, statuses := time.Now(), make([]*topov1.TopologyStatus, len(topologies))

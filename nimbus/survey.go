@@ -1,6 +1,7 @@
 package nimbus
 
-// A survey joins a snapshot with what the supervisors say. Counts travel only this way, and never through etcd.
+// A survey combines a snapshot with the supervisors' reports. Workers' metrics reach nimbus only this way, never
+// through etcd.
 
 import (
 	"context"
@@ -19,29 +20,29 @@ import (
 )
 
 const (
-	// askTimeout is how long a supervisor has to answer. It gives its own workers less.
+	// askTimeout is how long a supervisor has to answer. A supervisor allows its workers less time than this.
 	askTimeout = 8 * time.Second
-	// allTopologies is as in privatepb.WorkersRequest.
+	// allTopologies is the topology name with which a privatepb.WorkersRequest asks for every worker.
 	allTopologies = "*"
 )
 
-// survey has the topologies' workers, running and staged, report afresh. It asks each of their hosts once.
+// survey collects fresh reports from the topologies' running and staged workers. It calls each host once.
 func (s *server) survey(ctx context.Context, snap *etcdstate.Snapshot, topologies []string) *leader.Survey {
-	tenants := map[string][]string{} // by host
+	byHost := map[string][]string{}
 	for _, name := range topologies {
 		for _, host := range leader.HostsOf(snap, name) {
-			tenants[host] = append(tenants[host], name)
+			byHost[host] = append(byHost[host], name)
 		}
 	}
 	var mu sync.Mutex
 	f := leader.NewSurvey(snap, s.plans.blocked(snap))
-	f.Silent = s.fanOut(snap, slices.Collect(maps.Keys(tenants)), func(host string, conn peerConn) error {
+	f.Silent = s.fanOut(snap, slices.Collect(maps.Keys(byHost)), func(host string, conn peerConn) error {
 		if _, hung := s.hung.Load(conn.to); hung {
 			return errHung
 		}
 		ctx, done := s.whileListed(ctx, snap, host)
 		defer done()
-		workers, err := askHost(ctx, conn, tenants[host])
+		workers, err := askHost(ctx, conn, byHost[host])
 		if errors.Is(err, errHung) {
 			s.noteHung(host, conn)
 		}
@@ -53,10 +54,12 @@ func (s *server) survey(ctx context.Context, snap *etcdstate.Snapshot, topologie
 	return f
 }
 
-// askHost returns the workers that a host has of the topologies, and perhaps of others, with their whole reports.
+// askHost returns the status and full report of a host's workers of the given topologies. It may return other
+// topologies' workers too.
 func askHost(ctx context.Context, conn peerConn, topologies []string) ([]*topov1.WorkerStatus, error) {
 	if len(topologies) > 1 {
-		// An older supervisor takes that for a name, and gives no workers. It has whole reports only for one topology.
+		// A supervisor of an earlier release treats allTopologies as a name, and returns no workers. It must be asked
+		// for each topology separately.
 		if workers, err := askWorkers(ctx, conn, allTopologies); len(workers) > 0 || err != nil {
 			return workers, err
 		}
@@ -76,14 +79,15 @@ func askHost(ctx context.Context, conn peerConn, topologies []string) ([]*topov1
 	return slices.Concat(workers...), err
 }
 
-// planCache keeps the scheduler's plan for the latest snapshot that a status has been asked of. A standby needs one too.
+// planCache holds the scheduler's plan for the latest snapshot that was used for a status. A standby, which does not
+// schedule, needs the plan too.
 type planCache struct {
 	mu   sync.Mutex
 	snap *etcdstate.Snapshot
 	plan scheduler.Plan
 }
 
-// blocked returns why topologies are not placed as they ask. The map is shared.
+// blocked returns the Blocked field of the plan for snap. The caller must not modify the map.
 func (c *planCache) blocked(snap *etcdstate.Snapshot) map[string]string {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// lookEvery is the pause between two looks at a revision on trial.
-	lookEvery = 500 * time.Millisecond
-	// probationEvery is that for one on probation, which may last for as long as the topology is idle.
+	// pollEvery is the pause between two polls of a revision on trial.
+	pollEvery = 500 * time.Millisecond
+	// probationEvery is the pause for a revision on probation, which may last for as long as the topology is idle.
 	probationEvery = 3 * time.Second
 )
 
-// judgeTrials sees every trial and probation through, for as long as the term lasts. Each has a goroutine, since a look waits for
-// supervisors, and neither the scheduler nor another trial should wait with it.
+// judgeTrials judges every trial and probation for as long as the term lasts. Each gets its own goroutine, because a
+// poll waits for supervisors and must delay neither the scheduler nor another trial.
 func (s *server) judgeTrials(ctx context.Context, term *etcdstate.Term) {
 	var judges sync.WaitGroup
 	defer judges.Wait()
@@ -43,24 +43,24 @@ func (s *server) judgeTrials(ctx context.Context, term *etcdstate.Term) {
 	})
 }
 
-// judgeTrial returns when what is unsettled in snap has been settled, by this judge or by a command. It goes by the
-// mirror, and so reads nothing from etcd.
+// judgeTrial judges the trial or probation that a topology has in snap, and returns when this judge or a command has
+// ended it. It reads only the mirror, so it puts no load on etcd.
 func (s *server) judgeTrial(ctx context.Context, term *etcdstate.Term, snap *etcdstate.Snapshot, name string) {
 	review, pause := leader.NewReview(snap, name), probationEvery
 	if review.IsTrial() {
-		pause = lookEvery
+		pause = pollEvery
 	}
 	for ; !review.Over(snap); snap, _ = s.mirror.Latest() {
 		change := review.Poll(snap, func(t *privatepb.Topology) *topov1.TopologyStatus { return s.statusOf(ctx, snap, t) })
 		if change != nil && ctx.Err() == nil {
-			// One that is not stored is found again at the next look, if it still holds.
+			// If the commit fails, the next poll produces the change again, provided that it still applies.
 			if _, err := term.Commit(ctx, snap, *change); err == nil {
 				s.log.Info(change.Reason, "topology", name)
 			} else if !errors.Is(err, etcdstate.ErrStale) && ctx.Err() == nil {
 				s.log.Warn("cannot store how an upgrade goes; will try again", "topology", name, "error", err)
 			}
 		}
-		// A new trial must not wait for the next look of a probation.
+		// Wake early if the review ends, so that a new trial does not wait for a probation's next poll.
 		resting, cancel := context.WithTimeout(ctx, pause)
 		_, _ = s.mirror.Await(resting, review.Over)
 		cancel()

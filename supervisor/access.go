@@ -1,6 +1,6 @@
 package supervisor
 
-// What the machine's other users can reach of a supervisor, besides its port.
+// This file limits what other users of the machine can reach of a supervisor, apart from its port.
 
 import (
 	"github.com/topo/topo/internal/rpc/endpoint"
@@ -8,8 +8,8 @@ import (
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
-// privateFolders returns the folders in Config.Dir that no other user needs. Workers of other users must pass through
-// two of them, and users.go then guards what is below.
+// privateFolders returns the folders in Config.Dir, besides blobs, to close to other users. Workers that run as other
+// users must be able to enter topologies/ and workers/, and users.go then protects the contents.
 func privateFolders(cfg Config) []string {
 	if len(cfg.WorkerUsers) > 0 {
 		return []string{"logs", historyFolder}
@@ -17,7 +17,7 @@ func privateFolders(cfg Config) []string {
 	return []string{"logs", historyFolder, "topologies", "workers"}
 }
 
-// workersTrust is that of the control socket, which has no TLS and accepts the users that workers run as.
+// workersTrust returns the trust for the control socket, which has no TLS and accepts the users that workers run as.
 func (s *supervisor) workersTrust() *endpoint.Trust {
 	users := new(privatepb.LocalUsers)
 	for _, a := range s.users {

@@ -41,8 +41,8 @@ func assigned(snap *etcdstate.Snapshot, host string) map[workerID]*privatepb.Wor
 	return specs
 }
 
-// frozen reports whether a worker must be left as it is, because one of its topology's keys cannot be read. That does not
-// save a worker whose epoch is known to be over.
+// frozen reports whether a worker must be left as it is because one of its topology's keys cannot be read. A worker
+// whose epoch is known to be over is stopped regardless.
 func frozen(snap *etcdstate.Snapshot, id workerID) bool {
 	return snap.Frozen(id.topology) && id.epoch >= snap.Assignment(id.topology).GetEpoch()
 }
@@ -76,13 +76,15 @@ func specOf(snap *etcdstate.Snapshot, t *privatepb.Topology, a *topov1.Assignmen
 	return spec
 }
 
-// successors returns, by component, the numbers of tasks in the epoch that takes over from a worker's. It is nil while
-// none does.
+// successors returns the number of tasks of each component in the epoch that replaces a worker's epoch, or nil if no
+// epoch does.
 func successors(snap *etcdstate.Snapshot, id workerID) map[string]uint32 {
 	a := snap.Assignment(id.topology)
 	if a.GetRetire() != nil {
 		if a.GetBlueprint().GetGraph().GetCheckpointed() != a.GetNext().GetBlueprint().GetGraph().GetCheckpointed() {
-			return nil // a spout with state takes no place in a group, and one that was kept for it would block its commits
+			// A spout with state does not join a consumer group, and a membership that was kept for it would block its
+			// commits.
+			return nil
 		}
 		a = a.GetNext()
 	}
@@ -96,16 +98,17 @@ func successors(snap *etcdstate.Snapshot, id workerID) map[string]uint32 {
 	return counts
 }
 
-// confirmDisplaced lets a worker that has found another in its place start again, if the place is still its own by a
-// read that a quorum of etcd has served since. The mirror would not do: on a host that is cut off, it is what misleads.
+// confirmDisplaced handles displaced workers, which stopped because they found another process in their place. Such a
+// worker may restart once a fresh quorum read of etcd shows that it is still assigned here. The mirror is not enough:
+// on a host that is cut off, the stale mirror is what started the worker wrongly.
 func (s *supervisor) confirmDisplaced(ctx context.Context) {
 	s.mirror.Loop(ctx, s.confirm, func(*etcdstate.Snapshot) time.Duration {
-		doubted := s.displaced()
-		if len(doubted) == 0 {
+		displaced := s.displaced()
+		if len(displaced) == 0 {
 			return 0
 		}
 		if snap, err := s.mirror.Current(ctx); err == nil { // the mirror logs an outage
-			s.reinstate(doubted, assigned(snap, s.host.GetId()))
+			s.reinstate(displaced, assigned(snap, s.host.GetId()))
 		}
 		return time.Second
 	})
@@ -122,12 +125,12 @@ func (s *supervisor) displaced() (workers []*worker) {
 	return workers
 }
 
-func (s *supervisor) reinstate(doubted []*worker, specs map[workerID]*privatepb.WorkerSpec) {
+func (s *supervisor) reinstate(displaced []*worker, specs map[workerID]*privatepb.WorkerSpec) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, w := range doubted {
+	for _, w := range displaced {
 		if specs[w.id] != nil {
-			w.record.Displaced = false // its next start saves that
+			w.record.Displaced = false // the worker's next start saves this
 			wait.Wake(s.reconcile)
 		}
 	}

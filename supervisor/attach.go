@@ -28,9 +28,10 @@ const reissueEvery = 10 * time.Minute
 
 var errNoSuchTicket = status.Error(codes.Unauthenticated, "the supervisor knows no worker with this ticket")
 
-// Attach implements privatepb.WorkerControlServer. It takes the worker's reports, while another goroutine sends orders.
+// Attach implements privatepb.WorkerControlServer. It receives the worker's reports, while another goroutine sends its
+// orders.
 func (s *supervisor) Attach(stream privatepb.WorkerControl_AttachServer) error {
-	w, r := s.admit(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token"))
+	w, r := s.openStream(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token"))
 	if w == nil {
 		return errNoSuchTicket
 	}
@@ -46,7 +47,7 @@ func (s *supervisor) Attach(stream privatepb.WorkerControl_AttachServer) error {
 		s.mu.Lock()
 		r.streams--
 		if r.streams == 0 {
-			r.unheard = time.Now()
+			r.disconnectedAt = time.Now()
 			wait.Wake(s.reconcile)
 		}
 		w.notify()
@@ -63,26 +64,26 @@ func (s *supervisor) Attach(stream privatepb.WorkerControl_AttachServer) error {
 		}
 		s.secrets.hideIn(report)
 		s.env.explainIn(w.id.topology, report)
-		s.take(w, r, report)
+		s.handleReport(w, r, report)
 	}
 }
 
-// admit finds the run that was given the token, and counts a stream for it.
-func (s *supervisor) admit(tokens []string) (*worker, *run) {
+// openStream finds the run that was given the token, and counts a new stream for it.
+func (s *supervisor) openStream(tokens []string) (*worker, *run) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := s.holder(tokens)
+	w := s.workerByToken(tokens)
 	if w == nil {
 		return nil, nil
 	}
-	w.run.streams, w.run.unheard = w.run.streams+1, time.Time{}
+	w.run.streams, w.run.disconnectedAt = w.run.streams+1, time.Time{}
 	close(s.attached)
 	s.attached = make(chan struct{})
 	return w, w.run
 }
 
-// holder returns the worker whose present run was given the token, or nil. The caller holds mu.
-func (s *supervisor) holder(tokens []string) *worker {
+// workerByToken returns the worker whose present run was given the token, or nil. The caller holds mu.
+func (s *supervisor) workerByToken(tokens []string) *worker {
 	if len(tokens) != 1 || tokens[0] == "" {
 		return nil
 	}
@@ -94,7 +95,7 @@ func (s *supervisor) holder(tokens []string) *worker {
 	return nil
 }
 
-func (s *supervisor) take(w *worker, r *run, report *topov1.WorkerReport) {
+func (s *supervisor) handleReport(w *worker, r *run, report *topov1.WorkerReport) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if w.run != r {
@@ -120,7 +121,8 @@ func (s *supervisor) take(w *worker, r *run, report *topov1.WorkerReport) {
 	}
 }
 
-// noteProgress takes a report, ahead of its becoming the run's latest, for the judging of a slow start. The caller holds mu.
+// noteProgress records the times by which a hung start is detected. It must be called before report replaces the run's
+// latest. The caller holds mu.
 func (w *worker) noteProgress(report *topov1.WorkerReport) {
 	r := w.run
 	r.reportedAt = time.Now()
@@ -131,11 +133,11 @@ func (w *worker) noteProgress(report *topov1.WorkerReport) {
 	}
 	wait.Wake(w.supervisor.reconcile)
 	if report.GetPhase() == topov1.WorkerPhase_WORKER_PHASE_RUNNING && !r.adopted {
-		w.record.StartTimeouts = timeoutsAfter(w.record.GetStartTimeouts(), time.Since(r.since)) // its next save stores that
+		w.record.StartTimeouts = timeoutsAfter(w.record.GetStartTimeouts(), time.Since(r.since)) // the next save stores this
 	}
 }
 
-// pollStarting asks r for a report if it is starting, since a worker volunteers none on a task that is stuck.
+// pollStarting asks r for a report if it is starting, because a worker does not report a stuck task unless asked.
 func (s *supervisor) pollStarting(r *run) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -182,7 +184,7 @@ func (s *supervisor) sendOrders(stream privatepb.WorkerControl_AttachServer, w *
 	}
 }
 
-// orders completes w's spec with what only this host knows. The caller holds mu.
+// orders returns w's orders, completed with the facts that only this host knows. The caller holds mu.
 func (s *supervisor) orders(w *worker, r *run) *privatepb.Orders {
 	o := proto.CloneOf(w.record.GetSpec().GetOrders())
 	o.HostId, o.DataDir, o.ReportId = s.host.GetId(), w.dataDir, r.reportID
@@ -191,7 +193,7 @@ func (s *supervisor) orders(w *worker, r *run) *privatepb.Orders {
 		o.Checkpoints.Store = s.cfg.Checkpoints
 	}
 
-	// With its old port, a restarted worker is found by its peers even while etcd is away.
+	// A restarted worker reuses its old port, so that its peers find it even while etcd is unreachable.
 	_, port, _ := net.SplitHostPort(w.record.GetAddress())
 	o.Listen = net.JoinHostPort(s.listener.BindHost, cmp.Or(port, "0"))
 

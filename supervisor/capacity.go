@@ -27,7 +27,8 @@ func capacity(cfg Config) (*topov1.Resources, error) {
 	}, nil
 }
 
-// machineMemory is 0 where there is no /proc. A task that needs memory is then refused with the advice to give --memory.
+// machineMemory returns the machine's memory in bytes, or 0 on a system without /proc. The scheduler then refuses tasks
+// that need memory, and advises setting the host's memory.
 func machineMemory() uint64 {
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {

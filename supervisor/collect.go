@@ -29,8 +29,8 @@ func (s *supervisor) collect(ctx context.Context) {
 	}
 }
 
-// collectBlobs keeps what any topology could be rolled back to, so that going back needs no download, and what this
-// host's workers run, which etcd may have forgotten.
+// collectBlobs deletes old blobs. It keeps those that any topology could be rolled back to, so that a rollback needs no
+// download. It also keeps those of this host's workers, which etcd may no longer list.
 func (s *supervisor) collectBlobs(snap *etcdstate.Snapshot, keep time.Duration) error {
 	if snap == nil {
 		return nil
@@ -42,7 +42,7 @@ func (s *supervisor) collectBlobs(snap *etcdstate.Snapshot, keep time.Duration) 
 			needed[digest] = true
 		}
 	}
-	s.mu.Unlock() // a worker that comes after this claims its blobs as it fetches them
+	s.mu.Unlock() // a later worker claims its blobs when it fetches them
 
 	deleted, err := s.blobs.Sweep(needed, time.Now(), keep)
 	if len(deleted) > 0 {
@@ -51,7 +51,8 @@ func (s *supervisor) collectBlobs(snap *etcdstate.Snapshot, keep time.Duration) 
 	return err
 }
 
-// collectLogs holds sweepingLogs throughout, so that no worker opens a log that is about to go.
+// collectLogs deletes old logs. It holds sweepingLogs throughout, so that no worker opens a log that is about to be
+// deleted.
 func (s *supervisor) collectLogs(keep time.Duration) error {
 	s.sweepingLogs.Lock()
 	defer s.sweepingLogs.Unlock()
@@ -66,8 +67,8 @@ func (s *supervisor) collectLogs(keep time.Duration) error {
 
 var logName = regexp.MustCompile(`^(worker-\d+\.log(\.1)?|\.worker-\d+\.log\.spool)$`)
 
-// sweepLogs deletes the workers' logs below root that have not been written to for keep, and the folders that this
-// leaves empty. It spares the paths in use, the older halves of those, and whatever someone else has put there.
+// sweepLogs deletes the workers' logs below root that have not been written to for keep, and any folders left empty. It
+// keeps the paths in use, their rotated files, and files that are not logs.
 func sweepLogs(root string, inUse map[string]bool, now time.Time, keep time.Duration) error {
 	topologies, err := os.ReadDir(root)
 	if errors.Is(err, fs.ErrNotExist) {

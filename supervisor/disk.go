@@ -1,6 +1,6 @@
 package supervisor
 
-// What the supervisor tells the cluster about its disk, in its Host. The scheduler does the rest.
+// The supervisor reports the state of its disk in its Host record, and the scheduler moves work accordingly.
 
 import (
 	"context"
@@ -20,20 +20,21 @@ import (
 )
 
 const (
-	// moveWait is how long a worker that the disk keeps from starting waits to be moved, before that counts as its failure.
+	// moveWait is how long a worker that cannot start because of the disk waits to be moved, before that counts as a
+	// failed start.
 	moveWait = 10 * time.Second
-	// A blob that did not fit is given another chance when there is room for it, but not within retryBlobAfter. It gets one
-	// after forgetBlobAfter in any case, since a quota does not show in the free space.
+	// A blob that did not fit is tried again once there is room for it, but no sooner than retryBlobAfter. After
+	// forgetBlobAfter it is tried again regardless, because a quota does not show in the free space.
 	retryBlobAfter  = 10 * time.Second
 	forgetBlobAfter = 10 * time.Minute
-	// firstCheckWait is how long the host's first registration waits to hear of the disk.
+	// firstCheckWait is how long the host's first registration waits for the first check of the disk.
 	firstCheckWait = time.Second
 )
 
-// shortage is a blob that did not fit.
+// shortage describes a blob that did not fit on the disk.
 type shortage struct {
 	dir   string
-	need  int64 // the room that dir must have
+	need  int64 // the free bytes that dir needs
 	since time.Time
 }
 
@@ -55,18 +56,19 @@ func (s *supervisor) register(ctx context.Context, registered func()) error {
 	return s.mirror.Register(ctx, s.log, host, s.hostUpdates, registered)
 }
 
-// watchDisk offers a new Host to register after the first check of the disk and whenever it differs, until ctx ends.
+// watchDisk checks the disk until ctx ends. It sends register a new Host after the first check, and whenever the result
+// changes.
 func (s *supervisor) watchDisk(ctx context.Context) {
 	var last *topov1.Host
-	log := s.queuedLog() // the host's problem must get out even if the log is on the disk that hangs
+	log := s.queuedLog() // the log may be on the disk that hangs
 	s.monitor.Run(ctx, func(found disk.Status) {
 		host := proto.CloneOf(s.host)
-		host.Problem, host.NoRoomFor = found.Problem, s.takeDiskStatus(found)
+		host.Problem, host.NoRoomFor = found.Problem, s.noteDiskStatus(found)
 		if proto.Equal(host, last) {
 			return
 		}
 		select {
-		case <-s.hostUpdates: // which is out of date
+		case <-s.hostUpdates: // discard an update that is now out of date
 		default:
 		}
 		s.hostUpdates <- host
@@ -79,8 +81,8 @@ func (s *supervisor) watchDisk(ctx context.Context) {
 	})
 }
 
-// takeDiskStatus notes the result of a check, and returns the blobs that there is still no room for.
-func (s *supervisor) takeDiskStatus(found disk.Status) []string {
+// noteDiskStatus records the result of a check, and returns the digests of the blobs that there is still no room for.
+func (s *supervisor) noteDiskStatus(found disk.Status) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.room = found.Room
@@ -101,7 +103,7 @@ func (s *supervisor) takeDiskStatus(found disk.Status) []string {
 	return slices.Sorted(maps.Keys(s.shortages))
 }
 
-// noteShortage takes the result of writing blobs into one of the supervisor's folders.
+// noteShortage records that the blobs did not fit into one of the supervisor's folders, if err says so.
 func (s *supervisor) noteShortage(err error, folder string, digests ...string) {
 	if !disk.IsFull(err) {
 		return
@@ -109,7 +111,7 @@ func (s *supervisor) noteShortage(err error, folder string, digests ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	short := shortage{dir: filepath.Join(s.dir, folder), since: time.Now()}
-	short.need = 2*s.room[short.dir] + 1 // where the size is not known
+	short.need = 2*s.room[short.dir] + 1 // a guess, in case the size is not known
 	if refusal, ok := errors.AsType[disk.NoRoomError](err); ok {
 		short.need = refusal.Need
 	}
@@ -118,9 +120,9 @@ func (s *supervisor) noteShortage(err error, folder string, digests ...string) {
 	}
 }
 
-// launchOrMove is launch, except that a first failure of the disk is not held against the worker at once. Nimbus hears of
-// it, and most likely moves the worker, which ends ctx. So a submission that comes before the host's problem is known
-// does not fail of it.
+// launchOrMove is like launch, but does not count the first failure of the disk against the worker at once. It reports
+// the failure to nimbus and waits, because nimbus will most likely move the worker, which ends ctx. So a submission
+// does not fail just because it arrived before the host's problem was known.
 func (s *supervisor) launchOrMove(ctx context.Context, w *worker) exit {
 	e := s.launch(ctx, w)
 	if e.status != statusNotStarted || !disk.IsFault(e.err) {
@@ -146,7 +148,7 @@ func (s *supervisor) launchOrMove(ctx context.Context, w *worker) exit {
 	}
 }
 
-// checkForFiles notes whether the host has anything in the durable folder of w's topology.
+// checkForFiles records whether the durable folder of w's topology is empty on this host.
 func (s *supervisor) checkForFiles(w *worker) {
 	entries, err := os.ReadDir(w.dataDir)
 	s.mu.Lock()
@@ -154,14 +156,15 @@ func (s *supervisor) checkForFiles(w *worker) {
 	w.noFiles = len(entries) == 0 && (err == nil || errors.Is(err, os.ErrNotExist))
 }
 
-// noteDisk adds to w's notice whether the disk keeps it from starting. One that hangs gives no error. The caller holds mu.
+// noteDisk records in w's notice whether the disk keeps w from starting. A disk that hangs returns no error, so the
+// host's problem counts too. The caller holds mu.
 func (w *worker) noteDisk(n *privatepb.WorkerNotice) {
 	neverRan := w.record.GetAddress() == "" && (w.run == nil || !w.run.alive)
 	n.DiskFailure = w.diskFailure || neverRan && w.supervisor.diskProblem != ""
 	n.NoFiles = n.GetDiskFailure() && neverRan && w.noFiles
 }
 
-// checkDisk is for the readiness probe.
+// checkDisk is the disk's readiness check.
 func (s *supervisor) checkDisk(context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,21 +1,21 @@
 package supervisor
 
-// Nothing that waits for the disk is done under the supervisor's mutex, so a slow disk holds up no orders, fences or
-// reports. Instead each worker has a queue of jobs, which run one after another, beside those of other workers.
+// The supervisor never waits for the disk while it holds its mutex, so a slow disk delays no orders, fences or reports.
+// Instead each worker has a queue of jobs. A worker's jobs run in order, concurrently with those of other workers.
 
 import (
 	"context"
 	"time"
 )
 
-// diskJob is some work in a worker's folder.
+// diskJob is one queued operation on a worker's folder.
 type diskJob struct {
 	done chan struct{}
 	err  error // set before done is closed
 }
 
-// enqueue has do called once w's earlier jobs are done. The queue goes by the id, so a worker that is forgotten and
-// assigned again waits for the removal of its folder. The caller holds mu, and do does not.
+// enqueue runs do once w's earlier jobs are done. Queues are keyed by worker id, so a worker that is forgotten and then
+// assigned again waits for the removal of its old folder. The caller holds mu, and do runs without it.
 func (w *worker) enqueue(do func() error) *diskJob {
 	s, job := w.supervisor, &diskJob{done: make(chan struct{})}
 	earlier := s.lastJobs[w.id]
@@ -43,7 +43,7 @@ func (s *supervisor) onDisk(ctx context.Context, w *worker, do func() error) err
 	return job.wait(ctx)
 }
 
-// wait returns the job's error, or ctx's if that ends first. The job then goes on.
+// wait returns the job's error, or ctx's error if ctx ends first. The job still runs in that case.
 func (j *diskJob) wait(ctx context.Context) error {
 	select {
 	case <-j.done:
@@ -53,9 +53,9 @@ func (j *diskJob) wait(ctx context.Context) error {
 	}
 }
 
-// within returns what do returns, or the zero value if that takes too long. A call that hangs on a disk cannot be ended,
-// so it is left behind.
-func within[T any](limit time.Duration, do func() T) (result T) {
+// withTimeout returns the result of do, or the zero value if do takes longer than limit. A call that hangs on a disk
+// cannot be interrupted, so its goroutine is left behind.
+func withTimeout[T any](limit time.Duration, do func() T) (result T) {
 	done := make(chan T, 1)
 	go func() { done <- do() }()
 	select {

@@ -11,7 +11,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// endOf says how a run that was told to stop did so.
+// endOf describes how a run ended after it was told to stop.
 func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
 	r, end := w.run, &topov1.WorkerEnd{Index: w.id.index, CannotReplay: len(w.record.GetCannotReplay()) > 0}
 	counted := true
@@ -21,7 +21,8 @@ func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
 			if task.GetCannotReplay() {
 				end.Lost += metrics.Unacked(task)
 			}
-			// A task that reports none of these may have state, and a program that does not count what is uncommitted.
+			// A task that reports none of these may have state, and be built with an earlier release that does not
+			// count uncommitted values.
 			counted = counted && (task.GetFinished() || task.GetPending() > 0 || task.NotCheckpointed != nil)
 		}
 	}
@@ -30,7 +31,7 @@ func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
 	case !r.alive:
 		end.Detail = "it was not running"
 	case losses.IsFinal(r.report):
-		end.Detail, end.Exact = brief(cause), counted
+		end.Detail, end.Exact = shortError(cause), counted
 		end.Drained = cause == "" && end.GetUnacked() == 0
 	case r.killed:
 		end.Detail = fmt.Sprintf("it did not stop within %v and was killed; %s", r.stop.timeout, inexact)
@@ -40,8 +41,8 @@ func endOf(w *worker, status, cause string) *topov1.WorkerEnd {
 	return end
 }
 
-// noteUnacked adds to w's losses what its ended process had unacked in spouts that cannot replay. The process's last
-// report may be nil. The caller holds mu, and saves the record.
+// noteUnacked adds to w's losses the values that its ended process left unacked in spouts that cannot replay. last is
+// the process's last report, or nil. The caller holds mu, and saves the record.
 func (w *worker) noteUnacked(last *topov1.WorkerReport) {
 	w.record.Losses = losses.AtExit(w.record.GetLosses(), w.id.epoch, w.record.GetCannotReplay(), last, timestamppb.Now())
 	w.record.CannotReplay = nil

@@ -19,7 +19,7 @@ const maxEnvFileBytes = 1 << 20
 var (
 	lineEnd = regexp.MustCompile(`\r\n|\r|\n`)
 	export  = regexp.MustCompile(`^export\s+`)
-	// comment finds one after a value that has no quotes.
+	// comment matches the start of a comment after an unquoted value.
 	comment = regexp.MustCompile(`\s#`)
 )
 
@@ -51,7 +51,7 @@ func parseEnv(r io.Reader) ([]string, error) {
 	var env []string
 	lines := lineEnd.Split(string(data), -1)
 	for i := 0; i < len(lines); i++ {
-		line := strings.TrimLeft(lines[i], "\ufeff \t") // files that were joined have a mark each
+		line := strings.TrimLeft(lines[i], "\ufeff \t") // concatenated files each have a byte-order mark
 		if text := strings.TrimSpace(line); text == "" || text[0] == '#' || text[0] == ';' {
 			continue
 		}
@@ -92,7 +92,7 @@ func parseValue(text string, following []string) (value string, more int, err er
 	switch {
 	case closed && (strings.TrimSpace(rest) == "" || comment.MatchString(rest) && strings.TrimSpace(rest)[0] == '#'):
 		return value, more, nil
-	case closed && more == 0 && strings.HasSuffix(trimmed, quote): // it has its own quote inside
+	case closed && more == 0 && strings.HasSuffix(trimmed, quote): // the value contains its own quote character
 		return trimmed[1 : len(trimmed)-1], 0, nil
 	}
 	return "", 0, errors.New("a quoted value must end with the same quote, at the end of a line or before a comment")

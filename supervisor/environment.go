@@ -22,12 +22,13 @@ const envSuffix = ".env"
 
 var (
 	passPattern = regexp.MustCompile(`^([A-Za-z_]\w*\*?|\*)$`)
-	// variableName finds the words of a message that look like one, so that a variable "file" explains no error.
+	// variableName matches the words of a message that look like the name of a variable. Matching any word would blame
+	// a variable called "file" for unrelated errors.
 	variableName = regexp.MustCompile(`\b([A-Z][A-Z0-9]+|\w+_\w+)\b`)
 )
 
-// environment decides which variables each topology's workers get, and tells secrets of their values. It is safe for
-// concurrent use.
+// environment decides which variables each topology's workers get, and registers their values as secrets. It is safe
+// for concurrent use.
 type environment struct {
 	own     []string            // the supervisor's, as NAME=VALUE
 	pass    map[string][]string // Config.PassEnv
@@ -36,11 +37,12 @@ type environment struct {
 	secrets *secrets
 	log     *slog.Logger
 
-	exposed  sync.Map // the paths of the files that every user could read when they were last read
+	exposed  sync.Map // the world-readable files that have been warned about
 	withheld sync.Map // by topology, the names in own that its last worker did not get
 }
 
-// setUpEnvironment also keeps workers of the supervisor's own user from reading what they do not inherit.
+// setUpEnvironment creates s.env. It also hides this process's environment, so that workers of the same user cannot
+// read variables that they do not inherit.
 func (s *supervisor) setUpEnvironment() (err error) {
 	if s.env, err = newEnvironment(s.cfg, os.Environ(), &s.secrets, s.queuedLog()); err != nil || s.cfg.Work != nil {
 		return err
@@ -48,7 +50,8 @@ func (s *supervisor) setUpEnvironment() (err error) {
 	return conceal.Process()
 }
 
-// newEnvironment checks the settings. It reads every file, since dead letters from other hosts may quote their values.
+// newEnvironment validates the settings. It reads every file at once, because dead letters from other hosts may quote
+// their values before any worker has started here.
 func newEnvironment(cfg Config, own []string, secrets *secrets, log *slog.Logger) (*environment, error) {
 	e := &environment{own: own, pass: cfg.PassEnv, files: cfg.EnvFiles, dir: cfg.EnvDir, secrets: secrets, log: log}
 	for topology, patterns := range e.pass {
@@ -127,12 +130,12 @@ func (e *environment) read(paths ...string) (env []string, _ error) {
 	return env, nil
 }
 
-// privateFiles returns the files that are for one topology alone.
+// privateFiles returns the files of variables that apply only to the given topology.
 func (e *environment) privateFiles(topology string) ([]string, error) {
 	if e.dir == "" {
 		return e.files[topology], nil
 	}
-	if _, err := os.Stat(e.dir); err != nil { // a lost mount must not pass for a topology without secrets
+	if _, err := os.Stat(e.dir); err != nil { // a missing mount must not look like a topology without secrets
 		return nil, fmt.Errorf("read the supervisor's folder of variable files: %w", err)
 	}
 	path := filepath.Join(e.dir, topology+envSuffix)
@@ -145,8 +148,8 @@ func (e *environment) privateFiles(topology string) ([]string, error) {
 // givenSecrets are the values to hide in a worker's environment.
 type givenSecrets struct{ fromFiles, inherited []string }
 
-// of returns the environment of a topology's workers, as the files now have it. given is the topology's --env. Where a
-// name comes twice, the last counts.
+// of reads the files, and returns the environment of a topology's workers. given holds the variables that were
+// submitted with the topology. If a name occurs twice, the last value counts.
 func (e *environment) of(topology string, user *account, given []string) ([]string, givenSecrets, error) {
 	private, err := e.privateFiles(topology)
 	if err != nil {
@@ -198,7 +201,8 @@ func canOpen(path string) error {
 	return f.Close()
 }
 
-// missingFrom returns the names of the supervisor's variables that env lacks, and that a user may miss.
+// missingFrom returns the names of the supervisor's variables that env lacks, except those that no program is likely to
+// need.
 func (e *environment) missingFrom(env []string) (names []string) {
 	for _, v := range e.own {
 		name := nameOf(v)
@@ -210,7 +214,7 @@ func (e *environment) missingFrom(env []string) (names []string) {
 	return names
 }
 
-// logWithheld names the supervisor's variables that workers do not inherit, but for those that are its own flags.
+// logWithheld logs the names of the supervisor's variables that workers do not inherit, except for Topo's own.
 func (s *supervisor) logWithheld() {
 	names := s.env.missingFrom(s.env.inherited(""))
 	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "TOPO_") })
@@ -221,8 +225,8 @@ func (s *supervisor) logWithheld() {
 	}
 }
 
-// explain adds the cause and the remedy, after a separator, to a worker's error or output that names a variable which the
-// supervisor has and the worker did not get.
+// explain checks whether a worker's error or output names a variable that the supervisor has but did not pass on. If
+// so, it appends separator and advice on how to pass it. Users read the advice in `topo status`, so it names flags.
 func (e *environment) explain(topology, text, separator string) string {
 	stored, _ := e.withheld.Load(topology)
 	withheld, _ := stored.([]string)

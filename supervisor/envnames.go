@@ -1,6 +1,6 @@
 package supervisor
 
-// What the supervisor knows of variables by their names. A name that ends in * stands for all that start so.
+// This file classifies environment variables by name. A name that ends in * matches every name with that prefix.
 
 import (
 	"os"

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// warnOfUnset warns of each --pass-env that passes nothing.
+// warnOfUnset warns of each pattern in Config.PassEnv that matches no variable.
 func (e *environment) warnOfUnset(topology string, patterns []string) {
 	for _, pattern := range patterns {
 		if slices.ContainsFunc(e.own, func(v string) bool { return isAmong(nameOf(v), []string{pattern}) }) {
@@ -21,7 +21,8 @@ func (e *environment) warnOfUnset(topology string, patterns []string) {
 	}
 }
 
-// warnIfExposed warns of a file that has secrets and that every user can read. It does so once, until the file is fixed.
+// warnIfExposed warns of a file of secrets that every user can read. It warns only once, unless the file is fixed and
+// then exposed again.
 func (e *environment) warnIfExposed(path string, env []string) {
 	if len(secretsIn(env)) == 0 || !everyoneCanRead(path) {
 		e.exposed.Delete(path)
@@ -30,7 +31,7 @@ func (e *environment) warnIfExposed(path string, env []string) {
 	}
 }
 
-// everyoneCanRead goes by the modes of a file and of the folders above it.
+// everyoneCanRead reports whether the modes of a file and of its parent folders let every user read it.
 func everyoneCanRead(path string) bool {
 	path, err := filepath.Abs(path)
 	if err == nil {

@@ -25,12 +25,12 @@ func (s *supervisor) Evacuate(ctx context.Context, req *privatepb.EvacuateReques
 	if err != nil {
 		return nil, status.Error(codes.Unavailable, err.Error())
 	}
-	if err := s.awaitVacancy(ctx, snap); err != nil {
+	if err := s.awaitNoWorkers(ctx, snap); err != nil {
 		return nil, err
 	}
-	heir := snap.Hosts[req.GetHeir()]
-	if heir == nil || heir.GetId() == s.host.GetId() {
-		heir = nil
+	recipient := snap.Hosts[req.GetHeir()]
+	if recipient == nil || recipient.GetId() == s.host.GetId() {
+		recipient = nil
 	}
 	topologies, err := os.ReadDir(s.dataDir(""))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -41,7 +41,7 @@ func (s *supervisor) Evacuate(ctx context.Context, req *privatepb.EvacuateReques
 		if !dir.IsDir() || name.Check("topology", dir.Name()) != nil {
 			continue
 		}
-		moved, err := s.evacuate(ctx, dir.Name(), heir)
+		moved, err := s.evacuate(ctx, dir.Name(), recipient)
 		resp.DeadLetters += uint64(moved)
 		if err != nil {
 			return nil, status.Errorf(codes.FailedPrecondition, "those of %s: %s", dir.Name(), status.Convert(err).Message())
@@ -50,8 +50,8 @@ func (s *supervisor) Evacuate(ctx context.Context, req *privatepb.EvacuateReques
 	return resp, nil
 }
 
-// awaitVacancy returns when the last worker is gone, since until then it may write letters.
-func (s *supervisor) awaitVacancy(ctx context.Context, snap *etcdstate.Snapshot) error {
+// awaitNoWorkers waits until the host's last worker has gone, because a worker may write dead letters until then.
+func (s *supervisor) awaitNoWorkers(ctx context.Context, snap *etcdstate.Snapshot) error {
 	if len(assigned(snap, s.host.GetId())) > 0 {
 		return status.Error(codes.FailedPrecondition, "the host still has workers")
 	}
@@ -63,14 +63,15 @@ func (s *supervisor) awaitVacancy(ctx context.Context, snap *etcdstate.Snapshot)
 	return status.FromContextError(ctx.Err()).Err()
 }
 
-// evacuate sends a topology's letters to the heir, which is nil if there is none, and returns how many.
-func (s *supervisor) evacuate(ctx context.Context, topology string, heir *topov1.Host) (moved int, err error) {
-	by := func(call carrier) func(string, io.Reader) error {
+// evacuate sends a topology's dead letters to recipient, and returns how many it sent. recipient is nil if no host can
+// take them.
+func (s *supervisor) evacuate(ctx context.Context, topology string, recipient *topov1.Host) (moved int, err error) {
+	by := func(call transferCall) func(string, io.Reader) error {
 		return func(segment string, content io.Reader) error {
-			if heir == nil {
+			if recipient == nil {
 				return errors.New("no other host is open to take them")
 			}
-			return s.handOver(ctx, heir, call, &privatepb.HandOverRequest{Topology: topology, Segment: segment}, content)
+			return s.handOver(ctx, recipient, call, &privatepb.HandOverRequest{Topology: topology, Segment: segment}, content)
 		}
 	}
 	user, dir := s.users.of(topology), s.dataDir(topology)

@@ -48,7 +48,7 @@ func (p Stepped) Step(snap *etcdstate.Snapshot) {
 }
 
 // SetDiskProblem is a check of the disk. While that has a problem, no record can be written.
-func (p Stepped) SetDiskProblem(problem string) { p.s.takeDiskStatus(disk.Status{Problem: problem}) }
+func (p Stepped) SetDiskProblem(problem string) { p.s.noteDiskStatus(disk.Status{Problem: problem}) }
 
 // Publish calls write with each notice that differs from the one in snap.
 func (p Stepped) Publish(snap *etcdstate.Snapshot, write func(topology string, index int, n *privatepb.WorkerNotice)) {
@@ -92,7 +92,7 @@ type Link struct {
 func (p Stepped) Link(token string) Link {
 	p.s.mu.Lock()
 	defer p.s.mu.Unlock()
-	w := p.s.holder([]string{token})
+	w := p.s.workerByToken([]string{token})
 	return Link{w, w.run}
 }
 
@@ -105,4 +105,4 @@ func (l Link) Orders() (*privatepb.Orders, *topov1.Program) {
 }
 
 // Report delivers a report of the worker.
-func (l Link) Report(report *topov1.WorkerReport) { l.w.supervisor.take(l.w, l.r, report) }
+func (l Link) Report(report *topov1.WorkerReport) { l.w.supervisor.handleReport(l.w, l.r, report) }

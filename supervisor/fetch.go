@@ -15,7 +15,8 @@ import (
 // fetchRetry is the pause before the nimbuses are asked again.
 const fetchRetry = 500 * time.Millisecond
 
-// fetch makes sure that the host has p's binary and files, intact. It needs a nimbus only for those that it lacks.
+// fetch makes sure that the host has intact copies of p's binary and files. It needs a nimbus only for the blobs that
+// are missing.
 func (s *supervisor) fetch(ctx context.Context, p *topov1.Program) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -34,8 +35,8 @@ func (s *supervisor) fetch(ctx context.Context, p *topov1.Program) error {
 	return nil
 }
 
-// fetchBlob waits for as long as some nimbus cannot be asked. That is no fault of the program's, and must not count as
-// a failure to start it.
+// fetchBlob retries for as long as some nimbus is unreachable. That is not the program's fault, so it must not count as
+// a failed start.
 func (s *supervisor) fetchBlob(ctx context.Context, digest string) error {
 	for logged := false; ; logged = true {
 		snap, _ := s.mirror.Latest()

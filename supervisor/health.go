@@ -7,7 +7,8 @@ import (
 	"github.com/topo/topo/internal/cluster/daemon"
 )
 
-// answerProbes serves Config.Health until ctx ends. How the workers fare is no part of it: `topo status` tells that.
+// answerProbes serves Config.Health until ctx ends. The health of the workers is not included: `topo status` reports
+// that.
 func (s *supervisor) answerProbes(ctx context.Context) error {
 	return daemon.ServeHealth(ctx, daemon.Health{
 		Listen: s.cfg.Health, AllowRemote: s.cfg.Insecure, Credentials: s.creds, Log: s.log,

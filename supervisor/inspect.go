@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// attendWait is how long a worker has to take a question.
+	// attendWait is how long a worker has to offer a stream for a question.
 	attendWait = 20 * time.Second
 	// restoreLevelsWait is how long a worker's first orders may wait for it to take its log levels.
 	restoreLevelsWait = 5 * time.Second
@@ -36,8 +36,9 @@ type inspector struct {
 	s *supervisor
 }
 
-// attendant is a worker's waiting stream. Whoever takes it from the run closes done, which ends the stream.
-type attendant struct {
+// questionStream is a stream on which a worker waits for a question. The goroutine that receives it closes done to end
+// the stream.
+type questionStream struct {
 	stream privatepb.Inspected_AttendServer
 	done   chan struct{}
 }
@@ -45,46 +46,46 @@ type attendant struct {
 // Attend implements privatepb.InspectedServer.
 func (in inspector) Attend(stream privatepb.Inspected_AttendServer) error {
 	in.s.mu.Lock()
-	var attendants chan<- attendant
-	if w := in.s.holder(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token")); w != nil {
-		attendants = w.run.attendants
+	var questionStreams chan<- questionStream
+	if w := in.s.workerByToken(metadata.ValueFromIncomingContext(stream.Context(), "topo-worker-token")); w != nil {
+		questionStreams = w.run.questionStreams
 	}
 	in.s.mu.Unlock()
-	if attendants == nil {
+	if questionStreams == nil {
 		return errNoSuchTicket
 	}
-	a := attendant{stream, make(chan struct{})}
+	a := questionStream{stream, make(chan struct{})}
 	select {
-	case attendants <- a:
+	case questionStreams <- a:
 		<-a.done
 	case <-stream.Context().Done():
 	}
 	return nil
 }
 
-// subject is a run that can be asked.
-type subject struct {
+// target is a run of a worker that can be asked questions.
+type target struct {
 	*run
 	index   uint32
-	working bool // it does not merely stand by
+	working bool // false while it stands by
 }
 
-func (in inspector) subjects(topology string) (subjects []subject) {
+func (in inspector) targets(topology string) (targets []target) {
 	in.s.mu.Lock()
 	defer in.s.mu.Unlock()
 	for _, w := range in.s.workers {
 		if w.id.topology == topology && w.run != nil && w.run.streams > 0 {
-			subjects = append(subjects, subject{w.run, w.id.index, w.activity() != topov1.Activity_ACTIVITY_STAND_BY})
+			targets = append(targets, target{w.run, w.id.index, w.activity() != topov1.Activity_ACTIVITY_STAND_BY})
 		}
 	}
-	return subjects
+	return targets
 }
 
-// ask returns when the worker has given its last answer to take, or ctx ends.
-func (in inspector) ask(ctx context.Context, to subject, q *privatepb.Question, take func(*privatepb.Answer) error) error {
-	var a attendant
+// ask sends q to a worker and passes each answer to take. It returns after the last answer, or when ctx ends.
+func (in inspector) ask(ctx context.Context, to target, q *privatepb.Question, take func(*privatepb.Answer) error) error {
+	var a questionStream
 	select {
-	case a = <-to.attendants:
+	case a = <-to.questionStreams:
 	case <-time.After(attendWait):
 		return fmt.Errorf("worker %d does not answer", to.index)
 	case <-ctx.Done():
@@ -93,7 +94,7 @@ func (in inspector) ask(ctx context.Context, to subject, q *privatepb.Question, 
 	withdraw := sync.OnceFunc(func() { close(a.done) })
 	defer withdraw()
 	err := a.stream.Send(q)
-	defer context.AfterFunc(ctx, withdraw)() // which ends a Recv
+	defer context.AfterFunc(ctx, withdraw)() // ending the stream interrupts Recv
 	for err == nil {
 		var answer *privatepb.Answer
 		answer, err = a.stream.Recv()
@@ -123,7 +124,7 @@ func (in inspector) Tap(req *topov1.TapRequest, stream topov1.Inspect_TapServer)
 		in.s.mu.Lock()
 		attached := in.s.attached
 		in.s.mu.Unlock()
-		for _, to := range in.subjects(req.GetName()) {
+		for _, to := range in.targets(req.GetName()) {
 			if _, busy := tapped.LoadOrStore(to.run, nil); busy {
 				continue
 			}
@@ -168,7 +169,7 @@ func (in inspector) Logs(req *topov1.LogsRequest, stream topov1.Inspect_LogsServ
 // SetLogLevel implements topov1.InspectServer.
 func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest) (*topov1.LogLevelResponse, error) {
 	resp := &topov1.LogLevelResponse{}
-	for _, to := range in.subjects(req.GetName()) {
+	for _, to := range in.targets(req.GetName()) {
 		if !inspect.Selects(req.GetWorkers(), to.index) {
 			continue
 		}
@@ -181,13 +182,13 @@ func (in inspector) SetLogLevel(ctx context.Context, req *topov1.LogLevelRequest
 	return resp, nil
 }
 
-func (in inspector) setLevel(ctx context.Context, to subject, req *topov1.LogLevelRequest) error {
+func (in inspector) setLevel(ctx context.Context, to target, req *topov1.LogLevelRequest) error {
 	q := &privatepb.Question{About: &privatepb.Question_LogLevel{LogLevel: req}}
 	return in.ask(ctx, to, q, func(*privatepb.Answer) error { return nil })
 }
 
-// restoreLogLevels gives a worker that has just attached the levels that are stored for it. That comes before its first
-// orders, so that the levels also govern what its tasks log as they start.
+// restoreLogLevels sends the stored log levels to a worker that has just attached. It runs before the worker's first
+// orders, so that the levels also apply while its tasks start.
 func (s *supervisor) restoreLogLevels(ctx context.Context, w *worker, r *run) {
 	snap, _ := s.mirror.Latest()
 	if snap == nil {
@@ -196,7 +197,7 @@ func (s *supervisor) restoreLogLevels(ctx context.Context, w *worker, r *run) {
 	ctx, cancel := context.WithTimeout(ctx, restoreLevelsWait)
 	defer cancel()
 	for _, req := range inspect.LevelsFor(snap.Topologies[w.id.topology].GetLogLevels(), w.id.index, time.Now()) {
-		if err := (inspector{s: s}).setLevel(ctx, subject{run: r, index: w.id.index}, req); err != nil {
+		if err := (inspector{s: s}).setLevel(ctx, target{run: r, index: w.id.index}, req); err != nil {
 			w.log.Warn("cannot give the worker its log level", "error", err)
 			return
 		}
@@ -208,7 +209,7 @@ func (in inspector) Profile(req *topov1.ProfileRequest, stream topov1.Inspect_Pr
 	var profiling sync.WaitGroup
 	defer profiling.Wait()
 	send, q := inspect.OneAtATime(stream.Send), &privatepb.Question{About: &privatepb.Question_Profile{Profile: req}}
-	for _, to := range in.subjects(req.GetName()) {
+	for _, to := range in.targets(req.GetName()) {
 		if !to.working || !inspect.Selects(req.GetWorkers(), to.index) {
 			continue
 		}
@@ -219,7 +220,7 @@ func (in inspector) Profile(req *topov1.ProfileRequest, stream topov1.Inspect_Pr
 			}); err != nil {
 				end.Last, end.Problem = false, err.Error()
 			}
-			_ = send(end) // if this fails, nobody is left to tell
+			_ = send(end) // this fails only if the caller has gone
 		})
 	}
 	return nil

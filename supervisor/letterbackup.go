@@ -1,7 +1,8 @@
 package supervisor
 
-// The workers back up the dead letters that they write. The supervisor keeps the backup up to date when it changes the
-// folder itself, and takes from it the letters of hosts that are lost, and those of a folder that this host has lost.
+// Workers copy the dead letters that they write to a backup in the checkpoint store. The supervisor updates the backup
+// when it changes the folder of dead letters itself. It also adopts dead letters from the backup: those of lost hosts,
+// and its own if the folder has been lost.
 
 import (
 	"cmp"
@@ -20,8 +21,9 @@ import (
 // adoptRetry is the pause before an adoption that has failed is tried again.
 const adoptRetry = 15 * time.Second
 
-// backupOf returns the backup of a topology's letters on this host, or nil if it has no checkpoint store. That is the one
-// which its last worker here had, or else the supervisor's. The caller has the rights of the topology's user.
+// backupOf returns the backup of a topology's dead letters on this host, or nil if there is no checkpoint store. It
+// uses the store of the topology's last worker here, or else Config.Checkpoints. The caller must be acting as the
+// topology's user.
 func (s *supervisor) backupOf(topology string) (*deadletter.Backup, error) {
 	dir := deadletter.Dir(s.dataDir(topology))
 	known, err := deadletter.Registered(dir)
@@ -36,8 +38,8 @@ func (s *supervisor) backupOf(topology string) (*deadletter.Backup, error) {
 	return deadletter.NewBackup(dir, s.host.GetId(), store, topology), nil
 }
 
-// withBackup calls change, which moves a topology's letters, with the rights of its user. Before that the folder learns
-// what has happened elsewhere, and after it the backup learns what has happened here.
+// withBackup calls change, which moves a topology's dead letters, as the topology's user. It first updates the folder
+// from the backup, and afterwards updates the backup from the folder.
 func (s *supervisor) withBackup(ctx context.Context, topology string, change func() error) error {
 	return s.users.of(topology).as(func() error {
 		backup, err := s.backupOf(topology)
@@ -56,7 +58,8 @@ func hostsOf(snap *etcdstate.Snapshot, topology string) []string {
 	return slices.Concat(snap.Assignment(topology).GetHosts(), snap.Pins[topology].GetHosts())
 }
 
-// adopts reports whether this is the one host that takes a topology's letters from those that are lost.
+// adopts reports whether this host is the one that adopts a topology's dead letters from lost hosts. Every supervisor
+// computes the same choice from the same snapshot.
 func (s *supervisor) adopts(snap *etcdstate.Snapshot, topology string) bool {
 	if snap == nil {
 		return false
@@ -67,15 +70,15 @@ func (s *supervisor) adopts(snap *etcdstate.Snapshot, topology string) bool {
 	return len(hosts) > 0 && hosts[i] == s.host.GetId()
 }
 
-// shareOf returns what says how much of another folder's letters to adopt. A host counts as lost only by a read that a
-// quorum of etcd has served: where this host is the one that is cut off, the mirror misleads.
+// shareOf returns a function that says how much of a given host's dead letters to adopt. A host counts as lost only if
+// a quorum read of etcd confirms it, because the mirror is stale when this host is the one that is cut off.
 func (s *supervisor) shareOf(ctx context.Context, snap *etcdstate.Snapshot, topology string) func(string) deadletter.Share {
 	if !s.adopts(snap, topology) {
 		return deadletter.Own(s.host.GetId())
 	}
 	read := sync.OnceValues(func() (*etcdstate.Snapshot, error) { return s.mirror.Current(ctx) })
 	return func(host string) deadletter.Share {
-		if host == s.host.GetId() { // the topology's folder has been lost, and not the host's
+		if host == s.host.GetId() { // this host has lost the topology's folder but kept its id
 			return deadletter.All
 		}
 		if host == "" || snap.Hosts[host] != nil {
@@ -91,13 +94,13 @@ func (s *supervisor) shareOf(ctx context.Context, snap *etcdstate.Snapshot, topo
 	}
 }
 
-// lostHosts returns those of a topology's hosts that are not live.
+// lostHosts returns the topology's present and past hosts that are not live.
 func lostHosts(snap *etcdstate.Snapshot, topology string) []string {
 	return slices.DeleteFunc(hostsOf(snap, topology), func(id string) bool { return snap.Hosts[id] != nil })
 }
 
-// adoptLetters takes the letters of the folders that no worker can be using, until ctx ends. It looks whenever a topology
-// has moved, so a replay that a lost host had begun goes on with no command.
+// adoptLetters adopts the dead letters of folders that no worker can be using, until ctx ends. It checks whenever a
+// topology has moved, so a replay that a lost host had begun continues without another command.
 func (s *supervisor) adoptLetters(ctx context.Context) {
 	handled, logged := map[string]string{}, lastErrors{} // by topology
 	s.mirror.Loop(ctx, nil, func(snap *etcdstate.Snapshot) (retry time.Duration) {
@@ -117,7 +120,8 @@ func (s *supervisor) adoptLetters(ctx context.Context) {
 	})
 }
 
-// adoptUnused adopts, unless the topology's situation is still the one that has been seen to. It returns that.
+// adoptUnused does adoptLetters's work for one topology, as that topology's user. handled records the store, epoch and
+// lost hosts at the last success, and adoptUnused does nothing while they are unchanged.
 func (s *supervisor) adoptUnused(ctx context.Context, snap *etcdstate.Snapshot, topology string, handled map[string]string) error {
 	known, _ := deadletter.Registered(deadletter.Dir(s.dataDir(topology))) // the worker reports a damaged file
 	situation := fmt.Sprint(known, snap.Assignment(topology).GetEpoch(), lostHosts(snap, topology))

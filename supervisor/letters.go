@@ -27,14 +27,16 @@ import (
 )
 
 const (
-	// forwardRetry is the pause before queued letters that are still here are tried again.
+	// forwardRetry is the pause before another attempt to hand over queued dead letters.
 	forwardRetry = 2 * time.Second
-	// restorePoll is how often a host that has replayed letters, and no worker any more, looks for a restore.
+	// restorePoll is how often a host that has replayed dead letters but no longer has a worker checks whether a
+	// restore has queued them again.
 	restorePoll = 10 * time.Second
 )
 
-// newestSnapshot asks etcd, so that this host agrees with nimbus on which hosts are lost and where the topology has run.
-// If etcd is away it returns the mirror's latest, which may be nil.
+// newestSnapshot returns a snapshot that etcd has confirmed, so that this host agrees with nimbus on which hosts are
+// lost and where the topology has run. If etcd is unreachable, it returns the mirror's latest snapshot, which may be
+// nil.
 func (s *supervisor) newestSnapshot(ctx context.Context, topology string) *etcdstate.Snapshot {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -74,15 +76,16 @@ func (s *supervisor) openLetters(ctx context.Context, topology string) (admin.St
 	return folder, err
 }
 
-// forwardLetters hands over the queued letters of each topology that runs only on other hosts, until ctx ends. It goes
-// by the present state, so letters that were queued while nothing ran follow the next submission wherever it lands.
+// forwardLetters hands over the queued dead letters of each topology that runs only on other hosts, until ctx ends. It
+// works from the current snapshot, so dead letters that were queued while nothing ran follow the next submission to its
+// hosts.
 func (s *supervisor) forwardLetters(ctx context.Context) {
 	logged := lastErrors{}
 	s.mirror.Loop(ctx, s.forward, func(snap *etcdstate.Snapshot) (retry time.Duration) {
-		for topology, host := range s.heirs(snap) {
+		for topology, host := range s.recipients(snap) {
 			store := deadletter.Dir(s.dataDir(topology))
 			queued, _ := deadletter.Size(deadletter.QueueDir(store))
-			replayed, _ := deadletter.Size(deadletter.ReplayedDir(store)) // which a restore may return to the queue
+			replayed, _ := deadletter.Size(deadletter.ReplayedDir(store)) // a restore may queue these again
 			if queued+replayed == 0 {
 				continue
 			}
@@ -96,7 +99,7 @@ func (s *supervisor) forwardLetters(ctx context.Context) {
 				s.log.Warn("cannot hand over queued dead letters; will keep trying",
 					"topology", topology, "to", host.GetId(), "error", err)
 			}
-			// Without an error too: a worker that is on its way out may have a claim.
+			// Retry even after a success, because a worker that is stopping may still have claimed some dead letters.
 			if left, _ := deadletter.Size(deadletter.QueueDir(store)); left > 0 {
 				retry = forwardRetry
 			} else if replayed > 0 && retry == 0 {
@@ -121,33 +124,34 @@ func (last lastErrors) isNew(topology string, err error) bool {
 	return last[topology] != previous
 }
 
-// heirs returns, for each topology that has a folder and no worker here, a live host where it has one. snap may be nil.
-func (s *supervisor) heirs(snap *etcdstate.Snapshot) map[string]*topov1.Host {
-	heirs := map[string]*topov1.Host{}
-	folders, _ := os.ReadDir(s.dataDir("")) // without that, there are no letters either
+// recipients returns, for each topology that has a folder but no worker on this host, a live host where it has a
+// worker.
+func (s *supervisor) recipients(snap *etcdstate.Snapshot) map[string]*topov1.Host {
+	recipients := map[string]*topov1.Host{}
+	folders, _ := os.ReadDir(s.dataDir("")) // without the folder, there are no dead letters
 	for _, folder := range folders {
 		topology, t := folder.Name(), snap.Topologies[folder.Name()]
 		hosts := snap.Assignment(topology).GetHosts()
 		live := slices.IndexFunc(hosts, func(id string) bool { return snap.Hosts[id] != nil })
 		if t.GetKill() == nil && live >= 0 && !slices.Contains(hosts, s.host.GetId()) {
-			heirs[topology] = snap.Hosts[hosts[live]]
+			recipients[topology] = snap.Hosts[hosts[live]]
 		}
 	}
-	return heirs
+	return recipients
 }
 
-// carrier is the call HandOver, for queued letters, or Shelter, for stored ones.
-type carrier func(privatepb.SupervisorClient, context.Context, ...grpc.CallOption) (privatepb.Supervisor_HandOverClient, error)
+// transferCall is the method HandOver, for queued dead letters, or Shelter, for stored dead letters.
+type transferCall func(privatepb.SupervisorClient, context.Context, ...grpc.CallOption) (privatepb.Supervisor_HandOverClient, error)
 
-// handOver returns nil only if the host has all of content, durably.
-func (s *supervisor) handOver(ctx context.Context, to *topov1.Host, call carrier, head *privatepb.HandOverRequest,
+// handOver sends one segment of dead letters to a host. It returns nil only once the host has stored all of it durably.
+func (s *supervisor) handOver(ctx context.Context, to *topov1.Host, call transferCall, head *privatepb.HandOverRequest,
 	content io.Reader,
 ) error {
 	conn, err := endpoint.Dial(to.GetAddress(), s.trust, pki.Supervisor)
 	if err != nil {
 		return err
 	}
-	defer conn.Close() // which breaks an unfinished stream, so that the other end keeps nothing
+	defer conn.Close() // this aborts an unfinished stream, so the receiver keeps nothing
 	stream, err := call(privatepb.NewSupervisorClient(conn), ctx)
 	if err != nil {
 		return err
@@ -166,8 +170,8 @@ func (s *supervisor) HandOver(stream privatepb.Supervisor_HandOverServer) error 
 	return s.receive(stream, deadletter.QueueDir)
 }
 
-// receive puts one segment in the folder that within finds in its topology's store.
-func (s *supervisor) receive(stream privatepb.Supervisor_HandOverServer, within func(store string) string) error {
+// receive stores one segment of dead letters. folderIn maps the topology's store to the folder that gets the segment.
+func (s *supervisor) receive(stream privatepb.Supervisor_HandOverServer, folderIn func(store string) string) error {
 	first, err := stream.Recv()
 	if err != nil {
 		return err
@@ -182,7 +186,7 @@ func (s *supervisor) receive(stream privatepb.Supervisor_HandOverServer, within 
 	user, dir := s.users.of(first.GetTopology()), s.dataDir(first.GetTopology())
 	if err = user.own(dir); err == nil {
 		err = s.withBackup(stream.Context(), first.GetTopology(), func() error {
-			return deadletter.Receive(within(deadletter.Dir(dir)), first.GetSegment(), content)
+			return deadletter.Receive(folderIn(deadletter.Dir(dir)), first.GetSegment(), content)
 		})
 	}
 	if err != nil {

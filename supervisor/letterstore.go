@@ -1,8 +1,9 @@
 package supervisor
 
-// The supervisor opens a topology's checkpoint store for the copy of its dead letters. The topology chooses the store's URL,
-// and its variables can name files and commands. So the supervisor uses the topology's credentials, finds them with the
-// rights of the topology's user, and sends its own to no store but the one that it was given itself.
+// The supervisor opens a topology's checkpoint store to reach the backup of its dead letters. The topology chooses the
+// store's URL, and its variables can name files and commands, so none of these can be trusted. The supervisor therefore
+// uses the topology's credentials, and looks them up as the topology's user. It sends its own credentials only to
+// Config.Checkpoints.
 
 import (
 	"os"
@@ -20,7 +21,7 @@ type letterStore struct {
 	env []string
 }
 
-// storeOf opens the store at url for a topology. The caller may have the rights of the topology's user.
+// storeOf opens the store at url for a topology. The caller may be acting as the topology's user.
 func (s *supervisor) storeOf(topology, url string) (objects.Store, error) {
 	if !strings.HasPrefix(strings.ToLower(url), "s3:") {
 		return objects.Open(url)
@@ -45,7 +46,8 @@ func (s *supervisor) storeOf(topology, url string) (objects.Store, error) {
 	return store, nil
 }
 
-// credentialsFor returns the process whose credentials open a topology's store. given is the topology's --env.
+// credentialsFor describes the process whose credentials open a topology's store. given holds the variables that were
+// submitted with the topology.
 func (s *supervisor) credentialsFor(topology, url string, given []string) (s3creds.Process, error) {
 	user := s.users.of(topology)
 	env, _, err := s.env.of(topology, user, given)
@@ -59,7 +61,7 @@ func (s *supervisor) credentialsFor(topology, url string, given []string) (s3cre
 	return s3creds.Process{Env: env, User: user.credential(), ReadFile: user.readFile}, nil
 }
 
-// readFile reads a file with a's rights, whichever the caller has.
+// readFile reads a file as user a, whichever user the caller is acting as.
 func (a *account) readFile(path string) ([]byte, error) {
 	return withOwnRights(func() (data []byte, err error) {
 		err = a.as(func() error {
@@ -70,7 +72,8 @@ func (a *account) readFile(path string) ([]byte, error) {
 	})
 }
 
-// withOwnRights calls do with the supervisor's rights, even from within account.as, which binds only one goroutine.
+// withOwnRights calls do as the supervisor's own user, even from within account.as. It uses a new goroutine, because
+// account.as affects only the calling goroutine.
 func withOwnRights[T any](do func() (T, error)) (result T, err error) {
 	done := make(chan struct{})
 	go func() {

@@ -9,7 +9,8 @@ import (
 // maxQueuedRecords is how many lines may wait for the supervisor's own log. Further ones are counted and dropped.
 const maxQueuedRecords = 4096
 
-// queuedHandler is for what is logged under the supervisor's mutex, since the log may be a file on a slow disk.
+// queuedHandler is a slog.Handler that never blocks. It is for logging under the supervisor's mutex, because the log
+// may be a file on a slow disk.
 type queuedHandler struct {
 	slog.Handler
 	queue *logQueue

@@ -12,15 +12,15 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// firstLook is how long a supervisor that has just started waits for etcd before it starts workers by its records.
-// After a reboot, they have most likely been moved.
-const firstLook = 3 * time.Second
+// firstSnapshotWait is how long a supervisor that has just started waits for etcd before it starts workers from its own
+// records. After a reboot, those workers have most likely been moved to other hosts.
+const firstSnapshotWait = 3 * time.Second
 
-// loop keeps the host as it is assigned until ctx ends, and then until the workers that cannot outlive it have
-// stopped. Before its first snapshot it goes by the records that adopt found.
+// loop reconciles the host's workers with their assignments until ctx ends, and then until the workers that must stop
+// with the supervisor have stopped. Before the first snapshot, it uses the records that adopt found.
 func (s *supervisor) loop(ctx context.Context) {
 	var seen *etcdstate.Snapshot
-	m, done, notBefore := serve, ctx.Done(), time.Now().Add(firstLook)
+	m, done, notBefore := serve, ctx.Done(), time.Now().Add(firstSnapshotWait)
 	for {
 		snap, changed := s.mirror.Latest()
 		s.mu.Lock()
@@ -110,7 +110,7 @@ func (s *supervisor) apply(a action) {
 	case startWorker:
 		s.watch(w, s.launchOrMove)
 	case releaseWorker:
-		w.run.released, w.run.reportedAt = true, time.Now() // one that stood by has had no reason to report
+		w.run.released, w.run.reportedAt = true, time.Now() // a worker on standby has had no reason to report
 		w.notify()
 	case stopWorker:
 		w.log.Info("stopping the worker", "order", a.stop.activity, "timeout", a.stop.timeout)

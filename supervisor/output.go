@@ -1,7 +1,7 @@
 package supervisor
 
-// A worker prints down a named pipe in its folder, to a logger process that writes and rotates its log. Package workerlog
-// says why.
+// A worker prints to a named pipe in its folder, and a logger process writes and rotates its log. Package workerlog
+// explains why.
 
 import (
 	"context"
@@ -21,7 +21,8 @@ import (
 const (
 	// logCheckEvery is how soon a logger that was killed is replaced.
 	logCheckEvery = 250 * time.Millisecond
-	// loggerWait is how long a logger has to finish after its worker. A child that left the worker's group can keep it going.
+	// loggerWait is how long a logger has to finish after its worker has ended. A child that left the worker's process
+	// group can keep the pipe open.
 	loggerWait = 2 * time.Second
 	// outputWait is how long a restart waits to read what the dead worker printed.
 	outputWait = 5 * time.Second
@@ -30,14 +31,14 @@ const (
 func (w *worker) pipePath() string       { return filepath.Join(w.dir, "output") }
 func (w *worker) loggerLockPath() string { return filepath.Join(w.dir, "logger") }
 
-// prepareOutput makes a new pipe, and leaves the old one to the logger that may still be reading it.
+// prepareOutput creates a new pipe. An earlier logger that still runs keeps reading the old pipe.
 func (w *worker) prepareOutput() error {
 	w.supervisor.sweepingLogs.RLock() // a sweep that began before w was assigned may be about to delete its log
 	defer w.supervisor.sweepingLogs.RUnlock()
 	return errors.Join(os.RemoveAll(w.loggerLockPath()), workerlog.MakePipe(w.pipePath()))
 }
 
-// startLogger starts w's logger, unless it has one.
+// startLogger starts w's logger, unless one is running.
 func (w *worker) startLogger() error {
 	lock, err := takeLock(w.loggerLockPath())
 	if errors.Is(err, syscall.EWOULDBLOCK) {
@@ -50,21 +51,22 @@ func (w *worker) startLogger() error {
 	return workerlog.StartLogger(w.pipePath(), w.logPath, lock, hostEnv()...)
 }
 
-// printsToLog reports whether an adopted worker was started without a pipe.
+// printsToLog reports whether an adopted worker writes directly to its log file, because an earlier release started it
+// without a pipe.
 func (w *worker) printsToLog() bool {
 	_, err := os.Lstat(w.pipePath())
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// tendLog keeps a running worker's output flowing into its log, on a goroutine of its own, so that a slow disk delays no
-// kill. The function that it returns ends that, and waits for it unless the disk hangs.
-func (w *worker) tendLog(tend func() error) (stop func()) {
+// maintainLog calls maintain at intervals to keep a worker's output flowing into its log. It uses its own goroutine, so
+// that a slow disk delays no kill. stop ends the goroutine and waits for it, unless the disk hangs.
+func (w *worker) maintainLog(maintain func() error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		for failing := false; wait.Sleep(ctx, logCheckEvery); {
-			err := tend()
+			err := maintain()
 			if err != nil && !failing {
 				w.log.Warn("cannot keep the worker's log; will keep trying", "error", err)
 			}
@@ -73,7 +75,7 @@ func (w *worker) tendLog(tend func() error) (stop func()) {
 	}()
 	return func() {
 		cancel()
-		within(loggerWait, func() struct{} { return <-done })
+		withTimeout(loggerWait, func() struct{} { return <-done })
 	}
 }
 
@@ -86,7 +88,8 @@ func (w *worker) awaitLogger() {
 
 func (w *worker) moveSpooled() error { return workerlog.MoveSpooled(w.logPath) }
 
-// finishSpool moves the last lines of a worker that had no pipe, and removes the spool unless another prints to it.
+// finishSpool moves the last lines of a worker that had no pipe, and removes the spool unless another worker still
+// writes to it.
 func (w *worker) finishSpool() {
 	s, shared := w.supervisor, false
 	s.mu.Lock()
@@ -95,18 +98,18 @@ func (w *worker) finishSpool() {
 		shared = shared || other.logPath == w.logPath && other.run != nil && other.run.spooled
 	}
 	s.mu.Unlock()
-	_ = within(outputWait, func() error { // what is not moved stays in the spool
-		if _, err := os.Stat(workerlog.SpoolOf(w.logPath)); err != nil { // all of its lines are in the log still
+	_ = withTimeout(outputWait, func() error { // what is not moved stays in the spool
+		if _, err := os.Stat(workerlog.SpoolOf(w.logPath)); err != nil { // without a spool, all lines are in the log already
 			return err
 		}
 		if err := w.moveSpooled(); err != nil || shared {
 			return err
 		}
-		return os.Remove(workerlog.SpoolOf(w.logPath)) // failing that, it is collected with the log
+		return os.Remove(workerlog.SpoolOf(w.logPath)) // if this fails, collectLogs removes it
 	})
 }
 
-// lastOutput returns, without secrets, the end of what w's log has from the mark on.
+// lastOutput returns the last lines that w printed after the mark, with secrets hidden.
 func (w *worker) lastOutput(from workerlog.Mark) (text string) {
 	workerlog.ReadSince(w.logPath, from, func(r io.Reader) { text = program.LastOutput(r, w.supervisor.secrets.hide) })
 	return text

@@ -14,8 +14,8 @@ import (
 	"github.com/topo/topo/internal/rpc/privatepb"
 )
 
-// testimonyWait is how long this host's workers have, in all, to say whether they still hear from a suspect.
-const testimonyWait = 250 * time.Millisecond
+// heardFromWait is the total time that this host's workers have to report whether they still hear from a suspect host.
+const heardFromWait = 250 * time.Millisecond
 
 // Probe implements privatepb.SupervisorServer.
 func (s *supervisor) Probe(ctx context.Context, req *privatepb.ProbeRequest) (*privatepb.ProbeResponse, error) {
@@ -28,10 +28,10 @@ func (s *supervisor) Probe(ctx context.Context, req *privatepb.ProbeRequest) (*p
 	return &privatepb.ProbeResponse{Unreachable: unreachable && !s.hearsFrom(ctx, snap, suspect)}, nil
 }
 
-// hearsFrom reports whether a worker of this host still receives from one on the suspect. A saturated link can drop
-// new connections for seconds, while the streams that saturate it go on.
+// hearsFrom reports whether a worker on this host still receives messages from a worker on the suspect. A saturated
+// link can drop new connections for seconds while its existing streams continue.
 func (s *supervisor) hearsFrom(ctx context.Context, snap *etcdstate.Snapshot, suspect string) bool {
-	ctx, cancel := context.WithTimeout(ctx, testimonyWait)
+	ctx, cancel := context.WithTimeout(ctx, heardFromWait)
 	defer cancel()
 	for name, a := range snap.Assignments {
 		hosts := a.GetHosts()

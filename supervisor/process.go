@@ -1,8 +1,9 @@
 package supervisor
 
-// A worker process has to outlive its supervisor, so nothing ties the two together. The worker has its own process
-// group, and prints to a logger that is as independent (output.go). It also inherits a locked file. A later supervisor
-// is not its parent, and cannot trust a pid, which may have been reused; but it can see whether that lock is still held.
+// A worker process must outlive its supervisor, so nothing ties the two together. The worker has its own process group,
+// and prints to an equally independent logger (output.go). It also inherits a locked file. A later supervisor is not
+// the worker's parent, and cannot trust a pid, which may have been reused. It checks whether the lock is still held
+// instead.
 
 import (
 	"context"
@@ -36,11 +37,11 @@ func (s *supervisor) runProcess(ctx context.Context, w *worker, p *topov1.Progra
 		return notStarted(err)
 	}
 	exited := make(chan struct{})
-	go func() { // it outlasts a detached watcher, so that an embedding program is left no zombie
+	go func() { // reap the process even after Run returns, to leave no zombie
 		defer close(exited)
-		_ = cmd.Wait() // ProcessState says it all
+		_ = cmd.Wait() // the result is in ProcessState
 	}()
-	stopTending := w.tendLog(w.startLogger)
+	stopMaintaining := w.maintainLog(w.startLogger)
 	var overdue <-chan time.Time
 	for kill := ctx.Done(); ; {
 		select {
@@ -49,18 +50,18 @@ func (s *supervisor) runProcess(ctx context.Context, w *worker, p *topov1.Progra
 		case <-overdue:
 			program.Kill(cmd.Process.Pid)
 		case <-s.detached.Done():
-			stopTending()
+			stopMaintaining()
 			return exit{err: errDetached}
 		case <-exited:
-			program.Kill(cmd.Process.Pid) // whatever it had started
-			stopTending()
-			return s.clearAfter(w, cmd.ProcessState.String(), logStart)
+			program.Kill(cmd.Process.Pid) // kill any children that it has left
+			stopMaintaining()
+			return s.cleanUpAfter(w, cmd.ProcessState.String(), logStart)
 		}
 	}
 }
 
-// askForStacks has a worker that is being killed for a hang at its start print where it hangs. It returns how long to
-// wait for that.
+// askForStacks makes a worker print its stacks, if it is being killed because it hung at its start. It returns how long
+// to wait for them.
 func (s *supervisor) askForStacks(w *worker, pid int) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -71,16 +72,16 @@ func (s *supervisor) askForStacks(w *worker, pid int) time.Duration {
 	return dumpWait
 }
 
-// clearAfter returns the exit of w's process, which has ended.
-func (s *supervisor) clearAfter(w *worker, status string, logStart workerlog.Mark) exit {
+// cleanUpAfter cleans up after w's process has ended, and returns its exit.
+func (s *supervisor) cleanUpAfter(w *worker, status string, logStart workerlog.Mark) exit {
 	s.mu.Lock()
-	w.enqueue(func() error { return os.Remove(w.lockPath()) }) // in case a child left the group and holds it still
+	w.enqueue(func() error { return os.Remove(w.lockPath()) }) // a child outside the group may still hold the lock
 	ordered, spooled := w.run.stop.given(), w.run.spooled
 	s.mu.Unlock()
 	if spooled {
 		w.finishSpool()
 	}
-	output := within(outputWait, func() string {
+	output := withTimeout(outputWait, func() string {
 		if !spooled {
 			w.awaitLogger()
 		}
@@ -118,7 +119,7 @@ func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Prog
 	return cmd, logStart, err
 }
 
-// layOut fills w's folder for a start.
+// layOut prepares w's folder for a start.
 func (s *supervisor) layOut(w *worker, p *topov1.Program, user *account) error {
 	if err := os.MkdirAll(filepath.Dir(w.binaryPath()), 0o750); err != nil {
 		return err
@@ -129,7 +130,7 @@ func (s *supervisor) layOut(w *worker, p *topov1.Program, user *account) error {
 		return err
 	}
 
-	// Through the link, ps shows the topology's name and not a digest.
+	// The binary is run through a link, so that ps shows the topology's name instead of a digest.
 	binary, err := s.blobs.Path(p.GetBinary())
 	if err != nil {
 		return err
@@ -137,10 +138,11 @@ func (s *supervisor) layOut(w *worker, p *topov1.Program, user *account) error {
 	if err := errors.Join(os.RemoveAll(w.binaryPath()), os.Link(binary, w.binaryPath()), s.layFiles(w, p)); err != nil {
 		return err
 	}
-	return errors.Join(user.own(w.dataDir), user.admit(w, p), w.prepareOutput())
+	return errors.Join(user.own(w.dataDir), user.grantAccess(w, p), w.prepareOutput())
 }
 
-// layFiles copies p's files to where w runs, unless they would fill the disk. A restart only replaces them.
+// layFiles copies p's files to w's working folder, unless they would fill the disk. A restart only replaces the files,
+// so it needs no check for room.
 func (s *supervisor) layFiles(w *worker, p *topov1.Program) (err error) {
 	var digests []string
 	var need int64
@@ -175,7 +177,8 @@ func (w *worker) spawn(p *topov1.Program, user *account, env []string) (*exec.Cm
 	}
 	cmd, err := program.StartAs(user.credential(), p, w.binaryPath(), w.workDir(), env, output, lock)
 	if err != nil {
-		return nil, errors.New(err.Error()) // unwrapped, a refusal to execute it would pass for a fault of the disk
+		// Drop the error's type, or a refusal to execute the binary would count as a fault of the disk.
+		return nil, errors.New(err.Error())
 	}
 	return cmd, nil
 }
@@ -183,17 +186,18 @@ func (w *worker) spawn(p *topov1.Program, user *account, env []string) (*exec.Cm
 // watchAdopted waits for the end of a worker that an earlier supervisor started.
 func (s *supervisor) watchAdopted(ctx context.Context, w *worker) exit {
 	s.mu.Lock()
-	tend := w.startLogger
+	maintain := w.startLogger
 	if w.run.spooled {
-		tend = w.moveSpooled
+		maintain = w.moveSpooled
 	}
 	s.mu.Unlock()
 	s.presumeSecrets(w)
-	stopTending := w.tendLog(tend)
+	stopMaintaining := w.maintainLog(maintain)
 	var killAt time.Time
 	for status := statusUnattended; ; status = "ended (its status is not known, as it was adopted)" {
 		s.mu.Lock()
-		pid := int(w.record.GetPid()) // 0 until it reports, if the last supervisor died in the act of starting it
+		// The pid is 0 until the worker reports, if the last supervisor died while starting it.
+		pid := int(w.record.GetPid())
 		s.mu.Unlock()
 
 		held := isLocked(w.lockPath())
@@ -205,11 +209,11 @@ func (s *supervisor) watchAdopted(ctx context.Context, w *worker) exit {
 			program.Kill(pid) // the worker, or children that it left holding the lock
 		}
 		if gone {
-			stopTending()
-			return s.clearAfter(w, status, workerlog.Mark{})
+			stopMaintaining()
+			return s.cleanUpAfter(w, status, workerlog.Mark{})
 		}
 		if !wait.Sleep(s.detached, adoptedCheckEvery) {
-			stopTending()
+			stopMaintaining()
 			return exit{err: errDetached}
 		}
 	}
@@ -233,9 +237,10 @@ func checkUnlocked(path string) error {
 	if err != nil {
 		return err
 	}
-	// Closing alone would leave it locked in a child that another goroutine has just forked.
+	// Unlock explicitly. Closing alone would leave the file locked in a child that another goroutine has just forked.
 	return errors.Join(syscall.Flock(int(f.Fd()), syscall.LOCK_UN), f.Close())
 }
 
-// isLocked errs towards true, since a worker that is wrongly taken for dead would be doubled.
+// isLocked reports whether a process holds the lock. It returns true after any error, because a worker that is wrongly
+// considered dead would be started twice.
 func isLocked(path string) bool { return checkUnlocked(path) != nil }

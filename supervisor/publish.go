@@ -13,11 +13,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// stagingTries is how often in a row a staged worker must die for that to count as its program's fault.
+// stagingTries is how many times in a row a staged worker must die before its program is blamed.
 const stagingTries = 2
 
-// publishNotices makes etcd say what is true of this host's workers, until ctx ends: where each listens, for its
-// peers, and for nimbus how its staging and its drain have gone.
+// publishNotices keeps the notices of this host's workers up to date in etcd, until ctx ends. A notice tells a worker's
+// peers where it listens, and tells nimbus how its staging and its drain have gone.
 func (s *supervisor) publishNotices(ctx context.Context) {
 	s.mirror.Loop(ctx, s.publish, func(snap *etcdstate.Snapshot) time.Duration {
 		for id, notice := range s.unpublished(snap) {
@@ -32,7 +32,7 @@ func (s *supervisor) publishNotices(ctx context.Context) {
 	})
 }
 
-// unpublished returns the notices that differ from those in snap, which may be nil.
+// unpublished returns the notices that differ from those in snap.
 func (s *supervisor) unpublished(snap *etcdstate.Snapshot) map[workerID]*privatepb.WorkerNotice {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -52,7 +52,8 @@ func (s *supervisor) unpublished(snap *etcdstate.Snapshot) map[workerID]*private
 	return notices
 }
 
-// notice returns what etcd should say of w in place of old, or nil if there is nothing yet. The caller holds mu.
+// notice returns the notice that should replace old in etcd, or nil if there is nothing to publish yet. The caller
+// holds mu.
 func (w *worker) notice(old *privatepb.WorkerNotice) *privatepb.WorkerNotice {
 	n := &privatepb.WorkerNotice{
 		Deployment: w.id.deployment, Epoch: w.id.epoch, Address: w.record.GetAddress(), End: w.record.GetEnd(),
@@ -60,18 +61,18 @@ func (w *worker) notice(old *privatepb.WorkerNotice) *privatepb.WorkerNotice {
 	}
 	known := w.record.GetSpec().GetOrders().GetCheckpoints().GetCheckpointed()
 	n.Checkpointed = old.GetCheckpointed() || !known && w.run != nil && hasCheckpointed(w.run.report)
-	if n.GetEnd() != nil && old.GetEnd() != nil { // an earlier supervisor may have published it and died before it was saved
+	if n.GetEnd() != nil && old.GetEnd() != nil { // an earlier supervisor may have published an end but not saved it
 		n.End = old.GetEnd()
 	}
 	w.noteDisk(n)
 	switch exit := w.record.GetLastExit(); {
 	case !w.record.GetSpec().GetStaged():
-		n.Ready = old.GetReady() // which no longer matters, and is not worth a write
+		n.Ready = old.GetReady() // Ready no longer matters, so avoid a write
 	case w.run != nil && w.run.report.GetPhase() == topov1.WorkerPhase_WORKER_PHASE_STANDING_BY:
 		n.Ready = true
 	case w.deaths >= stagingTries:
 		n.Failure = &topov1.WorkerExit{
-			Time: exit.GetTime(), Status: exit.GetStatus(), Error: brief(exit.GetError()), Output: exit.GetOutput(),
+			Time: exit.GetTime(), Status: exit.GetStatus(), Error: shortError(exit.GetError()), Output: exit.GetOutput(),
 		}
 	}
 	if n.GetAddress() == "" && n.GetEnd() == nil && n.GetFailure() == nil && !n.GetDiskFailure() && !old.GetDiskFailure() {
@@ -82,8 +83,8 @@ func (w *worker) notice(old *privatepb.WorkerNotice) *privatepb.WorkerNotice {
 
 func hasCheckpointed(r *topov1.WorkerReport) bool { return r.GetCheckpoints().GetCompleted() > 0 }
 
-// brief cuts an error down for etcd, where one value may hold that of every worker.
-func brief(text string) string {
+// shortError truncates an error for etcd, where a single value may hold the errors of all workers.
+func shortError(text string) string {
 	const most = 1000
 	return strings.ToValidUTF8(text[:min(len(text), most)], "")
 }

@@ -17,11 +17,12 @@ import (
 const (
 	// killGrace is how long past its drain's deadline a worker has to close, report and exit.
 	killGrace = 5 * time.Second
-	// fenceGrace is the same for a fenced worker. Its successors here wait for it, and the stream with them.
+	// fenceGrace is how long a fenced worker has to exit. It is short because the worker's successors on this host wait
+	// for it, and the stream with them.
 	fenceGrace = time.Second
-	// unheardLimit is how long a live worker may be without a stream to its supervisor. Past it, it is frozen, and
-	// holds its peers up.
-	unheardLimit = 10 * time.Second
+	// disconnectLimit is how long a live worker may be without a stream to its supervisor. After that it counts as
+	// frozen and is killed, because it would hold up its peers.
+	disconnectLimit = 10 * time.Second
 
 	// A worker that dies is restarted at once. If it dies again before it has run for stableAfter, it waits
 	// firstBackoff, and twice as long each time after, up to maxBackoff.
@@ -43,7 +44,7 @@ func idOf(spec *privatepb.WorkerSpec) workerID {
 	return workerID{o.GetTopology(), o.GetDeployment(), o.GetEpoch(), o.GetWorker()}
 }
 
-// String is safe as the name of a folder.
+// String returns a form of the id that is safe as a folder's name.
 func (id workerID) String() string {
 	return fmt.Sprintf("%s.%s.%d.%d", id.topology, id.deployment, id.epoch, id.index)
 }
@@ -55,17 +56,17 @@ func (id workerID) compare(o workerID) int {
 
 // condition is what the reconciler knows of a worker.
 type condition struct {
-	spec      *privatepb.WorkerSpec // the latest that it was assigned
-	assigned  bool                  // it still is
-	running   bool                  // it has a watcher: it is being prepared, or is alive
-	ended     bool                  // it has stopped for spec's drain, and how is recorded
-	startAt   time.Time             // the end of its back-off
-	stop      stopOrder             // zero unless this start of it has been told to stop
-	killed    bool                  // it did not stop in time, or was frozen
-	released  bool                  // this start of it need not stand by
-	unheard   time.Time             // since when this start of it has been without the stream that it had; otherwise zero
-	hungAt    time.Time             // when this start of it counts as hung, unless it gets further; zero if it is not starting
-	displaced bool                  // it found another in its place, and etcd has not confirmed it since
+	spec           *privatepb.WorkerSpec // its latest assignment
+	assigned       bool                  // it is still assigned to this host
+	running        bool                  // it has a watcher: it is being prepared, or is alive
+	ended          bool                  // it has stopped for spec's drain, and its end is recorded
+	startAt        time.Time             // the end of its back-off
+	stop           stopOrder             // zero unless this run has been told to stop
+	killed         bool                  // it did not stop in time, or was frozen
+	released       bool                  // this run may build its tasks
+	disconnectedAt time.Time             // when this run lost its last stream; otherwise zero
+	hungAt         time.Time             // when this run counts as hung; zero unless it is starting
+	displaced      bool                  // it found another process in its place; see confirmDisplaced
 }
 
 type stopOrder struct {
@@ -77,7 +78,7 @@ type stopOrder struct {
 func (o stopOrder) given() bool  { return o.activity != topov1.Activity_ACTIVITY_UNSPECIFIED }
 func (o stopOrder) fences() bool { return o.activity == topov1.Activity_ACTIVITY_FENCE }
 
-// overrides reports whether o is more pressing than an earlier order, which may be zero.
+// overrides reports whether o is more urgent than an earlier order, which may be zero.
 func (o stopOrder) overrides(earlier stopOrder) bool {
 	return !earlier.given() || o.timeout < earlier.timeout || o.fences() && !earlier.fences()
 }
@@ -98,7 +99,7 @@ const (
 	releaseWorker       // let it build its tasks
 	stopWorker          // give it the action's stopOrder
 	killWorker          // end it by force
-	killHungWorker      // the same for one that hangs at its start, with its stacks
+	killHungWorker      // kill a worker that hangs at its start, and get its stacks
 	endWorker           // record that it was not running when its drain came
 	forgetWorker        // remove every trace of it but its logs and durable folder
 )
@@ -109,11 +110,11 @@ type action struct {
 	stop stopOrder
 }
 
-// reconcile returns what to do now, with at most one action for each worker, and when to ask again if nothing
-// changes before (zero for never).
+// reconcile returns the actions to take now, at most one for each worker. It also returns when to reconcile again if
+// nothing changes, or zero for never.
 //
-// A worker stands by while its epoch is staged, and while one of an earlier epoch of its topology still runs here,
-// because they would share a durable folder.
+// A worker stands by while its epoch is staged. It also stands by while a worker of an earlier epoch of its topology
+// still runs on this host, because the two would share a durable folder.
 func reconcile(now time.Time, m mode, workers map[workerID]condition) (actions []action, wake time.Time) {
 	reached := func(t time.Time) bool {
 		if now.Before(t) && (wake.IsZero() || t.Before(wake)) {
@@ -138,7 +139,7 @@ func reconcile(now time.Time, m mode, workers map[workerID]condition) (actions [
 			act.verb, act.stop = stopWorker, stop
 		case w.running:
 			overdue := w.stop.given() && reached(w.stop.killAt)
-			frozen := !w.unheard.IsZero() && reached(w.unheard.Add(unheardLimit))
+			frozen := !w.disconnectedAt.IsZero() && reached(w.disconnectedAt.Add(disconnectLimit))
 			if !w.killed && (overdue || frozen) {
 				act.verb = killWorker
 			} else if !w.killed && !w.stop.given() && !w.hungAt.IsZero() && reached(w.hungAt) {
@@ -164,8 +165,9 @@ func reconcile(now time.Time, m mode, workers map[workerID]condition) (actions [
 
 // stopFor returns the order that a running worker should be given now, which is zero if it should go on.
 //
-// A drain flushes through the whole graph, but works only if every worker takes part. So a worker that stops without
-// the others leaves instead. One whose epoch is over has no time for either: its tasks may already run elsewhere.
+// A drain flushes the whole graph, but works only if every worker takes part. So a worker that stops without its peers
+// is told to leave instead. A worker whose epoch is over is fenced at once, because its tasks may already be running
+// elsewhere.
 func stopFor(now time.Time, m mode, w condition) stopOrder {
 	order := stopOrder{activity: topov1.Activity_ACTIVITY_DRAIN, timeout: w.spec.GetDrainTimeout().AsDuration()}
 	switch {
@@ -182,8 +184,8 @@ func stopFor(now time.Time, m mode, w condition) stopOrder {
 	return order
 }
 
-// afterDeath takes how many times in a row a worker had died young, and how long it ran this time. It returns the
-// new count and how long to wait before the next start.
+// afterDeath takes the number of a worker's consecutive early deaths, and how long it ran this time. It returns the new
+// number and the back-off before the next start.
 func afterDeath(deaths int, ran time.Duration) (int, time.Duration) {
 	if deaths == 0 || ran >= stableAfter {
 		return 1, 0

@@ -77,8 +77,8 @@ type host struct {
 	workers map[workerID]condition
 }
 
-// settle applies the reconciler's actions until there are none, and returns when it wants to be woken.
-func (h *host) settle(t *rapid.T) time.Time {
+// recordExit applies the reconciler's actions until there are none, and returns when it wants to be woken.
+func (h *host) recordExit(t *rapid.T) time.Time {
 	for range 5 {
 		actions, wake := reconcile(h.now, h.mode, h.workers)
 		if len(actions) == 0 {
@@ -117,7 +117,7 @@ func (h *host) apply(t *rapid.T, a action) {
 		w.stop = a.stop
 	case killWorker:
 		overdue := w.stop.given() && !h.now.Before(w.stop.killAt)
-		if frozen := !w.unheard.IsZero() && h.now.Sub(w.unheard) >= unheardLimit; !overdue && !frozen {
+		if frozen := !w.disconnectedAt.IsZero() && h.now.Sub(w.disconnectedAt) >= disconnectLimit; !overdue && !frozen {
 			t.Fatalf("%v is killed before its time", a.id)
 		}
 		w.die()
@@ -131,7 +131,7 @@ func (h *host) apply(t *rapid.T, a action) {
 }
 
 func (w *condition) die() {
-	w.running, w.released, w.stop, w.unheard = false, false, stopOrder{}, time.Time{}
+	w.running, w.released, w.stop, w.disconnectedAt = false, false, stopOrder{}, time.Time{}
 }
 
 // one changes a running worker, if it draws one.
@@ -164,7 +164,7 @@ func TestReconcilerConverges(t *testing.T) {
 		h := &host{now: epoch0, workers: map[workerID]condition{}}
 		seconds := func(t *rapid.T) time.Duration { return time.Duration(rapid.IntRange(0, 90).Draw(t, "s")) * time.Second }
 		t.Repeat(map[string]func(*rapid.T){
-			"": func(t *rapid.T) { h.settle(t) },
+			"": func(t *rapid.T) { h.recordExit(t) },
 			"assign": func(t *rapid.T) {
 				next := spec(false, nil)
 				next.Staged = rapid.Bool().Draw(t, "staged")
@@ -189,14 +189,14 @@ func TestReconcilerConverges(t *testing.T) {
 					w.startAt, w.displaced = h.now.Add(seconds(t)), rapid.Bool().Draw(t, "displaced")
 				})
 			},
-			"freeze":  func(t *rapid.T) { h.one(t, func(w *condition) { w.unheard = h.now }) },
+			"freeze":  func(t *rapid.T) { h.one(t, func(w *condition) { w.disconnectedAt = h.now }) },
 			"confirm": func(*rapid.T) { h.each(func(w *condition) { w.displaced = false }) },
 			"wait":    func(t *rapid.T) { h.now = h.now.Add(seconds(t)) },
 		})
 
 		// From here on only the reconciler's own timers fire.
 		h.mode = rapid.SampledFrom([]mode{serve, leaveAll, drainAll}).Draw(t, "mode")
-		for wake := h.settle(t); !wake.IsZero(); wake = h.settle(t) {
+		for wake := h.recordExit(t); !wake.IsZero(); wake = h.recordExit(t) {
 			if !wake.After(h.now) {
 				t.Fatal("it asks to be woken in the past")
 			}
@@ -206,7 +206,7 @@ func TestReconcilerConverges(t *testing.T) {
 			drained := w.spec.GetDrain() != nil
 			runs := h.mode == serve && !drained && !w.displaced
 			if !w.assigned || w.ended != drained || w.running != runs || w.released != (runs && !w.spec.GetStaged()) ||
-				!w.unheard.IsZero() {
+				!w.disconnectedAt.IsZero() {
 				t.Fatalf("%v ends as %+v", id, w)
 			}
 		}

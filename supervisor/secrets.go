@@ -13,17 +13,18 @@ import (
 	"github.com/topo/topo/internal/base/printable"
 )
 
-// minSecretBytes spares values such as "1" and "true", whose hiding would garble every message.
+// minSecretBytes excludes short values such as "1" and "true". Hiding those would garble every message.
 const minSecretBytes = 5
 
-// secrets hides values in whatever the supervisor passes on from a worker: a library's error may well quote a password.
-// It forgets none, since older workers and their logs still have the older ones. It is safe for concurrent use.
+// secrets hides secret values in everything that the supervisor passes on from a worker, because a library's error may
+// quote a password. It never forgets a value, because older workers and their logs may still contain it. It is safe for
+// concurrent use.
 type secrets struct {
 	mu    sync.RWMutex
 	known map[string]bool     // the values that have been added
-	forms map[string][]string // what to look for, by its first minPieceBytes
+	forms map[string][]string // the strings to hide, by their first minPieceBytes
 
-	digests map[digestKind]*digestSet // of forms whose values are no longer known
+	digests map[digestKind]*digestSet // for forms whose values are no longer known
 }
 
 // add makes a value secret.
@@ -42,7 +43,7 @@ func (s *secrets) add(value string) {
 	}
 }
 
-// allFormsOf returns what to look for to hide a value.
+// allFormsOf returns every string that must be hidden to keep value secret.
 func allFormsOf(value string) (forms []string) {
 	for _, part := range partsOf(value) {
 		if len(part) >= minSecretBytes {
@@ -53,7 +54,7 @@ func allFormsOf(value string) (forms []string) {
 	return slices.DeleteFunc(slices.Compact(forms), func(form string) bool { return len(form) < minSecretBytes })
 }
 
-// partsOf returns value, and the parts that may be shown without the rest: a URL's password, and each line of a key.
+// partsOf returns value, and the parts of it that may appear by themselves: a URL's password, and each line of a key.
 func partsOf(value string) []string {
 	parts := []string{value}
 	if u, err := url.Parse(value); err == nil {
@@ -66,19 +67,19 @@ func partsOf(value string) []string {
 	return parts
 }
 
-// formsOf returns value as it is, as it stands between quotes in Go and in JSON, as unescape leaves it, and in base64.
+// formsOf returns value unchanged, quoted for Go and for JSON, in base64, and as unescape would leave each of these.
 func formsOf(value string) []string {
 	var plainJSON bytes.Buffer
 	encoder := json.NewEncoder(&plainJSON)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // a string always can be
+	_ = encoder.Encode(value) // encoding a string cannot fail
 	inJSON, _ := json.Marshal(value)
 	forms := []string{value}
 	for _, quoted := range []string{strconv.Quote(value), string(inJSON), strings.TrimSpace(plainJSON.String())} {
 		forms = append(forms, quoted[1:len(quoted)-1])
 	}
-	// The value may follow other text, as in the "user:password" of basic authentication, and so start at any of three
-	// places in a group of base64. The characters that it shares with its neighbours are left out.
+	// The value may follow other text, as in the "user:password" of basic authentication, so it can start at any of the
+	// three offsets in a base64 group. The characters that also depend on neighbouring bytes are left out.
 	for shift := range 3 {
 		data := append(make([]byte, shift), value...)
 		first, last := (8*shift+5)/6, 8*len(data)/6
@@ -93,8 +94,8 @@ func formsOf(value string) []string {
 	return forms
 }
 
-// unescape undoes a URL's escapes, whichever characters the writer chose to escape. A + may stand for itself or for a
-// space, so both become spaces. offsets has the place in text of each byte of the result, and then text's end.
+// unescape decodes URL escapes, whichever characters were escaped. A + may stand for itself or for a space, so both
+// become spaces. offsets holds the position in text of each byte of the result, followed by len(text).
 func unescape(text string) (plain string, offsets []int) {
 	out := make([]byte, 0, len(text))
 	offsets = make([]int, 0, len(text)+1)
@@ -114,10 +115,10 @@ func unescape(text string) (plain string, offsets []int) {
 	return string(out), append(offsets, len(text))
 }
 
-// span is the bytes of a text from start up to end.
+// span is a half-open range of bytes in a text.
 type span struct{ start, end int }
 
-// find returns where text has secrets, whole or cut off. They may overlap.
+// find returns the spans of text that hold secrets, whole or truncated. The spans may overlap.
 func (s *secrets) find(text string) (found []span) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -1,7 +1,8 @@
 package supervisor
 
-// A worker shortens long texts before the supervisor sees them, and can cut through a secret as it does. What is left of
-// the secret is recognised by the cut beside it. Elsewhere a part of a value is left alone: it may well be a host's name.
+// A worker truncates long texts before the supervisor sees them, and the cut can go through a secret. The remaining
+// piece is recognised by the ellipsis or the closing quote beside it. Elsewhere, part of a secret is not hidden,
+// because it may be something harmless such as a host name.
 
 import (
 	"regexp"
@@ -13,7 +14,8 @@ import (
 const (
 	// minPieceBytes is the shortest piece of a secret that is hidden beside a cut.
 	minPieceBytes = 3
-	// minCutQuotation is the length from which a quotation may have been cut, by a verb such as %.40q, which leaves no mark.
+	// minCutQuotation is the length from which a quoted string may have been truncated by a verb such as %.40q, which
+	// leaves no ellipsis.
 	minCutQuotation = 40
 )
 
@@ -40,12 +42,12 @@ func closesLongQuotation(text string, at int) bool {
 	switch {
 	case at < minCutQuotation:
 		return false
-	case strings.HasPrefix(text[at:], `\"`): // a log has quoted the whole once more
+	case strings.HasPrefix(text[at:], `\"`): // a logger has quoted the whole text again
 		return !strings.Contains(text[at-minCutQuotation:at], `"`)
 	case !strings.HasPrefix(text[at:], `"`):
 		return false
 	}
-	quoted := text[max(0, at-minCutQuotation-1):at] // with a byte more, which may escape the first
+	quoted := text[max(0, at-minCutQuotation-1):at] // one extra byte, in case it escapes the first
 	return !strings.Contains(strings.ReplaceAll(quoted, `\"`, "__")[len(quoted)-minCutQuotation:], `"`)
 }
 

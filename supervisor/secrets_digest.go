@@ -5,15 +5,16 @@ import (
 	"encoding/binary"
 )
 
-// digest lets a text be recognised without being kept.
+// digest is a salted hash by which a secret can be recognised without being stored.
 type digest struct {
-	Salt  string
-	Size  int
-	Check uint8 // the top byte of its rolling hash, which spares SHA-256 at nearly every place in a search
+	Salt string
+	Size int
+	// Check is the top byte of the rolling hash. It avoids computing SHA-256 at nearly every position in a search.
+	Check uint8
 	Sum   [sha256.Size]byte
 }
 
-// digestKind is what digests must share to be looked for in one pass.
+// digestKind groups the digests that can be searched for in one pass over a text.
 type digestKind struct {
 	salt string
 	size int
@@ -34,14 +35,15 @@ func digestOf(salt, text string) digest {
 
 func (k digestKind) sum(text string) [sha256.Size]byte { return sha256.Sum256([]byte(k.salt + text)) }
 
-// roll calls visit with the start and the check of each run of k.size bytes in text. The hash is Rabin and Karp's.
+// roll calls visit with the start and the check byte of each window of k.size bytes in text. It uses a Rabin-Karp
+// rolling hash.
 func (k digestKind) roll(text string, visit func(start int, check uint8)) {
 	if len(text) < k.size {
 		return
 	}
 	seed := k.sum("")
 	base := binary.LittleEndian.Uint64(seed[:]) | 1
-	hash, oldest := uint64(0), uint64(1) // oldest is the weight of the byte that leaves the run
+	hash, oldest := uint64(0), uint64(1) // oldest is the weight of the byte that leaves the window
 	for i := range len(text) {
 		if i < k.size {
 			oldest *= base

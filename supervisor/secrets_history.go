@@ -1,11 +1,12 @@
 package supervisor
 
-// A worker's process, its logs and its dead letters outlast the supervisor that gave it its secrets, and the next supervisor
-// may find other values in the files, or a file that it cannot parse. So each topology has a history of the secrets that its
-// workers were given, in secrets/NAME, which only the supervisor's user can read.
+// A worker's process, logs and dead letters outlive the supervisor that gave the worker its secrets. The next
+// supervisor may find other values in the files of variables, or be unable to parse them. So secrets/NAME keeps a
+// history of the secrets that each topology's workers were given. Only the supervisor's user can read it.
 //
-// That user can read the files of variables too, so their values are kept as they are. Those of --pass-env were in no file,
-// and workers of the same user must not learn them, so only their digests are kept.
+// That user can read the files of variables too, so values from files are stored in plain text. Values from
+// Config.PassEnv were never in a file, and other workers of the same user must not learn them, so only their digests
+// are stored.
 
 import (
 	"cmp"
@@ -27,13 +28,13 @@ import (
 
 const historyFolder = "secrets"
 
-// secretHistory is what one topology's workers have been given on this host.
+// secretHistory holds the secrets that one topology's workers have been given on this host.
 type secretHistory struct {
 	Values  []string // from files
-	Digests []digest // of each form of the values from --pass-env; all have one salt
+	Digests []digest // of each form of each inherited value, all with the same salt
 }
 
-// add reports whether any of the secrets is new.
+// add adds the given secrets to h, and reports whether any was new.
 func (h *secretHistory) add(given givenSecrets) bool {
 	before := len(h.Values) + len(h.Digests)
 	for _, value := range given.fromFiles {
@@ -69,7 +70,7 @@ func (s *supervisor) historyPath(topology string) string {
 	return filepath.Join(s.dir, historyFolder, topology)
 }
 
-// readHistory returns an empty history in place of one that is missing or damaged.
+// readHistory reads a topology's history. It returns an empty history if the file is missing or damaged.
 func (s *supervisor) readHistory(topology string) (secretHistory, error) {
 	var h secretHistory
 	path := s.historyPath(topology)
@@ -81,7 +82,7 @@ func (s *supervisor) readHistory(topology string) (secretHistory, error) {
 	}
 	if err := stored.Unmarshal(data, &h); errors.Is(err, stored.ErrNewerVersion) {
 		return h, fmt.Errorf("cannot read %s: %w", path, err)
-	} else if err != nil { // whose text is not logged, as it may quote the file
+	} else if err != nil { // do not log the error, which may quote the file
 		s.queuedLog().Warn("the history of a topology's secrets is damaged, so their earlier values are no longer hidden", "path", path)
 		return secretHistory{}, nil
 	}
@@ -105,8 +106,8 @@ func (s *supervisor) rememberSecrets(topology string, given givenSecrets) error 
 		renameio.WithStaticPermissions(0o600))
 }
 
-// presumeSecrets queues a write of the present secrets to the history of an adopted worker's topology. If the worker was
-// started without a history, they are the best guess at what it has.
+// presumeSecrets queues adding the current secrets to the history of an adopted worker's topology. If an earlier
+// release started the worker and kept no history, these are the best guess at its secrets.
 func (s *supervisor) presumeSecrets(w *worker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -120,7 +121,8 @@ func (s *supervisor) presumeSecrets(w *worker) {
 	})
 }
 
-// recallSecrets hides what earlier supervisors on this folder have given to workers.
+// recallSecrets loads the histories, so that the secrets which earlier supervisors on this folder gave to workers stay
+// hidden.
 func (s *supervisor) recallSecrets() error {
 	entries, err := os.ReadDir(s.historyPath(""))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -138,7 +140,7 @@ func (s *supervisor) recallSecrets() error {
 		for _, value := range h.Values {
 			s.secrets.add(value)
 		}
-		current := digestsOf(h.salt(), secretsIn(s.env.inherited(topology))) // which are found faster by their values
+		current := digestsOf(h.salt(), secretsIn(s.env.inherited(topology))) // these are found faster by value
 		for _, d := range h.Digests {
 			if d.Size >= minSecretBytes && !slices.Contains(current, d) {
 				s.secrets.addDigest(d)
@@ -150,7 +152,7 @@ func (s *supervisor) recallSecrets() error {
 
 // collectSecrets deletes the history of each topology that is gone, and has left nothing here that could show a secret.
 func (s *supervisor) collectSecrets(snap *etcdstate.Snapshot) error {
-	s.changingHistory.Lock() // so a worker that comes after the check below writes its history after the removal
+	s.changingHistory.Lock() // a worker assigned meanwhile writes its history after the removal
 	defer s.changingHistory.Unlock()
 	entries, err := os.ReadDir(s.historyPath(""))
 	if snap == nil || errors.Is(err, fs.ErrNotExist) {
@@ -170,7 +172,7 @@ func (s *supervisor) collectSecrets(snap *etcdstate.Snapshot) error {
 	return err
 }
 
-// mayHaveOutput is false only if a topology surely has neither logs nor dead letters here.
+// mayHaveOutput returns false only if a topology certainly has neither logs nor dead letters on this host.
 func (s *supervisor) mayHaveOutput(topology string) bool {
 	if _, err := os.Stat(filepath.Join(s.dir, "logs", topology)); !errors.Is(err, fs.ErrNotExist) {
 		return true

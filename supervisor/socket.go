@@ -22,8 +22,8 @@ import (
 // maxSocketPath is the longest path of a Unix socket on macOS. Linux allows 107 bytes.
 const maxSocketPath = 103
 
-// controlSocket is where workers attach. Its path is the same for every supervisor on one folder, because running
-// workers keep dialling the one in their ticket.
+// controlSocket is the Unix socket to which workers attach. Every supervisor on a folder uses the same path, because
+// running workers keep dialling the path in their ticket.
 type controlSocket struct {
 	net.Listener // nil until listen has succeeded
 	path         string
@@ -43,8 +43,8 @@ func newControlSocket(dir, host string, otherUsers bool) *controlSocket {
 	return c
 }
 
-// listen makes the socket. The caller holds the lock of the supervisor's folder, so any that is already there is a dead
-// supervisor's.
+// listen creates the socket. The caller holds the lock on the supervisor's folder, so an existing socket belongs to a
+// dead supervisor and is replaced.
 func (c *controlSocket) listen() error {
 	private := filepath.Dir(c.path)
 	if err := os.Mkdir(private, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -74,11 +74,11 @@ func (c *controlSocket) listen() error {
 	return nil
 }
 
-// target is the socket as gRPC names it.
+// target returns the socket's address in gRPC's syntax.
 func (c *controlSocket) target() string { return (&url.URL{Scheme: "unix", Path: c.path}).String() }
 
-// close leaves the socket and its folder if workers will go on dialling. The next supervisor then has their inodes on a
-// full disk, and no other user can make the folder under /tmp.
+// close stops listening. If workers keep running, it leaves the socket and its folder in place. The next supervisor can
+// then reuse their inodes on a full disk, and no other user can create the folder under /tmp.
 func (c *controlSocket) close(workersRemain bool) {
 	if c.Listener != nil {
 		_ = c.Close()
@@ -88,8 +88,8 @@ func (c *controlSocket) close(workersRemain bool) {
 	}
 }
 
-// serveControl serves the workers until ctx ends. If the disk has kept the socket from being made, it goes on trying. The
-// adopted workers run under their last orders meanwhile, and can only be killed.
+// serveControl serves the workers until ctx ends. If the disk prevented the socket's creation, it keeps retrying.
+// Meanwhile adopted workers run under their last orders, and the supervisor can only kill them.
 func (s *supervisor) serveControl(ctx context.Context, server *grpc.Server, socket *controlSocket) error {
 	if socket.Listener == nil {
 		s.log.Error("cannot make the workers' socket on this disk; will keep trying", "path", socket.path)
@@ -99,10 +99,10 @@ func (s *supervisor) serveControl(ctx context.Context, server *grpc.Server, sock
 			}
 		}
 		s.mu.Lock()
-		s.deaf = false
+		s.noSocket = false
 		for _, w := range s.workers {
 			if w.run != nil && w.run.alive {
-				w.run.unheard = time.Now()
+				w.run.disconnectedAt = time.Now()
 			}
 		}
 		s.mu.Unlock()

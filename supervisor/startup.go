@@ -1,6 +1,6 @@
 package supervisor
 
-// The policy on a worker that hangs before it runs. Like reconcile.go, it does no I/O and reads no clock.
+// This file decides when a starting worker counts as hung. Like reconcile.go, it does no I/O and reads no clock.
 
 import (
 	"fmt"
@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// firstStartLimit is how long a worker has to attach. Nothing tells one that hangs from one that is slow, so each start
-	// that is killed multiplies the limit, and any start that can finish does so in the end.
+	// firstStartLimit is how long a worker has to attach. A hung worker cannot be told from a slow one, so each start
+	// that times out multiplies the limit, and a start that can finish at all eventually does.
 	firstStartLimit   = 30 * time.Second
 	startLimitFactor  = 3
-	mostStartTimeouts = 10 // by when the limit is 20 days
+	mostStartTimeouts = 10 // the limit is then 20 days
 
 	// pollStartingEvery is how often a worker that does not run yet is asked for a report.
 	pollStartingEvery = 5 * time.Second
@@ -29,8 +29,8 @@ func startLimit(timeouts uint32) time.Duration {
 	return limit
 }
 
-// timeoutsAfter returns what to remember of earlier timeouts once a start has succeeded in the given time: no more than
-// leaves the next start twice as long.
+// timeoutsAfter returns the count of timeouts to keep after a start has succeeded in the given time. It is the lowest
+// count whose limit is still at least twice that time, and never more than before.
 func timeoutsAfter(timeouts uint32, took time.Duration) uint32 {
 	for timeouts > 0 && startLimit(timeouts-1) >= 2*took {
 		timeouts--
@@ -38,26 +38,28 @@ func timeoutsAfter(timeouts uint32, took time.Duration) uint32 {
 	return timeouts
 }
 
-// hang is what will have gone wrong with a start, unless the worker shows otherwise in time.
+// hang describes when and why a start will count as hung, unless the worker makes progress first.
 type hang struct {
 	at    time.Time // zero if the worker is not starting
 	cause string
-	stack string // of the call that hangs, if the worker has told it
+	stack string // the stack of the stuck call, if the worker has reported it
 }
 
-// expectedHang judges a run by its latest report. A worker that waits for a peer, a store or the end of an outage goes on
-// reporting that, and is left alone however long it takes.
+// expectedHang judges a run by its latest report. A worker that is waiting for a peer, a store or the end of an outage
+// keeps reporting that, and is never considered hung.
 func (r *run) expectedHang(limit time.Duration) hang {
 	const killed = ", so its supervisor killed it"
 	switch {
-	case !r.alive, r.report == nil && r.adopted: // the latter has unheardLimit to attach
+	case !r.alive, r.report == nil && r.adopted: // an adopted worker has disconnectLimit to attach
 		return hang{}
 	case r.report == nil:
 		return hang{at: r.since.Add(limit), cause: fmt.Sprintf("it hung at its start: it did not reach topology.Main within %v"+killed, limit)}
 	case !r.starting():
 		return hang{}
 	}
-	limit += limit / 2 // a staged worker may take half a minute over the checkpoint store, and a stuck call to be noticed
+	// Allow extra time: a staged worker may spend half a minute on the checkpoint store, and a stuck call takes as long
+	// to be noticed.
+	limit += limit / 2
 	if r.report.GetAddress() == "" {
 		return hang{at: r.attachedAt.Add(limit), cause: fmt.Sprintf("it hung at its start: it was not ready %v after it attached"+killed, limit)}
 	}
@@ -75,7 +77,7 @@ func (r *run) expectedHang(limit time.Duration) hang {
 	return hang{at: r.reportedAt.Add(limit), cause: fmt.Sprintf("it hung at its start: it gave no report for %v"+killed, limit)}
 }
 
-// starting reports whether the run has attached, and has yet to stand by or to run as its orders say.
+// starting reports whether the run has attached but has not yet reached the phase that its orders ask for.
 func (r *run) starting() bool {
 	phase := r.report.GetPhase()
 	return phase == topov1.WorkerPhase_WORKER_PHASE_STARTING || phase == topov1.WorkerPhase_WORKER_PHASE_STANDING_BY && r.released

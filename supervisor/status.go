@@ -8,10 +8,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// reportWait is how long workers have to make a fresh report. After it, their latest is given and marked as stale.
+// reportWait is how long workers have to send a fresh report. After that, their latest report is returned and marked as
+// stale.
 const reportWait = 4 * time.Second
 
-// maxReport leaves room for the figures of a worker with tens of thousands of tasks.
+// maxReport is large enough for the metrics of a worker with tens of thousands of tasks.
 const maxReport = 64 << 20
 
 // reportRequest is one request to a worker for a fresh report.
@@ -20,8 +21,8 @@ type reportRequest struct {
 	made time.Time
 }
 
-// Workers implements privatepb.SupervisorServer. When it is asked for all, it waits only once for a worker that is frozen,
-// so that the reports of other topologies are not held up each time.
+// Workers implements privatepb.SupervisorServer. When asked for all topologies, it waits for a frozen worker only once,
+// so that later calls return the other topologies' reports without delay.
 func (s *supervisor) Workers(ctx context.Context, req *privatepb.WorkersRequest) (*privatepb.WorkersResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -31,7 +32,8 @@ func (s *supervisor) Workers(ctx context.Context, req *privatepb.WorkersRequest)
 	}
 	all, now := req.GetTopology() == "*" || req.GetTopology() == "", time.Now()
 
-	// The request for a report travels in the same orders as the activity, so the answer proves that it has that.
+	// The request for a report travels in the same orders as the activity, so a fresh report proves that the worker has
+	// received that activity.
 	s.reportID++
 	id, asked := s.reportID, map[*worker]question{}
 	for _, w := range s.workers {
@@ -63,14 +65,14 @@ func (s *supervisor) Workers(ctx context.Context, req *privatepb.WorkersRequest)
 	return resp, nil
 }
 
-// ask has r report afresh, and returns until when that is worth waiting for if others wait too. A worker that still owes
-// an earlier report gets no more time than it had for that one.
+// ask requests a fresh report from r, and returns the deadline to use when other topologies are waiting too. A worker
+// that has not answered an earlier request keeps that request's deadline.
 func (r *run) ask(id uint64, now time.Time) time.Time {
-	if r.report.GetReportId() >= r.owed.id {
-		r.owed = reportRequest{id, now}
+	if r.report.GetReportId() >= r.unanswered.id {
+		r.unanswered = reportRequest{id, now}
 	}
 	r.reportID = id
-	return r.owed.made.Add(reportWait)
+	return r.unanswered.made.Add(reportWait)
 }
 
 // status describes w as it is known now. The caller holds mu.
@@ -94,7 +96,7 @@ func (s *supervisor) status(w *worker) *topov1.WorkerStatus {
 	return st
 }
 
-// activity is what w's orders say now.
+// activity returns the activity in w's current orders.
 func (w *worker) activity() topov1.Activity {
 	switch r := w.run; {
 	case r != nil && r.stop.given():

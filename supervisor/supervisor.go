@@ -16,13 +16,14 @@ package supervisor
 //   - the loop (loop.go) reconciles the workers with the latest snapshot;
 //   - a watcher for each running worker (worker.go) starts it, waits for its end and records that;
 //   - a job for each change to a worker's folder (diskqueue.go) waits for the disk, and a monitor (disk.go) checks it;
-//   - gRPC's serve the workers (attach.go) and nimbus (status.go, letters.go);
+//   - gRPC's goroutines serve the workers (attach.go) and nimbus (status.go, letters.go);
 //   - the forwarder (letters.go) hands queued dead letters to a host that can replay them;
 //   - the adopter (letterbackup.go) takes the dead letters of lost hosts from the checkpoint store;
 //   - the mirror, the registration, the publisher (publish.go) and the confirmer (assigned.go) talk to etcd.
 //
-// Only the last four wait on etcd, and only a watcher on nimbus, so workers are restarted while both are away.
-// One mutex guards all workers. Nothing that waits for a disk, a process or the network is done under it.
+// Only the goroutines in the last item wait for etcd, and only a watcher waits for nimbus, so workers are restarted
+// even while both are unreachable. One mutex guards all workers. Nothing that waits for a disk, a process or the
+// network is done while it is held.
 
 import (
 	"cmp"
@@ -53,7 +54,7 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// Config is what a supervisor needs. Only Etcd and Dir are required.
+// Config configures a supervisor. Only Etcd and Dir are required.
 type Config struct {
 	// Etcd holds the addresses of etcd's members. The supervisor finds nimbus there, and runs what is assigned there.
 	Etcd []string
@@ -64,25 +65,27 @@ type Config struct {
 	Dir string
 	// Labels describe the host, for components that are placed by label.
 	Labels map[string]string
-	// Cores and MemoryBytes are what the tasks placed here may claim in all. Zero stands for the machine's.
+	// Cores and MemoryBytes are the totals that the tasks on this host may claim. Zero means all that the machine has.
 	Cores       float64
 	MemoryBytes uint64
 	// Listen is where nimbus reaches the supervisor; "127.0.0.1:0" if empty. Workers listen on the same host.
 	Listen string
-	// Advertise is the host by which nimbus and other workers reach this one, if that is not Listen's.
+	// Advertise is the host name by which nimbus and other workers reach this host, if that differs from the host in
+	// Listen.
 	Advertise string
-	// Certs is a supervisor's folder from `topo certs`. With it, every link has mutual TLS, its workers' too. Members
-	// of etcd that are written as http://HOST:PORT are the exception.
+	// Certs is a supervisor's folder from `topo certs`. If it is set, every connection uses mutual TLS, including those
+	// between workers. Members of etcd that are written as http://HOST:PORT are still reached without TLS.
 	Certs string
-	// AllowUsers names, by name or id, the users of this machine who may call the supervisor and its workers without
-	// Certs, and whose daemons and workers these call. Its own user and root always may. "*" stands for everyone.
+	// AllowUsers lists, by name or id, the users of this machine who may call the supervisor and its workers when Certs
+	// is not set, and whose daemons and workers these will call. The supervisor's own user and root are always allowed.
+	// "*" stands for everyone.
 	AllowUsers []string
-	// Insecure allows links without TLS to leave loopback.
+	// Insecure allows connections without TLS on addresses other than loopback.
 	Insecure bool
 	// Health, if set, is the address at which /healthz and /readyz are served over plain HTTP.
 	Health string
-	// WorkerUsers gives, by topology, the name or number of the user that its worker processes run as. The entry for ""
-	// is for all other topologies. It needs Linux, and a supervisor that runs as root.
+	// WorkerUsers maps a topology to the name or id of the user that its worker processes run as. The entry for ""
+	// applies to all other topologies. It requires Linux, and a supervisor that runs as root.
 	WorkerUsers map[string]string
 	// EnvDir names a folder in which TOPOLOGY.env, if there is one, has NAME=VALUE lines for that topology alone. The file
 	// is read at each start of a worker process and added to its environment. The values are treated as secrets.
@@ -90,23 +93,25 @@ type Config struct {
 	// EnvFiles names more such files, by topology. Those for "" are for every topology.
 	EnvFiles map[string][]string
 
-	// PassEnv gives, by topology, the names of this process's variables that its worker processes inherit. Those for "" are
-	// for every topology, and a name may end in *. Otherwise workers inherit only the host's settings, such as PATH and TZ.
+	// PassEnv maps a topology to the names of this process's variables that its worker processes inherit. The entry for
+	// "" applies to every topology, and a name may end in *. Apart from these, workers inherit only the host's
+	// settings, such as PATH and TZ.
 	PassEnv map[string][]string
-	// Checkpoints is the store of the topologies that name none themselves, for their state and a copy of their dead
-	// letters: s3://BUCKET/PREFIX, or the absolute path of a folder that all hosts share. Every supervisor of a cluster
-	// needs the same.
+	// Checkpoints is the default store for topologies' state and for a backup of their dead letters:
+	// s3://BUCKET/PREFIX, or the absolute path of a folder that all hosts share. A topology may name its own instead.
+	// Every supervisor of a cluster needs the same value.
 	Checkpoints string
-	// Drain says that the whole cluster stops together with this supervisor, so that when Run's context ends it
-	// should drain its workers. Otherwise worker processes go on, for the next Run on Dir to adopt.
+	// Drain makes Run drain its workers when its context ends. Set it if the whole cluster stops together with this
+	// supervisor. Otherwise worker processes keep running, and the next Run on Dir adopts them.
 	Drain bool
-	// Work, if set, runs each worker as a goroutine, and the host takes only topologies submitted without a binary.
-	// It should build the job's topology and return what topology.Work(ctx, t, job.Ticket) returns. When Run's
-	// context ends, these workers finish what they have in hand before Run returns.
+	// Work, if set, runs each worker as a goroutine, and the host accepts only topologies that were submitted without a
+	// binary. It should build the job's topology and return the result of topology.Work(ctx, t, job.Ticket). When Run's
+	// context ends, these workers finish the tuples in flight before Run returns.
 	Work func(ctx context.Context, job Job) error
-	// KeepBlobs is how long a binary or a file is kept once no worker, topology or history has it; 24 hours if zero.
+	// KeepBlobs is how long a binary or a file is kept once no worker, topology or history refers to it; 24 hours if
+	// zero.
 	KeepBlobs time.Duration
-	// KeepLogs is how long after its last line a log is kept that no worker has; 7 days if zero.
+	// KeepLogs is how long the log of a worker that has gone is kept after its last line; 7 days if zero.
 	KeepLogs time.Duration
 	// Logger is slog's default if nil.
 	Logger *slog.Logger
@@ -116,11 +121,11 @@ type Config struct {
 
 // Job is one start of a worker that runs as a goroutine.
 type Job struct {
-	// Topology is the name under which it was submitted.
+	// Topology is the name under which the topology was submitted.
 	Topology string
-	// Args are the arguments that it was submitted with.
+	// Args are the arguments that the topology was submitted with.
 	Args []string
-	// Ticket is for topology.Work.
+	// Ticket must be passed to topology.Work.
 	Ticket string
 }
 
@@ -139,7 +144,7 @@ type supervisor struct {
 	dir      string
 	host     *topov1.Host
 	listener *endpoint.Listener
-	target   string // by which workers reach the control socket
+	target   string // the gRPC target of the control socket
 	store    *etcdstate.Store
 	mirror   *etcdstate.Mirror
 	blobs    *depot.Depot
@@ -153,10 +158,10 @@ type supervisor struct {
 	writeRecord  func(path string, record *privatepb.WorkerRecord) error
 	sweepingLogs sync.RWMutex
 
-	changingHistory sync.Mutex // of secrets; it is taken before mu
+	changingHistory sync.Mutex // guards the files in secrets/; taken before mu
 
-	hostUpdates chan *topov1.Host // the newest that is not yet registered
-	jobs        sync.WaitGroup    // on the disk
+	hostUpdates chan *topov1.Host // the newest Host that is not yet registered
+	jobs        sync.WaitGroup    // the jobs of diskqueue.go
 	watchers    sync.WaitGroup
 	detached    context.Context // ends when the watchers should return and leave their processes running
 	detach      context.CancelFunc
@@ -170,9 +175,9 @@ type supervisor struct {
 	attached    chan struct{} // closed and replaced whenever a worker attaches
 	reportID    uint64
 	lastJobs    map[workerID]*diskJob
-	deaf        bool // the disk has no room for the control socket, or is read-only
+	noSocket    bool // the control socket could not be made: the disk is full or read-only
 	diskProblem string
-	room        map[string]int64    // by folder
+	room        map[string]int64    // free bytes, by folder
 	shortages   map[string]shortage // by digest
 }
 
@@ -198,13 +203,16 @@ func newSupervisor(cfg Config) *supervisor {
 	}
 }
 
-// queuedLog returns a logger that never waits.
+// queuedLog returns a logger that never blocks, for use while mu is held.
 func (s *supervisor) queuedLog() *slog.Logger {
 	return slog.New(queuedHandler{s.log.Handler(), &s.logs})
 }
 
-// Run is a supervisor until ctx ends, and then returns nil. It waits for an etcd that is away, and meanwhile keeps up
-// the workers that it had. If those are processes, it closes this process's environment and memory to others of its user.
+// Run runs a supervisor until ctx ends, and then returns nil. If etcd is unreachable, Run waits for it, and meanwhile
+// keeps its existing workers running. Errors and log lines name settings by their fields, such as Config.Listen.
+//
+// Unless Config.Work is set, Run hides this process's environment and memory from other processes of the same user, so
+// that workers cannot read them.
 func Run(ctx context.Context, cfg Config) error {
 	s := newSupervisor(cfg)
 	if err := s.setUpEnvironment(); err != nil {
@@ -256,7 +264,7 @@ func (s *supervisor) run(ctx context.Context) error {
 		return err
 	}
 	defer func() { socket.close(s.leavesWorkers()) }()
-	s.target, s.deaf = socket.target(), err != nil
+	s.target, s.noSocket = socket.target(), err != nil
 	if err := s.recallSecrets(); err != nil {
 		return err
 	}
@@ -264,7 +272,7 @@ func (s *supervisor) run(ctx context.Context) error {
 		return err
 	}
 
-	// On the Unix socket, a ticket says which worker calls. The pings end the stream of a worker that is frozen.
+	// On the Unix socket, a ticket identifies the calling worker. The pings end the stream of a frozen worker.
 	pings := keepalive.ServerParameters{Time: 5 * time.Second, Timeout: 5 * time.Second}
 	control := endpoint.NewServer(s.workersTrust(), s.log, grpc.KeepaliveParams(pings), grpc.MaxRecvMsgSize(maxReport))
 	api := endpoint.NewServer(s.trust, s.log)
@@ -273,7 +281,7 @@ func (s *supervisor) run(ctx context.Context) error {
 	admin.Register(api, s.openLetters)
 	topov1.RegisterInspectServer(api, inspector{s: s})
 	privatepb.RegisterInspectedServer(control, inspector{s: s})
-	// It is ready once it has registered, and has seen that in its mirror.
+	// The supervisor is ready once it has registered, and has seen its registration in the mirror.
 	var steps atomic.Int32
 	step := func() {
 		if steps.Add(1) == 2 && s.cfg.Ready != nil {
@@ -282,7 +290,8 @@ func (s *supervisor) run(ctx context.Context) error {
 	}
 	registered, watching := sync.OnceFunc(step), sync.OnceFunc(step)
 
-	// These outlast ctx, because the loop needs them while it drains. If one fails, it ends the loop as ctx does.
+	// These goroutines outlive ctx, because the loop needs them while it drains. If any of them returns, the loop ends
+	// as if ctx had.
 	serving, stopServing := context.WithCancelCause(context.WithoutCancel(ctx))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -312,7 +321,7 @@ func (s *supervisor) run(ctx context.Context) error {
 
 	s.loop(ctx)
 	s.detach()
-	within(stopWait, func() bool {
+	withTimeout(stopWait, func() bool {
 		s.watchers.Wait()
 		s.jobs.Wait()
 		return true
@@ -324,7 +333,7 @@ func (s *supervisor) run(ctx context.Context) error {
 	return g.Wait()
 }
 
-// leavesWorkers reports whether any worker goes on after the supervisor has stopped.
+// leavesWorkers reports whether any worker keeps running after the supervisor has stopped.
 func (s *supervisor) leavesWorkers() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,7 +1,7 @@
 package supervisor
 
-// A worker that runs as another user can put anything in the folders that it may write to, such as a link to the
-// supervisor's keys. So root never follows a path that a worker could have changed:
+// A worker that runs as another user can put anything in the folders that it can write to, such as a symbolic link to
+// the supervisor's keys. So the supervisor, which is root, never follows a path that a worker could have changed:
 //
 //   - a topology's durable folder is the worker's, and the supervisor works in it only with the worker's rights (as);
 //   - the folder where a worker runs stays root's and is sticky, so the worker can add files but not replace any.
@@ -23,10 +23,11 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// passable is the mode of a folder that other users may go through, but not list.
+// passable is the mode of a folder that other users may traverse but not list.
 const passable = 0o711
 
-// account is a user that workers run as. A nil account is the supervisor's own user, and its methods do the least.
+// account is a user that workers run as. A nil account stands for the supervisor's own user, for which the methods
+// change nothing.
 type account struct {
 	name, home string
 	uid, gid   int
@@ -38,8 +39,8 @@ type users map[string]*account
 
 func (u users) of(topology string) *account { return cmp.Or(u[topology], u[""]) }
 
-// findUsers looks up the workers' users, lets them through the supervisor's folder, and checks that they can get
-// there and cannot get at its keys.
+// findUsers looks up the workers' users and lets them traverse the supervisor's folder. It checks that they can reach
+// that folder and cannot read the supervisor's keys.
 func (s *supervisor) findUsers() error {
 	wanted := s.cfg.WorkerUsers
 	switch {
@@ -61,13 +62,13 @@ func (s *supervisor) findUsers() error {
 		}
 	}
 	s.users = users{}
-	for topology, who := range wanted {
-		a, err := lookUp(who)
+	for topology, nameOrID := range wanted {
+		a, err := lookUp(nameOrID)
 		if err == nil && topology != "" {
 			err = name.Check("topology", topology)
 		}
 		if err == nil {
-			err = a.as(func() error { return s.checkReach(a) })
+			err = a.as(func() error { return s.checkAccess(a) })
 		}
 		if err != nil {
 			return fmt.Errorf("Config.WorkerUsers: %w", err)
@@ -77,8 +78,8 @@ func (s *supervisor) findUsers() error {
 	return nil
 }
 
-// checkReach is called with a's rights.
-func (s *supervisor) checkReach(a *account) error {
+// checkAccess checks that a can reach the supervisor's folder but not its keys. The caller must be acting as a.
+func (s *supervisor) checkAccess(a *account) error {
 	if _, err := os.Stat(s.dir); err != nil {
 		return fmt.Errorf("%s cannot reach %s: let it through the folders above (chmod o+x), or choose another Config.Dir",
 			a.name, s.dir)
@@ -92,10 +93,10 @@ func (s *supervisor) checkReach(a *account) error {
 	return nil
 }
 
-func lookUp(who string) (*account, error) {
-	u, err := user.Lookup(who)
-	if _, notNumber := strconv.Atoi(who); err != nil && notNumber == nil {
-		u, err = user.LookupId(who)
+func lookUp(nameOrID string) (*account, error) {
+	u, err := user.Lookup(nameOrID)
+	if _, notNumber := strconv.Atoi(nameOrID); err != nil && notNumber == nil {
+		u, err = user.LookupId(nameOrID)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; make it with `useradd --system`", err)
@@ -115,7 +116,7 @@ func lookUp(who string) (*account, error) {
 	return &account{name: u.Username, home: u.HomeDir, uid: ids[0], gid: ids[1], groups: ids[2:]}, nil
 }
 
-// credential is for starting a process.
+// credential returns the ids with which to start a process as a.
 func (a *account) credential() *syscall.Credential {
 	if a == nil {
 		return nil
@@ -127,7 +128,7 @@ func (a *account) credential() *syscall.Credential {
 	return c
 }
 
-// env replaces the variables that would describe root.
+// env returns the variables that describe a, to override root's.
 func (a *account) env() []string {
 	if a == nil {
 		return nil
@@ -135,7 +136,7 @@ func (a *account) env() []string {
 	return []string{"HOME=" + a.home, "USER=" + a.name, "LOGNAME=" + a.name}
 }
 
-// own makes a topology's durable folder a's, with all that an earlier user left in it.
+// own gives a the ownership of a topology's durable folder, including any files that an earlier user left there.
 func (a *account) own(dir string) error {
 	if a == nil {
 		return nil
@@ -143,7 +144,7 @@ func (a *account) own(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(dir) // which no link leads out of
+	root, err := os.OpenRoot(dir) // a Root follows no link out of the folder
 	if err != nil {
 		return err
 	}
@@ -160,11 +161,11 @@ func (a *account) own(dir string) error {
 	if err != nil {
 		return fmt.Errorf("give %s to %s: %w", dir, a.name, err)
 	}
-	return errors.Join(root.Chmod(".", 0o700), root.Lchown(".", a.uid, a.gid)) // last, as it marks the work as done
+	return errors.Join(root.Chmod(".", 0o700), root.Lchown(".", a.uid, a.gid)) // last, because it marks the work as done
 }
 
-// admit lets the user run w's binary and read p's files, once they have been laid out, and write beside them.
-func (a *account) admit(w *worker, p *topov1.Program) error {
+// grantAccess lets a run w's binary, read p's files and create files beside them. The files must have been laid out.
+func (a *account) grantAccess(w *worker, p *topov1.Program) error {
 	if a == nil {
 		return nil
 	}
@@ -181,7 +182,8 @@ func (a *account) admit(w *worker, p *topov1.Program) error {
 			modes[filepath.Join(w.workDir(), dir)] = fs.ModeSticky | 0o770
 		}
 	}
-	// Linux hides the environment of a process whose user cannot read its binary, and does so from its first instant.
+	// The binary is executable but not readable. Linux hides the environment of such a process from its user, from the
+	// moment that it starts.
 	err := errors.Join(os.Chmod(filepath.Dir(w.dir), passable), os.Chmod(w.binaryPath(), 0o511))
 	for file, mode := range modes {
 		err = errors.Join(err, os.Lchown(file, -1, a.gid), os.Chmod(file, mode))

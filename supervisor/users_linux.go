@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// as calls do with a's rights to files, and none of root's. Goroutines that do starts are not affected.
+// as calls do with a's file permissions instead of root's. Goroutines that do starts are not affected.
 //
-// Linux keeps these rights for each thread, and the calls of package unix, unlike those of syscall, change only the
-// calling one.
+// Linux keeps these permissions per thread, and the functions of package unix, unlike those of syscall, change only the
+// calling thread.
 func (a *account) as(do func() error) error {
 	if a == nil {
 		return do()
@@ -37,7 +37,7 @@ func actAs(uid, gid int, groups []int) error {
 	if err := errors.Join(unix.Setgroups(groups), unix.Setfsgid(gid), unix.Setfsuid(uid)); err != nil {
 		return err
 	}
-	// setfsuid reports no failure. Given an id that is not valid, it returns the present one.
+	// setfsuid reports no failure, so check the result. Given an invalid id, it returns the current id.
 	if now, _ := unix.SetfsuidRetUid(-1); now != uid {
 		return errors.New("the supervisor lacks CAP_SETUID")
 	}

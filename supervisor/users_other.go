@@ -4,7 +4,8 @@ package supervisor
 
 import "errors"
 
-// as calls do with a's rights to files, which only Linux can give to one thread.
+// as calls do if a is the supervisor's own user. Only Linux can give another user's file permissions to a single
+// thread.
 func (a *account) as(do func() error) error {
 	if a == nil {
 		return do()

@@ -27,13 +27,14 @@ const lastReportWait = 2 * time.Second
 // maxExits is how many of a worker's exits are remembered.
 const maxExits = 10
 
-// worker is one worker of an assignment, through all of its starts. Its first fields never change, and the rest are
-// guarded by the supervisor's mutex. The messages inside record are replaced, never changed, so they may be shared.
+// worker is one worker of an assignment, across all of its restarts. The fields in the first group never change, and
+// the supervisor's mutex guards the rest. Messages inside record are replaced rather than modified, so they may be
+// shared.
 type worker struct {
 	supervisor *supervisor
 	id         workerID
 	log        *slog.Logger
-	dir        string // its own, under workers/
+	dir        string // its own folder, under workers/
 	dataDir    string
 	logPath    string
 
@@ -41,36 +42,36 @@ type worker struct {
 	assigned    bool
 	successors  map[string]uint32 // for its orders
 	run         *run              // nil between starts
-	deaths      int               // in a row
+	deaths      int               // consecutive early deaths
 	startAt     time.Time
 	final       *topov1.WorkerReport // the last report of a worker that has ended
 	changed     chan struct{}        // closed and replaced when its orders, report or streams may have changed
-	nextSave    *diskJob             // queued, and not yet begun
+	nextSave    *diskJob             // a save that is queued and has not begun
 	diskFailure bool                 // the disk has kept its last start from happening
 	noFiles     bool                 // before its last start, the host had nothing in its topology's durable folder
 }
 
 // run is one start of a worker.
 type run struct {
-	cancel   context.CancelFunc // abandons its preparation, or kills it
-	alive    bool               // it has been started, and is not merely being prepared
-	forking  bool               // it is becoming alive, so it is too late to abandon it
-	adopted  bool
-	spooled  bool // it was adopted, and has the log itself as its output
-	since    time.Time
-	stop     stopOrder
-	killed   bool
-	hung     *hang // why it was killed, if that was at its start
-	released bool  // it need not stand by
-	streams  int
-	unheard  time.Time            // when its last stream ended; zero before the first, and while there is one
-	reportID uint64               // the latest asked for
-	owed     reportRequest        // the earliest that may not have been answered
-	report   *topov1.WorkerReport // the latest received, without secrets
+	cancel         context.CancelFunc // abandons its preparation, or kills it
+	alive          bool               // it has been started, and is not merely being prepared
+	forking        bool               // it is being started, so it is too late to abandon it
+	adopted        bool
+	spooled        bool // it was adopted, and writes directly to the log file
+	since          time.Time
+	stop           stopOrder
+	killed         bool
+	hung           *hang // why it was killed, if that was at its start
+	released       bool  // it may build its tasks
+	streams        int
+	disconnectedAt time.Time            // when its last stream ended; zero before the first, and while there is one
+	reportID       uint64               // the id of the latest report requested
+	unanswered     reportRequest        // the oldest request that may be unanswered
+	report         *topov1.WorkerReport // the latest received, without secrets
 
 	attachedAt, reportedAt time.Time // of its first report, and of its latest
 
-	attendants chan attendant // offers the streams on which it waits for questions
+	questionStreams chan questionStream // offers the streams on which it waits for questions
 }
 
 // exit is how a run ended, as seen from outside the worker.
@@ -80,7 +81,7 @@ type exit struct {
 	output string
 }
 
-// errDetached ends a watcher whose process goes on without this supervisor.
+// errDetached ends a watcher whose process keeps running after this supervisor has stopped.
 var errDetached = errors.New("the supervisor is stopping")
 
 func (s *supervisor) newWorker(record *privatepb.WorkerRecord) *worker {
@@ -101,7 +102,7 @@ func (s *supervisor) newWorker(record *privatepb.WorkerRecord) *worker {
 	return w
 }
 
-// dataDir is a topology's durable folder on this host.
+// dataDir returns the path of a topology's durable folder on this host.
 func (s *supervisor) dataDir(topology string) string {
 	return filepath.Join(s.dir, "topologies", topology)
 }
@@ -112,10 +113,10 @@ func (w *worker) condition() condition {
 		displaced: w.record.GetDisplaced(),
 	}
 	if r := w.run; r != nil {
-		c.running, c.stop, c.killed, c.released, c.unheard = true, r.stop, r.killed, r.released, r.unheard
+		c.running, c.stop, c.killed, c.released, c.disconnectedAt = true, r.stop, r.killed, r.released, r.disconnectedAt
 		c.hungAt = w.expectedHang().at
-		if w.supervisor.deaf { // its silence is the supervisor's fault
-			c.unheard, c.hungAt = time.Time{}, time.Time{}
+		if w.supervisor.noSocket { // the worker cannot attach, through no fault of its own
+			c.disconnectedAt, c.hungAt = time.Time{}, time.Time{}
 		}
 	}
 	return c
@@ -130,7 +131,8 @@ func (w *worker) notify() {
 	w.changed = make(chan struct{})
 }
 
-// await waits until ok is true of w, or ctx ends. The caller holds mu, which await gives up while it waits.
+// await waits until ok returns true or ctx ends, checking whenever w changes. The caller holds mu, which await releases
+// while it waits.
 func (s *supervisor) await(ctx context.Context, w *worker, ok func() bool) {
 	for !ok() && ctx.Err() == nil {
 		changed := w.changed
@@ -143,14 +145,15 @@ func (s *supervisor) await(ctx context.Context, w *worker, ok func() bool) {
 	}
 }
 
-// watch begins a run of w. Its watcher calls live, which returns when the run is over. The caller holds mu.
+// watch begins a run of w, on a watcher goroutine that calls live and records the exit that it returns. The caller
+// holds mu.
 func (s *supervisor) watch(w *worker, live func(context.Context, *worker) exit) {
 	ctx, cancel := context.WithCancel(context.Background())
-	w.run = &run{cancel: cancel, since: time.Now(), attendants: make(chan attendant)}
+	w.run = &run{cancel: cancel, since: time.Now(), questionStreams: make(chan questionStream)}
 	s.watchers.Go(func() {
 		defer cancel()
 		if e := live(ctx, w); !errors.Is(e.err, errDetached) {
-			s.settle(w, e)
+			s.recordExit(w, e)
 		}
 	})
 }
@@ -183,7 +186,7 @@ func (s *supervisor) launch(ctx context.Context, w *worker) exit {
 	return exit{status: "returned", err: s.cfg.Work(ctx, job)}
 }
 
-// The statuses of exits that are not a process's own.
+// The statuses of exits that do not come from a process.
 const (
 	statusNotStarted = "could not start"
 	statusHung       = "hung at its start"
@@ -192,11 +195,11 @@ const (
 
 func notStarted(err error) exit { return exit{status: statusNotStarted, err: err} }
 
-// begin calls start with a new ticket, unless the run has been stopped. The ticket's token is on disk before the
-// worker exists, so no crash of the supervisor leaves a worker that the next one does not know.
+// begin calls start with a new ticket, unless the run has been stopped. It saves the ticket's token before the worker
+// exists, so a crash of the supervisor never leaves a worker that the next supervisor does not know.
 func (s *supervisor) begin(ctx context.Context, w *worker, start func(ticket string) (pid int, err error)) error {
 	s.mu.Lock()
-	w.noteUnacked(nil) // of a process that ended while no supervisor ran
+	w.noteUnacked(nil) // for a process that ended while no supervisor ran
 	w.record.Token = rand.Text()
 	ticket, err := proto.Marshal(&privatepb.Ticket{
 		Target: s.target, Token: w.record.GetToken(), LastEndedItself: endedItself(w.record.GetLastExit()),
@@ -226,26 +229,27 @@ func (s *supervisor) begin(ctx context.Context, w *worker, start func(ticket str
 	w.run.alive, w.run.since, w.record.Pid, w.diskFailure = true, time.Now(), int64(pid), false
 	w.saveOrWarn()
 	w.log.Info("started the worker", "pid", pid)
-	wait.Wake(s.reconcile) // for the time that it has to attach
+	wait.Wake(s.reconcile) // start the timeout for attaching
 	wait.Wake(s.publish)
 	return nil
 }
 
-// endedItself tells a process that exited or crashed from one that was killed, or whose end is not known.
+// endedItself reports whether a process exited or crashed, as opposed to being killed or ending in an unknown way.
 func endedItself(e *topov1.WorkerExit) bool {
 	return slices.ContainsFunc([]string{"exit status", "signal: abort", "signal: segmentation"}, func(prefix string) bool {
 		return strings.HasPrefix(e.GetStatus(), prefix)
 	})
 }
 
-// interrupted reports whether a worker's last process, if it had one, went with its epoch or with its host. That cannot
-// be told of a worker in the supervisor's own process, since a record that kills the one kills the other.
+// interrupted reports whether a worker's previous process, if any, ended with its epoch or its host rather than by its
+// own fault. It is always false for a worker that is a goroutine, because a poison record that kills such a worker
+// kills the supervisor too.
 func (s *supervisor) interrupted(last *topov1.WorkerExit) bool {
 	return s.cfg.Work == nil && (last == nil || last.GetStatus() == statusUnattended)
 }
 
-// settle records the end of w's run.
-func (s *supervisor) settle(w *worker, e exit) {
+// recordExit records the end of w's run, and sets the back-off before its next start.
+func (s *supervisor) recordExit(w *worker, e exit) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := w.run
@@ -273,7 +277,7 @@ func (s *supervisor) settle(w *worker, e exit) {
 		if r.hung != nil {
 			w.record.StartTimeouts++
 			e.status, cause, e.output = statusHung, r.hung.cause, strings.TrimSpace(r.hung.stack+"\n\n"+e.output)
-			ran = 0 // which was no stable run, however long
+			ran = 0 // a hung start is not a stable run, however long it took
 		} else if r.killed {
 			cause = "it had stopped answering its supervisor, which killed it"
 		}

@@ -83,7 +83,7 @@ func (s *supervisor) change(do func()) {
 // until waits for ok, which it calls under the mutex. It fails too if that is held for long.
 func (s *supervisor) until(t *testing.T, what string, ok func() bool) {
 	t.Helper()
-	if !within(time.Minute, func() (met bool) {
+	if !withTimeout(time.Minute, func() (met bool) {
 		for giveUp := time.Now().Add(time.Minute); !met && time.Now().Before(giveUp); time.Sleep(5 * time.Millisecond) {
 			s.change(func() { met = ok() })
 		}

@@ -21,14 +21,14 @@ import (
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
-// What a worker's own folder holds.
+// The files in a worker's own folder.
 func (w *worker) recordPath() string { return filepath.Join(w.dir, "record") }
 func (w *worker) lockPath() string   { return filepath.Join(w.dir, "alive") }
 func (w *worker) workDir() string    { return filepath.Join(w.dir, "work") }
 func (w *worker) binaryPath() string { return filepath.Join(w.dir, "bin", w.id.topology) }
 
-// saveOrWarn queues a write of w's record, from which a later supervisor adopts or restarts it without etcd. The write
-// has all changes up to when it begins, so a slow disk makes no backlog. The caller holds mu.
+// saveOrWarn queues a write of w's record, from which a later supervisor can adopt or restart w without etcd. A write
+// includes all changes made before it begins, so at most one is queued however slow the disk is. The caller holds mu.
 func (w *worker) saveOrWarn() *diskJob {
 	if w.nextSave == nil {
 		w.nextSave = w.enqueue(func() error {
@@ -47,8 +47,8 @@ func (w *worker) saveOrWarn() *diskJob {
 	return w.nextSave
 }
 
-// writeRecord replaces the record at path. On a full disk it writes over the old one, which takes no space, so that a
-// worker that has nowhere else to go is still restarted. It may change the record.
+// writeRecord replaces the record at path. On a full disk it overwrites the old file in place, which needs no space, so
+// that a worker with nowhere else to go can still be restarted. It may shorten record to make it fit.
 func writeRecord(path string, record *privatepb.WorkerRecord) error {
 	data, err := etcdstate.Encode(record)
 	if err := errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o750)); err != nil {
@@ -59,7 +59,7 @@ func writeRecord(path string, record *privatepb.WorkerRecord) error {
 		return err
 	}
 	for _, exit := range append(record.GetExits(), cmp.Or(record.GetLastExit(), &topov1.WorkerExit{})) {
-		exit.Error, exit.Output = brief(exit.GetError()), ""
+		exit.Error, exit.Output = shortError(exit.GetError()), ""
 	}
 	for overwrite(path, record) != nil {
 		if len(record.GetExits()) == 0 {
@@ -70,7 +70,7 @@ func writeRecord(path string, record *privatepb.WorkerRecord) error {
 	return nil
 }
 
-// overwrite writes the record into the blocks that the file has, if it fits.
+// overwrite writes the record into the blocks that the file already has, or fails if it does not fit.
 func overwrite(path string, record *privatepb.WorkerRecord) error {
 	data, err := etcdstate.Encode(record)
 	if err != nil {
@@ -94,7 +94,8 @@ func overwrite(path string, record *privatepb.WorkerRecord) error {
 	return errors.Join(f.Truncate(int64(len(data))), f.Sync())
 }
 
-// removeSoon queues the removal of w's own folder. The caller holds mu.
+// removeSoon queues the removal of w's own folder, except for any files that the worker wrote there. The caller holds
+// mu.
 func (w *worker) removeSoon() {
 	p := w.record.GetSpec().GetProgram()
 	w.enqueue(func() error {
@@ -133,7 +134,7 @@ func (s *supervisor) adopt() error {
 			s.workers[w.id], spooled[w] = w, w.logPath != "" && w.printsToLog()
 		case errors.Is(err, stored.ErrNewerVersion):
 			return fmt.Errorf("cannot read %s: %w", path, err)
-		case !errors.Is(err, fs.ErrNotExist): // if the worker lives, its lock keeps a second from starting
+		case !errors.Is(err, fs.ErrNotExist): // if the worker is alive, its lock prevents a second start
 			s.log.Warn("cannot read a worker's record", "path", path, "error", err)
 		}
 	}
@@ -153,7 +154,7 @@ func (s *supervisor) adopt() error {
 		}
 		w.log.Info("adopting the worker", "pid", w.record.GetPid())
 		s.watch(w, s.watchAdopted)
-		w.run.alive, w.run.unheard, w.run.released = true, time.Now(), !w.record.GetSpec().GetStaged()
+		w.run.alive, w.run.disconnectedAt, w.run.released = true, time.Now(), !w.record.GetSpec().GetStaged()
 		w.run.adopted, w.run.spooled = true, spooled[w]
 	}
 	return nil
