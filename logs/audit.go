@@ -60,8 +60,8 @@ func (c *Config) Audit(ctx context.Context, request Audit, take func(Account) er
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() error { return run.readStores(reading) })
 	group.Go(func() error {
-		for _, source := range run.sources {
-			if err := source.read(reading, run); err != nil {
+		for _, read := range run.sources {
+			if err := read(reading); err != nil {
 				return err
 			}
 		}
@@ -105,18 +105,12 @@ type auditRun struct {
 	began   time.Time
 	auditor *audit.Auditor
 
-	sources []auditedSource
+	sources []func(context.Context) error // each gives the auditor the records that one source holds
 	streams []*auditedStream
 	stores  []*auditedStore
 
 	// The first belongs to the goroutine that reads the sources, and the others to the one that reads the stores.
 	sourceProblems, sinkProblems, letterProblems []error
-}
-
-// An auditedSource is a source whose positions have been noted.
-type auditedSource interface {
-	// read gives the run's auditor each record that the source holds.
-	read(ctx context.Context, run *auditRun) error
 }
 
 // Auditable reports whether [Config.Audit] can check the source. It can check those that read Kafka or files.
@@ -146,11 +140,9 @@ func (c *Config) planAudit(ctx context.Context, request Audit) (*auditRun, error
 		if len(sinks) == 0 {
 			continue
 		}
-		planned, err := run.planSource(ctx, source.spec, sinks)
-		if err != nil {
+		if err := run.planSource(ctx, source.spec, sinks); err != nil {
 			return nil, fmt.Errorf("the source %q: %w", source.Name(), err)
 		}
-		run.sources = append(run.sources, planned)
 	}
 	if len(run.sources) == 0 {
 		return nil, errors.New("there is nothing to audit: that takes a kafka or a files source, and a sink that takes it")

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -37,30 +36,22 @@ func expectation(s *source.Chain, r record.Record) audit.Record {
 // before its time.
 const clockSlack, zoneSlack = time.Hour, 26 * time.Hour
 
-// auditedTopics are the partitions of a Kafka source. Their streams follow each other, from the index first on.
-type auditedTopics struct {
-	source *source.Source
-	input  *source.Kafka
-	config kafka.Config
-	logs   []kafka.Log
-	first  int
-}
-
 // planSource adds the partitions or files of an auditable source to the run's streams.
-func (run *auditRun) planSource(ctx context.Context, s *source.Source, sinks []int) (auditedSource, error) {
+func (run *auditRun) planSource(ctx context.Context, s *source.Source, sinks []int) error {
 	if in, ok := s.Input.(*source.Kafka); ok {
 		return run.planTopics(ctx, s, in, sinks)
 	}
 	return run.planFiles(ctx, s, s.Input.(*source.Files), sinks)
 }
 
-func (run *auditRun) planTopics(ctx context.Context, s *source.Source, in *source.Kafka, sinks []int) (auditedSource, error) {
+func (run *auditRun) planTopics(ctx context.Context, s *source.Source, in *source.Kafka, sinks []int) error {
 	cfg, _, err := in.Resolve()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	logs, err := kafka.Logs(ctx, cfg)
-	topics := &auditedTopics{s, in, cfg, logs, len(run.streams)}
+	first := len(run.streams)
+	run.sources = append(run.sources, func(ctx context.Context) error { return run.readTopics(ctx, s, cfg, logs, first) })
 	for _, log := range logs {
 		stream := audit.Stream{
 			Origin: layout.KafkaOrigin(log.Topic, log.Partition), Sinks: sinks, Numbered: true,
@@ -77,65 +68,60 @@ func (run *auditRun) planTopics(ctx context.Context, s *source.Source, in *sourc
 		known := Account{Source: s.Name, Topic: log.Topic, Partition: &log.Partition}
 		run.streams = append(run.streams, &auditedStream{stream, known})
 	}
-	return topics, err
+	return err
 }
 
-func (t *auditedTopics) read(ctx context.Context, run *auditRun) error {
-	stages, err := t.source.NewChain()
+// readTopics reads the partitions in logs, whose streams begin at the index first.
+func (run *auditRun) readTopics(ctx context.Context, s *source.Source, cfg kafka.Config, logs []kafka.Log, first int) error {
+	stages, err := s.NewChain()
 	if err != nil {
 		return err
 	}
-	streams, records := run.streams[t.first:], make([]int64, len(t.logs))
-	err = kafka.Scan(ctx, t.config, t.logs, func(i int, batch []kafka.Record) error {
-		streams[i].Held, records[i] = t.logs[i].Earliest, records[i]+int64(len(batch))
+	streams, records := run.streams[first:], make([]int64, len(logs))
+	err = kafka.Scan(ctx, cfg, logs, func(i int, batch []kafka.Record) error {
+		streams[i].Held, records[i] = logs[i].Earliest, records[i]+int64(len(batch))
 		run.Progress.Read.Add(int64(len(batch)))
 		for _, m := range batch {
-			expected := expectation(stages, t.input.Record(m))
+			expected := expectation(stages, s.Input.(*source.Kafka).Record(m))
 			expected.Offset = m.Offset
 			if !m.Time.IsZero() && m.Time.Before(run.began) {
 				expected.EarliestArrival = m.Time.Add(-clockSlack)
 			}
-			if err := run.auditor.Expect(t.first+i, expected); err != nil {
+			if err := run.auditor.Expect(first+i, expected); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("the source %q: %w", t.source.Name, err)
+		return fmt.Errorf("the source %q: %w", s.Name, err)
 	}
-	for i, log := range t.logs {
+	for i, log := range logs {
 		streams[i].Held, streams[i].known.NoRecord = log.Earliest, log.Latest-log.Earliest-records[i]
 	}
 	return nil
 }
 
-// auditedFiles are the files of a source. Their streams follow each other, from the index first on.
-type auditedFiles struct {
-	source   *source.Source
-	settings source.FilesSettings
-	files    []tail.File
-	first    int
-}
-
-func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source.Files, sinks []int) (auditedSource, error) {
+func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source.Files, sinks []int) error {
 	settings, err := conf.Resolve(in.Settings)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	settings.Handover = s.Handover()
 	dir := filepath.Join(run.Folder, "components", s.Name)
-	a := &auditedFiles{source: s, settings: settings, first: len(run.streams)}
-	if a.files, err = tail.Inventory(ctx, settings.Config, dir); err != nil {
-		return nil, err
+	files, err := tail.Inventory(ctx, settings.Config, dir)
+	if err != nil {
+		return err
 	}
-	if len(a.files) > 0 && !slices.ContainsFunc(a.files, func(f tail.File) bool { return f.Origin != 0 }) {
+	if len(files) > 0 && !slices.ContainsFunc(files, func(f tail.File) bool { return f.Origin != 0 }) {
 		run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q has no positions in %s: either it has "+
 			"never run, or that is not its folder, and all its lines count as unread", s.Name, dir))
 	}
-	a.files = slices.DeleteFunc(a.files, func(f tail.File) bool { return f.Modified.Add(zoneSlack).Before(run.From) })
-	slices.SortStableFunc(a.files, func(a, b tail.File) int { return cmp.Compare(cmp.Or(a.Path, a.Name), cmp.Or(b.Path, b.Name)) })
-	for _, f := range a.files {
+	files = slices.DeleteFunc(files, func(f tail.File) bool { return f.Modified.Add(zoneSlack).Before(run.From) })
+	slices.SortStableFunc(files, func(a, b tail.File) int { return cmp.Compare(cmp.Or(a.Path, a.Name), cmp.Or(b.Path, b.Name)) })
+	first := len(run.streams)
+	run.sources = append(run.sources, func(ctx context.Context) error { return run.readFiles(ctx, s, settings, files, first) })
+	for _, f := range files {
 		stream := &auditedStream{
 			audit.Stream{Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked, Count: f.Count, Since: f.Seen, Excusable: s.Cleaning.Drops},
 			Account{Source: s.Name, File: cmp.Or(f.Path, f.Name), Gone: f.Path == ""},
@@ -153,31 +139,31 @@ func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source
 		}
 		run.streams = append(run.streams, stream)
 	}
-	return a, nil
+	return nil
 }
 
-func (a *auditedFiles) read(ctx context.Context, run *auditRun) error {
-	stages, err := a.source.NewChain()
-	host, hostErr := os.Hostname()
-	if err := cmp.Or(err, hostErr); err != nil {
+// readFiles reads the files, whose streams begin at the index first.
+func (run *auditRun) readFiles(ctx context.Context, s *source.Source, settings source.FilesSettings, files []tail.File, first int) error {
+	stages, err := s.NewChain()
+	if err != nil {
 		return err
 	}
 	var f tail.File
-	record, err := a.source.TimedRecorder(a.settings, host, func(_ tail.Record, from int64) iter.Seq2[tail.Record, error] {
+	toRecord, err := s.TimedRecorder(settings, func(_ tail.Record, from int64) iter.Seq2[tail.Record, error] {
 		return f.RecordsIn(ctx, tail.Range{From: from, To: f.Size})
 	}, nil)
 	if err != nil {
 		return err
 	}
-	for i := range a.files {
-		f = a.files[i]
+	for i := range files {
+		f = files[i]
 		for line, err := range f.Records(ctx) {
 			if err != nil {
-				run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q: %w", a.source.Name, err))
+				run.sourceProblems = append(run.sourceProblems, fmt.Errorf("the source %q: %w", s.Name, err))
 				break
 			}
 			run.Progress.Read.Add(1)
-			expected := expectation(stages, record(line))
+			expected := expectation(stages, toRecord(line))
 			expected.Offset, expected.Line = line.Offset, int64(line.Number)
 			switch {
 			case expected.Time.Equal(line.Time): // it has no time of its own, and was stored under that of its reading
@@ -185,7 +171,7 @@ func (a *auditedFiles) read(ctx context.Context, run *auditRun) error {
 			case expected.Time.Before(line.Time):
 				expected.EarliestArrival = expected.Time.Add(-zoneSlack)
 			}
-			if err := run.auditor.Expect(a.first+i, expected); err != nil {
+			if err := run.auditor.Expect(first+i, expected); err != nil {
 				return err
 			}
 		}

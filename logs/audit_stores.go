@@ -16,13 +16,12 @@ import (
 
 // readStores gives the auditor the dead letters, and then what each sink holds.
 func (run *auditRun) readStores(ctx context.Context) error {
-	for _, letters := range run.DeadLetters {
-		if err := run.readLetters(letters); err != nil {
-			return err
-		}
-	}
+	deadLetters := slices.Clone(run.DeadLetters)
 	if topic := run.config.DeadLetters; topic != nil {
-		if err := run.readLetterTopic(ctx, topic); err != nil {
+		deadLetters = append(deadLetters, topic.lettersIfReachable(ctx))
+	}
+	for _, letters := range deadLetters {
+		if err := run.readLetters(letters); err != nil {
 			return err
 		}
 	}
@@ -38,25 +37,21 @@ func (run *auditRun) readStores(ctx context.Context) error {
 	return nil
 }
 
-// readLetterTopic does not wait for a topic that cannot be read. It may not exist until there is a letter.
-func (run *auditRun) readLetterTopic(ctx context.Context, topic *DeadLetterTopic) error {
+// lettersIfReachable is like Letters, but does not wait for a topic that cannot be read. The topic may not exist until
+// there is a dead letter.
+func (d *DeadLetterTopic) lettersIfReachable(ctx context.Context) iter.Seq2[topology.DeadLetter, error] {
 	checking, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	if err := topic.CheckReplay(checking); err != nil {
-		run.noteUnreadLetters(err)
-		return nil
+	if err := d.CheckReplay(checking); err != nil {
+		return func(yield func(topology.DeadLetter, error) bool) { yield(topology.DeadLetter{}, err) }
 	}
-	return run.readLetters(topic.Letters(ctx, false, slog.New(slog.DiscardHandler)))
-}
-
-func (run *auditRun) noteUnreadLetters(err error) {
-	run.letterProblems = append(run.letterProblems, fmt.Errorf("a record that is not stored may be a dead letter: %w", err))
+	return d.Letters(ctx, false, slog.New(slog.DiscardHandler))
 }
 
 func (run *auditRun) readLetters(letters iter.Seq2[topology.DeadLetter, error]) error {
 	for l, err := range letters {
 		if err != nil {
-			run.noteUnreadLetters(err)
+			run.letterProblems = append(run.letterProblems, fmt.Errorf("a record that is not stored may be a dead letter: %w", err))
 			continue
 		}
 		var r Record

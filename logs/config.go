@@ -4,12 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sync"
 
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/datadir"
@@ -95,13 +93,13 @@ func parseConfig(path string, data []byte) (*Config, error) {
 
 func (c *Config) readSource(m *conf.Map, taken stageNames) {
 	name := taken.read(m)
-	s := &Source{tasks: m.Get("tasks").Int(1, 1, maxTasks), hosts: readHosts(m), spec: source.Read(m, name)}
+	s := &Source{placement: readPlacement(m, "source "+name), spec: source.Read(m, name)}
 	c.Sources, c.file.Sources = append(c.Sources, s), append(c.file.Sources, s.spec)
 }
 
 func (c *Config) readSink(m *conf.Map, taken stageNames) {
 	name := taken.read(m)
-	s := &Sink{tasks: m.Get("tasks").Int(1, 1, maxTasks), hosts: readHosts(m), spec: sink.Read(m, name, c.file)}
+	s := &Sink{placement: readPlacement(m, "sink "+name), spec: sink.Read(m, name, c.file)}
 	if !m.Has("from") {
 		m.Get("from") // so that Close can suggest it for a misspelt key
 		s.from, s.spec.From = c.Sources, c.file.Sources
@@ -131,7 +129,7 @@ func (c *Config) link(source *source.Source) error {
 			return fmt.Errorf(loop, source.Name, "its sink "+sink.Name+" writes")
 		}
 	}
-	if d := c.DeadLetters; d != nil && source.Reads(&d.Access, d.topic) {
+	if d := c.DeadLetters; d != nil && source.Reads(&d.access, d.topic) {
 		return fmt.Errorf(loop, source.Name, "the dead letters go")
 	}
 	if !taken {
@@ -147,15 +145,9 @@ func (c *Config) Settings() ([]topology.Setting, error) {
 	if err != nil {
 		return nil, err
 	}
-	isNew := folder.IsNew()
-	var once sync.Once
+	onStart := c.dataDir.OnStart(folder)
 	for _, source := range c.Sources {
-		source.onStart = func(log *slog.Logger) {
-			once.Do(func() {
-				folder.Claim(isNew, log)
-				c.dataDir.LeaveSignpost(folder)
-			})
-		}
+		source.onStart = onStart
 	}
 	settings := []topology.Setting{topology.DataDir(folder.Path)}
 	if c.maxLetterBytes != 0 {
@@ -215,19 +207,6 @@ func (taken stageNames) read(m *conf.Map) string {
 	})
 }
 
-// readHosts returns the labels that a host must have, or nil if the stage has no `hosts`.
-func readHosts(m *conf.Map) map[string]string {
-	v := m.Get("hosts")
-	if !v.Present() {
-		return nil
-	}
-	labels := map[string]string{}
-	for label, value := range v.Map().All() {
-		labels[label] = value.String("")
-	}
-	return labels
-}
-
 // CheckGroups returns an error if two Kafka sources would divide a topic's records between them, in a way that [Load]
 // cannot see: through variables, or through different addresses of one cluster. Call it before a run.
 //
@@ -235,4 +214,33 @@ func readHosts(m *conf.Map) map[string]string {
 // answer, the error is [topology.Unavailable]. It skips a source whose settings cannot be read here.
 func (c *Config) CheckGroups(ctx context.Context) error {
 	return source.CheckGroups(ctx, c.file.Sources)
+}
+
+// A placement is the `tasks` and `hosts` of a source or a sink.
+type placement struct {
+	entry string // such as "source web", for messages
+	tasks int
+	hosts map[string]string // the labels that a host must have, or nil if there is no `hosts`
+}
+
+func readPlacement(m *conf.Map, entry string) placement {
+	p := placement{entry: entry, tasks: m.Get("tasks").Int(1, 1, maxTasks)}
+	if v := m.Get("hosts"); v.Present() {
+		p.hosts = map[string]string{}
+		for label, value := range v.Map().All() {
+			p.hosts[label] = value.String("")
+		}
+	}
+	return p
+}
+
+// options puts so many tasks on each host that has the labels, or else anywhere. It also tells the diagnosis that
+// `tasks` is the only setting of the component that an operator can change.
+func (p placement) options(tasks int) []topology.Option {
+	setting := fmt.Sprintf("`tasks` of the %s in the YAML file", p.entry)
+	options := []topology.Option{topology.Tasks(tasks), topology.Configured(map[string]string{"Tasks": setting})}
+	if p.hosts != nil {
+		options = append(options, topology.OnEachHost(p.hosts))
+	}
+	return options
 }

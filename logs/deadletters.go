@@ -12,7 +12,7 @@ import (
 // DeadLetterTopic is the configuration's `dead_letters: kafka`: a topic that takes the dead letters in place of the
 // local store. Each is the JSON of a [topology.DeadLetter], keyed by its id.
 type DeadLetterTopic struct {
-	kafkaio.Access
+	access       kafkaio.Access
 	topic, group conf.Text
 }
 
@@ -20,11 +20,9 @@ const maxLocalLetterBytes = 1 << 50
 
 func (c *Config) readDeadLetters(m *conf.Map) {
 	c.maxLetterBytes = m.Get("max_size").Size(0, maxLocalLetterBytes)
-	m.Get("kafka")
-	if m.Has("kafka") {
-		k := m.Get("kafka").Map()
+	if k := m.Get("kafka").Map(); m.Has("kafka") {
 		d := &DeadLetterTopic{
-			Access: kafkaio.ReadAccess(k), topic: k.Need("topic").Text(""), group: k.Get("group").Text(""),
+			access: kafkaio.ReadAccess(k), topic: k.Need("topic").Text(""), group: k.Get("group").Text(""),
 		}
 		k.Close()
 		conf.Validate(k, d.settings)
@@ -34,7 +32,7 @@ func (c *Config) readDeadLetters(m *conf.Map) {
 }
 
 func (d *DeadLetterTopic) settings(env *conf.Env) (cfg kafkabolt.Config, err error) {
-	cfg.Brokers, cfg.Properties = d.Expand(env)
+	cfg.Brokers, cfg.Properties = d.access.Expand(env)
 	if cfg.Topic = env.Expand(d.topic); cfg.Topic == "" {
 		return cfg, d.topic.Errorf("the topic's name is empty")
 	}
@@ -43,7 +41,7 @@ func (d *DeadLetterTopic) settings(env *conf.Env) (cfg kafkabolt.Config, err err
 
 func (d *DeadLetterTopic) resolve() (cfg kafkabolt.Config, warnings []string, err error) {
 	if cfg, err = conf.Resolve(d.settings); err == nil {
-		warnings, err = d.AddFile(cfg.Properties, kafkabolt.ReadProperties)
+		warnings, err = d.access.AddFile(cfg.Properties, kafkabolt.ReadProperties)
 	}
 	return cfg, warnings, err
 }
@@ -64,7 +62,7 @@ func (d *DeadLetterTopic) Write(t *topology.Topology) {
 			if err != nil {
 				return nil, err
 			}
-			kafkaio.LogWarnings(task.Logger(), warnings)
+			kafkaio.LogWarnings(task, warnings)
 			return kafkabolt.Bolt(cfg, func(l topology.DeadLetter) (kafkabolt.Record, error) {
 				value, err := l.MarshalJSON()
 				return kafkabolt.Record{Key: []byte(l.ID), Value: value}, topology.Permanent(err)

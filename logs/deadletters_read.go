@@ -21,11 +21,11 @@ func (d *DeadLetterTopic) reader() (kafka.Config, error) {
 	cfg, err := conf.Resolve(func(env *conf.Env) (kafka.Config, error) {
 		topic := env.Expand(d.topic)
 		cfg := kafka.Config{Topics: []string{topic}, Group: cmp.Or(env.Expand(d.group), topic+".replay"), StopAtEnd: true}
-		cfg.Brokers, cfg.Properties = d.Expand(env)
+		cfg.Brokers, cfg.Properties = d.access.Expand(env)
 		return cfg, cfg.Validate()
 	})
 	if err == nil {
-		_, err = d.AddFile(cfg.Properties, kafka.ReadProperties) // it warns of every producer's key, to no purpose
+		_, err = d.access.AddFile(cfg.Properties, kafka.ReadProperties) // it warns of every producer's key, to no purpose
 	}
 	return cfg, err
 }

@@ -155,7 +155,7 @@ func FuzzStages(f *testing.F) {
 			return
 		}
 		for _, source := range cfg.Sources {
-			p, parseErr := conf.Resolve(source.spec.NewParser)
+			p, parseErr := source.spec.NewParser()
 			steps, cleanErr := conf.Resolve(source.spec.NewCleaner)
 			r := record.Record{Message: record.ValidText(text)}
 			if parseErr == nil && cleanErr == nil && p.Parse(&r) == nil && steps.Clean(&r) == nil &&

@@ -55,6 +55,9 @@ func (r *Reader) Count(ctx context.Context, q Query) (n int64, err error) {
 		n, err = r.archive.Count(ctx, s)
 		return err
 	})
+	if q.Limit > 0 {
+		n = min(n, int64(q.Limit))
+	}
 	return n, err
 }
 
@@ -105,8 +108,8 @@ func (r *Reader) CheckSystem(ctx context.Context, system string) error {
 // Tables returns the sink's tables that hold records, by name. It counts every row. For an `elasticsearch` sink these
 // are its open indices. If others are closed or cannot be read, the error of [Omissions.Err] comes with them.
 func (r *Reader) Tables(ctx context.Context) ([]Table, error) {
-	var omitted archive.Omissions
-	found, err := r.archive.List(ctx, &omitted)
+	var everything archive.Selection
+	found, err := r.archive.List(ctx, &everything)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +117,7 @@ func (r *Reader) Tables(ctx context.Context) ([]Table, error) {
 	for _, t := range found {
 		tables = append(tables, Table(t))
 	}
-	return tables, Omissions(omitted).Err()
+	return tables, Omissions(everything.Omitted).Err()
 }
 
 // Close ends the reader's connections.

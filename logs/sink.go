@@ -10,10 +10,9 @@ import (
 
 // Sink is one entry of the configuration's `sinks`: a store that records are written to and read back from.
 type Sink struct {
-	spec  *sink.Sink
-	from  []*Source
-	tasks int
-	hosts map[string]string
+	spec *sink.Sink
+	from []*Source
+	placement
 }
 
 // Name returns the sink's name, which is also that of its bolt.
@@ -30,24 +29,14 @@ func (s *Sink) From() []*Source { return slices.Clone(s.from) }
 func (s *Sink) Write(t *topology.Topology, in topology.Input[Record]) {
 	switch out := s.spec.Output.(type) {
 	case *sink.Kafka:
-		topology.AddBolt(t, s.Name(), in, kafkaBolt(out), s.placement()...)
+		topology.AddBolt(t, s.Name(), in, kafkaBolt(out), s.options(s.tasks)...)
 	case *sink.Elastic:
-		topology.AddBolt(t, s.Name(), in, elasticBolt(out), s.placement()...)
+		topology.AddBolt(t, s.Name(), in, elasticBolt(out), s.options(s.tasks)...)
 	case *sink.HBase:
-		topology.AddBolt(t, s.Name(), in, hbaseBolt(out), append(s.placement(), topology.MaxPendingBytes(sink.HBasePendingBytes))...)
+		topology.AddBolt(t, s.Name(), in, hbaseBolt(out), append(s.options(s.tasks), topology.MaxPendingBytes(sink.HBasePendingBytes))...)
 	case *sink.SQLite: // a file takes one writer at a time, so more tasks would only wait for each other
 		topology.AddBolt(t, s.Name(), in, sqliteBolt(out), topology.OnHost(s.hosts), topology.Configured(nil))
 	}
-}
-
-// placement returns the options of a bolt that writes to a server: its tasks, on each host that has the sink's labels
-// or else anywhere.
-func (s *Sink) placement() []topology.Option {
-	options := []topology.Option{topology.Tasks(s.tasks), tasksKey("sink", s.spec.Name)}
-	if s.hosts != nil {
-		options = append(options, topology.OnEachHost(s.hosts))
-	}
-	return options
 }
 
 // Check expands the sink's variables and tries to reach its store. It writes nothing.

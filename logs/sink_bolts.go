@@ -28,9 +28,7 @@ func kafkaBolt(out *sink.Kafka) sinkFactory {
 		if err != nil {
 			return nil, err
 		}
-		if task.Index() == 0 {
-			kafkaio.LogWarnings(task.Logger(), warnings)
-		}
+		kafkaio.LogWarnings(task, warnings)
 		maker := out.NewMessageMaker(s.Topics)
 		return kafkabolt.Bolt(s.Config, func(r Record) (kafkabolt.Record, error) { return maker.Message(r.internal()) })(ctx, task)
 	}

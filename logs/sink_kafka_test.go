@@ -11,7 +11,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/kafkaio"
 	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/record"
@@ -36,7 +35,7 @@ sources: [{name: in, kafka: {brokers: b, topics: t, group: g}, %s}]
 sinks: [{name: out, kafka: {brokers: b, topic: "log.{system}", value: %s}}]`, src, value))
 	out := cfg.Sinks[0].spec.Output.(*sink.Kafka)
 	s, _, err := out.Resolve()
-	p, parserErr := conf.Resolve(cfg.Sources[0].spec.NewParser)
+	p, parserErr := cfg.Sources[0].spec.NewParser()
 	if err != nil || parserErr != nil {
 		t.Fatal(err, parserErr)
 	}
@@ -206,7 +205,7 @@ func TestForeignHeadersDoNoHarm(t *testing.T) {
 		}
 	}
 	for key, values := range map[string][]string{
-		kafkaio.IdHeader:     {"", "a\x00b", "\xff", strings.Repeat("x", 513)},
+		kafkaio.IDHeader:     {"", "a\x00b", "\xff", strings.Repeat("x", 513)},
 		kafkaio.SystemHeader: {"", "\xff"},
 		kafkaio.OriginHeader: {"", "7", "{}", `{"offset":"1"}`, `{"offset":1`, `{"offset":1,"key_base64":"?"}`, strings.Repeat("[", 1<<20)},
 		kafkaio.TimeHeader:   {"yesterday", "0000-01-01T00:00:00Z", "9999-12-31T23:59:59-01:00"},

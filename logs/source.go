@@ -2,7 +2,6 @@ package logs
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"iter"
 	"log/slog"
@@ -16,9 +15,8 @@ import (
 
 // Source is one entry of the configuration's `sources`: where records come from, and how to parse them.
 type Source struct {
-	spec  *source.Source
-	tasks int
-	hosts map[string]string
+	spec *source.Source
+	placement
 	// cleaned has the topologies to which Clean has added a bolt.
 	cleaned sync.Map
 	// onStart, unless nil, is called when the pipeline runs, as opposed to being built and checked.
@@ -64,29 +62,20 @@ func (noRecords) Resume(context.Context, map[string]int64) (none map[string]int6
 
 // placement returns the options of each of the source's components. It puts tasks on each host that has the source's
 // labels, or else anywhere. Until a record is masked, its dead letter stays on that host.
-func (s *Source) placement(tasks int) []topology.Option {
-	options := []topology.Option{topology.Tasks(tasks), tasksKey("source", s.Name())}
-	if s.hosts != nil {
-		options = append(options, topology.OnEachHost(s.hosts))
-	}
+func (s *Source) componentOptions(tasks int) []topology.Option {
+	options := s.options(tasks)
 	if s.spec.Masks {
 		options = append(options, topology.LocalDeadLetters())
 	}
 	return options
 }
 
-// tasksKey tells the diagnosis that an operator can set nothing of a component but its tasks, in the entry of the given
-// source or sink.
-func tasksKey(kind, name string) topology.Option {
-	return topology.Configured(map[string]string{"Tasks": fmt.Sprintf("`tasks` of the %s %s in the YAML file", kind, name)})
-}
-
 // boltPlacement is placement for the stages after the spout. Those of a files source stay beside the files.
 func (s *Source) boltPlacement() []topology.Option {
 	if _, local := s.spec.Input.(*source.Files); local && s.hosts == nil {
-		return append(s.placement(s.tasks), topology.OnHost(nil))
+		return append(s.componentOptions(s.tasks), topology.OnHost(nil))
 	}
-	return s.placement(s.tasks)
+	return s.componentOptions(s.tasks)
 }
 
 // Check expands the source's variables and tries to reach its input. It reads no record.
@@ -101,17 +90,6 @@ func (s *Source) Warnings() (warnings []string) {
 	return append(warnings, s.spec.Warnings...)
 }
 
-// Kafka returns the settings of a Kafka source, with its variables expanded and its properties file read. Pass them to
-// [kafka.Offsets] to see where the source stands, or to [kafka.SetOffsets] to move it.
-func (s *Source) Kafka() (kafka.Config, error) {
-	in, ok := s.spec.Input.(*source.Kafka)
-	if !ok {
-		return kafka.Config{}, fmt.Errorf("the source %q does not read Kafka, so it has no offsets", s.Name())
-	}
-	cfg, _, err := in.Resolve()
-	return cfg, err
-}
-
 // ParseFile yields the records that the source would make of the lines of a file, parsed and cleaned, and keeps no
 // position. The file is read in the source's encoding, and belongs to the group that matches its path, if one does. The
 // ids are not those of a real run. A line that would be a dead letter yields an error with its number, and the lines
@@ -123,3 +101,7 @@ func (s *Source) ParseFile(path string) iter.Seq2[Record, error] {
 		}
 	}
 }
+
+// Kafka returns the settings of a Kafka source, with its variables expanded and its properties file read. Pass them to
+// [kafka.Offsets] to see where the source stands, or to [kafka.SetOffsets] to move it.
+func (s *Source) Kafka() (kafka.Config, error) { return s.spec.KafkaConfig() }

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/spout/tail"
@@ -88,10 +87,10 @@ func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 			for _, own := range []string{settings, "format: text"} {
 				src := mustConfig(t, "sinks: [{name: out, kafka: {brokers: b, topic: t}}]\n"+
 					"sources: [{name: in, files: {paths: x}, "+own+"}]").Sources[0]
-				p, _ := conf.Resolve(src.spec.NewParser)
+				p, _ := src.spec.NewParser()
 				for _, stretch := range []int{1, 1 + len(lines)/3, len(lines)} {
 					for start := 0; start < len(lines); start += 1 + len(lines)/40*8 {
-						record, _ := src.spec.TimedRecorder(source.FilesSettings{}, "h", reread, nil)
+						record, _ := src.spec.TimedRecorder(source.FilesSettings{}, reread, nil)
 						for i := start; i < len(lines); i++ {
 							line, last := lines[i], lines[min(len(lines), (i/stretch+1)*stretch)-1]
 							line.Size, line.Time = last.End, last.Time.Add(2*time.Second)
@@ -179,7 +178,7 @@ func TestAnOldFileThatEndsBeforeAutumnIsNotReadTwice(t *testing.T) {
 	lines := localLines(t, time.DateTime, everyStep(-100*time.Hour, -50*time.Hour, 10*time.Second))
 	first, reread := lines[0], 0
 	first.Size, first.Time = lines[len(lines)-1].End, clocksGoBack.AddDate(0, 1, 0)
-	record, _ := localPipeline(t, t.TempDir()).Sources[0].spec.TimedRecorder(source.FilesSettings{}, "h",
+	record, _ := localPipeline(t, t.TempDir()).Sources[0].spec.TimedRecorder(source.FilesSettings{},
 		func(_ tail.Record, from int64) iter.Seq2[tail.Record, error] {
 			return func(yield func(tail.Record, error) bool) {
 				for _, l := range lines {

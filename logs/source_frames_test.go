@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
-	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/spout/http"
@@ -188,7 +187,7 @@ func TestHeadersThatArriveAsRecords(t *testing.T) {
 	check := func(input string, records func(*Source) []record.Record, want ...string) {
 		t.Helper()
 		source := mustConfig(t, "sinks: [{name: out, sqlite: {path: x}}]\nsources: [{name: in, "+input+"}]").Sources[0]
-		p, err := conf.Resolve(source.spec.NewParser)
+		p, err := source.spec.NewParser()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -12,23 +12,17 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// A recordSpout is a connector's spout whose values become records before they are emitted.
-type recordSpout[T, ID any] struct {
-	spout  topology.Spout[T, ID]
-	record func(T) record.Record
-}
-
 // addSpout adds the source's spout. With once, the spout ends at the source's present end.
 func (s *Source) addSpout(t *topology.Topology, once bool, opts []topology.Option) topology.Stream[Record] {
 	// Only Kafka's partitions can be divided among tasks. Any other spout has one task, which stays on the host that
 	// has its files, or where its senders find it.
-	single := slices.Concat(s.placement(1), []topology.Option{topology.Configured(nil)}, opts)
+	single := slices.Concat(s.componentOptions(1), []topology.Option{topology.Configured(nil)}, opts)
 	if s.hosts == nil {
 		single = append(single, topology.OnHost(nil))
 	}
 	switch in := s.spec.Input.(type) {
 	case *source.Kafka:
-		return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), append(s.placement(s.tasks), opts...)...)
+		return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), append(s.componentOptions(s.tasks), opts...)...)
 	case *source.Files:
 		return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), single...)
 	case *source.HTTP:
@@ -44,6 +38,12 @@ func (s *Source) addSpout(t *topology.Topology, once bool, opts []topology.Optio
 		task.Logger().Warn("not listening: a run that reads once takes only what is there already")
 		return spout.Values[Record]()(ctx, task)
 	}, single...)
+}
+
+// A recordSpout is a connector's spout whose values become records before they are emitted.
+type recordSpout[T, ID any] struct {
+	spout  topology.Spout[T, ID]
+	record func(T) record.Record
 }
 
 // asRecords returns the factory of a recordSpout, given the Connect method of a source's input.
@@ -62,7 +62,7 @@ func asRecords[T, ID any](connect func(*source.Source, topology.Task, bool) (sou
 		if batches, ok := connector.(topology.BatchSpout[T, ID]); ok {
 			return &recordBatchSpout[T, ID]{recordSpout: spout, batches: batches}, nil
 		}
-		if server, ok := connector.(grouping); ok {
+		if server, ok := connector.(topology.PartwayReporter); ok {
 			return &recordServer[T, ID]{spout, server}, nil
 		}
 		return spout, nil
@@ -81,9 +81,7 @@ func (s *recordSpout[T, ID]) Ack(id ID) { s.spout.Ack(id) }
 
 // Resume lets the source take part in checkpoints, if its connector can: see [topology.Position].
 func (s *recordSpout[T, ID]) Resume(ctx context.Context, saved map[string]int64) (map[string]int64, error) {
-	connector, ok := s.spout.(interface {
-		Resume(context.Context, map[string]int64) (map[string]int64, error)
-	})
+	connector, ok := s.spout.(topology.Resumer)
 	if !ok {
 		return nil, topology.Permanent(errors.New("only a kafka or a files source can feed a topology with state"))
 	}
@@ -92,13 +90,13 @@ func (s *recordSpout[T, ID]) Resume(ctx context.Context, saved map[string]int64)
 
 // CaughtUp reports whether the connector knows that a partition has nothing to read: see [topology.IdleAfter].
 func (s *recordSpout[T, ID]) CaughtUp(partition string) bool {
-	connector, ok := s.spout.(interface{ CaughtUp(string) bool })
+	connector, ok := s.spout.(topology.CatchUpReporter)
 	return ok && connector.CaughtUp(partition)
 }
 
 // TaskPartitions names the partitions that the connector reads now, if it can tell.
 func (s *recordSpout[T, ID]) TaskPartitions() []string {
-	if connector, ok := s.spout.(interface{ TaskPartitions() []string }); ok {
+	if connector, ok := s.spout.(topology.PartitionLister); ok {
 		return connector.TaskPartitions()
 	}
 	return nil
@@ -106,7 +104,7 @@ func (s *recordSpout[T, ID]) TaskPartitions() []string {
 
 // GonePartitions names the partitions that checkpoints can forget, if the connector has any such.
 func (s *recordSpout[T, ID]) GonePartitions() []string {
-	if connector, ok := s.spout.(interface{ GonePartitions() []string }); ok {
+	if connector, ok := s.spout.(topology.PartitionForgetter); ok {
 		return connector.GonePartitions()
 	}
 	return nil
@@ -119,13 +117,10 @@ func (s *recordSpout[T, ID]) Close() error {
 	return nil
 }
 
-// grouping is the method by which a drain or a deactivation finishes the batch that a server has begun.
-type grouping interface{ Partway() bool }
-
 // A recordServer is the recordSpout of a connector that is a server.
 type recordServer[T, ID any] struct {
 	*recordSpout[T, ID]
-	grouping
+	topology.PartwayReporter
 }
 
 // A recordBatchSpout is the recordSpout of a connector that gives its values in batches.

@@ -11,8 +11,10 @@ import (
 // An Archive is the reading side of one kind of sink. Its methods note in the selection what they leave out.
 type Archive interface {
 	Records(ctx context.Context, s *Selection, yield func(record.Record) bool) error
+	// Count may stop at the selection's limit, or count past it.
 	Count(ctx context.Context, s *Selection) (int64, error)
-	List(ctx context.Context, omitted *Omissions) ([]Table, error)
+	// List returns the tables or indices that hold records. The selection must select everything.
+	List(ctx context.Context, everything *Selection) ([]Table, error)
 	Systems(ctx context.Context) ([]string, error)
 	Close() error
 }
@@ -40,11 +42,11 @@ func (o *Omissions) addUnreadable(err error) {
 	o.Unreadable++
 }
 
-func (o *Omissions) addForeign(table string, rows int64) {
+func (o *Omissions) addForeign(table string) {
 	if o.Foreign == nil {
 		o.Foreign = map[string]int64{}
 	}
-	o.Foreign[table] += rows
+	o.Foreign[table]++
 }
 
 // A Selection is a Query in the form that the archives take.

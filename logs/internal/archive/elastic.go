@@ -87,13 +87,10 @@ func countHits(ctx context.Context, found *search.Selection, limit int, omitted 
 	if err == nil && !known {
 		err = readHits(ctx, found, limit, omitted, func(record.Record) bool { n++; return true })
 	}
-	if limit > 0 {
-		n = min(n, int64(limit))
-	}
 	return n, err
 }
 
-func (a *Elastic) List(ctx context.Context, omitted *Omissions) ([]Table, error) {
+func (a *Elastic) List(ctx context.Context, everything *Selection) ([]Table, error) {
 	indices, err := a.Store.Indices(ctx)
 	if err != nil {
 		return nil, err
@@ -102,14 +99,12 @@ func (a *Elastic) List(ctx context.Context, omitted *Omissions) ([]Table, error)
 	if err != nil {
 		return nil, err
 	}
-	var everything Selection
-	if err := a.read(ctx, &everything, func(*search.Selection) error { return nil }); err != nil {
+	if err := a.read(ctx, everything, func(*search.Selection) error { return nil }); err != nil {
 		return nil, err
 	}
-	*omitted = everything.Omitted
 	var tables []Table
 	for _, ix := range indices {
-		if records := sizes[ix.Name].Records - omitted.Foreign[ix.Name]; records > 0 {
+		if records := sizes[ix.Name].Records - everything.Omitted.Foreign[ix.Name]; records > 0 {
 			tables = append(tables, Table{Name: ix.Name, System: ix.System, Rows: records})
 		}
 	}

@@ -123,7 +123,7 @@ func (t *tableScan) read(ctx context.Context, spec layout.Scan, take func(layout
 		}
 		order, ok := layout.Order(row.Key)
 		if !ok {
-			t.Omitted.addForeign(t.table, 1)
+			t.Omitted.addForeign(t.table)
 			continue
 		}
 		when := order[:layout.TimeWidth]

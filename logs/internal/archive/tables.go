@@ -70,17 +70,13 @@ func (a *Tables) Count(ctx context.Context, s *Selection) (n int64, _ error) {
 		n++
 		return n != int64(s.Limit) || s.CountUndated
 	})
-	if s.Limit > 0 {
-		n = min(n, int64(s.Limit))
-	}
 	return n, err
 }
 
-func (a *Tables) List(ctx context.Context, omitted *Omissions) (list []Table, _ error) {
-	var everything Selection
-	err := a.eachTable(ctx, &everything, func(name string) (more bool, err error) {
+func (a *Tables) List(ctx context.Context, everything *Selection) (list []Table, _ error) {
+	err := a.eachTable(ctx, everything, func(name string) (more bool, err error) {
 		t := Table{Name: name}
-		_, err = a.scan(ctx, name, &everything, true, func(layout.Row) bool { t.Rows++; return true })
+		_, err = a.scan(ctx, name, everything, true, func(layout.Row) bool { t.Rows++; return true })
 		if err != nil || t.Rows == 0 {
 			return true, err
 		}
@@ -88,7 +84,6 @@ func (a *Tables) List(ctx context.Context, omitted *Omissions) (list []Table, _ 
 		list = append(list, t)
 		return true, err
 	})
-	*omitted = everything.Omitted
 	return list, err
 }
 

@@ -100,10 +100,20 @@ func (e *Env) Expand(t Text) string {
 }
 
 // ExpandAll expands each of the texts.
-func (e *Env) ExpandAll(texts []Text) []string {
-	var all []string
+func (e *Env) ExpandAll(texts []Text) []string { return EachText(texts, e.Expand) }
+
+// EachText returns the result of convert for each of the texts. Give it [Text.String] or [Text.Expanded].
+func EachText(texts []Text, convert func(Text) string) (all []string) {
 	for _, t := range texts {
-		all = append(all, e.Expand(t))
+		all = append(all, convert(t))
+	}
+	return all
+}
+
+// Strings returns the items of a list.
+func (v Value) Strings() (all []string) {
+	for _, item := range v.List() {
+		all = append(all, item.String(""))
 	}
 	return all
 }

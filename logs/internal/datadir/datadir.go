@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -181,13 +182,8 @@ func isClaimed(folder string) bool {
 	})
 }
 
-// IsNew reports whether a run that uses the folder reads its files for the first time.
-func (d *Folder) IsNew() bool {
-	return d.id != "" && !exists(filepath.Join(d.Path, markFolder, d.id)) && !d.hasPositions(d.Path)
-}
-
-// Claim leaves the traces, as a run starts.
-func (d *Folder) Claim(isNew bool, log *slog.Logger) {
+// claim leaves the traces, as a run starts.
+func (d *Folder) claim(isNew bool, log *slog.Logger) {
 	if d.id == "" {
 		return
 	}
@@ -252,4 +248,17 @@ func isVolume(dir string) bool {
 	var own, parent unix.Stat_t
 	return unix.Stat(dir, &own) == nil && unix.Stat(filepath.Join(dir, ".."), &parent) == nil && own.Dev != parent.Dev &&
 		!sink.SameFile(dir, os.TempDir())
+}
+
+// OnStart returns the function to call once a run that uses the folder has started. It marks the folder as the
+// pipeline's, and does so only on its first call.
+func (c *Locator) OnStart(d *Folder) func(*slog.Logger) {
+	isNew := d.id != "" && !exists(filepath.Join(d.Path, markFolder, d.id)) && !d.hasPositions(d.Path)
+	var once sync.Once
+	return func(log *slog.Logger) {
+		once.Do(func() {
+			d.claim(isNew, log)
+			c.linkForWorkers(d)
+		})
+	}
 }

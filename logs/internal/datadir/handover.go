@@ -37,9 +37,9 @@ func (c *Locator) Handover(s *source.Source) *tail.Handover {
 	return h
 }
 
-// signpost returns the path of a link to the data folder that the pipeline has used standalone, or "". A worker knows
+// workersLink returns the path of a link to the data folder that the pipeline has used standalone, or "". A worker knows
 // neither the configuration's own path nor the working directory of that run, so the name follows from the content.
-func (c *Locator) signpost() string {
+func (c *Locator) workersLink() string {
 	var parts []string
 	for _, src := range c.Sources {
 		if in, ok := src.Input.(*source.Files); ok {
@@ -54,12 +54,12 @@ func (c *Locator) signpost() string {
 	return inUsersState("standalone-" + sink.ShortHash(parts...))
 }
 
-// LeaveSignpost lets a worker of the same user find a data folder that data_dir does not name in full.
-func (c *Locator) LeaveSignpost(d *Folder) {
+// linkForWorkers lets a worker of the same user find a data folder that data_dir does not name in full.
+func (c *Locator) linkForWorkers(d *Folder) {
 	if !d.roams {
 		return
 	}
-	if link := c.signpost(); link != "" && os.MkdirAll(filepath.Dir(link), 0o700) == nil {
+	if link := c.workersLink(); link != "" && os.MkdirAll(filepath.Dir(link), 0o700) == nil {
 		_ = renameio.Symlink(sink.Absolute(d.Path), link) // a pipeline needs no home to run
 	}
 }
@@ -71,7 +71,7 @@ func (c *Locator) StandaloneFolders() (folders []string) {
 	}
 	dir := c.dataDir.Expanded()
 	if !filepath.IsAbs(dir) {
-		dir, _ = os.Readlink(c.signpost()) // or "", which names no folder
+		dir, _ = os.Readlink(c.workersLink()) // or "", which names no folder
 	}
 	topologies, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrPermission) {

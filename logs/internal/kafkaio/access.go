@@ -1,13 +1,13 @@
 package kafkaio
 
 import (
-	"log/slog"
 	"maps"
 	"net"
 	"slices"
 	"strings"
 
 	"github.com/topo/topo/logs/internal/conf"
+	"github.com/topo/topo/topology"
 )
 
 // Access is the settings by which a source, a sink or the dead letters reach a Kafka cluster.
@@ -58,9 +58,13 @@ func (a *Access) AddFile(properties map[string]string, read propertiesReader) (w
 	return warnings, nil
 }
 
-func LogWarnings(log *slog.Logger, warnings []string) {
+// LogWarnings logs the warnings of [Access.AddFile]. Only a component's first task does so.
+func LogWarnings(task topology.Task, warnings []string) {
+	if task.Index() > 0 {
+		return
+	}
 	for _, warning := range warnings {
-		log.Warn("properties_file: " + warning)
+		task.Logger().Warn("properties_file: " + warning)
 	}
 }
 

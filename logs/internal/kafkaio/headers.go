@@ -19,7 +19,7 @@ import (
 // The headers in which a record's identity goes from a Kafka sink to a Kafka source. They are a stored format, which
 // docs/logs/kafka.md describes and a test pins.
 const (
-	IdHeader     = "topo.id"
+	IDHeader     = "topo.id"
 	SystemHeader = "topo.system"
 	OriginHeader = "topo.origin"
 	TimeHeader   = "topo.time"
@@ -63,7 +63,7 @@ func IdentityHeaders(buf []byte, r *record.Record, value []byte) ([]byte, []kafk
 	add := func(key string, grown []byte) {
 		headers, buf = append(headers, kafkabolt.Header{Key: key, Value: grown[len(buf):]}), grown
 	}
-	add(IdHeader, append(buf, r.ID...))
+	add(IDHeader, append(buf, r.ID...))
 	add(SystemHeader, append(buf, r.System...))
 	add(OriginHeader, r.Origin.AppendJSON(buf))
 	if r.Time.IsZero() {
@@ -135,7 +135,7 @@ func AdoptCarried(r *record.Record, m *kafka.Record) bool {
 	var id, system, origin, stamp, key, raw, zone, parsed, part, sum *kafka.Header // of several with one key, the last counts
 	for i := range m.Headers {
 		switch h := &m.Headers[i]; h.Key {
-		case IdHeader:
+		case IDHeader:
 			id = h
 		case SystemHeader:
 			system = h

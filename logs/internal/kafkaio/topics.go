@@ -94,3 +94,9 @@ func commonMatch(a, b string) (name string, found bool) {
 	}
 	return "", false
 }
+
+// ReadsTopic reports whether a consumer with these settings takes the topic.
+func ReadsTopic(cfg kafka.Config, topic string) bool {
+	_, reads := SharedTopic(kafka.Config{Topics: []string{topic}}, cfg)
+	return reads && topic != ""
+}

@@ -1,6 +1,10 @@
 package record
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/topo/topo/logs/internal/conf"
+)
 
 // The fields that the pipeline adds of its own accord.
 const (
@@ -85,4 +89,26 @@ func (f *nameFilter) add(name string) bool {
 	seen := *word&bit != 0
 	*word |= bit
 	return seen
+}
+
+// Added is an `add_fields` setting: fields whose values may have variables.
+type Added struct {
+	Names  []string
+	values []conf.Text
+}
+
+// ReadAdded reads the key `add_fields` of a mapping.
+func ReadAdded(m *conf.Map) (a Added) {
+	for name, v := range m.Get("add_fields").Map().All() {
+		a.Names, a.values = append(a.Names, name), append(a.values, v.Text(""))
+	}
+	return a
+}
+
+// Expand returns the fields. The slice has no spare capacity, so records can share it and append to it.
+func (a Added) Expand(env *conf.Env) (fields []Field) {
+	for i, value := range env.ExpandAll(a.values) {
+		fields = append(fields, Field{Name: a.Names[i], Value: value})
+	}
+	return slices.Clip(fields)
 }

@@ -13,6 +13,33 @@ import (
 	"github.com/topo/topo/topology"
 )
 
+// Record mirrors logs.Record, which documents the fields. The two must have the same layout: see logs/convert.go.
+type Record struct {
+	ID, System, Key   string
+	Time              time.Time
+	Message           string
+	Fields            []Field
+	Origin            Origin
+	Raw               []byte
+	OmitRaw, Parsed   bool
+	Zone              string
+	Header, FirstLine string
+}
+
+// Field mirrors logs.Field.
+type Field struct {
+	Name, Value string
+	JSON        bool
+}
+
+// Origin mirrors logs.Origin.
+type Origin struct {
+	Host, File, Topic string
+	Partition         int32
+	Key               string
+	Offset            int64
+}
+
 // StoredRaw returns the original bytes, if they are to be stored.
 func (r *Record) StoredRaw() []byte {
 	if r.OmitRaw {
@@ -51,38 +78,14 @@ const MaxScratch = 1 << 20
 
 // ExpandSystem fills in {topic} and {file} in a `system` setting.
 func (o *Origin) ExpandSystem(template string) string {
+	if strings.IndexByte(template, '{') < 0 {
+		return template
+	}
 	_, file := filepath.Split(o.File)
 	if dot := strings.IndexByte(strings.TrimLeft(file, "."), '.'); dot > 0 { // app.log and app.log.1 are both app
 		file = strings.TrimLeft(file, ".")[:dot]
 	}
 	return strings.ReplaceAll(strings.ReplaceAll(template, "{topic}", o.Topic), "{file}", file)
-}
-
-// Record mirrors logs.Record, which documents the fields. The two must have the same layout: see logs/convert.go.
-type Record struct {
-	ID, System, Key   string
-	Time              time.Time
-	Message           string
-	Fields            []Field
-	Origin            Origin
-	Raw               []byte
-	OmitRaw, Parsed   bool
-	Zone              string
-	Header, FirstLine string
-}
-
-// Field mirrors logs.Field.
-type Field struct {
-	Name, Value string
-	JSON        bool
-}
-
-// Origin mirrors logs.Origin.
-type Origin struct {
-	Host, File, Topic string
-	Partition         int32
-	Key               string
-	Offset            int64
 }
 
 // HasKeyOfOrigin reports whether the business key, which is stored as text, is the key that the record had in Kafka.

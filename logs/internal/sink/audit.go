@@ -3,8 +3,6 @@ package sink
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
 	"iter"
 	"slices"
 	"time"
@@ -37,12 +35,9 @@ func (out *HBase) Audit(ctx context.Context, to *AuditTarget) error {
 	return auditTables(ctx, out, out.TTL, to)
 }
 
+// Audit reads the keys of the file's rows.
 func (out *SQLite) Audit(ctx context.Context, to *AuditTarget) error {
-	err := auditTables(ctx, out, out.TTL, to)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // a file that is gone holds no record
-	}
-	return err
+	return unlessMissing(auditTables(ctx, out, out.TTL, to))
 }
 
 // auditTables reads the keys of a sink's rows, which hold the records' ids and times.

@@ -51,10 +51,8 @@ func readElasticOutput(sink *Sink, m *conf.Map, systems record.Systems) Output {
 			Catchall:   record.OtherSystem,
 			Settings:   m.Get("settings").Object(),
 			Mappings:   m.Get("mappings").Object(),
+			ComposedOf: m.Get("composed_of").Strings(),
 		},
-	}
-	for _, v := range m.Get("composed_of").List() {
-		out.Spec.ComposedOf = append(out.Spec.ComposedOf, v.String(""))
 	}
 	out.Spec.CloseAfter = readAge(m.Get("close_after"), out.Spec.Roll, time.Hour)
 	out.Spec.DeleteAfter = readAge(m.Get("delete_after"), out.Spec.Roll, 24*time.Hour)

@@ -1,5 +1,10 @@
 package sink
 
+// HBase expires all cells of a column family alike, whoever wrote them. So each table lists, in an attribute, the claims
+// of the sinks that write to it, and its family has the longest time to live among those claims. The time to live is
+// shortened only once a scan has found no rows of another program. Anything that keeps a sink's ttl from taking effect
+// is reported as a problem.
+
 import (
 	"context"
 	"fmt"

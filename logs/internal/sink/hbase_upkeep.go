@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt/hbase"
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/logs/internal/archive"
 	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/retention"
@@ -97,10 +98,7 @@ func (u *hbaseUpkeep) join(ctx context.Context, table string, inputs []int) erro
 	}
 	u.addInputs(u.joined, table, inputs)
 	if !settled {
-		select {
-		case u.again <- struct{}{}:
-		default:
-		}
+		wait.Wake(u.again)
 	}
 	return nil
 }
@@ -215,11 +213,6 @@ func (u *hbaseUpkeep) restamp(ctx context.Context, table string) error {
 	now := u.store.Now(ctx)
 	var batch []hbase.Row
 	size := 0
-	flush := func() error {
-		err := u.store.Write(ctx, batch)
-		batch, size = nil, 0
-		return err
-	}
 	for row, err := range u.store.scan(ctx, layout.Scan{Table: table, MinStamp: now.Add(skewMargin)}) {
 		if err != nil {
 			return err
@@ -235,12 +228,13 @@ func (u *hbaseUpkeep) restamp(ctx context.Context, table string) error {
 		cells := AppendCells(nil, u.store.Family, row.JSON, row.Raw)
 		batch, size = append(batch, hbase.Row{Table: table, Key: row.Key, Cells: cells, Withdraw: row.Stamp}), size+row.Size()
 		if size >= HBaseBatchBytes {
-			if err := flush(); err != nil {
+			if err := u.store.Write(ctx, batch); err != nil {
 				return err
 			}
+			batch, size = nil, 0
 		}
 	}
-	return flush()
+	return u.store.Write(ctx, batch)
 }
 
 // creations shows in a task's status that records wait for new tables, once that has gone on for a while.

@@ -24,17 +24,13 @@ func Absolute(path string) string {
 	return path
 }
 
-func expandedSet(texts []conf.Text) string {
-	var values []string
-	for _, t := range texts {
-		values = append(values, t.Expanded())
-	}
-	slices.Sort(values)
-	return strings.Join(values, ",")
-}
-
 func SameFile(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// expandedSet returns the expanded texts as one string that does not depend on their order.
+func expandedSet(texts []conf.Text) string {
+	return strings.Join(slices.Sorted(slices.Values(conf.EachText(texts, conf.Text.Expanded))), ",")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/record"
+	"github.com/topo/topo/logs/internal/search"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/logs/internal/stage"
 )
@@ -30,11 +31,10 @@ type Remasked struct {
 
 // Remask implements logs.Sink.Remask.
 func (s *Sink) Remask(ctx context.Context, options Remask) (Remasked, error) {
-	out, ok := s.Output.(remaskable)
-	if !ok {
+	if _, isKafka := s.Output.(*Kafka); isKafka {
 		return Remasked{}, fmt.Errorf("what the %s sink %q has written cannot be changed", s.Kind, s.Name)
 	}
-	run := &remaskRun{Remask: options, sink: s, masksByOrigin: map[storedOrigin][]*sourceMasks{}}
+	run := &remaskRun{Remask: options, masksByOrigin: map[storedOrigin][]*sourceMasks{}}
 	if run.Read == nil {
 		run.Read = new(atomic.Int64)
 	}
@@ -48,20 +48,22 @@ func (s *Sink) Remask(ctx context.Context, options Remask) (Remasked, error) {
 		}
 		run.sources = append(run.sources, m)
 	}
-	err := out.remask(ctx, run)
+	var err error
+	switch out := s.Output.(type) {
+	case *Elastic:
+		err = s.WithStore(func(store *search.Store) error { return remaskIndices(ctx, store, out, run) })
+	case *HBase:
+		err = remaskTables(ctx, out, run)
+	case *SQLite:
+		err = unlessMissing(remaskTables(ctx, out, run))
+	}
 	return run.Remasked, err
-}
-
-// A remaskable is an output whose records can be rewritten. It passes each through the run's apply.
-type remaskable interface {
-	remask(ctx context.Context, run *remaskRun) error
 }
 
 // A remaskRun is one call of [Sink.Remask].
 type remaskRun struct {
 	Remask
 	Remasked
-	sink          *Sink
 	sources       []*sourceMasks
 	masksByOrigin map[storedOrigin][]*sourceMasks
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 
 	"github.com/topo/topo/logs/internal/archive"
@@ -48,17 +47,6 @@ func plan(rows []Replacement) (written, deleted []layout.Row) {
 	return written, deleted
 }
 
-func (out *HBase) remask(ctx context.Context, run *remaskRun) error {
-	return remaskTables(ctx, out, run)
-}
-
-func (out *SQLite) remask(ctx context.Context, run *remaskRun) error {
-	if err := remaskTables(ctx, out, run); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil // nothing has been stored yet
-}
-
 func remaskTables(ctx context.Context, out Rewritable, run *remaskRun) (err error) {
 	store, tables, err := out.OpenRewriter(ctx)
 	if err != nil {
@@ -79,18 +67,8 @@ func remaskTables(ctx context.Context, out Rewritable, run *remaskRun) (err erro
 
 func remaskTable(ctx context.Context, store rewriter, maker *tablemap.RowMaker, table string, run *remaskRun) error {
 	const maxRows, maxBytes = 2000, 4 << 20
-	var (
-		batch []Replacement
-		size  int
-	)
-	flush := func() error {
-		rows := batch
-		batch, size = batch[:0], 0
-		if len(rows) == 0 {
-			return nil
-		}
-		return store.Replace(ctx, rows)
-	}
+	var batch []Replacement
+	size := 0
 	for old, err := range store.Scan(ctx, layout.Scan{Table: table, OwnFamily: true}) {
 		if err != nil {
 			return err
@@ -112,43 +90,43 @@ func remaskTable(ctx context.Context, store rewriter, maker *tablemap.RowMaker, 
 		}
 		batch, size = append(batch, Replacement{old, row}), size+old.Size()
 		if len(batch) >= maxRows || size >= maxBytes {
-			if err := flush(); err != nil {
+			if err := store.Replace(ctx, batch); err != nil {
 				return err
 			}
+			batch, size = batch[:0], 0
 		}
 	}
-	return flush()
+	if len(batch) == 0 {
+		return nil
+	}
+	return store.Replace(ctx, batch)
 }
 
-func (out *Elastic) remask(ctx context.Context, run *remaskRun) error {
-	return out.withStore(func(store *search.Store) error {
-		indices, err := store.Indices(ctx)
-		if err != nil {
+func remaskIndices(ctx context.Context, store *search.Store, out *Elastic, run *remaskRun) error {
+	indices, err := store.Indices(ctx)
+	if err != nil {
+		return err
+	}
+	mover := &documentMaker{systems: out.systems, origins: newAttribution(out.sink), indices: store.NewWriter(slog.New(slog.DiscardHandler))}
+	var open []search.Index
+	for _, ix := range indices {
+		if ix.Closed {
+			run.Closed = append(run.Closed, ix.Name)
+			continue
+		}
+		if err := remaskIndex(ctx, mover, ix, run); err != nil {
 			return err
 		}
-		owner := run.sink.indexOwner("")
-		store.Owner = owner
-		mover := &documentMaker{systems: out.systems, origins: owner.attribution, indices: store.NewWriter(slog.New(slog.DiscardHandler))}
-		var open []search.Index
-		for _, ix := range indices {
-			if ix.Closed {
-				run.Closed = append(run.Closed, ix.Name)
-				continue
-			}
-			if err := remaskIndex(ctx, mover, ix, run); err != nil {
-				return err
-			}
-			open = append(open, ix)
+		open = append(open, ix)
+	}
+	// Every index is expunged, since an earlier call may have been stopped before this step. The server keeps what
+	// has been deleted for a while, so the waits for all of them overlap.
+	for _, ix := range open {
+		if !run.DryRun {
+			err = errors.Join(err, store.Expunge(ctx, ix))
 		}
-		// Every index is expunged, since an earlier call may have been stopped before this step. The server keeps what
-		// has been deleted for a while, so the waits for all of them overlap.
-		for _, ix := range open {
-			if !run.DryRun {
-				err = errors.Join(err, store.Expunge(ctx, ix))
-			}
-		}
-		return err
-	})
+	}
+	return err
 }
 
 // remaskIndex replaces documents where they are. One whose system is hidden moves to an index of its new system.

@@ -1,5 +1,12 @@
 package sink
 
+// Retention may delete only what its own sink wrote. So a sink stores a claim beside the records of each input: each
+// pattern of files, topic and listening address. This file decides which stored claims a sink may change.
+//
+// Names and inputs are not enough to decide that, since configuration files are copied from each other and may overlap.
+// A claim therefore belongs to one configuration file, and only a sink of that file that reads the input now can change
+// the claim. Every other claim stays as it is, so in case of doubt records are kept longer.
+
 import (
 	"encoding/json"
 	"errors"

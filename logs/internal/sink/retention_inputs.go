@@ -1,5 +1,8 @@
 package sink
 
+// A sink gets the records of all its sources as one stream, so it tells a record's input by the record's origin. A record
+// that several inputs could have given counts as a record of each, and the longest of their claims keeps it.
+
 import (
 	"os"
 	"path/filepath"
@@ -76,10 +79,8 @@ func (s *Sink) fileInputs(src *source.Source, in *source.Files) (all []sinkInput
 		}
 		return value
 	}
-	var exclude, hashes []string
-	for _, text := range in.Exclude {
-		exclude, hashes = append(exclude, pattern(text)), append(hashes, ShortHash(pattern(text)))
-	}
+	exclude := conf.EachText(in.Exclude, pattern)
+	hashes := conf.EachText(in.Exclude, func(t conf.Text) string { return ShortHash(pattern(t)) })
 	for _, text := range in.Patterns() {
 		all = append(all, sinkInput{
 			inputID: inputID{Input: ShortHash("files", s.locate(pattern(text))), Exclude: hashes},
@@ -189,13 +190,7 @@ func (a *attribution) inputsOfRow(row layout.Row) []int {
 func (a *attribution) attribute(o recordOrigin) []int {
 	var found []int
 	if o.topic != "" {
-		found = a.where(func(in sinkInput) bool {
-			if in.topics == nil {
-				return false
-			}
-			_, read := kafkaio.SharedTopic(kafka.Config{Topics: []string{o.topic}}, *in.topics)
-			return read
-		})
+		found = a.where(func(in sinkInput) bool { return in.topics != nil && kafkaio.ReadsTopic(*in.topics, o.topic) })
 	} else {
 		found = a.patternsOf(o.file)
 	}

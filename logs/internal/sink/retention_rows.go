@@ -1,5 +1,8 @@
 package sink
 
+// A row in HBase names no owner, and neither does a row that an earlier release wrote to SQLite. Whether a sink wrote
+// such a row is judged by the origin of its record.
+
 import (
 	"sync"
 
@@ -11,7 +14,6 @@ import (
 	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/logs/internal/source"
 	"github.com/topo/topo/logs/internal/tablemap"
-	"github.com/topo/topo/spout/kafka"
 )
 
 // An author says who wrote a row.
@@ -69,11 +71,10 @@ func newAuthorship(sink *Sink, t *tablemap.Map) *authorship {
 	own := sink.Output.(tableOutput)
 	for _, other := range sink.config.Sinks {
 		out, ok := other.Output.(tableOutput)
-		if !ok || out.place() != own.place() || out.Shared().Template.String() != own.Shared().Template.String() ||
-			!retention.Outlives(out.Shared().TTL, own.Shared().TTL) {
-			continue
+		if ok && out.place() == own.place() && out.Shared().Template.String() == own.Shared().Template.String() &&
+			retention.Outlives(out.Shared().TTL, own.Shared().TTL) {
+			a.keptLonger = append(a.keptLonger, authorsOf(other.From)...)
 		}
-		a.keptLonger = append(a.keptLonger, authorsOf(other.From)...)
 	}
 	return a
 }
@@ -89,11 +90,7 @@ func authorOf(s *source.Source) func(rowOrigin) author {
 		}
 	case *source.Kafka:
 		if cfg, err := conf.Resolve(in.Inline); err == nil {
-			relays = in.Relays()
-			certain = func(o rowOrigin) bool {
-				_, read := kafkaio.SharedTopic(kafka.Config{Topics: []string{o.topic}}, cfg)
-				return o.topic != "" && read
-			}
+			certain, relays = func(o rowOrigin) bool { return kafkaio.ReadsTopic(cfg, o.topic) }, in.Relays()
 		}
 	default: // a server, which only its fixed system can tell from another
 		certain = func(o rowOrigin) bool { return o.topic == "" && o.system == s.FixedSystem() }

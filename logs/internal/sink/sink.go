@@ -12,26 +12,6 @@ import (
 	"github.com/topo/topo/logs/internal/source"
 )
 
-// Destination stands for the place that the sink writes to, whatever the sink is called.
-func (s *Sink) Destination() string {
-	var texts []conf.Text
-	switch out := s.Output.(type) {
-	case *SQLite:
-		return ShortHash(s.Kind, out.place())
-	case *Kafka:
-		texts = append(slices.Clip(out.Brokers), out.topic)
-	case *HBase:
-		texts = out.zookeeper
-	case *Elastic:
-		texts = append(slices.Clip(out.urls), out.index)
-	}
-	parts := []string{s.Kind}
-	for _, text := range texts {
-		parts = append(parts, text.Expanded())
-	}
-	return ShortHash(parts...)
-}
-
 // A File is what sinks know of the whole configuration. Retention depends on the file and on its other sinks.
 type File struct {
 	Path     string // as it was given
@@ -72,6 +52,22 @@ func Read(m *conf.Map, name string, file *File) *Sink {
 		s.Kind, s.Output = kind, outputs[kind](s, settings.Map(), systems)
 	}
 	return s
+}
+
+// Destination stands for the place that the sink writes to, whatever the sink is called.
+func (s *Sink) Destination() string {
+	var texts []conf.Text
+	switch out := s.Output.(type) {
+	case *SQLite:
+		return ShortHash(s.Kind, out.place())
+	case *Kafka:
+		texts = append(slices.Clip(out.Brokers), out.topic)
+	case *HBase:
+		texts = out.zookeeper
+	case *Elastic:
+		texts = append(slices.Clip(out.urls), out.index)
+	}
+	return ShortHash(append([]string{s.Kind}, conf.EachText(texts, conf.Text.Expanded)...)...)
 }
 
 // KeepsOrder reports whether the sink needs the records of each key in their order.

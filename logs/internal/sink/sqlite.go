@@ -181,3 +181,11 @@ func (w sqliteRewriter) Replace(ctx context.Context, rows []Replacement) error {
 func (w sqliteRewriter) Close() error {
 	return errors.Join(w.Store.Close(), w.writer.Scrub(context.Background()), w.writer.Close())
 }
+
+// unlessMissing drops the error of a SQLite file that does not exist, since such a file holds no records.
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/logs/internal/layout"
 	"github.com/topo/topo/logs/internal/retention"
 	"github.com/topo/topo/logs/internal/sqlite"
@@ -33,7 +34,8 @@ type SQLiteWriter struct {
 	existing []string      // the file's tables, as last listed or made
 	listedAt time.Time
 
-	stop       chan struct{}
+	open       context.Context // ends when the writer closes
+	stop       context.CancelFunc
 	background sync.WaitGroup
 }
 
@@ -45,7 +47,8 @@ func (f *SQLiteFile) NewWriter(ctx context.Context, task topology.Task) (*SQLite
 	} else if err != nil {
 		return nil, err
 	}
-	w := &SQLiteWriter{SQLiteFile: *f, task: task, store: store, stop: make(chan struct{})}
+	w := &SQLiteWriter{SQLiteFile: *f, task: task, store: store}
+	w.open, w.stop = context.WithCancel(context.Background())
 	w.background.Go(w.watch)
 	if f.owner.TTL > 0 {
 		w.background.Go(func() { w.keepExpiring(ctx) })
@@ -99,7 +102,7 @@ func (w *SQLiteWriter) write(ctx context.Context, rows []layout.Row) (err error)
 
 // watch lets go of a file that is moved while the sink is idle, so that it is whole at once.
 func (w *SQLiteWriter) watch() {
-	for w.pause(time.Second) {
+	for wait.Sleep(w.open, time.Second) {
 		w.mu.Lock()
 		w.closeIfMoved()
 		w.mu.Unlock()
@@ -118,19 +121,9 @@ func (w *SQLiteWriter) closeIfMoved() {
 	w.store, w.existing, w.listedAt = nil, nil, time.Time{}
 }
 
-// pause returns false once the writer is closing.
-func (w *SQLiteWriter) pause(d time.Duration) bool {
-	select {
-	case <-w.stop:
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 func (w *SQLiteWriter) keepExpiring(ctx context.Context) {
 	var claimed *sqlite.Store // the file in which the sink has claimed its rows
-	for more := true; more; more = w.pause(retentionEvery) {
+	for more := true; more; more = wait.Sleep(w.open, retentionEvery) {
 		w.mu.Lock()
 		store := w.store
 		w.mu.Unlock()
@@ -217,7 +210,7 @@ func firstFew(problems []error) error {
 
 // Close lets a round of expiry finish, or runs that are all short would never free any space.
 func (w *SQLiteWriter) Close() error {
-	close(w.stop)
+	w.stop()
 	w.background.Wait()
 	w.closeIfMoved()
 	if w.store == nil {

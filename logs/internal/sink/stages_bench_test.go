@@ -22,7 +22,7 @@ func BenchmarkStages(b *testing.B) {
 		cfg := mustFile(b, fmt.Sprintf("sources: [{name: in, kafka: {brokers: b, topics: t, group: g}, %s}]\n"+
 			"sinks: [{name: rows, hbase: {zookeeper: z}}, {name: bus, kafka: {brokers: b, topic: u}},"+
 			"{name: docs, elasticsearch: {url: 'http://e'}}]", shape.settings))
-		p, _ := conf.Resolve(cfg.Sources[0].NewParser)
+		p, _ := cfg.Sources[0].NewParser()
 		s, _ := conf.Resolve(cfg.Sinks[0].Output.(*HBase).Settings)
 		rows := &HBaseWriter{tables: s.Tables, family: s.family, origins: newAttribution(cfg.Sinks[0])}
 		batch, encoded := []record.Record(nil), new(hbaseRows)

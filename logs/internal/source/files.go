@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -31,14 +30,15 @@ type Files struct {
 type fileGroup struct {
 	paths  []conf.Text
 	system conf.Text
-	names  []string
-	values []conf.Text
+	added  record.Added
 }
 
 func readFilesInput(m *conf.Map) Input {
 	in := &Files{Exclude: m.Get("exclude").Texts(), flume: m.Get("flume_positions_file").Text("")}
 	for _, v := range m.Get("groups").List() {
-		in.groups = append(in.groups, readFileGroup(v.Map()))
+		g := v.Map()
+		in.groups = append(in.groups, fileGroup{g.Need("paths").Texts(), g.Get("system").Text(""), record.ReadAdded(g)})
+		g.Close()
 	}
 	paths := m.Get("paths")
 	if len(in.groups) == 0 {
@@ -60,15 +60,6 @@ func readFilesInput(m *conf.Map) Input {
 	m.Close()
 	conf.Validate(m, in.Settings)
 	return in
-}
-
-func readFileGroup(m *conf.Map) fileGroup {
-	g := fileGroup{paths: m.Need("paths").Texts(), system: m.Get("system").Text("")}
-	for name, v := range m.Get("add_fields").Map().All() {
-		g.names, g.values = append(g.names, name), append(g.values, v.Text(""))
-	}
-	m.Close()
-	return g
 }
 
 // readMultiline reads `multiline`, which is a preset or a mapping with a pattern.
@@ -106,11 +97,7 @@ type fileLabels struct {
 func (in *Files) Settings(env *conf.Env) (s FilesSettings, err error) {
 	s = FilesSettings{in.lines, map[string]fileLabels{}}
 	for _, g := range in.groups {
-		labels := fileLabels{system: env.Expand(g.system)}
-		for i, value := range env.ExpandAll(g.values) {
-			labels.fields = append(labels.fields, record.Field{Name: g.names[i], Value: value})
-		}
-		labels.fields = slices.Clip(labels.fields) // all the group's records share it
+		labels := fileLabels{env.Expand(g.system), g.added.Expand(env)}
 		for _, path := range g.paths {
 			pattern, err := ExpandPattern(env, path)
 			if err == nil {
@@ -163,13 +150,12 @@ func (in *Files) Connect(s *Source, task topology.Task, once bool) (c Connection
 		return c, err
 	}
 	settings.StopAtEnd, settings.Handover = once, s.Handover()
-	host, hostErr := os.Hostname()
 	dir, err := task.Dir()
-	if err := errors.Join(hostErr, err); err != nil {
+	if err != nil {
 		return c, err
 	}
 	c.Spout = tail.Spout(settings.Config)
-	c.ToRecord, err = s.TimedRecorder(settings, host, inventoryRereader(settings.Config, dir), task.Logger())
+	c.ToRecord, err = s.TimedRecorder(settings, inventoryRereader(settings.Config, dir), task.Logger())
 	return c, err
 }
 

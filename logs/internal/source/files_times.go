@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/topo/topo/logs/internal/conf"
 	"github.com/topo/topo/logs/internal/logtime"
 	"github.com/topo/topo/logs/internal/record"
 	"github.com/topo/topo/logs/internal/stage"
@@ -62,8 +61,12 @@ type fileOrder struct {
 
 // TimedRecorder returns the function that makes a record of a line, with a recorder and a fileClock.
 // The logger may be nil.
-func (s *Source) TimedRecorder(settings FilesSettings, host string, reread rereader, log *slog.Logger,
+func (s *Source) TimedRecorder(settings FilesSettings, reread rereader, log *slog.Logger,
 ) (func(tail.Record) record.Record, error) {
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
 	records := &recorder{host: host, groups: settings.labels}
 	if !s.Parsing.OwnOrigin { // a sample of another kind of source
 		return func(line tail.Record) (r record.Record) {
@@ -71,7 +74,7 @@ func (s *Source) TimedRecorder(settings FilesSettings, host string, reread rerea
 			return r
 		}, nil
 	}
-	p, err := conf.Resolve(s.Parsing.NewParser)
+	p, err := s.Parsing.NewParser()
 	if err := errors.Join(err, s.Parsing.CheckHostZone()); err != nil {
 		return nil, err
 	}

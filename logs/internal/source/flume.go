@@ -28,10 +28,8 @@ type Flume struct {
 }
 
 func readFlumeInput(m *conf.Map) Input {
-	in := &Flume{listening: readListening(m, defaultFlumeAddr), events: readFlumeEvents(m, readEncoding(m))}
-	if in.events.id == nil {
-		in.events.id, in.events.idByDefault = []string{record.FlumeHost, record.FlumeFile, record.FlumeOffset}, true
-	}
+	defaultID := []string{record.FlumeHost, record.FlumeFile, record.FlumeOffset}
+	in := &Flume{readListening(m, defaultFlumeAddr), readFlumeEvents(m, readEncoding(m), defaultID)}
 	m.Close()
 	conf.Validate(m, in.inline)
 	return in
@@ -61,7 +59,7 @@ type flumeEvents struct {
 	idByDefault       bool     // the configuration does not choose those
 }
 
-func readFlumeEvents(m *conf.Map, enc encoding.Encoding) *flumeEvents {
+func readFlumeEvents(m *conf.Map, enc encoding.Encoding, defaultID []string) *flumeEvents {
 	headers := m.Get("headers").Map()
 	e := &flumeEvents{
 		encoding: enc,
@@ -69,11 +67,9 @@ func readFlumeEvents(m *conf.Map, enc encoding.Encoding) *flumeEvents {
 		key:      headers.Get("key").String(record.FlumeKey),
 		time:     headers.Get("time").String(record.FlumeTime),
 	}
-	if headers.Has("id") {
-		e.id = []string{} // an empty list turns the default off
-	}
-	for _, v := range headers.Get("id").List() {
-		e.id = append(e.id, v.String(""))
+	e.id = headers.Get("id").Strings()
+	if !headers.Has("id") && defaultID != nil { // an empty list turns the default off
+		e.id, e.idByDefault = defaultID, true
 	}
 	headers.Close()
 	return e

@@ -71,7 +71,7 @@ type PostedLine struct {
 type lineServer interface {
 	topology.Spout[http.Line, http.Receipt]
 	io.Closer
-	Partway() bool
+	topology.PartwayReporter
 }
 
 type postedSpout struct{ lineServer }

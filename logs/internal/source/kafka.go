@@ -46,7 +46,7 @@ func readKafkaInput(m *conf.Map) Input {
 		encoding:     readEncoding(m),
 	}
 	if m.Get("value").Choice("raw", "raw", "flume") == "flume" {
-		in.events = readFlumeEvents(m, in.encoding)
+		in.events = readFlumeEvents(m, in.encoding, nil)
 	} else if m.Has("headers") {
 		m.Get("headers").Failf("this setting is for Flume's events: add value: flume")
 	}
@@ -112,9 +112,7 @@ func (in *Kafka) Resolve() (cfg kafka.Config, warnings []string, err error) {
 // Connect configures the Kafka spout of one task. With once, the spout ends at the topics' present ends.
 func (in *Kafka) Connect(_ *Source, task topology.Task, once bool) (Connection[kafka.Record, kafka.Receipt], error) {
 	cfg, warnings, err := in.Resolve()
-	if task.Index() == 0 {
-		kafkaio.LogWarnings(task.Logger(), warnings)
-	}
+	kafkaio.LogWarnings(task, warnings)
 	cfg.StopAtEnd = once
 	return Connection[kafka.Record, kafka.Receipt]{kafka.Spout(cfg), in.Record}, err
 }
@@ -131,7 +129,7 @@ func (in *Kafka) Check(ctx context.Context) error {
 // Of a template, it tries the topic of the source's own system.
 func (s *Source) Reads(a *kafkaio.Access, topic conf.Text) bool {
 	in, ok := s.Input.(*Kafka)
-	if !ok || !slices.EqualFunc(in.Brokers, a.Brokers, func(a, b conf.Text) bool { return a.String() == b.String() }) {
+	if !ok || !slices.Equal(conf.EachText(in.Brokers, conf.Text.String), conf.EachText(a.Brokers, conf.Text.String)) {
 		return false
 	}
 	name := topic.String()
@@ -145,7 +143,7 @@ func (s *Source) Reads(a *kafkaio.Access, topic conf.Text) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(in.Topics, func(t conf.Text) bool { return t.String() == name })
+	return slices.Contains(conf.EachText(in.Topics, conf.Text.String), name)
 }
 
 func (in *Kafka) Record(m kafka.Record) record.Record {
@@ -192,3 +190,13 @@ func (s *Source) Opener(log *slog.Logger) func(*record.Record) error {
 
 // Relays reports whether a record may have been read elsewhere first, so that its origin need not name this source's topic.
 func (in *Kafka) Relays() bool { return in.TrustHeaders || in.events != nil }
+
+// KafkaConfig implements logs.Source.Kafka.
+func (s *Source) KafkaConfig() (kafka.Config, error) {
+	in, ok := s.Input.(*Kafka)
+	if !ok {
+		return kafka.Config{}, fmt.Errorf("the source %q does not read Kafka, so it has no offsets", s.Name)
+	}
+	cfg, _, err := in.Resolve()
+	return cfg, err
+}

@@ -1,5 +1,9 @@
 package source
 
+// Kafka divides a topic's partitions among the members of a group. So two sources that share a group, a topic and a
+// cluster would each get a part of the records. CheckSharedGroup refuses what the configuration's text shows, and
+// CheckGroups what shows only once the variables are expanded or the brokers are asked.
+
 import (
 	"context"
 	"errors"
@@ -16,36 +20,28 @@ import (
 
 // A groupMember is a Kafka source, with its settings either as they are written or expanded.
 type groupMember struct {
-	name string
+	*Source
 	kafka.Config
 }
 
-func (s *Source) asWritten() (m groupMember, isKafka bool) {
-	in, ok := s.Input.(*Kafka)
-	if !ok {
-		return m, false
-	}
-	written := func(texts []conf.Text) (all []string) {
-		for _, t := range texts {
-			all = append(all, t.String())
+// asWritten returns the Kafka sources among sources, with their variables left unexpanded.
+func asWritten(sources ...*Source) (members []groupMember) {
+	for _, s := range sources {
+		if in, ok := s.Input.(*Kafka); ok {
+			members = append(members, groupMember{s, kafka.Config{
+				Brokers: strings.Join(conf.EachText(in.Brokers, conf.Text.String), ","), Group: in.Group.String(),
+				Topics: conf.EachText(in.Topics, conf.Text.String), Pattern: in.Pattern.String(),
+			}})
 		}
-		return all
 	}
-	return groupMember{s.Name, kafka.Config{
-		Brokers: strings.Join(written(in.Brokers), ","), Group: in.Group.String(),
-		Topics: written(in.Topics), Pattern: in.Pattern.String(),
-	}}, true
+	return members
 }
 
 // CheckSharedGroup refuses a source that, as it is written, would share a topic's records with one of the others.
 func CheckSharedGroup(source *Source, others []*Source) error {
-	a, ok := source.asWritten()
-	if !ok {
-		return nil
-	}
-	for _, other := range others {
-		if b, ok := other.asWritten(); ok && kafkaio.ShareABroker(a.Brokers, b.Brokers) {
-			if err := b.conflictWith(a); err != nil {
+	for _, a := range asWritten(source) {
+		for _, b := range asWritten(others...) {
+			if err := b.conflictWith(a); err != nil && kafkaio.ShareABroker(a.Brokers, b.Brokers) {
 				return err
 			}
 		}
@@ -55,34 +51,27 @@ func CheckSharedGroup(source *Source, others []*Source) error {
 
 // MayShareTopic reports whether two sources may read the same topic, and so give its records the same ids.
 func (s *Source) MayShareTopic(other *Source) bool {
-	own, ok := s.asExpanded()
-	theirs, otherOK := other.asExpanded()
-	_, shared := kafkaio.SharedTopic(own, theirs)
-	return ok && otherOK && shared
-}
-
-func (s *Source) asExpanded() (_ kafka.Config, ok bool) {
-	in, ok := s.Input.(*Kafka)
-	if !ok {
-		return kafka.Config{}, false
+	a, ok := s.Input.(*Kafka)
+	b, otherOK := other.Input.(*Kafka)
+	if !ok || !otherOK {
+		return false
 	}
-	cfg, err := conf.Resolve(in.Inline)
-	return cfg, err == nil
+	own, err := conf.Resolve(a.Inline)
+	theirs, otherErr := conf.Resolve(b.Inline)
+	_, shared := kafkaio.SharedTopic(own, theirs)
+	return err == nil && otherErr == nil && shared
 }
 
 // CheckSharedDocuments refuses sources that read one topic under different systems. In an elasticsearch sink whose
 // `index` has no {system}, their records would have the same ids and overwrite each other.
 func CheckSharedDocuments(sources []*Source) error {
-	for i, source := range sources {
-		a, isKafka := source.asWritten()
-		for _, other := range sources[:i] {
-			b, both := other.asWritten()
-			if !isKafka || !both || !kafkaio.ShareABroker(a.Brokers, b.Brokers) {
-				continue
-			}
-			if topic, shared := kafkaio.SharedTopic(a.Config, b.Config); shared && source.Parsing.System.String() != other.Parsing.System.String() {
+	members := asWritten(sources...)
+	for i, a := range members {
+		for _, b := range members[:i] {
+			topic, shared := kafkaio.SharedTopic(a.Config, b.Config)
+			if shared && kafkaio.ShareABroker(a.Brokers, b.Brokers) && a.System.String() != b.System.String() {
 				return fmt.Errorf("the sources %q and %q both read %s, so their documents would overwrite each other: "+
-					"put {system} in the sink's index", b.name, a.name, topic)
+					"put {system} in the sink's index", b.Name, a.Name, topic)
 			}
 		}
 	}
@@ -91,15 +80,12 @@ func CheckSharedDocuments(sources []*Source) error {
 
 // conflictWith returns an error if the two would divide a topic between them, supposing that they read one cluster.
 func (m groupMember) conflictWith(other groupMember) error {
-	if m.Group != other.Group {
-		return nil
-	}
 	topic, shared := kafkaio.SharedTopic(m.Config, other.Config)
-	if !shared {
+	if m.Group != other.Group || !shared {
 		return nil
 	}
 	return fmt.Errorf("the sources %q and %q have the same group, %q, and both read %s, so each would get only a part "+
-		"of the records: give each a group of its own", m.name, other.name, m.Group, topic)
+		"of the records: give each a group of its own", m.Name, other.Name, m.Group, topic)
 }
 
 // CheckGroups implements logs.Config.CheckGroups.
@@ -107,15 +93,11 @@ func CheckGroups(ctx context.Context, sources []*Source) error {
 	var members []groupMember
 	var undecided error
 	for _, source := range sources {
-		in, ok := source.Input.(*Kafka)
-		if !ok {
-			continue
-		}
-		cfg, _, err := in.Resolve()
+		cfg, err := source.KafkaConfig()
 		if err != nil {
 			continue
 		}
-		a := groupMember{source.Name, cfg}
+		a := groupMember{source, cfg}
 		for _, b := range members {
 			conflict := b.conflictWith(a)
 			if conflict == nil {
@@ -126,7 +108,7 @@ func CheckGroups(ctx context.Context, sources []*Source) error {
 				return conflict
 			case err != nil:
 				undecided = fmt.Errorf("the sources %q and %q have the same group and topic, and it is not yet known "+
-					"whether they read the same cluster: %w", b.name, a.name, err)
+					"whether they read the same cluster: %w", b.Name, a.Name, err)
 			}
 		}
 		members = append(members, a)

@@ -19,7 +19,7 @@ type Parser struct {
 
 // NewTaskParser expands the variables that parsing needs.
 func (s *Source) NewTaskParser(log *slog.Logger) (*Parser, error) {
-	p, err := conf.Resolve(s.NewParser)
+	p, err := s.NewParser()
 	return &Parser{p, log, s.Opener(log), s.eventsToSettle()}, err
 }
 

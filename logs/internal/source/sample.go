@@ -23,10 +23,9 @@ func (s *Source) ParseFile(path string, yield func(record.Record, error) bool) e
 		return err
 	}
 	stages.open = nil // a sample's lines are text already
-	host, hostErr := os.Hostname()
 	absolute, pathErr := filepath.Abs(path)
 	info, statErr := os.Stat(path)
-	if err := errors.Join(hostErr, pathErr, statErr); err != nil {
+	if err := errors.Join(pathErr, statErr); err != nil {
 		return err
 	}
 	settings, err := s.sampleSettings()
@@ -34,7 +33,7 @@ func (s *Source) ParseFile(path string, yield func(record.Record, error) bool) e
 		return err
 	}
 	pattern := settings.PatternOf(absolute)
-	rec, err := s.TimedRecorder(settings, host, sampleRereader(settings.Config, path, info), nil)
+	toRecord, err := s.TimedRecorder(settings, sampleRereader(settings.Config, path, info), nil)
 	if err != nil {
 		return err
 	}
@@ -50,7 +49,7 @@ func (s *Source) ParseFile(path string, yield func(record.Record, error) bool) e
 		}
 		line.Origin, line.Path, line.Time = xxhash.Sum64String(absolute), absolute, info.ModTime().UTC()
 		line.Pattern, line.Size = pattern, math.MaxInt64
-		r := rec(line)
+		r := toRecord(line)
 		err = stages.Apply(&r)
 		switch {
 		case errors.Is(err, stage.ErrDropped):

@@ -14,6 +14,52 @@ import (
 	"github.com/topo/topo/topology"
 )
 
+// Source is one entry of the configuration's `sources`.
+type Source struct {
+	stage.Stages
+	Name    string
+	Input   Input
+	Ordered bool // some sink needs the records of a key in their order
+	// Handover says whose positions a files source may resume from. It is set once the whole configuration has been read.
+	Handover func() *tail.Handover
+}
+
+// An Input is one kind of source. Its spout emits records that have an ID, an Origin, Raw, their whole text as Message,
+// and as Time the reference time: one that is the same on every replay, or zero. A record that has been through a Kafka
+// sink also has the System and the Key that it had there.
+type Input interface {
+	Check(ctx context.Context) error
+}
+
+// A Connection is a connector's spout as one task runs it, with the function that turns its values into records.
+type Connection[T, ID any] struct {
+	Spout    topology.SpoutFactory[T, ID]
+	ToRecord func(T) record.Record
+}
+
+// inputs maps each kind's key to the function that reads its settings.
+var inputs = map[string]func(*conf.Map) Input{
+	"files": readFilesInput,
+	"flume": readFlumeInput,
+	"http":  readHTTPInput,
+	"kafka": readKafkaInput,
+}
+
+// Read reads the keys of a source's entry that say what to read, and how to parse and clean it.
+func Read(m *conf.Map, name string) *Source {
+	s := &Source{Name: name}
+	if kind, settings := m.OneOf(slices.Sorted(maps.Keys(inputs))...); kind != "" {
+		s.Input = inputs[kind](settings.Map())
+	}
+	s.Parsing = stage.ReadParsing(m)
+	_, s.Parsing.OwnOrigin = s.Input.(*Files)
+	s.frameRecords()
+	s.checkZone(m)
+	s.ReadCleaning(m)
+	m.Close()
+	return s
+}
+
 // checkZone refuses a source whose times name no zone, if its records cannot come with one either.
 func (s *Source) checkZone(m *conf.Map) {
 	switch in := s.Input.(type) {
@@ -57,54 +103,8 @@ func (s *Source) frameRecords() {
 	}
 }
 
-// Source is one entry of the configuration's `sources`.
-type Source struct {
-	stage.Stages
-	Name    string
-	Input   Input
-	Ordered bool // some sink needs the records of a key in their order
-	// Handover says whose positions a files source may resume from. It is set once the whole configuration has been read.
-	Handover func() *tail.Handover
-}
-
-// An Input is one kind of source. Its spout emits records that have an ID, an Origin, Raw, their whole text as Message,
-// and as Time the reference time: one that is the same on every replay, or zero. A record that has been through a Kafka
-// sink also has the System and the Key that it had there.
-type Input interface {
-	Check(ctx context.Context) error
-}
-
-// inputs maps each kind's key to the function that reads its settings.
-var inputs = map[string]func(*conf.Map) Input{
-	"files": readFilesInput,
-	"flume": readFlumeInput,
-	"http":  readHTTPInput,
-	"kafka": readKafkaInput,
-}
-
-// Read reads the keys of a source's entry that say what to read, and how to parse and clean it.
-func Read(m *conf.Map, name string) *Source {
-	s := &Source{Name: name}
-	if kind, settings := m.OneOf(slices.Sorted(maps.Keys(inputs))...); kind != "" {
-		s.Input = inputs[kind](settings.Map())
-	}
-	s.Parsing = stage.ReadParsing(m)
-	_, s.Parsing.OwnOrigin = s.Input.(*Files)
-	s.frameRecords()
-	s.checkZone(m)
-	s.ReadCleaning(m)
-	m.Close()
-	return s
-}
-
 // Check expands the source's variables and tries to reach its input.
 func (s *Source) Check(ctx context.Context) error {
 	_, err := conf.Resolve(s.NewCleaner)
 	return errors.Join(err, s.CheckHostZone(), s.Input.Check(ctx))
-}
-
-// A Connection is a connector's spout as one task runs it, with the function that turns its values into records.
-type Connection[T, ID any] struct {
-	Spout    topology.SpoutFactory[T, ID]
-	ToRecord func(T) record.Record
 }

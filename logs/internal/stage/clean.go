@@ -64,13 +64,10 @@ func (c *Cleaning) read(source *conf.Map, p *Parsing) {
 type Cleaner []step
 
 func (s *Stages) NewCleaner(env *conf.Env) (Cleaner, error) {
-	p, err := s.Parsing.NewParser(env)
-	if err != nil {
-		return nil, err
-	}
+	p := s.newParser(env)
 	steps, err := (&cleanTask{Parser: p}).newSteps(env, s.Cleaning.rules)
 	if s.Cleaning.Masks {
-		steps = append(steps, (&idMasker{added: p.addNames}).apply)
+		steps = append(steps, (&idMasker{added: p.addFields.Names}).apply)
 	}
 	return steps, err
 }

@@ -60,7 +60,7 @@ func readInput(m *conf.Map, p *Parsing) place {
 	v := m.Get("field")
 	at := placeOf(v, v.String("message"), p)
 	names, _ := p.Format.Names()
-	known := slices.Concat(names, roleNames[:], p.addNames, p.ruleFields, ownFields, slices.Sorted(maps.Keys(originParts)))
+	known := slices.Concat(names, roleNames[:], p.addFields.Names, p.ruleFields, ownFields, slices.Sorted(maps.Keys(originParts)))
 	if mend := conf.Suggest(at.name, known); at.role == noRole && !slices.Contains(known, at.name) &&
 		(len(names) > 0 || strings.HasPrefix(at.name, "origin.")) && strings.HasSuffix(mend, "?") {
 		p.Warnings = append(p.Warnings, fmt.Sprintf("%s: the source's format gives no field %.80q: %s", v.Where(), at.name, mend))
@@ -94,7 +94,10 @@ func fieldAt(r *record.Record, name string) (string, bool) {
 	if outer, path, nested := strings.Cut(name, "."); !found && nested {
 		object, _ := r.Field(outer)
 		member := gjson.Get(object, path)
-		return fieldOf(name, member).Value, member.Exists()
+		if member.Type == gjson.String {
+			return member.Str, true
+		}
+		return member.Raw, member.Exists()
 	}
 	return value, found
 }
@@ -268,11 +271,4 @@ func (task *cleanTask) noteExtraction(e extraction, from place) {
 
 func (at place) is(other place) bool {
 	return at.role == other.role && (at.role != noRole || at.name == other.name)
-}
-
-func fieldOf(name string, value gjson.Result) record.Field {
-	if value.Type == gjson.String {
-		return record.Field{Name: name, Value: value.Str}
-	}
-	return record.Field{Name: name, Value: value.Raw, JSON: true}
 }

@@ -81,7 +81,7 @@ type recordMasker struct {
 func newRecordMasker(m *mask.Masker, task *cleanTask, constants []constant) *recordMasker {
 	names, _ := task.Format.Names()
 	k := &recordMasker{
-		Masker: m, task: task, constants: constants, ownNames: slices.Concat(names, task.addNames, task.ruleFields, ownFields),
+		Masker: m, task: task, constants: constants, ownNames: slices.Concat(names, task.addFields.Names, task.ruleFields, ownFields),
 	}
 	for role, member := range task.members {
 		k.secret[role] = m.Covers(member) || m.Covers(roleNames[role])
@@ -274,5 +274,5 @@ func (p *Parser) isOwnSystem(r *record.Record) bool {
 		origin.File = "" // its sender chose it
 	}
 	return p.OwnOrigin && !p.openSystem || r.System == record.OtherSystem || p.systems[r.System] ||
-		slices.Contains(p.setSystems, r.System) || r.System == p.systemOf(&origin)
+		slices.Contains(p.setSystems, r.System) || r.System == origin.ExpandSystem(p.fallback)
 }

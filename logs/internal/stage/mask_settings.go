@@ -53,9 +53,7 @@ func readMask(m *conf.Map, all *masking) rule {
 	for _, v := range m.Get("matches").List() {
 		rules.Expressions = append(rules.Expressions, readRegexp(v))
 	}
-	for _, v := range m.Get("words").List() {
-		rules.Words = append(rules.Words, v.String(""))
-	}
+	rules.Words = m.Get("words").Strings()
 	wordsFile := m.Get("words_file").Text("")
 	key := readHashKey(m)
 	all.placeholders, all.hashes = append(all.placeholders, rules.With), all.hashes || key != nil
@@ -92,13 +90,10 @@ func readMask(m *conf.Map, all *masking) rule {
 
 var maskKeys = []string{"fields", "cookies", "params", "patterns", "matches", "words", "words_file"}
 
-// readNames takes a list, or names with commas between them: "a, b" as one name would hide nothing, and say nothing.
+// readNames reads a list of names, and splits each item at its commas. As one name, "a, b" would silently hide nothing.
 func readNames(v conf.Value) (names []string) {
-	for _, item := range v.List() {
-		names = append(names, strings.FieldsFunc(item.String(""), func(r rune) bool { return r == ',' || r == '，' })...)
-	}
-	for i := range names {
-		names[i] = strings.TrimSpace(names[i])
+	for name := range strings.FieldsFuncSeq(strings.Join(v.Strings(), ","), func(r rune) bool { return r == ',' || r == '，' }) {
+		names = append(names, strings.TrimSpace(name))
 	}
 	return names
 }

@@ -41,8 +41,7 @@ type Parsing struct {
 	times           timeSettings
 	System          conf.Text
 	systems         record.Systems
-	addNames        []string
-	addValues       []conf.Text
+	addFields       record.Added
 	omitRaw         bool
 
 	keepUnparsed bool // a record that is not of the format goes on, with record.ParseErrorField
@@ -102,22 +101,19 @@ func ReadParsing(source *conf.Map) Parsing {
 	if v.Present() && (!isText || !p.times.onlyZone) && allKnown && !fields.Has("time") && !slices.Contains(names, p.members[timeRole]) {
 		v.Failf(`the source's format gives no member "time" to read: name one in fields, or use a group (?P<time>…)`)
 	}
-	for name, v := range source.Get("add_fields").Map().All() {
-		p.addNames, p.addValues = append(p.addNames, name), append(p.addValues, v.Text(""))
-	}
+	p.addFields = record.ReadAdded(source)
 	return p
 }
 
 // A Parser parses the records of one source, on one goroutine.
 type Parser struct {
 	*Parsing
-	fallback     string // the source's system, perhaps with placeholders
-	placeholders bool
-	added        []record.Field
-	scratch      []format.Member
-	table        table
-	clock        timeReader
-	reading      logtime.Reading // of the last record's own time; or zero
+	fallback string // the source's system, perhaps with placeholders
+	added    []record.Field
+	scratch  []format.Member
+	table    table
+	clock    timeReader
+	reading  logtime.Reading // of the last record's own time; or zero
 
 	SawBadTime, sawGarbled bool
 	ahead                  time.Duration // of the first local time that was well after its reference time
@@ -125,13 +121,13 @@ type Parser struct {
 	warnedOfTime, warnedOfZone, warnedOfEncoding bool
 }
 
-func (p *Parsing) NewParser(env *conf.Env) (*Parser, error) {
-	q := &Parser{Parsing: p, fallback: env.Expand(p.System), clock: p.newTimeReader()}
-	q.placeholders = strings.Contains(q.fallback, "{")
-	for i, value := range env.ExpandAll(p.addValues) {
-		q.added = append(q.added, record.Field{Name: p.addNames[i], Value: value})
-	}
-	return q, nil
+// NewParser returns the parser of one task. The error names the variables that are not set.
+func (p *Parsing) NewParser() (*Parser, error) {
+	return conf.Resolve(func(env *conf.Env) (*Parser, error) { return p.newParser(env), nil })
+}
+
+func (p *Parsing) newParser(env *conf.Env) *Parser {
+	return &Parser{Parsing: p, fallback: env.Expand(p.System), added: p.addFields.Expand(env), clock: p.newTimeReader()}
 }
 
 // Parse turns a record as a source emits it into a parsed one. If the record's own time cannot be read, the record
@@ -238,7 +234,7 @@ func (p *Parser) assign(r *record.Record, members []format.Member, hasMembers bo
 	if r.System == "" || r.System == record.OtherSystem {
 		r.System = values[systemRole]
 		if strings.TrimSpace(r.System) == "" {
-			r.System = cmp.Or(p.systemOf(&r.Origin), record.OtherSystem)
+			r.System = cmp.Or(r.Origin.ExpandSystem(p.fallback), record.OtherSystem)
 		}
 	} else if values[systemRole] != r.System {
 		used[systemRole] = ""
@@ -276,14 +272,6 @@ func (p *Parser) fields(members []format.Member, used *[roleCount]string, own []
 		return fields
 	}
 	return record.Distinct(append(append(fields, own...), p.added...))
-}
-
-// systemOf returns the source's own system for a record of that origin.
-func (p *Parser) systemOf(o *record.Origin) string {
-	if !p.placeholders {
-		return p.fallback
-	}
-	return o.ExpandSystem(p.fallback)
 }
 
 // WarnOnce logs the first sign of each kind that the source's time, zone or encoding is set wrongly. Call it after

@@ -15,14 +15,11 @@ import (
 func lookUp(members []format.Member, name string) (string, bool) {
 	m := findMember(members, name)
 	if m == nil && strings.Contains(name, ".") {
-		nested, found := findPath(members, name)
-		return nonNull(&nested, found)
+		if nested, found := findPath(members, name); found {
+			m = &nested
+		}
 	}
-	return nonNull(m, m != nil)
-}
-
-func nonNull(m *format.Member, found bool) (string, bool) {
-	if !found || m.JSON && m.Value == "null" {
+	if m == nil || m.JSON && m.Value == "null" {
 		return "", false
 	}
 	return m.Value, true

@@ -40,7 +40,7 @@ func filesStages(t testing.TB, settings string) *Stages {
 
 func newTestParser(t testing.TB, settings string) *Parser {
 	t.Helper()
-	p, err := conf.Resolve(filesStages(t, settings).NewParser)
+	p, err := filesStages(t, settings).NewParser()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,7 +97,7 @@ func TestATombstoneIsNotAnEmptyValue(t *testing.T) {
 func TestAFileNamesItsSystem(t *testing.T) {
 	p := newTestParser(t, `system: "{file}"`)
 	for path, want := range map[string]string{"/a.b/my app.log.1": "my app", "/x/syslog": "syslog", "/.app.log": "app"} {
-		if got := p.systemOf(&record.Origin{File: path}); got != want {
+		if got := (&record.Origin{File: path}).ExpandSystem(p.fallback); got != want {
 			t.Errorf("%s gives %q, want %q", path, got, want)
 		}
 	}
@@ -191,7 +191,7 @@ func FuzzIdentityHeaders(f *testing.F) {
 	f.Fuzz(func(t *testing.T, id, system, origin, stamp, key, value string) {
 		m := kafka.Record{Topic: "t", Value: []byte(value)}
 		for name, text := range map[string]string{
-			kafkaio.IdHeader: id, kafkaio.SystemHeader: system, kafkaio.OriginHeader: origin, kafkaio.TimeHeader: stamp, kafkaio.KeyHeader: key,
+			kafkaio.IDHeader: id, kafkaio.SystemHeader: system, kafkaio.OriginHeader: origin, kafkaio.TimeHeader: stamp, kafkaio.KeyHeader: key,
 			kafkaio.SumHeader: string(kafkaio.AppendSum(nil, m.Value)),
 		} {
 			m.Headers = append(m.Headers, kafka.Header{Key: name, Value: []byte(text)})

@@ -22,14 +22,11 @@ type Remasker struct {
 }
 
 func (s *Stages) NewRemasker(env *conf.Env) (*Remasker, error) {
-	p, err := s.Parsing.NewParser(env)
-	if err != nil {
-		return nil, err
-	}
+	p := s.newParser(env)
 	task := &cleanTask{Parser: p}
 	extracts, extractsErr := task.newSteps(env, s.Cleaning.extractRules)
 	masks, masksErr := task.newSteps(env, s.Cleaning.maskRules)
-	return &Remasker{parser: p, extracts: extracts, masks: masks, ids: idMasker{added: p.addNames}}, cmp.Or(extractsErr, masksErr)
+	return &Remasker{parser: p, extracts: extracts, masks: masks, ids: idMasker{added: p.addFields.Names}}, cmp.Or(extractsErr, masksErr)
 }
 
 // Apply reports whether what is stored of the record has changed.

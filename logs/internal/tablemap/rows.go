@@ -8,6 +8,13 @@ import (
 	"github.com/topo/topo/logs/internal/record"
 )
 
+// A RowMaker turns records into rows, on one goroutine.
+type RowMaker struct {
+	*Map
+	names   SystemCache
+	scratch []byte
+}
+
 func (t *Map) NewRowMaker() *RowMaker { return &RowMaker{Map: t, names: NewSystemCache(t.Of)} }
 
 // Row returns the record's row, or a permanent error.
@@ -22,6 +29,13 @@ func (m *RowMaker) Row(r *record.Record) (layout.Row, error) {
 		m.scratch = nil
 	}
 	return row, nil
+}
+
+// A SystemCache remembers the name of each system's table or topic, on one goroutine. It is bounded, since records can
+// invent systems.
+type SystemCache struct {
+	name  func(system string) string
+	names map[string]string
 }
 
 func NewSystemCache(name func(system string) string) SystemCache {
@@ -40,18 +54,4 @@ func (c SystemCache) Of(system string) string {
 		}
 	}
 	return name
-}
-
-// A RowMaker turns records into rows, on one goroutine.
-type RowMaker struct {
-	*Map
-	names   SystemCache
-	scratch []byte
-}
-
-// A SystemCache remembers the name of each system's table or topic, on one goroutine. It is bounded, since records can
-// invent systems.
-type SystemCache struct {
-	name  func(system string) string
-	names map[string]string
 }

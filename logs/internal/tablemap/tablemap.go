@@ -13,6 +13,15 @@ import (
 	"github.com/topo/topo/logs/internal/retention"
 )
 
+// Config are the settings of any sink that keeps one table for each system.
+type Config struct {
+	Template   conf.Text
+	named      map[string]conf.Text
+	maxTables  int
+	systems    record.Systems
+	Flush, TTL time.Duration
+}
+
 func ReadConfig(m *conf.Map, systems record.Systems) Config {
 	s := Config{
 		Template:  m.Get("table").Text("log_{system}"),
@@ -29,6 +38,35 @@ func ReadConfig(m *conf.Map, systems record.Systems) Config {
 		}
 	}
 	return s
+}
+
+// Expand expands the names, and spells them as the store does.
+func (s Config) Expand(env *conf.Env, spell func(string) string) (*Map, error) {
+	t := &Map{Named: map[string]string{}, ByName: map[string]bool{}, max: s.maxTables, Systems: s.systems}
+	var failure, err error
+	if t.Template, err = layout.ParseTemplate(spell(env.Expand(s.Template))); err != nil {
+		failure = s.Template.Errorf("%v", err)
+	}
+	for _, system := range slices.Sorted(maps.Keys(s.named)) {
+		if t.Named[system], err = layout.Table(spell(env.Expand(s.named[system]))); err != nil {
+			failure = cmp.Or(failure, s.named[system].Errorf("%v", err))
+		}
+		t.ByName[t.Named[system]] = true
+	}
+	return t, failure
+}
+
+func (s *Config) Shared() *Config { return s }
+
+func (s *Config) Lifetime() retention.Ages { return retention.Ages{Delete: s.TTL} }
+
+// Naming returns the settings that name the tables.
+func (s *Config) Naming() string {
+	text := s.Template.Expanded()
+	for _, system := range slices.Sorted(maps.Keys(s.named)) {
+		text += " " + system + "=" + s.named[system].Expanded()
+	}
+	return text
 }
 
 // Map says which table each system has.
@@ -95,42 +133,4 @@ func (t *Map) PlaceOf(system string) string {
 	r := record.Record{ID: "any", System: system}
 	_ = r.MakeStorable(t.Systems) // it has an id, and no time
 	return t.Of(r.System)
-}
-
-func (s *Config) Shared() *Config { return s }
-
-func (s *Config) Lifetime() retention.Ages { return retention.Ages{Delete: s.TTL} }
-
-// Naming returns the settings that name the tables.
-func (s *Config) Naming() string {
-	text := s.Template.Expanded()
-	for _, system := range slices.Sorted(maps.Keys(s.named)) {
-		text += " " + system + "=" + s.named[system].Expanded()
-	}
-	return text
-}
-
-// Config are the settings of any sink that keeps one table for each system.
-type Config struct {
-	Template   conf.Text
-	named      map[string]conf.Text
-	maxTables  int
-	systems    record.Systems
-	Flush, TTL time.Duration
-}
-
-// Expand expands the names, and spells them as the store does.
-func (s Config) Expand(env *conf.Env, spell func(string) string) (*Map, error) {
-	t := &Map{Named: map[string]string{}, ByName: map[string]bool{}, max: s.maxTables, Systems: s.systems}
-	var failure, err error
-	if t.Template, err = layout.ParseTemplate(spell(env.Expand(s.Template))); err != nil {
-		failure = s.Template.Errorf("%v", err)
-	}
-	for _, system := range slices.Sorted(maps.Keys(s.named)) {
-		if t.Named[system], err = layout.Table(spell(env.Expand(s.named[system]))); err != nil {
-			failure = cmp.Or(failure, s.named[system].Errorf("%v", err))
-		}
-		t.ByName[t.Named[system]] = true
-	}
-	return t, failure
 }
