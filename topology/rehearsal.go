@@ -6,11 +6,12 @@ import (
 	"log/slog"
 	"path/filepath"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/dataplane/engine"
 )
 
 // testHook is an alias so that the field which Topology embeds has an unexported name.
-type testHook = engine.RehearsalHook
+type testHook = opaque.Field[engine.RehearsalHook]
 
 // rehearse prepares the topology to run under a test. Package topotest reaches it through engine.Rehearse.
 func (t *Topology) rehearse(dataDir string, log *slog.Logger) (engine.Rehearsal, error) {

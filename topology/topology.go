@@ -58,7 +58,7 @@ type component struct {
 // or '-', and start with a letter or a digit.
 func New(topologyName string, settings ...Setting) *Topology {
 	t := &Topology{name: topologyName, dataDir: "topo-data", drainTimeout: 30 * time.Second, maxLetterBytes: 1 << 30}
-	t.testHook = t.rehearse
+	t.testHook = opaque.Wrap[engine.RehearsalHook](t.rehearse)
 	t.checkpoints.Every = 5 * time.Second
 	t.errs = append(t.errs, name.Check("topology", topologyName))
 	for _, s := range settings {

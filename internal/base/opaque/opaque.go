@@ -15,5 +15,8 @@ func Wrap[T any](value T) Field[T] { return Field[T]{value} }
 // Unwrap returns the value in f. The package that embeds the Field uses it, since it costs nothing.
 func Unwrap[T any](f Field[T]) T { return f.value }
 
-// In returns the address of the value that is hidden in *holder, a struct that embeds a Field.
-func In[T any](holder interface{ pointer() *T }) *T { return holder.pointer() }
+// Holder is a pointer to a struct that embeds a Field.
+type Holder[T any] interface{ pointer() *T }
+
+// In returns the address of the value that is hidden in holder.
+func In[T any](holder Holder[T]) *T { return holder.pointer() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/topo/topo/internal/base/opaque"
 	"github.com/topo/topo/internal/encoding/codec"
 )
 
@@ -16,16 +17,14 @@ type Rehearsal struct {
 	Dir        string // the topology's durable folder
 }
 
-// RehearsalHook is embedded in topology.Topology. Its one method is unexported, so Rehearse can call into package topology
-// without adding anything to that package's API.
+// RehearsalHook is hidden in each topology.Topology, so that Rehearse can call into package topology without adding
+// anything to that package's API.
 type RehearsalHook func(dataDir string, log *slog.Logger) (Rehearsal, error)
-
-func (h RehearsalHook) rehearsalHook() RehearsalHook { return h }
 
 // Rehearse checks a *topology.Topology, and redirects everything that the topology stores to dataDir. The topology logs to
 // log unless it has its own logger.
-func Rehearse(topology interface{ rehearsalHook() RehearsalHook }, dataDir string, log *slog.Logger) (Rehearsal, error) {
-	return topology.rehearsalHook()(dataDir, log)
+func Rehearse(topology opaque.Holder[RehearsalHook], dataDir string, log *slog.Logger) (Rehearsal, error) {
+	return (*opaque.In(topology))(dataDir, log)
 }
 
 // Carries reports whether the values of s are of type T.
