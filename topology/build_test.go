@@ -38,7 +38,7 @@ func emits[Out any]() topology.BoltFactory[int, Out] {
 	return bolt.Func(func(call, int, Out) error { return nil })
 }
 
-func TestMistakesAreNamedWithTheirMend(t *testing.T) {
+func TestMistakesAreNamedWithTheirFix(t *testing.T) {
 	type topo = *topology.Topology
 	option := func(o ...topology.Option) func(topo, ints) {
 		return func(t topo, s ints) { topology.AddBolt(t, "b", s.Shuffle(), zero[plain], o...) }

@@ -15,7 +15,7 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// tallyUpTo runs a tally alone until it has the values below n, and returns its log.
+// tallyUpTo runs a tally standalone until it has the values below n, and returns its log.
 func tallyUpTo(t *testing.T, store string, n int) (*tally, string, error) {
 	var log bytes.Buffer
 	f := &fixture{t: t, Topology: topology.New("test", topology.DataDir(store), topology.CheckpointEvery(time.Hour),

@@ -15,17 +15,17 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// picky refuses 1 and fails on 2, until it is mended.
+// picky refuses 1 and fails on 2, until it is fixed.
 type picky struct {
-	mended atomic.Bool
+	fixed  atomic.Bool
 	stored list[int]
 }
 
 func (p *picky) execute(_ call, v int, _ ints) error {
 	switch {
-	case v == 1 && !p.mended.Load():
+	case v == 1 && !p.fixed.Load():
 		return topology.Permanent(errors.New("malformed"))
-	case v == 2 && !p.mended.Load():
+	case v == 2 && !p.fixed.Load():
 		return errors.New("flaky")
 	}
 	p.stored.add(v)
@@ -63,7 +63,7 @@ func TestQueuedLettersGoBackToWhereTheyFailed(t *testing.T) {
 		f.start()
 		rig.Eventually(t, "the acks", func() bool { return src.acked.len() == 4 })
 
-		p.mended.Store(true)
+		p.fixed.Store(true)
 		wantEqual(t, "queued", f.queueAll(), 2)
 		rig.Eventually(t, "the replay", func() bool { return f.queued() == 0 })
 		f.drain()
@@ -80,13 +80,13 @@ func TestRunThatEndsByItselfFirstReplaysItsQueue(t *testing.T) {
 		p := new(picky)
 		f.bolt("picky", f.spout("source", &source{n: 4}).Shuffle(), p.execute)
 		f.run()
-		for range 2 { // not mended: they fail again, and are there once each
+		for range 2 { // not fixed: they fail again, and are there once each
 			wantEqual(t, "queued", f.queueAll(), 2)
 			f.run()
 			_, letters := f.letters()
 			wantInts(t, "dead letters", letters, []int{1, 2})
 		}
-		p.mended.Store(true)
+		p.fixed.Store(true)
 		f.queueAll()
 		f.run()
 		wantInts(t, "stored", sorted(p.stored.all()), upTo(4))
@@ -96,10 +96,10 @@ func TestRunThatEndsByItselfFirstReplaysItsQueue(t *testing.T) {
 
 func TestReplayThatIsCutShortKeepsWhatWasNotAcked(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
-		mended := false
+		fixed := false
 		f.bolt("store", f.spout("source", &source{n: 3}).Shuffle(), func(_ call, v int, _ ints) error {
 			switch {
-			case !mended:
+			case !fixed:
 				return topology.Permanent(errors.New("no"))
 			case v == 2:
 				return topology.Unavailable(errors.New("down"))
@@ -107,7 +107,7 @@ func TestReplayThatIsCutShortKeepsWhatWasNotAcked(t *testing.T) {
 			return nil
 		})
 		f.run()
-		mended = true
+		fixed = true
 		f.queueAll()
 		f.start()
 		synctest.Wait()

@@ -27,11 +27,11 @@ type (
 	call = *topology.Context
 )
 
-// fixture is a topology under test, which can run alone or across workers.
+// fixture is a topology under test, which can run standalone or across workers.
 type fixture struct {
 	*topology.Topology
 	t       *testing.T
-	workers int // 0 runs it alone
+	workers int // 0 runs it standalone
 	dir     string
 	rig     *rig.Rig
 	cancel  context.CancelFunc
@@ -44,10 +44,10 @@ func newFixture(t *testing.T, workers int, settings ...topology.Setting) *fixtur
 	return &fixture{Topology: topology.New("test", settings...), t: t, workers: workers, dir: filepath.Join(dir, "test")}
 }
 
-// everywhere runs one test body alone, where values pass by reference, and on two and three workers, where they are
+// everywhere runs one test body standalone, where values pass by reference, and on two and three workers, where they are
 // encoded and acks cross the wire.
 func everywhere(t *testing.T, body func(*testing.T, *fixture)) {
-	for workers, name := range map[int]string{0: "alone", 2: "two workers", 3: "three workers"} {
+	for workers, name := range map[int]string{0: "standalone", 2: "two workers", 3: "three workers"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			body(t, newFixture(t, workers))
@@ -55,7 +55,7 @@ func everywhere(t *testing.T, body func(*testing.T, *fixture)) {
 	}
 }
 
-// inBubble runs a test body alone on a fake clock. synctest.Wait then returns when the topology can do no more.
+// inBubble runs a test body standalone on a fake clock. synctest.Wait then returns when the topology can do no more.
 func inBubble(t *testing.T, body func(*testing.T, *fixture), settings ...topology.Setting) {
 	synctest.Test(t, func(t *testing.T) { body(t, newFixture(t, 0, settings...)) })
 }
@@ -86,7 +86,7 @@ func (f *fixture) drain() {
 	f.finish()
 }
 
-// finish waits for a run alone to end by itself.
+// finish waits for a standalone run to end by itself.
 func (f *fixture) finish() {
 	f.t.Helper()
 	if err := <-f.result; err != nil {

@@ -171,7 +171,7 @@ func newStateful(t *testing.T, workers int, store string, settings ...topology.S
 }
 
 func everywhereStateful(t *testing.T, body func(*testing.T, *fixture)) {
-	for workers, name := range map[int]string{0: "alone", 3: "three workers"} {
+	for workers, name := range map[int]string{0: "standalone", 3: "three workers"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			body(t, newStateful(t, workers, t.TempDir()))

@@ -151,8 +151,8 @@ func TestEventTimeIsRestoredAndAnImplausibleTimeDoesNotMoveIt(t *testing.T) {
 		f = newStateful(t, 0, store, topology.CheckpointEvery(time.Hour))
 		j.growTo(12)
 		j.ends = false
-		wild := func(int) time.Time { return epoch.AddDate(1, 0, 0) }
-		back := f.bolt("back", f.read(j, topology.Watermarks(wild, 0)).Shuffle(),
+		implausible := func(int) time.Time { return epoch.AddDate(1, 0, 0) }
+		back := f.bolt("back", f.read(j, topology.Watermarks(implausible, 0)).Shuffle(),
 			func(c call, v int, out ints) error { return pass(c, (v-8)*4, out) })
 		a := f.alarms(back, topology.EventTime, nil)
 		f.start()

@@ -221,7 +221,7 @@ func TestAClockThatGoesBackReopensNoWindow(t *testing.T) {
 	run(0, 3*time.Minute, "k 86490..86510 [0]", "k 86500..86520 [0 1]", "k 86510..86530 [1]")
 }
 
-func TestWildTimesAreDeadLettersAndMoveNothing(t *testing.T) {
+func TestImplausibleTimestampsAreDeadLettersAndMoveNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir, p := t.TempDir(), newTopic(1)
 		reasons := []string{"has no time", "before the year 1700", "over an hour ahead", "over an hour ahead"}

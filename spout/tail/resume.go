@@ -173,7 +173,7 @@ func (r *follower) releaseExpired() {
 	e.unsaved = nil
 }
 
-// GonePartitions names the files that checkpoints can forget: see topology.Position.
+// GonePartitions names the files that checkpoints can forget: see topology.PartitionForgetter.
 func (s *spout) GonePartitions() []string {
 	e := &s.follower.expired
 	e.mu.Lock()

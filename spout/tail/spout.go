@@ -95,7 +95,7 @@ func (s *spout) follow() {
 	}
 }
 
-// Resume has the spout take part in checkpoints: see topology.Position.
+// Resume has the spout take part in checkpoints: see topology.Resumer.
 func (s *spout) Resume(_ context.Context, saved map[string]int64) (map[string]int64, error) {
 	own, err := s.follower.resume(saved)
 	if err == nil {

@@ -34,7 +34,7 @@ func TestAWaitForASocketIsExplained(t *testing.T) {
 		topology.AddBolt(topo, "out", in.Shuffle(), bolt.Sink(func(*topology.Context, int) error { return nil }))
 		New(t, topo).Settle()
 		if sockets.testers.Load() == 0 {
-			t.Error("the package's own sentry does not know of the tester")
+			t.Error("the package's own watchdog does not know of the tester")
 		}
 	})
 	if text := <-said; !strings.Contains(text, "put a Feed or a Sink") || !strings.Contains(text, "sentry_test.go:") {

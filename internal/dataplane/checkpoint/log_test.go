@@ -211,7 +211,7 @@ func TestACheckpointWhoseNewPartWentElsewhereDoesNotCount(t *testing.T) {
 	}
 }
 
-func TestANewerFormatIsRefusedAndNotPassedOver(t *testing.T) {
+func TestANewerFormatIsRefusedAndNotSkipped(t *testing.T) {
 	ctx, store := t.Context(), must(objects.Open(t.TempDir()))
 	must(0, commit(ctx, must(Open(ctx, store, Owner{})), "a", true))
 	must(0, store.Put(ctx, recordName(3), []byte("topo-checkpoint 2 00000000\n")))

@@ -53,7 +53,7 @@ func TestADamagedMarkerCountsAsOneDeath(t *testing.T) {
 	}
 }
 
-func TestABlockedTrialHoldsUpOtherCallsOnlyForItsPatience(t *testing.T) {
+func TestABlockedIsolatedRunHoldsUpOtherCallsOnlyUntilItsTimeout(t *testing.T) {
 	afterDeaths(t, `{"deaths":1}`, func(t *testing.T, g *Guard) {
 		g.change(func(h *history) { h.suspect(input) })
 		blocked, _ := g.Begin(t.Context(), Input{Origin: input[0], Value: input[1]})

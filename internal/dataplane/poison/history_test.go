@@ -45,7 +45,7 @@ func deathsToConvict(d death, end func(control time.Duration) time.Duration) int
 	return 0
 }
 
-func TestOnlyADeathThatFollowsTheCallConvicts(t *testing.T) {
+func TestOnlyADeathThatFollowsTheCallConfirmsASuspect(t *testing.T) {
 	afterCall := func(d time.Duration) func(time.Duration) time.Duration {
 		return func(control time.Duration) time.Duration { return control + d }
 	}
@@ -70,17 +70,17 @@ func TestOnlyADeathThatFollowsTheCallConvicts(t *testing.T) {
 		"a crash of something else":          {death{exit: EndedItself, crash: "panic"}, afterStart(2 * time.Second), 0},
 	} {
 		if got := deathsToConvict(c.death, c.end); got != c.want {
-			t.Errorf("%s: convicted after %d deaths, want %d", name, got, c.want)
+			t.Errorf("%s: confirmed after %d deaths, want %d", name, got, c.want)
 		}
 	}
 }
 
-func TestAConvictionSparesInputsThatShareOneID(t *testing.T) {
+func TestAConfirmedSuspectSparesInputsThatShareOneID(t *testing.T) {
 	var h history
 	h.suspect(input)
 	h.addEvidence(input, proof, "")
 	if h.confirmedSuspect(input) == nil || h.confirmedSuspect(ids{1, 3}) != nil || h.confirmedSuspect(ids{3, 2}) != nil {
-		t.Errorf("the convictions are %+v and %+v", h.Suspects[1], h.Suspects[2])
+		t.Errorf("the confirmed suspects are %+v and %+v", h.Suspects[1], h.Suspects[2])
 	}
 	h.add(death{logged: true, calls: []callRecord{{Input: ids{3, 2}, State: running}}})
 	if h.confirmedSuspect(ids{4, 2}) == nil {
@@ -117,6 +117,6 @@ func TestAnInterruptionIsNoDeath(t *testing.T) {
 		}
 	}
 	if n := deathsToConvict(death{exit: Interrupted}, func(control time.Duration) time.Duration { return control }); n != 0 {
-		t.Errorf("%d interruptions convict an input", n)
+		t.Errorf("%d interruptions confirm an input", n)
 	}
 }

@@ -184,7 +184,7 @@ func (l *leader) lead(ctx context.Context, from *checkpoint.Checkpoint) error {
 	l.attempt, l.attempts = mathrand.Uint64()|1, l.attempts+1
 	l.timeline = l.log.Timeline(from, l.attempts, l.spouts())
 	plan.Timeline = l.timeline // each worker undoes the dead letters that came after the checkpoint
-	l.broadcast(message{Kind: msgStart, Start: plan, Reason: "worker 0 has started anew"})
+	l.broadcast(message{Kind: msgStart, Start: plan, Reason: "worker 0 has restarted"})
 	if _, err := l.gather(ctx, msgPrepared, len(l.peers)); err != nil {
 		return err
 	}
