@@ -37,7 +37,7 @@ func TestAWaitForASocketIsExplained(t *testing.T) {
 			t.Error("the package's own watchdog does not know of the tester")
 		}
 	})
-	if text := <-said; !strings.Contains(text, "put a Feed or a Sink") || !strings.Contains(text, "sentry_test.go:") {
+	if text := <-said; !strings.Contains(text, "put a Feed or a Sink") || !strings.Contains(text, "watchdog_test.go:") {
 		t.Errorf("got %s", text)
 	}
 }
