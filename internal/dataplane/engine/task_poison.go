@@ -9,7 +9,6 @@ import (
 	"github.com/topo/topo/internal/dataplane/keyed"
 	"github.com/topo/topo/internal/dataplane/poison"
 	"github.com/topo/topo/internal/encoding/stored"
-	topov1 "github.com/topo/topo/proto/topo/v1"
 )
 
 // This file passes a task's calls through package poison while it searches for an input that kills the process. A
@@ -24,11 +23,6 @@ const (
 )
 
 func (t *Task) searching() bool { return t.worker.cfg.Guard.Searching() }
-
-// Problems returns the problems of the worker as a whole.
-func (w *Worker) Problems() []*topov1.Problem {
-	return append(w.status.Problems(), w.cfg.Guard.Problems()...)
-}
 
 // identify returns the hashes by which the search recognises a value that reaches the task's component at the given
 // place. The origin may be zero.
@@ -157,7 +151,6 @@ func (r *receiverOf[T]) guard(handler any) any {
 		in.Once = replayed
 		return b.guarded(in, func() error { return handle(v) })
 	}
-
 }
 
 // guardTimers wraps a bolt's timer method for the search. A timer's time serves as its origin, and its key as its

@@ -183,6 +183,11 @@ func (w *Worker) Ready() <-chan struct{} { return w.ready }
 // Reports returns the state of the worker's tasks.
 func (w *Worker) Reports() []*topov1.TaskReport { return w.cfg.Meters.Reports() }
 
+// Problems returns the problems of the worker as a whole.
+func (w *Worker) Problems() []*topov1.Problem {
+	return append(w.status.Problems(), w.cfg.Guard.Problems()...)
+}
+
 // Checkpoints returns nil. In a checkpointed topology, package recovery reports the checkpoints.
 func (w *Worker) Checkpoints() *topov1.Checkpoints { return nil }
 
