@@ -63,8 +63,8 @@ type LocateResponse struct {
 	Leads bool `protobuf:"varint,1,opt,name=leads,proto3" json:"leads,omitempty"`
 	// The address of every other live nimbus.
 	Others []string `protobuf:"bytes,2,rep,name=others,proto3" json:"others,omitempty"`
-	// The cluster's id. An address may lead to another cluster from where the
-	// client is, as one on loopback does.
+	// The cluster's id. A client checks it because an address, such as one on
+	// loopback, may lead to a different cluster from where the client is.
 	Cluster       string `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -27,7 +27,8 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Peers is how the nimbuses of a cluster are found, and share their blobs.
+// Peers lets clients find the nimbuses of a cluster, and lets the nimbuses share
+// blobs.
 type PeersClient interface {
 	// Locate fails on a nimbus that is cut off from etcd, so a deposed leader
 	// never claims to lead.
@@ -69,7 +70,8 @@ func (c *peersClient) Replicate(ctx context.Context, in *ReplicateRequest, opts 
 // All implementations must embed UnimplementedPeersServer
 // for forward compatibility.
 //
-// Peers is how the nimbuses of a cluster are found, and share their blobs.
+// Peers lets clients find the nimbuses of a cluster, and lets the nimbuses share
+// blobs.
 type PeersServer interface {
 	// Locate fails on a nimbus that is cut off from etcd, so a deposed leader
 	// never claims to lead.

@@ -124,7 +124,7 @@ func (x *Cluster) GetId() string {
 	return ""
 }
 
-// Topology is a submission, and what its owner wants of it now.
+// Topology is a submission, with the settings that its owner currently wants.
 type Topology struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -138,22 +138,22 @@ type Topology struct {
 	Inactive  bool                   `protobuf:"varint,7,opt,name=inactive,proto3" json:"inactive,omitempty"`
 	// Present once it has been told to end.
 	Kill *v1.Drain `protobuf:"bytes,8,opt,name=kill,proto3" json:"kill,omitempty"`
-	// Names this graph and program: 1 when submitted, and never the same for two
-	// different pairs of one deployment.
+	// Identifies this graph and program. It is 1 at submission, and is never reused
+	// for a different graph or program within one deployment.
 	Revision uint64 `protobuf:"varint,9,opt,name=revision,proto3" json:"revision,omitempty"`
-	// By component, the numbers of tasks that a rebalance has put in place of the
-	// graph's. Names that the graph lacks are ignored.
+	// The numbers of tasks with which a rebalance has overridden the graph's, by
+	// component. Names that the graph lacks are ignored.
 	Tasks map[string]uint32 `protobuf:"bytes,10,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// How many rebalances have been asked for.
 	Rebalances uint64 `protobuf:"varint,11,opt,name=rebalances,proto3" json:"rebalances,omitempty"`
 	// The URL of the savepoint that its first start adopts, if any.
 	Savepoint string `protobuf:"bytes,12,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
-	// An accepted revision has completed a checkpoint, so a store that has none is
-	// the wrong one.
+	// An accepted revision has completed a checkpoint. A store that has no checkpoint
+	// must therefore be the wrong store.
 	Checkpointed bool `protobuf:"varint,13,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
 	// Who submitted it, as in Revision.author.
 	Submitter string `protobuf:"bytes,14,opt,name=submitter,proto3" json:"submitter,omitempty"`
-	// In the order in which a worker takes them. Some may have run out.
+	// In the order in which a worker applies them. Some may have expired.
 	LogLevels     []*v1.LogLevel   `protobuf:"bytes,20,rep,name=log_levels,json=logLevels,proto3" json:"log_levels,omitempty"`
 	Record        *v1.HealthRecord `protobuf:"bytes,30,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -309,7 +309,7 @@ type Pins struct {
 	Components map[string]*Pin        `protobuf:"bytes,1,rep,name=components,proto3" json:"components,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Every host that has had a worker of this name, and so may have dead letters.
 	Hosts []string `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	// The highest that has been given to this name.
+	// The highest epoch that this name has had.
 	Epoch         uint64    `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Orphans       []*Orphan `protobuf:"bytes,4,rep,name=orphans,proto3" json:"orphans,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -516,9 +516,10 @@ type WorkerNotice struct {
 	End *v1.WorkerEnd `protobuf:"bytes,4,opt,name=end,proto3" json:"end,omitempty"`
 	// The worker of a staged epoch has built the right graph, and stands by.
 	Ready bool `protobuf:"varint,5,opt,name=ready,proto3" json:"ready,omitempty"`
-	// Present while the worker of a staged epoch dies time after time.
+	// Present while the worker of a staged epoch keeps dying.
 	Failure *v1.WorkerExit `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
-	// It has completed a checkpoint, at a time when Topology did not say so yet.
+	// The worker has completed a checkpoint while Topology.checkpointed was not yet
+	// set.
 	Checkpointed bool `protobuf:"varint,7,opt,name=checkpointed,proto3" json:"checkpointed,omitempty"`
 	// The host's disk keeps the worker from starting.
 	DiskFailure bool `protobuf:"varint,20,opt,name=disk_failure,json=diskFailure,proto3" json:"disk_failure,omitempty"`
@@ -648,7 +649,7 @@ type WorkerSpec struct {
 	Program *v1.Program `protobuf:"bytes,2,opt,name=program,proto3" json:"program,omitempty"`
 	// The names of the components that are spouts.
 	Spouts []string `protobuf:"bytes,3,rep,name=spouts,proto3" json:"spouts,omitempty"`
-	// The graph's own.
+	// The graph's drain timeout.
 	DrainTimeout *durationpb.Duration `protobuf:"bytes,4,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	Drain        *v1.Drain            `protobuf:"bytes,5,opt,name=drain,proto3" json:"drain,omitempty"`
 	// Every worker of the topology is on this host.
@@ -743,10 +744,11 @@ func (x *WorkerSpec) GetStaged() bool {
 type WorkerRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Spec  *WorkerSpec            `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
-	// That of the worker's ticket. Empty unless it may be running.
+	// The token in the worker's ticket. Empty unless the worker may be running.
 	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
 	Pid   int64  `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"`
-	// As its peers dial it. A restarted worker is offered the same port.
+	// The address that the worker's peers dial. A restarted worker is offered the
+	// same port.
 	Address  string         `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	Restarts uint32         `protobuf:"varint,5,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	LastExit *v1.WorkerExit `protobuf:"bytes,6,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`

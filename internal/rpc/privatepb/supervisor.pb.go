@@ -116,8 +116,9 @@ func (x *ProbeResponse) GetUnreachable() bool {
 
 type WorkersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The topology whose workers are to report afresh; "*" or empty for all. An older
-	// supervisor has no workers for "*", and for empty only phases and problems.
+	// The topology whose workers should send fresh reports; "*" or empty for all. An
+	// older supervisor returns no workers for "*", and only phases and problems for
+	// an empty name.
 	Topology      string `protobuf:"bytes,1,opt,name=topology,proto3" json:"topology,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -391,12 +392,13 @@ func (x *EvacuateResponse) GetDeadLetters() uint64 {
 	return 0
 }
 
-// LogCursor is what a cursor holds. A client need not know.
+// LogCursor is the content of a cursor in the Inspect service. It is opaque to
+// clients.
 type LogCursor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When the first call began.
 	Began *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=began,proto3" json:"began,omitempty"`
-	// By host, its offsets and marks.
+	// The offsets and marks of each host's logs, by host id.
 	Hosts         map[string]*v1.LogsPart `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -39,8 +39,8 @@ type SupervisorClient interface {
 	// Evacuate moves all of this host's dead letters to another. It refuses while
 	// the host has workers, and a call may be repeated.
 	Evacuate(ctx context.Context, in *EvacuateRequest, opts ...grpc.CallOption) (*EvacuateResponse, error)
-	// Shelter takes one file of the dead letters that another host evacuates. It is
-	// durable when the call returns.
+	// Shelter stores one file of the dead letters that another host evacuates. The
+	// file is durable when the call returns.
 	Shelter(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[HandOverRequest, HandOverResponse], error)
 	// Probe tries for a second to reach another host, whose lease is late.
 	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
@@ -123,8 +123,8 @@ type SupervisorServer interface {
 	// Evacuate moves all of this host's dead letters to another. It refuses while
 	// the host has workers, and a call may be repeated.
 	Evacuate(context.Context, *EvacuateRequest) (*EvacuateResponse, error)
-	// Shelter takes one file of the dead letters that another host evacuates. It is
-	// durable when the call returns.
+	// Shelter stores one file of the dead letters that another host evacuates. The
+	// file is durable when the call returns.
 	Shelter(grpc.ClientStreamingServer[HandOverRequest, HandOverResponse]) error
 	// Probe tries for a second to reach another host, whose lease is late.
 	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)

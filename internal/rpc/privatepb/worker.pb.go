@@ -169,7 +169,7 @@ type CheckStateRequest struct {
 	Epoch      uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// As in the other program's Graph.
 	StateSchema []byte `protobuf:"bytes,3,opt,name=state_schema,json=stateSchema,proto3" json:"state_schema,omitempty"`
-	// Those that its workers would get, without the store.
+	// The orders that the other program's workers would get, without the store.
 	Orders        *CheckpointOrders `protobuf:"bytes,4,opt,name=orders,proto3" json:"orders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -237,7 +237,7 @@ type CheckStateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why the program must not start, and what to do about it. Empty if it may.
 	Refusal string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	// What it would leave out of the checkpoint, in words.
+	// Descriptions of the states that the program would drop from the checkpoint.
 	Dropped       []string `protobuf:"bytes,2,rep,name=dropped,proto3" json:"dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -297,8 +297,9 @@ type Ticket struct {
 	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
 	// The worker's last process exited or crashed, as opposed to being killed.
 	LastEndedItself bool `protobuf:"varint,3,opt,name=last_ended_itself,json=lastEndedItself,proto3" json:"last_ended_itself,omitempty"`
-	// The supervisor saw no death of the worker's last process: that was of an earlier
-	// epoch, or it ended while no supervisor ran, as when the host is lost.
+	// The supervisor did not see the worker's last process die. Either that process
+	// belonged to an earlier epoch, or it ended while no supervisor ran, as when the
+	// host is lost.
 	LastInterrupted bool `protobuf:"varint,4,opt,name=last_interrupted,json=lastInterrupted,proto3" json:"last_interrupted,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -391,13 +392,15 @@ type Orders struct {
 	// The address of every worker, by index; empty while unknown.
 	Workers  []string    `protobuf:"bytes,11,rep,name=workers,proto3" json:"workers,omitempty"`
 	Activity v1.Activity `protobuf:"varint,12,opt,name=activity,proto3,enum=topo.v1.Activity" json:"activity,omitempty"`
-	// With ACTIVITY_DRAIN or ACTIVITY_LEAVE; absent for the graph's own.
+	// The timeout for ACTIVITY_DRAIN or ACTIVITY_LEAVE; absent for the graph's drain
+	// timeout.
 	DrainTimeout *durationpb.Duration `protobuf:"bytes,13,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	// When this changes, the worker sends a fresh report that repeats it.
 	ReportId uint64 `protobuf:"varint,14,opt,name=report_id,json=reportId,proto3" json:"report_id,omitempty"`
 	// For TLS with its peers; absent in a cluster that has none. Never stored.
 	Credentials *WorkerCredentials `protobuf:"bytes,15,opt,name=credentials,proto3" json:"credentials,omitempty"`
-	// By component, how many tasks the epoch that takes over has, if one does.
+	// The number of tasks of each component in the epoch that takes over, if there is
+	// one.
 	Successors map[string]uint32 `protobuf:"bytes,16,rep,name=successors,proto3" json:"successors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Read from the first orders only.
 	Checkpoints *CheckpointOrders `protobuf:"bytes,17,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
@@ -624,8 +627,9 @@ type CheckpointOrders struct {
 	Store string `protobuf:"bytes,1,opt,name=store,proto3" json:"store,omitempty"`
 	// As in Topology.
 	Savepoint string `protobuf:"bytes,2,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
-	// The revision that this worker runs, and the last to have been accepted. The
-	// checkpoints of any other that is newer than the accepted one are undone.
+	// The revision that this worker runs, and the last revision to be accepted.
+	// Checkpoints of any other revision that is newer than the accepted one are
+	// undone.
 	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	Accepted uint64 `protobuf:"varint,4,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	// As in Topology.
@@ -708,7 +712,7 @@ func (x *CheckpointOrders) GetForget() []string {
 	return nil
 }
 
-// WorkerCredentials are good among the workers of one deployment, and nowhere else.
+// WorkerCredentials are valid only among the workers of one deployment.
 type WorkerCredentials struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The certificates of the cluster's authorities, as PEM.

@@ -135,11 +135,12 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Mesh is served by each worker on its port for peers. Its other method, Link, is
-// their stream, which is not protobuf after the PeerHello.
+// Mesh is served by each worker on its port for peers. The service has one more
+// method, Link, which carries the stream between two workers. Link is not declared
+// here, because only its first message, a PeerHello, is protobuf.
 type MeshClient interface {
-	// Fence stops the worker if it is of the given epoch. The leader calls it on
-	// workers that have been replaced, where no supervisor is left to stop them.
+	// Fence stops the worker if it belongs to the given epoch. The leader calls it on
+	// workers that have been replaced and have no live supervisor to stop them.
 	Fence(ctx context.Context, in *FenceRequest, opts ...grpc.CallOption) (*FenceResponse, error)
 	// TakeSavepoint is served by worker 0 of the given epoch, if it has state.
 	TakeSavepoint(ctx context.Context, in *TakeSavepointRequest, opts ...grpc.CallOption) (*v1.SavepointResponse, error)
@@ -190,11 +191,12 @@ func (c *meshClient) CheckState(ctx context.Context, in *CheckStateRequest, opts
 // All implementations must embed UnimplementedMeshServer
 // for forward compatibility.
 //
-// Mesh is served by each worker on its port for peers. Its other method, Link, is
-// their stream, which is not protobuf after the PeerHello.
+// Mesh is served by each worker on its port for peers. The service has one more
+// method, Link, which carries the stream between two workers. Link is not declared
+// here, because only its first message, a PeerHello, is protobuf.
 type MeshServer interface {
-	// Fence stops the worker if it is of the given epoch. The leader calls it on
-	// workers that have been replaced, where no supervisor is left to stop them.
+	// Fence stops the worker if it belongs to the given epoch. The leader calls it on
+	// workers that have been replaced and have no live supervisor to stop them.
 	Fence(context.Context, *FenceRequest) (*FenceResponse, error)
 	// TakeSavepoint is served by worker 0 of the given epoch, if it has state.
 	TakeSavepoint(context.Context, *TakeSavepointRequest) (*v1.SavepointResponse, error)
@@ -330,9 +332,9 @@ const (
 // Inspected is served by a supervisor to the workers of its host, on the socket
 // of WorkerControl and with the same ticket.
 type InspectedClient interface {
-	// Attend is a stream that a worker keeps waiting. It carries one question and
-	// its answers, and the worker opens the next as soon as the question comes. The
-	// supervisor withdraws a question by ending the stream.
+	// Attend is a stream that a worker keeps open for the next question. Each stream
+	// carries one question and its answers, and the worker opens another as soon as
+	// the question arrives. The supervisor cancels a question by ending the stream.
 	Attend(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Answer, Question], error)
 }
 
@@ -364,9 +366,9 @@ type Inspected_AttendClient = grpc.BidiStreamingClient[Answer, Question]
 // Inspected is served by a supervisor to the workers of its host, on the socket
 // of WorkerControl and with the same ticket.
 type InspectedServer interface {
-	// Attend is a stream that a worker keeps waiting. It carries one question and
-	// its answers, and the worker opens the next as soon as the question comes. The
-	// supervisor withdraws a question by ending the stream.
+	// Attend is a stream that a worker keeps open for the next question. Each stream
+	// carries one question and its answers, and the worker opens another as soon as
+	// the question arrives. The supervisor cancels a question by ending the stream.
 	Attend(grpc.BidiStreamingServer[Answer, Question]) error
 	mustEmbedUnimplementedInspectedServer()
 }

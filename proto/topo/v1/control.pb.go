@@ -27,7 +27,7 @@ type OutcomeState int32
 
 const (
 	OutcomeState_OUTCOME_STATE_UNSPECIFIED OutcomeState = 0
-	// The topology runs as was asked. This alone is a success.
+	// The topology runs as requested. This is the only state that means success.
 	OutcomeState_OUTCOME_STATE_DONE OutcomeState = 1
 	// The order is stored and still holds, but had not taken effect when the wait ended.
 	OutcomeState_OUTCOME_STATE_PENDING OutcomeState = 2
@@ -293,7 +293,7 @@ func (x *DownloadRequest) GetSha256() string {
 type DownloadResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
-	// Of the whole, in the first message only; 0 if it is not known.
+	// The blob's total size, in the first message only; 0 if it is not known.
 	Size          int64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -350,7 +350,7 @@ type SubmitRequest struct {
 	Graph *Graph `protobuf:"bytes,2,opt,name=graph,proto3" json:"graph,omitempty"`
 	// May be absent for a topology that runs inside embedded supervisors.
 	Program *Program `protobuf:"bytes,3,opt,name=program,proto3" json:"program,omitempty"`
-	// If 0, the graph's number, or else 1.
+	// If 0, the number in the graph is used, or 1 if the graph has none.
 	Workers uint32 `protobuf:"varint,4,opt,name=workers,proto3" json:"workers,omitempty"`
 	// Place pinned tasks afresh, wherever earlier submissions of this name had them.
 	ForgetHosts bool `protobuf:"varint,5,opt,name=forget_hosts,json=forgetHosts,proto3" json:"forget_hosts,omitempty"`
@@ -504,7 +504,7 @@ type SubmitResponse struct {
 	Missing []string `protobuf:"bytes,3,rep,name=missing,proto3" json:"missing,omitempty"`
 	// After a dry run, where it would run. The blueprint has no program.
 	Plan *Assignment `protobuf:"bytes,4,opt,name=plan,proto3" json:"plan,omitempty"`
-	// As in Outcome.
+	// Further sentences for the user, as in Outcome.notes.
 	Notes         []string `protobuf:"bytes,5,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -575,15 +575,15 @@ func (x *SubmitResponse) GetNotes() []string {
 	return nil
 }
 
-// Outcome is what became of a command that nimbus has accepted, in words that a
-// client shows as they are. Only admins get one, so its texts may quote a tuple.
+// Outcome is the result of a command that nimbus has accepted, worded for a client
+// to show unchanged. Only admins receive it, so its texts may quote a tuple.
 type Outcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	State OutcomeState           `protobuf:"varint,1,opt,name=state,proto3,enum=topo.v1.OutcomeState" json:"state,omitempty"`
 	// One sentence that names the topology, such as "logs was not rebalanced: ...".
 	Summary string `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
-	// What else the user must know, a sentence each: that a number of workers was
-	// capped, what holds the topology up, or what to do next. Show them in every state.
+	// Further sentences for the user, such as that the number of workers was capped,
+	// what delays the topology, or what to do next. Show them in every state.
 	Notes []string `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
 	// The last lines that a worker printed, if one could not start.
 	Output        string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
@@ -654,7 +654,8 @@ type RebalanceRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// 0 leaves the number as it is.
 	Workers uint32 `protobuf:"varint,2,opt,name=workers,proto3" json:"workers,omitempty"`
-	// By component. Those that are left out keep their numbers.
+	// The new number of tasks, by component. Components that are left out keep their
+	// numbers.
 	Tasks map[string]uint32 `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Make every check and the plan, but store nothing.
 	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
@@ -740,11 +741,12 @@ func (x *RebalanceRequest) GetDeployment() string {
 
 type RebalanceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Where it ran, and where it was planned to run. The blueprints have no program.
+	// The assignment before the rebalance, and the planned one. Their blueprints have
+	// no program.
 	Present *Assignment `protobuf:"bytes,1,opt,name=present,proto3" json:"present,omitempty"`
 	Plan    *Assignment `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
 	Outcome *Outcome    `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	// The one from which the outcome follows. Absent without `wait`, and if the
+	// The status from which the outcome was derived. Absent without `wait`, or if the
 	// topology has gone.
 	Status        *TopologyStatus `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -848,7 +850,7 @@ func (*NodesRequest) Descriptor() ([]byte, []int) {
 type NodesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Nodes []*Node                `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	// Absent while there is none.
+	// Absent while no nimbus is the leader.
 	Leader        *Leader `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -901,7 +903,7 @@ func (x *NodesResponse) GetLeader() *Leader {
 // Node is a host and what is placed on it.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// With only its id, unless it is live.
+	// If the host is not live, only its id is set.
 	Host          *Host      `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
 	Live          bool       `protobuf:"varint,2,opt,name=live,proto3" json:"live,omitempty"`
 	Cordon        *Cordon    `protobuf:"bytes,3,opt,name=cordon,proto3" json:"cordon,omitempty"`
@@ -995,7 +997,7 @@ func (x *Node) GetTopologies() []string {
 type DrainNodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Host  string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
-	// Move only the workers, as for a host that will be back, or is lost.
+	// Move only the workers. Use this for a host that will return, or that is lost.
 	LeaveDeadLetters bool `protobuf:"varint,2,opt,name=leave_dead_letters,json=leaveDeadLetters,proto3" json:"leave_dead_letters,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
@@ -1047,9 +1049,9 @@ func (x *DrainNodeRequest) GetLeaveDeadLetters() bool {
 
 type DrainNodeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Those that had workers there.
+	// The topologies that had workers on the host.
 	Topologies []string `protobuf:"bytes,1,rep,name=topologies,proto3" json:"topologies,omitempty"`
-	// How many were moved, and to which host.
+	// How many dead letters were moved, and the id of the host that received them.
 	DeadLetters uint64 `protobuf:"varint,2,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
 	Heir        string `protobuf:"bytes,3,opt,name=heir,proto3" json:"heir,omitempty"`
 	// For each of `topologies`, whether it runs on its new hosts.
@@ -1198,7 +1200,7 @@ func (*ResumeNodeResponse) Descriptor() ([]byte, []int) {
 
 type ListRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Give only each topology's name, and ask no supervisor.
+	// Return only each topology's name, without calling any supervisor.
 	NamesOnly     bool `protobuf:"varint,1,opt,name=names_only,json=namesOnly,proto3" json:"names_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1456,7 +1458,8 @@ type AcknowledgeRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// If set, refuse unless this is still the submission of the name.
 	Deployment string `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// If set, acknowledge no more than this. Otherwise acknowledge all that stands.
+	// If set, acknowledge only these findings. Otherwise acknowledge all current
+	// ones.
 	Seen          *SeenFindings `protobuf:"bytes,3,opt,name=seen,proto3" json:"seen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1513,15 +1516,15 @@ func (x *AcknowledgeRequest) GetSeen() *SeenFindings {
 	return nil
 }
 
-// SeenFindings is the parts of a TopologyStatus from which its acknowledgeable
-// findings follow.
+// SeenFindings holds the parts of a TopologyStatus that cause its acknowledgeable
+// findings.
 type SeenFindings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its record.losses.
+	// The status's record.losses.
 	Losses []*Loss `protobuf:"bytes,1,rep,name=losses,proto3" json:"losses,omitempty"`
-	// Its release.undone.number.
+	// The status's release.undone.number.
 	UndoneRevision uint64 `protobuf:"varint,2,opt,name=undone_revision,json=undoneRevision,proto3" json:"undone_revision,omitempty"`
-	// Its assignment.failure.epoch.
+	// The status's assignment.failure.epoch.
 	FailedStaging uint64 `protobuf:"varint,3,opt,name=failed_staging,json=failedStaging,proto3" json:"failed_staging,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1580,9 +1583,11 @@ func (x *SeenFindings) GetFailedStaging() uint64 {
 
 type AcknowledgeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Those that it has ended. Empty with `more`, since they have changed.
+	// The findings that were cleared. Empty if `more` is set, because they have
+	// changed.
 	Findings []*Finding `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
-	// More has been lost or has failed than the request has seen, and still stands.
+	// There have been further losses or failures since `seen`, and they remain
+	// unacknowledged.
 	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1635,13 +1640,14 @@ func (x *AcknowledgeResponse) GetMore() bool {
 type KillRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// How long the drain may take; absent for the graph's own. A second kill can
-	// shorten the first, but not lengthen it.
+	// How long the drain may take; absent for the graph's drain timeout. A second
+	// kill can shorten the first kill's timeout, but not lengthen it.
 	Timeout *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// If set, kill only this submission of the name. If it has been killed already,
 	// the reply is the outcome of that kill, so that a call can be repeated.
 	Deployment string `protobuf:"bytes,3,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// Refuse if the submission has gone, and do not give an earlier kill's outcome.
+	// Refuse if the submission has gone, instead of returning an earlier kill's
+	// outcome.
 	RefuseIfGone  bool `protobuf:"varint,4,opt,name=refuse_if_gone,json=refuseIfGone,proto3" json:"refuse_if_gone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1709,7 +1715,7 @@ type TopologyStatus struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Name       string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Deployment string                 `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// That of the assignment, if there is one.
+	// The graph that runs, or the submitted graph if nothing has been placed.
 	Graph     *Graph                 `protobuf:"bytes,3,opt,name=graph,proto3" json:"graph,omitempty"`
 	Submitted *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=submitted,proto3" json:"submitted,omitempty"`
 	Inactive  bool                   `protobuf:"varint,5,opt,name=inactive,proto3" json:"inactive,omitempty"`
@@ -1726,23 +1732,25 @@ type TopologyStatus struct {
 	Staged []*WorkerStatus `protobuf:"bytes,11,rep,name=staged,proto3" json:"staged,omitempty"`
 	// How its last upgrade went. Absent if it has had none.
 	Release *Release `protobuf:"bytes,15,opt,name=release,proto3" json:"release,omitempty"`
-	// These follow from the workers' reports, so List leaves them out.
+	// These are computed from the workers' reports, so List leaves them out.
 	Loads []*ComponentLoad `protobuf:"bytes,19,rep,name=loads,proto3" json:"loads,omitempty"`
 	Edges []*Edge          `protobuf:"bytes,20,rep,name=edges,proto3" json:"edges,omitempty"`
 	// Absent if nothing is pending.
 	Oldest *OldestPending `protobuf:"bytes,21,opt,name=oldest,proto3" json:"oldest,omitempty"`
-	// The gravest finding comes first. There is always one.
+	// The most severe finding comes first. There is always at least one.
 	Diagnosis []*Finding `protobuf:"bytes,22,rep,name=diagnosis,proto3" json:"diagnosis,omitempty"`
-	// The verdict, which is that of the first finding.
+	// The overall health, which is taken from the first finding.
 	Health *Health `protobuf:"bytes,30,opt,name=health,proto3" json:"health,omitempty"`
 	// Absent unless the topology has state.
 	Checkpoints *CheckpointStatus `protobuf:"bytes,31,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
-	// The Topology's, with the losses that its workers have counted since.
+	// The stored record, plus the losses that the workers have counted since it was
+	// stored.
 	Record *HealthRecord `protobuf:"bytes,32,opt,name=record,proto3" json:"record,omitempty"`
-	// By id, those of its workers' hosts that have a Host.problem.
+	// The hosts of its workers that have a Host.problem, by id.
 	TroubledHosts map[string]*Host `protobuf:"bytes,33,rep,name=troubled_hosts,json=troubledHosts,proto3" json:"troubled_hosts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Set while one of its keys in etcd cannot be read: which, and what to do. It is
-	// also among the problems. The rest of the status may then lack what that key held.
+	// Set while one of the topology's keys in etcd cannot be read. It names the key
+	// and the fix, and is also among the problems. The rest of the status may lack
+	// what that key held.
 	Frozen        string `protobuf:"bytes,40,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1936,27 +1944,28 @@ type WorkerStatus struct {
 	Address    string                 `protobuf:"bytes,7,opt,name=address,proto3" json:"address,omitempty"`
 	Restarts   uint32                 `protobuf:"varint,8,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	LastExit   *WorkerExit            `protobuf:"bytes,9,opt,name=last_exit,json=lastExit,proto3" json:"last_exit,omitempty"`
-	// The latest from this start of the worker.
+	// The latest report from the worker's current process.
 	Report *WorkerReport `protobuf:"bytes,10,opt,name=report,proto3" json:"report,omitempty"`
-	// The report was made for this call, and so the worker has `activity`.
+	// The report was made for this call, which proves that the worker has received
+	// `activity`.
 	Fresh bool `protobuf:"varint,11,opt,name=fresh,proto3" json:"fresh,omitempty"`
-	// What its orders say.
+	// The activity in the worker's current orders.
 	Activity Activity `protobuf:"varint,12,opt,name=activity,proto3,enum=topo.v1.Activity" json:"activity,omitempty"`
 	// Paths on its host.
 	DataDir string `protobuf:"bytes,13,opt,name=data_dir,json=dataDir,proto3" json:"data_dir,omitempty"`
 	Log     string `protobuf:"bytes,14,opt,name=log,proto3" json:"log,omitempty"`
 	// The topology's name. An older supervisor leaves it out.
 	Topology string `protobuf:"bytes,40,opt,name=topology,proto3" json:"topology,omitempty"`
-	// Its last 10 deaths and failures to start in this epoch, oldest first, so the
-	// last is `last_exit`. They outlast a restart of the supervisor, and have no
-	// secrets. An older supervisor gives only `last_exit`.
+	// The worker's last 10 deaths and failed starts in this epoch, oldest first,
+	// ending with `last_exit`. They survive a restart of the supervisor, and secrets
+	// in them are hidden. An older supervisor sets only `last_exit`.
 	Exits []*WorkerExit `protobuf:"bytes,15,rep,name=exits,proto3" json:"exits,omitempty"`
 	// Set by nimbus, so that the worker's row agrees with the diagnosis.
 	Health *Health `protobuf:"bytes,30,opt,name=health,proto3" json:"health,omitempty"`
-	// As in WorkerRecord.
+	// The data that the worker's processes have counted as lost.
 	Losses []*Loss `protobuf:"bytes,31,rep,name=losses,proto3" json:"losses,omitempty"`
-	// Its process was started by an earlier supervisor. Without a report, it may then
-	// have been running for any time.
+	// The process was started by an earlier supervisor. If there is no report, it may
+	// have been running for any length of time.
 	Adopted       bool `protobuf:"varint,32,opt,name=adopted,proto3" json:"adopted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2133,24 +2142,24 @@ type LetterQuery struct {
 	Component string                 `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
 	// Text within the error, in any case.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// From is included, and to is not.
+	// The time range. It includes `from` and excludes `to`.
 	From *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
 	To   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=to,proto3" json:"to,omitempty"`
 	Ids  []string               `protobuf:"bytes,6,rep,name=ids,proto3" json:"ids,omitempty"`
 	// For Read: leave out the letters that are not queued.
 	QueuedOnly bool `protobuf:"varint,7,opt,name=queued_only,json=queuedOnly,proto3" json:"queued_only,omitempty"`
-	// For Read: give whole values in place of previews.
+	// For Read: return whole values instead of previews.
 	Values bool `protobuf:"varint,8,opt,name=values,proto3" json:"values,omitempty"`
-	// For Read: give neither values nor previews.
+	// For Read: return neither values nor previews.
 	Brief bool `protobuf:"varint,9,opt,name=brief,proto3" json:"brief,omitempty"`
-	// For Read: in place of letters, give the notes on replayed letters that were
-	// late or have failed again. No other condition applies.
+	// For Read: instead of dead letters, return the notes on replayed dead letters
+	// that were late or failed again. The other conditions are ignored.
 	Outcomes bool `protobuf:"varint,10,opt,name=outcomes,proto3" json:"outcomes,omitempty"`
-	// Go by records, of which a letter has several if its failure was repeated.
-	// Read then gives each, and a supervisor's Purge deletes only the stored ones
-	// that match.
+	// Work on stored records. A dead letter has several if its failure was repeated.
+	// Read then returns each record, and a supervisor's Purge deletes only the stored
+	// records that match.
 	Repeats bool `protobuf:"varint,11,opt,name=repeats,proto3" json:"repeats,omitempty"`
-	// Only the letters that an earlier count has found.
+	// Only the dead letters that an earlier count found.
 	Counted       *Counted `protobuf:"bytes,12,opt,name=counted,proto3" json:"counted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2270,8 +2279,8 @@ func (x *LetterQuery) GetCounted() *Counted {
 	return nil
 }
 
-// Counted ties a query to what it matched when it was counted, so that a purge or
-// a replay touches nothing that its user has not been told of.
+// Counted limits a query to what it matched when it was counted, so that a purge or
+// a replay touches nothing that its user has not been shown.
 type Counted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By host, the time of the newest record that matched. Later records do not
@@ -2337,16 +2346,17 @@ func (x *Counted) GetLetters() uint64 {
 	return 0
 }
 
-// LetterPart is a letter with the start of its value, more of the last letter's
-// value, or a problem. A problem may cut a value short.
+// LetterPart holds one of three things: a dead letter with the start of its value,
+// more of the previous dead letter's value, or a problem. A problem may cut a value
+// short.
 type LetterPart struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Letter *Letter                `protobuf:"bytes,1,opt,name=letter,proto3" json:"letter,omitempty"`
 	// In Topo's stored encoding.
 	Value   []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
-	// From a supervisor, ahead of its letters: the lost hosts whose letters it has
-	// taken from the checkpoint store.
+	// Sent by a supervisor before its dead letters: the lost hosts whose dead letters
+	// it has recovered from the checkpoint store.
 	Recovered     []string `protobuf:"bytes,4,rep,name=recovered,proto3" json:"recovered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2424,14 +2434,14 @@ type Letter struct {
 	Host string `protobuf:"bytes,8,opt,name=host,proto3" json:"host,omitempty"`
 	// It waits for a worker to replay it, or is being replayed.
 	Queued bool `protobuf:"varint,9,opt,name=queued,proto3" json:"queued,omitempty"`
-	// The bytes of its stored value.
+	// The size of its stored value, in bytes.
 	Size uint64 `protobuf:"varint,10,opt,name=size,proto3" json:"size,omitempty"`
 	// The start of its value as JSON, unless whole values were asked for.
 	Preview string `protobuf:"bytes,11,opt,name=preview,proto3" json:"preview,omitempty"`
-	// Its value reached a window after that had closed.
+	// Its value reached a window after the window had closed.
 	Late bool `protobuf:"varint,12,opt,name=late,proto3" json:"late,omitempty"`
-	// It is only a note that a replayed letter, which the id stands for, was late
-	// or else has failed again.
+	// This is not a dead letter, but a note that the replay of the dead letter with
+	// this id was late or failed again.
 	Outcome       bool `protobuf:"varint,13,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2565,7 +2575,8 @@ type LetterTally struct {
 	Queued uint64                 `protobuf:"varint,2,opt,name=queued,proto3" json:"queued,omitempty"`
 	// From Count: the stored letters that do not match.
 	Others uint64 `protobuf:"varint,3,opt,name=others,proto3" json:"others,omitempty"`
-	// From Purge: the queued letters that it left, because a worker has them.
+	// From Purge: the queued dead letters that were kept because a worker has claimed
+	// them.
 	Claimed  uint64   `protobuf:"varint,4,opt,name=claimed,proto3" json:"claimed,omitempty"`
 	Problems []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
 	// From Count, without its `letters`.

@@ -47,32 +47,36 @@ type NimbusClient interface {
 	// Submit stores a topology, and does not wait for its workers. It refuses a
 	// name that is taken and a topology that cannot be placed.
 	Submit(ctx context.Context, in *SubmitRequest, opts ...grpc.CallOption) (*SubmitResponse, error)
-	// List gives every topology with its health, but without figures, output or the
-	// blueprints' graphs, and with at most 10 of its workers' and tasks' problems.
+	// List returns every topology with its health. It leaves out metrics, output and
+	// the blueprints' graphs, and returns at most 10 problems of a topology's workers
+	// and tasks.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*ListResponse, error)
 	// Status asks each worker for a fresh report.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*TopologyStatus, error)
-	// SetActive stores the order and, with `wait`, returns when the workers have it.
+	// SetActive activates or deactivates a topology. With `wait`, it returns when the
+	// workers have received the order.
 	SetActive(ctx context.Context, in *SetActiveRequest, opts ...grpc.CallOption) (*SetActiveResponse, error)
-	// Acknowledge ends the findings that stand until an operator has seen them: lost
-	// data, an undone upgrade and a failed switch.
+	// Acknowledge clears the findings that remain until an operator has seen them:
+	// lost data, an undone upgrade and a failed switch.
 	Acknowledge(ctx context.Context, in *AcknowledgeRequest, opts ...grpc.CallOption) (*AcknowledgeResponse, error)
 	// Kill drains a topology and returns when its name is free. The kill goes on
 	// if the call is abandoned.
 	Kill(ctx context.Context, in *KillRequest, opts ...grpc.CallOption) (*KillOutcome, error)
-	// Rebalance stores new numbers of workers and tasks and, with `wait`, returns
-	// when it is known what became of them. It refuses numbers that cannot be placed.
+	// Rebalance stores new numbers of workers and tasks. With `wait`, it returns when
+	// the outcome is known. It refuses numbers that cannot be placed.
 	Rebalance(ctx context.Context, in *RebalanceRequest, opts ...grpc.CallOption) (*RebalanceResponse, error)
-	// Savepoint has a running topology copy its state and its sources' positions
-	// to where they are never collected, and returns when the copy is whole.
+	// Savepoint makes a running topology copy its state and its sources' positions to
+	// a location that is never cleaned up. It returns when the copy is complete.
 	Savepoint(ctx context.Context, in *SavepointRequest, opts ...grpc.CallOption) (*SavepointResponse, error)
-	// Nodes lists the hosts that are live, are closed or have workers.
+	// Nodes lists the hosts that are live, are cordoned, have workers or may hold
+	// dead letters.
 	Nodes(ctx context.Context, in *NodesRequest, opts ...grpc.CallOption) (*NodesResponse, error)
-	// DrainNode closes a host, and returns when its workers and its dead letters
-	// are on others. The workers move even if the call is abandoned, and the call
-	// may be repeated.
+	// DrainNode cordons a host, and returns when its workers and its dead letters
+	// have moved to other hosts. The workers move even if the call is abandoned, and
+	// the call may be repeated.
 	DrainNode(ctx context.Context, in *DrainNodeRequest, opts ...grpc.CallOption) (*DrainNodeResponse, error)
-	// ResumeNode opens a host again. Only once-per-host tasks come back unasked.
+	// ResumeNode removes a host's cordon. Only once-per-host tasks return to the host
+	// automatically.
 	ResumeNode(ctx context.Context, in *ResumeNodeRequest, opts ...grpc.CallOption) (*ResumeNodeResponse, error)
 }
 
@@ -239,32 +243,36 @@ type NimbusServer interface {
 	// Submit stores a topology, and does not wait for its workers. It refuses a
 	// name that is taken and a topology that cannot be placed.
 	Submit(context.Context, *SubmitRequest) (*SubmitResponse, error)
-	// List gives every topology with its health, but without figures, output or the
-	// blueprints' graphs, and with at most 10 of its workers' and tasks' problems.
+	// List returns every topology with its health. It leaves out metrics, output and
+	// the blueprints' graphs, and returns at most 10 problems of a topology's workers
+	// and tasks.
 	List(context.Context, *ListRequest) (*ListResponse, error)
 	// Status asks each worker for a fresh report.
 	Status(context.Context, *StatusRequest) (*TopologyStatus, error)
-	// SetActive stores the order and, with `wait`, returns when the workers have it.
+	// SetActive activates or deactivates a topology. With `wait`, it returns when the
+	// workers have received the order.
 	SetActive(context.Context, *SetActiveRequest) (*SetActiveResponse, error)
-	// Acknowledge ends the findings that stand until an operator has seen them: lost
-	// data, an undone upgrade and a failed switch.
+	// Acknowledge clears the findings that remain until an operator has seen them:
+	// lost data, an undone upgrade and a failed switch.
 	Acknowledge(context.Context, *AcknowledgeRequest) (*AcknowledgeResponse, error)
 	// Kill drains a topology and returns when its name is free. The kill goes on
 	// if the call is abandoned.
 	Kill(context.Context, *KillRequest) (*KillOutcome, error)
-	// Rebalance stores new numbers of workers and tasks and, with `wait`, returns
-	// when it is known what became of them. It refuses numbers that cannot be placed.
+	// Rebalance stores new numbers of workers and tasks. With `wait`, it returns when
+	// the outcome is known. It refuses numbers that cannot be placed.
 	Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error)
-	// Savepoint has a running topology copy its state and its sources' positions
-	// to where they are never collected, and returns when the copy is whole.
+	// Savepoint makes a running topology copy its state and its sources' positions to
+	// a location that is never cleaned up. It returns when the copy is complete.
 	Savepoint(context.Context, *SavepointRequest) (*SavepointResponse, error)
-	// Nodes lists the hosts that are live, are closed or have workers.
+	// Nodes lists the hosts that are live, are cordoned, have workers or may hold
+	// dead letters.
 	Nodes(context.Context, *NodesRequest) (*NodesResponse, error)
-	// DrainNode closes a host, and returns when its workers and its dead letters
-	// are on others. The workers move even if the call is abandoned, and the call
-	// may be repeated.
+	// DrainNode cordons a host, and returns when its workers and its dead letters
+	// have moved to other hosts. The workers move even if the call is abandoned, and
+	// the call may be repeated.
 	DrainNode(context.Context, *DrainNodeRequest) (*DrainNodeResponse, error)
-	// ResumeNode opens a host again. Only once-per-host tasks come back unasked.
+	// ResumeNode removes a host's cordon. Only once-per-host tasks return to the host
+	// automatically.
 	ResumeNode(context.Context, *ResumeNodeRequest) (*ResumeNodeResponse, error)
 	mustEmbedUnimplementedNimbusServer()
 }
@@ -633,16 +641,17 @@ const (
 // DeadLetters is served by each supervisor for its host, and by any nimbus for
 // the whole cluster. It needs neither the topology nor its workers.
 //
-// What could not be reached or read is given as a problem beside the rest, and
-// fails no call.
+// A host or a file that cannot be reached or read does not fail a call. It is
+// reported as a problem beside the other results.
 type DeadLettersClient interface {
-	// Read gives the letters that match, oldest first.
+	// Read returns the dead letters that match, oldest first.
 	Read(ctx context.Context, in *LetterQuery, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LetterPart], error)
-	// Count tallies the letters that match.
+	// Count counts the dead letters that match.
 	Count(ctx context.Context, in *LetterQuery, opts ...grpc.CallOption) (*LetterTally, error)
-	// Purge deletes the letters that match, but for those that are claimed.
+	// Purge deletes the dead letters that match, except those that a worker has
+	// claimed for replay.
 	Purge(ctx context.Context, in *LetterQuery, opts ...grpc.CallOption) (*LetterTally, error)
-	// Replay queues the letters that match, and does not wait for a worker.
+	// Replay queues the dead letters that match, and does not wait for a worker.
 	Replay(ctx context.Context, in *LetterQuery, opts ...grpc.CallOption) (*LetterTally, error)
 }
 
@@ -710,16 +719,17 @@ func (c *deadLettersClient) Replay(ctx context.Context, in *LetterQuery, opts ..
 // DeadLetters is served by each supervisor for its host, and by any nimbus for
 // the whole cluster. It needs neither the topology nor its workers.
 //
-// What could not be reached or read is given as a problem beside the rest, and
-// fails no call.
+// A host or a file that cannot be reached or read does not fail a call. It is
+// reported as a problem beside the other results.
 type DeadLettersServer interface {
-	// Read gives the letters that match, oldest first.
+	// Read returns the dead letters that match, oldest first.
 	Read(*LetterQuery, grpc.ServerStreamingServer[LetterPart]) error
-	// Count tallies the letters that match.
+	// Count counts the dead letters that match.
 	Count(context.Context, *LetterQuery) (*LetterTally, error)
-	// Purge deletes the letters that match, but for those that are claimed.
+	// Purge deletes the dead letters that match, except those that a worker has
+	// claimed for replay.
 	Purge(context.Context, *LetterQuery) (*LetterTally, error)
-	// Replay queues the letters that match, and does not wait for a worker.
+	// Replay queues the dead letters that match, and does not wait for a worker.
 	Replay(context.Context, *LetterQuery) (*LetterTally, error)
 	mustEmbedUnimplementedDeadLettersServer()
 }

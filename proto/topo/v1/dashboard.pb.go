@@ -136,7 +136,7 @@ type OverviewRequest struct {
 	NameContains string `protobuf:"bytes,1,opt,name=name_contains,json=nameContains,proto3" json:"name_contains,omitempty"`
 	// If set, only those in this state.
 	State HealthState `protobuf:"varint,2,opt,name=state,proto3,enum=topo.v1.HealthState" json:"state,omitempty"`
-	// If set, at most so many, the gravest first.
+	// If set, return at most this many topologies, the least healthy first.
 	Gravest       uint32 `protobuf:"varint,3,opt,name=gravest,proto3" json:"gravest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -195,7 +195,7 @@ func (x *OverviewRequest) GetGravest() uint32 {
 
 type OverviewResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By name, unless the request asks for the gravest.
+	// Sorted by name, unless the request sets `gravest`.
 	Topologies []*Glance `protobuf:"bytes,1,rep,name=topologies,proto3" json:"topologies,omitempty"`
 	// How many match the request, whatever its limit.
 	Matching uint32 `protobuf:"varint,2,opt,name=matching,proto3" json:"matching,omitempty"`
@@ -295,9 +295,10 @@ type Glance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	// The gravest.
+	// The most severe finding.
 	Finding *Finding `protobuf:"bytes,3,opt,name=finding,proto3" json:"finding,omitempty"`
-	// What its spouts read in a second, at each of the last 60 samples.
+	// The rate at which its spouts read, in records/s, at each of the last 60
+	// samples.
 	Rates         []float32 `protobuf:"fixed32,4,rep,packed,name=rates,proto3" json:"rates,omitempty"`
 	Outline       *Outline  `protobuf:"bytes,5,opt,name=outline,proto3" json:"outline,omitempty"`
 	Health        *Health   `protobuf:"bytes,10,opt,name=health,proto3" json:"health,omitempty"`
@@ -502,17 +503,19 @@ func (x *TrendsRequest) GetAfter() *timestamppb.Timestamp {
 
 type TrendsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Of each sample, oldest first: its time, and the cause of its gravest finding.
+	// For each sample, oldest first: its time, and the cause of its most severe
+	// finding.
 	Times  []*timestamppb.Timestamp `protobuf:"bytes,1,rep,name=times,proto3" json:"times,omitempty"`
 	Causes []Cause                  `protobuf:"varint,2,rep,packed,name=causes,proto3,enum=topo.v1.Cause" json:"causes,omitempty"`
 	Trends []*Trend                 `protobuf:"bytes,3,rep,name=trends,proto3" json:"trends,omitempty"`
-	// How many components the latest sample leaves out, for the limit on memory.
+	// How many components the latest sample leaves out, to stay within the limit on
+	// memory.
 	LeftOut uint32 `protobuf:"varint,4,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	// The submission that the samples are of, and when this nimbus began to sample it.
 	// Samples from replies that differ in either are not one series.
 	Deployment string                 `protobuf:"bytes,5,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	Since      *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
-	// Of each sample, the topology's health.
+	// The topology's health at each sample.
 	States        []HealthState `protobuf:"varint,10,rep,packed,name=states,proto3,enum=topo.v1.HealthState" json:"states,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -597,7 +600,7 @@ func (x *TrendsResponse) GetStates() []HealthState {
 	return nil
 }
 
-// Trend is one figure of one component.
+// Trend is one metric of one component over time.
 type Trend struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`

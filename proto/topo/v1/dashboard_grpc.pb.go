@@ -28,15 +28,15 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Dashboard is what the web page needs beside the other services. Any nimbus
-// serves it. One that has a page samples every topology each 5 seconds, and keeps
-// an hour of that in its memory.
+// Dashboard serves what the web page needs besides the other services. Any nimbus
+// serves it. A nimbus that has a web page samples every topology every 5 seconds,
+// and keeps an hour of samples in memory.
 type DashboardClient interface {
-	// Session says who calls, and which nimbus answers.
+	// Session identifies the caller and the nimbus that answers.
 	Session(ctx context.Context, in *SessionRequest, opts ...grpc.CallOption) (*SessionResponse, error)
-	// Overview gives every topology in brief, from the samples.
+	// Overview returns a summary of every topology, from the samples.
 	Overview(ctx context.Context, in *OverviewRequest, opts ...grpc.CallOption) (*OverviewResponse, error)
-	// Trends gives one topology's samples.
+	// Trends returns one topology's samples.
 	Trends(ctx context.Context, in *TrendsRequest, opts ...grpc.CallOption) (*TrendsResponse, error)
 }
 
@@ -82,15 +82,15 @@ func (c *dashboardClient) Trends(ctx context.Context, in *TrendsRequest, opts ..
 // All implementations must embed UnimplementedDashboardServer
 // for forward compatibility.
 //
-// Dashboard is what the web page needs beside the other services. Any nimbus
-// serves it. One that has a page samples every topology each 5 seconds, and keeps
-// an hour of that in its memory.
+// Dashboard serves what the web page needs besides the other services. Any nimbus
+// serves it. A nimbus that has a web page samples every topology every 5 seconds,
+// and keeps an hour of samples in memory.
 type DashboardServer interface {
-	// Session says who calls, and which nimbus answers.
+	// Session identifies the caller and the nimbus that answers.
 	Session(context.Context, *SessionRequest) (*SessionResponse, error)
-	// Overview gives every topology in brief, from the samples.
+	// Overview returns a summary of every topology, from the samples.
 	Overview(context.Context, *OverviewRequest) (*OverviewResponse, error)
-	// Trends gives one topology's samples.
+	// Trends returns one topology's samples.
 	Trends(context.Context, *TrendsRequest) (*TrendsResponse, error)
 	mustEmbedUnimplementedDashboardServer()
 }

@@ -96,8 +96,9 @@ type Graph struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// In the order of declaration, so a component follows those it reads.
 	Components []*Component `protobuf:"bytes,2,rep,name=components,proto3" json:"components,omitempty"`
-	// A hash of the components, streams, types and groupings. Task counts and
-	// placement are no part of it. A worker that computes another refuses to start.
+	// A hash of the components, streams, types and groupings. It does not cover task
+	// counts or placement. A worker whose own graph has a different hash refuses to
+	// start.
 	Fingerprint string `protobuf:"bytes,3,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// How many workers the author asks for; 0 leaves it to the submitter.
 	Workers uint32 `protobuf:"varint,4,opt,name=workers,proto3" json:"workers,omitempty"`
@@ -108,7 +109,8 @@ type Graph struct {
 	// Its states and their types, in a form that only workers read. Empty for a
 	// program of a release that did not describe them.
 	StateSchema []byte `protobuf:"bytes,7,opt,name=state_schema,json=stateSchema,proto3" json:"state_schema,omitempty"`
-	// What it may leave out of a checkpoint, as in topology.Forget.
+	// The names of the states that the program may drop from a checkpoint, as in
+	// topology.Forget.
 	Forget        []string `protobuf:"bytes,8,rep,name=forget,proto3" json:"forget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -209,11 +211,12 @@ type Component struct {
 	Streams   []*Stream  `protobuf:"bytes,3,rep,name=streams,proto3" json:"streams,omitempty"`
 	Inputs    []*Input   `protobuf:"bytes,4,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	Placement *Placement `protobuf:"bytes,5,opt,name=placement,proto3" json:"placement,omitempty"`
-	// What each of its tasks needs. Zero means that it has not said.
+	// The resources that each task needs. Zero means undeclared.
 	Resources *Resources `protobuf:"bytes,6,opt,name=resources,proto3" json:"resources,omitempty"`
 	// The period of a bolt's Tick, until which it may hold its inputs.
 	TickEvery *durationpb.Duration `protobuf:"bytes,8,opt,name=tick_every,json=tickEvery,proto3" json:"tick_every,omitempty"`
-	// Present if whoever runs it cannot change its code, but only its configuration.
+	// Present if the operator can change only the component's configuration, and not
+	// its code.
 	Configuration *Configuration `protobuf:"bytes,7,opt,name=configuration,proto3" json:"configuration,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -308,7 +311,8 @@ func (x *Component) GetConfiguration() *Configuration {
 // Configuration lets advice name what an operator can set. See topology.Configured.
 type Configuration struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By the name of a Go option, such as "Tasks", what sets it, in words.
+	// Maps the name of a Go option, such as "Tasks", to a description of the setting
+	// that controls it.
 	Keys          map[string]string `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -28,7 +28,7 @@ type TapRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// COMPONENT/STREAM, or COMPONENT if that has only one stream.
 	Stream string `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
-	// At most this many tuples a second: 10 if 0, and at most 1,000.
+	// The most tuples per second to send: 10 if 0, and at most 1,000.
 	Rate          uint32 `protobuf:"varint,3,opt,name=rate,proto3" json:"rate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -221,7 +221,7 @@ func (x *Tuple) GetOmitted() string {
 type LogsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// How many of the past lines to give: at most 10,000.
+	// How many past lines to return: at most 10,000.
 	Tail uint32 `protobuf:"varint,2,opt,name=tail,proto3" json:"tail,omitempty"`
 	// Leave out past lines from before this.
 	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
@@ -235,10 +235,10 @@ type LogsRequest struct {
 	// Only the lines that contain this text, in any case. The past lines are then
 	// looked for in the whole of each log, and of its rotated file.
 	Search string `protobuf:"bytes,8,opt,name=search,proto3" json:"search,omitempty"`
-	// With a search, also so many lines after each that matches: at most 10,000.
+	// With a search, how many lines to return after each match: at most 10,000.
 	After uint32 `protobuf:"varint,9,opt,name=after,proto3" json:"after,omitempty"`
-	// The last cursor of an earlier call with the same request. In place of past
-	// lines, nimbus gives all that came after it.
+	// The last cursor from an earlier call with the same request. Nimbus then returns
+	// all lines after the cursor instead of past lines.
 	Cursor        []byte `protobuf:"bytes,10,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -349,16 +349,18 @@ type LogsPart struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Lines   []*LogLine             `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
 	Problem string                 `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
-	// From a supervisor to nimbus: by worker, how far its log has been given.
+	// From a supervisor to nimbus: how far each worker's log has been sent.
 	Offsets map[uint32]int64    `protobuf:"bytes,3,rep,name=offsets,proto3" json:"offsets,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Marks   map[uint32]*LogMark `protobuf:"bytes,4,rep,name=marks,proto3" json:"marks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The request's search has been applied. An older daemon gives every line.
+	// The request's search has been applied. An older daemon ignores it and sends
+	// every line.
 	Searched bool `protobuf:"varint,5,opt,name=searched,proto3" json:"searched,omitempty"`
-	// From nimbus, while it follows: where to go on after this part. The first comes
-	// after the past lines.
+	// From nimbus, while it follows: the cursor from which to resume after this part.
+	// The first cursor is sent after the past lines.
 	Cursor []byte `protobuf:"bytes,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// From a supervisor, after a log's past lines: that the request reaches back before
-	// the oldest line that is kept, and that `tail` has left out lines after `since`.
+	// From a supervisor, after a log's past lines. `gap` is a message if the request
+	// reaches back before the oldest line that is kept. `more` is set if `tail` has
+	// left out lines after `since`.
 	Gap           string `protobuf:"bytes,7,opt,name=gap,proto3" json:"gap,omitempty"`
 	More          bool   `protobuf:"varint,8,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -451,7 +453,8 @@ func (x *LogsPart) GetMore() bool {
 	return false
 }
 
-// LogMark tells which file an offset is in, however the log has been rotated since.
+// LogMark identifies the file that an offset is in, even after the log has been
+// rotated.
 type LogMark struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Inode uint64                 `protobuf:"varint,1,opt,name=inode,proto3" json:"inode,omitempty"`
@@ -459,7 +462,7 @@ type LogMark struct {
 	Checksum uint32 `protobuf:"varint,2,opt,name=checksum,proto3" json:"checksum,omitempty"`
 	// When the file had last been written.
 	Modified *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=modified,proto3" json:"modified,omitempty"`
-	// How many lines are still due after the last that matched a search.
+	// How many lines after the last match of a search have yet to be sent.
 	Due           uint32 `protobuf:"varint,4,opt,name=due,proto3" json:"due,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -600,7 +603,7 @@ type LogLevelRequest struct {
 	Level string `protobuf:"bytes,2,opt,name=level,proto3" json:"level,omitempty"`
 	// Only this component's tasks. If empty, the call replaces every earlier one.
 	Component string `protobuf:"bytes,3,opt,name=component,proto3" json:"component,omitempty"`
-	// How long it holds: 15 minutes if absent, and at most a day.
+	// How long the level applies: 15 minutes if absent, and at most a day.
 	Duration *durationpb.Duration `protobuf:"bytes,4,opt,name=duration,proto3" json:"duration,omitempty"`
 	// The indexes of the workers; all if empty. Others keep their levels.
 	Workers []uint32 `protobuf:"varint,5,rep,packed,name=workers,proto3" json:"workers,omitempty"`
@@ -772,7 +775,7 @@ func (x *LogLevelsResponse) GetLevels() []*LogLevel {
 
 type LogLevelResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many have taken it.
+	// How many workers have applied the level.
 	Workers       uint32   `protobuf:"varint,1,opt,name=workers,proto3" json:"workers,omitempty"`
 	Problems      []string `protobuf:"bytes,2,rep,name=problems,proto3" json:"problems,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -33,19 +33,19 @@ const (
 // Inspect looks into running workers. It is served by each supervisor for its
 // host, and by any nimbus for the whole cluster. Only log levels are stored.
 //
-// A host or a worker that cannot be reached is given as a problem beside the
-// rest, and fails no call.
+// A host or a worker that cannot be reached does not fail a call. It is reported as
+// a problem beside the other results.
 type InspectClient interface {
 	// Tap samples a stream until the call is abandoned or the topology has gone. It
 	// follows workers that restart or move.
 	Tap(ctx context.Context, in *TapRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TapPart], error)
-	// Logs gives the last lines that the workers printed, oldest first. It needs
-	// neither the topology nor its workers.
+	// Logs returns the last lines that the workers printed, oldest first. It works
+	// even if the topology has been killed.
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LogsPart], error)
 	// SetLogLevel changes what workers log, for a while. The leader stores the level,
 	// so that workers which start later have it too.
 	SetLogLevel(ctx context.Context, in *LogLevelRequest, opts ...grpc.CallOption) (*LogLevelResponse, error)
-	// LogLevels gives the levels that hold now. Only nimbus serves it.
+	// LogLevels returns the levels that are in force. Only nimbus serves it.
 	LogLevels(ctx context.Context, in *LogLevelsRequest, opts ...grpc.CallOption) (*LogLevelsResponse, error)
 	// Profile takes a pprof profile of each worker, all at once.
 	Profile(ctx context.Context, in *ProfileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProfilePart], error)
@@ -143,19 +143,19 @@ type Inspect_ProfileClient = grpc.ServerStreamingClient[ProfilePart]
 // Inspect looks into running workers. It is served by each supervisor for its
 // host, and by any nimbus for the whole cluster. Only log levels are stored.
 //
-// A host or a worker that cannot be reached is given as a problem beside the
-// rest, and fails no call.
+// A host or a worker that cannot be reached does not fail a call. It is reported as
+// a problem beside the other results.
 type InspectServer interface {
 	// Tap samples a stream until the call is abandoned or the topology has gone. It
 	// follows workers that restart or move.
 	Tap(*TapRequest, grpc.ServerStreamingServer[TapPart]) error
-	// Logs gives the last lines that the workers printed, oldest first. It needs
-	// neither the topology nor its workers.
+	// Logs returns the last lines that the workers printed, oldest first. It works
+	// even if the topology has been killed.
 	Logs(*LogsRequest, grpc.ServerStreamingServer[LogsPart]) error
 	// SetLogLevel changes what workers log, for a while. The leader stores the level,
 	// so that workers which start later have it too.
 	SetLogLevel(context.Context, *LogLevelRequest) (*LogLevelResponse, error)
-	// LogLevels gives the levels that hold now. Only nimbus serves it.
+	// LogLevels returns the levels that are in force. Only nimbus serves it.
 	LogLevels(context.Context, *LogLevelsRequest) (*LogLevelsResponse, error)
 	// Profile takes a pprof profile of each worker, all at once.
 	Profile(*ProfileRequest, grpc.ServerStreamingServer[ProfilePart]) error

@@ -31,7 +31,8 @@ type LetterSelection struct {
 	// A phrase for each condition, such as `the error contains "timeout"`.
 	Conditions []string `protobuf:"bytes,4,rep,name=conditions,proto3" json:"conditions,omitempty"`
 	Problems   []string `protobuf:"bytes,5,rep,name=problems,proto3" json:"problems,omitempty"`
-	// If some are queued, a line that says how many, and why if no worker takes them.
+	// If some are queued, a line that says how many and, if no worker is replaying
+	// them, why.
 	Queue         string `protobuf:"bytes,6,opt,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -185,8 +186,8 @@ type LetterReport struct {
 	Last bool `protobuf:"varint,3,opt,name=last,proto3" json:"last,omitempty"`
 	// With `last`: every letter was deleted, or was replayed and succeeded.
 	Complete bool `protobuf:"varint,4,opt,name=complete,proto3" json:"complete,omitempty"`
-	// With `last`: the replay has left letters queued, and the text's last line says
-	// so. Select tells what becomes of them.
+	// With `last`: the replay has left dead letters queued, and the last line of the
+	// text says so. Call Select to follow them.
 	Queued        bool `protobuf:"varint,5,opt,name=queued,proto3" json:"queued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

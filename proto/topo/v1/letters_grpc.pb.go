@@ -29,15 +29,16 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// LetterActions does what `topo dead-letters` does with the service DeadLetters,
-// and reports it in the same words, for a client that only shows them. Any nimbus
-// serves it.
+// LetterActions offers the actions of `topo dead-letters`, with results in the same
+// words, for a client that only displays them. It is built on the service
+// DeadLetters, and any nimbus serves it.
 type LetterActionsClient interface {
 	// Select counts the letters that match, and returns a query for exactly those.
 	Select(ctx context.Context, in *LetterQuery, opts ...grpc.CallOption) (*LetterSelection, error)
-	// Show gives the oldest letter that matches, and then its value in pieces.
+	// Show returns the oldest dead letter that matches, and then its value in pieces.
 	Show(ctx context.Context, in *LetterQuery, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ShownLetter], error)
-	// Purge deletes the letters that match, but for those that are claimed.
+	// Purge deletes the dead letters that match, except those that a worker has
+	// claimed for replay.
 	Purge(ctx context.Context, in *LetterQuery, opts ...grpc.CallOption) (*LetterReport, error)
 	// Replay queues the letters that match, and reports on them until they are
 	// settled or no worker will take them. They stay queued if the call is abandoned.
@@ -114,15 +115,16 @@ type LetterActions_ReplayClient = grpc.ServerStreamingClient[LetterReport]
 // All implementations must embed UnimplementedLetterActionsServer
 // for forward compatibility.
 //
-// LetterActions does what `topo dead-letters` does with the service DeadLetters,
-// and reports it in the same words, for a client that only shows them. Any nimbus
-// serves it.
+// LetterActions offers the actions of `topo dead-letters`, with results in the same
+// words, for a client that only displays them. It is built on the service
+// DeadLetters, and any nimbus serves it.
 type LetterActionsServer interface {
 	// Select counts the letters that match, and returns a query for exactly those.
 	Select(context.Context, *LetterQuery) (*LetterSelection, error)
-	// Show gives the oldest letter that matches, and then its value in pieces.
+	// Show returns the oldest dead letter that matches, and then its value in pieces.
 	Show(*LetterQuery, grpc.ServerStreamingServer[ShownLetter]) error
-	// Purge deletes the letters that match, but for those that are claimed.
+	// Purge deletes the dead letters that match, except those that a worker has
+	// claimed for replay.
 	Purge(context.Context, *LetterQuery) (*LetterReport, error)
 	// Replay queues the letters that match, and reports on them until they are
 	// settled or no worker will take them. They stay queued if the call is abandoned.

@@ -22,18 +22,19 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// HoldReason is why event time is no further.
+// HoldReason says why event time has not advanced further.
 type HoldReason int32
 
 const (
 	HoldReason_HOLD_REASON_UNSPECIFIED HoldReason = 0
-	// The partition gives values, and is the furthest behind.
+	// The partition delivers values, and is the furthest behind.
 	HoldReason_HOLD_REASON_READING HoldReason = 1
-	// It gives nothing, and is not caught up: it has a backlog, or is out of reach.
+	// The partition delivers nothing and is not caught up: it has a backlog, or is
+	// unreachable.
 	HoldReason_HOLD_REASON_NOT_CAUGHT_UP HoldReason = 2
 	// It is caught up, and becomes idle after IdleAfter.
 	HoldReason_HOLD_REASON_CAUGHT_UP HoldReason = 3
-	// It gives nothing, and its spout has no method CaughtUp.
+	// The partition delivers nothing, and its spout has no method CaughtUp.
 	HoldReason_HOLD_REASON_SILENT HoldReason = 4
 	// The spout is in an outage, is being rebuilt, or is deactivated.
 	HoldReason_HOLD_REASON_INTERRUPTED HoldReason = 5
@@ -97,22 +98,23 @@ func (HoldReason) EnumDescriptor() ([]byte, []int) {
 	return file_topo_v1_metrics_proto_rawDescGZIP(), []int{0}
 }
 
-// HealthState is in order of gravity. Its name for people is the value's, in lower
+// HealthState's values are in order of severity. To show one, use its name in lower
 // case and without the prefix.
 type HealthState int32
 
 const (
-	// Not known: the nimbus is of a release that gave no verdict.
+	// Unknown: the nimbus is from a release that did not report health.
 	HealthState_HEALTH_STATE_UNSPECIFIED HealthState = 0
 	// It keeps up with its sources, or they have nothing for it.
 	HealthState_HEALTH_STATE_HEALTHY HealthState = 1
 	// It has been deactivated, and nothing is wrong.
 	HealthState_HEALTH_STATE_INACTIVE HealthState = 2
-	// It is starting, switching, on trial, catching up or stopping, and needs nobody.
+	// It is starting, switching, on trial, catching up or stopping, and needs no
+	// attention.
 	HealthState_HEALTH_STATE_PROGRESSING HealthState = 3
 	// It works, but something needs attention.
 	HealthState_HEALTH_STATE_DEGRADED HealthState = 4
-	// Some of its work has stopped or comes to nothing, or input has been lost.
+	// Some of its work has stopped or keeps failing, or input has been lost.
 	HealthState_HEALTH_STATE_UNHEALTHY HealthState = 5
 )
 
@@ -176,7 +178,7 @@ const (
 	// A task has had one input for a long time.
 	Cause_CAUSE_STUCK   Cause = 4
 	Cause_CAUSE_FAILING Cause = 5
-	// Any other standing problem of a task or a worker.
+	// Any other ongoing problem of a task or a worker.
 	Cause_CAUSE_PROBLEM       Cause = 6
 	Cause_CAUSE_SKEWED_KEY    Cause = 7
 	Cause_CAUSE_SLOW_BOLT     Cause = 8
@@ -325,7 +327,7 @@ type Histogram struct {
 	First  uint32   `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
 	Counts []uint64 `protobuf:"varint,2,rep,packed,name=counts,proto3" json:"counts,omitempty"`
 	Sum    float64  `protobuf:"fixed64,3,opt,name=sum,proto3" json:"sum,omitempty"`
-	// The range in which Prometheus is given buckets.
+	// The range of the buckets that are exported to Prometheus.
 	Low           float64 `protobuf:"fixed64,4,opt,name=low,proto3" json:"low,omitempty"`
 	High          float64 `protobuf:"fixed64,5,opt,name=high,proto3" json:"high,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -476,11 +478,11 @@ type Checkpoints struct {
 	Completed uint64                 `protobuf:"varint,1,opt,name=completed,proto3" json:"completed,omitempty"`
 	// How often the topology went back to a checkpoint.
 	Restores uint64 `protobuf:"varint,2,opt,name=restores,proto3" json:"restores,omitempty"`
-	// When the last was completed, or else when the worker started.
+	// When the last checkpoint was completed, or else when the worker started.
 	Last *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last,proto3" json:"last,omitempty"`
 	// From the barrier to the commit.
 	Seconds *Histogram `protobuf:"bytes,4,opt,name=seconds,proto3" json:"seconds,omitempty"`
-	// The size of the state that the last refers to.
+	// The size of the state in the last checkpoint.
 	Bytes uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// Absent if the worker started with no state.
 	Resumed *Resumed `protobuf:"bytes,6,opt,name=resumed,proto3" json:"resumed,omitempty"`
@@ -664,8 +666,8 @@ type CheckpointStatus struct {
 	// The records that the spouts have emitted and no checkpoint covers yet. A restore
 	// would read them again. Absent if the workers do not say.
 	Uncommitted *uint64 `protobuf:"varint,6,opt,name=uncommitted,proto3,oneof" json:"uncommitted,omitempty"`
-	// Why no checkpoint completes, in a sentence that the error completes after a
-	// colon. Empty while they do.
+	// Why no checkpoint completes, as a sentence to which `error` can be appended
+	// after a colon. Empty while checkpoints complete.
 	Stalled string `protobuf:"bytes,7,opt,name=stalled,proto3" json:"stalled,omitempty"`
 	// It may quote a tuple, and may be empty.
 	Error         string `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
@@ -768,7 +770,7 @@ type Resumed struct {
 	Store string `protobuf:"bytes,3,opt,name=store,proto3" json:"store,omitempty"`
 	// The savepoint of this submission that it descends from, if any.
 	Savepoint string `protobuf:"bytes,4,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
-	// What the program has left out of it, in words.
+	// Descriptions of the states that the program has dropped from the checkpoint.
 	Dropped       []string `protobuf:"bytes,5,rep,name=dropped,proto3" json:"dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -839,10 +841,11 @@ func (x *Resumed) GetDropped() []string {
 	return nil
 }
 
-// Load is how a task or a component has fared in the last 5 to 10 seconds.
+// Load is how a task or a component has performed in the last 5 to 10 seconds.
 type Load struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In a second. A spout's input is what Next gave, and failures are of any cause.
+	// Rates per second. A spout's input is what Next returned, and failures of every
+	// cause are counted.
 	InRate         float64 `protobuf:"fixed64,1,opt,name=in_rate,json=inRate,proto3" json:"in_rate,omitempty"`
 	OutRate        float64 `protobuf:"fixed64,2,opt,name=out_rate,json=outRate,proto3" json:"out_rate,omitempty"`
 	AckRate        float64 `protobuf:"fixed64,3,opt,name=ack_rate,json=ackRate,proto3" json:"ack_rate,omitempty"`
@@ -858,8 +861,8 @@ type Load struct {
 	ExecuteP99  float64 `protobuf:"fixed64,11,opt,name=execute_p99,json=executeP99,proto3" json:"execute_p99,omitempty"`
 	CompleteP50 float64 `protobuf:"fixed64,12,opt,name=complete_p50,json=completeP50,proto3" json:"complete_p50,omitempty"`
 	CompleteP99 float64 `protobuf:"fixed64,13,opt,name=complete_p99,json=completeP99,proto3" json:"complete_p99,omitempty"`
-	// The rest is as in TaskReport, and of this moment. A component has the greatest of
-	// its tasks' fills and ages, and the sums of their other figures.
+	// The remaining fields are current values, as in TaskReport. A component has the
+	// maximum of its tasks' fills and ages, and the sum of their other values.
 	QueueFill     float64 `protobuf:"fixed64,14,opt,name=queue_fill,json=queueFill,proto3" json:"queue_fill,omitempty"`
 	PendingFill   float64 `protobuf:"fixed64,15,opt,name=pending_fill,json=pendingFill,proto3" json:"pending_fill,omitempty"`
 	OldestSeconds float64 `protobuf:"fixed64,16,opt,name=oldest_seconds,json=oldestSeconds,proto3" json:"oldest_seconds,omitempty"`
@@ -1032,7 +1035,8 @@ type ComponentLoad struct {
 	Load  *Load                  `protobuf:"bytes,2,opt,name=load,proto3" json:"load,omitempty"`
 	// By index, of the tasks that have reported.
 	Tasks map[uint32]*Load `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// That of its task which is furthest behind; absent unless it has watermarks.
+	// The event time of the task that is furthest behind; absent unless the component
+	// has watermarks.
 	EventTime     *EventTime `protobuf:"bytes,4,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1103,11 +1107,12 @@ type EventTime struct {
 	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	// How long ago it last moved, or the task started.
 	StillSeconds float64 `protobuf:"fixed64,2,opt,name=still_seconds,json=stillSeconds,proto3" json:"still_seconds,omitempty"`
-	// What it waits for. A worker reports only a holder within the task itself.
+	// What holds the event time back. A worker reports only a holder within the task
+	// itself.
 	Holder *EventTimeHolder `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
 	// The highest watermark of any partition that it depends on.
 	Newest *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=newest,proto3" json:"newest,omitempty"`
-	// The bolt has windows or timers that go by it.
+	// The bolt has windows or timers that use event time.
 	HasTimers bool `protobuf:"varint,5,opt,name=has_timers,json=hasTimers,proto3" json:"has_timers,omitempty"`
 	// How long ago the task's counter "late_values" last grew; absent if it never has.
 	SinceLateSeconds *float64 `protobuf:"fixed64,6,opt,name=since_late_seconds,json=sinceLateSeconds,proto3,oneof" json:"since_late_seconds,omitempty"`
@@ -1214,7 +1219,7 @@ func (x *EventTime) GetWaitsFor() string {
 	return ""
 }
 
-// EventTimeHolder is the partition, or the bolt, that keeps event time where it is.
+// EventTimeHolder is the partition or the bolt that holds event time back.
 type EventTimeHolder struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
@@ -1309,7 +1314,7 @@ type Edge struct {
 	From   string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
 	Stream string `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
 	To     string `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
-	// Tuples that the bolt has taken: in all, and of late in a second.
+	// The tuples that the bolt has received: in total, and recently per second.
 	Tuples        uint64  `protobuf:"varint,4,opt,name=tuples,proto3" json:"tuples,omitempty"`
 	Rate          float64 `protobuf:"fixed64,5,opt,name=rate,proto3" json:"rate,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1387,8 +1392,9 @@ type OldestPending struct {
 	Spout   string                 `protobuf:"bytes,1,opt,name=spout,proto3" json:"spout,omitempty"`
 	Task    uint32                 `protobuf:"varint,2,opt,name=task,proto3" json:"task,omitempty"`
 	Seconds float64                `protobuf:"fixed64,3,opt,name=seconds,proto3" json:"seconds,omitempty"`
-	// Of the tasks below the spout, the one that has had an input for longest. It is
-	// the spout's own while the root is being replayed, and empty if no task has any.
+	// The task downstream of the spout that has had an input for longest. It is the
+	// spout's own task while the root is being replayed, and empty if no task has an
+	// input.
 	Holder        string `protobuf:"bytes,4,opt,name=holder,proto3" json:"holder,omitempty"`
 	HolderTask    uint32 `protobuf:"varint,5,opt,name=holder_task,json=holderTask,proto3" json:"holder_task,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1468,19 +1474,19 @@ type Finding struct {
 	Component string `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
 	// Absent if it concerns all of the component's tasks.
 	Task *uint32 `protobuf:"varint,3,opt,name=task,proto3,oneof" json:"task,omitempty"`
-	// What is the matter, in a sentence that the error completes after a colon.
+	// What is wrong, as a sentence to which `error` can be appended after a colon.
 	Text string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
 	// It may quote a tuple, and may be empty.
 	Error string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	// What to do about it; may be empty.
 	Advice string `protobuf:"bytes,6,opt,name=advice,proto3" json:"advice,omitempty"`
-	// What it makes of the topology's health.
+	// The topology's health according to this finding.
 	State HealthState `protobuf:"varint,7,opt,name=state,proto3,enum=topo.v1.HealthState" json:"state,omitempty"`
 	// The workers that it is about, if it is about workers.
 	Workers []uint32 `protobuf:"varint,8,rep,packed,name=workers,proto3" json:"workers,omitempty"`
 	// The last lines that a worker printed, if the finding is about its death.
 	Output string `protobuf:"bytes,9,opt,name=output,proto3" json:"output,omitempty"`
-	// `topo acknowledge`, or the call Acknowledge, ends it.
+	// The finding can be cleared with `topo acknowledge`, or the call Acknowledge.
 	Acknowledgeable bool `protobuf:"varint,10,opt,name=acknowledgeable,proto3" json:"acknowledgeable,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -1591,8 +1597,9 @@ func (x *Finding) GetAcknowledgeable() bool {
 type Health struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	State HealthState            `protobuf:"varint,1,opt,name=state,proto3,enum=topo.v1.HealthState" json:"state,omitempty"`
-	// Those of the gravest finding. The text never quotes a tuple. A worker's is a
-	// word or two for its row, such as "running", "not answering" or "crash loop".
+	// The cause and text of the most severe finding. The text never quotes a tuple.
+	// For a worker, it is a word or two for a table's row, such as "running", "not
+	// answering" or "crash loop".
 	Cause Cause  `protobuf:"varint,2,opt,name=cause,proto3,enum=topo.v1.Cause" json:"cause,omitempty"`
 	Text  string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	// How many of a topology's workers have built their tasks, and answer.
@@ -1665,11 +1672,11 @@ type Loss struct {
 	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
 	// Such as "lost_records" or "lost_bytes".
 	Counter string `protobuf:"bytes,2,opt,name=counter,proto3" json:"counter,omitempty"`
-	// With these two, the epoch and the start of the first process that counted
-	// anything tell one Loss from another.
+	// A Loss is identified by its component, its counter, its epoch, and the start
+	// time of the first process that counted anything.
 	Epoch        uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	FirstProcess *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=first_process,json=firstProcess,proto3" json:"first_process,omitempty"`
-	// Over all of the worker's processes. It only grows.
+	// The total over all of the worker's processes. It only grows.
 	Count uint64 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
 	// When it last grew.
 	Time *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
@@ -1775,8 +1782,8 @@ func (x *Loss) GetLastCount() uint64 {
 	return 0
 }
 
-// HealthRecord is what stays on record of a submission's health, whatever becomes
-// of its workers.
+// HealthRecord is the part of a submission's health that is stored, and so outlives
+// its workers.
 type HealthRecord struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Losses []*Loss                `protobuf:"bytes,1,rep,name=losses,proto3" json:"losses,omitempty"`

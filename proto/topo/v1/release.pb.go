@@ -27,15 +27,16 @@ const (
 type Proof int32
 
 const (
-	// It has not been judged, like a submission, or it is not known.
+	// The revision has had no trial, as for a submission, or the result is not known.
 	Proof_PROOF_UNSPECIFIED Proof = 0
 	// It has processed input, and kept doing so for the whole watch.
 	Proof_PROOF_PROVEN Proof = 1
-	// It was accepted without that: it was idle or inactive, or an outage that the
-	// old revision had too held it up. Its `detail` says which.
+	// It was accepted without that proof: it was idle or inactive, or was held up by
+	// an outage that the old revision had too. Its `detail` says which.
 	Proof_PROOF_UNPROVEN Proof = 2
-	// It failed when input came, after it was accepted unproven; or it failed its trial,
-	// and is current because the way back could not be staged.
+	// It was accepted unproven and then failed when input came. Or it failed its
+	// trial, and is current only because the previous revision could not be staged
+	// again.
 	Proof_PROOF_DISPROVEN Proof = 3
 )
 
@@ -87,7 +88,7 @@ type RevisionState int32
 const (
 	RevisionState_REVISION_STATE_UNSPECIFIED RevisionState = 0
 	RevisionState_REVISION_STATE_ON_TRIAL    RevisionState = 1
-	// The last to be accepted, and so the one that a failed trial goes back to.
+	// The last revision to be accepted. A failed trial returns to it.
 	RevisionState_REVISION_STATE_CURRENT    RevisionState = 2
 	RevisionState_REVISION_STATE_SUPERSEDED RevisionState = 3
 	RevisionState_REVISION_STATE_FAILED     RevisionState = 4
@@ -196,8 +197,9 @@ func (TrialPhase) EnumDescriptor() ([]byte, []int) {
 	return file_topo_v1_release_proto_rawDescGZIP(), []int{2}
 }
 
-// History is what a submission has run. It is stored from the first upgrade on,
-// in the same transactions as the Topology, and goes with it.
+// History lists the revisions of one submission. It is stored from the first
+// upgrade on, in the same transactions as the topology, and is deleted with the
+// topology.
 type History struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
@@ -270,13 +272,13 @@ func (x *History) GetProbation() *Trial {
 	return nil
 }
 
-// Release is how a topology's last upgrade went, or is going. Its revisions are as
-// ListRevisions gives them.
+// Release describes a topology's last upgrade, finished or not. Its revisions are
+// abridged as in ListRevisions.
 type Release struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The last revision to be added, whatever became of it.
+	// The last revision to be added, whatever its state.
 	Newest *Revision `protobuf:"bytes,1,opt,name=newest,proto3" json:"newest,omitempty"`
-	// The number of the last to be accepted.
+	// The number of the last revision to be accepted.
 	Current uint64 `protobuf:"varint,2,opt,name=current,proto3" json:"current,omitempty"`
 	// Present while `newest` is on trial, without its baseline.
 	Trial *Trial `protobuf:"bytes,3,opt,name=trial,proto3" json:"trial,omitempty"`
@@ -284,7 +286,8 @@ type Release struct {
 	// by a command. Its `detail` says why. It is `newest`, unless that is the rollback
 	// of a revision that failed on probation.
 	Undone *Revision `protobuf:"bytes,4,opt,name=undone,proto3" json:"undone,omitempty"`
-	// All of that in one sentence, which quotes no error and so is shown to readers.
+	// A summary in one sentence. It quotes no error, so users with the reader role
+	// see it too.
 	Summary       string `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -366,11 +369,11 @@ type Revision struct {
 	// How it differs from the revision that it was to replace, in words.
 	Changes string        `protobuf:"bytes,5,opt,name=changes,proto3" json:"changes,omitempty"`
 	State   RevisionState `protobuf:"varint,6,opt,name=state,proto3,enum=topo.v1.RevisionState" json:"state,omitempty"`
-	// Why it failed, or what was let pass when it was accepted.
+	// Why the revision failed, or why it was accepted unproven.
 	Detail string `protobuf:"bytes,7,opt,name=detail,proto3" json:"detail,omitempty"`
 	// If a worker's crashes failed it, the last lines that the worker printed.
 	Output string `protobuf:"bytes,8,opt,name=output,proto3" json:"output,omitempty"`
-	// Of the request that made it.
+	// The id of the request that created the revision.
 	RequestId string `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Who submitted it, or upgraded or rolled back to it: the name in a certificate,
 	// or else that of a user of nimbus's machine. Empty if that is not known.
@@ -378,8 +381,8 @@ type Revision struct {
 	Proof  Proof  `protobuf:"varint,11,opt,name=proof,proto3,enum=topo.v1.Proof" json:"proof,omitempty"`
 	// When it was last judged or called off.
 	Judged *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=judged,proto3" json:"judged,omitempty"`
-	// If the cluster has made it, to roll back a revision that failed on probation,
-	// the number of that revision.
+	// If the cluster created this revision to roll back one that failed on probation,
+	// the number of the failed revision.
 	Undoes        uint64 `protobuf:"varint,13,opt,name=undoes,proto3" json:"undoes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -506,17 +509,18 @@ func (x *Revision) GetUndoes() uint64 {
 	return 0
 }
 
-// Trial is an upgrade that has been neither accepted nor undone. It holds no
-// times: a new leader starts the clocks again.
+// Trial is an upgrade that has been neither accepted nor undone. It stores no
+// times, so a new leader restarts the trial's clocks.
 type Trial struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Terms *TrialTerms            `protobuf:"bytes,1,opt,name=terms,proto3" json:"terms,omitempty"`
 	Phase TrialPhase             `protobuf:"varint,2,opt,name=phase,proto3,enum=topo.v1.TrialPhase" json:"phase,omitempty"`
-	// By component, how the current revision fared. "(checkpoints)" stands for those.
+	// How the current revision performed, by component. The key "(checkpoints)" is
+	// for the topology's checkpoints.
 	Baseline map[string]*Baseline `protobuf:"bytes,3,rep,name=baseline,proto3" json:"baseline,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Why the revision is unhealthy, once it has been for a moment.
 	Fault string `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
-	// The work that stands still, and without which the revision is not accepted. It
+	// The stalled work that must make progress before the revision is accepted. It
 	// quotes no error.
 	Waiting       string `protobuf:"bytes,5,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -593,7 +597,8 @@ type TrialTerms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How long it must be healthy without a break.
 	Watch *durationpb.Duration `protobuf:"bytes,1,opt,name=watch,proto3" json:"watch,omitempty"`
-	// How long it may take to stage, and then how long it may be unhealthy in all.
+	// How long staging may take, and then for how long in total the revision may be
+	// unhealthy.
 	Timeout *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// By how much, from 0 to 1, the share of its inputs that a component fails or
 	// dead-letters may rise.
@@ -653,20 +658,21 @@ func (x *TrialTerms) GetMaxFailures() float64 {
 	return 0
 }
 
-// Baseline is how a component fared before an upgrade.
+// Baseline is how a component performed before an upgrade.
 type Baseline struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The share of its inputs that it failed or dead-lettered of late.
+	// The share of its recent inputs that it failed or dead-lettered.
 	Failures float64 `protobuf:"fixed64,1,opt,name=failures,proto3" json:"failures,omitempty"`
 	// The error of a standing problem that it had, such as an outage.
 	Problem string `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
-	// For a spout, the values that it read in a second, if it was reading steadily.
+	// For a spout that was reading steadily, its rate in records/s.
 	Rate float64 `protobuf:"fixed64,3,opt,name=rate,proto3" json:"rate,omitempty"`
 	// How long its slow calls, held inputs, trees or checkpoints took, in seconds.
 	SlowestSeconds float64 `protobuf:"fixed64,4,opt,name=slowest_seconds,json=slowestSeconds,proto3" json:"slowest_seconds,omitempty"`
 	// The number of a spout's tasks, if every one of them was reading steadily.
 	SteadyTasks uint32 `protobuf:"varint,5,opt,name=steady_tasks,json=steadyTasks,proto3" json:"steady_tasks,omitempty"`
-	// The inputs that it finished in a second, or for a spout read, if it kept up.
+	// The inputs that it finished, or for a spout read, in records/s. Zero if it was
+	// not keeping up.
 	Throughput float64 `protobuf:"fixed64,6,opt,name=throughput,proto3" json:"throughput,omitempty"`
 	// It was in a call that did not return.
 	Stuck            bool `protobuf:"varint,7,opt,name=stuck,proto3" json:"stuck,omitempty"`
@@ -767,14 +773,16 @@ type UpgradeRequest struct {
 	Graph   *Graph                 `protobuf:"bytes,2,opt,name=graph,proto3" json:"graph,omitempty"`
 	Program *Program               `protobuf:"bytes,3,opt,name=program,proto3" json:"program,omitempty"`
 	Terms   *TrialTerms            `protobuf:"bytes,4,opt,name=terms,proto3" json:"terms,omitempty"`
-	// Random. A request whose id is in the history is answered, and not done again.
+	// A random id. If it is already in the history, the request is answered without
+	// being done again.
 	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// If set, refuse unless these are still the submission and its current revision.
 	Deployment string `protobuf:"bytes,6,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	Replaces   uint64 `protobuf:"varint,7,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// Make every check and list what must be uploaded, but store nothing.
 	DryRun bool `protobuf:"varint,8,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// With dry_run, do not read the checkpoint: the upgrade itself follows.
+	// With dry_run, do not read the checkpoint, because the real upgrade follows and
+	// checks it.
 	SkipStateCheck bool `protobuf:"varint,9,opt,name=skip_state_check,json=skipStateCheck,proto3" json:"skip_state_check,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -992,7 +1000,8 @@ type UpgradeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The revision that is to run.
 	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	// As in Revision. Empty if the revision is the current one, and so no new one.
+	// As in Revision.changes. Empty if nothing differs from the current revision, in
+	// which case no revision is added.
 	Changes string `protobuf:"bytes,2,opt,name=changes,proto3" json:"changes,omitempty"`
 	// After a dry run, the SHA-256 of each blob that nimbus lacks.
 	Missing []string `protobuf:"bytes,3,rep,name=missing,proto3" json:"missing,omitempty"`
@@ -1002,7 +1011,8 @@ type UpgradeResponse struct {
 	Unchecked string `protobuf:"bytes,5,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
 	// What else the user must know, such as that the number of workers changes.
 	Notes []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
-	// The topology's epoch when the call came. Later ones began during the command.
+	// The topology's epoch when the call arrived. Any later epoch began during the
+	// command.
 	Epoch         uint64 `protobuf:"varint,7,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

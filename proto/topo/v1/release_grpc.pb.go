@@ -31,16 +31,15 @@ const (
 //
 // Releases changes what a running topology runs. Nimbus serves it.
 type ReleasesClient interface {
-	// Upgrade stores a new revision and puts it on trial. It does not wait: the
-	// leader, whichever that is, sees the trial through, and History shows how it
-	// goes.
+	// Upgrade stores a new revision and puts it on trial. It does not wait. Whichever
+	// nimbus is the leader judges the trial, and ListRevisions shows its progress.
 	Upgrade(ctx context.Context, in *UpgradeRequest, opts ...grpc.CallOption) (*UpgradeResponse, error)
-	// Rollback calls off the revision that is on trial. Otherwise it upgrades to
-	// a copy of an earlier one.
+	// Rollback cancels the trial, if there is one. Otherwise it upgrades to a copy of
+	// an earlier revision.
 	Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*UpgradeResponse, error)
 	// ListRevisions leaves out the graphs, the arguments and the variables.
 	ListRevisions(ctx context.Context, in *RevisionsRequest, opts ...grpc.CallOption) (*History, error)
-	// GetRevision gives in full the revision that an upgrade would replace.
+	// GetRevision returns the whole of the revision that an upgrade would replace.
 	GetRevision(ctx context.Context, in *RevisionsRequest, opts ...grpc.CallOption) (*Revision, error)
 }
 
@@ -98,16 +97,15 @@ func (c *releasesClient) GetRevision(ctx context.Context, in *RevisionsRequest, 
 //
 // Releases changes what a running topology runs. Nimbus serves it.
 type ReleasesServer interface {
-	// Upgrade stores a new revision and puts it on trial. It does not wait: the
-	// leader, whichever that is, sees the trial through, and History shows how it
-	// goes.
+	// Upgrade stores a new revision and puts it on trial. It does not wait. Whichever
+	// nimbus is the leader judges the trial, and ListRevisions shows its progress.
 	Upgrade(context.Context, *UpgradeRequest) (*UpgradeResponse, error)
-	// Rollback calls off the revision that is on trial. Otherwise it upgrades to
-	// a copy of an earlier one.
+	// Rollback cancels the trial, if there is one. Otherwise it upgrades to a copy of
+	// an earlier revision.
 	Rollback(context.Context, *RollbackRequest) (*UpgradeResponse, error)
 	// ListRevisions leaves out the graphs, the arguments and the variables.
 	ListRevisions(context.Context, *RevisionsRequest) (*History, error)
-	// GetRevision gives in full the revision that an upgrade would replace.
+	// GetRevision returns the whole of the revision that an upgrade would replace.
 	GetRevision(context.Context, *RevisionsRequest) (*Revision, error)
 	mustEmbedUnimplementedReleasesServer()
 }

@@ -26,7 +26,7 @@ const (
 // Leader is the nimbus that won the election. It lasts as long as its lease.
 type Leader struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Kept in the nimbus's folder.
+	// The nimbus's id, which is stored in its folder.
 	Id      string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
 	// The URL of its web page, if it has one.
@@ -96,14 +96,15 @@ type Host struct {
 	// The GOOS/GOARCH of the binaries that it runs. Empty for an embedded
 	// supervisor, which runs only topologies that have no binary.
 	Platform string `protobuf:"bytes,4,opt,name=platform,proto3" json:"platform,omitempty"`
-	// What the tasks on it may claim in all.
+	// The total that the tasks on the host may claim.
 	Capacity *Resources `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	// Why it takes no work, as the rest of a sentence about the host, such as "has a
-	// full disk (12 KiB free in /var/lib/topo)". Empty if none is known. Its tasks
-	// move to other hosts, but for those that are pinned or have nowhere to go.
+	// Why the host takes no work, as the rest of a sentence about the host, such as
+	// "has a full disk (12 KiB free in /var/lib/topo)". Empty if it has no known
+	// problem. Its tasks move to other hosts, unless they are pinned or have nowhere
+	// to go.
 	Problem string `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
-	// The SHA-256 of each binary or file that its disk was too small for. It takes no
-	// work that needs one of them, and other work as usual.
+	// The SHA-256 of each binary or file that did not fit on the host's disk. The
+	// host takes no work that needs one of them, and takes other work as usual.
 	NoRoomFor     []string `protobuf:"bytes,7,rep,name=no_room_for,json=noRoomFor,proto3" json:"no_room_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -376,12 +377,13 @@ func (x *File) GetExecutable() bool {
 	return false
 }
 
-// LogLevel is a level that an operator has put in place of the program's own.
+// LogLevel is a level with which an operator has overridden the program's own.
 type LogLevel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// debug, info, warn or error.
 	Level string `protobuf:"bytes,1,opt,name=level,proto3" json:"level,omitempty"`
-	// Only this component's tasks; all of a worker if empty.
+	// If set, the level applies only to this component's tasks, and otherwise to the
+	// whole worker.
 	Component string `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
 	// The indexes of the workers. If empty, all but those in `except`.
 	Workers       []uint32               `protobuf:"varint,3,rep,packed,name=workers,proto3" json:"workers,omitempty"`
@@ -456,8 +458,9 @@ func (x *LogLevel) GetUntil() *timestamppb.Timestamp {
 	return nil
 }
 
-// Blueprint is the part of a Topology from which an epoch is made. While the
-// topology's differs from its assignment's, the scheduler works towards a switch.
+// Blueprint is the part of a topology from which an epoch is made. While a
+// topology's blueprint differs from its assignment's, the scheduler works towards a
+// switch.
 type Blueprint struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Revision      uint64                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -545,7 +548,8 @@ func (x *Blueprint) GetRebalances() uint64 {
 // Drain is an order to every worker of a topology to finish and stay stopped.
 type Drain struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By nimbus's clock. Supervisors count the timeout from when they see the order.
+	// When the order was given, by nimbus's clock. Supervisors count the timeout from
+	// when they see the order.
 	Since         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
 	Timeout       *durationpb.Duration   `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -605,22 +609,24 @@ func (x *Drain) GetTimeout() *durationpb.Duration {
 type Assignment struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// Grows over all submissions of the name, with gaps.
+	// Increases over all submissions of the name, with gaps.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// The host of each worker.
 	Hosts []string `protobuf:"bytes,3,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	// For each component, the worker of each of its tasks.
 	Tasks map[string]*TaskWorkers `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Present while this epoch makes way for the next, so that two never overlap.
+	// Present while this epoch drains before the next takes over, so that the two
+	// never overlap.
 	Retire    *Drain     `protobuf:"bytes,5,opt,name=retire,proto3" json:"retire,omitempty"`
 	Blueprint *Blueprint `protobuf:"bytes,6,opt,name=blueprint,proto3" json:"blueprint,omitempty"`
 	// The epoch that is staged to follow.
 	Next *Assignment `protobuf:"bytes,7,opt,name=next,proto3" json:"next,omitempty"`
-	// When it was staged or, once it is the present epoch, when it became that.
+	// When the epoch was staged or, if it is the present epoch, when it took over.
 	Since *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=since,proto3" json:"since,omitempty"`
 	// Why the epoch was made, such as "host a is lost".
 	Reason string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
-	// The last staging that was given up. A failover keeps it, and a switch clears it.
+	// The last staging that was abandoned. A failover keeps it, and a switch clears
+	// it.
 	Failure *StagingFailure `protobuf:"bytes,10,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The last few drains that were cut short, or that a failover skipped, oldest
 	// first. Each epoch inherits them.
@@ -743,7 +749,8 @@ type IncompleteDrain struct {
 	// The revisions of the old epoch and of the next.
 	Revision     uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	NextRevision uint64 `protobuf:"varint,3,opt,name=next_revision,json=nextRevision,proto3" json:"next_revision,omitempty"`
-	// Those that did not drain. The last may have no host, and stand for several.
+	// The workers that did not drain. The last entry may have no host, and then sums
+	// up several workers.
 	Workers       []*WorkerEnd `protobuf:"bytes,4,rep,name=workers,proto3" json:"workers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -807,12 +814,12 @@ func (x *IncompleteDrain) GetWorkers() []*WorkerEnd {
 	return nil
 }
 
-// StagingFailure says why an epoch never ran. The write that records it also puts
-// the Topology's blueprint back to that of the epoch that goes on running.
+// StagingFailure says why an epoch never ran. The write that records it also
+// reverts the topology's blueprint to that of the running epoch.
 type StagingFailure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Epoch uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// From its blueprint.
+	// These two identify the failed epoch's blueprint.
 	Revision   uint64                 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	Rebalances uint64                 `protobuf:"varint,3,opt,name=rebalances,proto3" json:"rebalances,omitempty"`
 	Time       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
@@ -903,16 +910,18 @@ type WorkerEnd struct {
 	Host  string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
 	// It finished all of its work.
 	Drained bool `protobuf:"varint,3,opt,name=drained,proto3" json:"drained,omitempty"`
-	// What its spouts had read and not acked, as of its last report:
-	// their pending roots or, with state, all that no checkpoint had committed.
+	// How many values the worker's spouts had read and not acked, as of its last
+	// report. These are their pending root tuples or, with state, all values that no
+	// checkpoint had committed.
 	Unacked uint64 `protobuf:"varint,4,opt,name=unacked,proto3" json:"unacked,omitempty"`
-	// Unless drained, what happened.
+	// What happened, if the worker did not drain.
 	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
-	// Unacked is the final count. Unless this or `drained` is set, 0 means not known.
+	// `unacked` is the final count. Unless this or `drained` is set, a count of 0
+	// means unknown.
 	Exact bool `protobuf:"varint,6,opt,name=exact,proto3" json:"exact,omitempty"`
 	// The part of `unacked` that is lost, since its spouts cannot replay it.
 	Lost uint64 `protobuf:"varint,7,opt,name=lost,proto3" json:"lost,omitempty"`
-	// It is known to have had a spout that cannot replay, and that had not finished.
+	// The worker is known to have had an unfinished spout that cannot replay.
 	CannotReplay  bool `protobuf:"varint,8,opt,name=cannot_replay,json=cannotReplay,proto3" json:"cannot_replay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1010,8 +1019,8 @@ type KillOutcome struct {
 	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	Time       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	Workers    []*WorkerEnd           `protobuf:"bytes,3,rep,name=workers,proto3" json:"workers,omitempty"`
-	// The rest is not stored. The reply of Kill has it, for a client to show as it is.
-	// Every worker finished its work. Otherwise the summary is a warning.
+	// The remaining fields are not stored. The reply of Kill has them, for a client
+	// to show unchanged.
 	Drained bool `protobuf:"varint,4,opt,name=drained,proto3" json:"drained,omitempty"`
 	// The sum over the workers; absent if it is not known.
 	Unacked *uint64 `protobuf:"varint,5,opt,name=unacked,proto3,oneof" json:"unacked,omitempty"`
@@ -1120,7 +1129,8 @@ func (x *KillOutcome) GetLost() uint64 {
 	return 0
 }
 
-// WorkerExit is an end that nobody ordered, or a failure to start.
+// WorkerExit describes a worker that ended without being told to, or failed to
+// start.
 type WorkerExit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
@@ -1128,8 +1138,8 @@ type WorkerExit struct {
 	Status string `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
 	// The cause, where the worker or the supervisor knew it.
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	// The last lines that it printed or, if those are a dump of its goroutines, the
-	// start of that, which has the cause.
+	// The last lines that the worker printed. If those are a dump of its goroutines,
+	// this is the start of the dump, which has the cause.
 	Output string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
 	// Its supervisor killed it for taking too long to start. It may only be slow, so
 	// the next start has longer.

@@ -32,11 +32,11 @@ const (
 	// Every worker of the topology is being told to drain. Each flushes, closes,
 	// sends a last report and exits.
 	Activity_ACTIVITY_DRAIN Activity = 3
-	// This worker alone stops, once its own spouts have their acks. Its peers
-	// replay whatever its bolts still held.
+	// Only this worker stops, once its own spouts have their acks. Its peers replay
+	// whatever its bolts still held.
 	Activity_ACTIVITY_LEAVE Activity = 4
-	// Check the graph and meet the peers, but call no factory until another order
-	// comes. A worker that has had another ignores it.
+	// Check the graph and connect to the peers, but build no task until another order
+	// comes. A worker that has already had another order ignores this one.
 	Activity_ACTIVITY_STAND_BY Activity = 5
 	// Its epoch is over: stop at once, with no drain.
 	Activity_ACTIVITY_FENCE Activity = 6
@@ -160,7 +160,7 @@ func (WorkerPhase) EnumDescriptor() ([]byte, []int) {
 
 type SavepointResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What SubmitRequest.savepoint takes.
+	// The value to pass as SubmitRequest.savepoint.
 	Url           string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -254,11 +254,11 @@ type WorkerReport struct {
 	Phase WorkerPhase            `protobuf:"varint,2,opt,name=phase,proto3,enum=topo.v1.WorkerPhase" json:"phase,omitempty"`
 	// The address that it listens on; empty before its first orders.
 	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
-	// With WORKER_PHASE_FAILED, why. With WORKER_PHASE_STOPPED, what a drain that
-	// met its deadline left undone.
+	// With WORKER_PHASE_FAILED, the cause. With WORKER_PHASE_STOPPED, the work that
+	// was left undone when the drain's deadline came.
 	Error string        `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
 	Tasks []*TaskReport `protobuf:"bytes,5,rep,name=tasks,proto3" json:"tasks,omitempty"`
-	// Those of the worker as a whole, such as a peer that it cannot reach.
+	// The problems of the worker as a whole, such as a peer that it cannot reach.
 	Problems []*Problem             `protobuf:"bytes,6,rep,name=problems,proto3" json:"problems,omitempty"`
 	ReportId uint64                 `protobuf:"varint,7,opt,name=report_id,json=reportId,proto3" json:"report_id,omitempty"`
 	Started  *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=started,proto3" json:"started,omitempty"`
@@ -384,7 +384,8 @@ type TaskReport struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Component string                 `protobuf:"bytes,1,opt,name=component,proto3" json:"component,omitempty"`
 	Index     uint32                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
-	// Values emitted, each once however many receive it; a spout's replays are apart.
+	// Values emitted, counted once however many tasks receive them. A spout's replays
+	// are counted in `replayed` instead.
 	Emitted uint64 `protobuf:"varint,3,opt,name=emitted,proto3" json:"emitted,omitempty"`
 	// A spout's roots whose trees completed; a bolt's inputs that succeeded.
 	Acked uint64 `protobuf:"varint,4,opt,name=acked,proto3" json:"acked,omitempty"`
@@ -403,7 +404,8 @@ type TaskReport struct {
 	LastErrorTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=last_error_time,json=lastErrorTime,proto3" json:"last_error_time,omitempty"`
 	// Set by the component, such as the Kafka spout's "lag".
 	Gauges map[string]float64 `protobuf:"bytes,13,rep,name=gauges,proto3" json:"gauges,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
-	// Likewise, such as a batching sink's "retries" and "batch_items".
+	// Also set by the component, such as a batching sink's "retries" and
+	// "batch_items".
 	Counters   map[string]uint64     `protobuf:"bytes,14,rep,name=counters,proto3" json:"counters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Histograms map[string]*Histogram `protobuf:"bytes,15,rep,name=histograms,proto3" json:"histograms,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The inputs that a bolt has executed, for each of its Component.inputs.
@@ -413,12 +415,12 @@ type TaskReport struct {
 	// and "lost".
 	Failures map[string]uint64 `protobuf:"bytes,17,rep,name=failures,proto3" json:"failures,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Times    *Times            `protobuf:"bytes,18,opt,name=times,proto3" json:"times,omitempty"`
-	// Seconds in a bolt's Execute, without those in which it was blocked.
+	// Seconds spent in a bolt's Execute, not counting time under back-pressure.
 	ExecuteLatency *Histogram `protobuf:"bytes,19,opt,name=execute_latency,json=executeLatency,proto3" json:"execute_latency,omitempty"`
 	// Seconds from a root's first emit to its ack, or for which a bolt held an input.
 	CompleteLatency *Histogram `protobuf:"bytes,20,opt,name=complete_latency,json=completeLatency,proto3" json:"complete_latency,omitempty"`
-	// What the counts, times and histograms have gained in the last 5 to 10 seconds.
-	// Its other fields are empty. Its times add up to the period.
+	// The increase in the counts, times and histograms over the last 5 to 10 seconds.
+	// Its other fields are empty, and its times add up to that period.
 	Recent *TaskReport `protobuf:"bytes,21,opt,name=recent,proto3" json:"recent,omitempty"`
 	// The tuples in a bolt's queue, and their share of what it may hold, from 0 to 1.
 	Queued    uint64  `protobuf:"varint,22,opt,name=queued,proto3" json:"queued,omitempty"`
@@ -432,27 +434,29 @@ type TaskReport struct {
 	QuietSeconds float64 `protobuf:"fixed64,26,opt,name=quiet_seconds,json=quietSeconds,proto3" json:"quiet_seconds,omitempty"`
 	// Absent unless the task has watermarks.
 	EventTime *EventTime `protobuf:"bytes,30,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
-	// Two parts of the sum of `failed` and `dead_lettered`: those that come of a replay
-	// of dead letters, and of the rest, those of an input that the task had tried before.
+	// Two subsets of `failed` plus `dead_lettered`. The first counts failures of
+	// replayed dead letters. The second counts the other failures of an input that
+	// the task had tried before.
 	ReplayFailures uint64 `protobuf:"varint,31,opt,name=replay_failures,json=replayFailures,proto3" json:"replay_failures,omitempty"`
 	RetryFailures  uint64 `protobuf:"varint,32,opt,name=retry_failures,json=retryFailures,proto3" json:"retry_failures,omitempty"`
-	// Like `recent`, for the last 2 to 3 minutes, and without histograms. In both, the
-	// gauges of a backlog are there with their gains, which may be negative, and
-	// `event_time` has the time as it was when the period began.
+	// Like `recent`, for the last 2 to 3 minutes, and without histograms. Both have
+	// the change in each gauge of a backlog, which may be negative. In both,
+	// `event_time` is the event time at the start of the period.
 	Minutes *TaskReport `protobuf:"bytes,40,opt,name=minutes,proto3" json:"minutes,omitempty"`
-	// Absent unless values have come to nothing since the task's last success.
+	// Absent unless a value has failed, been dead-lettered, been late or been dropped
+	// since the task's last success.
 	Streak *Streak `protobuf:"bytes,41,opt,name=streak,proto3" json:"streak,omitempty"`
 	// How long ago it last had a success, or started.
 	SinceSuccessSeconds float64 `protobuf:"fixed64,42,opt,name=since_success_seconds,json=sinceSuccessSeconds,proto3" json:"since_success_seconds,omitempty"`
 	// How long its goroutine has been in the present call of its component.
 	CallSeconds float64 `protobuf:"fixed64,43,opt,name=call_seconds,json=callSeconds,proto3" json:"call_seconds,omitempty"`
-	// Its last outage that is over; absent if it has had none.
+	// The task's last outage that has ended; absent if it has had none.
 	LastOutage *Outage `protobuf:"bytes,44,opt,name=last_outage,json=lastOutage,proto3" json:"last_outage,omitempty"`
 	// With state, the values that a spout has emitted and no checkpoint covers yet.
 	NotCheckpointed *uint64 `protobuf:"varint,45,opt,name=not_checkpointed,json=notCheckpointed,proto3,oneof" json:"not_checkpointed,omitempty"`
 	// The partition of a spout's task that has the most unread, if the spout says.
 	FurthestBehind string `protobuf:"bytes,46,opt,name=furthest_behind,json=furthestBehind,proto3" json:"furthest_behind,omitempty"`
-	// The spout has said that what it leaves unacked is not read again.
+	// The spout has declared that values which it leaves unacked are not read again.
 	CannotReplay  bool `protobuf:"varint,47,opt,name=cannot_replay,json=cannotReplay,proto3" json:"cannot_replay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -747,7 +751,7 @@ func (x *TaskReport) GetCannotReplay() bool {
 	return false
 }
 
-// Streak counts the values that have come to nothing, with no success among them.
+// Streak counts consecutive values that did not succeed.
 type Streak struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Failed       uint64                 `protobuf:"varint,1,opt,name=failed,proto3" json:"failed,omitempty"`
