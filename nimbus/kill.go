@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/topo/topo/internal/cluster/etcdstate"
 	"github.com/topo/topo/internal/cluster/leader"
@@ -15,36 +14,6 @@ import (
 	"github.com/topo/topo/internal/rpc/privatepb"
 	topov1 "github.com/topo/topo/proto/topo/v1"
 )
-
-// SetActive implements topov1.NimbusServer.
-func (s *server) SetActive(ctx context.Context, req *topov1.SetActiveRequest) (*topov1.SetActiveResponse, error) {
-	if err := checkWait("the wait", req.GetWait()); err != nil {
-		return nil, err
-	}
-	order := outcome.Activation{Name: req.GetName(), Active: req.GetActive()}
-	revision, err := s.change(ctx, func(snap *etcdstate.Snapshot) (*etcdstate.Change, error) {
-		t, err := leader.FindToChange(snap, req.GetName(), req.GetDeployment())
-		if err != nil {
-			return nil, err
-		}
-		order.Deployment = t.GetDeployment()
-		t = proto.CloneOf(t)
-		t.Inactive = !req.GetActive()
-		change := &etcdstate.Change{Name: t.GetName(), Reason: "activated", Topology: t}
-		if t.GetInactive() {
-			change.Reason = "deactivated"
-		}
-		return change, nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	resp := &topov1.SetActiveResponse{Outcome: order.Stored()}
-	if req.GetWait() != nil {
-		resp.Outcome, resp.Status, err = s.awaitOutcome(ctx, req.GetName(), revision, req.GetWait().AsDuration(), order.Verdict)
-	}
-	return resp, err
-}
 
 // Kill implements topov1.NimbusServer. It only stores the order and waits. The supervisors drain the workers, and the
 // scheduler then removes the topology.
