@@ -68,7 +68,7 @@ func (b baseline) regression(graph *topov1.Graph, obs Observation) string {
 		}
 		was, is := b[f.GetComponent()].GetThroughput(), throughput(graph.GetComponents()[i], tasks[f.GetComponent()])
 		if is > 0 && is < was/2 { // progress reports work that has stopped altogether
-			return fmt.Sprintf("%s cannot keep up: it handles %.1f values a second, and handled %.1f before", f.GetComponent(), is, was)
+			return fmt.Sprintf("%s cannot keep up: it handles %.1f records/s, and handled %.1f before", f.GetComponent(), is, was)
 		}
 	}
 	return ""

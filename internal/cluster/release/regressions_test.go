@@ -44,7 +44,7 @@ func TestRegressions(t *testing.T) {
 			"unproven: the event time of sink[0]", 32},
 
 		"a bolt cannot keep up": {[]streak{found(slow, watching(long, crawls))},
-			"failed: it was unhealthy for 1m0s: parse cannot keep up: it handles 1.0 values a second, and handled 100.0 before", 60},
+			"failed: it was unhealthy for 1m0s: parse cannot keep up: it handles 1.0 records/s, and handled 100.0 before", 60},
 		"it has more input than before": {[]streak{found(slow, watching(long))}, "proven", 31},
 		"it has less input than before": {[]streak{watching(long, crawls)}, "proven", 31},
 		"it ran flat out before":        {[]streak{found(slow, staging), found(slow, watching(long, crawls))}, "proven", 32},
