@@ -34,8 +34,8 @@ func elasticSink(t *testing.T, url string) sinktest.Sink[elastic.Document] {
 	for _, index := range indices {
 		do("PUT", "/"+index, `{"mappings":{"properties":{"n":{"type":"long"}}}}`, nil)
 	}
-	proxy := sinktest.NewProxy(t, strings.TrimPrefix(url, "http://"))
-	cfg := elastic.Config{URLs: []string{"http://" + proxy.Addr()}, FlushAfter: sinktest.Flush}
+	addr, outage := sinktest.Proxy(t, strings.TrimPrefix(url, "http://"))
+	cfg := elastic.Config{URLs: []string{"http://" + addr}, FlushAfter: sinktest.FlushAfter}
 
 	return sinktest.Sink[elastic.Document]{
 		Value: func(r sinktest.Record) elastic.Document {
@@ -68,6 +68,6 @@ func elasticSink(t *testing.T, url string) sinktest.Sink[elastic.Document] {
 			do("PUT", "/"+indices[1]+"/_settings", `{"index.blocks.write":true}`, nil)
 			return func() { do("PUT", "/"+indices[1]+"/_settings", `{"index.blocks.write":null}`, nil) }
 		},
-		Cut: proxy.Cut,
+		Outage: outage,
 	}
 }

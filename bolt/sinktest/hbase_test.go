@@ -19,11 +19,11 @@ import (
 // proxyHBase returns the address of a ZooKeeper that leads clients to the region server through the returned proxy.
 func proxyHBase(t *testing.T) (zooKeeper string, regionServer *proxytest.Proxy) {
 	const port = testserver.RegionServerPort
-	regionServer = sinktest.NewProxy(t, fmt.Sprint("127.0.0.1:", port))
+	regionServer = newRewritingProxy(t, fmt.Sprint("127.0.0.1:", port))
 	inCatalog := func(port int) []byte { return fmt.Append(nil, "localhost:", port) }
 	regionServer.Rewrite(inCatalog(port), inCatalog(regionServer.Port()))
 
-	front := sinktest.NewProxy(t, testserver.ZooKeeperAddr)
+	front := newRewritingProxy(t, testserver.ZooKeeperAddr)
 	inZnode := func(port int) []byte { return binary.AppendUvarint([]byte("localhost\x10"), uint64(port)) }
 	front.Rewrite(inZnode(port), inZnode(regionServer.Port()))
 	return front.Addr(), regionServer
@@ -44,7 +44,7 @@ func TestHBase(t *testing.T) {
 		create := func(table string) { must(t, direct.Write(t.Context(), []hbase.Row{row(table, "!", nil)})) }
 		blocked := false
 		zooKeeper, proxy := proxyHBase(t)
-		cfg := hbase.Config{ZooKeeper: zooKeeper, FlushAfter: sinktest.Flush, Timeout: 2 * time.Second}
+		cfg := hbase.Config{ZooKeeper: zooKeeper, FlushAfter: sinktest.FlushAfter, Timeout: 2 * time.Second}
 
 		return sinktest.Sink[hbase.Row]{
 			Value: func(r sinktest.Record) hbase.Row {
@@ -73,7 +73,7 @@ func TestHBase(t *testing.T) {
 				blocked = true
 				return func() { create(tables[1]) }
 			},
-			Cut: proxy.Cut,
+			Outage: proxy.Cut,
 		}
 	})
 }

@@ -22,7 +22,7 @@ import (
 
 // proxyKafka returns a proxy whose broker gives the proxy's address as its own.
 func proxyKafka(t *testing.T) *proxytest.Proxy {
-	proxy := sinktest.NewProxy(t, testserver.KafkaAddr)
+	proxy := newRewritingProxy(t, testserver.KafkaAddr)
 	inMetadata := func(address string) []byte {
 		a := netip.MustParseAddrPort(address)
 		return binary.BigEndian.AppendUint32([]byte(a.Addr().String()), uint32(a.Port()))
@@ -72,7 +72,7 @@ func TestKafka(t *testing.T) {
 		}
 		blocked := false
 		proxy := proxyKafka(t)
-		cfg := kafka.Config{Brokers: proxy.Addr(), FlushAfter: sinktest.Flush, Properties: map[string]string{
+		cfg := kafka.Config{Brokers: proxy.Addr(), FlushAfter: sinktest.FlushAfter, Properties: map[string]string{
 			"allow.auto.create.topics": "false", "compression.type": "none",
 		}}
 
@@ -97,7 +97,7 @@ func TestKafka(t *testing.T) {
 				blocked = true
 				return func() { create(topics[1]) }
 			},
-			Cut:     proxy.Cut,
+			Outage:  proxy.Cut,
 			Appends: true,
 		}
 	})

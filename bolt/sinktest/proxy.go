@@ -1,33 +1,24 @@
 package sinktest
 
 import (
-	"math/rand/v2"
 	"net"
-	"strconv"
 	"testing"
 
 	"github.com/topo/topo/internal/testkit/proxytest"
 )
 
-// NewProxy starts a proxy for a loopback address, which lasts as long as the test.
+// Proxy starts a TCP proxy to server, a host:port, that lasts as long as the test. It returns the loopback address to
+// give the sink, and a function for [Sink.Outage] that breaks every connection until the outage ends. The server itself
+// stays up, so tests can share it and [Sink.Stored] can read it directly.
 //
-// Its port has five digits and is below 16,384, like those of the shared HBase. So it is as long as they are in
-// decimal and as a varint, which [proxytest.Proxy.Rewrite] needs.
-func NewProxy(t *testing.T, to string) *proxytest.Proxy {
+// A server that redirects clients to its own address, as Kafka does, leads them around the proxy.
+func Proxy(t testing.TB, server string) (addr string, outage func() (end func())) {
 	t.Helper()
-	var (
-		listener net.Listener
-		err      error
-	)
-	for _, n := range rand.Perm(2000) {
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(14000+n)); err == nil {
-			break
-		}
-	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	p := proxytest.New(t, listener)
-	p.ForwardTo(to)
-	return p
+	p.ForwardTo(server)
+	return p.Addr(), p.Cut
 }

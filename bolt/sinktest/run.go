@@ -14,11 +14,11 @@ import (
 
 const (
 	topologyName = "conformance"
-	patience     = 2 * time.Minute
+	timeout      = 2 * time.Minute
 	maxRecords   = 4096 // in one run
 )
 
-// A run is a topology of a spout that the test feeds, and the sink. It is that spout as well.
+// A run is one running topology of the sink and a spout that the test feeds. The run itself implements that spout.
 type run[T any] struct {
 	t     *testing.T
 	sink  Sink[T]
@@ -27,7 +27,7 @@ type run[T any] struct {
 	queue chan Record
 	drain context.CancelFunc
 	ended chan struct{}
-	err   error // once ended
+	err   error // the topology's result; valid once ended is closed
 
 	mu   sync.Mutex
 	acks []int
@@ -36,7 +36,7 @@ type run[T any] struct {
 func start[T any](t *testing.T, sink Sink[T], settings ...topology.Setting) *run[T] {
 	r := &run[T]{t: t, sink: sink, dir: t.TempDir(), queue: make(chan Record, maxRecords), ended: make(chan struct{})}
 	r.topo = topology.New(topologyName, append([]topology.Setting{
-		topology.DataDir(r.dir), topology.Logger(slog.New(slog.DiscardHandler)), topology.DrainTimeout(patience),
+		topology.DataDir(r.dir), topology.Logger(slog.New(slog.DiscardHandler)), topology.DrainTimeout(timeout),
 	}, settings...)...)
 	self := func(context.Context, topology.Task) (*run[T], error) { return r, nil }
 	sink.Add(r.topo, topology.AddSpout(r.topo, "records", self, topology.MaxPending(maxRecords)).Shuffle())
@@ -51,7 +51,7 @@ func start[T any](t *testing.T, sink Sink[T], settings ...topology.Setting) *run
 	return r
 }
 
-// Next is the spout's.
+// Next implements [topology.Spout].
 func (r *run[T]) Next(ctx context.Context) (value T, id int, err error) {
 	select {
 	case record := <-r.queue:
@@ -61,7 +61,7 @@ func (r *run[T]) Next(ctx context.Context) (value T, id int, err error) {
 	}
 }
 
-// Ack is the spout's.
+// Ack implements [topology.Spout].
 func (r *run[T]) Ack(id int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -81,14 +81,14 @@ func (r *run[T]) acked() []int {
 	return slices.Sorted(slices.Values(r.acks))
 }
 
-func (r *run[T]) await(what string, holds func() bool) {
+func (r *run[T]) await(description string, condition func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(2 * time.Millisecond) {
 		over := r.isOver() || time.Now().After(deadline)
-		if holds() {
+		if condition() {
 			return
 		} else if over {
-			r.t.Fatalf("waited in vain for %s; the status is %v", what, r.topo.Status())
+			r.t.Fatalf("timed out waiting for %s; the status is %v", description, r.topo.Status())
 		}
 	}
 }
@@ -102,7 +102,7 @@ func (r *run[T]) isOver() bool {
 	}
 }
 
-// awaitAcks waits for as many acks as there are records, and checks that they are for those.
+// awaitAcks waits for as many acks as there are records, and checks that each record was acked once.
 func (r *run[T]) awaitAcks(records []Record) {
 	r.t.Helper()
 	r.await("acks", func() bool { return len(r.acked()) >= len(records) })
@@ -135,7 +135,8 @@ func (r *run[T]) awaitProblem() {
 	r.t.Log(r.problem())
 }
 
-// wait returns the result of a run that is draining. No tuple may have failed: none of the suite's faults costs a try.
+// wait returns the result of a draining run. It also checks that no tuple failed, because none of the suite's faults
+// may use up a try.
 func (r *run[T]) wait() error {
 	r.t.Helper()
 	<-r.ended

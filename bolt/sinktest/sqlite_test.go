@@ -14,20 +14,6 @@ import (
 	"github.com/topo/topo/logs"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func number(t *testing.T, text string) int {
-	t.Helper()
-	n, err := strconv.Atoi(text)
-	must(t, err)
-	return n
-}
-
 func TestSQLite(t *testing.T) {
 	t.Parallel()
 	sinktest.Run(t, func(t *testing.T) sinktest.Sink[logs.Record] {
@@ -35,7 +21,7 @@ func TestSQLite(t *testing.T) {
 		path, configPath := filepath.Join(dir, "logs.db"), filepath.Join(dir, "config.yaml")
 		must(t, os.WriteFile(configPath, fmt.Appendf(nil,
 			"sources: [{name: in, files: {paths: unused}}]\nsinks: [{name: out, sqlite: {path: %q, flush: %v}}]",
-			path, sinktest.Flush), 0o600))
+			path, sinktest.FlushAfter), 0o600))
 		cfg, err := logs.Load(configPath)
 		must(t, err)
 
@@ -74,7 +60,7 @@ func TestSQLite(t *testing.T) {
 				exec(asTheSinkWould + "CREATE VIEW log_s1 AS SELECT 1") // in the table's place
 				return func() { exec("DROP VIEW log_s1") }
 			},
-			Cut: func() func() {
+			Outage: func() func() {
 				exec("BEGIN IMMEDIATE")
 				return func() { exec("ROLLBACK") }
 			},
