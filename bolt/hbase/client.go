@@ -33,9 +33,7 @@ func Open(cfg Config, log *slog.Logger) (*Client, error) {
 		return nil, err
 	}
 	quorum, _ := parseQuorum(cfg.ZooKeeper) // valid, as just checked
-	if log == nil {
-		log = slog.New(slog.DiscardHandler)
-	}
+	log = cmp.Or(log, slog.New(slog.DiscardHandler))
 	cluster := remote.New(quorum, cfg.znode(), cmp.Or(cfg.Timeout, defaultTimeout), log)
 	return &Client{cluster: cluster, create: cfg.Create, log: log}, nil
 }

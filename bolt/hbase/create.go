@@ -32,7 +32,7 @@ func (c *Client) layoutForWrite(ctx context.Context, table string) (*remote.Layo
 	}
 	layout, err = c.cluster.Layout(ctx, table)
 	if errors.Is(err, ErrNoTable) { // whoever won the race to create it is not that far
-		return nil, remote.Passingf("table %s is still being created", table)
+		return nil, remote.Transientf("table %s is still being created", table)
 	}
 	return layout, err
 }

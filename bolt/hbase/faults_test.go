@@ -303,6 +303,9 @@ func TestLibrariesLogToSlogOnly(t *testing.T) {
 	s.set(func(*rpcCall) reply { return reply{hangUp: true} })
 	failsWith(t, c, "EOF", row("t", "a", "1"))
 	logrus.Error("the program's own")
+	if formatter, ok := logrus.StandardLogger().Formatter.(*logrus.TextFormatter); !ok {
+		t.Errorf("logrus's formatter has been replaced: %v", formatter)
+	}
 
 	if got := global.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "the program's own") {
 		t.Errorf("logrus printed %q, want only the program's line", got)

@@ -114,12 +114,12 @@ func (r *Row) addTo(puts *remote.Puts, now time.Time) {
 	for i := range r.Cells {
 		cell := &r.Cells[i]
 		if !r.Withdraw.IsZero() {
-			puts.AddMarker(r.Key, cell.Family, cell.Qualifier, millis(r.Withdraw), remote.DeleteVersion)
+			puts.AddCell(remote.DeleteVersion, r.Key, cell.Family, cell.Qualifier, nil, millis(r.Withdraw))
 		}
 		if cell.Delete {
-			puts.AddMarker(r.Key, cell.Family, cell.Qualifier, stamp, remote.DeleteColumn)
+			puts.AddCell(remote.DeleteColumn, r.Key, cell.Family, cell.Qualifier, nil, stamp)
 		} else {
-			puts.AddCell(r.Key, cell.Family, cell.Qualifier, cell.Value, stamp)
+			puts.AddCell(remote.Put, r.Key, cell.Family, cell.Qualifier, cell.Value, stamp)
 		}
 	}
 	puts.EndRow()

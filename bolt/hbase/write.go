@@ -105,7 +105,7 @@ func (w *write) toTable(ctx context.Context, table string, all []int) {
 	todo := all
 	_ = w.client.cluster.Retry(ctx, func() error { // the rows keep their own errors
 		w.toRegions(ctx, table, todo)
-		if todo = w.failed(todo, remote.Passing); len(todo) > 0 {
+		if todo = w.failed(todo, remote.IsTransient); len(todo) > 0 {
 			return w.errs[todo[0]]
 		}
 		return nil
@@ -114,7 +114,7 @@ func (w *write) toTable(ctx context.Context, table string, all []int) {
 	for _, i := range all {
 		switch err := w.errs[i]; {
 		case err == nil || topology.IsPermanent(err):
-		case remote.Down(err):
+		case remote.IsDown(err):
 			w.errs[i] = bolt.StoreDown(err)
 		default:
 			w.errs[i] = topology.Unavailable(err)
@@ -182,7 +182,7 @@ func (w *write) isolate(ctx context.Context, region *remote.Region, sent []int) 
 // call sends the first n rows, as many as fit in one call. Its error is that of
 // the call as a whole.
 func (w *write) call(ctx context.Context, region *remote.Region, positions []int) (n int, err error) {
-	puts, now := remote.NewPuts(), w.now.Add(time.Since(w.began))
+	puts, now := remote.NewPuts(region), w.now.Add(time.Since(w.began))
 	for ; n < min(len(positions), callRows) && puts.Size() < callBytes; n++ {
 		if row := &w.rows[positions[n]]; w.deletes {
 			puts.DeleteRow(row.Key)

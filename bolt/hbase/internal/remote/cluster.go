@@ -1,11 +1,10 @@
 // Package remote talks to an HBase cluster: it finds servers and regions,
 // keeps connections, and makes single calls.
 //
-// It uses gohbase's connections and protocol types but not its top-level
-// client. That client retries on goroutines of its own, with a back-off that
-// has no ceiling, and tells its caller only that the deadline has passed. It
-// hangs for good after repeated connection drops, ServerNotRunningYetException
-// or a silent server, and its goroutines outlive Close.
+// It uses gohbase's protocol types but not its client. That client retries on goroutines of its own, with a back-off
+// that has no ceiling, and tells its caller only that the deadline has passed. It hangs for good after repeated
+// connection drops, ServerNotRunningYetException or a silent server, and its goroutines outlive Close. Its connections
+// report why they failed only to logrus's global logger, which a library must leave alone.
 //
 // Here nothing retries in the background. Every call ends in bounded time with
 // its real cause, and a failure drops whatever cached fact led to it: the
@@ -20,7 +19,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tsuna/gohbase/region"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/topo/topo/internal/base/wait"
@@ -64,7 +62,7 @@ func (c *Cluster) Retry(ctx context.Context, try func() error) error {
 	backoff := wait.Backoff{First: 20 * time.Millisecond, Max: 500 * time.Millisecond, Jitter: 0.3}
 	for start, tries := time.Now(), 1; ; tries++ {
 		err := try()
-		if !Passing(err) || time.Since(start) >= c.timeout {
+		if !IsTransient(err) || time.Since(start) >= c.timeout {
 			return err
 		}
 		c.log.Debug("trying HBase again", "error", err)
@@ -75,8 +73,8 @@ func (c *Cluster) Retry(ctx context.Context, try func() error) error {
 }
 
 // send makes one call to the server at addr.
-func (c *Cluster) send(ctx context.Context, service region.ClientType, addr string, r *request) error {
-	key := string(service) + " " + addr
+func (c *Cluster) send(ctx context.Context, service, addr string, r *request) error {
+	key := service + " " + addr
 	for {
 		conn, err := c.conns.get(ctx, key, func() (*conn, error) {
 			return dial(c.life, addr, service, c.timeout, c.log)
@@ -118,9 +116,9 @@ func (c *Cluster) withServer(ctx context.Context, name string, do func(addr stri
 	if err != nil {
 		return c.unlessClosed(err)
 	}
-	if err = do(*addr); Passing(err) {
+	if err = do(*addr); IsTransient(err) {
 		c.addrs.forget(name, addr)
-		if name == metaNode && !busy(err) {
+		if name == metaNode && !isBusy(err) {
 			return downError{err}
 		}
 	}

@@ -2,71 +2,113 @@ package remote
 
 import (
 	"context"
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/tsuna/gohbase/hrpc"
 	"github.com/tsuna/gohbase/pb"
-	"github.com/tsuna/gohbase/region"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
 
-// maxCalls bounds the calls in flight on one connection. A stock server has 30
-// handlers and refuses calls once 300 wait, so more would gain nothing.
-const maxCalls = 32
+const (
+	// maxCalls bounds the calls in flight on one connection. A stock server has 30 handlers and refuses calls once 300
+	// are waiting, so more would gain nothing.
+	maxCalls = 32
 
-// A conn is one connection to one server. Once dropped it stays dead.
+	// The services that a connection can be opened for.
+	regionService, masterService = "ClientService", "MasterService"
+
+	preamble  = "HBas\x00\x50" // protocol version 0, with simple authentication
+	user      = "topo"         // the name under which HBase sees our calls
+	cellCodec = "org.apache.hadoop.hbase.codec.KeyValueCodec"
+)
+
+// A request is one call to a server, and receives its reply.
+type request struct {
+	method string
+	param  proto.Message
+	reply  proto.Message // nil if the caller decodes rawReply by hand
+	puts   *Puts         // if set, it is sent instead of param
+	slow   bool          // the call may take any time, as long as the server answers pings
+
+	rawReply, cells []byte // the reply's message and its cell block
+}
+
+func newRequest(method string, param, reply proto.Message) *request {
+	return &request{method: method, param: param, reply: reply}
+}
+
+// ping returns the cheapest call that a region server answers.
+func ping() *request {
+	get := &pb.Get{Row: []byte("ping"), ExistenceOnly: new(true)}
+	return newRequest("Get", &pb.GetRequest{Region: specifier(metaRegion), Get: get}, nil)
+}
+
+// A conn is one connection to one server, shared by concurrent calls. It never reconnects.
+//
+// After the preamble and a ConnectionHeader, requests and replies are frames of this form, matched by a call id:
+//
+//	length of the rest (4)  varint length, header  varint length, message  cell block, if any
 type conn struct {
 	addr     string
 	timeout  time.Duration
-	log      *slog.Logger
-	client   hrpc.RegionClient
+	socket   net.Conn
 	slots    chan struct{}
+	lastID   atomic.Uint32
+	pending  sync.Map    // call id to chan response
 	answered atomic.Bool // the server has replied at least once
 
 	life context.Context // its cause says why the connection ended
 	drop context.CancelCauseFunc
 }
 
-// dial opens a connection that lasts until ctx ends or it fails.
-func dial(ctx context.Context, addr string, service region.ClientType, timeout time.Duration,
-	log *slog.Logger,
-) (*conn, error) {
-	c := &conn{addr: addr, timeout: timeout, log: log, slots: make(chan struct{}, maxCalls)}
-	c.client = newClient(region.NewClient, addr, service)
-	c.life, c.drop = context.WithCancelCause(ctx)
-	release := claimLogs(c)
-
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	err := c.client.Dial(ctx)
-	// Not before Dial returns: gohbase's Close races with it.
-	context.AfterFunc(c.life, func() {
-		c.client.Close()
-		release()
-	})
-	if err != nil {
-		return nil, c.lost(err)
-	}
-	return c, nil
+// A response is a reply's frame, with only its header decoded.
+type response struct {
+	header *pb.ResponseHeader
+	body   []byte
 }
 
-// lost drops the connection and returns the first reason given for that.
-func (c *conn) lost(reason error) error {
-	c.drop(Passingf("HBase server %s is unreachable: %w", c.addr, reason))
+// dial opens a connection that lasts until ctx ends or the connection fails.
+func dial(ctx context.Context, addr, service string, timeout time.Duration, log *slog.Logger) (_ *conn, err error) {
+	c := &conn{addr: addr, timeout: timeout, slots: make(chan struct{}, maxCalls)}
+	c.life, c.drop = context.WithCancelCause(ctx)
+	c.socket, err = (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, c.fail(err)
+	}
+	context.AfterFunc(c.life, func() { _ = c.socket.Close() })
+	go func() {
+		// Debug level is enough, because the calls that fail report the same error.
+		log.Debug("HBase connection ended", "error", c.fail(c.readResponses()))
+	}()
+
+	header, _ := proto.Marshal(&pb.ConnectionHeader{ // its one required field is set
+		UserInfo: &pb.UserInformation{EffectiveUser: new(user)}, ServiceName: &service, CellBlockCodecClass: new(cellCodec),
+	})
+	return c, c.write(c.life, binary.BigEndian.AppendUint32([]byte(preamble), uint32(len(header))), header)
+}
+
+// fail drops the connection, and returns the first reason that was given for dropping it.
+func (c *conn) fail(reason error) error {
+	c.drop(Transientf("HBase server %s is unreachable: %w", c.addr, reason))
 	return context.Cause(c.life)
 }
 
-func (c *conn) silent() error { return c.lost(fmt.Errorf("no answer in %v", c.timeout)) }
+func (c *conn) timedOut() error { return c.fail(fmt.Errorf("no answer in %v", c.timeout)) }
 
-// call sends r, when a slot is free, and waits for its reply.
+// call sends r when a slot is free, and waits for its reply.
 func (c *conn) call(ctx context.Context, r *request) error {
 	select {
 	case c.slots <- struct{}{}:
 		defer func() { <-c.slots }()
-		return c.exchange(ctx, r)
+		return c.roundTrip(ctx, r)
 	case <-c.life.Done():
 		return context.Cause(c.life)
 	case <-ctx.Done():
@@ -74,28 +116,32 @@ func (c *conn) call(ctx context.Context, r *request) error {
 	}
 }
 
-func (c *conn) exchange(ctx context.Context, r *request) error {
-	if err := c.write(ctx, r); err != nil {
+func (c *conn) roundTrip(ctx context.Context, r *request) error {
+	id, responses := c.lastID.Add(1), make(chan response, 1)
+	c.pending.Store(id, responses)
+	defer c.pending.Delete(id)
+	if err := c.writeRequest(ctx, id, r); err != nil {
 		return err
 	}
-	wait := c.timeout
+	interval := c.timeout
 	if r.slow {
-		wait /= 4
+		interval /= 4
 	}
-	timer := time.NewTicker(wait)
-	defer timer.Stop()
-	for {
+	for silence := time.Tick(interval); ; {
 		select {
-		case result := <-r.result:
-			return c.outcome(result.Error)
-		case <-timer.C:
+		case response := <-responses:
+			return c.decode(response, r)
+		case <-silence:
 			if !r.slow {
-				return c.silent()
+				return c.timedOut()
 			}
-			// Any reply, even an exception, shows that the server is at work.
-			// Silence drops the connection, which fails r too.
-			_ = c.exchange(ctx, ping())
+			// Any reply, even an exception, shows that the server is alive. If there is none, the ping drops the
+			// connection, which fails r too.
+			_ = c.roundTrip(ctx, ping())
 		case <-c.life.Done():
+			if len(responses) > 0 { // the server replied, and then hung up
+				return c.decode(<-responses, r)
+			}
 			return context.Cause(c.life)
 		case <-ctx.Done():
 			return ctx.Err()
@@ -103,93 +149,86 @@ func (c *conn) exchange(ctx context.Context, r *request) error {
 	}
 }
 
-// write puts r on the wire. gohbase does that on this goroutine and with no
-// deadline, so only dropping the connection frees it from a full socket.
-func (c *conn) write(ctx context.Context, r *request) error {
+func (c *conn) writeRequest(ctx context.Context, id uint32, r *request) (err error) {
+	var param, cells []byte
+	if r.puts == nil {
+		param, err = proto.Marshal(r.param)
+	} else {
+		// A call spends far longer waiting for its reply than being written, so calls can share a few buffers.
+		defer sparePuts.Put(r.puts)
+		param, cells = r.puts.multiRequest(), r.puts.cells
+	}
+	if err != nil {
+		return err
+	}
+	header := &pb.RequestHeader{CallId: &id, MethodName: &r.method, RequestParam: new(true)}
+	if len(cells) > 0 {
+		header.CellBlockMeta = &pb.CellBlockMeta{Length: new(uint32(len(cells)))}
+	}
+	rawHeader, _ := proto.Marshal(header) // it has no required field
+	head := protowire.AppendVarint(protowire.AppendBytes(make([]byte, 4), rawHeader), uint64(len(param)))
+	binary.BigEndian.PutUint32(head, uint32(len(head)-4+len(param)+len(cells)))
+	return c.write(ctx, head, param, cells)
+}
+
+// write sends the parts with one vectored write, which the socket does not interleave with other goroutines' writes.
+// A partly written frame cannot be taken back, so a time-out or a cancellation drops the connection.
+func (c *conn) write(ctx context.Context, parts ...[]byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	r.ctx, r.result = ctx, make(chan hrpc.RPCResult, 1)
-	watchdog := time.AfterFunc(c.timeout, func() { _ = c.silent() })
+	watchdog := time.AfterFunc(c.timeout, func() { _ = c.timedOut() })
 	defer watchdog.Stop()
-	stop := context.AfterFunc(ctx, func() { c.drop(Passingf("a call to %s was cancelled half sent", c.addr)) })
+	stop := context.AfterFunc(ctx, func() { c.drop(Transientf("a call to %s was cancelled half sent", c.addr)) })
 	defer stop()
-	c.client.QueueRPC(r)
-	r.recycle()
+	buffers := net.Buffers(parts)
+	if _, err := buffers.WriteTo(c.socket); err != nil {
+		return c.fail(err)
+	}
 	return nil
 }
 
-// outcome translates gohbase's result of a call.
-func (c *conn) outcome(err error) error {
-	if err == nil {
-		c.answered.Store(true)
-		return nil
-	}
-	if e := exceptionIn(err); e != nil {
-		c.answered.Store(true)
-		return fmt.Errorf("HBase server %s: %w", c.addr, e)
-	}
-	return c.lost(err)
-}
+var errBadFrame = errors.New("its reply is damaged")
 
-// ping returns the cheapest call that a region server answers.
-func ping() *request {
-	get := &pb.Get{Row: []byte("ping"), ExistenceOnly: new(true)}
-	return newRequest("Get", &pb.GetRequest{Region: specifier(metaRegion), Get: get}, &pb.GetResponse{})
-}
-
-// A request is one call in the form that gohbase's connections take. It is
-// sent once: a reply that comes late may still write to it.
-type request struct {
-	method string
-	param  proto.Message
-	reply  proto.Message
-	puts   *Puts  // if set, it stands for param
-	cells  []byte // the cell block that came with the reply
-	slow   bool   // it may take any time, as long as the server answers pings
-
-	ctx    context.Context
-	result chan hrpc.RPCResult
-}
-
-func newRequest(method string, param, reply proto.Message) *request {
-	return &request{method: method, param: param, reply: reply}
-}
-
-// recycle gives up the rows once they are on the wire or will never be. Calls
-// spend far longer waiting for their replies, so they can share a few buffers.
-func (r *request) recycle() {
-	if r.puts != nil {
-		sparePuts.Put(r.puts)
-		r.puts = nil
+// readResponses hands each reply to the call that waits for it. It returns why the connection has failed.
+func (c *conn) readResponses() error {
+	for {
+		var size uint32
+		if err := binary.Read(c.socket, binary.BigEndian, &size); err != nil {
+			return err
+		}
+		frame := make([]byte, size) // never reused, because scanned rows point into it
+		if _, err := io.ReadFull(c.socket, frame); err != nil {
+			return err
+		}
+		header := new(pb.ResponseHeader)
+		rawHeader, n := protowire.ConsumeBytes(frame)
+		if n < 0 || proto.Unmarshal(rawHeader, header) != nil || header.CallId == nil {
+			return errBadFrame
+		}
+		// A reply that nobody waits for belongs to a cancelled call, unless it is the server's reason for hanging up.
+		if responses, waiting := c.pending.LoadAndDelete(header.GetCallId()); waiting {
+			responses.(chan response) <- response{header, frame[n:]}
+		} else if e := header.GetException(); e != nil && int32(header.GetCallId()) == -1 {
+			return errors.New(newException(e.GetExceptionClassName(), e.GetStackTrace()).Error())
+		}
 	}
 }
 
-func (r *request) Name() string                    { return r.method }
-func (r *request) Description() string             { return r.method }
-func (r *request) Context() context.Context        { return r.ctx }
-func (r *request) ResultChan() chan hrpc.RPCResult { return r.result }
-func (r *request) NewResponse() proto.Message      { return r.reply }
-func (r *request) CellBlocksEnabled() bool         { return r.puts != nil && !r.puts.deletes }
-
-func (r *request) ToProto() proto.Message {
-	if r.puts != nil {
-		return r.puts.inline()
+// decode stores a response in r, or returns the server's exception.
+func (c *conn) decode(response response, r *request) error {
+	c.answered.Store(true)
+	if e := response.header.GetException(); e != nil {
+		exception := newException(e.GetExceptionClassName(), e.GetStackTrace())
+		if isNotRunning(exception) {
+			c.drop(Transientf("HBase server %s: %w", c.addr, exception))
+		}
+		return fmt.Errorf("HBase server %s: %w", c.addr, exception)
 	}
-	return r.param
+	message, n := protowire.ConsumeBytes(response.body)
+	if n < 0 || r.reply != nil && proto.Unmarshal(message, r.reply) != nil {
+		return c.fail(errBadFrame)
+	}
+	r.rawReply, r.cells = message, response.body[n:]
+	return nil
 }
-
-func (r *request) SerializeCellBlocks() (proto.Message, [][]byte, uint32) {
-	return r.puts.header(), [][]byte{r.puts.cells}, uint32(len(r.puts.cells))
-}
-
-func (r *request) DeserializeCellBlocks(_ proto.Message, block []byte) (uint32, error) {
-	r.cells = block
-	return uint32(len(block)), nil
-}
-
-// These serve only gohbase's routing, which a request never passes through.
-func (*request) Table() []byte             { return nil }
-func (*request) Key() []byte               { return nil }
-func (*request) Region() hrpc.RegionInfo   { return nil }
-func (*request) SetRegion(hrpc.RegionInfo) {}

@@ -41,31 +41,20 @@ func newException(class, trace string) *Exception {
 	}
 }
 
-// exceptionIn recovers an exception from gohbase's error, which keeps it only
-// as text. It returns nil if err is of another kind.
-func exceptionIn(err error) *Exception {
-	_, rest, ok := strings.Cut(err.Error(), "HBase Java exception ")
-	if !ok {
-		return nil
-	}
-	class, trace, _ := strings.Cut(rest, ":\n")
-	return newException(class, trace)
-}
-
 // Threw reports whether err holds an exception of one of the classes.
 func Threw(err error, classes ...string) bool {
 	e, ok := errors.AsType[*Exception](err)
 	return ok && slices.Contains(classes, e.Class)
 }
 
-// passingError marks a failure that is not a server's exception as passing.
-type passingError struct{ error }
+// transientError marks a failure that is not a server's exception as passing.
+type transientError struct{ error }
 
-func (e passingError) Unwrap() error { return e.error }
+func (e transientError) Unwrap() error { return e.error }
 
 // Passingf is [fmt.Errorf] for an error that is [Passing].
-func Passingf(format string, args ...any) error {
-	return passingError{fmt.Errorf(format, args...)}
+func Transientf(format string, args ...any) error {
+	return transientError{fmt.Errorf(format, args...)}
 }
 
 // downError marks a failure to reach hbase:meta, without which no table can be found.
@@ -73,29 +62,30 @@ type downError struct{ error }
 
 func (e downError) Unwrap() error { return e.error }
 
-// Down reports whether err is an outage of the whole cluster.
-func Down(err error) bool {
+// IsDown reports whether err is an outage of the whole cluster.
+func IsDown(err error) bool {
 	_, down := errors.AsType[downError](err)
 	return down
 }
 
 // busy reports whether the right server is asking for the call again later.
-func busy(err error) bool {
+func isBusy(err error) bool {
 	return Threw(err, "CallDroppedException", "CallQueueTooBigException", "RegionTooBusyException",
 		"RetryImmediatelyException", "RpcThrottlingException")
+}
+
+// isNotRunning reports whether the server is starting or stopping, so that its connection is of no further use.
+func isNotRunning(err error) bool {
+	return Threw(err, "ServerNotRunningYetException", "RegionServerStoppedException", "RegionServerAbortedException",
+		"MasterStoppedException")
 }
 
 // Passing reports whether err is part of a healthy cluster's life, such as a
 // region that moves or a server that restarts, so that another try soon is
 // likely to succeed.
-func Passing(err error) bool {
-	if err == nil {
-		return false
-	}
-	_, marked := errors.AsType[passingError](err)
-	return marked || busy(err) || Threw(err,
+func IsTransient(err error) bool {
+	_, marked := errors.AsType[transientError](err)
+	return marked || isBusy(err) || isNotRunning(err) || Threw(err,
 		"NotServingRegionException", "RegionMovedException", "RegionOpeningException",
-		"ServerNotRunningYetException", "RegionServerStoppedException", "RegionServerAbortedException",
-		"PleaseHoldException", "MasterNotRunningException", "MasterStoppedException",
-		"UnknownScannerException", "ScannerResetException")
+		"PleaseHoldException", "MasterNotRunningException", "UnknownScannerException", "ScannerResetException")
 }

@@ -8,7 +8,6 @@ import (
 	"sort"
 
 	"github.com/tsuna/gohbase/pb"
-	"github.com/tsuna/gohbase/region"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
@@ -59,13 +58,13 @@ func (c *Cluster) Knows(table string) bool {
 
 // PingMeta makes one call to the server of hbase:meta.
 func (c *Cluster) PingMeta(ctx context.Context) error {
-	return c.withServer(ctx, metaNode, func(addr string) error { return c.send(ctx, region.RegionClient, addr, ping()) })
+	return c.withServer(ctx, metaNode, func(addr string) error { return c.send(ctx, regionService, addr, ping()) })
 }
 
 // readMeta reads the rows of hbase:meta about a table: "TABLE", which holds its
 // state, and "TABLE,START,ID" for each region.
 func (c *Cluster) readMeta(addr, table string, into *catalog) error {
-	send := func(r *request) error { return c.send(c.life, region.RegionClient, addr, r) }
+	send := func(r *request) error { return c.send(c.life, regionService, addr, r) }
 	// hbase:meta sorts by table first, and a space is below any legal character.
 	scan := &pb.Scan{StartRow: []byte(table), StopRow: []byte(table + " ,,0")}
 	for {
@@ -88,14 +87,14 @@ func (c *Cluster) readMeta(addr, table string, into *catalog) error {
 // toRegion makes one call to a region's server.
 func (c *Cluster) toRegion(ctx context.Context, r *Region, req *request) error {
 	if r.addr == "" {
-		return Passingf("a region of table %s is not on any server", r.layout.table)
+		return Transientf("a region of table %s is not on any server", r.layout.table)
 	}
-	return c.send(ctx, region.RegionClient, r.addr, req)
+	return c.send(ctx, regionService, r.addr, req)
 }
 
 // doubt forgets the layout that r came from, if err may mean that it is stale.
-func (c *Cluster) doubt(r *Region, err error) {
-	if Passing(err) && !busy(err) {
+func (c *Cluster) invalidateLayout(r *Region, err error) {
+	if IsTransient(err) && !isBusy(err) {
 		c.layouts.forget(r.layout.table, r.layout)
 	}
 }
@@ -151,7 +150,7 @@ func (t *catalog) layout(table string) (*Layout, error) {
 	case t.state == stateDisabled || t.state == stateDisabling:
 		return nil, fmt.Errorf("table %s is disabled: enable it in HBase's shell", table)
 	case t.state == stateEnabling:
-		return nil, Passingf("table %s is still being created or enabled", table)
+		return nil, Transientf("table %s is still being created or enabled", table)
 	}
 	l := &Layout{table: table}
 	var covered []byte

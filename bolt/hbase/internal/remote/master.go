@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/tsuna/gohbase/pb"
-	"github.com/tsuna/gohbase/region"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -27,7 +26,7 @@ func TableName(table string) *pb.TableName {
 // be used again.
 func (c *Cluster) Master(ctx context.Context, method string, param, reply proto.Message) error {
 	return c.withServer(ctx, masterNode, func(addr string) error {
-		return c.send(ctx, region.MasterClient, addr, newRequest(method, param, reply))
+		return c.send(ctx, masterService, addr, newRequest(method, param, reply))
 	})
 }
 
@@ -97,7 +96,7 @@ func (c *Cluster) createNamespace(ctx context.Context, name []byte) error {
 	if err != nil && !Threw(err, "NamespaceExistException") {
 		return fmt.Errorf("creating namespace %s: %w", name, err)
 	}
-	return Passingf("namespace %s is still being created", name)
+	return Transientf("namespace %s is still being created", name)
 }
 
 // created returns nil if the table is listed, and else why it is not.
@@ -108,7 +107,7 @@ func (c *Cluster) created(ctx context.Context, table string, procedure uint64) e
 	if err := c.Procedure(ctx, procedure); err != nil {
 		return err
 	}
-	return Passingf("the master does not list the table yet")
+	return Transientf("the master does not list the table yet")
 }
 
 // Procedure returns the outcome of a job on the master, which is passing while
@@ -122,7 +121,7 @@ func (c *Cluster) Procedure(ctx context.Context, id uint64) error {
 		return newException(e.GetClassName(), e.GetMessage())
 	}
 	if reply.GetState() == pb.GetProcedureResultResponse_RUNNING {
-		return Passingf("the master's procedure %d is still running", id)
+		return Transientf("the master's procedure %d is still running", id)
 	}
 	return nil
 }

@@ -10,127 +10,81 @@ import (
 	"github.com/tsuna/gohbase/pb"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
 )
 
-// Puts is one Multi call in the making: rows for one region.
+// Puts builds one Multi call, which writes or deletes rows of one region.
 //
-// This is the hot path, so the request and the reply are coded by hand. With
-// the generated types each row would cost about ten allocations; here it costs
-// none. Both pass through gohbase as the unknown fields of an empty message.
-type Puts struct {
-	region  []byte
-	cells   []byte
-	counts  []int // of each row's cells
-	pending int   // cells since the last EndRow
-	deletes bool
-	actions []byte
-	message []byte
-}
-
-var sparePuts = sync.Pool{New: func() any { return new(Puts) }}
-
-// NewPuts returns an empty call, in the memory of an earlier one if there is any.
-func NewPuts() *Puts {
-	p := sparePuts.Get().(*Puts)
-	p.cells, p.counts, p.pending, p.deletes = p.cells[:0], p.counts[:0], 0, false
-	return p
-}
-
-// AddCell adds a cell to the present row. The caller has checked the lengths.
-func (p *Puts) AddCell(row []byte, family, qualifier string, value []byte, stamp int64) {
-	p.cells = appendCell(p.cells, row, family, qualifier, value, stamp, Put)
-	p.pending++
-}
-
-// AddMarker adds a cell that deletes to the present row.
-func (p *Puts) AddMarker(row []byte, family, qualifier string, stamp int64, kind Kind) {
-	p.cells = appendCell(p.cells, row, family, qualifier, nil, stamp, kind)
-	p.pending++
-}
-
-// DeleteRow adds the deletion of a whole row, in all its families. A call either deletes rows or writes them.
-func (p *Puts) DeleteRow(row []byte) {
-	p.deletes = true
-	p.AddMarker(row, "", "", ServerTime, DeleteColumn) // it only carries the key
-	p.EndRow()
-}
-
-// EndRow completes a row.
-func (p *Puts) EndRow() { p.counts, p.pending = append(p.counts, p.pending), 0 }
-
-// Size returns the bytes of the cells so far.
-func (p *Puts) Size() int { return len(p.cells) }
-
-// Put writes the rows to a region and calls failed with the position of each
-// row that the server refused. If it returns an error, no row is confirmed.
-// Rows with the same key are applied in order. It takes p over.
-func (c *Cluster) Put(ctx context.Context, r *Region, p *Puts, failed func(row int, err error)) error {
-	p.region = r.Name
-	rows, reply := len(p.counts), new(emptypb.Empty)
-	call := &request{method: "Multi", puts: p, reply: reply}
-	err := c.toRegion(ctx, r, call)
-	call.recycle()
-	if err == nil {
-		err = readResults(reply.ProtoReflect().GetUnknown(), rows, func(row int, err error) {
-			c.doubt(r, err)
-			failed(row, err)
-		})
-	}
-	c.doubt(r, err)
-	return err
-}
-
-// header returns the MultiRequest that goes with the cell block:
+// This is the hot path, so the request and the reply are coded by hand. With the generated types each row would cost
+// about ten allocations; here it costs none. The request is this message, followed by the cell block:
 //
 //	MultiRequest   1: RegionAction
 //	RegionAction   1: RegionSpecifier  3: Action, repeated
 //	Action         1: index  2: MutationProto
-//	MutationProto  2: type  8: number of cells; the row's key is in its cells
-func (p *Puts) header() proto.Message {
-	var scratch [2][32]byte
-	region := appendNumber(nil, 1, int(pb.RegionSpecifier_REGION_NAME))
-	b := appendBytes(p.actions[:0], 1, appendBytes(region, 2, p.region))
-	for i, n := range p.counts {
-		mutation := appendNumber(appendNumber(scratch[0][:0], 2, int(pb.MutationProto_PUT)), 8, n)
-		b = appendBytes(b, 3, appendBytes(appendNumber(scratch[1][:0], 1, i), 2, mutation))
-	}
-	p.actions, p.message = b, appendBytes(p.message[:0], 1, b)
-	m := new(emptypb.Empty)
-	m.ProtoReflect().SetUnknown(p.message)
-	return m
+//	MutationProto  1: key, only to delete a row  2: type  8: number of cells, which hold the key of a put
+type Puts struct {
+	regionAction []byte
+	cells        []byte
+	rows         int
+	rowCells     int    // cells added since the last EndRow
+	message      []byte // the buffer for multiRequest
 }
 
-// inline returns the same request with the cells inside it. gohbase asks for
-// this slower form if it is a version whose cell blocks work otherwise, and
-// deletions of rows always take it.
-func (p *Puts) inline() proto.Message {
-	all := &pb.RegionAction{Region: specifier(p.region)}
-	rest := p.cells
-	for i, n := range p.counts {
-		put := &pb.MutationProto{MutateType: pb.MutationProto_PUT.Enum()}
-		for range n {
-			var c Cell
-			c, rest, _ = cutCell(rest)
-			put.Row = c.Row
-			value := &pb.MutationProto_ColumnValue_QualifierValue{
-				Qualifier: c.Qualifier, Value: c.Value, Timestamp: new(uint64(c.Stamp)), DeleteType: deleteTypes[c.Kind],
-			}
-			put.ColumnValue = append(put.ColumnValue, &pb.MutationProto_ColumnValue{
-				Family: c.Family, QualifierValue: []*pb.MutationProto_ColumnValue_QualifierValue{value},
-			})
-		}
-		if p.deletes {
-			put.MutateType, put.ColumnValue = pb.MutationProto_DELETE.Enum(), nil
-		}
-		all.Action = append(all.Action, &pb.Action{Index: new(uint32(i)), Mutation: put})
-	}
-	return &pb.MultiRequest{RegionAction: []*pb.RegionAction{all}}
+var sparePuts = sync.Pool{New: func() any { return new(Puts) }}
+
+// NewPuts returns an empty call to a region. It reuses the buffers of an earlier call if it can.
+func NewPuts(r *Region) *Puts {
+	p := sparePuts.Get().(*Puts)
+	specifier := appendBytes(appendNumber(nil, 1, int(pb.RegionSpecifier_REGION_NAME)), 2, r.Name)
+	*p = Puts{regionAction: appendBytes(p.regionAction[:0], 1, specifier), cells: p.cells[:0], message: p.message}
+	return p
 }
 
-var deleteTypes = map[Kind]*pb.MutationProto_DeleteType{
-	DeleteVersion: pb.MutationProto_DELETE_ONE_VERSION.Enum(),
-	DeleteColumn:  pb.MutationProto_DELETE_MULTIPLE_VERSIONS.Enum(),
+// AddCell adds a cell to the current row. The caller has checked the lengths. Only a cell of kind Put has a value.
+func (p *Puts) AddCell(kind Kind, row []byte, family, qualifier string, value []byte, stamp int64) {
+	p.cells = appendCell(p.cells, row, family, qualifier, value, stamp, kind)
+	p.rowCells++
+}
+
+// EndRow completes the current row.
+func (p *Puts) EndRow() {
+	var scratch [32]byte
+	p.addAction(appendNumber(appendNumber(scratch[:0], 2, int(pb.MutationProto_PUT)), 8, p.rowCells))
+	p.rowCells = 0
+}
+
+// DeleteRow adds the deletion of a whole row, in all its families.
+func (p *Puts) DeleteRow(row []byte) {
+	p.addAction(appendNumber(appendBytes(nil, 1, row), 2, int(pb.MutationProto_DELETE)))
+}
+
+func (p *Puts) addAction(mutation []byte) {
+	var scratch [32]byte
+	p.regionAction = appendBytes(p.regionAction, 3, appendBytes(appendNumber(scratch[:0], 1, p.rows), 2, mutation))
+	p.rows++
+}
+
+// Size returns about how many bytes the call has so far.
+func (p *Puts) Size() int { return len(p.regionAction) + len(p.cells) }
+
+func (p *Puts) multiRequest() []byte {
+	p.message = appendBytes(p.message[:0], 1, p.regionAction)
+	return p.message
+}
+
+// Put sends p to the region that it was made for, and calls failed with the position of each row that the server
+// refused. If Put returns an error, no row is confirmed. Rows with the same key are applied in order. p must not be
+// used afterwards.
+func (c *Cluster) Put(ctx context.Context, r *Region, p *Puts, failed func(row int, err error)) error {
+	rows, call := p.rows, &request{method: "Multi", puts: p}
+	err := c.toRegion(ctx, r, call)
+	if err == nil {
+		err = readResults(call.rawReply, rows, func(row int, err error) {
+			c.invalidateLayout(r, err)
+			failed(row, err)
+		})
+	}
+	c.invalidateLayout(r, err)
+	return err
 }
 
 var errBadReply = errors.New("HBase's reply to a write is damaged")

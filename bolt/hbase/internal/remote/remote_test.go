@@ -1,18 +1,12 @@
 package remote
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
-	"net"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/tsuna/gohbase/hrpc"
 	"github.com/tsuna/gohbase/pb"
-	"github.com/tsuna/gohbase/region"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -43,35 +37,38 @@ func TestLayoutCoversEveryKeyOnce(t *testing.T) {
 	}
 }
 
-// The generated types are the judge of the hand-coded request.
-func TestBothFormsOfPutsAgree(t *testing.T) {
-	p := Puts{region: []byte("t,,1")}
+// The generated types must read the hand-coded request as it was meant.
+func TestPutsEncoding(t *testing.T) {
+	p := NewPuts(&Region{Name: []byte("t,,1")})
+	want := &pb.RegionAction{Region: specifier([]byte("t,,1"))}
+	var wantCells, gotCells []string
 	for i := range 300 { // past one byte of index
-		for j := range i%3 + 1 {
-			p.AddCell(fmt.Append(nil, "row", i), "d", fmt.Sprint("q", j), fmt.Append(nil, i*j), int64(i))
+		key := fmt.Append(nil, "row", i)
+		mutation := &pb.MutationProto{MutateType: pb.MutationProto_DELETE.Enum(), Row: key}
+		if n := i % 4; n == 0 {
+			p.DeleteRow(key)
+		} else {
+			for j := range n {
+				p.AddCell(Put, key, "d", fmt.Sprint("q", j), fmt.Append(nil, i*j), int64(i))
+				wantCells = append(wantCells, fmt.Sprintf("row%d d:q%d=%d@%d", i, j, i*j, i))
+			}
+			p.EndRow()
+			mutation = &pb.MutationProto{MutateType: pb.MutationProto_PUT.Enum(), AssociatedCellCount: new(int32(n))}
 		}
-		p.EndRow()
+		want.Action = append(want.Action, &pb.Action{Index: new(uint32(i)), Mutation: mutation})
 	}
-	raw, err := proto.Marshal(p.header())
-	if err != nil {
+	var got pb.MultiRequest
+	if err := proto.Unmarshal(p.multiRequest(), &got); err != nil {
 		t.Fatal(err)
 	}
-	var header pb.MultiRequest
-	if err := proto.Unmarshal(raw, &header); err != nil {
-		t.Fatal(err)
+	if !proto.Equal(&got, &pb.MultiRequest{RegionAction: []*pb.RegionAction{want}}) {
+		t.Errorf("got %v\nwant %v", &got, want)
 	}
-	fast, slow := header.GetRegionAction()[0], p.inline().(*pb.MultiRequest).GetRegionAction()[0]
-	if !proto.Equal(fast.GetRegion(), slow.GetRegion()) || len(fast.GetAction()) != 300 || len(slow.GetAction()) != 300 {
-		t.Fatalf("the forms differ:\n%v\n%v", fast, slow)
+	for c, rest, ok := cutCell(p.cells); ok; c, rest, ok = cutCell(rest) {
+		gotCells = append(gotCells, fmt.Sprintf("%s %s:%s=%s@%d", c.Row, c.Family, c.Qualifier, c.Value, c.Stamp))
 	}
-	for i, action := range fast.GetAction() {
-		put, full := action.GetMutation(), slow.GetAction()[i].GetMutation()
-		last := full.GetColumnValue()[len(full.GetColumnValue())-1].GetQualifierValue()[0]
-		got := fmt.Sprintf("%d %v %d %s %s=%s@%d", action.GetIndex(), put.GetMutateType(), put.GetAssociatedCellCount(),
-			full.GetRow(), last.GetQualifier(), last.GetValue(), last.GetTimestamp())
-		if want := fmt.Sprintf("%d PUT %d row%d q%d=%d@%d", i, i%3+1, i, i%3, i*(i%3), i); got != want {
-			t.Fatalf("got %s, want %s", got, want)
-		}
+	if diff := cmp.Diff(wantCells, gotCells); diff != "" {
+		t.Error(diff)
 	}
 }
 
@@ -90,42 +87,4 @@ func FuzzReplies(f *testing.F) {
 			}
 		})
 	})
-}
-
-// These are the forms that region.NewClient has had.
-func TestNewClientSuitsOtherVersions(t *testing.T) {
-	type options struct{}
-	type dialer = func(context.Context, string, string) (net.Conn, error)
-	var got []any
-	record := func(args ...any) hrpc.RegionClient {
-		got = args
-		return newClient(region.NewClient, "", region.MasterClient)
-	}
-	const service = region.RegionClient
-	for _, tc := range []struct {
-		constructor any
-		want        []any
-	}{
-		{
-			func(addr string, s region.ClientType, queue int, flush time.Duration, user string, read time.Duration,
-				_ any, dial dialer, log *slog.Logger,
-			) hrpc.RegionClient {
-				return record(addr, s, queue, flush, user, read, dial == nil, log != nil)
-			},
-			[]any{"rs:1", service, 1, time.Duration(0), "topo", 24 * time.Hour, true, true},
-		},
-		{
-			func(addr string, s region.ClientType, o *options) hrpc.RegionClient { return record(addr, s, o == nil) },
-			[]any{"rs:1", service, true},
-		},
-		{
-			func(addr string, s region.ClientType, o ...options) hrpc.RegionClient { return record(addr, s, len(o)) },
-			[]any{"rs:1", service, 0},
-		},
-	} {
-		newClient(tc.constructor, "rs:1", service)
-		if diff := cmp.Diff(tc.want, got); diff != "" {
-			t.Error(diff)
-		}
-	}
 }

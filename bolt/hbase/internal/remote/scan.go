@@ -25,7 +25,7 @@ type Page struct {
 func (c *Cluster) Scan(ctx context.Context, r *Region, scan *pb.Scan) (Page, error) {
 	// A scan that skips most of a large region can rightly take minutes.
 	page, err := readPage(func(req *request) error { return c.toRegion(ctx, r, req) }, r.Name, scan, true)
-	c.doubt(r, err)
+	c.invalidateLayout(r, err)
 	return page, err
 }
 

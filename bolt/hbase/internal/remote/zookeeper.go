@@ -46,9 +46,9 @@ func (c *Cluster) locate(ctx context.Context, name string) (string, error) {
 	node := path.Join(c.znode, name)
 	data, _, err := session.Get(node)
 	if errors.Is(err, zk.ErrNoNode) {
-		return "", Passingf("HBase is not running: ZooKeeper at %s has no %s", session.Server(), node)
+		return "", Transientf("HBase is not running: ZooKeeper at %s has no %s", session.Server(), node)
 	} else if err != nil {
-		return "", Passingf("reading %s from ZooKeeper at %s: %w", node, session.Server(), err)
+		return "", Transientf("reading %s from ZooKeeper at %s: %w", node, session.Server(), err)
 	}
 	addr, ok := serverIn(data)
 	if !ok {
@@ -91,7 +91,7 @@ func (c *Cluster) WithLock(ctx context.Context, do func() error) error {
 	err = c.Retry(ctx, func() error {
 		_, err := session.Create(node, nil, zk.FlagEphemeral, zk.WorldACL(zk.PermAll))
 		if errors.Is(err, zk.ErrNodeExists) {
-			return Passingf("other tables are being created or altered")
+			return Transientf("other tables are being created or altered")
 		}
 		return err
 	})
@@ -157,9 +157,11 @@ func (c *Cluster) connect(ctx context.Context, server string) (s *session, found
 	hangUp := func() { _ = socket.Close() }
 	defer context.AfterFunc(attempt, hangUp)()
 
+	// Debug level is enough, because whatever matters in the library's log also comes back as an error.
+	libraryLog := slog.NewLogLogger(c.log.With("library", "zk").Handler(), slog.LevelDebug)
 	unused := socket
 	conn, events, err := zk.Connect([]string{socket.RemoteAddr().String()}, sessionTimeout,
-		zk.WithLogger(zkLogger{c.log}), zk.WithLogInfo(false),
+		zk.WithLogger(libraryLog), zk.WithLogInfo(false),
 		zk.WithDialer(func(string, string, time.Duration) (net.Conn, error) {
 			if unused == nil {
 				return nil, net.ErrClosed
@@ -208,12 +210,4 @@ type session struct {
 func (s *session) Close() {
 	s.Conn.Close()
 	s.unwatch()
-}
-
-// zkLogger passes the library's lines on at debug level: whatever matters in
-// them also comes back as an error.
-type zkLogger struct{ log *slog.Logger }
-
-func (l zkLogger) Printf(format string, args ...any) {
-	l.log.Debug("ZooKeeper client", "said", fmt.Sprintf(format, args...))
 }
