@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/topo/topo/bolt/internal/bisect"
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/dataplane/engine"
 	"github.com/topo/topo/topology"
@@ -55,12 +56,21 @@ func (w *destinationWriter[T]) release() {
 
 // store writes items until each of their inputs is done, or the batcher closes. It rearranges both slices.
 func (w *destinationWriter[T]) store(items []T, held []topology.Held) {
+	bisect.Run(items, func(part []T) []T {
+		start := cap(items) - cap(part) // part is a subslice of items
+		return w.write(part, held[start:start+len(part)])
+	})
+}
+
+// write retries items until each has an outcome or the batcher closes. If several fail together with an error that may
+// be the fault of only one, it stops and returns them as a prefix of items, to be written in halves.
+func (w *destinationWriter[T]) write(items []T, held []topology.Held) (suspects []T) {
 	var tries []uint8 // by item, once any has failed
-	for round := 1; ; round++ {
+	for round := 1; w.ctx.Err() == nil; round++ {
 		began := time.Now()
 		err := engine.Protect(func() error { return w.writer.Write(w.ctx, items) })
 		if w.ctx.Err() != nil {
-			return
+			return nil
 		}
 		w.sizes.Observe(float64(len(items)))
 		w.seconds.Observe(time.Since(began).Seconds())
@@ -70,12 +80,7 @@ func (w *destinationWriter[T]) store(items []T, held []topology.Held) {
 		}
 		if err != nil && !itemised && len(items) > 1 && !topology.IsUnavailable(err) {
 			w.retries.Add(uint64(len(items)))
-			half := len(items) / 2
-			w.store(items[:half], held[:half])
-			if w.ctx.Err() == nil {
-				w.store(items[half:], held[half:])
-			}
-			return
+			return items
 		}
 
 		if err != nil && tries == nil {
@@ -103,10 +108,11 @@ func (w *destinationWriter[T]) store(items []T, held []topology.Held) {
 		// Other errors are retried at once. A wait would hold up the destination, and the runtime's back-off follows.
 		items, held = items[:kept], held[:kept]
 		if kept == 0 || outage != nil && !w.backOff(round) {
-			return
+			return nil
 		}
 		w.retries.Add(uint64(kept))
 	}
+	return nil
 }
 
 // backOff waits before a retry, and leaves its turn to the healthy destinations. It returns false on closing.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/topo/topo/bolt"
+	"github.com/topo/topo/bolt/internal/bisect"
 	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/topology"
 )
@@ -26,7 +27,7 @@ func (c *Client) Write(ctx context.Context, docs []Document) error {
 	w := &write{client: c, ctx: ctx, docs: docs}
 	at := w.admit()
 	if len(at) > 0 {
-		w.store(at, false)
+		bisect.Run(at, w.store)
 		w.dropSuperseded(at)
 	}
 	if slices.ContainsFunc(w.errs, func(err error) bool { return err != nil }) {
@@ -88,11 +89,17 @@ func (w *write) prepare(index string) error {
 	return topology.Unavailable(err)
 }
 
-// store gives each document its result. wasBusy says that the server has turned these away before.
-func (w *write) store(at []int, wasBusy bool) {
+// store gives each document its result. If the request is refused as a whole for something in it, store returns the
+// documents, to be sent in halves.
+func (w *write) store(at []int) []int { return w.attempt(at, false) }
+
+// storeAgain is store for documents that a busy server has turned away before.
+func (w *write) storeAgain(at []int) []int { return w.attempt(at, true) }
+
+func (w *write) attempt(at []int, wasBusy bool) (suspects []int) {
 	if w.outage != nil {
 		w.fail(w.outage, at...)
-		return
+		return nil
 	}
 	if w.errs != nil {
 		w.fail(nil, at...)
@@ -107,13 +114,15 @@ func (w *write) store(at []int, wasBusy bool) {
 		w.fail(topology.Unavailable(err), at...)
 		w.retryBusy(at, wasBusy)
 	case refused != nil && refused.blamesContent() && len(at) > 1:
-		w.halve(at, wasBusy, err)
+		w.client.log.Debug("halving a bulk request", "documents", len(at), "error", err)
+		return at
 	case refused != nil && refused.blamesContent():
-		w.condemn(at[0], refused)
+		w.failAlone(at[0], refused)
 	default:
 		w.outage = topology.Unavailable(err)
 		w.fail(w.outage, at...)
 	}
+	return nil
 }
 
 // send makes one request, and further ones for the documents whose stored versions turn out to be ahead of the client's.
@@ -139,12 +148,6 @@ func (w *write) send(at []int) error {
 	}
 }
 
-func (w *write) halve(at []int, wasBusy bool, why error) {
-	w.client.log.Debug("halving a bulk request", "documents", len(at), "error", why)
-	w.store(at[:len(at)/2], wasBusy)
-	w.store(at[len(at)/2:], wasBusy)
-}
-
 // retryBusy sends again the documents that a request has left to a busy server: as they are while that gets some
 // stored, and then by halves, since a request can be larger than the server ever has room for.
 func (w *write) retryBusy(at []int, wasBusy bool) {
@@ -165,15 +168,16 @@ func (w *write) retryBusy(at []int, wasBusy bool) {
 		return
 	}
 	if stuck {
-		w.halve(busy, true, w.errs[busy[0]])
+		w.client.log.Debug("halving a bulk request", "documents", len(busy), "error", w.errs[busy[0]])
+		bisect.Halves(busy, w.storeAgain)
 	} else {
-		w.store(busy, true)
+		bisect.Run(busy, w.storeAgain)
 	}
 }
 
 // condemn fails a document whose request was refused although it was alone there. That is its own fault only if
 // another request gets through: a proxy that is wrongly set up answers 400 to everything.
-func (w *write) condemn(i int, why *Error) {
+func (w *write) failAlone(i int, why *Error) {
 	if !w.accepted {
 		if err := w.client.probe(w.ctx); err != nil {
 			w.outage = topology.Unavailable(err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/bolt/hbase/internal/remote"
+	"github.com/topo/topo/bolt/internal/bisect"
 	"github.com/topo/topo/topology"
 )
 
@@ -158,25 +159,24 @@ func (w *write) toRegion(ctx context.Context, region *remote.Region, positions [
 			w.set(positions, err) // further calls would only wait for the same
 			return
 		}
-		w.isolate(ctx, region, positions[:n])
+		bisect.Halves(w.suspects(positions[:n]), func(half []int) []int {
+			_, _ = w.call(ctx, region, half) // a half fits in one call, and the rows keep their own errors
+			return w.suspects(half)
+		})
 		positions = positions[n:]
 	}
 }
 
-// isolate follows up a call. A server gives one row's exception to all the rows
-// of its call, so those that were blamed are sent again in halves, and a row is
-// condemned only when it has failed alone.
-func (w *write) isolate(ctx context.Context, region *remote.Region, sent []int) {
-	if len(sent) == 1 {
-		if err := w.errs[sent[0]]; blamesRow(err) {
-			w.errs[sent[0]] = topology.Permanent(err)
-		}
-		return
-	}
+// suspects returns the rows of a call that must be sent again in halves. A server gives one row's exception to all the
+// rows of the call, so a row's error becomes permanent only when the row has failed alone.
+func (w *write) suspects(sent []int) []int {
 	w.keepOrder(sent)
-	suspects := w.failed(sent, blamesRow)
-	w.toRegion(ctx, region, suspects[:len(suspects)/2])
-	w.toRegion(ctx, region, suspects[len(suspects)/2:])
+	blamed := w.failed(sent, blamesRow)
+	if len(sent) == 1 && len(blamed) == 1 {
+		w.errs[sent[0]] = topology.Permanent(w.errs[sent[0]])
+		return nil
+	}
+	return blamed
 }
 
 // call sends the first n rows, as many as fit in one call. Its error is that of
