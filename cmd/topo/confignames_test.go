@@ -38,6 +38,7 @@ func TestEmbeddersReadFieldsAndCommandsReadFlags(t *testing.T) {
 			t.Errorf("Run returned %v, want an error that names %s", err, tc.field)
 		}
 		root := new(cli).root()
+		root.SilenceErrors, root.SilenceUsage = true, true
 		root.SetArgs(append(strings.Fields(tc.args), "--dir", dir))
 		if err := root.ExecuteContext(ctx); err == nil || !strings.Contains(err.Error(), flag) || strings.Contains(err.Error(), "Config.") {
 			t.Errorf("topo %s returned %v, want an error that names %s", tc.args, err, flag)
