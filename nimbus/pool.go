@@ -99,7 +99,9 @@ func (c peerConn) Invoke(ctx context.Context, method string, req, reply any, opt
 }
 
 // NewStream implements grpc.ClientConnInterface.
-func (c peerConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+func (c peerConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string,
+	opts ...grpc.CallOption,
+) (grpc.ClientStream, error) {
 	conn, release, err := c.pool.get(c.to)
 	if err != nil {
 		return nil, err

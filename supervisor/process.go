@@ -94,7 +94,9 @@ func (s *supervisor) cleanUpAfter(w *worker, status string, logStart workerlog.M
 }
 
 // startProcess returns the running process, and where its output starts in the log.
-func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Program) (cmd *exec.Cmd, logStart workerlog.Mark, _ error) {
+func (s *supervisor) startProcess(ctx context.Context, w *worker, p *topov1.Program) (
+	cmd *exec.Cmd, logStart workerlog.Mark, _ error,
+) {
 	if err := s.fetch(ctx, p); err != nil {
 		return nil, logStart, err
 	}

@@ -165,7 +165,7 @@ func TestPeersAreTheFirstProbers(t *testing.T) {
 	snap.Assignments["other"] = &topov1.Assignment{Hosts: []string{"b", "d"}}
 	got := Probers(snap, "a")
 	if len(got) != maxProbers || !slices.Equal(got[:2], []string{"g", "c"}) || slices.Contains(got, "a") {
-		t.Errorf("the witnesses are %v, want g, c and two more", got)
+		t.Errorf("the probers are %v, want g, c and two more", got)
 	}
 }
 
