@@ -16,9 +16,10 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Audit says what [Config.Audit] checks, and where the pipeline keeps what is in neither a source nor a sink.
+// Audit says what [Config.Audit] checks, and where to find the pipeline's positions and dead letters.
 type Audit struct {
-	// Sources and Sinks are those to check. Empty means all, but for sources that listen and so hold no records.
+	// Sources and Sinks select what to check. An empty list selects all, except the sources that listen and so hold no
+	// records.
 	Sources []*Source
 	Sinks   []*Sink
 	// From and To select records by their time, as in a [Query]. A record whose time is not known is never left out.
@@ -26,8 +27,8 @@ type Audit struct {
 
 	// Folder is the topology's folder on this host, which has the positions of its files.
 	Folder string
-	// DeadLetters yield those that the topology has stored: see package deadletters. Those in [Config.DeadLetters] are
-	// read in any case.
+	// DeadLetters yield the dead letters that the topology has stored: see package deadletters. The topic in
+	// [Config.DeadLetters] is read in any case.
 	DeadLetters []iter.Seq2[topology.DeadLetter, error]
 
 	// Progress, if not nil, is kept up to date.
@@ -38,7 +39,7 @@ type Audit struct {
 type AuditProgress struct {
 	// Found counts the rows and the dead letters that have been read, and Read the records of the sources.
 	Found, Read atomic.Int64
-	// Comparing is set once all of both have been.
+	// Comparing is set once the sources and the stores have been read to their ends.
 	Comparing atomic.Bool
 }
 
@@ -55,8 +56,9 @@ func (c *Config) Audit(ctx context.Context, request Audit, take func(Account) er
 	}
 	defer run.auditor.Close()
 
-	// The plan has the sources' positions. Whatever was acked by then is a dead letter now or in its store, and a letter
-	// that is replayed meanwhile is in its store before it is gone. So the letters are read first, and the stores last.
+	// The plan has noted the sources' positions. A record that was acked by then is now a dead letter or in its store,
+	// and a dead letter that is replayed meanwhile reaches the store before it is removed. So the dead letters are read
+	// first, and the stores last.
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() error { return run.readStores(reading) })
 	group.Go(func() error {
@@ -82,7 +84,7 @@ func (c *Config) Audit(ctx context.Context, request Audit, take func(Account) er
 			"longer be seen: audit a time that the source still holds", absent.Unknown))
 	}
 	if absent.Unknown+absent.Missing > 0 {
-		run.sinkProblems = append(run.sinkProblems, run.letterProblems...)
+		run.sinkProblems = append(run.sinkProblems, run.deadLetterProblems...)
 	}
 	if problems := append(run.sourceProblems, run.sinkProblems...); err == nil && len(problems) > 0 {
 		return &IncompleteAuditError{problems}
@@ -93,6 +95,7 @@ func (c *Config) Audit(ctx context.Context, request Audit, take func(Account) er
 // IncompleteAuditError says what an audit could not read.
 type IncompleteAuditError struct{ Problems []error }
 
+// Error has a line for each problem.
 func (e *IncompleteAuditError) Error() string { return errors.Join(e.Problems...).Error() }
 
 // auditBudget is the memory of each of an audit's three sorts.
@@ -109,8 +112,9 @@ type auditRun struct {
 	streams []*auditedStream
 	stores  []*auditedStore
 
-	// The first belongs to the goroutine that reads the sources, and the others to the one that reads the stores.
-	sourceProblems, sinkProblems, letterProblems []error
+	// sourceProblems belongs to the goroutine that reads the sources, and the other two to the goroutine that reads the
+	// stores.
+	sourceProblems, sinkProblems, deadLetterProblems []error
 }
 
 // Auditable reports whether [Config.Audit] can check the source. It can check those that read Kafka or files.
@@ -165,13 +169,13 @@ func (run *auditRun) addStoresOf(source *Source) (indices []int) {
 		if !slices.Contains(sink.from, source) || len(run.Sinks) > 0 && !slices.Contains(run.Sinks, sink) {
 			continue
 		}
-		rivals := slices.DeleteFunc(sink.From(), func(other *Source) bool {
+		sameTopic := slices.DeleteFunc(sink.From(), func(other *Source) bool {
 			return other == source || !source.spec.MayShareTopic(other.spec)
 		})
-		i := slices.IndexFunc(run.stores, func(s *auditedStore) bool { return s.sink == sink && len(s.rivals)+len(rivals) == 0 })
+		i := slices.IndexFunc(run.stores, func(s *auditedStore) bool { return s.sink == sink && len(s.sameTopic)+len(sameTopic) == 0 })
 		if i < 0 {
 			i = len(run.stores)
-			run.stores = append(run.stores, newAuditedStore(run, i, sink, source, rivals))
+			run.stores = append(run.stores, newAuditedStore(run, i, sink, source, sameTopic))
 		}
 		indices = append(indices, i)
 	}

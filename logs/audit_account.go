@@ -15,7 +15,7 @@ type Account struct {
 	Topic     string `json:"topic,omitempty"`
 	Partition *int32 `json:"partition,omitempty"`
 	File      string `json:"file,omitempty"`
-	// Gone says that the file no longer exists, so its records can be counted and not named.
+	// Gone reports that the file no longer exists, so its records can be counted but not listed.
 	Gone bool `json:"gone,omitempty"`
 
 	AuditCounts
@@ -28,21 +28,22 @@ type Account struct {
 type AuditCounts struct {
 	Stored       int64 `json:"stored"`
 	DeadLettered int64 `json:"dead_lettered"`
-	// Dropped counts those that a rule drops.
+	// Dropped counts the records that a rule drops.
 	Dropped int64 `json:"dropped"`
-	// Expired counts those that the sink's retention has removed.
+	// Expired counts the records that the sink's retention has removed.
 	Expired int64 `json:"expired"`
-	// Lost counts those that Kafka removed before they were read. For a file that is counted in LostBytes.
+	// Lost counts the records that Kafka removed before they were read. What was lost of a file is counted in
+	// LostBytes.
 	Lost      int64 `json:"lost"`
 	LostBytes int64 `json:"lost_bytes"`
-	// Unread counts those that the pipeline has yet to finish with.
+	// Unread counts the records that the pipeline has not acked yet.
 	Unread int64 `json:"unread"`
-	// Skipped counts those that lie before where the pipeline began.
+	// Skipped counts the records that lie before the position at which the pipeline began.
 	Skipped int64 `json:"skipped"`
-	// Unknown counts those that are not in the sink, where the reason cannot be seen: Kafka no longer has the record,
-	// which a rule may have dropped, or it belongs in a closed index.
+	// Unknown counts the records that are not in the sink for a reason that cannot be seen. Either Kafka no longer has
+	// the record, which a rule may have dropped, or the record belongs in a closed index.
 	Unknown int64 `json:"unknown"`
-	// Missing counts those that the pipeline has passed, and for which none of the above holds.
+	// Missing counts the records that the pipeline has acked, and for which none of the above holds.
 	Missing int64 `json:"missing"`
 	// NoRecord counts the offsets that hold no record to read, as after a transaction or compaction, at any time.
 	NoRecord int64 `json:"no_record"`
@@ -76,9 +77,9 @@ type Gap struct {
 	// FirstLine and LastLine are the lines of a file on which those records begin.
 	FirstLine int64 `json:"first_line,omitempty"`
 	LastLine  int64 `json:"last_line,omitempty"`
-	// Records is how many it has, or 0 for what was lost of a file.
+	// Records is the number of records in the gap, or 0 for what was lost of a file.
 	Records int64 `json:"records"`
-	// Scattered says that they lie somewhere between those bytes of a file, which no longer shows where.
+	// Scattered reports that the records lie somewhere between First and Last, in a file that no longer shows where.
 	Scattered bool `json:"scattered,omitempty"`
 }
 
@@ -90,7 +91,8 @@ var fateNames = map[audit.Fate]string{
 // An auditedStream is a partition or a file.
 type auditedStream struct {
 	audit.Stream
-	// known is what its account has whatever the sink: its name, and the counts and gaps that only the source knows.
+	// known is the part of the stream's account that is the same for every sink: the stream's name, and the counts and
+	// gaps that only the source knows.
 	known Account
 }
 

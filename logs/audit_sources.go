@@ -21,19 +21,20 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
-// expectation returns what the sinks should have of a record that a spout has made. A record that a stage refuses
-// should be a dead letter, under the id that it came with.
+// expectation parses and cleans a record from a spout, and returns what the sinks should hold of it. A record that a
+// stage refuses should be a dead letter, under the id that the spout gave it.
 func expectation(s *source.Chain, r record.Record) audit.Record {
 	expected := audit.Record{ReadID: r.ID, ID: r.ID, Time: r.Time}
 	err := s.Apply(&r)
-	if expected.Dropped = errors.Is(err, stage.ErrDropped); err == nil || expected.Dropped {
+	expected.Dropped = errors.Is(err, stage.ErrDropped)
+	if err == nil || expected.Dropped {
 		expected.ID, expected.Time = r.ID, r.Time
 	}
 	return expected
 }
 
-// A producer's clock may be ahead, and a line's time may be read in the wrong zone. A record can be stored that much
-// before its time.
+// A record can reach a store this long before its own time: clockSlack if a Kafka producer's clock is ahead, and
+// zoneSlack if a line's time is read in the wrong zone.
 const clockSlack, zoneSlack = time.Hour, 26 * time.Hour
 
 // planSource adds the partitions or files of an auditable source to the run's streams.
@@ -58,13 +59,13 @@ func (run *auditRun) planTopics(ctx context.Context, s *source.Source, in *sourc
 			First: log.First, Since: log.Since, Acked: log.Committed,
 		}
 		if log.Committed < 0 || log.First < 0 && cfg.Start != kafka.Earliest {
-			stream.First = math.MaxInt64 // it began wherever the first stored record is
+			stream.First = math.MaxInt64 // the pipeline began wherever its first stored record is
 		}
 		placed := int64(0)
 		for _, r := range log.Removed {
 			stream.Lost, placed = append(stream.Lost, audit.Range(r)), placed+r.To-r.From
 		}
-		stream.Excusable = s.Cleaning.Drops || placed < log.Lost
+		stream.Excusable = s.Drops || placed < log.Lost
 		known := Account{Source: s.Name, Topic: log.Topic, Partition: &log.Partition}
 		run.streams = append(run.streams, &auditedStream{stream, known})
 	}
@@ -123,7 +124,7 @@ func (run *auditRun) planFiles(ctx context.Context, s *source.Source, in *source
 	run.sources = append(run.sources, func(ctx context.Context) error { return run.readFiles(ctx, s, settings, files, first) })
 	for _, f := range files {
 		stream := &auditedStream{
-			audit.Stream{Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked, Count: f.Count, Since: f.Seen, Excusable: s.Cleaning.Drops},
+			audit.Stream{Origin: f.Origin, Sinks: sinks, First: f.Start, Acked: f.Acked, Count: f.Count, Since: f.Seen, Excusable: s.Drops},
 			Account{Source: s.Name, File: cmp.Or(f.Path, f.Name), Gone: f.Path == ""},
 		}
 		if stream.known.Gone {
@@ -166,7 +167,7 @@ func (run *auditRun) readFiles(ctx context.Context, s *source.Source, settings s
 			expected := expectation(stages, toRecord(line))
 			expected.Offset, expected.Line = line.Offset, int64(line.Number)
 			switch {
-			case expected.Time.Equal(line.Time): // it has no time of its own, and was stored under that of its reading
+			case expected.Time.Equal(line.Time): // the record has no time of its own, and was stored under the time at which it was read
 				expected.Time = time.Time{}
 			case expected.Time.Before(line.Time):
 				expected.EarliestArrival = expected.Time.Add(-zoneSlack)

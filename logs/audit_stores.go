@@ -21,7 +21,7 @@ func (run *auditRun) readStores(ctx context.Context) error {
 		deadLetters = append(deadLetters, topic.lettersIfReachable(ctx))
 	}
 	for _, letters := range deadLetters {
-		if err := run.readLetters(letters); err != nil {
+		if err := run.readDeadLetters(letters); err != nil {
 			return err
 		}
 	}
@@ -48,10 +48,10 @@ func (d *DeadLetterTopic) lettersIfReachable(ctx context.Context) iter.Seq2[topo
 	return d.Letters(ctx, false, slog.New(slog.DiscardHandler))
 }
 
-func (run *auditRun) readLetters(letters iter.Seq2[topology.DeadLetter, error]) error {
+func (run *auditRun) readDeadLetters(letters iter.Seq2[topology.DeadLetter, error]) error {
 	for l, err := range letters {
 		if err != nil {
-			run.letterProblems = append(run.letterProblems, fmt.Errorf("a record that is not stored may be a dead letter: %w", err))
+			run.deadLetterProblems = append(run.deadLetterProblems, fmt.Errorf("a record that is not stored may be a dead letter: %w", err))
 			continue
 		}
 		var r Record
@@ -71,25 +71,25 @@ func (run *auditRun) readLetters(letters iter.Seq2[topology.DeadLetter, error]) 
 	return nil
 }
 
-// An auditedStore takes what one sink holds. The sink also says there how it can come to lack a record.
+// An auditedStore takes the records that one sink holds.
 //
-// Sources that read one topic give its records the same ids. So each of them has a store of its own, which leaves out
-// what is known to be the others'.
+// Sources that read one topic give its records the same ids. So each such source has an auditedStore of its own, which
+// leaves out the records that are known to come from the other sources.
 type auditedStore struct {
 	sink.AuditTarget
 	run   *auditRun
 	index int
 	sink  *Sink
 
-	rivals []*Source // the sink's other sources that read the same topic
+	sameTopic []*Source // the sink's other sources that read the same topic
 }
 
-func newAuditedStore(run *auditRun, index int, dst *Sink, source *Source, rivals []*Source) *auditedStore {
-	s := &auditedStore{run: run, index: index, sink: dst, rivals: rivals}
+func newAuditedStore(run *auditRun, index int, dst *Sink, source *Source, sameTopic []*Source) *auditedStore {
+	s := &auditedStore{run: run, index: index, sink: dst, sameTopic: sameTopic}
 	s.AuditTarget = sink.AuditTarget{From: run.From, To: run.To, Began: run.began, Add: s.found}
-	for _, rival := range rivals {
-		if system := rival.spec.OnlySystem(); system != "" && system != source.spec.OnlySystem() {
-			s.RivalSystems = append(s.RivalSystems, system)
+	for _, other := range sameTopic {
+		if system := other.spec.OnlySystem(); system != "" && system != source.spec.OnlySystem() {
+			s.ExcludedSystems = append(s.ExcludedSystems, system)
 		}
 	}
 	return s
@@ -99,10 +99,10 @@ func newAuditedStore(run *auditRun, index int, dst *Sink, source *Source, rivals
 func (s *auditedStore) wouldHaveGot(component, system string) bool {
 	stage, _, _ := strings.Cut(component, ".")
 	if sink, err := s.run.config.Sink(stage); err == nil && stage != "" {
-		return sink == s.sink && !slices.Contains(s.RivalSystems, system)
+		return sink == s.sink && !slices.Contains(s.ExcludedSystems, system)
 	}
 	source, err := s.run.config.Source(stage)
-	return err != nil || slices.Contains(s.sink.from, source) && !slices.Contains(s.rivals, source)
+	return err != nil || slices.Contains(s.sink.from, source) && !slices.Contains(s.sameTopic, source)
 }
 
 func (s *auditedStore) found(id string, t time.Time, expiring bool) error {

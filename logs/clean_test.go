@@ -73,7 +73,7 @@ func TestAMisspeltFieldIsAWarning(t *testing.T) {
 	}
 }
 
-func TestATopologyThatPassesOverTheRulesDoesNotStart(t *testing.T) {
+func TestATopologyThatSkipsTheRulesDoesNotStart(t *testing.T) {
 	source := mustConfig(t, sourceConfig("clean: [mask: {fields: a}]")).Sources[0]
 	topo := newTopology(t.TempDir())
 	source.Parse(topo, source.ReadNothing(topo).Shuffle())
@@ -82,7 +82,7 @@ func TestATopologyThatPassesOverTheRulesDoesNotStart(t *testing.T) {
 	}
 }
 
-func TestOnlyTheLetterOfAnUnparsedLineHoldsItsSecret(t *testing.T) {
+func TestOnlyTheDeadLetterOfAnUnparsedLineHoldsItsSecret(t *testing.T) {
 	dir := t.TempDir()
 	t.Chdir(dir)
 	log := `{"system":"a","password":"stored-secret"}` + "\n" + `{"system":"b","password":"refused-secret"}` + "\n" +
@@ -122,7 +122,7 @@ sinks:
 	}
 }
 
-func TestNoLetterIsRoutedUntilItsRecordIsMasked(t *testing.T) {
+func TestNoDeadLetterIsRoutedUntilItsRecordIsMasked(t *testing.T) {
 	t.Chdir(t.TempDir())
 	log := `{"password":"unparsed secret"` + "\n" + `{"key":"refused","password":"secret"}` + "\n" + `{"password":"secret"}`
 	if err := os.WriteFile("x", []byte(log), 0o600); err != nil {

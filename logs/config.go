@@ -27,9 +27,9 @@ type Config struct {
 	// DeadLetters is nil unless the dead letters go to Kafka.
 	DeadLetters *DeadLetterTopic
 
-	file           *sink.File
-	dataDir        *datadir.Locator
-	maxLetterBytes int // or 0 for the runtime's default
+	file               *sink.File
+	dataDir            *datadir.Locator
+	maxDeadLetterBytes int // or 0 for the runtime's default
 }
 
 // Load reads a configuration file. The error lists every mistake with its line, one a line.
@@ -116,7 +116,8 @@ func (c *Config) readSink(m *conf.Map, taken stageNames) {
 	c.Sinks, c.file.Sinks = append(c.Sinks, s), append(c.file.Sinks, s.spec)
 }
 
-// link notes what the source's sinks ask of it, and says what is wrong with the way that its records take.
+// link notes whether a sink needs the source's records in order. It returns an error if no sink takes the source, or if
+// the source reads a topic that the pipeline writes to.
 func (c *Config) link(source *source.Source) error {
 	const loop = "the source %q reads the topic that %s to, so records would go round for ever: use another topic"
 	taken := false
@@ -150,8 +151,8 @@ func (c *Config) Settings() ([]topology.Setting, error) {
 		source.onStart = onStart
 	}
 	settings := []topology.Setting{topology.DataDir(folder.Path)}
-	if c.maxLetterBytes != 0 {
-		settings = append(settings, topology.MaxDeadLetterBytes(c.maxLetterBytes))
+	if c.maxDeadLetterBytes != 0 {
+		settings = append(settings, topology.MaxDeadLetterBytes(c.maxDeadLetterBytes))
 	}
 	return settings, nil
 }
@@ -187,7 +188,8 @@ func find[T interface{ Name() string }](kind string, all []T, name string) (none
 	return none, fmt.Errorf("there is no %s %.80q: %s", kind, name, conf.Suggest(name, names))
 }
 
-// stageNames holds the names of the sources and sinks so far. They name components, and so share one space.
+// stageNames holds the names of the sources and sinks that have been read. Both name components, so a source and a sink
+// cannot share a name.
 type stageNames map[string]bool
 
 // A stage's name has no dot and is short, which leaves room for the components that derive from it, such as NAME.parse.

@@ -28,7 +28,7 @@ sinks:
   - {name: local, from: [shop], sqlite: {path: logs.db, flush: 1s}}
 `
 
-func TestEachMistakeHasItsLineAndItsMend(t *testing.T) {
+func TestEachMistakeHasItsLineAndItsFix(t *testing.T) {
 	for _, c := range []struct{ old, new, want string }{
 		{"data_dir", "datadir", `f:1: unknown key "datadir": did you mean "data_dir"?`},
 		{"sources", "Sources", `f:2: unknown key "Sources": did you mean "sources"?`},

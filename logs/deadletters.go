@@ -10,16 +10,16 @@ import (
 )
 
 // DeadLetterTopic is the configuration's `dead_letters: kafka`: a topic that takes the dead letters in place of the
-// local store. Each is the JSON of a [topology.DeadLetter], keyed by its id.
+// local store. Each value is the JSON of a [topology.DeadLetter], and each key is its id.
 type DeadLetterTopic struct {
 	access       kafkaio.Access
 	topic, group conf.Text
 }
 
-const maxLocalLetterBytes = 1 << 50
+const deadLetterBytesLimit = 1 << 50
 
 func (c *Config) readDeadLetters(m *conf.Map) {
-	c.maxLetterBytes = m.Get("max_size").Size(0, maxLocalLetterBytes)
+	c.maxDeadLetterBytes = m.Get("max_size").Size(0, deadLetterBytesLimit)
 	if k := m.Get("kafka").Map(); m.Has("kafka") {
 		d := &DeadLetterTopic{
 			access: kafkaio.ReadAccess(k), topic: k.Need("topic").Text(""), group: k.Get("group").Text(""),
@@ -49,11 +49,11 @@ func (d *DeadLetterTopic) resolve() (cfg kafkabolt.Config, warnings []string, er
 // Name returns the name of the bolt that [DeadLetterTopic.Write] adds.
 func (*DeadLetterTopic) Name() string { return "dead-letters.kafka" }
 
-// Topic returns the topic's name. If that needs a variable which is not set, it is as the file has it.
+// Topic returns the topic's name. If a variable in the name is not set, it returns the name as it is written.
 func (d *DeadLetterTopic) Topic() string { return d.topic.Expanded() }
 
-// Write adds the bolt that writes t's dead letters to the topic. A record's source moves on once Kafka has its letter.
-// A letter that Kafka refuses, as it does one that is too large, goes to the local store.
+// Write adds the bolt that writes t's dead letters to the topic. A record is acked to its source once Kafka has its
+// dead letter. A dead letter that Kafka refuses, for example for its size, goes to the local store.
 func (d *DeadLetterTopic) Write(t *topology.Topology) {
 	type letterBolt = topology.Bolt[topology.DeadLetter, topology.None]
 	topology.AddBolt(t, d.Name(), topology.DeadLetters(t).LocalOrShuffle(),

@@ -25,12 +25,12 @@ func (d *DeadLetterTopic) reader() (kafka.Config, error) {
 		return cfg, cfg.Validate()
 	})
 	if err == nil {
-		_, err = d.access.AddFile(cfg.Properties, kafka.ReadProperties) // it warns of every producer's key, to no purpose
+		_, err = d.access.AddFile(cfg.Properties, kafka.ReadProperties) // it would warn about each property of a producer
 	}
 	return cfg, err
 }
 
-// CheckReplay reports why the topic could not be read. A replay would wait out such an outage.
+// CheckReplay returns an error if the topic cannot be read now. A replay would instead wait for the outage to end.
 func (d *DeadLetterTopic) CheckReplay(ctx context.Context) error {
 	cfg, err := d.reader()
 	if err != nil {
@@ -39,26 +39,25 @@ func (d *DeadLetterTopic) CheckReplay(ctx context.Context) error {
 	return kafka.Check(ctx, cfg)
 }
 
-// Replay adds a spout, and returns its name. The spout sends each letter that no earlier replay has to where it failed,
-// and ends at the topic's present end. So a letter that fails again waits for the next replay.
+// Replay adds a spout, and returns its name. The spout sends each dead letter that has not been replayed to the
+// component where it failed, and ends at the topic's present end. So a dead letter that fails again waits for the next
+// replay. A record of the topic that is not a dead letter is skipped with a warning.
 //
-// A record of the topic that is no dead letter is skipped with a warning.
-//
-// A replay may run beside the pipeline, and cannot tell which old indices that is still filling. So the sinks of a
-// topology with this spout close and delete none.
+// A replay may run beside the pipeline, and cannot tell which old indices the pipeline is still filling. So in a
+// topology with this spout the sinks close and delete no index.
 func (d *DeadLetterTopic) Replay(t *topology.Topology) (name string) {
-	topology.AddReplay(t, sink.ReplaySpout, func(ctx context.Context, task topology.Task) (*letterSpout, error) {
+	topology.AddReplay(t, sink.ReplaySpout, func(ctx context.Context, task topology.Task) (*deadLetterSpout, error) {
 		cfg, err := d.reader()
 		if err != nil {
 			return nil, err
 		}
-		return newLetterSpout(ctx, task, cfg, true)
+		return newDeadLetterSpout(ctx, task, cfg, true)
 	})
 	return sink.ReplaySpout
 }
 
-// Letters yields the letters that wait for a replay, or with all those that have had one too. They come partition by
-// partition, and nothing is marked as replayed. An error ends the sequence.
+// Letters yields the dead letters that wait for a replay. With all, it also yields those that have been replayed. They
+// come partition by partition, and none is marked as replayed. An error ends the sequence.
 func (d *DeadLetterTopic) Letters(ctx context.Context, all bool, log *slog.Logger) iter.Seq2[topology.DeadLetter, error] {
 	return func(yield func(topology.DeadLetter, error) bool) {
 		reading, stop := context.WithCancel(ctx)
@@ -70,7 +69,8 @@ func (d *DeadLetterTopic) Letters(ctx context.Context, all bool, log *slog.Logge
 		}()
 		wanted := true
 		for l := range letters {
-			if wanted = wanted && yield(l, nil); !wanted {
+			wanted = wanted && yield(l, nil)
+			if !wanted {
 				stop()
 			}
 		}
@@ -80,7 +80,7 @@ func (d *DeadLetterTopic) Letters(ctx context.Context, all bool, log *slog.Logge
 	}
 }
 
-// peek runs a topology that sends the letters to a channel, and acks none of them to Kafka.
+// peek runs a topology that sends the dead letters to a channel, and commits no offset.
 func (d *DeadLetterTopic) peek(ctx context.Context, all bool, log *slog.Logger, to chan<- topology.DeadLetter) error {
 	cfg, err := d.reader()
 	if err != nil {
@@ -94,8 +94,8 @@ func (d *DeadLetterTopic) peek(ctx context.Context, all bool, log *slog.Logger, 
 		return err
 	}
 	t := topology.New("dead-letters", topology.DataDir(dir), topology.Logger(log))
-	letters := topology.AddSpout(t, "read", func(ctx context.Context, task topology.Task) (*letterSpout, error) {
-		return newLetterSpout(ctx, task, cfg, false)
+	letters := topology.AddSpout(t, "read", func(ctx context.Context, task topology.Task) (*deadLetterSpout, error) {
+		return newDeadLetterSpout(ctx, task, cfg, false)
 	})
 	topology.AddBolt(t, "list", letters.Global(), bolt.Sink(func(_ *topology.Context, l topology.DeadLetter) error {
 		to <- l
@@ -104,19 +104,19 @@ func (d *DeadLetterTopic) peek(ctx context.Context, all bool, log *slog.Logger, 
 	return errors.Join(topology.Run(ctx, t), os.RemoveAll(dir))
 }
 
-// A letterSpout is a Kafka spout whose records are dead letters.
-type letterSpout struct {
+// A deadLetterSpout is a Kafka spout whose records are dead letters.
+type deadLetterSpout struct {
 	records topology.Spout[kafka.Record, kafka.Receipt]
 	log     *slog.Logger
 	commits bool
 }
 
-func newLetterSpout(ctx context.Context, task topology.Task, cfg kafka.Config, commits bool) (*letterSpout, error) {
+func newDeadLetterSpout(ctx context.Context, task topology.Task, cfg kafka.Config, commits bool) (*deadLetterSpout, error) {
 	records, err := kafka.Spout(cfg)(ctx, task)
-	return &letterSpout{records, task.Logger(), commits}, err
+	return &deadLetterSpout{records, task.Logger(), commits}, err
 }
 
-func (s *letterSpout) Next(ctx context.Context) (l topology.DeadLetter, _ kafka.Receipt, _ error) {
+func (s *deadLetterSpout) Next(ctx context.Context) (l topology.DeadLetter, _ kafka.Receipt, _ error) {
 	for {
 		m, receipt, err := s.records.Next(ctx)
 		if err != nil {
@@ -131,13 +131,13 @@ func (s *letterSpout) Next(ctx context.Context) (l topology.DeadLetter, _ kafka.
 	}
 }
 
-func (s *letterSpout) Ack(r kafka.Receipt) {
+func (s *deadLetterSpout) Ack(r kafka.Receipt) {
 	if s.commits {
 		s.records.Ack(r)
 	}
 }
 
-func (s *letterSpout) Close() error {
+func (s *deadLetterSpout) Close() error {
 	if closer, ok := s.records.(io.Closer); ok {
 		return closer.Close()
 	}

@@ -8,8 +8,8 @@ import (
 
 // Group returns the grouping for a stage that takes the source's records: Parse, or a bolt of your own.
 //
-// If the source feeds a Kafka sink, it keeps the order of each key. Otherwise order does not matter, and a record stays
-// in its worker whenever that has a task of the stage.
+// If the source feeds a Kafka sink, the grouping keeps the order of each key. Otherwise order does not matter, and a
+// record stays in its worker whenever that worker has a task of the stage.
 func (s *Source) Group(records topology.Stream[Record]) topology.Input[Record] {
 	return group(records, s.spec.Ordered)
 }
@@ -26,8 +26,9 @@ func group(records topology.Stream[Record], ordered bool) topology.Input[Record]
 	return records.Custom(func(r Record, tasks int, to []int) []int { return append(to, int(r.orderingHash()%uint64(tasks))) })
 }
 
-// orderingHash is the same for any two records that must keep their order. Until a record's key is known, those are all of its
-// partition, or of its host, where rotation moves a key's lines from file to file. Partitions take the tasks in turn.
+// orderingHash is the same for any two records that must keep their order. Until parsing has found their keys, all
+// records of a partition must, and so must all records of a host, where rotation moves a key's lines from file to file.
+// Consecutive partitions get consecutive hashes, which spreads them evenly over the tasks.
 func (r *Record) orderingHash() uint64 {
 	switch {
 	case r.Key != "":

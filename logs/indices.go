@@ -31,13 +31,14 @@ type Index struct {
 // ErrNotOwner is wrapped by the error of [Sink.CloseIndex] for an index that another sink would keep open.
 var ErrNotOwner = search.ErrNotOwner
 
-// ClosedError comes with a result that is incomplete: it has all that the open indices hold, but closed ones may hold
-// more. [Sink.OpenIndex] mends that.
+// ClosedError comes with an incomplete result. The result has all that the open indices hold, but closed indices may
+// hold more. Open them with [Sink.OpenIndex].
 type ClosedError struct {
 	// Indices names the closed indices whose periods were asked for.
 	Indices []string
 }
 
+// Error names the indices.
 func (e *ClosedError) Error() string {
 	return "records may be missing, because closed indices were not read: " + abridged(e.Indices)
 }
@@ -68,8 +69,9 @@ func (s *Sink) Indices(ctx context.Context) (indices []Index, err error) {
 	return indices, err
 }
 
-// CloseIndex takes one of the sink's indices out of its aliases, and then closes it. Records for it become dead letters.
-// It may be closed already. If another sink has written to it, that sink's ages must allow it too.
+// CloseIndex takes one of the sink's indices out of its aliases, and then closes it. Records for a closed index become
+// dead letters. An index that is closed already is no error. If another sink has written to the index, that sink's
+// close_after must allow the closing too.
 func (s *Sink) CloseIndex(ctx context.Context, name string) error {
 	return s.spec.WithStore(func(store *search.Store) error { return store.CloseIndex(ctx, name) })
 }

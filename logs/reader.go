@@ -18,7 +18,7 @@ type Table struct {
 	Name string
 	// System is that of the table's first record.
 	System string
-	// Rows leaves out those that another program wrote.
+	// Rows does not count the rows that another program wrote.
 	Rows int64
 }
 
@@ -28,11 +28,12 @@ type Reader struct {
 	sink    *sink.Sink
 }
 
-// Records yields the selected records in time order, with ties in their source's order and those with no time first.
-// An error ends the sequence. What cannot be read does not: see [Query.Omitted].
+// Records yields the selected records in time order, with ties in their source's order and records with no time first.
+// An error ends the sequence. A table or a row that cannot be read does not end it: see [Query.Omitted].
 //
-// From tables, it reads only the keys' rows if there are keys. Without any it reads whole tables before it yields
-// anything, and sorts in a temporary file what does not fit in 32 MiB. From indices, it reads a page at a time.
+// From tables, a query with keys reads only the rows of those keys. A query without keys reads whole tables before it
+// yields anything, and sorts in a temporary file what does not fit in 32 MiB. From indices, a query reads a page at a
+// time.
 func (r *Reader) Records(ctx context.Context, q Query) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		more := true
@@ -48,8 +49,8 @@ func (r *Reader) Records(ctx context.Context, q Query) iter.Seq2[Record, error] 
 	}
 }
 
-// Count returns the number of selected records, also with an error that says what could not be read. It does not read
-// a record whose place shows that it is selected, and so counts that even if it is damaged.
+// Count returns the number of selected records, even with an error that says what could not be read. A record whose row
+// key or index entry shows that it is selected is not read, and so is counted even if it is damaged.
 func (r *Reader) Count(ctx context.Context, q Query) (n int64, err error) {
 	err = r.answer(q, func(s *archive.Selection) error {
 		n, err = r.archive.Count(ctx, s)

@@ -16,7 +16,7 @@ type Omissions struct {
 	Failures []error
 	// Unreadable counts the rows or documents that are damaged, or that a newer release wrote.
 	Unreadable int64
-	// FirstUnreadable names the first of those, and its fault.
+	// FirstUnreadable names the first unreadable row or document, and says what is wrong with it.
 	FirstUnreadable error
 	// Undated counts the records that From or To left out because they have no time. HBase does not count those that
 	// arrived over a day before From.
@@ -45,7 +45,7 @@ type PartialError struct{ Omissions }
 // Error has a line for each omission.
 func (e *PartialError) Error() string { return errors.Join(e.Unwrap()...).Error() }
 
-// Unwrap returns an error for each omission. That for closed indices is a [*ClosedError].
+// Unwrap returns an error for each omission. The error for closed indices is a [*ClosedError].
 func (e *PartialError) Unwrap() (errs []error) {
 	if len(e.Closed) > 0 {
 		errs = append(errs, &ClosedError{e.Closed})

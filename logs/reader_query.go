@@ -38,7 +38,8 @@ type Query struct {
 	Omitted *Omissions
 }
 
-// answer gives the query to read, unless it can select nothing, and then reports what that left out.
+// answer calls read with the query's selection, unless its range of time is empty. It then reports what read has left
+// out, as [Query.Omitted] describes.
 func (r *Reader) answer(q Query, read func(*archive.Selection) error) error {
 	// A key also stands for the keyed hashes that the sources' masks make of it.
 	if plain := slices.DeleteFunc(distinctTexts(append([]string{q.Key}, q.Keys...)), mask.IsHash); len(plain) > 0 {

@@ -109,7 +109,7 @@ func TestForeignRowsHideNothing(t *testing.T) {
 	}
 }
 
-func TestAStrangersTableIsNotReadWhole(t *testing.T) {
+func TestAnotherProgramsTableIsNotReadWhole(t *testing.T) {
 	var foreign []layout.Row
 	for i := range 50_000 {
 		foreign = append(foreign, layout.Row{Key: fmt.Appendf(nil, "%d-%08d", i%2, i)})

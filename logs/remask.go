@@ -8,11 +8,11 @@ import (
 	"github.com/topo/topo/logs/internal/sink"
 )
 
-// Remask says how [Sink.Remask] goes about it.
+// Remask holds the options of [Sink.Remask].
 type Remask struct {
-	// DryRun only counts.
+	// DryRun counts the records that would change, and changes none.
 	DryRun bool
-	// All also masks the records that none of the sink's sources can have read, with the masks of them all.
+	// All also masks the records that none of the sink's sources can have read. They get the masks of all the sources.
 	All bool
 	// EraseUnreadable removes the text of a record that a mask cannot read. Its system, time and origin stay.
 	EraseUnreadable bool
@@ -24,15 +24,17 @@ type Remask struct {
 type Remasked struct {
 	// Changed counts the records that have been rewritten, or with DryRun would be.
 	Changed int64 `json:"changed"`
-	// Others counts those that a mask would change, and that were left because none of the sink's sources read them.
+	// Others counts the records that a mask would change, and that were left because none of the sink's sources read
+	// them.
 	Others int64 `json:"left_of_other_sources"`
-	// Unreadable counts those that may still hold a secret, since a mask cannot read them. Reason is why for the first.
+	// Unreadable counts the records that may still hold a secret, since a mask cannot read them. Reason says why for
+	// the first such record.
 	Unreadable int64  `json:"left_unreadable"`
 	Reason     string `json:"reason,omitempty"`
 	// Rewritten names the tables or indices that had a record changed, and Closed the indices that were not read.
 	Rewritten []string `json:"rewritten,omitempty"`
 	Closed    []string `json:"closed,omitempty"`
-	// Telling names those that are named after a system which a mask hides.
+	// Telling names the tables or indices whose own names reveal a system that a mask hides.
 	Telling []string `json:"telling,omitempty"`
 }
 

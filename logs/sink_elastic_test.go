@@ -56,7 +56,7 @@ sinks:
 	}
 }
 
-func TestOnlyASlipOfAnAgeIsRefused(t *testing.T) {
+func TestOnlyAnAgeWithTheWrongUnitIsRefused(t *testing.T) {
 	for settings, want := range map[string]string{
 		"delete_after: 6m":              "6m is 6 minutes, not months: write months in days, such as 186d",
 		"roll: day, delete_after: 24m":  "24m is 24 minutes",

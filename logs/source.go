@@ -38,9 +38,10 @@ func (s *Source) ReadOnce(t *topology.Topology, opts ...topology.Option) topolog
 	return s.addSpout(t, true, opts)
 }
 
-// ReadNothing is like Read, but the spout ends at once and touches no position. It is for a run that only replays dead
-// letters, which find their way by the names of the components. In a topology with state, checkpoints keep the source's
-// positions as they were; with [Source.Watermarks] its end fires all timers of event time, as that of ReadOnce does.
+// ReadNothing is like Read, but the spout ends at once and changes no position. It is for a run that only replays dead
+// letters, which are routed by the names of the components. In a topology with state, checkpoints keep the source's
+// positions as they were. With [Source.Watermarks], the spout's end fires all timers of event time, as it does with
+// ReadOnce.
 func (s *Source) ReadNothing(t *topology.Topology, opts ...topology.Option) topology.Stream[Record] {
 	return topology.AddSpout(t, s.Name(), func(context.Context, topology.Task) (noRecords, error) {
 		return noRecords{}, nil
@@ -60,8 +61,8 @@ func (noRecords) Resume(context.Context, map[string]int64) (none map[string]int6
 	return none, nil
 }
 
-// placement returns the options of each of the source's components. It puts tasks on each host that has the source's
-// labels, or else anywhere. Until a record is masked, its dead letter stays on that host.
+// componentOptions returns the options of each of the source's components. If the source has a mask, the dead letters
+// of records that are not yet masked stay on their host.
 func (s *Source) componentOptions(tasks int) []topology.Option {
 	options := s.options(tasks)
 	if s.spec.Masks {
@@ -70,7 +71,8 @@ func (s *Source) componentOptions(tasks int) []topology.Option {
 	return options
 }
 
-// boltPlacement is placement for the stages after the spout. Those of a files source stay beside the files.
+// boltPlacement returns the options of the stages after the spout. The stages of a files source stay on the host of the
+// files.
 func (s *Source) boltPlacement() []topology.Option {
 	if _, local := s.spec.Input.(*source.Files); local && s.hosts == nil {
 		return append(s.componentOptions(s.tasks), topology.OnHost(nil))

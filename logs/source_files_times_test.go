@@ -54,7 +54,7 @@ func checkTrueTime(t *testing.T, how string, r Record) {
 	}
 }
 
-// Each file is read live, in stretches and as an old file, from each line on, and by an agent that ships it unparsed.
+// Each file is read live, in spans and as an old file, from each line on, and by an agent that ships it unparsed.
 func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 	const dated, undated = "yyyy-MM-dd HH:mm:ss", "HH:mm:ss"
 	for _, c := range []struct{ name, layout, offsets string }{
@@ -88,13 +88,13 @@ func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 				src := mustConfig(t, "sinks: [{name: out, kafka: {brokers: b, topic: t}}]\n"+
 					"sources: [{name: in, files: {paths: x}, "+own+"}]").Sources[0]
 				p, _ := src.spec.NewParser()
-				for _, stretch := range []int{1, 1 + len(lines)/3, len(lines)} {
+				for _, span := range []int{1, 1 + len(lines)/3, len(lines)} {
 					for start := 0; start < len(lines); start += 1 + len(lines)/40*8 {
 						record, _ := src.spec.TimedRecorder(source.FilesSettings{}, reread, nil)
 						for i := start; i < len(lines); i++ {
-							line, last := lines[i], lines[min(len(lines), (i/stretch+1)*stretch)-1]
+							line, last := lines[i], lines[min(len(lines), (i/span+1)*span)-1]
 							line.Size, line.Time = last.End, last.Time.Add(2*time.Second)
-							if stretch == len(lines) && c.layout == dated {
+							if span == len(lines) && c.layout == dated {
 								line.Time = line.Time.AddDate(0, 0, 3)
 							}
 							r := record(line)
@@ -102,7 +102,7 @@ func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 								t.Fatal(err)
 							}
 							// The next hop binds the id to the zone, so a replay must give the same one.
-							key := fmt.Sprint(own, stretch, i)
+							key := fmt.Sprint(own, span, i)
 							if earlier, replayed := zones[key]; replayed && earlier != r.Zone {
 								t.Fatalf("line %d had the zone %s, and from line %d on it has %s", i, earlier, start, r.Zone)
 							}
@@ -110,7 +110,7 @@ func TestTimesFollowFromTheOrderOfTheFile(t *testing.T) {
 							if own != settings {
 								r = next.read(next.write(r))
 							}
-							checkTrueTime(t, fmt.Sprintf("%s, in stretches of %d from line %d", own, stretch, start), *public(&r))
+							checkTrueTime(t, fmt.Sprintf("%s, in spans of %d from line %d", own, span, start), *public(&r))
 						}
 					}
 				}

@@ -34,10 +34,11 @@ func (s *Source) addSpout(t *topology.Topology, once bool, opts []topology.Optio
 			return topology.AddSpout(t, s.Name(), asRecords(in.Connect, s.spec, once), single...)
 		}
 	}
-	return topology.AddSpout(t, s.Name(), func(ctx context.Context, task topology.Task) (topology.Spout[Record, topology.Position], error) {
+	nothing := func(ctx context.Context, task topology.Task) (topology.Spout[Record, topology.Position], error) {
 		task.Logger().Warn("not listening: a run that reads once takes only what is there already")
 		return spout.Values[Record]()(ctx, task)
-	}, single...)
+	}
+	return topology.AddSpout(t, s.Name(), nothing, single...)
 }
 
 // A recordSpout is a connector's spout whose values become records before they are emitted.
@@ -47,7 +48,8 @@ type recordSpout[T, ID any] struct {
 }
 
 // asRecords returns the factory of a recordSpout, given the Connect method of a source's input.
-func asRecords[T, ID any](connect func(*source.Source, topology.Task, bool) (source.Connection[T, ID], error), spec *source.Source, once bool,
+func asRecords[T, ID any](connect func(*source.Source, topology.Task, bool) (source.Connection[T, ID], error),
+	spec *source.Source, once bool,
 ) topology.SpoutFactory[Record, ID] {
 	return func(ctx context.Context, task topology.Task) (topology.Spout[Record, ID], error) {
 		c, err := connect(spec, task, once)

@@ -56,10 +56,10 @@ func (b *parseBolt) Execute(c *topology.Context, r Record, out topology.Stream[R
 }
 
 // Clean adds the bolt NAME.clean, which applies the source's `extract` and then its `clean` rules, in their order, to
-// the records from [Source.Parse]. If the source has no rules, it adds nothing and returns the stream as it is.
+// the records from [Source.Parse]. If the source has no rules, Clean adds nothing and returns the stream as it is.
 //
-// Up to here a record holds what a mask is to hide, so send the parsed stream nowhere else. Past here a masked value is
-// in no part of the record, and the original bytes are gone.
+// The parsed records still hold what a mask is to hide, so send that stream nowhere else. In the stream that Clean
+// returns, a masked value is in no part of the record, and the original bytes are gone.
 func (s *Source) Clean(t *topology.Topology, parsed topology.Stream[Record]) topology.Stream[Record] {
 	if !s.spec.HasRules() {
 		return parsed
@@ -120,7 +120,7 @@ func (b *cleanBolt) Execute(c *topology.Context, r Record, out topology.Stream[R
 func (s *Source) Watermarks(delay time.Duration) topology.Option {
 	parsers := sync.Pool{New: func() any {
 		p, err := s.spec.NewQuietParser()
-		if err != nil { // and the parse stage, which reports it, does not start
+		if err != nil { // the parse stage reports this error, and does not start
 			return nil
 		}
 		return p
@@ -134,8 +134,8 @@ func (s *Source) Watermarks(delay time.Duration) topology.Option {
 		if p.Parse(r.internal()) != nil {
 			return time.Time{}
 		}
-		for _, trouble := range []string{record.TimeErrorField, record.ParseErrorField, record.TombstoneField} {
-			if _, ok := r.Field(trouble); ok {
+		for _, flag := range []string{record.TimeErrorField, record.ParseErrorField, record.TombstoneField} {
+			if _, ok := r.Field(flag); ok {
 				return time.Time{}
 			}
 		}

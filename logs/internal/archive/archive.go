@@ -8,7 +8,7 @@ import (
 	"github.com/topo/topo/logs/internal/search"
 )
 
-// An Archive is the reading side of one kind of sink. Its methods note in the selection what they leave out.
+// An Archive reads the records of one sink. Its methods note in the selection's Omitted what they cannot read.
 type Archive interface {
 	Records(ctx context.Context, s *Selection, yield func(record.Record) bool) error
 	// Count may stop at the selection's limit, or count past it.
@@ -49,7 +49,7 @@ func (o *Omissions) addForeign(table string) {
 	o.Foreign[table]++
 }
 
-// A Selection is a Query in the form that the archives take.
+// A Selection is a logs.Query in the form that an Archive takes.
 type Selection struct {
 	Systems, Keys []string // each is given once
 	From, To      time.Time

@@ -11,16 +11,18 @@ import (
 	"github.com/topo/topo/logs/internal/search"
 )
 
-// An Elastic answers queries from a search server.
+// Elastic is the Archive of a search server.
 type Elastic struct {
 	Store *search.Store
 	io.Closer
 }
 
+// Records implements [Archive].
 func (a *Elastic) Records(ctx context.Context, s *Selection, yield func(record.Record) bool) error {
 	return a.read(ctx, s, func(found *search.Selection) error { return readHits(ctx, found, s.Limit, &s.Omitted, yield) })
 }
 
+// Count implements [Archive].
 func (a *Elastic) Count(ctx context.Context, s *Selection) (n int64, err error) {
 	err = a.read(ctx, s, func(found *search.Selection) error {
 		n, err = countHits(ctx, found, s.Limit, &s.Omitted)
@@ -29,13 +31,13 @@ func (a *Elastic) Count(ctx context.Context, s *Selection) (n int64, err error) 
 	return n, err
 }
 
-// read finds the indices of s, gives them to use, and then notes what was left out.
+// read finds the indices that s selects, calls use with them, and then notes in s what was left out.
 func (a *Elastic) read(ctx context.Context, s *Selection, use func(*search.Selection) error) error {
 	found, err := a.Store.Select(ctx, search.Query{Systems: s.Systems, Keys: s.Keys, From: s.From, To: s.To, Filter: s.Filter})
 	if err != nil {
 		return err
 	}
-	if len(s.Keys) == 0 { // as in tables, where a key's range has no foreign row
+	if len(s.Keys) == 0 { // tables count no foreign rows either when the query has keys
 		if s.Omitted.Foreign, err = found.Foreign(ctx); err != nil {
 			return err
 		}
@@ -90,6 +92,7 @@ func countHits(ctx context.Context, found *search.Selection, limit int, omitted 
 	return n, err
 }
 
+// List implements [Archive].
 func (a *Elastic) List(ctx context.Context, everything *Selection) ([]Table, error) {
 	indices, err := a.Store.Indices(ctx)
 	if err != nil {
@@ -111,6 +114,7 @@ func (a *Elastic) List(ctx context.Context, everything *Selection) ([]Table, err
 	return tables, nil
 }
 
+// Systems implements [Archive].
 func (a *Elastic) Systems(ctx context.Context) ([]string, error) {
 	found, err := a.Store.Select(ctx, search.Query{})
 	if err != nil {

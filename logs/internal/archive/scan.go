@@ -13,29 +13,29 @@ import (
 	"github.com/topo/topo/logs/internal/record"
 )
 
-// earliest is the first time that a row key tells from none.
+// earliest is the first time that a row key can tell apart from the zero time.
 var earliest = time.Time{}.Add(1)
 
-// ClockMargin is how long before a range of time a record with no time may have arrived, and still be counted as left
-// out of it. It allows for senders' clocks and zones, and lets HBase skip the files that are older.
+// ClockMargin is how long before a query's range a record with no time may have arrived, and still be counted in
+// Omissions.Undated. The margin allows for senders' clocks and zones, and lets HBase skip its older files.
 const ClockMargin = 24 * time.Hour
 
-// A tableScan reads what a selection selects of one table.
+// A tableScan reads the selected rows of one table.
 //
-// The table's name is no proof of whose its rows are. "log_{system}" also fits another sink's "log_eu_shop", and a
-// table that the pipeline took over from another program still has that program's rows.
+// A table's name does not prove whose its rows are. The template "log_{system}" also fits another sink's "log_eu_shop",
+// and a table that the pipeline took over from another program still has that program's rows.
 type tableScan struct {
 	*Selection
 	archive  *Tables
 	table    string
 	named    bool // the sink has the table by name, and so several systems may share it
-	keysOnly bool // the row keys tell what is selected
+	keysOnly bool // the row keys alone show which rows are selected
 
-	lastOwned string // the system that owns accepted last, which saves working out a table's name for each row
+	lastOwned string // the last system for which owns returned true; it saves working out a table's name for each row
 }
 
-// scan gives take one table's selected rows, until it returns false, and reports whether it would have taken more.
-// With keysOnly, the rows may lack their cells.
+// scan calls take with each selected row of one table. It stops and returns false if take returns false. With keysOnly,
+// the rows may lack their cells.
 func (a *Tables) scan(ctx context.Context, table string, s *Selection, keysOnly bool, take func(layout.Row) bool,
 ) (more bool, _ error) {
 	t := &tableScan{Selection: s, archive: a, table: table, named: a.Names.IsNamed(table)}
@@ -57,7 +57,7 @@ func (a *Tables) scan(ctx context.Context, table string, s *Selection, keysOnly 
 // firstRow returns the first row that has a key of the pipeline's form. It seeks from bucket to bucket past other rows,
 // since another program's table may be huge.
 func (a *Tables) firstRow(ctx context.Context, table string) (_ layout.Row, found bool, _ error) {
-	const patience = 1000 // the rows that cost about as much as a seek
+	const rowsPerSeek = 1000 // reading this many rows costs about as much as a seek
 	for bucket := 0; bucket < layout.Buckets; {
 		start, skipped, next := layout.BucketStart(bucket), 0, layout.Buckets
 		for row, err := range a.Scan(ctx, layout.Scan{Table: table, Start: start}) {
@@ -65,7 +65,7 @@ func (a *Tables) firstRow(ctx context.Context, table string) (_ layout.Row, foun
 				return row, ok, err
 			}
 			skipped++
-			if skipped >= patience && bytes.IndexByte(row.Key, '|') != len(start)-1 { // it lies between two buckets
+			if skipped >= rowsPerSeek && bytes.IndexByte(row.Key, '|') != len(start)-1 { // the row lies between two buckets
 				for next = bucket + 1; next < layout.Buckets && bytes.Compare(layout.BucketStart(next), row.Key) < 0; {
 					next++
 				}
@@ -77,6 +77,7 @@ func (a *Tables) firstRow(ctx context.Context, table string) (_ layout.Row, foun
 	return layout.Row{}, false, nil
 }
 
+// SystemOfRow returns the system of a row's record, or "" if the row holds no record.
 func SystemOfRow(row layout.Row) string { return gjson.GetBytes(row.JSON, "system").Str }
 
 // owns reports whether the sink would have put a record of the system in the table.

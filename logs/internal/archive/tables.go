@@ -21,19 +21,22 @@ type RowStore interface {
 	Close() error
 }
 
-// A Tables answers queries from a RowStore.
+// Tables is the Archive of a RowStore.
 //
-// Row keys put the business key before the time, so only one key's rows lie in time order. Any wider query is a sort.
+// Row keys put the business key before the time, so only the rows of one key lie in time order. Any wider query needs a
+// sort, which spills to a file beyond SortBudget bytes.
 type Tables struct {
 	RowStore
 	Names      *tablemap.Map
 	SortBudget int
 }
 
+// NewTables returns the archive of the store's tables that t names.
 func NewTables(store RowStore, t *tablemap.Map) *Tables {
 	return &Tables{store, t, 32 << 20}
 }
 
+// Records implements [Archive].
 func (a *Tables) Records(ctx context.Context, s *Selection, yield func(record.Record) bool) error {
 	sorter := spill.New(a.SortBudget, s.Limit)
 	defer sorter.Close()
@@ -65,6 +68,7 @@ func (a *Tables) Records(ctx context.Context, s *Selection, yield func(record.Re
 	return nil
 }
 
+// Count implements [Archive].
 func (a *Tables) Count(ctx context.Context, s *Selection) (n int64, _ error) {
 	err := a.selected(ctx, s, true, func(layout.Row) bool {
 		n++
@@ -73,6 +77,7 @@ func (a *Tables) Count(ctx context.Context, s *Selection) (n int64, _ error) {
 	return n, err
 }
 
+// List implements [Archive].
 func (a *Tables) List(ctx context.Context, everything *Selection) (list []Table, _ error) {
 	err := a.eachTable(ctx, everything, func(name string) (more bool, err error) {
 		t := Table{Name: name}
@@ -87,6 +92,7 @@ func (a *Tables) List(ctx context.Context, everything *Selection) (list []Table,
 	return list, err
 }
 
+// Systems implements [Archive].
 func (a *Tables) Systems(ctx context.Context) ([]string, error) {
 	systems := slices.Collect(maps.Keys(a.Names.Named))
 	err := a.eachTable(ctx, new(Selection), func(name string) (bool, error) {
@@ -97,8 +103,8 @@ func (a *Tables) Systems(ctx context.Context) ([]string, error) {
 	return systems, err
 }
 
-// Candidates returns the tables whose names allow them to hold the systems' records, or any system's if none is given.
-// A system that has a table by name may also have records in the template's, from before it got that name.
+// Candidates returns the tables whose names allow them to hold records of the systems, or of any system if none is
+// given. A system that has a table by name may also have older records in the table that the template gives it.
 func (a *Tables) Candidates(ctx context.Context, systems []string) ([]string, error) {
 	all, err := a.Tables(ctx)
 	return slices.DeleteFunc(all, func(name string) bool {
@@ -109,8 +115,8 @@ func (a *Tables) Candidates(ctx context.Context, systems []string) ([]string, er
 	}), err
 }
 
-// eachTable gives read the tables that may hold what s selects, until it returns false. A table that cannot be read is
-// an omission, unless none can be.
+// eachTable calls read with each table that may hold selected rows, until read returns false. A table that cannot be
+// read is noted as an omission. If no table can be read, that is an error.
 func (a *Tables) eachTable(ctx context.Context, s *Selection, read func(table string) (more bool, _ error)) error {
 	names, err := a.Candidates(ctx, s.Systems)
 	if err != nil {
@@ -133,7 +139,8 @@ func (a *Tables) eachTable(ctx context.Context, s *Selection, read func(table st
 	return nil
 }
 
-// selected gives take the rows that s selects, its limit aside, in no particular order, until take returns false.
+// selected calls take with each row that s selects, in no particular order, until take returns false. It ignores the
+// selection's limit.
 func (a *Tables) selected(ctx context.Context, s *Selection, keysOnly bool, take func(layout.Row) bool) error {
 	return a.eachTable(ctx, s, func(table string) (bool, error) { return a.scan(ctx, table, s, keysOnly, take) })
 }

@@ -26,7 +26,7 @@ const markFolder = ".pipelines"
 
 const defaultDataDir = "./topo-data"
 
-// Locator finds the folders in which a pipeline has its data, or has had them.
+// A Locator finds the folders in which a pipeline has its data, or has had it.
 type Locator struct {
 	*sink.File
 	dataDir conf.Text
@@ -47,13 +47,14 @@ func (c *Locator) Find() (*Folder, error) {
 
 // A Folder is where a pipeline that runs standalone has its positions and dead letters.
 type Folder struct {
-	Path    string   // as it was found
+	Path    string   // relative or absolute, as the search found it
 	setting string   // data_dir, expanded
 	config  string   // the configuration's real path
-	id      string   // or "" if no traces are needed
-	sources []string // those that have positions
-	// roams is set if a run from another working directory could store the same line in the same place.
-	roams bool
+	id      string   // of the pipeline, or "" if it needs no markers
+	sources []string // the names of the sources that have positions
+	// searched is set if a run from another working directory could store the same line in the same store. The folder
+	// is then searched for, and not simply taken from data_dir.
+	searched bool
 }
 
 func (c *Locator) findDataFolder(env *conf.Env) (*Folder, error) {
@@ -63,7 +64,8 @@ func (c *Locator) findDataFolder(env *conf.Env) (*Folder, error) {
 	}
 	d.Path = d.setting
 	identity := []string{c.RealPath}
-	// local reports whether a path lies under the working directory. An unset variable is for its own task to report.
+	// local reports whether a path lies under the working directory. A variable that is not set is reported later, by
+	// the task that needs it.
 	local := func(path conf.Text) bool {
 		expanded, _ := path.Resolve()
 		if expanded != path.String() {
@@ -87,7 +89,7 @@ func (c *Locator) findDataFolder(env *conf.Env) (*Folder, error) {
 				localStores = isFile && local(out.Path) && localStores
 			}
 		}
-		d.roams = d.roams || !localFiles && !localStores
+		d.searched = d.searched || !localFiles && !localStores
 	}
 	if c.RealPath == "" || len(d.sources) == 0 {
 		return d, nil
@@ -95,14 +97,14 @@ func (c *Locator) findDataFolder(env *conf.Env) (*Folder, error) {
 	slices.Sort(identity[1:])
 	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(identity), "\x00")))
 	d.id = fmt.Sprintf("%x", sum[:4])
-	d.roams = d.roams && !filepath.IsAbs(d.setting)
-	if d.roams {
+	d.searched = d.searched && !filepath.IsAbs(d.setting)
+	if d.searched {
 		d.Path = d.search()
 	}
 	return d, nil
 }
 
-// search returns the folder that the pipeline has used, or else the one that it should start.
+// search returns the folder that the pipeline has used before, or else the folder that it should create.
 func (d *Folder) search() string {
 	here, beside, private := d.setting, d.beside(), d.privatePlaces()
 	if d.isOurs(here) {
@@ -121,7 +123,7 @@ func (d *Folder) search() string {
 	case canCreate(beside) && !isClaimed(beside):
 		return beside
 	}
-	for _, place := range private[:len(private)-1] { // the last may be emptied, and so only ever holds a link
+	for _, place := range private[:len(private)-1] { // the last is in a temporary folder, and so only ever holds a link
 		if canCreate(place) {
 			return place
 		}
@@ -155,13 +157,14 @@ func inUsersState(name string) string {
 
 const sharedTemp = "/var/tmp"
 
-// isTrusted reports false for what another user has put in the folder that all can write to.
+// isTrusted reports false for a file that another user has put in the shared temporary folder.
 func isTrusted(place string) bool {
 	var info unix.Stat_t
 	return filepath.Dir(place) != sharedTemp || unix.Lstat(place, &info) == nil && int(info.Uid) == os.Getuid()
 }
 
-// isOurs reports whether the pipeline has used a folder. One that no pipeline has marked is known by its positions.
+// isOurs reports whether the pipeline has used a folder. A folder that no pipeline has marked is recognised by its
+// positions.
 func (d *Folder) isOurs(folder string) bool {
 	return exists(filepath.Join(folder, markFolder, d.id)) || !isClaimed(folder) && d.hasPositions(folder)
 }
@@ -182,7 +185,7 @@ func isClaimed(folder string) bool {
 	})
 }
 
-// claim leaves the traces, as a run starts.
+// claim marks the folder as the pipeline's, and makes the links to it.
 func (d *Folder) claim(isNew bool, log *slog.Logger) {
 	if d.id == "" {
 		return
@@ -193,10 +196,10 @@ func (d *Folder) claim(isNew bool, log *slog.Logger) {
 	}
 	err = cmp.Or(err, os.MkdirAll(filepath.Join(folder, markFolder), 0o700))
 	err = cmp.Or(err, os.WriteFile(filepath.Join(folder, markFolder, d.id), []byte(d.config), 0o600))
-	if err == nil && d.roams {
+	if err == nil && d.searched {
 		err = d.link(folder)
 	}
-	if err != nil && d.roams {
+	if err != nil && d.searched {
 		log.Warn("a run from another working directory may store the files again: set an absolute data_dir",
 			"data_dir", folder, "error", err)
 	}
@@ -218,7 +221,7 @@ func (d *Folder) link(folder string) (failures error) {
 	}
 	for _, place := range d.privatePlaces() {
 		if _, err := os.Readlink(place); err == nil {
-			_ = os.Remove(place) // its folder is gone; if it stays, Symlink says so
+			_ = os.Remove(place) // the link's folder is gone; if this fails, so does Symlink
 		}
 		err := cmp.Or(os.MkdirAll(filepath.Dir(place), 0o700), os.Symlink(folder, place))
 		if err == nil {
@@ -242,8 +245,8 @@ func canCreate(path string) bool {
 	return unix.Access(path, unix.W_OK|unix.X_OK) == nil
 }
 
-// isVolume reports whether a folder is a file system of its own, and not a temporary one. Whoever runs a container in
-// its volume means the data to be there, and all else is gone with the container.
+// isVolume reports whether a folder is a mount point other than the temporary folder. A container that runs in a volume
+// is meant to keep its data there, since everything else is lost with the container.
 func isVolume(dir string) bool {
 	var own, parent unix.Stat_t
 	return unix.Stat(dir, &own) == nil && unix.Stat(filepath.Join(dir, ".."), &parent) == nil && own.Dev != parent.Dev &&

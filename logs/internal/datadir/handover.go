@@ -16,14 +16,14 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Handover tells a files source's spout whose positions it may go on from: those of a source that has been renamed or
-// has given up a pattern, and on a cluster those that the pipeline left on the host when it ran standalone.
+// Handover tells a files source's spout whose positions it may resume from. Those are the positions of a source that
+// has been renamed or has given up a pattern, and on a cluster the positions that a standalone run left on the host.
 func (c *Locator) Handover(s *source.Source) *tail.Handover {
 	h := &tail.Handover{Peers: map[string]tail.Config{}, Formerly: c.StandaloneFolders()}
 	for _, other := range c.Sources {
 		if in, ok := other.Input.(*source.Files); ok && other != s {
 			settings, err := conf.Resolve(in.Settings)
-			if err != nil { // its own task reports that, and it keeps all its files
+			if err != nil { // the other source's task reports the error, and meanwhile that source keeps all its files
 				settings.Config = tail.Config{Paths: []string{"/**"}}
 			}
 			h.Peers[other.Name] = settings.Config
@@ -37,13 +37,14 @@ func (c *Locator) Handover(s *source.Source) *tail.Handover {
 	return h
 }
 
-// workersLink returns the path of a link to the data folder that the pipeline has used standalone, or "". A worker knows
-// neither the configuration's own path nor the working directory of that run, so the name follows from the content.
+// workersLink returns the path of a link to the data folder that the pipeline has used standalone, or "". A worker
+// knows neither the configuration's own path nor the working directory of that run, so the link's name is a hash of the
+// configuration's patterns and stores.
 func (c *Locator) workersLink() string {
 	var parts []string
 	for _, src := range c.Sources {
 		if in, ok := src.Input.(*source.Files); ok {
-			settings, _ := conf.Resolve(in.Settings) // its own task reports an error
+			settings, _ := conf.Resolve(in.Settings) // the source's task reports an error
 			parts = append(parts, settings.Paths...)
 		}
 	}
@@ -56,7 +57,7 @@ func (c *Locator) workersLink() string {
 
 // linkForWorkers lets a worker of the same user find a data folder that data_dir does not name in full.
 func (c *Locator) linkForWorkers(d *Folder) {
-	if !d.roams {
+	if !d.searched {
 		return
 	}
 	if link := c.workersLink(); link != "" && os.MkdirAll(filepath.Dir(link), 0o700) == nil {
@@ -64,7 +65,8 @@ func (c *Locator) linkForWorkers(d *Folder) {
 	}
 }
 
-// StandaloneFolders returns, on a cluster, the folders that may hold the folders of the sources from a standalone run.
+// StandaloneFolders returns the folders in which a standalone run may have left the sources' positions. It returns none
+// unless the topology runs on a cluster.
 func (c *Locator) StandaloneFolders() (folders []string) {
 	if !topology.Submitted() {
 		return nil

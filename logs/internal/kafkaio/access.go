@@ -17,6 +17,7 @@ type Access struct {
 	file       conf.Text
 }
 
+// ReadAccess reads the keys `brokers`, `properties` and `properties_file`.
 func ReadAccess(m *conf.Map) Access {
 	a := Access{
 		Brokers:    m.Need("brokers").Texts(),
@@ -41,8 +42,8 @@ func (a *Access) Expand(env *conf.Env) (brokers string, properties map[string]st
 // A propertiesReader is the ReadProperties of the Kafka spout or of the bolt.
 type propertiesReader = func(path string) (properties map[string]string, warnings []string, err error)
 
-// AddFile adds the properties of the properties_file, if there is one, beneath those that are set already.
-// Like a variable, the file is read only where it is used.
+// AddFile adds the properties from the properties_file, if there is one. A property that is set already keeps its
+// value. Like a variable, the file is read only on the host that uses it.
 func (a *Access) AddFile(properties map[string]string, read propertiesReader) (warnings []string, err error) {
 	path, err := a.file.Resolve()
 	if err != nil || path == "" {
@@ -68,6 +69,7 @@ func LogWarnings(task topology.Task, warnings []string) {
 	}
 }
 
+// ShareABroker reports whether two lists of brokers have an address in common.
 func ShareABroker(a, b string) bool {
 	others := BrokerAddresses(b)
 	return slices.ContainsFunc(BrokerAddresses(a), func(address string) bool { return slices.Contains(others, address) })

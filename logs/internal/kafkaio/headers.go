@@ -28,8 +28,8 @@ const (
 	zoneHeader   = "topo.zone"
 	parsedHeader = "topo.parsed"
 	partHeader   = "topo.part"
-	// SumHeader ties the others to the value. Stream processors copy a record's headers to all that they derive from it,
-	// and records that shared an id would overwrite each other.
+	// SumHeader is a checksum of the value. Stream processors copy a record's headers to every record that they derive
+	// from it, and without the checksum those records would share an id and overwrite each other.
 	SumHeader = "topo.crc32"
 )
 
@@ -45,19 +45,20 @@ func CheckPortable(r *record.Record) error {
 
 func portableID(id string) bool {
 	for i := range len(id) {
-		if id[i]-' ' > '~'-' ' { // which no source's own id has
+		if id[i]-' ' > '~'-' ' { // not printable ASCII, which the id from a source always is
 			return len(id) <= layout.MaxIDBytes && utf8.ValidString(id) && !strings.ContainsFunc(id, unicode.IsControl)
 		}
 	}
 	return id != "" && len(id) <= layout.MaxIDBytes
 }
 
+// AppendSum appends the SumHeader of a value.
 func AppendSum(dst, value []byte) []byte {
 	return strconv.AppendUint(dst, uint64(crc32.ChecksumIEEE(value)), 10)
 }
 
-// IdentityHeaders returns the headers of r, whose value in Kafka is given, but for rawHeader. It appends their values
-// to buf, in their order.
+// IdentityHeaders returns the headers that carry the identity of r, whose value in Kafka is given. It appends their
+// values to buf in their order, and returns the grown buf.
 func IdentityHeaders(buf []byte, r *record.Record, value []byte) ([]byte, []kafkabolt.Header) {
 	headers := make([]kafkabolt.Header, 0, 9)
 	add := func(key string, grown []byte) {
@@ -84,6 +85,8 @@ func IdentityHeaders(buf []byte, r *record.Record, value []byte) ([]byte, []kafk
 	return buf, headers
 }
 
+// AppendRawHeader appends the header that holds the record's original bytes, if the value does not hold them. An empty
+// header says that the record has none.
 func AppendRawHeader(headers []kafkabolt.Header, r *record.Record, asJSON bool) []kafkabolt.Header {
 	switch {
 	case r.OmitRaw || len(r.Raw) == 0 && r.Message != "":
@@ -97,8 +100,8 @@ func AppendRawHeader(headers []kafkabolt.Header, r *record.Record, asJSON bool) 
 // cutSuffix ends the partHeader of a record that was cut.
 const cutSuffix = " cut"
 
-// AppendPartHeader is for a value that has no fields. Without the header, the next hop would take a part of a record for
-// a whole one, and its mask would miss a secret that lies across the cut.
+// AppendPartHeader marks a part of a split record, for a value that carries no fields. Without the header, the next hop
+// would take the part for a whole record, and its mask would miss a secret that lies across the cut.
 func AppendPartHeader(headers []kafkabolt.Header, r *record.Record) []kafkabolt.Header {
 	first, isPart := r.Field(record.PartOfField)
 	if !isPart {
@@ -119,18 +122,20 @@ func partFields(header string) (fields []record.Field) {
 	return append(fields, record.Field{Name: record.PartOfField, Value: record.ValidText(first)})
 }
 
-// AdoptIdentity gives the record of m the identity that its headers carry. Unless they are whole, well-formed and made
-// for this value, it leaves r as it is: with an id of its own it can be a second row, but never replace another.
+// AdoptIdentity gives r, the record of m, the identity that m's headers carry. It leaves r as it is unless the headers
+// are complete, well-formed and made for this value. With an id of its own, r can at worst be a second row, and never
+// replaces another record.
 //
-// Any producer can write such headers, so the id is bound to all that the producer has chosen. A record that is sent
-// again has the same id, and one that differs in anything has another.
+// Any producer can write such headers, so the id is bound to everything that the producer has chosen. A record that is
+// sent again has the same id, and a record that differs in anything has another.
 func AdoptIdentity(r *record.Record, m *kafka.Record) {
 	if AdoptCarried(r, m) {
 		r.ID = boundID(r.ID, m)
 	}
 }
 
-// AdoptCarried is AdoptIdentity with the id as it stands in the headers. It reports whether it has taken them.
+// AdoptCarried is like AdoptIdentity, but takes the id exactly as the headers give it. It reports whether it has
+// changed r.
 func AdoptCarried(r *record.Record, m *kafka.Record) bool {
 	var id, system, origin, stamp, key, raw, zone, parsed, part, sum *kafka.Header // of several with one key, the last counts
 	for i := range m.Headers {
@@ -201,7 +206,7 @@ func AdoptCarried(r *record.Record, m *kafka.Record) bool {
 // headerPrefix begins the names of all the headers that a record's row can depend on.
 const headerPrefix = "topo."
 
-// boundID returns the id from the headers of m, bound to its key, its value and those headers.
+// boundID returns the id from the headers of m, with a hash of m's key, value and identity headers.
 func boundID(id string, m *kafka.Record) string {
 	var buf [1024]byte
 	content := layout.AppendFramed(layout.AppendFramed(buf[:0], m.Key), m.Value)
@@ -213,7 +218,8 @@ func boundID(id string, m *kafka.Record) string {
 	return layout.SplitID(id).Bind(content)
 }
 
-// ToRecord copies no text, since the spout never changes or reuses the bytes of a record.
+// ToRecord returns the unparsed record of m, without regard to its headers. It copies no text, since the spout never
+// changes or reuses a record's bytes.
 func ToRecord(m kafka.Record) (r record.Record) {
 	r.ID = layout.KafkaID(m.Topic, m.Partition, m.Offset, m.Key, m.Value, m.Time)
 	r.Message, r.Raw = record.ValidText(record.View(m.Value)), m.Value

@@ -10,8 +10,8 @@ import (
 	"github.com/topo/topo/spout/kafka"
 )
 
-// SharedTopic reports whether two sources can take the same topic, now or once it exists, and describes it. A variable
-// that has not been expanded equals only itself.
+// SharedTopic reports whether two consumers can take the same topic, now or once it exists, and describes that topic
+// for a message. A variable that has not been expanded equals only itself.
 func SharedTopic(a, b kafka.Config) (string, bool) {
 	if a.Pattern != "" && b.Pattern != "" {
 		if a.Pattern == b.Pattern {
@@ -36,8 +36,9 @@ func SharedTopic(a, b kafka.Config) (string, bool) {
 
 const topicCharacters = "abcdefghijklmnopqrstuvwxyz0123456789.-_ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-// commonMatch returns a shortest name of a topic that both patterns match whole. It runs their two programs side by
-// side, breadth first. It takes assertions such as \b to hold, which can only find an overlap too many.
+// commonMatch returns a shortest topic name that both patterns match in full. It runs the two compiled programs side by
+// side, breadth first. It assumes that assertions such as \b hold, so it may report an overlap that does not exist, but
+// never misses one.
 func commonMatch(a, b string) (name string, found bool) {
 	var programs [2]*syntax.Prog
 	for i, pattern := range []string{a, b} {
@@ -49,18 +50,18 @@ func commonMatch(a, b string) (name string, found bool) {
 			return "", false
 		}
 	}
-	type state struct {
+	type position struct {
 		at    [2]uint32 // the next instruction of each program
 		named bool      // a name is never empty
 	}
 	type path struct {
-		state
+		position
 		name string
 	}
-	seen := map[state]bool{}
+	seen := map[position]bool{}
 	var queue []path
-	var reach func(state, string)
-	reach = func(s state, name string) { // follows the instructions that take no character
+	var reach func(position, string)
+	reach = func(s position, name string) { // follows the instructions that take no character
 		if seen[s] {
 			return
 		}
@@ -80,7 +81,7 @@ func commonMatch(a, b string) (name string, found bool) {
 		}
 		queue = append(queue, path{s, name})
 	}
-	reach(state{at: [2]uint32{uint32(programs[0].Start), uint32(programs[1].Start)}}, "")
+	reach(position{at: [2]uint32{uint32(programs[0].Start), uint32(programs[1].Start)}}, "")
 	for ; len(queue) > 0; queue = queue[1:] {
 		p := queue[0]
 		x, y := &programs[0].Inst[p.at[0]], &programs[1].Inst[p.at[1]]
@@ -89,7 +90,7 @@ func commonMatch(a, b string) (name string, found bool) {
 		}
 		// Only an instruction that takes a character has runes.
 		if i := strings.IndexFunc(topicCharacters, func(c rune) bool { return x.MatchRune(c) && y.MatchRune(c) }); i >= 0 {
-			reach(state{[2]uint32{x.Out, y.Out}, true}, p.name+topicCharacters[i:i+1])
+			reach(position{[2]uint32{x.Out, y.Out}, true}, p.name+topicCharacters[i:i+1])
 		}
 	}
 	return "", false

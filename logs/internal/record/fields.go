@@ -6,7 +6,7 @@ import (
 	"github.com/topo/topo/logs/internal/conf"
 )
 
-// The fields that the pipeline adds of its own accord.
+// The fields that the pipeline itself adds to a record.
 const (
 	TombstoneField     = "tombstone"      // the Kafka record has no value
 	TruncatedField     = "truncated"      // the record was cut at max_record

@@ -15,7 +15,7 @@ import (
 	"github.com/topo/topo/logs/internal/layout"
 )
 
-// AppendJSON is written by hand because it runs for every record in every sink.
+// AppendJSON appends the record's stored form. It is written by hand because it runs for every record in every sink.
 func (r *Record) AppendJSON(dst []byte) []byte {
 	dst = jsontext.AppendString(append(dst, `{"id":`...), r.ID)
 	dst = jsontext.AppendString(append(dst, `,"system":`...), r.System)
@@ -43,6 +43,7 @@ func (r *Record) AppendJSON(dst []byte) []byte {
 	return append(r.Origin.AppendJSON(append(dst, `},"origin":`...)), '}')
 }
 
+// AppendJSON appends the origin as a record's JSON has it.
 func (o *Origin) AppendJSON(dst []byte) []byte {
 	if o.Topic != "" {
 		dst = jsontext.AppendString(append(dst, `{"topic":`...), o.Topic)

@@ -73,7 +73,7 @@ func (r *Record) MakeStorable(systems Systems) error {
 	return nil
 }
 
-// MaxScratch is the largest buffer that is kept for the next record.
+// MaxScratch is the size of the largest buffer that an encoder keeps for the next record.
 const MaxScratch = 1 << 20
 
 // ExpandSystem fills in {topic} and {file} in a `system` setting.

@@ -5,9 +5,10 @@ import "github.com/topo/topo/logs/internal/conf"
 // OtherSystem is the system of a record that names none, or one that is not in a `systems` list.
 const OtherSystem = "other"
 
-// A Systems is a `systems` setting. The nil list allows every system.
+// Systems is a `systems` setting. The nil list allows every system.
 type Systems map[string]bool
 
+// ReadSystems returns nil if the setting is absent.
 func ReadSystems(v conf.Value) Systems {
 	if !v.Present() {
 		return nil
@@ -19,7 +20,8 @@ func ReadSystems(v conf.Value) Systems {
 	return list
 }
 
-// OrOwn returns the sink's list, which may stand beside its kind's key as l does, or among that kind's settings.
+// OrOwn returns a sink's list, which may be written in either of two places. The receiver is the list beside the
+// store's key, and settings is the mapping under that key.
 func (l Systems) OrOwn(settings *conf.Map) Systems {
 	v := settings.Get("systems")
 	if !v.Present() {
@@ -31,7 +33,7 @@ func (l Systems) OrOwn(settings *conf.Map) Systems {
 	return ReadSystems(v)
 }
 
-// Apply moves a record of an unlisted system to OtherSystem, and keeps what it named in a field.
+// Apply moves a record of an unlisted system to OtherSystem, and keeps the unlisted name in SystemField.
 func (l Systems) Apply(r *Record) {
 	if l != nil && !l[r.System] {
 		r.SetField(SystemField, r.System)

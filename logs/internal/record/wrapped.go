@@ -14,9 +14,10 @@ import (
 // maxCarriedDepth is how deep the JSON from an earlier hop may be nested.
 const maxCarriedDepth = 10_000
 
-// IsWrapped reports whether an unparsed record's text is the whole record as an earlier hop wrote it, with
-// `value: json`. Only a record with a carried identity has a system before it is parsed, and no log line begins with
-// the id that it will be given. The ids are compared up to the binding, which each hop replaces.
+// IsWrapped reports whether an unparsed record's text is the JSON of a whole record, as an earlier hop writes it with
+// `value: json`. The test is safe because only a record with a carried identity has a system before it is parsed, and
+// no log line begins with the id that it will be given. The ids are compared without their bindings, which each hop
+// replaces.
 func (r *Record) IsWrapped() bool {
 	rest, ok := strings.CutPrefix(r.Message, `{"id":`)
 	if !ok || r.System == "" {

@@ -18,19 +18,22 @@ import (
 	"github.com/topo/topo/spout/kafka"
 )
 
-// An AuditTarget takes the records that an audit finds in one sink. The sink also says there how it can come to lack a record.
+// An AuditTarget takes the records that an audit finds in one sink. In the embedded Sink, the output also describes how
+// it can come to lack a record, such as by expiry.
 type AuditTarget struct {
 	audit.Sink
 	// From and To are the audit's period, and Began is when the audit began.
 	From, To, Began time.Time
-	// RivalSystems are the systems whose records belong to another target.
-	RivalSystems []string
-	// Add takes one stored record. Expiring says that retention may remove its neighbours during the audit.
+	// ExcludedSystems are the systems whose records belong to another target.
+	ExcludedSystems []string
+	// Add takes one stored record. Expiring reports that the record is about to expire, so that its neighbours in the
+	// source may be gone already.
 	Add func(id string, t time.Time, expiring bool) error
 	// Closed is set to the closed indices of the period, whose records cannot be read.
 	Closed []string
 }
 
+// Audit reads the keys of the tables' rows.
 func (out *HBase) Audit(ctx context.Context, to *AuditTarget) error {
 	return auditTables(ctx, out, out.TTL, to)
 }
@@ -70,7 +73,8 @@ func auditTables(ctx context.Context, out Output, ttl time.Duration, to *AuditTa
 	return group.Wait()
 }
 
-// tablesIn returns the tables that hold the store's records. A name alone may also fit another sink's template.
+// tablesIn returns the tables that hold the target's records. It looks at each table's first record, since a table's
+// name may also fit another sink's template.
 func (s *AuditTarget) tablesIn(ctx context.Context, store *archive.Tables) (own []string, _ error) {
 	tables, err := store.Candidates(ctx, nil)
 	for _, table := range tables {
@@ -79,7 +83,7 @@ func (s *AuditTarget) tablesIn(ctx context.Context, store *archive.Tables) (own 
 			if err != nil {
 				return nil, err
 			}
-			if system == "" || slices.Contains(s.RivalSystems, system) {
+			if system == "" || slices.Contains(s.ExcludedSystems, system) {
 				continue
 			}
 		}
@@ -89,7 +93,8 @@ func (s *AuditTarget) tablesIn(ctx context.Context, store *archive.Tables) (own 
 }
 
 func (s *AuditTarget) addRows(rows iter.Seq2[layout.Row, error], ttl time.Duration) error {
-	// Neighbours in a source are written a little apart, and their tables are read apart too.
+	// The margin allows for neighbours in a source being written at slightly different times, and for their tables
+	// being read at different times.
 	margin := min(ttl/10, time.Hour) + 2*time.Second
 	for row, err := range rows {
 		if err != nil {
@@ -107,6 +112,7 @@ func (s *AuditTarget) addRows(rows iter.Seq2[layout.Row, error], ttl time.Durati
 	return nil
 }
 
+// Audit reads the ids and times of the documents in the open indices.
 func (out *Elastic) Audit(ctx context.Context, to *AuditTarget) error {
 	return out.withStore(func(store *search.Store) error {
 		if store.DeleteAfter > 0 {
@@ -118,7 +124,7 @@ func (out *Elastic) Audit(ctx context.Context, to *AuditTarget) error {
 		}
 		var closed []search.Index
 		for _, ix := range indices {
-			if slices.Contains(to.RivalSystems, ix.System) {
+			if slices.Contains(to.ExcludedSystems, ix.System) {
 				continue
 			}
 			if ix.Closed {
@@ -172,7 +178,7 @@ func (out *Kafka) Audit(ctx context.Context, to *AuditTarget) error {
 				oldest[i] = m.Time
 			}
 			r := kafkaio.ToRecord(m)
-			if kafkaio.AdoptCarried(&r, &m) && !slices.Contains(to.RivalSystems, r.System) {
+			if kafkaio.AdoptCarried(&r, &m) && !slices.Contains(to.ExcludedSystems, r.System) {
 				if err := to.Add(r.ID, r.Time, false); err != nil {
 					return err
 				}
@@ -180,7 +186,8 @@ func (out *Kafka) Audit(ctx context.Context, to *AuditTarget) error {
 		}
 		return nil
 	})
-	// Each partition loses its oldest records at a pace of its own, so their order in the source says nothing.
+	// Kafka removes each partition's oldest records at its own pace, so the records do not expire in the order of their
+	// source.
 	var removedUntil time.Time
 	for i, log := range logs {
 		if until := cmp.Or(oldest[i], to.Began); log.Earliest > 0 && until.After(removedUntil) {
@@ -198,6 +205,6 @@ func (out *Kafka) reader() (kafka.Config, error) {
 		return kafka.Config{}, err
 	}
 	cfg := kafka.Config{Brokers: s.Brokers, Pattern: s.Topics.Pattern(), Group: "logtopology.audit", Properties: s.Properties}
-	_, err = out.AddFile(cfg.Properties, kafka.ReadProperties) // it warns of every producer's key, to no purpose
+	_, err = out.AddFile(cfg.Properties, kafka.ReadProperties) // it would warn about each property of a producer
 	return cfg, err
 }

@@ -26,7 +26,7 @@ type Elastic struct {
 	flush, timeout                     time.Duration
 
 	index, alias conf.Text
-	Spec         search.Spec // but for its Naming, which may have variables
+	Spec         search.Spec // without its Naming, which may have variables
 	systems      record.Systems
 }
 
@@ -64,15 +64,15 @@ func readElasticOutput(sink *Sink, m *conf.Map, systems record.Systems) Output {
 		m.Get("delete_after").Failf("must be longer than close_after, or indices are deleted before they are closed")
 	}
 	m.Close()
-	conf.Validate(m, out.naming) // apart, since a password's variable puts off the check of what stands with it
+	conf.Validate(m, out.naming) // separately, since a variable in the password would put off this check too
 	conf.Validate(m, out.connection)
 	return out
 }
 
 var inMinutes = regexp.MustCompile(`^(\d+) *m$`)
 
-// readAge reads close_after or delete_after, and refuses what can only be a slip of the unit. For quarters and months,
-// that is any age under the given one.
+// readAge reads close_after or delete_after, and refuses an age that can only have the wrong unit. For indices that
+// roll by quarter or month, that is any age below shortest.
 func readAge(v conf.Value, roll search.Roll, shortest time.Duration) time.Duration {
 	age := v.Duration(0, time.Second)
 	if age == 0 {
@@ -125,6 +125,7 @@ func (out *Elastic) settings(env *conf.Env) (s ElasticSettings, err error) {
 	return s, cmp.Or(badName, err)
 }
 
+// Check implements [Output].
 func (out *Elastic) Check(ctx context.Context) error {
 	s, err := conf.Resolve(out.settings)
 	if err != nil {
@@ -136,6 +137,7 @@ func (out *Elastic) Check(ctx context.Context) error {
 	return out.withStore(func(store *search.Store) error { return store.Check(ctx) })
 }
 
+// Open implements [Output].
 func (out *Elastic) Open(context.Context) (archive.Archive, error) { return out.connect() }
 
 func (out *Elastic) connect() (*archive.Elastic, error) {
@@ -159,6 +161,7 @@ func (out *Elastic) withStore(use func(*search.Store) error) error {
 	return use(a.Store)
 }
 
+// Lifetime returns close_after and delete_after.
 func (out *Elastic) Lifetime() retention.Ages {
 	return retention.Ages{Close: out.Spec.CloseAfter, Delete: out.Spec.DeleteAfter}
 }
@@ -167,7 +170,7 @@ func (out *Elastic) location() (store, naming string) {
 	return expandedSet(out.urls), out.index.Expanded() + " " + string(out.Spec.Roll)
 }
 
-// An indexOwner is a sink as the claims on its indices know it.
+// An indexOwner is an owner that can also judge, by a document's origin, whether its sink wrote the document.
 type indexOwner struct {
 	*owner
 	sources authorTests
@@ -178,12 +181,12 @@ func (s *Sink) indexOwner(deployed string) indexOwner {
 }
 
 func (o indexOwner) Reads(system, topic, file string) (search.Evidence, []int) {
-	who := o.sources.of(rowOrigin{system: system, topic: topic, file: file})
-	if who == anotherSink {
+	verdict := o.sources.of(rowOrigin{system: system, topic: topic, file: file})
+	if verdict == anotherSink {
 		return search.Foreign, nil
 	}
 	inputs := o.inputsOf(&record.Record{System: system, Origin: record.Origin{Topic: topic, File: file}})
-	if who == thisSink {
+	if verdict == thisSink {
 		return search.Own, inputs
 	}
 	return search.Possible, inputs

@@ -15,8 +15,8 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// Each request costs the server a sync, so a few large ones are cheaper than many small ones. What is pending is divided
-// among the requests in flight and the batches that gather behind them.
+// Each request costs the server a sync, so a few large requests are cheaper than many small ones. The pending records
+// are divided among the requests in flight and the batches that gather behind them.
 const (
 	elasticBatch  = 5000
 	elasticWrites = 4
@@ -49,10 +49,11 @@ func (out *Elastic) NewTask(task topology.Task, started time.Time) (*ElasticTask
 	}
 	owner := out.sink.indexOwner(DeployedAs(task))
 	s.spec.Owner = owner
-	return &ElasticTask{documentMaker{systems: out.systems, origins: owner.attribution}, s, started, out.Lifetime() != retention.Ages{}}, nil
+	maker := documentMaker{systems: out.systems, origins: owner.attribution}
+	return &ElasticTask{maker, s, started, out.Lifetime() != retention.Ages{}}, nil
 }
 
-// NewWriter connects to the server. It must be called before document.
+// NewWriter connects to the server. It must be called before Document.
 func (t *ElasticTask) NewWriter(ctx context.Context, task topology.Task) (*ElasticWriter, error) {
 	client, err := elastic.Open(t.settings.Config, task.Logger())
 	if err != nil {
@@ -62,7 +63,7 @@ func (t *ElasticTask) NewWriter(ctx context.Context, task topology.Task) (*Elast
 	w := &ElasticWriter{Writer: t.indices, client: client, log: task.Logger(), stop: make(chan struct{})}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	if task.Index() == 0 && task.CountOf(ReplaySpout) == 0 {
-		w.upkeep.Go(func() { w.keepUp(w.ctx, task, t.started, t.ages) })
+		w.upkeep.Go(func() { w.runUpkeep(w.ctx, task, t.started, t.ages) })
 	}
 	return w, nil
 }
@@ -95,7 +96,8 @@ func (m *documentMaker) Document(r *record.Record) (search.Item, error) {
 	return it, topology.Permanent(err)
 }
 
-// An ElasticWriter is a writer that may also look after the indices, on a goroutine of its own.
+// An ElasticWriter writes documents. In the sink's first task it also closes and deletes old indices, on a goroutine of
+// its own.
 type ElasticWriter struct {
 	*search.Writer
 	client *elastic.Client
@@ -106,9 +108,10 @@ type ElasticWriter struct {
 	upkeep sync.WaitGroup
 }
 
-// keepUp runs for a sink with no ages too, since other sinks must learn that it would keep what they share. Nothing of
-// its own then waits for a round, so a failure is not a problem of the task.
-func (w *ElasticWriter) keepUp(ctx context.Context, task topology.Task, started time.Time, ages bool) {
+// runUpkeep does a round of upkeep every few minutes. It runs even for a sink with no ages, since other sinks must
+// learn that this sink would keep the indices that they share. Such a sink does not depend on a round, so a failure is
+// only logged.
+func (w *ElasticWriter) runUpkeep(ctx context.Context, task topology.Task, started time.Time, ages bool) {
 	upkeep := w.NewUpkeep(started)
 	for {
 		pause := 5 * time.Minute
@@ -130,7 +133,8 @@ func (w *ElasticWriter) keepUp(ctx context.Context, task topology.Task, started 
 	}
 }
 
-// Close gives a round of upkeep some time to finish, or runs that are all short would never close or delete anything.
+// Close gives a round of upkeep some time to finish. Otherwise a series of short runs would never close or delete
+// anything.
 func (w *ElasticWriter) Close() error {
 	defer w.cancel()
 	defer time.AfterFunc(20*time.Second, w.cancel).Stop()
@@ -142,5 +146,6 @@ func (w *ElasticWriter) Close() error {
 	return w.client.Close()
 }
 
-// ReplaySpout is the name of the spout that Replay adds.
+// ReplaySpout is the name of the spout that replays a dead-letter topic. A topology that has it does no upkeep of
+// indices.
 const ReplaySpout = "dead-letters.replay"

@@ -46,6 +46,7 @@ type HBaseSettings struct {
 	family string
 }
 
+// Settings expands the variables.
 func (out *HBase) Settings(env *conf.Env) (HBaseSettings, error) {
 	tables, err := out.Expand(env, func(name string) string { return name })
 	s := HBaseSettings{Tables: tables, family: env.Expand(out.family)}
@@ -69,7 +70,7 @@ func (out *HBase) Settings(env *conf.Env) (HBaseSettings, error) {
 }
 
 func (out *HBase) place() string {
-	s, _ := conf.Resolve(out.Settings) // two quorums are taken for one cluster, which errs towards keeping rows
+	s, _ := conf.Resolve(out.Settings) // two ZooKeeper quorums count as one cluster, which errs towards keeping rows
 	return "hbase " + s.family
 }
 
@@ -85,8 +86,8 @@ func (out *HBase) openUpkeep(s HBaseSettings, deployed string, log *slog.Logger)
 	return u, err
 }
 
-// Each call costs the server a sync, so a few large ones are cheaper than many small ones. What is pending is divided
-// among the batches in flight and those that gather behind them.
+// Each call costs the server a sync, so a few large calls are cheaper than many small ones. The pending records are
+// divided among the batches in flight and the batches that gather behind them.
 const (
 	HBaseBatch      = 5000 // a server warns of larger calls
 	HBaseBatchBytes = 2 << 20
@@ -107,6 +108,7 @@ func (out *HBase) NewWriter(ctx context.Context, task topology.Task, s HBaseSett
 	return w, nil
 }
 
+// Check implements [Output]. It also reports the tables in which the ttl cannot take effect.
 func (out *HBase) Check(ctx context.Context) error {
 	s, err := conf.Resolve(out.Settings)
 	if err != nil {
@@ -120,9 +122,10 @@ func (out *HBase) Check(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	return out.newRetention(client, s, "").Check(ctx)
+	return out.newRetention(client, s, "").check(ctx)
 }
 
+// Open implements [Output].
 func (out *HBase) Open(context.Context) (archive.Archive, error) {
 	s, err := conf.Resolve(out.Settings)
 	if err != nil {

@@ -9,12 +9,13 @@ import (
 	"github.com/topo/topo/logs/internal/retention"
 )
 
+// usersAttribute returns the name of the table attribute that lists the claims on a column family.
 func usersAttribute(family string) string { return "topo.sinks." + family }
 
 // A claimList is stored as JSON, in the table's usersAttribute. Its times are in seconds, with 0 for ever.
 type claimList struct {
 	Claims []listedClaim `json:"claims"`
-	// Applied is the family's time to live as a sink last set it. Any other was set by hand.
+	// Applied is the family's time to live as a sink last set it. If the family has another, it was set by hand.
 	Applied int64 `json:"applied"`
 	// Partial is set if the table is older than its list, so that others may have written to it.
 	Partial bool `json:"partial,omitempty"`
@@ -25,19 +26,21 @@ type listedClaim struct {
 	TTL       int64  `json:"ttl"`
 }
 
-// maxListed bounds a list that a fleet adds to. Further claims have no signature, and one stands for each ttl.
+// maxListed bounds the list, to which each host of a fleet may add. Further claims are stored without a signature, so
+// that one entry stands for all claims with the same ttl.
 const maxListed = 256
 
 // A tableTTL is a table's retention, as one sink sees it.
 type tableTTL struct {
 	hbase.Family
-	listed bool // the claims are those of all who wrote to the table; not so in one of an earlier release or another program
+	listed bool // the claims cover every writer of the table; false if an earlier release or another program made it
 	claims []retention.Verdict
-	// outdated reports that the stored claims differ from those, and ttlChanged that a time to live does.
+	// outdated reports that the stored claims differ from claims, and ttlChanged that they differ in a time to live.
 	outdated, ttlChanged bool
 	applied              time.Duration
 }
 
+// read decodes a table's list of claims, and has the sink's owner review them.
 func (r *hbaseRetention) read(d hbase.Description) tableTTL {
 	t := tableTTL{Family: d.Families[r.store.Family]}
 	var list claimList
@@ -70,7 +73,7 @@ func (t tableTTL) current(inputs []int) bool {
 	return !t.outdated && len(retention.Unclaimed(t.claims, inputs)) == 0
 }
 
-// list returns the table's list as it should be, with a claim for each of the inputs.
+// list returns the JSON of the table's list as it should be, with the sink's claim for each of the inputs.
 func (r *hbaseRetention) list(t tableTTL, inputs []int) string {
 	list := claimList{Claims: []listedClaim{}, Applied: int64(t.applied / time.Second), Partial: !t.listed}
 	add := func(c retention.Claim) {

@@ -17,7 +17,8 @@ type HBaseStore struct {
 	Family string
 }
 
-// Scan ignores MinStamp in a table that has rows dated far ahead of their stamps.
+// Scan yields a table's rows. It ignores MinStamp in a table that has rows dated far ahead of their stamps, since the
+// scan would miss those rows.
 func (s HBaseStore) Scan(ctx context.Context, spec layout.Scan) iter.Seq2[layout.Row, error] {
 	if !spec.MinStamp.IsZero() {
 		// A key's range is short in any case, and is not worth a call to the master.
@@ -59,20 +60,23 @@ func (s HBaseStore) scan(ctx context.Context, spec layout.Scan) iter.Seq2[layout
 	}
 }
 
-// AppendCells appends a row's two cells. Without raw bytes, it deletes those that an earlier write of the row left.
+// AppendCells appends a row's two cells. If the row has no raw bytes, the second cell deletes any that an earlier write
+// of the row left.
 func AppendCells(cells []hbase.Cell, family string, json, raw []byte) []hbase.Cell {
 	return append(cells,
 		hbase.Cell{Family: family, Qualifier: layout.JSONCell, Value: json, Delete: len(json) == 0},
 		hbase.Cell{Family: family, Qualifier: layout.RawCell, Value: raw, Delete: len(raw) == 0})
 }
 
-// An hbaseRewriter is a rewriter. HBase drops the old cells from its files at the next major compaction.
+// An hbaseRewriter is the Rewriter of an HBase sink. HBase drops the old cells from its files at the next major
+// compaction.
 type hbaseRewriter struct {
 	HBaseStore
 	upkeep *hbaseUpkeep
 }
 
-func (out *HBase) OpenRewriter(context.Context) (rewriter, *tablemap.Map, error) {
+// OpenRewriter implements [Rewritable].
+func (out *HBase) OpenRewriter(context.Context) (Rewriter, *tablemap.Map, error) {
 	s, err := conf.Resolve(out.Settings)
 	if err != nil {
 		return nil, nil, err
@@ -100,7 +104,7 @@ func (w hbaseRewriter) Replace(ctx context.Context, rows []Replacement) error {
 		if r.Table == rows[i].Old.Table {
 			continue
 		}
-		err := w.upkeep.join(ctx, r.Table, w.upkeep.owner.inputsOfRow(r))
+		err := w.upkeep.claim(ctx, r.Table, w.upkeep.owner.inputsOfRow(r))
 		if err == nil && r.Time.Sub(r.Stamp) > maxLead {
 			err = w.upkeep.markAhead(ctx, r.Table)
 		}
@@ -111,7 +115,7 @@ func (w hbaseRewriter) Replace(ctx context.Context, rows []Replacement) error {
 	recent := w.Now(ctx).Add(-skewMargin)
 	for _, r := range deleted {
 		row := hbase.Row{Table: r.Table, Key: r.Key, Cells: AppendCells(nil, w.Family, nil, nil), Withdraw: r.Stamp}
-		if r.Stamp.After(recent) { // a deletion may not reach so far
+		if r.Stamp.After(recent) { // a deletion at the server's time may not cover a cell with this stamp
 			withdrawals = append(withdrawals, row)
 		}
 		deletions = append(deletions, row)

@@ -26,7 +26,7 @@ type hbaseRetention struct {
 	owner   *owner
 	authors *authorship
 	ttl     time.Duration // in whole seconds
-	// expected has the tables that the configuration alone shows the sink to write to.
+	// expected has the tables that the sink is certain to write to, because a source has a fixed system.
 	expected []string
 }
 
@@ -49,9 +49,9 @@ func wholeSeconds(d time.Duration) time.Duration { return (d + time.Second - 1).
 type ttlChange struct {
 	updateClaims bool // bring the table's list up to date, with a claim for each of the inputs
 	inputs       []int
-	complete     bool // the list then has all who wrote to the table
+	complete     bool // the list then covers every writer of the table
 	lengthen     bool // raise the family's time to live to the sink's
-	shorten      bool // lower it to the longest in the list
+	shorten      bool // lower the time to live to the longest in the list
 }
 
 // A rowSurvey is what a scan has found out about a table's rows.
@@ -60,8 +60,9 @@ type rowSurvey struct {
 	inputs                           []int // of the sink's own rows
 }
 
-// decide returns what the sink may do to a table, and the problem that is left after that. It calls scan only if the
-// rows matter. The sink has written the records of some inputs to the table, and inUse says that it is known to write there.
+// decide returns what the sink may do to a table, and the problem that is left after that change. Inputs are those
+// whose records the sink has written to the table, and inUse reports that the sink is known to write there. It calls
+// scan only if the decision depends on the rows.
 func (r *hbaseRetention) decide(table string, t tableTTL, inputs []int, inUse bool, scan func() (rowSurvey, error)) (ttlChange, error) {
 	change := ttlChange{updateClaims: !t.current(inputs), inputs: inputs}
 	if !t.listed {
@@ -90,6 +91,7 @@ func (r *hbaseRetention) decide(table string, t tableTTL, inputs []int, inUse bo
 	return change, r.heldLonger(table, t)
 }
 
+// decideUnlisted is decide for a table whose list does not cover all its writers.
 func (r *hbaseRetention) decideUnlisted(table string, t tableTTL, change ttlChange, inUse bool, scan func() (rowSurvey, error),
 ) (ttlChange, error) {
 	if t.TTL == r.ttl {
@@ -113,7 +115,8 @@ func (r *hbaseRetention) decideUnlisted(table string, t tableTTL, change ttlChan
 	return change, r.problem(table, t, "it has rows that another sink may have written")
 }
 
-// longest returns the longest ttl among the sink's and the claims', and the claim that has it, if the sink does not.
+// longest returns the longest ttl among the sink's and the claims'. The holder is the claim that has it, or nil if it
+// is the sink's own.
 func (r *hbaseRetention) longest(t tableTTL) (ttl time.Duration, holder *retention.Verdict) {
 	ttl = r.ttl
 	for _, v := range t.claims {
@@ -124,7 +127,7 @@ func (r *hbaseRetention) longest(t tableTTL) (ttl time.Duration, holder *retenti
 	return ttl, holder
 }
 
-// heldLonger returns the problem of a table that a claim keeps from having the sink's ttl, or nil.
+// heldLonger returns a problem if some claim keeps the table from having the sink's ttl.
 func (r *hbaseRetention) heldLonger(table string, t tableTTL) error {
 	longest, holder := r.longest(t)
 	if holder == nil || !retention.Outlives(t.TTL, r.ttl) {
@@ -146,10 +149,10 @@ func (r *hbaseRetention) problem(table string, t tableTTL, why string) error {
 	}
 	return fmt.Errorf("table %s keeps rows %s, but the sink's ttl keeps them %s, and the table is left as it is because %s; "+
 		"give the sink the same ttl or a table of its own, or change it for all rows in HBase's shell: "+
-		"alter '%s', {NAME => '%s', TTL => %s}", table, spellTTL(t.TTL), spellTTL(r.ttl), why, table, r.store.Family, setting)
+		"alter '%s', {NAME => '%s', TTL => %s}", table, describeTTL(t.TTL), describeTTL(r.ttl), why, table, r.store.Family, setting)
 }
 
-func spellTTL(ttl time.Duration) string {
+func describeTTL(ttl time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
 	case ttl == 0:
@@ -173,7 +176,7 @@ func (r *hbaseRetention) apply(ctx context.Context, table string, change ttlChan
 			t.TTL, t.applied = r.ttl, r.ttl
 		case change.shorten && retention.Outlives(t.TTL, longest):
 			t.TTL, t.applied = longest, longest
-		case change.complete || t.ttlChanged: // what the family has is no longer taken for a setting by hand
+		case change.complete || t.ttlChanged: // from now on the family's time to live does not count as set by hand
 			t.applied = t.TTL
 		}
 		t.listed = t.listed || change.complete
@@ -185,8 +188,8 @@ func (r *hbaseRetention) apply(ctx context.Context, table string, change ttlChan
 // surveySample is how many rows are read of a table that is evidently not the sink's alone.
 const surveySample = 1000
 
-// survey reads up to limit rows of a table, or all with 0, and stops once more could not change the decision. The keys
-// are enough if the table lists its sinks.
+// survey reads up to limit rows of a table, or all rows if limit is 0. It stops once more rows could not change the
+// decision. If the table lists its sinks, only the row keys are read.
 func (r *hbaseRetention) survey(ctx context.Context, table string, t tableTTL, limit int) (found rowSurvey, _ error) {
 	n := 0
 	for row, err := range r.store.Scan(ctx, layout.Scan{Table: table, KeysOnly: t.listed, OwnFamily: true}) {
@@ -197,12 +200,12 @@ func (r *hbaseRetention) survey(ctx context.Context, table string, t tableTTL, l
 			_, ok := layout.Order(row.Key)
 			found.foreign = found.foreign || !ok
 		} else {
-			who := r.authors.of(row)
-			found.foreign = found.foreign || who == anotherProgram
-			found.notOwn = found.notOwn || who != thisSink
-			found.own = found.own || who == thisSink
-			found.perhapsOwn = found.perhapsOwn || who == perhapsThisSink
-			if who == thisSink {
+			verdict := r.authors.of(row)
+			found.foreign = found.foreign || verdict == anotherProgram
+			found.notOwn = found.notOwn || verdict != thisSink
+			found.own = found.own || verdict == thisSink
+			found.perhapsOwn = found.perhapsOwn || verdict == perhapsThisSink
+			if verdict == thisSink {
 				found.inputs = retention.Union(found.inputs, r.owner.inputsOfRow(row))
 			}
 		}
@@ -228,8 +231,8 @@ func (r *hbaseRetention) expects(table string) bool {
 	return r.tables.IsNamed(table) || slices.Contains(r.expected, table)
 }
 
-// Check returns the problems that a run would have, as far as the first rows of each table show. It changes nothing.
-func (r *hbaseRetention) Check(ctx context.Context) error {
+// check returns the problems that a run would have, as far as the first rows of each table show. It changes nothing.
+func (r *hbaseRetention) check(ctx context.Context) error {
 	const budget = 200_000 // rows, of all tables
 	found, err := r.candidates(ctx)
 	if err != nil {

@@ -19,26 +19,26 @@ import (
 // maxAnnounced bounds the tables that a task remembers having begun to write to.
 const maxAnnounced = 4096
 
-// An hbaseUpkeep is one task's work on its tables' settings: before it acks its first rows in a table, and in the
-// background.
+// An hbaseUpkeep maintains the claims and the time to live of the tables that one task writes to. It claims a table
+// before the task acks its first rows there, and reviews the tables in the background.
 type hbaseUpkeep struct {
 	*hbaseRetention
 	task topology.Task // the zero Task if there is no background
 
 	mu      sync.Mutex
 	writing map[string][]int // the inputs whose records the task has begun to write to each table
-	joined  map[string][]int // those that it has written, and claimed if it could
+	joined  map[string][]int // the inputs whose records the task has written, and claimed if it could
 
 	ahead sync.Map // the tables that the task has marked as having rows dated far ahead
 
-	surveys   map[surveyKey]rowSurvey // which only the background uses, as it does restamped
+	surveys   map[surveyKey]rowSurvey // only the background uses this and restamped
 	restamped map[string]bool
 
 	again, stop, done chan struct{}
 	cancel            context.CancelFunc
 }
 
-// A surveyKey has a table scanned again only when its settings have changed.
+// A surveyKey holds a table's settings, so that the table is scanned again only when they have changed.
 type surveyKey struct {
 	table  string
 	ttl    time.Duration
@@ -68,7 +68,7 @@ func (u *hbaseUpkeep) addInputs(set map[string][]int, table string, inputs []int
 	set[table] = retention.Union(set[table], inputs)
 }
 
-// announce precedes a write, so that a table which that creates has its claims from the start.
+// announce must be called before a write. If the write creates the table, the table then has its claims from the start.
 func (u *hbaseUpkeep) announce(table string, inputs []int) { u.addInputs(u.writing, table, inputs) }
 
 func (u *hbaseUpkeep) firstAttributes(table string) map[string]string {
@@ -78,9 +78,9 @@ func (u *hbaseUpkeep) firstAttributes(table string) map[string]string {
 
 var errNoScan = errors.New("the table is scanned in the background")
 
-// join follows a write, and keeps another sink's shorter ttl from expiring the rows. What needs a scan, or a permission
-// that the sink lacks, is left to the background, which reports it.
-func (u *hbaseUpkeep) join(ctx context.Context, table string, inputs []int) error {
+// claim adds the sink's claims to a table after a write, so that another sink's shorter ttl does not expire the rows. A
+// change that needs a scan, or a permission that the sink lacks, is left to the background, which reports the problem.
+func (u *hbaseUpkeep) claim(ctx context.Context, table string, inputs []int) error {
 	if joined := u.inputsIn(u.joined, table); len(retention.Union(joined, inputs)) == len(joined) {
 		return nil
 	}
@@ -103,10 +103,11 @@ func (u *hbaseUpkeep) join(ctx context.Context, table string, inputs []int) erro
 	return nil
 }
 
-// aheadAttribute marks a table that has rows dated more than maxLead after their stamps. A query cannot skip its old cells.
+// aheadAttribute marks a table that has rows dated more than maxLead after their stamps. A query by time cannot skip
+// the old cells of such a table.
 const aheadAttribute = "topo.dated_ahead"
 
-// maxLead leaves an hour of a query's margin to the clocks.
+// maxLead is an hour less than the margin that a query allows, which leaves that hour for differences between clocks.
 const maxLead = archive.ClockMargin - time.Hour
 
 func (u *hbaseUpkeep) markAhead(ctx context.Context, table string) error {
@@ -120,7 +121,8 @@ func (u *hbaseUpkeep) markAhead(ctx context.Context, table string) error {
 	return err
 }
 
-// start reviews the tables at once, every so often, and when a write finds one that needs it.
+// start reviews the tables in the background: at once, then periodically, and whenever a write finds a table that needs
+// it.
 func (u *hbaseUpkeep) start(ctx context.Context, task topology.Task) {
 	u.task = task
 	ctx, u.cancel = context.WithCancel(ctx)
@@ -141,20 +143,21 @@ func (u *hbaseUpkeep) start(ctx context.Context, task topology.Task) {
 	}()
 }
 
-// close lets a review finish, or runs that are all short would never apply a changed ttl.
-func (u *hbaseUpkeep) close(patience time.Duration) {
+// close gives a review some time to finish. Otherwise a series of short runs would never apply a changed ttl.
+func (u *hbaseUpkeep) close(timeout time.Duration) {
 	close(u.stop)
-	giveUp := time.AfterFunc(patience, u.cancel)
+	giveUp := time.AfterFunc(timeout, u.cancel)
 	<-u.done
 	giveUp.Stop()
 	u.cancel()
 }
 
-// review applies the ttl. The first task sees to all tables, and any other to those that it alone may know to be in use.
+// review applies the ttl. The first task reviews all tables. Any other task reviews only the tables that it has written
+// to and that do not list its claims yet.
 func (u *hbaseUpkeep) review(ctx context.Context) {
 	first := u.task.Index() == 0
 	found, err := u.candidates(ctx)
-	if err != nil { // writes report an outage, so it is not told twice
+	if err != nil { // the writes report an outage already
 		u.task.Logger().Debug("cannot review the tables' ttl", "error", err)
 		return
 	}
@@ -192,13 +195,14 @@ func (u *hbaseUpkeep) reviewTable(ctx context.Context, table string, t tableTTL,
 	if err := u.apply(ctx, table, change); err != nil {
 		return u.problem(table, t, fmt.Sprintf("the change failed (%v)", err))
 	}
-	if change.updateClaims && !change.lengthen && !change.shorten && problem != nil { // the sink that was in the way may have changed too
+	// The sink whose claim caused the problem may have changed that claim meanwhile.
+	if change.updateClaims && !change.lengthen && !change.shorten && problem != nil {
 		if found, err := u.store.Describe(ctx, table); err == nil && len(found) == 1 && u.read(found[0]).current(joined) {
 			return u.reviewTable(ctx, table, u.read(found[0]), joined)
 		}
 	}
 	if change.lengthen || change.shorten {
-		u.task.Logger().Info("changed a table's time to live", "table", table, "ttl", spellTTL(u.ttl))
+		u.task.Logger().Info("changed a table's time to live", "table", table, "ttl", describeTTL(u.ttl))
 	}
 	if problem != nil || t.listed && !t.related() || u.ttl == 0 || u.restamped[table] {
 		return problem
@@ -208,7 +212,8 @@ func (u *hbaseUpkeep) reviewTable(ctx context.Context, table string, t tableTTL,
 	return err
 }
 
-// restamp has the sink's rows that an earlier release stamped in the future age from now on.
+// restamp rewrites the sink's rows that an earlier release stamped with a time in the future, so that they age from now
+// on.
 func (u *hbaseUpkeep) restamp(ctx context.Context, table string) error {
 	now := u.store.Now(ctx)
 	var batch []hbase.Row
@@ -237,7 +242,8 @@ func (u *hbaseUpkeep) restamp(ctx context.Context, table string) error {
 	return u.store.Write(ctx, batch)
 }
 
-// creations shows in a task's status that records wait for new tables, once that has gone on for a while.
+// creations tracks the tables that HBase is creating for a task. If that takes long, it shows in the task's status that
+// records are waiting.
 type creations struct {
 	task topology.Task
 
@@ -247,8 +253,8 @@ type creations struct {
 }
 
 const (
-	creationSubject  = "creating tables"
-	creationPatience = 5 * time.Second
+	creationSubject = "creating tables"
+	slowCreation    = 5 * time.Second
 )
 
 func (c *creations) begin(table string) {
@@ -258,13 +264,13 @@ func (c *creations) begin(table string) {
 		c.tables, c.since = map[string]bool{}, time.Now()
 	}
 	c.tables[table] = true
-	if time.Since(c.since) > creationPatience {
+	if time.Since(c.since) > slowCreation {
 		c.task.SetProblem(creationSubject, fmt.Errorf("records wait while HBase creates tables for new systems, now %s; "+
 			"this ends by itself, and fewer regions or a list of systems would shorten it", table))
 	}
 }
 
-// end follows each write.
+// end is called after each write to the table.
 func (c *creations) end(table string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -17,8 +17,8 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// An HBaseWriter encodes a batch of records only when it writes them, into memory that it uses again. So a row costs no
-// allocation, and a record that waits is not held twice.
+// An HBaseWriter encodes a batch of records only when it writes them, into buffers that it reuses. So a row costs no
+// allocation, and a waiting record is not held twice.
 type HBaseWriter struct {
 	client  *hbase.Client
 	tables  *tablemap.Map
@@ -37,13 +37,13 @@ type hbaseRows struct {
 	cells  []hbase.Cell
 	times  []time.Time // of each row's record
 	bytes  []byte      // the keys and the JSON
-	inputs []int       // that may have given the records
+	inputs []int       // the sink's inputs that the records may have come from
 }
 
 // maxSpareRows is the most bytes of keys and JSON that are kept for another batch.
 const maxSpareRows = 4 << 20
 
-// RowSize is about what the record's row adds to a call.
+// RowSize estimates the bytes that the record's row adds to a call.
 func RowSize(r *record.Record) int {
 	const overhead = 256 // the names and punctuation of the JSON, the times, and the lengths in each cell
 	n := overhead + 3*(len(r.ID)+len(r.Key)) + len(r.System) + len(r.Message) + len(r.StoredRaw()) +
@@ -54,7 +54,7 @@ func RowSize(r *record.Record) int {
 	return n
 }
 
-// Write stores records that have one table.
+// Write stores records that all belong in one table.
 func (w *HBaseWriter) Write(ctx context.Context, records []record.Record) error {
 	b, _ := w.spare.Get().(*hbaseRows)
 	if b == nil {
@@ -75,7 +75,7 @@ func (w *HBaseWriter) Write(ctx context.Context, records []record.Record) error 
 	return refused
 }
 
-// skewMargin is more than the clocks of one cluster differ.
+// skewMargin is more than the clocks of one cluster differ by.
 const skewMargin = 10 * time.Minute
 
 // store writes rows, which the servers stamp with their arrival. Its error is nil or ItemErrors.
@@ -100,7 +100,7 @@ func (w *HBaseWriter) store(ctx context.Context, b *hbaseRows) error {
 	if err != nil && !slices.Contains(results, nil) {
 		return err
 	}
-	failure := w.upkeep.join(ctx, table, b.inputs)
+	failure := w.upkeep.claim(ctx, table, b.inputs)
 	if failure == nil && farAhead {
 		failure = w.upkeep.markAhead(ctx, table)
 	}
@@ -124,8 +124,8 @@ func (w *HBaseWriter) admit(table string, existing []string) error {
 	return err
 }
 
-// encode fills b with the rows of the records that can have one. If some cannot, it returns an error for each of those,
-// and nil for the others.
+// encode fills b with the rows of the records that can be stored. If some cannot, it returns an error for each of
+// those, and nil for each of the others.
 func (w *HBaseWriter) encode(b *hbaseRows, records []record.Record) (refused bolt.ItemErrors) {
 	table := w.tables.PlaceOf(records[0].System)
 	size := 0
@@ -159,16 +159,17 @@ func (w *HBaseWriter) encode(b *hbaseRows, records []record.Record) (refused bol
 func (w *HBaseWriter) recycle(b *hbaseRows) {
 	if cap(b.bytes) <= maxSpareRows {
 		clear(b.rows)
-		clear(b.cells) // they would keep the records' text alive
+		clear(b.cells) // the cells would keep the records' text alive
 		w.spare.Put(b)
 	}
 }
 
+// Close waits for the upkeep to finish, unless HBase is down.
 func (w *HBaseWriter) Close() error {
-	patience := 20 * time.Second
+	timeout := 20 * time.Second
 	if w.failing.Load() {
-		patience = 0
+		timeout = 0
 	}
-	w.upkeep.close(patience)
+	w.upkeep.close(timeout)
 	return w.client.Close()
 }

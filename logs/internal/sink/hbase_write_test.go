@@ -30,7 +30,7 @@ func newHBaseWriter(t *testing.T) *HBaseWriter {
 	return &HBaseWriter{client: client, tables: s.Tables, family: s.family, upkeep: upkeep, origins: upkeep.owner.attribution}
 }
 
-func TestABatchHasTheRowsThatItsRecordsHaveAlone(t *testing.T) {
+func TestABatchHasTheSameRowsAsItsRecordsOneByOne(t *testing.T) {
 	w, b := newHBaseWriter(t), new(hbaseRows)
 	for _, systems := range [][]string{{"a", "b"}, {"unlisted", "", "\xff", record.OtherSystem}, {"c"}} {
 		var (

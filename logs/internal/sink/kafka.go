@@ -61,7 +61,7 @@ func (out *Kafka) settings(env *conf.Env) (s KafkaSettings, err error) {
 	return s, s.Validate()
 }
 
-// Resolve returns the settings with the properties_file's, and the warnings about that file.
+// Resolve expands the variables and reads the properties_file. It also returns the warnings about that file.
 func (out *Kafka) Resolve() (s KafkaSettings, warnings []string, err error) {
 	if s, err = conf.Resolve(out.settings); err == nil {
 		warnings, err = out.AddFile(s.Properties, kafka.ReadProperties)
@@ -72,9 +72,11 @@ func (out *Kafka) Resolve() (s KafkaSettings, warnings []string, err error) {
 // admit guards against records that invent systems, on brokers that create a topic on first use.
 func (out *Kafka) admit(topics layout.Topics, topic string, existing []string) error {
 	other := topics.Topic(record.OtherSystem)
-	return tablemap.CheckLimit("topic", topic, existing, out.maxTopics, func(name string) bool { return topics.Matches(name) && name != other })
+	counts := func(name string) bool { return topics.Matches(name) && name != other }
+	return tablemap.CheckLimit("topic", topic, existing, out.maxTopics, counts)
 }
 
+// Check implements [Output].
 func (out *Kafka) Check(ctx context.Context) error {
 	s, _, err := out.Resolve()
 	if err != nil {
@@ -83,23 +85,26 @@ func (out *Kafka) Check(ctx context.Context) error {
 	return kafka.Check(ctx, s.Config)
 }
 
+// Open returns an error, since topics cannot be queried.
 func (*Kafka) Open(context.Context) (archive.Archive, error) {
 	return nil, errors.New("a kafka sink cannot be read back: query the sink that stores what it passes on")
 }
 
-// A MessageMaker turns records into Kafka's, on one goroutine.
+// A MessageMaker turns log records into Kafka records, on one goroutine.
 type MessageMaker struct {
 	*Kafka
 	topics  tablemap.SystemCache
 	scratch []byte
 }
 
+// NewMessageMaker returns the MessageMaker of one task.
 func (out *Kafka) NewMessageMaker(topics layout.Topics) *MessageMaker {
 	return &MessageMaker{Kafka: out, topics: tablemap.NewSystemCache(topics.Topic)}
 }
 
-// Message leaves the timestamp to be the time of writing. Kafka's retention runs from it, and would delete the lines of
-// an old file before the next hop had read them.
+// Message returns the Kafka record of r, or a permanent error. Its timestamp is left to be the time of writing: Kafka's
+// retention runs from the timestamp, and would otherwise delete the lines of an old file before the next hop had read
+// them.
 func (m *MessageMaker) Message(r *record.Record) (kafka.Record, error) {
 	if err := kafkaio.CheckPortable(r); err != nil {
 		return kafka.Record{}, topology.Permanent(err)

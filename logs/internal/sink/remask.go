@@ -40,7 +40,7 @@ func (s *Sink) Remask(ctx context.Context, options Remask) (Remasked, error) {
 	}
 	for _, source := range s.From {
 		m := &sourceMasks{Source: source, author: authorOf(source), system: source.OnlySystem()}
-		if source.Cleaning.Masks {
+		if source.Masks {
 			var err error
 			if m.remasker, err = conf.Resolve(source.NewRemasker); err != nil {
 				return Remasked{}, err
@@ -70,29 +70,31 @@ type remaskRun struct {
 
 type sourceMasks struct {
 	*source.Source
-	remasker *stage.Remasker // nil if it has no mask
+	remasker *stage.Remasker // nil if the source has no mask
 	author   func(rowOrigin) author
-	system   string // of all its records, or ""
+	system   string // the system of all the source's records, or ""
 }
 
-// A storedOrigin is what tells the source of a stored record.
+// A storedOrigin holds the parts of a stored record that show which source read it.
 type storedOrigin struct {
 	rowOrigin
-	bound bool // it came from an earlier hop
+	bound bool // the record came from an earlier hop
 }
 
-// wrote extends the judgement of retention, which doubts in favour of keeping, with what else can tell a source.
+// wrote says how likely it is that the source read a record. It refines authorOf with the record's system and the form
+// of its id. Retention uses neither, since its doubts only keep records longer.
 func (m *sourceMasks) wrote(o storedOrigin) author {
 	in, isKafka := m.Input.(*source.Kafka)
-	switch who := m.author(o.rowOrigin); {
+	switch verdict := m.author(o.rowOrigin); {
 	case o.bound && isKafka && in.TrustHeaders:
 		return perhapsThisSink
 	case o.bound:
 		return anotherSink
-	case m.system == "" || who == thisSink && o.system == m.system:
-		return who
-	case who == thisSink || o.system == m.system:
-		// Only one of the two fits. The other may have changed since, or another source may read the same topic.
+	case m.system == "" || verdict == thisSink && o.system == m.system:
+		return verdict
+	case verdict == thisSink || o.system == m.system:
+		// Either the origin or the system fits, but not both. The configuration may have changed since, or another
+		// source may read the same topic.
 		return perhapsThisSink
 	}
 	return anotherSink
@@ -105,8 +107,9 @@ func (run *remaskRun) sourcesOf(r *record.Record) []*sourceMasks {
 	if known {
 		return sources
 	}
-	for _, who := range []author{thisSink, perhapsThisSink} {
-		if sources = slices.DeleteFunc(slices.Clone(run.sources), func(m *sourceMasks) bool { return m.wrote(o) != who }); len(sources) > 0 {
+	for _, verdict := range []author{thisSink, perhapsThisSink} {
+		sources = slices.DeleteFunc(slices.Clone(run.sources), func(m *sourceMasks) bool { return m.wrote(o) != verdict })
+		if len(sources) > 0 {
 			break
 		}
 	}
@@ -117,7 +120,8 @@ func (run *remaskRun) sourcesOf(r *record.Record) []*sourceMasks {
 	return sources
 }
 
-// apply returns the record to put in place of a stored one, if it is to be replaced.
+// apply masks a stored record, which is in the named table or index. It reports whether the caller is to store the
+// result in its place.
 func (run *remaskRun) apply(json, raw []byte, in string) (_ record.Record, replace bool) {
 	run.Read.Add(1)
 	r, err := record.Decode(string(json))
@@ -154,7 +158,8 @@ func (run *remaskRun) apply(json, raw []byte, in string) (_ record.Record, repla
 	return r, !run.DryRun
 }
 
-// mask returns an error if the record may still hold a secret. It may have been changed even so.
+// mask applies the masks of the sources to r. It returns an error if the record may still hold a secret, and may have
+// changed the record even then.
 func (run *remaskRun) mask(r *record.Record, sources []*sourceMasks) (changed bool, doubt error) {
 	for _, source := range sources {
 		if source.remasker == nil {

@@ -13,13 +13,13 @@ import (
 	"github.com/topo/topo/logs/internal/tablemap"
 )
 
-// A Replacement is a row as a scan gave it, and the row to put in its place. The new one needs its Table, Key, Time,
-// JSON and Raw. It gets the old one's age and owner.
+// A Replacement is a row as a scan returned it, and the row to put in its place. The new row needs its Table, Key,
+// Time, JSON and Raw. It gets the old row's age and owner.
 type Replacement struct{ Old, New layout.Row }
 
-// A rewriter changes the rows that a sink has stored, also while they are being scanned. Its scans include the rows that
-// have expired and are not yet deleted. Close must succeed before the old text is gone from a SQLite file.
-type rewriter interface {
+// A Rewriter changes the rows that a sink has stored, even while they are being scanned. Its scans include the rows
+// that have expired and are not yet deleted. The old text is gone from a SQLite file only once Close has succeeded.
+type Rewriter interface {
 	archive.RowStore
 	// Replace writes the new rows, and only then deletes the old ones whose table or key differs.
 	Replace(ctx context.Context, rows []Replacement) error
@@ -27,7 +27,7 @@ type rewriter interface {
 
 // A Rewritable is an output whose rows can be changed.
 type Rewritable interface {
-	OpenRewriter(ctx context.Context) (rewriter, *tablemap.Map, error)
+	OpenRewriter(ctx context.Context) (Rewriter, *tablemap.Map, error)
 }
 
 // plan returns the rows to write and those to delete.
@@ -65,7 +65,7 @@ func remaskTables(ctx context.Context, out Rewritable, run *remaskRun) (err erro
 	return nil
 }
 
-func remaskTable(ctx context.Context, store rewriter, maker *tablemap.RowMaker, table string, run *remaskRun) error {
+func remaskTable(ctx context.Context, store Rewriter, maker *tablemap.RowMaker, table string, run *remaskRun) error {
 	const maxRows, maxBytes = 2000, 4 << 20
 	var batch []Replacement
 	size := 0
@@ -85,7 +85,7 @@ func remaskTable(ctx context.Context, store rewriter, maker *tablemap.RowMaker, 
 		if err != nil {
 			return err
 		}
-		if r.System == system { // it stays where it is, whatever has become of the sink's tables and systems
+		if r.System == system { // the row stays in its table, even if the sink's tables or systems have changed
 			row.Table = table
 		}
 		batch, size = append(batch, Replacement{old, row}), size+old.Size()
@@ -119,8 +119,8 @@ func remaskIndices(ctx context.Context, store *search.Store, out *Elastic, run *
 		}
 		open = append(open, ix)
 	}
-	// Every index is expunged, since an earlier call may have been stopped before this step. The server keeps what
-	// has been deleted for a while, so the waits for all of them overlap.
+	// Every index is expunged, since an earlier call may have been stopped before this step. The server keeps deleted
+	// documents for a while, so this is done last, when the waits of all indices overlap.
 	for _, ix := range open {
 		if !run.DryRun {
 			err = errors.Join(err, store.Expunge(ctx, ix))
@@ -129,7 +129,7 @@ func remaskIndices(ctx context.Context, store *search.Store, out *Elastic, run *
 	return err
 }
 
-// remaskIndex replaces documents where they are. One whose system is hidden moves to an index of its new system.
+// remaskIndex replaces documents in place. A document whose system is now hidden moves to an index of its new system.
 func remaskIndex(ctx context.Context, mover *documentMaker, ix search.Index, run *remaskRun) error {
 	store := mover.indices
 	for page, err := range store.Documents(ctx, ix) {
@@ -139,7 +139,7 @@ func remaskIndex(ctx context.Context, mover *documentMaker, ix search.Index, run
 		var (
 			changes []search.Replacement
 			moved   []search.Item
-			left    []search.Stored // by the moved ones
+			left    []search.Stored // the old copies of the moved documents
 		)
 		for _, old := range page {
 			if old.Err != nil {

@@ -22,7 +22,8 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// A signature says whose a claim is, and for which input. It is stored as JSON. What may come from a variable is hashed.
+// A signature says who made a claim, and for which input. It is stored as JSON. Any part that may come from a variable
+// is hashed, since it may be a secret.
 type signature struct {
 	// Host and File are where the configuration is. On a cluster there is no host, and File names the topology.
 	Host   string `json:"host,omitempty"`
@@ -30,7 +31,8 @@ type signature struct {
 	Sink   string `json:"sink"`
 	Source string `json:"source"`
 	inputID
-	// Naming stands for the names of the sink's tables or indices, and Whole for its name with all its inputs.
+	// Naming is a hash of the settings that name the sink's tables or indices, and Whole is a hash of the sink's name
+	// and all its inputs.
 	Naming string `json:"naming"`
 	Whole  string `json:"whole"`
 }
@@ -42,13 +44,13 @@ type agingOutput interface {
 	location() (store, naming string)
 }
 
-// A presentClaim is one that the configuration makes now.
+// A presentClaim is a claim that the configuration makes now.
 type presentClaim struct {
 	signature
 	ages retention.Ages
 }
 
-// An owner is a sink as retention knows it. It is a [retention.Owner].
+// An owner is a sink's [retention.Owner].
 type owner struct {
 	*attribution
 	sink *Sink
@@ -65,7 +67,7 @@ func DeployedAs(task topology.Task) string {
 	return ""
 }
 
-// owner takes the result of DeployedAs, or "" for a command.
+// owner returns the sink's owner. Deployed is the result of DeployedAs, or "" outside a topology.
 func (s *Sink) owner(deployed string) *owner {
 	o := &owner{attribution: newAttribution(s), sink: s, present: s.presentClaims(deployed)}
 	for _, c := range o.present {
@@ -100,13 +102,13 @@ func (s *Sink) presentClaims(deployed string) (claims []presentClaim) {
 	slices.Sort(whole)
 	_, naming := s.location()
 	sig := signature{Sink: s.Name, Naming: ShortHash(naming), Whole: ShortHash(whole...)}
-	sig.Host, _ = os.Hostname() // without it, the file's path must do
+	sig.Host, _ = os.Hostname() // if that fails, the file's path must do
 	switch {
 	case deployed != "":
 		sig.Host, sig.File = "", "the topology "+deployed
 	case s.config.RealPath == "":
 		sig.File = "the pipe " + sig.Whole
-	default: // links stay, since a deployment may point one to each new version
+	default: // links are not resolved, since a deployment may point a link to each new version
 		sig.File = strings.ToValidUTF8(Absolute(s.config.Path), "?")
 	}
 	for _, in := range inputs {
@@ -116,7 +118,8 @@ func (s *Sink) presentClaims(deployed string) (claims []presentClaim) {
 	return claims
 }
 
-// agesOf returns the longest ages among the sinks of the file that write a source's records to the same place as this one.
+// agesOf returns the longest ages among the file's sinks that write the source's records to the same tables or indices
+// as this sink.
 func (s *Sink) agesOf(source *source.Source) retention.Ages {
 	ages := s.Output.(agingOutput).Lifetime()
 	_, naming := s.location()
@@ -133,91 +136,92 @@ func (o *owner) Claims() []retention.Claim { return o.claims }
 func (o *owner) Review(stored []retention.Claim) []retention.Verdict {
 	signatures, makers := make([]signature, len(stored)), make([]int, len(stored))
 	for i, c := range stored {
-		then := parseSignature(c.Signature)
-		signatures[i], makers[i] = then, slices.IndexFunc(o.present, func(now presentClaim) bool {
-			return now.Sink == then.Sink && now.Source == then.Source && now.covers(then.inputID) && now.sameFile(then)
+		old := parseSignature(c.Signature)
+		signatures[i], makers[i] = old, slices.IndexFunc(o.present, func(now presentClaim) bool {
+			return now.Sink == old.Sink && now.Source == old.Source && now.covers(old.inputID) && now.sameFile(old)
 		})
 	}
 	verdicts := make([]retention.Verdict, len(stored))
-	for i, then := range signatures {
+	for i, old := range signatures {
 		v, at := retention.Verdict{Claim: stored[i]}, makers[i]
 		if at < 0 {
-			at = o.successor(then, makers)
+			at = o.successor(old, makers)
 		}
 		if at >= 0 {
 			now := o.present[at]
 			v.Ages = now.ages
-			then.Host = now.Host // hosts that share a group would otherwise take turns to rewrite the claim
-			if then.encode() != now.encode() {
+			old.Host = now.Host // hosts that share a group would otherwise take turns to rewrite the claim
+			if old.encode() != now.encode() {
 				v.Signature = now.encode()
 			}
 		}
 		switch {
 		case at >= 0 && at < len(o.claims):
 			v.Relation, v.Input = retention.Own, at
-		case at < 0 && o.mayHaveMade(then):
+		case at < 0 && o.mayHaveMade(old):
 			v.Relation = retention.Former
 		}
-		v.SameInput = o.where(func(in sinkInput) bool { return in.Input == then.Input })
+		v.SameInput = o.where(func(in sinkInput) bool { return in.Input == old.Input })
 		verdicts[i] = v
 	}
 	return verdicts
 }
 
-// successor returns the present claim that replaces one whose sink, source or file has gone, or -1. A successor is new: one that
-// has a stored claim of its own, and so is among the makers, was there beside the old one. If it is not clear which
-// source has taken the old one's place, there is none.
-func (o *owner) successor(then signature, makers []int) int {
+// successor returns the index of the present claim that replaces a stored claim whose sink, source or file has gone, or
+// -1. A successor must be new. A present claim that is among the makers has a stored claim of its own, and so existed
+// beside the old claim. If it is not clear which source has taken the old source's place, there is no successor.
+func (o *owner) successor(old signature, makers []int) int {
 	for _, sink := range o.sink.config.Sinks {
-		if sink.Name == then.Sink && !o.sink.sharesStore(sink) &&
-			slices.ContainsFunc(sink.From, func(s *source.Source) bool { return s.Name == then.Source }) {
+		if sink.Name == old.Sink && !o.sink.sharesStore(sink) &&
+			slices.ContainsFunc(sink.From, func(s *source.Source) bool { return s.Name == old.Source }) {
 			return -1 // the sink may write to this store under another address
 		}
 	}
 	var candidates []int
 	for at, now := range o.present {
-		if now.covers(then.inputID) && !slices.Contains(makers, at) &&
-			(now.Sink == then.Sink || now.Naming == then.Naming) && (now.sameFile(then) || now.movedFrom(then)) {
+		if now.covers(old.inputID) && !slices.Contains(makers, at) &&
+			(now.Sink == old.Sink || now.Naming == old.Naming) && (now.sameFile(old) || now.movedFrom(old)) {
 			candidates = append(candidates, at)
 		}
 	}
 	otherThan := func(source string) func(int) bool {
 		return func(at int) bool { return o.present[at].Source != source }
 	}
-	if same := slices.DeleteFunc(slices.Clone(candidates), otherThan(then.Source)); len(same) > 0 {
+	if same := slices.DeleteFunc(slices.Clone(candidates), otherThan(old.Source)); len(same) > 0 {
 		candidates = same
 	}
 	if len(candidates) == 0 || slices.ContainsFunc(candidates, otherThan(o.present[candidates[0]].Source)) {
 		return -1
 	}
-	if i := slices.IndexFunc(candidates, func(at int) bool { return o.present[at].Sink == then.Sink }); i >= 0 {
+	if i := slices.IndexFunc(candidates, func(at int) bool { return o.present[at].Sink == old.Sink }); i >= 0 {
 		return candidates[i]
 	}
-	return candidates[0] // they write one source to one place, and so have the same ages
+	return candidates[0] // all candidates write one source to one place, and so have the same ages
 }
 
-func (o *owner) mayHaveMade(then signature) bool {
+// mayHaveMade reports whether a stored claim that has no successor may be an earlier claim of this sink.
+func (o *owner) mayHaveMade(old signature) bool {
 	return slices.ContainsFunc(o.present[:len(o.claims)], func(now presentClaim) bool {
-		return now.sameFile(then) && (now.Sink == then.Sink || now.Naming == then.Naming) ||
-			now.Sink == then.Sink && now.covers(then.inputID)
+		return now.sameFile(old) && (now.Sink == old.Sink || now.Naming == old.Naming) ||
+			now.Sink == old.Sink && now.covers(old.inputID)
 	})
 }
 
-// SameFile reports whether two claims are one configuration's. The members of a Kafka group are one pipeline, on
+// sameFile reports whether two claims belong to one configuration. The members of a Kafka group are one pipeline, on
 // whatever hosts they run, whereas the same path of logs on another host is another input.
-func (sig signature) sameFile(then signature) bool {
-	if sig.Host != "" && sig.Host == then.Host {
-		return sig.File == then.File || filepath.IsAbs(sig.File) && SameFile(sig.File, then.File)
+func (sig signature) sameFile(old signature) bool {
+	if sig.Host != "" && sig.Host == old.Host {
+		return sig.File == old.File || filepath.IsAbs(sig.File) && SameFile(sig.File, old.File)
 	}
-	return sig.File == then.File && sig.Group == then.Group && (sig.Group != "" || sig.Host == then.Host)
+	return sig.File == old.File && sig.Group == old.Group && (sig.Group != "" || sig.Host == old.Host)
 }
 
 // movedFrom reports whether the same sink was in a file of this host that is no longer there.
-func (sig signature) movedFrom(then signature) bool {
-	if sig.Host != then.Host || sig.Whole != then.Whole || !filepath.IsAbs(then.File) {
+func (sig signature) movedFrom(old signature) bool {
+	if sig.Host != old.Host || sig.Whole != old.Whole || !filepath.IsAbs(old.File) {
 		return false
 	}
-	_, err := os.Stat(then.File)
+	_, err := os.Stat(old.File)
 	return errors.Is(err, fs.ErrNotExist)
 }
 
@@ -235,7 +239,7 @@ func (sig signature) encode() string {
 	return string(text)
 }
 
-// parseSignature returns the zero signature, which is no sink's, for a damaged one.
+// parseSignature returns the zero signature, which matches no sink, if the stored text is damaged.
 func parseSignature(stored string) signature {
 	var sig signature
 	if json.Unmarshal([]byte(stored), &sig) != nil {

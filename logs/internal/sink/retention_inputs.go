@@ -30,12 +30,12 @@ type inputID struct {
 	Brokers []string `json:"brokers,omitempty"`
 }
 
-// covers reports whether the input gives all that an earlier one gave.
-func (id inputID) covers(then inputID) bool {
-	narrower := slices.ContainsFunc(id.Exclude, func(pattern string) bool { return !slices.Contains(then.Exclude, pattern) })
-	sameCluster := len(id.Brokers) == 0 || len(then.Brokers) == 0 ||
-		slices.ContainsFunc(id.Brokers, func(broker string) bool { return slices.Contains(then.Brokers, broker) })
-	return id.Input == then.Input && sameCluster && !narrower
+// covers reports whether the input reads everything that a stored claim's input read.
+func (id inputID) covers(old inputID) bool {
+	narrower := slices.ContainsFunc(id.Exclude, func(pattern string) bool { return !slices.Contains(old.Exclude, pattern) })
+	sameCluster := len(id.Brokers) == 0 || len(old.Brokers) == 0 ||
+		slices.ContainsFunc(id.Brokers, func(broker string) bool { return slices.Contains(old.Brokers, broker) })
+	return id.Input == old.Input && sameCluster && !narrower
 }
 
 // A sinkInput is one input of one of a sink's sources.
@@ -44,12 +44,13 @@ type sinkInput struct {
 	source *source.Source
 	files  *tail.Config
 	topics *kafka.Config
-	// relays is set if a record's origin need not show the input, and system if all such records have that system.
+	// relays is set if the input passes on records whose origins name some other place. If all such records have one
+	// system, system is set to it.
 	relays bool
 	system string
 }
 
-// inputs expands the variables of the sink's sources. One that is not set here stands for itself.
+// inputs returns the inputs of the sink's sources. A setting whose variable is not set here is taken as it is written.
 func (s *Sink) inputs() (all []sinkInput) {
 	for _, src := range s.From {
 		switch in := src.Input.(type) {
@@ -90,8 +91,8 @@ func (s *Sink) fileInputs(src *source.Source, in *source.Files) (all []sinkInput
 	return all
 }
 
-// locate returns a pattern of files in a form that does not depend on the working directory. A relative pattern is taken
-// from the sink's SQLite file, so that a folder with both can be moved.
+// locate returns a pattern of files in a form that does not depend on the working directory. For a SQLite sink, a
+// relative pattern is made relative to the database file, so that a folder with both can be moved.
 func (s *Sink) locate(pattern string) string {
 	if out, ok := s.Output.(*SQLite); ok && !filepath.IsAbs(pattern) {
 		if relative, err := filepath.Rel(filepath.Dir(out.place()), Absolute(pattern)); err == nil {
@@ -130,7 +131,7 @@ func listenerInput(source *source.Source, kind string, addr conf.Text) sinkInput
 	return in
 }
 
-// An attribution tells the inputs of a sink's records. It is safe for concurrent use.
+// An attribution finds the inputs that a sink's records came from. It is safe for concurrent use.
 type attribution struct {
 	inputs   []sinkInput
 	all      []int
@@ -141,7 +142,7 @@ type attribution struct {
 	known map[recordOrigin][]int
 }
 
-// A recordOrigin is what a record's inputs follow from.
+// A recordOrigin holds the parts of a record that show which inputs it may have come from.
 type recordOrigin struct {
 	system, file, topic string
 	direct              bool // no agent or sender can have passed it on
@@ -149,18 +150,19 @@ type recordOrigin struct {
 
 func newAttribution(s *Sink) *attribution {
 	a := &attribution{inputs: s.inputs(), known: map[recordOrigin][]int{}}
-	a.host, _ = os.Hostname() // without it, a file's record may also have been relayed
+	a.host, _ = os.Hostname() // if that fails, a file's record counts as possibly relayed
 	a.all = a.where(func(sinkInput) bool { return true })
 	a.bySystem = slices.ContainsFunc(a.inputs, func(in sinkInput) bool { return in.system != "" })
 	return a
 }
 
-// inputsOf returns the places of the inputs that may have given a record, which are at least one. They must not be changed.
+// inputsOf returns the indices of the inputs that a record may have come from. There is at least one. The caller must
+// not change the slice.
 func (a *attribution) inputsOf(r *record.Record) []int {
 	if len(a.all) == 1 {
 		return a.all
 	}
-	bound := strings.Contains(r.ID, ".") // as the id from an earlier hop is
+	bound := strings.Contains(r.ID, ".") // an id from an earlier hop has a dot before its binding
 	o := recordOrigin{file: r.Origin.File, topic: r.Origin.Topic}
 	o.direct = !bound && (o.topic != "" || r.Origin.Host == a.host)
 	if a.bySystem {
@@ -174,7 +176,7 @@ func (a *attribution) inputsOf(r *record.Record) []int {
 			clear(a.known)
 		}
 		inputs = a.attribute(o)
-		// The texts may be parts of the record's.
+		// The key is cloned, or the cache would keep the record's whole text alive.
 		a.known[recordOrigin{strings.Clone(o.system), strings.Clone(o.file), strings.Clone(o.topic), o.direct}] = inputs
 	}
 	return inputs
@@ -197,7 +199,7 @@ func (a *attribution) attribute(o recordOrigin) []int {
 	if len(found) > 0 && o.direct {
 		return found
 	}
-	if len(found) == 0 && o.topic == "" && o.direct { // a file that was rotated out of recognition
+	if len(found) == 0 && o.topic == "" && o.direct { // a file that rotation has given a name which fits no pattern
 		found = a.where(func(in sinkInput) bool { return in.files != nil })
 	}
 	found = append(found, a.where(func(in sinkInput) bool { return in.relays && (in.system == "" || in.system == o.system) })...)
@@ -208,7 +210,8 @@ func (a *attribution) attribute(o recordOrigin) []int {
 	return slices.Compact(found)
 }
 
-// patternsOf returns the inputs that select a file, or else the name that it had before a rotation added a suffix.
+// patternsOf returns the inputs whose patterns select a file. If there are none, it tries the names that the file may
+// have had before a rotation added a suffix.
 func (a *attribution) patternsOf(file string) []int {
 	const maxSuffixes = 8
 	for range maxSuffixes {

@@ -16,17 +16,17 @@ import (
 	"github.com/topo/topo/logs/internal/tablemap"
 )
 
-// An author says who wrote a row.
+// An author says who wrote a row. A greater value is more certain to be this sink.
 type author int
 
 const (
 	anotherProgram author = iota
 	anotherSink
-	perhapsThisSink // it came through an agent or from a sender, and so its origin does not name a source
+	perhapsThisSink // the record came through an agent or from a sender, so its origin does not name a source
 	thisSink
 )
 
-// An authorship judges rows for one sink. It is safe for concurrent use.
+// An authorship judges who wrote the rows in one sink's tables. It is safe for concurrent use.
 type authorship struct {
 	tables  *tablemap.Map
 	sources authorTests
@@ -49,14 +49,14 @@ func authorsOf(sources []*source.Source) (tests authorTests) {
 
 // of returns the most certain answer among the sources.
 func (tests authorTests) of(o rowOrigin) author {
-	who := anotherSink
+	verdict := anotherSink
 	for _, test := range tests {
-		who = max(who, test(o))
+		verdict = max(verdict, test(o))
 	}
-	return who
+	return verdict
 }
 
-// A rowOrigin is what a row's author follows from.
+// A rowOrigin holds the parts of a row that show who wrote it.
 type rowOrigin struct{ table, system, file, topic string }
 
 // A tableOutput is an output that keeps tables.
@@ -79,8 +79,8 @@ func newAuthorship(sink *Sink, t *tablemap.Map) *authorship {
 	return a
 }
 
-// authorOf returns the test of whether a row came from the source. A source whose variables are not set here matches
-// nothing for certain.
+// authorOf returns a function that judges whether a row came from the source. If the source's variables are not set
+// here, no row is certain to have come from it.
 func authorOf(s *source.Source) func(rowOrigin) author {
 	certain, relays := func(rowOrigin) bool { return false }, true
 	switch in := s.Input.(type) {
@@ -92,7 +92,7 @@ func authorOf(s *source.Source) func(rowOrigin) author {
 		if cfg, err := conf.Resolve(in.Inline); err == nil {
 			certain, relays = func(o rowOrigin) bool { return kafkaio.ReadsTopic(cfg, o.topic) }, in.Relays()
 		}
-	default: // a server, which only its fixed system can tell from another
+	default: // a server, whose records only its fixed system can tell from another server's
 		certain = func(o rowOrigin) bool { return o.topic == "" && o.system == s.FixedSystem() }
 	}
 	return func(o rowOrigin) author {
@@ -117,20 +117,20 @@ func (a *authorship) of(row layout.Row) author {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	who, known := a.judged[o]
+	verdict, known := a.judged[o]
 	if known {
-		return who
+		return verdict
 	}
-	who = anotherSink
+	verdict = anotherSink
 	if a.tables.IsTableOf(o.table, o.system) {
-		who = a.sources.of(o)
+		verdict = a.sources.of(o)
 	}
-	if a.keptLonger.of(o) >= who {
-		who = anotherSink
+	if a.keptLonger.of(o) >= verdict {
+		verdict = anotherSink
 	}
 	if len(a.judged) >= 4096 {
 		clear(a.judged)
 	}
-	a.judged[o] = who
-	return who
+	a.judged[o] = verdict
+	return verdict
 }

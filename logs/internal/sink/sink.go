@@ -54,7 +54,8 @@ func Read(m *conf.Map, name string, file *File) *Sink {
 	return s
 }
 
-// Destination stands for the place that the sink writes to, whatever the sink is called.
+// Destination returns a hash of the place that the sink writes to, whatever the sink is called. Files sources store it
+// with their positions, as retention stores location with its claims, so the two cannot share one format.
 func (s *Sink) Destination() string {
 	var texts []conf.Text
 	switch out := s.Output.(type) {

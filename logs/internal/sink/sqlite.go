@@ -71,6 +71,7 @@ type SQLiteFile struct {
 	rows    *tablemap.RowMaker
 }
 
+// File expands the variables. Deployed is the result of DeployedAs, or "" outside a topology.
 func (out *SQLite) File(deployed string) (SQLiteFile, error) {
 	s, err := conf.Resolve(out.settings)
 	if err != nil {
@@ -131,6 +132,7 @@ func (out *SQLite) Check(ctx context.Context) error {
 	}
 }
 
+// Open implements [Output].
 func (out *SQLite) Open(ctx context.Context) (archive.Archive, error) {
 	s, err := out.File("")
 	if err != nil {
@@ -143,13 +145,14 @@ func (out *SQLite) Open(ctx context.Context) (archive.Archive, error) {
 	return archive.NewTables(store, s.tables), nil
 }
 
-// A sqliteRewriter is a rewriter. It reads by one connection and writes by another.
+// A sqliteRewriter is the Rewriter of a SQLite sink. It reads by one connection and writes by another.
 type sqliteRewriter struct {
 	*sqlite.Store
 	writer *sqlite.Store
 }
 
-func (out *SQLite) OpenRewriter(ctx context.Context) (rewriter, *tablemap.Map, error) {
+// OpenRewriter implements [Rewritable].
+func (out *SQLite) OpenRewriter(ctx context.Context) (Rewriter, *tablemap.Map, error) {
 	file, err := out.File("")
 	if err != nil {
 		return nil, nil, err

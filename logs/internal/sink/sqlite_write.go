@@ -20,11 +20,11 @@ import (
 // ttlSubject is the subject of a sink's problem with retention.
 const ttlSubject = "ttl"
 
-// retentionEvery is how often a sink sees to retention.
+// retentionEvery is how often a sink applies its ttl.
 const retentionEvery = time.Minute
 
-// A SQLiteWriter is written to by one goroutine at a time. Two others delete the expired rows, and watch that the file
-// is still in its place.
+// A SQLiteWriter is written to by one goroutine at a time. In the background it deletes the expired rows, and checks
+// that the file is still at its path.
 type SQLiteWriter struct {
 	SQLiteFile
 	task topology.Task
@@ -56,6 +56,7 @@ func (f *SQLiteFile) NewWriter(ctx context.Context, task topology.Task) (*SQLite
 	return w, nil
 }
 
+// Write stores rows that all belong in one table. If the file has been moved, it writes to a new file at the path.
 func (w *SQLiteWriter) Write(ctx context.Context, rows []layout.Row) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -80,7 +81,7 @@ func (w *SQLiteWriter) write(ctx context.Context, rows []layout.Row) (err error)
 		}
 	}
 	table := rows[0].Table
-	// At the limit, refusals come in floods, and a list that is a moment old will do for them.
+	// At max_tables, many rows are refused in a row, and a list of tables that is two seconds old will do for those.
 	if !slices.Contains(w.existing, table) && (time.Since(w.listedAt) > 2*time.Second || w.tables.Admit(table, w.existing) == nil) {
 		if w.existing, err = w.store.Tables(ctx); err != nil {
 			return err
@@ -100,7 +101,7 @@ func (w *SQLiteWriter) write(ctx context.Context, rows []layout.Row) (err error)
 	return nil
 }
 
-// watch lets go of a file that is moved while the sink is idle, so that it is whole at once.
+// watch closes a file that is moved while the sink is idle, so that the moved file is complete at once.
 func (w *SQLiteWriter) watch() {
 	for wait.Sleep(w.open, time.Second) {
 		w.mu.Lock()
@@ -141,7 +142,8 @@ func (w *SQLiteWriter) keepExpiring(ctx context.Context) {
 	}
 }
 
-// expire also visits tables that no longer fit the sink's template, since rows that it owns may be left in them.
+// expire deletes the expired rows, and returns the claims that keep rows past the ttl. It also visits tables that no
+// longer fit the sink's template, since the sink may own rows in them.
 func (w *SQLiteWriter) expire(ctx context.Context, store *sqlite.Store, claim bool) (map[int64]retention.Claim, error) {
 	holding := map[int64]retention.Claim{}
 	names, err := store.Tables(ctx)
@@ -156,18 +158,19 @@ func (w *SQLiteWriter) expire(ctx context.Context, store *sqlite.Store, claim bo
 	return holding, err
 }
 
-// explain says how to apply the time to live to the rows that some claims keep longer.
+// explain returns a problem for each claim that keeps rows past the ttl, with the SQL that would shorten the claim.
 func (f *SQLiteFile) explain(holding map[int64]retention.Claim) error {
 	var problems []error
 	for _, id := range slices.Sorted(maps.Keys(holding)) {
 		problems = append(problems, fmt.Errorf("rows past the ttl are kept %s, because %s wrote them; "+
-			"if it no longer needs them, run this on %s: %s", spellTTL(holding[id].Delete), f.owner.Describe(holding[id].Signature),
+			"if it no longer needs them, run this on %s: %s", describeTTL(holding[id].Delete), f.owner.Describe(holding[id].Signature),
 			f.path, sqlite.ShortenStatement(id, f.owner.TTL)))
 	}
 	return firstFew(problems)
 }
 
-// checkOverdue says how to apply the time to live to rows that may be the sink's, and that it cannot claim by itself.
+// checkOverdue returns a problem for each table with rows past the ttl that name no sink and may be this sink's. The
+// sink cannot claim such rows by itself, so the problem has the SQL that does.
 func (f *SQLiteFile) checkOverdue(ctx context.Context, store *sqlite.Store) error {
 	if f.owner.TTL == 0 {
 		return nil
@@ -208,7 +211,7 @@ func firstFew(problems []error) error {
 	return errors.Join(problems...)
 }
 
-// Close lets a round of expiry finish, or runs that are all short would never free any space.
+// Close lets a round of expiry finish. Otherwise a series of short runs would never free any space.
 func (w *SQLiteWriter) Close() error {
 	w.stop()
 	w.background.Wait()

@@ -24,7 +24,8 @@ func readEncoding(m *conf.Map) encoding.Encoding {
 	})
 }
 
-// textDecoder returns a function, for one goroutine, that makes UTF-8 of a record's Raw. The two may share their memory.
+// textDecoder returns a function, for one goroutine, that converts a record's Raw to UTF-8. The result may share Raw's
+// memory.
 func textDecoder(enc encoding.Encoding) func([]byte) string {
 	if enc == unicode.UTF8 {
 		return func(raw []byte) string { return record.ValidText(record.View(raw)) }

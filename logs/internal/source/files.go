@@ -18,7 +18,7 @@ import (
 
 // Files is a source's `files`.
 type Files struct {
-	groups  []fileGroup // those of `groups`, and then one for `paths`
+	groups  []fileGroup // the entries of `groups`, and then a group for `paths`
 	Exclude []conf.Text
 	flume   conf.Text
 	lines   tail.Config // the settings that hold no variable
@@ -94,6 +94,7 @@ type fileLabels struct {
 	fields []record.Field
 }
 
+// Settings expands the variables.
 func (in *Files) Settings(env *conf.Env) (s FilesSettings, err error) {
 	s = FilesSettings{in.lines, map[string]fileLabels{}}
 	for _, g := range in.groups {
@@ -126,6 +127,7 @@ func (in *Files) Settings(env *conf.Env) (s FilesSettings, err error) {
 	return s, err
 }
 
+// ExpandPattern expands the variables of a pattern of files, and checks its syntax.
 func ExpandPattern(env *conf.Env, text conf.Text) (string, error) {
 	pattern := env.Expand(text)
 	if err := (tail.Config{Paths: []string{pattern}}).Validate(); err != nil {
@@ -159,6 +161,7 @@ func (in *Files) Connect(s *Source, task topology.Task, once bool) (c Connection
 	return c, err
 }
 
+// Check implements [Input].
 func (in *Files) Check(ctx context.Context) error {
 	settings, err := conf.Resolve(in.Settings)
 	if err != nil {
@@ -172,12 +175,12 @@ type recorder struct {
 	host   string
 	groups map[string]fileLabels // by pattern
 
-	// These are of the line before, since lines come in long runs from one file.
+	// These belong to the previous line. They save a look-up, since lines come in long runs from one file.
 	pattern, path string
 	labels        fileLabels
 }
 
-// fill makes r, which is zero, the record of a line. Both are large, so neither is passed by value.
+// fill makes r, which must be zero, the record of a line. Both structs are large, so neither is passed by value.
 func (c *recorder) fill(r *record.Record, line *tail.Record) {
 	r.ID, r.Time = layout.FileID(line.Origin, line.Offset), line.Time
 	r.Message, r.Raw = line.Text, line.Raw

@@ -19,38 +19,41 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
-// lookBack is the unit in which a fileClock looks back in a file.
+// lookBack is the number of bytes by which a fileClock steps back in a file.
 const lookBack = 1 << 16
 
 // A rereader yields the records of a line's file from an offset up to the line's Size.
 type rereader func(line tail.Record, from int64) iter.Seq2[tail.Record, error]
 
-// A fileClock gives each record of a file the host's zone, and a hint if its time depends on its place in the file: in
-// the hour that repeats in autumn, or if it has no date.
+// A fileClock gives each record of a file the host's zone. It adds a hint if the record's time depends on its place in
+// the file: in the hour that repeats when daylight saving time ends, or if the time has no date.
 //
-// It works in the spout, so that dead letters and later hops get the hint too. A hint follows only from the file's
-// content up to the line's Size and from the line's Time, which are the same on every replay. It costs one parse for
-// each stretch of lines that were found together, and the file is read twice only where there is such a question.
+// The clock works in the spout, so that dead letters and later hops get the hint too. A hint depends only on the file's
+// content up to the line's Size and on the line's Time, which are the same on every replay.
+//
+// A span is the lines that one poll of a file has found, which all have the same Size. The clock parses one line of
+// each span, and reads the file a second time only where a time is ambiguous.
 type fileClock struct {
 	host   string
 	zone   *time.Location // in which the times are read
 	timeOf func(tail.Record) logtime.Reading
-	// ships reports that the source parses nothing, so the hints go to a later hop. There they join the records' ids.
-	ships  bool
-	reread rereader
-	log    *slog.Logger // for the one warning; or nil
+	// forwards reports that the source parses no time, so the hints go to a later hop, where they become part of the
+	// records' ids.
+	forwards bool
+	reread   rereader
+	log      *slog.Logger // for the warning of checkLastLine; nil once that has been logged
 
 	files   map[uint64]*fileOrder
 	current *fileOrder
 }
 
-// A fileOrder is what is known of the stretch of one file that is being read.
+// A fileOrder holds what is known about the times in the span of one file that is being read.
 type fileOrder struct {
 	origin     uint64
 	size       int64
 	marksKnown bool // marks is complete
 	undated    bool // the marks give dates
-	untimed    int  // the lines that had no time, while none of the file had one; or -1
+	untimed    int  // counts the lines with no time, until a line has one; then -1
 	marks      []logtime.Mark
 	zones      []string // for each mark
 
@@ -59,8 +62,7 @@ type fileOrder struct {
 	start, next int64
 }
 
-// TimedRecorder returns the function that makes a record of a line, with a recorder and a fileClock.
-// The logger may be nil.
+// TimedRecorder returns the function that makes the record of a line, with its zone. The logger may be nil.
 func (s *Source) TimedRecorder(settings FilesSettings, reread rereader, log *slog.Logger,
 ) (func(tail.Record) record.Record, error) {
 	host, err := os.Hostname()
@@ -68,14 +70,14 @@ func (s *Source) TimedRecorder(settings FilesSettings, reread rereader, log *slo
 		return nil, err
 	}
 	records := &recorder{host: host, groups: settings.labels}
-	if !s.Parsing.OwnOrigin { // a sample of another kind of source
+	if !s.OwnOrigin { // a sample of another kind of source
 		return func(line tail.Record) (r record.Record) {
 			records.fill(&r, &line)
 			return r
 		}, nil
 	}
-	p, err := s.Parsing.NewParser()
-	if err := errors.Join(err, s.Parsing.CheckHostZone()); err != nil {
+	p, err := s.NewParser()
+	if err := errors.Join(err, s.CheckHostZone()); err != nil {
 		return nil, err
 	}
 	hostZone, zone := p.Zones()
@@ -87,12 +89,12 @@ func (s *Source) TimedRecorder(settings FilesSettings, reread rereader, log *slo
 			records.fill(&r, &line)
 			return p.TimeOf(&r)
 		}
-	case s.Ordered: // a later hop may parse what this one ships, and cannot see the file
+	case s.Ordered: // a later hop may parse these records, and cannot see the file
 		var times logtime.Reader
-		c.ships, c.timeOf = true, func(line tail.Record) (reading logtime.Reading) {
+		c.forwards, c.timeOf = true, func(line tail.Record) (reading logtime.Reading) {
 			const searched = 1024
 			if text, layout := logtime.Find(line.Text[:min(len(line.Text), searched)]); layout != nil {
-				_ = times.Read(&reading, layout, text, &logtime.Context{Reference: line.Time, Zone: c.zone}) // or it stays zero
+				_ = times.Read(&reading, layout, text, &logtime.Context{Reference: line.Time, Zone: c.zone}) // after an error the reading stays zero
 			}
 			return reading
 		}
@@ -104,7 +106,7 @@ func (s *Source) TimedRecorder(settings FilesSettings, reread rereader, log *slo
 	}, nil
 }
 
-// zoneOf returns the [Record.Zone] of a line.
+// zoneOf returns the Zone of a line's record.
 func (c *fileClock) zoneOf(line *tail.Record) string {
 	if c.timeOf == nil {
 		return c.host
@@ -116,9 +118,10 @@ func (c *fileClock) zoneOf(line *tail.Record) string {
 	if f.size != line.Size {
 		f.size, f.marksKnown, f.undated, f.marks = line.Size, false, false, nil
 	}
-	// A file of unknown format can have lines of both kinds. Only one that begins with a time of day has no date.
-	if !f.marksKnown || c.ships && !f.undated && strings.Contains(line.Text[:min(len(line.Text), 4)], ":") && c.timeOf(*line).Undated {
-		c.settle(f, *line)
+	// A file of unknown format can mix times with and without a date. Only a line that begins with a time of day counts
+	// as having no date.
+	if !f.marksKnown || c.forwards && !f.undated && strings.Contains(line.Text[:min(len(line.Text), 4)], ":") && c.timeOf(*line).Undated {
+		c.findMarks(f, *line)
 	}
 	if line.End >= line.Size && c.log != nil {
 		c.checkLastLine(*line)
@@ -126,7 +129,7 @@ func (c *fileClock) zoneOf(line *tail.Record) string {
 	if len(f.marks) == 0 || line.Offset < f.marks[0].Offset {
 		return c.host
 	}
-	if c.ships { // a line with no such time gets no hint, as it would not if a replay began with it
+	if c.forwards { // a line without such a time gets no hint, since it would get none if a replay began with it
 		if own := c.timeOf(*line); !own.Local || own.Undated != f.undated {
 			return c.host
 		}
@@ -135,7 +138,7 @@ func (c *fileClock) zoneOf(line *tail.Record) string {
 }
 
 func (c *fileClock) orderOf(origin uint64) *fileOrder {
-	const maxFiles = 4096 // all that is forgotten can be worked out again
+	const maxFiles = 4096 // a forgotten file's order can be worked out again
 	if c.files[origin] == nil {
 		if len(c.files) == maxFiles {
 			clear(c.files)
@@ -146,10 +149,10 @@ func (c *fileClock) orderOf(origin uint64) *fileOrder {
 	return c.current
 }
 
-// settle finds the marks of a stretch, once one of its lines has a time.
-func (c *fileClock) settle(f *fileOrder, line tail.Record) {
-	const patience, sampled = 1000, 64 // a file that seems to have no times is not parsed twice
-	if !c.ships && f.untimed > patience && f.untimed%sampled != 0 {
+// findMarks finds the marks of a span, once one of its lines has a time.
+func (c *fileClock) findMarks(f *fileOrder, line tail.Record) {
+	const maxUntimed, sampled = 1000, 64 // after 1000 lines with no time, only every 64th line is parsed
+	if !c.forwards && f.untimed > maxUntimed && f.untimed%sampled != 0 {
 		f.untimed++
 		return
 	}
@@ -167,7 +170,7 @@ func (c *fileClock) settle(f *fileOrder, line tail.Record) {
 	case first.Undated:
 		days, from := logtime.Days{Zone: c.zone}, line.Offset
 		if hour, minute, _ := first.Time.In(c.zone).Clock(); hour == 0 && minute == 0 {
-			from = max(0, from-lookBack) / lookBack * lookBack // to know the stragglers of the day before
+			from = max(0, from-lookBack) / lookBack * lookBack // to find lines of the day before that were written late
 		}
 		_, err = c.eachTime(line, from, true, days.Add)
 		f.marks = days.Marks(line.Time)
@@ -183,7 +186,7 @@ func (c *fileClock) settle(f *fileOrder, line tail.Record) {
 	}
 }
 
-// repeatedHours returns the marks of a stretch that goes on from a line with that time.
+// repeatedHours returns the marks of the span that starts with line, whose time is first.
 func (c *fileClock) repeatedHours(f *fileOrder, line tail.Record, first time.Time) ([]logtime.Mark, error) {
 	const longestShift = 2 * time.Hour
 	at, by := logtime.ClockGoesBack(c.zone, first.Add(-longestShift), line.Time.Add(time.Minute))
@@ -205,8 +208,8 @@ func (c *fileClock) repeatedHours(f *fileOrder, line tail.Record, first time.Tim
 	return f.hours.Marks(line.Time), err
 }
 
-// endsBefore reports whether the line's stretch is long, and its last times are before t. That spares most old files a
-// second reading.
+// endsBefore reports whether the line's span is long, and its last times are before t. That test spares most old files
+// a second reading.
 func (c *fileClock) endsBefore(line tail.Record, t time.Time) bool {
 	from := (line.Size - lookBack) / lookBack * lookBack
 	if from <= line.Offset {
@@ -225,7 +228,7 @@ func (c *fileClock) endsBefore(line tail.Record, t time.Time) bool {
 func (c *fileClock) offsetBefore(line tail.Record, t time.Time) (int64, error) {
 	for back := int64(lookBack); back < line.Offset; back *= 4 {
 		from := (line.Offset - back) / lookBack * lookBack
-		whole := false // the first may be the end of a record
+		whole := false // the first record read may be only the end of a record
 		for earlier, err := range c.reread(line, from) {
 			if err != nil {
 				return 0, err
@@ -242,8 +245,8 @@ func (c *fileClock) offsetBefore(line tail.Record, t time.Time) (int64, error) {
 	return 0, nil
 }
 
-// eachTime passes on the local times of one kind, from an offset to the end of the line's stretch. It returns the end of
-// the last record that had one.
+// eachTime calls add with each local time from an offset to the end of the line's span. It takes either the times with
+// no date or those with one. It returns the end of the last record that had such a time.
 func (c *fileClock) eachTime(line tail.Record, from int64, undated bool, add func(int64, time.Time),
 ) (next int64, _ error) {
 	next = from
@@ -260,8 +263,8 @@ func (c *fileClock) eachTime(line tail.Record, from int64, undated bool, add fun
 	return next, nil
 }
 
-// checkLastLine warns if the last line of a file is whole hours older than the file's last write. The parse stage
-// warns of times that are ahead, which any line can show.
+// checkLastLine warns if the last line of a file is whole hours older than the file's last write. Times that are ahead
+// can show in any line, so the parse stage warns about those.
 func (c *fileClock) checkLastLine(line tail.Record) {
 	const unit, within = 30 * time.Minute, 10 * time.Second
 	last := c.timeOf(line)
@@ -303,7 +306,8 @@ func inventoryRereader(cfg tail.Config, dir string) rereader {
 	}
 }
 
-// sampleRereader is the rereader of one file that is read as a whole. It yields nothing of a pipe.
+// sampleRereader is the rereader of a file that ParseFile reads. It yields nothing for a pipe, which cannot be read
+// twice.
 func sampleRereader(cfg tail.Config, path string, info fs.FileInfo) rereader {
 	return func(_ tail.Record, from int64) iter.Seq2[tail.Record, error] {
 		return func(yield func(tail.Record, error) bool) {

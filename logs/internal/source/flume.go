@@ -56,7 +56,7 @@ type flumeEvents struct {
 	encoding          encoding.Encoding
 	system, key, time string   // the header that supplies each, or ""
 	id                []string // the headers that together name an event
-	idByDefault       bool     // the configuration does not choose those
+	idByDefault       bool     // the configuration does not set id
 }
 
 func readFlumeEvents(m *conf.Map, enc encoding.Encoding, defaultID []string) *flumeEvents {
@@ -99,10 +99,10 @@ func (e *eventReader) fill(r *record.Record, event flume.Event) {
 		r.Message = e.text(r.Raw)
 	}
 	for name, value := range event.Headers {
-		if name == record.TombstoneField { // that field would keep the record from being parsed
+		if name == record.TombstoneField { // a field of that name would keep the record from being parsed
 			name = "flume." + name
 		}
-		if name != flume.TokenHeader { // an agent's Kafka sink passes it on
+		if name != flume.TokenHeader { // the token is a secret, which an agent's Kafka sink passes on
 			r.Fields = append(r.Fields, record.Field{Name: record.ValidText(name), Value: record.ValidText(value)})
 		}
 	}
@@ -127,8 +127,8 @@ func (e *eventReader) identify(r *record.Record, event flume.Event) {
 	}
 	if t, ok := headerTime(header(e.time)); ok {
 		r.Time = t
-	} else if named && !e.idByDefault { // with the default id, settle does this
-		r.Time = time.Time{} // the time that it had is that of this sending, and the next would differ
+	} else if named && !e.idByDefault { // with the default id, finalIdentity does this
+		r.Time = time.Time{} // its time so far is that of this delivery, and would differ in the next
 	}
 }
 
@@ -138,20 +138,22 @@ func headerTime(header string) (time.Time, bool) {
 	return t, err == nil && logtime.InRange(t)
 }
 
-// eventsToSettle returns the settings of a source whose records must go through settle, or nil.
-func (s *Source) eventsToSettle() *flumeEvents {
+// provisionalEvents returns the settings of a source whose records need finalIdentity, or nil.
+func (s *Source) provisionalEvents() *flumeEvents {
 	if in, ok := s.Input.(*Flume); ok && in.events.idByDefault {
 		return in.events
 	}
 	return nil
 }
 
-// settle returns the id and the time of an event under the default id, once parsing has shown whether it has a time of
-// its own. Until then its arrival stays as the reference, which gives a syslog line its year.
+// finalIdentity returns the id and the time of an event that has the default id, once parsing has shown whether the
+// event has a time of its own. Until then the record keeps its arrival as the reference time, which gives a syslog line
+// its year.
 //
-// An event with no time of its own cannot keep its arrival, which differs when it is sent again. If a header gives it a
-// time, that goes into the id, since nothing else tells it from the same line at the same offset after a rotation.
-func (e *flumeEvents) settle(unparsed, parsed record.Record) (string, time.Time) {
+// An event with no time of its own cannot keep its arrival, which differs when it is sent again. If a header gives the
+// event a time, that time goes into the id, since nothing else tells the event from the same line at the same offset
+// after a rotation.
+func (e *flumeEvents) finalIdentity(unparsed, parsed record.Record) (string, time.Time) {
 	id := layout.SplitID(parsed.ID)
 	if !id.HasHash() || !parsed.Time.Equal(unparsed.Time) {
 		return parsed.ID, parsed.Time
@@ -163,7 +165,8 @@ func (e *flumeEvents) settle(unparsed, parsed record.Record) (string, time.Time)
 	return parsed.ID, time.Time{}
 }
 
-// idOf takes the last of the id's headers for the record's number, if it is one, so that ids sort in the file's order.
+// idOf returns the id that an event's headers give it, if it has them all. If the last header is a number, it is taken
+// for the record's offset, so that ids sort in the file's order.
 func (e *eventReader) idOf(event flume.Event) (id string, ok bool) {
 	if len(e.id) == 0 {
 		return "", false

@@ -53,7 +53,7 @@ func (in *HTTP) Connect(s *Source, _ topology.Task, _ bool) (Connection[PostedLi
 		}
 		if line.Key == "" {
 			r.ID, r.Time = ids.nextID(), line.Arrived
-		} else { // it gets no time here, since a row's place must not depend on when the request was sent again
+		} else { // the record gets no time, since its row key must not depend on when the request was sent again
 			r.ID = layout.SenderID([]string{s.Name, line.Path, line.Key}, r.Origin.Offset, r.Raw)
 		}
 		return r
@@ -61,13 +61,13 @@ func (in *HTTP) Connect(s *Source, _ topology.Task, _ bool) (Connection[PostedLi
 	return Connection[PostedLine, http.Receipt]{postedLines(cfg), toRecord}, err
 }
 
-// A PostedLine is a line with the body that it is of.
+// A PostedLine is a line, with the whole body of its request.
 type PostedLine struct {
 	http.Line
 	Body []byte
 }
 
-// lineServer is what the HTTP spout can do.
+// lineServer has the methods of the HTTP spout that postedSpout must pass on.
 type lineServer interface {
 	topology.Spout[http.Line, http.Receipt]
 	io.Closer
@@ -91,10 +91,10 @@ func (s postedSpout) Next(ctx context.Context) (PostedLine, http.Receipt, error)
 	return PostedLine{line, receipt.Body()}, receipt, err
 }
 
-// A NewBodyFramer reads the body of each request as a file, and gives each record to the line on which it begins.
-type bodyFramer struct {
+// A BodyFramer reads the body of each request as a file, so that a record can have a header and several lines.
+type BodyFramer struct {
 	settings tail.Config
-	// These are of the request that the last line was of.
+	// These belong to the request of the previous line.
 	body    *byte
 	arrived time.Time
 	records []tail.Record
@@ -102,17 +102,18 @@ type bodyFramer struct {
 }
 
 // NewBodyFramer returns nil if each line is a record.
-func (in *HTTP) NewBodyFramer() *bodyFramer {
+func (in *HTTP) NewBodyFramer() *BodyFramer {
 	if in.newFramer == nil {
 		return nil
 	}
-	name, _ := htmlindex.Name(in.encoding) // it came from the index
-	return &bodyFramer{settings: tail.Config{Encoding: name, NewFramer: in.newFramer, MaxRecordBytes: tail.MaxRecordBytes}}
+	name, _ := htmlindex.Name(in.encoding) // the encoding came from htmlindex
+	return &BodyFramer{settings: tail.Config{Encoding: name, NewFramer: in.newFramer, MaxRecordBytes: tail.MaxRecordBytes}}
 }
 
-func (b *bodyFramer) Frame(r *record.Record, line PostedLine) {
+// Frame gives r the record that begins on the line. If no record begins there, it marks r to be dropped.
+func (b *BodyFramer) Frame(r *record.Record, line PostedLine) {
 	if body := line.Body; &body[0] != b.body || !line.Arrived.Equal(b.arrived) {
-		*b = bodyFramer{settings: b.settings, body: &body[0], arrived: line.Arrived}
+		*b = BodyFramer{settings: b.settings, body: &body[0], arrived: line.Arrived}
 		for record, err := range tail.Records(bytes.NewReader(body), b.settings) {
 			b.failed = b.failed || err != nil || record.Cut
 			b.records = append(b.records, record)

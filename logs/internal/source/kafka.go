@@ -88,7 +88,7 @@ func parseRate(s string) (float64, error) {
 	return rate, nil
 }
 
-// Inline returns the settings that stand in the configuration itself.
+// Inline expands the variables, but does not read the properties_file.
 func (in *Kafka) Inline(env *conf.Env) (kafka.Config, error) {
 	cfg := kafka.Config{
 		Topics:    env.ExpandAll(in.Topics),
@@ -101,7 +101,7 @@ func (in *Kafka) Inline(env *conf.Env) (kafka.Config, error) {
 	return cfg, cfg.Validate()
 }
 
-// Resolve returns the settings with the properties_file's, and the warnings about that file.
+// Resolve expands the variables and reads the properties_file. It also returns the warnings about that file.
 func (in *Kafka) Resolve() (cfg kafka.Config, warnings []string, err error) {
 	if cfg, err = conf.Resolve(in.Inline); err == nil {
 		warnings, err = in.AddFile(cfg.Properties, kafka.ReadProperties)
@@ -117,6 +117,7 @@ func (in *Kafka) Connect(_ *Source, task topology.Task, once bool) (Connection[k
 	return Connection[kafka.Record, kafka.Receipt]{kafka.Spout(cfg), in.Record}, err
 }
 
+// Check implements [Input].
 func (in *Kafka) Check(ctx context.Context) error {
 	cfg, _, err := in.Resolve()
 	if err != nil {
@@ -125,16 +126,16 @@ func (in *Kafka) Check(ctx context.Context) error {
 	return kafka.Check(ctx, cfg)
 }
 
-// Reads reports whether the source takes a topic on the same brokers, as far as that shows without variables.
-// Of a template, it tries the topic of the source's own system.
+// Reads reports whether the source takes a topic on the same brokers, as far as that shows without expanding variables.
+// If the topic is a template, it tries the topic of the source's own system.
 func (s *Source) Reads(a *kafkaio.Access, topic conf.Text) bool {
 	in, ok := s.Input.(*Kafka)
 	if !ok || !slices.Equal(conf.EachText(in.Brokers, conf.Text.String), conf.EachText(a.Brokers, conf.Text.String)) {
 		return false
 	}
 	name := topic.String()
-	if topics, err := layout.ParseTopics(name); err == nil { // it is not, if it has a variable
-		system := s.Parsing.System.String()
+	if topics, err := layout.ParseTopics(name); err == nil { // a name with a variable does not parse
+		system := s.System.String()
 		if system == "" || strings.Contains(system, "{") {
 			system = record.OtherSystem
 		}
@@ -146,6 +147,7 @@ func (s *Source) Reads(a *kafkaio.Access, topic conf.Text) bool {
 	return slices.Contains(conf.EachText(in.Topics, conf.Text.String), name)
 }
 
+// Record returns the unparsed record of m, with the identity from its headers if the source trusts them.
 func (in *Kafka) Record(m kafka.Record) record.Record {
 	r := kafkaio.ToRecord(m)
 	if in.TrustHeaders && len(m.Headers) > 0 {
@@ -154,9 +156,9 @@ func (in *Kafka) Record(m kafka.Record) record.Record {
 	return r
 }
 
-// Opener returns the function, for one goroutine, that takes a record's text out of the envelope or the encoding in
-// which the source reads it; or nil if there is none. That is the first step of parsing, so that a value which is not
-// what the source says becomes a dead letter, and can be replayed once the source is mended.
+// Opener returns a function, for one goroutine, that takes a record's text out of its Flume event or converts it from
+// its encoding. It returns nil if neither is needed. This is the first step of parsing and not the spout's work, so
+// that a value which does not fit the settings becomes a dead letter, and can be replayed once they are fixed.
 func (s *Source) Opener(log *slog.Logger) func(*record.Record) error {
 	in, ok := s.Input.(*Kafka)
 	switch {
@@ -181,7 +183,7 @@ func (s *Source) Opener(log *slog.Logger) func(*record.Record) error {
 			return fmt.Errorf("the source has value: flume, but this is %w", err)
 		}
 		events.fill(r, event)
-		if r.System == "" { // or else it has the identity that an earlier hop gave it
+		if r.System == "" { // otherwise the record has the identity that an earlier hop gave it
 			events.identify(r, event)
 		}
 		return nil

@@ -78,7 +78,8 @@ func CheckSharedDocuments(sources []*Source) error {
 	return nil
 }
 
-// conflictWith returns an error if the two would divide a topic between them, supposing that they read one cluster.
+// conflictWith returns an error if the two sources would divide a topic between them, supposing that they read one
+// cluster.
 func (m groupMember) conflictWith(other groupMember) error {
 	topic, shared := kafkaio.SharedTopic(m.Config, other.Config)
 	if m.Group != other.Group || !shared {
@@ -116,7 +117,8 @@ func CheckGroups(ctx context.Context, sources []*Source) error {
 	return topology.Unavailable(undecided)
 }
 
-// sameCluster takes two clusters for different ones if only one answers, so that its source need not wait for the other.
+// sameCluster reports whether two sources read one cluster. If only one side's brokers answer, it returns false, so
+// that this source need not wait for the other.
 func sameCluster(ctx context.Context, a, b kafka.Config) (bool, error) {
 	if kafkaio.ShareABroker(a.Brokers, b.Brokers) {
 		return true, nil

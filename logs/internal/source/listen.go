@@ -16,7 +16,7 @@ import (
 	"github.com/topo/topo/spout/listen"
 )
 
-// listening is the settings that the sources which are servers share: `http` and `flume`.
+// listening holds the settings that the `http` and `flume` sources share.
 type listening struct {
 	fixed               listen.Config // the settings that take no variables
 	Addr, token         conf.Text
@@ -62,7 +62,7 @@ func parseNetwork(s string) (netip.Prefix, error) {
 	return network, nil
 }
 
-// inline returns the settings that stand in the configuration itself. Its TLS has no certificates yet.
+// inline expands the variables, but reads no certificates.
 func (l *listening) inline(env *conf.Env) (listen.Config, error) {
 	cfg := l.fixed
 	cfg.Addr, cfg.Token = env.Expand(l.Addr), env.Expand(l.token)
@@ -78,7 +78,8 @@ func (l *listening) inline(env *conf.Env) (listen.Config, error) {
 	return cfg, cfg.Validate()
 }
 
-// settings returns the settings with the certificates, which like variables are read only where they are used.
+// settings expands the variables and reads the certificates. Like variables, those are read only on the host that uses
+// them.
 func (l *listening) settings(env *conf.Env) (listen.Config, error) {
 	cfg, err := l.inline(env)
 	if err != nil || cfg.TLS == nil {
@@ -114,8 +115,8 @@ func (l *listening) Check(context.Context) error {
 	return listener.Close()
 }
 
-// arrivals gives ids to the records whose senders gave none. Nothing in such a record tells a resent one from an
-// identical one, so each arrival is a record of its own. The ids sort in the order of arrival.
+// arrivals gives ids to the records whose senders gave none. Nothing tells a resent record from an identical new
+// record, so each arrival counts as a record of its own. The ids sort in the order of arrival.
 type arrivals struct {
 	origin uint64
 	count  int64

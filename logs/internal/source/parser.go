@@ -14,13 +14,13 @@ type Parser struct {
 	parser *stage.Parser
 	log    *slog.Logger
 	open   func(*record.Record) error // takes a record's text out of its envelope; or nil
-	events *flumeEvents               // nil unless parsing settles the records' ids
+	events *flumeEvents               // nil unless the records need finalIdentity
 }
 
 // NewTaskParser expands the variables that parsing needs.
 func (s *Source) NewTaskParser(log *slog.Logger) (*Parser, error) {
 	p, err := s.NewParser()
-	return &Parser{p, log, s.Opener(log), s.eventsToSettle()}, err
+	return &Parser{p, log, s.Opener(log), s.provisionalEvents()}, err
 }
 
 // Parse returns stage.ErrDropped for a header or a comment, and any other error for a record that is to be a dead letter.
@@ -37,19 +37,19 @@ func (p *Parser) Parse(r *record.Record) error {
 		return err
 	}
 	if p.events != nil {
-		r.ID, r.Time = p.events.settle(record.Record{Time: reference, Fields: headers}, *r)
+		r.ID, r.Time = p.events.finalIdentity(record.Record{Time: reference, Fields: headers}, *r)
 	}
 	p.parser.WarnOnce(p.log, r)
 	return nil
 }
 
-// Chain does to a source's records what its bolts do, outside a topology and on one goroutine.
+// A Chain parses and cleans a source's records as its bolts do, but outside a topology and on one goroutine.
 type Chain struct {
 	*Parser
 	cleaner stage.Cleaner
 }
 
-// NewChain returns stages that log nothing, and that leave a Flume event's id as it is.
+// NewChain returns a chain that logs nothing, and that leaves a Flume event's id as it is.
 func (s *Source) NewChain() (*Chain, error) {
 	p, parseErr := s.NewQuietParser()
 	steps, cleanErr := conf.Resolve(s.NewCleaner)

@@ -17,6 +17,7 @@ import (
 	"github.com/topo/topo/spout/tail"
 )
 
+// ParseFile implements logs.Source.ParseFile. It returns the error that ends the sequence.
 func (s *Source) ParseFile(path string, yield func(record.Record, error) bool) error {
 	stages, err := s.NewChain()
 	if err != nil {
@@ -54,7 +55,7 @@ func (s *Source) ParseFile(path string, yield func(record.Record, error) bool) e
 		switch {
 		case errors.Is(err, stage.ErrDropped):
 			continue
-		case err != nil && s.Cleaning.Masks:
+		case err != nil && s.Masks:
 			r, err = record.Record{}, fmt.Errorf("%s:%d: %w", path, line.Number, err)
 		case err != nil:
 			r, err = record.Record{}, fmt.Errorf("%s:%d: %w: %.100q", path, line.Number, err, line.Text)

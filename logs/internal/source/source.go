@@ -24,9 +24,9 @@ type Source struct {
 	Handover func() *tail.Handover
 }
 
-// An Input is one kind of source. Its spout emits records that have an ID, an Origin, Raw, their whole text as Message,
-// and as Time the reference time: one that is the same on every replay, or zero. A record that has been through a Kafka
-// sink also has the System and the Key that it had there.
+// An Input is one kind of source. Its spout emits records that have an ID, an Origin, Raw, and their whole text as
+// Message. Their Time is the reference time, which is the same on every replay, or zero. A record that has been through
+// a Kafka sink also has the System and the Key that it had there.
 type Input interface {
 	Check(ctx context.Context) error
 }
@@ -52,7 +52,7 @@ func Read(m *conf.Map, name string) *Source {
 		s.Input = inputs[kind](settings.Map())
 	}
 	s.Parsing = stage.ReadParsing(m)
-	_, s.Parsing.OwnOrigin = s.Input.(*Files)
+	_, s.OwnOrigin = s.Input.(*Files)
 	s.frameRecords()
 	s.checkZone(m)
 	s.ReadCleaning(m)
@@ -76,9 +76,9 @@ func (s *Source) checkZone(m *conf.Map) {
 	}
 }
 
-// frameRecords tells the source's input what its format knows of where records begin and end.
+// frameRecords configures the source's input with the format's rules for where records begin and end.
 func (s *Source) frameRecords() {
-	table, isTable := s.Parsing.Format.(format.Delimited)
+	table, isTable := s.Format.(format.Delimited)
 	isTable = isTable && !table.FromNginx
 	switch in := s.Input.(type) {
 	case *Files:
@@ -88,7 +88,7 @@ func (s *Source) frameRecords() {
 		if in.ownStart {
 			return
 		}
-		switch f := s.Parsing.Format.(type) {
+		switch f := s.Format.(type) {
 		case *format.Log4j:
 			in.lines.StartsRecord = f.StartsRecord()
 		case format.JSON:
@@ -99,7 +99,7 @@ func (s *Source) frameRecords() {
 			in.newFramer = func() tail.Framer { return table.NewFramer(nil) }
 		}
 	default:
-		s.Parsing.Unframed = isTable
+		s.Unframed = isTable
 	}
 }
 

@@ -11,10 +11,10 @@ import (
 // Cleaning is a source's `extract` and `clean`.
 type Cleaning struct {
 	rules []rule
-	Masks bool // one of them is a mask
-	Drops bool // one of them is a drop
+	Masks bool // some rule is a mask
+	Drops bool // some rule is a drop
 
-	extractRules, maskRules []rule // those of the rules that are of each kind
+	extractRules, maskRules []rule // subsets of rules
 	masking                 masking
 }
 
@@ -24,13 +24,15 @@ type rule func(*conf.Env, *cleanTask) (step, error)
 // A cleanTask is what the steps of one task share.
 type cleanTask struct {
 	*Parser
-	extractions []extraction    // from the record in hand, if the source has a mask
+	extractions []extraction    // from the current record, if the source has a mask
 	maskers     []*recordMasker // in their order
 }
 
-// A step changes a record, whose Fields it must not write to, or returns ErrDropped.
+// A step changes a record, or returns ErrDropped. It must not write to the elements of Fields, which other records may
+// share.
 type step func(*record.Record) error
 
+// ErrDropped is returned for a record that is to be acked and not emitted.
 var ErrDropped = errors.New("a rule has dropped the record")
 
 func (c *Cleaning) read(source *conf.Map, p *Parsing) {
@@ -53,7 +55,7 @@ func (c *Cleaning) read(source *conf.Map, p *Parsing) {
 		m.Close()
 	}
 	p.Format = c.masking.guard(p.Format)
-	p.discreet = c.Masks
+	p.hasMask = c.Masks
 	if c.Masks && p.keepUnparsed {
 		source.Get("on_error").Failf("a record that does not parse cannot be masked by field, so a source with a mask " +
 			"must not store it: remove this key")
@@ -63,10 +65,11 @@ func (c *Cleaning) read(source *conf.Map, p *Parsing) {
 // A Cleaner cleans the records of one source, on one goroutine.
 type Cleaner []step
 
+// NewCleaner returns the cleaner of one task.
 func (s *Stages) NewCleaner(env *conf.Env) (Cleaner, error) {
 	p := s.newParser(env)
-	steps, err := (&cleanTask{Parser: p}).newSteps(env, s.Cleaning.rules)
-	if s.Cleaning.Masks {
+	steps, err := (&cleanTask{Parser: p}).newSteps(env, s.rules)
+	if s.Masks {
 		steps = append(steps, (&idMasker{added: p.addFields.Names}).apply)
 	}
 	return steps, err
@@ -82,6 +85,7 @@ func (task *cleanTask) newSteps(env *conf.Env, rules []rule) (steps Cleaner, err
 	return steps, nil
 }
 
+// Clean applies the rules in their order. It returns ErrDropped if a rule drops the record.
 func (c Cleaner) Clean(r *record.Record) error {
 	for _, apply := range c {
 		if err := apply(r); err != nil {

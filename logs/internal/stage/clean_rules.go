@@ -41,7 +41,8 @@ var originParts = map[string]func(*record.Origin) string{
 	},
 }
 
-// PlaceOf takes the name of a member that supplies a role for that role, since the member is no field any more.
+// placeOf returns the place that a rule names. The name of a member that supplies a role stands for that role, since
+// such a member does not become a field.
 func placeOf(v conf.Value, name string, p *Parsing) place {
 	role := slices.Index(roleNames[:], name)
 	if role == noRole && name != "" {
@@ -54,23 +55,23 @@ func placeOf(v conf.Value, name string, p *Parsing) place {
 	return place{name, role, originParts[name]}
 }
 
-// readInput reads the `field` that a rule looks at. A misspelt one would never match, in silence. But a record can
-// arrive with any field, so a name that is close to a known one is a warning, and no mistake.
+// readInput reads the `field` that a rule looks at. A misspelt name would silently never match. But a record can arrive
+// with any field, so a name that is close to a known one gives only a warning.
 func readInput(m *conf.Map, p *Parsing) place {
 	v := m.Get("field")
 	at := placeOf(v, v.String("message"), p)
 	names, _ := p.Format.Names()
 	known := slices.Concat(names, roleNames[:], p.addFields.Names, p.ruleFields, ownFields, slices.Sorted(maps.Keys(originParts)))
-	if mend := conf.Suggest(at.name, known); at.role == noRole && !slices.Contains(known, at.name) &&
-		(len(names) > 0 || strings.HasPrefix(at.name, "origin.")) && strings.HasSuffix(mend, "?") {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("%s: the source's format gives no field %.80q: %s", v.Where(), at.name, mend))
+	if advice := conf.Suggest(at.name, known); at.role == noRole && !slices.Contains(known, at.name) &&
+		(len(names) > 0 || strings.HasPrefix(at.name, "origin.")) && strings.HasSuffix(advice, "?") {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("%s: the source's format gives no field %.80q: %s", v.Where(), at.name, advice))
 	}
 	return at
 }
 
-// get returns "" for a field that is missing. A name such as "meta.app" is also a path into a field that is JSON. As in
-// the record's JSON, "fields.level" is the field level, and "origin.file" a part of the origin; but a field that has
-// such a name itself comes first.
+// get returns the place's value, or "" for a field that is missing. A name such as "meta.app" is also a path into a
+// field that is JSON. As in the record's JSON, "fields.level" is the field level, and "origin.file" is a part of the
+// origin. A field that itself has such a name takes precedence.
 func (at place) get(r *record.Record) string {
 	switch at.role {
 	case systemRole:
@@ -131,12 +132,12 @@ func readRegexp(v conf.Value) *regexp.Regexp {
 // A condition is a test of one part of a record.
 type condition struct {
 	at      place
-	pattern *regexp.Regexp // or else
+	pattern *regexp.Regexp // nil if the condition has values
 	values  []string
 	not     bool
 }
 
-// conditions hold if all do.
+// conditions hold for a record if each of them does.
 type conditions []condition
 
 func readConditions(v conf.Value, p *Parsing) (all conditions) {
@@ -205,7 +206,8 @@ func readSet(m *conf.Map, p *Parsing, c *Cleaning) rule {
 	})
 }
 
-// An extraction is a value that `extract` has cut from a text. A mask needs that text to know what the value is.
+// An extraction is a value that `extract` has cut from a text. A mask needs the surrounding text to tell whether the
+// value is a secret.
 type extraction struct {
 	to            place
 	value, source string
@@ -237,7 +239,7 @@ func readExtract(name string, v conf.Value, p *Parsing, first bool) rule {
 				return nil
 			}
 			to.set(r, source[start:end], p.systems)
-			if p.discreet {
+			if p.hasMask {
 				task.noteExtraction(extraction{to, source[start:end], source, start}, from)
 			}
 			return nil

@@ -7,11 +7,11 @@ import (
 	"github.com/topo/topo/topology"
 )
 
-// These keep a census within what a task may have of metrics.
+// These limits keep the counters within the number of metrics, and the length of their names, that a task may have.
 const maxCountedSystems, maxCountedName = 200, 128
 
-// A SystemCounters counts one task's records by system, in counters named records.SYSTEM. It follows the last rule, so that it
-// names nothing that a mask hides.
+// SystemCounters counts one task's records by system, in counters named records.SYSTEM. Records are counted after the
+// last rule, so that no counter's name shows what a mask hides.
 type SystemCounters struct {
 	task     topology.Task
 	counters map[string]topology.Counter
@@ -20,12 +20,14 @@ type SystemCounters struct {
 	last   topology.Counter
 }
 
+// NewSystemCounters returns the counters of one task.
 func NewSystemCounters(task topology.Task) *SystemCounters {
 	c := &SystemCounters{task: task, counters: map[string]topology.Counter{}, system: record.OtherSystem}
 	c.last = c.counter(record.OtherSystem)
 	return c
 }
 
+// Add counts one record.
 func (c *SystemCounters) Add(system string) {
 	if system != c.system {
 		c.system, c.last = system, c.counter(system)
@@ -41,7 +43,7 @@ func (c *SystemCounters) counter(system string) topology.Counter {
 		counter = c.counters[record.OtherSystem]
 	default:
 		counter = c.task.Counter("records." + system)
-		c.counters[strings.Clone(system)] = counter // or it would keep the whole record
+		c.counters[strings.Clone(system)] = counter // without the copy, the map would keep the record's whole text alive
 	}
 	return counter
 }

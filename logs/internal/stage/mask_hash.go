@@ -12,7 +12,7 @@ import (
 	"github.com/topo/topo/logs/internal/record"
 )
 
-// The bounds of a key's length. A short key can be found by trial, given one value and its hash.
+// The bounds of a hash key's length. A short key can be found by brute force, given one value and its hash.
 const minHashKey, maxHashKey = 16, 4096
 
 // A hashKey is a mask's `hash`: where the key of its keyed hash is. No error quotes the key.
@@ -47,7 +47,8 @@ func readHashKey(settings *conf.Map) *hashKey {
 	return key
 }
 
-// read leaves out white space around the key, so that a file with a line end gives the same key as a variable.
+// read returns the key without the white space around it, so that a file with a line end gives the same key as a
+// variable.
 func (h *hashKey) read(env *conf.Env) ([]byte, error) {
 	key := []byte(env.Expand(h.text))
 	if h.isFile {
@@ -67,8 +68,9 @@ func (h *hashKey) read(env *conf.Env) ([]byte, error) {
 	return trimmed, nil
 }
 
-// HashedKeys returns the forms with a keyed hash in which the source may have stored these keys. A key is hashed whole
-// if a mask names it or the rest of its record shows that it is a secret, and in part if a part fits a pattern.
+// HashedKeys returns the hashed forms in which the source may have stored these business keys. A key is hashed whole if
+// a mask names it, or if the rest of its record shows that it is a secret. It is hashed in part if a part fits a
+// pattern.
 func (s *Stages) HashedKeys(env *conf.Env, keys []string) (hashed []string, _ error) {
 	if !s.masking.hashes {
 		return nil, nil
@@ -87,8 +89,8 @@ func (s *Stages) HashedKeys(env *conf.Env, keys []string) (hashed []string, _ er
 		if err := masks.Clean(&r); err != nil {
 			return nil, err
 		}
-		// With a fixed placeholder in it, the key would also be that of other records.
-		if !slices.ContainsFunc(s.Cleaning.masking.placeholders, func(with string) bool {
+		// A masked key that contains a fixed placeholder would also match other keys' records.
+		if !slices.ContainsFunc(s.masking.placeholders, func(with string) bool {
 			return with == "" || strings.Count(r.Key, with) > strings.Count(key, with)
 		}) {
 			hashed = append(hashed, r.Key)

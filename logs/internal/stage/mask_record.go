@@ -12,7 +12,7 @@ import (
 	"github.com/topo/topo/logs/internal/record"
 )
 
-// maxMaskRounds is how often a source's masks are applied to one record before it is given up.
+// maxMaskRounds is how often a source's masks are applied to one record before the record becomes a dead letter.
 const maxMaskRounds = 8
 
 var errMasksUnsettled = errors.New("the source's masks find more to hide each time they are applied to this record: " +
@@ -20,9 +20,9 @@ var errMasksUnsettled = errors.New("the source's masks find more to hide each ti
 
 // addMask returns the step of the task's next mask.
 //
-// The step of the last mask goes on to apply all of them again, until they change nothing. So masking a record that has
-// been masked changes nothing either, as a replay, `remask` and a later hop with the same masks require. Usually one
-// further round shows that, and it reads only the texts that have changed.
+// The step of the last mask applies all masks again, until they change nothing. So masking a record that has been
+// masked changes nothing either, which a replay, `remask` and a later hop with the same masks all require. One further
+// round usually suffices, and it reads only the texts that have changed.
 func (task *cleanTask) addMask(m *mask.Masker, all *masking) step {
 	k := newRecordMasker(m, task, all.constants)
 	task.maskers = append(task.maskers, k)
@@ -53,7 +53,8 @@ func (task *cleanTask) maskAgain(r *record.Record) (changed bool, _ error) {
 	return changed, nil
 }
 
-// The places of a record's texts among the parts that a mask is given. The name and the value of each field follow.
+// The indices of a record's texts among the parts that a mask is given. After fixedParts come the name and the value of
+// each field.
 const (
 	messagePart = iota
 	keyPart
@@ -70,7 +71,8 @@ type recordMasker struct {
 	task      *cleanTask
 	constants []constant
 	secret    [roleCount]bool // the mask names the role, or the member that supplies it
-	// ownNames are the names of fields that come from the configuration. Any other is the sender's, and is masked too.
+	// ownNames are the field names that come from the configuration. Any other name was chosen by the sender, and is
+	// masked too.
 	ownNames []string
 
 	parts  []mask.Part
@@ -92,7 +94,7 @@ func newRecordMasker(m *mask.Masker, task *cleanTask, constants []constant) *rec
 	return k
 }
 
-// apply masks the record once, and reports whether that has changed it. Only the first round for a record says first.
+// apply masks the record once, and reports whether that has changed it. First is true in the first round for a record.
 func (k *recordMasker) apply(r *record.Record, first bool) (changed bool, _ error) {
 	k.split(r)
 	count := len(k.parts)
@@ -103,7 +105,7 @@ func (k *recordMasker) apply(r *record.Record, first bool) (changed bool, _ erro
 		k.addExtractions(r)
 	}
 	k.addSyslogTag(r)
-	// A text that is as it was before the previous round is one in which that round found nothing.
+	// A text that the previous round left unchanged need not be searched again.
 	for i, text := range k.before[:min(count, len(k.before))] {
 		renamed := i > fixedParts && (i-fixedParts)%2 == 1 && !k.parts[i-1].Searched
 		k.parts[i].Searched = k.parts[i].Text == text && !renamed
@@ -112,11 +114,12 @@ func (k *recordMasker) apply(r *record.Record, first bool) (changed bool, _ erro
 	for i := range count {
 		k.before = append(k.before, k.parts[i].Text)
 	}
-	defer clear(k.parts) // they would keep the record's text alive
+	defer clear(k.parts) // the parts would keep the record's text alive
 	if err := k.Apply(k.parts, k.cuts...); err != nil {
 		return false, err
 	}
-	// The bytes go even if nothing was found: they can hold what parsing has left out, or in another encoding.
+	// The original bytes are removed even if nothing was found. They can hold a secret that parsing has left out, or
+	// that is in another encoding.
 	r.Raw, r.OmitRaw = nil, true
 	return k.join(r), nil
 }
@@ -155,7 +158,7 @@ func (k *recordMasker) split(r *record.Record) {
 	k.parts = parts
 }
 
-// nameSuffix follows the masked name of the field at an index, so that two names do not become one.
+// nameSuffix is appended to the masked name of the field at an index, so that two masked names stay distinct.
 func nameSuffix(field int) string { return "#" + strconv.Itoa(field+1) }
 
 // isLabel reports whether a field classifies its record.
@@ -203,7 +206,7 @@ func (k *recordMasker) addExtractions(r *record.Record) {
 		if piece < 0 || k.parts[piece].Text != strings.TrimSpace(e.value) && k.parts[piece].Text != e.value {
 			continue
 		}
-		// Of the parts with that text, one that is secret decides.
+		// If several parts have that text, a secret part takes precedence.
 		source := slices.IndexFunc(k.parts, func(p mask.Part) bool { return p.Secret && p.Text == e.source })
 		if source < 0 {
 			source = slices.IndexFunc(k.parts, func(p mask.Part) bool { return p.Text == e.source })
@@ -215,8 +218,9 @@ func (k *recordMasker) addExtractions(r *record.Record) {
 	}
 }
 
-// addSyslogTag ties the message to the words before it, if syslog has taken a sensitive name for the program's, as it does
-// in "web1 password: x". A name with a process id, or of one of the programs that check passwords, is really a program's.
+// addSyslogTag lets the mask see the message together with the words before it, if the syslog format has taken a
+// sensitive name for the program's name. That happens in "web1 password: x". A name with a process id, or the name of a
+// program that checks passwords, really is a program's.
 func (k *recordMasker) addSyslogTag(r *record.Record) {
 	if _, isSyslog := k.task.Format.(format.Syslog); !isSyslog {
 		return
@@ -259,19 +263,19 @@ func (k *recordMasker) join(r *record.Record) (changed bool) {
 			r.Fields[n].Value, r.Fields[n].JSON = text, r.Fields[n].JSON && json.Valid([]byte(text))
 		}
 	}
-	if masked := k.parts[systemPart].Text; masked != k.before[systemPart] { // it must not name a table
+	if masked := k.parts[systemPart].Text; masked != k.before[systemPart] { // a masked system must not name a table
 		r.SetField(record.SystemField, masked)
 		r.System = record.OtherSystem
 	}
 	return changed
 }
 
-// isOwnSystem reports whether the record's system is one that the configuration names, and so no secret. A header can
-// supply a system to any source but one that reads files.
+// isOwnSystem reports whether the record's system is named by the configuration, and so is no secret. For any source
+// except files, a header can supply the system.
 func (p *Parser) isOwnSystem(r *record.Record) bool {
 	origin := r.Origin
 	if !p.OwnOrigin {
-		origin.File = "" // its sender chose it
+		origin.File = "" // the sender chose the file's name
 	}
 	return p.OwnOrigin && !p.openSystem || r.System == record.OtherSystem || p.systems[r.System] ||
 		slices.Contains(p.setSystems, r.System) || r.System == origin.ExpandSystem(p.fallback)

@@ -16,12 +16,13 @@ import (
 // masking is what each mask of a source must know about the source's other rules.
 type masking struct {
 	placeholders []string   // the `with` of each mask
-	constants    []constant // what is set after a mask, and so is to stay when the record is masked again
+	constants    []constant // the values that are set after a mask, which must stay when the record is masked again
 	hashes       bool       // some mask has a `hash`
 	fields       []string   // the `fields` of all the masks
 }
 
-// guard returns a format that does not keep from the masks a column which its header names as a secret.
+// guard returns a format that also looks at a delimited file's header for sensitive names. Otherwise `columns` could
+// rename a secret column, and hide it from the masks.
 func (all *masking) guard(f format.Format) format.Format {
 	delimited, ok := f.(format.Delimited)
 	if !ok || len(all.fields) == 0 {

@@ -15,9 +15,10 @@ import (
 	"github.com/topo/topo/logs/internal/record"
 )
 
+// ownFields are the names of the fields that the pipeline itself adds.
 var ownFields = []string{
-	record.TombstoneField, record.TruncatedField, record.PartOfField, record.TimeErrorField, record.FieldsErrorField, record.ParseErrorField, record.EncodingErrorField,
-	record.SystemField,
+	record.TombstoneField, record.TruncatedField, record.PartOfField, record.TimeErrorField, record.FieldsErrorField,
+	record.ParseErrorField, record.EncodingErrorField, record.SystemField,
 }
 
 // A role is a part of a Record that one of its members can supply.
@@ -45,18 +46,19 @@ type Parsing struct {
 	omitRaw         bool
 
 	keepUnparsed bool // a record that is not of the format goes on, with record.ParseErrorField
-	OwnOrigin    bool // the source reads files; any other is told a record's host and file by its sender
+	OwnOrigin    bool // the source reads files; any other source gets a record's host and file from its sender
 	Unframed     bool // headers and comments of its delimited format arrive as records
 
-	// What the source's rules add to its settings.
-	discreet   bool     // there is a mask, so the reasons that are stored must quote nothing
+	// The source's rules set the remaining fields.
+	hasMask    bool     // the source has a mask, so the stored error texts must quote nothing of the record
 	openSystem bool     // a record's own text can name its system
-	setSystems []string // the systems that they set
-	ruleFields []string // the fields that they set
-	ruleInputs []string // the names that they use, which stay fields even if a search takes them for a role
+	setSystems []string // the systems that rules set
+	ruleFields []string // the fields that rules set
+	ruleInputs []string // the names that rules use; such a member stays a field even if a search takes it for a role
 	Warnings   []string
 }
 
+// ReadParsing reads the keys of a source that say how to parse its records.
 func ReadParsing(source *conf.Map) Parsing {
 	p := Parsing{
 		Format:       format.Read(source),
@@ -70,7 +72,7 @@ func ReadParsing(source *conf.Map) Parsing {
 	if len(stamps) > 0 {
 		p.members[timeRole] = stamps[0].Member
 	}
-	if p.System.String() != "" { // it overrides a member that merely happens to be called "system"
+	if p.System.String() != "" { // the setting overrides a member that merely happens to be called "system"
 		p.members[systemRole] = ""
 	}
 	names, allKnown := p.Format.Names()
@@ -79,7 +81,7 @@ func ReadParsing(source *conf.Map) Parsing {
 	for role, key := range roleNames {
 		v := fields.Get(key)
 		p.members[role] = v.String(p.members[role])
-		// A name that the format is known to give is not misspelt, and its value is often optional.
+		// If the format is known to give the name, it is not misspelt, and a record may rightly lack its value.
 		p.named[role] = v.Present() && p.members[role] != "" && (!allKnown || role == timeRole)
 		p.searches[role] = isJSON && !v.Present() && (role == timeRole || role == messageRole)
 		if name := p.members[role]; v.Present() && name != "" && allKnown && !slices.Contains(names, name) {
@@ -97,7 +99,7 @@ func ReadParsing(source *conf.Map) Parsing {
 	}
 	v := source.Get("time")
 	p.times = readTimes(v, stamp)
-	_, isText := p.Format.(format.Text) // whose zone is for a later hop
+	_, isText := p.Format.(format.Text) // a text source's zone is only passed on to a later hop
 	if v.Present() && (!isText || !p.times.onlyZone) && allKnown && !fields.Has("time") && !slices.Contains(names, p.members[timeRole]) {
 		v.Failf(`the source's format gives no member "time" to read: name one in fields, or use a group (?P<time>…)`)
 	}
@@ -116,7 +118,7 @@ type Parser struct {
 	reading  logtime.Reading // of the last record's own time; or zero
 
 	SawBadTime, sawGarbled bool
-	ahead                  time.Duration // of the first local time that was well after its reference time
+	ahead                  time.Duration // by how much the first suspect local time was after its reference time
 
 	warnedOfTime, warnedOfZone, warnedOfEncoding bool
 }
@@ -130,11 +132,12 @@ func (p *Parsing) newParser(env *conf.Env) *Parser {
 	return &Parser{Parsing: p, fallback: env.Expand(p.System), added: p.addFields.Expand(env), clock: p.newTimeReader()}
 }
 
-// Parse turns a record as a source emits it into a parsed one. If the record's own time cannot be read, the record
-// keeps the source's time and a field says why. After an error, r is of no use.
+// Parse turns a record as a spout emits it into a parsed record. If the record's own time cannot be read, the record
+// keeps the source's time, and a field says why. After an error, r must not be used.
 //
-// A record from an earlier hop keeps its system, unless it had none there, and its key, unless a member supplies one.
-// If it is wrapped, the format applies to the message within; but json only to a line that is not parsed yet.
+// A record from an earlier hop keeps its system, unless it had none there. It keeps its key, unless a member supplies
+// one. If the record is wrapped, the format applies to the message within, except that `format: json` applies only to a
+// line that no hop has parsed yet.
 func (p *Parser) Parse(r *record.Record) (err error) {
 	split, garbled := true, ""
 	p.reading = logtime.Reading{}
@@ -158,7 +161,7 @@ func (p *Parser) Parse(r *record.Record) (err error) {
 	if !split && !later {
 		members, hasMembers = p.splitCarriedJSON(r)
 	}
-	if p.discreet {
+	if p.hasMask {
 		if err := checkMaskable(r, garbled, split || hasMembers); err != nil {
 			return err
 		}
@@ -169,14 +172,14 @@ func (p *Parser) Parse(r *record.Record) (err error) {
 		hasMembers = err == nil && !isText && (!later || len(members) > 0)
 	}
 	p.scratch = members
-	defer clear(members) // they would keep the record's text alive
+	defer clear(members) // the members would keep the record's text alive
 	if errors.Is(err, ErrDropped) {
 		return err
 	} else if err != nil {
 		if _, cut := r.Field(record.TruncatedField); cut {
 			err = fmt.Errorf("the record is longer than max_record and was cut, and then %w", err)
 		}
-		if cause := cmp.Or(garbled, whatIsUnseen(r.Message)); cause != "" {
+		if cause := cmp.Or(garbled, invisibleCause(r.Message)); cause != "" {
 			err = fmt.Errorf("%w (%s)", err, cause)
 		}
 		if !p.keepUnparsed {
@@ -200,7 +203,7 @@ func (p *Parser) Parse(r *record.Record) (err error) {
 // assign gives the record the parts that its members supply, and the other members as fields.
 func (p *Parser) assign(r *record.Record, members []format.Member, hasMembers bool) {
 	var (
-		values, used [roleCount]string // used has the names of the members that are to be no fields
+		values, used [roleCount]string // used names the members that do not become fields
 		found        [roleCount]bool
 		badTime      error
 		missing      string
@@ -264,7 +267,7 @@ func (p *Parser) fields(members []format.Member, used *[roleCount]string, own []
 				fields = make([]record.Field, 0, max(1, len(members)-n)+len(own)+len(p.added))
 			}
 			fields = append(fields, record.Field{})
-			f := &fields[len(fields)-1] // in place, for the reason that format.appendMember gives
+			f := &fields[len(fields)-1] // filled in place, which is faster than copying a struct into the slice
 			f.Name, f.Value, f.JSON = m.Name, m.Value, m.JSON
 		}
 	}
@@ -274,8 +277,8 @@ func (p *Parser) fields(members []format.Member, used *[roleCount]string, own []
 	return record.Distinct(append(append(fields, own...), p.added...))
 }
 
-// WarnOnce logs the first sign of each kind that the source's time, zone or encoding is set wrongly. Call it after
-// parse, with the same record.
+// WarnOnce logs a warning, once for each kind, if records show that the source's time, zone or encoding is set wrongly.
+// Call it after Parse, with the same record.
 func (p *Parser) WarnOnce(log *slog.Logger, r *record.Record) {
 	if p.SawBadTime && !p.warnedOfTime { // a wrong layout fails on every record, and must not pass unseen
 		p.warnedOfTime = true

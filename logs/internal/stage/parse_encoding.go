@@ -15,15 +15,15 @@ func whyGarbled(r *record.Record) string {
 	switch text := r.Message; {
 	case len(text) > 3 && text[1] == 0 && text[3] == 0 && text[0] != 0 && text[2] != 0:
 		return "it looks like UTF-16, which is not the source's encoding"
-	case text == record.View(r.Raw): // as nearly always, and they share their memory, so this reads nothing
-	case strings.Contains(text, "\ufffd") && strings.Count(text, "\ufffd") > strings.Count(record.View(r.Raw), "\ufffd"): // more than its writer put there
+	case text == record.View(r.Raw): // the usual case; the two share their memory, so the comparison reads nothing
+	case strings.Contains(text, "\ufffd") && strings.Count(text, "\ufffd") > strings.Count(record.View(r.Raw), "\ufffd"): // decoding has added some
 		return "it has bytes that are not of the source's encoding"
 	}
 	return ""
 }
 
-// whatIsUnseen returns what can make a text fail to parse although it looks right, or "".
-func whatIsUnseen(text string) string {
+// invisibleCause names a character that can make a text fail to parse although it looks right, or returns "".
+func invisibleCause(text string) string {
 	switch {
 	case strings.Contains(text, "\u00a0"):
 		return "it has a no-break space"
@@ -33,8 +33,8 @@ func whatIsUnseen(text string) string {
 	return ""
 }
 
-// checkMaskable refuses an unparsed record in which a mask would not find what it is to hide. It is given the sign that
-// the record is garbled, if there is one, and whether the source's format is still to split the record.
+// checkMaskable refuses an unparsed record in which a mask could miss a secret. Garbled is the result of whyGarbled,
+// and split reports whether the source's format is still to split the record.
 func checkMaskable(r *record.Record, garbled string, split bool) error {
 	if _, earlier := r.Field(record.EncodingErrorField); earlier && r.System != "" {
 		return errors.New("a mask cannot read the record, since an earlier hop read it in the wrong encoding: " +
@@ -62,7 +62,8 @@ func whyMisread(r *record.Record) string {
 	if raw == r.Message || !utf8.ValidString(raw) || strings.Contains(raw, "\x00") {
 		return ""
 	}
-	// Two bytes of GBK are often valid UTF-8 by chance. Three are not, and nor are two letters of a one-byte encoding.
+	// Two bytes of GBK are often valid UTF-8 by chance. Three bytes rarely are, and neither are two letters of a
+	// one-byte encoding.
 	least := rune(0x800)
 	if utf8.RuneCountInString(r.Message) == len(raw) {
 		least = utf8.RuneSelf

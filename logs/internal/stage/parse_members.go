@@ -105,7 +105,8 @@ func findMessage(members []format.Member) (name, text string) {
 	return name, text
 }
 
-// missingMembers returns which members a record lacks of those that `fields` names, the time's aside; or "".
+// missingMembers describes the members that `fields` names and the record lacks, or returns "". It leaves out the time,
+// which time_error covers.
 func (p *Parser) missingMembers(r *record.Record, members []format.Member) string {
 	var missing []string
 	for role, name := range p.members {
@@ -124,14 +125,15 @@ func noSuchMember(name string, role int) string {
 	return "the record has no member " + strconv.Quote(name) + ", which fields." + roleNames[role] + " names"
 }
 
-// splitCarriedJSON returns the members of a wrapped record's message, and whether that is a JSON line which no earlier hop
-// has parsed. Any other message stays as it is, since `format: json` is also how a source reads the wrapping itself.
+// splitCarriedJSON returns the members of a wrapped record's message, if that is a JSON line which no earlier hop has
+// parsed. Any other message stays as it is, since `format: json` is also how a source reads the wrapping itself.
 func (p *Parser) splitCarriedJSON(r *record.Record) ([]format.Member, bool) {
 	text := strings.TrimSpace(strings.TrimPrefix(r.Message, "\ufeff"))
 	if r.Parsed || !strings.HasPrefix(text, "{") {
 		return nil, false
 	}
-	// Only a file's record with its zone is sure to come from a sender that says whether it has parsed it.
+	// Older senders did not say whether they had parsed a record. Only a record with a zone is sure to come from a
+	// sender that does.
 	unsure := r.Zone == ""
 	if unsure && len(r.Raw) > 0 && strings.TrimSpace(strings.TrimPrefix(record.View(r.Raw), "\ufeff")) != text {
 		return nil, false

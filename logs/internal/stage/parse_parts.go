@@ -13,23 +13,25 @@ import (
 // This file is about the records that cannot be split by their own text alone: rows under a header, and the parts of a
 // record that was cut or that went on after a pause.
 
+// ErrCutSecret is returned by a source with a mask for each part of a record that was cut.
 var ErrCutSecret = errors.New("the record is a part of one that was cut, so a mask could miss a secret that lies " +
 	"across the cut: raise max_record in the source's files")
 
-// A table is a delimited format under the header of the last record.
+// A table caches a delimited format, as configured by the header of the last record.
 type table struct {
 	header string
 	rows   *format.Delimited
 	utc    bool
 }
 
-// checkPart reports whether a record is a later part of another. A source with a mask refuses the parts of a cut one.
+// checkPart reports whether a record is a later part of a split record. A source with a mask refuses the parts of a
+// record that was cut.
 func (p *Parser) checkPart(r *record.Record) (later bool, _ error) {
 	first, _ := r.Field(record.PartOfField)
 	if first == "" || layout.SplitID(first).Place != first { // a log may have a field of that name too
 		return false, nil
 	}
-	if _, cut := r.Field(record.TruncatedField); cut && p.discreet {
+	if _, cut := r.Field(record.TruncatedField); cut && p.hasMask {
 		return false, ErrCutSecret
 	}
 	return !strings.HasPrefix(r.ID, first), nil
@@ -100,8 +102,8 @@ func (p *Parser) splitFirstLine(dst []format.Member, f format.Format, firstLine 
 	return kept, nil
 }
 
-// keepEnd gives the message of a first part the spaces and line ends that its format has trimmed, which lie within the
-// whole record.
+// keepEnd restores the spaces and line ends that the format has trimmed from the message of a first part. They lie in
+// the middle of the whole record.
 func (p *Parser) keepEnd(members []format.Member, text string) {
 	const blank = " \r\n"
 	content := strings.TrimRight(text, blank)

@@ -20,12 +20,12 @@ import (
 type timeSettings struct {
 	layout   *logtime.Parser
 	zone     *time.Location // or nil, if that of each record's host applies
-	passedOn string         // the name of `zone`, which later hops take for the host's; or ""
+	passedOn string         // the name of `zone`, which later hops use in place of the host's zone; or ""
 	zoneless bool           // no record's time can name its zone
 	onlyZone bool           // the setting says nothing of a member, so it suits any format
 }
 
-// readTimes reads a source's `time`, which is a layout alone or a mapping. What it leaves out is as in the stamp.
+// readTimes reads a source's `time`, which is either a layout or a mapping. The format's stamp supplies the defaults.
 func readTimes(v conf.Value, stamp format.Stamp) timeSettings {
 	s, layout, year := timeSettings{zone: stamp.Zone}, v, 0
 	if v.IsMap() {
@@ -34,7 +34,7 @@ func readTimes(v conf.Value, stamp format.Stamp) timeSettings {
 		if zone := conf.Convert(m.Get("zone"), nil, logtime.Zone); zone != nil {
 			s.zone, s.passedOn = zone, zone.String()
 		} else if m.Get("zone").Present() {
-			s.zone = time.UTC // so that no second mistake follows
+			s.zone = time.UTC // so that the bad zone causes no second error
 		}
 		s.onlyZone = !layout.Present() && year == 0
 		m.Close()
@@ -56,7 +56,8 @@ func readTimes(v conf.Value, stamp format.Stamp) timeSettings {
 	return s
 }
 
-// CheckHostZone refuses a source that would read times in the host's zone, or pass that on, if TZ is mistyped.
+// CheckHostZone returns an error if TZ is mistyped, and the source would read times in the host's zone or pass that
+// zone on.
 func (p *Parsing) CheckHostZone() error {
 	if !p.OwnOrigin || p.times.zone != nil || p.members[timeRole] != "" && p.times.layout.Zoned() {
 		return nil
@@ -65,7 +66,7 @@ func (p *Parsing) CheckHostZone() error {
 	return err
 }
 
-// JoinZone returns the form of [Record.Zone] for a zone's name and a hint, which may be zero.
+// JoinZone returns a record's Zone for a zone's name and a hint, which may be zero.
 func JoinZone(name string, hint time.Time) string {
 	if hint.IsZero() {
 		return name
@@ -89,7 +90,8 @@ type timeReader struct {
 	*timeSettings
 	host *time.Location // nil unless the source reads files
 
-	// The context of the record in hand, and its Zone as it came and as it goes on. Long runs of records share those.
+	// in is the context of the current record. received is the record's Zone as it arrived, and sending is the Zone
+	// that it leaves with. They are cached, since long runs of records share them.
 	in                logtime.Context
 	received, sending string
 	name              string // sending without the hint
@@ -104,14 +106,14 @@ func (p *Parsing) newTimeReader() timeReader {
 	return t
 }
 
-// begin takes the context of a record that is not parsed yet, and gives the record the zone that it is to pass on.
-// A hint is spent where the time is read, since the time itself then goes on.
-func (t *timeReader) begin(r *record.Record, spendsHint bool) {
+// begin takes the context from a record that is not parsed yet, and gives the record the zone that it is to pass on.
+// With dropHint the zone loses its hint, which is no longer needed once the time has been read.
+func (t *timeReader) begin(r *record.Record, dropHint bool) {
 	if r.Zone != t.received {
 		t.setZone(strings.Clone(r.Zone))
 	}
 	t.in.Reference, r.Zone = r.Time, t.sending
-	if spendsHint {
+	if dropHint {
 		r.Zone = t.name
 	}
 }
@@ -179,7 +181,7 @@ func timeRank(m *format.Member, members []format.Member) int {
 		return 2
 	case "timestamp", "ts", "Timestamp", "instant", "timeMillis", "asctime", "datetime":
 		return 3
-	case "created": // Python's. Elsewhere it is when something else was created.
+	case "created": // Python's name for the time; other loggers use it for when something else was created
 		if m.JSON && (beside("levelname") || beside("levelno") || beside("asctime")) {
 			return 3
 		}
@@ -195,19 +197,19 @@ func timeRank(m *format.Member, members []format.Member) int {
 	return 0
 }
 
-// weakness is 0 for a reading that leaves no question, and higher the more it does.
-func (t *timeReader) weakness(reading logtime.Reading, m *format.Member) int {
+// ambiguity is 0 for a reading that is certainly right, and greater the more doubtful the reading is.
+func (t *timeReader) ambiguity(reading logtime.Reading, m *format.Member) int {
 	switch {
 	case reading.Counted && m.Name == "time" && reading.Time.Unix() < t.in.Reference.Unix()-366*24*3600:
-		return 2 // a second or more in nanoseconds looks like an epoch of years ago
+		return 2 // probably a duration in nanoseconds, which looks like an epoch of years ago
 	case reading.Local:
 		return 1
 	}
 	return 0
 }
 
-// find returns the likeliest time of a JSON record, and the index of its member or -1. If there are members that
-// could hold it and none does, the error is that of the likeliest.
+// find returns the likeliest time of a JSON record, and the index of its member or -1. If some members could hold the
+// time and none can be read, the error is that of the likeliest member.
 func (t *timeReader) find(members []format.Member) (best logtime.Reading, at int, err error) {
 	const ranks, unread = 4, 3
 	at = -1
@@ -223,8 +225,8 @@ func (t *timeReader) find(members []format.Member) (best logtime.Reading, at int
 		score := unread*ranks + rank
 		switch {
 		case readErr == nil:
-			score = t.weakness(reading, m)*ranks + rank
-		case errors.Is(readErr, logtime.ErrNoZone): // it is the time, so its advice is the one to follow
+			score = t.ambiguity(reading, m)*ranks + rank
+		case errors.Is(readErr, logtime.ErrNoZone): // this member is the time, so its error is the one to show
 			score = unread * ranks
 		}
 		if score < lowest {
@@ -237,8 +239,8 @@ func (t *timeReader) find(members []format.Member) (best logtime.Reading, at int
 	return best, at, err
 }
 
-// usedMember is the name given to the member that supplied the time, which tells it from others of its name. Members'
-// own names are valid UTF-8.
+// usedMember replaces the name of the member that supplied the time, to tell that member from others of the same name.
+// No real name equals it, since names are valid UTF-8.
 const usedMember = "\xff"
 
 // readTime sets the record's time and p.reading, if a member supplies it. It returns the name of the member that need
@@ -259,8 +261,8 @@ func (p *Parser) readTime(r *record.Record, members []format.Member) (used strin
 		return "", nil
 	}
 	switch {
-	case err != nil && p.discreet:
-		return "", p.hideTime(err)
+	case err != nil && p.hasMask:
+		return "", p.redactedTimeError(err)
 	case err != nil:
 		return "", err
 	}
@@ -281,15 +283,16 @@ func (p *Parser) readTime(r *record.Record, members []format.Member) (used strin
 	return usedMember, nil
 }
 
-// discreetTimeError begins each time_error of a source with a mask.
-const discreetTimeError = "cannot read the time"
+// redactedTimePrefix begins each time_error of a source with a mask.
+const redactedTimePrefix = "cannot read the time"
 
-// hideTime returns an error that quotes nothing of a time's text. A mask would not know the start of a value for what it is.
-func (p *Parser) hideTime(err error) error {
+// redactedTimeError returns an error that quotes nothing of a time's text. The text may be a secret, and a mask would
+// not recognise a quoted piece of it.
+func (p *Parser) redactedTimeError(err error) error {
 	if errors.Is(err, logtime.ErrNoZone) {
-		return fmt.Errorf("%s: %w", discreetTimeError, logtime.ErrNoZone)
+		return fmt.Errorf("%s: %w", redactedTimePrefix, logtime.ErrNoZone)
 	}
-	return fmt.Errorf("%s as %v", discreetTimeError, p.times.layout)
+	return fmt.Errorf("%s as %v", redactedTimePrefix, p.times.layout)
 }
 
 // Zones returns the host's zone, and the zone in which a files source reads its times.

@@ -21,15 +21,16 @@ type Remasker struct {
 	before, after   []byte
 }
 
+// NewRemasker returns a remasker for one goroutine.
 func (s *Stages) NewRemasker(env *conf.Env) (*Remasker, error) {
 	p := s.newParser(env)
 	task := &cleanTask{Parser: p}
-	extracts, extractsErr := task.newSteps(env, s.Cleaning.extractRules)
-	masks, masksErr := task.newSteps(env, s.Cleaning.maskRules)
+	extracts, extractsErr := task.newSteps(env, s.extractRules)
+	masks, masksErr := task.newSteps(env, s.maskRules)
 	return &Remasker{parser: p, extracts: extracts, masks: masks, ids: idMasker{added: p.addFields.Names}}, cmp.Or(extractsErr, masksErr)
 }
 
-// Apply reports whether what is stored of the record has changed.
+// Apply masks the record, and reports whether its stored form has changed.
 func (k *Remasker) Apply(r *record.Record) (changed bool, _ error) {
 	hadRaw := len(r.StoredRaw()) > 0
 	k.before = r.AppendJSON(k.before[:0])
@@ -55,7 +56,7 @@ func (k *Remasker) hideTime(r *record.Record) {
 	if strings.HasSuffix(why, logtime.ErrNoZone.Error()) {
 		cause = logtime.ErrNoZone
 	}
-	r.SetField(record.TimeErrorField, k.parser.hideTime(cause).Error())
+	r.SetField(record.TimeErrorField, k.parser.redactedTimeError(cause).Error())
 }
 
 // MaskID gives a record that the caller has rewritten the id that belongs to its new content.

@@ -15,7 +15,7 @@ type Stages struct {
 }
 
 // ReadCleaning reads the source's `extract` and `clean`. Call it once Parsing is complete.
-func (s *Stages) ReadCleaning(m *conf.Map) { s.Cleaning.read(m, &s.Parsing) }
+func (s *Stages) ReadCleaning(m *conf.Map) { s.read(m, &s.Parsing) }
 
 // HasRules reports whether the source has any rule in `extract` or `clean`.
 func (s *Stages) HasRules() bool { return len(s.rules) > 0 }

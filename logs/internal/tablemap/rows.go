@@ -15,6 +15,7 @@ type RowMaker struct {
 	scratch []byte
 }
 
+// NewRowMaker returns a RowMaker for one goroutine.
 func (t *Map) NewRowMaker() *RowMaker { return &RowMaker{Map: t, names: NewSystemCache(t.Of)} }
 
 // Row returns the record's row, or a permanent error.
@@ -38,10 +39,12 @@ type SystemCache struct {
 	names map[string]string
 }
 
+// NewSystemCache returns a cache of the results of name.
 func NewSystemCache(name func(system string) string) SystemCache {
 	return SystemCache{name, map[string]string{}}
 }
 
+// Of returns the name of the system's table or topic.
 func (c SystemCache) Of(system string) string {
 	name, ok := c.names[system]
 	if !ok {

@@ -13,7 +13,7 @@ import (
 	"github.com/topo/topo/logs/internal/retention"
 )
 
-// Config are the settings of any sink that keeps one table for each system.
+// Config holds the settings of any sink that keeps one table for each system.
 type Config struct {
 	Template   conf.Text
 	named      map[string]conf.Text
@@ -22,6 +22,8 @@ type Config struct {
 	Flush, TTL time.Duration
 }
 
+// ReadConfig reads the settings from the mapping of a sink's store. Systems is the list that stands beside that
+// mapping.
 func ReadConfig(m *conf.Map, systems record.Systems) Config {
 	s := Config{
 		Template:  m.Get("table").Text("log_{system}"),
@@ -40,7 +42,7 @@ func ReadConfig(m *conf.Map, systems record.Systems) Config {
 	return s
 }
 
-// Expand expands the names, and spells them as the store does.
+// Expand expands the variables in the tables' names. Spell gives a name the form that the store uses.
 func (s Config) Expand(env *conf.Env, spell func(string) string) (*Map, error) {
 	t := &Map{Named: map[string]string{}, ByName: map[string]bool{}, max: s.maxTables, Systems: s.systems}
 	var failure, err error
@@ -56,8 +58,10 @@ func (s Config) Expand(env *conf.Env, spell func(string) string) (*Map, error) {
 	return t, failure
 }
 
+// Shared returns s. It lets an interface reach the Config that a sink's settings embed.
 func (s *Config) Shared() *Config { return s }
 
+// Lifetime returns the ttl as retention takes it.
 func (s *Config) Lifetime() retention.Ages { return retention.Ages{Delete: s.TTL} }
 
 // Naming returns the settings that name the tables.
@@ -73,11 +77,12 @@ func (s *Config) Naming() string {
 type Map struct {
 	Template layout.Template
 	Named    map[string]string // by system
-	ByName   map[string]bool   // the tables in named
+	ByName   map[string]bool   // the values of Named
 	max      int
 	Systems  record.Systems
 }
 
+// Of returns the table of a system.
 func (t *Map) Of(system string) string {
 	if table, ok := t.Named[system]; ok {
 		return table
@@ -93,8 +98,8 @@ func (t *Map) IsNamed(table string) bool {
 // Fits reports whether the sink could write to a table of this name.
 func (t *Map) Fits(table string) bool { return t.IsNamed(table) || t.Template.Matches(table) }
 
-// Admit says whether a table may be made beside those that exist. The limit guards against records that invent systems,
-// so it neither refuses nor counts a table that the configuration names, or that of record.OtherSystem.
+// Admit returns an error if creating the table would exceed max_tables. The limit guards against records that invent
+// systems, so it neither refuses nor counts a table that the configuration names, or the table of record.OtherSystem.
 func (t *Map) Admit(table string, existing []string) error {
 	other := t.Of(record.OtherSystem)
 	return CheckLimit("table", table, existing, t.max, func(name string) bool {
@@ -128,7 +133,7 @@ func (t *Map) IsTableOf(table, system string) bool {
 	return table == t.Of(system) || table == t.Template.Table(system)
 }
 
-// PlaceOf returns the table of a record that has this system before MakeStorable.
+// PlaceOf returns the table that a record of this system ends up in, once the sink's list of systems has been applied.
 func (t *Map) PlaceOf(system string) string {
 	r := record.Record{ID: "any", System: system}
 	_ = r.MakeStorable(t.Systems) // it has an id, and no time
