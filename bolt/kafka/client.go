@@ -33,7 +33,7 @@ type client struct {
 func newClient(cfg Config, log *slog.Logger) (*client, error) {
 	c := &client{brokers: cfg.Brokers, idempotent: cfg.idempotent(), eventsDone: make(chan struct{})}
 	var err error
-	c.Producer, c.monitor, err = kafkaconf.OpenTraced(cfg.properties(), log,
+	c.Producer, c.monitor, err = kafkaconf.Open(cfg.properties(), log,
 		kafkaconf.Trace{Contexts: traceContexts, Read: c.trace.read}, rdkafka.NewProducer)
 	if err != nil {
 		return nil, err

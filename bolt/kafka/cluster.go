@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"time"
 
@@ -80,24 +78,6 @@ func (c *client) describe(ctx context.Context, topic string) (description, error
 		return description{}, c.missing(topic)
 	}
 	return description{topic, t.Partitions, reply.Brokers, reply.OriginatingBroker.ID}, nil
-}
-
-func (c *client) listTopics(ctx context.Context) ([]string, error) {
-	reply, err := c.metadata(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	return slices.Collect(maps.Keys(reply.Topics)), nil
-}
-
-func (c *client) clusterID(ctx context.Context) (string, error) {
-	if _, err := c.metadata(ctx, nil); err != nil {
-		return "", err
-	}
-	asking, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	id, _ := c.admin.ClusterID(asking) // it came with the metadata, or there is none and this times out
-	return id, ctx.Err()
 }
 
 // askLeaders returns nil if each partition's leader answers for it. A new topic is listed a moment before they do, and

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 // Config says where and how a bolt writes. Only Brokers is required.
@@ -35,16 +37,19 @@ type Config struct {
 
 // Validate reports what is wrong with c, without connecting or reading files. [Check] also tries the properties.
 func (c Config) Validate() error {
+	if err := kafkaconf.CheckBrokers(c.Brokers); err != nil {
+		return err
+	}
 	p := c.userProperties()
 	switch acks := p["acks"]; {
-	case strings.Trim(c.Brokers, ", \t") == "":
-		return errors.New(`kafka: no brokers: give at least one, such as "localhost:9092"`)
 	case c.FlushAfter < 0:
 		return errors.New("kafka: FlushAfter is negative: leave it at zero for the default")
 	case !slices.Contains([]string{"", "all", "-1", "0", "1"}, strings.ToLower(acks)):
 		return fmt.Errorf("kafka: acks is %.40q: use all, 1 or 0", acks)
 	case (acks == "0" || acks == "1") && isTrue(p["enable.idempotence"]):
 		return fmt.Errorf("kafka: enable.idempotence needs acks=all, and acks is %s: remove one of the two", acks)
+	case c.Topic != "":
+		return kafkaconf.CheckTopic(c.Topic)
 	}
-	return checkTopic(c.Topic)
+	return nil
 }

@@ -49,7 +49,7 @@ func TestPropertiesOfAJavaFile(t *testing.T) {
 		}
 	}
 	var log strings.Builder
-	cfg.warnOfIgnored(slog.New(slog.NewTextHandler(&log, nil)))
+	reserved.WarnOfIgnored(cfg.Properties, slog.New(slog.NewTextHandler(&log, nil)))
 	if !strings.Contains(log.String(), "message.timeout.ms") {
 		t.Errorf("the log is %q", &log)
 	}

@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"time"
 
 	"github.com/topo/topo/bolt"
 	"github.com/topo/topo/topology"
@@ -47,7 +48,7 @@ func Bolt[T any](cfg Config, toRecord func(T) (Record, error)) topology.BoltFact
 				return nil, err
 			}
 			if task.Index() == 0 {
-				cfg.warnOfIgnored(task.Logger())
+				reserved.WarnOfIgnored(cfg.Properties, task.Logger())
 			}
 			w, err = newWriter(cfg, task.Logger())
 			return w, err
@@ -75,18 +76,24 @@ func Bolt[T any](cfg Config, toRecord func(T) (Record, error)) topology.BoltFact
 // too old or refuse the credentials, or a Topic that is forbidden, or missing where the brokers would not create it.
 // It writes and creates nothing, so it cannot tell whether the client has the right to write.
 func Check(ctx context.Context, cfg Config) error {
+	return inspect(ctx, cfg, createTopics, func(c *client) error {
+		return c.check(ctx, cfg.Topic, cfg.flag(createTopics, true))
+	})
+}
+
+// inspect calls ask with a temporary client, in which the boolean property named by disable is turned off.
+func inspect(ctx context.Context, cfg Config, disable string, ask func(*client) error) error {
+	cfg.Properties = cfg.userProperties()
+	cfg.Properties[disable] = "false"
 	if err := cfg.Validate(); err != nil {
 		return err
 	}
-	mayCreate := cfg.flag(createTopics, true)
-	cfg.Properties = cfg.userProperties()
-	cfg.Properties[createTopics] = "false"
 	c, err := newClient(cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	if err := c.check(ctx, cfg.Topic, mayCreate); err != nil {
+	if err := ask(c); err != nil {
 		return errors.Join(fmt.Errorf("kafka: %w", err), ctx.Err())
 	}
 	return nil
@@ -116,20 +123,15 @@ func (c *client) check(ctx context.Context, topic string, mayCreate bool) error 
 
 // ClusterID returns the id of the cluster at cfg's Brokers. It tells whether two lists of brokers lead to one cluster.
 // It is empty before Kafka 0.10.1. The Properties may be a consumer's.
-func ClusterID(ctx context.Context, cfg Config) (string, error) {
-	cfg.Properties = cfg.userProperties()
-	cfg.Properties["enable.idempotence"] = "false"
-	if err := cfg.Validate(); err != nil {
-		return "", err
-	}
-	c, err := newClient(cfg, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return "", err
-	}
-	defer c.close()
-	id, err := c.clusterID(ctx)
-	if err != nil {
-		return "", errors.Join(fmt.Errorf("kafka: %w", err), ctx.Err())
-	}
-	return id, nil
+func ClusterID(ctx context.Context, cfg Config) (id string, err error) {
+	err = inspect(ctx, cfg, "enable.idempotence", func(c *client) error {
+		if _, err := c.metadata(ctx, nil); err != nil {
+			return err
+		}
+		short, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		id, _ = c.admin.ClusterID(short) // the id came with the metadata, or there is none and this times out
+		return ctx.Err()
+	})
+	return id, err
 }

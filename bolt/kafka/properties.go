@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"cmp"
-	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -25,54 +24,15 @@ func isTrue(s string) bool { return slices.Contains([]string{"true", "t", "1"}, 
 const untilDelivered = "the bolt tries until a record is delivered, since giving up on one would reorder its key"
 
 // reserved gives, for each property that users cannot set, the reason.
-var reserved = map[string]string{
+var reserved = kafkaconf.Reserved{
 	"retries":                    untilDelivered,
 	"delivery.timeout.ms":        untilDelivered,
 	"bootstrap.servers":          "the bolt's brokers setting applies",
+	"metadata.broker.list":       "the bolt's brokers setting applies",
 	"transactional.id":           "the bolt uses no transactions",
 	"delivery.report.only.error": "the bolt acks on each delivery report",
 	"enable.gapless.guarantee":   "a refused record is a dead letter, and must not stop the producer",
 	"log.queue":                  "librdkafka's log goes to the topology's",
-}
-
-// aliases maps librdkafka's other name for a property to the one used here. A client that got both would take either.
-var aliases = map[string]string{
-	"request.required.acks":    "acks",
-	"queue.buffering.max.ms":   "linger.ms",
-	"message.send.max.retries": "retries",
-	"message.timeout.ms":       "delivery.timeout.ms",
-	"metadata.broker.list":     "bootstrap.servers",
-	"max.in.flight":            "max.in.flight.requests.per.connection",
-	"compression.codec":        "compression.type",
-}
-
-func canonical(key string) string {
-	// The binding and librdkafka each take a topic-level property under a prefix. Some names just begin that way.
-	key = strings.TrimPrefix(key, "{topic}.")
-	rest := strings.TrimPrefix(key, "topic.")
-	if rest == "acks" || rest == "partitioner" || aliases[rest] != "" || reserved[rest] != "" {
-		key = rest
-	}
-	if name, ok := aliases[key]; ok {
-		return name
-	}
-	return key
-}
-
-// whyIgnored returns the reason why a property is not passed on, or "" if it is.
-func whyIgnored(key string) string {
-	if strings.HasPrefix(key, "go.") {
-		return "it sets up the Go binding, not librdkafka"
-	}
-	return reserved[canonical(key)]
-}
-
-func (c Config) warnOfIgnored(log *slog.Logger) {
-	for _, key := range slices.Sorted(maps.Keys(c.Properties)) {
-		if why := whyIgnored(key); why != "" {
-			log.Warn("ignoring a Kafka property", "property", key, "reason", why)
-		}
-	}
 }
 
 // userProperties returns those that are passed on, each under one name. Of two names, librdkafka's own counts, since
@@ -80,8 +40,8 @@ func (c Config) warnOfIgnored(log *slog.Logger) {
 func (c Config) userProperties() map[string]string {
 	p := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(c.Properties)) {
-		name := canonical(key)
-		if _, taken := p[name]; whyIgnored(key) == "" && (!taken || name != key) {
+		name := reserved.Canonical(key)
+		if _, taken := p[name]; reserved.WhyIgnored(key) == "" && (!taken || name != key) {
 			p[name] = c.Properties[key]
 		}
 	}

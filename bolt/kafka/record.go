@@ -7,6 +7,8 @@ import (
 	"time"
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 // Record is what is written for one input. Its slices must not change afterwards.
@@ -56,18 +58,7 @@ func (r *Record) validate(legal string) error {
 	if r.Topic == legal {
 		return nil
 	}
-	return checkTopic(r.Topic)
-}
-
-// checkTopic may run for each record, hence no regular expression.
-func checkTopic(name string) error {
-	illegal := func(c rune) bool {
-		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-'
-	}
-	if len(name) > 249 || name == "." || name == ".." || strings.ContainsFunc(name, illegal) {
-		return fmt.Errorf("kafka: %.80q is not a topic's name, which is 1 to 249 letters, digits, '.', '_' or '-'", name)
-	}
-	return nil
+	return kafkaconf.CheckTopic(r.Topic)
 }
 
 // The most that Kafka's format adds to the bytes of a batch, a record and a header.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -179,15 +180,15 @@ func (w *writer) admit(ctx context.Context, name string) error {
 			return topology.Permanent(fmt.Errorf("kafka: %w", err))
 		}
 	}
-	listed, err := w.client.listTopics(ctx)
+	all, err := w.client.metadata(ctx, nil)
 	if err != nil {
 		return err
 	}
-	w.listed, w.listedAt = listed, time.Now()
-	if slices.Contains(listed, name) {
+	w.listed, w.listedAt = slices.Collect(maps.Keys(all.Topics)), time.Now()
+	if slices.Contains(w.listed, name) {
 		return nil
 	}
-	w.existing = slices.Compact(slices.Sorted(slices.Values(slices.Concat(listed, w.admitted))))
+	w.existing = slices.Compact(slices.Sorted(slices.Values(slices.Concat(w.listed, w.admitted))))
 	if err := w.cfg.Admit(name, w.existing); err != nil {
 		w.refusedAt = time.Now()
 		return topology.Permanent(fmt.Errorf("kafka: %w", err))

@@ -2,28 +2,16 @@ package kafkaconf
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// javaNames pairs librdkafka's other names for a property, most of them from Kafka 0.8, with today's. Given both,
-// librdkafka would take whichever it was handed last.
-var javaNames = [][2]string{
-	{"compression.codec", "compression.type"},
-	{"fetch.message.max.bytes", "max.partition.fetch.bytes"},
-	{"max.in.flight", "max.in.flight.requests.per.connection"},
-	{"message.send.max.retries", "retries"},
-	{"message.timeout.ms", "delivery.timeout.ms"},
-	{"queue.buffering.max.ms", "linger.ms"},
-	{"request.required.acks", "acks"},
-	{"sasl.mechanisms", "sasl.mechanism"},
-}
-
 func (t *translation) useJavaNames() {
-	for _, names := range javaNames {
-		old, name := names[0], names[1]
+	for _, old := range slices.Sorted(maps.Keys(javaNames)) {
+		name := javaNames[old]
 		if t.in[name] != "" {
 			t.ignore(name+" is set too", old)
 		} else if value := t.take(old); value != "" {
@@ -108,7 +96,7 @@ var assignors = map[string]string{
 func (t *translation) assignors() {
 	const key = "partition.assignment.strategy"
 	var names []string
-	for _, class := range list(t.take(key)) {
+	for _, class := range SplitList(t.take(key)) {
 		if name, ok := assignors[simpleName(class)]; ok {
 			names = append(names, name)
 		} else {

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -85,14 +86,10 @@ func parseProperties(data []byte) (*properties.Properties, error) {
 		return nil, err
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	text := string(data)
 	if !utf8.Valid(data) {
-		runes := make([]rune, len(data))
-		for i, b := range data {
-			runes[i] = rune(b)
-		}
-		text = string(runes)
+		data, _ = charmap.ISO8859_1.NewDecoder().Bytes(data) // every byte is valid Latin-1
 	}
+	text := string(data)
 	if strings.Contains(text, "\x00") {
 		return nil, errors.New("this is not a text file: name the client's properties, saved as UTF-8")
 	}

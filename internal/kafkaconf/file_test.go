@@ -177,7 +177,7 @@ func TestShellWordStaysText(t *testing.T) {
 }
 
 func TestRefusalOutranksAFailureToConnect(t *testing.T) {
-	client, m, err := Open(rdkafka.ConfigMap{"sasl.password": secret}, slog.New(slog.DiscardHandler), rdkafka.NewProducer)
+	client, m, err := Open(rdkafka.ConfigMap{"sasl.password": secret}, slog.New(slog.DiscardHandler), Trace{}, rdkafka.NewProducer)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -31,14 +31,6 @@ type Monitor struct {
 	hungUp    bool      // a broker has closed a connection, which librdkafka only logs
 }
 
-// Open makes a client with newClient, which is rdkafka.NewConsumer or rdkafka.NewProducer. It returns at once, and the
-// client connects in the background. Close the Monitor after the client.
-func Open[C any](
-	config rdkafka.ConfigMap, log *slog.Logger, newClient func(*rdkafka.ConfigMap) (C, error),
-) (C, *Monitor, error) {
-	return OpenTraced(config, log, Trace{}, newClient)
-}
-
 // A Trace reads a part of librdkafka's debug log, for what the client reports in no other way.
 type Trace struct {
 	// Contexts is a value of the property debug. Its lines reach the topology's log only if the user has set that too.
@@ -47,15 +39,16 @@ type Trace struct {
 	Read func(rdkafka.LogEvent)
 }
 
-// OpenTraced is [Open] with a Trace.
-func OpenTraced[C any](
+// Open makes a client with newClient, which is rdkafka.NewConsumer or rdkafka.NewProducer. It returns at once, and the
+// client connects in the background. trace may be zero. Close the Monitor after the client.
+func Open[C any](
 	config rdkafka.ConfigMap, log *slog.Logger, trace Trace, newClient func(*rdkafka.ConfigMap) (C, error),
 ) (C, *Monitor, error) {
 	config = maps.Clone(config)
 	paceReconnects(config)
-	for _, names := range javaNames { // of two names, librdkafka's own counts: the other may be from a Java client's file
-		if _, set := config[names[0]]; set {
-			delete(config, names[1])
+	for alias, name := range javaNames { // of two names, librdkafka's own counts: the other may be from a Java client's file
+		if _, set := config[alias]; set {
+			delete(config, name)
 		}
 	}
 	properties := map[string]string{}
@@ -166,8 +159,8 @@ func (m *Monitor) Note(err rdkafka.Error) bool {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if what, mend := refusal(err); what != "" {
-		m.cause = fmt.Errorf("%s with Kafka at %s failed; %s: %w", what, m.brokers, mend, m.Redact(err))
+	if step, advice := refusal(err); step != "" {
+		m.cause = fmt.Errorf("%s with Kafka at %s failed; %s: %w", step, m.brokers, advice, m.Redact(err))
 		m.refusedAt = time.Now()
 	} else if time.Since(m.refusedAt) >= refusalOutranksFor {
 		m.cause, m.refusedAt = m.unreachable(err, saysHungUp(err)), time.Time{}
@@ -191,7 +184,7 @@ func (m *Monitor) unreachable(err error, hungUp bool) error {
 }
 
 // refusals lists what OpenSSL and Kerberos say, what has then failed, and what to do about it.
-var refusals = []struct{ says, what, mend string }{
+var refusals = []struct{ text, step, advice string }{
 	{"certificate verify failed", "TLS", "the broker's certificate is not trusted: name its authority in the trust " +
 		"store or ssl.ca.location, and check that it is in date and made out to the broker's host name"},
 	{"certificate required", "TLS", "the broker wants a client certificate: name a key store"},
@@ -204,10 +197,10 @@ var refusals = []struct{ says, what, mend string }{
 }
 
 // refusal returns empty strings unless err says that the client or the broker does not accept the other.
-func refusal(err rdkafka.Error) (what, mend string) {
+func refusal(err rdkafka.Error) (step, advice string) {
 	for _, r := range refusals {
-		if strings.Contains(err.Error(), r.says) {
-			return r.what, r.mend
+		if strings.Contains(err.Error(), r.text) {
+			return r.step, r.advice
 		}
 	}
 	if err.Code() == rdkafka.ErrAuthentication || err.Code() == rdkafka.ErrSaslAuthenticationFailed {

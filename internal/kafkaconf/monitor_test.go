@@ -13,7 +13,7 @@ import (
 
 func TestAClientGetsAPropertyUnderOneName(t *testing.T) {
 	config := rdkafka.ConfigMap{"security.protocol": "SASL_SSL", "sasl.mechanism": "GSSAPI", "sasl.mechanisms": "PLAIN"}
-	given, monitor, err := Open(config, slog.New(slog.DiscardHandler),
+	given, monitor, err := Open(config, slog.New(slog.DiscardHandler), Trace{},
 		func(c *rdkafka.ConfigMap) (rdkafka.ConfigMap, error) { return *c, nil })
 	if err != nil {
 		t.Fatal(err)
@@ -39,7 +39,7 @@ func TestAClientBacksOffFromABrokerThatIsAway(t *testing.T) {
 	var logged strings.Builder
 	log := slog.New(slog.NewTextHandler(&logged, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	config := rdkafka.ConfigMap{"bootstrap.servers": cluster.ListenAddrs()[0]}
-	producer, monitor, err := OpenTraced(config, log, trace, rdkafka.NewProducer)
+	producer, monitor, err := Open(config, log, trace, rdkafka.NewProducer)
 	if err != nil {
 		t.Fatal(err)
 	}

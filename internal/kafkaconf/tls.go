@@ -2,6 +2,7 @@ package kafkaconf
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/pem"
 	"regexp"
@@ -10,10 +11,9 @@ import (
 
 func (t *translation) tls() {
 	const identification = "ssl.endpoint.identification.algorithm"
-	if algorithm, set := t.in[identification]; set && algorithm == "" { // Java's way to turn it off
-		t.in[identification] = "none"
+	if _, set := t.in[identification]; set { // in Java, an empty value turns the check off
+		t.out[identification] = cmp.Or(t.take(identification), "none")
 	}
-	t.rename(identification, identification)
 	t.ignore("OpenSSL chooses the version, and takes the newest that the broker has", "ssl.protocol", "ssl.enabled.protocols")
 	t.cipherSuites()
 	t.trustStore()
@@ -29,7 +29,7 @@ func (t *translation) cipherSuites() {
 		return
 	}
 	var names []string
-	for _, suite := range list(t.take(key)) {
+	for _, suite := range SplitList(t.take(key)) {
 		if strings.Contains(suite, "_WITH_") {
 			names = append(names, openSSLNames.Replace(suite))
 		}

@@ -50,13 +50,6 @@ func (t *translation) take(key string) string {
 	return t.in[key]
 }
 
-// rename passes a key's value on under another name.
-func (t *translation) rename(key, to string) {
-	if value := t.take(key); value != "" {
-		t.out[to] = value
-	}
-}
-
 func (t *translation) warnf(format string, args ...any) {
 	t.warnings = append(t.warnings, fmt.Sprintf(format, args...))
 }
@@ -138,7 +131,7 @@ func librdkafkaHas(key string) bool {
 // simpleName returns a Java class's name without its package.
 func simpleName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }
 
-// list splits a value of Kafka's list type.
-func list(value string) []string {
+// SplitList splits a value of Kafka's list type.
+func SplitList(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
 }

@@ -34,7 +34,7 @@ type client struct {
 func newClient(cfg Config, role rdkafka.ConfigMap, log *slog.Logger) (*client, error) {
 	properties := cfg.properties()
 	maps.Copy(properties, role)
-	consumer, monitor, err := kafkaconf.Open(properties, log, rdkafka.NewConsumer)
+	consumer, monitor, err := kafkaconf.Open(properties, log, kafkaconf.Trace{}, rdkafka.NewConsumer)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,6 @@ func sendErrand[T any](c *client, ask func(context.Context) (T, error)) *errand[
 func (e *errand[T]) doneBy(deadline time.Time) bool {
 	select {
 	case <-e.done:
-		return true
 	case <-time.After(time.Until(deadline)):
 	}
 	select {

@@ -1,12 +1,15 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/topo/topo/internal/kafkaconf"
 )
 
 // Config says what a spout reads. Brokers, Group, and one of Topics and Pattern are required.
@@ -76,13 +79,12 @@ func (s Start) validate() error {
 	return nil
 }
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
 // Validate reports what is wrong with c, without connecting or reading files. [Check] also tries the properties.
 func (c Config) Validate() error {
+	if err := cmp.Or(kafkaconf.CheckBrokers(c.Brokers), c.Start.validate()); err != nil {
+		return err
+	}
 	switch {
-	case strings.Trim(c.Brokers, ", \t") == "":
-		return errors.New(`kafka: no brokers: give at least one, such as "localhost:9092"`)
 	case strings.TrimSpace(c.Group) == "":
 		return errors.New("kafka: no group: name the consumer group that keeps the offsets")
 	case len(c.Topics) == 0 && c.Pattern == "":
@@ -92,13 +94,9 @@ func (c Config) Validate() error {
 	case c.RateLimit < 0 || math.IsNaN(c.RateLimit) || math.IsInf(c.RateLimit, 0):
 		return fmt.Errorf("kafka: the rate limit is %v: give records a second, or 0 for no limit", c.RateLimit)
 	}
-	if err := c.Start.validate(); err != nil {
-		return err
-	}
 	for _, topic := range c.Topics {
-		if !topicName.MatchString(topic) || topic == "." || topic == ".." {
-			return fmt.Errorf("kafka: %q is not a topic's name, which is 1 to 249 letters, digits, '.', '_' or '-': "+
-				"list each topic by itself, or use a pattern", topic)
+		if err := kafkaconf.CheckTopic(topic); err != nil {
+			return fmt.Errorf("%w: list each topic by itself, or use a pattern", err)
 		}
 	}
 	if _, err := regexp.Compile(c.Pattern); err != nil {

@@ -2,9 +2,6 @@ package kafka
 
 import (
 	"cmp"
-	"log/slog"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,7 +14,7 @@ import (
 const commitsOnAck = "the spout commits offsets itself, once their records are acked"
 
 // reserved gives, for each property that users cannot set, the reason.
-var reserved = map[string]string{
+var reserved = kafkaconf.Reserved{
 	"enable.auto.commit":       commitsOnAck,
 	"auto.commit.enable":       commitsOnAck,
 	"enable.auto.offset.store": commitsOnAck,
@@ -29,23 +26,6 @@ var reserved = map[string]string{
 	"group.id":                 "the spout's group setting applies",
 	"group.instance.id":        "each task has an id of its own",
 	"log.queue":                "librdkafka's log goes to the topology's",
-}
-
-// whyIgnored returns the reason why a property is not passed on, or "" if it is.
-func whyIgnored(key string) string {
-	if strings.HasPrefix(key, "go.") {
-		return "it sets up the Go binding, not librdkafka"
-	}
-	// The binding and librdkafka each take a topic-level property under a prefix too.
-	return reserved[strings.TrimPrefix(strings.TrimPrefix(key, "{topic}."), "topic.")]
-}
-
-func (c Config) warnOfIgnored(log *slog.Logger) {
-	for _, key := range slices.Sorted(maps.Keys(c.Properties)) {
-		if why := whyIgnored(key); why != "" {
-			log.Warn("ignoring a Kafka property", "property", key, "reason", why)
-		}
-	}
 }
 
 // classicProtocol reports whether the group uses Kafka's original protocol, and not the one named "consumer".
@@ -89,7 +69,7 @@ func (c Config) chosen() map[string]string {
 		p["partition.assignment.strategy"] = "roundrobin,range" // range gives every topic's first partition to one task
 	}
 	for key, value := range c.Properties {
-		if whyIgnored(key) == "" {
+		if reserved.WhyIgnored(key) == "" {
 			p[strings.TrimPrefix(key, "{topic}.")] = value
 		}
 	}

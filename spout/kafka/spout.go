@@ -84,7 +84,7 @@ func Spout(cfg Config) topology.SpoutFactory[Record, Receipt] {
 			return nil, err
 		}
 		if task.Index() == 0 {
-			cfg.warnOfIgnored(task.Logger())
+			reserved.WarnOfIgnored(cfg.Properties, task.Logger())
 		}
 		// Only Close ends the member, so that it is there to commit the last acks.
 		ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
