@@ -23,8 +23,6 @@ type coverage struct {
 	removed []Range // Kafka removed these before the group came to them; in order, and apart
 }
 
-func coverageFrom(first int64) coverage { return coverage{begun: true, first: first} }
-
 // coverageFromNow is the coverage of a group that begins now.
 func coverageFromNow(first int64) coverage {
 	return coverage{begun: true, first: first, since: time.Now().Unix()}

@@ -63,8 +63,6 @@ func (c *client) describeGroup(ctx context.Context, name string, some []partitio
 	return d, nil
 }
 
-var errNoGroup = errors.New("the coordinator's reply leaves the group out")
-
 func (f *franzFetcher) describeGroup(ctx context.Context, name string) (d description, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -72,7 +70,7 @@ func (f *franzFetcher) describeGroup(ctx context.Context, name string) (d descri
 	if err != nil {
 		return d, err
 	} else if len(reply.Groups) == 0 {
-		return d, errNoGroup
+		return d, errors.New("the coordinator's reply leaves the group out")
 	}
 	group := reply.Groups[0]
 	if group.ErrorCode == kerr.GroupIDNotFound.Code || group.State == "Dead" { // or it has the "consumer" protocol

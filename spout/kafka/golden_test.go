@@ -59,7 +59,7 @@ func TestANewerBaselineIsRefused(t *testing.T) {
 
 func TestGoldenCommitMetadata(t *testing.T) {
 	for metadata, want := range map[string]commit{
-		"another program's": {coverage: coverageFrom(42)},
+		"another program's": {coverage: coverage{begun: true, first: 42}},
 		"topo:topic=id1 2026-01-02T03:04:05Z first=3 since=1767323045 removed=10-14,20-25": {
 			topicID: "id1", coverage: coverage{true, 3, 1767323045, []Range{{10, 14}, {20, 25}}},
 		},

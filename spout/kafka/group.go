@@ -10,7 +10,6 @@ import (
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/topo/topo/internal/base/fence"
-	"github.com/topo/topo/topology"
 )
 
 const (
@@ -192,15 +191,23 @@ func (m *member) release(partitions []rdkafka.TopicPartition) {
 	}
 	m.publish()
 	if m.joined && len(closed) > 0 {
-		deadline := time.Now().Add(revokeGrace)
-		for slices.ContainsFunc(closed, (*lease).busy) && time.Now().Before(deadline) {
-			time.Sleep(10 * time.Millisecond)
-		}
+		m.awaitAcks(closed)
 		m.commitAndReport()
 		m.reportLag()
 	}
 	for _, l := range closed {
 		delete(m.leases, l.partition)
+	}
+}
+
+// awaitAcks waits, for at most revokeGrace, until the leases have no record in flight.
+func (m *member) awaitAcks(leases []*lease) {
+	for timeout := time.After(revokeGrace); slices.ContainsFunc(leases, (*lease).busy); {
+		select {
+		case <-m.acked:
+		case <-timeout:
+			return
+		}
 	}
 }
 
@@ -234,8 +241,8 @@ func (m *member) onFenced() {
 		m.fail(fmt.Errorf("kafka: the session in group %q ran out while its coordinator was away; joining anew", m.cfg.Group))
 		return
 	}
-	m.fail(topology.Permanent(fmt.Errorf("kafka: %w in group %q: is the same topology running twice?",
-		fence.ErrDisplaced, m.cfg.Group)))
+	m.failPermanently(fmt.Errorf("%w in group %q: is the same topology running twice?",
+		fence.ErrDisplaced, m.cfg.Group))
 }
 
 // finish makes the last commit and leaves the group. By itself, a static member would keep its partitions from the

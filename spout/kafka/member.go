@@ -59,7 +59,7 @@ type member struct {
 	survey       survey
 	leaders      leaders
 	leases       map[partition]*lease
-	seeding      bool             // the member is resumed, and is opening the partitions of the very first run
+	acked        chan struct{}    // woken when the last record of a span is acked
 	counted      bool             // the member is resumed, and an earlier run has read with the same state
 	lost         topology.Counter // offsets that retention or a truncation took
 	missingSince time.Time        // zero while every named topic exists
@@ -74,6 +74,7 @@ func newMember(cfg Config, task topology.Task) (*member, error) {
 		membership: membership{assigned: map[partition]bool{}, session: cfg.session()},
 		leaders:    leaders{asked: map[int32]*errand[map[partition]extent]{}, away: map[int32]error{}},
 		leases:     map[partition]*lease{},
+		acked:      make(chan struct{}, 1),
 	}
 	m.plan.Store(&plan{replaced: make(chan struct{})})
 	if cfg.RateLimit > 0 {
@@ -192,7 +193,7 @@ func (m *member) reportConnection(err error) {
 		m.pollQueued()
 		err = m.explain(err)
 		if m.cfg.StopAtEnd && m.survey.topics == nil && m.client.monitor.Refused() { // someone waits for this run to end
-			m.fail(topology.Permanent(fmt.Errorf("kafka: %w", err)))
+			m.failPermanently(err)
 		}
 	}
 	m.task.SetProblem("brokers", topology.Unavailable(err))
@@ -269,16 +270,13 @@ func (m *member) lookAtTopics() error {
 	case m.missingSince.IsZero():
 		m.missingSince = time.Now()
 	case time.Since(m.missingSince) >= missingGrace:
-		m.fail(topology.Permanent(fmt.Errorf("kafka: %w", errors.Join(s.faults...))))
+		m.failPermanently(errors.Join(s.faults...))
 	}
 	return nil
 }
 
-// usesBaseline reports whether a Start other than Earliest can apply, which it cannot after a topology's first checkpoint.
-func (m *member) usesBaseline() bool { return m.baseline != nil && (!m.resumed() || m.seeding) }
-
 func (m *member) establishBaseline() error {
-	if !m.usesBaseline() {
+	if m.baseline == nil {
 		return nil
 	}
 	var commits map[partition]commit
@@ -341,6 +339,9 @@ func (m *member) fail(err error) {
 		m.replacePlan(&plan{err: err})
 	}
 }
+
+// failPermanently is fail for an error that restarting the spout would not fix.
+func (m *member) failPermanently(err error) { m.fail(topology.Permanent(fmt.Errorf("kafka: %w", err))) }
 
 // publish gives the reader a new plan if the leases have changed.
 func (m *member) publish() {

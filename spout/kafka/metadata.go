@@ -76,7 +76,7 @@ func commitOf(tp rdkafka.TopicPartition) commit {
 	}
 	rest, ours := strings.CutPrefix(c.metadata, topicIDPrefix)
 	if !ours {
-		c.coverage = coverageFrom(c.offset) // what lies before another program's offset was that program's to read
+		c.coverage = coverage{begun: true, first: c.offset} // what lies before another program's offset was that program's to read
 		return c
 	}
 	c.topicID, rest, _ = strings.Cut(rest, " ")

@@ -11,6 +11,7 @@ import (
 
 	rdkafka "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/topo/topo/internal/base/wait"
 	"github.com/topo/topo/internal/kafkaconf"
 )
 
@@ -245,9 +246,9 @@ func (g *groupView) awaitEmpty(ctx context.Context, seek Seek) error {
 	if err != nil || len(members) == 0 {
 		return err
 	}
-	wait := g.cfg.session() + sessionSlack
+	timeout := g.cfg.session() + sessionSlack
 	if seek.OnMembers != nil {
-		seek.OnMembers(len(members), wait)
+		seek.OnMembers(len(members), timeout)
 	}
 	if seek.DryRun {
 		return nil
@@ -256,11 +257,9 @@ func (g *groupView) awaitEmpty(ctx context.Context, seek Seek) error {
 	if err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(wait); time.Now().Before(deadline); {
-		select {
-		case <-ctx.Done():
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
+		if !wait.Sleep(ctx, pollFor) {
 			return ctx.Err()
-		case <-time.After(pollFor):
 		}
 		now, err := g.commits()
 		if err != nil {

@@ -27,58 +27,60 @@ func (m *member) placePartitions(wait time.Duration) error {
 		}
 	}
 	ready := slices.DeleteFunc(m.unopened(), func(p partition) bool { return !extents[p].whole || !m.joined })
-	err := m.open(ready, extents)
+	open := m.openFromGroup
+	if m.resumed() {
+		open = m.openFromCheckpoint
+	}
+	err := open(ready, extents)
 	if cleared {
 		m.replacePlan(m.draftPlan())
 	}
 	return cmp.Or(err, leadersErr)
 }
 
-// open gives each of the partitions a lease: at the checkpoint's position if the member is resumed, and else at the
-// group's offset.
-func (m *member) open(partitions []partition, extents map[partition]extent) (err error) {
-	var commits map[partition]commit
-	if !m.resumed() {
-		if commits, err = m.client.groupOffsets(partitions); err != nil {
-			return err
-		}
+func (m *member) newLease(p partition) *lease {
+	return &lease{
+		partition: p, topicID: m.survey.topics[p.topic].ID, stop: math.MaxInt64, committed: noOffset,
+		tracker: tracker{acked: m.acked},
+	}
+}
+
+// openFromGroup gives each of the partitions a lease that starts from the group's offset.
+func (m *member) openFromGroup(partitions []partition, extents map[partition]extent) error {
+	commits, err := m.client.groupOffsets(partitions)
+	if err != nil {
+		return err
 	}
 	for _, p := range partitions {
-		log := extents[p]
-		l := &lease{partition: p, topicID: m.survey.topics[p.topic].ID, stop: math.MaxInt64, committed: noOffset, end: log.end}
-		var h history
-		switch {
-		case !m.resumed():
-			h = m.fromGroup(l, commits)
-		case m.awaitsID(p):
-			err = errUnidentified
-			continue
-		default:
-			h = m.fromCheckpoint(l)
-		}
-		otherwise := Earliest
-		if m.startApplies(p) {
-			otherwise = m.cfg.Start
-		}
-		b := startOf(h, otherwise, log)
-		l.next, l.identified, l.provisional = b.place, h.identified || !h.known, b.provisional && !m.resumed()
-		l.began = b.offset
-		if !h.known {
-			l.coverage = coverageFromNow(b.offset)
-		}
-		if m.cfg.StopAtEnd {
-			l.stop, l.doubtful = log.end, b.offset > log.high || b.offset == log.end && len(b.epochs) > 0
-		}
-		m.leases[p] = l
-		m.report(l, h.offset, b)
-		m.log.Debug("reading a partition", "partition", p.String(), "offset", b.offset)
+		l := m.newLease(p)
+		l.provisional = m.start(l, m.fromGroup(l, commits), extents[p]).provisional
 	}
-	return err
+	return nil
+}
+
+// start gives a new lease its first position, and adds the lease to the member's.
+func (m *member) start(l *lease, h history, log extent) beginning {
+	otherwise := Earliest
+	if m.startApplies(l.partition) {
+		otherwise = m.cfg.Start
+	}
+	b := startOf(h, otherwise, log)
+	l.next, l.began, l.end, l.identified = b.place, b.offset, log.end, h.identified || !h.known
+	if !h.known {
+		l.coverage = coverageFromNow(b.offset)
+	}
+	if m.cfg.StopAtEnd {
+		l.stop, l.doubtful = log.end, b.offset > log.high || b.offset == log.end && len(b.epochs) > 0
+	}
+	m.leases[l.partition] = l
+	m.report(l, h.offset, b)
+	m.log.Debug("reading a partition", "partition", l.String(), "offset", b.offset)
+	return b
 }
 
 // startApplies reports whether p, if it has no position, begins at the configured start and not at its beginning.
 func (m *member) startApplies(p partition) bool {
-	return m.usesBaseline() && m.baseline.has(p, m.survey.topics[p.topic].ID)
+	return m.baseline != nil && m.baseline.has(p, m.survey.topics[p.topic].ID)
 }
 
 // fromGroup gives a new lease what its partition's commit has, if there is one.

@@ -17,25 +17,21 @@ import (
 // returns runs on the router's goroutine, and clears busy on each cursor that it has an answer for.
 type question func(context.Context, *kgo.Broker) (apply func(), err error)
 
-// awaiting finds cursors by their partitions, each once.
-type awaiting map[partition]*cursor
-
-func awaitingOf(cursors []*cursor) awaiting {
-	all := make(awaiting, len(cursors))
+func byPartition(cursors []*cursor) map[partition]*cursor {
+	all := make(map[partition]*cursor, len(cursors))
 	for _, c := range cursors {
 		all[c.lease.partition] = c
 	}
 	return all
 }
 
-// answered returns nil if the partition's cursor has no use for an answer.
-func (a awaiting) answered(topic string, index int32) *cursor {
-	c := a[partition{topic, index}]
+// claimAnswer reports whether the cursor, which may be nil, is waiting for an answer, and ends that wait.
+func (c *cursor) claimAnswer() bool {
 	if c == nil || !c.busy || c.ended {
-		return nil
+		return false
 	}
 	c.busy = false
-	return c
+	return true
 }
 
 // verification asks a leader where the cursors' epochs end in its log.
@@ -54,16 +50,22 @@ func (r *router) verification(cursors []*cursor) question {
 	return func(ctx context.Context, b *kgo.Broker) (func(), error) {
 		reply, err := request.RequestWith(ctx, b)
 		if err != nil && lacks(ctx, b, request) {
-			reply, err = unsupported(request), nil
+			return func() {
+				for _, c := range cursors {
+					if c.claimAnswer() {
+						r.tell(c.verify(kmsg.OffsetForLeaderEpochResponseTopicPartition{ErrorCode: kerr.UnsupportedVersion.Code}))
+					}
+				}
+			}, nil
 		}
 		if err != nil {
 			return nil, err
 		}
 		return func() {
-			asked := awaitingOf(cursors)
+			asked := byPartition(cursors)
 			for _, t := range reply.Topics {
 				for _, p := range t.Partitions {
-					if c := asked.answered(t.Topic, p.Partition); c != nil {
+					if c := asked[partition{t.Topic, p.Partition}]; c.claimAnswer() {
 						r.tell(c.verify(p))
 					}
 				}
@@ -78,19 +80,6 @@ func lacks(ctx context.Context, b *kgo.Broker, request kmsg.Request) bool {
 	return err == nil && versions.ErrorCode == 0 && !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool {
 		return k.ApiKey == request.Key() && k.MinVersion <= min(k.MaxVersion, request.MaxVersion())
 	})
-}
-
-func unsupported(request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
-	reply := kmsg.NewPtrOffsetForLeaderEpochResponse()
-	for _, t := range request.Topics {
-		for _, p := range t.Partitions {
-			reply.Topics = append(reply.Topics, kmsg.OffsetForLeaderEpochResponseTopic{
-				Topic:      t.Topic,
-				Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{Partition: p.Partition, ErrorCode: kerr.UnsupportedVersion.Code}},
-			})
-		}
-	}
-	return reply
 }
 
 // firstByID is the version of Fetch from which topics are given by their ids.
@@ -140,11 +129,11 @@ func (r *router) fetching(b *broker, cursors []*cursor, brokers int) question {
 			return nil, err
 		}
 		reply := answer.(*kmsg.FetchResponse)
-		return func() { r.takeFetched(b, awaitingOf(cursors), names, reply) }, kerr.ErrorForCode(reply.ErrorCode)
+		return func() { r.takeFetched(b, byPartition(cursors), names, reply) }, kerr.ErrorForCode(reply.ErrorCode)
 	}
 }
 
-func (r *router) takeFetched(b *broker, asked awaiting, names map[[16]byte]string, reply *kmsg.FetchResponse) {
+func (r *router) takeFetched(b *broker, asked map[partition]*cursor, names map[[16]byte]string, reply *kmsg.FetchResponse) {
 	now, byID := time.Now(), reply.Version >= firstByID
 	bytes := 0
 	for _, t := range reply.Topics {
@@ -153,8 +142,8 @@ func (r *router) takeFetched(b *broker, asked awaiting, names map[[16]byte]strin
 		}
 		for i := range t.Partitions {
 			p := &t.Partitions[i]
-			c := asked.answered(t.Topic, p.Partition)
-			if c == nil {
+			c := asked[partition{t.Topic, p.Partition}]
+			if !c.claimAnswer() {
 				continue
 			}
 			if p.ErrorCode == 0 { // the next reply is due after this one's wait and its own

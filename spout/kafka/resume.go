@@ -20,14 +20,14 @@ func (m *member) resume(saved map[string]int64, notes map[string]string) (map[st
 	if err := m.connect(false); err != nil {
 		return nil, err
 	}
-	m.joined, m.seeding, m.counted = true, saved == nil, saved != nil
+	m.joined, m.counted = true, saved != nil
 
-	if err = m.lookAtTopics(); err == nil && m.seeding {
+	if err = m.lookAtTopics(); err == nil && saved == nil {
 		err = m.seed()
 	} else if err == nil {
-		_ = m.placePartitions(leadersWait) // the first step meets the same, and reports it
+		m.baseline = nil
+		_ = m.placePartitions(leadersWait) // the first step meets the same error, and reports it
 	}
-	m.seeding = false
 	m.reportConnection(err)
 	if m.failure != nil {
 		return nil, m.failure
@@ -35,6 +35,7 @@ func (m *member) resume(saved map[string]int64, notes map[string]string) (map[st
 	if err != nil {
 		return nil, topology.Unavailable(fmt.Errorf("kafka: %w", m.explain(err)))
 	}
+	m.baseline = nil // Config.Start never applies after the first checkpoint
 	m.publish()
 	return m.announce(), nil
 }
@@ -68,11 +69,12 @@ func (m *member) announce() map[string]int64 {
 // seed opens the partitions of the very first run, at the group's offsets or the configured start. It must place them
 // all, since one that the first checkpoint lacks is read from its beginning.
 func (m *member) seed() error {
-	if forbidden := m.cfg.Pattern == "" && len(m.survey.faults) > len(m.survey.missing); forbidden && m.cfg.StopAtEnd {
-		m.fail(topology.Permanent(fmt.Errorf("kafka: %w", errors.Join(m.survey.faults...))))
+	if m.cfg.Pattern == "" && len(m.survey.forbidden) > 0 {
+		if !m.cfg.StopAtEnd {
+			return m.survey.problem()
+		}
+		m.failPermanently(errors.Join(m.survey.faults...))
 		return nil
-	} else if forbidden {
-		return m.survey.problem()
 	}
 	if err := m.checkStore(); err != nil || m.failure != nil {
 		return err
@@ -117,11 +119,11 @@ func (m *member) checkStore() error {
 		case c.stateID == stateID:
 			m.counted = true
 		default:
-			m.fail(topology.Permanent(fmt.Errorf("kafka: a topology with state has read %v up to offset %d as group %q, "+
+			m.failPermanently(fmt.Errorf("a topology with state has read %v up to offset %d as group %q, "+
 				"and %s has none of its checkpoints, so the state would lack those records\n"+
 				"Put that store back, or start from a savepoint with `topo submit --from`. To start with no state, give the "+
 				"spout a new group, or set this group's offsets anew with kafka.SetOffsets or Kafka's own tools",
-				p, c.offset, m.cfg.Group, store)))
+				p, c.offset, m.cfg.Group, store))
 			return nil
 		}
 	}
@@ -134,15 +136,23 @@ func (m *member) awaitsID(p partition) bool {
 		slices.ContainsFunc(m.marks[p], func(at mark) bool { return at.topicID != noTopicID })
 }
 
-// fromCheckpoint gives a new lease what its partition's mark has.
-func (m *member) fromCheckpoint(l *lease) history {
-	at := m.marks.latest(l.partition, l.topicID)
-	l.book = &book{generation: at.generation, name: at.name}
-	if at.unread() {
-		l.book.generation = 0
-		return history{stale: len(m.marks[l.partition]) > 0}
+// openFromCheckpoint gives each of the partitions a lease that starts from its saved position.
+func (m *member) openFromCheckpoint(partitions []partition, extents map[partition]extent) (err error) {
+	for _, p := range partitions {
+		if m.awaitsID(p) {
+			err = errUnidentified
+			continue
+		}
+		l := m.newLease(p)
+		at := m.marks.latest(p, l.topicID)
+		l.book = &book{generation: at.generation, name: at.name}
+		h := history{known: true, place: at.place, identified: at.topicID != noTopicID}
+		if at.unread() {
+			l.book.generation, h = 0, history{stale: len(m.marks[p]) > 0}
+		}
+		m.start(l, h, extents[p])
 	}
-	return history{known: true, place: at.place, identified: at.topicID != noTopicID}
+	return err
 }
 
 // commitForLag makes the last commit of a resumed member. No run will start from it, so a failure is no error.

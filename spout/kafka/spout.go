@@ -45,27 +45,20 @@ func (r Receipt) Position() topology.Position {
 }
 
 // Note returns the leader epochs up to the record, for a checkpoint: see [topology.SavedNotes].
-func (r Receipt) Note() string {
-	if r.span == nil || r.span.chapter == nil {
-		return ""
-	}
-	return r.span.chapter.epochs.String()
-}
+func (r Receipt) Note() string { return r.chapter().epochs.String() }
 
 // StableName returns the name that the record's partition has without state, or "" if its position has that one.
-func (r Receipt) StableName() string {
-	if r.span == nil || r.span.chapter == nil {
-		return ""
-	}
-	return r.span.chapter.stableName
-}
+func (r Receipt) StableName() string { return r.chapter().stableName }
 
 // Replaces returns the name that the record's partition last had in checkpoints, which a truncation changes.
-func (r Receipt) Replaces() string {
+func (r Receipt) Replaces() string { return r.chapter().replaces }
+
+// chapter returns an empty value in a topology without state.
+func (r Receipt) chapter() *chapter {
 	if r.span == nil || r.span.chapter == nil {
-		return ""
+		return new(chapter)
 	}
-	return r.span.chapter.replaces
+	return r.span.chapter
 }
 
 // Spout returns the factory of a spout that reads what cfg describes. Nothing connects until a task starts, and a

@@ -78,14 +78,9 @@ func (s survey) count() (n int) {
 	return n
 }
 
-func (s survey) leaderless(p partition) bool {
-	_, led := s.leaders[p]
-	return !led
-}
-
 // problem says what keeps any of the topics from being read, or is nil.
 func (s survey) problem() error {
-	offline := slices.DeleteFunc(s.partitions(), func(p partition) bool { return !s.leaderless(p) })
+	offline := slices.DeleteFunc(s.partitions(), func(p partition) bool { _, led := s.leaders[p]; return led })
 	if len(offline) == 0 {
 		return errors.Join(s.faults...)
 	}

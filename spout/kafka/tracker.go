@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"slices"
 	"sync/atomic"
+
+	"github.com/topo/topo/internal/base/wait"
 )
 
 // spanOffsets is the length of a span.
@@ -15,6 +17,7 @@ type span struct {
 	partition string // its name in a position
 	first     int64
 	unacked   atomic.Uint64
+	acked     chan<- struct{} // the tracker's
 	// chapter is set in a topology with state. The span then stands for all the records of that chapter, and has no bits.
 	chapter *chapter
 }
@@ -27,6 +30,7 @@ type tracker struct {
 	stretch   stretch
 	partition string // the stretch's stable name
 	spans     []*span
+	acked     chan<- struct{} // woken when a span has been acked whole; may be nil
 }
 
 // follow names the stretch that the next records are of.
@@ -39,7 +43,7 @@ func (t *tracker) follow(s stretch) {
 // deliver puts records in flight, and writes their receipts. Their offsets must grow.
 func (t *tracker) deliver(records []Record, receipts []Receipt) {
 	for i := 0; i < len(records); {
-		s := &span{partition: t.partition, first: records[i].Offset}
+		s := &span{partition: t.partition, first: records[i].Offset, acked: t.acked}
 		var unacked uint64
 		for ; i < len(records) && records[i].Offset-s.first < spanOffsets; i++ {
 			offset := records[i].Offset
@@ -89,6 +93,9 @@ func ack(receipts []Receipt) {
 		for ; i < len(receipts) && receipts[i].span == s; i++ {
 			acked |= s.bit(receipts[i].offset)
 		}
-		s.unacked.And(^acked)
+		before := s.unacked.And(^acked)
+		if before&^acked == 0 {
+			wait.Wake(s.acked)
+		}
 	}
 }
